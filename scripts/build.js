@@ -1,0 +1,31 @@
+// Builds dist/: the commands, split so that each loads only what it uses, and the native program.
+import { execFileSync } from 'node:child_process';
+import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { basename } from 'node:path';
+import { build } from 'esbuild';
+
+process.chdir(`${import.meta.dirname}/..`);
+const { bin } = JSON.parse(readFileSync('package.json', 'utf8'));
+const commands = Object.values(bin);
+
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: commands.map((file) => `src/cli/${basename(file, '.js')}.ts`),
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  external: ['lmdb'],
+  // Bundled CommonJS packages still call require() for Node.js's own modules.
+  banner: {
+    js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
+  },
+  logLevel: 'warning',
+});
+for (const file of commands) chmodSync(file, 0o755);
+
+const sources = readdirSync('native').flatMap((name) => (name.endsWith('.c') ? [`native/${name}`] : []));
+const flags = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-Wall', '-Wextra', '-static', '-s', '-Wl,--gc-sections'];
+execFileSync(process.env.CC ?? 'cc', [...flags, '-o', `dist/native-${process.arch}`, ...sources], { stdio: 'inherit' });

@@ -1,0 +1,8 @@
+#!/usr/bin/env node
+import { main, newProgram } from './main.ts';
+
+const program = newProgram('lxpod').description('Run Kubernetes Pods as LXC containers on LXD or Incus.');
+
+// Each command declares its flags in commands/, and imports its work only when it runs.
+
+await main(program);

@@ -1,0 +1,28 @@
+import { Command, CommanderError } from 'commander';
+import { LxpodError, messageOf } from '../errors.ts';
+import { VERSION } from '../version.ts';
+import { printable } from './terminal.ts';
+
+/** A program whose subcommands inherit lxpod's handling of wrong usage. */
+export function newProgram(name: string): Command {
+  return new Command(name).version(VERSION).exitOverride().showHelpAfterError('Add --help to see the usage.');
+}
+
+/** Runs a program, and turns its failure into one message and an exit code: 1, or 2 for wrong usage. */
+export async function main(program: Command): Promise<void> {
+  try {
+    await program.parseAsync();
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : 2;
+      return;
+    }
+    process.stderr.write(describeError(program.name(), error));
+    process.exitCode = error instanceof LxpodError && error.code === 'usage' ? 2 : 1;
+  }
+}
+
+export function describeError(prefix: string, error: unknown): string {
+  const hint = error instanceof LxpodError && error.hint ? `${error.hint}\n` : '';
+  return printable(`${prefix}: ${messageOf(error)}\n${hint}`);
+}

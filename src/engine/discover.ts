@@ -1,0 +1,34 @@
+import { existsSync } from 'node:fs';
+
+export const ENGINE_KINDS = ['incus', 'lxd'] as const;
+export type EngineKind = (typeof ENGINE_KINDS)[number];
+
+export interface EngineAddress {
+  readonly kind: EngineKind;
+  readonly socket: string;
+}
+
+const SEARCH = {
+  incus: { prefix: 'INCUS', folders: ['/run/incus', '/var/lib/incus'] },
+  lxd: { prefix: 'LXD', folders: ['/var/snap/lxd/common/lxd', '/var/lib/lxd'] },
+} as const;
+
+/**
+ * The sockets that the engines' own clients would use, in the order to try them: one that the environment names
+ * comes first, then Incus before LXD.
+ */
+export function engineAddresses(kinds: readonly EngineKind[], env: NodeJS.ProcessEnv = process.env): EngineAddress[] {
+  const named: EngineAddress[] = [];
+  const usual: EngineAddress[] = [];
+  for (const kind of kinds) {
+    const { prefix, folders } = SEARCH[kind];
+    const folder = env[`${prefix}_DIR`];
+    const socket = env[`${prefix}_SOCKET`] || (folder && `${folder}/unix.socket`);
+    if (socket) named.push({ kind, socket });
+    else {
+      const sockets = folders.map((each) => `${each}/unix.socket`);
+      usual.push({ kind, socket: sockets.find((each) => existsSync(each)) ?? `${folders[1]}/unix.socket` });
+    }
+  }
+  return named.length > 0 ? named : usual;
+}

@@ -1,0 +1,73 @@
+interface ImageBase {
+  /** `sha256:` and the digest of an OCI image's configuration, or of a system image's fingerprint. */
+  readonly id: string;
+  readonly tags: readonly string[];
+  /** Names of the form `repository@digest`. */
+  readonly digests: readonly string[];
+  readonly bytes: number;
+}
+
+/** An image from a registry or an archive, unpacked in lxpod's store. */
+export interface OciImage extends ImageBase {
+  readonly kind: 'oci';
+  /** Folders in overlayfs's format, the lowest first. */
+  readonly layers: readonly string[];
+  readonly entrypoint: readonly string[];
+  readonly cmd: readonly string[];
+  /** Entries of the form `NAME=value`. */
+  readonly env: readonly string[];
+  readonly workingDir?: string;
+  /** `user` or `user:group`, each a name or a number. */
+  readonly user?: string;
+  readonly stopSignal?: string;
+}
+
+/** An image in the engine's own store, which boots an init. */
+export interface SystemImage extends ImageBase {
+  readonly kind: 'system';
+  readonly fingerprint: string;
+}
+
+export type Image = OciImage | SystemImage;
+
+export interface Credentials {
+  readonly username?: string;
+  readonly password?: string;
+  readonly identityToken?: string;
+  readonly registryToken?: string;
+}
+
+export interface PullProgress {
+  readonly stage: 'download' | 'unpack';
+  readonly doneBytes: number;
+  readonly totalBytes: number;
+}
+
+export interface PullOptions {
+  /** Without them, the user's usual credential files apply. */
+  readonly credentials?: Credentials;
+  readonly signal?: AbortSignal;
+  readonly onProgress?: (progress: PullProgress) => void;
+}
+
+export interface DiskUsage {
+  /** A folder on the file system that is measured. */
+  readonly folder: string;
+  readonly bytes: number;
+  readonly inodes: number;
+}
+
+/** The machine's images. Any number of processes may use them at once. */
+export interface Images {
+  pull(name: string, options?: PullOptions): Promise<Image>;
+  /** Looks on this machine alone, by name, digest or ID. */
+  find(nameOrId: string): Promise<Image | undefined>;
+  list(): Promise<Image[]>;
+  /** Succeeds if there is no such image. Layers stay for as long as a lease holds them. */
+  remove(nameOrId: string): Promise<void>;
+  /** Like `find`, and keeps the image's layers on disk until `release(holder)`. Throws `not-found`. */
+  lease(holder: string, nameOrId: string): Promise<Image>;
+  /** Succeeds if the holder has no lease. */
+  release(holder: string): Promise<void>;
+  usage(): Promise<DiskUsage>;
+}

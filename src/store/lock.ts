@@ -1,0 +1,46 @@
+import { mkdir, open } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { LxpodError } from '../errors.ts';
+import { tryProgram } from '../host/program.ts';
+
+/** A lock between processes. The kernel releases it when its holder dies, however it dies. */
+export interface Lock {
+  release(): Promise<void>;
+}
+
+const HELD_ELSEWHERE = 75;
+
+/** Takes the lock on `path`, or returns nothing if another holder has it. */
+export function tryLock(path: string): Promise<Lock | undefined> {
+  return flock(path, ['--nonblock']);
+}
+
+/** Runs `work` once the lock on `path` is free. Shared holders exclude only an exclusive one. */
+export async function withLock<T>(
+  path: string,
+  options: { shared?: boolean; signal?: AbortSignal },
+  work: () => Promise<T>,
+): Promise<T> {
+  const lock = await flock(path, options.shared ? ['--shared'] : [], options.signal);
+  try {
+    return await work();
+  } finally {
+    await lock?.release();
+  }
+}
+
+// Node.js has no flock(2). A lock belongs to the open file, so it stays ours after flock(1) has taken it and gone.
+async function flock(path: string, flags: string[], signal?: AbortSignal): Promise<Lock | undefined> {
+  await mkdir(dirname(path), { recursive: true });
+  const file = await open(path, 'a', 0o600);
+  let lock: Lock | undefined;
+  try {
+    const args = [...flags, `--conflict-exit-code=${HELD_ELSEWHERE}`, '3'];
+    const { status, stderr } = await tryProgram('flock', args, { files: [file.fd], signal });
+    if (status === 0) lock = { release: () => file.close() };
+    else if (status !== HELD_ELSEWHERE) throw new LxpodError('failed', `cannot lock ${path}: ${stderr.trim()}`);
+    return lock;
+  } finally {
+    if (!lock) await file.close();
+  }
+}

@@ -1,0 +1,55 @@
+import { randomBytes } from 'node:crypto';
+import { readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { ignoring, LxpodError } from '../errors.ts';
+
+export interface WriteOptions {
+  readonly mode?: number;
+  /** Waits for the disk. Only what must outlast a power cut needs it. */
+  readonly durable?: boolean;
+}
+
+/** Replaces a file in one step: a reader sees the old content or the new, never a part. */
+export async function writeAtomically(
+  path: string,
+  content: string | Uint8Array,
+  options: WriteOptions = {},
+): Promise<void> {
+  const draft = `${path}.${randomBytes(4).toString('hex')}.draft`;
+  try {
+    await writeFile(draft, content, { mode: options.mode ?? 0o600, flush: options.durable });
+    await rename(draft, path);
+  } catch (error) {
+    await rm(draft, { force: true });
+    throw error;
+  }
+}
+
+/** Stores `value` as JSON, with the version of its format. */
+export function writeRecord(path: string, format: number, value: object, options?: WriteOptions): Promise<void> {
+  return writeAtomically(path, `${JSON.stringify({ format, value })}\n`, options);
+}
+
+/**
+ * Reads what `writeRecord` stored, or nothing if the file is missing. A damaged record throws `invalid`, and one in
+ * another format `unsupported`.
+ */
+export async function readRecord<T extends object>(path: string, format: number): Promise<T | undefined> {
+  const text = await readFile(path, 'utf8').catch(ignoring('ENOENT'));
+  if (text === undefined) return undefined;
+  const record = parse<T>(text);
+  if (!record?.value) throw new LxpodError('invalid', `the record ${path} is damaged`);
+  if (record.format !== format) {
+    throw new LxpodError('unsupported', `the record ${path} has format ${record.format}; this lxpod reads ${format}`, {
+      hint: 'A newer lxpod wrote it. Upgrade this one.',
+    });
+  }
+  return record.value;
+}
+
+function parse<T>(text: string): { format?: number; value?: T } | null {
+  try {
+    return JSON.parse(text) as { format?: number; value?: T } | null;
+  } catch {
+    return null;
+  }
+}

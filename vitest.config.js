@@ -1,0 +1,19 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { name: 'unit', include: ['test/unit/**/*.test.js'], testTimeout: 30_000 } },
+      // These share one engine, inside test/host/run, and compare what is on the host before and after.
+      {
+        test: {
+          name: 'e2e',
+          include: ['test/e2e/**/*.test.js'],
+          testTimeout: 120_000,
+          hookTimeout: 120_000,
+          fileParallelism: false,
+        },
+      },
+    ],
+  },
+});
