@@ -1,0 +1,30 @@
+import { type ErrorCode, LxpodError } from '../errors.ts';
+import type { Status } from './types.ts';
+
+const CODES: Readonly<Record<string, ErrorCode>> = {
+  AlreadyExists: 'exists',
+  BadRequest: 'invalid',
+  Conflict: 'wrong-state',
+  Invalid: 'invalid',
+  MethodNotAllowed: 'unsupported',
+  NotFound: 'not-found',
+  RequestEntityTooLarge: 'invalid',
+  ServiceUnavailable: 'unavailable',
+  Timeout: 'timeout',
+  TooManyRequests: 'unavailable',
+};
+
+/** A refusal by an API server. `NotFound` has the code `not-found`, `AlreadyExists` `exists`, `Conflict` `wrong-state`. */
+export class ApiError extends LxpodError {
+  readonly status: Status;
+
+  constructor(status: Status) {
+    super(CODES[status.reason ?? ''] ?? 'failed', status.message ?? `the server answered ${status.code}`);
+    this.status = status;
+  }
+}
+
+/** Whether the server refused for one of these reasons, such as `Conflict` or `Expired`. */
+export function hasReason(error: unknown, ...reasons: string[]): error is ApiError {
+  return error instanceof ApiError && reasons.includes(error.status.reason ?? '');
+}

@@ -1,0 +1,76 @@
+// The shapes that travel over Kubernetes' HTTP API, and the addresses of the kinds that lxpod's own parts use.
+import type * as k8s from '@kubernetes/client-node';
+import type { ConfigMap, KubeObject, Pod, Secret, Wire } from '../manifest/kinds.ts';
+
+export type Event = Wire<k8s.CoreV1Event>;
+export type Namespace = Wire<k8s.V1Namespace>;
+export type Node = Wire<k8s.V1Node>;
+export type Service = Wire<k8s.V1Service>;
+export type Status = Wire<k8s.V1Status>;
+export type DeleteOptions = Wire<k8s.V1DeleteOptions>;
+export type ObjectReference = Wire<k8s.V1ObjectReference>;
+
+export interface List<T = KubeObject> {
+  apiVersion?: string;
+  kind?: string;
+  metadata: { resourceVersion?: string; continue?: string; remainingItemCount?: number };
+  items: T[];
+}
+
+export interface TableColumn {
+  name: string;
+  type: 'string' | 'integer' | 'number' | 'boolean' | 'date';
+  format: string;
+  description: string;
+  /** Above 0, the column shows only in wide output. */
+  priority: number;
+}
+
+export interface Table {
+  apiVersion: string;
+  kind: 'Table';
+  metadata: List['metadata'];
+  columnDefinitions: TableColumn[] | null;
+  rows: { cells: unknown[]; object?: KubeObject | null }[];
+}
+
+/** A bookmark's object holds only `metadata.resourceVersion`. */
+export interface WatchEvent<T = KubeObject> {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  object: T;
+}
+
+/** Where the objects of one kind are. */
+export interface ResourceType<T = KubeObject> {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+  /** Never set: it only carries the objects' type. */
+  readonly object?: T;
+}
+
+function core<T>(kind: string, plural: string, namespaced: boolean): ResourceType<T> {
+  return { apiVersion: 'v1', kind, plural, namespaced };
+}
+
+export const CONFIG_MAPS = core<ConfigMap>('ConfigMap', 'configmaps', true);
+export const EVENTS = core<Event>('Event', 'events', true);
+export const NAMESPACES = core<Namespace>('Namespace', 'namespaces', false);
+export const NODES = core<Node>('Node', 'nodes', false);
+export const PODS = core<Pod>('Pod', 'pods', true);
+export const SECRETS = core<Secret>('Secret', 'secrets', true);
+export const SERVICES = core<Service>('Service', 'services', true);
+
+export const PATCH_TYPES = {
+  json: 'application/json-patch+json',
+  merge: 'application/merge-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+} as const;
+
+export type PatchType = keyof typeof PATCH_TYPES;
+
+/** A time as the API writes it: UTC, in whole seconds. */
+export function timestamp(milliseconds: number = Date.now()): string {
+  return `${new Date(milliseconds).toISOString().slice(0, -5)}Z`;
+}
