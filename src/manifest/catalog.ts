@@ -1,0 +1,56 @@
+import type { CustomResourceDefinition } from './kinds.ts';
+import { RESOURCES } from './schema/resources.gen.ts';
+import type { Resource, Schema } from './schema/schema.ts';
+
+/** Every kind that kube-apiserver 1.34 serves by default, from its own discovery. */
+export const BUILT_IN_RESOURCES: readonly Resource[] = RESOURCES;
+
+const keyOf = (apiVersion: string, kind: string): string => `${apiVersion} ${kind}`;
+const BUILT_IN = new Map(RESOURCES.map((resource) => [keyOf(resource.apiVersion, resource.kind), resource]));
+
+export function builtInResource(apiVersion: string, kind: string): Resource | undefined {
+  return BUILT_IN.get(keyOf(apiVersion, kind));
+}
+
+/** The kinds that a decoded CRD serves, one for each version. */
+export function resourcesOf({ spec: { group, names, scope, versions } }: CustomResourceDefinition): Resource[] {
+  const verbs = ['get', 'patch', 'update'];
+  const scale = { name: 'scale', kind: 'Scale', group: 'autoscaling', version: 'v1', verbs };
+  return versions
+    .filter(({ served }) => served)
+    .map(({ name, schema, subresources }) => ({
+      apiVersion: `${group}/${name}`,
+      group,
+      version: name,
+      kind: names.kind,
+      plural: names.plural,
+      singular: names.singular ?? '',
+      shortNames: names.shortNames ?? [],
+      categories: names.categories ?? [],
+      namespaced: scope === 'Namespaced',
+      verbs: ['delete', 'deletecollection', 'get', 'list', 'patch', 'create', 'update', 'watch'],
+      subresources: [
+        ...(subresources?.status ? [{ name: 'status', kind: names.kind, verbs }] : []),
+        ...(subresources?.scale ? [scale] : []),
+      ],
+      schema: (schema?.openAPIV3Schema ?? {}) as Schema,
+    }));
+}
+
+/** The built-in kinds, and those that CRDs add. */
+export class Catalog {
+  private readonly custom = new Map<string, Resource>();
+
+  /** Takes a CRD that is decoded and valid. */
+  add(crd: CustomResourceDefinition): void {
+    for (const resource of resourcesOf(crd)) this.custom.set(keyOf(resource.apiVersion, resource.kind), resource);
+  }
+
+  find(apiVersion: string, kind: string): Resource | undefined {
+    return builtInResource(apiVersion, kind) ?? this.custom.get(keyOf(apiVersion, kind));
+  }
+
+  all(): Resource[] {
+    return [...RESOURCES, ...this.custom.values()];
+  }
+}

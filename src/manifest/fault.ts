@@ -1,0 +1,31 @@
+/** A key of a map, or an index of a list. */
+export type Step = string | number;
+
+/**
+ * The API server's kinds of field error. It reports each as the cause `FieldValue` + type, in a 422.
+ * `Unknown` and `Malformed` are for an object that it can't decode, which is a 400.
+ */
+export type FaultType =
+  | 'Required'
+  | 'Invalid'
+  | 'TypeInvalid'
+  | 'NotSupported'
+  | 'NotFound'
+  | 'Duplicate'
+  | 'Forbidden'
+  | 'TooLong'
+  | 'TooMany'
+  | 'Unknown'
+  | 'Malformed';
+
+/** One thing that is wrong with an object. */
+export interface Fault {
+  type: FaultType;
+  /** The field as the API server spells it, such as `spec.containers[0].resources.limits[cpu]`. */
+  field: string;
+  /** The way to the value in the object. The server's spelling is often not one. */
+  path: Step[];
+  /** What follows the field in the server's form, such as `Invalid value: -1: must be 0 or more`. */
+  message: string;
+  hint?: string;
+}

@@ -1,0 +1,196 @@
+import type { Fault, FaultType, Step } from './fault.ts';
+import { own, show } from './json.ts';
+import { MAX_FAULTS } from './limits.ts';
+import { didYouMean } from './nearest.ts';
+
+/** Says what is wrong with a text, or nothing if it is fine. */
+export type Format = (text: string) => string | undefined;
+
+type Keys<T> = keyof NonNullable<T> & string;
+type Child<T, Key extends Keys<T>> = NonNullable<T>[Key] | Extract<T, undefined>;
+type Item<T> = NonNullable<T> extends readonly (infer Each)[] ? Each : never;
+type Entry<T> = NonNullable<T> extends Readonly<Record<string, infer Each>> ? Each : never;
+
+const NONE: readonly never[] = [];
+
+/**
+ * A value, its place in an object, and the list that its faults go to. Rules walk an object with these.
+ * The checks pass over a value that is not set, except for `require`.
+ */
+export class Field<T = unknown> {
+  readonly value: T;
+  readonly faults: Fault[];
+  private readonly parent: Field | undefined;
+  private readonly step: Step | undefined;
+  /** What this field adds to its parent's name, if that is not `.step` or `[index]`. */
+  private readonly spelling: string | undefined;
+
+  constructor(value: T, parent?: Field, step?: Step, spelling?: string) {
+    this.value = value;
+    this.faults = parent?.faults ?? [];
+    this.parent = parent;
+    this.step = step;
+    this.spelling = spelling;
+  }
+
+  /** The key or index that this value has in its parent. */
+  get key(): string {
+    return String(this.step ?? this.parent?.key ?? '');
+  }
+
+  get path(): Step[] {
+    const path = this.parent?.path ?? [];
+    if (this.step !== undefined) path.push(this.step);
+    return path;
+  }
+
+  get name(): string {
+    const { step } = this;
+    const last = this.spelling ?? (step === undefined ? '' : typeof step === 'number' ? `[${step}]` : `.${step}`);
+    const before = this.parent?.name ?? '';
+    return before ? before + last : last.replace(/^\./, '');
+  }
+
+  /** A child, set or not. `spelling` is for where the API server names it otherwise; '' leaves it out. */
+  at<Key extends Keys<T>>(key: Key, spelling?: string): Field<Child<T, Key>> {
+    return new Field((this.value as NonNullable<T> | undefined)?.[key] as Child<T, Key>, this, key, spelling);
+  }
+
+  /** A child, if it is set. */
+  get<Key extends Keys<T>>(key: Key, spelling?: string): Field<NonNullable<Child<T, Key>>> | undefined {
+    const value = (this.value as NonNullable<T> | undefined)?.[key];
+    return value == null ? undefined : new Field(value as NonNullable<Child<T, Key>>, this, key, spelling);
+  }
+
+  /** Runs `rule` on a child, if it is set. */
+  when<Key extends Keys<T>>(key: Key, rule: (child: Field<NonNullable<Child<T, Key>>>) => unknown): void {
+    const child = this.get(key);
+    if (child) rule(child);
+  }
+
+  /** The items of a child that is a list. */
+  list<Key extends Keys<T>>(key: Key): readonly Field<Item<Child<T, Key>>>[] {
+    return (this.get(key)?.items() ?? NONE) as Field<Item<Child<T, Key>>>[];
+  }
+
+  /** The items of this list. With `spelling` '', their faults go under the list's own name. */
+  items(spelling?: string): readonly Field<Item<T>>[] {
+    const items = this.value as Item<T>[] | undefined;
+    return items?.map((item, index) => new Field(item, this, index, spelling)) ?? NONE;
+  }
+
+  /** The values of this map, spelled `[key]` unless `spelling` says otherwise. */
+  entries(spelling?: string): readonly Field<Entry<T>>[] {
+    const map = this.value as Record<string, Entry<T>> | undefined;
+    if (!map) return NONE;
+    return Object.keys(map).map((key) => new Field(map[key] as Entry<T>, this, key, spelling ?? `[${key}]`));
+  }
+
+  entry(key: string, spelling = `[${key}]`): Field<Entry<T> | undefined> {
+    return new Field(own(this.value as Record<string, Entry<T>> | undefined, key), this, key, spelling);
+  }
+
+  /** The same place with another value, and perhaps more to its name. */
+  with<Other>(value: Other, suffix?: string): Field<Other> {
+    return new Field(value, this, undefined, suffix);
+  }
+
+  /** The same place and value, under another last part of its name. */
+  spelled(spelling: string): Field<T> {
+    return new Field(this.value, this.parent, this.step, spelling);
+  }
+
+  /** This field, holding `zero` if it is not set: the API server can't tell the two apart in many fields. */
+  or(zero: NonNullable<T>): Field<NonNullable<T>> {
+    return this.with(this.value ?? zero);
+  }
+
+  report(type: FaultType, message: string, hint?: string): void {
+    if (this.faults.length >= MAX_FAULTS) return;
+    this.faults.push({ type, field: this.name, path: this.path, message, ...(hint && { hint }) });
+  }
+
+  required(detail?: string): void {
+    this.report('Required', detail ? `Required value: ${detail}` : 'Required value');
+  }
+
+  /** Maps and lists are not shown, as they may be large. */
+  invalid(detail: string, hint?: string): void {
+    const shown = typeof this.value === 'object' || this.value === undefined ? '' : `${show(this.value)}: `;
+    this.report('Invalid', `Invalid value: ${shown}${detail}`, hint);
+  }
+
+  forbidden(detail: string): void {
+    this.report('Forbidden', `Forbidden: ${detail}`);
+  }
+
+  duplicate(): void {
+    this.report('Duplicate', `Duplicate value: ${show(this.value)}`);
+  }
+
+  tooLong(bytes: number): void {
+    this.report('TooLong', `Too long: may not be more than ${bytes} bytes`);
+  }
+
+  /** Reports a value that is missing, an empty text or an empty list. Returns whether it is there. */
+  require(detail?: string): boolean {
+    const { value } = this;
+    const missing = value == null || value === '' || (Array.isArray(value) && value.length === 0);
+    if (missing) this.required(detail);
+    return !missing;
+  }
+
+  match(this: Field<string | undefined>, format: Format): boolean {
+    const problem = this.value === undefined ? undefined : format(this.value);
+    if (problem !== undefined) this.invalid(problem);
+    return problem === undefined;
+  }
+
+  /** A text that must be set, and in this format. */
+  need(this: Field<string | undefined>, format: Format): boolean {
+    return this.require() && this.match(format);
+  }
+
+  oneOf(supported: readonly unknown[]): boolean {
+    const { value } = this;
+    if (value === undefined || supported.includes(value)) return true;
+    const names = supported.filter((each) => typeof each === 'string');
+    this.report(
+      'NotSupported',
+      `Unsupported value: ${show(value)}: supported values: ${supported.map(show).join(', ')}`,
+      typeof value === 'string' ? didYouMean(value, names) : undefined,
+    );
+    return false;
+  }
+
+  /** A text that must be set, to one of these. */
+  needOneOf(supported: readonly string[]): boolean {
+    return this.require() && this.oneOf(supported);
+  }
+
+  between(this: Field<number | undefined>, least: number, most: number): void {
+    if (this.value === undefined || (this.value >= least && this.value <= most)) return;
+    this.invalid(`must be between ${least} and ${most}, inclusive`);
+  }
+
+  atLeast(this: Field<number | undefined>, least: number): void {
+    if (this.value !== undefined && this.value < least) this.invalid(`must be greater than or equal to ${least}`);
+  }
+
+  atMostBytes(this: Field<string | undefined>, most: number): void {
+    if (this.value !== undefined && Buffer.byteLength(this.value) > most) this.tooLong(most);
+  }
+
+  atMostItems(this: Field<readonly unknown[] | undefined>, most: number): void {
+    const count = this.value?.length ?? 0;
+    if (count > most) this.report('TooMany', `Too many: ${count}: must have at most ${most} items`);
+  }
+
+  /** Reports a value that is in `seen`, and adds it. */
+  unique(seen: Set<T>): boolean {
+    const first = !seen.has(this.value);
+    if (!first) this.duplicate();
+    seen.add(this.value);
+    return first;
+  }
+}

@@ -1,0 +1,27 @@
+/** A place in a file. Both count from 1. */
+export interface Position {
+  line: number;
+  column: number;
+}
+
+/** Something to tell the author of a manifest. */
+export interface Finding extends Position {
+  file: string;
+  /** An error is what the API server refuses. */
+  severity: 'error' | 'warning';
+  /** As the API server spells it, or empty if the finding is about the file's text. */
+  field: string;
+  message: string;
+  hint?: string;
+  /** What kind of finding it is: a fault's type, `Syntax`, `Limit`, `Unreadable` or a warning's name. */
+  rule: string;
+  /** The text of the line, or of the part of a long one that starts at `column`. */
+  excerpt?: { text: string; column: number };
+}
+
+/** What a finding says, apart from where. */
+export type Remark = Omit<Finding, 'file' | 'line' | 'column' | 'excerpt'>;
+
+export function hasErrors(findings: readonly Finding[]): boolean {
+  return findings.some(({ severity }) => severity === 'error');
+}

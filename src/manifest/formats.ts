@@ -1,0 +1,125 @@
+// The formats of names and addresses that Kubernetes' rules share.
+import { isIPv6 } from 'node:net';
+import type { Format } from './field.ts';
+
+export function format(pattern: RegExp, longest: number, rule: string): Format {
+  return (text) => {
+    if (text.length > longest) return `must be no more than ${longest} characters`;
+    return pattern.test(text) ? undefined : rule;
+  };
+}
+
+const LABEL = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
+const SUBDOMAIN = `${LABEL}(?:\\.${LABEL})*`;
+const NAME = '[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?';
+const NAME_RULE = `must consist of letters, digits, '-', '_' or '.', and start and end with a letter or digit`;
+const whole = (source: string): RegExp => new RegExp(`^(?:${source})$`);
+
+export const dnsLabel = format(
+  whole(LABEL),
+  63,
+  `a lowercase RFC 1123 label must consist of lower case letters, digits or '-', and start and end with a letter or digit`,
+);
+
+export const dns1035Label = format(
+  whole(`(?=[a-z])${LABEL}`),
+  63,
+  `a DNS-1035 label must consist of lower case letters, digits or '-', start with a letter, and end with a letter or digit`,
+);
+
+export const dnsSubdomain = format(
+  whole(SUBDOMAIN),
+  253,
+  `a lowercase RFC 1123 subdomain must consist of lower case letters, digits, '-' or '.', and start and end with a letter or digit`,
+);
+
+export const wildcardDomain = format(whole(`\\*\\.${SUBDOMAIN}`), 253, `a wildcard must be '*.' and then a DNS name`);
+
+export const labelValue = format(whole(`|${NAME}`), 63, `a label's value ${NAME_RULE}, or be empty`);
+
+const namePart = format(whole(NAME), 63, NAME_RULE);
+
+/** A label's key, for example: a name, with an optional DNS subdomain and a slash before it. */
+export const qualifiedName: Format = (text) => {
+  const slash = text.indexOf('/');
+  const inPrefix = slash < 0 ? undefined : dnsSubdomain(text.slice(0, slash));
+  if (inPrefix) return `prefix part: ${inPrefix}`;
+  const inName = namePart(text.slice(slash + 1));
+  return inName && `name part ${inName}`;
+};
+
+export const domainPrefixedPath: Format = (text) => {
+  const [, domain = ''] = /^([^/]+)\/[-\w/.~%!$&'()*+,;=:]+$/.exec(text) ?? [];
+  return dnsSubdomain(domain) && 'must be a domain-prefixed path, such as "example.com/name"';
+};
+
+/** The name of an object that needs only to fit in a URL's path. */
+export const pathSegment = format(/^(?!\.\.?$)[^/%]*$/, Infinity, `may not be '.' or '..', or contain '/' or '%'`);
+
+export const configKey = format(
+  /^(?!\.$|\.\.)[-\w.]+$/,
+  253,
+  `a valid config key must consist of letters, digits, '-', '_' or '.', and may not be '.' or start with '..'`,
+);
+
+export const envName = format(/^[ -<>-~]+$/, Infinity, `must consist of printable ASCII characters other than '='`);
+
+export const portName = format(
+  /^(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*$/,
+  15,
+  `must consist of lower case letters, digits and single inner '-', with at least one letter`,
+);
+
+export const noBacksteps: Format = (path) => (path.split('/').includes('..') ? `must not contain '..'` : undefined);
+
+/** A path that stays below its folder. */
+export const descendingPath: Format = (path) => (path.startsWith('/') ? 'must be a relative path' : noBacksteps(path));
+
+export interface Address {
+  family: 'IPv4' | 'IPv6';
+  bits: bigint;
+}
+
+/** As the API server reads an address: leading zeros are decimal, and an IPv4-mapped address is IPv4. */
+export function parseAddress(text: string): Address | undefined {
+  if (/^\d+\.\d+\.\d+\.\d+$/.test(text)) {
+    const bytes = text.split('.').map(Number);
+    if (bytes.some((byte) => byte > 255)) return undefined;
+    return { family: 'IPv4', bits: bytes.reduce((bits, byte) => (bits << 8n) | BigInt(byte), 0n) };
+  }
+  if (!isIPv6(text) || text.includes('%')) return undefined;
+  const canonical = new URL(`http://[${text}]`).hostname.slice(1, -1);
+  const [head = [], tail = []] = canonical.split('::').map((half) => half.split(':').filter(Boolean));
+  const groups = [...head, ...Array<string>(8 - head.length - tail.length).fill('0'), ...tail];
+  const bits = BigInt(`0x${groups.map((group) => group.padStart(4, '0')).join('')}`);
+  return bits >> 32n === 0xffffn ? { family: 'IPv4', bits: bits & 0xffffffffn } : { family: 'IPv6', bits };
+}
+
+/** A network, with the number of bits that its hosts may differ in. */
+export function parseCidr(text: string): (Address & { hostBits: number }) | undefined {
+  const [, start = '', length] = /^([^/]+)\/(\d+)$/.exec(text) ?? [];
+  const address = parseAddress(start);
+  const hostBits = (start.includes(':') ? 128 : 32) - Number(length);
+  return address && hostBits >= 0 ? { ...address, hostBits } : undefined;
+}
+
+export const ipAddress: Format = (text) =>
+  parseAddress(text) ? undefined : 'must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff';
+
+export const cidr: Format = (text) =>
+  parseCidr(text) ? undefined : 'must be a valid CIDR value, such as 10.9.8.0/24 or 2001:db8::/64';
+
+export function isBase64(text: string): boolean {
+  const joined = text.replace(/[\r\n]/g, '');
+  return joined.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(joined);
+}
+
+export function isDate(text: string): boolean {
+  return /^\d{4}-\d\d-\d\d$/.test(text) && new Date(text).toJSON()?.startsWith(text);
+}
+
+/** RFC 3339. */
+export function isDateTime(text: string): boolean {
+  const time = /^T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)$/;
+  return isDate(text.slice(0, 10)) && time.test(text.slice(10));
+}

@@ -1,0 +1,89 @@
+import type { Field, Format } from '../field.ts';
+import { dnsLabel, labelValue, qualifiedName } from '../formats.ts';
+import type { LabelSelector, ObjectMeta } from '../kinds.ts';
+
+type StringMap = Record<string, string> | undefined;
+
+const MAX_ANNOTATIONS_BYTES = 256 * 1024;
+
+export function checkLabels(labels: Field<StringMap>): void {
+  for (const label of labels.entries('')) {
+    label.with(label.key).match(qualifiedName);
+    label.match(labelValue);
+  }
+}
+
+export function checkAnnotations(annotations: Field<StringMap>): void {
+  let bytes = 0;
+  for (const annotation of annotations.entries('')) {
+    annotation.with(annotation.key).match((key) => qualifiedName(key.toLowerCase()));
+    bytes += Buffer.byteLength(annotation.key) + Buffer.byteLength(annotation.value);
+  }
+  if (bytes > MAX_ANNOTATIONS_BYTES) annotations.tooLong(MAX_ANNOTATIONS_BYTES);
+}
+
+/** Returns whether the selector is sound. */
+export function checkLabelSelector(selector: Field<LabelSelector | undefined>): boolean {
+  const before = selector.faults.length;
+  selector.when('matchLabels', checkLabels);
+  for (const requirement of selector.list('matchExpressions')) {
+    const { operator } = requirement.value;
+    const values = requirement.at('values');
+    if (operator === 'In' || operator === 'NotIn')
+      values.require(`must be specified when \`operator\` is '${operator}'`);
+    else if (operator !== 'Exists' && operator !== 'DoesNotExist') {
+      requirement.at('operator').invalid('not a valid selector operator', 'Use In, NotIn, Exists or DoesNotExist.');
+    } else if (values.value) values.forbidden(`may not be specified when \`operator\` is '${operator}'`);
+    requirement.at('key').match(qualifiedName);
+    for (const value of values.items()) value.match(labelValue);
+  }
+  return selector.faults.length === before;
+}
+
+/** A name like the one that the server would make from `generateName`, if the object has none. */
+export function effectiveName({ name, generateName }: ObjectMeta = {}): string | undefined {
+  return name ?? (generateName && `${generateName.slice(0, 58)}xxxxx`);
+}
+
+export interface MetadataRules {
+  name: Format;
+  namespaced: boolean;
+  /** Whether a finalizer needs a domain, which it doesn't on a custom resource. */
+  qualifiedFinalizers: boolean;
+}
+
+export function checkMetadata(metadata: Field<ObjectMeta | undefined>, rules: MetadataRules): void {
+  metadata.get('generateName')?.match((prefix) => rules.name(prefix.replace(/.-$/s, 'a')));
+  const name = metadata.at('name').with(effectiveName(metadata.value));
+  if (name.require('name or generateName is required')) name.match(rules.name);
+  if (rules.namespaced) metadata.get('namespace')?.match(dnsLabel);
+  metadata.when('labels', checkLabels);
+  metadata.when('annotations', checkAnnotations);
+  metadata.when('ownerReferences', checkOwners);
+  metadata.when('finalizers', (finalizers) => {
+    for (const finalizer of finalizers.items('')) finalizer.match(qualifiedName);
+    if (rules.qualifiedFinalizers) for (const finalizer of finalizers.items()) finalizer.match(finalizerName);
+    if (finalizers.value.includes('orphan') && finalizers.value.includes('foregroundDeletion')) {
+      finalizers.invalid('the finalizers orphan and foregroundDeletion cannot both be set');
+    }
+  });
+}
+
+export const finalizerName: Format = (name) =>
+  qualifiedName(name) ??
+  (name.includes('/') || ['kubernetes', 'orphan', 'foregroundDeletion'].includes(name)
+    ? undefined
+    : 'name is neither a standard finalizer name nor is it fully qualified');
+
+function checkOwners(owners: Field<ObjectMeta['ownerReferences']>): void {
+  for (const owner of owners.items('')) {
+    const { apiVersion, kind } = owner.value;
+    if (!/^(?:[^/]*\/)?[^/]+$/.test(apiVersion)) owner.at('apiVersion').invalid('version must not be empty');
+    for (const key of ['kind', 'name', 'uid'] as const)
+      if (!owner.value[key]) owner.at(key).invalid('must not be empty');
+    if (apiVersion === 'v1' && kind === 'Event') owner.invalid('an Event cannot be an owner');
+  }
+  // The server removes exact duplicates before it looks.
+  const controllers = owners.value?.filter(({ controller }) => controller).map((owner) => JSON.stringify(owner));
+  if (new Set(controllers).size > 1) owners.invalid('only one reference can have `controller` set to true');
+}

@@ -1,0 +1,97 @@
+import type { Defaulter } from '../defaults/defaulter.ts';
+import { DEFAULTERS } from '../defaults/table.ts';
+import { resolve, type Schema, shortName } from './schema.ts';
+import { dropsZero } from './zero-values.ts';
+
+/** What the API server decodes a value into. `amount` is a quantity in a list of resources. */
+export type ShapeType =
+  | 'struct'
+  | 'map'
+  | 'list'
+  | 'string'
+  | 'bytes'
+  | 'time'
+  | 'boolean'
+  | 'int32'
+  | 'int64'
+  | 'number'
+  | 'int-or-string'
+  | 'quantity'
+  | 'amount'
+  | 'any';
+
+/** A built-in schema, prepared for decoding. */
+export interface Shape {
+  type: ShapeType;
+  /** For a struct: `core.Container`, for example. */
+  name: string;
+  fields: Map<string, Member>;
+  /** The fields that get a value when they have none. */
+  filled: Member[];
+  /** For a list or a map. */
+  item: Shape | undefined;
+  applyDefaults: Defaulter | undefined;
+}
+
+export class Member {
+  readonly key: string;
+  readonly schema: Schema;
+  readonly required: boolean;
+  /** Whether the server takes '', 0 or false here for "not set". */
+  readonly dropsZero: boolean;
+  private prepared: Shape | undefined;
+
+  constructor(owner: string, key: string, parent: Schema) {
+    this.key = key;
+    this.schema = parent.properties?.[key] ?? {};
+    this.required = parent.required?.includes(key) ?? false;
+    this.dropsZero = !this.required && dropsZero(owner, key, this.schema.type);
+  }
+
+  /** Prepared on first use, as an object has few of its schema's fields. */
+  get shape(): Shape {
+    return (this.prepared ??= shapeOf(this.schema));
+  }
+}
+
+const BY_NAME: Record<string, ShapeType> = { 'api.Quantity': 'quantity', 'util.IntOrString': 'int-or-string' };
+const BY_FORMAT: Record<string, ShapeType> = { byte: 'bytes', 'date-time': 'time', int32: 'int32' };
+const BY_TYPE: Record<string, ShapeType> = {
+  string: 'string',
+  boolean: 'boolean',
+  integer: 'int64',
+  number: 'number',
+  array: 'list',
+};
+
+const shapes = new Map<string | undefined, Shape>();
+
+export function shapeOf(reference: Schema): Shape {
+  const known = shapes.get(reference.$ref);
+  if (known) return known;
+  const schema = resolve(reference);
+  const name = reference.$ref ? shortName(reference.$ref) : '';
+  const values = typeof schema.additionalProperties === 'object' ? schema.additionalProperties : undefined;
+  const collection = schema.properties ? 'struct' : values ? 'map' : 'any';
+  const type = BY_NAME[name] ?? BY_FORMAT[schema.format ?? ''] ?? BY_TYPE[schema.type ?? ''] ?? collection;
+  const members = Object.keys(schema.properties ?? {}).map((key) => new Member(name, key, schema));
+  const shape: Shape = {
+    type,
+    name,
+    fields: new Map(members.map((member) => [member.key, member])),
+    filled: members.filter(isFilled),
+    item: undefined,
+    applyDefaults: DEFAULTERS[name],
+  };
+  if (reference.$ref) shapes.set(reference.$ref, shape);
+  const items = schema.items ?? values;
+  shape.item = items && shapeOf(items);
+  if (values && shape.item?.type === 'quantity') shape.item = { ...shape.item, type: 'amount' };
+  return shape;
+}
+
+/** OpenAPI gives Go's zero value as the default of a field that can't be absent. */
+function isFilled({ schema, required }: Member): boolean {
+  if (!required) return Boolean(schema.default);
+  return schema.default !== undefined || schema.type === 'array' || (schema.$ref?.endsWith('.IntOrString') ?? false);
+}
