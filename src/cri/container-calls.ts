@@ -1,0 +1,61 @@
+import { containerConfigFrom } from './container-config.ts';
+import { resourcesFrom } from './resources.ts';
+import { sandboxId } from './sandbox-calls.ts';
+import { refuseWindows } from './sandbox-config.ts';
+import { selectContainers } from './select.ts';
+import type { Backend, Calls } from './service.ts';
+import { CONTAINER_STATES, containerAttributes, containerStatus } from './status.ts';
+import { nanoseconds, required, seconds, verboseInfo } from './values.ts';
+
+type ContainerCalls = Calls<
+  | `${'create' | 'start' | 'stop' | 'remove'}Container`
+  | 'containerStatus'
+  | 'listContainers'
+  | 'updateContainerResources'
+  | 'reopenContainerLog'
+>;
+
+/** An empty ID would be a prefix of every ID. */
+export function containerId(request: { containerId: string }): string {
+  return required('container_id', request.containerId);
+}
+
+export function containerCalls({ runtime }: Backend): ContainerCalls {
+  return {
+    async createContainer(request) {
+      const sandbox = runtime().sandbox(sandboxId(request));
+      const config = containerConfigFrom(required('config', request.config), sandbox.config);
+      return { containerId: (await runtime().createContainer(sandbox.id, config)).id };
+    },
+    startContainer: (request) => runtime().startContainer(containerId(request)),
+    stopContainer: (request) => runtime().stopContainer(containerId(request), seconds(request.timeout)),
+    removeContainer: (request) => runtime().removeContainer(containerId(request)),
+    reopenContainerLog: (request) => runtime().reopenLog(containerId(request)),
+
+    updateContainerResources(request) {
+      refuseWindows(request.windows);
+      return runtime().updateResources(containerId(request), request.linux ? resourcesFrom(request.linux) : {});
+    },
+
+    containerStatus(request) {
+      const container = runtime().container(containerId(request));
+      const { sandboxId: sandboxID, instance, config } = container;
+      return {
+        status: containerStatus(container),
+        info: verboseInfo(request.verbose, { sandboxID, instance, config }),
+      };
+    },
+
+    listContainers: ({ filter }) => ({
+      containers: selectContainers(runtime(), filter).map((container) => ({
+        ...containerAttributes(container),
+        podSandboxId: container.sandboxId,
+        state: CONTAINER_STATES[container.state],
+        createdAt: nanoseconds(container.createdAt),
+        image: { image: container.config.image, userSpecifiedImage: container.config.imageName },
+        imageRef: container.imageId,
+        imageId: container.imageId,
+      })),
+    }),
+  };
+}
