@@ -1,0 +1,37 @@
+import type { Paths } from '../host/paths.ts';
+import { type Bridge, bridgeConfig, ensureNat, localBridge } from './bridge.ts';
+import { cniNetwork } from './cni.ts';
+import { readNetworkConfig } from './config-read.ts';
+import { PLUGIN_DIRS } from './plugin.ts';
+import type { Network } from './types.ts';
+
+export { type Bridge, localBridge } from './bridge.ts';
+
+/** lxpod's own bridge, with NAT and host ports. The first Pod brings it up. */
+export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Network {
+  const network = cniNetwork({ binDirs: PLUGIN_DIRS, config: () => bridgeConfig(bridge, paths) });
+  return {
+    ...network,
+    async attach(attachment, netns) {
+      const attaching = network.attach(attachment, netns);
+      const translating = ensureNat(bridge, paths);
+      // After a failure the caller detaches, which must not overtake a plugin that still runs.
+      await Promise.allSettled([attaching, translating]);
+      await translating;
+      return attaching;
+    },
+  };
+}
+
+export interface ConfiguredOptions {
+  /** The default is /etc/cni/net.d. */
+  readonly confDir?: string;
+  readonly binDirs?: readonly string[];
+  readonly timeoutMs?: number;
+}
+
+/** The network that a cluster's add-on configured. Its file is read for each Pod, so a change needs no restart. */
+export function configuredNetwork(options: ConfiguredOptions = {}): Network {
+  const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS, timeoutMs } = options;
+  return cniNetwork({ binDirs, timeoutMs, config: () => readNetworkConfig(confDir) });
+}
