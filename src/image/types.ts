@@ -41,6 +41,8 @@ export interface PullProgress {
   readonly stage: 'download' | 'unpack';
   readonly doneBytes: number;
   readonly totalBytes: number;
+  /** From 0 to 1, where the sizes are 0 because an engine downloads, and tells only how far it is. */
+  readonly fraction?: number;
 }
 
 export interface PullOptions {
@@ -70,4 +72,19 @@ export interface Images {
   /** Succeeds if the holder has no lease. */
   release(holder: string): Promise<void>;
   usage(): Promise<DiskUsage>;
+}
+
+export interface ImportOptions extends Omit<PullOptions, 'credentials'> {
+  /** Replaces the names in an archive of one image. */
+  readonly name?: string;
+}
+
+/** What `lxpod image` needs beyond what the runtime does. */
+export interface ImageLibrary extends Images {
+  /** Takes in every image of an OCI or Docker archive. */
+  import(file: string, options?: ImportOptions): Promise<Image[]>;
+  /** Takes one name off an image, and removes the image if that was its last tag. Throws `not-found`. */
+  untag(nameOrId: string): Promise<void>;
+  /** The engine's images that the user gave an alias. Pods can use them, but they aren't lxpod's to remove. */
+  listAliased(): Promise<Image[]>;
 }

@@ -1,0 +1,49 @@
+import { lstatSync, readdirSync, type Stats } from 'node:fs';
+import { posix } from 'node:path';
+
+export interface LowerFile {
+  readonly stats: Stats;
+  /** Where it is on the host. */
+  readonly file: Buffer;
+}
+
+/** Joins a folder of the host and a path from an archive, whose characters are bytes. */
+export function hostPath(folder: string, path: string): Buffer {
+  return Buffer.concat([Buffer.from(`${folder}/`), Buffer.from(path, 'latin1')]);
+}
+
+/** Looks paths up in the layers below a new one, following no link. Paths are relative, and the root is `.`. */
+export class LowerLayers {
+  /** For each folder, the layers in which it is a real folder that shows through, the highest first. */
+  readonly #holders = new Map<string, readonly string[]>();
+
+  constructor(layers: readonly string[]) {
+    this.#holders.set('.', layers.toReversed());
+  }
+
+  find(path: string): LowerFile | undefined {
+    for (const layer of this.#holdersOf(posix.dirname(path))) {
+      const file = hostPath(layer, path);
+      const stats = lstatSync(file, { throwIfNoEntry: false });
+      if (stats) return stats.isCharacterDevice() && stats.rdev === 0 ? undefined : { stats, file };
+    }
+    return undefined;
+  }
+
+  topNames(): string[] {
+    return this.#holdersOf('.').flatMap((layer) => readdirSync(layer, 'latin1'));
+  }
+
+  #holdersOf(folder: string): readonly string[] {
+    const known = this.#holders.get(folder);
+    if (known) return known;
+    const holders: string[] = [];
+    for (const layer of this.#holdersOf(posix.dirname(folder))) {
+      const stats = lstatSync(hostPath(layer, folder), { throwIfNoEntry: false });
+      if (stats?.isDirectory()) holders.push(layer);
+      else if (stats) break;
+    }
+    this.#holders.set(folder, holders);
+    return holders;
+  }
+}

@@ -1,0 +1,147 @@
+import { randomBytes } from 'node:crypto';
+import { mkdir, readdir, rename, rm } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { hasCode, ignoring, LxpodError, messageOf } from '../errors.ts';
+import type { Paths } from '../host/paths.ts';
+import { runProgram } from '../host/program.ts';
+import { tryLock, withLock } from '../store/lock.ts';
+import { readRecord, writeRecord } from '../store/record.ts';
+import { type Catalog, layersOf } from './catalog.ts';
+
+const FORMAT = 1;
+const LEASE = '.json';
+
+/** A private folder on the store's file system, which a later sweep removes if its process dies. */
+export interface Workspace {
+  readonly folder: string;
+  /** Holds the lease on the layers that the work builds on. */
+  readonly holder: string;
+}
+
+/**
+ * The folder that holds the images:
+ *
+ *     catalog.json   every image; replaced whole under the store's lock, and read without it
+ *     layers/NAME    a finished layer, which never changes
+ *     leases/HOLDER  the layers that a container or a pull is using
+ *     work/NAME      a pull in progress, locked by its process
+ *     trash/NAME     what is being deleted
+ */
+export class Store {
+  readonly folder: string;
+  /** On tmpfs, so that a full disk doesn't keep anyone from freeing it. */
+  readonly run: string;
+  readonly #state: string;
+
+  constructor(paths: Paths) {
+    this.#state = paths.state;
+    this.folder = join(paths.state, 'images');
+    this.run = join(paths.run, 'images');
+  }
+
+  /** Layers hold set-user-ID programs and device nodes, so only root may reach them. */
+  async create(): Promise<void> {
+    await mkdir(this.#state, { recursive: true, mode: 0o755 });
+    for (const part of ['layers', 'leases', 'work', 'trash']) {
+      await mkdir(join(this.folder, part), { recursive: true, mode: 0o700 });
+    }
+  }
+
+  layerFolder(name: string): string {
+    return join(this.folder, 'layers', name);
+  }
+
+  async read(): Promise<Catalog> {
+    const record = await readRecord<{ images: Catalog }>(join(this.folder, 'catalog.json'), FORMAT).catch(explain);
+    return record?.images ?? [];
+  }
+
+  /** Runs `work` as the only writer. It may save a new catalog. */
+  async change<T>(work: (catalog: Catalog, save: (images: Catalog) => Promise<void>) => Promise<T>): Promise<T> {
+    await this.create().catch(explain);
+    const save = (images: Catalog): Promise<void> =>
+      writeRecord(join(this.folder, 'catalog.json'), FORMAT, { images }, { durable: true });
+    return withLock(join(this.run, 'catalog.lock'), {}, async () => work(await this.read(), save));
+  }
+
+  /** Without the store's lock, the holder must then check that the catalog still names these layers. */
+  hold(holder: string, folders: readonly string[]): Promise<void> {
+    return writeRecord(this.#leaseFile(holder), FORMAT, { layers: folders.map((folder) => basename(folder)) });
+  }
+
+  /** Returns whether layers may now be unused. */
+  async release(holder: string): Promise<boolean> {
+    const file = this.#leaseFile(holder);
+    const layers = await readLease(file);
+    await rm(file, { force: true });
+    if (layers.length === 0) return false;
+    const named = layerNames(await this.read());
+    return layers.some((name) => !named.has(name));
+  }
+
+  async withWorkspace<T>(work: (workspace: Workspace) => Promise<T>): Promise<T> {
+    const name = randomBytes(6).toString('hex');
+    const folder = join(this.folder, 'work', name);
+    // What a killed pull left may be what fills the disk.
+    await this.sweep();
+    const lock = await this.change(() => tryLock(join(folder, 'lock')).catch(explain));
+    try {
+      return await work({ folder, holder: `work-${name}` });
+    } finally {
+      await lock?.release();
+      await this.sweep();
+    }
+  }
+
+  /** Deletes the workspaces that no process has, and the layers that no image and no lease names. */
+  async sweep(): Promise<void> {
+    const list = (part: string): Promise<string[]> => readdir(join(this.folder, part));
+    const discard = (part: string, name: string): Promise<void> =>
+      rename(join(this.folder, part, name), join(this.folder, 'trash', randomBytes(6).toString('hex')));
+
+    await this.change(async (catalog) => {
+      for (const name of await list('work')) {
+        const lock = await tryLock(join(this.folder, 'work', name, 'lock'));
+        if (!lock) continue;
+        await lock.release();
+        await rm(this.#leaseFile(`work-${name}`), { force: true });
+        await discard('work', name);
+      }
+      const used = layerNames(catalog);
+      for (const file of (await list('leases')).filter((name) => name.endsWith(LEASE))) {
+        for (const name of await readLease(join(this.folder, 'leases', file))) used.add(name);
+      }
+      for (const name of await list('layers')) if (!used.has(name)) await discard('layers', name);
+    });
+    const trash = (await list('trash')).map((name) => join(this.folder, 'trash', name));
+    if (trash.length === 0) return;
+    // rm(1), unlike fs.rm, copes with any depth, and with names that aren't UTF-8.
+    await withLock(join(this.run, 'trash.lock'), {}, () => runProgram('rm', ['-rf', '--one-file-system', ...trash]));
+  }
+
+  #leaseFile(holder: string): string {
+    return join(this.folder, 'leases', `${encodeURIComponent(holder)}${LEASE}`);
+  }
+}
+
+function layerNames(catalog: Catalog): Set<string> {
+  return new Set(catalog.flatMap(layersOf).map(({ name }) => name));
+}
+
+/** Only a power cut leaves a lease damaged, and no mount outlives that. */
+async function readLease(file: string): Promise<string[]> {
+  return (await readRecord<{ layers: string[] }>(file, FORMAT).catch(ignoring('invalid')))?.layers ?? [];
+}
+
+function explain(cause: unknown): never {
+  if (hasCode(cause, 'EACCES')) {
+    throw new LxpodError('unavailable', `cannot use the image store: ${messageOf(cause)}`, {
+      hint: 'Run lxpod as root.',
+      cause,
+    });
+  }
+  if (hasCode(cause, 'invalid')) {
+    throw new LxpodError('invalid', messageOf(cause), { hint: 'Delete it, and images are pulled anew.', cause });
+  }
+  throw cause;
+}
