@@ -1,8 +1,10 @@
 #!/usr/bin/env node
+import { addServeCommand } from './commands/serve.ts';
 import { main, newProgram } from './main.ts';
 
 const program = newProgram('lxpod').description('Run Kubernetes Pods as LXC containers on LXD or Incus.');
 
 // Each command declares its flags in commands/, and imports its work only when it runs.
+addServeCommand(program);
 
 await main(program);

@@ -30,12 +30,10 @@ export function containerPid(options: NamespaceOption | undefined, sandbox: Sand
   return pid === 'target' ? { target: required('namespace_options.target_id', options.targetId) } : pid;
 }
 
-export function namespacesMessage({
-  hostNetwork,
-  hostIpc,
-  pid = 'container',
-  idMap,
-}: SandboxConfig): Pick<NamespaceOption, 'network' | 'ipc' | 'pid'> & {
+export function namespacesMessage({ hostNetwork, hostIpc, pid = 'container', idMap }: SandboxConfig): Pick<
+  NamespaceOption,
+  'network' | 'ipc' | 'pid'
+> & {
   usernsOptions?: { mode: NamespaceMode; uids: IdRange[]; gids: IdRange[] };
 } {
   return {

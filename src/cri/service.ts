@@ -4,7 +4,7 @@ import type { Runtime } from '../runtime/types.ts';
 import type { ImageService, RuntimeService } from './api.gen.ts';
 import type { StreamServer } from './stream-server.ts';
 
-/** What the calls stand on. The two functions throw `unavailable`, with the reason, until their part is there. */
+/** What the calls stand on. `runtime` throws `unavailable`, with the reason, until there is one. */
 export interface Backend {
   readonly name: string;
   readonly cgroupDriver: Runtime['cgroupDriver'];

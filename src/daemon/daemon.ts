@@ -1,0 +1,61 @@
+import { existsSync } from 'node:fs';
+import type { Logger } from 'pino';
+import { createCriServer } from '../cri/server.ts';
+import { openStreamServer, type StreamServerOptions } from '../cri/stream-server.ts';
+import type { Engine } from '../engine/engine.ts';
+import type { Paths } from '../host/paths.ts';
+import { type ImagesOptions, openImages } from '../image/open.ts';
+import type { Network } from '../network/types.ts';
+import { openRuntime, type RuntimeOptions } from '../runtime/open.ts';
+import { lockDaemon } from './daemon-lock.ts';
+import { warningsTo } from './log.ts';
+import { type Part, Parts } from './parts.ts';
+import { listenPrivately } from './private-socket.ts';
+
+export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {
+  /** What kubelet is told that the runtime is called. */
+  readonly name: string;
+  readonly paths: Paths;
+  readonly log: Logger;
+  readonly socket: string;
+  readonly streaming: Omit<StreamServerOptions, 'onWarning'>;
+  readonly findEngine: () => Promise<Engine>;
+  /** The network of kubelet's Pods. */
+  readonly network: (engine: Engine) => Network;
+  readonly onPodCidr?: (cidr: string) => void;
+  readonly lxeNaming?: ImagesOptions['lxe'];
+}
+
+/** How long calls that are under way may still take when the daemon stops. */
+const STOP_GRACE_MS = 5000;
+
+/** Starts every part, or none. Those that need the engine wait for it, and CRI's Status says so meanwhile. */
+export function startDaemon(options: DaemonOptions): Promise<Part> {
+  const { name, paths, log, profiles, allow, onPodCidr } = options;
+  const cgroupDriver = options.cgroupDriver ?? (existsSync('/run/systemd/system') ? 'systemd' : 'cgroupfs');
+  const onWarning = warningsTo(log);
+
+  return Parts.start(log, async (parts) => {
+    parts.add(await lockDaemon(paths));
+
+    // Kubelet asks about the image store before anything else, and exits if it gets no answer.
+    let images = openImages({ paths, lxe: options.lxeNaming });
+    const engine = await parts.keepTrying(async () => {
+      const found = await options.findEngine();
+      images = openImages({ paths, engine: found, lxe: options.lxeNaming });
+      return found;
+    });
+
+    const runtime = await parts.keepTrying(async () => {
+      const network = options.network(engine());
+      const scope = { scope: 'cri', paths, engine: engine(), images, network };
+      return openRuntime({ ...scope, cgroupDriver, profiles, allow, onWarning });
+    });
+
+    const streams = parts.add(await openStreamServer({ ...options.streaming, onWarning }));
+    const backend = { name, cgroupDriver, streams, onPodCidr, runtime, images: () => images };
+    const cri = createCriServer(backend, log);
+    parts.add({ close: () => cri.close(STOP_GRACE_MS) });
+    parts.add(await listenPrivately(options.socket, (socket) => cri.accept(socket), onWarning));
+  });
+}
