@@ -14,6 +14,16 @@ export default defineConfig({
           fileParallelism: false,
         },
       },
+      // The same, for those that read reference data from outside the repository: SHARED_DIR, or ../shared.
+      {
+        test: {
+          name: 'shared',
+          include: ['test/shared/**/*.test.js'],
+          testTimeout: 600_000,
+          hookTimeout: 120_000,
+          fileParallelism: false,
+        },
+      },
     ],
   },
 });

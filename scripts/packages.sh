@@ -1,0 +1,110 @@
+# Sourced by the scripts that set a Debian or Ubuntu machine up. They install a package only if it is missing.
+# shellcheck shell=bash
+export DEBIAN_FRONTEND=noninteractive PATH=$PATH:/usr/sbin:/sbin
+needed=()
+refreshed=
+
+say() { echo "==> $*" >&2; }
+die() { echo "$(basename "$0"): $*" >&2 && exit 1; }
+have() { case $1 in /*) [ -e "$1" ] ;; *) command -v "$1" >/dev/null ;; esac }
+is_ubuntu() { grep -qi ubuntu /etc/os-release; }
+
+# need PROGRAM_OR_FILE[=PACKAGE]...: notes the packages that `install_needed` is to install.
+need() {
+  local each
+  for each; do have "${each%=*}" || needed+=("${each#*=}"); done
+}
+
+# What lxpod itself runs, but for an engine.
+need_runtime_packages() {
+  need skopeo tar zstd iptables ip=iproute2 flock=util-linux /etc/ssl/certs/ca-certificates.crt=ca-certificates
+  have /opt/cni/bin/bridge || have /usr/libexec/cni/bridge || need /usr/lib/cni/bridge=containernetworking-plugins
+}
+
+refresh_packages() {
+  [ -z "$refreshed" ] || return 0
+  have apt-get || die "this script installs packages with apt-get. Elsewhere, \`lxpod doctor\` lists what is needed."
+  apt-get update -qq || die 'cannot update the package lists: is the network up?'
+  refreshed=1
+}
+
+install_needed() {
+  [ ${#needed[@]} -gt 0 ] || return 0
+  say "installing ${needed[*]}"
+  refresh_packages
+  apt-get install -y -qq --no-install-recommends "$@" "${needed[@]}" >/dev/null || die "cannot install ${needed[*]}"
+  needed=()
+}
+
+offered() { refresh_packages && [ -n "$(apt-cache madison "$1")" ]; }
+
+install_incus() {
+  have incus && return
+  need newuidmap=uidmap && install_needed
+  if grep -q VERSION_CODENAME=bookworm /etc/os-release; then
+    if ! offered incus-base; then
+      say 'adding bookworm-backports, where Debian 12 has Incus'
+      local mirror
+      mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+      printf 'Types: deb\nURIs: %s\nSuites: bookworm-backports\nComponents: main\nSigned-By: %s\n' "$mirror" \
+        /usr/share/keyrings/debian-archive-keyring.gpg >/etc/apt/sources.list.d/bookworm-backports.sources
+      refreshed=
+    fi
+    needed=(incus-base incus-client) && install_needed -t bookworm-backports
+  elif offered incus-base; then
+    needed=(incus-base incus-client) && install_needed
+  elif offered incus; then
+    needed=(incus) && install_needed
+  else
+    die 'this release has no Incus package. Run `snap install lxd && lxd init --auto`, then try again.'
+  fi
+}
+
+node_is_new() {
+  have npm && node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2019 ? 1 : 0)' 2>/dev/null
+}
+
+# Where the distribution's Node.js is too old, a private one goes in a folder of its own and replaces nothing.
+ensure_node() {
+  local private=/opt/lxpod/node offer
+  node_is_new && return
+  PATH=$private/bin:$PATH
+  node_is_new && return
+  [ "$EUID" = 0 ] || die 'Node.js 20.19 or later is needed, with npm. As root, this script installs it.'
+  refresh_packages
+  offer=$(LC_ALL=C apt-cache policy nodejs | awk '/Candidate: [0-9]/ {print $2}')
+  if ! have node && dpkg --compare-versions "${offer:-0}" ge 20.19; then
+    needed+=(nodejs) && install_needed
+    need npm && install_needed
+  else
+    say "installing Node.js 22 in $private"
+    rm -rf "$private" && mkdir -p "${private%/*}"
+    if have micromamba; then micromamba create -y -q -p "$private" -c conda-forge nodejs=22; else download_node "$private"; fi
+  fi
+  hash -r
+  node_is_new || die 'cannot install Node.js 20.19 or later. Install it, with npm, and try again.'
+}
+
+download_node() {
+  need curl /etc/ssl/certs/ca-certificates.crt=ca-certificates && install_needed
+  local site=https://nodejs.org/dist/latest-v22.x work line
+  work=$(mktemp -d)
+  line=$(curl -fsSL "$site/SHASUMS256.txt" | grep -- "-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/').tar.gz$") &&
+    curl -fsSL -o "$work/${line##* }" "$site/${line##* }" &&
+    (cd "$work" && sha256sum --check --quiet <<<"$line") &&
+    mkdir "$1" && tar -xf "$work/${line##* }" -C "$1" --strip-components=1 --no-same-owner || rm -rf "$1"
+  rm -rf "$work"
+}
+
+# Builds the checkout, which is the working folder.
+build_package() {
+  need cc=gcc /usr/include/stdio.h=libc6-dev && install_needed
+  if ! npm ls --include=dev &>/dev/null; then
+    say 'installing the npm packages'
+    npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+    [ "$EUID" != 0 ] || chown -hR --reference=. node_modules
+  fi
+  node scripts/build.js
+  # After sudo, the checkout's owner must still be able to build.
+  [ "$EUID" != 0 ] || chown -hR --reference=. dist
+}

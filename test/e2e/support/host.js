@@ -1,0 +1,39 @@
+// What end-to-end tests know of the throwaway host that they run on.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdtempSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+if (!process.env.LAB) {
+  throw new Error('These tests change the machine. Run them as: test/host/run incus -- npx vitest run --project e2e');
+}
+
+export const ENGINE = process.env.LXPOD_ENGINE ?? (existsSync('/var/lib/lxd/unix.socket') ? 'lxd' : 'incus');
+/** The engine's own client. */
+export const CLIENT = ENGINE === 'lxd' ? 'lxc' : 'incus';
+/** False where test/host/install had no micromamba. */
+export const HAS_KUBERNETES = process.env.PATH.split(':').some((folder) => existsSync(`${folder}/kubelet`));
+
+/** Runs a program, and returns its output. It throws if the program fails. */
+export function run(file, ...args) {
+  return execFileSync(file, args, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'pipe'], maxBuffer: Infinity });
+}
+
+/** A new folder on a real file system, which goes with the host. */
+export function scratchFolder() {
+  return mkdtempSync(`${process.env.LAB}/test-`);
+}
+
+/** Calls `check` until it neither throws nor returns something false, and returns what it gave. */
+export async function eventually(check, { timeoutMs = 60_000, intervalMs = 50 } = {}) {
+  const deadline = Date.now() + timeoutMs;
+  for (;;) {
+    try {
+      const value = await check();
+      if (value !== false && value !== null && value !== '' && value !== 0) return value;
+      throw new Error(`still false after ${timeoutMs} ms: ${check}`);
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+    }
+    await sleep(intervalMs);
+  }
+}
