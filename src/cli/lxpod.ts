@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+import { addDoctorCommand } from './commands/doctor.ts';
+import { addImageCommand } from './commands/image.ts';
 import { addServeCommand } from './commands/serve.ts';
 import { main, newProgram } from './main.ts';
 
@@ -6,5 +8,7 @@ const program = newProgram('lxpod').description('Run Kubernetes Pods as LXC cont
 
 // Each command declares its flags in commands/, and imports its work only when it runs.
 addServeCommand(program);
+addImageCommand(program);
+addDoctorCommand(program);
 
 await main(program);

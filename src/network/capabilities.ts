@@ -1,4 +1,5 @@
 import { LxpodError } from '../errors.ts';
+import { parseQuantity, quantityValue } from '../manifest/quantity.ts';
 import type { Attachment } from './types.ts';
 
 /** Kubernetes has no annotation for the burst, and other runtimes pass this. */
@@ -21,7 +22,7 @@ export function capabilityArguments(
     const key = `kubernetes.io/${direction}-bandwidth`;
     const text = annotations[key];
     if (text === undefined) return [];
-    const rate = bitsPerSecond(text);
+    const rate = parseQuantity(text) ? quantityValue(text) : 0;
     if (rate >= 1e3 && rate <= 1e15) {
       return [
         [`${direction}Rate`, rate],
@@ -37,9 +38,4 @@ export function capabilityArguments(
     bandwidth: limits.length > 0 ? Object.fromEntries(limits) : undefined,
     'io.kubernetes.cri.pod-annotations': annotations,
   };
-}
-
-function bitsPerSecond(text: string): number {
-  const [, number, prefix = '', binary] = /^([\d.]+(?:e\d+)?)(?:([kKMGTP])(i?))?$/.exec(text) ?? [];
-  return Math.ceil(Number(number) * (binary ? 1024 : 1000) ** (prefix ? 'KMGTP'.indexOf(prefix.toUpperCase()) + 1 : 0));
 }

@@ -1,0 +1,68 @@
+import { readFile } from 'node:fs/promises';
+import { ignoring } from '../errors.ts';
+import { tryProgram } from '../host/program.ts';
+import type { Bridge } from '../network/bridge.ts';
+import { ok, type Verdict, warn } from './finding.ts';
+
+/** Reads the rules, and sends no packet. A drop in any one of the kernel's rule sets is final, so all are read. */
+export async function checkFirewall(bridge: Bridge): Promise<Verdict> {
+  // Asking the legacy program would load its tables, after which the other one complains at every call.
+  const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
+  for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
+    const verdict = judgeIptables(await output(program, ['--wait', '--list-rules']), bridge, program);
+    if (verdict) return verdict;
+  }
+  return (
+    judgeNftables(await output('nft', ['list', 'ruleset']), bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`)
+  );
+}
+
+async function output(program: string, args: readonly string[]): Promise<string> {
+  return (await tryProgram(program, args).catch(ignoring('unavailable')))?.stdout ?? '';
+}
+
+/** `listing` is what `iptables --list-rules` prints. */
+export function judgeIptables(listing: string, { name, range }: Bridge, program: string): Verdict | undefined {
+  const rules = listing.split('\n');
+  const drops = rules.some((rule) => /^-P FORWARD DROP|^-A FORWARD -j (DROP|REJECT)/.test(rule));
+  const accepts = rules.some((rule) => {
+    const [, chain = '', match] = /^-A (\S+) (.*?)(?: -m comment .*)? -j ACCEPT$/.exec(rule) ?? [];
+    return !/input|output/i.test(chain) && (match === `-i ${name}` || match === `-s ${range}`);
+  });
+  if (!drops || accepts) return undefined;
+
+  if (rules.includes('-N ufw-user-forward')) {
+    const fix = `ufw allow in on ${name} && ufw route allow in on ${name} && ufw route allow out on ${name}`;
+    return dropped('ufw', fix);
+  }
+  const docker = rules.includes('-N DOCKER-USER');
+  const insert = `${program} -I ${docker ? 'DOCKER-USER' : 'FORWARD'}`;
+  return dropped(
+    docker ? "Docker's firewall" : "iptables' FORWARD chain",
+    `${insert} -i ${name} -j ACCEPT && ${insert} -o ${name} -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT`,
+  );
+}
+
+/** `ruleset` is what `nft list ruleset` prints. */
+export function judgeNftables(ruleset: string, { name, range }: Bridge): Verdict | undefined {
+  for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
+    const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
+    if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;
+    if (title === 'firewalld') {
+      return dropped(
+        'firewalld',
+        `firewall-cmd --permanent --zone=trusted --add-interface=${name} && firewall-cmd --reload`,
+      );
+    }
+    const chain = /chain (\S+) \{\s+type filter hook forward [^;]*; policy drop/.exec(table)?.[1];
+    if (!chain) continue;
+    const insert = `nft insert rule ${family} ${title} ${chain}`;
+    const fix = `${insert} iifname ${name} accept && ${insert} oifname ${name} accept`;
+    return dropped(`the nftables table ${family} ${title}`, fix);
+  }
+  return undefined;
+}
+
+function dropped(firewall: string, fix: string): Verdict {
+  return warn(`${firewall} drops forwarded packets, so Pods can't reach the outside`, fix);
+}
