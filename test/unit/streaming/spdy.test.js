@@ -9,7 +9,7 @@ import { SpdyConnection } from '../../../src/streaming/spdy/connection.ts';
 import { DICTIONARY } from '../../../src/streaming/spdy/dictionary.ts';
 import { FrameReader } from '../../../src/streaming/spdy/frames.ts';
 import { HeaderReader, uint32 } from '../../../src/streaming/spdy/headers.ts';
-import { damagedFrames, encodeFrames, frames } from './spdy-arbitraries.js';
+import { damagedFrames, encodeFrames, frames } from '../../support/spdy-arbitraries.js';
 import { spdySocket, streamingServer, tcpServer } from './fixture.js';
 
 test("the dictionary has the checksum that SPDY/3's streams announce", () => {
