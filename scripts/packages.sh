@@ -17,7 +17,7 @@ need() {
 
 # What lxpod itself runs, but for an engine.
 need_runtime_packages() {
-  need skopeo tar zstd iptables ip=iproute2 flock=util-linux /etc/ssl/certs/ca-certificates.crt=ca-certificates
+  need curl skopeo tar zstd iptables ip=iproute2 flock=util-linux /etc/ssl/certs/ca-certificates.crt=ca-certificates
   have /opt/cni/bin/bridge || have /usr/libexec/cni/bridge || need /usr/lib/cni/bridge=containernetworking-plugins
 }
 
@@ -107,4 +107,28 @@ build_package() {
   node scripts/build.js
   # After sudo, the checkout's owner must still be able to build.
   [ "$EUID" != 0 ] || chown -hR --reference=. dist
+}
+
+# become_root SCRIPT: runs the script again through sudo, which keeps the user's own Node.js in reach.
+become_root() {
+  [ "$EUID" = 0 ] && return
+  have sudo || die 'run this as root'
+  say 'this needs root, so it goes on with sudo'
+  exec sudo env "PATH=$PATH" ${LXPOD_ENGINE:+"LXPOD_ENGINE=$LXPOD_ENGINE"} ${PREFIX:+"PREFIX=$PREFIX"} "$1"
+}
+
+# Prints the engine that runs on this machine and has a storage pool, if there is one.
+ready_engine() {
+  local kind socket sockets
+  for kind in ${LXPOD_ENGINE:-incus lxd}; do
+    case $kind in
+    incus) sockets=("${INCUS_SOCKET:-}" "${INCUS_DIR:-/run/incus}/unix.socket" /var/lib/incus/unix.socket) ;;
+    *) sockets=("${LXD_SOCKET:-}" "${LXD_DIR:-/var/snap/lxd/common/lxd}/unix.socket" /var/lib/lxd/unix.socket) ;;
+    esac
+    for socket in "${sockets[@]}"; do
+      [ -S "$socket" ] || continue
+      [[ $(curl -s -m 60 --unix-socket "$socket" engine/1.0/storage-pools) = *storage-pools/* ]] && echo "$kind" && return
+    done
+  done
+  return 1
 }

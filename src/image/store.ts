@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { mkdir, readdir, rename, rm } from 'node:fs/promises';
+import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { hasCode, ignoring, LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
@@ -22,6 +22,7 @@ export interface Workspace {
  * The folder that holds the images:
  *
  *     catalog.json   every image; replaced whole under the store's lock, and read without it
+ *     reserve        room for the next catalog, so that an image can be removed from a full disk
  *     layers/NAME    a finished layer, which never changes
  *     leases/HOLDER  the layers that a container or a pull is using
  *     work/NAME      a pull in progress, locked by its process
@@ -59,8 +60,7 @@ export class Store {
   /** Runs `work` as the only writer. It may save a new catalog. */
   async change<T>(work: (catalog: Catalog, save: (images: Catalog) => Promise<void>) => Promise<T>): Promise<T> {
     await this.create().catch(explain);
-    const save = (images: Catalog): Promise<void> =>
-      writeRecord(join(this.folder, 'catalog.json'), FORMAT, { images }, { durable: true });
+    const save = (images: Catalog): Promise<void> => this.#save(images);
     return withLock(join(this.run, 'catalog.lock'), {}, async () => work(await this.read(), save));
   }
 
@@ -117,6 +117,14 @@ export class Store {
     if (trash.length === 0) return;
     // rm(1), unlike fs.rm, copes with any depth, and with names that aren't UTF-8.
     await withLock(join(this.run, 'trash.lock'), {}, () => runProgram('rm', ['-rf', '--one-file-system', ...trash]));
+  }
+
+  async #save(images: Catalog): Promise<void> {
+    const reserve = join(this.folder, 'reserve');
+    await rm(reserve, { force: true });
+    await writeRecord(join(this.folder, 'catalog.json'), FORMAT, { images }, { durable: true });
+    // Random, so that a file system that compresses keeps the room too.
+    await writeFile(reserve, randomBytes(JSON.stringify(images).length + 4096)).catch(ignoring('ENOSPC', 'EDQUOT'));
   }
 
   #leaseFile(holder: string): string {

@@ -1,5 +1,5 @@
 // Builds OCI images in memory.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
@@ -70,7 +70,8 @@ export function archive(images) {
 
 /** Entries for programs of this machine, given by their place in the image, and for the libraries that they load. */
 export function programs(sources) {
-  const listing = execFileSync('ldd', Object.values(sources), { encoding: 'utf8' });
+  // ldd fails for a static program, which has none.
+  const listing = spawnSync('ldd', Object.values(sources), { encoding: 'utf8' }).stdout;
   const libraries = new Set([...listing.matchAll(/(\/\S+) \(0x/g)].map(([, path]) => path));
   const files = [...Object.entries(sources), ...[...libraries].map((path) => [path.slice(1), path])];
   return files.map(([path, source]) => program(path, readFileSync(source)));

@@ -12,10 +12,11 @@ const KNOWN_TYPES: ReadonlySet<string> = new Set(Object.values(TYPE));
 
 /**
  * Turns a layer's entries into ones that are safe to unpack and that overlayfs understands. In what comes out, every
- * path is relative, and each of its parents is a real folder that came out earlier: no link is ever followed.
+ * path is relative, and each of its parents is a real folder that came out earlier. Symbolic links come last,
+ * the deepest first, so none is followed even on a file system that takes two spellings for one name.
  */
 export class LayerPlan {
-  /** Hard links to files of lower layers, by path, which tar can't make. */
+  /** Hard links to files of lower layers, by path, which tar can't make. It makes an empty file in their place. */
   readonly lowerLinks = new Map<string, Buffer>();
   readonly #lower: LowerLayers;
   readonly #tree = new Map<string, Entry>();
@@ -51,7 +52,7 @@ export class LayerPlan {
     return parents;
   }
 
-  /** The entries that end the layer: its whiteouts, then every folder with its final owner, mode and time. */
+  /** The entries that end the layer: whiteouts, symbolic links, and every folder with its final owner and mode. */
   finish(): Entry[] {
     // overlayfs ignores the opaque mark on a layer's root.
     if (this.#opaque.delete('.')) for (const name of this.#lower.topNames()) this.#removed.add(name);
@@ -61,12 +62,22 @@ export class LayerPlan {
     const whiteouts = [...this.#removed]
       .filter((path) => !this.#tree.has(path) && !this.#belowOpaque(path) && this.#lower.find(path))
       .map((path) => plainEntry(TYPE.char, path, 0));
-    const folders = [...this.#tree.values()]
-      .filter(({ type }) => type === TYPE.folder)
-      .map((entry) =>
-        this.#opaque.has(entry.path) ? { ...entry, records: { 'SCHILY.xattr.trusted.overlay.opaque': 'y' } } : entry,
-      );
-    return [...whiteouts, ...folders.reverse()];
+    const folders = this.#ofType(TYPE.folder).map((entry) =>
+      this.#opaque.has(entry.path) ? { ...entry, records: { 'SCHILY.xattr.trusted.overlay.opaque': 'y' } } : entry,
+    );
+    const depth = ({ path }: Entry): number => path.split('/').length;
+    const symlinks = this.#ofType(TYPE.symlink).sort((a, b) => depth(b) - depth(a));
+    return [...whiteouts, ...symlinks, ...folders.reverse()];
+  }
+
+  /** Links are made after these folders have got their time, which has to be set again. */
+  foldersWithLinks(): Entry[] {
+    const links = [...this.#ofType(TYPE.symlink).map(({ path }) => path), ...this.lowerLinks.keys()];
+    return [...new Set(links.map((path) => posix.dirname(path)))].flatMap((path) => this.#tree.get(path) ?? []);
+  }
+
+  #ofType(type: string): Entry[] {
+    return [...this.#tree.values()].filter((entry) => entry.type === type);
   }
 
   #place(given: Entry): Entry[] {
@@ -77,8 +88,8 @@ export class LayerPlan {
     const entry = { ...given, link: type === TYPE.symlink ? given.link : '', records: Object.fromEntries(kept) };
     const repeated = type === TYPE.folder && this.#tree.get(path)?.type === TYPE.folder;
     this.#record(entry);
-    if (type !== TYPE.folder) return [entry];
-    return repeated ? [] : [plainEntry(TYPE.folder, path, 0o700)];
+    if (repeated || type === TYPE.symlink) return [];
+    return [type === TYPE.folder ? plainEntry(TYPE.folder, path, 0o700) : entry];
   }
 
   #hardLink(given: Entry): Entry[] {
@@ -90,12 +101,13 @@ export class LayerPlan {
       throw refused(path, `is a hard link to ${shown(given.link)}, which is no file of the image`);
     }
     if (own && link === path) return [];
+    if (own?.type === TYPE.symlink) return this.#place({ ...own, path });
     const source = lower?.file ?? this.lowerLinks.get(link);
-    // A hard link to a symbolic link is a symbolic link too, and later paths resolve through it.
-    this.#record({ ...(own ?? plainEntry(TYPE.file, path, 0)), path });
+    const standIn = plainEntry(TYPE.file, path, 0);
+    this.#record(standIn);
     if (!source) return [{ ...given, link, records: {} }];
     this.lowerLinks.set(path, source);
-    return [];
+    return [standIn];
   }
 
   #record(entry: Entry): void {

@@ -1,10 +1,9 @@
 import { createHash } from 'node:crypto';
-import { link, mkdir, open, rm } from 'node:fs/promises';
-import { pipeline as connect, type Readable } from 'node:stream';
+import { link, lutimes, mkdir, rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
-import { createGunzip } from 'node:zlib';
 import { hasCode } from '../../errors.ts';
-import { type Filter, startFilter } from './filter.ts';
+import { decompress } from './decompress.ts';
+import { startFilter } from './filter.ts';
 import { hostPath, LowerLayers } from './lower.ts';
 import { LayerPlan } from './plan.ts';
 import { BLOCK, encodeHeader, paddingOf, TYPE } from './tar-entry.ts';
@@ -29,7 +28,7 @@ export interface Unpacked {
   readonly inodes: number;
 }
 
-const CHUNK = 1 << 20;
+const BATCH_BYTES = 1 << 17;
 const TAR_FLAGS = [
   '--extract',
   '--file=-',
@@ -50,16 +49,13 @@ export async function unpackLayer({ blob, folder, lower, signal, onProgress }: U
   const hash = createHash('sha256');
   let bytes = 0;
 
-  const { stream, progress, decoder } = await openBlob(blob);
+  const source = decompress(blob, onProgress);
   async function* measured(): AsyncGenerator<Buffer> {
-    for await (const chunk of stream as AsyncIterable<Buffer>) {
+    for await (const chunk of source) {
       hash.update(chunk);
       bytes += chunk.length;
-      onProgress?.(progress());
       yield chunk;
     }
-    const failure = await decoder?.ended;
-    if (failure) throw failure;
   }
 
   const tar = startFilter('tar', [...TAR_FLAGS, `--directory=${folder}`]);
@@ -69,34 +65,19 @@ export async function unpackLayer({ blob, folder, lower, signal, onProgress }: U
   } catch (error) {
     const tarLeft = hasCode(error, 'EPIPE', 'ERR_STREAM_PREMATURE_CLOSE', 'ERR_STREAM_DESTROYED');
     if (!tarLeft) tar.kill();
-    stream.destroy();
-    decoder?.kill();
+    await source.return(undefined);
     const failure = await tar.ended;
     throw (tarLeft && failure) || error;
   }
   const failure = await tar.ended;
   if (failure) throw failure;
 
-  for (const [path, source] of plan.lowerLinks) {
-    await rm(hostPath(folder, path), { force: true });
-    await link(source, hostPath(folder, path));
+  for (const [path, lowerFile] of plan.lowerLinks) {
+    await rm(hostPath(folder, path));
+    await link(lowerFile, hostPath(folder, path));
   }
+  for (const { path, mtime } of plan.foldersWithLinks()) await lutimes(hostPath(folder, path), mtime, mtime);
   return { diffId: `sha256:${hash.digest('hex')}`, bytes, inodes: plan.inodes };
-}
-
-/** Goes by the first bytes, as other runtimes do: media types are often wrong. */
-async function openBlob(blob: string): Promise<{ stream: Readable; progress: () => number; decoder?: Filter }> {
-  const file = await open(blob);
-  const magic = (await file.read(Buffer.alloc(4), 0, 4, 0)).buffer.toString('hex');
-  const raw = file.createReadStream({ highWaterMark: CHUNK });
-  const progress = (): number => raw.bytesRead;
-  // Failures reach the reader through the last stream.
-  if (magic.startsWith('1f8b08'))
-    return { progress, stream: connect(raw, createGunzip({ chunkSize: CHUNK }), () => {}) };
-  if (!/^(28b52ffd|5.2a4d18)$/.test(magic)) return { progress, stream: raw };
-  const decoder = startFilter('zstd', ['--decompress', '--stdout']);
-  connect(raw, decoder.input, () => {});
-  return { progress, decoder, stream: decoder.output };
 }
 
 async function* rewritten(archive: AsyncIterable<Buffer>, plan: LayerPlan): AsyncGenerator<Buffer> {
@@ -122,7 +103,7 @@ async function* batched(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   for await (const piece of pieces) {
     batch.push(piece);
     size += piece.length;
-    if (size < CHUNK / 8) continue;
+    if (size < BATCH_BYTES) continue;
     yield batch.length === 1 ? piece : Buffer.concat(batch);
     batch = [];
     size = 0;

@@ -1,7 +1,8 @@
-import { mkdir, open, readFile } from 'node:fs/promises';
+import { mkdir, open, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../errors.ts';
 import { tryProgram } from '../../host/program.ts';
+import { compressionOf, decompress } from '../layer/decompress.ts';
 import { parseReference } from '../reference.ts';
 import type { Store } from '../store.ts';
 import type { ImportOptions } from '../types.ts';
@@ -22,9 +23,19 @@ interface Archive extends ImportOptions {
 
 /** Adds the images of an archive from `docker save`, `podman save` or `skopeo copy`. Returns their IDs. */
 export async function importArchive(store: Store, path: string, options: ImportOptions): Promise<string[]> {
+  if (!(await stat(path)).isFile()) throw new LxpodError('invalid', 'it is not a regular file');
+  if (!(await compressionOf(path))) return importPlain(store, path, options);
+  // The archive is read several times, and skopeo 1.9 misreads a compressed one.
+  return store.withWorkspace(async ({ folder }) => {
+    const plain = join(folder, 'archive');
+    await writeFile(plain, decompress(path), { signal: options.signal });
+    return importPlain(store, plain, options);
+  });
+}
+
+async function importPlain(store: Store, path: string, options: ImportOptions): Promise<string[]> {
   const handle = await open(path);
   try {
-    if (!(await handle.stat()).isFile()) throw new LxpodError('invalid', 'it is not a regular file');
     const archive = { ...options, file: handle.fd };
     const members = await listMembers(archive);
     if (options.name !== undefined && members.length > 1) {

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdir, readdir, stat, truncate, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
@@ -88,14 +88,15 @@ export async function startDownload(options: DownloadOptions): Promise<Download>
   };
 }
 
-async function copy({ workspace, source, authFile }: DownloadOptions, signal: AbortSignal): Promise<void> {
+async function copy({ workspace, source, authFile, skipped }: DownloadOptions, signal: AbortSignal): Promise<void> {
   const login = authFile === undefined ? [] : ['--authfile', PASSED_FILE];
   const common = ['copy', '--quiet', '--remove-signatures', '--retry-times=2', ...login, `docker://${source}`];
   const run = (...rest: string[]): Promise<string> => skopeo([...common, ...rest], { signal, file: authFile });
-  await run('--preserve-digests', `oci:${workspace.folder}`).catch((error: unknown) => {
+  await run('--preserve-digests', `oci:${workspace.folder}`).catch(async (error: unknown) => {
     if (!messageOf(error).includes('unknown flag')) throw error;
     // Before skopeo 1.6 only this format leaves an image as it is, and it fetches every blob.
-    return run(`dir:${blobFolder(workspace)}`);
+    for (const { digest } of skipped) await rm(blobFile(workspace, digest), { force: true });
+    await run(`dir:${blobFolder(workspace)}`);
   });
 }
 
