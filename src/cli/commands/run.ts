@@ -1,0 +1,32 @@
+import type { Command } from 'commander';
+import type { EngineKind } from '../../engine/discover.ts';
+import { engineOption } from '../engine-option.ts';
+
+const DESCRIPTION = `Run Pods in the foreground, with the ConfigMaps and Secrets in the same files.
+
+Ctrl-C stops the Pods with their grace period, and a second one kills them. The exit code is the first failing \
+container's. Only cached images stay behind.`;
+
+const EXAMPLES = `
+Examples:
+  lxpod run pod.yaml
+  lxpod run config.yaml pod.yaml --engine lxd
+  kubectl run hello --image busybox --restart Never --dry-run=client -o yaml -- echo hello | lxpod run -`;
+
+export function addRunCommand(program: Command): void {
+  program
+    .command('run')
+    .summary('run Pods in the foreground')
+    .description(DESCRIPTION)
+    .argument('<file...>', 'manifests, folders of them, or - for standard input')
+    .addOption(engineOption())
+    .addHelpText('after', EXAMPLES)
+    .action(async (files: string[], flags: { engine?: EngineKind }) => {
+      // The engine answers while the rest loads.
+      const { findEngine } = await import('../../engine/engine.ts');
+      const engine = findEngine(flags.engine);
+      engine.catch(() => {});
+      const { runFiles } = await import('../run-files.ts');
+      process.exitCode = await runFiles(files, engine);
+    });
+}

@@ -1,0 +1,124 @@
+// `lxpod run`: what it has to do with the terminal and the process. The rest is in pod/run.
+import { constants } from 'node:os';
+import type { Engine } from '../engine/engine.ts';
+import { hasCode, LxpodError, messageOf } from '../errors.ts';
+import { defaultPaths, type Paths } from '../host/paths.ts';
+import { openImages } from '../image/open.ts';
+import type { PullProgress } from '../image/types.ts';
+import { checkPaths } from '../manifest/check.ts';
+import { type Finding, hasErrors } from '../manifest/finding.ts';
+import { renderFindings } from '../manifest/report/text.ts';
+import { localNetwork } from '../network/open.ts';
+import { DEFAULT_ROTATION } from '../pod/logs/log-files.ts';
+import { inspectMachine, type Machine } from '../pod/machine.ts';
+import { readNodeSettings } from '../pod/node-settings.ts';
+import { Foreground } from '../pod/run/foreground.ts';
+import { type Inputs, inputsOf } from '../pod/run/inputs.ts';
+import { Output } from '../pod/run/output.ts';
+import { newScopeName, removeScope, sweepScopes } from '../pod/run/scope.ts';
+import { openRuntime } from '../runtime/open.ts';
+import { describeError } from './main.ts';
+import { type ProgressBar, progressBar } from './progress.ts';
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+/** With nobody left to read it, a container's output would only fill the disk. */
+const GRACE_WITHOUT_READER_MS = 2000;
+
+/** Returns the exit code. */
+export async function runFiles(files: readonly string[], engine: Promise<Engine>): Promise<number> {
+  const paths = defaultPaths();
+  const checked = await checkPaths(files);
+  if (hasErrors(checked.findings)) return report(checked.findings);
+  const machine = inspectMachine(paths.state);
+  const inputs = inputsOf(checked.objects, { ...machine, ...(await readNodeSettings(paths)) });
+  if (inputs.findings.length > 0) return report(inputs.findings);
+  if (inputs.pods.length === 0) throw new LxpodError('invalid', `there is no Pod in ${files.join(', ')}`);
+  report(checked.findings);
+  return run(inputs, { paths, machine, engine: await engine });
+}
+
+function report(findings: readonly Finding[]): number {
+  if (findings.length > 0)
+    process.stderr.write(renderFindings(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+  return 1;
+}
+
+async function run(
+  { pods, objects }: Inputs,
+  place: { paths: Paths; machine: Machine; engine: Engine },
+): Promise<number> {
+  const { paths, machine, engine } = place;
+  const bars = new PullBars();
+  const say = (what: unknown): void => {
+    bars.clear();
+    process.stderr.write(describeError('lxpod', what));
+  };
+  const scope = newScopeName();
+  const options = {
+    scope,
+    paths,
+    engine,
+    images: openImages({ paths, engine }),
+    network: localNetwork(paths),
+    onWarning: say,
+  };
+
+  let foreground: Foreground | undefined;
+  let interruption: keyof typeof constants.signals | undefined;
+  const interrupt = (signal: (typeof SIGNALS)[number]): void => {
+    // A terminal that closes sends SIGHUP twice.
+    if (interruption && signal !== 'SIGHUP') foreground?.kill();
+    else foreground?.stop();
+    if (!interruption && process.stderr.isTTY) say('stopping; a second Ctrl-C kills');
+    interruption ??= signal;
+  };
+  for (const signal of SIGNALS) process.on(signal, interrupt);
+  let brokenOutput: Error | undefined;
+  const output = new Output(process, (error) => {
+    brokenOutput ??= error;
+    if (!interruption) foreground?.stop(GRACE_WITHOUT_READER_MS);
+  });
+
+  // A killed run's Pods may hold what these need, such as a host port.
+  const [runtime] = await Promise.all([openRuntime(options), sweepScopes(options)]);
+  try {
+    const rotation = { ...DEFAULT_ROTATION, maxFiles: Infinity };
+    const host = { scope, runtime, paths, machine, objects, rotation, onWarning: say };
+    foreground = new Foreground({
+      host,
+      pods,
+      output,
+      onNote: say,
+      onPull: (image, progress) => bars.show(image, progress),
+    });
+    if (interruption) foreground.stop();
+    const { code, isComplete, error } = await foreground.run();
+    if (error) say(error);
+    else if (brokenOutput && !interruption) {
+      if (hasCode(brokenOutput, 'EPIPE')) return 128 + constants.signals.SIGPIPE;
+      throw new LxpodError('failed', `cannot write the output: ${messageOf(brokenOutput)}`, { cause: brokenOutput });
+    }
+    return code || (interruption && !isComplete ? 128 + constants.signals[interruption] : 0);
+  } finally {
+    bars.clear();
+    await removeScope({ runtime, paths, scope });
+    // Output that nobody takes keeps the process alive, and a further Ctrl-C must end it.
+    for (const signal of SIGNALS) process.off(signal, interrupt);
+  }
+}
+
+class PullBars {
+  readonly #bars = new Map<string, ProgressBar>();
+
+  /** With no progress, the image's bar goes. */
+  show(image: string, progress: PullProgress | undefined): void {
+    const bar = this.#bars.get(image) ?? progressBar(image);
+    this.#bars.set(image, bar);
+    if (progress) bar.update(progress);
+    else bar.done();
+  }
+
+  clear(): void {
+    for (const bar of this.#bars.values()) bar.done();
+  }
+}

@@ -1,0 +1,87 @@
+// Does for the local API what the scheduler and kubelet do for a cluster.
+import { Cache } from '../../client/cache.ts';
+import type { Client } from '../../client/client.ts';
+import { EventRecorder } from '../../client/event-recorder.ts';
+import type { PodAccess } from '../../client/pod-access.ts';
+import { NAMESPACES, PODS } from '../../client/types.ts';
+import type { Paths } from '../../host/paths.ts';
+import type { Runtime } from '../../runtime/types.ts';
+import { DEFAULT_ROTATION } from '../logs/log-files.ts';
+import { inspectMachine } from '../machine.ts';
+import { HOUSEKEEPING_MS } from '../worker/worker.ts';
+import { podAccess } from './access.ts';
+import { apiObjects } from './api-objects.ts';
+import { ImageCollector } from './image-collector.ts';
+import { NodeRegistration } from './node.ts';
+import { NodePods } from './node-pods.ts';
+import { machineIsStopping } from './shutdown.ts';
+
+export interface AgentOptions {
+  readonly client: Client;
+  /** Has the scope `LOCAL_SCOPE` open. */
+  readonly runtime: Runtime;
+  readonly paths: Paths;
+  readonly onWarning: (error: unknown) => void;
+}
+
+export interface Agent extends PodAccess {
+  /** Pods run on, unless the machine is shutting down: then they stop with their grace periods, until the next boot. */
+  close(): Promise<void>;
+}
+
+export const LOCAL_SCOPE = 'local';
+const NODE_CHECK_MS = 60_000;
+
+/** Returns once the Node is registered, and the Pods of an earlier daemon are taken up. */
+export async function startAgent({ client, runtime, paths, onWarning }: AgentOptions): Promise<Agent> {
+  const watching = new AbortController();
+  const watch = { signal: watching.signal, onError: onWarning };
+  const machine = inspectMachine(paths.state);
+  const recorderFor = (component: string): EventRecorder =>
+    new EventRecorder(client, { component, host: machine.name, onError: onWarning });
+  const events = { kubelet: recorderFor('kubelet'), scheduler: recorderFor('default-scheduler') };
+  let pods: NodePods | undefined;
+  try {
+    const review = (): void => pods?.review();
+    const [objects, node, namespaces, cache, images] = await Promise.all([
+      apiObjects(client, watch),
+      NodeRegistration.open({ client, runtime, paths, machine, ...watch, onChange: review }),
+      Cache.open(client.resource(NAMESPACES), { ...watch, onChange: review }),
+      Cache.open(client.resource(PODS), { ...watch, onChange: (change) => pods?.changed(change) }),
+      ImageCollector.open(runtime.images, paths),
+    ]);
+    const host = { scope: LOCAL_SCOPE, runtime, paths, machine, objects, rotation: DEFAULT_ROTATION, onWarning };
+    const own = new NodePods({ client, host, events, images, cache, namespaces, node });
+    pods = own;
+    await own.takeUp();
+
+    const every = (ms: number, work: () => Promise<unknown>): NodeJS.Timeout => {
+      let running: Promise<unknown> | undefined;
+      return setInterval(
+        () =>
+          void (running ??= work()
+            .catch(onWarning)
+            .finally(() => (running = undefined))),
+        ms,
+      );
+    };
+    const timers = [
+      every(HOUSEKEEPING_MS, () => own.housekeep()),
+      every(NODE_CHECK_MS, () => node.report()),
+      every(NODE_CHECK_MS, () => images.collect(runtime.containers(), cache.list())),
+    ];
+    return {
+      ...podAccess(host, (uid) => own.find(uid)),
+      async close() {
+        for (const timer of timers) clearInterval(timer);
+        await own.close({ stopPods: await machineIsStopping() });
+        watching.abort();
+        await Promise.all([events.kubelet.flush(), events.scheduler.flush()]);
+      },
+    };
+  } catch (error) {
+    watching.abort();
+    await pods?.close({ stopPods: false });
+    throw error;
+  }
+}

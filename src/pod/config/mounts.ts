@@ -1,0 +1,55 @@
+import { isAbsolute, posix } from 'node:path';
+import { LxpodError } from '../../errors.ts';
+import type { Mount } from '../../runtime/config.ts';
+import type { PreparedVolume } from '../../volumes/types.ts';
+import type { ContainerSpec } from '../spec.ts';
+import { type Environment, expand } from './environment.ts';
+
+export interface MountSources {
+  readonly volumes: ReadonlyMap<string, PreparedVolume>;
+  readonly variables: Environment;
+  readonly hostsFile: string;
+  readonly messageFile: string;
+  /** Whether the Pod has a user namespace of its own. */
+  readonly idMapped: boolean;
+}
+
+/** A container's volumes, then the files that kubelet adds wherever no volume takes their place. */
+export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
+  const { volumes, variables, hostsFile, messageFile, idMapped } = sources;
+  const own = (spec.volumeMounts ?? []).map((mount): Mount => {
+    const volume = volumes.get(mount.name);
+    if (!volume)
+      throw new LxpodError('invalid', `cannot find volume "${mount.name}" to mount into container "${spec.name}"`);
+    return {
+      source: volume.source,
+      subPath: mount.subPathExpr ? expandSubPath(mount.subPathExpr, variables) : mount.subPath || undefined,
+      target: posix.resolve('/', mount.mountPath),
+      readOnly: volume.readOnly || mount.readOnly,
+      recursiveReadOnly: mount.recursiveReadOnly === 'Enabled' || mount.recursiveReadOnly === 'IfPossible',
+      propagation: mount.mountPropagation === 'HostToContainer' ? 'host-to-container' : 'private',
+      idMapped,
+    };
+  });
+  const added = [
+    { source: hostsFile, target: '/etc/hosts', idMapped },
+    {
+      source: messageFile,
+      target: posix.resolve('/', spec.terminationMessagePath || '/dev/termination-log'),
+      idMapped,
+    },
+  ];
+  return [...own, ...added.filter(({ target }) => !own.some((mount) => mount.target === target))];
+}
+
+function expandSubPath(expression: string, variables: Environment): string {
+  const names = [...expression.matchAll(/\$\$|\$\(([^)]*)\)/g)].flatMap(([, name]) => name ?? []);
+  const missing = [...new Set(names.filter((name) => !variables.get(name)))].sort();
+  if (missing.length > 0) throw new LxpodError('invalid', `missing value for ${missing.join(', ')}`);
+  const path = expand(expression, variables);
+  if (isAbsolute(path)) throw new LxpodError('invalid', `error SubPath \`${path}\` must not be an absolute path`);
+  if (path.split('/').includes('..')) {
+    throw new LxpodError('invalid', `unable to provision SubPath \`${path}\`: must not contain '..'`);
+  }
+  return path;
+}

@@ -1,0 +1,28 @@
+import { type LogEntry, NEWLINE } from './log-read.ts';
+
+export interface TextOptions {
+  /** Milliseconds since the epoch. */
+  readonly since?: number;
+  readonly timestamps?: boolean;
+  readonly limitBytes?: number;
+}
+
+/** Both streams as one text, as `kubectl logs` prints it. */
+export async function* logText(log: AsyncIterable<LogEntry[]>, options: TextOptions = {}): AsyncGenerator<Buffer> {
+  const { since, timestamps } = options;
+  let room = options.limitBytes ?? Infinity;
+  let atLineStart = true;
+  for await (const entries of log) {
+    const parts: Buffer[] = [];
+    for (const { time, text } of entries) {
+      if (since !== undefined && Date.parse(time) < since) continue;
+      if (timestamps && atLineStart) parts.push(Buffer.from(`${time} `));
+      parts.push(text);
+      atLineStart = text.at(-1) === NEWLINE;
+    }
+    const chunk = Buffer.concat(parts).subarray(0, room);
+    if (chunk.length > 0) yield chunk;
+    room -= chunk.length;
+    if (room <= 0) return;
+  }
+}

@@ -1,0 +1,104 @@
+// From the objects in the user's files to Pods that can run, or to findings that say why they can't.
+import { randomBytes, randomUUID } from 'node:crypto';
+import { timestamp } from '../../client/types.ts';
+import type { Checked } from '../../manifest/check.ts';
+import type { Finding } from '../../manifest/finding.ts';
+import type { ConfigMap, KubeObject, Secret } from '../../manifest/kinds.ts';
+import { findIdleFields } from '../../manifest/pod-fields.ts';
+import { SYSCTL_HINT } from '../config/sysctls.ts';
+import { type Site, whyRejected, whyUnschedulable } from '../placement.ts';
+import type { StoredPod } from '../spec.ts';
+import type { ObjectSource } from '../worker/types.ts';
+
+export interface Inputs {
+  readonly pods: readonly StoredPod[];
+  readonly objects: ObjectSource;
+  /** All are errors. */
+  readonly findings: readonly Finding[];
+}
+
+type Path = readonly (string | number)[];
+type Refuse = (path: Path, message: string, hint?: string) => void;
+
+const KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
+
+export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods' | 'namespaceLabels'>): Inputs {
+  const findings: Finding[] = [];
+  const byName = new Map<string, KubeObject>();
+  const pods = new Map<StoredPod, Refuse>();
+  for (const { object, manifest } of checked) {
+    const refuse: Refuse = (path, message, hint) => {
+      const field = path
+        .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
+        .join('')
+        .slice(1);
+      findings.push(manifest.finding(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key'));
+    };
+    const { kind = '', apiVersion } = object;
+    const metadata = identify(object);
+    const key = keyOf(kind, kind === 'Namespace' ? '' : metadata.namespace, metadata.name);
+    if (apiVersion !== 'v1' || !KINDS.includes(kind)) {
+      refuse(['kind'], `${kind} is not supported yet: lxpod run takes Pods, ConfigMaps and Secrets`);
+    } else if (byName.has(key)) refuse(['metadata', 'name'], `there is already a ${kind} called "${metadata.name}"`);
+    else if (kind === 'Pod') pods.set({ ...(object as StoredPod), metadata, status: undefined }, refuse);
+    byName.set(key, object);
+  }
+  for (const [pod, refuse] of pods) {
+    for (const { path, status, message } of findIdleFields(pod.spec))
+      if (status === 'refused') refuse(['spec', ...path], message);
+  }
+  const namespaceLabels = (name: string): Record<string, string> => ({
+    ...byName.get(keyOf('Namespace', '', name))?.metadata?.labels,
+    'kubernetes.io/metadata.name': name,
+  });
+  place(pods, { ...machine, namespaceLabels });
+  return { pods: [...pods.keys()], objects: fixedObjects(byName), findings };
+}
+
+function keyOf(kind: string, namespace: string, name: string): string {
+  return `${kind}/${namespace}/${name}`;
+}
+
+/** What the API server adds to a new object. */
+function identify({ metadata = {} }: KubeObject): StoredPod['metadata'] {
+  return {
+    ...metadata,
+    name: metadata.name || `${metadata.generateName?.slice(0, 58)}${randomBytes(3).toString('hex').slice(1)}`,
+    namespace: metadata.namespace || 'default',
+    uid: randomUUID(),
+    generation: 1,
+    creationTimestamp: timestamp(),
+  };
+}
+
+/** All Pods run at once, so all must fit together. One may need a later one to be there first. */
+function place(pods: ReadonlyMap<StoredPod, Refuse>, machine: Omit<Site, 'pods'>): void {
+  const placed: StoredPod[] = [];
+  const site = { ...machine, pods: placed };
+  const objection = (pod: StoredPod): Parameters<Refuse> | undefined => {
+    const { nodeName } = pod.spec;
+    if (nodeName && nodeName !== site.name) return [['spec', 'nodeName'], `this machine is called "${site.name}"`];
+    const why = (nodeName ? undefined : whyUnschedulable(pod, site)) ?? whyRejected(pod, site);
+    if (why?.reason === 'SysctlForbidden') return [['spec', 'securityContext', 'sysctls'], why.message, SYSCTL_HINT];
+    return why && [['spec'], `the Pod "${pod.metadata.name}" can't run on this machine: ${why.message}`];
+  };
+  const waiting = new Map(pods);
+  for (let before = Infinity; waiting.size < before;) {
+    before = waiting.size;
+    for (const pod of waiting.keys()) if (!objection(pod) && waiting.delete(pod)) placed.push(pod);
+  }
+  for (const [pod, refuse] of waiting) {
+    const reason = objection(pod);
+    if (reason) refuse(...reason);
+  }
+}
+
+function fixedObjects(byName: ReadonlyMap<string, KubeObject>): ObjectSource {
+  return {
+    in: (namespace) => ({
+      configMap: async (name): Promise<ConfigMap | undefined> => byName.get(keyOf('ConfigMap', namespace, name)),
+      secret: async (name): Promise<Secret | undefined> => byName.get(keyOf('Secret', namespace, name)),
+    }),
+    subscribe: () => () => {},
+  };
+}

@@ -1,0 +1,85 @@
+// Starting, stopping, resizing and removing a container, with its hooks and Events.
+import { rm } from 'node:fs/promises';
+import { messageOf } from '../../errors.ts';
+import { containerResources, sandboxResources } from '../config/resources.ts';
+import { AT_ONCE, type StopAction } from '../life/action.ts';
+import { removeLog } from '../logs/log-files.ts';
+import { runHook } from '../probes/hook-run.ts';
+import { withTimeout } from '../probes/timeout.ts';
+import { memberNamed } from '../spec.ts';
+import { untilExited } from './container-wait.ts';
+import type { PodContext } from './types.ts';
+
+interface Target {
+  readonly id: string;
+  readonly name: string;
+}
+
+/** Kubelet leaves every container this long between its signal and the kill. */
+const MIN_GRACE_SECONDS = 2;
+
+export async function startContainer(
+  context: PodContext,
+  { id, name }: Target,
+  signal: AbortSignal,
+): Promise<'hook-failed' | undefined> {
+  const { runtime } = context.host;
+  const member = memberNamed(context.pod, name);
+  try {
+    await runtime.startContainer(id);
+  } catch (error) {
+    context.event('Warning', 'Failed', `Error: ${messageOf(error)}`, member);
+    // An exit is for the restart policy to deal with.
+    if (runtime.container(id).exit) return undefined;
+    throw error;
+  }
+  context.event('Normal', 'Started', `Started container ${name}`, member);
+  const hook = member?.spec.lifecycle?.postStart;
+  const failure = hook && (await runHook(context, { hook, member, id, signal }));
+  if (!failure || signal.aborted) return undefined;
+  context.event('Warning', 'FailedPostStartHook', `PostStartHook failed: ${failure}`, member);
+  return 'hook-failed';
+}
+
+/** The preStop hook and the wait for other containers both come out of the grace period. */
+export async function stopContainer(
+  context: PodContext,
+  { id, name, killAt, after, message }: StopAction,
+  options: { signal: AbortSignal; hastens: boolean },
+): Promise<void> {
+  const { runtime } = context.host;
+  const member = memberNamed(context.pod, name);
+  const hook = options.hastens ? undefined : member?.spec.lifecycle?.preStop;
+  if (!options.hastens) context.event('Normal', 'Killing', message, member);
+  if (killAt > Date.now()) {
+    await withTimeout(killAt - Date.now(), options.signal, async (signal) => {
+      const failure = hook && member && (await runHook(context, { hook, member, id, signal }));
+      if (failure && !signal.aborted)
+        context.event('Warning', 'FailedPreStopHook', `PreStopHook failed: ${failure}`, member);
+      await untilExited(runtime, after, signal);
+    });
+  }
+  options.signal.throwIfAborted();
+  const grace = Math.max(Math.ceil((killAt - Date.now()) / 1000), MIN_GRACE_SECONDS);
+  await runtime.stopContainer(id, killAt === AT_ONCE ? 0 : grace).catch((error: unknown) => {
+    context.event('Warning', 'FailedKillPod', `error killing container ${name}: ${messageOf(error)}`, member);
+    throw error;
+  });
+}
+
+export async function resizeContainer(context: PodContext, { id, name }: Target): Promise<void> {
+  const { pod, host } = context;
+  const member = memberNamed(pod, name);
+  if (!member) return;
+  await host.runtime.updateResources(id, containerResources(pod, member.spec));
+  await host.runtime.updateSandboxLimits(host.runtime.container(id).sandboxId, sandboxResources(pod));
+  context.event('Normal', 'ResizeCompleted', `Resized container ${name}`, member);
+}
+
+export async function removeContainer({ host, observer, files }: PodContext, { id }: Target): Promise<void> {
+  const container = host.runtime.container(id);
+  await observer.beforeRemove?.(container);
+  if (container.logPath) await removeLog(container.logPath);
+  await rm(files.terminationMessage(container.config), { force: true });
+  await host.runtime.removeContainer(id);
+}

@@ -1,0 +1,48 @@
+import { readFile } from 'node:fs/promises';
+import { ignoring } from '../../errors.ts';
+import type { Paths } from '../../host/paths.ts';
+import { localBridge } from '../../network/bridge.ts';
+import { addDnsRelay, openBridgeToLoopback } from '../../network/dns-relay.ts';
+import type { DnsConfig } from '../../runtime/config.ts';
+import { parseResolvConf } from '../config/names.ts';
+import type { StoredPod } from '../spec.ts';
+
+export interface Resolvers {
+  readonly dns: DnsConfig;
+  /** Makes the servers reachable, given a Pod that is joining the bridge. */
+  readonly connect?: (joining: Promise<unknown>) => Promise<void>;
+}
+
+const RESOLVED_STUB = '127.0.0.53';
+
+const isLoopback = (server: string): boolean => server.startsWith('127.') || server === '::1' || server === '0.0.0.0';
+
+/** The resolvers that a Pod's `dnsPolicy` gives it. With no cluster DNS, each policy but `None` means the host's. */
+export async function resolversFor({ spec }: StoredPod, paths: Paths): Promise<Resolvers> {
+  if (spec.dnsPolicy === 'None') return { dns: { servers: [], searches: [], options: [] } };
+  const own = await readResolvConf('/etc/resolv.conf');
+  if (spec.hostNetwork) return { dns: own };
+  // Its own servers spare the Pod a way through the host's firewall.
+  const behindStub = own.servers.includes(RESOLVED_STUB) && (await readResolvConf('/run/systemd/resolve/resolv.conf'));
+  const dns = behindStub && behindStub.servers.some((server) => !server.includes(':')) ? behindStub : own;
+
+  // With no server named, the C library asks this machine.
+  const servers = dns.servers.length > 0 ? dns.servers : ['127.0.0.1'];
+  if (!servers.some(isLoopback)) return { dns };
+  const bridge = localBridge();
+  const resolver = servers.find((server) => server.startsWith('127.')) ?? '127.0.0.1';
+  return {
+    dns: { ...dns, servers: servers.map((server) => (isLoopback(server) ? bridge.gateway : server)) },
+    async connect(joining) {
+      await addDnsRelay(bridge, resolver, paths);
+      await joining.then(
+        () => openBridgeToLoopback(bridge),
+        () => {},
+      );
+    },
+  };
+}
+
+async function readResolvConf(path: string): Promise<DnsConfig> {
+  return parseResolvConf((await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '');
+}

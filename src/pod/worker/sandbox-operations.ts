@@ -1,0 +1,52 @@
+import { messageOf } from '../../errors.ts';
+import type { SandboxConfig } from '../../runtime/config.ts';
+import { hostnameOf, withDnsConfig } from '../config/names.ts';
+import { hostPortsOf } from '../config/ports.ts';
+import { sandboxResources } from '../config/resources.ts';
+import { sysctlsOf } from '../config/sysctls.ts';
+import { membersOf, type StoredPod } from '../spec.ts';
+import { resolversFor } from './host-dns.ts';
+import { reserve, unreserve } from './reservation.ts';
+import type { PodContext } from './types.ts';
+
+export async function runSandbox(context: PodContext, attempt: number): Promise<void> {
+  const { pod, host, files } = context;
+  if (attempt > 0) context.event('Normal', 'SandboxChanged', 'Pod sandbox changed, it will be killed and re-created.');
+  try {
+    const [resolvers, idMap] = await Promise.all([resolversFor(pod, host.paths), reserve(host.paths, pod)]);
+    const dns = withDnsConfig(pod, resolvers.dns);
+    const running = host.runtime.runSandbox({ ...sandboxConfigOf(pod), attempt, logDirectory: files.logs, dns, idMap });
+    // The Pod can do without, and `doctor` reports a firewall that lxpod can't use.
+    await Promise.all([running, resolvers.connect?.(running).catch(host.onWarning)]);
+  } catch (error) {
+    context.event('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${messageOf(error)}`);
+    await unreserve(host.paths, pod.metadata.uid);
+    throw error;
+  }
+}
+
+export async function stopSandbox({ host, pod }: PodContext, id: string): Promise<void> {
+  const { runtime, paths } = host;
+  const { uid } = pod.metadata;
+  await runtime.stopSandbox(id);
+  if (!runtime.sandboxes().some(({ config, ready }) => ready && config.uid === uid)) await unreserve(paths, uid);
+}
+
+function sandboxConfigOf(pod: StoredPod): SandboxConfig {
+  const { metadata, spec } = pod;
+  return {
+    name: metadata.name,
+    namespace: metadata.namespace,
+    uid: metadata.uid,
+    labels: metadata.labels,
+    annotations: metadata.annotations,
+    hostname: hostnameOf(pod),
+    ports: spec.hostNetwork ? [] : hostPortsOf(pod),
+    limits: sandboxResources(pod),
+    sysctls: sysctlsOf(pod),
+    hostNetwork: spec.hostNetwork,
+    hostIpc: spec.hostIPC,
+    pid: spec.hostPID ? 'host' : spec.shareProcessNamespace ? 'pod' : 'container',
+    privileged: membersOf(pod).some((member) => member.spec.securityContext?.privileged),
+  };
+}

@@ -1,0 +1,63 @@
+// What a worker needs of its surroundings. `lxpod run` supplies it from files, and the daemon from the API.
+import type { Occurrence } from '../../client/event-recorder.ts';
+import type { Paths } from '../../host/paths.ts';
+import type { Image, PullProgress } from '../../image/types.ts';
+import type { Container, Runtime } from '../../runtime/types.ts';
+import type { ObjectLookup, PreparedVolume } from '../../volumes/types.ts';
+import type { Action } from '../life/action.ts';
+import type { Rotation } from '../logs/log-files.ts';
+import type { Machine } from '../machine.ts';
+import type { Member, PodStatus, StoredPod } from '../spec.ts';
+import type { PodFiles } from './files.ts';
+
+export interface ObjectName {
+  readonly kind: keyof ObjectLookup;
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface ObjectSource {
+  in(namespace: string): ObjectLookup;
+  /** Calls `listener` when an object comes, changes or goes, until the returned function is called. */
+  subscribe(listener: (changed: ObjectName) => void): () => void;
+}
+
+/** The same for all Pods of one scope. */
+export interface PodHost {
+  readonly scope: string;
+  readonly runtime: Runtime;
+  readonly paths: Paths;
+  readonly machine: Machine;
+  readonly objects: ObjectSource;
+  readonly rotation: Rotation;
+  /** Hears of failures that no Pod's status or Events can tell. */
+  readonly onWarning: (error: unknown) => void;
+}
+
+/** Hears what becomes of one Pod. */
+export interface PodObserver {
+  status(status: PodStatus): void;
+  event(occurrence: Occurrence): void;
+  /** An action has failed, and will be tried again. */
+  setback?(action: Action, error: unknown): void;
+  pulling?(image: string, progress: PullProgress): void;
+  /** `isNew` unless the machine had that image already. */
+  pulled?(name: string, image: Image, isNew: boolean): void;
+  /** A container's log is removed only when this has settled. */
+  beforeRemove?(container: Container): Promise<void>;
+}
+
+/** One Pod, as the operations on it see it. */
+export interface PodContext {
+  readonly host: PodHost;
+  readonly observer: PodObserver;
+  readonly files: PodFiles;
+  /** Follows changes to the Pod. */
+  pod: StoredPod;
+  readonly objects: ObjectLookup;
+  /** By name. */
+  readonly volumes: Map<string, PreparedVolume>;
+  /** Pulls that failed, by the image's name. */
+  readonly failedPulls: Map<string, { count: number; retryAt: number; message: string }>;
+  event(type: Occurrence['type'], reason: string, message: string, about?: Member): void;
+}

@@ -1,0 +1,77 @@
+import { LxpodError, messageOf } from '../../errors.ts';
+import { removeTree } from '../../host/mounts.ts';
+import type { Volume } from '../../volumes/types.ts';
+import { isProjection, prepareVolume } from '../../volumes/volume-prepare.ts';
+import { downwardValue } from '../config/downward.ts';
+import { podLimits } from '../config/resources.ts';
+import type { PodView } from '../life/view.ts';
+import { membersOf } from '../spec.ts';
+import { ensureImage } from './image-ensure.ts';
+import { Obstacle } from './obstacle.ts';
+import type { PodContext } from './types.ts';
+
+/** The volumes of one Pod. As under kubelet, one that no container uses is never set up, and can't hold the Pod back. */
+export class PodVolumes {
+  readonly #context: PodContext;
+  #changes = 0;
+  #changesSeen = 0;
+  #isRemoved = false;
+
+  constructor(context: PodContext) {
+    this.#context = context;
+  }
+
+  get state(): PodView['volumes'] {
+    if (this.#isRemoved) return 'removed';
+    if (this.#used().some(({ name }) => !this.#context.volumes.has(name))) return 'missing';
+    return this.#changesSeen === this.#changes ? 'ready' : 'stale';
+  }
+
+  markStale(): void {
+    this.#changes++;
+  }
+
+  /** Sets up what is missing and updates the rest. One that fails doesn't keep the others from it. */
+  async prepare(signal: AbortSignal): Promise<void> {
+    const changes = this.#changes;
+    const due = this.#used().filter((volume) => isProjection(volume) || !this.#context.volumes.has(volume.name));
+    const results = await Promise.allSettled(due.map((volume) => this.#prepareOne(volume, signal)));
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
+    this.#changesSeen = changes;
+  }
+
+  async remove(): Promise<void> {
+    if (this.#used().length > 0) await removeTree(this.#context.files.volume());
+    this.#isRemoved = true;
+  }
+
+  #used(): Volume[] {
+    const { pod } = this.#context;
+    const names = membersOf(pod).flatMap(({ spec }) => [
+      ...(spec.volumeMounts ?? []).map(({ name }) => name),
+      ...(spec.env ?? []).map(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName),
+    ]);
+    return (pod.spec.volumes ?? []).filter(({ name }) => names.includes(name));
+  }
+
+  async #prepareOne(volume: Volume, signal: AbortSignal): Promise<void> {
+    const context = this.#context;
+    const { pod, objects, files, host } = context;
+    try {
+      const prepared = await prepareVolume(volume, {
+        folder: files.volume(volume.name),
+        fsGroup: pod.spec.securityContext?.fsGroup,
+        memoryBytes: podLimits(pod).memory || (host.machine.capacity.memory ?? 0),
+        objects,
+        downward: (item) => downwardValue(item, { pod, machine: host.machine }),
+        image: async (name, policy) => (await ensureImage(context, { name, policy, signal })).id,
+      });
+      context.volumes.set(volume.name, prepared);
+    } catch (cause) {
+      if (cause instanceof Obstacle || signal.aborted) throw cause;
+      const message = `MountVolume.SetUp failed for volume "${volume.name}" : ${messageOf(cause)}`;
+      context.event('Warning', 'FailedMount', message);
+      throw new LxpodError('failed', message, { cause });
+    }
+  }
+}

@@ -1,0 +1,38 @@
+import type * as k8s from '@kubernetes/client-node';
+import type { ConfigMap, Secret, Wire } from '../manifest/kinds.ts';
+import type { Mount } from '../runtime/config.ts';
+
+export type Volume = Wire<k8s.V1Volume>;
+
+/** Finds objects in the Pod's namespace. */
+export interface ObjectLookup {
+  configMap(name: string): Promise<ConfigMap | undefined>;
+  secret(name: string): Promise<Secret | undefined>;
+}
+
+/** What a volume needs to know of its Pod. */
+export interface VolumeContext {
+  /** The volume's own folder, for the kinds that need one. It may not exist yet. */
+  readonly folder: string;
+  readonly fsGroup?: number;
+  /** The most that a volume in memory may hold. */
+  readonly memoryBytes: number;
+  readonly objects: ObjectLookup;
+  readonly downward: (item: k8s.V1DownwardAPIVolumeFile) => string;
+  /** Makes sure that an image is on the machine, and returns its ID. */
+  readonly image: (name: string, pullPolicy: string | undefined) => Promise<string>;
+}
+
+export interface PreparedVolume {
+  readonly source: Mount['source'];
+  /** Whatever the mount says. */
+  readonly readOnly: boolean;
+}
+
+export interface ProjectedFile {
+  readonly content: Buffer;
+  readonly mode: number;
+}
+
+/** By path within the volume. */
+export type Projection = ReadonlyMap<string, ProjectedFile>;
