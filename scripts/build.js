@@ -1,4 +1,4 @@
-// Builds dist/: the commands, split so that each loads only what it uses, and the native program.
+// Builds dist/: the commands, split so that each loads only what it uses, the library, and the native program.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { basename } from 'node:path';
@@ -6,11 +6,13 @@ import { build } from 'esbuild';
 
 process.chdir(`${import.meta.dirname}/..`);
 const { bin } = JSON.parse(readFileSync('package.json', 'utf8'));
+const LIBRARY = 'src/manifest/index.ts';
 const commands = Object.values(bin);
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: commands.map((file) => `src/cli/${basename(file, '.js')}.ts`),
+  entryPoints: [...commands.map((file) => `src/cli/${basename(file, '.js')}.ts`), LIBRARY],
+  entryNames: '[name]',
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -25,6 +27,19 @@ await build({
   logLevel: 'warning',
 });
 for (const file of commands) chmodSync(file, 0o755);
+
+const declarations = [
+  '--declaration',
+  '--emitDeclarationOnly',
+  '--noCheck',
+  '--rootDir',
+  'src',
+  '--outDir',
+  'dist/types',
+];
+execFileSync('node_modules/.bin/tsc', ['--ignoreConfig', ...declarations, '--module', 'nodenext', LIBRARY], {
+  stdio: 'inherit',
+});
 
 const sources = readdirSync('native').flatMap((name) => (name.endsWith('.c') ? [`native/${name}`] : []));
 const flags = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-Wall', '-Wextra', '-static', '-s', '-Wl,--gc-sections'];

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { addCheckCommand } from './commands/check.ts';
 import { addDoctorCommand } from './commands/doctor.ts';
 import { addImageCommand } from './commands/image.ts';
 import { addFieldsCommand } from './commands/fields.ts';
@@ -11,6 +12,7 @@ const program = newProgram('lxpod').description('Run Kubernetes Pods as LXC cont
 // Each command declares its flags in commands/, and imports its work only when it runs.
 addRunCommand(program);
 addServeCommand(program);
+addCheckCommand(program);
 addImageCommand(program);
 addDoctorCommand(program);
 addFieldsCommand(program);

@@ -4,7 +4,7 @@ import { Field } from './field.ts';
 import { isObject } from './json.ts';
 import type { KubeObject } from './kinds.ts';
 import { MAX_DEPTH, MAX_OBJECT_BYTES, mebibytes } from './limits.ts';
-import { decodeBuiltIn, type DecodeContext } from './schema/decode-built-in.ts';
+import { decodeBuiltIn } from './schema/decode-built-in.ts';
 import type { Resource } from './schema/schema.ts';
 
 export interface Decoded<T extends KubeObject = KubeObject> {
@@ -12,8 +12,6 @@ export interface Decoded<T extends KubeObject = KubeObject> {
   object: T;
   /** `Unknown` fields, which the server refuses only under strict validation, and `Malformed` values. */
   faults: Fault[];
-  /** Fields that the server accepts and drops. */
-  warnings: Fault[];
 }
 
 /** Does what the API server does to a request's body before it validates it. Never changes `body`. */
@@ -27,13 +25,8 @@ export function decode<T extends KubeObject = KubeObject>(
   else if (size > MAX_OBJECT_BYTES) {
     root.report('Malformed', `the object is larger than the API server's limit of ${mebibytes(MAX_OBJECT_BYTES)}`);
   }
-  const warnings: Fault[] = [];
-  const context: DecodeContext = {
-    root: schema,
-    dropped: ({ name, path }, why) => warnings.push({ type: 'Forbidden', field: name, path, message: why }),
-  };
-  const object = schema.$ref ? decodeBuiltIn(root, schema, context) : decodeCustom(root, schema, context);
-  return { object: object as T, faults: root.faults, warnings };
+  const object = schema.$ref ? decodeBuiltIn(root, schema, schema) : decodeCustom(root, schema);
+  return { object: object as T, faults: root.faults };
 }
 
 /** A lower bound of a value's size as JSON, which stops growing past the limit. Infinity if it is too deep. */

@@ -128,6 +128,15 @@ export class Field<T = unknown> {
     this.report('Duplicate', `Duplicate value: ${show(this.value)}`);
   }
 
+  /** This name should be among those in `where`. */
+  notFound(this: Field<string>, where: string, names: Iterable<string> = []): void {
+    this.report(
+      'NotFound',
+      `Not found: ${show(this.value)}`,
+      didYouMean(this.value, names) ?? `Declare it in ${where}.`,
+    );
+  }
+
   tooLong(bytes: number): void {
     this.report('TooLong', `Too long: may not be more than ${bytes} bytes`);
   }
@@ -175,6 +184,10 @@ export class Field<T = unknown> {
 
   atLeast(this: Field<number | undefined>, least: number): void {
     if (this.value !== undefined && this.value < least) this.invalid(`must be greater than or equal to ${least}`);
+  }
+
+  atMost(this: Field<number | undefined>, most: number): void {
+    if (this.value !== undefined && this.value > most) this.invalid(`must be less than or equal to ${most}`);
   }
 
   atMostBytes(this: Field<string | undefined>, most: number): void {

@@ -1,18 +1,18 @@
+import { checkCustom } from './custom/check-custom.ts';
 import type { Fault } from './fault.ts';
 import { Field } from './field.ts';
 import { dnsSubdomain } from './formats.ts';
 import type { KubeObject } from './kinds.ts';
+import { checkBySchema } from './rules/by-schema.ts';
 import { checkMetadata } from './rules/metadata.ts';
+import { RULES } from './rules/table.ts';
 import type { Resource } from './schema/schema.ts';
+import { checkChange } from './updates/change.ts';
 
 /** What the API server would refuse in a new object. It takes what `decode` gives. */
 export function validate(object: KubeObject, resource: Resource): Fault[] {
   const root = new Field(object);
-  checkMetadata(root.at('metadata'), {
-    name: dnsSubdomain,
-    namespaced: resource.namespaced,
-    qualifiedFinalizers: true,
-  });
+  checkObject(root, resource, { creating: true });
   return root.faults;
 }
 
@@ -25,6 +25,30 @@ export interface Update {
 }
 
 /** What the API server would refuse in a change: all that `validate` does, and what may not change. */
-export function validateUpdate(object: KubeObject, { resource }: Update): Fault[] {
-  return validate(object, resource);
+export function validateUpdate(object: KubeObject, { old, resource, subresource }: Update): Fault[] {
+  const root = new Field(object);
+  checkChange(root, old, { kind: resource.schema.$ref ? resource.kind : undefined, subresource });
+  checkObject(root, resource, { creating: false });
+  return root.faults;
+}
+
+function checkObject(object: Field<KubeObject>, resource: Resource, context: { creating: boolean }): void {
+  const { kind, namespaced, schema, verbs, subresources } = resource;
+  const builtIn = schema.$ref !== undefined;
+  const { name = dnsSubdomain, check, partly } = (builtIn && RULES[kind]) || {};
+  // A review is only a question, and has no name.
+  if (verbs.includes('get')) checkMetadata(object.at('metadata'), { name, namespaced, qualifiedFinalizers: builtIn });
+  if (check) check(object as Field<never>, context);
+  else if (builtIn) checkBySchema(object, schema);
+  else {
+    // With a status subresource, the server throws away the status of a new object.
+    const statusless = context.creating && subresources.some((each) => each.name === 'status');
+    checkCustom(
+      statusless
+        ? object.with(Object.fromEntries(Object.entries(object.value).filter(([key]) => key !== 'status')))
+        : object,
+      schema,
+    );
+  }
+  partly?.(object as Field<never>);
 }

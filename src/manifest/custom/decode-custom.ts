@@ -1,6 +1,6 @@
 import { Field } from '../field.ts';
 import { isObject, type JsonObject, own, put } from '../json.ts';
-import { decodeBuiltIn, type DecodeContext } from '../schema/decode-built-in.ts';
+import { decodeBuiltIn } from '../schema/decode-built-in.ts';
 import { reportWrongType } from '../schema/decode-scalar.ts';
 import { OBJECT_META, type Schema } from '../schema/schema.ts';
 import { reportUnknownField } from '../schema/unknown-field.ts';
@@ -12,10 +12,10 @@ const ENVELOPE: Record<string, Schema> = {
 };
 
 /** Copies a custom resource: prunes what its schema lacks, and applies defaults. Types are the validator's job. */
-export function decodeCustom(field: Field, schema: Schema, context: DecodeContext): JsonObject {
+export function decodeCustom(field: Field, schema: Schema): JsonObject {
   if (!isObject(field.value)) reportWrongType(field, 'struct');
   const root = { ...schema, properties: { ...schema.properties, ...ENVELOPE }, 'x-kubernetes-embedded-resource': true };
-  const object = copyObject(field.with(isObject(field.value) ? field.value : {}), root, { ...context, root });
+  const object = copyObject(field.with(isObject(field.value) ? field.value : {}), root, root);
   object['metadata'] ??= {};
   return object;
 }
@@ -26,37 +26,37 @@ export function schemaOfField(schema: Schema, key: string): Schema | undefined {
   return own(schema.properties, key) ?? (others === true ? {} : others || undefined);
 }
 
-function copy(field: Field, schema: Schema, context: DecodeContext): unknown {
+function copy(field: Field, schema: Schema, root: Schema): unknown {
   const { value } = field;
   if (value === null && !schema.nullable && schema.default != null)
-    return copy(field.with(schema.default), schema, context);
+    return copy(field.with(schema.default), schema, root);
   // The validator reports a value of the wrong type, and its fields would only be noise.
   if (isObject(value) && (schema.type ?? 'object') === 'object' && !schema['x-kubernetes-int-or-string']) {
-    return copyObject(field as Field<JsonObject>, schema, context);
+    return copyObject(field as Field<JsonObject>, schema, root);
   }
   if (!Array.isArray(value) || !schema.items) return typeof value === 'object' ? structuredClone(value) : value;
   const keeps = schema['x-kubernetes-preserve-unknown-fields'];
   const items = keeps ? { ...schema.items, 'x-kubernetes-preserve-unknown-fields': true } : schema.items;
-  return (field as Field<unknown[]>).items().map((item) => copy(item, items, context));
+  return (field as Field<unknown[]>).items().map((item) => copy(item, items, root));
 }
 
-function copyObject(field: Field<JsonObject>, schema: Schema, context: DecodeContext): JsonObject {
+function copyObject(field: Field<JsonObject>, schema: Schema, root: Schema): JsonObject {
   const object: JsonObject = {};
   for (const [key, value] of Object.entries(field.value)) {
     if (value === undefined) continue;
     const child = new Field(value, field, key);
     const envelope = schema['x-kubernetes-embedded-resource'] ? own(ENVELOPE, key) : undefined;
     const declared = schemaOfField(schema, key);
-    if (envelope) put(object, key, decodeBuiltIn(child, envelope, context));
+    if (envelope) put(object, key, decodeBuiltIn(child, envelope, root));
     else if (declared) {
       if (value !== null || declared.nullable || declared.default != null)
-        put(object, key, copy(child, declared, context));
+        put(object, key, copy(child, declared, root));
     } else if (schema['x-kubernetes-preserve-unknown-fields']) put<unknown>(object, key, structuredClone(value));
-    else reportUnknownField(child, context.root);
+    else reportUnknownField(child, root);
   }
   for (const [key, declared] of Object.entries(schema.properties ?? {})) {
     if (declared.default == null || Object.hasOwn(object, key)) continue;
-    put(object, key, copy(new Field(declared.default, field, key), declared, context));
+    put(object, key, copy(new Field(declared.default, field, key), declared, root));
   }
   return object;
 }

@@ -1,18 +1,20 @@
 import type { Container, Pod, PodSpec, Volume } from '../kinds.ts';
 import { isPodLevelResource, totalOfContainers } from '../pod-resources.ts';
-import { constants, type Defaulter, gatedBy } from './defaulter.ts';
+import { constants, type Defaulter } from './defaulter.ts';
 
 const PATH_PART = '[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*';
 const HOST = '(?:[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?|\\[[a-fA-F0-9:]+\\])(?::\\d+)?';
 /** A well-formed reference whose tag is `latest`, or that has neither tag nor digest. */
 const LATEST = new RegExp(`^(?:${HOST}/)?${PATH_PART}(?:/${PATH_PART})*(?::latest(?:@\\w+:[a-f0-9]{64,})?)?$`);
 
-const container: Defaulter = (value: Container, drop) => {
-  const { image = '' } = value;
-  value.imagePullPolicy ??= image.length < 400 && LATEST.test(image) ? 'Always' : 'IfNotPresent';
+function pullPolicyFor(image = ''): string {
+  return image.length < 400 && LATEST.test(image) ? 'Always' : 'IfNotPresent';
+}
+
+const container: Defaulter = (value: Container) => {
+  value.imagePullPolicy ??= pullPolicyFor(value.image);
   value.terminationMessagePath ??= '/dev/termination-log';
   value.terminationMessagePolicy ??= 'File';
-  drop('restartPolicyRules', gatedBy('ContainerRestartRules'));
 };
 
 /** Unlike the defaults of `PodSpec`, these don't reach a template. */
@@ -44,7 +46,7 @@ const fileMode = constants({ defaultMode: 0o644 });
 
 export const POD_DEFAULTERS: Record<string, Defaulter> = {
   'core.Pod': pod,
-  'core.PodSpec': (spec: PodSpec, drop) => {
+  'core.PodSpec': (spec: PodSpec) => {
     spec.dnsPolicy ??= 'ClusterFirst';
     spec.restartPolicy ??= 'Always';
     spec.schedulerName ??= 'default-scheduler';
@@ -52,12 +54,9 @@ export const POD_DEFAULTERS: Record<string, Defaulter> = {
     spec.terminationGracePeriodSeconds ??= 30;
     const account = spec.serviceAccountName ?? spec.serviceAccount;
     if (account) spec.serviceAccountName = spec.serviceAccount = account;
-    drop('hostnameOverride', gatedBy('HostnameOverride'));
   },
   'core.Container': container,
   'core.EphemeralContainer': container,
-  'core.Lifecycle': (_, drop) => drop('stopSignal', gatedBy('ContainerStopSignals')),
-  'core.EnvVarSource': (_, drop) => drop('fileKeyRef', gatedBy('EnvFiles')),
   'core.Probe': constants({ timeoutSeconds: 1, periodSeconds: 10, successThreshold: 1, failureThreshold: 3 }),
   'core.HTTPGetAction': constants({ path: '/', scheme: 'HTTP' }),
   'core.GRPCAction': constants({ service: '' }),
@@ -69,9 +68,8 @@ export const POD_DEFAULTERS: Record<string, Defaulter> = {
   'core.Volume': (volume: Volume) => {
     if (Object.keys(volume).length === 1) volume.emptyDir = {};
   },
-  'core.VolumeProjection': (_, drop) => {
-    drop('clusterTrustBundle', gatedBy('ClusterTrustBundleProjection'));
-    drop('podCertificate', gatedBy('PodCertificateRequest'));
+  'core.ImageVolumeSource': (source: { reference?: string; pullPolicy?: string }) => {
+    source.pullPolicy ??= pullPolicyFor(source.reference);
   },
   'core.ConfigMapVolumeSource': fileMode,
   'core.DownwardAPIVolumeSource': fileMode,

@@ -1,5 +1,5 @@
 import type { CronJob, DaemonSet, Deployment, Job, Part, ReplicationController, StatefulSet } from '../kinds.ts';
-import { constants, type Defaulter, gatedBy } from './defaulter.ts';
+import { constants, type Defaulter } from './defaulter.ts';
 
 function job({ metadata = {}, spec }: Job): void {
   if (!spec) return;
@@ -56,7 +56,6 @@ export const WORKLOAD_DEFAULTERS: Record<string, Defaulter> = {
     strategy.type ??= 'RollingUpdate';
     if (strategy.type === 'RollingUpdate' && strategy.rollingUpdate) strategy.rollingUpdate.partition ??= 0;
   },
-  'apps.RollingUpdateStatefulSetStrategy': (_, drop) => drop('maxUnavailable', gatedBy('MaxUnavailableStatefulSet')),
   'apps.StatefulSetOrdinals': constants({ start: 0 }),
   'core.ReplicationController': ({ metadata = {}, spec = {} }: ReplicationController) => {
     const labels = spec.template?.metadata?.labels;

@@ -45,6 +45,11 @@ export function effectiveName({ name, generateName }: ObjectMeta = {}): string |
   return name ?? (generateName && `${generateName.slice(0, 58)}xxxxx`);
 }
 
+/** The format of the start of a name, which may end in a dash. */
+export function asPrefix(name: Format): Format {
+  return (prefix) => name(prefix.replace(/.-$/s, 'a'));
+}
+
 export interface MetadataRules {
   name: Format;
   namespaced: boolean;
@@ -53,7 +58,7 @@ export interface MetadataRules {
 }
 
 export function checkMetadata(metadata: Field<ObjectMeta | undefined>, rules: MetadataRules): void {
-  metadata.get('generateName')?.match((prefix) => rules.name(prefix.replace(/.-$/s, 'a')));
+  metadata.get('generateName')?.match(asPrefix(rules.name));
   const name = metadata.at('name').with(effectiveName(metadata.value));
   if (name.require('name or generateName is required')) name.match(rules.name);
   if (rules.namespaced) metadata.get('namespace')?.match(dnsLabel);

@@ -5,13 +5,6 @@ import type { Schema } from './schema.ts';
 import { type Shape, shapeOf, type ShapeType } from './shape.ts';
 import { reportUnknownField } from './unknown-field.ts';
 
-export interface DecodeContext {
-  /** The schema of the whole object, in which the right place for a stray field is sought. */
-  root: Schema;
-  /** Tells of a field that the server accepts and then drops. */
-  dropped: (field: Field, why: string) => void;
-}
-
 const ZEROS: Partial<Record<ShapeType, unknown>> = {
   boolean: false,
   int32: 0,
@@ -27,32 +20,33 @@ const ZEROS: Partial<Record<ShapeType, unknown>> = {
  * Copies a value as the API server's decoder would: types are checked, what counts as "not set" is left
  * out, and defaults are applied. The result always fits the schema, so that the rules can go on to
  * find the other faults: a value of the wrong type is reported, and replaced or left out.
+ * `root` is the schema of the whole object, in which the right place for a stray field is sought.
  */
-export function decodeBuiltIn(field: Field, schema: Schema, context: DecodeContext): unknown {
+export function decodeBuiltIn(field: Field, schema: Schema, root: Schema): unknown {
   const shape = shapeOf(schema);
-  return decode(field, shape, context) ?? zero(field, shape, context);
+  return decode(field, shape, root) ?? zero(field, shape, root);
 }
 
-function zero(field: Field, shape: Shape, context: DecodeContext): unknown {
-  if (shape.type === 'struct') return decodeStruct(field.with({}), shape, context);
+function zero(field: Field, shape: Shape, root: Schema): unknown {
+  if (shape.type === 'struct') return decodeStruct(field.with({}), shape, root);
   if (shape.type === 'list') return [];
   return shape.type === 'map' ? {} : shape.type in ZEROS ? ZEROS[shape.type] : '';
 }
 
-function decode(field: Field, shape: Shape, context: DecodeContext): unknown {
+function decode(field: Field, shape: Shape, root: Schema): unknown {
   const { value } = field;
   const { type, item } = shape;
   if (value == null) return undefined;
   if (type === 'any') return structuredClone(value);
-  if (type === 'struct' && isObject(value)) return decodeStruct(field as Field<JsonObject>, shape, context);
+  if (type === 'struct' && isObject(value)) return decodeStruct(field as Field<JsonObject>, shape, root);
   if (type === 'list' && item && Array.isArray(value)) {
-    return (field as Field<unknown[]>).items().map((each) => decode(each, item, context) ?? zero(each, item, context));
+    return (field as Field<unknown[]>).items().map((each) => decode(each, item, root) ?? zero(each, item, root));
   }
   if (type === 'map' && item && isObject(value)) {
     const map: JsonObject = {};
     for (const key of Object.keys(value)) {
       const entry = new Field(value[key], field, key);
-      put(map, key, decode(entry, item, context) ?? zero(entry, item, context));
+      put(map, key, decode(entry, item, root) ?? zero(entry, item, root));
     }
     return map;
   }
@@ -64,18 +58,18 @@ function decode(field: Field, shape: Shape, context: DecodeContext): unknown {
   return typeof value === 'string' && /^\d+$/.test(value) ? decodeScalar(Number(value), type) : undefined;
 }
 
-function decodeStruct(field: Field<JsonObject>, shape: Shape, context: DecodeContext): JsonObject {
+function decodeStruct(field: Field<JsonObject>, shape: Shape, root: Schema): JsonObject {
   const struct: JsonObject = {};
   for (const key of Object.keys(field.value)) {
     const written = field.value[key];
     const member = shape.fields.get(key);
     if (!member) {
-      if (written !== undefined) reportUnknownField(new Field(written, field, key), context.root);
+      if (written !== undefined) reportUnknownField(new Field(written, field, key), root);
       continue;
     }
     const { type } = member.shape;
     const plain = type === 'string' && typeof written === 'string';
-    const value = plain ? written : decode(new Field(written, field, key), member.shape, context);
+    const value = plain ? written : decode(new Field(written, field, key), member.shape, root);
     if (value === undefined || (!value && member.dropsZero)) continue;
     if (!member.required && (type === 'list' || type === 'map') && isEmpty(value as object)) continue;
     struct[key] = value;
@@ -84,13 +78,9 @@ function decodeStruct(field: Field<JsonObject>, shape: Shape, context: DecodeCon
     const { key, schema } = member;
     if (struct[key] !== undefined) continue;
     const scalar = typeof schema.default === 'object' ? undefined : schema.default;
-    struct[key] = scalar ?? zero(new Field(undefined, field, key), member.shape, context);
+    struct[key] = scalar ?? zero(new Field(undefined, field, key), member.shape, root);
   }
-  shape.applyDefaults?.(struct as never, (key, why) => {
-    if (struct[key] === undefined) return;
-    delete struct[key];
-    context.dropped(field.at(key), why);
-  });
+  shape.applyDefaults?.(struct as never);
   return struct;
 }
 

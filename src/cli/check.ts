@@ -1,0 +1,23 @@
+import { checkPaths } from '../manifest/check.ts';
+import { renderJson, renderSarif } from '../manifest/report/machine.ts';
+import { renderFindings } from '../manifest/report/text.ts';
+
+export interface CheckFlags {
+  readonly crd?: string[];
+  readonly output: 'text' | 'json' | 'sarif';
+}
+
+const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+
+export async function check(paths: string[], { crd, output }: CheckFlags): Promise<void> {
+  const { findings, count } = await checkPaths(paths, { crdPaths: crd, stockGates: true });
+  const errors = findings.filter(({ severity }) => severity === 'error').length;
+  if (errors > 0) process.exitCode = 1;
+  if (output !== 'text') {
+    process.stdout.write(output === 'json' ? renderJson(findings) : renderSarif(findings));
+    return;
+  }
+  const color = process.stdout.isTTY && process.stdout.hasColors();
+  const summary = `${counted(count, 'object')}, ${counted(errors, 'error')}, ${counted(findings.length - errors, 'warning')}\n`;
+  process.stdout.write(findings.length > 0 ? `${renderFindings(findings, { color })}\n${summary}` : summary);
+}

@@ -1,0 +1,98 @@
+import { Field, type Format } from '../field.ts';
+import { dns1035Label, dnsSubdomain } from '../formats.ts';
+import { isObject, own } from '../json.ts';
+import type { CustomResourceDefinition } from '../kinds.ts';
+import type { Schema } from '../schema/schema.ts';
+import { checkCustom } from './check-custom.ts';
+import { compilePattern } from './pattern.ts';
+
+const TYPES = ['array', 'boolean', 'integer', 'number', 'object', 'string'];
+const UNSUPPORTED = ['$ref', 'id', 'definitions', 'dependencies', 'patternProperties', 'additionalItems'];
+const kindName: Format = (kind) => dns1035Label(kind.toLowerCase());
+
+/** A CRD's names and versions, and that its schemas are structural. */
+export function checkDefinition(crd: Field<CustomResourceDefinition>): void {
+  const spec = crd.at('spec');
+  const names = spec.at('names');
+  const { group, versions } = spec.value;
+  const name = crd.at('metadata').get('name');
+  if (name?.value !== `${names.value.plural}.${group}`) name?.invalid('must be spec.names.plural+"."+spec.group');
+  spec
+    .at('group')
+    .need(
+      (text) => dnsSubdomain(text) ?? (text.includes('.') ? undefined : 'should be a domain with at least one dot'),
+    );
+  if (/(?:^|\.)(?:k8s|kubernetes)\.io$/.test(group)) {
+    crd
+      .at('metadata')
+      .at('annotations')
+      .entry('api-approved.kubernetes.io')
+      .require('for a group that Kubernetes protects');
+  }
+  spec.at('scope').needOneOf(['Cluster', 'Namespaced']);
+  names.at('plural').need(dns1035Label);
+  names.at('kind').need(kindName);
+  if (names.value.singular) names.at('singular').match(dns1035Label);
+  for (const each of [...names.list('shortNames'), ...names.list('categories')]) each.match(dns1035Label);
+  if (spec.value.preserveUnknownFields) {
+    spec.at('preserveUnknownFields').invalid('set x-kubernetes-preserve-unknown-fields in the schema instead');
+  }
+  if (versions.filter(({ storage }) => storage).length !== 1)
+    spec.at('versions').invalid('must have exactly one version marked as storage version');
+  if (new Set(versions.map((each) => each.name)).size < versions.length)
+    spec.at('versions').invalid('must contain unique version names');
+  for (const version of spec.list('versions')) {
+    version.at('name').match(dns1035Label);
+    const root = version.at('schema').at('openAPIV3Schema') as Field<Schema | undefined>;
+    if (!root.require('schemas are required')) continue;
+    if (root.value?.type && root.value.type !== 'object') root.at('type').invalid('must be object at the root');
+    checkSchema(root.or({}), { structural: true });
+  }
+}
+
+/** Inside `allOf` and its like, a schema only adds checks, and is not structural. */
+function checkSchema(field: Field<Schema>, { structural }: { structural: boolean }): void {
+  const schema = field.value;
+  const before = field.faults.length;
+  const untyped = schema['x-kubernetes-int-or-string'] || schema['x-kubernetes-preserve-unknown-fields'];
+  if (schema.type) field.at('type').oneOf(TYPES);
+  else if (structural && !untyped) field.at('type').required('must not be empty for specified fields');
+  if (structural && schema.type === 'array') field.at('items').require('must be specified');
+  for (const key of UNSUPPORTED) field.get(key as '$ref')?.forbidden(`${key} is not supported`);
+  if (schema.uniqueItems) field.at('uniqueItems').forbidden('use x-kubernetes-list-type: set');
+  if (schema.pattern && !compilePattern(schema.pattern))
+    field.at('pattern').invalid('must be a valid regular expression');
+  if (schema.properties && schema.additionalProperties !== undefined && schema.additionalProperties !== true) {
+    field.at('additionalProperties').forbidden('additionalProperties and properties are mutually exclusive');
+  }
+  checkListType(field);
+  for (const child of field.at('properties').entries()) checkSchema(child, { structural });
+  for (const child of [field.get('items'), field.get('additionalProperties')]) {
+    if (isObject(child?.value)) checkSchema(child as Field<Schema>, { structural });
+    else if (child && (child.key === 'items' || typeof child.value !== 'boolean'))
+      child.forbidden('must be one schema');
+  }
+  for (const child of [...field.list('allOf'), ...field.list('anyOf'), ...field.list('oneOf'), field.get('not')]) {
+    if (child) checkSchema(child, { structural: false });
+  }
+  if (schema.default != null && field.faults.length === before) checkDefault(field);
+}
+
+function checkListType(field: Field<Schema>): void {
+  const { items, type } = field.value;
+  const [listType, keys] = [field.at('x-kubernetes-list-type'), field.at('x-kubernetes-list-map-keys')];
+  listType.oneOf(['atomic', 'set', 'map']);
+  field.at('x-kubernetes-map-type').oneOf(['atomic', 'granular']);
+  if (listType.value && type !== 'array')
+    field.at('type').invalid('must be array if x-kubernetes-list-type is specified');
+  if (listType.value === 'map') keys.require('if x-kubernetes-list-type is map');
+  else if (keys.value) listType.invalid('must be map if x-kubernetes-list-map-keys is non-empty');
+  if (keys.value?.some((key) => !own(items?.properties, key)))
+    keys.invalid('entries must all be names of item properties');
+}
+
+function checkDefault(field: Field<Schema>): void {
+  // The defaults of a map's fields would fill it in, so only simple values can be judged as they stand.
+  if (typeof field.value.default === 'object') return;
+  checkCustom(new Field(field.value.default, field, 'default'), field.value);
+}

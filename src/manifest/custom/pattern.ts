@@ -1,0 +1,22 @@
+import { createRequire } from 'node:module';
+import type { RE2JS } from 're2js';
+
+const compiled = new Map<string, RE2JS | undefined>();
+const MAX_KEPT = 1000;
+
+/**
+ * A schema's pattern, or `undefined` if it is malformed. The server uses RE2: its syntax is not JavaScript's,
+ * and no text makes it slow. The library is loaded on first use, as few checks need it.
+ */
+export function compilePattern(source: string): RE2JS | undefined {
+  if (!compiled.has(source)) {
+    if (compiled.size >= MAX_KEPT) compiled.clear();
+    const library = createRequire(import.meta.url)('re2js') as typeof import('re2js');
+    try {
+      compiled.set(source, library.RE2JS.compile(source));
+    } catch {
+      compiled.set(source, undefined);
+    }
+  }
+  return compiled.get(source);
+}

@@ -1,0 +1,125 @@
+import type { Field } from '../field.ts';
+import { dnsLabel, portName } from '../formats.ts';
+import type { Container, Part, PodSpec } from '../kinds.ts';
+import { checkEnvironment } from './environment.ts';
+import { checkMounts, type PodScope } from './mounts.ts';
+import { checkProbesAndHooks, PROBES } from './probes.ts';
+import { checkContainerResources } from './resources.ts';
+import { checkContainerSecurity } from './security.ts';
+
+export const PROTOCOLS = ['SCTP', 'TCP', 'UDP'];
+export const PULL_POLICIES = ['Always', 'IfNotPresent', 'Never'];
+export const RESTART_POLICIES = ['Always', 'OnFailure', 'Never'];
+
+const NOT_IN_EPHEMERAL = [
+  'ports',
+  'resizePolicy',
+  'restartPolicy',
+  'restartPolicyRules',
+  'lifecycle',
+  ...PROBES,
+] as const;
+
+export function allContainers(spec: Field<PodSpec>): Field<Container>[] {
+  return [...spec.list('initContainers'), ...spec.list('containers'), ...spec.list('ephemeralContainers')];
+}
+
+export function checkContainers(spec: Field<PodSpec>, pod: PodScope): void {
+  const names = new Set<string>();
+  const hostPorts = new Set<string>();
+  spec.at('containers').require();
+  for (const container of spec.list('containers')) {
+    checkContainer(container, pod);
+    container.at('name').unique(names);
+    checkProbesAndHooks(container, pod.spec);
+    checkHostPorts(container, hostPorts);
+  }
+  for (const container of spec.list('initContainers')) {
+    checkContainer(container, pod);
+    if (container.value.name || names.has('')) container.at('name').unique(names);
+    // Init containers run one at a time, so their ports can't clash with another's.
+    checkHostPorts(container, new Set());
+    if (container.value.restartPolicy === 'Always') checkProbesAndHooks(container, pod.spec);
+    else {
+      for (const key of ['lifecycle', ...PROBES] as const) {
+        container.get(key)?.forbidden('may not be set for init containers without restartPolicy=Always');
+      }
+    }
+  }
+  const targets = new Set(names);
+  for (const container of spec.list('ephemeralContainers')) {
+    checkContainer(container, pod);
+    container.at('name').unique(names);
+    checkEphemeral(container, targets);
+  }
+}
+
+function checkContainer(container: Field<Container>, pod: PodScope): void {
+  container.at('name').need(dnsLabel);
+  container.at('image').require();
+  container.at('imagePullPolicy').oneOf(PULL_POLICIES);
+  container.at('terminationMessagePolicy').oneOf(['File', 'FallbackToLogsOnError']);
+  container.when('ports', checkPorts);
+  checkEnvironment(container);
+  checkMounts(container, pod);
+  container.when('resources', (resources) => checkContainerResources(resources, pod.spec));
+  container.when('resizePolicy', (policies) => checkResizePolicies(policies, pod.spec));
+  container.when('securityContext', (security) => checkContainerSecurity(security, pod.spec));
+  checkRestartRules(container);
+}
+
+function checkPorts(ports: Field<Container['ports']>): void {
+  const names = new Set<string>();
+  for (const port of ports.items()) {
+    const name = port.get('name');
+    if (name?.match(portName)) name.unique(names);
+    if (port.value.containerPort === 0) port.at('containerPort').required();
+    else port.at('containerPort').between(1, 65535);
+    port.get('hostPort')?.between(1, 65535);
+    port.at('protocol').oneOf(PROTOCOLS);
+  }
+}
+
+function checkHostPorts(container: Field<Container>, taken: Set<string>): void {
+  for (const port of container.list('ports')) {
+    const { hostIP = '', protocol, hostPort } = port.value;
+    port.get('hostPort')?.with(`${protocol}/${hostIP}/${hostPort}`).unique(taken);
+  }
+}
+
+function checkResizePolicies(policies: Field<Container['resizePolicy']>, pod: PodSpec): void {
+  const resources = new Set<string>();
+  for (const policy of policies.items()) {
+    policy.at('resourceName', '').unique(resources);
+    const unindexed = policy.spelled('');
+    unindexed.at('resourceName', '').needOneOf(['cpu', 'memory']);
+    const restart = unindexed.at('restartPolicy', '');
+    restart.needOneOf(['NotRequired', 'RestartContainer']);
+    if (pod.restartPolicy === 'Never' && restart.value !== 'NotRequired') {
+      restart.invalid(`must be 'NotRequired' when the Pod's \`restartPolicy\` is 'Never'`);
+    }
+  }
+}
+
+function checkRestartRules(container: Field<Container>): void {
+  container.get('restartPolicy')?.oneOf(RESTART_POLICIES);
+  const rules = container.get('restartPolicyRules');
+  if (!rules) return;
+  container.at('restartPolicy').require('must be set when there are restartPolicyRules');
+  rules.atMostItems(20);
+  for (const rule of rules.items()) {
+    rule.at('action').oneOf(['Restart']);
+    if (!rule.at('exitCodes').require()) continue;
+    rule.at('exitCodes').at('operator').oneOf(['In', 'NotIn']);
+    rule.at('exitCodes').at('values').atMostItems(255);
+  }
+}
+
+function checkEphemeral(container: Field<Part<PodSpec, 'ephemeralContainers'>>, targets: Set<string>): void {
+  const target = container.get('targetContainerName');
+  if (target && !targets.has(target.value)) target.notFound('spec.containers', targets);
+  const forbidden: (Field | undefined)[] = NOT_IN_EPHEMERAL.map((key) => container.get(key));
+  if (Object.keys(container.value.resources ?? {}).length > 0) forbidden.push(container.at('resources'));
+  for (const mount of container.list('volumeMounts')) forbidden.push(mount.get('subPath'), mount.get('subPathExpr'));
+  for (const field of forbidden) field?.forbidden('cannot be set for an Ephemeral Container');
+}

@@ -1,0 +1,73 @@
+import type { Field } from '../field.ts';
+import { qualifiedName } from '../formats.ts';
+import type { LimitRange, Part } from '../kinds.ts';
+import { compareQuantities, quantityMillis } from '../quantity.ts';
+import { canOvercommit, containerResourceName, resourceName } from './resources.ts';
+
+type Limit = Part<LimitRange['spec'], 'limits'>;
+
+const LISTS = ['max', 'min', 'default', 'defaultRequest', 'maxLimitRequestRatio'] as const;
+
+/** Pairs that must be in order, and which of the two is blamed if they aren't. */
+const ORDERS = [
+  ['min', 'max', 'min'],
+  ['min', 'defaultRequest', 'defaultRequest'],
+  ['defaultRequest', 'max', 'defaultRequest'],
+  ['defaultRequest', 'default', 'defaultRequest'],
+  ['min', 'default', 'default'],
+  ['default', 'max', 'default'],
+] as const;
+
+export function checkLimitRange(range: Field<LimitRange>): void {
+  const types = new Set<string>();
+  for (const limit of range.at('spec').list('limits')) {
+    const type = limit.at('type');
+    if (type.match(qualifiedName) && !/^(?:Pod|Container|PersistentVolumeClaim)$|\//.test(type.value)) {
+      type.invalid('must be Pod, Container, PersistentVolumeClaim or fully qualified');
+    }
+    type.unique(types);
+    checkLimit(limit);
+  }
+}
+
+function checkLimit(limit: Field<Limit>): void {
+  const { type, min, max } = limit.value;
+  if (type === 'Pod') {
+    for (const key of ['default', 'defaultRequest'] as const)
+      limit.get(key)?.forbidden(`may not be specified when \`type\` is 'Pod'`);
+  }
+  if (type === 'PersistentVolumeClaim' && !min?.['storage'] && !max?.['storage']) {
+    limit.with(undefined, '.limits').required('either minimum or maximum storage value is required');
+  }
+  const counted =
+    type === 'Pod' ? limit.with({ ...limit.value, default: undefined, defaultRequest: undefined }) : limit;
+  const amounts = LISTS.flatMap((key) => counted.at(key).entries());
+  for (const amount of amounts) {
+    amount.with(amount.key).match(type === 'Pod' || type === 'Container' ? containerResourceName : resourceName);
+  }
+  for (const name of new Set(amounts.map(({ key }) => key))) checkOrder(counted, name);
+}
+
+function checkOrder(limit: Field<Limit>, name: string): void {
+  const of = (key: (typeof LISTS)[number]): Field<string | undefined> => limit.at(key).entry(name);
+  for (const [lower, upper, blamed] of ORDERS) {
+    const [low, high] = [of(lower).value, of(upper).value];
+    if (low && high && compareQuantities(low, high) > 0)
+      of(blamed).invalid(`${lower} value ${low} is greater than ${upper} value ${high}`);
+  }
+  const [least, most, request, preset] = [
+    of('min').value,
+    of('max').value,
+    of('defaultRequest').value,
+    of('default').value,
+  ];
+  if (request && preset && !canOvercommit(name) && compareQuantities(request, preset) !== 0) {
+    of('defaultRequest').invalid(`must be equal to the default value ${preset}`);
+  }
+  const ratio = of('maxLimitRequestRatio');
+  if (!ratio.value) return;
+  if (compareQuantities(ratio.value, 1) < 0) ratio.invalid('must be at least 1');
+  if (least && most && quantityMillis(ratio.value) / 1000 > quantityMillis(most) / quantityMillis(least)) {
+    ratio.invalid('must not be greater than max divided by min');
+  }
+}

@@ -1,0 +1,89 @@
+import { posix } from 'node:path';
+import type { Field } from '../field.ts';
+import { dnsLabel, dnsSubdomain, noBacksteps } from '../formats.ts';
+import type { PersistentVolume, PersistentVolumeSpec } from '../kinds.ts';
+import { checkAccessModes, VOLUME_MODES } from './claim.ts';
+import { checkPositiveAmount } from './resources.ts';
+import { checkNodeSelector } from './scheduling.ts';
+import { checkDriverName, checkOneSource, SHARED_SOURCES, type SourceRules } from './volume-sources.ts';
+
+// prettier-ignore
+export const PERSISTENT_SOURCES = [
+  'hostPath', 'gcePersistentDisk', 'awsElasticBlockStore', 'glusterfs', 'flocker', 'nfs', 'rbd', 'quobyte', 'cephfs',
+  'iscsi', 'cinder', 'fc', 'flexVolume', 'azureFile', 'vsphereVolume', 'photonPersistentDisk', 'portworxVolume',
+  'azureDisk', 'scaleIO', 'local', 'storageos', 'csi',
+] as const;
+
+const CSI_SECRETS = [
+  'controllerPublishSecretRef',
+  'controllerExpandSecretRef',
+  'nodePublishSecretRef',
+  'nodeExpandSecretRef',
+] as const;
+
+/** A PersistentVolume has no namespace, so what it refers to needs one. */
+const SOURCES: SourceRules<PersistentVolumeSpec> = {
+  ...SHARED_SOURCES,
+  glusterfs: (source) => {
+    SHARED_SOURCES.glusterfs?.(source);
+    source.get('endpointsNamespace')?.match(dnsLabel);
+  },
+  iscsi: (source) => {
+    SHARED_SOURCES.iscsi?.(source);
+    source.get('secretRef')?.at('name').require();
+  },
+  cinder: (source) => {
+    SHARED_SOURCES.cinder?.(source);
+    source.get('secretRef')?.at('namespace').require();
+  },
+  storageos: (source) => {
+    SHARED_SOURCES.storageos?.(source);
+    source.get('secretRef')?.at('namespace').require();
+  },
+  azureFile: (source) => {
+    SHARED_SOURCES.azureFile?.(source);
+    source.get('secretNamespace')?.require();
+  },
+  local: (source) => source.at('path').need(noBacksteps),
+  csi: (source) => {
+    checkDriverName(source.at('driver'));
+    source.at('volumeHandle').require();
+    for (const key of CSI_SECRETS) {
+      source.get(key)?.at('name').need(dnsSubdomain);
+      source.get(key)?.at('namespace').need(dnsLabel);
+    }
+  },
+};
+
+export function checkPersistentVolume(volume: Field<PersistentVolume>): void {
+  const spec = volume.at('spec').or({});
+  const { hostPath, iscsi, local, csi, persistentVolumeReclaimPolicy } = spec.value;
+  checkAccessModes(spec.at('accessModes'));
+  const capacity = spec.at('capacity');
+  if (capacity.require() && Object.keys(capacity.value ?? {}).join() !== 'storage') {
+    capacity.report('NotSupported', 'Unsupported value: the only resource that it may have is "storage"');
+  }
+  for (const amount of capacity.entries()) checkPositiveAmount(amount);
+  spec.at('persistentVolumeReclaimPolicy').oneOf(['Delete', 'Recycle', 'Retain']);
+  spec.at('storageClassName').match(dnsSubdomain);
+  spec.at('volumeMode').oneOf(VOLUME_MODES);
+  checkOneSource(spec, SOURCES, PERSISTENT_SOURCES);
+  spec.when('nodeAffinity', (affinity) => {
+    if (affinity.at('required').require('must specify required node constraints'))
+      affinity.when('required', checkNodeSelector);
+  });
+  if (local) spec.at('nodeAffinity').require('a local volume requires node affinity');
+  if (hostPath && posix.normalize(hostPath.path) === '/' && persistentVolumeReclaimPolicy === 'Recycle') {
+    spec.at('persistentVolumeReclaimPolicy').forbidden(`may not be 'Recycle' for a hostPath mount of '/'`);
+  }
+  if (iscsi?.initiatorName !== undefined && `${volume.value.metadata?.name}:${iscsi.targetPortal}`.length > 64) {
+    spec
+      .at('iscsi')
+      .at('targetPortal')
+      .invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
+  }
+  spec.when('volumeAttributesClassName', (name) => {
+    name.need(dnsSubdomain);
+    if (!csi) spec.at('csi').required('has to be specified when using volumeAttributesClassName');
+  });
+}

@@ -1,0 +1,67 @@
+// Warnings that need only the one object.
+import { placesWithRules } from '../custom/check-custom.ts';
+import { Field } from '../field.ts';
+import type { KubeObject, PodSpec, Probe, Service } from '../kinds.ts';
+import { findIdleFields } from '../pod-fields.ts';
+import { podTemplateOf } from '../pod-template.ts';
+import { TEMPLATE_HINT } from '../read/explain.ts';
+import { allContainers } from '../rules/containers.ts';
+import { HOOKS, PROBES } from '../rules/probes.ts';
+import type { Resource } from '../schema/schema.ts';
+import { didYouMean } from '../nearest.ts';
+import { show } from '../json.ts';
+import type { Warn } from './warn.ts';
+
+export function warnOfObject(object: Field<KubeObject>, { kind, schema }: Resource, warn: Warn): void {
+  if (!schema.$ref) {
+    const [first, ...others] = placesWithRules(object, schema);
+    const where = others.length > 0 ? `here and in ${others.length} more of this object's fields` : 'here';
+    const message = `the CRD has CEL rules (x-kubernetes-validations) ${where}, which were not checked`;
+    if (first) warn(first, { rule: 'NotChecked', message });
+    return;
+  }
+  podTemplateOf(object)?.when('spec', (spec) => warnOfPod(spec, warn));
+  if (kind !== 'Service') return;
+  for (const port of (object as Field<Service>).at('spec').list('ports')) {
+    const { nodePort = 30000 } = port.value;
+    if (nodePort >= 30000 && nodePort <= 32767) continue;
+    const message = `${nodePort} is outside 30000-32767, so a cluster with the default range of node ports refuses it`;
+    warn(port.at('nodePort'), { rule: 'ClusterSetting', message });
+  }
+}
+
+function warnOfPod(spec: Field<PodSpec>, warn: Warn): void {
+  for (const { path, message } of findIdleFields(spec.value)) {
+    const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec);
+    warn(field, { rule: 'NoEffect', message: `on lxpod, ${message.replace('has no effect here', 'has no effect')}` });
+  }
+  if (!spec.value.runtimeClassName) {
+    spec.when('overhead', (overhead) =>
+      warn(overhead, {
+        rule: 'ClusterSetting',
+        message: 'a cluster refuses a Pod that has this without a runtimeClassName',
+      }),
+    );
+  }
+  for (const container of allContainers(spec)) {
+    if (container.value.image?.includes('{{')) {
+      warn(container.at('image'), {
+        rule: 'Template',
+        message: 'this looks like an unrendered template',
+        hint: TEMPLATE_HINT,
+      });
+    }
+    const handlers = [
+      ...PROBES.map((key) => container.get(key)),
+      ...HOOKS.map((key) => container.get('lifecycle')?.get(key)),
+    ];
+    for (const handler of handlers as (Field<Pick<Probe, 'httpGet' | 'tcpSocket'>> | undefined)[]) {
+      const port = handler?.get('httpGet')?.at('port') ?? handler?.get('tcpSocket')?.at('port');
+      if (typeof port?.value !== 'string') continue;
+      const names = container.value.ports?.flatMap(({ name }) => name ?? []) ?? [];
+      if (names.includes(port.value)) continue;
+      const message = `the container has no port named ${show(port.value)}`;
+      warn(port, { rule: 'Reference', message, hint: didYouMean(port.value, names) });
+    }
+  }
+}

@@ -1,0 +1,132 @@
+// References that the checked files contradict. A cluster may hold more than the files do, so a name
+// that is missing counts only if the files have some object of that kind in the namespace.
+import type { Field } from '../field.ts';
+import { show } from '../json.ts';
+import type { Ingress, KubeObject, PodSpec, Service } from '../kinds.ts';
+import { didYouMean } from '../nearest.ts';
+import { podTemplateOf } from '../pod-template.ts';
+import { allContainers } from '../rules/containers.ts';
+import type { Inventory } from './inventory.ts';
+import type { Warn } from './warn.ts';
+
+interface DataReference {
+  kind: 'ConfigMap' | 'Secret';
+  name: Field<string | undefined>;
+  keys: readonly Field<string>[];
+}
+
+/** Among more names than this, the search for a near one is not worth its time. */
+const MAX_NAMES_SEARCHED = 200;
+
+const guess = (name: string, names: ReadonlySet<string> | ReadonlyMap<string, unknown>): string | undefined =>
+  names.size > MAX_NAMES_SEARCHED ? undefined : didYouMean(name, names.keys());
+
+export function warnOfReferences(object: Field<KubeObject>, inventory: Inventory, warn: Warn): void {
+  const { apiVersion, kind } = object.value;
+  podTemplateOf(object)?.when('spec', (spec) => {
+    for (const reference of dataReferences(spec)) warnOfData(reference, inventory, warn);
+  });
+  if (apiVersion === 'v1' && kind === 'Service') warnOfService(object, inventory, warn);
+  if (apiVersion === 'networking.k8s.io/v1' && kind === 'Ingress') warnOfIngress(object, inventory, warn);
+}
+
+/** Those that a Pod can't start without. */
+function dataReferences(spec: Field<PodSpec>): DataReference[] {
+  const references: DataReference[] = [];
+  type Source = Field<{
+    name?: string;
+    secretName?: string;
+    key?: string;
+    optional?: boolean;
+    items?: { key: string }[];
+  }>;
+  const add = (kind: DataReference['kind'], source: Source | undefined): void => {
+    if (!source || source.value.optional) return;
+    const key = source.get('key');
+    const keys = key ? [key] : source.list('items').map((item) => item.at('key'));
+    references.push({ kind, name: source.get('secretName') ?? source.at('name'), keys });
+  };
+  for (const container of allContainers(spec)) {
+    for (const variable of container.list('env')) {
+      add('ConfigMap', variable.get('valueFrom')?.get('configMapKeyRef'));
+      add('Secret', variable.get('valueFrom')?.get('secretKeyRef'));
+    }
+    for (const source of container.list('envFrom')) {
+      add('ConfigMap', source.get('configMapRef'));
+      add('Secret', source.get('secretRef'));
+    }
+  }
+  for (const volume of spec.list('volumes')) {
+    add('ConfigMap', volume.get('configMap'));
+    add('Secret', volume.get('secret'));
+    for (const source of volume.at('projected').list('sources')) {
+      add('ConfigMap', source.get('configMap'));
+      add('Secret', source.get('secret'));
+    }
+  }
+  return references;
+}
+
+function warnOfData({ kind, name, keys }: DataReference, { data }: Inventory, warn: Warn): void {
+  // Every namespace has the cluster's certificate.
+  if (!name.value || name.value === 'kube-root-ca.crt') return;
+  const present = data[kind].get(name.value);
+  if (present) {
+    for (const key of keys.filter(({ value }) => !present.has(value))) {
+      const message = `${kind} ${show(name.value)} has no key ${show(key.value)}`;
+      warn(key, { rule: 'Reference', message, hint: guess(key.value, present) });
+    }
+    return;
+  }
+  const other = kind === 'Secret' ? 'ConfigMap' : 'Secret';
+  const mixedUp = data[other].has(name.value);
+  if (data[kind].size === 0 && !mixedUp) return;
+  const message = `the checked files have no ${kind} named ${show(name.value)} in this namespace`;
+  warn(name, {
+    rule: 'Reference',
+    message,
+    hint: mixedUp ? `They have a ${other} of that name.` : guess(name.value, data[kind]),
+  });
+}
+
+/** Controllers add these labels to the Pods that they make, so no template has them. */
+const ADDED_LABEL =
+  /^(?:(?:statefulset|apps|batch)\.kubernetes\.io\/|(?:job-name|pod-template-hash|controller-revision-hash|controller-uid)$)/;
+
+function warnOfService(service: Field<Service>, inventory: Inventory, warn: Warn): void {
+  const spec = service.at('spec');
+  const selector = Object.entries(spec.value?.selector ?? {}).filter(([key]) => !ADDED_LABEL.test(key));
+  if (selector.length === 0 || spec.value?.type === 'ExternalName' || !inventory.hasPods) return;
+  if (inventory.selected(selector).next().done) {
+    const message = 'selects none of the Pods and Pod templates that the checked files have in this namespace';
+    return warn(spec.at('selector'), { rule: 'Reference', message });
+  }
+  for (const target of spec.list('ports').map((port) => port.at('targetPort'))) {
+    const { value } = target;
+    if (typeof value !== 'string') continue;
+    const names = new Set<string>();
+    for (const pod of inventory.selected(selector)) {
+      for (const name of pod.portNames) names.add(name);
+      if (names.has(value)) break;
+    }
+    const message = `none of the Pods that the Service selects has a port named ${show(value)}`;
+    if (!names.has(value)) warn(target, { rule: 'Reference', message, hint: guess(value, names) });
+  }
+}
+
+function warnOfIngress(ingress: Field<Ingress>, { services }: Inventory, warn: Warn): void {
+  const spec = ingress.at('spec');
+  const paths = spec.list('rules').flatMap((rule) => rule.at('http').list('paths'));
+  for (const backend of [spec.at('defaultBackend'), ...paths.map((path) => path.at('backend'))]) {
+    const service = backend.get('service');
+    if (!service || services.size === 0) continue;
+    const { name } = service.value;
+    const port = service.at('port').get('name') ?? service.at('port').get('number');
+    if (!services.has(name)) {
+      const message = `the checked files have no Service named ${show(name)} in this namespace`;
+      warn(service.at('name'), { rule: 'Reference', message, hint: guess(name, services) });
+    } else if (port && services.get(name)?.includes(port.value) === false) {
+      warn(port, { rule: 'Reference', message: `Service ${show(name)} has no port ${show(port.value)}` });
+    }
+  }
+}
