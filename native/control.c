@@ -1,0 +1,105 @@
+// The control socket. Requests are a 32-bit length and words that end with NUL; replies are lines. An error is the
+// last reply, and runs to the end of the stream.
+#include "native.h"
+
+#include <stdarg.h>
+
+int control = 3;
+
+bool write_all(int fd, const void *data, size_t size) {
+  for (const char *rest = data; size > 0;) {
+    ssize_t written = write(fd, rest, size);
+    if (written < 0) return false;
+    rest += written;
+    size -= written;
+  }
+  return true;
+}
+
+static bool read_all(int fd, void *data, size_t size) {
+  for (char *rest = data; size > 0;) {
+    ssize_t got = read(fd, rest, size);
+    if (got <= 0) return false;
+    rest += got;
+    size -= got;
+  }
+  return true;
+}
+
+void reply(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  vdprintf(control, format, args);
+  va_end(args);
+}
+
+static _Noreturn void report(const char *format, va_list args, const char *cause) {
+  char message[2048];
+  vsnprintf(message, sizeof message, format, args);
+  reply("error %s%s%s\n", message, *cause ? ": " : "", cause);
+  _exit(1);
+}
+
+void fail(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  report(format, args, strerror(errno));
+}
+
+void refuse(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  report(format, args, "");
+}
+
+// Returns NULL at the end of the stream. The words stay valid for good, so steps may keep them.
+char **receive_words(void) {
+  uint32_t size;
+  if (!read_all(control, &size, sizeof size)) return NULL;
+  char *text = calloc((size_t)size + 1, 1);
+  if (!text || !read_all(control, text, size)) return NULL;
+  size_t count = 0;
+  for (char *word = text; word < text + size; word += strlen(word) + 1) count++;
+  char **words = calloc(count + 1, sizeof *words);
+  if (!words) fail("cannot read a request");
+  for (size_t i = 0; i < count; i++, text += strlen(text) + 1) words[i] = text;
+  return words;
+}
+
+void send_words(int fd, char **words) {
+  uint32_t size = 0;
+  for (char **word = words; *word; word++) size += strlen(*word) + 1;
+  char *message = malloc(sizeof size + size);
+  if (!message) fail("cannot write a request");
+  char *end = mempcpy(message, &size, sizeof size);
+  for (char **word = words; *word; word++) end = stpcpy(end, *word) + 1;
+  if (!write_all(fd, message, end - message)) fail("the container's first process is gone");
+  free(message);
+}
+
+// Waits for another process to finish its steps, and makes its error ours. An exec closes the socket with no reply.
+void await_reply(int fd) {
+  char text[4096];
+  ssize_t size = read(fd, text, sizeof text);
+  if (size <= 0 || text[0] != 'e') return;
+  write_all(control, text, size);
+  _exit(1);
+}
+
+long long number(const char *text) {
+  char *end;
+  errno = 0;
+  long long value = strtoll(text, &end, 10);
+  if (errno || end == text || *end) refuse("%s is not a number", text);
+  return value;
+}
+
+// Flags are words with commas between them.
+bool has_flag(const char *flags, const char *flag) {
+  while (*flags) {
+    size_t size = strcspn(flags, ",");
+    if (size == strlen(flag) && !strncmp(flags, flag, size)) return true;
+    flags += size + (flags[size] == ',');
+  }
+  return false;
+}

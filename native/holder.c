@@ -1,0 +1,47 @@
+// The holder keeps a Pod's namespaces alive. It is PID 1 where the Pod's containers share their processes.
+#include "native.h"
+
+#include <grp.h>
+#include <linux/securebits.h>
+#include <net/if.h>
+
+void step_detach(char **args) {
+  bool pids = has_flag(args[0], "pid");
+  detach(pids ? CLONE_NEWPID : 0);
+  if (pids) empty_mount_namespace();
+}
+
+// The kernel gives every process of the maker's user ID all capabilities in the new namespace, so root must not be it.
+void step_new_user_namespace(char **args) {
+  uid_t maker = number(args[0]);
+  // With its capabilities kept, the maker passes hosts that allow no user namespaces to ordinary users.
+  MUST(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "cannot keep capabilities");
+  MUST(setgroups(0, NULL) ?: setresgid(maker, maker, maker) ?: setresuid(maker, maker, maker), "cannot change user");
+  MUST(unshare(CLONE_NEWUSER), "cannot make a user namespace");
+  prctl(PR_SET_DUMPABLE, 0);
+}
+
+void step_loopback(char **args) {
+  (void)args;
+  int fd = MUST(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket");
+  struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+  MUST(ioctl(fd, SIOCSIFFLAGS, &request), "cannot bring the loopback interface up");
+  close(fd);
+}
+
+static void quit(int signal) {
+  (void)signal;
+  _exit(0);
+}
+
+// A container that may trace its neighbours gains nothing by taking this process over: it has no files and no rights.
+void step_hold(char **args) {
+  if (*args[0]) step_user((char *[]){args[0], args[0], NULL});
+  step_capabilities((char *[]){"0", "0"});
+  step_no_new_privileges(NULL);
+  signal(SIGCHLD, SIG_IGN);
+  signal(SIGTERM, quit);
+  reply("done\n");
+  syscall(SYS_close_range, 0, ~0U, 0);
+  for (;;) pause();
+}

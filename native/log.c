@@ -1,0 +1,96 @@
+// Writes output in CRI's log format: time, stream, F for a line's end or P for a part of one, and the text.
+#include "native.h"
+
+#include <time.h>
+
+enum { LONGEST_ENTRY = 16 << 10, LONGEST_PREFIX = 64 };
+
+static const char *path;
+static int file = -1;
+static char entries[128 << 10], stamp[LONGEST_PREFIX];
+static size_t entries_size, stamp_size;
+static struct line {
+  size_t size;
+  char text[LONGEST_ENTRY];
+} unfinished[3];
+
+bool reopen_log(void) {
+  int fresh = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0640) : -1;
+  if (fresh < 0) return !path;
+  if (file >= 0) close(file);
+  file = fresh;
+  return true;
+}
+
+void step_log(char **args) {
+  path = args[0];
+  if (!reopen_log()) fail("cannot open the log %s", path);
+}
+
+// On a full disk the output is dropped and the container runs on. No half entry stays to spoil the next one.
+static void write_entries(void) {
+  ssize_t written = entries_size > 0 ? write(file, entries, entries_size) : 0;
+  if (written > 0 && (size_t)written < entries_size) {
+    const char *last = memrchr(entries, '\n', written);
+    off_t torn = entries + written - (last ? last + 1 : entries);
+    if (ftruncate(file, lseek(file, 0, SEEK_END) - torn) < 0) write_all(file, "\n", 1);
+  }
+  entries_size = 0;
+}
+
+static void take_time(void) {
+  struct timespec now;
+  struct tm utc;
+  clock_gettime(CLOCK_REALTIME, &now);
+  gmtime_r(&now.tv_sec, &utc);
+  stamp_size = sprintf(stamp, "%04d-%02d-%02dT%02d:%02d:%02d.%09ldZ", utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday,
+                       utc.tm_hour, utc.tm_min, utc.tm_sec, now.tv_nsec);
+}
+
+// Makes an entry of the stream's unfinished line followed by `text`.
+static void add_entry(int stream, bool full, const char *text, size_t size) {
+  struct line *line = &unfinished[stream];
+  if (entries_size + LONGEST_PREFIX + line->size + size > sizeof entries) write_entries();
+  char *end = mempcpy(entries + entries_size, stamp, stamp_size);
+  end = mempcpy(end, stream == STDOUT_FILENO ? " stdout " : " stderr ", 8);
+  end = mempcpy(end, full ? "F " : "P ", 2);
+  end = mempcpy(mempcpy(end, line->text, line->size), text, size);
+  // A terminal ends its lines with a carriage return that the program never wrote.
+  if (full && streams.terminal && end[-1] == '\r') end--;
+  *end++ = '\n';
+  entries_size = end - entries;
+  line->size = 0;
+}
+
+void log_output(int stream, const char *data, size_t size) {
+  if (file < 0) return;
+  struct line *line = &unfinished[stream];
+  take_time();
+  while (size > 0) {
+    size_t room = LONGEST_ENTRY - line->size, taken = size;
+    const char *newline = memchr(data, '\n', size <= room ? size : room + 1);
+    if (newline) {
+      add_entry(stream, true, data, newline - data);
+      taken = newline - data + 1;
+    } else if (size > room) {
+      add_entry(stream, false, data, taken = room);
+    } else {
+      memcpy(line->text + line->size, data, size);
+      line->size += size;
+    }
+    data += taken;
+    size -= taken;
+  }
+  write_entries();
+}
+
+bool log_has_unfinished_line(void) {
+  return unfinished[1].size > 0 || unfinished[2].size > 0;
+}
+
+void flush_log(void) {
+  take_time();
+  for (int stream = 1; stream < 3; stream++)
+    if (unfinished[stream].size > 0) add_entry(stream, false, "", 0);
+  write_entries();
+}

@@ -1,0 +1,194 @@
+// Mounts, made from outside with the host's rights and attached by descriptor, so no path is ever resolved twice.
+#include "native.h"
+
+#include <linux/mount.h>
+#include <sys/wait.h>
+
+enum { DETACH = 2, NO_FOLLOW = 8 }; // For umount2; <sys/mount.h> and <linux/mount.h> don't mix in every libc.
+
+static int copy_tree(int fd) {
+  return syscall(SYS_open_tree, fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+}
+
+static int change(int tree, int flags, struct mount_attr attributes) {
+  return syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes);
+}
+
+static int make_read_only(int tree, int flags) {
+  return change(tree, flags, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY});
+}
+
+static int map_owners(int tree) {
+  return change(tree, AT_RECURSIVE, (struct mount_attr){.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = user_namespace});
+}
+
+static struct stat status_of(int fd) {
+  struct stat status;
+  MUST(fstat(fd, &status), "cannot look at a mount");
+  return status;
+}
+
+static bool is_folder(int fd) {
+  return S_ISDIR(status_of(fd).st_mode);
+}
+
+static void attach_at(int tree, int place, const char *path) {
+  if (is_folder(tree) != is_folder(place))
+    refuse(is_folder(tree) ? "cannot mount a folder on the file %s" : "cannot mount a file on the folder %s", path);
+  MUST(syscall(SYS_move_mount, tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
+       "cannot mount on %s", path);
+  close(place);
+  close(tree);
+}
+
+void bind_descriptor(int source, int place, const char *path) {
+  attach_at(MUST(copy_tree(source), "cannot mount on %s", path), place, path);
+}
+
+static int mount_point(int tree, const char *path) {
+  int place = MUST(make_in(&root, path, is_folder(tree) ? S_IFDIR : S_IFREG), "cannot make the mount point %s", path);
+  struct stat here = status_of(place), top = status_of(root.fd);
+  if (here.st_dev == top.st_dev && here.st_ino == top.st_ino) refuse("cannot mount on %s, which is the root", path);
+  return place;
+}
+
+static int new_file_system(const char *type, int attributes, char **options) {
+  int context = MUST(syscall(SYS_fsopen, type, FSOPEN_CLOEXEC), "cannot make a %s", type);
+  syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, "source", type, 0);
+  for (; options[0] && options[1]; options += 2)
+    MUST(syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, options[0], options[1], 0), "cannot make a %s with %s=%s",
+         type, options[0], options[1]);
+  MUST(syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "cannot make a %s", type);
+  int tree = MUST(syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes), "cannot mount a %s", type);
+  close(context);
+  return tree;
+}
+
+void step_mount(char **args) {
+  const char *type = args[0], *path = args[1], *flags = args[2];
+  int attributes = MOUNT_ATTR_NOSUID;
+  if (!has_flag(flags, "dev")) attributes |= MOUNT_ATTR_NODEV;
+  if (!has_flag(flags, "exec")) attributes |= MOUNT_ATTR_NOEXEC;
+  if (has_flag(flags, "ro")) attributes |= MOUNT_ATTR_RDONLY;
+  int tree = new_file_system(type, attributes, args + 3);
+  attach_at(tree, mount_point(tree, path), path);
+}
+
+// The old call, as the new one takes at most 256 bytes of layer names before Linux 6.8.
+void step_overlay(char **args) {
+  unsigned long flags = has_flag(args[1], "dev") ? 0 : MS_NODEV;
+  MUST(syscall(SYS_mount, "overlay", args[0], "overlay", flags, args[2]), "cannot mount the image's layers");
+}
+
+// The root of a user namespace may make any mount in it writable again, unless the mount came to it by a copy of a
+// more privileged mount namespace. So a child takes the tree through such a copy.
+static void attach_locked(int tree, const char *path) {
+  int place = mount_point(tree, path);
+  pid_t child = MUST(fork(), "cannot start a process");
+  if (child == 0) {
+    visit_host();
+    MUST(unshare(CLONE_NEWNS) ?: syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE, NULL), "cannot lock %s", path);
+    MUST(syscall(SYS_mount, "tmpfs", "/tmp", "tmpfs", 0, NULL), "cannot lock %s", path);
+    MUST(is_folder(tree) ? mkdir("/tmp/tree", 0755) : mknod("/tmp/tree", S_IFREG, 0), "cannot lock %s", path);
+    attach_at(tree, open("/tmp/tree", O_PATH), path);
+    MUST(setns(user_namespace, CLONE_NEWUSER) ?: unshare(CLONE_NEWNS), "cannot lock %s", path);
+    int locked = MUST(copy_tree(open("/tmp/tree", O_PATH)), "cannot lock %s", path);
+    MUST(setns(target, CLONE_NEWNS), "cannot enter the container");
+    attach_at(locked, place, path);
+    _exit(0);
+  }
+  int status;
+  if (waitpid(child, &status, 0) < 0 || status != 0) _exit(1);
+  close(place);
+  close(tree);
+}
+
+static int open_source(const char *source, const char *sub_path) {
+  int fd = MUST(open(source, O_PATH | O_CLOEXEC), "cannot open %s", source);
+  if (!*sub_path) return fd;
+  struct root volume = {.fd = fd, .folder_mode = status_of(fd).st_mode & 07777};
+  int inner = MUST(make_in(&volume, sub_path, S_IFDIR), "cannot open the subPath %s", sub_path);
+  close(fd);
+  return inner;
+}
+
+void step_bind(char **args) {
+  const char *source = args[0], *sub_path = args[1], *path = args[2], *flags = args[3];
+  visit_host();
+  int origin = open_source(source, sub_path);
+  int tree = MUST(copy_tree(origin), "cannot mount %s", source);
+  close(origin);
+  return_from_host();
+
+  if (!has_flag(flags, "shared")) {
+    struct mount_attr propagation = {.propagation = has_flag(flags, "slave") ? MS_SLAVE : MS_PRIVATE};
+    MUST(change(tree, AT_RECURSIVE, propagation), "cannot set the propagation of %s", path);
+  }
+  if (has_flag(flags, "idmap")) MUST(map_owners(tree), "the file system of %s cannot map its owners", source);
+  if (has_flag(flags, "try-idmap")) map_owners(tree);
+  if (has_flag(flags, "ro"))
+    MUST(make_read_only(tree, has_flag(flags, "recursive") ? AT_RECURSIVE : 0), "cannot make %s read-only", path);
+  if (has_flag(flags, "lock")) attach_locked(tree, path);
+  else attach_at(tree, mount_point(tree, path), path);
+}
+
+// The engine either leaves a root's owners as they are in the image, or has shifted them on disk.
+void step_bind_root(char **args) {
+  struct stat status;
+  MUST(stat(args[0], &status), "cannot open %s", args[0]);
+  step_bind((char *[]){args[0], "", args[1], status.st_uid == 0 ? "idmap" : ""});
+}
+
+static int open_if_there(const char *path) {
+  int place = open_in(&root, path, O_PATH);
+  if (place < 0 && errno != ENOENT && errno != ENOTDIR) fail("cannot open %s", path);
+  return place;
+}
+
+void step_mask(char **paths) {
+  int null = MUST(open_in(&root, "/dev/null", O_PATH), "cannot open /dev/null");
+  for (; *paths; paths++) {
+    int place = open_if_there(*paths);
+    if (place < 0) continue;
+    if (is_folder(place)) attach_at(new_file_system("tmpfs", MOUNT_ATTR_RDONLY, (char *[]){NULL}), place, *paths);
+    else bind_descriptor(null, place, *paths);
+  }
+  close(null);
+}
+
+void step_read_only(char **paths) {
+  for (; *paths; paths++) {
+    if (!strcmp(*paths, "/")) {
+      MUST(make_read_only(root.fd, 0), "cannot make the root read-only");
+      continue;
+    }
+    int place = open_if_there(*paths);
+    if (place < 0) continue;
+    int tree = copy_tree(place);
+    MUST(tree < 0 ? -1 : make_read_only(tree, AT_RECURSIVE), "cannot make %s read-only", *paths);
+    attach_at(tree, place, *paths);
+  }
+}
+
+void step_unmount(char **paths) {
+  for (; *paths; paths++) MUST(syscall(SYS_umount2, *paths, DETACH | NO_FOLLOW), "cannot unmount %s", *paths);
+}
+
+// Also removes the mount points, where it can.
+void step_try_unmount(char **paths) {
+  for (; *paths; paths++)
+    if (syscall(SYS_umount2, *paths, DETACH | NO_FOLLOW) == 0) remove(*paths);
+}
+
+void run_from_read_only_mount(char **argv) {
+  int tree = copy_tree(MUST(open("/proc/self/exe", O_PATH | O_CLOEXEC), "cannot open the native program"));
+  MUST(tree < 0 ? -1 : make_read_only(tree, 0), "cannot mount the native program");
+  MUST(syscall(SYS_execveat, tree, "", argv, (char *[]){NULL}, AT_EMPTY_PATH), "cannot start the native program");
+}
+
+void empty_mount_namespace(void) {
+  MUST(unshare(CLONE_NEWNS) ?: syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "cannot leave the host");
+  MUST(syscall(SYS_mount, "tmpfs", "/tmp", "tmpfs", MS_RDONLY, NULL) ?: chdir("/tmp"), "cannot make an empty root");
+  MUST(syscall(SYS_pivot_root, ".", ".") ?: syscall(SYS_umount2, ".", DETACH), "cannot move to an empty root");
+  step_root((char *[]){"/"});
+}

@@ -1,0 +1,122 @@
+// The one way to follow a path that an image or a manifest has a say in: the kernel resolves it as if the root were /.
+#include "native.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <linux/securebits.h>
+#include <sys/fsuid.h>
+
+enum { MOST_LINKS = 40, MOST_RACES = 1000, MOST_READ_BYTES = 8 << 20 };
+
+struct root root = {.fd = -1, .folder_mode = 0755};
+
+int open_in(const struct root *root, const char *path, int flags) {
+  struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  // The kernel gives up on ".." when anything on the machine is renamed or mounted meanwhile.
+  for (int races = 0;; races++) {
+    int fd = syscall(SYS_openat2, root->fd, path, &how, sizeof how);
+    if (fd >= 0 || errno != EAGAIN || races == MOST_RACES) return fd;
+  }
+}
+
+// A file system that belongs to a user namespace takes new files only from the users that it maps.
+static int create_at(const struct root *root, int folder, const char *name, mode_t mode, dev_t device) {
+  if (root->uid) {
+    prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP);
+    setfsgid(root->gid);
+    setfsuid(root->uid);
+  }
+  int result = S_ISDIR(mode) ? mkdirat(folder, name, mode & 07777) : mknodat(folder, name, mode, device);
+  int cause = errno;
+  if (root->uid) {
+    setfsuid(0);
+    setfsgid(0);
+    prctl(PR_SET_SECUREBITS, 0);
+  }
+  errno = cause;
+  return result;
+}
+
+static int make_following(const struct root *root, const char *path, mode_t type, int links) {
+  int fd = open_in(root, path, O_PATH);
+  if (fd >= 0 || errno != ENOENT || !*path) return fd;
+
+  const char *above = dirname(strdupa(path)), *name = basename(strdupa(path));
+  int folder = make_following(root, above, S_IFDIR, links);
+  if (folder < 0) return -1;
+  char link[PATH_MAX] = "";
+  if (readlinkat(folder, name, link, sizeof link - 1) > 0) {
+    // A link that leads nowhere yet: make what it points at.
+    close(folder);
+    char *next;
+    if (links == MOST_LINKS) return errno = ELOOP, -1;
+    if (asprintf(&next, "%s/%s", *link == '/' ? "" : above, link) < 0) return -1;
+    fd = make_following(root, next, type, links + 1);
+    free(next);
+    return fd;
+  }
+  int made = create_at(root, folder, name, type == S_IFDIR ? type | root->folder_mode : type | 0644, 0);
+  close(folder);
+  return made < 0 && errno != EEXIST ? -1 : open_in(root, path, O_PATH);
+}
+
+// Opens a path, after making it as a folder or an empty file if it is missing.
+int make_in(const struct root *root, const char *path, mode_t type) {
+  return make_following(root, path, type, 0);
+}
+
+void step_root(char **args) {
+  if (root.fd >= 0) close(root.fd);
+  root.fd = MUST(open(args[0], O_PATH | O_DIRECTORY | O_CLOEXEC), "cannot open %s", args[0]);
+}
+
+void step_owner(char **args) {
+  root.uid = number(args[0]);
+  root.gid = number(args[1]);
+}
+
+void step_read(char **args) {
+  const char *path = args[0];
+  int handle = open_in(&root, path, O_PATH);
+  if (handle < 0 && (errno == ENOENT || errno == ENOTDIR)) return reply("value \n");
+  struct stat status;
+  MUST(handle < 0 ? -1 : fstat(handle, &status), "cannot open %s", path);
+  // Looked at before it is opened, as merely opening a device or a FIFO has effects.
+  if (!S_ISREG(status.st_mode)) refuse("%s is not a regular file", path);
+  if (status.st_size > MOST_READ_BYTES) refuse("%s is larger than %d MiB", path, MOST_READ_BYTES >> 20);
+
+  char again[32];
+  snprintf(again, sizeof again, "/proc/self/fd/%d", handle);
+  int fd = MUST(open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC), "cannot open %s", path);
+  reply("value ");
+  unsigned char data[4096];
+  char hex[2 * sizeof data];
+  for (off_t left = status.st_size, size; left > 0 && (size = read(fd, data, sizeof data)) > 0; left -= size) {
+    for (int i = 0; i < 2 * size; i++) hex[i] = "0123456789abcdef"[i % 2 ? data[i / 2] & 15 : data[i / 2] >> 4];
+    write_all(control, hex, 2 * size);
+  }
+  reply("\n");
+  close(fd);
+  close(handle);
+}
+
+void step_folder(char **args) {
+  close(MUST(make_in(&root, args[0], S_IFDIR), "cannot make the folder %s", args[0]));
+}
+
+void step_device(char **args) {
+  const char *path = args[0], *name = basename(strdupa(path));
+  int folder = MUST(make_in(&root, dirname(strdupa(path)), S_IFDIR), "cannot make the device %s", path);
+  if (create_at(&root, folder, name, number(args[1]), number(args[2])) == 0)
+    MUST(fchownat(folder, name, number(args[3]), number(args[4]), AT_SYMLINK_NOFOLLOW), "cannot own %s", path);
+  else if (errno != EEXIST || !has_flag(args[5], "optional"))
+    fail("cannot make the device %s", path);
+  close(folder);
+}
+
+void step_chdir(char **args) {
+  int fd = open_in(&root, args[0], O_PATH | O_DIRECTORY);
+  MUST(fd < 0 ? -1 : fchdir(fd), "cannot enter the folder %s", args[0]);
+  close(fd);
+}

@@ -1,0 +1,69 @@
+// A command's three streams: pipes, or a terminal from the container's own /dev/pts. Never sockets, which a program
+// can't open again as /dev/stdout.
+#include "native.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+struct streams streams = {.inner = {-1, -1, -1}, .outer = {-1, -1, -1}};
+
+static int duplicate(int fd) {
+  return MUST(fcntl(fd, F_DUPFD_CLOEXEC, 3), "cannot copy a descriptor");
+}
+
+static void open_terminal(bool input, bool console) {
+  int folder = MUST(open_in(&root, "/dev/pts", O_PATH | O_DIRECTORY), "cannot open /dev/pts");
+  struct statfs system;
+  if (fstatfs(folder, &system) < 0 || system.f_type != DEVPTS_SUPER_MAGIC) refuse("/dev/pts is not a devpts");
+  int master = MUST(openat(folder, "ptmx", O_RDWR | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC), "cannot make a terminal");
+  MUST(ioctl(master, TIOCSPTLCK, &(int){0}), "cannot unlock the terminal");
+  int slave = MUST(ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "cannot open the terminal");
+  close(folder);
+  for (int i = 0; i < 3; i++) streams.inner[i] = duplicate(slave);
+  streams.outer[0] = input ? duplicate(master) : -1;
+  streams.outer[1] = master;
+  streams.terminal = true;
+  if (console) {
+    // The slave stays open here: an init closes and reopens its console, and the master would report each as the end.
+    int place = MUST(make_in(&root, "/dev/console", S_IFREG), "cannot make /dev/console");
+    bind_descriptor(slave, place, "/dev/console");
+  } else close(slave);
+}
+
+static void open_pipes(bool input) {
+  for (int i = 0; i < 3; i++) {
+    int ends[2];
+    MUST(pipe2(ends, O_CLOEXEC), "cannot make a pipe");
+    streams.inner[i] = ends[i > 0];
+    streams.outer[i] = ends[i == 0];
+  }
+  if (input) return;
+  close(streams.outer[0]);
+  streams.outer[0] = -1;
+}
+
+void step_streams(char **args) {
+  const char *flags = args[0];
+  if (has_flag(flags, "terminal")) open_terminal(has_flag(flags, "stdin"), has_flag(flags, "console"));
+  else open_pipes(has_flag(flags, "stdin"));
+  for (int i = 0; i < 3; i++) {
+    MUST(fchown(streams.inner[i], number(args[1]), number(args[2])), "cannot give the streams to their user");
+    if (streams.outer[i] >= 0) fcntl(streams.outer[i], F_SETFL, O_NONBLOCK);
+  }
+}
+
+void step_use_streams(char **args) {
+  for (int i = 0; i < 3; i++) MUST(dup2(streams.inner[i], i), "cannot set up the streams");
+  setsid();
+  if (has_flag(args[0], "terminal")) MUST(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "cannot take the terminal");
+}
+
+void close_inner_streams(void) {
+  for (int i = 0; i < 3; i++) close(streams.inner[i]);
+}
+
+void resize_terminal(const char *request) {
+  struct winsize size = {0};
+  if (streams.terminal && sscanf(request, "resize %hu %hu", &size.ws_col, &size.ws_row) == 2)
+    ioctl(streams.outer[1], TIOCSWINSZ, &size);
+}

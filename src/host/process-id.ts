@@ -1,0 +1,51 @@
+import { readFileSync } from 'node:fs';
+import { hasCode } from '../errors.ts';
+
+/** Names one process for as long as the machine is up. A PID alone gets reused. */
+export interface ProcessId {
+  readonly pid: number;
+  readonly startTicks: number;
+}
+
+let boot: string | undefined;
+
+export function bootId(): string {
+  return (boot ??= readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim());
+}
+
+/** A file under /proc/PID, or nothing if the process is gone. */
+export function readProcessFile(pid: number, name: string): string | undefined {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, 'utf8');
+  } catch (error) {
+    if (hasCode(error, 'ENOENT', 'ESRCH')) return undefined;
+    throw error;
+  }
+}
+
+/** Nothing if the process has ended. */
+export function identify(pid: number): (ProcessId & { readonly parent: number }) | undefined {
+  const text = readProcessFile(pid, 'stat');
+  // The fields follow the command's name, which may hold anything.
+  const fields = text?.slice(text.lastIndexOf(')') + 2).split(' ');
+  // A process whose first thread has ended looks like a zombie while its other threads run.
+  if (!fields || (fields[0] === 'Z' && fields[17] === '1') || fields[0] === 'X') return undefined;
+  return { pid, startTicks: Number(fields[19]), parent: Number(fields[1]) };
+}
+
+export function isAlive(id: ProcessId | undefined): id is ProcessId {
+  return id !== undefined && identify(id.pid)?.startTicks === id.startTicks;
+}
+
+/** Does nothing if the process has ended. */
+export function signalPid(pid: number, signal: number | NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    if (!hasCode(error, 'ESRCH')) throw error;
+  }
+}
+
+export function signalProcess(id: ProcessId | undefined, signal: number | NodeJS.Signals): void {
+  if (isAlive(id)) signalPid(id.pid, signal);
+}

@@ -1,0 +1,24 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { makeOpenFolder } from '../host/folders.ts';
+import type { Paths } from '../host/paths.ts';
+import { writeAtomically } from '../store/record.ts';
+
+// Beside the bundle. Tests that import this source file find it through the package's root.
+const BUILT = join(import.meta.dirname, import.meta.filename.endsWith('.ts') ? '../../dist' : '', `native-${process.arch}`);
+
+/**
+ * Copies the native program to a path that is named after its content, and returns that path. Running Pods and their
+ * hooks go on using their own copy when the package is upgraded or removed.
+ */
+export async function installNativeProgram(paths: Paths): Promise<string> {
+  const content = await readFile(BUILT);
+  const folder = join(paths.state, 'bin');
+  const path = join(folder, `lxpod-${createHash('sha256').update(content).digest('hex').slice(0, 16)}`);
+  await makeOpenFolder(paths.state);
+  await makeOpenFolder(folder);
+  if (!existsSync(path)) await writeAtomically(path, content, { mode: 0o755, durable: true });
+  return path;
+}

@@ -1,0 +1,58 @@
+// Where a Pod's cgroups go:
+//
+//   PARENT/lxpod-ID[.scope]/    the Pod
+//     holder/                   the holder and the relays
+//     CONTAINER/                the container's limits
+//       payload/                made by liblxc; all that the container sees
+//   lxc.monitor.INSTANCE/       liblxc's monitor, kept where no Pod's memory limit can kill it
+import { existsSync } from 'node:fs';
+import { posix } from 'node:path';
+import { LxpodError } from '../../errors.ts';
+
+export type CgroupDriver = 'systemd' | 'cgroupfs';
+
+export function defaultCgroupDriver(): CgroupDriver {
+  return existsSync('/run/systemd/system') ? 'systemd' : 'cgroupfs';
+}
+
+export function sandboxCgroup(driver: CgroupDriver, id: string, parent: string | undefined): string {
+  const name = `lxpod-${id.slice(0, 16)}`;
+  if (parent && !/^[\w./:@-]+$/.test(parent)) throw new LxpodError('invalid', `the cgroup parent ${parent} has odd characters`);
+  if (driver === 'cgroupfs') return posix.join('/', parent ?? '', name);
+  return posix.join(slicePath(posix.basename(parent || 'system.slice')), `${name}.scope`);
+}
+
+/** `a-b.slice` lives at `/a.slice/a-b.slice`. */
+function slicePath(slice: string): string {
+  if (!slice.endsWith('.slice')) {
+    throw new LxpodError('invalid', `the cgroup parent ${slice} is not a slice, which the systemd cgroup driver needs`, {
+      hint: 'Give kubelet and lxpod the same cgroup driver.',
+    });
+  }
+  const parts = posix.basename(slice, '.slice').split('-').filter(Boolean);
+  return posix.join('/', ...parts.map((_, index) => `${parts.slice(0, index + 1).join('-')}.slice`));
+}
+
+/** The command that starts a program in a new scope at `path`, and leaves all below that path to lxpod. */
+export function scopeCommand(path: string): string[] {
+  const slice = posix.basename(posix.dirname(path)) || '-.slice';
+  // With its default dependencies, systemd would kill the Pod at shutdown before anyone could stop it in good order.
+  const properties = ['Delegate=yes', 'TasksMax=infinity', 'DefaultDependencies=no'];
+  const names = [`--unit=${posix.basename(path)}`, `--slice=${slice}`, '--description=lxpod Pod'];
+  return ['systemd-run', '--scope', '--quiet', '--collect', ...names, ...properties.map((each) => `--property=${each}`), '--'];
+}
+
+export function holderCgroup(sandbox: string): string {
+  return `${sandbox}/holder`;
+}
+
+export interface ContainerCgroups {
+  readonly outer: string;
+  readonly inner: string;
+  readonly monitor: string;
+}
+
+export function containerCgroups(sandbox: string, id: string, instance: string): ContainerCgroups {
+  const outer = `${sandbox}/${id.slice(0, 16)}`;
+  return { outer, inner: `${outer}/payload`, monitor: `/lxc.monitor.${instance}` };
+}

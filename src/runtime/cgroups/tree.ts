@@ -1,0 +1,146 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { mkdir, readdir, readFile, rmdir, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { hasCode, ignoring, LxpodError } from '../../errors.ts';
+import { signalPid } from '../../host/process-id.ts';
+import { waitUntil } from '../../host/wait-until.ts';
+
+interface Hierarchy {
+  readonly mount: string;
+  /** A v1 hierarchy's mount options, which name its controllers. The v2 hierarchy has none. */
+  readonly controllers?: readonly string[];
+}
+
+const ROOT = '/sys/fs/cgroup';
+const REMOVAL_LIMIT_MS = 20_000;
+/** liblxc and systemd remove cgroups too, at any moment. */
+const gone = ignoring('ENOENT', 'ENODEV');
+
+/** The machine's cgroups. A path names one cgroup in every hierarchy. */
+export class CgroupTree {
+  /** 1 also where a v2 hierarchy without controllers is mounted beside the others. */
+  readonly version: 1 | 2;
+  readonly #hierarchies: readonly Hierarchy[];
+  /** The hierarchy in which processes are found and killed. */
+  readonly #tracking: Hierarchy;
+
+  constructor(mountTable: string = readFileSync('/proc/self/mounts', 'utf8')) {
+    const byMount = new Map<string, Hierarchy>();
+    for (const [, mount = '', type, options = ''] of mountTable.split('\n').map((line) => line.split(' '))) {
+      if (mount !== ROOT && dirname(mount) !== ROOT) continue;
+      if (type === 'cgroup2') byMount.set(mount, { mount });
+      if (type === 'cgroup') byMount.set(mount, { mount, controllers: options.split(',') });
+    }
+    const unified = byMount.get(ROOT);
+    this.version = unified ? 2 : 1;
+    this.#hierarchies = unified ? [unified] : [...byMount.values()];
+    const tracking = this.#hierarchies.find((each) => !each.controllers) ?? this.#having('freezer');
+    if (!tracking) throw new LxpodError('unavailable', `no cgroups are mounted at ${ROOT}`);
+    this.#tracking = tracking;
+  }
+
+  /** The path of a file such as `memory.max`, or nothing if cgroup v1 lacks its controller. */
+  file(path: string, name: string): string | undefined {
+    const hierarchy = this.version === 2 ? this.#tracking : this.#having(name.split('.')[0] ?? '');
+    return hierarchy && join(hierarchy.mount, path, name);
+  }
+
+  /** Makes the cgroup and those above it. */
+  async create(path: string): Promise<void> {
+    await Promise.all(this.#hierarchies.map((hierarchy) => createIn(hierarchy, join(hierarchy.mount, path))));
+  }
+
+  /** Lets the children of a cgroup, which must hold no process itself, have limits. */
+  async delegate(path: string): Promise<void> {
+    if (this.version === 1) return;
+    const folder = join(ROOT, path);
+    const wanted = await readFile(`${folder}/cgroup.controllers`, 'utf8');
+    await writeFile(`${folder}/cgroup.subtree_control`, wanted.replace(/\S+/g, '+$&'));
+  }
+
+  /** Makes a child that only tells some of a cgroup's processes from the rest. */
+  async createMarker(path: string): Promise<void> {
+    await mkdir(join(this.#tracking.mount, path));
+  }
+
+  /** Removes a marker, unless a process still lives in it. */
+  async removeMarker(path: string): Promise<void> {
+    await rmdir(join(this.#tracking.mount, path)).catch(ignoring('ENOENT', 'ENODEV', 'EBUSY'));
+  }
+
+  /** What the native program needs to fork into a cgroup, or into a marker below it. */
+  entrances(path: string, marker: string = path): string[] {
+    return this.#hierarchies.flatMap((hierarchy) => {
+      const folder = join(hierarchy.mount, hierarchy === this.#tracking ? marker : path);
+      if (!hierarchy.controllers) return [folder];
+      return existsSync(folder) ? [`${folder}/tasks`] : [];
+    });
+  }
+
+  /** The processes in a cgroup and below it. */
+  async processes(path: string): Promise<number[]> {
+    const folders = await foldersFrom(join(this.#tracking.mount, path));
+    const lists = await Promise.all(folders.map((folder) => readFile(`${folder}/cgroup.procs`, 'utf8').catch(gone)));
+    // A process that this PID namespace can't see is listed as 0.
+    return lists.flatMap((list) => list?.split('\n').map(Number) ?? []).filter((pid) => pid > 0);
+  }
+
+  /** Kills every process in a cgroup and below it, and waits until they have gone. */
+  async kill(path: string): Promise<void> {
+    const freezer = this.version === 1 ? this.file(path, 'freezer.state') : undefined;
+    const emptied = await waitUntil(async () => {
+      const pids = await this.processes(path);
+      if (pids.length === 0) return true;
+      // Unlike signals one by one, cgroup.kill outruns a fork bomb. It came with Linux 5.14.
+      await writeFile(join(this.#tracking.mount, path, 'cgroup.kill'), '1', { flag: 'r+' }).catch(() => {
+        for (const pid of pids) signalPid(pid, 'SIGKILL');
+      });
+      if (freezer) await writeFile(freezer, 'THAWED', { flag: 'r+' }).catch(gone);
+      return false;
+    }, REMOVAL_LIMIT_MS);
+    if (!emptied) throw new LxpodError('timeout', `processes in the cgroup ${path} did not end when they were killed`);
+  }
+
+  /** Kills what is in a cgroup, and removes it with all below it. */
+  async remove(path: string): Promise<void> {
+    const removed = await waitUntil(async () => {
+      await this.kill(path);
+      const results = await Promise.all(this.#hierarchies.map(({ mount }) => tryRemoving(join(mount, path))));
+      return results.every(Boolean);
+    }, REMOVAL_LIMIT_MS);
+    if (!removed) throw new LxpodError('timeout', `the cgroup ${path} is still in use`);
+  }
+
+  #having(controller: string): Hierarchy | undefined {
+    return this.#hierarchies.find((each) => each.controllers?.includes(controller));
+  }
+}
+
+async function createIn(hierarchy: Hierarchy, folder: string): Promise<void> {
+  if (existsSync(folder)) return;
+  const above = dirname(folder);
+  await createIn(hierarchy, above);
+  await mkdir(folder).catch(ignoring('EEXIST'));
+  if (!hierarchy.controllers?.includes('cpuset')) return;
+  // A new v1 cpuset has no CPUs and no memory, and takes no process until it does.
+  for (const name of ['cpuset.cpus', 'cpuset.mems']) await writeFile(`${folder}/${name}`, await readFile(`${above}/${name}`));
+  await writeFile(`${folder}/cgroup.clone_children`, '1');
+}
+
+/** The folder and all below it, the deepest first. */
+async function foldersFrom(folder: string): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(gone);
+  if (!entries) return [];
+  const below = entries.filter((entry) => entry.isDirectory()).map((entry) => foldersFrom(join(folder, entry.name)));
+  return [...(await Promise.all(below)).flat(), folder];
+}
+
+async function tryRemoving(top: string): Promise<boolean> {
+  try {
+    for (const folder of await foldersFrom(top)) await rmdir(folder).catch(gone);
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'EBUSY')) return false;
+    throw error;
+  }
+}

@@ -1,0 +1,72 @@
+import { readFile } from 'node:fs/promises';
+import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { readProcessFile } from '../../host/process-id.ts';
+import { runProgram } from '../../host/program.ts';
+import type { SecurityProfile } from '../config.ts';
+
+const DEFAULT_NAME = 'lxpod-default';
+
+// One profile for all containers, unlike the engines' own, so that those of a Pod may signal each other. It backs up
+// the read-only and masked mounts, for a container that has been given the capabilities to get round them.
+const DEFAULT_PROFILE = `
+profile ${DEFAULT_NAME} flags=(attach_disconnected,mediate_deleted) {
+  capability,
+  file,
+  network,
+  unix,
+  umount,
+  deny mount,
+
+  signal (receive),
+  signal (send) peer=${DEFAULT_NAME},
+  ptrace (readby, tracedby),
+  ptrace (read, trace) peer=${DEFAULT_NAME},
+
+  deny /proc/{kcore,kmem,mem,sysrq-trigger} rwklx,
+  deny /proc/{acpi,bus,fs,irq,scsi}/** w,
+  deny /proc/sys/{abi,debug,dev,fs,net,user,vm}/** w,
+  deny /proc/sys/kernel/{[^s],s[^h],sh[^m]}** w,
+  deny /sys/{[^f],f[^s]}** wklx,
+  deny /sys/fs/{[^c],c[^g]}** wklx,
+  deny /sys/{firmware,kernel/security,devices/virtual/powercap}/** rwklx,
+}
+`;
+
+/** The name of the loaded profile that a container runs under, or nothing if it runs unconfined. */
+export async function appArmorProfileFor(profile: SecurityProfile): Promise<string | undefined> {
+  if (profile === 'unconfined') return undefined;
+  const loaded = await loadedProfiles();
+  if (profile !== 'default') {
+    if (loaded?.includes(profile.localhost)) return profile.localhost;
+    const reason = loaded ? 'it is not loaded' : 'AppArmor is off on this machine';
+    throw new LxpodError('invalid', `cannot use the AppArmor profile ${profile.localhost}: ${reason}`);
+  }
+  if (!loaded) return undefined;
+  if (!loaded.includes(DEFAULT_NAME)) {
+    await runProgram('apparmor_parser', ['--replace', '--skip-cache'], { input: DEFAULT_PROFILE }).catch((cause: unknown) => {
+      throw new LxpodError('failed', `cannot load the AppArmor profile ${DEFAULT_NAME}: ${messageOf(cause)}`, { cause });
+    });
+  }
+  return DEFAULT_NAME;
+}
+
+/** The label that a process runs under, or nothing if it is unconfined. */
+export async function appArmorLabelOf(pid: number): Promise<string | undefined> {
+  if (!(await isEnabled())) return undefined;
+  const label = withoutMode(readProcessFile(pid, 'attr/apparmor/current')?.trim() ?? 'unconfined');
+  return label === 'unconfined' ? undefined : label;
+}
+
+async function isEnabled(): Promise<boolean> {
+  const answer = await readFile('/sys/module/apparmor/parameters/enabled', 'utf8').catch(ignoring('ENOENT'));
+  return answer?.startsWith('Y') ?? false;
+}
+
+async function loadedProfiles(): Promise<string[] | undefined> {
+  if (!(await isEnabled())) return undefined;
+  return (await readFile('/sys/kernel/security/apparmor/profiles', 'utf8')).split('\n').map(withoutMode);
+}
+
+function withoutMode(label: string): string {
+  return label.replace(/ \(\w+\)$/, '');
+}

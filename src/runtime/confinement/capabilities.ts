@@ -1,0 +1,58 @@
+import { readFileSync } from 'node:fs';
+import { LxpodError } from '../../errors.ts';
+import type { Security } from '../config.ts';
+
+/** In the order of their numbers. */
+export const CAPABILITIES: readonly string[] = `
+  CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE NET_BIND_SERVICE
+  NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN
+  SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE
+  MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE`
+  .trim()
+  .split(/\s+/);
+
+const USUAL = `CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE NET_RAW SYS_CHROOT MKNOD
+  AUDIT_WRITE SETFCAP`.split(/\s+/);
+
+export interface Capabilities {
+  readonly kept: readonly string[];
+  readonly ambient: readonly string[];
+}
+
+/**
+ * A container starts with Kubernetes' usual capabilities, or with all that are `available` if it boots like a machine.
+ * `ALL` acts first, so that `drop: [ALL]` with `add: [CHOWN]` keeps that one.
+ */
+export function capabilitiesFor(security: Security, options: { available: readonly string[]; all: boolean }): Capabilities {
+  const { available, all } = options;
+  const add = namesOf(security.capabilities?.add);
+  const drop = namesOf(security.capabilities?.drop);
+  const ambient = namesOf(security.capabilities?.ambient);
+  if (ambient.includes('ALL')) throw new LxpodError('invalid', 'ambient capabilities must be named one by one');
+  if (security.privileged) return { kept: available, ambient };
+
+  const named = [...add, ...ambient].filter((name) => name !== 'ALL' && !drop.includes(name));
+  const lacking = named.find((name) => !available.includes(name));
+  if (lacking) throw new LxpodError('unsupported', `cannot add the capability ${lacking}, which lxpod itself lacks here`);
+  const base = drop.includes('ALL') ? [] : all || add.includes('ALL') ? available : USUAL;
+  const kept = available.filter((name) => named.includes(name) || (base.includes(name) && !drop.includes(name)));
+  return { kept, ambient: ambient.filter((name) => kept.includes(name)) };
+}
+
+function namesOf(list: readonly string[] = []): string[] {
+  return list.map((given) => {
+    const name = given.toUpperCase().replace(/^CAP_/, '');
+    if (name !== 'ALL' && !CAPABILITIES.includes(name)) throw new LxpodError('invalid', `${given} is not a capability`);
+    return name;
+  });
+}
+
+export function maskOf(names: readonly string[]): number {
+  return [...new Set(names)].reduce((mask, name) => mask + 2 ** CAPABILITIES.indexOf(name), 0);
+}
+
+/** The capabilities that this process can pass on. */
+export function ownCapabilities(): string[] {
+  const bounding = BigInt(`0x${/^CapBnd:\s*(\w+)/m.exec(readFileSync('/proc/self/status', 'utf8'))?.[1] ?? 0}`);
+  return CAPABILITIES.filter((_, number) => (bounding >> BigInt(number)) & 1n);
+}

@@ -1,0 +1,53 @@
+import { step, type Step, when } from '../../native/steps.ts';
+import type { Security } from '../config.ts';
+import type { User } from '../types.ts';
+import { appArmorProfileFor } from './apparmor.ts';
+import { CAPABILITIES, capabilitiesFor, maskOf, ownCapabilities } from './capabilities.ts';
+import { type Filter, filterFor } from './seccomp.ts';
+
+/** What limits a container's processes. It is worked out once and recorded, so every exec gets what PID 1 got. */
+export interface Confinement {
+  readonly capabilities: number;
+  readonly ambientCapabilities: number;
+  readonly noNewPrivileges: boolean;
+  readonly filters: readonly Filter[];
+  readonly appArmor?: string;
+}
+
+/** An unprivileged system container needs the engine's AppArmor profile, which lets an init mount what it must. */
+export function keepsEngineAppArmor(system: boolean, { privileged, appArmor = 'default' }: Security): boolean {
+  return system && !privileged && appArmor === 'default';
+}
+
+export async function confinementFor(security: Security, container: { system: boolean; mapped: boolean }): Promise<Confinement> {
+  const { privileged, seccomp = 'unconfined', appArmor = 'default' } = security;
+  const available = container.mapped ? CAPABILITIES : ownCapabilities();
+  const { kept, ambient } = capabilitiesFor(security, { available, all: container.system });
+  const filter = privileged ? undefined : await filterFor(seccomp, kept);
+  // A privileged container is unconfined, unless it names a profile.
+  const noProfile = keepsEngineAppArmor(container.system, security) || (privileged && appArmor === 'default');
+  return {
+    capabilities: maskOf(kept),
+    ambientCapabilities: maskOf(ambient),
+    noNewPrivileges: security.noNewPrivileges ?? false,
+    filters: filter ? [filter] : [],
+    appArmor: noProfile ? undefined : await appArmorProfileFor(appArmor),
+  };
+}
+
+/** Must come while `/proc` is one that no image or manifest has had a hand in. It takes effect at the exec. */
+export function appArmorSteps({ appArmor }: Confinement): Step[] {
+  return when(appArmor, step.write('/proc/self/attr/apparmor/exec', `exec ${appArmor}`));
+}
+
+/** From root with all rights to the user with those that are left. */
+export function confiningSteps(confinement: Confinement, user: User): Step[] {
+  const filters = confinement.filters.map(step.seccomp);
+  const dropRights = [
+    step.boundCapabilities(confinement.capabilities),
+    step.user(user, user.groups),
+    step.capabilities(confinement.capabilities, confinement.ambientCapabilities),
+  ];
+  // Without no_new_privs, loading a filter takes CAP_SYS_ADMIN, so the filter must come first.
+  return confinement.noNewPrivileges ? [...dropRights, step.noNewPrivileges(), ...filters] : [...filters, ...dropRights];
+}

@@ -1,0 +1,64 @@
+import { ACTION, nativeArchitectures, NO_SUCH_CALL, NOT_PERMITTED, type Policy, type Rule } from './seccomp-compile.ts';
+
+/** Calls that reach state which has no namespace, that are obsolete, or that have been a rich source of kernel bugs. */
+const NEVER = `
+  add_key keyctl request_key kexec_load kexec_file_load swapon swapoff pivot_root userfaultfd
+  io_uring_setup io_uring_enter io_uring_register migrate_pages move_pages
+  _sysctl sysfs uselib ustat nfsservctl bdflush vm86 vm86old create_module get_kernel_syms query_module
+  pciconfig_iobase pciconfig_read pciconfig_write`;
+
+/** Calls that only a container with one of these capabilities gets. */
+const NEEDING: readonly (readonly [capabilities: string, calls: string])[] = [
+  ['SYS_ADMIN', 'mount umount umount2 fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr setns unshare'],
+  ['SYS_ADMIN', 'sethostname setdomainname quotactl quotactl_fd fanotify_init lookup_dcookie'],
+  ['SYS_ADMIN BPF', 'bpf'],
+  ['SYS_ADMIN PERFMON', 'perf_event_open'],
+  ['SYS_ADMIN SYSLOG', 'syslog'],
+  ['DAC_READ_SEARCH', 'open_by_handle_at'],
+  ['SYS_BOOT', 'reboot'],
+  ['SYS_CHROOT', 'chroot'],
+  ['SYS_MODULE', 'init_module finit_module delete_module'],
+  ['SYS_NICE', 'get_mempolicy set_mempolicy set_mempolicy_home_node mbind'],
+  ['SYS_PACCT', 'acct'],
+  ['SYS_PTRACE', 'kcmp pidfd_getfd process_madvise'],
+  ['SYS_RAWIO', 'iopl ioperm'],
+  ['SYS_TIME', 'settimeofday stime clock_settime clock_settime64'],
+  ['SYS_TTY_CONFIG', 'vhangup'],
+];
+
+const NEW_NAMESPACE_FLAGS = 0x7e02_0000n;
+const AF_VSOCK = 40n;
+/** Linux, 32-bit Linux, the 2.6 version string with either, and the query. Others can turn address randomisation off. */
+const PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
+const INT = 0xffff_ffffn;
+
+const words = (text: string): string[] => text.trim().split(/\s+/);
+
+/** Kubernetes' `RuntimeDefault`. A call newer than lxpod's table looks absent, so that programs fall back. */
+export function defaultPolicy(capabilities: readonly string[]): Policy {
+  const lacking = NEEDING.filter(([needed]) => !words(needed).some((name) => capabilities.includes(name)));
+  const rules: Rule[] = [
+    { names: [...words(NEVER), ...lacking.flatMap(([, calls]) => words(calls))], action: NOT_PERMITTED },
+    { names: ['socket'], action: NOT_PERMITTED, conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked: AF_VSOCK }] },
+    ...PERSONALITIES.map((masked): Rule => {
+      return { names: ['personality'], action: ACTION.allow, conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked }] };
+    }),
+    { names: ['personality'], action: NOT_PERMITTED },
+  ];
+  if (!capabilities.includes('SYS_ADMIN')) {
+    rules.push(
+      { names: ['clone'], action: ACTION.allow, conditions: [{ index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }] },
+      { names: ['clone'], action: NOT_PERMITTED },
+      // A filter can't read clone3's flags. When it looks absent, libc uses clone.
+      { names: ['clone3'], action: NO_SUCH_CALL },
+    );
+  }
+  return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: NO_SUCH_CALL };
+}
+
+/** What the engines deny every container. An exec doesn't inherit their filter, so it gets this one. */
+export function enginePolicy(): Policy {
+  const names = words('kexec_load open_by_handle_at init_module finit_module delete_module');
+  const rules = [{ names, action: NO_SUCH_CALL }];
+  return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
+}
