@@ -7,7 +7,11 @@ import type { Paths } from '../host/paths.ts';
 import { writeAtomically } from '../store/record.ts';
 
 // Beside the bundle. Tests that import this source file find it through the package's root.
-const BUILT = join(import.meta.dirname, import.meta.filename.endsWith('.ts') ? '../../dist' : '', `native-${process.arch}`);
+const BUILT = join(
+  import.meta.dirname,
+  import.meta.filename.endsWith('.ts') ? '../../dist' : '',
+  `native-${process.arch}`,
+);
 
 /**
  * Copies the native program to a path that is named after its content, and returns that path. Running Pods and their

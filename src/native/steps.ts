@@ -75,10 +75,20 @@ export const step = {
   loopback: (): Step => ['loopback'],
 
   /** Mounts a new file system in the root. */
-  mount: (type: string, target: string, how: { ro?: boolean; dev?: boolean; exec?: boolean } = {}, options: object = {}): Step => {
+  mount: (
+    type: string,
+    target: string,
+    how: { ro?: boolean; dev?: boolean; exec?: boolean } = {},
+    options: object = {},
+  ): Step => {
     return ['mount', type, target, flags(how), ...Object.entries(options).flat().map(String)];
   },
-  overlay: (target: string, options: string, how: { dev?: boolean } = {}): Step => ['overlay', target, flags(how), options],
+  overlay: (target: string, options: string, how: { dev?: boolean } = {}): Step => [
+    'overlay',
+    target,
+    flags(how),
+    options,
+  ],
   /** Mounts a path of the host in the root, with all the mounts below it. */
   bind: (source: string, target: string, options: BindOptions = {}): Step => {
     return ['bind', source, options.subPath ?? '', target, flags(options)];

@@ -1,33 +1,108 @@
-import type { Engine } from '../engine/engine.ts';
-import { LxpodError } from '../errors.ts';
-import type { Paths } from '../host/paths.ts';
-import type { Images } from '../image/types.ts';
-import type { Network } from '../network/types.ts';
-import type { Runtime } from './types.ts';
+import { EventEmitter, setMaxListeners } from 'node:events';
+import { join } from 'node:path';
+import { messageOf } from '../errors.ts';
+import { installNativeProgram } from '../native/install.ts';
+import { defaultCgroupDriver } from './cgroups/placement.ts';
+import { CgroupTree } from './cgroups/tree.ts';
+import { attach } from './container/attach.ts';
+import { createContainer } from './container/create.ts';
+import { exec } from './container/exec.ts';
+import { removeContainer } from './container/remove.ts';
+import { startContainer } from './container/start.ts';
+import { stopContainer } from './container/stop.ts';
+import { reopenLog, updateResources, updateSandboxLimits } from './container/update.ts';
+import type { Context, RuntimeOptions } from './context.ts';
+import { Instances } from './instance/instances.ts';
+import { noticeDeadHolders, recover } from './recover.ts';
+import { Registry } from './registry.ts';
+import { dial } from './sandbox/dial.ts';
+import { runSandbox } from './sandbox/run.ts';
+import { removeSandbox, stopSandbox } from './sandbox/stop.ts';
+import { takeScope } from './scopes.ts';
+import { Stats } from './stats.ts';
+import type { Problems, Runtime, RuntimeEvent } from './types.ts';
+import { containerView, sandboxView } from './views.ts';
 
-export interface RuntimeOptions {
-  /** Names a set of Pods. One process has it open at a time, and sees no Pod of another scope. */
-  readonly scope: string;
-  readonly paths: Paths;
-  readonly engine: Engine;
-  readonly images: Images;
-  readonly network: Network;
-  /** Without it: systemd where systemd runs the machine. */
-  readonly cgroupDriver?: 'systemd' | 'cgroupfs';
-  /** The engine's profiles that every container gets. */
-  readonly profiles?: readonly string[];
-  /** What a Pod's annotations may ask for. The default is nothing. */
-  readonly allow?: { readonly profiles?: readonly string[]; readonly nesting?: boolean };
-  /** Hears of failures in the background, which no caller is waiting for. */
-  readonly onWarning: (error: unknown) => void;
-}
+export type { RuntimeOptions } from './context.ts';
+export { listScopes } from './scopes.ts';
+
+/** A holder has no socket that would tell of its end. */
+const HOLDER_CHECK_MS = 3000;
+const ENGINE_PATIENCE_MS = 10_000;
 
 /** Opens a scope and takes its Pods up again. Throws `exists` if another process has it open. */
 export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
-  throw new LxpodError('unsupported', `cannot open ${options.scope}`);
+  const cgroups = new CgroupTree();
+  const native = await installNativeProgram(options.paths);
+  const scope = await takeScope(options.paths, options.scope);
+  const events = new EventEmitter<{ event: [RuntimeEvent] }>().setMaxListeners(0);
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const context: Context = {
+    ...options,
+    cgroupDriver: options.cgroupDriver ?? defaultCgroupDriver(),
+    native,
+    cgroups,
+    instances: new Instances(options.engine),
+    sandboxes: new Registry('sandbox', join(scope.folder, 'sandboxes')),
+    containers: new Registry('container', join(scope.folder, 'containers')),
+    exits: new Map(),
+    closing: closing.signal,
+    emit: (event) => void events.emit('event', event),
+  };
+  const stats = new Stats(context);
+  events.on('event', ({ type, containerId }) => type === 'deleted' && containerId && stats.forget(containerId));
+  const holderCheck = setInterval(() => noticeDeadHolders(context), HOLDER_CHECK_MS).unref();
+
+  const close = async (): Promise<void> => {
+    clearInterval(holderCheck);
+    await Promise.all([context.sandboxes.settled(), context.containers.settled()]);
+    closing.abort();
+    await Promise.all(context.exits.values());
+    await scope.release();
+  };
+  await recover(context).catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
+
+  const { sandboxes, containers } = context;
+  return {
+    images: options.images,
+    cgroupDriver: context.cgroupDriver,
+    problems: () => findProblems(context),
+    subscribe(listener) {
+      events.on('event', listener);
+      return () => void events.off('event', listener);
+    },
+
+    runSandbox: async (config) => sandboxView(await runSandbox(context, config)),
+    stopSandbox: (id) => stopSandbox(context, id),
+    removeSandbox: (id) => removeSandbox(context, id),
+    sandbox: (id) => sandboxView(sandboxes.get(id)),
+    sandboxes: () => sandboxes.all().flatMap((each) => (each.state === 'starting' ? [] : [sandboxView(each)])),
+    sandboxStats: async (id) => stats.ofSandbox(id),
+    updateSandboxLimits: async (id, limits) => updateSandboxLimits(context, id, limits),
+    dial: (id, port) => dial(context, id, port),
+
+    createContainer: async (sandboxId, config) => containerView(await createContainer(context, sandboxId, config)),
+    startContainer: async (id) => startContainer(context, id),
+    stopContainer: (id, graceSeconds) => stopContainer(context, id, graceSeconds),
+    removeContainer: (id) => removeContainer(context, id),
+    container: (id) => containerView(containers.get(id)),
+    containers: () => containers.all().flatMap((each) => (each.state === 'creating' ? [] : [containerView(each)])),
+    containerStats: (id) => stats.ofContainer(id),
+    updateResources: async (id, resources) => updateResources(context, id, resources),
+    reopenLog: (id) => reopenLog(context, id),
+    exec: (id, execOptions) => exec(context, id, execOptions),
+    attach: (id, sessionOptions) => attach(context, id, sessionOptions),
+    close,
+  };
 }
 
-/** The names of the scopes on this machine, open or not. */
-export async function listScopes(paths: Paths): Promise<string[]> {
-  throw new LxpodError('unsupported', `cannot list ${paths.state}`);
+async function findProblems({ engine, instances, network }: Context): Promise<Problems> {
+  const problemOf = (check: Promise<unknown>): Promise<string | undefined> => check.then(() => undefined, messageOf);
+  const engineCheck = engine.info(AbortSignal.timeout(ENGINE_PATIENCE_MS)).then(() => instances.pool());
+  const [engineProblem, networkProblem] = await Promise.all([problemOf(engineCheck), problemOf(network.current())]);
+  return { engine: engineProblem, network: networkProblem };
 }

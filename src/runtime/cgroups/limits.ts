@@ -19,7 +19,11 @@ export function settingsFor(version: 1 | 2, resources: Resources): Setting[] {
   if (cpusetCpus) settings.push({ file: 'cpuset.cpus', value: cpusetCpus });
   if (cpusetMems) settings.push({ file: 'cpuset.mems', value: cpusetMems });
   for (const [size, value] of Object.entries(hugepages)) {
-    settings.push({ file: `hugetlb.${size}.${version === 1 ? 'limit_in_bytes' : 'max'}`, value, optional: value === 0 });
+    settings.push({
+      file: `hugetlb.${size}.${version === 1 ? 'limit_in_bytes' : 'max'}`,
+      value,
+      optional: value === 0,
+    });
   }
   // The core's own files move and freeze processes.
   const wrong = settings.find(({ file }) => !/^(?!cgroup\.(?!max\.))\w+(\.\w+)+$/.test(file));
@@ -27,34 +31,54 @@ export function settingsFor(version: 1 | 2, resources: Resources): Setting[] {
   return settings;
 }
 
-function version1Settings({ cpuPeriod, cpuQuota, cpuShares, memoryBytes, memorySwapBytes, unified = {} }: Resources): Setting[] {
+function version1Settings({
+  cpuPeriod,
+  cpuQuota,
+  cpuShares,
+  memoryBytes,
+  memorySwapBytes,
+  unified = {},
+}: Resources): Setting[] {
   const [key] = Object.keys(unified);
   if (key) throw new LxpodError('unsupported', `the limit ${key} needs cgroup v2, and this machine has v1`);
   const settings: Setting[] = [];
   if (cpuShares) settings.push({ file: 'cpu.shares', value: cpuShares });
   if (cpuQuota && cpuQuota > 0) {
-    settings.push({ file: 'cpu.cfs_quota_us', value: -1 }, { file: 'cpu.cfs_period_us', value: cpuPeriod || DEFAULT_PERIOD });
+    settings.push(
+      { file: 'cpu.cfs_quota_us', value: -1 },
+      { file: 'cpu.cfs_period_us', value: cpuPeriod || DEFAULT_PERIOD },
+    );
   }
   if (cpuQuota) settings.push({ file: 'cpu.cfs_quota_us', value: cpuQuota });
   if (memoryBytes) {
     // Memory and swap together may never be less than memory.
     const both = { file: 'memory.memsw.limit_in_bytes', optional: true };
     settings.push({ ...both, value: -1 }, { file: 'memory.limit_in_bytes', value: memoryBytes });
-    if (memorySwapBytes) settings.push({ ...both, value: Math.max(memorySwapBytes, memorySwapBytes < 0 ? -1 : memoryBytes) });
+    if (memorySwapBytes)
+      settings.push({ ...both, value: Math.max(memorySwapBytes, memorySwapBytes < 0 ? -1 : memoryBytes) });
   }
   return settings;
 }
 
-function version2Settings({ cpuPeriod, cpuQuota, cpuShares, memoryBytes, memorySwapBytes, unified = {} }: Resources): Setting[] {
+function version2Settings({
+  cpuPeriod,
+  cpuQuota,
+  cpuShares,
+  memoryBytes,
+  memorySwapBytes,
+  unified = {},
+}: Resources): Setting[] {
   const settings: Setting[] = [];
   if (cpuShares) settings.push({ file: 'cpu.weight', value: weightOf(cpuShares) });
-  if (cpuQuota) settings.push({ file: 'cpu.max', value: `${cpuQuota < 0 ? 'max' : cpuQuota} ${cpuPeriod || DEFAULT_PERIOD}` });
+  if (cpuQuota)
+    settings.push({ file: 'cpu.max', value: `${cpuQuota < 0 ? 'max' : cpuQuota} ${cpuPeriod || DEFAULT_PERIOD}` });
   if (memoryBytes) settings.push({ file: 'memory.max', value: memoryBytes < 0 ? 'max' : memoryBytes });
   if (memoryBytes && memorySwapBytes) {
     const value = memorySwapBytes < 0 ? 'max' : Math.max(0, memorySwapBytes - memoryBytes);
     settings.push({ file: 'memory.swap.max', value, optional: true });
   }
-  for (const [file, value] of Object.entries(unified)) settings.push({ file, value, optional: file === 'memory.swap.max' });
+  for (const [file, value] of Object.entries(unified))
+    settings.push({ file, value, optional: file === 'memory.swap.max' });
   return settings;
 }
 
@@ -96,5 +120,6 @@ export async function checkRoomFor(tree: CgroupTree, path: string, { memoryBytes
   if (tree.version === 1 || !memoryBytes || memoryBytes < 0) return;
   const stat = await readFile(tree.file(path, 'memory.stat') ?? '', 'utf8');
   const used = Number(/^anon (\d+)/m.exec(stat)?.[1] ?? 0);
-  if (used > memoryBytes) throw new LxpodError('invalid', `the memory limit ${memoryBytes} is below the ${used} bytes in use`);
+  if (used > memoryBytes)
+    throw new LxpodError('invalid', `the memory limit ${memoryBytes} is below the ${used} bytes in use`);
 }

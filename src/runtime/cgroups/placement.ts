@@ -16,18 +16,31 @@ export function defaultCgroupDriver(): CgroupDriver {
 }
 
 export function sandboxCgroup(driver: CgroupDriver, id: string, parent: string | undefined): string {
-  const name = `lxpod-${id.slice(0, 16)}`;
-  if (parent && !/^[\w./:@-]+$/.test(parent)) throw new LxpodError('invalid', `the cgroup parent ${parent} has odd characters`);
+  const name = nameOf(id);
+  if (parent && !/^[\w./:@-]+$/.test(parent))
+    throw new LxpodError('invalid', `the cgroup parent ${parent} has odd characters`);
   if (driver === 'cgroupfs') return posix.join('/', parent ?? '', name);
   return posix.join(slicePath(posix.basename(parent || 'system.slice')), `${name}.scope`);
+}
+
+export function isSandboxCgroup(path: string, id: string): boolean {
+  return posix.basename(path, '.scope') === nameOf(id);
+}
+
+function nameOf(sandboxId: string): string {
+  return `lxpod-${sandboxId.slice(0, 16)}`;
 }
 
 /** `a-b.slice` lives at `/a.slice/a-b.slice`. */
 function slicePath(slice: string): string {
   if (!slice.endsWith('.slice')) {
-    throw new LxpodError('invalid', `the cgroup parent ${slice} is not a slice, which the systemd cgroup driver needs`, {
-      hint: 'Give kubelet and lxpod the same cgroup driver.',
-    });
+    throw new LxpodError(
+      'invalid',
+      `the cgroup parent ${slice} is not a slice, which the systemd cgroup driver needs`,
+      {
+        hint: 'Give kubelet and lxpod the same cgroup driver.',
+      },
+    );
   }
   const parts = posix.basename(slice, '.slice').split('-').filter(Boolean);
   return posix.join('/', ...parts.map((_, index) => `${parts.slice(0, index + 1).join('-')}.slice`));
@@ -39,7 +52,15 @@ export function scopeCommand(path: string): string[] {
   // With its default dependencies, systemd would kill the Pod at shutdown before anyone could stop it in good order.
   const properties = ['Delegate=yes', 'TasksMax=infinity', 'DefaultDependencies=no'];
   const names = [`--unit=${posix.basename(path)}`, `--slice=${slice}`, '--description=lxpod Pod'];
-  return ['systemd-run', '--scope', '--quiet', '--collect', ...names, ...properties.map((each) => `--property=${each}`), '--'];
+  return [
+    'systemd-run',
+    '--scope',
+    '--quiet',
+    '--collect',
+    ...names,
+    ...properties.map((each) => `--property=${each}`),
+    '--',
+  ];
 }
 
 export function holderCgroup(sandbox: string): string {

@@ -77,6 +77,11 @@ export class CgroupTree {
     });
   }
 
+  async all(): Promise<string[]> {
+    const { mount } = this.#tracking;
+    return (await foldersFrom(mount)).map((folder) => folder.slice(mount.length));
+  }
+
   /** The processes in a cgroup and below it. */
   async processes(path: string): Promise<number[]> {
     const folders = await foldersFrom(join(this.#tracking.mount, path));
@@ -123,7 +128,8 @@ async function createIn(hierarchy: Hierarchy, folder: string): Promise<void> {
   await mkdir(folder).catch(ignoring('EEXIST'));
   if (!hierarchy.controllers?.includes('cpuset')) return;
   // A new v1 cpuset has no CPUs and no memory, and takes no process until it does.
-  for (const name of ['cpuset.cpus', 'cpuset.mems']) await writeFile(`${folder}/${name}`, await readFile(`${above}/${name}`));
+  for (const name of ['cpuset.cpus', 'cpuset.mems'])
+    await writeFile(`${folder}/${name}`, await readFile(`${above}/${name}`));
   await writeFile(`${folder}/cgroup.clone_children`, '1');
 }
 

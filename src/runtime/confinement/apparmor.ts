@@ -43,9 +43,13 @@ export async function appArmorProfileFor(profile: SecurityProfile): Promise<stri
   }
   if (!loaded) return undefined;
   if (!loaded.includes(DEFAULT_NAME)) {
-    await runProgram('apparmor_parser', ['--replace', '--skip-cache'], { input: DEFAULT_PROFILE }).catch((cause: unknown) => {
-      throw new LxpodError('failed', `cannot load the AppArmor profile ${DEFAULT_NAME}: ${messageOf(cause)}`, { cause });
-    });
+    await runProgram('apparmor_parser', ['--replace', '--skip-cache'], { input: DEFAULT_PROFILE }).catch(
+      (cause: unknown) => {
+        throw new LxpodError('failed', `cannot load the AppArmor profile ${DEFAULT_NAME}: ${messageOf(cause)}`, {
+          cause,
+        });
+      },
+    );
   }
   return DEFAULT_NAME;
 }

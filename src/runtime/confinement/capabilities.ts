@@ -23,7 +23,10 @@ export interface Capabilities {
  * A container starts with Kubernetes' usual capabilities, or with all that are `available` if it boots like a machine.
  * `ALL` acts first, so that `drop: [ALL]` with `add: [CHOWN]` keeps that one.
  */
-export function capabilitiesFor(security: Security, options: { available: readonly string[]; all: boolean }): Capabilities {
+export function capabilitiesFor(
+  security: Security,
+  options: { available: readonly string[]; all: boolean },
+): Capabilities {
   const { available, all } = options;
   const add = namesOf(security.capabilities?.add);
   const drop = namesOf(security.capabilities?.drop);
@@ -33,7 +36,8 @@ export function capabilitiesFor(security: Security, options: { available: readon
 
   const named = [...add, ...ambient].filter((name) => name !== 'ALL' && !drop.includes(name));
   const lacking = named.find((name) => !available.includes(name));
-  if (lacking) throw new LxpodError('unsupported', `cannot add the capability ${lacking}, which lxpod itself lacks here`);
+  if (lacking)
+    throw new LxpodError('unsupported', `cannot add the capability ${lacking}, which lxpod itself lacks here`);
   const base = drop.includes('ALL') ? [] : all || add.includes('ALL') ? available : USUAL;
   const kept = available.filter((name) => named.includes(name) || (base.includes(name) && !drop.includes(name)));
   return { kept, ambient: ambient.filter((name) => kept.includes(name)) };

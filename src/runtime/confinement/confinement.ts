@@ -19,7 +19,10 @@ export function keepsEngineAppArmor(system: boolean, { privileged, appArmor = 'd
   return system && !privileged && appArmor === 'default';
 }
 
-export async function confinementFor(security: Security, container: { system: boolean; mapped: boolean }): Promise<Confinement> {
+export async function confinementFor(
+  security: Security,
+  container: { system: boolean; mapped: boolean },
+): Promise<Confinement> {
   const { privileged, seccomp = 'unconfined', appArmor = 'default' } = security;
   const available = container.mapped ? CAPABILITIES : ownCapabilities();
   const { kept, ambient } = capabilitiesFor(security, { available, all: container.system });
@@ -49,5 +52,7 @@ export function confiningSteps(confinement: Confinement, user: User): Step[] {
     step.capabilities(confinement.capabilities, confinement.ambientCapabilities),
   ];
   // Without no_new_privs, loading a filter takes CAP_SYS_ADMIN, so the filter must come first.
-  return confinement.noNewPrivileges ? [...dropRights, step.noNewPrivileges(), ...filters] : [...filters, ...dropRights];
+  return confinement.noNewPrivileges
+    ? [...dropRights, step.noNewPrivileges(), ...filters]
+    : [...filters, ...dropRights];
 }

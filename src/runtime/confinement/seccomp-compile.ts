@@ -62,7 +62,10 @@ export function compile(policy: Policy): number[] {
   }
   program.push(returning(ACTION.killProcess));
   if (program.length > MOST_INSTRUCTIONS) {
-    throw new LxpodError('invalid', `it needs ${program.length} instructions, and the kernel takes ${MOST_INSTRUCTIONS}`);
+    throw new LxpodError(
+      'invalid',
+      `it needs ${program.length} instructions, and the kernel takes ${MOST_INSTRUCTIONS}`,
+    );
   }
   return program.flat();
 }
@@ -102,7 +105,10 @@ function decision(rules: readonly Rule[], otherwise: number, wide: boolean): Ins
   const block: Instruction[] = [];
   for (const { action, conditions = [] } of rules) {
     if (conditions.length === 0) return [...block, returning(action)];
-    const test = (rest: Instruction[], condition: Condition): Instruction[] => [...compare(condition, wide, rest.length), ...rest];
+    const test = (rest: Instruction[], condition: Condition): Instruction[] => [
+      ...compare(condition, wide, rest.length),
+      ...rest,
+    ];
     block.push(...conditions.reduceRight(test, [returning(action)]));
   }
   return [...block, returning(otherwise)];

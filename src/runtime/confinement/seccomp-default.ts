@@ -39,15 +39,27 @@ export function defaultPolicy(capabilities: readonly string[]): Policy {
   const lacking = NEEDING.filter(([needed]) => !words(needed).some((name) => capabilities.includes(name)));
   const rules: Rule[] = [
     { names: [...words(NEVER), ...lacking.flatMap(([, calls]) => words(calls))], action: NOT_PERMITTED },
-    { names: ['socket'], action: NOT_PERMITTED, conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked: AF_VSOCK }] },
+    {
+      names: ['socket'],
+      action: NOT_PERMITTED,
+      conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked: AF_VSOCK }],
+    },
     ...PERSONALITIES.map((masked): Rule => {
-      return { names: ['personality'], action: ACTION.allow, conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked }] };
+      return {
+        names: ['personality'],
+        action: ACTION.allow,
+        conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked }],
+      };
     }),
     { names: ['personality'], action: NOT_PERMITTED },
   ];
   if (!capabilities.includes('SYS_ADMIN')) {
     rules.push(
-      { names: ['clone'], action: ACTION.allow, conditions: [{ index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }] },
+      {
+        names: ['clone'],
+        action: ACTION.allow,
+        conditions: [{ index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }],
+      },
       { names: ['clone'], action: NOT_PERMITTED },
       // A filter can't read clone3's flags. When it looks absent, libc uses clone.
       { names: ['clone3'], action: NO_SUCH_CALL },

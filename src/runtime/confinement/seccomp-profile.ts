@@ -1,6 +1,13 @@
 // Reads a seccomp profile in the JSON format of the OCI runtime specification, with Docker's conditions on rules.
 import { LxpodError } from '../../errors.ts';
-import { ACTION, type Condition, nativeArchitectures, NO_SUCH_CALL, type Policy, type Rule } from './seccomp-compile.ts';
+import {
+  ACTION,
+  type Condition,
+  nativeArchitectures,
+  NO_SUCH_CALL,
+  type Policy,
+  type Rule,
+} from './seccomp-compile.ts';
 
 type Fields = Readonly<Record<string, unknown>>;
 
@@ -66,11 +73,15 @@ function applies(rule: Fields, capabilities: readonly string[]): boolean {
 function rulesOf(rule: Fields, where: string): Rule[] {
   const names = [...listOf(rule.names, `${where}.names`), ...(rule.name ? [rule.name] : [])].map(String);
   const action = actionOf(rule.action, rule.errnoRet, `${where}.action`);
-  const conditions = listOf(rule.args, `${where}.args`).map((value, index) => conditionOf(value, `${where}.args[${index}]`));
+  const conditions = listOf(rule.args, `${where}.args`).map((value, index) =>
+    conditionOf(value, `${where}.args[${index}]`),
+  );
   if (conditions.length > MOST_CONDITIONS) throw wrong(`${where}.args has more than ${MOST_CONDITIONS} conditions`);
   // Two conditions on one argument mean either of them.
   const alternatives = new Set(conditions.map((each) => each.index)).size < conditions.length;
-  return alternatives ? conditions.map((each) => ({ names, action, conditions: [each] })) : [{ names, action, conditions }];
+  return alternatives
+    ? conditions.map((each) => ({ names, action, conditions: [each] }))
+    : [{ names, action, conditions }];
 }
 
 function conditionOf(given: unknown, where: string): Condition {
@@ -97,7 +108,8 @@ function wholeNumber(value: unknown, most: bigint, where: string): bigint {
 
 function oneOf<T>(choices: ReadonlyMap<unknown, T>, name: unknown, where: string): T {
   const choice = choices.get(name);
-  if (choice === undefined) throw wrong(`${where} is ${JSON.stringify(name)}, not one of ${[...choices.keys()].join(', ')}`);
+  if (choice === undefined)
+    throw wrong(`${where} is ${JSON.stringify(name)}, not one of ${[...choices.keys()].join(', ')}`);
   return choice;
 }
 

@@ -12,7 +12,10 @@ export interface Filter {
 
 const LARGEST_PROFILE_BYTES = 1 << 20;
 
-export async function filterFor(profile: SecurityProfile, capabilities: readonly string[]): Promise<Filter | undefined> {
+export async function filterFor(
+  profile: SecurityProfile,
+  capabilities: readonly string[],
+): Promise<Filter | undefined> {
   if (profile === 'unconfined') return undefined;
   if (profile === 'default') return { flags: 0, code: compile(defaultPolicy(capabilities)) };
   try {
@@ -21,7 +24,9 @@ export async function filterFor(profile: SecurityProfile, capabilities: readonly
     const { policy, flags } = parseProfile(new TextDecoder().decode(await readFile(profile.localhost)), capabilities);
     return { flags, code: compile(policy) };
   } catch (cause) {
-    throw new LxpodError('invalid', `cannot use the seccomp profile ${profile.localhost}: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('invalid', `cannot use the seccomp profile ${profile.localhost}: ${messageOf(cause)}`, {
+      cause,
+    });
   }
 }
 

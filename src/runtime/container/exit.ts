@@ -1,0 +1,108 @@
+// Neither engine reports how a container ended. liblxc's monitor writes it to its log, also while lxpod is down.
+import { readFile, stat } from 'node:fs/promises';
+import { constants } from 'node:os';
+import { ignoring } from '../../errors.ts';
+import { isAlive } from '../../host/process-id.ts';
+import { waitUntil } from '../../host/wait-until.ts';
+import type { Context } from '../context.ts';
+import type { ContainerRecord, Processes } from '../records.ts';
+import type { Exit } from '../types.ts';
+import { placesOf } from './places.ts';
+import { askRelay } from './relay.ts';
+
+export type Ending = { readonly code: number } | { readonly signal: number };
+
+const UNKNOWN_CODE = 255;
+const MONITOR_LIMIT_MS = 60_000;
+
+export function unknownExit(message: string): Exit {
+  return { code: UNKNOWN_CODE, reason: 'Unknown', message, finishedAt: Date.now() };
+}
+
+/** Records the container's exit when it comes. The relay ends with the container, once the log is complete. */
+export function watchContainer(context: Context, id: string): void {
+  const watch = async (): Promise<void> => {
+    const relay = await askRelay(placesOf(context, id).relaySocket, 'wait').catch(() => undefined);
+    if (relay && !relay.destroyed) {
+      const hangUp = (): void => void relay.destroy();
+      context.closing.addEventListener('abort', hangUp);
+      await new Promise((resolve) => relay.once('close', resolve).resume());
+      context.closing.removeEventListener('abort', hangUp);
+    }
+    if (context.closing.aborted) return;
+    const exit = await findExit(context, context.containers.get(id)).catch((error: unknown) => {
+      context.onWarning(error);
+      return unknownExit('lxpod could not find out how the container ended');
+    });
+    await recordExit(context, id, exit);
+  };
+  context.exits.set(
+    id,
+    watch()
+      .catch(context.onWarning)
+      .finally(() => context.exits.delete(id)),
+  );
+}
+
+export async function recordExit(context: Context, id: string, exit: Exit): Promise<void> {
+  const { sandboxId } = context.containers.note(id, { state: 'exited', exit });
+  context.emit({ type: 'stopped', sandboxId, containerId: id });
+  // It is true even on a full disk, and can be read from liblxc's log again.
+  await context.containers.update(id, {}).catch(context.onWarning);
+}
+
+async function findExit(context: Context, container: ContainerRecord): Promise<Exit> {
+  const { processes, cgroups, command } = container;
+  if (!processes) return unknownExit('the container has no process');
+  const orphaned = isAlive(processes.init);
+  if (orphaned || container.sharesPids) await context.cgroups.kill(cgroups.outer);
+
+  const ending = await untilMonitorEnds(processes, async () => endingIn(await readText(processes.lxcLog)));
+  if (!ending) return unknownExit("liblxc's monitor did not record how the container ended");
+  const { oomCopy } = placesOf(context, container.id);
+  const oomKills = await untilMonitorEnds(
+    processes,
+    async () => /^oom_kill (\d+)\n/m.exec(await readText(oomCopy))?.[1],
+  );
+  const finishedAt = Math.max(
+    (await stat(oomCopy).catch(() => undefined))?.mtimeMs ?? Date.now(),
+    container.startedAt ?? 0,
+  );
+  const exit = exitFor(ending, { boots: command.boots, oomKilled: Number(oomKills) > 0 });
+  const message = orphaned ? 'the container was killed, as the process that keeps its log had ended' : exit.message;
+  return { ...exit, message, finishedAt };
+}
+
+/** An exit with 0 leaves no line of its own, so it is known only by the hook that follows. */
+export function endingIn(log: string): Ending | undefined {
+  const code = /Child \S+ ended on error \((\d+)\)/.exec(log)?.[1];
+  const signal = /Child \S+ ended on signal [^(]*\((\d+)\)/.exec(log)?.[1];
+  if (signal) return { signal: Number(signal) };
+  if (code) return { code: Number(code) };
+  return /Executing script .*config section "lxc"/.test(log.slice(log.search(/ Started "|$/)))
+    ? { code: 0 }
+    : undefined;
+}
+
+export function exitFor(ending: Ending, facts: { boots: boolean; oomKilled: boolean }): Omit<Exit, 'finishedAt'> {
+  // The kernel tells of an init's halt as SIGINT, and of its reboot as SIGHUP.
+  const signal = facts.boots && 'signal' in ending ? ending.signal : undefined;
+  const code = signal === constants.signals.SIGINT ? 0 : 'code' in ending ? ending.code : 128 + ending.signal;
+  if (code === 0) return { code, reason: 'Completed' };
+  if (signal === constants.signals.SIGHUP) return { code, reason: 'Error', message: 'the system asked for a reboot' };
+  return { code, reason: facts.oomKilled ? 'OOMKilled' : 'Error' };
+}
+
+async function untilMonitorEnds<T>({ monitor }: Processes, look: () => Promise<T | undefined>): Promise<T | undefined> {
+  let found: T | undefined;
+  await waitUntil(async () => {
+    const last = !isAlive(monitor);
+    found = await look();
+    return last || found !== undefined;
+  }, MONITOR_LIMIT_MS);
+  return found;
+}
+
+async function readText(path: string): Promise<string> {
+  return (await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '';
+}

@@ -1,0 +1,155 @@
+// Furnishes a container while its launcher waits at the gate. The mounts are made from outside, one after the other
+// in the container's own view, so a target may lie in another volume or behind a link and still can't lead out.
+import { readFile, realpath } from 'node:fs/promises';
+import { isAbsolute, join, posix } from 'node:path';
+import { LxpodError } from '../../errors.ts';
+import { type DeviceNode, step, type Step, when } from '../../native/steps.ts';
+import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
+import { onHost, ROOT } from '../id-map.ts';
+import { LAUNCHER_PATH } from '../instance/lxc-config.ts';
+import type { ContainerRecord } from '../records.ts';
+import type { SandboxFile } from '../sandbox/files.ts';
+import { volumeMountPoint } from './layers.ts';
+import { isUnprivilegedSystem } from './namespaces.ts';
+import type { Places } from './places.ts';
+
+const MASKED_PATHS =
+  `/proc/asound /proc/acpi /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats /proc/timer_list
+  /proc/timer_stats /proc/sched_debug /proc/scsi /sys/firmware /sys/devices/virtual/powercap`.split(/\s+/);
+const READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
+/** What the engines mount in every instance. It can't be left out of one that gets a profile's devices. */
+const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
+  /sys/fs/fuse/connections /sys/fs/pstore /sys/kernel/config /sys/kernel/debug /sys/kernel/security /sys/kernel/tracing`.split(
+  /\s+/,
+);
+
+export interface Furnishing {
+  readonly container: ContainerRecord;
+  readonly sandbox: SandboxConfig;
+  readonly places: Places;
+  readonly sandboxFile: (name: SandboxFile) => string;
+  readonly givenDevices: readonly DeviceNode[];
+  readonly hostDevices: readonly DeviceNode[];
+}
+
+interface Placed {
+  readonly target: string;
+  readonly step: Step;
+}
+
+/** Before the visit: device nodes get a file system of their own, as the container's may open none. */
+export function deviceStagingSteps({ container, places, givenDevices }: Furnishing): Step[] {
+  const folder = join(places.staging, 'devices');
+  const nodes = givenDevices.map((node, index) => {
+    return step.device({ ...node, ...onHost(container.idMap, node), path: join(folder, String(index)) });
+  });
+  return when(nodes.length > 0, step.mount('tmpfs', folder, { dev: true }), ...nodes);
+}
+
+/** During the visit. */
+export function mountSteps(furnishing: Furnishing): Step[] {
+  const { container, places, givenDevices, hostDevices } = furnishing;
+  const { security = {}, mounts = [] } = container.config;
+  const { privileged, maskedPaths = MASKED_PATHS, readOnlyPaths = READ_ONLY_PATHS } = security;
+  const given = [
+    ...mounts.map((mount, index) => volume(furnishing, mount, index)),
+    ...givenDevices.map(({ path }, index) =>
+      place(path, step.bind(join(places.staging, 'devices', String(index)), path)),
+    ),
+  ];
+  const taken = new Set(given.map(({ target }) => target));
+  // Nothing is made in a /dev that is the host's.
+  const free = ({ target }: Placed): boolean =>
+    !taken.has(target) && !(taken.has('/dev') && target.startsWith('/dev/'));
+  const depth = ({ target }: Placed): number => target.split('/').length;
+  const ordered = [...usualMounts(furnishing).filter(free), ...given].sort((a, b) => depth(a) - depth(b));
+
+  return [
+    step.tryUnmount([LAUNCHER_PATH, ...(container.layers && container.engineDevices ? ENGINE_MOUNTS : [])]),
+    ...hostDevices.map((node) => step.device(node, { optional: true })),
+    ...ordered.map((each) => each.step),
+    step.folder(container.command.workingDir),
+    // ifupdown would ask for an address by DHCP, and drop the Pod's.
+    ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
+    ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),
+    ...when(security.readOnlyRoot, step.readOnly(['/'])),
+  ];
+}
+
+function usualMounts({ container, sandbox, sandboxFile }: Furnishing): Placed[] {
+  const { idMap, command, config } = container;
+  const shared = (name: SandboxFile, target: string, ro = config.security?.readOnlyRoot): Placed =>
+    place(target, step.bind(sandboxFile(name), target, { ro, 'try-idmap': idMap !== undefined }));
+  const fresh = (type: string, target: string, how = {}, options = {}): Placed =>
+    place(target, step.mount(type, target, how, options));
+  const mounts = [
+    shared('hostname', '/etc/hostname'),
+    shared('hosts', '/etc/hosts'),
+    shared('resolv.conf', '/etc/resolv.conf'),
+    sandbox.hostIpc ? place('/dev/shm', step.bind('/dev/shm', '/dev/shm')) : shared('shm', '/dev/shm', false),
+  ];
+  if (container.layers || isUnprivilegedSystem(container)) mounts.push(fresh('mqueue', '/dev/mqueue'));
+  if (isUnprivilegedSystem(container) && sandbox.hostNetwork && !sandbox.idMap)
+    mounts.push(fresh('sysfs', '/sys', { ro: true }));
+  // An init mounts its own /run unless it finds one, and that would hide every volume below it.
+  if (command.boots)
+    mounts.push(fresh('tmpfs', '/run', { exec: true }, { mode: '755', size: '20%', ...onHost(idMap, ROOT) }));
+  if (keepsPodNetwork(container)) mounts.push(shared('pod.network', '/run/systemd/network/00-lxpod.network', true));
+  return mounts;
+}
+
+function keepsPodNetwork({ command, config }: ContainerRecord): boolean {
+  return command.boots && !config.env?.some(({ name }) => name === 'network-config');
+}
+
+function volume({ container, places }: Furnishing, mount: Mount, index: number): Placed {
+  const { source, target, subPath, propagation } = mount;
+  const system = isUnprivilegedSystem(container);
+  const ro = mount.readOnly || typeof source !== 'string';
+  const bind = step.bind(typeof source === 'string' ? source : volumeMountPoint(places, index), target, {
+    subPath,
+    ro,
+    recursive: mount.recursiveReadOnly,
+    lock: ro && system,
+    slave: propagation === 'host-to-container',
+    shared: propagation === 'bidirectional',
+    idmap: mount.idMapped,
+    // So that its root is root on a volume, as every other container's is.
+    'try-idmap': system && !mount.idMapped,
+  });
+  return place(target, bind);
+}
+
+function place(target: string, mountStep: Step): Placed {
+  return { target: posix.resolve('/', target), step: mountStep };
+}
+
+/** Refuses the mounts that couldn't do what they ask. */
+export async function checkMounts({ mounts = [], security }: ContainerConfig, sandbox: SandboxConfig): Promise<void> {
+  for (const { source, target, propagation = 'private', idMapped } of mounts) {
+    const refusal = (reason: string): LxpodError => new LxpodError('invalid', `cannot mount on ${target}: ${reason}`);
+    if (/^\/(proc\/?)?$/.test(posix.resolve('/', target))) throw refusal("that is the container's own");
+    if (idMapped && !sandbox.idMap) throw refusal('it maps IDs, and the Pod has no user namespace');
+    if (typeof source !== 'string') continue;
+    if (!isAbsolute(source)) throw refusal(`the source ${source} is not an absolute path`);
+    if (propagation === 'private') continue;
+    if (propagation === 'bidirectional' && !security?.privileged)
+      throw refusal('only a privileged container may share mounts');
+    const tags = await propagationTags(source);
+    if (!tags.includes('shared:') && !(propagation === 'host-to-container' && tags.includes('master:'))) {
+      throw refusal(`${source} is not on a shared mount, so no mounts would propagate`);
+    }
+  }
+}
+
+async function propagationTags(path: string): Promise<string> {
+  const real = await realpath(path).catch(() => path);
+  const lines = (await readFile('/proc/self/mountinfo', 'utf8'))
+    .split('\n')
+    .map((line) => line.split(' - ')[0]?.split(' ') ?? []);
+  const pointOf = (fields: string[]): string =>
+    (fields[4] ?? '').replace(/\\(\d{3})/g, (_, code: string) => String.fromCharCode(Number.parseInt(code, 8)));
+  const above = lines.filter((fields) => fields[4] && `${real}/`.startsWith(join(pointOf(fields), '/')));
+  const nearest = above.sort((a, b) => pointOf(a).length - pointOf(b).length).at(-1);
+  return nearest?.slice(6).join(' ') ?? '';
+}

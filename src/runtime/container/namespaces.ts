@@ -1,0 +1,51 @@
+import { LxpodError } from '../../errors.ts';
+import { isAlive } from '../../host/process-id.ts';
+import type { PidNamespace } from '../config.ts';
+import type { Context } from '../context.ts';
+import type { Description } from '../instance/lxc-config.ts';
+import type { ContainerRecord, SandboxRecord } from '../records.ts';
+import { readyHolder } from '../sandbox/holder.ts';
+
+type Subject = Pick<ContainerRecord, 'config' | 'command' | 'layers'>;
+
+/** Whether liblxc puts it in a user namespace. An OCI container enters its Pod's later, at the gate. */
+export function isUnprivilegedSystem({ layers, config }: Pick<Subject, 'layers' | 'config'>): boolean {
+  return !layers && !config.security?.privileged;
+}
+
+/** The namespaces that a container joins, each by a process that is in it. Refuses what can't be had. */
+export function joinsOf(context: Context, sandbox: SandboxRecord, container: Subject): Description['joins'] {
+  const { pid: holder } = readyHolder(sandbox);
+  const { hostNetwork, hostIpc, idMap } = sandbox.config;
+  const wanted = container.config.pid ?? (container.layers ? (sandbox.config.pid ?? 'container') : 'container');
+  const pid = pidSource(context, sandbox, wanted);
+  if (pid !== undefined && container.command.boots) {
+    throw new LxpodError('unsupported', "a system image's init must be PID 1, so it cannot share a process namespace", {
+      hint: 'Leave out shareProcessNamespace and hostPID, or give the container a command.',
+    });
+  }
+  const joins = { net: holder, ...(container.layers && { uts: holder }), ...(pid !== undefined && { pid }) };
+  if (!isUnprivilegedSystem(container) || (hostNetwork && !idMap)) return { ...joins, ipc: holder };
+
+  // liblxc joins the user namespace first, and has then no right to any namespace that the host's users own.
+  if (pid !== undefined || hostIpc) {
+    const what = hostIpc ? "the host's IPC" : 'a process namespace';
+    throw new LxpodError('unsupported', `an unprivileged system container on the Pod's network cannot share ${what}`, {
+      hint: 'It can with hostNetwork, or as a privileged container.',
+    });
+  }
+  return { ...joins, user: holder, ...(idMap && { ipc: holder }) };
+}
+
+function pidSource(context: Context, sandbox: SandboxRecord, wanted: PidNamespace): number | undefined {
+  if (wanted === 'container') return undefined;
+  if (wanted === 'host' || (wanted === 'pod' && sandbox.config.pid === 'host')) return 1;
+  if (wanted === 'pod') {
+    if (sandbox.config.pid === 'pod') return readyHolder(sandbox).pid;
+    throw new LxpodError('invalid', "the container asks for the Pod's process namespace, and its sandbox has none");
+  }
+  const target = context.containers.get(wanted.target);
+  const init = target.processes?.init;
+  if (target.sandboxId === sandbox.id && target.state === 'running' && isAlive(init)) return init.pid;
+  throw new LxpodError('wrong-state', `the target container ${target.config.name} is not running in this Pod`);
+}

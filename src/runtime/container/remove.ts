@@ -1,0 +1,37 @@
+import { removeTree } from '../../host/mounts.ts';
+import { waitUntil } from '../../host/wait-until.ts';
+import type { Context } from '../context.ts';
+import type { ContainerRecord } from '../records.ts';
+import { placesOf } from './places.ts';
+import { endContainer } from './stop.ts';
+
+const MONITOR_LIMIT_MS = 30_000;
+
+export function volumeLease(id: string, index: number): string {
+  return `${id}-${index}`;
+}
+
+export function removeContainer(context: Context, id: string): Promise<void> {
+  return context.containers.ifThere(id, async (container) => {
+    await endContainer(context, container, 0);
+    await discardContainer(context, container);
+    context.emit({ type: 'deleted', sandboxId: container.sandboxId, containerId: container.id });
+  });
+}
+
+/** Removes whatever there is of a container that doesn't run. The caller has its turn. */
+export async function discardContainer(context: Context, container: ContainerRecord): Promise<void> {
+  const { id, cgroups, config } = container;
+  await context.cgroups.kill(cgroups.outer);
+  // The monitor's last hook tells the engine of the stop, and until then the engine answers that it is busy.
+  await waitUntil(async () => (await context.cgroups.processes(cgroups.monitor)).length === 0, MONITOR_LIMIT_MS);
+  await removeTree(placesOf(context, id).shared);
+  await context.instances.remove(container);
+  await Promise.all([context.cgroups.remove(cgroups.outer), context.cgroups.remove(cgroups.monitor)]);
+  await removeTree(placesOf(context, id).staging);
+  const volumes = (config.mounts ?? []).flatMap(({ source }, index) =>
+    typeof source === 'string' ? [] : [volumeLease(id, index)],
+  );
+  for (const holder of [id, ...volumes]) await context.images.release(holder);
+  await context.containers.delete(id);
+}

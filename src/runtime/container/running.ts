@@ -1,0 +1,14 @@
+import { LxpodError } from '../../errors.ts';
+import { isAlive } from '../../host/process-id.ts';
+import type { Context } from '../context.ts';
+import type { ContainerRecord, Processes } from '../records.ts';
+import type { User } from '../types.ts';
+
+export type Running = ContainerRecord & { readonly processes: Processes; readonly user: User; readonly home: string };
+
+export function runningContainer(context: Context, id: string): Running {
+  const container = context.containers.get(id);
+  const { state, processes, user, home } = container;
+  if (state === 'running' && isAlive(processes?.init) && user && home) return { ...container, processes, user, home };
+  throw new LxpodError('wrong-state', `the container ${container.config.name} is not running`);
+}

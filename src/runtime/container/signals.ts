@@ -1,0 +1,29 @@
+import { constants } from 'node:os';
+import { LxpodError } from '../../errors.ts';
+import { readProcessFile } from '../../host/process-id.ts';
+
+const [RTMIN, RTMAX] = [34, 64];
+const NUMBERS = new Map<string, number>([...Object.entries(constants.signals), ['SIGCLD', constants.signals.SIGCHLD]]);
+/** systemd halts on this one, and other inits on SIGPWR. */
+export const SYSTEMD_HALT = 'SIGRTMIN+3';
+
+/** Takes `SIGQUIT`, `QUIT`, `3` or `SIGRTMIN+3`. */
+export function signalNumber(name: string): number {
+  const full = `SIG${name.toUpperCase().replace(/^SIG/, '')}`;
+  const [, end, offset = '0'] = /^SIGRT(MIN|MAX)([+-]\d+)?$/.exec(full) ?? [];
+  const number = end ? (end === 'MIN' ? RTMIN : RTMAX) + Number(offset) : (NUMBERS.get(full) ?? Number(name));
+  if (!Number.isInteger(number) || number < (end ? RTMIN : 1) || number > RTMAX) {
+    throw new LxpodError('invalid', `${name} is not a signal`);
+  }
+  return number;
+}
+
+/** The signal that shuts this init down. There is none early in its boot, when the kernel would drop any. */
+export function haltSignalOf(pid: number): number | undefined {
+  const status = readProcessFile(pid, 'status') ?? '';
+  const heeded = [...status.matchAll(/^Sig(?:Blk|Cgt):\s*(\w+)/gm)].reduce(
+    (all, [, hex]) => all | BigInt(`0x${hex}`),
+    0n,
+  );
+  return [SYSTEMD_HALT, 'SIGPWR'].map(signalNumber).find((signal) => (heeded >> BigInt(signal - 1)) & 1n);
+}

@@ -1,0 +1,112 @@
+import { chown, mkdir, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { makeOpenFolder } from '../../host/folders.ts';
+import { removeTree } from '../../host/mounts.ts';
+import { NativeProcess } from '../../native/process.ts';
+import { step, when } from '../../native/steps.ts';
+import { setContainerLimits } from '../cgroups/limits.ts';
+import { appArmorLabelOf } from '../confinement/apparmor.ts';
+import { keepsEngineAppArmor } from '../confinement/confinement.ts';
+import type { Context } from '../context.ts';
+import { onHost, ROOT } from '../id-map.ts';
+import { startInstance } from '../instance/start.ts';
+import type { ContainerRecord, SandboxRecord } from '../records.ts';
+import { readyHolder } from '../sandbox/holder.ts';
+import { recordExit, watchContainer } from './exit.ts';
+import { gateSteps } from './gate.ts';
+import { layerSteps, makeWritableLayer } from './layers.ts';
+import { joinsOf } from './namespaces.ts';
+import { placesOf } from './places.ts';
+import { resolveUser } from './user.ts';
+
+const START_ERROR_CODE = 128;
+
+export function startContainer(context: Context, idOrPrefix: string): Promise<void> {
+  const { id } = context.containers.get(idOrPrefix);
+  return context.containers.inTurn(id, async () => {
+    const container = context.containers.get(id);
+    if (container.state !== 'created') {
+      throw new LxpodError(
+        'wrong-state',
+        `the container ${container.config.name} cannot start: it is ${container.state}`,
+      );
+    }
+    const starter = new NativeProcess(context.native, 'relay');
+    try {
+      await launch(context, container, starter);
+    } catch (error) {
+      await abandonStart(context, id, messageOf(error));
+      throw error;
+    } finally {
+      starter.close();
+    }
+    context.containers.note(id, { state: 'running' });
+    watchContainer(context, id);
+    context.emit({ type: 'started', sandboxId: container.sandboxId, containerId: id });
+  });
+}
+
+/** Ends a container whose command never ran. */
+export async function abandonStart(context: Context, id: string, message: string): Promise<void> {
+  await context.cgroups.kill(context.containers.get(id).cgroups.outer).catch(context.onWarning);
+  const { staging, shared } = placesOf(context, id);
+  for (const folder of [staging, shared]) await removeTree(folder).catch(context.onWarning);
+  context.containers.note(id, { startedAt: undefined });
+  await recordExit(context, id, { code: START_ERROR_CODE, reason: 'StartError', message, finishedAt: Date.now() });
+}
+
+async function launch(context: Context, container: ContainerRecord, starter: NativeProcess): Promise<void> {
+  const { id, config, command, cgroups } = container;
+  const sandbox = context.sandboxes.get(container.sandboxId);
+  // The instance names other processes by their PIDs, which must still be theirs.
+  joinsOf(context, sandbox, container);
+  await context.containers.update(id, { state: 'starting' });
+  await prepareHost(context, sandbox, container, starter);
+
+  const processes = await startInstance(context, container);
+  const { pid } = processes.init;
+  await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
+  const accounts = await starter.run([
+    step.root(`/proc/${pid}/root`),
+    step.read('/etc/passwd'),
+    step.read('/etc/group'),
+    step.root('/'),
+  ]);
+  const [passwd = '', group = ''] = accounts.map((hex) => Buffer.from(hex, 'hex').toString());
+  const { user, home } = resolveUser(command.user, config.security ?? {}, { passwd, group });
+  const engineLabel = keepsEngineAppArmor(!container.layers, config.security ?? {})
+    ? await appArmorLabelOf(pid)
+    : undefined;
+
+  // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
+  const ready = await context.containers.update(id, { processes, user, home, engineLabel, startedAt: Date.now() });
+  await starter.run(await gateSteps(context, { sandbox, container: ready, pid, user, home }));
+}
+
+async function prepareHost(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+  starter: NativeProcess,
+): Promise<void> {
+  const places = placesOf(context, container.id);
+  const { uid, gid } = onHost(container.idMap, ROOT);
+  await makeOpenFolder(context.paths.run);
+  await makeOpenFolder(dirname(places.shared));
+  await mkdir(places.shared, { mode: 0o700 });
+  if (!container.layers) await chown(places.shared, uid, gid);
+  if (container.layers) await makeWritableLayer(container, places);
+  if (container.logPath) await mkdir(dirname(container.logPath), { recursive: true });
+  for (const { source } of container.config.mounts ?? []) {
+    // As containerd does, and as a hostPath with no type relies on.
+    if (typeof source === 'string' && !(await stat(source).catch(ignoring('ENOENT'))))
+      await mkdir(source, { recursive: true });
+  }
+  await context.cgroups.create(container.cgroups.outer);
+  await context.cgroups.delegate(container.cgroups.outer);
+  await starter.run([
+    ...when(sandbox.config.idMap, step.userNamespace(readyHolder(sandbox).pid)),
+    ...layerSteps(container, places),
+  ]);
+}

@@ -1,0 +1,51 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isAlive, type ProcessId, signalProcess } from '../../host/process-id.ts';
+import type { Context } from '../context.ts';
+import type { ContainerRecord } from '../records.ts';
+import { haltSignalOf, signalNumber } from './signals.ts';
+
+/** A timer can't wait for longer. */
+const LONGEST_WAIT_MS = 2 ** 31 - 1;
+const INIT_POLL_MS = 100;
+/** An init that listens for neither halt signal by now never will. BusyBox's takes SIGUSR2. */
+const INIT_PATIENCE_MS = 5000;
+
+export async function stopContainer(context: Context, id: string, graceSeconds: number): Promise<void> {
+  // Only the look takes a turn, behind a start that is under way. The wait doesn't, so a later call can cut it short.
+  let container: ContainerRecord | undefined;
+  await context.containers.ifThere(id, async (record) => void (container = record));
+  if (container) await endContainer(context, container, graceSeconds);
+}
+
+export async function endContainer(context: Context, container: ContainerRecord, graceSeconds: number): Promise<void> {
+  const exit = context.exits.get(container.id);
+  if (!exit) return;
+  if (graceSeconds > 0) {
+    const over = new AbortController();
+    const { signal } = over;
+    const grace = sleep(Math.min(graceSeconds * 1000, LONGEST_WAIT_MS), undefined, { signal });
+    const asked = askToStop(container, signal).then(() => exit);
+    await Promise.race([exit, grace, asked]).finally(() => over.abort());
+  }
+  // A closed runtime has let go of its containers, and may not cut their grace short.
+  if (context.closing.aborted) return;
+  if (isAlive(container.processes?.init)) await context.cgroups.kill(container.cgroups.inner);
+  await exit;
+}
+
+async function askToStop({ command, processes }: ContainerRecord, over: AbortSignal): Promise<void> {
+  if (!processes) return;
+  const signal = command.stopSignal
+    ? signalNumber(command.stopSignal)
+    : await haltSignalOnceHeeded(processes.init, over);
+  signalProcess(processes.init, signal);
+}
+
+async function haltSignalOnceHeeded(init: ProcessId, over: AbortSignal): Promise<number> {
+  for (let waited = 0; waited < INIT_PATIENCE_MS; waited += INIT_POLL_MS) {
+    const signal = haltSignalOf(init.pid);
+    if (signal) return signal;
+    await sleep(INIT_POLL_MS, undefined, { signal: over });
+  }
+  return signalNumber('SIGUSR2');
+}

@@ -1,0 +1,43 @@
+import type { Engine } from '../engine/engine.ts';
+import type { Paths } from '../host/paths.ts';
+import type { Images } from '../image/types.ts';
+import type { Network } from '../network/types.ts';
+import type { CgroupDriver } from './cgroups/placement.ts';
+import type { CgroupTree } from './cgroups/tree.ts';
+import type { Instances } from './instance/instances.ts';
+import type { ContainerRecord, SandboxRecord } from './records.ts';
+import type { Registry } from './registry.ts';
+import type { RuntimeEvent } from './types.ts';
+
+export interface RuntimeOptions {
+  /** Names a set of Pods. One process has it open at a time, and sees no Pod of another scope. */
+  readonly scope: string;
+  readonly paths: Paths;
+  readonly engine: Engine;
+  readonly images: Images;
+  readonly network: Network;
+  /** Without it: systemd where systemd runs the machine. */
+  readonly cgroupDriver?: CgroupDriver;
+  /** The engine's profiles that every container gets. */
+  readonly profiles?: readonly string[];
+  /** What a Pod's annotations may ask for. The default is nothing. */
+  readonly allow?: { readonly profiles?: readonly string[]; readonly nesting?: boolean };
+  /** Hears of failures in the background, which no caller is waiting for. */
+  readonly onWarning: (error: unknown) => void;
+}
+
+/** What the runtime's operations work with. */
+export interface Context extends RuntimeOptions {
+  readonly cgroupDriver: CgroupDriver;
+  /** The path of the native program. */
+  readonly native: string;
+  readonly cgroups: CgroupTree;
+  readonly instances: Instances;
+  readonly sandboxes: Registry<SandboxRecord>;
+  readonly containers: Registry<ContainerRecord>;
+  /** For each running container, what resolves once its exit is recorded. */
+  readonly exits: Map<string, Promise<void>>;
+  /** Aborted when the runtime closes. */
+  readonly closing: AbortSignal;
+  emit(event: RuntimeEvent): void;
+}

@@ -1,0 +1,37 @@
+import { LxpodError } from '../errors.ts';
+import type { Owner } from '../native/steps.ts';
+import type { IdMap, IdRange } from './config.ts';
+
+export const ROOT: Owner = { uid: 0, gid: 0 };
+
+/** Who a container's user is on the host. */
+export function onHost(map: IdMap | undefined, { uid, gid }: Owner): Owner {
+  return map ? { uid: translate(map.uids, uid, 'user'), gid: translate(map.gids, gid, 'group') } : { uid, gid };
+}
+
+function translate(ranges: readonly IdRange[], id: number, noun: string): number {
+  const range = ranges.find(({ containerId, length }) => id >= containerId && id < containerId + length);
+  if (!range) throw new LxpodError('invalid', `the ${noun} ID ${id} is outside the container's user namespace`);
+  return range.hostId + id - range.containerId;
+}
+
+/** In the format of /proc/PID/uid_map. */
+export function formatRanges(ranges: readonly IdRange[]): string {
+  return ranges.map(({ containerId, hostId, length }) => `${containerId} ${hostId} ${length}\n`).join('');
+}
+
+/** Reads an instance's `volatile.idmap.next`. */
+export function parseEngineMap(json: string): IdMap {
+  const entries = JSON.parse(json) as {
+    Isuid: boolean;
+    Isgid: boolean;
+    Hostid: number;
+    Nsid: number;
+    Maprange: number;
+  }[];
+  const ranges = (kind: 'Isuid' | 'Isgid'): IdRange[] =>
+    entries
+      .filter((entry) => entry[kind])
+      .map(({ Nsid, Hostid, Maprange }) => ({ containerId: Nsid, hostId: Hostid, length: Maprange }));
+  return { uids: ranges('Isuid'), gids: ranges('Isgid') };
+}

@@ -1,0 +1,50 @@
+import { readlink } from 'node:fs/promises';
+import type { EngineKind } from '../../engine/discover.ts';
+import type { Engine } from '../../engine/engine.ts';
+import { LxpodError } from '../../errors.ts';
+import { identify, type ProcessId, readProcessFile } from '../../host/process-id.ts';
+
+/** How the running engine is laid out on this machine, which liblxc's hooks need to know. */
+export interface Installation {
+  readonly kind: EngineKind;
+  readonly daemon: ProcessId;
+  readonly version: string;
+  readonly liblxcVersion: string;
+  readonly program: string;
+  readonly folder: string;
+  /** Where it keeps an instance's `lxc.conf` and `lxc.log`, each in a folder with the instance's name. */
+  readonly configFolder: string;
+  readonly logFolder: string;
+  /** What it must put before a path of the host: a snap has a root of its own. */
+  readonly hostPrefix: string;
+  /** This machine's name, if the engine is a cluster. */
+  readonly member?: string;
+}
+
+export async function inspectInstallation(engine: Engine): Promise<Installation> {
+  const { environment } = await engine.info();
+  const { kind } = engine;
+  const pid = environment.server_pid;
+  const daemon = identify(pid);
+  const variables = readProcessFile(pid, 'environ')?.split('\0');
+  if (!daemon || !variables) {
+    throw new LxpodError('unavailable', `${engine.title} at ${engine.socket} does not run on this machine`);
+  }
+  const variable = (name: string): string | undefined =>
+    variables.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1) || undefined;
+  const own = variable(`${kind.toUpperCase()}_DIR`);
+  const logFolder = own ? `${own}/logs` : `/var/log/${kind}`;
+  return {
+    kind,
+    daemon,
+    version: environment.server_version,
+    liblxcVersion: environment.driver_version,
+    program:
+      variable(`${kind.toUpperCase()}_EXEC_PATH`) ?? (await readlink(`/proc/${pid}/exe`)).replace(/ \(deleted\)$/, ''),
+    folder: own ?? `/var/lib/${kind}`,
+    configFolder: kind === 'lxd' ? logFolder : own ? `${own}/run` : '/run/incus',
+    logFolder,
+    hostPrefix: variable('SNAP') ? '/var/lib/snapd/hostfs' : '',
+    member: environment.server_clustered ? environment.server_name : undefined,
+  };
+}

@@ -1,0 +1,142 @@
+import pLimit from 'p-limit';
+import type { EngineAddress } from '../../engine/discover.ts';
+import { Engine } from '../../engine/engine.ts';
+import { hasCode, ignoring, LxpodError } from '../../errors.ts';
+import { isAlive } from '../../host/process-id.ts';
+import { waitUntil } from '../../host/wait-until.ts';
+import { type Installation, inspectInstallation } from './installation.ts';
+import { instanceSuffix } from './name.ts';
+
+export type Settings = Readonly<Record<string, string>>;
+export type Devices = Readonly<Record<string, Settings>>;
+
+export interface NewInstance {
+  readonly name: string;
+  readonly source: Settings;
+  readonly profiles: readonly string[];
+  readonly config: Settings;
+  readonly devices: Devices;
+}
+
+export interface Instance {
+  readonly status: string;
+  readonly config: Settings;
+  readonly expanded_config: Settings;
+}
+
+export interface InstanceState {
+  readonly status: string;
+  readonly pid: number;
+  readonly disk: { readonly root?: { readonly usage: number } } | null;
+}
+
+/** Names one of lxpod's instances. */
+export interface Owned {
+  readonly id: string;
+  readonly instance: string;
+  readonly engine: EngineAddress;
+}
+
+/** Holds the container's ID. lxpod touches no instance without it. */
+const MARK = 'user.lxpod.id';
+/** Past this, the engines get slower with each further call. */
+const CALLS_AT_ONCE = 6;
+const BUSY_LIMIT_MS = 60_000;
+
+/** The engine's instances, as far as they are lxpod's. */
+export class Instances {
+  readonly #engine: Engine;
+  readonly #queue = pLimit(CALLS_AT_ONCE);
+  #installation: Installation | undefined;
+  #pool: string | undefined;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  async installation(): Promise<Installation> {
+    if (!this.#installation || !isAlive(this.#installation.daemon))
+      this.#installation = await inspectInstallation(this.#engine);
+    return this.#installation;
+  }
+
+  async profile(name: string): Promise<{ config: Settings; devices: Devices }> {
+    const path = `/1.0/profiles/${encodeURIComponent(name)}`;
+    const profile = await this.#engine
+      .call<{ config: Settings; devices: Devices }>('GET', path)
+      .catch(ignoring('not-found'));
+    if (!profile) throw new LxpodError('invalid', `${this.#engine.title} has no profile ${name}`);
+    return profile;
+  }
+
+  /** The pool that the engine's own instances go to. */
+  async pool(): Promise<string> {
+    this.#pool ??= Object.values((await this.profile('default')).devices).find((device) => device.path === '/')?.pool;
+    this.#pool ??= (await this.#engine.call<{ name: string }[]>('GET', '/1.0/storage-pools?recursion=1'))[0]?.name;
+    if (this.#pool) return this.#pool;
+    const client = this.#engine.kind === 'lxd' ? 'lxc' : 'incus';
+    throw new LxpodError('unavailable', `${this.#engine.title} has no storage pool`, {
+      hint: `\`${client} storage create default dir\` makes one.`,
+    });
+  }
+
+  async create(id: string, instance: NewInstance): Promise<void> {
+    const { member } = await this.installation();
+    const path = member ? `/1.0/instances?target=${encodeURIComponent(member)}` : '/1.0/instances';
+    const body = { ...instance, type: 'container', config: { ...instance.config, [MARK]: id } };
+    await this.#queue(() => this.#engine.perform('POST', path, { body })).catch((error: unknown) => {
+      this.#pool = undefined;
+      throw error;
+    });
+  }
+
+  get({ instance, engine }: Owned): Promise<Instance> {
+    return new Engine(engine).call('GET', `/1.0/instances/${instance}`);
+  }
+
+  state({ instance, engine }: Owned): Promise<InstanceState> {
+    return new Engine(engine).call('GET', `/1.0/instances/${instance}/state`);
+  }
+
+  async start(owned: Owned): Promise<void> {
+    await this.#queue(() => changeState(owned, { action: 'start' }));
+  }
+
+  /** Succeeds if the instance is gone, or isn't ours. An engine is busy with one for a moment after it stops. */
+  async remove(owned: Owned): Promise<void> {
+    let failure: unknown;
+    const removed = await waitUntil(async () => {
+      try {
+        await this.#queue(() => this.#tryRemoving(owned));
+        return true;
+      } catch (error) {
+        if (hasCode(error, 'not-found')) return true;
+        if (!hasCode(error, 'failed')) throw error;
+        failure = error;
+        return false;
+      }
+    }, BUSY_LIMIT_MS);
+    if (!removed) throw failure;
+  }
+
+  /** Finds the instance of a container whose record is lost. */
+  async findByContainer(id: string): Promise<Owned | undefined> {
+    const urls = await this.#engine.call<string[]>('GET', '/1.0/instances');
+    const instance = urls
+      .find((url) => url.endsWith(`-${instanceSuffix(id)}`))
+      ?.split('/')
+      .at(-1);
+    return instance === undefined ? undefined : { id, instance, engine: this.#engine };
+  }
+
+  async #tryRemoving(owned: Owned): Promise<void> {
+    const { status, config } = await this.get(owned);
+    if (config[MARK] !== owned.id) return;
+    if (status === 'Running' || status === 'Frozen') await changeState(owned, { action: 'stop', force: true });
+    await new Engine(owned.engine).perform('DELETE', `/1.0/instances/${owned.instance}`);
+  }
+}
+
+function changeState({ instance, engine }: Owned, body: { action: string; force?: boolean }): Promise<unknown> {
+  return new Engine(engine).perform('PUT', `/1.0/instances/${instance}/state`, { body });
+}

@@ -1,0 +1,164 @@
+// The one place where liblxc's configuration is written. It asks only for namespaces, a root and a cgroup, and for the
+// launcher as the first process. Commands, variables and mounts never appear in it: they go through the gate.
+import { LxpodError } from '../../errors.ts';
+import { step, wordsOf } from '../../native/steps.ts';
+import type { ContainerCgroups } from '../cgroups/placement.ts';
+import type { Installation } from './installation.ts';
+
+export const LAUNCHER_PATH = '/dev/.lxpod';
+
+export interface Description {
+  readonly name: string;
+  readonly engine: Pick<Installation, 'program' | 'folder' | 'hostPrefix'>;
+  readonly nativeProgram: string;
+  readonly system: boolean;
+  readonly privileged: boolean;
+  /** Whether a profile gives it devices, which the engine must be left to set up. */
+  readonly engineDevices: boolean;
+  readonly engineAppArmor: boolean;
+  readonly noNewPrivileges: boolean;
+  /** Where an OCI container's layers are mounted, or where a system container's root is to be. */
+  readonly root: string;
+  /** The processes whose namespaces it joins. */
+  readonly joins: Readonly<Partial<Record<'user' | 'net' | 'ipc' | 'uts' | 'pid', number>>>;
+  readonly cgroupVersion: 1 | 2;
+  readonly cgroups: ContainerCgroups;
+  /** Rules such as `b 7:0 rw`, beside the usual ones. */
+  readonly deviceRules: readonly string[];
+  /** The count of out-of-memory kills vanishes with the cgroup, so a hook saves it. */
+  readonly oomCounter?: { readonly file: string; readonly copy: string };
+  readonly haltSignal?: number;
+}
+
+type Line = readonly [key: string, value: string | number];
+
+/** null, zero, full, random, urandom, tty, console, ptmx and terminals. Any node may be made, but not opened. */
+const USUAL_DEVICES = ['1:3', '1:5', '1:7', '1:8', '1:9', '5:0', '5:1', '5:2', '136:*'].map((each) => `c ${each} rwm`);
+const ANY_NODE = ['b *:* m', 'c *:* m'];
+/** /dev/fuse and /dev/net/tun, which the engines allow and Kubernetes doesn't. */
+const ENGINE_ONLY_DEVICES = ['c 10:229 rwm', 'c 10:200 rwm'];
+
+/** The instance's `raw.lxc`, which follows the engine's own lines. A key with no value clears what they said. */
+export function rawLxc(description: Description): string {
+  const { engine, cgroups, joins, haltSignal } = description;
+  return format([
+    ['lxc.log.level', 'info'],
+    ['lxc.console.path', 'none'],
+    ['lxc.cgroup.dir.container', word(cgroups.inner).slice(1)],
+    ['lxc.cgroup.dir.monitor', word(cgroups.monitor).slice(1)],
+    ...Object.entries(joins).map(([kind, pid]): Line => [`lxc.namespace.share.${kind}`, pid]),
+    ...(description.system ? systemLines(description) : ociLines(description)),
+    ...deviceLines(description),
+    [
+      'lxc.mount.entry',
+      `${word(engine.hostPrefix + description.nativeProgram)} ${LAUNCHER_PATH.slice(1)} none bind,ro,create=file 0 0`,
+    ],
+    ['lxc.init.cmd', `${LAUNCHER_PATH} launcher`],
+    ...only(!description.engineAppArmor, ['lxc.apparmor.profile', 'unconfined']),
+    // For the engine's own exec, which takes its capabilities and AppArmor label from the first process.
+    ...only(description.noNewPrivileges && !description.system, ['lxc.no_new_privs', 1]),
+    ...only(haltSignal, ['lxc.signal.halt', haltSignal ?? '']),
+    ...stopHooks(description),
+  ]);
+}
+
+/** The lines that the engine would put before `raw.lxc`, for a start without it. */
+export function standaloneLxc(options: { name: string; logFolder: string; raw: string }): string {
+  const before = format([
+    ['lxc.log.file', word(`${options.logFolder}/${options.name}/lxc.log`)],
+    ['lxc.hook.version', 1],
+    ['lxc.autodev', 1],
+    ['lxc.pty.max', 1024],
+    ['lxc.tty.max', 0],
+    ['lxc.seccomp.allow_nesting', 1],
+  ]);
+  return before + options.raw;
+}
+
+function ociLines({ engine, root, privileged, engineDevices }: Description): Line[] {
+  return [
+    ['lxc.rootfs.path', `dir:${word(engine.hostPrefix + root)}`],
+    ['lxc.autodev.tmpfs.size', 64 << 20],
+    ['lxc.mount.auto', ''],
+    ['lxc.mount.auto', privileged ? 'proc:rw sys:rw cgroup:rw:force' : 'proc:rw sys:ro cgroup:ro:force'],
+    ...only(!engineDevices, ['lxc.mount.entry', ''], ['lxc.hook.mount', '']),
+    ['lxc.cap.drop', ''],
+    ['lxc.seccomp.profile', ''],
+  ];
+}
+
+function systemLines({ name, engine, nativeProgram, root, privileged, joins }: Description): Line[] {
+  if (privileged)
+    return [
+      ['lxc.cap.drop', ''],
+      ['lxc.seccomp.profile', ''],
+    ];
+  // In a network that its users don't own, it can't mount a sysfs. It gets one through the gate.
+  if (joins.user === undefined)
+    return [
+      ['lxc.mount.auto', ''],
+      ['lxc.mount.auto', 'proc:rw cgroup:mixed'],
+    ];
+
+  // liblxc 6 maps no root's owners for a user namespace that it joins, so a hook does.
+  const mapped = engine.hostPrefix + root;
+  const hook = (...steps: ReturnType<typeof step.root>[]): string =>
+    [engine.hostPrefix + nativeProgram, 'hook', ...wordsOf(steps)].map(word).join(' ');
+  return [
+    [
+      'lxc.hook.pre-start',
+      hook(step.userNamespace(joins.user), step.bindRoot(`${engine.folder}/containers/${name}/rootfs`, mapped)),
+    ],
+    ['lxc.hook.start-host', hook(step.unmount(mapped))],
+    ['lxc.rootfs.options', ''],
+    ['lxc.rootfs.path', `dir:${word(mapped)}`],
+    ['lxc.mount.auto', ''],
+    ['lxc.mount.auto', 'proc:rw sys:mixed cgroup:mixed'],
+  ];
+}
+
+function deviceLines({ system, privileged, engineDevices, cgroupVersion, deviceRules }: Description): Line[] {
+  const key = `lxc.${cgroupVersion === 1 ? 'cgroup' : 'cgroup2'}.devices`;
+  if (privileged) return [[`${key}.allow`, 'a']];
+  // A user namespace can make no device nodes, and so needs no list.
+  if (system) return [];
+  const wrong = deviceRules.find((rule) => !/^[bc] \d+:\d+ [rwm]{1,3}$/.test(rule));
+  if (wrong) throw new LxpodError('invalid', `${JSON.stringify(wrong)} is not a device rule`);
+  const denied = engineDevices ? ENGINE_ONLY_DEVICES : ['a'];
+  const allowed = [...(engineDevices ? [] : [...ANY_NODE, ...USUAL_DEVICES]), ...deviceRules];
+  return [...denied.map((rule): Line => [`${key}.deny`, rule]), ...allowed.map((rule): Line => [`${key}.allow`, rule])];
+}
+
+function stopHooks({ name, engine, engineDevices, oomCounter }: Description): Line[] {
+  const save = oomCounter
+    ? `/bin/cp ${word(oomCounter.file)} ${word(engine.hostPrefix + oomCounter.copy)}`
+    : '/bin/true';
+  return [
+    // The engine's hook here only takes devices back.
+    ...only(!engineDevices, ['lxc.hook.stop', '']),
+    ['lxc.hook.stop', save],
+    // lxcfs has a hook here that sleeps for half a second.
+    ['lxc.hook.post-stop', ''],
+    // A first process that reboots, or dies of SIGHUP, has exited. The engine is told so, and a failed hook is what
+    // keeps liblxc from starting it again.
+    [
+      'lxc.hook.post-stop',
+      `/usr/bin/env LXC_TARGET=stop ${[engine.program, 'callhook', engine.folder, 'default', name].map(word).join(' ')} stop`,
+    ],
+    ['lxc.hook.post-stop', '/usr/bin/test $LXC_TARGET != reboot'],
+  ];
+}
+
+function only(condition: unknown, ...lines: Line[]): Line[] {
+  return condition ? lines : [];
+}
+
+/** liblxc splits some values at spaces and hands others to a shell, with no way to quote for both. */
+function word(text: string): string {
+  if (/^[\w./:@+=-]+$/.test(text)) return text;
+  throw new LxpodError('invalid', `${JSON.stringify(text)} has characters that liblxc's configuration cannot hold`);
+}
+
+function format(lines: readonly Line[]): string {
+  return lines.map(([key, value]) => `${key} = ${value}`.trimEnd().concat('\n')).join('');
+}

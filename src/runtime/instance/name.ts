@@ -1,0 +1,15 @@
+const LONGEST = 63;
+const ID_DIGITS = 8;
+
+/** `POD-CONTAINER-ID`, cut to the letters, digits and dashes that an engine takes. */
+export function instanceName(pod: string, container: string, id: string): string {
+  const room = LONGEST - ID_DIGITS - 2;
+  const tidy = (name: string, most: number): string => name.replace(/[^A-Za-z0-9]+/g, '-').slice(0, most);
+  const second = tidy(container, Math.max(room - pod.length - 'pod-'.length, 20));
+  const first = tidy(/^[A-Za-z]/.test(pod) ? pod : `pod-${pod}`, room - second.length);
+  return `${first}-${second}-${instanceSuffix(id)}`.replace(/-+/g, '-');
+}
+
+export function instanceSuffix(id: string): string {
+  return id.slice(0, ID_DIGITS);
+}

@@ -1,0 +1,127 @@
+// Two ways to have liblxc start an instance, which leave the same launcher waiting at the same gate.
+//
+// The engine's API works everywhere. Running `lxc-start` directly takes a fraction of the time and of the memory, but
+// rests on the engine's internals. So the first container after each start of the engine is a test: it is started
+// directly, and the engine must then see it running. No command has run by then, so it can still go the other way.
+import { mkdir, readdir, readFile, readlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import type { Paths } from '../../host/paths.ts';
+import { identify, isAlive, type ProcessId } from '../../host/process-id.ts';
+import { runProgram } from '../../host/program.ts';
+import { waitUntil } from '../../host/wait-until.ts';
+import { readRecord, writeRecord } from '../../store/record.ts';
+import type { Context } from '../context.ts';
+import type { ContainerRecord, Processes } from '../records.ts';
+import type { Installation } from './installation.ts';
+import { standaloneLxc } from './lxc-config.ts';
+
+export interface Verdict {
+  readonly daemon: ProcessId;
+  /** Why the direct start is not used, unless it is. */
+  readonly obstacle?: string;
+}
+
+const VERDICT_FORMAT = 1;
+const MONITOR_LIMIT_MS = 30_000;
+
+export async function startInstance(context: Context, container: ContainerRecord): Promise<Processes> {
+  const engine = await context.instances.installation();
+  const { rawLxc } = container;
+  const verdict = await directStartVerdict(context.paths, engine);
+  if (rawLxc === undefined || verdict?.obstacle) return startThroughEngine(context, container, engine);
+  if (verdict) return startDirectly(context, container, engine);
+
+  const judge = (obstacle?: string): Promise<void> =>
+    writeRecord(verdictPath(context.paths, engine), VERDICT_FORMAT, { daemon: engine.daemon, obstacle }).catch(
+      context.onWarning,
+    );
+  try {
+    const processes = await tryDirectStart(context, container, engine);
+    await judge();
+    return processes;
+  } catch (error) {
+    await context.cgroups.kill(container.cgroups.inner);
+    await waitUntil(
+      async () => (await context.cgroups.processes(container.cgroups.monitor)).length === 0,
+      MONITOR_LIMIT_MS,
+    );
+    // If this fails too, the fault is the container's, and the test is still to be done.
+    const processes = await startThroughEngine(context, container, engine);
+    await judge(messageOf(error));
+    return processes;
+  }
+}
+
+/** Nothing until the direct start has been tried with this run of the engine. */
+export async function directStartVerdict(paths: Paths, engine: Installation): Promise<Verdict | undefined> {
+  const { daemon } = engine;
+  if (process.env.LXPOD_START === 'engine') return { daemon, obstacle: 'LXPOD_START is set to "engine"' };
+  if (engine.hostPrefix) return { daemon, obstacle: 'the engine is a snap, with a liblxc of its own' };
+  const verdict = await readRecord<Verdict>(verdictPath(paths, engine), VERDICT_FORMAT).catch(
+    ignoring('invalid', 'unsupported'),
+  );
+  return verdict?.daemon.pid === daemon.pid && isAlive(verdict.daemon) ? verdict : undefined;
+}
+
+function verdictPath(paths: Paths, engine: Installation): string {
+  return join(paths.run, `direct-start-${engine.kind}.json`);
+}
+
+async function tryDirectStart(context: Context, container: ContainerRecord, engine: Installation): Promise<Processes> {
+  const version = (await runProgram('lxc-start', ['--version'])).trim();
+  if (version !== engine.liblxcVersion) {
+    throw new LxpodError('unsupported', `lxc-start has liblxc ${version}, and the engine ${engine.liblxcVersion}`);
+  }
+  const processes = await startDirectly(context, container, engine);
+  const { status, pid } = await context.instances.state(container);
+  if (status === 'Running' && pid === processes.init.pid) return processes;
+  throw new LxpodError('unsupported', `the engine lists a container that lxc-start has started as ${status}`);
+}
+
+async function startDirectly(context: Context, container: ContainerRecord, engine: Installation): Promise<Processes> {
+  const { instance: name, rawLxc: raw = '' } = container;
+  const file = join(engine.configFolder, name, 'lxc.conf');
+  for (const folder of [engine.configFolder, engine.logFolder])
+    await mkdir(join(folder, name), { recursive: true, mode: 0o700 });
+  await writeFile(file, standaloneLxc({ name, logFolder: engine.logFolder, raw }), { mode: 0o640 });
+  const args = ['--daemon', '--name', name, '--lxcpath', join(engine.folder, 'containers'), '--rcfile', file];
+  // The monitor keeps this environment for the container's life, and its hooks see it.
+  await explained(runProgram('lxc-start', args, { env: { PATH: process.env.PATH } }), container, engine);
+  return findProcesses(context, container);
+}
+
+async function startThroughEngine(
+  context: Context,
+  container: ContainerRecord,
+  engine: Installation,
+): Promise<Processes> {
+  await explained(context.instances.start(container), container, engine);
+  return findProcesses(context, container);
+}
+
+/** Both ways say only that the start failed. The cause is the first error in liblxc's log. */
+async function explained(start: Promise<unknown>, { instance }: ContainerRecord, engine: Installation): Promise<void> {
+  try {
+    await start;
+  } catch (cause) {
+    const log = await readFile(join(engine.logFolder, instance, 'lxc.log'), 'utf8').catch(() => '');
+    const reason = / ERROR +\S+ - \S+ - (.*)/.exec(log)?.[1];
+    throw reason ? new LxpodError('failed', `liblxc cannot start ${instance}: ${reason}`, { cause }) : cause;
+  }
+}
+
+async function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): Promise<Processes> {
+  const [pid] = await context.cgroups.processes(cgroups.inner);
+  const init = pid === undefined ? undefined : identify(pid);
+  const monitor = init && identify(init.parent);
+  if (!init || !monitor)
+    throw new LxpodError('failed', `the first process of ${instance} ended before it ran its command`);
+  const files = await readdir(`/proc/${monitor.pid}/fd`);
+  const paths = await Promise.all(files.map((fd) => readlink(`/proc/${monitor.pid}/fd/${fd}`).catch(() => '')));
+  const lxcLog = paths.find((path) => path.endsWith('/lxc.log'));
+  if (!lxcLog)
+    throw new LxpodError('failed', `liblxc keeps no log for ${instance}, so its exit code could not be known`);
+  const only = ({ pid: number, startTicks }: ProcessId): ProcessId => ({ pid: number, startTicks });
+  return { init: only(init), monitor: only(monitor), lxcLog };
+}

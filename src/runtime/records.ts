@@ -1,0 +1,71 @@
+// What the runtime keeps on disk. A record is written before the side effects that it names, so whatever a crash
+// leaves behind can be found from it.
+import type { EngineAddress } from '../engine/discover.ts';
+import type { ProcessId } from '../host/process-id.ts';
+import type { Attached, Attachment } from '../network/types.ts';
+import type { ContainerCgroups } from './cgroups/placement.ts';
+import type { ContainerConfig, IdMap, SandboxConfig } from './config.ts';
+import type { Confinement } from './confinement/confinement.ts';
+import type { Command } from './container/command.ts';
+import type { Exit, User } from './types.ts';
+
+export const RECORD_FORMAT = 1;
+
+interface BaseRecord {
+  readonly id: string;
+  readonly createdAt: number;
+  /** PIDs, mounts and cgroups mean nothing under another boot. */
+  readonly bootId: string;
+}
+
+export interface SandboxRecord extends BaseRecord {
+  /** `ended` has lost its holder or is being stopped; `stopped` has given everything back. */
+  readonly state: 'starting' | 'ready' | 'ended' | 'stopped';
+  readonly config: SandboxConfig;
+  readonly cgroup: string;
+  readonly holder?: ProcessId;
+  readonly attachment?: Attachment;
+  readonly attached?: Attached;
+}
+
+/** The processes of a container that liblxc has started. */
+export interface Processes {
+  readonly init: ProcessId;
+  readonly monitor: ProcessId;
+  /** Where the monitor writes how `init` ended. */
+  readonly lxcLog: string;
+}
+
+export interface ContainerRecord extends BaseRecord {
+  /** `starting` lasts until the gate is about to open. */
+  readonly state: 'creating' | 'created' | 'starting' | 'running' | 'exited';
+  readonly sandboxId: string;
+  readonly config: ContainerConfig;
+  readonly engine: EngineAddress;
+  readonly instance: string;
+  readonly cgroups: ContainerCgroups;
+  readonly logPath?: string;
+  readonly imageId: string;
+  readonly imageRef: string;
+  /** An OCI image's layers, the lowest first. A system container has none: its root is the instance's own. */
+  readonly layers?: readonly string[];
+  /** The layers of each image that is mounted as a volume, by its place in `config.mounts`. */
+  readonly volumeLayers: Readonly<Record<number, readonly string[]>>;
+  readonly command: Command;
+  readonly confinement: Confinement;
+  /** How its users map to the host's, unless they are the host's. */
+  readonly idMap?: IdMap;
+  /** Whether it shares a PID namespace, so that its processes can outlive the first. */
+  readonly sharesPids: boolean;
+  /** Whether a profile has the engine give it devices. */
+  readonly engineDevices?: boolean;
+  /** The instance's `raw.lxc`, if the container can be started without the engine. */
+  readonly rawLxc?: string;
+  readonly processes?: Processes;
+  /** The AppArmor label that the engine gave it. */
+  readonly engineLabel?: string;
+  readonly user?: User;
+  readonly home?: string;
+  readonly startedAt?: number;
+  readonly exit?: Exit;
+}

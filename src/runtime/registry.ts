@@ -1,0 +1,117 @@
+import { mkdir, readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { hasCode, ignoring, LxpodError } from '../errors.ts';
+import { removeTree } from '../host/mounts.ts';
+import { readRecord, writeRecord } from '../store/record.ts';
+import { RECORD_FORMAT } from './records.ts';
+
+const RECORD_FILE = 'record.json';
+
+/** The sandboxes or the containers of a scope: a folder for each, and their records in memory. */
+export class Registry<Entry extends { readonly id: string }> {
+  readonly #noun: string;
+  readonly #folder: string;
+  readonly #records = new Map<string, Entry>();
+  readonly #turns = new Map<string, Promise<unknown>>();
+
+  constructor(noun: string, folder: string) {
+    this.#noun = noun;
+    this.#folder = folder;
+  }
+
+  /** Reads the records. Returns the IDs whose record is missing or damaged. */
+  async load(): Promise<string[]> {
+    const lost = [];
+    for (const id of (await readdir(this.#folder).catch(ignoring('ENOENT'))) ?? []) {
+      try {
+        const record = await readRecord<Entry>(join(this.folderOf(id), RECORD_FILE), RECORD_FORMAT);
+        if (record) this.#records.set(id, record);
+        else lost.push(id);
+      } catch (error) {
+        if (!hasCode(error, 'invalid')) throw error;
+        lost.push(id);
+      }
+    }
+    return lost;
+  }
+
+  folderOf(id: string): string {
+    return join(this.#folder, id);
+  }
+
+  all(): Entry[] {
+    return [...this.#records.values()];
+  }
+
+  find(idOrPrefix: string): Entry | undefined {
+    const exact = this.#records.get(idOrPrefix);
+    if (exact || !idOrPrefix) return exact;
+    const matches = this.all().filter(({ id }) => id.startsWith(idOrPrefix));
+    if (matches.length > 1)
+      throw new LxpodError('invalid', `more than one ${this.#noun}'s ID starts with ${idOrPrefix}`);
+    return matches[0];
+  }
+
+  get(idOrPrefix: string): Entry {
+    const record = this.find(idOrPrefix);
+    if (!record) throw new LxpodError('not-found', `${this.#noun} "${idOrPrefix}" not found`);
+    return record;
+  }
+
+  /** It is known at once, so that a second call for the same name can be refused, and stored by the time this returns. */
+  async add(record: Entry): Promise<void> {
+    this.#records.set(record.id, record);
+    await mkdir(this.folderOf(record.id), { recursive: true, mode: 0o700 });
+    await this.#write(record);
+  }
+
+  /** Stores a change, which takes effect only if that succeeds. */
+  async update(id: string, change: Partial<Entry>): Promise<Entry> {
+    await this.#write({ ...this.get(id), ...change });
+    return this.note(id, change);
+  }
+
+  /** Changes a record in memory alone, for what can be found out again after a crash. */
+  note(id: string, change: Partial<Entry>): Entry {
+    const record = { ...this.get(id), ...change };
+    this.#records.set(id, record);
+    return record;
+  }
+
+  /** The record goes first: a folder without one is known to be rubbish. */
+  async delete(id: string): Promise<void> {
+    await rm(join(this.folderOf(id), RECORD_FILE), { force: true });
+    this.#records.delete(id);
+    await removeTree(this.folderOf(id));
+  }
+
+  /** Runs `work` once all earlier work on the same ID has ended. */
+  inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {
+    const result = (this.#turns.get(id) ?? Promise.resolve()).then(work);
+    const forget = (): void => {
+      if (this.#turns.get(id) === turn) this.#turns.delete(id);
+    };
+    const turn = result.then(forget, forget);
+    this.#turns.set(id, turn);
+    return result;
+  }
+
+  /** Runs `work` in its turn with the record as it is then, or does nothing if there is no such record. */
+  async ifThere(idOrPrefix: string, work: (record: Entry) => Promise<void>): Promise<void> {
+    const id = this.find(idOrPrefix)?.id;
+    if (id === undefined) return;
+    await this.inTurn(id, async () => {
+      const record = this.#records.get(id);
+      if (record) await work(record);
+    });
+  }
+
+  /** Resolves when no work is under way. */
+  async settled(): Promise<void> {
+    while (this.#turns.size > 0) await Promise.all(this.#turns.values());
+  }
+
+  #write(record: Entry): Promise<void> {
+    return writeRecord(join(this.folderOf(record.id), RECORD_FILE), RECORD_FORMAT, record);
+  }
+}

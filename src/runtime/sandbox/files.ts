@@ -1,0 +1,58 @@
+// The files that a Pod's containers share, in the sandbox's folder.
+import { chmod, readFile, writeFile } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { ignoring, LxpodError } from '../../errors.ts';
+import { step, type Step, when } from '../../native/steps.ts';
+import type { DnsConfig, SandboxConfig } from '../config.ts';
+import type { Context } from '../context.ts';
+import type { SandboxRecord } from '../records.ts';
+
+export type SandboxFile = 'shm' | 'hostname' | 'hosts' | 'resolv.conf' | 'pod.network';
+
+export function sandboxFile(context: Context, sandboxId: string, name: SandboxFile): string {
+  return join(context.sandboxes.folderOf(sandboxId), name);
+}
+
+export function hostnameOf(config: SandboxConfig): string {
+  return (!config.hostNetwork && config.hostname) || hostname();
+}
+
+export function shmSteps(context: Context, { id, config }: SandboxRecord): Step[] {
+  return when(!config.hostIpc, step.mount('tmpfs', sandboxFile(context, id, 'shm'), {}, { mode: '1777', size: '64m' }));
+}
+
+export async function writeSandboxFiles(context: Context, { id, config }: SandboxRecord): Promise<void> {
+  const ofHost = async (path: string): Promise<string> => (await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  const write = async (name: SandboxFile, content: string): Promise<void> => {
+    await writeFile(sandboxFile(context, id, name), content);
+    await chmod(sandboxFile(context, id, name), 0o644);
+  };
+  const resolver = resolvConf(config.dns) || (await ofHost('/etc/resolv.conf'));
+  const hosts = await ofHost('/etc/hosts');
+  await Promise.all([
+    write('hostname', `${oneWord(hostnameOf(config), 'host name')}\n`),
+    write('hosts', hosts),
+    write('resolv.conf', resolver),
+    write('pod.network', networkdUnit(config)),
+  ]);
+}
+
+export function resolvConf(dns: DnsConfig | undefined): string {
+  const line = (keyword: string, values: readonly string[] = []): string =>
+    values.length > 0 ? `${keyword} ${values.map((value) => oneWord(value, `DNS ${keyword}`)).join(' ')}\n` : '';
+  const servers = dns?.servers.map((server) => line('nameserver', [server])) ?? [];
+  return [line('search', dns?.searches), ...servers, line('options', dns?.options)].join('');
+}
+
+/** System images ask for an address by DHCP, and drop the one that they find. This has systemd-networkd keep it. */
+function networkdUnit({ hostNetwork }: SandboxConfig): string {
+  if (hostNetwork) return '[Match]\nName=*\n\n[Link]\nUnmanaged=yes\n';
+  return '[Match]\nName=eth0\n\n[Network]\nKeepConfiguration=yes\nDHCP=no\nIPv6AcceptRA=no\n';
+}
+
+function oneWord(value: string, what: string): string {
+  if (/[\s\p{Cc}]/u.test(value))
+    throw new LxpodError('invalid', `the ${what} ${JSON.stringify(value)} holds white space`);
+  return value;
+}

@@ -1,0 +1,76 @@
+// A sandbox is one process, the holder, in the namespaces that the Pod's containers join.
+//
+// A system container can configure only a network that its own user namespace owns, and nobody knows yet whether the
+// Pod will have one. So every Pod's network belongs to a user namespace, whose IDs are mapped when the first such
+// container is made. The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
+import { writeFileSync } from 'node:fs';
+import { LxpodError } from '../../errors.ts';
+import { identify, isAlive, type ProcessId, readProcessFile } from '../../host/process-id.ts';
+import { NativeProcess } from '../../native/process.ts';
+import { step, when } from '../../native/steps.ts';
+import { holderCgroup, scopeCommand } from '../cgroups/placement.ts';
+import type { IdMap } from '../config.ts';
+import type { Context } from '../context.ts';
+import { formatRanges } from '../id-map.ts';
+import type { SandboxRecord } from '../records.ts';
+import { hostnameOf, shmSteps } from './files.ts';
+
+/** Far above any real user. Each Pod gets its own, as the kernel counts some resources for a namespace's maker. */
+const FIRST_MAKER_UID = 0x7000_0000;
+const HOLDER_UID = 65_535;
+/** A Pod must lose its containers to the out-of-memory killer before it loses these processes. */
+export const HELPER_OOM_SCORE = -998;
+
+export async function startHolder(context: Context, sandbox: SandboxRecord): Promise<ProcessId> {
+  const { config } = sandbox;
+  const wrapper = context.cgroupDriver === 'systemd' ? scopeCommand(sandbox.cgroup) : [];
+  const native = new NativeProcess(context.native, 'holder', { wrapper });
+  try {
+    // Once this is answered, systemd has made the scope.
+    await native.run([step.tryWrite('/proc/self/oom_score_adj', HELPER_OOM_SCORE), ...shmSteps(context, sandbox)]);
+    await context.cgroups.create(holderCgroup(sandbox.cgroup));
+
+    const userNamespace = !config.hostNetwork || config.idMap !== undefined;
+    const ipcAndName = [
+      ...when(!config.hostIpc, step.unshare('ipc')),
+      ...when(!config.hostNetwork, step.unshare('uts'), step.hostname(hostnameOf(config))),
+    ];
+    const [pid] = await native.run([
+      step.cgroups(context.cgroups.entrances(holderCgroup(sandbox.cgroup))),
+      step.detach({ pid: config.pid === 'pod' }),
+      ...when(!config.idMap, ...ipcAndName),
+      ...when(userNamespace, step.newUserNamespace(FIRST_MAKER_UID + Number.parseInt(sandbox.id.slice(0, 6), 16))),
+    ]);
+    const holder = identify(Number(pid));
+    if (!holder) throw new LxpodError('failed', "the Pod's holder ended at once");
+    if (config.idMap) mapUsers(holder, config.idMap);
+    await native.run([
+      ...when(config.idMap, ...ipcAndName),
+      ...when(!config.hostNetwork, step.unshare('net'), step.loopback()),
+      step.hold(userNamespace ? undefined : HOLDER_UID),
+    ]);
+    return { pid: holder.pid, startTicks: holder.startTicks };
+  } finally {
+    native.close();
+  }
+}
+
+/** Maps the IDs of the Pod's user namespace, which can be done only once. */
+export function mapUsers(holder: ProcessId, map: IdMap): void {
+  for (const [file, ranges] of [['uid_map', map.uids] as const, ['gid_map', map.gids] as const]) {
+    const present = readProcessFile(holder.pid, file)?.match(/\d+/g);
+    const wanted = formatRanges(ranges);
+    if (!present) writeFileSync(`/proc/${holder.pid}/${file}`, wanted);
+    else if (String(present) !== String(wanted.match(/\d+/g))) {
+      throw new LxpodError('unsupported', 'the system containers of a Pod must all map their users in the same way', {
+        hint: 'Use no profile with security.idmap.isolated; hostUsers: false gives a Pod users of its own.',
+      });
+    }
+  }
+}
+
+/** The holder of a sandbox that can take containers. */
+export function readyHolder(sandbox: SandboxRecord): ProcessId {
+  if (sandbox.state === 'ready' && isAlive(sandbox.holder)) return sandbox.holder;
+  throw new LxpodError('wrong-state', `the sandbox of the Pod ${sandbox.config.name} is not running`);
+}

@@ -1,0 +1,60 @@
+import { removeTree } from '../../host/mounts.ts';
+import { bootId, isAlive } from '../../host/process-id.ts';
+import { removeContainer } from '../container/remove.ts';
+import { stopContainer } from '../container/stop.ts';
+import type { Context } from '../context.ts';
+import { sandboxFile } from './files.ts';
+
+export function stopSandbox(context: Context, id: string): Promise<void> {
+  return context.sandboxes.ifThere(id, (sandbox) => bringDown(context, sandbox.id));
+}
+
+export function removeSandbox(context: Context, id: string): Promise<void> {
+  return context.sandboxes.ifThere(id, async (sandbox) => {
+    await discardSandbox(context, sandbox.id);
+    context.emit({ type: 'deleted', sandboxId: sandbox.id });
+  });
+}
+
+/** Removes a sandbox in any state, with its containers. The caller has its turn. */
+export async function discardSandbox(context: Context, id: string): Promise<void> {
+  await endContainers(context, id);
+  const removals = containersOf(context, id).map((container) => removeContainer(context, container));
+  // The engine and the network plugins are each slow, and have nothing to do with each other.
+  const results = await Promise.allSettled([giveBack(context, id), ...removals]);
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+  // liblxc makes the cgroups again for a start that was still under way when lxpod was killed.
+  await context.cgroups.remove(context.sandboxes.get(id).cgroup);
+  await context.sandboxes.delete(id);
+}
+
+async function bringDown(context: Context, id: string): Promise<void> {
+  await endContainers(context, id);
+  await giveBack(context, id);
+}
+
+async function endContainers(context: Context, id: string): Promise<void> {
+  // From here on, no container is made or started in it.
+  if (context.sandboxes.get(id).state === 'ready') context.sandboxes.note(id, { state: 'ended' });
+  await Promise.all(containersOf(context, id).map((container) => stopContainer(context, container, 0)));
+}
+
+async function giveBack(context: Context, id: string): Promise<void> {
+  const sandbox = context.sandboxes.get(id);
+  if (sandbox.state === 'stopped') return;
+  if (sandbox.attachment) {
+    const holder = sandbox.bootId === bootId() && isAlive(sandbox.holder) ? sandbox.holder : undefined;
+    const netns = holder && `/proc/${holder.pid}/ns/net`;
+    await context.network.detach(sandbox.attachment, { netns, result: sandbox.attached?.result });
+  }
+  await Promise.all([context.cgroups.remove(sandbox.cgroup), removeTree(sandboxFile(context, id, 'shm'))]);
+  if (sandbox.state === 'starting') return;
+  // A full disk must not keep a Pod from being stopped, and all of the above is safe to repeat.
+  context.sandboxes.note(id, { state: 'stopped', attached: undefined });
+  await context.sandboxes.update(id, {}).catch(context.onWarning);
+  context.emit({ type: 'stopped', sandboxId: id });
+}
+
+function containersOf(context: Context, sandboxId: string): string[] {
+  return context.containers.all().flatMap((container) => (container.sandboxId === sandboxId ? [container.id] : []));
+}

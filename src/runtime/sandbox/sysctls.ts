@@ -1,0 +1,35 @@
+import { LxpodError } from '../../errors.ts';
+import { step, type Step, when } from '../../native/steps.ts';
+import type { SandboxConfig } from '../config.ts';
+
+/** The paths below /proc/sys that belong to a namespace. Any other setting is the whole machine's. */
+const NAMESPACED = [
+  { pattern: /^net\//, sharedIf: 'hostNetwork' },
+  { pattern: /^kernel\/domainname$/, sharedIf: 'hostNetwork' },
+  { pattern: /^(kernel\/(shm\w+|msg\w+|sem|sem_next_id)$|fs\/mqueue\/)/, sharedIf: 'hostIpc' },
+] as const;
+
+/** The steps that set a Pod's sysctls, once the target is its holder. Refuses those that would reach the host. */
+export function sysctlSteps(config: SandboxConfig): Step[] {
+  const writes = Object.entries(config.sysctls ?? {}).map(([name, value]) => {
+    const path = pathOf(name);
+    const kind = NAMESPACED.find(({ pattern }) => pattern.test(path));
+    if (!kind || !/^[\w-]+(\/[\w-][\w.-]*)+$/.test(path)) {
+      throw new LxpodError('invalid', `the sysctl ${name} is not one that a Pod has for itself`);
+    }
+    if (config[kind.sharedIf])
+      throw new LxpodError('invalid', `with ${kind.sharedIf}, the sysctl ${name} would change the host`);
+    return step.write(`/proc/sys/${path}`, value);
+  });
+  return when(
+    writes.length > 0,
+    step.enter('net', 'ipc', 'uts'),
+    ...when(config.idMap, step.enterUserNamespace()),
+    ...writes,
+  );
+}
+
+/** Whichever of `.` and `/` comes first parts the name; the other stands for a dot, as in the interface `eth0.1`. */
+function pathOf(name: string): string {
+  return /^[^.]*\//.test(name) ? name : name.replace(/[./]/g, (mark) => (mark === '.' ? '/' : '.'));
+}

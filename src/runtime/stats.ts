@@ -1,0 +1,87 @@
+import { lstat, readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { isAlive, readProcessFile } from '../host/process-id.ts';
+import { readUsage } from './cgroups/usage.ts';
+import { placesOf } from './container/places.ts';
+import type { Context } from './context.ts';
+import type { ContainerRecord } from './records.ts';
+import type { ContainerStats, InterfaceStats, SandboxStats } from './types.ts';
+
+type Size = { readonly bytes: number; readonly inodes: number };
+type Measured = { size: Size; time: number; refreshing: boolean };
+
+/** Walking a writable layer is slow, so its size may be this old, and is measured again behind the caller. */
+const SIZE_LIFETIME_MS = 10_000;
+
+export class Stats {
+  readonly #context: Context;
+  readonly #sizes = new Map<string, Measured>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  async ofContainer(id: string): Promise<ContainerStats> {
+    const container = this.#context.containers.get(id);
+    const { size, time } = await this.#writableLayer(container);
+    return {
+      usage: container.state === 'running' ? readUsage(this.#context.cgroups, container.cgroups.outer) : undefined,
+      writableLayer: { ...size, time, folder: this.#context.paths.state },
+    };
+  }
+
+  ofSandbox(id: string): SandboxStats {
+    const { state, holder, cgroup } = this.#context.sandboxes.get(id);
+    if (state !== 'ready' || !isAlive(holder)) return { interfaces: [] };
+    const interfaces = interfacesIn(readProcessFile(holder.pid, 'net/dev') ?? '');
+    return { usage: readUsage(this.#context.cgroups, cgroup), interfaces };
+  }
+
+  forget(containerId: string): void {
+    this.#sizes.delete(containerId);
+  }
+
+  async #writableLayer(container: ContainerRecord): Promise<Measured> {
+    const known = this.#sizes.get(container.id);
+    const measure = async (): Promise<Measured> => {
+      const measured = { size: await this.#sizeOf(container), time: Date.now(), refreshing: false };
+      if (this.#context.containers.find(container.id)) this.#sizes.set(container.id, measured);
+      return measured;
+    };
+    if (!known) return measure();
+    if (!known.refreshing && Date.now() - known.time > SIZE_LIFETIME_MS) {
+      known.refreshing = true;
+      void measure();
+    }
+    return known;
+  }
+
+  async #sizeOf(container: ContainerRecord): Promise<Size> {
+    if (container.layers) return sizeOfTree(placesOf(this.#context, container.id).upper);
+    // A `dir` pool doesn't know, and an engine that is down is reported elsewhere.
+    const state = await this.#context.instances.state(container).catch(() => undefined);
+    return { bytes: Math.max(0, state?.disk?.root?.usage ?? 0), inodes: 0 };
+  }
+}
+
+/** The container changes its files meanwhile; those that vanish count for nothing. */
+async function sizeOfTree(top: string): Promise<Size> {
+  const size = { bytes: 0, inodes: 0 };
+  const linked = new Set<number>();
+  for (let pending = [top], path; (path = pending.pop());) {
+    const status = await lstat(path).catch(() => undefined);
+    if (!status || linked.has(status.ino)) continue;
+    if (status.nlink > 1) linked.add(status.ino);
+    size.bytes += status.blocks * 512;
+    size.inodes += 1;
+    for (const name of status.isDirectory() ? await readdir(path).catch(() => []) : []) pending.push(join(path, name));
+  }
+  return size;
+}
+
+function interfacesIn(table: string): InterfaceStats[] {
+  return [...table.matchAll(/^ *([^\s:]+): *(\d.*)$/gm)].flatMap(([, name = '', counters = '']) => {
+    const [rxBytes = 0, , rxErrors = 0, , , , , , txBytes = 0, , txErrors = 0] = counters.split(/ +/).map(Number);
+    return name === 'lo' ? [] : [{ name, rxBytes, rxErrors, txBytes, txErrors }];
+  });
+}
