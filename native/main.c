@@ -30,7 +30,7 @@ static const struct {
     {"mount", 3, step_mount},
     {"new-user-namespace", 1, step_new_user_namespace},
     {"no-new-privileges", 0, step_no_new_privileges},
-    {"overlay", 3, step_overlay},
+    {"overlay", 2, step_overlay},
     {"owner", 2, step_owner},
     {"read", 1, step_read},
     {"read-only", 1, step_read_only},

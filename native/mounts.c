@@ -76,8 +76,7 @@ void step_mount(char **args) {
 
 // The old call, as the new one takes at most 256 bytes of layer names before Linux 6.8.
 void step_overlay(char **args) {
-  unsigned long flags = has_flag(args[1], "dev") ? 0 : MS_NODEV;
-  MUST(syscall(SYS_mount, "overlay", args[0], "overlay", flags, args[2]), "cannot mount the image's layers");
+  MUST(syscall(SYS_mount, "overlay", args[0], "overlay", MS_NODEV, args[1]), "cannot mount the image's layers");
 }
 
 // The root of a user namespace may make any mount in it writable again, unless the mount came to it by a copy of a

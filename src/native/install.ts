@@ -5,13 +5,9 @@ import { join } from 'node:path';
 import { makeOpenFolder } from '../host/folders.ts';
 import type { Paths } from '../host/paths.ts';
 import { writeAtomically } from '../store/record.ts';
+import { DIST_FOLDER } from '../version.ts';
 
-// Beside the bundle. Tests that import this source file find it through the package's root.
-const BUILT = join(
-  import.meta.dirname,
-  import.meta.filename.endsWith('.ts') ? '../../dist' : '',
-  `native-${process.arch}`,
-);
+const BUILT = join(DIST_FOLDER, `native-${process.arch}`);
 
 /**
  * Copies the native program to a path that is named after its content, and returns that path. Running Pods and their

@@ -83,12 +83,8 @@ export const step = {
   ): Step => {
     return ['mount', type, target, flags(how), ...Object.entries(options).flat().map(String)];
   },
-  overlay: (target: string, options: string, how: { dev?: boolean } = {}): Step => [
-    'overlay',
-    target,
-    flags(how),
-    options,
-  ],
+  /** Device nodes in it don't open. */
+  overlay: (target: string, options: string): Step => ['overlay', target, options],
   /** Mounts a path of the host in the root, with all the mounts below it. */
   bind: (source: string, target: string, options: BindOptions = {}): Step => {
     return ['bind', source, options.subPath ?? '', target, flags(options)];

@@ -1,8 +1,10 @@
-import { mkdir, readdir, rm } from 'node:fs/promises';
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring, LxpodError } from '../errors.ts';
+import { hasCode, ignoring, LxpodError } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
-import { tryLock } from '../store/lock.ts';
+import { type Lock, tryLock } from '../store/lock.ts';
 
 export interface Scope {
   readonly folder: string;
@@ -13,22 +15,39 @@ const LOCK_FILE = 'lock';
 
 /** The names of the scopes on this machine, open or not. */
 export async function listScopes(paths: Paths): Promise<string[]> {
-  return (await readdir(join(paths.state, 'runtime')).catch(ignoring('ENOENT'))) ?? [];
+  const names = await readdir(join(paths.state, 'runtime')).catch(ignoring('ENOENT'));
+  return names?.filter((name) => !name.startsWith('.')) ?? [];
 }
 
 /** Makes this process the only owner of a scope's records. */
 export async function takeScope(paths: Paths, name: string): Promise<Scope> {
-  const folder = join(paths.state, 'runtime', name);
-  await mkdir(folder, { recursive: true, mode: 0o700 });
-  const lock = await tryLock(join(folder, LOCK_FILE));
+  const above = join(paths.state, 'runtime');
+  const folder = join(above, name);
+  await mkdir(above, { recursive: true, mode: 0o700 });
+  const lock = existsSync(folder) ? await tryLock(join(folder, LOCK_FILE)) : await createLocked(above, folder);
   if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${folder}`);
   return {
     folder,
     async release() {
-      const parts = (await readdir(folder)).filter((part) => part !== LOCK_FILE);
-      const contents = await Promise.all(parts.map((part) => readdir(join(folder, part))));
-      if (contents.flat().length === 0) await rm(folder, { recursive: true, force: true });
+      const parts = ['sandboxes', 'containers'].map((part) => readdir(join(folder, part)).catch(ignoring('ENOENT')));
+      const empty = (await Promise.all(parts)).every((ids) => !ids?.length);
+      if (empty) await rm(folder, { recursive: true, force: true });
       await lock.release();
     },
   };
+}
+
+/** A new scope appears with its lock held, so that nobody takes it for an abandoned one. */
+async function createLocked(above: string, folder: string): Promise<Lock | undefined> {
+  const draft = join(above, `.${randomBytes(8).toString('hex')}`);
+  const lock = await tryLock(join(draft, LOCK_FILE));
+  try {
+    await rename(draft, folder);
+    return lock;
+  } catch (error) {
+    await lock?.release();
+    await rm(draft, { recursive: true });
+    if (hasCode(error, 'ENOTEMPTY')) return undefined;
+    throw error;
+  }
 }

@@ -79,9 +79,7 @@ export function endingIn(log: string): Ending | undefined {
   const signal = /Child \S+ ended on signal [^(]*\((\d+)\)/.exec(log)?.[1];
   if (signal) return { signal: Number(signal) };
   if (code) return { code: Number(code) };
-  return /Executing script .*config section "lxc"/.test(log.slice(log.search(/ Started "|$/)))
-    ? { code: 0 }
-    : undefined;
+  return / Started "[^]* Executing script /.test(log) ? { code: 0 } : undefined;
 }
 
 export function exitFor(ending: Ending, facts: { boots: boolean; oomKilled: boolean }): Omit<Exit, 'finishedAt'> {

@@ -5,9 +5,12 @@ import { oomCounterOf } from '../cgroups/usage.ts';
 import type { IdMap } from '../config.ts';
 import { keepsEngineAppArmor } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
+import { ensureEmptyImage } from '../instance/empty-image.ts';
 import { extrasFor } from '../instance/extras.ts';
+import type { Installation } from '../instance/installation.ts';
 import type { Devices, NewInstance, Settings } from '../instance/instances.ts';
 import { rawLxc } from '../instance/lxc-config.ts';
+import { directStartVerdict } from '../instance/start.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import { hostnameOf } from '../sandbox/files.ts';
 import { givenDevices, ruleOf } from './devices.ts';
@@ -66,11 +69,23 @@ export async function planInstance(
       ? systemSettings(sandbox, container)
       : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),
   };
-  const source: Settings = system ? { type: 'image', fingerprint: image.fingerprint } : { type: 'none' };
+  const source = await sourceFor(context, engine, { image, engineDevices });
   return {
     instance: { name: container.instance, source, profiles: extras.profiles, config: settings, devices },
     engineDevices,
   };
+}
+
+async function sourceFor(
+  context: Context,
+  engine: Installation,
+  { image, engineDevices }: { image: Image; engineDevices: boolean },
+): Promise<Settings> {
+  if (image.kind === 'system') return { type: 'image', fingerprint: image.fingerprint };
+  if (engine.kind === 'incus') return { type: 'none' };
+  const verdict = engineDevices ? undefined : await directStartVerdict(context.paths, engine);
+  if (verdict && !verdict.obstacle) return { type: 'none' };
+  return { type: 'image', fingerprint: await ensureEmptyImage(context.engine, context.paths) };
 }
 
 /** A root disk unless a profile has one, and none of the profiles' network cards: the network is the Pod's. */

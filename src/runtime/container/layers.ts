@@ -1,5 +1,5 @@
 // Mounts images' layers on the host, for as long as a start takes.
-import { chmod, chown, mkdir } from 'node:fs/promises';
+import { chmod, chown, mkdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../errors.ts';
 import { step, type Step } from '../../native/steps.ts';
@@ -22,14 +22,16 @@ export function stagedMounts(container: ContainerRecord, places: Places): string
   return [places.ociRoot, join(places.staging, 'layers'), join(places.staging, 'devices'), ...volumes];
 }
 
-export async function makeWritableLayer(container: ContainerRecord, { upper, work }: Places): Promise<void> {
-  const { uid, gid } = onHost(container.idMap, ROOT);
-  await mkdir(work);
-  for (const folder of [upper, ...MOUNT_POINTS.map((name) => join(upper, name))]) {
-    await mkdir(folder);
-    await chmod(folder, 0o755);
-    if (uid !== 0) await chown(folder, uid, gid);
-  }
+export async function makeWritableLayer({ layers = [], idMap }: ContainerRecord, places: Places): Promise<void> {
+  await mkdir(places.work);
+  await mkdir(places.upper);
+  for (const name of MOUNT_POINTS) await mkdir(join(places.upper, name));
+  // The root's own owner and mode come from the writable layer.
+  const top = layers.at(-1);
+  const { mode, ...owner } = top ? await stat(top) : { mode: 0o755, ...ROOT };
+  const { uid, gid } = onHost(idMap, owner);
+  await chown(places.upper, uid, gid);
+  await chmod(places.upper, mode);
 }
 
 /** With an `idMap`, these steps need the Pod's user namespace to be chosen. */

@@ -65,7 +65,7 @@ export function mountSteps(furnishing: Furnishing): Step[] {
   const ordered = [...usualMounts(furnishing).filter(free), ...given].sort((a, b) => depth(a) - depth(b));
 
   return [
-    step.tryUnmount([LAUNCHER_PATH, ...(container.layers && container.engineDevices ? ENGINE_MOUNTS : [])]),
+    step.tryUnmount([LAUNCHER_PATH, ...unwantedEngineMounts(container)]),
     ...hostDevices.map((node) => step.device(node, { optional: true })),
     ...ordered.map((each) => each.step),
     step.folder(container.command.workingDir),
@@ -74,6 +74,12 @@ export function mountSteps(furnishing: Furnishing): Step[] {
     ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),
     ...when(security.readOnlyRoot, step.readOnly(['/'])),
   ];
+}
+
+function unwantedEngineMounts({ layers, engineDevices }: ContainerRecord): readonly string[] {
+  // systemd would try to fill this one, and count as degraded when it can't.
+  if (!layers) return ['/proc/sys/fs/binfmt_misc'];
+  return engineDevices ? ENGINE_MOUNTS : [];
 }
 
 function usualMounts({ container, sandbox, sandboxFile }: Furnishing): Placed[] {

@@ -23,7 +23,8 @@ export function shmSteps(context: Context, { id, config }: SandboxRecord): Step[
 }
 
 export async function writeSandboxFiles(context: Context, { id, config }: SandboxRecord): Promise<void> {
-  const ofHost = async (path: string): Promise<string> => (await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  const ofHost = async (path: string): Promise<string> =>
+    (await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '';
   const write = async (name: SandboxFile, content: string): Promise<void> => {
     await writeFile(sandboxFile(context, id, name), content);
     await chmod(sandboxFile(context, id, name), 0o644);

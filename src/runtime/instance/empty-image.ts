@@ -1,0 +1,42 @@
+import { createHash } from 'node:crypto';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { machine } from 'node:os';
+import { join } from 'node:path';
+import type { Engine } from '../../engine/engine.ts';
+import { ignoring } from '../../errors.ts';
+import type { Paths } from '../../host/paths.ts';
+import { runProgram } from '../../host/program.ts';
+import { withLock } from '../../store/lock.ts';
+
+const METADATA = `architecture: ${machine()}
+creation_date: 1
+properties:
+  description: An empty root, for the containers that lxpod runs from OCI images
+`;
+
+/** LXD starts no instance without a `rootfs` folder, and only an image gives it one. Returns the fingerprint. */
+export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> {
+  return withLock(join(paths.run, 'empty-image.lock'), {}, async () => {
+    const archive = await pack(join(paths.run, 'empty-image'));
+    const fingerprint = createHash('sha256').update(archive).digest('hex');
+    if (await engine.call('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'))) return fingerprint;
+    await engine.perform('POST', '/1.0/images', {
+      body: archive,
+      headers: { 'Content-Type': 'application/octet-stream' },
+    });
+    return fingerprint;
+  });
+}
+
+/** The same bytes each time, so that the fingerprint finds the image again. */
+async function pack(folder: string): Promise<Buffer> {
+  try {
+    await mkdir(join(folder, 'rootfs'), { recursive: true });
+    await writeFile(join(folder, 'metadata.yaml'), METADATA);
+    const fixed = ['--format=ustar', '--mtime=@1', '--owner=0', '--group=0', '--numeric-owner', '--mode=u=rwX,go=rX'];
+    await runProgram('tar', [...fixed, '-C', folder, '-cf', join(folder, 'image.tar'), 'metadata.yaml', 'rootfs']);
+    return await readFile(join(folder, 'image.tar'));
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
