@@ -52,7 +52,7 @@ export class LayerPlan {
     return parents;
   }
 
-  /** The entries that end the layer: whiteouts, symbolic links, and every folder with its final owner and mode. */
+  /** The entries that end the layer: whiteouts, every folder with its final owner and mode, and symbolic links. */
   finish(): Entry[] {
     // overlayfs ignores the opaque mark on a layer's root.
     if (this.#opaque.delete('.')) for (const name of this.#lower.topNames()) this.#removed.add(name);
@@ -67,7 +67,7 @@ export class LayerPlan {
     );
     const depth = ({ path }: Entry): number => path.split('/').length;
     const symlinks = this.#ofType(TYPE.symlink).sort((a, b) => depth(b) - depth(a));
-    return [...whiteouts, ...symlinks, ...folders.reverse()];
+    return [...whiteouts, ...folders.reverse(), ...symlinks];
   }
 
   /** Links are made after these folders have got their time, which has to be set again. */

@@ -68,6 +68,16 @@ test('an extended header past its limit is refused before it is read', async () 
   await expect(read(huge)).rejects.toThrow('over 1 MiB');
 });
 
+/** What tar would get for these entries, or nothing if they are refused. */
+function planned(entries) {
+  const plan = new LayerPlan(new LowerLayers([]));
+  try {
+    return [...entries.flatMap((entry) => plan.add({ ...plainEntry('', '', 0o755), ...entry })), ...plan.finish()];
+  } catch (error) {
+    if (error.code !== 'invalid') throw error;
+  }
+}
+
 // The model ignores case, as some file systems do, and so has names that the plan can't know are one.
 test('whatever a layer holds, tar is never led through a link or out of the folder', () => {
   const part = fc.constantFrom('a', 'a', 'A', 'b', '..', '.', '', '.wh.a', '.wh..wh..opq');
@@ -77,18 +87,10 @@ test('whatever a layer holds, tar is never led through a link or out of the fold
 
   fc.assert(
     fc.property(fc.array(fc.record({ type, path, link: path }), { maxLength: 12 }), (given) => {
-      const plan = new LayerPlan(new LowerLayers([]));
-      const planned = given.flatMap((entry) => {
-        try {
-          return plan.add({ ...plainEntry('', '', 0o755), ...entry });
-        } catch (error) {
-          expect(error.code).toBe('invalid');
-          return [];
-        }
-      });
+      const accepted = given.reduce((kept, entry) => (planned([...kept, entry]) ? [...kept, entry] : kept), []);
       const disk = new Map([['.', TYPE.folder]]);
       const parents = (name) => (name === '.' ? [] : [posix.dirname(name), ...parents(posix.dirname(name))]);
-      for (const entry of [...planned, ...plan.finish()]) {
+      for (const entry of planned(accepted)) {
         const name = entry.path.toLowerCase();
         for (const each of entry.type === TYPE.hardLink ? [name, entry.link.toLowerCase()] : [name]) {
           expect(each).toMatch(/^(\.|[^/.][^/]*|\.wh[^/]*)(\/(?!\.\.?(\/|$))[^/]+)*$/);
