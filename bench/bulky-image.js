@@ -10,7 +10,11 @@ export function bulkyImage(megabytes) {
   run('skopeo', 'copy', '--dest-decompress', 'docker://busybox', `dir:${folder}`);
   const [{ digest }] = JSON.parse(readFileSync(`${folder}/manifest.json`, 'utf8')).layers;
   const bulk = Array.from({ length: megabytes / 100 }, (_, part) =>
-    layer(Array.from({ length: 2000 }, (_, at) => file(`bulk/${part}/${at % 40}/${at}`, randomBytes(25_000).toString('hex')))),
+    layer(
+      Array.from({ length: 2000 }, (_, at) =>
+        file(`bulk/${part}/${at % 40}/${at}`, randomBytes(25_000).toString('hex')),
+      ),
+    ),
   );
   return image([layer(readFileSync(`${folder}/${digest.slice(7)}`)), ...bulk], { Cmd: ['sh'] });
 }

@@ -13,17 +13,21 @@ const registry = await startRegistry();
 const name = registry.push('large:1', bulkyImage(500));
 writeFileSync('/etc/containers/registries.conf', `[[registry]]\nlocation = "${registry.host}"\ninsecure = true\n`);
 
-const pulling = ([program, ...args], remove) => async () => {
-  run('sync');
-  const time = await timed(() => promisify(execFile)(program, [...args, name], { maxBuffer: Infinity }));
-  run(program, ...remove, name);
-  return time;
-};
+const pulling =
+  ([program, ...args], remove) =>
+  async () => {
+    run('sync');
+    const time = await timed(() => promisify(execFile)(program, [...args, name], { maxBuffer: Infinity }));
+    run(program, ...remove, name);
+    return time;
+  };
 
 console.log(describeMachine());
 const contenders = {
   containerd: pulling(['ctr', 'image', 'pull', '--plain-http'], ['image', 'rm', '--sync']),
   lxpod: pulling(['lxpod', 'image', 'pull'], ['image', 'remove']),
 };
-report('Pull and unpack 500 MB', await inTurns(contenders, { rounds: Number(process.env.ROUNDS ?? 5) }), { against: 'containerd' });
+report('Pull and unpack 500 MB', await inTurns(contenders, { rounds: Number(process.env.ROUNDS ?? 5) }), {
+  against: 'containerd',
+});
 registry.close();

@@ -34,7 +34,9 @@ const podFile = (image) =>
 async function firstOutput([program, ...args], { onStdout = false } = {}) {
   const begun = performance.now();
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] });
-  const seen = (onStdout ? once(child.stdout, 'data') : once(server, 'connection')).then(() => performance.now() - begun);
+  const seen = (onStdout ? once(child.stdout, 'data') : once(server, 'connection')).then(
+    () => performance.now() - begun,
+  );
   let errors = '';
   child.stdout.resume();
   child.stderr.on('data', (text) => (errors += text));
@@ -45,7 +47,10 @@ async function firstOutput([program, ...args], { onStdout = false } = {}) {
 
 // Root may lack the right to raise limits here, which podman's defaults need.
 process.env.CONTAINERS_CONF = `${folder}/containers.conf`;
-writeFileSync(process.env.CONTAINERS_CONF, '[containers]\ndefault_ulimits = []\n[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n');
+writeFileSync(
+  process.env.CONTAINERS_CONF,
+  '[containers]\ndefault_ulimits = []\n[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n',
+);
 writeFileSync(`${folder}/large.tar`, archive({ [LARGE]: bulkyImage(1000) }));
 run('lxpod', 'image', 'import', `${folder}/large.tar`);
 run('lxpod', 'image', 'pull', SMALL);

@@ -92,6 +92,7 @@ function emptyImage(layer: string): Images {
     find: found,
     lease: found,
     release: () => Promise.resolve(),
+    isLeased: unused,
     pull: unused,
     list: unused,
     remove: unused,

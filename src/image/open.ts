@@ -118,6 +118,11 @@ class Library implements ImageLibrary {
     if (await this.#store.release(holder)) await this.#store.sweep();
   }
 
+  async isLeased(image: Image): Promise<boolean> {
+    if (image.kind === 'system') return false;
+    return (await this.#store.leasedLayers()).some((name) => this.#store.layerFolder(name) === image.layers.at(-1));
+  }
+
   async usage(): Promise<DiskUsage> {
     await this.#store.create();
     const layers = new Map((await this.#store.read()).flatMap(layersOf).map((layer) => [layer.name, layer]));

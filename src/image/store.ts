@@ -79,6 +79,13 @@ export class Store {
     return layers.some((name) => !named.has(name));
   }
 
+  /** The names of the layers that any lease holds. */
+  async leasedLayers(): Promise<string[]> {
+    const folder = join(this.folder, 'leases');
+    const files = ((await readdir(folder).catch(ignoring('ENOENT'))) ?? []).filter((name) => name.endsWith(LEASE));
+    return (await Promise.all(files.map((file) => readLease(join(folder, file))))).flat();
+  }
+
   async withWorkspace<T>(work: (workspace: Workspace) => Promise<T>): Promise<T> {
     const name = randomBytes(6).toString('hex');
     const folder = join(this.folder, 'work', name);
@@ -107,10 +114,7 @@ export class Store {
         await rm(this.#leaseFile(`work-${name}`), { force: true });
         await discard('work', name);
       }
-      const used = layerNames(catalog);
-      for (const file of (await list('leases')).filter((name) => name.endsWith(LEASE))) {
-        for (const name of await readLease(join(this.folder, 'leases', file))) used.add(name);
-      }
+      const used = new Set([...layerNames(catalog), ...(await this.leasedLayers())]);
       for (const name of await list('layers')) if (!used.has(name)) await discard('layers', name);
     });
     const trash = (await list('trash')).map((name) => join(this.folder, 'trash', name));

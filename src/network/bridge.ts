@@ -3,6 +3,7 @@ import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { runProgram, tryProgram } from '../host/program.ts';
 import { withLock } from '../store/lock.ts';
+import { removeDnsRelay } from './dns-relay.ts';
 import { formatAddress, formatRange, parseRange } from './range.ts';
 import { outboundMtu } from './routes.ts';
 import type { NetworkConfig } from './types.ts';
@@ -64,7 +65,7 @@ export async function ensureNat(bridge: Bridge, paths: Paths): Promise<void> {
   });
 }
 
-/** Takes the bridge and its NAT rule off the host. No Pod may be using them. */
+/** Takes the bridge and its rules off the host. No Pod may be using them. */
 export async function removeBridge(bridge: Bridge): Promise<void> {
   if ((await tryProgram('iptables', natRule('-C', bridge))).status === 0) {
     await runProgram('iptables', natRule('-D', bridge));
@@ -72,6 +73,7 @@ export async function removeBridge(bridge: Bridge): Promise<void> {
   if ((await tryProgram('ip', ['link', 'show', 'dev', bridge.name])).status === 0) {
     await runProgram('ip', ['link', 'delete', 'dev', bridge.name, 'type', 'bridge']);
   }
+  await removeDnsRelay(bridge);
 }
 
 function natRule(action: '-C' | '-A' | '-D', { name, range }: Bridge): string[] {

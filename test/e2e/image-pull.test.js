@@ -109,6 +109,7 @@ describe('layers', () => {
     expect([registry.timesFetched(base), a.layers[0]]).toEqual([1, b.layers[0]]);
 
     await images.lease('../odd holder', a.id);
+    expect([await images.isLeased(a), await images.isLeased(b)]).toEqual([true, false]);
     await images.remove(a.id);
     expect(readFileSync(`${a.layers[1]}/mark`, 'utf8')).toBe('a');
     await expect(images.lease('other', a.id)).rejects.toMatchObject({ code: 'not-found' });
