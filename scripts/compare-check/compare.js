@@ -151,18 +151,17 @@ async function compareOne() {
     console.log([`${what}: ${base.kind} ${base.metadata.name}`, ...changes, ...details].join('\n    '));
   };
   const aboutNamespace = code === 400 && /namespace of the provided object/.test(body.message);
-  if (![200, 201, 400, 422].includes(code) || aboutNamespace || CLUSTER_STATE.test(body.message ?? ''))
-    return void tally.skipped++;
+  if (![200, 201, 400, 422].includes(code) || aboutNamespace || CLUSTER_STATE.test(body.message ?? '')) {
+    tally.skipped++;
+    return;
+  }
   kinds.add(base.kind);
   const ours = faults.map(({ field, message }) => `${field}: ${message}`.slice(0, 200));
   if (code < 300) {
     tally.valid++;
-    const other =
-      decoded &&
-      faults.length === 0 &&
-      decoded.spec?.automountServiceAccountToken === base.spec?.automountServiceAccountToken
-        ? [...differences(decoded, body)]
-        : [];
+    // The server mounts a token into a Pod unless it is told not to, and drops image volumes.
+    const comparable = decoded && (base.kind !== 'Pod' || decoded.spec.automountServiceAccountToken === false);
+    const other = comparable && !/"image":\{/.test(JSON.stringify(object)) ? [...differences(decoded, body)] : [];
     if (faults.length > 0) note('refused', ...ours);
     else if (other.length > 0) note('otherDefaults', ...other.slice(0, 3));
     return;

@@ -3,7 +3,8 @@
 const words = (text) => text.trim().split(/\s+/);
 
 const TEXTS = [
-  ...['', ' ', ' x', 'two words', 'a\nb', 'é', 'x'.repeat(16), 'x'.repeat(53), 'x'.repeat(64), 'x'.repeat(254)],
+  ...'| | x|two words|a\nb|é'.split('|'),
+  ...[16, 53, 64, 254].map((length) => 'x'.repeat(length)),
   ...words(`
     a web Web UPPER under_score dot.ted -dash dash- 9lives 80 0 -1 +1 007 a--b a=b a:b a/b a/b/c /abs / // . .. ../up a/../b
     ..dots /a//b /a/./b /%2f * *.example.com a.*.com example.com. example.com/name Example.com/Name kubernetes.io/x k8s.io/y
@@ -19,19 +20,8 @@ const TEXTS = [
 
 /** Texts that come near the rule of one field, by its name. */
 const NEAR = {
-  schedule: [
-    ...[
-      '* * * * *',
-      '0 0 * * 7',
-      '60 * * * *',
-      '* * * *',
-      '* * * * * *',
-      '5-1 * * * *',
-      '*/0 * * * *',
-      '1/5 * ? * SUN',
-    ],
-    ...['0 0 0 * *', '0 0 L * *', '@daily', '@reboot', '@every 5m', '@every 5', 'TZ=UTC * * * * *', '1,,2 * * dec *'],
-  ],
+  schedule: `* * * * *|0 0 * * 7|60 * * * *|* * * *|* * * * * *|5-1 * * * *|*/0 * * * *|1/5 * ? * SUN|0 0 0 * *
+    0 0 L * *|@daily|@reboot|@every 5m|@every 5|TZ=UTC * * * * *|1,,2 * * dec *`.split(/\||\n */),
   timeZone: words(
     'UTC utc Local Etc/GMT+5 Asia/Kolkata Asia/kolkata America/New_york US/Pacific PST EST5EDT Mars/Olympus +01:00',
   ),

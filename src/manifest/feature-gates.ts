@@ -1,3 +1,4 @@
+import type { Step } from './fault.ts';
 import type { Field } from './field.ts';
 import type { KubeObject, PersistentVolumeClaim, PodSpec, StatefulSet } from './kinds.ts';
 import { podTemplateOf } from './pod-template.ts';
@@ -7,17 +8,17 @@ import type { Warn } from './warnings/warn.ts';
 type Drop = <T>(holder: Field<T>, key: keyof NonNullable<T> & string, gate: string) => void;
 
 /**
- * Treats a decoded object as a server with the default feature gates does: it drops the fields behind
- * gates that are off, and refuses a few. lxpod itself implements most of them, so only `check` does this.
+ * Drops from a decoded object the fields whose feature gates are off by default, as a cluster does without
+ * a word. lxpod itself implements most of them, so only `check` does this. Returns the paths of list items
+ * that a cluster drops too: they stay, so that the items after them keep their places.
  */
-export function applyStockGates(object: Field<KubeObject>, warn: Warn): void {
+export function applyStockGates(object: Field<KubeObject>, warn: Warn): Step[][] {
   const drop: Drop = (holder, key, gate) => {
     const field = holder.get(key);
     if (!field) return;
-    warn(field, { rule: 'FeatureGate', message: `a cluster drops this field unless its ${gate} feature gate is on` });
+    warn(field, { rule: 'FeatureGate', message: `a cluster drops this unless its ${gate} feature gate is on` });
     Reflect.deleteProperty(holder.value as object, key);
   };
-  podTemplateOf(object)?.when('spec', (spec) => applyToPod(spec, drop));
   const { apiVersion, kind } = object.value;
   if (apiVersion === 'apps/v1' && kind === 'StatefulSet') {
     const update = (object as Field<StatefulSet>).at('spec').at('updateStrategy').at('rollingUpdate');
@@ -26,35 +27,40 @@ export function applyStockGates(object: Field<KubeObject>, warn: Warn): void {
     const spec = (object as Field<PersistentVolumeClaim>).at('spec');
     if (spec.value?.dataSourceRef?.namespace) drop(spec, 'dataSourceRef', 'CrossNamespaceVolumeDataSource');
   }
+  const spec = podTemplateOf(object)?.get('spec');
+  if (!spec) return [];
+  dropFromPod(spec, drop);
+  return dropImageVolumes(spec, drop);
 }
 
-function applyToPod(spec: Field<PodSpec>, drop: Drop): void {
+function dropFromPod(spec: Field<PodSpec>, drop: Drop): void {
   drop(spec, 'hostnameOverride', 'HostnameOverride');
   for (const volume of spec.list('volumes')) {
-    drop(volume, 'image', 'ImageVolume');
     for (const source of volume.at('projected').list('sources')) {
       drop(source, 'clusterTrustBundle', 'ClusterTrustBundleProjection');
       drop(source, 'podCertificate', 'PodCertificateRequest');
     }
   }
   for (const container of allContainers(spec)) {
+    const { lifecycle, restartPolicy } = container.value;
     drop(container, 'restartPolicyRules', 'ContainerRestartRules');
-    container.when('lifecycle', (lifecycle) => {
-      const { stopSignal } = lifecycle.value;
-      drop(lifecycle, 'stopSignal', 'ContainerStopSignals');
-      if (stopSignal !== undefined && Object.keys(lifecycle.value).length === 0) delete container.value.lifecycle;
-    });
-    for (const variable of container.list('env'))
+    const sidecar = restartPolicy === 'Always' && spec.value.initContainers?.includes(container.value);
+    if (!sidecar) drop(container, 'restartPolicy', 'ContainerRestartRules');
+    if (lifecycle?.stopSignal !== undefined) {
+      drop(container.at('lifecycle'), 'stopSignal', 'ContainerStopSignals');
+      if (Object.keys(lifecycle).length === 0) delete container.value.lifecycle;
+    }
+    for (const variable of container.list('env')) {
       variable.when('valueFrom', (source) => drop(source, 'fileKeyRef', 'EnvFiles'));
-  }
-  const unless = 'unless the ContainerRestartRules feature gate is on';
-  for (const container of spec.list('containers')) {
-    container.get('restartPolicy')?.forbidden(`may not be set for non-init containers, ${unless}`);
-  }
-  for (const container of spec.list('initContainers')) {
-    const policy = container.at('restartPolicy');
-    if (policy.value === 'Never' || policy.value === 'OnFailure') {
-      policy.report('NotSupported', `Unsupported value: "${policy.value}": must be "Always", ${unless}`);
     }
   }
+}
+
+function dropImageVolumes(spec: Field<PodSpec>, drop: Drop): Step[][] {
+  const volumes = spec.list('volumes').filter(({ value }) => value.image);
+  if (volumes.length === 0) return [];
+  for (const volume of volumes) drop(volume, 'image', 'ImageVolume');
+  const names = new Set(volumes.map(({ value }) => value.name));
+  const mounts = allContainers(spec).flatMap((container) => container.list('volumeMounts'));
+  return [...volumes, ...mounts.filter(({ value }) => names.has(value.name))].map(({ path }) => path);
 }

@@ -35,9 +35,10 @@ export function validateUpdate(object: KubeObject, { old, resource, subresource 
 function checkObject(object: Field<KubeObject>, resource: Resource, context: { creating: boolean }): void {
   const { kind, namespaced, schema, verbs, subresources } = resource;
   const builtIn = schema.$ref !== undefined;
-  const { name = dnsSubdomain, check, partly } = (builtIn && RULES[kind]) || {};
+  const { name = dnsSubdomain, nameOptional, check, partly } = (builtIn && RULES[kind]) || {};
   // A review is only a question, and has no name.
-  if (verbs.includes('get')) checkMetadata(object.at('metadata'), { name, namespaced, qualifiedFinalizers: builtIn });
+  if (verbs.includes('get'))
+    checkMetadata(object.at('metadata'), { name, nameOptional, namespaced, qualifiedFinalizers: builtIn });
   if (check) check(object as Field<never>, context);
   else if (builtIn) checkBySchema(object, schema);
   else {

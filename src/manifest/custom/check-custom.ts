@@ -19,6 +19,9 @@ function typeOf(value: unknown): string {
 export function checkCustom(field: Field, schema: Schema): void {
   const { value } = field;
   if (value === null && schema.nullable) return;
+  // The server lets a list pass for a string that has a format.
+  if (Array.isArray(value) && schema.type === 'string' && own(STRING_FORMATS, schema.format?.replaceAll('-', '') ?? ''))
+    return;
   const found = typeOf(value);
   const expected = schema['x-kubernetes-int-or-string'] ? ['integer', 'string'] : schema.type ? [schema.type] : [found];
   if (!expected.includes(found) && !(found === 'integer' && schema.type === 'number')) {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { CronJob, DaemonSet, Deployment, Job, Part, ReplicationController, StatefulSet } from '../kinds.ts';
 import { constants, type Defaulter } from './defaulter.ts';
 
@@ -25,7 +26,14 @@ export function withJobSelector(original: Job): Job {
   const generated = { ...owner, 'controller-uid': uid, 'batch.kubernetes.io/job-name': name, 'job-name': name };
   const metadata = { ...spec.template.metadata, labels: { ...generated, ...spec.template.metadata?.labels } };
   const selector = { ...spec.selector, matchLabels: { ...owner, ...spec.selector?.matchLabels } };
-  return { ...original, spec: { ...spec, selector, template: { ...spec.template, metadata } } };
+  // A Job without labels of its own has its template's.
+  const labels = original.metadata?.labels;
+  const inherits = !labels || isDeepStrictEqual(labels, spec.template.metadata?.labels);
+  return {
+    ...original,
+    metadata: { ...original.metadata, labels: inherits ? { ...metadata.labels } : labels },
+    spec: { ...spec, selector, template: { ...spec.template, metadata } },
+  };
 }
 
 export const WORKLOAD_DEFAULTERS: Record<string, Defaulter> = {

@@ -52,6 +52,7 @@ export function asPrefix(name: Format): Format {
 
 export interface MetadataRules {
   name: Format;
+  nameOptional?: boolean;
   namespaced: boolean;
   /** Whether a finalizer needs a domain, which it doesn't on a custom resource. */
   qualifiedFinalizers: boolean;
@@ -60,25 +61,27 @@ export interface MetadataRules {
 export function checkMetadata(metadata: Field<ObjectMeta | undefined>, rules: MetadataRules): void {
   metadata.get('generateName')?.match(asPrefix(rules.name));
   const name = metadata.at('name').with(effectiveName(metadata.value));
-  if (name.require('name or generateName is required')) name.match(rules.name);
+  if (!rules.nameOptional) name.require('name or generateName is required');
+  name.match(rules.name);
   if (rules.namespaced) metadata.get('namespace')?.match(dnsLabel);
   metadata.when('labels', checkLabels);
   metadata.when('annotations', checkAnnotations);
   metadata.when('ownerReferences', checkOwners);
   metadata.when('finalizers', (finalizers) => {
     for (const finalizer of finalizers.items('')) finalizer.match(qualifiedName);
-    if (rules.qualifiedFinalizers) for (const finalizer of finalizers.items()) finalizer.match(finalizerName);
+    if (rules.qualifiedFinalizers) for (const finalizer of finalizers.items()) finalizer.match(standardOrQualified);
     if (finalizers.value.includes('orphan') && finalizers.value.includes('foregroundDeletion')) {
       finalizers.invalid('the finalizers orphan and foregroundDeletion cannot both be set');
     }
   });
 }
 
-export const finalizerName: Format = (name) =>
-  qualifiedName(name) ??
-  (name.includes('/') || ['kubernetes', 'orphan', 'foregroundDeletion'].includes(name)
+export const finalizerName: Format = (name) => qualifiedName(name) ?? standardOrQualified(name);
+
+const standardOrQualified: Format = (name) =>
+  name.includes('/') || ['kubernetes', 'orphan', 'foregroundDeletion'].includes(name)
     ? undefined
-    : 'name is neither a standard finalizer name nor is it fully qualified');
+    : 'name is neither a standard finalizer name nor is it fully qualified';
 
 function checkOwners(owners: Field<ObjectMeta['ownerReferences']>): void {
   for (const owner of owners.items('')) {

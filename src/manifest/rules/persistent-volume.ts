@@ -57,7 +57,7 @@ const SOURCES: SourceRules<PersistentVolumeSpec> = {
 
 export function checkPersistentVolume(volume: Field<PersistentVolume>): void {
   const spec = volume.at('spec').or({});
-  const { hostPath, iscsi, local, csi, persistentVolumeReclaimPolicy } = spec.value;
+  const { hostPath, iscsi, local, csi, flexVolume, persistentVolumeReclaimPolicy } = spec.value;
   checkAccessModes(spec.at('accessModes'));
   const capacity = spec.at('capacity');
   if (capacity.require() && Object.keys(capacity.value ?? {}).join() !== 'storage') {
@@ -67,7 +67,10 @@ export function checkPersistentVolume(volume: Field<PersistentVolume>): void {
   spec.at('persistentVolumeReclaimPolicy').oneOf(['Delete', 'Recycle', 'Retain']);
   spec.at('storageClassName').match(dnsSubdomain);
   spec.at('volumeMode').oneOf(VOLUME_MODES);
-  checkOneSource(spec, SOURCES, PERSISTENT_SOURCES);
+  // The server lets a flexVolume stand beside a source that comes before it in its order.
+  const excused = flexVolume && PERSISTENT_SOURCES.find((key) => spec.value[key]) !== 'flexVolume';
+  if (excused) spec.when('flexVolume', (source) => SOURCES.flexVolume?.(source));
+  checkOneSource(excused ? spec.with({ ...spec.value, flexVolume: undefined }) : spec, SOURCES, PERSISTENT_SOURCES);
   spec.when('nodeAffinity', (affinity) => {
     if (affinity.at('required').require('must specify required node constraints'))
       affinity.when('required', checkNodeSelector);

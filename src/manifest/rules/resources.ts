@@ -74,6 +74,10 @@ function isWholePages({ key, value }: Field<string>): boolean {
 
 export function checkContainerResources(resources: Field<ResourceRequirements>, pod: PodSpec): void {
   checkRequirements(resources, (name) => name.match(containerResourceName));
+  checkClaims(resources, pod);
+}
+
+function checkClaims(resources: Field<ResourceRequirements>, pod: PodSpec): void {
   const claims = resources.list('claims');
   for (const [index, claim] of claims.entries()) {
     const { name, request } = claim.value;
@@ -87,12 +91,9 @@ export function checkContainerResources(resources: Field<ResourceRequirements>, 
   }
 }
 
+/** The server takes a Pod's overhead for limits, and names it so. */
 export function checkOverhead(overhead: Field<ResourceList>): void {
-  for (const amount of overhead.entries()) {
-    const limit = overhead.with(amount.value, '.limits').with(amount.value, `[${amount.key}]`);
-    limit.with(amount.key).match(containerResourceName);
-    if (amount.value.startsWith('-')) limit.invalid('must be greater than or equal to 0');
-  }
+  checkRequirements(overhead.with({ limits: overhead.value }), (name) => name.match(containerResourceName));
 }
 
 export function checkPodResources(spec: Field<PodSpec>): void {
@@ -100,6 +101,7 @@ export function checkPodResources(spec: Field<PodSpec>): void {
   if (!resources) return;
   if (spec.value.os?.name === 'windows') return resources.forbidden('may not be set for a windows pod');
   resources.get('claims')?.forbidden('claims cannot be set for the Pod as a whole');
+  checkClaims(resources, spec.value);
   checkRequirements(resources, (name) => {
     if (name.match(resourceName) && !isPodLevelResource(name.value)) name.oneOf(['cpu', 'hugepages-', 'memory']);
   });

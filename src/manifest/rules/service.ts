@@ -83,7 +83,7 @@ function checkClusterAddresses(spec: Field<ServiceSpec>): void {
   if (found[0] && found[0] === found[1]) addresses.invalid('may specify no more than one IP for each IP family');
   const selectorless = clusterIP === 'None' && !spec.value.selector;
   const single = (ipFamilyPolicy ?? (selectorless ? 'RequireDualStack' : 'SingleStack')) === 'SingleStack';
-  if (single && (clusterIPs.length === 2 || ipFamilies.length === 2)) {
+  if (single && (found.filter(Boolean).length === 2 || ipFamilies.length === 2)) {
     spec.at('ipFamilyPolicy').invalid(`must be 'RequireDualStack' or 'PreferDualStack' with two addresses or families`);
   }
 }

@@ -17,6 +17,8 @@ import * as workloads from './workloads.ts';
 export interface KindRules {
   /** The format of its name. The default is a DNS subdomain. */
   name?: Format;
+  /** Whether the server makes up a name if there is none. */
+  nameOptional?: boolean;
   /** All of the server's rules, which cover required fields and enumerations too. */
   check?: (object: Field<never>, context: { creating: boolean }) => void;
   /** Some rules, on top of what the schema says. */
@@ -49,7 +51,7 @@ export const RULES: Readonly<Record<string, KindRules>> = {
   },
   Ingress: { check: checkIngress },
   NetworkPolicy: { check: checkNetworkPolicy },
-  LimitRange: { check: checkLimitRange },
+  LimitRange: { nameOptional: true, check: checkLimitRange },
 
   CustomResourceDefinition: { name: dnsSubdomain, check: checkDefinition },
   HorizontalPodAutoscaler: { partly: others.checkAutoscaler },

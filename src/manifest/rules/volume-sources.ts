@@ -7,9 +7,9 @@ export type SourceRules<T> = { [Key in keyof T]?: (source: Field<NonNullable<T[K
 
 type Shared = { [Key in keyof Volume & keyof PersistentVolumeSpec]: Volume[Key] | PersistentVolumeSpec[Key] };
 
-/** The server's names for these, where they are at fault as a whole or in a field. */
+// The server's own spellings, slips included: for a source's fields, and for a source that is one too many.
 const SPELLINGS: Record<string, string> = { gcePersistentDisk: '.persistentDisk' };
-const SPELLINGS_WHEN_EXTRA: Record<string, string> = { cephfs: '.cephFS' };
+const SPELLINGS_WHEN_EXTRA: Record<string, string> = { cephfs: '.cephFS', downwardAPI: '.downwarAPI' };
 
 /** Checks the one source that is set. `order` says which that is when there are several. */
 export function checkOneSource<T extends object>(

@@ -1,6 +1,6 @@
 import type { Field, Format } from '../field.ts';
 import { descendingPath, dnsLabel, dnsSubdomain } from '../formats.ts';
-import type { Part, PodSpec, Volume } from '../kinds.ts';
+import type { ObjectMeta, Part, PodSpec, Volume } from '../kinds.ts';
 import { checkClaimSpec } from './claim.ts';
 import { PULL_POLICIES } from './containers.ts';
 import { checkFieldReference, checkResourceReference, VOLUME_FIELDS } from './environment.ts';
@@ -90,8 +90,7 @@ function checkProjected(projected: Field<Part<Volume, 'projected'>>): void {
     for (const { path } of [secret, configMap, downwardAPI].flatMap(
       (each) => (each?.items ?? []) as { path: string }[],
     )) {
-      if (path && paths.has(path))
-        source.spelled('').at('downwardAPI', '').with(path).invalid('conflicting duplicate paths');
+      if (path && paths.has(path)) projected.with(path).invalid('conflicting duplicate paths');
       paths.add(path);
     }
     source.when('serviceAccountToken', (token) => {
@@ -130,7 +129,8 @@ const SOURCES: SourceRules<Volume> = {
   persistentVolumeClaim: requiring('claimName'),
   csi: (source) => {
     checkDriverName(source.at('driver'));
-    source.get('nodePublishSecretRef')?.at('name').need(dnsSubdomain);
+    if (source.get('nodePublishSecretRef')?.at('name').require())
+      source.at('nodePublishSecretRef', '').at('name').match(dnsSubdomain);
   },
   ephemeral: (source) => {
     const template = source.at('volumeClaimTemplate');
@@ -138,8 +138,9 @@ const SOURCES: SourceRules<Volume> = {
     const metadata = template.at('metadata');
     metadata.when('annotations', checkAnnotations);
     metadata.when('labels', checkLabels);
-    for (const key of Object.keys(metadata.value ?? {}) as 'name'[]) {
-      if (!['labels', 'annotations'].includes(key)) metadata.at(key).forbidden('cannot be set');
+    for (const key of Object.keys(metadata.value ?? {}) as (keyof ObjectMeta)[]) {
+      if (!['labels', 'annotations'].includes(key))
+        metadata.at(key, key === 'uid' ? '.uID' : undefined).forbidden('cannot be set');
     }
     template.when('spec', checkClaimSpec);
   },

@@ -25,10 +25,10 @@ export function checkSelectsTemplate(
   const labels = template.at('metadata').at('labels');
   const unmet = selector && requirementsOf(selector).filter((each) => !matchesLabels([each], labels.value));
   if (unmet?.length === 0) return;
-  labels.invalid(
-    '`selector` does not match template `labels`',
-    unmet && `The selector asks for ${formatLabelSelector(unmet)}.`,
-  );
+  const hint = unmet
+    ? `The selector asks for ${formatLabelSelector(unmet)}.`
+    : 'There is no selector, so nothing matches it.';
+  labels.invalid('`selector` does not match template `labels`', hint);
 }
 
 /** The Pods of these controllers are meant to run for good. */
@@ -38,20 +38,14 @@ function checkLongRunning(template: Field<kinds.PodTemplateSpec | undefined>): v
   spec.get('activeDeadlineSeconds')?.forbidden('is not supported in the template of a controller');
 }
 
-/** Returns whether the selector is sound: the server looks no further into a template if it isn't. */
-function checkSelection(spec: Field<Controller>): boolean {
+function checkSelection(spec: Field<Controller>): void {
   spec.get('replicas')?.atLeast(0);
   spec.get('minReadySeconds')?.atLeast(0);
   const selector = spec.at('selector');
-  selector.require();
-  if (!checkLabelSelector(selector)) {
-    selector.invalid('invalid label selector');
-    return false;
-  }
+  if (!checkLabelSelector(selector)) return selector.invalid('invalid label selector');
   if (selector.value && requirementsOf(selector.value).length === 0)
     selector.invalid('an empty selector is not allowed');
   checkSelectsTemplate(selector.value, spec.at('template'));
-  return true;
 }
 
 function checkController(spec: Field<Controller>): void {
@@ -61,6 +55,7 @@ function checkController(spec: Field<Controller>): void {
 }
 
 export function checkReplicaSet(set: Field<kinds.ReplicaSet>): void {
+  set.at('spec').at('selector').require();
   set.when('spec', checkController);
 }
 
@@ -98,6 +93,7 @@ function checkRollingUpdate(update: Field<RollingUpdate | undefined>, { onEveryN
 
 export function checkDeployment(deployment: Field<kinds.Deployment>): void {
   deployment.when('spec', (spec) => {
+    spec.at('selector').require();
     checkController(spec);
     const strategy = spec.at('strategy');
     strategy.at('type', '').oneOf(['Recreate', 'RollingUpdate']);
@@ -126,8 +122,9 @@ export function checkDaemonSet(set: Field<kinds.DaemonSet>): void {
 
 export function checkStatefulSet(set: Field<kinds.StatefulSet>): void {
   set.when('spec', (spec) => {
+    spec.at('selector').require();
     checkSelection(spec);
-    checkPodTemplate(spec.at('template').with(withClaimVolumes(spec.value)));
+    checkStatefulTemplate(spec);
     checkLongRunning(spec.at('template'));
     if (!['OrderedReady', 'Parallel'].includes(spec.value.podManagementPolicy ?? '')) {
       spec.at('podManagementPolicy').invalid(`must be 'OrderedReady' or 'Parallel'`);
@@ -146,18 +143,29 @@ export function checkStatefulSet(set: Field<kinds.StatefulSet>): void {
   });
 }
 
-/** The template as the controller completes it: with a volume for each claim, in place of any of that name. */
-function withClaimVolumes({
-  template,
-  volumeClaimTemplates = [],
-}: kinds.Part<kinds.StatefulSet, 'spec'>): kinds.PodTemplateSpec {
-  if (!template.spec) return template;
-  const names = new Set(volumeClaimTemplates.map(({ metadata }) => metadata?.name ?? ''));
-  const claims = [...names].map((name) => ({ name, persistentVolumeClaim: { claimName: name } }));
-  const others = template.spec.volumes?.filter(({ name }) => !names.has(name)) ?? [];
+/** Checks the template as the controller completes it: each claim is a volume, ahead of the others and in place of any of that name. */
+function checkStatefulTemplate(spec: Field<kinds.Part<kinds.StatefulSet, 'spec'>>): void {
+  const template = spec.at('template');
+  const claims = new Map(spec.list('volumeClaimTemplates').map((claim) => [claim.value.metadata?.name ?? '', claim]));
+  const others = template
+    .at('spec')
+    .list('volumes')
+    .filter(({ value }) => !claims.has(value.name));
+  const volumes = [
+    ...[...claims.keys()].map((name) => ({ name, persistentVolumeClaim: { claimName: name } })),
+    ...others.map(({ value }) => value),
+  ];
+  const before = spec.faults.length;
   // The controller also sets each Pod's hostname and subdomain.
-  return {
-    ...template,
-    spec: { ...template.spec, volumes: [...others, ...claims], hostname: undefined, subdomain: undefined },
-  };
+  const completed = { containers: [], ...template.value.spec, volumes, hostname: undefined, subdomain: undefined };
+  checkPodTemplate(template.with({ ...template.value, spec: completed }));
+
+  // The server numbers volumes by the completed list, but a fault's path must lead to what was written.
+  const depth = template.path.length + 1;
+  for (const fault of spec.faults.slice(before)) {
+    const [list, index, ...rest] = fault.path.slice(depth);
+    if (list !== 'volumes' || typeof index !== 'number') continue;
+    const claim = [...claims.values()][index];
+    fault.path = claim ? [...claim.path, 'metadata', 'name'] : [...(others[index - claims.size]?.path ?? []), ...rest];
+  }
 }
