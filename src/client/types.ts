@@ -74,3 +74,50 @@ export type PatchType = keyof typeof PATCH_TYPES;
 export function timestamp(milliseconds: number = Date.now()): string {
   return `${new Date(milliseconds).toISOString().slice(0, -5)}Z`;
 }
+
+/** lxpod's own check of health: it answers 503, with the reason, while the daemon can't run Pods. */
+export const PODS_HEALTH_PATH = '/readyz/pods';
+
+export const TABLE_MEDIA_TYPE = 'application/json;as=Table;v=v1;g=meta.k8s.io';
+
+/** Asks `/api` and `/apis` for all their resources in one answer, as a list of `GroupDiscovery`. */
+export const DISCOVERY_MEDIA_TYPE = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
+
+export interface GroupDiscovery {
+  metadata: { name?: string };
+  /** The preferred one comes first. */
+  versions: {
+    version: string;
+    freshness: 'Current';
+    resources: {
+      resource: string;
+      responseKind: { group: string; version: string; kind: string };
+      scope: 'Namespaced' | 'Cluster';
+      singularResource: string;
+      verbs: readonly string[];
+      shortNames?: readonly string[];
+      categories?: readonly string[];
+    }[];
+  }[];
+}
+
+export interface Usage {
+  cpu: string;
+  memory: string;
+}
+
+export interface NodeMetrics extends KubeObject {
+  timestamp: string;
+  window: string;
+  usage: Usage;
+}
+
+export interface PodMetrics extends KubeObject {
+  timestamp: string;
+  window: string;
+  containers: { name: string; usage: Usage }[];
+}
+
+const apiVersion = 'metrics.k8s.io/v1beta1';
+export const NODE_METRICS: ResourceType<NodeMetrics> = { ...core('NodeMetrics', 'nodes', false), apiVersion };
+export const POD_METRICS: ResourceType<PodMetrics> = { ...core('PodMetrics', 'pods', true), apiVersion };

@@ -5,9 +5,12 @@ import { openStreamServer, type StreamServerOptions } from '../cri/stream-server
 import type { Engine } from '../engine/engine.ts';
 import type { Paths } from '../host/paths.ts';
 import { type ImagesOptions, openImages } from '../image/open.ts';
+import { localNetwork } from '../network/open.ts';
 import type { Network } from '../network/types.ts';
 import { openRuntime, type RuntimeOptions } from '../runtime/open.ts';
+import type { Runtime } from '../runtime/types.ts';
 import { lockDaemon } from './daemon-lock.ts';
+import { startLocalApi } from './local-api.ts';
 import { warningsTo } from './log.ts';
 import { type Part, Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
@@ -46,16 +49,16 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
       return found;
     });
 
-    const runtime = await parts.keepTrying(async () => {
-      const network = options.network(engine());
-      const scope = { scope: 'cri', paths, engine: engine(), images, network };
-      return openRuntime({ ...scope, cgroupDriver, profiles, allow, onWarning });
-    });
+    const openScope = (scope: string, network: Network): Promise<Runtime> =>
+      openRuntime({ scope, paths, engine: engine(), images, network, cgroupDriver, profiles, allow, onWarning });
+    const runtime = await parts.keepTrying(async () => openScope('cri', options.network(engine())));
 
     const streams = parts.add(await openStreamServer({ ...options.streaming, onWarning }));
     const backend = { name, cgroupDriver, streams, onPodCidr, runtime, images: () => images };
     const cri = createCriServer(backend, log);
     parts.add({ close: () => cri.close(STOP_GRACE_MS) });
     parts.add(await listenPrivately(options.socket, (socket) => cri.accept(socket), onWarning));
+
+    await startLocalApi(parts, { paths, onWarning, openRuntime: (scope) => openScope(scope, localNetwork(paths)) });
   });
 }

@@ -1,0 +1,36 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { PodAccess } from '../../client/pod-access.ts';
+import type { Authorizer, User } from '../guards.ts';
+import type { Limits } from '../limits.ts';
+import type { Backend } from '../objects/operation.ts';
+import type { Parameters } from './parameters.ts';
+import type { Route } from './route.ts';
+
+export interface Services {
+  readonly backend: Backend;
+  readonly pods: () => PodAccess;
+  readonly authorize: Authorizer;
+  readonly limits: Limits;
+  readonly onWarning: (error: unknown) => void;
+}
+
+/** A request for a resource, from a sender who may make it. */
+export interface Call extends Services {
+  readonly request: IncomingMessage;
+  readonly route: Route;
+  readonly verb: string;
+  readonly parameters: Parameters;
+  readonly user: User;
+  /** Aborts when the client has gone. */
+  readonly signal: AbortSignal;
+  readonly warn: (message: string) => void;
+}
+
+/** A JSON body, or a function that writes the body itself and takes its time. */
+export type Answer =
+  | { readonly code?: number; readonly contentType?: string; readonly body: unknown }
+  | {
+      readonly code?: number;
+      readonly contentType: string;
+      readonly stream: (response: ServerResponse) => Promise<void>;
+    };

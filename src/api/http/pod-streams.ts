@@ -1,0 +1,99 @@
+// The subresources that reach into a running Pod.
+import { pipeline } from 'node:stream/promises';
+import type { LogOptions } from '../../client/pod-access.ts';
+import { hasCode, messageOf } from '../../errors.ts';
+import type { Pod } from '../../manifest/kinds.ts';
+import { servePortForward } from '../../streaming/forward-serve.ts';
+import { isPort } from '../../streaming/protocol.ts';
+import { serveSession } from '../../streaming/session-serve.ts';
+import type { Upgrade } from '../../streaming/upgrade.ts';
+import type { Kind } from '../kinds/served.ts';
+import { admit, getObject } from '../objects/operation.ts';
+import { badRequest } from '../refusals.ts';
+import type { Answer, Call } from './call.ts';
+import { checkOptions } from './parameters.ts';
+import { operationOf } from './write.ts';
+
+/** Takes over a connection whose request has been found in order. */
+export type Connector = (upgrade: Upgrade) => Promise<void>;
+
+export async function log(call: Call, kind: Kind): Promise<Answer> {
+  const options = logOptions(call);
+  const pod: Pod = getObject(operationOf(call, kind));
+  const container = containerOf(call, pod);
+  if (!pod.spec?.nodeName)
+    return { code: 204, contentType: 'text/plain', stream: async (response) => void response.end() };
+  const text = await call
+    .pods()
+    .logs(pod, container, options)
+    .catch((error: unknown) => {
+      throw hasCode(error, 'wrong-state', 'not-found') ? badRequest(messageOf(error)) : error;
+    });
+  return { contentType: 'text/plain', stream: (response) => pipeline(text, response) };
+}
+
+export async function connect(call: Call, kind: Kind): Promise<Connector> {
+  const { parameters, route, onWarning } = call;
+  const operation = operationOf(call, kind);
+  const pod: Pod = getObject(operation);
+  const container = route.subresource === 'portforward' ? undefined : containerOf(call, pod);
+  if (!pod.spec?.nodeName) throw badRequest(`pod ${route.name} does not have a host assigned`);
+  await admit(operation, { operation: 'CONNECT', old: pod });
+  const pods = call.pods();
+
+  if (container === undefined) {
+    const ports = parameters.all('ports').flatMap((list) => list.split(',').map(Number));
+    if (!ports.every(isPort)) throw badRequest('ports must be numbers between 1 and 65535');
+    return (upgrade) => servePortForward(upgrade, { ports, dial: (port) => pods.dial(pod, port), onWarning });
+  }
+  const [stdin, stdout, tty] = [parameters.flag('stdin'), parameters.flag('stdout'), parameters.flag('tty')];
+  const streams = { stdin, stdout, stderr: parameters.flag('stderr') && !tty, tty };
+  if (!stdin && !stdout && !streams.stderr) throw badRequest('you must specify at least 1 of stdin, stdout, stderr');
+  if (route.subresource === 'attach')
+    return (upgrade) => serveSession(upgrade, streams, () => pods.attach(pod, container, { stdin }));
+  const command = parameters.all('command');
+  if (command.length === 0) throw badRequest('you must specify at least one command for the container');
+  return (upgrade) => serveSession(upgrade, streams, () => pods.exec(pod, container, { command, stdin, tty }));
+}
+
+function containerOf({ parameters }: Call, { metadata, spec }: Pod): string {
+  const { containers = [], initContainers = [], ephemeralContainers = [] } = spec ?? {};
+  const names = [...initContainers, ...containers, ...ephemeralContainers].map(({ name }) => name);
+  const name = parameters.text('container') ?? (containers.length === 1 ? containers[0]?.name : undefined);
+  if (name === undefined) {
+    throw badRequest(
+      `a container name must be specified for pod ${metadata?.name}, choose one of: [${names.join(' ')}]`,
+    );
+  }
+  if (!names.includes(name)) throw badRequest(`container ${name} is not valid for pod ${metadata?.name}`);
+  return name;
+}
+
+function logOptions({ parameters, signal, route }: Call): LogOptions {
+  const sent = {
+    tailLines: parameters.integer('tailLines'),
+    limitBytes: parameters.integer('limitBytes'),
+    sinceSeconds: parameters.integer('sinceSeconds'),
+    sinceTime: parameters.text('sinceTime'),
+    stream: parameters.text('stream'),
+  };
+  const { tailLines, limitBytes, sinceSeconds, sinceTime } = checkOptions(
+    { kind: 'PodLogOptions', name: route.name },
+    sent,
+    (options) => {
+      options.at('tailLines').atLeast(0);
+      for (const key of ['limitBytes', 'sinceSeconds'] as const) {
+        if ((sent[key] ?? 1) < 1) options.at(key).invalid('must be greater than 0');
+      }
+      options
+        .at('sinceTime')
+        .match((text) => (Number.isNaN(Date.parse(text)) ? 'must be a time in RFC 3339' : undefined));
+      if (sent.sinceSeconds)
+        options.get('sinceTime')?.forbidden('at most one of `sinceTime` or `sinceSeconds` may be specified');
+      options.at('stream').oneOf(['All']);
+    },
+  );
+  const since = sinceSeconds ? Date.now() - 1000 * sinceSeconds : sinceTime ? Date.parse(sinceTime) : undefined;
+  const [follow, previous, timestamps] = ['follow', 'previous', 'timestamps'].map((name) => parameters.flag(name));
+  return { follow, previous, timestamps, since, tailLines, limitBytes, signal };
+}

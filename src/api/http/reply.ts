@@ -1,0 +1,52 @@
+import type { ServerResponse } from 'node:http';
+import { ApiError } from '../../client/api-error.ts';
+import type { Status } from '../../client/types.ts';
+import { hasCode, messageOf } from '../../errors.ts';
+import { refusal } from '../refusals.ts';
+import type { Answer } from './call.ts';
+
+/** Clients refuse an answer whose headers are large: Node.js past 16 KiB. */
+const MAX_WARNINGS_BYTES = 8 * 1024;
+const MAX_WARNING_LENGTH = 512;
+
+export async function reply(response: ServerResponse, answer: Answer, warnings: ReadonlySet<string>): Promise<void> {
+  const { code = 200, contentType = 'application/json' } = answer;
+  const headers = {
+    'Content-Type': contentType,
+    'Cache-Control': 'no-cache, private',
+    Warning: warningHeaders(warnings),
+  };
+  if ('stream' in answer) {
+    response.writeHead(code, headers).flushHeaders();
+    return answer.stream(response);
+  }
+  const body = Buffer.from(`${JSON.stringify(answer.body)}\n`);
+  response
+    .writeHead(code, { ...headers, 'Content-Length': body.length, ...(code === 429 && { 'Retry-After': 1 }) })
+    .end(body);
+}
+
+/** The Status that a client gets for a failure. `onWarning` hears of those that the server didn't mean. */
+export function statusOf(error: unknown, onWarning: (error: unknown) => void): Status {
+  if (error instanceof ApiError) return error.status;
+  if (hasCode(error, 'unavailable')) return refusal(503, 'ServiceUnavailable', messageOf(error)).status;
+  onWarning(error);
+  return refusal(500, 'InternalError', `Internal error occurred: ${messageOf(error)}`).status;
+}
+
+/** A header holds bytes, which Node.js takes as Latin-1, and no control characters. */
+function warningHeaders(warnings: ReadonlySet<string>): string[] {
+  const headers: string[] = [];
+  let bytes = 0;
+  for (const warning of warnings) {
+    const text = warning
+      .slice(0, MAX_WARNING_LENGTH)
+      .replace(/\p{Cc}/gu, '?')
+      .replace(/["\\]/g, '\\$&');
+    const header = Buffer.from(`299 - "${text}"`).toString('latin1');
+    bytes += header.length + 'Warning: \r\n'.length;
+    if (bytes > MAX_WARNINGS_BYTES) return [...headers, `299 - "and ${warnings.size - headers.length} more warnings"`];
+    headers.push(header);
+  }
+  return headers;
+}

@@ -1,0 +1,73 @@
+// The forms in which a client can ask for objects: whole, as a table, or only their metadata.
+import type { List, Table } from '../../client/types.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import type { Behaviour } from '../kinds/behaviour.ts';
+import { AGE, NAME } from '../kinds/columns.ts';
+import { badRequest, refusal } from '../refusals.ts';
+import type { Call } from './call.ts';
+
+export interface View {
+  one(object: KubeObject): unknown;
+  list(objects: readonly KubeObject[], metadata: List['metadata']): unknown;
+  bookmark(resourceVersion: string): unknown;
+}
+
+interface Viewed {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly behaviour: Behaviour;
+}
+
+const META = 'meta.k8s.io/v1';
+
+export function chooseView(call: Call, viewed: Viewed): View {
+  for (const range of (call.request.headers.accept || '*/*').split(',')) {
+    const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
+    if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
+    const form = parameters.find((parameter) => parameter.startsWith('as='))?.slice('as='.length);
+    if (!form) return plainView(viewed, (object) => object);
+    if (!parameters.includes('g=meta.k8s.io') || !parameters.includes('v=v1')) continue;
+    if (form === 'Table') return tableView(viewed, call.parameters.text('includeObject') ?? 'Metadata');
+    if (/^PartialObjectMetadata(List)?$/.test(form))
+      return plainView({ apiVersion: META, kind: 'PartialObjectMetadata' }, metadataOf);
+  }
+  throw refusal(406, 'NotAcceptable', 'only the following media types are accepted: application/json', {});
+}
+
+function metadataOf({ metadata }: KubeObject): KubeObject {
+  return { kind: 'PartialObjectMetadata', apiVersion: META, metadata };
+}
+
+function plainView({ apiVersion, kind }: Omit<Viewed, 'behaviour'>, one: (object: KubeObject) => KubeObject): View {
+  return {
+    one,
+    list: (objects, metadata) => ({ kind: `${kind}List`, apiVersion, metadata, items: objects.map(one) }),
+    bookmark: (resourceVersion) => ({ kind, apiVersion, metadata: { resourceVersion } }),
+  };
+}
+
+function tableView({ behaviour: { columns = [NAME, AGE] } }: Viewed, include: string): View {
+  if (!['None', 'Metadata', 'Object'].includes(include))
+    throw badRequest(`unrecognized includeObject value: "${include}"`);
+  const list = (objects: readonly KubeObject[], metadata: List['metadata']): Table => ({
+    kind: 'Table',
+    apiVersion: META,
+    metadata,
+    columnDefinitions: columns.map(({ name, type = 'string', format = '', description = '', priority = 0 }) => ({
+      name,
+      type,
+      format,
+      description,
+      priority,
+    })),
+    rows: objects.map((object) => ({
+      cells: columns.map((column) => column.cell(object)),
+      object: include === 'None' ? null : include === 'Object' ? object : metadataOf(object),
+    })),
+  });
+  return {
+    list,
+    one: (object) => list([object], { resourceVersion: object.metadata?.resourceVersion }),
+    bookmark: (resourceVersion) => list([], { resourceVersion }),
+  };
+}

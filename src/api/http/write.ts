@@ -1,0 +1,134 @@
+import { type DeleteOptions, PATCH_TYPES, type Status } from '../../client/types.ts';
+import { hasCode, ignoring, messageOf } from '../../errors.ts';
+import { decode } from '../../manifest/decode.ts';
+import { isObject } from '../../manifest/json.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
+import { applyMergePatch } from '../../manifest/patch/merge-patch.ts';
+import { applyStrategicPatch } from '../../manifest/patch/strategic-patch.ts';
+import type { Kind } from '../kinds/served.ts';
+import { bindPod } from '../objects/bind.ts';
+import { createObject } from '../objects/create.ts';
+import { deleteObject } from '../objects/delete.ts';
+import { listFaults, type Operation } from '../objects/operation.ts';
+import { readObject } from '../objects/read-object.ts';
+import { updateObject } from '../objects/update.ts';
+import { badRequest, detailsOf, invalid } from '../refusals.ts';
+import { mediaTypeOf, readBody } from './body.ts';
+import type { Answer, Call } from './call.ts';
+import { checkDryRun, checkOptions } from './parameters.ts';
+import { selectionOf } from './selection.ts';
+import { chooseView } from './view.ts';
+
+const SUCCESS: Status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success' };
+
+export function operationOf({ backend, route, user, warn }: Call, kind: Kind): Operation {
+  const { namespace = '', name = '', subresource } = route;
+  return { backend, kind, namespace, name, subresource, user, dryRun: false, warn };
+}
+
+function writeOperation(call: Call, kind: Kind, optionsKind: string): Operation {
+  const sent = { dryRun: call.parameters.all('dryRun'), fieldValidation: call.parameters.text('fieldValidation') };
+  const { dryRun, fieldValidation } = checkOptions({ kind: optionsKind, group: 'meta.k8s.io' }, sent, (options) => {
+    checkDryRun(options.at('dryRun'));
+    options.at('fieldValidation').oneOf(['', 'Ignore', 'Strict', 'Warn']);
+  });
+  return { ...operationOf(call, kind), dryRun: dryRun.length > 0, fieldValidation };
+}
+
+export async function create(call: Call, kind: Kind): Promise<Answer> {
+  const [operation, view] = [writeOperation(call, kind, 'CreateOptions'), chooseView(call, kind)];
+  const object = readObject(operation, await readBody(call), 'body');
+  return { code: 201, body: view.one(await createObject(operation, object)) };
+}
+
+export async function update(call: Call, kind: Kind): Promise<Answer> {
+  const [operation, view] = [writeOperation(call, kind, 'UpdateOptions'), chooseView(call, kind)];
+  const object = readObject(operation, await readBody(call), 'body');
+  return { body: view.one(await updateObject(operation, () => object)) };
+}
+
+export async function patch(call: Call, kind: Kind): Promise<Answer> {
+  const [operation, view] = [writeOperation(call, kind, 'PatchOptions'), chooseView(call, kind)];
+  const { json, merge, strategic } = PATCH_TYPES;
+  // Only a built-in kind's schema says how its lists merge.
+  const body = await readBody(call, kind.schema.$ref ? [json, merge, strategic] : [json, merge]);
+  const type = mediaTypeOf(call);
+  if (type === json ? !Array.isArray(body) : !isObject(body)) {
+    throw badRequest(`error decoding patch: it must be a JSON ${type === json ? 'array' : 'object'}`);
+  }
+  const apply = (stored: KubeObject): unknown => {
+    try {
+      if (Array.isArray(body)) return applyJsonPatch(stored, body);
+      return type === merge ? applyMergePatch(stored, body) : applyStrategicPatch(stored, body, kind.schema);
+    } catch (error) {
+      if (!hasCode(error, 'invalid')) throw error;
+      throw invalid(kind, operation.name, [{ type: 'Invalid', field: 'patch', message: messageOf(error) }]);
+    }
+  };
+  return { body: view.one(await updateObject(operation, (stored) => readObject(operation, apply(stored), 'patch'))) };
+}
+
+export async function remove(call: Call, kind: Kind): Promise<Answer> {
+  const [options, view] = [await readDeleteOptions(call), chooseView(call, kind)];
+  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined };
+  const { object, isGone } = await deleteObject(operation, options);
+  if (!isGone || kind.behaviour.returnsDeleted) return { body: view.one(object) };
+  return { body: { ...SUCCESS, details: { ...detailsOf(kind, operation.name), uid: object.metadata?.uid } } };
+}
+
+export async function removeCollection(call: Call, kind: Kind): Promise<Answer> {
+  const { store } = call.backend;
+  const [options, view] = [await readDeleteOptions(call), chooseView(call, kind)];
+  const matches = selectionOf(call, kind.behaviour);
+  const resourceVersion = String(store.revision);
+  const entries = store.list(kind.name).filter(({ object }) => matches(object));
+  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined };
+  await Promise.all(
+    entries.map(({ key }) => deleteObject({ ...operation, name: key.name }, options).catch(ignoring('not-found'))),
+  );
+  return {
+    body: view.list(
+      entries.map(({ object }) => object),
+      { resourceVersion },
+    ),
+  };
+}
+
+export async function bind(call: Call, kind: Kind): Promise<Answer> {
+  const operation = writeOperation(call, kind, 'CreateOptions');
+  const { metadata, target } = await readAs<KubeObject & { target?: { name?: string } }>(
+    call,
+    'io.k8s.api.core.v1.Binding',
+  );
+  if (metadata?.name !== operation.name) throw badRequest('name in URL does not match name in Binding object');
+  if (!target?.name) throw badRequest('target.name: Required value');
+  await bindPod(operation, { nodeName: target.name, uid: metadata.uid });
+  return { code: 201, body: { ...SUCCESS, code: 201 } };
+}
+
+async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
+  const { parameters } = call;
+  const sent: DeleteOptions = {
+    gracePeriodSeconds: parameters.integer('gracePeriodSeconds'),
+    propagationPolicy: parameters.text('propagationPolicy'),
+    orphanDependents: parameters.text('orphanDependents') ? parameters.flag('orphanDependents') : undefined,
+    dryRun: parameters.all('dryRun').length > 0 ? parameters.all('dryRun') : undefined,
+    ...(await readAs<DeleteOptions>(call, 'io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions')),
+  };
+  return checkOptions({ kind: 'DeleteOptions', group: 'meta.k8s.io' }, sent, (options) => {
+    checkDryRun(options.at('dryRun'));
+    options.at('propagationPolicy').oneOf(['Foreground', 'Background', 'Orphan']);
+    if (sent.orphanDependents !== undefined) {
+      options.get('propagationPolicy')?.invalid('orphanDependents and deletionPropagation cannot be both set');
+    }
+  });
+}
+
+async function readAs<T extends KubeObject>(call: Call, definition: string): Promise<T> {
+  const { object, faults } = decode<T>((await readBody(call)) ?? {}, { schema: { $ref: definition } });
+  const malformed = faults.filter(({ type }) => type !== 'Unknown');
+  if (malformed.length > 0) throw badRequest(listFaults(malformed));
+  for (const { field } of faults) call.warn(`unknown field "${field}"`);
+  return object;
+}

@@ -1,0 +1,39 @@
+import type { TableColumn } from '../../client/types.ts';
+import type { Fault } from '../../manifest/fault.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+
+export interface Column<T> extends Partial<TableColumn> {
+  readonly name: string;
+  cell(object: T): string | number | boolean;
+}
+
+/** What sets a kind apart from the rest. Objects are shared and frozen, so each function returns a new one. */
+export interface Behaviour<T extends KubeObject = KubeObject> {
+  /** Without them, a table has the name and the age. */
+  readonly columns?: readonly Column<T>[];
+  /** What field selectors may name, beside the name and the namespace. */
+  readonly fields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
+  /** Whether `metadata.generation` counts the changes to the spec. */
+  readonly hasGeneration?: boolean;
+  /** Whether a new object may bring its own status. */
+  readonly keepsStatus?: boolean;
+  /** Whether a deletion answers with the object, rather than with a Status. */
+  readonly returnsDeleted?: boolean;
+  /** The subresources, beside `status`, that change a part of the object: each takes its part from `sent`. */
+  readonly parts?: Readonly<Record<string, { take(stored: T, sent: T): T }['take']>>;
+
+  /** Sets what the server owns in a new object, which has its name and UID. */
+  prepareCreate?(object: T): T;
+  /** Restores what only a subresource may change. */
+  prepareUpdate?(object: T, old: T): T;
+  /** What is wrong here, although Kubernetes would accept it. */
+  refuse?(object: T, old: T | undefined): Fault[];
+  warnings?(object: T): string[];
+
+  /** For how many seconds a deleted object stays. Without it, for none. */
+  gracePeriod?(object: T, requested: number | undefined): number;
+  /** Changes an object that has just been marked as deleted. */
+  prepareDelete?(object: T): T;
+  /** Whether something other than `metadata.finalizers` keeps a deleted object. */
+  isHeld?(object: T): boolean;
+}

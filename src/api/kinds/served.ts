@@ -1,0 +1,79 @@
+import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
+import type { Resource } from '../../manifest/schema/schema.ts';
+import { resourceName } from '../refusals.ts';
+import type { Behaviour } from './behaviour.ts';
+import { CONFIG_MAP, SECRET } from './data.ts';
+import { EVENT } from './event.ts';
+import { NAMESPACE } from './namespace.ts';
+import { NODE } from './node.ts';
+import { POD } from './pod.ts';
+
+/** A kind that the API stores. */
+export interface Kind extends Resource {
+  /** Its name in the store, the same for every version, such as `deployments.apps`. */
+  readonly name: string;
+  readonly behaviour: Behaviour;
+}
+
+/** The kinds that have their effect. Any other is only stored, and says so. */
+const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
+  configmaps: CONFIG_MAP,
+  events: EVENT,
+  'leases.coordination.k8s.io': {},
+  namespaces: NAMESPACE,
+  nodes: NODE,
+  pods: POD,
+  secrets: SECRET,
+};
+
+/** Second views of objects that another version stores, which would need a conversion. */
+const UNSERVED_VERSIONS = ['events.k8s.io/v1', 'autoscaling/v1'];
+
+function withoutEffect({ kind, group, subresources }: Resource): Behaviour {
+  return {
+    hasGeneration: group === '' ? kind === 'ReplicationController' : subresources.length > 0,
+    warnings: () => [`${kind} objects are stored, but have no effect here`],
+  };
+}
+
+/** The kinds that the API serves. */
+export class Kinds {
+  /** By API version and plural. */
+  readonly #kinds = new Map<string, Kind>();
+
+  constructor() {
+    for (const resource of BUILT_IN_RESOURCES) {
+      if (resource.verbs.includes('watch') && !UNSERVED_VERSIONS.includes(resource.apiVersion)) this.add(resource);
+    }
+  }
+
+  add(resource: Resource, behaviour = BEHAVIOURS[resourceName(resource)] ?? withoutEffect(resource)): void {
+    this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, {
+      ...resource,
+      name: resourceName(resource),
+      behaviour,
+    });
+  }
+
+  all(): Kind[] {
+    return [...this.#kinds.values()];
+  }
+
+  atPath(apiVersion: string, plural: string): Kind | undefined {
+    return this.#kinds.get(`${apiVersion} ${plural}`);
+  }
+
+  named(name: string): Kind | undefined {
+    return this.all().find((kind) => kind.name === name);
+  }
+
+  /** The kind that an owner reference means, whichever version it names. */
+  ofOwner(owner: { apiVersion: string; kind: string }): Kind | undefined {
+    const [, ownerGroup = ''] = owner.apiVersion.split('/').reverse();
+    return this.all().find(({ group, kind }) => group === ownerGroup && kind === owner.kind);
+  }
+}
+
+export function hasStatus({ subresources }: Resource): boolean {
+  return subresources.some(({ name }) => name === 'status');
+}

@@ -1,0 +1,35 @@
+import type { HistoryLimits } from './store/history.ts';
+
+/** docs/api.md lists them. */
+export interface Limits {
+  readonly bodyBytes: number;
+  /** How long a client may take to send a body. */
+  readonly bodyMs: number;
+  readonly objectBytes: number;
+  /** All objects together, which the daemon also keeps in memory. */
+  readonly storeBytes: number;
+  /** Requests that are being answered at one time. */
+  readonly requests: number;
+  /** Watches, logs, execs, attaches and port-forwards at one time. */
+  readonly streams: number;
+  readonly history: HistoryLimits;
+  readonly bookmarkMs: number;
+  /** How long after its last change an Event is kept. */
+  readonly eventMs: number;
+  readonly events: number;
+}
+
+const MiB = 1024 * 1024;
+
+export const LIMITS: Limits = {
+  bodyBytes: 3 * MiB,
+  bodyMs: 60_000,
+  objectBytes: 3 * MiB,
+  storeBytes: 256 * MiB,
+  requests: 400,
+  streams: 1000,
+  history: { changes: 2048, bytes: 8 * MiB },
+  bookmarkMs: 60_000,
+  eventMs: 3_600_000,
+  events: 10_000,
+};

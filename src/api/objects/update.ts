@@ -1,0 +1,76 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { validateUpdate } from '../../manifest/validate.ts';
+import { hasStatus } from '../kinds/served.ts';
+import { conflict, notFound } from '../refusals.ts';
+import { isReleased } from './delete.ts';
+import { admit, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
+
+type WithStatus = KubeObject & { status?: unknown };
+
+const MODIFIED = 'the object has been modified; please apply your changes to the latest version and try again';
+
+/** Replaces an object, or the part that a subresource stands for, by what `change` makes of the stored one. */
+export function updateObject(operation: Operation, change: (stored: KubeObject) => KubeObject): Promise<KubeObject> {
+  const { backend, kind, name, subresource, dryRun } = operation;
+  const key = keyOf(operation);
+  return backend.store.transact(key, async (transaction) => {
+    const old = transaction.current;
+    if (!old) throw notFound(kind, name);
+    const sent = change(old);
+    checkPreconditions(operation, sent, old);
+    const object = prepare(operation, await mutate(operation, { operation: 'UPDATE', object: sent, old }), old);
+    judge(operation, { object, old }, validateUpdate(object, { old, resource: kind, subresource }));
+    await admit(operation, { operation: 'UPDATE', object, old });
+
+    if (isDeepStrictEqual(object, old)) return old;
+    if (dryRun) backend.store.checkSize(key, object);
+    else if (isReleased(kind, object)) await transaction.remove();
+    else return transaction.put(object);
+    return object;
+  });
+}
+
+function checkPreconditions(
+  { kind, name }: Operation,
+  { metadata: sent }: KubeObject,
+  { metadata: stored }: KubeObject,
+): void {
+  if (sent?.uid && sent.uid !== stored?.uid) {
+    throw conflict(
+      kind,
+      name,
+      `Precondition failed: UID in precondition: ${sent.uid}, UID in object meta: ${stored?.uid}`,
+    );
+  }
+  if (sent?.resourceVersion && sent.resourceVersion !== stored?.resourceVersion) throw conflict(kind, name, MODIFIED);
+}
+
+function prepare({ kind, subresource }: Operation, sent: WithStatus, old: WithStatus): KubeObject {
+  const { behaviour } = kind;
+  if (subresource === 'status') return plain({ ...old, status: sent.status } as WithStatus);
+  const object = plain(subresource ? (behaviour.parts?.[subresource]?.(old, sent) ?? old) : whole());
+  if (!behaviour.hasGeneration || isDeepStrictEqual(specOf(object), specOf(old))) return object;
+  return { ...object, metadata: { ...object.metadata, generation: (old.metadata?.generation ?? 0) + 1 } };
+
+  function whole(): KubeObject {
+    const { name, namespace, uid, resourceVersion, creationTimestamp, generation, ...stored } = old.metadata ?? {};
+    const metadata = {
+      ...sent.metadata,
+      name,
+      namespace,
+      uid,
+      resourceVersion,
+      creationTimestamp,
+      generation,
+      deletionTimestamp: stored.deletionTimestamp ?? sent.metadata?.deletionTimestamp,
+      deletionGracePeriodSeconds: sent.metadata?.deletionGracePeriodSeconds ?? stored.deletionGracePeriodSeconds,
+    };
+    const replaced = { ...sent, metadata, ...(hasStatus(kind) && { status: old.status }) };
+    return behaviour.prepareUpdate?.(replaced, old) ?? replaced;
+  }
+}
+
+function specOf(object: WithStatus): object {
+  return { ...object, metadata: undefined, status: undefined };
+}

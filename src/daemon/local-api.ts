@@ -1,0 +1,51 @@
+import { join } from 'node:path';
+import { openApi } from '../api/api.ts';
+import type { Admitter } from '../api/guards.ts';
+import { Client } from '../client/client.ts';
+import type { PodAccess } from '../client/pod-access.ts';
+import { apiSocket, unixTransport } from '../client/transport.ts';
+import { LxpodError, messageOf } from '../errors.ts';
+import type { Paths } from '../host/paths.ts';
+import { LOCAL_SCOPE, startAgent } from '../pod/agent/agent.ts';
+import type { Runtime } from '../runtime/types.ts';
+import type { Parts } from './parts.ts';
+import { listenPrivately } from './private-socket.ts';
+
+export interface LocalOptions {
+  readonly paths: Paths;
+  /** Throws while the engine is missing. */
+  readonly openRuntime: (scope: string) => Promise<Runtime>;
+  readonly onWarning: (error: unknown) => void;
+}
+
+/** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
+export async function startLocalApi(parts: Parts, { paths, openRuntime, onWarning }: LocalOptions): Promise<void> {
+  let agent = (): PodAccess => {
+    throw new LxpodError('unavailable', 'the daemon is starting');
+  };
+  const pods = (): PodAccess => agent();
+  const api = parts.add(
+    await openApi({ folder: join(paths.state, 'api'), pods, admission: [warnOfOutage(pods)], onWarning }),
+  );
+
+  // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
+  const ownSocket = join(paths.run, 'agent.sock');
+  parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket), onWarning));
+  const client = new Client(unixTransport(ownSocket));
+  const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
+  agent = await parts.keepTrying(() => startAgent({ client, runtime: runtime(), paths, onWarning }));
+  parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
+}
+
+/** Tells whoever applies a Pod that it will stay Pending. */
+function warnOfOutage(pods: () => PodAccess): Admitter {
+  return {
+    validate({ kind, object, subresource, warn }) {
+      try {
+        if (kind.kind === 'Pod' && object && !subresource) pods();
+      } catch (error) {
+        warn(`Pods cannot start yet: ${messageOf(error)}`);
+      }
+    },
+  };
+}
