@@ -1,0 +1,19 @@
+import { type Command, Option } from 'commander';
+import { apiCommand, dryRunOption, withFiles } from '../api-command.ts';
+import type { ApplyOptions } from '../objects/apply.ts';
+
+export function addApplyCommand(program: Command): void {
+  const validate = new Option('--validate [how]', 'whether an unknown field is refused, warned of or dropped');
+  withFiles(apiCommand(program, 'apply', ['-f web.yaml', '-R -f manifests/ --dry-run=server', '-f - < web.yaml']))
+    .summary('create or update objects')
+    .description('Create or update the objects in manifests. If one is wrong, nothing changes.')
+    .option('-l, --selector <labels>', 'apply only the objects with these labels')
+    .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
+    .option('--force', "delete and create again an object that can't be changed in place")
+    .addOption(dryRunOption())
+    .addOption(validate.choices(['strict', 'true', 'warn', 'ignore', 'false']).preset('strict').default('strict'))
+    .action(async (options: ApplyOptions) => {
+      const { apply } = await import('../objects/apply.ts');
+      await apply(options);
+    });
+}

@@ -1,0 +1,149 @@
+import { isDeepStrictEqual } from 'node:util';
+import { ApiError, hasReason } from '../../client/api-error.ts';
+import type { WriteOptions } from '../../client/resource.ts';
+import { ignoring, LxpodError } from '../../errors.ts';
+import { type Finding, hasErrors } from '../../manifest/finding.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { chooseFormat, qualifiedKind, qualifiedName } from '../output/formats.ts';
+import { report, say, warn } from '../output/messages.ts';
+import { checkManifest, type FieldValidation } from './apply-check.ts';
+import { patchFor, withRecord } from './apply-request.ts';
+import { withApi } from './connect.ts';
+import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
+import { errorAt, type FileFlags, type Placed, placeManifests, readFiles, settle } from './files.ts';
+import { untilGone } from './until.ts';
+
+export interface ApplyOptions extends FileFlags {
+  readonly output?: string;
+  readonly force?: boolean;
+  readonly dryRun: DryRun;
+  readonly validate: keyof typeof VALIDATIONS;
+}
+
+interface Sending extends WriteOptions {
+  readonly force?: boolean;
+}
+
+interface Result {
+  readonly object: KubeObject;
+  readonly outcome: 'created' | 'configured' | 'unchanged';
+}
+
+const VALIDATIONS = {
+  strict: 'Strict',
+  true: 'Strict',
+  warn: 'Warn',
+  ignore: 'Ignore',
+  false: 'Ignore',
+} as const satisfies Record<string, FieldValidation>;
+
+export async function apply(options: ApplyOptions): Promise<void> {
+  if (!options.filename) throw new LxpodError('usage', 'name the manifests with -f');
+  const format = options.output ? await chooseFormat(options.output) : undefined;
+  const sending = { fieldValidation: VALIDATIONS[options.validate], force: options.force };
+  const files = await readFiles(options);
+  for (const manifest of files.manifests) files.findings.push(...checkManifest(manifest, sending.fieldValidation));
+  if (hasErrors(files.findings)) settle(files.findings);
+
+  await withApi(async (api) => {
+    const placed = inOrder(await placeManifests(api, files, options));
+    const rehearsed = await rehearse(placed, sending);
+    const objects: KubeObject[] = [];
+    for (const [one, rehearsal] of rehearsed) {
+      const result = options.dryRun === 'none' ? await send(one, sending).catch(report) : rehearsal;
+      if (result && format) objects.push(options.dryRun === 'client' ? wantedOf(one) : result.object);
+      else if (result) say(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
+    }
+    const [only] = objects;
+    if (format && only) process.stdout.write(format(placed.length === 1 ? only : objects));
+  });
+}
+
+/** Namespaces go first. Of two manifests for one object, the later counts, as it would if both were applied. */
+function inOrder(placed: readonly Placed[]): Placed[] {
+  const latest = new Map<string, Placed>();
+  const placeOf = ({ manifest }: Placed): string => `${manifest.file}:${manifest.locate().line}`;
+  for (const one of placed) {
+    const name = `${qualifiedKind(one.resource.type)}/${one.name}`;
+    const earlier = latest.get(`${one.namespace} ${name}`);
+    if (earlier && !isDeepStrictEqual(earlier.manifest.object, one.manifest.object)) {
+      warn(`${name} is in ${placeOf(earlier)} and in ${placeOf(one)}; the later one is applied`);
+    }
+    latest.set(`${one.namespace} ${name}`, one);
+  }
+  return [...latest.values()].sort((a, b) => Number(isNamespace(b)) - Number(isNamespace(a)));
+}
+
+/** Has the server try every change without making it, and throws if it refuses one. */
+async function rehearse(placed: readonly Placed[], sending: Sending): Promise<Map<Placed, Result>> {
+  const results = new Map<Placed, Result>();
+  const findings: Finding[] = [];
+  const newNamespaces = new Set<string | undefined>();
+  for (const one of placed) {
+    try {
+      // The server takes nothing, even as a trial, into a namespace that doesn't exist yet.
+      const result: Result = newNamespaces.has(one.namespace)
+        ? { object: wantedOf(one), outcome: 'created' }
+        : await send(one, { ...sending, dryRun: true });
+      results.set(one, result);
+      if (isNamespace(one) && result.outcome === 'created') newNamespaces.add(one.name);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      findings.push(...findingsOf(one, error));
+    }
+  }
+  settle(findings);
+  return results;
+}
+
+async function send(one: Placed, sending: Sending): Promise<Result> {
+  const { resource, name } = one;
+  const wanted = wantedOf(one);
+  const create = (): Promise<KubeObject> =>
+    resource.create({ ...wanted, metadata: { ...wanted.metadata, resourceVersion: undefined } }, sending);
+  const live = await resource.get(name).catch(ignoring('not-found'));
+  if (!live) {
+    // Someone else may be applying it at this moment.
+    const object = await create().catch(ignoring('exists'));
+    return object ? { object, outcome: 'created' } : send(one, sending);
+  }
+  if (live.metadata?.deletionTimestamp) warn(`Detected changes to resource ${name} which is currently being deleted.`);
+  try {
+    const { type, patch } = patchFor(live, wanted);
+    const object = await resource.patch(name, patch, { ...sending, type });
+    return { object, outcome: isDeepStrictEqual(declared(object), declared(live)) ? 'unchanged' : 'configured' };
+  } catch (error) {
+    if (!sending.force || !hasReason(error, 'Invalid')) throw error;
+  }
+  // A trial is refused for the name last of all, and so has shown that the new object is sound.
+  if (sending.dryRun) return { object: (await create().catch(ignoring('exists'))) ?? wanted, outcome: 'configured' };
+  await resource.delete(name, { preconditions: { uid: live.metadata?.uid } });
+  await untilGone(resource, live, Infinity);
+  return { object: await create(), outcome: 'configured' };
+}
+
+function wantedOf({ manifest, namespace }: Placed): KubeObject {
+  return withRecord(manifest.object, namespace);
+}
+
+function isNamespace({ resource: { type } }: Placed): boolean {
+  return type.apiVersion === 'v1' && type.kind === 'Namespace';
+}
+
+/** Without what changes by itself while we apply. */
+function declared(object: KubeObject): object {
+  return { ...object, metadata: { ...object.metadata, resourceVersion: undefined }, status: undefined };
+}
+
+function findingsOf({ manifest }: Placed, { status, message }: ApiError): Finding[] {
+  const causes = status.reason === 'Invalid' ? (status.details?.causes ?? []) : [];
+  if (causes.length === 0) return [{ ...errorAt(manifest, ['metadata'], message), field: '' }];
+  return causes.map(({ field = '', message: why = '' }) => {
+    const path = (field.match(/[^.[\]]+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
+    const isFixed = /immutable|may not (change|add|be changed)/.test(why);
+    return {
+      ...errorAt(manifest, path, why, isFixed ? 'Add --force to delete the object and create it again.' : undefined),
+      field,
+    };
+  });
+}

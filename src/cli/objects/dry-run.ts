@@ -1,0 +1,8 @@
+export type DryRun = 'none' | 'client' | 'server';
+
+/** What follows the report of a change that wasn't made. */
+export const DRY_RUN_SUFFIX: Readonly<Record<DryRun, string>> = {
+  none: '',
+  client: ' (dry run)',
+  server: ' (server dry run)',
+};

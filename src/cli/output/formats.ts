@@ -1,0 +1,112 @@
+import { readFile } from 'node:fs/promises';
+import { LxpodError } from '../../errors.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { printable } from '../terminal.ts';
+import { Columns } from './columns.ts';
+import { parsePath, parseTemplate } from './jsonpath-parser.ts';
+import { evaluate, renderTemplate, textOf } from './jsonpath.ts';
+import { sortKeys } from './sort-keys.ts';
+
+/** Turns one object, or several as a List, into text. It may be called again, as a watch does. */
+export type Format = (objects: KubeObject | KubeObject[]) => string;
+
+const NAMES = 'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
+
+/** The format that `-o` names. */
+export async function chooseFormat(output: string, options: { headers?: boolean } = {}): Promise<Format> {
+  const [, name, argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
+  const needed = (): string => {
+    if (argument) return argument;
+    throw new LxpodError('usage', `-o ${name} needs a value, as in -o ${name}=VALUE`);
+  };
+  switch (name) {
+    case 'json':
+      return (objects) => json(asDocument(objects));
+    case 'yaml':
+      return yamlFormat();
+    case 'name':
+      return (objects) =>
+        printable(
+          [objects]
+            .flat()
+            .map((object) => `${qualifiedName(object)}\n`)
+            .join(''),
+        );
+    case 'jsonpath':
+      return templateFormat(needed());
+    case 'jsonpath-file':
+      return templateFormat(await readFile(needed(), 'utf8'));
+    case 'jsonpath-as-json': {
+      const template = parseTemplate(needed());
+      return (objects) => template.map(({ expression }) => json(evaluate(expression, asDocument(objects)))).join('');
+    }
+    case 'custom-columns':
+      return columnsFormat(inlineColumns(needed()), options.headers ?? true);
+    case 'custom-columns-file':
+      return columnsFormat(columnsFromFile(argument, await readFile(needed(), 'utf8')), options.headers ?? true);
+    default:
+      throw new LxpodError('usage', `there is no output format "${name}"`, { hint: `The formats are: ${NAMES}` });
+  }
+}
+
+/** Such as `pod/web` or `deployment.apps/web`. */
+export function qualifiedName({ apiVersion = '', kind = '', metadata }: KubeObject): string {
+  return `${qualifiedKind({ apiVersion, kind })}/${metadata?.name}`;
+}
+
+export function qualifiedKind({ apiVersion, kind }: { apiVersion: string; kind: string }): string {
+  return [kind.toLowerCase(), ...apiVersion.split('/').slice(0, -1)].join('.');
+}
+
+function asDocument(objects: KubeObject | KubeObject[]): unknown {
+  if (!Array.isArray(objects)) return objects;
+  return { apiVersion: 'v1', items: objects, kind: 'List', metadata: { resourceVersion: '' } };
+}
+
+/** JSON.stringify leaves the control characters from 0x7f up as they are, and some terminals obey them. */
+function json(value: unknown): string {
+  const text = JSON.stringify(sortKeys(value), null, 4);
+  return `${text.replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`)}\n`;
+}
+
+async function yamlFormat(): Promise<Format> {
+  const { dump } = await import('js-yaml');
+  const style = { seqNoIndent: true, lineWidth: -1, quoteStyle: 'double', noRefs: true, skipInvalid: true } as const;
+  let documents = 0;
+  return (objects) => `${documents++ > 0 ? '---\n' : ''}${dump(sortKeys(asDocument(objects)), style)}`;
+}
+
+/** A script gets the values as they are; only a terminal needs guarding. */
+function templateFormat(text: string): Format {
+  const template = parseTemplate(text);
+  return (objects) => (process.stdout.isTTY ? printable : String)(renderTemplate(template, asDocument(objects)));
+}
+
+function inlineColumns(text: string): [header: string, path: string][] {
+  return text.split(',').map((column) => {
+    const [, header, path] = /^([^:]*):(.+)$/s.exec(column) ?? [];
+    if (header !== undefined && path) return [header, path];
+    throw new LxpodError('usage', `unexpected custom-columns spec: ${column}, expected <header>:<json-path-expr>`);
+  });
+}
+
+function columnsFromFile(file: string, text: string): [header: string, path: string][] {
+  const [headers = [], paths = [], ...rest] = text
+    .split('\n')
+    .flatMap((line) => (line.trim() ? [line.trim().split(/\s+/)] : []));
+  if (headers.length === 0 || headers.length !== paths.length || rest.length > 0) {
+    throw new LxpodError('invalid', `${file} must hold one line of headers, and one line with as many paths`);
+  }
+  return headers.map((header, at) => [header, paths[at] ?? '']);
+}
+
+function columnsFormat(specs: [header: string, path: string][], withHeaders: boolean): Format {
+  const paths = specs.map(([, path]) => parsePath(path));
+  const columns = new Columns();
+  const headers = withHeaders ? [specs.map(([header]) => header)] : [];
+  const cell = (values: unknown[]): string => (values.length > 0 ? values.map(textOf).join(',') : '<none>');
+  return (objects) => {
+    const rows = [objects].flat().map((object) => paths.map((path) => cell(evaluate(path, object))));
+    return columns.format([...headers.splice(0), ...rows]);
+  };
+}

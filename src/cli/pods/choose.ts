@@ -1,0 +1,69 @@
+// Which Pod and which container a command means.
+import { PODS } from '../../client/types.ts';
+import { LxpodError } from '../../errors.ts';
+import type { Container, KubeObject, LabelSelector, Pod } from '../../manifest/kinds.ts';
+import { formatLabelSelector, requirementsOf } from '../../manifest/selector.ts';
+import type { Connection } from '../objects/connect.ts';
+import { note } from '../output/messages.ts';
+
+type Selecting = KubeObject & { spec?: { selector?: LabelSelector | Record<string, string> } };
+
+/** The object that `NAME` or `TYPE/NAME` means, and its Pod: for a workload or a Service, the best that it selects. */
+export async function choosePod(
+  api: Connection,
+  reference: string,
+  namespace: string,
+): Promise<{ pod: Pod; named: KubeObject }> {
+  const [, word, name = reference] = /^([^/]+)\/(.*)$/s.exec(reference) ?? [];
+  const [type = PODS] = word ? await api.discovery.resolve(word) : [];
+  const named: Selecting = await api.client.resource<KubeObject>(type, namespace).get(name);
+  if (type.kind === 'Pod') return { pod: named as Pod, named };
+  // The core group's selectors are plain maps of labels.
+  const selector = named.spec?.selector ?? {};
+  const requirements = requirementsOf(
+    type.apiVersion === 'v1' ? { matchLabels: selector as Record<string, string> } : selector,
+  );
+  if (requirements.length === 0) throw new LxpodError('invalid', `${reference} has no selector that leads to a Pod`);
+  const { items } = await api.client
+    .resource(PODS, namespace)
+    .list({ labelSelector: formatLabelSelector(requirements) });
+  const [pod] = items.sort((a, b) => fitness(b) - fitness(a));
+  if (!pod) throw new LxpodError('not-found', `${reference} has no Pod`);
+  return { pod, named };
+}
+
+/** The container that the user named, that the Pod's annotation names, or else the first. */
+export function chooseContainer(pod: Pod, flags: { container?: string; quiet?: boolean }): string {
+  const names = containerNames(pod);
+  if (flags.container) {
+    if (names.includes(flags.container)) return flags.container;
+    const message = `container ${flags.container} is not valid for pod ${pod.metadata?.name}`;
+    throw new LxpodError('not-found', message, { hint: `It has: ${names.join(', ')}` });
+  }
+  const preferred = pod.metadata?.annotations?.['kubectl.kubernetes.io/default-container'];
+  if (preferred && names.includes(preferred)) return preferred;
+  const { containers = [], initContainers = [], ephemeralContainers = [] } = pod.spec ?? {};
+  const first = containers[0]?.name ?? '';
+  if (names.length > 1 && !flags.quiet) {
+    const all = [
+      ...containers.map(({ name }) => name),
+      ...ephemeralContainers.map(({ name }) => `${name} (ephem)`),
+      ...initContainers.map(({ name }) => `${name} (init)`),
+    ];
+    note(`Defaulted container "${first}" out of: ${all.join(', ')}`);
+  }
+  return first;
+}
+
+export function containerNames(pod: Pod): string[] {
+  return containersOf(pod).map(({ name }) => name);
+}
+
+export function containersOf({ spec }: Pod): Container[] {
+  return [...(spec?.initContainers ?? []), ...(spec?.containers ?? []), ...(spec?.ephemeralContainers ?? [])];
+}
+
+function fitness({ metadata, status }: Pod): number {
+  const isReady = status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True');
+  return 4 * Number(!metadata?.deletionTimestamp) + 2 * Number(status?.phase === 'Running') + Number(isReady === true);
+}
