@@ -28,12 +28,16 @@ const GRACE_WITHOUT_READER_MS = 2000;
 export async function runFiles(files: readonly string[], engine: Promise<Engine>): Promise<number> {
   const paths = defaultPaths();
   const checked = await checkPaths(files);
-  if (hasErrors(checked.findings)) return report(checked.findings);
+  // An object of an unknown kind would be left out.
+  const findings = checked.findings.map((each): Finding =>
+    each.rule === 'UnknownKind' ? { ...each, severity: 'error' } : each,
+  );
+  if (hasErrors(findings)) return report(findings.filter(({ severity }) => severity === 'error'));
   const machine = inspectMachine(paths.state);
   const inputs = inputsOf(checked.objects, { ...machine, ...(await readNodeSettings(paths)) });
   if (inputs.findings.length > 0) return report(inputs.findings);
   if (inputs.pods.length === 0) throw new LxpodError('invalid', `there is no Pod in ${files.join(', ')}`);
-  report(checked.findings);
+  report(findings.filter(({ rule }) => rule !== 'ClusterSetting'));
   return run(inputs, { paths, machine, engine: await engine });
 }
 

@@ -47,13 +47,14 @@ function schedulerFaults(pod: StoredPod, site: Site): string[] {
 
 /** Why kubelet would fail a Pod that is given to it, by the scheduler or by its `nodeName`. */
 export function whyRejected(pod: StoredPod, site: Site): Reason | undefined {
-  const rejected = (reason: string, why: string): Reason => ({ reason, message: `Pod was rejected: ${why}` });
   const sysctl = forbiddenSysctl(pod);
-  if (sysctl) return rejected('SysctlForbidden', sysctl);
+  if (sysctl) return { reason: 'SysctlForbidden', message: sysctl };
   const [shortage] = shortages(pod, site);
-  if (shortage) return rejected(`OutOf${shortage.name}`, describe(shortage));
-  if (!matchesNode(pod, site)) return rejected('NodeAffinity', `Predicate NodeAffinity failed: ${NO_MATCH}`);
-  return hasFreePorts(pod, site) ? undefined : rejected('NodePorts', `Predicate NodePorts failed: ${NO_PORTS}`);
+  if (shortage) return { reason: `OutOf${shortage.name}`, message: describe(shortage) };
+  if (!matchesNode(pod, site)) return { reason: 'NodeAffinity', message: `Predicate NodeAffinity failed: ${NO_MATCH}` };
+  return hasFreePorts(pod, site)
+    ? undefined
+    : { reason: 'NodePorts', message: `Predicate NodePorts failed: ${NO_PORTS}` };
 }
 
 /** Why a running Pod can't have the resources that it now asks for: not ever, or not yet. */

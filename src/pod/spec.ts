@@ -44,6 +44,15 @@ export function precedesMain({ role }: Member): boolean {
   return role === 'init' || role === 'sidecar';
 }
 
+/** As under kubelet, a volume that no container uses is never set up, and can't hold its Pod back. */
+export function usedVolumes(pod: StoredPod): NonNullable<PodSpec['volumes']> {
+  const names = membersOf(pod).flatMap(({ spec }) => [
+    ...(spec.volumeMounts ?? []).map(({ name }) => name),
+    ...(spec.env ?? []).map(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName),
+  ]);
+  return (pod.spec.volumes ?? []).filter(({ name }) => names.includes(name));
+}
+
 /** How an Event names the container that it is about. */
 export function fieldPathOf(member: Member): string {
   if (member.role === 'ephemeral') return `spec.ephemeralContainers{${member.name}}`;

@@ -31,7 +31,7 @@ export function warnOfReferences(object: Field<KubeObject>, inventory: Inventory
 }
 
 /** Those that a Pod can't start without. */
-function dataReferences(spec: Field<PodSpec>): DataReference[] {
+export function dataReferences(spec: Field<PodSpec>): DataReference[] {
   const references: DataReference[] = [];
   type Source = Field<{
     name?: string;

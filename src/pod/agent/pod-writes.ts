@@ -46,7 +46,14 @@ export async function markUnscheduled(client: Client, pod: StoredPod, why: Reaso
 }
 
 export function markRejected(client: Client, pod: StoredPod, why: Reason): Promise<boolean> {
-  return writeStatus(client, pod, { phase: 'Failed', ...why, startTime: timestamp(), qosClass: pod.status?.qosClass });
+  return writeStatus(client, pod, {
+    observedGeneration: pod.metadata.generation,
+    phase: 'Failed',
+    reason: why.reason,
+    message: `Pod was rejected: ${why.message}`,
+    startTime: timestamp(),
+    qosClass: pod.status?.qosClass,
+  });
 }
 
 /** Tells the API that nothing of a deleted Pod is left here. Finalizers may keep the object a while longer. */

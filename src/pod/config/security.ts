@@ -5,11 +5,15 @@ import type { Security, SecurityProfile } from '../../runtime/config.ts';
 import { type ContainerSpec, fullName, type StoredPod } from '../spec.ts';
 
 /** A container's confinement, where its own settings win over the Pod's. `seccompFolder` holds Localhost profiles. */
-export function securityOf(pod: StoredPod, spec: ContainerSpec, seccompFolder: string): Security {
+export function securityOf(
+  pod: StoredPod,
+  spec: ContainerSpec,
+  { image, seccompFolder }: { image: Image; seccompFolder: string },
+): Security {
   const context = { ...pod.spec.securityContext, ...spec.securityContext };
   const { fsGroup, supplementalGroups = [] } = context;
   return {
-    user: context.runAsUser,
+    user: context.runAsUser ?? userOf(image),
     group: context.runAsGroup,
     supplementalGroups: fsGroup === undefined ? supplementalGroups : [fsGroup, ...supplementalGroups],
     strictGroups: context.supplementalGroupsPolicy === 'Strict',
@@ -21,6 +25,12 @@ export function securityOf(pod: StoredPod, spec: ContainerSpec, seccompFolder: s
     seccomp: profileOf(context.seccompProfile, (name) => join(seccompFolder, name)),
     appArmor: profileOf(context.appArmorProfile, (name) => name),
   };
+}
+
+/** Kubelet passes on only the user of an image's `user:group`. */
+function userOf(image: Image): number | string | undefined {
+  const user = (image.kind === 'oci' && image.user?.split(':')[0]) || undefined;
+  return user && /^\d+$/.test(user) ? Number(user) : user;
 }
 
 function profileOf(
@@ -40,9 +50,9 @@ export function checkNonRoot(pod: StoredPod, spec: ContainerSpec, image: Image):
   };
   if (runAsUser === 0) refuse("container's runAsUser breaks non-root policy");
   if (runAsUser !== undefined) return;
-  const user = (image.kind === 'oci' && image.user?.split(':')[0]) || '0';
-  if (!/^\d+$/.test(user)) {
+  const user = userOf(image) ?? 0;
+  if (typeof user === 'string') {
     refuse(`container has runAsNonRoot and image has non-numeric user (${user}), cannot verify user is non-root`);
   }
-  if (Number(user) === 0) refuse('container has runAsNonRoot and image will run as root');
+  if (user === 0) refuse('container has runAsNonRoot and image will run as root');
 }

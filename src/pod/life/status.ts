@@ -37,11 +37,8 @@ export function podStatus(view: PodView, facts: StatusFacts): PodStatus {
     return list.length > 0 ? list : undefined;
   };
   const main = listOf(({ role }) => role === 'main') ?? [];
-  const hasBegun = ({ state, lastState }: ContainerStatus): boolean => !state?.waiting || !!lastState?.terminated;
   const phase = ended ? finalPhase(view) : main.every(hasBegun) ? 'Running' : 'Pending';
-  if (ended && main.some(hasBegun)) {
-    for (const status of main) if (status.state?.waiting) status.state = { terminated: NEVER_RAN };
-  }
+  if (ended) closeNeverRun(listOf(precedesMain) ?? [], main);
   const podIps = podIpsOf(view, facts);
   return {
     observedGeneration: pod.metadata.generation,
@@ -59,6 +56,19 @@ export function podStatus(view: PodView, facts: StatusFacts): PodStatus {
     ephemeralContainerStatuses: listOf(({ role }) => role === 'ephemeral'),
     qosClass: qosClass(pod.spec),
   };
+}
+
+function hasBegun({ state, lastState }: ContainerStatus): boolean {
+  return !state?.waiting || lastState?.terminated !== undefined;
+}
+
+/** In a Pod that has ended, kubelet shows as terminated each container whose turn had come. */
+function closeNeverRun(first: readonly ContainerStatus[], main: readonly ContainerStatus[]): void {
+  const last = first.at(-1);
+  const wasInitialized = !last || last.state?.terminated?.exitCode === 0 || main.some(hasBegun);
+  for (const status of wasInitialized ? main : first.slice(0, 1)) {
+    if (status.state?.waiting) status.state = { terminated: NEVER_RAN };
+  }
 }
 
 function finalPhase(view: PodView): 'Succeeded' | 'Failed' {

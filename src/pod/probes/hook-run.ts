@@ -21,8 +21,9 @@ async function attempt(context: PodContext, { hook, member, id, signal }: HookRu
   if (hook.sleep) return sleep(timerDelay(1000 * hook.sleep.seconds), undefined, { signal });
   if (hook.exec) {
     const { command = [] } = hook.exec;
-    const { code, output } = await execCommand(context.host.runtime, { id, command, signal });
-    return code === 0 ? undefined : `command '${command.join(' ')}' exited with ${code}: ${output}`;
+    // Its words and its output may hold secrets, which kubelet too keeps out of Events.
+    const { code } = await execCommand(context.host.runtime, { id, command, signal });
+    return code === 0 ? undefined : `its command exited with ${code}`;
   }
   if (!hook.httpGet) return 'invalid handler: only exec, httpGet and sleep can be hooks';
   const endpoint = endpointOf(context, { id, spec: member.spec }, hook.httpGet);

@@ -2,12 +2,15 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { timestamp } from '../../client/types.ts';
 import type { Checked } from '../../manifest/check.ts';
+import { Field } from '../../manifest/field.ts';
 import type { Finding } from '../../manifest/finding.ts';
 import type { ConfigMap, KubeObject, Secret } from '../../manifest/kinds.ts';
+import { didYouMean } from '../../manifest/nearest.ts';
 import { findIdleFields } from '../../manifest/pod-fields.ts';
+import { dataReferences } from '../../manifest/warnings/references.ts';
 import { SYSCTL_HINT } from '../config/sysctls.ts';
 import { type Site, whyRejected, whyUnschedulable } from '../placement.ts';
-import type { StoredPod } from '../spec.ts';
+import { type StoredPod, usedVolumes } from '../spec.ts';
 import type { ObjectSource } from '../worker/types.ts';
 
 export interface Inputs {
@@ -28,10 +31,7 @@ export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods'
   const pods = new Map<StoredPod, Refuse>();
   for (const { object, manifest } of checked) {
     const refuse: Refuse = (path, message, hint) => {
-      const field = path
-        .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
-        .join('')
-        .slice(1);
+      const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name;
       findings.push(manifest.finding(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key'));
     };
     const { kind = '', apiVersion } = object;
@@ -46,6 +46,7 @@ export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods'
   for (const [pod, refuse] of pods) {
     for (const { path, status, message } of findIdleFields(pod.spec))
       if (status === 'refused') refuse(['spec', ...path], message);
+    checkReferences(pod, byName, refuse);
   }
   const namespaceLabels = (name: string): Record<string, string> => ({
     ...byName.get(keyOf('Namespace', '', name))?.metadata?.labels,
@@ -69,6 +70,24 @@ function identify({ metadata = {} }: KubeObject): StoredPod['metadata'] {
     generation: 1,
     creationTimestamp: timestamp(),
   };
+}
+
+/** A Pod would wait for ever for what the files lack. */
+function checkReferences(pod: StoredPod, byName: ReadonlyMap<string, KubeObject>, refuse: Refuse): void {
+  const used = usedVolumes(pod);
+  const volumes = pod.spec.volumes?.map((volume) => (used.includes(volume) ? volume : { name: volume.name }));
+  for (const { kind, name, keys } of dataReferences(new Field({ spec: { ...pod.spec, volumes } }).at('spec'))) {
+    const object: ConfigMap | undefined = byName.get(keyOf(kind, pod.metadata.namespace, name.value ?? ''));
+    if (!object) {
+      const hint = 'Give lxpod run the file that has it too, or make the reference optional.';
+      refuse(name.path, `there is no ${kind} "${name.value}" in the namespace ${pod.metadata.namespace}`, hint);
+      continue;
+    }
+    const present = Object.keys({ ...object.data, ...object.binaryData });
+    for (const { path, value } of keys.filter((key) => !present.includes(key.value))) {
+      refuse(path, `the ${kind} "${name.value}" has no key "${value}"`, didYouMean(value, present));
+    }
+  }
 }
 
 /** All Pods run at once, so all must fit together. One may need a later one to be there first. */

@@ -78,7 +78,7 @@ async function configOf(
     tty: spec.tty,
     stopSignal: spec.lifecycle?.stopSignal,
     resources: { ...containerResources(pod, spec), oomScoreAdj: oomScoreOf(pod, member, host.machine.capacity) },
-    security: securityOf(pod, spec, join(host.paths.state, 'seccomp')),
+    security: securityOf(pod, spec, { image, seccompFolder: join(host.paths.state, 'seccomp') }),
     pid: targetOf(context, sandboxId, spec.targetContainerName),
   };
 }

@@ -5,12 +5,12 @@ import { isProjection, prepareVolume } from '../../volumes/volume-prepare.ts';
 import { downwardValue } from '../config/downward.ts';
 import { podLimits } from '../config/resources.ts';
 import type { PodView } from '../life/view.ts';
-import { membersOf } from '../spec.ts';
+import { usedVolumes } from '../spec.ts';
 import { ensureImage } from './image-ensure.ts';
 import { Obstacle } from './obstacle.ts';
 import type { PodContext } from './types.ts';
 
-/** The volumes of one Pod. As under kubelet, one that no container uses is never set up, and can't hold the Pod back. */
+/** The volumes of one Pod. */
 export class PodVolumes {
   readonly #context: PodContext;
   #changes = 0;
@@ -23,7 +23,7 @@ export class PodVolumes {
 
   get state(): PodView['volumes'] {
     if (this.#isRemoved) return 'removed';
-    if (this.#used().some(({ name }) => !this.#context.volumes.has(name))) return 'missing';
+    if (usedVolumes(this.#context.pod).some(({ name }) => !this.#context.volumes.has(name))) return 'missing';
     return this.#changesSeen === this.#changes ? 'ready' : 'stale';
   }
 
@@ -34,24 +34,17 @@ export class PodVolumes {
   /** Sets up what is missing and updates the rest. One that fails doesn't keep the others from it. */
   async prepare(signal: AbortSignal): Promise<void> {
     const changes = this.#changes;
-    const due = this.#used().filter((volume) => isProjection(volume) || !this.#context.volumes.has(volume.name));
+    const due = usedVolumes(this.#context.pod).filter(
+      (volume) => isProjection(volume) || !this.#context.volumes.has(volume.name),
+    );
     const results = await Promise.allSettled(due.map((volume) => this.#prepareOne(volume, signal)));
     for (const result of results) if (result.status === 'rejected') throw result.reason;
     this.#changesSeen = changes;
   }
 
   async remove(): Promise<void> {
-    if (this.#used().length > 0) await removeTree(this.#context.files.volume());
+    if (usedVolumes(this.#context.pod).length > 0) await removeTree(this.#context.files.volume());
     this.#isRemoved = true;
-  }
-
-  #used(): Volume[] {
-    const { pod } = this.#context;
-    const names = membersOf(pod).flatMap(({ spec }) => [
-      ...(spec.volumeMounts ?? []).map(({ name }) => name),
-      ...(spec.env ?? []).map(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName),
-    ]);
-    return (pod.spec.volumes ?? []).filter(({ name }) => names.includes(name));
   }
 
   async #prepareOne(volume: Volume, signal: AbortSignal): Promise<void> {

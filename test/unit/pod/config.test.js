@@ -20,7 +20,10 @@ test.each([
 });
 
 describe('the environment', () => {
-  const objects = lookupOf({ configMaps: { map: { data: { a: '1' } } }, secrets: { hush: { data: { b: base64('2') } } } });
+  const objects = lookupOf({
+    configMaps: { map: { data: { a: '1' } } },
+    secrets: { hush: { data: { b: base64('2') } } },
+  });
   const readFile = async (volume, path) => `# A=no\r\n  A=${volume}/${path}=x\r\nAB=no\n`;
   const of = (spec) => environmentOf(spec, { pod: podOf(), machine: MACHINE, objects, readFile });
   const from = (valueFrom) => ({ env: [{ name: 'X', valueFrom }] });
@@ -30,7 +33,10 @@ describe('the environment', () => {
     [from({ secretKeyRef: { name: 'no', key: 'b' } }), 'secret "no" not found'],
     [from({ secretKeyRef: { name: 'hush', key: 'toString' } }), "couldn't find key toString in Secret shop/hush"],
     [from({ configMapKeyRef: { name: 'map', key: 'z' } }), "couldn't find key z in ConfigMap shop/map"],
-    [from({ fileKeyRef: { volumeName: 'v', path: 'f', key: 'Z' } }), 'environment variable key "Z" not found in file "f"'],
+    [
+      from({ fileKeyRef: { volumeName: 'v', path: 'f', key: 'Z' } }),
+      'environment variable key "Z" not found in file "f"',
+    ],
   ])('names what %j lacks', (spec, message) => expect(of(spec)).rejects.toThrow(message));
 
   test('reads a key from a file', async () => {
@@ -53,13 +59,20 @@ test.each([
 });
 
 describe('resources', () => {
-  const resources = { requests: { cpu: '250m', memory: '1Gi' }, limits: { cpu: '1m', memory: '2Gi', 'hugepages-2Mi': '4Mi' } };
+  const resources = {
+    requests: { cpu: '250m', memory: '1Gi' },
+    limits: { cpu: '1m', memory: '2Gi', 'hugepages-2Mi': '4Mi' },
+  };
 
   test("become kubelet's cgroup settings", () => {
     const pod = podOf({ containers: [{ resources }, { name: 'other', resources }] });
     const memoryBytes = 2 * 1024 ** 3;
     expect(containerResources(pod, pod.spec.containers[0])).toEqual({
-      ...{ cpuShares: 256, cpuPeriod: 100_000, cpuQuota: 1000, memoryBytes, memorySwapBytes: memoryBytes },
+      cpuShares: 256,
+      cpuPeriod: 100_000,
+      cpuQuota: 1000,
+      memoryBytes,
+      memorySwapBytes: memoryBytes,
       hugepages: { '2MB': 4 * 1024 ** 2 },
     });
     expect(sandboxResources(pod)).toEqual({ cpuShares: 512 });
@@ -78,13 +91,26 @@ describe('resources', () => {
 });
 
 describe('security', () => {
-  const of = (ofPod, securityContext) => securityOf(podOf({ securityContext: ofPod }), { securityContext }, '/profiles');
+  const of = (ofPod, securityContext) =>
+    securityOf(podOf({ securityContext: ofPod }), { securityContext }, { image: {}, seccompFolder: '/profiles' });
   const localhost = { type: 'Localhost', localhostProfile: 'mine' };
 
   test.each([
-    [{ seccompProfile: localhost, appArmorProfile: localhost }, {}, { seccomp: { localhost: '/profiles/mine' }, appArmor: { localhost: 'mine' } }],
-    [{ appArmorProfile: localhost }, { appArmorProfile: { type: 'Unconfined' } }, { appArmor: 'unconfined', seccomp: undefined }],
-    [{}, { seccompProfile: localhost, appArmorProfile: { type: 'RuntimeDefault' } }, { seccomp: { localhost: '/profiles/mine' }, appArmor: 'default' }],
+    [
+      { seccompProfile: localhost, appArmorProfile: localhost },
+      {},
+      { seccomp: { localhost: '/profiles/mine' }, appArmor: { localhost: 'mine' } },
+    ],
+    [
+      { appArmorProfile: localhost },
+      { appArmorProfile: { type: 'Unconfined' } },
+      { appArmor: 'unconfined', seccomp: undefined },
+    ],
+    [
+      {},
+      { seccompProfile: localhost, appArmorProfile: { type: 'RuntimeDefault' } },
+      { seccomp: { localhost: '/profiles/mine' }, appArmor: 'default' },
+    ],
     [{ supplementalGroupsPolicy: 'Strict', fsGroup: 0 }, {}, { strictGroups: true, supplementalGroups: [0] }],
     [{}, { procMount: 'Unmasked' }, { maskedPaths: [], readOnlyPaths: [] }],
   ])('of %j and %j', (ofPod, own, expected) => expect(of(ofPod, own)).toMatchObject(expected));
@@ -121,7 +147,9 @@ describe('names', () => {
   test('a long name is cut, an override wins, and a full name must fit the kernel', () => {
     expect(hostnameOf(podOf({}, { name: `${'a'.repeat(62)}-b` }))).toBe('a'.repeat(62));
     expect(hostnameOf(podOf({ hostname: 'a', subdomain: 'b', hostnameOverride: 'c.test' }))).toBe('c.test');
-    expect(() => hostnameOf(podOf({ subdomain: 'b'.repeat(40), setHostnameAsFQDN: true }))).toThrow('67 characters requested');
+    expect(() => hostnameOf(podOf({ subdomain: 'b'.repeat(40), setHostnameAsFQDN: true }))).toThrow(
+      '67 characters requested',
+    );
   });
 
   test("on the host's network, aliases follow the host's own lines", () => {
@@ -132,8 +160,13 @@ describe('names', () => {
   });
 
   test("the host's resolv.conf is read as the C library does, and three servers are kept", () => {
-    const host = parseResolvConf('#nameserver 192.0.2.9\r\nnameserver 192.0.2.1 # a\nnameserver\t192.0.2.2\ndomain old\nsearch a.test. .\noptions ndots:5 edns0\n');
-    const dnsConfig = { nameservers: ['192.0.2.1', '192.0.2.3', '192.0.2.4'], options: [{ name: 'ndots', value: '1' }] };
+    const host = parseResolvConf(
+      '#nameserver 192.0.2.9\r\nnameserver 192.0.2.1 # a\nnameserver\t192.0.2.2\ndomain old\nsearch a.test. .\noptions ndots:5 edns0\n',
+    );
+    const dnsConfig = {
+      nameservers: ['192.0.2.1', '192.0.2.3', '192.0.2.4'],
+      options: [{ name: 'ndots', value: '1' }],
+    };
     expect(withDnsConfig(podOf({ dnsConfig }), host)).toEqual({
       servers: ['192.0.2.1', '192.0.2.2', '192.0.2.3'],
       searches: ['a.test'],
@@ -146,10 +179,16 @@ describe('mounts', () => {
   const volumes = new Map([['v', { source: '/host', readOnly: false }]]);
   const variables = new Map(Object.entries({ UP: '..', ROOT: '/', EMPTY: '' }));
   const of = (mount) =>
-    mountsOf({ volumeMounts: [{ name: 'v', mountPath: '/v', ...mount }] }, { volumes, variables, hostsFile: 'h', messageFile: 'm' });
+    mountsOf(
+      { volumeMounts: [{ name: 'v', mountPath: '/v', ...mount }] },
+      { volumes, variables, hostsFile: 'h', messageFile: 'm' },
+    );
 
   test('pass their options on', () => {
-    expect(of({ readOnly: true, recursiveReadOnly: 'Enabled' })[0]).toMatchObject({ readOnly: true, recursiveReadOnly: true });
+    expect(of({ readOnly: true, recursiveReadOnly: 'Enabled' })[0]).toMatchObject({
+      readOnly: true,
+      recursiveReadOnly: true,
+    });
     expect(of({ mountPropagation: 'HostToContainer' })[0].propagation).toBe('host-to-container');
   });
 
@@ -165,7 +204,10 @@ describe('mounts', () => {
 });
 
 describe('pull secrets', () => {
-  const secretOf = (auths) => ({ type: 'kubernetes.io/dockerconfigjson', data: { '.dockerconfigjson': base64(JSON.stringify({ auths })) } });
+  const secretOf = (auths) => ({
+    type: 'kubernetes.io/dockerconfigjson',
+    data: { '.dockerconfigjson': base64(JSON.stringify({ auths })) },
+  });
 
   test.each([
     ['https://index.docker.io/v1/', 'docker.io/library/nginx', true],

@@ -37,7 +37,9 @@ test('refused and meaningless fields are found by path, unless they ask for noth
 
 test('the listing can be narrowed to a field or a status', () => {
   const fieldsOf = (choice) => JSON.parse(describeFields({ ...choice, output: 'json' })).map(({ field }) => field);
-  expect(fieldsOf({ field: 'spec.containers[0].resources', status: 'refused' })).toEqual(['spec.containers.resources.claims']);
+  expect(fieldsOf({ field: 'spec.containers[0].resources', status: 'refused' })).toEqual([
+    'spec.containers.resources.claims',
+  ]);
   expect(fieldsOf({ field: 'volumes.csi.driver' })).toEqual(['spec.volumes.csi']);
   expect(describeFields({})).toMatch(/^spec\.ephemeralContainers\.targetContainerName +works /m);
   expect(describeFields({})).not.toContain('spec.initContainers.image');

@@ -13,15 +13,19 @@ const pods = fc
     restartPolicy: fc.constantFrom('Always', 'OnFailure', 'Never'),
     activeDeadlineSeconds: fc.constantFrom(undefined, undefined, 400),
     initContainers: fc
-      .array(fc.oneof(fc.constant({}), fc.record({ restartPolicy: fc.constant('Always'), ...probes })), { maxLength: 3 })
+      .array(fc.oneof(fc.constant({}), fc.record({ restartPolicy: fc.constant('Always'), ...probes })), {
+        maxLength: 3,
+      })
       .map(named('init')),
     containers: fc.array(fc.record(probes), { minLength: 1, maxLength: 3 }).map(named('main')),
   })
   .map((spec) => podOf(spec));
 
 const pick = (list, index) => list[index % list.length];
-const onAction = (change) => (world, index, code) => world.underway.size > 0 && change(world, pick([...world.underway.values()], index), code);
-const onRunning = (change) => (world, index, code) => world.running().length > 0 && change(world, pick(world.running(), index), code);
+const onAction = (change) => (world, index, code) =>
+  world.underway.size > 0 && change(world, pick([...world.underway.values()], index), code);
+const onRunning = (change) => (world, index, code) =>
+  world.running().length > 0 && change(world, pick(world.running(), index), code);
 
 /** Each with its weight. */
 const HAPPENINGS = {
@@ -31,14 +35,22 @@ const HAPPENINGS = {
   exit: [12, onRunning((world, container, code) => world.exit(container, code))],
   passProbes: [8, onRunning((world, container) => world.probe(container, { started: true, ready: true }))],
   turnUnready: [2, onRunning((world, container) => world.probe(container, { ready: false }))],
-  failProbe: [3, onRunning((world, container, code) => world.probe(container, { failed: code ? 'livenessProbe' : 'postStart' }))],
+  failProbe: [
+    3,
+    onRunning((world, container, code) => world.probe(container, { failed: code ? 'livenessProbe' : 'postStart' })),
+  ],
   wait: [6, (world, index) => world.wait(pick([500, 5000, 11_000, 45_000], index))],
   restartDaemon: [2, (world) => world.restartDaemon()],
   reboot: [1, (world) => world.reboot()],
-  loseSandbox: [1, (world) => world.sandboxes[0] && Object.assign(world.sandboxes[0], { ready: false }) && world.step()],
+  loseSandbox: [
+    1,
+    (world) => world.sandboxes[0] && Object.assign(world.sandboxes[0], { ready: false }) && world.step(),
+  ],
   delete: [1, (world, index) => world.stop('deletion', pick([0, 5000, 30_000], index))],
 };
-const kinds = fc.oneof(...Object.entries(HAPPENINGS).map(([kind, [weight]]) => ({ weight, arbitrary: fc.constant(kind) })));
+const kinds = fc.oneof(
+  ...Object.entries(HAPPENINGS).map(([kind, [weight]]) => ({ weight, arbitrary: fc.constant(kind) })),
+);
 const happenings = fc.array(fc.tuple(kinds, fc.nat(7), fc.constantFrom(0, 0, 1, 137)), { maxLength: 120, size: 'max' });
 
 /** What kubelet would never begin. */
@@ -60,10 +72,17 @@ function checkLaunch(action, world) {
 
   const here = history.filter(({ sandboxId }) => sandboxId === action.sandboxId);
   const members = membersOf(pod);
-  for (const { name, role } of members.slice(0, members.findIndex((each) => each.name === member.name))) {
+  for (const { name, role } of members.slice(
+    0,
+    members.findIndex((each) => each.name === member.name),
+  )) {
     const runs = here.filter(({ config }) => config.name === name);
     if (role === 'init') expect(runs.at(-1)?.exit?.code, `${name} succeeds before ${member.name}`).toBe(0);
-    if (role === 'sidecar') expect(runs.some(({ startedAt }) => startedAt), `${name} starts first`).toBe(true);
+    if (role === 'sidecar')
+      expect(
+        runs.some(({ startedAt }) => startedAt),
+        `${name} starts first`,
+      ).toBe(true);
   }
   const last = history.findLast(({ config, exit }) => config.name === member.name && exit);
   expect(action.attempt).toBe(last ? last.config.attempt + 1 : 0);
@@ -85,9 +104,15 @@ function checkState(world, before) {
   const { pod, status, containers } = world;
   const roles = world.running().map(({ config }) => memberNamed(pod, config.name).role);
   ok(world.sandboxes.filter(({ ready }) => ready).length <= 1, 'there is one sandbox at a time');
-  ok(!roles.includes('init') || roles.filter((role) => role !== 'sidecar').length === 1, 'an init container runs alone');
+  ok(
+    !roles.includes('init') || roles.filter((role) => role !== 'sidecar').length === 1,
+    'an init container runs alone',
+  );
   for (const { name, state, restartCount } of containerStatuses(status)) {
-    ok(containers.filter(({ config, exit }) => config.name === name && !exit).length <= 1, 'a container runs once at a time');
+    ok(
+      containers.filter(({ config, exit }) => config.name === name && !exit).length <= 1,
+      'a container runs once at a time',
+    );
     ok(Object.values(state).filter(Boolean).length === 1, 'a container has one state');
     ok(restartCount >= containerStatuses(before).find((each) => each.name === name).restartCount, 'no count falls');
   }
@@ -95,7 +120,10 @@ function checkState(world, before) {
   const isReady = status.conditions.find(({ type }) => type === 'Ready').status === 'True';
   ok(!isReady || all(({ ready, state }) => ready && state.running), 'a ready Pod has only ready containers');
   ok(!hasEnded(status) || roles.length === 0, 'nothing runs in a Pod that has ended');
-  ok(status.phase !== 'Succeeded' || all(({ state }) => state.terminated.exitCode === 0), 'success takes every container');
+  ok(
+    status.phase !== 'Succeeded' || all(({ state }) => state.terminated.exitCode === 0),
+    'success takes every container',
+  );
   ok(!hasEnded(status) || pod.spec.restartPolicy !== 'Always' || world.order || world.failure, 'Always goes on');
   ok(!hasEnded(before) || status.phase === before.phase, 'an end is final');
   ok(before.phase !== 'Running' || status.phase !== 'Pending', 'no Pod goes back to Pending');

@@ -31,7 +31,12 @@ describe('restarts', () => {
     const world = crash(crash(up()), 3);
     expect(world.status.phase).toBe('Running');
     expect(main(world)).toMatchObject({
-      state: { waiting: { reason: 'CrashLoopBackOff', message: 'back-off 10s restarting failed container=main pod=web_shop(u1)' } },
+      state: {
+        waiting: {
+          reason: 'CrashLoopBackOff',
+          message: 'back-off 10s restarting failed container=main pod=web_shop(u1)',
+        },
+      },
       lastState: { terminated: { exitCode: 3 } },
       restartCount: 1,
       ready: false,
@@ -63,7 +68,10 @@ describe('restarts', () => {
   test('never apply to an ephemeral container', () => {
     const world = up({ ephemeralContainers: [{ name: 'debug', image: 'tools' }] });
     world.exit(world.running('debug')[0], 1).settle();
-    expect(world.status).toMatchObject({ phase: 'Running', ephemeralContainerStatuses: [{ state: { terminated: { exitCode: 1 } } }] });
+    expect(world.status).toMatchObject({
+      phase: 'Running',
+      ephemeralContainerStatuses: [{ state: { terminated: { exitCode: 1 } } }],
+    });
   });
 });
 
@@ -72,7 +80,9 @@ describe('a change in place', () => {
 
   test('of the image restarts the container, even under Never', () => {
     const world = change(up({ restartPolicy: 'Never' }), { image: 'app:2' });
-    expect(launched(world)).toMatchObject([{ type: 'stop', message: 'Container main definition changed, will be restarted' }]);
+    expect(launched(world)).toMatchObject([
+      { type: 'stop', message: 'Container main definition changed, will be restarted' },
+    ]);
     expect(main(world.settle(0))).toMatchObject({ image: 'app:2', restartCount: 1, ready: true });
   });
 
@@ -81,9 +91,14 @@ describe('a change in place', () => {
     ['cpu', 'RestartContainer', 0],
     ['memory', 'RestartContainer', 1],
   ])('of memory, with the policy for %s %s, restarts %i times', (resourceName, restartPolicy, restartCount) => {
-    const world = up({ containers: [{ resources: resources('1Mi'), resizePolicy: [{ resourceName, restartPolicy }] }] });
+    const world = up({
+      containers: [{ resources: resources('1Mi'), resizePolicy: [{ resourceName, restartPolicy }] }],
+    });
     change(world, { resources: resources('2Mi') }).settle();
-    expect(world.running()[0].config).toMatchObject({ attempt: restartCount, resources: { memoryBytes: 2 * 1024 ** 2 } });
+    expect(world.running()[0].config).toMatchObject({
+      attempt: restartCount,
+      resources: { memoryBytes: 2 * 1024 ** 2 },
+    });
   });
 
   test('that fails shows in a condition', () => {
@@ -108,7 +123,13 @@ describe('a shutdown', () => {
     const world = up({ initContainers: [{ name: 'setup', image: 'app:1' }] });
     world.exit(world.running('setup')[0], 0).settle().stop('shutdown').settle();
     expect(world.volumes).toBe('ready');
-    expect(world.reboot().settle().running().map(({ config }) => config.name)).toEqual(['setup']);
+    expect(
+      world
+        .reboot()
+        .settle()
+        .running()
+        .map(({ config }) => config.name),
+    ).toEqual(['setup']);
   });
 });
 
@@ -134,7 +155,10 @@ describe('conditions', () => {
     expect(main(world).state).toEqual({ waiting: { reason: 'PodInitializing' } });
     for (const name of ['a', 'b']) world.exit(world.running(name)[0], 0).settle();
     expect(condition(world, 'Initialized').status).toBe('True');
-    expect(condition(world, 'Ready')).toMatchObject({ reason: 'ContainersNotReady', message: 'containers with unready status: [main]' });
+    expect(condition(world, 'Ready')).toMatchObject({
+      reason: 'ContainersNotReady',
+      message: 'containers with unready status: [main]',
+    });
   });
 
   test('keep their time until they change', () => {
@@ -146,10 +170,15 @@ describe('conditions', () => {
 
   test('wait for readiness gates, whose conditions they leave alone', () => {
     const world = up({ readinessGates: [{ conditionType: 'example.com/open' }] });
-    expect(condition(world, 'Ready').message).toBe('corresponding condition of pod readiness gate "example.com/open" does not exist.');
+    expect(condition(world, 'Ready').message).toBe(
+      'corresponding condition of pod readiness gate "example.com/open" does not exist.',
+    );
     const gate = { type: 'example.com/open', status: 'True' };
     world.pod = { ...world.pod, status: { conditions: [gate, { type: 'Ready', status: 'False' }] } };
     const { conditions } = withOthersConditions(world.step().status, world.pod.status);
-    expect(conditions.filter(({ type }) => type === 'Ready' || type === gate.type)).toMatchObject([gate, { status: 'True' }]);
+    expect(conditions.filter(({ type }) => type === 'Ready' || type === gate.type)).toMatchObject([
+      gate,
+      { status: 'True' },
+    ]);
   });
 });

@@ -1,4 +1,13 @@
-import { appendFileSync, closeSync, mkdtempSync, openSync, readdirSync, rmSync, writeFileSync, writeSync } from 'node:fs';
+import {
+  appendFileSync,
+  closeSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  rmSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { text } from 'node:stream/consumers';
 import { setImmediate as pause } from 'node:timers/promises';
@@ -75,34 +84,44 @@ test('a follower takes up a line that was half written, and ends on its signal',
 test('a follower loses no byte, however writes and rotations fall', async () => {
   const bytes = fc.uint8Array({ maxLength: 40 }).map((array) => Buffer.from(array.filter((byte) => byte !== 10)));
   const write = fc.record({ bytes, isFull: fc.boolean(), rotates: fc.boolean(), pauses: fc.nat(4) });
-  const property = fc.asyncProperty(fc.array(write, { maxLength: 30, size: 'max' }), fc.boolean(), async (writes, consume) => {
-    const folder = mkdtempSync(`${root}/`);
-    const path = `${folder}/0.log`;
-    let end;
-    const got = [];
-    const reading = (async () => {
-      const until = new Promise((resolve) => (end = resolve));
-      for await (const entries of readLog(path, { until, consume })) got.push(...entries.map((entry) => entry.text));
-    })();
-    let file = openSync(path, 'a');
-    for (const { bytes, isFull, rotates, pauses } of writes) {
-      const put = () => writeSync(file, Buffer.concat([Buffer.from(`${timeOf(1)} stdout ${isFull ? 'F' : 'P'} `), bytes, Buffer.of(10)]));
-      // The writer goes on in the old file until it is told to reopen.
-      const reopen = async () => {
-        await pause();
-        put();
-        closeSync(file);
-        file = openSync(path, 'a');
-      };
-      if (rotates) await rotateLog(path, { maxBytes: 0, maxFiles: Infinity }, reopen);
-      else put();
-      for (let count = 0; count < pauses; count++) await pause();
-    }
-    closeSync(file);
-    end();
-    await reading;
-    expect(Buffer.concat(got)).toEqual(Buffer.concat(writes.flatMap(({ bytes, isFull }) => (isFull ? [bytes, Buffer.of(10)] : [bytes]))));
-    if (consume) expect(readdirSync(folder)).toEqual(['0.log']);
-  });
+  const property = fc.asyncProperty(
+    fc.array(write, { maxLength: 30, size: 'max' }),
+    fc.boolean(),
+    async (writes, consume) => {
+      const folder = mkdtempSync(`${root}/`);
+      const path = `${folder}/0.log`;
+      let end;
+      const got = [];
+      const reading = (async () => {
+        const until = new Promise((resolve) => (end = resolve));
+        for await (const entries of readLog(path, { until, consume })) got.push(...entries.map((entry) => entry.text));
+      })();
+      let file = openSync(path, 'a');
+      for (const { bytes, isFull, rotates, pauses } of writes) {
+        const put = () =>
+          writeSync(
+            file,
+            Buffer.concat([Buffer.from(`${timeOf(1)} stdout ${isFull ? 'F' : 'P'} `), bytes, Buffer.of(10)]),
+          );
+        // The writer goes on in the old file until it is told to reopen.
+        const reopen = async () => {
+          await pause();
+          put();
+          closeSync(file);
+          file = openSync(path, 'a');
+        };
+        if (rotates) await rotateLog(path, { maxBytes: 0, maxFiles: Infinity }, reopen);
+        else put();
+        for (let count = 0; count < pauses; count++) await pause();
+      }
+      closeSync(file);
+      end();
+      await reading;
+      expect(Buffer.concat(got)).toEqual(
+        Buffer.concat(writes.flatMap(({ bytes, isFull }) => (isFull ? [bytes, Buffer.of(10)] : [bytes]))),
+      );
+      if (consume) expect(readdirSync(folder)).toEqual(['0.log']);
+    },
+  );
   await fc.assert(property, { seed: 7, numRuns: 60 });
 });

@@ -11,7 +11,10 @@ const NO_MATCH = "1 node(s) didn't match Pod's node affinity/selector.";
 
 describe('requests', () => {
   const pods = [podOf({ containers: [asking({ cpu: '500m' })] })];
-  const [sidecar, init] = [asking({ cpu: '600m' }, { name: 's', restartPolicy: 'Always' }), asking({ cpu: '1' }, { name: 'i' })];
+  const [sidecar, init] = [
+    asking({ cpu: '600m' }, { name: 's', restartPolicy: 'Always' }),
+    asking({ cpu: '1' }, { name: 'i' }),
+  ];
   test.each([
     [{ containers: [asking({ cpu: '1500m' })] }, undefined],
     [{ containers: [asking({ cpu: '1501m', memory: '5Gi' })] }, '1 Insufficient cpu, 1 Insufficient memory.'],
@@ -27,7 +30,7 @@ describe('requests', () => {
   test("fail a Pod that names the node, and defer or refuse a resize, in kubelet's words", () => {
     const [big, huge] = ['2', '3'].map((cpu) => podOf({ containers: [asking({ cpu })] }));
     const message = "Node didn't have enough resource: cpu, requested: 2000, used: 500, capacity: 2000";
-    expect(whyRejected(big, siteOf({ pods }))).toEqual({ reason: 'OutOfcpu', message: `Pod was rejected: ${message}` });
+    expect(whyRejected(big, siteOf({ pods }))).toEqual({ reason: 'OutOfcpu', message });
     expect(whyNotResized(big, siteOf({ pods }))).toEqual({ reason: 'Deferred', message });
     expect(whyNotResized(huge, siteOf()).reason).toBe('Infeasible');
     expect(whyNotResized(big, siteOf())).toBeUndefined();
@@ -41,7 +44,10 @@ const nodeAffinity = (...nodeSelectorTerms) => ({
 test.each([
   [{ nodeSelector: { disk: 'ssd' } }, undefined],
   [{ nodeSelector: { disk: 'hdd' } }, NO_MATCH],
-  [nodeAffinity({ matchExpressions: [rule('disk', 'In', 'hdd')] }, { matchExpressions: [rule('cores', 'Gt', '1')] }), undefined],
+  [
+    nodeAffinity({ matchExpressions: [rule('disk', 'In', 'hdd')] }, { matchExpressions: [rule('cores', 'Gt', '1')] }),
+    undefined,
+  ],
   [nodeAffinity({ matchExpressions: [rule('disk', 'Exists'), rule('cores', 'Lt', '2')] }), NO_MATCH],
   [nodeAffinity({ matchFields: [rule('metadata.name', 'In', 'box')] }), undefined],
   [nodeAffinity({ matchFields: [rule('metadata.name', 'NotIn', 'box')] }), NO_MATCH],
@@ -56,11 +62,17 @@ test.each([
   [{ operator: 'Exists' }, true],
   [{ operator: 'Exists', effect: 'NoExecute' }, false],
 ])('the toleration %j', (toleration, fits) => {
-  const taints = [{ key: 'gpu', value: 'yes', effect: 'NoSchedule' }, { key: 'soft', effect: 'PreferNoSchedule' }];
-  expect(why({ tolerations: [toleration] }, { taints })).toBe(fits ? undefined : '1 node(s) had untolerated taint {gpu: yes}.');
+  const taints = [
+    { key: 'gpu', value: 'yes', effect: 'NoSchedule' },
+    { key: 'soft', effect: 'PreferNoSchedule' },
+  ];
+  expect(why({ tolerations: [toleration] }, { taints })).toBe(
+    fits ? undefined : '1 node(s) had untolerated taint {gpu: yes}.',
+  );
 });
 
-test('a cordon keeps new Pods away', () => expect(why({}, { unschedulable: true })).toBe('1 node(s) were unschedulable.'));
+test('a cordon keeps new Pods away', () =>
+  expect(why({}, { unschedulable: true })).toBe('1 node(s) were unschedulable.'));
 
 test.each([
   [{ hostPort: 80 }, false],
@@ -97,7 +109,8 @@ describe('other Pods', () => {
     [{ matchLabelKeys: ['version'] }, 'shop', false],
     [{ mismatchLabelKeys: ['version'] }, 'shop', true],
   ])('with the term %j, one in %s counts: %s', (term, namespace, counts) => {
-    const ask = (side) => why(affinity(side, term), { pods: [db(namespace)] }, { labels: { app: 'web', version: '2' } });
+    const ask = (side) =>
+      why(affinity(side, term), { pods: [db(namespace)] }, { labels: { app: 'web', version: '2' } });
     expect(ask('podAffinity')).toBe(counts ? undefined : "1 node(s) didn't match pod affinity rules.");
     expect(ask('podAntiAffinity')).toBe(counts ? "1 node(s) didn't match pod anti-affinity rules." : undefined);
   });

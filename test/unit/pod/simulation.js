@@ -107,7 +107,8 @@ export class Simulation {
   /** Advances until nothing more can happen without time passing. */
   settle(code) {
     for (let round = 0; round < 200 && this.underway.size > 0; round++) {
-      for (const [key, action] of new Map(this.underway)) if (this.underway.get(key) === action) this.advance(action, code);
+      for (const [key, action] of new Map(this.underway))
+        if (this.underway.get(key) === action) this.advance(action, code);
     }
     return this;
   }

@@ -11,11 +11,14 @@ import { lookupOf } from '../pod/pods.js';
 const root = mkdtempSync(`${tmpdir()}/volumes-`);
 afterAll(() => rmSync(root, { recursive: true }));
 
-const projection = (files) => new Map(Object.entries(files).map(([path, text]) => [path, { content: Buffer.from(text), mode: 0o644 }]));
+const projection = (files) =>
+  new Map(Object.entries(files).map(([path, text]) => [path, { content: Buffer.from(text), mode: 0o644 }]));
 
 describe('a projection', () => {
   test('holds exactly its latest files, whatever came before', async () => {
-    const versions = fc.array(fc.dictionary(fc.constantFrom('a', 'b', '.hidden', 'sub/c', 'sub/deep/d'), fc.string()), { minLength: 1 });
+    const versions = fc.array(fc.dictionary(fc.constantFrom('a', 'b', '.hidden', 'sub/c', 'sub/deep/d'), fc.string()), {
+      minLength: 1,
+    });
     const property = fc.asyncProperty(versions, async (all) => {
       const folder = mkdtempSync(`${root}/`);
       for (const files of all) await writeProjection(folder, projection(files), undefined);
@@ -62,7 +65,13 @@ test('an emptyDir is open to all, and keeps its files when it is prepared again'
 test('each hostPath type takes only its own kind', async () => {
   const socket = createServer();
   await new Promise((resolve) => socket.listen(`${root}/socket`, resolve));
-  const paths = { Directory: root, File: import.meta.filename, Socket: `${root}/socket`, CharDevice: '/dev/null', missing: `${root}/none` };
+  const paths = {
+    Directory: root,
+    File: import.meta.filename,
+    Socket: `${root}/socket`,
+    CharDevice: '/dev/null',
+    missing: `${root}/none`,
+  };
   for (const type of ['Directory', 'File', 'Socket', 'CharDevice', 'BlockDevice']) {
     for (const [kind, path] of Object.entries(paths)) {
       if (kind === type) await checkHostPath(path, type);
