@@ -1,6 +1,8 @@
 // Neither engine reports how a container ended. liblxc's monitor writes it to its log, also while lxpod is down.
 import { readFile, stat } from 'node:fs/promises';
 import { constants } from 'node:os';
+import { addAbortSignal } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import { ignoring } from '../../errors.ts';
 import { isAlive } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
@@ -23,12 +25,8 @@ export function unknownExit(message: string): Exit {
 export function watchContainer(context: Context, id: string): void {
   const watch = async (): Promise<void> => {
     const relay = await askRelay(placesOf(context, id).relaySocket, 'wait').catch(() => undefined);
-    if (relay && !relay.destroyed) {
-      const hangUp = (): void => void relay.destroy();
-      context.closing.addEventListener('abort', hangUp);
-      await new Promise((resolve) => relay.once('close', resolve).resume());
-      context.closing.removeEventListener('abort', hangUp);
-    }
+    // However the connection ends, the relay has gone or we have let go of it.
+    if (relay) await finished(addAbortSignal(context.closing, relay.resume())).catch(() => {});
     if (context.closing.aborted) return;
     const exit = await findExit(context, context.containers.get(id)).catch((error: unknown) => {
       context.onWarning(error);
