@@ -70,7 +70,10 @@ void step_mount(char **args) {
   if (!has_flag(flags, "dev")) attributes |= MOUNT_ATTR_NODEV;
   if (!has_flag(flags, "exec")) attributes |= MOUNT_ATTR_NOEXEC;
   if (has_flag(flags, "ro")) attributes |= MOUNT_ATTR_RDONLY;
+  // The kernel lets nobody make a sysfs while in a less privileged mount namespace that has none.
+  visit_host();
   int tree = new_file_system(type, attributes, args + 3);
+  return_from_host();
   attach_at(tree, mount_point(tree, path), path);
 }
 

@@ -123,7 +123,8 @@ static bool serve(void) {
   for (int i = client_count - 1; i >= 0; i--) {
     struct client *client = &clients[i];
     if (!watched[CLIENTS + i].revents) continue;
-    if (!(client->stream == 0 ? read_input(client) : is_behind(client) && send_output(client, MSG_DONTWAIT))) drop(client);
+    if (!(client->stream == 0 ? read_input(client) : is_behind(client) && send_output(client, MSG_DONTWAIT)))
+      drop(client);
   }
   if (watched[0].revents) write_input();
   for (int i = 1; i < 3; i++)
@@ -149,7 +150,8 @@ void step_relay(char **args) {
   close(control);
   if (user_namespace >= 0) close(user_namespace);
 
-  while (serve()) {}
+  while (serve()) {
+  }
   // Bounded, as a process in a shared PID namespace can outlive the container and go on writing.
   for (int stream = 1; stream < 3; stream++) {
     int reads = 0;

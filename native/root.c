@@ -110,8 +110,7 @@ void step_device(char **args) {
   int folder = MUST(make_in(&root, dirname(strdupa(path)), S_IFDIR), "cannot make the device %s", path);
   if (create_at(&root, folder, name, number(args[1]), number(args[2])) == 0)
     MUST(fchownat(folder, name, number(args[3]), number(args[4]), AT_SYMLINK_NOFOLLOW), "cannot own %s", path);
-  else if (errno != EEXIST || !has_flag(args[5], "optional"))
-    fail("cannot make the device %s", path);
+  else if (errno != EEXIST || !has_flag(args[5], "optional")) fail("cannot make the device %s", path);
   close(folder);
 }
 
