@@ -19,7 +19,7 @@ export function volumeMountPoint(places: Places, index: number): string {
 /** Everything that a start may have mounted on the host. */
 export function stagedMounts(container: ContainerRecord, places: Places): string[] {
   const volumes = Object.keys(container.volumeLayers).map((index) => volumeMountPoint(places, Number(index)));
-  return [places.ociRoot, join(places.staging, 'layers'), join(places.staging, 'devices'), ...volumes];
+  return [places.ociRoot, ...['layers', 'devices', 'proc'].map((name) => join(places.staging, name)), ...volumes];
 }
 
 export async function makeWritableLayer({ layers = [], idMap }: ContainerRecord, places: Places): Promise<void> {

@@ -1,5 +1,5 @@
 import { chown, mkdir, stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import { makeOpenFolder } from '../../host/folders.ts';
 import { removeTree } from '../../host/mounts.ts';
@@ -16,7 +16,7 @@ import { readyHolder } from '../sandbox/holder.ts';
 import { recordExit, watchContainer } from './exit.ts';
 import { gateSteps } from './gate.ts';
 import { layerSteps, makeWritableLayer } from './layers.ts';
-import { joinsOf } from './namespaces.ts';
+import { isUnprivilegedSystem, joinsOf } from './namespaces.ts';
 import { placesOf } from './places.ts';
 import { resolveUser } from './user.ts';
 
@@ -108,5 +108,7 @@ async function prepareHost(
   await starter.run([
     ...when(sandbox.config.idMap, step.userNamespace(readyHolder(sandbox).pid)),
     ...layerSteps(container, places),
+    // A user namespace may mount a /proc only if it can see a whole one, and parts of the host's may be covered.
+    ...when(isUnprivilegedSystem(container), step.mount('proc', join(places.staging, 'proc'))),
   ]);
 }
