@@ -9,7 +9,8 @@ export async function checkFirewall(bridge: Bridge): Promise<Verdict> {
   // Asking the legacy program would load its tables, after which the other one complains at every call.
   const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
   for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
-    const verdict = judgeIptables(await output(program, ['--wait', '--list-rules']), bridge, program);
+    const rules = (await output(program, ['--wait', '--list-rules'])).split('\n');
+    const verdict = judgeForwarding(rules, bridge, program) ?? (await judgeDns(rules, bridge, program));
     if (verdict) return verdict;
   }
   return (
@@ -21,16 +22,31 @@ async function output(program: string, args: readonly string[]): Promise<string>
   return (await tryProgram(program, args).catch(ignoring('unavailable')))?.stdout ?? '';
 }
 
-/** `listing` is what `iptables --list-rules` prints. */
-export function judgeIptables(listing: string, { name, range }: Bridge, program: string): Verdict | undefined {
-  const rules = listing.split('\n');
-  const drops = rules.some((rule) => /^-P FORWARD DROP|^-A FORWARD -j (DROP|REJECT)/.test(rule));
-  const accepts = rules.some((rule) => {
+/** Whether a built-in chain ends in a drop, with no rule for the whole bridge in it or in a chain named after it. */
+function blocks(rules: readonly string[], builtIn: 'FORWARD' | 'INPUT', { name, range }: Bridge): boolean {
+  const drops = new RegExp(`^-P ${builtIn} DROP|^-A ${builtIn} -j (DROP|REJECT)`);
+  const accepts = (rule: string): boolean => {
     const [, chain = '', match] = /^-A (\S+) (.*?)(?: -m comment .*)? -j ACCEPT$/.exec(rule) ?? [];
-    return !/input|output/i.test(chain) && (match === `-i ${name}` || match === `-s ${range}`);
-  });
-  if (!drops || accepts) return undefined;
+    return /input/i.test(chain) === (builtIn === 'INPUT') && (match === `-i ${name}` || match === `-s ${range}`);
+  };
+  return rules.some((rule) => drops.test(rule)) && !rules.some(accepts);
+}
 
+/** Pods ask a resolver on loopback through the bridge's address. They go past systemd's stub to its servers. */
+async function judgeDns(rules: readonly string[], bridge: Bridge, program: string): Promise<Verdict | undefined> {
+  const resolvers = (await readFile('/etc/resolv.conf', 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  if (!/^nameserver\s+127\.(?!0\.0\.53\b)/m.test(resolvers) || !blocks(rules, 'INPUT', bridge)) return undefined;
+  return warn(
+    "the INPUT chain keeps Pods from this machine's resolver, so they can't look names up",
+    rules.includes('-N ufw-user-input')
+      ? `ufw allow in on ${bridge.name}`
+      : `${program} -I INPUT -i ${bridge.name} -j ACCEPT`,
+  );
+}
+
+function judgeForwarding(rules: readonly string[], bridge: Bridge, program: string): Verdict | undefined {
+  if (!blocks(rules, 'FORWARD', bridge)) return undefined;
+  const { name } = bridge;
   if (rules.includes('-N ufw-user-forward')) {
     const fix = `ufw allow in on ${name} && ufw route allow in on ${name} && ufw route allow out on ${name}`;
     return dropped('ufw', fix);
@@ -44,7 +60,7 @@ export function judgeIptables(listing: string, { name, range }: Bridge, program:
 }
 
 /** `ruleset` is what `nft list ruleset` prints. */
-export function judgeNftables(ruleset: string, { name, range }: Bridge): Verdict | undefined {
+function judgeNftables(ruleset: string, { name, range }: Bridge): Verdict | undefined {
   for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
     const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
     if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;

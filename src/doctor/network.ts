@@ -16,11 +16,8 @@ export function checkPlugins(): Verdict {
   }
 }
 
-export async function checkRange(bridge: Bridge): Promise<Verdict> {
-  return judgeRange(bridge, await hostRoutes());
-}
-
-export function judgeRange({ name, range }: Bridge, routes: readonly Route[]): Verdict {
+export async function checkRange({ name, range }: Bridge): Promise<Verdict> {
+  const routes = await hostRoutes();
   const former = routes.find((route) => route.device === name && formatRange(route.range) !== range);
   if (former) {
     const detail = `${name} has ${formatRange(former.range)}, and Pods are now to get ${range}`;

@@ -42,6 +42,7 @@ test("a state folder that can't carry an overlay, and an old kernel, fail", asyn
 
 test.each([
   ["Docker's firewall", 'iptables -P FORWARD DROP; iptables -N DOCKER-USER; iptables -A FORWARD -j DOCKER-USER'],
+  ['the INPUT chain', 'iptables -P INPUT DROP'],
   ["iptables' FORWARD chain", 'iptables -A FORWARD -j REJECT'],
   [
     'the nftables table inet f',

@@ -38,7 +38,19 @@ export function mountImage({ layers }) {
   for (const part of ['upper', 'work', 'root']) mkdirSync(`${folder}/${part}`);
   const lower = layers.map((path) => path.split('/').at(-1)).reverse();
   const options = `lowerdir=${lower.join(':')},upperdir=${folder}/upper,workdir=${folder}/work`;
-  run('env', `--chdir=${layers[0]}/..`, 'mount', '-t', 'overlay', '-o', options, 'overlay', `${folder}/root`);
+  // The newer mount calls take no option of more than 256 bytes.
+  run(
+    'env',
+    `--chdir=${layers[0]}/..`,
+    'LIBMOUNT_FORCE_MOUNT2=always',
+    'mount',
+    '-t',
+    'overlay',
+    '-o',
+    options,
+    'overlay',
+    `${folder}/root`,
+  );
   onTestFinished(() => run('umount', `${folder}/root`));
   return `${folder}/root`;
 }
