@@ -38,7 +38,7 @@ const ADDED = new RegExp(
 
 async function loadRules() {
   const folder = mkdtempSync(`${tmpdir()}/lxpod-`);
-  const modules = ['admit', 'catalog', 'decode', 'validate', 'read/read', 'schema/schema'];
+  const modules = ['admit', 'catalog', 'decode', 'feature-gates', 'field', 'validate', 'read/read', 'schema/schema'];
   const contents = modules.map((name) => `export * from './src/manifest/${name}.ts';`).join('\n');
   const define = { 'import.meta.url': JSON.stringify(import.meta.url) };
   await build({
@@ -59,7 +59,7 @@ async function connect() {
   await config.applyToHTTPSOptions(options);
   options.agent = new Agent({ ...options.agent?.options, keepAlive: true });
   options.headers = { ...options.headers, 'content-type': 'application/json' };
-  return async (method, path, body) => {
+  const exchange = async (method, path, body) => {
     const response = await new Promise((resolve, reject) => {
       request(config.getCurrentCluster().server + path, { ...options, method }, resolve)
         .on('error', reject)
@@ -67,6 +67,8 @@ async function connect() {
     });
     return { code: response.statusCode, body: JSON.parse(await text(response)) };
   };
+  // Some objects make the server panic and hang up. They have no verdict, but a server that is gone ends the run.
+  return (...call) => exchange(...call).catch(() => exchange('GET', '/version').then(() => ({ code: 500, body: {} })));
 }
 
 function pathOf({ group, apiVersion, namespaced, plural }) {
@@ -116,6 +118,7 @@ function judgeUpdate(object, stored, subresource) {
   const path = [pathOf(resource), stored.metadata.name, subresource].filter(Boolean).join('/');
   object.metadata = { ...stored.metadata, labels: object.metadata?.labels, resourceVersion: undefined };
   const { object: decoded, faults } = rules.decode(object, resource);
+  rules.applyStockGates(new rules.Field(decoded), () => {});
   const old = rules.decode(stored, resource).object;
   faults.push(...rules.validateUpdate(decoded, { old, resource, subresource }));
   return { faults, answer: send('PUT', `${path}?dryRun=All&fieldValidation=Strict`, object) };
@@ -124,6 +127,8 @@ function judgeUpdate(object, stored, subresource) {
 // A LimitRange that is stored would change the Pods after it.
 const stored = [];
 for (const base of flags.updates ? bases.filter(({ kind }) => kind !== 'LimitRange' && kind !== 'Cache') : []) {
+  // An object whose owners don't exist would be collected.
+  delete base.metadata.ownerReferences;
   stored.push((await send('POST', pathOf(resourceOf(base)), base)).body);
 }
 

@@ -38,7 +38,12 @@ function checkObject(object: Field<KubeObject>, resource: Resource, context: { c
   const { name = dnsSubdomain, nameOptional, check, partly } = (builtIn && RULES[kind]) || {};
   // A review is only a question, and has no name.
   if (verbs.includes('get'))
-    checkMetadata(object.at('metadata'), { name, nameOptional, namespaced, qualifiedFinalizers: builtIn });
+    checkMetadata(object.at('metadata'), {
+      name,
+      nameOptional,
+      namespaced,
+      qualifiedFinalizers: check !== undefined && kind !== 'CustomResourceDefinition',
+    });
   if (check) check(object as Field<never>, context);
   else if (builtIn) checkBySchema(object, schema);
   else {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Field, type Format } from '../field.ts';
 import { dns1035Label, dnsSubdomain } from '../formats.ts';
 import { isObject, own } from '../json.ts';
@@ -8,6 +9,14 @@ import { compilePattern } from './pattern.ts';
 
 const TYPES = ['array', 'boolean', 'integer', 'number', 'object', 'string'];
 const UNSUPPORTED = ['$ref', 'id', 'definitions', 'dependencies', 'patternProperties', 'additionalItems'];
+const ONLY_STRUCTURAL = [
+  'default',
+  'nullable',
+  'additionalProperties',
+  'x-kubernetes-validations',
+  'x-kubernetes-int-or-string',
+  'x-kubernetes-preserve-unknown-fields',
+] as const;
 const kindName: Format = (kind) => dns1035Label(kind.toLowerCase());
 
 /** A CRD's names and versions, and that its schemas are structural. */
@@ -41,9 +50,14 @@ export function checkDefinition(crd: Field<CustomResourceDefinition>): void {
     spec.at('versions').invalid('must have exactly one version marked as storage version');
   if (new Set(versions.map((each) => each.name)).size < versions.length)
     spec.at('versions').invalid('must contain unique version names');
-  for (const version of spec.list('versions')) {
-    version.at('name').match(dns1035Label);
-    const root = version.at('schema').at('openAPIV3Schema') as Field<Schema | undefined>;
+  for (const version of spec.list('versions')) version.at('name').match(dns1035Label);
+  // The server names a schema that all versions share as an older form of CRD did.
+  const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
+  const holders = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
+  for (const version of holders) {
+    const root = version.at('schema', shared ? '.validation' : undefined).at('openAPIV3Schema') as Field<
+      Schema | undefined
+    >;
     if (!root.require('schemas are required')) continue;
     if (root.value?.type && root.value.type !== 'object') root.at('type').invalid('must be object at the root');
     checkSchema(root.or({}), { structural: true });
@@ -64,6 +78,15 @@ function checkSchema(field: Field<Schema>, { structural }: { structural: boolean
     field.at('pattern').invalid('must be a valid regular expression');
   if (schema.properties && schema.additionalProperties !== undefined && schema.additionalProperties !== true) {
     field.at('additionalProperties').forbidden('additionalProperties and properties are mutually exclusive');
+  }
+  if (schema['x-kubernetes-preserve-unknown-fields'] === false) {
+    field.at('x-kubernetes-preserve-unknown-fields').invalid('must be true or undefined');
+  }
+  if (schema['x-kubernetes-embedded-resource'] && schema.type !== 'object') {
+    field.at('type').invalid('must be object if x-kubernetes-embedded-resource is true');
+  }
+  for (const key of structural ? [] : ONLY_STRUCTURAL) {
+    if (schema[key]) field.at(key).forbidden('may not be set inside allOf, anyOf, oneOf or not');
   }
   checkListType(field);
   for (const child of field.at('properties').entries()) checkSchema(child, { structural });
@@ -89,6 +112,11 @@ function checkListType(field: Field<Schema>): void {
   else if (keys.value) listType.invalid('must be map if x-kubernetes-list-map-keys is non-empty');
   if (keys.value?.some((key) => !own(items?.properties, key)))
     keys.invalid('entries must all be names of item properties');
+  for (const key of keys.value ?? []) {
+    const property = field.at('items').at('properties').entry(key);
+    if (!property.value || property.value.default != null || items?.required?.includes(key)) continue;
+    property.at('default').required('a key of the list must have a default or be required');
+  }
 }
 
 function checkDefault(field: Field<Schema>): void {

@@ -45,7 +45,8 @@ export function parseDocument(written: string): Parsed {
       const offset = Math.min(error.mark?.position ?? 0, text.length);
       if (error.reason.includes('maxDepth')) throw tooDeep(original(offset));
       const mend = mends.length * text.length < MAX_MENDING_WORK && mendFor(error, text, written);
-      if (!mend || mend.offset === mends.at(-1)?.offset) throw new Unreadable(original(offset), error.reason);
+      if (!mend || mend.offset === mends.at(-1)?.offset)
+        throw new Unreadable(original(offset), `invalid YAML: ${error.reason}`);
       mends.push(mend);
       text = text.slice(0, mend.offset) + ' '.repeat(mend.spaces) + text.slice(mend.offset);
     }

@@ -32,14 +32,14 @@ export function explainUnreadable(error: Unreadable, text: string): { offset: nu
   if (error.message.includes('null byte')) {
     return at(error.offset, 'the file has a NUL byte, so it is not text in UTF-8', 'Save it as UTF-8.');
   }
-  if (/^unexpected end|flow collection/.test(error.message) && !text.trimStart().startsWith('{')) {
+  if (/unexpected end|flow collection/.test(error.message) && !text.trimStart().startsWith('{')) {
     const open = soFar.search(/(?<=[:-] +)(?:"[^"\n]*|'[^'\n]*|\[[^\]\n]*|\{[^}\n]*)$/m);
-    if (open >= 0) return at(open, `invalid YAML: ${error.message}`, `Check that this ${text[open]} is closed.`);
+    if (open >= 0) return at(open, error.message, `Check that this ${text[open]} is closed.`);
   }
   const glued = endOf(/^[ -]*[\w./]+:(?=[^\s:/][^:\n]*$)/m, soFar.slice(soFar.lastIndexOf('\n', lineStart - 2) + 1));
   let hint: string | undefined;
   if (glued !== undefined) hint = 'A key needs a space after its colon: look at this line and the one above.';
   else if (text[error.offset] === ':')
     hint = 'Line this key up with its siblings, or quote a value that has ": " in it.';
-  return at(error.offset, `invalid YAML: ${error.message}`, hint);
+  return at(error.offset, error.message, hint);
 }

@@ -5,13 +5,9 @@ import type { Schema } from '../schema/schema.ts';
 
 /** OpenAPI calls these required, but the server takes an object without them. */
 const OPTIONAL = new Set([
-  'admissionregistration.Validation.message',
-  'apiregistration.APIServiceSpec.versionPriority',
-  'core.ObjectReference.name',
   'discovery.EndpointSlice.endpoints',
-  'resource.ResourcePool.generation',
-  'scheduling.PriorityClass.value',
   'storage.CSINodeSpec.drivers',
+  'storage.TokenRequest.audience',
 ]);
 
 /** Required fields and enumerations, for the kinds whose own rules are not written here. */

@@ -54,7 +54,7 @@ export interface MetadataRules {
   name: Format;
   nameOptional?: boolean;
   namespaced: boolean;
-  /** Whether a finalizer needs a domain, which it doesn't on a custom resource. */
+  /** Whether a finalizer needs a domain, which not every kind asks. */
   qualifiedFinalizers: boolean;
 }
 

@@ -122,5 +122,4 @@ function checkTraffic(spec: Field<ServiceSpec>): void {
   else spec.get('healthCheckNodePort')?.invalid(`${ONLY_FOR_BALANCERS} and \`externalTrafficPolicy\` is 'Local'`);
   spec.at('internalTrafficPolicy').oneOf(['Cluster', 'Local']);
   spec.at('trafficDistribution').oneOf(['PreferClose', 'PreferSameZone', 'PreferSameNode']);
-  for (const port of spec.list('ports')) port.at('nodePort').between(1, 65535);
 }

@@ -53,7 +53,7 @@ export const RULES: Readonly<Record<string, KindRules>> = {
   NetworkPolicy: { check: checkNetworkPolicy },
   LimitRange: { nameOptional: true, check: checkLimitRange },
 
-  CustomResourceDefinition: { name: dnsSubdomain, check: checkDefinition },
+  CustomResourceDefinition: { check: checkDefinition },
   HorizontalPodAutoscaler: { partly: others.checkAutoscaler },
   PodDisruptionBudget: { ...anyName, partly: others.checkDisruptionBudget },
   ResourceQuota: { partly: others.checkQuota },
@@ -63,7 +63,7 @@ export const RULES: Readonly<Record<string, KindRules>> = {
   ClusterRoleBinding: { ...anyName, partly: others.checkRoleBinding },
   APIService: anyName,
   CertificateSigningRequest: anyName,
-  CSIDriver: anyName,
+  CSIDriver: { name: (name) => dnsSubdomain(name.toLowerCase()) },
   Event: anyName,
   IPAddress: anyName,
 };

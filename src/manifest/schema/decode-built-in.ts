@@ -37,7 +37,7 @@ function decode(field: Field, shape: Shape, root: Schema): unknown {
   const { value } = field;
   const { type, item } = shape;
   if (value == null) return undefined;
-  if (type === 'any') return structuredClone(value);
+  if (type === 'any') return item && isObject(value) ? decode(field, item, root) : structuredClone(value);
   if (type === 'struct' && isObject(value)) return decodeStruct(field as Field<JsonObject>, shape, root);
   if (type === 'list' && item && Array.isArray(value)) {
     return (field as Field<unknown[]>).items().map((each) => decode(each, item, root) ?? zero(each, item, root));

@@ -28,7 +28,7 @@ export interface Shape {
   fields: Map<string, Member>;
   /** The fields that get a value when they have none. */
   filled: Member[];
-  /** For a list or a map. */
+  /** For a list or a map; for `any`, what a map in its place is decoded as. */
   item: Shape | undefined;
   applyDefaults: Defaulter | undefined;
 }
@@ -84,7 +84,9 @@ export function shapeOf(reference: Schema): Shape {
     applyDefaults: DEFAULTERS[name],
   };
   if (reference.$ref) shapes.set(reference.$ref, shape);
-  const items = schema.items ?? values;
+  // OpenAPI can't say that these unions in a CRD hold a schema.
+  const union = /^(.*\.JSONSchemaProps)Or(?:Array|Bool)$/.exec(reference.$ref ?? '')?.[1];
+  const items = union ? { $ref: union } : (schema.items ?? values);
   shape.item = items && shapeOf(items);
   if (values && shape.item?.type === 'quantity') shape.item = { ...shape.item, type: 'amount' };
   return shape;

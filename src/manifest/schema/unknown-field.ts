@@ -35,7 +35,7 @@ function hintFor({ key, path }: Field, root: Schema): string | undefined {
     belongs(findBelow(key, ancestors.slice(0, 1), 1)) ??
     belongs(above.find(({ schema }) => own(schema.properties, key))?.name) ??
     didYouMean(key, siblings) ??
-    belongs(findBelow(key, ancestors.slice(0, 1), SEARCH_DEPTH) ?? findBelow(key, above, 1))
+    belongs(findBelow(key, above, 1) ?? findBelow(key, ancestors.slice(0, 1), SEARCH_DEPTH))
   );
 }
 

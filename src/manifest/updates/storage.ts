@@ -44,7 +44,7 @@ export function checkClaimChange(claim: Field<PersistentVolumeClaim>, old: Persi
   if (compareQuantities(size.value ?? '0', asked) < 0 && compareQuantities(size.value ?? '0', granted) <= 0) {
     size.forbidden('field can not be less than status.capacity');
   }
-  checkUnchanged(spec.spelled('').at('volumeMode'), before.volumeMode);
+  checkUnchanged(claim.at('spec', '').at('volumeMode'), before.volumeMode);
   const key = 'volume.beta.kubernetes.io/storage-class';
   checkUnchanged(claim.at('metadata').at('annotations').entry(key, `.${key}`), old.metadata?.annotations?.[key]);
 }
@@ -62,8 +62,8 @@ export function checkVolumeChange(volume: Field<PersistentVolume>, { spec: befor
       .with(undefined, '.persistentvolumesource')
       .forbidden('spec.persistentvolumesource is immutable after creation');
   }
-  checkUnchanged(spec.spelled('').at('volumeMode'), before.volumeMode);
-  if (before.nodeAffinity) checkUnchanged(spec.spelled('').at('nodeAffinity'), before.nodeAffinity);
+  checkUnchanged(volume.at('spec', '').at('volumeMode'), before.volumeMode);
+  if (before.nodeAffinity) checkUnchanged(volume.at('spec', '').at('nodeAffinity'), before.nodeAffinity);
   if (before.volumeAttributesClassName && !spec.value.volumeAttributesClassName) {
     spec.at('volumeAttributesClassName').forbidden('may not be removed');
   }

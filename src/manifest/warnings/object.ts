@@ -31,9 +31,12 @@ export function warnOfObject(object: Field<KubeObject>, { kind, schema }: Resour
 }
 
 function warnOfPod(spec: Field<PodSpec>, warn: Warn): void {
-  for (const { path, message } of findIdleFields(spec.value)) {
+  for (const { path, status, message } of findIdleFields(spec.value)) {
     const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec);
-    warn(field, { rule: 'NoEffect', message: `on lxpod, ${message.replace('has no effect here', 'has no effect')}` });
+    warn(field, {
+      rule: status === 'refused' ? 'Unsupported' : 'NoEffect',
+      message: `on lxpod, ${message.replace('has no effect here', 'has no effect')}`,
+    });
   }
   if (!spec.value.runtimeClassName) {
     spec.when('overhead', (overhead) =>
