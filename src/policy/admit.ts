@@ -1,0 +1,78 @@
+// The one way by which an object passes the policies, for the commands and for the API alike.
+import { messageOf } from '../errors.ts';
+import type { AnyObject, Attachment, Environment, Policy, PolicyRequest, RuleResult } from './types.ts';
+
+export interface PolicySet {
+  readonly policies: readonly Policy[];
+  readonly attachments: readonly Attachment[];
+}
+
+export type PhaseName = 'mutate' | 'validate' | 'generate';
+
+export interface Result extends RuleResult {
+  readonly policy: Policy;
+  readonly phase: PhaseName;
+}
+
+export interface Decision {
+  readonly allowed: boolean;
+  /** After the mutations. */
+  readonly object: AnyObject | undefined;
+  readonly results: readonly Result[];
+}
+
+export interface AdmitOptions {
+  readonly environment: Environment;
+  /** Runs after a mutation has changed the object, where the API server fills in defaults. */
+  readonly complete?: (mutated: AnyObject) => AnyObject;
+  /** Whether to generate for a refused request too, as a test of each rule wants. */
+  readonly exhaustive?: boolean;
+}
+
+export const isFailure = ({ status }: RuleResult): boolean => status === 'fail' || status === 'error';
+
+export const refuses = (result: RuleResult): boolean =>
+  result.action === 'Enforce' && (isFailure(result) || result.status === 'warn');
+
+/** Mutates, validates, then generates. The API runs the same phases one by one, with its own checks between them. */
+export function admit(set: PolicySet, request: PolicyRequest, options: AdmitOptions): Decision {
+  const { environment, complete, exhaustive } = options;
+  const mutation = runPhase('mutate', set, request, environment);
+  const changed = mutation.object !== request.object;
+  const object = changed && mutation.object && complete ? complete(mutation.object) : mutation.object;
+  const mutated = changed ? { ...request, object } : request;
+  const results = [...mutation.results, ...runPhase('validate', set, mutated, environment).results];
+  const allowed = !results.some(refuses);
+  if (allowed || exhaustive) results.push(...runPhase('generate', set, mutated, environment).results);
+  return { allowed, object, results };
+}
+
+export function runPhase(
+  phase: PhaseName,
+  { policies, attachments }: PolicySet,
+  first: PolicyRequest,
+  environment: Environment,
+): Decision {
+  const results: Result[] = [];
+  let request = first;
+  for (const policy of policies) {
+    const run = policy[phase];
+    if (!run) continue;
+    let given: RuleResult[];
+    try {
+      given = run({ request, environment, attachments });
+    } catch (error) {
+      given = [{ rule: '', status: 'error', action: 'Enforce', message: messageOf(error) }];
+    }
+    for (const result of given) {
+      const unscored = result.status === 'fail' && !isScored(policy);
+      results.push({ ...result, policy, phase, ...(unscored && { status: 'warn' }) });
+      if (phase === 'mutate' && result.patched) request = { ...request, object: result.patched };
+    }
+  }
+  return { allowed: !results.some(refuses), object: request.object, results };
+}
+
+function isScored({ source }: Policy): boolean {
+  return source.metadata?.annotations?.['policies.kyverno.io/scored'] !== 'false';
+}

@@ -1,0 +1,3 @@
+import type { PolicyKind } from '../types.ts';
+
+export const CEL_KINDS: readonly PolicyKind[] = [];

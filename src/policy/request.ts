@@ -1,0 +1,63 @@
+import { BUILT_IN_RESOURCES, builtInResource } from '../manifest/catalog.ts';
+import type { JsonObject } from '../manifest/json.ts';
+import type { AnyObject, PolicyRequest, ResourceType } from './types.ts';
+
+export function apiVersionOf({ group, version }: { group: string; version: string }): string {
+  return group ? `${group}/${version}` : version;
+}
+
+export function splitApiVersion(apiVersion = ''): { group: string; version: string } {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+/** The plural that Kubernetes' own tools guess for a kind that they can't look up. */
+export function guessPlural(kind: string): string {
+  const name = kind.toLowerCase();
+  if (/(?:s|x|ch|sh)$/.test(name)) return `${name}es`;
+  return /[^aeiou]y$/.test(name) ? `${name.slice(0, -1)}ies` : `${name}s`;
+}
+
+/** An object's type. Without its CRD, a custom object counts as namespaced if it names a namespace. */
+export function guessResource({ apiVersion = '', kind = '', metadata }: AnyObject): ResourceType {
+  const known = builtInResource(apiVersion, kind);
+  if (known) return known;
+  const { group, version } = splitApiVersion(apiVersion);
+  const other = BUILT_IN_RESOURCES.find((each) => each.kind === kind && each.group === group);
+  const namespaced = other?.namespaced ?? Boolean(metadata?.namespace);
+  return { group, version, kind, plural: other?.plural ?? guessPlural(kind), namespaced };
+}
+
+/** The request that creates an object. */
+export function creationOf(object: AnyObject, resource = guessResource(object)): PolicyRequest {
+  const { name = '', namespace = '' } = object.metadata ?? {};
+  return { operation: 'CREATE', resource, namespace: resource.namespaced ? namespace : '', name, object };
+}
+
+/** The object that a request is about: for a deletion, the one that goes. */
+export function subjectOf({ object, oldObject }: PolicyRequest): AnyObject {
+  return object ?? oldObject ?? {};
+}
+
+/** The request as expressions see it, an AdmissionRequest, without its objects. */
+export function admissionRequestOf(request: PolicyRequest): JsonObject {
+  const { operation, resource: type, subresource, namespace, name, user = {}, dryRun = false } = request;
+  const { apiVersion = apiVersionOf(type), kind: kindName = type.kind } = subjectOf(request);
+  const kind = { ...splitApiVersion(apiVersion), kind: kindName };
+  const resource = { group: type.group, version: type.version, resource: type.plural };
+  const { roles: _roles, clusterRoles: _clusterRoles, ...userInfo } = user;
+  return {
+    uid: '',
+    kind,
+    resource,
+    requestKind: kind,
+    requestResource: resource,
+    ...(subresource && { subResource: subresource, requestSubResource: subresource }),
+    ...(name && { name }),
+    ...(namespace && { namespace }),
+    operation,
+    userInfo,
+    dryRun,
+    options: null,
+  };
+}

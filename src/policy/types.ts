@@ -1,0 +1,150 @@
+// What every kind of policy shares: the request, the world around it, and the results.
+import type { Step } from '../manifest/fault.ts';
+import type { Field } from '../manifest/field.ts';
+import type { JsonObject } from '../manifest/json.ts';
+import type { KubeObject } from '../manifest/kinds.ts';
+
+/** An object of any kind. Policies never change one: a mutation returns another, which may share parts with it. */
+export type AnyObject = KubeObject & JsonObject;
+
+export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
+
+/** As much of discovery's `Resource` as policies match on. */
+export interface ResourceType {
+  readonly group: string;
+  readonly version: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+}
+
+export interface Requester {
+  readonly username?: string;
+  readonly uid?: string;
+  readonly groups?: readonly string[];
+  readonly extra?: Readonly<Record<string, readonly string[]>>;
+  /** As `namespace:name`. */
+  readonly roles?: readonly string[];
+  readonly clusterRoles?: readonly string[];
+}
+
+export interface PolicyRequest {
+  readonly operation: Operation;
+  /** For a subresource, its parent's type. */
+  readonly resource: ResourceType;
+  readonly subresource?: string;
+  /** Empty for a kind that has none. */
+  readonly namespace: string;
+  readonly name: string;
+  /** Left out for a deletion. */
+  readonly object?: AnyObject;
+  readonly oldObject?: AnyObject;
+  readonly user?: Requester;
+  readonly dryRun?: boolean;
+}
+
+export interface ObjectQuery {
+  readonly apiVersion: string;
+  readonly plural: string;
+  /** Empty for a kind that has none, or to list all namespaces. */
+  readonly namespace: string;
+}
+
+export interface ServiceCall {
+  readonly method: string;
+  /** A path of the API, or a whole URL. */
+  readonly url: string;
+  readonly body?: unknown;
+}
+
+/** What rules can look up. A lookup that can't be made here throws an `LxpodError` that says so. */
+export interface Environment {
+  /** Finds a type by its kind or its plural. */
+  resource(apiVersion: string, kindOrPlural: string): ResourceType | undefined;
+  get(query: ObjectQuery & { readonly name: string }): AnyObject | undefined;
+  list(query: ObjectQuery): readonly AnyObject[];
+  /** A Namespace that isn't known has its name, and the label that holds its name. */
+  namespace(name: string): AnyObject;
+  /** An image's `manifest`, `configData` and the like. */
+  image(reference: string): JsonObject;
+  /** The data of a GlobalContextEntry. */
+  globalContext(name: string, projection?: string): unknown;
+  /** The body of the answer. */
+  call(request: ServiceCall): unknown;
+  /** Variables that stand in for a rule's own, by dotted name such as `request.operation`. */
+  values(scope: { policy: string; rule: string; resource: string }): Readonly<JsonObject> | undefined;
+  /** In milliseconds since 1970. */
+  now(): number;
+}
+
+/** One request, with all that a policy may consult to judge it. */
+export interface Evaluation {
+  readonly request: PolicyRequest;
+  readonly environment: Environment;
+  /** All of them: a policy picks its own. */
+  readonly attachments: readonly Attachment[];
+}
+
+/** `warn` is a failure of a policy that is not scored. */
+export type Status = 'pass' | 'fail' | 'warn' | 'error' | 'skip';
+
+/** What a rule's body decides. */
+export interface Verdict {
+  readonly status: Status;
+  readonly message: string;
+  /** The place in the object that the message is about. */
+  readonly path?: readonly Step[];
+  /** For the report, such as audit annotations or the exceptions that applied. */
+  readonly properties?: Readonly<Record<string, string>>;
+}
+
+/** What a rule says of a request that it matches. One that doesn't match says nothing. */
+export interface RuleResult extends Verdict {
+  /** Empty for the kinds whose rules have no names. */
+  readonly rule: string;
+  /** What a failure or an error does to the request. An error that `failurePolicy` ignores has `Audit`. */
+  readonly action: 'Enforce' | 'Warn' | 'Audit';
+  /** The object as this rule leaves it, if the rule changes it. */
+  readonly patched?: AnyObject;
+  readonly generated?: readonly AnyObject[];
+  /** Whether generated objects that exist already are brought up to date. */
+  readonly synchronize?: boolean;
+  /** The other object that the result is about, as it was, for a rule that changes existing objects. */
+  readonly target?: AnyObject;
+}
+
+/** Faults of the policy or the object are `error` results; a phase that throws is reported as one too. */
+export type Phase = (evaluation: Evaluation) => RuleResult[];
+
+export interface Policy {
+  readonly role: 'policy';
+  /** As it was written. */
+  readonly source: AnyObject;
+  /** Each rule sees the `patched` object of the one before it. */
+  readonly mutate?: Phase;
+  readonly validate?: Phase;
+  /** What follows from a request that was admitted: new objects, and changes to other ones. */
+  readonly generate?: Phase;
+}
+
+/** An object that bears on policies, such as an exception or a binding. Its policies know it by its class. */
+export interface Attachment {
+  readonly role: 'attachment';
+  readonly source: AnyObject;
+}
+
+/** A kind of object that the engine reads. */
+export interface PolicyKind {
+  readonly group: string;
+  /** The preferred one comes first. */
+  readonly versions: readonly string[];
+  readonly kind: string;
+  readonly plural: string;
+  readonly shortNames?: readonly string[];
+  readonly namespaced: boolean;
+  /**
+   * Reports what is wrong with the object, unknown fields too, on the field where it is; with any fault the result
+   * is not used. The object is as it was written, and only its `apiVersion`, `kind` and `metadata` are checked.
+   */
+  compile(source: Field<AnyObject>): Policy | Attachment | undefined;
+}
