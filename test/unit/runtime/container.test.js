@@ -1,0 +1,153 @@
+import { describe, expect, test } from 'vitest';
+import { CAPABILITIES, capabilitiesFor, maskOf } from '../../../src/runtime/confinement/capabilities.ts';
+import { commandFor } from '../../../src/runtime/container/command.ts';
+import { ruleOf } from '../../../src/runtime/container/devices.ts';
+import { endingIn, exitFor } from '../../../src/runtime/container/exit.ts';
+import { signalNumber } from '../../../src/runtime/container/signals.ts';
+import { resolveUser } from '../../../src/runtime/container/user.ts';
+import { resolvConf } from '../../../src/runtime/sandbox/files.ts';
+
+describe('the command', () => {
+  const image = {
+    kind: 'oci',
+    entrypoint: ['entry'],
+    cmd: ['default'],
+    env: ['A=a=b', 'B=image', 'EMPTY'],
+    user: 'app:staff',
+  };
+
+  test.each([
+    [{}, ['entry', 'default']],
+    [{ args: ['mine'] }, ['entry', 'mine']],
+    [{ command: ['own'] }, ['own']],
+    [{ command: ['own'], args: ['mine'] }, ['own', 'mine']],
+  ])('combines %j with the image', (config, argv) => {
+    expect(commandFor(config, image, 'pod').argv).toEqual(argv);
+  });
+
+  test("has the image's variables under its own", () => {
+    const env = [
+      { name: 'B', value: '1' },
+      { name: 'B', value: '2' },
+      { name: 'user-data', value: 'x' },
+    ];
+    expect(commandFor({ env }, image, 'pod').env.slice(1)).toEqual([
+      'HOSTNAME=pod',
+      'A=a=b',
+      'B=2',
+      'EMPTY=',
+      'user-data=x',
+    ]);
+    expect(commandFor({ env }, { kind: 'system' }, 'pod').env.slice(2)).toEqual(['container=lxc', 'B=2']);
+  });
+
+  test.each([
+    [{}, 'app:staff'],
+    [{ user: 0 }, '0'],
+    [{ user: 5, group: 0 }, '5:0'],
+    [{ group: 6 }, 'app:6'],
+  ])('runs as %j says', (security, user) => {
+    expect(commandFor({ security }, image, 'pod').user).toBe(user);
+  });
+
+  test.each([
+    [{}, { ...image, entrypoint: [], cmd: [] }, 'no command specified'],
+    [{ env: [{ name: 'A=B', value: '' }] }, image, '"A=B" cannot be the name of a variable'],
+    [{ env: [{ name: 'A', value: 'a\0b' }] }, image, 'the variable A holds a NUL'],
+    [{}, { ...image, stopSignal: 'SIGFOO' }, 'SIGFOO is not a signal'],
+  ])('refuses %j', (config, of, message) => {
+    expect(() => commandFor(config, of, 'pod')).toThrow(message);
+  });
+});
+
+describe('the user', () => {
+  const accounts = {
+    passwd: '# users\nroot:x:0:0::/root:/bin/sh\r\napp:x:1000:100::/home/app:/bin/sh\nbroken\nhuge:x:4294967296:0::/:',
+    group: 'staff:x:50:other,app\nusers:x:100:\napple:x:60:apple',
+  };
+
+  test.each([
+    ['', { uid: 0, gid: 0, groups: [0] }, '/root'],
+    ['app', { uid: 1000, gid: 100, groups: [100, 50] }, '/home/app'],
+    ['1000:staff', { uid: 1000, gid: 50, groups: [50] }, '/home/app'],
+    ['7:8', { uid: 7, gid: 8, groups: [8] }, '/'],
+  ])('%j is looked up', (spec, user, home) => {
+    expect(resolveUser(spec, {}, accounts)).toEqual({ user, home });
+  });
+
+  test('root needs no entry', () => {
+    expect(resolveUser('root', {}, { passwd: '', group: '' }).user.uid).toBe(0);
+  });
+
+  test.each([
+    ['ghost', 'not in the image'],
+    ['app:ghosts', '/etc/group'],
+    ['huge', 'out of range'],
+    ['-1', 'not in the image'],
+  ])('%s is refused', (spec, message) => expect(() => resolveUser(spec, {}, accounts)).toThrow(message));
+});
+
+describe('capabilities', () => {
+  const available = CAPABILITIES.filter((name) => name !== 'SYS_RESOURCE');
+  const mask = (capabilities, all = false) =>
+    maskOf(capabilitiesFor({ capabilities }, { available, all }).kept).toString(16);
+
+  test('start from the usual ones, or from all that there are', () => {
+    expect([mask({}), mask({ add: ['ALL'], drop: ['CHOWN'] }), mask({}, true)]).toEqual([
+      'a80425fb',
+      '1fffefffffe',
+      '1fffeffffff',
+    ]);
+    expect([mask({ drop: ['all'], add: ['KILL'] }), mask({ add: ['KILL'], drop: ['KILL'] })]).toEqual([
+      '20',
+      'a80425db',
+    ]);
+  });
+
+  test('are refused when the host cannot give them', () => {
+    expect(() => mask({ add: ['SYS_RESOURCE'] })).toThrow('cannot add the capability SYS_RESOURCE');
+  });
+});
+
+describe('the exit', () => {
+  const started =
+    'lxc c INFO conf - Executing script "start"\nlxc c NOTICE start - Started "/dev/.lxpod" with pid "9"\n';
+  const hook = 'lxc c INFO conf - Executing script "/bin/cp a b" for container "c"\n';
+
+  test.each([
+    [started, undefined],
+    [started + hook, { code: 0 }],
+    [`${started}lxc c INFO error - Child 9 ended on error (42)\n`, { code: 42 }],
+    [`${started}lxc c INFO error - Child <9> ended on signal Killed(9)\n${hook}`, { signal: 9 }],
+  ])("is read from liblxc's log (%#)", (log, ending) => {
+    expect(endingIn(log)).toEqual(ending);
+  });
+
+  test.each([
+    [{ signal: 2 }, {}, { code: 130, reason: 'Error' }],
+    [{ signal: 2 }, { boots: true }, { code: 0, reason: 'Completed' }],
+    [{ signal: 9 }, { oomKilled: true }, { code: 137, reason: 'OOMKilled' }],
+    [{ code: 0 }, { oomKilled: true }, { code: 0, reason: 'Completed' }],
+  ])('%j with %j', (ending, facts, exit) => {
+    expect(exitFor(ending, facts)).toEqual(exit);
+  });
+});
+
+test('signals go by name or number', () => {
+  expect(['SIGQUIT', 'term', '9', 'SIGRTMIN+3', 'SIGRTMAX-1', 'SIGPWR'].map(signalNumber)).toEqual([
+    3, 15, 9, 37, 63, 30,
+  ]);
+  for (const name of ['', '0', '65', 'SIGRTMIN-1', 'constructor'])
+    expect(() => signalNumber(name)).toThrow('not a signal');
+});
+
+test('a device rule has large minor numbers whole', () => {
+  expect(ruleOf({ mode: 0o060660, rdev: 0x1_1032c, permissions: 'rw' })).toBe('b 259:300 rw');
+});
+
+test('no DNS setting adds a line to resolv.conf', () => {
+  expect(resolvConf({ servers: ['1', '2'], searches: ['a', 'b'], options: [] })).toBe(
+    'search a b\nnameserver 1\nnameserver 2\n',
+  );
+  expect(() => resolvConf({ servers: [], searches: [], options: ['a\nnameserver 3'] })).toThrow('holds white space');
+});
