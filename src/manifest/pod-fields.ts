@@ -158,11 +158,7 @@ const container: Fields = {
     recursiveReadOnly: works('covers the mounts below it too'),
     subPath: works('one path of the volume, which gets no updates'),
     subPathExpr: works('a subPath in which $(VAR) is expanded'),
-    mountPropagation: butRefuses(
-      'Bidirectional',
-      'LXC lets no mount travel from a container to the host',
-      works('None or HostToContainer'),
-    ),
+    mountPropagation: works('None, HostToContainer, or in a privileged container Bidirectional'),
   }),
   volumeDevices: refused(NO_CLAIMS),
   startupProbe: works('holds the other probes back; failing it stops the container', probe),

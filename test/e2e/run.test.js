@@ -179,7 +179,7 @@ describe.concurrent('what can never run gives one message', () => {
     expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/^lxpod: no engine is running/) });
   });
 
-  test('a subPath or a file of variables that leads out of its volume', async () => {
+  test('a link that would lead a subPath or a file of variables out of its volume', async () => {
     const outside = scratchFolder();
     writeFileSync(`${outside}/env`, 'KEY=private\n');
     const spec = {
@@ -193,8 +193,8 @@ describe.concurrent('what can never run gives one message', () => {
       env: [{ name: 'A', valueFrom: { fileKeyRef: { volumeName: 'v', path: 'link/env', key: 'KEY' } } }],
     });
     for (const container of [bySubPath, byVariable]) {
-      const { status, stdout, stderr } = await runPods(pod('escape', container, spec));
-      expect([status === 0, stdout + stderr]).toEqual([false, expect.not.stringContaining('private')]);
+      const { stdout, stderr } = await runPods(pod('escape', container, spec));
+      expect([stdout, stderr]).toEqual(['', expect.stringMatching(/No such file|within its volume/)]);
     }
     expect(readdirSync(outside)).toEqual(['env']);
   });

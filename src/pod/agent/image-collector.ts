@@ -61,6 +61,7 @@ export class ImageCollector {
     for (const [id, { tags }] of unused) {
       if ((await this.#fullness()) < STOPS_AT) break;
       const image = await this.#images.find(id);
+      if (image && (await this.#images.isLeased(image))) continue;
       // Someone who gave it a further name has made it theirs.
       if (image?.tags.every((tag) => tags.includes(tag))) await this.#images.remove(id);
       delete this.#pulled[id];

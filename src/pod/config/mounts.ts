@@ -14,6 +14,11 @@ export interface MountSources {
   readonly idMapped: boolean;
 }
 
+const PROPAGATIONS: Readonly<Record<string, Mount['propagation']>> = {
+  HostToContainer: 'host-to-container',
+  Bidirectional: 'bidirectional',
+};
+
 /** A container's volumes, then the files that kubelet adds wherever no volume takes their place. */
 export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
   const { volumes, variables, hostsFile, messageFile, idMapped } = sources;
@@ -27,7 +32,7 @@ export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
       target: posix.resolve('/', mount.mountPath),
       readOnly: volume.readOnly || mount.readOnly,
       recursiveReadOnly: mount.recursiveReadOnly === 'Enabled' || mount.recursiveReadOnly === 'IfPossible',
-      propagation: mount.mountPropagation === 'HostToContainer' ? 'host-to-container' : 'private',
+      propagation: PROPAGATIONS[mount.mountPropagation ?? ''] ?? 'private',
       idMapped,
     };
   });

@@ -19,19 +19,20 @@ test("the table has the schema's fields, and no others", () => {
 });
 
 test('refused and meaningless fields are found by path, unless they ask for nothing', () => {
-  const mounts = [{ mountPropagation: 'HostToContainer' }, { mountPropagation: 'Bidirectional' }];
   const spec = {
     schedulerName: 'default-scheduler',
     automountServiceAccountToken: false,
     priorityClassName: 'high',
     securityContext: { seLinuxOptions: {} },
     volumes: [{ emptyDir: {} }, { csi: { driver: 'x' } }],
-    initContainers: [{ volumeMounts: mounts, env: [{ name: 'constructor' }] }],
+    initContainers: [{ volumeDevices: [{ name: 'disk' }], env: [{ name: 'constructor' }] }],
+    os: { name: 'windows' },
   };
   expect(findIdleFields(spec).map(({ path, status }) => [path.join('.'), status])).toEqual([
     ['priorityClassName', 'no-meaning'],
     ['volumes.1.csi', 'refused'],
-    ['initContainers.0.volumeMounts.1.mountPropagation', 'refused'],
+    ['initContainers.0.volumeDevices', 'refused'],
+    ['os.name', 'refused'],
   ]);
 });
 

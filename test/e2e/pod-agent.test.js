@@ -1,0 +1,212 @@
+// What the daemon does for a Pod over time: changes, placement, deletion, and its own restarts.
+import { readdirSync, readFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { CLIENT, eventually, run } from './support/host.js';
+import { leftovers } from './support/leftovers.js';
+import { configMaps, create, eventsOf, logOf, nodes, pods, READY, secrets } from './support/local-pods.js';
+import { startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
+import { lxpod, manifestFile } from './support/lxpod.js';
+import { configMap, IDLE, mounts, pod, secret, shell } from './support/pods.js';
+
+const SERVE = `trap "exit 0" TERM; echo up; ${IDLE}`;
+const always = { restartPolicy: 'Always' };
+const inPod = async (name, script) => (await lxpod(['exec', name, '-c', 'main', '--', 'sh', '-c', script])).stdout;
+const changeMain = (name, changes, subresource) =>
+  pods.patch(name, { spec: { containers: [{ name: 'main', ...changes }] } }, { type: 'strategic', subresource });
+const gone = (name) => eventually(() => expect(pods.get(name)).rejects.toThrow('not found'), { intervalMs: 200 });
+const filesOf = async (name) => `/var/lib/lxpod/pods/local/${(await pods.get(name)).metadata.uid}`;
+
+let before;
+let daemon;
+beforeAll(async () => {
+  before = leftovers();
+  daemon = await startAgent();
+});
+afterAll(async () => {
+  await stopAgent(daemon);
+  expect({ ...leftovers(), files: readdirSync('/var/lib/lxpod/pods/local') }).toEqual({ ...before, files: [] });
+});
+
+describe.concurrent('a Pod', () => {
+  test('waits for its ConfigMap and its Secret, says so, and follows their changes', async () => {
+    const env = [{ name: 'WORD', valueFrom: { secretKeyRef: { name: 'late', key: 'word' } } }];
+    const labels = { downwardAPI: { items: [{ path: 'labels', fieldRef: { fieldPath: 'metadata.labels' } }] } };
+    const volumes = [
+      { name: 'c', configMap: { name: 'late' } },
+      { name: 'p', projected: { sources: [{ secret: { name: 'late', optional: true } }, labels] } },
+    ];
+    await create(pod('late', shell(SERVE, { env, ...mounts('c', 'p') }), { volumes }));
+    const message = 'MountVolume.SetUp failed for volume "c" : configmap "late" not found';
+    await statusOf('late', {
+      phase: 'Pending',
+      main: { state: { waiting: { reason: 'ContainerCreating', message } } },
+    });
+    await create(configMap('late', { kept: '1', dropped: '2' }));
+    await statusOf('late', {
+      main: { state: { waiting: { reason: 'CreateContainerConfigError', message: 'secret "late" not found' } } },
+    });
+    await create(secret('late', { word: 'old' }));
+    await statusOf('late', READY);
+    expect(await eventsOf('late')).toEqual(
+      expect.arrayContaining([`FailedMount: ${message}`, 'Scheduled: Successfully assigned default/late to lab']),
+    );
+
+    await configMaps.update(configMap('late', { kept: '3' }));
+    await secrets.update(secret('late', { word: 'new' }));
+    await pods.patch('late', { metadata: { labels: { tier: 'web' } } });
+    await eventually(async () =>
+      expect(await inPod('late', 'echo $WORD; grep . /c/* /p/*')).toBe(
+        'old\n/c/kept:3\n/p/labels:tier="web"\n/p/word:new\n',
+      ),
+    );
+  });
+
+  test('backs off from an image that is missing, and takes each new one', async () => {
+    await create(pod('images', shell(`ls /usr/sbin; ${SERVE}`, { image: 'absent:1' }), always));
+    await statusOf('images', { main: { state: { waiting: { reason: 'ImagePullBackOff' } } } });
+    await expect(logOf('images')).rejects.toThrow('container "main" in pod "images" is waiting to start');
+    await changeMain('images', { image: 'busybox:1.36' });
+    await untilLogged('images', 'up');
+    await changeMain('images', { image: 'nginx:1.14.2' });
+    await statusOf('images', { main: { image: 'nginx:1.14.2', restartCount: 1, ready: true } });
+    await untilLogged('images', 'nginx\nup\n');
+    expect(await logOf('images', { previous: true })).toBe('up\n');
+  });
+
+  test("is resized in place, unless the machine hasn't the room", async () => {
+    const resize = (memory) =>
+      changeMain('resized', { resources: { requests: { memory }, limits: { memory } } }, 'resize');
+    const limit = () => inPod('resized', 'cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes');
+    await create(pod('resized', shell(SERVE, { resources: { limits: { memory: '32Mi' } } }), always));
+    await statusOf('resized', READY);
+    await resize('64Mi');
+    await eventually(async () => expect(await limit()).toBe(`${64 * 1024 ** 2}\n`));
+    await resize('100Ti');
+    const main = { restartCount: 0, allocatedResources: { memory: '64Mi' } };
+    await statusOf('resized', { main, is: { PodResizePending: { reason: 'Infeasible' } } });
+  });
+
+  test("takes in an ephemeral container, which sees its target's processes", async () => {
+    await create(pod('debugged', shell('exec sleep 777'), { terminationGracePeriodSeconds: 1 }));
+    await statusOf('debugged', READY);
+    const ephemeralContainers = [shell('xargs -0 </proc/1/cmdline', { name: 'debug', targetContainerName: 'main' })];
+    await pods.patch('debugged', { spec: { ephemeralContainers } }, { subresource: 'ephemeralcontainers' });
+    await untilLogged('debugged', 'sleep 777', { container: 'debug' });
+    await statusOf('debugged', { ...READY, ephemeralContainerStatuses: [{ state: { terminated: { exitCode: 0 } } }] });
+  });
+
+  test('is ready only when its gate is', async () => {
+    await create(pod('gated', shell(SERVE), { readinessGates: [{ conditionType: 'example.com/open' }] }));
+    await statusOf('gated', { is: { Ready: { reason: 'ReadinessGatesNotReady' } } });
+    const conditions = [{ type: 'example.com/open', status: 'True' }];
+    await pods.patch('gated', { status: { conditions } }, { type: 'strategic', subresource: 'status' });
+    await statusOf('gated', { is: { ...READY.is, 'example.com/open': { status: 'True' } } });
+  });
+
+  test('stays Pending until the host has its label, which lxpod run sees too', async () => {
+    const picky = pod('picky', shell('true'), {
+      nodeSelector: { disk: 'ssd' },
+      schedulingGates: [{ name: 'example.com/wait' }],
+    });
+    await create(picky);
+    await statusOf('picky', { is: { PodScheduled: { reason: 'SchedulingGated' } } });
+    await pods.patch('picky', { spec: { schedulingGates: null } });
+    const message = "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.";
+    await statusOf('picky', {
+      phase: 'Pending',
+      is: { PodScheduled: { status: 'False', reason: 'Unschedulable', message } },
+    });
+    await nodes.patch('lab', { metadata: { labels: { disk: 'ssd' } } });
+    await statusOf('picky', { phase: 'Succeeded' });
+    expect(
+      await lxpod(['run', manifestFile({ ...picky, spec: { ...picky.spec, schedulingGates: [] } })]),
+    ).toMatchObject({ status: 0 });
+  });
+
+  test('waits for a port until the Pod that has it is gone', async () => {
+    const ports = [{ containerPort: 80, hostPort: 18_201 }];
+    await create(pod('port-first', shell(SERVE, { ports })));
+    await untilLogged('port-first', 'up');
+    await create(pod('port-second', shell('true', { ports })));
+    await statusOf('port-second', { is: { PodScheduled: { message: expect.stringContaining('free ports') } } });
+    await pods.delete('port-first');
+    await statusOf('port-second', { phase: 'Succeeded' });
+  });
+
+  test('is deleted with its grace period, which a second deletion shortens', async () => {
+    await create(
+      pod('stubborn', shell(`trap "echo no" TERM; echo up; ${IDLE}`), {
+        ...always,
+        terminationGracePeriodSeconds: 600,
+      }),
+    );
+    await untilLogged('stubborn', 'up');
+    const followed = logOf('stubborn', { follow: true });
+    await pods.delete('stubborn');
+    await untilLogged('stubborn', 'no');
+    await pods.delete('stubborn', { gracePeriodSeconds: 1 });
+    await gone('stubborn');
+    expect(await followed).toMatch(/^up\n(no\n)+$/);
+    expect(run(CLIENT, 'list', '--format=csv', '--columns=n')).not.toContain('stubborn');
+  });
+
+  test('that is deleted by force is killed', async () => {
+    await create(pod('forced', shell(IDLE), { ...always, terminationGracePeriodSeconds: 600 }));
+    await statusOf('forced', READY);
+    await pods.delete('forced', { gracePeriodSeconds: 0 });
+    await eventually(() => !run(CLIENT, 'list', '--format=csv', '--columns=n').includes('forced'), {
+      intervalMs: 1000,
+    });
+  });
+
+  test('has its log rotated, and read across the files', async () => {
+    await create(pod('chatty', shell(`seq 300000; until [ -e /tmp/go ]; do sleep 1; done; echo last`)));
+    const logs = `${await filesOf('chatty')}/logs/main`;
+    await eventually(() => readdirSync(logs).length === 2, { intervalMs: 500 });
+    await inPod('chatty', 'touch /tmp/go');
+    await statusOf('chatty', { phase: 'Succeeded' });
+    expect(readFileSync(`${logs}/0.log`, 'utf8')).toMatch(/^\S+ stdout F last\n$/);
+    expect(await logOf('chatty', { tailLines: 3 })).toBe('299999\n300000\nlast\n');
+  });
+});
+
+describe('a new daemon', () => {
+  const volumes = [{ name: 'v' }, { name: 's', secret: { secretName: 'kept' } }];
+  const initContainers = [shell('echo setup >>/v/runs', { name: 'setup', ...mounts('v') })];
+  const readinessProbe = { exec: { command: ['true'] }, timeoutSeconds: 20 };
+  const kept = pod('kept', shell(`cat /v/runs /s/word; ${SERVE}`, { ...mounts('v', 's'), readinessProbe }), {
+    ...always,
+    volumes,
+    initContainers,
+  });
+
+  test('after kill -9 restarts no container, and learns what happened meanwhile', async () => {
+    await create(
+      secret('kept', { word: 'hush\n' }),
+      kept,
+      pod('leaver', shell(`trap "echo bye >/dev/termination-log; exit 9" USR1; echo up; ${IDLE}`)),
+    );
+    const [{ main, conditions }] = await Promise.all([statusOf('kept', READY), untilLogged('leaver', 'up')]);
+    daemon.kill('SIGKILL');
+    await daemon.ended;
+    const leaver = run(CLIENT, 'list', 'leaver', '--format=csv', '--columns=p');
+    process.kill(Number(leaver), 'SIGUSR1');
+    daemon = await startAgent();
+    await statusOf('leaver', { phase: 'Failed', main: { state: { terminated: { exitCode: 9, message: 'bye\n' } } } });
+    await secrets.update(secret('kept', { word: 'hush again\n' }));
+    await eventually(async () => expect(await inPod('kept', 'cat /s/word')).toBe('hush again\n'));
+    await statusOf('kept', { main, conditions });
+    expect((await nodes.get('lab')).metadata.labels).toMatchObject({ disk: 'ssd', 'kubernetes.io/hostname': 'lab' });
+  });
+
+  test('runs a Pod again whose processes and mounts have gone, as after a reboot', async () => {
+    const files = await filesOf('kept');
+    daemon.kill('SIGKILL');
+    await daemon.ended;
+    process.kill(Number(run(CLIENT, 'list', 'kept-main', '--format=csv', '--columns=p')), 'SIGKILL');
+    run('umount', '--lazy', `${files}/volumes/s`);
+    daemon = await startAgent();
+    await statusOf('kept', { ...READY, main: { restartCount: 1 } });
+    await untilLogged('kept', /^setup\nhush again\nup\n$/);
+  });
+});
