@@ -276,7 +276,7 @@ export const POD_SPEC_FIELDS: Fields = {
     targetContainerName: works("joins that container's processes"),
   }),
   volumes: works('set up before any container starts', volume),
-  imagePullSecrets: works("tried before the user's own credentials", { name: objectName }),
+  imagePullSecrets: works("used in place of the user's own credentials", { name: objectName }),
   restartPolicy: works('Always, OnFailure or Never, with a back-off of 10 s to 5 min'),
   terminationGracePeriodSeconds: works('the time from the start of a stop to the kill'),
   activeDeadlineSeconds: works('the Pod is stopped and fails after this time'),

@@ -2,7 +2,15 @@
 import { timestamp } from '../../client/types.ts';
 import { qosClass } from '../../manifest/pod-resources.ts';
 import type { Container } from '../../runtime/types.ts';
-import { type ContainerStatus, fullName, type Member, membersOf, type PodStatus, precedesMain } from '../spec.ts';
+import {
+  type ContainerStatus,
+  fullName,
+  hasEnded,
+  type Member,
+  membersOf,
+  type PodStatus,
+  precedesMain,
+} from '../spec.ts';
 import { keyOf } from './action.ts';
 import { conditionsOf } from './conditions.ts';
 import { isDown, isOver } from './plan-end.ts';
@@ -30,7 +38,8 @@ const NEVER_RAN = {
 export function podStatus(view: PodView, facts: StatusFacts): PodStatus {
   const { pod } = view;
   const members = membersOf(pod);
-  const ended = isOver(view) && isDown(view);
+  // A new worker doesn't know yet that an ended Pod has given up its address.
+  const ended = isOver(view) && (isDown(view) || hasEnded(facts.previous));
   const statuses = new Map(members.map((member) => [member.name, containerStatus(view, member, facts)]));
   const listOf = (wanted: (member: Member) => boolean): ContainerStatus[] | undefined => {
     const list = members.filter(wanted).flatMap(({ name }) => statuses.get(name) ?? []);
