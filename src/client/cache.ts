@@ -11,6 +11,8 @@ export interface CacheOptions<T> extends Selection {
   readonly signal: AbortSignal;
   /** Called once the cache shows the change. An object that was replaced by another of its name goes first. */
   readonly onChange?: (change: Change<T>) => void;
+  /** Called when the cache has had to list again, after the changes that this showed. */
+  readonly onRelist?: () => void;
   /** Hears why a connection failed. The cache tries again by itself. */
   readonly onError?: (error: unknown) => void;
 }
@@ -36,6 +38,11 @@ export class Cache<T extends KubeObject> {
   private constructor(resource: Resource<T>, options: CacheOptions<T>) {
     this.#resource = resource;
     this.#options = options;
+  }
+
+  /** The `resourceVersion` up to which the cache has every change. None while it waits for a new list. */
+  get version(): string | undefined {
+    return this.#version;
   }
 
   get(name: string, namespace?: string): T | undefined {
@@ -81,6 +88,7 @@ export class Cache<T extends KubeObject> {
     const present = new Set(objects.map(keyOf));
     for (const [key, object] of this.#objects) if (!present.has(key)) this.#remove(object);
     for (const object of objects) this.#store(object);
+    this.#options.onRelist?.();
   }
 
   #store(after: T): void {
