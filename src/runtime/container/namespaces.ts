@@ -25,12 +25,18 @@ export function joinsOf(context: Context, sandbox: SandboxRecord, container: Sub
     });
   }
   const joins = { net: holder, ...(container.layers && { uts: holder }), ...(pid !== undefined && { pid }) };
-  if (!isUnprivilegedSystem(container) || (hostNetwork && !idMap)) return { ...joins, ipc: holder };
+  if (!isUnprivilegedSystem(container)) return { ...joins, ipc: holder };
 
-  // liblxc joins the user namespace first, and has then no right to any namespace that the host's users own.
-  if (pid !== undefined || hostIpc) {
-    const what = hostIpc ? "the host's IPC" : 'a process namespace';
-    throw new LxpodError('unsupported', `an unprivileged system container on the Pod's network cannot share ${what}`, {
+  // A user namespace has no right to mount the /proc of a process namespace that the host's users own.
+  if (pid !== undefined) {
+    throw new LxpodError('unsupported', 'an unprivileged system container cannot share a process namespace', {
+      hint: 'A privileged one can.',
+    });
+  }
+  if (hostNetwork && !idMap) return { ...joins, ipc: holder };
+  // liblxc joins the Pod's user namespace first, and may then join no namespace that the host's users own.
+  if (hostIpc) {
+    throw new LxpodError('unsupported', "an unprivileged system container cannot share the host's IPC", {
       hint: 'It can with hostNetwork, or as a privileged container.',
     });
   }

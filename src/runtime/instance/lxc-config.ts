@@ -63,16 +63,15 @@ export function rawLxc(description: Description): string {
 }
 
 /** The lines that the engine would put before `raw.lxc`, for a start without it. */
-export function standaloneLxc(options: { name: string; logFolder: string; raw: string }): string {
+export function standaloneLxc(raw: string): string {
   const before = format([
-    ['lxc.log.file', word(`${options.logFolder}/${options.name}/lxc.log`)],
     ['lxc.hook.version', 1],
     ['lxc.autodev', 1],
     ['lxc.pty.max', 1024],
     ['lxc.tty.max', 0],
     ['lxc.seccomp.allow_nesting', 1],
   ]);
-  return before + options.raw;
+  return before + raw;
 }
 
 function ociLines({ engine, root, privileged, engineDevices }: Description): Line[] {

@@ -74,6 +74,8 @@ async function tryDirectStart(context: Context, container: ContainerRecord, engi
     throw new LxpodError('unsupported', `lxc-start has liblxc ${version}, and the engine ${engine.liblxcVersion}`);
   }
   const processes = await startDirectly(context, container, engine);
+  const log = await readFile(processes.lxcLog, 'utf8');
+  if (!log.includes(' INFO ')) throw new LxpodError('unsupported', 'lxc-start does not log how a container ends');
   const { status, pid } = await context.instances.state(container);
   if (status === 'Running' && pid === processes.init.pid) return processes;
   throw new LxpodError('unsupported', `the engine lists a container that lxc-start has started as ${status}`);
@@ -84,8 +86,10 @@ async function startDirectly(context: Context, container: ContainerRecord, engin
   const file = join(engine.configFolder, name, 'lxc.conf');
   for (const folder of [engine.configFolder, engine.logFolder])
     await mkdir(join(folder, name), { recursive: true, mode: 0o700 });
-  await writeFile(file, standaloneLxc({ name, logFolder: engine.logFolder, raw }), { mode: 0o640 });
+  await writeFile(file, standaloneLxc(raw), { mode: 0o640 });
   const args = ['--daemon', '--name', name, '--lxcpath', join(engine.folder, 'containers'), '--rcfile', file];
+  // liblxc 6 heeds no log settings in the file.
+  args.push('--logpriority=INFO', `--logfile=${join(engine.logFolder, name, 'lxc.log')}`);
   // The monitor keeps this environment for the container's life, and its hooks see it.
   await explained(runProgram('lxc-start', args, { env: { PATH: process.env.PATH } }), container, engine);
   return findProcesses(context, container);
