@@ -1,0 +1,40 @@
+import type { Place, PodView } from './place.ts';
+
+/** A place that breaks a control. */
+export interface Breach {
+  place: Place;
+  /** The forbidden values, where they are not simply the place's own. */
+  values?: string[];
+  /** What the place must hold, where the fault is that it doesn't. */
+  needs?: string;
+}
+
+export interface Control {
+  /** As the standards' table and Kyverno's exclusions name it. */
+  name: string;
+  /** As the API server's refusals name it. */
+  reason: string;
+  /** The first minor version of Kubernetes that has it. */
+  since?: number;
+  find(pod: PodView): Breach[];
+}
+
+/** The places that are set, to a value that is not among those allowed. */
+export function outside(places: readonly Place[], allowed: readonly unknown[]): Breach[] {
+  return places.filter(({ value }) => value !== undefined && !allowed.includes(value)).map((place) => ({ place }));
+}
+
+/** One field of the Pod's security context, and of each container's. */
+export function inContexts({ podContext, contexts }: PodView, ...keys: string[]): Place[] {
+  return [podContext, ...contexts].map((context) => context.at(...keys));
+}
+
+export function capabilitiesBeyond({ contexts }: PodView, allowed: readonly string[]): Breach[] {
+  return contexts.flatMap((context) => {
+    const place = context.at('capabilities', 'add');
+    const values = place.items().flatMap(({ text }) => (allowed.includes(text) ? [] : [text]));
+    return values.length > 0 ? [{ place, values }] : [];
+  });
+}
+
+export const CONFINED = ['RuntimeDefault', 'Localhost'];

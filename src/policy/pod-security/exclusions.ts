@@ -1,0 +1,38 @@
+import type { Violation } from './standard.ts';
+
+/** An entry of Kyverno's `podSecurity.exclude`, or of a PolicyException's `podSecurity`. */
+export interface Exclusion {
+  controlName: string;
+  images?: readonly string[] | undefined;
+  /** Such as `spec.containers[*].securityContext.capabilities.add`. */
+  restrictedField?: string | undefined;
+  values?: readonly string[] | undefined;
+}
+
+export type Wildcard = (pattern: string, text: string) => boolean;
+
+/** The violations that no exclusion excuses. One with images is for those containers, one without for the Pod's own fields. */
+export function applyExclusions(
+  violations: readonly Violation[],
+  exclusions: readonly Exclusion[],
+  matches: Wildcard,
+): Violation[] {
+  const among = (patterns: readonly string[], text: string): boolean => patterns.some((each) => matches(each, text));
+  let left = [...violations];
+  for (const { controlName, images = [], restrictedField, values = [] } of exclusions) {
+    const named = left.filter(
+      (violation) =>
+        violation.control === controlName &&
+        (!restrictedField || restrictedField === violation.field.replace(/\[\d+\]/g, '[*]')) &&
+        (values.length === 0 || violation.values.every((value) => among(values, value))),
+    );
+    const excused = new Set(
+      named.filter(({ container }) => (images.length > 0 ? container && among(images, container.image) : !container)),
+    );
+    // Kyverno takes a missing setting for the Pod's fault as well, but only that of one container.
+    const unset = named.find((each) => each.values.length === 0 && each.field.startsWith('spec.containers['));
+    if (unset && images.length === 0) excused.add(unset);
+    left = left.filter((violation) => !excused.has(violation));
+  }
+  return left;
+}

@@ -1,0 +1,75 @@
+import { isObject, own } from '../../manifest/json.ts';
+
+/** The container that a place lies in. */
+export interface ContainerName {
+  name: string;
+  image: string;
+}
+
+/** A place in a Pod, set or not. It takes any JSON, as policies are also tested on objects that nobody validated. */
+export class Place {
+  readonly value: unknown;
+  /** Such as `spec.containers[0].securityContext`. */
+  readonly field: string;
+  readonly container: ContainerName | undefined;
+
+  constructor(value: unknown, field = '', container?: ContainerName) {
+    this.value = value ?? undefined;
+    this.field = field;
+    this.container = container;
+  }
+
+  at(...keys: string[]): Place {
+    const value = keys.reduce((parent, key) => (isObject(parent) ? own(parent, key) : undefined), this.value);
+    return new Place(value, (this.field ? [this.field, ...keys] : keys).join('.'), this.container);
+  }
+
+  items(): Place[] {
+    const items: unknown[] = Array.isArray(this.value) ? this.value : [];
+    return items.map((item, index) => new Place(item, `${this.field}[${index}]`, this.container));
+  }
+
+  keys(): string[] {
+    return isObject(this.value) ? Object.keys(this.value).filter((key) => this.at(key).value !== undefined) : [];
+  }
+
+  /** The value as text, if it is a simple one. */
+  get text(): string {
+    const { value } = this;
+    return typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean' ? String(value) : '';
+  }
+}
+
+/** The parts of a Pod that the controls look at. */
+export interface PodView {
+  spec: Place;
+  containers: Place[];
+  /** The containers' security contexts. */
+  contexts: Place[];
+  /** The Pod's own security context. */
+  podContext: Place;
+  annotations: (prefix: string) => Place[];
+  /** The minor version of Kubernetes whose standard applies. */
+  minor: number;
+}
+
+export function viewOf(pod: unknown, minor: number): PodView {
+  const root = new Place(pod);
+  const spec = root.at('spec');
+  const containers = ['initContainers', 'containers', 'ephemeralContainers']
+    .flatMap((list) => spec.at(list).items())
+    .map((each) => new Place(each.value, each.field, { name: each.at('name').text, image: each.at('image').text }));
+  const annotations = root.at('metadata', 'annotations');
+  return {
+    spec,
+    containers,
+    contexts: containers.map((container) => container.at('securityContext')),
+    podContext: spec.at('securityContext'),
+    annotations: (prefix) =>
+      annotations
+        .keys()
+        .filter((key) => key.startsWith(prefix))
+        .map((key) => new Place(annotations.at(key).value, `${annotations.field}[${key}]`)),
+    minor,
+  };
+}

@@ -1,0 +1,75 @@
+import { type Breach, capabilitiesBeyond, CONFINED, type Control, inContexts, outside } from './control.ts';
+import type { PodView } from './place.ts';
+
+const VOLUME_TYPES = 'configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret'.split(
+  ' ',
+);
+
+const linuxOnly =
+  (find: Control['find']): Control['find'] =>
+  (pod) =>
+    pod.minor >= 25 && pod.spec.at('os', 'name').value === 'windows' ? [] : find(pod);
+
+/** A setting that each container must have, itself or from the Pod, and that neither may contradict. */
+function inherited(pod: PodView, keys: string[], allowed: unknown[]): Breach[] {
+  const wrong = outside(inContexts(pod, ...keys), allowed);
+  if (allowed.includes(pod.podContext.at(...keys).value)) return wrong;
+  const unset = pod.contexts.map((context) => context.at(...keys)).filter(({ value }) => value === undefined);
+  // As in Kubernetes, what is set wrongly is reported first, and what is missing only once that is mended.
+  return wrong.length > 0 ? wrong : unset.map((place) => ({ place, needs: allowed.join(' or ') }));
+}
+
+function keptCapabilities({ contexts }: PodView): Breach[] {
+  return contexts.flatMap((context) => {
+    const place = context.at('capabilities', 'drop');
+    const values = place.items().map(({ text }) => text);
+    return values.includes('ALL') ? [] : [{ place, values, needs: '["ALL"]' }];
+  });
+}
+
+/** What the restricted standard adds to the baseline. */
+export const RESTRICTED: readonly Control[] = [
+  {
+    name: 'Privilege Escalation',
+    reason: 'allowPrivilegeEscalation != false',
+    since: 8,
+    find: linuxOnly(({ contexts }) =>
+      contexts
+        .map((context) => context.at('allowPrivilegeEscalation'))
+        .flatMap((place) => (place.value === false ? [] : [{ place, needs: 'false' }])),
+    ),
+  },
+  {
+    name: 'Capabilities',
+    reason: 'unrestricted capabilities',
+    since: 22,
+    find: linuxOnly((pod) => [...keptCapabilities(pod), ...capabilitiesBeyond(pod, ['NET_BIND_SERVICE'])]),
+  },
+  {
+    name: 'Volume Types',
+    reason: 'restricted volume types',
+    find: ({ spec }) =>
+      spec
+        .at('volumes')
+        .items()
+        .flatMap((volume) => volume.keys().map((type) => ({ type, place: volume.at(type) })))
+        .flatMap(({ type, place }) => (type === 'name' || VOLUME_TYPES.includes(type) ? [] : [{ place }])),
+  },
+  {
+    name: 'Running as Non-root',
+    reason: 'runAsNonRoot != true',
+    find: (pod) => inherited(pod, ['runAsNonRoot'], [true]),
+  },
+  {
+    name: 'Running as Non-root user',
+    reason: 'runAsUser=0',
+    since: 23,
+    find: (pod) => inContexts(pod, 'runAsUser').flatMap((place) => (place.value === 0 ? [{ place }] : [])),
+  },
+  {
+    name: 'Seccomp',
+    reason: 'seccompProfile',
+    since: 19,
+    find: linuxOnly((pod) => inherited(pod, ['seccompProfile', 'type'], CONFINED)),
+  },
+];
