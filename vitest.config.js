@@ -14,6 +14,8 @@ export default defineConfig({
           fileParallelism: false,
         },
       },
+      // A cluster leaves its rules and cgroups all over a host, so these get one of their own.
+      { test: { name: 'kubelet', include: ['test/kubelet/**/*.test.js'], maxConcurrency: 4, fileParallelism: false } },
       // The same, for those that read reference data from outside the repository: SHARED_DIR, or ../shared.
       {
         test: {
