@@ -32,7 +32,11 @@ export function streamCalls({ runtime, streams }: Backend): Calls<'execSync' | '
       return offer('exec', request, (id) => runtime().exec(id, options));
     },
 
-    attach: (request) => offer('attach', request, (id) => runtime().attach(id, { stdin: request.stdin })),
+    attach(request) {
+      // Kubelet sends the container's `tty`, not the client's. A client that asks for stderr has no terminal.
+      const tty = request.tty && !request.stderr;
+      return offer('attach', { ...request, tty }, (id) => runtime().attach(id, { stdin: request.stdin }));
+    },
 
     portForward(request) {
       const { id, ready } = runtime().sandbox(sandboxId(request));

@@ -7,7 +7,7 @@ import { output } from './cluster.js';
 
 const HAS_CRITEST = process.env.PATH.split(':').some((folder) => existsSync(`${folder}/critest`));
 /** docs/kubelet.md says why. */
-const OUT_OF_REACH = ['public image with digest should be pulled and removed', "mount with 'rshared'"];
+const OUT_OF_REACH = ['public image with digest should be pulled and removed'];
 
 test.runIf(HAS_CRITEST)('critest passes', { timeout: 900_000 }, async () => {
   const daemon = await startCriDaemon();
@@ -20,5 +20,5 @@ test.runIf(HAS_CRITEST)('critest passes', { timeout: 900_000 }, async () => {
   const specs = JSON.parse(readFileSync(file, 'utf8'))[0].SpecReports.filter((spec) => spec.LeafNodeType === 'It');
   const failures = specs.filter((spec) => spec.Failure).map((spec) => `${spec.LeafNodeText}: ${spec.Failure.Message}`);
   expect(failures).toEqual([]);
-  expect(specs.filter((spec) => spec.State === 'passed').length).toBeGreaterThanOrEqual(97);
+  expect(specs.filter((spec) => spec.State === 'passed').length).toBeGreaterThanOrEqual(98);
 });

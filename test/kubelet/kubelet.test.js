@@ -62,8 +62,6 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
     stopCluster = await startCluster();
     const registry = await privateRegistry();
     for (const { kind } of KINDS) disks.push(blockVolume(`${kind}-service`));
-    // A claim that is seen before its volume waits 15 s for the next look.
-    await apply(...disks.map(({ volume }) => volume));
     const service = {
       spec: { volumes: [{ name: 'host', hostPath: { path: hostFolder } }], terminationGracePeriodSeconds: 60 },
       container: {
@@ -74,7 +72,7 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
     const labels = { app: 'site' };
     const template = { metadata: { labels }, spec: { containers: [{ name: 'main', image: 'nginx' }] } };
     await apply(
-      ...disks.map(({ claim }) => claim),
+      ...disks.flatMap(({ volume, claim }) => [volume, claim]),
       registry.secret,
       object('ConfigMap', 'settings', { data: { colour: 'teal' } }),
       ...KINDS.flatMap((kind) =>
@@ -115,22 +113,25 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
       return started.get(name);
     }
 
-    test.each(rowsFor(context))('$object.$field', async ({ pod: group, script, observe, expected }) => {
-      const name = `${context.kind}-${group}`;
-      const pod = {
-        ...context,
-        get: () => getPod(name),
-        shell: (text, container) => shell(name, text, container),
-        logs: () => kubectl('logs', name, '-c', 'main'),
-        events: () => eventsOf(name),
-        attach: (input) => output('kubectl', ['attach', '-i', name, '-c', 'main'], input),
-        fetch: curl,
-        hostNamespace: (kind) => readlinkSync(`/proc/self/ns/${kind}`),
-      };
-      await hasStarted(name);
-      const wanted = typeof expected === 'function' ? expected(pod) : expected;
-      await soon(async () => expect(await (script ? pod.shell(script) : observe(pod))).toMatch(wanted));
-    });
+    test.each(rowsFor(context).map((row) => [`${row.object}.${row.field}`, row]))(
+      '%s',
+      async (_title, { pod: group, script, observe, expected }) => {
+        const name = `${context.kind}-${group}`;
+        const pod = {
+          ...context,
+          get: () => getPod(name),
+          shell: (text, container) => shell(name, text, container),
+          logs: () => kubectl('logs', name, '-c', 'main'),
+          events: () => eventsOf(name),
+          attach: (input) => output('kubectl', ['attach', '-i', name, '-c', 'main'], input),
+          fetch: curl,
+          hostNamespace: (kind) => readlinkSync(`/proc/self/ns/${kind}`),
+        };
+        await hasStarted(name);
+        const wanted = typeof expected === 'function' ? expected(pod) : expected;
+        await soon(async () => expect(await (script ? pod.shell(script) : observe(pod))).toMatch(wanted));
+      },
+    );
 
     test('logs -f follows new output', async () => {
       await hasStarted(service);
@@ -200,8 +201,8 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
 
   describe.concurrent('also', () => {
     test('a Deployment answers behind a Service', async () => {
-      await kubectl('rollout', 'status', 'deployment/site', '--timeout=150s');
-      expect(await soon(() => shell('oci-service', 'wget -qO- -T 5 site'))).toMatch('Welcome to nginx');
+      await Promise.all([kubectl('rollout', 'status', 'deployment/site', '--timeout=150s'), waitFor('oci-service')]);
+      expect(await soon(() => shell('oci-service', 'wget -qO- site'))).toMatch('Welcome to nginx');
     });
 
     test('a private image is not pulled without its secret', async () => {
@@ -222,15 +223,8 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
       expect(await shell('own-users', script)).toMatch(/^0 +[1-9]\d+ +65536\ndefault$/);
     });
 
-    test.each(KINDS)('the $kind container is resized in place', async ({ kind }) => {
-      const name = `${kind}-service`;
-      const containers = [{ name: 'main', resources: { limits: { memory: '500Mi' } } }];
-      await kubectl('patch', 'pod', name, '--subresource=resize', '-p', JSON.stringify({ spec: { containers } }));
-      await waitFor(name, 'jsonpath={.status.containerStatuses[0].resources.limits.memory}=500Mi');
-      expect(await shell(name, ROWS.find(({ field }) => field === 'resources').script)).toBe(String(500 * 2 ** 20));
-    });
-
     test("kubelet's summary has each container's usage", async () => {
+      await waitFor('system-service');
       await soon(async () => {
         const { pods } = JSON.parse(await kubectl('get', '--raw', '/api/v1/nodes/lab/proxy/stats/summary'));
         const { containers, memory } = pods.find(({ podRef }) => podRef.name === 'system-service');
@@ -239,6 +233,14 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
         expect(main.cpu.usageCoreNanoSeconds).toBeGreaterThan(100_000_000);
       });
     });
+  });
+
+  test.each(KINDS)('the $kind container is resized in place', async ({ kind }) => {
+    const name = `${kind}-service`;
+    const containers = [{ name: 'main', resources: { limits: { memory: '500Mi' } } }];
+    await kubectl('patch', 'pod', name, '--subresource=resize', '-p', JSON.stringify({ spec: { containers } }));
+    await waitFor(name, 'jsonpath={.status.containerStatuses[0].resources.limits.memory}=500Mi');
+    expect(await shell(name, ROWS.find(({ field }) => field === 'resources').script)).toBe(String(500 * 2 ** 20));
   });
 
   test('Pods run on while the daemon is killed, and the next one takes them over', async () => {

@@ -19,7 +19,7 @@ export const PODS = {
   }),
   failure: () => ({
     spec: { restartPolicy: 'Never' },
-    container: { command: ['sh', '-c', 'echo last words; exit 3'] },
+    container: { command: ['sh', '-c', 'echo last words; cat /proc/[0-9]*/cmdline | tr "\\0" " "; exit 3'] },
   }),
 };
 
@@ -61,7 +61,7 @@ const POD_ROWS = {
   },
   hostIPC: {
     lxe: 'not considered',
-    how: "The host's namespace.",
+    how: "The host's namespace. A system container needs `privileged` or `hostNetwork` there.",
     pod: 'host',
     spec: { hostIPC: true },
     ...onHost('ipc'),
@@ -75,9 +75,10 @@ const POD_ROWS = {
   },
   hostPID: {
     lxe: 'not considered',
-    how: "The host's namespace. An init must be PID 1, so a system image needs a `command` there.",
+    how: "The host's namespace. A system image needs a `command` there, and `privileged`.",
     pod: 'host',
     spec: { hostPID: true },
+    container: ({ system }) => ({ securityContext: { privileged: system } }),
     ...onHost('pid'),
   },
   hostname: {
@@ -130,11 +131,15 @@ const POD_ROWS = {
   },
   shareProcessNamespace: {
     lxe: 'not considered',
-    how: 'One namespace for the Pod. A system image needs a `command` there.',
-    pod: 'confined',
-    spec: { shareProcessNamespace: true },
-    sidecar: { name: 'other', image: 'busybox', command: ['sleep', '4321'] },
-    script: 'cat /proc/[0-9]*/cmdline | tr "\\0" " "',
+    how: 'One namespace for the Pod. A system image needs a `command` there, and `privileged`.',
+    pod: 'failure',
+    spec: {
+      shareProcessNamespace: true,
+      terminationGracePeriodSeconds: 1,
+      initContainers: [{ name: 'other', image: 'busybox', command: ['sleep', '4321'], restartPolicy: 'Always' }],
+    },
+    container: ({ system }) => ({ securityContext: { privileged: system } }),
+    observe: (pod) => pod.logs(),
     expected: /sleep 4321/,
   },
   volumes: {
@@ -171,8 +176,8 @@ const CONTAINER_ROWS = {
   env: {
     lxe: 'for PID 1',
     how: 'Also for `exec`. In a system container, `user-data`, `meta-data` and `network-config` go to cloud-init.',
-    container: { env: [{ name: 'LINES', value: 'one\ntwo' }] },
-    script: 'echo "$LINES"',
+    container: { env: [{ name: 'MESSAGE', value: 'one\ntwo' }] },
+    script: 'echo "$MESSAGE"',
     expected: /^one\ntwo$/,
   },
   envFrom: {

@@ -24,6 +24,7 @@ export async function startCriDaemon(command = ['lxpod', 'serve'], { socket = '/
     },
   };
   child.stderr.setEncoding('utf8').on('data', (text) => (daemon.log += text));
+  await once(child, 'spawn');
   await eventually(() => child.exitCode !== null || (existsSync(socket) && statSync(socket).ino !== stale));
   if (child.exitCode !== null) throw new Error(`${command.join(' ')} has ended: ${daemon.log}`);
   return Object.assign(daemon, { cri: criClient(socket) });
