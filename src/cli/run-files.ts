@@ -23,6 +23,7 @@ import { type ProgressBar, progressBar } from './progress.ts';
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** With nobody left to read it, a container's output would only fill the disk. */
 const GRACE_WITHOUT_READER_MS = 2000;
+const KILL_PATIENCE_MS = 10_000;
 
 /** Returns the exit code. */
 export async function runFiles(files: readonly string[], engine: Promise<Engine>): Promise<number> {
@@ -33,6 +34,7 @@ export async function runFiles(files: readonly string[], engine: Promise<Engine>
     each.rule === 'UnknownKind' ? { ...each, severity: 'error' } : each,
   );
   if (hasErrors(findings)) return report(findings.filter(({ severity }) => severity === 'error'));
+  if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'running Pods needs root', { hint: 'Use sudo.' });
   const machine = inspectMachine(paths.state);
   const inputs = inputsOf(checked.objects, { ...machine, ...(await readNodeSettings(paths)) });
   if (inputs.findings.length > 0) return report(inputs.findings);
@@ -71,11 +73,15 @@ async function run(
   let interruption: keyof typeof constants.signals | undefined;
   const interrupt = (signal: (typeof SIGNALS)[number]): void => {
     // A terminal that closes sends SIGHUP twice.
-    if (interruption && signal !== 'SIGHUP') foreground?.kill();
-    else foreground?.stop();
+    if (interruption && signal !== 'SIGHUP') {
+      foreground?.kill();
+      // If the engine hangs, a further signal ends the process, and the next run cleans up.
+      setTimeout(stopListening, KILL_PATIENCE_MS).unref();
+    } else foreground?.stop();
     if (!interruption && process.stderr.isTTY) say('stopping; a second Ctrl-C kills');
     interruption ??= signal;
   };
+  const stopListening = (): void => SIGNALS.forEach((signal) => process.off(signal, interrupt));
   for (const signal of SIGNALS) process.on(signal, interrupt);
   let brokenOutput: Error | undefined;
   const output = new Output(process, (error) => {
@@ -96,9 +102,8 @@ async function run(
       onPull: (image, progress) => bars.show(image, progress),
     });
     if (interruption) foreground.stop();
-    const { code, isComplete, error } = await foreground.run();
-    if (error) say(error);
-    else if (brokenOutput && !interruption) {
+    const { code, isComplete } = await foreground.run();
+    if (brokenOutput && !interruption) {
       if (hasCode(brokenOutput, 'EPIPE')) return 128 + constants.signals.SIGPIPE;
       throw new LxpodError('failed', `cannot write the output: ${messageOf(brokenOutput)}`, { cause: brokenOutput });
     }
@@ -107,7 +112,7 @@ async function run(
     bars.clear();
     await removeScope({ runtime, paths, scope });
     // Output that nobody takes keeps the process alive, and a further Ctrl-C must end it.
-    for (const signal of SIGNALS) process.off(signal, interrupt);
+    stopListening();
   }
 }
 

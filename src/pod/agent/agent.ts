@@ -8,7 +8,7 @@ import type { Paths } from '../../host/paths.ts';
 import type { Runtime } from '../../runtime/types.ts';
 import { DEFAULT_ROTATION } from '../logs/log-files.ts';
 import { inspectMachine } from '../machine.ts';
-import { HOUSEKEEPING_MS } from '../worker/worker.ts';
+import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
 import { podAccess } from './access.ts';
 import { apiObjects } from './api-objects.ts';
 import { ImageCollector } from './image-collector.ts';
@@ -55,25 +55,15 @@ export async function startAgent({ client, runtime, paths, onWarning }: AgentOpt
     pods = own;
     await own.takeUp();
 
-    const every = (ms: number, work: () => Promise<unknown>): NodeJS.Timeout => {
-      let running: Promise<unknown> | undefined;
-      return setInterval(
-        () =>
-          void (running ??= work()
-            .catch(onWarning)
-            .finally(() => (running = undefined))),
-        ms,
-      );
-    };
-    const timers = [
-      every(HOUSEKEEPING_MS, () => own.housekeep()),
-      every(NODE_CHECK_MS, () => node.report()),
-      every(NODE_CHECK_MS, () => images.collect(runtime.containers(), cache.list())),
+    const chores = [
+      every(HOUSEKEEPING_MS, () => own.housekeep(), onWarning),
+      every(NODE_CHECK_MS, () => node.report(), onWarning),
+      every(NODE_CHECK_MS, () => images.collect(runtime.containers(), cache.list()), onWarning),
     ];
     return {
       ...podAccess(host, (uid) => own.find(uid)),
       async close() {
-        for (const timer of timers) clearInterval(timer);
+        for (const end of chores) end();
         await own.close({ stopPods: await machineIsStopping() });
         watching.abort();
         await Promise.all([events.kubelet.flush(), events.scheduler.flush()]);

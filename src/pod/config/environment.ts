@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../errors.ts';
 import type { ObjectLookup } from '../../volumes/types.ts';
@@ -26,7 +27,7 @@ export async function environmentOf(spec: ContainerSpec, sources: EnvironmentSou
   const variables = new Map<string, string>();
   for (const { prefix = '', configMapRef, secretRef } of spec.envFrom ?? []) {
     const values = await valuesOf(configMapRef ? 'configMap' : 'secret', configMapRef ?? secretRef ?? {}, sources);
-    for (const [key, value] of values ?? []) variables.set(prefix + key, value);
+    for (const [key, value] of values ?? []) variables.set(prefix + key, textOf(key, value));
   }
   for (const { name, value, valueFrom } of spec.env ?? []) {
     const result = value || !valueFrom ? expand(value ?? '', variables) : await valueOf(valueFrom, sources);
@@ -39,12 +40,17 @@ async function valuesOf(
   kind: Kind,
   { name = '', optional }: { name?: string; optional?: boolean },
   { objects }: EnvironmentSources,
-): Promise<Environment | undefined> {
+): Promise<ReadonlyMap<string, Buffer> | undefined> {
   const object = await objects[kind](name);
   if (!object && optional) return undefined;
   if (!object) throw new LxpodError('not-found', `${kind.toLowerCase()} "${name}" not found`);
-  const decode = (value: string): string => (kind === 'secret' ? Buffer.from(value, 'base64').toString() : value);
-  return new Map(Object.entries(object.data ?? {}).map(([key, value]) => [key, decode(value)]));
+  const encoding = kind === 'secret' ? 'base64' : 'utf8';
+  return new Map(Object.entries(object.data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]));
+}
+
+function textOf(key: string, value: Buffer): string {
+  if (isUtf8(value) && !value.includes(0)) return value.toString();
+  throw new LxpodError('invalid', `the key ${key} holds binary data, which can't be a variable; mount it as a volume`);
 }
 
 async function valueOf(source: k8s.V1EnvVarSource, sources: EnvironmentSources): Promise<string | undefined> {
@@ -54,7 +60,7 @@ async function valueOf(source: k8s.V1EnvVarSource, sources: EnvironmentSources):
   const value = (await valuesOf(source.configMapKeyRef ? 'configMap' : 'secret', reference, sources))?.get(
     reference.key,
   );
-  if (value !== undefined || reference.optional) return value;
+  if (value || reference.optional) return value && textOf(reference.key, value);
   const object = `${source.configMapKeyRef ? 'ConfigMap' : 'Secret'} ${sources.pod.metadata.namespace}/${reference.name}`;
   throw new LxpodError('not-found', `couldn't find key ${reference.key} in ${object}`);
 }

@@ -1,6 +1,15 @@
 import { timestamp } from '../../client/types.ts';
-import { type ContainerStatus, type Member, membersOf, type PodCondition, type PodStatus } from '../spec.ts';
-import { precedesMain } from '../spec.ts';
+import { changedResources } from '../config/resources.ts';
+import {
+  type ContainerStatus,
+  type Member,
+  memberNamed,
+  membersOf,
+  type PodCondition,
+  type PodStatus,
+  precedesMain,
+} from '../spec.ts';
+import { keyOf } from './action.ts';
 import { initGate, latestRun, liveSandbox, type PodView, type Reason } from './view.ts';
 
 interface Facts {
@@ -33,7 +42,7 @@ export function withOthersConditions(status: PodStatus, stored: PodStatus | unde
 /** The node's own conditions. */
 export function conditionsOf(view: PodView, facts: Facts): PodCondition[] {
   const containersReady = containersReadiness(view, facts);
-  const resizeSetback = [...view.setbacks].find(([key]) => key.startsWith('resize/'))?.[1];
+  const resizeSetback = resizeSetbackOf(view);
   const verdicts: Record<(typeof OWN_TYPES)[number], Verdict | undefined> = {
     PodResizePending: facts.resizeRefusal && { ...TRUE, ...facts.resizeRefusal },
     PodResizeInProgress: resizeSetback && { ...TRUE, reason: 'Error', message: resizeSetback.message },
@@ -49,6 +58,14 @@ export function conditionsOf(view: PodView, facts: Facts): PodCondition[] {
     const lastTransitionTime = before?.lastTransitionTime ?? timestamp(view.now);
     return [{ type, observedGeneration: view.pod.metadata.generation, ...verdict, lastTransitionTime }];
   });
+}
+
+function resizeSetbackOf({ pod, containers, setbacks }: PodView): Reason | undefined {
+  return containers.flatMap(({ id, state, config }) => {
+    const setback = state === 'running' ? setbacks.get(keyOf({ type: 'resize', id })) : undefined;
+    const spec = setback && memberNamed(pod, config.name)?.spec;
+    return spec && changedResources(pod, spec, config.resources).length > 0 ? setback : [];
+  })[0];
 }
 
 function initialization(view: PodView, { phase }: Facts): Verdict {

@@ -1,4 +1,3 @@
-import type { Occurrence } from '../../client/event-recorder.ts';
 import { LxpodError, messageOf } from '../../errors.ts';
 import type { PullProgress } from '../../image/types.ts';
 import type { Container } from '../../runtime/types.ts';
@@ -6,16 +5,18 @@ import { type Action, AT_ONCE } from '../life/action.ts';
 import { readLog } from '../logs/log-read.ts';
 import { graceMs, memberNamed, membersOf, type PodStatus, type StoredPod } from '../spec.ts';
 import { untilExited } from '../worker/container-wait.ts';
+import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
 import type { PodHost, PodObserver } from '../worker/types.ts';
-import { HOUSEKEEPING_MS, PodWorker } from '../worker/worker.ts';
+import { PodWorker } from '../worker/worker.ts';
+import { Notes, subjectOf } from './notes.ts';
 import type { Output } from './output.ts';
 
 export interface ForegroundOptions {
   readonly host: PodHost;
   readonly pods: readonly StoredPod[];
   readonly output: Output;
-  /** Hears what a user who watches the run should know, such as a restart. */
-  readonly onNote: (text: string) => void;
+  /** Hears what the user should know, such as a restart, and the error that ends the run if one does. */
+  readonly onNote: (note: string | Error) => void;
   /** With no progress, the pull has ended. */
   readonly onPull: (image: string, progress?: PullProgress) => void;
 }
@@ -25,22 +26,10 @@ export interface Outcome {
   readonly code: number;
   /** False if a container was stopped before it could start. */
   readonly isComplete: boolean;
-  /** What kept a Pod from running. */
-  readonly error?: unknown;
 }
 
 /** How long a run that was killed waits for its output to be taken. */
 const LAST_WORDS_MS = 500;
-/** Events that tell of trouble which no other message covers. */
-const NOTED = new Set([
-  'BackOff',
-  'Unhealthy',
-  'FailedPostStartHook',
-  'FailedPreStopHook',
-  'FailedToRetrieveImagePullSecret',
-  'Evicted',
-  'DeadlineExceeded',
-]);
 
 /** Runs Pods to their end, and passes their output on. Nobody is there to mend a Pod that can't start, so that ends all. */
 export class Foreground {
@@ -48,24 +37,23 @@ export class Foreground {
   readonly #workers: PodWorker[] = [];
   readonly #statuses = new Map<StoredPod, PodStatus>();
   readonly #followers = new Map<string, Promise<void>>();
-  /** The last note about each container, so that a probe that keeps failing is told of once. */
-  readonly #notes = new Map<string, string>();
+  readonly #notes: Notes;
   readonly #killed = new AbortController();
   #killAt: ((pod: StoredPod) => number) | undefined;
-  #failure: { error: unknown; code: number } | undefined;
+  #failureCode: number | undefined;
   #giveUp = (): void => {};
 
   constructor(options: ForegroundOptions) {
     this.#options = options;
+    this.#notes = new Notes(options.onNote);
   }
 
   /** Leaves the Pods stopped, for the caller to remove. */
   async run(): Promise<Outcome> {
     const { host, pods } = this.#options;
     const unsubscribe = host.runtime.subscribe(() => this.#followNew());
-    const housekeeping = setInterval(() => {
-      for (const worker of this.#workers) worker.housekeep().catch(host.onWarning);
-    }, HOUSEKEEPING_MS);
+    const housekeep = (): Promise<unknown> => Promise.all(this.#workers.map((worker) => worker.housekeep()));
+    const endHousekeeping = every(HOUSEKEEPING_MS, housekeep, host.onWarning);
     const givenUp = new Promise<void>((resolve) => (this.#giveUp = resolve));
     try {
       for (const pod of pods) if (!this.#killAt) this.#add(await PodWorker.open(host, pod, this.#observerOf(pod)));
@@ -73,7 +61,7 @@ export class Foreground {
       await Promise.race([allDown.then(() => Promise.all(this.#followers.values())), givenUp]);
       return this.#outcome();
     } finally {
-      clearInterval(housekeeping);
+      endHousekeeping();
       unsubscribe();
       this.#killed.abort();
       await Promise.all(this.#workers.map((worker) => worker.close()));
@@ -102,8 +90,11 @@ export class Foreground {
     if (this.#killAt) this.#order(this.#killAt);
   }
 
-  #fail(error: unknown, code = 1): void {
-    this.#failure ??= { error, code };
+  #fail(subject: string, cause: unknown, code = 1): void {
+    const hint = cause instanceof LxpodError ? cause.hint : undefined;
+    if (!this.#failureCode)
+      this.#options.onNote(new LxpodError('failed', `${subject}: ${messageOf(cause)}`, { cause, hint }));
+    this.#failureCode ??= code;
     this.stop();
   }
 
@@ -111,7 +102,8 @@ export class Foreground {
     const { onPull } = this.#options;
     return {
       status: (status) => this.#statuses.set(pod, status),
-      event: (occurrence) => this.#noteEvent(pod, occurrence),
+      // A container that is stopping is expected to fail its probes.
+      event: (event) => (this.#killAt && event.reason === 'Unhealthy' ? undefined : this.#notes.addEvent(pod, event)),
       setback: (action, error) => this.#setback(pod, action, error),
       pulling: onPull,
       pulled: (name) => onPull(name),
@@ -120,42 +112,20 @@ export class Foreground {
   }
 
   #setback(pod: StoredPod, action: Action, cause: unknown): void {
-    const hint = cause instanceof LxpodError ? cause.hint : undefined;
-    const subject = this.#subject(pod, 'name' in action ? action.name : undefined);
-    const error = new LxpodError('failed', `${subject}: ${messageOf(cause)}`, { cause, hint });
+    const subject = subjectOf(pod, 'name' in action ? action.name : undefined);
     // What has run before may well run again.
-    if ('attempt' in action && action.attempt > 0) return this.#note(subject, error.message);
-    this.#fail(error);
+    if ('attempt' in action && action.attempt > 0) return this.#notes.add(subject, messageOf(cause));
+    this.#fail(subject, cause);
     // The removal that follows takes by force what wouldn't stop.
     if (!['create', 'start', 'run-sandbox', 'prepare-volumes'].includes(action.type)) this.#giveUp();
-  }
-
-  #noteEvent(pod: StoredPod, { type, reason, message, fieldPath = '' }: Occurrence): void {
-    const subject = this.#subject(pod, /\{(.*)\}/.exec(fieldPath)?.[1]);
-    if (reason === 'BackOff') {
-      if (type === 'Warning') this.#options.onNote(`${subject}: it keeps exiting, and restarts after a pause`);
-    } else if (NOTED.has(reason) || (reason === 'Killing' && message.startsWith('Container'))) {
-      if (!this.#killAt || reason !== 'Unhealthy') this.#note(subject, `${subject}: ${message.trim()}`);
-    }
-  }
-
-  #note(subject: string, text: string): void {
-    if (this.#notes.get(subject) !== text) this.#options.onNote(text);
-    this.#notes.set(subject, text);
-  }
-
-  #subject({ metadata }: StoredPod, container: string | undefined): string {
-    return container ? `container "${container}" in Pod "${metadata.name}"` : `Pod "${metadata.name}"`;
   }
 
   #followNew(): void {
     for (const worker of this.#workers) {
       for (const container of worker.containers()) {
         if (this.#followers.has(container.id)) continue;
-        this.#followers.set(
-          container.id,
-          this.#follow(worker.pod, container).catch((error: unknown) => this.#fail(error)),
-        );
+        const fail = (error: unknown): void => this.#fail(subjectOf(worker.pod, container.config.name), error);
+        this.#followers.set(container.id, this.#follow(worker.pod, container).catch(fail));
       }
     }
   }
@@ -170,16 +140,15 @@ export class Foreground {
     for await (const entries of readLog(logPath, { until, consume: true, signal })) await output.write(voice, entries);
 
     const exit = host.runtime.containers().find((each) => each.id === id)?.exit;
-    const subject = this.#subject(pod, name);
+    const subject = subjectOf(pod, name);
     if (exit?.reason === 'OOMKilled') onNote(`${subject}: killed, as it ran out of memory`);
     if (exit?.reason !== 'StartError') return;
-    const error = new LxpodError('failed', `${subject}: ${exit.message}`);
-    if (attempt) this.#note(subject, error.message);
-    else this.#fail(error, exit.code);
+    if (attempt) this.#notes.add(subject, exit.message ?? exit.reason);
+    else this.#fail(subject, exit.message, exit.code);
   }
 
   #outcome(): Outcome {
-    if (this.#failure) return { ...this.#failure, isComplete: false };
+    if (this.#failureCode) return { code: this.#failureCode, isComplete: false };
     const finals = this.#workers.flatMap((worker) => {
       const containers = worker.containers();
       return membersOf(worker.pod)

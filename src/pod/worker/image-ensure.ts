@@ -5,6 +5,7 @@ import { credentialsFor } from '../config/pull-secrets.ts';
 import { backOffMs } from '../life/restart.ts';
 import type { Member } from '../spec.ts';
 import { Obstacle } from './obstacle.ts';
+import { sharedPull } from './shared-pull.ts';
 import type { PodContext } from './types.ts';
 
 interface Wanted {
@@ -65,7 +66,7 @@ export async function ensureImage(context: PodContext, wanted: Wanted): Promise<
 /** Tries each of the Pod's credentials for the registry, or the user's own if it has none. */
 async function pull(context: PodContext, { name, signal }: Wanted): Promise<Image> {
   const attempt = (credentials?: Credentials): Promise<Image> =>
-    context.host.runtime.images.pull(name, {
+    sharedPull(context.host.runtime.images, name, {
       credentials,
       signal,
       onProgress: (progress) => context.observer.pulling?.(name, progress),

@@ -4,7 +4,7 @@ import { hostnameOf, withDnsConfig } from '../config/names.ts';
 import { hostPortsOf } from '../config/ports.ts';
 import { sandboxResources } from '../config/resources.ts';
 import { sysctlsOf } from '../config/sysctls.ts';
-import { membersOf, type StoredPod } from '../spec.ts';
+import type { StoredPod } from '../spec.ts';
 import { resolversFor } from './host-dns.ts';
 import { reserve, unreserve } from './reservation.ts';
 import type { PodContext } from './types.ts';
@@ -47,6 +47,7 @@ function sandboxConfigOf(pod: StoredPod): SandboxConfig {
     hostNetwork: spec.hostNetwork,
     hostIpc: spec.hostIPC,
     pid: spec.hostPID ? 'host' : spec.shareProcessNamespace ? 'pod' : 'container',
-    privileged: membersOf(pod).some((member) => member.spec.securityContext?.privileged),
+    // An ephemeral container may ask for it later.
+    privileged: true,
   };
 }

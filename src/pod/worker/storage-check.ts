@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { ignoring } from '../../errors.ts';
 import { tryProgram } from '../../host/program.ts';
 import { totalOfContainers } from '../../manifest/pod-resources.ts';
 import { quantityValue } from '../../manifest/quantity.ts';
@@ -26,8 +27,8 @@ export async function storageExcess(context: PodContext, running: readonly Conta
 
   let ofContainer: string | undefined;
   for (const { id, config } of running) {
-    const { writableLayer } = await host.runtime.containerStats(id);
-    const bytes = writableLayer.bytes + (await diskUsage(join(files.logs, config.name)));
+    const stats = await host.runtime.containerStats(id).catch(ignoring('not-found'));
+    const bytes = (stats?.writableLayer.bytes ?? 0) + (await diskUsage(join(files.logs, config.name)));
     const limit = memberNamed(pod, config.name)?.spec.resources?.limits?.[STORAGE];
     if (passes(bytes, limit))
       ofContainer ??= `Container ${config.name} exceeded its local ephemeral storage limit "${limit}". `;

@@ -4,14 +4,14 @@ import type { Container, Sandbox } from '../../runtime/types.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import { planPod } from '../life/plan.ts';
 import type { PodView, Reason } from '../life/view.ts';
-import { rotateLog } from '../logs/log-files.ts';
 import { Probers } from '../probes/probers.ts';
 import { timerDelay } from '../probes/timeout.ts';
-import { fieldPathOf, graceMs, type StoredPod } from '../spec.ts';
+import { fieldPathOf, graceMs, memberNamed, type StoredPod } from '../spec.ts';
 import { createContainer } from './container-create.ts';
 import { removeContainer, resizeContainer, startContainer, stopContainer } from './container-operations.ts';
 import { PodFiles } from './files.ts';
-import { type PodRecord, readPodRecord, writePodRecord } from './record.ts';
+import { rotateLogs } from './housekeeping.ts';
+import { RecordKeeper } from './record.ts';
 import { runSandbox, stopSandbox } from './sandbox-operations.ts';
 import { StatusReporter } from './status-reporter.ts';
 import { storageExcess } from './storage-check.ts';
@@ -19,9 +19,6 @@ import { Tasks } from './tasks.ts';
 import type { PodContext, PodHost, PodObserver } from './types.ts';
 import { PodVolumes } from './volumes.ts';
 import { WatchedObjects } from './watched-objects.ts';
-
-/** How often a worker's owner calls `housekeep`. */
-export const HOUSEKEEPING_MS = 10_000;
 
 /**
  * Keeps one Pod as its spec asks. Each change leads to one step: look, plan, launch what the plan holds, and report.
@@ -38,8 +35,7 @@ export class PodWorker {
   readonly #reporter: StatusReporter;
   readonly #released = new Set<string>();
   readonly #unsubscribe: (() => void)[];
-  #record: PodRecord;
-  #saved = Promise.resolve();
+  readonly #record: RecordKeeper;
   #sandboxIds = new Set<string>();
   #order: PodView['order'];
   #resizeRefusal: Reason | undefined;
@@ -50,19 +46,15 @@ export class PodWorker {
   /** Starts a new Pod, or takes one up where its last worker left it. */
   static async open(host: PodHost, pod: StoredPod, observer: PodObserver): Promise<PodWorker> {
     const files = new PodFiles(host.paths, host.scope, pod.metadata.uid);
-    const stored = await readPodRecord(files);
-    const record = { startTime: Date.now(), replaced: [], ...stored, pod };
-    if (!stored || stored.pod.metadata.generation !== pod.metadata.generation) await writePodRecord(files, record);
-    return new PodWorker({ host, observer, files }, record);
+    return new PodWorker({ host, observer, files, pod }, await RecordKeeper.open(files, pod));
   }
 
-  private constructor(base: Pick<PodContext, 'host' | 'observer' | 'files'>, record: PodRecord) {
-    const { host, observer } = base;
-    const objects = new WatchedObjects(host.objects, record.pod.metadata.namespace, () => this.#inputsChanged());
+  private constructor(base: Pick<PodContext, 'host' | 'observer' | 'files' | 'pod'>, record: RecordKeeper) {
+    const { host, observer, pod } = base;
+    const objects = new WatchedObjects(host.objects, pod.metadata.namespace, () => this.#inputsChanged());
     this.#record = record;
     this.#context = {
       ...base,
-      pod: record.pod,
       objects,
       volumes: new Map(),
       failedPulls: new Map(),
@@ -110,7 +102,10 @@ export class PodWorker {
     this.#resizeRefusal = resizeRefusal;
     const inputsOf = ({ spec, metadata }: StoredPod): unknown => [spec, metadata.labels, metadata.annotations];
     if (isDeepStrictEqual(inputsOf(before), inputsOf(pod))) return this.#schedule();
-    this.#save({ pod }).catch(this.#context.host.onWarning);
+    this.#record.save({ pod }).catch(this.#context.host.onWarning);
+    const hasNewImage = (name: string): boolean =>
+      memberNamed(before, name)?.spec.image !== memberNamed(pod, name)?.spec.image;
+    this.#tasks.abort((action) => action.type === 'create' && hasNewImage(action.name));
     this.#inputsChanged();
   }
 
@@ -126,11 +121,9 @@ export class PodWorker {
 
   /** Rotates the logs, and evicts the Pod if it takes more of the disk than it may. */
   async housekeep(): Promise<void> {
-    const { runtime, rotation } = this.#context.host;
-    const containers = this.containers();
-    const running = containers.filter(({ state }) => state === 'running');
-    for (const { id, logPath } of running) if (logPath) await rotateLog(logPath, rotation, () => runtime.reopenLog(id));
-    if (running.length === 0 || this.#record.failure || this.#order) return;
+    const running = this.containers().filter(({ state }) => state === 'running');
+    await rotateLogs(this.#context.host, running);
+    if (running.length === 0 || this.#record.current.failure || this.#order) return;
     const message = await storageExcess(this.#context, running);
     if (message) await this.#fail({ reason: 'Evicted', message }, 0);
   }
@@ -144,7 +137,7 @@ export class PodWorker {
     this.#tasks.abort(() => true);
     // A stop may have minutes of grace left, and the next worker will repeat it.
     await this.#tasks.settled(({ type }) => type !== 'stop');
-    await this.#saved;
+    await this.#record.close();
   }
 
   #inputsChanged(): void {
@@ -185,7 +178,7 @@ export class PodWorker {
   }
 
   #look(): PodView {
-    const { startTime, failure, replaced } = this.#record;
+    const { startTime, failure, replaced } = this.#record.current;
     const { underway, setbacks } = this.#tasks;
     const sandboxes = this.sandboxes();
     const containers = this.containers();
@@ -243,25 +236,17 @@ export class PodWorker {
   }
 
   async #markReplaced(id: string): Promise<void> {
-    const others = this.containers().filter((each) => each.id !== id && this.#record.replaced.includes(each.id));
+    const others = this.containers().filter(
+      (each) => each.id !== id && this.#record.current.replaced.includes(each.id),
+    );
     // A full disk must not keep a sick container alive.
-    await this.#save({ replaced: [...others.map((each) => each.id), id] }).catch(this.#context.host.onWarning);
+    await this.#record.save({ replaced: [...others.map((each) => each.id), id] }).catch(this.#context.host.onWarning);
   }
 
   async #fail({ reason, message }: Reason, grace: number): Promise<void> {
     this.#context.event(reason === 'Evicted' ? 'Warning' : 'Normal', reason, message);
     this.#schedule();
-    await this.#save({ failure: { reason, message, killAt: Date.now() + grace } });
-  }
-
-  /** Takes effect at once, and reaches the disk in order. */
-  #save(changes: Partial<PodRecord>): Promise<void> {
-    this.#record = { ...this.#record, ...changes };
-    const saving = this.#saved.then(() =>
-      this.#isClosed ? undefined : writePodRecord(this.#context.files, this.#record),
-    );
-    this.#saved = saving.catch(() => {});
-    return saving;
+    await this.#record.save({ failure: { reason, message, killAt: Date.now() + grace } });
   }
 }
 

@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { LxpodError } from '../../../src/errors.ts';
 import { ImageCollector } from '../../../src/pod/agent/image-collector.ts';
 import { ensureImage } from '../../../src/pod/worker/image-ensure.ts';
+import { sharedPull } from '../../../src/pod/worker/shared-pull.ts';
 import { base64, lookupOf, podOf } from './pods.js';
 
 describe('a pull', () => {
@@ -73,6 +74,27 @@ describe('a pull', () => {
   test('of a malformed name says so', async () => {
     expect(await setting({ admits: 'nobody', name: 'Not An Image' }).ensure('Always')).toBe('InvalidImageName');
   });
+});
+
+test('pulls of one image are one pull, which goes on until all have given up', async () => {
+  const signals = [];
+  const pull = (_, { signal }) =>
+    new Promise((_, reject) => signals.push(signal) && signal.addEventListener('abort', () => reject(signal.reason)));
+  const images = { pull };
+  const controllers = [new AbortController(), new AbortController(), new AbortController()];
+  const logins = [undefined, undefined, { username: 'ann' }];
+  const results = controllers.map(({ signal }, index) =>
+    sharedPull(images, 'app', { signal, credentials: logins[index] }),
+  );
+  for (const [index, aborted] of [
+    [false, false],
+    [true, false],
+    [true, true],
+  ].entries()) {
+    controllers[index].abort();
+    await expect(results[index]).rejects.toThrow('aborted');
+    expect(signals.map((signal) => signal.aborted)).toEqual(aborted);
+  }
 });
 
 describe('collection', () => {

@@ -1,0 +1,28 @@
+import { ignoring } from '../../errors.ts';
+import type { Container } from '../../runtime/types.ts';
+import { rotateLog } from '../logs/log-files.ts';
+import type { PodHost } from './types.ts';
+
+/** How often a worker's owner calls `housekeep`. */
+export const HOUSEKEEPING_MS = 10_000;
+
+/** A container that exits meanwhile has nothing more to write. */
+export async function rotateLogs({ runtime, rotation }: PodHost, running: readonly Container[]): Promise<void> {
+  for (const { id, logPath } of running) {
+    const reopen = (): Promise<void> => runtime.reopenLog(id).catch(ignoring('wrong-state', 'not-found'));
+    if (logPath) await rotateLog(logPath, rotation, reopen);
+  }
+}
+
+/** Calls `work` at intervals, but never twice at once, until the returned function is called. */
+export function every(ms: number, work: () => Promise<unknown>, onError: (error: unknown) => void): () => void {
+  let isRunning = false;
+  const timer = setInterval(() => {
+    if (isRunning) return;
+    isRunning = true;
+    void work()
+      .catch(onError)
+      .finally(() => (isRunning = false));
+  }, ms);
+  return () => clearInterval(timer);
+}
