@@ -1,0 +1,168 @@
+import { own } from '../manifest/json.ts';
+import { fail, refusal } from './errors.ts';
+import type { Functions } from './functions.ts';
+import { MACROS, settle, truth } from './macros.ts';
+import { BINARY, member, UNARY, unwrap } from './operators.ts';
+import type { Evaluate, Frame, Scope } from './scope.ts';
+import { type Call, dottedName, type Expression, type Item } from './syntax/tree.ts';
+import { CelMap, typeValue, type Value } from './values.ts';
+
+const TYPES = new Set(
+  `bool bytes double int list map null_type optional_type string type uint google.protobuf.Duration
+  google.protobuf.Timestamp net.CIDR net.IP`.split(/\s+/),
+);
+
+export interface Declarations {
+  functions: Functions;
+  variables: readonly string[];
+  /** Which types may be built with `Name{…}`. */
+  objectTypes?: RegExp | undefined;
+  /** Whether an unknown name is an error only if it is evaluated. */
+  unchecked?: boolean | undefined;
+}
+
+/** Turns a syntax tree into closures, so that names, macros and overloads are looked up once. */
+export class Compiler implements Scope {
+  /** The declared variables that the expression reads. */
+  readonly used = new Set<string>();
+  /** The number of nodes so far, which is what evaluating each of them once costs. */
+  size = 0;
+  readonly #source: string;
+  readonly #declared: Declarations;
+  readonly #locals: string[] = [];
+  #offset = 0;
+
+  constructor(source: string, declared: Declarations) {
+    this.#source = source;
+    this.#declared = declared;
+  }
+
+  refuse(cause: string): never {
+    throw refusal(this.#source, this.#offset, cause);
+  }
+
+  declaring<T>(names: readonly Expression[], compile: () => T): { body: T; slot: number; cost: number } {
+    const [slot, before] = [this.#locals.length, this.size];
+    for (const each of names)
+      this.#locals.push(each.kind === 'name' ? each.name : this.refuse("a macro's variable must be a simple name"));
+    const body = compile();
+    this.#locals.length = slot;
+    return { body, slot, cost: this.size - before + 1 };
+  }
+
+  compile(node: Expression): Evaluate {
+    this.size++;
+    if ('offset' in node) this.#offset = node.offset;
+    switch (node.kind) {
+      case 'literal':
+        return () => node.value;
+      case 'name':
+        return (
+          this.#local(node.name) ?? this.#global(node.name) ?? this.#unknown(`undeclared reference to ${node.name}`)
+        );
+      case 'select': {
+        const qualified = this.#global(this.#qualifiedName(node));
+        if (qualified) return qualified;
+        const { field, optional } = node;
+        const operand = this.compile(node.operand);
+        return (frame) => member(operand(frame), field, optional);
+      }
+      case 'index': {
+        const [operand, index] = [this.compile(node.operand), this.compile(node.index)];
+        return (frame) => member(operand(frame), index(frame), node.optional);
+      }
+      case 'unary': {
+        const [operate, operand] = [UNARY[node.operator], this.compile(node.operand)];
+        return (frame) => operate(operand(frame));
+      }
+      case 'binary': {
+        const [operate, left, right] = [BINARY[node.operator], this.compile(node.left), this.compile(node.right)];
+        return (frame) => operate(left(frame), right(frame));
+      }
+      case 'logical': {
+        const terms = node.terms.map((term) => this.compile(term));
+        const decisive = node.operator === '||';
+        return (frame) => settle(terms.length, (index) => terms[index]?.(frame) ?? null, decisive);
+      }
+      case 'conditional': {
+        const condition = this.compile(node.condition);
+        const [ifTrue, ifFalse] = [this.compile(node.ifTrue), this.compile(node.ifFalse)];
+        return (frame) => (truth(condition(frame)) ? ifTrue(frame) : ifFalse(frame));
+      }
+      case 'list': {
+        const items = node.items.map((item) => this.#item(item));
+        return (frame) => items.map((item) => item(frame)).filter((value) => value !== undefined);
+      }
+      case 'map':
+        return this.#map('map', node.entries);
+      case 'object':
+        if (!this.#declared.objectTypes?.test(node.type)) return this.#unknown(`undeclared type ${node.type}`);
+        return this.#map(node.type, node.entries);
+      case 'call':
+        return this.#call(node);
+    }
+  }
+
+  #unknown(cause: string): Evaluate {
+    return this.#declared.unchecked ? () => fail(cause) : this.refuse(cause);
+  }
+
+  /** `a.b.c`, unless a macro's variable hides `a`. */
+  #qualifiedName(node: Expression): string {
+    const name = dottedName(node) ?? '';
+    return this.#locals.includes(name.split('.', 1).join()) ? '' : name;
+  }
+
+  #local(name: string): Evaluate | undefined {
+    const slot = this.#locals.lastIndexOf(name);
+    if (slot < 0) return undefined;
+    return ({ locals }) => {
+      const value = locals[slot] ?? null;
+      return typeof value === 'function' ? value() : value;
+    };
+  }
+
+  #global(name: string): Evaluate | undefined {
+    if (!this.#declared.variables.includes(name)) return TYPES.has(name) ? () => typeValue(name) : undefined;
+    this.used.add(name);
+    return ({ bindings }) => {
+      const value = own(bindings, name);
+      return typeof value === 'function' ? value() : value === undefined ? fail(`no such attribute: ${name}`) : value;
+    };
+  }
+
+  #item({ value, optional }: Item): (frame: Frame) => Value | undefined {
+    const evaluate = this.compile(value);
+    return optional ? (frame) => unwrap(evaluate(frame)) : evaluate;
+  }
+
+  #map(type: string, entries: (Item & { key: Expression })[]): Evaluate {
+    const compiled = entries.map((entry) => [this.compile(entry.key), this.#item(entry)] as const);
+    // Making a map takes far longer than any other single operation.
+    this.size += 10;
+    return (frame) => {
+      const map = new CelMap(type);
+      for (const [key, item] of compiled) {
+        const [name, value] = [key(frame), item(frame)];
+        if (value !== undefined) map.add(name, value);
+      }
+      return map;
+    };
+  }
+
+  #call({ name: last, target, args }: Call): Evaluate {
+    const { functions } = this.#declared;
+    const qualified = target ? `${dottedName(target) ?? ''}.${last}` : last;
+    const method = target && !functions.has(qualified) && !MACROS.has(`${qualified}/${args.length}`);
+    const [name, operands] = method ? [`#${last}`, [target, ...args]] : [qualified, args];
+    const macro = MACROS.get(`${name}/${args.length}`);
+    if (macro) return macro(this, ...operands);
+    const run = functions.find(name, operands.length);
+    if (!run) {
+      const cause = functions.has(name) ? `does not take ${args.length} arguments` : 'is not a known function';
+      return this.#unknown(`${method ? last : name}() ${cause}`);
+    }
+    const compiled = operands.map((operand) => this.compile(operand));
+    return (frame) => run(compiled.map((operand) => operand(frame)));
+  }
+}

@@ -1,0 +1,50 @@
+import { show } from '../../manifest/json.ts';
+import { fail } from '../errors.ts';
+import type { Library } from '../functions.ts';
+import { Wrapped } from '../values.ts';
+import { orderedType, parsedType } from './parsed.ts';
+
+const TYPE = 'kubernetes.Semver';
+const NUMBER = '(0|[1-9]\\d{0,17})';
+const SYNTAX = new RegExp(`^${NUMBER}\\.${NUMBER}\\.${NUMBER}(?:-([\\da-z.-]+))?(?:\\+([\\da-z.-]+))?$`, 'i');
+
+/** Major, minor and patch, and then the parts of the pre-release. */
+type Parts = (bigint | string)[];
+
+function parse(text: string): Wrapped<Parts> | undefined {
+  const [whole, major = '', minor = '', patch = '', release, build] = SYNTAX.exec(text) ?? [];
+  const early = release?.split('.') ?? [];
+  if (!whole || early.some((part) => /^(?:0\d+)?$/.test(part)) || build?.split('.').includes('')) return undefined;
+  const parts = [major, minor, patch, ...early].map((part) => (/^\d{1,19}$/.test(part) ? BigInt(part) : part));
+  return new Wrapped(TYPE, parts, parts);
+}
+
+/** Drops a `v` and leading zeros, and fills in a missing minor or patch. */
+function normalized(text: string): string {
+  const [, numbers = '', rest = ''] = /^v?([\d.]*)(.*)$/s.exec(text) ?? [];
+  const parts = numbers.split('.').map((part) => part.replace(/^0+(?=\d)/, ''));
+  while (parts.length < 3 && rest === '') parts.push('0');
+  return parts.join('.') + rest;
+}
+
+function compareVersions(a: Parts, b: Parts): number {
+  for (const [index, x] of a.entries()) {
+    const y = b[index];
+    if (y === undefined) break;
+    if (typeof x !== typeof y) return typeof x === 'bigint' ? -1 : 1;
+    if (x !== y) return x < y ? -1 : 1;
+  }
+  // A release comes after its pre-releases.
+  return a.length === 3 || b.length === 3 ? b.length - a.length : a.length - b.length;
+}
+
+export const SEMVER: Library = {
+  ...parsedType('semver', 'isSemver', parse),
+  ...orderedType(TYPE, compareVersions),
+  'semver(string, bool)': (text: string, loose: boolean) =>
+    parse(loose ? normalized(text) : text) ?? fail(`semver() can't parse ${show(text)}`),
+  'isSemver(string, bool)': (text: string, loose: boolean) => parse(loose ? normalized(text) : text) !== undefined,
+  [`${TYPE}#major()`]: ({ value }: Wrapped<Parts>) => value[0] ?? null,
+  [`${TYPE}#minor()`]: ({ value }: Wrapped<Parts>) => value[1] ?? null,
+  [`${TYPE}#patch()`]: ({ value }: Wrapped<Parts>) => value[2] ?? null,
+};

@@ -1,0 +1,56 @@
+import { show } from '../../manifest/json.ts';
+import { fail } from '../errors.ts';
+import type { Library } from '../functions.ts';
+import { charge } from '../limits.ts';
+import { type Duration, HOUR, MILLISECOND, MINUTE, SECOND, type Timestamp } from '../time.ts';
+
+const DAY_MS = 86_400_000;
+const zones = new Map<string, Intl.DateTimeFormat>();
+
+/** Such as `GMT+05:30`. */
+function namedOffset(zone: string, date: Date): string {
+  charge(200);
+  let format = zones.get(zone.toLowerCase());
+  try {
+    format ??= new Intl.DateTimeFormat('en', { timeZone: zone, timeZoneName: 'longOffset' });
+  } catch {
+    return fail(`unknown time zone ${show(zone)}`);
+  }
+  zones.set(zone.toLowerCase(), format);
+  return format.formatToParts(date).find(({ type }) => type === 'timeZoneName')?.value ?? '';
+}
+
+/** A date whose UTC fields are those of the clocks in `zone`. */
+function wallClock({ date }: Timestamp, zone: string | undefined): Date {
+  if (!zone) return date;
+  const offset = /^[+-]?\d\d?:\d\d$/.test(zone) ? zone : namedOffset(zone, date);
+  const [, sign, hours = 0, minutes = 0, seconds = 0] = /([+-]?)(\d+):(\d+)(?::(\d+))?/.exec(offset) ?? [];
+  const ahead = (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * (sign === '-' ? -1000 : 1000);
+  return new Date(date.getTime() + ahead);
+}
+
+const FIELDS: Record<string, (date: Date) => number> = {
+  getFullYear: (date) => date.getUTCFullYear(),
+  getMonth: (date) => date.getUTCMonth(),
+  getDate: (date) => date.getUTCDate(),
+  getDayOfMonth: (date) => date.getUTCDate() - 1,
+  getDayOfWeek: (date) => date.getUTCDay(),
+  getDayOfYear: (date) => Math.round((date.getTime() - new Date(date).setUTCMonth(0, 1)) / DAY_MS),
+  getHours: (date) => date.getUTCHours(),
+  getMinutes: (date) => date.getUTCMinutes(),
+  getSeconds: (date) => date.getUTCSeconds(),
+  getMilliseconds: (date) => date.getUTCMilliseconds(),
+};
+
+export const TIMES: Library = {
+  ...Object.fromEntries(
+    Object.entries(FIELDS).flatMap(([name, read]) => {
+      const get = (time: Timestamp, zone?: string): bigint => BigInt(read(wallClock(time, zone)));
+      return [`timestamp#${name}()`, `timestamp#${name}(string)`].map((signature) => [signature, get]);
+    }),
+  ),
+  'duration#getHours()': ({ nanos }: Duration) => nanos / HOUR,
+  'duration#getMinutes()': ({ nanos }: Duration) => nanos / MINUTE,
+  'duration#getSeconds()': ({ nanos }: Duration) => nanos / SECOND,
+  'duration#getMilliseconds()': ({ nanos }: Duration) => nanos / MILLISECOND,
+};
