@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError, messageOf } from '../../errors.ts';
-import { runProgram } from '../../host/program.ts';
 import { type LayerRecord, type OciRecord, withImage } from '../catalog.ts';
+import { flush } from '../layer/flush.ts';
 import { unpackLayer } from '../layer/unpack.ts';
 import type { Store, Workspace } from '../store.ts';
 import { digestOf, type Manifest, parseDocument, toConfig } from './documents.ts';
@@ -52,7 +52,8 @@ export async function assembleImage(assembly: Assembly): Promise<OciRecord> {
 
   // What is deleted first need not be written out. After a power cut, a layer must be whole or unknown.
   await rm(blobFolder(workspace), { recursive: true });
-  if (drafts.size > 0) await runProgram('sync', ['--file-system', workspace.folder], { signal: assembly.signal });
+  const inodes = layers.slice(assembly.shared.length).reduce((sum, layer) => sum + layer.inodes, 0);
+  await flush([...drafts.values()], inodes, assembly.signal);
 
   const image: OciRecord = { kind: 'oci', id: manifest.config.digest, ...names, layers, process };
   await store.change(async (catalog, save) => {
