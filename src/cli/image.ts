@@ -6,8 +6,8 @@ import { openImages } from '../image/open.ts';
 import type { Image, ImageLibrary, PullOptions } from '../image/types.ts';
 import { interruptible } from './interrupt.ts';
 import { describeError } from './main.ts';
+import { Columns } from './output/columns.ts';
 import { formatBytes, progressBar } from './progress.ts';
-import { printable } from './terminal.ts';
 
 export interface ImageFlags {
   readonly engine?: EngineKind;
@@ -97,12 +97,5 @@ async function forEach(
 }
 
 function print(rows: readonly (readonly string[])[]): void {
-  const widths = rows[0]?.map((_, at) => Math.max(...rows.map((row) => row[at]?.length ?? 0))) ?? [];
-  const lines = rows.map((row) =>
-    row
-      .map((cell, at) => cell.padEnd(widths[at] ?? 0))
-      .join('   ')
-      .trimEnd(),
-  );
-  process.stdout.write(printable(lines.map((line) => `${line}\n`).join('')));
+  process.stdout.write(new Columns().format(rows));
 }

@@ -3,6 +3,9 @@ import { readFile } from 'node:fs/promises';
 import { ENGINE_KINDS, type EngineKind } from '../engine/discover.ts';
 import { type Engine, findEngine } from '../engine/engine.ts';
 import { hasCode, ignoring, LxpodError, messageOf } from '../errors.ts';
+import type { Paths } from '../host/paths.ts';
+import { inspectInstallation } from '../runtime/instance/installation.ts';
+import { directStartVerdict } from '../runtime/instance/start.ts';
 import { fail, ok, skip, type Verdict, warn } from './finding.ts';
 
 /** Each way that an engine is installed: a file that shows it, and what starts it. */
@@ -48,6 +51,16 @@ export async function checkStoragePool(engine: Engine): Promise<Verdict> {
     `${engine.title} has no storage pool`,
     engine.kind === 'lxd' ? 'lxd init --auto' : 'incus admin init --auto',
   );
+}
+
+/** Either way works, so neither is a warning. */
+export async function checkStart(paths: Paths, engine: Engine): Promise<Verdict> {
+  const verdict = await directStartVerdict(paths, await inspectInstallation(engine));
+  if (!verdict) return skip('no container has started yet');
+  if (!verdict.obstacle) return ok('OCI containers start directly, through lxc-start');
+  const detail = `containers start through ${engine.title}'s API, which is slower: ${verdict.obstacle}`;
+  const isMissing = verdict.obstacle.includes('lxc-start is not installed');
+  return { ...ok(detail), fix: isMissing ? `apt install lxc && systemctl restart ${engine.kind}` : undefined };
 }
 
 export async function checkSubordinateIds(engine: Engine): Promise<Verdict> {

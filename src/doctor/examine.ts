@@ -2,7 +2,7 @@ import type { EngineKind } from '../engine/discover.ts';
 import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { localBridge } from '../network/bridge.ts';
-import { checkEngine, checkStoragePool, checkSubordinateIds } from './engine.ts';
+import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
 import { fail, type Finding, skip, type Verdict } from './finding.ts';
 import { checkFirewall } from './firewall.ts';
 import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
@@ -51,4 +51,5 @@ export async function* examine({ paths, engineKind }: Examination): AsyncGenerat
     asRoot(() => checkFirewall(localBridge())),
   );
   yield await run('self-test', () => (engine && !failed ? selfTest(paths, engine) : skip('mend the above first')));
+  yield await run('start', () => (engine && isRoot ? checkStart(paths, engine) : skip('needs root and an engine')));
 }

@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
-import { mkdir, readFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring, LxpodError, messageOf } from '../errors.ts';
+import { makeOpenFolder } from '../host/folders.ts';
 import { removeTree } from '../host/mounts.ts';
 import type { Paths } from '../host/paths.ts';
 import type { Images, OciImage } from '../image/types.ts';
@@ -37,7 +38,7 @@ export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
     try {
       // A doctor that was killed leaves its Pod.
       await clear();
-      await mkdir(join(folder, 'layer'), { recursive: true });
+      await makeOpenFolder(join(folder, 'layer'));
       const verdict = await runShell(runtime, folder);
       return verdict.status === 'ok' && warnings.length > 0 ? warn(warnings.join('\n')) : verdict;
     } finally {

@@ -17,6 +17,8 @@ test('a sound machine passes, by running a Pod that leaves nothing', async () =>
   const before = leftovers();
   const { status, stdout } = await lxpod(['doctor']);
   expect(stdout).toMatch(/^ok +self-test +a Pod ran at 10\.173\./m);
+  const way = process.env.LXPOD_START === 'engine' ? 'API, which is slower: LXPOD_START' : 'directly';
+  expect(stdout).toMatch(new RegExp(`^ok +start .*${way}`, 'm'));
   expect([status, leftovers()]).toEqual([0, before]);
 });
 
