@@ -1,8 +1,9 @@
 // Builds dist/: the commands, split so that each loads only what it uses, the library, and the native program.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { basename } from 'node:path';
+
 import { build } from 'esbuild';
+import { precompile } from './precompile.js';
 
 process.chdir(`${import.meta.dirname}/..`);
 const { bin } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -11,8 +12,7 @@ const commands = Object.values(bin);
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: [...commands.map((file) => `src/cli/${basename(file, '.js')}.ts`), LIBRARY],
-  entryNames: '[name]',
+  entryPoints: { lxpod: 'src/cli/start.ts', lxe: 'src/cli/lxe.ts', index: LIBRARY },
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -27,6 +27,8 @@ await build({
   logLevel: 'warning',
 });
 for (const file of commands) chmodSync(file, 0o755);
+
+await precompile('src/cli/check-program.ts', ({ checkProgram }) => checkProgram().parseAsync(['check', 'examples'], { from: 'user' }));
 
 const declarations = [
   '--declaration',

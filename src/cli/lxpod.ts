@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { moveNamespaceAfterCommand } from './api-command.ts';
 import { addApplyCommand } from './commands/apply.ts';
 import { addCheckCommand } from './commands/check.ts';

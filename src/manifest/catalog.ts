@@ -6,10 +6,10 @@ import type { Resource, Schema } from './schema/schema.ts';
 export const BUILT_IN_RESOURCES: readonly Resource[] = RESOURCES;
 
 const keyOf = (apiVersion: string, kind: string): string => `${apiVersion} ${kind}`;
-const BUILT_IN = new Map(RESOURCES.map((resource) => [keyOf(resource.apiVersion, resource.kind), resource]));
+const BUILT_IN = new Map(RESOURCES.map(({ kind }) => [kind, RESOURCES.filter((each) => each.kind === kind)]));
 
 export function builtInResource(apiVersion: string, kind: string): Resource | undefined {
-  return BUILT_IN.get(keyOf(apiVersion, kind));
+  return BUILT_IN.get(kind)?.find((each) => each.apiVersion === apiVersion);
 }
 
 /** The kinds that a decoded CRD serves, one for each version. */

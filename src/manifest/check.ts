@@ -75,7 +75,7 @@ export function checkInputs(inputs: readonly Input[], { crds = [], stockGates }:
     if (faults.length > 0) return undefined;
     if (isDefinition(manifest) && known.resource.schema.$ref) catalog.add(known.object as CustomResourceDefinition);
     warnOfObject(new Field(known.object), known.resource, warn);
-    return { ...known, manifest };
+    return { object: known.object, resource: known.resource, manifest };
   };
 
   const checked = new Set(inputs.map(({ file }) => file));

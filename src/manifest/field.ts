@@ -18,12 +18,13 @@ const NONE: readonly never[] = [];
  * The checks pass over a value that is not set, except for `require`.
  */
 export class Field<T = unknown> {
-  readonly value: T;
-  readonly faults: Fault[];
-  private readonly parent: Field | undefined;
-  private readonly step: Step | undefined;
+  // `declare` spares each of these many objects an initializer's call.
+  declare readonly value: T;
+  declare readonly faults: Fault[];
+  declare private readonly parent: Field | undefined;
+  declare private readonly step: Step | undefined;
   /** What this field adds to its parent's name, if that is not `.step` or `[index]`. */
-  private readonly spelling: string | undefined;
+  declare private readonly spelling: string | undefined;
 
   constructor(value: T, parent?: Field, step?: Step, spelling?: string) {
     this.value = value;

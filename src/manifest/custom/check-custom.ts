@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Field } from '../field.ts';
-import { dns1035Label } from '../formats.ts';
+import { dns1035Label, pathSegment } from '../formats.ts';
 import { isObject, type JsonObject, own, show } from '../json.ts';
 import type { KubeObject } from '../kinds.ts';
 import { checkAnnotations, checkLabels } from '../rules/metadata.ts';
@@ -103,6 +103,7 @@ function checkEmbedded(object: Field<KubeObject>): void {
     .at('apiVersion')
     .need((version) => (version.split('/').length > 2 ? 'must be VERSION or GROUP/VERSION' : undefined));
   object.at('kind').need((kind) => dns1035Label(kind.toLowerCase()));
+  object.at('metadata').at('name').match(pathSegment);
   object.at('metadata').when('labels', checkLabels);
   object.at('metadata').when('annotations', checkAnnotations);
 }

@@ -9,7 +9,7 @@ const matching =
 const uuid = (version: string, variant = '[\\da-f]'): ((text: string) => boolean) =>
   matching(new RegExp(`^[\\da-f]{8}-?[\\da-f]{4}-?${version}[\\da-f]{3}-?${variant}[\\da-f]{3}-?[\\da-f]{12}$`, 'i'));
 
-const UNITS = 'ns|us|µs|ms|s|m|h|hr|d|w|wk|(?:nano|micro|milli|sec|min|hour|day|week)[a-z]*';
+const UNITS = 'ns|us|\u00b5s|ms|s|m|h|hr|d|w|wk|(?:nano|micro|milli|sec|min|hour|day|week)[a-z]*';
 const HOST_LABEL = '[\\p{L}\\p{S}\\d](?:[\\p{L}\\p{S}\\d-]{0,61}[\\p{L}\\p{S}\\d])?';
 
 /** By a format's name without its dashes. The server ignores formats that it doesn't know, and so does this. */

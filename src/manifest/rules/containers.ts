@@ -20,7 +20,9 @@ const NOT_IN_EPHEMERAL = [
   ...PROBES,
 ] as const;
 
-export function allContainers(spec: Field<PodSpec>): Field<Container>[] {
+export function allContainers(spec: Field<PodSpec>): readonly Field<Container>[] {
+  const { initContainers, ephemeralContainers } = spec.value;
+  if (!initContainers && !ephemeralContainers) return spec.list('containers');
   return [...spec.list('initContainers'), ...spec.list('containers'), ...spec.list('ephemeralContainers')];
 }
 

@@ -10,7 +10,7 @@ const FIELDS = [
 ];
 
 const DESCRIPTOR =
-  /^@(?:yearly|annually|monthly|weekly|daily|midnight|hourly|every [+-]?(?:0|(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[nuµμm]?s|m|h))+))$/;
+  /^@(?:yearly|annually|monthly|weekly|daily|midnight|hourly|every [+-]?(?:0|(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[nu\u00b5\u03bcm]?s|m|h))+))$/;
 
 export const cronSchedule: Format = (schedule) => {
   if (schedule.includes('TZ')) return 'cannot use TZ or CRON_TZ in schedule, use timeZone field instead';

@@ -19,6 +19,7 @@ const ORDER = [
 export function checkVolumes(spec: Field<PodSpec>, podName: string | undefined): Map<string, Volume> {
   const sound = new Map<string, Volume>();
   const volumes = spec.list('volumes');
+  if (volumes.length === 0) return sound;
   const ownClaims = new Set(
     volumes.flatMap(({ value }) => (value.ephemeral && podName ? `${podName}-${value.name}` : [])),
   );

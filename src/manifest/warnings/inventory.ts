@@ -1,18 +1,18 @@
 import { Field } from '../field.ts';
-import type { ConfigMap, KubeObject, Secret, Service } from '../kinds.ts';
+import type { ConfigMap, KubeObject, PodSpec, Secret, Service, ServiceSpec } from '../kinds.ts';
 import { podTemplateOf } from '../pod-template.ts';
 
 export interface PodSummary {
   labels: Record<string, string>;
-  portNames: string[];
+  spec: PodSpec;
 }
 
 /** What the checked files have in one namespace, as far as other objects may refer to it. */
 export class Inventory {
   /** The keys of each, by its name. */
   readonly data = { ConfigMap: new Map<string, Set<string>>(), Secret: new Map<string, Set<string>>() };
-  /** The names and numbers of each one's ports, unless it is only an alias. */
-  readonly services = new Map<string, (string | number)[] | undefined>();
+
+  readonly services = new Map<string, ServiceSpec>();
   private readonly podsByLabel = new Map<string, PodSummary[]>();
   hasPods = false;
 
@@ -26,19 +26,12 @@ export class Inventory {
         for (const key of ['token', 'ca.crt', 'namespace']) this.data[kind].get(name)?.add(key);
       }
     } else if (apiVersion === 'v1' && kind === 'Service') {
-      const { ports = [], type } = (object as Service).spec ?? {};
-      this.services.set(
-        name,
-        type === 'ExternalName' ? undefined : ports.flatMap((each) => [each.port, each.name ?? []].flat()),
-      );
+      this.services.set(name, (object as Service).spec ?? {});
     }
     const template = podTemplateOf(new Field(object))?.value;
     if (!template?.spec) return;
-    const { containers, initContainers = [] } = template.spec;
-    const portNames = [...containers, ...initContainers].flatMap(({ ports = [] }) =>
-      ports.flatMap((port) => port.name ?? []),
-    );
-    const pod = { labels: template.metadata?.labels ?? {}, portNames };
+
+    const pod = { labels: template.metadata?.labels ?? {}, spec: template.spec };
     this.hasPods = true;
     for (const [key, value] of Object.entries(pod.labels)) {
       const pods = this.podsByLabel.get(`${key}=${value}`);

@@ -106,7 +106,9 @@ function warnOfService(service: Field<Service>, inventory: Inventory, warn: Warn
     if (typeof value !== 'string') continue;
     const names = new Set<string>();
     for (const pod of inventory.selected(selector)) {
-      for (const name of pod.portNames) names.add(name);
+      for (const { ports = [] } of [...pod.spec.containers, ...(pod.spec.initContainers ?? [])]) {
+        for (const { name } of ports) if (name) names.add(name);
+      }
       if (names.has(value)) break;
     }
     const message = `none of the Pods that the Service selects has a port named ${show(value)}`;
@@ -122,10 +124,12 @@ function warnOfIngress(ingress: Field<Ingress>, { services }: Inventory, warn: W
     if (!service || services.size === 0) continue;
     const { name } = service.value;
     const port = service.at('port').get('name') ?? service.at('port').get('number');
-    if (!services.has(name)) {
+    const target = services.get(name);
+    const served = target?.ports?.some((each) => each.name === port?.value || each.port === port?.value);
+    if (!target) {
       const message = `the checked files have no Service named ${show(name)} in this namespace`;
       warn(service.at('name'), { rule: 'Reference', message, hint: guess(name, services) });
-    } else if (port && services.get(name)?.includes(port.value) === false) {
+    } else if (port && !served && target.type !== 'ExternalName') {
       warn(port, { rule: 'Reference', message: `Service ${show(name)} has no port ${show(port.value)}` });
     }
   }
