@@ -28,7 +28,9 @@ await build({
 });
 for (const file of commands) chmodSync(file, 0o755);
 
-await precompile('src/cli/check-program.ts', ({ checkProgram }) => checkProgram().parseAsync(['check', 'examples'], { from: 'user' }));
+await precompile('src/cli/check-program.ts', ({ checkProgram }) =>
+  checkProgram().parseAsync(['check', 'examples'], { from: 'user' }),
+);
 
 const declarations = [
   '--declaration',

@@ -33,7 +33,7 @@ export async function precompile(entry, use) {
     footer: { js: 'return module.exports; })' },
     minifyWhitespace: true,
     lineLimit: 200,
-    plugins: [ steadyYamlState],
+    plugins: [steadyYamlState],
     logLevel: 'warning',
   });
   const script = new Script(readFileSync(filename, 'utf8'), { filename });

@@ -10,7 +10,10 @@ if (process.argv[2] === 'check') {
   const { Script } = process.getBuiltinModule('node:vm');
   const filename = `${import.meta.dirname}/check-program.cjs`;
   // Another version of V8 passes over the cache, and compiles the text as usual.
-  const script = new Script(readFileSync(filename, 'utf8'), { filename, cachedData: readFileSync(`${filename}.cache`) });
+  const script = new Script(readFileSync(filename, 'utf8'), {
+    filename,
+    cachedData: readFileSync(`${filename}.cache`),
+  });
   const load = script.runInThisContext() as (require: NodeJS.Require, meta: ImportMeta) => typeof CheckProgram;
   const { checkProgram, main } = load(createRequire(filename), import.meta);
   await main(checkProgram());

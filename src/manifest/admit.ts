@@ -36,11 +36,11 @@ export function admit(body: JsonObject, { catalog, stockGates, warn }: AdmitOpti
   if (typeof resource !== 'object') return { faults: envelope.faults };
 
   const { object, faults } = decode(body, resource);
-  const dropped = stockGates ? applyStockGates(new Field(object), warn) : [];
+  const unseen = stockGates ? applyStockGates(new Field(object), warn) : [];
   // What stands in for a malformed value is not the author's, so faults in it are not either.
-  const unseen = [...dropped, ...faults.flatMap(({ type, path }) => (type === 'Malformed' ? [path] : []))];
+  for (const { type, path } of faults) if (type === 'Malformed') unseen.push(path);
   // The server gives a new object a UID of its own.
   const fresh = object.metadata?.uid ? { ...object, metadata: { ...object.metadata, uid: undefined } } : object;
   const others = validate(fresh, resource).filter(({ path }) => !unseen.some((start) => startsWith(path, start)));
-  return { faults: [...faults, ...others], known: { object, resource } };
+  return { faults: faults.concat(others), known: { object, resource } };
 }

@@ -84,7 +84,9 @@ export function checkInputs(inputs: readonly Input[], { crds = [], stockGates }:
   }
   const manifests = inputs.flatMap((input) => readAll(input, findings));
   const definitions = new Map(manifests.filter(isDefinition).map((manifest) => [manifest, judge(manifest)]));
-  const objects = manifests.flatMap((each) => (definitions.has(each) ? definitions.get(each) : judge(each)) ?? []);
+  const objects = manifests
+    .map((each) => (definitions.has(each) ? definitions.get(each) : judge(each)))
+    .filter((each) => each !== undefined);
   for (const { object, manifest } of objects)
     warnOfReferences(new Field(object), inventoryOf(object), warner(manifest));
 

@@ -37,10 +37,18 @@ export function parseQuantity(amount: string | number): Quantity | undefined {
   return { nanos: sign === '-' ? -nanos : nanos, notation: binary ? 'binary' : exponent ? 'exponent' : 'decimal' };
 }
 
+/** Manifests repeat a few amounts many times. */
+const recent = new Map<string | number, Quantity>();
+const MAX_RECENT = 1000;
+
 /** For text that has been validated: throws on any other. */
 export function quantity(amount: string | number): Quantity {
+  const known = recent.get(amount);
+  if (known) return known;
   const parsed = parseQuantity(amount);
   if (!parsed) throw new LxpodError('invalid', `${show(amount)} is not a quantity, such as 250m or 1.5Gi`);
+  if (recent.size >= MAX_RECENT) recent.clear();
+  recent.set(amount, parsed);
   return parsed;
 }
 
@@ -59,7 +67,8 @@ export function formatQuantity({ nanos, notation }: Quantity): string {
 
 /** Negative if `a` is the smaller, 0 if they are equal. */
 export function compareQuantities(a: string | number, b: string | number): number {
-  return a === b ? 0 : Math.sign(Number(quantity(a).nanos - quantity(b).nanos));
+  const [first, second] = [quantity(a).nanos, quantity(b).nanos];
+  return Number(first > second) - Number(first < second);
 }
 
 export function addQuantities(a: string, b: string): string {

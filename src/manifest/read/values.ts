@@ -59,7 +59,8 @@ export class ValueBuilder {
     if (!event || event.type === EVENT_ID.POP || event.type === EVENT_ID.DOCUMENT) return null;
     const name = event.anchorStart < 0 ? undefined : this.parsed.text.slice(event.anchorStart, event.anchorEnd);
     if (event.type === EVENT_ID.ALIAS) return this.expand(name ?? '', offsetOf(event));
-    const [{ size, deepest }, depth] = [this, this.path.length];
+    const { size, deepest } = this;
+    const depth = this.path.length;
     if (depth > MAX_DEPTH) throw tooDeep(this.parsed.original(offsetOf(event)));
     this.deepest = depth;
     this.size += OVERHEAD;
@@ -133,9 +134,9 @@ export class ValueBuilder {
     let merged: Set<string> | undefined;
     for (let event = this.nextChild(); event; event = this.nextChild()) {
       const offset = offsetOf(event);
-      const written = this.child('');
+      const written = event.type === EVENT_ID.SCALAR ? this.build() : this.child('');
       if (typeof written === 'object') throw this.refusal(offset, 'a key must be text, not a map, a list or null');
-      const key = `${written as string | number | boolean}`;
+      const key = typeof written === 'string' ? written : JSON.stringify(written);
       const value = this.child(key);
       if (key === '<<' && event.type === EVENT_ID.SCALAR && event.style === SCALAR_STYLE.PLAIN) {
         for (const name of this.merge(map, value, { offset, places })) (merged ??= new Set()).add(name);

@@ -1,7 +1,7 @@
 // Warnings that need only the one object.
 import { placesWithRules } from '../custom/check-custom.ts';
 import { Field } from '../field.ts';
-import type { KubeObject, PodSpec, Probe, Service } from '../kinds.ts';
+import type { Container, KubeObject, PodSpec, Probe, Service } from '../kinds.ts';
 import { findIdleFields } from '../pod-fields.ts';
 import { podTemplateOf } from '../pod-template.ts';
 import { TEMPLATE_HINT } from '../read/explain.ts';
@@ -54,17 +54,21 @@ function warnOfPod(spec: Field<PodSpec>, warn: Warn): void {
         hint: TEMPLATE_HINT,
       });
     }
-    const handlers = [
-      ...PROBES.map((key) => container.get(key)),
-      ...HOOKS.map((key) => container.get('lifecycle')?.get(key)),
-    ];
-    for (const handler of handlers as (Field<Pick<Probe, 'httpGet' | 'tcpSocket'>> | undefined)[]) {
-      const port = handler?.get('httpGet')?.at('port') ?? handler?.get('tcpSocket')?.at('port');
-      if (typeof port?.value !== 'string') continue;
-      const names = container.value.ports?.flatMap(({ name }) => name ?? []) ?? [];
-      if (names.includes(port.value)) continue;
-      const message = `the container has no port named ${show(port.value)}`;
-      warn(port, { rule: 'Reference', message, hint: didYouMean(port.value, names) });
-    }
+    for (const key of PROBES) warnOfPortName(container.get(key), container.value, warn);
+    for (const key of HOOKS) warnOfPortName(container.get('lifecycle')?.get(key), container.value, warn);
   }
+}
+
+function warnOfPortName(
+  handler: Field<Pick<Probe, 'httpGet' | 'tcpSocket'>> | undefined,
+  { ports = [] }: Container,
+  warn: Warn,
+): void {
+  const port = handler?.get('httpGet')?.at('port') ?? handler?.get('tcpSocket')?.at('port');
+  if (typeof port?.value !== 'string' || ports.some(({ name }) => name === port.value)) return;
+  const hint = didYouMean(
+    port.value,
+    ports.map(({ name = '' }) => name),
+  );
+  warn(port, { rule: 'Reference', message: `the container has no port named ${show(port.value)}`, hint });
 }
