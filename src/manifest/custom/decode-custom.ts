@@ -20,6 +20,11 @@ export function decodeCustom(field: Field, schema: Schema): JsonObject {
   return object;
 }
 
+/** The same for a value that is not a whole resource. */
+export function pruneCustom(field: Field, schema: Schema): unknown {
+  return copy(field, schema, schema);
+}
+
 /** The schema of an object's field, if it has one. */
 export function schemaOfField(schema: Schema, key: string): Schema | undefined {
   const others = schema.additionalProperties;

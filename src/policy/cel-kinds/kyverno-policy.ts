@@ -1,0 +1,72 @@
+// What ValidatingPolicy, MutatingPolicy and GeneratingPolicy have in common.
+import type { Field } from '../../manifest/field.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import type { AnyObject, Evaluation, Phase, RuleResult } from '../types.ts';
+import { type Retarget, type Variant, variantsOf } from './controllers.ts';
+import { exemptionFrom } from './exceptions.ts';
+import { matchesResources } from './match.ts';
+import { readSpec } from './read-spec.ts';
+import { checkNamed, Session } from './session.ts';
+import type { MatchResources, PolicySpec } from './specs.ts';
+import { actionOf, checkAuditAnnotations, guarded, UNMATCHED } from './verdicts.ts';
+
+export type Outcome = Omit<RuleResult, 'rule' | 'action'>;
+
+/** A policy's spec, with the expressions that every kind has checked. */
+export function readPolicy(source: Field<AnyObject>, schema: Schema): Field<PolicySpec> | undefined {
+  const spec = readSpec<PolicySpec>(source, schema);
+  if (!spec) return undefined;
+  checkNamed(spec.at('matchConditions'));
+  checkNamed(spec.at('variables'));
+  checkAuditAnnotations(spec.at('auditAnnotations'));
+  if (spec.value.evaluation?.mode !== 'JSON')
+    spec.at('matchConstraints').at('resourceRules').require('a policy must say which objects it is for');
+  return spec;
+}
+
+export function confinementOf({ kind, metadata }: AnyObject): string | undefined {
+  return kind?.startsWith('Namespaced') ? (metadata?.namespace ?? 'default') : undefined;
+}
+
+/** An ephemeral container is added through a subresource, but a policy for Pods is meant for it too. */
+function matches(constraints: MatchResources, evaluation: Evaluation): boolean {
+  if (matchesResources(constraints, evaluation)) return true;
+  const { subresource, ...request } = evaluation.request;
+  return subresource === 'ephemeralcontainers' && matchesResources(constraints, { ...evaluation, request });
+}
+
+export interface PhaseOptions {
+  source: AnyObject;
+  spec: PolicySpec;
+  /** Without it, no rules are derived for controllers. */
+  retarget?: Retarget;
+  /** Runs for a request that matches, has no exception and meets the conditions. */
+  body: (session: Session, variant: Variant, evaluation: Evaluation) => Outcome[];
+}
+
+export function phaseOf({ source, spec: written, retarget, body }: PhaseOptions): Phase {
+  const variantFor = variantsOf(written, retarget);
+  const confinedTo = confinementOf(source);
+  const { failurePolicy, validationActions, evaluation: { mode, admission } = {} } = written;
+  // A policy for JSON payloads, or one for scans alone, has no say in what a server admits.
+  const offlineOnly = mode === 'JSON' || admission?.enabled === false;
+  return (evaluation) => {
+    if ((evaluation.live && offlineOnly) || (confinedTo && evaluation.request.namespace !== confinedTo)) return [];
+    const variant = variantFor(evaluation.request.resource);
+    const { matchConstraints = {}, matchConditions, variables } = variant.spec;
+    if (mode !== 'JSON' && !matches(matchConstraints, evaluation)) return [];
+    const outcomes = guarded((): Outcome[] => {
+      const { verdict, exceptions } = exemptionFrom(source, evaluation);
+      if (verdict) return [verdict];
+      const session = new Session(evaluation, { variables, exceptions, confinedTo });
+      const matched = guarded(() => session.matches(matchConditions));
+      if (matched === true) return body(session, variant, evaluation);
+      return [matched === false || failurePolicy === 'Ignore' ? UNMATCHED : matched];
+    });
+    return [outcomes].flat().map((outcome) => ({
+      ...outcome,
+      rule: '',
+      action: offlineOnly && mode !== 'JSON' ? 'Audit' : actionOf(validationActions, outcome, failurePolicy),
+    }));
+  };
+}
