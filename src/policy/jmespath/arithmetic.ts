@@ -1,0 +1,99 @@
+// Arithmetic on numbers, quantities such as `1Gi`, and durations such as `1h`. `5m` is a quantity.
+import { show } from '../../manifest/json.ts';
+import { formatQuantity, parseQuantity, type Quantity } from '../../manifest/quantity.ts';
+import { formatDuration, parseDuration } from '../duration.ts';
+import { define, type Functions, type PolicyFunction } from './signature.ts';
+
+/** A quantity or a duration, both of which count billionths. */
+interface Amount {
+  readonly nanos: bigint;
+  readonly notation: Quantity['notation'] | 'duration';
+}
+
+const ONE = 10n ** 9n;
+
+function operandOf(value: unknown): number | Amount {
+  if (typeof value === 'number') return value;
+  if (typeof value === 'string') {
+    const nanos = parseDuration(value);
+    const amount = parseQuantity(value) ?? (nanos === undefined ? undefined : ({ nanos, notation: 'duration' } as const));
+    if (amount) return amount;
+  }
+  throw new Error(`${show(value)} is not a number, a quantity or a duration`);
+}
+
+function format({ notation }: Amount, nanos: bigint): string {
+  return notation === 'duration' ? formatDuration(nanos) : formatQuantity({ nanos, notation });
+}
+
+const billionths = (factor: number): bigint => parseQuantity(factor)?.nanos ?? 0n;
+
+/** The combinations of operands that an operation takes. */
+interface Operation {
+  numbers(a: number, b: number): number;
+  amounts?(a: Amount, b: Amount): unknown;
+  scaled?(a: Amount, b: number): unknown;
+}
+
+function calculate(operation: Operation, left: unknown, right: unknown): unknown {
+  const [a, b] = [operandOf(left), operandOf(right)];
+  let result: unknown;
+  if (typeof a === 'number') result = typeof b === 'number' ? operation.numbers(a, b) : undefined;
+  else if (typeof b === 'number') result = operation.scaled?.(a, b);
+  else if ((a.notation === 'duration') === (b.notation === 'duration')) result = operation.amounts?.(a, b);
+  if (result === undefined) throw new Error(`the types of ${show(left)} and ${show(right)} don't go together`);
+  if (typeof result === 'number' && !Number.isFinite(result)) throw new Error('the result is too large');
+  return result;
+}
+
+function divisor<T extends number | bigint>(value: T): T {
+  if (Number(value) === 0) throw new Error('division by zero');
+  return value;
+}
+
+function whole<T extends number | bigint>(value: T, isWhole: boolean): T {
+  if (!isWhole) throw new Error('the operands must be integers');
+  return value;
+}
+
+const wholeNanos = ({ nanos, notation }: Amount): bigint => whole(nanos, notation === 'duration' || nanos % ONE === 0n);
+
+const ADD: Operation = { numbers: (a, b) => a + b, amounts: (a, b) => format(a.nanos ? a : b, a.nanos + b.nanos) };
+const MULTIPLY: Operation = { numbers: (a, b) => a * b, scaled: (a, b) => format(a, (a.nanos * billionths(b)) / ONE) };
+
+/** Kyverno rounds a quantity's quotient down, to as many decimal places as the operands have. */
+function divideAmount(a: Amount, b: number): string {
+  const by = divisor(billionths(b));
+  const exact = (a.nanos * ONE) / by;
+  if (a.notation === 'duration') return format(a, exact);
+  let unit = ONE;
+  while (a.nanos % unit !== 0n) unit /= 1000n;
+  while (by % unit !== 0n) unit /= 10n;
+  return format(a, exact - (exact % unit));
+}
+
+const binary = (operation: Operation): PolicyFunction => define(['any', 'any'], ([a, b]) => calculate(operation, a, b));
+
+export const ARITHMETIC: Functions = {
+  add: binary(ADD),
+  sum: define(['array'], ([items]) => {
+    if (items.length === 0) throw new Error('the list is empty');
+    return items.reduce((total, item) => calculate(ADD, total, item));
+  }),
+  subtract: binary({ numbers: (a, b) => a - b, amounts: (a, b) => format(a.nanos ? a : b, a.nanos - b.nanos) }),
+  multiply: define(['any', 'any'], ([a, b]) => (typeof a === 'number' ? calculate(MULTIPLY, b, a) : calculate(MULTIPLY, a, b))),
+  divide: binary({
+    numbers: (a, b) => a / divisor(b),
+    amounts: (a, b) => Number(a.nanos) / Number(divisor(b.nanos)),
+    scaled: divideAmount,
+  }),
+  modulo: binary({
+    numbers: (a, b) => whole(a, Number.isInteger(a)) % divisor(whole(b, Number.isInteger(b))),
+    amounts: (a, b) => format(a, wholeNanos(a) % divisor(wholeNanos(b))),
+  }),
+  round: define(['number', 'number'], ([value, places]) => {
+    if (!Number.isInteger(places) || places < 0) throw new Error('the number of places must be an integer, 0 or more');
+    const shift = 10 ** Math.min(places, 20);
+    return (Math.sign(value) * Math.round(Math.abs(value) * shift)) / shift;
+  }),
+};

@@ -1,0 +1,52 @@
+import { compile } from '@jmespath-community/jmespath';
+import { messageOf } from '../../errors.ts';
+import { isObject, own, show } from '../../manifest/json.ts';
+import { nearest } from '../../manifest/nearest.ts';
+import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH } from '../limits.ts';
+import { remember } from '../remember.ts';
+import { ExpressionError } from './errors.ts';
+import { FUNCTIONS, STANDARD_FUNCTIONS } from './functions.ts';
+
+export type Expression = ReturnType<typeof compile>;
+
+/** The library reads a later dialect too, in which `a-b` would quietly be a subtraction. */
+const LATER_SYNTAX = new Set(['Arithmetic', 'Unary', 'Ternary', 'LetExpression', 'Binding', 'Variable', 'Root']);
+const QUOTED = /"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|'(?:\\'|[^'])*'|['"`]/gs;
+
+/** Throws an `ExpressionError` for what Kyverno can't parse or call. */
+export const parseExpression = remember((text: string): Expression => {
+  try {
+    if (text.length > MAX_EXPRESSION_LENGTH) throw new Error(`it has more than ${MAX_EXPRESSION_LENGTH} characters`);
+    const expression = compile(text.replace(QUOTED, keepBackslashes));
+    check(expression, 0);
+    return expression;
+  } catch (cause) {
+    const reason = cause instanceof RangeError ? 'it is nested too deeply' : messageOf(cause);
+    throw new ExpressionError(`${show(text)} is not valid JMESPath: ${reason.replace(/^Syntax error[:,] /, '')}`);
+  }
+});
+
+/** In Kyverno's raw strings a backslash escapes only a quote. In the library's it also escapes itself. */
+function keepBackslashes(quoted: string): string {
+  if (quoted.length === 1) throw new Error(`a ${quoted} is not closed`);
+  return quoted.startsWith("'") ? quoted.replace(/\\(?!')/g, '\\\\') : quoted;
+}
+
+function check(node: Expression, depth: number): void {
+  if (depth > MAX_EXPRESSION_DEPTH) throw new RangeError();
+  if (LATER_SYNTAX.has(node.type)) {
+    throw new Error('it has no arithmetic or variables, and a key with - or / in it needs double quotes');
+  }
+  if (node.type === 'Literal') return;
+  if (node.type === 'Function') checkCall(node.name, node.children.length);
+  for (const child of Object.values(node).flat()) if (isObject(child)) check(child as Expression, depth + 1);
+}
+
+function checkCall(name: string, count: number): void {
+  const wanted = own(FUNCTIONS, name)?.parameters.length;
+  if (wanted === undefined && !STANDARD_FUNCTIONS.includes(name)) {
+    const meant = nearest(name, [...Object.keys(FUNCTIONS), ...STANDARD_FUNCTIONS]);
+    throw new Error(`there is no function ${name}()${meant ? `, but there is ${meant}()` : ''}`);
+  }
+  if (wanted !== undefined && wanted !== count) throw new Error(`${name}() takes ${wanted} arguments, not ${count}`);
+}

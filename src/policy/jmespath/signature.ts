@@ -1,0 +1,38 @@
+import type { JsonObject } from '../../manifest/json.ts';
+import type { Budget } from '../limits.ts';
+
+interface Types {
+  string: string;
+  number: number;
+  object: JsonObject;
+  array: unknown[];
+  'string or number': string | number;
+  'object or array': JsonObject | unknown[];
+  any: unknown;
+}
+
+/** What a function may use beside its arguments. */
+export interface Host {
+  readonly budget: Budget;
+  now(): number;
+}
+
+export interface PolicyFunction {
+  readonly parameters: readonly (keyof Types)[];
+  call(values: unknown[], host: Host): unknown;
+}
+
+export type Functions = Readonly<Record<string, PolicyFunction>>;
+
+/** A function whose arguments are checked against `parameters` before it is called. */
+export function define<const Parameters extends readonly (keyof Types)[]>(
+  parameters: Parameters,
+  call: (values: { -readonly [At in keyof Parameters]: Types[Parameters[At]] }, host: Host) => unknown,
+): PolicyFunction {
+  return { parameters, call: call as PolicyFunction['call'] };
+}
+
+export function typeName(value: unknown): string {
+  if (value == null) return 'null';
+  return Array.isArray(value) ? 'array' : typeof value;
+}

@@ -1,0 +1,48 @@
+import { show } from '../../manifest/json.ts';
+import { formatDuration, parseDuration, SECOND } from '../duration.ts';
+import { define, type Functions, type Host } from './signature.ts';
+import { formatTime, parseTime, RFC_3339, type Time, wallClock } from './time-layout.ts';
+
+/** Go truncates from the year 1. */
+const YEAR_ONE = -62_135_596_800n * SECOND;
+const TWO = ['string', 'string'] as const;
+
+const nowOf = (host: Host): Time => ({ nanos: BigInt(Math.trunc(host.now())) * 1_000_000n, offset: 0 });
+const nanosOf = (text: string): bigint => parseTime(text).nanos;
+
+function durationOf(text: string): bigint {
+  const nanos = parseDuration(text);
+  if (nanos === undefined) throw new Error(`${show(text)} is not a duration, such as 1h30m`);
+  return nanos;
+}
+
+export const TIME: Functions = {
+  // Both are in UTC, as in Kyverno's own container, so that a verdict doesn't depend on the machine.
+  time_now: define([], (_, host) => formatTime(nowOf(host))),
+  time_now_utc: define([], (_, host) => formatTime(nowOf(host))),
+  time_utc: define(['string'], ([time]) => formatTime({ nanos: nanosOf(time), offset: 0 })),
+  time_parse: define(TWO, ([layout, text]) => {
+    if (!/^[+-]?\d+$/.test(layout)) return formatTime(parseTime(text, layout));
+    return formatTime({ nanos: BigInt(text) * SECOND, offset: 0 });
+  }),
+  time_since: define([...TWO, 'string'], ([layout, start, end], host) => {
+    const read = (text: string): Time => parseTime(text, layout || RFC_3339);
+    return formatDuration((end ? read(end) : nowOf(host)).nanos - read(start).nanos);
+  }),
+  time_diff: define(TWO, ([start, end]) => formatDuration(nanosOf(end) - nanosOf(start))),
+  time_before: define(TWO, ([a, b]) => nanosOf(a) < nanosOf(b)),
+  time_after: define(TWO, ([a, b]) => nanosOf(a) > nanosOf(b)),
+  time_between: define([...TWO, 'string'], ([time, start, end]) => nanosOf(start) < nanosOf(time) && nanosOf(time) < nanosOf(end)),
+  time_add: define(TWO, ([text, duration]) => {
+    const { nanos, offset } = parseTime(text);
+    return formatTime({ nanos: nanos + durationOf(duration), offset });
+  }),
+  time_truncate: define(TWO, ([text, duration]) => {
+    const [{ nanos, offset }, unit] = [parseTime(text), durationOf(duration)];
+    return formatTime({ nanos: unit > 0n ? nanos - ((nanos - YEAR_ONE) % unit) : nanos, offset });
+  }),
+  time_to_cron: define(['string'], ([text]) => {
+    const date = wallClock(parseTime(text));
+    return [date.getUTCMinutes(), date.getUTCHours(), date.getUTCDate(), date.getUTCMonth() + 1, date.getUTCDay()].join(' ');
+  }),
+};
