@@ -28,6 +28,8 @@ export function charge(cost: number): void {
   if ((remaining -= cost) < 0) throw new LxpodError('failed', 'operation cancelled: actual cost limit exceeded');
 }
 
+export const isSpent = (): boolean => remaining < 0;
+
 /** For reading or writing so many characters or bytes. */
 export function chargeText(length: number): void {
   charge(length / 8);

@@ -1,4 +1,5 @@
 import { checkCustom } from './custom/check-custom.ts';
+import { checkRules } from './custom/rules.ts';
 import type { Fault } from './fault.ts';
 import { Field } from './field.ts';
 import { dnsSubdomain } from './formats.ts';
@@ -28,11 +29,15 @@ export interface Update {
 export function validateUpdate(object: KubeObject, { old, resource, subresource }: Update): Fault[] {
   const root = new Field(object);
   checkChange(root, old, { kind: resource.schema.$ref ? resource.kind : undefined, subresource });
-  checkObject(root, resource, { creating: false });
+  checkObject(root, resource, { creating: false, old });
   return root.faults;
 }
 
-function checkObject(object: Field<KubeObject>, resource: Resource, context: { creating: boolean }): void {
+function checkObject(
+  object: Field<KubeObject>,
+  resource: Resource,
+  context: { creating: boolean; old?: KubeObject },
+): void {
   const { kind, namespaced, schema, verbs, subresources } = resource;
   const builtIn = schema.$ref !== undefined;
   const { name = dnsSubdomain, nameOptional, check, partly } = (builtIn && RULES[kind]) || {};
@@ -49,12 +54,11 @@ function checkObject(object: Field<KubeObject>, resource: Resource, context: { c
   else {
     // With a status subresource, the server throws away the status of a new object.
     const statusless = context.creating && subresources.some((each) => each.name === 'status');
-    checkCustom(
-      statusless
-        ? object.with(Object.fromEntries(Object.entries(object.value).filter(([key]) => key !== 'status')))
-        : object,
-      schema,
-    );
+    const judged = statusless
+      ? object.with(Object.fromEntries(Object.entries(object.value).filter(([key]) => key !== 'status')))
+      : object;
+    checkCustom(judged, schema);
+    checkRules(judged, schema, context.old);
   }
   partly?.(object as Field<never>);
 }

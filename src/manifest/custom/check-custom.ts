@@ -120,14 +120,3 @@ function checkAlternatives(field: Field, { allOf = [], anyOf, oneOf, not }: Sche
     field.invalid('must fit exactly one of the forms that its schema allows (oneOf)');
   if (not && fits(not)) field.invalid('must not fit the form that its schema rules out (not)');
 }
-
-/** The places in a value that have CEL rules. */
-export function* placesWithRules(field: Field, schema: Schema): Generator<Field> {
-  if (schema['x-kubernetes-validations']) yield field;
-  const { value } = field;
-  if (typeof value !== 'object' || value === null) return;
-  for (const [key, child] of Object.entries(value)) {
-    const declared = Array.isArray(value) ? schema.items : schemaOfField(schema, key);
-    if (declared) yield* placesWithRules(new Field(child, field, Array.isArray(value) ? Number(key) : key), declared);
-  }
-}

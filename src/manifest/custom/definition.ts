@@ -6,6 +6,7 @@ import type { CustomResourceDefinition } from '../kinds.ts';
 import type { Schema } from '../schema/schema.ts';
 import { checkCustom } from './check-custom.ts';
 import { compilePattern } from './pattern.ts';
+import { checkRuleDefinition } from './rules.ts';
 
 const TYPES = ['array', 'boolean', 'integer', 'number', 'object', 'string'];
 const UNSUPPORTED = ['$ref', 'id', 'definitions', 'dependencies', 'patternProperties', 'additionalItems'];
@@ -89,6 +90,7 @@ function checkSchema(field: Field<Schema>, { structural }: { structural: boolean
     if (schema[key]) field.at(key).forbidden('may not be set inside allOf, anyOf, oneOf or not');
   }
   checkListType(field);
+  for (const rule of field.list('x-kubernetes-validations')) checkRuleDefinition(rule);
   for (const child of field.at('properties').entries()) checkSchema(child, { structural });
   for (const child of [field.get('items'), field.get('additionalProperties')]) {
     if (isObject(child?.value)) checkSchema(child as Field<Schema>, { structural });

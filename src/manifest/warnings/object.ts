@@ -1,5 +1,4 @@
 // Warnings that need only the one object.
-import { placesWithRules } from '../custom/check-custom.ts';
 import { Field } from '../field.ts';
 import type { Container, KubeObject, PodSpec, Probe, Service } from '../kinds.ts';
 import { findIdleFields } from '../pod-fields.ts';
@@ -13,13 +12,7 @@ import { show } from '../json.ts';
 import type { Warn } from './warn.ts';
 
 export function warnOfObject(object: Field<KubeObject>, { kind, schema }: Resource, warn: Warn): void {
-  if (!schema.$ref) {
-    const [first, ...others] = placesWithRules(object, schema);
-    const where = others.length > 0 ? `here and in ${others.length} more of this object's fields` : 'here';
-    const message = `the CRD has CEL rules (x-kubernetes-validations) ${where}, which were not checked`;
-    if (first) warn(first, { rule: 'NotChecked', message });
-    return;
-  }
+  if (!schema.$ref) return;
   podTemplateOf(object)?.when('spec', (spec) => warnOfPod(spec, warn));
   if (kind !== 'Service') return;
   for (const port of (object as Field<Service>).at('spec').list('ports')) {

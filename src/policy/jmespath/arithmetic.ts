@@ -16,7 +16,8 @@ function operandOf(value: unknown): number | Amount {
   if (typeof value === 'number') return value;
   if (typeof value === 'string') {
     const nanos = parseDuration(value);
-    const amount = parseQuantity(value) ?? (nanos === undefined ? undefined : ({ nanos, notation: 'duration' } as const));
+    const amount =
+      parseQuantity(value) ?? (nanos === undefined ? undefined : ({ nanos, notation: 'duration' } as const));
     if (amount) return amount;
   }
   throw new Error(`${show(value)} is not a number, a quantity or a duration`);
@@ -81,7 +82,9 @@ export const ARITHMETIC: Functions = {
     return items.reduce((total, item) => calculate(ADD, total, item));
   }),
   subtract: binary({ numbers: (a, b) => a - b, amounts: (a, b) => format(a.nanos ? a : b, a.nanos - b.nanos) }),
-  multiply: define(['any', 'any'], ([a, b]) => (typeof a === 'number' ? calculate(MULTIPLY, b, a) : calculate(MULTIPLY, a, b))),
+  multiply: define(['any', 'any'], ([a, b]) =>
+    typeof a === 'number' ? calculate(MULTIPLY, b, a) : calculate(MULTIPLY, a, b),
+  ),
   divide: binary({
     numbers: (a, b) => a / divisor(b),
     amounts: (a, b) => Number(a.nanos) / Number(divisor(b.nanos)),

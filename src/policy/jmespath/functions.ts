@@ -63,12 +63,17 @@ export const FUNCTIONS: Functions = {
     return Number.isInteger(key) ? from[key as number] : fail("a list's index must be an integer");
   }),
   items: define(['object or array', 'string', 'string'], ([from, keyName, valueName]) => {
-    const entries = Array.isArray(from) ? [...from.entries()] : Object.entries(from).sort(([a], [b]) => (a < b ? -1 : 1));
+    const entries = Array.isArray(from)
+      ? [...from.entries()]
+      : Object.entries(from).sort(([a], [b]) => (a < b ? -1 : 1));
     return entries.map(([key, value]) => ({ [keyName]: key, [valueName]: value }));
   }),
   object_from_lists: define(['array', 'array'], ([keys, values]) =>
     Object.fromEntries(
-      keys.map((key, at) => [typeof key === 'object' ? fail('a key must be a string') : textOf(key), values[at] ?? null]),
+      keys.map((key, at) => [
+        typeof key === 'object' ? fail('a key must be a string') : textOf(key),
+        values[at] ?? null,
+      ]),
     ),
   ),
 };
@@ -76,7 +81,10 @@ export const FUNCTIONS: Functions = {
 function isExternal(host: string): boolean {
   if (host === 'localhost') return false;
   if (!isIP(host)) {
-    throw new LxpodError('unsupported', `is_external_url() can't resolve ${show(host)}: policies never reach the network`);
+    throw new LxpodError(
+      'unsupported',
+      `is_external_url() can't resolve ${show(host)}: policies never reach the network`,
+    );
   }
   const family = (address: string): 'ipv4' | 'ipv6' => (address.includes(':') ? 'ipv6' : 'ipv4');
   const internal = new BlockList();

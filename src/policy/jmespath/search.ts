@@ -83,7 +83,8 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
       if (!known) return this.runtime.callFunction(name, values as JSONValue[]) ?? null;
       for (const [at, wanted] of known.parameters.entries()) {
         const found = typeName(values[at]);
-        if (wanted !== 'any' && !wanted.includes(found)) throw new Error(`argument ${at + 1} is ${found}, not ${wanted}`);
+        if (wanted !== 'any' && !wanted.includes(found))
+          throw new Error(`argument ${at + 1} is ${found}, not ${wanted}`);
       }
       const result = known.call(values, host) ?? null;
       host.budget.spendOn(result);

@@ -49,23 +49,27 @@ export const TEXT: Functions = {
   replace: define([...TWO, 'string', 'number'], ([text, old, fresh, count]) => replace(text, { old, fresh, count })),
   replace_all: define([...TWO, 'string'], ([text, old, fresh]) => replace(text, { old, fresh, count: -1 })),
   pattern_match: define(['string', 'string or number'], ([pattern, text]) => matchesWildcard(pattern, String(text))),
-  regex_match: define(['string', 'string or number'], ([regex, text], host) => matcherOf(regex, String(text), host).find()),
+  regex_match: define(['string', 'string or number'], ([regex, text], host) =>
+    matcherOf(regex, String(text), host).find(),
+  ),
   regex_replace_all: define(REGEX_REPLACE, ([regex, text, template], host) =>
     replaceMatches({ regex, text: String(text), host }, (match) => expand(String(template), match)),
   ),
   regex_replace_all_literal: define(REGEX_REPLACE, ([regex, text, fresh], host) =>
     replaceMatches({ regex, text: String(text), host }, () => String(fresh)),
   ),
-  random: define(['string'], ([regex]) => {
-    if (regex === '') throw new Error('the pattern is empty');
-    // RE2 bounds counted repeats, and this bounds the open ones, however they nest.
-    regexOf(regex);
-    const generator = new RandExp(regex);
-    generator.max = (regex.match(/[*+]|,\}/g)?.length ?? 0) > 3 ? 0 : 10;
-    generator.randInt = (least, most) => randomInt(least, most + 1);
-    return generator.gen();
-  }),
+  random: define(['string'], ([regex]) => randomText(regex)),
 };
+
+export function randomText(regex: string): string {
+  if (regex === '') throw new Error('the pattern is empty');
+  // RE2 bounds counted repeats, and this bounds the open ones, however they nest.
+  regexOf(regex);
+  const generator = new RandExp(regex);
+  generator.max = (regex.match(/[*+]|,\}/g)?.length ?? 0) > 3 ? 0 : 10;
+  generator.randInt = (least, most) => randomInt(least, most + 1);
+  return generator.gen();
+}
 
 function join(parts: readonly string[], glue: string): string {
   checkTextLength(parts.reduce((length, part) => length + part.length + glue.length, 0));
@@ -112,7 +116,9 @@ function expand(template: string, match: Matcher): string {
   return template.replace(/\$(?:\$|\{(\w+)\}|(\w+))/g, (_all, braced?: string, bare?: string) => {
     const name = braced ?? bare;
     if (name === undefined) return '$';
-    const group = /^\d+$/.test(name) ? Number(name) : own(match.pattern().namedGroups() as Record<string, number>, name);
+    const group = /^\d+$/.test(name)
+      ? Number(name)
+      : own(match.pattern().namedGroups() as Record<string, number>, name);
     return group !== undefined && group <= match.groupCount() ? (match.group(group) ?? '') : '';
   });
 }

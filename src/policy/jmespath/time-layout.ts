@@ -70,7 +70,9 @@ export function parseTime(text: string, layout = RFC_3339): Time {
   const number = (part: string, otherwise = 0): number => Number(parts.get(part) ?? otherwise);
   const shortYear = number('shortYear') + (number('shortYear') < 69 ? 2000 : 1900);
   const monthName = parts.get('monthName')?.toLowerCase();
-  const month = monthName ? MONTHS.findIndex((name) => name.toLowerCase().startsWith(monthName)) : number('month', 1) - 1;
+  const month = monthName
+    ? MONTHS.findIndex((name) => name.toLowerCase().startsWith(monthName))
+    : number('month', 1) - 1;
   const half = parts.get('half')?.toLowerCase();
   const hour = half ? (number('hour') % 12) + (half === 'pm' ? 12 : 0) : number('hour');
   const [second = '0', fraction = ''] = parts.get('second')?.split(/[.,]/) ?? [];

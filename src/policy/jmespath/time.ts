@@ -32,7 +32,10 @@ export const TIME: Functions = {
   time_diff: define(TWO, ([start, end]) => formatDuration(nanosOf(end) - nanosOf(start))),
   time_before: define(TWO, ([a, b]) => nanosOf(a) < nanosOf(b)),
   time_after: define(TWO, ([a, b]) => nanosOf(a) > nanosOf(b)),
-  time_between: define([...TWO, 'string'], ([time, start, end]) => nanosOf(start) < nanosOf(time) && nanosOf(time) < nanosOf(end)),
+  time_between: define(
+    [...TWO, 'string'],
+    ([time, start, end]) => nanosOf(start) < nanosOf(time) && nanosOf(time) < nanosOf(end),
+  ),
   time_add: define(TWO, ([text, duration]) => {
     const { nanos, offset } = parseTime(text);
     return formatTime({ nanos: nanos + durationOf(duration), offset });
@@ -43,6 +46,8 @@ export const TIME: Functions = {
   }),
   time_to_cron: define(['string'], ([text]) => {
     const date = wallClock(parseTime(text));
-    return [date.getUTCMinutes(), date.getUTCHours(), date.getUTCDate(), date.getUTCMonth() + 1, date.getUTCDay()].join(' ');
+    return [date.getUTCMinutes(), date.getUTCHours(), date.getUTCDate(), date.getUTCMonth() + 1, date.getUTCDay()].join(
+      ' ',
+    );
   }),
 };

@@ -54,11 +54,6 @@ test('an unknown kind is a warning in a file, and a fault to the library', () =>
   expect(faultsOf(cache)).toEqual(['NotSupported kind']);
 });
 
-test('CEL rules that were not checked are warned of', () => {
-  const crd = changed(cacheDefinition, { [`${SCHEMA}.x-kubernetes-validations`]: [{ rule: 'self.replicas > 5' }] });
-  expect(checkObjects(crd, cache)).toMatchObject([{ severity: 'warning', rule: 'NotChecked', field: 'spec' }]);
-});
-
 test.each([
   ['metadata.name', 'cache.example.com', 'Invalid metadata.name'],
   ['spec.versions.0.storage', false, 'Invalid spec.versions'],

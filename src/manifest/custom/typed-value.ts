@@ -1,0 +1,41 @@
+import { fromJson } from '../../cel/json.ts';
+import { RESERVED_WORDS } from '../../cel/syntax/parse.ts';
+import { Duration, Timestamp } from '../../cel/time.ts';
+import { type CelMap, LazyMap, unorderedLists, type Value } from '../../cel/values.ts';
+import { isObject, type JsonObject, own } from '../json.ts';
+import type { Schema } from '../schema/schema.ts';
+import { schemaOfField } from './decode-custom.ts';
+
+const FORMATS: Readonly<Record<string, (text: string) => Value>> = {
+  byte: (text) => Buffer.from(text, 'base64'),
+  date: (text) => Timestamp.parse(`${text}T00:00:00Z`),
+  'date-time': (text) => Timestamp.parse(text.toUpperCase()),
+  duration: (text) => Duration.parse(text),
+};
+const ESCAPES: Readonly<Record<string, string>> = { __: 'underscores', '.': 'dot', '-': 'dash', '/': 'slash' };
+
+/** A property's name as a rule spells it. */
+const escaped = (key: string): string => key.replace(/__|[./-]/g, (part) => `__${ESCAPES[part]}__`);
+
+/** A value as a CRD's rules see it: with the types that its schema gives. */
+export function typedValue(value: unknown, schema: Schema = {}): Value {
+  if (typeof value === 'number' && schema.type === 'number') return value;
+  if (typeof value === 'string') return own(FORMATS, schema.format ?? '')?.(value) ?? value;
+  if (isObject(value)) return typedObject(value, schema);
+  if (!Array.isArray(value)) return fromJson(value);
+  const list = value.map((item) => typedValue(item, schema.items));
+  if ((schema['x-kubernetes-list-type'] ?? 'atomic') !== 'atomic') unorderedLists.add(list);
+  return list;
+}
+
+/** A field is converted when a rule reads it, so the rules of nested objects don't each pay for all below them. */
+function typedObject(object: JsonObject, schema: Schema): CelMap {
+  const fields = new Map<string, () => Value>();
+  for (const [key, value] of Object.entries(object)) {
+    if (value === undefined || (value === null && schema.properties)) continue;
+    const read = (): Value => typedValue(value, schemaOfField(schema, key));
+    fields.set(schema.properties ? escaped(key) : key, read);
+    if (schema.properties && RESERVED_WORDS.has(key)) fields.set(`__${key}__`, read);
+  }
+  return new LazyMap(fields);
+}
