@@ -31,14 +31,17 @@ describe.concurrent('output', () => {
   });
 
   test('is complete for a slow reader, across a rotation of the log', async () => {
-    const script = 'seq 400000; sleep 11; head -c 100000 /dev/zero; seq 1000';
-    const running = startPods(pod('slow-reader', shell(script)));
+    const [first, second] = ['seq 250000', 'head -c 100000 /dev/zero; seq 1000'];
+    const path = scratchFolder();
+    const container = shell(`${first}; until [ -e /v/go ]; do sleep 1; done; ${second}`, mounts('v'));
+    const running = startPods(pod('slow-reader', container, { volumes: [{ name: 'v', hostPath: { path } }] }));
     running.child.stdout.pause();
     const logs = () => readdirSync('/var/lib/lxpod/pods', { recursive: true });
-    await eventually(() => logs().some((path) => /0\.log\.\d+$/.test(path)), { intervalMs: 500 });
+    await eventually(() => logs().some((file) => /0\.log\.\d+$/.test(file)), { intervalMs: 500 });
+    writeFileSync(`${path}/go`, '');
     running.child.stdout.resume();
     const digest = (text) => createHash('sha256').update(text).digest('hex');
-    expect(digest((await running.ended).stdout)).toBe(digest(run('sh', '-c', script.replace('sleep 11', ':'))));
+    expect(digest((await running.ended).stdout)).toBe(digest(run('sh', '-c', `${first}; ${second}`)));
   });
 
   test("names each of several containers, and gives the first failure's code", async () => {

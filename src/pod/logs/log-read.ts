@@ -1,20 +1,12 @@
-// Reads CRI's log format: a line is a time, `stdout` or `stderr`, `F` or `P` for a full line or a part, and the text.
 import { type FSWatcher, watch } from 'node:fs';
-import { type FileHandle, open, rm } from 'node:fs/promises';
+import { type FileHandle, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { ignoring } from '../../errors.ts';
-import { logFiles, openNextFile } from './log-files.ts';
-
-export interface LogEntry {
-  /** RFC 3339, with nanoseconds. */
-  readonly time: string;
-  readonly stream: 'stdout' | 'stderr';
-  /** Ends in a newline, unless the line goes on in a later entry. */
-  readonly text: Buffer;
-}
+import { type LogEntry, NEWLINE, parseEntries } from './log-format.ts';
+import { openNextFile } from './log-files.ts';
+import { seekTail } from './log-tail.ts';
 
 export interface ReadOptions {
-  /** Starts this many entries from the end. */
+  /** Starts this many lines from the end. */
   readonly tail?: number;
   /** Follows the log until this settles, and then reads what is left. */
   readonly until?: Promise<unknown>;
@@ -32,9 +24,6 @@ interface Cursor {
 
 const CHUNK_BYTES = 256 * 1024;
 const POLL_MS = 250;
-export const NEWLINE = 0x0a;
-const SPACE = 0x20;
-const PART = 'P'.charCodeAt(0);
 const NOTHING = Buffer.alloc(0);
 
 /** Yields the entries in order, some at a time, across every rotation. */
@@ -44,7 +33,8 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
   let cursor: Cursor | undefined;
   let next: Awaited<ReturnType<typeof openNextFile>>;
   try {
-    if (tail !== undefined) cursor = await seekTail(path, tail);
+    const start = tail === undefined ? undefined : await seekTail(path, tail);
+    cursor = start && { ...start, rest: NOTHING };
     while (!signal?.aborted) {
       // The order matters: once the writer has ended or moved on, one more read gets all that this file will hold.
       const isLastRound = !changes || changes.ended;
@@ -76,45 +66,6 @@ async function* drain(cursor: Cursor, signal: AbortSignal | undefined): AsyncGen
     cursor.rest = bytes.subarray(end);
     if (end > 0) yield parseEntries(bytes.subarray(0, end));
   }
-}
-
-/** A line that a full disk has garbled is left out, as kubelet does. */
-function parseEntries(lines: Buffer): LogEntry[] {
-  const entries: LogEntry[] = [];
-  for (let start = 0, end = 0; start < lines.length; start = end + 1) {
-    end = lines.indexOf(NEWLINE, start);
-    const afterTime = lines.indexOf(SPACE, start) + 1;
-    const tag = afterTime + 'stdout '.length;
-    const stream = lines.toString('latin1', afterTime, tag - 1);
-    if (afterTime === 0 || tag + 2 > end || (stream !== 'stdout' && stream !== 'stderr')) continue;
-    const text = lines.subarray(tag + 2, lines[tag] === PART ? end : end + 1);
-    entries.push({ time: lines.toString('latin1', start, afterTime - 1), stream, text });
-  }
-  return entries;
-}
-
-/** Where the last `count` lines begin, or nothing if that is the log's very start. */
-async function seekTail(path: string, count: number): Promise<Cursor | undefined> {
-  let wanted = count;
-  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-  for (const name of (await logFiles(path)).reverse()) {
-    const file = await open(name).catch(ignoring('ENOENT'));
-    if (!file) continue;
-    let cursor: Cursor | undefined;
-    try {
-      for (let end = (await file.stat()).size; end > 0; end -= CHUNK_BYTES) {
-        const start = Math.max(end - CHUNK_BYTES, 0);
-        const { bytesRead } = await file.read(buffer, 0, end - start, start);
-        for (let at = bytesRead - 1; at >= 0; at--) {
-          if (buffer[at] === NEWLINE && wanted-- === 0)
-            return (cursor = { file, position: start + at + 1, rest: NOTHING });
-        }
-      }
-    } finally {
-      if (!cursor) await file.close();
-    }
-  }
-  return undefined;
 }
 
 /** Tells a follower when there may be more to read. */

@@ -1,4 +1,4 @@
-import { type LogEntry, NEWLINE } from './log-read.ts';
+import { type LogEntry, NEWLINE } from './log-format.ts';
 
 export interface TextOptions {
   /** Milliseconds since the epoch. */

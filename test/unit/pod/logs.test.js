@@ -38,13 +38,19 @@ test.each([
   [{}, 'one\ntwo\n\n five 5 \n'],
   [{ tail: 0 }, ''],
   [{ tail: 1 }, ' five 5 \n'],
-  [{ tail: 5 }, 'two\n\n five 5 \n'],
+  [{ tail: 4 }, 'two\n\n five 5 \n'],
   [{ tail: 99 }, 'one\ntwo\n\n five 5 \n'],
   [{ since: Date.parse(timeOf(4)) }, '\n five 5 \n'],
   [{ limitBytes: 6 }, 'one\ntw'],
   [{ timestamps: true, limitBytes: 70 }, `${timeOf(1)} one\n${timeOf(2)} two\n`],
 ])('a rotated log with %j', async (options, expected) => {
   expect(await read(sample().path, options)).toBe(expected);
+});
+
+test('a line in parts counts as one in a tail, ended or not', async () => {
+  const path = `${mkdtempSync(`${root}/`)}/0.log`;
+  writeFileSync(path, ['F first', 'P a', 'P b', 'F c', 'P d', 'P e'].map((rest) => line(1, `stdout ${rest}`)).join(''));
+  expect([await read(path, { tail: 1 }), await read(path, { tail: 2 })]).toEqual(['de', 'abc\nde']);
 });
 
 test('a tail reaches back over several chunks', async () => {

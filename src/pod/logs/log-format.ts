@@ -1,0 +1,33 @@
+// CRI's log format. An entry is a time, `stdout` or `stderr`, `F` for a line's end or `P` for a part, and the text.
+
+export interface LogEntry {
+  /** RFC 3339, with nanoseconds. */
+  readonly time: string;
+  readonly stream: 'stdout' | 'stderr';
+  /** Ends in a newline, unless the line goes on in a later entry. */
+  readonly text: Buffer;
+}
+
+export const NEWLINE = 0x0a;
+const SPACE = 0x20;
+const PART = 'P'.charCodeAt(0);
+
+/** `bytes` ends with a whole entry. One that a full disk has garbled is left out, as kubelet does. */
+export function parseEntries(bytes: Buffer): LogEntry[] {
+  const entries: LogEntry[] = [];
+  for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
+    end = bytes.indexOf(NEWLINE, start);
+    const afterTime = bytes.indexOf(SPACE, start) + 1;
+    const tag = afterTime + 'stdout '.length;
+    const stream = bytes.toString('latin1', afterTime, tag - 1);
+    if (afterTime === 0 || tag + 2 > end || (stream !== 'stdout' && stream !== 'stderr')) continue;
+    const text = bytes.subarray(tag + 2, bytes[tag] === PART ? end : end + 1);
+    entries.push({ time: bytes.toString('latin1', start, afterTime - 1), stream, text });
+  }
+  return entries;
+}
+
+/** Whether the entry that begins at `start` leaves its line unfinished. */
+export function isPart(bytes: Buffer, start: number): boolean {
+  return bytes[bytes.indexOf(SPACE, start) + ' stdout '.length] === PART;
+}

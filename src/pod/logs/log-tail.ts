@@ -1,0 +1,47 @@
+import { type FileHandle, open } from 'node:fs/promises';
+import { ignoring } from '../../errors.ts';
+import { logFiles } from './log-files.ts';
+import { isPart, NEWLINE } from './log-format.ts';
+
+/** Many times the longest entry. */
+const CHUNK_BYTES = 256 * 1024;
+
+/** Where the last `count` lines begin, or nothing if that is the log's very start. A line in parts counts once. */
+export async function seekTail(
+  path: string,
+  count: number,
+): Promise<{ file: FileHandle; position: number } | undefined> {
+  let seen = 0;
+  for (const name of (await logFiles(path)).reverse()) {
+    const file = await open(name).catch(ignoring('ENOENT'));
+    if (!file) continue;
+    let position: number | undefined;
+    try {
+      for await (const entries of backwards(file)) {
+        position = entries.find(({ endsLine }) => (endsLine || seen === 0) && seen++ === count)?.end;
+        if (position !== undefined) return { file, position };
+      }
+    } finally {
+      if (position === undefined) await file.close();
+    }
+  }
+  return undefined;
+}
+
+/** Where each whole entry ends, the last one first. */
+async function* backwards(file: FileHandle): AsyncGenerator<{ end: number; endsLine: boolean }[]> {
+  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+  let { size: end } = await file.stat();
+  while (end > 0) {
+    const offset = Math.max(end - CHUNK_BYTES, 0);
+    const bytes = buffer.subarray(0, (await file.read(buffer, 0, end - offset, offset)).bytesRead);
+    // The entry that the chunk cuts is left to the next one.
+    const first = offset === 0 ? 0 : bytes.indexOf(NEWLINE) + 1;
+    const entries = [];
+    for (let start = first, next; (next = bytes.indexOf(NEWLINE, start) + 1) > 0; start = next) {
+      entries.push({ end: offset + next, endsLine: !isPart(bytes, start) });
+    }
+    yield entries.reverse();
+    end = first < bytes.length ? offset + first : offset;
+  }
+}
