@@ -33,7 +33,7 @@ export class Server {
 
   accept(socket: Duplex, authenticate: Authenticator): void {
     this.#connections.set(socket, authenticate);
-    socket.on('close', () => this.#connections.delete(socket));
+    socket.setMaxListeners(0).on('close', () => this.#connections.delete(socket));
     this.#http.emit('connection', socket);
   }
 
@@ -51,7 +51,12 @@ export class Server {
     const { onWarning } = this.#services;
     const ended = new AbortController();
     const warnings = new Set<string>();
-    response.on('close', () => ended.abort());
+    const end = (): void => {
+      request.socket.off('close', end);
+      ended.abort();
+    };
+    // A response that is queued behind another on its connection isn't told when that closes.
+    for (const source of [response, request.socket]) source.on('close', end);
     try {
       const answer = await this.#answer({
         request,

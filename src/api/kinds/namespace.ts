@@ -18,6 +18,10 @@ export const NAMESPACE: Behaviour<Namespace> = {
     status: { phase: 'Active' },
   }),
   prepareUpdate: (namespace, { spec }) => ({ ...namespace, spec }),
-  prepareDelete: (namespace) => ({ ...namespace, status: { ...namespace.status, phase: 'Terminating' } }),
+  prepareDelete: (namespace) => ({
+    ...namespace,
+    metadata: { ...namespace.metadata, deletionGracePeriodSeconds: undefined },
+    status: { ...namespace.status, phase: 'Terminating' },
+  }),
   isHeld: ({ spec }) => (spec?.finalizers ?? []).length > 0,
 };

@@ -77,12 +77,8 @@ function summary(pod: Pod): string {
   if (ofInit && isInitializing(pod)) return ofInit;
 
   const troubles = containerStatuses.flatMap((container) => trouble(container) ?? []);
-  if (troubles[0] === 'Completed') {
-    const isBusy = containerStatuses.some(({ ready, state }) => ready && state?.running);
-    if (isBusy && holds(pod, 'Ready')) return 'Running';
-    const failed = containerStatuses.find(({ state }) => state?.terminated?.exitCode);
-    return (failed && trouble(failed)) ?? (isBusy ? 'NotReady' : 'Completed');
-  }
+  const isBusy = containerStatuses.some(({ ready, state }) => ready && state?.running);
+  if (troubles[0] === 'Completed' && isBusy) return holds(pod, 'Ready') ? 'Running' : 'NotReady';
   const gated = conditions?.find((condition) => condition.reason === 'SchedulingGated')?.reason;
   return troubles[0] ?? ofInit ?? gated ?? reason ?? phase;
 }

@@ -55,7 +55,10 @@ export class Disk {
       // lmdb tells the reason through a further promise, which ends the process if nobody handles it.
       const { commitError } = error as { commitError?: Promise<never> };
       const cause: unknown = (await commitError?.catch((reason: unknown) => reason)) ?? error;
-      throw new LxpodError('failed', `cannot write to the API's store: ${messageOf(cause)}`, { cause });
+      // LMDB reports a write that only partly fitted as an I/O error.
+      throw new LxpodError('failed', `cannot write to the API's store (is its disk full?): ${messageOf(cause)}`, {
+        cause,
+      });
     }
   }
 
@@ -68,8 +71,17 @@ export class Disk {
 async function openDatabase(path: string): Promise<RootDatabase<string, string>> {
   // The store holds Secrets, and LMDB would make its files readable by all.
   for (const file of [path, `${path}-lock`]) await (await openFile(file, 'a', 0o600)).close();
-  // With overlapping syncs, a write would be acknowledged before it is on the disk.
-  const database = open<string, string>({ path, encoding: 'string', overlappingSync: false, eventTurnBatching: false });
+  let database: RootDatabase<string, string>;
+  try {
+    // With overlapping syncs, a write would be acknowledged before it is on the disk.
+    database = open({ path, encoding: 'string', overlappingSync: false, eventTurnBatching: false });
+  } catch (cause) {
+    if (!/^MDB_(INVALID|CORRUPTED|VERSION_MISMATCH)/.test(messageOf(cause))) throw cause;
+    throw new LxpodError('invalid', `the API's store ${path} is damaged: ${messageOf(cause)}`, {
+      hint: 'Put a copy back. Or move it away and apply your manifests again, which makes every Pod anew.',
+      cause,
+    });
+  }
   const format = database.get('format');
   if (format === undefined) await database.put('format', FORMAT);
   else if (format !== FORMAT) {

@@ -58,7 +58,9 @@ function whyNotRunning(evidence: Evidence): string[] {
     ];
   }
   if (lines.length > 0 || status.phase === 'Running') return lines;
-  const warning = latest(evidence, ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling');
+  const obstacle = containers.find(({ state }) => state?.waiting?.message)?.state?.waiting?.message;
+  const warning =
+    obstacle ?? latest(evidence, ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling');
   const last = latest(evidence, () => true);
   return [
     warning
@@ -115,7 +117,7 @@ function explainContainer(
       const cause =
         latest(evidence, (event) => isAbout(event) && event.message?.startsWith('Failed to pull') === true) ?? message;
       return [
-        `${subject} can't get its image ${image}: ${sentence(cause)}`,
+        `${subject} can't get its image ${image}: ${sentence(cause.replace(/^Failed to pull image "[^"]*": /, ''))}`,
         "Check the image's name, and imagePullSecrets if it is private. The pull is tried again.",
       ];
     }

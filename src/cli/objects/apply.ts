@@ -5,7 +5,7 @@ import { ignoring, LxpodError } from '../../errors.ts';
 import { type Finding, hasErrors } from '../../manifest/finding.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { chooseFormat, qualifiedKind, qualifiedName } from '../output/formats.ts';
-import { report, say, warn } from '../output/messages.ts';
+import { reportRefusal, say, warn } from '../output/messages.ts';
 import { checkManifest, type FieldValidation } from './apply-check.ts';
 import { patchFor, withRecord } from './apply-request.ts';
 import { withApi } from './connect.ts';
@@ -50,7 +50,7 @@ export async function apply(options: ApplyOptions): Promise<void> {
     const rehearsed = await rehearse(placed, sending);
     const objects: KubeObject[] = [];
     for (const [one, rehearsal] of rehearsed) {
-      const result = options.dryRun === 'none' ? await send(one, sending).catch(report) : rehearsal;
+      const result = options.dryRun === 'none' ? await send(one, sending).catch(reportRefusal) : rehearsal;
       if (result && format) objects.push(options.dryRun === 'client' ? wantedOf(one) : result.object);
       else if (result) say(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
     }

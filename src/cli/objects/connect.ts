@@ -1,10 +1,9 @@
 import { connect } from 'node:net';
-import { ApiError } from '../../client/api-error.ts';
 import { Client } from '../../client/client.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
 import { hasCode, LxpodError } from '../../errors.ts';
 import { defaultPaths } from '../../host/paths.ts';
-import { report, warn } from '../output/messages.ts';
+import { report, reportRefusal, warn } from '../output/messages.ts';
 import { Discovery } from './discovery.ts';
 
 export interface Connection {
@@ -29,8 +28,7 @@ export async function withApi(work: (connection: Connection) => Promise<void>): 
   try {
     await work({ client, discovery: new Discovery(client) });
   } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    report(error);
+    reportRefusal(error);
   } finally {
     client.close();
   }

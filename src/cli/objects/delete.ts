@@ -1,7 +1,7 @@
 import type { DeleteOptions } from '../../client/types.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
 import { qualifiedKind, qualifiedName } from '../output/formats.ts';
-import { report, say, warn } from '../output/messages.ts';
+import { report, reportRefusal, say, warn } from '../output/messages.ts';
 import { withApi } from './connect.ts';
 import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
 import { fetchObjects, findTargets, type Found, requireChoice, type SelectionFlags } from './targets.ts';
@@ -49,7 +49,7 @@ export async function deleteObjects(args: readonly string[], flags: DeleteFlags)
       say(flags.output ? qualifiedName(one.object) : farewell(one, flags));
       deleted.push(one);
     };
-    for (const one of found) await deleteOne(one).catch(report);
+    for (const one of found) await deleteOne(one).catch(reportRefusal);
     if (!flags.wait || flags.dryRun !== 'none') return;
     const deadline = flags.timeout && flags.timeout > 0 ? Date.now() + flags.timeout : Infinity;
     for (const { resource, object } of deleted) await untilGone(resource, object, deadline).catch(report);

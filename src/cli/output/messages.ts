@@ -26,3 +26,9 @@ export function report(error: unknown): void {
   process.stderr.write(describeError(reason ? `Error from server (${reason})` : 'lxpod', error));
   process.exitCode = 1;
 }
+
+/** For `.catch()`: reports that the server refused one object. Any other failure would strike them all, and is thrown. */
+export function reportRefusal(error: unknown): undefined {
+  if (!(error instanceof ApiError)) throw error;
+  report(error);
+}

@@ -5,16 +5,17 @@ import { evaluate, textOf } from './jsonpath.ts';
 
 export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
 
-/** Sorts as `--sort-by` does: numbers and quantities by size, text naturally, and objects without the field first. */
+/** Sorts as `--sort-by` does: numbers and quantities by size, and objects without the field first. */
 export function sorter(pathText: string | undefined): Sorter {
   if (pathText === undefined) return (items) => [...items];
   const path = parsePath(pathText);
-  const collator = new Intl.Collator('en', { numeric: true });
   const compare = (a: unknown, b: unknown): number => {
     if (a == null || b == null) return Number(a != null) - Number(b != null);
     // Kubernetes reads a bare `m` or `k` as an amount too, but here it is more likely a name.
     const [first, second] = [a, b].map(textOf).map((text) => (/\d/.test(text) ? parseQuantity(text) : undefined));
-    return first && second ? Number(first.nanos - second.nanos) : collator.compare(textOf(a), textOf(b));
+    return first && second
+      ? Number(first.nanos - second.nanos)
+      : Number(textOf(a) > textOf(b)) - Number(textOf(a) < textOf(b));
   };
   return (items, objectOf) => {
     const keyed = items.map((item) => ({ item, key: evaluate(path, objectOf(item))[0] }));

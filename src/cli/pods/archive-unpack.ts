@@ -1,10 +1,22 @@
 // The archive comes from a container, which may be hostile. So it is unpacked into a new folder, in which no link is
 // ever made, and only then moved to its place, without following any link that is there.
-import { constants, createWriteStream } from 'node:fs';
-import { copyFile, lstat, mkdir, mkdtemp, readdir, realpath, rename, rm, stat } from 'node:fs/promises';
+import { constants } from 'node:fs';
+import {
+  copyFile,
+  lstat,
+  mkdir,
+  mkdtemp,
+  open,
+  readdir,
+  realpath,
+  rename,
+  rm,
+  stat,
+  writeFile,
+} from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
-import { pipeline } from 'node:stream/promises';
+import { finished } from 'node:stream/promises';
 import { extract, type Header } from 'tar-stream';
 import { ignoring, LxpodError } from '../../errors.ts';
 
@@ -44,7 +56,11 @@ export async function unpackArchive(archive: Readable, options: UnpackOptions): 
 
 async function unpackInto(root: string, archive: Readable, options: UnpackOptions): Promise<void> {
   const entries = extract();
-  archive.on('error', (error) => entries.destroy(error)).pipe(entries as unknown as Writable);
+  finished(archive, { writable: false }).catch((error: Error) => entries.destroy(error));
+  archive.pipe(entries as unknown as Writable);
+  // An entry that was cut off before its reading began would neither end nor fail.
+  const broken = new Promise((_, reject) => entries.on('error', reject));
+  broken.catch(() => {});
   for await (const entry of entries) {
     const { header } = entry;
     const path = placeOf(header.name, root, options);
@@ -53,7 +69,10 @@ async function unpackInto(root: string, archive: Readable, options: UnpackOption
       await mkdir(dirname(path), { recursive: true });
       if (header.type === 'link')
         await copyFile(placeOf(header.linkname, root, options), path, constants.COPYFILE_EXCL);
-      else await pipeline(entry as AsyncIterable<Buffer>, createWriteStream(path, { mode: modeOf(header) }));
+      else {
+        const file = await open(path, 'w', modeOf(header));
+        await Promise.race([broken, writeFile(file, entry as AsyncIterable<Buffer>)]).finally(() => file.close());
+      }
     } else options.onSkip(`skipping the ${header.type ?? 'special file'} ${header.name}`);
     entry.resume();
   }

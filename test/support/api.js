@@ -1,0 +1,87 @@
+// The local API in the test's own process, on a socket in a scratch folder, with no agent behind it.
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { request } from 'node:http';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { text } from 'node:stream/consumers';
+import { openApi } from '../../src/api/api.ts';
+import { Client } from '../../src/client/client.ts';
+import { unixTransport } from '../../src/client/transport.ts';
+import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/client/types.ts';
+
+/** `options` are `openApi`'s, and `authenticate`. `warnings` collects the server's to its client, and `faults` its own. */
+export async function startApi({ authenticate, ...options } = {}) {
+  const root = mkdtempSync(`${tmpdir()}/lxpod-api-`);
+  const [warnings, faults] = [[], []];
+  const open = (more) =>
+    openApi({ folder: `${root}/api`, pods: () => ({}), onWarning: (error) => faults.push(error), ...options, ...more });
+  let api = await open();
+  const sockets = [];
+  const server = createServer((socket) =>
+    api ? sockets.push(socket) && api.accept(socket, authenticate) : socket.destroy(),
+  );
+  await once(server.listen(`${root}/api.sock`), 'listening');
+  const client = new Client(unixTransport(`${root}/api.sock`), { onWarning: (message) => warnings.push(message) });
+  return {
+    root,
+    client,
+    warnings,
+    faults,
+    /** The server's ends of all connections so far. */
+    sockets,
+    pods: client.resource(PODS, 'default'),
+    configMaps: client.resource(CONFIG_MAPS, 'default'),
+    namespaces: client.resource(NAMESPACES),
+    accept: (socket) => api.accept(socket),
+    send: (method, path, more) => send(client.transport, { method, path, ...more }),
+    /** Stops the API, runs `meanwhile`, and opens the same store again. */
+    async restart(more, meanwhile) {
+      const old = api;
+      api = undefined;
+      await old.close();
+      client.close();
+      await meanwhile?.();
+      api = await open(more);
+    },
+    async close() {
+      client.close();
+      server.close();
+      await api?.close();
+      rmSync(root, { recursive: true });
+    },
+  };
+}
+
+/** One request with no client in between. A body that is not text is sent as JSON. */
+export async function send(transport, { method, path, body, type = 'application/json', accept }) {
+  const payload = body === undefined || typeof body === 'string' ? body : JSON.stringify(body);
+  const headers = {
+    ...(payload !== undefined && { 'content-type': type, 'content-length': Buffer.byteLength(payload) }),
+    ...(accept && { accept }),
+    ...transport.headers?.(),
+  };
+  const call = request({ method, path, headers, createConnection: () => transport.connect() });
+  const [response] = await once(call.on('error', () => {}).end(payload), 'response');
+  const answer = await text(response);
+  const isJson = response.headers['content-type']?.startsWith('application/json') && answer;
+  return { code: response.statusCode, headers: response.headers, body: isJson ? JSON.parse(answer) : answer };
+}
+
+export const configMap = (name, data, metadata) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name, ...metadata },
+  ...(data && { data }),
+});
+
+export const pod = (name, spec, metadata) => ({
+  apiVersion: 'v1',
+  kind: 'Pod',
+  metadata: { name, ...metadata },
+  spec: { containers: [{ name: 'main', image: 'busybox:1.36' }], ...spec },
+});
+
+export const namespace = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+
+export const namesOf = ({ items }) => items.map(({ metadata }) => metadata.name);
