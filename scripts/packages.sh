@@ -17,7 +17,7 @@ need() {
 
 # What lxpod itself runs, but for an engine.
 need_runtime_packages() {
-  need curl skopeo tar zstd iptables ip=iproute2 flock=util-linux /etc/ssl/certs/ca-certificates.crt=ca-certificates
+  need curl skopeo tar zstd iptables nft=nftables conntrack ip=iproute2 flock=util-linux /etc/ssl/certs/ca-certificates.crt=ca-certificates
   have /opt/cni/bin/bridge || have /usr/libexec/cni/bridge || need /usr/lib/cni/bridge=containernetworking-plugins
 }
 

@@ -4,10 +4,12 @@ import type { Admitter } from '../api/guards.ts';
 import { Client } from '../client/client.ts';
 import type { PodAccess } from '../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../client/transport.ts';
+import { Control } from '../control/control.ts';
 import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { LOCAL_SCOPE, startAgent } from '../pod/agent/agent.ts';
 import type { Runtime } from '../runtime/types.ts';
+import { startServices } from '../services/start.ts';
 import type { Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
 
@@ -32,8 +34,10 @@ export async function startLocalApi(parts: Parts, { paths, openRuntime, onWarnin
   const ownSocket = join(paths.run, 'agent.sock');
   parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket), onWarning));
   const client = new Client(unixTransport(ownSocket));
+  // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.
+  const services = parts.add(await startServices(parts.add(new Control(client, onWarning)), onWarning));
   const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
-  agent = await parts.keepTrying(() => startAgent({ client, runtime: runtime(), paths, onWarning }));
+  agent = await parts.keepTrying(() => startAgent({ client, runtime: runtime(), paths, services, onWarning }));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }
 

@@ -30,3 +30,7 @@ export function overlaps(a: Range, b: Range): boolean {
   const size = 2 ** (32 - Math.min(a.prefix, b.prefix));
   return Math.floor(a.first / size) === Math.floor(b.first / size);
 }
+
+export function contains(range: Range, address: string): boolean {
+  return isIPv4(address) && overlaps(range, parseRange(`${address}/32`));
+}

@@ -24,7 +24,7 @@ export function inspectMachine(stateFolder: string): Machine {
   const disk = statfsSync(nearestExisting(stateFolder));
   return {
     name,
-    ips: addresses(),
+    ips: primaryAddresses(),
     capacity: {
       cpu: 1000 * availableParallelism(),
       memory: totalmem(),
@@ -45,7 +45,7 @@ function nearestExisting(path: string): string {
 }
 
 /** Those of the interface with the default route, as kubelet chooses. */
-function addresses(): string[] {
+export function primaryAddresses(): string[] {
   const routed = /^(\S+)\t00000000\t/m.exec(readFileSync('/proc/net/route', 'utf8'))?.[1];
   const interfaces = networkInterfaces();
   const candidates = (interfaces[routed ?? ''] ?? Object.values(interfaces).flatMap((list) => list ?? [])).filter(

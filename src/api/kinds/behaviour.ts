@@ -1,5 +1,6 @@
 import type { TableColumn } from '../../client/types.ts';
 import type { Fault } from '../../manifest/fault.ts';
+import type { Field } from '../../manifest/field.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 
 export interface Column<T> extends Partial<TableColumn> {
@@ -26,6 +27,8 @@ export interface Behaviour<T extends KubeObject = KubeObject> {
   prepareCreate?(object: T): T;
   /** Restores what only a subresource may change. */
   prepareUpdate?(object: T, old: T): T;
+  /** Gives a copy of the object what no other of its kind may have, such as an address, or reports why it can't. */
+  allocate?(object: Field<T>, others: readonly T[], old: T | undefined): void;
   /** What is wrong here, although Kubernetes would accept it. */
   refuse?(object: T, old: T | undefined): Fault[];
   warnings?(object: T): string[];

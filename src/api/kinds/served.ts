@@ -7,6 +7,7 @@ import { EVENT } from './event.ts';
 import { NAMESPACE } from './namespace.ts';
 import { NODE } from './node.ts';
 import { POD } from './pod.ts';
+import { ENDPOINT_SLICE, ENDPOINTS, SERVICE } from './service.ts';
 
 /** A kind that the API stores. */
 export interface Kind extends Resource {
@@ -18,12 +19,15 @@ export interface Kind extends Resource {
 /** The kinds that have their effect. Any other is only stored, and says so. */
 const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
   configmaps: CONFIG_MAP,
+  endpoints: ENDPOINTS,
+  'endpointslices.discovery.k8s.io': ENDPOINT_SLICE,
   events: EVENT,
   'leases.coordination.k8s.io': {},
   namespaces: NAMESPACE,
   nodes: NODE,
   pods: POD,
   secrets: SECRET,
+  services: SERVICE,
 };
 
 /** Second views of objects that another version stores, which would need a conversion. */

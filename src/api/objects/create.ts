@@ -5,6 +5,7 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 import { validate } from '../../manifest/validate.ts';
 import { hasStatus, type Kind } from '../kinds/served.ts';
 import { alreadyExists, badRequest } from '../refusals.ts';
+import { allocated, inTurn } from './allocate.ts';
 import { checkNamespace } from './namespaces.ts';
 import { admit, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
 
@@ -14,7 +15,11 @@ const SUFFIX_LENGTH = 5;
 const MAX_NAME_LENGTH = 63;
 
 /** Stores a new object. `sent` is what `readObject` gave. */
-export async function createObject(request: Operation, sent: KubeObject): Promise<KubeObject> {
+export function createObject(request: Operation, sent: KubeObject): Promise<KubeObject> {
+  return inTurn(request, () => create(request, sent));
+}
+
+async function create(request: Operation, sent: KubeObject): Promise<KubeObject> {
   const { backend, kind, dryRun } = request;
   if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
   checkNamespace({ ...request, name: sent.metadata?.name ?? '' });
@@ -23,8 +28,8 @@ export async function createObject(request: Operation, sent: KubeObject): Promis
     ...request,
     name: mutated.metadata?.name ?? generateName(request, mutated.metadata?.generateName),
   };
-  const object = prepare(operation, mutated);
-  judge(operation, { object }, validate(object, kind));
+  const { object, faults } = allocated(operation, prepare(operation, mutated));
+  judge(operation, { object }, faults.length > 0 ? faults : validate(object, kind));
   await admit(operation, { operation: 'CREATE', object });
 
   const key = keyOf(operation);

@@ -3,6 +3,7 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 import { validateUpdate } from '../../manifest/validate.ts';
 import { hasStatus } from '../kinds/served.ts';
 import { conflict, notFound } from '../refusals.ts';
+import { allocated, inTurn } from './allocate.ts';
 import { isReleased } from './delete.ts';
 import { admit, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
 
@@ -12,6 +13,10 @@ const MODIFIED = 'the object has been modified; please apply your changes to the
 
 /** Replaces an object, or the part that a subresource stands for, by what `change` makes of the stored one. */
 export function updateObject(operation: Operation, change: (stored: KubeObject) => KubeObject): Promise<KubeObject> {
+  return inTurn(operation, () => update(operation, change));
+}
+
+function update(operation: Operation, change: (stored: KubeObject) => KubeObject): Promise<KubeObject> {
   const { backend, kind, name, subresource, dryRun } = operation;
   const key = keyOf(operation);
   return backend.store.transact(key, async (transaction) => {
@@ -19,8 +24,9 @@ export function updateObject(operation: Operation, change: (stored: KubeObject) 
     if (!old) throw notFound(kind, name);
     const sent = change(old);
     checkPreconditions(operation, sent, old);
-    const object = prepare(operation, await mutate(operation, { operation: 'UPDATE', object: sent, old }), old);
-    judge(operation, { object, old }, validateUpdate(object, { old, resource: kind, subresource }));
+    const prepared = prepare(operation, await mutate(operation, { operation: 'UPDATE', object: sent, old }), old);
+    const { object, faults } = allocated(operation, prepared, old);
+    judge(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
     await admit(operation, { operation: 'UPDATE', object, old });
 
     if (isDeepStrictEqual(object, old)) return old;

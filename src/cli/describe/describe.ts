@@ -1,5 +1,6 @@
 import { hasReason } from '../../client/api-error.ts';
 import type { Client } from '../../client/client.ts';
+import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../client/services.ts';
 import { type Event, EVENTS, PODS, PODS_HEALTH_PATH } from '../../client/types.ts';
 import { hasCode } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
@@ -11,6 +12,7 @@ import { diagnose } from './diagnosis.ts';
 import { describeNode } from './node.ts';
 import { describeAny, describeConfigMap, describeNamespace, describeSecret } from './others.ts';
 import { describePod } from './pod.ts';
+import { describeService } from './service.ts';
 import { render, type Row, section } from './sheet.ts';
 
 export interface DescribeOptions extends SelectionFlags {
@@ -62,6 +64,11 @@ async function sheetOf(client: Client, object: KubeObject, { showEvents }: Descr
     case 'Node': {
       const fieldSelector = `spec.nodeName=${object.metadata?.name},status.phase!=Succeeded,status.phase!=Failed`;
       return [...describeNode(object, (await client.resource(PODS).list({ fieldSelector })).items), ...history];
+    }
+    case 'Service': {
+      const labelSelector = `${SERVICE_NAME_LABEL}=${object.metadata?.name}`;
+      const slices = await client.resource(ENDPOINT_SLICES, object.metadata?.namespace).list({ labelSelector });
+      return [...describeService(object, slices.items), ...history];
     }
     case 'ConfigMap':
       return [...describeConfigMap(object), ...history];

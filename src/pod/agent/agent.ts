@@ -9,6 +9,7 @@ import type { Runtime } from '../../runtime/types.ts';
 import { DEFAULT_ROTATION } from '../logs/log-files.ts';
 import { inspectMachine } from '../machine.ts';
 import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
+import type { ClusterServices } from '../worker/types.ts';
 import { podAccess } from './access.ts';
 import { apiObjects } from './api-objects.ts';
 import { ImageCollector } from './image-collector.ts';
@@ -21,6 +22,7 @@ export interface AgentOptions {
   /** Has the scope `LOCAL_SCOPE` open. */
   readonly runtime: Runtime;
   readonly paths: Paths;
+  readonly services?: ClusterServices;
   readonly onWarning: (error: unknown) => void;
 }
 
@@ -33,7 +35,7 @@ export const LOCAL_SCOPE = 'local';
 const NODE_CHECK_MS = 60_000;
 
 /** Returns once the Node is registered, and the Pods of an earlier daemon are taken up. */
-export async function startAgent({ client, runtime, paths, onWarning }: AgentOptions): Promise<Agent> {
+export async function startAgent({ client, runtime, paths, services, onWarning }: AgentOptions): Promise<Agent> {
   const watching = new AbortController();
   const watch = { signal: watching.signal, onError: onWarning };
   const machine = inspectMachine(paths.state);
@@ -50,7 +52,16 @@ export async function startAgent({ client, runtime, paths, onWarning }: AgentOpt
       Cache.open(client.resource(PODS), { ...watch, onChange: (change) => pods?.changed(change) }),
       ImageCollector.open(runtime.images, paths),
     ]);
-    const host = { scope: LOCAL_SCOPE, runtime, paths, machine, objects, rotation: DEFAULT_ROTATION, onWarning };
+    const host = {
+      scope: LOCAL_SCOPE,
+      runtime,
+      paths,
+      machine,
+      objects,
+      services,
+      rotation: DEFAULT_ROTATION,
+      onWarning,
+    };
     const own = new NodePods({ client, host, events, images, cache, namespaces, node });
     pods = own;
     await own.takeUp();

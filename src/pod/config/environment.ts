@@ -9,6 +9,8 @@ export type Environment = ReadonlyMap<string, string>;
 
 export interface EnvironmentSources extends DownwardFacts {
   readonly objects: ObjectLookup;
+  /** Those that tell of Services. The container's own win over them. */
+  readonly serviceVariables?: Environment;
   /** The text of a file in one of the Pod's volumes. */
   readonly readFile: (volume: string, path: string) => Promise<string>;
 }
@@ -24,7 +26,7 @@ export function expand(text: string, variables: Environment): string {
 
 /** A container's own variables. Throws, in kubelet's words, if something that isn't optional is missing. */
 export async function environmentOf(spec: ContainerSpec, sources: EnvironmentSources): Promise<Environment> {
-  const variables = new Map<string, string>();
+  const variables = new Map(sources.serviceVariables);
   for (const { prefix = '', configMapRef, secretRef } of spec.envFrom ?? []) {
     const values = await valuesOf(configMapRef ? 'configMap' : 'secret', configMapRef ?? secretRef ?? {}, sources);
     for (const [key, value] of values ?? []) variables.set(prefix + key, textOf(key, value));

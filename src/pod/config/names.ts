@@ -1,9 +1,9 @@
 // A Pod's host name, its /etc/hosts and its resolvers.
+import { CLUSTER_DOMAIN } from '../../client/services.ts';
 import { LxpodError } from '../../errors.ts';
 import type { DnsConfig } from '../../runtime/config.ts';
 import type { StoredPod } from '../spec.ts';
 
-const CLUSTER_DOMAIN = 'cluster.local';
 const MAX_LABEL = 63;
 const MAX_NODE_NAME = 64;
 const MAX_SERVERS = 3;

@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import { CLUSTER_DOMAIN } from '../../client/services.ts';
 import { ignoring } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import { localBridge } from '../../network/bridge.ts';
@@ -6,6 +7,7 @@ import { addDnsRelay, openBridgeToLoopback } from '../../network/dns-relay.ts';
 import type { DnsConfig } from '../../runtime/config.ts';
 import { parseResolvConf } from '../config/names.ts';
 import type { StoredPod } from '../spec.ts';
+import type { PodHost } from './types.ts';
 
 export interface Resolvers {
   readonly dns: DnsConfig;
@@ -18,8 +20,27 @@ const RESOLVED_STUB = '127.0.0.53';
 const isLoopback = (server: string): boolean => server.startsWith('127.') || server === '::1' || server === '0.0.0.0';
 
 /** The resolvers that a Pod's `dnsPolicy` gives it. With no cluster DNS, each policy but `None` means the host's. */
-export async function resolversFor({ spec }: StoredPod, paths: Paths): Promise<Resolvers> {
-  if (spec.dnsPolicy === 'None') return { dns: { servers: [], searches: [], options: [] } };
+export async function resolversFor(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<Resolvers> {
+  const { dnsPolicy, hostNetwork } = pod.spec;
+  if (dnsPolicy === 'None') return { dns: { servers: [], searches: [], options: [] } };
+  const wantsCluster = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
+  const cluster = wantsCluster ? await services?.resolver().catch(onWarning) : undefined;
+  if (!cluster) return hostResolversFor(pod, paths);
+  const own = [`${pod.metadata.namespace}.svc.${CLUSTER_DOMAIN}`, `svc.${CLUSTER_DOMAIN}`, CLUSTER_DOMAIN];
+  const { searches } = await readResolvConf('/etc/resolv.conf');
+  return {
+    dns: { servers: [cluster.address], searches: [...own, ...searches], options: ['ndots:5'] },
+    connect: (joining) => joining.then(cluster.connect, () => {}),
+  };
+}
+
+/** The servers that the host's own programs ask. */
+export async function hostResolvers(): Promise<readonly string[]> {
+  const { servers } = await readResolvConf('/etc/resolv.conf');
+  return servers.length > 0 ? servers : ['127.0.0.1'];
+}
+
+async function hostResolversFor({ spec }: StoredPod, paths: Paths): Promise<Resolvers> {
   const own = await readResolvConf('/etc/resolv.conf');
   if (spec.hostNetwork) return { dns: own };
   // Its own servers spare the Pod a way through the host's firewall.

@@ -13,7 +13,7 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
   const { pod, host, files } = context;
   if (attempt > 0) context.event('Normal', 'SandboxChanged', 'Pod sandbox changed, it will be killed and re-created.');
   try {
-    const [resolvers, idMap] = await Promise.all([resolversFor(pod, host.paths), reserve(host.paths, pod)]);
+    const [resolvers, idMap] = await Promise.all([resolversFor(pod, host), reserve(host.paths, pod)]);
     const dns = withDnsConfig(pod, resolvers.dns);
     const running = host.runtime.runSandbox({ ...sandboxConfigOf(pod), attempt, logDirectory: files.logs, dns, idMap });
     // The Pod can do without, and `doctor` reports a firewall that lxpod can't use.

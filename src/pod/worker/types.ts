@@ -22,6 +22,13 @@ export interface ObjectSource {
   subscribe(listener: (changed: ObjectName) => void): () => void;
 }
 
+/** What Services mean to a Pod. */
+export interface ClusterServices {
+  /** Cluster DNS, which a Pod can reach once it has joined the bridge and `connect` has been called. */
+  resolver(): Promise<{ address: string; connect: () => Promise<void> }>;
+  variables(namespace: string): ReadonlyMap<string, string>;
+}
+
 /** The same for all Pods of one scope. */
 export interface PodHost {
   readonly scope: string;
@@ -29,6 +36,8 @@ export interface PodHost {
   readonly paths: Paths;
   readonly machine: Machine;
   readonly objects: ObjectSource;
+  /** Only the daemon has them. */
+  readonly services?: ClusterServices;
   readonly rotation: Rotation;
   /** Hears of failures that no Pod's status or Events can tell. */
   readonly onWarning: (error: unknown) => void;

@@ -9,6 +9,7 @@ const DEFAULT_NAME = 'lxpod-default';
 // One profile for all containers, unlike the engines' own, so that those of a Pod may signal each other. It backs up
 // the read-only and masked mounts, for a container that has been given the capabilities to get round them.
 const DEFAULT_PROFILE = `
+abi <abi/3.0>,
 profile ${DEFAULT_NAME} flags=(attach_disconnected,mediate_deleted) {
   capability,
   file,

@@ -1,0 +1,35 @@
+import type * as k8s from '@kubernetes/client-node';
+import type { Part, Service, Wire } from '../manifest/kinds.ts';
+import type { ResourceType } from './types.ts';
+
+export type EndpointSlice = Wire<k8s.V1EndpointSlice>;
+export type Endpoint = Wire<k8s.V1Endpoint>;
+export type Endpoints = Wire<k8s.V1Endpoints>;
+export type ServicePort = Part<Service['spec'], 'ports'>;
+
+export const ENDPOINT_SLICES: ResourceType<EndpointSlice> = {
+  apiVersion: 'discovery.k8s.io/v1',
+  kind: 'EndpointSlice',
+  plural: 'endpointslices',
+  namespaced: true,
+};
+export const ENDPOINTS: ResourceType<Endpoints> = {
+  apiVersion: 'v1',
+  kind: 'Endpoints',
+  plural: 'endpoints',
+  namespaced: true,
+};
+
+/** The label that ties an EndpointSlice to its Service. */
+export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
+export const CLUSTER_DOMAIN = 'cluster.local';
+
+/** Nothing for a headless Service, or an ExternalName. */
+export function clusterIpOf({ spec }: Service): string | undefined {
+  return spec?.clusterIP && spec.clusterIP !== 'None' ? spec.clusterIP : undefined;
+}
+
+/** An endpoint that doesn't say counts as ready. */
+export function isReady({ conditions }: Endpoint): boolean {
+  return conditions?.ready !== false;
+}

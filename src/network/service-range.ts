@@ -1,0 +1,21 @@
+import { LxpodError, messageOf } from '../errors.ts';
+import { formatAddress, parseRange, type Range } from './range.ts';
+
+export interface ServiceRange extends Range {
+  /** Where Pods send their DNS queries. */
+  readonly dns: string;
+}
+
+/** The first addresses are kept for the API and DNS. */
+export const RESERVED_SERVICE_ADDRESSES = 11;
+
+/** The addresses of Services, as `LXPOD_SERVICE_RANGE` sets them. */
+export function serviceRange(env: NodeJS.ProcessEnv = process.env): ServiceRange {
+  try {
+    const range = parseRange(env.LXPOD_SERVICE_RANGE || '10.174.0.0/16');
+    if (range.prefix < 12 || range.prefix > 27) throw new Error('the prefix must be from /12 to /27');
+    return { ...range, dns: formatAddress(range.first + 10) };
+  } catch (cause) {
+    throw new LxpodError('invalid', `LXPOD_SERVICE_RANGE: ${messageOf(cause)}`, { cause });
+  }
+}

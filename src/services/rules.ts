@@ -1,0 +1,84 @@
+// Writes lxpod's own nftables table. The script replaces the whole table in one transaction, and connections that are
+// open keep their targets, as the kernel decides at the first packet.
+import type { Bridge } from '../network/bridge.ts';
+import { contains, formatRange, parseRange } from '../network/range.ts';
+import type { ServiceRange } from '../network/service-range.ts';
+import type { Entrance, Route, Target } from './routes.ts';
+
+export const TABLE = 'ip lxpod';
+
+export interface Setting {
+  readonly bridge: Bridge;
+  readonly services: ServiceRange;
+  /** Where lxpod's DNS server listens. */
+  readonly dns: Target;
+  /** Whether packets between two Pods pass through netfilter, as with the module br_netfilter. */
+  readonly bridgeIsFiltered: boolean;
+}
+
+const LOOPBACK = '127.0.0.0/8';
+
+export function rulesFor(routes: readonly Route[], setting: Setting): string {
+  const { bridge, services, dns } = setting;
+  const chains = {
+    // The bridge may carry loopback addresses, for DNS and for node ports on localhost, but only once they are translated.
+    guard: [
+      hook('filter', 'prerouting', -300),
+      ...['daddr', 'saddr'].map((side) => `iifname "${bridge.name}" ip ${side} ${LOOPBACK} drop`),
+    ],
+    arriving: [hook('nat', 'prerouting', -100), `ip daddr != ${LOOPBACK} jump services`],
+    leaving: [hook('nat', 'output', -100), 'jump services'],
+    services: [
+      ...['udp', 'tcp'].map(
+        (protocol) => `ip daddr ${services.dns} ${protocol} dport 53 dnat to ${dns.address}:${dns.port}`,
+      ),
+      ...routes.flatMap((route, index) =>
+        route.entrances.flatMap((entrance) => entranceRules(route, entrance, `port${index}`)),
+      ),
+      `ip daddr ${formatRange(services)} goto refuse`,
+    ],
+    refuse: ['meta l4proto tcp reject with tcp reset', 'reject'],
+    ...Object.fromEntries(routes.map((route, index) => [`port${index}`, targetRules(route)])),
+    replies: [hook('nat', 'postrouting', 100), ...masqueradeRules(routes, setting)],
+  };
+  const body = Object.entries(chains).map(
+    ([name, rules]) => `  chain ${name} {\n${rules.map((rule) => `    ${rule}\n`).join('')}  }\n`,
+  );
+  return `table ${TABLE}\ndelete table ${TABLE}\ntable ${TABLE} {\n${body.join('')}}\n`;
+}
+
+function hook(type: string, name: string, priority: number): string {
+  return `type ${type} hook ${name} priority ${priority};`;
+}
+
+function entranceRules({ protocol }: Route, { address, port, sources }: Entrance, chain: string): string[] {
+  const match = `${protocol} dport ${port} ${address ? `ip daddr ${address}` : 'fib daddr type local'}`;
+  if (!sources) return [`${match} goto ${chain}`];
+  return [...sources.map((range) => `${match} ip saddr ${range} goto ${chain}`), `${match} drop`];
+}
+
+/** Each rule takes its share of what the ones before it have left. */
+function targetRules({ protocol, targets, sticky }: Route): string[] {
+  const rules = targets.map(({ address, port }, index) => {
+    const left = targets.length - index;
+    const share = sticky ? `jhash ip saddr mod ${left} seed ${left} 0 ` : `numgen random mod ${left} 0 `;
+    return `meta l4proto ${protocol} ${left > 1 ? share : ''}dnat to ${address}:${port}`;
+  });
+  return [...rules, 'goto refuse'];
+}
+
+/** A reply must come back through the host to be translated. The client's address is hidden only where it wouldn't. */
+function masqueradeRules(routes: readonly Route[], { bridge, bridgeIsFiltered }: Setting): string[] {
+  const addresses = [...new Set(routes.flatMap(({ targets }) => targets.map(({ address }) => address)))];
+  const pods = addresses.filter((address) => contains(parseRange(bridge.range), address));
+  const elsewhere = addresses.filter((address) => !pods.includes(address));
+  const fromPods = bridgeIsFiltered
+    ? pods.map((address) => `ip saddr ${address} ip daddr ${address}`)
+    : [`ip saddr ${bridge.range} ip daddr ${bridge.range}`];
+  const matches = [
+    `ip saddr ${LOOPBACK} oifname "${bridge.name}"`,
+    ...fromPods,
+    ...elsewhere.map((address) => `ip daddr ${address}`),
+  ];
+  return matches.map((match) => `ct status dnat ${match} masquerade`);
+}

@@ -1,0 +1,129 @@
+// Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
+import { networkInterfaces } from 'node:os';
+import { ENDPOINT_SLICES, ENDPOINTS } from '../client/services.ts';
+import { PODS, SERVICES } from '../client/types.ts';
+import type { Control } from '../control/control.ts';
+import { Controller } from '../control/controller.ts';
+import { oldestFirst } from '../control/stored.ts';
+import { LxpodError, messageOf } from '../errors.ts';
+import { localBridge } from '../network/bridge.ts';
+import { serviceRange } from '../network/service-range.ts';
+import { primaryAddresses } from '../pod/machine.ts';
+import { hostResolvers } from '../pod/worker/host-dns.ts';
+import type { ClusterServices } from '../pod/worker/types.ts';
+import { isOwnBalancer, listeningPorts, planBalancer } from './balancer.ts';
+import { serveDns } from './dns/server.ts';
+import { askUpstream } from './dns/upstream.ts';
+import { Zone } from './dns/zone.ts';
+import { planEndpoints, selects } from './endpoints.ts';
+import { Forwarder } from './forwarder.ts';
+import { routesOf } from './routes.ts';
+import { variablesOf } from './variables.ts';
+
+/** Only root can bind it, so nobody else can answer Pods while the daemon is down. 53 may be taken on every address. */
+const DNS_PORT = 553;
+const TABLE_CHECK_MS = 30_000;
+
+export async function startServices(
+  control: Control,
+  onWarning: (error: unknown) => void,
+): Promise<ClusterServices & { close(): Promise<void> }> {
+  const range = serviceRange();
+  const [services, slices, pods] = await Promise.all([
+    control.watch(SERVICES),
+    control.watch(ENDPOINT_SLICES),
+    control.watch(PODS),
+  ]);
+  await startControllers(control);
+
+  const dns = { address: range.dns.replace(/^\d+/, '127'), port: DNS_PORT };
+  const routes = (): ReturnType<typeof routesOf> => routesOf(services.list().sort(oldestFirst), slices.list());
+  const forwarder = new Forwarder({ bridge: localBridge(), services: range, dns }, routes);
+  const queue = control.queue('the rules of', async () => {
+    const needed = pods.list().length > 0;
+    await forwarder.sync({ needed });
+    return Date.now() + TABLE_CHECK_MS;
+  });
+  let zone: Zone | undefined;
+  const changed = (): void => {
+    zone = undefined;
+    queue.add('Services');
+  };
+  services.subscribe(changed);
+  slices.subscribe(changed);
+  changed();
+
+  const server = await serveDns(
+    dns,
+    {
+      zone: () => (zone ??= new Zone(services.list(), slices.list())),
+      async forward(query, transport) {
+        const addresses = (await hostResolvers()).filter((address) => address !== range.dns);
+        return askUpstream(
+          addresses.map((address) => ({ address, port: 53 })),
+          query,
+          transport,
+        );
+      },
+    },
+    onWarning,
+  ).catch(
+    (cause: unknown) =>
+      void onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${messageOf(cause)}`, { cause })),
+  );
+
+  return {
+    async resolver() {
+      if (!server) throw new LxpodError('unavailable', `cluster DNS could not listen at ${dns.address}:${dns.port}`);
+      await forwarder.sync({ needed: true });
+      return { address: range.dns, connect: () => forwarder.openBridge() };
+    },
+    variables: (namespace) => new Map(services.list(namespace).flatMap(variablesOf)),
+    close: async () => server?.close(),
+  };
+}
+
+export async function startControllers(control: Control): Promise<void> {
+  const [services, slices, endpoints, pods] = await Promise.all([
+    control.watch(SERVICES),
+    control.watch(ENDPOINT_SLICES),
+    control.watch(ENDPOINTS),
+    control.watch(PODS),
+  ]);
+  const endpointController = await Controller.start(control, {
+    component: 'endpoint-slice-controller',
+    type: SERVICES,
+    plan(service) {
+      const { name, namespace } = service.metadata;
+      const present = {
+        pods: pods.list(namespace),
+        slices: slices.controlledBy(service),
+        endpoints: endpoints.get(name, namespace),
+      };
+      return { writes: planEndpoints(service, present) };
+    },
+  });
+  endpointController
+    .owns(slices)
+    .follow(endpoints, (each) => [each])
+    .follow(pods, (pod) => services.list(pod.metadata.namespace).filter((service) => selects(service, pod)));
+
+  const balancerController = await Controller.start(control, {
+    component: 'service-controller',
+    type: SERVICES,
+    plan(service, now) {
+      if (!isOwnBalancer(service)) return {};
+      const all = Object.values(networkInterfaces()).flatMap((list = []) =>
+        list.filter(({ family }) => family === 'IPv4'),
+      );
+      const host = {
+        addresses: [...primaryAddresses(), ...all.map(({ address }) => address)],
+        listening: listeningPorts(),
+      };
+      return planBalancer(service, { services: services.list(), host, now });
+    },
+  });
+  balancerController.follow(services, (changed) =>
+    isOwnBalancer(changed) ? services.list().filter(isOwnBalancer) : [],
+  );
+}
