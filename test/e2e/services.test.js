@@ -13,7 +13,12 @@ import { lxpod, manifestFile } from './support/lxpod.js';
 const [HOST, LAN] = ['198.18.7.1', '198.18.7.2'];
 const SERVE = 'echo $VERSION $HOSTNAME >/tmp/index.html; httpd -p 8080 -h /tmp; trap "exit 0" TERM; sleep 1000 & wait';
 
-const service = (name, spec) => ({ apiVersion: 'v1', kind: 'Service', metadata: { name }, spec: { selector: { app: 'web' }, ...spec } });
+const service = (name, spec) => ({
+  apiVersion: 'v1',
+  kind: 'Service',
+  metadata: { name },
+  spec: { selector: { app: 'web' }, ...spec },
+});
 const http = (port, more) => [{ name: 'http', port, targetPort: 'web', ...more }];
 const services = manifestFile(
   service('web', { type: 'LoadBalancer', ports: http(8000, { nodePort: 30_080 }) }),
@@ -22,7 +27,12 @@ const services = manifestFile(
   service('members', { clusterIP: 'None', ports: http(80) }),
   service('empty', { selector: { app: 'none' }, ports: http(80) }),
   service('echo', { selector: undefined, ports: [{ port: 7, protocol: 'UDP' }] }),
-  { apiVersion: 'v1', kind: 'Endpoints', metadata: { name: 'echo' }, subsets: [{ addresses: [{ ip: HOST }], ports: [{ port: 7007, protocol: 'UDP' }] }] },
+  {
+    apiVersion: 'v1',
+    kind: 'Endpoints',
+    metadata: { name: 'echo' },
+    subsets: [{ addresses: [{ ip: HOST }], ports: [{ port: 7007, protocol: 'UDP' }] }],
+  },
 );
 const deployment = (version) => {
   const main = {
@@ -35,7 +45,12 @@ const deployment = (version) => {
     lifecycle: { preStop: { sleep: { seconds: 4 } } },
   };
   const template = { metadata: { labels: { app: 'web' } }, spec: { containers: [main] } };
-  const spec = { replicas: 3, strategy: { rollingUpdate: { maxSurge: 3 } }, selector: { matchLabels: { app: 'web' } }, template };
+  const spec = {
+    replicas: 3,
+    strategy: { rollingUpdate: { maxSurge: 3 } },
+    selector: { matchLabels: { app: 'web' } },
+    template,
+  };
   return manifestFile({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec });
 };
 
@@ -45,7 +60,16 @@ async function succeed(...args) {
   return result.stdout;
 }
 async function get(address, { lan, times = 1, seconds = 20 } = {}) {
-  const curl = ['curl', '-sSf', '--fail-early', '-m', seconds, '-H', 'Connection: close', `http://${address}/?[1-${times}]`];
+  const curl = [
+    'curl',
+    '-sSf',
+    '--fail-early',
+    '-m',
+    seconds,
+    '-H',
+    'Connection: close',
+    `http://${address}/?[1-${times}]`,
+  ];
   const [file, ...args] = lan ? ['ip', 'netns', 'exec', 'lan', ...curl] : curl;
   return (await promisify(execFile)(file, args)).stdout.trim().split('\n');
 }
@@ -75,7 +99,8 @@ afterAll(async () => {
 
 test('a Service answers the host, the LAN, and its own Pods by name', async () => {
   const answer = expect.stringMatching(/^one web-/);
-  for (const address of [`${await addressOf('web')}:8000`, 'localhost:30080']) expect(await get(address)).toEqual([answer]);
+  for (const address of [`${await addressOf('web')}:8000`, 'localhost:30080'])
+    expect(await get(address)).toEqual([answer]);
   for (const address of [`${HOST}:8000`, `${HOST}:30080`]) expect(await get(address, { lan: true })).toEqual([answer]);
   const script = 'for i in $(seq 40); do wget -qO- web:$WEB_SERVICE_PORT || exit; done | sort -u | wc -l';
   expect(await inPod(script)).toBe('3\n');
@@ -103,7 +128,9 @@ test('UDP is forwarded, and so are the names of the outside', async ({ onTestFin
   client.send('ping', 7, await addressOf('echo'));
   expect(String((await once(client, 'message'))[0])).toBe('ping');
   expect(await inPod('nslookup -type=a far.test.')).toContain('192.0.2.99');
-  expect(await resolver.resolveSrv('_http._tcp.members.default.svc.cluster.local')).toMatchObject(Array(3).fill({ port: 8080 }));
+  expect(await resolver.resolveSrv('_http._tcp.members.default.svc.cluster.local')).toMatchObject(
+    Array(3).fill({ port: 8080 }),
+  );
 });
 
 test("the host's loopback stays out of the reach of the bridge", async ({ onTestFinished }) => {
@@ -111,7 +138,8 @@ test("the host's loopback stays out of the reach of the bridge", async ({ onTest
   await once(server.listen(8009, '127.0.0.9'), 'listening');
   const [pid] = run('pgrep', '-x', 'httpd').split('\n');
   onTestFinished(() => server.close());
-  const steps = 'sysctl -qw net.ipv4.conf.eth0.route_localnet=1; ip rule add to 127.0.0.9 table 9; ip route add default via 10.173.0.1 table 9';
+  const steps =
+    'sysctl -qw net.ipv4.conf.eth0.route_localnet=1; ip rule add to 127.0.0.9 table 9; ip route add default via 10.173.0.1 table 9';
   const script = `ip rule add pref 32000 table local; ip rule delete pref 0; ${steps}; ip route get 127.0.0.9; curl -sm 1 127.0.0.9:8009; echo $?`;
   const { stdout } = await promisify(execFile)('nsenter', ['-t', pid, '-n', 'sh', '-c', script]);
   expect(stdout).toMatch(/via 10\.173\.0\.1[^]*\n28\n$/);
@@ -129,13 +157,17 @@ test('a rolling update fails no request, and traffic flows while the daemon is d
   const update = async () => {
     await succeed('apply', '-f', deployment('two'));
     await succeed('rollout', 'status', 'deploy/web');
-    await eventually(async () => (await succeed('get', 'pods', '-o', 'name')).trim().split('\n').length === 3, { intervalMs: 500 });
+    await eventually(async () => (await succeed('get', 'pods', '-o', 'name')).trim().split('\n').length === 3, {
+      intervalMs: 500,
+    });
   };
   await Promise.all([load, update().finally(() => (rolling = false))]);
   expect(seen).toEqual(new Set(['one', 'two']));
 
   daemon.kill('SIGKILL');
   await daemon.ended;
-  const answers = await get(`${HOST}:8000`, { lan: true, times: 40 }).finally(async () => (daemon = await startAgent()));
+  const answers = await get(`${HOST}:8000`, { lan: true, times: 40 }).finally(
+    async () => (daemon = await startAgent()),
+  );
   expect(new Set(answers).size).toBe(3);
 });

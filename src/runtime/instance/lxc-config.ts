@@ -92,11 +92,11 @@ function systemLines({ name, engine, nativeProgram, root, privileged, joins }: D
       ['lxc.cap.drop', ''],
       ['lxc.seccomp.profile', ''],
     ];
-  // In a network that its users don't own, it can't mount a sysfs. It gets one through the gate.
+  // In a network that its users don't own, it can't mount a sysfs. It gets one through the gate, and an init adds its cgroups.
   if (joins.user === undefined)
     return [
       ['lxc.mount.auto', ''],
-      ['lxc.mount.auto', 'proc:rw cgroup:mixed'],
+      ['lxc.mount.auto', 'proc:rw'],
     ];
 
   // liblxc 6 maps no root's owners for a user namespace that it joins, so a hook does.

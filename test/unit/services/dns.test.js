@@ -6,7 +6,12 @@ import { Zone } from '../../../src/services/dns/zone.ts';
 
 const ports = [{ name: 'http', port: 80, protocol: 'TCP' }];
 const service = (name, spec) => ({ metadata: { name, namespace: 'ns' }, spec });
-const slice = (name, endpoints) => ({ metadata: { namespace: 'ns', labels: { 'kubernetes.io/service-name': name } }, addressType: 'IPv4', ports, endpoints });
+const slice = (name, endpoints) => ({
+  metadata: { namespace: 'ns', labels: { 'kubernetes.io/service-name': name } },
+  addressType: 'IPv4',
+  ports,
+  endpoints,
+});
 const zone = new Zone(
   [
     service('web', { clusterIP: '10.174.0.20', ports }),
@@ -16,8 +21,15 @@ const zone = new Zone(
     service('loop', { type: 'ExternalName', externalName: 'loop.ns.svc.cluster.local' }),
   ],
   [
-    slice('db', [{ addresses: ['10.173.0.2'], hostname: 'db-0' }, { addresses: ['10.173.0.3'] }, { addresses: ['10.173.0.4'], conditions: { ready: false } }]),
-    slice('big', Array.from({ length: 100 }, (_, index) => ({ addresses: [`10.173.1.${index}`] }))),
+    slice('db', [
+      { addresses: ['10.173.0.2'], hostname: 'db-0' },
+      { addresses: ['10.173.0.3'] },
+      { addresses: ['10.173.0.4'], conditions: { ready: false } },
+    ]),
+    slice(
+      'big',
+      Array.from({ length: 100 }, (_, index) => ({ addresses: [`10.173.1.${index}`] })),
+    ),
   ],
 );
 async function forward(query) {
@@ -26,8 +38,10 @@ async function forward(query) {
   return dns.encode({ type: 'response', id, questions, answers: [{ type: 'A', name: 'far.test', data: '192.0.2.9' }] });
 }
 const sources = { zone: () => zone, forward };
-const queryFor = (type, name) => dns.encode({ type: 'query', id: 7, questions: [{ type, name: name.replace('~', '.ns.svc.cluster.local') }] });
-const ask = async (type, name, transport = 'udp') => dns.decode(await resolve(queryFor(type, name), transport, sources));
+const queryFor = (type, name) =>
+  dns.encode({ type: 'query', id: 7, questions: [{ type, name: name.replace('~', '.ns.svc.cluster.local') }] });
+const ask = async (type, name, transport = 'udp') =>
+  dns.decode(await resolve(queryFor(type, name), transport, sources));
 
 test.each([
   ['A', 'web~', 'NOERROR', ['10.174.0.20']],
