@@ -98,6 +98,7 @@ function refuseTwin(context: Context, { sandboxId, config: { name, attempt = 0 }
     .find(
       (other) => other.sandboxId === sandboxId && other.config.name === name && (other.config.attempt ?? 0) === attempt,
     );
+  if (twin?.state === 'creating') throw new LxpodError('exists', `the container ${name} is still being created`);
   if (twin) throw new LxpodError('exists', `the Pod already has the container ${name}, as ${twin.id}`);
 }
 
@@ -111,7 +112,7 @@ async function make(
   await context.images.lease(id, image.id);
   const volumeLayers = await leaseVolumeImages(context, container);
   const { instance, engineDevices } = await planInstance(context, sandbox, container, image);
-  await context.instances.create(id, instance);
+  await context.instances.create(id, instance, { unpacks: image.kind === 'system' });
 
   let { idMap } = container;
   if (isUnprivilegedSystem(container)) {

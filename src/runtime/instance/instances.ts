@@ -41,12 +41,15 @@ export interface Owned {
 const MARK = 'user.lxpod.id';
 /** Past this, the engines get slower with each further call. */
 const CALLS_AT_ONCE = 6;
+/** Unpacking a system image can take minutes, and must not keep other containers waiting. */
+const UNPACKS_AT_ONCE = 2;
 const BUSY_LIMIT_MS = 60_000;
 
 /** The engine's instances, as far as they are lxpod's. */
 export class Instances {
   readonly #engine: Engine;
   readonly #queue = pLimit(CALLS_AT_ONCE);
+  readonly #unpacks = pLimit(UNPACKS_AT_ONCE);
   #installation: Installation | undefined;
   #pool: string | undefined;
 
@@ -80,11 +83,12 @@ export class Instances {
     });
   }
 
-  async create(id: string, instance: NewInstance): Promise<void> {
+  async create(id: string, instance: NewInstance, options: { unpacks: boolean }): Promise<void> {
     const { member } = await this.installation();
     const path = member ? `/1.0/instances?target=${encodeURIComponent(member)}` : '/1.0/instances';
     const body = { ...instance, type: 'container', config: { ...instance.config, [MARK]: id } };
-    await this.#queue(() => this.#engine.perform('POST', path, { body })).catch((error: unknown) => {
+    const queue = options.unpacks ? this.#unpacks : this.#queue;
+    await queue(() => this.#engine.perform('POST', path, { body })).catch((error: unknown) => {
       this.#pool = undefined;
       throw error;
     });
