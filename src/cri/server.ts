@@ -57,7 +57,13 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
     ...eventCalls(backend),
     ...imageCalls(backend),
   };
-  const server = new Server({ 'grpc.max_receive_message_length': MAX_MESSAGE_BYTES, 'grpc.enable_channelz': 0 });
+  const server = new Server({
+    'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+    'grpc.enable_channelz': 0,
+    // After some malformed frames Node.js stops reading a connection, and only an unanswered ping then closes it.
+    'grpc.keepalive_time_ms': 60_000,
+    'grpc.keepalive_timeout_ms': 60_000,
+  });
   const running = new Set<AbortController>();
 
   // On the wire, a single reply is a stream of one.

@@ -6,11 +6,11 @@ import { startCriDaemon } from '../e2e/support/cri.js';
 import { CLIENT, HAS_KUBERNETES, run, scratchFolder } from '../e2e/support/host.js';
 import { apply, getPod, kubectl, object, output, shell, soon, start, startCluster, waitFor } from './cluster.js';
 import { PODS, ROWS } from './podspec.js';
-import { blockVolume, privateRegistry } from './setup.js';
+import { blockVolume, importSmallImage, privateRegistry } from './setup.js';
 
 const KINDS = [
   { kind: 'oci', image: 'busybox', system: false, hostPort: 18_081 },
-  { kind: 'system', image: 'local/debian', system: true, hostPort: 18_082 },
+  { kind: 'system', image: 'local/small', system: true, hostPort: 18_082 },
 ];
 const SERVE = ['lxpod', 'serve', '--allow-profile', 'extra', '--allow-nesting'];
 const USER_DATA = `#cloud-config
@@ -58,6 +58,7 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
     run('chmod', '777', hostFolder);
     run(CLIENT, 'profile', 'create', 'extra');
     run(CLIENT, 'profile', 'device', 'add', 'extra', 'zero', 'unix-char', 'source=/dev/zero', 'path=/dev/gadget');
+    importSmallImage();
     daemon = await startCriDaemon(SERVE);
     stopCluster = await startCluster();
     const registry = await privateRegistry();

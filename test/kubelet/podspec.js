@@ -10,7 +10,7 @@ const IDLE = 'trap exit TERM; sleep 1000 & wait';
 
 /** A system image boots its init in `service`, and runs the given command in the others. */
 export const PODS = {
-  service: ({ system }) => ({ container: system ? {} : { command: ['sh', '-c', IDLE] } }),
+  service: ({ system }) => ({ container: system ? { image: 'local/debian' } : { command: ['sh', '-c', IDLE] } }),
   host: () => ({ container: { command: ['sh', '-c', IDLE] } }),
   confined: () => ({}),
   job: () => ({

@@ -1,8 +1,11 @@
 // What the Pods of the PodSpec table need around them.
 import { once } from 'node:events';
-import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { createServer, request } from 'node:https';
-import { run, scratchFolder } from '../e2e/support/host.js';
+import { machine } from 'node:os';
+import { CLIENT, run, scratchFolder } from '../e2e/support/host.js';
+import { programs } from '../support/oci.js';
+import { file, folder, symlink, tar } from '../support/tar.js';
 import { object } from './cluster.js';
 
 /** The test host's registry behind a password, and the Secret that holds it. */
@@ -27,12 +30,32 @@ export async function privateRegistry() {
   };
 }
 
+/** Makes the system image local/small. An engine unpacks it at once, where Debian takes seconds for each container. */
+export function importSmallImage() {
+  const busybox = ['bin', 'usr/bin']
+    .map((place) => `${process.env.LXPOD_TEST_CACHE}/busybox/${place}/busybox`)
+    .find(existsSync);
+  const applets = run(busybox, '--list')
+    .split('\n')
+    .filter((name) => name && name !== 'busybox');
+  const root = [
+    ...['', 'dev', 'etc', 'proc', 'sys', 'var'].map((path) => folder(path)),
+    folder('tmp', { mode: 0o1777 }),
+    ...programs({ 'bin/busybox': busybox }),
+    ...applets.map((name) => symlink(`bin/${name}`, 'busybox')),
+  ];
+  const metadata = file('metadata.yaml', `architecture: ${machine()}\ncreation_date: 1\n`);
+  const archive = `${scratchFolder()}/small.tar`;
+  writeFileSync(archive, tar([metadata, ...root.map((entry) => ({ ...entry, path: `rootfs/${entry.path}` }))]));
+  run(CLIENT, 'image', 'import', archive, '--alias', 'small');
+}
+
 /** A loop device that starts with the words "raw disk", and a claim on it. Loop devices outlive the test host. */
 export function blockVolume(name) {
-  const file = `${scratchFolder()}/disk`;
-  writeFileSync(file, 'raw disk');
-  truncateSync(file, 2 ** 20);
-  const device = run('losetup', '--find', '--show', file).trim();
+  const disk = `${scratchFolder()}/disk`;
+  writeFileSync(disk, 'raw disk');
+  truncateSync(disk, 2 ** 20);
+  const device = run('losetup', '--find', '--show', disk).trim();
   const common = { volumeMode: 'Block', accessModes: ['ReadWriteOnce'], storageClassName: '' };
   const anyNode = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] };
   const place = { local: { path: device }, nodeAffinity: { required: { nodeSelectorTerms: [anyNode] } } };

@@ -19,7 +19,7 @@ const SCALARS = {
 function valueOf(field, known) {
   if (field.fieldKind === 'map') return fc.dictionary(text, text, { maxKeys: 2 });
   const scalar = field.enum ? fc.nat(4) : SCALARS[field.scalar];
-  const one = field.message ? messageOf(field.message, known) : (known[field.localName] ?? scalar);
+  const one = field.message ? messageOf(field.message, known) : (scalar === text && known[field.localName]) || scalar;
   return field.fieldKind === 'list' ? fc.array(one, { maxLength: 2 }) : one;
 }
 
