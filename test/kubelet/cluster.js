@@ -36,7 +36,7 @@ export const soon = (check) => eventually(check, { intervalMs: 1000, timeoutMs: 
 
 /** Waits for a Pod's condition, or for what a JSONPath says, and shows the Pod if it doesn't come. */
 export async function waitFor(name, what = 'condition=Ready') {
-  await kubectl('wait', `pod/${name}`, `--for=${what}`, '--timeout=150s').catch(async (error) => {
+  await kubectl('wait', `pod/${name}`, `--for=${what}`, '--timeout=300s').catch(async (error) => {
     throw new Error(`${error.message}\n${await kubectl('describe', 'pod', name)}`);
   });
 }

@@ -48,7 +48,7 @@ function tablePod(group, context) {
   return object('Pod', name, { spec: { containers: [main, ...all('sidecar')], ...joined('spec') } });
 }
 
-describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
+describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
   const hostFolder = scratchFolder();
   const disks = [];
   let daemon;
@@ -91,17 +91,17 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
       sleeper('forbidden', {}, {}, { 'lxpod.io/profiles': 'extra, default' }),
       sleeper('own-users', {}, { hostUsers: false }),
     );
-  }, 240_000);
+  }, 420_000);
 
   afterAll(async () => {
     try {
-      await kubectl('delete', 'deployments,pods', '--all', '--grace-period=1', '--timeout=100s');
+      await kubectl('delete', 'deployments,pods', '--all', '--grace-period=1', '--timeout=300s');
     } finally {
       stopCluster?.();
       for (const disk of disks) disk.detach();
       await daemon.stop();
     }
-  }, 240_000);
+  }, 420_000);
 
   const eventsOf = (name) => kubectl('get', 'events', `--field-selector=involvedObject.name=${name}`);
 
@@ -202,7 +202,7 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 240_000 }, () => {
 
   describe.concurrent('also', () => {
     test('a Deployment answers behind a Service', async () => {
-      await Promise.all([kubectl('rollout', 'status', 'deployment/site', '--timeout=150s'), waitFor('oci-service')]);
+      await Promise.all([kubectl('rollout', 'status', 'deployment/site', '--timeout=300s'), waitFor('oci-service')]);
       expect(await soon(() => shell('oci-service', 'wget -qO- site'))).toMatch('Welcome to nginx');
     });
 

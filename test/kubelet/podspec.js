@@ -305,7 +305,7 @@ const CONTAINER_ROWS = {
   },
   volumeMounts: {
     lxe: 'yes, but moved from /run',
-    how: 'At their true paths. `Bidirectional` propagation is refused.',
+    how: 'At their true paths.',
     container: {
       volumeMounts: [
         { name: 'work', mountPath: '/run/work' },
