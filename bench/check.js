@@ -95,6 +95,8 @@ const node =
     const script = 'TIMEFORMAT="%3R %3U %3S"; time "$@" >/dev/null';
     const { status, stderr } = spawnSync('bash', ['-c', script, 'bash', process.execPath, ...args], {
       cwd: root,
+      // Extra certificates would add the same delay to every start of Node.js, and flatter the ratios.
+      env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined },
       encoding: 'utf8',
     });
     if (status !== 0) throw new Error(stderr);

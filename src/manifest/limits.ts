@@ -5,6 +5,9 @@ export const MAX_FILE_BYTES = 64 * MiB;
 /** One YAML document, which may be a `List` of many objects. */
 export const MAX_DOCUMENT_LENGTH = 16 * MiB;
 
+/** In one document. They bound how many values it can have, which is what parsing needs memory for. */
+export const MAX_LINES_AND_COMMAS = 1_000_000;
+
 /** The API server takes no larger request. */
 export const MAX_OBJECT_BYTES = 3 * MiB;
 

@@ -21,6 +21,8 @@ export function explainUnreadable(error: Unreadable, text: string): { offset: nu
 
   const conflict = soFar.search(/^<{7} /m);
   if (conflict >= 0) return at(conflict, 'the file has an unresolved merge conflict');
+  const fence = soFar.search(/^```/m);
+  if (fence >= 0) return at(fence, 'this is a Markdown code fence, not YAML', 'Remove this line and the closing one.');
   const template = line.includes('{{') ? lineStart + line.indexOf('{{') : endOf(/(?:^ *|[:-] )(?=\{\{)/m, soFar);
   if (template !== undefined) return at(template, 'this is an unrendered Helm or Go template, not YAML', TEMPLATE_HINT);
   const tab = endOf(/^[ -]*(?=\t)/, line);

@@ -2,7 +2,14 @@ import type { Step } from '../fault.ts';
 import { Field } from '../field.ts';
 import type { Finding, Position, Remark } from '../finding.ts';
 import { isObject, type JsonObject, show } from '../json.ts';
-import { MAX_ALIAS_EXPANSION, MAX_DOCUMENT_LENGTH, MAX_FAULTS, MAX_FILE_BYTES, mebibytes } from '../limits.ts';
+import {
+  MAX_ALIAS_EXPANSION,
+  MAX_DOCUMENT_LENGTH,
+  MAX_FAULTS,
+  MAX_FILE_BYTES,
+  MAX_LINES_AND_COMMAS,
+  mebibytes,
+} from '../limits.ts';
 import { type Span, splitDocuments } from './documents.ts';
 import { parseDocument, Unreadable } from './events.ts';
 import { explainUnreadable } from './explain.ts';
@@ -49,9 +56,7 @@ export function* eachManifest(input: { file: string; text: string }, findings: F
   for (const span of splitDocuments(source.text)) {
     const text = source.text.slice(span.start, span.end);
     try {
-      if (text.length > MAX_DOCUMENT_LENGTH) {
-        throw new Unreadable(0, `the document is larger than the limit of ${mebibytes(MAX_DOCUMENT_LENGTH)}`, 'Limit');
-      }
+      checkSize(text);
       const builder = new ValueBuilder(parseDocument(text), { budget });
       const value = builder.build();
       for (const { path, offset } of builder.duplicates.slice(0, MAX_FAULTS)) {
@@ -69,6 +74,18 @@ export function* eachManifest(input: { file: string; text: string }, findings: F
       report(span.start + offset, remark);
       if (budget.characters < 0) return;
     }
+  }
+}
+
+function checkSize(text: string): void {
+  if (text.length > MAX_DOCUMENT_LENGTH) {
+    throw new Unreadable(0, `the document is larger than the limit of ${mebibytes(MAX_DOCUMENT_LENGTH)}`, 'Limit');
+  }
+  if (text.length <= MAX_LINES_AND_COMMAS) return;
+  const separators = /,|\r\n?|\n/g;
+  for (let count = 1; separators.test(text); count++) {
+    if (count <= MAX_LINES_AND_COMMAS) continue;
+    throw new Unreadable(0, `the document has more than ${MAX_LINES_AND_COMMAS} lines and commas`, 'Limit');
   }
 }
 
@@ -109,8 +126,14 @@ class Document {
   }
 
   offset(path: readonly Step[], at: 'key' | 'value'): number {
+    const text = this.source.text.slice(this.span.start, this.span.end);
+    // An object that is refused for its size must not be parsed twice.
+    if (path.length === 0) {
+      const first = /^[ \t]*(?=[^\s#])/m.exec(text);
+      return this.span.start + (first ? first.index + first[0].length : 0);
+    }
     if (!this.places) {
-      const parsed = parseDocument(this.source.text.slice(this.span.start, this.span.end));
+      const parsed = parseDocument(text);
       const builder = new ValueBuilder(parsed, { budget: { characters: Infinity }, withPlaces: true });
       builder.build();
       this.places = { root: builder.place, original: parsed.original };

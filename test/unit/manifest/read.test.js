@@ -74,6 +74,7 @@ describe('text whose meaning is in doubt', () => {
     ['{{- if .Values.on }}\na: 1\n{{- end }}', ['1:1 this is an unrendered Helm or Go template, not YAML']],
     ['a: 1\n<<<<<<< HEAD\nb: 2\n=======\nb: 3\n>>>>>>> theirs', ['2:1 the file has an unresolved merge conflict']],
     ['a:\n  b: 1\n\u00a0 c:\n    - d\n  e: 2', ['3:1 this is a no-break or other Unicode space']],
+    ['```yaml\na: 1\n```', ['1:1 this is a Markdown code fence, not YAML']],
     ['a: &x [*x]', ['1:8 the alias "*x" has no complete anchor before it']],
     ['a: .inf', ["1:4 .inf is a number that JSON can't hold; put it in quotes if it is text"]],
     ['- a', ['1:1 expected an object with apiVersion and kind, not a list']],
@@ -113,6 +114,7 @@ describe('limits', () => {
     ['aliases of a long text', `a: &a ${'x'.repeat(100_000)}\nb: [${'*a,'.repeat(100)}]`, /aliases expand/],
     ['nesting', `a: ${'['.repeat(100_000)}`, /nested more than 200 levels/],
     ['nesting through aliases', `k0: &k0 []\n${chain}`, /nested more than 200 levels/],
+    ['values', `a: [${'a,'.repeat(1_000_001)}]`, /more than 1000000 lines and commas/],
     ['a document', `a: ${'x'.repeat(17 << 20)}`, /larger than the limit of 16 MiB/],
   ])('%s', (_, text, message) => {
     expect(read(text).findings).toMatchObject([{ rule: 'Limit', message: expect.stringMatching(message) }]);
