@@ -2,8 +2,9 @@ import type * as k8s from '@kubernetes/client-node';
 import type { Part, Service, Wire } from '../manifest/kinds.ts';
 import type { ResourceType } from './types.ts';
 
-export type EndpointSlice = Wire<k8s.V1EndpointSlice>;
-export type Endpoint = Wire<k8s.V1Endpoint>;
+// The API stores no empty list.
+export type EndpointSlice = Omit<Wire<k8s.V1EndpointSlice>, 'endpoints'> & { endpoints?: Endpoint[] };
+export type Endpoint = Partial<Wire<k8s.V1Endpoint>>;
 export type Endpoints = Wire<k8s.V1Endpoints>;
 export type ServicePort = Part<Service['spec'], 'ports'>;
 

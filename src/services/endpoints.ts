@@ -141,7 +141,7 @@ function subsetsOf(groups: readonly Group[]): Endpoints['subsets'] {
   const list = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
   const addressesOf = (endpoints: Endpoint[]): Part<Endpoints, 'subsets'>['addresses'] =>
     list(
-      endpoints.map(({ addresses: [ip = ''], hostname, nodeName, targetRef }) => ({
+      endpoints.map(({ addresses: [ip = ''] = [], hostname, nodeName, targetRef }) => ({
         ip,
         hostname,
         nodeName,

@@ -93,7 +93,7 @@ function targetsOf(slices: readonly EndpointSlice[], wanted: ServicePort): Targe
     // The host's loopback is not for Pods to reach.
     const sound = targets.filter(({ address, port }) => isIPv4(address) && !/^(0|127)\./.test(address) && isPort(port));
     return [...new Map(sound.map((target) => [`${target.address}:${target.port}`, target]))]
-      .sort()
+      .sort(([a], [b]) => a.localeCompare(b))
       .map(([, target]) => target);
   };
   const ready = matching(isReady);

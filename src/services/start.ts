@@ -67,10 +67,10 @@ export async function startServices(
       },
     },
     onWarning,
-  ).catch(
-    (cause: unknown) =>
-      void onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${messageOf(cause)}`, { cause })),
-  );
+  ).catch((cause: unknown) => {
+    onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${messageOf(cause)}`, { cause }));
+    return undefined;
+  });
 
   return {
     async resolver() {

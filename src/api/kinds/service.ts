@@ -46,7 +46,7 @@ export const ENDPOINT_SLICE: Behaviour<EndpointSlice> = {
       name: 'Endpoints',
       cell: ({ endpoints = [] }) =>
         some(
-          endpoints.flatMap(({ addresses }) => addresses),
+          endpoints.flatMap(({ addresses = [] }) => addresses),
           '<unset>',
         ),
     },

@@ -35,7 +35,7 @@ function describePort(
 ): Row[] {
   const targets = slices.flatMap(({ ports, endpoints = [] }) => {
     const number = ports?.find((each) => (each.name ?? '') === name)?.port;
-    return number ? endpoints.filter(isReady).map(({ addresses }) => `${addresses[0]}:${number}`) : [];
+    return number ? endpoints.filter(isReady).map(({ addresses }) => `${addresses?.[0]}:${number}`) : [];
   });
   const named = (number: number): string => `${name || '<unset>'}  ${number}/${protocol}`;
   return [

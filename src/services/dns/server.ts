@@ -23,7 +23,10 @@ export async function serveDns(
     return sources.forward(query, transport).finally(() => forwarded--);
   };
   const answer = (query: Buffer, transport: Transport): Promise<Buffer | undefined> =>
-    resolve(query, transport, { ...sources, forward }).catch((error: unknown) => void onWarning(error));
+    resolve(query, transport, { ...sources, forward }).catch((error: unknown) => {
+      onWarning(error);
+      return undefined;
+    });
 
   let open = true;
   const datagrams = createSocket('udp4', (query, peer) => {
