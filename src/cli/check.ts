@@ -1,16 +1,19 @@
 import { checkPaths } from '../manifest/check.ts';
 import { renderJson, renderSarif } from '../manifest/report/machine.ts';
 import { renderFindings } from '../manifest/report/text.ts';
+import { withPolicies } from './policy/with-policies.ts';
 
 export interface CheckFlags {
   readonly crd?: string[];
+  readonly policy?: string[];
   readonly output: 'text' | 'json' | 'sarif';
 }
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-export async function check(paths: string[], { crd, output }: CheckFlags): Promise<void> {
-  const { findings, count } = await checkPaths(paths, { crdPaths: crd, stockGates: true });
+export async function check(paths: string[], { crd, policy, output }: CheckFlags): Promise<void> {
+  const checked = await checkPaths(paths, { crdPaths: crd, stockGates: true });
+  const { findings, count } = await withPolicies(checked, policy);
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   if (errors > 0) process.exitCode = 1;
   if (output !== 'text') {

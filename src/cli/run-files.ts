@@ -18,6 +18,7 @@ import { Output } from '../pod/run/output.ts';
 import { newScopeName, removeScope, sweepScopes } from '../pod/run/scope.ts';
 import { openRuntime } from '../runtime/open.ts';
 import { describeError } from './main.ts';
+import { withPolicies } from './policy/with-policies.ts';
 import { type ProgressBar, progressBar } from './progress.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
@@ -26,9 +27,13 @@ const GRACE_WITHOUT_READER_MS = 2000;
 const KILL_PATIENCE_MS = 10_000;
 
 /** Returns the exit code. */
-export async function runFiles(files: readonly string[], engine: Promise<Engine>): Promise<number> {
+export async function runFiles(
+  files: readonly string[],
+  engine: Promise<Engine>,
+  policies?: readonly string[],
+): Promise<number> {
   const paths = defaultPaths();
-  const checked = await checkPaths(files);
+  const checked = await withPolicies(await checkPaths(files), policies);
   // An object of an unknown kind would be left out.
   const findings = checked.findings.map((each): Finding =>
     each.rule === 'UnknownKind' ? { ...each, severity: 'error' } : each,

@@ -25,6 +25,8 @@ export interface Checked {
 export interface CheckResult {
   /** In the order of the files. Objects of unknown kinds are left out, with a warning. */
   objects: Checked[];
+  /** The objects of unknown kinds. */
+  unknown: Manifest[];
   /** By file and then by line. */
   findings: Finding[];
   /** How many objects were read, good or bad. */
@@ -52,6 +54,7 @@ const isDefinition = ({ object }: Manifest): boolean => object['kind'] === 'Cust
 /** Checks files together, so that their CRDs apply to one another's objects and references between them are followed. */
 export function checkInputs(inputs: readonly Input[], { crds = [], stockGates }: CheckOptions = {}): CheckResult {
   const findings: Finding[] = [];
+  const unknown: Manifest[] = [];
   const catalog = new Catalog();
   const inventories = new Map<string, Inventory>();
   const inventoryOf = ({ metadata: { namespace = 'default' } = {} }: KubeObject): Inventory => {
@@ -70,6 +73,7 @@ export function checkInputs(inputs: readonly Input[], { crds = [], stockGates }:
     const warn = warner(manifest);
     const { faults, known } = admit(manifest.object, { catalog, stockGates, warn });
     for (const fault of faults) findings.push(findingOf(manifest, fault));
+    if (!known && faults.length === 0) unknown.push(manifest);
     if (!known) return undefined;
     inventoryOf(known.object).add(known.object);
     if (faults.length > 0) return undefined;
@@ -93,7 +97,7 @@ export function checkInputs(inputs: readonly Input[], { crds = [], stockGates }:
   const order = new Map([...crds, ...inputs].map(({ file }, index) => [file, index]));
   const rank = ({ file }: Finding): number => order.get(file) ?? 0;
   findings.sort((a, b) => rank(a) - rank(b) || a.line - b.line || a.column - b.column);
-  return { objects, findings, count: manifests.length };
+  return { objects, unknown, findings, count: manifests.length };
 }
 
 function readAll(input: Input, findings: Finding[]): Manifest[] {

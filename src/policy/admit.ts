@@ -5,6 +5,8 @@ import type { AnyObject, Attachment, Environment, Policy, PolicyRequest, RuleRes
 export interface PolicySet {
   readonly policies: readonly Policy[];
   readonly attachments: readonly Attachment[];
+  /** Whether these are the API's, where a policy that needs a binding does nothing without one. */
+  readonly live?: boolean;
 }
 
 export type PhaseName = 'mutate' | 'validate' | 'generate';
@@ -31,8 +33,10 @@ export interface AdmitOptions {
 
 export const isFailure = ({ status }: RuleResult): boolean => status === 'fail' || status === 'error';
 
-export const refuses = (result: RuleResult): boolean =>
-  result.action === 'Enforce' && (isFailure(result) || result.status === 'warn');
+/** A failure, whether or not its policy is scored. */
+export const isAdverse = (result: RuleResult): boolean => isFailure(result) || result.status === 'warn';
+
+export const refuses = (result: RuleResult): boolean => result.action === 'Enforce' && isAdverse(result);
 
 /** Mutates, validates, then generates. The API runs the same phases one by one, with its own checks between them. */
 export function admit(set: PolicySet, request: PolicyRequest, options: AdmitOptions): Decision {
@@ -49,7 +53,7 @@ export function admit(set: PolicySet, request: PolicyRequest, options: AdmitOpti
 
 export function runPhase(
   phase: PhaseName,
-  { policies, attachments }: PolicySet,
+  { policies, attachments, live }: PolicySet,
   first: PolicyRequest,
   environment: Environment,
 ): Decision {
@@ -60,7 +64,7 @@ export function runPhase(
     if (!run) continue;
     let given: RuleResult[];
     try {
-      given = run({ request, environment, attachments });
+      given = run({ request, environment, attachments, live });
     } catch (error) {
       given = [{ rule: '', status: 'error', action: 'Enforce', message: messageOf(error) }];
     }

@@ -1,8 +1,9 @@
 import { CEL_KINDS } from './cel-kinds/kinds.ts';
+import { CLASSIC_KINDS } from './classic/kinds.ts';
 import { splitApiVersion } from './request.ts';
 import type { AnyObject, PolicyKind } from './types.ts';
 
-export const POLICY_KINDS: readonly PolicyKind[] = [...CEL_KINDS];
+export const POLICY_KINDS: readonly PolicyKind[] = [...CLASSIC_KINDS, ...CEL_KINDS];
 
 /** Whatever the version: one that the kind lacks is a fault of the object. */
 export function policyKindOf({ apiVersion, kind }: AnyObject): PolicyKind | undefined {

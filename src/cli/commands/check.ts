@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { CheckFlags } from '../check.ts';
+import { collect } from '../repeatable.ts';
 
 const EXAMPLES = `
 It exits with 1 if there is an error. Warnings are for what no API server would see.
@@ -8,6 +9,7 @@ Examples:
   lxpod check pod.yaml manifests/
   helm template ./chart | lxpod check -
   lxpod check --crd crds/ database.yaml
+  lxpod check --policy policies/ manifests/
   lxpod check -o sarif . > lxpod.sarif`;
 
 export function addCheckCommand(program: Command): void {
@@ -17,6 +19,7 @@ export function addCheckCommand(program: Command): void {
     .description("Give kube-apiserver 1.34's verdict on manifests, with no root, engine or network.")
     .argument('<path...>', 'YAML or JSON files, folders of them, or - for standard input')
     .option('--crd <path>', 'a file or folder of CustomResourceDefinitions (repeatable)', collect)
+    .option('--policy <path>', 'a file or folder of policies that the objects must pass (repeatable)', collect)
     .addOption(
       new Option('-o, --output <format>', 'how to print the findings')
         .choices(['text', 'json', 'sarif'])
@@ -24,8 +27,4 @@ export function addCheckCommand(program: Command): void {
     )
     .addHelpText('after', EXAMPLES)
     .action(async (paths: string[], flags: CheckFlags) => (await import('../check.ts')).check(paths, flags));
-}
-
-function collect(path: string, earlier: string[] = []): string[] {
-  return [...earlier, path];
 }

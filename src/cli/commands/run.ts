@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { EngineKind } from '../../engine/discover.ts';
 import { engineOption } from '../engine-option.ts';
+import { collect } from '../repeatable.ts';
 
 const DESCRIPTION = `Run Pods in the foreground, with the ConfigMaps and Secrets in the same files.
 
@@ -11,6 +12,7 @@ const EXAMPLES = `
 Examples:
   lxpod run pod.yaml
   lxpod run config.yaml pod.yaml --engine lxd
+  lxpod run --policy policies/ pod.yaml
   kubectl run hello --image busybox --restart Never --dry-run=client -o yaml -- echo hello | lxpod run -`;
 
 export function addRunCommand(program: Command): void {
@@ -19,14 +21,15 @@ export function addRunCommand(program: Command): void {
     .summary('run Pods in the foreground')
     .description(DESCRIPTION)
     .argument('<file...>', 'manifests, folders of them, or - for standard input')
+    .option('--policy <path>', 'a file or folder of policies that the objects must pass (repeatable)', collect)
     .addOption(engineOption())
     .addHelpText('after', EXAMPLES)
-    .action(async (files: string[], flags: { engine?: EngineKind }) => {
+    .action(async (files: string[], flags: { engine?: EngineKind; policy?: string[] }) => {
       // The engine answers while the rest loads.
       const { findEngine } = await import('../../engine/engine.ts');
       const engine = findEngine(flags.engine);
       engine.catch(() => {});
       const { runFiles } = await import('../run-files.ts');
-      process.exitCode = await runFiles(files, engine);
+      process.exitCode = await runFiles(files, engine, flags.policy);
     });
 }

@@ -39,7 +39,7 @@ function check(node: Expression, depth: number): void {
   }
   if (node.type === 'Literal') return;
   if (node.type === 'Function') checkCall(node.name, node.children.length);
-  for (const child of Object.values(node).flat()) if (isObject(child)) check(child as Expression, depth + 1);
+  for (const child of Object.values(node).flat()) if (isObject(child)) check(child as unknown as Expression, depth + 1);
 }
 
 function checkCall(name: string, count: number): void {

@@ -1,0 +1,56 @@
+import { type Command, Option } from 'commander';
+import type { ApplyFlags } from '../policy/apply.ts';
+import type { TestFlags } from '../policy/test.ts';
+import { collect } from '../repeatable.ts';
+
+const TEST_HELP = `
+An expected result that no rule gave is a failure, unless it is skip. It exits with 1 if anything fails.
+
+Examples:
+  lxpod policy test policies/
+  lxpod policy test -o junit . > results.xml`;
+
+const APPLY_HELP = `
+Objects get their defaults first, as in the API. It exits with 1 if a rule fails or can't be evaluated.
+
+Examples:
+  lxpod policy apply policies/ --resource pod.yaml
+  lxpod policy apply add-labels.yaml -r pod.yaml -o yaml > labelled.yaml
+  helm template ./chart | lxpod policy apply policies/ -r - --policy-report`;
+
+const outputOption = (...formats: string[]): Option =>
+  new Option('-o, --output <format>', 'how to print the results').choices(['text', ...formats]).default('text');
+
+export function addPolicyCommand(program: Command): void {
+  const policy = program
+    .command('policy')
+    .description('test and try Kyverno policies, with no root, engine or network');
+
+  policy
+    .command('test')
+    .summary('run Kyverno tests')
+    .description('Run every kyverno-test.yaml below the folders, in hidden folders too.')
+    .argument('[path...]', 'folders, or test files', ['.'])
+    .addOption(outputOption('json', 'junit'))
+    .addHelpText('after', TEST_HELP)
+    .action(async (paths: string[], flags: TestFlags) => (await import('../policy/test.ts')).test(paths, flags));
+
+  policy
+    .command('apply')
+    .summary('show what policies do to objects')
+    .description('Print what each rule says of each object, and the objects that are mutated or generated.')
+    .argument('<policy...>', 'files or folders of policies, with their exceptions, bindings and parameters')
+    .option(
+      '-r, --resource <path>',
+      'objects to judge: a file, a folder, or - for standard input (repeatable)',
+      collect,
+    )
+    .option('-f, --values-file <file>', "variables and Namespaces' labels, in a Values file")
+    .option('-u, --userinfo <file>', 'who sends the objects, in a UserInfo file')
+    .option('--context-file <file>', 'objects and images for rules to look up, in a Context file')
+    .option('-p, --policy-report', 'print a PolicyReport')
+    .option('--audit-warn', "count a failure that wouldn't refuse the object as a warning")
+    .addOption(outputOption('json', 'yaml'))
+    .addHelpText('after', APPLY_HELP)
+    .action(async (paths: string[], flags: ApplyFlags) => (await import('../policy/apply.ts')).apply(paths, flags));
+}

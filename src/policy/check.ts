@@ -1,0 +1,58 @@
+// What `--policy` adds to `lxpod check` and `lxpod run`.
+import type { Checked, CheckResult } from '../manifest/check.ts';
+import { Field } from '../manifest/field.ts';
+import type { Step } from '../manifest/fault.ts';
+import { type Finding, hasErrors } from '../manifest/finding.ts';
+import { isAdverse, refuses, type Result } from './admit.ts';
+import { environmentOf, lookupsIn } from './environment.ts';
+import { loadPolicies } from './load.ts';
+import { reviewObject, ruleName } from './review.ts';
+import type { AnyObject } from './types.ts';
+
+/** Mutates the objects, and reports at their lines what an Enforce or an Audit rule says. */
+export async function applyPolicies(checked: CheckResult, paths: readonly string[]): Promise<CheckResult> {
+  const { set, others, findings: ofPolicies } = await loadPolicies(paths);
+  const findings = [...ofPolicies, ...checked.findings];
+  if (hasErrors(ofPolicies)) return { ...checked, findings };
+  const known = [...others, ...checked.objects.map(({ object }) => object as AnyObject)];
+  const environment = environmentOf(
+    lookupsIn(
+      known,
+      checked.objects.map(({ resource }) => resource),
+    ),
+  );
+
+  const review = ({ object, resource, manifest }: Omit<Checked, 'resource'> & Partial<Checked>): AnyObject => {
+    const { object: mutated, results, faults } = reviewObject(set, object as AnyObject, { environment, resource });
+    for (const result of results.filter(isAdverse)) findings.push(findingFor(result, manifest));
+    for (const { type, field, path, message } of faults) {
+      findings.push(
+        manifest.finding(path, {
+          severity: 'error',
+          rule: type,
+          field,
+          message: `after the policies' mutations: ${message}`,
+        }),
+      );
+    }
+    return mutated;
+  };
+  const objects = checked.objects.map((each) => ({ ...each, object: review(each) }));
+  for (const manifest of checked.unknown) review({ object: manifest.object, manifest });
+  return { ...checked, objects, findings };
+}
+
+function findingFor(result: Result, manifest: Checked['manifest']): Finding {
+  const { path = [], status, message, action } = result;
+  const field = path.reduce<Field>(
+    (parent, step: Step) => new Field(undefined, parent, step),
+    new Field(undefined),
+  ).name;
+  const how = status === 'error' ? " can't be evaluated" : action === 'Audit' ? ' (audit)' : '';
+  return manifest.finding(path, {
+    severity: refuses(result) ? 'error' : 'warning',
+    rule: `Policy/${ruleName(result)}`,
+    field,
+    message: `policy ${ruleName(result)}${how}: ${message}`,
+  });
+}

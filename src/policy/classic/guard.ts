@@ -1,0 +1,43 @@
+// What rules, loops and targets share: variables of their own, and preconditions.
+import type { Field } from '../../manifest/field.ts';
+import { compileConditions } from './conditions.ts';
+import { compileContext } from './context.ts';
+import type { Scope } from './scope.ts';
+import type { Guarded, Loop } from './spec.ts';
+import { compileExpression } from './template.ts';
+
+/** Gives the scope with the context's variables, or nothing if the preconditions don't hold. */
+export type Guard = (scope: Scope) => Scope | undefined;
+
+export function compileGuard(field: Field<Guarded>): Guard {
+  const [extend, preconditions] = [compileContext(field.at('context')), compileConditions(field.at('preconditions'))];
+  return (outer) => {
+    const scope = extend(outer);
+    return preconditions(scope).holds ? scope : undefined;
+  };
+}
+
+export interface Element {
+  readonly value: unknown;
+  /** With `element` and `elementIndex`, before the loop's guard. */
+  readonly scope: Scope;
+}
+
+/** The elements of a `foreach`. A value that is no list is its only element, and null is none. */
+export function compileElements(field: Field<Loop>, depth: number): (scope: Scope) => Element[] {
+  const list = compileExpression(field.at('list'));
+  return (outer) => {
+    const found = outer.query(list(outer));
+    const values: unknown[] = Array.isArray(found) ? found : [found];
+    outer.run.budget.spend(values.length * 4);
+    return values.flatMap((value, index) => {
+      if (value === null) return [];
+      const scope = outer
+        .with(`element${depth}`, value)
+        .with(`elementIndex${depth}`, index)
+        .with('element', value)
+        .with('elementIndex', index);
+      return [{ value, scope }];
+    });
+  };
+}

@@ -1,0 +1,19 @@
+import type { PolicyKind } from '../types.ts';
+import { compileException } from './exception.ts';
+import { compilePolicy } from './policy.ts';
+
+const POLICY = { group: 'kyverno.io', versions: ['v1', 'v2beta1'], compile: compilePolicy };
+
+export const CLASSIC_KINDS: readonly PolicyKind[] = [
+  { ...POLICY, kind: 'ClusterPolicy', plural: 'clusterpolicies', shortNames: ['cpol'], namespaced: false },
+  { ...POLICY, kind: 'Policy', plural: 'policies', shortNames: ['pol'], namespaced: true },
+  {
+    group: 'kyverno.io',
+    versions: ['v2', 'v2beta1', 'v2alpha1'],
+    kind: 'PolicyException',
+    plural: 'policyexceptions',
+    shortNames: ['polex'],
+    namespaced: true,
+    compile: compileException,
+  },
+];

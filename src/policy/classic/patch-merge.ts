@@ -1,0 +1,56 @@
+// A strategic merge as kustomize does it. Unlike the API server's, it puts a patch's items first in their list.
+import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
+import { resolve, type Schema } from '../../manifest/schema/schema.ts';
+import type { Budget } from '../limits.ts';
+
+const DIRECTIVE = '$patch';
+const directiveOf = (part: unknown): unknown => (isObject(part) ? own(part, DIRECTIVE) : undefined);
+
+/** Returns `undefined` if the patch removes the value. Without a schema, lists are replaced whole. */
+export function mergePatch(value: unknown, patch: unknown, how: { schema: Schema; budget: Budget }): unknown {
+  how.budget.spend(1);
+  if (patch === null || directiveOf(patch) === 'delete') return undefined;
+  if (Array.isArray(patch)) return mergeList(Array.isArray(value) ? value : [], patch, how);
+  if (!isObject(patch)) return patch;
+
+  const { properties, additionalProperties: others } = resolve(how.schema);
+  const merged: JsonObject = isObject(value) && directiveOf(patch) !== 'replace' ? { ...value } : {};
+  for (const [key, part] of Object.entries(patch)) {
+    if (key === DIRECTIVE) continue;
+    const schema = own(properties, key) ?? (typeof others === 'object' ? others : {});
+    const result = mergePatch(own(merged, key), part, { ...how, schema });
+    if (result === undefined) delete merged[key];
+    else put<unknown>(merged, key, result);
+  }
+  return merged;
+}
+
+function mergeList(
+  items: unknown[],
+  patch: unknown[],
+  { schema, budget }: { schema: Schema; budget: Budget },
+): unknown[] {
+  const isListDirective = (part: unknown): boolean =>
+    directiveOf(part) !== undefined && Object.keys(part as object).length === 1;
+  const directive = directiveOf(patch.find(isListDirective));
+  const merges =
+    schema['x-kubernetes-patch-strategy']?.includes('merge') && directive !== 'replace' && directive !== 'delete';
+  const mergeKey = schema['x-kubernetes-patch-merge-key'];
+  const keys = schema['x-kubernetes-list-map-keys'] ?? [];
+  const isSame = (item: unknown, part: unknown): boolean => {
+    if (mergeKey === undefined || !isObject(item) || !isObject(part)) return item === part;
+    if (item[mergeKey] === undefined || item[mergeKey] !== part[mergeKey]) return false;
+    return keys.every((key) => item[key] === undefined || part[key] === undefined || item[key] === part[key]);
+  };
+
+  const patched: unknown[] = [];
+  const rest = merges ? [...items] : [];
+  for (const part of patch.filter((each) => !isListDirective(each))) {
+    budget.spend(patched.length + rest.length);
+    const again = merges ? patched.findIndex((item) => isSame(item, part)) : -1;
+    const at = again < 0 ? rest.findIndex((item) => isSame(item, part)) : -1;
+    const [old] = at < 0 ? [patched[again]] : rest.splice(at, 1);
+    patched[again < 0 ? patched.length : again] = mergePatch(old, part, { schema: schema.items ?? {}, budget });
+  }
+  return [...patched.filter((item) => item !== undefined), ...rest];
+}

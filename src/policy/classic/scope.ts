@@ -1,0 +1,112 @@
+import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
+import { LazyMap, search } from '../jmespath/search.ts';
+import type { Host } from '../jmespath/signature.ts';
+import { Budget } from '../limits.ts';
+import { admissionRequestOf, subjectOf } from '../request.ts';
+import type { AnyObject, Evaluation } from '../types.ts';
+import { imagesOf } from './images.ts';
+import type { Rule } from './spec.ts';
+
+/** One rule at work on one request. */
+export interface Run extends Host {
+  readonly evaluation: Evaluation;
+  /** Set for a Policy, which may look and write only there. */
+  readonly confinedTo: string | undefined;
+  /** Variables that the caller supplies, which stand in for lookups. */
+  readonly given: JsonObject;
+}
+
+/** The variables that an expression sees. Each scope adds one to its parent's, and works it out when it is first read. */
+export class Scope extends LazyMap {
+  readonly run: Run;
+  readonly #parent: Scope | JsonObject;
+  readonly #name: string;
+  #load: (() => unknown) | undefined;
+  #value: unknown;
+
+  constructor(run: Run, parent: Scope | JsonObject, name: string, load: () => unknown) {
+    super();
+    this.run = run;
+    this.#parent = parent;
+    this.#name = name;
+    this.#load = load;
+  }
+
+  read(key: string): unknown {
+    if (key !== this.#name) return this.#parent instanceof Scope ? this.#parent.read(key) : own(this.#parent, key);
+    if (this.#load) [this.#value, this.#load] = [this.#load(), undefined];
+    return this.#value;
+  }
+
+  readAll(): JsonObject {
+    const inherited = this.#parent instanceof Scope ? this.#parent.readAll() : this.#parent;
+    return { ...inherited, [this.#name]: this.read(this.#name) };
+  }
+
+  withLazy(name: string, load: () => unknown): Scope {
+    return new Scope(this.run, this, name, load);
+  }
+
+  with(name: string, value: unknown): Scope {
+    return this.withLazy(name, () => value);
+  }
+
+  /** `request.object`, with what the caller's values and earlier mutations made of it. */
+  get object(): AnyObject | undefined {
+    const object = (this.read('request') as JsonObject | undefined)?.['object'];
+    return isObject(object) ? object : undefined;
+  }
+
+  withObject(object: AnyObject): Scope {
+    return this.with('request', { ...(this.read('request') as JsonObject), object });
+  }
+
+  query(expression: string): unknown {
+    return search(expression, this, this.run);
+  }
+}
+
+export function rootScope(evaluation: Evaluation, where: { policy: AnyObject; rule: Rule }): Scope {
+  const { request, environment } = evaluation;
+  const { kind, metadata: { name: policy = '', namespace = 'default' } = {} } = where.policy;
+  const given = nest(environment.values({ policy, rule: where.rule.name, resource: request.name }) ?? {});
+  const confinedTo = kind === 'Policy' ? namespace : undefined;
+  const run = { evaluation, confinedTo, given, budget: new Budget(), now: () => environment.now() };
+  const [, serviceAccountNamespace = '', serviceAccountName = ''] =
+    /^system:serviceaccount:([^:]*):([^:]*)/.exec(request.user?.username ?? '') ?? [];
+  const variables = {
+    request: {
+      ...admissionRequestOf(request),
+      namespace: request.namespace,
+      object: request.object ?? null,
+      oldObject: request.oldObject ?? null,
+      roles: request.user?.roles ?? null,
+      clusterRoles: request.user?.clusterRoles ?? null,
+    },
+    serviceAccountName,
+    serviceAccountNamespace,
+  };
+  return new Scope(run, overlay(variables, given) as JsonObject, 'images', () =>
+    overlay(imagesOf(subjectOf(request), where.rule.imageExtractors, run), given['images']),
+  );
+}
+
+/** Turns `{'a.b': 1}` into `{a: {b: 1}}`. Double quotes keep a dot in a key. */
+function nest(values: Readonly<JsonObject>): JsonObject {
+  let nested: unknown = {};
+  for (const [name, value] of Object.entries(values)) {
+    const keys = name.match(/"[^"]*"|[^.]+/g) ?? [];
+    nested = overlay(
+      nested,
+      keys.reduceRight((inner, key) => ({ [key.replace(/^"(.*)"$/, '$1')]: inner }), value),
+    );
+  }
+  return isObject(nested) ? nested : {};
+}
+
+function overlay(below: unknown, above: unknown): unknown {
+  if (!isObject(below) || !isObject(above)) return above === undefined ? below : above;
+  const merged = { ...below };
+  for (const [key, value] of Object.entries(above)) put(merged, key, overlay(own(below, key), value));
+  return merged;
+}

@@ -1,0 +1,163 @@
+// ClusterPolicy, Policy and PolicyException as they are written. schema.ts checks them.
+import type { JsonObject } from '../../manifest/json.ts';
+import type { LabelSelector } from '../../manifest/kinds.ts';
+
+export interface ResourceDescription {
+  kinds?: string[];
+  name?: string;
+  names?: string[];
+  namespaces?: string[];
+  annotations?: Record<string, string>;
+  selector?: LabelSelector;
+  namespaceSelector?: LabelSelector;
+  operations?: string[];
+}
+
+export interface Filter {
+  resources?: ResourceDescription;
+  subjects?: { kind: string; name: string; namespace?: string }[];
+  roles?: string[];
+  clusterRoles?: string[];
+}
+
+export interface Match extends Filter {
+  any?: Filter[];
+  all?: Filter[];
+}
+
+export interface ContextEntry {
+  name: string;
+  variable?: { value?: unknown; jmesPath?: string; default?: unknown };
+  configMap?: { name: string; namespace?: string };
+  apiCall?: {
+    urlPath?: string;
+    method?: string;
+    data?: { key: string; value: unknown }[];
+    service?: { url: string };
+    jmesPath?: string;
+    default?: unknown;
+  };
+  imageRegistry?: { reference: string; jmesPath?: string };
+  globalReference?: { name: string; jmesPath?: string };
+}
+
+/** What narrows a rule, a loop's element or a target, and gives it variables. */
+export interface Guarded {
+  context?: ContextEntry[];
+  preconditions?: unknown;
+}
+
+export interface Loop extends Guarded {
+  list?: string;
+}
+
+export interface Check {
+  pattern?: unknown;
+  anyPattern?: unknown[];
+  deny?: { conditions?: unknown };
+  foreach?: (Check & Loop & { elementScope?: boolean })[];
+}
+
+export interface ActionOverride {
+  action?: string;
+  namespaces?: string[];
+  namespaceSelector?: LabelSelector;
+}
+
+export interface Exclusion {
+  controlName: string;
+  images?: string[];
+  restrictedField?: string;
+  values?: string[];
+}
+
+export interface PodSecurity {
+  level: 'privileged' | 'baseline' | 'restricted';
+  version?: string;
+  exclude?: Exclusion[];
+}
+
+export interface Validation extends Check {
+  message?: string;
+  failureAction?: string;
+  failureActionOverrides?: ActionOverride[];
+  allowExistingViolations?: boolean;
+  podSecurity?: PodSecurity;
+  cel?: JsonObject;
+  manifests?: JsonObject;
+  assert?: unknown;
+}
+
+export interface Patch {
+  patchStrategicMerge?: unknown;
+  patchesJson6902?: string;
+  foreach?: (Patch & Loop & { order?: string })[];
+}
+
+export interface ObjectName {
+  apiVersion?: string;
+  kind?: string;
+  namespace?: string;
+  name?: string;
+}
+
+export interface Mutation extends Patch {
+  targets?: (ObjectName & Guarded & { selector?: LabelSelector })[];
+}
+
+export interface Blueprint extends ObjectName {
+  data?: JsonObject;
+  clone?: { namespace?: string; name?: string };
+  cloneList?: { namespace?: string; kinds?: string[]; selector?: LabelSelector };
+}
+
+export interface Generation extends Blueprint {
+  synchronize?: boolean;
+  foreach?: (Blueprint & Loop)[];
+}
+
+export interface ImageExtractor {
+  path: string;
+  value?: string;
+  name?: string;
+  key?: string;
+  jmesPath?: string;
+}
+
+export interface ImageVerification {
+  image?: string;
+  imageReferences?: string[];
+  skipImageReferences?: string[];
+  failureAction?: string;
+}
+
+export interface Rule extends Guarded {
+  name: string;
+  match: Match;
+  exclude?: Match;
+  celPreconditions?: JsonObject[];
+  imageExtractors?: Record<string, ImageExtractor[]>;
+  reportProperties?: Record<string, string>;
+  validate?: Validation;
+  mutate?: Mutation;
+  generate?: Generation;
+  verifyImages?: ImageVerification[];
+}
+
+export interface PolicySpec {
+  rules: Rule[];
+  applyRules?: string;
+  admission?: boolean;
+  emitWarning?: boolean;
+  failurePolicy?: string;
+  validationFailureAction?: string;
+  validationFailureActionOverrides?: ActionOverride[];
+  webhookConfiguration?: { failurePolicy?: string; matchConditions?: JsonObject[] };
+}
+
+export interface ExceptionSpec {
+  match: Match;
+  conditions?: unknown;
+  exceptions: { policyName: string; ruleNames: string[] }[];
+  podSecurity?: Exclusion[];
+}

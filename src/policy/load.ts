@@ -1,0 +1,67 @@
+import { findingOf } from '../manifest/check.ts';
+import { type Finding, hasErrors } from '../manifest/finding.ts';
+import { nearest } from '../manifest/nearest.ts';
+import { loadInputs } from '../manifest/read/load.ts';
+import { eachManifest, type Manifest } from '../manifest/read/read.ts';
+import type { PolicySet } from './admit.ts';
+import { compileObject, isPolicyObject, setOf } from './compile.ts';
+import { POLICY_KINDS } from './kinds.ts';
+import { splitApiVersion } from './request.ts';
+import type { AnyObject } from './types.ts';
+
+export interface Loaded {
+  readonly set: PolicySet;
+  /** The objects beside the policies, such as ConfigMaps and parameters, for rules to look up. */
+  readonly others: readonly AnyObject[];
+  /** With an error among them, the set is incomplete and must not be used. */
+  readonly findings: Finding[];
+}
+
+/** Reads files, the manifests in folders, and standard input for `-`. */
+export async function readPaths(paths: readonly string[]): Promise<{ manifests: Manifest[]; findings: Finding[] }> {
+  const { inputs, findings } = await loadInputs(paths);
+  return { manifests: inputs.flatMap((input) => [...eachManifest(input, findings)]), findings };
+}
+
+export function compilePolicies(manifests: readonly Manifest[]): Loaded {
+  const findings: Finding[] = [];
+  const parts = manifests
+    .filter(({ object }) => isPolicyObject(object) || looksMeant(object))
+    .flatMap((manifest) => {
+      const { compiled, faults } = compileObject(manifest.object);
+      findings.push(...faults.map((fault) => findingOf(manifest, fault)));
+      return compiled ?? [];
+    });
+  return {
+    set: setOf(parts),
+    others: manifests.map(({ object }) => object).filter((each) => !isPolicyObject(each)),
+    findings,
+  };
+}
+
+/** A slip in `apiVersion` must not turn a policy into an object that is passed over. */
+function looksMeant({ apiVersion, kind }: AnyObject): boolean {
+  const groups = POLICY_KINDS.filter((each) => each.kind === kind).map(({ group }) => group);
+  const { group } = splitApiVersion(String(apiVersion));
+  return groups.length > 0 && (!group.includes('.') || nearest(group, groups) !== undefined);
+}
+
+/** The policies that the command line names. Finding none is an error, as all would pass. */
+export async function loadPolicies(paths: readonly string[]): Promise<Loaded> {
+  const read = await readPaths(paths);
+  const loaded = compilePolicies(read.manifests);
+  const findings = [...read.findings, ...loaded.findings];
+  if (loaded.set.policies.length === 0 && !hasErrors(findings)) {
+    const file = paths.join(', ');
+    findings.push({
+      file,
+      line: 1,
+      column: 1,
+      severity: 'error',
+      rule: 'Empty',
+      field: '',
+      message: 'there is no policy in it',
+    });
+  }
+  return { ...loaded, findings };
+}

@@ -1,0 +1,65 @@
+// Gives objects from files the verdict that the local API would give them.
+import { builtInResource } from '../manifest/catalog.ts';
+import { decode } from '../manifest/decode.ts';
+import type { Fault } from '../manifest/fault.ts';
+import type { Resource } from '../manifest/schema/schema.ts';
+import { validate } from '../manifest/validate.ts';
+import { admit, type Decision, type PolicySet, type Result } from './admit.ts';
+import { NAMESPACE_STANDARDS } from './namespace-standards.ts';
+import { creationOf, guessResource } from './request.ts';
+import type { AnyObject, Environment, Requester } from './types.ts';
+
+export interface ReviewOptions {
+  readonly environment: Environment;
+  readonly user?: Requester;
+  /** For a custom object, what its CRD says. */
+  readonly resource?: Resource;
+}
+
+export interface Review extends Decision {
+  readonly object: AnyObject;
+  readonly isMutated: boolean;
+  /** What the API server would refuse because of the mutations. With any, the object is not allowed. */
+  readonly faults: readonly Fault[];
+}
+
+/** Creates an object, in thought: with its defaults, and in the namespace `default` if it names none. */
+export function reviewObject(set: PolicySet, written: AnyObject, options: ReviewOptions): Review {
+  const { environment, user, resource = builtInResource(written.apiVersion ?? '', written.kind ?? '') } = options;
+  const type = resource ?? guessResource(written);
+  const decoded = resource ? decode<AnyObject>(written, resource).object : written;
+  const namespace = type.namespaced ? decoded.metadata?.namespace || 'default' : undefined;
+  const object = namespace ? { ...decoded, metadata: { ...decoded.metadata, namespace } } : decoded;
+
+  let faults: Fault[] = [];
+  const complete = (mutated: AnyObject): AnyObject => {
+    if (!resource) return mutated;
+    const result = decode<AnyObject>(mutated, resource);
+    const known = new Set(validate(object, resource).map(({ field }) => field));
+    faults = [...result.faults, ...validate(result.object, resource).filter(({ field }) => !known.has(field))];
+    return result.object;
+  };
+  const request = { ...creationOf(object, type), user };
+  const decision = admit(withNamespaceStandards(set), request, { environment, complete });
+  const final = decision.object ?? object;
+  return {
+    ...decision,
+    allowed: decision.allowed && faults.length === 0,
+    object: final,
+    isMutated: final !== object,
+    faults,
+  };
+}
+
+export function withNamespaceStandards(set: PolicySet): PolicySet {
+  return { ...set, policies: [NAMESPACE_STANDARDS, ...set.policies] };
+}
+
+/** Such as `require-labels/check-team`. */
+export function ruleName({ policy, rule }: Result): string {
+  return [policy.source.metadata?.name, rule].filter(Boolean).join('/');
+}
+
+export function objectName({ kind, metadata: { namespace, name, generateName } = {} }: AnyObject): string {
+  return [kind, namespace, name ?? generateName].filter(Boolean).join('/');
+}

@@ -1,0 +1,60 @@
+import { isAbsolute, join } from 'node:path';
+import { findingOf } from '../../manifest/check.ts';
+import { Field } from '../../manifest/field.ts';
+import type { Finding } from '../../manifest/finding.ts';
+import { isObject } from '../../manifest/json.ts';
+import type { Manifest } from '../../manifest/read/read.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import { readPaths } from '../load.ts';
+import { conform } from '../shape.ts';
+
+/** Reads the files that a test names, each once, and gathers what is wrong with them. */
+export class Reader {
+  readonly findings: Finding[] = [];
+  readonly #folder: string;
+  readonly #read = new Map<string, Manifest[]>();
+
+  constructor(folder = '') {
+    this.#folder = folder;
+  }
+
+  async manifests(...names: (string | undefined)[]): Promise<Manifest[]> {
+    const all: Manifest[] = [];
+    for (const name of names.filter((each) => each !== undefined)) {
+      const path = isAbsolute(name) ? name : join(this.#folder, name);
+      if (!this.#read.has(path)) {
+        const { manifests, findings } = await readPaths([path]);
+        // As for Kyverno, the last of two equal keys counts.
+        this.findings.push(
+          ...findings.map((each): Finding => (each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each)),
+        );
+        this.#read.set(path, manifests);
+      }
+      all.push(...(this.#read.get(path) ?? []));
+    }
+    return all;
+  }
+
+  /** The documents of a file that fit the schema. */
+  async documents<T>(name: string | undefined, schema: Schema): Promise<{ value: T; manifest: Manifest }[]> {
+    return (await this.manifests(name)).flatMap((manifest) => {
+      const root = new Field(respell(manifest.object, schema));
+      const value = conform<T>(root, schema)?.value;
+      this.findings.push(...root.faults.map((fault) => findingOf(manifest, fault)));
+      return value === undefined ? [] : [{ value, manifest }];
+    });
+  }
+}
+
+/** Kyverno reads the keys of these files in any case. */
+function respell(value: unknown, { items, properties }: Schema): unknown {
+  if (Array.isArray(value) && items) return value.map((item) => respell(item, items));
+  if (!isObject(value) || !properties) return value;
+  const entries = Object.entries(value).map(([key, each]) => {
+    const name = Object.hasOwn(properties, key)
+      ? key
+      : Object.keys(properties).find((known) => known.toLowerCase() === key.toLowerCase());
+    return name === undefined ? [key, each] : [name, respell(each, properties[name] ?? {})];
+  });
+  return Object.fromEntries(entries);
+}
