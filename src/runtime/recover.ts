@@ -17,6 +17,7 @@ import { abandonStart } from './container/start.ts';
 import type { Context } from './context.ts';
 import type { ContainerRecord } from './records.ts';
 import { removeSandbox } from './sandbox/stop.ts';
+import { INTERRUPTED_START } from './types.ts';
 
 export async function recover(context: Context): Promise<void> {
   const [lostSandboxes, lostContainers] = await Promise.all([context.sandboxes.load(), context.containers.load()]);
@@ -53,8 +54,7 @@ async function recoverContainer(context: Context, container: ContainerRecord): P
   if (state !== 'starting' && state !== 'running') return;
   if (container.bootId !== bootId())
     return recordExit(context, id, unknownExit('the machine restarted while the container ran'));
-  if (!existsSync(placesOf(context, id).relaySocket))
-    return abandonStart(context, id, 'lxpod was stopped during the start');
+  if (!existsSync(placesOf(context, id).relaySocket)) return abandonStart(context, id, INTERRUPTED_START);
   context.containers.note(id, { state: 'running' });
   watchContainer(context, id);
   if (!isAlive(processes?.init)) await context.exits.get(id);

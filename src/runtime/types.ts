@@ -20,6 +20,9 @@ export interface Exit {
   readonly finishedAt: number;
 }
 
+/** The message of a `StartError` that is no fault of the container's. Its command never ran. */
+export const INTERRUPTED_START = 'lxpod was stopped during the start';
+
 export interface User {
   readonly uid: number;
   readonly gid: number;

@@ -1,7 +1,7 @@
 // What the daemon does for a Pod over time: changes, placement, deletion, and its own restarts.
 import { readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CLIENT, eventually, run } from './support/host.js';
+import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { configMaps, create, eventsOf, logOf, nodes, pods, READY, secrets } from './support/local-pods.js';
 import { startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
@@ -197,6 +197,27 @@ describe('a new daemon', () => {
     await eventually(async () => expect(await inPod('kept', 'cat /s/word')).toBe('hush again\n'));
     await statusOf('kept', { main, conditions });
     expect((await nodes.get('lab')).metadata.labels).toMatchObject({ disk: 'ssd', 'kubernetes.io/hostname': 'lab' });
+  });
+
+  test('runs each Pod exactly once, wherever in its start the last daemon was killed', async () => {
+    const path = scratchFolder();
+    const names = Array.from({ length: 6 }, (_, index) => `once-${index}`);
+    for (const name of names) {
+      await create(
+        pod(name, shell(`echo ${name} >>/v/runs`, mounts('v')), { volumes: [{ name: 'v', hostPath: { path } }] }),
+      );
+    }
+    const hasMade = async (name) => (await eventsOf(name)).some((event) => event.startsWith('Created'));
+    // Events that a killed daemon hadn't written yet are lost.
+    const hasRun = async (name) => (await pods.get(name)).status.phase !== 'Pending';
+    for (const name of ['once-0', 'once-3', 'once-5']) {
+      await eventually(async () => (await hasMade(name)) || hasRun(name), { intervalMs: 10 });
+      daemon.kill('SIGKILL');
+      await daemon.ended;
+      daemon = await startAgent();
+    }
+    for (const name of names) await statusOf(name, { phase: 'Succeeded', main: { restartCount: 0 } });
+    expect(readFileSync(`${path}/runs`, 'utf8').trim().split('\n').sort()).toEqual(names);
   });
 
   test('runs a Pod again whose processes and mounts have gone, as after a reboot', async () => {

@@ -82,15 +82,23 @@ function* tendContainers(view: PodView, sandbox: Sandbox): Generator<Action> {
     const run = latestRun(view, name);
     const hasItsTurn = role === 'ephemeral' || (role === 'init' ? name === gate : !pastGate);
     pastGate ||= name === gate;
-    const starting = [...view.underway.values()].some(
-      (action) => (action.type === 'create' || action.type === 'start') && action.name === name,
-    );
+    const starting = isStarting(view, name);
     let next: Action | undefined;
     if (run?.state === 'running') yield* supervise(view, member, run);
     else if (hasItsTurn && !starting && view.volumes !== 'missing') next = bringUp(view, member, sandbox);
     if (next && !(next.type === 'start' && role === 'main' && earlierIsStarting)) yield next;
     if (role === 'main') earlierIsStarting ||= starting || (next !== undefined && isDue(view, next));
   }
+}
+
+/** One whose start was abandoned keeps its place in the order while it is cleared away. */
+function isStarting({ underway, abandoned }: PodView, name: string): boolean {
+  return (
+    abandoned.some(({ config }) => config.name === name) ||
+    [...underway.values()].some(
+      (action) => (action.type === 'create' || action.type === 'start') && action.name === name,
+    )
+  );
 }
 
 function bringUp(view: PodView, member: Member, { id: sandboxId }: Sandbox): Action | undefined {
@@ -132,6 +140,7 @@ function supervise(view: PodView, member: Member, { id, config }: Container): Ac
 }
 
 function* collect(view: PodView): Generator<Action> {
+  for (const { id, config } of view.abandoned) yield { type: 'remove', name: config.name, id };
   for (const { name } of membersOf(view.pod)) {
     const begun = runsOf(view, name).filter((run) => run.state !== 'created');
     for (const { id } of begun.slice(RUNS_KEPT)) yield { type: 'remove', name, id };

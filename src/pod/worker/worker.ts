@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { removeTree } from '../../host/mounts.ts';
-import type { Container, Sandbox } from '../../runtime/types.ts';
+import { type Container, INTERRUPTED_START, type Sandbox } from '../../runtime/types.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import { planPod } from '../life/plan.ts';
 import type { PodView, Reason } from '../life/view.ts';
@@ -181,7 +181,9 @@ export class PodWorker {
     const { startTime, failure, replaced } = this.#record.current;
     const { underway, setbacks } = this.#tasks;
     const sandboxes = this.sandboxes();
-    const containers = this.containers();
+    const all = this.containers();
+    const abandoned = all.filter(({ exit }) => exit?.message === INTERRUPTED_START);
+    const containers = all.filter((each) => !abandoned.includes(each));
     this.#sandboxIds = new Set(sandboxes.map(({ id }) => id));
     const started = containers.filter(
       ({ id, state }) => state === 'running' && !underway.has(keyOf({ type: 'start', id })),
@@ -193,6 +195,7 @@ export class PodWorker {
       sandboxes,
       released: this.#released,
       containers,
+      abandoned,
       volumes: this.#volumes.state,
       health: this.#probers.follow(started),
       replaced: new Set(replaced),

@@ -11,6 +11,7 @@ export class Simulation {
   startTime = this.now;
   sandboxes = [];
   containers = [];
+  abandoned = [];
   replaced = new Set();
   failure;
   order;
@@ -27,6 +28,9 @@ export class Simulation {
 
   /** Forgets what a worker holds only in memory. */
   restartDaemon() {
+    const isCutShort = ({ id, state }) => state === 'created' && this.underway.has(`start/${id}`);
+    this.abandoned.push(...this.containers.filter(isCutShort));
+    this.containers = this.containers.filter((each) => !isCutShort(each));
     Object.assign(this, { released: new Set(), health: new Map(), underway: new Map(), setbacks: new Map() });
     this.volumes = 'missing';
     this.step();
@@ -92,7 +96,10 @@ export class Simulation {
       start: () => {},
       stop: () => container && this.#end(container, code),
       resize: () => container && (container.config.resources = containerResources(this.pod, spec)),
-      remove: () => (this.containers = this.containers.filter((each) => each !== container)),
+      remove: () => {
+        this.containers = this.containers.filter((each) => each !== container);
+        this.abandoned = this.abandoned.filter((each) => each.id !== action.id);
+      },
       fail: () => (this.failure = { ...action, killAt: this.now + graceMs(this.pod) }),
     };
     effects[action.type]();
