@@ -101,7 +101,10 @@ build_package() {
   need cc=gcc /usr/include/stdio.h=libc6-dev && install_needed
   if ! npm ls --include=dev &>/dev/null; then
     say 'installing the npm packages'
-    npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+    # `npm ci` would first delete what is there, which a machine with no network can't get back.
+    local how=(ci)
+    [ ! -d node_modules ] || how=(install --no-save)
+    npm "${how[@]}" --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error >&2
     [ "$EUID" != 0 ] || chown -hR --reference=. node_modules
   fi
   node scripts/build.js
