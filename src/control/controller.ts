@@ -3,7 +3,7 @@ import { ApiError } from '../client/api-error.ts';
 import type { EventRecorder } from '../client/event-recorder.ts';
 import type { ResourceType } from '../client/types.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
-import { type Control, isStale } from './control.ts';
+import type { Control } from './control.ts';
 import type { Plan, Write } from './plan.ts';
 import { controllerOf, keyOf, type Stored } from './stored.ts';
 import type { Watched } from './watched.ts';
@@ -105,6 +105,7 @@ export class Controller<T extends KubeObject> {
   }
 }
 
+/** The watches hold all of a controller's own work, so a name that is taken is taken by someone else. */
 function isRefusal(error: unknown): error is ApiError {
-  return error instanceof ApiError && !isStale(error);
+  return error instanceof ApiError && error.status.reason !== 'Conflict' && error.status.reason !== 'NotFound';
 }

@@ -7,9 +7,12 @@ import { apiSocket, unixTransport } from '../client/transport.ts';
 import { Control } from '../control/control.ts';
 import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
+import { Field } from '../manifest/field.ts';
+import { podTemplateOf } from '../manifest/pod-template.ts';
 import { LOCAL_SCOPE, startAgent } from '../pod/agent/agent.ts';
 import type { Runtime } from '../runtime/types.ts';
 import { startServices } from '../services/start.ts';
+import { startWorkloads } from '../workloads/start.ts';
 import type { Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
 
@@ -38,15 +41,17 @@ export async function startLocalApi(parts: Parts, { paths, openRuntime, onWarnin
   const services = parts.add(await startServices(parts.add(new Control(client, onWarning)), onWarning));
   const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
   agent = await parts.keepTrying(() => startAgent({ client, runtime: runtime(), paths, services, onWarning }));
+  // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
+  await startWorkloads(parts.add(new Control(client, onWarning)));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }
 
-/** Tells whoever applies a Pod that it will stay Pending. */
+/** Tells whoever applies a Pod or a workload that Pods will stay Pending. */
 function warnOfOutage(pods: () => PodAccess): Admitter {
   return {
-    validate({ kind, object, subresource, warn }) {
+    validate({ object, subresource, warn }) {
       try {
-        if (kind.kind === 'Pod' && object && !subresource) pods();
+        if (object && !subresource && podTemplateOf(new Field(object))) pods();
       } catch (error) {
         warn(`Pods cannot start yet: ${messageOf(error)}`);
       }

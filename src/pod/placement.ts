@@ -1,5 +1,6 @@
 // Whether a Pod may run on the machine: the scheduler's filters for a cluster of one node, in its words and order.
 import type * as k8s from '@kubernetes/client-node';
+import { matchesNode, type Taint, tolerates } from '../manifest/node-fit.ts';
 import { matchesLabels, requirementsOf } from '../manifest/selector.ts';
 import { clashingPort, hostPortsOf } from './config/ports.ts';
 import { type Amounts, podRequests, sum } from './config/resources.ts';
@@ -8,7 +9,6 @@ import type { Reason } from './life/view.ts';
 import type { StoredPod } from './spec.ts';
 
 type Labels = Readonly<Record<string, string>>;
-type Taint = Pick<k8s.V1Taint, 'key' | 'value' | 'effect'>;
 
 export interface Site {
   readonly name: string;
@@ -92,26 +92,6 @@ function describe({ name, requested, used, capacity }: Shortage): string {
 function hasFreePorts(pod: StoredPod, site: Site): boolean {
   const wanted = hostPortsOf(pod);
   return wanted.length === 0 || !clashingPort(wanted, site.pods.flatMap(hostPortsOf));
-}
-
-function tolerates({ spec }: StoredPod, taint: Taint): boolean {
-  return (spec.tolerations ?? []).some(
-    ({ key, operator, value = '', effect }) =>
-      (!effect || effect === taint.effect) &&
-      (!key || key === taint.key) &&
-      (operator === 'Exists' || value === (taint.value ?? '')),
-  );
-}
-
-function matchesNode({ spec }: StoredPod, { labels, name }: Site): boolean {
-  const holds = (matchExpressions: k8s.V1NodeSelectorRequirement[], values: Labels): boolean =>
-    matchesLabels(requirementsOf({ matchExpressions }), values);
-  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-  const termHolds = ({ matchExpressions = [], matchFields = [] }: k8s.V1NodeSelectorTerm): boolean =>
-    matchExpressions.length + matchFields.length > 0 &&
-    holds(matchExpressions, labels) &&
-    holds(matchFields, { 'metadata.name': name });
-  return matchesLabels(requirementsOf({ matchLabels: spec.nodeSelector }), labels) && (!terms || terms.some(termHolds));
 }
 
 function neighbourFaults(pod: StoredPod, site: Site): string[] {

@@ -7,6 +7,7 @@ import type { Answer, Call } from './call.ts';
 import { list } from './list.ts';
 import { metrics, METRICS_GROUP } from './metrics.ts';
 import { connect, type Connector, log } from './pod-streams.ts';
+import { getScale, patchScale, updateScale } from './scale.ts';
 import { chooseView } from './view.ts';
 import { watch } from './watch.ts';
 import { bind, create, operationOf, patch, remove, removeCollection, update } from './write.ts';
@@ -25,6 +26,7 @@ async function needsUpgrade(call: Call, kind: Kind): Promise<never> {
 const COLLECTION: Handlers = { list, watch, create, deletecollection: removeCollection };
 const PART: Handlers = { get, update, patch };
 const OBJECT: Handlers = { ...PART, delete: remove };
+const SCALE: Handlers = { get: getScale, update: updateScale, patch: patchScale };
 const STREAM: Handlers = { get: needsUpgrade, create: needsUpgrade };
 
 /** The subresources that do more than read and write a part of their object. */
@@ -38,6 +40,7 @@ const ACTIONS: Readonly<Record<string, Handlers>> = {
 
 function handlersOf(kind: Kind, subresource: string): Handlers | undefined {
   const isPart = subresource === 'status' || own(kind.behaviour.parts, subresource);
+  if (isPart && subresource === 'scale') return SCALE;
   return isPart ? PART : own(ACTIONS, `${kind.name}/${subresource}`);
 }
 

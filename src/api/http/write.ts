@@ -27,7 +27,7 @@ export function operationOf({ backend, route, user, warn }: Call, kind: Kind): O
   return { backend, kind, namespace, name, subresource, user, dryRun: false, warn };
 }
 
-function writeOperation(call: Call, kind: Kind, optionsKind: string): Operation {
+export function writeOperation(call: Call, kind: Kind, optionsKind: string): Operation {
   const sent = { dryRun: call.parameters.all('dryRun'), fieldValidation: call.parameters.text('fieldValidation') };
   const { dryRun, fieldValidation } = checkOptions({ kind: optionsKind, group: 'meta.k8s.io' }, sent, (options) => {
     checkDryRun(options.at('dryRun'));
@@ -50,6 +50,12 @@ export async function update(call: Call, kind: Kind): Promise<Answer> {
 
 export async function patch(call: Call, kind: Kind): Promise<Answer> {
   const [operation, view] = [writeOperation(call, kind, 'PatchOptions'), chooseView(call, kind)];
+  return { body: view.one(await updateObject(operation, await readPatch(call, operation))) };
+}
+
+/** The change that the request's body describes. */
+export async function readPatch(call: Call, operation: Operation): Promise<(stored: KubeObject) => KubeObject> {
+  const { kind } = operation;
   const { json, merge, strategic } = PATCH_TYPES;
   // Only a built-in kind's schema says how its lists merge.
   const body = await readBody(call, kind.schema.$ref ? [json, merge, strategic] : [json, merge]);
@@ -66,7 +72,7 @@ export async function patch(call: Call, kind: Kind): Promise<Answer> {
       throw invalid(kind, operation.name, [{ type: 'Invalid', field: 'patch', message: messageOf(error) }]);
     }
   };
-  return { body: view.one(await updateObject(operation, (stored) => readObject(operation, apply(stored), 'patch'))) };
+  return (stored) => readObject(operation, apply(stored), 'patch');
 }
 
 export async function remove(call: Call, kind: Kind): Promise<Answer> {

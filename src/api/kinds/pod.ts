@@ -1,14 +1,14 @@
 import { timestamp } from '../../client/types.ts';
-import type { Fault } from '../../manifest/fault.ts';
 import type { Container, Pod, PodSpec } from '../../manifest/kinds.ts';
-import { type FieldFinding, findIdleFields } from '../../manifest/pod-fields.ts';
 import { qosClass } from '../../manifest/pod-resources.ts';
 import type { Behaviour } from './behaviour.ts';
+import { IDLE_FIELDS } from './idle-fields.ts';
 import { POD_COLUMNS } from './pod-columns.ts';
 
 const NO_SPEC: PodSpec = { containers: [] };
 
 export const POD: Behaviour<Pod> = {
+  ...IDLE_FIELDS,
   columns: POD_COLUMNS,
   hasGeneration: true,
   returnsDeleted: true,
@@ -54,14 +54,6 @@ export const POD: Behaviour<Pod> = {
     };
   },
 
-  /** What was accepted once stays accepted, so that a stored Pod can always be changed and deleted. */
-  refuse({ spec }, old) {
-    const accepted = new Set(idleFields(old?.spec, 'refused').map(({ field }) => field));
-    return idleFields(spec, 'refused').filter(({ field }) => !accepted.has(field));
-  },
-
-  warnings: ({ spec }) => idleFields(spec, 'no-meaning').map(({ field, message }) => `${field}: ${message}`),
-
   /** A Pod that has no containers to stop goes at once. */
   gracePeriod({ spec, status }, requested) {
     if (!spec?.nodeName || status?.phase === 'Succeeded' || status?.phase === 'Failed') return 0;
@@ -76,15 +68,4 @@ function resized(stored: readonly Container[], sent: readonly Container[]): Cont
     const { name, resources, resizePolicy } = container;
     return stored[at]?.name === name ? { ...stored[at], resources, resizePolicy } : container;
   });
-}
-
-function idleFields(spec: PodSpec | undefined, wanted: FieldFinding['status']): Fault[] {
-  return findIdleFields(spec)
-    .filter(({ status }) => status === wanted)
-    .map(({ path, status, message }) => ({
-      type: 'Forbidden',
-      path: ['spec', ...path],
-      field: `spec${path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('')}`,
-      message: status === 'refused' ? `Forbidden: ${message}` : message,
-    }));
 }

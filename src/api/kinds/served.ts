@@ -8,6 +8,7 @@ import { NAMESPACE } from './namespace.ts';
 import { NODE } from './node.ts';
 import { POD } from './pod.ts';
 import { ENDPOINT_SLICE, ENDPOINTS, SERVICE } from './service.ts';
+import { WORKLOADS } from './workloads.ts';
 
 /** A kind that the API stores. */
 export interface Kind extends Resource {
@@ -28,6 +29,7 @@ const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
   pods: POD,
   secrets: SECRET,
   services: SERVICE,
+  ...WORKLOADS,
 };
 
 /** Second views of objects that another version stores, which would need a conversion. */
@@ -35,7 +37,7 @@ const UNSERVED_VERSIONS = ['events.k8s.io/v1', 'autoscaling/v1'];
 
 function withoutEffect({ kind, group, subresources }: Resource): Behaviour {
   return {
-    hasGeneration: group === '' ? kind === 'ReplicationController' : subresources.length > 0,
+    hasGeneration: group !== '' && subresources.length > 0,
     warnings: () => [`${kind} objects are stored, but have no effect here`],
   };
 }

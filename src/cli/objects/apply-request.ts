@@ -3,7 +3,7 @@ import { builtInResource } from '../../manifest/catalog.ts';
 import { isObject, type JsonObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { threeWayPatch } from '../../manifest/patch/three-way.ts';
-import { sortKeys } from '../output/sort-keys.ts';
+import { sortKeys } from '../../manifest/sort-keys.ts';
 
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 

@@ -5,7 +5,7 @@ import { printable } from '../terminal.ts';
 import { Columns } from './columns.ts';
 import { parsePath, parseTemplate } from './jsonpath-parser.ts';
 import { evaluate, renderTemplate, textOf } from './jsonpath.ts';
-import { sortKeys } from './sort-keys.ts';
+import { sortKeys } from '../../manifest/sort-keys.ts';
 
 /** Turns one object, or several as a List, into text. It may be called again, as a watch does. */
 export type Format = (objects: KubeObject | KubeObject[]) => string;

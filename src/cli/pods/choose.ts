@@ -1,12 +1,11 @@
 // Which Pod and which container a command means.
 import { PODS } from '../../client/types.ts';
+import { selectorOf } from '../../client/workloads.ts';
 import { LxpodError } from '../../errors.ts';
-import type { Container, KubeObject, LabelSelector, Pod } from '../../manifest/kinds.ts';
-import { formatLabelSelector, requirementsOf } from '../../manifest/selector.ts';
+import type { Container, KubeObject, Pod } from '../../manifest/kinds.ts';
+import { formatLabelSelector } from '../../manifest/selector.ts';
 import type { Connection } from '../objects/connect.ts';
 import { note } from '../output/messages.ts';
-
-type Selecting = KubeObject & { spec?: { selector?: LabelSelector | Record<string, string> } };
 
 /** The object that `NAME` or `TYPE/NAME` means, and its Pod: for a workload or a Service, the best that it selects. */
 export async function choosePod(
@@ -16,13 +15,9 @@ export async function choosePod(
 ): Promise<{ pod: Pod; named: KubeObject }> {
   const [, word, name = reference] = /^([^/]+)\/(.*)$/s.exec(reference) ?? [];
   const [type = PODS] = word ? await api.discovery.resolve(word) : [];
-  const named: Selecting = await api.client.resource<KubeObject>(type, namespace).get(name);
+  const named = await api.client.resource<KubeObject>(type, namespace).get(name);
   if (type.kind === 'Pod') return { pod: named as Pod, named };
-  // The core group's selectors are plain maps of labels.
-  const selector = named.spec?.selector ?? {};
-  const requirements = requirementsOf(
-    type.apiVersion === 'v1' ? { matchLabels: selector as Record<string, string> } : selector,
-  );
+  const requirements = selectorOf(named);
   if (requirements.length === 0) throw new LxpodError('invalid', `${reference} has no selector that leads to a Pod`);
   const { items } = await api.client
     .resource(PODS, namespace)

@@ -1,0 +1,75 @@
+// Cron libraries each take their own dialect (seconds, L, W, #, 7 for Sunday), and none takes just Kubernetes'.
+import { own } from './json.ts';
+
+/** The times on a wall clock that a schedule names. Sunday is 0. */
+export interface Calendar {
+  readonly minutes: ReadonlySet<number>;
+  readonly hours: ReadonlySet<number>;
+  readonly days: ReadonlySet<number>;
+  readonly months: ReadonlySet<number>;
+  readonly weekdays: ReadonlySet<number>;
+  /** Where both `days` and `weekdays` are restricted, a day needs to be in only one of them. */
+  readonly eitherDay: boolean;
+}
+
+export type Schedule = Calendar | { readonly everyMs: number };
+
+const FIELDS = [
+  { name: 'minute', least: 0, most: 59, words: [] as string[] },
+  { name: 'hour', least: 0, most: 23, words: [] },
+  { name: 'day of the month', least: 1, most: 31, words: [] },
+  { name: 'month', least: 1, most: 12, words: 'jan feb mar apr may jun jul aug sep oct nov dec'.split(' ') },
+  { name: 'day of the week', least: 0, most: 6, words: 'sun mon tue wed thu fri sat'.split(' ') },
+];
+
+const DESCRIPTORS: Readonly<Record<string, string>> = {
+  '@yearly': '0 0 1 1 *',
+  '@annually': '0 0 1 1 *',
+  '@monthly': '0 0 1 * *',
+  '@weekly': '0 0 * * 0',
+  '@daily': '0 0 * * *',
+  '@midnight': '0 0 * * *',
+  '@hourly': '0 * * * *',
+};
+
+const EVERY = /^@every [+-]?(?:0|(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[nu\u00b5\u03bcm]?s|m|h))+)$/;
+const SECONDS: Readonly<Record<string, number>> = { h: 3600, m: 60, s: 1, ms: 1e-3, ns: 1e-9 };
+const UNRESTRICTED = /(?:^|,)[*?][^,/]*(?:\/\+?0*1)?(?:,|$)/;
+
+/** Returns the schedule, or what is wrong with it. */
+export function parseCron(text: string): Schedule | string {
+  if (text.includes('TZ')) return 'cannot use TZ or CRON_TZ in schedule, use timeZone field instead';
+  if (EVERY.test(text)) return { everyMs: 1000 * Math.max(1, Math.floor(secondsOf(text))) };
+  const spelt = text.startsWith('@') ? own(DESCRIPTORS, text) : text;
+  if (spelt === undefined) return 'must be @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION';
+  const parts = spelt.split(/\s+/).filter(Boolean);
+  if (parts.length !== FIELDS.length) return `expected exactly 5 fields, found ${parts.length}`;
+  const values = FIELDS.map((field, at) =>
+    (parts[at] ?? '').split(',').flatMap((range) => (range ? valuesOf(range, field) : [])),
+  );
+  const wrong = FIELDS.find((_, at) => values[at]?.includes(NaN));
+  if (wrong) return `the ${wrong.name} must be '*', or numbers and rising ranges from ${wrong.least} to ${wrong.most}`;
+  const set = (at: number): Set<number> => new Set(values[at]);
+  const eitherDay = [parts[2], parts[4]].every((part = '') => !UNRESTRICTED.test(part));
+  return { minutes: set(0), hours: set(1), days: set(2), months: set(3), weekdays: set(4), eitherDay };
+}
+
+/** A range that is wrong gives NaN. */
+function valuesOf(text: string, { least, most, words }: (typeof FIELDS)[number]): number[] {
+  const [span = '', step, ...extra] = text.split('/');
+  const stride = Number(step ?? 1);
+  if (extra.length > 0 || !/^\+?\d{1,18}$/.test(step ?? '1') || stride === 0) return [NaN];
+  const ends = /^[*?](-|$)/.test(span) ? [`${least}`, `${most}`] : span.split('-');
+  const [start = NaN, end = step === undefined ? start : most] = ends.map((each) => {
+    const word = words.indexOf(each.toLowerCase());
+    return word >= 0 ? word + least : /^\+?\d+$/.test(each) ? Number(each) : NaN;
+  });
+  if (!(ends.length <= 2 && start >= least && start <= end && end <= most)) return [NaN];
+  return Array.from({ length: Math.floor((end - start) / stride) + 1 }, (_, at) => start + at * stride);
+}
+
+function secondsOf(every: string): number {
+  const terms = [...every.matchAll(/([\d.]+)([^\d.]+)/g)];
+  const total = terms.reduce((sum, [, count, unit = '']) => sum + Number(count) * (SECONDS[unit] ?? 1e-6), 0);
+  return every.includes('-') ? -total : total;
+}

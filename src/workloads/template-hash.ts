@@ -1,0 +1,20 @@
+import { createHash } from 'node:crypto';
+import type { PodTemplateSpec } from '../manifest/kinds.ts';
+import { sortKeys } from '../manifest/sort-keys.ts';
+
+/** No vowels, so that a name spells no word. */
+const CHARACTERS = 'bcdfghjklmnpqrstvwxz2456789';
+const LENGTH = 10;
+
+/** Names a template in labels and in the names of its revisions. A higher `collisionCount` gives another name. */
+export function templateHash(template: PodTemplateSpec, collisionCount = 0): string {
+  const digest = createHash('sha256')
+    .update(JSON.stringify([sortKeys(template), collisionCount]))
+    .digest();
+  return Array.from(digest.subarray(0, LENGTH), (byte) => CHARACTERS[byte % CHARACTERS.length]).join('');
+}
+
+/** Within the 253 characters of a name. */
+export function hashedName(owner: string, hash: string): string {
+  return `${owner.slice(0, 252 - LENGTH).replace(/\.$/, '')}-${hash}`;
+}
