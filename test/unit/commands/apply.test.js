@@ -112,15 +112,19 @@ test('warns of an unknown field if told to, and of a kind without effect every t
   expect((await apply({ ...configMap('a'), colour: 'red' }, '--validate=warn')).stderr).toBe(
     'Warning: unknown field "colour"\n',
   );
-  const job = {
-    apiVersion: 'batch/v1',
-    kind: 'Job',
-    metadata: { name: 'j' },
-    spec: { template: { spec: pod('', { restartPolicy: 'Never' }).spec } },
+  const policy = {
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'NetworkPolicy',
+    metadata: { name: 'deny' },
+    spec: { podSelector: {} },
   };
-  const stderr = 'Warning: Job objects are stored, but have no effect here\n';
-  expect(await apply(job)).toEqual({ status: 0, stdout: 'job.batch/j created\n', stderr });
-  expect(await apply(job)).toEqual({ status: 0, stdout: 'job.batch/j unchanged\n', stderr });
+  const stderr = 'Warning: NetworkPolicy objects are stored, but have no effect here\n';
+  expect(await apply(policy)).toEqual({ status: 0, stdout: 'networkpolicy.networking.k8s.io/deny created\n', stderr });
+  expect(await apply(policy)).toEqual({
+    status: 0,
+    stdout: 'networkpolicy.networking.k8s.io/deny unchanged\n',
+    stderr,
+  });
 });
 
 test('takes back what `get -o yaml` printed', async () => {
