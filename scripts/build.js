@@ -28,8 +28,14 @@ await build({
 });
 for (const file of commands) chmodSync(file, 0o755);
 
-await precompile('src/cli/check-program.ts', ({ checkProgram }) =>
-  checkProgram().parseAsync(['check', 'examples'], { from: 'user' }),
+await precompile('src/cli/check-program.ts', ({ program }) =>
+  program().parseAsync(['check', 'examples'], { from: 'user' }),
+);
+// With wrong usage it loads all its modules, and stops before it would look for a daemon.
+await precompile('src/cli/get-program.ts', ({ program }) =>
+  program()
+    .parseAsync(['get', '--raw', 'no-path'], { from: 'user' })
+    .catch(() => {}),
 );
 
 const declarations = [

@@ -5,8 +5,8 @@ import { newProgram } from './main.ts';
 export { main } from './main.ts';
 
 /** lxpod with only its `check` command, for start.ts. */
-export function checkProgram(): Command {
-  const program = newProgram('lxpod');
-  addCheckCommand(program);
-  return program;
+export function program(): Command {
+  const lxpod = newProgram('lxpod');
+  addCheckCommand(lxpod);
+  return lxpod;
 }

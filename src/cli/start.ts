@@ -1,22 +1,23 @@
 #!/usr/bin/env node
-// Editors and commit hooks run `lxpod check` often, and loading it would take longer than the check itself.
-// So it has a bundle of its own, with V8's compiled code, which Node.js 20 doesn't cache. See scripts/precompile.js.
+// Editors, hooks and scripts run `lxpod check` and `lxpod get` often, and loading them would take longer than their work.
+// So each has a bundle of its own, with V8's compiled code, which Node.js 20 doesn't cache. See scripts/precompile.js.
 import type * as CheckProgram from './check-program.ts';
 
-if (process.argv[2] === 'check') {
+const command = process.argv[2];
+if (command === 'check' || command === 'get') {
   // An import of one of these would also load all that it exports lazily.
   const { readFileSync } = process.getBuiltinModule('node:fs');
   const { createRequire } = process.getBuiltinModule('node:module');
   const { Script } = process.getBuiltinModule('node:vm');
-  const filename = `${import.meta.dirname}/check-program.cjs`;
+  const filename = `${import.meta.dirname}/${command}-program.cjs`;
   // Another version of V8 passes over the cache, and compiles the text as usual.
   const script = new Script(readFileSync(filename, 'utf8'), {
     filename,
     cachedData: readFileSync(`${filename}.cache`),
   });
   const load = script.runInThisContext() as (require: NodeJS.Require, meta: ImportMeta) => typeof CheckProgram;
-  const { checkProgram, main } = load(createRequire(filename), import.meta);
-  await main(checkProgram());
+  const { program, main } = load(createRequire(filename), import.meta);
+  await main(program());
 } else {
   await import('./lxpod.ts');
 }
