@@ -12,6 +12,7 @@ import { namespaceKey } from './objects/namespaces.ts';
 import type { Backend } from './objects/operation.ts';
 import { ownOperation } from './objects/own-operation.ts';
 import { readObject } from './objects/read-object.ts';
+import { withPolicies } from './policies/gate.ts';
 import { Store } from './store/store.ts';
 
 export interface ApiOptions {
@@ -39,7 +40,7 @@ export async function openApi(options: ApiOptions): Promise<Api> {
   const { folder, pods, admission = [], authorize = () => true, onWarning } = options;
   const limits = { ...LIMITS, ...options.limits };
   const store = await Store.open(folder, limits);
-  const backend = { store, kinds: new Kinds(), admission };
+  const backend = withPolicies({ store, kinds: new Kinds(), admission }, onWarning);
   try {
     await createSystemNamespaces({ ...backend, admission: [] });
   } catch (error) {

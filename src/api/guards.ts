@@ -40,6 +40,8 @@ export interface AdmissionRequest {
   /** With its defaults. Left out for a deletion and a connection. */
   readonly object?: KubeObject;
   readonly old?: KubeObject;
+  /** For a connection, such as a `PodExecOptions`. */
+  readonly options?: KubeObject;
   readonly warn: (message: string) => void;
 }
 
@@ -49,4 +51,6 @@ export interface Admitter {
   mutate?(request: AdmissionRequest & { object: KubeObject }): KubeObject | Promise<KubeObject>;
   /** Sees what will be stored. */
   validate?(request: AdmissionRequest): void | Promise<void>;
+  /** Runs once a write is stored and other writers may go on, but before its answer. It can't refuse. */
+  follow?(request: AdmissionRequest): Promise<void>;
 }

@@ -59,8 +59,6 @@ export interface ServiceCall {
 
 /** What rules can look up. A lookup that can't be made here throws an `LxpodError` that says so. */
 export interface Environment {
-  /** Whether a Kyverno test is asking, in which a lookup that no file answers leaves its variable unset. */
-  readonly isTest?: boolean;
   /** Finds a type by its kind or its plural. */
   resource(apiVersion: string, kindOrPlural: string): ResourceType | undefined;
   get(query: ObjectQuery & { readonly name: string }): AnyObject | undefined;

@@ -32,13 +32,25 @@ export async function log(call: Call, kind: Kind): Promise<Answer> {
   return { contentType: 'text/plain', stream: (response) => pipeline(text, response) };
 }
 
+const OPTION_KINDS: Readonly<Record<string, string>> = {
+  exec: 'PodExecOptions',
+  attach: 'PodAttachOptions',
+  portforward: 'PodPortForwardOptions',
+};
+
 export async function connect(call: Call, kind: Kind): Promise<Connector> {
   const { parameters, route, onWarning } = call;
   const operation = operationOf(call, kind);
   const pod: Pod = getObject(operation);
   const container = route.subresource === 'portforward' ? undefined : containerOf(call, pod);
   if (!pod.spec?.nodeName) throw badRequest(`pod ${route.name} does not have a host assigned`);
-  await admit(operation, { operation: 'CONNECT', old: pod });
+  const options = {
+    apiVersion: 'v1',
+    kind: OPTION_KINDS[route.subresource ?? ''],
+    container,
+    command: parameters.all('command'),
+  };
+  await admit(operation, { operation: 'CONNECT', old: pod, options });
   const pods = call.pods();
 
   if (container === undefined) {

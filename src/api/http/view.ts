@@ -25,7 +25,8 @@ export function chooseView(call: Call, viewed: Viewed): View {
     const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
     if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
     const form = parameters.find((parameter) => parameter.startsWith('as='))?.slice('as='.length);
-    if (!form) return plainView(viewed, (object) => object);
+    // A kind with several versions has the same fields in each.
+    if (!form) return plainView(viewed, (object) => ({ ...object, apiVersion: viewed.apiVersion }));
     if (!parameters.includes('g=meta.k8s.io') || !parameters.includes('v=v1')) continue;
     if (form === 'Table') return tableView(viewed, call.parameters.text('includeObject') ?? 'Metadata');
     if (/^PartialObjectMetadata(List)?$/.test(form))

@@ -7,7 +7,7 @@ import { hasStatus, type Kind } from '../kinds/served.ts';
 import { alreadyExists, badRequest } from '../refusals.ts';
 import { allocated, inTurn } from './allocate.ts';
 import { checkNamespace } from './namespaces.ts';
-import { admit, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
+import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
 
 /** No vowels, so that a generated name spells no word, and nothing that passes for one. */
 const NAME_CHARACTERS = 'bcdfghjklmnpqrstvwxz2456789';
@@ -33,13 +33,15 @@ async function create(request: Operation, sent: KubeObject): Promise<KubeObject>
   await admit(operation, { operation: 'CREATE', object });
 
   const key = keyOf(operation);
-  return backend.store.transact(key, async (transaction) => {
+  const stored = await backend.store.transact(key, async (transaction) => {
     const { current } = transaction;
     if (current) throw alreadyExists(kind, key.name, current.metadata?.deletionTimestamp !== undefined);
     if (!dryRun) return transaction.put(object);
     backend.store.checkSize(key, object);
     return object;
   });
+  await follow(operation, { operation: 'CREATE', object });
+  return stored;
 }
 
 function generateName(operation: Operation, prefix: string | undefined): string {

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Kind } from '../kinds/served.ts';
 import { conflict, notFound } from '../refusals.ts';
 import { checkDeletable } from './namespaces.ts';
-import { admit, keyOf, type Operation, plain } from './operation.ts';
+import { admit, follow, keyOf, type Operation, plain } from './operation.ts';
 
 /** The finalizers by which a deletion leaves work for the collector. */
 export const ORPHAN = 'orphan';
@@ -20,14 +20,16 @@ export interface Deletion {
 }
 
 /** Removes an object, or marks it as deleted if something must happen first. */
-export function deleteObject(operation: Operation, options: DeleteOptions): Promise<Deletion> {
+export async function deleteObject(operation: Operation, options: DeleteOptions): Promise<Deletion> {
   const { backend, kind, name, dryRun } = operation;
-  return backend.store.transact(keyOf(operation), async (transaction) => {
+  let write: Parameters<typeof follow>[1];
+  const deletion = await backend.store.transact(keyOf(operation), async (transaction) => {
     const old = transaction.current;
     if (!old) throw notFound(kind, name);
     checkDeletable(operation);
     checkPreconditions(operation, old, options);
     await admit(operation, { operation: 'DELETE', old });
+    if (!old.metadata?.deletionTimestamp) write = { operation: 'DELETE', old };
 
     const object = mark(kind, old, options);
     const isGone = isReleased(kind, object);
@@ -36,6 +38,8 @@ export function deleteObject(operation: Operation, options: DeleteOptions): Prom
     const resourceVersion = String(await transaction.remove());
     return { object: { ...object, metadata: { ...object.metadata, resourceVersion } }, isGone };
   });
+  await follow(operation, write);
+  return deletion;
 }
 
 /** Whether an object is deleted, and nothing keeps it any longer. */

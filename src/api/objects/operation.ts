@@ -58,9 +58,18 @@ export async function mutate(
 
 export async function admit(
   operation: Operation,
-  request: Pick<AdmissionRequest, 'operation' | 'object' | 'old'>,
+  request: Pick<AdmissionRequest, 'operation' | 'object' | 'old' | 'options'>,
 ): Promise<void> {
   for (const admitter of operation.backend.admission) await admitter.validate?.({ ...operation, ...request });
+}
+
+/** Tells each step of a write that has been stored. */
+export async function follow(
+  operation: Operation,
+  request: Pick<AdmissionRequest, 'operation' | 'object' | 'old'> | undefined,
+): Promise<void> {
+  if (!request || operation.dryRun) return;
+  for (const admitter of operation.backend.admission) await admitter.follow?.({ ...operation, ...request });
 }
 
 /** Refuses an object that has faults, by Kubernetes' rules or by this machine's, and gives its kind's warnings. */

@@ -5,7 +5,7 @@ import { hasStatus } from '../kinds/served.ts';
 import { conflict, notFound } from '../refusals.ts';
 import { allocated, inTurn } from './allocate.ts';
 import { isReleased } from './delete.ts';
-import { admit, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
+import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
 
 type WithStatus = KubeObject & { status?: unknown };
 
@@ -16,10 +16,11 @@ export function updateObject(operation: Operation, change: (stored: KubeObject) 
   return inTurn(operation, () => update(operation, change));
 }
 
-function update(operation: Operation, change: (stored: KubeObject) => KubeObject): Promise<KubeObject> {
+async function update(operation: Operation, change: (stored: KubeObject) => KubeObject): Promise<KubeObject> {
   const { backend, kind, name, subresource, dryRun } = operation;
   const key = keyOf(operation);
-  return backend.store.transact(key, async (transaction) => {
+  let write: Parameters<typeof follow>[1];
+  const stored = await backend.store.transact(key, async (transaction) => {
     const old = transaction.current;
     if (!old) throw notFound(kind, name);
     const sent = change(old);
@@ -30,11 +31,14 @@ function update(operation: Operation, change: (stored: KubeObject) => KubeObject
     await admit(operation, { operation: 'UPDATE', object, old });
 
     if (isDeepStrictEqual(object, old)) return old;
+    write = { operation: 'UPDATE', object, old };
     if (dryRun) backend.store.checkSize(key, object);
     else if (isReleased(kind, object)) await transaction.remove();
     else return transaction.put(object);
     return object;
   });
+  await follow(operation, write);
+  return stored;
 }
 
 function checkPreconditions(

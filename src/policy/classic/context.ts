@@ -3,7 +3,7 @@ import { hasCode, LxpodError, messageOf } from '../../errors.ts';
 import type { Field } from '../../manifest/field.ts';
 import { show } from '../../manifest/json.ts';
 import { callApi } from '../api-call.ts';
-import { ExpressionError, MissingKey } from '../jmespath/errors.ts';
+import { ExpressionError } from '../jmespath/errors.ts';
 import { search } from '../jmespath/search.ts';
 import type { Scope } from './scope.ts';
 import type { ContextEntry } from './spec.ts';
@@ -19,7 +19,7 @@ export function compileContext(field: Field<ContextEntry[] | undefined>): (scope
   const entries = field.items().map((entry) => ({ ...entry.value, load: compileEntry(entry) }));
   return (outer) =>
     entries.reduce((scope, { name, variable, load }) => {
-      const { given, budget, evaluation } = scope.run;
+      const { given, budget } = scope.run;
       if (!variable && Object.hasOwn(given, name)) return scope;
       return scope.withLazy(name, () => {
         try {
@@ -28,9 +28,7 @@ export function compileContext(field: Field<ContextEntry[] | undefined>): (scope
           if (variable) budget.spendOn(value);
           return value;
         } catch (cause) {
-          const message = `the variable ${show(name)} has no value: ${messageOf(cause)}`;
-          const isUnanswered = evaluation.environment.isTest && !variable && hasCode(cause, 'unsupported', 'not-found');
-          throw isUnanswered ? new MissingKey(message) : new LxpodError('failed', message, { cause });
+          throw new LxpodError('failed', `the variable ${show(name)} has no value: ${messageOf(cause)}`, { cause });
         }
       });
     }, outer);

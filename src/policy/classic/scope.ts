@@ -1,9 +1,10 @@
-import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
+import { isObject, type JsonObject, own } from '../../manifest/json.ts';
 import { LazyMap, search } from '../jmespath/search.ts';
 import type { Host } from '../jmespath/signature.ts';
 import { Budget } from '../limits.ts';
 import { admissionRequestOf, subjectOf } from '../request.ts';
 import type { AnyObject, Evaluation } from '../types.ts';
+import { nest, overlay } from '../values.ts';
 import { imagesOf } from './images.ts';
 import type { Rule } from './spec.ts';
 
@@ -89,24 +90,4 @@ export function rootScope(evaluation: Evaluation, where: { policy: AnyObject; ru
   return new Scope(run, overlay(variables, given) as JsonObject, 'images', () =>
     overlay(imagesOf(subjectOf(request), where.rule.imageExtractors, run), given['images']),
   );
-}
-
-/** Turns `{'a.b': 1}` into `{a: {b: 1}}`. Double quotes keep a dot in a key. */
-function nest(values: Readonly<JsonObject>): JsonObject {
-  let nested: unknown = {};
-  for (const [name, value] of Object.entries(values)) {
-    const keys = name.match(/"[^"]*"|[^.]+/g) ?? [];
-    nested = overlay(
-      nested,
-      keys.reduceRight((inner, key) => ({ [key.replace(/^"(.*)"$/, '$1')]: inner }), value),
-    );
-  }
-  return isObject(nested) ? nested : {};
-}
-
-function overlay(below: unknown, above: unknown): unknown {
-  if (!isObject(below) || !isObject(above)) return above === undefined ? below : above;
-  const merged = { ...below };
-  for (const [key, value] of Object.entries(above)) put(merged, key, overlay(own(below, key), value));
-  return merged;
 }

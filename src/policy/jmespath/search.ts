@@ -26,7 +26,7 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
     this.host.budget.spend(1);
     switch (node.type) {
       case 'Field':
-        return (value instanceof LazyMap ? readOrNull(value, node.name) : fieldOf(value, node.name)) as JSONValue;
+        return (fieldOf(value, node.name) ?? null) as JSONValue;
       case 'Current':
       case 'Identity':
         return value instanceof LazyMap ? (value.readAll() as JSONValue) : value;
@@ -57,7 +57,7 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
       return this.strictly(node.right, this.strictly(node.left, value));
     }
     if (node.type !== 'Field' || !isObject(value)) return this.visit(node, value as Value);
-    const found = value instanceof LazyMap ? value.read(node.name) : own(value, node.name);
+    const found = fieldOf(value, node.name);
     if (found === undefined) throw new MissingKey(`unknown key ${show(node.name)}`);
     return found;
   }
@@ -97,16 +97,8 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
 }
 
 function fieldOf(value: unknown, key: string): unknown {
-  return isObject(value) ? (own(value, key) ?? null) : null;
-}
-
-function readOrNull(map: LazyMap, key: string): unknown {
-  try {
-    return map.read(key) ?? null;
-  } catch (error) {
-    if (error instanceof MissingKey) return null;
-    throw error;
-  }
+  if (value instanceof LazyMap) return value.read(key);
+  return isObject(value) ? own(value, key) : undefined;
 }
 
 const interpreter = new Interpreter();
@@ -118,7 +110,7 @@ export function search(expression: string, data: unknown, host: Host): unknown {
   try {
     return interpreter.strictly(parseExpression(expression), data);
   } catch (error) {
-    if (error instanceof MissingKey && !error.message.includes(' in ')) error.message += ` in ${show(expression)}`;
+    if (error instanceof MissingKey) error.message += ` in ${show(expression)}`;
     throw error;
   } finally {
     interpreter.host = outer;

@@ -99,6 +99,8 @@ export interface TestFile {
   name?: string;
   policies: string[];
   resources?: string[];
+  jsonPayload?: string;
+  jsonPayloads?: string[];
   exceptions?: string[];
   targetResources?: string[];
   paramResources?: string[];
@@ -142,6 +144,8 @@ const TEST_FIELDS = {
   name: TEXT,
   policies: TEXTS,
   resources: TEXTS,
+  jsonPayload: TEXT,
+  jsonPayloads: TEXTS,
   exceptions: TEXTS,
   targetResources: TEXTS,
   paramResources: TEXTS,

@@ -15,6 +15,10 @@ export interface Suite {
   readonly set: PolicySet;
   readonly subjects: readonly AnyObject[];
   readonly targets: readonly AnyObject[];
+  /** JSON documents that are no objects of Kubernetes, by the name of their file. */
+  readonly payloads: ReadonlyMap<string, readonly AnyObject[]>;
+  /** The kinds that its CRDs add. */
+  readonly types: readonly ResourceType[];
   readonly values: Values;
   readonly user: Requester | undefined;
   readonly environment: Environment;
@@ -49,6 +53,8 @@ export async function loadSuite(test: TestFile, reader: Reader): Promise<Suite> 
       if (file) expected.set(file, await read(file));
   }
   const values = test.values ?? (await reader.documents<Values>(test.variables, VALUES))[0]?.value ?? {};
+  const payloads = new Map<string, AnyObject[]>();
+  for (const file of [test.jsonPayload ?? [], test.jsonPayloads ?? []].flat()) payloads.set(file, await raw(file));
   const globals = [];
   for (const entry of test.globalContextEntries ?? []) {
     globals.push(entry.resourceFiles ? { ...entry, resources: await raw(...entry.resourceFiles) } : entry);
@@ -62,7 +68,7 @@ export async function loadSuite(test: TestFile, reader: Reader): Promise<Suite> 
     globals,
   });
   const user = await readUser(reader, test.userinfo);
-  return { test, set, subjects, targets, values, user, expected, environment: { ...environment, isTest: true } };
+  return { test, set, subjects, targets, values, user, expected, environment, payloads, types };
 }
 
 /** As Kyverno reads an object for a test: in the namespace `default`, but with no other defaults. */

@@ -1,0 +1,128 @@
+// What policies do once a write is stored: they generate objects, keep those in step, and change existing ones.
+import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { isAdverse, type PolicySet, type Result, runPhase } from '../../policy/admit.ts';
+import { findResource } from '../../policy/environment.ts';
+import { reachesExisting } from '../../policy/existing.ts';
+import { creationOf, subjectOf } from '../../policy/request.ts';
+import { objectName, ruleName } from '../../policy/review.ts';
+import type { AnyObject, Environment, PolicyRequest } from '../../policy/types.ts';
+import type { User } from '../guards.ts';
+import { createObject } from '../objects/create.ts';
+import { deleteObject } from '../objects/delete.ts';
+import { type Backend, keyOf, type Operation } from '../objects/operation.ts';
+import { ownOperation } from '../objects/own-operation.ts';
+import { readObject } from '../objects/read-object.ts';
+import { updateObject } from '../objects/update.ts';
+import { resourceName } from '../refusals.ts';
+import type { Entry } from '../store/history.ts';
+import { recordViolations } from './events.ts';
+import { POLICY_RESOURCES } from './kinds.ts';
+
+/** Under Kyverno's name, which policies exclude. */
+export const GENERATOR: User = {
+  name: 'system:serviceaccount:kyverno:kyverno-background-controller',
+  groups: ['system:serviceaccounts', 'system:serviceaccounts:kyverno', 'system:authenticated'],
+};
+
+/** On a synchronized object: the `resource/namespace/name` of the object that it was generated for. */
+const TRIGGER = 'lxpod.io/generated-for';
+
+type Warn = (message: string) => void;
+
+const triggerOf = (object: KubeObject | undefined): string | undefined => object?.metadata?.annotations?.[TRIGGER];
+const idOf = ({ resource, namespace, name }: PolicyRequest): string => `${resourceName(resource)}/${namespace}/${name}`;
+
+export class Effects {
+  readonly #backend: Backend;
+  readonly #policies: () => PolicySet;
+  readonly #environment: Environment;
+
+  constructor(backend: Backend, engine: { policies: () => PolicySet; environment: Environment }) {
+    this.#backend = backend;
+    this.#policies = engine.policies;
+    this.#environment = engine.environment;
+  }
+
+  async follow(request: PolicyRequest, warn: Warn): Promise<void> {
+    if (!this.#policies().policies.some((policy) => policy.generate)) return;
+    const { store } = this.#backend;
+    const resource = resourceName(request.resource);
+    const isPolicy = POLICY_RESOURCES.includes(resource);
+    await this.#generate(request, { warn, only: () => true });
+
+    if (request.operation === 'DELETE') {
+      const orphans = [...store.entries()].filter(({ object }) => triggerOf(object) === idOf(request));
+      for (const { key } of orphans) {
+        await deleteObject({ ...ownOperation(this.#backend, key), user: GENERATOR }, {}).catch(ignoring('not-found'));
+      }
+    } else if (isPolicy) {
+      const isNew = (result: Result): boolean => result.policy.source.metadata?.uid === request.object?.metadata?.uid;
+      const only = (result: Result): boolean => isNew(result) && reachesExisting(result);
+      for (const entry of [...store.entries()].filter(({ key }) => key.resource !== 'events'))
+        await this.#again(entry, { warn, only });
+    }
+
+    // The write may have been to a synchronized object, to what one is cloned from, or to its policy.
+    const candidates = [...store.entries(isPolicy ? undefined : resource)].map(({ object }) => object);
+    for (const id of new Set([request.oldObject, ...candidates].flatMap((object) => triggerOf(object) ?? []))) {
+      const [kind = '', namespace = '', name = ''] = id.split('/');
+      const trigger = store.get({ resource: kind, namespace, name });
+      if (trigger) await this.#again(trigger, { warn, only: ({ synchronize = false }) => synchronize });
+    }
+  }
+
+  /** As if an object that is there were created now. */
+  async #again({ key, object }: Entry, options: { warn: Warn; only: (result: Result) => boolean }): Promise<void> {
+    await this.#generate(creationOf(object as AnyObject, this.#backend.kinds.named(key.resource)), options);
+  }
+
+  async #generate(
+    request: PolicyRequest,
+    { warn, only }: { warn: Warn; only: (result: Result) => boolean },
+  ): Promise<void> {
+    if (request.object?.metadata?.deletionTimestamp) return;
+    const failures: string[] = [];
+    for (const result of runPhase('generate', this.#policies(), request, this.#environment).results.filter(only)) {
+      const { generated = [], target, patched, synchronize } = result;
+      const fail = (message: string): unknown => failures.push(`policy ${ruleName(result)}: ${message}`);
+      if (isAdverse(result)) fail(result.message);
+      const trigger = synchronize && request.operation !== 'DELETE' ? idOf(request) : undefined;
+      for (const object of target && patched ? [patched] : generated.map((each) => marked(each, trigger))) {
+        await this.#write(object, { replaces: Boolean(target ?? synchronize) }).catch((error: unknown) =>
+          fail(`can't write ${objectName(object)}: ${messageOf(error)}`),
+        );
+      }
+    }
+    for (const failure of failures) warn(failure);
+    await recordViolations(this.#backend, subjectOf(request), failures);
+  }
+
+  /** What a policy writes passes the same gate as anything else. */
+  async #write(object: AnyObject, { replaces }: { replaces: boolean }): Promise<void> {
+    const backend = this.#backend;
+    const kind = findResource(backend.kinds.all(), object.apiVersion ?? '', object.kind ?? '');
+    if (!kind) throw new LxpodError('unsupported', `the API doesn't serve ${object.kind} in ${object.apiVersion}`);
+    const { name = '', namespace = 'default' } = object.metadata ?? {};
+    const place = { backend, kind, name, namespace: kind.namespaced ? namespace : '' };
+    const operation: Operation = {
+      ...place,
+      user: GENERATOR,
+      dryRun: false,
+      fieldValidation: 'Strict',
+      warn: () => {},
+    };
+    const wanted = readObject(operation, object, 'body');
+    if (!backend.store.get(keyOf(operation))) await createObject(operation, wanted).catch(ignoring('exists'));
+    else if (replaces) await updateObject(operation, () => wanted);
+  }
+}
+
+function marked(object: AnyObject, trigger: string | undefined): AnyObject {
+  const { [TRIGGER]: _ofSource, ...annotations } = object.metadata?.annotations ?? {};
+  const labels = { ...object.metadata?.labels, 'app.kubernetes.io/managed-by': 'kyverno' };
+  return {
+    ...object,
+    metadata: { ...object.metadata, labels, annotations: { ...annotations, ...(trigger && { [TRIGGER]: trigger }) } },
+  };
+}
