@@ -11,7 +11,7 @@ import { Watched } from './watched.ts';
 import { type Reconcile, WorkQueue } from './work-queue.ts';
 
 /** Whether a write failed only because it rested on a cache that was about to learn better. */
-function isStale(error: unknown): boolean {
+export function isStale(error: unknown): boolean {
   return hasReason(error, 'Conflict', 'AlreadyExists', 'NotFound');
 }
 

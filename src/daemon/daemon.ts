@@ -59,6 +59,11 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
     parts.add({ close: () => cri.close(STOP_GRACE_MS) });
     parts.add(await listenPrivately(options.socket, (socket) => cri.accept(socket), onWarning));
 
-    await startLocalApi(parts, { paths, onWarning, openRuntime: (scope) => openScope(scope, localNetwork(paths)) });
+    await startLocalApi(parts, {
+      paths,
+      engine,
+      onWarning,
+      openRuntime: (scope) => openScope(scope, localNetwork(paths)),
+    });
   });
 }

@@ -5,6 +5,7 @@ import { Client } from '../client/client.ts';
 import type { PodAccess } from '../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../client/transport.ts';
 import { Control } from '../control/control.ts';
+import type { Engine } from '../engine/engine.ts';
 import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { Field } from '../manifest/field.ts';
@@ -12,19 +13,25 @@ import { podTemplateOf } from '../manifest/pod-template.ts';
 import { LOCAL_SCOPE, startAgent } from '../pod/agent/agent.ts';
 import type { Runtime } from '../runtime/types.ts';
 import { startServices } from '../services/start.ts';
+import { enginePools } from '../storage/pools.ts';
+import { startStorage } from '../storage/start.ts';
 import { startWorkloads } from '../workloads/start.ts';
 import type { Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
 
 export interface LocalOptions {
   readonly paths: Paths;
-  /** Throws while the engine is missing. */
+  /** These two throw while the engine is missing. */
+  readonly engine: () => Engine;
   readonly openRuntime: (scope: string) => Promise<Runtime>;
   readonly onWarning: (error: unknown) => void;
 }
 
 /** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
-export async function startLocalApi(parts: Parts, { paths, openRuntime, onWarning }: LocalOptions): Promise<void> {
+export async function startLocalApi(
+  parts: Parts,
+  { paths, engine, openRuntime, onWarning }: LocalOptions,
+): Promise<void> {
   let agent = (): PodAccess => {
     throw new LxpodError('unavailable', 'the daemon is starting');
   };
@@ -42,7 +49,9 @@ export async function startLocalApi(parts: Parts, { paths, openRuntime, onWarnin
   const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
   agent = await parts.keepTrying(() => startAgent({ client, runtime: runtime(), paths, services, onWarning }));
   // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
-  await startWorkloads(parts.add(new Control(client, onWarning)));
+  const control = parts.add(new Control(client, onWarning));
+  await startWorkloads(control);
+  await startStorage(control, enginePools(engine));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }
 

@@ -21,6 +21,7 @@ export const PROGRAMS: readonly Program[] = [
   { name: 'zstd', package: 'zstd', purpose: 'unpacks the layers of some images', optional: true },
   { name: 'iptables', package: 'iptables', purpose: 'gives Pods NAT and host ports' },
   { name: 'nft', package: 'nftables', purpose: 'forwards the traffic of Services' },
+  { name: 'conntrack', package: 'conntrack', purpose: 'moves UDP flows off a Pod that is gone', optional: true },
   { name: 'flock', package: 'util-linux', purpose: "keeps lxpod's processes apart" },
   { name: 'setpriv', package: 'util-linux', purpose: 'ends a download when lxpod is killed' },
 ];

@@ -70,6 +70,16 @@ export class Engine {
 
   /** Makes one request. For one that starts an operation, the result is that operation. */
   async call<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
+    return (await this.#ask<T>(method, path, options)).metadata;
+  }
+
+  /** Makes a request that some versions answer at once and others with an operation, and waits for its end. */
+  async settle(method: Method, path: string, options: CallOptions = {}): Promise<void> {
+    const { type, metadata } = await this.#ask<Operation<unknown>>(method, path, options);
+    if (type === 'async') await this.wait(metadata.id, options.signal);
+  }
+
+  async #ask<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
     const reply = await this.#send<T>(method, path, options).catch((cause: unknown) => {
       options.signal?.throwIfAborted();
       const hint = hasCode(cause, 'EACCES') ? 'Run lxpod as root.' : '`lxpod doctor` says what is missing.';
@@ -79,7 +89,7 @@ export class Engine {
       });
     });
     if (reply.type === 'error') throw this.#failure(STATUS_CODES[reply.error_code] ?? 'failed', reply.error);
-    return reply.metadata;
+    return reply;
   }
 
   /** Makes a request that starts an operation, and waits for its result. */

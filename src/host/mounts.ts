@@ -1,20 +1,12 @@
-import { readFile, rm } from 'node:fs/promises';
+import { readFile, realpath, rm } from 'node:fs/promises';
+import { ignoring } from '../errors.ts';
 import { runProgram } from './program.ts';
 
-export async function mountTmpfs(target: string, options: { mode: number; bytes?: number }): Promise<void> {
-  const size = options.bytes === undefined ? '' : `,size=${options.bytes}`;
-  await runProgram('mount', [
-    '-t',
-    'tmpfs',
-    '-o',
-    `nosuid,nodev,mode=${options.mode.toString(8)}${size}`,
-    'tmpfs',
-    target,
-  ]);
-}
-
 /** The mount points at or below `folder`, the deepest first. */
-export async function mountsBelow(folder: string): Promise<string[]> {
+export async function mountsBelow(path: string): Promise<string[]> {
+  // The table has real paths, and lxpod's state folder may be a link.
+  const folder = await realpath(path).catch(ignoring('ENOENT'));
+  if (!folder) return [];
   const table = await readFile('/proc/self/mountinfo', 'utf8');
   const points = table.split('\n').map((line) => line.split(' ')[4] ?? '');
   return points.filter((point) => point === folder || point.startsWith(`${folder}/`)).reverse();

@@ -8,6 +8,8 @@ export interface Field {
   /** How it works, or why it doesn't. */
   readonly note: string;
   readonly fields?: Fields;
+  /** It holds another kind of object, which answers for its own fields. */
+  readonly isWhole?: boolean;
   /** Values that ask for nothing, and so pass although the field doesn't work. */
   readonly harmless?: readonly unknown[];
   /** Values that are refused although the field works, each with its reason. */
@@ -25,7 +27,6 @@ const butRefuses = (value: string, reason: string, field: Field): Field => ({
   refusedValues: new Map([[value, reason]]),
 });
 
-const NO_CLAIMS = 'persistent volume claims are not built yet';
 const NO_TOKENS = 'service account tokens are not built yet';
 const NO_CERTIFICATES = refused('certificates from the API are not built yet');
 const NO_DEVICE_CLAIMS = refused('resource claims need a device driver and a cluster');
@@ -160,7 +161,10 @@ const container: Fields = {
     subPathExpr: works('a subPath in which $(VAR) is expanded'),
     mountPropagation: works('None, HostToContainer, or in a privileged container Bidirectional'),
   }),
-  volumeDevices: refused(NO_CLAIMS),
+  volumeDevices: works('for claims of a local volume with volumeMode Block', {
+    name: works('one of the volumes'),
+    devicePath: works('where the device appears'),
+  }),
   startupProbe: works('holds the other probes back; failing it stops the container', probe),
   livenessProbe: works('failing it stops the container', probe),
   readinessProbe: works('decides the Ready condition', probe),
@@ -220,9 +224,18 @@ const volume: Fields = {
     reference: works("the image's name"),
     pullPolicy: works('Always, IfNotPresent or Never'),
   }),
-  persistentVolumeClaim: refused(NO_CLAIMS),
-  ephemeral: refused(NO_CLAIMS),
-  nfs: refused('NFS volumes are not built yet; mount it on the host and use hostPath'),
+  persistentVolumeClaim: works('the Pod waits until it is bound', {
+    claimName: works('in the same namespace'),
+    readOnly: works('for every mount'),
+  }),
+  ephemeral: works('a claim that goes with the Pod', {
+    volumeClaimTemplate: { ...works('becomes the claim POD-VOLUME'), isWhole: true },
+  }),
+  nfs: works("mounted by the host's mount.nfs", {
+    server: works('a name that the host resolves, or an address'),
+    path: works('the export'),
+    readOnly: works('for every mount'),
+  }),
   csi: refused('CSI drivers need a cluster'),
   gitRepo: refused('kubelet has turned this driver off too; clone into an emptyDir from an init container'),
   awsElasticBlockStore: CLOUD_VOLUME,
@@ -288,8 +301,8 @@ export const POD_SPEC_FIELDS: Fields = {
   resourceClaims: NO_DEVICE_CLAIMS,
   securityContext: works('for every container', {
     ...sharedSecurity,
-    fsGroup: works('joins the groups, and owns every volume but hostPath and image'),
-    fsGroupChangePolicy: noMeaning('it applies only to claims', 'Always'),
+    fsGroup: works('joins the groups, and owns every volume but hostPath, NFS and image'),
+    fsGroupChangePolicy: works("OnRootMismatch leaves a claim's files alone if its top folder has the group"),
     supplementalGroups: works('join the groups'),
     supplementalGroupsPolicy: works("Strict leaves out the groups from the image's /etc/group"),
     sysctls: works("those that kubelet deems safe, and those that the machine's owner allows", {

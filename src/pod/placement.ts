@@ -19,6 +19,8 @@ export interface Site {
   /** The other Pods that are placed here, and have not ended. */
   readonly pods: readonly StoredPod[];
   readonly namespaceLabels: (name: string) => Labels;
+  /** Why the Pod's claims can't be mounted yet. */
+  readonly claimObstacle?: (pod: StoredPod, site: Site) => string | undefined;
 }
 
 const CORDON: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
@@ -30,7 +32,8 @@ export function whyUnschedulable(pod: StoredPod, site: Site): Reason | undefined
   if (pod.spec.schedulingGates?.length) {
     return { reason: 'SchedulingGated', message: 'Scheduling is blocked due to non-empty scheduling gates' };
   }
-  const faults = schedulerFaults(pod, site).map((fault) => `1 ${fault}`);
+  const unbound = site.claimObstacle?.(pod, site);
+  const faults = unbound ? [unbound] : schedulerFaults(pod, site).map((fault) => `1 ${fault}`);
   if (faults.length === 0) return undefined;
   return { reason: 'Unschedulable', message: `0/1 nodes are available: ${faults.sort().join(', ')}.` };
 }

@@ -47,7 +47,7 @@ export function precedesMain({ role }: Member): boolean {
 /** As under kubelet, a volume that no container uses is never set up, and can't hold its Pod back. */
 export function usedVolumes(pod: StoredPod): NonNullable<PodSpec['volumes']> {
   const names = membersOf(pod).flatMap(({ spec }) => [
-    ...(spec.volumeMounts ?? []).map(({ name }) => name),
+    ...[...(spec.volumeMounts ?? []), ...(spec.volumeDevices ?? [])].map(({ name }) => name),
     ...(spec.env ?? []).map(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName),
   ]);
   return (pod.spec.volumes ?? []).filter(({ name }) => names.includes(name));

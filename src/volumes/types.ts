@@ -1,5 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
-import type { ConfigMap, Secret, Wire } from '../manifest/kinds.ts';
+import type { ConfigMap, PersistentVolume, Secret, Wire } from '../manifest/kinds.ts';
 import type { Mount } from '../runtime/config.ts';
 
 export type Volume = Wire<k8s.V1Volume>;
@@ -15,6 +15,9 @@ export interface VolumeContext {
   /** The volume's own folder, for the kinds that need one. It may not exist yet. */
   readonly folder: string;
   readonly fsGroup?: number;
+  readonly fsGroupChangePolicy?: string;
+  /** What the volume's claim is bound to. */
+  readonly bound: () => PersistentVolume;
   /** The most that a volume in memory may hold. */
   readonly memoryBytes: number;
   readonly objects: ObjectLookup;
@@ -27,6 +30,8 @@ export interface PreparedVolume {
   readonly source: Mount['source'];
   /** Whatever the mount says. */
   readonly readOnly: boolean;
+  /** Whether it is a device, for `volumeDevices`. */
+  readonly block?: boolean;
 }
 
 export interface ProjectedFile {

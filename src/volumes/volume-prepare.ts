@@ -2,6 +2,7 @@ import { LxpodError } from '../errors.ts';
 import { quantityValue } from '../manifest/quantity.ts';
 import { makeVolumeFolder } from './folder.ts';
 import { checkHostPath } from './host-path.ts';
+import { mountNfs, preparePersistent } from './persistent.ts';
 import { projectionOf, sourcesOf } from './projection.ts';
 import { writeProjection } from './projection-write.ts';
 import type { PreparedVolume, Volume, VolumeContext } from './types.ts';
@@ -14,7 +15,9 @@ export function isProjection(volume: Volume): boolean {
 /** Makes a volume ready to mount, or brings it up to date. It is safe to repeat while containers use it. */
 export async function prepareVolume(volume: Volume, context: VolumeContext): Promise<PreparedVolume> {
   const { folder, fsGroup, memoryBytes } = context;
-  const { emptyDir, hostPath, image } = volume;
+  const { emptyDir, hostPath, image, nfs, persistentVolumeClaim: claim, ephemeral } = volume;
+  if (claim || ephemeral) return preparePersistent(context.bound().spec ?? {}, claim?.readOnly ?? false, context);
+  if (nfs) return mountNfs(nfs, folder);
   if (emptyDir) {
     const bytes = Math.min(quantityValue(emptyDir.sizeLimit ?? '0') || Infinity, memoryBytes);
     await makeVolumeFolder(folder, { medium: emptyDir.medium, bytes, fsGroup });

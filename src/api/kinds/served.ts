@@ -8,6 +8,7 @@ import { NAMESPACE } from './namespace.ts';
 import { NODE } from './node.ts';
 import { POD } from './pod.ts';
 import { ENDPOINT_SLICE, ENDPOINTS, SERVICE } from './service.ts';
+import { CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS } from './storage.ts';
 import { WORKLOADS } from './workloads.ts';
 
 /** A kind that the API stores. */
@@ -26,9 +27,12 @@ const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
   'leases.coordination.k8s.io': {},
   namespaces: NAMESPACE,
   nodes: NODE,
+  persistentvolumeclaims: CLAIM,
+  persistentvolumes: PERSISTENT_VOLUME,
   pods: POD,
   secrets: SECRET,
   services: SERVICE,
+  'storageclasses.storage.k8s.io': STORAGE_CLASS,
   ...WORKLOADS,
 };
 

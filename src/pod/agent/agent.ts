@@ -12,6 +12,7 @@ import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
 import type { ClusterServices } from '../worker/types.ts';
 import { podAccess } from './access.ts';
 import { apiObjects } from './api-objects.ts';
+import { Claims } from './claims.ts';
 import { ImageCollector } from './image-collector.ts';
 import { NodeRegistration } from './node.ts';
 import { NodePods } from './node-pods.ts';
@@ -45,12 +46,13 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
   let pods: NodePods | undefined;
   try {
     const review = (): void => pods?.review();
-    const [objects, node, namespaces, cache, images] = await Promise.all([
+    const [objects, node, namespaces, cache, images, claims] = await Promise.all([
       apiObjects(client, watch),
       NodeRegistration.open({ client, runtime, paths, machine, ...watch, onChange: review }),
       Cache.open(client.resource(NAMESPACES), { ...watch, onChange: review }),
       Cache.open(client.resource(PODS), { ...watch, onChange: (change) => pods?.changed(change) }),
       ImageCollector.open(runtime.images, paths),
+      Claims.open(client, { ...watch, onChange: review }),
     ]);
     const host = {
       scope: LOCAL_SCOPE,
@@ -58,11 +60,12 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
       paths,
       machine,
       objects,
+      claims,
       services,
       rotation: DEFAULT_ROTATION,
       onWarning,
     };
-    const own = new NodePods({ client, host, events, images, cache, namespaces, node });
+    const own = new NodePods({ client, host, events, images, cache, namespaces, node, claims });
     pods = own;
     await own.takeUp();
 

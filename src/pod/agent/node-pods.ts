@@ -7,6 +7,7 @@ import { hasEnded, type StoredPod } from '../spec.ts';
 import { PodFiles, podsWithFiles } from '../worker/files.ts';
 import { removePod } from '../worker/pod-remove.ts';
 import { readPodRecord } from '../worker/record.ts';
+import type { Claims } from './claims.ts';
 import { Coalesced } from './coalesce.ts';
 import { LocalPod, type LocalPodSurroundings } from './local-pod.ts';
 import type { NodeRegistration } from './node.ts';
@@ -16,6 +17,7 @@ interface NodePodsOptions extends Omit<LocalPodSurroundings, 'siteFor' | 'onRoom
   readonly cache: Cache<Pod>;
   readonly namespaces: Cache<Namespace>;
   readonly node: NodeRegistration;
+  readonly claims: Claims;
 }
 
 /** Decides which of the API's Pods run on the machine, and holds those that do. */
@@ -131,11 +133,12 @@ export class NodePods {
   }
 
   #siteFor(uid: string): Site {
-    const { node, namespaces } = this.#options;
+    const { node, namespaces, claims } = this.#options;
     const others = [...this.#local].filter(([each, local]) => each !== uid && local.takesRoom);
     return {
       ...node.site,
       pods: others.map(([, { worker }]) => worker.pod),
+      claimObstacle: (pod, site) => claims.obstacleFor(pod, site),
       namespaceLabels: (name) => namespaces.get(name)?.metadata?.labels ?? {},
     };
   }

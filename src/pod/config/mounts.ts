@@ -1,6 +1,6 @@
 import { isAbsolute, posix } from 'node:path';
 import { LxpodError } from '../../errors.ts';
-import type { Mount } from '../../runtime/config.ts';
+import type { Device, Mount } from '../../runtime/config.ts';
 import type { PreparedVolume } from '../../volumes/types.ts';
 import type { ContainerSpec } from '../spec.ts';
 import { type Environment, expand } from './environment.ts';
@@ -26,6 +26,7 @@ export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
     const volume = volumes.get(mount.name);
     if (!volume)
       throw new LxpodError('invalid', `cannot find volume "${mount.name}" to mount into container "${spec.name}"`);
+    if (volume.block) throw wrongMode(mount.name, 'Block', 'volumeMounts');
     return {
       source: volume.source,
       subPath: mount.subPathExpr ? expandSubPath(mount.subPathExpr, variables) : mount.subPath || undefined,
@@ -45,6 +46,18 @@ export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
     },
   ];
   return [...own, ...added.filter(({ target }) => !own.some((mount) => mount.target === target))];
+}
+
+export function devicesOf({ volumeDevices = [] }: ContainerSpec, volumes: MountSources['volumes']): Device[] {
+  return volumeDevices.map(({ name, devicePath }) => {
+    const { source, block, readOnly } = volumes.get(name) ?? {};
+    if (!block || typeof source !== 'string') throw wrongMode(name, 'Filesystem', 'volumeDevices');
+    return { source, target: posix.resolve('/', devicePath), permissions: readOnly ? 'r' : 'rwm' };
+  });
+}
+
+function wrongMode(name: string, mode: string, list: string): LxpodError {
+  return new LxpodError('invalid', `volume ${name} has volumeMode ${mode}, but is specified in ${list}`);
 }
 
 function expandSubPath(expression: string, variables: Environment): string {

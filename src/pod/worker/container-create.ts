@@ -5,7 +5,7 @@ import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Image } from '../../image/types.ts';
 import type { ContainerConfig } from '../../runtime/config.ts';
 import { environmentOf, expand } from '../config/environment.ts';
-import { mountsOf } from '../config/mounts.ts';
+import { devicesOf, mountsOf } from '../config/mounts.ts';
 import { hostsFileOf } from '../config/names.ts';
 import { containerResources, oomScoreOf } from '../config/resources.ts';
 import { checkNonRoot, securityOf } from '../config/security.ts';
@@ -73,6 +73,7 @@ async function configOf(
       messageFile: files.terminationMessage(action),
       idMapped: pod.spec.hostUsers === false,
     }),
+    devices: devicesOf(spec, volumes),
     logPath: `${name}/${attempt}.log`,
     stdin: spec.stdin,
     stdinOnce: spec.stdinOnce,

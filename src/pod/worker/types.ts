@@ -2,6 +2,7 @@
 import type { Occurrence } from '../../client/event-recorder.ts';
 import type { Paths } from '../../host/paths.ts';
 import type { Image, PullProgress } from '../../image/types.ts';
+import type { PersistentVolume, Volume } from '../../manifest/kinds.ts';
 import type { Container, Runtime } from '../../runtime/types.ts';
 import type { ObjectLookup, PreparedVolume } from '../../volumes/types.ts';
 import type { Action } from '../life/action.ts';
@@ -29,6 +30,11 @@ export interface ClusterServices {
   variables(namespace: string): ReadonlyMap<string, string>;
 }
 
+export interface ClaimSource {
+  /** Throws, with the reason, unless the volume's claim is bound. */
+  volumeOf(pod: StoredPod, volume: Volume): PersistentVolume;
+}
+
 /** The same for all Pods of one scope. */
 export interface PodHost {
   readonly scope: string;
@@ -36,7 +42,8 @@ export interface PodHost {
   readonly paths: Paths;
   readonly machine: Machine;
   readonly objects: ObjectSource;
-  /** Only the daemon has them. */
+  /** Only the daemon has these two. */
+  readonly claims?: ClaimSource;
   readonly services?: ClusterServices;
   readonly rotation: Rotation;
   /** Hears of failures that no Pod's status or Events can tell. */

@@ -54,6 +54,11 @@ export class PodVolumes {
       const prepared = await prepareVolume(volume, {
         folder: files.volume(volume.name),
         fsGroup: pod.spec.securityContext?.fsGroup,
+        fsGroupChangePolicy: pod.spec.securityContext?.fsGroupChangePolicy,
+        bound() {
+          if (host.claims) return host.claims.volumeOf(pod, volume);
+          throw new LxpodError('unsupported', 'claims are kept by the daemon: use `lxpod apply`');
+        },
         memoryBytes: podLimits(pod).memory || (host.machine.capacity.memory ?? 0),
         objects,
         downward: (item) => downwardValue(item, { pod, machine: host.machine }),

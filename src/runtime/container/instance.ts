@@ -69,11 +69,28 @@ export async function planInstance(
       ? systemSettings(sandbox, container)
       : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),
   };
-  const source = await sourceFor(context, engine, { image, engineDevices });
+  const earlier = system && extras.keepsRoot ? predecessorOf(context, sandbox, container) : undefined;
+  const source = earlier
+    ? { type: 'copy', source: earlier.instance }
+    : await sourceFor(context, engine, { image, engineDevices });
   return {
     instance: { name: container.instance, source, profiles: extras.profiles, config: settings, devices },
     engineDevices,
   };
+}
+
+/** The Pod's last container of this name, unless the image has changed since. */
+function predecessorOf(
+  context: Context,
+  sandbox: SandboxRecord,
+  { config, imageId }: ContainerRecord,
+): ContainerRecord | undefined {
+  const namesakes = context.containers.all().filter((other) => {
+    const samePod = context.sandboxes.find(other.sandboxId)?.config.uid === sandbox.config.uid;
+    return samePod && other.config.name === config.name && other.state === 'exited';
+  });
+  const [last] = namesakes.sort((a, b) => b.createdAt - a.createdAt);
+  return last?.imageId === imageId ? last : undefined;
 }
 
 async function sourceFor(
@@ -108,11 +125,17 @@ async function devicesFrom(
 function systemSettings(sandbox: SandboxRecord, { config }: ContainerRecord): Settings {
   const given = new Map(config.env?.map(({ name, value }) => [name, value]));
   const userData = given.get('user-data');
+  // cloud-init runs once for each ID, and so not again on a root that is kept.
+  const identity = {
+    'instance-id': `${sandbox.config.uid}-${config.name}`,
+    'local-hostname': hostnameOf(sandbox.config),
+  };
+  const metaData = Object.entries(identity).map(([key, value]) => `${key}: ${JSON.stringify(value)}\n`);
   // The Pod's network is ready before the init starts.
   const network = given.get('network-config') ?? 'config: disabled\n';
   // Older images read the `user.` keys, and newer ones prefer the others.
   return {
-    'user.meta-data': `local-hostname: ${JSON.stringify(hostnameOf(sandbox.config))}\n${given.get('meta-data') ?? ''}`,
+    'user.meta-data': metaData.join('') + (given.get('meta-data') ?? ''),
     'user.network-config': network,
     'cloud-init.network-config': network,
     ...(userData && { 'user.user-data': userData, 'cloud-init.user-data': userData }),

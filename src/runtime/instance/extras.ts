@@ -1,14 +1,17 @@
 import { LxpodError } from '../../errors.ts';
-import type { SandboxConfig } from '../config.ts';
+import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../context.ts';
 
 const PROFILES = 'lxpod.io/profiles';
 const NESTING = 'lxpod.io/nesting';
+const KEEP_ROOT = 'lxpod.io/keep-root';
 
-/** What only the engine can give. Either can give root on the host, so the operator says which are allowed. */
+/** What only the engine can give. Profiles and nesting can give root on the host, so the operator must allow them. */
 export interface Extras {
   readonly profiles: readonly string[];
   readonly nesting: boolean;
+  /** Whether a system container that restarts goes on with the root that it had. */
+  readonly keepsRoot: boolean;
 }
 
 export function extrasFor(
@@ -31,14 +34,17 @@ export function extrasFor(
     );
   }
 
-  const nesting = annotations[NESTING] ?? 'false';
-  if (nesting !== 'true' && nesting !== 'false') {
-    throw new LxpodError('invalid', `the annotation ${NESTING} is ${JSON.stringify(nesting)}, not "true" or "false"`);
-  }
-  if (nesting === 'true' && !allow.nesting) {
+  const nesting = isOn(annotations, NESTING);
+  if (nesting && !allow.nesting) {
     throw new LxpodError('invalid', `the annotation ${NESTING} asks for nesting, which is not allowed`, {
       hint: 'The operator allows it with --allow-nesting.',
     });
   }
-  return { profiles: [...new Set([...always, ...asked])], nesting: nesting === 'true' };
+  return { profiles: [...new Set([...always, ...asked])], nesting, keepsRoot: isOn(annotations, KEEP_ROOT) };
+}
+
+function isOn(annotations: Labels, name: string): boolean {
+  const value = annotations[name] ?? 'false';
+  if (value === 'true' || value === 'false') return value === 'true';
+  throw new LxpodError('invalid', `the annotation ${name} is ${JSON.stringify(value)}, not "true" or "false"`);
 }

@@ -10,7 +10,9 @@ function differences(schema, fields = {}, path = 'spec') {
   const properties = propertiesOf(schema);
   return Object.keys({ ...properties, ...fields }).flatMap((name) => {
     if (!properties[name] || !fields[name]) return [`${path}.${name}`];
-    return fields[name].status === 'works' ? differences(properties[name], fields[name].fields, `${path}.${name}`) : [];
+    return fields[name].status === 'works' && !fields[name].isWhole
+      ? differences(properties[name], fields[name].fields, `${path}.${name}`)
+      : [];
   });
 }
 
@@ -25,13 +27,13 @@ test('refused and meaningless fields are found by path, unless they ask for noth
     priorityClassName: 'high',
     securityContext: { seLinuxOptions: {} },
     volumes: [{ emptyDir: {} }, { csi: { driver: 'x' } }],
-    initContainers: [{ volumeDevices: [{ name: 'disk' }], env: [{ name: 'constructor' }] }],
+    initContainers: [{ resources: { claims: [{ name: 'gpu' }] }, env: [{ name: 'constructor' }] }],
     os: { name: 'windows' },
   };
   expect(findIdleFields(spec).map(({ path, status }) => [path.join('.'), status])).toEqual([
     ['priorityClassName', 'no-meaning'],
     ['volumes.1.csi', 'refused'],
-    ['initContainers.0.volumeDevices', 'refused'],
+    ['initContainers.0.resources.claims', 'refused'],
     ['os.name', 'refused'],
   ]);
 });

@@ -1,0 +1,45 @@
+import type * as k8s from '@kubernetes/client-node';
+import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume, Wire } from '../manifest/kinds.ts';
+import type { ResourceType } from './types.ts';
+
+export type StorageClass = Wire<k8s.V1StorageClass>;
+
+export const CLAIMS: ResourceType<PersistentVolumeClaim> = {
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  plural: 'persistentvolumeclaims',
+  namespaced: true,
+};
+export const PERSISTENT_VOLUMES: ResourceType<PersistentVolume> = {
+  apiVersion: 'v1',
+  kind: 'PersistentVolume',
+  plural: 'persistentvolumes',
+  namespaced: false,
+};
+export const STORAGE_CLASSES: ResourceType<StorageClass> = {
+  apiVersion: 'storage.k8s.io/v1',
+  kind: 'StorageClass',
+  plural: 'storageclasses',
+  namespaced: false,
+};
+
+/** Makes volumes on the engine's pools. */
+export const PROVISIONER = 'lxpod.io/pool';
+export const DEFAULT_CLASS = 'storageclass.kubernetes.io/is-default-class';
+/** Finalizers that keep a claim while a Pod uses it, and a volume while a claim does. */
+export const CLAIM_PROTECTION = 'kubernetes.io/pvc-protection';
+export const VOLUME_PROTECTION = 'kubernetes.io/pv-protection';
+
+/** An empty name asks for no class, and a missing one for the default. */
+export function classOf({ metadata, spec }: PersistentVolume | PersistentVolumeClaim): string | undefined {
+  return metadata?.annotations?.['volume.beta.kubernetes.io/storage-class'] ?? spec?.storageClassName;
+}
+
+/** The claim behind a Pod's volume, if it has one. */
+export function claimNameOf(pod: Pod, { name, persistentVolumeClaim, ephemeral }: Volume): string | undefined {
+  return ephemeral ? `${pod.metadata?.name}-${name}` : persistentVolumeClaim?.claimName;
+}
+
+export function claimNamesOf(pod: Pod): string[] {
+  return pod.spec?.volumes?.flatMap((volume) => claimNameOf(pod, volume) ?? []) ?? [];
+}

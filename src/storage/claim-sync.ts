@@ -1,0 +1,154 @@
+// Takes a claim from Pending to Bound. Each step can be repeated, so a crash between any two loses nothing.
+import {
+  CLAIM_PROTECTION,
+  claimNamesOf,
+  CLAIMS,
+  classOf,
+  DEFAULT_CLASS,
+  PERSISTENT_VOLUMES,
+  PROVISIONER,
+  type StorageClass,
+} from '../client/storage.ts';
+import { normal } from '../control/plan.ts';
+import { isDeleted, oldestFirst, type Stored } from '../control/stored.ts';
+import { LxpodError } from '../errors.ts';
+import type { PersistentVolume } from '../manifest/kinds.ts';
+import { compareQuantities, quantityValue } from '../manifest/quantity.ts';
+import {
+  annotationsFor,
+  type Claim,
+  poolVolumeOf,
+  release,
+  setStatus,
+  type Storage,
+  update,
+  type Volume,
+} from './context.ts';
+import { bestVolume, capacityOf, isReservedFor, mismatchOf, requestOf } from './matching.ts';
+
+/** Throws, with the reason, while the claim can't have what it asks for. */
+export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
+  if (isDeleted(claim)) return isInUse(storage, claim) ? undefined : release(storage, CLAIMS, claim, CLAIM_PROTECTION);
+  const { volumeName } = claim.spec ?? {};
+  if (!volumeName) return findVolume(storage, claim);
+
+  const volume = storage.volumes.get(volumeName);
+  if (claim.status?.phase === 'Pending') {
+    const mismatch = volume ? mismatchOf(volume, claim) : 'it does not exist';
+    if (!volume || mismatch) throw refusal(`Cannot bind to requested volume "${volumeName}": ${mismatch}`);
+    return bind(storage, claim, volume);
+  }
+  if (!volume || !isReservedFor(volume, claim)) return setStatus(storage, CLAIMS, claim, { phase: 'Lost' });
+  await report(storage, claim, await grown(storage, claim, volume));
+}
+
+function isInUse({ pods }: Storage, { metadata: { name, namespace } }: Claim): boolean {
+  const living = pods
+    .list(namespace)
+    .filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
+  return living.some((pod) => claimNamesOf(pod).includes(name));
+}
+
+async function findVolume(storage: Storage, claim: Claim): Promise<void> {
+  const className = classOf(claim);
+  const defaults = storage.classes.list().filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true');
+  const newest = defaults.sort(
+    (a, b) => Number(a.provisioner !== PROVISIONER) - Number(b.provisioner !== PROVISIONER) || oldestFirst(b, a),
+  )[0];
+  if (className === undefined && newest) {
+    return findVolume(
+      storage,
+      await update(storage, CLAIMS, { ...claim, spec: { ...claim.spec, storageClassName: newest.metadata.name } }),
+    );
+  }
+
+  const storageClass = className ? storage.classes.get(className) : undefined;
+  if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && !isInUse(storage, claim)) return;
+  const volume = bestVolume(claim, storage.volumes.list());
+  if (volume) return bind(storage, claim, volume);
+  if (!className) throw refusal('no persistent volumes available for this claim and no storage class is set');
+  if (!storageClass) throw refusal(`storageclass.storage.k8s.io "${className}" not found`);
+  await bind(storage, claim, await provision(storage, claim, storageClass));
+}
+
+/** Makes only the PersistentVolume, so that there is a record of the engine's volume before there is one. */
+async function provision(storage: Storage, claim: Claim, storageClass: Stored<StorageClass>): Promise<Volume> {
+  const { provisioner, reclaimPolicy, mountOptions, parameters: { pool: asked, ...others } = {} } = storageClass;
+  const { accessModes, volumeMode, selector, dataSource, dataSourceRef } = claim.spec ?? {};
+  if (provisioner !== PROVISIONER)
+    throw refusal(`no volume fits, and lxpod does not have the provisioner "${provisioner}"`);
+  const unsupported = Object.entries({
+    'volumeMode: Block': volumeMode === 'Block',
+    'a selector': selector,
+    'a data source': dataSource ?? dataSourceRef,
+    mountOptions,
+    [`the parameter ${Object.keys(others)[0]}`]: Object.keys(others).length > 0,
+  }).find(([, given]) => given);
+  if (unsupported) throw refusal(`${PROVISIONER} cannot make a volume with ${unsupported[0]}`);
+
+  const name = `pvc-${claim.metadata.uid}`;
+  const { pool, path } = await storage.pools.place(name, asked);
+  const anywhere = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
+  const object: PersistentVolume = {
+    metadata: { name, annotations: annotationsFor({ pool, name, claim: claim.metadata.uid }) },
+    spec: {
+      accessModes,
+      capacity: { storage: requestOf(claim) },
+      claimRef: referenceTo(claim),
+      local: { path },
+      nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions: [anywhere] }] } },
+      persistentVolumeReclaimPolicy: reclaimPolicy,
+      storageClassName: storageClass.metadata.name,
+    },
+  };
+  return storage.control.write({ verb: 'create', type: PERSISTENT_VOLUMES, object });
+}
+
+async function bind(storage: Storage, claim: Claim, chosen: Volume): Promise<void> {
+  const volume = await update(storage, PERSISTENT_VOLUMES, {
+    ...chosen,
+    spec: { ...chosen.spec, claimRef: referenceTo(claim) },
+  });
+  const onPool = poolVolumeOf(volume);
+  if (onPool?.claim === claim.metadata.uid) {
+    await storage.pools.ensure(onPool, quantityValue(capacityOf(volume)));
+    storage.events.record(claim, normal('ProvisioningSucceeded', `Successfully provisioned volume ${onPool.name}`));
+  }
+  await report(
+    storage,
+    await update(storage, CLAIMS, { ...claim, spec: { ...claim.spec, volumeName: volume.metadata.name } }),
+    volume,
+  );
+}
+
+async function grown(storage: Storage, claim: Claim, volume: Volume): Promise<Volume> {
+  const wanted = requestOf(claim);
+  if (compareQuantities(wanted, capacityOf(volume)) <= 0) return volume;
+  const onPool = poolVolumeOf(volume);
+  if (!onPool || !storage.classes.get(classOf(claim) ?? '')?.allowVolumeExpansion) {
+    throw refusal(
+      'only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize',
+    );
+  }
+  await storage.pools.ensure(onPool, quantityValue(wanted));
+  storage.events.record(claim, normal('VolumeResizeSuccessful', `Resized volume ${onPool.name} to ${wanted}`));
+  return update(storage, PERSISTENT_VOLUMES, { ...volume, spec: { ...volume.spec, capacity: { storage: wanted } } });
+}
+
+async function report(storage: Storage, claim: Claim, volume: Volume): Promise<void> {
+  const { accessModes, capacity } = volume.spec ?? {};
+  await setStatus(storage, PERSISTENT_VOLUMES, volume, { phase: 'Bound' });
+  await setStatus(storage, CLAIMS, claim, { phase: 'Bound', accessModes, capacity });
+}
+
+function referenceTo({
+  apiVersion,
+  kind,
+  metadata: { name, namespace, uid },
+}: Claim): NonNullable<Volume['spec']>['claimRef'] {
+  return { apiVersion, kind, name, namespace, uid };
+}
+
+function refusal(message: string): LxpodError {
+  return new LxpodError('invalid', message);
+}

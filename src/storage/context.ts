@@ -1,0 +1,64 @@
+import type { EventRecorder } from '../client/event-recorder.ts';
+import { PROVISIONER, type StorageClass } from '../client/storage.ts';
+import type { ResourceType } from '../client/types.ts';
+import type { Control } from '../control/control.ts';
+import type { Stored } from '../control/stored.ts';
+import type { Watched } from '../control/watched.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../manifest/kinds.ts';
+import type { Pools, PoolVolume } from './pools.ts';
+
+export type Claim = Stored<PersistentVolumeClaim>;
+export type Volume = Stored<PersistentVolume>;
+
+export interface Storage {
+  readonly control: Control;
+  readonly events: EventRecorder;
+  readonly pools: Pools;
+  readonly claims: Watched<PersistentVolumeClaim>;
+  readonly volumes: Watched<PersistentVolume>;
+  readonly classes: Watched<StorageClass>;
+  readonly pods: Watched<Pod>;
+}
+
+const [PROVISIONED_BY, POOL, CLAIM] = ['pv.kubernetes.io/provisioned-by', 'lxpod.io/pool', 'lxpod.io/claim'];
+
+/** How a PersistentVolume names the engine's volume that lxpod made for it. */
+export function annotationsFor({ pool, claim }: PoolVolume): Record<string, string> {
+  return { [PROVISIONED_BY]: PROVISIONER, [POOL]: pool, [CLAIM]: claim };
+}
+
+export function poolVolumeOf({ metadata: { name, annotations = {} } }: Volume): PoolVolume | undefined {
+  const { [POOL]: pool, [CLAIM]: claim } = annotations;
+  return annotations[PROVISIONED_BY] === PROVISIONER && pool && claim ? { pool, name, claim } : undefined;
+}
+
+export async function update<T extends KubeObject>(
+  { control }: Storage,
+  type: ResourceType<T>,
+  object: T,
+): Promise<Stored<T>> {
+  return (await control.write({ verb: 'update', type, object })) as Stored<T>;
+}
+
+/** Writes nothing if the status has these values already. */
+export async function setStatus<T extends KubeObject & { status?: object }>(
+  { control }: Storage,
+  type: ResourceType<T>,
+  object: T,
+  change: T['status'],
+): Promise<void> {
+  const status = { ...object.status, ...change };
+  if (JSON.stringify(status) === JSON.stringify(object.status)) return;
+  await control.write({ verb: 'update', type, object: { ...object, status }, subresource: 'status' });
+}
+
+export async function release<T extends KubeObject>(
+  storage: Storage,
+  type: ResourceType<T>,
+  object: T,
+  finalizer: string,
+): Promise<void> {
+  const { finalizers = [] } = object.metadata ?? {};
+  const metadata = { ...object.metadata, finalizers: finalizers.filter((each) => each !== finalizer) };
+  if (finalizers.includes(finalizer)) await update(storage, type, { ...object, metadata });
+}

@@ -1,0 +1,162 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
+import { READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
+import { lxpod, manifestFile } from './support/lxpod.js';
+import { IDLE, pod, shell } from './support/pods.js';
+
+const claimSpec = (storage, more) => ({
+  accessModes: ['ReadWriteOnce'],
+  resources: { requests: { storage } },
+  ...more,
+});
+const claim = (name, ...spec) => ({
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  metadata: { name },
+  spec: claimSpec(...spec),
+});
+const using = (claimName, more) => ({
+  volumes: [{ name: 'v', persistentVolumeClaim: { claimName } }],
+  terminationGracePeriodSeconds: 1,
+  ...more,
+});
+const AT_V = { volumeMounts: [{ name: 'v', mountPath: '/v' }] };
+const engineVolumes = (pool) =>
+  run(CLIENT, 'storage', 'volume', 'list', pool, '--format=csv').match(/pvc-[\w-]+/g) ?? [];
+
+async function succeed(...args) {
+  const result = await lxpod(args);
+  expect(result).toMatchObject({ status: 0 });
+  return result.stdout;
+}
+const apply = (...objects) => succeed('apply', '-f', manifestFile(...objects));
+const inPod = (name, script) => succeed('exec', name, '--', 'sh', '-c', script);
+
+let daemon;
+beforeAll(async () => {
+  run(CLIENT, 'storage', 'create', 'quota', 'btrfs', 'size=1GiB');
+  daemon = await startAgent();
+});
+afterAll(async () => {
+  await succeed('delete', 'statefulsets,pods,pvc,pv', '--all');
+  expect([...engineVolumes('default'), ...engineVolumes('quota')]).toEqual([]);
+  await succeed('delete', 'storageclass', 'quota');
+  await stopAgent(daemon);
+  run(CLIENT, 'storage', 'delete', 'quota');
+});
+
+describe.concurrent('a claim', () => {
+  test('on btrfs has a quota, and grows while it is in use', async () => {
+    const storageClass = {
+      apiVersion: 'storage.k8s.io/v1',
+      kind: 'StorageClass',
+      metadata: { name: 'quota' },
+      provisioner: 'lxpod.io/pool',
+      parameters: { pool: 'quota' },
+      allowVolumeExpansion: true,
+    };
+    await apply(
+      storageClass,
+      claim('small', '8Mi', { storageClassName: 'quota' }),
+      pod('filler', shell(IDLE, AT_V), using('small')),
+    );
+    await statusOf('filler', READY);
+    const fill = (file) => `head -c 16000000 /dev/urandom 2>/dev/null >/v/${file} && echo fits || echo full`;
+    expect(await inPod('filler', fill('a'))).toBe('full\n');
+    await apply(claim('small', '64Mi', { storageClassName: 'quota' }));
+    await succeed('wait', 'pvc/small', '--for=jsonpath={.status.capacity.storage}=64Mi', '--timeout=100s');
+    expect(await inPod('filler', fill('b'))).toBe('fits\n');
+    expect(engineVolumes('quota')).toHaveLength(1);
+  });
+
+  test('has the same owners for both kinds of container, and a system container can keep its root', async () => {
+    const script =
+      'echo run >>/root/runs; touch /v/system; [ $(wc -l </root/runs) = 2 ] || exit 1; echo kept $(stat -c %u:%g /v/system)';
+    const system = pod(
+      'machine',
+      shell(script, { ...AT_V, image: 'local/debian' }),
+      using('shared', { restartPolicy: 'OnFailure' }),
+    );
+    await apply(claim('shared', '1Gi'), {
+      ...system,
+      metadata: { name: 'machine', annotations: { 'lxpod.io/keep-root': 'true' } },
+    });
+    await statusOf('machine', { phase: 'Succeeded', main: { restartCount: 1 } }, { timeoutMs: 280_000 });
+    await untilLogged('machine', 'kept 0:0\n');
+    const securityContext = { runAsUser: 7, fsGroup: 2000, fsGroupChangePolicy: 'OnRootMismatch' };
+    await apply(
+      pod(
+        'grouped',
+        shell('echo more >>/v/system && stat -c %u:%g /v/system', AT_V),
+        using('shared', { securityContext }),
+      ),
+    );
+    await untilLogged('grouped', '0:2000\n');
+  }, 300_000);
+
+  test('that is missing keeps its Pod Pending, and may be bound to a block device', async ({ onTestFinished }) => {
+    const file = `${scratchFolder()}/disk`;
+    writeFileSync(file, 'on disk\n'.padEnd(4096));
+    const path = run('losetup', '--find', '--show', file).trim();
+    onTestFinished(() => run('losetup', '-d', path));
+    await apply(
+      pod(
+        'reader',
+        shell('head -1 /dev/data', { volumeDevices: [{ name: 'v', devicePath: '/dev/data' }] }),
+        using('disk'),
+      ),
+    );
+    await statusOf('reader', {
+      is: { PodScheduled: { message: expect.stringContaining('persistentvolumeclaim "disk" not found') } },
+    });
+    const nodeAffinity = {
+      required: { nodeSelectorTerms: [{ matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] }] },
+    };
+    const spec = {
+      accessModes: ['ReadWriteOnce'],
+      capacity: { storage: '4Ki' },
+      volumeMode: 'Block',
+      local: { path },
+      nodeAffinity,
+    };
+    await apply(
+      { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: 'disk' }, spec },
+      claim('disk', '4Ki', { storageClassName: '', volumeMode: 'Block' }),
+    );
+    await untilLogged('reader', 'on disk\n');
+  });
+});
+
+test("a database's data outlives its Pod, the daemon and its StatefulSet, and goes with its claim", async () => {
+  const redis = {
+    name: 'main',
+    image: 'redis:7',
+    args: ['redis-server', '--appendonly', 'yes'],
+    volumeMounts: [{ name: 'data', mountPath: '/data' }],
+  };
+  const template = { metadata: { labels: { app: 'db' } }, spec: { containers: [redis] } };
+  const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec: claimSpec('1Gi') }];
+  await apply({
+    apiVersion: 'apps/v1',
+    kind: 'StatefulSet',
+    metadata: { name: 'db' },
+    spec: { selector: { matchLabels: { app: 'db' } }, template, volumeClaimTemplates },
+  });
+  const answers = (command, expected) =>
+    eventually(async () => expect(await inPod('db-0', `redis-cli ${command}`)).toBe(expected), { intervalMs: 500 });
+  await answers('set key kept', 'OK\n');
+  await succeed('delete', 'pod', 'db-0');
+  daemon.kill('SIGKILL');
+  await daemon.ended;
+  daemon = await startAgent();
+  await answers('get key', 'kept\n');
+
+  const name = await succeed('get', 'pvc', 'data-db-0', '-o', 'jsonpath={.spec.volumeName}');
+  const path = await succeed('get', 'pv', name, '-o', 'jsonpath={.spec.local.path}');
+  run(CLIENT, 'storage', 'volume', 'snapshot', ...(CLIENT === 'incus' ? ['create'] : []), 'default', name);
+  await succeed('delete', 'statefulset', 'db', '--cascade=foreground');
+  expect(readFileSync(`${path}/appendonlydir/appendonly.aof.1.incr.aof`, 'utf8')).toContain('kept');
+  await succeed('delete', 'pvc', 'data-db-0');
+  await eventually(() => !existsSync(path));
+});
