@@ -27,9 +27,10 @@ class ApiCommand extends Command {
 export function apiCommand(program: Command, name: string, examples: readonly string[]): Command {
   const command = new ApiCommand(name).copyInheritedSettings(program);
   program.addCommand(command);
+  const words = program.parent ? `${program.name()} ${name}` : name;
   return command
     .option('-n, --namespace <name>', 'the namespace (default: "default")')
-    .addHelpText('after', `\nExamples:\n${examples.map((line) => `  lxpod ${name} ${line}`).join('\n')}`);
+    .addHelpText('after', `\nExamples:\n${examples.map((line) => `  lxpod ${words} ${line}`).join('\n')}`);
 }
 
 /** Adds the flags that choose objects, which `findTargets` reads. */
@@ -67,6 +68,11 @@ export function collect(value: string, earlier: string[] = []): string[] {
 export function integer(text: string): number {
   if (/^-?\d{1,15}$/.test(text)) return Number(text);
   throw new InvalidArgumentError('It must be a whole number.');
+}
+
+export function count(text: string): number {
+  if (/^\d{1,9}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('It must be a whole number from 0 to 999999999.');
 }
 
 const MILLISECONDS: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };

@@ -13,13 +13,14 @@ import { DEFAULT_ROTATION } from '../pod/logs/log-files.ts';
 import { inspectMachine, type Machine } from '../pod/machine.ts';
 import { readNodeSettings } from '../pod/node-settings.ts';
 import { Foreground } from '../pod/run/foreground.ts';
-import { type Inputs, inputsOf } from '../pod/run/inputs.ts';
+import { type Inputs, inputsOf, runsInProcess } from '../pod/run/inputs.ts';
 import { Output } from '../pod/run/output.ts';
 import { newScopeName, removeScope, sweepScopes } from '../pod/run/scope.ts';
 import { openRuntime } from '../runtime/open.ts';
 import { describeError } from './main.ts';
 import { withPolicies } from './policy/with-policies.ts';
 import { type ProgressBar, progressBar } from './progress.ts';
+import { hasKilledRuns } from './run/folder.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** With nobody left to read it, a container's output would only fill the disk. */
@@ -40,6 +41,12 @@ export async function runFiles(
   );
   if (hasErrors(findings)) return report(findings.filter(({ severity }) => severity === 'error'));
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'running Pods needs root', { hint: 'Use sudo.' });
+  if (!checked.objects.every(({ object }) => runsInProcess(object))) {
+    // The API gives its own warnings about fields and kinds that have no effect.
+    report(findings.filter(({ rule }) => !['ClusterSetting', 'NoEffect'].includes(rule)));
+    return (await import('./run/through-daemon.ts')).runThroughDaemon(checked.objects, paths);
+  }
+  if (await hasKilledRuns(paths)) await (await import('./run/through-daemon.ts')).sweepRuns(paths);
   const machine = inspectMachine(paths.state);
   const inputs = inputsOf(checked.objects, { ...machine, ...(await readNodeSettings(paths)) });
   if (inputs.findings.length > 0) return report(inputs.findings);

@@ -12,6 +12,8 @@ export interface LogOptions {
   readonly since?: number;
   /** Puts each line's time, in RFC 3339 with nanoseconds, and a space before it. */
   readonly timestamps?: boolean;
+  /** Without it, both. */
+  readonly stream?: 'stdout' | 'stderr';
   readonly tailLines?: number;
   readonly limitBytes?: number;
   /** Aborts when the client has gone. */

@@ -157,12 +157,6 @@ describe.concurrent('what can never run gives one message', () => {
     ],
     ['field', [withVolume({ csi: { driver: 'x' } })], 1, /yaml:1:\d+: error: spec.volumes\[0\].csi: not supported/],
     [
-      'kind',
-      [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'a' } }, pod('bad', shell('true'))],
-      1,
-      /ServiceAccount is not supported yet/,
-    ],
-    [
       'twin',
       [pod('bad', shell('true')), pod('bad', shell('true'))],
       1,

@@ -102,10 +102,12 @@ function logOptions({ parameters, signal, route }: Call): LogOptions {
         .match((text) => (Number.isNaN(Date.parse(text)) ? 'must be a time in RFC 3339' : undefined));
       if (sent.sinceSeconds)
         options.get('sinceTime')?.forbidden('at most one of `sinceTime` or `sinceSeconds` may be specified');
-      options.at('stream').oneOf(['All']);
+      options.at('stream').oneOf(['All', 'Stderr', 'Stdout']);
+      if ((sent.stream ?? 'All') !== 'All') options.get('tailLines')?.forbidden('it goes only with both streams');
     },
   );
   const since = sinceSeconds ? Date.now() - 1000 * sinceSeconds : sinceTime ? Date.parse(sinceTime) : undefined;
   const [follow, previous, timestamps] = ['follow', 'previous', 'timestamps'].map((name) => parameters.flag(name));
-  return { follow, previous, timestamps, since, tailLines, limitBytes, signal };
+  const stream = sent.stream === 'Stdout' ? 'stdout' : sent.stream === 'Stderr' ? 'stderr' : undefined;
+  return { follow, previous, timestamps, stream, since, tailLines, limitBytes, signal };
 }

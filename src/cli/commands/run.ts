@@ -3,10 +3,13 @@ import type { EngineKind } from '../../engine/discover.ts';
 import { engineOption } from '../engine-option.ts';
 import { collect } from '../repeatable.ts';
 
-const DESCRIPTION = `Run Pods in the foreground, with the ConfigMaps and Secrets in the same files.
+const DESCRIPTION = `Run Pods or workloads in the foreground, with the other objects in the same files.
 
 Ctrl-C stops the Pods with their grace period, and a second one kills them. The exit code is the first failing \
-container's. Only cached images stay behind.`;
+container's. Only cached images stay behind.
+
+Files with more than Pods, ConfigMaps and Secrets run through the daemon, which is started if need be. Their Jobs end \
+the run; without any, it lasts until Ctrl-C.`;
 
 const EXAMPLES = `
 Examples:
@@ -18,13 +21,15 @@ Examples:
 export function addRunCommand(program: Command): void {
   program
     .command('run')
-    .summary('run Pods in the foreground')
+    .summary('run Pods or workloads in the foreground')
     .description(DESCRIPTION)
     .argument('<file...>', 'manifests, folders of them, or - for standard input')
     .option('--policy <path>', 'a file or folder of policies that the objects must pass (repeatable)', collect)
     .addOption(engineOption())
     .addHelpText('after', EXAMPLES)
     .action(async (files: string[], flags: { engine?: EngineKind; policy?: string[] }) => {
+      // A daemon that the run starts takes its engine from here.
+      if (flags.engine) process.env.LXPOD_ENGINE = flags.engine;
       // The engine answers while the rest loads.
       const { findEngine } = await import('../../engine/engine.ts');
       const engine = findEngine(flags.engine);

@@ -1,19 +1,20 @@
-import { hasReason } from '../../client/api-error.ts';
 import type { Client } from '../../client/client.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../client/services.ts';
-import { type Event, EVENTS, PODS, PODS_HEALTH_PATH } from '../../client/types.ts';
+import { PODS } from '../../client/types.ts';
 import { hasCode } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
 import { fetchObjects, findTargets, nothingFound, type SelectionFlags, type Target } from '../objects/targets.ts';
 import { note, report } from '../output/messages.ts';
-import { describeEvents, lastSeen } from './common.ts';
+import { describeEvents } from './common.ts';
 import { diagnose } from './diagnosis.ts';
+import { eventsOf, outage } from './evidence.ts';
 import { describeNode } from './node.ts';
 import { describeAny, describeConfigMap, describeNamespace, describeSecret } from './others.ts';
 import { describePod } from './pod.ts';
 import { describeService } from './service.ts';
 import { render, type Row, section } from './sheet.ts';
+import { describeWorkload } from './workloads.ts';
 
 export interface DescribeOptions extends SelectionFlags {
   readonly showEvents: boolean;
@@ -77,23 +78,6 @@ async function sheetOf(client: Client, object: KubeObject, { showEvents }: Descr
     case 'Namespace':
       return describeNamespace(object);
     default:
-      return [...describeAny(object), ...history];
-  }
-}
-
-/** The oldest first. Those of one second stay in the order of their names, which is the order of occurrence. */
-async function eventsOf(client: Client, { metadata }: KubeObject): Promise<Event[]> {
-  const { items } = await client
-    .resource(EVENTS, metadata?.namespace)
-    .list({ fieldSelector: `involvedObject.uid=${metadata?.uid}` });
-  return items.sort((a, b) => Date.parse(lastSeen(a)) - Date.parse(lastSeen(b)));
-}
-
-async function outage(client: Client): Promise<string | undefined> {
-  try {
-    (await client.stream({ path: PODS_HEALTH_PATH })).resume();
-    return undefined;
-  } catch (error) {
-    return hasReason(error, 'ServiceUnavailable') ? error.message : undefined;
+      return (await describeWorkload(client, object, history)) ?? [...describeAny(object), ...history];
   }
 }

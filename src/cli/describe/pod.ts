@@ -1,6 +1,6 @@
 import { roughDuration } from '../../client/age.ts';
 import { own } from '../../manifest/json.ts';
-import type { Part, Pod, PodSpec, Volume } from '../../manifest/kinds.ts';
+import type { Part, Pod, PodSpec, PodTemplateSpec, Volume } from '../../manifest/kinds.ts';
 import { identity, labelsAndAnnotations, longTime, outline } from './common.ts';
 import { describeContainers, describeResources } from './containers.ts';
 import { field, optional, optionalSection, pairs, type Row, section } from './sheet.ts';
@@ -52,6 +52,19 @@ export function describePod(pod: Pod): Row[] {
     ...field('Node-Selectors', pairs(spec.nodeSelector)),
     ...field('Tolerations', (spec.tolerations ?? []).map(describeToleration)),
   ];
+}
+
+export function describeTemplate({ metadata, spec = { containers: [] } }: PodTemplateSpec = {}): Row[] {
+  return section('Pod Template', [
+    ...field('Labels', pairs(metadata?.labels)),
+    ...(metadata?.annotations ? field('Annotations', pairs(metadata.annotations, ': ')) : []),
+    ...optional('Service Account', spec.serviceAccountName),
+    ...describeContainers('Init Containers', spec.initContainers),
+    ...describeContainers('Containers', spec.containers),
+    ...section('Volumes', (spec.volumes ?? []).flatMap(describeVolume)),
+    ...field('Node-Selectors', pairs(spec.nodeSelector)),
+    ...field('Tolerations', (spec.tolerations ?? []).map(describeToleration)),
+  ]);
 }
 
 function describePhase({ metadata: { deletionTimestamp, deletionGracePeriodSeconds = 0 } = {}, status }: Pod): Row[] {

@@ -3,6 +3,7 @@ import { type LogEntry, NEWLINE } from './log-format.ts';
 export interface TextOptions {
   /** Milliseconds since the epoch. */
   readonly since?: number;
+  readonly stream?: LogEntry['stream'];
   readonly timestamps?: boolean;
   readonly limitBytes?: number;
 }
@@ -14,7 +15,8 @@ export async function* logText(log: AsyncIterable<LogEntry[]>, options: TextOpti
   let atLineStart = true;
   for await (const entries of log) {
     const parts: Buffer[] = [];
-    for (const { time, text } of entries) {
+    for (const { time, stream, text } of entries) {
+      if (stream !== (options.stream ?? stream)) continue;
       if (since !== undefined && Date.parse(time) < since) continue;
       if (timestamps && atLineStart) parts.push(Buffer.from(`${time} `));
       parts.push(text);

@@ -25,6 +25,11 @@ type Refuse = (path: Path, message: string, hint?: string) => void;
 
 const KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
+/** Any other kind needs the daemon. */
+export function runsInProcess({ apiVersion, kind = '' }: KubeObject): boolean {
+  return apiVersion === 'v1' && KINDS.includes(kind);
+}
+
 export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods' | 'namespaceLabels'>): Inputs {
   const findings: Finding[] = [];
   const byName = new Map<string, KubeObject>();
@@ -34,12 +39,10 @@ export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods'
       const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name;
       findings.push(manifest.finding(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key'));
     };
-    const { kind = '', apiVersion } = object;
+    const { kind = '' } = object;
     const metadata = identify(object);
     const key = keyOf(kind, kind === 'Namespace' ? '' : metadata.namespace, metadata.name);
-    if (apiVersion !== 'v1' || !KINDS.includes(kind)) {
-      refuse(['kind'], `${kind} is not supported yet: lxpod run takes Pods, ConfigMaps and Secrets`);
-    } else if (byName.has(key)) refuse(['metadata', 'name'], `there is already a ${kind} called "${metadata.name}"`);
+    if (byName.has(key)) refuse(['metadata', 'name'], `there is already a ${kind} called "${metadata.name}"`);
     else if (kind === 'Pod') pods.set({ ...(object as StoredPod), metadata, status: undefined }, refuse);
     byName.set(key, object);
   }

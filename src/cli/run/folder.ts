@@ -1,0 +1,23 @@
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ignoring } from '../../errors.ts';
+import type { Paths } from '../../host/paths.ts';
+import { tryLock } from '../../store/lock.ts';
+
+/** Each run that has objects in the API has a file here, named by its ID, and holds the file's lock while it lives. */
+export function runsFolder(paths: Paths): string {
+  return join(paths.state, 'runs');
+}
+
+export async function listRuns(paths: Paths): Promise<string[]> {
+  return (await readdir(runsFolder(paths)).catch(ignoring('ENOENT'))) ?? [];
+}
+
+export async function hasKilledRuns(paths: Paths): Promise<boolean> {
+  for (const id of await listRuns(paths)) {
+    const lock = await tryLock(join(runsFolder(paths), id));
+    await lock?.release();
+    if (lock) return true;
+  }
+  return false;
+}

@@ -1,0 +1,82 @@
+import type { Client } from '../../client/client.ts';
+import { PODS } from '../../client/types.ts';
+import type { Stored } from '../../control/stored.ts';
+import { hasCode } from '../../errors.ts';
+import type { Pod } from '../../manifest/kinds.ts';
+import { NEWLINE } from '../../pod/logs/log-format.ts';
+import type { Output, Voice } from '../../pod/run/output.ts';
+
+export interface LogsOptions {
+  readonly output: Output;
+  /** Whether there will be only one container to hear from. */
+  readonly isAlone: boolean;
+  readonly onError: (error: unknown) => void;
+}
+
+/** Passes on the output of each run of each container, once. */
+export class Logs {
+  readonly #client: Client;
+  readonly #options: LogsOptions;
+  readonly #seen = new Set<string>();
+  /** Each with its Pod's UID. */
+  readonly #following = new Map<Promise<void>, string>();
+
+  constructor(client: Client, options: LogsOptions) {
+    this.#client = client;
+    this.#options = options;
+  }
+
+  notice(pod: Stored<Pod>): void {
+    const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+    for (const status of [...initContainerStatuses, ...containerStatuses]) {
+      const { name, state, lastState, containerID } = status;
+      const prefix = this.#options.isAlone ? '' : `[${pod.metadata.name}/${name}] `;
+      const voice = { prefix, isAside: initContainerStatuses.includes(status) };
+      // A short run may have given way to the next before any status showed it.
+      const runs = [
+        { id: lastState?.terminated?.containerID, previous: true },
+        { id: state?.waiting ? undefined : containerID, previous: false },
+      ];
+      for (const { id, previous } of runs) {
+        if (!id || this.#seen.has(id)) continue;
+        this.#seen.add(id);
+        for (const stream of ['stdout', 'stderr'] as const)
+          this.#track(pod, this.#follow(pod, { name, previous, stream, voice }));
+      }
+    }
+  }
+
+  /** Waits for the logs that have begun, of all Pods or of these. Each ends with its container. */
+  async drain(pods?: readonly Stored[]): Promise<void> {
+    const chosen = [...this.#following].filter(([, uid]) => pods?.some(({ metadata }) => metadata.uid === uid) ?? true);
+    await Promise.all(chosen.map(([following]) => following));
+  }
+
+  #track({ metadata }: Stored, following: Promise<void>): void {
+    const tracked = following
+      .catch((error: unknown) => (hasCode(error, 'not-found', 'invalid') ? undefined : this.#options.onError(error)))
+      .finally(() => this.#following.delete(tracked));
+    this.#following.set(tracked, metadata.uid);
+  }
+
+  async #follow(
+    { metadata }: Stored<Pod>,
+    { name, previous, stream, voice }: { name: string; previous: boolean; stream: 'stdout' | 'stderr'; voice: Voice },
+  ): Promise<void> {
+    const path = this.#client.resource(PODS, metadata.namespace).path(metadata.name, 'log');
+    const query = { container: name, previous, follow: true, stream: stream === 'stdout' ? 'Stdout' : 'Stderr' };
+    for await (const chunk of (await this.#client.stream({ path, query })) as AsyncIterable<Buffer>) {
+      await this.#options.output.write(
+        voice,
+        [...linesOf(chunk)].map((text) => ({ time: '', stream, text })),
+      );
+    }
+  }
+}
+
+function* linesOf(chunk: Buffer): Generator<Buffer> {
+  for (let start = 0, end; start < chunk.length; start = end) {
+    end = chunk.indexOf(NEWLINE, start) + 1 || chunk.length;
+    yield chunk.subarray(start, end);
+  }
+}

@@ -1,0 +1,164 @@
+// The objects that a run has in the API. Each bears the run's ID, so that only its own are ever removed.
+import { randomBytes } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { PODS } from '../../client/types.ts';
+import { REPLICA_SETS, selectorOf, type StatefulSet } from '../../client/workloads.ts';
+import { controllerOf, type Stored } from '../../control/stored.ts';
+import { ignoring } from '../../errors.ts';
+import type { Paths } from '../../host/paths.ts';
+import type { Checked } from '../../manifest/check.ts';
+import { Field } from '../../manifest/field.ts';
+import type { Finding } from '../../manifest/finding.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { podTemplateOf } from '../../manifest/pod-template.ts';
+import { formatLabelSelector } from '../../manifest/selector.ts';
+import { type Lock, tryLock, withLock } from '../../store/lock.ts';
+import { LAST_APPLIED } from '../objects/apply-request.ts';
+import type { Connection } from '../objects/connect.ts';
+import { errorAt } from '../objects/files.ts';
+import { untilGone } from '../objects/until.ts';
+import { qualifiedName } from '../output/formats.ts';
+import { listRuns, runsFolder } from './folder.ts';
+
+const RUN = 'lxpod.io/run';
+
+export const runsPods = (object: KubeObject): boolean =>
+  podTemplateOf(new Field(object)) !== undefined && object.kind !== 'PodTemplate';
+
+/** Namespaces first, and last what needs all the rest. */
+const rankOf = (object: KubeObject): number => (object.kind === 'Namespace' ? 0 : runsPods(object) ? 2 : 1);
+
+export class RunObjects {
+  readonly #api: Connection;
+  readonly #id: string;
+  readonly #path: string;
+  readonly #lock: Lock;
+
+  /** Removes first what killed runs have left, which may have the names that this run needs. */
+  static async begin(api: Connection, paths: Paths): Promise<RunObjects> {
+    // The lock makes this run wait for another's sweep, and keeps a sweep from taking its new file.
+    const objects = await withLock(join(paths.run, 'runs.lock'), {}, async () => {
+      for (const id of await listRuns(paths)) await (await RunObjects.#take(api, paths, id))?.remove();
+      return RunObjects.#take(api, paths, randomBytes(6).toString('hex'));
+    });
+    return objects ?? RunObjects.begin(api, paths);
+  }
+
+  static async #take(api: Connection, paths: Paths, id: string): Promise<RunObjects | undefined> {
+    const path = join(runsFolder(paths), id);
+    const lock = await tryLock(path);
+    return lock && new RunObjects(api, { id, path, lock });
+  }
+
+  private constructor(api: Connection, { id, path, lock }: { id: string; path: string; lock: Lock }) {
+    this.#api = api;
+    this.#id = id;
+    this.#path = path;
+    this.#lock = lock;
+  }
+
+  /** The objects that the files would replace or adopt. A Namespace that exists is simply used. */
+  async clashes(inputs: readonly Checked[]): Promise<Finding[]> {
+    const findings: Finding[] = [];
+    const seen = new Set<string>();
+    for (const input of inputs) {
+      const { object, manifest, resource: type } = input;
+      const namespace = namespaceOf(input);
+      const refuse = (path: string[], message: string, hint?: string): void =>
+        void findings.push(errorAt(manifest, path, message, hint));
+      const name = object.metadata?.name;
+      const key = `${namespace} ${qualifiedName(object)}`;
+      if (name && seen.has(key)) refuse(['metadata', 'name'], `there is already a ${object.kind} called "${name}"`);
+      seen.add(key);
+      if (object.kind === 'Namespace') continue;
+      if (name && (await this.#api.client.resource(type, namespace).get(name).catch(ignoring('not-found')))) {
+        const hint = 'A run removes its objects, so it takes over none. Delete it, or use `lxpod apply`.';
+        refuse(['metadata', 'name'], `${qualifiedName(object)} exists already`, hint);
+      }
+      const labelSelector = runsPods(object) && formatLabelSelector(selectorOf(object));
+      if (!labelSelector) continue;
+      const adopted = this.#api.client.resource<KubeObject>(
+        object.kind === 'Deployment' ? REPLICA_SETS : PODS,
+        namespace,
+      );
+      const orphan = (await adopted.list({ labelSelector })).items.find((each) => !controllerOf(each));
+      if (orphan) refuse(['spec', 'selector'], `it would adopt ${qualifiedName(orphan)}, which exists already`);
+    }
+    return findings;
+  }
+
+  async create(inputs: readonly Checked[], signal: AbortSignal): Promise<Stored[]> {
+    const created: Stored[] = [];
+    for (const input of inputs.toSorted((a, b) => rankOf(a.object) - rankOf(b.object))) {
+      if (signal.aborted) break;
+      const creation = this.#api.client
+        .resource<KubeObject>(input.resource, namespaceOf(input))
+        .create(this.#marked(input.object));
+      const object = await (input.object.kind === 'Namespace' ? creation.catch(ignoring('exists')) : creation);
+      if (object) created.push(object as Stored);
+    }
+    return created;
+  }
+
+  /** Returns once the objects, and all that they own, are gone. After a failure, the next sweep tries again. */
+  async remove(): Promise<void> {
+    const { client, discovery } = this.#api;
+    try {
+      const types = (await discovery.all()).filter(({ apiVersion }) => !apiVersion.startsWith('metrics.k8s.io/'));
+      const lists = types.map(async (type) =>
+        (await client.resource(type).list()).items.map((object) => ({ type, object })),
+      );
+      const marked = (await Promise.all(lists))
+        .flat()
+        .filter(({ object }) => object.metadata?.annotations?.[RUN] === this.#id);
+      // What someone has applied since is theirs now, and may need the run's claims and Namespaces.
+      const isApplied = (object: KubeObject): boolean => object.metadata?.annotations?.[LAST_APPLIED] !== undefined;
+      const kept = marked.some(({ object }) => isApplied(object))
+        ? ['Namespace', 'PersistentVolumeClaim', 'PersistentVolume']
+        : [];
+      const doomed = marked.filter(
+        ({ type, object }) => !isApplied(object) && !controllerOf(object) && !kept.includes(type.kind),
+      );
+      for (const rank of [2, 1, 0]) {
+        const deletions = doomed
+          .filter(({ object }) => rankOf(object) === rank)
+          .map(async ({ type, object }) => {
+            const { name = '', namespace, uid } = object.metadata ?? {};
+            const resource = client.resource(type, namespace);
+            const options = { propagationPolicy: 'Foreground', preconditions: { uid } };
+            await resource.delete(name, options).catch(ignoring('not-found', 'wrong-state'));
+            await untilGone(resource, object, Infinity);
+          });
+        await Promise.all(deletions);
+      }
+      await rm(this.#path, { force: true });
+    } finally {
+      await this.#lock.release();
+    }
+  }
+
+  #marked(object: KubeObject): KubeObject {
+    const mark = <T extends KubeObject>(each: T): T => {
+      const { [LAST_APPLIED]: _record, ...annotations } = each.metadata?.annotations ?? {};
+      const metadata = {
+        ...each.metadata,
+        resourceVersion: undefined,
+        annotations: { ...annotations, [RUN]: this.#id },
+      };
+      return { ...each, metadata };
+    };
+    if (object.kind !== 'StatefulSet') return mark(object);
+    // New claims get the mark from their template. A retention policy would take those that were there before, too.
+    const { spec } = object as StatefulSet;
+    const volumeClaimTemplates = spec.volumeClaimTemplates?.map(mark);
+    return mark({
+      ...object,
+      spec: { ...spec, volumeClaimTemplates, persistentVolumeClaimRetentionPolicy: undefined },
+    });
+  }
+}
+
+function namespaceOf({ object, resource }: Checked): string | undefined {
+  return resource.namespaced ? (object.metadata?.namespace ?? 'default') : undefined;
+}

@@ -1,0 +1,77 @@
+// Why a workload doesn't have the Pods that it asks for.
+import type { Client } from '../../client/client.ts';
+import { type Deployment, trueCondition } from '../../client/workloads.ts';
+import { controllerOf, isDeleted } from '../../control/stored.ts';
+import type { KubeObject, Pod } from '../../manifest/kinds.ts';
+import { diagnose } from '../describe/diagnosis.ts';
+import { eventsOf, outage } from '../describe/evidence.ts';
+import { podsOf } from './owned.ts';
+
+/** Replicas mostly share their trouble, so a few say enough. */
+const MAX_EXPLAINED = 3;
+const ON_THE_WAY = ['ContainerCreating', 'PodInitializing'];
+
+/** Names a trouble that time alone is unlikely to mend, such as `ErrImagePull`. */
+export function troubleOf(pod: Pod): string | undefined {
+  const { conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  if (isDeleted(pod)) return undefined;
+  const unplaced = conditions.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
+  const { reason } =
+    [...initContainerStatuses, ...containerStatuses]
+      .map(({ state }) => state?.waiting)
+      .find((waiting) => waiting && (waiting.message || !ON_THE_WAY.includes(waiting.reason ?? ''))) ??
+    unplaced ??
+    {};
+  return reason === 'ImagePullBackOff' ? 'ErrImagePull' : reason;
+}
+
+/** Nothing for a Pod that runs and is ready. */
+export async function explainPod(client: Client, pod: Pod): Promise<string[]> {
+  const diagnosis = diagnose({ pod, events: await eventsOf(client, pod), outage: await outage(client) });
+  return (diagnosis?.lines ?? []).map((line, at) => (at === 0 ? `Pod ${pod.metadata?.name}: ${line}` : `  ${line}`));
+}
+
+/** Explains each trouble once for all the Pods of one controller. */
+export class Troubles {
+  readonly #client: Client;
+  readonly #told = new Set<string>();
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  async news(pod: Pod): Promise<string[]> {
+    const trouble = troubleOf(pod);
+    const key = `${(controllerOf(pod) ?? pod.metadata)?.uid} ${trouble}`;
+    if (!trouble || this.#told.has(key)) return [];
+    this.#told.add(key);
+    return explainPod(this.#client, pod);
+  }
+}
+
+export async function explainWorkload(client: Client, workload: KubeObject): Promise<string[]> {
+  const { spec } = workload as Deployment;
+  const unready = (await podsOf(client, workload)).filter(
+    (pod) => !trueCondition(pod, 'Ready') && pod.status?.phase !== 'Succeeded' && !isDeleted(pod),
+  );
+  const examples = new Map(
+    unready.map((pod) => [`${controllerOf(pod)?.uid} ${troubleOf(pod) ?? pod.status?.phase}`, pod]),
+  );
+  const explained = [...examples.values()].slice(0, MAX_EXPLAINED).map((pod) => explainPod(client, pod));
+  const refusal = await refusalOf(client, workload);
+  const isStuck = workload.kind === 'StatefulSet' && unready.some(troubleOf);
+  return [
+    ...(spec.paused ? ['It is paused. `lxpod rollout resume` lets it go on.'] : []),
+    ...(refusal ? [`The API refuses what it needs: ${refusal}`] : []),
+    ...(await Promise.all(explained)).flat(),
+    ...(isStuck ? ['A StatefulSet waits for such a Pod even after its template is mended. Delete the Pod then.'] : []),
+  ];
+}
+
+/** Only some kinds have a condition for a refusal. For the others, it stands until a later Event. */
+async function refusalOf(client: Client, workload: KubeObject): Promise<string | undefined> {
+  const failure = trueCondition(workload as Deployment, 'ReplicaFailure');
+  if (failure) return failure.message;
+  const last = (await eventsOf(client, workload)).at(-1);
+  return /^(FailedCreate|ReplicaSetCreateError)$/.test(last?.reason ?? '') ? last?.message : undefined;
+}

@@ -1,0 +1,127 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { job, workload } from '../support/workloads.js';
+import { stopDaemon } from './support/auto-start.js';
+import { eventually } from './support/host.js';
+import { leftovers } from './support/leftovers.js';
+import { lxpod, manifestFile, startLxpod } from './support/lxpod.js';
+import { configMap, IDLE, shell } from './support/pods.js';
+
+const template = (name, container, spec) => ({
+  metadata: { labels: { app: name } },
+  spec: { containers: [container], ...spec },
+});
+const server = (kind, name, container, spec) => workload(kind, name, { template: template(name, container), ...spec });
+const greeter = (word, more) => shell(`trap 'echo bye; exit' TERM; echo ${word}; ${IDLE}`, more);
+const task = (name, container, spec) =>
+  job(name, { template: template(name, container, { restartPolicy: 'Never' }), ...spec });
+
+async function succeeds(line) {
+  const result = await lxpod(line.split(' '));
+  expect(result, line).toMatchObject({ status: 0 });
+  return result.stdout;
+}
+const apply = (...objects) => succeeds(`apply -f ${manifestFile(...objects)}`);
+const podsOf = async (app) => JSON.parse(await succeeds(`get pods -l app=${app} -o json`)).items;
+
+let before;
+const onHost = () => ({ ...leftovers(), processes: undefined });
+beforeAll(async () => {
+  expect(await lxpod(['run', manifestFile(task('first', shell('true')))])).toMatchObject({ status: 0, stdout: '' });
+  before = onHost();
+});
+afterAll(async () => {
+  try {
+    await succeeds('delete deployments,statefulsets,daemonsets,jobs --all --cascade=foreground');
+    await eventually(() => expect(onHost()).toEqual(before) ?? true);
+  } finally {
+    stopDaemon();
+  }
+});
+
+describe.concurrent('with real Pods', () => {
+  test('a rollout to a broken image leaves the old Pods serving, says why, and can be undone', async () => {
+    await apply(server('Deployment', 'web', greeter('one'), { replicas: 2 }));
+    await succeeds('rollout status deploy/web');
+    const serving = (await podsOf('web')).map(({ metadata }) => metadata.name);
+    await apply(server('Deployment', 'web', greeter('two', { image: 'busybox:no-such-tag' }), { replicas: 2 }));
+
+    const status = startLxpod(['rollout', 'status', 'deploy/web']);
+    await status.printed(/Pod web-\S+: Container "main" can't get its image busybox:no-such-tag: .*cannot pull/);
+    await eventually(async () => (await succeeds('logs deploy/web')) === 'one\n');
+    expect(await succeeds('exec deploy/web -- echo still here')).toBe('still here\n');
+    await succeeds('rollout undo deploy/web');
+    expect(await status.ended).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(/successfully rolled out\n$/),
+    });
+    expect((await podsOf('web')).map(({ metadata }) => metadata.name)).toEqual(expect.arrayContaining(serving));
+  });
+
+  test("a StatefulSet's Pods have their names, and a DaemonSet's is placed on this machine", async () => {
+    await apply(
+      server('StatefulSet', 'db', greeter('db'), { replicas: 2 }),
+      server('DaemonSet', 'agent', greeter('agent')),
+    );
+    await succeeds('rollout status statefulset/db daemonset/agent');
+    expect(await succeeds('exec db-1 -- hostname')).toBe('db-1\n');
+  });
+
+  test("run ends with its Job, and passes on the Job's streams and exit code", async () => {
+    const failing = shell('echo $WORD; echo err >&2; exit 7', { envFrom: [{ configMapRef: { name: 'words' } }] });
+    const file = manifestFile(task('fails', failing, { backoffLimit: 0 }), configMap('words', { WORD: 'out' }));
+    expect(await lxpod(['run', file])).toMatchObject({
+      status: 7,
+      stdout: 'out\n',
+      stderr: 'err\nlxpod: job.batch/fails has failed: Job has reached the specified backoff limit\n',
+    });
+    expect(await succeeds(`get -f ${file} --ignore-not-found`)).toBe('');
+  });
+
+  test('run gives each Pod of an Indexed Job its index', async () => {
+    const spec = { completionMode: 'Indexed', completions: 2, parallelism: 2 };
+    const { status, stdout } = await lxpod([
+      'run',
+      manifestFile(task('part', shell('echo $JOB_COMPLETION_INDEX'), spec)),
+    ]);
+    expect(status).toBe(0);
+    expect(
+      stdout
+        .replace(/-\w+\/main/g, '')
+        .split('\n')
+        .sort(),
+    ).toEqual(['', '[part-0] 0', '[part-1] 1']);
+  });
+
+  test("run ends if a Pod can't get its image", async () => {
+    const result = await lxpod([
+      'run',
+      manifestFile(server('Deployment', 'typo', greeter('no', { image: 'busybox:typo' }))),
+    ]);
+    expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining("can't get its image busybox:typo") });
+    expect(await podsOf('typo')).toEqual([]);
+  });
+});
+
+test('run takes over nothing, sweeps what a killed one left, and removes its Deployment on Ctrl-C', async () => {
+  const file = manifestFile(server('Deployment', 'front', greeter('hello')));
+  const killed = startLxpod(['run', file]);
+  await killed.printed('hello\n');
+  const refused = await lxpod(['run', file]);
+  expect(refused).toMatchObject({ status: 1, stderr: expect.stringContaining('deployment.apps/front exists already') });
+  expect(await podsOf('front')).toHaveLength(1);
+  killed.kill('SIGKILL');
+  await killed.ended;
+
+  const next = startLxpod(['run', file]);
+  await next.printed('hello\n');
+  next.kill('SIGINT');
+  expect(await next.ended).toMatchObject({ status: 0, stdout: 'hello\nbye\n', stderr: '' });
+  expect(await podsOf('front')).toEqual([]);
+});
+
+test('a rollout goes on after the daemon is killed, with no Pod too many', async () => {
+  await apply(server('Deployment', 'hardy', greeter('one'), { replicas: 3 }));
+  stopDaemon({ signal: 'SIGKILL' });
+  await succeeds('rollout status deploy/hardy');
+  expect(await podsOf('hardy')).toHaveLength(3);
+});
