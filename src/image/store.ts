@@ -5,7 +5,7 @@ import { hasCode, ignoring, LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { runProgram } from '../host/program.ts';
 import { tryLock, withLock } from '../store/lock.ts';
-import { readRecord, writeRecord } from '../store/record.ts';
+import { readRecord, removeWithDrafts, writeRecord } from '../store/record.ts';
 import { type Catalog, layersOf } from './catalog.ts';
 
 const FORMAT = 1;
@@ -73,7 +73,7 @@ export class Store {
   async release(holder: string): Promise<boolean> {
     const file = this.#leaseFile(holder);
     const layers = await readLease(file);
-    await rm(file, { force: true });
+    await removeWithDrafts(file);
     if (layers.length === 0) return false;
     const named = layerNames(await this.read());
     return layers.some((name) => !named.has(name));

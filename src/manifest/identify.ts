@@ -82,5 +82,5 @@ export function hintForUnknownKind({ apiVersion, kind }: JsonObject, catalog: Ca
   const siblings = all.filter((each) => each.apiVersion === apiVersion).map((each) => each.kind);
   const namesakes = all.filter((each) => each.kind === kind).map((each) => each.apiVersion);
   const guess = didYouMean(String(kind), siblings) ?? didYouMean(String(apiVersion), namesakes);
-  return guess ?? 'Check it together with its CustomResourceDefinition, which --crd can name.';
+  return guess ?? 'Give its CustomResourceDefinition together with it; `lxpod check` also takes one through --crd.';
 }

@@ -1,4 +1,5 @@
 // What lxpod does with each field of a PodSpec in Kubernetes 1.34. Refusals, warnings and `lxpod fields` all read this.
+import { isObject } from './json.ts';
 
 export type FieldStatus = 'works' | 'no-meaning' | 'refused';
 
@@ -373,26 +374,37 @@ export interface FieldFinding {
 
 /** The fields that a PodSpec sets in vain: the refused ones, and those without meaning here. */
 export function findIdleFields(spec: unknown): FieldFinding[] {
-  return [...findIn(spec, POD_SPEC_FIELDS, [])];
+  const findings: FieldFinding[] = [];
+  // One path, copied only for a finding: this runs on every field of every Pod that is checked.
+  const path: (string | number)[] = [];
+  const visit = (value: unknown, fields: Fields): void => {
+    if (Array.isArray(value)) {
+      for (const [index, item] of value.entries()) {
+        path.push(index);
+        visit(item, fields);
+        path.pop();
+      }
+    } else if (isObject(value)) {
+      for (const name of Object.keys(value)) {
+        const field = Object.hasOwn(fields, name) ? fields[name] : undefined;
+        const verdict = field && verdictOn(field, value[name]);
+        path.push(name);
+        if (verdict) findings.push({ path: [...path], ...verdict });
+        else if (field?.fields) visit(value[name], field.fields);
+        path.pop();
+      }
+    }
+  };
+  visit(spec, POD_SPEC_FIELDS);
+  return findings;
 }
 
-function* findIn(value: unknown, fields: Fields, path: FieldFinding['path']): Generator<FieldFinding> {
-  if (Array.isArray(value)) {
-    for (const [index, item] of value.entries()) yield* findIn(item, fields, [...path, index]);
-    return;
-  }
-  if (typeof value !== 'object' || value === null) return;
-  for (const [name, child] of Object.entries(value)) {
-    const field = Object.hasOwn(fields, name) ? fields[name] : undefined;
-    if (!field || isUnset(child) || field.harmless?.includes(child)) continue;
-    const at = [...path, name];
-    const reason = field.refusedValues?.get(child);
-    if (reason) yield { path: at, status: 'refused', message: `${String(child)} is not supported: ${reason}` };
-    else if (field.status === 'refused') yield { path: at, status: 'refused', message: `not supported: ${field.note}` };
-    else if (field.status === 'no-meaning') {
-      yield { path: at, status: 'no-meaning', message: `has no effect here: ${field.note}` };
-    } else if (field.fields) yield* findIn(child, field.fields, at);
-  }
+function verdictOn(field: Field, value: unknown): Omit<FieldFinding, 'path'> | undefined {
+  const { status, note, harmless, refusedValues } = field;
+  const reason = refusedValues?.get(value);
+  if (reason) return { status: 'refused', message: `${String(value)} is not supported: ${reason}` };
+  if (status === 'works' || isUnset(value) || harmless?.includes(value)) return undefined;
+  return { status, message: `${status === 'refused' ? 'not supported' : 'has no effect here'}: ${note}` };
 }
 
 // Charts write `seLinuxOptions: {}` and the like where their user chose nothing.

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { ignoring, LxpodError } from '../errors.ts';
 
 export interface WriteOptions {
@@ -22,6 +23,13 @@ export async function writeAtomically(
     await rm(draft, { force: true });
     throw error;
   }
+}
+
+/** Removes a file, and any draft of it that a writer left when it was killed. No writer may be at work on it. */
+export async function removeWithDrafts(path: string): Promise<void> {
+  const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
+  const drafts = names.filter((name) => name.replace(/\.[0-9a-f]{8}\.draft$/, '/') === `${basename(path)}/`);
+  for (const name of [...drafts, basename(path)]) await rm(join(dirname(path), name), { force: true });
 }
 
 /** Stores `value` as JSON, with the version of its format. */

@@ -1,12 +1,12 @@
 // What only one Pod on the machine can have, whichever `lxpod run` or daemon it belongs to: host ports and user IDs.
-import { readdir, rm } from 'node:fs/promises';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import type { PortMapping } from '../../network/types.ts';
 import type { IdMap } from '../../runtime/config.ts';
 import { withLock } from '../../store/lock.ts';
-import { readRecord, writeRecord } from '../../store/record.ts';
+import { readRecord, removeWithDrafts, writeRecord } from '../../store/record.ts';
 import { clashingPort, hostPortsOf } from '../config/ports.ts';
 import type { StoredPod } from '../spec.ts';
 
@@ -54,7 +54,7 @@ export async function reserve(paths: Paths, pod: StoredPod): Promise<IdMap | und
 }
 
 export function unreserve(paths: Paths, uid: string): Promise<void> {
-  return rm(join(folderOf(paths), `${uid}.json`), { force: true });
+  return removeWithDrafts(join(folderOf(paths), `${uid}.json`));
 }
 
 function freeIds(others: readonly Reservation[]): number {
