@@ -6,8 +6,11 @@ import { unixTransport } from '../../src/client/transport.ts';
 import { CONFIG_MAPS, PODS } from '../../src/client/types.ts';
 import { configMap, namesOf, pod } from '../support/api.js';
 import { stopDaemon } from './support/auto-start.js';
-import { eventually, run, scratchFolder } from './support/host.js';
+import { ENGINE, eventually, run, scratchFolder } from './support/host.js';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.js';
+
+/** The one that doesn't run on this host. */
+const OTHER_ENGINE = ENGINE === 'lxd' ? 'incus' : 'lxd';
 
 const clientAt = (runDir) => new Client(unixTransport(`${runDir}/api.sock`));
 
@@ -28,6 +31,24 @@ test('several commands at once start one daemon, whose Node is there and whose s
   expect(readFileSync(`${state}/daemon.log`, 'utf8').match(/is serving|running already/g)).toEqual(['is serving']);
 });
 
+test('where the unit is installed, a command has systemd start the daemon', () => {
+  const folder = scratchFolder();
+  const systemctl = `#!/bin/sh
+echo "$*" >>${folder}/calls
+case $1 in
+show) echo loaded ;;
+start) LXPOD_ENGINE=${OTHER_ENGINE} lxpod serve >/dev/null 2>&1 & ;;
+is-active) echo active ;;
+esac`;
+  writeFileSync(`${folder}/systemctl`, systemctl, { mode: 0o755 });
+  // The usual folders, but empty, and in namespaces with which the daemon ends.
+  const script = `mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib/lxpod; mkdir -p /run/systemd/system
+    PATH=${folder}:$PATH; lxpod get namespace default -o name 2>&1; ls /var/lib/lxpod/daemon.log 2>/dev/null; true`;
+  const output = run('unshare', '--mount', '--pid', '--fork', '--mount-proc', 'sh', '-c', script);
+  expect(output).toBe('Starting lxpod.service.\nnamespace/default\n');
+  expect(readFileSync(`${folder}/calls`, 'utf8').match(/^start .*/gm)).toEqual(['start lxpod.service']);
+});
+
 test("a command gives the daemon's own reason for not starting", async () => {
   const { state, env } = apart();
   writeFileSync(`${state}/api/objects.mdb`, 'x'.repeat(20_000));
@@ -37,7 +58,7 @@ test("a command gives the daemon's own reason for not starting", async () => {
 });
 
 test('with no engine, apply and describe say that Pods cannot start', async () => {
-  const { runDir, env } = apart({ LXPOD_ENGINE: process.env.LXPOD_ENGINE === 'lxd' ? 'incus' : 'lxd' });
+  const { runDir, env } = apart({ LXPOD_ENGINE: OTHER_ENGINE });
   expect(await lxpod(['apply', '-f', manifestFile(pod('web'))], { env })).toMatchObject({
     status: 0,
     stderr: expect.stringMatching(/^Warning: Pods cannot start yet: ./),
