@@ -9,7 +9,7 @@ import { threeWayPatch } from '../../../src/manifest/patch/three-way.ts';
 const { schema } = builtInResource('v1', 'Pod');
 const strategic = (target, patch) => applyStrategicPatch(target, patch, schema);
 const reapply = (live, last, wanted) => strategic(live, threeWayPatch(last, wanted, schema));
-const check = (property) => fc.assert(property, { seed: 1, numRuns: 500 });
+fc.configureGlobal({ seed: 1, numRuns: 500 });
 const plain = (value) => JSON.parse(JSON.stringify(value));
 
 describe('a strategic merge patch', () => {
@@ -93,7 +93,7 @@ describe('the patch of an apply', () => {
     .map(plain);
 
   test('turns any manifest into any other, and changes nothing the second time', () => {
-    check(
+    fc.assert(
       fc.property(manifest, manifest, (last, wanted) => {
         const before = structuredClone([last, wanted]);
         expect(reapply(last, last, wanted)).toEqual(wanted);
@@ -109,7 +109,7 @@ describe('the patch of an apply', () => {
       metadata: { labels: { theirs: '1' }, finalizers: ['theirs'] },
       spec: { nodeName: 'host', containers: [{ name: 'theirs' }] },
     };
-    check(
+    fc.assert(
       fc.property(manifest, manifest, (last, wanted) => {
         const { metadata, spec } = reapply(strategic(last, theirs), last, wanted);
         expect(metadata.labels).toEqual({ ...wanted.metadata.labels, theirs: '1' });
@@ -131,7 +131,7 @@ test('a merge patch is idempotent, and never reaches a prototype', () => {
   const value = fc
     .anything({ key: fc.constantFrom('a', 'b', '__proto__', 'constructor'), values: [fc.constantFrom(null, 1, 'x')] })
     .map(plain);
-  check(
+  fc.assert(
     fc.property(value, value, (target, patch) => {
       const once = applyMergePatch(target, patch);
       expect(JSON.stringify(applyMergePatch(once, patch))).toBe(JSON.stringify(once));

@@ -12,7 +12,7 @@ import { roughDuration } from '../../../src/client/age.ts';
 import { LxpodError } from '../../../src/errors.ts';
 import { readManifests } from '../../../src/manifest/read/read.ts';
 
-const check = (property) => fc.assert(property, { seed: 1, numRuns: 1000 });
+fc.configureGlobal({ seed: 1, numRuns: 1000 });
 
 describe('JSONPath', () => {
   const list = {
@@ -53,7 +53,7 @@ describe('JSONPath', () => {
 
   test('finds any value by the path to it, however its keys are spelt', () => {
     const step = fc.oneof(fc.string({ minLength: 1 }), fc.nat(3));
-    check(
+    fc.assert(
       fc.property(fc.array(step, { minLength: 1 }), fc.boolean(), (steps, quoted) => {
         const root = steps.reduceRight(
           (inner, key) => (typeof key === 'number' ? [...Array(key).fill(0), inner] : { [key]: inner }),
@@ -71,7 +71,7 @@ describe('JSONPath', () => {
       ...'{ } . .. [ ] * ?( ) @ $ , : == < " \' \\ 0 -1 items name range end'.split(' '),
       ' ',
     );
-    check(
+    fc.assert(
       fc.property(fc.array(piece), (pieces) => {
         try {
           expect(renderTemplate(parseTemplate(`{${pieces.join('')}}`), list)).toBeTypeOf('string');
@@ -109,7 +109,7 @@ test.for(['json', 'yaml'])('-o %s reads back as it was, with no control characte
       expect.arrayContaining(Object.entries(data)),
     );
   });
-  await check(property);
+  await fc.assert(property);
 });
 
 test('a terminal gets colours and nothing else, wherever the chunks are cut, and a pipe every byte', async () => {
