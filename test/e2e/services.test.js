@@ -8,7 +8,7 @@ import dns from 'dns-packet';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { eventually, run } from './support/host.js';
 import { startAgent, stopAgent } from './support/local-pods.js';
-import { lxpod, manifestFile } from './support/lxpod.js';
+import { manifestFile, succeed } from './support/lxpod.js';
 
 const [HOST, LAN] = ['198.18.7.1', '198.18.7.2'];
 const SERVE = 'echo $VERSION $HOSTNAME >/tmp/index.html; httpd -p 8080 -h /tmp; trap "exit 0" TERM; sleep 1000 & wait';
@@ -54,11 +54,6 @@ const deployment = (version) => {
   return manifestFile({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec });
 };
 
-async function succeed(...args) {
-  const result = await lxpod(args);
-  expect(result).toMatchObject({ status: 0 });
-  return result.stdout;
-}
 async function get(address, { lan, times = 1, seconds = 20 } = {}) {
   const curl = [
     'curl',

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
 import { READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
-import { lxpod, manifestFile } from './support/lxpod.js';
+import { manifestFile, succeed } from './support/lxpod.js';
 import { IDLE, pod, shell } from './support/pods.js';
 
 const claimSpec = (storage, more) => ({
@@ -25,11 +25,6 @@ const AT_V = { volumeMounts: [{ name: 'v', mountPath: '/v' }] };
 const engineVolumes = (pool) =>
   run(CLIENT, 'storage', 'volume', 'list', pool, '--format=csv').match(/pvc-[\w-]+/g) ?? [];
 
-async function succeed(...args) {
-  const result = await lxpod(args);
-  expect(result).toMatchObject({ status: 0 });
-  return result.stdout;
-}
 const apply = (...objects) => succeed('apply', '-f', manifestFile(...objects));
 const inPod = (name, script) => succeed('exec', name, '--', 'sh', '-c', script);
 

@@ -43,3 +43,10 @@ export function manifestFile(...objects) {
   writeFileSync(path, objects.map((object) => `${JSON.stringify(object)}\n`).join('---\n'));
   return path;
 }
+
+/** Runs a command that must succeed, and returns its output. */
+export async function succeed(...args) {
+  const { status, stdout, stderr } = await lxpod(args);
+  if (status !== 0) throw new Error(`lxpod ${args.join(' ')} exited with ${status}:\n${stderr}`);
+  return stdout;
+}
