@@ -255,7 +255,7 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
     await daemon.stop('SIGKILL');
     const answer = await curl('192.0.2.2:18082/?unwatched').finally(async () => (daemon = await startCriDaemon(SERVE)));
     expect(answer).toMatch('Welcome to nginx');
-    expect(await soon(() => kubectl('logs', 'system-service', '-c', 'web'))).toMatch('GET /?unwatched');
+    await soon(async () => expect(await kubectl('logs', 'system-service', '-c', 'web')).toMatch('GET /?unwatched'));
     // Kubelet has looked at every Pod again by the time that it runs a new one.
     await apply(sleeper('newcomer'));
     await waitFor('newcomer');
