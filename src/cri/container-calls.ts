@@ -1,4 +1,6 @@
+import type { Container } from '../runtime/types.ts';
 import { containerConfigFrom } from './container-config.ts';
+import { Creations } from './creations.ts';
 import { resourcesFrom } from './resources.ts';
 import { sandboxId } from './sandbox-calls.ts';
 import { refuseWindows } from './sandbox-config.ts';
@@ -21,11 +23,13 @@ export function containerId(request: { containerId: string }): string {
 }
 
 export function containerCalls({ runtime }: Backend): ContainerCalls {
+  const creations = new Creations();
   return {
-    async createContainer(request) {
+    async createContainer(request, { signal }) {
       const sandbox = runtime().sandbox(sandboxId(request));
       const config = containerConfigFrom(required('config', request.config), sandbox.config);
-      return { containerId: (await runtime().createContainer(sandbox.id, config)).id };
+      const create = (): Promise<Container> => runtime().createContainer(sandbox.id, config);
+      return { containerId: (await creations.join({ sandboxId: sandbox.id, config }, signal, create)).id };
     },
     startContainer: (request) => runtime().startContainer(containerId(request)),
     stopContainer: (request) => runtime().stopContainer(containerId(request), seconds(request.timeout)),
@@ -47,15 +51,17 @@ export function containerCalls({ runtime }: Backend): ContainerCalls {
     },
 
     listContainers: ({ filter }) => ({
-      containers: selectContainers(runtime(), filter).map((container) => ({
-        ...containerAttributes(container),
-        podSandboxId: container.sandboxId,
-        state: CONTAINER_STATES[container.state],
-        createdAt: nanoseconds(container.createdAt),
-        image: { image: container.config.image, userSpecifiedImage: container.config.imageName },
-        imageRef: container.imageId,
-        imageId: container.imageId,
-      })),
+      containers: selectContainers(runtime(), filter)
+        .filter((container) => creations.isClaimed(container))
+        .map((container) => ({
+          ...containerAttributes(container),
+          podSandboxId: container.sandboxId,
+          state: CONTAINER_STATES[container.state],
+          createdAt: nanoseconds(container.createdAt),
+          image: { image: container.config.image, userSpecifiedImage: container.config.imageName },
+          imageRef: container.imageId,
+          imageId: container.imageId,
+        })),
     }),
   };
 }

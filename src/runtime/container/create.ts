@@ -98,7 +98,6 @@ function refuseTwin(context: Context, { sandboxId, config: { name, attempt = 0 }
     .find(
       (other) => other.sandboxId === sandboxId && other.config.name === name && (other.config.attempt ?? 0) === attempt,
     );
-  if (twin?.state === 'creating') throw new LxpodError('exists', `the container ${name} is still being created`);
   if (twin) throw new LxpodError('exists', `the Pod already has the container ${name}, as ${twin.id}`);
 }
 
