@@ -34,7 +34,7 @@ beforeAll(async () => {
   daemon = await startAgent();
 });
 afterAll(async () => {
-  await succeed('delete', 'statefulsets,pods,pvc,pv', '--all');
+  await succeed('delete', 'pods,pvc,pv', '--all');
   expect([...engineVolumes('default'), ...engineVolumes('quota')]).toEqual([]);
   await succeed('delete', 'storageclass', 'quota');
   await stopAgent(daemon);
@@ -123,35 +123,23 @@ describe.concurrent('a claim', () => {
   });
 });
 
-test("a database's data outlives its Pod, the daemon and its StatefulSet, and goes with its claim", async () => {
-  const redis = {
-    name: 'main',
-    image: 'redis:7',
-    args: ['redis-server', '--appendonly', 'yes'],
-    volumeMounts: [{ name: 'data', mountPath: '/data' }],
-  };
-  const template = { metadata: { labels: { app: 'db' } }, spec: { containers: [redis] } };
-  const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec: claimSpec('1Gi') }];
-  await apply({
-    apiVersion: 'apps/v1',
-    kind: 'StatefulSet',
-    metadata: { name: 'db' },
-    spec: { selector: { matchLabels: { app: 'db' } }, template, volumeClaimTemplates },
-  });
-  const answers = (command, expected) =>
-    eventually(async () => expect(await inPod('db-0', `redis-cli ${command}`)).toBe(expected), { intervalMs: 500 });
-  await answers('set key kept', 'OK\n');
-  await succeed('delete', 'pod', 'db-0');
+test("the counter example's data outlives its Pod, the daemon and its StatefulSet, and goes with its claim", async () => {
+  const example = `${import.meta.dirname}/../../examples/counter.yaml`;
+  const visit = () =>
+    eventually(() => /^visit (\d+)/.exec(run('curl', '-sm20', 'localhost:8088/cgi-bin/count'))[1], { intervalMs: 500 });
+  await succeed('apply', '-f', example);
+  const first = Number(await visit());
+  await succeed('delete', 'pod', 'counter-db-0');
   daemon.kill('SIGKILL');
   await daemon.ended;
   daemon = await startAgent();
-  await answers('get key', 'kept\n');
+  expect(Number(await visit())).toBeGreaterThan(first);
 
-  const name = await succeed('get', 'pvc', 'data-db-0', '-o', 'jsonpath={.spec.volumeName}');
+  const name = await succeed('get', 'pvc', 'data-counter-db-0', '-o', 'jsonpath={.spec.volumeName}');
   const path = await succeed('get', 'pv', name, '-o', 'jsonpath={.spec.local.path}');
   run(CLIENT, 'storage', 'volume', 'snapshot', ...(CLIENT === 'incus' ? ['create'] : []), 'default', name);
-  await succeed('delete', 'statefulset', 'db', '--cascade=foreground');
-  expect(readFileSync(`${path}/appendonlydir/appendonly.aof.1.incr.aof`, 'utf8')).toContain('kept');
-  await succeed('delete', 'pvc', 'data-db-0');
+  await succeed('delete', '-f', example, '--cascade=foreground');
+  expect(readFileSync(`${path}/appendonlydir/appendonly.aof.1.incr.aof`, 'utf8')).toContain('visits');
+  await succeed('delete', 'pvc', 'data-counter-db-0');
   await eventually(() => !existsSync(path));
 });
