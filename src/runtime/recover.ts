@@ -28,17 +28,12 @@ export async function recover(context: Context): Promise<void> {
   const strays = context.containers
     .all()
     .filter(({ state, sandboxId }) => state === 'creating' || !context.sandboxes.find(sandboxId));
-  // What can't be removed now, as the engine is down, stays on record for the next time.
-  const tryAll = (work: Promise<void>[]): Promise<unknown> =>
-    Promise.all(work.map((each) => each.catch(context.onWarning)));
-  await tryAll([
-    ...strays.map(({ id }) => removeContainer(context, id)),
-    ...lostContainers.map((id) => removeLostContainer(context, id)),
-  ]);
-  await tryAll([
-    ...unborn.map(({ id }) => removeSandbox(context, id)),
-    ...lostSandboxes.map((id) => removeLostSandbox(context, id)),
-  ]);
+  // What can't be removed now, as the engine is down, stays on record for the next time. No caller sees these, so none
+  // waits for them: an engine that is still unpacking one can take minutes.
+  for (const { id } of strays) removeContainer(context, id).catch(context.onWarning);
+  for (const { id } of unborn) removeSandbox(context, id).catch(context.onWarning);
+  for (const id of lostContainers) await removeLostContainer(context, id).catch(context.onWarning);
+  for (const id of lostSandboxes) await removeLostSandbox(context, id).catch(context.onWarning);
 }
 
 export function noticeDeadHolders(context: Context): void {
