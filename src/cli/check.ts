@@ -1,7 +1,7 @@
 import { checkPaths } from '../manifest/check.ts';
 import { renderJson, renderSarif } from '../manifest/report/machine.ts';
 import { renderFindings } from '../manifest/report/text.ts';
-import { withPolicies } from './policy/with-policies.ts';
+import { withPolicies, withPoliciesChecked } from './policy/with-policies.ts';
 
 export interface CheckFlags {
   readonly crd?: string[];
@@ -13,7 +13,7 @@ const counted = (count: number, noun: string): string => `${count} ${noun}${coun
 
 export async function check(paths: string[], { crd, policy, output }: CheckFlags): Promise<void> {
   const checked = await checkPaths(paths, { crdPaths: crd, stockGates: true });
-  const { findings, count } = await withPolicies(checked, policy);
+  const { findings, count } = await withPolicies(await withPoliciesChecked(checked), policy);
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   if (errors > 0) process.exitCode = 1;
   if (output !== 'text') {

@@ -5,8 +5,9 @@ import type { Step } from '../manifest/fault.ts';
 import { type Finding, hasErrors } from '../manifest/finding.ts';
 import { isAdverse, refuses, type Result } from './admit.ts';
 import { environmentOf, lookupsIn } from './environment.ts';
-import { loadPolicies } from './load.ts';
-import { reviewObject, ruleName } from './review.ts';
+import { policyKindOf } from './kinds.ts';
+import { compilePolicies, loadPolicies } from './load.ts';
+import { objectName, reviewObject, ruleName } from './review.ts';
 import type { AnyObject } from './types.ts';
 
 /** Mutates the objects, and reports at their lines what an Enforce or an Audit rule says. */
@@ -25,6 +26,12 @@ export async function applyPolicies(checked: CheckResult, paths: readonly string
   const review = ({ object, resource, manifest }: Omit<Checked, 'resource'> & Partial<Checked>): AnyObject => {
     const { object: mutated, results, faults } = reviewObject(set, object as AnyObject, { environment, resource });
     for (const result of results.filter(isAdverse)) findings.push(findingFor(result, manifest));
+    for (const result of results) {
+      const made = result.target && result.patched ? [result.patched] : (result.generated ?? []);
+      const message = `policy ${ruleName(result)} writes ${made.map(objectName).join(', ')}, but only in the API`;
+      if (made.length > 0)
+        findings.push(manifest.finding([], { severity: 'warning', rule: 'Generated', field: '', message }));
+    }
     for (const { type, field, path, message } of faults) {
       findings.push(
         manifest.finding(path, {
@@ -40,6 +47,16 @@ export async function applyPolicies(checked: CheckResult, paths: readonly string
   const objects = checked.objects.map((each) => ({ ...each, object: review(each) }));
   for (const manifest of checked.unknown) review({ object: manifest.object, manifest });
   return { ...checked, objects, findings };
+}
+
+/** Checks the policies among the objects, whose kinds no schema knows. */
+export function checkPolicyObjects(checked: CheckResult): CheckResult {
+  const policies = checked.unknown.filter(({ object }) => policyKindOf(object));
+  const places = new Set(policies.map((manifest) => `${manifest.file}:${manifest.locate(['kind']).line}`));
+  const others = checked.findings.filter(
+    ({ rule, file, line }) => rule !== 'UnknownKind' || !places.has(`${file}:${line}`),
+  );
+  return { ...checked, findings: [...others, ...compilePolicies(policies).findings] };
 }
 
 function findingFor(result: Result, manifest: Checked['manifest']): Finding {

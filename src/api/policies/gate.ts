@@ -27,7 +27,8 @@ export function withPolicies(unguarded: Backend, onWarning: (error: unknown) => 
     if (refusals.length > 0) throw forbidden(request.kind, request.name, refusals.map(describe).join('; '));
     const adverse = results.filter(isAdverse);
     for (const result of adverse) if (result.action === 'Warn') request.warn(describe(result));
-    if (request.object) violations.set(request.object, adverse);
+    const recorded = adverse.filter(({ policy, action }) => policy !== NAMESPACE_STANDARDS || action === 'Audit');
+    if (request.object) violations.set(request.object, recorded);
     return object;
   };
   const gate: Admitter = {

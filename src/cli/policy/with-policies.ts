@@ -6,3 +6,10 @@ export async function withPolicies(checked: CheckResult, paths: readonly string[
   const { applyPolicies } = await import('../../policy/check.ts');
   return applyPolicies(checked, paths);
 }
+
+/** Checks Kyverno's policies too, if there are any among the objects. */
+export async function withPoliciesChecked(checked: CheckResult): Promise<CheckResult> {
+  if (!checked.unknown.some(({ object }) => String(object['apiVersion']).includes('kyverno.io/'))) return checked;
+  const { checkPolicyObjects } = await import('../../policy/check.ts');
+  return checkPolicyObjects(checked);
+}

@@ -78,7 +78,8 @@ export function rootScope(evaluation: Evaluation, where: { policy: AnyObject; ru
   const variables = {
     request: {
       ...admissionRequestOf(request),
-      namespace: request.namespace,
+      // The API server counts a Namespace as being in itself.
+      namespace: request.resource.kind === 'Namespace' ? request.name : request.namespace,
       object: request.object ?? null,
       oldObject: request.oldObject ?? null,
       roles: request.user?.roles ?? null,

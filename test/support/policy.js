@@ -1,0 +1,43 @@
+import { admit } from '../../src/policy/admit.ts';
+import { compileObject, setOf } from '../../src/policy/compile.ts';
+import { creationOf } from '../../src/policy/request.ts';
+import { mockEnvironment } from '../../src/policy/suite/mocks.ts';
+
+export const matching = (...kinds) => ({ any: [{ resources: { kinds } }] });
+
+/** An enforcing ClusterPolicy. Its rules are named r0, r1 and so on, and are for Pods unless they say otherwise. */
+export const clusterPolicy = (rules, spec = {}, metadata = {}) => ({
+  apiVersion: 'kyverno.io/v1',
+  kind: 'ClusterPolicy',
+  metadata: { name: 'p', ...metadata },
+  spec: {
+    validationFailureAction: 'Enforce',
+    rules: [rules].flat().map((rule, at) => ({ name: `r${at}`, match: matching('Pod'), ...rule })),
+    ...spec,
+  },
+});
+
+export const podWith = (spec = {}, metadata = {}) => ({
+  apiVersion: 'v1',
+  kind: 'Pod',
+  metadata: { name: 'web', namespace: 'default', ...metadata },
+  spec: { containers: [{ name: 'main', image: 'nginx:1' }], ...spec },
+});
+
+export function compileAll(objects) {
+  const parts = [objects].flat().map((object) => {
+    const { compiled, faults } = compileObject(object);
+    if (!compiled) throw new Error(faults.map(({ field, message }) => `${field}: ${message}`).join('\n'));
+    return compiled;
+  });
+  return setOf(parts);
+}
+
+/** Creates `object` under these policies. `request` changes the request, and the rest is for `mockEnvironment`. */
+export function decide(policies, object = podWith(), { request, ...mocks } = {}) {
+  const environment = mockEnvironment({ objects: [], ...mocks });
+  return admit(compileAll(policies), { ...creationOf(object), ...request }, { environment });
+}
+
+/** The one result of a policy with this rule, if it gives any. */
+export const resultOf = (rule, ...rest) => decide(clusterPolicy(rule), ...rest).results[0];
