@@ -3,15 +3,12 @@
 // the blamed fields and the defaults. Use a throwaway cluster: it creates a CRD, and with --updates other objects too.
 //
 //   node scripts/compare-check/compare.js [--count 5000] [--seed 1] [--kind KIND] [--updates] [--verbose] [FILE...]
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { Agent, request } from 'node:https';
-import { tmpdir } from 'node:os';
-import { text } from 'node:stream/consumers';
+import { readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { KubeConfig } from '@kubernetes/client-node';
-import { build } from 'esbuild';
 import fc from 'fast-check';
+import { connect } from '../connect-cluster.js';
+import { loadSources } from '../load-sources.js';
 import { damager } from './damage.js';
 
 const root = `${import.meta.dirname}/../..`;
@@ -36,40 +33,7 @@ const ADDED = new RegExp(
     '|nodePort$|controller-uid$|job-name$|labelSelector\\.matchExpressions|\\.divisor$|\\.appArmorProfile',
 );
 
-async function loadRules() {
-  const folder = mkdtempSync(`${tmpdir()}/lxpod-`);
-  const modules = ['admit', 'catalog', 'decode', 'feature-gates', 'field', 'validate', 'read/read', 'schema/schema'];
-  const contents = modules.map((name) => `export * from './src/manifest/${name}.ts';`).join('\n');
-  const define = { 'import.meta.url': JSON.stringify(import.meta.url) };
-  await build({
-    stdin: { contents, resolveDir: root },
-    bundle: true,
-    format: 'esm',
-    platform: 'node',
-    define,
-    outfile: `${folder}/rules.mjs`,
-  });
-  return import(`${folder}/rules.mjs`).finally(() => rmSync(folder, { recursive: true }));
-}
-
-async function connect() {
-  const config = new KubeConfig();
-  config.loadFromDefault();
-  const options = {};
-  await config.applyToHTTPSOptions(options);
-  options.agent = new Agent({ ...options.agent?.options, keepAlive: true });
-  options.headers = { ...options.headers, 'content-type': 'application/json' };
-  const exchange = async (method, path, body) => {
-    const response = await new Promise((resolve, reject) => {
-      request(config.getCurrentCluster().server + path, { ...options, method }, resolve)
-        .on('error', reject)
-        .end(JSON.stringify(body));
-    });
-    return { code: response.statusCode, body: JSON.parse(await text(response)) };
-  };
-  // Some objects make the server panic and hang up. They have no verdict, but a server that is gone ends the run.
-  return (...call) => exchange(...call).catch(() => exchange('GET', '/version').then(() => ({ code: 500, body: {} })));
-}
+const MODULES = ['admit', 'catalog', 'decode', 'feature-gates', 'field', 'validate', 'read/read', 'schema/schema'];
 
 function pathOf({ group, apiVersion, namespaced, plural }) {
   return `/${group ? 'apis' : 'api'}/${apiVersion}${namespaced ? '/namespaces/default' : ''}/${plural}`;
@@ -87,7 +51,7 @@ function* differences(ours, theirs, path = '') {
   for (const key of Object.keys({ ...a, ...b })) yield* differences(at(a, key), at(b, key), `${path}.${key}`);
 }
 
-const [rules, send] = await Promise.all([loadRules(), connect()]);
+const [rules, send] = await Promise.all([loadSources(MODULES.map((name) => `src/manifest/${name}.ts`)), connect()]);
 const catalog = new rules.Catalog();
 const resourceOf = ({ apiVersion, kind }) => catalog.find(apiVersion, kind);
 const fixtures = ['objects', 'custom'].map((name) => `${root}/test/unit/manifest/fixtures/${name}.yaml`);

@@ -1,5 +1,6 @@
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { ApplyFlags } from '../policy/apply.ts';
+import type { FuzzFlags } from '../policy/fuzz.ts';
 import type { TestFlags } from '../policy/test.ts';
 import { collect } from '../repeatable.ts';
 
@@ -17,6 +18,21 @@ Examples:
   lxpod policy apply policies/ --resource pod.yaml
   lxpod policy apply add-labels.yaml -r pod.yaml -o yaml > labelled.yaml
   helm template ./chart | lxpod policy apply policies/ -r - --policy-report`;
+
+const FUZZ_HELP = `
+Each finding comes with the smallest object that shows it. It exits with 1 if there is any.
+
+Examples:
+  lxpod policy fuzz no-privileged.yaml
+  lxpod policy fuzz policies/ --against baseline --save holes/
+  lxpod policy fuzz policies/ --sample manifests/ --dict words.dict --seed 7 -o json`;
+
+const wholeNumber =
+  (least: number) =>
+  (text: string): number => {
+    if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to 999999999.`);
+  };
 
 const outputOption = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'how to print the results').choices(['text', ...formats]).default('text');
@@ -53,4 +69,28 @@ export function addPolicyCommand(program: Command): void {
     .addOption(outputOption('json', 'yaml'))
     .addHelpText('after', APPLY_HELP)
     .action(async (paths: string[], flags: ApplyFlags) => (await import('../policy/apply.ts')).apply(paths, flags));
+
+  policy
+    .command('fuzz')
+    .summary('look for objects that slip past policies')
+    .description('Make valid objects of the kinds that the policies match, and report their holes and faults.')
+    .argument('<policy...>', 'files or folders of policies, with their exceptions, bindings and parameters')
+    .addOption(
+      new Option('--against <standard>', 'also report admitted Pods that this standard refuses').choices([
+        'baseline',
+        'restricted',
+      ]),
+    )
+    .option('--sample <path>', 'manifests to start from, and CRDs: a file or a folder (repeatable)', collect)
+    .option(
+      '--dict <file>',
+      "a dictionary in libFuzzer's format, in place of the schema's field names (repeatable)",
+      collect,
+    )
+    .option('--seed <number>', 'the same seed repeats a run', wholeNumber(0), 1)
+    .option('--runs <number>', 'about how many objects to try', wholeNumber(1), 8000)
+    .option('--save <folder>', 'write each finding there as a Kyverno test')
+    .addOption(outputOption('json'))
+    .addHelpText('after', FUZZ_HELP)
+    .action(async (paths: string[], flags: FuzzFlags) => (await import('../policy/fuzz.ts')).fuzz(paths, flags));
 }

@@ -1,0 +1,42 @@
+#!/usr/bin/env node
+// Fuzzes twenty sound policies and their weakened forms with the built command and its defaults, and puts each
+// finding to `lxpod policy apply`.
+//
+//   node bench/policy-fuzz.js [--seed 1] [--only sound|weak]
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { parseArgs } from 'node:util';
+import { confirms, WEAKENED } from '../test/support/weakened-policies.js';
+
+const { values: flags } = parseArgs({ options: { seed: { type: 'string', default: '1' }, only: { type: 'string' } } });
+const folder = mkdtempSync(`${tmpdir()}/lxpod-`);
+const file = `${folder}/policy.yaml`;
+
+function policy(args, input) {
+  const command = [`${import.meta.dirname}/../dist/lxpod.js`, 'policy', ...args, file, '-o', 'json'];
+  const { stdout, stderr } = spawnSync(process.execPath, command, { input, encoding: 'utf8' });
+  if (!stdout) throw new Error(stderr);
+  return JSON.parse(stdout);
+}
+
+function apply(object) {
+  const [{ results, faults, mutated }] = policy(['apply', '-r', '-'], JSON.stringify(object)).objects;
+  return { results: results.map((each) => ({ ...each, status: each.result })), faults, mutated };
+}
+
+for (const { name, type, against, ...texts } of WEAKENED) {
+  for (const form of flags.only ? [flags.only] : ['sound', 'weak']) {
+    writeFileSync(file, texts[form]);
+    const start = performance.now();
+    const { findings } = policy(['fuzz', '--seed', flags.seed, ...(against ? ['--against', against] : [])]);
+    const seconds = ((performance.now() - start) / 1000).toFixed(1);
+    const right = form === 'sound' ? findings.length === 0 : findings.some((finding) => finding.type === type);
+    const confirmed = findings.filter((finding) => confirms(finding, apply)).length;
+    if (!right || confirmed < findings.length) process.exitCode = 1;
+    console.log(
+      `${right ? 'ok   ' : 'WRONG'} ${form.padEnd(5)} ${seconds} s, ${confirmed} of ${findings.length} confirmed: ${name}`,
+    );
+  }
+}
+rmSync(folder, { recursive: true });

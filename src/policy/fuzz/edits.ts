@@ -1,0 +1,102 @@
+// The changes that are worth making to an object, given what a policy talks about.
+import { dnsSubdomain, qualifiedName } from '../../manifest/formats.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import { asValue, type Place, usualValues, valuesOf } from './fields.ts';
+import { KNOWN_KEYS, STANDARD_FIELDS } from './known-values.ts';
+import { listAt, namesIn, type Path, pathsIn, valueAt, withValue } from './paths.ts';
+import { CONTAINER_LISTS } from './pods.ts';
+import type { Random } from './random.ts';
+import type { Vocabulary } from './vocabulary.ts';
+
+/** Sets a field, or with no value removes it. */
+export interface Edit {
+  path: Path;
+  value?: unknown;
+}
+
+/** Names that say where a field is, and which a policy need not spell out to mean it. */
+const STRUCTURE = new Set(['spec', 'metadata', 'template', 'jobTemplate', ...CONTAINER_LISTS]);
+const NEAREST = 14;
+const MAX_ITEMS = 64;
+
+const telling = (path: Path): string[] => namesIn(path).filter((name) => !STRUCTURE.has(name));
+
+function valuesFor(schema: Schema, path: Path, constants: readonly string[], most: number): unknown[] {
+  const fitting = constants.map((constant) => asValue(constant, schema)).filter((value) => value !== undefined);
+  const values = fitting.slice(0, most);
+  // A constant for an image is often only its start or its end.
+  if (path.at(-1) === 'image')
+    values.push(...constants.slice(0, 6).flatMap((part) => [`${part}/app:1.0`, `${part}:1.0`, `app:${part}`]));
+  if (path.at(-1) === 'name' && path.at(-2) !== 0)
+    return [...values, 'x'].filter((name) => !dnsSubdomain(String(name)));
+  return [...new Set([...values, ...usualValues(schema, path)])];
+}
+
+function editsAt({ path, name, schema }: Place, vocabulary: Vocabulary | undefined): Edit[] {
+  const constants = vocabulary?.near(name) ?? [];
+  const inMap = valuesOf(schema);
+  if (!inMap) return [...valuesFor(schema, path, constants, NEAREST).map((value) => ({ path, value })), { path }];
+  const keys = new Set([
+    ...constants.filter((key) => !qualifiedName(key)).slice(0, 8),
+    ...(KNOWN_KEYS.get(name) ?? ['x']),
+  ]);
+  const entries = [...keys].flatMap((key) => {
+    const values = valuesFor(inMap, [], vocabulary?.near(key) ?? [], 5);
+    return [...values, undefined].map((value) => ({ path: [...path, key], value }));
+  });
+  return [...entries, { path }];
+}
+
+/** Edits to the fields that a policy names, and one each to the fields right inside those. */
+export function editsFor(places: readonly Place[], vocabulary: Vocabulary): Edit[] {
+  return places.flatMap((place) => {
+    const names = telling(place.path);
+    const unnamed = names.filter((name) => !vocabulary.mentions(name));
+    if (names.length > 0 && unnamed.length === 0) return editsAt(place, vocabulary);
+    const isChild =
+      names.length === 2 && unnamed.length === 1 && unnamed[0] === place.name && place.schema.type === 'object';
+    return isChild ? [{ path: place.path, value: usualValues(place.schema, place.path)[0] }] : [];
+  });
+}
+
+/** Edits that break, or keep to, each control of the Pod Security Standards. */
+export function standardEdits(places: readonly Place[]): Edit[] {
+  return places.flatMap((place) => {
+    const { path, name } = place;
+    const names = telling(path);
+    if (name === 'annotations' && names.length === 1)
+      return [{ path: [...path, 'container.apparmor.security.beta.kubernetes.io/app'], value: 'unconfined' }];
+    const isVolume = names.length === 2 && names[0] === 'volumes';
+    return isVolume || (names.length > 0 && names.every((each) => STANDARD_FIELDS.has(each)))
+      ? editsAt(place, undefined)
+      : [];
+  });
+}
+
+/** Lengthens one of the object's lists that a policy names, for rules that count. */
+export function growingEdit(object: unknown, vocabulary: Vocabulary, random: Random): Edit | undefined {
+  const path = random.pick(
+    pathsIn(object).filter((each) => Array.isArray(valueAt(object, each)) && vocabulary.mentions(String(each.at(-1)))),
+  );
+  if (!path) return undefined;
+  const counts = vocabulary.constants.map(Number).filter((count) => count > 1 && count <= MAX_ITEMS);
+  const items = listAt(object, path);
+  const copy = (index: number): unknown => {
+    const key = ['name', 'host'].find((each) => typeof valueAt(items[0], [each]) === 'string');
+    return key ? withValue(items[0], [key], `x${index}`) : items[0];
+  };
+  return { path, value: Array.from({ length: random.pick(counts) ?? 2 }, (_, index) => items[index] ?? copy(index)) };
+}
+
+/** An edit anywhere. A token of the dictionary picks the field if it names one, and is else the value. */
+export function wildEdit(places: readonly Place[], tokens: readonly string[], random: Random): Edit {
+  const [name, text = 'x'] = [random.pick(tokens), random.pick(tokens)];
+  const place = random.pick(places.filter((each) => each.name === name)) ?? random.pick(places);
+  if (!place) return { path: ['metadata', 'labels', 'x'], value: 'x' };
+  const inMap = valuesOf(place.schema);
+  const [path, schema] = inMap ? [[...place.path, name ?? 'x'], inMap] : [place.path, place.schema];
+  return {
+    path,
+    value: (random.below(2) ? asValue(text, schema) : undefined) ?? random.pick(usualValues(schema, path)),
+  };
+}

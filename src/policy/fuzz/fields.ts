@@ -1,0 +1,73 @@
+import { resolve, type Schema } from '../../manifest/schema/schema.ts';
+import { KNOWN_VALUES, QUANTITIES } from './known-values.ts';
+import { namesIn, type Path } from './paths.ts';
+
+/** A field that objects of a kind can have. Lists are entered at their first item. */
+export interface Place {
+  path: Path;
+  /** The last name in the path. */
+  name: string;
+  /** With its reference followed. */
+  schema: Schema;
+}
+
+const METADATA = new Set(['name', 'namespace', 'labels', 'annotations', 'finalizers', 'ownerReferences']);
+const NOT_WRITTEN = new Set(['apiVersion', 'kind', 'status']);
+
+export function placesOf(root: Schema): Place[] {
+  const visit = (reference: Schema, path: Path, within: readonly string[]): Place[] => {
+    const { $ref = '' } = reference;
+    if (within.includes($ref)) return [];
+    const schema = resolve(reference);
+    const inside = $ref ? [...within, $ref] : within;
+    if (schema.items) return visit(schema.items, [...path, 0], inside);
+    const name = namesIn(path).at(-1) ?? '';
+    const children = Object.entries(schema.properties ?? {})
+      .filter(([key]) => (name === 'metadata' ? METADATA.has(key) : path.length > 0 || !NOT_WRITTEN.has(key)))
+      .flatMap(([key, child]) => visit(child, [...path, key], inside));
+    return path.length > 0 ? [{ path, name, schema }, ...children] : children;
+  };
+  return visit(root, [], []);
+}
+
+export function schemaAt(root: Schema, path: Path): Schema {
+  return path.reduce<Schema>((parent, step) => {
+    const child = typeof step === 'number' ? parent.items : (parent.properties?.[step] ?? valuesOf(parent));
+    return resolve(child ?? {});
+  }, resolve(root));
+}
+
+/** The schema of a map's values, if it is a map. */
+export function valuesOf({ additionalProperties }: Schema): Schema | undefined {
+  return typeof additionalProperties === 'object' ? resolve(additionalProperties) : undefined;
+}
+
+/** Values that are worth trying in a field whatever the policy says, the plainest first. */
+export function usualValues(schema: Schema, path: Path): readonly unknown[] {
+  const names = namesIn(path);
+  const known = KNOWN_VALUES.get(names.slice(-2).join('.')) ?? KNOWN_VALUES.get(names.at(-1) ?? '');
+  if (schema.enum) return schema.enum;
+  if (schema.items) return [[usualValues(resolve(schema.items), path)[0]]];
+  if (schema.type === 'object') return [filled({}, schema, path)];
+  if (schema.type === 'boolean') return [true, false];
+  if (schema.$ref?.endsWith('.Quantity')) return QUANTITIES;
+  if (known) return known;
+  if (schema.type === 'integer' || schema.type === 'number') return [schema.minimum ?? 1, 0, 1000];
+  return schema.format === 'date-time' ? ['2030-01-01T00:00:00Z'] : schema.format === 'byte' ? ['eA=='] : ['x', ''];
+}
+
+/** An object with the fields that its schema requires. */
+export function filled(object: object, { required = [], properties = {} }: Schema, path: Path): object {
+  const missing = required.filter((key) => !(key in object));
+  const values = missing.map((key) => [key, usualValues(resolve(properties[key] ?? {}), [...path, key])[0]] as const);
+  return { ...Object.fromEntries(values), ...object };
+}
+
+/** A policy's constant as a value of this field, if it can be one. */
+export function asValue(constant: string, schema: Schema): unknown {
+  const number = /^-?\d+$/.test(constant) ? Number(constant) : undefined;
+  if (schema.type === 'integer' || schema.type === 'number') return number;
+  if (schema.enum || schema.type === 'boolean' || schema.type === 'object') return undefined;
+  if (schema.$ref?.endsWith('.Quantity')) return /^\d/.test(constant) ? constant : undefined;
+  return schema.type === 'string' ? constant : (number ?? constant);
+}

@@ -1,0 +1,153 @@
+import { isDeepStrictEqual } from 'node:util';
+import { show } from '../../manifest/json.ts';
+import type { Result } from '../admit.ts';
+import { CEL_ERROR } from '../cel-kinds/classic-rule.ts';
+import { checkPod, type Standard } from '../pod-security/standard.ts';
+import { ruleName } from '../review.ts';
+import type { AnyObject, Policy } from '../types.ts';
+import { applyEdit } from './build.ts';
+import type { Edit } from './edits.ts';
+import { isAdmitted, type Judge, refusalOf, type Trial, writtenName } from './judge.ts';
+import { type Move, movesOf } from './moves.ts';
+import { pathsIn, shrink, spell, valueAt, withValue } from './paths.ts';
+
+export type FindingType = 'moved' | 'standard' | 'invalid-mutation' | 'unstable-mutation' | 'error' | 'never-fires';
+
+export interface RuleId {
+  policy: Policy;
+  rule: string;
+}
+
+export interface Finding {
+  type: FindingType;
+  message: string;
+  /** As small as it can be and still show the finding. */
+  object: AnyObject;
+  /** For `moved`: the same content where it is refused. */
+  refused?: AnyObject;
+  /** The rule at fault, if one can be named. */
+  about: RuleId | undefined;
+}
+
+/** What one object shows. Symptoms with the same key are the same finding. */
+type Symptom = Omit<Finding, 'object'> & { key: string };
+
+const idOf = (result: Result): RuleId => ({ policy: result.policy, rule: writtenName(result) });
+const nameOf = (result: Result): string => ruleName({ ...result, rule: writtenName(result) });
+const isError = ({ status, properties }: Result): boolean =>
+  status === 'error' || properties?.[CEL_ERROR] !== undefined;
+
+/** Looks at each trial for what is wrong with the policies, and keeps one small example of each thing. */
+export class Findings {
+  readonly #found = new Map<string, Finding>();
+  readonly #tried = new Map<string, number>();
+  /** By control, a rule that enforces it on some Pods. */
+  readonly #guards = new Map<string, RuleId>();
+  readonly #judge: Judge;
+  readonly #standard: Standard | undefined;
+
+  constructor(judge: Judge, standard: Standard | undefined) {
+    this.#judge = judge;
+    this.#standard = standard;
+  }
+
+  get all(): Finding[] {
+    return [...this.#found].map(([key, finding]) => ({ ...finding, about: finding.about ?? this.#guards.get(key) }));
+  }
+
+  inspect(trial: Trial): void {
+    for (const symptom of this.#symptoms(trial)) {
+      if (this.#found.has(symptom.key)) continue;
+      const shownBy = (object: AnyObject): Symptom | undefined =>
+        this.#symptoms(this.#judge.try(object)).find(({ key }) => key === symptom.key);
+      const object = shrink(trial.object, (smaller) => shownBy(smaller) !== undefined);
+      const { key, ...finding } = shownBy(object) ?? symptom;
+      this.#found.set(key, { ...finding, object });
+    }
+  }
+
+  #symptoms(trial: Trial | undefined): Symptom[] {
+    if (!trial) return [];
+    const errors = trial.objections.filter(isError).map((result): Symptom => {
+      const message = `${nameOf(result)} fails with an error: ${result.message}`;
+      return { key: `error ${nameOf(result)}`, type: 'error', message, about: idOf(result) };
+    });
+    return [...errors, ...this.#mutationFaults(trial), ...this.#breaches(trial)];
+  }
+
+  #mutationFaults({ review, resource }: Trial): Symptom[] {
+    const changer = (results: readonly Result[]): Result | undefined =>
+      results.findLast(({ patched, phase }) => patched && phase === 'mutate');
+    const [first, [fault]] = [changer(review.results), review.faults];
+    if (!first) return [];
+    if (fault) {
+      const message = `after ${nameOf(first)}, the object is invalid: ${fault.field}: ${fault.message}`;
+      return [{ key: `invalid ${nameOf(first)}`, type: 'invalid-mutation', message, about: idOf(first) }];
+    }
+    const again = this.#judge.tryValid(review.object, resource).review;
+    const second = changer(again.results);
+    if (!second || isDeepStrictEqual(again.object, review.object)) return [];
+    const message = `${nameOf(second)} changes the object again when it is repeated`;
+    return [{ key: `unstable ${nameOf(second)}`, type: 'unstable-mutation', message, about: idOf(second) }];
+  }
+
+  #breaches(trial: Trial): Symptom[] {
+    if (!this.#standard || trial.object.kind !== 'Pod') return [];
+    const { level } = this.#standard;
+    const violations = checkPod(trial.review.object, this.#standard);
+    const [refusal, [only, other]] = [refusalOf(trial), violations];
+    if (refusal && only && !other && !this.#guards.has(only.control)) this.#guards.set(only.control, idOf(refusal));
+    if (!isAdmitted(trial)) return [];
+    return violations.map(({ control, detail }) => {
+      const message = `the policies admit a Pod that the ${level} standard refuses (${control}): ${detail}`;
+      return { key: control, type: 'standard', message, about: undefined };
+    });
+  }
+
+  /** `edit` turned the admitted `good` into the refused `bad`. Is its content refused everywhere else too? */
+  inspectMoves(good: Trial, bad: Trial, edit: Edit): void {
+    const refusal = refusalOf(bad);
+    if (!refusal) return;
+    const name = nameOf(refusal);
+    const field = `${name} ${spell(edit.path)}`;
+    const count = this.#tried.get(field) ?? 0;
+    this.#tried.set(field, count + 1);
+    for (const move of movesOf({ good: good.object, bad: bad.object, path: edit.path })) {
+      const key = `moved ${name} ${move.family}`;
+      // Controllers are six, and treat each value of a field alike.
+      if (this.#found.has(key) || (move.family === 'template' && count >= 2) || !this.#slipsBy(move, true)) continue;
+      const redo = (object: AnyObject): (Move & { refused: AnyObject }) | undefined => {
+        const refused = isAdmitted(this.#judge.try(object)) && applyEdit(object, edit, good.resource);
+        if (!refused || !this.#judge.try(refused)?.objections.some((each) => nameOf(each) === name)) return undefined;
+        const same = movesOf({ good: object, bad: refused, path: edit.path }).find(({ to }) => to === move.to);
+        return same && this.#slipsBy(same, false) ? { ...same, refused } : undefined;
+      };
+      const { object, refused } = redo(shrink(good.object, (each) => redo(each) !== undefined)) ?? {
+        ...move,
+        refused: bad.object,
+      };
+      const value = valueAt(refused, edit.path);
+      const content = value === undefined ? `the lack of ${spell(edit.path)}` : `${spell(edit.path)}: ${show(value)}`;
+      const message = `${name} refuses ${content}, but admits the same ${move.to}`;
+      this.#found.set(key, { type: 'moved', message, object: this.#tidied(object), refused, about: idOf(refusal) });
+    }
+  }
+
+  /** Without the empty maps that moving a field left behind. */
+  #tidied(object: AnyObject): AnyObject {
+    const tidy = pathsIn(object).reduceRight(
+      (result, path) =>
+        path.at(-1) === 'securityContext' && isDeepStrictEqual(valueAt(result, path), {})
+          ? withValue(result, path, undefined)
+          : result,
+      object,
+    );
+    return isAdmitted(this.#judge.try(tidy)) ? tidy : object;
+  }
+
+  #slipsBy({ object, controls }: Move, inspect: boolean): boolean {
+    const trial = this.#judge.try(object);
+    if (trial && inspect) this.inspect(trial);
+    return isAdmitted(trial) && controls.some((control) => refusalOf(this.#judge.try(control)));
+  }
+}

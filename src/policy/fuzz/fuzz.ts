@@ -1,0 +1,88 @@
+import type { PolicySet } from '../admit.ts';
+import { environmentOf, lookupsIn } from '../environment.ts';
+import type { Standard } from '../pod-security/standard.ts';
+import type { AnyObject, Policy } from '../types.ts';
+import { defaultDictionary } from './dictionary.ts';
+import { Explorer, type Search } from './explore.ts';
+import { type Finding, Findings } from './findings.ts';
+import { Judge } from './judge.ts';
+import { Random } from './random.ts';
+import { seedsOf } from './seeds.ts';
+import { Silence } from './silence.ts';
+import { catalogOf, rulesOf, typesOf } from './types-matched.ts';
+import { Vocabulary } from './vocabulary.ts';
+
+export interface FuzzOptions {
+  seed: number;
+  /** About how many objects to judge. */
+  runs: number;
+  against?: Standard | undefined;
+  dictionary?: readonly string[] | undefined;
+  /** Objects to start from. */
+  samples?: readonly AnyObject[];
+  /** Objects for rules to look up. CRDs here or among the samples describe custom kinds. */
+  others?: readonly AnyObject[];
+}
+
+export interface FuzzResult {
+  findings: Finding[];
+  /** What was left unexplored, and why. */
+  notes: string[];
+  runs: number;
+}
+
+const MIN_RUNS_PER_TYPE = 500;
+
+export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
+  const { against, samples = [], others = [], dictionary = defaultDictionary() } = options;
+  const catalog = catalogOf(others, samples);
+  const now = Date.now();
+  const environment = environmentOf({ ...lookupsIn(others, catalog.all()), now: () => now });
+  const judge = new Judge(set, environment, catalog);
+  const findings = new Findings(judge, against);
+  const silence = new Silence(set.policies, catalog.all());
+  const random = new Random(options.seed);
+  const vocabularies = new Map(
+    set.policies.map((policy) => [policy, new Vocabulary(policy.source, relatedTo(policy, set, others))]),
+  );
+  const constants = [...vocabularies.values()].flatMap((vocabulary) => vocabulary.constants);
+  const standards = against !== undefined || [...vocabularies.values()].some((each) => each.mentions('podSecurity'));
+  const notes: string[] = [];
+
+  const typesByPolicy = new Map(
+    set.policies.map((policy) => [policy, rulesOf(policy.source).flatMap((rule) => typesOf(rule, catalog.all()))]),
+  );
+  const pod = against && catalog.find('v1', 'Pod');
+  const types = new Set([...(pod ? [pod] : []), ...[...typesByPolicy.values()].flat()]);
+  for (const type of types) {
+    const relevant = set.policies.filter((policy) => typesByPolicy.get(policy)?.includes(type));
+    const namespaces = new Set([undefined, ...relevant.map(({ source }) => source.metadata?.namespace)]);
+    const seeds = [
+      ...[...namespaces].flatMap((namespace) => seedsOf(type, namespace)),
+      ...samples.filter(({ apiVersion, kind }) => apiVersion === type.apiVersion && kind === type.kind),
+    ];
+    const search: Search = {
+      judge,
+      findings,
+      random,
+      standards,
+      vocabularies: new Map([...vocabularies].filter(([policy]) => relevant.includes(policy))),
+      tokens: [...dictionary, ...constants],
+      onResult: (result, object) => silence.hear(result, object),
+    };
+    const start = seeds.find((seed) => judge.try(seed));
+    if (start) silence.expect(type, start);
+    const runs = Math.max(options.runs / types.size, Math.min(options.runs, MIN_RUNS_PER_TYPE));
+    if (!new Explorer(search, type).run(seeds, runs))
+      notes.push(`no ${type.kind} was found that the policies admit, so holes can't show: give one with --sample`);
+  }
+  const silent = silence.conclude();
+  return { findings: [...findings.all, ...silent.findings], notes: [...notes, ...silent.notes], runs: judge.runs };
+}
+
+/** The objects whose constants a policy may compare with: its exceptions and bindings, and parameters. */
+function relatedTo({ source }: Policy, { attachments }: PolicySet, others: readonly AnyObject[]): AnyObject[] {
+  const name = JSON.stringify(source.metadata?.name);
+  const own = attachments.map((each) => each.source).filter(({ spec }) => JSON.stringify(spec).includes(name));
+  return [...own, ...others.filter(({ kind }) => kind !== 'CustomResourceDefinition')];
+}

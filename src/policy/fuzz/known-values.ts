@@ -1,0 +1,62 @@
+// What real objects hold in fields whose schema says no more than "a string". The first of each is the plainest.
+const words = (text: string): string[] => text.trim().split(/\s+/);
+
+const CAPABILITIES = words(`NET_BIND_SERVICE ALL SYS_ADMIN NET_ADMIN NET_RAW SYS_PTRACE SYS_MODULE SYS_TIME CHOWN SETUID
+  DAC_OVERRIDE BPF CAP_SYS_ADMIN sys_admin`);
+const ID = [1000, 0, 65534];
+const PORT = [8080, 80, 22];
+
+/** By a field's name, or by its parent's and its own. */
+export const KNOWN_VALUES: ReadonlyMap<string, readonly (string | number)[]> = new Map(
+  Object.entries({
+    image: ['registry.example/app:1.0', 'app', 'app:latest', `registry.example/app@sha256:${'0'.repeat(64)}`],
+    namespace: ['default', 'kube-system', 'other'],
+    add: CAPABILITIES,
+    drop: words('ALL NET_RAW all'),
+    runAsUser: ID,
+    runAsGroup: ID,
+    fsGroup: ID,
+    supplementalGroups: ID,
+    port: PORT,
+    containerPort: PORT,
+    hostPort: [...PORT, 0],
+    number: PORT,
+    nodePort: [30_080],
+    replicas: [1, 0, 2, 100],
+    host: ['host.example'],
+    server: ['host.example'],
+    ip: ['192.0.2.1'],
+    externalIPs: ['192.0.2.1'],
+    nameservers: ['192.0.2.1'],
+    cidr: ['192.0.2.0/24', '0.0.0.0/0'],
+    path: ['/data', '/', '/etc', '/var/run/docker.sock', 'data'],
+    mountPath: ['/data', '/'],
+    apiVersion: ['v1'],
+    fieldPath: ['metadata.name'],
+    schedule: ['0 * * * *'],
+    verbs: words('get * escalate'),
+    accessModes: words('ReadWriteOnce ReadWriteMany'),
+    'os.name': words('linux windows'),
+    'sysctls.name': words(
+      'net.ipv4.tcp_syncookies kernel.msgmax net.ipv4.ip_forward net.core.somaxconn kernel.shm_rmid_forced',
+    ),
+    'seLinuxOptions.type': words('container_t spc_t unconfined_t'),
+    'seLinuxOptions.user': ['system_u'],
+    'seLinuxOptions.role': ['system_r'],
+    'roleRef.name': words('view cluster-admin'),
+  }),
+);
+
+export const KNOWN_KEYS: ReadonlyMap<string, readonly string[]> = new Map(
+  ['limits', 'requests', 'hard', 'capacity'].map((name) => [name, words('cpu memory storage ephemeral-storage')]),
+);
+
+export const QUANTITIES = words('1 100m 128Mi 100Gi');
+
+/** The fields that the Pod Security Standards are about. */
+export const STANDARD_FIELDS: ReadonlySet<string> = new Set(
+  words(`securityContext privileged capabilities add drop procMount allowPrivilegeEscalation runAsUser runAsNonRoot
+  seLinuxOptions seccompProfile appArmorProfile type user role windowsOptions hostProcess sysctls name hostNetwork hostPID
+  hostIPC ports hostPort volumes hostPath livenessProbe readinessProbe startupProbe lifecycle postStart preStop httpGet
+  tcpSocket host os`),
+);

@@ -1,0 +1,57 @@
+import type { Step } from '../../manifest/fault.ts';
+import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
+
+export type Path = readonly Step[];
+
+export function valueAt(root: unknown, path: Path): unknown {
+  return path.reduce<unknown>((parent, step) => {
+    if (typeof step === 'number') return Array.isArray(parent) ? (parent[step] as unknown) : undefined;
+    return isObject(parent) ? own(parent, step) : undefined;
+  }, root);
+}
+
+export function listAt(root: unknown, path: Path): unknown[] {
+  const value = valueAt(root, path);
+  return Array.isArray(value) ? value : [];
+}
+
+/** A copy with `value` at `path`, or without what is there if `value` is undefined. It shares all else with `root`. */
+export function withValue<T>(root: T, path: Path, value: unknown): T {
+  const [step, ...rest] = path;
+  if (step === undefined) return value as T;
+  if (value === undefined && valueAt(root, path) === undefined) return root;
+  const child = withValue(valueAt(root, [step]), rest, value);
+  if (typeof step === 'number')
+    return listAt(root, []).toSpliced(step, 1, ...(child === undefined ? [] : [child])) as T;
+  const copy: JsonObject = isObject(root) ? { ...root } : {};
+  if (child === undefined) delete copy[step];
+  else put(copy, step, child);
+  return copy as T;
+}
+
+/** The path of every value below `root`, each before those inside it. */
+export function pathsIn(root: unknown, above: Path = []): Path[] {
+  const steps: Step[] = Array.isArray(root) ? [...root.keys()] : isObject(root) ? Object.keys(root) : [];
+  return steps.flatMap((step) => [[...above, step], ...pathsIn(valueAt(root, [step]), [...above, step])]);
+}
+
+export const namesIn = (path: Path): string[] => path.filter((step) => typeof step === 'string');
+
+export const spell = (path: Path): string =>
+  path
+    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
+    .join('')
+    .slice(1);
+
+/** Takes away whatever it can while `holds` stays true. */
+export function shrink<T>(start: T, holds: (smaller: T) => boolean): T {
+  let best = start;
+  for (let changed = true; changed;) {
+    changed = false;
+    for (const path of pathsIn(best)) {
+      const smaller = withValue(best, path, undefined);
+      if (smaller !== best && holds(smaller)) [best, changed] = [smaller, true];
+    }
+  }
+  return best;
+}

@@ -1,0 +1,60 @@
+// What the fuzzer knows of Pods: their lists of containers, and their controllers.
+import { isObject, type JsonObject } from '../../manifest/json.ts';
+import { templatePath } from '../classic/controllers.ts';
+import type { AnyObject } from '../types.ts';
+import { listAt, type Path, valueAt, withValue } from './paths.ts';
+
+export const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'] as const;
+export type ContainerList = (typeof CONTAINER_LISTS)[number];
+
+const LONG_RUNNING = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle'];
+const NOT_ALLOWED: Record<ContainerList, readonly string[]> = {
+  containers: ['restartPolicy', 'targetContainerName'],
+  initContainers: [...LONG_RUNNING, 'targetContainerName'],
+  ephemeralContainers: [...LONG_RUNNING, 'ports', 'resources', 'resizePolicy', 'restartPolicy'],
+};
+
+export const CONTROLLERS = ['Deployment', 'DaemonSet', 'StatefulSet', 'ReplicaSet', 'Job', 'CronJob'];
+
+export function podSpecPath({ kind = '' }: AnyObject): Path | undefined {
+  const template = templatePath(kind);
+  return template && [...template, 'spec'];
+}
+
+/** A container without the fields that one in this list can't have. */
+export function fitted(container: unknown, list: ContainerList): JsonObject {
+  const entries = Object.entries(isObject(container) ? container : {});
+  return Object.fromEntries(entries.filter(([key]) => !NOT_ALLOWED[list].includes(key)));
+}
+
+/** The object with one more container, under a name of its own. */
+export function withContainer(object: AnyObject, list: ContainerList, container: unknown): AnyObject {
+  const spec = podSpecPath(object) ?? [];
+  const taken = CONTAINER_LISTS.flatMap((each) => listAt(object, [...spec, each])).map((each) =>
+    valueAt(each, ['name']),
+  );
+  const added = fitted(container, list);
+  while (taken.includes(added.name)) added.name = `${String(added.name)}-2`;
+  return withValue(object, [...spec, list, listAt(object, [...spec, list]).length], added);
+}
+
+/** A controller whose Pods are like this one. `metadata` is its own. */
+export function controllerOf(kind: string, pod: AnyObject, metadata = pod.metadata): AnyObject {
+  const batch = kind.endsWith('Job');
+  const { labels: own = {}, annotations } = pod.metadata ?? {};
+  const labels = batch || Object.keys(own).length > 0 ? own : { run: 'example' };
+  const about = { ...(Object.keys(labels).length > 0 && { labels }), ...(annotations && { annotations }) };
+  const spec = withValue(pod.spec, ['ephemeralContainers'], undefined);
+  const template = { metadata: about, spec: withValue(spec, ['restartPolicy'], batch ? 'Never' : undefined) };
+  const selector = kind === 'ReplicationController' ? labels : { matchLabels: labels };
+  const apiVersion = batch ? 'batch/v1' : kind === 'ReplicationController' ? 'v1' : 'apps/v1';
+  const frame = kind === 'CronJob' ? { schedule: '0 * * * *' } : batch ? {} : { selector };
+  return withValue({ apiVersion, kind, metadata, spec: frame }, templatePath(kind) ?? [], template);
+}
+
+/** A Pod as this controller would make it. */
+export function podOf(controller: AnyObject): AnyObject {
+  const { metadata, spec } = valueAt(controller, templatePath(controller.kind ?? '') ?? []) as AnyObject;
+  const { name, namespace } = controller.metadata ?? {};
+  return { apiVersion: 'v1', kind: 'Pod', metadata: { ...metadata, name, ...(namespace && { namespace }) }, spec };
+}

@@ -1,0 +1,59 @@
+import { own } from '../../manifest/json.ts';
+import { type Resource, resolve } from '../../manifest/schema/schema.ts';
+import { templatePath } from '../classic/controllers.ts';
+import type { AnyObject } from '../types.ts';
+import { filled } from './fields.ts';
+import { controllerOf } from './pods.ts';
+
+const PLAIN = { name: 'app', image: 'registry.example/app:1.0' };
+const SECURE = {
+  ...PLAIN,
+  securityContext: {
+    allowPrivilegeEscalation: false,
+    capabilities: { drop: ['ALL'] },
+    runAsNonRoot: true,
+    seccompProfile: { type: 'RuntimeDefault' },
+  },
+};
+const AMOUNTS = { cpu: '100m', memory: '128Mi' };
+const EXEMPLARY = {
+  ...SECURE,
+  securityContext: { ...SECURE.securityContext, readOnlyRootFilesystem: true, runAsUser: 1000, runAsGroup: 1000 },
+  resources: { requests: AMOUNTS, limits: AMOUNTS },
+  livenessProbe: { tcpSocket: { port: 8080 }, periodSeconds: 10 },
+  readinessProbe: { httpGet: { port: 8080 }, periodSeconds: 5 },
+};
+
+const BACKEND = { service: { name: 'app', port: { number: 80 } } };
+const STORAGE = { accessModes: ['ReadWriteOnce'] };
+const RULES = { rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }] };
+const BINDING = { roleRef: { kind: 'ClusterRole', name: 'view' }, subjects: [{ kind: 'User', name: 'x' }] };
+
+/** For the kinds whose schema doesn't tell all that they need. */
+const BODIES: Readonly<Record<string, object>> = {
+  Service: { spec: { ports: [{ port: 80 }] } },
+  Ingress: {
+    spec: { rules: [{ host: 'host.example', http: { paths: [{ path: '/', pathType: 'Prefix', backend: BACKEND }] } }] },
+  },
+  PersistentVolumeClaim: { spec: { ...STORAGE, resources: { requests: { storage: '1Gi' } } } },
+  PersistentVolume: { spec: { ...STORAGE, capacity: { storage: '1Gi' }, csi: { driver: 'x', volumeHandle: 'x' } } },
+  HorizontalPodAutoscaler: {
+    spec: { maxReplicas: 2, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'app' } },
+  },
+  Role: RULES,
+  ClusterRole: RULES,
+  RoleBinding: BINDING,
+  ClusterRoleBinding: BINDING,
+};
+
+/** Objects to start from, the plainest first. */
+export function seedsOf({ apiVersion, kind, schema, namespaced }: Resource, namespace?: string): AnyObject[] {
+  const metadata = { name: 'example', ...(namespaced && namespace && { namespace }) };
+  if (!schema.$ref || !templatePath(kind)) {
+    const body = (schema.$ref && own(BODIES, kind)) || {};
+    return [{ apiVersion, kind, metadata, ...filled(body, resolve(schema), []) }];
+  }
+  return [PLAIN, SECURE, EXEMPLARY]
+    .map((container) => ({ apiVersion: 'v1', kind: 'Pod', metadata, spec: { containers: [container] } }))
+    .map((pod) => (kind === 'Pod' ? pod : controllerOf(kind, pod)));
+}

@@ -1,0 +1,76 @@
+import type { Resource } from '../../manifest/schema/schema.ts';
+import type { Result } from '../admit.ts';
+import type { AnyObject, Policy } from '../types.ts';
+import type { Finding } from './findings.ts';
+import { writtenName } from './judge.ts';
+import { valueAt } from './paths.ts';
+import { rulesOf, typesOf } from './types-matched.ts';
+
+/** What a rule can depend on that the fuzzer doesn't vary: it only creates objects, as nobody, in plain Namespaces. */
+const BEYOND_THE_OBJECT =
+  /oldObject|object\.apiVersion|userInfo|"(?:subjects|roles|clusterRoles|targets|targetMatchConstraints|apiCall|imageRegistry|configMap)"|namespaceSelector|namespaceObject|serviceAccountName *\}|[rR]esource\.(?:[Gg]et|[Ll]ist)|request\.(?:roles|clusterRoles)|time_|time\.now/;
+const OTHER_OPERATION = /\b(?:UPDATE|DELETE|CONNECT)\b/;
+
+interface Watched {
+  policy: Policy;
+  rule: string;
+  text: string;
+  types: readonly Resource[];
+  /** An object that the rule should have had something to say about. */
+  example?: AnyObject;
+  heard?: 'matched' | 'fired';
+}
+
+/** Finds the rules that never refuse, change or generate anything. */
+export class Silence {
+  readonly #rules = new Map<Policy, Watched[]>();
+
+  constructor(policies: readonly Policy[], known: readonly Resource[]) {
+    for (const policy of policies) {
+      const watched = rulesOf(policy.source).map((rule): Watched => {
+        const name = valueAt(rule, ['name']);
+        return {
+          policy,
+          rule: typeof name === 'string' ? name : '',
+          text: JSON.stringify(rule),
+          types: typesOf(rule, known),
+        };
+      });
+      this.#rules.set(policy, watched);
+    }
+  }
+
+  /** Says that objects of a type are being tried. */
+  expect(type: Resource, example: AnyObject): void {
+    for (const watched of [...this.#rules.values()].flat())
+      if (watched.types.includes(type)) watched.example ??= example;
+  }
+
+  hear(result: Result, object: AnyObject): void {
+    const watched = this.#rules
+      .get(result.policy)
+      ?.find(({ rule }) => rule === result.rule || rule === writtenName(result));
+    if (!watched) return;
+    if (!watched.heard) [watched.heard, watched.example] = ['matched', object];
+    if (result.patched || result.generated?.length || (result.status !== 'pass' && result.status !== 'skip'))
+      watched.heard = 'fired';
+  }
+
+  conclude(): { findings: Finding[]; notes: string[] } {
+    const findings: Finding[] = [];
+    const notes: string[] = [];
+    for (const { policy, rule, text, example, heard } of [...this.#rules.values()].flat()) {
+      if (heard === 'fired') continue;
+      const name = [policy.source.metadata?.name, rule].filter(Boolean).join('/');
+      const otherRequests = OTHER_OPERATION.test(text) && !text.includes('CREATE') && !/NotEquals|NotIn|!=/.test(text);
+      if (!example) notes.push(`${name} was not tried: its kinds are unknown, or need a --sample or their CRD`);
+      else if (otherRequests || BEYOND_THE_OBJECT.test(text))
+        notes.push(`${name} never fired, but it depends on more than a new object`);
+      else {
+        const message = `${name} never fires: ${heard ? 'it refused and changed none of the objects' : 'it matched none of the objects'}`;
+        findings.push({ type: 'never-fires', message, object: example, about: { policy, rule } });
+      }
+    }
+    return { findings, notes };
+  }
+}

@@ -1,0 +1,137 @@
+import RandExp from 'randexp';
+import { isObject } from '../../manifest/json.ts';
+import type { AnyObject } from '../types.ts';
+import { listAt, valueAt } from './paths.ts';
+
+/** Parts that say nothing of the values which a policy tests. */
+const IRRELEVANT = new Set(
+  'message messageExpression description operator operations kinds autogen resourceRules failurePolicy validationActions validationFailureAction failureAction patchType'.split(
+    ' ',
+  ),
+);
+/** Words of a policy's match that stand for a field of the object. */
+const SYNONYMS = new Map(
+  Object.entries({
+    namespaces: 'namespace',
+    names: 'name',
+    matchLabels: 'labels',
+    matchExpressions: 'labels',
+    images: 'image',
+    imageReferences: 'image',
+  }),
+);
+const LEXEME = /'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([A-Za-z_]\w*)|(-?\d+)/g;
+const MAX_LENGTH = 200;
+const MAX_CONSTANTS = 500;
+
+/** The names and constants in a policy, and where each stands. A constant near a field's name is likely meant for it. */
+export class Vocabulary {
+  readonly #words = new Map<string, number[]>();
+  readonly #constants = new Map<string, number[]>();
+  #position = 0;
+
+  constructor(policy: AnyObject, related: readonly AnyObject[]) {
+    for (const { spec, data } of [policy, ...related]) this.#read(spec ?? data);
+  }
+
+  get constants(): string[] {
+    return [...this.#constants.keys()];
+  }
+
+  mentions(word: string): boolean {
+    return this.#words.has(word);
+  }
+
+  /** The constants, the nearest to a word or to another constant first. Those after it count as nearer than those before. */
+  near(word: string): string[] {
+    const places = (this.#words.get(word) ?? this.#constants.get(word) ?? [0]).slice(0, 20);
+    const gap = (at: number): number =>
+      Math.min(...places.map((place) => (at > place ? at - place : (place - at) * 3 + 2)));
+    return [...this.#constants]
+      .filter(([constant]) => constant !== word)
+      .map(([constant, positions]) => ({ constant, distance: Math.min(...positions.slice(0, 20).map(gap)) }))
+      .sort((a, b) => a.distance - b.distance)
+      .map(({ constant }) => constant);
+  }
+
+  #note(table: Map<string, number[]>, text: string): void {
+    if (!table.get(text)?.push(this.#position)) table.set(text, [this.#position]);
+  }
+
+  #word(word: string): void {
+    this.#position++;
+    for (const each of [word, SYNONYMS.get(word) ?? word]) this.#note(this.#words, each);
+  }
+
+  #constant(text: string): void {
+    this.#position++;
+    if (text.length > MAX_LENGTH || this.#constants.size >= MAX_CONSTANTS) return;
+    for (const example of examplesOf(text)) this.#note(this.#constants, example);
+  }
+
+  #read(value: unknown, parent = ''): void {
+    if (Array.isArray(value)) for (const item of value) this.#read(item, parent);
+    else if (isObject(value)) {
+      for (const [written, child] of Object.entries(value)) {
+        const key = written.replace(/^[=X+<^]?\((.*)\)$/, '$1');
+        if (key === 'resourceRules')
+          this.#read(
+            listAt(child, [])
+              .map((rule) => ({ names: valueAt(rule, ['resourceNames']) }))
+              .filter(({ names }) => names),
+          );
+        if (IRRELEVANT.has(key)) continue;
+        this.#word(key);
+        if (/[./*-]/.test(key) || /labels|annotations|selector|data/i.test(parent)) this.#constant(key);
+        this.#read(child, key);
+      }
+    } else if (typeof value === 'string' || typeof value === 'number') this.#text(String(value), parent);
+  }
+
+  #text(text: string, parent: string): void {
+    const isExpression = /\{\{|object\./.test(text) || /^(?:expression|list|jmesPath|patchesJson6902)$/.test(parent);
+    if (!isExpression) return this.#constant(text);
+    let previous = '';
+    for (const [, single, double, word, number] of text.matchAll(LEXEME)) {
+      const literal = (single ?? double)?.replaceAll('\\\\', '\\');
+      if (word) this.#word(word);
+      // What follows `labels.` is a key of the map.
+      if (word && /^(?:labels|annotations|data|nodeSelector)$/.test(previous)) this.#constant(word);
+      if (literal !== undefined) for (const part of literal.split('/')) if (/^\w+$/.test(part)) this.#word(part);
+      if (literal && previous === 'startsWith') this.#constant(`${literal}*`);
+      if (literal && previous === 'endsWith') this.#constant(`*${literal}`);
+      if (!word) this.#constant(literal ?? number ?? '');
+      previous = word ?? '';
+    }
+  }
+}
+
+/** Values on both sides of what a pattern, a range or a regular expression describes. */
+function examplesOf(text: string): string[] {
+  if (/^\^|\$$|\.[*+]|\\[bdsw.]|\[.*-.*\]/.test(text)) return matchesOf(text);
+  return text.split(/[|&]/).flatMap((alternative) => {
+    const plain = alternative.trim().replace(/^[!<>]=?\s*/, '');
+    const range = /^(\d+)!?-(\d+)$/.exec(plain)?.slice(1) ?? [plain];
+    return range.flatMap((each) => {
+      const [, digits, unit = ''] = /^(-?\d{1,15})([a-zA-Z]{0,2})$/.exec(each) ?? [];
+      if (digits) return [0, 1, -1].map((step) => `${Number(digits) + step}${unit}`);
+      return each === '' ? [] : [each.replace(/\?\*|[*?]/g, 'x')];
+    });
+  });
+}
+
+function matchesOf(pattern: string): string[] {
+  // Counted repeats can nest, and multiply.
+  if (/\{\d{3}/.test(pattern) || pattern.split('{').length > 4) return [];
+  try {
+    return [0, 1].map((choice) => {
+      const generator = new RandExp(pattern.replace('(?i)', ''));
+      generator.max = 1;
+      generator.randInt = (least, most) => (choice ? most : least);
+      // These are the first and the last of "any character", and few fields take them.
+      return generator.gen().replace(/[ ~]/g, 'x');
+    });
+  } catch {
+    return [pattern];
+  }
+}
