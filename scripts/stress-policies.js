@@ -17,6 +17,7 @@ const watched = new Script('step()');
 
 const counts = { pairs: 0, policies: 0, refusedPolicies: 0, crashes: 0 };
 for (let seed = Number(flags.seed); counts.pairs < Number(flags.pairs); seed++) {
+  if (seed % 2000 === 0) console.error(`${counts.pairs} pairs so far, ${counts.crashes} crashes`);
   try {
     globalThis.step = () => stress(seed, requests);
     const statuses = watched.runInThisContext({ timeout: HANG_MS });

@@ -111,7 +111,9 @@ const call =
   (method: string) =>
   ({ value: host }: Handle, url: string, body?: Value): Value => {
     charge(1000);
-    return valueOf(host.environment.call({ method, url, ...(method === 'POST' && { body: toJson(body ?? null) }) }));
+    const answer = host.environment.call({ method, url, ...(method === 'POST' && { body: toJson(body ?? null) }) });
+    // Kyverno gives a server's answer with its fields at the top, and a mock's under `body`.
+    return valueOf({ body: answer, statusCode: 200, ...(isObject(answer) && answer) });
   };
 
 /** It is no CelError, so that `||` can't turn it into a pass. */

@@ -28,7 +28,7 @@ function valuesFor(schema: Schema, path: Path, constants: readonly string[], mos
   if (path.at(-1) === 'image')
     values.push(...constants.slice(0, 6).flatMap((part) => [`${part}/app:1.0`, `${part}:1.0`, `app:${part}`]));
   if (path.at(-1) === 'name' && path.at(-2) !== 0)
-    return [...values, 'x'].filter((name) => !dnsSubdomain(String(name)));
+    return [...values, 'x'].filter((name) => typeof name === 'string' && !dnsSubdomain(name));
   return [...new Set([...values, ...usualValues(schema, path)])];
 }
 

@@ -25,7 +25,7 @@ export function withValue<T>(root: T, path: Path, value: unknown): T {
     return listAt(root, []).toSpliced(step, 1, ...(child === undefined ? [] : [child])) as T;
   const copy: JsonObject = isObject(root) ? { ...root } : {};
   if (child === undefined) delete copy[step];
-  else put(copy, step, child);
+  else put<unknown>(copy, step, child);
   return copy as T;
 }
 

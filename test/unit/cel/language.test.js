@@ -76,8 +76,7 @@ describe('the cost limit', () => {
 });
 
 test('JSON comes back as it went in', () => {
-  const roundTrip = (text) =>
-    expect(JSON.stringify(toJson(run('x', JSON.parse(text))))).toBe(JSON.stringify(JSON.parse(text)));
+  const roundTrip = (text) => JSON.stringify(toJson(run('x', JSON.parse(text)))) === JSON.stringify(JSON.parse(text));
   fc.assert(fc.property(fc.json(), roundTrip), { seed: 1 });
 });
 

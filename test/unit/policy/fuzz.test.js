@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { validate } from '../../../src/manifest/index.ts';
 import { readManifests } from '../../../src/manifest/read/read.ts';
 import { environmentOf } from '../../../src/policy/environment.ts';
@@ -8,6 +8,9 @@ import { compilePolicies } from '../../../src/policy/load.ts';
 import { reviewObject } from '../../../src/policy/review.ts';
 import { requestsOf, stress } from '../../support/policy-stress.js';
 import { confirms, WEAKENED } from '../../support/weakened-policies.js';
+
+// A search is all computation, and takes many times longer on a busy machine.
+vi.setConfig({ testTimeout: 120_000 });
 
 const load = (text) => compilePolicies(readManifests(text, 'policy.yaml').manifests).set;
 
@@ -29,7 +32,7 @@ describe.each(WEAKENED)('$name', ({ sound, weak, type, against }) => {
     expect(findings.filter((finding) => !confirms(finding, apply)).map(({ message }) => message)).toEqual([]);
     const faults = findings.flatMap(({ object }) => validate(object));
     expect(faults.filter(({ field }) => field !== 'spec.ephemeralContainers')).toEqual([]);
-  }, 120_000);
+  });
 });
 
 test('a finding has nothing that it could do without, and its seed repeats it', () => {
@@ -60,4 +63,4 @@ test('damaged policies and objects crash nothing', () => {
   const requests = requestsOf(1, 200);
   const statuses = Array.from({ length: 400 }, (_, seed) => stress(seed, requests) ?? []).flat();
   expect(new Set(statuses)).toEqual(new Set(['pass', 'fail', 'error', 'skip']));
-}, 120_000);
+});
