@@ -92,6 +92,16 @@ describe.concurrent('a signal', () => {
     expect(await running.ended).toMatchObject({ status: 7, stdout: 'up\nhook\n', stderr: '' });
   });
 
+  test('ends a Pod in which a container is made and still waits for its turn', async () => {
+    const lifecycle = { postStart: { sleep: { seconds: 30 } } };
+    const first = shell(`trap "exit 0" TERM; echo up; ${IDLE}`, { name: 'first', lifecycle });
+    const running = startPods(pod('halfway', [first, shell('echo ran')]));
+    await running.printed('up');
+    await eventually(() => run(CLIENT, 'list', 'halfway-main', '--format=csv', '--columns=n'), { intervalMs: 500 });
+    running.kill('SIGINT');
+    expect(await running.ended).toMatchObject({ status: 130, stdout: '[first] up\n', stderr: '' });
+  });
+
   test('kills the second time', async () => {
     const running = startPods(
       pod('stubborn', shell(`trap "echo no" TERM; echo up; ${IDLE}`), { terminationGracePeriodSeconds: 600 }),

@@ -123,7 +123,8 @@ export class Foreground {
   #followNew(): void {
     for (const worker of this.#workers) {
       for (const container of worker.containers()) {
-        if (this.#followers.has(container.id)) continue;
+        // One that is removed before it starts would never exit, and its removal waits for its follower.
+        if (container.state === 'created' || this.#followers.has(container.id)) continue;
         const fail = (error: unknown): void => this.#fail(subjectOf(worker.pod, container.config.name), error);
         this.#followers.set(container.id, this.#follow(worker.pod, container).catch(fail));
       }
