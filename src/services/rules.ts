@@ -1,4 +1,4 @@
-// Writes lxpod's own nftables table. The script replaces the whole table in one transaction, and connections that are
+// Writes lxpod's own nftables table. The script replaces all its rules in one transaction, and connections that are
 // open keep their targets, as the kernel decides at the first packet.
 import type { Bridge } from '../network/bridge.ts';
 import { contains, formatRange, parseRange } from '../network/range.ts';
@@ -44,7 +44,8 @@ export function rulesFor(routes: readonly Route[], setting: Setting): string {
   const body = Object.entries(chains).map(
     ([name, rules]) => `  chain ${name} {\n${rules.map((rule) => `    ${rule}\n`).join('')}  }\n`,
   );
-  return `table ${TABLE}\ndelete table ${TABLE}\ntable ${TABLE} {\n${body.join('')}}\n`;
+  // Deleting the table would swap its hooks too, and a packet could slip between the old and the new.
+  return `table ${TABLE}\nflush table ${TABLE}\ntable ${TABLE} {\n${body.join('')}}\n`;
 }
 
 function hook(type: string, name: string, priority: number): string {

@@ -42,7 +42,7 @@ const deployment = (version) => {
     env: [{ name: 'VERSION', value: version }],
     ports: [{ name: 'web', containerPort: 8080 }],
     readinessProbe: { httpGet: { port: 'web' }, periodSeconds: 1, timeoutSeconds: 10 },
-    lifecycle: { preStop: { sleep: { seconds: 4 } } },
+    lifecycle: { preStop: { sleep: { seconds: 10 } } },
   };
   const template = { metadata: { labels: { app: 'web' } }, spec: { containers: [main] } };
   const spec = {
@@ -134,7 +134,7 @@ test("the host's loopback stays out of the reach of the bridge", async ({ onTest
   const [pid] = run('pgrep', '-x', 'httpd').split('\n');
   onTestFinished(() => server.close());
   const steps =
-    'sysctl -qw net.ipv4.conf.eth0.route_localnet=1; ip rule add to 127.0.0.9 table 9; ip route add default via 10.173.0.1 table 9';
+    'sysctl -qw net.ipv4.conf.eth0.route_localnet=1; ip rule add pref 9 to 127.0.0.9 table 9; ip route add default via 10.173.0.1 table 9';
   const script = `ip rule add pref 32000 table local; ip rule delete pref 0; ${steps}; ip route get 127.0.0.9; curl -sm 1 127.0.0.9:8009; echo $?`;
   const { stdout } = await promisify(execFile)('nsenter', ['-t', pid, '-n', 'sh', '-c', script]);
   expect(stdout).toMatch(/via 10\.173\.0\.1[^]*\n28\n$/);
