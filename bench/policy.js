@@ -11,7 +11,9 @@ const folder = resolve(process.argv[2] ?? join(root, '../shared/kyverno'));
 
 function bundle(name, contents) {
   const outfile = join(root, 'dist', `bench-${name}.js`);
-  const banner = { js: "import { createRequire as make } from 'node:module'; const require = make(import.meta.url);" };
+  const banner = {
+    js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
+  };
   buildSync({ stdin: { contents, resolveDir: root }, outfile, bundle: true, format: 'esm', platform: 'node', banner });
   return outfile;
 }
