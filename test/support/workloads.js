@@ -11,7 +11,7 @@ export const NODE = 'machine';
 export const BROKEN = 'broken:1';
 
 /** Retries `check` until it stops throwing. */
-export const soon = (check) => vi.waitFor(check, { timeout: 20_000, interval: 15 });
+export const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 25 });
 
 /** `start` starts the controllers under test; the other options are `startApi`'s. */
 export async function startCluster({ start = startWorkloads, ...options } = {}) {

@@ -4,6 +4,7 @@ import {
   type CronJob,
   type DaemonSet,
   type Deployment,
+  endOf,
   type Job,
   type ReplicaSet,
   revisionOf,
@@ -47,7 +48,7 @@ export async function describeWorkload(client: Client, object: KubeObject, event
     ...(await describer(object, client)),
     ...events,
     ...optionalSection(
-      'What holds it up',
+      endOf(object) ? 'Why it has failed' : 'What holds it up',
       obstacles.map((line) => [line]),
     ),
   ];

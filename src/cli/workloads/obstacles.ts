@@ -50,9 +50,12 @@ export class Troubles {
 }
 
 export async function explainWorkload(client: Client, workload: KubeObject): Promise<string[]> {
-  const { spec } = workload as Deployment;
+  const { spec, status } = workload as Deployment;
+  if (trueCondition(workload as Deployment, 'Complete')) return [];
+  // A failed Pod is kept after its replacement has come.
+  const past = status?.readyReplicas === (spec.replicas ?? NaN) ? ['Succeeded', 'Failed'] : ['Succeeded'];
   const unready = (await podsOf(client, workload)).filter(
-    (pod) => !trueCondition(pod, 'Ready') && pod.status?.phase !== 'Succeeded' && !isDeleted(pod),
+    (pod) => !trueCondition(pod, 'Ready') && !past.includes(pod.status?.phase ?? '') && !isDeleted(pod),
   );
   const examples = new Map(
     unready.map((pod) => [`${controllerOf(pod)?.uid} ${troubleOf(pod) ?? pod.status?.phase}`, pod]),

@@ -1,3 +1,4 @@
+import { hasReason } from '../../client/api-error.ts';
 import type { ReplicaSet } from '../../client/workloads.ts';
 import { LxpodError } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
@@ -36,7 +37,12 @@ async function scaleOne({ resource, name, object }: Found, options: ScaleOptions
       ...(needsVersion ? [{ op: 'replace', path: '/metadata/resourceVersion', value: metadata?.resourceVersion }] : []),
       { op: 'add', path: '/spec/replicas', value: replicas },
     ];
-    await resource.patch(name, patch, { type: 'json', subresource: 'scale', dryRun: dryRun === 'server' });
+    try {
+      await resource.patch(name, patch, { type: 'json', subresource: 'scale', dryRun: dryRun === 'server' });
+    } catch (error) {
+      if (!hasReason(error, 'Conflict')) throw error;
+      return scaleOne({ resource, name, object: await resource.get(name) }, options);
+    }
   }
   if (timeout && dryRun === 'none') {
     await until({ resource, name, deadline: Date.now() + timeout }, ([scaled]) => hasSize(scaled, replicas));

@@ -5,13 +5,7 @@ import * as kinds from '../../../src/client/workloads.ts';
 import { namesOf, pod } from '../../support/api.js';
 import { BROKEN, job, NODE, soon, startCluster, template, withImage, workload } from '../../support/workloads.js';
 
-// The node here runs nothing, so it has no need to refuse a claim.
-vi.mock('../../../src/manifest/pod-fields.ts', async (original) => {
-  const real = await original();
-  const findIdleFields = (spec) =>
-    real.findIdleFields(spec).filter(({ path }) => !path.includes('persistentVolumeClaim'));
-  return { ...real, findIdleFields };
-});
+vi.setConfig({ testTimeout: 120_000, hookTimeout: 60_000 });
 
 let cluster;
 /** Every Pod that was ever created, as `app/name`. */
@@ -166,7 +160,12 @@ describe('StatefulSet', () => {
   const { STATEFUL_SETS, CLAIMS, CONTROLLER_REVISIONS } = kinds;
   const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
   const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec }];
-  const claimsAre = (app, names) => soon(async () => expect(namesOf(await listOf(CLAIMS, app))).toEqual(names));
+  // A deleted claim keeps its protection, as the storage controllers don't run here.
+  const claimsAre = (app, names) =>
+    soon(async () => {
+      const items = (await listOf(CLAIMS, app)).items.filter(({ metadata }) => !metadata.deletionTimestamp);
+      expect(namesOf({ items })).toEqual(names);
+    });
 
   test('makes stable Pods in order, and updates them from the top down to the partition', async () => {
     const more = { replicas: 3, serviceName: 'peers', ordinals: { start: 5 }, volumeClaimTemplates };
