@@ -59,8 +59,8 @@ export class Explorer {
     this.#edits = distinct([...[...this.#editsOf.values()].flat(), ...(search.standards ? standardEdits(places) : [])]);
   }
 
-  /** Returns whether any object was admitted. */
-  run(seeds: readonly AnyObject[], runs: number): boolean {
+  /** Says whether any object was admitted, and whether the best one got all its planned edits. */
+  run(seeds: readonly AnyObject[], runs: number): { admitted: boolean; finished: boolean } {
     const { judge, random } = this.#search;
     const end = judge.runs + runs;
     for (const seed of seeds) this.#observe(judge.try(seed));
@@ -73,7 +73,7 @@ export class Explorer {
       else this.#wander();
       if (!task) idle++;
     }
-    return isAdmitted(this.#best);
+    return { admitted: isAdmitted(this.#best), finished: !this.#tasks[0]?.edits.length };
   }
 
   #tryEdit(base: Trial, edit: Edit): Trial | undefined {

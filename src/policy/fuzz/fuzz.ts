@@ -73,7 +73,9 @@ export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
     const start = seeds.find((seed) => judge.try(seed));
     if (start) silence.expect(type, start);
     const runs = Math.max(options.runs / types.size, Math.min(options.runs, MIN_RUNS_PER_TYPE));
-    if (!new Explorer(search, type).run(seeds, runs))
+    const { admitted, finished } = new Explorer(search, type).run(seeds, runs);
+    if (!finished) silence.cutShort(type);
+    if (!admitted)
       notes.push(`no ${type.kind} was found that the policies admit, so holes can't show: give one with --sample`);
   }
   const silent = silence.conclude();

@@ -24,6 +24,7 @@ interface Watched {
 /** Finds the rules that never refuse, change or generate anything. */
 export class Silence {
   readonly #rules = new Map<Policy, Watched[]>();
+  readonly #unfinished = new Set<Resource>();
 
   constructor(policies: readonly Policy[], known: readonly Resource[]) {
     for (const policy of policies) {
@@ -46,6 +47,11 @@ export class Silence {
       if (watched.types.includes(type)) watched.example ??= example;
   }
 
+  /** Says that the search of a type ran out of runs, so that silence there shows nothing. */
+  cutShort(type: Resource): void {
+    this.#unfinished.add(type);
+  }
+
   hear(result: Result, object: AnyObject): void {
     const watched = this.#rules
       .get(result.policy)
@@ -59,11 +65,13 @@ export class Silence {
   conclude(): { findings: Finding[]; notes: string[] } {
     const findings: Finding[] = [];
     const notes: string[] = [];
-    for (const { policy, rule, text, example, heard } of [...this.#rules.values()].flat()) {
+    for (const { policy, rule, text, types, example, heard } of [...this.#rules.values()].flat()) {
       if (heard === 'fired') continue;
       const name = [policy.source.metadata?.name, rule].filter(Boolean).join('/');
       const otherRequests = OTHER_OPERATION.test(text) && !text.includes('CREATE') && !/NotEquals|NotIn|!=/.test(text);
       if (!example) notes.push(`${name} was not tried: its kinds are unknown, or need a --sample or their CRD`);
+      else if (types.some((type) => this.#unfinished.has(type)))
+        notes.push(`${name} had not fired when the runs were used up: raise --runs`);
       else if (otherRequests || BEYOND_THE_OBJECT.test(text))
         notes.push(`${name} never fired, but it depends on more than a new object`);
       else {
