@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { Command, CommanderError } from 'commander';
 import { LxpodError, messageOf } from '../errors.ts';
 import { VERSION } from '../version.ts';
@@ -10,6 +11,8 @@ export function newProgram(name: string): Command {
 
 /** Runs a program, and turns its failure into one message and an exit code: 1, or 2 for wrong usage. */
 export async function main(program: Command): Promise<void> {
+  // Every Pod and container listens to the same few signals, which Node.js would report as a leak.
+  setMaxListeners(0);
   try {
     await program.parseAsync();
   } catch (error) {
