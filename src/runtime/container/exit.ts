@@ -3,7 +3,8 @@ import { readFile, stat } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { addAbortSignal } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { ignoring } from '../../errors.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasCode, ignoring } from '../../errors.ts';
 import { isAlive } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import type { Context } from '../context.ts';
@@ -15,6 +16,7 @@ import { askRelay } from './relay.ts';
 export type Ending = { readonly code: number } | { readonly signal: number };
 
 const UNKNOWN_CODE = 255;
+const RETRY_MS = 1000;
 const MONITOR_LIMIT_MS = 60_000;
 
 export function unknownExit(message: string): Exit {
@@ -24,9 +26,7 @@ export function unknownExit(message: string): Exit {
 /** Records the container's exit when it comes. The relay ends with the container, once the log is complete. */
 export function watchContainer(context: Context, id: string): void {
   const watch = async (): Promise<void> => {
-    const relay = await askRelay(placesOf(context, id).relaySocket, 'wait').catch(() => undefined);
-    // However the connection ends, the relay has gone or we have let go of it.
-    if (relay) await finished(addAbortSignal(context.closing, relay.resume())).catch(() => {});
+    await untilRelayEnds(context, id);
     if (context.closing.aborted) return;
     const exit = await findExit(context, context.containers.get(id)).catch((error: unknown) => {
       context.onWarning(error);
@@ -40,6 +40,20 @@ export function watchContainer(context: Context, id: string): void {
       .catch(context.onWarning)
       .finally(() => context.exits.delete(id)),
   );
+}
+
+async function untilRelayEnds(context: Context, id: string): Promise<void> {
+  while (!context.closing.aborted) {
+    try {
+      const relay = await askRelay(placesOf(context, id).relaySocket, 'wait');
+      // However the connection ends, the next attempt shows whether the relay has.
+      await finished(addAbortSignal(context.closing, relay.resume())).catch(() => {});
+    } catch (error) {
+      if (hasCode(error, 'wrong-state')) return;
+      context.onWarning(error);
+      await sleep(RETRY_MS);
+    }
+  }
 }
 
 export async function recordExit(context: Context, id: string, exit: Exit): Promise<void> {

@@ -1,17 +1,29 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
-import { LxpodError } from '../../errors.ts';
+import { hasCode, LxpodError } from '../../errors.ts';
+import { waitUntil } from '../../host/wait-until.ts';
 
 /** Relays of earlier releases run on after an upgrade, so these requests must keep their meaning. */
 export type RelayRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;
 
 const ACCEPTED = 'done\n';
+const PATIENCE_MS = 60_000;
 
-/** Makes a request of a container's relay, and returns the connection, which then carries the stream. */
+/**
+ * Makes a request of a container's relay, and returns the connection, which then carries the stream. It throws
+ * `wrong-state` only if the relay has ended.
+ */
 export async function askRelay(path: string, request: RelayRequest): Promise<Socket> {
+  const socket = await waitUntil(() => tryAsking(path, request), PATIENCE_MS);
+  if (!socket) throw new LxpodError('timeout', "the container's relay does not answer");
+  return socket;
+}
+
+/** A relay hangs up on a client that is slow to speak, as lxpod is on an overloaded machine. That proves nothing. */
+async function tryAsking(path: string, request: RelayRequest): Promise<Socket | undefined> {
   const socket = connect(path);
-  // A relay that has ended shows as a closed connection.
-  socket.on('error', () => {});
+  let failure: unknown;
+  socket.on('error', (error) => (failure = error));
   socket.write(`${request}\n`);
   const closed = new Promise<void>((resolve) => socket.once('close', () => resolve()));
   await Promise.race([once(socket, 'readable').catch(() => {}), closed]);
@@ -19,5 +31,7 @@ export async function askRelay(path: string, request: RelayRequest): Promise<Soc
   if (answer === ACCEPTED) return socket;
   const reason = (answer + String(socket.read() ?? '')).replace(/^error /, '').trim();
   socket.destroy();
-  throw reason ? new LxpodError('failed', reason) : new LxpodError('wrong-state', 'the container is not running');
+  if (hasCode(failure, 'ENOENT', 'ECONNREFUSED')) throw new LxpodError('wrong-state', 'the container is not running');
+  if (reason) throw new LxpodError('failed', reason);
+  return undefined;
 }
