@@ -1,5 +1,25 @@
 import { defineConfig } from 'vitest/config';
 
+// These test nothing in which the engines differ. When scripts/test runs both, each takes a share.
+const ON_ONE_ENGINE = {
+  incus: [
+    'api-parity',
+    'api-durability',
+    'image-layers',
+    'kubectl',
+    'network',
+    'pod-agent',
+    'workloads',
+    'kyverno',
+    'manifests*',
+  ],
+  lxd: ['commands', 'cri-fuzz', 'image-pull', 'pod-cases', 'pod-fields', 'services'],
+};
+const others = Object.entries(ON_ONE_ENGINE).filter(
+  ([engine]) => process.env.BOTH_ENGINES && engine !== process.env.LXPOD_ENGINE,
+);
+const exclude = others.flatMap(([, names]) => names.map((name) => `test/*/${name}.test.js`));
+
 export default defineConfig({
   test: {
     projects: [
@@ -9,6 +29,7 @@ export default defineConfig({
         test: {
           name: 'e2e',
           include: ['test/e2e/**/*.test.js'],
+          exclude,
           testTimeout: 120_000,
           hookTimeout: 120_000,
           fileParallelism: false,
@@ -21,6 +42,7 @@ export default defineConfig({
         test: {
           name: 'shared',
           include: ['test/shared/**/*.test.js'],
+          exclude,
           testTimeout: 600_000,
           hookTimeout: 120_000,
           fileParallelism: false,
