@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { Logger } from 'pino';
+import type { Address } from '../api/tls/address.ts';
 import { createCriServer } from '../cri/server.ts';
 import { openStreamServer, type StreamServerOptions } from '../cri/stream-server.ts';
 import type { Engine } from '../engine/engine.ts';
@@ -22,6 +23,8 @@ export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'pr
   readonly log: Logger;
   readonly socket: string;
   readonly streaming: Omit<StreamServerOptions, 'onWarning'>;
+  /** Where the local API is served over TLS, if not at the default address. */
+  readonly apiAddress?: Address;
   readonly findEngine: () => Promise<Engine>;
   /** The network of kubelet's Pods. */
   readonly network: (engine: Engine) => Network;
@@ -62,6 +65,7 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
     await startLocalApi(parts, {
       paths,
       engine,
+      address: options.apiAddress,
       onWarning,
       openRuntime: (scope) => openScope(scope, localNetwork(paths)),
     });

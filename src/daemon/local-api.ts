@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import { openApi } from '../api/api.ts';
 import type { Admitter } from '../api/guards.ts';
+import type { Address } from '../api/tls/address.ts';
+import { openEndpoint } from '../api/tls/endpoint.ts';
 import { Client } from '../client/client.ts';
 import type { PodAccess } from '../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../client/transport.ts';
@@ -21,6 +23,7 @@ import { listenPrivately } from './private-socket.ts';
 
 export interface LocalOptions {
   readonly paths: Paths;
+  readonly address?: Address;
   /** These two throw while the engine is missing. */
   readonly engine: () => Engine;
   readonly openRuntime: (scope: string) => Promise<Runtime>;
@@ -30,7 +33,7 @@ export interface LocalOptions {
 /** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
 export async function startLocalApi(
   parts: Parts,
-  { paths, engine, openRuntime, onWarning }: LocalOptions,
+  { paths, address, engine, openRuntime, onWarning }: LocalOptions,
 ): Promise<void> {
   let agent = (): PodAccess => {
     throw new LxpodError('unavailable', 'the daemon is starting');
@@ -52,6 +55,7 @@ export async function startLocalApi(
   const control = parts.add(new Control(client, onWarning));
   await startWorkloads(control);
   await startStorage(control, enginePools(engine));
+  parts.add(await openEndpoint({ api, paths, address, onWarning }));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }
 

@@ -1,25 +1,45 @@
 import { messageOf } from '../../errors.ts';
 import { MAX_DEPTH } from '../../manifest/limits.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
 import { badRequest, refusal, tooLarge } from '../refusals.ts';
 import type { Call } from './call.ts';
+
+const PROTOBUF = 'application/vnd.kubernetes.protobuf';
 
 export function mediaTypeOf({ request }: Call): string {
   return (request.headers['content-type'] ?? 'application/json').replace(/\s*;.*/s, '').toLowerCase();
 }
 
-/** The body as a JSON value, or nothing if there is none. */
-export async function readBody(call: Call, accepted: readonly string[] = ['application/json']): Promise<unknown> {
+/** The object in the body, or nothing if there is none. A built-in kind may come as protobuf. */
+export async function readBody(call: Call, { $ref }: Schema): Promise<unknown> {
   const bytes = await receive(call);
+  if (bytes.length > 0 && $ref && mediaTypeOf(call) === PROTOBUF) {
+    const { decodeProtobuf, hasMessage } = await import('../protobuf/decode.ts');
+    if (hasMessage($ref)) return parse("Kubernetes' protobuf", () => decodeProtobuf(bytes, $ref));
+  }
+  return parseJson(call, bytes, ['application/json']);
+}
+
+/** The body as a JSON value in one of these media types, or nothing if there is none. */
+export async function readJson(call: Call, accepted: readonly string[]): Promise<unknown> {
+  return parseJson(call, await receive(call), accepted);
+}
+
+function parseJson(call: Call, bytes: Buffer, accepted: readonly string[]): unknown {
   if (bytes.length === 0) return undefined;
   if (!accepted.includes(mediaTypeOf(call))) {
     const message = `the body of the request was in an unknown format - accepted media types include: ${accepted.join(', ')}`;
     throw refusal(415, 'UnsupportedMediaType', message);
   }
+  return parse('JSON', () => JSON.parse(bytes.toString()));
+}
+
+function parse(format: string, parser: () => unknown): unknown {
   let body: unknown;
   try {
-    body = JSON.parse(bytes.toString());
+    body = parser();
   } catch (error) {
-    throw badRequest(`the body of the request is not JSON: ${messageOf(error)}`);
+    throw badRequest(`the body of the request is not ${format}: ${messageOf(error)}`);
   }
   if (isTooDeep(body, MAX_DEPTH))
     throw badRequest(`the body of the request is nested more than ${MAX_DEPTH} levels deep`);

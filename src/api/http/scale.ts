@@ -14,9 +14,10 @@ import { operationOf, readPatch, writeOperation } from './write.ts';
 type Scalable = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
 
 const TYPE = { kind: 'Scale', apiVersion: 'autoscaling/v1' };
+const SCHEMA = { $ref: 'io.k8s.api.autoscaling.v1.Scale' };
 
 function scaleKind(kind: Kind): Kind {
-  return { ...kind, ...TYPE, version: 'v1', schema: { $ref: 'io.k8s.api.autoscaling.v1.Scale' }, behaviour: {} };
+  return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, behaviour: {} };
 }
 
 function scaleOf(object: Scalable): Scale {
@@ -35,7 +36,7 @@ export function getScale(call: Call, kind: Kind): Answer {
 
 export async function updateScale(call: Call, kind: Kind): Promise<Answer> {
   const operation = writeOperation(call, kind, 'UpdateOptions');
-  const scale = readObject({ ...operation, kind: scaleKind(kind) }, await readBody(call), 'body');
+  const scale = readObject({ ...operation, kind: scaleKind(kind) }, await readBody(call, SCHEMA), 'body');
   return write(call, operation, () => scale);
 }
 

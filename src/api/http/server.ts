@@ -81,7 +81,9 @@ export class Server {
     if (call) return answerResource(call);
     if (request.method !== 'GET') throw methodNotAllowed();
     if (path === PODS_HEALTH_PATH && this.#services.pods()) return HEALTHY;
-    return answerDiscovery(path, request.headers.accept ?? '', this.#services.backend.kinds);
+    const [accept, { kinds }] = [request.headers.accept ?? '', this.#services.backend];
+    if (!path.startsWith('/openapi/')) return answerDiscovery(path, accept, kinds);
+    return import('./openapi.ts').then(({ answerOpenApi }) => answerOpenApi(path, accept, kinds));
   }
 
   async #upgrade(upgrade: Upgrade): Promise<void> {

@@ -14,7 +14,7 @@ import { listFaults, type Operation } from '../objects/operation.ts';
 import { readObject } from '../objects/read-object.ts';
 import { updateObject } from '../objects/update.ts';
 import { badRequest, detailsOf, invalid } from '../refusals.ts';
-import { mediaTypeOf, readBody } from './body.ts';
+import { mediaTypeOf, readBody, readJson } from './body.ts';
 import type { Answer, Call } from './call.ts';
 import { checkDryRun, checkOptions } from './parameters.ts';
 import { selectionOf } from './selection.ts';
@@ -38,13 +38,13 @@ export function writeOperation(call: Call, kind: Kind, optionsKind: string): Ope
 
 export async function create(call: Call, kind: Kind): Promise<Answer> {
   const [operation, view] = [writeOperation(call, kind, 'CreateOptions'), chooseView(call, kind)];
-  const object = readObject(operation, await readBody(call), 'body');
+  const object = readObject(operation, await readBody(call, kind.schema), 'body');
   return { code: 201, body: view.one(await createObject(operation, object)) };
 }
 
 export async function update(call: Call, kind: Kind): Promise<Answer> {
   const [operation, view] = [writeOperation(call, kind, 'UpdateOptions'), chooseView(call, kind)];
-  const object = readObject(operation, await readBody(call), 'body');
+  const object = readObject(operation, await readBody(call, kind.schema), 'body');
   return { body: view.one(await updateObject(operation, () => object)) };
 }
 
@@ -58,7 +58,7 @@ export async function readPatch(call: Call, operation: Operation): Promise<(stor
   const { kind } = operation;
   const { json, merge, strategic } = PATCH_TYPES;
   // Only a built-in kind's schema says how its lists merge.
-  const body = await readBody(call, kind.schema.$ref ? [json, merge, strategic] : [json, merge]);
+  const body = await readJson(call, kind.schema.$ref ? [json, merge, strategic] : [json, merge]);
   const type = mediaTypeOf(call);
   if (type === json ? !Array.isArray(body) : !isObject(body)) {
     throw badRequest(`error decoding patch: it must be a JSON ${type === json ? 'array' : 'object'}`);
@@ -132,7 +132,8 @@ async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
 }
 
 async function readAs<T extends KubeObject>(call: Call, definition: string): Promise<T> {
-  const { object, faults } = decode<T>((await readBody(call)) ?? {}, { schema: { $ref: definition } });
+  const schema = { $ref: definition };
+  const { object, faults } = decode<T>((await readBody(call, schema)) ?? {}, { schema });
   const malformed = faults.filter(({ type }) => type !== 'Unknown');
   if (malformed.length > 0) throw badRequest(listFaults(malformed));
   for (const { field } of faults) call.warn(`unknown field "${field}"`);

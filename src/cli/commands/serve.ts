@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
+import { type Address, DEFAULT_ADDRESS } from '../../api/tls/address.ts';
 import type { StreamAddress } from '../../cri/stream-server.ts';
 import type { LogOptions } from '../../daemon/log.ts';
 import type { EngineKind } from '../../engine/discover.ts';
@@ -14,6 +15,7 @@ interface Flags {
   readonly cniBinDir?: string[];
   readonly cgroupDriver?: 'systemd' | 'cgroupfs';
   readonly streamAddress: StreamAddress;
+  readonly apiAddress?: Address;
   readonly allowProfile?: string[];
   readonly allowNesting?: boolean;
   readonly logLevel: Level;
@@ -24,6 +26,7 @@ const EXAMPLES = `
 Examples:
   lxpod serve
   lxpod serve --allow-profile gpu --allow-nesting
+  lxpod serve --api-address 0.0.0.0
   kubelet --container-runtime-endpoint unix:///run/lxpod.sock ...`;
 
 export function addServeCommand(program: Command): void {
@@ -42,6 +45,11 @@ export function addServeCommand(program: Command): void {
       new Option('--stream-address <host:port>', 'where kubelet connects for exec, attach and port-forward')
         .argParser(address)
         .default({ host: '127.0.0.1', port: 0 }, 'a free port on 127.0.0.1'),
+    )
+    .option(
+      '--api-address <host:port>',
+      `where kubectl connects, over TLS (default: ${DEFAULT_ADDRESS.host}:${DEFAULT_ADDRESS.port})`,
+      apiAddress,
     )
     .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", list)
     .option('--allow-nesting', 'let Pods ask to run containers of their own')
@@ -69,6 +77,7 @@ async function serve(flags: Flags): Promise<void> {
     log: openLog({ level: flags.logLevel, format: flags.logFormat, target: 2 }),
     socket: flags.socket?.replace(/^unix:\/\//, '') || `${paths.run}.sock`,
     streaming: { listen: flags.streamAddress },
+    apiAddress: flags.apiAddress,
     findEngine: () => findEngine(flags.engine),
     network: () => configuredNetwork({ confDir: flags.cniConfDir, binDirs: flags.cniBinDir }),
     cgroupDriver: flags.cgroupDriver,
@@ -78,6 +87,11 @@ async function serve(flags: Flags): Promise<void> {
 
 function list(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(',').flatMap((item) => item.trim() || [])];
+}
+
+function apiAddress(text: string): Address {
+  const { host, port } = address(text);
+  return { host, port: /:\d+\s*$/.test(text) ? port : DEFAULT_ADDRESS.port };
 }
 
 function address(text: string): StreamAddress {

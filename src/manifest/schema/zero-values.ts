@@ -29,9 +29,13 @@ const ZEROS_KEPT = names('AzureDiskVolumeSource.readOnly CSIVolumeSource.readOnl
 /** The groups that these lists cover. In the others, every value stays as it was written. */
 const GROUPS = names('apps batch core meta networking');
 
+export function knowsZeros(owner: string): boolean {
+  return GROUPS.has(owner.split('.')[0] ?? '');
+}
+
 export function dropsZero(owner: string, key: string, type: string | undefined): boolean {
-  const [group = '', name] = owner.split('.');
-  if (!GROUPS.has(group)) return false;
+  if (!knowsZeros(owner)) return false;
+  const [, name] = owner.split('.');
   const listed = (list: Set<string>): boolean => list.has(key) || list.has(`${name}.${key}`);
   return type === 'string' ? !listed(TEXTS_KEPT_EMPTY) : listed(ZEROS_DROPPED) && !listed(ZEROS_KEPT);
 }
