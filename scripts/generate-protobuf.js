@@ -4,7 +4,11 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { inflateRawSync } from 'node:zlib';
 import { fromBinary } from '@bufbuild/protobuf';
-import { FieldDescriptorProto_Label, FieldDescriptorProto_Type, FileDescriptorProtoSchema } from '@bufbuild/protobuf/wkt';
+import {
+  FieldDescriptorProto_Label,
+  FieldDescriptorProto_Type,
+  FileDescriptorProtoSchema,
+} from '@bufbuild/protobuf/wkt';
 
 const GZIP_HEADER = Buffer.from('1f8b08000000000002ff', 'hex');
 const DEFINITION = /^ {2}'(.+?)': '(.*)',$/gm;
@@ -18,7 +22,7 @@ const definitions = new Map(
 const openApiName = (name) => name.replace(/^\.?k8s\.io/, 'io.k8s');
 
 function* descriptorsIn(program) {
-  for (let at = -1; (at = program.indexOf(GZIP_HEADER, at + 1)) >= 0; ) {
+  for (let at = -1; (at = program.indexOf(GZIP_HEADER, at + 1)) >= 0;) {
     try {
       yield fromBinary(FileDescriptorProtoSchema, inflateRawSync(program.subarray(at + GZIP_HEADER.length)));
     } catch {

@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { PodAccess } from '../client/pod-access.ts';
 import { Collector } from './collector.ts';
+import { serveCustomKinds } from './custom/serve.ts';
 import { expireEvents } from './event-expiry.ts';
 import { type Admitter, type Authenticator, type Authorizer, ROOT } from './guards.ts';
 import { Server } from './http/server.ts';
@@ -42,6 +43,7 @@ export async function openApi(options: ApiOptions): Promise<Api> {
   const store = await Store.open(folder, limits);
   const backend = withPolicies({ store, kinds: new Kinds(), admission }, onWarning);
   try {
+    serveCustomKinds(backend);
     await createSystemNamespaces({ ...backend, admission: [] });
   } catch (error) {
     await store.close();

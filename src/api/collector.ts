@@ -1,8 +1,9 @@
-// Finishes deletions: of objects whose owners are gone, of owners that wait for their dependents, and of Namespaces.
-// It keeps no state but an index, so after a crash it finds its work again in the objects themselves.
+// Finishes deletions: of objects whose owners are gone, of owners that wait for their dependents, of Namespaces
+// and of CRDs. It keeps no state but an index, so after a crash it finds its work again in the objects themselves.
 import { hasReason } from '../client/api-error.ts';
 import type { Namespace } from '../client/types.ts';
 import type { KubeObject, ObjectMeta, Part } from '../manifest/kinds.ts';
+import { CLEANUP_FINALIZER, definitionKey, DEFINITIONS } from './custom/definition.ts';
 import { CONTENT_FINALIZER } from './kinds/namespace.ts';
 import { deleteObject, FOREGROUND, ORPHAN } from './objects/delete.ts';
 import { namespaceKey } from './objects/namespaces.ts';
@@ -61,7 +62,8 @@ export class Collector {
     const isEvicted = this.#isEvicted(key);
     if (isDeleted || isEvicted || ownersOf(object).length > 0) this.#enqueue(key);
     if (isDeleted) for (const dependent of this.#dependentsOf(object)) this.#enqueue(dependent.key);
-    if (isEvicted && !after) this.#enqueue(namespaceKey(key.namespace));
+    if (isEvicted && !after)
+      for (const home of [namespaceKey(key.namespace), definitionKey(key.resource)]) this.#enqueue(home);
     for (const owner of ownersOf(before?.object)) {
       const found = this.#find(owner, key);
       if (typeof found === 'object' && found.object.metadata?.deletionTimestamp) this.#enqueue(found.key);
@@ -104,6 +106,7 @@ export class Collector {
     if (awaits(object, FOREGROUND) && !references.some((owner) => owner.blockOwnerDeletion))
       return this.#release(entry, FOREGROUND);
     if (key.resource === 'namespaces' && object.metadata?.deletionTimestamp) return this.#empty(entry);
+    if (key.resource === DEFINITIONS && awaits(object, CLEANUP_FINALIZER)) return this.#retire(entry);
   }
 
   /** Deletes an object that has no owner left, or drops its references to those that go. Returns whether it did. */
@@ -147,9 +150,12 @@ export class Collector {
     return dependents.filter(({ key }) => !metadata?.namespace || key.namespace === metadata.namespace);
   }
 
-  /** A creation may land just after its Namespace has gone. */
-  #isEvicted({ namespace }: ObjectKey): boolean {
-    const home = this.#backend.store.get(namespaceKey(namespace))?.object;
+  /** Whether its CRD or its Namespace is going. A creation may land just after its Namespace has gone. */
+  #isEvicted({ resource, namespace }: ObjectKey): boolean {
+    const { store, kinds } = this.#backend;
+    if (!kinds.isBuiltIn(resource) && store.get(definitionKey(resource))?.object.metadata?.deletionTimestamp)
+      return true;
+    const home = store.get(namespaceKey(namespace))?.object;
     return namespace !== '' && (!home || home.metadata?.deletionTimestamp !== undefined);
   }
 
@@ -163,14 +169,22 @@ export class Collector {
     await updateObject(finalize, () => ({ ...object, spec: left.length > 0 ? { finalizers: left } : {} }));
   }
 
+  /** Lets a deleted CRD go after its objects. Those of a built-in kind are not a CRD's to take along. */
+  async #retire(crd: Entry): Promise<void> {
+    const { store, kinds } = this.#backend;
+    const objects = kinds.isBuiltIn(crd.key.name) ? [] : [...store.entries(crd.key.name)];
+    for (const { key, object } of objects) if (!object.metadata?.deletionTimestamp) this.#enqueue(key);
+    if (objects.length === 0) await this.#release(crd, CLEANUP_FINALIZER);
+  }
+
   #release(entry: Entry, finalizer: string): Promise<void> {
     const left = entry.object.metadata?.finalizers?.filter((name) => name !== finalizer) ?? [];
     return this.#change(entry, { finalizers: left.length > 0 ? left : undefined });
   }
 
   async #change({ key, object }: Entry, metadata: ObjectMeta): Promise<void> {
-    await updateObject(ownOperation(this.#backend, key), () => ({
-      ...object,
+    await updateObject(ownOperation(this.#backend, key), (current) => ({
+      ...current,
       metadata: { ...object.metadata, ...metadata },
     }));
   }

@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { checkCustom } from './custom/check-custom.ts';
 import { checkRules } from './custom/rules.ts';
 import type { Fault } from './fault.ts';
 import { Field } from './field.ts';
 import { dnsSubdomain } from './formats.ts';
+import { type JsonObject, own } from './json.ts';
 import type { KubeObject } from './kinds.ts';
 import { checkBySchema } from './rules/by-schema.ts';
 import { checkMetadata } from './rules/metadata.ts';
@@ -57,8 +59,21 @@ function checkObject(
     const judged = statusless
       ? object.with(Object.fromEntries(Object.entries(object.value).filter(([key]) => key !== 'status')))
       : object;
+    const start = judged.faults.length;
     checkCustom(judged, schema);
+    // A schema that has become stricter must not keep an object from being changed elsewhere, or from being deleted.
+    const found = judged.faults.splice(start);
+    for (const fault of found) if (!context.old || isNew(fault, object.value, context.old)) judged.faults.push(fault);
     checkRules(judged, schema, context.old);
   }
   partly?.(object as Field<never>);
+}
+
+/** Whether the value at fault has changed. A missing field is a fault of the object that should hold it. */
+function isNew({ type, path }: Fault, object: KubeObject, old: KubeObject): boolean {
+  const steps = type === 'Required' ? path.slice(0, -1) : path;
+  const valueIn = (root: unknown): unknown =>
+    steps.reduce((value, step) => own((value ?? undefined) as JsonObject | undefined, String(step)), root);
+  const before = valueIn(old);
+  return before === undefined || !isDeepStrictEqual(valueIn(object), before);
 }

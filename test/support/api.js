@@ -33,7 +33,7 @@ export async function startApi({ authenticate, ...options } = {}) {
     pods: client.resource(PODS, 'default'),
     configMaps: client.resource(CONFIG_MAPS, 'default'),
     namespaces: client.resource(NAMESPACES),
-    accept: (socket) => api.accept(socket),
+    accept: (...args) => api.accept(...args),
     send: (method, path, more) => send(client.transport, { method, path, ...more }),
     /** Stops the API, runs `meanwhile`, and opens the same store again. */
     async restart(more, meanwhile) {
@@ -53,9 +53,9 @@ export async function startApi({ authenticate, ...options } = {}) {
   };
 }
 
-/** One request with no client in between. A body that is not text is sent as JSON. */
+/** One request with no client in between. A body that is neither text nor bytes is sent as JSON. */
 export async function send(transport, { method, path, body, type = 'application/json', accept }) {
-  const payload = body === undefined || typeof body === 'string' ? body : JSON.stringify(body);
+  const payload = body === undefined || typeof body === 'string' || Buffer.isBuffer(body) ? body : JSON.stringify(body);
   const headers = {
     ...(payload !== undefined && { 'content-type': type, 'content-length': Buffer.byteLength(payload) }),
     ...(accept && { accept }),

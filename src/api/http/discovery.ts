@@ -58,10 +58,20 @@ export function answerDiscovery(path: string, accept: string, kinds: Kinds): Ans
   };
 }
 
+/** The preferred one first: stable before beta before alpha, then the newest, and last those of any other form. */
+function versionsOf(members: readonly Resource[]): string[] {
+  const rank = (version: string): string => {
+    const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
+    return major ? `${stage} ${major} ${minor}` : '';
+  };
+  const versions = [...new Set(members.map(({ version }) => version))];
+  return versions.sort((a, b) => rank(b).localeCompare(rank(a), 'en', { numeric: true }) || (a < b ? -1 : 1));
+}
+
 function describeGroup(members: readonly Resource[]): object {
-  const byVersion = new Map(members.map(({ apiVersion, version }) => [version, { groupVersion: apiVersion, version }]));
-  const versions = [...byVersion.values()];
-  return { name: members[0]?.group, versions, preferredVersion: versions[0] };
+  const name = members[0]?.group;
+  const versions = versionsOf(members).map((version) => ({ groupVersion: `${name}/${version}`, version }));
+  return { name, versions, preferredVersion: versions[0] };
 }
 
 function describeResource(resource: Resource): object[] {
@@ -90,7 +100,7 @@ function aggregated(members: readonly Resource[]): GroupDiscovery {
       }),
     ),
   });
-  const versions = [...new Set(members.map(({ version }) => version))].map((version) => ({
+  const versions = versionsOf(members).map((version) => ({
     version,
     freshness: 'Current' as const,
     resources: members.filter((member) => member.version === version).map(describe),

@@ -8,13 +8,19 @@ import type { Answer } from './call.ts';
 
 const V3 = '/openapi/v3';
 const INFO = { title: 'Kubernetes', version: 'v1.34.0' };
-const WRITE_PARAMETERS = ['dryRun', 'fieldValidation'].map((name) => ({ name, in: 'query', schema: { type: 'string' } }));
+const WRITE_PARAMETERS = ['dryRun', 'fieldValidation'].map((name) => ({
+  name,
+  in: 'query',
+  schema: { type: 'string' },
+}));
 
 export function answerOpenApi(path: string, accept: string, kinds: Kinds): Answer {
   if (path === '/openapi/v2') return emptyV2(accept);
   if (path === V3) {
     const roots = kinds.all().map(rootOf);
-    return { body: { paths: Object.fromEntries(roots.map((root) => [root.slice(1), { serverRelativeURL: V3 + root }])) } };
+    return {
+      body: { paths: Object.fromEntries(roots.map((root) => [root.slice(1), { serverRelativeURL: V3 + root }])) },
+    };
   }
   const members = kinds.all().filter((kind) => V3 + rootOf(kind) === path);
   if (members.length === 0) throw noSuchPath();
@@ -53,7 +59,10 @@ function schemaOf({ schema, group, version, kind }: Kind): Schema {
 }
 
 /** A schema as OpenAPI 3.0 spells it. What it refers to is added to `schemas`. */
-function publish({ $ref, properties, items, additionalProperties, ...rest }: Schema, schemas: Map<string, object>): object {
+function publish(
+  { $ref, properties, items, additionalProperties, ...rest }: Schema,
+  schemas: Map<string, object>,
+): object {
   if ($ref) {
     // The place is taken first, as a definition may contain itself.
     if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, publish(definition($ref), schemas));

@@ -15,6 +15,7 @@ export interface View {
 interface Viewed {
   readonly apiVersion: string;
   readonly kind: string;
+  readonly listKind?: string;
   readonly behaviour: Behaviour;
 }
 
@@ -25,8 +26,7 @@ export function chooseView(call: Call, viewed: Viewed): View {
     const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
     if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
     const form = parameters.find((parameter) => parameter.startsWith('as='))?.slice('as='.length);
-    // A kind with several versions has the same fields in each.
-    if (!form) return plainView(viewed, (object) => ({ ...object, apiVersion: viewed.apiVersion }));
+    if (!form) return plainView(viewed, (object) => present(viewed, object));
     if (!parameters.includes('g=meta.k8s.io') || !parameters.includes('v=v1')) continue;
     if (form === 'Table') return tableView(viewed, call.parameters.text('includeObject') ?? 'Metadata');
     if (/^PartialObjectMetadata(List)?$/.test(form))
@@ -35,19 +35,28 @@ export function chooseView(call: Call, viewed: Viewed): View {
   throw refusal(406, 'NotAcceptable', 'only the following media types are accepted: application/json', {});
 }
 
+/** A built-in kind with several versions has the same fields in each. */
+function present({ apiVersion, behaviour }: Viewed, object: KubeObject): KubeObject {
+  return behaviour.present?.(object) ?? { ...object, apiVersion };
+}
+
 function metadataOf({ metadata }: KubeObject): KubeObject {
   return { kind: 'PartialObjectMetadata', apiVersion: META, metadata };
 }
 
-function plainView({ apiVersion, kind }: Omit<Viewed, 'behaviour'>, one: (object: KubeObject) => KubeObject): View {
+function plainView(
+  { apiVersion, kind, listKind = `${kind}List` }: Omit<Viewed, 'behaviour'>,
+  one: (object: KubeObject) => KubeObject,
+): View {
   return {
     one,
-    list: (objects, metadata) => ({ kind: `${kind}List`, apiVersion, metadata, items: objects.map(one) }),
+    list: (objects, metadata) => ({ kind: listKind, apiVersion, metadata, items: objects.map(one) }),
     bookmark: (resourceVersion) => ({ kind, apiVersion, metadata: { resourceVersion } }),
   };
 }
 
-function tableView({ behaviour: { columns = [NAME, AGE] } }: Viewed, include: string): View {
+function tableView(viewed: Viewed, include: string): View {
+  const { columns = [NAME, AGE] } = viewed.behaviour;
   if (!['None', 'Metadata', 'Object'].includes(include))
     throw badRequest(`unrecognized includeObject value: "${include}"`);
   const list = (objects: readonly KubeObject[], metadata: List['metadata']): Table => ({
@@ -61,10 +70,12 @@ function tableView({ behaviour: { columns = [NAME, AGE] } }: Viewed, include: st
       description,
       priority,
     })),
-    rows: objects.map((object) => ({
-      cells: columns.map((column) => column.cell(object)),
-      object: include === 'None' ? null : include === 'Object' ? object : metadataOf(object),
-    })),
+    rows: objects
+      .map((stored) => present(viewed, stored))
+      .map((object) => ({
+        cells: columns.map((column) => column.cell(object)),
+        object: include === 'None' ? null : include === 'Object' ? object : metadataOf(object),
+      })),
   });
   return {
     list,

@@ -17,7 +17,7 @@ const LONGEST_WATCH_SECONDS = 3600;
  */
 export function watch(call: Call, kind: Kind): Answer {
   const {
-    backend: { store },
+    backend: { store, kinds },
     parameters,
     limits,
   } = call;
@@ -66,6 +66,9 @@ export function watch(call: Call, kind: Kind): Answer {
         response.write(`${JSON.stringify(event)}\n`);
         if (event.type === 'ERROR') response.end();
       }
+      // Its CRD has changed or gone. The client asks again, and so learns which.
+      if (position === store.revision && initial.length === 0 && kinds.atPath(kind.apiVersion, kind.plural) !== kind)
+        response.end();
     };
     const bookmark = (): void => {
       isBookmarkDue = parameters.flag('allowWatchBookmarks');

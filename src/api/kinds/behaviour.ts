@@ -5,7 +5,12 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 
 export interface Column<T> extends Partial<TableColumn> {
   readonly name: string;
-  cell(object: T): string | number | boolean;
+  cell(object: T): string | number | boolean | null;
+}
+
+export interface Scaling {
+  measure(object: KubeObject): { wanted: number; present: number; selector?: string };
+  resize(object: KubeObject, replicas: number): KubeObject;
 }
 
 /** What sets a kind apart from the rest. Objects are shared and frozen, so each function returns a new one. */
@@ -23,6 +28,11 @@ export interface Behaviour<T extends KubeObject = KubeObject> {
   /** The subresources, beside `status`, that change a part of the object: each takes its part from `sent`. */
   readonly parts?: Readonly<Record<string, { take(stored: T, sent: T): T }['take']>>;
 
+  /** How the `scale` subresource reads and changes an object. Without it, as it does a Deployment. */
+  readonly scaling?: Scaling;
+
+  /** A stored object as this version of its kind shows it. */
+  present?(stored: T): T;
   /** Sets what the server owns in a new object, which has its name and UID. */
   prepareCreate?(object: T): T;
   /** Restores what only a subresource may change. */

@@ -15,6 +15,7 @@ import { WORKLOADS } from './workloads.ts';
 export interface Kind extends Resource {
   /** Its name in the store, the same for every version, such as `deployments.apps`. */
   readonly name: string;
+  readonly listKind?: string;
   readonly behaviour: Behaviour;
 }
 
@@ -50,6 +51,9 @@ function withoutEffect({ kind, group, subresources }: Resource): Behaviour {
 export class Kinds {
   /** By API version and plural. */
   readonly #kinds = new Map<string, Kind>();
+  /** By name, the storage version of each kind that a CRD defines. It is there even while no version is served. */
+  readonly #custom = new Map<string, Kind>();
+  readonly #builtIn = new Set<string>();
 
   constructor() {
     for (const resource of BUILT_IN_RESOURCES) {
@@ -58,11 +62,28 @@ export class Kinds {
   }
 
   add(resource: Resource, behaviour = BEHAVIOURS[resourceName(resource)] ?? withoutEffect(resource)): void {
+    this.#builtIn.add(resourceName(resource));
     this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, {
       ...resource,
       name: resourceName(resource),
       behaviour,
     });
+  }
+
+  /** Serves a CRD's kind in these versions, and no others. */
+  define(stored: Kind, served: readonly Kind[]): void {
+    this.undefine(stored.name);
+    this.#custom.set(stored.name, stored);
+    for (const kind of served) this.#kinds.set(`${kind.apiVersion} ${kind.plural}`, kind);
+  }
+
+  undefine(name: string): void {
+    this.#custom.delete(name);
+    for (const [key, kind] of this.#kinds) if (kind.name === name) this.#kinds.delete(key);
+  }
+
+  isBuiltIn(name: string): boolean {
+    return this.#builtIn.has(name);
   }
 
   all(): Kind[] {
@@ -74,7 +95,7 @@ export class Kinds {
   }
 
   named(name: string): Kind | undefined {
-    return this.all().find((kind) => kind.name === name);
+    return this.#custom.get(name) ?? this.all().find((kind) => kind.name === name);
   }
 
   /** The kind that an owner reference means, whichever version it names. */

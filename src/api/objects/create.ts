@@ -3,8 +3,10 @@ import { timestamp } from '../../client/types.ts';
 import { decode } from '../../manifest/decode.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { validate } from '../../manifest/validate.ts';
+import { whileDefined } from '../custom/while-defined.ts';
 import { hasStatus, type Kind } from '../kinds/served.ts';
 import { alreadyExists, badRequest } from '../refusals.ts';
+import type { Transaction } from '../store/store.ts';
 import { allocated, inTurn } from './allocate.ts';
 import { checkNamespace } from './namespaces.ts';
 import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
@@ -33,13 +35,14 @@ async function create(request: Operation, sent: KubeObject): Promise<KubeObject>
   await admit(operation, { operation: 'CREATE', object });
 
   const key = keyOf(operation);
-  const stored = await backend.store.transact(key, async (transaction) => {
+  const store = async (transaction: Transaction): Promise<KubeObject> => {
     const { current } = transaction;
     if (current) throw alreadyExists(kind, key.name, current.metadata?.deletionTimestamp !== undefined);
     if (!dryRun) return transaction.put(object);
     backend.store.checkSize(key, object);
     return object;
-  });
+  };
+  const stored = await whileDefined(operation, () => backend.store.transact(key, store));
   await follow(operation, { operation: 'CREATE', object });
   return stored;
 }

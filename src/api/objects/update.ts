@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { validateUpdate } from '../../manifest/validate.ts';
-import { hasStatus } from '../kinds/served.ts';
+import { hasStatus, type Kind } from '../kinds/served.ts';
 import { conflict, notFound } from '../refusals.ts';
 import { allocated, inTurn } from './allocate.ts';
 import { isReleased } from './delete.ts';
@@ -21,8 +21,9 @@ async function update(operation: Operation, change: (stored: KubeObject) => Kube
   const key = keyOf(operation);
   let write: Parameters<typeof follow>[1];
   const stored = await backend.store.transact(key, async (transaction) => {
-    const old = transaction.current;
-    if (!old) throw notFound(kind, name);
+    const { current } = transaction;
+    if (!current) throw notFound(kind, name);
+    const old = kind.behaviour.present?.(current) ?? { ...current, apiVersion: kind.apiVersion };
     const sent = change(old);
     checkPreconditions(operation, sent, old);
     const prepared = prepare(operation, await mutate(operation, { operation: 'UPDATE', object: sent, old }), old);
@@ -60,7 +61,7 @@ function prepare({ kind, subresource }: Operation, sent: WithStatus, old: WithSt
   const { behaviour } = kind;
   if (subresource === 'status') return plain({ ...old, status: sent.status } as WithStatus);
   const object = plain(subresource ? (behaviour.parts?.[subresource]?.(old, sent) ?? old) : whole());
-  if (!behaviour.hasGeneration || isDeepStrictEqual(specOf(object), specOf(old))) return object;
+  if (!behaviour.hasGeneration || isDeepStrictEqual(specOf(kind, object), specOf(kind, old))) return object;
   return { ...object, metadata: { ...object.metadata, generation: (old.metadata?.generation ?? 0) + 1 } };
 
   function whole(): KubeObject {
@@ -81,6 +82,6 @@ function prepare({ kind, subresource }: Operation, sent: WithStatus, old: WithSt
   }
 }
 
-function specOf(object: WithStatus): object {
-  return { ...object, metadata: undefined, status: undefined };
+function specOf(kind: Kind, object: WithStatus): object {
+  return { ...object, apiVersion: undefined, metadata: undefined, ...(hasStatus(kind) && { status: undefined }) };
 }

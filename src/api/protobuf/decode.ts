@@ -78,11 +78,13 @@ function readMessage(bytes: Uint8Array, fields: Fields): JsonObject {
     }
     if (shape === 'map') {
       const entry = readMessage(reader.bytes(), { 1: ['key', 'string'], 2: ['value', type] });
-      put((message[key] ??= {}) as JsonObject, (entry.key ?? '') as string, entry.value ?? null);
+      put<unknown>((message[key] ??= {}) as JsonObject, (entry.key ?? '') as string, entry.value ?? null);
     } else if (shape === 'list') {
       const items = (message[key] ??= []) as unknown[];
       if (!isPacked) items.push(readValue(reader, type));
-      else for (const packed = new BinaryReader(reader.bytes()); packed.pos < packed.len; ) items.push(readValue(packed, type));
+      else
+        for (const packed = new BinaryReader(reader.bytes()); packed.pos < packed.len;)
+          items.push(readValue(packed, type));
     } else if (shape === 'embedded') Object.assign(message, readValue(reader, type));
     else message[key] = readValue(reader, type);
   }

@@ -86,7 +86,10 @@ export async function openEndpoint(options: EndpointOptions): Promise<Address & 
 async function listen(listener: Server, { host, port }: Address): Promise<void> {
   await once(listener.listen({ host, port }), 'listening').catch((cause: unknown) => {
     const hint = 'Choose another address with --api-address.';
-    throw new LxpodError('failed', `cannot serve the API on ${host}, port ${port}: ${messageOf(cause)}`, { hint, cause });
+    throw new LxpodError('failed', `cannot serve the API on ${host}, port ${port}: ${messageOf(cause)}`, {
+      hint,
+      cause,
+    });
   });
 }
 

@@ -12,7 +12,11 @@ export function addKubeconfigCommand(program: Command): void {
     .command('kubeconfig')
     .summary('print a configuration for kubectl')
     .description('Print a kubeconfig for the local API. Whoever holds it is root on this machine.')
-    .option('--server <host[:port]>', 'where the client will reach this machine (default: where the API listens)', server)
+    .option(
+      '--server <host[:port]>',
+      'where the client will reach this machine (default: where the API listens)',
+      server,
+    )
     .addHelpText('after', EXAMPLES)
     .action(async (options: KubeconfigOptions) => {
       const { printKubeconfig } = await import('../kubeconfig.ts');

@@ -3,17 +3,31 @@ import { admit } from '../../manifest/admit.ts';
 import { Catalog } from '../../manifest/catalog.ts';
 import { findingOf } from '../../manifest/check.ts';
 import type { Finding } from '../../manifest/finding.ts';
-import type { Pod } from '../../manifest/kinds.ts';
+import type { CustomResourceDefinition, Pod } from '../../manifest/kinds.ts';
 import { findIdleFields } from '../../manifest/pod-fields.ts';
 import type { Manifest } from '../../manifest/read/read.ts';
 import { errorAt } from './files.ts';
 
 export type FieldValidation = 'Strict' | 'Warn' | 'Ignore';
 
-export function checkManifest(manifest: Manifest, unknownFields: FieldValidation): Finding[] {
+export function isDefinition({ object }: Manifest): boolean {
+  return object.apiVersion === 'apiextensions.k8s.io/v1' && object.kind === 'CustomResourceDefinition';
+}
+
+/** The built-in kinds, and those of the sound CRDs among these manifests. */
+export function catalogOf(manifests: readonly Manifest[]): Catalog {
+  const catalog = new Catalog();
+  for (const { object } of manifests.filter(isDefinition)) {
+    const { faults, known } = admit(object, { catalog, warn: () => {} });
+    if (known && faults.every(({ type }) => type === 'Unknown')) catalog.add(known.object as CustomResourceDefinition);
+  }
+  return catalog;
+}
+
+export function checkManifest(manifest: Manifest, catalog: Catalog, unknownFields: FieldValidation): Finding[] {
   // Whether a kind exists is for the server to say, and it gives the warnings too.
-  const { faults, known } = admit(manifest.object, { catalog: new Catalog(), warn: () => {} });
-  const pod: Pod | undefined = known?.resource.kind === 'Pod' ? known.object : undefined;
+  const { faults, known } = admit(manifest.object, { catalog, warn: () => {} });
+  const pod: Pod | undefined = known?.resource.group === '' && known.resource.kind === 'Pod' ? known.object : undefined;
   const refused = findIdleFields(pod?.spec).filter(({ status }) => status === 'refused');
   return [
     ...faults

@@ -6,7 +6,7 @@ import { type Finding, hasErrors } from '../../manifest/finding.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { chooseFormat, qualifiedKind, qualifiedName } from '../output/formats.ts';
 import { reportRefusal, say, warn } from '../output/messages.ts';
-import { checkManifest, type FieldValidation } from './apply-check.ts';
+import { catalogOf, checkManifest, type FieldValidation, isDefinition } from './apply-check.ts';
 import { patchFor, withRecord } from './apply-request.ts';
 import { withApi } from './connect.ts';
 import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
@@ -42,11 +42,13 @@ export async function apply(options: ApplyOptions): Promise<void> {
   const format = options.output ? await chooseFormat(options.output) : undefined;
   const sending = { fieldValidation: VALIDATIONS[options.validate], force: options.force };
   const files = await readFiles(options);
-  for (const manifest of files.manifests) files.findings.push(...checkManifest(manifest, sending.fieldValidation));
+  const catalog = catalogOf(files.manifests);
+  for (const manifest of files.manifests)
+    files.findings.push(...checkManifest(manifest, catalog, sending.fieldValidation));
   if (hasErrors(files.findings)) settle(files.findings);
 
   await withApi(async (api) => {
-    const placed = inOrder(await placeManifests(api, files, options));
+    const placed = inOrder(await placeManifests(api, { ...files, catalog }, options));
     const rehearsed = await rehearse(placed, sending);
     const objects: KubeObject[] = [];
     for (const [one, rehearsal] of rehearsed) {
@@ -59,7 +61,7 @@ export async function apply(options: ApplyOptions): Promise<void> {
   });
 }
 
-/** Namespaces go first. Of two manifests for one object, the later counts, as it would if both were applied. */
+/** Namespaces and CRDs go first. Of two manifests for one object, the later counts, as it would if both were applied. */
 function inOrder(placed: readonly Placed[]): Placed[] {
   const latest = new Map<string, Placed>();
   const placeOf = ({ manifest }: Placed): string => `${manifest.file}:${manifest.locate().line}`;
@@ -71,7 +73,8 @@ function inOrder(placed: readonly Placed[]): Placed[] {
     }
     latest.set(`${one.namespace} ${name}`, one);
   }
-  return [...latest.values()].sort((a, b) => Number(isNamespace(b)) - Number(isNamespace(a)));
+  const isFirst = (one: Placed): number => Number(isNamespace(one) || isDefinition(one.manifest));
+  return [...latest.values()].sort((a, b) => isFirst(b) - isFirst(a));
 }
 
 /** Has the server try every change without making it, and throws if it refuses one. */
@@ -79,12 +82,15 @@ async function rehearse(placed: readonly Placed[], sending: Sending): Promise<Ma
   const results = new Map<Placed, Result>();
   const findings: Finding[] = [];
   const newNamespaces = new Set<string | undefined>();
+  /** By their CRDs' names. */
+  const newKinds = new Set<string>();
   for (const one of placed) {
     try {
-      // The server takes nothing, even as a trial, into a namespace that doesn't exist yet.
-      const result: Result = newNamespaces.has(one.namespace)
-        ? { object: wantedOf(one), outcome: 'created' }
-        : await send(one, { ...sending, dryRun: true });
+      const { apiVersion, plural } = one.resource.type;
+      // The server can try nothing in a namespace, or by a schema, that it doesn't have yet.
+      const isUntriable = newNamespaces.has(one.namespace) || newKinds.has(`${plural}.${apiVersion.split('/')[0]}`);
+      const result = isUntriable ? await foresee(one) : await send(one, { ...sending, dryRun: true });
+      if (isDefinition(one.manifest) && result.outcome !== 'unchanged') newKinds.add(one.name);
       results.set(one, result);
       if (isNamespace(one) && result.outcome === 'created') newNamespaces.add(one.name);
     } catch (error) {
@@ -94,6 +100,11 @@ async function rehearse(placed: readonly Placed[], sending: Sending): Promise<Ma
   }
   settle(findings);
   return results;
+}
+
+async function foresee(one: Placed): Promise<Result> {
+  const live = await one.resource.get(one.name).catch(ignoring('not-found'));
+  return { object: wantedOf(one), outcome: live ? 'configured' : 'created' };
 }
 
 async function send(one: Placed, sending: Sending): Promise<Result> {

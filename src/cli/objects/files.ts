@@ -1,6 +1,8 @@
 // The objects that `-f` names.
 import type { Resource } from '../../client/resource.ts';
+import type { ResourceType } from '../../client/types.ts';
 import { LxpodError } from '../../errors.ts';
+import type { Catalog } from '../../manifest/catalog.ts';
 import type { Step } from '../../manifest/fault.ts';
 import type { Finding } from '../../manifest/finding.ts';
 import { isObject } from '../../manifest/json.ts';
@@ -21,6 +23,8 @@ export interface FileFlags {
 export interface Files {
   readonly manifests: Manifest[];
   readonly findings: Finding[];
+  /** Knows the kinds that the server will have once the files' CRDs are applied. */
+  readonly catalog?: Catalog;
 }
 
 /** A manifest with its place in the API. */
@@ -60,7 +64,9 @@ export async function placeManifests(
     const { apiVersion, kind } = manifest.object;
     const { name, generateName, namespace: own } = metadataOf(manifest);
     const type =
-      typeof apiVersion === 'string' && typeof kind === 'string' && (await discovery.forKind(apiVersion, kind));
+      typeof apiVersion === 'string' &&
+      typeof kind === 'string' &&
+      ((await discovery.forKind(apiVersion, kind)) ?? definedType(files, apiVersion, kind));
     if (!type) {
       findings.push(
         errorAt(
@@ -87,6 +93,11 @@ export async function placeManifests(
   }
   settle(findings);
   return placed;
+}
+
+function definedType({ catalog }: Files, apiVersion: string, kind: string): ResourceType | undefined {
+  const resource = catalog?.find(apiVersion, kind);
+  return resource?.schema.$ref ? undefined : resource;
 }
 
 export function errorAt(manifest: Manifest, path: Step[], message: string, hint?: string): Finding {

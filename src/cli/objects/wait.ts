@@ -1,8 +1,8 @@
 import { hasCode, LxpodError } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { chooseFormat, qualifiedName } from '../output/formats.ts';
-import { parsePath } from '../output/jsonpath-parser.ts';
-import { evaluate, textOf } from '../output/jsonpath.ts';
+import { parsePath } from '../../client/jsonpath-parser.ts';
+import { evaluate, textOf } from '../../client/jsonpath.ts';
 import { report, say } from '../output/messages.ts';
 import { withApi } from './connect.ts';
 import { fetchObjects, findTargets, type Found, requireChoice, type SelectionFlags } from './targets.ts';

@@ -3,8 +3,8 @@ import { LxpodError } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { printable } from '../terminal.ts';
 import { Columns } from './columns.ts';
-import { parsePath, parseTemplate } from './jsonpath-parser.ts';
-import { evaluate, renderTemplate, textOf } from './jsonpath.ts';
+import { parsePath, parseTemplate } from '../../client/jsonpath-parser.ts';
+import { evaluate, renderTemplate, textOf } from '../../client/jsonpath.ts';
 import { sortKeys } from '../../manifest/sort-keys.ts';
 
 /** Turns one object, or several as a List, into text. It may be called again, as a watch does. */

@@ -1,7 +1,7 @@
 import { LxpodError } from '../../errors.ts';
 import { parseQuantity } from '../../manifest/quantity.ts';
-import { parsePath } from './jsonpath-parser.ts';
-import { evaluate, textOf } from './jsonpath.ts';
+import { parsePath } from '../../client/jsonpath-parser.ts';
+import { evaluate, textOf } from '../../client/jsonpath.ts';
 
 export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
 

@@ -1,6 +1,6 @@
 import type { Table } from '../../client/types.ts';
 import { Columns } from './columns.ts';
-import { textOf } from './jsonpath.ts';
+import { textOf } from '../../client/jsonpath.ts';
 
 export interface TableStyle {
   readonly wide: boolean;

@@ -1,5 +1,5 @@
 // kubectl's JSONPath is a template language of its own, which no package implements: text, ranges, and paths in braces.
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../errors.ts';
 
 export type Step =
   | { type: 'field'; name: string }

@@ -1,6 +1,6 @@
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../errors.ts';
 import type { Expression, Operator, Step, Template } from './jsonpath-parser.ts';
-import { sortKeys } from '../../manifest/sort-keys.ts';
+import { sortKeys } from '../manifest/sort-keys.ts';
 
 export function renderTemplate(template: Template, root: unknown, current = root): string {
   const parts = template.map(({ expression, body }) => {
