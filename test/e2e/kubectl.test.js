@@ -18,7 +18,7 @@ const listNodes = (kubeconfig) => run('kubectl', '--kubeconfig', saved(kubeconfi
 
 // Nothing here depends on the engine.
 describe.runIf(HAS_KUBERNETES && ENGINE === 'incus')('kubectl', () => {
-  afterEach(stopDaemon);
+  afterEach(() => stopDaemon());
 
   test('its commands work as they do on a cluster', { timeout: 400_000 }, async () => {
     const env = { ...process.env, KUBECONFIG: saved(await succeed('kubeconfig')) };
@@ -38,7 +38,7 @@ describe.runIf(HAS_KUBERNETES && ENGINE === 'incus')('kubectl', () => {
   test('reaches another address only once it is opened', async () => {
     const { stdout } = await lxpod(['kubeconfig', '--server', '192.0.2.2']);
     expect(() => listNodes(stdout)).toThrow('refused');
-    await stopDaemon();
+    stopDaemon();
     const daemon = startLxpod(['serve', '--api-address', '0.0.0.0']);
     await daemon.printed('lxpod is serving');
     expect(listNodes(stdout)).toContain('NodeList');
