@@ -1,4 +1,5 @@
 import { removeTree } from '../../host/mounts.ts';
+import { bootId, isAlive } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord } from '../records.ts';
@@ -24,7 +25,7 @@ export async function discardContainer(context: Context, container: ContainerRec
   const { id, cgroups, config } = container;
   await context.cgroups.kill(cgroups.outer);
   // The monitor's last hook tells the engine of the stop, and until then the engine answers that it is busy.
-  await waitUntil(async () => (await context.cgroups.processes(cgroups.monitor)).length === 0, MONITOR_LIMIT_MS);
+  if (container.bootId === bootId()) await waitUntil(() => !isAlive(container.processes?.monitor), MONITOR_LIMIT_MS);
   await removeTree(placesOf(context, id).shared);
   await context.instances.remove(container);
   await Promise.all([context.cgroups.remove(cgroups.outer), context.cgroups.remove(cgroups.monitor)]);

@@ -65,6 +65,7 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
   await prepareHost(context, sandbox, container, starter);
 
   const processes = await startInstance(context, container);
+  context.containers.note(id, { processes });
   const { pid } = processes.init;
   await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
   const accounts = await starter.run([
@@ -80,7 +81,7 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
     : undefined;
 
   // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
-  const ready = await context.containers.update(id, { processes, user, home, engineLabel, startedAt: Date.now() });
+  const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
   await starter.run(await gateSteps(context, { sandbox, container: ready, pid, user, home }));
 }
 
