@@ -11,7 +11,7 @@ const ON_ONE_ENGINE = {
     'pod-agent',
     'workloads',
     'kyverno',
-    'manifests*',
+    '*manifests',
   ],
   lxd: ['commands', 'cri-fuzz', 'image-pull', 'pod-cases', 'pod-fields', 'services'],
 };

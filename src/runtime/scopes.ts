@@ -24,14 +24,18 @@ export async function takeScope(paths: Paths, name: string): Promise<Scope> {
   const above = join(paths.state, 'runtime');
   const folder = join(above, name);
   await mkdir(above, { recursive: true, mode: 0o700 });
-  const lock = existsSync(folder) ? await tryLock(join(folder, LOCK_FILE)) : await createLocked(above, folder);
+  // A folder that vanishes meanwhile had an owner, who is just giving it up.
+  const lock = existsSync(folder)
+    ? await tryLock(join(folder, LOCK_FILE)).catch(ignoring('ENOENT'))
+    : await createLocked(above, folder);
   if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${folder}`);
   return {
     folder,
     async release() {
       const parts = ['sandboxes', 'containers'].map((part) => readdir(join(folder, part)).catch(ignoring('ENOENT')));
       const empty = (await Promise.all(parts)).every((ids) => !ids?.length);
-      if (empty) await rm(folder, { recursive: true, force: true });
+      // Another process may be looking at it, and then removes it in its turn.
+      if (empty) await rm(folder, { recursive: true, force: true }).catch(ignoring('ENOTEMPTY'));
       await lock.release();
     },
   };

@@ -18,21 +18,22 @@ export async function exec(context: Context, id: string, options: ExecOptions): 
   const container = runningContainer(context, id);
   // A cgroup of its own finds all its children, however they have detached.
   const marker = `${container.cgroups.inner}/lxpod-exec-${randomBytes(6).toString('hex')}`;
-  await context.cgroups.createMarker(marker);
   const joiner = new NativeProcess(context.native, 'joiner', { streams: true });
   const { stdin, stdout, stderr } = joiner.streams();
-  const end = async (): Promise<void> => {
+  const end = (): void => {
     joiner.close();
-    await context.cgroups.removeMarker(marker).catch(context.onWarning);
+    // Nobody need wait for this: a marker that stays goes with its container.
+    context.cgroups.removeMarker(marker).catch(context.onWarning);
   };
   try {
+    await context.cgroups.createMarker(marker);
     await joiner.run([
       step.cgroups(context.cgroups.entrances(container.cgroups.inner, marker)),
       ...joiningSteps(container, options),
     ]);
   } catch (error) {
     await context.cgroups.kill(marker);
-    await end();
+    end();
     throw error;
   }
 
@@ -42,7 +43,7 @@ export async function exec(context: Context, id: string, options: ExecOptions): 
     .then(Number, () => KILLED)
     .finally(() => {
       running = false;
-      return end();
+      end();
     });
   return {
     stdin: options.stdin ? stdin : undefined,
