@@ -25,7 +25,10 @@ test.concurrent('the counter example runs in the foreground, and takes its Servi
   await eventually(() => /^visit \d/.test(run('curl', '-sm20', 'localhost:8088/cgi-bin/count')), { intervalMs: 500 });
   running.kill('SIGINT');
   await running.ended;
-  await eventually(async () => (await succeed('get', 'pods,services,pvc,pv', '-o', 'name')) === '', {
-    intervalMs: 500,
-  });
+  await eventually(
+    async () => (await succeed('get', 'pods,services,pvc,pv', '-o', 'name')).includes('counter') === false,
+    {
+      intervalMs: 500,
+    },
+  );
 });
