@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import type { Logger } from 'pino';
 import type { Address } from '../api/tls/address.ts';
 import { createCriServer } from '../cri/server.ts';
@@ -8,6 +7,7 @@ import type { Paths } from '../host/paths.ts';
 import { type ImagesOptions, openImages } from '../image/open.ts';
 import { localNetwork } from '../network/open.ts';
 import type { Network } from '../network/types.ts';
+import { defaultCgroupDriver } from '../runtime/cgroups/placement.ts';
 import { openRuntime, type RuntimeOptions } from '../runtime/open.ts';
 import type { Runtime } from '../runtime/types.ts';
 import { lockDaemon } from './daemon-lock.ts';
@@ -38,7 +38,7 @@ const STOP_GRACE_MS = 5000;
 /** Starts every part, or none. Those that need the engine wait for it, and CRI's Status says so meanwhile. */
 export function startDaemon(options: DaemonOptions): Promise<Part> {
   const { name, paths, log, profiles, allow, onPodCidr } = options;
-  const cgroupDriver = options.cgroupDriver ?? (existsSync('/run/systemd/system') ? 'systemd' : 'cgroupfs');
+  const cgroupDriver = options.cgroupDriver ?? defaultCgroupDriver();
   const onWarning = warningsTo(log);
 
   return Parts.start(log, async (parts) => {

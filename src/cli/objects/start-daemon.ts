@@ -1,11 +1,11 @@
 import { spawn } from 'node:child_process';
-import { existsSync } from 'node:fs';
 import { mkdir, open, readFile, rename, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import { tryProgram } from '../../host/program.ts';
+import { systemdRuns } from '../../host/systemd.ts';
 import { tryLock, withLock } from '../../store/lock.ts';
 import { note } from '../output/messages.ts';
 
@@ -51,7 +51,7 @@ async function isRunning(paths: Paths): Promise<boolean> {
 
 /** The unit serves the usual folders, so it is of no use to someone who has chosen others. */
 async function hasUnit(): Promise<boolean> {
-  if (!existsSync('/run/systemd/system') || process.env.LXPOD_RUN_DIR || process.env.LXPOD_STATE_DIR) return false;
+  if (!systemdRuns() || process.env.LXPOD_RUN_DIR || process.env.LXPOD_STATE_DIR) return false;
   const { stdout } = await tryProgram('systemctl', ['show', '--property=LoadState', '--value', UNIT]);
   return stdout.trim() !== 'not-found';
 }

@@ -5,14 +5,14 @@
 //     CONTAINER/                the container's limits
 //       payload/                made by liblxc; all that the container sees
 //   lxc.monitor.INSTANCE/       liblxc's monitor, kept where no Pod's memory limit can kill it
-import { existsSync } from 'node:fs';
 import { posix } from 'node:path';
 import { LxpodError } from '../../errors.ts';
+import { systemdRuns } from '../../host/systemd.ts';
 
 export type CgroupDriver = 'systemd' | 'cgroupfs';
 
 export function defaultCgroupDriver(): CgroupDriver {
-  return existsSync('/run/systemd/system') ? 'systemd' : 'cgroupfs';
+  return systemdRuns() ? 'systemd' : 'cgroupfs';
 }
 
 export function sandboxCgroup(driver: CgroupDriver, id: string, parent: string | undefined): string {

@@ -1,0 +1,6 @@
+import { existsSync } from 'node:fs';
+
+/** Whether systemd runs this machine, as opposed to being merely installed. */
+export function systemdRuns(): boolean {
+  return existsSync('/run/systemd/system');
+}
