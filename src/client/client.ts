@@ -49,9 +49,11 @@ export class Client {
   /** Returns once the answer has begun. While the server says that it is too busy, it waits and asks again. */
   async stream(options: Request): Promise<IncomingMessage> {
     for (let attempt = 1; ; attempt++) {
+      await this.transport.prepare?.(options.signal);
       const response = await this.#send(options);
       for (const header of response.headersDistinct.warning ?? []) this.#options.onWarning?.(warningText(header));
       if ((response.statusCode ?? 500) < 300) return response;
+      if (response.statusCode === 401) this.transport.onUnauthorized?.();
       const refusal = await this.refusal(response);
       if (response.statusCode !== 429 || attempt === MAX_ATTEMPTS) throw refusal;
       await new Promise((resolve) => setTimeout(resolve, 1000 * (Number(response.headers['retry-after']) || 1)));
@@ -81,7 +83,8 @@ export class Client {
     };
     return new Promise((resolve, reject) => {
       let answered = false;
-      const call = request({ agent: this.#agent, method, path: pathWithQuery(options), headers, signal });
+      const path = (this.transport.basePath ?? '') + pathWithQuery(options);
+      const call = request({ agent: this.#agent, method, path, headers, signal });
       call.on('response', (response) => {
         answered = true;
         resolve(response);

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { LxpodError, messageOf } from '../errors.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
 import { ApiError } from './api-error.ts';
-import type { Client, Query } from './client.ts';
+import type { Client, Query, Request } from './client.ts';
 import type { DeleteOptions, List, PatchType, ResourceType, Status, WatchEvent } from './types.ts';
 import { PATCH_TYPES } from './types.ts';
 
@@ -30,6 +30,7 @@ export interface WriteOptions {
   readonly dryRun?: boolean;
   readonly fieldValidation?: 'Strict' | 'Warn' | 'Ignore';
   readonly fieldManager?: string;
+  readonly signal?: AbortSignal;
 }
 
 /** The objects of one kind. `create` and `update` take the namespace from the object, if it names one. */
@@ -62,30 +63,26 @@ export class Resource<T = KubeObject> {
 
   create(object: T & KubeObject, options: WriteOptions = {}): Promise<T> {
     const path = this.#pathIn(object.metadata?.namespace || this.#namespace);
-    return this.#client.json({ method: 'POST', path, query: writeQuery(options), body: this.#typed(object) });
+    return this.#write({ method: 'POST', path, body: this.#typed(object) }, options);
   }
 
   /** Refused with `Conflict` if the object's `resourceVersion` or `uid` is set, and is no longer the stored one. */
   update(object: T & KubeObject, options: WriteOptions = {}): Promise<T> {
     const { namespace, name = '' } = object.metadata ?? {};
     const path = this.#pathIn(namespace || this.#namespace, name, options.subresource);
-    return this.#client.json({ method: 'PUT', path, query: writeQuery(options), body: this.#typed(object) });
+    return this.#write({ method: 'PUT', path, body: this.#typed(object) }, options);
   }
 
   /** A merge patch, unless `type` says otherwise. */
   patch(name: string, patch: unknown, options: WriteOptions & { type?: PatchType } = {}): Promise<T> {
-    return this.#client.json({
-      method: 'PATCH',
-      path: this.path(name, options.subresource),
-      query: writeQuery(options),
-      contentType: PATCH_TYPES[options.type ?? 'merge'],
-      body: patch,
-    });
+    const path = this.path(name, options.subresource);
+    const contentType = PATCH_TYPES[options.type ?? 'merge'];
+    return this.#write({ method: 'PATCH', path, contentType, body: patch }, options);
   }
 
   /** Returns the object as it last was, or for some kinds a Status. */
-  delete(name: string, options: DeleteOptions = {}): Promise<T | Status> {
-    return this.#client.json({ method: 'DELETE', path: this.path(name), body: options });
+  delete(name: string, options: DeleteOptions = {}, signal?: AbortSignal): Promise<T | Status> {
+    return this.#client.json({ method: 'DELETE', path: this.path(name), body: options, signal });
   }
 
   /** One connection's events. Throws `Expired` if `resourceVersion` is too old; `Cache` deals with all that. */
@@ -96,6 +93,10 @@ export class Resource<T = KubeObject> {
       if (event.type === 'ERROR') throw new ApiError(event.object);
       yield event;
     }
+  }
+
+  #write(request: Request, options: WriteOptions): Promise<T> {
+    return this.#client.json({ ...request, query: writeQuery(options), signal: options.signal });
   }
 
   #typed(object: KubeObject): KubeObject {

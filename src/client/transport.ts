@@ -7,8 +7,14 @@ import type { Paths } from '../host/paths.ts';
 export interface Transport {
   /** Names the server in messages. */
   readonly address: string;
+  /** What stands before every path, where a gateway serves the API below its root. */
+  readonly basePath?: string;
+  /** Awaited before each request: fetches a credential that is missing or has expired. */
+  prepare?(signal?: AbortSignal): Promise<void>;
+  /** Hears that the server didn't accept the credential. */
+  onUnauthorized?(): void;
   connect(): Duplex;
-  headers?(): Record<string, string>;
+  headers?(): Record<string, string | string[]>;
 }
 
 export function unixTransport(socket: string): Transport {

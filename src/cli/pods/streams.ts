@@ -30,6 +30,7 @@ export function endpointOf(client: Client, { metadata }: Pod, subresource: strin
   return {
     url: `http://localhost${pathWithQuery({ path, query })}`,
     createConnection: () => client.transport.connect() as Socket,
-    headers: client.transport.headers?.(),
+    // ws hands them to node:http, which takes lists too.
+    headers: client.transport.headers?.() as Endpoint['headers'],
   };
 }

@@ -1,0 +1,53 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { LxpodError } from '../../errors.ts';
+import type { Transport } from '../transport.ts';
+import type { ClusterAccess } from './access.ts';
+import { readKubeconfig } from './kubeconfig.ts';
+import { clusterTransport } from './transport.ts';
+
+export interface FindOptions {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+export interface Cluster {
+  readonly transport: Transport;
+  /** The context's, or the service account's. */
+  readonly namespace?: string;
+}
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/**
+ * The cluster that the options name, or else `KUBECONFIG`, or else the one whose Pod this is. With none, the local API is
+ * meant. So `~/.kube/config` counts only when a context is asked for.
+ */
+export async function findCluster(options: FindOptions = {}, env = process.env): Promise<Cluster | undefined> {
+  const files = kubeconfigFiles(options, env);
+  const found = files.length > 0 ? await readKubeconfig(files, options) : ownCluster(env);
+  return found && { transport: clusterTransport(found.access), namespace: found.namespace };
+}
+
+function kubeconfigFiles({ kubeconfig, context }: FindOptions, env: NodeJS.ProcessEnv): string[] {
+  if (kubeconfig) return [kubeconfig];
+  if (!env.KUBECONFIG) return context ? [join(homedir(), '.kube', 'config')] : [];
+  const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
+  if (files.length === 0) throw new LxpodError('not-found', `KUBECONFIG names no file that exists: ${env.KUBECONFIG}`);
+  return files;
+}
+
+/** The way to the API from inside a Pod that has a service account's token. */
+export function ownCluster(
+  env = process.env,
+  folder = SERVICE_ACCOUNT,
+): { access: ClusterAccess; namespace: string } | undefined {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  const tokenFile = join(folder, 'token');
+  if (!host || !port || !existsSync(tokenFile)) return undefined;
+  const read = (name: string): string => readFileSync(join(folder, name), 'utf8');
+  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  return { access: { server, ca: read('ca.crt'), tokenFile }, namespace: read('namespace').trim() };
+}

@@ -1,0 +1,165 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { LxpodError, messageOf } from '../../errors.ts';
+import type { Step } from '../../manifest/fault.ts';
+import { isObject, own, show } from '../../manifest/json.ts';
+import { loadInputs } from '../../manifest/read/load.ts';
+import { type Manifest, readManifests } from '../../manifest/read/read.ts';
+import type { ClusterAccess, CredentialPlugin, Server, User } from './access.ts';
+
+/** Names of entries, in place of the current context and of what that names. */
+export interface Choice {
+  readonly context?: string;
+  readonly cluster?: string;
+  readonly user?: string;
+}
+
+/** Reads kubeconfig files as kubectl does: the first to define a name, or the current context, wins. */
+export async function readKubeconfig(
+  files: readonly string[],
+  choice: Choice = {},
+): Promise<{ access: ClusterAccess; namespace?: string }> {
+  const { inputs, findings } = await loadInputs(files);
+  const roots = inputs.flatMap(({ file, text }) => {
+    const reading = readManifests(text, file);
+    findings.push(...reading.findings);
+    return reading.manifests.slice(0, 1).map((manifest) => new Setting(manifest, [], manifest.object));
+  });
+  const fault = findings.find(({ severity }) => severity === 'error');
+  if (fault) {
+    const place = fault.rule === 'Unreadable' ? fault.file : `${fault.file}:${fault.line}`;
+    throw new LxpodError('invalid', `the kubeconfig ${place}: ${fault.message}`, { hint: fault.hint });
+  }
+
+  const find = (kind: keyof Choice, name: string | undefined): Setting | undefined => {
+    if (!name) return undefined;
+    const entries = roots.flatMap((root) => root.at(`${kind}s`).items());
+    const entry = entries.find((each) => each.at('name').text() === name);
+    if (entry) return entry.at(kind);
+    const hint = `It has: ${entries.map((each) => each.at('name').text()).join(', ') || 'none'}.`;
+    throw new LxpodError('not-found', `the kubeconfig ${files.join(', ')} has no ${kind} ${show(name)}`, { hint });
+  };
+  const current = roots.map((root) => root.at('current-context').text()).find(Boolean);
+  const context = find('context', choice.context || current);
+  const cluster = find('cluster', choice.cluster || context?.at('cluster').text());
+  const user = find('user', choice.user || context?.at('user').text());
+  if (!cluster) {
+    const what = context ? 'names no cluster in its context' : 'has no current context';
+    throw new LxpodError('invalid', `the kubeconfig ${files.join(', ')} ${what}`);
+  }
+  return { access: { ...serverOf(cluster), ...(user && userOf(user)) }, namespace: context?.at('namespace').text() };
+}
+
+function serverOf(cluster: Setting): Server {
+  return {
+    server: cluster.at('server').need(),
+    ca: cluster.pem('certificate-authority'),
+    insecure: cluster.at('insecure-skip-tls-verify').flag(),
+    serverName: cluster.at('tls-server-name').text(),
+    proxy: cluster.at('proxy-url').text(),
+  };
+}
+
+function userOf(user: Setting): User {
+  if (user.at('auth-provider').value) user.at('auth-provider').refuse('is not supported; use a plugin, under `exec`');
+  const impersonation = {
+    'impersonate-user': user.at('as').text(),
+    'impersonate-uid': user.at('as-uid').text(),
+    'impersonate-group': user.at('as-groups').texts(),
+  };
+  const extra = user.at('as-user-extra');
+  const extras = Object.keys(extra.value ?? {}).map((key) => [
+    `impersonate-extra-${encodeURIComponent(key)}`,
+    extra.at(key).texts(),
+  ]);
+  const headers = [...Object.entries(impersonation), ...extras].filter(([, value]) => value?.length);
+  return {
+    cert: user.pem('client-certificate'),
+    key: user.pem('client-key'),
+    token: user.at('token').text(),
+    tokenFile: user.at('tokenFile').file(),
+    username: user.at('username').text(),
+    password: user.at('password').text(),
+    exec: user.at('exec').value ? pluginOf(user.at('exec')) : undefined,
+    impersonation: Object.fromEntries(headers) as User['impersonation'],
+  };
+}
+
+function pluginOf(exec: Setting): CredentialPlugin {
+  const command = exec.at('command').need();
+  const variables = exec.at('env').items();
+  return {
+    apiVersion: exec.at('apiVersion').need(),
+    command: (command.includes('/') && exec.at('command').file()) || command,
+    args: exec.at('args').texts(),
+    env: Object.fromEntries(variables.map((each) => [each.at('name').need(), each.at('value').text() ?? ''])),
+    provideClusterInfo: exec.at('provideClusterInfo').flag(),
+    installHint: exec.at('installHint').text(),
+  };
+}
+
+/** A value in a kubeconfig, which knows its line. Its complaints never quote it, as it may be secret. */
+class Setting {
+  readonly value: unknown;
+  readonly #manifest: Manifest;
+  readonly #path: readonly Step[];
+
+  constructor(manifest: Manifest, path: readonly Step[], value: unknown) {
+    this.#manifest = manifest;
+    this.#path = path;
+    this.value = value ?? undefined;
+  }
+
+  at(key: string): Setting {
+    if (this.value !== undefined && !isObject(this.value)) this.refuse('must be a map');
+    return new Setting(this.#manifest, [...this.#path, key], own(this.value, key));
+  }
+
+  items(): Setting[] {
+    const list = this.value ?? [];
+    if (!Array.isArray(list)) this.refuse('must be a list');
+    return list.map((item, index) => new Setting(this.#manifest, [...this.#path, index], item));
+  }
+
+  text(): string | undefined {
+    if (this.value !== undefined && typeof this.value !== 'string') this.refuse('must be text; put it in quotes');
+    return this.value || undefined;
+  }
+
+  need(): string {
+    return this.text() ?? this.refuse('must be set');
+  }
+
+  texts(): string[] {
+    return this.items().map((item) => item.text() ?? '');
+  }
+
+  flag(): boolean | undefined {
+    if (this.value !== undefined && typeof this.value !== 'boolean') this.refuse('must be true or false');
+    return this.value;
+  }
+
+  /** A path, which counts from the kubeconfig's own folder. */
+  file(): string | undefined {
+    const path = this.text();
+    return path && resolve(dirname(this.#manifest.file), path);
+  }
+
+  /** What `KEY-data` holds in base64, or else the file that `KEY` names. */
+  pem(key: string): string | undefined {
+    const data = this.at(`${key}-data`).text();
+    if (data) return Buffer.from(data, 'base64').toString();
+    const file = this.at(key).file();
+    try {
+      return file && readFileSync(file, 'utf8');
+    } catch (error) {
+      return this.at(key).refuse(`can't be read: ${messageOf(error)}`);
+    }
+  }
+
+  refuse(problem: string): never {
+    const place = `${this.#manifest.file}:${this.#manifest.locate(this.#path).line}`;
+    const name = this.#path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
+    throw new LxpodError('invalid', `the kubeconfig ${place}: ${name.slice(1)} ${problem}`);
+  }
+}
