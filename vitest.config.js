@@ -4,6 +4,7 @@ import { defineConfig } from 'vitest/config';
 const ON_ONE_ENGINE = {
   incus: [
     'api-parity',
+    'apply-parity',
     'api-durability',
     'image-layers',
     'kubectl',

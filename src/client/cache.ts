@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { withoutManagedFields } from '../manifest/apply/hide.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
 import { hasReason } from './api-error.ts';
 import type { Resource, Selection } from './resource.ts';
@@ -20,7 +21,10 @@ export interface CacheOptions<T> extends Selection {
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 10_000;
 
-/** A copy of a set of objects that follows the server, across lost connections too. Don't change what it returns. */
+/**
+ * A copy of a set of objects that follows the server, across lost connections too. Don't change what it returns.
+ * Its objects lack `managedFields`, which would double its size, and which an update that leaves it out keeps.
+ */
 export class Cache<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
   readonly #resource: Resource<T>;
@@ -57,7 +61,7 @@ export class Cache<T extends KubeObject> {
     const { labelSelector, fieldSelector, signal } = this.#options;
     const list = await this.#resource.list({ labelSelector, fieldSelector, signal });
     this.#version = list.metadata.resourceVersion;
-    return list.items;
+    return list.items.map(withoutManagedFields);
   }
 
   async #follow(): Promise<void> {
@@ -71,7 +75,7 @@ export class Cache<T extends KubeObject> {
           delay = FIRST_RETRY_MS;
           this.#version = object.metadata?.resourceVersion;
           if (type === 'DELETED') this.#remove(object);
-          else if (type !== 'BOOKMARK') this.#store(object);
+          else if (type !== 'BOOKMARK') this.#store(withoutManagedFields(object));
         }
       } catch (error) {
         if (signal.aborted) return;

@@ -19,6 +19,8 @@ export interface Request {
 }
 
 export interface ClientOptions {
+  /** Its user agent, and so the manager of the fields that it writes. */
+  readonly name?: string;
   /** Hears the server's warnings, such as that a field is deprecated. */
   readonly onWarning?: (message: string) => void;
 }
@@ -77,7 +79,7 @@ export class Client {
     const body = options.body === undefined ? undefined : Buffer.from(JSON.stringify(options.body));
     const headers = {
       accept: options.accept ?? 'application/json',
-      'user-agent': 'lxpod',
+      'user-agent': this.#options.name ?? 'lxpod',
       ...(body && { 'content-type': options.contentType ?? 'application/json', 'content-length': body.length }),
       ...this.transport.headers?.(),
     };

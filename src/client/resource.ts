@@ -33,6 +33,13 @@ export interface WriteOptions {
   readonly signal?: AbortSignal;
 }
 
+export interface PatchOptions extends WriteOptions {
+  /** `apply` is server-side apply, which needs a `fieldManager`. */
+  readonly type?: PatchType;
+  /** Whether an apply takes fields from their owners. */
+  readonly force?: boolean;
+}
+
 /** The objects of one kind. `create` and `update` take the namespace from the object, if it names one. */
 export class Resource<T = KubeObject> {
   readonly type: ResourceType<T>;
@@ -74,7 +81,7 @@ export class Resource<T = KubeObject> {
   }
 
   /** A merge patch, unless `type` says otherwise. */
-  patch(name: string, patch: unknown, options: WriteOptions & { type?: PatchType } = {}): Promise<T> {
+  patch(name: string, patch: unknown, options: PatchOptions = {}): Promise<T> {
     const path = this.path(name, options.subresource);
     const contentType = PATCH_TYPES[options.type ?? 'merge'];
     return this.#write({ method: 'PATCH', path, contentType, body: patch }, options);
@@ -95,7 +102,7 @@ export class Resource<T = KubeObject> {
     }
   }
 
-  #write(request: Request, options: WriteOptions): Promise<T> {
+  #write(request: Request, options: PatchOptions): Promise<T> {
     return this.#client.json({ ...request, query: writeQuery(options), signal: options.signal });
   }
 
@@ -117,8 +124,13 @@ function segment(name: string): string {
   return encodeURIComponent(name);
 }
 
-function writeQuery({ dryRun, fieldValidation, fieldManager }: WriteOptions): Query {
-  return { dryRun: dryRun ? 'All' : undefined, fieldValidation, fieldManager };
+function writeQuery({ dryRun, fieldValidation, fieldManager, type, force }: PatchOptions): Query {
+  return {
+    dryRun: dryRun ? 'All' : undefined,
+    fieldValidation,
+    fieldManager,
+    force: type === 'apply' ? force : undefined,
+  };
 }
 
 async function* lines(response: IncomingMessage): AsyncGenerator<string> {

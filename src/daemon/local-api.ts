@@ -46,11 +46,14 @@ export async function startLocalApi(
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
   const ownSocket = join(paths.run, 'agent.sock');
   parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket), onWarning));
-  const client = new Client(unixTransport(ownSocket));
+  const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
+  const client = clientNamed('lxpod-controller');
   // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.
   const services = parts.add(await startServices(parts.add(new Control(client, onWarning)), onWarning));
   const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
-  agent = await parts.keepTrying(() => startAgent({ client, runtime: runtime(), paths, services, onWarning }));
+  agent = await parts.keepTrying(() =>
+    startAgent({ client: clientNamed('lxpod-agent'), runtime: runtime(), paths, services, onWarning }),
+  );
   // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
   const control = parts.add(new Control(client, onWarning));
   await startWorkloads(control);

@@ -11,6 +11,9 @@ export const MAX_LINES_AND_COMMAS = 1_000_000;
 /** The API server takes no larger request. */
 export const MAX_OBJECT_BYTES = 3 * MiB;
 
+/** All of an object's annotations together. */
+export const MAX_ANNOTATIONS_BYTES = 256 * 1024;
+
 export const MAX_DEPTH = 200;
 
 /** What aliases may add to a file, in characters, beyond four times its own length. */

@@ -2,13 +2,13 @@
 import { ageOf } from '../../client/age.ts';
 import { parsePath } from '../../client/jsonpath-parser.ts';
 import { evaluate, textOf } from '../../client/jsonpath.ts';
-import { decode } from '../../manifest/decode.ts';
 import { Field } from '../../manifest/field.ts';
 import { isObject, own } from '../../manifest/json.ts';
 import type { CustomResourceDefinition, KubeObject, Part } from '../../manifest/kinds.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import type { Behaviour, Column } from '../kinds/behaviour.ts';
 import { AGE, NAME } from '../kinds/columns.ts';
+import { decodeObject } from '../objects/decode-object.ts';
 
 export type Version = Part<CustomResourceDefinition['spec'], 'versions'>;
 type ScalePaths = NonNullable<NonNullable<Version['subresources']>['scale']>;
@@ -35,7 +35,10 @@ export function customBehaviour(resource: Resource, version: Version): Behaviour
 function presenter(resource: Resource): (stored: KubeObject) => KubeObject {
   const presented = new WeakMap<KubeObject, KubeObject>();
   return (stored) => {
-    const object = presented.get(stored) ?? { ...decode(stored, resource).object, apiVersion: resource.apiVersion };
+    const object = presented.get(stored) ?? {
+      ...decodeObject(stored, resource).object,
+      apiVersion: resource.apiVersion,
+    };
     presented.set(stored, object);
     return object;
   };

@@ -1,3 +1,4 @@
+import { PATCH_TYPES } from '../../client/types.ts';
 import { messageOf } from '../../errors.ts';
 import { MAX_DEPTH } from '../../manifest/limits.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
@@ -5,6 +6,7 @@ import { badRequest, refusal, tooLarge } from '../refusals.ts';
 import type { Call } from './call.ts';
 
 const PROTOBUF = 'application/vnd.kubernetes.protobuf';
+const YAML_TYPES: readonly string[] = ['application/yaml', PATCH_TYPES.apply];
 
 export function mediaTypeOf({ request }: Call): string {
   return (request.headers['content-type'] ?? 'application/json').replace(/\s*;.*/s, '').toLowerCase();
@@ -17,21 +19,30 @@ export async function readBody(call: Call, { $ref }: Schema): Promise<unknown> {
     const { decodeProtobuf, hasMessage } = await import('../protobuf/decode.ts');
     if (hasMessage($ref)) return parse("Kubernetes' protobuf", () => decodeProtobuf(bytes, $ref));
   }
-  return parseJson(call, bytes, ['application/json']);
+  return parseText(call, bytes, ['application/json', 'application/yaml']);
 }
 
 /** The body as a JSON value in one of these media types, or nothing if there is none. */
 export async function readJson(call: Call, accepted: readonly string[]): Promise<unknown> {
-  return parseJson(call, await receive(call), accepted);
+  return parseText(call, await receive(call), accepted);
 }
 
-function parseJson(call: Call, bytes: Buffer, accepted: readonly string[]): unknown {
+async function parseText(call: Call, bytes: Buffer, accepted: readonly string[]): Promise<unknown> {
   if (bytes.length === 0) return undefined;
   if (!accepted.includes(mediaTypeOf(call))) {
     const message = `the body of the request was in an unknown format - accepted media types include: ${accepted.join(', ')}`;
     throw refusal(415, 'UnsupportedMediaType', message);
   }
-  return parse('JSON', () => JSON.parse(bytes.toString()));
+  if (!YAML_TYPES.includes(mediaTypeOf(call))) return parse('JSON', () => JSON.parse(bytes.toString()));
+  const { readValue } = await import('../../manifest/read/value.ts');
+  return parse('YAML', () => {
+    const { value, duplicateFields } = readValue(bytes.toString());
+    const duplicates = duplicateFields.map((field) => `duplicate field "${field}"`);
+    const validation = call.parameters.text('fieldValidation');
+    if (duplicates.length > 0 && validation === 'Strict') throw new Error(duplicates.join(', '));
+    if (validation !== 'Ignore') for (const duplicate of duplicates) call.warn(duplicate);
+    return value;
+  });
 }
 
 function parse(format: string, parser: () => unknown): unknown {

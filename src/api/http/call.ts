@@ -21,6 +21,8 @@ export interface Call extends Services {
   readonly verb: string;
   readonly parameters: Parameters;
   readonly user: User;
+  /** Throws unless the sender may also use this verb on the same object. */
+  readonly demand: (verb: string) => void;
   /** Aborts when the client has gone. */
   readonly signal: AbortSignal;
   readonly warn: (message: string) => void;

@@ -8,7 +8,7 @@ import type { Answer } from './call.ts';
 
 const V3 = '/openapi/v3';
 const INFO = { title: 'Kubernetes', version: 'v1.34.0' };
-const WRITE_PARAMETERS = ['dryRun', 'fieldValidation'].map((name) => ({
+const WRITE_PARAMETERS = ['dryRun', 'fieldManager', 'fieldValidation'].map((name) => ({
   name,
   in: 'query',
   schema: { type: 'string' },
@@ -85,7 +85,12 @@ function referenceTo(name: string): object {
 function pathsOf(served: Kind): [string, object][] {
   const { group, version, kind, plural, namespaced, schema } = served;
   const content = { 'application/json': { schema: referenceTo(schemaName(served)) } };
-  const patchTypes = [PATCH_TYPES.json, PATCH_TYPES.merge, ...(schema.$ref ? [PATCH_TYPES.strategic] : [])];
+  const patchTypes = [
+    PATCH_TYPES.json,
+    PATCH_TYPES.merge,
+    PATCH_TYPES.apply,
+    ...(schema.$ref ? [PATCH_TYPES.strategic] : []),
+  ];
   const operation = (action: string, body?: object): object => ({
     'x-kubernetes-action': action,
     'x-kubernetes-group-version-kind': { group, version, kind },

@@ -1,16 +1,23 @@
 // The `scale` subresource: a small object of its own kind that stands for a workload's `replicas`.
+import { PATCH_TYPES } from '../../client/types.ts';
 import { type Scale, selectorOf } from '../../client/workloads.ts';
+import { claimsOf } from '../../manifest/apply/intent.ts';
+import { entriesOf, withEntries } from '../../manifest/apply/managers.ts';
+import { type Place, project, writeBack } from '../../manifest/apply/projection.ts';
+import { Topology } from '../../manifest/apply/topology.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { formatLabelSelector } from '../../manifest/selector.ts';
 import type { Scaling } from '../kinds/behaviour.ts';
 import type { Kind } from '../kinds/served.ts';
+import { applied, readIntent } from '../objects/apply.ts';
+import { managersAfter } from '../objects/managed-fields.ts';
 import { getObject, type Operation } from '../objects/operation.ts';
 import { readObject } from '../objects/read-object.ts';
 import { updateObject } from '../objects/update.ts';
-import { readBody } from './body.ts';
+import { readBody, readJson } from './body.ts';
 import type { Answer, Call } from './call.ts';
 import { chooseView } from './view.ts';
-import { operationOf, readPatch, writeOperation } from './write.ts';
+import { isApply, operationOf, readPatch, writeOperation } from './write.ts';
 
 type Scalable = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
 
@@ -27,7 +34,7 @@ const WORKLOAD: Scaling = {
 };
 
 function scaleKind(kind: Kind): Kind {
-  return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, behaviour: {} };
+  return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, behaviour: { parts: { scale: (_, sent) => sent } } };
 }
 
 function scaleOf({ behaviour }: Kind, object: KubeObject): Scale {
@@ -53,16 +60,30 @@ export async function updateScale(call: Call, kind: Kind): Promise<Answer> {
 
 export async function patchScale(call: Call, kind: Kind): Promise<Answer> {
   const operation = writeOperation(call, kind, 'PatchOptions');
-  return write(call, operation, await readPatch(call, { ...operation, kind: scaleKind(kind) }));
+  const onScale = { ...operation, kind: scaleKind(kind) };
+  if (!isApply(call)) return write(call, operation, await readPatch(call, onScale));
+  const intent = readIntent(onScale, await readJson(call, [PATCH_TYPES.apply]));
+  const force = call.parameters.flag('force');
+  return write(call, { ...operation, hasManagers: true }, (old) => applied(onScale, { intent, old }, { force }));
 }
 
 async function write(call: Call, operation: Operation, change: (scale: Scale) => Scale): Promise<Answer> {
   const { kind } = operation;
   const view = chooseView(call, scaleKind(kind));
-  const written = await updateObject(operation, (stored) => {
-    const { metadata: { uid, resourceVersion } = {}, spec } = change(scaleOf(kind, stored));
-    const metadata = { ...stored.metadata, uid, resourceVersion };
-    return (kind.behaviour.scaling ?? WORKLOAD).resize({ ...stored, metadata }, spec?.replicas ?? 0);
+  const scaling = kind.behaviour.scaling ?? WORKLOAD;
+  const [from, to] = [placeOfReplicas(kind, scaling), placeOfReplicas(scaleKind(kind), WORKLOAD)];
+  const written = await updateObject({ ...operation, hasManagers: true }, (stored) => {
+    const old = withEntries(scaleOf(kind, stored), project(entriesOf(stored), { from, to }));
+    const { metadata: { uid, resourceVersion, managedFields } = {}, spec: { replicas = 0 } = {} } = change(old);
+    // A Scale leaves out a zero, so that nobody owns it.
+    const sent = { metadata: { managedFields }, spec: replicas ? { replicas } : {} };
+    const owners = managersAfter({ ...operation, kind: scaleKind(kind) }, sent, old);
+    const resized = scaling.resize({ ...stored, metadata: { ...stored.metadata, uid, resourceVersion } }, replicas);
+    return withEntries(resized, writeBack(entriesOf(stored), owners, from));
   });
   return { body: view.one(scaleOf(kind, written)) };
+}
+
+function placeOfReplicas({ apiVersion, schema }: Kind, scaling: Scaling): Place {
+  return { apiVersion, field: claimsOf({ value: scaling.resize({}, 1), topology: Topology.ofObject(schema) }) };
 }

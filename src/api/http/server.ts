@@ -113,10 +113,12 @@ export class Server {
     const verb = route ? verbOf(method, route, parameters.flag('watch')) : method.toLowerCase();
     const isUpgrade = request.headers.upgrade !== undefined;
     const { group, plural: resource, subresource, namespace, name } = route ?? {};
+    const demand = (right: string): void =>
+      this.#authorize({ user, verb: right, path, group, resource, subresource, namespace, name });
     // A WebSocket begins with a GET, yet the right to read must not be enough to run a command.
-    this.#authorize({ user, verb: isUpgrade ? 'create' : verb, path, group, resource, subresource, namespace, name });
+    demand(isUpgrade ? 'create' : verb);
     this.#count(isUpgrade || verb === 'watch' || subresource === 'log' ? 'streams' : 'requests', signal);
-    return route && { ...this.#services, ...exchange, route, verb, parameters, user };
+    return route && { ...this.#services, ...exchange, route, verb, parameters, user, demand };
   }
 
   #authorize(attributes: Attributes): void {

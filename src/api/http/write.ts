@@ -1,5 +1,6 @@
 import { type DeleteOptions, PATCH_TYPES, type Status } from '../../client/types.ts';
 import { hasCode, ignoring, messageOf } from '../../errors.ts';
+import { managerName, MAX_MANAGER_BYTES } from '../../manifest/apply/managers.ts';
 import { decode } from '../../manifest/decode.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
@@ -7,6 +8,7 @@ import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
 import { applyMergePatch } from '../../manifest/patch/merge-patch.ts';
 import { applyStrategicPatch } from '../../manifest/patch/strategic-patch.ts';
 import type { Kind } from '../kinds/served.ts';
+import { applyObject, readIntent } from '../objects/apply.ts';
 import { bindPod } from '../objects/bind.ts';
 import { createObject } from '../objects/create.ts';
 import { deleteObject } from '../objects/delete.ts';
@@ -28,12 +30,36 @@ export function operationOf({ backend, route, user, warn }: Call, kind: Kind): O
 }
 
 export function writeOperation(call: Call, kind: Kind, optionsKind: string): Operation {
-  const sent = { dryRun: call.parameters.all('dryRun'), fieldValidation: call.parameters.text('fieldValidation') };
-  const { dryRun, fieldValidation } = checkOptions({ kind: optionsKind, group: 'meta.k8s.io' }, sent, (options) => {
-    checkDryRun(options.at('dryRun'));
-    options.at('fieldValidation').oneOf(['', 'Ignore', 'Strict', 'Warn']);
-  });
-  return { ...operationOf(call, kind), dryRun: dryRun.length > 0, fieldValidation };
+  const { parameters } = call;
+  const sent = {
+    dryRun: parameters.all('dryRun'),
+    fieldValidation: parameters.text('fieldValidation'),
+    fieldManager: parameters.text('fieldManager'),
+    force: parameters.text('force'),
+  };
+  const { dryRun, fieldValidation, fieldManager } = checkOptions(
+    { kind: optionsKind, group: 'meta.k8s.io' },
+    sent,
+    (options) => {
+      checkDryRun(options.at('dryRun'));
+      options.at('fieldValidation').oneOf(['', 'Ignore', 'Strict', 'Warn']);
+      options.at('fieldManager').match(managerName);
+      if (isApply(call)) options.at('fieldManager').require('is required for apply patch');
+      else if (call.verb === 'patch') options.get('force')?.forbidden('may not be specified for non-apply patch');
+    },
+  );
+  const manager = fieldManager ?? programOf(call);
+  return { ...operationOf(call, kind), dryRun: dryRun.length > 0, fieldValidation, manager };
+}
+
+/** The start of the user agent, such as `kubectl`. */
+function programOf({ request }: Call): string {
+  const [program = ''] = (request.headers['user-agent'] ?? '').split('/');
+  return program.replace(/[^ -~]/g, '').slice(0, MAX_MANAGER_BYTES) || 'unknown';
+}
+
+export function isApply(call: Call): boolean {
+  return call.verb === 'patch' && mediaTypeOf(call) === PATCH_TYPES.apply;
 }
 
 export async function create(call: Call, kind: Kind): Promise<Answer> {
@@ -50,20 +76,26 @@ export async function update(call: Call, kind: Kind): Promise<Answer> {
 
 export async function patch(call: Call, kind: Kind): Promise<Answer> {
   const [operation, view] = [writeOperation(call, kind, 'PatchOptions'), chooseView(call, kind)];
-  return { body: view.one(await updateObject(operation, await readPatch(call, operation))) };
+  if (!isApply(call)) return { body: view.one(await updateObject(operation, await readPatch(call, operation))) };
+  const intent = readIntent(operation, await readJson(call, [PATCH_TYPES.apply]));
+  const { object, isNew } = await applyObject(operation, intent, {
+    force: call.parameters.flag('force'),
+    checkCreation: () => call.demand('create'),
+  });
+  return { code: isNew ? 201 : 200, body: view.one(object) };
 }
 
 /** The change that the request's body describes. */
 export async function readPatch(call: Call, operation: Operation): Promise<(stored: KubeObject) => KubeObject> {
   const { kind } = operation;
-  const { json, merge, strategic } = PATCH_TYPES;
+  const { json, merge, strategic, apply } = PATCH_TYPES;
   // Only a built-in kind's schema says how its lists merge.
-  const body = await readJson(call, kind.schema.$ref ? [json, merge, strategic] : [json, merge]);
+  const body = await readJson(call, kind.schema.$ref ? [json, merge, strategic, apply] : [json, merge, apply]);
   const type = mediaTypeOf(call);
   if (type === json ? !Array.isArray(body) : !isObject(body)) {
     throw badRequest(`error decoding patch: it must be a JSON ${type === json ? 'array' : 'object'}`);
   }
-  const apply = (stored: KubeObject): unknown => {
+  const patched = (stored: KubeObject): unknown => {
     try {
       if (Array.isArray(body)) return applyJsonPatch(stored, body);
       return type === merge ? applyMergePatch(stored, body) : applyStrategicPatch(stored, body, kind.schema);
@@ -72,7 +104,7 @@ export async function readPatch(call: Call, operation: Operation): Promise<(stor
       throw invalid(kind, operation.name, [{ type: 'Invalid', field: 'patch', message: messageOf(error) }]);
     }
   };
-  return (stored) => readObject(operation, apply(stored), 'patch');
+  return (stored) => readObject(operation, patched(stored), 'patch');
 }
 
 export async function remove(call: Call, kind: Kind): Promise<Answer> {

@@ -21,6 +21,8 @@ export interface Behaviour<T extends KubeObject = KubeObject> {
   readonly fields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
   /** Whether `metadata.generation` counts the changes to the spec. */
   readonly hasGeneration?: boolean;
+  /** Whether that counts the changes to the annotations too, which a write of the status may then make. */
+  readonly countsAnnotations?: boolean;
   /** Whether a new object may bring its own status. */
   readonly keepsStatus?: boolean;
   /** Whether a deletion answers with the object, rather than with a Status. */

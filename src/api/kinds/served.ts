@@ -40,9 +40,27 @@ const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
 /** Second views of objects that another version stores, which would need a conversion. */
 const UNSERVED_VERSIONS = ['events.k8s.io/v1', 'autoscaling/v1'];
 
-function withoutEffect({ kind, group, subresources }: Resource): Behaviour {
+const WITH_GENERATION = [
+  'CSIDriver',
+  'DeviceClass',
+  'FlowSchema',
+  'Ingress',
+  'IngressClass',
+  'MutatingWebhookConfiguration',
+  'NetworkPolicy',
+  'PodDisruptionBudget',
+  'PodTemplate',
+  'PriorityClass',
+  'PriorityLevelConfiguration',
+  'ResourceSlice',
+  'ValidatingAdmissionPolicy',
+  'ValidatingAdmissionPolicyBinding',
+  'ValidatingWebhookConfiguration',
+];
+
+function withoutEffect({ kind }: Resource): Behaviour {
   return {
-    hasGeneration: group !== '' && subresources.length > 0,
+    hasGeneration: WITH_GENERATION.includes(kind),
     warnings: () => [`${kind} objects are stored, but have no effect here`],
   };
 }

@@ -32,7 +32,7 @@ const REPLICA_FIELDS = {
   'status.replicas': ({ status }: ReplicaSet | ReplicationController) => String(status?.replicas ?? 0),
 };
 
-const DEPLOYMENT: Behaviour<Deployment> = { ...SCALABLE, columns: columns.DEPLOYMENT };
+const DEPLOYMENT: Behaviour<Deployment> = { ...SCALABLE, columns: columns.DEPLOYMENT, countsAnnotations: true };
 const REPLICA_SET: Behaviour<ReplicaSet> = { ...SCALABLE, columns: columns.REPLICAS, fields: REPLICA_FIELDS };
 const REPLICATION_CONTROLLER: Behaviour<ReplicationController> = {
   ...SCALABLE,

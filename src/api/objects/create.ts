@@ -1,5 +1,7 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { timestamp } from '../../client/types.ts';
+import { withoutManagedFields } from '../../manifest/apply/hide.ts';
+import { withEntries } from '../../manifest/apply/managers.ts';
 import { decode } from '../../manifest/decode.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { validate } from '../../manifest/validate.ts';
@@ -8,6 +10,7 @@ import { hasStatus, type Kind } from '../kinds/served.ts';
 import { alreadyExists, badRequest } from '../refusals.ts';
 import type { Transaction } from '../store/store.ts';
 import { allocated, inTurn } from './allocate.ts';
+import { managersAfter, storable } from './managed-fields.ts';
 import { checkNamespace } from './namespaces.ts';
 import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
 
@@ -25,12 +28,17 @@ async function create(request: Operation, sent: KubeObject): Promise<KubeObject>
   const { backend, kind, dryRun } = request;
   if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
   checkNamespace({ ...request, name: sent.metadata?.name ?? '' });
-  const mutated = await mutate({ ...request, name: sent.metadata?.name ?? '' }, { operation: 'CREATE', object: sent });
+  const managers = managersAfter(request, sent);
+  const mutated = await mutate(
+    { ...request, name: sent.metadata?.name ?? '' },
+    { operation: 'CREATE', object: withEntries(sent, managers) },
+  );
   const operation = {
     ...request,
     name: mutated.metadata?.name ?? generateName(request, mutated.metadata?.generateName),
   };
-  const { object, faults } = allocated(operation, prepare(operation, mutated));
+  const { object: bare, faults } = allocated(operation, prepare(operation, withoutManagedFields(mutated)));
+  const object = withEntries(bare, managers);
   judge(operation, { object }, faults.length > 0 ? faults : validate(object, kind));
   await admit(operation, { operation: 'CREATE', object });
 
@@ -38,9 +46,8 @@ async function create(request: Operation, sent: KubeObject): Promise<KubeObject>
   const store = async (transaction: Transaction): Promise<KubeObject> => {
     const { current } = transaction;
     if (current) throw alreadyExists(kind, key.name, current.metadata?.deletionTimestamp !== undefined);
-    if (!dryRun) return transaction.put(object);
-    backend.store.checkSize(key, object);
-    return object;
+    const fitting = storable(operation, object);
+    return dryRun ? fitting : transaction.put(fitting);
   };
   const stored = await whileDefined(operation, () => backend.store.transact(key, store));
   await follow(operation, { operation: 'CREATE', object });

@@ -1,11 +1,11 @@
 import type { Fault } from '../../manifest/fault.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
-import { decode } from '../../manifest/decode.ts';
 import type { Admitter, AdmissionRequest, User } from '../guards.ts';
 import type { Kind, Kinds } from '../kinds/served.ts';
 import { badRequest, invalid, notFound } from '../refusals.ts';
 import type { ObjectKey } from '../store/history.ts';
 import type { Store } from '../store/store.ts';
+import { decodeObject } from './decode-object.ts';
 
 /** What every operation works on. */
 export interface Backend {
@@ -26,6 +26,10 @@ export interface Operation {
   readonly dryRun: boolean;
   /** What becomes of an unknown field. The default is a warning. */
   readonly fieldValidation?: string;
+  /** Who comes to own the fields that it sets. The default is the API itself. */
+  readonly manager?: string;
+  /** Whether its object comes with the owners worked out, as that of a server-side apply does. */
+  readonly hasManagers?: boolean;
   readonly warn: (message: string) => void;
 }
 
@@ -48,7 +52,7 @@ export async function mutate(
   for (const admitter of operation.backend.admission) {
     const mutated = (await admitter.mutate?.({ ...operation, ...request, object })) ?? object;
     if (mutated === object) continue;
-    const decoded = decode(mutated, operation.kind);
+    const decoded = decodeObject(mutated, operation.kind);
     if (decoded.faults.length > 0)
       throw badRequest(`admission made the object unreadable: ${listFaults(decoded.faults)}`);
     object = decoded.object;

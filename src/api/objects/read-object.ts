@@ -1,7 +1,7 @@
-import { decode } from '../../manifest/decode.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { badRequest, invalid } from '../refusals.ts';
+import { decodeObject } from './decode-object.ts';
 import { listFaults, type Operation } from './operation.ts';
 
 /** Turns what a client sent, or what its patch made, into an object with defaults that belongs at the request's path. */
@@ -18,7 +18,7 @@ export function readObject(operation: Operation, body: unknown, origin: 'body' |
     if (body[key] && body[key] !== kind[key]) throw unreadable(`its ${key} must be "${kind[key]}"`);
   }
 
-  const { object, faults } = decode(body, kind);
+  const { object, faults } = decodeObject(body, kind);
   const malformed = faults.filter(({ type }) => type !== 'Unknown');
   if (malformed.length > 0) throw unreadable(listFaults(malformed));
   const unknown = faults.map(({ field }) => `unknown field "${field}"`);
@@ -33,8 +33,7 @@ export function readObject(operation: Operation, body: unknown, origin: 'body' |
   if (name && metadata.name !== name) {
     throw badRequest(`the name of the object (${metadata.name ?? ''}) does not match the name on the URL (${name})`);
   }
-  // Nothing here keeps these two true.
-  delete metadata.managedFields;
+  // Nothing keeps it true.
   delete metadata.selfLink;
   return {
     kind: kind.kind,

@@ -1,13 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
+import { withoutManagedFields } from '../../manifest/apply/hide.ts';
+import { differOnlyInTime, entriesOf, withEntries } from '../../manifest/apply/managers.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { validateUpdate } from '../../manifest/validate.ts';
 import { hasStatus, type Kind } from '../kinds/served.ts';
 import { conflict, notFound } from '../refusals.ts';
 import { allocated, inTurn } from './allocate.ts';
 import { isReleased } from './delete.ts';
+import { managersAfter, storable } from './managed-fields.ts';
 import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
-
-type WithStatus = KubeObject & { status?: unknown };
+import { takePart, type WithStatus } from './take-part.ts';
 
 const MODIFIED = 'the object has been modified; please apply your changes to the latest version and try again';
 
@@ -26,16 +28,23 @@ async function update(operation: Operation, change: (stored: KubeObject) => Kube
     const old = kind.behaviour.present?.(current) ?? { ...current, apiVersion: kind.apiVersion };
     const sent = change(old);
     checkPreconditions(operation, sent, old);
-    const prepared = prepare(operation, await mutate(operation, { operation: 'UPDATE', object: sent, old }), old);
-    const { object, faults } = allocated(operation, prepared, old);
+    const managers = managersAfter(operation, sent, old);
+    const mutated = await mutate(operation, { operation: 'UPDATE', object: withEntries(sent, managers), old });
+    const bareOld = withoutManagedFields(old);
+    const { object: bare, faults } = allocated(
+      operation,
+      prepare(operation, withoutManagedFields(mutated), bareOld),
+      old,
+    );
+    const object = withEntries(bare, managers);
     judge(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
     await admit(operation, { operation: 'UPDATE', object, old });
 
-    if (isDeepStrictEqual(object, old)) return old;
+    if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, entriesOf(old))) return old;
     write = { operation: 'UPDATE', object, old };
-    if (dryRun) backend.store.checkSize(key, object);
-    else if (isReleased(kind, object)) await transaction.remove();
-    else return transaction.put(object);
+    if (dryRun) return storable(operation, object);
+    if (!isReleased(kind, object)) return transaction.put(storable(operation, object));
+    await transaction.remove();
     return object;
   });
   await follow(operation, write);
@@ -57,10 +66,11 @@ function checkPreconditions(
   if (sent?.resourceVersion && sent.resourceVersion !== stored?.resourceVersion) throw conflict(kind, name, MODIFIED);
 }
 
-function prepare({ kind, subresource }: Operation, sent: WithStatus, old: WithStatus): KubeObject {
+function prepare(operation: Operation, sent: WithStatus, old: WithStatus): KubeObject {
+  const { kind, subresource } = operation;
   const { behaviour } = kind;
-  if (subresource === 'status') return plain({ ...old, status: sent.status } as WithStatus);
-  const object = plain(subresource ? (behaviour.parts?.[subresource]?.(old, sent) ?? old) : whole());
+  const object = plain(subresource ? takePart(operation, sent, old) : whole());
+  if (subresource === 'status') return object;
   if (!behaviour.hasGeneration || isDeepStrictEqual(specOf(kind, object), specOf(kind, old))) return object;
   return { ...object, metadata: { ...object.metadata, generation: (old.metadata?.generation ?? 0) + 1 } };
 
@@ -83,5 +93,6 @@ function prepare({ kind, subresource }: Operation, sent: WithStatus, old: WithSt
 }
 
 function specOf(kind: Kind, object: WithStatus): object {
-  return { ...object, apiVersion: undefined, metadata: undefined, ...(hasStatus(kind) && { status: undefined }) };
+  const metadata = kind.behaviour.countsAnnotations ? object.metadata?.annotations : undefined;
+  return { ...object, apiVersion: undefined, metadata, ...(hasStatus(kind) && { status: undefined }) };
 }

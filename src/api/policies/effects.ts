@@ -108,6 +108,7 @@ export class Effects {
     const operation: Operation = {
       ...place,
       user: GENERATOR,
+      manager: 'lxpod-policies',
       dryRun: false,
       fieldValidation: 'Strict',
       warn: () => {},

@@ -156,7 +156,13 @@ function toEntry(key: ObjectKey, text: string): Entry {
   return { key, object: freeze(object), bytes: Buffer.byteLength(text), writtenAt };
 }
 
+/** Most maps in `managedFields` are empty, and would take more memory than the object itself if each were its own. */
+const EMPTY = Object.freeze({});
+
 function freeze<T>(value: T): T {
-  if (typeof value === 'object' && value !== null) for (const child of Object.values(value)) freeze(child);
+  if (typeof value !== 'object' || value === null) return value;
+  const keys = Object.keys(value) as (keyof T)[];
+  if (keys.length === 0 && !Array.isArray(value)) return EMPTY as T;
+  for (const key of keys) value[key] = freeze(value[key]);
   return Object.freeze(value);
 }

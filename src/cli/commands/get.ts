@@ -20,6 +20,7 @@ export function addGetCommand(program: Command): void {
     .option('--sort-by <path>', 'sort by a field, such as .metadata.creationTimestamp')
     .option('-L, --label-columns <keys>', 'add a column for each of these labels', collect)
     .option('--show-labels', 'add a column with all labels')
+    .option('--show-managed-fields', 'keep metadata.managedFields in json and yaml')
     .option('--show-kind', 'put the kind before each name')
     .option('--no-headers', 'leave out the line of headers')
     .option('--ignore-not-found', 'succeed although an object is missing')

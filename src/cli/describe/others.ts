@@ -1,3 +1,4 @@
+import { withoutManagedFields } from '../../manifest/apply/hide.ts';
 import type { ConfigMap, KubeObject, Namespace, Secret } from '../../manifest/kinds.ts';
 import { identity, labelsAndAnnotations, outline } from './common.ts';
 import { field, linesOf, type Row } from './sheet.ts';
@@ -29,7 +30,7 @@ export function describeAny(object: KubeObject): Row[] {
     kind,
     metadata: { name: _name, namespace: _namespace, labels: _labels, annotations: _annotations, ...metadata } = {},
     ...content
-  } = object;
+  } = withoutManagedFields(object);
   return [
     ...head(object),
     ...field('API Version', apiVersion),

@@ -1,11 +1,12 @@
 // What `apply` sends for a manifest. The annotation is kubectl's, so either program can go on where the other stopped.
+import { lastApplied } from '../../manifest/apply/hand-over.ts';
+import { withoutManagedFields } from '../../manifest/apply/hide.ts';
+import { LAST_APPLIED } from '../../manifest/apply/names.ts';
 import { builtInResource } from '../../manifest/catalog.ts';
 import { isObject, type JsonObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { threeWayPatch } from '../../manifest/patch/three-way.ts';
 import { sortKeys } from '../../manifest/sort-keys.ts';
-
-export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** All of an object's annotations may take 256 KiB. */
 const MAX_RECORD_BYTES = 200 * 1024;
@@ -15,7 +16,8 @@ const LONG_TEXT = 1024;
 /** The manifest in its namespace, with the record of what it holds. */
 export function withRecord(manifest: KubeObject, namespace: string | undefined): KubeObject {
   const { [LAST_APPLIED]: _earlier, ...annotations } = manifest.metadata?.annotations ?? {};
-  const metadata = { ...manifest.metadata, annotations, namespace };
+  // A saved copy of an object must not overwrite the record of who owns its fields now.
+  const metadata = { ...withoutManagedFields(manifest).metadata, annotations, namespace };
   const applied = sortKeys({ ...manifest, metadata });
   let record = JSON.stringify(applied);
   // The next merge needs only to know which fields there were, so a large object's record can do without their text.
@@ -31,16 +33,6 @@ export function patchFor(live: KubeObject, wanted: KubeObject): { type: 'strateg
   const schema = builtInResource(wanted.apiVersion ?? '', wanted.kind ?? '')?.schema;
   const patch = threeWayPatch(withData(lastApplied(live)), withData({ ...wanted }), schema);
   return { type: schema ? 'strategic' : 'merge', patch };
-}
-
-/** A record that someone has spoilt counts as none: then nothing is removed. */
-function lastApplied({ metadata }: KubeObject): JsonObject {
-  try {
-    const record: unknown = JSON.parse(metadata?.annotations?.[LAST_APPLIED] ?? '{}');
-    return isObject(record) ? record : {};
-  } catch {
-    return {};
-  }
 }
 
 /** The server keeps a Secret's `stringData` in `data`, so that is where a key that was dropped must be removed. */

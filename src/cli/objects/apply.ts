@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ApiError, hasReason } from '../../client/api-error.ts';
-import type { WriteOptions } from '../../client/resource.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
+import { CLIENT_SIDE_APPLIER, SERVER_SIDE_APPLIER } from '../../manifest/apply/names.ts';
 import { type Finding, hasErrors } from '../../manifest/finding.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { chooseFormat, qualifiedKind, qualifiedName } from '../output/formats.ts';
 import { reportRefusal, say, warn } from '../output/messages.ts';
 import { catalogOf, checkManifest, type FieldValidation, isDefinition } from './apply-check.ts';
 import { patchFor, withRecord } from './apply-request.ts';
+import { applyServerSide, type ServerSideOptions } from './apply-server-side.ts';
 import { withApi } from './connect.ts';
 import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
 import { errorAt, type FileFlags, type Placed, placeManifests, readFiles, settle } from './files.ts';
@@ -16,11 +17,16 @@ import { untilGone } from './until.ts';
 export interface ApplyOptions extends FileFlags {
   readonly output?: string;
   readonly force?: boolean;
+  readonly serverSide?: boolean;
+  readonly forceConflicts?: boolean;
+  readonly fieldManager?: string;
+  readonly showManagedFields?: boolean;
   readonly dryRun: DryRun;
   readonly validate: keyof typeof VALIDATIONS;
 }
 
-interface Sending extends WriteOptions {
+interface Sending extends ServerSideOptions {
+  readonly serverSide?: boolean;
   readonly force?: boolean;
 }
 
@@ -39,8 +45,8 @@ const VALIDATIONS = {
 
 export async function apply(options: ApplyOptions): Promise<void> {
   if (!options.filename) throw new LxpodError('usage', 'name the manifests with -f');
-  const format = options.output ? await chooseFormat(options.output) : undefined;
-  const sending = { fieldValidation: VALIDATIONS[options.validate], force: options.force };
+  const format = options.output ? await chooseFormat(options.output, options) : undefined;
+  const sending = sendingOf(options);
   const files = await readFiles(options);
   const catalog = catalogOf(files.manifests);
   for (const manifest of files.manifests)
@@ -54,11 +60,37 @@ export async function apply(options: ApplyOptions): Promise<void> {
     for (const [one, rehearsal] of rehearsed) {
       const result = options.dryRun === 'none' ? await send(one, sending).catch(reportRefusal) : rehearsal;
       if (result && format) objects.push(options.dryRun === 'client' ? wantedOf(one) : result.object);
-      else if (result) say(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
+      else if (result)
+        say(
+          `${qualifiedName(result.object)} ${options.serverSide ? 'serverside-applied' : result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`,
+        );
     }
     const [only] = objects;
     if (format && only) process.stdout.write(format(placed.length === 1 ? only : objects));
   });
+}
+
+function sendingOf({
+  serverSide,
+  forceConflicts,
+  force,
+  fieldManager,
+  dryRun,
+  validate,
+}: ApplyOptions): Sending & { fieldValidation: FieldValidation } {
+  if (forceConflicts && !serverSide) throw new LxpodError('usage', '--force-conflicts only works with --server-side');
+  if (serverSide && force) {
+    throw new LxpodError('usage', '--force cannot be used with --server-side', {
+      hint: 'Did you mean --force-conflicts?',
+    });
+  }
+  if (serverSide && dryRun === 'client') {
+    throw new LxpodError('usage', "--dry-run=client doesn't work with --server-side", {
+      hint: 'Use --dry-run=server.',
+    });
+  }
+  const manager = fieldManager || (serverSide ? SERVER_SIDE_APPLIER : CLIENT_SIDE_APPLIER);
+  return { serverSide, forceConflicts, force, fieldManager: manager, fieldValidation: VALIDATIONS[validate] };
 }
 
 /** Namespaces and CRDs go first. Of two manifests for one object, the later counts, as it would if both were applied. */
@@ -108,7 +140,16 @@ async function foresee(one: Placed): Promise<Result> {
 }
 
 async function send(one: Placed, sending: Sending): Promise<Result> {
-  const { resource, name } = one;
+  const { resource, name, manifest } = one;
+  if (sending.serverSide) {
+    const { metadata, ...rest }: KubeObject = manifest.object;
+    const { object, isNew } = await applyServerSide(
+      resource,
+      { ...rest, metadata: { ...metadata, namespace: one.namespace } },
+      sending,
+    );
+    return { object, outcome: isNew ? 'created' : 'configured' };
+  }
   const wanted = wantedOf(one);
   const create = (): Promise<KubeObject> =>
     resource.create({ ...wanted, metadata: { ...wanted.metadata, resourceVersion: undefined } }, sending);
@@ -143,18 +184,24 @@ function isNamespace({ resource: { type } }: Placed): boolean {
 
 /** Without what changes by itself while we apply. */
 function declared(object: KubeObject): object {
-  return { ...object, metadata: { ...object.metadata, resourceVersion: undefined }, status: undefined };
+  return {
+    ...object,
+    metadata: { ...object.metadata, resourceVersion: undefined, managedFields: undefined },
+    status: undefined,
+  };
 }
 
 function findingsOf({ manifest }: Placed, { status, message }: ApiError): Finding[] {
-  const causes = status.reason === 'Invalid' ? (status.details?.causes ?? []) : [];
+  const causes = ['Invalid', 'Conflict'].includes(status.reason ?? '') ? (status.details?.causes ?? []) : [];
   if (causes.length === 0) return [{ ...errorAt(manifest, ['metadata'], message), field: '' }];
   return causes.map(({ field = '', message: why = '' }) => {
     const path = (field.match(/[^.[\]]+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
-    const isFixed = /immutable|may not (change|add|be changed)/.test(why);
-    return {
-      ...errorAt(manifest, path, why, isFixed ? 'Add --force to delete the object and create it again.' : undefined),
-      field,
-    };
+    return { ...errorAt(manifest, path, why, hintFor(why)), field: field.replace(/^\./, '') };
   });
+}
+
+function hintFor(cause: string): string | undefined {
+  if (cause.startsWith('conflict with')) return 'Leave the field out, or add --force-conflicts to take it over.';
+  const isFixed = /immutable|may not (change|add|be changed)/.test(cause);
+  return isFixed ? 'Add --force to delete the object and create it again.' : undefined;
 }

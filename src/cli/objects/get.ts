@@ -18,6 +18,7 @@ export interface GetOptions extends SelectionFlags {
   readonly sortBy?: string;
   readonly labelColumns?: readonly string[];
   readonly showLabels?: boolean;
+  readonly showManagedFields?: boolean;
   readonly showKind?: boolean;
   readonly headers: boolean;
   readonly raw?: string;

@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { LxpodError } from '../../errors.ts';
+import { withoutManagedFields } from '../../manifest/apply/hide.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { printable } from '../terminal.ts';
 import { Columns } from './columns.ts';
@@ -12,18 +13,27 @@ export type Format = (objects: KubeObject | KubeObject[]) => string;
 
 const NAMES = 'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
 
+export interface FormatOptions {
+  readonly headers?: boolean;
+  readonly showManagedFields?: boolean;
+}
+
 /** The format that `-o` names. */
-export async function chooseFormat(output: string, options: { headers?: boolean } = {}): Promise<Format> {
+export async function chooseFormat(output: string, options: FormatOptions = {}): Promise<Format> {
   const [, name, argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
   const needed = (): string => {
     if (argument) return argument;
     throw new LxpodError('usage', `-o ${name} needs a value, as in -o ${name}=VALUE`);
   };
+  const shown = (format: Format): Format =>
+    options.showManagedFields
+      ? format
+      : (objects) => format(Array.isArray(objects) ? objects.map(hidden) : hidden(objects));
   switch (name) {
     case 'json':
-      return (objects) => json(asDocument(objects));
+      return shown((objects) => json(asDocument(objects)));
     case 'yaml':
-      return yamlFormat();
+      return shown(await yamlFormat());
     case 'name':
       return (objects) =>
         printable(
@@ -56,6 +66,12 @@ export function qualifiedName({ apiVersion = '', kind = '', metadata }: KubeObje
 
 export function qualifiedKind({ apiVersion, kind }: { apiVersion: string; kind: string }): string {
   return [kind.toLowerCase(), ...apiVersion.split('/').slice(0, -1)].join('.');
+}
+
+/** An event of a watch has its object one level down. */
+function hidden(document: KubeObject & { object?: KubeObject }): KubeObject & { object?: KubeObject } {
+  const { kind, object } = document;
+  return object && !kind ? { ...document, object: withoutManagedFields(object) } : withoutManagedFields(document);
 }
 
 function asDocument(objects: KubeObject | KubeObject[]): unknown {

@@ -1,10 +1,9 @@
 import type { Field, Format } from '../field.ts';
 import { dnsLabel, labelValue, qualifiedName } from '../formats.ts';
 import type { LabelSelector, ObjectMeta } from '../kinds.ts';
+import { MAX_ANNOTATIONS_BYTES } from '../limits.ts';
 
 type StringMap = Record<string, string> | undefined;
-
-const MAX_ANNOTATIONS_BYTES = 256 * 1024;
 
 export function checkLabels(labels: Field<StringMap>): void {
   for (const label of labels.entries('')) {

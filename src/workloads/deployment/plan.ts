@@ -67,11 +67,13 @@ function pruneIdle(deployment: Deployment, sets: Sets): Write[] {
   return prune(deployment, sets).filter(({ object }) => sets.current || object !== sets.old.at(-1));
 }
 
+/** Through the status, as any other change of an annotation would be a new generation. */
 function noteRevision(deployment: Stored<Deployment>, current: StoredSet): Write {
   const annotations = { ...deployment.metadata.annotations, [REVISION]: String(revisionOf(current)) };
   return {
     verb: 'update',
     type: DEPLOYMENTS,
+    subresource: 'status',
     object: { ...deployment, metadata: { ...deployment.metadata, annotations } },
   };
 }

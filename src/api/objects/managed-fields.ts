@@ -1,0 +1,53 @@
+import { hasReason } from '../../client/api-error.ts';
+import { timestamp } from '../../client/types.ts';
+import { messageOf } from '../../errors.ts';
+import { withoutManagedFields } from '../../manifest/apply/hide.ts';
+import { entriesOf, type Entry, readEntries } from '../../manifest/apply/managers.ts';
+import { recordUpdate, type Writer } from '../../manifest/apply/ownership.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { keyOf, type Operation } from './operation.ts';
+import { takePart } from './take-part.ts';
+
+/** For what the API writes by itself. */
+const OWN_MANAGER = 'lxpod-api';
+
+export function writerOf({ kind, manager = OWN_MANAGER, subresource }: Operation): Writer {
+  return { resource: kind, manager, subresource, time: timestamp() };
+}
+
+/** Who owns what once `sent` is stored. What admission or the server adds afterwards belongs to nobody. */
+export function managersAfter(operation: Operation, sent: KubeObject, old?: KubeObject): readonly Entry[] {
+  const { subresource, hasManagers } = operation;
+  if (hasManagers) return entriesOf(sent);
+  const entries = (subresource ? undefined : sentEntries(operation, sent, old)) ?? entriesOf(old ?? {});
+  // The record of an object that has none would be wrong from the start. Its first apply makes one.
+  if (old && entries.length === 0) return entries;
+  const object = old && subresource ? takePart(operation, sent, old) : sent;
+  return recordUpdate(writerOf(operation), { object, old, entries });
+}
+
+/** The object as it fits into the store: without its record if only that is too much, unless an apply depends on it. */
+export function storable(operation: Operation, object: KubeObject): KubeObject {
+  try {
+    operation.backend.store.checkSize(keyOf(operation), object);
+    return object;
+  } catch (error) {
+    if (operation.hasManagers || !hasReason(error, 'RequestEntityTooLarge') || !object.metadata?.managedFields)
+      throw error;
+    operation.warn('metadata.managedFields is dropped, as the object is too large with it');
+    return storable(operation, withoutManagedFields(object));
+  }
+}
+
+/** A client that knows nothing of the entries leaves them out, and must not lose them by that. */
+function sentEntries({ warn }: Operation, sent: KubeObject, old: KubeObject | undefined): Entry[] | undefined {
+  const written = sent.metadata?.managedFields;
+  if (!written || written === old?.metadata?.managedFields) return undefined;
+  try {
+    return readEntries(written);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    warn(`metadata.managedFields is ignored: ${messageOf(error)}`);
+    return undefined;
+  }
+}
