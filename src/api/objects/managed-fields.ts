@@ -32,10 +32,11 @@ export function storable(operation: Operation, object: KubeObject): KubeObject {
     operation.backend.store.checkSize(keyOf(operation), object);
     return object;
   } catch (error) {
-    if (operation.hasManagers || !hasReason(error, 'RequestEntityTooLarge') || !object.metadata?.managedFields)
-      throw error;
-    operation.warn('metadata.managedFields is dropped, as the object is too large with it');
-    return storable(operation, withoutManagedFields(object));
+    const isTooMuch = hasReason(error, 'RequestEntityTooLarge', 'InsufficientStorage');
+    if (operation.hasManagers || !isTooMuch || !object.metadata?.managedFields) throw error;
+    const bare = storable(operation, withoutManagedFields(object));
+    operation.warn('metadata.managedFields is dropped, as there is no room for it');
+    return bare;
   }
 }
 

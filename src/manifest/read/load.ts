@@ -1,10 +1,11 @@
-import { createReadStream, readdirSync, readFileSync, statSync } from 'node:fs';
+import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { LxpodError, messageOf } from '../../errors.ts';
 import type { Finding } from '../finding.ts';
 import { MAX_FILE_BYTES } from '../limits.ts';
+import { TEMPLATE_HINT } from './explain.ts';
 import { FILE_TOO_LARGE } from './read.ts';
 
 /** A file's name, as findings will show it, and its text. */
@@ -37,7 +38,7 @@ export async function loadInputs(
   const files = new Map<string, string>();
   for (const path of paths) {
     await attempt(path, async () => {
-      const found = path !== '-' && statSync(path).isDirectory() ? manifestsIn(path, recursive) : [path];
+      const found = path !== '-' && statSync(path).isDirectory() ? manifestsIn(path, { recursive, findings }) : [path];
       if (found.length === 0) throw new LxpodError('not-found', 'the folder has no .yaml, .yml or .json file');
       for (const file of found) files.set(resolve(file), file);
     });
@@ -51,15 +52,33 @@ export async function loadInputs(
 }
 
 /** Links to folders are not followed, as they may loop. */
-function manifestsIn(folder: string, recursive: boolean): string[] {
+function manifestsIn(folder: string, walk: { recursive: boolean; findings: Finding[] }): string[] {
   return readdirSync(folder, { withFileTypes: true })
     .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
     .flatMap((entry) => {
       const path = join(folder, entry.name);
-      if (entry.isDirectory()) return recursive ? manifestsIn(path, recursive) : [];
+      if (entry.isDirectory()) return walk.recursive && !isChart(path, walk.findings) ? manifestsIn(path, walk) : [];
       return /\.(?:ya?ml|json)$/i.test(entry.name) && (entry.isFile() || entry.isSymbolicLink()) ? [path] : [];
     })
     .sort();
+}
+
+/** A chart's files are no manifests until Helm has rendered them. */
+function isChart(folder: string, findings: Finding[]): boolean {
+  const file = join(folder, 'Chart.yaml');
+  if (!existsSync(file)) return false;
+  const message = 'this folder is a Helm chart, so it was left out';
+  findings.push({
+    file,
+    line: 1,
+    column: 1,
+    severity: 'warning',
+    rule: 'Chart',
+    field: '',
+    message,
+    hint: TEMPLATE_HINT,
+  });
+  return true;
 }
 
 async function readBytes(path: string): Promise<Buffer> {

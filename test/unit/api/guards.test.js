@@ -44,7 +44,7 @@ describe('limits', () => {
   });
 
   test('keep a full store from growing, but not from shrinking', async () => {
-    api = await startApi({ limits: { storeBytes: 10_000 } });
+    api = await startApi({ limits: { storeBytes: 12_000 } });
     const large = (name) => configMap(name, { text: 'x'.repeat(8000) }, { finalizers: ['a.example/hold'] });
     await api.configMaps.create(large('a'));
     await expect(api.configMaps.create(large('b'), { dryRun: true })).rejects.toThrow("the API's store is full");

@@ -29,6 +29,7 @@ describe('creation', () => {
       status: { phase: 'Running' },
     });
     expect(metadata).toEqual({
+      managedFields: [expect.objectContaining({ manager: 'lxpod', operation: 'Update' })],
       name: 'web',
       namespace: 'default',
       uid: expect.stringMatching(/^[\da-f-]{36}$/),

@@ -33,6 +33,12 @@ const check = (cwd, args, input) =>
 const findings = (...call) => JSON.parse(check(call[0], ['-o', 'json', ...call[1]], call[2]).stdout).findings;
 
 describe('lxpod check', () => {
+  test('leaves out a Helm chart below the folder, and says so', () => {
+    const folder = folderWith({ 'good.yaml': POD, 'web/Chart.yaml': 'name: web', 'web/templates/a.yaml': '{{ a }}' });
+    expect(findings(folder, ['.'])).toMatchObject([{ file: 'web/Chart.yaml', severity: 'warning', rule: 'Chart' }]);
+    expect(check(folder, ['web']).status).toBe(1);
+  });
+
   test('exits with 0, 1 or 2', () => {
     const folder = folderWith({ 'good.yaml': POD, 'bad.yaml': BAD, 'odd.json': JSON.stringify(cache) });
     expect(check(folder, ['good.yaml', 'odd.json'])).toMatchObject({
