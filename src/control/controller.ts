@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ApiError } from '../client/api-error.ts';
 import type { EventRecorder } from '../client/event-recorder.ts';
-import type { ResourceType } from '../client/types.ts';
+import { holdOf } from '../client/hold.ts';
+import { type Namespace, NAMESPACES, type ResourceType } from '../client/types.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
 import type { Control } from './control.ts';
 import type { Plan, Write } from './plan.ts';
@@ -22,6 +23,7 @@ const LARGEST_BATCH = 32;
 /** Plans for each object of a kind at the start and whenever it changes, and carries the plans out. */
 export class Controller<T extends KubeObject> {
   readonly objects: Watched<T>;
+  readonly #namespaces: Watched<Namespace>;
   readonly #control: Control;
   readonly #options: ControllerOptions<T>;
   readonly #queue: WorkQueue;
@@ -29,17 +31,24 @@ export class Controller<T extends KubeObject> {
 
   /** Call `follow` before awaiting anything else, so that no change falls between the first plans and it. */
   static async start<T extends KubeObject>(control: Control, options: ControllerOptions<T>): Promise<Controller<T>> {
-    return new Controller(control, await control.watch(options.type), options);
+    const [objects, namespaces] = await Promise.all([control.watch(options.type), control.watch(NAMESPACES)]);
+    return new Controller(control, { objects, namespaces }, options);
   }
 
-  private constructor(control: Control, objects: Watched<T>, options: ControllerOptions<T>) {
+  private constructor(
+    control: Control,
+    { objects, namespaces }: { objects: Watched<T>; namespaces: Watched<Namespace> },
+    options: ControllerOptions<T>,
+  ) {
     this.objects = objects;
+    this.#namespaces = namespaces;
     this.#control = control;
     this.#options = options;
     this.#recorder = control.recorder(options.component);
     this.#queue = control.queue(options.type.kind, (key) => this.#reconcile(key));
     objects.subscribe(({ after }) => after && this.#queue.add(keyOf(after)));
     for (const object of objects.list()) this.#queue.add(keyOf(object));
+    this.follow(namespaces, ({ metadata }) => objects.list(metadata.name));
   }
 
   /** When one of `others` changes, plans again for the objects that `affected` gives for its old state and its new. */
@@ -63,7 +72,7 @@ export class Controller<T extends KubeObject> {
 
   async #reconcile(key: string): Promise<number | undefined> {
     const object = this.objects.at(key);
-    if (!object) return undefined;
+    if (!object || this.#isHeld(object)) return undefined;
     const plan = this.#options.plan(object, Date.now());
     if (plan.confirm && (await this.#hasChanged(object))) return undefined;
     // The batches grow, so that a write that the API refuses isn't sent a hundred times.
@@ -80,6 +89,12 @@ export class Controller<T extends KubeObject> {
     await this.#writeStatus(object, plan.status);
     for (const event of plan.events ?? []) this.#recorder.record(object, event);
     return plan.wakeAt;
+  }
+
+  /** A Namespace that the watch has yet to show may come with a hold. */
+  #isHeld({ metadata: { namespace } }: Stored): boolean {
+    const home = namespace === undefined ? {} : this.#namespaces.get(namespace);
+    return !home || holdOf(home) !== undefined;
   }
 
   async #hasChanged({ metadata: { name, namespace, resourceVersion } }: Stored): Promise<boolean> {

@@ -6,6 +6,7 @@ export interface KnownType extends ResourceType {
   /** Its plural, singular, kind and short names, in lower case. */
   readonly names: readonly string[];
   readonly categories: readonly string[];
+  readonly verbs: readonly string[];
 }
 
 /** Asks the server which kinds it has. The groups beyond the core one are fetched only if they are needed. */
@@ -54,13 +55,14 @@ export class Discovery {
 
 function typesOf({ metadata, versions }: GroupDiscovery): KnownType[] {
   return versions.flatMap(({ version, resources }) =>
-    resources.map(({ resource, responseKind: { kind }, scope, singularResource, shortNames, categories }) => ({
+    resources.map(({ resource, responseKind: { kind }, scope, singularResource, shortNames, categories, verbs }) => ({
       apiVersion: metadata.name ? `${metadata.name}/${version}` : version,
       kind,
       plural: resource,
       namespaced: scope === 'Namespaced',
       names: [resource, singularResource, kind.toLowerCase(), ...(shortNames ?? [])],
       categories: categories ?? [],
+      verbs,
     })),
   );
 }

@@ -40,7 +40,8 @@ export function checksumOf(header: Buffer): number {
 /** Writes an entry's header in the pax format, where no value has a limit of length. */
 export function encodeHeader(entry: Entry): Buffer {
   const { path, link, size, uid, gid, mtime } = entry;
-  const values = { ...entry.records, path, ...(link && { linkpath: link }), size, uid, gid, mtime };
+  // A record has the time to the nanosecond, which a number can't hold.
+  const values = { mtime, ...entry.records, path, ...(link && { linkpath: link }), size, uid, gid };
   const text = Object.entries(values).map(encodeRecord).join('');
   const padded = text.length + paddingOf(text.length);
   const bytes = Buffer.alloc(BLOCK + padded + BLOCK);

@@ -2,6 +2,7 @@
 import { Cache } from '../../client/cache.ts';
 import type { Client } from '../../client/client.ts';
 import { EventRecorder } from '../../client/event-recorder.ts';
+import { holdOf } from '../../client/hold.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import { NAMESPACES, PODS } from '../../client/types.ts';
 import type { Paths } from '../../host/paths.ts';
@@ -62,6 +63,7 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
       objects,
       claims,
       services,
+      isHeld: (namespace: string) => holdOf(namespaces.get(namespace)) !== undefined,
       rotation: DEFAULT_ROTATION,
       onWarning,
     };

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Cache, Change } from '../../client/cache.ts';
+import { HOLD, holdOf } from '../../client/hold.ts';
 import type { Namespace } from '../../client/types.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import { type Site, whyRejected, whyUnschedulable } from '../placement.ts';
@@ -99,10 +100,15 @@ export class NodePods {
   }
 
   async #place(pod: StoredPod): Promise<void> {
-    const { client, events } = this.#options;
+    const { client, events, namespaces } = this.#options;
     const { metadata, spec } = pod;
     if (metadata.deletionTimestamp) return finishDeletion(client, pod);
     if (hasEnded(pod.status)) return;
+    const hold = holdOf(namespaces.get(metadata.namespace));
+    if (hold !== undefined) {
+      const message = `Waiting for \`lxpod ${hold}\` to end, which takes the annotation ${HOLD} off the namespace`;
+      return events.scheduler.record(pod, { type: 'Normal', reason: 'Held', message });
+    }
     const site = this.#siteFor(metadata.uid);
     const elsewhere = { reason: 'Unschedulable', message: `the only node is "${site.name}", not "${spec.nodeName}"` };
     const obstacle = spec.nodeName ? spec.nodeName !== site.name && elsewhere : whyUnschedulable(pod, site);

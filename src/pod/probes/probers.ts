@@ -86,13 +86,16 @@ export class Probers {
   async *#verdicts({ container, member, signal }: Subject, kind: keyof typeof TITLES): AsyncGenerator<boolean> {
     const probe = member.spec[kind];
     if (!probe) return;
+    const isHeld = (): boolean => this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
     const attempt = async (counts: boolean): Promise<boolean | undefined> => {
+      if (isHeld()) return undefined;
       const warn = (text: string): void => {
         if (counts && !signal.aborted)
           this.#context.event('Warning', 'Unhealthy', `${TITLES[kind]} probe ${text}`, member);
       };
       try {
         const failure = await runProbe(this.#context, { probe, id: container.id, spec: member.spec, signal });
+        if (isHeld()) return undefined;
         if (failure !== undefined) warn(`failed: ${failure}`);
         return failure === undefined;
       } catch (error) {

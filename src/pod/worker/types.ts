@@ -45,6 +45,8 @@ export interface PodHost {
   /** Only the daemon has these two. */
   readonly claims?: ClaimSource;
   readonly services?: ClusterServices;
+  /** Whether a namespace's Pods may be frozen just now, for a snapshot. */
+  readonly isHeld?: (namespace: string) => boolean;
   readonly rotation: Rotation;
   /** Hears of failures that no Pod's status or Events can tell. */
   readonly onWarning: (error: unknown) => void;

@@ -10,6 +10,7 @@ import { extrasFor } from '../instance/extras.ts';
 import type { Installation } from '../instance/installation.ts';
 import type { Devices, NewInstance, Settings } from '../instance/instances.ts';
 import { rawLxc } from '../instance/lxc-config.ts';
+import { findSeed } from '../instance/seed.ts';
 import { directStartVerdict } from '../instance/start.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import { hostnameOf } from '../sandbox/files.ts';
@@ -56,7 +57,7 @@ export async function planInstance(
     oomCounter: counter === undefined ? undefined : { file: counter, copy: places.oomCopy },
     haltSignal: command.stopSignal === undefined ? undefined : signalNumber(command.stopSignal),
   });
-  const settings: Settings = {
+  const settings: Record<string, string> = {
     'raw.lxc': raw,
     'boot.autostart': 'false',
     'user.lxpod.pod': `${sandbox.config.namespace}/${sandbox.config.name}`,
@@ -69,7 +70,11 @@ export async function planInstance(
       ? systemSettings(sandbox, container)
       : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),
   };
-  const earlier = system && extras.keepsRoot ? predecessorOf(context, sandbox, container) : undefined;
+  const run = { uid: sandbox.config.uid, container: config.name, attempt: config.attempt ?? 0 };
+  const seed = system ? await findSeed(context.paths, run) : undefined;
+  const earlier = seed ?? (system && extras.keepsRoot ? predecessorOf(context, sandbox, container) : undefined);
+  // A copy inherits this, and with it the ID that cloud-init has seen, which may be that of an earlier Pod.
+  if (earlier) delete settings['user.meta-data'];
   const source = earlier
     ? { type: 'copy', source: earlier.instance }
     : await sourceFor(context, engine, { image, engineDevices });
