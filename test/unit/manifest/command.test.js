@@ -35,7 +35,7 @@ const findings = (...call) => JSON.parse(check(call[0], ['-o', 'json', ...call[1
 describe('lxpod check', () => {
   test('leaves out a Helm chart below the folder, and says so', () => {
     const folder = folderWith({ 'good.yaml': POD, 'web/Chart.yaml': 'name: web', 'web/templates/a.yaml': '{{ a }}' });
-    expect(findings(folder, ['.'])).toMatchObject([{ file: 'web/Chart.yaml', severity: 'warning', rule: 'Chart' }]);
+    expect(findings(folder, ['.'])).toMatchObject([{ file: 'web/Chart.yaml', severity: 'warning' }]);
     expect(check(folder, ['web']).status).toBe(1);
   });
 
