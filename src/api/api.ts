@@ -1,10 +1,16 @@
 import type { Duplex } from 'node:stream';
 import type { PodAccess } from '../client/pod-access.ts';
+import { preventEscalation } from './access/escalation.ts';
+import { Rbac } from './access/rbac.ts';
+import { admitAccounts } from './accounts/admission.ts';
+import { loadSigningKey } from './accounts/signing-key.ts';
+import { Tokens } from './accounts/tokens.ts';
 import { Collector } from './collector.ts';
 import { serveCustomKinds } from './custom/serve.ts';
 import { expireEvents } from './event-expiry.ts';
-import { type Admitter, type Authenticator, type Authorizer, ROOT } from './guards.ts';
+import { type Admitter, type Authenticator, ROOT, type Sender } from './guards.ts';
 import { Server } from './http/server.ts';
+import { admitIngresses } from './kinds/ingress.ts';
 import { SYSTEM_NAMESPACES } from './kinds/namespace.ts';
 import { Kinds } from './kinds/served.ts';
 import { type Limits, LIMITS } from './limits.ts';
@@ -15,6 +21,10 @@ import { ownOperation } from './objects/own-operation.ts';
 import { readObject } from './objects/read-object.ts';
 import { withPolicies } from './policies/gate.ts';
 import { Store } from './store/store.ts';
+import type { Identity } from './tls/credentials.ts';
+import { loadPodCertificates } from './tls/pod-certificates.ts';
+import { apiAddressIn } from './upkeep/api-service.ts';
+import { awaitUpkeep, startUpkeep } from './upkeep/start.ts';
 
 export interface ApiOptions {
   /** Where the store is. One process has it open at a time. */
@@ -22,8 +32,8 @@ export interface ApiOptions {
   /** Throws `unavailable`, with the reason, while Pods can't be reached. */
   readonly pods: () => PodAccess;
   readonly admission?: readonly Admitter[];
-  /** Without it, whoever is authenticated may do anything. */
-  readonly authorize?: Authorizer;
+  /** For tests. It then begins with no object but the system's Namespaces, and gives a Pod nothing from its account. */
+  readonly isBare?: boolean;
   readonly limits?: Partial<Limits>;
   /** Hears of failures that are no client's fault. */
   readonly onWarning: (error: unknown) => void;
@@ -32,32 +42,56 @@ export interface ApiOptions {
 export interface Api {
   /** Serves a connection. Without `authenticate`, its peer is root: only a private socket may leave it out. */
   accept(socket: Duplex, authenticate?: Authenticator): void;
+  /** Whose token this is, if it is good for the API. */
+  holderOf(token: string): Promise<Sender | undefined>;
+  /** The certificate with which it answers at the `kubernetes` Service. */
+  readonly podIdentity: Identity | undefined;
   /** Ends every connection, and waits for the writes that have begun. */
   close(): Promise<void>;
 }
 
 /** Kubernetes' API for one machine. The caller listens, and hands it the connections. */
 export async function openApi(options: ApiOptions): Promise<Api> {
-  const { folder, pods, admission = [], authorize = () => true, onWarning } = options;
   const limits = { ...LIMITS, ...options.limits };
-  const store = await Store.open(folder, limits);
-  const backend = withPolicies({ store, kinds: new Kinds(), admission }, onWarning);
+  const store = await Store.open(options.folder, limits);
   try {
-    serveCustomKinds(backend);
-    await createSystemNamespaces({ ...backend, admission: [] });
+    return await serve(store, limits, options);
   } catch (error) {
     await store.close();
     throw error;
   }
+}
+
+async function serve(store: Store, limits: Limits, options: ApiOptions): Promise<Api> {
+  const { folder, pods, admission = [], isBare, onWarning } = options;
+  const rbac = new Rbac(store);
+  const tokens = new Tokens(store, await loadSigningKey(folder));
+  const certificates = isBare ? undefined : await loadPodCertificates(folder, apiAddressIn(store));
+  // As in Kubernetes, these run before the policies, which see what they add, and again for what the policies add.
+  const additions = isBare ? [] : [admitAccounts(store), admitIngresses(store)];
+  const backend = withPolicies({ store, kinds: new Kinds(), admission: [...additions, ...admission] }, onWarning, rbac);
+  serveCustomKinds(backend);
+  await createSystemNamespaces({ ...backend, admission: [] });
+  const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));
   const collector = new Collector(backend, onWarning);
   const stopExpiry = expireEvents(store, limits, onWarning);
-  const server = new Server({ backend, pods, authorize, limits, onWarning });
+
+  const ofClients = [
+    preventEscalation(rbac),
+    ...additions,
+    ...(upkeep ? [awaitUpkeep(upkeep)] : []),
+    ...backend.admission,
+  ];
+  const server = new Server({ backend: { ...backend, admission: ofClients }, pods, rbac, tokens, limits, onWarning });
   return {
     accept: (socket, authenticate = () => ROOT) => server.accept(socket, authenticate),
+    holderOf: async (token) => (await tokens.verify(token)).sender,
+    podIdentity: certificates?.server,
     async close() {
       stopExpiry();
       await server.close();
       await collector.close();
+      await upkeep?.close();
       await store.close();
     },
   };

@@ -5,29 +5,35 @@ import type { Resource } from '../manifest/schema/schema.ts';
 
 export interface User {
   readonly name: string;
+  readonly uid?: string;
   readonly groups: readonly string[];
+  readonly extra?: Readonly<Record<string, string[]>>;
+}
+
+/** A user who has shown a credential. */
+export interface Sender extends User {
+  /** Whether that credential has died since. */
+  readonly isRevoked?: () => boolean;
 }
 
 /** Whoever reaches the Unix socket, and the API itself when it cleans up. */
 export const ROOT: User = { name: 'system:admin', groups: ['system:masters', 'system:authenticated'] };
 
 /** Names the sender of a request. One that it can't name gets only the version and the health. */
-export type Authenticator = (request: IncomingMessage) => User | undefined;
+export type Authenticator = (request: IncomingMessage) => Sender | undefined | Promise<Sender | undefined>;
 
 /** A request in the terms of RBAC's rules. */
 export interface Attributes {
   readonly user: User;
   /** Such as `list` or `deletecollection`; for a path without a resource, the method in lower case. */
   readonly verb: string;
-  readonly path: string;
+  readonly path?: string;
   readonly group?: string;
   readonly resource?: string;
   readonly subresource?: string;
   readonly namespace?: string;
   readonly name?: string;
 }
-
-export type Authorizer = (attributes: Attributes) => boolean;
 
 export interface AdmissionRequest {
   readonly operation: 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';

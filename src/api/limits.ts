@@ -8,10 +8,12 @@ export interface Limits {
   readonly objectBytes: number;
   /** All objects together, which the daemon also keeps in memory. */
   readonly storeBytes: number;
-  /** Requests that are being answered at one time. */
+  /** Requests that are being answered at one time: for root, and as many again for all accounts together. */
   readonly requests: number;
-  /** Watches, logs, execs, attaches and port-forwards at one time. */
+  /** Watches, logs, execs, attaches and port-forwards at one time, likewise. */
   readonly streams: number;
+  /** What one account may take of those, and how many requests it may begin in a second. */
+  readonly account: { readonly requests: number; readonly streams: number; readonly perSecond: number };
   readonly history: HistoryLimits;
   readonly bookmarkMs: number;
   /** How long after its last change an Event is kept. */
@@ -28,6 +30,7 @@ export const LIMITS: Limits = {
   storeBytes: 256 * MiB,
   requests: 400,
   streams: 1000,
+  account: { requests: 100, streams: 400, perSecond: 300 },
   history: { changes: 2048, bytes: 8 * MiB },
   bookmarkMs: 60_000,
   eventMs: 3_600_000,

@@ -13,7 +13,7 @@ import { DEFAULT_ROTATION } from '../pod/logs/log-files.ts';
 import { inspectMachine, type Machine } from '../pod/machine.ts';
 import { readNodeSettings } from '../pod/node-settings.ts';
 import { Foreground } from '../pod/run/foreground.ts';
-import { type Inputs, inputsOf, runsInProcess } from '../pod/run/inputs.ts';
+import { type Inputs, inputsOf, missedTokens, runsInProcess } from '../pod/run/inputs.ts';
 import { Output } from '../pod/run/output.ts';
 import { newScopeName, removeScope, sweepScopes } from '../pod/run/scope.ts';
 import { openRuntime } from '../runtime/open.ts';
@@ -51,7 +51,7 @@ export async function runFiles(
   const inputs = inputsOf(checked.objects, { ...machine, ...(await readNodeSettings(paths)) });
   if (inputs.findings.length > 0) return report(inputs.findings);
   if (inputs.pods.length === 0) throw new LxpodError('invalid', `there is no Pod in ${files.join(', ')}`);
-  report(findings.filter(({ rule }) => rule !== 'ClusterSetting'));
+  report([...findings.filter(({ rule }) => rule !== 'ClusterSetting'), ...missedTokens(checked.objects)]);
   return run(inputs, { paths, machine, engine: await engine });
 }
 

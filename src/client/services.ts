@@ -34,3 +34,15 @@ export function clusterIpOf({ spec }: Service): string | undefined {
 export function isReady({ conditions }: Endpoint): boolean {
   return conditions?.ready !== false;
 }
+
+/** The Service at which Pods reach the API. */
+export const API_SERVICE = { namespace: 'default', name: 'kubernetes', port: 443 };
+
+/** One that has the name and selects Pods is a user's own. */
+export function isApiService({ metadata, spec }: Service): boolean {
+  const hasName = metadata?.namespace === API_SERVICE.namespace && metadata.name === API_SERVICE.name;
+  return hasName && !spec?.selector && clusterIpOf({ spec }) !== undefined;
+}
+
+/** On Endpoints whose writer keeps their EndpointSlice too. */
+export const SKIP_MIRROR_LABEL = 'endpointslice.kubernetes.io/skip-mirror';

@@ -3,6 +3,7 @@ import { openApi } from '../api/api.ts';
 import type { Admitter } from '../api/guards.ts';
 import type { Address } from '../api/tls/address.ts';
 import { openEndpoint } from '../api/tls/endpoint.ts';
+import { openPodEndpoint } from '../api/tls/pod-endpoint.ts';
 import { Client } from '../client/client.ts';
 import type { PodAccess } from '../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../client/transport.ts';
@@ -46,6 +47,7 @@ export async function startLocalApi(
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
   const ownSocket = join(paths.run, 'agent.sock');
   parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket), onWarning));
+  parts.add(await openPodEndpoint(api, onWarning));
   const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
   const client = clientNamed('lxpod-controller');
   // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.

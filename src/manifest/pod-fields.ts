@@ -28,7 +28,6 @@ const butRefuses = (value: string, reason: string, field: Field): Field => ({
   refusedValues: new Map([[value, reason]]),
 });
 
-const NO_TOKENS = 'service account tokens are not built yet';
 const NO_CERTIFICATES = refused('certificates from the API are not built yet');
 const NO_DEVICE_CLAIMS = refused('resource claims need a device driver and a cluster');
 const NO_SELINUX = refused('the engines confine containers with AppArmor, not SELinux');
@@ -216,7 +215,11 @@ const volume: Fields = {
       configMap: works("a ConfigMap's keys", { name: objectName, ...keyFiles }),
       secret: works("a Secret's keys", { name: objectName, ...keyFiles }),
       downwardAPI: works("the Pod's own fields", downwardFiles),
-      serviceAccountToken: refused(NO_TOKENS),
+      serviceAccountToken: works("a token of the Pod's account, which dies with the Pod", {
+        audience: works('whom it is for; the default is the API'),
+        expirationSeconds: works('its life; it is replaced after four fifths of that'),
+        path: works("the file's name"),
+      }),
       clusterTrustBundle: NO_CERTIFICATES,
       podCertificate: NO_CERTIFICATES,
     }),
@@ -280,8 +283,6 @@ const podAffinity: Fields = {
   preferredDuringSchedulingIgnoredDuringExecution: NO_PREFERENCE,
 };
 
-const serviceAccount = noMeaning(`${NO_TOKENS}, so none is mounted`, 'default');
-
 export const POD_SPEC_FIELDS: Fields = {
   containers: works('each is an instance of the engine; they start in order', container),
   initContainers: works('run one after another, before the containers, whose fields they have', container),
@@ -329,9 +330,9 @@ export const POD_SPEC_FIELDS: Fields = {
     options: works('replace those of the same name', { name: works('such as ndots'), value: works('if it has one') }),
   }),
   enableServiceLinks: works("adds variables for the namespace's Services"),
-  serviceAccountName: serviceAccount,
-  serviceAccount,
-  automountServiceAccountToken: refused(NO_TOKENS, false),
+  serviceAccountName: works('whose token and pull secrets the Pod gets'),
+  serviceAccount: works('an older name for serviceAccountName'),
+  automountServiceAccountToken: works('mounts a token at the usual path; under `lxpod run`, only if it is set'),
   os: works('checked', { name: butRefuses('windows', NO_WINDOWS.note, works('linux')) }),
   nodeName: works("a Pod for another machine stays Pending; this machine's name skips placement"),
   nodeSelector: works('the Pod stays Pending until the machine has these labels'),

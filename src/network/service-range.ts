@@ -9,6 +9,14 @@ export interface ServiceRange extends Range {
 /** The first addresses are kept for the API and DNS. */
 export const RESERVED_SERVICE_ADDRESSES = 11;
 
+/**
+ * Where the daemon answers for the `kubernetes` Service: on loopback, which no other machine reaches, and at a port that
+ * only root can bind.
+ */
+export function apiListener({ first }: Range): { address: string; port: number } {
+  return { address: formatAddress(first + 1).replace(/^\d+/, '127'), port: 643 };
+}
+
 /** The addresses of Services, as `LXPOD_SERVICE_RANGE` sets them. */
 export function serviceRange(env: NodeJS.ProcessEnv = process.env): ServiceRange {
   try {

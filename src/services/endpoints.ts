@@ -11,6 +11,7 @@ import {
   isReady,
   SERVICE_NAME_LABEL,
   type ServicePort,
+  SKIP_MIRROR_LABEL,
 } from '../client/services.ts';
 import type { ResourceType } from '../client/types.ts';
 import type { Write } from '../control/plan.ts';
@@ -43,9 +44,10 @@ export function planEndpoints(service: Stored<Service>, present: Present): Write
   if (isDeleted(service)) return [];
   const hasSelector = spec.type !== 'ExternalName' && Object.keys(spec.selector ?? {}).length > 0;
   // With no selector, the user keeps the Endpoints, and the slices mirror it.
+  const isMirrored = spec.type !== 'ExternalName' && present.endpoints?.metadata.labels?.[SKIP_MIRROR_LABEL] !== 'true';
   const groups = hasSelector
     ? groupsOfPods(service, present.pods)
-    : groupsIn(spec.type === 'ExternalName' ? {} : (present.endpoints ?? {}));
+    : groupsIn(isMirrored ? (present.endpoints ?? {}) : {});
   const labels = { ...metadata.labels, ...(spec.clusterIP === 'None' && { 'service.kubernetes.io/headless': '' }) };
   const own = { namespace: metadata.namespace, ownerReferences: [referenceTo(service)] };
   const manager = hasSelector ? 'endpointslice-controller.k8s.io' : 'endpointslicemirroring-controller.k8s.io';

@@ -4,6 +4,7 @@ import {
   clusterIpOf,
   type Endpoint,
   type EndpointSlice,
+  isApiService,
   isReady,
   SERVICE_NAME_LABEL,
   type ServicePort,
@@ -52,16 +53,18 @@ export function slicesOf({ metadata }: Service, slices: readonly EndpointSlice[]
 }
 
 export function routesOf(services: readonly Service[], slices: readonly EndpointSlice[]): Route[] {
-  return services.flatMap((service) => {
-    const own = slicesOf(service, slices);
-    return (clusterIpOf(service) ? (service.spec?.ports ?? []) : []).flatMap((port) => {
-      const protocol = PROTOCOLS.get(port.protocol);
-      const sticky = service.spec?.sessionAffinity === 'ClientIP';
-      return protocol
-        ? [{ protocol, entrances: entrancesOf(service, port), targets: targetsOf(own, port), sticky }]
-        : [];
+  return services
+    .filter((service) => !isApiService(service))
+    .flatMap((service) => {
+      const own = slicesOf(service, slices);
+      return (clusterIpOf(service) ? (service.spec?.ports ?? []) : []).flatMap((port) => {
+        const protocol = PROTOCOLS.get(port.protocol);
+        const sticky = service.spec?.sessionAffinity === 'ClientIP';
+        return protocol
+          ? [{ protocol, entrances: entrancesOf(service, port), targets: targetsOf(own, port), sticky }]
+          : [];
+      });
     });
-  });
 }
 
 function entrancesOf(service: Service, { port, nodePort }: ServicePort): Entrance[] {

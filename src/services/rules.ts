@@ -12,6 +12,8 @@ export interface Setting {
   readonly services: ServiceRange;
   /** Where lxpod's DNS server listens. */
   readonly dns: Target;
+  /** The `kubernetes` Service, and where the daemon listens for it. */
+  readonly api?: { readonly service: Target; readonly listener: Target };
   /** Whether packets between two Pods pass through netfilter, as with the module br_netfilter. */
   readonly bridgeIsFiltered: boolean;
 }
@@ -19,15 +21,25 @@ export interface Setting {
 const LOOPBACK = '127.0.0.0/8';
 
 export function rulesFor(routes: readonly Route[], setting: Setting): string {
-  const { bridge, services, dns } = setting;
+  const { bridge, services, dns, api } = setting;
+  const toApi = api
+    ? [
+        `ip daddr ${api.service.address} tcp dport ${api.service.port} dnat to ${api.listener.address}:${api.listener.port}`,
+      ]
+    : [];
   const chains = {
     // The bridge may carry loopback addresses, for DNS and for node ports on localhost, but only once they are translated.
     guard: [
       hook('filter', 'prerouting', -300),
       ...['daddr', 'saddr'].map((side) => `iifname "${bridge.name}" ip ${side} ${LOOPBACK} drop`),
     ],
-    arriving: [hook('nat', 'prerouting', -100), `ip daddr != ${LOOPBACK} jump services`],
-    leaving: [hook('nat', 'output', -100), 'jump services'],
+    // Another machine may have a route to the Services, but the API is for this one's Pods.
+    arriving: [
+      hook('nat', 'prerouting', -100),
+      ...toApi.map((rule) => `iifname "${bridge.name}" ${rule}`),
+      `ip daddr != ${LOOPBACK} jump services`,
+    ],
+    leaving: [hook('nat', 'output', -100), ...toApi, 'jump services'],
     services: [
       ...['udp', 'tcp'].map(
         (protocol) => `ip daddr ${services.dns} ${protocol} dport 53 dnat to ${dns.address}:${dns.port}`,

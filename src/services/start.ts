@@ -1,13 +1,13 @@
 // Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
 import { networkInterfaces } from 'node:os';
-import { ENDPOINT_SLICES, ENDPOINTS } from '../client/services.ts';
+import { API_SERVICE, ENDPOINT_SLICES, ENDPOINTS, isApiService } from '../client/services.ts';
 import { PODS, SERVICES } from '../client/types.ts';
 import type { Control } from '../control/control.ts';
 import { Controller } from '../control/controller.ts';
 import { oldestFirst } from '../control/stored.ts';
 import { LxpodError, messageOf } from '../errors.ts';
 import { localBridge } from '../network/bridge.ts';
-import { serviceRange } from '../network/service-range.ts';
+import { apiListener, serviceRange } from '../network/service-range.ts';
 import { primaryAddresses } from '../pod/machine.ts';
 import { hostResolvers } from '../pod/worker/host-dns.ts';
 import type { ClusterServices } from '../pod/worker/types.ts';
@@ -38,7 +38,13 @@ export async function startServices(
 
   const dns = { address: range.dns.replace(/^\d+/, '127'), port: DNS_PORT };
   const routes = (): ReturnType<typeof routesOf> => routesOf(services.list().sort(oldestFirst), slices.list());
-  const forwarder = new Forwarder({ bridge: localBridge(), services: range, dns }, routes);
+  // The API makes it before it serves anyone, and makes it again at the same address if it is deleted.
+  const ofApi = services.list().find(isApiService);
+  const api = ofApi && {
+    service: { address: ofApi.spec?.clusterIP ?? '', port: API_SERVICE.port },
+    listener: apiListener(range),
+  };
+  const forwarder = new Forwarder({ bridge: localBridge(), services: range, dns, api }, routes);
   const queue = control.queue('the rules of', async () => {
     const needed = pods.list().length > 0;
     await forwarder.sync({ needed });
@@ -78,7 +84,13 @@ export async function startServices(
       await forwarder.sync({ needed: true });
       return { address: range.dns, connect: () => forwarder.openBridge() };
     },
-    variables: (namespace) => new Map(services.list(namespace).flatMap(variablesOf)),
+    async connect() {
+      await forwarder.sync({ needed: true });
+    },
+    variables: (namespace) =>
+      new Map(
+        [...(ofApi ? [ofApi] : []), ...(namespace === undefined ? [] : services.list(namespace))].flatMap(variablesOf),
+      ),
     close: async () => server?.close(),
   };
 }

@@ -54,11 +54,12 @@ async function publish(folder: string, files: Projection, fsGroup: number | unde
   };
   try {
     const folders = new Set([version]);
-    for (const [name, { content, mode }] of files) {
+    for (const [name, { content, mode, owner }] of files) {
       const path = join(version, name);
       if (!folders.has(dirname(path))) await mkdir(dirname(path), { recursive: true });
       for (let parent = dirname(path); !folders.has(parent); parent = dirname(parent)) folders.add(parent);
       await writeFile(path, content, { mode: 0o600 });
+      if (owner !== undefined) await chown(path, owner, -1);
       await own(path, mode, GROUP_READS);
     }
     for (const path of folders) await own(path, 0o755, SET_GROUP_ID);

@@ -5,7 +5,8 @@ import { LxpodError } from '../errors.ts';
 import type { ProjectedFile, Projection, Volume, VolumeContext } from './types.ts';
 
 type Sources = k8s.V1ProjectedVolumeSource;
-type Item = { path: string; mode?: number; content: Buffer };
+type Item = { path: string; mode?: number; owner?: number; content: Buffer };
+type Context = Pick<VolumeContext, 'objects' | 'downward' | 'token' | 'user' | 'fsGroup'>;
 
 /** Each of the three simple kinds is a projected volume with one source. */
 export function sourcesOf({ configMap, secret, downwardAPI, projected }: Volume): Sources | undefined {
@@ -18,20 +19,27 @@ export function sourcesOf({ configMap, secret, downwardAPI, projected }: Volume)
 /** Of two files with one path, the later counts. */
 export async function projectionOf(
   { sources = [], defaultMode = 0o644 }: Sources,
-  context: Pick<VolumeContext, 'objects' | 'downward'>,
+  context: Context,
 ): Promise<Projection> {
   const items = await Promise.all(sources.map((source) => itemsOf(source, context)));
-  const entryOf = ({ path, mode = defaultMode, content }: Item): [string, ProjectedFile] => [
+  const entryOf = ({ path, mode = defaultMode, owner, content }: Item): [string, ProjectedFile] => [
     posix.normalize(path).replace(/\/$/, ''),
-    { mode, content },
+    { mode, owner, content },
   ];
   return new Map(items.flat().map(entryOf));
 }
 
 async function itemsOf(
-  { configMap, secret, downwardAPI }: k8s.V1VolumeProjection,
-  { objects, downward }: Pick<VolumeContext, 'objects' | 'downward'>,
+  { configMap, secret, downwardAPI, serviceAccountToken }: k8s.V1VolumeProjection,
+  { objects, downward, token, user, fsGroup }: Context,
 ): Promise<Item[]> {
+  if (serviceAccountToken) {
+    // As under kubelet, a token is private wherever it is known who must read it.
+    const mode = user === undefined && fsGroup === undefined ? undefined : 0o600;
+    return [
+      { path: serviceAccountToken.path, mode, owner: user, content: Buffer.from(await token(serviceAccountToken)) },
+    ];
+  }
   if (configMap) {
     const found = await objects.configMap(configMap.name ?? '');
     const values = found && new Map([...bytesOf(found.data, 'utf8'), ...bytesOf(found.binaryData, 'base64')]);

@@ -3,6 +3,7 @@ import type { ConfigMap, PersistentVolume, Secret, Wire } from '../manifest/kind
 import type { Mount } from '../runtime/config.ts';
 
 export type Volume = Wire<k8s.V1Volume>;
+export type TokenProjection = k8s.V1ServiceAccountTokenProjection;
 
 /** Finds objects in the Pod's namespace. */
 export interface ObjectLookup {
@@ -16,11 +17,15 @@ export interface VolumeContext {
   readonly folder: string;
   readonly fsGroup?: number;
   readonly fsGroupChangePolicy?: string;
+  /** Whom all the containers run as, if the Pod says so. */
+  readonly user?: number;
   /** What the volume's claim is bound to. */
   readonly bound: () => PersistentVolume;
   /** The most that a volume in memory may hold. */
   readonly memoryBytes: number;
   readonly objects: ObjectLookup;
+  /** Gives the same token again, until that is due for replacement. */
+  readonly token: (wanted: TokenProjection) => Promise<string>;
   readonly downward: (item: k8s.V1DownwardAPIVolumeFile) => string;
   /** Makes sure that an image is on the machine, and returns its ID. */
   readonly image: (name: string, pullPolicy: string | undefined) => Promise<string>;
@@ -37,6 +42,8 @@ export interface PreparedVolume {
 export interface ProjectedFile {
   readonly content: Buffer;
   readonly mode: number;
+  /** Without it, root. */
+  readonly owner?: number;
 }
 
 /** By path within the volume. */

@@ -5,12 +5,10 @@ import { startAgent, stopAgent } from '../e2e/support/local-pods.js';
 
 const folder = `${process.env.SHARED_DIR ?? '../shared'}/pods`;
 
-test('compare agrees on every Pod that needs no token', async () => {
+test('compare agrees on every Pod', async () => {
   const daemon = await startAgent();
   const report = await new Promise((resolve) =>
-    execFile(`${folder}/compare`, ['--skip=token-files', 'lxpod', `${folder}/cases`], (_, stdout, stderr) =>
-      resolve(stdout + stderr),
-    ),
+    execFile(`${folder}/compare`, ['lxpod', `${folder}/cases`], (_, stdout, stderr) => resolve(stdout + stderr)),
   );
   await stopAgent(daemon);
   expect(report).toMatch(/^([1-9]\d*) of \1 Pods behave as recorded\n$/);

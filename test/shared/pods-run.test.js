@@ -4,10 +4,9 @@ import { expect, test } from 'vitest';
 import { lxpod } from '../e2e/support/lxpod.js';
 
 const folder = `${process.env.SHARED_DIR ?? '../shared'}/pods/cases`;
-const NEEDS_TOKENS = 'token-files';
 const names = readdirSync(folder).flatMap((file) => /^(.*)\.yaml$/.exec(file)?.[1] ?? []);
 
-test.concurrent.each(names.filter((name) => name !== NEEDS_TOKENS))('%s', async (name) => {
+test.concurrent.each(names)('%s', async (name) => {
   const { log, ended } = JSON.parse(readFileSync(`${folder}/${name}.json`, 'utf8'));
   const { status, stdout, stderr } = await lxpod(['run', `${folder}/${name}.yaml`]);
   // The record has only the last run of `main`, with both streams in one.

@@ -10,12 +10,22 @@ import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
 import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/client/types.ts';
 
-/** `options` are `openApi`'s, and `authenticate`. `warnings` collects the server's to its client, and `faults` its own. */
+/**
+ * `options` are `openApi`'s, and `authenticate`; it is bare unless they say otherwise. `warnings` collects the server's
+ * to its client, and `faults` its own.
+ */
 export async function startApi({ authenticate, ...options } = {}) {
   const root = mkdtempSync(`${tmpdir()}/lxpod-api-`);
   const [warnings, faults] = [[], []];
   const open = (more) =>
-    openApi({ folder: `${root}/api`, pods: () => ({}), onWarning: (error) => faults.push(error), ...options, ...more });
+    openApi({
+      folder: `${root}/api`,
+      pods: () => ({}),
+      isBare: true,
+      onWarning: (error) => faults.push(error),
+      ...options,
+      ...more,
+    });
   let api = await open();
   const sockets = [];
   const server = createServer((socket) =>
@@ -34,6 +44,10 @@ export async function startApi({ authenticate, ...options } = {}) {
     configMaps: client.resource(CONFIG_MAPS, 'default'),
     namespaces: client.resource(NAMESPACES),
     accept: (...args) => api.accept(...args),
+    holderOf: (token) => api.holderOf(token),
+    get podIdentity() {
+      return api.podIdentity;
+    },
     send: (method, path, more) => send(client.transport, { method, path, ...more }),
     /** Stops the API, runs `meanwhile`, and opens the same store again. */
     async restart(more, meanwhile) {

@@ -1,6 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { PodAccess } from '../../client/pod-access.ts';
-import type { Authorizer, User } from '../guards.ts';
+import type { Rbac } from '../access/rbac.ts';
+import type { Tokens } from '../accounts/tokens.ts';
+import type { User } from '../guards.ts';
 import type { Limits } from '../limits.ts';
 import type { Backend } from '../objects/operation.ts';
 import type { Parameters } from './parameters.ts';
@@ -9,7 +11,8 @@ import type { Route } from './route.ts';
 export interface Services {
   readonly backend: Backend;
   readonly pods: () => PodAccess;
-  readonly authorize: Authorizer;
+  readonly rbac: Rbac;
+  readonly tokens: Tokens;
   readonly limits: Limits;
   readonly onWarning: (error: unknown) => void;
 }

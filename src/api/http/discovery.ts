@@ -7,6 +7,7 @@ import { noSuchPath } from '../refusals.ts';
 import type { Answer } from './call.ts';
 import { METRICS_RESOURCES } from './metrics.ts';
 import { servedSubresources } from './resources.ts';
+import { REVIEW_RESOURCES } from './reviews.ts';
 
 const SERVER_VERSION = {
   major: '1',
@@ -31,6 +32,7 @@ export function answerPublic(path: string): Answer | undefined {
 export function answerDiscovery(path: string, accept: string, kinds: Kinds): Answer {
   const resources = [
     ...kinds.all().map((kind) => ({ ...kind, subresources: servedSubresources(kind) })),
+    ...REVIEW_RESOURCES,
     ...METRICS_RESOURCES,
   ];
   const [, root, first, second] = path.split('/');

@@ -7,7 +7,9 @@ import type { Answer, Call } from './call.ts';
 import { list } from './list.ts';
 import { metrics, METRICS_GROUP } from './metrics.ts';
 import { connect, type Connector, log } from './pod-streams.ts';
+import { review, REVIEW_GROUPS } from './reviews.ts';
 import { getScale, patchScale, updateScale } from './scale.ts';
+import { createToken } from './token.ts';
 import { chooseView } from './view.ts';
 import { watch } from './watch.ts';
 import { bind, create, operationOf, patch, remove, removeCollection, update } from './write.ts';
@@ -36,6 +38,7 @@ const ACTIONS: Readonly<Record<string, Handlers>> = {
   'pods/exec': STREAM,
   'pods/log': { get: log },
   'pods/portforward': STREAM,
+  'serviceaccounts/token': { create: createToken },
 };
 
 function handlersOf(kind: Kind, subresource: string): Handlers | undefined {
@@ -51,6 +54,7 @@ export function servedSubresources(kind: Kind): Kind['subresources'] {
 
 export function answerResource(call: Call): Answer | Promise<Answer> {
   if (call.route.group === METRICS_GROUP) return metrics(call);
+  if (REVIEW_GROUPS.includes(call.route.group)) return review(call);
   const { kind, handlers } = resolve(call);
   const handler = own(handlers, call.verb);
   if (!handler) throw methodNotAllowed();

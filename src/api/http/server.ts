@@ -2,37 +2,48 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { Duplex } from 'node:stream';
 import { PODS_HEALTH_PATH } from '../../client/types.ts';
 import { refuseUpgrade, type Upgrade } from '../../streaming/upgrade.ts';
-import type { Attributes, Authenticator } from '../guards.ts';
-import { forbidden, methodNotAllowed, noSuchPath, refusal, tooBusy } from '../refusals.ts';
+import { authorize } from '../access/authorize.ts';
+import { actingUser } from '../access/impersonate.ts';
+import { type Authenticator, ROOT, type User } from '../guards.ts';
+import { methodNotAllowed, noSuchPath, refusal } from '../refusals.ts';
+import { actionOf } from './attributes.ts';
 import type { Answer, Call, Services } from './call.ts';
 import { answerDiscovery, answerPublic, HEALTHY } from './discovery.ts';
 import { Parameters } from './parameters.ts';
 import { reply, statusOf } from './reply.ts';
 import { answerResource, connectResource } from './resources.ts';
+import { Revocation } from './revocation.ts';
 import { parseRoute, verbOf } from './route.ts';
+import { Shares } from './shares.ts';
+import { answerIssuer } from './token.ts';
 
 /** What lasts as long as one request does. */
 type Exchange = Pick<Call, 'request' | 'signal' | 'warn'>;
 
 /** An exec has its command in the URL. */
 const MAX_HEADER_BYTES = 1024 * 1024;
+/** How many requests a connection may send ahead of their answers, before it is known whose they are. */
+const MAX_UNNAMED = 32;
 
 /** Takes each request through authentication, authorization and the limits, to its handler. */
 export class Server {
   readonly #services: Services;
   readonly #http = createServer({ maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 });
-  readonly #connections = new Map<Duplex, Authenticator>();
+  readonly #connections = new Map<Duplex, { authenticate: Authenticator; unnamed: number }>();
   readonly #handling = new Set<Promise<void>>();
-  readonly #busy = { requests: 0, streams: 0 };
+  readonly #shares: Shares;
+  readonly #revocation: Revocation;
 
   constructor(services: Services) {
     this.#services = services;
+    this.#shares = new Shares(services.limits);
+    this.#revocation = new Revocation(services.backend.store);
     this.#http.on('request', (request, response) => this.#track(this.#respond(request, response)));
     this.#http.on('upgrade', (request, socket, head) => void this.#upgrade({ request, socket, head }));
   }
 
   accept(socket: Duplex, authenticate: Authenticator): void {
-    this.#connections.set(socket, authenticate);
+    this.#connections.set(socket, { authenticate, unnamed: 0 });
     socket.setMaxListeners(0).on('close', () => this.#connections.delete(socket));
     this.#http.emit('connection', socket);
   }
@@ -72,15 +83,17 @@ export class Server {
     }
   }
 
-  #answer(exchange: Exchange): Answer | Promise<Answer> {
+  async #answer(exchange: Exchange): Promise<Answer> {
     const { request } = exchange;
     const { path } = splitUrl(request);
     const open = request.method === 'GET' ? answerPublic(path) : undefined;
     if (open) return open;
-    const call = this.#admit(exchange);
+    const call = await this.#admit(exchange, { isUpgrade: false });
     if (call) return answerResource(call);
     if (request.method !== 'GET') throw methodNotAllowed();
     if (path === PODS_HEALTH_PATH && this.#services.pods()) return HEALTHY;
+    const ofIssuer = answerIssuer(path, this.#services.tokens);
+    if (ofIssuer) return ofIssuer;
     const [accept, { kinds }] = [request.headers.accept ?? '', this.#services.backend];
     if (!path.startsWith('/openapi/')) return answerDiscovery(path, accept, kinds);
     return import('./openapi.ts').then(({ answerOpenApi }) => answerOpenApi(path, accept, kinds));
@@ -92,7 +105,7 @@ export class Server {
     const ended = new AbortController();
     socket.on('error', () => {}).on('close', () => ended.abort());
     try {
-      const call = this.#admit({ request, signal: ended.signal, warn: () => {} });
+      const call = await this.#admit({ request, signal: ended.signal, warn: () => {} }, { isUpgrade: true });
       if (!call) throw noSuchPath();
       const connector = await connectResource(call);
       await connector(upgrade).catch(onWarning);
@@ -103,39 +116,40 @@ export class Server {
   }
 
   /** Throws unless the request may go on. Returns nothing for one that names no resource. */
-  #admit(exchange: Exchange): Call | undefined {
+  async #admit(exchange: Exchange, { isUpgrade }: { isUpgrade: boolean }): Promise<Call | undefined> {
     const { request, signal } = exchange;
-    const user = this.#connections.get(request.socket)?.(request);
-    if (!user) throw refusal(401, 'Unauthorized', 'Unauthorized');
+    const { rbac } = this.#services;
+    const sender = await this.#authenticate(request);
+    if (!sender || signal.aborted) throw refusal(401, 'Unauthorized', 'Unauthorized');
+    this.#shares.pace(sender);
     const { path, parameters } = splitUrl(request);
     const route = parseRoute(path);
     const method = request.method ?? 'GET';
     const verb = route ? verbOf(method, route, parameters.flag('watch')) : method.toLowerCase();
-    const isUpgrade = request.headers.upgrade !== undefined;
-    const { group, plural: resource, subresource, namespace, name } = route ?? {};
-    const demand = (right: string): void =>
-      this.#authorize({ user, verb: right, path, group, resource, subresource, namespace, name });
+    const action = route ? actionOf(route, verb, parameters) : { path };
     // A WebSocket begins with a GET, yet the right to read must not be enough to run a command.
-    demand(isUpgrade ? 'create' : verb);
-    this.#count(isUpgrade || verb === 'watch' || subresource === 'log' ? 'streams' : 'requests', signal);
+    const needed = isUpgrade ? 'create' : verb;
+    const allowedUser = (): User => {
+      if (sender.isRevoked?.()) throw refusal(401, 'Unauthorized', 'Unauthorized');
+      const user = actingUser(rbac, sender, request);
+      authorize(rbac, { ...action, user, verb: needed });
+      return user;
+    };
+    const user = allowedUser();
+    const isStream = isUpgrade || verb === 'watch' || route?.subresource === 'log';
+    this.#shares.take(sender, isStream ? 'streams' : 'requests', signal);
+    if (isStream && user !== ROOT)
+      this.#revocation.guard({ check: allowedUser, cut: () => request.socket.destroy() }, signal);
+    const demand = (right: string): void => authorize(rbac, { ...action, user, verb: right });
     return route && { ...this.#services, ...exchange, route, verb, parameters, user, demand };
   }
 
-  #authorize(attributes: Attributes): void {
-    if (this.#services.authorize(attributes)) return;
-    const { user, verb, path, group = '', resource, subresource, namespace, name = '' } = attributes;
-    const cannot = `User "${user.name}" cannot ${verb}`;
-    if (!resource) throw refusal(403, 'Forbidden', `forbidden: ${cannot} path "${path}"`, {});
-    const what = `resource "${[resource, subresource].filter(Boolean).join('/')}" in API group "${group}"`;
-    const where = namespace ? `in the namespace "${namespace}"` : 'at the cluster scope';
-    throw forbidden({ group, plural: resource }, name, `${cannot} ${what} ${where}`);
-  }
-
-  #count(what: 'requests' | 'streams', until: AbortSignal): void {
-    const limit = this.#services.limits[what];
-    if (this.#busy[what] >= limit) throw tooBusy(what, limit);
-    this.#busy[what]++;
-    until.addEventListener('abort', () => this.#busy[what]--);
+  #authenticate(request: IncomingMessage): ReturnType<Authenticator> {
+    const connection = this.#connections.get(request.socket);
+    const sender = connection?.authenticate(request);
+    if (!connection || !(sender instanceof Promise)) return sender;
+    if (++connection.unnamed > MAX_UNNAMED) request.socket.destroy();
+    return sender.finally(() => connection.unnamed--);
   }
 }
 

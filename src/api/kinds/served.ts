@@ -1,9 +1,11 @@
 import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import { resourceName } from '../refusals.ts';
+import { BINDING, ROLE, SERVICE_ACCOUNT } from './access.ts';
 import type { Behaviour } from './behaviour.ts';
 import { CONFIG_MAP, SECRET } from './data.ts';
 import { EVENT } from './event.ts';
+import { INGRESS, INGRESS_CLASS } from './ingress.ts';
 import { NAMESPACE } from './namespace.ts';
 import { NODE } from './node.ts';
 import { POD } from './pod.ts';
@@ -21,17 +23,24 @@ export interface Kind extends Resource {
 
 /** The kinds that have their effect. Any other is only stored, and says so. */
 const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
+  'clusterrolebindings.rbac.authorization.k8s.io': BINDING,
+  'clusterroles.rbac.authorization.k8s.io': ROLE,
   configmaps: CONFIG_MAP,
   endpoints: ENDPOINTS,
   'endpointslices.discovery.k8s.io': ENDPOINT_SLICE,
   events: EVENT,
+  'ingressclasses.networking.k8s.io': INGRESS_CLASS,
+  'ingresses.networking.k8s.io': INGRESS,
   'leases.coordination.k8s.io': {},
   namespaces: NAMESPACE,
   nodes: NODE,
   persistentvolumeclaims: CLAIM,
   persistentvolumes: PERSISTENT_VOLUME,
   pods: POD,
+  'rolebindings.rbac.authorization.k8s.io': BINDING,
+  'roles.rbac.authorization.k8s.io': ROLE,
   secrets: SECRET,
+  serviceaccounts: SERVICE_ACCOUNT,
   services: SERVICE,
   'storageclasses.storage.k8s.io': STORAGE_CLASS,
   ...WORKLOADS,

@@ -5,6 +5,7 @@ import { isAdverse, type PhaseName, refuses, type Result, runPhase } from '../..
 import { NAMESPACE_STANDARDS } from '../../policy/namespace-standards.ts';
 import { ruleName } from '../../policy/review.ts';
 import type { AnyObject, PolicyRequest } from '../../policy/types.ts';
+import type { Rbac } from '../access/rbac.ts';
 import type { AdmissionRequest, Admitter } from '../guards.ts';
 import type { Backend } from '../objects/operation.ts';
 import { forbidden, resourceName } from '../refusals.ts';
@@ -14,7 +15,7 @@ import { POLICY_RESOURCES, servePolicyKinds } from './kinds.ts';
 import { storedPolicies, storeEnvironment } from './stored.ts';
 
 /** Returns a backend that serves the kinds of policies, and passes every write through them. */
-export function withPolicies(unguarded: Backend, onWarning: (error: unknown) => void): Backend {
+export function withPolicies(unguarded: Backend, onWarning: (error: unknown) => void, rbac: Rbac): Backend {
   servePolicyKinds(unguarded.kinds);
   const [policies, environment] = [storedPolicies(unguarded), storeEnvironment(unguarded)];
   /** What was admitted in spite of a rule, until it is stored. */
@@ -22,7 +23,7 @@ export function withPolicies(unguarded: Backend, onWarning: (error: unknown) => 
 
   const run = (phase: PhaseName, request: AdmissionRequest): KubeObject | undefined => {
     if (isExempt(request)) return request.object;
-    const { object, results } = runPhase(phase, policies(), policyRequestOf(request), environment);
+    const { object, results } = runPhase(phase, policies(), policyRequestOf(request, rbac), environment);
     const refusals = results.filter(refuses);
     if (refusals.length > 0) throw forbidden(request.kind, request.name, refusals.map(describe).join('; '));
     const adverse = results.filter(isAdverse);
@@ -40,7 +41,7 @@ export function withPolicies(unguarded: Backend, onWarning: (error: unknown) => 
       if (object) await recordViolations(backend, object, found.map(describe)).catch(onWarning);
       // What policies write sets off no further writes, so that two of them can't keep each other going.
       if (user === GENERATOR || subresource || isMachinesOwn(request)) return;
-      await effects.follow(policyRequestOf(request), request.warn).catch(onWarning);
+      await effects.follow(policyRequestOf(request, rbac), request.warn).catch(onWarning);
     },
   };
   const backend = { ...unguarded, admission: [gate, ...unguarded.admission] };
@@ -53,9 +54,11 @@ function describe(result: Result): string {
   return `policy ${ruleName(result)}${result.status === 'error' ? " can't be evaluated" : ''}: ${result.message}`;
 }
 
-function policyRequestOf({ kind, object, options, old, user, ...request }: AdmissionRequest): PolicyRequest {
+function policyRequestOf(
+  { kind, object, options, old, user, ...request }: AdmissionRequest,
+  rbac: Rbac,
+): PolicyRequest {
   const { operation, subresource, namespace, name, dryRun } = request;
-  const isRoot = user.groups.includes('system:masters');
   return {
     operation,
     resource: kind,
@@ -65,7 +68,7 @@ function policyRequestOf({ kind, object, options, old, user, ...request }: Admis
     dryRun,
     object: (object ?? options) as AnyObject | undefined,
     oldObject: operation === 'CONNECT' ? undefined : (old as AnyObject | undefined),
-    user: { username: user.name, groups: user.groups, clusterRoles: isRoot ? ['cluster-admin'] : [] },
+    user: { username: user.name, uid: user.uid, groups: user.groups, extra: user.extra, ...rbac.rolesOf(user) },
   };
 }
 

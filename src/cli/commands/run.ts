@@ -8,8 +8,8 @@ const DESCRIPTION = `Run Pods or workloads in the foreground, with the other obj
 Ctrl-C stops the Pods with their grace period, and a second one kills them. The exit code is the first failing \
 container's. Only cached images stay behind.
 
-Files with more than Pods, ConfigMaps and Secrets run through the daemon, which is started if need be. Their Jobs end \
-the run; without any, it lasts until Ctrl-C.`;
+Files with more than Pods, ConfigMaps and Secrets, and Pods that ask for a token, run through the daemon, which is \
+started if need be. Their Jobs end the run; without any, it lasts until Ctrl-C.`;
 
 const EXAMPLES = `
 Examples:

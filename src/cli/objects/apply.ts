@@ -3,7 +3,7 @@ import { ApiError, hasReason } from '../../client/api-error.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
 import { CLIENT_SIDE_APPLIER, SERVER_SIDE_APPLIER } from '../../manifest/apply/names.ts';
 import { type Finding, hasErrors } from '../../manifest/finding.ts';
-import type { KubeObject } from '../../manifest/kinds.ts';
+import type { KubeObject, Pod } from '../../manifest/kinds.ts';
 import { chooseFormat, qualifiedKind, qualifiedName } from '../output/formats.ts';
 import { reportRefusal, say, warn } from '../output/messages.ts';
 import { catalogOf, checkManifest, type FieldValidation, isDefinition } from './apply-check.ts';
@@ -93,7 +93,10 @@ function sendingOf({
   return { serverSide, forceConflicts, force, fieldManager: manager, fieldValidation: VALIDATIONS[validate] };
 }
 
-/** Namespaces and CRDs go first. Of two manifests for one object, the later counts, as it would if both were applied. */
+/**
+ * Namespaces and CRDs go first, then accounts. Of two manifests for one object, the later counts, as it would if both
+ * were applied.
+ */
 function inOrder(placed: readonly Placed[]): Placed[] {
   const latest = new Map<string, Placed>();
   const placeOf = ({ manifest }: Placed): string => `${manifest.file}:${manifest.locate().line}`;
@@ -105,8 +108,9 @@ function inOrder(placed: readonly Placed[]): Placed[] {
     }
     latest.set(`${one.namespace} ${name}`, one);
   }
-  const isFirst = (one: Placed): number => Number(isNamespace(one) || isDefinition(one.manifest));
-  return [...latest.values()].sort((a, b) => isFirst(b) - isFirst(a));
+  const rank = (one: Placed): number =>
+    isCore(one, 'Namespace') || isDefinition(one.manifest) ? 0 : isCore(one, 'ServiceAccount') ? 1 : 2;
+  return [...latest.values()].sort((a, b) => rank(a) - rank(b));
 }
 
 /** Has the server try every change without making it, and throws if it refuses one. */
@@ -116,15 +120,21 @@ async function rehearse(placed: readonly Placed[], sending: Sending): Promise<Ma
   const newNamespaces = new Set<string | undefined>();
   /** By their CRDs' names. */
   const newKinds = new Set<string>();
+  const newAccounts = new Set<string>();
   for (const one of placed) {
     try {
       const { apiVersion, plural } = one.resource.type;
-      // The server can try nothing in a namespace, or by a schema, that it doesn't have yet.
-      const isUntriable = newNamespaces.has(one.namespace) || newKinds.has(`${plural}.${apiVersion.split('/')[0]}`);
+      // The server can try nothing in a namespace, by a schema or with an account that it doesn't have yet.
+      const isUntriable =
+        newNamespaces.has(one.namespace) ||
+        newKinds.has(`${plural}.${apiVersion.split('/')[0]}`) ||
+        newAccounts.has(`${one.namespace}/${accountOf(one)}`);
       const result = isUntriable ? await foresee(one) : await send(one, { ...sending, dryRun: true });
       if (isDefinition(one.manifest) && result.outcome !== 'unchanged') newKinds.add(one.name);
       results.set(one, result);
-      if (isNamespace(one) && result.outcome === 'created') newNamespaces.add(one.name);
+      if (result.outcome !== 'created') continue;
+      if (isCore(one, 'Namespace')) newNamespaces.add(one.name);
+      if (isCore(one, 'ServiceAccount')) newAccounts.add(`${one.namespace}/${one.name}`);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       findings.push(...findingsOf(one, error));
@@ -178,8 +188,14 @@ function wantedOf({ manifest, namespace }: Placed): KubeObject {
   return withRecord(manifest.object, namespace);
 }
 
-function isNamespace({ resource: { type } }: Placed): boolean {
-  return type.apiVersion === 'v1' && type.kind === 'Namespace';
+function isCore({ resource: { type } }: Placed, kind: string): boolean {
+  return type.apiVersion === 'v1' && type.kind === kind;
+}
+
+/** The account that a Pod names, or else the empty name. */
+function accountOf(one: Placed): string {
+  const { spec }: Pod = isCore(one, 'Pod') ? one.manifest.object : {};
+  return spec?.serviceAccountName ?? spec?.serviceAccount ?? '';
 }
 
 /** Without what changes by itself while we apply. */

@@ -105,7 +105,7 @@ export class RunObjects {
   async remove(): Promise<void> {
     const { client, discovery } = this.#api;
     try {
-      const types = (await discovery.all()).filter(({ apiVersion }) => !apiVersion.startsWith('metrics.k8s.io/'));
+      const types = (await discovery.all()).filter(({ verbs }) => verbs.includes('delete'));
       const lists = types.map(async (type) =>
         (await client.resource(type).list()).items.map((object) => ({ type, object })),
       );

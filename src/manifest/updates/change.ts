@@ -3,10 +3,14 @@ import type { CustomResourceDefinition, KubeObject, ObjectMeta } from '../kinds.
 import { checkPodChange } from './pod.ts';
 import { checkServiceChange } from './service.ts';
 import { checkClaimChange, checkDataChange, checkVolumeChange } from './storage.ts';
-import { checkUnchanged } from './unchanged.ts';
+import { checkUnchanged, firstDifference } from './unchanged.ts';
 import { checkJobChange, checkSelectorChange, checkStatefulSetChange } from './workloads.ts';
 
 type ChangeRule = (object: Field<never>, old: never, subresource: string | undefined) => void;
+
+function checkBindingChange(binding: Field<{ roleRef: unknown }>, old: { roleRef: unknown }): void {
+  if (firstDifference(binding.value.roleRef, old.roleRef)) binding.at('roleRef').invalid('cannot change roleRef');
+}
 
 const CHANGE_RULES: Readonly<Record<string, ChangeRule>> = {
   Pod: checkPodChange,
@@ -20,6 +24,8 @@ const CHANGE_RULES: Readonly<Record<string, ChangeRule>> = {
   DaemonSet: checkSelectorChange,
   StatefulSet: checkStatefulSetChange,
   Job: checkJobChange,
+  RoleBinding: checkBindingChange,
+  ClusterRoleBinding: checkBindingChange,
   CustomResourceDefinition: (crd: Field<CustomResourceDefinition>, { spec }: CustomResourceDefinition) => {
     checkUnchanged(crd.at('spec').at('scope'), spec.scope);
     checkUnchanged(crd.at('spec').at('names').at('kind'), spec.names.kind);

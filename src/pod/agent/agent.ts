@@ -13,6 +13,7 @@ import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
 import type { ClusterServices } from '../worker/types.ts';
 import { podAccess } from './access.ts';
 import { apiObjects } from './api-objects.ts';
+import { apiTokens } from './api-tokens.ts';
 import { Claims } from './claims.ts';
 import { ImageCollector } from './image-collector.ts';
 import { NodeRegistration } from './node.ts';
@@ -61,6 +62,7 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
       paths,
       machine,
       objects,
+      tokens: apiTokens(client),
       claims,
       services,
       isHeld: (namespace: string) => holdOf(namespaces.get(namespace)) !== undefined,

@@ -1,10 +1,11 @@
 // From the objects in the user's files to Pods that can run, or to findings that say why they can't.
 import { randomBytes, randomUUID } from 'node:crypto';
+import { DEFAULT_ACCOUNT } from '../../client/access.ts';
 import { timestamp } from '../../client/types.ts';
 import type { Checked } from '../../manifest/check.ts';
 import { Field } from '../../manifest/field.ts';
 import type { Finding } from '../../manifest/finding.ts';
-import type { ConfigMap, KubeObject, Secret } from '../../manifest/kinds.ts';
+import type { ConfigMap, KubeObject, Pod, Secret } from '../../manifest/kinds.ts';
 import { didYouMean } from '../../manifest/nearest.ts';
 import { findIdleFields } from '../../manifest/pod-fields.ts';
 import { dataReferences } from '../../manifest/warnings/references.ts';
@@ -25,9 +26,27 @@ type Refuse = (path: Path, message: string, hint?: string) => void;
 
 const KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
-/** Any other kind needs the daemon. */
-export function runsInProcess({ apiVersion, kind = '' }: KubeObject): boolean {
-  return apiVersion === 'v1' && KINDS.includes(kind);
+/** Any other kind needs the daemon, and so does a Pod that asks for the API in so many words. */
+export function runsInProcess(object: KubeObject): boolean {
+  const { apiVersion, kind = '' } = object;
+  return apiVersion === 'v1' && KINDS.includes(kind) && !(kind === 'Pod' && asksForApi(object));
+}
+
+function asksForApi({ spec }: Pod): boolean {
+  const sources = spec?.volumes?.flatMap(({ projected }) => projected?.sources ?? []) ?? [];
+  return spec?.automountServiceAccountToken === true || sources.some(({ serviceAccountToken }) => serviceAccountToken);
+}
+
+/** Warns of each Pod that names an account, as it would have had a token under the daemon. */
+export function missedTokens(checked: readonly Checked[]): Finding[] {
+  return checked.flatMap(({ object, manifest }) => {
+    const { serviceAccountName = DEFAULT_ACCOUNT, automountServiceAccountToken } = (object as Pod).spec ?? {};
+    if (serviceAccountName === DEFAULT_ACCOUNT || automountServiceAccountToken === false) return [];
+    const message = 'has no effect: this run has no API, so no token is mounted';
+    const hint = 'Give lxpod run the ServiceAccount too, or set automountServiceAccountToken to true.';
+    const field = 'spec.serviceAccountName';
+    return [manifest.finding(field.split('.'), { severity: 'warning', rule: 'NoEffect', field, message, hint }, 'key')];
+  });
 }
 
 export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods' | 'namespaceLabels'>): Inputs {

@@ -48,7 +48,7 @@ async function configOf(
   const variables = await environmentOf(spec, {
     pod,
     objects,
-    serviceVariables: pod.spec.enableServiceLinks ? host.services?.variables(pod.metadata.namespace) : undefined,
+    serviceVariables: host.services?.variables(pod.spec.enableServiceLinks ? pod.metadata.namespace : undefined),
     machine: host.machine,
     podIps: pod.spec.hostNetwork ? host.machine.ips : host.runtime.sandbox(sandboxId).ips,
     container: name,

@@ -11,10 +11,11 @@ import type { PodHost } from './types.ts';
 
 export interface Resolvers {
   readonly dns: DnsConfig;
-  /** Makes the servers reachable, given a Pod that is joining the bridge. */
+  /** Makes the servers and the Services reachable, given a Pod that is joining the bridge. */
   readonly connect?: (joining: Promise<unknown>) => Promise<void>;
 }
 
+const NO_DNS: DnsConfig = { servers: [], searches: [], options: [] };
 const RESOLVED_STUB = '127.0.0.53';
 
 const isLoopback = (server: string): boolean => server.startsWith('127.') || server === '::1' || server === '0.0.0.0';
@@ -22,10 +23,21 @@ const isLoopback = (server: string): boolean => server.startsWith('127.') || ser
 /** The resolvers that a Pod's `dnsPolicy` gives it. With no cluster DNS, each policy but `None` means the host's. */
 export async function resolversFor(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<Resolvers> {
   const { dnsPolicy, hostNetwork } = pod.spec;
-  if (dnsPolicy === 'None') return { dns: { servers: [], searches: [], options: [] } };
   const wantsCluster = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
   const cluster = wantsCluster ? await services?.resolver().catch(onWarning) : undefined;
-  if (!cluster) return hostResolversFor(pod, paths);
+  if (!cluster) {
+    const { dns, connect }: Resolvers = dnsPolicy === 'None' ? { dns: NO_DNS } : await hostResolversFor(pod, paths);
+    return {
+      dns,
+      async connect(joining) {
+        await connect?.(joining);
+        await joining.then(
+          () => services?.connect(),
+          () => {},
+        );
+      },
+    };
+  }
   const own = [`${pod.metadata.namespace}.svc.${CLUSTER_DOMAIN}`, `svc.${CLUSTER_DOMAIN}`, CLUSTER_DOMAIN];
   const { searches } = await readResolvConf('/etc/resolv.conf');
   return {

@@ -27,7 +27,15 @@ export interface ObjectSource {
 export interface ClusterServices {
   /** Cluster DNS, which a Pod can reach once it has joined the bridge and `connect` has been called. */
   resolver(): Promise<{ address: string; connect: () => Promise<void> }>;
-  variables(namespace: string): ReadonlyMap<string, string>;
+  /** Makes Services reachable for a Pod that has its network, and doesn't use cluster DNS. */
+  connect(): Promise<void>;
+  /** Those of the API's Service and, given a namespace, of the Services in it. */
+  variables(namespace: string | undefined): ReadonlyMap<string, string>;
+}
+
+export interface TokenSource {
+  /** A token of the Pod's account, which dies with the Pod. */
+  request(pod: StoredPod, wanted: { audience?: string; expirationSeconds: number }): Promise<string>;
 }
 
 export interface ClaimSource {
@@ -42,7 +50,8 @@ export interface PodHost {
   readonly paths: Paths;
   readonly machine: Machine;
   readonly objects: ObjectSource;
-  /** Only the daemon has these two. */
+  /** Only the daemon has these three. */
+  readonly tokens?: TokenSource;
   readonly claims?: ClaimSource;
   readonly services?: ClusterServices;
   /** Whether a namespace's Pods may be frozen just now, for a snapshot. */

@@ -5,26 +5,33 @@ import { isProjection, prepareVolume } from '../../volumes/volume-prepare.ts';
 import { downwardValue } from '../config/downward.ts';
 import { podLimits } from '../config/resources.ts';
 import type { PodView } from '../life/view.ts';
-import { usedVolumes } from '../spec.ts';
+import { membersOf, type StoredPod, usedVolumes } from '../spec.ts';
 import { ensureImage } from './image-ensure.ts';
 import { Obstacle } from './obstacle.ts';
+import { PodTokens } from './tokens.ts';
 import type { PodContext } from './types.ts';
 
 /** The volumes of one Pod. */
 export class PodVolumes {
   readonly #context: PodContext;
+  readonly #tokens: PodTokens;
   #changes = 0;
   #changesSeen = 0;
   #isRemoved = false;
 
   constructor(context: PodContext) {
     this.#context = context;
+    this.#tokens = new PodTokens(context);
   }
 
   get state(): PodView['volumes'] {
     if (this.#isRemoved) return 'removed';
     if (usedVolumes(this.#context.pod).some(({ name }) => !this.#context.volumes.has(name))) return 'missing';
     return this.#changesSeen === this.#changes ? 'ready' : 'stale';
+  }
+
+  get tokensAreDue(): boolean {
+    return this.#tokens.areDue;
   }
 
   markStale(): void {
@@ -54,6 +61,7 @@ export class PodVolumes {
       const prepared = await prepareVolume(volume, {
         folder: files.volume(volume.name),
         fsGroup: pod.spec.securityContext?.fsGroup,
+        user: soleUser(pod),
         fsGroupChangePolicy: pod.spec.securityContext?.fsGroupChangePolicy,
         bound() {
           if (host.claims) return host.claims.volumeOf(pod, volume);
@@ -61,6 +69,7 @@ export class PodVolumes {
         },
         memoryBytes: podLimits(pod).memory || (host.machine.capacity.memory ?? 0),
         objects,
+        token: (wanted) => this.#tokens.get(wanted),
         downward: (item) => downwardValue(item, { pod, machine: host.machine }),
         image: async (name, policy) => (await ensureImage(context, { name, policy, signal })).id,
       });
@@ -72,4 +81,11 @@ export class PodVolumes {
       throw new LxpodError('failed', message, { cause });
     }
   }
+}
+
+/** The user that every container is told to run as, if there is one. Ephemeral ones come too late to count. */
+function soleUser(pod: StoredPod): number | undefined {
+  const members = membersOf(pod).filter(({ role }) => role !== 'ephemeral');
+  const users = members.map(({ spec }) => spec.securityContext?.runAsUser ?? pod.spec.securityContext?.runAsUser);
+  return new Set(users).size === 1 ? users[0] : undefined;
 }

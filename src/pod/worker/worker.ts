@@ -119,8 +119,12 @@ export class PodWorker {
     this.#schedule();
   }
 
-  /** Rotates the logs, and evicts the Pod if it takes more of the disk than it may. */
+  /** Rotates the tokens and the logs, and evicts the Pod if it takes more of the disk than it may. */
   async housekeep(): Promise<void> {
+    if (this.#volumes.tokensAreDue && this.#volumes.state === 'ready') {
+      this.#volumes.markStale();
+      this.#schedule();
+    }
     const running = this.containers().filter(({ state }) => state === 'running');
     await rotateLogs(this.#context.host, running);
     if (running.length === 0 || this.#record.current.failure || this.#order) return;

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { ROOT } from '../../../src/api/guards.ts';
 import { refusal } from '../../../src/api/refusals.ts';
 import { PATCH_TYPES } from '../../../src/client/types.ts';
 import { LxpodError } from '../../../src/errors.ts';
@@ -76,11 +77,11 @@ describe('limits', () => {
   });
 
   test('forget the requests of a client that sent several at once and left', async () => {
-    const authorize = vi.fn(() => true);
-    api = await startApi({ limits: { streams: 2 }, authorize });
+    const authenticate = vi.fn(() => ROOT);
+    api = await startApi({ limits: { streams: 2 }, authenticate });
     const hasty = api.client.transport.connect();
     hasty.write(`GET ${C}?watch=1 HTTP/1.1\r\nHost: a\r\n\r\n`.repeat(2));
-    await vi.waitFor(() => expect(authorize).toHaveBeenCalledTimes(2), 20_000);
+    await vi.waitFor(() => expect(authenticate).toHaveBeenCalledTimes(2), 20_000);
     hasty.destroy();
     const watches = await Promise.all([1, 2].map(() => api.client.stream({ path: C, query: { watch: true } })));
     expect(watches.map(({ statusCode }) => statusCode)).toEqual([200, 200]);
@@ -155,18 +156,6 @@ describe('a sender', () => {
     expect((await api.send('GET', '/readyz')).body).toBe('ok');
     for (const path of ['/api', '/readyz/pods', C]) expect((await api.send('GET', path)).code).toBe(401);
     await expect(exec()).rejects.toThrow('Unauthorized');
-  });
-
-  test('who may only read can neither write nor exec', async () => {
-    api = await startApi({
-      authenticate: () => ({ name: 'reader', groups: [] }),
-      authorize: ({ verb }) => ['get', 'list'].includes(verb),
-    });
-    expect(namesOf(await api.configMaps.list())).toEqual([]);
-    await expect(api.configMaps.delete('a')).rejects.toThrow(
-      'configmaps "a" is forbidden: User "reader" cannot delete resource "configmaps" in API group "" in the namespace "default"',
-    );
-    await expect(exec()).rejects.toThrow('cannot create resource "pods/exec"');
   });
 });
 

@@ -1,0 +1,34 @@
+import type { Tokens } from '../accounts/tokens.ts';
+import type { Admitter } from '../guards.ts';
+import type { Backend } from '../objects/operation.ts';
+import type { PodCertificates } from '../tls/pod-certificates.ts';
+import { ACCOUNTS_OF_OLDER_WORKLOADS, namespaceContents, tokenSecrets } from './accounts.ts';
+import { apiService } from './api-service.ts';
+import { AGGREGATION, DEFAULT_RIGHTS } from './roles.ts';
+import { Upkeep } from './upkeep.ts';
+
+export interface UpkeepOptions {
+  readonly tokens: Tokens;
+  readonly certificates: PodCertificates;
+  readonly onWarning: (error: unknown) => void;
+}
+
+/** Returns once all the objects that a cluster starts with are there. */
+export async function startUpkeep(backend: Backend, options: UpkeepOptions): Promise<Upkeep> {
+  const { tokens, certificates, onWarning } = options;
+  const [ca, address] = [certificates.authority.cert, certificates.address];
+  const upkeep = new Upkeep(backend, onWarning);
+  // The default roles mark this one as done, so they must not reach the disk before it.
+  upkeep.add(ACCOUNTS_OF_OLDER_WORKLOADS);
+  await upkeep.settled();
+  const chores = [DEFAULT_RIGHTS, AGGREGATION, namespaceContents(ca), tokenSecrets(tokens, ca), apiService(address)];
+  for (const chore of chores) upkeep.add(chore);
+  await upkeep.settled();
+  return upkeep;
+}
+
+/** Holds an answer back until what follows from its write is there, such as a new Namespace's account. */
+export function awaitUpkeep(upkeep: Upkeep): Admitter {
+  const kinds = ['ClusterRole', 'Namespace', 'Secret', 'ServiceAccount'];
+  return { follow: async ({ kind }) => (kinds.includes(kind.kind) ? upkeep.settled() : undefined) };
+}

@@ -1,0 +1,102 @@
+// Keeps the objects that a cluster makes by itself, such as each Namespace's default account.
+import { hasReason } from '../../client/api-error.ts';
+import { LxpodError, messageOf } from '../../errors.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { createObject } from '../objects/create.ts';
+import { deleteObject } from '../objects/delete.ts';
+import type { Backend } from '../objects/operation.ts';
+import { ownOperation } from '../objects/own-operation.ts';
+import { readObject } from '../objects/read-object.ts';
+import { updateObject } from '../objects/update.ts';
+import type { Entry, ObjectKey } from '../store/history.ts';
+import { idOf, type Store } from '../store/store.ts';
+
+/** A new object, a changed copy of a stored one, or with no object a deletion. */
+export interface Repair {
+  readonly key: ObjectKey;
+  readonly object?: KubeObject;
+}
+
+export interface Chore {
+  /** Whether a change to this object may leave something to do. */
+  concerns(entry: Entry): boolean;
+  /** Reads the store, and changes nothing. */
+  plan(store: Store): readonly Repair[] | Promise<readonly Repair[]>;
+}
+
+const RETRY_MS = 30_000;
+
+/** Its writes skip admission: a policy that was written for users' objects must not leave Pods without these. */
+export class Upkeep {
+  readonly #backend: Backend;
+  readonly #onWarning: (error: unknown) => void;
+  readonly #due = new Set<Chore>();
+  #working: Promise<void> | undefined;
+  #closed = false;
+
+  constructor(backend: Backend, onWarning: (error: unknown) => void) {
+    this.#backend = { ...backend, admission: [] };
+    this.#onWarning = onWarning;
+  }
+
+  /** Does the chore now, and again after each change that concerns it. */
+  add(chore: Chore): void {
+    this.#backend.store.subscribe(({ before, after }) => {
+      if ([before, after].some((entry) => entry && chore.concerns(entry))) this.#schedule(chore);
+    });
+    this.#schedule(chore);
+  }
+
+  async settled(): Promise<void> {
+    await this.#working;
+  }
+
+  close(): Promise<void> {
+    this.#closed = true;
+    return this.settled();
+  }
+
+  #schedule(chore: Chore): void {
+    this.#due.add(chore);
+    this.#working ??= Promise.resolve().then(() => this.#work());
+  }
+
+  async #work(): Promise<void> {
+    while (this.#due.size > 0 && !this.#closed) {
+      const chores = [...this.#due];
+      this.#due.clear();
+      await Promise.all(chores.map((chore) => this.#do(chore).catch((error: unknown) => this.#failed(chore, error))));
+    }
+    this.#working = undefined;
+  }
+
+  async #do(chore: Chore): Promise<void> {
+    const repairs = await chore.plan(this.#backend.store);
+    const results = await Promise.allSettled(repairs.map((repair) => this.#make(repair)));
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
+  }
+
+  async #make({ key, object }: Repair): Promise<void> {
+    const operation = ownOperation(this.#backend, key);
+    try {
+      const wanted = object && readObject(operation, object, 'body');
+      if (!wanted) await deleteObject(operation, {});
+      else if (wanted.metadata?.resourceVersion) await updateObject(operation, () => wanted);
+      else await createObject(operation, wanted);
+    } catch (cause) {
+      // Another writer came first, or the Namespace is going. That change brings the chore back.
+      if (hasReason(cause, 'AlreadyExists', 'Conflict', 'NotFound', 'Forbidden')) return;
+      throw new LxpodError('failed', `cannot keep ${idOf(key)} in order: ${messageOf(cause)}`, { cause });
+    }
+  }
+
+  #failed(chore: Chore, error: unknown): void {
+    this.#onWarning(error);
+    setTimeout(() => this.#schedule(chore), RETRY_MS).unref();
+  }
+}
+
+/** Creates the object unless there is one with this key. */
+export function ifMissing(store: Store, key: ObjectKey, object: KubeObject = {}): Repair[] {
+  return store.get(key) ? [] : [{ key, object: { ...object, metadata: { ...object.metadata, name: key.name } } }];
+}
