@@ -1,7 +1,7 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
-import { eventually } from '../e2e/support/host.js';
+import { eventually, scratchFolder } from '../e2e/support/host.js';
 
 process.env.KUBECONFIG = '/etc/kubernetes/admin.conf';
 
@@ -30,6 +30,22 @@ export const getPod = async (name) => JSON.parse(await kubectl('get', 'pod', nam
 export const shell = (pod, script, container = 'main') =>
   kubectl('exec', pod, '-c', container, '--', 'sh', '-c', script);
 export const object = (kind, name, rest) => ({ apiVersion: 'v1', kind, metadata: { name }, ...rest });
+
+/** What lxpod has by itself: a default StorageClass, and here a volume of it under each name. */
+export const storageFor = (names) => [
+  {
+    apiVersion: 'storage.k8s.io/v1',
+    kind: 'StorageClass',
+    metadata: { name: 'standard', annotations: { 'storageclass.kubernetes.io/is-default-class': 'true' } },
+    provisioner: 'kubernetes.io/no-provisioner',
+  },
+  ...names.map((name) => {
+    const size = { accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' } };
+    return object('PersistentVolume', name, {
+      spec: { ...size, storageClassName: 'standard', hostPath: { path: scratchFolder() } },
+    });
+  }),
+];
 
 /** Each try starts a program, so it is not made often. */
 export const soon = (check) => eventually(check, { intervalMs: 1000, timeoutMs: 90_000 });

@@ -35,6 +35,8 @@ export interface Behaviour<T extends KubeObject = KubeObject> {
 
   /** A stored object as this version of its kind shows it. */
   present?(stored: T): T;
+  /** The reverse, for a version whose fields differ from the stored ones. */
+  toStored?(object: T, stored: T | undefined): T;
   /** Sets what the server owns in a new object, which has its name and UID. */
   prepareCreate?(object: T): T;
   /** Restores what only a subresource may change. */

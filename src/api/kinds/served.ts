@@ -9,6 +9,7 @@ import { INGRESS, INGRESS_CLASS } from './ingress.ts';
 import { NAMESPACE } from './namespace.ts';
 import { NODE } from './node.ts';
 import { POD } from './pod.ts';
+import { SECOND_VIEWS } from './second-views.ts';
 import { ENDPOINT_SLICE, ENDPOINTS, SERVICE } from './service.ts';
 import { CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS } from './storage.ts';
 import { WORKLOADS } from './workloads.ts';
@@ -46,9 +47,6 @@ const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
   ...WORKLOADS,
 };
 
-/** Second views of objects that another version stores, which would need a conversion. */
-const UNSERVED_VERSIONS = ['events.k8s.io/v1', 'autoscaling/v1'];
-
 const WITH_GENERATION = [
   'CSIDriver',
   'DeviceClass',
@@ -84,7 +82,15 @@ export class Kinds {
 
   constructor() {
     for (const resource of BUILT_IN_RESOURCES) {
-      if (resource.verbs.includes('watch') && !UNSERVED_VERSIONS.includes(resource.apiVersion)) this.add(resource);
+      if (resource.verbs.includes('watch') && !SECOND_VIEWS[resource.apiVersion]) this.add(resource);
+    }
+    // These come last, so that `named` finds the version that is stored.
+    for (const resource of BUILT_IN_RESOURCES) {
+      const view = SECOND_VIEWS[resource.apiVersion];
+      if (!view) continue;
+      const behaviour = { ...this.named(view.of)?.behaviour, ...view };
+      this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, { ...resource, name: view.of, behaviour });
+      this.#builtIn.add(resourceName(resource));
     }
   }
 

@@ -10,9 +10,10 @@ import { hasStatus, type Kind } from '../kinds/served.ts';
 import { alreadyExists, badRequest } from '../refusals.ts';
 import type { Transaction } from '../store/store.ts';
 import { allocated, inTurn } from './allocate.ts';
-import { managersAfter, storable } from './managed-fields.ts';
+import { managersAfter } from './managed-fields.ts';
 import { checkNamespace } from './namespaces.ts';
 import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
+import { storable } from './storable.ts';
 
 /** No vowels, so that a generated name spells no word, and nothing that passes for one. */
 const NAME_CHARACTERS = 'bcdfghjklmnpqrstvwxz2456789';

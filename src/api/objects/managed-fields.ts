@@ -1,11 +1,9 @@
-import { hasReason } from '../../client/api-error.ts';
 import { timestamp } from '../../client/types.ts';
 import { messageOf } from '../../errors.ts';
-import { withoutManagedFields } from '../../manifest/apply/hide.ts';
 import { entriesOf, type Entry, readEntries } from '../../manifest/apply/managers.ts';
 import { recordUpdate, type Writer } from '../../manifest/apply/ownership.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
-import { keyOf, type Operation } from './operation.ts';
+import type { Operation } from './operation.ts';
 import { takePart } from './take-part.ts';
 
 /** For what the API writes by itself. */
@@ -24,20 +22,6 @@ export function managersAfter(operation: Operation, sent: KubeObject, old?: Kube
   if (old && entries.length === 0) return entries;
   const object = old && subresource ? takePart(operation, sent, old) : sent;
   return recordUpdate(writerOf(operation), { object, old, entries });
-}
-
-/** The object as it fits into the store: without its record if only that is too much, unless an apply depends on it. */
-export function storable(operation: Operation, object: KubeObject): KubeObject {
-  try {
-    operation.backend.store.checkSize(keyOf(operation), object);
-    return object;
-  } catch (error) {
-    const isTooMuch = hasReason(error, 'RequestEntityTooLarge', 'InsufficientStorage');
-    if (operation.hasManagers || !isTooMuch || !object.metadata?.managedFields) throw error;
-    const bare = storable(operation, withoutManagedFields(object));
-    operation.warn('metadata.managedFields is dropped, as there is no room for it');
-    return bare;
-  }
 }
 
 /** A client that knows nothing of the entries leaves them out, and must not lose them by that. */

@@ -7,8 +7,9 @@ import { hasStatus, type Kind } from '../kinds/served.ts';
 import { conflict, notFound } from '../refusals.ts';
 import { allocated, inTurn } from './allocate.ts';
 import { isReleased } from './delete.ts';
-import { managersAfter, storable } from './managed-fields.ts';
+import { managersAfter } from './managed-fields.ts';
 import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
+import { storable } from './storable.ts';
 import { takePart, type WithStatus } from './take-part.ts';
 
 const MODIFIED = 'the object has been modified; please apply your changes to the latest version and try again';
