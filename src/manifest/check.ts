@@ -2,7 +2,7 @@ import { admit } from './admit.ts';
 import { Catalog } from './catalog.ts';
 import type { Fault } from './fault.ts';
 import { Field } from './field.ts';
-import type { Finding } from './finding.ts';
+import { emptyFile, type Finding } from './finding.ts';
 import { show } from './json.ts';
 import type { CustomResourceDefinition, KubeObject } from './kinds.ts';
 import { TEMPLATE_HINT } from './read/explain.ts';
@@ -103,18 +103,8 @@ export function checkInputs(inputs: readonly Input[], { crds = [], stockGates }:
 function readAll(input: Input, findings: Finding[]): Manifest[] {
   const before = findings.length;
   const manifests = [...eachManifest(input, findings)];
-  if (manifests.length === 0 && findings.length === before) {
-    const { file } = input;
-    findings.push({
-      file,
-      line: 1,
-      column: 1,
-      severity: 'warning',
-      rule: 'Empty',
-      field: '',
-      message: 'it has no objects',
-    });
-  }
+  if (manifests.length === 0 && findings.length === before)
+    findings.push(emptyFile(input.file, 'it has no objects', 'warning'));
   return manifests;
 }
 

@@ -22,6 +22,11 @@ export interface Finding extends Position {
 /** What a finding says, apart from where. */
 export type Remark = Omit<Finding, 'file' | 'line' | 'column' | 'excerpt'>;
 
+/** About a file that lacks what it was named for. */
+export function emptyFile(file: string, message: string, severity: Finding['severity'] = 'error'): Finding {
+  return { file, line: 1, column: 1, severity, rule: 'Empty', field: '', message };
+}
+
 export function hasErrors(findings: readonly Finding[]): boolean {
   return findings.some(({ severity }) => severity === 'error');
 }

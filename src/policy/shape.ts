@@ -33,6 +33,11 @@ export function conform<T>(field: Field, schema: Schema): Field<T> | undefined {
   return field.faults.length === before ? (pruned as Field<T>) : undefined;
 }
 
+/** The `spec` of a whole object, if that conforms. */
+export function readSpec<T>(source: Field, spec: Schema): Field<T> | undefined {
+  return conform<{ spec: T }>(source, record({ ...ENVELOPE, spec, status: ANY }, 'spec'))?.at('spec');
+}
+
 function prune(field: Field, schema: Schema, top: { root: Schema; depth: number }): unknown {
   const { value } = field;
   const { items } = schema;

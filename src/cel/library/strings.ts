@@ -1,3 +1,4 @@
+import { GO_ESCAPES } from '../../manifest/go-escapes.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { charge, chargeText } from '../limits.ts';
@@ -6,17 +7,6 @@ import { formatString } from './string-format.ts';
 
 const SURROGATE = /[\ud800-\udbff]/;
 const SPACE = /\p{White_Space}/u;
-const ESCAPES: Record<string, string> = {
-  '\x07': 'a',
-  '\b': 'b',
-  '\f': 'f',
-  '\n': 'n',
-  '\r': 'r',
-  '\t': 't',
-  '\v': 'v',
-  '\\': '\\',
-  '"': '"',
-};
 
 /** CEL counts code points, where JavaScript counts UTF-16 units. */
 function characters(text: string): string[] {
@@ -108,6 +98,6 @@ export const STRINGS: Library = {
   'list#join(string)': join,
   'strings.quote(string)': (text: string) =>
     `"${characters(text)
-      .map((each) => (ESCAPES[each] ? `\\${ESCAPES[each]}` : each))
+      .map((each) => GO_ESCAPES.get(each) ?? each)
       .join('')}"`,
 };

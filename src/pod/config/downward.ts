@@ -1,5 +1,6 @@
 // The downward API: what a Pod can read of itself.
 import { LxpodError } from '../../errors.ts';
+import { GO_ESCAPES } from '../../manifest/go-escapes.ts';
 import type { Machine } from '../machine.ts';
 import { memberNamed, type StoredPod } from '../spec.ts';
 import { amountOf, amountsOf, limitsOf } from './resources.ts';
@@ -59,26 +60,12 @@ function resourceValue(source: NonNullable<DownwardSource['resourceFieldRef']>, 
   return String(Math.ceil((amount ?? 0) / divisor));
 }
 
-const GO_ESCAPES = new Map(
-  Object.entries({
-    '\x07': 'a',
-    '\b': 'b',
-    '\f': 'f',
-    '\n': 'n',
-    '\r': 'r',
-    '\t': 't',
-    '\v': 'v',
-    '"': '"',
-    '\\': '\\',
-  }),
-);
-
 /** As Go's `%q`, which is what programs that parse these files expect. */
 function goQuoted(text: string): string {
   const escaped = text.replace(/["\\]|[^ \p{L}\p{M}\p{N}\p{P}\p{S}]/gu, (char) => {
     const code = char.codePointAt(0) ?? 0;
     const [letter, digits] = code < 0x80 ? ['x', 2] : code < 0x10000 ? ['u', 4] : ['U', 8];
-    return `\\${GO_ESCAPES.get(char) ?? letter + code.toString(16).padStart(digits, '0')}`;
+    return GO_ESCAPES.get(char) ?? `\\${letter}${code.toString(16).padStart(digits, '0')}`;
   });
   return `"${escaped}"`;
 }

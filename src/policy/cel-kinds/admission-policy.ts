@@ -1,12 +1,12 @@
 // Kubernetes' own policies, which act through bindings.
 import type { Field } from '../../manifest/field.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
+import { readSpec } from '../shape.ts';
 import type { AnyObject, Attachment, Evaluation, Phase, Policy, RuleResult } from '../types.ts';
 import { type Outcome, readPolicy } from './kyverno-policy.ts';
 import { matchesResources } from './match.ts';
 import { checkMutations, mutate } from './mutations.ts';
 import { checkParamRef, paramsFor } from './params.ts';
-import { readSpec } from './read-spec.ts';
 import { Session } from './session.ts';
 import { type BindingSpec, type PolicySpec, SPECS } from './specs.ts';
 import { actionOf, checkValidations, guarded, UNMATCHED, validate } from './verdicts.ts';

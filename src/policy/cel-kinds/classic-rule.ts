@@ -1,8 +1,8 @@
 // `validate.cel` and `celPreconditions` in a rule of a ClusterPolicy or Policy.
 import type { Field } from '../../manifest/field.ts';
+import { conform } from '../shape.ts';
 import type { Evaluation, Verdict } from '../types.ts';
 import { checkParamRef, paramsFor } from './params.ts';
-import { readAs } from './read-spec.ts';
 import { checkNamed, Session } from './session.ts';
 import { CEL_RULE, type CelRuleSpec, NAMED_EXPRESSIONS, type NamedExpression } from './specs.ts';
 import { checkAuditAnnotations, checkValidations, guarded, validate } from './verdicts.ts';
@@ -23,9 +23,9 @@ export function compileCelRule(
   cel: Field,
   options: { preconditions?: Field | undefined; message?: string | undefined },
 ): (evaluation: Evaluation) => Verdict {
-  const rule = readAs<CelRuleSpec>(cel, CEL_RULE);
+  const rule = conform<CelRuleSpec>(cel, CEL_RULE);
   const conditions = options.preconditions?.value
-    ? readAs<NamedExpression[]>(options.preconditions, NAMED_EXPRESSIONS)
+    ? conform<NamedExpression[]>(options.preconditions, NAMED_EXPRESSIONS)
     : undefined;
   if (conditions) checkNamed(conditions);
   if (rule) {

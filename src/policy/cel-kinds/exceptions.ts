@@ -1,6 +1,6 @@
 import type { Field } from '../../manifest/field.ts';
+import { readSpec } from '../shape.ts';
 import type { AnyObject, Attachment, Evaluation, Verdict } from '../types.ts';
-import { readSpec } from './read-spec.ts';
 import { checkNamed, Session, type SessionOptions } from './session.ts';
 import { type ExceptionSpec, SPECS } from './specs.ts';
 

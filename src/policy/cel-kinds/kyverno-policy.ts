@@ -1,11 +1,11 @@
 // What ValidatingPolicy, MutatingPolicy and GeneratingPolicy have in common.
 import type { Field } from '../../manifest/field.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
+import { readSpec } from '../shape.ts';
 import type { AnyObject, Evaluation, Phase, RuleResult } from '../types.ts';
 import { type Retarget, type Variant, variantsOf } from './controllers.ts';
 import { exemptionFrom } from './exceptions.ts';
 import { matchesResources } from './match.ts';
-import { readSpec } from './read-spec.ts';
 import { checkNamed, Session } from './session.ts';
 import type { MatchResources, PolicySpec } from './specs.ts';
 import { actionOf, checkAuditAnnotations, guarded, UNMATCHED } from './verdicts.ts';

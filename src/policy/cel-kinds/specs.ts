@@ -1,6 +1,6 @@
 // The fields of the CEL kinds: as types, and as the schemas that documents are checked against.
 import type { LabelSelector } from '../../manifest/kinds.ts';
-import type { Schema } from '../../manifest/schema/schema.ts';
+import { FLAG, INTEGER, LABELS, listOf, oneOf, record, TEXT, TEXTS } from '../shape.ts';
 
 export interface ResourceRule {
   apiGroups?: string[];
@@ -98,132 +98,120 @@ export interface CelRuleSpec extends Pick<PolicySpec, 'variables' | 'auditAnnota
   paramRef?: ParamRef;
 }
 
-const text: Schema = { type: 'string' };
-const flag: Schema = { type: 'boolean' };
-const oneOf = (...values: string[]): Schema => ({ type: 'string', enum: values });
-const listOf = (items: Schema): Schema => ({ type: 'array', items });
-const object = (properties: Record<string, Schema>, ...required: string[]): Schema => ({
-  type: 'object',
-  properties,
-  required,
-});
-
-const texts = listOf(text);
-const textMap: Schema = { type: 'object', additionalProperties: text };
-const enabled = object({ enabled: flag });
-const selector = object({
-  matchLabels: textMap,
+const enabled = record({ enabled: FLAG });
+const selector = record({
+  matchLabels: LABELS,
   matchExpressions: listOf(
-    object({ key: text, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: texts }, 'key', 'operator'),
+    record({ key: TEXT, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: TEXTS }, 'key', 'operator'),
   ),
 });
 const resourceRules = listOf(
-  object({
-    apiGroups: texts,
-    apiVersions: texts,
-    resources: texts,
-    resourceNames: texts,
+  record({
+    apiGroups: TEXTS,
+    apiVersions: TEXTS,
+    resources: TEXTS,
+    resourceNames: TEXTS,
     operations: listOf(oneOf('CREATE', 'UPDATE', 'DELETE', 'CONNECT', '*')),
     scope: oneOf('Cluster', 'Namespaced', '*'),
   }),
 );
-const matchResources = object({
+const matchResources = record({
   resourceRules,
   excludeResourceRules: resourceRules,
   namespaceSelector: selector,
   objectSelector: selector,
   matchPolicy: oneOf('Exact', 'Equivalent'),
 });
-export const NAMED_EXPRESSIONS = listOf(object({ name: text, expression: text }, 'name', 'expression'));
+export const NAMED_EXPRESSIONS = listOf(record({ name: TEXT, expression: TEXT }, 'name', 'expression'));
 const validations = listOf(
-  object({ expression: text, message: text, messageExpression: text, reason: text }, 'expression'),
+  record({ expression: TEXT, message: TEXT, messageExpression: TEXT, reason: TEXT }, 'expression'),
 );
-const auditAnnotations = listOf(object({ key: text, valueExpression: text }, 'key', 'valueExpression'));
+const auditAnnotations = listOf(record({ key: TEXT, valueExpression: TEXT }, 'key', 'valueExpression'));
 const validationActions = listOf(oneOf('Deny', 'Warn', 'Audit'));
 const failurePolicy = oneOf('Fail', 'Ignore');
-const paramKind = object({ apiVersion: text, kind: text }, 'apiVersion', 'kind');
-const paramRef = object({ name: text, namespace: text, selector, parameterNotFoundAction: oneOf('Allow', 'Deny') });
-const patch = object({ expression: text }, 'expression');
-const podControllers = object({ controllers: texts });
+const paramKind = record({ apiVersion: TEXT, kind: TEXT }, 'apiVersion', 'kind');
+const paramRef = record({ name: TEXT, namespace: TEXT, selector, parameterNotFoundAction: oneOf('Allow', 'Deny') });
+const patch = record({ expression: TEXT }, 'expression');
+const podControllers = record({ controllers: TEXTS });
 
 const common = { matchConstraints: matchResources, matchConditions: NAMED_EXPRESSIONS, variables: NAMED_EXPRESSIONS };
-const kyverno = { ...common, auditAnnotations, webhookConfiguration: object({ timeoutSeconds: { type: 'integer' } }) };
-const evaluation = { admission: enabled, background: enabled, mode: text };
+const kyverno = { ...common, auditAnnotations, webhookConfiguration: record({ timeoutSeconds: INTEGER }) };
+const evaluation = { admission: enabled, background: enabled, mode: TEXT };
 const mutating = {
   failurePolicy,
   reinvocationPolicy: oneOf('Never', 'IfNeeded'),
   mutations: listOf(
-    object(
+    record(
       { patchType: oneOf('ApplyConfiguration', 'JSONPatch'), applyConfiguration: patch, jsonPatch: patch },
       'patchType',
     ),
   ),
 };
-const binding = { policyName: text, paramRef, matchResources };
+const binding = { policyName: TEXT, paramRef, matchResources };
 
 export const SPECS = {
-  ValidatingPolicy: object({
+  ValidatingPolicy: record({
     ...kyverno,
     failurePolicy,
     validations,
     validationActions,
-    autogen: object({ podControllers, validatingAdmissionPolicy: enabled }),
-    evaluation: object(evaluation),
+    autogen: record({ podControllers, validatingAdmissionPolicy: enabled }),
+    evaluation: record(evaluation),
   }),
-  MutatingPolicy: object({
+  MutatingPolicy: record({
     ...kyverno,
     ...mutating,
-    targetMatchConstraints: object({ ...matchResources.properties, expression: text }),
+    targetMatchConstraints: record({ ...matchResources.properties, expression: TEXT }),
     targetMatchConditions: NAMED_EXPRESSIONS,
-    autogen: object({ podControllers, mutatingAdmissionPolicy: enabled }),
-    evaluation: object({
+    autogen: record({ podControllers, mutatingAdmissionPolicy: enabled }),
+    evaluation: record({
       ...evaluation,
       mutateExisting: enabled,
-      skipBackgroundRequests: flag,
-      useServerSideApply: flag,
+      skipBackgroundRequests: FLAG,
+      useServerSideApply: FLAG,
     }),
   }),
-  GeneratingPolicy: object({
+  GeneratingPolicy: record({
     ...kyverno,
-    useServerSideApply: flag,
+    useServerSideApply: FLAG,
     generate: listOf(
-      object({ expression: text, template: object({ value: text, interpolate: oneOf('none', 'cel') }, 'value') }),
+      record({ expression: TEXT, template: record({ value: TEXT, interpolate: oneOf('none', 'cel') }, 'value') }),
     ),
-    evaluation: object({
+    evaluation: record({
       admission: enabled,
       generateExisting: enabled,
       orphanDownstreamOnPolicyDelete: enabled,
       synchronize: enabled,
-      skipBackgroundRequests: flag,
+      skipBackgroundRequests: FLAG,
     }),
   }),
-  PolicyException: object(
+  PolicyException: record(
     {
-      policyRefs: listOf(object({ kind: text, name: text }, 'kind', 'name')),
+      policyRefs: listOf(record({ kind: TEXT, name: TEXT }, 'kind', 'name')),
       matchConditions: NAMED_EXPRESSIONS,
-      images: texts,
-      allowedValues: texts,
-      evaluationMode: text,
+      images: TEXTS,
+      allowedValues: TEXTS,
+      evaluationMode: TEXT,
       expiresAt: { type: 'string', format: 'date-time' },
-      properties: textMap,
+      properties: LABELS,
       reportResult: oneOf('skip', 'pass'),
     },
     'policyRefs',
   ),
-  ValidatingAdmissionPolicy: object(
+  ValidatingAdmissionPolicy: record(
     { ...common, failurePolicy, paramKind, validations, auditAnnotations },
     'matchConstraints',
   ),
-  ValidatingAdmissionPolicyBinding: object({ ...binding, validationActions }, 'policyName'),
-  MutatingAdmissionPolicy: object({ ...common, ...mutating, paramKind }, 'matchConstraints'),
-  MutatingAdmissionPolicyBinding: object(binding, 'policyName'),
+  ValidatingAdmissionPolicyBinding: record({ ...binding, validationActions }, 'policyName'),
+  MutatingAdmissionPolicy: record({ ...common, ...mutating, paramKind }, 'matchConstraints'),
+  MutatingAdmissionPolicyBinding: record(binding, 'policyName'),
 };
 
-export const CEL_RULE = object({
+export const CEL_RULE = record({
   expressions: validations,
   variables: NAMED_EXPRESSIONS,
   auditAnnotations,
   paramKind,
   paramRef,
-  generate: flag,
+  generate: FLAG,
 });

@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError, messageOf } from '../../errors.ts';
-import { type Finding, hasErrors } from '../../manifest/finding.ts';
+import { emptyFile, type Finding, hasErrors } from '../../manifest/finding.ts';
 import { TEST, type TestFile } from './files.ts';
 import { type Case, judgeSuite } from './judge.ts';
 import { loadSuite } from './load.ts';
@@ -46,17 +46,7 @@ export async function runTest(file: string): Promise<SuiteResult> {
     cases.push(...judgeSuite(suite).map((each) => (each.failure ? { ...each, line: lineOf(each) } : each)));
   }
   const errors = reader.findings.filter(({ severity }) => severity === 'error');
-  if (tests.length === 0 && errors.length === 0) {
-    errors.push({
-      file,
-      line: 1,
-      column: 1,
-      severity: 'error',
-      rule: 'Empty',
-      field: '',
-      message: 'there is no test in it',
-    });
-  }
+  if (tests.length === 0 && errors.length === 0) errors.push(emptyFile(file, 'there is no test in it'));
   const name = tests[0]?.value.metadata?.name ?? tests[0]?.value.name ?? file;
   return { file, name, cases: errors.length > 0 ? [] : cases, errors };
 }
