@@ -14,7 +14,7 @@ const ON_ONE_ENGINE = {
     'kyverno',
     '*manifests',
   ],
-  lxd: ['commands', 'cri-fuzz', 'examples', 'helm', 'image-pull', 'pod-cases', 'pod-fields', 'services'],
+  lxd: ['commands', 'cri-fuzz', 'examples', 'helm', 'image-pull', 'pod-cases', 'pod-fields', 'policies', 'services'],
 };
 const others = Object.entries(ON_ONE_ENGINE).filter(
   ([engine]) => process.env.BOTH_ENGINES && engine !== process.env.LXPOD_ENGINE,

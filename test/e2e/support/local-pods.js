@@ -22,12 +22,14 @@ export async function startAgent(env) {
   return daemon;
 }
 
-/** Deletes every Pod, and stops the daemon. It must have had nothing to warn of. */
-export async function stopAgent(daemon) {
+/** Deletes every Pod, and stops the daemon. It must have had nothing to warn of, but for lines with `expected`. */
+export async function stopAgent(daemon, expected) {
   for (const { metadata } of (await pods.list()).items) await pods.delete(metadata.name, { gracePeriodSeconds: 1 });
   await eventually(async () => (await pods.list()).items.length === 0, { intervalMs: 250 });
   daemon.kill('SIGTERM');
-  expect(await daemon.ended).toMatchObject({
+  const { status, stderr } = await daemon.ended;
+  const lines = stderr.split('\n').filter((line) => !expected?.test(line));
+  expect({ status, stderr: lines.join('\n') }).toMatchObject({
     status: 0,
     stderr: expect.not.stringMatching(/"level":("warn"|"error"|40|50)/),
   });
