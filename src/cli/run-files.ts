@@ -42,8 +42,8 @@ export async function runFiles(
   if (hasErrors(findings)) return report(findings.filter(({ severity }) => severity === 'error'));
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'running Pods needs root', { hint: 'Use sudo.' });
   if (!checked.objects.every(({ object }) => runsInProcess(object))) {
-    // The API gives its own warnings about fields and kinds that have no effect.
-    report(findings.filter(({ rule }) => !['ClusterSetting', 'NoEffect'].includes(rule)));
+    // The API gives its own warnings about fields and kinds that have no effect, and about Pod Security.
+    report(findings.filter(({ rule }) => !['ClusterSetting', 'NoEffect', 'Policy/pod-security.kubernetes.io/warn'].includes(rule)));
     return (await import('./run/through-daemon.ts')).runThroughDaemon(checked.objects, paths);
   }
   if (await hasKilledRuns(paths)) await (await import('./run/through-daemon.ts')).sweepRuns(paths);

@@ -1,4 +1,4 @@
-// What `--policy` adds to `lxpod check` and `lxpod run`.
+// What `--policy`, and Namespaces' Pod Security labels, add to `lxpod check` and `lxpod run`.
 import type { Checked, CheckResult } from '../manifest/check.ts';
 import { Field } from '../manifest/field.ts';
 import type { Step } from '../manifest/fault.ts';
@@ -11,8 +11,8 @@ import { objectName, reviewObject, ruleName } from './review.ts';
 import type { AnyObject } from './types.ts';
 
 /** Mutates the objects, and reports at their lines what an Enforce or an Audit rule says. */
-export async function applyPolicies(checked: CheckResult, paths: readonly string[]): Promise<CheckResult> {
-  const { set, others, findings: ofPolicies } = await loadPolicies(paths);
+export async function applyPolicies(checked: CheckResult, paths?: readonly string[]): Promise<CheckResult> {
+  const { set, others, findings: ofPolicies } = paths ? await loadPolicies(paths) : compilePolicies([]);
   const findings = [...ofPolicies, ...checked.findings];
   if (hasErrors(ofPolicies)) return { ...checked, findings };
   const known = [...others, ...checked.objects.map(({ object }) => object as AnyObject)];
@@ -59,7 +59,7 @@ export function checkPolicyObjects(checked: CheckResult): CheckResult {
   return { ...checked, findings: [...others, ...compilePolicies(policies).findings] };
 }
 
-function findingFor(result: Result, manifest: Checked['manifest']): Finding {
+export function findingFor(result: Result, manifest: Checked['manifest']): Finding {
   const { path = [], status, message, action } = result;
   const field = path.reduce<Field>(
     (parent, step: Step) => new Field(undefined, parent, step),

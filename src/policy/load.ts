@@ -1,13 +1,13 @@
 import { findingOf } from '../manifest/check.ts';
-import { type Finding, hasErrors } from '../manifest/finding.ts';
+import { emptyFile, type Finding, hasErrors } from '../manifest/finding.ts';
 import { nearest } from '../manifest/nearest.ts';
 import { loadInputs } from '../manifest/read/load.ts';
 import { eachManifest, type Manifest } from '../manifest/read/read.ts';
 import type { PolicySet } from './admit.ts';
 import { compileObject, isPolicyObject, setOf } from './compile.ts';
-import { POLICY_KINDS } from './kinds.ts';
+import { POLICY_KINDS, policyKindOf } from './kinds.ts';
 import { splitApiVersion } from './request.ts';
-import type { AnyObject } from './types.ts';
+import type { AnyObject, Policy } from './types.ts';
 
 export interface Loaded {
   readonly set: PolicySet;
@@ -51,17 +51,14 @@ export async function loadPolicies(paths: readonly string[]): Promise<Loaded> {
   const read = await readPaths(paths);
   const loaded = compilePolicies(read.manifests);
   const findings = [...read.findings, ...loaded.findings];
-  if (loaded.set.policies.length === 0 && !hasErrors(findings)) {
-    const file = paths.join(', ');
-    findings.push({
-      file,
-      line: 1,
-      column: 1,
-      severity: 'error',
-      rule: 'Empty',
-      field: '',
-      message: 'there is no policy in it',
-    });
-  }
-  return { ...loaded, findings };
+  if (loaded.set.policies.length === 0 && !hasErrors(findings))
+    findings.push(emptyFile(paths.join(', '), 'there is no policy in it'));
+  return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(asStored) }, findings };
+}
+
+/** The API's order, so that mutations have the same outcome whichever file comes first. */
+function asStored({ source: a }: Policy, { source: b }: Policy): number {
+  const rankOf = (source: AnyObject): number => POLICY_KINDS.findIndex((kind) => kind === policyKindOf(source));
+  const [first = '', second = ''] = [a.metadata?.name, b.metadata?.name];
+  return rankOf(a) - rankOf(b) || Number(first > second) - Number(first < second);
 }

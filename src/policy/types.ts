@@ -71,8 +71,8 @@ export interface Environment {
   globalContext(name: string, projection?: string): unknown;
   /** The body of the answer. */
   call(request: ServiceCall): unknown;
-  /** Variables that stand in for a rule's own, by dotted name such as `request.operation`. */
-  values(scope: { policy: string; rule: string; resource: string }): Readonly<JsonObject> | undefined;
+  /** Variables that stand in for a rule's own, by dotted name such as `request.operation`. `element` is a loop's index. */
+  values(scope: { policy: string; rule: string; resource: string; element?: number }): Readonly<JsonObject> | undefined;
   /** In milliseconds since 1970. */
   now(): number;
 }

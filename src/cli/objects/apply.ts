@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ApiError, hasReason } from '../../client/api-error.ts';
+import type { Client } from '../../client/client.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
 import { CLIENT_SIDE_APPLIER, SERVER_SIDE_APPLIER } from '../../manifest/apply/names.ts';
 import { type Finding, hasErrors } from '../../manifest/finding.ts';
@@ -55,7 +56,7 @@ export async function apply(options: ApplyOptions): Promise<void> {
 
   await withApi(async (api) => {
     const placed = inOrder(await placeManifests(api, { ...files, catalog }, options));
-    const rehearsed = await rehearse(placed, sending);
+    const rehearsed = await rehearse(api.client, placed, sending);
     const objects: KubeObject[] = [];
     for (const [one, rehearsal] of rehearsed) {
       const result = options.dryRun === 'none' ? await send(one, sending).catch(reportRefusal) : rehearsal;
@@ -114,10 +115,10 @@ function inOrder(placed: readonly Placed[]): Placed[] {
 }
 
 /** Has the server try every change without making it, and throws if it refuses one. */
-async function rehearse(placed: readonly Placed[], sending: Sending): Promise<Map<Placed, Result>> {
+async function rehearse(client: Client, placed: readonly Placed[], sending: Sending): Promise<Map<Placed, Result>> {
   const results = new Map<Placed, Result>();
   const findings: Finding[] = [];
-  const newNamespaces = new Set<string | undefined>();
+  const newNamespaces = new Map<string | undefined, KubeObject>();
   /** By their CRDs' names. */
   const newKinds = new Set<string>();
   const newAccounts = new Set<string>();
@@ -133,13 +134,16 @@ async function rehearse(placed: readonly Placed[], sending: Sending): Promise<Ma
       if (isDefinition(one.manifest) && result.outcome !== 'unchanged') newKinds.add(one.name);
       results.set(one, result);
       if (result.outcome !== 'created') continue;
-      if (isCore(one, 'Namespace')) newNamespaces.add(one.name);
+      if (isCore(one, 'Namespace')) newNamespaces.set(one.name, result.object);
       if (isCore(one, 'ServiceAccount')) newAccounts.add(`${one.namespace}/${one.name}`);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       findings.push(...findingsOf(one, error));
     }
   }
+  const untried = placed.filter(({ namespace }) => newNamespaces.has(namespace));
+  if (untried.length > 0)
+    findings.push(...(await (await import('./apply-policies.ts')).foreseeRefusals(client, untried, newNamespaces)));
   settle(findings);
   return results;
 }

@@ -1,8 +1,14 @@
-import type { CheckResult } from '../../manifest/check.ts';
+import type { Checked, CheckResult } from '../../manifest/check.ts';
 
-/** Passes checked objects through the policies that `--policy` names. Without it, the engine is never loaded. */
+const asksForStandard = ({ object: { kind, metadata } }: Checked): boolean =>
+  kind === 'Namespace' && Object.keys(metadata?.labels ?? {}).some((key) => key.startsWith('pod-security.'));
+
+/**
+ * Passes checked objects through the policies that `--policy` names, and the Pod Security labels of the Namespaces
+ * among them. With neither, the engine is never loaded.
+ */
 export async function withPolicies(checked: CheckResult, paths: readonly string[] | undefined): Promise<CheckResult> {
-  if (!paths) return checked;
+  if (!paths && !checked.objects.some(asksForStandard)) return checked;
   const { applyPolicies } = await import('../../policy/check.ts');
   return applyPolicies(checked, paths);
 }

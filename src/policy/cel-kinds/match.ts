@@ -5,6 +5,8 @@ import { subjectOf } from '../request.ts';
 import type { AnyObject, Evaluation, PolicyRequest } from '../types.ts';
 import type { MatchResources, ResourceRule } from './specs.ts';
 
+const WRITES = ['CREATE', 'UPDATE'];
+
 const covers = (patterns: readonly string[] = [], value: string): boolean =>
   patterns.includes('*') || patterns.includes(value);
 
@@ -14,7 +16,7 @@ export function selects(selector: LabelSelector | undefined, object: AnyObject):
   return !selector || matchesLabels(requirementsOf(selector), object.metadata?.labels);
 }
 
-function matchesRule(rule: ResourceRule, request: PolicyRequest): boolean {
+function matchesRule(rule: ResourceRule, request: PolicyRequest, operations = rule.operations): boolean {
   const { resource, subresource = '' } = request;
   const named = (pattern: string): boolean => {
     const [plural = '', sub = ''] = pattern.split('/');
@@ -22,7 +24,7 @@ function matchesRule(rule: ResourceRule, request: PolicyRequest): boolean {
   };
   return (
     (rule.resources ?? []).some(named) &&
-    covers(rule.operations, request.operation) &&
+    covers(operations, request.operation) &&
     covers(rule.apiGroups, resource.group) &&
     covers(rule.apiVersions, resource.version) &&
     covers([rule.scope ?? '*'], resource.namespaced ? 'Namespaced' : 'Cluster') &&
@@ -33,7 +35,9 @@ function matchesRule(rule: ResourceRule, request: PolicyRequest): boolean {
 /** Whether a request is among those that `matchConstraints`, or a binding's `matchResources`, describe. */
 export function matchesResources(match: MatchResources, { request, environment }: Evaluation): boolean {
   const { resourceRules = [], excludeResourceRules = [], objectSelector, namespaceSelector } = match;
-  if (resourceRules.length > 0 && !resourceRules.some((rule) => matchesRule(rule, request))) return false;
+  // A rule that names no operation would else guard nothing, and say nothing of it.
+  const includes = (rule: ResourceRule): boolean => matchesRule(rule, request, rule.operations ?? WRITES);
+  if (resourceRules.length > 0 && !resourceRules.some(includes)) return false;
   if (excludeResourceRules.some((rule) => matchesRule(rule, request))) return false;
   if (objectSelector && ![request.object, request.oldObject].some((each) => each && selects(objectSelector, each)))
     return false;

@@ -33,6 +33,7 @@ export function compileElements(field: Field<Loop>, depth: number): (scope: Scop
     return values.flatMap((value, index) => {
       if (value === null) return [];
       const scope = outer
+        .forElement(index)
         .with(`element${depth}`, value)
         .with(`elementIndex${depth}`, index)
         .with('element', value)

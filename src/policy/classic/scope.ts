@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { isObject, type JsonObject, own } from '../../manifest/json.ts';
 import { LazyMap, search } from '../jmespath/search.ts';
 import type { Host } from '../jmespath/signature.ts';
@@ -15,6 +16,8 @@ export interface Run extends Host {
   readonly confinedTo: string | undefined;
   /** Variables that the caller supplies, which stand in for lookups. */
   readonly given: JsonObject;
+  /** The same for one element of a loop. */
+  givenAt(element: number): JsonObject;
 }
 
 /** The variables that an expression sees. Each scope adds one to its parent's, and works it out when it is first read. */
@@ -62,6 +65,15 @@ export class Scope extends LazyMap {
     return this.with('request', { ...(this.read('request') as JsonObject), object });
   }
 
+  /** With those of the caller's variables that have another value for this element of a loop. */
+  forElement(index: number): Scope {
+    const { run } = this;
+    if (index === 0 || Object.keys(run.given).length === 0) return this;
+    return Object.entries(run.givenAt(index))
+      .filter(([name, value]) => !isDeepStrictEqual(value, run.given[name]))
+      .reduce<Scope>((scope, [name, value]) => scope.with(name, overlay(scope.read(name), value)), this);
+  }
+
   query(expression: string): unknown {
     return search(expression, this, this.run);
   }
@@ -70,9 +82,11 @@ export class Scope extends LazyMap {
 export function rootScope(evaluation: Evaluation, where: { policy: AnyObject; rule: Rule }): Scope {
   const { request, environment } = evaluation;
   const { kind, metadata: { name: policy = '', namespace = 'default' } = {} } = where.policy;
-  const given = nest(environment.values({ policy, rule: where.rule.name, resource: request.name }) ?? {});
+  const givenAt = (element: number): JsonObject =>
+    nest(environment.values({ policy, rule: where.rule.name, resource: request.name, element }) ?? {});
+  const given = givenAt(0);
   const confinedTo = kind === 'Policy' ? namespace : undefined;
-  const run = { evaluation, confinedTo, given, budget: new Budget(), now: () => environment.now() };
+  const run = { evaluation, confinedTo, given, givenAt, budget: new Budget(), now: () => environment.now() };
   const [, serviceAccountNamespace = '', serviceAccountName = ''] =
     /^system:serviceaccount:([^:]*):([^:]*)/.exec(request.user?.username ?? '') ?? [];
   const variables = {

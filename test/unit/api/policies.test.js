@@ -176,3 +176,27 @@ test("a Namespace's Pod Security labels enforce, warn and audit", async () => {
   const remark = [expect.stringContaining('would violate PodSecurity "restricted:latest"')];
   expect([api.warnings, await eventMessages()]).toEqual([remark, remark]);
 });
+
+describe('an apply that creates its Namespace', () => {
+  const applyIn = (labels, object) => {
+    const home = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'fresh', labels } };
+    const input = [home, { ...object, metadata: { ...object.metadata, namespace: 'fresh' } }];
+    return command(api, 'apply -f -', { input });
+  };
+
+  test('changes nothing if a policy, or the labels of that Namespace, refuse an object in it', async () => {
+    await store(clusterPolicy({ validate: { message: 'no sharing', pattern: { spec: { 'X(hostPID)': null } } } }));
+    const labels = { 'pod-security.kubernetes.io/enforce': 'baseline' };
+    const { status, stderr } = await applyIn(labels, pod('web', { hostPID: true }));
+    expect([status, stderr]).toEqual([1, expect.stringMatching(/violates PodSecurity[^]*no sharing[^]*nothing was/)]);
+    expect((await api.send('GET', '/api/v1/namespaces/fresh')).code).toBe(404);
+  });
+
+  test('leaves a rule that looks something up to the API', async () => {
+    await api.send('POST', '/api/v1/namespaces/default/configmaps', { body: configMap('open') });
+    const apiCall = { urlPath: '/api/v1/namespaces/default/configmaps', jmesPath: 'items[].metadata.name' };
+    const conditions = [{ key: 'open', operator: 'AnyNotIn', value: '{{ names }}' }];
+    await store(clusterPolicy({ context: [{ name: 'names', apiCall }], validate: { deny: { conditions } } }));
+    expect(await applyIn({}, pod('web'))).toMatchObject({ status: 0, stderr: '' });
+  });
+});

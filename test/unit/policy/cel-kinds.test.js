@@ -189,3 +189,11 @@ test.each([
   });
   expect(decide([policy, binding]).results.map(({ status, action }) => `${status} ${action}`)).toEqual(expected);
 });
+
+test('a resource rule without operations is for creations and updates', () => {
+  const resourceRules = [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'] }];
+  const spec = { matchConstraints: { resourceRules }, validations: [{ expression: 'false' }] };
+  const source = { apiVersion: 'policies.kyverno.io/v1', kind: 'ValidatingPolicy', metadata: { name: 'p' }, spec };
+  const allows = (operation) => decide([source], POD, { operation }).allowed;
+  expect(['CREATE', 'UPDATE', 'DELETE'].map(allows)).toEqual([false, false, true]);
+});

@@ -4,7 +4,7 @@ import { loadAll } from 'js-yaml';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { runTest } from '../../../src/policy/suite/run.ts';
 import { command } from '../../support/command.js';
-import { clusterPolicy } from '../../support/policy.js';
+import { clusterPolicy, podWith } from '../../support/policy.js';
 
 const [TEST, PODS] = ['.kyverno-test/kyverno-test.yaml', '.kyverno-test/pods.yaml'];
 let root;
@@ -122,4 +122,24 @@ test('check reads a policy as one', async () => {
   edit('house-rules.yaml', 'foreach', 'forEach');
   const { stdout } = await lxpod('check house-rules.yaml');
   expect(stdout).toMatch(/^house-rules.yaml:26:9: error: .*unknown field "forEach"[^]*1 error, 0 warnings/);
+});
+
+test("check and run heed a Namespace's Pod Security labels without --policy", async () => {
+  const labels = { 'pod-security.kubernetes.io/enforce': 'baseline' };
+  const input = [
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'strict', labels } },
+    podWith({ hostPID: true }, { namespace: 'strict' }),
+    podWith({ hostPID: true }),
+  ];
+  const [check, run] = await Promise.all([lxpod('check -', { input }), lxpod('run -', { input })]);
+  expect(check).toMatchObject({ status: 1, stdout: expect.stringMatching(/violates PodSecurity "baseline[^]* 1 error/) });
+  expect(run).toMatchObject({ status: 1, stderr: expect.stringContaining('violates PodSecurity "baseline') });
+});
+
+test("mutations go by their policies' names, as in the API, and not by their place in the files", async () => {
+  const input = ['b', 'a'].map((name) =>
+    clusterPolicy({ mutate: { patchStrategicMerge: { metadata: { labels: { last: name } } } } }, {}, { name }),
+  );
+  const { objects } = JSON.parse((await lxpod(`policy apply - -r ${PODS} -o json`, { input })).stdout);
+  expect(objects[0].mutated.metadata.labels.last).toBe('b');
 });

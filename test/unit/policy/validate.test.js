@@ -310,3 +310,15 @@ test('podSecurity applies a standard, less its exclusions', () => {
   expect(statusOf(excluding(['vpn:*']), pod)).toBe('pass');
   expect(resultOf({ validate: excluding(['other']) }, pod).message).toMatch(/baseline:latest.*NET_ADMIN/);
 });
+
+test("a test's foreachValues give each element its own", () => {
+  const conditions = [{ key: '{{ imageData.user }}', operator: 'Equals', value: 'root' }];
+  const context = [{ name: 'imageData', imageRegistry: { reference: '{{ element.image }}' } }];
+  const rule = { validate: { foreach: [{ list: 'request.object.spec.containers', context, deny: { conditions } }] } };
+  const pod = podWith({ containers: ['a', 'b'].map((name) => ({ name, image: name })) });
+  const statusFor = (...users) => {
+    const rules = [{ name: 'r0', foreachValues: { 'imageData.user': users } }];
+    return resultOf(rule, pod, { values: { policies: [{ name: 'p', rules }] } }).status;
+  };
+  expect([statusFor('app', 'root'), statusFor('app', 'app'), statusFor('app')]).toEqual(['fail', 'pass', 'pass']);
+});
