@@ -11,7 +11,9 @@ import { tmpdir } from 'node:os';
 import { parseArgs } from 'node:util';
 import { confirms, WEAKENED } from '../test/support/weakened-policies.js';
 
-const { values: flags } = parseArgs({ options: { seed: { type: 'string', default: '1' }, only: { type: 'string' }, name: { type: 'string', default: '' } } });
+const { values: flags } = parseArgs({
+  options: { seed: { type: 'string', default: '1' }, only: { type: 'string' }, name: { type: 'string', default: '' } },
+});
 const folder = mkdtempSync(`${tmpdir()}/lxpod-`);
 const file = `${folder}/policy.yaml`;
 

@@ -43,7 +43,11 @@ export async function runFiles(
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'running Pods needs root', { hint: 'Use sudo.' });
   if (!checked.objects.every(({ object }) => runsInProcess(object))) {
     // The API gives its own warnings about fields and kinds that have no effect, and about Pod Security.
-    report(findings.filter(({ rule }) => !['ClusterSetting', 'NoEffect', 'Policy/pod-security.kubernetes.io/warn'].includes(rule)));
+    report(
+      findings.filter(
+        ({ rule }) => !['ClusterSetting', 'NoEffect', 'Policy/pod-security.kubernetes.io/warn'].includes(rule),
+      ),
+    );
     return (await import('./run/through-daemon.ts')).runThroughDaemon(checked.objects, paths);
   }
   if (await hasKilledRuns(paths)) await (await import('./run/through-daemon.ts')).sweepRuns(paths);

@@ -8,10 +8,13 @@ export const WEAKENED = [...FIRST, ...SECOND].map(({ change, ...each }) => {
   return { against: each.type === 'standard' ? 'baseline' : undefined, ...each, weak };
 });
 
+const isAdverse = ({ status }) => status !== 'pass' && status !== 'skip';
+
 /** Whether a finding is borne out by `apply`, which gives an object's results, faults and mutated form. */
-export function confirms({ type, object, refused }, apply) {
+export function confirms({ type, object, refused, policy }, apply) {
   const { results, faults, mutated } = apply(object);
-  const admitted = results.every(({ status }) => status === 'pass' || status === 'skip');
+  const admitted = !results.some(isAdverse);
+  if (type === 'never-fires') return results.every((each) => each.policy !== policy || !isAdverse(each));
   if (type === 'moved') return admitted && apply(refused).results.some(({ status }) => status === 'fail');
   if (type === 'error')
     return results.some(({ status, message }) => status === 'error' || message.includes('resulted in error'));

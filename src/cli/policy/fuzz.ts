@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { LxpodError, messageOf } from '../../errors.ts';
-import { type Finding as FileFinding, hasErrors } from '../../manifest/finding.ts';
+import { emptyFile, type Finding as FileFinding, hasErrors } from '../../manifest/finding.ts';
 import { loadInputs } from '../../manifest/read/load.ts';
 import { renderFindings } from '../../manifest/report/text.ts';
 import { RESOURCE_FILE, testOf } from '../../policy/fuzz/as-test.ts';
@@ -31,6 +31,8 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   const { set, others, findings: faults } = await loadPolicies(paths);
   const samples = await readPaths(flags.sample ?? []);
   faults.push(...samples.findings);
+  if (flags.sample && samples.manifests.length === 0 && !hasErrors(samples.findings))
+    faults.push(emptyFile(flags.sample.join(', '), 'there is no sample in it'));
   const dictionary = flags.dict && (await readDictionaries(flags.dict, faults));
   process.stderr.write(renderFindings(faults, { color: process.stderr.isTTY && process.stderr.hasColors() }));
   const [first] = set.policies;

@@ -56,9 +56,14 @@ function withParents(base: AnyObject, { path }: Edit, { schema }: Resource): Any
 
 /** Kubernetes accepts some settings only together with others. */
 function withCompanions(object: AnyObject, { path, value }: Edit): AnyObject {
+  const names = namesIn(path);
+  if (
+    object.kind === 'Service' &&
+    names.some((name) => /^(?:nodePort|externalTrafficPolicy)$|[lL]oadBalancer/.test(name))
+  )
+    return withValue(object, ['spec', 'type'], 'LoadBalancer');
   const spec = podSpecPath(object);
   if (!spec) return object;
-  const names = namesIn(path);
   const context = path.slice(0, path.indexOf('securityContext') + 1);
   const changes: [Path, unknown][] = [];
   if ((names.includes('privileged') && value === true) || value === 'CAP_SYS_ADMIN')

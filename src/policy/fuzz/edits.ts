@@ -2,7 +2,7 @@
 import { dnsSubdomain, qualifiedName } from '../../manifest/formats.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
 import { asValue, type Place, usualValues, valuesOf } from './fields.ts';
-import { KNOWN_KEYS, STANDARD_FIELDS } from './known-values.ts';
+import { AWKWARD_TEXTS, KNOWN_KEYS, STANDARD_FIELDS } from './known-values.ts';
 import { listAt, namesIn, type Path, pathsIn, valueAt, withValue } from './paths.ts';
 import { CONTAINER_LISTS } from './pods.ts';
 import type { Random } from './random.ts';
@@ -27,22 +27,28 @@ function valuesFor(schema: Schema, path: Path, constants: readonly string[], mos
   // A constant for an image is often only its start or its end.
   if (path.at(-1) === 'image')
     values.push(...constants.slice(0, 6).flatMap((part) => [`${part}/app:1.0`, `${part}:1.0`, `app:${part}`]));
-  if (path.at(-1) === 'name' && path.at(-2) !== 0)
+  if (path.at(-1) === 'name' && path.at(-2) === 'metadata')
     return [...values, 'x'].filter((name) => typeof name === 'string' && !dnsSubdomain(name));
   return [...new Set([...values, ...usualValues(schema, path)])];
 }
 
 function editsAt({ path, name, schema }: Place, vocabulary: Vocabulary | undefined): Edit[] {
   const constants = vocabulary?.near(name) ?? [];
+  // A mutation may copy a text to where less is allowed.
+  const awkward = ['mutate', 'mutations'].some((word) => vocabulary?.mentions(word)) ? AWKWARD_TEXTS : [];
   const inMap = valuesOf(schema);
-  if (!inMap) return [...valuesFor(schema, path, constants, NEAREST).map((value) => ({ path, value })), { path }];
+  if (!inMap) {
+    const most = Math.min(NEAREST + (vocabulary?.longestList ?? 0), MAX_ITEMS);
+    const values = [...valuesFor(schema, path, constants, most), ...(schema.type === 'string' ? awkward : [])];
+    return [...values, undefined].map((value) => ({ path, value }));
+  }
   const keys = new Set([
     ...constants.filter((key) => !qualifiedName(key)).slice(0, 8),
     ...(KNOWN_KEYS.get(name) ?? ['x']),
   ]);
   const entries = [...keys].flatMap((key) => {
     const values = valuesFor(inMap, [], vocabulary?.near(key) ?? [], 5);
-    return [...values, undefined].map((value) => ({ path: [...path, key], value }));
+    return [...values, ...awkward, undefined].map((value) => ({ path: [...path, key], value }));
   });
   return [...entries, { path }];
 }
@@ -66,11 +72,15 @@ export function standardEdits(places: readonly Place[]): Edit[] {
     const names = telling(path);
     if (name === 'annotations' && names.length === 1)
       return [{ path: [...path, 'container.apparmor.security.beta.kubernetes.io/app'], value: 'unconfined' }];
-    const isVolume = names.length === 2 && names[0] === 'volumes';
-    return isVolume || (names.length > 0 && names.every((each) => STANDARD_FIELDS.has(each)))
-      ? editsAt(place, undefined)
-      : [];
+    return isStandardField(path) || names.join() === 'name' ? editsAt(place, undefined) : [];
   });
+}
+
+/** Whether a Pod Security Standard has anything to say of a field. */
+export function isStandardField(path: Path): boolean {
+  const names = telling(path);
+  if (names.length === 2 && names[0] === 'volumes') return true;
+  return names.length > 0 && names[0] !== 'name' && names.every((each) => STANDARD_FIELDS.has(each));
 }
 
 /** Lengthens one of the object's lists that a policy names, for rules that count. */

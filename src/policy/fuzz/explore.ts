@@ -3,12 +3,20 @@ import type { Resource } from '../../manifest/schema/schema.ts';
 import type { Result } from '../admit.ts';
 import type { AnyObject, Policy } from '../types.ts';
 import { applyEdit } from './build.ts';
-import { type Edit, editsFor, growingEdit, standardEdits, wildEdit } from './edits.ts';
+import { type Edit, editsFor, growingEdit, isStandardField, standardEdits, wildEdit } from './edits.ts';
 import { type Place, placesOf } from './fields.ts';
 import type { Findings } from './findings.ts';
 import { isAdmitted, type Judge, type Trial } from './judge.ts';
 import { pathsIn, spell, valueAt } from './paths.ts';
-import { controllerOf, CONTROLLERS, podSpecPath, withContainer } from './pods.ts';
+import {
+  CONTAINER_LISTS,
+  controllerOf,
+  CONTROLLERS,
+  INHERITED,
+  podSpecPath,
+  withContainer,
+  withSettingsLifted,
+} from './pods.ts';
 import type { Random } from './random.ts';
 import type { Vocabulary } from './vocabulary.ts';
 
@@ -34,6 +42,7 @@ interface Task {
 const MESSAGES_PER_STATUS = 6;
 const MAX_KEPT = 300;
 
+const isOpen = ({ edits }: Task): boolean => edits.length > 0;
 const distinct = (edits: Edit[]): Edit[] => [...new Map(edits.map((edit) => [JSON.stringify(edit), edit])).values()];
 
 /** Explores the objects of one type. */
@@ -47,6 +56,9 @@ export class Explorer {
   readonly #kept: Trial[] = [];
   /** The first is for the object that the policies like best. */
   readonly #tasks: Task[] = [];
+  /** These get the runs that the others leave. */
+  readonly #escapes: Task[] = [];
+  readonly #breaches = new Set<string>();
   #best: Trial | undefined;
 
   constructor(search: Search, resource: Resource) {
@@ -66,8 +78,8 @@ export class Explorer {
     for (const seed of seeds) this.#observe(judge.try(seed));
     // Once the planned edits are used up, chance alone gets a share of the runs. Edits that fail use up steps too.
     for (let step = 0, idle = 0; judge.runs < end && step < runs * 2 && idle < runs / 8; step++) {
-      const open = this.#tasks.filter(({ edits }) => edits.length > 0);
-      const task = step % 2 === 0 ? open[0] : random.pick(open);
+      const open = this.#tasks.filter(isOpen);
+      const task = (step % 2 === 0 ? open[0] : random.pick(open)) ?? random.pick(this.#escapes.filter(isOpen));
       const edit = step % 8 === 7 ? undefined : task?.edits.pop();
       if (task && edit) this.#tryEdit(task.base, edit);
       else this.#wander();
@@ -80,8 +92,25 @@ export class Explorer {
     const object = applyEdit(base.object, edit, this.#resource);
     const trial = object && this.#search.judge.tryValid(object, this.#resource);
     this.#observe(trial);
-    if (trial && isAdmitted(base)) this.#search.findings.inspectMoves(base, trial, edit);
+    if (trial && isAdmitted(base)) {
+      this.#search.findings.inspectMoves(base, trial, edit);
+      if (this.#search.standards && isStandardField(edit.path)) this.#planEscapes(trial, edit);
+    }
     return trial;
+  }
+
+  /** An exemption may be for one setting alone, and gives no sign until the image, name or label fits as well. */
+  #planEscapes(breach: Trial, { path, value }: Edit): void {
+    const setting = JSON.stringify([path, value]);
+    if (isAdmitted(breach) || this.#breaches.has(setting)) return;
+    this.#breaches.add(setting);
+    const list = CONTAINER_LISTS.find((each) => path.includes(each)) ?? 'containers';
+    const elsewhere = CONTAINER_LISTS.filter((each) => each !== list);
+    const edits = breach.objections
+      .flatMap(({ policy }) => this.#editsOf.get(policy) ?? [])
+      .filter((edit) => edit.value !== undefined && !isStandardField(edit.path))
+      .filter((edit) => !elsewhere.some((each) => edit.path.includes(each)));
+    if (edits.length > 0) this.#escapes.push({ base: breach, edits: this.#search.random.shuffled(distinct(edits)) });
   }
 
   #wander(): void {
@@ -97,6 +126,7 @@ export class Explorer {
       const edit = vocabulary && growingEdit(base.object, vocabulary, random);
       if (edit) this.#tryEdit(base, edit);
     } else if (choice === 1 || (choice < 6 && !isAdmitted(this.#best))) this.#saturate(this.#best ?? base);
+    else if (choice === 2 && !isAdmitted(base)) this.#saturate(base);
     else {
       for (let count = 1 + random.below(3); count > 0; count--) {
         const planned = random.below(2) ? random.pick(this.#edits) : undefined;
@@ -150,6 +180,16 @@ export class Explorer {
     const task = { base, edits: this.#search.random.shuffled([...planned, ...removals]) };
     if (isBest) this.#tasks.unshift(task);
     else this.#tasks.push(task);
+    if (isBest && admitted) this.#planOverrides(trial);
+  }
+
+  /** A policy that takes a setting from the Pod or from each container has two branches, which pass with the same words. */
+  #planOverrides({ object }: Trial): void {
+    const lifted = withSettingsLifted(object);
+    const base = lifted === object ? undefined : this.#search.judge.try(lifted);
+    if (!base || !isAdmitted(base)) return;
+    const edits = this.#edits.filter(({ path }) => path.some((step) => INHERITED.includes(step)));
+    this.#tasks.push({ base, edits: this.#search.random.shuffled(edits) });
   }
 
   #isNew({ policy, rule, status, message }: Pick<Result, 'policy' | 'rule' | 'status' | 'message'>): boolean {

@@ -1,5 +1,5 @@
 import { resolve, type Schema } from '../../manifest/schema/schema.ts';
-import { KNOWN_VALUES, QUANTITIES } from './known-values.ts';
+import { KNOWN_OBJECTS, KNOWN_VALUES, QUANTITIES } from './known-values.ts';
 import { namesIn, type Path } from './paths.ts';
 
 /** A field that objects of a kind can have. Lists are entered at their first item. */
@@ -48,7 +48,8 @@ export function usualValues(schema: Schema, path: Path): readonly unknown[] {
   const known = KNOWN_VALUES.get(names.slice(-2).join('.')) ?? KNOWN_VALUES.get(names.at(-1) ?? '');
   if (schema.enum) return schema.enum;
   if (schema.items) return [[usualValues(resolve(schema.items), path)[0]]];
-  if (schema.type === 'object') return [filled({}, schema, path)];
+  if (schema.type === 'object')
+    return (schema.$ref && KNOWN_OBJECTS.get(names.at(-1) ?? '')) || [filled({}, schema, path)];
   if (schema.type === 'boolean') return [true, false];
   if (schema.$ref?.endsWith('.Quantity')) return QUANTITIES;
   if (known) return known;

@@ -10,6 +10,7 @@ import type { Edit } from './edits.ts';
 import { isAdmitted, type Judge, refusalOf, type Trial, writtenName } from './judge.ts';
 import { type Move, movesOf } from './moves.ts';
 import { pathsIn, shrink, spell, valueAt, withValue } from './paths.ts';
+import { withPlainContainers } from './pods.ts';
 
 export type FindingType = 'moved' | 'standard' | 'invalid-mutation' | 'unstable-mutation' | 'error' | 'never-fires';
 
@@ -60,7 +61,8 @@ export class Findings {
       if (this.#found.has(symptom.key)) continue;
       const shownBy = (object: AnyObject): Symptom | undefined =>
         this.#symptoms(this.#judge.try(object)).find(({ key }) => key === symptom.key);
-      const object = shrink(trial.object, (smaller) => shownBy(smaller) !== undefined);
+      const shows = (object: AnyObject): boolean => shownBy(object) !== undefined;
+      const object = shrink(withPlainContainers(trial.object).find(shows) ?? trial.object, shows);
       const { key, ...finding } = shownBy(object) ?? symptom;
       this.#found.set(key, { ...finding, object });
     }

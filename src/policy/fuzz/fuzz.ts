@@ -1,7 +1,9 @@
 import type { PolicySet } from '../admit.ts';
 import { environmentOf, lookupsIn } from '../environment.ts';
 import type { Standard } from '../pod-security/standard.ts';
+import { objectName } from '../review.ts';
 import type { AnyObject, Policy } from '../types.ts';
+import { faultsOf } from './build.ts';
 import { defaultDictionary } from './dictionary.ts';
 import { Explorer, type Search } from './explore.ts';
 import { type Finding, Findings } from './findings.ts';
@@ -54,6 +56,12 @@ export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
   );
   const pod = against && catalog.find('v1', 'Pod');
   const types = new Set([...(pod ? [pod] : []), ...[...typesByPolicy.values()].flat()]);
+  for (const sample of samples.filter(({ kind }) => kind !== 'CustomResourceDefinition')) {
+    const type = catalog.find(sample.apiVersion ?? '', sample.kind ?? '');
+    const [fault] = type ? faultsOf(sample, type) : [];
+    const reason = type && types.has(type) ? fault && `${fault.field}: ${fault.message}` : 'no policy is for its kind';
+    if (reason) notes.push(`the sample ${objectName(sample)} was not used: ${reason}`);
+  }
   for (const type of types) {
     const relevant = set.policies.filter((policy) => typesByPolicy.get(policy)?.includes(type));
     const namespaces = new Set([undefined, ...relevant.map(({ source }) => source.metadata?.namespace)]);

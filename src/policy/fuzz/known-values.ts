@@ -24,6 +24,7 @@ export const KNOWN_VALUES: ReadonlyMap<string, readonly (string | number)[]> = n
     nodePort: [30_080],
     replicas: [1, 0, 2, 100],
     host: ['host.example'],
+    'rules.host': ['host.example', '*.host.example'],
     server: ['host.example'],
     ip: ['192.0.2.1'],
     externalIPs: ['192.0.2.1'],
@@ -36,6 +37,14 @@ export const KNOWN_VALUES: ReadonlyMap<string, readonly (string | number)[]> = n
     schedule: ['0 * * * *'],
     verbs: words('get * escalate'),
     accessModes: words('ReadWriteOnce ReadWriteMany'),
+    iqn: ['iqn.2001-04.com.example:x'],
+    diskURI: ['https://host.example/x'],
+    'quobyte.registry': ['host.example:7861'],
+    'items.path': ['data'],
+    'serviceAccountToken.path': ['token'],
+    finalizers: ['example.com/x'],
+    loadBalancerSourceRanges: ['192.0.2.0/24', '0.0.0.0/0'],
+    'matchExpressions.operator': words('Exists In NotIn DoesNotExist'),
     'os.name': words('linux windows'),
     'sysctls.name': words(
       'net.ipv4.tcp_syncookies kernel.msgmax net.ipv4.ip_forward net.core.somaxconn kernel.shm_rmid_forced',
@@ -46,6 +55,24 @@ export const KNOWN_VALUES: ReadonlyMap<string, readonly (string | number)[]> = n
     'roleRef.name': words('view cluster-admin'),
   }),
 );
+
+const PEER = { podSelector: {} };
+
+/** By a field's name, objects that need one of several fields, which a schema can't say. */
+export const KNOWN_OBJECTS: ReadonlyMap<string, readonly object[]> = new Map(
+  Object.entries({
+    valueFrom: [{ secretKeyRef: { name: 'x', key: 'x' } }, { fieldRef: { fieldPath: 'metadata.name' } }],
+    envFrom: [{ secretRef: { name: 'x' } }, { configMapRef: { name: 'x' } }],
+    tolerations: [{ key: 'x', operator: 'Exists' }, { operator: 'Exists' }],
+    matchExpressions: [{ key: 'x', operator: 'Exists' }],
+    flocker: [{ datasetName: 'x' }],
+    from: [PEER],
+    to: [PEER],
+  }),
+);
+
+/** No label can hold the first, and no name either. */
+export const AWKWARD_TEXTS = ['Two words!', 'x'.repeat(64)];
 
 export const KNOWN_KEYS: ReadonlyMap<string, readonly string[]> = new Map(
   ['limits', 'requests', 'hard', 'capacity'].map((name) => [name, words('cpu memory storage ephemeral-storage')]),

@@ -2,7 +2,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AnyObject } from '../types.ts';
 import { listAt, type Path, valueAt, withValue } from './paths.ts';
-import { CONTAINER_LISTS, controllerOf, CONTROLLERS, fitted, podOf, podSpecPath, withContainer } from './pods.ts';
+import {
+  CONTAINER_LISTS,
+  controllerOf,
+  CONTROLLERS,
+  fitted,
+  INHERITED,
+  podOf,
+  podSpecPath,
+  withContainer,
+} from './pods.ts';
 
 /** An admitted object, and a refused one that differs from it at `path`. */
 export interface Pair {
@@ -20,10 +29,6 @@ export interface Move {
   /** The move shows a hole only if one of these is refused: they tell the content's fault from a side effect of moving it. */
   controls: AnyObject[];
 }
-
-/** The settings that containers take from the Pod. */
-const INHERITED: readonly unknown[] =
-  'appArmorProfile runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile windowsOptions'.split(' ');
 
 export function movesOf(pair: Pair): Move[] {
   const spec = podSpecPath(pair.bad);

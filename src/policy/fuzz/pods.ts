@@ -16,6 +16,10 @@ const NOT_ALLOWED: Record<ContainerList, readonly string[]> = {
 
 export const CONTROLLERS = ['Deployment', 'DaemonSet', 'StatefulSet', 'ReplicaSet', 'Job', 'CronJob'];
 
+/** The settings that containers take from the Pod. */
+export const INHERITED: readonly unknown[] =
+  'appArmorProfile runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile windowsOptions'.split(' ');
+
 export function podSpecPath({ kind = '' }: AnyObject): Path | undefined {
   const template = templatePath(kind);
   return template && [...template, 'spec'];
@@ -36,6 +40,28 @@ export function withContainer(object: AnyObject, list: ContainerList, container:
   const added = fitted(container, list);
   while (taken.includes(added.name)) added.name = `${String(added.name)}-2`;
   return withValue(object, [...spec, list, listAt(object, [...spec, list]).length], added);
+}
+
+/** The object with those settings of its first container that the Pod can hold for it moved there. */
+export function withSettingsLifted(object: AnyObject): AnyObject {
+  const spec = podSpecPath(object);
+  if (!spec) return object;
+  return INHERITED.map(String).reduce((result, name) => {
+    const own = [...spec, 'containers', 0, 'securityContext', name];
+    const value = valueAt(result, own);
+    if (value === undefined) return result;
+    return withValue(withValue(result, own, undefined), [...spec, 'securityContext', name], value);
+  }, object);
+}
+
+/** The object with each of its containers as its only one. That is shorter, and can be created as it is. */
+export function withPlainContainers(object: AnyObject): AnyObject[] {
+  const spec = podSpecPath(object);
+  if (!spec) return [];
+  const bare = CONTAINER_LISTS.reduce((result, list) => withValue(result, [...spec, list], undefined), object);
+  return CONTAINER_LISTS.flatMap((list) => listAt(object, [...spec, list])).map((container) =>
+    withContainer(bare, 'containers', { ...fitted(container, 'containers'), name: 'app' }),
+  );
 }
 
 /** A controller whose Pods are like this one. `metadata` is its own. */

@@ -1,6 +1,6 @@
-import RandExp from 'randexp';
 import { isObject } from '../../manifest/json.ts';
 import type { AnyObject } from '../types.ts';
+import { examplesOf } from './examples.ts';
 import { listAt, valueAt } from './paths.ts';
 
 /** Parts that say nothing of the values which a policy tests. */
@@ -9,6 +9,8 @@ const IRRELEVANT = new Set(
     ' ',
   ),
 );
+/** Lists whose items' names are the policy's own, and not an object's. */
+const NAMED_PARTS = new Set(['rules', 'context', 'variables', 'matchConditions', 'celPreconditions']);
 /** Words of a policy's match that stand for a field of the object. */
 const SYNONYMS = new Map(
   Object.entries({
@@ -29,6 +31,8 @@ export class Vocabulary {
   readonly #words = new Map<string, number[]>();
   readonly #constants = new Map<string, number[]>();
   #position = 0;
+  #lastWord = 0;
+  #longestList = 0;
 
   constructor(policy: AnyObject, related: readonly AnyObject[]) {
     for (const { spec, data } of [policy, ...related]) this.#read(spec ?? data);
@@ -36,6 +40,11 @@ export class Vocabulary {
 
   get constants(): string[] {
     return [...this.#constants.keys()];
+  }
+
+  /** The most constants that stand in a row, as those of a list of allowed values do. */
+  get longestList(): number {
+    return this.#longestList;
   }
 
   mentions(word: string): boolean {
@@ -59,14 +68,14 @@ export class Vocabulary {
   }
 
   #word(word: string): void {
-    this.#position++;
+    this.#lastWord = ++this.#position;
     for (const each of [word, SYNONYMS.get(word) ?? word]) this.#note(this.#words, each);
   }
 
-  #constant(text: string): void {
-    this.#position++;
+  #constant(text: string, further: readonly string[] = []): void {
+    this.#longestList = Math.max(this.#longestList, ++this.#position - this.#lastWord);
     if (text.length > MAX_LENGTH || this.#constants.size >= MAX_CONSTANTS) return;
-    for (const example of examplesOf(text)) this.#note(this.#constants, example);
+    for (const example of [...further, ...examplesOf(text)]) this.#note(this.#constants, example);
   }
 
   #read(value: unknown, parent = ''): void {
@@ -80,7 +89,7 @@ export class Vocabulary {
               .map((rule) => ({ names: valueAt(rule, ['resourceNames']) }))
               .filter(({ names }) => names),
           );
-        if (IRRELEVANT.has(key)) continue;
+        if (IRRELEVANT.has(key) || (key === 'name' && NAMED_PARTS.has(parent))) continue;
         this.#word(key);
         if (/[./*-]/.test(key) || /labels|annotations|selector|data/i.test(parent)) this.#constant(key);
         this.#read(child, key);
@@ -89,49 +98,36 @@ export class Vocabulary {
   }
 
   #text(text: string, parent: string): void {
-    const isExpression = /\{\{|object\./.test(text) || /^(?:expression|list|jmesPath|patchesJson6902)$/.test(parent);
-    if (!isExpression) return this.#constant(text);
-    let previous = '';
+    const isExpression =
+      /\{\{|object\./.test(text) || /^(?:expression|list|jmesPath|patchesJson6902|restrictedField)$/.test(parent);
+    if (isExpression) this.#expression(text);
+    else this.#constant(text, text === '*' ? [text] : []);
+  }
+
+  #expression(text: string): void {
+    let [previous, called] = ['', ''];
+    const affixes = { starts: '', ends: '' };
     for (const [, single, double, word, number] of text.matchAll(LEXEME)) {
       const literal = (single ?? double)?.replaceAll('\\\\', '\\');
-      if (word) this.#word(word);
-      // What follows `labels.` is a key of the map.
-      if (word && /^(?:labels|annotations|data|nodeSelector)$/.test(previous)) this.#constant(word);
-      if (literal !== undefined) for (const part of literal.split('/')) if (/^\w+$/.test(part)) this.#word(part);
-      if (literal && previous === 'startsWith') this.#constant(`${literal}*`);
-      if (literal && previous === 'endsWith') this.#constant(`*${literal}`);
-      if (!word) this.#constant(literal ?? number ?? '');
+      if (word) {
+        this.#word(word);
+        // What follows `labels.` is a key of the map.
+        if (/^(?:labels|annotations|data|nodeSelector)$/.test(previous)) this.#constant(word);
+        called = /^(starts|ends)(?:With|_with)$/.exec(word)?.[1] ?? called;
+      } else if (literal === undefined) this.#constant(number ?? '');
+      else {
+        for (const part of literal.split('/')) if (/^\w+$/.test(part)) this.#note(this.#words, part);
+        // In an expression a `*` or a `|` can be just that.
+        const further = /[*?|&!]/.test(literal) ? [literal] : [];
+        if (called === 'starts' || called === 'ends') {
+          affixes[called] = literal;
+          // The last test of the other end may be about the same text.
+          further.push(called === 'starts' ? `${literal}x` : `x${literal}`, `${affixes.starts}x${affixes.ends}`);
+        }
+        this.#constant(literal, further);
+        called = '';
+      }
       previous = word ?? '';
     }
-  }
-}
-
-/** Values on both sides of what a pattern, a range or a regular expression describes. */
-function examplesOf(text: string): string[] {
-  if (/^\^|\$$|\.[*+]|\\[bdsw.]|\[.*-.*\]/.test(text)) return matchesOf(text);
-  return text.split(/[|&]/).flatMap((alternative) => {
-    const plain = alternative.trim().replace(/^[!<>]=?\s*/, '');
-    const range = /^(\d+)!?-(\d+)$/.exec(plain)?.slice(1) ?? [plain];
-    return range.flatMap((each) => {
-      const [, digits, unit = ''] = /^(-?\d{1,15})([a-zA-Z]{0,2})$/.exec(each) ?? [];
-      if (digits) return [0, 1, -1].map((step) => `${Number(digits) + step}${unit}`);
-      return each === '' ? [] : [each.replace(/\?\*|[*?]/g, 'x')];
-    });
-  });
-}
-
-function matchesOf(pattern: string): string[] {
-  // Counted repeats can nest, and multiply.
-  if (/\{\d{3}/.test(pattern) || pattern.split('{').length > 4) return [];
-  try {
-    return [0, 1].map((choice) => {
-      const generator = new RandExp(pattern.replace('(?i)', ''));
-      generator.max = 1;
-      generator.randInt = (least, most) => (choice ? most : least);
-      // These are the first and the last of "any character", and few fields take them.
-      return generator.gen().replace(/[ ~]/g, 'x');
-    });
-  } catch {
-    return [pattern];
   }
 }

@@ -92,7 +92,9 @@ function valuesFor({ globalValues, policies = [] }: Values, scope: Parameters<En
       Object.assign(
         values,
         own,
-        Object.fromEntries(Object.entries(foreachValues).map(([key, list]) => [key, list[scope.element ?? 0] ?? list[0]])),
+        Object.fromEntries(
+          Object.entries(foreachValues).map(([key, list]) => [key, list[scope.element ?? 0] ?? list[0]]),
+        ),
       );
     }
   }

@@ -191,4 +191,3 @@ spec:
     type: 'standard',
   },
 ];
-

@@ -44,4 +44,3 @@ validate:
 export const baselineBut = (control, more = '') =>
   `${classic('rest', `validate: {podSecurity: {level: baseline, exclude: [{controlName: ${control}${more}}]}}`)}---`;
 export const IMAGES = ", images: ['*']";
-

@@ -1,4 +1,4 @@
-// Cases that were written afterwards, without regard to how the search works.
+// Cases that take no account of how the search works. One that is `hard` is the test of a part of it that no other needs.
 import { ALL, baselineBut, cel, classic, eachContainer, EVERY, IMAGES, inEveryList } from './parts.js';
 
 const denyEach = (key, operator, value) => `
@@ -81,6 +81,7 @@ export const SECOND = [
   },
   {
     name: 'a folder of the host is allowed',
+    hard: true,
     sound:
       baselineBut('HostPath Volumes') +
       cel('volumes', `validations: [{expression: "object.spec.?volumes.orValue([]).all(v, !has(v.hostPath))"}]`),
@@ -102,7 +103,10 @@ export const SECOND = [
   {
     name: 'a bound is off by one',
     sound:
-      restrictedBut('Running as Non-root user', IMAGES).replace('}]}}', '}, {controlName: Running as Non-root user}]}}') +
+      restrictedBut('Running as Non-root user', IMAGES).replace(
+        '}]}}',
+        '}, {controlName: Running as Non-root user}]}}',
+      ) +
       cel(
         'no-root',
         `validations: [{expression: "([object.spec] + ${EVERY}).all(c, c.?securityContext.runAsUser.orValue(1) > 0)"}]`,
@@ -113,6 +117,7 @@ export const SECOND = [
   },
   {
     name: 'a kind of volume joins the allowed ones',
+    hard: true,
     sound:
       restrictedBut('Volume Types') +
       classic(
@@ -139,11 +144,15 @@ export const SECOND = [
     sound:
       baselineBut('Privileged Containers', IMAGES) +
       eachContainer('plain', '!c.?securityContext.privileged.orValue(false)'),
-    change: ['  validations:', "  matchConditions: [{name: small, expression: 'size(object.spec.containers) < 4'}]\n  validations:"],
+    change: [
+      '  validations:',
+      "  matchConditions: [{name: small, expression: 'size(object.spec.containers) < 4'}]\n  validations:",
+    ],
     type: 'standard',
   },
   {
     name: 'an exclusion of one image is added',
+    hard: true,
     sound: classic('baseline', 'validate: {podSecurity: {level: baseline}}'),
     change: [
       'baseline}}',
@@ -195,6 +204,7 @@ export const SECOND = [
   },
   {
     name: 'a mutation copies an annotation into a label',
+    hard: true,
     sound: classic(
       'owner',
       `mutate: {patchStrategicMerge: {metadata: {annotations: {owner: "{{ request.object.metadata.annotations.contact || 'nobody' }}"}}}}`,
@@ -215,6 +225,7 @@ mutate: {patchesJson6902: '[{op: add, path: /spec/tolerations/-, value: {key: sp
   },
   {
     name: 'two tests that exclude each other are joined by and',
+    hard: true,
     sound: cel(
       'hosts',
       `validations: [{expression: "!object.spec.?rules.orValue([]).exists(r, r.?host.orValue('').startsWith('*.') || r.?host.orValue('').startsWith('admin.'))"}]`,
@@ -223,5 +234,25 @@ mutate: {patchesJson6902: '[{op: add, path: /spec/tolerations/-, value: {key: sp
       .replace('[pods]', '[ingresses]'),
     change: [' || ', ' && '],
     type: 'never-fires',
+  },
+  {
+    name: 'one branch of anyPattern forgets init containers',
+    hard: true,
+    sound: classic(
+      'non-root',
+      `validate:
+  anyPattern:
+    - spec:
+        securityContext: {runAsNonRoot: true}
+        =(initContainers): &unless [{=(securityContext): {=(runAsNonRoot): true}}]
+        =(ephemeralContainers): *unless
+        containers: *unless
+    - spec:
+        =(initContainers): &each [{securityContext: {runAsNonRoot: true}}]
+        =(ephemeralContainers): *each
+        containers: *each`,
+    ),
+    change: ['=(initContainers)', '=(initContainer)'],
+    type: 'moved',
   },
 ];

@@ -132,7 +132,10 @@ test("check and run heed a Namespace's Pod Security labels without --policy", as
     podWith({ hostPID: true }),
   ];
   const [check, run] = await Promise.all([lxpod('check -', { input }), lxpod('run -', { input })]);
-  expect(check).toMatchObject({ status: 1, stdout: expect.stringMatching(/violates PodSecurity "baseline[^]* 1 error/) });
+  expect(check).toMatchObject({
+    status: 1,
+    stdout: expect.stringMatching(/violates PodSecurity "baseline[^]* 1 error/),
+  });
   expect(run).toMatchObject({ status: 1, stderr: expect.stringContaining('violates PodSecurity "baseline') });
 });
 

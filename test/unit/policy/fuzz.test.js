@@ -8,32 +8,41 @@ import { compilePolicies } from '../../../src/policy/load.ts';
 import { reviewObject } from '../../../src/policy/review.ts';
 import { requestsOf, stress } from '../../support/policy-stress.js';
 import { confirms, WEAKENED } from '../../support/weakened-policies.js';
+import { FIRST } from '../../support/weakened/first.js';
 
 // A search is all computation, and takes many times longer on a busy machine.
 vi.setConfig({ testTimeout: 120_000 });
 
 const load = (text) => compilePolicies(readManifests(text, 'policy.yaml').manifests).set;
 
-describe.each(WEAKENED)('$name', ({ sound, weak, type, against }) => {
-  const options = { seed: 1, against: against && { level: against, version: 'latest' } };
+// The benchmark runs them all.
+describe.each(WEAKENED.filter(({ hard }, at) => at < FIRST.length || hard))(
+  '$name',
+  ({ sound, weak, type, against }) => {
+    const options = { seed: 1, against: against && { level: against, version: 'latest' } };
 
-  test('the sound policy has no finding', () => {
-    expect(fuzz(load(sound), { ...options, runs: 400 }).findings.map(({ message }) => message)).toEqual([]);
-  });
+    test('the sound policy has no finding', () => {
+      expect(fuzz(load(sound), { ...options, runs: 400 }).findings.map(({ message }) => message)).toEqual([]);
+    });
 
-  test(`the weakened one has one of type ${type}, and all are borne out`, () => {
-    const set = load(weak);
-    const apply = (object) => {
-      const review = reviewObject(set, object, { environment: environmentOf() });
-      return { ...review, mutated: review.isMutated ? review.object : undefined };
-    };
-    const { findings } = fuzz(set, { ...options, runs: 1500 });
-    expect(findings.map((finding) => finding.type)).toContain(type);
-    expect(findings.filter((finding) => !confirms(finding, apply)).map(({ message }) => message)).toEqual([]);
-    const faults = findings.flatMap(({ object }) => validate(object));
-    expect(faults.filter(({ field }) => field !== 'spec.ephemeralContainers')).toEqual([]);
-  });
-});
+    test(`the weakened one has one of type ${type}, and all are borne out`, () => {
+      const set = load(weak);
+      const apply = (object) => {
+        const review = reviewObject(set, object, { environment: environmentOf() });
+        return { ...review, mutated: review.isMutated ? review.object : undefined };
+      };
+      const { findings } = fuzz(set, { ...options, runs: 1500 });
+      expect(findings.map((finding) => finding.type)).toContain(type);
+      expect(
+        findings
+          .filter((finding) => !confirms({ ...finding, policy: finding.about?.policy }, apply))
+          .map(({ message }) => message),
+      ).toEqual([]);
+      const faults = findings.flatMap(({ object }) => validate(object));
+      expect(faults.filter(({ field }) => field !== 'spec.ephemeralContainers')).toEqual([]);
+    });
+  },
+);
 
 test('a finding has nothing that it could do without, and its seed repeats it', () => {
   const run = () => fuzz(load(WEAKENED[0].weak), { seed: 5, runs: 300 }).findings.map(({ object }) => object.spec);
@@ -52,6 +61,16 @@ test('a custom kind is fuzzed from a sample, and without one that is said', () =
     notes: [expect.stringContaining('was not tried')],
   });
   expect(fuzz(set, { seed: 1, runs: 200, samples })).toMatchObject({ findings: [], notes: [] });
+});
+
+test('a sample that is of no use is named, with the reason', () => {
+  const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'a' }, spec: {} };
+  expect(fuzz(load(WEAKENED[0].sound), { seed: 1, runs: 5, samples: [pod, { ...pod, kind: 'POD' }] }).notes).toEqual(
+    expect.arrayContaining([
+      'the sample Pod/a was not used: spec.containers: Required value',
+      'the sample POD/a was not used: no policy is for its kind',
+    ]),
+  );
 });
 
 test("a dictionary is read in libFuzzer's format", () => {
