@@ -53,12 +53,21 @@ function editsAt({ path, name, schema }: Place, vocabulary: Vocabulary | undefin
   return [...entries, { path }];
 }
 
+/** A rule that picks a volume by its source and its name gives no sign when only one of them fits. */
+function namedVolumes({ path, name: source, schema }: Place, vocabulary: Vocabulary): Edit[] {
+  if (path.at(-3) !== 'volumes' || schema.type !== 'object' || !vocabulary.mentions('name')) return [];
+  const names = vocabulary.near(source).filter((name) => !dnsSubdomain(name));
+  const [value] = usualValues(schema, path);
+  return names.slice(0, 6).map((name) => ({ path: path.slice(0, -1), value: { name, [source]: value } }));
+}
+
 /** Edits to the fields that a policy names, and one each to the fields right inside those. */
 export function editsFor(places: readonly Place[], vocabulary: Vocabulary): Edit[] {
   return places.flatMap((place) => {
     const names = telling(place.path);
     const unnamed = names.filter((name) => !vocabulary.mentions(name));
-    if (names.length > 0 && unnamed.length === 0) return editsAt(place, vocabulary);
+    if (names.length > 0 && unnamed.length === 0)
+      return [...editsAt(place, vocabulary), ...namedVolumes(place, vocabulary)];
     const isChild =
       names.length === 2 && unnamed.length === 1 && unnamed[0] === place.name && place.schema.type === 'object';
     return isChild ? [{ path: place.path, value: usualValues(place.schema, place.path)[0] }] : [];

@@ -6,6 +6,7 @@ import { parseDictionary } from '../../../src/policy/fuzz/dictionary.ts';
 import { fuzz } from '../../../src/policy/fuzz/fuzz.ts';
 import { compilePolicies } from '../../../src/policy/load.ts';
 import { reviewObject } from '../../../src/policy/review.ts';
+import { clusterPolicy } from '../../support/policy.js';
 import { requestsOf, stress } from '../../support/policy-stress.js';
 import { confirms, WEAKENED } from '../../support/weakened-policies.js';
 import { FIRST } from '../../support/weakened/first.js';
@@ -61,6 +62,12 @@ test('a custom kind is fuzzed from a sample, and without one that is said', () =
     notes: [expect.stringContaining('was not tried')],
   });
   expect(fuzz(set, { seed: 1, runs: 200, samples })).toMatchObject({ findings: [], notes: [] });
+});
+
+test('a rule that needs a volume of one source and name is not taken for dead', () => {
+  const key = "{{ request.object.spec.volumes[?secret && starts_with(name, 'token-')] || `[]` | length(@) }}";
+  const policy = clusterPolicy({ validate: { deny: { conditions: [{ key, operator: 'GreaterThan', value: 0 }] } } });
+  expect(fuzz(load(JSON.stringify(policy)), { seed: 1, runs: 400 })).toMatchObject({ findings: [], notes: [] });
 });
 
 test('a sample that is of no use is named, with the reason', () => {
