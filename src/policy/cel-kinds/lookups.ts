@@ -149,7 +149,5 @@ export const LOOKUPS: Library = {
     Object.entries(METHODS).map(([name, run]) => [name.replace(/#./, (start) => start.toLowerCase()), run]),
   ),
   'kyverno.time#now()': ({ value: host }: Handle) => new Timestamp(BigInt(host.environment.now()) * MILLISECOND),
-  ...Object.fromEntries(
-    AUTHORIZER.map((name) => [`kyverno.authorizer#${name}(...)`, unsupported('authorizer: it has no RBAC')]),
-  ),
+  ...Object.fromEntries(AUTHORIZER.map((name) => [`kyverno.authorizer#${name}(...)`, unsupported('authorizer')])),
 };
