@@ -59,8 +59,8 @@ function nameOf({ port, protocol }: ServicePort): string {
   return `${port}/${protocol}`;
 }
 
-/** The ports on which the host's programs can be reached from outside. */
-export function listeningPorts(): Set<string> {
+/** The ports on which the host's programs can be reached from outside, or else those that they have on loopback. */
+export function listeningPorts(where: 'outside' | 'loopback'): Set<string> {
   const [LISTENING, UNCONNECTED] = ['0A', '07'];
   const loopback = /^(.{6}7F|0{24}01000000|0{16}FFFF0000.{6}7F)$/;
   const ports = ['tcp', 'tcp6', 'udp', 'udp6'].flatMap((name) => {
@@ -68,7 +68,7 @@ export function listeningPorts(): Set<string> {
     return [...tableOf(name).matchAll(/^ *\d+: (\w+):(\w+) \S+ (\w+)/gm)]
       .filter(
         ([, address = '', , state]) =>
-          state === (protocol === 'TCP' ? LISTENING : UNCONNECTED) && !loopback.test(address),
+          state === (protocol === 'TCP' ? LISTENING : UNCONNECTED) && loopback.test(address) === (where === 'loopback'),
       )
       .map(([, , port = '']) => `${Number.parseInt(port, 16)}/${protocol}`);
   });

@@ -22,6 +22,8 @@ export interface Entrance {
   /** Without it, any of the host's. */
   readonly address?: string;
   readonly port: number;
+  /** Whether loopback is left out of those, as a program of the host has the port there. */
+  readonly sparesLoopback?: boolean;
   /** The only ranges that may come in. */
   readonly sources?: readonly string[];
 }
@@ -52,7 +54,12 @@ export function slicesOf({ metadata }: Service, slices: readonly EndpointSlice[]
   });
 }
 
-export function routesOf(services: readonly Service[], slices: readonly EndpointSlice[]): Route[] {
+/** `onLoopback` has the ports, such as `443/TCP`, at which the host's own programs listen there. */
+export function routesOf(
+  services: readonly Service[],
+  slices: readonly EndpointSlice[],
+  onLoopback: ReadonlySet<string> = new Set(),
+): Route[] {
   return services
     .filter((service) => !isApiService(service))
     .flatMap((service) => {
@@ -61,17 +68,24 @@ export function routesOf(services: readonly Service[], slices: readonly Endpoint
         const protocol = PROTOCOLS.get(port.protocol);
         const sticky = service.spec?.sessionAffinity === 'ClientIP';
         return protocol
-          ? [{ protocol, entrances: entrancesOf(service, port), targets: targetsOf(own, port), sticky }]
+          ? [{ protocol, entrances: entrancesOf(service, port, onLoopback), targets: targetsOf(own, port), sticky }]
           : [];
       });
     });
 }
 
-function entrancesOf(service: Service, { port, nodePort }: ServicePort): Entrance[] {
+function entrancesOf(
+  service: Service,
+  { port, protocol, nodePort }: ServicePort,
+  onLoopback: ReadonlySet<string>,
+): Entrance[] {
   const { clusterIP = '', externalIPs = [], loadBalancerIP } = service.spec ?? {};
   const entrances: Entrance[] = [clusterIP, ...externalIPs].map((address) => ({ address, port }));
   if (nodePort) entrances.push({ port: nodePort });
-  if (isBalanced(service)) entrances.push({ address: loadBalancerIP, port, sources: sourcesOf(service) });
+  if (isBalanced(service)) {
+    const sparesLoopback = onLoopback.has(`${port}/${protocol}`);
+    entrances.push({ address: loadBalancerIP, port, sparesLoopback, sources: sourcesOf(service) });
+  }
   return entrances.filter((each) => isPort(each.port) && (each.address === undefined || isIPv4(each.address)));
 }
 

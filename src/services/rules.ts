@@ -64,8 +64,10 @@ function hook(type: string, name: string, priority: number): string {
   return `type ${type} hook ${name} priority ${priority};`;
 }
 
-function entranceRules({ protocol }: Route, { address, port, sources }: Entrance, chain: string): string[] {
-  const match = `${protocol} dport ${port} ${address ? `ip daddr ${address}` : 'fib daddr type local'}`;
+function entranceRules({ protocol }: Route, entrance: Entrance, chain: string): string[] {
+  const { address, port, sparesLoopback, sources } = entrance;
+  const place = address ? `ip daddr ${address}` : 'fib daddr type local';
+  const match = `${protocol} dport ${port} ${place}${sparesLoopback ? ` ip daddr != ${LOOPBACK}` : ''}`;
   if (!sources) return [`${match} goto ${chain}`];
   return [...sources.map((range) => `${match} ip saddr ${range} goto ${chain}`), `${match} drop`];
 }

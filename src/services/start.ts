@@ -11,7 +11,7 @@ import { apiListener, serviceRange } from '../network/service-range.ts';
 import { primaryAddresses } from '../pod/machine.ts';
 import { hostResolvers } from '../pod/worker/host-dns.ts';
 import type { ClusterServices } from '../pod/worker/types.ts';
-import { isOwnBalancer, listeningPorts, planBalancer } from './balancer.ts';
+import { isBalanced, isOwnBalancer, listeningPorts, planBalancer } from './balancer.ts';
 import { serveDns } from './dns/server.ts';
 import { askUpstream } from './dns/upstream.ts';
 import { Zone } from './dns/zone.ts';
@@ -37,7 +37,13 @@ export async function startServices(
   await startControllers(control);
 
   const dns = { address: range.dns.replace(/^\d+/, '127'), port: DNS_PORT };
-  const routes = (): ReturnType<typeof routesOf> => routesOf(services.list().sort(oldestFirst), slices.list());
+  // Reading the kernel's sockets is slow, so a Pod's start goes by the last look.
+  let onLoopback: Set<string> | undefined;
+  const routes = (): ReturnType<typeof routesOf> => {
+    const all = services.list().sort(oldestFirst);
+    if (all.some(isBalanced)) onLoopback ??= listeningPorts('loopback');
+    return routesOf(all, slices.list(), onLoopback);
+  };
   // The API makes it before it serves anyone, and makes it again at the same address if it is deleted.
   const ofApi = services.list().find(isApiService);
   const api = ofApi && {
@@ -46,6 +52,7 @@ export async function startServices(
   };
   const forwarder = new Forwarder({ bridge: localBridge(), services: range, dns, api }, routes);
   const queue = control.queue('the rules of', async () => {
+    onLoopback = undefined;
     const needed = pods.list().length > 0;
     await forwarder.sync({ needed });
     return Date.now() + TABLE_CHECK_MS;
@@ -130,7 +137,7 @@ export async function startControllers(control: Control): Promise<void> {
       );
       const host = {
         addresses: [...primaryAddresses(), ...all.map(({ address }) => address)],
-        listening: listeningPorts(),
+        listening: listeningPorts('outside'),
       };
       return planBalancer(service, { services: services.list(), host, now });
     },
