@@ -52,10 +52,11 @@ function checkBinding(rbac: Rbac, request: AdmissionRequest, binding: Binding): 
 
 function checkHeld(rbac: Rbac, request: AdmissionRequest, granted: readonly Rule[]): void {
   const { kind, namespace, name, user } = request;
-  const { rules, errors } = rbac.rightsOf(user, namespace);
-  const missing = notHeld(request, granted, rules);
+  const rights = rbac.rightsOf(user, namespace);
+  const missing = notHeld(request, granted, rights.rules);
   if (missing.length === 0) return;
   const who = `user ${JSON.stringify(user.name)} (groups=${quoted(user.groups)})`;
+  const errors = rights.missing.map((role) => notFound(kind, role.name).message);
   const unresolved = errors.length > 0 ? `; resolution errors: [${errors.join(' ')}]` : '';
   const why = `${who} is attempting to grant RBAC permissions not currently held:\n${describe(missing)}${unresolved}`;
   throw forbidden(kind, name, why);

@@ -18,8 +18,8 @@ export interface Decision {
 /** What a user may do in one place. */
 export interface Rights {
   readonly rules: readonly Rule[];
-  /** One for each binding whose role is missing. */
-  readonly errors: readonly string[];
+  /** The roles that the user is bound to, and that don't exist. */
+  readonly missing: readonly Binding['roleRef'][];
 }
 
 interface Grant {
@@ -48,8 +48,8 @@ export class Rbac {
       this.roleOf(binding)?.rules?.some((rule) => allows(rule, action)),
     );
     if (grant) return { allowed: true, reason: `RBAC: allowed by ${describe(grant)}` };
-    const { errors } = this.rightsOf(user, namespace);
-    return { allowed: false, reason: errors.length > 0 ? `RBAC: ${listErrors(errors)}` : undefined };
+    const errors = errorsIn(this.rightsOf(user, namespace));
+    return { allowed: false, reason: errors && `RBAC: ${errors}` };
   }
 
   /** With no namespace, only the rights that hold everywhere. */
@@ -57,9 +57,7 @@ export class Rbac {
     const bindings = this.#grants(user, namespace).map(({ binding }) => binding);
     return {
       rules: bindings.flatMap((binding) => this.roleOf(binding)?.rules ?? []),
-      errors: bindings
-        .filter((binding) => !this.roleOf(binding))
-        .map(({ roleRef }) => `${roleRef.kind.toLowerCase()}.${RBAC_GROUP} "${roleRef.name}" not found`),
+      missing: bindings.filter((binding) => !this.roleOf(binding)).map(({ roleRef }) => roleRef),
     };
   }
 
@@ -101,10 +99,12 @@ export class Rbac {
   }
 }
 
-/** As Kubernetes puts several errors in one text. */
-export function listErrors(errors: readonly string[]): string {
-  const distinct = [...new Set(errors)];
-  return distinct.length > 1 ? `[${distinct.join(', ')}]` : distinct.join();
+/** The missing roles, if there are any, as Kubernetes puts several errors in one text. */
+export function errorsIn({ missing }: Rights): string | undefined {
+  const errors = [
+    ...new Set(missing.map(({ kind, name }) => `${kind.toLowerCase()}.${RBAC_GROUP} "${name}" not found`)),
+  ];
+  return errors.length > 1 ? `[${errors.join(', ')}]` : errors[0];
 }
 
 function subjectIn({ metadata, subjects = [] }: Binding, user: User): Subject | undefined {

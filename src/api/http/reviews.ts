@@ -4,7 +4,7 @@ import type { AccessReview, RulesReview, TokenReview } from '../../client/access
 import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
-import { listErrors } from '../access/rbac.ts';
+import { errorsIn } from '../access/rbac.ts';
 import type { Attributes, User } from '../guards.ts';
 import type { Kind } from '../kinds/served.ts';
 import { readObject } from '../objects/read-object.ts';
@@ -72,12 +72,13 @@ function reviewAccess({ rbac, route, user: sender }: Call, { kind = '', spec }: 
 
 function reviewRules({ rbac, user }: Call, { spec }: RulesReview): object {
   if (!spec.namespace) throw badRequest('no namespace on request');
-  const { rules, errors } = rbac.rightsOf(user, spec.namespace);
+  const rights = rbac.rightsOf(user, spec.namespace);
+  const { rules } = rights;
   return {
     resourceRules: rules.filter(({ resources }) => resources),
     nonResourceRules: rules.filter(({ nonResourceURLs }) => nonResourceURLs),
     incomplete: false,
-    evaluationError: listErrors(errors) || undefined,
+    evaluationError: errorsIn(rights),
   };
 }
 

@@ -9,8 +9,11 @@ import { eventually, run, scratchFolder } from './host.js';
 const [HOST, PORT] = ['192.0.2.2', 16443];
 const [ETCD, ETCD_PEER] = ['http://127.0.0.1:12379', 'http://127.0.0.1:12380'];
 
-/** A real kube-apiserver with no controllers, and without the admission steps that add to a Pod what needs a cluster. */
-export async function startKubeApiserver() {
+/**
+ * A real kube-apiserver with no controllers, and without the admission steps that add to a Pod what needs a cluster.
+ * With `rbac`, it enforces roles, and the one controller runs that aggregates them.
+ */
+export async function startKubeApiserver({ rbac = false } = {}) {
   const folder = scratchFolder();
   const token = randomUUID();
   writeFileSync(`${folder}/tokens.csv`, `${token},admin,admin,system:masters\n`);
@@ -33,6 +36,7 @@ export async function startKubeApiserver() {
       'cert-dir': 'pki',
       'token-auth-file': 'tokens.csv',
       'allow-privileged': true,
+      'authorization-mode': rbac ? 'RBAC' : 'AlwaysAllow',
       'service-account-key-file': 'accounts.key',
       'service-account-signing-key-file': 'accounts.key',
       'service-account-issuer': 'https://kubernetes.default.svc',
@@ -46,6 +50,24 @@ export async function startKubeApiserver() {
     headers: () => ({ authorization: `Bearer ${token}` }),
   });
   await eventually(() => client.json({ path: '/api/v1/namespaces/default' }), { intervalMs: 250 });
+  if (rbac) {
+    const kubeconfig = {
+      clusters: [
+        { name: 'a', cluster: { server: `https://${HOST}:${PORT}`, 'certificate-authority': 'pki/apiserver.crt' } },
+      ],
+      users: [{ name: 'a', user: { token } }],
+      contexts: [{ name: 'a', context: { cluster: 'a', user: 'a' } }],
+      'current-context': 'a',
+    };
+    writeFileSync(`${folder}/kubeconfig`, JSON.stringify(kubeconfig));
+    const flags = {
+      kubeconfig: 'kubeconfig',
+      controllers: 'clusterrole-aggregation',
+      'leader-elect': false,
+      'secure-port': 0,
+    };
+    programs.push(start('kube-controller-manager', flags));
+  }
   return {
     client,
     async close() {
