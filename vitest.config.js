@@ -3,6 +3,8 @@ import { defineConfig } from 'vitest/config';
 // These test nothing in which the engines differ. When scripts/test runs both, each takes a share.
 const ON_ONE_ENGINE = {
   incus: [
+    'access-parity',
+    'accounts',
     'api-parity',
     'apply-parity',
     'api-durability',

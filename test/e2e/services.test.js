@@ -7,10 +7,10 @@ import { promisify } from 'node:util';
 import dns from 'dns-packet';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { eventually, run } from './support/host.js';
+import { addLan, HOST, removeLan } from './support/lan.js';
 import { startAgent, stopAgent } from './support/local-pods.js';
 import { manifestFile, succeed } from './support/lxpod.js';
 
-const [HOST, LAN] = ['198.18.7.1', '198.18.7.2'];
 const SERVE = 'echo $VERSION $HOSTNAME >/tmp/index.html; httpd -p 8080 -h /tmp; trap "exit 0" TERM; sleep 1000 & wait';
 
 const service = (name, spec) => ({
@@ -75,11 +75,7 @@ const addressOf = async (name) => (await resolver.resolve4(`${name}.default.svc.
 
 let daemon;
 beforeAll(async () => {
-  run('ip', 'netns', 'add', 'lan');
-  run('ip', 'link', 'add', 'lan', 'up', 'type', 'veth', 'peer', 'eth0', 'netns', 'lan');
-  run('ip', 'address', 'add', `${HOST}/30`, 'dev', 'lan');
-  run('ip', '-n', 'lan', 'address', 'add', `${LAN}/30`, 'dev', 'eth0');
-  run('ip', '-n', 'lan', 'link', 'set', 'eth0', 'up');
+  addLan();
   daemon = await startAgent();
   await succeed('apply', '-f', services, '-f', deployment('one'));
   await succeed('rollout', 'status', 'deploy/web');
@@ -88,8 +84,7 @@ beforeAll(async () => {
 afterAll(async () => {
   await succeed('delete', '-f', services, '-f', deployment('one'));
   await stopAgent(daemon);
-  run('ip', 'link', 'delete', 'lan');
-  run('ip', 'netns', 'delete', 'lan');
+  removeLan();
 });
 
 test('a Service answers the host, the LAN, and its own Pods by name', async () => {

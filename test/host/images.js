@@ -8,7 +8,9 @@ import { file, folder, hardLink, program, symlink } from '../support/tar.js';
 
 const cache = process.argv[2];
 const sources = ['images.js', '../support/oci.js', '../support/tar.js'].map((name) => new URL(name, import.meta.url));
-const stamp = `${cache}/registry/built-${digestOf(Buffer.concat(sources.map((url) => readFileSync(url)))).slice(-16)}`;
+const traefikFile = [`${cache}/traefik/bin/traefik`].find(existsSync);
+const recipe = Buffer.concat([...sources.map((url) => readFileSync(url)), Buffer.from(traefikFile ?? '')]);
+const stamp = `${cache}/registry/built-${digestOf(recipe).slice(-16)}`;
 if (existsSync(stamp)) process.exit();
 
 function write(path, bytes) {
@@ -99,6 +101,15 @@ push(
 );
 push(['library/nginx', 'library/nginx:1.14.2', `${E2E}nginx:1.14-2`], nginxOn(80), serve);
 push(['library/redis', 'library/redis:7'], [busybox, redis], { Cmd: ['redis-server'], WorkingDir: '/data' });
+push(['curlimages/curl'], [busybox, layer(programs({ 'usr/bin/curl': '/usr/bin/curl' }))], { Entrypoint: ['curl'] });
+if (traefikFile) {
+  // Its symbols are a third of it, and every test host would unpack them.
+  const stripped = `${cache}/program`;
+  execFileSync('strip', ['-o', stripped, traefikFile]);
+  const own = layer(programs({ 'usr/local/bin/traefik': stripped }));
+  rmSync(stripped);
+  push(['library/traefik', 'library/traefik:v3'], [busybox, own], { Entrypoint: ['traefik'] });
+}
 push(['lab/entrypoint'], [busybox], {
   Entrypoint: ['echo', 'entry'],
   Cmd: ['default'],
