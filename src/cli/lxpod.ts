@@ -1,5 +1,6 @@
 import { moveNamespaceAfterCommand } from './api-command.ts';
 import { addApplyCommand } from './commands/apply.ts';
+import { addAuthCommand } from './commands/auth.ts';
 import { addCheckCommand } from './commands/check.ts';
 import { addCompletionCommand } from './commands/completion.ts';
 import { addCpCommand } from './commands/cp.ts';
@@ -41,6 +42,7 @@ addRolloutCommand(program);
 addTopCommand(program);
 addLabelCommand(program);
 addDeleteCommand(program);
+addAuthCommand(program);
 addServeCommand(program);
 addKubeconfigCommand(program);
 addCheckCommand(program);

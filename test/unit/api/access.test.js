@@ -17,6 +17,7 @@ import {
   startAccountsApi,
 } from '../../support/access.js';
 import { configMap, pod } from '../../support/api.js';
+import { command } from '../../support/command.js';
 
 const HOME = '/api/v1/namespaces/default';
 const seen = [];
@@ -183,6 +184,25 @@ test('a policy can match on the roles of the sender', async () => {
   await api.client.json({ method: 'POST', path: '/apis/kyverno.io/v1/clusterpolicies', body });
   await expect(createAll(intern, pod('a'))).rejects.toThrow('ask first');
   await createAll(other, pod('a'));
+});
+
+test('lxpod auth can-i answers for an account, a user or a group', async () => {
+  await api.grant('asker', rule('get', 'deployments/scale', { apiGroups: ['apps'], resourceNames: ['web'] }));
+  await api.create({
+    ...binding(role('asker')),
+    metadata: { name: 'office' },
+    subjects: [{ kind: 'Group', name: 'bürö' }],
+  });
+  const as = '--as system:serviceaccount:default:asker';
+  const cases = {
+    [`get deploy/web --subresource scale ${as}`]: [0, 'yes\n'],
+    [`get deploy/web --subresource scale -n kube-system ${as}`]: [1, 'no\n'],
+    'get deploy/web --subresource scale --as ann --as-group a --as-group bürö -q': [0, ''],
+    [`--list ${as}`]: [0, expect.stringMatching(/^deployments.apps\/scale +\[\] +\[web\] +\[get\]$/m)],
+    'get pods --as=': [2, ''],
+  };
+  const results = await Promise.all(Object.keys(cases).map((line) => command(api, `auth can-i ${line}`)));
+  expect(results.map(({ status, stdout }) => [status, stdout])).toEqual(Object.values(cases));
 });
 
 describe('an account that is greedy', () => {
