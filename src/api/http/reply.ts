@@ -21,8 +21,9 @@ export async function reply(response: ServerResponse, answer: Answer, warnings: 
     return answer.stream(response);
   }
   const body = Buffer.from(`${JSON.stringify(answer.body)}\n`);
+  const retryAfter = code === 429 && (answer.body as Status).details?.retryAfterSeconds;
   response
-    .writeHead(code, { ...headers, 'Content-Length': body.length, ...(code === 429 && { 'Retry-After': 1 }) })
+    .writeHead(code, { ...headers, 'Content-Length': body.length, ...(retryAfter && { 'Retry-After': retryAfter }) })
     .end(body);
 }
 

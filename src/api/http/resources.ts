@@ -4,6 +4,7 @@ import type { Kind } from '../kinds/served.ts';
 import { getObject } from '../objects/operation.ts';
 import { badRequest, methodNotAllowed, noSuchPath } from '../refusals.ts';
 import type { Answer, Call } from './call.ts';
+import { evict } from './eviction.ts';
 import { list } from './list.ts';
 import { metrics, METRICS_GROUP } from './metrics.ts';
 import { connect, type Connector, log } from './pod-streams.ts';
@@ -35,6 +36,7 @@ const STREAM: Handlers = { get: needsUpgrade, create: needsUpgrade };
 const ACTIONS: Readonly<Record<string, Handlers>> = {
   'pods/attach': STREAM,
   'pods/binding': { create: bind },
+  'pods/eviction': { create: evict },
   'pods/exec': STREAM,
   'pods/log': { get: log },
   'pods/portforward': STREAM,

@@ -22,7 +22,7 @@ import { checkDryRun, checkOptions } from './parameters.ts';
 import { selectionOf } from './selection.ts';
 import { chooseView } from './view.ts';
 
-const SUCCESS: Status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success' };
+export const SUCCESS: Status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success' };
 
 export function operationOf({ backend, route, user, warn }: Call, kind: Kind): Operation {
   const { namespace = '', name = '', subresource } = route;
@@ -154,6 +154,10 @@ async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
     dryRun: parameters.all('dryRun').length > 0 ? parameters.all('dryRun') : undefined,
     ...(await readAs<DeleteOptions>(call, 'io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions')),
   };
+  return checkDeleteOptions(sent);
+}
+
+export function checkDeleteOptions(sent: DeleteOptions): DeleteOptions {
   return checkOptions({ kind: 'DeleteOptions', group: 'meta.k8s.io' }, sent, (options) => {
     checkDryRun(options.at('dryRun'));
     options.at('propagationPolicy').oneOf(['Foreground', 'Background', 'Orphan']);
@@ -163,7 +167,7 @@ async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
   });
 }
 
-async function readAs<T extends KubeObject>(call: Call, definition: string): Promise<T> {
+export async function readAs<T extends KubeObject>(call: Call, definition: string): Promise<T> {
   const schema = { $ref: definition };
   const { object, faults } = decode<T>((await readBody(call, schema)) ?? {}, { schema });
   const malformed = faults.filter(({ type }) => type !== 'Unknown');

@@ -3,6 +3,7 @@ import type { Resource } from '../../manifest/schema/schema.ts';
 import { resourceName } from '../refusals.ts';
 import { BINDING, ROLE, SERVICE_ACCOUNT } from './access.ts';
 import type { Behaviour } from './behaviour.ts';
+import { BUDGET } from './budget.ts';
 import { CONFIG_MAP, SECRET } from './data.ts';
 import { EVENT } from './event.ts';
 import { INGRESS, INGRESS_CLASS } from './ingress.ts';
@@ -37,6 +38,7 @@ const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
   nodes: NODE,
   persistentvolumeclaims: CLAIM,
   persistentvolumes: PERSISTENT_VOLUME,
+  'poddisruptionbudgets.policy': BUDGET,
   pods: POD,
   'rolebindings.rbac.authorization.k8s.io': BINDING,
   'roles.rbac.authorization.k8s.io': ROLE,

@@ -4,6 +4,7 @@ import type { Backend } from '../objects/operation.ts';
 import type { PodCertificates } from '../tls/pod-certificates.ts';
 import { ACCOUNTS_OF_OLDER_WORKLOADS, namespaceContents, tokenSecrets } from './accounts.ts';
 import { apiService } from './api-service.ts';
+import { budgetStatuses } from './budgets.ts';
 import { AGGREGATION, DEFAULT_RIGHTS } from './roles.ts';
 import { Upkeep } from './upkeep.ts';
 
@@ -21,7 +22,14 @@ export async function startUpkeep(backend: Backend, options: UpkeepOptions): Pro
   // The default roles mark this one as done, so they must not reach the disk before it.
   upkeep.add(ACCOUNTS_OF_OLDER_WORKLOADS);
   await upkeep.settled();
-  const chores = [DEFAULT_RIGHTS, AGGREGATION, namespaceContents(ca), tokenSecrets(tokens, ca), apiService(address)];
+  const chores = [
+    DEFAULT_RIGHTS,
+    AGGREGATION,
+    namespaceContents(ca),
+    tokenSecrets(tokens, ca),
+    apiService(address),
+    budgetStatuses(backend.kinds),
+  ];
   for (const chore of chores) upkeep.add(chore);
   await upkeep.settled();
   return upkeep;

@@ -15,6 +15,7 @@ import { idOf, type Store } from '../store/store.ts';
 export interface Repair {
   readonly key: ObjectKey;
   readonly object?: KubeObject;
+  readonly subresource?: string;
 }
 
 export interface Chore {
@@ -76,8 +77,8 @@ export class Upkeep {
     for (const result of results) if (result.status === 'rejected') throw result.reason;
   }
 
-  async #make({ key, object }: Repair): Promise<void> {
-    const operation = ownOperation(this.#backend, key);
+  async #make({ key, object, subresource }: Repair): Promise<void> {
+    const operation = { ...ownOperation(this.#backend, key), subresource };
     try {
       const wanted = object && readObject(operation, object, 'body');
       if (!wanted) await deleteObject(operation, {});

@@ -5,6 +5,7 @@ import { dnsSubdomain, pathSegment } from '../formats.ts';
 import type { Wire } from '../kinds.ts';
 import { checkLabelSelector } from './metadata.ts';
 import { checkAmount, resourceName } from './resources.ts';
+import { checkShare } from './workloads.ts';
 
 export function checkAutoscaler(autoscaler: Field<Wire<k8s.V1HorizontalPodAutoscaler>>): void {
   const spec = autoscaler.at('spec');
@@ -16,6 +17,7 @@ export function checkDisruptionBudget(budget: Field<Wire<k8s.V1PodDisruptionBudg
   const spec = budget.at('spec');
   if (spec.get('minAvailable') && spec.get('maxUnavailable'))
     spec.invalid('minAvailable and maxUnavailable cannot be both set');
+  for (const key of ['minAvailable', 'maxUnavailable'] as const) checkShare(spec.at(key), { upTo100: true });
   checkLabelSelector(spec.at('selector'));
 }
 

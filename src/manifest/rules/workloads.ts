@@ -72,7 +72,7 @@ export function checkReplicationController(controller: Field<kinds.ReplicationCo
 }
 
 /** A count of Pods or a percentage. Returns its number, or 0 if it has none. */
-function checkShare(share: Field<number | string | undefined>, { upTo100 }: { upTo100: boolean }): number {
+export function checkShare(share: Field<number | string | undefined>, { upTo100 }: { upTo100: boolean }): number {
   const { value = 0 } = share;
   if (typeof value === 'number') {
     share.with(value).atLeast(0);

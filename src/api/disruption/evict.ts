@@ -1,0 +1,60 @@
+import { type DeleteOptions, timestamp } from '../../client/types.ts';
+import { isDeleted } from '../../control/stored.ts';
+import type { Pod } from '../../manifest/kinds.ts';
+import { deleteObject } from '../objects/delete.ts';
+import { type Backend, getObject, keyOf, type Operation } from '../objects/operation.ts';
+import { ownOperation } from '../objects/own-operation.ts';
+import { updateObject } from '../objects/update.ts';
+import { refusal } from '../refusals.ts';
+import { type Budget, BUDGETS, covers, isHealthy, tally } from './budget.ts';
+
+/** Deletes a Pod, unless its budget needs it. A namespace's evictions take turns, so no two spend the same allowance. */
+export function evictPod(request: Operation, options: DeleteOptions): Promise<void> {
+  const operation = { ...request, subresource: undefined };
+  const { backend, namespace } = operation;
+  // No object has this key.
+  return backend.store.transact({ resource: BUDGETS, namespace, name: '/' }, async () => {
+    const pod: Pod = getObject(operation);
+    checkBudget(backend, pod);
+    // The Pod is marked only if nothing else stands against its deletion.
+    await deleteObject({ ...operation, dryRun: true }, options);
+    if (operation.dryRun) return;
+    await updateObject({ ...ownOperation(backend, keyOf(operation)), subresource: 'status' }, marked);
+    await deleteObject(operation, { ...options, preconditions: { uid: pod.metadata?.uid } });
+  });
+}
+
+function checkBudget(backend: Backend, pod: Pod): void {
+  if (isDeleted(pod) || ['Pending', 'Succeeded', 'Failed'].includes(pod.status?.phase ?? '')) return;
+  const budgets = [...backend.store.entries(BUDGETS)].map(({ object }): Budget => object);
+  const [budget, second] = budgets.filter((each) => covers(each, pod));
+  if (!budget) return;
+  if (second) {
+    const message = 'This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.';
+    throw refusal(500, 'InternalError', message);
+  }
+  const { currentHealthy, desiredHealthy, disruptionsAllowed, failure } = tally(backend, budget);
+  const isMet = desiredHealthy > 0 && currentHealthy >= desiredHealthy;
+  const isSpare = !isHealthy(pod) && (isMet || budget.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow');
+  if (isSpare || disruptionsAllowed > 0) return;
+  const why = failure
+    ? `does not allow evicting pods currently because it failed sync: ${failure}`
+    : `needs ${desiredHealthy} healthy pods and has ${currentHealthy} currently`;
+  const causes = [{ reason: 'DisruptionBudget', message: `The disruption budget ${budget.metadata?.name} ${why}` }];
+  throw refusal(429, 'TooManyRequests', "Cannot evict pod as it would violate the pod's disruption budget.", {
+    causes,
+  });
+}
+
+/** A Job's failure policy tells by this condition that the Pod's end was not its own fault. */
+function marked(pod: Pod): Pod {
+  const condition = {
+    type: 'DisruptionTarget',
+    status: 'True',
+    lastTransitionTime: timestamp(),
+    reason: 'EvictionByEvictionAPI',
+    message: 'Eviction API: evicting',
+  };
+  const others = pod.status?.conditions?.filter(({ type }) => type !== condition.type) ?? [];
+  return { ...pod, status: { ...pod.status, conditions: [...others, condition] } };
+}
