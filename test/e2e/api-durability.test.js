@@ -76,7 +76,7 @@ test('a full disk refuses a write, and the API goes on once there is room', asyn
   expect(() => writeFileSync(`${state}/api/ballast`, Buffer.alloc(4 << 20))).toThrow('ENOSPC');
   const large = configMap('large', { text: 'x'.repeat(900_000) });
   await expect(configMaps.create(large)).rejects.toThrow("cannot write to the API's store (is its disk full?)");
-  expect(namesOf(await configMaps.list())).toEqual(['before']);
+  expect(namesOf(await configMaps.list())).toEqual(['before', 'kube-root-ca.crt']);
   rmSync(`${state}/api/ballast`);
   await configMaps.create(large);
   stopDaemon({ runDir });
