@@ -1,5 +1,5 @@
 // `helm install --wait` of the example chart, beside a one-node cluster with containerd. Both are up before the clock
-// starts, and have the image. Each gets a test host of its own, and each install a new namespace.
+// starts, and have the images. Each gets a test host of its own, and each install a new namespace.
 //
 //   node bench/helm.js
 import { execFileSync } from 'node:child_process';
@@ -7,6 +7,7 @@ import { writeFileSync } from 'node:fs';
 import { describeMachine, report, summarize, timed } from './measure.js';
 
 const ROUNDS = Number(process.env.ROUNDS ?? 5);
+const IMAGES = ['docker.io/library/busybox:1.36', 'docker.io/library/nginx:latest'];
 const CHART = `${import.meta.dirname}/../examples/guestbook`;
 
 async function inside(part) {
@@ -16,11 +17,11 @@ async function inside(part) {
   const names = Array.from({ length: ROUNDS + 1 }, (_, round) => `book-${round}`);
   if (part === 'lxpod') {
     process.env.KUBECONFIG = `${process.env.HOME}/kubeconfig`;
-    run('lxpod', 'image', 'pull', 'busybox:1.36');
+    for (const image of IMAGES) run('lxpod', 'image', 'pull', image);
     writeFileSync(process.env.KUBECONFIG, run('lxpod', 'kubeconfig'), { mode: 0o600 });
   } else {
     const { storageFor } = await import('../test/kubelet/cluster.js');
-    run('ctr', '--namespace', 'k8s.io', 'image', 'pull', 'docker.io/library/busybox:1.36');
+    for (const image of IMAGES) run('ctr', '--namespace', 'k8s.io', 'image', 'pull', image);
     execFileSync('kube-up', ['unix:///run/containerd/containerd.sock'], { stdio: 'ignore' });
     run('kubectl', 'apply', '-f', manifestFile(...storageFor(names)));
   }

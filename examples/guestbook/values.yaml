@@ -1,4 +1,5 @@
 image: busybox:1.36
+proxyImage: nginx
 
 # The first line of the page. The server reads it from the API, so a change needs no restart.
 greeting: Welcome

@@ -8,7 +8,7 @@ const KINDS =
 
 /** Without what each server chooses for itself: addresses, times, keys, generated names, and its controllers' own marks. */
 function comparable({ kind, metadata, status, ...content }) {
-  const { name, labels, annotations, finalizers, generation, managedFields = [] } = metadata;
+  const { name, labels, annotations = {}, finalizers, generation, managedFields = [] } = metadata;
   if (kind === 'Pod') return { kind, name: metadata.generateName ? 'generated' : name, phase: status.phase };
   if (kind === 'ReplicaSet')
     return { kind, name: annotations['deployment.kubernetes.io/revision'], replicas: content.spec.replicas };
@@ -47,17 +47,19 @@ export async function helmSteps(kubeconfig) {
   const objects = () =>
     soon(async () => {
       const { items } = await get(KINDS);
-      expect(items.filter(({ metadata }) => metadata.deletionTimestamp)).toEqual([]);
+      const isLeaving = ({ metadata }) => metadata.deletionTimestamp ?? metadata.labels?.['job-name'];
+      expect(items.filter(isLeaving)).toEqual([]);
       const id = ({ kind, name }) => `${kind} ${name}`;
       return items.map(comparable).sort((a, b) => id(a).localeCompare(id(b)));
     });
-  const page = () => kubectl('exec deployment/book -- wget -qO- 127.0.0.1:8080');
+  const shows = (page) =>
+    soon(async () => expect(await kubectl('exec deployment/book -c web -- wget -qO- 127.0.0.1:8080')).toBe(page));
   const left = {};
 
   await helm('install book CHART --create-namespace --wait --set podLabels.tier=front');
   const { data: certificate } = await get('secret/book');
   await helm('test book');
-  expect(await page()).toBe('Welcome\nrevision 1');
+  await shows('Welcome\nrevision 1');
   left.install = [comparable(await get('namespace/book')), ...(await objects())];
 
   await kubectl('label deployment/book team=blue');
@@ -68,11 +70,11 @@ export async function helmSteps(kubeconfig) {
   expect([metadata.labels.team, spec.template.metadata.labels.tier]).toEqual(['blue', undefined]);
   expect((await get('secret/book')).data).toEqual(certificate);
   left.upgrade = await objects();
-  expect(await page()).toBe('Hello\nrevision 1\nrevision 3');
+  await shows('Hello\nrevision 1\nrevision 3');
 
   await helm('rollback book 1 --wait');
   left.rollback = await objects();
-  expect(await page()).toMatch(/^Welcome\n/);
+  await shows('Welcome\nrevision 1\nrevision 3');
 
   await helm('uninstall book --wait');
   left.uninstall = await soon(async () => {

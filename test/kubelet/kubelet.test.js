@@ -3,8 +3,21 @@ import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startCriDaemon } from '../e2e/support/cri.js';
-import { CLIENT, HAS_KUBERNETES, run, scratchFolder } from '../e2e/support/host.js';
-import { apply, getPod, kubectl, object, output, shell, soon, start, startCluster, waitFor } from './cluster.js';
+import { CLIENT, ENGINE, HAS_KUBERNETES, run, scratchFolder } from '../e2e/support/host.js';
+import {
+  apply,
+  getPod,
+  kubectl,
+  object,
+  output,
+  shell,
+  soon,
+  start,
+  startCluster,
+  storageFor,
+  waitFor,
+} from './cluster.js';
+import { helmSteps } from './helm-steps.js';
 import { PODS, ROWS } from './podspec.js';
 import { blockVolume, importSmallImage, privateRegistry } from './setup.js';
 
@@ -104,6 +117,18 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
   }, 420_000);
 
   const eventsOf = (name) => kubectl('get', 'events', `--field-selector=involvedObject.name=${name}`);
+
+  // Helm sees no engine, so one of the two hosts is enough.
+  test.concurrent.runIf(ENGINE === 'incus')(
+    'the same Helm steps leave the same objects as on the local API',
+    async () => {
+      const local = `${scratchFolder()}/kubeconfig`;
+      writeFileSync(local, await output('lxpod', ['kubeconfig']), { mode: 0o600 });
+      await apply(...storageFor(['book']));
+      const [ours, theirs] = await Promise.all([local, process.env.KUBECONFIG].map(helmSteps));
+      expect(ours).toEqual(theirs);
+    },
+  );
 
   describe.concurrent.each(KINDS)('with the $kind image', (context) => {
     const service = `${context.kind}-service`;

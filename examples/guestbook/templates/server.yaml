@@ -3,7 +3,7 @@ kind: ConfigMap
 metadata:
   {{- include "guestbook.metadata" . | nindent 2 }}
 data:
-  {{- (.Files.Glob "cgi-bin/*").AsConfig | nindent 2 }}
+  {{- (.Files.Glob "files/*").AsConfig | nindent 2 }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -46,10 +46,16 @@ spec:
             tcpSocket: { port: http }
             periodSeconds: 1
           volumeMounts:
-            - { name: scripts, mountPath: /site/cgi-bin }
+            - { name: files, mountPath: /site/cgi-bin/index.cgi, subPath: index.cgi }
             - { name: data, mountPath: /data }
+        - name: api
+          image: {{ .Values.proxyImage | quote }}
+          imagePullPolicy: IfNotPresent
+          command: [nginx, -c, /config/nginx.conf]
+          volumeMounts:
+            - { name: files, mountPath: /config }
       volumes:
-        - name: scripts
+        - name: files
           configMap: { name: {{ .Release.Name | quote }}, defaultMode: 0555 }
         - name: data
           persistentVolumeClaim: { claimName: {{ .Release.Name | quote }} }

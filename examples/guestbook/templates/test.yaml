@@ -14,4 +14,4 @@ spec:
       image: {{ .Values.image | quote }}
       env:
         - { name: GREETING, value: {{ .Values.greeting | quote }} }
-      command: [sh, -c, 'until wget -qO- -T 2 http://{{ .Release.Name }} | grep -Fx -e "$GREETING"; do sleep 1; done']
+      command: [sh, -c, 'trap "exit 1" TERM; until timeout 5 wget -qO- http://{{ .Release.Name }} | grep -Fx -e "$GREETING"; do sleep 1; done']

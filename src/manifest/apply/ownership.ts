@@ -32,6 +32,9 @@ export interface Applied {
   readonly conflicts: readonly Conflict[];
 }
 
+/** Of all kinds, only its status can't be written with labels. */
+const DEPLOYMENT = 'io.k8s.api.apps.v1.Deployment';
+
 const METADATA_ITSELF: FieldSet = { 'f:metadata': LEAF };
 
 /** The entries after a write that is no apply. It never conflicts: the writer takes over what it changes. */
@@ -89,7 +92,12 @@ function reachOf({ resource, subresource }: Writer, object: KubeObject): Piece {
   const { generateName, labels, annotations, ownerReferences, finalizers } = metadata ?? {};
   const hasOwnWriters = resource.subresources.some(({ name }) => name === 'status');
   const owned = { generateName, labels, annotations, ownerReferences, finalizers };
-  if (subresource === 'status') return { topology, value: { metadata: owned, status } };
+  if (subresource === 'status') {
+    return {
+      topology,
+      value: { metadata: resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned, status },
+    };
+  }
   return { topology, value: { metadata: owned, ...content, status: hasOwnWriters ? undefined : status } };
 }
 

@@ -5,10 +5,8 @@ if [ "$REQUEST_METHOD" = POST ]; then
 fi
 printf 'Content-Type: text/plain; charset=utf-8\nX-Content-Type-Options: nosniff\n\n'
 
-# BusyBox's wget can't check the server's certificate. A real program checks it against ca.crt in this folder.
 account=/var/run/secrets/kubernetes.io/serviceaccount
-api=https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT
-wget -qO- -T 5 --no-check-certificate --header "Authorization: Bearer $(cat $account/token)" \
-  "$api/apis/guestbook.example/v1/namespaces/$(cat $account/namespace)/greetings/$GREETING" |
+timeout 5 wget -qO- --header "Authorization: Bearer $(cat $account/token)" \
+  "http://127.0.0.1:8001/apis/guestbook.example/v1/namespaces/$(cat $account/namespace)/greetings/$GREETING" |
   sed -n 's/.*"text": *"\([^"]*\)".*/\1/p'
 cat /data/entries
