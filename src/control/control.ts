@@ -12,7 +12,9 @@ import { type Reconcile, WorkQueue } from './work-queue.ts';
 
 /** Whether a write failed only because it rested on a cache that was about to learn better. */
 export function isStale(error: unknown): boolean {
-  return hasReason(error, 'Conflict', 'AlreadyExists', 'NotFound');
+  const isDoomed =
+    hasReason(error, 'Forbidden') && error.status.details?.causes?.[0]?.reason === 'NamespaceTerminating';
+  return isDoomed || hasReason(error, 'Conflict', 'AlreadyExists', 'NotFound');
 }
 
 /** What a set of controllers shares: one watch of each kind, and an end. It keeps nothing that the API doesn't have. */

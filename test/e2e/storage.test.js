@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
 import { READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
-import { manifestFile, succeed } from './support/lxpod.js';
+import { lxpod, manifestFile, startLxpod, succeed } from './support/lxpod.js';
 import { IDLE, pod, shell } from './support/pods.js';
 
 const claimSpec = (storage, more) => ({
@@ -89,6 +89,41 @@ describe.concurrent('a claim', () => {
     );
     await untilLogged('grouped', '0:2000\n');
   }, 300_000);
+
+  test('is no news to `lxpod run` while it is being bound, and a CRD there is made before its objects', async () => {
+    const version = { name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } };
+    const definition = {
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: 'notes.example.com' },
+      spec: {
+        group: 'example.com',
+        scope: 'Namespaced',
+        names: { kind: 'Note', plural: 'notes' },
+        versions: [version],
+      },
+    };
+    const note = { apiVersion: 'example.com/v1', kind: 'Note', metadata: { name: 'first' } };
+    const file = manifestFile(
+      note,
+      definition,
+      claim('brief', '1Mi'),
+      pod('brief', shell('echo ran', AT_V), using('brief')),
+    );
+    expect(await lxpod(['run', file])).toMatchObject({ status: 0, stdout: 'ran\n', stderr: '' });
+    expect(await succeed('get', 'crd', '-o', 'name')).not.toContain('notes.example.com');
+  });
+
+  test('that can get no volume is explained by `lxpod run`', async () => {
+    const file = manifestFile(
+      claim('lost', '1Mi', { storageClassName: 'none' }),
+      pod('lost', shell('true', AT_V), using('lost')),
+    );
+    const running = startLxpod(['run', file]);
+    await running.printed('Pod lost: Its claim "lost" has no volume: storageclass.storage.k8s.io "none" not found');
+    running.kill('SIGINT');
+    await running.ended;
+  });
 
   test('that is missing keeps its Pod Pending, and may be bound to a block device', async ({ onTestFinished }) => {
     const file = `${scratchFolder()}/disk`;

@@ -26,8 +26,11 @@ const RUN = 'lxpod.io/run';
 export const runsPods = (object: KubeObject): boolean =>
   podTemplateOf(new Field(object)) !== undefined && object.kind !== 'PodTemplate';
 
-/** Namespaces first, and last what needs all the rest. */
-const rankOf = (object: KubeObject): number => (object.kind === 'Namespace' ? 0 : runsPods(object) ? 2 : 1);
+/** Other objects live in these, and go with them. */
+const HOMES = ['Namespace', 'CustomResourceDefinition'];
+
+/** Homes first, and last what needs all the rest. */
+const rankOf = (object: KubeObject): number => (HOMES.includes(object.kind ?? '') ? 0 : runsPods(object) ? 2 : 1);
 
 export class RunObjects {
   readonly #api: Connection;
@@ -112,10 +115,10 @@ export class RunObjects {
       const marked = (await Promise.all(lists))
         .flat()
         .filter(({ object }) => object.metadata?.annotations?.[RUN] === this.#id);
-      // What someone has applied since is theirs now, and may need the run's claims and Namespaces.
+      // What someone has applied since is theirs now, and may need the run's claims and homes.
       const isApplied = (object: KubeObject): boolean => object.metadata?.annotations?.[LAST_APPLIED] !== undefined;
       const kept = marked.some(({ object }) => isApplied(object))
-        ? ['Namespace', 'PersistentVolumeClaim', 'PersistentVolume']
+        ? [...HOMES, 'PersistentVolumeClaim', 'PersistentVolume']
         : [];
       const doomed = marked.filter(
         ({ type, object }) => !isApplied(object) && !controllerOf(object) && !kept.includes(type.kind),

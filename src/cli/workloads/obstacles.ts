@@ -1,5 +1,8 @@
 // Why a workload doesn't have the Pods that it asks for.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../client/client.ts';
+import { claimNameOf, CLAIMS } from '../../client/storage.ts';
+import { PODS } from '../../client/types.ts';
 import { type Deployment, trueCondition } from '../../client/workloads.ts';
 import { controllerOf, isDeleted } from '../../control/stored.ts';
 import type { KubeObject, Pod } from '../../manifest/kinds.ts';
@@ -9,6 +12,7 @@ import { podsOf } from './owned.ts';
 
 /** Replicas mostly share their trouble, so a few say enough. */
 const MAX_EXPLAINED = 3;
+const CLAIM_POLL_MS = 500;
 const ON_THE_WAY = ['ContainerCreating', 'PodInitializing'];
 
 /** Names a trouble that time alone is unlikely to mend, such as `ErrImagePull`. */
@@ -44,9 +48,52 @@ export class Troubles {
     const trouble = troubleOf(pod);
     const key = `${(controllerOf(pod) ?? pod.metadata)?.uid} ${trouble}`;
     if (!trouble || this.#told.has(key)) return [];
+    if (awaitsClaim(pod)) return this.#claimNews(pod);
     this.#told.add(key);
     return explainPod(this.#client, pod);
   }
+
+  /** Every new claim is unbound for a moment. So this returns only when one of them fails, or the Pod has got past them. */
+  async #claimNews(pod: Pod): Promise<string[]> {
+    const { name = '', namespace, uid } = pod.metadata ?? {};
+    const key = `${(controllerOf(pod) ?? pod.metadata)?.uid} claims`;
+    for (;;) {
+      // The daemon may be restarting.
+      const obstacles = await claimObstacles(this.#client, pod).catch(() => []);
+      if (this.#told.has(key)) return [];
+      if (obstacles.length > 0) {
+        this.#told.add(key);
+        return obstacles.map((obstacle) => `Pod ${name}: ${obstacle}`);
+      }
+      await sleep(CLAIM_POLL_MS, undefined, { ref: false });
+      const now = await this.#client
+        .resource(PODS, namespace)
+        .get(name)
+        .catch(() => undefined);
+      if (!now || now.metadata?.uid !== uid || !awaitsClaim(now)) return [];
+    }
+  }
+}
+
+function awaitsClaim({ status }: Pod): boolean {
+  const message = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.message ?? '';
+  return /unbound immediate PersistentVolumeClaims|persistentvolumeclaim ".*" not found/.test(message);
+}
+
+async function claimObstacles(client: Client, pod: Pod): Promise<string[]> {
+  const { items: claims } = await client.resource(CLAIMS, pod.metadata?.namespace).list();
+  const obstacles = (pod.spec?.volumes ?? []).map(async (volume) => {
+    const name = claimNameOf(pod, volume);
+    const claim = claims.find(({ metadata }) => metadata?.name === name);
+    if (!name || claim?.status?.phase === 'Bound') return [];
+    if (!claim && !volume.ephemeral) return [`Its claim "${name}" does not exist.`];
+    // An ephemeral volume's claim that is refused is told of on the Pod.
+    const warnings = (await eventsOf(client, claim ?? pod)).filter(
+      ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling',
+    );
+    return warnings.slice(-1).map(({ message }) => `Its claim "${name}" has no volume: ${message}`);
+  });
+  return (await Promise.all(obstacles)).flat();
 }
 
 export async function explainWorkload(client: Client, workload: KubeObject): Promise<string[]> {
