@@ -24,12 +24,17 @@ class ApiCommand extends Command {
 }
 
 /** Adds a subcommand that has `-n`, and these examples in its help. */
-export function apiCommand(program: Command, name: string, examples: readonly string[]): Command {
+export function apiCommand(
+  program: Command,
+  name: string,
+  examples: readonly string[],
+  namespaceHelp = 'the namespace (default: "default")',
+): Command {
   const command = new ApiCommand(name).copyInheritedSettings(program);
   program.addCommand(command);
   const words = program.parent ? `${program.name()} ${name}` : name;
   return command
-    .option('-n, --namespace <name>', 'the namespace (default: "default")')
+    .option('-n, --namespace <name>', namespaceHelp)
     .addHelpText('after', `\nExamples:\n${examples.map((line) => `  lxpod ${words} ${line}`).join('\n')}`);
 }
 

@@ -4,6 +4,7 @@ import type { Admitter } from '../api/guards.ts';
 import type { Address } from '../api/tls/address.ts';
 import { openEndpoint } from '../api/tls/endpoint.ts';
 import { openPodEndpoint } from '../api/tls/pod-endpoint.ts';
+import { startJanitor } from '../backup/janitor.ts';
 import { Client } from '../client/client.ts';
 import type { PodAccess } from '../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../client/transport.ts';
@@ -60,6 +61,7 @@ export async function startLocalApi(
   const control = parts.add(new Control(client, onWarning));
   await startWorkloads(control);
   await startStorage(control, enginePools(engine));
+  parts.add(await startJanitor({ client, engine, paths, onWarning }));
   parts.add(await openEndpoint({ api, paths, address, onWarning }));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }

@@ -1,8 +1,14 @@
-import { chmod, mkdir, stat } from 'node:fs/promises';
+import { chmod, mkdir, open, stat } from 'node:fs/promises';
 
 /** Makes a folder that anyone may pass through, whatever the umask, as an unprivileged container's set-up must. */
 export async function makeOpenFolder(path: string): Promise<void> {
   await mkdir(path, { recursive: true });
   const { mode } = await stat(path);
   if ((mode & 0o011) !== 0o011) await chmod(path, mode | 0o011);
+}
+
+/** Waits until the names in a folder are on the disk. */
+export async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path);
+  await folder.sync().finally(() => folder.close());
 }

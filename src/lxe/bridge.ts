@@ -21,7 +21,7 @@ interface EngineNetwork {
 }
 
 /** Marks a bridge that lxe made. No other is ever changed. */
-const OURS = 'user.lxpod.bridge';
+export const BRIDGE_MARK = 'user.lxpod.bridge';
 
 export function parseBridgeRange(text: string): Range {
   const range = parseRange(text);
@@ -41,7 +41,12 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Range |
   if (!network) {
     // Pods get their name servers from kubelet, so the bridge's dnsmasq needs no DNS.
     const config = { 'ipv4.address': address, 'ipv4.nat': 'true', 'ipv6.address': 'none', 'raw.dnsmasq': 'port=0' };
-    const body = { name, type: 'bridge', description: "Kubernetes' Pods", config: { ...config, [OURS]: 'true' } };
+    const body = {
+      name,
+      type: 'bridge',
+      description: "Kubernetes' Pods",
+      config: { ...config, [BRIDGE_MARK]: 'true' },
+    };
     await change(engine, 'POST', '/1.0/networks', body);
     network = await read();
   }
@@ -49,7 +54,7 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Range |
   const bridge = describe(engine, name, network);
   if (!wanted || formatRange(wanted) === formatRange(bridge.range)) return bridge;
   const stays = `the bridge ${name} keeps its range ${formatRange(bridge.range)} in place of ${formatRange(wanted)}`;
-  if (!network.config[OURS]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
+  if (!network.config[BRIDGE_MARK]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
   if (network.used_by?.some((user) => user.startsWith('/1.0/instances/'))) {
     return { ...bridge, mismatch: `${stays} for as long as it is in use` };
   }

@@ -1,8 +1,9 @@
 // Claims' volumes on the engine's pools, where the engine's own snapshots, quotas and exports apply to them.
 import { chmod, mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring, LxpodError } from '../errors.ts';
+import { defaultPaths } from '../host/paths.ts';
 import { inspectInstallation } from '../runtime/instance/installation.ts';
 import { Instances } from '../runtime/instance/instances.ts';
 
@@ -16,66 +17,99 @@ export interface PoolVolume {
 export interface Pools {
   /** Chooses the pool unless one is asked for, and says where the volume's data will be. It makes no volume. */
   place(name: string, pool: string | undefined): Promise<{ pool: string; path: string }>;
-  /** Makes the volume, or gives the one that is there this size. */
+  /** Makes the volume, or gives the one that is there this size. With 0 bytes it has no quota. */
   ensure(volume: PoolVolume, bytes: number): Promise<void>;
   remove(volume: PoolVolume): Promise<void>;
 }
 
-const MARK = 'user.lxpod.claim';
+export const VOLUME_MARK = 'user.lxpod.claim';
+/** Holds the state folder of the lxpod that made it, as several can share an engine. */
+export const STATE_MARK = 'user.lxpod.state';
+export const POOL_MARK = 'user.lxpod.pool';
 /** The engines mount other drivers' volumes only while an instance has them as a device. */
 const DRIVERS = ['btrfs', 'dir'];
-const OWN_POOL = 'lxpod';
+export const OWN_POOL = 'lxpod';
 /** Any user of a Pod may write to its volume. The folder above this one keeps the host's users out. */
 const DATA = 'data';
 
+export interface EnginePool {
+  readonly name: string;
+  readonly driver: string;
+  readonly description: string;
+  readonly config: Readonly<Record<string, string>>;
+  readonly used_by: readonly string[] | null;
+}
+
+export function listPools(engine: Engine): Promise<EnginePool[]> {
+  return engine.call('GET', '/1.0/storage-pools?recursion=1');
+}
+
+/** The pools whose files can be reached from the host at any time. */
+export async function usablePools(engine: Engine): Promise<string[]> {
+  return (await listPools(engine)).filter(({ driver }) => DRIVERS.includes(driver)).map(({ name }) => name);
+}
+
+export function volumeUrl({ pool, name }: Omit<PoolVolume, 'claim'>): string {
+  return `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom/${encodeURIComponent(name)}`;
+}
+
+/** Where the Pods' files are, in a volume or in one of its snapshots. */
+export async function dataFolder(
+  engine: Engine,
+  { pool, name }: Omit<PoolVolume, 'claim'>,
+  snapshot?: string,
+): Promise<string> {
+  const { folder } = await inspectInstallation(engine);
+  const place =
+    snapshot === undefined ? ['custom', `default_${name}`] : ['custom-snapshots', `default_${name}`, snapshot];
+  return join(folder, 'storage-pools', pool, ...place, DATA);
+}
+
 export function enginePools(engine: () => Engine): Pools {
-  const urlOf = ({ pool, name }: PoolVolume): string =>
-    `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom/${encodeURIComponent(name)}`;
-  const folderOf = async (pool: string, name: string): Promise<string> =>
-    join((await inspectInstallation(engine())).folder, 'storage-pools', pool, 'custom', `default_${name}`);
   const find = async (volume: PoolVolume): Promise<Record<string, string> | undefined> => {
     const found = await engine()
-      .call<{ config: Record<string, string> }>('GET', urlOf(volume))
+      .call<{ config: Record<string, string> }>('GET', volumeUrl(volume))
       .catch(ignoring('not-found'));
-    if (!found || found.config[MARK] === volume.claim) return found?.config;
+    if (!found || found.config[VOLUME_MARK] === volume.claim) return found?.config;
     throw new LxpodError('invalid', `the volume ${volume.name} in the pool ${volume.pool} was not made for this claim`);
   };
 
   return {
     async place(name, asked) {
       const pool = await choosePool(engine(), asked);
-      return { pool, path: join(await folderOf(pool, name), DATA) };
+      return { pool, path: await dataFolder(engine(), { pool, name }) };
     },
     async ensure(volume, bytes) {
       const { pool, name, claim } = volume;
       const present = await find(volume);
-      const config = { ...present, size: String(bytes), [MARK]: claim };
-      if (present) await engine().settle('PUT', urlOf(volume), { body: { config } });
+      const config = { ...present, size: String(bytes), [VOLUME_MARK]: claim, [STATE_MARK]: defaultPaths().state };
+      if (present) await engine().settle('PUT', volumeUrl(volume), { body: { config } });
       else
         await engine().settle('POST', `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`, {
           body: { name, config },
         });
-      const folder = await folderOf(pool, name);
-      await chmod(folder, 0o700);
-      await mkdir(join(folder, DATA)).then(() => chmod(join(folder, DATA), 0o777), ignoring('EEXIST'));
+      const data = await dataFolder(engine(), volume);
+      await chmod(dirname(data), 0o700);
+      await mkdir(data).then(() => chmod(data, 0o777), ignoring('EEXIST'));
     },
     async remove(volume) {
-      if (await find(volume)) await engine().settle('DELETE', urlOf(volume));
+      if (await find(volume)) await engine().settle('DELETE', volumeUrl(volume));
     },
   };
 }
 
-async function choosePool(engine: Engine, asked: string | undefined): Promise<string> {
-  const pools = await engine.call<{ name: string; driver: string }[]>('GET', '/1.0/storage-pools?recursion=1');
-  const usable = pools.filter(({ driver }) => DRIVERS.includes(driver)).map(({ name }) => name);
+export async function choosePool(engine: Engine, asked: string | undefined): Promise<string> {
+  const usable = await usablePools(engine);
   if (asked !== undefined) {
     if (usable.includes(asked)) return asked;
-    const driver = pools.find(({ name }) => name === asked)?.driver;
+    const driver = (await listPools(engine)).find(({ name }) => name === asked)?.driver;
     const reason = driver ? `has the driver ${driver}, and claims need ${DRIVERS.join(' or ')}` : 'does not exist';
     throw new LxpodError('invalid', `the pool ${asked} ${reason}`);
   }
   const usual = await new Instances(engine).pool();
   const chosen = [usual, OWN_POOL].find((name) => usable.includes(name));
-  if (!chosen) await engine.settle('POST', '/1.0/storage-pools', { body: { name: OWN_POOL, driver: 'dir' } });
-  return chosen ?? OWN_POOL;
+  if (chosen) return chosen;
+  const body = { name: OWN_POOL, driver: 'dir', config: { [POOL_MARK]: 'true' } };
+  await engine.settle('POST', '/1.0/storage-pools', { body });
+  return OWN_POOL;
 }

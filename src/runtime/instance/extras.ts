@@ -4,7 +4,7 @@ import type { RuntimeOptions } from '../context.ts';
 
 const PROFILES = 'lxpod.io/profiles';
 const NESTING = 'lxpod.io/nesting';
-const KEEP_ROOT = 'lxpod.io/keep-root';
+export const KEEP_ROOT = 'lxpod.io/keep-root';
 
 /** What only the engine can give. Profiles and nesting can give root on the host, so the operator must allow them. */
 export interface Extras {

@@ -1,0 +1,140 @@
+import { HOLD } from '../client/hold.ts';
+import { NAMESPACES, NODES, PODS } from '../client/types.ts';
+import { isDeleted, type Stored } from '../control/stored.ts';
+import { ignoring, LxpodError } from '../errors.ts';
+import { runProgram } from '../host/program.ts';
+import { saveSeed } from '../runtime/instance/seed.ts';
+import { choosePool } from '../storage/pools.ts';
+import { rootMember } from './archive/format.ts';
+import type { Archive } from './archive/read.ts';
+import { namespacedObjects } from './objects/collect.ts';
+import { createObjects, inOrder, type Placed, placeObjects } from './objects/create.ts';
+import { isBinding, kindOf, labelOf, named, RELEASE_NAMESPACE } from './objects/kinds.ts';
+import { moved } from './objects/move.ts';
+import { renewed, tiedTo } from './objects/renew.ts';
+import { emptyRoot, rootName } from './roots.ts';
+import { hold } from './stand-still.ts';
+import type { Task } from './task.ts';
+import { unpackFolder } from './tree/pack.ts';
+import { reclaimOwnVolumes, restoreVolumes } from './volumes-restore.ts';
+
+const EXAMPLES_SHOWN = 3;
+const DEFAULT_ACCOUNT = 'serviceaccount/default';
+const ENFORCED_STANDARD = 'pod-security.kubernetes.io/enforce';
+
+/** Brings all of a backup into the task's namespace, or nothing. No Pod starts before the last step. */
+export async function restore(task: Task, archive: Archive, { pool }: { pool?: string }): Promise<void> {
+  const { client, engine, journal, namespace } = task;
+  const move = { from: archive.contents.namespace, to: namespace };
+  const node = (await client.resource(NODES).list()).items[0]?.metadata?.name ?? '';
+  const all = archive.objects.map((object) => tiedTo(node, moved(object, move)));
+  const home = named(all, NAMESPACES, namespace) as Stored;
+  const saved = all.filter((object) => object !== home);
+  placeObjects(saved, task.types);
+  if (pool !== undefined) await choosePool(engine, pool);
+  const exists = await checkVacant(task);
+
+  const uids = new Map([[home.metadata.uid, await openNamespace(task, home, { exists })]]);
+  const objects = await restoreVolumes(task, { archive, objects: saved, pool });
+  const seeds = await restoreRoots(task, archive, pool);
+  const missing = await leaveShared(task, {
+    placed: placeObjects(objects, task.types),
+    uids,
+    isMoved: move.from !== move.to,
+  });
+  // The default account may be there already, and in any case does no harm.
+  const made = missing.filter(({ object }) => labelOf(object) !== DEFAULT_ACCOUNT);
+  await journal.add({
+    type: 'objects',
+    objects: made.map(({ type, object }) => ({ type, name: object.metadata.name })),
+  });
+  await createObjects(task, missing, uids);
+  for (const seed of seeds) {
+    const uid = uids.get(named(objects, PODS, seed.pod)?.metadata.uid ?? '') ?? '';
+    await saveSeed(task.paths, { ...seed, namespace, uid, attempt: 0 });
+  }
+  const { labels, annotations } = renewed(home, uids).metadata ?? {};
+  await client
+    .resource(NAMESPACES)
+    .patch(namespace, { metadata: { labels, annotations: { ...annotations, [HOLD]: 'restore' } } });
+  task.signal.throwIfAborted();
+  await journal.keep('namespace', 'volume', 'root', 'objects');
+  await reclaimOwnVolumes(task, objects);
+}
+
+/** Returns whether the Namespace exists. */
+async function checkVacant(task: Task): Promise<boolean> {
+  const { client, namespace } = task;
+  const found = await client.resource(NAMESPACES).get(namespace).catch(ignoring('not-found'));
+  if (!found) return false;
+  if (isDeleted(found)) {
+    const hint = `\`lxpod wait namespace/${namespace} --for=delete\` waits for it.`;
+    throw new LxpodError('wrong-state', `the namespace ${namespace} is still being deleted`, { hint });
+  }
+  const labels = (await namespacedObjects(task)).map(labelOf).filter((label) => label !== DEFAULT_ACCOUNT);
+  if (labels.length === 0) return true;
+  const more = labels.length > EXAMPLES_SHOWN ? ` and ${labels.length - EXAMPLES_SHOWN} more` : '';
+  throw new LxpodError(
+    'exists',
+    `the namespace ${namespace} is not empty: it has ${labels.slice(0, EXAMPLES_SHOWN).join(', ')}${more}`,
+    {
+      hint: 'A restore overwrites nothing. Name another namespace with -n, or first delete what is there.',
+    },
+  );
+}
+
+/** Leaves the Namespace held, and returns its UID. */
+async function openNamespace(task: Task, home: Stored, { exists }: { exists: boolean }): Promise<string> {
+  const namespaces = task.client.resource(NAMESPACES);
+  if (exists) await hold(task, 'restore');
+  else {
+    await task.journal.add({ type: 'hold' }, { type: 'namespace' });
+    // The standard comes at the end, as it may be younger than Pods that it would refuse.
+    const { [ENFORCED_STANDARD]: _, ...labels } = home.metadata.labels ?? {};
+    const annotations = { ...renewed(home, new Map()).metadata?.annotations, [HOLD]: 'restore' };
+    await namespaces.create({ metadata: { name: task.namespace, labels, annotations } });
+  }
+  return (await namespaces.get(task.namespace)).metadata?.uid ?? '';
+}
+
+async function restoreRoots(
+  task: Task,
+  archive: Archive,
+  asked: string | undefined,
+): Promise<{ pod: string; container: string; instance: string }[]> {
+  const seeds = [];
+  for (const { pod, container, metaData } of archive.contents.roots) {
+    const [instance, member] = [rootName(), rootMember({ pod, container })];
+    task.note(`Restoring ${member}`);
+    await task.journal.add({ type: 'root', instance });
+    const folder = await emptyRoot(task.engine, {
+      name: instance,
+      pool: await choosePool(task.engine, asked),
+      metaData,
+    });
+    await unpackFolder(archive.read(member), folder);
+    await runProgram('sync', ['--file-system', folder]);
+    seeds.push({ pod, container, instance });
+  }
+  return seeds;
+}
+
+/** What belongs to the whole machine and is there already stays as it is. Returns the rest, in the order to make it. */
+async function leaveShared(
+  { client, warn }: Task,
+  { placed, uids, isMoved }: { placed: readonly Placed[]; uids: Map<string, string>; isMoved: boolean },
+): Promise<Placed[]> {
+  for (const { type, object } of placed.filter((each) => !each.type.namespaced)) {
+    const present = await client.resource(type).get(object.metadata.name).catch(ignoring('not-found'));
+    if (!present) continue;
+    if (isDeleted(present) && kindOf(object) !== 'PersistentVolume')
+      throw new LxpodError('wrong-state', `${labelOf(object)} is still being deleted`);
+    uids.set(object.metadata.uid, present.metadata?.uid ?? '');
+    if (isMoved && isBinding(object))
+      warn(`${labelOf(object)} exists already, and gives the new namespace's accounts nothing`);
+    if (isMoved && object.metadata.annotations?.[RELEASE_NAMESPACE]) {
+      warn(`${labelOf(object)} is shared with the original's Helm release, and uninstalling either may remove it`);
+    }
+  }
+  return inOrder(placed.filter(({ object }) => !uids.has(object.metadata.uid)));
+}

@@ -1,0 +1,137 @@
+// A copy of a system container's root is an instance of its own that never starts. The engine's snapshots would go with
+// the container's instance, which lasts for one run.
+import { createHash, randomBytes } from 'node:crypto';
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Engine } from '../engine/engine.ts';
+import { ignoring } from '../errors.ts';
+import { defaultPaths } from '../host/paths.ts';
+import type { IdMap } from '../runtime/config.ts';
+import { parseEngineMap } from '../runtime/id-map.ts';
+import { inspectInstallation } from '../runtime/instance/installation.ts';
+import type { Devices, Settings } from '../runtime/instance/instances.ts';
+import { operate } from '../storage/operate.ts';
+import { choosePool, STATE_MARK, usablePools } from '../storage/pools.ts';
+
+export interface RootCopy {
+  readonly name: string;
+  readonly config: Settings;
+  readonly created_at: string;
+  readonly expanded_devices: Devices;
+}
+
+/** Holds the instance's own name, so that a copy which inherits it is not taken for one of these. */
+const MARK = 'user.lxpod.root';
+const PREFIX = 'lxpod-root-';
+export const META_DATA = 'user.meta-data';
+
+/** The same name for the same key, and without one a new name. */
+export function rootName(key: string | Buffer = randomBytes(16)): string {
+  return PREFIX + createHash('sha256').update(key).digest('hex').slice(0, 16);
+}
+
+export function isRootCopy({ name, config }: Pick<RootCopy, 'name' | 'config'>): boolean {
+  return config[MARK] === name;
+}
+
+export function getRoot(engine: Engine, name: string): Promise<RootCopy> {
+  return engine.call('GET', `/1.0/instances/${name}`);
+}
+
+export async function listRoots(engine: Engine): Promise<RootCopy[]> {
+  const names = (await engine.call<string[]>('GET', '/1.0/instances')).map((url) =>
+    url.slice(url.lastIndexOf('/') + 1),
+  );
+  const found = names
+    .filter((name) => name.startsWith(PREFIX))
+    .map((name) => getRoot(engine, name).catch(ignoring('not-found')));
+  return (await Promise.all(found)).flatMap((root) => (root && isRootCopy(root) ? [root] : []));
+}
+
+export interface CopyOptions {
+  readonly source: string;
+  readonly name: string;
+  /** Whether its files will be read from the host, which not every pool allows. */
+  readonly toRead?: boolean;
+  /** Further settings, which it gets once it is complete. */
+  readonly settings?: Settings;
+  readonly signal: AbortSignal;
+}
+
+/** The caller has frozen the source, or does without a consistent copy. */
+export async function copyRoot(engine: Engine, { source, name, toRead, settings, signal }: CopyOptions): Promise<void> {
+  const own = poolOf(await getRoot(engine, source));
+  const pool = !toRead || (await usablePools(engine)).includes(own) ? own : await choosePool(engine, undefined);
+  const from = { type: 'copy', source, instance_only: true, allow_inconsistent: true };
+  await create(engine, { name, pool, source: from, signal });
+  // What the copy has inherited would run it as the container, and pass on to whatever is copied from it.
+  const copy = await getRoot(engine, name);
+  const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA);
+  const config = { ...Object.fromEntries(kept), ...settings, ...marksFor(name) };
+  await engine.settle('PUT', `/1.0/instances/${name}`, {
+    body: { ...copy, config, devices: devicesFor(pool), profiles: [] },
+  });
+}
+
+/** Makes one with no files, and returns their folder. The engine shifts their owners when a container starts from it. */
+export async function emptyRoot(
+  engine: Engine,
+  { name, pool, metaData }: { name: string; pool: string; metaData: string },
+): Promise<string> {
+  await create(engine, { name, pool, source: { type: 'none' }, config: { [META_DATA]: metaData } });
+  const { folder } = await filesOf(engine, name);
+  await mkdir(folder, { recursive: true });
+  return folder;
+}
+
+export async function filesOf(
+  engine: Engine,
+  name: string,
+): Promise<{ folder: string; idMap: IdMap; metaData: string }> {
+  const [{ folder }, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
+  return {
+    folder: join(folder, 'storage-pools', poolOf(root), 'containers', name, 'rootfs'),
+    idMap: parseEngineMap(root.config['volatile.last_state.idmap'] ?? '[]'),
+    metaData: root.config[META_DATA] ?? '',
+  };
+}
+
+/** Succeeds if it is gone, or isn't lxpod's. */
+export async function removeRoot(engine: Engine, name: string): Promise<void> {
+  const root = await getRoot(engine, name).catch(ignoring('not-found'));
+  if (root && isRootCopy(root)) await engine.settle('DELETE', `/1.0/instances/${name}`).catch(ignoring('not-found'));
+}
+
+async function create(
+  engine: Engine,
+  {
+    name,
+    pool,
+    source,
+    config,
+    signal,
+  }: { name: string; pool: string; source: object; config?: Settings; signal?: AbortSignal },
+): Promise<void> {
+  const { member } = await inspectInstallation(engine);
+  const body = {
+    name,
+    type: 'container',
+    description: "A copy of a system container's root, kept by lxpod",
+    source,
+    profiles: [],
+    config: { ...config, ...marksFor(name) },
+    devices: devicesFor(pool),
+  };
+  await operate(engine, `/1.0/instances${member ? `?target=${encodeURIComponent(member)}` : ''}`, { body, signal });
+}
+
+const marksFor = (name: string): Settings => ({
+  [MARK]: name,
+  [STATE_MARK]: defaultPaths().state,
+  'boot.autostart': 'false',
+});
+const devicesFor = (pool: string): Devices => ({ root: { type: 'disk', path: '/', pool } });
+
+function poolOf({ expanded_devices: devices }: RootCopy): string {
+  return Object.values(devices).find(({ type, path }) => type === 'disk' && path === '/')?.pool ?? '';
+}

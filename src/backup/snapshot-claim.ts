@@ -1,0 +1,79 @@
+import { claimNameOf, CLAIMS, PERSISTENT_VOLUMES } from '../client/storage.ts';
+import { ignoring, LxpodError } from '../errors.ts';
+import { bootId } from '../host/process-id.ts';
+import { membersOf, type StoredPod } from '../pod/spec.ts';
+import type { ContainerRecord } from '../runtime/records.ts';
+import { type Claim, poolVolumeOf, type Volume } from '../storage/context.ts';
+import type { PoolVolume } from '../storage/pools.ts';
+import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../storage/snapshots.ts';
+import { capture, OWN_PREFIX } from './capture.ts';
+import { readRunning } from './running.ts';
+import { checkRestartable, type Snapshot, type Subject, untilStopped } from './snapshot.ts';
+import { livingPods, standStill, usesAny } from './stand-still.ts';
+import type { Place, Task } from './task.ts';
+
+/** Those of one claim, or of all in the namespace. */
+export async function claimSnapshots(place: Place, name?: string): Promise<Snapshot[]> {
+  const { items } = await place.client.resource(CLAIMS, place.namespace).list();
+  const found: Snapshot[] = [];
+  for (const claim of (items as Claim[]).filter(({ metadata }) => (name ?? metadata.name) === metadata.name)) {
+    const volume = await volumeOf(place, claim);
+    const all = (volume && (await listSnapshots(place.engine, volume).catch(ignoring('not-found')))) ?? [];
+    const lasting = all.filter((each) => !each.name.startsWith(OWN_PREFIX));
+    found.push(...lasting.map((each) => ({ ...each, source: `pvc/${claim.metadata.name}` })));
+  }
+  return found;
+}
+
+export async function claimSubject(task: Task, claim: string): Promise<Subject> {
+  const { client, engine, journal, namespace } = task;
+  const volume = await volumeOf(task, (await client.resource(CLAIMS, namespace).get(claim)) as Claim);
+  if (!volume) {
+    const hint = `Only a claim that is bound to a volume of lxpod's own making has snapshots.`;
+    throw new LxpodError('unsupported', `the claim ${claim} has no volume on a pool of ${engine.title}`, { hint });
+  }
+  return {
+    title: `pvc/${claim}`,
+    list: () => claimSnapshots(task, claim),
+    async create(name, { freeze }) {
+      await capture(task, {
+        command: 'snapshot',
+        freeze,
+        claims: [{ name: claim, volume }],
+        snapshot: name,
+        roots: [],
+      });
+      await dateSnapshot(engine, volume, name);
+      await journal.keep('snapshot');
+    },
+    delete: (name) => deleteSnapshot(engine, volume, name),
+    async restore(name, options) {
+      const isWriter = (pod: StoredPod): boolean => pod.spec.nodeName !== undefined && usesAny(pod, [claim]);
+      const check = (pods: StoredPod[]): void => checkRestartable(pods, { ...options, title: `pvc/${claim}` });
+      // Once before anything is frozen, and again for a Pod that has come since.
+      check((await livingPods(task)).filter(isWriter));
+      const stopped = await standStill(task, { command: 'snapshot', isWriter }, async (pods) => {
+        check(pods);
+        const running = await readRunning(task.paths);
+        const users = pods.flatMap((pod) => running.runsOf(pod.metadata.uid).filter((run) => mounts(pod, run, claim)));
+        task.signal.throwIfAborted();
+        await journal.add({ type: 'outdate', cgroups: users.map(({ cgroups }) => cgroups.inner), bootId: bootId() });
+        await rollBack(engine, volume, name);
+        return users;
+      });
+      await untilStopped(task, stopped);
+    },
+  };
+}
+
+async function volumeOf({ client }: Place, { spec, status }: Claim): Promise<PoolVolume | undefined> {
+  if (!spec?.volumeName || status?.phase !== 'Bound') return undefined;
+  const volume = await client.resource(PERSISTENT_VOLUMES).get(spec.volumeName).catch(ignoring('not-found'));
+  return volume && poolVolumeOf(volume as Volume);
+}
+
+function mounts(pod: StoredPod, { config }: ContainerRecord, claim: string): boolean {
+  const volumes = pod.spec.volumes?.filter((volume) => claimNameOf(pod, volume) === claim).map(({ name }) => name);
+  const member = membersOf(pod).find(({ name }) => name === config.name);
+  return member?.spec.volumeMounts?.some(({ name }) => volumes?.includes(name)) === true;
+}

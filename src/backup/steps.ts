@@ -1,0 +1,89 @@
+// The steps that a journal holds, and how each is undone. All of this is safe to repeat, and for a step that was never taken.
+import { rm } from 'node:fs/promises';
+import type { Client } from '../client/client.ts';
+import { HOLD, holdOf } from '../client/hold.ts';
+import type { Resource } from '../client/resource.ts';
+import { NAMESPACES, type ResourceType } from '../client/types.ts';
+import type { Engine } from '../engine/engine.ts';
+import { ignoring, LxpodError } from '../errors.ts';
+import { bootId } from '../host/process-id.ts';
+import { waitUntil } from '../host/wait-until.ts';
+import { enginePools, type PoolVolume } from '../storage/pools.ts';
+import { deleteSnapshot } from '../storage/snapshots.ts';
+import { killAll, thaw } from './freezer.ts';
+import { removeRoot } from './roots.ts';
+
+export type Step =
+  | { readonly type: 'file'; readonly path: string }
+  | { readonly type: 'hold' }
+  | { readonly type: 'freeze'; readonly cgroups: readonly string[]; readonly bootId: string }
+  /** The files of these containers have changed under them, so they must not go on. */
+  | { readonly type: 'outdate'; readonly cgroups: readonly string[]; readonly bootId: string }
+  | { readonly type: 'snapshot'; readonly volume: PoolVolume; readonly name: string }
+  | { readonly type: 'volume'; readonly volume: PoolVolume }
+  | { readonly type: 'root'; readonly instance: string }
+  | { readonly type: 'namespace' }
+  | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
+
+export interface Surroundings {
+  readonly client: Client;
+  /** Throws while there is none. */
+  readonly engine: () => Engine;
+  readonly namespace: string;
+}
+
+const REMOVAL_LIMIT_MS = 60_000;
+
+export async function undo(step: Step, { client, engine, namespace }: Surroundings): Promise<void> {
+  const namespaces = client.resource(NAMESPACES);
+  // If someone has taken the hold off, or made the Namespace anew, what is in it is theirs.
+  const isUnfinished = async (): Promise<boolean> =>
+    holdOf(await namespaces.get(namespace).catch(ignoring('not-found'))) === 'restore';
+
+  if (step.type === 'hold') {
+    await namespaces.patch(namespace, { metadata: { annotations: { [HOLD]: null } } }).catch(ignoring('not-found'));
+  } else if (step.type === 'namespace') {
+    if (await isUnfinished()) await remove(namespaces, namespace);
+  } else if (step.type === 'objects') {
+    const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
+    for (const { type, name } of objects) await remove(client.resource(type, namespace), name);
+  } else await undoOnMachine(step, engine);
+}
+
+/** Passes over the steps that were taken in the API. */
+export async function undoOnMachine(step: Step, engine: () => Engine): Promise<void> {
+  switch (step.type) {
+    case 'file':
+      return rm(step.path, { force: true });
+    case 'freeze':
+      return step.bootId === bootId() ? thaw(step.cgroups) : undefined;
+    case 'outdate':
+      return step.bootId === bootId() ? killAll(step.cgroups) : undefined;
+    case 'snapshot':
+      await untilIdle(engine(), step.volume.name);
+      return deleteSnapshot(engine(), step.volume, step.name);
+    case 'volume':
+      return enginePools(engine).remove(step.volume).catch(ignoring('not-found'));
+    case 'root':
+      await untilIdle(engine(), step.instance);
+      return removeRoot(engine(), step.instance);
+    default:
+  }
+}
+
+/** The engine goes on with a copy after its client has left. */
+async function untilIdle(engine: Engine, name: string): Promise<void> {
+  type Operations = { running?: { id: string; class: string; resources: Record<string, string[]> | null }[] };
+  const { running = [] } = await engine.call<Operations>('GET', '/1.0/operations?recursion=1');
+  const related = running.filter((each) => each.class === 'task' && JSON.stringify(each.resources).includes(name));
+  for (const { id } of related) await engine.wait(id).catch(ignoring('failed', 'not-found'));
+}
+
+/** Nothing has run yet that a finalizer could have to clear up after. */
+async function remove<T>(resource: Resource<T>, name: string): Promise<void> {
+  const gone = ignoring('not-found');
+  if (!(await resource.patch(name, { metadata: { finalizers: null } }).catch(gone))) return;
+  await resource.delete(name, { propagationPolicy: 'Background' }).catch(gone);
+  if (await waitUntil(async () => !(await resource.get(name).catch(gone)), REMOVAL_LIMIT_MS)) return;
+  throw new LxpodError('timeout', `the ${resource.type.kind} ${name} is deleted, but has not gone`);
+}

@@ -1,0 +1,162 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { problems, runCriPod, startCriDaemon } from './support/cri.js';
+import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
+import { leftovers } from './support/leftovers.js';
+import { lxpod, manifestFile, startLxpod, succeed } from './support/lxpod.js';
+import { IDLE, mounts, pod, shell } from './support/pods.js';
+import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.js';
+
+const STATE = '/var/lib/lxpod';
+const STRANGERS_RULE = [
+  'POSTROUTING',
+  '-s',
+  '203.0.113.0/24',
+  '-m',
+  'comment',
+  '--comment',
+  'not-lxpod',
+  '-j',
+  'MASQUERADE',
+];
+const WAIT = `trap exit TERM; echo up; ${IDLE}`;
+const CLAIM = {
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  metadata: { name: 'data' },
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Mi' } } },
+};
+
+const engine = (...args) => run(CLIENT, ...args);
+const query = (path) => JSON.parse(engine('query', path)).sort();
+const withPort = (hostPort, more) => shell(WAIT, { ports: [{ containerPort: 80, hostPort }], ...more });
+
+/** Beyond `leftovers`, what the first Pod makes for all later ones. An empty table of iptables is as good as none. */
+function wholeHost() {
+  const isRule = (line) => /^(-A|:\S+ -)/.test(line);
+  return {
+    ...leftovers(),
+    images: query('/1.0/images'),
+    pools: query('/1.0/storage-pools'),
+    volumes: query('/1.0/storage-pools/default/volumes'),
+    links: readdirSync('/sys/class/net').sort(),
+    iptables: run('iptables-save').split('\n').filter(isRule),
+    tables: run('nft', 'list', 'tables').match(/lxpod/g),
+    state: readdirSync(STATE),
+    run: readdirSync('/run').filter((name) => /^lx(pod|e)/.test(name)),
+  };
+}
+
+/** Runs the reset on a terminal, and types the answer. */
+const answering = (answer) =>
+  spawnSync('script', ['--quiet', '--return', '--command', 'lxpod reset', '/dev/null'], {
+    input: `${answer}\n`,
+    encoding: 'utf8',
+  });
+
+let before, image;
+beforeAll(async () => {
+  // Other tests leave their images and their bridge.
+  await succeed('reset', '--delete-volumes');
+  image = importSmallSystem();
+  engine('init', '--empty', 'stranger', '--config', `user.lxpod.id=${'0'.repeat(64)}`);
+  engine('storage', 'volume', 'create', 'default', 'pvc-stranger', 'user.lxpod.claim=copied');
+  engine('storage', 'create', 'lxpod', 'dir');
+  run('iptables', '-t', 'nat', '-A', ...STRANGERS_RULE);
+  mkdirSync(`${STATE}/seccomp`, { recursive: true });
+  writeFileSync(`${STATE}/seccomp/mine.json`, '{}');
+  before = wholeHost();
+});
+afterAll(() => {
+  rmSync(`${STATE}/seccomp`, { recursive: true });
+  run('iptables', '-t', 'nat', '-D', ...STRANGERS_RULE);
+  engine('storage', 'delete', 'lxpod');
+  engine('storage', 'volume', 'delete', 'default', 'pvc-stranger');
+  engine('delete', 'stranger');
+  image.remove();
+});
+
+test('it ends the daemon and the runs, asks about volumes, and leaves the host as it was', async () => {
+  const daemon = await startCriDaemon(['lxe', '--bridge-name', 'lxereset'], {
+    socket: '/run/lxe.sock',
+    env: { LXPOD_START: 'engine' },
+  });
+  await eventually(async () => expect(await problems(daemon.cri)).toEqual({}));
+  const foreground = startLxpod(['run', manifestFile(pod('foreground', withPort(18_101)))]);
+  const writer = withPort(18_102, {
+    ...mounts('data'),
+    command: ['sh', '-c', `trap 'echo clean >/data/end; exit' TERM; ${IDLE}`],
+  });
+  const service = {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name: 'web' },
+    spec: { type: 'NodePort', ports: [{ port: 80 }] },
+  };
+  const file = manifestFile(
+    CLAIM,
+    service,
+    pod('writer', writer, { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] }),
+    pod('machine', shell(WAIT, { image: SMALL_SYSTEM })),
+  );
+  await Promise.all([
+    runCriPod(daemon.cri, { pod: { portMappings: [{ containerPort: 80, hostPort: 18_103 }] } }),
+    foreground.printed('up'),
+    succeed('apply', '-f', file).then(() =>
+      succeed('wait', 'pod/writer', 'pod/machine', '--for=condition=Ready', '--timeout=200s'),
+    ),
+  ]);
+  daemon.cri.close();
+  await succeed('snapshot', 'create', 'pod/machine', 'one');
+  const data = await succeed('get', 'pv', '-o', 'jsonpath={..local.path}');
+
+  const busy = query('/1.0/instances');
+  expect(await lxpod(['reset'])).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/no terminal.*the claim default\/data.*--keep-volumes/s),
+  });
+  expect(answering('y')).toMatchObject({ status: 1, stdout: expect.stringContaining('nothing was changed') });
+  expect(await succeed('reset', '--dry-run', '--delete-volumes')).toMatch(/writer-main-.*It would delete/s);
+  expect(query('/1.0/instances')).toEqual(busy);
+
+  expect(await succeed('reset', '--keep-volumes', '--grace-period=60')).toContain(`the claim default/data, in ${data}`);
+  expect(readFileSync(`${data}/end`, 'utf8')).toBe('clean\n');
+  expect(query('/1.0/instances')).toEqual([expect.stringContaining('/lxpod-root-'), '/1.0/instances/stranger']);
+  await foreground.ended;
+
+  expect(answering('delete')).toMatchObject({ status: 0, stdout: expect.stringContaining('seccomp stays') });
+  await eventually(() => expect(wholeHost()).toEqual(before), { timeoutMs: 20_000, intervalMs: 500 });
+  expect(await lxpod(['reset'])).toMatchObject({ status: 0, stdout: 'lxpod is reset.\n' });
+  expect(wholeHost()).toEqual(before);
+}, 400_000);
+
+test("it needs no daemon and no sound record, and spares another lxpod's Pods", async () => {
+  await succeed('apply', '-f', manifestFile(CLAIM, pod('damaged', withPort(18_104)), pod('newer', withPort(18_105))));
+  const killed = startLxpod(['run', manifestFile(pod('killed', withPort(18_106)))]);
+  await Promise.all([
+    killed.printed('up'),
+    succeed('wait', 'pods', '--all', '--for=condition=Ready', '--timeout=200s'),
+  ]);
+  killed.kill('SIGKILL');
+  process.kill(Number(readFileSync('/run/lxpod/daemon.lock', 'utf8')), 'SIGKILL');
+  await killed.ended;
+
+  const elsewhere = scratchFolder();
+  const env = { LXPOD_STATE_DIR: `${elsewhere}/state`, LXPOD_RUN_DIR: `${elsewhere}/run` };
+  const busy = wholeHost();
+  const spared = await lxpod(['reset', '--delete-volumes'], { env });
+  expect(spared).toMatchObject({ status: 0, stderr: expect.stringContaining(`the lxpod in ${STATE} uses them too`) });
+  expect({ ...wholeHost(), processes: [] }).toEqual({ ...busy, processes: [] });
+  expect(existsSync(env.LXPOD_RUN_DIR)).toBe(false);
+
+  for (const record of run('find', `${STATE}/runtime/local`, '-maxdepth', '3', '-name', 'record.json')
+    .trim()
+    .split('\n')) {
+    if (readFileSync(record, 'utf8').includes('damaged')) truncateSync(record, 20);
+    else writeFileSync(record, '{"format":99,"value":{}}');
+  }
+  for (const file of ['api/objects.mdb', 'images/catalog.json']) writeFileSync(`${STATE}/${file}`, 'rubbish');
+  await succeed('reset', '--delete-volumes');
+  await eventually(() => expect(wholeHost()).toEqual(before), { timeoutMs: 20_000, intervalMs: 500 });
+}, 400_000);
