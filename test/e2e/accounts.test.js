@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { account, binding, role, rule } from '../support/access.js';
+import { namespace } from '../support/api.js';
 import { eventually, HAS_KUBERNETES, run, scratchFolder } from './support/host.js';
 import { addLan, HOST, LAN, removeLan } from './support/lan.js';
 import { create, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
@@ -91,6 +92,15 @@ print(web.urlopen(ask, context=ssl.create_default_context(cafile='${FILES}/ca.cr
       stdout: expect.stringContaining('No such file'),
       stderr: expect.stringContaining('no token is mounted'),
     });
+  });
+
+  test('lxpod run sets up the default account of a Namespace that it makes', async () => {
+    const inOwn = (object) => ({ ...object, metadata: { ...object.metadata, namespace: 'own' } });
+    const objects = [
+      account('default', { automountServiceAccountToken: false }),
+      pod('bare', shell(`test ! -e ${FILES}`)),
+    ];
+    expect(await lxpod(['run', manifestFile(namespace('own'), ...objects.map(inOwn))])).toMatchObject({ status: 0 });
   });
 
   test.runIf(HAS_KUBERNETES)(

@@ -2,10 +2,11 @@
 import { randomBytes } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { DEFAULT_ACCOUNT } from '../../client/access.ts';
 import { PODS } from '../../client/types.ts';
 import { REPLICA_SETS, selectorOf, type StatefulSet } from '../../client/workloads.ts';
 import { controllerOf, type Stored } from '../../control/stored.ts';
-import { ignoring } from '../../errors.ts';
+import { hasCode, ignoring } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import type { Checked } from '../../manifest/check.ts';
 import { Field } from '../../manifest/field.ts';
@@ -25,6 +26,9 @@ const RUN = 'lxpod.io/run';
 
 export const runsPods = (object: KubeObject): boolean =>
   podTemplateOf(new Field(object)) !== undefined && object.kind !== 'PodTemplate';
+
+const isDefaultAccount = ({ kind, metadata }: KubeObject): boolean =>
+  kind === 'ServiceAccount' && metadata?.name === DEFAULT_ACCOUNT;
 
 /** Other objects live in these, and go with them. */
 const HOMES = ['Namespace', 'CustomResourceDefinition'];
@@ -95,10 +99,14 @@ export class RunObjects {
     const created: Stored[] = [];
     for (const input of inputs.toSorted((a, b) => rankOf(a.object) - rankOf(b.object))) {
       if (signal.aborted) break;
-      const creation = this.#api.client
-        .resource<KubeObject>(input.resource, namespaceOf(input))
-        .create(this.#marked(input.object));
-      const object = await (input.object.kind === 'Namespace' ? creation.catch(ignoring('exists')) : creation);
+      const resource = this.#api.client.resource<KubeObject>(input.resource, namespaceOf(input));
+      const wanted = this.#marked(input.object);
+      const object = await resource.create(wanted).catch((error: unknown) => {
+        if (hasCode(error, 'exists') && wanted.kind === 'Namespace') return undefined;
+        // It was no clash, so it came with a Namespace that this run has made.
+        if (hasCode(error, 'exists') && isDefaultAccount(wanted)) return resource.update(wanted);
+        throw error;
+      });
       if (object) created.push(object as Stored);
     }
     return created;
