@@ -35,7 +35,7 @@ function rootCa(store: Store, namespace: string, ca: string): Repair[] {
   const stored: ConfigMap = store.get(key)?.object ?? { metadata: { name: key.name } };
   if (stored.data?.[ROOT_CA.key] === ca) return [];
   if (stored.immutable) return stored.metadata?.deletionTimestamp ? [] : [{ key }];
-  return [{ key, object: { ...stored, data: { [ROOT_CA.key]: ca } } as ConfigMap }];
+  return [{ key, object: { ...stored, data: { [ROOT_CA.key]: ca }, binaryData: undefined } as ConfigMap }];
 }
 
 /**

@@ -7,6 +7,7 @@ import type { Chore } from './upkeep.ts';
 /** Shows in each PodDisruptionBudget's status what it allows. */
 export function budgetStatuses(kinds: Kinds): Chore {
   return {
+    isBackground: true,
     concerns: ({ key: { resource } }) => resource === BUDGETS || resource === 'pods' || resource.endsWith('.apps'),
     plan: (store) =>
       [...store.entries(BUDGETS)].flatMap(({ key, object }) => {

@@ -19,19 +19,16 @@ export async function startUpkeep(backend: Backend, options: UpkeepOptions): Pro
   const { tokens, certificates, onWarning } = options;
   const [ca, address] = [certificates.authority.cert, certificates.address];
   const upkeep = new Upkeep(backend, onWarning);
-  // The default roles mark this one as done, so they must not reach the disk before it.
-  upkeep.add(ACCOUNTS_OF_OLDER_WORKLOADS);
-  await upkeep.settled();
-  const chores = [
-    DEFAULT_RIGHTS,
-    AGGREGATION,
-    namespaceContents(ca),
-    tokenSecrets(tokens, ca),
-    apiService(address),
-    budgetStatuses(backend.kinds),
+  const stages = [
+    // The default roles mark this one as done, so they must not reach the disk before it.
+    [ACCOUNTS_OF_OLDER_WORKLOADS],
+    [DEFAULT_RIGHTS, namespaceContents(ca), apiService(address)],
+    [AGGREGATION, tokenSecrets(tokens, ca), budgetStatuses(backend.kinds)],
   ];
-  for (const chore of chores) upkeep.add(chore);
-  await upkeep.settled();
+  for (const chores of stages) {
+    for (const chore of chores) upkeep.add(chore);
+    await upkeep.settled();
+  }
   return upkeep;
 }
 

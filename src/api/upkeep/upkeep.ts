@@ -19,6 +19,8 @@ export interface Repair {
 }
 
 export interface Chore {
+  /** Whether nobody waits for it, as it may never be done for long. */
+  readonly isBackground?: boolean;
   /** Whether a change to this object may leave something to do. */
   concerns(entry: Entry): boolean;
   /** Reads the store, and changes nothing. */
@@ -32,7 +34,8 @@ export class Upkeep {
   readonly #backend: Backend;
   readonly #onWarning: (error: unknown) => void;
   readonly #due = new Set<Chore>();
-  #working: Promise<void> | undefined;
+  readonly #working = new Map<Chore, Promise<void>>();
+  readonly #retries = new Map<Chore, NodeJS.Timeout>();
   #closed = false;
 
   constructor(backend: Backend, onWarning: (error: unknown) => void) {
@@ -48,27 +51,30 @@ export class Upkeep {
     this.#schedule(chore);
   }
 
+  /** Waits for the chores that are under way. */
   async settled(): Promise<void> {
-    await this.#working;
+    await Promise.all([...this.#working].flatMap(([chore, work]) => (chore.isBackground ? [] : [work])));
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.#closed = true;
-    return this.settled();
+    await Promise.all(this.#working.values());
   }
 
   #schedule(chore: Chore): void {
     this.#due.add(chore);
-    this.#working ??= Promise.resolve().then(() => this.#work());
+    if (!this.#working.has(chore))
+      this.#working.set(
+        chore,
+        Promise.resolve().then(() => this.#work(chore)),
+      );
   }
 
-  async #work(): Promise<void> {
-    while (this.#due.size > 0 && !this.#closed) {
-      const chores = [...this.#due];
-      this.#due.clear();
-      await Promise.all(chores.map((chore) => this.#do(chore).catch((error: unknown) => this.#failed(chore, error))));
+  async #work(chore: Chore): Promise<void> {
+    while (this.#due.delete(chore) && !this.#closed) {
+      await this.#do(chore).catch((error: unknown) => this.#failed(chore, error));
     }
-    this.#working = undefined;
+    this.#working.delete(chore);
   }
 
   async #do(chore: Chore): Promise<void> {
@@ -93,7 +99,8 @@ export class Upkeep {
 
   #failed(chore: Chore, error: unknown): void {
     this.#onWarning(error);
-    setTimeout(() => this.#schedule(chore), RETRY_MS).unref();
+    clearTimeout(this.#retries.get(chore));
+    this.#retries.set(chore, setTimeout(() => this.#schedule(chore), RETRY_MS).unref());
   }
 }
 
