@@ -7,6 +7,7 @@ import { BUDGET } from './budget.ts';
 import { CONFIG_MAP, SECRET } from './data.ts';
 import { EVENT } from './event.ts';
 import { INGRESS, INGRESS_CLASS } from './ingress.ts';
+import { LEASE } from './lease.ts';
 import { NAMESPACE } from './namespace.ts';
 import { NODE } from './node.ts';
 import { POD } from './pod.ts';
@@ -33,7 +34,7 @@ const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
   events: EVENT,
   'ingressclasses.networking.k8s.io': INGRESS_CLASS,
   'ingresses.networking.k8s.io': INGRESS,
-  'leases.coordination.k8s.io': {},
+  'leases.coordination.k8s.io': LEASE,
   namespaces: NAMESPACE,
   nodes: NODE,
   persistentvolumeclaims: CLAIM,
