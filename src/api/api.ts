@@ -8,7 +8,7 @@ import { Tokens } from './accounts/tokens.ts';
 import { Collector } from './collector.ts';
 import { serveCustomKinds } from './custom/serve.ts';
 import { expireEvents } from './event-expiry.ts';
-import { type Admitter, type Authenticator, ROOT, type Sender } from './guards.ts';
+import { type Admitter, type Authenticator, type Sender } from './guards.ts';
 import { Server } from './http/server.ts';
 import { admitIngresses } from './kinds/ingress.ts';
 import { SYSTEM_NAMESPACES } from './kinds/namespace.ts';
@@ -40,7 +40,7 @@ export interface ApiOptions {
 }
 
 export interface Api {
-  /** Serves a connection. Without `authenticate`, its peer is root: only a private socket may leave it out. */
+  /** Serves a connection. Without `authenticate`, its peer is root: leave it out only where that is known. */
   accept(socket: Duplex, authenticate?: Authenticator): void;
   /** Whose token this is, if it is good for the API. */
   holderOf(token: string): Promise<Sender | undefined>;
@@ -84,7 +84,7 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
   ];
   const server = new Server({ backend: { ...backend, admission: ofClients }, pods, rbac, tokens, limits, onWarning });
   return {
-    accept: (socket, authenticate = () => ROOT) => server.accept(socket, authenticate),
+    accept: (socket, authenticate) => server.accept(socket, authenticate),
     holderOf: async (token) => (await tokens.verify(token)).sender,
     podIdentity: certificates?.server,
     async close() {

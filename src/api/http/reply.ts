@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
 import { ApiError } from '../../client/api-error.ts';
 import type { Status } from '../../client/types.ts';
 import { hasCode, messageOf } from '../../errors.ts';
@@ -8,6 +9,7 @@ import type { Answer } from './call.ts';
 /** Clients refuse an answer whose headers are large: Node.js past 16 KiB. */
 const MAX_WARNINGS_BYTES = 8 * 1024;
 const MAX_WARNING_LENGTH = 512;
+const LINGER_MS = 1000;
 
 export async function reply(response: ServerResponse, answer: Answer, warnings: ReadonlySet<string>): Promise<void> {
   const { code = 200, contentType = 'application/json' } = answer;
@@ -25,6 +27,14 @@ export async function reply(response: ServerResponse, answer: Answer, warnings: 
   response
     .writeHead(code, { ...headers, 'Content-Length': body.length, ...(retryAfter && { 'Retry-After': retryAfter }) })
     .end(body);
+}
+
+/** Answers what is not HTTP, or has too many headers. Node.js would close a TLS connection before its answer has left. */
+export function refuseMalformed({ code }: NodeJS.ErrnoException, socket: Duplex): void {
+  if (socket.writableEnded) return;
+  const status = code === 'HPE_HEADER_OVERFLOW' ? '431 Request Header Fields Too Large' : '400 Bad Request';
+  socket.end(`HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`);
+  setTimeout(() => socket.destroy(), LINGER_MS).unref();
 }
 
 /** The Status that a client gets for a failure. `onWarning` hears of those that the server didn't mean. */

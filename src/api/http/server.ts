@@ -1,4 +1,4 @@
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type Server as HttpServer, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { PODS_HEALTH_PATH } from '../../client/types.ts';
 import { refuseUpgrade, type Upgrade } from '../../streaming/upgrade.ts';
@@ -10,7 +10,7 @@ import { actionOf } from './attributes.ts';
 import type { Answer, Call, Services } from './call.ts';
 import { answerDiscovery, answerPublic, HEALTHY } from './discovery.ts';
 import { Parameters } from './parameters.ts';
-import { reply, statusOf } from './reply.ts';
+import { refuseMalformed, reply, statusOf } from './reply.ts';
 import { answerResource, connectResource } from './resources.ts';
 import { Revocation } from './revocation.ts';
 import { parseRoute, verbOf } from './route.ts';
@@ -20,15 +20,16 @@ import { answerIssuer } from './token.ts';
 /** What lasts as long as one request does. */
 type Exchange = Pick<Call, 'request' | 'signal' | 'warn'>;
 
-/** An exec has its command in the URL. */
-const MAX_HEADER_BYTES = 1024 * 1024;
+/** An exec has its command in the URL. Anyone but root gets little room, as headers come before the credential is seen. */
+const MAX_HEADER_BYTES = { root: 1024 * 1024, others: 64 * 1024 };
 /** How many requests a connection may send ahead of their answers, before it is known whose they are. */
 const MAX_UNNAMED = 32;
 
 /** Takes each request through authentication, authorization and the limits, to its handler. */
 export class Server {
   readonly #services: Services;
-  readonly #http = createServer({ maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 });
+  readonly #forRoot = this.#createHttp(MAX_HEADER_BYTES.root);
+  readonly #forOthers = this.#createHttp(MAX_HEADER_BYTES.others);
   readonly #connections = new Map<Duplex, { authenticate: Authenticator; unnamed: number }>();
   readonly #handling = new Set<Promise<void>>();
   readonly #shares: Shares;
@@ -38,19 +39,25 @@ export class Server {
     this.#services = services;
     this.#shares = new Shares(services.limits);
     this.#revocation = new Revocation(services.backend.store);
-    this.#http.on('request', (request, response) => this.#track(this.#respond(request, response)));
-    this.#http.on('upgrade', (request, socket, head) => void this.#upgrade({ request, socket, head }));
   }
 
-  accept(socket: Duplex, authenticate: Authenticator): void {
-    this.#connections.set(socket, { authenticate, unnamed: 0 });
+  /** Without `authenticate`, the peer is root. */
+  accept(socket: Duplex, authenticate?: Authenticator): void {
+    this.#connections.set(socket, { authenticate: authenticate ?? (() => ROOT), unnamed: 0 });
     socket.setMaxListeners(0).on('close', () => this.#connections.delete(socket));
-    this.#http.emit('connection', socket);
+    (authenticate ? this.#forOthers : this.#forRoot).emit('connection', socket);
   }
 
   async close(): Promise<void> {
     for (const socket of this.#connections.keys()) socket.destroy();
     await Promise.all(this.#handling);
+  }
+
+  #createHttp(maxHeaderSize: number): HttpServer {
+    return createServer({ maxHeaderSize, keepAliveTimeout: 0 })
+      .on('request', (request, response) => this.#track(this.#respond(request, response)))
+      .on('upgrade', (request, socket, head) => void this.#upgrade({ request, socket, head }))
+      .on('clientError', refuseMalformed);
   }
 
   #track(handling: Promise<void>): void {

@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server } from 'node:net';
 import { createServer as createTlsServer, type TlsOptions, type TLSSocket } from 'node:tls';
 import type { Api } from '../api.ts';
-import { ROOT } from '../guards.ts';
 import type { Address } from './address.ts';
 import { Connections } from './connections.ts';
 
@@ -25,7 +24,7 @@ export async function listen({ api, address, certificates, onWarning }: Listener
     // A resumed session that never had a certificate counts as authorized, so that alone is not enough.
     if (socket.authorized && socket.getPeerX509Certificate()) {
       connections.recognize(socket);
-      return api.accept(socket, () => ROOT);
+      return api.accept(socket);
     }
     api.accept(socket, async ({ headers }) => {
       const [, token] = /^bearer +(\S+)$/i.exec(headers.authorization ?? '') ?? [];

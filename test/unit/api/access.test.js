@@ -173,6 +173,28 @@ test('impersonation takes the right to each part, and admission sees whom a requ
   });
 });
 
+test('of two candidates for a Lease, one wins', async () => {
+  const client = await api.grant('elector', rule('create update', 'leases', { apiGroups: ['coordination.k8s.io'] }));
+  const [lease] = await createAll(client, {
+    apiVersion: 'coordination.k8s.io/v1',
+    kind: 'Lease',
+    metadata: { name: 'leader' },
+  });
+  const renewTime = '2030-01-02T03:04:05.123456Z';
+  const claims = ['a', 'b'].map((holderIdentity) =>
+    resourceOf(client, lease).update({ ...lease, spec: { holderIdentity, renewTime } }),
+  );
+  const outcomes = await Promise.all(
+    claims.map((claim) =>
+      claim.then(
+        ({ spec }) => spec.renewTime,
+        ({ status }) => status.reason,
+      ),
+    ),
+  );
+  expect(outcomes.sort()).toEqual([renewTime, 'Conflict']);
+});
+
 test('a policy can match on the roles of the sender', async () => {
   const [intern, other] = [
     await api.grant('intern', rule('create', 'pods')),
@@ -233,10 +255,11 @@ describe('an account that is greedy', () => {
     expect(codes).toEqual([403, 403, 429, 403, 403]);
   });
 
-  test("can't send a large review, or heap requests on one connection", async () => {
+  test("can't send a large review or header, or heap requests on one connection", async () => {
     const client = await api.grant('large');
     const body = { spec: { nonResourceAttributes: { path: 'x'.repeat(200_000) } } };
     expect(await codeOf(client, 'POST', '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', { body })).toBe(413);
+    expect(await codeOf(client, 'GET', `/api?${'x'.repeat(66_000)}`)).toBe(431);
     const socket = client.transport.connect();
     socket.write('GET /api HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer a.b.c\r\n\r\n'.repeat(100));
     expect(await text(socket).catch(() => '')).toBe('');
