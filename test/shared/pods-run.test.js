@@ -1,10 +1,18 @@
 // Under `lxpod run`, the Pods whose outcome kubelet and containerd recorded give that log and exit code.
 import { readdirSync, readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startAgent, stopAgent } from '../e2e/support/local-pods.js';
 import { lxpod } from '../e2e/support/lxpod.js';
 
 const folder = `${process.env.SHARED_DIR ?? '../shared'}/pods/cases`;
 const names = readdirSync(folder).flatMap((file) => /^(.*)\.yaml$/.exec(file)?.[1] ?? []);
+
+// A Pod with an account runs through the daemon.
+let daemon;
+beforeAll(async () => {
+  daemon = await startAgent();
+});
+afterAll(() => stopAgent(daemon));
 
 test.concurrent.each(names)('%s', async (name) => {
   const { log, ended } = JSON.parse(readFileSync(`${folder}/${name}.json`, 'utf8'));

@@ -117,6 +117,15 @@ describe('granting', () => {
     );
   });
 
+  test('by a server-side apply too, which needs the verb create for a new object', async () => {
+    const client = await api.grant('applier', ofRbac('patch', 'roles'));
+    const apply = (object) =>
+      resourceOf(client, object).patch(object.metadata.name, object, { type: 'apply', fieldManager: 'a' });
+    await expect(apply(role('unheard-of'))).rejects.toThrow('cannot create resource "roles"');
+    await api.create(role('empty'));
+    await expect(apply(role('empty', rule('get', 'secrets')))).rejects.toThrow('not currently held');
+  });
+
   test('or the verb bind, for the roles that it names', async () => {
     const client = await api.grant('binder', managing, ofRbac('bind', 'clusterroles', { resourceNames: ['view'] }));
     await createAll(client, binding(clusterRole('view'), 'binder'));

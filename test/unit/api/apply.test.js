@@ -58,12 +58,6 @@ describe('an apply', () => {
     expect((await api.configMaps.get('raced')).data).toEqual({ a: '1', b: '1', c: '1' });
   });
 
-  test('needs the right to create, for an object that is not there', async () => {
-    const guarded = await startApi({ authorize: ({ verb }) => verb !== 'create' });
-    onTestFinished(() => guarded.close());
-    await expect(apply('one', configMap('new'), { to: guarded.configMaps })).rejects.toThrow('cannot create resource');
-  });
-
   test('treats any key as data', async () => {
     const data = JSON.parse('{"__proto__": "1", "constructor": "1", ".a": "1"}');
     await apply('one', configMap('keys', data));

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { ROOT } from '../../../src/api/guards.ts';
 import { EVENTS, SECRETS } from '../../../src/client/types.ts';
 import { configMap, namesOf, pod, startApi } from '../../support/api.js';
 import { command } from '../../support/command.js';
@@ -10,9 +11,9 @@ let api, watches;
 beforeEach(async () => {
   watches = 0;
   api = await startApi({
-    authorize({ verb }) {
-      if (verb === 'watch') watches++;
-      return true;
+    authenticate({ url }) {
+      if (url.includes('watch=true')) watches++;
+      return ROOT;
     },
   });
 });
