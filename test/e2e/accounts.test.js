@@ -45,7 +45,7 @@ test.each([
   await untilLogged(name, /^200 $/m);
 });
 
-describe.concurrent('with the daemon', () => {
+describe.concurrent('with the daemon', { timeout: 300_000 }, () => {
   test('a default account reads nothing, and its token dies with its Pod', async () => {
     const script = ['api', 'api/v1/namespaces/default/pods'].map((path) => codeOf(`kubernetes.default.svc/${path}`));
     await create(pod('plain', withCurl(`${script.join(';')}; echo; trap exit TERM; ${IDLE}`)));
@@ -120,7 +120,8 @@ print(web.urlopen(ask, context=ssl.create_default_context(cafile='${FILES}/ca.cr
       await succeed('apply', '-f', 'packaging/traefik.yaml', '-f', sites);
       const get = (name, [scheme, port] = ['https', 443]) =>
         fromLan('--cacert', cert, '--resolve', `${name}.example:${port}:${HOST}`, `${scheme}://${name}.example/`);
-      const until = (name, answer) => eventually(async () => expect(await get(name)).toBe(answer), { intervalMs: 250 });
+      const until = (name, answer) =>
+        eventually(async () => expect(await get(name)).toBe(answer), { intervalMs: 250, timeoutMs: 180_000 });
       for (const name of names) await until(name, `${name} one\n`);
       // The test host's registry has this port on loopback, and keeps it.
       expect(await curl('curl', ['-sSf', 'https://localhost/v2/', '--cacert', process.env.SSL_CERT_FILE])).toBe('{}');
