@@ -19,9 +19,9 @@ export function summarize(samples) {
 }
 
 /** Takes functions by name, each of which returns one sample, and returns their summaries by name. */
-export async function inTurns(contenders, { rounds = Number(process.env.ROUNDS ?? 15), warmUps = 1 } = {}) {
+export async function inTurns(contenders, { rounds = 15, warmUps = 1 } = {}) {
   const entries = Object.entries(contenders).map(([name, sample]) => ({ name, sample, samples: [] }));
-  for (let round = -warmUps; round < rounds; round++) {
+  for (let round = -warmUps; round < Number(process.env.ROUNDS ?? rounds); round++) {
     // One's clean-up in the background must not always fall on the same other.
     for (const { sample, samples } of round % 2 ? entries.toReversed() : entries) {
       const value = await sample();
@@ -34,13 +34,19 @@ export async function inTurns(contenders, { rounds = Number(process.env.ROUNDS ?
 /** Prints summaries with each median's ratio to that of the one named `against`. */
 export function report(title, summaries, { against, unit = 'ms' }) {
   const width = Math.max(...Object.keys(summaries).map((name) => name.length));
-  const number = (value) => value.toFixed(value < 100 ? 1 : 0);
+  const number = (value) => value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0);
   console.log(`\n${title}`);
   for (const [name, { median, low, high, count }] of Object.entries(summaries)) {
     const ratio = `${(median / summaries[against].median).toFixed(2)}x`;
     const spread = `quartiles ${number(low)} to ${number(high)}, n=${count}`;
     console.log(`  ${name.padEnd(width)}  ${number(median).padStart(7)} ${unit}  ${ratio}  (${spread})`);
   }
+}
+
+/** Samples each of the contenders, which have a `name`, and reports them against the first. */
+export async function compare(title, contenders, sample, options) {
+  const samplers = contenders.map((contender) => [contender.name, () => sample(contender)]);
+  report(title, await inTurns(Object.fromEntries(samplers), options), { against: contenders[0].name });
 }
 
 export function describeMachine() {

@@ -14,6 +14,8 @@ export async function loadSources(files) {
     format: 'esm',
     platform: 'node',
     define: { 'import.meta.url': JSON.stringify(import.meta.url) },
+    // Bundled CommonJS packages still call require() for Node.js's own modules.
+    banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
     outfile: `${folder}/sources.mjs`,
   });
   return import(`${folder}/sources.mjs`).finally(() => rmSync(folder, { recursive: true }));

@@ -1,0 +1,78 @@
+// lxpod and containerd behind one interface: through crictl, as a person would, or from a connected client, as kubelet.
+import { execFile, spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { loadSources } from '../../scripts/load-sources.js';
+import { eventually, scratchFolder } from '../../test/e2e/support/host.js';
+
+const SOCKETS = { containerd: '/run/containerd/containerd.sock', lxpod: '/run/lxpod.sock' };
+/** Either may go on cleaning up after it has answered, which must not count against the other. */
+const SETTLING_MS = 600;
+
+export async function startContenders() {
+  const { criClient } = await loadSources(['test/support/cri-client.js']);
+  const daemon = spawn('lxpod', ['serve', '--log-level=warn'], { stdio: 'inherit' });
+  const contenders = Object.entries(SOCKETS).map(([name, socket]) => contender(name, socket, criClient));
+  for (const { crictl } of contenders) await eventually(() => crictl('pull', 'busybox'));
+  return {
+    contenders,
+    async stop() {
+      for (const { client } of contenders) client.close();
+      daemon.kill();
+      await once(daemon, 'exit');
+    },
+  };
+}
+
+function contender(name, socket, criClient) {
+  const folder = scratchFolder();
+  const client = criClient(socket);
+  const crictl = async (...args) => {
+    const { stdout } = await promisify(execFile)('crictl', ['-r', `unix://${socket}`, '-t', '120s', ...args]);
+    return stdout.trim();
+  };
+  const jsonFile = (value) => {
+    const path = `${folder}/${randomUUID()}.json`;
+    writeFileSync(path, JSON.stringify(value));
+    return path;
+  };
+
+  return {
+    name,
+    client,
+    crictl,
+    /** Writes a Pod's files. `start` then makes kubelet's three calls, and returns the container's ID. */
+    prepare(command = ['sleep', '10000']) {
+      const uid = randomUUID();
+      const linux = { security_context: { namespace_options: { pid: 1 } } };
+      const pod = jsonFile({
+        metadata: { name: uid, namespace: 'bench', uid },
+        log_directory: folder,
+        linux: { ...linux, cgroup_parent: `/bench/${uid}` },
+      });
+      const image = { image: 'busybox' };
+      const container = jsonFile({ metadata: { name: 'main' }, image, command, log_path: `${uid}.log`, linux });
+      return { log: `${folder}/${uid}.log`, start: () => crictl('run', '--no-pull', container, pod) };
+    },
+    async clear() {
+      const { items } = await client.listPodSandbox();
+      await fourAtATime(items, async ({ id: podSandboxId }) => {
+        await client.stopPodSandbox({ podSandboxId });
+        await client.removePodSandbox({ podSandboxId });
+      });
+      await this.settle(items.length);
+    },
+    settle: (pods = 1) => sleep(SETTLING_MS + 60 * pods),
+  };
+}
+
+export async function fourAtATime(items, work) {
+  const rest = items.values();
+  const worker = async () => {
+    for (const item of rest) await work(item);
+  };
+  await Promise.all([worker(), worker(), worker(), worker()]);
+}
