@@ -77,6 +77,12 @@ static void run_batch(char **words) {
   }
 }
 
+static void take_name(const char *role) {
+  char name[16];
+  snprintf(name, sizeof name, "lxpod-%s", role);
+  prctl(PR_SET_NAME, name);
+}
+
 int main(int argc, char **argv) {
   const char *role = argc > 1 ? argv[1] : "";
   if (!*role) {
@@ -92,14 +98,15 @@ int main(int argc, char **argv) {
     return 0;
   }
 
-  // These two can be seen from inside a container, which could otherwise overwrite this file through /proc.
-  if (argc == 2 && (!strcmp(role, "holder") || !strcmp(role, "joiner")))
-    run_from_read_only_mount((char *[]){"lxpod", argv[1], "sealed", NULL});
+  // A holder or a joiner can be seen from inside a container, which could otherwise overwrite this file through /proc.
+  if (strcmp(role, "launcher") && !getenv("SEALED")) run_from_read_only_mount(argv, (char *[]){"SEALED=1", NULL});
   prctl(PR_SET_DUMPABLE, 0);
-  char name[16];
-  snprintf(name, sizeof name, "lxpod-%s", role);
-  prctl(PR_SET_NAME, name);
+  take_name(role);
   if (!strcmp(role, "launcher")) wait_at_gate();
+  if (!strcmp(role, "spawner") && argc == 3) {
+    serve_forks(argv);
+    take_name(role);
+  }
   fcntl(control, F_SETFD, FD_CLOEXEC);
   step_root((char *[]){"/"});
 

@@ -182,10 +182,11 @@ void step_try_unmount(char **paths) {
     if (syscall(SYS_umount2, *paths, DETACH | NO_FOLLOW) == 0) remove(*paths);
 }
 
-void run_from_read_only_mount(char **argv) {
+void run_from_read_only_mount(char **argv, char **env) {
+  argv[0] = "lxpod";
   int tree = copy_tree(MUST(open("/proc/self/exe", O_PATH | O_CLOEXEC), "cannot open the native program"));
   MUST(tree < 0 ? -1 : make_read_only(tree, 0), "cannot mount the native program");
-  MUST(syscall(SYS_execveat, tree, "", argv, (char *[]){NULL}, AT_EMPTY_PATH), "cannot start the native program");
+  MUST(syscall(SYS_execveat, tree, "", argv, env, AT_EMPTY_PATH), "cannot start the native program");
 }
 
 void empty_mount_namespace(void) {

@@ -69,11 +69,14 @@ pid_t fork_into_cgroups(uint64_t flags);
 void detach(uint64_t flags);
 step step_cgroups;
 
+// spawner.c
+void serve_forks(char **argv);
+
 // holder.c
 step step_detach, step_new_user_namespace, step_loopback, step_hold;
 
 // mounts.c
-void run_from_read_only_mount(char **argv);
+void run_from_read_only_mount(char **argv, char **env);
 void empty_mount_namespace(void);
 void bind_descriptor(int source, int place, const char *path);
 step step_mount, step_overlay, step_bind, step_bind_root, step_mask, step_read_only, step_unmount, step_try_unmount;

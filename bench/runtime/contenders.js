@@ -19,7 +19,7 @@ export async function startContenders() {
   for (const { crictl } of contenders) await eventually(() => crictl('pull', 'busybox'));
   return {
     contenders,
-    async stop() {
+    stop: async () => {
       for (const { client } of contenders) client.close();
       daemon.kill();
       await once(daemon, 'exit');

@@ -16,7 +16,8 @@ export async function many(contenders) {
     const before = memoryBesidePods();
     const pods = Array.from({ length: PODS }, () => runtime.prepare());
     const time = await timed(() => fourAtATime(pods, (pod) => pod.start()));
-    for (let i = 0; i < LISTS; i++) note(`List ${PODS} Pods, with their stats`, runtime, await timed(() => list(runtime)));
+    for (let i = 0; i < LISTS; i++)
+      note(`List ${PODS} Pods, with their stats`, runtime, await timed(() => list(runtime)));
     note('Memory that a Pod adds', runtime, (memoryBesidePods() - before) / PODS / 1e6);
     note(`Start a Pod beside ${PODS}`, runtime, await loneStart(runtime));
     await runtime.clear();

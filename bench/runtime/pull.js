@@ -19,7 +19,9 @@ export async function pull(contenders) {
   const sample = async ({ name }) => {
     const client = CLIENTS[name];
     run('sync');
-    const time = await timed(() => promisify(execFile)(client.program, [...client.pull, image], { maxBuffer: Infinity }));
+    const time = await timed(() =>
+      promisify(execFile)(client.program, [...client.pull, image], { maxBuffer: Infinity }),
+    );
     run(client.program, ...client.remove, image);
     return time;
   };

@@ -18,6 +18,12 @@ export interface ProgramResult {
   readonly stderr: string;
 }
 
+export type ProgramRunner = (
+  file: string,
+  args: readonly string[],
+  options?: Omit<ProgramOptions, 'files'>,
+) => Promise<ProgramResult>;
+
 /**
  * Runs a program to its end, with no shell. It gets a session of its own, so that a Ctrl-C meant for lxpod
  * doesn't cut it short halfway through a change.
@@ -44,7 +50,10 @@ export function tryProgram(
 
 /** Like `tryProgram`, but returns the output, and throws the program's own words if it fails. */
 export async function runProgram(file: string, args: readonly string[], options?: ProgramOptions): Promise<string> {
-  const { status, stdout, stderr } = await tryProgram(file, args, options);
+  return outputOf(file, await tryProgram(file, args, options));
+}
+
+export function outputOf(file: string, { status, stdout, stderr }: ProgramResult): string {
   if (status === 0) return stdout;
   const ending = status === null ? 'was killed' : `exited with ${status}`;
   throw new LxpodError('failed', stderr.trim() || `${basename(file)} ${ending}`);

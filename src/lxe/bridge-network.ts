@@ -34,14 +34,14 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
   const cni = cniNetwork({ binDirs, config: () => withBridge((bridge) => plugins(bridge)) });
   return {
     current: () => cni.current(),
-    async attach(attachment, netns) {
+    async attach(attachment, netns, run) {
       const network = await withBridge(async (bridge) =>
         plugins(bridge, await reserveAddress(engine, bridge, attachment)),
       );
-      return cni.attach({ ...attachment, network }, netns);
+      return cni.attach({ ...attachment, network }, netns, run);
     },
-    async detach(attachment, state) {
-      await cni.detach(attachment, state);
+    async detach(attachment, state, run) {
+      await cni.detach(attachment, state, run);
       await releaseAddress(engine, attachment.sandboxId);
     },
   };

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
-import { runProgram, tryProgram } from '../host/program.ts';
+import { type ProgramRunner, runProgram, tryProgram } from '../host/program.ts';
 import { withLock } from '../store/lock.ts';
 import { removeDnsRelay } from './dns-relay.ts';
 import { formatAddress, formatRange, parseRange } from './range.ts';
@@ -54,8 +54,8 @@ export async function bridgeConfig(bridge: Bridge, paths: Paths): Promise<Networ
  * One rule serves the whole range, where the bridge plugin's `ipMasq` would run iptables many times for each Pod.
  * It is looked for at every start, since reloading a firewall drops it.
  */
-export async function ensureNat(bridge: Bridge, paths: Paths): Promise<void> {
-  const present = async (): Promise<boolean> => (await tryProgram('iptables', natRule('-C', bridge))).status === 0;
+export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner = tryProgram): Promise<void> {
+  const present = async (): Promise<boolean> => (await run('iptables', natRule('-C', bridge))).status === 0;
   if (await present()) return;
   await withLock(join(paths.run, 'nat.lock'), {}, async () => {
     if (await present()) return;

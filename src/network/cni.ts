@@ -26,7 +26,7 @@ interface Addresses {
 
 /** A network that a chain of CNI plugins makes. */
 export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions): Network {
-  function call(attachment: Attachment, rest: Pick<PluginCall, 'command' | 'netns'> & Step): Promise<unknown> {
+  function call(attachment: Attachment, rest: Pick<PluginCall, 'command' | 'netns' | 'run'> & Step): Promise<unknown> {
     const { pod, sandboxId } = attachment;
     const args = {
       K8S_POD_NAMESPACE: pod.namespace,
@@ -44,20 +44,26 @@ export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions):
       return network;
     },
 
-    async attach(attachment, netns) {
+    async attach(attachment, netns, run) {
       let result: unknown;
       for (const { type, config } of steps(attachment, 'ADD')) {
-        result = await call(attachment, { command: 'ADD', netns, type, config: { ...config, prevResult: result } });
+        result = await call(attachment, {
+          command: 'ADD',
+          netns,
+          run,
+          type,
+          config: { ...config, prevResult: result },
+        });
       }
       return { ips: addressesOf(result as Addresses | undefined), result };
     },
 
-    async detach(attachment, { netns: path, result }) {
+    async detach(attachment, { netns: path, result }, run) {
       const netns = path && existsSync(path) ? path : '';
       // One plugin's failure must not keep the others from giving back what they hold.
       const failures: unknown[] = [];
       for (const { type, config } of steps(attachment, 'DEL').reverse()) {
-        await call(attachment, { command: 'DEL', netns, type, config: { ...config, prevResult: result } }).catch(
+        await call(attachment, { command: 'DEL', netns, run, type, config: { ...config, prevResult: result } }).catch(
           (error: unknown) => failures.push(error),
         );
       }

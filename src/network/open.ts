@@ -1,4 +1,5 @@
 import type { Paths } from '../host/paths.ts';
+import { together } from '../host/together.ts';
 import { type Bridge, bridgeConfig, ensureNat, localBridge } from './bridge.ts';
 import { cniNetwork } from './cni.ts';
 import { readNetworkConfig } from './config-read.ts';
@@ -12,12 +13,9 @@ export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Netw
   const network = cniNetwork({ binDirs: PLUGIN_DIRS, config: () => bridgeConfig(bridge, paths) });
   return {
     ...network,
-    async attach(attachment, netns) {
-      const attaching = network.attach(attachment, netns);
-      const translating = ensureNat(bridge, paths);
-      // After a failure the caller detaches, which must not overtake a plugin that still runs.
-      await Promise.allSettled([attaching, translating]);
-      await translating;
+    async attach(attachment, netns, run) {
+      const attaching = network.attach(attachment, netns, run);
+      await together(ensureNat(bridge, paths, run), attaching);
       return attaching;
     },
   };

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, delimiter, join } from 'node:path';
 import { LxpodError } from '../errors.ts';
-import { type ProgramResult, tryProgram } from '../host/program.ts';
+import { type ProgramResult, type ProgramRunner, tryProgram } from '../host/program.ts';
 
 /** Where upstream's archive, Debian and Fedora put the standard plugins. */
 export const PLUGIN_DIRS: readonly string[] = ['/opt/cni/bin', '/usr/lib/cni', '/usr/libexec/cni'];
@@ -16,6 +16,7 @@ export interface PluginCall {
   readonly args: Readonly<Record<string, string>>;
   readonly binDirs: readonly string[];
   readonly timeoutMs: number;
+  readonly run?: ProgramRunner;
 }
 
 export function findPlugin(type: string, binDirs: readonly string[]): string {
@@ -28,7 +29,7 @@ export function findPlugin(type: string, binDirs: readonly string[]): string {
 
 /** Runs one plugin as the CNI specification says, and returns its answer. */
 export async function callPlugin(call: PluginCall): Promise<unknown> {
-  const { type, command, binDirs, timeoutMs } = call;
+  const { type, command, binDirs, timeoutMs, run = tryProgram } = call;
   // CNI_ARGS has no way to quote its separators.
   const args = Object.entries(call.args).map(([name, value]) => `${name}=${value.replace(/[;=\0]/g, '_')}`);
   const env = {
@@ -42,7 +43,7 @@ export async function callPlugin(call: PluginCall): Promise<unknown> {
   };
   const signal = AbortSignal.timeout(timeoutMs);
   const input = JSON.stringify(call.config);
-  const result = await tryProgram(findPlugin(type, binDirs), [], { env, input, signal }).catch((cause: unknown) => {
+  const result = await run(findPlugin(type, binDirs), [], { env, input, signal }).catch((cause: unknown) => {
     if (!signal.aborted) throw cause;
     throw new LxpodError('timeout', `the CNI plugin ${type} did not finish ${command} in ${timeoutMs / 1000} s`);
   });

@@ -1,3 +1,5 @@
+import type { ProgramRunner } from '../host/program.ts';
+
 export interface PortMapping {
   readonly protocol: 'tcp' | 'udp' | 'sctp';
   readonly containerPort: number;
@@ -32,7 +34,7 @@ export interface Network {
   /** The network that a new Pod would join. Throws `unavailable`, with the reason, while there is none. */
   current(): Promise<NetworkConfig>;
   /** Gives the namespace at the path `netns` its `eth0`. After a failure the caller detaches. */
-  attach(attachment: Attachment, netns: string): Promise<Attached>;
+  attach(attachment: Attachment, netns: string, run?: ProgramRunner): Promise<Attached>;
   /** Safe to repeat, after a half-done attach, and when the namespace is gone. */
-  detach(attachment: Attachment, state: { netns?: string; result?: unknown }): Promise<void>;
+  detach(attachment: Attachment, state: { netns?: string; result?: unknown }, run?: ProgramRunner): Promise<void>;
 }

@@ -1,6 +1,7 @@
 import type { Engine } from '../engine/engine.ts';
 import type { Paths } from '../host/paths.ts';
 import type { Images } from '../image/types.ts';
+import type { Spawner } from '../native/spawner.ts';
 import type { Network } from '../network/types.ts';
 import type { CgroupDriver } from './cgroups/placement.ts';
 import type { CgroupTree } from './cgroups/tree.ts';
@@ -29,8 +30,7 @@ export interface RuntimeOptions {
 /** What the runtime's operations work with. */
 export interface Context extends RuntimeOptions {
   readonly cgroupDriver: CgroupDriver;
-  /** The path of the native program. */
-  readonly native: string;
+  readonly spawner: Spawner;
   readonly cgroups: CgroupTree;
   readonly instances: Instances;
   readonly sandboxes: Registry<SandboxRecord>;

@@ -2,6 +2,7 @@ import { EventEmitter, setMaxListeners } from 'node:events';
 import { join } from 'node:path';
 import { messageOf } from '../errors.ts';
 import { installNativeProgram } from '../native/install.ts';
+import { Spawner } from '../native/spawner.ts';
 import { defaultCgroupDriver } from './cgroups/placement.ts';
 import { CgroupTree } from './cgroups/tree.ts';
 import { attach } from './container/attach.ts';
@@ -35,13 +36,14 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   const cgroups = new CgroupTree();
   const native = await installNativeProgram(options.paths);
   const scope = await takeScope(options.paths, options.scope);
+  const spawner = new Spawner(native, scope.socket);
   const events = new EventEmitter<{ event: [RuntimeEvent] }>().setMaxListeners(0);
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const context: Context = {
     ...options,
     cgroupDriver: options.cgroupDriver ?? defaultCgroupDriver(),
-    native,
+    spawner,
     cgroups,
     instances: new Instances(options.engine),
     sandboxes: new Registry('sandbox', join(scope.folder, 'sandboxes')),
@@ -59,6 +61,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     await Promise.all([context.sandboxes.settled(), context.containers.settled()]);
     closing.abort();
     await Promise.all(context.exits.values());
+    await spawner.close();
     await scope.release();
   };
   await recover(context).catch(async (error: unknown) => {

@@ -1,13 +1,16 @@
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../errors.ts';
+import { makeOpenFolder } from '../host/folders.ts';
 import type { Paths } from '../host/paths.ts';
 import { type Lock, tryLock } from '../store/lock.ts';
 
 export interface Scope {
   readonly folder: string;
+  /** A short path for a socket, which only the owner uses. */
+  readonly socket: string;
   release(): Promise<void>;
 }
 
@@ -24,6 +27,7 @@ export async function takeScope(paths: Paths, name: string): Promise<Scope> {
   const above = join(paths.state, 'runtime');
   const folder = join(above, name);
   await mkdir(above, { recursive: true, mode: 0o700 });
+  await makeOpenFolder(paths.run);
   // A folder that vanishes meanwhile had an owner, who is just giving it up.
   const lock = existsSync(folder)
     ? await tryLock(join(folder, LOCK_FILE)).catch(ignoring('ENOENT'))
@@ -31,6 +35,7 @@ export async function takeScope(paths: Paths, name: string): Promise<Scope> {
   if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${folder}`);
   return {
     folder,
+    socket: join(paths.run, `spawner-${createHash('sha256').update(folder).digest('hex').slice(0, 16)}`),
     async release() {
       const parts = ['sandboxes', 'containers'].map((part) => readdir(join(folder, part)).catch(ignoring('ENOENT')));
       const empty = (await Promise.all(parts)).every((ids) => !ids?.length);

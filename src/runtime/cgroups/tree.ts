@@ -122,15 +122,18 @@ export class CgroupTree {
 }
 
 async function createIn(hierarchy: Hierarchy, folder: string): Promise<void> {
-  if (existsSync(folder)) return;
+  await mkdir(folder, { recursive: true });
+  if (hierarchy.controllers?.includes('cpuset')) await fillCpuset(folder);
+}
+
+/** A new v1 cpuset takes no process until it has CPUs and memory, which only a parent with `clone_children` hands down. */
+async function fillCpuset(folder: string): Promise<void> {
+  if (readFileSync(`${folder}/cpuset.mems`, 'utf8').trim()) return;
   const above = dirname(folder);
-  await createIn(hierarchy, above);
-  await mkdir(folder).catch(ignoring('EEXIST'));
-  if (!hierarchy.controllers?.includes('cpuset')) return;
-  // A new v1 cpuset has no CPUs and no memory, and takes no process until it does.
-  for (const name of ['cpuset.cpus', 'cpuset.mems'])
-    await writeFile(`${folder}/${name}`, await readFile(`${above}/${name}`));
+  await fillCpuset(above);
   await writeFile(`${folder}/cgroup.clone_children`, '1');
+  for (const name of ['cpuset.cpus', 'cpuset.mems'])
+    await writeFile(`${folder}/${name}`, readFileSync(`${above}/${name}`));
 }
 
 /** The folder and all below it, the deepest first. */

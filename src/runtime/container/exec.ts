@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { LxpodError } from '../../errors.ts';
-import { NativeProcess } from '../../native/process.ts';
 import { step, type Step, when } from '../../native/steps.ts';
 import { appArmorSteps, type Confinement, confiningSteps } from '../confinement/confinement.ts';
 import { engineFilter } from '../confinement/seccomp.ts';
@@ -18,8 +17,7 @@ export async function exec(context: Context, id: string, options: ExecOptions): 
   const container = runningContainer(context, id);
   // A cgroup of its own finds all its children, however they have detached.
   const marker = `${container.cgroups.inner}/lxpod-exec-${randomBytes(6).toString('hex')}`;
-  const joiner = new NativeProcess(context.native, 'joiner', { streams: true });
-  const { stdin, stdout, stderr } = joiner.streams();
+  const { native: joiner, stdin, stdout, stderr } = await context.spawner.startWithStreams('joiner');
   const end = (): void => {
     joiner.close();
     // Nobody need wait for this: a marker that stays goes with its container.

@@ -43,7 +43,7 @@ export async function planInstance(
   const raw = rawLxc({
     name: container.instance,
     engine,
-    nativeProgram: context.native,
+    nativeProgram: context.spawner.program,
     system,
     privileged: security.privileged ?? false,
     engineDevices,

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import { makeOpenFolder } from '../../host/folders.ts';
 import { removeTree } from '../../host/mounts.ts';
-import { NativeProcess } from '../../native/process.ts';
+import type { NativeProcess } from '../../native/process.ts';
 import { step, when } from '../../native/steps.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { appArmorLabelOf } from '../confinement/apparmor.ts';
@@ -32,7 +32,7 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
         `the container ${container.config.name} cannot start: it is ${container.state}`,
       );
     }
-    const starter = new NativeProcess(context.native, 'relay');
+    const starter = await context.spawner.start('relay');
     try {
       await launch(context, container, starter);
     } catch (error) {

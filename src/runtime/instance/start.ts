@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import { identify, isAlive, type ProcessId } from '../../host/process-id.ts';
-import { runProgram } from '../../host/program.ts';
+import { outputOf, runProgram } from '../../host/program.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import { readRecord, writeRecord } from '../../store/record.ts';
 import type { Context } from '../context.ts';
@@ -91,7 +91,12 @@ async function startDirectly(context: Context, container: ContainerRecord, engin
   // liblxc 6 heeds no log settings in the file.
   args.push('--logpriority=INFO', `--logfile=${join(engine.logFolder, name, 'lxc.log')}`);
   // The monitor keeps this environment for the container's life, and its hooks see it.
-  await explained(runProgram('lxc-start', args, { env: { PATH: process.env.PATH } }), container, engine);
+  const start = context.spawner.tryProgram('lxc-start', args, { env: { PATH: process.env.PATH } });
+  await explained(
+    start.then((result) => outputOf('lxc-start', result)),
+    container,
+    engine,
+  );
   return findProcesses(context, container);
 }
 
@@ -121,11 +126,18 @@ async function findProcesses(context: Context, { cgroups, instance }: ContainerR
   const monitor = init && identify(init.parent);
   if (!init || !monitor)
     throw new LxpodError('failed', `the first process of ${instance} ended before it ran its command`);
-  const files = await readdir(`/proc/${monitor.pid}/fd`);
-  const paths = await Promise.all(files.map((fd) => readlink(`/proc/${monitor.pid}/fd/${fd}`).catch(() => '')));
-  const lxcLog = paths.find((path) => path.endsWith('/lxc.log'));
+  const lxcLog = await logOf(monitor);
   if (!lxcLog)
     throw new LxpodError('failed', `liblxc keeps no log for ${instance}, so its exit code could not be known`);
   const only = ({ pid: number, startTicks }: ProcessId): ProcessId => ({ pid: number, startTicks });
   return { init: only(init), monitor: only(monitor), lxcLog };
+}
+
+/** liblxc opens its log before most other files, and `readdir` would give 10 before 3. */
+async function logOf({ pid }: ProcessId): Promise<string | undefined> {
+  for (const fd of (await readdir(`/proc/${pid}/fd`)).map(Number).sort((a, b) => a - b)) {
+    const path = await readlink(`/proc/${pid}/fd/${fd}`).catch(() => '');
+    if (path.endsWith('/lxc.log')) return path;
+  }
+  return undefined;
 }

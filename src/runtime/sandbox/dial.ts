@@ -1,6 +1,5 @@
 import { Duplex } from 'node:stream';
 import { LxpodError } from '../../errors.ts';
-import { NativeProcess } from '../../native/process.ts';
 import { step } from '../../native/steps.ts';
 import type { Context } from '../context.ts';
 import { readyHolder } from './holder.ts';
@@ -8,8 +7,8 @@ import { readyHolder } from './holder.ts';
 export async function dial(context: Context, sandboxId: string, port: number): Promise<Duplex> {
   if (!Number.isInteger(port) || port < 1 || port > 65_535) throw new LxpodError('invalid', `${port} is not a port`);
   const holder = readyHolder(context.sandboxes.get(sandboxId));
-  const native = new NativeProcess(context.native, 'dialer', { streams: true });
-  const { stdin, stdout } = native.streams();
+  const { native, stdin, stdout, stderr } = await context.spawner.startWithStreams('dialer');
+  stderr.resume();
   const connection = Duplex.from({ readable: stdout, writable: stdin });
   // The caller sees an error by the stream's state; one that has gone away needn't hear of it.
   connection.on('error', () => {}).on('close', () => native.close());

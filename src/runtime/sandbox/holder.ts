@@ -6,7 +6,7 @@
 import { writeFileSync } from 'node:fs';
 import { LxpodError } from '../../errors.ts';
 import { identify, isAlive, type ProcessId, readProcessFile } from '../../host/process-id.ts';
-import { NativeProcess } from '../../native/process.ts';
+import { startNative } from '../../native/process.ts';
 import { step, when } from '../../native/steps.ts';
 import { holderCgroup, scopeCommand } from '../cgroups/placement.ts';
 import type { IdMap } from '../config.ts';
@@ -23,8 +23,10 @@ export const HELPER_OOM_SCORE = -998;
 
 export async function startHolder(context: Context, sandbox: SandboxRecord): Promise<ProcessId> {
   const { config } = sandbox;
-  const wrapper = context.cgroupDriver === 'systemd' ? scopeCommand(sandbox.cgroup) : [];
-  const native = new NativeProcess(context.native, 'holder', { wrapper });
+  const native =
+    context.cgroupDriver === 'systemd'
+      ? startNative([...scopeCommand(sandbox.cgroup), context.spawner.program, 'holder'])
+      : await context.spawner.start('holder');
   try {
     // Once this is answered, systemd has made the scope.
     await native.run([step.tryWrite('/proc/self/oom_score_adj', HELPER_OOM_SCORE), ...shmSteps(context, sandbox)]);

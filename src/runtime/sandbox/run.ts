@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { LxpodError } from '../../errors.ts';
 import { bootId } from '../../host/process-id.ts';
-import { runSteps } from '../../native/process.ts';
+import { together } from '../../host/together.ts';
 import { step } from '../../native/steps.ts';
 import type { Attachment } from '../../network/types.ts';
 import { setLimits } from '../cgroups/limits.ts';
@@ -65,15 +65,20 @@ async function bringUp(context: Context, sandbox: SandboxRecord): Promise<Sandbo
   const { id, config, attachment } = sandbox;
   const holder = await startHolder(context, sandbox);
   await context.sandboxes.update(id, { holder });
-  await context.cgroups.delegate(sandbox.cgroup);
-  await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
-  await writeSandboxFiles(context, sandbox);
+  const connect = async (): Promise<void> => {
+    if (!attachment) return;
+    const attached = await context.network.attach(attachment, `/proc/${holder.pid}/ns/net`, context.spawner.tryProgram);
+    context.sandboxes.note(id, { attached });
+  };
+  const limit = async (): Promise<void> => {
+    await context.cgroups.delegate(sandbox.cgroup);
+    await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
+  };
+  await together(connect(), limit(), writeSandboxFiles(context, sandbox));
 
-  const attached = attachment && (await context.network.attach(attachment, `/proc/${holder.pid}/ns/net`));
-  context.sandboxes.note(id, { attached });
   // After the network, as a sysctl may name eth0.
   const sysctls = sysctlSteps(config);
   if (sysctls.length > 0)
-    await runSteps(context.native, [step.target(holder.pid), step.userNamespace(holder.pid), ...sysctls]);
+    await context.spawner.runSteps([step.target(holder.pid), step.userNamespace(holder.pid), ...sysctls]);
   return context.sandboxes.update(id, { state: 'ready' });
 }

@@ -1,5 +1,6 @@
-import { removeTree } from '../../host/mounts.ts';
 import { bootId, isAlive } from '../../host/process-id.ts';
+import { together } from '../../host/together.ts';
+import { step } from '../../native/steps.ts';
 import { removeContainer } from '../container/remove.ts';
 import { stopContainer } from '../container/stop.ts';
 import type { Context } from '../context.ts';
@@ -21,8 +22,7 @@ export async function discardSandbox(context: Context, id: string): Promise<void
   await endContainers(context, id);
   const removals = containersOf(context, id).map((container) => removeContainer(context, container));
   // The engine and the network plugins are each slow, and have nothing to do with each other.
-  const results = await Promise.allSettled([giveBack(context, id), ...removals]);
-  for (const result of results) if (result.status === 'rejected') throw result.reason;
+  await together(giveBack(context, id), ...removals);
   // liblxc makes the cgroups again for a start that was still under way when lxpod was killed.
   await context.cgroups.remove(context.sandboxes.get(id).cgroup);
   await context.sandboxes.delete(id);
@@ -45,9 +45,14 @@ async function giveBack(context: Context, id: string): Promise<void> {
   if (sandbox.attachment) {
     const holder = sandbox.bootId === bootId() && isAlive(sandbox.holder) ? sandbox.holder : undefined;
     const netns = holder && `/proc/${holder.pid}/ns/net`;
-    await context.network.detach(sandbox.attachment, { netns, result: sandbox.attached?.result });
+    await context.network.detach(
+      sandbox.attachment,
+      { netns, result: sandbox.attached?.result },
+      context.spawner.tryProgram,
+    );
   }
-  await Promise.all([context.cgroups.remove(sandbox.cgroup), removeTree(sandboxFile(context, id, 'shm'))]);
+  const unmounting = context.spawner.runSteps([step.tryUnmount([sandboxFile(context, id, 'shm')])]);
+  await together(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
   // A full disk must not keep a Pod from being stopped, and all of the above is safe to repeat.
   context.sandboxes.note(id, { state: 'stopped', attached: undefined });
