@@ -7,6 +7,7 @@ import type { ContainerCgroups } from './cgroups/placement.ts';
 import type { ContainerConfig, IdMap, SandboxConfig } from './config.ts';
 import type { Confinement } from './confinement/confinement.ts';
 import type { Command } from './container/command.ts';
+import type { NewInstance } from './instance/instances.ts';
 import type { Exit, User } from './types.ts';
 
 export const RECORD_FORMAT = 1;
@@ -61,6 +62,8 @@ export interface ContainerRecord extends BaseRecord {
   readonly engineDevices?: boolean;
   /** The instance's `raw.lxc`, if the container can be started without the engine. */
   readonly rawLxc?: string;
+  /** The instance that the engine has yet to make. It does so during a start that doesn't depend on it. */
+  readonly dueInstance?: NewInstance;
   readonly processes?: Processes;
   /** The AppArmor label that the engine gave it. */
   readonly engineLabel?: string;

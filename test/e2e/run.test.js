@@ -97,7 +97,7 @@ describe.concurrent('a signal', () => {
     const first = shell(`trap "exit 0" TERM; echo up; ${IDLE}`, { name: 'first', lifecycle });
     const running = startPods(pod('halfway', [first, shell('echo ran')]));
     await running.printed('up');
-    await eventually(() => run(CLIENT, 'list', 'halfway-main', '--format=csv', '--columns=n'), { intervalMs: 500 });
+    await eventually(() => run('sh', '-c', 'grep -l halfway-main /var/lib/lxpod/runtime/*/containers/*/record.json'));
     running.kill('SIGINT');
     expect(await running.ended).toMatchObject({ status: 130, stdout: '[first] up\n', stderr: '' });
   });

@@ -112,8 +112,8 @@ test('records of a later format are refused, and left as they are', async () => 
 
 test("an instance that has taken a container's name is left alone", async () => {
   const { id, instance } = await t.create({ sh: 'true' });
-  run(CLIENT, 'delete', instance);
   run(CLIENT, 'init', '--empty', instance);
+  await expect(t.runtime.startContainer(id)).rejects.toThrow(/already exists|UNIQUE constraint/);
   await t.runtime.removeContainer(id);
   expect(leftovers().instances).toContain(instance);
   run(CLIENT, 'delete', instance);

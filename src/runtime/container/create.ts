@@ -111,6 +111,10 @@ async function make(
   await context.images.lease(id, image.id);
   const volumeLayers = await leaseVolumeImages(context, container);
   const { instance, engineDevices } = await planInstance(context, sandbox, container, image);
+  if (container.layers && !engineDevices) {
+    const rawLxc = instance.config['raw.lxc'];
+    return context.containers.update(id, { state: 'created', volumeLayers, rawLxc, dueInstance: instance });
+  }
   await context.instances.create(id, instance, { unpacks: image.kind === 'system' });
 
   let { idMap } = container;
@@ -118,8 +122,7 @@ async function make(
     idMap = parseEngineMap((await context.instances.get(container)).config['volatile.idmap.next'] ?? '[]');
     if (joinsOf(context, sandbox, container).user !== undefined) mapUsers(readyHolder(sandbox), idMap);
   }
-  const rawLxc = container.layers && !engineDevices ? instance.config['raw.lxc'] : undefined;
-  return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices, rawLxc });
+  return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices });
 }
 
 async function leaseVolumeImages(

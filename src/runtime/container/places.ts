@@ -13,6 +13,9 @@ export interface Places {
   readonly shared: string;
   /** It exists once the gate has opened. */
   readonly relaySocket: string;
+  /** For a start without the engine. On tmpfs, so that a full disk loses no exit code. */
+  readonly lxcConfig: string;
+  readonly lxcLog: string;
   readonly systemRoot: string;
   readonly ociRoot: string;
 }
@@ -27,6 +30,8 @@ export function placesOf(context: Pick<Context, 'containers' | 'paths'>, id: str
     oomCopy: join(folder, 'oom'),
     shared,
     relaySocket: join(shared, 'relay'),
+    lxcConfig: join(shared, 'lxc.conf'),
+    lxcLog: join(shared, 'lxc.log'),
     systemRoot: join(shared, 'root'),
     ociRoot: join(folder, 'staging/root'),
   };

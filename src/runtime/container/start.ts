@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import { makeOpenFolder } from '../../host/folders.ts';
 import { removeTree } from '../../host/mounts.ts';
+import { together } from '../../host/together.ts';
 import type { NativeProcess } from '../../native/process.ts';
 import { step, when } from '../../native/steps.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
@@ -62,10 +63,10 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
   // The instance names other processes by their PIDs, which must still be theirs.
   joinsOf(context, sandbox, container);
   await context.containers.update(id, { state: 'starting' });
-  await prepareHost(context, sandbox, container, starter);
-
-  const processes = await startInstance(context, container);
-  context.containers.note(id, { processes });
+  const made = makeDueInstance(context, container);
+  const started = prepareHost(context, sandbox, container, starter).then(() => startInstance(context, container, made));
+  const [processes] = await together(started, made);
+  context.containers.note(id, { processes, dueInstance: undefined });
   const { pid } = processes.init;
   await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
   const accounts = await starter.run([
@@ -83,6 +84,10 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
   // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
   const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
   await starter.run(await gateSteps(context, { sandbox, container: ready, pid, user, home }));
+}
+
+async function makeDueInstance(context: Context, { id, dueInstance }: ContainerRecord): Promise<void> {
+  if (dueInstance) await context.instances.create(id, dueInstance, { unpacks: false });
 }
 
 async function prepareHost(

@@ -9,8 +9,10 @@ import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import { identify, isAlive, type ProcessId } from '../../host/process-id.ts';
 import { outputOf, runProgram } from '../../host/program.ts';
+import { together } from '../../host/together.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import { readRecord, writeRecord } from '../../store/record.ts';
+import { placesOf } from '../container/places.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord, Processes } from '../records.ts';
 import type { Installation } from './installation.ts';
@@ -25,19 +27,31 @@ export interface Verdict {
 const VERDICT_FORMAT = 1;
 const MONITOR_LIMIT_MS = 30_000;
 
-export async function startInstance(context: Context, container: ContainerRecord): Promise<Processes> {
+interface Start {
+  readonly container: ContainerRecord;
+  readonly engine: Installation;
+  /** Resolves when the engine has the instance. */
+  readonly made: Promise<void>;
+}
+
+export async function startInstance(
+  context: Context,
+  container: ContainerRecord,
+  made: Promise<void>,
+): Promise<Processes> {
   const engine = await context.instances.installation();
+  const start = { container, engine, made };
   const { rawLxc } = container;
   const verdict = await directStartVerdict(context.paths, engine);
-  if (rawLxc === undefined || verdict?.obstacle) return startThroughEngine(context, container, engine);
-  if (verdict) return startDirectly(context, container, engine);
+  if (rawLxc === undefined || verdict?.obstacle) return startThroughEngine(context, start);
+  if (verdict) return startDirectly(context, start);
 
   const judge = (obstacle?: string): Promise<void> =>
     writeRecord(verdictPath(context.paths, engine), VERDICT_FORMAT, { daemon: engine.daemon, obstacle }).catch(
       context.onWarning,
     );
   try {
-    const processes = await tryDirectStart(context, container, engine);
+    const processes = await tryDirectStart(context, start);
     await judge();
     return processes;
   } catch (error) {
@@ -47,7 +61,7 @@ export async function startInstance(context: Context, container: ContainerRecord
       MONITOR_LIMIT_MS,
     );
     // If this fails too, the fault is the container's, and the test is still to be done.
-    const processes = await startThroughEngine(context, container, engine);
+    const processes = await startThroughEngine(context, start);
     await judge(messageOf(error));
     return processes;
   }
@@ -68,12 +82,13 @@ function verdictPath(paths: Paths, engine: Installation): string {
   return join(paths.run, `direct-start-${engine.kind}.json`);
 }
 
-async function tryDirectStart(context: Context, container: ContainerRecord, engine: Installation): Promise<Processes> {
+async function tryDirectStart(context: Context, start: Start): Promise<Processes> {
+  const { container, engine } = start;
   const version = (await runProgram('lxc-start', ['--version'])).trim();
   if (version !== engine.liblxcVersion) {
     throw new LxpodError('unsupported', `lxc-start has liblxc ${version}, and the engine ${engine.liblxcVersion}`);
   }
-  const processes = await startDirectly(context, container, engine);
+  const processes = await startDirectly(context, start);
   const log = await readFile(processes.lxcLog, 'utf8');
   if (!log.includes(' INFO ')) throw new LxpodError('unsupported', 'lxc-start does not log how a container ends');
   const { status, pid } = await context.instances.state(container);
@@ -81,41 +96,41 @@ async function tryDirectStart(context: Context, container: ContainerRecord, engi
   throw new LxpodError('unsupported', `the engine lists a container that lxc-start has started as ${status}`);
 }
 
-async function startDirectly(context: Context, container: ContainerRecord, engine: Installation): Promise<Processes> {
+/** liblxc's files are kept apart from the engine's folders for the instance, which it empties as it makes one. */
+async function startDirectly(context: Context, { container, engine, made }: Start): Promise<Processes> {
   const { instance: name, rawLxc: raw = '' } = container;
-  const file = join(engine.configFolder, name, 'lxc.conf');
-  for (const folder of [engine.configFolder, engine.logFolder])
-    await mkdir(join(folder, name), { recursive: true, mode: 0o700 });
-  await writeFile(file, standaloneLxc(raw), { mode: 0o640 });
-  const args = ['--daemon', '--name', name, '--lxcpath', join(engine.folder, 'containers'), '--rcfile', file];
+  const { lxcConfig, lxcLog } = placesOf(context, container.id);
+  const config = standaloneLxc(raw);
+  await writeFile(lxcConfig, config);
+  const args = ['--daemon', '--name', name, '--lxcpath', join(engine.folder, 'containers'), '--rcfile', lxcConfig];
   // liblxc 6 heeds no log settings in the file.
-  args.push('--logpriority=INFO', `--logfile=${join(engine.logFolder, name, 'lxc.log')}`);
+  args.push('--logpriority=INFO', `--logfile=${lxcLog}`);
   // The monitor keeps this environment for the container's life, and its hooks see it.
   const start = context.spawner.tryProgram('lxc-start', args, { env: { PATH: process.env.PATH } });
-  await explained(
-    start.then((result) => outputOf('lxc-start', result)),
-    container,
-    engine,
-  );
+  const started = start.then((result) => outputOf('lxc-start', result));
+  const told = made.then(async () => {
+    // The engine's own exec and file commands read it there.
+    for (const folder of [engine.configFolder, engine.logFolder])
+      await mkdir(join(folder, name), { recursive: true, mode: 0o700 });
+    await writeFile(join(engine.configFolder, name, 'lxc.conf'), config, { mode: 0o640 });
+  });
+  await together(explained(started, name, lxcLog), told);
   return findProcesses(context, container);
 }
 
-async function startThroughEngine(
-  context: Context,
-  container: ContainerRecord,
-  engine: Installation,
-): Promise<Processes> {
-  await explained(context.instances.start(container), container, engine);
+async function startThroughEngine(context: Context, { container, engine, made }: Start): Promise<Processes> {
+  const { instance } = container;
+  await made;
+  await explained(context.instances.start(container), instance, join(engine.logFolder, instance, 'lxc.log'));
   return findProcesses(context, container);
 }
 
 /** Both ways say only that the start failed. The cause is the first error in liblxc's log. */
-async function explained(start: Promise<unknown>, { instance }: ContainerRecord, engine: Installation): Promise<void> {
+async function explained(start: Promise<unknown>, instance: string, lxcLog: string): Promise<void> {
   try {
     await start;
   } catch (cause) {
-    const log = await readFile(join(engine.logFolder, instance, 'lxc.log'), 'utf8').catch(() => '');
-    const reason = / ERROR +\S+ - \S+ - (.*)/.exec(log)?.[1];
+    const reason = / ERROR +\S+ - \S+ - (.*)/.exec(await readFile(lxcLog, 'utf8').catch(() => ''))?.[1];
     throw reason ? new LxpodError('failed', `liblxc cannot start ${instance}: ${reason}`, { cause }) : cause;
   }
 }
