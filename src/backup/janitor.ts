@@ -33,8 +33,8 @@ const addressFile = (paths: Paths): string => join(paths.run, 'engine.json');
 export async function daemonsEngine(paths: Paths): Promise<Engine> {
   const address = await readRecord<EngineAddress>(addressFile(paths), FORMAT);
   if (address) return new Engine(address);
-  const hint = '`lxpod doctor` says what is missing. A daemon that ran before an upgrade needs a restart.';
-  throw new LxpodError('unavailable', 'the daemon has no engine', { hint });
+  const hint = '`lxpod doctor` says what is missing. After an upgrade, restart the daemon; its Pods run on.';
+  throw new LxpodError('unavailable', 'the daemon has found no engine, or is older than this command', { hint });
 }
 
 export async function startJanitor(options: JanitorOptions): Promise<{ close(): Promise<void> }> {

@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import type { Client } from '../client/client.ts';
 import { HOLD, holdOf } from '../client/hold.ts';
 import type { Resource } from '../client/resource.ts';
+import { PERSISTENT_VOLUMES } from '../client/storage.ts';
 import { NAMESPACES, type ResourceType } from '../client/types.ts';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring, LxpodError } from '../errors.ts';
@@ -34,6 +35,8 @@ export interface Surroundings {
 
 const REMOVAL_LIMIT_MS = 60_000;
 
+const isVolume = ({ kind }: ResourceType): boolean => kind === PERSISTENT_VOLUMES.kind;
+
 export async function undo(step: Step, { client, engine, namespace }: Surroundings): Promise<void> {
   const namespaces = client.resource(NAMESPACES);
   // If someone has taken the hold off, or made the Namespace anew, what is in it is theirs.
@@ -46,7 +49,9 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
     if (await isUnfinished()) await remove(namespaces, namespace);
   } else if (step.type === 'objects') {
     const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
-    for (const { type, name } of objects) await remove(client.resource(type, namespace), name);
+    // A volume that outlived its claim would be deleted by the daemon too, at the same time as by its own step.
+    const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
+    for (const { type, name } of volumesFirst) await remove(client.resource(type, namespace), name);
   } else await undoOnMachine(step, engine);
 }
 

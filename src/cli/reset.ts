@@ -1,4 +1,4 @@
-import { createInterface } from 'node:readline/promises';
+import { createInterface } from 'node:readline';
 import { Client } from '../client/client.ts';
 import { PERSISTENT_VOLUMES } from '../client/storage.ts';
 import { apiSocket, unixTransport } from '../client/transport.ts';
@@ -101,9 +101,7 @@ async function ask(lines: string): Promise<boolean> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   const answer = await new Promise<string>((resolve) => {
     terminal.once('close', () => resolve(''));
-    terminal
-      .question('Type "delete" to delete them for good, "keep" to keep them, or nothing to stop: ')
-      .then(resolve, () => resolve(''));
+    terminal.question('Type "delete" to delete them for good, "keep" to keep them, or nothing to stop: ', resolve);
   });
   terminal.close();
   const word = answer.trim().toLowerCase();

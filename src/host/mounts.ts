@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { readFile, realpath, rm } from 'node:fs/promises';
 import { ignoring } from '../errors.ts';
 import { runProgram } from './program.ts';
@@ -14,6 +15,11 @@ export async function mountsBelow(path: string): Promise<string[]> {
 
 /** Removes a folder of lxpod's own. What is mounted in it is detached first, and so is never emptied. */
 export async function removeTree(folder: string): Promise<void> {
-  for (const point of await mountsBelow(folder)) await runProgram('umount', ['--lazy', point]);
+  for (const point of await mountsBelow(folder)) {
+    await runProgram('umount', ['--lazy', point]).catch((error: unknown) => {
+      // The table also has mounts that a later one hides, which no path leads to.
+      if (existsSync(point)) throw error;
+    });
+  }
   await rm(folder, { recursive: true, force: true });
 }

@@ -1,12 +1,14 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { defaultPaths } from '../../src/host/paths.ts';
+import { Store } from '../../src/image/store.ts';
 import { problems, runCriPod, startCriDaemon } from './support/cri.js';
-import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
+import { CLIENT, ENGINE, eventually, run, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { lxpod, manifestFile, startLxpod, succeed } from './support/lxpod.js';
 import { IDLE, mounts, pod, shell } from './support/pods.js';
-import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.js';
+import { importSmallSystem, packSmallSystem, SMALL_SYSTEM } from './support/small-system.js';
 
 const STATE = '/var/lib/lxpod';
 const STRANGERS_RULE = [
@@ -71,7 +73,6 @@ beforeAll(async () => {
 afterAll(() => {
   rmSync(`${STATE}/seccomp`, { recursive: true });
   run('iptables', '-t', 'nat', '-D', ...STRANGERS_RULE);
-  engine('storage', 'delete', 'lxpod');
   engine('storage', 'volume', 'delete', 'default', 'pvc-stranger');
   engine('delete', 'stranger');
   image.remove();
@@ -109,6 +110,12 @@ test('it ends the daemon and the runs, asks about volumes, and leaves the host a
   ]);
   daemon.cri.close();
   await succeed('snapshot', 'create', 'pod/machine', 'one');
+  // As if lxpod had pulled it from a remote.
+  const { file: pulled } = packSmallSystem({ created: 2 });
+  engine('image', 'import', pulled);
+  const id = `sha256:${run('sha256sum', pulled).slice(0, 64)}`;
+  const record = { kind: 'system', id, tags: ['images/small:latest'], digests: [], bytes: 0, broughtTo: [ENGINE] };
+  await new Store(defaultPaths()).change((catalog, save) => save([...catalog, record]));
   const data = await succeed('get', 'pv', '-o', 'jsonpath={..local.path}');
 
   const busy = query('/1.0/instances');
@@ -157,6 +164,9 @@ test("it needs no daemon and no sound record, and spares another lxpod's Pods", 
     else writeFileSync(record, '{"format":99,"value":{}}');
   }
   for (const file of ['api/objects.mdb', 'images/catalog.json']) writeFileSync(`${STATE}/${file}`, 'rubbish');
+  // So far this pool has been a stranger's, in spite of its name.
+  engine('storage', 'set', 'lxpod', 'user.lxpod.pool=true');
   await succeed('reset', '--delete-volumes');
-  await eventually(() => expect(wholeHost()).toEqual(before), { timeoutMs: 20_000, intervalMs: 500 });
+  const pools = before.pools.filter((url) => !url.endsWith('/lxpod'));
+  await eventually(() => expect(wholeHost()).toEqual({ ...before, pools }), { timeoutMs: 20_000, intervalMs: 500 });
 }, 400_000);

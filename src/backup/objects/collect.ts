@@ -32,7 +32,9 @@ export async function namespacedObjects(source: Source): Promise<Stored[]> {
     kindOf(object) === 'Endpoints'
       ? selecting.includes(object.metadata.name)
       : kindOf(object) === 'EndpointSlice.discovery.k8s.io' && controllerOf(object)?.kind === 'Service';
-  return all.filter((object) => !provided.includes(labelOf(object)) && !isDerived(object));
+  const isDefault = ({ metadata }: Stored): boolean =>
+    metadata.labels?.['kubernetes.io/bootstrapping'] === 'rbac-defaults';
+  return all.filter((object) => !provided.includes(labelOf(object)) && !isDefault(object) && !isDerived(object));
 }
 
 /** The Namespace, its objects, and those of the whole machine that they need. `keepsRoot` says which Pods have data. */

@@ -1,12 +1,12 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { collectObjects } from '../../../src/backup/objects/collect.ts';
+import { collectObjects, namespacedObjects } from '../../../src/backup/objects/collect.ts';
 import { createObjects, inOrder, placeObjects } from '../../../src/backup/objects/create.ts';
 import { labelOf } from '../../../src/backup/objects/kinds.ts';
 import { moved } from '../../../src/backup/objects/move.ts';
 import { Discovery } from '../../../src/cli/objects/discovery.ts';
 import { HOLD } from '../../../src/client/hold.ts';
-import { configMap, pod } from '../../support/api.js';
+import { configMap, pod, startApi } from '../../support/api.js';
 import { soon, startCluster } from '../../support/workloads.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -188,7 +188,17 @@ test('controllers rest while the namespace is held; then the Deployment keeps it
   });
 });
 
-test('a kind that the machine lacks is refused', async () => {
+test('the namespaces that every machine has count as empty', async () => {
+  const api = await startApi({ isBare: false });
+  const types = (await new Discovery(api.client).all()).filter(({ verbs }) => verbs.includes('watch'));
+  for (const namespace of ['default', 'kube-public', 'kube-system']) {
+    const objects = await namespacedObjects({ client: api.client, types, namespace });
+    expect(objects.map(labelOf)).toEqual(['serviceaccount/default']);
+  }
+  await api.close();
+});
+
+test('a kind that the machine lacks is refused', () => {
   expect(() => placeObjects([original('note.example.com/first')], [])).toThrow(
     'this machine has no kind Note in example.com/v1',
   );
