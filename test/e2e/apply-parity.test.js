@@ -118,6 +118,16 @@ const SCENARIOS = {
     merge('robot', withEnv('twins', '4', '5'), T),
     apply('one', withEnv('twins'), T),
   ],
+  'the defaults of webhooks': ['Mutating', 'Validating'].map((sort) => {
+    const rules = [{ operations: ['CREATE'], apiGroups: ['none.example'], apiVersions: ['*'], resources: ['*'] }];
+    const clientConfig = { service: { name: 'a', namespace: 'a' } };
+    const webhooks = [
+      { name: 'a.b.example', clientConfig, rules, sideEffects: 'None', admissionReviewVersions: ['v1'] },
+    ];
+    const [apiVersion, kind] = ['admissionregistration.k8s.io/v1', `${sort}WebhookConfiguration`];
+    const body = { apiVersion, kind, metadata: { name: 'a' }, webhooks };
+    return apply('one&dryRun=All', body, `/apis/${apiVersion}/${kind.toLowerCase()}s`);
+  }),
   'scaling to nothing': [
     apply('one', replicated(2), R),
     merge('editor', scale(0), R, '/scale'),

@@ -1,3 +1,4 @@
+import type { V1MutatingWebhook } from '@kubernetes/client-node';
 import { put } from '../json.ts';
 import type * as kinds from '../kinds.ts';
 import { constants, type Defaulter } from './defaulter.ts';
@@ -24,6 +25,16 @@ function limit(item: kinds.Part<kinds.LimitRange['spec'], 'limits'>): void {
   if (item.type !== 'Container') return;
   if (item.max) item.default = { ...item.max, ...item.default };
   if (item.min ?? item.default) item.defaultRequest = { ...item.min, ...item.default, ...item.defaultRequest };
+}
+
+type Webhook = kinds.Wire<V1MutatingWebhook>;
+
+function webhook(hook: Webhook): void {
+  hook.failurePolicy ??= 'Fail';
+  hook.matchPolicy ??= 'Equivalent';
+  hook.namespaceSelector ??= {};
+  hook.objectSelector ??= {};
+  hook.timeoutSeconds ??= 10;
 }
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -56,6 +67,13 @@ export const CORE_DEFAULTERS: Record<string, Defaulter> = {
   'rbac.Subject': (subject: { kind: string; apiGroup?: string }) => {
     if (subject.kind === 'User' || subject.kind === 'Group') subject.apiGroup ||= RBAC;
   },
+  'admissionregistration.ValidatingWebhook': webhook,
+  'admissionregistration.MutatingWebhook': (hook: Webhook) => {
+    webhook(hook);
+    hook.reinvocationPolicy ??= 'Never';
+  },
+  'admissionregistration.RuleWithOperations': constants({ scope: '*' }),
+  'admissionregistration.ServiceReference': constants({ port: 443 }),
   'scheduling.PriorityClass': constants({ preemptionPolicy: 'PreemptLowerPriority' }),
   'storage.StorageClass': constants({ reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' }),
   'apiextensions.CustomResourceDefinitionSpec': (spec: kinds.CustomResourceDefinition['spec']) => {
