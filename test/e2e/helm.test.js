@@ -34,7 +34,6 @@ const webhooks = [
 const IDLE = [
   object('autoscaling/v2', 'HorizontalPodAutoscaler', scaled),
   object('autoscaling/v1', 'HorizontalPodAutoscaler', scaled, 'older'),
-  object('policy/v1', 'PodDisruptionBudget', { spec: { minAvailable: 1, selector: {} } }),
   object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {} } }),
   object('scheduling.k8s.io/v1', 'PriorityClass', { value: 1000 }),
   object('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration', { webhooks }),
@@ -56,8 +55,11 @@ describe.runIf(HAS_KUBERNETES).concurrent('Helm', () => {
   afterAll(() => stopAgent(daemon));
 
   test('installs the kinds that have no effect here, says so, and does not wait for them', async () => {
-    const { stderr } = await helm('install', 'idle', chartOf(...IDLE), '--wait');
-    for (const { kind } of IDLE) expect(stderr).toContain(`${kind} objects are stored, but have no effect here`);
+    // A budget has its effect, and Helm waits for its status.
+    const budget = object('policy/v1', 'PodDisruptionBudget', { spec: { minAvailable: 0, selector: {} } });
+    const { stderr } = await helm('install', 'idle', chartOf(...IDLE, budget), '--wait');
+    const warned = stderr.match(/\w+(?= objects are stored, but have no effect here)/g);
+    expect(new Set(warned)).toEqual(new Set(IDLE.map(({ kind }) => kind)));
     await helm('uninstall', 'idle', '--wait');
   });
 
