@@ -225,9 +225,9 @@ test('discovery lists only what is served, and all that it lists can be read', a
   ];
   const names = [];
   for (const path of paths) {
-    for (const { name, kind } of (await api.client.json({ path })).resources) {
+    for (const { name, kind, verbs } of (await api.client.json({ path })).resources) {
       names.push(name);
-      if (!name.includes('/')) expect((await api.client.json({ path: `${path}/${name}` })).kind).toBe(`${kind}List`);
+      if (verbs.includes('list')) expect((await api.client.json({ path: `${path}/${name}` })).kind).toBe(`${kind}List`);
     }
   }
   expect(names).toEqual(
