@@ -1,5 +1,6 @@
 // The parts that the descriptions of several kinds share.
 import { ageOf } from '../../client/age.ts';
+import { lastSeen } from '../../client/events.ts';
 import type { Event } from '../../client/types.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
@@ -45,10 +46,6 @@ export function outline(value: unknown): Row[] {
         ? [[`${label}:`], ...indent(outline(child))]
         : field(label, JSON.stringify(child).replace(/^"(.*)"$/, '$1'));
     });
-}
-
-export function lastSeen({ series, lastTimestamp, eventTime, metadata }: Event): string {
-  return series?.lastObservedTime ?? lastTimestamp ?? eventTime ?? metadata.creationTimestamp ?? '';
 }
 
 export function describeEvents(events: readonly Event[]): Row[] {

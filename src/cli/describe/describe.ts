@@ -1,5 +1,6 @@
 import type { Client } from '../../client/client.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../client/services.ts';
+import { eventsOf } from '../../client/events.ts';
 import { PODS } from '../../client/types.ts';
 import { hasCode } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
@@ -8,7 +9,7 @@ import { fetchObjects, findTargets, nothingFound, type SelectionFlags, type Targ
 import { note, report } from '../output/messages.ts';
 import { describeEvents } from './common.ts';
 import { diagnose } from './diagnosis.ts';
-import { eventsOf, outage } from './evidence.ts';
+import { outage } from './evidence.ts';
 import { describeNode } from './node.ts';
 import { describeAny, describeConfigMap, describeNamespace, describeSecret } from './others.ts';
 import { describePod } from './pod.ts';

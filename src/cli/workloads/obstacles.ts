@@ -5,9 +5,10 @@ import { claimNameOf, CLAIMS } from '../../client/storage.ts';
 import { PODS } from '../../client/types.ts';
 import { type Deployment, trueCondition } from '../../client/workloads.ts';
 import { controllerOf, isDeleted } from '../../control/stored.ts';
+import { eventsOf } from '../../client/events.ts';
 import type { KubeObject, Pod } from '../../manifest/kinds.ts';
 import { diagnose } from '../describe/diagnosis.ts';
-import { eventsOf, outage } from '../describe/evidence.ts';
+import { outage } from '../describe/evidence.ts';
 import { podsOf } from './owned.ts';
 
 /** Replicas mostly share their trouble, so a few say enough. */

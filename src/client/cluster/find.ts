@@ -2,7 +2,6 @@ import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { LxpodError } from '../../errors.ts';
 import type { Transport } from '../transport.ts';
 import type { ClusterAccess } from './access.ts';
 import { readKubeconfig } from './kubeconfig.ts';
@@ -34,9 +33,7 @@ export async function findCluster(options: FindOptions = {}, env = process.env):
 function kubeconfigFiles({ kubeconfig, context }: FindOptions, env: NodeJS.ProcessEnv): string[] {
   if (kubeconfig) return [kubeconfig];
   if (!env.KUBECONFIG) return context ? [join(homedir(), '.kube', 'config')] : [];
-  const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
-  if (files.length === 0) throw new LxpodError('not-found', `KUBECONFIG names no file that exists: ${env.KUBECONFIG}`);
-  return files;
+  return env.KUBECONFIG.split(delimiter).filter(Boolean);
 }
 
 /** The way to the API from inside a Pod that has a service account's token. */

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { LxpodError, messageOf } from '../../errors.ts';
 import type { Step } from '../../manifest/fault.ts';
@@ -14,12 +14,16 @@ export interface Choice {
   readonly user?: string;
 }
 
-/** Reads kubeconfig files as kubectl does: the first to define a name, or the current context, wins. */
+/**
+ * Reads kubeconfig files as kubectl does: the first to define a name, or the current context, wins. Some of them may be
+ * missing, but not all.
+ */
 export async function readKubeconfig(
   files: readonly string[],
   choice: Choice = {},
 ): Promise<{ access: ClusterAccess; namespace?: string }> {
-  const { inputs, findings } = await loadInputs(files);
+  const present = files.filter((file) => existsSync(file));
+  const { inputs, findings } = await loadInputs(present.length > 0 ? present : files);
   const roots = inputs.flatMap(({ file, text }) => {
     const reading = readManifests(text, file);
     findings.push(...reading.findings);

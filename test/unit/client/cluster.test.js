@@ -139,7 +139,7 @@ test('KUBECONFIG is a list, in which the first to define a name wins', async () 
   expect([namespace, (await asker(transport)()).authorization]).toEqual(['team', 'Bearer first']);
   await expect(findCluster({ context: 'y' }, { KUBECONFIG: second })).rejects.toThrow('has no context "y"');
   await expect(findCluster({}, { KUBECONFIG: first })).rejects.toThrow('has no current context');
-  await expect(findCluster({}, { KUBECONFIG: `${folder}/missing` })).rejects.toThrow('names no file that exists');
+  await expect(findCluster({}, { KUBECONFIG: `${folder}/missing` })).rejects.toThrow("missing: can't read it");
   expect(await findCluster({}, {})).toBeUndefined();
 });
 
