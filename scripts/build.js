@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 
 import { build } from 'esbuild';
+import { exerciseProvider } from './exercise-provider.js';
 import { precompile } from './precompile.js';
 
 process.chdir(`${import.meta.dirname}/..`);
@@ -37,6 +38,7 @@ await precompile('src/cli/get-program.ts', ({ program }) =>
     .parseAsync(['get', '--raw', 'no-path'], { from: 'user' })
     .catch(() => {}),
 );
+await precompile('src/cli/terraform-provider-program.ts', exerciseProvider);
 
 const declarations = [
   '--declaration',

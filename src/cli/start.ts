@@ -1,10 +1,11 @@
 #!/usr/bin/env node
-// Editors, hooks and scripts run `lxpod check` and `lxpod get` often, and loading them would take longer than their work.
-// So each has a bundle of its own, with V8's compiled code, which Node.js 20 doesn't cache. See scripts/precompile.js.
+// Editors, hooks and scripts run `lxpod check` and `lxpod get` often, Terraform starts its provider several times a run, and
+// loading them would take longer than their work. So each has a bundle of its own, with V8's compiled code, which Node.js 20
+// doesn't cache. See scripts/precompile.js.
 import type * as CheckProgram from './check-program.ts';
 
 const command = process.argv[2];
-if (command === 'check' || command === 'get') {
+if (command === 'check' || command === 'get' || command === 'terraform-provider') {
   // An import of one of these would also load all that it exports lazily.
   const { readFileSync } = process.getBuiltinModule('node:fs');
   const { createRequire } = process.getBuiltinModule('node:module');
