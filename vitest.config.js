@@ -28,6 +28,7 @@ const ON_ONE_ENGINE = {
     'policies',
     'reset',
     'services',
+    'terraform*',
   ],
 };
 const others = Object.entries(ON_ONE_ENGINE).filter(

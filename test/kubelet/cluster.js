@@ -5,10 +5,10 @@ import { eventually, scratchFolder } from '../e2e/support/host.js';
 
 process.env.KUBECONFIG = '/etc/kubernetes/admin.conf';
 
-/** Starts a one-node cluster on the daemon's socket, and returns what ends it. */
-export async function startCluster() {
+/** Starts a one-node cluster on the daemon's socket, or only its control plane, and returns what ends it. */
+export async function startCluster({ withNode = true } = {}) {
   // Its programs stay in the script's process group.
-  const script = spawn('kube-up', ['unix:///run/lxpod.sock'], { detached: true, stdio: 'inherit' });
+  const script = spawn('kube-up', withNode ? ['unix:///run/lxpod.sock'] : [], { detached: true, stdio: 'inherit' });
   const [status] = await once(script, 'exit');
   const stop = () => void process.kill(-Number(script.pid), 'SIGKILL');
   if (status === 0) return stop;
