@@ -189,15 +189,14 @@ describe.runIf(HAS_TOFU).concurrent('OpenTofu', () => {
     const [down, silent] = [scratchFolder(), scratchFolder()];
     const listener = createServer().unref();
     await once(listener.listen(`${silent}/api.sock`), 'listening');
-    for (const [flags, env, cause] of [
-      ['', { LXPOD_RUN_DIR: down }, /cannot reach the API at .*ENOENT.*Start lxpod's daemon/],
-      ['', { ...remote, KUBE_TOKEN: 'wrong' }, /refused the credential: 401 Unauthorized/],
-      [' -refresh=false', { LXPOD_RUN_DIR: silent }, /api.sock timed out: no answer/],
-    ]) {
-      const result = await tofu.start(`destroy -auto-approve${flags}`, env);
+    const expectFailure = async (cause, env, flags = '') => {
+      const result = await tofu.start(`destroy -auto-approve ${flags}`.trim(), env);
       expect(result).toMatchObject({ status: 1, output: expect.stringMatching(cause) });
       expect(tofu.instances()).toEqual(before);
-    }
+    };
+    await expectFailure(/cannot reach the API at .*ENOENT.*Start lxpod's daemon/, { LXPOD_RUN_DIR: down });
+    await expectFailure(/refused the credential: 401 Unauthorized/, { ...remote, KUBE_TOKEN: 'wrong' });
+    await expectFailure(/api.sock timed out: no answer/, { LXPOD_RUN_DIR: silent }, '-refresh=false');
     listener.close();
     expect(await uidOf('kept')).toBe(before.kept.metadata[0].uid);
   });
@@ -214,7 +213,10 @@ describe.runIf(HAS_TOFU).concurrent('OpenTofu', () => {
       }`,
     );
     await tofu.apply();
-    expect(tofu.instances('data').read).toMatchObject({ status: 'Running', metadata: [{ uid: await uidOf('leaving') }] });
+    expect(tofu.instances('data').read).toMatchObject({
+      status: 'Running',
+      metadata: [{ uid: await uidOf('leaving') }],
+    });
     tofu.write('main.tf', staying);
     expect((await tofu.apply()).output).toContain('0 added, 0 changed, 1 destroyed');
     expect(await isGone('leaving')).toBe(true);

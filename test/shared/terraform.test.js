@@ -2,13 +2,15 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { readKubeconfig } from '../../src/client/cluster/kubeconfig.ts';
 import { checkPaths } from '../../src/manifest/check.ts';
 import { createProvider } from '../../src/terraform/provider.ts';
 import { startCriDaemon } from '../e2e/support/cri.js';
-import { lxpod, manifestFile } from '../e2e/support/lxpod.js';
-import { apply, kubectl, object, startCluster } from '../kubelet/cluster.js';
+import { lxpod, manifestFile, succeed } from '../e2e/support/lxpod.js';
+import { IDLE, pod as podOf, shell } from '../e2e/support/pods.js';
+import { apply, getPod, kubectl, object, startCluster } from '../kubelet/cluster.js';
 import { FULL_POD } from '../support/terraform-pods.js';
-import { ANY_PHASE, HAS_TOFU, importsOf, withLine, workspace } from '../support/tofu.js';
+import { ANY_PHASE, HAS_TOFU, importsOf, READ_EXAMPLE, withLine, workspace } from '../support/tofu.js';
 
 const shared = resolve(process.env.SHARED_DIR ?? '../shared');
 const settings = `config_path = "${process.env.KUBECONFIG}"`;
@@ -81,7 +83,7 @@ describe.runIf(HAS_TOFU)('on a cluster', () => {
   });
 
   test('every Pod is exported and applied, and then no plan has a change, before or after an import', async () => {
-    expect(pods.length).toBeGreaterThan(70);
+    expect(pods).toHaveLength(74);
     const { status, stdout, stderr } = await lxpod(['terraform', 'export', manifestFile(...pods)]);
     expect([status, stderr]).toEqual([0, '']);
     tofu.write('main.tf', withLine(stdout, ANY_PHASE));
@@ -125,6 +127,7 @@ describe.runIf(HAS_TOFU)('on a cluster', () => {
       return reader.instances('data');
     };
     const [ours, theirs] = [await read('lxpod'), await read('hashicorp')];
+    expect(names.filter((name) => !ours[name].spec)).toEqual(['missing']);
     const differences = (mine, other, path) => {
       const isNested = mine && other && typeof other === 'object' && mine.length === other.length;
       // Of an object, the shared attributes count; of a map, all keys.
@@ -133,11 +136,32 @@ describe.runIf(HAS_TOFU)('on a cluster', () => {
         return keys.flatMap((key) =>
           differences(mine[key], other[key], Array.isArray(other) ? `${path}[${key}]` : `${path}.${key}`),
         );
+      const place = path.replace(/\[\d+\]|^.*(?=\.namespace_selector)/g, '');
       return mine === other
         ? []
-        : [`${path.replace(/\[\d+\]/g, '')}: ${JSON.stringify(other)} ${JSON.stringify(mine).slice(0, 20)}`];
+        : [`${place}: ${JSON.stringify(other)}, not ${mine.length ? 'one' : JSON.stringify(mine)}`];
     };
     const found = new Set(names.flatMap((name) => differences(ours[name], theirs[name], '')));
-    expect([...found].sort()).toEqual([]);
+    // docs/terraform.md lists these.
+    expect([...found].sort()).toEqual([
+      '.namespace_selector.match_expressions: null, not []',
+      '.namespace_selector.match_labels: null, not {}',
+      '.spec.volume.ceph_fs: [], not one',
+      '.spec.volume.projected.sources.config_map.optional: false, not true',
+    ]);
+  });
+
+  test("the page's example and its import work, with a host and a token from the environment", async () => {
+    const example = manifestFile(podOf('terraform-example', shell(IDLE)));
+    await kubectl('create', '-f', example);
+    const { server, ca, token } = (await readKubeconfig([process.env.KUBECONFIG])).access;
+    const env = { KUBE_HOST: server, KUBE_CLUSTER_CA_CERT_DATA: ca, KUBE_TOKEN: token };
+    const own = await workspace();
+    const exported = await succeed('terraform', 'export', example);
+    own.write('main.tf', READ_EXAMPLE + exported.replace('"terraform_example"', '"example"'));
+    await own.run('import kubernetes_pod.example default/terraform-example', env);
+    expect((await own.run('apply -auto-approve', env)).output).toContain('0 added, 0 changed, 0 destroyed');
+    const found = { metadata: [{ uid: (await getPod('terraform-example')).metadata.uid }] };
+    expect([own.instances('data').test, own.instances().example]).toMatchObject([found, found]);
   });
 });

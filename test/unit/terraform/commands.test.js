@@ -12,7 +12,8 @@ afterAll(() => api.close());
 
 const WEB = `resource "kubernetes_pod" "web" {
   metadata {
-    name = "web"
+    name      = "web"
+    namespace = "default"
 
     labels = {
       "a.example/b" = "c"
@@ -53,7 +54,7 @@ describe.concurrent('lxpod terraform', () => {
     const web = pod('web', { dnsPolicy: 'ClusterFirst' }, { labels: { 'a.example/b': 'c', for: 'x' } });
     await api.pods.create(web);
     expect(await command(api, 'terraform export pod/web')).toEqual({ status: 0, stdout: WEB, stderr: '' });
-    expect(await command(api, 'terraform export -', { input: [web, configMap('c')] })).toEqual({
+    expect(await command(api, 'terraform export - -n default', { input: [web, configMap('c')] })).toEqual({
       status: 0,
       stdout: WEB,
       stderr: expect.stringContaining('this ConfigMap is no Pod, and is left out'),

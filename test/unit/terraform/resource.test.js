@@ -109,7 +109,11 @@ describe('what others do', () => {
     await api.pods.patch('web', { metadata: { annotations } });
     expect(await managed.apply(config)).toBe('keep');
     const containers = [{ name: 'main', image: 'other' }];
-    await api.pods.patch('web', { metadata: { labels: { a: '2', b: '1' } }, spec: { containers } }, { type: 'strategic' });
+    await api.pods.patch(
+      'web',
+      { metadata: { labels: { a: '2', b: '1' } }, spec: { containers } },
+      { type: 'strategic' },
+    );
     expect(await managed.apply(config)).toBe('update');
     const { metadata, spec } = await live();
     expect([metadata.labels, metadata.annotations, spec.containers[0].image]).toEqual([
@@ -125,7 +129,7 @@ describe('what others do', () => {
     expect(await managed.apply(config)).toBe('create');
   });
 
-  test("another Pod of its name is neither taken over by a creation nor deleted in its place", async () => {
+  test('another Pod of its name is neither taken over by a creation nor deleted in its place', async () => {
     await managed.apply(config);
     await api.pods.delete('web');
     const other = await api.pods.create(pod('web'));
@@ -194,7 +198,10 @@ describe('waiting', () => {
   });
 
   test('ends at a failure, with its reason, and the state keeps the Pod', async () => {
-    await Promise.all([managed.apply(running()), setStatus({ phase: 'Failed', reason: 'Evicted', message: 'no room' })]);
+    await Promise.all([
+      managed.apply(running()),
+      setStatus({ phase: 'Failed', reason: 'Evicted', message: 'no room' }),
+    ]);
     expect(said()).toMatch(/did not become Running: it has Failed\nStatus:\n {2}Evicted: no room/);
     expect(managed.state.values.metadata[0].uid).toBe((await live()).metadata.uid);
   });
@@ -224,7 +231,7 @@ describe('a server that', () => {
 
   /** `answer` stands between the provider and the API. `forward` gives the API's own answer. */
   async function behind(answer) {
-    server = createServer(async (request, response) => {
+    const serve = async (request, response) => {
       const body = Buffer.concat(await request.toArray());
       const forward = () => api.send(request.method, request.url, body.length > 0 ? { body } : {});
       const reply = await answer(request.method, forward);
@@ -232,7 +239,8 @@ describe('a server that', () => {
       const isText = typeof reply.body === 'string';
       response.writeHead(reply.code, { 'content-type': isText ? 'text/html' : 'application/json' });
       response.end(isText ? reply.body : JSON.stringify(reply.body));
-    });
+    };
+    server = createServer((request, response) => void serve(request, response));
     await once(server.listen(`${api.root}/between.sock`), 'listening');
     const { state } = managed;
     managed = Object.assign(manage({ ...settings, transport: unixTransport(server.address()) }), { state });

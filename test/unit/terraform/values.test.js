@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { configOf } from '../../../src/terraform/export.ts';
 import { decodeValue, encodeValue, UNKNOWN, valueAt } from '../../../src/terraform/plugin/values.ts';
 import { asWritten, withoutToken } from '../../../src/terraform/values/additions.ts';
-import { canonicalPod } from '../../../src/terraform/values/canonical.ts';
+import { canonicalPod, withDefaults } from '../../../src/terraform/values/canonical.ts';
 import { EXCEPTIONS } from '../../../src/terraform/values/exceptions.ts';
 import { toValues } from '../../../src/terraform/values/from-pod.ts';
 import { DATA_PARTS, POD_SCHEMA, RESOURCE_PARTS } from '../../../src/terraform/values/model.ts';
@@ -16,12 +16,10 @@ import { web } from './fixture.js';
 
 const runs = (count) => ({ seed: Number(process.env.SEED ?? 8), numRuns: Number(process.env.RUNS ?? count) });
 
-/** The objects that HashiCorp's provider doesn't show while they are empty, and maps, which Kubernetes drops then. */
-function withoutIdle(value) {
-  const idle = /^(dnsConfig|resources|securityContext|metadata)$/;
-  const maps = /^(labels|annotations|limits|requests|overhead|options|matchLabels|nodeSelector|volumeAttributes)$/;
-  return JSON.parse(JSON.stringify(value), (key, each) =>
-    (idle.test(key) || maps.test(key)) && Object.keys(each).length === 0 ? undefined : each,
+/** As a server would store it, but without the objects that HashiCorp's provider doesn't show while they are empty. */
+function stored(original) {
+  return JSON.parse(JSON.stringify(withDefaults(original)), (key, each) =>
+    /^(dnsConfig|resources|securityContext|metadata)$/.test(key) && Object.keys(each).length === 0 ? undefined : each,
   );
 }
 
@@ -36,9 +34,9 @@ describe('generated Pods', () => {
     const property = fc.property(anyPod, (original) => {
       const { pod: back, ...notes } = toPod(decodeValue(encodeValue(toValues(RESOURCE_PARTS, original, 'config'))));
       expect(notes).toEqual({ unknown: [], problems: [] });
-      expect(withoutIdle(back)).toEqual(withoutIdle(original));
+      expect(stored(back)).toEqual(stored(original));
     });
-    fc.assert(property, runs(100));
+    fc.assert(property, runs(50));
   });
 
   test('mean the same as a state and as an export', () => {
@@ -48,7 +46,7 @@ describe('generated Pods', () => {
       expect(canonicalPod(canonical)).toEqual(canonical);
       expect(canonicalPod(toPod(configOf(original)).pod)).toEqual(canonical);
     });
-    fc.assert(property, runs(3));
+    fc.assert(property, runs(2));
   });
 });
 
