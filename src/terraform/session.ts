@@ -21,7 +21,7 @@ export interface Limits {
   readonly isVital?: boolean;
 }
 
-const REQUEST_MS = { least: 2000, usual: 30_000 };
+const REQUEST_MS = { least: 5000, usual: 30_000 };
 const POLL_MS = { first: 20, last: 1000 };
 
 export class Session {
