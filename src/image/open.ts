@@ -124,8 +124,9 @@ class Library implements ImageLibrary {
   }
 
   async usage(): Promise<DiskUsage> {
-    await this.#store.create();
     const layers = new Map((await this.#store.read()).flatMap(layersOf).map((layer) => [layer.name, layer]));
+    // Kubelet looks at the folder's file system, so it must be there before the first pull.
+    if (layers.size === 0) await this.#store.create();
     const total = (key: 'bytes' | 'inodes'): number => [...layers.values()].reduce((sum, each) => sum + each[key], 0);
     return { folder: this.#store.folder, bytes: total('bytes'), inodes: total('inodes') };
   }

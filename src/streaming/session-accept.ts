@@ -21,13 +21,14 @@ export interface Peer {
   hangUp(): void;
 }
 
-export function acceptPeer(upgrade: Upgrade, options: StreamOptions): Peer | Promise<Peer> {
+/** Throws at once if it refuses the upgrade, and resolves when the client's streams are there. */
+export function acceptPeer(upgrade: Upgrade, options: StreamOptions): Promise<Peer> {
   const names: StreamName[] = ['error'];
   if (options.stdin) names.push('stdin');
   if (options.stdout) names.push('stdout');
   if (options.stderr && !options.tty) names.push('stderr');
   if (options.tty) names.push('resize');
-  return wantsWebSocket(upgrade) ? webSocketPeer(upgrade, names) : spdyPeer(upgrade, names);
+  return wantsWebSocket(upgrade) ? Promise.resolve(webSocketPeer(upgrade, names)) : spdyPeer(upgrade, names);
 }
 
 function webSocketPeer(upgrade: Upgrade, names: readonly StreamName[]): Peer {

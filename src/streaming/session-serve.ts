@@ -7,20 +7,27 @@ import { acceptPeer, type Peer } from './session-accept.ts';
 import type { Upgrade } from './upgrade.ts';
 
 /**
- * Serves one exec or attach, over SPDY or WebSocket. `start` is called once the client's streams are there, and the
- * client is told if it fails. It throws if the client breaks the protocol, and has dealt with the socket by then.
+ * Serves one exec or attach, over SPDY or WebSocket. The client is told if `start` fails. It throws if the client breaks
+ * the protocol, and has dealt with the socket by then.
  */
 export async function serveSession(
   upgrade: Upgrade,
   options: StreamOptions,
   start: () => Promise<Session>,
 ): Promise<void> {
-  const peer = await acceptPeer(upgrade, options);
+  const accepted = acceptPeer(upgrade, options);
+  // Opening SPDY's streams takes as long as a whole exec. A session waits for them only if it has input or a size to miss.
+  const starting = (options.stdin || options.tty ? accepted : Promise.resolve()).then(start);
+  const started = starting.catch(() => undefined);
+  const peer = await accepted.catch(async (error: unknown) => {
+    await (await started)?.close();
+    throw error;
+  });
   const { lanes } = peer;
   // Nobody reads these, and what a client put there would otherwise hold the whole connection up.
   for (const name of ['stdout', 'stderr', 'error'] as const) lanes.get(name)?.resume();
 
-  const outcome = await relay(peer, start).catch((error: unknown): Outcome => ({ error }));
+  const outcome = await relay(peer, starting).catch((error: unknown): Outcome => ({ error }));
   lanes.get('stdin')?.unpipe().resume();
   if (outcome) lanes.get('error')?.write(encodeOutcome(outcome, peer.version));
   await Promise.allSettled([...lanes.values()].map((lane) => finished(lane.end(), { readable: false })));
@@ -30,8 +37,8 @@ export async function serveSession(
 }
 
 /** Returns nothing if the client went first. */
-async function relay({ lanes, closed }: Peer, start: () => Promise<Session>): Promise<Outcome | undefined> {
-  const session = await start();
+async function relay({ lanes, closed }: Peer, starting: Promise<Session>): Promise<Outcome | undefined> {
+  const session = await starting;
   try {
     feed(lanes.get('stdin'), session);
     const sizes = lanes.get('resize');

@@ -114,6 +114,18 @@ test('an unknown protocol is refused before anything starts', async () => {
   expect(start).not.toHaveBeenCalled();
 });
 
+test.each([
+  ['with input never starts', true, 0],
+  ['without input is closed', false, 1],
+])('if the client leaves before it has opened its streams, a session %s', async (_, stdin, times) => {
+  const close = vi.fn(async () => {});
+  const start = vi.fn(async () => ({ close }));
+  const { url, served } = await streamingServer({ start, streams: { stdin } });
+  (await spdySocket(url, 'v4.channel.k8s.io')).destroy();
+  expect((await served[0]).message).toMatch('the client never opened its error and ');
+  expect([start.mock.calls.length, close.mock.calls.length]).toEqual([times, times]);
+});
+
 test('sizes may be split, joined and in any case', async () => {
   const chunks = ['{"Width":1,', '"Height":2}\n{"width":3,"hei', 'ght":4}', '{"Width":-1}'].map((s) => Buffer.from(s));
   const sizes = decodeSizes(Readable.from(chunks));
