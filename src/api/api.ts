@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { PodAccess } from '../client/pod-access.ts';
+import type { Metrics } from '../metrics/metrics.ts';
 import { preventEscalation } from './access/escalation.ts';
 import { Rbac } from './access/rbac.ts';
 import { admitAccounts } from './accounts/admission.ts';
@@ -35,6 +36,8 @@ export interface ApiOptions {
   /** For tests. It then begins with no object but the system's Namespaces, and gives a Pod nothing from its account. */
   readonly isBare?: boolean;
   readonly limits?: Partial<Limits>;
+  /** Served at `/metrics`. */
+  readonly metrics?: Metrics;
   /** Hears of failures that are no client's fault. */
   readonly onWarning: (error: unknown) => void;
 }
@@ -63,7 +66,7 @@ export async function openApi(options: ApiOptions): Promise<Api> {
 }
 
 async function serve(store: Store, limits: Limits, options: ApiOptions): Promise<Api> {
-  const { folder, pods, admission = [], isBare, onWarning } = options;
+  const { folder, pods, admission = [], isBare, metrics, onWarning } = options;
   const rbac = new Rbac(store);
   const tokens = new Tokens(store, await loadSigningKey(folder));
   const certificates = isBare ? undefined : await loadPodCertificates(folder, apiAddressIn(store));
@@ -82,7 +85,16 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
     ...(upkeep ? [awaitUpkeep(upkeep)] : []),
     ...backend.admission,
   ];
-  const server = new Server({ backend: { ...backend, admission: ofClients }, pods, rbac, tokens, limits, onWarning });
+  metrics?.addPods(() => [...store.entries('pods')].map(({ object }) => object));
+  const server = new Server({
+    backend: { ...backend, admission: ofClients },
+    pods,
+    rbac,
+    tokens,
+    limits,
+    metrics,
+    onWarning,
+  });
   return {
     accept: (socket, authenticate) => server.accept(socket, authenticate),
     holderOf: async (token) => (await tokens.verify(token)).sender,

@@ -9,3 +9,9 @@ export function parseAddress(text: string): StreamAddress | undefined {
   if (!match || (ipv6 && !isIPv6(ipv6)) || /^\d+$/.test(name) || Number(port) > 65_535) return undefined;
   return { host: ipv6 ?? name, port: Number(port) };
 }
+
+/** The same, for a server that others must find: it needs a port, and is on loopback unless a host is named. */
+export function parseFixedAddress(text: string): StreamAddress | undefined {
+  const address = parseAddress(text);
+  return address?.port ? { ...address, host: address.host || '127.0.0.1' } : undefined;
+}

@@ -1,10 +1,11 @@
-// The one place where CRI's calls meet gRPC: decoding, limits, status codes and the log.
+// The one place where CRI's calls meet gRPC: decoding, limits, status codes, the log and the metrics.
 import type { Socket } from 'node:net';
 import { create, type DescMethod, fromBinary, type Message, toBinary } from '@bufbuild/protobuf';
 import { configureTextEncoding, getTextEncoding } from '@bufbuild/protobuf/wire';
 import { Server, ServerCredentials, type ServerWritableStream, status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { type ErrorCode, LxpodError, messageOf } from '../errors.ts';
+import { finished } from '../metrics/timings.ts';
 import { ImageService, RuntimeService } from './api.gen.ts';
 import { containerCalls } from './container-calls.ts';
 import { eventCalls } from './event-calls.ts';
@@ -76,6 +77,7 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
       else control.abort(new LxpodError('unavailable', `the client is ${MAX_UNSENT_REPLIES} messages behind`));
     };
     let request: Message | undefined;
+    let code = status.OK;
     const entry = (): object => ({ ...subjectOf(request), ms: Math.round(performance.now() - started) });
     running.add(control);
     call.on('cancelled', cancel);
@@ -89,6 +91,7 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
     } catch (thrown) {
       const error: unknown = control.signal.aborted ? control.signal.reason : thrown;
       const failure = failureOf(error);
+      code = failure.code;
       call.emit('error', failure);
       // Only a fault of lxpod's own needs its stack. Kubelet often asks after what has just been removed.
       if (!(error instanceof LxpodError)) log.error({ ...entry(), err: error }, `${method.name} failed`);
@@ -97,6 +100,7 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
     } finally {
       call.off('cancelled', cancel);
       running.delete(control);
+      finished('cri', started, { method: method.name, code: status[code] });
     }
   }
 

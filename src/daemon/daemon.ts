@@ -5,6 +5,8 @@ import { openStreamServer, type StreamServerOptions } from '../cri/stream-server
 import type { Engine } from '../engine/engine.ts';
 import type { Paths } from '../host/paths.ts';
 import { type ImagesOptions, openImages } from '../image/open.ts';
+import { Metrics } from '../metrics/metrics.ts';
+import { serveMetrics } from '../metrics/server.ts';
 import { localNetwork } from '../network/open.ts';
 import type { Network } from '../network/types.ts';
 import { defaultCgroupDriver } from '../runtime/cgroups/placement.ts';
@@ -25,6 +27,8 @@ export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'pr
   readonly streaming: Omit<StreamServerOptions, 'onWarning'>;
   /** Where the local API is served over TLS, if not at the default address. */
   readonly apiAddress?: Address;
+  /** Where the metrics are served to anyone. Without it, only the local API has them. */
+  readonly metricsAddress?: Address;
   readonly findEngine: () => Promise<Engine>;
   /** The network of kubelet's Pods. */
   readonly network: (engine: Engine) => Network;
@@ -43,6 +47,8 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
 
   return Parts.start(log, async (parts) => {
     parts.add(await lockDaemon(paths));
+    const metrics = parts.add(new Metrics());
+    if (options.metricsAddress) parts.add(await serveMetrics(metrics, options.metricsAddress, onWarning));
 
     // Kubelet asks about the image store before anything else, and exits if it gets no answer.
     let images = openImages({ paths, lxe: options.lxeNaming });
@@ -52,8 +58,10 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
       return found;
     });
 
-    const openScope = (scope: string, network: Network): Promise<Runtime> =>
-      openRuntime({ scope, paths, engine: engine(), images, network, cgroupDriver, profiles, allow, onWarning });
+    const openScope = async (scope: string, network: Network): Promise<Runtime> => {
+      const settings = { scope, paths, engine: engine(), images, network, cgroupDriver, profiles, allow, onWarning };
+      return metrics.addRuntime(scope, await openRuntime(settings));
+    };
     const runtime = await parts.keepTrying(async () => openScope('cri', options.network(engine())));
 
     const streams = parts.add(await openStreamServer({ ...options.streaming, onWarning }));
@@ -66,6 +74,7 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
       paths,
       engine,
       address: options.apiAddress,
+      metrics,
       onWarning,
       openRuntime: (scope) => openScope(scope, localNetwork(paths)),
     });

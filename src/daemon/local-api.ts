@@ -14,6 +14,7 @@ import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { Field } from '../manifest/field.ts';
 import { podTemplateOf } from '../manifest/pod-template.ts';
+import type { Metrics } from '../metrics/metrics.ts';
 import { LOCAL_SCOPE, startAgent } from '../pod/agent/agent.ts';
 import type { Runtime } from '../runtime/types.ts';
 import { startServices } from '../services/start.ts';
@@ -26,6 +27,7 @@ import { listenPrivately } from './private-socket.ts';
 export interface LocalOptions {
   readonly paths: Paths;
   readonly address?: Address;
+  readonly metrics: Metrics;
   /** These two throw while the engine is missing. */
   readonly engine: () => Engine;
   readonly openRuntime: (scope: string) => Promise<Runtime>;
@@ -35,14 +37,14 @@ export interface LocalOptions {
 /** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
 export async function startLocalApi(
   parts: Parts,
-  { paths, address, engine, openRuntime, onWarning }: LocalOptions,
+  { paths, address, metrics, engine, openRuntime, onWarning }: LocalOptions,
 ): Promise<void> {
   let agent = (): PodAccess => {
     throw new LxpodError('unavailable', 'the daemon is starting');
   };
   const pods = (): PodAccess => agent();
   const api = parts.add(
-    await openApi({ folder: join(paths.state, 'api'), pods, admission: [warnOfOutage(pods)], onWarning }),
+    await openApi({ folder: join(paths.state, 'api'), pods, admission: [warnOfOutage(pods)], metrics, onWarning }),
   );
 
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.

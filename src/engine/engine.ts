@@ -1,6 +1,7 @@
 import { type IncomingMessage, request } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { type ErrorCode, hasCode, LxpodError, messageOf } from '../errors.ts';
+import { timed } from '../metrics/timings.ts';
 import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
 
 /** The part of `GET /1.0` that lxpod reads. */
@@ -79,7 +80,16 @@ export class Engine {
     if (type === 'async') await this.wait(metadata.id, options.signal);
   }
 
-  async #ask<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
+  #ask<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
+    const resource = /^\/1\.0\/([a-z-]+)/.exec(path)?.[1] ?? 'server';
+    return timed(
+      'engine',
+      (result) => ({ method, resource, result }),
+      () => this.#exchange(method, path, options),
+    );
+  }
+
+  async #exchange<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
     const reply = await this.#send<T>(method, path, options).catch((cause: unknown) => {
       options.signal?.throwIfAborted();
       const hint = hasCode(cause, 'EACCES') ? 'Run lxpod as root.' : '`lxpod doctor` says what is missing.';

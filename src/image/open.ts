@@ -1,6 +1,7 @@
 import type { Engine } from '../engine/engine.ts';
 import { hasCode, ignoring, LxpodError } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
+import { timed } from '../metrics/timings.ts';
 import { type Catalog, findById, findByName, type ImageRecord, layersOf, withoutTags } from './catalog.ts';
 import { attempt } from './failure.ts';
 import { type ImageName, type LxeNaming, readName } from './name.ts';
@@ -35,6 +36,14 @@ class Library implements ImageLibrary {
   }
 
   pull(text: string, options: PullOptions = {}): Promise<Image> {
+    return timed(
+      'pull',
+      (result) => ({ result }),
+      () => this.#pullFirstFound(text, options),
+    );
+  }
+
+  #pullFirstFound(text: string, options: PullOptions): Promise<Image> {
     return attempt({ action: `pull ${text}`, folder: this.#store.folder, signal: options.signal }, async () => {
       // An ID can mean only what is here already.
       const present = idPrefix(text) && (await this.find(text));

@@ -49,6 +49,7 @@ export const FLAGS = {
   'debug-address': obsolete('localhost:10001', "there is no pprof; use Node.js's --inspect"),
   'debug-autostart': obsolete(false, "there is no pprof; use Node.js's --inspect"),
   'cgroup-driver': { fallback: '', choices: ['', 'systemd', 'cgroupfs'], help: 'the default is systemd where it runs' },
+  'metrics-address': { fallback: '', help: '[HOST]:PORT at which /metrics is served, over HTTP and to anyone' },
   'allow-profile': { fallback: NONE, help: "the engine's profiles that Pods may ask for" },
   'allow-nesting': { fallback: false, help: 'let Pods ask to run containers of their own' },
 } satisfies Record<string, Flag>;

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { parseAddress } from '../cli/address.ts';
+import { parseAddress, parseFixedAddress } from '../cli/address.ts';
 import { type LogOptions, openLog } from '../daemon/log.ts';
 import { runDaemon } from '../daemon/run.ts';
 import { engineAddresses } from '../engine/discover.ts';
@@ -36,6 +36,7 @@ export function serve(settings: Settings): Promise<never> {
       listen: { host: 'localhost', port: 0, ...parseAddress(settings['streaming-bindaddr'] || 'localhost') },
       advertise: parseAddress(settings['streaming-baseurl']),
     },
+    metricsAddress: parseFixedAddress(settings['metrics-address']),
     findEngine: () => engineAt(settings['lxd-socket']),
     network(engine) {
       if (!usesBridge) return configuredNetwork({ confDir: settings['cni-conf-dir'] || undefined, binDirs });

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { parseAddress } from '../cli/address.ts';
+import { parseAddress, parseFixedAddress } from '../cli/address.ts';
 import { LxpodError, messageOf } from '../errors.ts';
 import { didYouMean } from '../manifest/nearest.ts';
 import { parseBridgeRange } from './bridge.ts';
@@ -15,6 +15,7 @@ export interface Resolved {
 const CHECKS: Partial<Record<FlagName, (text: string) => unknown>> = {
   'streaming-bindaddr': checkAddress,
   'streaming-baseurl': checkAddress,
+  'metrics-address': checkFixedAddress,
   'bridge-dhcp-range': parseBridgeRange,
 };
 
@@ -89,4 +90,8 @@ function text(given: unknown): string {
 
 function checkAddress(address: string): void {
   if (!parseAddress(address)) throw new Error(`${JSON.stringify(address)} is not of the form [HOST][:PORT]`);
+}
+
+function checkFixedAddress(address: string): void {
+  if (!parseFixedAddress(address)) throw new Error(`${JSON.stringify(address)} is not of the form [HOST]:PORT`);
 }

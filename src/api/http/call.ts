@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { PodAccess } from '../../client/pod-access.ts';
+import type { Metrics } from '../../metrics/metrics.ts';
 import type { Rbac } from '../access/rbac.ts';
 import type { Tokens } from '../accounts/tokens.ts';
 import type { User } from '../guards.ts';
@@ -14,6 +15,7 @@ export interface Services {
   readonly rbac: Rbac;
   readonly tokens: Tokens;
   readonly limits: Limits;
+  readonly metrics?: Pick<Metrics, 'render'>;
   readonly onWarning: (error: unknown) => void;
 }
 

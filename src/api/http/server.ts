@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, type Server as HttpServer, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { PODS_HEALTH_PATH } from '../../client/types.ts';
+import { finished } from '../../metrics/timings.ts';
 import { refuseUpgrade, type Upgrade } from '../../streaming/upgrade.ts';
 import { authorize } from '../access/authorize.ts';
 import { actingUser } from '../access/impersonate.ts';
@@ -9,12 +10,11 @@ import { methodNotAllowed, noSuchPath, refusal } from '../refusals.ts';
 import { actionOf } from './attributes.ts';
 import type { Answer, Call, Services } from './call.ts';
 import { answerDiscovery, answerPublic, HEALTHY } from './discovery.ts';
-import { Parameters } from './parameters.ts';
 import { refuseMalformed, reply, statusOf } from './reply.ts';
 import { answerResource, connectResource } from './resources.ts';
 import { Revocation } from './revocation.ts';
-import { parseRoute, verbOf } from './route.ts';
 import { Shares } from './shares.ts';
+import { labelsOf, splitUrl, targetOf } from './target.ts';
 import { answerIssuer } from './token.ts';
 
 /** What lasts as long as one request does. */
@@ -66,7 +66,9 @@ export class Server {
   }
 
   async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { onWarning } = this.#services;
+    const { onWarning, backend } = this.#services;
+    const began = performance.now();
+    const count = (code = 200): void => finished('api', began, { ...labelsOf(request, backend.kinds), code });
     const ended = new AbortController();
     const warnings = new Set<string>();
     const end = (): void => {
@@ -81,12 +83,15 @@ export class Server {
         signal: ended.signal,
         warn: (message) => void warnings.add(message),
       });
-      await reply(response, answer, warnings);
+      const replying = reply(response, answer, warnings);
+      if (response.headersSent) count(answer.code);
+      await replying;
     } catch (error) {
       const status = statusOf(error, ended.signal.aborted ? () => {} : onWarning);
       // Cutting the connection is the only way left to say that the body is not complete.
-      if (response.headersSent) response.destroy();
-      else await reply(response, { code: status.code, body: status }, warnings);
+      if (response.headersSent) return void response.destroy();
+      count(status.code);
+      await reply(response, { code: status.code, body: status }, warnings);
     }
   }
 
@@ -99,6 +104,10 @@ export class Server {
     if (call) return answerResource(call);
     if (request.method !== 'GET') throw methodNotAllowed();
     if (path === PODS_HEALTH_PATH && this.#services.pods()) return HEALTHY;
+    if (path === '/metrics' && this.#services.metrics) {
+      const { contentType, text } = await this.#services.metrics.render();
+      return { contentType, stream: async (response) => void response.end(text) };
+    }
     const ofIssuer = answerIssuer(path, this.#services.tokens);
     if (ofIssuer) return ofIssuer;
     const [accept, { kinds }] = [request.headers.accept ?? '', this.#services.backend];
@@ -108,16 +117,21 @@ export class Server {
 
   async #upgrade(upgrade: Upgrade): Promise<void> {
     const { request, socket } = upgrade;
-    const { onWarning } = this.#services;
+    const { onWarning, backend } = this.#services;
+    const began = performance.now();
+    const count = (code: number): void =>
+      finished('api', began, { ...labelsOf(request, backend.kinds), verb: 'connect', code });
     const ended = new AbortController();
     socket.on('error', () => {}).on('close', () => ended.abort());
     try {
       const call = await this.#admit({ request, signal: ended.signal, warn: () => {} }, { isUpgrade: true });
       if (!call) throw noSuchPath();
       const connector = await connectResource(call);
+      count(101);
       await connector(upgrade).catch(onWarning);
     } catch (error) {
       const status = statusOf(error, onWarning);
+      count(status.code ?? 500);
       refuseUpgrade(upgrade, status.code ?? 500, status);
     }
   }
@@ -129,10 +143,7 @@ export class Server {
     const sender = await this.#authenticate(request);
     if (!sender || signal.aborted) throw refusal(401, 'Unauthorized', 'Unauthorized');
     this.#shares.pace(sender);
-    const { path, parameters } = splitUrl(request);
-    const route = parseRoute(path);
-    const method = request.method ?? 'GET';
-    const verb = route ? verbOf(method, route, parameters.flag('watch')) : method.toLowerCase();
+    const { path, parameters, route, verb } = targetOf(request);
     const action = route ? actionOf(route, verb, parameters) : { path };
     // A WebSocket begins with a GET, yet the right to read must not be enough to run a command.
     const needed = isUpgrade ? 'create' : verb;
@@ -158,9 +169,4 @@ export class Server {
     if (++connection.unnamed > MAX_UNNAMED) request.socket.destroy();
     return sender.finally(() => connection.unnamed--);
   }
-}
-
-function splitUrl({ url = '' }: IncomingMessage): { path: string; parameters: Parameters } {
-  const [, path = '', query = ''] = /^([^?]*)\??(.*)$/s.exec(url) ?? [];
-  return { path: path.replace(/\/$/, ''), parameters: new Parameters(query) };
 }

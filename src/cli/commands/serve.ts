@@ -5,7 +5,7 @@ import type { StreamAddress } from '../../cri/stream-server.ts';
 import type { LogOptions } from '../../daemon/log.ts';
 import type { EngineKind } from '../../engine/discover.ts';
 import { defaultPaths } from '../../host/paths.ts';
-import { parseAddress } from '../address.ts';
+import { parseAddress, parseFixedAddress } from '../address.ts';
 import { engineOption } from '../engine-option.ts';
 
 interface Flags {
@@ -16,6 +16,7 @@ interface Flags {
   readonly cgroupDriver?: 'systemd' | 'cgroupfs';
   readonly streamAddress: StreamAddress;
   readonly apiAddress?: Address;
+  readonly metricsAddress?: Address;
   readonly allowProfile?: string[];
   readonly allowNesting?: boolean;
   readonly logLevel: Level;
@@ -27,6 +28,7 @@ Examples:
   lxpod serve
   lxpod serve --allow-profile gpu --allow-nesting
   lxpod serve --api-address 0.0.0.0
+  lxpod serve --metrics-address 127.0.0.1:9745
   kubelet --container-runtime-endpoint unix:///run/lxpod.sock ...`;
 
 export function addServeCommand(program: Command): void {
@@ -51,6 +53,7 @@ export function addServeCommand(program: Command): void {
       `where kubectl connects, over TLS (default: ${DEFAULT_ADDRESS.host}:${DEFAULT_ADDRESS.port})`,
       apiAddress,
     )
+    .option('--metrics-address <host:port>', 'also serve /metrics there, over HTTP and to anyone', metricsAddress)
     .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", list)
     .option('--allow-nesting', 'let Pods ask to run containers of their own')
     .addOption(
@@ -78,6 +81,7 @@ async function serve(flags: Flags): Promise<void> {
     socket: flags.socket?.replace(/^unix:\/\//, '') || `${paths.run}.sock`,
     streaming: { listen: flags.streamAddress },
     apiAddress: flags.apiAddress,
+    metricsAddress: flags.metricsAddress,
     findEngine: () => findEngine(flags.engine),
     network: () => configuredNetwork({ confDir: flags.cniConfDir, binDirs: flags.cniBinDir }),
     cgroupDriver: flags.cgroupDriver,
@@ -92,6 +96,12 @@ function list(value: string, earlier: string[] = []): string[] {
 function apiAddress(text: string): Address {
   const { host, port } = address(text);
   return { host, port: /:\d+\s*$/.test(text) ? port : DEFAULT_ADDRESS.port };
+}
+
+function metricsAddress(text: string): Address {
+  const parsed = parseFixedAddress(text);
+  if (!parsed) throw new InvalidArgumentError('Write it with a port, as 127.0.0.1:9745 or [::1]:9745.');
+  return parsed;
 }
 
 function address(text: string): StreamAddress {
