@@ -1,8 +1,9 @@
 // Builds dist/: the commands, split so that each loads only what it uses, the library, and the native program.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync } from 'node:fs';
 
 import { build } from 'esbuild';
+import { buildNative } from './build-native.js';
 import { exerciseProvider } from './exercise-provider.js';
 import { precompile } from './precompile.js';
 
@@ -53,6 +54,4 @@ execFileSync('node_modules/.bin/tsc', ['--ignoreConfig', ...declarations, '--mod
   stdio: 'inherit',
 });
 
-const sources = readdirSync('native').flatMap((name) => (name.endsWith('.c') ? [`native/${name}`] : []));
-const flags = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-Wall', '-Wextra', '-static', '-s', '-Wl,--gc-sections'];
-execFileSync(process.env.CC ?? 'cc', [...flags, '-o', `dist/native-${process.arch}`, ...sources], { stdio: 'inherit' });
+buildNative();

@@ -1,0 +1,27 @@
+// Compiles native/ to a static program: for this machine, and in `npm pack` and `npm publish` for the other kind too.
+import { execFileSync } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+
+const FLAGS = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-Wall', '-Wextra', '-static', '-s', '-Wl,--gc-sections'];
+const CROSS = {
+  x64: { compiler: 'x86_64-linux-gnu-gcc', packages: 'gcc-x86-64-linux-gnu libc6-dev-amd64-cross' },
+  arm64: { compiler: 'aarch64-linux-gnu-gcc', packages: 'gcc-aarch64-linux-gnu libc6-dev-arm64-cross' },
+};
+
+export function buildNative() {
+  const own = { compiler: process.env.CC ?? 'cc', packages: 'gcc libc6-dev' };
+  // `prepare` must call the build itself, as another `npm run` in between would overwrite this.
+  const { npm_command: command } = process.env;
+  const targets = { ...(['pack', 'publish'].includes(command) && CROSS), [process.arch]: own };
+  const sources = readdirSync('native').flatMap((name) => (name.endsWith('.c') ? [`native/${name}`] : []));
+  for (const [arch, { compiler, packages }] of Object.entries(targets)) {
+    try {
+      execFileSync(compiler, [...FLAGS, '-o', `dist/native-${arch}`, ...sources], { stdio: 'inherit' });
+    } catch (error) {
+      if (error.code !== 'ENOENT') throw error;
+      console.error(`${compiler} is missing, so this build can't run Pods on ${arch}. Run: apt install ${packages}`);
+      // A file that someone packs for their own machine is of use without the other kind.
+      if (arch === process.arch || command === 'publish') process.exit(1);
+    }
+  }
+}
