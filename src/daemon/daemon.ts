@@ -15,6 +15,7 @@ import type { Runtime } from '../runtime/types.ts';
 import { lockDaemon } from './daemon-lock.ts';
 import { startLocalApi } from './local-api.ts';
 import { warningsTo } from './log.ts';
+import { logContainers } from './log-containers.ts';
 import { type Part, Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
 
@@ -60,7 +61,9 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
 
     const openScope = async (scope: string, network: Network): Promise<Runtime> => {
       const settings = { scope, paths, engine: engine(), images, network, cgroupDriver, profiles, allow, onWarning };
-      return metrics.addRuntime(scope, await openRuntime(settings));
+      const opened = await openRuntime(settings);
+      logContainers(opened, log);
+      return metrics.addRuntime(scope, opened);
     };
     const runtime = await parts.keepTrying(async () => openScope('cri', options.network(engine())));
 

@@ -74,6 +74,17 @@ test('the metrics count what has happened, for kubelet and for the local API', a
   expect(await succeed('get', '--raw', '/metrics')).toContain('lxpod_pod_starts_total{scope="local"}');
 });
 
+test("the log has each container's start and exit", () => {
+  const entries = daemon.log.match(/.*"msg":"container (started|exited)".*/g).map((line) => JSON.parse(line));
+  expect(entries.map(({ level, msg, pod: of, code }) => [level, msg, of, code]).sort()).toEqual(
+    [
+      ['info', 'container exited', 'default/test', 3],
+      ['info', 'container started', 'default/counted', undefined],
+      ['info', 'container started', 'default/test', undefined],
+    ].sort(),
+  );
+});
+
 test("no Secret's value reaches the log, the metrics, the events or the engine", async () => {
   const registry = await newRegistry({ login: `user:${CANARY}` });
   const name = registry.push('private:1', image([layer(programs({ 'bin/true': '/bin/true' }))], { Cmd: ['true'] }));
@@ -103,7 +114,11 @@ async function useLocally(host, name) {
     type: 'kubernetes.io/dockerconfigjson',
   });
   const pulling = (secretName) =>
-    pod(secretName, { name: 'main', image: name, imagePullPolicy: 'Always' }, { imagePullSecrets: [{ name: secretName }] });
+    pod(
+      secretName,
+      { name: 'main', image: name, imagePullPolicy: 'Always' },
+      { imagePullSecrets: [{ name: secretName }] },
+    );
   const variable = (key) => ({ env: [{ name: 'VALUE', valueFrom: { secretKeyRef: { name: 'values', key } } }] });
   const volumes = [{ name: 'secret', secret: { secretName: 'values' } }];
   await create(
@@ -146,7 +161,8 @@ async function useThroughCri(name) {
 
   const config = { metadata: { name: 'other' }, image: { image: name } };
   for (const fault of [{ envs: [{ key: 'VALUE', value: `${CANARY}\0` }] }, { command: ['true', `${CANARY}\0`] }]) {
-    const start = async () => cri.startContainer(await cri.createContainer({ ...user, config: { ...config, ...fault } }));
+    const start = async () =>
+      cri.startContainer(await cri.createContainer({ ...user, config: { ...config, ...fault } }));
     await expect(start()).rejects.toThrow('NUL');
   }
   await expect(cri.createContainer(Buffer.from(`\x12\x7f${CANARY}`))).rejects.toThrow('malformed');
