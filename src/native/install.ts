@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { ignoring, LxpodError } from '../errors.ts';
 import { makeOpenFolder } from '../host/folders.ts';
 import type { Paths } from '../host/paths.ts';
 import { writeAtomically } from '../store/record.ts';
@@ -14,7 +15,12 @@ const BUILT = join(DIST_FOLDER, `native-${process.arch}`);
  * hooks go on using their own copy when the package is upgraded or removed.
  */
 export async function installNativeProgram(paths: Paths): Promise<string> {
-  const content = await readFile(BUILT);
+  const content = await readFile(BUILT).catch(ignoring('ENOENT'));
+  if (!content) {
+    throw new LxpodError('unsupported', `this lxpod has no native program for ${process.arch}: ${BUILT} is missing`, {
+      hint: 'Install a file that was packed for this kind of machine, or build lxpod on it.',
+    });
+  }
   const folder = join(paths.state, 'bin');
   const path = join(folder, `lxpod-${createHash('sha256').update(content).digest('hex').slice(0, 16)}`);
   await makeOpenFolder(paths.state);
