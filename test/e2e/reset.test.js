@@ -151,6 +151,9 @@ test("it needs no daemon and no sound record, and spares another lxpod's Pods", 
 
   const elsewhere = scratchFolder();
   const env = { LXPOD_STATE_DIR: `${elsewhere}/state`, LXPOD_RUN_DIR: `${elsewhere}/run` };
+  // A spawner that is killed leaves its socket.
+  mkdirSync(env.LXPOD_RUN_DIR);
+  writeFileSync(`${env.LXPOD_RUN_DIR}/spawner-0123456789abcdef`, '');
   const busy = wholeHost();
   const spared = await lxpod(['reset', '--delete-volumes'], { env });
   expect(spared).toMatchObject({ status: 0, stderr: expect.stringContaining(`the lxpod in ${STATE} uses them too`) });
