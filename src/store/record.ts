@@ -45,7 +45,10 @@ export async function readRecord<T extends object>(path: string, format: number)
   const text = await readFile(path, 'utf8').catch(ignoring('ENOENT'));
   if (text === undefined) return undefined;
   const record = parse<T>(text);
-  if (!record?.value) throw new LxpodError('invalid', `the record ${path} is damaged`);
+  if (!record?.value)
+    throw new LxpodError('invalid', `the record ${path} is damaged`, {
+      hint: 'Put a copy back. Or delete it, and lxpod makes a new one.',
+    });
   if (record.format !== format) {
     throw new LxpodError('unsupported', `the record ${path} has format ${record.format}; this lxpod reads ${format}`, {
       hint: 'A newer lxpod wrote it. Upgrade this one.',

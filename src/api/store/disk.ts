@@ -1,8 +1,12 @@
-import { mkdir, open as openFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { mkdir, open as openFile, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
 import { LxpodError, messageOf } from '../../errors.ts';
 import { type Lock, tryLock } from '../../store/lock.ts';
+import { isCutShort } from './cut-short.ts';
+
+type Database = RootDatabase<string, string>;
 
 /** The layout of keys and values. A change that an older lxpod would misread needs a new number. */
 const FORMAT = '1';
@@ -11,7 +15,7 @@ const AFTER_OBJECTS = 'objects0';
 
 /** The API's objects as text in LMDB, whose transactions are whole or absent after any crash. */
 export class Disk {
-  readonly #database: RootDatabase<string, string>;
+  readonly #database: Database;
   readonly #lock: Lock;
 
   /** Throws `exists` if another process has the folder open. */
@@ -27,7 +31,7 @@ export class Disk {
     }
   }
 
-  private constructor(database: RootDatabase<string, string>, lock: Lock) {
+  private constructor(database: Database, lock: Lock) {
     this.#database = database;
     this.#lock = lock;
   }
@@ -68,19 +72,41 @@ export class Disk {
   }
 }
 
-async function openDatabase(path: string): Promise<RootDatabase<string, string>> {
+async function openFileOf(path: string): Promise<Database> {
   // The store holds Secrets, and LMDB would make its files readable by all.
   for (const file of [path, `${path}-lock`]) await (await openFile(file, 'a', 0o600)).close();
-  let database: RootDatabase<string, string>;
+  // With overlapping syncs, a write would be acknowledged before it is on the disk.
+  return open({ path, encoding: 'string', overlappingSync: false, eventTurnBatching: false });
+}
+
+/** It appears whole, so that an empty file is known to be damaged. Taken for a new store, it would end every Pod. */
+async function createDatabase(path: string): Promise<void> {
+  const draft = `${path}.draft`;
+  await rm(draft, { force: true });
+  const database = await openFileOf(draft);
   try {
-    // With overlapping syncs, a write would be acknowledged before it is on the disk.
-    database = open({ path, encoding: 'string', overlappingSync: false, eventTurnBatching: false });
-  } catch (cause) {
-    if (!/^MDB_(INVALID|CORRUPTED|VERSION_MISMATCH)/.test(messageOf(cause))) throw cause;
-    throw new LxpodError('invalid', `the API's store ${path} is damaged: ${messageOf(cause)}`, {
+    database.putSync('format', FORMAT);
+  } finally {
+    await database.close();
+    await rm(`${draft}-lock`);
+  }
+  await rename(draft, path);
+}
+
+async function openDatabase(path: string): Promise<Database> {
+  const damaged = (reason: string, cause?: unknown): LxpodError =>
+    new LxpodError('invalid', `the API's store ${path} is damaged: ${reason}`, {
       hint: 'Put a copy back. Or move it away and apply your manifests again, which makes every Pod anew.',
       cause,
     });
+  if (!existsSync(path)) await createDatabase(path);
+  if ((await stat(path)).size === 0) throw damaged('it is empty');
+  const database = await openFileOf(path).catch((cause: unknown) => {
+    throw /^MDB_(INVALID|CORRUPTED|VERSION_MISMATCH)/.test(messageOf(cause)) ? damaged(messageOf(cause), cause) : cause;
+  });
+  if (await isCutShort(path, database)) {
+    await database.close();
+    throw damaged('it is cut short');
   }
   const format = database.get('format');
   if (format === undefined) await database.put('format', FORMAT);

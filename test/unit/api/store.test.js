@@ -1,4 +1,4 @@
-import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { open } from 'lmdb';
@@ -45,6 +45,29 @@ test('names a file that is not a store, and leaves it alone', async () => {
   writeFileSync(`${folder}/objects.mdb`, 'x'.repeat(20_000));
   await expect(Store.open(folder, LIMITS)).rejects.toThrow(`the API's store ${folder}/objects.mdb is damaged`);
   expect(statSync(`${folder}/objects.mdb`).size).toBe(20_000);
+});
+
+test('refuses a file that is cut short anywhere, unless it has lost nothing', async () => {
+  const store = await Store.open(folder, LIMITS);
+  const values = Object.fromEntries([10, 3000, 9000, 50].map((size) => [size, 'x'.repeat(size)]));
+  for (const [name, value] of Object.entries(values)) await put(store, name, value);
+  await store.close();
+  const path = `${folder}/objects.mdb`;
+  const whole = readFileSync(path);
+  const step = process.env.SOAK_FULL ? 2048 : 10_240;
+  for (const size of [
+    0,
+    100,
+    ...Array.from({ length: whole.length / step }, (_, at) => whole.length - 4096 - at * step),
+  ]) {
+    writeFileSync(path, whole.subarray(0, Math.max(size, 0)));
+    const opened = await Store.open(folder, LIMITS).catch((error) => error);
+    if (opened instanceof Error) expect(opened.message).toContain(`the API's store ${path} is damaged`);
+    else {
+      expect(valuesOf(opened.list('things'))).toEqual(values);
+      await put(opened, 'more', 1).finally(() => opened.close());
+    }
+  }
 });
 
 test('shows nothing of a write that the disk refuses, and goes on', async () => {
