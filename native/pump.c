@@ -62,7 +62,7 @@ static long now_ms(void) {
 static void read_requests(pid_t command) {
   char text[256] = "";
   if (read(control, text, sizeof text - 1) <= 0) {
-    if (command) kill(command, SIGKILL);
+    if (command) kill(-command, SIGKILL); // With its process group: a CNI plugin runs further ones.
     _exit(1);
   }
   for (char *rest = text, *line; (line = strsep(&rest, "\n"));) resize_terminal(line);

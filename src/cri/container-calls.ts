@@ -6,7 +6,7 @@ import { sandboxId } from './sandbox-calls.ts';
 import { refuseWindows } from './sandbox-config.ts';
 import { selectContainers } from './select.ts';
 import type { Backend, Calls } from './service.ts';
-import { CONTAINER_STATES, containerAttributes, containerStatus } from './status.ts';
+import { containerAttributes, containerState, containerStatus } from './status.ts';
 import { nanoseconds, required, seconds, verboseInfo } from './values.ts';
 
 type ContainerCalls = Calls<
@@ -56,7 +56,7 @@ export function containerCalls({ runtime }: Backend): ContainerCalls {
         .map((container) => ({
           ...containerAttributes(container),
           podSandboxId: container.sandboxId,
-          state: CONTAINER_STATES[container.state],
+          state: containerState(container),
           createdAt: nanoseconds(container.createdAt),
           image: { image: container.config.image, userSpecifiedImage: container.config.imageName },
           imageRef: container.imageId,

@@ -1,6 +1,6 @@
 import type { Labels } from '../runtime/config.ts';
 import type { Container, Runtime, Sandbox } from '../runtime/types.ts';
-import { CONTAINER_STATES, sandboxState } from './status.ts';
+import { containerState, sandboxState } from './status.ts';
 
 /** What the filters of CRI's lists have in common. An ID may be cut short. */
 interface Filter {
@@ -18,7 +18,7 @@ export function selectContainers(runtime: Runtime, filter: Filter = {}): Contain
   return runtime
     .containers()
     .filter((container) => container.sandboxId.startsWith(filter.podSandboxId ?? ''))
-    .filter((container) => matches(filter, container, CONTAINER_STATES[container.state]));
+    .filter((container) => matches(filter, container, containerState(container)));
 }
 
 function matches(filter: Filter, { id, config }: Sandbox | Container, state: number): boolean {

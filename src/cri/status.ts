@@ -1,7 +1,7 @@
 // The runtime's sandboxes and containers as CRI's messages.
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { Labels, Mount } from '../runtime/config.ts';
-import type { Container, Sandbox } from '../runtime/types.ts';
+import { type Container, type Sandbox, wasInterrupted } from '../runtime/types.ts';
 import {
   ContainerState,
   type ContainerStatusSchema,
@@ -22,7 +22,7 @@ interface Attributes<Metadata> {
   readonly annotations?: Labels;
 }
 
-export const CONTAINER_STATES = {
+const CONTAINER_STATES = {
   created: ContainerState.CONTAINER_CREATED,
   running: ContainerState.CONTAINER_RUNNING,
   exited: ContainerState.CONTAINER_EXITED,
@@ -46,6 +46,11 @@ export function containerAttributes(container: Container): Attributes<{ name: st
   return { id: container.id, metadata: { name, attempt }, labels, annotations };
 }
 
+/** Kubelet replaces a container that was created and never started, where an exit could end its Pod for good. */
+export function containerState(container: Container): ContainerState {
+  return CONTAINER_STATES[wasInterrupted(container) ? 'created' : container.state];
+}
+
 export function sandboxState(sandbox: Sandbox): PodSandboxState {
   return sandbox.ready ? PodSandboxState.SANDBOX_READY : PodSandboxState.SANDBOX_NOTREADY;
 }
@@ -63,10 +68,11 @@ export function sandboxStatus(sandbox: Sandbox): MessageInitShape<typeof PodSand
 }
 
 export function containerStatus(container: Container): MessageInitShape<typeof ContainerStatusSchema> {
-  const { config, exit, user } = container;
+  const { config, user } = container;
+  const exit = wasInterrupted(container) ? undefined : container.exit;
   return {
     ...containerAttributes(container),
-    state: CONTAINER_STATES[container.state],
+    state: containerState(container),
     createdAt: nanoseconds(container.createdAt),
     startedAt: nanoseconds(container.startedAt),
     finishedAt: nanoseconds(exit?.finishedAt),

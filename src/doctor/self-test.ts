@@ -93,6 +93,7 @@ function emptyImage(layer: string): Images {
     find: found,
     lease: found,
     release: () => Promise.resolve(),
+    holders: () => Promise.resolve([]),
     isLeased: unused,
     pull: unused,
     list: unused,

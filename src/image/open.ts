@@ -127,6 +127,10 @@ class Library implements ImageLibrary {
     if (await this.#store.release(holder)) await this.#store.sweep();
   }
 
+  holders(): Promise<string[]> {
+    return this.#store.holders();
+  }
+
   async isLeased(image: Image): Promise<boolean> {
     if (image.kind === 'system') return false;
     return (await this.#store.leasedLayers()).some((name) => this.#store.layerFolder(name) === image.layers.at(-1));

@@ -79,11 +79,14 @@ export class Store {
     return layers.some((name) => !named.has(name));
   }
 
+  async holders(): Promise<string[]> {
+    const files = (await readdir(join(this.folder, 'leases')).catch(ignoring('ENOENT'))) ?? [];
+    return files.filter((name) => name.endsWith(LEASE)).map((name) => decodeURIComponent(basename(name, LEASE)));
+  }
+
   /** The names of the layers that any lease holds. */
   async leasedLayers(): Promise<string[]> {
-    const folder = join(this.folder, 'leases');
-    const files = ((await readdir(folder).catch(ignoring('ENOENT'))) ?? []).filter((name) => name.endsWith(LEASE));
-    return (await Promise.all(files.map((file) => readLease(join(folder, file))))).flat();
+    return (await Promise.all((await this.holders()).map((holder) => readLease(this.#leaseFile(holder))))).flat();
   }
 
   async withWorkspace<T>(work: (workspace: Workspace) => Promise<T>): Promise<T> {

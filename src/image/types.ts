@@ -71,6 +71,8 @@ export interface Images {
   lease(holder: string, nameOrId: string): Promise<Image>;
   /** Succeeds if the holder has no lease. */
   release(holder: string): Promise<void>;
+  /** Everyone who has a lease. */
+  holders(): Promise<string[]>;
   /** Whether any process's lease holds the image's top layer. An instance needs no lease on a system image. */
   isLeased(image: Image): Promise<boolean>;
   usage(): Promise<DiskUsage>;

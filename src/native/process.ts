@@ -40,7 +40,8 @@ export class NativeProcess {
     const reply = await this.#nextLine();
     if (reply === 'done') return undefined;
     if (reply?.startsWith('value ')) return reply.slice('value '.length);
-    let message = reply?.slice('error '.length) ?? (this.#complaint().trim() || "lxpod's native program was killed");
+    let message = reply?.slice('error '.length) ?? this.#complaint().trim();
+    if (!message) throw new LxpodError('unavailable', "lxpod's native program was killed");
     for (let line = await this.#nextLine(); line !== undefined; line = await this.#nextLine()) message += `\n${line}`;
     throw new LxpodError('failed', message);
   }

@@ -1,6 +1,6 @@
 import { LxpodError } from '../errors.ts';
 import { parseQuantity, quantityValue } from '../manifest/quantity.ts';
-import type { Attachment } from './types.ts';
+import type { Attachment, NetworkConfig } from './types.ts';
 
 /** Kubernetes has no annotation for the burst, and other runtimes pass this. */
 const BURST_BITS = 2 ** 32 - 1;
@@ -37,5 +37,19 @@ export function capabilityArguments(
     portMappings: portMappings.length > 0 ? portMappings : undefined,
     bandwidth: limits.length > 0 ? Object.fromEntries(limits) : undefined,
     'io.kubernetes.cri.pod-annotations': annotations,
+  };
+}
+
+/**
+ * What to detach with when a Pod's record is lost. The plugins find what they hold by the sandbox's ID, but look for it
+ * only if the Pod has asked for something of theirs.
+ */
+export function lostAttachment(network: NetworkConfig, sandboxId: string): Attachment {
+  return {
+    network,
+    sandboxId,
+    pod: { name: '', namespace: '', uid: '' },
+    annotations: { 'kubernetes.io/egress-bandwidth': '1M' },
+    ports: [{ protocol: 'tcp', containerPort: 1, hostPort: 1 }],
   };
 }

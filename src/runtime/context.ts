@@ -30,6 +30,8 @@ export interface RuntimeOptions {
 /** What the runtime's operations work with. */
 export interface Context extends RuntimeOptions {
   readonly cgroupDriver: CgroupDriver;
+  /** How many processes and threads a Pod may have. */
+  readonly podPids: number;
   readonly spawner: Spawner;
   readonly cgroups: CgroupTree;
   readonly instances: Instances;

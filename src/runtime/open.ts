@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { messageOf } from '../errors.ts';
 import { installNativeProgram } from '../native/install.ts';
 import { Spawner } from '../native/spawner.ts';
+import { podPidsLimit } from './cgroups/pids.ts';
 import { defaultCgroupDriver } from './cgroups/placement.ts';
 import { CgroupTree } from './cgroups/tree.ts';
 import { attach } from './container/attach.ts';
@@ -21,19 +22,21 @@ import { runSandbox } from './sandbox/run.ts';
 import { removeSandbox, stopSandbox } from './sandbox/stop.ts';
 import { takeScope } from './scopes.ts';
 import { Stats } from './stats.ts';
+import { Sweeper } from './sweep.ts';
 import type { Problems, Runtime, RuntimeEvent } from './types.ts';
 import { containerView, sandboxView } from './views.ts';
 
 export type { RuntimeOptions } from './context.ts';
 export { listScopes } from './scopes.ts';
 
-/** A holder has no socket that would tell of its end. */
-const HOLDER_CHECK_MS = 3000;
+/** A holder has no socket that would tell of its end, and nothing tells that a failed removal would now succeed. */
+const ROUND_MS = 3000;
 const ENGINE_PATIENCE_MS = 10_000;
 
 /** Opens a scope and takes its Pods up again. Throws `exists` if another process has it open. */
 export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   const cgroups = new CgroupTree();
+  const podPids = podPidsLimit();
   const native = await installNativeProgram(options.paths);
   const scope = await takeScope(options.paths, options.scope);
   const spawner = new Spawner(native, scope.socket);
@@ -43,6 +46,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   const context: Context = {
     ...options,
     cgroupDriver: options.cgroupDriver ?? defaultCgroupDriver(),
+    podPids,
     spawner,
     cgroups,
     instances: new Instances(options.engine),
@@ -54,20 +58,25 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   };
   const stats = new Stats(context);
   events.on('event', ({ type, containerId }) => type === 'deleted' && containerId && stats.forget(containerId));
-  const holderCheck = setInterval(() => noticeDeadHolders(context), HOLDER_CHECK_MS).unref();
+  const sweeper = new Sweeper(context);
+  let rounds: NodeJS.Timeout | undefined;
 
   const close = async (): Promise<void> => {
-    clearInterval(holderCheck);
+    clearInterval(rounds);
     await Promise.all([context.sandboxes.settled(), context.containers.settled()]);
     closing.abort();
     await Promise.all(context.exits.values());
     await spawner.close();
     await scope.release();
   };
-  await recover(context).catch(async (error: unknown) => {
+  await recover(context, sweeper).catch(async (error: unknown) => {
     await close();
     throw error;
   });
+  rounds = setInterval(() => {
+    noticeDeadHolders(context);
+    sweeper.sweep();
+  }, ROUND_MS).unref();
 
   const { sandboxes, containers } = context;
   return {

@@ -18,10 +18,16 @@ export interface Exit {
   readonly reason: 'Completed' | 'Error' | 'OOMKilled' | 'StartError' | 'Unknown';
   readonly message?: string;
   readonly finishedAt: number;
+  /** Set on a `StartError` that is no fault of the container's. Its command never ran, and another may take its place. */
+  readonly interrupted?: boolean;
 }
 
-/** The message of a `StartError` that is no fault of the container's. Its command never ran. */
 export const INTERRUPTED_START = 'lxpod was stopped during the start';
+
+/** Earlier releases stored only the message. */
+export function wasInterrupted({ exit }: Pick<Container, 'exit'>): boolean {
+  return exit?.interrupted ?? exit?.message === INTERRUPTED_START;
+}
 
 export interface User {
   readonly uid: number;

@@ -9,7 +9,7 @@ import type { Paths } from '../../host/paths.ts';
 import type { Runtime } from '../../runtime/types.ts';
 import { DEFAULT_ROTATION } from '../logs/log-files.ts';
 import { inspectMachine } from '../machine.ts';
-import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
+import { every, HOUSEKEEPING_MS, rotateLogs } from '../worker/housekeeping.ts';
 import type { ClusterServices } from '../worker/types.ts';
 import { podAccess } from './access.ts';
 import { apiObjects } from './api-objects.ts';
@@ -35,7 +35,10 @@ export interface Agent extends PodAccess {
 }
 
 export const LOCAL_SCOPE = 'local';
-const NODE_CHECK_MS = 60_000;
+const NODE_CHECK_MS = 10_000;
+const IMAGE_CHECK_MS = 60_000;
+/** A container can write hundreds of megabytes in a second, to the disk that all Pods share. */
+const LOG_CHECK_MS = 1000;
 
 /** Returns once the Node is registered, and the Pods of an earlier daemon are taken up. */
 export async function startAgent({ client, runtime, paths, services, onWarning }: AgentOptions): Promise<Agent> {
@@ -76,7 +79,8 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
     const chores = [
       every(HOUSEKEEPING_MS, () => own.housekeep(), onWarning),
       every(NODE_CHECK_MS, () => node.report(), onWarning),
-      every(NODE_CHECK_MS, () => images.collect(runtime.containers(), cache.list()), onWarning),
+      every(LOG_CHECK_MS, () => rotateLogs(host), onWarning),
+      every(IMAGE_CHECK_MS, () => images.collect(runtime.containers(), cache.list()), onWarning),
     ];
     return {
       ...podAccess(host, (uid) => own.find(uid)),

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '../../client/client.ts';
 import type { EventRecorder } from '../../client/event-recorder.ts';
+import { messageOf } from '../../errors.ts';
 import { withOthersConditions } from '../life/conditions.ts';
 import type { Reason } from '../life/view.ts';
 import { type Site, whyNotResized } from '../placement.ts';
@@ -123,7 +124,7 @@ export class LocalPod {
   }
 
   async #tellApi(): Promise<void> {
-    const { client, host, onGone } = this.#surroundings;
+    const { client, host, events, onGone } = this.#surroundings;
     const pod = this.#stored;
     if (pod && this.status && !hasEnded(pod.status)) {
       if (!(await writeStatus(client, pod, withOthersConditions(this.status, pod.status)))) return;
@@ -131,7 +132,11 @@ export class LocalPod {
     if (!this.#isDown) return;
     const { uid } = this.worker.pod.metadata;
     await this.worker.close();
-    await removePod(host, uid);
+    await removePod(host, uid).catch((error: unknown) => {
+      const message = `error removing pod: ${messageOf(error)}`;
+      if (pod) events.kubelet.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
+      throw error;
+    });
     if (pod) await finishDeletion(client, pod);
     onGone(uid);
   }

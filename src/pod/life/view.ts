@@ -30,7 +30,7 @@ export interface PodView {
   readonly released: ReadonlySet<string>;
   /** The newest first. */
   readonly containers: readonly Container[];
-  /** Containers whose start a crash of the daemon cut short. Their command never ran, so they count as no run. */
+  /** Containers whose start a fault of the machine cut short. Their command never ran, so they count as no run. */
   readonly abandoned: readonly Container[];
   readonly volumes: 'missing' | 'ready' | 'stale' | 'removed';
   /** By container ID. A container has none until its postStart hook has ended. */

@@ -5,7 +5,7 @@ import { type Action, AT_ONCE } from '../life/action.ts';
 import { readLog } from '../logs/log-read.ts';
 import { graceMs, memberNamed, membersOf, type PodStatus, type StoredPod } from '../spec.ts';
 import { untilExited } from '../worker/container-wait.ts';
-import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
+import { every, HOUSEKEEPING_MS, rotateLogs } from '../worker/housekeeping.ts';
 import type { PodHost, PodObserver } from '../worker/types.ts';
 import { PodWorker } from '../worker/worker.ts';
 import { Notes, subjectOf } from './notes.ts';
@@ -52,7 +52,8 @@ export class Foreground {
   async run(): Promise<Outcome> {
     const { host, pods } = this.#options;
     const unsubscribe = host.runtime.subscribe(() => this.#followNew());
-    const housekeep = (): Promise<unknown> => Promise.all(this.#workers.map((worker) => worker.housekeep()));
+    const housekeep = (): Promise<unknown> =>
+      Promise.all([rotateLogs(host), ...this.#workers.map((worker) => worker.housekeep())]);
     const endHousekeeping = every(HOUSEKEEPING_MS, housekeep, host.onWarning);
     const givenUp = new Promise<void>((resolve) => (this.#giveUp = resolve));
     try {

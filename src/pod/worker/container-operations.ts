@@ -1,6 +1,7 @@
 // Starting, stopping, resizing and removing a container, with its hooks and Events.
 import { rm } from 'node:fs/promises';
 import { messageOf } from '../../errors.ts';
+import type { Container } from '../../runtime/types.ts';
 import { containerResources, sandboxResources } from '../config/resources.ts';
 import { AT_ONCE, type StopAction } from '../life/action.ts';
 import { removeLog } from '../logs/log-files.ts';
@@ -8,6 +9,7 @@ import { runHook } from '../probes/hook-run.ts';
 import { withTimeout } from '../probes/timeout.ts';
 import { memberNamed } from '../spec.ts';
 import { untilExited } from './container-wait.ts';
+import { Obstacle } from './obstacle.ts';
 import type { PodContext } from './types.ts';
 
 interface Target {
@@ -18,19 +20,25 @@ interface Target {
 /** Kubelet leaves every container this long between its signal and the kill. */
 const MIN_GRACE_SECONDS = 2;
 
+/** How long to wait after a start that the machine, and not the container, made fail. */
+const OUTAGE_RETRY_MS = 5000;
+
+/** An obstacle means that another container is to take this one's place. */
 export async function startContainer(
   context: PodContext,
   { id, name }: Target,
   signal: AbortSignal,
-): Promise<'hook-failed' | undefined> {
+): Promise<'hook-failed' | Obstacle | undefined> {
   const { runtime } = context.host;
   const member = memberNamed(context.pod, name);
   try {
     await runtime.startContainer(id);
   } catch (error) {
     context.event('Warning', 'Failed', `Error: ${messageOf(error)}`, member);
-    // An exit is for the restart policy to deal with.
-    if (runtime.container(id).exit) return undefined;
+    const { exit } = runtime.container(id);
+    if (exit?.interrupted) return new Obstacle('RunContainerError', error, { retryAt: Date.now() + OUTAGE_RETRY_MS });
+    // Any other exit is for the restart policy to deal with.
+    if (exit) return undefined;
     throw error;
   }
   context.event('Normal', 'Started', `Started container ${name}`, member);
@@ -76,10 +84,10 @@ export async function resizeContainer(context: PodContext, { id, name }: Target)
   context.event('Normal', 'ResizeCompleted', `Resized container ${name}`, member);
 }
 
-export async function removeContainer({ host, observer, files }: PodContext, { id }: Target): Promise<void> {
-  const container = host.runtime.container(id);
+export async function removeContainer({ host, observer, files }: PodContext, container?: Container): Promise<void> {
+  if (!container) return;
   await observer.beforeRemove?.(container);
   if (container.logPath) await removeLog(container.logPath);
   await rm(files.terminationMessage(container.config), { force: true });
-  await host.runtime.removeContainer(id);
+  await host.runtime.removeContainer(container.id);
 }

@@ -1,5 +1,4 @@
 import { ignoring } from '../../errors.ts';
-import type { Container } from '../../runtime/types.ts';
 import { rotateLog } from '../logs/log-files.ts';
 import type { PodHost } from './types.ts';
 
@@ -7,10 +6,10 @@ import type { PodHost } from './types.ts';
 export const HOUSEKEEPING_MS = 10_000;
 
 /** A container that exits meanwhile has nothing more to write. */
-export async function rotateLogs({ runtime, rotation }: PodHost, running: readonly Container[]): Promise<void> {
-  for (const { id, logPath } of running) {
+export async function rotateLogs({ runtime, rotation, onWarning }: PodHost): Promise<void> {
+  for (const { id, logPath } of runtime.containers().filter(({ state }) => state === 'running')) {
     const reopen = (): Promise<void> => runtime.reopenLog(id).catch(ignoring('wrong-state', 'not-found'));
-    if (logPath) await rotateLog(logPath, rotation, reopen);
+    if (logPath) await rotateLog(logPath, rotation, reopen).catch(onWarning);
   }
 }
 

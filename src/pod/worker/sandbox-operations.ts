@@ -25,10 +25,13 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
   }
 }
 
-export async function stopSandbox({ host, pod }: PodContext, id: string): Promise<void> {
-  const { runtime, paths } = host;
-  const { uid } = pod.metadata;
-  await runtime.stopSandbox(id);
+export async function stopSandbox(context: PodContext, id: string): Promise<void> {
+  const { runtime, paths } = context.host;
+  const { uid } = context.pod.metadata;
+  await runtime.stopSandbox(id).catch((error: unknown) => {
+    context.event('Warning', 'FailedKillPod', `error killing pod: ${messageOf(error)}`);
+    throw error;
+  });
   if (!runtime.sandboxes().some(({ config, ready }) => ready && config.uid === uid)) await unreserve(paths, uid);
 }
 

@@ -65,11 +65,16 @@ export class Tasks {
     for (const [key, setback] of this.setbacks) this.setbacks.set(key, { ...setback, retryAt: 0 });
   }
 
-  #noteSetback(action: Action, error: unknown): void {
-    const count = (this.setbacks.get(keyOf(action))?.count ?? 0) + 1;
+  /** Holds an action back, as if it had failed. */
+  postpone(key: string, error: unknown): void {
+    const count = (this.setbacks.get(key)?.count ?? 0) + 1;
     const known = error instanceof Obstacle ? error : undefined;
     const retryAt = known?.retryAt ?? Date.now() + Math.min(FIRST_RETRY_MS * 2 ** (count - 1), LAST_RETRY_MS);
-    this.setbacks.set(keyOf(action), { reason: known?.reason ?? 'Error', message: messageOf(error), retryAt, count });
+    this.setbacks.set(key, { reason: known?.reason ?? 'Error', message: messageOf(error), retryAt, count });
+  }
+
+  #noteSetback(action: Action, error: unknown): void {
+    this.postpone(keyOf(action), error);
     this.#options.onSetback(action, error);
   }
 }

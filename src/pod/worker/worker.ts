@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { removeTree } from '../../host/mounts.ts';
-import { type Container, INTERRUPTED_START, type Sandbox } from '../../runtime/types.ts';
+import { type Container, type Sandbox, wasInterrupted } from '../../runtime/types.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import { planPod } from '../life/plan.ts';
 import type { PodView, Reason } from '../life/view.ts';
@@ -10,7 +10,7 @@ import { fieldPathOf, graceMs, memberNamed, type StoredPod } from '../spec.ts';
 import { createContainer } from './container-create.ts';
 import { removeContainer, resizeContainer, startContainer, stopContainer } from './container-operations.ts';
 import { PodFiles } from './files.ts';
-import { rotateLogs } from './housekeeping.ts';
+import { lostRuns } from './lost-runs.ts';
 import { RecordKeeper } from './record.ts';
 import { runSandbox, stopSandbox } from './sandbox-operations.ts';
 import { StatusReporter } from './status-reporter.ts';
@@ -36,6 +36,7 @@ export class PodWorker {
   readonly #released = new Set<string>();
   readonly #unsubscribe: (() => void)[];
   readonly #record: RecordKeeper;
+  #lost: Container[] = [];
   #sandboxIds = new Set<string>();
   #order: PodView['order'];
   #resizeRefusal: Reason | undefined;
@@ -61,6 +62,7 @@ export class PodWorker {
       event: (type, reason, message, about) =>
         observer.event({ type, reason, message, fieldPath: about && fieldPathOf(about) }),
     };
+    this.#lost = lostRuns(this.#context, { sandboxes: this.sandboxes(), containers: this.containers() });
     this.#volumes = new PodVolumes(this.#context);
     this.#probers = new Probers(this.#context, () => this.#schedule());
     this.#reporter = new StatusReporter(this.#context, () => this.#schedule());
@@ -89,10 +91,8 @@ export class PodWorker {
   /** Of those with one name, the newest first. */
   containers(): Container[] {
     const ids = new Set(this.sandboxes().map(({ id }) => id));
-    return this.#context.host.runtime
-      .containers()
-      .filter(({ sandboxId }) => ids.has(sandboxId))
-      .sort(newestFirst);
+    const own = this.#context.host.runtime.containers().filter(({ sandboxId }) => ids.has(sandboxId));
+    return [...own, ...this.#lost].sort(newestFirst);
   }
 
   /** `pod` has the resources that it is granted, and `resizeRefusal` says why those are not the ones it asks for. */
@@ -119,14 +119,13 @@ export class PodWorker {
     this.#schedule();
   }
 
-  /** Rotates the tokens and the logs, and evicts the Pod if it takes more of the disk than it may. */
+  /** Rotates the tokens, and evicts the Pod if it takes more of the disk than it may. */
   async housekeep(): Promise<void> {
     if (this.#volumes.tokensAreDue && this.#volumes.state === 'ready') {
       this.#volumes.markStale();
       this.#schedule();
     }
     const running = this.containers().filter(({ state }) => state === 'running');
-    await rotateLogs(this.#context.host, running);
     if (running.length === 0 || this.#record.current.failure || this.#order) return;
     const message = await storageExcess(this.#context, running);
     if (message) await this.#fail({ reason: 'Evicted', message }, 0);
@@ -186,7 +185,7 @@ export class PodWorker {
     const { underway, setbacks } = this.#tasks;
     const sandboxes = this.sandboxes();
     const all = this.containers();
-    const abandoned = all.filter(({ exit }) => exit?.message === INTERRUPTED_START);
+    const abandoned = all.filter(wasInterrupted);
     const containers = all.filter((each) => !abandoned.includes(each));
     this.#sandboxIds = new Set(sandboxes.map(({ id }) => id));
     const started = containers.filter(
@@ -228,18 +227,28 @@ export class PodWorker {
       case 'create':
         return createContainer(context, action, signal);
       case 'start':
-        if ((await startContainer(context, action, signal)) === 'hook-failed') this.#probers.hookFailed(action.id);
-        return;
+        return this.#start(action, signal);
       case 'stop':
         if (action.replace) await this.#markReplaced(action.id);
         return stopContainer(context, action, { signal, hastens });
       case 'resize':
         return resizeContainer(context, action);
       case 'remove':
-        return removeContainer(context, action);
+        await removeContainer(
+          context,
+          this.containers().find(({ id }) => id === action.id),
+        );
+        this.#lost = this.#lost.filter(({ id }) => id !== action.id);
+        return;
       case 'fail':
         return this.#fail(action, graceMs(this.pod));
     }
+  }
+
+  async #start({ id, name }: { id: string; name: string }, signal: AbortSignal): Promise<void> {
+    const failure = await startContainer(this.#context, { id, name }, signal);
+    if (failure === 'hook-failed') this.#probers.hookFailed(id);
+    else if (failure) this.#tasks.postpone(keyOf({ type: 'create', name }), failure);
   }
 
   async #markReplaced(id: string): Promise<void> {

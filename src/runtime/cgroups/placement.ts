@@ -47,10 +47,10 @@ function slicePath(slice: string): string {
 }
 
 /** The command that starts a program in a new scope at `path`, and leaves all below that path to lxpod. */
-export function scopeCommand(path: string): string[] {
+export function scopeCommand(path: string, pids: number): string[] {
   const slice = posix.basename(posix.dirname(path)) || '-.slice';
   // With its default dependencies, systemd would kill the Pod at shutdown before anyone could stop it in good order.
-  const properties = ['Delegate=yes', 'TasksMax=infinity', 'DefaultDependencies=no'];
+  const properties = ['Delegate=yes', `TasksMax=${pids}`, 'DefaultDependencies=no'];
   const names = [`--unit=${posix.basename(path)}`, `--slice=${slice}`, '--description=lxpod Pod'];
   return [
     'systemd-run',
@@ -75,5 +75,13 @@ export interface ContainerCgroups {
 
 export function containerCgroups(sandbox: string, id: string, instance: string): ContainerCgroups {
   const outer = `${sandbox}/${id.slice(0, 16)}`;
-  return { outer, inner: `${outer}/payload`, monitor: `/lxc.monitor.${instance}` };
+  return { outer, inner: `${outer}/payload`, monitor: monitorCgroup(instance) };
+}
+
+export function isContainerCgroup(path: string, id: string): boolean {
+  return posix.basename(path) === id.slice(0, 16) && posix.basename(posix.dirname(path)).startsWith('lxpod-');
+}
+
+export function monitorCgroup(instance: string): string {
+  return `/lxc.monitor.${instance}`;
 }

@@ -17,7 +17,7 @@ import { commandFor } from './command.ts';
 import { planInstance } from './instance.ts';
 import { checkMounts } from './mounts.ts';
 import { isUnprivilegedSystem, joinsOf } from './namespaces.ts';
-import { discardContainer, volumeLease } from './remove.ts';
+import { discardContainer, removeUnfinishedContainer, volumeLease } from './remove.ts';
 
 export async function createContainer(
   context: Context,
@@ -28,6 +28,8 @@ export async function createContainer(
   const image = await context.images.find(config.image);
   if (!image) throw new LxpodError('not-found', `the image ${config.image} is not on this machine`);
   const draft = await describe(context, context.sandboxes.get(sandboxId), { id, config, image });
+  const twin = twinOf(context, draft);
+  if (twin?.state === 'creating') await removeUnfinishedContainer(context, twin.id);
 
   return context.containers.inTurn(id, async () => {
     // With no wait between this look and `add`, a sandbox that is being stopped either refuses us or knows of us.
@@ -92,13 +94,20 @@ function logPathOf({ config: { logDirectory } }: SandboxRecord, { logPath }: Con
   return logPath && (logDirectory || isAbsolute(logPath)) ? resolve(logDirectory ?? '/', logPath) : undefined;
 }
 
-function refuseTwin(context: Context, { sandboxId, config: { name, attempt = 0 } }: ContainerRecord): void {
-  const twin = context.containers
+function twinOf(
+  context: Context,
+  { sandboxId, config: { name, attempt = 0 } }: ContainerRecord,
+): ContainerRecord | undefined {
+  return context.containers
     .all()
     .find(
       (other) => other.sandboxId === sandboxId && other.config.name === name && (other.config.attempt ?? 0) === attempt,
     );
-  if (twin) throw new LxpodError('exists', `the Pod already has the container ${name}, as ${twin.id}`);
+}
+
+function refuseTwin(context: Context, container: ContainerRecord): void {
+  const twin = twinOf(context, container);
+  if (twin) throw new LxpodError('exists', `the Pod already has the container ${twin.config.name}, as ${twin.id}`);
 }
 
 async function make(

@@ -20,6 +20,13 @@ export function removeContainer(context: Context, id: string): Promise<void> {
   });
 }
 
+/** Waits for a creation that is under way, and removes what it has left if it failed. */
+export function removeUnfinishedContainer(context: Context, id: string): Promise<void> {
+  return context.containers.ifThere(id, async (container) => {
+    if (container.state === 'creating') await discardContainer(context, container);
+  });
+}
+
 /** Removes whatever there is of a container that doesn't run. The caller has its turn. */
 export async function discardContainer(context: Context, container: ContainerRecord): Promise<void> {
   const { id, cgroups, config } = container;

@@ -1,6 +1,7 @@
+import { existsSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
 import { makeOpenFolder } from '../../host/folders.ts';
 import { removeTree } from '../../host/mounts.ts';
 import { together } from '../../host/together.ts';
@@ -14,6 +15,7 @@ import { onHost, ROOT } from '../id-map.ts';
 import { startInstance } from '../instance/start.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import { readyHolder } from '../sandbox/holder.ts';
+import type { Exit } from '../types.ts';
 import { recordExit, watchContainer } from './exit.ts';
 import { gateSteps } from './gate.ts';
 import { layerSteps, makeWritableLayer } from './layers.ts';
@@ -37,7 +39,7 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
     try {
       await launch(context, container, starter);
     } catch (error) {
-      await abandonStart(context, id, messageOf(error));
+      await abandonStart(context, id, { message: messageOf(error), interrupted: isOutage(error) });
       throw error;
     } finally {
       starter.close();
@@ -48,13 +50,25 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
   });
 }
 
-/** Ends a container whose command never ran. */
-export async function abandonStart(context: Context, id: string, message: string): Promise<void> {
+/** Whether the machine has failed, and not the container. The engine and liblxc tell of a full disk only in words. */
+function isOutage(error: unknown): boolean {
+  return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(messageOf(error));
+}
+
+/** Ends a container whose start has failed. */
+export async function abandonStart(
+  context: Context,
+  id: string,
+  why: Pick<Exit, 'message' | 'interrupted'>,
+): Promise<void> {
   await context.cgroups.kill(context.containers.get(id).cgroups.outer).catch(context.onWarning);
-  const { staging, shared } = placesOf(context, id);
+  const { staging, shared, relaySocket } = placesOf(context, id);
+  // Only after the kill is it certain that the gate never opened.
+  const interrupted = why.interrupted && !existsSync(relaySocket);
   for (const folder of [staging, shared]) await removeTree(folder).catch(context.onWarning);
   context.containers.note(id, { startedAt: undefined });
-  await recordExit(context, id, { code: START_ERROR_CODE, reason: 'StartError', message, finishedAt: Date.now() });
+  const exit = { code: START_ERROR_CODE, message: why.message, interrupted, finishedAt: Date.now() };
+  await recordExit(context, id, { ...exit, reason: 'StartError' });
 }
 
 async function launch(context: Context, container: ContainerRecord, starter: NativeProcess): Promise<void> {

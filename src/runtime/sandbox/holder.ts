@@ -25,7 +25,7 @@ export async function startHolder(context: Context, sandbox: SandboxRecord): Pro
   const { config } = sandbox;
   const native =
     context.cgroupDriver === 'systemd'
-      ? startNative([...scopeCommand(sandbox.cgroup), context.spawner.program, 'holder'])
+      ? startNative([...scopeCommand(sandbox.cgroup, context.podPids), context.spawner.program, 'holder'])
       : await context.spawner.start('holder');
   try {
     // Once this is answered, systemd has made the scope.

@@ -5,6 +5,7 @@ import { together } from '../../host/together.ts';
 import { step } from '../../native/steps.ts';
 import type { Attachment } from '../../network/types.ts';
 import { setLimits } from '../cgroups/limits.ts';
+import { limitPids } from '../cgroups/pids.ts';
 import { sandboxCgroup } from '../cgroups/placement.ts';
 import type { SandboxConfig } from '../config.ts';
 import type { Context } from '../context.ts';
@@ -12,13 +13,15 @@ import { extrasFor } from '../instance/extras.ts';
 import type { SandboxRecord } from '../records.ts';
 import { writeSandboxFiles } from './files.ts';
 import { startHolder } from './holder.ts';
-import { discardSandbox } from './stop.ts';
+import { discardSandbox, removeUnfinishedSandbox } from './stop.ts';
 import { sysctlSteps } from './sysctls.ts';
 
 export async function runSandbox(context: Context, config: SandboxConfig): Promise<SandboxRecord> {
   // What is going to be refused is refused before anything is made.
   sysctlSteps(config);
   extrasFor(context, config);
+  const twin = twinOf(context, config);
+  if (twin) await removeUnfinishedSandbox(context, twin.id);
   const id = randomBytes(32).toString('hex');
   const sandbox: SandboxRecord = {
     id,
@@ -50,13 +53,15 @@ async function attachmentFor(context: Context, sandboxId: string, config: Sandbo
   return { network: await context.network.current(), sandboxId, pod: { name, namespace, uid }, annotations, ports };
 }
 
-/** Kubelet repeats a call that timed out, and must not get two sandboxes for it. */
-function refuseTwin(context: Context, config: SandboxConfig): void {
+function twinOf(context: Context, config: SandboxConfig): SandboxRecord | undefined {
   const key = ({ name, namespace, uid, attempt = 0 }: SandboxConfig): string =>
     JSON.stringify([name, namespace, uid, attempt]);
-  const twin = context.sandboxes
-    .all()
-    .find((other) => other.config.uid === config.uid && key(other.config) === key(config));
+  return context.sandboxes.all().find((other) => other.config.uid === config.uid && key(other.config) === key(config));
+}
+
+/** Kubelet repeats a call that timed out, and must not get two sandboxes for it. */
+function refuseTwin(context: Context, config: SandboxConfig): void {
+  const twin = twinOf(context, config);
   if (twin)
     throw new LxpodError('exists', `the Pod ${config.namespace}/${config.name} already has the sandbox ${twin.id}`);
 }
@@ -72,6 +77,7 @@ async function bringUp(context: Context, sandbox: SandboxRecord): Promise<Sandbo
   };
   const limit = async (): Promise<void> => {
     await context.cgroups.delegate(sandbox.cgroup);
+    await limitPids(context.cgroups, sandbox.cgroup, context.podPids);
     await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
   };
   await together(connect(), limit(), writeSandboxFiles(context, sandbox));

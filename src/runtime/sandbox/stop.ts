@@ -17,6 +17,13 @@ export function removeSandbox(context: Context, id: string): Promise<void> {
   });
 }
 
+/** Waits for a start that is under way, and removes what it has left if it failed. */
+export function removeUnfinishedSandbox(context: Context, id: string): Promise<void> {
+  return context.sandboxes.ifThere(id, async ({ state }) => {
+    if (state === 'starting') await discardSandbox(context, id);
+  });
+}
+
 /** Removes a sandbox in any state, with its containers. The caller has its turn. */
 export async function discardSandbox(context: Context, id: string): Promise<void> {
   await endContainers(context, id);

@@ -1,0 +1,90 @@
+// Clears away what no caller knows of: a sandbox or a container that was never finished, or whose record is lost. That
+// can fail while the engine or a network plugin does, so it is tried until it succeeds.
+import { LxpodError, messageOf } from '../errors.ts';
+import { removeTree } from '../host/mounts.ts';
+import { lostAttachment } from '../network/capabilities.ts';
+import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from './cgroups/placement.ts';
+import { placesOf } from './container/places.ts';
+import { removeContainer, removeUnfinishedContainer } from './container/remove.ts';
+import type { Context } from './context.ts';
+import { removeUnfinishedSandbox } from './sandbox/stop.ts';
+
+type Removal = (context: Context, id: string) => Promise<void>;
+
+export class Sweeper {
+  readonly #context: Context;
+  readonly #lost = new Map<string, Removal>();
+  readonly #underway = new Set<string>();
+  /** Why each removal failed the last time, so that a lasting fault is told once. */
+  readonly #failures = new Map<string, string>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /** Returns after the first try, by when their processes have ended. */
+  async removeLost(lost: { sandboxes: readonly string[]; containers: readonly string[] }): Promise<void> {
+    for (const id of lost.containers) this.#lost.set(id, removeLostContainer);
+    for (const id of lost.sandboxes) this.#lost.set(id, removeLostSandbox);
+    for (const [id, remove] of this.#lost) await this.#attempt(id, remove);
+  }
+
+  /** Returns at once: an engine that is still unpacking one of them can take minutes. */
+  sweep(): void {
+    const { sandboxes, containers } = this.#context;
+    const due = new Map(this.#lost);
+    for (const { id, state, sandboxId } of containers.all()) {
+      if (!sandboxes.find(sandboxId)) due.set(id, removeContainer);
+      else if (state === 'creating') due.set(id, removeUnfinishedContainer);
+    }
+    for (const { id, state } of sandboxes.all()) if (state === 'starting') due.set(id, removeUnfinishedSandbox);
+    for (const id of this.#failures.keys()) if (!due.has(id)) this.#failures.delete(id);
+    for (const [id, remove] of due) if (!this.#underway.has(id)) void this.#attempt(id, remove);
+  }
+
+  async #attempt(id: string, remove: Removal): Promise<void> {
+    this.#underway.add(id);
+    try {
+      await remove(this.#context, id);
+      this.#lost.delete(id);
+    } catch (error) {
+      if (this.#failures.get(id) !== messageOf(error)) this.#context.onWarning(error);
+      this.#failures.set(id, messageOf(error));
+    } finally {
+      this.#underway.delete(id);
+    }
+  }
+}
+
+function removeLostContainer(context: Context, id: string): Promise<void> {
+  const { containers, instances, images } = context;
+  return containers.inTurn(id, async () => {
+    await removeCgroups(context, (path) => isContainerCgroup(path, id));
+    const owned = await instances.findByContainer(id);
+    if (owned) {
+      context.onWarning(new LxpodError('invalid', `the record of ${owned.instance} is damaged, so it is removed`));
+      await instances.remove(owned);
+      await context.cgroups.remove(monitorCgroup(owned.instance));
+    }
+    await removeTree(placesOf(context, id).shared);
+    for (const holder of await images.holders()) if (holder.startsWith(id)) await images.release(holder);
+    await containers.delete(id);
+  });
+}
+
+function removeLostSandbox(context: Context, id: string): Promise<void> {
+  const { sandboxes, network } = context;
+  return sandboxes.inTurn(id, async () => {
+    if (await removeCgroups(context, (path) => isSandboxCgroup(path, id)))
+      context.onWarning(new LxpodError('invalid', `the record of the sandbox ${id} is damaged, so it is removed`));
+    await network.detach(lostAttachment(await network.current(), id), {}, context.spawner.tryProgram);
+    await sandboxes.delete(id);
+  });
+}
+
+/** Returns whether there were any. */
+async function removeCgroups({ cgroups }: Context, isWanted: (path: string) => boolean): Promise<boolean> {
+  const found = (await cgroups.all()).filter(isWanted);
+  for (const path of found) await cgroups.remove(path);
+  return found.length > 0;
+}
