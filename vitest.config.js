@@ -56,7 +56,19 @@ export default defineConfig({
       },
       // A cluster leaves its rules and cgroups all over a host, so these get one of their own.
       { test: { name: 'kubelet', include: ['test/kubelet/**/*.test.js'], maxConcurrency: 4, fileParallelism: false } },
-      // The same, for those that read reference data from outside the repository: SHARED_DIR, or ../shared.
+      // These kill the engine and fill disks. Every wait in them has a limit of its own.
+      {
+        test: {
+          name: 'soak',
+          include: ['test/soak/**/*.test.js'],
+          exclude,
+          testTimeout: 0,
+          hookTimeout: 0,
+          fileParallelism: false,
+          disableConsoleIntercept: true,
+        },
+      },
+      // A host of their own too, for those that read reference data from outside the repository: SHARED_DIR, or ../shared.
       {
         test: {
           name: 'shared',

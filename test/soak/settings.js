@@ -1,0 +1,10 @@
+// scripts/soak sets these. Without them, the tests take their short form.
+const { env } = process;
+
+export const FULL = Boolean(env.SOAK_FULL);
+export const KUBELET = Boolean(env.SOAK_KUBELET);
+export const SEED = Number(env.SOAK_SEED ?? 1);
+export const KILLS = Number(env.SOAK_KILLS ?? (FULL ? 200 : 4));
+export const LIVES = Number(env.SOAK_LIVES ?? (FULL ? 1000 : 0));
+/** A Pod under kubelet spends most of its life waiting for kubelet's next look. */
+export const LANES = FULL ? (KUBELET ? 12 : 4) : 2;
