@@ -6,8 +6,8 @@ export async function killRepeatedly(node, { seed, kills }) {
   const random = randomFor(seed, 'kills');
   let startMs = 500;
   for (let count = 0; count < kills; count++) {
-    // Kubelet takes a moment to connect again.
-    await sleep(random.below(node.kubelet ? 4000 : 1200));
+    // Kubelet takes a moment to connect again, and a busy machine longer for everything.
+    await sleep(random.below((node.kubelet ? 3000 : 0) + 2 * startMs));
     await node.kill();
     for (; count + 1 < kills && random.below(5) === 0; count++) {
       node.launch();
@@ -18,5 +18,6 @@ export async function killRepeatedly(node, { seed, kills }) {
     node.launch();
     await node.serving();
     startMs = performance.now() - launched;
+    if (count % 20 === 19) console.log(`${count + 1} kills so far`);
   }
 }

@@ -42,7 +42,7 @@ function addedSince(before) {
 }
 
 // Kubelet collects ended sandboxes once a minute.
-const collected = (check) => eventually(check, { intervalMs: KUBELET ? 3000 : 300, timeoutMs: 150_000 });
+const collected = (check) => eventually(check, { intervalMs: KUBELET ? 3000 : 300, timeoutMs: KUBELET ? 150_000 : 40_000 });
 
 /** What is there after the life of a first Pod, which makes what all later ones share. */
 export async function settledRemains(node) {

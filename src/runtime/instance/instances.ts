@@ -1,3 +1,5 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import pLimit from 'p-limit';
 import type { EngineAddress } from '../../engine/discover.ts';
 import { Engine } from '../../engine/engine.ts';
@@ -109,18 +111,18 @@ export class Instances {
   /** Succeeds if the instance is gone, or isn't ours. An engine is busy with one for a moment after it stops. */
   async remove(owned: Owned): Promise<void> {
     let failure: unknown;
-    const removed = await waitUntil(async () => {
+    const outcome = await waitUntil(async () => {
       try {
-        await this.#queue(() => this.#tryRemoving(owned));
-        return true;
+        return await this.#queue(() => this.#tryRemoving(owned));
       } catch (error) {
-        if (hasCode(error, 'not-found')) return true;
+        if (hasCode(error, 'not-found')) return 'gone';
         if (!hasCode(error, 'failed')) throw error;
         failure = error;
-        return false;
+        return undefined;
       }
     }, BUSY_LIMIT_MS);
-    if (!removed) throw failure;
+    if (!outcome) throw failure;
+    if (outcome === 'gone' && owned.engine.socket === this.#engine.socket) await this.#removeFolders(owned);
   }
 
   /** Finds the instance of a container whose record is lost. */
@@ -133,11 +135,19 @@ export class Instances {
     return instance === undefined ? undefined : { id, instance, engine: this.#engine };
   }
 
-  async #tryRemoving(owned: Owned): Promise<void> {
+  async #tryRemoving(owned: Owned): Promise<'gone' | 'foreign'> {
     const { status, config } = await this.get(owned);
-    if (config[MARK] !== owned.id) return;
+    if (config[MARK] !== owned.id) return 'foreign';
     if (status === 'Running' || status === 'Frozen') await changeState(owned, { action: 'stop', force: true });
     await new Engine(owned.engine).perform('DELETE', `/1.0/instances/${owned.instance}`);
+    return 'gone';
+  }
+
+  /** LXD keeps these when it deletes an instance. */
+  async #removeFolders({ instance }: Owned): Promise<void> {
+    const { configFolder, logFolder } = await this.installation();
+    for (const folder of new Set([configFolder, logFolder]))
+      await rm(join(folder, instance), { recursive: true, force: true });
   }
 }
 
