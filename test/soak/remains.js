@@ -9,7 +9,8 @@ import { KUBELET } from './settings.js';
 const FOLDERS = [
   ...['runtime', 'pods', 'networks', 'images/work', 'images/trash'].map((name) => `/var/lib/lxpod/${name}`),
   ...['containers', 'devices', 'shmounts', 'security', 'storage-pools'].map((name) => `/var/lib/${ENGINE}/${name}`),
-  ...['/run/lxpod', '/run/lxc', `/run/${ENGINE}`, `/var/log/${ENGINE}`, '/var/log/pods', '/var/lib/cni'],
+  ...['lxpod', 'lxc', ENGINE].map((name) => `/run/${name}`),
+  ...[`log/${ENGINE}`, 'log/pods', 'lib/cni'].map((name) => `/var/${name}`),
 ];
 const lines = (text) => text.split('\n').filter(Boolean).sort();
 
@@ -42,7 +43,8 @@ function addedSince(before) {
 }
 
 // Kubelet collects ended sandboxes once a minute.
-const collected = (check) => eventually(check, { intervalMs: KUBELET ? 3000 : 300, timeoutMs: KUBELET ? 150_000 : 40_000 });
+const collected = (check) =>
+  eventually(check, { intervalMs: KUBELET ? 3000 : 300, timeoutMs: KUBELET ? 150_000 : 40_000 });
 
 /** What is there after the life of a first Pod, which makes what all later ones share. */
 export async function settledRemains(node) {

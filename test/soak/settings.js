@@ -7,4 +7,4 @@ export const SEED = Number(env.SOAK_SEED ?? 1);
 export const KILLS = Number(env.SOAK_KILLS ?? (FULL ? 200 : 4));
 export const LIVES = Number(env.SOAK_LIVES ?? (FULL ? 1000 : 0));
 /** A Pod under kubelet spends most of its life waiting for kubelet's next look. */
-export const LANES = FULL ? (KUBELET ? 12 : 4) : 2;
+export const LANES = FULL ? (KUBELET ? 8 : 4) : 2;
