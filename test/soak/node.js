@@ -2,6 +2,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
+import { expect } from 'vitest';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
 import { CONFIG_MAPS, EVENTS, NODES, PODS } from '../../src/client/types.ts';
@@ -63,7 +64,7 @@ export async function startNode({ kubelet, env }) {
       daemon = startLxpod(['serve'], { env: { ...probe, ...env } });
       return daemon;
     },
-    serving: () => daemon.printed('lxpod is serving'),
+    serving: () => patiently(() => expect(daemon.stderr).toContain('lxpod is serving'), 20),
     async kill() {
       daemon.kill('SIGKILL');
       const { signal, stderr } = await daemon.ended;
