@@ -5,7 +5,7 @@ import { own, show } from '../manifest/json.ts';
 import type { ObjectMeta, Pod } from '../manifest/kinds.ts';
 import { parseLabelSelector } from '../manifest/selector.ts';
 import { type Call, type DataSource, diagnosticOf } from './plugin/provider.ts';
-import { type Attribute, conform, type Type } from './plugin/schema.ts';
+import { type Attribute, type Block, conform, type Type } from './plugin/schema.ts';
 import { textAt, type Values } from './plugin/values.ts';
 import { addressOf, idOf, Session } from './session.ts';
 import type { Settings } from './settings.ts';
@@ -19,10 +19,9 @@ const [METADATA, SPEC, STATUS] = DATA_PARTS as [Branch, Branch, Branch];
 const PAGE = 500;
 
 /** The status's fields stand beside `spec`, as `status` itself is taken for the phase. */
-const RESULTS: Record<string, Type> = {
-  id: 'string',
-  ...Object.fromEntries([SPEC, ...STATUS.parts].map((part) => [part.name, typeOf(part)])),
-};
+function resultTypes(): Record<string, Type> {
+  return { id: 'string', ...Object.fromEntries([SPEC, ...STATUS.parts].map((part) => [part.name, typeOf(part)])) };
+}
 
 function resultOf(pod: Pod): Values {
   return {
@@ -32,15 +31,20 @@ function resultOf(pod: Pod): Values {
   };
 }
 
-export function podSource(settings: () => Settings): DataSource {
-  const results = Object.entries(RESULTS).map(([name, type]): [string, Attribute] => [name, { type, use: 'computed' }]);
-  const schema = {
+function podSchema(): Block {
+  const results = Object.entries(resultTypes());
+  return {
     description: 'One Pod, by its name or else by its labels.',
-    attributes: Object.fromEntries(results),
+    attributes: Object.fromEntries(results.map(([name, type]) => [name, { type, use: 'computed' }])),
     blocks: blockOf([METADATA], { areRequired: true }).blocks,
   };
+}
+
+export function podSource(settings: () => Settings): DataSource {
   return {
-    schema,
+    get schema() {
+      return podSchema();
+    },
     validate(config, call) {
       const { pod, unknown } = toPod(config);
       if (pod.metadata?.name) return;
@@ -68,27 +72,33 @@ export function podSource(settings: () => Settings): DataSource {
         const detail = `The namespace ${address.namespace} has no Pod ${what}. Its spec and status are null.`;
         call.report({ severity: 'warning', summary: 'Pod not found', detail, path: ['metadata', 0] });
         const given = { metadata: { ...metadata, namespace: address.namespace } };
-        return conform(schema, { id: idOf(address), ...toValues([METADATA], given, 'data') });
+        return conform(podSchema(), { id: idOf(address), ...toValues([METADATA], given, 'data') });
       }),
   };
 }
 
-export function podsSource(settings: () => Settings): DataSource {
+function podsSchema(): Block {
   const option = (type: Type, description: string): Attribute => ({ type, use: 'optional', description });
   const attributes = {
     namespace: option('string', 'The default is "default".'),
     labels: option(['map', 'string'], 'Labels that each Pod must have.'),
   };
   return {
-    schema: {
-      description: 'The Pods that match, in the order of their namespaces and names.',
-      attributes: {
-        all_namespaces: option('bool', 'Whether to look in every namespace.'),
-        label_selector: option('string', 'As for `kubectl get -l`, such as "tier in (a,b),!canary".'),
-        field_selector: option('string', 'Such as "status.phase=Running".'),
-        pods: { type: ['list', ['object', { ...RESULTS, metadata: typeOf(METADATA) }]], use: 'computed' },
-      },
-      blocks: { metadata: { count: 'at-most-one', attributes } },
+    description: 'The Pods that match, in the order of their namespaces and names.',
+    attributes: {
+      all_namespaces: option('bool', 'Whether to look in every namespace.'),
+      label_selector: option('string', 'As for `kubectl get -l`, such as "tier in (a,b),!canary".'),
+      field_selector: option('string', 'Such as "status.phase=Running".'),
+      pods: { type: ['list', ['object', { ...resultTypes(), metadata: typeOf(METADATA) }]], use: 'computed' },
+    },
+    blocks: { metadata: { count: 'at-most-one', attributes } },
+  };
+}
+
+export function podsSource(settings: () => Settings): DataSource {
+  return {
+    get schema() {
+      return podsSchema();
     },
     validate(config, call) {
       validateLabels(toPod(config).pod.metadata, call);

@@ -13,6 +13,9 @@ const GO_ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32:
 // Where lxpod is stands in a file outside the hashed folder.
 const LAUNCHER = `#!/bin/sh
 # Starts lxpod's provider: from where \`lxpod terraform install\` ran, or else from PATH.
+# Like other providers it trusts the system's authorities, and not those that Node.js would read at every start.
+export NODE_OPTIONS="--use-openssl-ca $NODE_OPTIONS" LXPOD_EXTRA_CA_CERTS="$NODE_EXTRA_CA_CERTS"
+unset NODE_EXTRA_CA_CERTS
 location=\${0%/*}/../../location
 if [ -r "$location" ]; then
   { IFS= read -r format; IFS= read -r node; IFS= read -r program; } <"$location"

@@ -4,7 +4,7 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { messageOf } from '../../errors.ts';
 
 /** From the bytes of a request's message to those of the reply's, by path: `/package.Service/Method`. */
-export type Methods = ReadonlyMap<string, (request: Uint8Array) => Promise<Uint8Array>>;
+export type Methods = Map<string, (request: Uint8Array) => Promise<Uint8Array>>;
 
 /** The same as Terraform's own providers take. */
 export const MAX_MESSAGE_BYTES = 256 * 1024 * 1024;

@@ -7,9 +7,11 @@ import type { Methods } from './grpc.ts';
 import { type Diagnostic, diagnosticOf, type Provider } from './provider.ts';
 import { Diagnostic_Severity, type DiagnosticSchema, Provider as Service } from './tfplugin.gen.ts';
 
+export const SCHEMA_METHOD = `/${Service.typeName}/${Service.method.getProviderSchema.name}`;
+
 /** `onShutdown` hears that Terraform is done with the provider. It would otherwise wait two seconds, and kill it. */
 export function methodsOf(provider: Provider, onShutdown: () => void): Methods {
-  const methods = new Map<string, (request: Uint8Array) => Promise<Uint8Array>>();
+  const methods: Methods = new Map();
   const stopping = new AbortController();
   const handlers = handlersOf(provider, () => stopping.abort(new LxpodError('cancelled', 'interrupted')));
   for (const method of Service.methods) {

@@ -31,6 +31,7 @@ export interface Plan {
 }
 
 interface Configurable {
+  /** Few calls read it, so a large one is best made on demand. */
   readonly schema: Block;
   /** Any value may be unknown, and the provider is not configured yet. */
   validate(config: Values, call: Call): void;

@@ -5,6 +5,7 @@
 import { LxpodError } from '../../errors.ts';
 import { show } from '../../manifest/json.ts';
 import type { Resource } from '../plugin/provider.ts';
+import type { Block } from '../plugin/schema.ts';
 import { Session } from '../session.ts';
 import type { Settings } from '../settings.ts';
 import { RESOURCE_PARTS } from '../values/model.ts';
@@ -18,16 +19,12 @@ import { readPod } from './pod-read.ts';
 import { updatePod } from './pod-update.ts';
 
 export function podResource(settings: () => Settings): Resource {
+  let schema: Block | undefined;
   return {
     // HashiCorp's too, whose attributes are all among these. So `state replace-provider` works.
     version: 1,
-    schema: {
-      description: 'A Pod. What Kubernetes lets change is changed in place, and any other change replaces it.',
-      attributes: {
-        id: { type: 'string', use: 'computed', description: 'NAMESPACE/NAME' },
-        ...OPTIONS_SCHEMA.attributes,
-      },
-      blocks: { ...blockOf(RESOURCE_PARTS, { areRequired: true }).blocks, ...OPTIONS_SCHEMA.blocks },
+    get schema() {
+      return (schema ??= schemaOf());
     },
     validate(config, call) {
       for (const diagnostic of [...validateConfig(config), ...validateOptions(config)]) call.report(diagnostic);
@@ -43,5 +40,16 @@ export function podResource(settings: () => Settings): Resource {
     create: (change, call) => Session.run(settings(), call, (session) => createPod(session, change)),
     update: (change, call) => Session.run(settings(), call, (session) => updatePod(session, change)),
     delete: (prior, call) => Session.run(settings(), call, (session) => deletePod(session, prior)),
+  };
+}
+
+function schemaOf(): Block {
+  return {
+    description: 'A Pod. What Kubernetes lets change is changed in place, and any other change replaces it.',
+    attributes: {
+      id: { type: 'string', use: 'computed', description: 'NAMESPACE/NAME' },
+      ...OPTIONS_SCHEMA.attributes,
+    },
+    blocks: { ...blockOf(RESOURCE_PARTS, { areRequired: true }).blocks, ...OPTIONS_SCHEMA.blocks },
   };
 }

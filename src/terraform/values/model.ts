@@ -47,7 +47,19 @@ function podParts(user: 'resource' | 'data', keys: readonly string[]): readonly 
       if (object.type !== 'struct' || exception.spelling) return [leafOf(member, exception)];
       const isList = shape.type === 'list';
       const name = snakeCase(isList ? key.replace(/s$/, '') : key);
-      return [{ name, key, isList, parts: partsOf(object, exception), ...exception }];
+      // Made on first use, as most starts of the provider need few of them.
+      let inner: Part[] | undefined;
+      return [
+        {
+          name,
+          key,
+          isList,
+          ...exception,
+          get parts() {
+            return (inner ??= partsOf(object, exception));
+          },
+        },
+      ];
     });
     return [...parts, ...Object.entries(strays).map(([name, kind]) => strayOf(name, kind))];
   };
