@@ -27,7 +27,7 @@ export function renderBlock({ header, attributes, blocks }: HclBlock): string[] 
 /** A string that stays text, whatever it holds. Characters that don't show, or that drive a terminal, are escaped. */
 export function quote(text: string): string {
   // HCL's own `$${` goes wrong after another `$`, so there the brace is escaped instead.
-  const escaped = text.replace(/["\\\p{Cc}\p{Cf}\p{Zl}\p{Zp}]|(?<=[$%]{2})\{|(?<![$%])[$%]\{/gu, (found) => {
+  const escaped = text.replace(/["\\\p{Cc}\p{Cf}]|(?! )\p{Z}|(?<=[$%]{2})\{|(?<![$%])[$%]\{/gu, (found) => {
     if (/^[$%]/.test(found)) return found[0] + found;
     const code = (found.codePointAt(0) ?? 0).toString(16);
     return ESCAPES[found] ?? (code.length > 4 ? `\\U${code.padStart(8, '0')}` : `\\u${code.padStart(4, '0')}`);

@@ -4,6 +4,7 @@ import { LxpodError } from '../../errors.ts';
 import { admit } from '../../manifest/admit.ts';
 import { Catalog } from '../../manifest/catalog.ts';
 import { findingOf } from '../../manifest/check.ts';
+import { show } from '../../manifest/json.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import type { Manifest } from '../../manifest/read/read.ts';
 import { exportPods, lossesOf } from '../../terraform/export.ts';
@@ -35,8 +36,8 @@ async function podsIn(filename: readonly string[], namespace: string | undefined
   const pods: Pod[] = [];
   const others: Manifest[] = [];
   for (const manifest of manifests) {
-    const { kind } = manifest.object;
-    if (typeof kind === 'string' && kind.toLowerCase() !== 'pod') {
+    const { kind, apiVersion } = manifest.object;
+    if (typeof kind === 'string' && !/^\W*pods?\W*$/i.test(kind.normalize('NFKC'))) {
       others.push(manifest);
       continue;
     }
@@ -45,14 +46,16 @@ async function podsIn(filename: readonly string[], namespace: string | undefined
     const pod: Pod | undefined = known?.object;
     const own = pod?.metadata?.namespace;
     if (pod) pods.push({ ...pod, metadata: { ...pod.metadata, namespace: own ?? namespace } });
-    else if (faults.length === 0) others.push(manifest);
+    else if (faults.length === 0) {
+      findings.push(errorAt(manifest, ['kind'], `${show(kind)} in ${show(apiVersion)} is not "Pod" in "v1"`));
+    }
     if (own && namespace && own !== namespace) {
       findings.push(errorAt(manifest, ['metadata', 'namespace'], `"${own}" is not the namespace that -n names`));
     }
   }
   settle(findings);
   for (const each of others)
-    warn(`${each.file}:${each.locate().line}: this ${String(each.object.kind)} is no Pod, and is left out`);
+    warn(`${each.file}:${each.locate().line}: the kind ${show(each.object.kind)} is not Pod, so this is left out`);
   if (pods.length === 0) throw new LxpodError('not-found', `there is no Pod in ${filename.join(', ')}`);
   return pods;
 }

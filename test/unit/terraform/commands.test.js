@@ -34,7 +34,7 @@ test.each([
   ['a "b"\n\\', String.raw`"a \"b\"\n\\"`],
   ['${a} %{if} $a 5%', '"$${a} %%{if} $a 5%"'],
   ['$${a}', '"$$\\u007ba}"'],
-  ['\x1b\u202E😀', String.raw`"\u001b\u202e😀"`],
+  ['\x1b\u202E\u00A0😀', '"\\u001b\\u202e\\u00a0😀"'],
 ])('%j is written as %s', (text, written) => {
   expect(quote(text)).toBe(written);
 });
@@ -57,7 +57,7 @@ describe.concurrent('lxpod terraform', () => {
     expect(await command(api, 'terraform export - -n default', { input: [web, configMap('c')] })).toEqual({
       status: 0,
       stdout: WEB,
-      stderr: expect.stringContaining('this ConfigMap is no Pod, and is left out'),
+      stderr: expect.stringContaining('the kind "ConfigMap" is not Pod, so this is left out'),
     });
   });
 
@@ -66,6 +66,14 @@ describe.concurrent('lxpod terraform', () => {
       status: 1,
       stdout: '',
       stderr: expect.stringMatching(/:\d+.*hostNetwrk/),
+    });
+  });
+
+  test('export takes a misspelt kind for a mistake, not for another kind', async () => {
+    expect(await command(api, 'terraform export -', { input: [pod('a'), { ...pod('b'), kind: 'POD ' }] })).toEqual({
+      status: 1,
+      stdout: '',
+      stderr: expect.stringContaining('"POD " in "v1" is not "Pod" in "v1"'),
     });
   });
 
