@@ -1,25 +1,57 @@
 // Puts the Terraform provider's bundle through the start of a run, so that V8 compiles what every start needs, and keeps
 // the answer that has its schema.
+import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { promisify } from 'node:util';
 import { Client, credentials } from '@grpc/grpc-js';
 
-export async function exerciseProvider({ program, createProvider, methodsOf, listen, newIdentity, SCHEMA_METHOD }) {
+const CONFIG = { metadata: [{ name: 'a' }], spec: [{ container: [{ name: 'a', image: 'a' }] }] };
+const POD = { kind: 'Pod', metadata: { name: 'a' }, spec: { containers: [{ name: 'a', image: 'a' }] } };
+const KUBECONFIG = `current-context: a
+contexts:
+  - name: a
+    context: { cluster: a }
+clusters:
+  - name: a
+    cluster:
+      server: https://localhost
+`;
+
+export async function exerciseProvider(bundle) {
   // Outside Terraform it refuses to serve.
-  await program()
+  await bundle
+    .program()
     .parseAsync(['terraform-provider'], { from: 'user' })
     .catch(() => {});
-  const provider = createProvider();
-  const call = { report() {} };
-  const config = { metadata: [{ name: 'a' }], spec: [{ container: [{ name: 'a', image: 'a' }] }] };
-  await provider.configure({ host: 'https://localhost' }, call);
-  provider.dataSources.kubernetes_pod.validate(config, call);
-  provider.resources.kubernetes_pod.validate(config, call);
-  await provider.resources.kubernetes_pod.plan({ config }, call);
-  newIdentity();
-
+  // The builder's own settings for a cluster must not count.
+  const environment = process.env;
   const folder = mkdtempSync(`${tmpdir()}/lxpod-`);
+  process.env = { LXPOD_RUN_DIR: folder };
+  const provider = bundle.createProvider();
+  await exercisePods(provider, folder);
+  await exerciseProtocol(bundle, provider, folder);
+  process.env = environment;
+  rmSync(folder, { recursive: true });
+}
+
+async function exercisePods({ configure, resources, dataSources }, folder) {
+  const call = { signal: new AbortController().signal, report() {} };
+  writeFileSync(`${folder}/kubeconfig`, KUBECONFIG);
+  await configure({ config_path: `${folder}/kubeconfig` }, call);
+  await configure({}, call);
+  const api = createServer((_, response) => response.end(JSON.stringify(POD)));
+  await once(api.listen(`${folder}/api.sock`), 'listening');
+  dataSources.kubernetes_pod.validate(CONFIG, call);
+  await dataSources.kubernetes_pod.read(CONFIG, call);
+  resources.kubernetes_pod.validate(CONFIG, call);
+  await resources.kubernetes_pod.plan({ config: CONFIG }, call);
+  api.close();
+}
+
+async function exerciseProtocol({ methodsOf, listen, newIdentity, SCHEMA_METHOD }, provider, folder) {
+  newIdentity();
   const { server } = await listen(methodsOf(provider), { socket: `${folder}/sock` });
   const client = new Client(`unix:${folder}/sock`, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
   const bytes = (message) => message;
@@ -28,5 +60,4 @@ export async function exerciseProvider({ program, createProvider, methodsOf, lis
   await ask('/tfplugin6.Provider/ValidateProviderConfig');
   client.close();
   server.close();
-  rmSync(folder, { recursive: true });
 }

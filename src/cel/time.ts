@@ -18,7 +18,7 @@ const UNITS: Record<string, bigint> = {
   m: MINUTE,
   h: HOUR,
 };
-const DURATION_PART = /(\d{0,30})(?:\.(\d{0,30}))?([nuµμm]?s|m|h)/gy;
+const DURATION_PART = /(\d{0,30})(?:\.(\d{0,30}))?([nu\u00b5\u03bcm]?s|m|h)/gy;
 const YEAR_1 = -62_135_596_800n * SECOND;
 const YEAR_10000 = 253_402_300_800n * SECOND;
 

@@ -16,7 +16,7 @@ const MAX_LENGTH = 200;
 /** Returns `undefined` for what Go refuses, such as `1d`. */
 export function parseDuration(text: string): bigint | undefined {
   if (/^[+-]?0$/.test(text)) return 0n;
-  const term = /(\d*)(?:\.(\d*))?(ns|[uµμ]s|ms|s|m|h)/y;
+  const term = /(\d*)(?:\.(\d*))?(ns|[u\u00b5\u03bc]s|ms|s|m|h)/y;
   term.lastIndex = Number(/^[+-]/.test(text));
   let total = 0n;
   do {

@@ -1,12 +1,13 @@
 // The provider's own settings, which are those of HashiCorp's.
 import { homedir } from 'node:os';
 import { delimiter } from 'node:path';
-import { RE2JS } from 're2js';
+import type { RE2JS } from 're2js';
 import type { ClusterAccess, CredentialPlugin } from '../client/cluster/access.ts';
 import { clusterTransport } from '../client/cluster/transport.ts';
 import { apiSocket, type Transport, unixTransport } from '../client/transport.ts';
-import { LxpodError, messageOf } from '../errors.ts';
+import { LxpodError } from '../errors.ts';
 import { defaultPaths } from '../host/paths.ts';
+import { compilePattern } from '../manifest/custom/pattern.ts';
 import { show } from '../manifest/json.ts';
 import type { Attribute, Block } from './plugin/schema.ts';
 import { blocksOf, hasUnknown, textAt, type Value, type Values } from './plugin/values.ts';
@@ -151,12 +152,10 @@ function flagOf(text: string | undefined): boolean {
 
 function ignoredKeys(config: Values): Settings['isIgnored'] {
   const compile = (name: string): RE2JS[] =>
-    textsOf(config[name]).map((pattern) => {
-      try {
-        return RE2JS.compile(pattern);
-      } catch (cause) {
-        throw new LxpodError('invalid', `${name} has ${show(pattern)}: ${messageOf(cause)}`, { cause });
-      }
+    textsOf(config[name]).map((source) => {
+      const pattern = compilePattern(source);
+      if (pattern) return pattern;
+      throw new LxpodError('invalid', `${name} has ${show(source)}, which is no regular expression of Go's`);
     });
   const patterns = { labels: compile('ignore_labels'), annotations: compile('ignore_annotations') };
   return (kind, key) => isInternalKey(key) || patterns[kind].some((pattern) => pattern.matcher(key).find());

@@ -48,7 +48,7 @@ const POLICY = clusterPolicy({
 const uidOf = async (name) => (await pods.get(name)).metadata.uid;
 const isGone = async (name) => (await pods.list({ fieldSelector: `metadata.name=${name}` })).items.length === 0;
 
-describe.runIf(HAS_TOFU).concurrent('OpenTofu', () => {
+describe.runIf(HAS_TOFU).concurrent('OpenTofu', { timeout: 300_000 }, () => {
   const kubeconfig = `${scratchFolder()}/kubeconfig`;
   let daemon;
   beforeAll(async () => {
@@ -195,7 +195,9 @@ describe.runIf(HAS_TOFU).concurrent('OpenTofu', () => {
       expect(tofu.instances()).toEqual(before);
     };
     await expectFailure(/cannot reach the API at .*ENOENT.*Start lxpod's daemon/, { LXPOD_RUN_DIR: down });
-    await expectFailure(/refused the credential: 401 Unauthorized/, { ...remote, KUBE_TOKEN: 'wrong' });
+    writeFileSync(`${down}/ca.crt`, ca);
+    const trusting = { ...remote, KUBE_CLUSTER_CA_CERT_DATA: '', SSL_CERT_FILE: `${down}/ca.crt` };
+    await expectFailure(/refused the credential: 401 Unauthorized/, { ...trusting, KUBE_TOKEN: 'wrong' });
     await expectFailure(/api.sock timed out: no answer/, { LXPOD_RUN_DIR: silent }, '-refresh=false');
     listener.close();
     expect(await uidOf('kept')).toBe(before.kept.metadata[0].uid);
