@@ -1,7 +1,7 @@
-import 'reflect-metadata';
 import { KeyObject, randomUUID, webcrypto } from 'node:crypto';
-import * as x509 from '@peculiar/x509';
+import type { Extension, X509Certificate } from '@peculiar/x509';
 import { API_SERVICE, CLUSTER_DOMAIN } from '../../client/services.ts';
+import { x509 } from '../../x509.ts';
 import { ROOT } from '../guards.ts';
 import { type Credentials, type Identity, SERVER_NAME } from './credentials.ts';
 import type { PodCertificates } from './pod-certificates.ts';
@@ -59,7 +59,7 @@ function issueServer(
   ]);
 }
 
-async function issue(authority: Identity, subject: string, extensions: x509.Extension[]): Promise<Identity> {
+async function issue(authority: Identity, subject: string, extensions: Extension[]): Promise<Identity> {
   const issuer = new x509.X509Certificate(authority.cert);
   const issuerKey = x509.PemConverter.decodeFirst(authority.key);
   const keys = await newKeys();
@@ -79,7 +79,7 @@ async function issue(authority: Identity, subject: string, extensions: x509.Exte
   return identityOf(certificate, keys);
 }
 
-function identityOf(certificate: x509.X509Certificate, { privateKey }: webcrypto.CryptoKeyPair): Identity {
+function identityOf(certificate: X509Certificate, { privateKey }: webcrypto.CryptoKeyPair): Identity {
   const key = KeyObject.from(privateKey).export({ type: 'pkcs8', format: 'pem' }).toString();
   return { cert: `${certificate.toString('pem')}\n`, key };
 }
