@@ -13,6 +13,7 @@ import { type Admitter, type Authenticator, type Sender } from './guards.ts';
 import { Server } from './http/server.ts';
 import { admitIngresses } from './kinds/ingress.ts';
 import { SYSTEM_NAMESPACES } from './kinds/namespace.ts';
+import { serveRedisKind } from './kinds/redis.ts';
 import { Kinds } from './kinds/served.ts';
 import { type Limits, LIMITS } from './limits.ts';
 import { createObject } from './objects/create.ts';
@@ -73,6 +74,7 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
   // As in Kubernetes, these run before the policies, which see what they add, and again for what the policies add.
   const additions = isBare ? [] : [admitAccounts(store), admitIngresses(store)];
   const backend = withPolicies({ store, kinds: new Kinds(), admission: [...additions, ...admission] }, onWarning, rbac);
+  serveRedisKind(backend.kinds);
   serveCustomKinds(backend);
   await createSystemNamespaces({ ...backend, admission: [] });
   const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));

@@ -1,4 +1,5 @@
 import type { CustomResourceDefinition } from './kinds.ts';
+import { REDIS_KIND, redisDefinition } from './redis/definition.ts';
 import { RESOURCES } from './schema/resources.gen.ts';
 import type { Resource, Schema } from './schema/schema.ts';
 
@@ -37,6 +38,13 @@ export function resourcesOf({ spec: { group, names, scope, versions } }: CustomR
     }));
 }
 
+let redis: Resource[] | undefined;
+
+/** RedisEnterpriseCluster, which lxpod knows without being given its CRD. */
+export function redisResources(): Resource[] {
+  return (redis ??= resourcesOf(redisDefinition()));
+}
+
 /** The built-in kinds, and those that CRDs add. */
 export class Catalog {
   private readonly custom = new Map<string, Resource>();
@@ -47,7 +55,8 @@ export class Catalog {
   }
 
   find(apiVersion: string, kind: string): Resource | undefined {
-    return builtInResource(apiVersion, kind) ?? this.custom.get(keyOf(apiVersion, kind));
+    const found = builtInResource(apiVersion, kind) ?? this.custom.get(keyOf(apiVersion, kind));
+    return found ?? (kind === REDIS_KIND ? redisResources().find((each) => each.apiVersion === apiVersion) : undefined);
   }
 
   all(): Resource[] {

@@ -1,7 +1,8 @@
-import type { Catalog } from './catalog.ts';
+import { type Catalog, redisResources } from './catalog.ts';
 import type { Field } from './field.ts';
 import { type JsonObject, own, show } from './json.ts';
 import { didYouMean, nearest } from './nearest.ts';
+import { REDIS_GROUP } from './redis/definition.ts';
 import { reportWrongType } from './schema/decode-scalar.ts';
 import type { Resource } from './schema/schema.ts';
 
@@ -78,7 +79,7 @@ export function identify(object: Field<JsonObject>, catalog: Catalog): Resource 
 }
 
 export function hintForUnknownKind({ apiVersion, kind }: JsonObject, catalog: Catalog): string {
-  const all = catalog.all();
+  const all = [...catalog.all(), ...(String(apiVersion).startsWith(REDIS_GROUP) ? redisResources() : [])];
   const siblings = all.filter((each) => each.apiVersion === apiVersion).map((each) => each.kind);
   const namesakes = all.filter((each) => each.kind === kind).map((each) => each.apiVersion);
   const guess = didYouMean(String(kind), siblings) ?? didYouMean(String(apiVersion), namesakes);

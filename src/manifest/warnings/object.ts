@@ -1,9 +1,13 @@
 // Warnings that need only the one object.
+import { redisResources } from '../catalog.ts';
 import { Field } from '../field.ts';
 import type { Container, KubeObject, PodSpec, Probe, Service } from '../kinds.ts';
 import { findIdleFields } from '../pod-fields.ts';
 import { podTemplateOf } from '../pod-template.ts';
 import { TEMPLATE_HINT } from '../read/explain.ts';
+import { REDIS_KIND } from '../redis/definition.ts';
+import { idleRedisFields } from '../redis/idle-fields.ts';
+import type { RedisCluster } from '../redis/types.ts';
 import { allContainers } from '../rules/containers.ts';
 import { HOOKS, PROBES } from '../rules/probes.ts';
 import type { Resource } from '../schema/schema.ts';
@@ -11,7 +15,13 @@ import { didYouMean } from '../nearest.ts';
 import { show } from '../json.ts';
 import type { Warn } from './warn.ts';
 
-export function warnOfObject(object: Field<KubeObject>, { kind, schema }: Resource, warn: Warn): void {
+export function warnOfObject(object: Field<KubeObject>, resource: Resource, warn: Warn): void {
+  const { kind, schema } = resource;
+  if (kind === REDIS_KIND && redisResources().includes(resource)) {
+    for (const { field, reason } of idleRedisFields((object.value as RedisCluster).spec)) {
+      warn(field, { rule: 'NoEffect', message: `on lxpod, has no effect: ${reason}` });
+    }
+  }
   if (!schema.$ref) return;
   podTemplateOf(object)?.when('spec', (spec) => warnOfPod(spec, warn));
   if (kind !== 'Service') return;
