@@ -1,4 +1,5 @@
-import { checkPaths } from '../manifest/check.ts';
+import { checkPaths, type CheckResult } from '../manifest/check.ts';
+import { REDIS_KIND } from '../manifest/redis/definition.ts';
 import { renderJson, renderSarif } from '../manifest/report/machine.ts';
 import { renderFindings } from '../manifest/report/text.ts';
 import { withPolicies, withPoliciesChecked } from './policy/with-policies.ts';
@@ -11,9 +12,20 @@ export interface CheckFlags {
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
+/** The API accepts a cluster whose Pods it would refuse, so here that is a warning. */
+async function withRedisRendered(checked: CheckResult): Promise<CheckResult> {
+  if (!checked.objects.some(({ resource }) => resource.kind === REDIS_KIND)) return checked;
+  const { renderChecked } = await import('../redis/check.ts');
+  const { findings } = renderChecked(checked.objects, { oneMachine: false, clusterDomain: 'cluster.local' });
+  return {
+    ...checked,
+    findings: [...checked.findings, ...findings.map((each) => ({ ...each, severity: 'warning' as const }))],
+  };
+}
+
 export async function check(paths: string[], { crd, policy, output }: CheckFlags): Promise<void> {
   const checked = await checkPaths(paths, { crdPaths: crd, stockGates: true });
-  const { findings, count } = await withPolicies(await withPoliciesChecked(checked), policy);
+  const { findings, count } = await withPolicies(await withPoliciesChecked(await withRedisRendered(checked)), policy);
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   if (errors > 0) process.exitCode = 1;
   if (output !== 'text') {

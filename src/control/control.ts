@@ -21,20 +21,28 @@ export function isStale(error: unknown): boolean {
 export class Control {
   readonly client: Client;
   readonly #onWarning: (error: unknown) => void;
+  readonly #namespace: string | undefined;
   readonly #closing = new AbortController();
   readonly #watched = new Map<string, Promise<unknown>>();
   readonly #queues: WorkQueue[] = [];
+  readonly #ends: (() => void)[] = [];
   readonly #recorders: EventRecorder[] = [];
 
-  constructor(client: Client, onWarning: (error: unknown) => void) {
+  /** With `namespace`, its watches see no other. */
+  constructor(client: Client, onWarning: (error: unknown) => void, namespace?: string) {
+    this.#namespace = namespace;
     this.client = client;
     this.#onWarning = onWarning;
     setMaxListeners(0, this.#closing.signal);
   }
 
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
   /** Returns once it holds every object of the kind. */
   watch<T extends KubeObject>(type: ResourceType<T>): Promise<Watched<T>> {
-    const resource = this.client.resource(type as ResourceType<Stored<T>>);
+    const resource = this.client.resource(type as ResourceType<Stored<T>>, this.#namespace);
     const watched =
       this.#watched.get(idOf(type)) ??
       Watched.open<T>(resource, { signal: this.#closing.signal, onError: this.#onWarning });
@@ -81,10 +89,16 @@ export class Control {
     return written;
   }
 
+  /** `end` runs when this closes, once the queues' work has ended. */
+  onClose(end: () => void): void {
+    this.#ends.push(end);
+  }
+
   async close(): Promise<void> {
     const closed = this.#queues.map((queue) => queue.close());
     this.#closing.abort();
     await Promise.all(closed);
+    for (const end of this.#ends.splice(0)) end();
     await Promise.all(this.#recorders.map((recorder) => recorder.flush()));
   }
 }

@@ -16,6 +16,7 @@ import { Field } from '../manifest/field.ts';
 import { podTemplateOf } from '../manifest/pod-template.ts';
 import type { Metrics } from '../metrics/metrics.ts';
 import { LOCAL_SCOPE, startAgent } from '../pod/agent/agent.ts';
+import { startBuiltInOperator } from '../redis/built-in.ts';
 import type { Runtime } from '../runtime/types.ts';
 import { startServices } from '../services/start.ts';
 import { enginePools } from '../storage/pools.ts';
@@ -62,6 +63,7 @@ export async function startLocalApi(
   // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
   const control = parts.add(new Control(client, onWarning));
   await startWorkloads(control);
+  await startBuiltInOperator(control, onWarning);
   await startStorage(control, enginePools(engine));
   parts.add(await startJanitor({ client, engine, paths, onWarning }));
   parts.add(await openEndpoint({ api, paths, address, onWarning }));

@@ -1,0 +1,60 @@
+// What the manifest's objects, the Pods' script and the operator must agree on.
+import type * as k8s from '@kubernetes/client-node';
+import type { ResourceType } from '../client/types.ts';
+import type { Stored } from '../control/stored.ts';
+import type { Wire } from '../manifest/kinds.ts';
+import { REDIS_GROUP, REDIS_KIND, REDIS_PLURAL } from '../manifest/redis/definition.ts';
+import type { RedisCluster } from '../manifest/redis/types.ts';
+
+export type Lease = Wire<k8s.V1Lease>;
+export type StoredCluster = Stored<RedisCluster>;
+
+export function namespacedType<T>(
+  apiVersion: string,
+  kind: string,
+  plural = `${kind.toLowerCase()}s`,
+): ResourceType<T> {
+  return { apiVersion, kind, plural, namespaced: true };
+}
+
+export const CLUSTERS = namespacedType<RedisCluster>(`${REDIS_GROUP}/v1`, REDIS_KIND, REDIS_PLURAL);
+export const LEASES = namespacedType<Lease>('coordination.k8s.io/v1', 'Lease');
+
+/** The nodes reach each other on these two. */
+export const SERVER_PORT = 6379;
+export const SENTINEL_PORT = 8001;
+/** Clients come here if they use TLS and the nodes don't, or the other way round. */
+export const SECOND_PORT = 6380;
+
+export const CLUSTER_LABEL = 'redis.io/cluster';
+export const PRIMARY_LABEL = 'redis.io/role-master';
+
+/** On an object: what the operator last set in it. */
+export const APPLIED = 'redis.lxpod.io/applied';
+/** On a Pod: who uses TLS there, as `clients`, `nodes` or `clients,nodes`. */
+export const TLS_USERS = 'redis.lxpod.io/tls';
+/** On the StatefulSet: the size that was last asked of its claims, and the image that it was given by default. */
+export const VOLUME_SIZE = 'redis.lxpod.io/volume-size';
+export const DEFAULT_IMAGE_USED = 'redis.lxpod.io/default-image';
+
+export const SERVER_CONTAINER = 'redis-enterprise-node';
+export const DATA_VOLUME = 'redis-enterprise-storage';
+export const TLS_FOLDER = '/opt/lxpod/tls';
+
+/** The nodes and the operator log in as this user, so a change of the users' password can't cut them off. */
+export const INTERNAL_USER = 'lxpod-internal';
+
+/** How long Sentinel lets a primary be silent, and lets each step of a failover take. */
+export const SENTINEL_PATIENCE_MS = 3000;
+
+export const internalSecretName = (cluster: string): string => `${cluster}-internal`;
+export const tlsSecretName = (cluster: string): string => `${cluster}-internal-tls`;
+export const nodesServiceName = (cluster: string): string => `${cluster}-nodes`;
+
+export function serviceHost(service: string, namespace: string, clusterDomain: string): string {
+  return `${service}.${namespace}.svc.${clusterDomain}`;
+}
+
+export function majorityOf(nodes: number): number {
+  return Math.floor(nodes / 2) + 1;
+}

@@ -1,0 +1,101 @@
+// A cluster's Secrets: the users' credentials, and the internal ones that its Pods mount.
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { EventRecorder } from '../../client/event-recorder.ts';
+import { SECRETS } from '../../client/types.ts';
+import type { Control } from '../../control/control.ts';
+import { warning } from '../../control/plan.ts';
+import { referenceTo, type Stored } from '../../control/stored.ts';
+import type { Watched } from '../../control/watched.ts';
+import { LxpodError } from '../../errors.ts';
+import type { Secret } from '../../manifest/kinds.ts';
+import { isValkeyUsername, UNFIT_USERNAME } from '../../manifest/redis/idle-fields.ts';
+import { INTERNAL_USER, internalSecretName, type StoredCluster } from '../names.ts';
+import { credentialsSecret } from '../render/render.ts';
+import { metadataOf, type Source } from '../render/target.ts';
+import { accountFiles, type Accounts, FORMAT, hashOf, parseAccounts } from './accounts.ts';
+import { claimFor } from './ownership.ts';
+
+export interface SecretKeeper {
+  readonly control: Control;
+  readonly recorder: EventRecorder;
+  readonly secrets: Watched<Secret>;
+  readonly cluster: StoredCluster;
+  readonly source: Source;
+}
+
+/** On the users' Secret: the name that the manifest last asked for. */
+const ASKED_USERNAME = 'redis.lxpod.io/username';
+const MAX_RETIRED = 16;
+
+const encode = (text: string): string => Buffer.from(text).toString('base64');
+const newPassword = (): string => randomBytes(18).toString('hex');
+
+export function bytesIn(secret: Secret | undefined, key: string): Buffer {
+  return Buffer.from(secret?.data?.[key] ?? '', 'base64');
+}
+
+export function textIn(secret: Secret | undefined, key: string): string {
+  return bytesIn(secret, key).toString();
+}
+
+/** Brings the users' credentials into the internal Secret, and returns the internal password. */
+export async function syncAccounts(keeper: SecretKeeper): Promise<string> {
+  const { secrets, source, recorder, cluster } = keeper;
+  const given = await credentials(keeper);
+  const refuse = (fault: string): never => {
+    throw new LxpodError('invalid', `the Secret ${given.metadata?.name} ${fault}`);
+  };
+  const username = textIn(given, 'username') || textIn(credentialsSecret(source), 'username');
+  if (username === INTERNAL_USER) refuse(`has the user name ${INTERNAL_USER}, which is the operator's own`);
+  if (bytesIn(given, 'password').length === 0) refuse('has no password');
+  const passwords = ['password', 'old_password'].map((key) => bytesIn(given, key)).filter(({ length }) => length > 0);
+
+  const name = internalSecretName(source.name);
+  const internal = secrets.get(name, source.namespace);
+  const before = textIn(internal, 'accounts') ? parseAccounts(textIn(internal, 'accounts')) : undefined;
+  if (!isValkeyUsername(username) && ![before?.username, source.spec.username].includes(username)) {
+    const message = `the username in the Secret ${given.metadata?.name} has no effect: ${UNFIT_USERNAME}`;
+    recorder.record(cluster, warning('NoEffect', message));
+  }
+  const earlier = before ? [...before.retired, before.username] : [];
+  const accounts: Accounts = {
+    format: FORMAT,
+    username,
+    hashes: [...new Set(passwords.map(hashOf))].sort(),
+    retired: earlier.filter((each) => each !== username && each !== 'default').slice(-MAX_RETIRED),
+  };
+  const password = textIn(internal, 'password') || newPassword();
+  await putSecret(keeper, name, accountFiles(accounts, password));
+  return password;
+}
+
+/** A Secret that the user has made is only read. In the operator's own, a new `spec.username` replaces the name. */
+async function credentials({ control, secrets, cluster, source }: SecretKeeper): Promise<Secret> {
+  const wanted = credentialsSecret(source);
+  const present = secrets.get(wanted.metadata?.name ?? '', source.namespace);
+  const asked = present?.metadata.annotations?.[ASKED_USERNAME];
+  if (present && (asked === undefined || asked === wanted.data.username)) return present;
+  const base = present ?? {
+    ...wanted,
+    metadata: { ...wanted.metadata, ownerReferences: [referenceTo(cluster)] },
+    data: { password: encode(newPassword()) },
+  };
+  const annotations = { ...base.metadata.annotations, [ASKED_USERNAME]: wanted.data.username };
+  const object = { ...base, metadata: { ...base.metadata, annotations }, data: { ...base.data, ...wanted.data } };
+  return control.write({ verb: present ? 'update' : 'create', type: SECRETS, object });
+}
+
+/** Has an internal Secret hold exactly these files. */
+export async function putSecret(
+  { control, secrets, cluster, source }: SecretKeeper,
+  name: string,
+  files: Record<string, string>,
+): Promise<void> {
+  const present: Stored<Secret> | undefined = secrets.get(name, source.namespace);
+  const data = Object.fromEntries(Object.entries(files).map(([key, text]) => [key, encode(text)]));
+  const ownerReferences = claimFor(cluster, present);
+  if (isDeepStrictEqual([present?.data, present?.metadata.ownerReferences], [data, ownerReferences])) return;
+  const object = { metadata: { ...(present?.metadata ?? metadataOf(source, name)), ownerReferences }, data };
+  await control.write({ verb: present ? 'update' : 'create', type: SECRETS, object });
+}

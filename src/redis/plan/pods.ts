@@ -1,0 +1,133 @@
+// Which Pods to replace, and when the primary must make way first.
+import { REVISION_HASH, type StatefulSet, trueCondition } from '../../client/workloads.ts';
+import { isDeleted, type Stored } from '../../control/stored.ts';
+import type { Pod } from '../../manifest/kinds.ts';
+import type { RedisSpec } from '../../manifest/redis/types.ts';
+import { majorityOf } from '../names.ts';
+import { nodesUseTls } from '../valkey/links.ts';
+import type { Node } from '../valkey/node.ts';
+import { isFollowing, namedHost } from './primary.ts';
+import { knowsGroup } from './roles.ts';
+
+export interface Fleet {
+  readonly set: Stored<StatefulSet>;
+  readonly nodes: readonly Node[];
+  /** Only while the roles are settled. */
+  readonly primary: Node | undefined;
+}
+
+export interface Replacement {
+  readonly pod: Stored<Pod>;
+  readonly reason: string;
+}
+
+export interface PodPlan {
+  readonly replace?: readonly Replacement[];
+  readonly handOverTo?: Node;
+}
+
+export interface PodPolicy {
+  readonly spec: RedisSpec;
+  readonly now: number;
+  /** Pods that were made before this time are to restart, all at once. */
+  readonly restartBefore?: string;
+  /** When the internal Secrets were made. A Pod from before may hold others. */
+  readonly secretsMadeAt: string;
+}
+
+const DEFAULT_REBUILD_SECONDS = 1800;
+
+/** Why a node doesn't do its part, if it doesn't. */
+export function ailmentOf(node: Node, { nodes, primary }: Omit<Fleet, 'set'>): string | undefined {
+  const { pod, server, sentinel } = node;
+  if (!pod) return 'has no Pod';
+  if (isDeleted(pod)) return 'is stopping';
+  const obstacle = obstacleOf(pod);
+  if (obstacle) return obstacle;
+  if (!server || !sentinel) return 'does not answer';
+  if (server.isLoading) return 'is loading its data';
+  if (!primary) return 'has no primary';
+  if (node !== primary && !(isFollowing(node, primary) && server.isPromotable)) return 'has not caught up';
+  if (!trueCondition(pod, 'Ready')) return 'is not ready';
+  return knowsGroup(node, { nodes, primary }) ? undefined : 'has not found all the others';
+}
+
+/** What keeps a Pod from running, and won't pass by itself. */
+export function obstacleOf({ status }: Pod): string | undefined {
+  const unplaced = status?.conditions?.find(({ type, status: value }) => type === 'PodScheduled' && value === 'False');
+  if (unplaced) return `cannot be scheduled: ${unplaced.message}`;
+  const waits = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].map(
+    ({ state }) => state?.waiting,
+  );
+  const stuck = waits.find((each) => each?.reason && !['ContainerCreating', 'PodInitializing'].includes(each.reason));
+  return stuck && `cannot start: ${stuck.reason}`;
+}
+
+export function isOutdated({ pod }: Node, { metadata, status }: Stored<StatefulSet>): boolean {
+  const isKnown = status?.observedGeneration === metadata.generation;
+  return isKnown && pod !== undefined && pod.metadata.labels?.[REVISION_HASH] !== status?.updateRevision;
+}
+
+export function planPods(fleet: Fleet, policy: PodPolicy): PodPlan {
+  const { set, nodes, primary } = fleet;
+  const replace = nodes.flatMap((node) => {
+    const reason = node.pod && !isDeleted(node.pod) && urgentReason({ ...node, pod: node.pod }, fleet, policy);
+    return node.pod && reason ? [{ pod: node.pod, reason }] : [];
+  });
+  if (replace.length > 0 || !primary) return { replace };
+
+  const staying = nodes.slice(0, policy.spec.nodes);
+  const successor = staying.find((node) => node !== primary && isFollowing(node, primary) && node.server?.isPromotable);
+  if (!staying.includes(primary)) return { handOverTo: successor };
+  if (staying.length < nodes.length || nodes.some((node) => ailmentOf(node, fleet))) return {};
+  const next = nodes.findLast((node) => node !== primary && isOutdated(node, set));
+  if (next?.pod) return { replace: [{ pod: next.pod, reason: 'its template has changed' }] };
+  return isOutdated(primary, set) ? { handOverTo: successor } : {};
+}
+
+/** The reasons that don't wait for the other nodes to be well. */
+function urgentReason(
+  node: Node & { pod: Stored<Pod> },
+  { set, primary }: Fleet,
+  policy: PodPolicy,
+): string | undefined {
+  const { pod, server } = node;
+  const { spec, now, restartBefore = '', secretsMadeAt } = policy;
+  const { creationTimestamp } = pod.metadata;
+  if (creationTimestamp < restartBefore) return 'the cluster is being recovered';
+  if (node.isLockedOut && creationTimestamp <= secretsMadeAt) return "the cluster's internal Secret was lost";
+  if (isOutdated(node, set)) {
+    if (nodesUseTls(pod) !== nodesUseTls(set.spec.template))
+      return 'the nodes must all change their encryption at once';
+    // A stuck side container can keep an update from ever going on, too.
+    const isStuck = server
+      ? primary && node.name !== primary.name && obstacleOf(pod)
+      : obstacleOf(pod) || pod.status?.phase === 'Pending';
+    if (isStuck) return 'it does not run, and its template has changed';
+  }
+
+  const hasBeenFor = (type: string, status: string, seconds: number): boolean => {
+    const condition = pod.status?.conditions?.find((each) => each.type === type && each.status === status);
+    return seconds > 0 && now - Date.parse(condition?.lastTransitionTime ?? '') > 1000 * seconds;
+  };
+  const { enabled, startingThresholdSeconds = 0 } = spec.podStartingPolicy ?? {};
+  if (pod.status?.phase === 'Pending') {
+    return enabled && hasBeenFor('PodScheduled', 'True', startingThresholdSeconds)
+      ? 'it has not started in time'
+      : undefined;
+  }
+  const isLost = primary && node.name !== primary.name && !server?.isLoading && !isFollowing(node, primary);
+  const grace = spec.slaveHA?.slaveHAGracePeriod || DEFAULT_REBUILD_SECONDS;
+  return isLost && hasBeenFor('Ready', 'False', grace) ? 'the replica has been lost for too long' : undefined;
+}
+
+/** The nodes past `wanted` may go once the rest can do without them. */
+export function mayShrink({ nodes, primary }: Fleet, wanted: number): boolean {
+  const staying = nodes.slice(0, wanted);
+  if (!primary) return !nodes.slice(wanted).some(({ host, server }) => server?.isPrimary || host === namedHost(nodes));
+  const isSet = ({ server }: Node): boolean => server?.minReplicas === majorityOf(wanted) - 1;
+  return (
+    staying.includes(primary) &&
+    staying.every((node) => isSet(node) && (node === primary || isFollowing(node, primary)))
+  );
+}

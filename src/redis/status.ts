@@ -1,0 +1,90 @@
+// A cluster's status, from what its nodes have just said.
+import { timestamp } from '../client/types.ts';
+import { trueCondition } from '../client/workloads.ts';
+import { isDeleted } from '../control/stored.ts';
+import type { RedisSpec, RedisState, RedisStatus } from '../manifest/redis/types.ts';
+import { PRIMARY_LABEL, SERVER_CONTAINER, type StoredCluster } from './names.ts';
+import { ailmentOf, isOutdated, obstacleOf } from './plan/pods.ts';
+import { namedHost } from './plan/primary.ts';
+import type { Round } from './tender.ts';
+import { nodesUseTls } from './valkey/links.ts';
+import type { Node } from './valkey/node.ts';
+
+export interface Findings {
+  /** Missing until there is a StatefulSet. */
+  readonly round?: Round;
+  /** Missing while it is invalid. */
+  readonly spec?: RedisSpec;
+  /** Why it is, or why it could not be applied. */
+  readonly problem?: string;
+  readonly now: number;
+}
+
+/** The node that takes writes through the cluster's Service. */
+export function servingNode({ verdict: { primary } }: Round): Node | undefined {
+  const pod = primary?.server?.isPrimary ? primary.pod : undefined;
+  return pod?.metadata.labels?.[PRIMARY_LABEL] && trueCondition(pod, 'Ready') ? primary : undefined;
+}
+
+export function healthOf(cluster: StoredCluster, findings: Findings): RedisStatus {
+  const { round, spec, problem, now } = findings;
+  const { generation: observedGeneration } = cluster.metadata;
+  const state = stateOf(cluster, findings);
+  const serving = round && servingNode(round);
+  const version = serving?.server?.version ?? cluster.status?.version;
+  const status = state === 'Running' && !problem ? 'True' : 'False';
+  const before = cluster.status?.conditions?.find(({ type }) => type === 'Ready');
+  const lastTransitionTime = before?.status === status ? before.lastTransitionTime : timestamp(now);
+  return {
+    state,
+    specStatus: spec ? 'Valid' : 'Invalid',
+    message: problem ?? (round && messageOf(round)),
+    primary: serving?.name,
+    version,
+    bundledDatabaseVersions: version ? [{ dbType: 'valkey', version }] : undefined,
+    observedGeneration,
+    conditions: [{ type: 'Ready', status, reason: spec ? state : 'Invalid', lastTransitionTime, observedGeneration }],
+  };
+}
+
+function stateOf(cluster: StoredCluster, { round, spec }: Findings): RedisState {
+  if (isDeleted(cluster)) return 'Deleting';
+  if (!round) return spec ? 'PendingCreation' : 'Invalid';
+  const { set, nodes } = round;
+  if (spec?.clusterRecovery) return hasRestarted(cluster, nodes) ? 'RecoveringFirstPod' : 'RecoveryReset';
+
+  const outdated = nodes.filter((node) => isOutdated(node, set));
+  const imageIn = (podSpec: typeof set.spec.template.spec): string | undefined =>
+    podSpec?.containers.find(({ name }) => name === SERVER_CONTAINER)?.image;
+  const isUpgrade = outdated.some(({ pod }) => imageIn(pod?.spec) !== imageIn(set.spec.template.spec));
+  const isStuck = nodes.some((node) => node.pod && !outdated.includes(node) && obstacleOf(node.pod));
+  if (outdated.some(({ pod }) => nodesUseTls(pod) !== nodesUseTls(set.spec.template))) return 'ClusterRecreating';
+
+  const before = cluster.status?.state;
+  const isHandingOver = outdated.length > 0 && round.verdict.primary !== undefined;
+  if (!servingNode(round) && !isHandingOver && !nodes.some(({ server }) => server?.isHandingOver)) {
+    if (before === 'ClusterRecreating') return before;
+    if (cluster.status?.version) return 'Error';
+    return namedHost(nodes) ? 'Initializing' : 'BootstrappingFirstPod';
+  }
+  if (isUpgrade) return isStuck ? 'InvalidUpgrade' : 'Upgrade';
+  if (outdated.length > 0 || set.status?.observedGeneration !== set.metadata.generation) return 'RunningRollingUpdate';
+  const isWhole = nodes.length === (spec?.nodes ?? nodes.length) && !nodes.some((node) => ailmentOf(node, round));
+  if (isWhole) return 'Running';
+  // An update lasts until its last Pod is back.
+  return before === 'Upgrade' || before === 'RunningRollingUpdate' ? before : 'Initializing';
+}
+
+export function hasRestarted({ status }: StoredCluster, nodes: readonly Node[]): boolean {
+  const start = status?.recoveryStartTime;
+  return start !== undefined && nodes.every(({ pod }) => !pod || pod.metadata.creationTimestamp >= start);
+}
+
+function messageOf(round: Round): string | undefined {
+  const { nodes, verdict, failure } = round;
+  const ailing = nodes.map((node) => ({ node, ailment: ailmentOf(node, round) })).filter(({ ailment }) => ailment);
+  const worst = ailing.find(({ node }) => node.pod && obstacleOf(node.pod));
+  const { node, ailment } = worst ?? ailing.find((each) => !each.node.server) ?? ailing[0] ?? {};
+  if (!worst && verdict.kind === 'wait') return verdict.reason;
+  return (worst ? undefined : failure) ?? (node && `${node.name} ${ailment}`);
+}
