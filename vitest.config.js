@@ -68,6 +68,16 @@ export default defineConfig({
           disableConsoleIntercept: true,
         },
       },
+      // Redis clusters that fail and change. REDIS_SITE says where they run: `machine`, or `kubelet`.
+      {
+        test: {
+          name: 'redis',
+          include: ['test/redis/*.test.js'],
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+          maxConcurrency: 2,
+        },
+      },
       // A host of their own too, for those that read reference data from outside the repository: SHARED_DIR, or ../shared.
       {
         test: {

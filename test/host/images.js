@@ -2,7 +2,7 @@
 // critest use. `install` runs it as `node images.js CACHE`, and CACHE/registry becomes the registry's storage.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { dirname, normalize } from 'node:path';
 import { ARCHITECTURE, digestOf, image, layer, PATH, programs } from '../support/oci.js';
 import { file, folder, hardLink, program, symlink } from '../support/tar.js';
 
@@ -109,6 +109,13 @@ if (traefikFile) {
   const own = layer(programs({ 'usr/local/bin/traefik': stripped }));
   rmSync(stripped);
   push(['library/traefik', 'library/traefik:v3'], [busybox, own], { Entrypoint: ['traefik'] });
+}
+if (existsSync(`${cache}/valkey`)) {
+  // The real image is Debian's, whose shell is dash.
+  const own = ['valkey-server', 'valkey-cli'].map((name) => [`usr/local/bin/${name}`, `${cache}/valkey/bin/${name}`]);
+  const moved = (entry) => ({ ...entry, path: normalize(entry.path).replace(`${cache.slice(1)}/valkey`, 'usr/local') });
+  const valkey = layer(programs({ ...Object.fromEntries(own), 'bin/sh': '/bin/dash' }).map(moved));
+  push(['valkey/valkey:9', 'valkey/valkey:9.0'], [busybox, valkey], { Cmd: ['valkey-server'], WorkingDir: '/data' });
 }
 push(['lab/entrypoint'], [busybox], {
   Entrypoint: ['echo', 'entry'],

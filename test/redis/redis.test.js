@@ -1,0 +1,371 @@
+// Two clusters side by side, each with a client that writes all the time: one fails, and the other is changed.
+// REDIS_ALL=1 adds the steps that take longest, and under kubelet the second cluster.
+import { execFileSync } from 'node:child_process';
+import { X509Certificate } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Cache } from '../../src/client/cache.ts';
+import { scratchFolder } from '../e2e/support/host.js';
+import { call, Cluster, connect, DEATHS, killPrimary, soon, Writer } from './cluster.js';
+import { openSite, processesIn, signal, UNDER_KUBELET } from './site.js';
+
+const HAS_VALKEY = existsSync(`${process.env.LXPOD_TEST_CACHE}/valkey`);
+const ALL = Boolean(process.env.REDIS_ALL);
+const step = test.sequential;
+/** Kubelet has no part of its own in these. */
+const machineStep = test.sequential.runIf(ALL || !UNDER_KUBELET);
+const longStep = test.sequential.runIf(ALL);
+const base64 = (text) => Buffer.from(text).toString('base64');
+const uidsOf = async (cluster) => (await cluster.pods()).map(({ metadata }) => metadata.uid);
+
+let site, frail;
+beforeAll(async () => void (site = HAS_VALKEY && (await openSite())));
+afterAll(() => site && site.close());
+
+/** Waits until the cluster runs, with none of these Pods. */
+async function replaced(cluster, uids) {
+  await soon(async () => !(await uidsOf(cluster)).some((uid) => uids.includes(uid)));
+  await soon(
+    async () =>
+      (await cluster.pods()).filter(({ status }) =>
+        status.conditions?.some((each) => each.type === 'Ready' && each.status === 'True'),
+      ).length >= 3,
+  );
+  return cluster.running();
+}
+
+async function upgradeWithKill(cluster, writer, versionTag) {
+  await cluster.running();
+  const uids = await uidsOf(cluster);
+  const [watching, stoppedAsPrimary] = [new AbortController(), new Set()];
+  const onChange = ({ after }) => after?.metadata.deletionTimestamp && stoppedAsPrimary.add(after.metadata.name);
+  await Cache.open(cluster.api.pods, { labelSelector: 'redis.io/role-master', signal: watching.signal, onChange });
+
+  await cluster.change({ redisEnterpriseImageSpec: { versionTag } });
+  await cluster.status(({ state }) => state === 'Upgrade');
+  await soon(async () => (await uidsOf(cluster)).some((uid) => !uids.includes(uid)));
+  await site.killOperator(cluster.name);
+  await replaced(cluster, uids).finally(() => watching.abort());
+
+  expect((await cluster.pods()).map(({ spec }) => spec.containers[0].image)).toEqual(
+    uids.map(() => `valkey/valkey:${versionTag}`),
+  );
+  expect([...stoppedAsPrimary]).toEqual([]);
+  expect(await writer.lost()).toEqual([]);
+}
+
+describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
+  let cluster, writer;
+  beforeAll(async () => {
+    await Promise.all([site.addNamespace('frail'), site.addVolumes(4)]);
+    cluster = frail = new Cluster(site, 'frail');
+    await cluster.create({ nodes: 3 });
+    writer = new Writer(cluster);
+  });
+  afterAll(() => writer?.stop());
+
+  step('runs from `nodes: 3` alone, and says so', async () => {
+    const status = await cluster.running();
+    expect(status).toMatchObject({
+      specStatus: 'Valid',
+      persistenceStatus: { status: 'Provisioned', succeeded: '3/3' },
+    });
+    expect(await site.command('get', 'rec', '-n', 'frail')).toMatch(
+      /^NAME +NODES +VERSION +STATE +SPEC STATUS +LICENSE STATE +SHARDS LIMIT +LICENSE EXPIRATION DATE +AGE\nfrail +3 +9\.[\d.]+ +\w+ +Valid +\w+\n?$/,
+    );
+    await writer.progress();
+    expect(await cluster.behindService()).toEqual([status.primary]);
+    await expect(call({ host: cluster.address }, 'GET', 'key')).rejects.toThrow('NOAUTH');
+
+    const sentinel = { host: (await cluster.api.services.get('frail')).spec.clusterIP, port: 8001 };
+    expect(await soon(() => call(sentinel, 'SENTINEL', 'GET-MASTER-ADDR-BY-NAME', 'frail'))).toEqual([
+      `${status.primary}.frail-nodes.frail.svc.cluster.local`,
+      '6379',
+    ]);
+    await expect(call(sentinel, 'SENTINEL', 'FAILOVER', 'frail')).rejects.toThrow('NOPERM');
+  });
+
+  const usual = UNDER_KUBELET ? 'its Pod is deleted by force' : 'its server is killed';
+  const deaths = ALL ? Object.keys(DEATHS) : [usual];
+  step.each(deaths)('replaces a primary when %s, and loses no confirmed write', async (death) => {
+    await killPrimary(cluster, writer, death);
+    expect(await writer.lost()).toEqual([]);
+  });
+
+  step('fences a primary that is cut off, and takes it back as a replica', async () => {
+    const { primary } = await cluster.running();
+    const reconnect = cluster.cutOff(primary);
+    await soon(async () => (await cluster.behindService()).some((pod) => pod !== primary));
+    const askInside = (...command) =>
+      site.command(
+        'exec',
+        '-n',
+        'frail',
+        primary,
+        '-c',
+        'redis-enterprise-node',
+        '--',
+        'valkey-cli',
+        '--no-auth-warning',
+        '-a',
+        cluster.access.password,
+        ...command,
+      );
+    await soon(async () => expect(await askInside('SET', 'key', 'stale')).toContain('NOREPLICAS'));
+    expect((await cluster.status()).state).not.toBe('Running');
+
+    const seen = [];
+    reconnect();
+    await soon(async () => {
+      seen.push(...(await cluster.behindService()));
+      return (await cluster.askPod(primary, 'INFO', 'replication')).includes('master_link_status:up');
+    });
+    expect(seen).not.toContain(primary);
+    expect(await writer.lost()).toEqual([]);
+  });
+
+  machineStep('is not ready while it loads', async () => {
+    const { primary } = await cluster.running();
+    const replica = (await cluster.pods()).map(({ metadata }) => metadata.name).find((name) => name !== primary);
+    const isReady = async () =>
+      (await cluster.api.pods.get(replica)).status.conditions.find(({ type }) => type === 'Ready').status === 'True';
+    await cluster.ask('EVAL', "for i = 1, 2000 do redis.call('SET', 'filler' .. i, string.rep('x', 100) .. i) end", 0);
+    // A replica that has a history of its own must load the primary's copy, and these settings draw that out.
+    const pace = (microseconds) =>
+      cluster.askPod(
+        replica,
+        'CONFIG',
+        'SET',
+        'key-load-delay',
+        microseconds,
+        'loading-process-events-interval-bytes',
+        1024,
+      );
+    await pace(100_000);
+    await cluster.askPod(replica, 'REPLICAOF', 'NO', 'ONE');
+    await soon(
+      async () => (await cluster.askPod(replica, 'INFO', 'persistence')).includes('\nloading:1') && !(await isReady()),
+    );
+    await soon(() => pace(0));
+    await soon(isReady);
+  });
+
+  step('keeps its data when all Pods are killed at once', async () => {
+    await cluster.running();
+    const before = await cluster.pods();
+    signal(before.flatMap(({ metadata }) => processesIn(metadata.name)));
+    await Promise.all(before.map(({ metadata }) => cluster.api.pods.delete(metadata.name, { gracePeriodSeconds: 0 })));
+    await replaced(
+      cluster,
+      before.map(({ metadata }) => metadata.uid),
+    );
+
+    const addresses = (pods) => pods.map(({ status }) => status.podIP);
+    expect(addresses(await cluster.pods()).filter((address) => addresses(before).includes(address))).toEqual([]);
+    expect(await writer.lost()).toEqual([]);
+  });
+
+  longStep('never prefers a primary that comes back empty', async () => {
+    const [uids, { primary }] = [await uidsOf(cluster), await cluster.running()];
+    await cluster.api.claims.delete(`redis-enterprise-storage-${primary}`);
+    await Promise.all((await cluster.pods()).map(({ metadata }) => cluster.api.pods.delete(metadata.name)));
+    await replaced(cluster, uids);
+    expect(await writer.lost()).toEqual([]);
+  });
+
+  longStep('recovers when it is asked to, and clears the field', async () => {
+    const uids = await uidsOf(cluster);
+    await cluster.change({ clusterRecovery: true });
+    await cluster.status(({ state }) => state.startsWith('Recover'));
+    await replaced(cluster, uids);
+    expect((await cluster.api.clusters.get('frail')).spec).not.toHaveProperty('clusterRecovery');
+    expect(await writer.lost()).toEqual([]);
+  });
+
+  longStep('leaves its claims when it is deleted, and finds its data there', async () => {
+    await cluster.api.clusters.delete('frail');
+    await soon(async () => (await cluster.pods()).length === 0);
+    await soon(
+      async () =>
+        (await cluster.api.secrets.list()).items.length + (await cluster.api.services.list()).items.length === 0,
+    );
+    expect((await cluster.api.claims.list()).items).toHaveLength(3);
+    await cluster.create({ nodes: 3 });
+    expect(await writer.lost()).toEqual([]);
+  });
+});
+
+function certificate() {
+  const folder = scratchFolder();
+  const request = (name, ...more) =>
+    execFileSync(
+      'openssl',
+      [
+        'req',
+        '-x509',
+        '-newkey',
+        'ec',
+        '-pkeyopt',
+        'ec_paramgen_curve:P-256',
+        '-nodes',
+        '-subj',
+        `/CN=${name}`,
+        '-keyout',
+        `${name}.key`,
+        '-out',
+        `${name}.crt`,
+        ...more,
+      ],
+      { cwd: folder, stdio: 'ignore' },
+    );
+  request('authority');
+  request('db', '-CA', 'authority.crt', '-CAkey', 'authority.key', '-addext', 'subjectAltName=DNS:db.example.test');
+  const [cert, key, ca] = ['db.crt', 'db.key', 'authority.crt'].map((name) =>
+    readFileSync(`${folder}/${name}`, 'utf8'),
+  );
+  return { cert, ca, data: { certificate: base64(cert), key: base64(key), 'ca.crt': base64(ca) } };
+}
+
+describe
+  .runIf(HAS_VALKEY && (ALL || !UNDER_KUBELET))
+  .concurrent('a cluster that changes, under the shipped operator', () => {
+    const [first, second] = [certificate(), certificate()];
+    let cluster, writer;
+    beforeAll(async () => {
+      await Promise.all([site.addNamespace('fickle', { ownOperator: true }), site.addVolumes(5)]);
+      cluster = new Cluster(site, 'fickle');
+      await cluster.api.secrets.create({ metadata: { name: 'front' }, data: first.data });
+      cluster.access = { tls: { ca: [first.ca, second.ca], servername: 'db.example.test' } };
+      await cluster.create({
+        username: 'o"dd\'\\name',
+        certificates: { proxyCertificateSecretName: 'front' },
+        dataInternodeEncryption: true,
+        encryptPkeys: true,
+        securityContext: { readOnlyRootFilesystemPolicy: { enabled: true } },
+        persistentSpec: { volumeSize: '1Gi' },
+        uiServiceType: 'NodePort',
+      });
+      writer = new Writer(cluster);
+    });
+    afterAll(() => writer?.stop());
+
+    step('is the work of that operator alone', async () => {
+      const objects = [await cluster.api.secrets.get('fickle-internal'), ...(await cluster.api.services.list()).items];
+      const managers = objects.flatMap(({ metadata }) => metadata.managedFields.map(({ manager }) => manager));
+      expect([...new Set(managers)]).toEqual(['lxpod-redis-operator']);
+    });
+
+    step('speaks only TLS, and names the field that it ignores', async () => {
+      await writer.progress();
+      await expect(call({ ...cluster.access, host: cluster.address, tls: undefined }, 'PING')).rejects.toThrow();
+      expect(await cluster.ask('CONFIG', 'GET', 'tls-replication')).toEqual(['tls-replication', 'yes']);
+      expect(atob((await cluster.api.secrets.get('fickle-internal-tls')).data['own.key'])).toContain(
+        'ENCRYPTED PRIVATE KEY',
+      );
+      expect((await cluster.status()).ignoredFields).toEqual([
+        { field: 'spec.uiServiceType', reason: 'there is no web interface' },
+      ]);
+    });
+
+    step('takes a new user and password to every server and Sentinel, with no restart', async () => {
+      const [uids, old] = [await uidsOf(cluster), cluster.access];
+      const fresh = { ...old, username: 'ops', password: 'two words\n"quoted" \\ $(id)' };
+      await cluster.api.secrets.patch('fickle', {
+        data: { username: base64(fresh.username), password: base64(fresh.password) },
+      });
+      cluster.access = fresh;
+      for (const { status } of await cluster.pods()) {
+        for (const port of [6379, 8001]) {
+          const ask = (access) =>
+            call({ host: status.podIP, port, tls: access.tls }, 'AUTH', access.username, access.password);
+          await soon(() => ask(fresh));
+          await soon(() => expect(ask(old)).rejects.toThrow('WRONGPASS'));
+        }
+      }
+      expect(await uidsOf(cluster)).toEqual(uids);
+      expect(await writer.lost()).toEqual([]);
+    });
+
+    step("changes to another authority's certificate, with no restart", async () => {
+      const uids = await uidsOf(cluster);
+      await cluster.api.secrets.patch('front', { data: second.data });
+      await cluster.status(
+        ({ certificatesStatus: { generation, updateStatus } }) => generation === 2 && updateStatus === 'Completed',
+      );
+      for (const { status } of await cluster.pods()) {
+        for (const port of [6379, 8001]) {
+          const client = await soon(() => connect({ host: status.podIP, port, tls: cluster.access.tls }));
+          expect(client.stream.getPeerX509Certificate().fingerprint256).toBe(
+            new X509Certificate(second.cert).fingerprint256,
+          );
+          client.disconnect();
+        }
+      }
+      expect(await uidsOf(cluster)).toEqual(uids);
+    });
+
+    step('shows an invalid change, and runs on', async () => {
+      const uids = await uidsOf(cluster);
+      await cluster.change({ persistentSpec: { volumeSize: '2Gi' }, podAnnotations: { changed: 'too' } });
+      const status = await cluster.status(({ specStatus, state }) => specStatus === 'Invalid' && state === 'Running');
+      expect(status.message).toBe('spec.persistentSpec.volumeSize: can grow only with enablePersistentVolumeResize');
+      await writer.progress();
+      expect(await uidsOf(cluster)).toEqual(uids);
+
+      await cluster.change({ persistentSpec: { enablePersistentVolumeResize: true }, podAnnotations: null });
+      const storageIs = (expected) =>
+        cluster.status(
+          ({ specStatus, persistenceStatus }) => specStatus === 'Valid' && persistenceStatus.status === expected,
+        );
+      if (UNDER_KUBELET) {
+        await storageIs('ResizeFailed');
+        await site.command('patch', 'storageclass', 'standard', '-p', '{"allowVolumeExpansion":true}');
+      }
+      await storageIs('Provisioned');
+      const sizes = (await cluster.api.claims.list()).items.map(({ spec }) => spec.resources.requests.storage);
+      expect(sizes).toEqual(uids.map(() => '2Gi'));
+    });
+
+    step('upgrades the primary last, although the operator is killed on the way', () =>
+      upgradeWithKill(cluster, writer, '9.0'),
+    );
+
+    longStep('grows to five nodes, and shrinks from under its primary', async () => {
+      await cluster.change({ nodes: 5 });
+      await cluster.running();
+      await soon(async () =>
+        expect(await cluster.ask('CONFIG', 'GET', 'min-replicas-to-write')).toEqual(['min-replicas-to-write', '2']),
+      );
+      await cluster.ask('FAILOVER', 'TO', 'fickle-4.fickle-nodes.fickle.svc.cluster.local', 6379);
+      await cluster.status(({ state, primary }) => state === 'Running' && primary === 'fickle-4');
+
+      await cluster.change({ nodes: 3 });
+      await cluster.running();
+      await soon(async () => (await cluster.pods()).length === 3);
+      await killPrimary(cluster, writer, 'its server is killed');
+      expect(await writer.lost()).toEqual([]);
+    });
+
+    longStep('keeps serving through an upgrade to an image that does not exist', async () => {
+      await cluster.change({ redisEnterpriseImageSpec: { versionTag: 'missing' } });
+      expect((await cluster.status(({ state }) => state === 'InvalidUpgrade')).message).toMatch(
+        /cannot start: .*ImagePull/,
+      );
+      await writer.progress();
+      await cluster.change({ redisEnterpriseImageSpec: { versionTag: '9.0' } });
+      await cluster.running();
+    });
+
+    longStep('turns off the encryption between nodes', async () => {
+      const uids = await uidsOf(cluster);
+      await cluster.change({ dataInternodeEncryption: false });
+      await replaced(cluster, uids);
+      expect(await writer.lost()).toEqual([]);
+    });
+  });
+
+// On one machine this kills the daemon, so it waits for the rest.
+test.runIf(HAS_VALKEY && ALL)('an upgrade goes on after the daemon or the operator is killed', async () => {
+  const writer = new Writer(frail);
+  await upgradeWithKill(frail, writer, '9.0').finally(() => writer.stop());
+});
