@@ -65,8 +65,11 @@ export class Client {
   /** The error that an unsuccessful answer stands for. */
   async refusal(response: IncomingMessage): Promise<ApiError> {
     const body = await this.#read(response);
-    const isStatus = response.headers['content-type']?.startsWith('application/json');
-    return new ApiError(isStatus ? (JSON.parse(body) as Status) : { code: response.statusCode, message: body.trim() });
+    if (response.headers['content-type']?.startsWith('application/json'))
+      return new ApiError(JSON.parse(body) as Status);
+    // Kubernetes answers in plain text for a group that it doesn't serve.
+    const { statusCode: code } = response;
+    return new ApiError({ code, reason: code === 404 ? 'NotFound' : undefined, message: body.trim() });
   }
 
   /** Ends every connection, and with them the watches. */

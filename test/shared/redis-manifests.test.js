@@ -55,6 +55,7 @@ test.runIf(HAS_KUBERNETES)(
     const server = await startKubeApiserver();
     onTestFinished(() => server.close());
     const { client } = server;
+    await expect(client.resource(CLUSTERS).list()).rejects.toMatchObject({ code: 'not-found' });
     const options = { dryRun: true, fieldValidation: 'Strict' };
     const create = (object, more) =>
       client
