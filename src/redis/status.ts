@@ -86,5 +86,6 @@ function messageOf(round: Round): string | undefined {
   const worst = ailing.find(({ node }) => node.pod && obstacleOf(node.pod));
   const { node, ailment } = worst ?? ailing.find((each) => !each.node.server) ?? ailing[0] ?? {};
   if (!worst && verdict.kind === 'wait') return verdict.reason;
-  return (worst ? undefined : failure) ?? (node && `${node.name} ${ailment}`);
+  const unserved = servingNode(round) ? undefined : 'the Service does not lead to the primary yet';
+  return (worst ? undefined : failure) ?? (node ? `${node.name} ${ailment}` : unserved);
 }

@@ -41,6 +41,11 @@ export function isFollowing({ server }: Node, primary: Node): boolean {
   return server?.follows === primary.host && server.isLinked;
 }
 
+/** Only a server that a majority follows can have confirmed a write, whatever the Sentinels say. */
+function hasMajority(primary: Node, nodes: readonly Node[]): boolean {
+  return nodes.filter((node) => isFollowing(node, primary)).length >= majorityOf(groupSize(nodes)) - 1;
+}
+
 export function judgePrimary(situation: Situation): Verdict {
   const { nodes } = situation;
   const majority = majorityOf(groupSize(nodes));
@@ -54,11 +59,7 @@ export function judgePrimary(situation: Situation): Verdict {
     return { kind: 'wait', reason: 'a failover is under way', primary: isNew ? named : undefined, isLeaderless: true };
   }
 
-  // Only a server that a majority follows can have confirmed a write, whatever the Sentinels say.
-  const working = nodes.find(
-    (each) =>
-      each.server?.isPrimary !== false && nodes.filter((other) => isFollowing(other, each)).length >= majority - 1,
-  );
+  const working = nodes.find((each) => each.server?.isPrimary !== false && hasMajority(each, nodes));
   if (working && !working.server) return { kind: 'wait', reason: `the primary ${working.name} does not answer` };
   const successor = named && nodes.find((each) => each.server?.isPrimary && isFollowing(named, each));
   const primary = working ?? (named?.server?.isPrimary ? named : successor);
@@ -95,8 +96,11 @@ function freshest(nodes: readonly Node[]): Node | undefined {
 /** Whether `node`, which has been the primary, is known to be so no longer. Silence alone may be a slow command. */
 export function isDeposed(node: Node, nodes: readonly Node[]): boolean {
   if (node.server && (!node.server.isPrimary || node.server.isHandingOver)) return true;
+  // A Sentinel that has been starved of CPU keeps its last opinion for half a minute.
+  const isWorking = node.server !== undefined && hasMajority(node, nodes);
   const isFailing = opinionsOf(nodes).some(
-    ({ host, isAgreedDown, replacing }) => replacing === node.host || (isAgreedDown && host === node.host),
+    ({ host, isAgreedDown, replacing }) =>
+      replacing === node.host || (isAgreedDown && host === node.host && !isWorking),
   );
   return isFailing || (namedHost(nodes) ?? node.host) !== node.host;
 }

@@ -190,6 +190,8 @@ describe('the primary', () => {
       deposed(silent, { names: 1 }),
     ]).toEqual([false, true, true]);
     expect(deposed([restarted(NOW), absent, absent], { names: 0 })).toBe(true);
+    expect(deposed([primary(), replicaOf(0), replicaOf(0)], { names: 0, isAgreedDown: true })).toBe(false);
+    expect(deposed([primary(), orphanOf(0), orphanOf(0)], { names: 0, isAgreedDown: true })).toBe(true);
   });
 });
 
