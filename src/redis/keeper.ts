@@ -8,15 +8,16 @@ import { hasCode, messageOf } from '../errors.ts';
 import { redisResources } from '../manifest/catalog.ts';
 import { decode } from '../manifest/decode.ts';
 import { hasTls, idleRedisFields } from '../manifest/redis/idle-fields.ts';
-import type { RedisCluster, RedisSpec, RedisStatus } from '../manifest/redis/types.ts';
+import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from '../manifest/redis/types.ts';
 import type { Resource } from '../manifest/schema/schema.ts';
 import { validate } from '../manifest/validate.ts';
 import { Builder } from './builder.ts';
 import type { Context } from './context.ts';
 import { CLUSTERS, internalSecretName, type StoredCluster, TLS_USERS, tlsSecretName } from './names.ts';
 import { isOwnedBy } from './objects/ownership.ts';
-import { textIn } from './objects/secrets.ts';
+import { overriddenFields, textIn } from './objects/secrets.ts';
 import { hasTlsFiles } from './plan/settings.ts';
+import { sourceOf } from './render/render.ts';
 import { ipFamilyOf } from './render/target.ts';
 import { type Findings, hasRestarted, healthOf, servingNode } from './status.ts';
 import { type Round, Tender } from './tender.ts';
@@ -26,7 +27,7 @@ interface Reading {
   readonly generation: number | undefined;
   readonly spec: RedisSpec;
   readonly fault: string | undefined;
-  readonly ignoredFields: RedisStatus['ignoredFields'];
+  readonly idle: readonly IgnoredField[];
 }
 
 export class Keeper {
@@ -48,7 +49,7 @@ export class Keeper {
   async turn(cluster: StoredCluster): Promise<boolean> {
     const { name, namespace } = cluster.metadata;
     const now = Date.now();
-    const { spec, fault, ignoredFields } = this.#read(cluster);
+    const { spec, fault, idle } = this.#read(cluster);
     if (isDeleted(cluster)) {
       await this.#report(cluster, healthOf(cluster, { spec, now }));
       return false;
@@ -61,9 +62,11 @@ export class Keeper {
     if (round && !problem) await this.#replacePods(cluster, spec, round);
 
     const findings = { round, spec: this.#isValid ? spec : undefined, problem, now };
+    const source = sourceOf({ ...cluster, spec }, this.#context.target);
+    const ignored = [...idle, ...(problem ? [] : overriddenFields(this.#context.secrets, source))];
     await this.#report(cluster, {
       ...healthOf(cluster, findings),
-      ignoredFields,
+      ignoredFields: ignored.length > 0 ? ignored : undefined,
       persistenceStatus: this.#builder.persistence(findings.spec, round?.set),
       certificatesStatus: this.#certificatesStatus(cluster, { ...findings, spec }, areCertificatesSettled),
       ingressOrRouteMethodStatus: problem
@@ -97,17 +100,8 @@ export class Keeper {
     const idle = fault
       ? []
       : idleRedisFields(object.spec, this.#context.target).map(({ field, reason }) => ({ field: field.name, reason }));
-    for (const { field, reason } of idle) {
-      if (cluster.status?.ignoredFields?.some((each) => each.field === field)) continue;
-      this.#context.recorder.record(cluster, warning('NoEffect', `${field}: has no effect: ${reason}`));
-    }
     this.#isValid = false;
-    return (this.#reading = {
-      generation,
-      spec: object.spec,
-      fault,
-      ignoredFields: idle.length > 0 ? idle : undefined,
-    });
+    return (this.#reading = { generation, spec: object.spec, fault, idle });
   }
 
   async #build(
@@ -163,10 +157,15 @@ export class Keeper {
 
   async #report(cluster: StoredCluster, status: RedisStatus): Promise<void> {
     if (isDeepStrictEqual(JSON.parse(JSON.stringify(status)), cluster.status)) return;
-    if (status.specStatus === 'Invalid' && status.message !== cluster.status?.message) {
-      this.#context.recorder.record(cluster, warning('Invalid', status.message ?? ''));
-    }
+    const { control, recorder } = this.#context;
     const object = { ...cluster, status };
-    await this.#context.control.write({ verb: 'update', type: CLUSTERS, object, subresource: 'status' });
+    await control.write({ verb: 'update', type: CLUSTERS, object, subresource: 'status' });
+    if (status.specStatus === 'Invalid' && status.message !== cluster.status?.message) {
+      recorder.record(cluster, warning('Invalid', status.message ?? ''));
+    }
+    for (const { field, reason } of status.ignoredFields ?? []) {
+      if (cluster.status?.ignoredFields?.some((each) => each.field === field)) continue;
+      recorder.record(cluster, warning('NoEffect', `${field}: has no effect: ${reason}`));
+    }
   }
 }

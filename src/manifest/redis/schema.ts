@@ -29,6 +29,9 @@ const notBoth = (first: string, second: string, message: string, fieldPath?: str
 /** A StatefulSet adds a hash to its name, and the result must fit in a label. Services begin with a letter. */
 const NAME: Schema = { ...TEXT, maxLength: 52, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$' };
 
+/** Every Sentinel talks to every other, and the operator asks each node once a second. */
+const MAX_NODES = 99;
+
 const IMAGE = ruled(
   object({
     ...each(TEXT, 'digestHash', 'repository', 'versionTag'),
@@ -157,7 +160,7 @@ function specSchema(): Schema {
     ingressOrRouteSpec: routing(['apiFqdnUrl', 'dbFqdnSuffix'], ['openShiftRoute', 'ingress', 'istio']),
     ldap: LDAP,
     nodes: ruled(
-      { ...INT32, default: 3 },
+      { ...INT32, default: 3, maximum: MAX_NODES },
       { rule: 'self >= 3 && self % 2 == 1', message: 'must be odd and at least 3' },
     ),
     ocspConfiguration: object({

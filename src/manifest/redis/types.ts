@@ -88,6 +88,11 @@ export type RedisState =
   | 'Error'
   | 'Deleting';
 
+export interface IgnoredField {
+  field: string;
+  reason: string;
+}
+
 export interface RedisStatus {
   state?: RedisState;
   specStatus?: 'Valid' | 'Invalid';
@@ -101,7 +106,7 @@ export interface RedisStatus {
   recoveryStartTime?: string;
   version?: string;
   observedGeneration?: number;
-  ignoredFields?: { field: string; reason: string }[];
+  ignoredFields?: IgnoredField[];
   conditions?: {
     type: string;
     status: string;

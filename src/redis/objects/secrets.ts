@@ -10,9 +10,10 @@ import type { Watched } from '../../control/watched.ts';
 import { LxpodError } from '../../errors.ts';
 import type { Secret } from '../../manifest/kinds.ts';
 import { isValkeyUsername, UNFIT_USERNAME } from '../../manifest/redis/idle-fields.ts';
+import type { IgnoredField } from '../../manifest/redis/types.ts';
 import { INTERNAL_USER, internalSecretName, type StoredCluster } from '../names.ts';
 import { credentialsSecret } from '../render/render.ts';
-import { metadataOf, type Source } from '../render/target.ts';
+import { labelsOf, metadataOf, type Source } from '../render/target.ts';
 import { accountFiles, type Accounts, FORMAT, hashOf, parseAccounts } from './accounts.ts';
 import { claimFor } from './ownership.ts';
 
@@ -70,19 +71,32 @@ export async function syncAccounts(keeper: SecretKeeper): Promise<string> {
   return password;
 }
 
+/** `spec.username`, if the Secret names someone else. */
+export function overriddenFields(secrets: Watched<Secret>, source: Source): IgnoredField[] {
+  const { username } = source.spec;
+  const name = credentialsSecret(source).metadata?.name ?? '';
+  const given = textIn(secrets.get(name, source.namespace), 'username');
+  return username && given && given !== username
+    ? [{ field: 'spec.username', reason: `the Secret ${name} has another user name` }]
+    : [];
+}
+
 /** A Secret that the user has made is only read. In the operator's own, a new `spec.username` replaces the name. */
 async function credentials({ control, secrets, cluster, source }: SecretKeeper): Promise<Secret> {
   const wanted = credentialsSecret(source);
   const present = secrets.get(wanted.metadata?.name ?? '', source.namespace);
   const asked = present?.metadata.annotations?.[ASKED_USERNAME];
-  if (present && (asked === undefined || asked === wanted.data.username)) return present;
+  if (present && asked === undefined) return present;
   const base = present ?? {
     ...wanted,
     metadata: { ...wanted.metadata, ownerReferences: [referenceTo(cluster)] },
     data: { password: encode(newPassword()) },
   };
   const annotations = { ...base.metadata.annotations, [ASKED_USERNAME]: wanted.data.username };
-  const object = { ...base, metadata: { ...base.metadata, annotations }, data: { ...base.data, ...wanted.data } };
+  const labels = { ...base.metadata.labels, ...labelsOf(source) };
+  const data = { ...base.data, ...(asked !== wanted.data.username && wanted.data) };
+  const object = { ...base, metadata: { ...base.metadata, annotations, labels }, data };
+  if (present && isDeepStrictEqual(object, present)) return present;
   return control.write({ verb: present ? 'update' : 'create', type: SECRETS, object });
 }
 
@@ -95,7 +109,9 @@ export async function putSecret(
   const present: Stored<Secret> | undefined = secrets.get(name, source.namespace);
   const data = Object.fromEntries(Object.entries(files).map(([key, text]) => [key, encode(text)]));
   const ownerReferences = claimFor(cluster, present);
-  if (isDeepStrictEqual([present?.data, present?.metadata.ownerReferences], [data, ownerReferences])) return;
-  const object = { metadata: { ...(present?.metadata ?? metadataOf(source, name)), ownerReferences }, data };
+  const labels = { ...present?.metadata.labels, ...labelsOf(source) };
+  const metadata = { ...(present?.metadata ?? metadataOf(source, name)), labels, ownerReferences };
+  if (isDeepStrictEqual([present?.metadata, present?.data], [metadata, data])) return;
+  const object = { metadata, data };
   await control.write({ verb: present ? 'update' : 'create', type: SECRETS, object });
 }

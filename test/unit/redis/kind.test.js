@@ -18,6 +18,7 @@ test.each([
   ['nodes', { nodes: 4 }],
   ['nodes', { nodes: 1 }],
   ['nodes', { nodes: -3 }],
+  ['nodes', { nodes: 2 ** 31 - 1 }],
   ['licenseSecretName', { license: 'a', licenseSecretName: 'b' }],
   [
     'ingressOrRouteSpec',

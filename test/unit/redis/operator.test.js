@@ -135,14 +135,17 @@ test.concurrent("makes a password once, and follows a new name or the user's own
   const password = textOf(await here.secrets.get('cache'), 'password');
   expect(await accounts()).toEqual({ format: 1, username: 'demo@redis.com', hashes: [hashOf(password)], retired: [] });
 
-  await here.change({ username: 'ops' });
+  expect(await here.change({ username: 'ops', extraLabels: { team: 'a' } })).not.toHaveProperty('ignoredFields');
   expect((await here.secrets.get('cache')).data).toEqual({ username: btoa('ops'), password: btoa(password) });
+  expect((await here.secrets.list()).items.map(({ metadata }) => metadata.labels.team)).toEqual(['a', 'a']);
 
   const own = await here.secrets.create({
     metadata: { name: 'own' },
     stringData: { username: 'a b\nuser c on nopass', password: '"\n', old_password: password },
   });
-  await here.change({ clusterCredentialSecretName: 'own' });
+  expect((await here.change({ clusterCredentialSecretName: 'own' })).ignoredFields).toEqual([
+    { field: 'spec.username', reason: 'the Secret own has another user name' },
+  ]);
   expect(await accounts()).toMatchObject({
     hashes: [hashOf('"\n'), hashOf(password)].sort(),
     retired: ['demo@redis.com', 'ops'],
@@ -153,8 +156,9 @@ test.concurrent("makes a password once, and follows a new name or the user's own
   ]);
   expect(await here.secrets.get('own')).toEqual(own);
   await soon(async () =>
-    expect((await here.events.list()).items).toMatchObject([
-      { message: expect.stringContaining('the username in the Secret own has no effect') },
+    expect((await here.events.list()).items.map(({ message }) => message.split(': ')[0]).sort()).toEqual([
+      'spec.username',
+      'the username in the Secret own has no effect',
     ]),
   );
 
