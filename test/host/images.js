@@ -9,7 +9,8 @@ import { file, folder, hardLink, program, symlink } from '../support/tar.js';
 const cache = process.argv[2];
 const sources = ['images.js', '../support/oci.js', '../support/tar.js'].map((name) => new URL(name, import.meta.url));
 const traefikFile = [`${cache}/traefik/bin/traefik`].find(existsSync);
-const recipe = Buffer.concat([...sources.map((url) => readFileSync(url)), Buffer.from(traefikFile ?? '')]);
+const hasValkey = existsSync(`${cache}/valkey/bin/valkey-server`);
+const recipe = Buffer.concat([...sources.map((url) => readFileSync(url)), Buffer.from(`${traefikFile} ${hasValkey}`)]);
 const stamp = `${cache}/registry/built-${digestOf(recipe).slice(-16)}`;
 if (existsSync(stamp)) process.exit();
 
@@ -110,7 +111,7 @@ if (traefikFile) {
   rmSync(stripped);
   push(['library/traefik', 'library/traefik:v3'], [busybox, own], { Entrypoint: ['traefik'] });
 }
-if (existsSync(`${cache}/valkey`)) {
+if (hasValkey) {
   // The real image is Debian's, whose shell is dash.
   const own = ['valkey-server', 'valkey-cli'].map((name) => [`usr/local/bin/${name}`, `${cache}/valkey/bin/${name}`]);
   const moved = (entry) => ({ ...entry, path: normalize(entry.path).replace(`${cache.slice(1)}/valkey`, 'usr/local') });

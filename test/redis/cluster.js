@@ -83,7 +83,7 @@ export class Cluster {
     });
   }
 
-  running = () => this.status(({ state }) => state === 'Running');
+  running = () => this.status(({ state, conditions: [ready] }) => state === 'Running' && ready.status === 'True');
 
   async report() {
     const events = (await this.api.events.list()).items.map(

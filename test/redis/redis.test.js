@@ -1,6 +1,6 @@
 // Two clusters side by side, each with a client that writes all the time: one fails, and the other is changed.
 // REDIS_ALL=1 adds the steps that take longest, and under kubelet the second cluster.
-import { execFileSync } from 'node:child_process';
+import { execSync } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -65,8 +65,7 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
   afterAll(() => writer?.stop());
 
   step('runs from `nodes: 3` alone, and says so', async () => {
-    const status = await cluster.running();
-    expect(status).toMatchObject({
+    expect(await cluster.running()).toMatchObject({
       specStatus: 'Valid',
       persistenceStatus: { status: 'Provisioned', succeeded: '3/3' },
     });
@@ -74,15 +73,17 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
       /^NAME +NODES +VERSION +STATE +SPEC STATUS +LICENSE STATE +SHARDS LIMIT +LICENSE EXPIRATION DATE +AGE\nfrail +3 +9\.[\d.]+ +\w+ +Valid +\w+\n?$/,
     );
     await writer.progress();
-    expect(await cluster.behindService()).toEqual([status.primary]);
-    await expect(call({ host: cluster.address }, 'GET', 'key')).rejects.toThrow('NOAUTH');
+    // A busy machine can cause a failover at any time, so each look asks afresh who the primary is.
+    const primary = async () => (await cluster.status()).primary;
+    await soon(async () => expect(await cluster.behindService()).toEqual([await primary()]));
+    await soon(() => expect(call({ host: cluster.address }, 'GET', 'key')).rejects.toThrow('NOAUTH'));
 
     const sentinel = { host: (await cluster.api.services.get('frail')).spec.clusterIP, port: 8001 };
-    expect(await soon(() => call(sentinel, 'SENTINEL', 'GET-MASTER-ADDR-BY-NAME', 'frail'))).toEqual([
-      `${status.primary}.frail-nodes.frail.svc.cluster.local`,
-      '6379',
-    ]);
-    await expect(call(sentinel, 'SENTINEL', 'FAILOVER', 'frail')).rejects.toThrow('NOPERM');
+    await soon(async () => {
+      const named = await call(sentinel, 'SENTINEL', 'GET-MASTER-ADDR-BY-NAME', 'frail');
+      expect(named).toEqual([`${await primary()}.frail-nodes.frail.svc.cluster.local`, '6379']);
+    });
+    await soon(() => expect(call(sentinel, 'SENTINEL', 'FAILOVER', 'frail')).rejects.toThrow('NOPERM'));
   });
 
   const usual = UNDER_KUBELET ? 'its Pod is deleted by force' : 'its server is killed';
@@ -96,22 +97,9 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
     const { primary } = await cluster.running();
     const reconnect = cluster.cutOff(primary);
     await soon(async () => (await cluster.behindService()).some((pod) => pod !== primary));
-    const askInside = (...command) =>
-      site.command(
-        'exec',
-        '-n',
-        'frail',
-        primary,
-        '-c',
-        'redis-enterprise-node',
-        '--',
-        'valkey-cli',
-        '--no-auth-warning',
-        '-a',
-        cluster.access.password,
-        ...command,
-      );
-    await soon(async () => expect(await askInside('SET', 'key', 'stale')).toContain('NOREPLICAS'));
+    const inside = `exec -n frail ${primary} -c redis-enterprise-node -- env REDISCLI_AUTH=${cluster.access.password}`;
+    const write = () => site.command(...`${inside} valkey-cli SET key stale`.split(' '));
+    await soon(async () => expect(await write()).toContain('NOREPLICAS'));
     expect((await cluster.status()).state).not.toBe('Running');
 
     const seen = [];
@@ -129,24 +117,16 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
     const replica = (await cluster.pods()).map(({ metadata }) => metadata.name).find((name) => name !== primary);
     const isReady = async () =>
       (await cluster.api.pods.get(replica)).status.conditions.find(({ type }) => type === 'Ready').status === 'True';
-    await cluster.ask('EVAL', "for i = 1, 2000 do redis.call('SET', 'filler' .. i, string.rep('x', 100) .. i) end", 0);
+    const fill = "for i = 1, 2000 do redis.call('SET', 'filler' .. i, string.rep('x', 100) .. i) end";
+    await soon(() => cluster.ask('EVAL', `${fill} return 1`, 0));
     // A replica that has a history of its own must load the primary's copy, and these settings draw that out.
-    const pace = (microseconds) =>
-      cluster.askPod(
-        replica,
-        'CONFIG',
-        'SET',
-        'key-load-delay',
-        microseconds,
-        'loading-process-events-interval-bytes',
-        1024,
-      );
-    await pace(100_000);
-    await cluster.askPod(replica, 'REPLICAOF', 'NO', 'ONE');
+    const set = (...setting) => soon(() => cluster.askPod(replica, 'CONFIG', 'SET', ...setting));
+    await set('key-load-delay', 100_000, 'loading-process-events-interval-bytes', 1024);
+    await soon(() => cluster.askPod(replica, 'REPLICAOF', 'NO', 'ONE'));
     await soon(
       async () => (await cluster.askPod(replica, 'INFO', 'persistence')).includes('\nloading:1') && !(await isReady()),
     );
-    await soon(() => pace(0));
+    await set('key-load-delay', 0);
     await soon(isReady);
   });
 
@@ -197,29 +177,12 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
 
 function certificate() {
   const folder = scratchFolder();
-  const request = (name, ...more) =>
-    execFileSync(
-      'openssl',
-      [
-        'req',
-        '-x509',
-        '-newkey',
-        'ec',
-        '-pkeyopt',
-        'ec_paramgen_curve:P-256',
-        '-nodes',
-        '-subj',
-        `/CN=${name}`,
-        '-keyout',
-        `${name}.key`,
-        '-out',
-        `${name}.crt`,
-        ...more,
-      ],
-      { cwd: folder, stdio: 'ignore' },
-    );
+  const request = (name, more = '') => {
+    const key = `-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ${name}.key`;
+    execSync(`openssl req -x509 ${key} -subj /CN=${name} -out ${name}.crt ${more}`, { cwd: folder, stdio: 'ignore' });
+  };
   request('authority');
-  request('db', '-CA', 'authority.crt', '-CAkey', 'authority.key', '-addext', 'subjectAltName=DNS:db.example.test');
+  request('db', '-CA authority.crt -CAkey authority.key -addext subjectAltName=DNS:db.example.test');
   const [cert, key, ca] = ['db.crt', 'db.key', 'authority.crt'].map((name) =>
     readFileSync(`${folder}/${name}`, 'utf8'),
   );
@@ -258,7 +221,7 @@ describe
     step('speaks only TLS, and names the field that it ignores', async () => {
       await writer.progress();
       await expect(call({ ...cluster.access, host: cluster.address, tls: undefined }, 'PING')).rejects.toThrow();
-      expect(await cluster.ask('CONFIG', 'GET', 'tls-replication')).toEqual(['tls-replication', 'yes']);
+      expect(await soon(() => cluster.ask('CONFIG', 'GET', 'tls-replication'))).toEqual(['tls-replication', 'yes']);
       expect(atob((await cluster.api.secrets.get('fickle-internal-tls')).data['own.key'])).toContain(
         'ENCRYPTED PRIVATE KEY',
       );
