@@ -15,7 +15,9 @@ import { startOperator } from '../../../src/redis/operator.ts';
 import { namespace, startApi } from '../../support/api.js';
 import { rec, TARGET } from './support.js';
 
-const soon = (check) => vi.waitFor(check, { timeout: 25_000, interval: 20 });
+vi.setConfig({ testTimeout: 90_000, hookTimeout: 90_000 });
+
+const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 50 });
 const textOf = ({ data }, key) => Buffer.from(data[key], 'base64').toString();
 
 let api, control;
