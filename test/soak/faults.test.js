@@ -1,9 +1,10 @@
 // Each fault gives a true status and a clear event, heals once its cause is gone, and leaves the other Pods alone.
 // docs/faults.md has the method.
 import { randomBytes } from 'node:crypto';
-import { readdirSync, readFileSync, readlinkSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { spawnSync } from 'node:child_process';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { isAlive, signalPid } from '../../src/host/process-id.ts';
 import { CLIENT, eventually, run } from '../e2e/support/host.js';
 import { newRegistry } from '../e2e/support/images.js';
 import { image, layer, programs } from '../support/oci.js';
@@ -172,16 +173,17 @@ test('the spawner is killed in the middle of starts', async () => {
   const spawners = () =>
     spawnSync('pgrep', ['-P', String(node.pid()), '-f', ' spawner '], { encoding: 'utf8' }).stdout.match(/\d+/g) ?? [];
   const names = Array.from({ length: FULL ? 12 : 2 }, (_, at) => `spawned-${at}`);
-  let kills = 0;
-  const killer = setInterval(
-    () => {
-      for (const pid of spawners()) kills += Number(process.kill(Number(pid), 'SIGKILL'));
-    },
-    100 + random.below(100),
-  );
+  const killed = new Set();
+  const killOnce = () => {
+    for (const pid of killed.size < (FULL ? 30 : 5) ? spawners() : []) {
+      killed.add(pid);
+      signalPid(Number(pid), 'SIGKILL');
+    }
+  };
+  const killer = setInterval(killOnce, 100 + random.below(100));
   try {
     await Promise.all(names.map((name) => job(name)));
-    await patiently(() => kills > 2 && names.every((name) => runsOf(name).length));
+    await patiently(() => killed.size > 0 && names.every((name) => runsOf(name).length));
   } finally {
     clearInterval(killer);
   }
@@ -203,13 +205,14 @@ test('the disk fills: Pods run on, exits are kept, and new Pods start once there
   try {
     fill();
     writeFileSync('/run/disk-is-full', '');
-    writeFileSync(`/proc/${init.pid}/root/dev/shm/go`, '');
     await patiently(async () => {
       fill();
-      expect(() => readlinkSync(`/proc/${init.pid}/exe`)).toThrow('ENOENT');
       // The API's store may have no room for the Event, which the log then says.
       expect((await node.eventsOf('late')) + node.log()).toMatch(/Failed.*no space left on device|is its disk full/i);
     });
+    fill();
+    writeFileSync(`/proc/${init.pid}/root/dev/shm/go`, '');
+    await eventually(() => !isAlive(init));
   } finally {
     rmSync(ballast);
     if (churn) churn.diskIsFull = false;

@@ -9,14 +9,14 @@ import { CONFIG_MAPS, EVENTS, NODES, PODS } from '../../src/client/types.ts';
 import { eventually } from '../e2e/support/host.js';
 import { startLxpod } from '../e2e/support/lxpod.js';
 import { startCluster } from '../kubelet/cluster.js';
-import { FULL } from './settings.js';
+import { FULL, KUBELET } from './settings.js';
 
 const { LAB } = process.env;
 const GAUGE = new URL('gauge.cjs', import.meta.url).pathname;
 
 /** Kubelet's longest back-off is five minutes. */
 export const patiently = (check, intervalMs = 200) =>
-  eventually(check, { intervalMs, timeoutMs: FULL ? 330_000 : 120_000 });
+  eventually(check, { intervalMs, timeoutMs: FULL || KUBELET ? 330_000 : 120_000 });
 
 /** What the tests ask of an API, the local one or a cluster's. */
 export function apiOf(transport) {
