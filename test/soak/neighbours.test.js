@@ -47,7 +47,7 @@ test('a container that forks and forks stops at the limit of its Pod', async () 
   // A shell ends at the first fork that fails, so the first process keeps the children.
   await start('forker', `(for i in $(seq 3000); do sleep 999 & done) 2>&1; exec sleep 998`);
   await patiently(async () => expect(await node.logOf('forker')).toContain("can't fork"));
-  expect(countOf('sleep 999')).toBeGreaterThan(POD_PIDS - 10);
+  await patiently(() => expect(countOf('sleep 999')).toBeGreaterThan(POD_PIDS - 10));
   expect(countOf('sleep 999')).toBeLessThan(POD_PIDS);
   await otherPodsLive();
   await removePod(node, 'forker');
