@@ -18,7 +18,9 @@ test.runIf(HAS_CRITEST)('critest passes', { timeout: 900_000 }, async () => {
   // The report says more than the exit code.
   await output('critest', ['--runtime-endpoint=unix:///run/lxpod.sock', ...flags]).catch(() => {});
   const specs = JSON.parse(readFileSync(file, 'utf8'))[0].SpecReports.filter((spec) => spec.LeafNodeType === 'It');
-  const failures = specs.filter((spec) => spec.Failure).map((spec) => `${spec.LeafNodeText}: ${spec.Failure.Message}`);
+  const failures = specs
+    .filter(({ State }) => !['passed', 'skipped'].includes(State))
+    .map((spec) => `${spec.LeafNodeText}: ${spec.Failure.Message}`);
   expect(failures).toEqual([]);
   expect(specs.filter((spec) => spec.State === 'passed').length).toBeGreaterThanOrEqual(98);
 });
