@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-// These test nothing in which the engines differ. When scripts/test runs both, each takes a share.
+// When scripts/test runs both engines, each takes a share of these. What differs between the engines has other tests.
 const ON_ONE_ENGINE = {
   incus: [
     'access-parity',
@@ -12,6 +12,7 @@ const ON_ONE_ENGINE = {
     'kubectl',
     'network',
     'pod-agent',
+    'run',
     'upgrade',
     'walkthrough',
     'workloads',
@@ -19,15 +20,18 @@ const ON_ONE_ENGINE = {
     '*manifests',
   ],
   lxd: [
+    'backup',
     'commands',
     'cri-fuzz',
     'examples',
     'helm',
     'image-pull',
     'install',
+    'lxe',
     'observability',
     'pod-cases',
     'pod-fields',
+    'pods-run',
     'policies',
     'reset',
     'services',
