@@ -1,5 +1,7 @@
 import { text } from 'node:stream/consumers';
+import { hasCode } from '../errors.ts';
 import type { ProgramOptions, ProgramResult } from '../host/program.ts';
+import { nativeKilled } from './process.ts';
 import type { Spawner } from './spawner.ts';
 import { step } from './steps.ts';
 
@@ -27,7 +29,8 @@ export async function tryThrough(
     return { status: Number(status), stdout, stderr };
   } catch (error) {
     signal?.throwIfAborted();
-    throw error;
+    // Connections that the spawner hadn't taken when it died are reset.
+    throw hasCode(error, 'EPIPE', 'ECONNRESET') ? nativeKilled() : error;
   } finally {
     signal?.removeEventListener('abort', kill);
     native.close();
