@@ -112,7 +112,7 @@ export class Session {
       const hint = 'It is missing, wrong or expired. Over http:// none is sent.';
       return new LxpodError('failed', `the API at ${address} refused the credential: 401 Unauthorized`, { hint });
     }
-    if (error instanceof ApiError && !error.status.reason && (error.status.code ?? 0) < 500) {
+    if (error instanceof ApiError && isForeign(error)) {
       return this.#stranger(`${error.status.code} ${error.message.slice(0, 200)}`);
     }
     if (!this.settings.isLocal || !(error instanceof LxpodError) || !error.cause) return error;
@@ -126,6 +126,11 @@ export class Session {
     const hint = 'Is this the address of a Kubernetes API?';
     return new LxpodError('failed', `the server at ${this.client.transport.address} answered ${answer}`, { hint });
   }
+}
+
+/** Kubernetes gives a reason for each refusal, and says what it hasn't found. */
+function isForeign({ status: { code = 0, reason, details } }: ApiError): boolean {
+  return code === 404 ? !details : code < 500 && !reason;
 }
 
 export function isMissing(error: unknown): boolean {
