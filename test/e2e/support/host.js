@@ -27,6 +27,7 @@ export function scratchFolder() {
 export async function eventually(check, { timeoutMs = 60_000, intervalMs = 50 } = {}) {
   const deadline = Date.now() + timeoutMs;
   for (;;) {
+    const begun = Date.now();
     try {
       const value = await check();
       if (value !== false && value !== null && value !== '' && value !== 0) return value;
@@ -34,6 +35,7 @@ export async function eventually(check, { timeoutMs = 60_000, intervalMs = 50 } 
     } catch (error) {
       if (Date.now() > deadline) throw error;
     }
-    await sleep(intervalMs);
+    // A check that starts programs must leave the processors to what it is waiting for.
+    await sleep(Math.max(intervalMs, Math.min(Date.now() - begun, 1000)));
   }
 }
