@@ -143,11 +143,11 @@ export class Instances {
     return 'gone';
   }
 
-  /** LXD keeps these when it deletes an instance. */
+  /** LXD keeps these when it deletes an instance. An engine that has just listed it may still write a log there. */
   async #removeFolders({ instance }: Owned): Promise<void> {
     const { configFolder, logFolder } = await this.installation();
     for (const folder of new Set([configFolder, logFolder]))
-      await rm(join(folder, instance), { recursive: true, force: true });
+      await rm(join(folder, instance), { recursive: true, force: true, maxRetries: 5 });
   }
 }
 
