@@ -7,6 +7,7 @@ import { CONFIG_MAPS, PODS } from '../../src/client/types.ts';
 import { configMap, namesOf, pod } from '../support/api.js';
 import { stopDaemon } from './support/auto-start.js';
 import { ENGINE, eventually, run, scratchFolder } from './support/host.js';
+import { leftovers } from './support/leftovers.js';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.js';
 
 /** The one that doesn't run on this host. */
@@ -88,6 +89,7 @@ test('kill -9 during a stream of applies loses nothing that was acknowledged, an
     terminationGracePeriodSeconds: 0,
     containers: [{ name: 'main', image: 'busybox:1.36', command: ['sleep', '1000'] }],
   };
+  const { instances, addresses, cgroups, imageLeases } = leftovers();
   await lxpod(['apply', '-f', manifestFile(pod('steady', spec))]);
   expect((await lxpod(['wait', 'pod/steady', '--for=condition=Ready', '--timeout=90s'])).status).toBe(0);
   const client = clientAt('/run/lxpod');
@@ -119,5 +121,7 @@ test('kill -9 during a stream of applies loses nothing that was acknowledged, an
   }
   await client.json({ method: 'DELETE', path: client.resource(CONFIG_MAPS, 'default').path() });
   expect((await lxpod(['delete', 'pod', 'steady'])).status).toBe(0);
+  // With no grace period, the object goes before its containers do.
+  await eventually(() => expect(leftovers()).toMatchObject({ instances, addresses, cgroups, imageLeases }));
   stopDaemon();
 });
