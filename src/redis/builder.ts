@@ -6,13 +6,13 @@ import { warning } from '../control/plan.ts';
 import type { Stored } from '../control/stored.ts';
 import { LxpodError } from '../errors.ts';
 import { hasTls } from '../manifest/redis/idle-fields.ts';
-import type { RedisSpec, RedisStatus } from '../manifest/redis/types.ts';
+import type { IgnoredField, RedisSpec, RedisStatus } from '../manifest/redis/types.ts';
 import type { Context } from './context.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_USED, type StoredCluster } from './names.ts';
 import { type Change, dueChanges, prune } from './objects/apply.ts';
 import { checkCertificate, syncCertificates } from './objects/certificates.ts';
-import { changeFault, type Claim, claimsToGrow, persistenceStatus } from './objects/claims.ts';
-import { syncAccounts } from './objects/secrets.ts';
+import { changeFault, type Claim, claimsToGrow, persistenceStatus, unmetFields } from './objects/claims.ts';
+import { overriddenFields, syncAccounts } from './objects/secrets.ts';
 import { mayShrink } from './plan/pods.ts';
 import { render, sourceOf, volumeSizeOf } from './render/render.ts';
 import { isPersistent, type Source } from './render/target.ts';
@@ -52,12 +52,19 @@ export class Builder {
     if (!isDue && this.#last?.refusal) throw this.#last.refusal;
     const apply = isDue ? await this.#prepare(cluster, source, { key, replicas }) : undefined;
 
-    const passphrase = await syncAccounts(keeper);
+    const passphrase = await syncAccounts(keeper, round?.password);
     const isSettled =
       !hasTls(spec) || (await syncCertificates(keeper, { passphrase, isLoaded: round?.hasLoadedTls ?? true }));
     await apply?.();
     if (isDue) await this.#grow(cluster, spec, claims);
     return isSettled;
+  }
+
+  /** The fields that have no effect because of objects which were there before. */
+  overridden(cluster: StoredCluster, spec: RedisSpec, set: Stored<StatefulSet> | undefined): IgnoredField[] {
+    const { secrets, target } = this.#context;
+    const claims = isPersistent(spec) ? this.#claimsOf(set) : [];
+    return [...overriddenFields(secrets, sourceOf({ ...cluster, spec }, target)), ...unmetFields(spec, claims)];
   }
 
   persistence(spec: RedisSpec | undefined, set: Stored<StatefulSet> | undefined): RedisStatus['persistenceStatus'] {

@@ -15,9 +15,8 @@ import { Builder } from './builder.ts';
 import type { Context } from './context.ts';
 import { CLUSTERS, internalSecretName, type StoredCluster, TLS_USERS, tlsSecretName } from './names.ts';
 import { isOwnedBy } from './objects/ownership.ts';
-import { overriddenFields, textIn } from './objects/secrets.ts';
+import { textIn } from './objects/secrets.ts';
 import { hasTlsFiles } from './plan/settings.ts';
-import { sourceOf } from './render/render.ts';
 import { ipFamilyOf } from './render/target.ts';
 import { type Findings, hasRestarted, healthOf, servingNode } from './status.ts';
 import { type Round, Tender } from './tender.ts';
@@ -62,8 +61,7 @@ export class Keeper {
     if (round && !problem) await this.#replacePods(cluster, spec, round);
 
     const findings = { round, spec: this.#isValid ? spec : undefined, problem, now };
-    const source = sourceOf({ ...cluster, spec }, this.#context.target);
-    const ignored = [...idle, ...(problem ? [] : overriddenFields(this.#context.secrets, source))];
+    const ignored = [...idle, ...(problem ? [] : this.#builder.overridden(cluster, spec, round?.set))];
     await this.#report(cluster, {
       ...healthOf(cluster, findings),
       ignoredFields: ignored.length > 0 ? ignored : undefined,

@@ -6,6 +6,8 @@ import type { Wire } from '../manifest/kinds.ts';
 import { REDIS_GROUP, REDIS_KIND, REDIS_PLURAL } from '../manifest/redis/definition.ts';
 import type { RedisCluster } from '../manifest/redis/types.ts';
 
+export { INTERNAL_USER } from '../manifest/redis/schema.ts';
+
 export type Lease = Wire<k8s.V1Lease>;
 export type StoredCluster = Stored<RedisCluster>;
 
@@ -40,9 +42,6 @@ export const DEFAULT_IMAGE_USED = 'redis.lxpod.io/default-image';
 export const SERVER_CONTAINER = 'redis-enterprise-node';
 export const DATA_VOLUME = 'redis-enterprise-storage';
 export const TLS_FOLDER = '/opt/lxpod/tls';
-
-/** The nodes and the operator log in as this user, so a change of the users' password can't cut them off. */
-export const INTERNAL_USER = 'lxpod-internal';
 
 /** How long Sentinel lets a primary be silent, and lets each step of a failover take. */
 export const SENTINEL_PATIENCE_MS = 3000;

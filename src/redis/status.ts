@@ -81,7 +81,9 @@ export function hasRestarted({ status }: StoredCluster, nodes: readonly Node[]):
 }
 
 function messageOf(round: Round): string | undefined {
-  const { nodes, verdict, failure } = round;
+  const { set, nodes, verdict, failure } = round;
+  if (!set.spec.volumeClaimTemplates?.length && nodes.every(({ isLockedOut }) => isLockedOut))
+    return "the cluster's internal Secret was lost: put it back, or delete the Pods and their data with them";
   const ailing = nodes.map((node) => ({ node, ailment: ailmentOf(node, round) })).filter(({ ailment }) => ailment);
   const worst = ailing.find(({ node }) => node.pod && obstacleOf(node.pod));
   const { node, ailment } = worst ?? ailing.find((each) => !each.node.server) ?? ailing[0] ?? {};

@@ -37,6 +37,8 @@ export interface Round extends Fleet {
   /** Whether the nodes are still to get a change of users or settings. */
   readonly isAdjusting: boolean;
   readonly hasLoadedTls: boolean;
+  /** The internal password that was last known, even if its Secret is gone. */
+  readonly password: string;
 }
 
 /** Kubelet brings a Pod's volumes up to date once a minute, or when the Pod changes. */
@@ -107,6 +109,7 @@ export class Tender {
       failure,
       isAdjusting: adjustments.length > 0,
       hasLoadedTls: behind.length === 0,
+      password,
     };
   }
 

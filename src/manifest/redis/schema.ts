@@ -2,6 +2,9 @@
 import type { Schema, ValidationRule } from '../schema/schema.ts';
 import { coreType, listOf, object, QUANTITY, TEXT, TEXT_MAP } from './embed.ts';
 
+/** The nodes and the operator log in as this user, so a change of the users' password can't cut them off. */
+export const INTERNAL_USER = 'lxpod-internal';
+
 const FLAG: Schema = { type: 'boolean' };
 const INTEGER: Schema = { type: 'integer' };
 const INT32: Schema = { ...INTEGER, format: 'int32' };
@@ -128,7 +131,7 @@ function specSchema(): Schema {
   const certificates = ['api', 'cm', 'ldapClient', 'metricsExporter', 'proxy', 'syncer'];
   return object({
     ...each(TEXT, 'clusterCredentialSecretName', 'clusterCredentialSecretRole', 'license', 'licenseSecretName'),
-    ...each(TEXT, 'priorityClassName', 'rackAwarenessNodeLabel', 'serviceAccountName', 'username', 'vaultCASecret'),
+    ...each(TEXT, 'priorityClassName', 'rackAwarenessNodeLabel', 'serviceAccountName', 'vaultCASecret'),
     ...each(FLAG, 'clusterRecovery', 'createServiceAccount', 'dataInternodeEncryption', 'encryptPkeys'),
     ...each(FLAG, 'enforceIPv4', 'resp3Default'),
     ...each(
@@ -180,6 +183,7 @@ function specSchema(): Schema {
       message: 'PodSecurityPolicy was removed in Kubernetes 1.25',
       reason: 'FieldValueForbidden',
     }),
+    username: ruled(TEXT, { rule: `self != '${INTERNAL_USER}'`, message: "is the operator's own user" }),
     podStartingPolicy: allRequired({ enabled: FLAG, startingThresholdSeconds: INT32 }),
     podTolerations: listOf(coreType('Toleration')),
     pullSecrets: listOf(coreType('LocalObjectReference')),

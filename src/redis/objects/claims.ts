@@ -3,7 +3,7 @@ import type { StatefulSet } from '../../client/workloads.ts';
 import type { Stored } from '../../control/stored.ts';
 import type { PersistentVolumeClaim } from '../../manifest/kinds.ts';
 import { compareQuantities } from '../../manifest/quantity.ts';
-import type { RedisSpec, RedisStatus } from '../../manifest/redis/types.ts';
+import type { IgnoredField, RedisSpec, RedisStatus } from '../../manifest/redis/types.ts';
 import { VOLUME_SIZE } from '../names.ts';
 import { volumeSizeOf } from '../render/render.ts';
 import { isPersistent } from '../render/target.ts';
@@ -42,6 +42,20 @@ export function changeFault(spec: RedisSpec, set: StatefulSet, claims: readonly 
   return mustGrow && !enablePersistentVolumeResize
     ? 'spec.persistentSpec.volumeSize: can grow only with enablePersistentVolumeResize'
     : undefined;
+}
+
+/** The fields that don't reach claims which an earlier cluster of this name has left. */
+export function unmetFields({ persistentSpec = {} }: RedisSpec, claims: readonly Claim[]): IgnoredField[] {
+  const { storageClassName, volumeSize, enablePersistentVolumeResize } = persistentSpec;
+  const other = claims.find(({ spec }) => storageClassName && spec?.storageClassName !== storageClassName);
+  const isFixed = volumeSize !== undefined && !enablePersistentVolumeResize;
+  const small = claims.find((claim) => isFixed && isLess(requestOf(claim), String(volumeSize)));
+  const unmet = (field: string, claim: Claim | undefined, fact: string): IgnoredField[] =>
+    claim ? [{ field: `spec.persistentSpec.${field}`, reason: `the claim ${claim.metadata.name} ${fact}` }] : [];
+  return [
+    ...unmet('storageClassName', other, 'exists with another class'),
+    ...unmet('volumeSize', small, 'is smaller, and grows only with enablePersistentVolumeResize'),
+  ];
 }
 
 /** Only a bound claim can grow. */

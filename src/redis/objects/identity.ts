@@ -1,6 +1,6 @@
 // The certificate that the nodes show: the user's, or one that the operator makes.
 import { createPrivateKey, KeyObject, randomUUID, webcrypto, X509Certificate } from 'node:crypto';
-import { rootCertificates } from 'node:tls';
+import { createSecureContext, rootCertificates } from 'node:tls';
 import { x509 } from '../../x509.ts';
 import { LxpodError, messageOf } from '../../errors.ts';
 import type { Secret } from '../../manifest/kinds.ts';
@@ -50,6 +50,8 @@ export function readIdentity(secret: Secret, { toRoot }: { toRoot: boolean }): I
   if (!leaf) return refuse('has no PEM certificate in certificate or tls.crt');
   const key = read(['key', 'tls.key'], createPrivateKey);
   if (!leaf.checkPrivateKey(key)) refuse('has a key that does not belong to its certificate');
+  const unfitness = unfitnessOf(leaf, key);
+  if (unfitness) refuse(`has a certificate that ${unfitness}`);
   if (!toRoot) return { chain: [leaf, ...others], key };
 
   const given = [leaf, ...others, ...read(['ca.crt'], certificatesIn)];
@@ -62,6 +64,21 @@ export function readIdentity(secret: Secret, { toRoot }: { toRoot: boolean }): I
       refuse('lacks the authority of its certificate, which the nodes need to trust each other: add it as ca.crt');
   }
   return { chain, key };
+}
+
+/** Why the nodes, or their clients, would not take it. */
+function unfitnessOf(leaf: X509Certificate, key: KeyObject): string | undefined {
+  const [from, to] = [new Date(leaf.validFrom), new Date(leaf.validTo)];
+  if (Date.now() < from.getTime()) return `is not valid before ${from.toISOString()}`;
+  if (Date.now() > to.getTime()) return `expired at ${to.toISOString()}`;
+  try {
+    // The level of Debian's OpenSSL, which Valkey's image has.
+    const ciphers = 'DEFAULT@SECLEVEL=2';
+    createSecureContext({ ciphers, cert: String(leaf), key: key.export({ type: 'pkcs8', format: 'pem' }) });
+    return undefined;
+  } catch (error) {
+    return `OpenSSL refuses: ${messageOf(error).split('::').at(-1)}`;
+  }
 }
 
 function isIssuer(issuer: X509Certificate, certificate: X509Certificate): boolean {

@@ -15,7 +15,7 @@ import { INTERNAL_USER, internalSecretName, type StoredCluster } from '../names.
 import { credentialsSecret } from '../render/render.ts';
 import { labelsOf, metadataOf, type Source } from '../render/target.ts';
 import { accountFiles, type Accounts, FORMAT, hashOf, parseAccounts } from './accounts.ts';
-import { claimFor } from './ownership.ts';
+import { claimFor, isMadeFor } from './ownership.ts';
 
 export interface SecretKeeper {
   readonly control: Control;
@@ -40,8 +40,11 @@ export function textIn(secret: Secret | undefined, key: string): string {
   return bytesIn(secret, key).toString();
 }
 
-/** Brings the users' credentials into the internal Secret, and returns the internal password. */
-export async function syncAccounts(keeper: SecretKeeper): Promise<string> {
+/**
+ * Brings the users' credentials into the internal Secret, and returns the internal password. If that Secret was
+ * deleted, it gets the `known` password again, which the running nodes have.
+ */
+export async function syncAccounts(keeper: SecretKeeper, known: string | undefined): Promise<string> {
   const { secrets, source, recorder, cluster } = keeper;
   const given = await credentials(keeper);
   const refuse = (fault: string): never => {
@@ -66,7 +69,7 @@ export async function syncAccounts(keeper: SecretKeeper): Promise<string> {
     hashes: [...new Set(passwords.map(hashOf))].sort(),
     retired: earlier.filter((each) => each !== username && each !== 'default').slice(-MAX_RETIRED),
   };
-  const password = textIn(internal, 'password') || newPassword();
+  const password = textIn(internal, 'password') || known || newPassword();
   await putSecret(keeper, name, accountFiles(accounts, password));
   return password;
 }
@@ -81,12 +84,16 @@ export function overriddenFields(secrets: Watched<Secret>, source: Source): Igno
     : [];
 }
 
-/** A Secret that the user has made is only read. In the operator's own, a new `spec.username` replaces the name. */
+/** A Secret that was not made for this cluster is only read. In its own, a new `spec.username` replaces the name. */
 async function credentials({ control, secrets, cluster, source }: SecretKeeper): Promise<Secret> {
   const wanted = credentialsSecret(source);
-  const present = secrets.get(wanted.metadata?.name ?? '', source.namespace);
+  const name = wanted.metadata?.name ?? '';
+  const present = secrets.get(name, source.namespace);
   const asked = present?.metadata.annotations?.[ASKED_USERNAME];
-  if (present && asked === undefined) return present;
+  if (present && (asked === undefined || !isMadeFor(cluster, present))) return present;
+  // A new password would shut all clients out, for what may be a typing mistake.
+  if (!present && name !== source.name && secrets.get(internalSecretName(source.name), source.namespace))
+    throw new LxpodError('invalid', `spec.clusterCredentialSecretName: there is no Secret ${name}`);
   const base = present ?? {
     ...wanted,
     metadata: { ...wanted.metadata, ownerReferences: [referenceTo(cluster)] },

@@ -36,6 +36,8 @@ export interface PodPolicy {
 }
 
 const DEFAULT_REBUILD_SECONDS = 1800;
+/** For how long an outdated replica may be unready before it is taken for the work of a bad template. */
+const UNREADY_SECONDS = 30;
 
 /** Why a node doesn't do its part, if it doesn't. */
 export function ailmentOf(node: Node, { nodes, primary }: Omit<Fleet, 'set'>): string | undefined {
@@ -79,10 +81,25 @@ export function planPods(fleet: Fleet, policy: PodPolicy): PodPlan {
   const staying = nodes.slice(0, policy.spec.nodes);
   const successor = staying.find((node) => node !== primary && isFollowing(node, primary) && node.server?.isPromotable);
   if (!staying.includes(primary)) return { handOverTo: successor };
-  if (staying.length < nodes.length || nodes.some((node) => ailmentOf(node, fleet))) return {};
-  const next = nodes.findLast((node) => node !== primary && isOutdated(node, set));
+  const ailing = nodes.filter((node) => ailmentOf(node, fleet));
+  if (staying.length < nodes.length || ailing.length > 1) return {};
+  const candidates = ailing.length === 0 ? nodes : ailing.filter((node) => staysUnready(node, policy.now));
+  const next = candidates.findLast((node) => node !== primary && isOutdated(node, set));
   if (next?.pod) return { replace: [{ pod: next.pod, reason: 'its template has changed' }] };
-  return isOutdated(primary, set) ? { handOverTo: successor } : {};
+  return ailing.length === 0 && isOutdated(primary, set) ? { handOverTo: successor } : {};
+}
+
+function staysUnready({ pod, server }: Node, now: number): boolean {
+  return Boolean(
+    pod && !isDeleted(pod) && !server?.isLoading && secondsWith(pod, 'Ready', 'False', now) > UNREADY_SECONDS,
+  );
+}
+
+function secondsWith(pod: Pod, type: string, status: string, now: number): number {
+  const since = pod.status?.conditions?.find(
+    (each) => each.type === type && each.status === status,
+  )?.lastTransitionTime;
+  return since ? (now - Date.parse(since)) / 1000 : 0;
 }
 
 /** The reasons that don't wait for the other nodes to be well. */
@@ -95,7 +112,9 @@ function urgentReason(
   const { spec, now, restartBefore = '', secretsMadeAt } = policy;
   const { creationTimestamp } = pod.metadata;
   if (creationTimestamp < restartBefore) return 'the cluster is being recovered';
-  if (node.isLockedOut && creationTimestamp <= secretsMadeAt) return "the cluster's internal Secret was lost";
+  // All nodes are locked out together, and without persistence their data would end with them.
+  if (node.isLockedOut && creationTimestamp <= secretsMadeAt && set.spec.volumeClaimTemplates?.length)
+    return "the cluster's internal Secret was lost";
   if (isOutdated(node, set)) {
     if (nodesUseTls(pod) !== nodesUseTls(set.spec.template))
       return 'the nodes must all change their encryption at once';
@@ -106,10 +125,8 @@ function urgentReason(
     if (isStuck) return 'it does not run, and its template has changed';
   }
 
-  const hasBeenFor = (type: string, status: string, seconds: number): boolean => {
-    const condition = pod.status?.conditions?.find((each) => each.type === type && each.status === status);
-    return seconds > 0 && now - Date.parse(condition?.lastTransitionTime ?? '') > 1000 * seconds;
-  };
+  const hasBeenFor = (type: string, status: string, seconds: number): boolean =>
+    seconds > 0 && secondsWith(pod, type, status, now) > seconds;
   const { enabled, startingThresholdSeconds = 0 } = spec.podStartingPolicy ?? {};
   if (pod.status?.phase === 'Pending') {
     return enabled && hasBeenFor('PodScheduled', 'True', startingThresholdSeconds)

@@ -74,8 +74,8 @@ function elect({ nodes, leaderlessMs, acceptsLoss }: Situation, named: Node | un
   if (named && isDown && isPatient && nodes.some(({ server }) => server?.isPromotable)) {
     return wait(`Sentinel is about to replace ${named.name}`);
   }
-  // The last primary wrote each change to its disk before it told anyone.
-  if (named?.server?.currentAt && !named.server.isLoading) return { kind: 'lead', primary: named };
+  // The last primary wrote each change to its disk before it told anyone. Data of no known age is not from there.
+  if (named?.server && named.server.currentAt > 1 && !named.server.isLoading) return { kind: 'lead', primary: named };
 
   const loading = nodes.find(({ server }) => server?.isLoading);
   if (loading) return wait(`${loading.name} is loading its data`);

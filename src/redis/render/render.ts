@@ -10,7 +10,9 @@ import { routes, services } from './services.ts';
 import { DEFAULT_IMAGE, isPersistent, labelsOf, metadataOf, nodeLabels, type Source, type Target } from './target.ts';
 
 const DEFAULT_USERNAME = 'demo@redis.com';
-const VOLUME_TO_MEMORY = 5n;
+const VOLUME_TO_REQUEST = 5n;
+/** The data can grow with the limit, and is on the disk twice while its file is rewritten. */
+const VOLUME_TO_LIMIT = 2n;
 
 export function sourceOf(
   { metadata: { name = '', namespace = 'default' } = {}, spec }: RedisCluster,
@@ -58,8 +60,10 @@ export function credentialsSecret(source: Source): Secret & { data: { username: 
 
 export function volumeSizeOf({ persistentSpec, redisEnterpriseNodeResources: resources }: RedisSpec): string {
   if (persistentSpec?.volumeSize !== undefined) return String(persistentSpec.volumeSize);
-  const memory = quantity(resources?.requests?.['memory'] ?? resources?.limits?.['memory'] ?? DEFAULT_MEMORY);
-  return formatQuantity({ ...memory, nanos: VOLUME_TO_MEMORY * memory.nanos });
+  const request = quantity(resources?.requests?.['memory'] ?? resources?.limits?.['memory'] ?? DEFAULT_MEMORY);
+  const limit = quantity(resources?.limits?.['memory'] ?? '0');
+  const [usual, least] = [VOLUME_TO_REQUEST * request.nanos, VOLUME_TO_LIMIT * limit.nanos];
+  return formatQuantity(usual >= least ? { ...request, nanos: usual } : { ...limit, nanos: least });
 }
 
 function statefulSet(source: Source): StatefulSet {

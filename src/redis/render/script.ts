@@ -34,6 +34,8 @@ function serverConfig({ spec }: Source): string {
   return `dir ${FOLDERS.data}
 unixsocket ${FOLDERS.run}/server.sock
 save ""
+# Without persistence, the copy that a replica got from its primary would come back at a restart, long out of date.
+rdb-del-sync-files yes
 shutdown-on-sigterm nosave force
 
 # A server that starts may be empty or behind. So it follows nobody, answers nothing and can't be promoted.

@@ -34,6 +34,7 @@ test.each([
   ['ocspConfiguration.responseTimeout', { ocspConfiguration: { responseTimeout: 61 } }],
   ['servicesRiggerSpec.databaseServiceType', { servicesRiggerSpec: { databaseServiceType: 'headless,node_port' } }],
   ['podSecurityPolicyName', { podSecurityPolicyName: 'open' }],
+  ['username', { username: 'lxpod-internal' }],
   ['containerTimezone', { containerTimezone: { propagateHost: {}, timezoneName: 'UTC' } }],
   ['clusterRecovery', { clusterRecovery: true, persistentSpec: { enabled: false } }],
   ['extraEnvVars[0].valueFrom', { extraEnvVars: [{ name: 'A', value: 'a', valueFrom: {} }] }],

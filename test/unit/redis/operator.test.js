@@ -1,5 +1,5 @@
 // The operator's work on the API's objects. No Pod runs here: test/redis has that part.
-import { X509Certificate } from 'node:crypto';
+import { KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { CLAIMS } from '../../../src/client/storage.ts';
 import { EVENTS, SECRETS, SERVICES } from '../../../src/client/types.ts';
@@ -10,8 +10,9 @@ import { Candidate, Holders, LEASE_NAME } from '../../../src/redis/lease.ts';
 import { CLUSTERS, LEASES } from '../../../src/redis/names.ts';
 import { hashOf } from '../../../src/redis/objects/accounts.ts';
 import { changeFault, persistenceStatus } from '../../../src/redis/objects/claims.ts';
-import { issueIdentity } from '../../../src/redis/objects/identity.ts';
+import { issueIdentity, readIdentity } from '../../../src/redis/objects/identity.ts';
 import { startOperator } from '../../../src/redis/operator.ts';
+import { x509 } from '../../../src/x509.ts';
 import { namespace, startApi } from '../../support/api.js';
 import { rec, TARGET } from './support.js';
 
@@ -166,6 +167,68 @@ test.concurrent("makes a password once, and follows a new name or the user's own
 
   await here.secrets.patch('own', { data: { password: null } });
   await here.status({ specStatus: 'Invalid', message: 'the Secret own has no password' });
+});
+
+test.concurrent('keeps the passwords through a deleted internal Secret and a mistyped name', async () => {
+  const here = await inNamespace('passwords');
+  await here.create({});
+  const { data } = await here.secrets.get('cache-internal');
+  await here.change({ resp3Default: true });
+  await here.secrets.delete('cache-internal');
+  await soon(async () => expect((await here.secrets.get('cache-internal')).data).toEqual(data));
+
+  expect(await here.change({ clusterCredentialSecretName: 'typo' })).toMatchObject({
+    specStatus: 'Invalid',
+    message: 'spec.clusterCredentialSecretName: there is no Secret typo',
+  });
+  expect((await here.secrets.get('cache-internal')).data).toEqual(data);
+});
+
+test.concurrent("only reads another cluster's Secret", async () => {
+  const here = await inNamespace('sharing');
+  await here.clusters.create(rec({ username: 'first' }, { name: 'other' }));
+  const shared = await soon(() => here.secrets.get('other'));
+  const { ignoredFields } = await here.create({ clusterCredentialSecretName: 'other', username: 'second' });
+  expect(ignoredFields).toMatchObject([{ field: 'spec.username' }]);
+  expect(await here.secrets.get('other')).toEqual(shared);
+});
+
+test.concurrent('says which fields do not reach the claims that it finds', async () => {
+  const here = await inNamespace('kept');
+  await here.claims.create({
+    metadata: { name: 'redis-enterprise-storage-cache-0' },
+    spec: { accessModes: ['ReadWriteOnce'], storageClassName: 'slow', resources: { requests: { storage: '1Gi' } } },
+  });
+  await here.create({ persistentSpec: { storageClassName: 'fast', volumeSize: '2Gi' } });
+  await here.status({
+    ignoredFields: [{ field: 'spec.persistentSpec.storageClassName' }, { field: 'spec.persistentSpec.volumeSize' }],
+  });
+});
+
+test.each([
+  [
+    'expired at 2001-01-01T00:00:00.000Z',
+    { notBefore: new Date('2000-01-01'), notAfter: new Date('2001-01-01') },
+    2048,
+  ],
+  [
+    'is not valid before 2999-01-01T00:00:00.000Z',
+    { notBefore: new Date('2999-01-01'), notAfter: new Date('3000-01-01') },
+    2048,
+  ],
+  ['OpenSSL refuses: ee key too small', {}, 1024],
+])('refuses a certificate that %s', async (fault, dates, modulusLength) => {
+  const signingAlgorithm = {
+    name: 'RSASSA-PKCS1-v1_5',
+    hash: 'SHA-256',
+    publicExponent: Uint8Array.of(1, 0, 1),
+    modulusLength,
+  };
+  const keys = await webcrypto.subtle.generateKey(signingAlgorithm, true, ['sign', 'verify']);
+  const made = await x509.X509CertificateGenerator.createSelfSigned({ name: 'CN=a', keys, signingAlgorithm, ...dates });
+  const key = KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' });
+  const secret = { metadata: { name: 'front' }, data: { certificate: btoa(made.toString('pem')), key: btoa(key) } };
+  expect(() => readIdentity(secret, { toRoot: false })).toThrow(`the Secret front has a certificate that ${fault}`);
 });
 
 test.concurrent('trusts a new certificate before it shows it, and refuses a wrong key', async () => {

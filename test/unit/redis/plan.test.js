@@ -96,6 +96,13 @@ describe('the primary', () => {
       'cache-2',
     ],
     [
+      'nor if its data is of no known age',
+      [restarted(1, { keys: 5 }), orphanOf(0), orphanOf(0, { offset: 600 })],
+      { names: 0 },
+      {},
+      'cache-2',
+    ],
+    [
       'is waited for when two of three machines return',
       [absent, restarted(NOW), restarted(NOW - 60)],
       down(0),
@@ -292,6 +299,33 @@ describe('Pods', () => {
     expect(planned(fleetOf([pod('old'), broken, pod('old')], [replicaOf(2), absent, primary()]))).toEqual([
       'replace cache-1',
     ]);
+  });
+
+  test('that a bad template has left unready are replaced once it is mended, if the rest are well', () => {
+    const unready = (revision, since) =>
+      pod(revision, {
+        phase: 'Running',
+        conditions: [{ type: 'Ready', status: 'False', lastTransitionTime: at(since) }],
+      });
+    const after = (first, second, server = restarted(NOW)) =>
+      planned(fleetOf([first, second, pod('old')], [replicaOf(2), server, primary()]));
+    expect(after(pod('old'), unready('bad', 60))).toEqual(['replace cache-1']);
+    expect([
+      after(pod('old'), unready('bad', 80)),
+      after(pod('old'), unready('new', 60)),
+      after(pod('old'), unready('bad', 60), restarted(NOW, { isLoading: true })),
+      after(unready('old', 60), unready('bad', 60)),
+    ]).toEqual([[], [], [], []]);
+  });
+
+  test('that refuse the operator are replaced only if their data is on volumes', () => {
+    const nodes = fleetOf(Array(3).fill(pod('new')), [absent, absent, absent]).nodes.map((node) => ({
+      ...node,
+      isLockedOut: true,
+    }));
+    const withClaims = (volumeClaimTemplates) =>
+      planned({ set: { ...set, spec: { ...set.spec, volumeClaimTemplates } }, nodes }, {}, { secretsMadeAt: at(20) });
+    expect([withClaims([{}]).length, withClaims(undefined).length]).toEqual([3, 0]);
   });
 
   test('podStartingPolicy replaces one that is stuck in its start', () => {

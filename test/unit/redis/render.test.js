@@ -7,6 +7,7 @@ import { idleRedisFields } from '../../../src/manifest/redis/idle-fields.ts';
 import { clusterSchema } from '../../../src/manifest/redis/schema.ts';
 import { renderChecked } from '../../../src/redis/check.ts';
 import { configWord } from '../../../src/redis/objects/accounts.ts';
+import { volumeSizeOf } from '../../../src/redis/render/render.ts';
 import { check, rec, TARGET } from './support.js';
 
 /** The objects as `KIND NAME`, and short ways to their parts. They must all be valid. */
@@ -301,4 +302,12 @@ test("any text is one word of Valkey's configuration", () => {
     }),
     { seed: 1 },
   );
+});
+
+test.each([
+  ['2Gi', '4Gi', '10Gi'],
+  ['64Mi', '4Gi', '8Gi'],
+])('a request of %s and a limit of %s give claims of %s', (request, limit, size) => {
+  const redisEnterpriseNodeResources = { requests: { memory: request }, limits: { memory: limit } };
+  expect(volumeSizeOf({ redisEnterpriseNodeResources })).toBe(size);
 });
