@@ -3,13 +3,36 @@ import { readFile, realpath, rm } from 'node:fs/promises';
 import { ignoring } from '../errors.ts';
 import { runProgram } from './program.ts';
 
+export interface MountEntry {
+  readonly point: string;
+  /** Such as `shared:1`. */
+  readonly tags: readonly string[];
+}
+
+/** This process's mounts, each after those that it lies on. */
+export async function mountTable(): Promise<MountEntry[]> {
+  return parseMountTable(await readFile('/proc/self/mountinfo', 'utf8'));
+}
+
+export function parseMountTable(text: string): MountEntry[] {
+  return text
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => {
+      const fields = line.split(' ');
+      const point = (fields[4] ?? '').replace(/\\([0-7]{3})/g, (_, code: string) =>
+        String.fromCharCode(Number.parseInt(code, 8)),
+      );
+      return { point, tags: fields.slice(6, fields.indexOf('-')) };
+    });
+}
+
 /** The mount points at or below `folder`, the deepest first. */
 export async function mountsBelow(path: string): Promise<string[]> {
   // The table has real paths, and lxpod's state folder may be a link.
   const folder = await realpath(path).catch(ignoring('ENOENT'));
   if (!folder) return [];
-  const table = await readFile('/proc/self/mountinfo', 'utf8');
-  const points = table.split('\n').map((line) => line.split(' ')[4] ?? '');
+  const points = (await mountTable()).map(({ point }) => point);
   return points.filter((point) => point === folder || point.startsWith(`${folder}/`)).reverse();
 }
 

@@ -1,8 +1,9 @@
 // Furnishes a container while its launcher waits at the gate. The mounts are made from outside, one after the other
 // in the container's own view, so a target may lie in another volume or behind a link and still can't lead out.
-import { readFile, realpath } from 'node:fs/promises';
+import { realpath } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
 import { LxpodError } from '../../errors.ts';
+import { mountTable } from '../../host/mounts.ts';
 import { type DeviceNode, step, type Step, when } from '../../native/steps.ts';
 import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
 import { onHost, ROOT } from '../id-map.ts';
@@ -150,12 +151,7 @@ export async function checkMounts({ mounts = [], security }: ContainerConfig, sa
 
 async function propagationTags(path: string): Promise<string> {
   const real = await realpath(path).catch(() => path);
-  const lines = (await readFile('/proc/self/mountinfo', 'utf8'))
-    .split('\n')
-    .map((line) => line.split(' - ')[0]?.split(' ') ?? []);
-  const pointOf = (fields: string[]): string =>
-    (fields[4] ?? '').replace(/\\(\d{3})/g, (_, code: string) => String.fromCharCode(Number.parseInt(code, 8)));
-  const above = lines.filter((fields) => fields[4] && `${real}/`.startsWith(join(pointOf(fields), '/')));
-  const nearest = above.sort((a, b) => pointOf(a).length - pointOf(b).length).at(-1);
-  return nearest?.slice(6).join(' ') ?? '';
+  const above = (await mountTable()).filter(({ point }) => `${real}/`.startsWith(join(point, '/')));
+  const nearest = above.sort((a, b) => a.point.length - b.point.length).at(-1);
+  return nearest?.tags.join(' ') ?? '';
 }
