@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import { makeOpenFolder } from '../../host/folders.ts';
 import { removeTree } from '../../host/mounts.ts';
 import { together } from '../../host/together.ts';
@@ -12,7 +12,7 @@ import { appArmorLabelOf } from '../confinement/apparmor.ts';
 import { keepsEngineAppArmor } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
 import { onHost, ROOT } from '../id-map.ts';
-import { startInstance } from '../instance/start.ts';
+import { isOutage, startInstance } from '../instance/start.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import { readyHolder } from '../sandbox/holder.ts';
 import type { Exit } from '../types.ts';
@@ -48,11 +48,6 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
     watchContainer(context, id);
     context.emit({ type: 'started', sandboxId: container.sandboxId, containerId: id });
   });
-}
-
-/** Whether the machine has failed, and not the container. The engine and liblxc tell of a full disk only in words. */
-function isOutage(error: unknown): boolean {
-  return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(messageOf(error));
 }
 
 /** Ends a container whose start has failed. */

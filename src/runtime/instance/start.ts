@@ -5,7 +5,7 @@
 // directly, and the engine must then see it running. No command has run by then, so it can still go the other way.
 import { mkdir, readdir, readFile, readlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import { identify, isAlive, type ProcessId } from '../../host/process-id.ts';
 import { outputOf, runProgram } from '../../host/program.ts';
@@ -55,6 +55,8 @@ export async function startInstance(
     await judge();
     return processes;
   } catch (error) {
+    // That says nothing about the direct start, and the next container is the test.
+    if (isOutage(error)) throw error;
     await context.cgroups.kill(container.cgroups.inner);
     await waitUntil(
       async () => (await context.cgroups.processes(container.cgroups.monitor)).length === 0,
@@ -65,6 +67,11 @@ export async function startInstance(
     await judge(messageOf(error));
     return processes;
   }
+}
+
+/** Whether the machine has failed, and not the container. The engine and liblxc tell of a full disk only in words. */
+export function isOutage(error: unknown): boolean {
+  return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(messageOf(error));
 }
 
 /** Nothing until the direct start has been tried with this run of the engine. */
@@ -84,7 +91,9 @@ function verdictPath(paths: Paths, engine: Installation): string {
 
 async function tryDirectStart(context: Context, start: Start): Promise<Processes> {
   const { container, engine } = start;
-  const version = (await runProgram('lxc-start', ['--version'])).trim();
+  const answer = await runProgram('lxc-start', ['--version']).catch(ignoring('unavailable'));
+  if (answer === undefined) throw new LxpodError('unsupported', 'the program lxc-start is not installed');
+  const version = answer.trim();
   if (version !== engine.liblxcVersion) {
     throw new LxpodError('unsupported', `lxc-start has liblxc ${version}, and the engine ${engine.liblxcVersion}`);
   }
