@@ -1,6 +1,6 @@
 // Clears away what no caller knows of: a sandbox or a container that was never finished, or whose record is lost. That
 // can fail while the engine or a network plugin does, so it is tried until it succeeds.
-import { LxpodError, messageOf } from '../errors.ts';
+import { ignoring, LxpodError, messageOf } from '../errors.ts';
 import { removeTree } from '../host/mounts.ts';
 import { lostAttachment } from '../network/capabilities.ts';
 import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from './cgroups/placement.ts';
@@ -8,6 +8,8 @@ import { placesOf } from './container/places.ts';
 import { removeContainer, removeUnfinishedContainer } from './container/remove.ts';
 import type { Context } from './context.ts';
 import { removeUnfinishedSandbox } from './sandbox/stop.ts';
+
+const STRAY_LOGS = 'stray logs';
 
 type Removal = (context: Context, id: string) => Promise<void>;
 
@@ -32,7 +34,7 @@ export class Sweeper {
   /** Returns at once: an engine that is still unpacking one of them can take minutes. */
   sweep(): void {
     const { sandboxes, containers } = this.#context;
-    const due = new Map(this.#lost);
+    const due = new Map(this.#lost).set(STRAY_LOGS, removeStrayLogs);
     for (const { id, state, sandboxId } of containers.all()) {
       if (!sandboxes.find(sandboxId)) due.set(id, removeContainer);
       else if (state === 'creating') due.set(id, removeUnfinishedContainer);
@@ -54,6 +56,11 @@ export class Sweeper {
       this.#underway.delete(id);
     }
   }
+}
+
+/** An engine that is down is reported elsewhere. */
+async function removeStrayLogs({ instances }: Context): Promise<void> {
+  await instances.removeStrayLogs().catch(ignoring('unavailable'));
 }
 
 function removeLostContainer(context: Context, id: string): Promise<void> {

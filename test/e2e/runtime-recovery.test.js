@@ -1,6 +1,6 @@
-import { readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
+import { CLIENT, ENGINE, eventually, run, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { backTo, IDLE, testRuntime } from './support/runtime.js';
 
@@ -49,6 +49,22 @@ test('a scope has one owner, and an empty one leaves no trace', async () => {
   const other = await testRuntime();
   await other.end();
   expect(readdirSync('/var/lib/lxpod/runtime')).not.toContain(other.scope);
+});
+
+test('a log that the engine makes for a deleted instance is removed, and no other', async () => {
+  const { instance } = await t.start({ sh: IDLE });
+  const logs = (name, ...files) => {
+    const folder = `/var/log/${ENGINE}/${name}`;
+    mkdirSync(folder, { recursive: true });
+    for (const file of files) writeFileSync(`${folder}/${file}`, '', { flag: 'a' });
+    return folder;
+  };
+  const others = [logs('a-users-own', 'lxc.log'), logs('a-user-20261230', 'lxc.log', 'console.log')];
+  const [living, stray] = [logs(instance, 'lxc.log'), logs('web-main-0123abcd', 'lxc.log')];
+  await reopen();
+  await eventually(() => !existsSync(stray));
+  expect([living, ...others].filter((folder) => !existsSync(folder))).toEqual([]);
+  for (const folder of others) rmSync(folder, { recursive: true });
 });
 
 test("the engine's own stop sends the container's stop signal", async () => {

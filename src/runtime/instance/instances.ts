@@ -1,5 +1,5 @@
-import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { readdir, rm } from 'node:fs/promises';
+import { basename, join } from 'node:path';
 import pLimit from 'p-limit';
 import type { EngineAddress } from '../../engine/discover.ts';
 import { Engine } from '../../engine/engine.ts';
@@ -7,7 +7,7 @@ import { hasCode, ignoring, LxpodError } from '../../errors.ts';
 import { isAlive } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import { type Installation, inspectInstallation } from './installation.ts';
-import { instanceSuffix } from './name.ts';
+import { instanceSuffix, isInstanceName } from './name.ts';
 
 export type Settings = Readonly<Record<string, string>>;
 export type Devices = Readonly<Record<string, Settings>>;
@@ -46,6 +46,8 @@ const CALLS_AT_ONCE = 6;
 /** Unpacking a system image can take minutes, and must not keep other containers waiting. */
 const UNPACKS_AT_ONCE = 2;
 const BUSY_LIMIT_MS = 60_000;
+/** How long after a removal the engine may still be going through a list that has the instance. */
+const STRAY_WINDOW_MS = 10_000;
 
 /** The engine's instances, as far as they are lxpod's. */
 export class Instances {
@@ -54,6 +56,8 @@ export class Instances {
   readonly #unpacks = pLimit(UNPACKS_AT_ONCE);
   #installation: Installation | undefined;
   #pool: string | undefined;
+  /** An earlier process may have removed one just now. */
+  #lastRemoval = performance.now();
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -127,12 +131,29 @@ export class Instances {
 
   /** Finds the instance of a container whose record is lost. */
   async findByContainer(id: string): Promise<Owned | undefined> {
-    const urls = await this.#engine.call<string[]>('GET', '/1.0/instances');
-    const instance = urls
-      .find((url) => url.endsWith(`-${instanceSuffix(id)}`))
-      ?.split('/')
-      .at(-1);
+    const instance = (await this.#names()).find((name) => name.endsWith(`-${instanceSuffix(id)}`));
     return instance === undefined ? undefined : { id, instance, engine: this.#engine };
+  }
+
+  /**
+   * After each stop, the engine loads all its instances, and liblxc makes a log for each. One that is deleted meanwhile
+   * gets its folder back, with that one file in it.
+   */
+  async removeStrayLogs(): Promise<void> {
+    if (performance.now() - this.#lastRemoval > STRAY_WINDOW_MS) return;
+    const { logFolder } = await this.installation();
+    const list = async (path: string): Promise<string[]> => (await readdir(path).catch(ignoring('ENOENT'))) ?? [];
+    // In this order, as the engine lists an instance before it makes the folder.
+    const folders = (await list(logFolder)).filter(isInstanceName);
+    const present = new Set(await this.#names());
+    for (const name of folders.filter((each) => !present.has(each))) {
+      const folder = join(logFolder, name);
+      if (String(await list(folder)) === 'lxc.log') await rm(folder, { recursive: true, force: true });
+    }
+  }
+
+  async #names(): Promise<string[]> {
+    return (await this.#engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
   }
 
   async #tryRemoving(owned: Owned): Promise<'gone' | 'foreign'> {
@@ -143,8 +164,9 @@ export class Instances {
     return 'gone';
   }
 
-  /** LXD keeps these when it deletes an instance. An engine that has just listed it may still write a log there. */
+  /** LXD keeps these when it deletes an instance. */
   async #removeFolders({ instance }: Owned): Promise<void> {
+    this.#lastRemoval = performance.now();
     const { configFolder, logFolder } = await this.installation();
     for (const folder of new Set([configFolder, logFolder]))
       await rm(join(folder, instance), { recursive: true, force: true, maxRetries: 5 });

@@ -13,3 +13,8 @@ export function instanceName(pod: string, container: string, id: string): string
 export function instanceSuffix(id: string): string {
   return id.slice(0, ID_DIGITS);
 }
+
+/** Whether `instanceName` can have given it. */
+export function isInstanceName(name: string): boolean {
+  return new RegExp(`^[A-Za-z].*-.+-[0-9a-f]{${ID_DIGITS}}$`).test(name);
+}
