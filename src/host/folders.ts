@@ -1,9 +1,10 @@
-import { chmod, mkdir, open, stat } from 'node:fs/promises';
+import { existsSync, statSync } from 'node:fs';
+import { chmod, mkdir, open } from 'node:fs/promises';
 
 /** Makes a folder that anyone may pass through, whatever the umask, as an unprivileged container's set-up must. */
 export async function makeOpenFolder(path: string): Promise<void> {
-  await mkdir(path, { recursive: true });
-  const { mode } = await stat(path);
+  if (!existsSync(path)) await mkdir(path, { recursive: true });
+  const { mode } = statSync(path);
   if ((mode & 0o011) !== 0o011) await chmod(path, mode | 0o011);
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { hasCode } from '../errors.ts';
+import { readSmallFile } from './small-file.ts';
 
 /** Names one process for as long as the machine is up. A PID alone gets reused. */
 export interface ProcessId {
@@ -15,12 +16,7 @@ export function bootId(): string {
 
 /** A file under /proc/PID, or nothing if the process is gone. */
 export function readProcessFile(pid: number, name: string): string | undefined {
-  try {
-    return readFileSync(`/proc/${pid}/${name}`, 'utf8');
-  } catch (error) {
-    if (hasCode(error, 'ENOENT', 'ESRCH')) return undefined;
-    throw error;
-  }
+  return readSmallFile(`/proc/${pid}/${name}`);
 }
 
 /** Nothing if the process has ended. */

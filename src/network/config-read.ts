@@ -1,4 +1,5 @@
-import { readdir, readFile } from 'node:fs/promises';
+import { readFileSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../errors.ts';
 import type { NetworkConfig } from './types.ts';
@@ -16,7 +17,7 @@ export async function readNetworkConfig(folder: string): Promise<NetworkConfig> 
   }
   const file = join(folder, first);
   try {
-    return toList(JSON.parse(new TextDecoder().decode(await readFile(file))));
+    return toList(JSON.parse(new TextDecoder().decode(readFileSync(file))));
   } catch (cause) {
     throw new LxpodError('unavailable', `cannot use the CNI network in ${file}: ${messageOf(cause)}`, { cause });
   }

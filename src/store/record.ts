@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ignoring, LxpodError } from '../errors.ts';
+import { readSmallFile } from '../host/small-file.ts';
 
 export interface WriteOptions {
   readonly mode?: number;
@@ -42,7 +43,7 @@ export function writeRecord(path: string, format: number, value: object, options
  * another format `unsupported`.
  */
 export async function readRecord<T extends object>(path: string, format: number): Promise<T | undefined> {
-  const text = await readFile(path, 'utf8').catch(ignoring('ENOENT'));
+  const text = readSmallFile(path);
   if (text === undefined) return undefined;
   const record = parse<T>(text);
   if (!record?.value)

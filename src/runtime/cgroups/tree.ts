@@ -4,6 +4,8 @@ import { dirname, join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
 import { signalPid } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
+import type { NativeProcess } from '../../native/process.ts';
+import { step } from '../../native/steps.ts';
 
 interface Hierarchy {
   readonly mount: string;
@@ -45,9 +47,11 @@ export class CgroupTree {
     return hierarchy && join(hierarchy.mount, path, name);
   }
 
-  /** Makes the cgroup and those above it. */
-  async create(path: string): Promise<void> {
-    await Promise.all(this.#hierarchies.map((hierarchy) => createIn(hierarchy, join(hierarchy.mount, path))));
+  /** Makes the cgroup and those above it. Under v1 that is dozens of folders, which `native` makes in one go. */
+  async create(path: string, native: NativeProcess): Promise<void> {
+    await native.run(this.#hierarchies.map(({ mount }) => step.folder(join(mount, path))));
+    const cpuset = this.#having('cpuset');
+    if (cpuset) await fillCpuset(join(cpuset.mount, path));
   }
 
   /** Lets the children of a cgroup, which must hold no process itself, have limits. */
@@ -119,11 +123,6 @@ export class CgroupTree {
   #having(controller: string): Hierarchy | undefined {
     return this.#hierarchies.find((each) => each.controllers?.includes(controller));
   }
-}
-
-async function createIn(hierarchy: Hierarchy, folder: string): Promise<void> {
-  await mkdir(folder, { recursive: true });
-  if (hierarchy.controllers?.includes('cpuset')) await fillCpuset(folder);
 }
 
 /** A new v1 cpuset takes no process until it has CPUs and memory, which only a parent with `clone_children` hands down. */

@@ -23,9 +23,7 @@ export function stagedMounts(container: ContainerRecord, places: Places): string
 }
 
 export async function makeWritableLayer({ layers = [], idMap }: ContainerRecord, places: Places): Promise<void> {
-  await mkdir(places.work);
   await mkdir(places.upper);
-  for (const name of MOUNT_POINTS) await mkdir(join(places.upper, name));
   // The root's own owner and mode come from the writable layer.
   const top = layers.at(-1);
   const { mode, ...owner } = top ? await stat(top) : { mode: 0o755, ...ROOT };
@@ -41,6 +39,7 @@ export function layerSteps(container: ContainerRecord, places: Places): Step[] {
   });
   if (!container.layers) return steps;
 
+  steps.push(step.folder(places.work), ...MOUNT_POINTS.map((name) => step.folder(join(places.upper, name))));
   let { layers } = container;
   if (container.idMap && layers[0]) {
     const mapped = join(places.staging, 'layers');

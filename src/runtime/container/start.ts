@@ -118,7 +118,7 @@ async function prepareHost(
     if (typeof source === 'string' && !(await stat(source).catch(ignoring('ENOENT'))))
       await mkdir(source, { recursive: true });
   }
-  await context.cgroups.create(container.cgroups.outer);
+  await context.cgroups.create(container.cgroups.outer, starter);
   await context.cgroups.delegate(container.cgroups.outer);
   await starter.run([
     ...when(sandbox.config.idMap, step.userNamespace(readyHolder(sandbox).pid)),

@@ -3,6 +3,7 @@
 // The engine's API works everywhere. Running `lxc-start` directly takes a fraction of the time and of the memory, but
 // rests on the engine's internals. So the first container after each start of the engine is a test: it is started
 // directly, and the engine must then see it running. No command has run by then, so it can still go the other way.
+import { writeFileSync } from 'node:fs';
 import { mkdir, readdir, readFile, readlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
@@ -110,7 +111,7 @@ async function startDirectly(context: Context, { container, engine, made }: Star
   const { instance: name, rawLxc: raw = '' } = container;
   const { lxcConfig, lxcLog } = placesOf(context, container.id);
   const config = standaloneLxc(raw);
-  await writeFile(lxcConfig, config);
+  writeFileSync(lxcConfig, config);
   const args = ['--daemon', '--name', name, '--lxcpath', join(engine.folder, 'containers'), '--rcfile', lxcConfig];
   // liblxc 6 heeds no log settings in the file.
   args.push('--logpriority=INFO', `--logfile=${lxcLog}`);

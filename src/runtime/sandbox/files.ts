@@ -1,8 +1,9 @@
 // The files that a Pod's containers share, in the sandbox's folder.
-import { chmod, readFile, writeFile } from 'node:fs/promises';
+import { chmod, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { ignoring, LxpodError } from '../../errors.ts';
+import { LxpodError } from '../../errors.ts';
+import { readSmallFile } from '../../host/small-file.ts';
 import { step, type Step, when } from '../../native/steps.ts';
 import type { DnsConfig, SandboxConfig } from '../config.ts';
 import type { Context } from '../context.ts';
@@ -23,14 +24,12 @@ export function shmSteps(context: Context, { id, config }: SandboxRecord): Step[
 }
 
 export async function writeSandboxFiles(context: Context, { id, config }: SandboxRecord): Promise<void> {
-  const ofHost = async (path: string): Promise<string> =>
-    (await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '';
   const write = async (name: SandboxFile, content: string): Promise<void> => {
     await writeFile(sandboxFile(context, id, name), content);
     await chmod(sandboxFile(context, id, name), 0o644);
   };
-  const resolver = resolvConf(config.dns) || (await ofHost('/etc/resolv.conf'));
-  const hosts = await ofHost('/etc/hosts');
+  const resolver = resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? '');
+  const hosts = readSmallFile('/etc/hosts') ?? '';
   await Promise.all([
     write('hostname', `${oneWord(hostnameOf(config), 'host name')}\n`),
     write('hosts', hosts),

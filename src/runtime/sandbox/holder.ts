@@ -30,7 +30,7 @@ export async function startHolder(context: Context, sandbox: SandboxRecord): Pro
   try {
     // Once this is answered, systemd has made the scope.
     await native.run([step.tryWrite('/proc/self/oom_score_adj', HELPER_OOM_SCORE), ...shmSteps(context, sandbox)]);
-    await context.cgroups.create(holderCgroup(sandbox.cgroup));
+    await context.cgroups.create(holderCgroup(sandbox.cgroup), native);
 
     const userNamespace = !config.hostNetwork || config.idMap !== undefined;
     const ipcAndName = [
