@@ -65,10 +65,11 @@ export class Client {
   /** The error that an unsuccessful answer stands for. */
   async refusal(response: IncomingMessage): Promise<ApiError> {
     const body = await this.#read(response);
-    if (response.headers['content-type']?.startsWith('application/json'))
-      return new ApiError(JSON.parse(body) as Status);
-    // Kubernetes answers in plain text for a group that it doesn't serve.
     const { statusCode: code } = response;
+    // A gateway's JSON has no code, or one of its own.
+    if (response.headers['content-type']?.startsWith('application/json'))
+      return new ApiError({ ...(JSON.parse(body) as Status), code });
+    // Kubernetes answers in plain text for a group that it doesn't serve.
     return new ApiError({ code, reason: code === 404 ? 'NotFound' : undefined, message: body.trim() });
   }
 

@@ -128,9 +128,9 @@ export class Session {
   }
 }
 
-/** Kubernetes gives a reason for each refusal, and says what it hasn't found. */
-function isForeign({ status: { code = 0, reason, details } }: ApiError): boolean {
-  return code === 404 ? !details : code < 500 && !reason;
+/** Kubernetes refuses with a Status, and says what it hasn't found. */
+function isForeign({ status: { code = 0, kind, details } }: ApiError): boolean {
+  return code === 404 ? !details : code < 500 && kind !== 'Status';
 }
 
 export function isMissing(error: unknown): boolean {

@@ -152,6 +152,11 @@ async function serverAllows(session: Session, change: { before: Pod; after: Pod;
     const answer = await quietly(session, (signal) =>
       session.pods(address.namespace).patch(address.name, body, { ...options, signal }),
     );
+    // It may be a policy's word, which the new Pod would meet too.
+    if (hasReason(answer, 'Invalid')) {
+      const summary = 'The API refuses to change the Pod in place, so it is to be replaced';
+      session.call.report({ severity: 'warning', summary, detail: answer.message });
+    }
     if (hasReason(answer, 'Invalid', 'NotFound', 'MethodNotAllowed')) return false;
   }
   return true;

@@ -24,8 +24,13 @@ export async function readPod(session: Session, stored: Stored): Promise<Stored 
   }
   const live = await session.find(address);
   if (!live) return undefined;
-  const isSame = notes && live.metadata?.uid === storedUid(stored.values);
-  const read = isSame
+  const uid = storedUid(stored.values);
+  if (uid && uid !== live.metadata?.uid) {
+    const detail = `${idOf(address)} was deleted, and another Pod has its name. Import that one to manage it.`;
+    call.report({ severity: 'warning', summary: 'The Pod is gone', detail });
+    return undefined;
+  }
+  const read = notes
     ? withDrift(live, { prior: stored.values, notes, settings })
     : adopt(live, stored.values, settings);
   return { ...read, values: withAssigned({ ...planOptions(stored.values), ...read.values }, live) };

@@ -133,6 +133,10 @@ describe('what others do', () => {
     await managed.apply(config);
     await api.pods.delete('web');
     const other = await api.pods.create(pod('web'));
+    const { state } = managed;
+    expect(await managed.refresh()).toBeUndefined();
+    expect(managed.call.diagnostics).toMatchObject([{ severity: 'warning', summary: 'The Pod is gone' }]);
+    managed.state = state;
     await managed.destroy();
     await expect(managed.apply(config)).rejects.toThrow('the Pod default/web already exists');
     expect(await live()).toEqual(other);
@@ -252,6 +256,13 @@ describe('a server that', () => {
     expect([said(), managed.state.values.metadata[0].uid]).toEqual(['', (await live()).metadata.uid]);
   });
 
+  test('is behind a gateway that gives up on a creation has its Pod found', async () => {
+    const late = { code: 504, body: { message: 'Endpoint request timed out' } };
+    await behind((method, forward) => forward().then((reply) => (method === 'GET' ? reply : late)));
+    await managed.apply(web());
+    expect([said(), managed.state.values.metadata[0].uid]).toEqual(['', (await live()).metadata.uid]);
+  });
+
   test.each([
     [true, 'keep'],
     [false, 'create'],
@@ -273,7 +284,8 @@ describe('a server that', () => {
     [{ code: 200, body: '<html>' }, 'answered text that is not JSON'],
     [{ code: 200, body: {} }, 'answered an object that is no Pod'],
     [{ code: 401, body: { code: 401, reason: 'Unauthorized' } }, 'refused the credential'],
-    [{ code: 403, body: { code: 403, reason: 'Forbidden', message: 'bob may not' } }, 'bob may not'],
+    [{ code: 403, body: { kind: 'Status', reason: 'Forbidden', message: 'bob may not' } }, /^bob may not/],
+    [{ code: 400, body: { kind: 'Status', message: 'a webhook denied it' } }, /^a webhook denied it/],
   ])('answers %j never makes the Pod look deleted', async (reply, message) => {
     await managed.apply(web());
     await behind(() => reply);
