@@ -56,14 +56,15 @@ function describePlan(
     say(`It would ${flags.deleteVolumes ? 'delete' : flags.keepVolumes ? 'keep' : 'ask about'} these:\n${lines}`);
 }
 
-/** A line for each volume and each snapshot of a root, by its name. */
+/** A line for each volume, by its folder, and for each snapshot of a root, by its name. */
 async function describeData(holdings: readonly Holdings[], paths: Paths): Promise<Map<string, string>> {
   const claims = await claimsByVolume(paths);
   const data = new Map<string, string>();
   for (const { engine, volumes, roots } of holdings) {
     for (const volume of volumes) {
       const claim = claims.get(volume.name);
-      data.set(volume.name, `${claim ? `the claim ${claim}` : 'a volume'}, in ${await dataFolder(engine, volume)}`);
+      const folder = await dataFolder(engine, volume);
+      data.set(folder, `${claim ? `the claim ${claim}` : 'a volume'}, in ${folder}`);
     }
     for (const { name, snapshot } of roots)
       if (snapshot) data.set(name, `the snapshot ${snapshot}, as the instance ${name}`);

@@ -10,7 +10,7 @@ import type { Paths } from '../host/paths.ts';
 const IN_STATE =
   /^(api|bin|doctor|images|journals|networks|pods|runs|runtime|seeds|daemon\.log(\.1)?|(node|pulled-images)\.json.*)$/;
 const IN_RUN =
-  /^(containers|empty-image|images|journals|reservations|spawner-[0-9a-f]{16}|[\w-]+\.(lock|sock)|(api-address|direct-start-\w+|engine)\.json.*)$/;
+  /^(containers|empty-image|images|journals|reservations|spawner-[0-9a-f]{16}|(credentials|daemon|doctor|empty-image|nat|runs|start)\.lock|(agent|api)\.sock|(api-address|direct-start-\w+|engine)\.json.*)$/;
 const APPARMOR = '/sys/kernel/security/apparmor';
 
 export async function hasState(paths: Paths): Promise<boolean> {

@@ -3,6 +3,7 @@ import { readdir } from 'node:fs/promises';
 import { ignoring } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { runProgram, tryProgram } from '../host/program.ts';
+import { waitUntil } from '../host/wait-until.ts';
 import { localBridge, removeBridge } from '../network/bridge.ts';
 import { configuredNetwork, localNetwork } from '../network/open.ts';
 import type { Attachment } from '../network/types.ts';
@@ -10,6 +11,9 @@ import { TABLE } from '../services/rules.ts';
 
 /** The portmap plugin's own, which it shares among all that call it and makes again when it needs them. */
 const HOST_PORT_CHAINS = ['CNI-HOSTPORT-DNAT', 'CNI-HOSTPORT-SETMARK', 'CNI-HOSTPORT-MASQ'];
+
+/** The kernel takes a Pod's link away some time after its last process has ended. */
+const PORTS_LIMIT_MS = 10_000;
 
 async function natRules(): Promise<string[]> {
   const listing = await tryProgram('iptables', ['--wait', '-t', 'nat', '-S']).catch(ignoring('unavailable'));
@@ -48,8 +52,13 @@ export async function hasBridge(): Promise<boolean> {
 }
 
 /** The table goes after the bridge, as it keeps that from reaching the host's loopback. */
-export async function removeSharedNetwork(): Promise<void> {
-  await removeBridge(localBridge()).catch(ignoring('unavailable'));
+export async function removeSharedNetwork(warn: (message: string) => void): Promise<void> {
+  const bridge = localBridge();
+  const ports = async (): Promise<string[]> =>
+    (await readdir(`/sys/class/net/${bridge.name}/brif`).catch(ignoring('ENOENT'))) ?? [];
+  if (!(await waitUntil(async () => (await ports()).length === 0, PORTS_LIMIT_MS)))
+    return warn(`the bridge ${bridge.name} and the firewall rules stay, as it still has ${(await ports()).join(', ')}`);
+  await removeBridge(bridge).catch(ignoring('unavailable'));
   await runProgram('nft', ['-f', '-'], { input: `table ${TABLE}\ndelete table ${TABLE}\n` }).catch(
     ignoring('unavailable'),
   );

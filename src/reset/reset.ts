@@ -13,7 +13,7 @@ import { isSandboxCgroup } from '../runtime/cgroups/placement.ts';
 import { CgroupTree } from '../runtime/cgroups/tree.ts';
 import { Instances } from '../runtime/instance/instances.ts';
 import { listScopes } from '../runtime/scopes.ts';
-import { enginePools } from '../storage/pools.ts';
+import { dataFolder, enginePools } from '../storage/pools.ts';
 import { withLock } from '../store/lock.ts';
 import { removeEmptyImage, removeEngineBridges, removeOwnPool, removePulledImages } from './engine.ts';
 import { removeFolders, unloadProfiles } from './host.ts';
@@ -25,7 +25,7 @@ import { type Holdings, survey } from './survey.ts';
 export interface ResetOptions {
   readonly paths: Paths;
   readonly engines: readonly Engine[];
-  /** The names of the volumes and of the roots' snapshots that may be deleted. */
+  /** The volumes' folders and the names of the roots' snapshots that may be deleted. */
   readonly doomed: ReadonlySet<string>;
   readonly graceSeconds: number;
   readonly note: (message: string) => void;
@@ -71,7 +71,8 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
 
   const holdings = await surveyAll();
   const neighbours = [...new Set(holdings.flatMap((each) => each.neighbours))];
-  const isAlone = neighbours.length === 0;
+  // Only an engine can tell that there are no neighbours.
+  const isAlone = engines.length > 0 && neighbours.length === 0;
   const cgroups = new CgroupTree();
   const lost = (await podCgroups()).filter((path) => isAlone || recorded.some((id) => isSandboxCgroup(path, id)));
   await thaw(lost);
@@ -80,7 +81,7 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
   const monitors = (await cgroups.all()).filter((path) => made.some((instance) => path === `/lxc.monitor.${instance}`));
   for (const path of [...lost, ...monitors]) await attempt(`the cgroup ${path}`, () => cgroups.remove(path));
   await attempt("the Pods' addresses and host ports", () => detachLost(paths, { ids: recorded, isAlone }));
-  if (!isAlone)
+  if (neighbours.length > 0)
     return warn(`the bridge and the firewall rules stay, as the lxpod in ${neighbours.join(' and ')} uses them too`);
 
   note('Removing the bridge and the firewall rules');
@@ -90,7 +91,7 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
     await attempt(`the empty image in ${engine.title}`, () => removeEmptyImage(engine));
     await attempt(`lxpod's pool in ${engine.title}`, () => removeOwnPool(engine, warn));
   }
-  await attempt('the bridge and its rules', removeSharedNetwork);
+  await attempt('the bridge and its rules', () => removeSharedNetwork(warn));
   if (hadPods) await attempt("the host ports' chains", removeHostPortChains);
   await attempt('the AppArmor profile', unloadProfiles);
 }
@@ -122,7 +123,8 @@ async function emptyEngine(
   for (const { name } of roots.filter((root) => !root.snapshot || doomed.has(root.name))) {
     await attempt(`the instance ${name}`, () => removeRoot(engine, name));
   }
-  for (const volume of volumes.filter(({ name }) => doomed.has(name))) {
+  for (const volume of volumes) {
+    if (!doomed.has(await dataFolder(engine, volume))) continue;
     note(`Deleting the volume ${volume.name}`);
     await attempt(`the volume ${volume.name}`, () =>
       enginePools(() => engine)

@@ -8,7 +8,7 @@ import { ignoring } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import type { Owned, Settings } from '../runtime/instance/instances.ts';
 import { instanceSuffix } from '../runtime/instance/name.ts';
-import { listPools, type PoolVolume, STATE_MARK, VOLUME_MARK } from '../storage/pools.ts';
+import { listPools, POOL_MARK, type PoolVolume, STATE_MARK, VOLUME_MARK } from '../storage/pools.ts';
 
 export interface Holdings {
   readonly engine: Engine;
@@ -43,27 +43,28 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
   const { environment } = await engine.info();
   const real = (path: string): Promise<string | undefined> => realpath(path).catch(ignoring('ENOENT'));
   const neighbours = new Set<string>();
-  /** What belongs to a state folder that is gone is nobody's, and so goes too. */
-  const own = async (items: readonly Listed[]): Promise<Listed[]> => {
+  const state = (await real(paths.state)) ?? paths.state;
+  /** What belongs to another state folder that is gone is nobody's, and so goes too, unless it holds data. */
+  const own = async (items: readonly Listed[], holdsData?: (item: Listed) => boolean): Promise<Listed[]> => {
     const kept = [];
     for (const item of items.filter(
       ({ location }) => !environment.server_clustered || location === environment.server_name,
     )) {
       const home = NATIVE_PROGRAM.exec(item.config['raw.lxc'] ?? '')?.[1] ?? item.config[STATE_MARK];
       const folder = home && (await real(home));
-      if (folder && folder !== (await real(paths.state))) neighbours.add(folder);
-      else kept.push(item);
+      if (folder && folder !== state) neighbours.add(folder);
+      else if (folder || !home || home === state || !holdsData?.(item)) kept.push(item);
     }
     return kept;
   };
 
-  // A user's copy of one of lxpod's instances or volumes has its marks, but not the name that goes with them.
+  // A user's copy of one of lxpod's instances or volumes has its marks, but not the name or the pool that goes with them.
   const instances = await engine.call<Listed[]>('GET', '/1.0/instances?recursion=1');
   const idOf = ({ config }: Listed): string => config['user.lxpod.id'] ?? '';
   const containers = await own(
     instances.filter((each) => idOf(each) && each.name.endsWith(`-${instanceSuffix(idOf(each))}`)),
   );
-  const roots = await own(instances.filter(isRootCopy));
+  const roots = await own(instances.filter(isRootCopy), ({ config }) => SNAPSHOT_KEY in config);
   const reservations = await own(
     instances.filter(({ name, description }) => /^lxe-ip-[0-9a-f]{16}$/.test(name) && description.startsWith('Keeps ')),
   );
@@ -73,7 +74,9 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
       'GET',
       `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom?recursion=1`,
     );
-    const marked = await own(all.filter(({ name, config }) => name === `pvc-${config[VOLUME_MARK]}`));
+    const isOriginal = ({ name, config }: Listed): boolean =>
+      name === `pvc-${config[VOLUME_MARK]}` && (config[POOL_MARK] ?? pool) === pool;
+    const marked = await own(all.filter(isOriginal), () => true);
     volumes.push(...marked.map(({ name, config }) => ({ pool, name, claim: config[VOLUME_MARK] ?? '' })));
   }
   return {

@@ -25,6 +25,7 @@ export interface Pools {
 export const VOLUME_MARK = 'user.lxpod.claim';
 /** Holds the state folder of the lxpod that made it, as several can share an engine. */
 export const STATE_MARK = 'user.lxpod.state';
+/** On a pool, that lxpod made it. On a volume, the pool that it was made in. */
 export const POOL_MARK = 'user.lxpod.pool';
 /** The engines mount other drivers' volumes only while an instance has them as a device. */
 const DRIVERS = ['btrfs', 'dir'];
@@ -82,7 +83,8 @@ export function enginePools(engine: () => Engine): Pools {
     async ensure(volume, bytes) {
       const { pool, name, claim } = volume;
       const present = await find(volume);
-      const config = { ...present, size: String(bytes), [VOLUME_MARK]: claim, [STATE_MARK]: defaultPaths().state };
+      const marks = { [VOLUME_MARK]: claim, [POOL_MARK]: pool, [STATE_MARK]: defaultPaths().state };
+      const config = { ...present, size: String(bytes), ...marks };
       if (present) await engine().settle('PUT', volumeUrl(volume), { body: { config } });
       else
         await engine().settle('POST', `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`, {

@@ -138,6 +138,30 @@ test('it ends the daemon and the runs, asks about volumes, and leaves the host a
   expect(wholeHost()).toEqual(before);
 }, 400_000);
 
+test("it spares a copy of a volume, another state folder's volume, and a bridge in use", async () => {
+  const apply = manifestFile(
+    CLAIM,
+    pod('user', shell(WAIT, mounts('data')), {
+      volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }],
+    }),
+  );
+  await succeed('apply', '-f', apply);
+  await succeed('wait', 'pod/user', '--for=condition=Ready', '--timeout=200s');
+  const volume = await succeed('get', 'pvc', 'data', '-o', 'jsonpath={.spec.volumeName}');
+  engine('storage', 'volume', 'copy', `default/${volume}`, `lxpod/${volume}`);
+  engine('storage', 'volume', 'create', 'default', 'pvc-kept', 'user.lxpod.claim=kept', 'user.lxpod.state=/gone');
+  run('ip', 'link', 'add', 'uplink', 'master', 'lxpod0', 'type', 'veth', 'peer', 'uplink-peer');
+
+  expect(await lxpod(['reset', '--delete-volumes'])).toMatchObject({
+    status: 0,
+    stderr: expect.stringContaining('the bridge lxpod0 and the firewall rules stay, as it still has uplink'),
+  });
+  engine('storage', 'volume', 'delete', 'lxpod', volume);
+  engine('storage', 'volume', 'delete', 'default', 'pvc-kept');
+  run('ip', 'link', 'delete', 'uplink');
+  expect(wholeHost().volumes).toEqual(before.volumes);
+}, 400_000);
+
 test("it needs no daemon and no sound record, and spares another lxpod's Pods", async () => {
   await succeed('apply', '-f', manifestFile(CLAIM, pod('damaged', withPort(18_104)), pod('newer', withPort(18_105))));
   const killed = startLxpod(['run', manifestFile(pod('killed', withPort(18_106)))]);
