@@ -1,4 +1,5 @@
-import { mkdir, readdir, rm } from 'node:fs/promises';
+import { mkdirSync } from 'node:fs';
+import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../errors.ts';
 import { removeTree } from '../host/mounts.ts';
@@ -61,7 +62,7 @@ export class Registry<Entry extends { readonly id: string }> {
   /** It is known at once, so that a second call for the same name can be refused, and stored by the time this returns. */
   async add(record: Entry): Promise<void> {
     this.#records.set(record.id, record);
-    await mkdir(this.folderOf(record.id), { recursive: true, mode: 0o700 });
+    mkdirSync(this.folderOf(record.id), { recursive: true, mode: 0o700 });
     await this.#write(record);
   }
 

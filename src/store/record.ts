@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
 import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ignoring, LxpodError } from '../errors.ts';
@@ -18,7 +19,9 @@ export async function writeAtomically(
 ): Promise<void> {
   const draft = `${path}.${randomBytes(4).toString('hex')}.draft`;
   try {
-    await writeFile(draft, content, { mode: options.mode ?? 0o600, flush: options.durable });
+    const mode = options.mode ?? 0o600;
+    if (options.durable) await writeFile(draft, content, { mode, flush: true });
+    else writeFileSync(draft, content, { mode });
     await rename(draft, path);
   } catch (error) {
     await rm(draft, { force: true });

@@ -1,7 +1,8 @@
 import { readFile } from 'node:fs/promises';
-import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { LxpodError, messageOf } from '../../errors.ts';
 import { readProcessFile } from '../../host/process-id.ts';
 import { runProgram } from '../../host/program.ts';
+import { readSmallFile } from '../../host/small-file.ts';
 import type { SecurityProfile } from '../config.ts';
 
 const DEFAULT_NAME = 'lxpod-default';
@@ -56,19 +57,18 @@ export async function appArmorProfileFor(profile: SecurityProfile): Promise<stri
 }
 
 /** The label that a process runs under, or nothing if it is unconfined. */
-export async function appArmorLabelOf(pid: number): Promise<string | undefined> {
-  if (!(await isEnabled())) return undefined;
+export function appArmorLabelOf(pid: number): string | undefined {
+  if (!isEnabled()) return undefined;
   const label = withoutMode(readProcessFile(pid, 'attr/apparmor/current')?.trim() ?? 'unconfined');
   return label === 'unconfined' ? undefined : label;
 }
 
-async function isEnabled(): Promise<boolean> {
-  const answer = await readFile('/sys/module/apparmor/parameters/enabled', 'utf8').catch(ignoring('ENOENT'));
-  return answer?.startsWith('Y') ?? false;
+function isEnabled(): boolean {
+  return readSmallFile('/sys/module/apparmor/parameters/enabled')?.startsWith('Y') ?? false;
 }
 
 async function loadedProfiles(): Promise<string[] | undefined> {
-  if (!(await isEnabled())) return undefined;
+  if (!isEnabled()) return undefined;
   return (await readFile('/sys/kernel/security/apparmor/profiles', 'utf8')).split('\n').map(withoutMode);
 }
 

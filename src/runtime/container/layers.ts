@@ -1,5 +1,5 @@
 // Mounts images' layers on the host, for as long as a start takes.
-import { chmod, chown, mkdir, stat } from 'node:fs/promises';
+import { chmodSync, chownSync, mkdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../errors.ts';
 import { step, type Step } from '../../native/steps.ts';
@@ -22,14 +22,14 @@ export function stagedMounts(container: ContainerRecord, places: Places): string
   return [places.ociRoot, ...['layers', 'devices', 'proc'].map((name) => join(places.staging, name)), ...volumes];
 }
 
-export async function makeWritableLayer({ layers = [], idMap }: ContainerRecord, places: Places): Promise<void> {
-  await mkdir(places.upper);
+export function makeWritableLayer({ layers = [], idMap }: ContainerRecord, places: Places): void {
+  mkdirSync(places.upper);
   // The root's own owner and mode come from the writable layer.
   const top = layers.at(-1);
-  const { mode, ...owner } = top ? await stat(top) : { mode: 0o755, ...ROOT };
+  const { mode, ...owner } = top ? statSync(top) : { mode: 0o755, ...ROOT };
   const { uid, gid } = onHost(idMap, owner);
-  await chown(places.upper, uid, gid);
-  await chmod(places.upper, mode);
+  chownSync(places.upper, uid, gid);
+  chmodSync(places.upper, mode);
 }
 
 /** With an `idMap`, these steps need the Pod's user namespace to be chosen. */

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
@@ -86,9 +86,7 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
   ]);
   const [passwd = '', group = ''] = accounts.map((hex) => Buffer.from(hex, 'hex').toString());
   const { user, home } = resolveUser(command.user, config.security ?? {}, { passwd, group });
-  const engineLabel = keepsEngineAppArmor(!container.layers, config.security ?? {})
-    ? await appArmorLabelOf(pid)
-    : undefined;
+  const engineLabel = keepsEngineAppArmor(!container.layers, config.security ?? {}) ? appArmorLabelOf(pid) : undefined;
 
   // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
   const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
@@ -109,9 +107,9 @@ async function prepareHost(
   const { uid, gid } = onHost(container.idMap, ROOT);
   await makeOpenFolder(context.paths.run);
   await makeOpenFolder(dirname(places.shared));
-  await mkdir(places.shared, { mode: 0o700 });
+  mkdirSync(places.shared, { mode: 0o700 });
   if (!container.layers) await chown(places.shared, uid, gid);
-  if (container.layers) await makeWritableLayer(container, places);
+  if (container.layers) makeWritableLayer(container, places);
   if (container.logPath) await mkdir(dirname(container.logPath), { recursive: true });
   for (const { source } of container.config.mounts ?? []) {
     // As containerd does, and as a hostPath with no type relies on.

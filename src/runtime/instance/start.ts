@@ -3,8 +3,8 @@
 // The engine's API works everywhere. Running `lxc-start` directly takes a fraction of the time and of the memory, but
 // rests on the engine's internals. So the first container after each start of the engine is a test: it is started
 // directly, and the engine must then see it running. No command has run by then, so it can still go the other way.
-import { writeFileSync } from 'node:fs';
-import { mkdir, readdir, readFile, readlink, writeFile } from 'node:fs/promises';
+import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
@@ -118,11 +118,11 @@ async function startDirectly(context: Context, { container, engine, made }: Star
   // The monitor keeps this environment for the container's life, and its hooks see it.
   const start = context.spawner.tryProgram('lxc-start', args, { env: { PATH: process.env.PATH } });
   const started = start.then((result) => outputOf('lxc-start', result));
-  const told = made.then(async () => {
+  const told = made.then(() => {
     // The engine's own exec and file commands read it there.
     for (const folder of [engine.configFolder, engine.logFolder])
-      await mkdir(join(folder, name), { recursive: true, mode: 0o700 });
-    await writeFile(join(engine.configFolder, name, 'lxc.conf'), config, { mode: 0o640 });
+      mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
+    writeFileSync(join(engine.configFolder, name, 'lxc.conf'), config, { mode: 0o640 });
   });
   await together(explained(started, name, lxcLog), told);
   return findProcesses(context, container);
@@ -151,7 +151,7 @@ async function findProcesses(context: Context, { cgroups, instance }: ContainerR
   const monitor = init && identify(init.parent);
   if (!init || !monitor)
     throw new LxpodError('failed', `the first process of ${instance} ended before it ran its command`);
-  const lxcLog = await logOf(monitor);
+  const lxcLog = logOf(monitor);
   if (!lxcLog)
     throw new LxpodError('failed', `liblxc keeps no log for ${instance}, so its exit code could not be known`);
   const only = ({ pid: number, startTicks }: ProcessId): ProcessId => ({ pid: number, startTicks });
@@ -159,10 +159,16 @@ async function findProcesses(context: Context, { cgroups, instance }: ContainerR
 }
 
 /** liblxc opens its log before most other files, and `readdir` would give 10 before 3. */
-async function logOf({ pid }: ProcessId): Promise<string | undefined> {
-  for (const fd of (await readdir(`/proc/${pid}/fd`)).map(Number).sort((a, b) => a - b)) {
-    const path = await readlink(`/proc/${pid}/fd/${fd}`).catch(() => '');
-    if (path.endsWith('/lxc.log')) return path;
+function logOf({ pid }: ProcessId): string | undefined {
+  for (const fd of readdirSync(`/proc/${pid}/fd`)
+    .map(Number)
+    .sort((a, b) => a - b)) {
+    try {
+      const path = readlinkSync(`/proc/${pid}/fd/${fd}`);
+      if (path.endsWith('/lxc.log')) return path;
+    } catch {
+      // It has just been closed.
+    }
   }
   return undefined;
 }

@@ -1,5 +1,5 @@
 // The files that a Pod's containers share, in the sandbox's folder.
-import { chmod, writeFile } from 'node:fs/promises';
+import { chmodSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { LxpodError } from '../../errors.ts';
@@ -23,19 +23,15 @@ export function shmSteps(context: Context, { id, config }: SandboxRecord): Step[
   return when(!config.hostIpc, step.mount('tmpfs', sandboxFile(context, id, 'shm'), {}, { mode: '1777', size: '64m' }));
 }
 
-export async function writeSandboxFiles(context: Context, { id, config }: SandboxRecord): Promise<void> {
-  const write = async (name: SandboxFile, content: string): Promise<void> => {
-    await writeFile(sandboxFile(context, id, name), content);
-    await chmod(sandboxFile(context, id, name), 0o644);
+export function writeSandboxFiles(context: Context, { id, config }: SandboxRecord): void {
+  const write = (name: SandboxFile, content: string): void => {
+    writeFileSync(sandboxFile(context, id, name), content);
+    chmodSync(sandboxFile(context, id, name), 0o644);
   };
-  const resolver = resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? '');
-  const hosts = readSmallFile('/etc/hosts') ?? '';
-  await Promise.all([
-    write('hostname', `${oneWord(hostnameOf(config), 'host name')}\n`),
-    write('hosts', hosts),
-    write('resolv.conf', resolver),
-    write('pod.network', networkdUnit(config)),
-  ]);
+  write('resolv.conf', resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? ''));
+  write('hostname', `${oneWord(hostnameOf(config), 'host name')}\n`);
+  write('hosts', readSmallFile('/etc/hosts') ?? '');
+  write('pod.network', networkdUnit(config));
 }
 
 export function resolvConf(dns: DnsConfig | undefined): string {

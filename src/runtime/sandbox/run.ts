@@ -75,12 +75,13 @@ async function bringUp(context: Context, sandbox: SandboxRecord): Promise<Sandbo
     const attached = await context.network.attach(attachment, `/proc/${holder.pid}/ns/net`, context.spawner.tryProgram);
     context.sandboxes.note(id, { attached });
   };
-  const limit = async (): Promise<void> => {
+  const furnish = async (): Promise<void> => {
     await context.cgroups.delegate(sandbox.cgroup);
     await limitPids(context.cgroups, sandbox.cgroup, context.podPids);
     await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
+    writeSandboxFiles(context, sandbox);
   };
-  await together(connect(), limit(), writeSandboxFiles(context, sandbox));
+  await together(connect(), furnish());
 
   // After the network, as a sysctl may name eth0.
   const sysctls = sysctlSteps(config);
