@@ -4,6 +4,8 @@
 
 #include <stdarg.h>
 
+enum { MOST_FILE_BYTES = 8 << 20 };
+
 int control = 3;
 
 bool write_all(int fd, const void *data, size_t size) {
@@ -53,6 +55,23 @@ void refuse(const char *format, ...) {
 }
 
 // Returns NULL at the end of the stream. The words stay valid for good, so steps may keep them.
+void reply_with_status(int status) {
+  reply("value %d\n", WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+void reply_with_file(int fd, const char *name) {
+  off_t end = MUST(lseek(fd, 0, SEEK_END), "cannot read %s", name);
+  if (end > MOST_FILE_BYTES) refuse("%s is larger than %d MiB", name, MOST_FILE_BYTES >> 20);
+  reply("value ");
+  unsigned char data[4096];
+  char hex[2 * sizeof data];
+  for (off_t at = 0, size; at < end && (size = pread(fd, data, sizeof data, at)) > 0; at += size) {
+    for (int i = 0; i < 2 * size; i++) hex[i] = "0123456789abcdef"[i % 2 ? data[i / 2] & 15 : data[i / 2] >> 4];
+    write_all(control, hex, 2 * size);
+  }
+  reply("\n");
+}
+
 char **receive_words(void) {
   uint32_t size;
   if (!read_all(control, &size, sizeof size)) return NULL;

@@ -9,6 +9,7 @@ static const struct {
     {"bind-root", 2, step_bind_root},
     {"bound-capabilities", 1, step_bound_capabilities},
     {"capabilities", 2, step_capabilities},
+    {"capture", 1, step_capture},
     {"cgroups", 0, step_cgroups},
     {"chdir", 1, step_chdir},
     {"connect", 1, step_connect},

@@ -38,6 +38,8 @@ extern int control;
 void reply(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void reply_with_status(int status);
+void reply_with_file(int fd, const char *name);
 char **receive_words(void);
 void send_words(int fd, char **words);
 void await_reply(int fd);
@@ -101,6 +103,9 @@ step step_user, step_bound_capabilities, step_capabilities, step_no_new_privileg
 
 // pump.c
 step step_supervise, step_connect;
+
+// capture.c
+step step_capture;
 
 // log.c
 bool reopen_log(void);

@@ -62,7 +62,7 @@ static long now_ms(void) {
 static void read_requests(pid_t command) {
   char text[256] = "";
   if (read(control, text, sizeof text - 1) <= 0) {
-    if (command) kill(-command, SIGKILL); // With its process group: a CNI plugin runs further ones.
+    if (command) kill(-command, SIGKILL);
     _exit(1);
   }
   for (char *rest = text, *line; (line = strsep(&rest, "\n"));) resize_terminal(line);
@@ -99,7 +99,7 @@ static _Noreturn void supervise(pid_t command) {
       }
     }
   }
-  reply("value %d\n", WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+  reply_with_status(status);
   _exit(0);
 }
 

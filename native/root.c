@@ -7,7 +7,7 @@
 #include <linux/securebits.h>
 #include <sys/fsuid.h>
 
-enum { MOST_LINKS = 40, MOST_RACES = 1000, MOST_READ_BYTES = 8 << 20 };
+enum { MOST_LINKS = 40, MOST_RACES = 1000 };
 
 struct root root = {.fd = -1, .folder_mode = 0755};
 
@@ -84,19 +84,11 @@ void step_read(char **args) {
   MUST(handle < 0 ? -1 : fstat(handle, &status), "cannot open %s", path);
   // Looked at before it is opened, as merely opening a device or a FIFO has effects.
   if (!S_ISREG(status.st_mode)) refuse("%s is not a regular file", path);
-  if (status.st_size > MOST_READ_BYTES) refuse("%s is larger than %d MiB", path, MOST_READ_BYTES >> 20);
 
   char again[32];
   snprintf(again, sizeof again, "/proc/self/fd/%d", handle);
   int fd = MUST(open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC), "cannot open %s", path);
-  reply("value ");
-  unsigned char data[4096];
-  char hex[2 * sizeof data];
-  for (off_t left = status.st_size, size; left > 0 && (size = read(fd, data, sizeof data)) > 0; left -= size) {
-    for (int i = 0; i < 2 * size; i++) hex[i] = "0123456789abcdef"[i % 2 ? data[i / 2] & 15 : data[i / 2] >> 4];
-    write_all(control, hex, 2 * size);
-  }
-  reply("\n");
+  reply_with_file(fd, path);
   close(fd);
   close(handle);
 }

@@ -18,11 +18,9 @@ export interface ProgramResult {
   readonly stderr: string;
 }
 
-export type ProgramRunner = (
-  file: string,
-  args: readonly string[],
-  options?: Omit<ProgramOptions, 'files'>,
-) => Promise<ProgramResult>;
+export type RunnerOptions = Pick<ProgramOptions, 'env' | 'signal'> & { readonly input?: string };
+
+export type ProgramRunner = (file: string, args: readonly string[], options?: RunnerOptions) => Promise<ProgramResult>;
 
 /**
  * Runs a program to its end, with no shell. It gets a session of its own, so that a Ctrl-C meant for lxpod

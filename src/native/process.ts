@@ -4,10 +4,6 @@ import { createInterface } from 'node:readline';
 import { LxpodError } from '../errors.ts';
 import { type Step, wordsOf } from './steps.ts';
 
-export function nativeKilled(): LxpodError {
-  return new LxpodError('unavailable', "lxpod's native program was killed");
-}
-
 /** A run of the native program. It keeps its state between lists of steps, and ends at the first that fails. */
 export class NativeProcess {
   readonly #control: Socket;
@@ -45,7 +41,7 @@ export class NativeProcess {
     if (reply === 'done') return undefined;
     if (reply?.startsWith('value ')) return reply.slice('value '.length);
     let message = reply?.slice('error '.length) ?? this.#complaint().trim();
-    if (!message) throw nativeKilled();
+    if (!message) throw new LxpodError('unavailable', "lxpod's native program was killed");
     for (let line = await this.#nextLine(); line !== undefined; line = await this.#nextLine()) message += `\n${line}`;
     throw new LxpodError('failed', message);
   }

@@ -118,6 +118,8 @@ export const step = {
   relay: (options: { 'stdin-once'?: boolean }): Step => ['relay', flags(options)],
   /** Leaves the remaining steps to a child. Serves its streams on our own, and at last replies with its exit code. */
   supervise: (): Step => ['supervise'],
+  /** Leaves the remaining steps to a child with this input. Replies with its exit code, and with its outputs as `read` does. */
+  capture: (input: string): Step => ['capture', input],
   /** Joins our own input and output to a TCP port on loopback. */
   connect: (port: number): Step => ['connect', port],
 
@@ -128,6 +130,11 @@ export const step = {
   seccomp: (filter: { flags: number; code: readonly number[] }): Step => ['seccomp', filter.flags, ...filter.code],
   exec: (command: readonly string[], env: readonly string[]): Step => ['exec', env.length, ...env, ...command],
 };
+
+/** The text of a file that a step has replied with. */
+export function textOfFile(value = ''): string {
+  return Buffer.from(value, 'hex').toString();
+}
 
 /** Steps as the program reads them: the number of each one's words, then those words. */
 export function wordsOf(steps: readonly Step[]): string[] {

@@ -6,7 +6,7 @@ import { makeOpenFolder } from '../../host/folders.ts';
 import { removeTree } from '../../host/mounts.ts';
 import { together } from '../../host/together.ts';
 import type { NativeProcess } from '../../native/process.ts';
-import { step, when } from '../../native/steps.ts';
+import { step, textOfFile, when } from '../../native/steps.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { appArmorLabelOf } from '../confinement/apparmor.ts';
 import { keepsEngineAppArmor } from '../confinement/confinement.ts';
@@ -84,7 +84,7 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
     step.read('/etc/group'),
     step.root('/'),
   ]);
-  const [passwd = '', group = ''] = accounts.map((hex) => Buffer.from(hex, 'hex').toString());
+  const [passwd = '', group = ''] = accounts.map((value) => textOfFile(value));
   const { user, home } = resolveUser(command.user, config.security ?? {}, { passwd, group });
   const engineLabel = keepsEngineAppArmor(!container.layers, config.security ?? {}) ? appArmorLabelOf(pid) : undefined;
 
