@@ -119,6 +119,7 @@ export class Engine {
   }
 
   async #send<T>(method: Method, path: string, { body, headers, signal }: CallOptions): Promise<Reply<T>> {
+    // No pool: while a new connection is silent, the engine accepts no other, from anyone.
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       request({ socketPath: this.socket, agent: false, method, path, headers, signal }, resolve)
         .on('error', reject)

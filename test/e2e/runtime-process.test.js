@@ -2,9 +2,9 @@ import { readFileSync, renameSync } from 'node:fs';
 import { createHash, randomBytes } from 'node:crypto';
 import { buffer, text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CLIENT, eventually, run } from './support/host.js';
+import { eventually, run } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
-import { backTo, IDLE, readLog, testRuntime } from './support/runtime.js';
+import { backTo, engineClient, IDLE, readLog, testRuntime } from './support/runtime.js';
 
 let t, before, sandbox, idle;
 beforeAll(async () => {
@@ -27,7 +27,9 @@ afterAll(async () => {
 describe.concurrent('the first process', () => {
   test('is PID 1 of an instance that the engine lists', async () => {
     expect(idle.instance).toMatch(/^web-v1-idle-[0-9a-f]{8}$/);
-    expect(run(CLIENT, 'list', idle.instance, '--format=csv', '--columns=s4')).toContain(`RUNNING,${sandbox.ips[0]}`);
+    expect(await engineClient('list', idle.instance, '--format=csv', '--columns=s4')).toContain(
+      `RUNNING,${sandbox.ips[0]}`,
+    );
     expect((await t.run({ sandbox, sh: 'echo $$' })).stdout).toBe('1\n');
   });
 

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { CLIENT, ENGINE, eventually, run, scratchFolder } from './support/host.js';
-import { leftovers } from './support/leftovers.js';
-import { backTo, IDLE, testRuntime } from './support/runtime.js';
+import { ENGINE, eventually, run, scratchFolder } from './support/host.js';
+import { leftovers, LIST_INSTANCES } from './support/leftovers.js';
+import { backTo, engineClient, IDLE, testRuntime } from './support/runtime.js';
 
 let t, before;
 beforeEach(async () => {
@@ -36,7 +36,9 @@ test.each(['direct', 'engine'])('exit codes and output outlast lxpod (start: %s)
 
   await reopen(async () => {
     writeFileSync(`${source}/go`, '');
-    await eventually(() => run(CLIENT, 'list', ending.instance, '--format=csv', '--columns=s') === 'STOPPED\n');
+    await eventually(
+      async () => (await engineClient('list', ending.instance, '--format=csv', '--columns=s')) === 'STOPPED\n',
+    );
   });
   expect(t.runtime.container(ending.id).state).toBe('exited');
   expect(await t.ended(ending)).toMatchObject({ code: 9, stdout: 'before\nafter\n' });
@@ -70,7 +72,7 @@ test('a log that the engine makes for a deleted instance is removed, and no othe
 test("the engine's own stop sends the container's stop signal", async () => {
   const container = await t.start({ sh: `trap "exit 3" QUIT; touch /up; ${IDLE}`, stopSignal: 'SIGQUIT' });
   await t.exec(container, 'until [ -e /up ]; do usleep 10000; done');
-  run(CLIENT, 'stop', container.instance);
+  await engineClient('stop', container.instance);
   expect(await t.ended(container)).toMatchObject({ code: 3 });
 });
 
@@ -128,9 +130,9 @@ test('records of a later format are refused, and left as they are', async () => 
 
 test("an instance that has taken a container's name is left alone", async () => {
   const { id, instance } = await t.create({ sh: 'true' });
-  run(CLIENT, 'init', '--empty', instance);
+  await engineClient('init', '--empty', instance);
   await expect(t.runtime.startContainer(id)).rejects.toThrow(/already exists|UNIQUE constraint/);
   await t.runtime.removeContainer(id);
-  expect(leftovers().instances).toContain(instance);
-  run(CLIENT, 'delete', instance);
+  expect(await engineClient(...LIST_INSTANCES)).toContain(instance);
+  await engineClient('delete', instance);
 });

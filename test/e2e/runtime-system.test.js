@@ -1,21 +1,21 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
+import { eventually, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
-import { backTo, IDLE, testRuntime } from './support/runtime.js';
+import { backTo, engineClient, IDLE, testRuntime } from './support/runtime.js';
 
 const image = 'local/debian';
 let t, before;
 beforeAll(async () => {
   before = leftovers();
   t = await testRuntime({ allow: { profiles: ['extra'], nesting: true } });
-  run(CLIENT, 'profile', 'create', 'extra');
-  run(CLIENT, 'profile', 'device', 'add', 'extra', 'kmsg', 'unix-char', 'source=/dev/kmsg', 'path=/dev/extra');
-  run(CLIENT, 'profile', 'device', 'add', 'extra', 'eth0', 'nic', 'nictype=p2p');
+  await engineClient('profile', 'create', 'extra');
+  await engineClient('profile', 'device', 'add', 'extra', 'kmsg', 'unix-char', 'source=/dev/kmsg', 'path=/dev/extra');
+  await engineClient('profile', 'device', 'add', 'extra', 'eth0', 'nic', 'nictype=p2p');
 });
 afterAll(async () => {
   await t.end();
-  run(CLIENT, 'profile', 'delete', 'extra');
+  await engineClient('profile', 'delete', 'extra');
   await backTo(before);
 });
 
@@ -71,7 +71,9 @@ describe.concurrent('a system container', () => {
     const system = await t.start({ image });
     await t.exec(system, 'reboot -ff').catch(() => {});
     expect(await t.ended(system)).toMatchObject({ code: 129, message: 'the system asked for a reboot' });
-    await eventually(() => run(CLIENT, 'list', system.instance, '--format=csv', '--columns=s') === 'STOPPED\n');
+    await eventually(
+      async () => (await engineClient('list', system.instance, '--format=csv', '--columns=s')) === 'STOPPED\n',
+    );
   });
 
   test('runs a command instead, with its streams apart, also on the network of the host', async () => {

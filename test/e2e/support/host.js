@@ -13,9 +13,14 @@ export const CLIENT = ENGINE === 'lxd' ? 'lxc' : 'incus';
 /** False where test/host/install had no micromamba. */
 export const HAS_KUBERNETES = process.env.PATH.split(':').some((folder) => existsSync(`${folder}/kubelet`));
 
-/** Runs a program, and returns its output. It throws if the program fails. */
+/** Runs a program, and returns its output. It throws if the program fails or hangs: no test's own limit can end this. */
 export function run(file, ...args) {
-  return execFileSync(file, args, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'pipe'], maxBuffer: Infinity });
+  return execFileSync(file, args, {
+    encoding: 'utf8',
+    stdio: ['ignore', 'pipe', 'pipe'],
+    maxBuffer: Infinity,
+    timeout: 240_000,
+  });
 }
 
 /** A new folder on a real file system, which goes with the host. */

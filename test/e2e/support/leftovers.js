@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { CLIENT, run } from './host.js';
 
+export const LIST_INSTANCES = ['list', '--format=csv', '--columns=n'];
+
 const lines = (text) => text.split('\n').filter(Boolean).sort();
 const files = (folder) => (existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: 'utf8' }) : []);
 
@@ -8,13 +10,16 @@ const files = (folder) => (existsSync(folder) ? readdirSync(folder, { recursive:
  * All that a Pod puts on the host. Take it before and after, and compare the two. What the first Pod makes for all
  * later ones is left out: the bridge, its NAT rule, cached images and the cgroups at the top of each hierarchy.
  */
-export function leftovers({ state = process.env.LXPOD_STATE_DIR ?? '/var/lib/lxpod' } = {}) {
+export function leftovers({
+  state = process.env.LXPOD_STATE_DIR ?? '/var/lib/lxpod',
+  instanceList = run(CLIENT, ...LIST_INSTANCES),
+} = {}) {
   const points = lines(readFileSync('/proc/self/mountinfo', 'utf8')).map((line) => line.split(' ')[4]);
   const hierarchies = points.filter((point) => point.startsWith('/sys/fs/cgroup/'));
   const roots = hierarchies.length > 0 ? hierarchies : ['/sys/fs/cgroup'];
   const addresses = [...files(`${state}/networks`), ...files('/var/lib/cni/networks')];
   return {
-    instances: lines(run(CLIENT, 'list', '--format=csv', '--columns=n')),
+    instances: lines(instanceList),
     // An engine mounts these two for itself, at its first start of a container.
     mounts: points.filter((point) => !/^\/var\/lib\/(lxd|incus)\/(shmounts|devlxd|guestapi)$/.test(point)).sort(),
     cgroups: roots.flatMap(cgroupsIn).sort(),

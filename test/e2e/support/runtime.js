@@ -1,15 +1,17 @@
 // Drives the runtime's own interface, as the CRI server and the Pod logic do.
+import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
+import { promisify } from 'node:util';
 import { expect } from 'vitest';
 import { findEngine } from '../../../src/engine/engine.ts';
 import { defaultPaths } from '../../../src/host/paths.ts';
 import { openImages } from '../../../src/image/open.ts';
 import { localNetwork } from '../../../src/network/open.ts';
 import { openRuntime } from '../../../src/runtime/open.ts';
-import { ENGINE, eventually, scratchFolder } from './host.js';
-import { leftovers } from './leftovers.js';
+import { CLIENT, ENGINE, eventually, scratchFolder } from './host.js';
+import { leftovers, LIST_INSTANCES } from './leftovers.js';
 
 /** Opens a scope, with shorthands for tests. `end()` removes its Pods, and fails if the runtime warned of anything. */
 export async function testRuntime({ scope = `test-${randomUUID()}`, ...options } = {}) {
@@ -83,6 +85,16 @@ export async function testRuntime({ scope = `test-${randomUUID()}`, ...options }
   };
 }
 
+/**
+ * Runs the engine's client. Beside a runtime in this process, `run` can deadlock: it would keep the runtime from writing to
+ * a connection that it has just opened, and the engine accepts no other until then.
+ */
+export async function engineClient(...args) {
+  const running = promisify(execFile)(CLIENT, args);
+  running.child.stdin.end();
+  return (await running).stdout;
+}
+
 /** What a container wrote, from its log. */
 export function readLog(path) {
   const streams = { stdout: '', stderr: '' };
@@ -98,5 +110,6 @@ export const IDLE = 'trap "exit 0" TERM; while :; do sleep 1000 & wait; done';
 
 /** For `afterAll`: the host must come back to what `leftovers()` gave before. The kernel removes veths behind our back. */
 export function backTo(before) {
-  return eventually(() => expect(leftovers()).toEqual(before), { timeoutMs: 10_000 });
+  const check = async () => expect(leftovers({ instanceList: await engineClient(...LIST_INSTANCES) })).toEqual(before);
+  return eventually(check, { timeoutMs: 10_000 });
 }
