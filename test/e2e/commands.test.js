@@ -3,6 +3,8 @@ import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { get } from 'node:http';
+import { text as textOf } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configMap, pod } from '../support/api.js';
 import { stopDaemon } from './support/auto-start.js';
@@ -19,6 +21,12 @@ async function ok(line, ...rest) {
   const { status, stdout, stderr } = await lxpod([...line.split(' '), ...rest]);
   expect(status, stderr).toBe(0);
   return stdout;
+}
+
+/** Not `fetch`, whose first call in Node.js 20 never settles if the server closes at once. */
+async function pageAt(url) {
+  const [response] = await once(get(url, { agent: false }), 'response');
+  return textOf(response);
 }
 
 /** Runs a shell's command line in a terminal of its own. */
@@ -158,9 +166,9 @@ describe.concurrent('with Pods', () => {
     const [open, closed] = [80, 81].map(
       (port) => `http://${new RegExp(`(127\\S+) -> ${port}`).exec(forwarding.stdout)[1]}`,
     );
-    await expect(fetch(closed)).rejects.toThrow('fetch failed');
-    await eventually(async () => expect(await (await fetch(open)).text()).toBe('served\n'));
-    const pages = await Promise.all(Array.from({ length: 5 }, async () => (await fetch(open)).text()));
+    await expect(pageAt(closed)).rejects.toMatchObject({ code: 'ECONNRESET' });
+    await eventually(async () => expect(await pageAt(open)).toBe('served\n'));
+    const pages = await Promise.all(Array.from({ length: 5 }, () => pageAt(open)));
     expect(pages).toEqual(Array(5).fill('served\n'));
     forwarding.kill('SIGINT');
     await forwarding.ended;
