@@ -186,11 +186,11 @@ describe.concurrent('with Pods', () => {
   });
 
   test('describe says what a Pod waits for, and it starts once it has that', async () => {
-    const envFrom = [{ configMapRef: { name: 'late' } }];
+    const envFrom = [{ configMapRef: { name: 'awaited' } }];
     await ok(
       'apply -f',
       manifestFile(
-        quick('picky', [container('main', 'exec sleep 1000', { envFrom })], { nodeSelector: { disk: 'fast' } }),
+        quick('picky', [container('main', 'exec sleep 1000', { envFrom })], { nodeSelector: { tier: 'fast' } }),
       ),
     );
     const explains = (text) =>
@@ -198,12 +198,12 @@ describe.concurrent('with Pods', () => {
         expect((await ok('describe pod picky')).split("Why it isn't running:")[1]).toContain(text),
       );
     await explains('lxpod label node');
-    expect(await ok('label node --all disk=fast')).toMatch(/^node\/\S+ labeled\n$/);
-    await explains(`Container "main" can't start: configmap "late" not found.`);
-    await ok('apply -f', manifestFile(configMap('late')));
+    expect(await ok('label node --all tier=fast')).toMatch(/^node\/\S+ labeled\n$/);
+    await explains(`Container "main" can't start: configmap "awaited" not found.`);
+    await ok('apply -f', manifestFile(configMap('awaited')));
     await ok('wait pod/picky --for=condition=Ready --timeout=90s');
     expect(await ok('describe pod picky')).not.toContain('Why it');
-    await ok('label node --all disk-');
+    await ok('label node --all tier-');
   });
 
   test('delete returns once the container has stopped in good order', async () => {
