@@ -100,6 +100,9 @@ static _Noreturn void supervise(pid_t command) {
     }
   }
   reply_with_status(status);
+  for (int i = 0; i < 3; i++) close(i);
+  // lxpod may still send a size. If that write failed, it would drop the socket with the status unread.
+  for (char unheeded[256]; read(control, unheeded, sizeof unheeded) > 0;) continue;
   _exit(0);
 }
 

@@ -158,6 +158,14 @@ describe.concurrent('exec', () => {
     expect(await text(session.stdout)).toMatch(/^\/dev\/pts\/\d+\r\n(.*\r\n)*xterm\r\n$/);
   });
 
+  test('keeps its exit code when a new size comes after its end', async () => {
+    const session = await t.runtime.exec(idle.id, { command: ['sh', '-c', 'usleep 50000; exit 3'], tty: true });
+    // This holds the runtime up too, so it has not yet heard of the end.
+    run('sleep', '0.4');
+    session.resize({ columns: 100, rows: 30 });
+    expect(await session.exit).toBe(3);
+  });
+
   test('takes its children with it when it is closed', async () => {
     const session = await t.runtime.exec(idle.id, { command: ['sh', '-c', 'setsid sleep 1002 & sleep 1002'] });
     await eventually(async () => (await t.exec(idle, 'pgrep -c -xf "sleep 1002"')).stdout === '2\n');
