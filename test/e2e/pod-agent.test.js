@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
-import { leftovers } from './support/leftovers.js';
+import { leftovers, LIST_INSTANCES } from './support/leftovers.js';
 import { configMaps, create, eventsOf, logOf, nodes, pods, READY, secrets } from './support/local-pods.js';
 import { startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
 import { lxpod, manifestFile } from './support/lxpod.js';
@@ -147,14 +147,14 @@ describe.concurrent('a Pod', () => {
     await pods.delete('stubborn', { gracePeriodSeconds: 1 });
     await gone('stubborn');
     expect(await followed).toMatch(/^up\n(no\n)+$/);
-    expect(run(CLIENT, 'list', '--format=csv', '--columns=n')).not.toContain('stubborn');
+    expect(run(CLIENT, ...LIST_INSTANCES)).not.toContain('stubborn');
   });
 
   test('that is deleted by force is killed', async () => {
     await create(pod('forced', shell(IDLE), { ...always, terminationGracePeriodSeconds: 600 }));
     await statusOf('forced', READY);
     await pods.delete('forced', { gracePeriodSeconds: 0 });
-    await eventually(() => !run(CLIENT, 'list', '--format=csv', '--columns=n').includes('forced'), {
+    await eventually(() => !run(CLIENT, ...LIST_INSTANCES).includes('forced'), {
       intervalMs: 1000,
     });
   });

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync,
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { ENGINE, eventually, run, scratchFolder } from './support/host.js';
 import { leftovers, LIST_INSTANCES } from './support/leftovers.js';
-import { backTo, engineClient, IDLE, testRuntime } from './support/runtime.js';
+import { backTo, engineClient, IDLE, stoppedInEngine, testRuntime } from './support/runtime.js';
 
 let t, before;
 beforeEach(async () => {
@@ -36,9 +36,7 @@ test.each(['direct', 'engine'])('exit codes and output outlast lxpod (start: %s)
 
   await reopen(async () => {
     writeFileSync(`${source}/go`, '');
-    await eventually(
-      async () => (await engineClient('list', ending.instance, '--format=csv', '--columns=s')) === 'STOPPED\n',
-    );
+    await stoppedInEngine(ending);
   });
   expect(t.runtime.container(ending.id).state).toBe('exited');
   expect(await t.ended(ending)).toMatchObject({ code: 9, stdout: 'before\nafter\n' });
@@ -133,6 +131,6 @@ test("an instance that has taken a container's name is left alone", async () => 
   await engineClient('init', '--empty', instance);
   await expect(t.runtime.startContainer(id)).rejects.toThrow(/already exists|UNIQUE constraint/);
   await t.runtime.removeContainer(id);
-  expect(await engineClient(...LIST_INSTANCES)).toContain(instance);
+  expect((await engineClient(...LIST_INSTANCES)).split('\n')).toContain(instance);
   await engineClient('delete', instance);
 });

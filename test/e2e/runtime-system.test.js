@@ -2,7 +2,7 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { eventually, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
-import { backTo, engineClient, IDLE, testRuntime } from './support/runtime.js';
+import { backTo, engineClient, IDLE, stoppedInEngine, testRuntime } from './support/runtime.js';
 
 const image = 'local/debian';
 let t, before;
@@ -71,9 +71,7 @@ describe.concurrent('a system container', () => {
     const system = await t.start({ image });
     await t.exec(system, 'reboot -ff').catch(() => {});
     expect(await t.ended(system)).toMatchObject({ code: 129, message: 'the system asked for a reboot' });
-    await eventually(
-      async () => (await engineClient('list', system.instance, '--format=csv', '--columns=s')) === 'STOPPED\n',
-    );
+    await stoppedInEngine(system);
   });
 
   test('runs a command instead, with its streams apart, also on the network of the host', async () => {

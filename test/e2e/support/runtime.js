@@ -95,6 +95,10 @@ export async function engineClient(...args) {
   return (await running).stdout;
 }
 
+export function stoppedInEngine({ instance }) {
+  return eventually(async () => (await engineClient('list', instance, '--format=csv', '--columns=s')) === 'STOPPED\n');
+}
+
 /** What a container wrote, from its log. */
 export function readLog(path) {
   const streams = { stdout: '', stderr: '' };
