@@ -3,10 +3,9 @@
 //   test/host/run incus -- node bench/redis.js [speed] [failover]
 //
 // REDIS_SITE=kubelet runs it under kubelet, and KILLS sets the number of kills.
-import { execFile } from 'node:child_process';
 import { loadavg } from 'node:os';
-import { promisify } from 'node:util';
 import { createViteServer } from 'vitest/node';
+import { runAsync } from '../test/e2e/support/host.js';
 import { describeMachine, inTurns, report, summarize } from './measure.js';
 
 const parts = process.argv.length > 2 ? process.argv.slice(2) : ['speed', 'failover'];
@@ -26,7 +25,7 @@ async function speed(cluster) {
   for (const command of ['get', 'set']) {
     const sample = (host) => async () => {
       const flags = ['-h', host, '-a', cluster.access.password, '-t', command, '-n', '30000', '--csv'];
-      const { stdout } = await promisify(execFile)('redis-benchmark', flags);
+      const stdout = await runAsync('redis-benchmark', ...flags);
       return Number(JSON.parse(`[${stdout.trim().split('\n').at(-1)}]`)[1]);
     };
     const contenders = Object.fromEntries(Object.entries(hosts).map(([name, host]) => [name, sample(host)]));

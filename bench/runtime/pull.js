@@ -1,8 +1,6 @@
 // The time to pull and unpack an image of 500 MB, from a registry on loopback.
-import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
-import { promisify } from 'node:util';
-import { run } from '../../test/e2e/support/host.js';
+import { run, runAsync } from '../../test/e2e/support/host.js';
 import { startRegistry } from '../../test/support/registry.js';
 import { bulkyImage } from '../bulky-image.js';
 import { compare, timed } from '../measure.js';
@@ -19,9 +17,7 @@ export async function pull(contenders) {
   const sample = async ({ name }) => {
     const client = CLIENTS[name];
     run('sync');
-    const time = await timed(() =>
-      promisify(execFile)(client.program, [...client.pull, image], { maxBuffer: Infinity }),
-    );
+    const time = await timed(() => runAsync(client.program, ...client.pull, image));
     run(client.program, ...client.remove, image);
     return time;
   };

@@ -1,11 +1,9 @@
 // Pods that use the API: with curl, and with stock Traefik as the machine's front door.
-import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { account, binding, role, rule } from '../support/access.js';
 import { namespace } from '../support/api.js';
-import { eventually, HAS_KUBERNETES, run, scratchFolder } from './support/host.js';
+import { eventually, HAS_KUBERNETES, run, runAsync, scratchFolder } from './support/host.js';
 import { addLan, HOST, LAN, removeLan } from './support/lan.js';
 import { create, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
 import { lxpod, manifestFile, succeed } from './support/lxpod.js';
@@ -17,8 +15,7 @@ const CURL = `curl -sS -m 60 --cacert ${FILES}/ca.crt -H "Authorization: Bearer 
 const codeOf = (url) => `${CURL} -o /dev/null -w '%{http_code} ' https://${url}`;
 const withCurl = (script) => shell(script, { image: 'curlimages/curl' });
 
-const curl = async (...args) => (await promisify(execFile)(...args)).stdout;
-const fromLan = (...args) => curl('ip', ['netns', 'exec', 'lan', 'curl', '-sSf', '-m', '20', ...args]);
+const fromLan = (...args) => runAsync('ip', 'netns', 'exec', 'lan', 'curl', '-sSf', '-m', '20', ...args);
 
 const lister = role('lister', rule('list', 'pods'));
 const rights = manifestFile(account('lister'), lister, binding(lister, 'lister'));
@@ -51,7 +48,7 @@ describe.concurrent('with the daemon', { timeout: 300_000 }, () => {
     await create(pod('plain', withCurl(`${script.join(';')}; echo; trap exit TERM; ${IDLE}`)));
     await untilLogged('plain', /^200 403 $/m);
     const token = await succeed('exec', 'plain', '--', 'cat', `${FILES}/token`);
-    const ask = () => curl('curl', ['-sk', '-H', `Authorization: Bearer ${token}`, `https://${ADDRESS}/api`]);
+    const ask = () => runAsync('curl', '-sk', '-H', `Authorization: Bearer ${token}`, `https://${ADDRESS}/api`);
     expect(await ask()).toContain('APIVersions');
     await succeed('delete', 'pod', 'plain');
     expect(await ask()).toContain('Unauthorized');
@@ -80,7 +77,7 @@ print(web.urlopen(ask, context=ssl.create_default_context(cafile='${FILES}/ca.cr
 
   test('another machine does not reach the API, even with a route to the Services', async () => {
     run('ip', '-n', 'lan', 'route', 'add', '10.174.0.0/16', 'via', HOST, 'src', LAN);
-    await eventually(() => curl('curl', ['-sk', `https://${ADDRESS}/healthz`]));
+    await eventually(() => runAsync('curl', '-sk', `https://${ADDRESS}/healthz`));
     for (const address of [ADDRESS, `${HOST}:643`, `${HOST}:26443`])
       await expect(fromLan('-k', `https://${address}/healthz`)).rejects.toMatchObject({ code: 7 });
   });
@@ -124,7 +121,7 @@ print(web.urlopen(ask, context=ssl.create_default_context(cafile='${FILES}/ca.cr
         eventually(async () => expect(await get(name)).toBe(answer), { intervalMs: 250, timeoutMs: 180_000 });
       for (const name of names) await until(name, `${name} one\n`);
       // The test host's registry has this port on loopback, and keeps it.
-      expect(await curl('curl', ['-sSf', 'https://localhost/v2/', '--cacert', process.env.SSL_CERT_FILE])).toBe('{}');
+      expect(await runAsync('curl', '-sSf', 'https://localhost/v2/', '--cacert', process.env.SSL_CERT_FILE)).toBe('{}');
       expect(await get('shop', ['http', 80])).toBe('shop one\n');
       await expect(get('other', ['http', 80])).rejects.toThrow('404');
 

@@ -1,11 +1,10 @@
 // lxpod's own bridge with the real CNI plugins. Plain network namespaces stand for the Pods and for the outside.
-import { execFile, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { removeBridge } from '../../src/network/bridge.ts';
 import { configuredNetwork, localBridge, localNetwork } from '../../src/network/open.ts';
-import { run, scratchFolder } from './support/host.js';
+import { run, runAsync, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 
 const paths = { state: scratchFolder(), run: scratchFolder() };
@@ -56,10 +55,9 @@ async function serve(namespace) {
   await once(child.stdout, 'data');
 }
 
-async function get(namespace, address) {
+function get(namespace, address) {
   const curl = ['curl', '--silent', '--show-error', '--max-time', '20', `http://${address}`];
-  const [file, ...args] = namespace ? ['ip', 'netns', 'exec', namespace, ...curl] : curl;
-  return (await promisify(execFile)(file, args)).stdout;
+  return runAsync(...(namespace ? ['ip', 'netns', 'exec', namespace, ...curl] : curl));
 }
 
 test('Pods that start at once get their own addresses, reach each other and the outside, and leave nothing', async () => {

@@ -1,12 +1,10 @@
-import { execFile } from 'node:child_process';
 import { createSocket } from 'node:dgram';
 import { Resolver } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { promisify } from 'node:util';
 import dns from 'dns-packet';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { eventually, run } from './support/host.js';
+import { eventually, run, runAsync } from './support/host.js';
 import { addLan, HOST, removeLan } from './support/lan.js';
 import { startAgent, stopAgent } from './support/local-pods.js';
 import { manifestFile, succeed } from './support/lxpod.js';
@@ -65,8 +63,8 @@ async function get(address, { lan, times = 1, seconds = 20 } = {}) {
     'Connection: close',
     `http://${address}/?[1-${times}]`,
   ];
-  const [file, ...args] = lan ? ['ip', 'netns', 'exec', 'lan', ...curl] : curl;
-  return (await promisify(execFile)(file, args)).stdout.trim().split('\n');
+  const answers = await runAsync(...(lan ? ['ip', 'netns', 'exec', 'lan', ...curl] : curl));
+  return answers.trim().split('\n');
 }
 const inPod = (script) => succeed('exec', 'deploy/web', '--', 'sh', '-c', script);
 const resolver = new Resolver();
@@ -131,8 +129,7 @@ test("the host's loopback stays out of the reach of the bridge", async ({ onTest
   const steps =
     'sysctl -qw net.ipv4.conf.eth0.route_localnet=1; ip rule add pref 9 to 127.0.0.9 table 9; ip route add default via 10.173.0.1 table 9';
   const script = `ip rule add pref 32000 table local; ip rule delete pref 0; ${steps}; ip route get 127.0.0.9; curl -sm 1 127.0.0.9:8009; echo $?`;
-  const { stdout } = await promisify(execFile)('nsenter', ['-t', pid, '-n', 'sh', '-c', script]);
-  expect(stdout).toMatch(/via 10\.173\.0\.1[^]*\n28\n$/);
+  expect(await runAsync('nsenter', '-t', pid, '-n', 'sh', '-c', script)).toMatch(/via 10\.173\.0\.1[^]*\n28\n$/);
 });
 
 test('a rolling update fails no request, and traffic flows while the daemon is dead', async () => {

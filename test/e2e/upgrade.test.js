@@ -1,13 +1,11 @@
 // A machine that the release has set up is taken over by this build.
-import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { promisify } from 'node:util';
 import { load } from 'js-yaml';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { clusterPolicy, matching } from '../support/policy.js';
 import { buildRelease, CHECKOUT, copyBuild, HAS_RELEASE } from './support/builds.js';
 import { problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.js';
-import { CLIENT, ENGINE, eventually, run, scratchFolder } from './support/host.js';
+import { CLIENT, ENGINE, eventually, run, runAsync, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { create, logOf, pods, READY, secrets, statusOf, untilLogged } from './support/local-pods.js';
 import { manifestFile, succeed } from './support/lxpod.js';
@@ -107,7 +105,7 @@ test(`an upgrade from ${earlier} leaves Pods running and opens all that is store
   onTestFinished(() => reset().then(image.remove));
   const folder = HAS_RELEASE ? buildRelease() : copyBuild();
   const program = `${folder}/dist/lxpod.js`;
-  const old = async (...args) => (await promisify(execFile)(program, args)).stdout;
+  const old = (...args) => runAsync(program, ...args);
   const empty = leftovers();
 
   const first = await serve(program);

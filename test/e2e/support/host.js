@@ -1,7 +1,8 @@
 // What end-to-end tests know of the throwaway host that they run on.
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { existsSync, mkdtempSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
 
 if (!process.env.LAB) {
   throw new Error('These tests change the machine. Run them as: test/host/run incus -- npx vitest run --project e2e');
@@ -21,6 +22,13 @@ export function run(file, ...args) {
     maxBuffer: Infinity,
     timeout: 240_000,
   });
+}
+
+/** As `run`, but this process goes on meanwhile: for a program that takes long, or that needs an answer from it. */
+export async function runAsync(file, ...args) {
+  const running = promisify(execFile)(file, args, { maxBuffer: Infinity });
+  running.child.stdin.end();
+  return (await running).stdout;
 }
 
 /** A new folder on a real file system, which goes with the host. */

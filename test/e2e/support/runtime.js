@@ -1,16 +1,14 @@
 // Drives the runtime's own interface, as the CRI server and the Pod logic do.
-import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
-import { promisify } from 'node:util';
 import { expect } from 'vitest';
 import { findEngine } from '../../../src/engine/engine.ts';
 import { defaultPaths } from '../../../src/host/paths.ts';
 import { openImages } from '../../../src/image/open.ts';
 import { localNetwork } from '../../../src/network/open.ts';
 import { openRuntime } from '../../../src/runtime/open.ts';
-import { CLIENT, ENGINE, eventually, scratchFolder } from './host.js';
+import { CLIENT, ENGINE, eventually, runAsync, scratchFolder } from './host.js';
 import { leftovers, LIST_INSTANCES } from './leftovers.js';
 
 /** Opens a scope, with shorthands for tests. `end()` removes its Pods, and fails if the runtime warned of anything. */
@@ -89,11 +87,7 @@ export async function testRuntime({ scope = `test-${randomUUID()}`, ...options }
  * Runs the engine's client. Beside a runtime in this process, `run` can deadlock: it would keep the runtime from writing to
  * a connection that it has just opened, and the engine accepts no other until then.
  */
-export async function engineClient(...args) {
-  const running = promisify(execFile)(CLIENT, args);
-  running.child.stdin.end();
-  return (await running).stdout;
-}
+export const engineClient = (...args) => runAsync(CLIENT, ...args);
 
 export function stoppedInEngine({ instance }) {
   return eventually(async () => (await engineClient('list', instance, '--format=csv', '--columns=s')) === 'STOPPED\n');
