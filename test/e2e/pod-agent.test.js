@@ -23,6 +23,7 @@ beforeAll(async () => {
   daemon = await startAgent();
 });
 afterAll(async () => {
+  await nodes.patch('lab', { metadata: { labels: { disk: null } } });
   await stopAgent(daemon);
   expect({ ...leftovers(), files: readdirSync('/var/lib/lxpod/pods/local') }).toEqual({ ...before, files: [] });
 });
