@@ -1,7 +1,7 @@
 // What the daemon's Pods have on the machine, read from the runtime's records.
 import { join } from 'node:path';
 import type { Paths } from '../host/paths.ts';
-import { LOCAL_SCOPE } from '../pod/agent/agent.ts';
+import { LOCAL_SCOPE } from '../pod/worker/files.ts';
 import type { ContainerRecord, SandboxRecord } from '../runtime/records.ts';
 import { Registry } from '../runtime/registry.ts';
 

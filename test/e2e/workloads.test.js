@@ -27,9 +27,8 @@ let before;
 const onHost = () => ({ ...leftovers(), processes: undefined });
 beforeAll(async () => {
   expect(await lxpod(['run', manifestFile(task('first', shell('true')))])).toMatchObject({ status: 0, stdout: '' });
-  // A finished Pod leaves the API at once, as in Kubernetes, and the host a moment later.
-  await eventually(() => leftovers().instances.length === 0);
   before = onHost();
+  expect(before.instances).toEqual([]);
 });
 afterAll(async () => {
   try {

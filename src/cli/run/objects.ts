@@ -8,6 +8,7 @@ import { REPLICA_SETS, selectorOf, type StatefulSet } from '../../client/workloa
 import { controllerOf, type Stored } from '../../control/stored.ts';
 import { hasCode, ignoring } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
+import { waitUntil } from '../../host/wait-until.ts';
 import type { Checked } from '../../manifest/check.ts';
 import { Field } from '../../manifest/field.ts';
 import type { Finding } from '../../manifest/finding.ts';
@@ -15,6 +16,7 @@ import { LAST_APPLIED } from '../../manifest/apply/names.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { podTemplateOf } from '../../manifest/pod-template.ts';
 import { formatLabelSelector } from '../../manifest/selector.ts';
+import { LOCAL_SCOPE, podsWithFiles } from '../../pod/worker/files.ts';
 import { type Lock, tryLock, withLock } from '../../store/lock.ts';
 import type { Connection } from '../objects/connect.ts';
 import { errorAt } from '../objects/files.ts';
@@ -23,6 +25,8 @@ import { qualifiedName } from '../output/formats.ts';
 import { listRuns, runsFolder } from './folder.ts';
 
 const RUN = 'lxpod.io/run';
+/** After this, the daemon goes on trying by itself. */
+const CLEARING_LIMIT_MS = 30_000;
 
 export const runsPods = (object: KubeObject): boolean =>
   podTemplateOf(new Field(object)) !== undefined && object.kind !== 'PodTemplate';
@@ -39,7 +43,7 @@ const rankOf = (object: KubeObject): number => (HOMES.includes(object.kind ?? ''
 export class RunObjects {
   readonly #api: Connection;
   readonly #id: string;
-  readonly #path: string;
+  readonly #paths: Paths;
   readonly #lock: Lock;
 
   /** Removes first what killed runs have left, which may have the names that this run needs. */
@@ -53,15 +57,14 @@ export class RunObjects {
   }
 
   static async #take(api: Connection, paths: Paths, id: string): Promise<RunObjects | undefined> {
-    const path = join(runsFolder(paths), id);
-    const lock = await tryLock(path);
-    return lock && new RunObjects(api, { id, path, lock });
+    const lock = await tryLock(join(runsFolder(paths), id));
+    return lock && new RunObjects(api, { id, paths, lock });
   }
 
-  private constructor(api: Connection, { id, path, lock }: { id: string; path: string; lock: Lock }) {
+  private constructor(api: Connection, { id, paths, lock }: { id: string; paths: Paths; lock: Lock }) {
     this.#api = api;
     this.#id = id;
-    this.#path = path;
+    this.#paths = paths;
     this.#lock = lock;
   }
 
@@ -143,10 +146,20 @@ export class RunObjects {
           });
         await Promise.all(deletions);
       }
-      await rm(this.#path, { force: true });
+      await rm(join(runsFolder(this.#paths), this.#id), { force: true });
     } finally {
       await this.#lock.release();
     }
+  }
+
+  /** Waits for the daemon to clear those of these Pods that are deleted: one that has ended leaves the API before that. */
+  async untilCleared(pods: readonly Stored[]): Promise<void> {
+    const { items } = await this.#api.client.resource(PODS).list();
+    const deleted = new Set(pods.map(({ metadata }) => metadata.uid));
+    for (const { metadata } of items) deleted.delete(metadata?.uid ?? '');
+    const areCleared = async (): Promise<boolean> =>
+      !(await podsWithFiles(this.#paths, LOCAL_SCOPE)).some((uid) => deleted.has(uid));
+    await waitUntil(areCleared, CLEARING_LIMIT_MS);
   }
 
   #marked(object: KubeObject): KubeObject {

@@ -79,8 +79,10 @@ class Run {
       if (error) complain(error);
       return code;
     } finally {
+      const pods = this.#follower?.pods() ?? [];
       await objects.remove().finally(() => control.close());
       await logs.drain();
+      await objects.untilCleared(pods);
       for (const signal of SIGNALS) process.off(signal, this.#interrupt);
     }
   }

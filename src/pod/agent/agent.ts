@@ -9,6 +9,7 @@ import type { Paths } from '../../host/paths.ts';
 import type { Runtime } from '../../runtime/types.ts';
 import { DEFAULT_ROTATION } from '../logs/log-files.ts';
 import { inspectMachine } from '../machine.ts';
+import { LOCAL_SCOPE } from '../worker/files.ts';
 import { every, HOUSEKEEPING_MS, rotateLogs } from '../worker/housekeeping.ts';
 import type { ClusterServices } from '../worker/types.ts';
 import { podAccess } from './access.ts';
@@ -34,7 +35,6 @@ export interface Agent extends PodAccess {
   close(): Promise<void>;
 }
 
-export const LOCAL_SCOPE = 'local';
 const NODE_CHECK_MS = 10_000;
 const IMAGE_CHECK_MS = 60_000;
 /** A container can write hundreds of megabytes in a second, to the disk that all Pods share. */

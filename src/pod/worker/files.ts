@@ -3,6 +3,9 @@ import { join } from 'node:path';
 import { ignoring } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 
+/** The scope of the local API's Pods. */
+export const LOCAL_SCOPE = 'local';
+
 export function scopeFolder(paths: Paths, scope: string): string {
   return join(paths.state, 'pods', scope);
 }
