@@ -1,14 +1,13 @@
-import { readFileSync } from 'node:fs';
-import { readdir } from 'node:fs/promises';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../errors.ts';
+import { LxpodError, messageOf } from '../errors.ts';
 import type { NetworkConfig } from './types.ts';
 
 type Fields = Record<string, unknown>;
 
 /** Reads the first configuration by name in a folder such as /etc/cni/net.d. */
-export async function readNetworkConfig(folder: string): Promise<NetworkConfig> {
-  const names = (await readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+export function readNetworkConfig(folder: string): NetworkConfig {
+  const names = existsSync(folder) ? readdirSync(folder) : [];
   const [first] = names.filter((name) => /\.(conf|conflist|json)$/.test(name)).sort();
   if (!first) {
     throw new LxpodError('unavailable', `no CNI network is configured in ${folder}`, {

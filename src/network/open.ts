@@ -31,5 +31,5 @@ export interface ConfiguredOptions {
 /** The network that a cluster's add-on configured. Its file is read for each Pod, so a change needs no restart. */
 export function configuredNetwork(options: ConfiguredOptions = {}): Network {
   const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS, timeoutMs } = options;
-  return cniNetwork({ binDirs, timeoutMs, config: () => readNetworkConfig(confDir) });
+  return cniNetwork({ binDirs, timeoutMs, config: async () => readNetworkConfig(confDir) });
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
-import { readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { renameSync, writeFileSync } from 'node:fs';
+import { readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ignoring, LxpodError } from '../errors.ts';
 import { readSmallFile } from '../host/small-file.ts';
@@ -20,9 +20,10 @@ export async function writeAtomically(
   const draft = `${path}.${randomBytes(4).toString('hex')}.draft`;
   try {
     const mode = options.mode ?? 0o600;
+    // Unless the disk is waited for, these take less time than a trip to the thread pool.
     if (options.durable) await writeFile(draft, content, { mode, flush: true });
     else writeFileSync(draft, content, { mode });
-    await rename(draft, path);
+    renameSync(draft, path);
   } catch (error) {
     await rm(draft, { force: true });
     throw error;

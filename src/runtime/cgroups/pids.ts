@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
-import { ignoring, LxpodError } from '../../errors.ts';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { LxpodError } from '../../errors.ts';
 import type { CgroupTree } from './tree.ts';
 
 /** What systemd gives a service. */
@@ -22,6 +21,7 @@ export function podPidsLimit(env: NodeJS.ProcessEnv = process.env): number {
 }
 
 /** A kernel without the pids controller runs Pods with no limit, as it does every service. */
-export async function limitPids(tree: CgroupTree, path: string, limit: number): Promise<void> {
-  await writeFile(tree.file(path, 'pids.max') ?? '', String(limit), { flag: 'r+' }).catch(ignoring('ENOENT'));
+export function limitPids(tree: CgroupTree, path: string, limit: number): void {
+  const file = tree.file(path, 'pids.max');
+  if (file && existsSync(file)) writeFileSync(file, String(limit));
 }

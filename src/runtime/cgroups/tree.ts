@@ -3,9 +3,10 @@ import { mkdir, readdir, readFile, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
 import { signalPid } from '../../host/process-id.ts';
+import { readSmallFile } from '../../host/small-file.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import type { NativeProcess } from '../../native/process.ts';
-import { step } from '../../native/steps.ts';
+import { step, type Step } from '../../native/steps.ts';
 
 interface Hierarchy {
   readonly mount: string;
@@ -47,9 +48,9 @@ export class CgroupTree {
     return hierarchy && join(hierarchy.mount, path, name);
   }
 
-  /** Makes the cgroup and those above it. Under v1 that is dozens of folders, which `native` makes in one go. */
-  async create(path: string, native: NativeProcess): Promise<void> {
-    await native.run(this.#hierarchies.map(({ mount }) => step.folder(join(mount, path))));
+  /** Makes the cgroup and those above it. Under v1 that is dozens of folders, which `native` makes in one go with `alsoSteps`. */
+  async create(path: string, native: NativeProcess, alsoSteps: readonly Step[]): Promise<void> {
+    await native.run([...this.#hierarchies.map(({ mount }) => step.folder(join(mount, path))), ...alsoSteps]);
     const cpuset = this.#having('cpuset');
     if (cpuset) await fillCpuset(join(cpuset.mount, path));
   }
@@ -84,6 +85,11 @@ export class CgroupTree {
   async all(): Promise<string[]> {
     const { mount } = this.#tracking;
     return (await foldersFrom(mount)).map((folder) => folder.slice(mount.length));
+  }
+
+  /** The one process of a cgroup that has just been made for it. */
+  firstProcess(path: string): number | undefined {
+    return Number.parseInt(readSmallFile(join(this.#tracking.mount, path, 'cgroup.procs')) ?? '') || undefined;
   }
 
   /** The processes in a cgroup and below it. */

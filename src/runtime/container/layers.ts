@@ -2,7 +2,7 @@
 import { chmodSync, chownSync, mkdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../errors.ts';
-import { step, type Step } from '../../native/steps.ts';
+import { step, type Step, when } from '../../native/steps.ts';
 import { onHost, ROOT } from '../id-map.ts';
 import type { ContainerRecord } from '../records.ts';
 import type { Places } from './places.ts';
@@ -61,7 +61,7 @@ function overlaySteps(target: string, layers: readonly string[], places: Places,
   if (options.length > LONGEST_OPTIONS)
     throw new LxpodError('unsupported', `the image has too many layers (${layers.length})`);
   return [
-    step.folder(empty),
+    ...when(names.includes(empty), step.folder(empty)),
     step.folder(target),
     step.chdir(dirname(layers[0] ?? empty)),
     step.overlay(target, options),

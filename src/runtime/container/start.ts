@@ -110,18 +110,17 @@ async function prepareHost(
   mkdirSync(places.shared, { mode: 0o700 });
   if (!container.layers) await chown(places.shared, uid, gid);
   if (container.layers) makeWritableLayer(container, places);
-  if (container.logPath) await mkdir(dirname(container.logPath), { recursive: true });
+  if (container.logPath) mkdirSync(dirname(container.logPath), { recursive: true });
   for (const { source } of container.config.mounts ?? []) {
     // As containerd does, and as a hostPath with no type relies on.
     if (typeof source === 'string' && !(await stat(source).catch(ignoring('ENOENT'))))
       await mkdir(source, { recursive: true });
   }
-  await context.cgroups.create(container.cgroups.outer, starter);
-  await context.cgroups.delegate(container.cgroups.outer);
-  await starter.run([
+  await context.cgroups.create(container.cgroups.outer, starter, [
     ...when(sandbox.config.idMap, step.userNamespace(readyHolder(sandbox).pid)),
     ...layerSteps(container, places),
     // A user namespace may mount a /proc only if it can see a whole one, and parts of the host's may be covered.
     ...when(isUnprivilegedSystem(container), step.mount('proc', join(places.staging, 'proc'))),
   ]);
+  await context.cgroups.delegate(container.cgroups.outer);
 }

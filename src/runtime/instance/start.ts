@@ -145,8 +145,8 @@ async function explained(start: Promise<unknown>, instance: string, lxcLog: stri
   }
 }
 
-async function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): Promise<Processes> {
-  const [pid] = await context.cgroups.processes(cgroups.inner);
+function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): Processes {
+  const pid = context.cgroups.firstProcess(cgroups.inner);
   const init = pid === undefined ? undefined : identify(pid);
   const monitor = init && identify(init.parent);
   if (!init || !monitor)

@@ -28,9 +28,11 @@ export async function startHolder(context: Context, sandbox: SandboxRecord): Pro
       ? startNative([...scopeCommand(sandbox.cgroup, context.podPids), context.spawner.program, 'holder'])
       : await context.spawner.start('holder');
   try {
-    // Once this is answered, systemd has made the scope.
-    await native.run([step.tryWrite('/proc/self/oom_score_adj', HELPER_OOM_SCORE), ...shmSteps(context, sandbox)]);
-    await context.cgroups.create(holderCgroup(sandbox.cgroup), native);
+    // By the time that it takes a step, systemd has made the scope.
+    await context.cgroups.create(holderCgroup(sandbox.cgroup), native, [
+      step.tryWrite('/proc/self/oom_score_adj', HELPER_OOM_SCORE),
+      ...shmSteps(context, sandbox),
+    ]);
 
     const userNamespace = !config.hostNetwork || config.idMap !== undefined;
     const ipcAndName = [

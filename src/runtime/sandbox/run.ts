@@ -77,7 +77,7 @@ async function bringUp(context: Context, sandbox: SandboxRecord): Promise<Sandbo
   };
   const furnish = async (): Promise<void> => {
     await context.cgroups.delegate(sandbox.cgroup);
-    await limitPids(context.cgroups, sandbox.cgroup, context.podPids);
+    limitPids(context.cgroups, sandbox.cgroup, context.podPids);
     await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
     writeSandboxFiles(context, sandbox);
   };
