@@ -1,16 +1,16 @@
 // lxpod and containerd behind one interface: through crictl, as a person would, or from a connected client, as kubelet.
-import { execFile, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { promisify } from 'node:util';
 import { loadSources } from '../../scripts/load-sources.js';
-import { eventually, scratchFolder } from '../../test/e2e/support/host.js';
+import { eventually, runAsync, scratchFolder } from '../../test/e2e/support/host.js';
 
 const SOCKETS = { containerd: '/run/containerd/containerd.sock', lxpod: '/run/lxpod.sock' };
 /** Either may go on cleaning up after it has answered, which must not count against the other. */
 const SETTLING_MS = 600;
+const RUN = ['run', '--no-pull'];
 
 export async function startContenders() {
   const { criClient } = await loadSources(['test/support/cri-client.js']);
@@ -30,10 +30,8 @@ export async function startContenders() {
 function contender(name, socket, criClient) {
   const folder = scratchFolder();
   const client = criClient(socket);
-  const crictl = async (...args) => {
-    const { stdout } = await promisify(execFile)('crictl', ['-r', `unix://${socket}`, '-t', '120s', ...args]);
-    return stdout.trim();
-  };
+  const command = ['crictl', '-r', `unix://${socket}`, '-t', '120s'];
+  const crictl = async (...args) => (await runAsync(...command, ...args)).trim();
   const jsonFile = (value) => {
     const path = `${folder}/${randomUUID()}.json`;
     writeFileSync(path, JSON.stringify(value));
@@ -45,7 +43,7 @@ function contender(name, socket, criClient) {
     client,
     crictl,
     /** Writes a Pod's files. `start` then makes kubelet's three calls, and returns the container's ID. */
-    prepare(command = ['sleep', '10000']) {
+    prepare(argv = ['sleep', '10000']) {
       const uid = randomUUID();
       const linux = { security_context: { namespace_options: { pid: 1 } } };
       const pod = jsonFile({
@@ -54,8 +52,15 @@ function contender(name, socket, criClient) {
         linux: { ...linux, cgroup_parent: `/bench/${uid}` },
       });
       const image = { image: 'busybox' };
-      const container = jsonFile({ metadata: { name: 'main' }, image, command, log_path: `${uid}.log`, linux });
-      return { log: `${folder}/${uid}.log`, start: () => crictl('run', '--no-pull', container, pod) };
+      const container = jsonFile({ metadata: { name: 'main' }, image, command: argv, log_path: `${uid}.log`, linux });
+      const files = [container, pod];
+      return { files, log: `${folder}/${uid}.log`, start: () => crictl(...RUN, ...files) };
+    },
+    /** Starts prepared Pods, four at a time. Forking this process for each would take processor time from the runtime. */
+    startAll(pods) {
+      const list = `${folder}/pods`;
+      writeFileSync(list, pods.flatMap(({ files }) => files).join('\0'));
+      return runAsync('xargs', '--null', `--arg-file=${list}`, '--max-args=2', '--max-procs=4', ...command, ...RUN);
     },
     async clear() {
       const { items } = await client.listPodSandbox();
@@ -69,7 +74,7 @@ function contender(name, socket, criClient) {
   };
 }
 
-export async function fourAtATime(items, work) {
+async function fourAtATime(items, work) {
   const rest = items.values();
   const worker = async () => {
     for (const item of rest) await work(item);

@@ -1,7 +1,6 @@
 // What is measured with a full node.
 import { readdirSync, readFileSync } from 'node:fs';
 import { inTurns, report, summarize, timed } from '../measure.js';
-import { fourAtATime } from './contenders.js';
 
 const PODS = 110;
 const LISTS = 9;
@@ -15,7 +14,7 @@ export async function many(contenders) {
     note('Start the first Pod', runtime, await loneStart(runtime));
     const before = memoryBesidePods();
     const pods = Array.from({ length: PODS }, () => runtime.prepare());
-    const time = await timed(() => fourAtATime(pods, (pod) => pod.start()));
+    const time = await timed(() => runtime.startAll(pods));
     for (let i = 0; i < LISTS; i++)
       note(`List ${PODS} Pods, with their stats`, runtime, await timed(() => list(runtime)));
     note('Memory that a Pod adds', runtime, (memoryBesidePods() - before) / PODS / 1e6);
@@ -25,7 +24,7 @@ export async function many(contenders) {
   };
   const samplers = Object.fromEntries(contenders.map((runtime) => [runtime.name, fill(runtime)]));
   const against = 'containerd';
-  report(`Start ${PODS} Pods, four at a time`, await inTurns(samplers, { rounds: 3, warmUps: 0 }), { against });
+  report(`Start ${PODS} Pods, four at a time`, await inTurns(samplers, { rounds: 5, warmUps: 0 }), { against });
   for (const [title, samples] of Object.entries(figures)) {
     const summaries = Object.entries(samples).map(([name, values]) => [name, summarize(values)]);
     report(title, Object.fromEntries(summaries), { against, unit: title.startsWith('Memory') ? 'MB' : 'ms' });
