@@ -31,7 +31,10 @@ interface Series extends Occurrence {
   stored: boolean;
 }
 
-const MAX_SERIES = 4096;
+/** One object's series, by reason and then by message. */
+type History = Map<string, Map<string, Series>>;
+
+const MAX_OBJECTS = 1024;
 /** Past this many messages for one reason and object, the rest share one Event. */
 const MAX_MESSAGES = 10;
 const MAX_MESSAGE_LENGTH = 1024;
@@ -41,8 +44,8 @@ const REPEAT_INTERVAL_MS = 5000;
 export class EventRecorder {
   readonly #client: Client;
   readonly #options: RecorderOptions;
-  /** By object and reason, then by message. The least recently used comes first. */
-  readonly #series = new Map<string, Map<string, Series>>();
+  /** By the object's UID, or else its name. The least recently used comes first. */
+  readonly #histories = new Map<string, History>();
   readonly #repeated = new Set<Series>();
   #timer: NodeJS.Timeout | undefined;
   #writes = Promise.resolve();
@@ -68,6 +71,11 @@ export class EventRecorder {
     this.#timer ??= setTimeout(() => void this.flush(), REPEAT_INTERVAL_MS).unref();
   }
 
+  /** Frees what is kept for counting the repeats of an object that has gone. */
+  forget(uid: string): void {
+    this.#histories.delete(uid);
+  }
+
   /** Writes what is held back, and waits for every write. */
   flush(): Promise<void> {
     clearTimeout(this.#timer);
@@ -77,13 +85,21 @@ export class EventRecorder {
     return this.#writes;
   }
 
-  #similar({ kind, metadata }: KubeObject, { type, reason, fieldPath }: Occurrence): Map<string, Series> {
-    const key = JSON.stringify([kind, metadata?.namespace, metadata?.name, metadata?.uid, fieldPath, type, reason]);
-    const similar = this.#series.get(key) ?? new Map<string, Series>();
-    this.#series.delete(key);
-    this.#series.set(key, similar);
-    if (this.#series.size > MAX_SERIES) this.#series.delete(this.#series.keys().next().value ?? '');
+  #similar(object: KubeObject, { type, reason, fieldPath }: Occurrence): Map<string, Series> {
+    const history = this.#historyOf(object);
+    const key = JSON.stringify([fieldPath, type, reason]);
+    const similar = history.get(key) ?? new Map<string, Series>();
+    history.set(key, similar);
     return similar;
+  }
+
+  #historyOf({ kind, metadata }: KubeObject): History {
+    const key = metadata?.uid ?? JSON.stringify([kind, metadata?.namespace, metadata?.name]);
+    const history: History = this.#histories.get(key) ?? new Map();
+    this.#histories.delete(key);
+    this.#histories.set(key, history);
+    if (this.#histories.size > MAX_OBJECTS) this.forget(this.#histories.keys().next().value ?? '');
+    return history;
   }
 
   #begin({ apiVersion, kind, metadata = {} }: KubeObject, occurrence: Occurrence): Series {

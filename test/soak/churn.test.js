@@ -37,7 +37,7 @@ test.runIf(LIVES)(`${LIVES} Pod lives leave nothing, and the daemon no larger`, 
     console.log(`after ${(fifth * LIVES) / 5} lives: ${JSON.stringify(figures.at(-1))}`);
   }
   await nothingIsLeft(before);
-  // The bounded caches have filled by the third look.
+  // By the third look, V8 has compiled most of what it will.
   const [third, last] = [figures[2], figures[4]];
   expect(last.live - third.live).toBeLessThan(2);
   expect(last.files - figures[0].files).toBeLessThan(10);

@@ -36,10 +36,7 @@ export class NodePods {
       ...options,
       siteFor: (uid) => this.#siteFor(uid),
       onRoom: () => this.review(),
-      onGone: (uid) => {
-        this.#local.delete(uid);
-        this.review();
-      },
+      onGone: (uid) => this.#forget(uid),
     };
   }
 
@@ -64,8 +61,10 @@ export class NodePods {
   }
 
   changed({ before, after }: Change<Pod>): void {
-    const local = this.#local.get((after ?? before)?.metadata?.uid ?? '');
+    const uid = (after ?? before)?.metadata?.uid ?? '';
+    const local = this.#local.get(uid);
     if (local) local.update(after as StoredPod | undefined);
+    else if (!after) this.#forget(uid);
     // Other Pods' affinity may hang on its labels.
     if (!local || !isDeepStrictEqual(before?.metadata?.labels, after?.metadata?.labels)) this.review();
   }
@@ -131,6 +130,12 @@ export class NodePods {
     this.#local.set(pod.metadata.uid, local);
     local.update(this.#latest(pod));
     this.review();
+  }
+
+  #forget(uid: string): void {
+    const { kubelet, scheduler } = this.#options.events;
+    for (const recorder of [kubelet, scheduler]) recorder.forget(uid);
+    if (this.#local.delete(uid)) this.review();
   }
 
   #latest({ metadata: { name, namespace, uid } }: StoredPod): StoredPod | undefined {

@@ -134,3 +134,20 @@ test('a recorder counts repeats, combines a flood of messages, and outlives an e
   await recorder.flush();
   expect((await events.get(namesOf(list)[0])).count).toBe(4);
 });
+
+test('a recorder writes the repeats of an object that it is told to forget, and counts them no further', async () => {
+  api = await startApi();
+  const [gone, kept] = [await api.pods.create(pod('gone')), await api.pods.create(pod('kept'))];
+  const recorder = new EventRecorder(api.client, { component: 'kubelet', onError: expect.unreachable });
+  const record = (object) => recorder.record(object, { type: 'Warning', reason: 'BackOff', message: 'again' });
+  for (const object of [gone, gone, kept, kept]) record(object);
+  recorder.forget(gone.metadata.uid);
+  for (const object of [gone, kept]) record(object);
+  await recorder.flush();
+  const { items } = await api.client.resource(EVENTS, 'default').list();
+  expect(items.map(({ involvedObject, count }) => `${involvedObject.name} ${count}`)).toEqual([
+    'gone 2',
+    'gone 1',
+    'kept 3',
+  ]);
+});
