@@ -103,6 +103,9 @@ test.runIf(FULL)(
       );
       expect(await levelled(() => Math.max(...heads.map(writtenBy)))).toBeLessThan(100 * MEGABYTE);
       expect(clients.map(({ exitCode }) => exitCode)).toEqual(clients.map(() => null));
+      // `attach` does take the container's output, and buffers that have just passed through would count.
+      await patiently(() => countOf('head -c 200000000') === 0);
+      await levelled(() => writtenBy(writers[0].pid));
       const grown = (await node.measure()).live - live;
       console.log(`8 stalled clients: the daemon has grown by ${grown.toFixed(1)} MB`);
       expect(grown).toBeLessThan(15);
