@@ -1,7 +1,6 @@
-import { execFile, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { promisify } from 'node:util';
-import { eventually, scratchFolder } from '../e2e/support/host.js';
+import { eventually, runWithInput, scratchFolder } from '../e2e/support/host.js';
 
 process.env.KUBECONFIG = '/etc/kubernetes/admin.conf';
 
@@ -17,11 +16,7 @@ export async function startCluster({ withNode = true } = {}) {
 }
 
 /** Runs a program beside the other tests, and returns its output. It throws if the program fails. */
-export async function output(file, args, input) {
-  const running = promisify(execFile)(file, args, { maxBuffer: Infinity });
-  running.child.stdin.on('error', () => {}).end(input);
-  return (await running).stdout.trim();
-}
+export const output = async (file, args, input) => (await runWithInput(file, args, input)).trim();
 
 export const kubectl = (...args) => output('kubectl', args);
 export const apply = (...items) =>

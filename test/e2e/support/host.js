@@ -25,9 +25,12 @@ export function run(file, ...args) {
 }
 
 /** As `run`, but this process goes on meanwhile: for a program that takes long, or that needs an answer from it. */
-export async function runAsync(file, ...args) {
+export const runAsync = (file, ...args) => runWithInput(file, args);
+
+/** As `runAsync`, with text for the program to read. It may end without reading it. */
+export async function runWithInput(file, args, input) {
   const running = promisify(execFile)(file, args, { maxBuffer: Infinity });
-  running.child.stdin.end();
+  running.child.stdin.on('error', () => {}).end(input);
   return (await running).stdout;
 }
 
