@@ -1,5 +1,6 @@
 import { type JsonObject, put } from '../manifest/json.ts';
 import { MAX_DEPTH } from '../manifest/limits.ts';
+import { fromFloat, fromInteger } from '../manifest/numbers.ts';
 import { fail } from './errors.ts';
 import { charge, chargeText } from './limits.ts';
 import { Duration, Timestamp } from './time.ts';
@@ -7,7 +8,7 @@ import { CelMap, isList, Optional, typeOf, Uint, type Value } from './values.ts'
 
 /** As Kubernetes reads JSON that has no schema: a whole number is an `int`. */
 export function fromJson(json: unknown): Value {
-  if (typeof json === 'string' || typeof json === 'boolean') return json;
+  if (typeof json === 'string' || typeof json === 'boolean' || typeof json === 'bigint') return json;
   if (typeof json === 'number') return Number.isInteger(json) && Math.abs(json) < 2 ** 63 ? BigInt(json) : json;
   if (typeof json !== 'object' || json === null) return null;
   if (Array.isArray(json)) return json.map(fromJson);
@@ -27,10 +28,10 @@ export function toJson(value: Value, depth = 0): unknown {
     chargeText(value.length);
     return typeof value === 'string' ? value : Buffer.from(value).toString('base64');
   }
-  if (typeof value === 'number') return Number.isFinite(value) ? value : fail(`JSON has no ${value}`);
+  if (typeof value === 'number') return Number.isFinite(value) ? fromFloat(value) : fail(`JSON has no ${value}`);
   if (typeof value === 'boolean' || value === null) return value;
-  if (typeof value === 'bigint') return Number(value);
-  if (value instanceof Uint) return Number(value.value);
+  if (typeof value === 'bigint') return fromInteger(value);
+  if (value instanceof Uint) return fromInteger(value.value);
   if (value instanceof Timestamp || value instanceof Duration) return value.toString();
   if (value instanceof Optional && value.value !== undefined) return toJson(value.value, depth + 1);
   if (isList(value)) return value.map((item) => toJson(item, depth + 1));

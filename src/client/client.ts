@@ -1,5 +1,6 @@
 import { Agent, type IncomingMessage, request } from 'node:http';
 import { hasCode, LxpodError, messageOf } from '../errors.ts';
+import { parseJson, stringifyJson } from '../manifest/json-text.ts';
 import { ApiError } from './api-error.ts';
 import { Resource } from './resource.ts';
 import type { Transport } from './transport.ts';
@@ -45,7 +46,7 @@ export class Client {
   }
 
   async json<T>(options: Request): Promise<T> {
-    return JSON.parse(await this.#read(await this.stream(options))) as T;
+    return parseJson(await this.#read(await this.stream(options))) as T;
   }
 
   /** Returns once the answer has begun. While the server says that it is too busy, it waits and asks again. */
@@ -68,7 +69,7 @@ export class Client {
     const { statusCode: code } = response;
     // A gateway's JSON has no code, or one of its own.
     if (response.headers['content-type']?.startsWith('application/json'))
-      return new ApiError({ ...(JSON.parse(body) as Status), code });
+      return new ApiError({ ...(parseJson(body) as Status), code });
     // Kubernetes answers in plain text for a group that it doesn't serve.
     return new ApiError({ code, reason: code === 404 ? 'NotFound' : undefined, message: body.trim() });
   }
@@ -80,7 +81,7 @@ export class Client {
 
   #send(options: Request): Promise<IncomingMessage> {
     const { method = 'GET', signal } = options;
-    const body = options.body === undefined ? undefined : Buffer.from(JSON.stringify(options.body));
+    const body = options.body === undefined ? undefined : Buffer.from(stringifyJson(options.body));
     const headers = {
       accept: options.accept ?? 'application/json',
       'user-agent': this.#options.name ?? 'lxpod',

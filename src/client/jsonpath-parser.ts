@@ -1,5 +1,6 @@
 // kubectl's JSONPath is a template language of its own, which no package implements: text, ranges, and paths in braces.
 import { LxpodError } from '../errors.ts';
+import { fromDecimal, type JsonNumber } from '../manifest/numbers.ts';
 
 export type Step =
   | { type: 'field'; name: string }
@@ -13,7 +14,7 @@ export type Step =
 export type Operator = '==' | '!=' | '<=' | '>=' | '<' | '>';
 
 /** A path starts at the current value, or with `$` at the whole object. */
-export type Expression = { literal: string | number | boolean } | { steps: Step[]; fromRoot: boolean };
+export type Expression = { literal: string | JsonNumber | boolean } | { steps: Step[]; fromRoot: boolean };
 
 /** With a `body`, the part is a range: the body repeats for each value. */
 export type Template = { expression: Expression; body?: Template }[];
@@ -62,7 +63,7 @@ class Parser {
     if (depth > MAX_NESTING) this.#fail(`it nests more than ${MAX_NESTING} deep`);
     this.#take(/\s*/y);
     const word = this.#take(/-?\d+(\.\d+)?|true\b|false\b/y)?.[0];
-    const literal = word === undefined ? this.#string() : /\d/.test(word) ? Number(word) : word === 'true';
+    const literal = word === undefined ? this.#string() : /\d/.test(word) ? fromDecimal(word) : word === 'true';
     if (literal !== undefined) return { literal };
     const fromRoot = this.#take(/[$@]/y)?.[0] === '$';
     const steps: Step[] = [];

@@ -1,4 +1,6 @@
 import { LxpodError } from '../errors.ts';
+import { stringifyJson } from '../manifest/json-text.ts';
+import { isNumber, type JsonNumber } from '../manifest/numbers.ts';
 import type { Expression, Operator, Step, Template } from './jsonpath-parser.ts';
 import { sortKeys } from '../manifest/sort-keys.ts';
 
@@ -13,7 +15,7 @@ export function renderTemplate(template: Template, root: unknown, current = root
 
 /** Text as it is, and anything else as JSON. */
 export function textOf(value: unknown): string {
-  return typeof value === 'string' ? value : JSON.stringify(sortKeys(value));
+  return typeof value === 'string' ? value : stringifyJson(sortKeys(value));
 }
 
 /** Every value that the expression selects. A missing field selects nothing, but an index past the end is an error. */
@@ -52,10 +54,10 @@ function follow(step: Step, values: unknown[], root: unknown): unknown[] {
 
 function holds(left: unknown, operator: Operator, right: unknown): boolean {
   if (left === undefined || right === undefined) return false;
-  if (typeof left !== typeof right || typeof left === 'object') {
-    throw new LxpodError('invalid', `a filter cannot compare ${JSON.stringify(left)} with ${JSON.stringify(right)}`);
+  if (isNumber(left) ? !isNumber(right) : typeof left !== typeof right || typeof left === 'object') {
+    throw new LxpodError('invalid', `a filter cannot compare ${stringifyJson(left)} with ${stringifyJson(right)}`);
   }
-  const [a, b] = [left, right] as [string | number, string | number];
+  const [a, b] = [left, right] as [string | JsonNumber, string | JsonNumber];
   return { '==': a === b, '!=': a !== b, '<': a < b, '<=': a <= b, '>': a > b, '>=': a >= b }[operator];
 }
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { LxpodError, messageOf } from '../errors.ts';
+import { parseJson } from '../manifest/json-text.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
 import { ApiError } from './api-error.ts';
 import type { Client, Query, Request } from './client.ts';
@@ -96,7 +97,7 @@ export class Resource<T = KubeObject> {
   async *watch({ signal, accept, ...options }: WatchOptions = {}): AsyncGenerator<WatchEvent<T>> {
     const query = { ...options, watch: true, allowWatchBookmarks: true };
     for await (const line of lines(await this.#client.stream({ path: this.path(), query, accept, signal }))) {
-      const event = JSON.parse(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
+      const event = parseJson(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
       if (event.type === 'ERROR') throw new ApiError(event.object);
       yield event;
     }

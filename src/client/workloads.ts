@@ -1,6 +1,7 @@
 // The workloads' addresses, and the labels and annotations by which their controllers and kubectl understand each other.
 import type * as k8s from '@kubernetes/client-node';
 import type * as kinds from '../manifest/kinds.ts';
+import type { JsonNumber } from '../manifest/numbers.ts';
 import { type LabelRequirement, requirementsOf } from '../manifest/selector.ts';
 import type { ResourceType } from './types.ts';
 
@@ -18,7 +19,7 @@ export type Scale = kinds.Wire<k8s.V1Scale>;
 
 /** `data` is the strategic merge patch that brings its owner back to this revision. */
 export interface ControllerRevision extends kinds.KubeObject {
-  revision: number;
+  revision: JsonNumber;
   data?: { spec?: { template?: kinds.PodTemplateSpec & { $patch?: 'replace' } } };
 }
 

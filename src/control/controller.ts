@@ -3,6 +3,7 @@ import { ApiError } from '../client/api-error.ts';
 import type { EventRecorder } from '../client/event-recorder.ts';
 import { holdOf } from '../client/hold.ts';
 import { type Namespace, NAMESPACES, type ResourceType } from '../client/types.ts';
+import { copyJson } from '../manifest/json-text.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
 import type { Control } from './control.ts';
 import type { Plan, Write } from './plan.ts';
@@ -114,7 +115,7 @@ export class Controller<T extends KubeObject> {
   }
 
   async #writeStatus(object: Stored & { status?: unknown }, status: unknown): Promise<void> {
-    if (status === undefined || isDeepStrictEqual(JSON.parse(JSON.stringify(status)), object.status)) return;
+    if (status === undefined || isDeepStrictEqual(copyJson(status), object.status)) return;
     const changed = { ...object, status };
     await this.#control.write({ verb: 'update', type: this.#options.type, object: changed, subresource: 'status' });
   }

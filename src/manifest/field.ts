@@ -2,6 +2,7 @@ import type { Fault, FaultType, Step } from './fault.ts';
 import { own, show } from './json.ts';
 import { MAX_FAULTS } from './limits.ts';
 import { didYouMean } from './nearest.ts';
+import type { JsonNumber } from './numbers.ts';
 
 /** Says what is wrong with a text, or nothing if it is fine. */
 export type Format = (text: string) => string | undefined;
@@ -178,16 +179,16 @@ export class Field<T = unknown> {
     return this.require() && this.oneOf(supported);
   }
 
-  between(this: Field<number | undefined>, least: number, most: number): void {
+  between(this: Field<JsonNumber | undefined>, least: number, most: number): void {
     if (this.value === undefined || (this.value >= least && this.value <= most)) return;
     this.invalid(`must be between ${least} and ${most}, inclusive`);
   }
 
-  atLeast(this: Field<number | undefined>, least: number): void {
+  atLeast(this: Field<JsonNumber | undefined>, least: JsonNumber): void {
     if (this.value !== undefined && this.value < least) this.invalid(`must be greater than or equal to ${least}`);
   }
 
-  atMost(this: Field<number | undefined>, most: number): void {
+  atMost(this: Field<JsonNumber | undefined>, most: JsonNumber): void {
     if (this.value !== undefined && this.value > most) this.invalid(`must be less than or equal to ${most}`);
   }
 

@@ -1,3 +1,5 @@
+import { stringifyJson } from './json-text.ts';
+
 /** A JSON object. Its keys are users' text, so read and write unknown ones with `own` and `put`. */
 export type JsonObject = Record<string, unknown>;
 
@@ -18,6 +20,6 @@ export function put<T>(record: Record<string, T>, key: string, value: T): void {
 
 /** A value as a message shows it: JSON, cut short. */
 export function show(value: unknown): string {
-  const text = JSON.stringify(value) ?? 'null';
+  const text = stringifyJson(value) ?? 'null';
   return text.length > 100 ? `${text.slice(0, 96)}...${typeof value === 'string' ? '"' : ''}` : text;
 }

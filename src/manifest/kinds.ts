@@ -1,7 +1,20 @@
 import type * as k8s from '@kubernetes/client-node';
+import type { JsonNumber } from './numbers.ts';
 
 /** Kubernetes' client puts an underscore before the names that some languages reserve, such as `from`. */
 type WireKey<Key> = Key extends `_${infer Name}` ? Name : Key;
+
+/** The int64 fields that validation doesn't bound, and that lxpod computes with. Each may hold a bigint. */
+type Int64Key =
+  | 'activeDeadlineSeconds'
+  | 'deletionGracePeriodSeconds'
+  | 'gracePeriodSeconds'
+  | 'revision'
+  | 'seconds'
+  | 'startingDeadlineSeconds'
+  | 'terminationGracePeriodSeconds'
+  | 'tolerationSeconds';
+type Widened<T> = T extends number ? JsonNumber : T;
 
 /** A type of Kubernetes' client as it is in JSON, where times are text. */
 export type Wire<T> = T extends Date
@@ -9,7 +22,7 @@ export type Wire<T> = T extends Date
   : T extends (infer Item)[]
     ? Wire<Item>[]
     : T extends object
-      ? { [Key in keyof T as WireKey<Key>]: Wire<T[Key]> }
+      ? { [Key in keyof T as WireKey<Key>]: Key extends Int64Key ? Widened<T[Key]> : Wire<T[Key]> }
       : T;
 
 /** What every object of the API has. */

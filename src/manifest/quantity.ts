@@ -1,5 +1,6 @@
 import { LxpodError } from '../errors.ts';
 import { show } from './json.ts';
+import type { JsonNumber } from './numbers.ts';
 
 /** An amount such as `250m` or `1.5Gi`, held exactly. */
 export interface Quantity {
@@ -25,7 +26,7 @@ function divideAwayFromZero(value: bigint, divisor: bigint): bigint {
 }
 
 /** Returns `undefined` for what Kubernetes refuses, such as `1GB`. */
-export function parseQuantity(amount: string | number): Quantity | undefined {
+export function parseQuantity(amount: string | JsonNumber): Quantity | undefined {
   const text = String(amount).trim();
   const match = text === '' ? null : SYNTAX.exec(text);
   if (!match) return undefined;
@@ -38,11 +39,11 @@ export function parseQuantity(amount: string | number): Quantity | undefined {
 }
 
 /** Manifests repeat a few amounts many times. */
-const recent = new Map<string | number, Quantity>();
+const recent = new Map<string | JsonNumber, Quantity>();
 const MAX_RECENT = 1000;
 
 /** For text that has been validated: throws on any other. */
-export function quantity(amount: string | number): Quantity {
+export function quantity(amount: string | JsonNumber): Quantity {
   const known = recent.get(amount);
   if (known) return known;
   const parsed = parseQuantity(amount);
@@ -66,7 +67,7 @@ export function formatQuantity({ nanos, notation }: Quantity): string {
 }
 
 /** Negative if `a` is the smaller, 0 if they are equal. */
-export function compareQuantities(a: string | number, b: string | number): number {
+export function compareQuantities(a: string | JsonNumber, b: string | JsonNumber): number {
   const [first, second] = [quantity(a).nanos, quantity(b).nanos];
   return Number(first > second) - Number(first < second);
 }
@@ -77,12 +78,12 @@ export function addQuantities(a: string, b: string): string {
 }
 
 /** In whole units, such as bytes, rounded up. */
-export function quantityValue(amount: string | number): number {
+export function quantityValue(amount: string | JsonNumber): number {
   return Number(divideAwayFromZero(quantity(amount).nanos, ONE));
 }
 
 /** In thousandths, such as millicores, rounded up. */
-export function quantityMillis(amount: string | number): number {
+export function quantityMillis(amount: string | JsonNumber): number {
   return Number(divideAwayFromZero(quantity(amount).nanos, MILLI));
 }
 

@@ -65,7 +65,7 @@ export function fullName({ metadata }: StoredPod): string {
 }
 
 export function graceMs({ spec }: StoredPod): number {
-  return 1000 * (spec.terminationGracePeriodSeconds ?? 30);
+  return 1000 * Number(spec.terminationGracePeriodSeconds ?? 30);
 }
 
 export function hasEnded(status: PodStatus | undefined): boolean {

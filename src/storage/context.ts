@@ -4,6 +4,7 @@ import type { ResourceType } from '../client/types.ts';
 import type { Control } from '../control/control.ts';
 import type { Stored } from '../control/stored.ts';
 import type { Watched } from '../control/watched.ts';
+import { stringifyJson } from '../manifest/json-text.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../manifest/kinds.ts';
 import type { Pools, PoolVolume } from './pools.ts';
 
@@ -48,7 +49,7 @@ export async function setStatus<T extends KubeObject & { status?: object }>(
   change: T['status'],
 ): Promise<void> {
   const status = { ...object.status, ...change };
-  if (JSON.stringify(status) === JSON.stringify(object.status)) return;
+  if (stringifyJson(status) === stringifyJson(object.status)) return;
   await control.write({ verb: 'update', type, object: { ...object, status }, subresource: 'status' });
 }
 

@@ -4,6 +4,7 @@ import { readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ignoring, LxpodError } from '../errors.ts';
 import { readSmallFile } from '../host/small-file.ts';
+import { parseJson, stringifyJson } from '../manifest/json-text.ts';
 
 export interface WriteOptions {
   readonly mode?: number;
@@ -39,7 +40,7 @@ export async function removeWithDrafts(path: string): Promise<void> {
 
 /** Stores `value` as JSON, with the version of its format. */
 export function writeRecord(path: string, format: number, value: object, options?: WriteOptions): Promise<void> {
-  return writeAtomically(path, `${JSON.stringify({ format, value })}\n`, options);
+  return writeAtomically(path, `${stringifyJson({ format, value })}\n`, options);
 }
 
 /**
@@ -64,7 +65,7 @@ export async function readRecord<T extends object>(path: string, format: number)
 
 function parse<T>(text: string): { format?: number; value?: T } | null {
   try {
-    return JSON.parse(text) as { format?: number; value?: T } | null;
+    return parseJson(text) as { format?: number; value?: T } | null;
   } catch {
     return null;
   }

@@ -10,6 +10,7 @@ import {
 } from '../client/workloads.ts';
 import { warning, type Write } from '../control/plan.ts';
 import { isDeleted, referenceTo, type Stored } from '../control/stored.ts';
+import { fromInteger } from '../manifest/numbers.ts';
 import { sortKeys } from '../manifest/sort-keys.ts';
 import { hashedName, templateHash } from './template-hash.ts';
 
@@ -24,7 +25,8 @@ export function latestRevision(owner: Owner, revisions: readonly Revision[]): { 
   const found =
     revisions.find((each) => isDeepStrictEqual(revisionTemplateOf(each), template)) ??
     revisions.find(({ metadata }) => metadata.name === name);
-  const revision = 1 + Math.max(0, ...revisions.filter((each) => each !== found).map((each) => each.revision));
+  const [newest] = revisions.filter((each) => each !== found).sort(newestFirst);
+  const revision = fromInteger(BigInt(newest?.revision ?? 0) + 1n);
   if (found && found.revision >= revision) return { latest: found };
 
   const hashLabel = owner.kind === 'DaemonSet' ? REVISION_HASH : 'controller.kubernetes.io/hash';
@@ -45,6 +47,10 @@ export function latestRevision(owner: Owner, revisions: readonly Revision[]): { 
   return { write: { verb: found ? 'update' : 'create', type: CONTROLLER_REVISIONS, object, refused } };
 }
 
+function newestFirst(a: Revision, b: Revision): number {
+  return Number(a.revision < b.revision) - Number(a.revision > b.revision);
+}
+
 /** Revisions that are in use don't count towards the limit. */
 export function pruneRevisions(
   owner: Owner,
@@ -53,7 +59,7 @@ export function pruneRevisions(
 ): Write[] {
   return revisions
     .filter((each) => !isUsed(each) && !isDeleted(each))
-    .sort((a, b) => b.revision - a.revision)
+    .sort(newestFirst)
     .slice(owner.spec.revisionHistoryLimit ?? Infinity)
     .map((object) => ({ verb: 'delete', type: CONTROLLER_REVISIONS, object }));
 }

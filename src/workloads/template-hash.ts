@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { stringifyJson } from '../manifest/json-text.ts';
 import type { PodTemplateSpec } from '../manifest/kinds.ts';
 import { sortKeys } from '../manifest/sort-keys.ts';
 
@@ -9,7 +10,7 @@ const LENGTH = 10;
 /** Names a template in labels and in the names of its revisions. A higher `collisionCount` gives another name. */
 export function templateHash(template: PodTemplateSpec, collisionCount = 0): string {
   const digest = createHash('sha256')
-    .update(JSON.stringify([sortKeys(template), collisionCount]))
+    .update(stringifyJson([sortKeys(template), collisionCount]))
     .digest();
   return Array.from(digest.subarray(0, LENGTH), (byte) => CHARACTERS[byte % CHARACTERS.length]).join('');
 }

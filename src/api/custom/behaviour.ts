@@ -5,6 +5,7 @@ import { evaluate, textOf } from '../../client/jsonpath.ts';
 import { Field } from '../../manifest/field.ts';
 import { isObject, own } from '../../manifest/json.ts';
 import type { CustomResourceDefinition, KubeObject, Part } from '../../manifest/kinds.ts';
+import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import type { Behaviour, Column } from '../kinds/behaviour.ts';
 import { AGE, NAME } from '../kinds/columns.ts';
@@ -58,13 +59,14 @@ function readerOf(path: string): (object: KubeObject) => unknown {
 
 function columnOf({ jsonPath, ...column }: Part<Version, 'additionalPrinterColumns'>): Column<KubeObject> {
   const read = readerOf(jsonPath);
-  const cell = (value: unknown): string | number | boolean | null => {
+  const cell = (value: unknown): string | JsonNumber | boolean | null => {
     if (value == null) return null;
     if (column.type === 'string') return textOf(value);
     if (column.type === 'date') return typeof value === 'string' ? ageOf(value) : null;
     if (column.type === 'boolean') return typeof value === 'boolean' ? value : null;
-    if (typeof value !== 'number') return null;
-    return column.type === 'integer' ? Math.trunc(value) : value;
+    if (!isNumber(value)) return null;
+    if (column.type !== 'integer') return Number(value);
+    return typeof value === 'bigint' ? value : Math.trunc(value);
   };
   return { ...column, type: column.type as Column<KubeObject>['type'], cell: (object) => cell(read(object)) };
 }

@@ -1,5 +1,6 @@
 import { PATCH_TYPES } from '../../client/types.ts';
 import { messageOf } from '../../errors.ts';
+import { parseJson } from '../../manifest/json-text.ts';
 import { MAX_DEPTH } from '../../manifest/limits.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
 import { badRequest, refusal, tooLarge } from '../refusals.ts';
@@ -33,7 +34,7 @@ async function parseText(call: Call, bytes: Buffer, accepted: readonly string[])
     const message = `the body of the request was in an unknown format - accepted media types include: ${accepted.join(', ')}`;
     throw refusal(415, 'UnsupportedMediaType', message);
   }
-  if (!YAML_TYPES.includes(mediaTypeOf(call))) return parse('JSON', () => JSON.parse(bytes.toString()));
+  if (!YAML_TYPES.includes(mediaTypeOf(call))) return parse('JSON', () => parseJson(bytes.toString()));
   const { readValue } = await import('../../manifest/read/value.ts');
   return parse('YAML', () => {
     const { value, duplicateFields } = readValue(bytes.toString());

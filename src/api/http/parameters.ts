@@ -1,4 +1,5 @@
 import { Field } from '../../manifest/field.ts';
+import { fromInteger, isInt64, type JsonNumber } from '../../manifest/numbers.ts';
 import { badRequest, invalid } from '../refusals.ts';
 
 /** A request's query. */
@@ -22,9 +23,16 @@ export class Parameters {
     return this.#query.has(name) && !/^(0|false)$/i.test(this.#query.get(name) ?? '');
   }
 
+  /** For a count or a time-out, where the last digits of a huge value don't matter. */
   integer(name: string): number | undefined {
+    const value = this.int64(name);
+    return value === undefined ? undefined : Number(value);
+  }
+
+  int64(name: string): JsonNumber | undefined {
     const text = this.text(name);
-    if (text === undefined || /^-?\d{1,19}$/.test(text)) return text === undefined ? undefined : Number(text);
+    if (text === undefined) return undefined;
+    if (/^-?\d{1,19}$/.test(text) && isInt64(BigInt(text))) return fromInteger(BigInt(text));
     throw badRequest(`${name} must be a whole number, not ${JSON.stringify(text)}`);
   }
 }

@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import { ApiError } from '../../client/api-error.ts';
 import type { Status } from '../../client/types.ts';
 import { hasCode, messageOf } from '../../errors.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import { refusal } from '../refusals.ts';
 import type { Answer } from './call.ts';
 
@@ -22,7 +23,7 @@ export async function reply(response: ServerResponse, answer: Answer, warnings: 
     response.writeHead(code, headers).flushHeaders();
     return answer.stream(response);
   }
-  const body = Buffer.from(`${JSON.stringify(answer.body)}\n`);
+  const body = Buffer.from(`${stringifyJson(answer.body)}\n`);
   const retryAfter = code === 429 && (answer.body as Status).details?.retryAfterSeconds;
   response
     .writeHead(code, { ...headers, 'Content-Length': body.length, ...(retryAfter && { 'Retry-After': retryAfter }) })

@@ -1,5 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import type { WatchEvent } from '../../client/types.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Kind } from '../kinds/served.ts';
 import { expired } from '../refusals.ts';
@@ -63,7 +64,7 @@ export function watch(call: Call, kind: Kind): Answer {
         let event;
         !response.writableNeedDrain && response.writable && !response.writableEnded && (event = nextEvent());
       ) {
-        response.write(`${JSON.stringify(event)}\n`);
+        response.write(`${stringifyJson(event)}\n`);
         if (event.type === 'ERROR') response.end();
       }
       // Its CRD has changed or gone. The client asks again, and so learns which.

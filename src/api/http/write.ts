@@ -148,7 +148,7 @@ export async function bind(call: Call, kind: Kind): Promise<Answer> {
 async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
   const { parameters } = call;
   const sent: DeleteOptions = {
-    gracePeriodSeconds: parameters.integer('gracePeriodSeconds'),
+    gracePeriodSeconds: parameters.int64('gracePeriodSeconds'),
     propagationPolicy: parameters.text('propagationPolicy'),
     orphanDependents: parameters.text('orphanDependents') ? parameters.flag('orphanDependents') : undefined,
     dryRun: parameters.all('dryRun').length > 0 ? parameters.all('dryRun') : undefined,

@@ -2,10 +2,11 @@ import type { TableColumn } from '../../client/types.ts';
 import type { Fault } from '../../manifest/fault.ts';
 import type { Field } from '../../manifest/field.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
+import type { JsonNumber } from '../../manifest/numbers.ts';
 
 export interface Column<T> extends Partial<TableColumn> {
   readonly name: string;
-  cell(object: T): string | number | boolean | null;
+  cell(object: T): string | JsonNumber | boolean | null;
 }
 
 export interface Scaling {
@@ -48,7 +49,7 @@ export interface Behaviour<T extends KubeObject = KubeObject> {
   warnings?(object: T): string[];
 
   /** For how many seconds a deleted object stays. Without it, for none. */
-  gracePeriod?(object: T, requested: number | undefined): number;
+  gracePeriod?(object: T, requested: JsonNumber | undefined): JsonNumber;
   /** Changes an object that has just been marked as deleted. */
   prepareDelete?(object: T): T;
   /** Whether something other than `metadata.finalizers` keeps a deleted object. */

@@ -13,12 +13,13 @@ import {
 } from '../../client/workloads.ts';
 import { Field } from '../../manifest/field.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
+import type { JsonNumber } from '../../manifest/numbers.ts';
 import { podTemplateOf } from '../../manifest/pod-template.ts';
 import { formatLabelSelector, requirementsOf } from '../../manifest/selector.ts';
 import type { Column } from './behaviour.ts';
 import { AGE, NAME, NONE, wide } from './columns.ts';
 
-function count<T>(name: string, read: (object: T) => number | undefined): Column<T> {
+function count<T>(name: string, read: (object: T) => JsonNumber | undefined): Column<T> {
   return { name, type: 'integer', cell: (object) => read(object) ?? 0 };
 }
 

@@ -77,15 +77,15 @@ function mark({ behaviour }: Kind, old: KubeObject, options: DeleteOptions): Kub
   } = old.metadata ?? {};
   const wanted =
     behaviour.gracePeriod?.(old, options.gracePeriodSeconds ?? (deletionTimestamp ? earlier : undefined)) ?? 0;
-  const seconds = deletionTimestamp ? Math.min(wanted, earlier) : wanted;
-  const began = deletionTimestamp ? Math.max(0, Date.parse(deletionTimestamp) - 1000 * earlier) : Date.now();
+  const seconds = deletionTimestamp && earlier < wanted ? earlier : wanted;
+  const began = deletionTimestamp ? Math.max(0, Date.parse(deletionTimestamp) - 1000 * Number(earlier)) : Date.now();
   const left = finalizersFor(options, finalizers);
   const object = {
     ...old,
     metadata: {
       ...old.metadata,
       generation: generation && !deletionTimestamp ? generation + 1 : generation,
-      deletionTimestamp: timestamp(Math.min(began + 1000 * seconds, END_OF_TIME)),
+      deletionTimestamp: timestamp(Math.min(began + 1000 * Number(seconds), END_OF_TIME)),
       deletionGracePeriodSeconds: seconds,
       finalizers: left.length > 0 ? left : undefined,
     },

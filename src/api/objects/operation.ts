@@ -1,4 +1,5 @@
 import type { Fault } from '../../manifest/fault.ts';
+import { copyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Admitter, AdmissionRequest, User } from '../guards.ts';
 import type { Kind, Kinds } from '../kinds/served.ts';
@@ -94,5 +95,5 @@ export function listFaults(faults: readonly Fault[]): string {
 
 /** A copy without the keys that hold `undefined`, as it would come back from the store. */
 export function plain(object: KubeObject): KubeObject {
-  return JSON.parse(JSON.stringify(object)) as KubeObject;
+  return copyJson(object);
 }

@@ -1,6 +1,8 @@
 // Turns a body in Kubernetes' protobuf into the JSON that its sender would otherwise have sent.
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { type JsonObject, own, put } from '../../manifest/json.ts';
+import { parseJson } from '../../manifest/json-text.ts';
+import { fromInteger } from '../../manifest/numbers.ts';
 import { shortName } from '../../manifest/schema/schema.ts';
 import { knowsZeros } from '../../manifest/schema/zero-values.ts';
 import { MESSAGES } from './messages.gen.ts';
@@ -16,7 +18,7 @@ const TYPE: Fields = { 1: ['apiVersion', 'string'], 2: ['kind', 'string'] };
 const SCALARS: Readonly<Record<string, (reader: BinaryReader) => unknown>> = {
   bool: (reader) => reader.bool(),
   int32: (reader) => reader.int32(),
-  int64: (reader) => Number(reader.int64()),
+  int64: (reader) => fromInteger(BigInt(reader.int64())),
   string: (reader) => reader.string(),
   bytes: (reader) => Buffer.from(reader.bytes()).toString('base64'),
 };
@@ -105,7 +107,7 @@ function bytesOf(base64: unknown): Buffer {
 }
 
 function jsonOf(base64: unknown): unknown {
-  return base64 ? JSON.parse(bytesOf(base64).toString()) : null;
+  return base64 ? parseJson(bytesOf(base64).toString()) : null;
 }
 
 function timeOf(seconds: unknown, fraction: string): string | null {

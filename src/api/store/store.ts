@@ -1,3 +1,4 @@
+import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Limits } from '../limits.ts';
 import { expired, storeFull, tooLarge } from '../refusals.ts';
@@ -99,7 +100,7 @@ export class Store {
 
   /** Throws what `put` would for an object of this size. One that doesn't grow, or is on its way out, always fits. */
   checkSize(key: ObjectKey, object: KubeObject): void {
-    const bytes = Buffer.byteLength(JSON.stringify(object));
+    const bytes = Buffer.byteLength(stringifyJson(object));
     const growth = bytes - (this.get(key)?.bytes ?? 0);
     if (growth <= 0 || (object.metadata?.deletionTimestamp && growth < DELETION_ALLOWANCE)) return;
     if (bytes > this.#limits.objectBytes) throw tooLarge('an object', this.#limits.objectBytes);
@@ -114,7 +115,7 @@ export class Store {
   async #put(key: ObjectKey, draft: KubeObject): Promise<KubeObject> {
     this.checkSize(key, draft);
     const object = { ...draft, metadata: { ...draft.metadata, resourceVersion: String(this.#lastAssigned + 1) } };
-    await this.#commit(key, JSON.stringify({ writtenAt: Date.now(), object } satisfies StoredRecord));
+    await this.#commit(key, stringifyJson({ writtenAt: Date.now(), object } satisfies StoredRecord));
     return object;
   }
 
@@ -152,7 +153,7 @@ export function idOf({ resource, namespace, name }: ObjectKey): string {
 }
 
 function toEntry(key: ObjectKey, text: string): Entry {
-  const { writtenAt, object } = JSON.parse(text) as StoredRecord;
+  const { writtenAt, object } = parseJson(text) as StoredRecord;
   return { key, object: freeze(object), bytes: Buffer.byteLength(text), writtenAt };
 }
 

@@ -3,6 +3,7 @@ import { ageOf } from '../../client/age.ts';
 import { lastSeen } from '../../client/events.ts';
 import type { Event } from '../../client/types.ts';
 import { isObject } from '../../manifest/json.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { field, indent, pairs, type Row, section } from './sheet.ts';
 
@@ -44,7 +45,7 @@ export function outline(value: unknown): Row[] {
         : key;
       return typeof child === 'object' && child !== null
         ? [[`${label}:`], ...indent(outline(child))]
-        : field(label, JSON.stringify(child).replace(/^"(.*)"$/, '$1'));
+        : field(label, stringifyJson(child).replace(/^"(.*)"$/, '$1'));
     });
 }
 

@@ -70,7 +70,7 @@ export function describeTemplate({ metadata, spec = { containers: [] } }: PodTem
 function describePhase({ metadata: { deletionTimestamp, deletionGracePeriodSeconds = 0 } = {}, status }: Pod): Row[] {
   if (!deletionTimestamp || status?.phase === 'Succeeded' || status?.phase === 'Failed')
     return field('Status', status?.phase);
-  const began = Date.parse(deletionTimestamp) - 1000 * deletionGracePeriodSeconds;
+  const began = Date.parse(deletionTimestamp) - 1000 * Number(deletionGracePeriodSeconds);
   return [
     ...field('Status', `Terminating (lasts ${roughDuration(Date.now() - began)})`),
     ...field('Termination Grace Period', `${deletionGracePeriodSeconds}s`),

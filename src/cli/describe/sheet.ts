@@ -1,9 +1,10 @@
 // The layout of `describe`: rows of cells, where the cells of neighbouring rows line up.
+import type { JsonNumber } from '../../manifest/numbers.ts';
 import { printable } from '../terminal.ts';
 
 export type Row = readonly string[];
 
-type Value = string | number | boolean | undefined;
+type Value = string | JsonNumber | boolean | undefined;
 
 const GAP = 2;
 

@@ -3,6 +3,7 @@ import { ROOT } from '../../api/guards.ts';
 import type { Client } from '../../client/client.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
 import type { Finding } from '../../manifest/finding.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { type PolicySet, refuses } from '../../policy/admit.ts';
 import { findingFor } from '../../policy/check.ts';
@@ -37,7 +38,7 @@ export async function foreseeRefusals(
     if (results.some(({ phase, status }) => phase === 'mutate' && status === 'error')) return [];
     return results
       .filter((result) => refuses(result) && result.status !== 'error')
-      .filter(({ policy }) => !SET_BY_SERVER.test(JSON.stringify(policy.source['spec'] ?? {})))
+      .filter(({ policy }) => !SET_BY_SERVER.test(stringifyJson(policy.source['spec'] ?? {})))
       .map((result) => findingFor(result, manifest));
   });
 }

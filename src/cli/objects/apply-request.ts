@@ -4,6 +4,7 @@ import { withoutManagedFields } from '../../manifest/apply/hide.ts';
 import { LAST_APPLIED } from '../../manifest/apply/names.ts';
 import { builtInResource } from '../../manifest/catalog.ts';
 import { isObject, type JsonObject } from '../../manifest/json.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { threeWayPatch } from '../../manifest/patch/three-way.ts';
 import { sortKeys } from '../../manifest/sort-keys.ts';
@@ -19,10 +20,10 @@ export function withRecord(manifest: KubeObject, namespace: string | undefined):
   // A saved copy of an object must not overwrite the record of who owns its fields now.
   const metadata = { ...withoutManagedFields(manifest).metadata, annotations, namespace };
   const applied = sortKeys({ ...manifest, metadata });
-  let record = JSON.stringify(applied);
+  let record = stringifyJson(applied);
   // The next merge needs only to know which fields there were, so a large object's record can do without their text.
   if (Buffer.byteLength(record) > MAX_RECORD_BYTES) {
-    record = JSON.stringify(applied, (_, value: unknown) =>
+    record = stringifyJson(applied, (_, value: unknown) =>
       typeof value === 'string' && value.length > LONG_TEXT ? '' : value,
     );
   }

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { LxpodError } from '../../errors.ts';
 import { withoutManagedFields } from '../../manifest/apply/hide.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { printable } from '../terminal.ts';
 import { Columns } from './columns.ts';
@@ -81,15 +82,20 @@ function asDocument(objects: KubeObject | KubeObject[]): unknown {
 
 /** JSON.stringify leaves the control characters from 0x7f up as they are, and some terminals obey them. */
 function json(value: unknown): string {
-  const text = JSON.stringify(sortKeys(value), null, 4);
+  const text = stringifyJson(sortKeys(value), undefined, 4);
   return `${text.replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`)}\n`;
 }
 
 async function yamlFormat(): Promise<Format> {
-  const { dump } = await import('js-yaml');
+  const { dump, DUMP_SCHEMA, intCoreTag, intYaml11Tag } = await import('js-yaml');
+  const schema = DUMP_SCHEMA.withTags({
+    ...intYaml11Tag,
+    checkPattern: (text) => intYaml11Tag.checkPattern(text) || intCoreTag.checkPattern(text),
+    identify: (value) => typeof value === 'bigint' || intYaml11Tag.identify(value),
+  });
   const style = { seqNoIndent: true, lineWidth: -1, quoteStyle: 'double', noRefs: true, skipInvalid: true } as const;
   let documents = 0;
-  return (objects) => `${documents++ > 0 ? '---\n' : ''}${dump(sortKeys(asDocument(objects)), style)}`;
+  return (objects) => `${documents++ > 0 ? '---\n' : ''}${dump(sortKeys(asDocument(objects)), { ...style, schema })}`;
 }
 
 /** A script gets the values as they are; only a terminal needs guarding. */

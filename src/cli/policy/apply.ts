@@ -5,6 +5,7 @@ import { decode } from '../../manifest/decode.ts';
 import { Field } from '../../manifest/field.ts';
 import { type Finding, hasErrors } from '../../manifest/finding.ts';
 import { identify } from '../../manifest/identify.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { Manifest } from '../../manifest/read/read.ts';
 import { renderFindings } from '../../manifest/report/text.ts';
 import { isFailure, type Result } from '../../policy/admit.ts';
@@ -34,7 +35,7 @@ export async function apply(paths: string[], flags: ApplyFlags): Promise<void> {
     process.exitCode = 1;
   if (!reviews) return;
   const yaml = await chooseFormat('yaml');
-  const json = (value: unknown): string => `${JSON.stringify(value, undefined, 2)}\n`;
+  const json = (value: unknown): string => `${stringifyJson(value, undefined, 2)}\n`;
   if (flags.policyReport)
     process.stdout.write((flags.output === 'json' ? json : yaml)(policyReport(reviews, Date.now())));
   else if (flags.output === 'json')

@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { LxpodError, messageOf } from '../../errors.ts';
 import { emptyFile, type Finding as FileFinding, hasErrors } from '../../manifest/finding.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import { loadInputs } from '../../manifest/read/load.ts';
 import { renderFindings } from '../../manifest/report/text.ts';
 import { RESOURCE_FILE, testOf } from '../../policy/fuzz/as-test.ts';
@@ -54,7 +55,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   const { findings, notes } = result;
   if (findings.length > 0) process.exitCode = 1;
   if (flags.output === 'json')
-    console.log(JSON.stringify({ findings: findings.map(asJson), notes, seed, runs: result.runs }, undefined, 2));
+    console.log(stringifyJson({ findings: findings.map(asJson), notes, seed, runs: result.runs }, undefined, 2));
   else {
     for (const { type, message, object } of findings)
       process.stdout.write(`---\n${oneLine(`# ${type}: ${message}`)}${await asYaml(object)}`);

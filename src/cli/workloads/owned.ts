@@ -37,7 +37,7 @@ export async function revisionsOf(client: Client, workload: KubeObject): Promise
           return { number: revisionOf(object), object, template: deploymentTemplateOf(object) };
         })
       : (await controlled(client, CONTROLLER_REVISIONS, { workload })).map((object) => {
-          return { number: object.revision, object, template: revisionTemplateOf(object) };
+          return { number: Number(object.revision), object, template: revisionTemplateOf(object) };
         });
   return revisions.sort((a, b) => a.number - b.number);
 }

@@ -1,5 +1,6 @@
 // Sets of an object's fields, in the form that `managedFields` stores them in, so no write has to convert one.
 import { isObject } from '../json.ts';
+import { parseJson, stringifyJson } from '../json-text.ts';
 import { sortKeys } from '../sort-keys.ts';
 
 /**
@@ -61,8 +62,8 @@ export function readFieldSet(written: unknown): FieldSet {
   if (!isObject(written)) throw new SyntaxError('a set of fields must be a map');
   const branches = stepsOf(written as FieldSet).map((step): Branch => {
     const [prefix, text] = [step.slice(0, 2), step.slice(2)];
-    if (!['f:', 'k:', 'v:', 'i:'].includes(prefix)) throw new SyntaxError(`${JSON.stringify(step)} names no field`);
-    const spelt = prefix === 'f:' ? step : prefix + JSON.stringify(sortKeys(JSON.parse(text)));
+    if (!['f:', 'k:', 'v:', 'i:'].includes(prefix)) throw new SyntaxError(`${stringifyJson(step)} names no field`);
+    const spelt = prefix === 'f:' ? step : prefix + stringifyJson(sortKeys(parseJson(text)));
     return [spelt, readFieldSet(written[step])];
   });
   return fieldSet(SELF in written, branches) ?? LEAF;
@@ -83,8 +84,8 @@ export function showStep(step: string): string {
   const text = step.slice(2);
   if (step.startsWith('f:')) return `.${text}`;
   if (step.startsWith('i:')) return `[${text}]`;
-  const keys: unknown = JSON.parse(text);
+  const keys: unknown = parseJson(text);
   if (step.startsWith('v:') || !isObject(keys)) return `[=${text}]`;
-  const pairs = Object.entries(keys).map(([key, value]) => `${key}=${JSON.stringify(value)}`);
+  const pairs = Object.entries(keys).map(([key, value]) => `${key}=${stringifyJson(value)}`);
   return `[${pairs.join(',')}]`;
 }

@@ -2,6 +2,7 @@
 import { builtInResource } from '../catalog.ts';
 import { decode } from '../decode.ts';
 import { isObject, type JsonObject } from '../json.ts';
+import { parseJson, stringifyJson } from '../json-text.ts';
 import type { KubeObject } from '../kinds.ts';
 import { MAX_ANNOTATIONS_BYTES } from '../limits.ts';
 import { sortKeys } from '../sort-keys.ts';
@@ -15,7 +16,7 @@ const RECORD: FieldSet = { 'f:metadata': { 'f:annotations': { [`f:${LAST_APPLIED
 /** A record that someone has spoilt counts as none. */
 export function lastApplied({ metadata }: KubeObject): JsonObject {
   try {
-    const record: unknown = JSON.parse(metadata?.annotations?.[LAST_APPLIED] ?? '{}');
+    const record: unknown = parseJson(metadata?.annotations?.[LAST_APPLIED] ?? '{}');
     return isObject(record) ? record : {};
   } catch {
     return {};
@@ -39,7 +40,7 @@ export function withRecordOf(intent: KubeObject, object: KubeObject): KubeObject
   if (!earlier) return object;
   const { [LAST_APPLIED]: _sent, ...sent } = intent.metadata?.annotations ?? {};
   const metadata = { ...intent.metadata, annotations: intent.metadata?.annotations && sent };
-  const annotations = { ...others, [LAST_APPLIED]: `${JSON.stringify(sortKeys({ ...intent, metadata }))}\n` };
+  const annotations = { ...others, [LAST_APPLIED]: `${stringifyJson(sortKeys({ ...intent, metadata }))}\n` };
   const fits = Buffer.byteLength(Object.entries(annotations).flat().join('')) <= MAX_ANNOTATIONS_BYTES;
   return { ...object, metadata: { ...object.metadata, annotations: fits ? annotations : others } };
 }

@@ -1,5 +1,6 @@
 // Which parts of a value can have owners of their own, as its schema's `x-kubernetes-` markers say.
 import { isObject, own } from '../json.ts';
+import { stringifyJson } from '../json-text.ts';
 import { OBJECT_META, resolve, type Schema } from '../schema/schema.ts';
 import { sortKeys } from '../sort-keys.ts';
 
@@ -83,11 +84,11 @@ export class Topology {
 
   /** The step to an item of this list. A key that the item leaves out has its default, as a port's protocol does. */
   stepOf(item: unknown): string {
-    if (!this.#listKeys?.length) return `v:${JSON.stringify(sortKeys(item))}`;
+    if (!this.#listKeys?.length) return `v:${stringifyJson(sortKeys(item))}`;
     const { properties } = this.at('k:').#schema;
     const written = isObject(item) ? item : {};
     const keys = this.#listKeys.map((key) => [key, own(written, key) ?? own(properties, key)?.default] as const);
-    return `k:${JSON.stringify(Object.fromEntries(keys))}`;
+    return `k:${stringifyJson(Object.fromEntries(keys))}`;
   }
 }
 

@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { Field } from '../field.ts';
 import { dns1035Label, pathSegment } from '../formats.ts';
 import { isObject, type JsonObject, own, show } from '../json.ts';
+import { stringifyJson } from '../json-text.ts';
 import type { KubeObject } from '../kinds.ts';
+import { isInt64, isNumber, type JsonNumber } from '../numbers.ts';
 import { checkAnnotations, checkLabels } from '../rules/metadata.ts';
 import type { Schema } from '../schema/schema.ts';
 import { schemaOfField } from './decode-custom.ts';
@@ -12,7 +14,7 @@ import { STRING_FORMATS } from './string-formats.ts';
 function typeOf(value: unknown): string {
   if (value === null) return 'null';
   if (Array.isArray(value)) return 'array';
-  return Number.isInteger(value) && Math.abs(value as number) <= 2 ** 63 ? 'integer' : typeof value;
+  return isInt64(value) ? 'integer' : typeof value;
 }
 
 /** Checks a value against a CRD's schema, apart from its CEL rules. */
@@ -31,7 +33,7 @@ export function checkCustom(field: Field, schema: Schema): void {
   }
   if (schema.enum && !schema.enum.some((each) => isDeepStrictEqual(each, value))) field.oneOf(schema.enum);
   if (typeof value === 'string') checkString(field as Field<string>, schema);
-  else if (typeof value === 'number') checkNumber(field as Field<number>, schema);
+  else if (isNumber(value)) checkNumber(field as Field<JsonNumber>, schema);
   else if (Array.isArray(value)) checkList(field as Field<unknown[]>, schema);
   else if (isObject(value)) checkObject(field as Field<JsonObject>, schema);
   checkAlternatives(field, schema);
@@ -49,14 +51,14 @@ function checkString(field: Field<string>, { minLength = 0, maxLength, pattern, 
   }
 }
 
-function checkNumber(field: Field<number>, schema: Schema): void {
+function checkNumber(field: Field<JsonNumber>, schema: Schema): void {
   const { value } = field;
   const { minimum, maximum, multipleOf } = schema;
   if (schema.exclusiveMinimum && value === minimum) field.invalid(`must be greater than ${minimum}`);
   if (schema.exclusiveMaximum && value === maximum) field.invalid(`must be less than ${maximum}`);
   field.atLeast(minimum ?? -Infinity);
   field.atMost(maximum ?? Infinity);
-  const times = multipleOf ? value / multipleOf : 0;
+  const times = multipleOf ? Number(value) / Number(multipleOf) : 0;
   // 0.3 is three times 0.1, though not to the last binary digit.
   if (Math.abs(times - Math.round(times)) > 1e-9) field.invalid(`should be a multiple of ${multipleOf}`);
   if (schema.type === 'integer' && schema.format === 'int32') field.between(-(2 ** 31), 2 ** 31 - 1);
@@ -64,7 +66,7 @@ function checkNumber(field: Field<number>, schema: Schema): void {
 
 /** JSON whose text doesn't depend on the order of keys. */
 const identityOf = (value: unknown): string =>
-  JSON.stringify(value, (_, each: unknown) =>
+  stringifyJson(value, (_, each: unknown) =>
     isObject(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
   );
 

@@ -8,6 +8,7 @@ import { LxpodError } from '../../errors.ts';
 import type { FaultType } from '../fault.ts';
 import { Field } from '../field.ts';
 import { isObject, own } from '../json.ts';
+import { stringifyJson } from '../json-text.ts';
 import type { Schema, ValidationRule } from '../schema/schema.ts';
 import { schemaOfField } from './decode-custom.ts';
 import { typedValue } from './typed-value.ts';
@@ -70,7 +71,7 @@ function visit(field: Field, schema: Schema | undefined, old: unknown): void {
     // Only a list's keys can tell which old item a new one continues.
     const keys = schema['x-kubernetes-list-map-keys'];
     const identify = (item: unknown): string =>
-      JSON.stringify(keys?.map((key) => (isObject(item) ? own(item, key) : null)));
+      stringifyJson(keys?.map((key) => (isObject(item) ? own(item, key) : null)));
     const before = new Map(keys && Array.isArray(old) ? old.map((item: unknown) => [identify(item), item]) : []);
     for (const item of (field as Field<unknown[]>).items()) visit(item, schema.items, before.get(identify(item.value)));
   }

@@ -3,6 +3,7 @@ import { RESERVED_WORDS } from '../../cel/syntax/parse.ts';
 import { Duration, Timestamp } from '../../cel/time.ts';
 import { type CelMap, LazyMap, unorderedLists, type Value } from '../../cel/values.ts';
 import { isObject, type JsonObject, own } from '../json.ts';
+import { isNumber } from '../numbers.ts';
 import type { Schema } from '../schema/schema.ts';
 import { schemaOfField } from './decode-custom.ts';
 
@@ -19,7 +20,7 @@ const escaped = (key: string): string => key.replace(/__|[./-]/g, (part) => `__$
 
 /** A value as a CRD's rules see it: with the types that its schema gives. */
 export function typedValue(value: unknown, schema: Schema = {}): Value {
-  if (typeof value === 'number' && schema.type === 'number') return value;
+  if (isNumber(value) && schema.type === 'number') return Number(value);
   if (typeof value === 'string') return own(FORMATS, schema.format ?? '')?.(value) ?? value;
   if (isObject(value)) return typedObject(value, schema);
   if (!Array.isArray(value)) return fromJson(value);

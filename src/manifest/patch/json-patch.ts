@@ -1,6 +1,7 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import { LxpodError, messageOf } from '../../errors.ts';
 import { isObject } from '../json.ts';
+import { withBigintsHidden } from '../json-text.ts';
 import { MAX_OBJECT_BYTES, mebibytes } from '../limits.ts';
 
 const MAX_OPERATIONS = 10_000;
@@ -10,7 +11,11 @@ const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'cop
 export function applyJsonPatch(target: unknown, operations: readonly unknown[]): unknown {
   if (operations.length > MAX_OPERATIONS)
     throw new LxpodError('invalid', `a JSON patch may have ${MAX_OPERATIONS} operations at most`);
-  let document = structuredClone(target);
+  return withBigintsHidden({ target, operations }, (copy) => applyInPlace(copy.target, copy.operations));
+}
+
+function applyInPlace(target: unknown, operations: readonly unknown[]): unknown {
+  let document = target;
   let copied = 0;
   for (const [at, operation] of operations.entries()) {
     try {
@@ -20,11 +25,7 @@ export function applyJsonPatch(target: unknown, operations: readonly unknown[]):
       if (operation.op === 'copy')
         copied += JSON.stringify(jsonPatch.getValueByPointer(document, String(operation.from)) ?? '').length;
       if (copied > MAX_OBJECT_BYTES) throw new Error(`the copies add up to more than ${mebibytes(MAX_OBJECT_BYTES)}`);
-      document = jsonPatch.applyOperation(
-        document,
-        structuredClone(operation) as unknown as Operation,
-        true,
-      ).newDocument;
+      document = jsonPatch.applyOperation(document, operation as unknown as Operation, true).newDocument;
     } catch (cause) {
       // The library's further lines hold the whole document, which may be a Secret.
       const [reason] = messageOf(cause).split('\n');

@@ -1,5 +1,6 @@
 // kubectl reads YAML 1.1's booleans and Go's integers, but not 1.1's dates or base-60 numbers.
 // No schema of the YAML library does just that.
+import { fromDecimal, fromFloat, fromInteger, isNumber } from '../numbers.ts';
 
 const WORDS = new Map<string, unknown>();
 for (const [value, spellings] of [
@@ -24,10 +25,13 @@ export function resolvePlain(text: string): unknown {
   if (text.charCodeAt(0) >= 0x3a) return text;
   const digits = text.replaceAll('_', '');
   const [, sign, rest] = PREFIXED_INTEGER.exec(digits) ?? [];
-  const size = rest === undefined ? Infinity : Number(/^\d/.test(rest) ? `0o${rest}` : `0${rest}`);
-  if (size < 2 ** 64) return sign === '-' ? 0 - size : size;
+  if (rest !== undefined) {
+    const literal = /^\d/.test(rest) ? `0o${rest}` : `0${rest}`;
+    const size = Number(literal) <= 2 ** 64 ? BigInt(literal) : undefined;
+    if (size !== undefined && size < 2n ** 64n) return fromInteger(sign === '-' ? -size : size);
+  }
   // A commit hash such as 12e45678 is too large to be a number, and so stays text.
-  return DECIMAL.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) + 0 : text;
+  return DECIMAL.test(digits) && Number.isFinite(Number(digits)) ? fromDecimal(digits) : text;
 }
 
 const TAGGED_TYPES = new Map([
@@ -43,5 +47,6 @@ export function resolveTagged(text: string, tag: string): unknown {
   if (name === 'binary') return Buffer.from(text, 'base64').toString();
   if (!TAGGED_TYPES.has(name)) return text;
   const value = resolvePlain(text);
-  return typeof value === TAGGED_TYPES.get(name) ? value : undefined;
+  if (name === 'float' && isNumber(value)) return fromFloat(Number(value));
+  return (isNumber(value) ? 'number' : typeof value) === TAGGED_TYPES.get(name) ? value : undefined;
 }

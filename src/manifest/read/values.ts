@@ -1,6 +1,7 @@
 import { EVENT_ID, type Event, getScalarValue, SCALAR_STYLE, type ScalarEvent } from 'js-yaml';
 import type { Step } from '../fault.ts';
 import { isObject, type JsonObject, put, show } from '../json.ts';
+import { stringifyJson } from '../json-text.ts';
 import { MAX_ALIAS_EXPANSION, MAX_DEPTH, mebibytes } from '../limits.ts';
 import { type Parsed, tooDeep, Unreadable } from './events.ts';
 import { resolvePlain, resolveTagged } from './scalars.ts';
@@ -136,7 +137,7 @@ export class ValueBuilder {
       const offset = offsetOf(event);
       const written = event.type === EVENT_ID.SCALAR ? this.build() : this.child('');
       if (typeof written === 'object') throw this.refusal(offset, 'a key must be text, not a map, a list or null');
-      const key = typeof written === 'string' ? written : JSON.stringify(written);
+      const key = typeof written === 'string' ? written : stringifyJson(written);
       const value = this.child(key);
       if (key === '<<' && event.type === EVENT_ID.SCALAR && event.style === SCALAR_STYLE.PLAIN) {
         for (const name of this.merge(map, value, { offset, places })) (merged ??= new Set()).add(name);

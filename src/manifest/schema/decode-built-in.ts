@@ -1,5 +1,7 @@
 import { Field } from '../field.ts';
 import { isObject, type JsonObject, put } from '../json.ts';
+import { stringifyJson } from '../json-text.ts';
+import { fromDecimal } from '../numbers.ts';
 import { decodeScalar, reportWrongType } from './decode-scalar.ts';
 import type { Schema } from './schema.ts';
 import { type Shape, shapeOf, type ShapeType } from './shape.ts';
@@ -54,8 +56,8 @@ function decode(field: Field, shape: Shape, root: Schema): unknown {
   if (scalar !== undefined) return scalar;
   reportWrongType(field, type);
   // Quotes are the usual slip, and what was meant keeps other rules from raising false alarms.
-  if (type === 'string') return typeof value === 'object' ? undefined : JSON.stringify(value);
-  return typeof value === 'string' && /^\d+$/.test(value) ? decodeScalar(Number(value), type) : undefined;
+  if (type === 'string') return typeof value === 'object' ? undefined : stringifyJson(value);
+  return typeof value === 'string' && /^\d+$/.test(value) ? decodeScalar(fromDecimal(value), type) : undefined;
 }
 
 function decodeStruct(field: Field<JsonObject>, shape: Shape, root: Schema): JsonObject {

@@ -1,6 +1,7 @@
 import type { Field } from '../field.ts';
 import { isBase64, isDateTime } from '../formats.ts';
 import { isObject, show } from '../json.ts';
+import { fromFloat, isInt64, isNumber } from '../numbers.ts';
 import { formatQuantity, parseQuantity, roundUpToMillis } from '../quantity.ts';
 import type { ShapeType } from './shape.ts';
 
@@ -31,11 +32,12 @@ export function decodeScalar(value: unknown, type: ShapeType): unknown {
     case 'boolean':
       return typeof value === type ? value : undefined;
     case 'number':
-      return Number.isFinite(value) ? value : undefined;
+      // The field is a float64 in Go.
+      return isNumber(value) && Number.isFinite(Number(value)) ? fromFloat(Number(value)) : undefined;
     case 'int32':
       return isInt32(value) ? value : undefined;
     case 'int64':
-      return Number.isInteger(value) && Math.abs(value as number) <= 2 ** 63 ? value : undefined;
+      return isInt64(value) ? value : undefined;
     case 'int-or-string':
       return typeof value === 'string' || isInt32(value) ? value : undefined;
     case 'time':
@@ -45,7 +47,7 @@ export function decodeScalar(value: unknown, type: ShapeType): unknown {
       return typeof value === 'string' && isBase64(value) ? Buffer.from(value, 'base64').toString('base64') : undefined;
     case 'quantity':
     case 'amount': {
-      if (typeof value !== 'string' && typeof value !== 'number') return undefined;
+      if (typeof value !== 'string' && !isNumber(value)) return undefined;
       if (typeof value === 'string' && PLAINLY_CANONICAL.test(value)) return value;
       const parsed = parseQuantity(value);
       return parsed && formatQuantity(type === 'amount' ? roundUpToMillis(parsed) : parsed);
@@ -60,7 +62,11 @@ const PLAINLY_CANONICAL = /^[1-9]\d{0,2}(?:[mkMGT]|[KMGT]i)?$/;
 
 export function reportWrongType(field: Field, type: ShapeType): void {
   const { value } = field;
-  let found = Array.isArray(value) ? 'a list' : isObject(value) ? 'a map' : `the ${typeof value} ${show(value)}`;
+  let found = Array.isArray(value)
+    ? 'a list'
+    : isObject(value)
+      ? 'a map'
+      : `the ${isNumber(value) ? 'number' : typeof value} ${show(value)}`;
   // It may be a Secret's.
   if (type === 'bytes' && typeof value === 'string') found = 'other text';
   field.report('Malformed', `expected ${EXPECTED[type]}, not ${found}`, hintFor(value, type));
@@ -71,7 +77,7 @@ function hintFor(value: unknown, type: ShapeType): string | undefined {
   if (type === 'bytes') return "Encode it with base64, or put the plain text under a Secret's stringData.";
   if (type === 'string' && typeof value === 'boolean')
     return 'Put it in quotes: y, n, yes, no, on and off are booleans.';
-  if (type === 'string' && typeof value === 'number') return 'Put it in quotes.';
+  if (type === 'string' && isNumber(value)) return 'Put it in quotes.';
   if (type === 'string' && isObject(value)) return 'If the text has ": " in it, put it in quotes.';
   if (typeof value !== 'string') return undefined;
   if (type === 'quantity' || type === 'amount') {

@@ -1,5 +1,6 @@
 import { LxpodError } from '../../errors.ts';
 import { own } from '../json.ts';
+import type { JsonNumber } from '../numbers.ts';
 import { DEFINITIONS } from './definitions.gen.ts';
 
 /** OpenAPI v3 as Kubernetes uses it, for built-in kinds and in CRDs. */
@@ -16,11 +17,11 @@ export interface Schema {
   nullable?: boolean;
   enum?: unknown[];
   pattern?: string;
-  minimum?: number;
-  maximum?: number;
+  minimum?: JsonNumber;
+  maximum?: JsonNumber;
   exclusiveMinimum?: boolean;
   exclusiveMaximum?: boolean;
-  multipleOf?: number;
+  multipleOf?: JsonNumber;
   minLength?: number;
   maxLength?: number;
   minItems?: number;

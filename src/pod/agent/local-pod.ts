@@ -74,7 +74,7 @@ export class LocalPod {
     const isDeleted = !pod || pod.metadata.deletionTimestamp !== undefined;
     // An end in the API is final, whatever a power cut has left of the machine's own records.
     if (isDeleted || hasEnded(pod.status)) {
-      const grace = isDeleted ? 1000 * (pod?.metadata.deletionGracePeriodSeconds ?? 0) : graceMs(pod);
+      const grace = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : graceMs(pod);
       this.worker.stop({ cause: 'deletion', killAt: Date.now() + grace });
     }
     if (isDeleted && !this.#isDeleted) {

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { hasReason } from '../../client/api-error.ts';
 import type { Client } from '../../client/client.ts';
 import { PODS, timestamp } from '../../client/types.ts';
+import { copyJson } from '../../manifest/json-text.ts';
 import type { Reason } from '../life/view.ts';
 import type { PodStatus, StoredPod } from '../spec.ts';
 
@@ -27,7 +28,7 @@ export function bindPod(client: Client, { metadata }: StoredPod, node: string): 
 /** Writes nothing over a change that `pod` doesn't show, such as a readiness gate's. */
 export async function writeStatus(client: Client, pod: StoredPod, status: PodStatus): Promise<boolean> {
   const { name, namespace, uid, resourceVersion } = pod.metadata;
-  if (isDeepStrictEqual(JSON.parse(JSON.stringify(status)), pod.status)) return true;
+  if (isDeepStrictEqual(copyJson(status), pod.status)) return true;
   const metadata = { name, namespace, uid, resourceVersion };
   return unlessOvertaken(client.resource(PODS).update({ metadata, status }, { subresource: 'status' }));
 }

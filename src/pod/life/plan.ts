@@ -1,4 +1,5 @@
 // Decides what to do next for a Pod. It changes nothing, and is asked again after every change.
+import type { JsonNumber } from '../../manifest/numbers.ts';
 import type { Container, Sandbox } from '../../runtime/types.ts';
 import { changedResources } from '../config/resources.ts';
 import { graceMs, type Member, membersOf } from '../spec.ts';
@@ -47,7 +48,7 @@ function isDue(view: PodView, action: Action): boolean {
 }
 
 function deadlineOf({ pod, startTime }: PodView): number {
-  return startTime + 1000 * (pod.spec.activeDeadlineSeconds ?? Infinity);
+  return startTime + 1000 * Number(pod.spec.activeDeadlineSeconds ?? Infinity);
 }
 
 function restartTimes(view: PodView): number[] {
@@ -114,8 +115,8 @@ function bringUp(view: PodView, member: Member, { id: sandboxId }: Sandbox): Act
 
 function supervise(view: PodView, member: Member, { id, config }: Container): Action[] {
   const { name, spec } = member;
-  const stop = (message: string, replace: boolean, graceSeconds?: number): StopAction[] => {
-    const killAt = view.now + (graceSeconds === undefined ? graceMs(view.pod) : 1000 * graceSeconds);
+  const stop = (message: string, replace: boolean, graceSeconds?: JsonNumber): StopAction[] => {
+    const killAt = view.now + (graceSeconds === undefined ? graceMs(view.pod) : 1000 * Number(graceSeconds));
     return [{ type: 'stop', name, id, killAt, after: [], replace, message }];
   };
   if (view.underway.has(keyOf({ type: 'stop', id }))) return [];

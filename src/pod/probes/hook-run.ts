@@ -18,7 +18,7 @@ export function runHook(context: PodContext, run: HookRun): Promise<string | und
 }
 
 async function attempt(context: PodContext, { hook, member, id, signal }: HookRun): Promise<string | undefined> {
-  if (hook.sleep) return sleep(timerDelay(1000 * hook.sleep.seconds), undefined, { signal });
+  if (hook.sleep) return sleep(timerDelay(1000 * Number(hook.sleep.seconds)), undefined, { signal });
   if (hook.exec) {
     const { command = [] } = hook.exec;
     // Its words and its output may hold secrets, which kubelet too keeps out of Events.

@@ -1,18 +1,19 @@
 // The single values that may change in a Pod that exists: labels, annotations, images, resources and the deadline.
 import { type JsonObject, own, put } from '../../manifest/json.ts';
 import type { Pod } from '../../manifest/kinds.ts';
+import type { JsonNumber } from '../../manifest/numbers.ts';
 
 /** By the JSON of their paths, in which a container goes by its name. */
-export type Knobs = Record<string, string | number>;
+export type Knobs = Record<string, string | JsonNumber>;
 
 /** Null takes a knob away. */
-export type Turns = Record<string, string | number | null>;
+export type Turns = Record<string, string | JsonNumber | null>;
 
 const CONTAINER_LISTS = ['containers', 'initContainers'] as const;
 
 export function knobsOf({ metadata, spec }: Pod): Knobs {
   const knobs: Knobs = {};
-  const add = (path: string[], values: Record<string, string | number | undefined> = {}): void => {
+  const add = (path: string[], values: Record<string, string | JsonNumber | undefined> = {}): void => {
     for (const [key, value] of Object.entries(values))
       if (value !== undefined) knobs[JSON.stringify([...path, key])] = value;
   };

@@ -64,7 +64,7 @@ export function finishedAt({ metadata, status }: StoredPod): number {
   const { deletionTimestamp, deletionGracePeriodSeconds = 0, creationTimestamp } = metadata;
   const containers = [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
   const times = containers.map(({ state }) => Date.parse(state?.terminated?.finishedAt ?? '') || 0);
-  const deletedAt = deletionTimestamp ? Date.parse(deletionTimestamp) - 1000 * deletionGracePeriodSeconds : 0;
+  const deletedAt = deletionTimestamp ? Date.parse(deletionTimestamp) - 1000 * Number(deletionGracePeriodSeconds) : 0;
   return Math.max(0, ...times) || deletedAt || Date.parse(creationTimestamp);
 }
 

@@ -59,7 +59,7 @@ export function planJob(job: Stored<Job>, { pods, now }: { pods: readonly Stored
     return { status: noting(condition, restarted), events: [normal(word, condition.message)] };
   }
   if (!suspend) status.startTime ??= timestamp(now);
-  const deadline = suspend ? Infinity : Date.parse(status.startTime ?? '') + 1000 * activeDeadlineSeconds;
+  const deadline = suspend ? Infinity : Date.parse(status.startTime ?? '') + 1000 * Number(activeDeadlineSeconds);
   const outcome = outcomeOf(job, { pods, tally, isOverdue: now >= deadline });
   if (outcome) return { status: noting({ ...outcome, status: 'True' }) };
 

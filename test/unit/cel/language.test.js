@@ -4,6 +4,7 @@ import { Environment } from '../../../src/cel/environment.ts';
 import { fromJson, toJson } from '../../../src/cel/json.ts';
 import { metered } from '../../../src/cel/limits.ts';
 import { LxpodError } from '../../../src/errors.ts';
+import { parseJson, stringifyJson } from '../../../src/manifest/json-text.ts';
 
 const environment = new Environment({ variables: ['x'], objectTypes: /^Object/ });
 const run = (source, x = null) => environment.compile(source).evaluate({ x: fromJson(x) });
@@ -76,7 +77,7 @@ describe('the cost limit', () => {
 });
 
 test('JSON comes back as it went in', () => {
-  const roundTrip = (text) => JSON.stringify(toJson(run('x', JSON.parse(text)))) === JSON.stringify(JSON.parse(text));
+  const roundTrip = (text) => stringifyJson(toJson(run('x', parseJson(text)))) === stringifyJson(parseJson(text));
   fc.assert(fc.property(fc.json(), roundTrip), { seed: 1 });
 });
 

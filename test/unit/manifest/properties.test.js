@@ -5,6 +5,7 @@ import { damager } from '../../../scripts/compare-check/damage.js';
 import { BUILT_IN_RESOURCES, Catalog } from '../../../src/manifest/catalog.ts';
 import { decode } from '../../../src/manifest/decode.ts';
 import { applyDefaults, validate } from '../../../src/manifest/index.ts';
+import { parseJson } from '../../../src/manifest/json-text.ts';
 import { resolve } from '../../../src/manifest/schema/schema.ts';
 import { validateUpdate } from '../../../src/manifest/validate.ts';
 import { cache, cacheDefinition, checkText, fixtures, fixtureText, objectsIn } from './support.js';
@@ -59,10 +60,10 @@ test('no text makes the reader throw, and findings point into it', () => {
   fc.assert(fc.property(documents, fc.nat(), fc.nat(20), noise, edit), runs(1500));
 });
 
-test('JSON is read as JSON.parse reads it', () => {
+test('JSON is read as the API reads it', () => {
   const roundTrip = (value) => {
     const text = JSON.stringify({ value });
-    expect(objectsIn(text)).toEqual([JSON.parse(text)]);
+    expect(objectsIn(text)).toEqual([parseJson(text)]);
   };
   fc.assert(fc.property(fc.jsonValue({ stringUnit: 'grapheme' }), roundTrip), runs(500));
 });
