@@ -25,6 +25,7 @@ static const struct {
     {"launcher", 0, step_launcher},
     {"leave", 0, step_leave},
     {"listen", 1, step_listen},
+    {"lock", 1, step_lock},
     {"log", 1, step_log},
     {"loopback", 0, step_loopback},
     {"mask", 0, step_mask},

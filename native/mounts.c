@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 enum { DETACH = 2, NO_FOLLOW = 8 }; // For umount2; <sys/mount.h> and <linux/mount.h> don't mix in every libc.
+enum { NO_SYMFOLLOW = 0x200000 };   // MOUNT_ATTR_NOSYMFOLLOW, which came with Linux 5.14.
 
 static int copy_tree(int fd) {
   return syscall(SYS_open_tree, fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
@@ -16,6 +17,10 @@ static int change(int tree, int flags, struct mount_attr attributes) {
 
 static int make_read_only(int tree, int flags) {
   return change(tree, flags, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY});
+}
+
+static void restrict_tree(int tree, uint64_t attribute, const char *source) {
+  MUST(change(tree, AT_RECURSIVE, (struct mount_attr){.attr_set = attribute}), "cannot restrict a mount of %s", source);
 }
 
 static int map_owners(int tree) {
@@ -128,6 +133,8 @@ void step_bind(char **args) {
   }
   if (has_flag(flags, "idmap")) MUST(map_owners(tree), "the file system of %s cannot map its owners", source);
   if (has_flag(flags, "try-idmap")) map_owners(tree);
+  if (has_flag(flags, "nodev")) restrict_tree(tree, MOUNT_ATTR_NODEV, source);
+  if (has_flag(flags, "nosymfollow")) restrict_tree(tree, NO_SYMFOLLOW, source);
   if (has_flag(flags, "ro"))
     MUST(make_read_only(tree, has_flag(flags, "recursive") ? AT_RECURSIVE : 0), "cannot make %s read-only", path);
   if (has_flag(flags, "lock")) attach_locked(tree, path);

@@ -57,7 +57,7 @@ struct root {
 extern struct root root;
 int open_in(const struct root *root, const char *path, int flags);
 int make_in(const struct root *root, const char *path, mode_t type);
-step step_root, step_owner, step_read, step_folder, step_device, step_chdir;
+step step_root, step_owner, step_read, step_lock, step_folder, step_device, step_chdir;
 
 // namespaces.c
 extern int target, user_namespace;

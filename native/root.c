@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <linux/securebits.h>
+#include <sys/file.h>
 #include <sys/fsuid.h>
 
 enum { MOST_LINKS = 40, MOST_RACES = 1000 };
@@ -76,10 +77,8 @@ void step_owner(char **args) {
   root.gid = number(args[1]);
 }
 
-void step_read(char **args) {
-  const char *path = args[0];
-  int handle = open_in(&root, path, O_PATH);
-  if (handle < 0 && (errno == ENOENT || errno == ENOTDIR)) return reply("value \n");
+// Takes an O_PATH descriptor, and closes it.
+static int open_regular(int handle, const char *path, int flags) {
   struct stat status;
   MUST(handle < 0 ? -1 : fstat(handle, &status), "cannot open %s", path);
   // Looked at before it is opened, as merely opening a device or a FIFO has effects.
@@ -87,10 +86,28 @@ void step_read(char **args) {
 
   char again[32];
   snprintf(again, sizeof again, "/proc/self/fd/%d", handle);
-  int fd = MUST(open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC), "cannot open %s", path);
+  int fd = MUST(open(again, flags | O_NONBLOCK | O_CLOEXEC), "cannot open %s", path);
+  close(handle);
+  return fd;
+}
+
+void step_read(char **args) {
+  const char *path = args[0];
+  int handle = open_in(&root, path, O_PATH);
+  if (handle < 0 && (errno == ENOENT || errno == ENOTDIR)) return reply("value \n");
+  int fd = open_regular(handle, path, O_RDONLY);
   reply_with_file(fd, path);
   close(fd);
-  close(handle);
+}
+
+// The file stays open, so the lock lasts until this process and its children have ended.
+void step_lock(char **args) {
+  const char *path = args[0];
+  // NFS locks only a file that is open for writing.
+  int fd = open_regular(make_in(&root, path, S_IFREG), path, O_RDWR);
+  bool taken = flock(fd, LOCK_EX | LOCK_NB) == 0;
+  if (!taken && errno != EWOULDBLOCK) fail("cannot lock %s", path);
+  reply("value %s\n", taken ? "taken" : "busy");
 }
 
 void step_folder(char **args) {

@@ -21,6 +21,10 @@ export interface BindOptions {
   /** Shows owners through the user namespace; `try-idmap` goes without where the file system can't. */
   readonly idmap?: boolean;
   readonly 'try-idmap'?: boolean;
+  /** Device nodes in it don't open. */
+  readonly nodev?: boolean;
+  /** No link in it is followed, so a program on the host can work there while containers change it. */
+  readonly nosymfollow?: boolean;
 }
 
 export interface DeviceNode extends Owner {
@@ -51,6 +55,8 @@ export const step = {
   owner: ({ uid, gid }: Owner): Step => ['owner', uid, gid],
   /** Replies with a file in the root as hexadecimal. A missing file counts as empty. */
   read: (path: string): Step => ['read', path],
+  /** Locks a file in the root, which it makes if need be, for the life of the process. Replies `taken` or `busy`. */
+  lock: (path: string): Step => ['lock', path],
   folder: (path: string): Step => ['folder', path],
   chdir: (path: string): Step => ['chdir', path],
   /** Makes a device node in the root. An optional one gives way to a file that is there. */

@@ -44,18 +44,22 @@ export function writeRecord(path: string, format: number, value: object, options
 }
 
 /**
- * Reads what `writeRecord` stored, or nothing if the file is missing. A damaged record throws `invalid`, and one in
- * another format `unsupported`.
+ * Reads what `writeRecord` stored, or nothing if the file is missing. A damaged record throws `invalid`, and one in a
+ * later format `unsupported`. One in an earlier format is returned as it is, so a new format may only add optional fields.
  */
 export async function readRecord<T extends object>(path: string, format: number): Promise<T | undefined> {
   const text = readSmallFile(path);
-  if (text === undefined) return undefined;
+  return text === undefined ? undefined : decodeRecord<T>(text, path, format);
+}
+
+/** Like `readRecord`, for the text of the file at `path`. */
+export function decodeRecord<T extends object>(text: string, path: string, format: number): T {
   const record = parse<T>(text);
   if (!record?.value)
     throw new LxpodError('invalid', `the record ${path} is damaged`, {
       hint: 'Put a copy back. Or delete it, and lxpod makes a new one.',
     });
-  if (record.format !== format) {
+  if (!record.format || record.format > format) {
     throw new LxpodError('unsupported', `the record ${path} has format ${record.format}; this lxpod reads ${format}`, {
       hint: 'A newer lxpod wrote it. Upgrade this one.',
     });
