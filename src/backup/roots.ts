@@ -1,8 +1,8 @@
 // A copy of a system container's root is an instance of its own that never starts. The engine's snapshots would go with
 // the container's instance, which lasts for one run.
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { onThisMember } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring } from '../errors.ts';
 import { defaultPaths } from '../host/paths.ts';
@@ -10,12 +10,15 @@ import type { IdMap } from '../runtime/config.ts';
 import { parseEngineMap } from '../runtime/id-map.ts';
 import { inspectInstallation } from '../runtime/instance/installation.ts';
 import type { Devices, Settings } from '../runtime/instance/instances.ts';
+import { poolPath, throughEngine } from '../storage/engine-paths.ts';
 import { operate } from '../storage/operate.ts';
-import { choosePool, STATE_MARK, usablePools } from '../storage/pools.ts';
+import { STATE_MARK, withoutNeighbours } from '../storage/ownership.ts';
+import { choosePool, mountedPools } from '../storage/pools.ts';
 
 export interface RootCopy {
   readonly name: string;
   readonly config: Settings;
+  readonly location: string;
   readonly created_at: string;
   readonly expanded_devices: Devices;
 }
@@ -25,9 +28,9 @@ const MARK = 'user.lxpod.root';
 const PREFIX = 'lxpod-root-';
 export const META_DATA = 'user.meta-data';
 
-/** The same name for the same key, and without one a new name. */
-export function rootName(key: string | Buffer = randomBytes(16)): string {
-  return PREFIX + createHash('sha256').update(key).digest('hex').slice(0, 16);
+/** A new name. It is random, as other lxpods that share the engine draw from the same names. */
+export function rootName(): string {
+  return PREFIX + randomBytes(8).toString('hex');
 }
 
 export function isRootCopy({ name, config }: Pick<RootCopy, 'name' | 'config'>): boolean {
@@ -38,6 +41,7 @@ export function getRoot(engine: Engine, name: string): Promise<RootCopy> {
   return engine.call('GET', `/1.0/instances/${name}`);
 }
 
+/** Those of this lxpod. */
 export async function listRoots(engine: Engine): Promise<RootCopy[]> {
   const names = (await engine.call<string[]>('GET', '/1.0/instances')).map((url) =>
     url.slice(url.lastIndexOf('/') + 1),
@@ -45,7 +49,8 @@ export async function listRoots(engine: Engine): Promise<RootCopy[]> {
   const found = names
     .filter((name) => name.startsWith(PREFIX))
     .map((name) => getRoot(engine, name).catch(ignoring('not-found')));
-  return (await Promise.all(found)).flatMap((root) => (root && isRootCopy(root) ? [root] : []));
+  const all = (await Promise.all(found)).flatMap((root) => (root && isRootCopy(root) ? [root] : []));
+  return withoutNeighbours(engine, all);
 }
 
 export interface CopyOptions {
@@ -61,7 +66,7 @@ export interface CopyOptions {
 /** The caller has frozen the source, or does without a consistent copy. */
 export async function copyRoot(engine: Engine, { source, name, toRead, settings, signal }: CopyOptions): Promise<void> {
   const own = poolOf(await getRoot(engine, source));
-  const pool = !toRead || (await usablePools(engine)).includes(own) ? own : await choosePool(engine, undefined);
+  const pool = !toRead || (await mountedPools(engine)).includes(own) ? own : await choosePool(engine, undefined);
   const from = { type: 'copy', source, instance_only: true, allow_inconsistent: true };
   await create(engine, { name, pool, source: from, signal });
   // What the copy has inherited would run it as the container, and pass on to whatever is copied from it.
@@ -80,7 +85,8 @@ export async function emptyRoot(
 ): Promise<string> {
   await create(engine, { name, pool, source: { type: 'none' }, config: { [META_DATA]: metaData } });
   const { folder } = await filesOf(engine, name);
-  await mkdir(folder, { recursive: true });
+  // The volume's own folder is the engine's to make. If it is missing, the pool is not mounted here.
+  await mkdir(folder).catch(ignoring('EEXIST'));
   return folder;
 }
 
@@ -88,18 +94,19 @@ export async function filesOf(
   engine: Engine,
   name: string,
 ): Promise<{ folder: string; idMap: IdMap; metaData: string }> {
-  const [{ folder }, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
+  const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
   return {
-    folder: join(folder, 'storage-pools', poolOf(root), 'containers', name, 'rootfs'),
+    folder: await throughEngine(installation, poolPath(installation, poolOf(root), 'containers', name, 'rootfs')),
     idMap: parseEngineMap(root.config['volatile.last_state.idmap'] ?? '[]'),
     metaData: root.config[META_DATA] ?? '',
   };
 }
 
-/** Succeeds if it is gone, or isn't lxpod's. */
+/** Succeeds if it is gone, or isn't this lxpod's. */
 export async function removeRoot(engine: Engine, name: string): Promise<void> {
   const root = await getRoot(engine, name).catch(ignoring('not-found'));
-  if (root && isRootCopy(root)) await engine.settle('DELETE', `/1.0/instances/${name}`).catch(ignoring('not-found'));
+  if (!root || !isRootCopy(root) || (await withoutNeighbours(engine, [root])).length === 0) return;
+  await engine.settle('DELETE', `/1.0/instances/${name}`).catch(ignoring('not-found'));
 }
 
 async function create(
@@ -112,7 +119,6 @@ async function create(
     signal,
   }: { name: string; pool: string; source: object; config?: Settings; signal?: AbortSignal },
 ): Promise<void> {
-  const { member } = await inspectInstallation(engine);
   const body = {
     name,
     type: 'container',
@@ -122,7 +128,7 @@ async function create(
     config: { ...config, ...marksFor(name) },
     devices: devicesFor(pool),
   };
-  await operate(engine, `/1.0/instances${member ? `?target=${encodeURIComponent(member)}` : ''}`, { body, signal });
+  await operate(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
 }
 
 const marksFor = (name: string): Settings => ({

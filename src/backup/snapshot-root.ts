@@ -33,6 +33,11 @@ export async function rootSubject(task: Task, podName: string, asked: string | u
   const container = asked ?? onlyOne([...new Set(known)], pod, podName);
   const title = `the container ${container} of pod/${podName}`;
   const keyOf = (name: string): string => [namespace, podName, container, name].join('/');
+  const instanceOf = async (name: string): Promise<string> => {
+    const found = (await listRoots(engine)).find(({ config }) => config[SNAPSHOT_KEY] === keyOf(name));
+    if (!found) throw new LxpodError('not-found', `${title} has no snapshot ${name}`);
+    return found.name;
+  };
   const present = roots.find((root) => root.container === container);
 
   return {
@@ -40,18 +45,18 @@ export async function rootSubject(task: Task, podName: string, asked: string | u
     list: async () => (await rootSnapshots(task, podName)).filter((each) => each.container === container),
     async create(name, { freeze }) {
       if (!present) throw noRoot(pod, podName, container);
-      const root = { ...present, copy: rootName(keyOf(name)), settings: { [SNAPSHOT_KEY]: keyOf(name) } };
+      const root = { ...present, copy: rootName(), settings: { [SNAPSHOT_KEY]: keyOf(name) } };
       await capture(task, { command: 'snapshot', freeze, claims: [], snapshot: name, roots: [root] });
       await journal.keep('root');
     },
-    delete: (name) => removeRoot(engine, rootName(keyOf(name))),
+    delete: async (name) => removeRoot(engine, await instanceOf(name)),
     async restore(name, options) {
       if (!pod || !present) throw noRoot(pod, podName, container);
       if (hasEnded(pod.status)) throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
       checkRestartable([pod], { ...options, title });
       const instance = rootName();
       await journal.add({ type: 'root', instance });
-      await copyRoot(engine, { source: rootName(keyOf(name)), name: instance, signal });
+      await copyRoot(engine, { source: await instanceOf(name), name: instance, signal });
       await restartFrom(task, { pod, container, instance });
     },
   };

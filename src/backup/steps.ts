@@ -78,9 +78,11 @@ export async function undoOnMachine(step: Step, engine: () => Engine): Promise<v
 
 /** The engine goes on with a copy after its client has left. */
 async function untilIdle(engine: Engine, name: string): Promise<void> {
-  type Operations = { running?: { id: string; class: string; resources: Record<string, string[]> | null }[] };
-  const { running = [] } = await engine.call<Operations>('GET', '/1.0/operations?recursion=1');
-  const related = running.filter((each) => each.class === 'task' && JSON.stringify(each.resources).includes(name));
+  type Running = { id: string; class: string; resources: object | null; metadata: { entity_url?: string } | null };
+  const { running = [] } = await engine.call<{ running?: Running[] }>('GET', '/1.0/operations?recursion=1');
+  // Since LXD 6.8, `resources` is empty, and the metadata names the subject.
+  const subjectsOf = ({ resources, metadata }: Running): string => JSON.stringify([resources, metadata?.entity_url]);
+  const related = running.filter((each) => each.class === 'task' && subjectsOf(each).includes(name));
   for (const { id } of related) await engine.wait(id).catch(ignoring('failed', 'not-found'));
 }
 

@@ -1,4 +1,5 @@
 import { isIPv4 } from 'node:net';
+import { createOnAllMembers } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring, LxpodError } from '../errors.ts';
 import { formatAddress, formatRange, parseRange, type Range } from '../network/range.ts';
@@ -16,6 +17,7 @@ export interface Bridge {
 interface EngineNetwork {
   readonly type: string;
   readonly managed: boolean;
+  readonly status: string;
   readonly config: Readonly<Record<string, string | undefined>>;
   readonly used_by: readonly string[] | null;
 }
@@ -38,16 +40,11 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Range |
   const address = wanted ? `${formatAddress(wanted.first + 1)}/${wanted.prefix}` : 'auto';
   const read = (): Promise<EngineNetwork> => engine.call('GET', networkPath(name));
   let network = await read().catch(ignoring('not-found'));
-  if (!network) {
+  if (!network || network.status === 'Pending') {
     // Pods get their name servers from kubelet, so the bridge's dnsmasq needs no DNS.
     const config = { 'ipv4.address': address, 'ipv4.nat': 'true', 'ipv6.address': 'none', 'raw.dnsmasq': 'port=0' };
-    const body = {
-      name,
-      type: 'bridge',
-      description: "Kubernetes' Pods",
-      config: { ...config, [BRIDGE_MARK]: 'true' },
-    };
-    await change(engine, 'POST', '/1.0/networks', body);
+    const rest = { description: "Kubernetes' Pods", config: { ...config, [BRIDGE_MARK]: 'true' } };
+    await createOnAllMembers(engine, '/1.0/networks', { perMember: { name, type: 'bridge' }, rest });
     network = await read();
   }
 
@@ -58,14 +55,8 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Range |
   if (network.used_by?.some((user) => user.startsWith('/1.0/instances/'))) {
     return { ...bridge, mismatch: `${stays} for as long as it is in use` };
   }
-  await change(engine, 'PATCH', networkPath(name), { config: { 'ipv4.address': address } });
+  await engine.settle('PATCH', networkPath(name), { body: { config: { 'ipv4.address': address } } });
   return describe(engine, name, await read());
-}
-
-/** Newer LXDs answer these requests with an operation. */
-async function change(engine: Engine, method: 'POST' | 'PATCH', path: string, body: object): Promise<void> {
-  const operation = await engine.call<{ id?: string } | null>(method, path, { body });
-  if (operation?.id) await engine.wait(operation.id);
 }
 
 function describe(engine: Engine, name: string, { type, managed, config }: EngineNetwork): Bridge {

@@ -1,11 +1,14 @@
 // Claims' volumes on the engine's pools, where the engine's own snapshots, quotas and exports apply to them.
 import { chmod, mkdir } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
+import { createOnAllMembers, onThisMember } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring, LxpodError } from '../errors.ts';
 import { defaultPaths } from '../host/paths.ts';
 import { inspectInstallation } from '../runtime/instance/installation.ts';
 import { Instances } from '../runtime/instance/instances.ts';
+import { isSeenByHost, poolPath } from './engine-paths.ts';
+import { STATE_MARK } from './ownership.ts';
 
 export interface PoolVolume {
   readonly pool: string;
@@ -23,8 +26,7 @@ export interface Pools {
 }
 
 export const VOLUME_MARK = 'user.lxpod.claim';
-/** Holds the state folder of the lxpod that made it, as several can share an engine. */
-export const STATE_MARK = 'user.lxpod.state';
+export { STATE_MARK };
 /** On a pool, that lxpod made it. On a volume, the pool that it was made in. */
 export const POOL_MARK = 'user.lxpod.pool';
 /** The engines mount other drivers' volumes only while an instance has them as a device. */
@@ -37,6 +39,8 @@ export interface EnginePool {
   readonly name: string;
   readonly driver: string;
   readonly description: string;
+  /** `Pending` while a cluster's members are being told of it, and `Unavailable` if it could not be mounted. */
+  readonly status: string;
   readonly config: Readonly<Record<string, string>>;
   readonly used_by: readonly string[] | null;
 }
@@ -45,13 +49,24 @@ export function listPools(engine: Engine): Promise<EnginePool[]> {
   return engine.call('GET', '/1.0/storage-pools?recursion=1');
 }
 
-/** The pools whose files can be reached from the host at any time. */
-export async function usablePools(engine: Engine): Promise<string[]> {
-  return (await listPools(engine)).filter(({ driver }) => DRIVERS.includes(driver)).map(({ name }) => name);
+/** The pools whose files the engine has mounted at any time, if only in its own mount namespace. */
+export async function mountedPools(engine: Engine): Promise<string[]> {
+  const pools = await listPools(engine);
+  return pools.filter(({ driver, status }) => DRIVERS.includes(driver) && status !== 'Pending').map(({ name }) => name);
 }
 
-export function volumeUrl({ pool, name }: Omit<PoolVolume, 'claim'>): string {
-  return `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom/${encodeURIComponent(name)}`;
+/** The pools that can hold claims, as the host can mount their files in a container at any time. */
+export async function usablePools(engine: Engine): Promise<string[]> {
+  const [installation, pools] = await Promise.all([inspectInstallation(engine), mountedPools(engine)]);
+  const seen = await Promise.all(pools.map((pool) => isSeenByHost(installation, poolPath(installation, pool))));
+  return pools.filter((_, index) => seen[index]);
+}
+
+const volumesPath = (pool: string): string => `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`;
+
+/** The API path of a volume on this machine, or of what lies `below` it. */
+export function volumeUrl(engine: Engine, { pool, name }: Omit<PoolVolume, 'claim'>, below = ''): Promise<string> {
+  return onThisMember(engine, `${volumesPath(pool)}/${encodeURIComponent(name)}${below}`);
 }
 
 /** Where the Pods' files are, in a volume or in one of its snapshots. */
@@ -60,16 +75,16 @@ export async function dataFolder(
   { pool, name }: Omit<PoolVolume, 'claim'>,
   snapshot?: string,
 ): Promise<string> {
-  const { folder } = await inspectInstallation(engine);
+  const installation = await inspectInstallation(engine);
   const place =
     snapshot === undefined ? ['custom', `default_${name}`] : ['custom-snapshots', `default_${name}`, snapshot];
-  return join(folder, 'storage-pools', pool, ...place, DATA);
+  return poolPath(installation, pool, ...place, DATA);
 }
 
 export function enginePools(engine: () => Engine): Pools {
   const find = async (volume: PoolVolume): Promise<Record<string, string> | undefined> => {
     const found = await engine()
-      .call<{ config: Record<string, string> }>('GET', volumeUrl(volume))
+      .call<{ config: Record<string, string> }>('GET', await volumeUrl(engine(), volume))
       .catch(ignoring('not-found'));
     if (!found || found.config[VOLUME_MARK] === volume.claim) return found?.config;
     throw new LxpodError('invalid', `the volume ${volume.name} in the pool ${volume.pool} was not made for this claim`);
@@ -82,12 +97,13 @@ export function enginePools(engine: () => Engine): Pools {
     },
     async ensure(volume, bytes) {
       const { pool, name, claim } = volume;
+      await choosePool(engine(), pool);
       const present = await find(volume);
       const marks = { [VOLUME_MARK]: claim, [POOL_MARK]: pool, [STATE_MARK]: defaultPaths().state };
       const config = { ...present, size: String(bytes), ...marks };
-      if (present) await engine().settle('PUT', volumeUrl(volume), { body: { config } });
+      if (present) await engine().settle('PUT', await volumeUrl(engine(), volume), { body: { config } });
       else
-        await engine().settle('POST', `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`, {
+        await engine().settle('POST', await onThisMember(engine(), volumesPath(pool)), {
           body: { name, config },
         });
       const data = await dataFolder(engine(), volume);
@@ -95,7 +111,7 @@ export function enginePools(engine: () => Engine): Pools {
       await mkdir(data).then(() => chmod(data, 0o777), ignoring('EEXIST'));
     },
     async remove(volume) {
-      if (await find(volume)) await engine().settle('DELETE', volumeUrl(volume));
+      if (await find(volume)) await engine().settle('DELETE', await volumeUrl(engine(), volume));
     },
   };
 }
@@ -104,14 +120,22 @@ export async function choosePool(engine: Engine, asked: string | undefined): Pro
   const usable = await usablePools(engine);
   if (asked !== undefined) {
     if (usable.includes(asked)) return asked;
-    const driver = (await listPools(engine)).find(({ name }) => name === asked)?.driver;
-    const reason = driver ? `has the driver ${driver}, and claims need ${DRIVERS.join(' or ')}` : 'does not exist';
-    throw new LxpodError('invalid', `the pool ${asked} ${reason}`);
+    const found = (await listPools(engine)).find(({ name }) => name === asked);
+    throw new LxpodError('invalid', `the pool ${asked} ${whyUnusable(engine, found)}`);
   }
   const usual = await new Instances(engine).pool();
   const chosen = [usual, OWN_POOL].find((name) => usable.includes(name));
   if (chosen) return chosen;
-  const body = { name: OWN_POOL, driver: 'dir', config: { [POOL_MARK]: 'true' } };
-  await engine.settle('POST', '/1.0/storage-pools', { body });
+  await createOnAllMembers(engine, '/1.0/storage-pools', {
+    perMember: { name: OWN_POOL, driver: 'dir' },
+    rest: { config: { [POOL_MARK]: 'true' } },
+  });
   return OWN_POOL;
+}
+
+function whyUnusable({ title }: Engine, pool: EnginePool | undefined): string {
+  if (!pool) return 'does not exist';
+  if (!DRIVERS.includes(pool.driver)) return `has the driver ${pool.driver}, and claims need ${DRIVERS.join(' or ')}`;
+  if (pool.status === 'Pending') return `is still pending in ${title}'s cluster`;
+  return `is mounted only in ${title}'s own mount namespace, as under the snap, where claims need a dir pool with no source`;
 }

@@ -13,25 +13,33 @@ export interface VolumeSnapshot {
 /** LXD 5.0 keeps no time for a volume's snapshot, so its description has it. */
 const TAKEN = 'Taken by lxpod at ';
 
-const snapshotUrl = (volume: PoolVolume, name: string): string =>
-  `${volumeUrl(volume)}/snapshots/${encodeURIComponent(name)}`;
+const snapshotUrl = (engine: Engine, volume: PoolVolume, name: string): Promise<string> =>
+  volumeUrl(engine, volume, `/snapshots/${encodeURIComponent(name)}`);
 
 /** Whether a snapshot of it shows one moment even while it is written to. */
 export async function snapshotsAtOnce(engine: Engine, { pool }: PoolVolume): Promise<boolean> {
   return (await listPools(engine)).some(({ name, driver }) => name === pool && driver === 'btrfs');
 }
 
-export function takeSnapshot(engine: Engine, volume: PoolVolume, name: string, signal: AbortSignal): Promise<void> {
-  return operate(engine, `${volumeUrl(volume)}/snapshots`, { body: { name }, signal });
+export async function takeSnapshot(
+  engine: Engine,
+  volume: PoolVolume,
+  name: string,
+  signal: AbortSignal,
+): Promise<void> {
+  return operate(engine, await volumeUrl(engine, volume, '/snapshots'), { body: { name }, signal });
 }
 
-export function dateSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
-  return engine.settle('PUT', snapshotUrl(volume, name), { body: { description: TAKEN + timestamp() } });
+export async function dateSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
+  return engine.settle('PUT', await snapshotUrl(engine, volume, name), { body: { description: TAKEN + timestamp() } });
 }
 
 export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise<VolumeSnapshot[]> {
   type Listed = { name: string; description: string; created_at?: string };
-  const snapshots = await engine.call<Listed[] | null>('GET', `${volumeUrl(volume)}/snapshots?recursion=1`);
+  const snapshots = await engine.call<Listed[] | null>(
+    'GET',
+    await volumeUrl(engine, volume, '/snapshots?recursion=1'),
+  );
   return (snapshots ?? []).map(({ name, description, created_at: created = '' }) => {
     const time = Date.parse(description.startsWith(TAKEN) ? description.slice(TAKEN.length) : created);
     return { name: name.slice(name.indexOf('/') + 1), createdAt: time > 0 ? timestamp(time) : undefined };
@@ -39,10 +47,10 @@ export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise
 }
 
 /** Nothing may be writing to the volume. On btrfs it is replaced, so what has it mounted must mount it anew. */
-export function rollBack(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
-  return engine.settle('PUT', volumeUrl(volume), { body: { restore: name } });
+export async function rollBack(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
+  return engine.settle('PUT', await volumeUrl(engine, volume), { body: { restore: name } });
 }
 
 export async function deleteSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
-  await engine.settle('DELETE', snapshotUrl(volume, name)).catch(ignoring('not-found'));
+  await engine.settle('DELETE', await snapshotUrl(engine, volume, name)).catch(ignoring('not-found'));
 }

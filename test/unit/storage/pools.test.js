@@ -10,6 +10,8 @@ function engineWith(drivers) {
   };
   return {
     pools,
+    kind: 'incus',
+    info: async () => ({ environment: { server_pid: process.pid } }),
     call: async (_, path) => answers[path],
     settle: async (_method, _path, { body }) => pools.push(body),
   };
