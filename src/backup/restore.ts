@@ -8,7 +8,7 @@ import { choosePool } from '../storage/pools.ts';
 import { rootMember } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { namespacedObjects } from './objects/collect.ts';
-import { createObjects, inOrder, type Placed, placeObjects } from './objects/create.ts';
+import { AS_SAVED, createObjects, inOrder, type Placed, placeObjects } from './objects/create.ts';
 import { isBinding, kindOf, labelOf, named, RELEASE_NAMESPACE } from './objects/kinds.ts';
 import { moved } from './objects/move.ts';
 import { renewed, tiedTo } from './objects/renew.ts';
@@ -56,7 +56,7 @@ export async function restore(task: Task, archive: Archive, { pool }: { pool?: s
   const { labels, annotations } = renewed(home, uids).metadata ?? {};
   await client
     .resource(NAMESPACES)
-    .patch(namespace, { metadata: { labels, annotations: { ...annotations, [HOLD]: 'restore' } } });
+    .patch(namespace, { metadata: { labels, annotations: { ...annotations, [HOLD]: 'restore' } } }, AS_SAVED);
   task.signal.throwIfAborted();
   await journal.keep('namespace', 'volume', 'root', 'objects');
   await reclaimOwnVolumes(task, objects);
@@ -92,7 +92,7 @@ async function openNamespace(task: Task, home: Stored, { exists }: { exists: boo
     // The standard comes at the end, as it may be younger than Pods that it would refuse.
     const { [ENFORCED_STANDARD]: _, ...labels } = home.metadata.labels ?? {};
     const annotations = { ...renewed(home, new Map()).metadata?.annotations, [HOLD]: 'restore' };
-    await namespaces.create({ metadata: { name: task.namespace, labels, annotations } });
+    await namespaces.create({ metadata: { name: task.namespace, labels, annotations } }, AS_SAVED);
   }
   return (await namespaces.get(task.namespace)).metadata?.uid ?? '';
 }

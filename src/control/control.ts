@@ -81,7 +81,8 @@ export class Control {
       await watched?.until(() => [cached()].every((each) => !each || isDeleted(each)));
       return object as Stored;
     }
-    const written = (await resource[verb](object, { subresource })) as Stored;
+    // A controller copies what the API has accepted, which from an earlier release may be a mistyped annotation.
+    const written = (await resource[verb](object, { subresource, fieldValidation: 'Ignore' })) as Stored;
     const { resourceVersion, deletionGracePeriodSeconds, finalizers } = written.metadata;
     // An update that takes the last finalizer removes the object, and its answer has no new version.
     const isGone = isDeleted(written) && !deletionGracePeriodSeconds && !finalizers?.length;

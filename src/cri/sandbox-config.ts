@@ -1,4 +1,6 @@
 import { LxpodError } from '../errors.ts';
+import { annotationFaults } from '../manifest/annotations.ts';
+import { listFaults } from '../manifest/fault.ts';
 import type { PortMapping } from '../network/types.ts';
 import type { SandboxConfig } from '../runtime/config.ts';
 import type { PortMapping as PortMessage, RunPodSandboxRequest } from './api.gen.ts';
@@ -20,6 +22,8 @@ export function sandboxConfigFrom(request: RunPodSandboxRequest): SandboxConfig 
   checkHandler(request.runtimeHandler);
   refuseWindows(config.windows);
   refuseSelinux(linux?.securityContext?.selinuxOptions);
+  // A later attempt is for a Pod that has run, perhaps under a release that accepted any annotation.
+  if (metadata.attempt === 0) checkAnnotations(config);
   return {
     name: required('config.metadata.name', metadata.name),
     namespace: required('config.metadata.namespace', metadata.namespace),
@@ -38,6 +42,11 @@ export function sandboxConfigFrom(request: RunPodSandboxRequest): SandboxConfig 
     privileged: linux?.securityContext?.privileged,
     ...sandboxNamespaces(linux?.securityContext?.namespaceOptions),
   };
+}
+
+function checkAnnotations({ labels, annotations }: Pick<SandboxConfig, 'labels' | 'annotations'>): void {
+  const faults = annotationFaults({ apiVersion: 'v1', kind: 'Pod', metadata: { labels, annotations } });
+  if (faults.length > 0) throw new LxpodError('invalid', listFaults(faults));
 }
 
 export function checkHandler(handler: string): void {

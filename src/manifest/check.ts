@@ -1,4 +1,5 @@
 import { admit } from './admit.ts';
+import { annotationFaults } from './annotations.ts';
 import { Catalog } from './catalog.ts';
 import type { Fault } from './fault.ts';
 import { Field } from './field.ts';
@@ -72,6 +73,7 @@ export function checkInputs(inputs: readonly Input[], { crds = [], stockGates }:
   const judge = (manifest: Manifest): Checked | undefined => {
     const warn = warner(manifest);
     const { faults, known } = admit(manifest.object, { catalog, stockGates, warn });
+    if (known) faults.push(...annotationFaults(known.object));
     for (const fault of faults) findings.push(findingOf(manifest, fault));
     if (!known && faults.length === 0) unknown.push(manifest);
     if (!known) return undefined;

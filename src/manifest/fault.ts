@@ -29,3 +29,8 @@ export interface Fault {
   message: string;
   hint?: string;
 }
+
+/** Faults on one line, as the API server lists them. */
+export function listFaults(faults: readonly Fault[]): string {
+  return faults.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join(', ');
+}

@@ -5,7 +5,7 @@ const plain = (name: string): string => name.toLowerCase().replace(/[-_]/g, '');
 const letters = (text: string): string => text.split('').sort().join('');
 
 /** Two letters that changed places are one slip. */
-function editsBetween(a: string, b: string): number {
+export function editsBetween(a: string, b: string): number {
   const edits = distance(a, b);
   return edits === 2 && letters(a) === letters(b) ? 1 : edits;
 }

@@ -1,3 +1,4 @@
+import { annotationFaults } from '../../manifest/annotations.ts';
 import type { Fault } from '../../manifest/fault.ts';
 import { copyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
@@ -85,6 +86,7 @@ export function judge(
 ): void {
   const { kind, name, subresource, warn } = operation;
   const all = [...faults, ...(kind.behaviour.refuse?.(object, old) ?? [])];
+  if (operation.fieldValidation !== 'Ignore') all.push(...annotationFaults(object, old));
   if (all.length > 0) throw invalid(kind, name, all);
   if (subresource !== 'status') for (const warning of kind.behaviour.warnings?.(object) ?? []) warn(warning);
 }

@@ -19,6 +19,9 @@ export interface Creation {
   readonly warn: (message: string) => void;
 }
 
+/** Lets a mistyped annotation pass: an earlier release accepted it, and nobody can correct it in an archive. */
+export const AS_SAVED = { fieldValidation: 'Ignore' } as const;
+
 /** Finds each object's kind, among the server's and those that the backup's own CRDs will add. */
 export function placeObjects(objects: readonly Stored[], served: readonly ResourceType[]): Placed[] {
   const defined = allOf(objects, DEFINITIONS).flatMap(({ spec: { group, names, scope, versions } }) => {
@@ -100,8 +103,8 @@ export async function createObjects(
 
 /** What is made for every new Namespace, such as its default account, gives way to the saved one. */
 async function put(resource: Resource, object: KubeObject): Promise<KubeObject> {
-  return resource.create(object).catch((error: unknown) => {
-    if (hasCode(error, 'exists') && resource.type.namespaced) return resource.update(object);
+  return resource.create(object, AS_SAVED).catch((error: unknown) => {
+    if (hasCode(error, 'exists') && resource.type.namespaced) return resource.update(object, AS_SAVED);
     throw error;
   });
 }

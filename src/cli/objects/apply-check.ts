@@ -1,5 +1,6 @@
 // What `apply` can find out about manifests without the API, and so can point at with a line and a hint.
 import { admit } from '../../manifest/admit.ts';
+import { annotationFaults } from '../../manifest/annotations.ts';
 import { Catalog } from '../../manifest/catalog.ts';
 import { findingOf } from '../../manifest/check.ts';
 import type { Finding } from '../../manifest/finding.ts';
@@ -27,6 +28,7 @@ export function catalogOf(manifests: readonly Manifest[]): Catalog {
 export function checkManifest(manifest: Manifest, catalog: Catalog, unknownFields: FieldValidation): Finding[] {
   // Whether a kind exists is for the server to say, and it gives the warnings too.
   const { faults, known } = admit(manifest.object, { catalog, warn: () => {} });
+  if (known && unknownFields !== 'Ignore') faults.push(...annotationFaults(known.object));
   const pod: Pod | undefined = known?.resource.group === '' && known.resource.kind === 'Pod' ? known.object : undefined;
   const refused = findIdleFields(pod?.spec).filter(({ status }) => status === 'refused');
   return [

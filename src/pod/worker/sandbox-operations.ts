@@ -1,4 +1,6 @@
 import { messageOf } from '../../errors.ts';
+import { annotationFaults } from '../../manifest/annotations.ts';
+import { listFaults } from '../../manifest/fault.ts';
 import type { SandboxConfig } from '../../runtime/config.ts';
 import { hostnameOf, withDnsConfig } from '../config/names.ts';
 import { hostPortsOf } from '../config/ports.ts';
@@ -12,6 +14,9 @@ import type { PodContext } from './types.ts';
 export async function runSandbox(context: PodContext, attempt: number): Promise<void> {
   const { pod, host, files } = context;
   if (attempt > 0) context.event('Normal', 'SandboxChanged', 'Pod sandbox changed, it will be killed and re-created.');
+  // The API lets these pass in a Pod that an earlier release stored, or that a controller or a restore made from one.
+  const slips = annotationFaults({ ...pod, apiVersion: 'v1', kind: 'Pod' });
+  if (slips.length > 0) context.event('Warning', 'InvalidAnnotation', listFaults(slips));
   try {
     const [resolvers, idMap] = await Promise.all([resolversFor(pod, host), reserve(host.paths, pod)]);
     const dns = withDnsConfig(pod, resolvers.dns);

@@ -1,10 +1,8 @@
 import { LxpodError } from '../../errors.ts';
+import { KEEP_ROOT, NESTING, PROFILES, readSwitch } from '../../manifest/annotations.ts';
+import { didYouMean } from '../../manifest/nearest.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../context.ts';
-
-const PROFILES = 'lxpod.io/profiles';
-const NESTING = 'lxpod.io/nesting';
-export const KEEP_ROOT = 'lxpod.io/keep-root';
 
 /** What only the engine can give. Profiles and nesting can give root on the host, so the operator must allow them. */
 export interface Extras {
@@ -23,13 +21,14 @@ export function extrasFor(
     annotations[PROFILES]?.split(',')
       .map((name) => name.trim())
       .filter(Boolean) ?? [];
-  const refused = asked.find((name) => !always.includes(name) && !allow.profiles?.includes(name));
+  const allowed = [...always, ...(allow.profiles ?? [])];
+  const refused = asked.find((name) => !allowed.includes(name));
   if (refused) {
     throw new LxpodError(
       'invalid',
       `the annotation ${PROFILES} asks for the profile ${refused}, which is not allowed`,
       {
-        hint: 'The operator allows a profile with --allow-profile NAME.',
+        hint: didYouMean(refused, allowed) ?? 'The operator allows a profile with --allow-profile NAME.',
       },
     );
   }
@@ -44,7 +43,10 @@ export function extrasFor(
 }
 
 function isOn(annotations: Labels, name: string): boolean {
-  const value = annotations[name] ?? 'false';
-  if (value === 'true' || value === 'false') return value === 'true';
-  throw new LxpodError('invalid', `the annotation ${name} is ${JSON.stringify(value)}, not "true" or "false"`);
+  const setting = readSwitch(annotations[name]);
+  if (typeof setting === 'boolean') return setting;
+  throw new LxpodError(
+    'invalid',
+    `the annotation ${name} is ${JSON.stringify(annotations[name])}, but ${setting.problem}`,
+  );
 }

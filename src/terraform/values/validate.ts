@@ -1,5 +1,6 @@
 // lxpod's validation of a Pod, told in terms of the configuration.
 import { admit } from '../../manifest/admit.ts';
+import { annotationFaults } from '../../manifest/annotations.ts';
 import { Catalog } from '../../manifest/catalog.ts';
 import type { Fault, FaultType, Step } from '../../manifest/fault.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
@@ -15,21 +16,27 @@ const FAR_REACHING = new Set<Step>(['annotations', 'resources', 'volumeDevices',
 /** What an unknown value may yet mend is left for the apply, when Terraform asks again. */
 export function validateConfig(config: Values): Diagnostic[] {
   const { pod, unknown, problems } = toPod(config);
-  const { faults } = admit({ ...pod }, { catalog: new Catalog(), warn: () => {} });
+  const { faults, known } = admit({ ...pod }, { catalog: new Catalog(), warn: () => {} });
   const missing = [...unknown, ...problems.flatMap(({ severity, path }) => (severity === 'error' ? [path] : []))];
   const weighty = missing.filter((path) => !partsAlong(path).at(-1)?.isFree);
+  const isKnown = (field: readonly Step[]): boolean => {
+    const { path } = locate(field);
+    return !missing.some((each) => startsWith(each, path) || startsWith(path, each));
+  };
   const isCertain = (fault: Fault): boolean => {
     const { path, isAttribute } = locate(fault.path);
-    if (missing.some((each) => startsWith(each, path) || startsWith(path, each))) return false;
+    if (!isKnown(fault.path)) return false;
     if (weighty.length === 0) return true;
     const isAlone =
       isAttribute && OF_ONE_VALUE.includes(fault.type) && !fault.path.some((step) => FAR_REACHING.has(step));
     const isSibling = (each: Path): boolean => each.length === path.length && startsWith(each, path.slice(0, -1));
     return isAlone && valueAt(config, path) !== null && !weighty.some(isSibling);
   };
+  const slips = known && isKnown(['metadata', 'annotations']) ? annotationFaults(known.object) : [];
+  const certain = [...faults.filter(isCertain), ...slips.filter(({ path }) => isKnown(path))];
   return [
     ...problems.map(({ severity, path, message }) => diagnosticAt(severity, path, message)),
-    ...faults.filter(isCertain).map(({ path, message, hint }) => remarkOn(path, { severity: 'error', message, hint })),
+    ...certain.map(({ path, message, hint }) => remarkOn(path, { severity: 'error', message, hint })),
   ];
 }
 
