@@ -9,7 +9,13 @@
 #include <linux/seccomp.h>
 #include <sys/resource.h>
 
-enum { OPEN_FILES = 1 << 20 };
+enum { OPEN_FILES = 1 << 20, MAX_FILTERS = 4 };
+
+static struct filter {
+  int flags;
+  struct sock_fprog program;
+} filters[MAX_FILTERS];
+static size_t filter_count;
 
 static size_t count_of(char **words) {
   size_t count = 0;
@@ -23,9 +29,15 @@ void step_bound_capabilities(char **args) {
     if (!(kept >> capability & 1)) MUST(prctl(PR_CAPBSET_DROP, capability), "cannot drop a capability");
 }
 
-// Whoever started lxpod must leave no mark on a container: not their keys, and not their limit on open files.
-static void forget_caller(void) {
-  syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL);
+// A container must not get the keys of whoever started lxpod. The host's root has no quota of keys to speak of. In a user
+// namespace the quota may be spent, but by then this function or liblxc has already replaced the caller's keyring.
+void replace_session_keyring(void) {
+  if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS && errno != EDQUOT)
+    fail("cannot make a session keyring");
+}
+
+// Best-effort: if the hard limit may not be raised, the soft one goes up to it.
+static void raise_open_files_limit(void) {
   struct rlimit limit = {OPEN_FILES, OPEN_FILES};
   if (setrlimit(RLIMIT_NOFILE, &limit) == 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0) return;
   limit.rlim_cur = limit.rlim_max;
@@ -39,12 +51,13 @@ void step_user(char **args) {
   gid_t *groups = calloc(count + 1, sizeof *groups);
   if (!groups) fail("cannot set the groups");
   for (size_t i = 0; i < count; i++) groups[i] = number(args[2 + i]);
-  forget_caller();
+  replace_session_keyring();
+  raise_open_files_limit();
   MUST(prctl(PR_SET_KEEPCAPS, 1), "cannot keep capabilities");
   MUST(setgroups(count, groups), "cannot set the groups");
   MUST(setresgid(gid, gid, gid), "cannot become the group %u", gid);
   MUST(setresuid(uid, uid, uid), "cannot become the user %u", uid);
-  prctl(PR_SET_DUMPABLE, 0);
+  MUST(prctl(PR_SET_DUMPABLE, 0), "cannot hide from other processes");
   free(groups);
 }
 
@@ -63,24 +76,35 @@ void step_no_new_privileges(char **args) {
   MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot set no_new_privs");
 }
 
-// After the flags come four numbers for each instruction.
+// Keeps a filter for step_exec to load. After the flags come four numbers for each instruction.
 void step_seccomp(char **args) {
-  static struct sock_filter code[BPF_MAXINSNS];
-  struct sock_fprog program = {.filter = code};
-  for (char **word = args + 1; word[0] && word[1] && word[2] && word[3]; word += 4) {
-    if (program.len == LENGTH(code)) refuse("the seccomp profile is too large");
-    code[program.len++] = (struct sock_filter){number(word[0]), number(word[1]), number(word[2]), number(word[3])};
-  }
-  MUST(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, (int)number(args[0]), &program), "cannot load the seccomp filter");
+  size_t length = count_of(args + 1) / 4;
+  if (filter_count == MAX_FILTERS || length > BPF_MAXINSNS) refuse("the seccomp profile is too large");
+  struct sock_filter *code = calloc(length, sizeof *code);
+  if (!code) fail("cannot read the seccomp filter");
+  char **word = args + 1;
+  for (size_t i = 0; i < length; i++, word += 4)
+    code[i] = (struct sock_filter){number(word[0]), number(word[1]), number(word[2]), number(word[3])};
+  filters[filter_count++] = (struct filter){number(args[0]), {length, code}};
 }
 
-// Leaves the streams, and the control socket until the exec succeeds.
-static void start_afresh(void) {
-  for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
-  sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
-  umask(022);
-  if (control > 3) syscall(SYS_close_range, 3, control - 1, 0);
-  syscall(SYS_close_range, control + 1, ~0U, 0);
+// Resets what an exec would inherit. Only the streams stay open, and the control socket until the exec succeeds.
+static void reset_inherited_state(void) {
+  // All zeros are SIG_DFL and the empty set. libc's wrappers would skip the signals that it keeps for itself.
+  static const uint64_t ZEROS[4];
+  for (int number = 1; number < NSIG; number++)
+    if (number != SIGKILL && number != SIGSTOP)
+      MUST(syscall(SYS_rt_sigaction, number, ZEROS, NULL, sizeof *ZEROS), "cannot reset signal %d", number);
+  MUST(syscall(SYS_rt_sigprocmask, SIG_SETMASK, ZEROS, NULL, sizeof *ZEROS), "cannot unblock the signals");
+  MUST(syscall(SYS_umask, 022), "cannot set the umask");
+  if (control > 3) MUST(syscall(SYS_close_range, 3, control - 1, 0), "cannot close lxpod's files");
+  MUST(syscall(SYS_close_range, control + 1, ~0U, 0), "cannot close lxpod's files");
+}
+
+// A filter may refuse any system call, so only execve may follow this.
+static void load_filters(void) {
+  for (struct filter *each = filters; each < filters + filter_count; each++)
+    MUST(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, each->flags, &each->program), "cannot load the seccomp filter");
 }
 
 // The arguments are the number of variables, the variables, and the command. Unlike execvp, it never hands a file that
@@ -91,7 +115,8 @@ void step_exec(char **args) {
   char **command = args + 1 + variables;
   environ = memmove(args, args + 1, variables * sizeof *args);
   environ[variables] = NULL;
-  start_afresh();
+  reset_inherited_state();
+  load_filters();
 
   if (strchr(*command, '/')) MUST(execve(*command, command, environ), "cannot run %s", *command);
   int cause = ENOENT;

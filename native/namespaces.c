@@ -61,10 +61,11 @@ void step_user_namespace(char **args) {
 
 void step_enter_user_namespace(char **args) {
   (void)args;
+  replace_session_keyring();
   MUST(setgroups(0, NULL), "cannot drop the host's groups");
   MUST(setns(user_namespace, CLONE_NEWUSER), "cannot enter the user namespace");
   MUST(setresgid(0, 0, 0) ?: setresuid(0, 0, 0), "cannot become the user namespace's root");
-  prctl(PR_SET_DUMPABLE, 0);
+  MUST(prctl(PR_SET_DUMPABLE, 0), "cannot hide from other processes");
 }
 
 void step_unshare(char **args) {

@@ -99,6 +99,7 @@ int listen_at(const char *path);
 step step_gate, step_launcher, step_send_streams, step_receive_streams;
 
 // confine.c
+void replace_session_keyring(void);
 step step_user, step_bound_capabilities, step_capabilities, step_no_new_privileges, step_seccomp, step_exec;
 
 // pump.c

@@ -133,7 +133,9 @@ export const step = {
   user: ({ uid, gid }: Owner, groups: readonly number[]): Step => ['user', uid, gid, ...groups],
   capabilities: (mask: number, ambient: number): Step => ['capabilities', mask, ambient],
   noNewPrivileges: (): Step => ['no-new-privileges'],
+  /** Adds a filter to those that `exec` loads, in order. */
   seccomp: (filter: { flags: number; code: readonly number[] }): Step => ['seccomp', filter.flags, ...filter.code],
+  /** Resets the signals, the umask and the open files, then loads the filters, and runs the command. */
   exec: (command: readonly string[], env: readonly string[]): Step => ['exec', env.length, ...env, ...command],
 };
 

@@ -45,14 +45,14 @@ export function appArmorSteps({ appArmor }: Confinement): Step[] {
 
 /** From root with all rights to the user with those that are left. */
 export function confiningSteps(confinement: Confinement, user: User): Step[] {
-  const filters = confinement.filters.map(step.seccomp);
-  const dropRights = [
-    step.boundCapabilities(confinement.capabilities),
+  const { capabilities, ambientCapabilities, noNewPrivileges, filters } = confinement;
+  // Without no_new_privs, loading a filter takes CAP_SYS_ADMIN. The exec drops it, as the bounding set lacks it.
+  const lent = filters.length > 0 && !noNewPrivileges ? maskOf(['SYS_ADMIN']) : 0;
+  return [
+    step.boundCapabilities(capabilities),
     step.user(user, user.groups),
-    step.capabilities(confinement.capabilities, confinement.ambientCapabilities),
+    step.capabilities(Number(BigInt(capabilities) | BigInt(lent)), ambientCapabilities),
+    ...when(noNewPrivileges, step.noNewPrivileges()),
+    ...filters.map(step.seccomp),
   ];
-  // Without no_new_privs, loading a filter takes CAP_SYS_ADMIN, so the filter must come first.
-  return confinement.noNewPrivileges
-    ? [...dropRights, step.noNewPrivileges(), ...filters]
-    : [...filters, ...dropRights];
 }

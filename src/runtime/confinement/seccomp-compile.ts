@@ -53,6 +53,11 @@ const [NUMBER_OFFSET, ARCH_OFFSET, ARGUMENTS_OFFSET] = [0, 4, 16];
 const FIRST_X32_CALL = 0x4000_0000;
 const MOST_INSTRUCTIONS = 4096;
 
+/** For an argument of 32 bits. The kernel ignores the upper half of its register, so a filter must too. */
+export function intEquals(index: number, value: bigint): Condition {
+  return { index, op: 'MASKED_EQ', value: 0xffff_ffffn, masked: value };
+}
+
 /** Returns four numbers for each instruction. */
 export function compile(policy: Policy): number[] {
   const program: Instruction[] = [[LOAD, 0, 0, ARCH_OFFSET]];

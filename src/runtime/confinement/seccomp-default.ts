@@ -1,4 +1,12 @@
-import { ACTION, nativeArchitectures, NO_SUCH_CALL, NOT_PERMITTED, type Policy, type Rule } from './seccomp-compile.ts';
+import {
+  ACTION,
+  intEquals,
+  nativeArchitectures,
+  NO_SUCH_CALL,
+  NOT_PERMITTED,
+  type Policy,
+  type Rule,
+} from './seccomp-compile.ts';
 
 /** Calls that reach state which has no namespace, that are obsolete, or that have been a rich source of kernel bugs. */
 const NEVER = `
@@ -27,10 +35,11 @@ const NEEDING: readonly (readonly [capabilities: string, calls: string])[] = [
 ];
 
 const NEW_NAMESPACE_FLAGS = 0x7e02_0000n;
-const AF_VSOCK = 40n;
+/** AF_ALG, the kernel's cryptography, and AF_VSOCK, which has no namespace. */
+const REFUSED_SOCKET_FAMILIES = [38n, 40n];
+const SOCKETCALL_SOCKET = 1n;
 /** Linux, 32-bit Linux, the 2.6 version string with either, and the query. Others can turn address randomisation off. */
 const PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
-const INT = 0xffff_ffffn;
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
@@ -39,18 +48,18 @@ export function defaultPolicy(capabilities: readonly string[]): Policy {
   const lacking = NEEDING.filter(([needed]) => !words(needed).some((name) => capabilities.includes(name)));
   const rules: Rule[] = [
     { names: [...words(NEVER), ...lacking.flatMap(([, calls]) => words(calls))], action: NOT_PERMITTED },
-    {
+    ...REFUSED_SOCKET_FAMILIES.map((family) => ({
       names: ['socket'],
       action: NOT_PERMITTED,
-      conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked: AF_VSOCK }],
-    },
-    ...PERSONALITIES.map((masked): Rule => {
-      return {
-        names: ['personality'],
-        action: ACTION.allow,
-        conditions: [{ index: 0, op: 'MASKED_EQ', value: INT, masked }],
-      };
-    }),
+      conditions: [intEquals(0, family)],
+    })),
+    // Any x86 program can make this 32-bit call, which passes the family in memory, where a filter can't read it.
+    { names: ['socketcall'], action: NO_SUCH_CALL, conditions: [intEquals(0, SOCKETCALL_SOCKET)] },
+    ...PERSONALITIES.map((each) => ({
+      names: ['personality'],
+      action: ACTION.allow,
+      conditions: [intEquals(0, each)],
+    })),
     { names: ['personality'], action: NOT_PERMITTED },
   ];
   if (!capabilities.includes('SYS_ADMIN')) {

@@ -1,4 +1,5 @@
 // Reads a seccomp profile in the JSON format of the OCI runtime specification, with Docker's conditions on rules.
+import { constants, release } from 'node:os';
 import { LxpodError } from '../../errors.ts';
 import {
   ACTION,
@@ -29,18 +30,34 @@ const FLAGS = new Map<unknown, number>([
   ['SECCOMP_FILTER_FLAG_LOG', 2],
   ['SECCOMP_FILTER_FLAG_SPEC_ALLOW', 4],
 ]);
+const ERROR_NUMBERS = new Map<unknown, number>(Object.entries(constants.errno));
+/** On 32-bit x86, two calls stand in for many. Their first argument picks one, by its place in these lists from 1. */
+const MULTIPLEXERS = Object.entries({
+  socketcall: `socket bind connect listen accept getsockname getpeername socketpair send recv sendto recvfrom shutdown
+    setsockopt getsockopt sendmsg recvmsg accept4 recvmmsg sendmmsg`,
+  ipc: 'semop semget semctl semtimedop - - - - - - msgsnd msgrcv msgget msgctl - - - - - - shmat shmdt shmget shmctl',
+}).map(([name, calls]) => ({ name, calls: calls.split(/\s+/) }));
 const PROFILE_FIELDS = 'defaultAction defaultErrnoRet defaultErrno architectures archMap flags syscalls comment';
 const RULE_FIELDS = 'name names action errnoRet errno args includes excludes comment';
 const MOST_CONDITIONS = 12;
 
-export function parseProfile(text: string, capabilities: readonly string[]): { policy: Policy; flags: number } {
+export function parseProfile(
+  text: string,
+  capabilities: readonly string[],
+  kernel: string = release(),
+): { policy: Policy; flags: number } {
   // Arguments have 64 bits, more than JSON.parse keeps.
   const exact = text.replace(/("value(?:Two)?"\s*:\s*)(\d+)/g, '$1"$2"');
   const profile = fieldsOf(JSON.parse(exact), 'the profile', PROFILE_FIELDS);
-  const defaultAction = actionOf(profile.defaultAction, profile.defaultErrnoRet, 'defaultAction');
+  const defaultAction = actionOf(
+    profile.defaultAction,
+    profile.defaultErrno ?? profile.defaultErrnoRet,
+    'defaultAction',
+  );
   const rules = listOf(profile.syscalls, 'syscalls').flatMap((value, index) => {
     const rule = fieldsOf(value, `syscalls[${index}]`, RULE_FIELDS);
-    return applies(rule, capabilities) ? rulesOf(rule, `syscalls[${index}]`) : [];
+    const where = `syscalls[${index}]`;
+    return applies(rule, where, { capabilities, kernel }) ? rulesOf(rule, where).flatMap(withMultiplexed) : [];
   });
 
   const [own, compatible] = nativeArchitectures();
@@ -59,20 +76,44 @@ export function parseProfile(text: string, capabilities: readonly string[]): { p
   return { policy, flags };
 }
 
-function applies(rule: Fields, capabilities: readonly string[]): boolean {
-  const [includes, excludes] = [rule.includes, rule.excludes].map((value) => {
-    const { caps, arches } = fieldsOf(value ?? {}, 'includes or excludes', 'caps arches minKernel');
-    const held = listOf(caps, 'caps').map((name) => capabilities.some((each) => name === `CAP_${each}`));
-    const here = listOf(arches, 'arches').map((name) => name === (process.arch === 'x64' ? 'amd64' : process.arch));
-    return { held, here };
-  });
-  if (!includes || !excludes || excludes.held.includes(true) || excludes.here.includes(true)) return false;
-  return !includes.held.includes(false) && (includes.here.length === 0 || includes.here.includes(true));
+/** Docker's conditions: a rule needs all that it `includes`, and none of what it `excludes`. */
+function applies(rule: Fields, where: string, host: { capabilities: readonly string[]; kernel: string }): boolean {
+  const factsOf = (field: 'includes' | 'excludes'): boolean[] => {
+    const at = `${where}.${field}`;
+    const { caps, arches, minKernel } = fieldsOf(rule[field] ?? {}, at, 'caps arches minKernel');
+    const architectures = listOf(arches, `${at}.arches`);
+    return [
+      ...listOf(caps, `${at}.caps`).map((name) => host.capabilities.some((each) => name === `CAP_${each}`)),
+      ...(architectures.length > 0 ? [architectures.includes(process.arch === 'x64' ? 'amd64' : process.arch)] : []),
+      ...(minKernel == null || minKernel === '' ? [] : [isAtLeast(host.kernel, minKernel, `${at}.minKernel`)]),
+    ];
+  };
+  const [included, excluded] = [factsOf('includes'), factsOf('excludes')];
+  return !included.includes(false) && !excluded.includes(true);
+}
+
+function isAtLeast(kernel: string, least: unknown, where: string): boolean {
+  if (typeof least !== 'string' || !/^\d+\.\d+$/.test(least)) throw wrong(`${where} must be a version such as "5.8"`);
+  const [major = 0, minor = 0] = kernel.split('.').map((part) => Number.parseInt(part));
+  const [leastMajor = 0, leastMinor = 0] = least.split('.').map(Number);
+  return major === leastMajor ? minor >= leastMinor : major > leastMajor;
+}
+
+/** As in libseccomp, a rule also covers its calls when a multiplexer makes them, whatever their first argument. */
+function withMultiplexed(rule: Rule): Rule[] {
+  const others = rule.conditions?.filter(({ index }) => index > 0) ?? [];
+  const multiplexed = MULTIPLEXERS.flatMap(({ name, calls }) =>
+    rule.names.flatMap((call): Rule[] => {
+      const value = BigInt(calls.indexOf(call) + 1);
+      return value ? [{ ...rule, names: [name], conditions: [{ index: 0, op: 'EQ', value }, ...others] }] : [];
+    }),
+  );
+  return [rule, ...multiplexed];
 }
 
 function rulesOf(rule: Fields, where: string): Rule[] {
   const names = [...listOf(rule.names, `${where}.names`), ...(rule.name ? [rule.name] : [])].map(String);
-  const action = actionOf(rule.action, rule.errnoRet, `${where}.action`);
+  const action = actionOf(rule.action, rule.errno ?? rule.errnoRet, `${where}.action`);
   const conditions = listOf(rule.args, `${where}.args`).map((value, index) =>
     conditionOf(value, `${where}.args[${index}]`),
   );
@@ -86,18 +127,20 @@ function rulesOf(rule: Fields, where: string): Rule[] {
 
 function conditionOf(given: unknown, where: string): Condition {
   const { index, op, value, valueTwo } = fieldsOf(given, where, 'index op value valueTwo');
+  const first = wholeNumber(value, 2n ** 64n - 1n, `${where}.value`);
   return {
     index: Number(wholeNumber(index, 5n, `${where}.index`)),
     op: oneOf(OPERATORS, op, `${where}.op`),
-    value: wholeNumber(value, 2n ** 64n - 1n, `${where}.value`),
-    masked: wholeNumber(valueTwo, 2n ** 64n - 1n, `${where}.valueTwo`),
+    value: first,
+    // libseccomp masks both sides.
+    masked: wholeNumber(valueTwo, 2n ** 64n - 1n, `${where}.valueTwo`) & first,
   };
 }
 
 function actionOf(name: unknown, errno: unknown, where: string): number {
   const action = oneOf(ACTIONS, name, where);
   if (action !== ACTION.errno && action !== ACTION.trace) return action;
-  return action + Number(wholeNumber(errno ?? 1, 0xffffn, `the error number of ${where}`));
+  return action + Number(wholeNumber(ERROR_NUMBERS.get(errno) ?? errno ?? 1, 0xffffn, `the error number of ${where}`));
 }
 
 function wholeNumber(value: unknown, most: bigint, where: string): bigint {

@@ -2,7 +2,6 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import {
   ACTION,
-  AUDIT_ARCH,
   compile,
   nativeArchitectures,
   NO_SUCH_CALL,
@@ -11,25 +10,9 @@ import {
 import { defaultPolicy } from '../../../src/runtime/confinement/seccomp-default.ts';
 import { parseProfile } from '../../../src/runtime/confinement/seccomp-profile.ts';
 import SYSCALLS from '../../../src/runtime/confinement/syscalls.gen.json' with { type: 'json' };
+import { decide } from '../../support/bpf.js';
 
 const [OWN, COMPATIBLE] = nativeArchitectures();
-
-/** Runs classic BPF as the kernel does. `call` is a name or a number. */
-function decide(code, architecture, call, args = []) {
-  const data = Buffer.alloc(64);
-  data.writeUInt32LE(SYSCALLS[architecture][call] ?? call, 0);
-  data.writeUInt32LE(AUDIT_ARCH[architecture], 4);
-  args.forEach((value, index) => data.writeBigUInt64LE(value, 16 + 8 * index));
-  for (let at = 0, value = 0; ; at++) {
-    const [op, ifTrue, ifFalse, operand] = code.slice(4 * at, 4 * at + 4);
-    if (op === undefined || Math.max(ifTrue, ifFalse) > 255) throw new Error(`no sound instruction at ${at}`);
-    if (op === 0x06) return operand;
-    if (op === 0x20) value = data.readUInt32LE(operand);
-    else if (op === 0x54) value = (value & operand) >>> 0;
-    else if (op === 0x05) at += operand;
-    else at += { 0x15: value === operand, 0x25: value > operand, 0x35: value >= operand }[op] ? ifTrue : ifFalse;
-  }
-}
 
 test('a compiled policy decides as its rules say', () => {
   const half = fc.constantFrom(0n, 1n, 2n, 0x8000_0000n, 0xffff_ffffn);
@@ -88,11 +71,18 @@ describe('the default profile', () => {
     ['clone3', [], NO_SUCH_CALL],
     ['socket', [2n], ACTION.allow],
     ['socket', [(1n << 32n) | 40n], NOT_PERMITTED],
+    ['socket', [38n], NOT_PERMITTED],
+    ['socket', [39n], ACTION.allow],
     ['personality', [0x4_0000n], NOT_PERMITTED],
     [999, [], NO_SUCH_CALL],
     [0x4000_00a5, [], NO_SUCH_CALL],
   ])('answers %s(%s)', (call, args, action) => {
     expect([decide(usual, OWN, call, args), decide(usual, COMPATIBLE, call, args)]).toEqual([action, action]);
+  });
+
+  test('lets no socket be made through the 32-bit call that hides its family', () => {
+    const code = compile({ ...defaultPolicy([]), architectures: ['x86'] });
+    expect([1n, 2n].map((call) => decide(code, 'x86', 'socketcall', [call]))).toEqual([NO_SUCH_CALL, ACTION.allow]);
   });
 
   test('opens up with the capabilities', () => {
@@ -131,7 +121,32 @@ describe('a profile from a file', () => {
   });
 
   test.each([
+    ['5.9.1', false],
+    ['5.10.0-28-amd64', true],
+    ['5.15.0', true],
+    ['6.1-rc1', true],
+    ['4.19.0', false],
+  ])('follows minKernel 5.10 on Linux %s', (kernel, isNewEnough) => {
+    const syscalls = [
+      { names: ['ptrace'], action: 'SCMP_ACT_ALLOW', includes: { minKernel: '5.10' } },
+      { names: ['mount'], action: 'SCMP_ACT_ALLOW', excludes: { minKernel: '5.10' } },
+    ];
+    const { policy } = parseProfile(JSON.stringify({ defaultAction: 'SCMP_ACT_ERRNO', syscalls }), [], kernel);
+    expect(policy.rules.flatMap(({ names }) => names)).toEqual([isNewEnough ? 'ptrace' : 'mount']);
+  });
+
+  test('takes an error by its name', () => {
+    const syscalls = [{ names: ['kill'], action: 'SCMP_ACT_ERRNO', errno: 'EACCES' }];
+    const code = compiled(JSON.stringify({ defaultAction: 'SCMP_ACT_ERRNO', defaultErrno: 'ENOSYS', syscalls }));
+    expect([decide(code, OWN, 'kill'), decide(code, OWN, 'read')]).toEqual([ACTION.errno + 13, NO_SUCH_CALL]);
+  });
+
+  test.each([
     [{}, 'defaultAction is undefined'],
+    [
+      { defaultAction: 'SCMP_ACT_ALLOW', syscalls: [{ action: 'SCMP_ACT_KILL', includes: { minKernel: 5.1 } }] },
+      'syscalls[0].includes.minKernel must be a version',
+    ],
     [{ defaultAction: 'SCMP_ACT_NOTIFY' }, 'defaultAction is "SCMP_ACT_NOTIFY", not one of'],
     [{ defaultAction: 'SCMP_ACT_ALLOW', syscall: [] }, 'has the field syscall'],
     [
