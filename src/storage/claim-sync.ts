@@ -9,7 +9,7 @@ import {
   PROVISIONER,
   type StorageClass,
 } from '../client/storage.ts';
-import { normal } from '../control/plan.ts';
+import { normal, warning } from '../control/plan.ts';
 import { isDeleted, oldestFirst, type Stored } from '../control/stored.ts';
 import { LxpodError } from '../errors.ts';
 import type { PersistentVolume } from '../manifest/kinds.ts';
@@ -17,6 +17,7 @@ import { compareQuantities, quantityValue } from '../manifest/quantity.ts';
 import {
   annotationsFor,
   type Claim,
+  hasVanished,
   poolVolumeOf,
   release,
   setStatus,
@@ -25,6 +26,7 @@ import {
   type Volume,
 } from './context.ts';
 import { bestVolume, capacityOf, isReservedFor, mismatchOf, requestOf } from './matching.ts';
+import { labelOf } from './volume-monitor.ts';
 
 /** Throws, with the reason, while the claim can't have what it asks for. */
 export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
@@ -38,8 +40,17 @@ export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
     if (!volume || mismatch) throw refusal(`Cannot bind to requested volume "${volumeName}": ${mismatch}`);
     return bind(storage, claim, volume);
   }
-  if (!volume || !isReservedFor(volume, claim)) return setStatus(storage, CLAIMS, claim, { phase: 'Lost' });
-  await report(storage, claim, await grown(storage, claim, volume));
+  if (!volume) return lose(storage, claim, 'ClaimLost', 'Bound claim has lost its PersistentVolume');
+  if (!isReservedFor(volume, claim))
+    return lose(storage, claim, 'ClaimMisbound', `Its volume ${volumeName} is bound to another claim`);
+  await report(storage, claim, hasVanished(volume) ? volume : await grown(storage, claim, volume));
+}
+
+/** The claim is bound again if its volume returns. */
+async function lose(storage: Storage, claim: Claim, reason: string, message: string): Promise<void> {
+  if (claim.status?.phase === 'Lost') return;
+  await setStatus(storage, CLAIMS, claim, { phase: 'Lost' });
+  storage.events.record(claim, warning(reason, message));
 }
 
 function isInUse({ pods }: Storage, { metadata: { name, namespace } }: Claim): boolean {
@@ -110,15 +121,14 @@ async function bind(storage: Storage, claim: Claim, chosen: Volume): Promise<voi
     spec: { ...chosen.spec, claimRef: referenceTo(claim) },
   });
   const onPool = poolVolumeOf(volume);
-  if (onPool?.claim === claim.metadata.uid) {
+  const bound = { ...claim, spec: { ...claim.spec, volumeName: volume.metadata.name } };
+  // Once the claim names its volume, that has been made, and must not be made again.
+  if (onPool?.claim === claim.metadata.uid && !claim.spec?.volumeName) {
     await storage.pools.ensure(onPool, quantityValue(capacityOf(volume)));
+    await storage.pools.label(onPool, labelOf(storage, volume, bound));
     storage.events.record(claim, normal('ProvisioningSucceeded', `Successfully provisioned volume ${onPool.name}`));
   }
-  await report(
-    storage,
-    await update(storage, CLAIMS, { ...claim, spec: { ...claim.spec, volumeName: volume.metadata.name } }),
-    volume,
-  );
+  await report(storage, await update(storage, CLAIMS, bound), volume);
 }
 
 async function grown(storage: Storage, claim: Claim, volume: Volume): Promise<Volume> {
@@ -130,12 +140,14 @@ async function grown(storage: Storage, claim: Claim, volume: Volume): Promise<Vo
       'only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize',
     );
   }
-  await storage.pools.ensure(onPool, quantityValue(wanted));
+  await storage.pools.resize(onPool, quantityValue(wanted));
   storage.events.record(claim, normal('VolumeResizeSuccessful', `Resized volume ${onPool.name} to ${wanted}`));
   return update(storage, PERSISTENT_VOLUMES, { ...volume, spec: { ...volume.spec, capacity: { storage: wanted } } });
 }
 
 async function report(storage: Storage, claim: Claim, volume: Volume): Promise<void> {
+  if (hasVanished(volume))
+    return lose(storage, claim, 'ClaimLost', `Bound claim has lost its data: ${volume.status?.message}`);
   const { accessModes, capacity } = volume.spec ?? {};
   await setStatus(storage, PERSISTENT_VOLUMES, volume, { phase: 'Bound' });
   await setStatus(storage, CLAIMS, claim, { phase: 'Bound', accessModes, capacity });

@@ -33,6 +33,20 @@ export function poolVolumeOf({ metadata: { name, annotations = {} } }: Volume): 
   return annotations[PROVISIONED_BY] === PROVISIONER && pool && claim ? { pool, name, claim } : undefined;
 }
 
+/** The `status.reason` of a PersistentVolume whose data is gone from the engine's pool. */
+export const VANISHED = 'VolumeVanished';
+
+export function hasVanished({ status }: Volume): boolean {
+  return status?.reason === VANISHED;
+}
+
+/** Without a UID in its `claimRef`, a volume is only reserved. */
+export function boundClaim({ claims }: Storage, { spec }: Volume): Claim | undefined {
+  const { name = '', namespace, uid } = spec?.claimRef ?? {};
+  const claim = claims.get(name, namespace);
+  return claim?.metadata.uid === uid ? claim : undefined;
+}
+
 export async function update<T extends KubeObject>(
   { control }: Storage,
   type: ResourceType<T>,

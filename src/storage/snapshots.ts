@@ -14,7 +14,7 @@ export interface VolumeSnapshot {
 const TAKEN = 'Taken by lxpod at ';
 
 const snapshotUrl = (engine: Engine, volume: PoolVolume, name: string): Promise<string> =>
-  volumeUrl(engine, volume, `/snapshots/${encodeURIComponent(name)}`);
+  volumeUrl(engine, volume, { below: `/snapshots/${encodeURIComponent(name)}` });
 
 /** Whether a snapshot of it shows one moment even while it is written to. */
 export async function snapshotsAtOnce(engine: Engine, { pool }: PoolVolume): Promise<boolean> {
@@ -27,7 +27,7 @@ export async function takeSnapshot(
   name: string,
   signal: AbortSignal,
 ): Promise<void> {
-  return operate(engine, await volumeUrl(engine, volume, '/snapshots'), { body: { name }, signal });
+  return operate(engine, await volumeUrl(engine, volume, { below: '/snapshots' }), { body: { name }, signal });
 }
 
 export async function dateSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
@@ -38,7 +38,7 @@ export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise
   type Listed = { name: string; description: string; created_at?: string };
   const snapshots = await engine.call<Listed[] | null>(
     'GET',
-    await volumeUrl(engine, volume, '/snapshots?recursion=1'),
+    await volumeUrl(engine, volume, { below: '/snapshots?recursion=1' }),
   );
   return (snapshots ?? []).map(({ name, description, created_at: created = '' }) => {
     const time = Date.parse(description.startsWith(TAKEN) ? description.slice(TAKEN.length) : created);

@@ -18,6 +18,7 @@ import type { Pod } from '../manifest/kinds.ts';
 import { syncClaim } from './claim-sync.ts';
 import type { Storage } from './context.ts';
 import type { Pools } from './pools.ts';
+import { monitorVolumes } from './volume-monitor.ts';
 import { syncVolume } from './volume-sync.ts';
 
 const RETRY_MS = 15_000;
@@ -56,6 +57,7 @@ export async function startStorage(control: Control, pools: Pools): Promise<void
       before?.status?.phase !== after?.status?.phase && claimNamesOf(after ?? before ?? {}).length > 0 && changed(),
   );
   changed();
+  monitorVolumes(storage);
 
   const plan = (pod: Stored<Pod>): { writes: Write[] } => ({
     writes: isDeleted(pod) ? [] : ephemeralClaims(storage, pod),

@@ -1,12 +1,13 @@
 import { CLAIMS, PERSISTENT_VOLUMES, VOLUME_PROTECTION } from '../client/storage.ts';
 import { isDeleted } from '../control/stored.ts';
 import { ignoring } from '../errors.ts';
-import { poolVolumeOf, release, setStatus, type Storage, type Volume } from './context.ts';
+import { boundClaim, hasVanished, poolVolumeOf, release, setStatus, type Storage, type Volume } from './context.ts';
+import { labelOf } from './volume-monitor.ts';
 
 /** Deals with a volume that has no claim: this is the only place where data is deleted. */
 export async function syncVolume(storage: Storage, volume: Volume): Promise<void> {
   const { claimRef: { name = '', namespace, uid } = {}, persistentVolumeReclaimPolicy: policy } = volume.spec ?? {};
-  if (uid && storage.claims.get(name, namespace)?.metadata.uid === uid) return;
+  if (boundClaim(storage, volume)) return;
 
   const onPool = poolVolumeOf(volume);
   if (uid && policy === 'Delete' && onPool) {
@@ -18,8 +19,12 @@ export async function syncVolume(storage: Storage, volume: Volume): Promise<void
       await storage.control.write({ verb: 'delete', type: PERSISTENT_VOLUMES, object: volume });
       return;
     }
+  } else if (onPool && isDeleted(volume)) {
+    await storage.pools.label(onPool, labelOf(storage, volume));
+    await storage.pools.unguard(onPool);
   }
   if (isDeleted(volume)) return release(storage, PERSISTENT_VOLUMES, volume, VOLUME_PROTECTION);
+  if (hasVanished(volume)) return;
 
   const failed = uid && policy !== 'Retain';
   await setStatus(storage, PERSISTENT_VOLUMES, volume, {

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
-import { READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
+import { eventsOf, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
 import { lxpod, manifestFile, startLxpod, succeed } from './support/lxpod.js';
 import { IDLE, pod, shell } from './support/pods.js';
 
@@ -36,6 +36,7 @@ beforeAll(async () => {
 afterAll(async () => {
   await succeed('delete', 'pods,pvc,pv', '--all');
   expect([...engineVolumes('default'), ...engineVolumes('quota')]).toEqual([]);
+  expect(run(CLIENT, 'profile', 'list', '--format=csv')).not.toContain('lxpod-pvc-');
   await succeed('delete', 'storageclass', 'quota');
   await stopAgent(daemon);
   run(CLIENT, 'storage', 'delete', 'quota');
@@ -63,6 +64,28 @@ describe.concurrent('a claim', () => {
     await succeed('wait', 'pvc/small', '--for=jsonpath={.status.capacity.storage}=64Mi', '--timeout=100s');
     expect(await inPod('filler', fill('b'))).toBe('fits\n');
     expect(engineVolumes('quota')).toHaveLength(1);
+  });
+
+  test('is in use for the engine, and is Lost if its volume is deleted all the same', async () => {
+    await apply(claim('guarded', '1Mi'), pod('guarded', shell(IDLE, AT_V), using('guarded')));
+    await statusOf('guarded', READY);
+    const name = await succeed('get', 'pvc/guarded', '-o', 'jsonpath={.spec.volumeName}');
+    const url = `/1.0/storage-pools/default/volumes/custom/${name}`;
+    expect(JSON.parse(run(CLIENT, 'query', url))).toMatchObject({
+      description: 'lxpod: the claim default/guarded',
+      used_by: [`/1.0/profiles/lxpod-${name}`],
+    });
+    expect(() => run(CLIENT, 'storage', 'volume', 'delete', 'default', name)).toThrow('still in use');
+
+    run(CLIENT, 'profile', 'delete', `lxpod-${name}`);
+    run(CLIENT, 'storage', 'volume', 'delete', 'default', name);
+    await succeed('wait', 'pvc/guarded', '--for=jsonpath={.status.phase}=Lost', '--timeout=60s');
+    await eventually(async () => (await eventsOf('guarded')).some((event) => event.startsWith('ClaimLost: ')));
+    await apply(pod('late', shell(IDLE, AT_V), using('guarded')));
+    await statusOf('late', {
+      is: { PodScheduled: { message: expect.stringContaining('bound to non-existent persistentvolume') } },
+    });
+    expect(engineVolumes('default')).not.toContain(name);
   });
 
   test('has the same owners for both kinds of container, and a system container can keep its root', async () => {

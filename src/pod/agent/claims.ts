@@ -63,6 +63,8 @@ export class Claims implements ClaimSource {
     if (volume.ephemeral && !claim.metadata?.ownerReferences?.some(({ uid }) => uid === pod.metadata.uid)) {
       return `persistentvolumeclaim "${name}" was not created for this pod`;
     }
+    if (claim.status?.phase === 'Lost')
+      return `persistentvolumeclaim "${name}" bound to non-existent persistentvolume "${claim.spec?.volumeName}"`;
     const bound = claim.status?.phase === 'Bound' && this.#volumes.get(claim.spec?.volumeName ?? '');
     return bound ? { claim, volume: bound } : 'pod has unbound immediate PersistentVolumeClaims';
   }

@@ -1,15 +1,27 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES } from '../../../src/client/storage.ts';
 import { EVENTS } from '../../../src/client/types.ts';
+import { LxpodError } from '../../../src/errors.ts';
 import { startStorage } from '../../../src/storage/start.ts';
 import { soon, startCluster } from '../../support/workloads.js';
 
-let cluster, claims, volumes, sizes, outage;
+let cluster, claims, volumes, sizes, labels, guards, outage;
 const pools = {
   place: async (name, pool = 'usual') => ({ pool, path: `/${pool}/${name}` }),
   async ensure({ name }, bytes) {
     if (outage) throw new Error(outage);
     sizes.set(name, bytes);
+  },
+  async resize({ name }, bytes) {
+    if (!sizes.has(name)) throw new Error('the volume is gone');
+    sizes.set(name, bytes);
+  },
+  label: async ({ name }, label) => void labels.set(name, label),
+  guard: async ({ name }) => void guards.add(name),
+  unguard: async ({ name }) => void guards.delete(name),
+  async hasVanished({ name }) {
+    if (outage) throw new LxpodError('unavailable', outage);
+    return !sizes.has(name);
   },
   remove: async ({ name }) => void sizes.delete(name),
 };
@@ -36,7 +48,7 @@ const podWith = (source) => ({
 });
 
 beforeEach(async () => {
-  [sizes, outage] = [new Map(), undefined];
+  [sizes, labels, guards, outage] = [new Map(), new Map(), new Set(), undefined];
   cluster = await startCluster({ start: (control) => startStorage(control, pools) });
   claims = cluster.client.resource(CLAIMS, 'default');
   volumes = cluster.client.resource(PERSISTENT_VOLUMES);
@@ -76,6 +88,45 @@ test('Retain keeps the data, and the volume can be given to a new claim', async 
   await claims.create(claim('new', { storageClassName: 'kept', volumeName }));
   await bound('new');
   expect([...sizes.keys()]).toEqual([volumeName]);
+});
+
+test('a volume names its claim, follows its edits, and is left to the user with its PersistentVolume', async () => {
+  await claims.create(claim('data'));
+  const { volumeName } = (await bound('data')).spec;
+  expect(labels.get(volumeName).description).toBe('lxpod: the claim default/data');
+  await claims.patch('data', { metadata: { labels: { app: 'shop' } } });
+  await volumes.patch(volumeName, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+  await soon(() =>
+    expect(JSON.parse(labels.get(volumeName).record)).toMatchObject({
+      claim: { metadata: { namespace: 'default', name: 'data', labels: { app: 'shop' } }, spec: { volumeName } },
+      volume: { spec: { persistentVolumeReclaimPolicy: 'Retain', capacity: { storage: '2Ki' } } },
+      storageClass: { metadata: { name: 'standard' } },
+    }),
+  );
+  await claims.delete('data');
+  await until(volumes, volumeName, { status: { phase: 'Released' } });
+  expect([...guards]).toEqual([volumeName]);
+  await volumes.delete(volumeName);
+  await soon(() => expect([...guards]).toEqual([]));
+  expect(labels.get(volumeName).description).toBe('lxpod: kept from the deleted claim default/data');
+  expect(sizes.has(volumeName)).toBe(true);
+});
+
+test('a volume that vanishes makes its claim Lost until it returns, and is never made anew', async () => {
+  await claims.create(claim('data'));
+  const { volumeName } = (await bound('data')).spec;
+  sizes.clear();
+  await claims.patch('data', { spec: { resources: { requests: { storage: '3Ki' } } } });
+  await until(claims, 'data', { status: { phase: 'Lost' } });
+  await told(`Bound claim has lost its data: the volume ${volumeName} has vanished from the pool usual`);
+  await cluster.restartControllers(() => (outage = 'the engine is down'));
+  await claims.create(claim('later'));
+  await told(outage);
+  expect([(await claims.get('data')).status.phase, sizes.size]).toEqual(['Lost', 0]);
+
+  sizes.set(volumeName, 2048);
+  outage = undefined;
+  await until(claims, 'data', { status: { phase: 'Bound', capacity: { storage: '3Ki' } } });
 });
 
 test('each claim takes the smallest volume that fits, and no volume twice', async () => {

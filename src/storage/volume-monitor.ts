@@ -1,0 +1,60 @@
+// Keeps each of the engine's volumes labelled and guarded, and notices one that has vanished.
+import { classOf, PERSISTENT_VOLUMES } from '../client/storage.ts';
+import { isStale } from '../control/control.ts';
+import { warning } from '../control/plan.ts';
+import { isDeleted } from '../control/stored.ts';
+import { hasCode, messageOf } from '../errors.ts';
+import { boundClaim, hasVanished, poolVolumeOf, setStatus, type Storage, VANISHED, type Volume } from './context.ts';
+import { type Label, labelFor } from './label.ts';
+import type { PoolVolume } from './pools.ts';
+
+/** A check costs one `stat` while all is well. */
+const CHECK_MS = 2000;
+/** How soon a guard that someone has removed is back. */
+const GUARD_MS = 30_000;
+
+export function labelOf(storage: Storage, volume: Volume, claim = boundClaim(storage, volume)): Label {
+  return labelFor(volume, claim, storage.classes.get(classOf(volume) ?? ''));
+}
+
+export function monitorVolumes(storage: Storage): void {
+  const { control, pools, volumes, claims, events } = storage;
+  /** What the engine was last given, by the PersistentVolume's name. */
+  const given = new Map<string, { record: string; guardedAt: number }>();
+
+  const check = async (volume: Volume, onPool: PoolVolume): Promise<void> => {
+    const isGone = await pools.hasVanished(onPool, volume.spec?.local?.path ?? '');
+    if (isGone !== hasVanished(volume)) {
+      const message = `the volume ${onPool.name} has vanished from the pool ${onPool.pool}`;
+      const status = isGone
+        ? { phase: 'Failed', reason: VANISHED, message }
+        : { phase: 'Bound', reason: undefined, message: undefined };
+      await setStatus(storage, PERSISTENT_VOLUMES, volume, status);
+    }
+    if (isGone) return void given.delete(onPool.name);
+
+    const label = labelOf(storage, volume);
+    const last = given.get(onPool.name);
+    if (last?.record === label.record && performance.now() - last.guardedAt < GUARD_MS) return;
+    await pools.guard(onPool);
+    if (last?.record !== label.record) await pools.label(onPool, label);
+    given.set(onPool.name, { record: label.record, guardedAt: performance.now() });
+  };
+
+  const queue = control.queue('PersistentVolume', async (name) => {
+    const volume = volumes.get(name);
+    const onPool = volume && poolVolumeOf(volume);
+    // While it is Pending, the engine's volume is still being made.
+    if (!volume || !onPool || volume.status?.phase === 'Pending') return void given.delete(name);
+    if (isDeleted(volume) && !boundClaim(storage, volume)) return undefined;
+    await check(volume, onPool).catch((error: unknown) => {
+      // The Node tells of an engine that is down.
+      if (isStale(error) || hasCode(error, 'unavailable') || control.isClosed) return;
+      events.record(volume, warning('VolumeCheckFailed', messageOf(error)));
+    });
+    return Date.now() + CHECK_MS;
+  });
+  volumes.subscribe(({ before, after }) => queue.add((after ?? before)?.metadata.name ?? ''));
+  claims.subscribe(({ before, after }) => queue.add((after ?? before)?.spec?.volumeName ?? ''));
+  for (const { metadata } of volumes.list()) queue.add(metadata.name);
+}
