@@ -1,9 +1,10 @@
 // What a command has done so far, stored before it does it. However the command ends, the steps that it has not chosen
 // to keep are undone: by itself, or else by the daemon.
-import { mkdir, readdir } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../errors.ts';
 import { syncFolder } from '../host/folders.ts';
+import { isOwnFile, listMatching } from '../host/layout.ts';
 import type { Paths } from '../host/paths.ts';
 import { type Lock, tryLock, withLock } from '../store/lock.ts';
 import { readRecord, removeWithDrafts, writeRecord } from '../store/record.ts';
@@ -23,8 +24,9 @@ const lockOf = ({ paths, namespace }: Site): string => join(paths.run, 'journals
 
 /** The namespaces where a command is at work, or has been killed. */
 export async function namespacesWithJournals(paths: Paths): Promise<string[]> {
-  const names = (await readdir(folderOf(paths)).catch(ignoring('ENOENT'))) ?? [];
-  return names.filter((name) => name.endsWith(SUFFIX)).map((name) => name.slice(0, -SUFFIX.length));
+  const names = await listMatching(folderOf(paths), /^[a-z0-9-]+\.json$/);
+  const own = await Promise.all(names.map((name) => isOwnFile(join(folderOf(paths), name))));
+  return names.filter((_, at) => own[at]).map((name) => name.slice(0, -SUFFIX.length));
 }
 
 export class Journal {

@@ -131,7 +131,7 @@ async function create(
   await operate(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
 }
 
-const marksFor = (name: string): Settings => ({
+export const marksFor = (name: string): Settings => ({
   [MARK]: name,
   [STATE_MARK]: defaultPaths().state,
   'boot.autostart': 'false',

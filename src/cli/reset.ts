@@ -4,9 +4,9 @@ import { PERSISTENT_VOLUMES } from '../client/storage.ts';
 import { apiSocket, unixTransport } from '../client/transport.ts';
 import { LxpodError } from '../errors.ts';
 import { defaultPaths, type Paths } from '../host/paths.ts';
-import { hasState } from '../reset/host.ts';
+import { hasState } from '../reset/files.ts';
 import { reset } from '../reset/reset.ts';
-import { type Holdings, runningEngines, survey } from '../reset/survey.ts';
+import { findEngines, type Holdings, survey } from '../reset/survey.ts';
 import { dataFolder } from '../storage/pools.ts';
 import { note, say, warn } from './output/messages.ts';
 
@@ -23,13 +23,16 @@ const API_PATIENCE_MS = 3000;
 export async function resetMachine(flags: ResetFlags): Promise<void> {
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'a reset needs root', { hint: 'Use sudo.' });
   const paths = defaultPaths();
-  const engines = await runningEngines();
-  if (engines.length === 0 && !flags.withoutEngine && (await hasState(paths))) {
+  const { running: engines, down } = await findEngines();
+  const hasAllEngines = engines.length > 0 && down.length === 0;
+  const absent = engines.length > 0 ? `${down[0]?.title} is not running` : 'no engine is running';
+  if (!hasAllEngines && !flags.withoutEngine && (await hasState(paths))) {
     const hint = 'Start it first, or add --without-engine to remove only the rest.';
-    throw new LxpodError('unavailable', "no engine is running, so lxpod's instances and volumes cannot be removed", {
+    throw new LxpodError('unavailable', `${absent}, so lxpod's instances and volumes there cannot be removed`, {
       hint,
     });
   }
+  for (const { title } of down) warn(`whatever lxpod has in ${title} stays, as it is not running`);
   const holdings = await Promise.all(engines.map((engine) => survey(engine, paths)));
   const data = await describeData(holdings, paths);
   const lines = [...data.values()].map((line) => `  ${line}`).join('\n');
@@ -37,7 +40,7 @@ export async function resetMachine(flags: ResetFlags): Promise<void> {
 
   const deletes = flags.deleteVolumes ?? (data.size > 0 && !flags.keepVolumes && (await ask(lines)));
   const doomed = new Set(deletes ? data.keys() : []);
-  await reset({ paths, engines, doomed, graceSeconds: flags.gracePeriod, note, warn });
+  await reset({ paths, engines, hasAllEngines, doomed, graceSeconds: flags.gracePeriod, note, warn });
   say(deletes || data.size === 0 ? 'lxpod is reset.' : `lxpod is reset. These are kept:\n${lines}`);
 }
 
@@ -56,16 +59,17 @@ function describePlan(
     say(`It would ${flags.deleteVolumes ? 'delete' : flags.keepVolumes ? 'keep' : 'ask about'} these:\n${lines}`);
 }
 
-/** A line for each volume, by its folder, and for each snapshot of a root, by its name. */
+/** A line for each volume, by its folder, and for each kept root and each snapshot of a root, by its name. */
 async function describeData(holdings: readonly Holdings[], paths: Paths): Promise<Map<string, string>> {
   const claims = await claimsByVolume(paths);
   const data = new Map<string, string>();
-  for (const { engine, volumes, roots } of holdings) {
+  for (const { engine, volumes, roots, keptRoots } of holdings) {
     for (const volume of volumes) {
       const claim = claims.get(volume.name);
       const folder = await dataFolder(engine, volume);
       data.set(folder, `${claim ? `the claim ${claim}` : 'a volume'}, in ${folder}`);
     }
+    for (const { name, owner } of keptRoots) data.set(name, `the root of ${owner}, as the instance ${name}`);
     for (const { name, snapshot } of roots)
       if (snapshot) data.set(name, `the snapshot ${snapshot}, as the instance ${name}`);
   }

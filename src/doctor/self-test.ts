@@ -21,7 +21,7 @@ const TIMEOUT_MS = 60_000;
 /** Runs this machine's own shell in a Pod, so that it needs no registry, and reads its output and exit code. */
 export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
   return withLock(join(paths.run, 'doctor.lock'), {}, async () => {
-    const folder = join(paths.state, 'doctor');
+    const folder = join(paths.state, 'doctor-self-test');
     const warnings: string[] = [];
     const runtime = await openRuntime({
       scope: 'doctor',

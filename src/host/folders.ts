@@ -1,11 +1,17 @@
 import { existsSync, statSync } from 'node:fs';
-import { chmod, mkdir, open } from 'node:fs/promises';
+import { chmod, mkdir, open, rmdir } from 'node:fs/promises';
+import { ignoring } from '../errors.ts';
 
 /** Makes a folder that anyone may pass through, whatever the umask, as an unprivileged container's set-up must. */
 export async function makeOpenFolder(path: string): Promise<void> {
   if (!existsSync(path)) await mkdir(path, { recursive: true });
   const { mode } = statSync(path);
   if ((mode & 0o011) !== 0o011) await chmod(path, mode | 0o011);
+}
+
+/** Leaves a folder that holds something, and a mount point or a link, which only the user can have put there. */
+export async function removeIfEmpty(path: string): Promise<void> {
+  await rmdir(path).catch(ignoring('ENOENT', 'ENOTEMPTY', 'EBUSY', 'ENOTDIR'));
 }
 
 /** Waits until the names in a folder are on the disk. */

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { hasCode, ignoring, LxpodError, messageOf } from '../errors.ts';
+import { LAYER_NAME, listMatching, SHORT_ID } from '../host/layout.ts';
 import type { Paths } from '../host/paths.ts';
 import { runProgram } from '../host/program.ts';
 import { tryLock, withLock } from '../store/lock.ts';
@@ -105,7 +106,8 @@ export class Store {
 
   /** Deletes the workspaces that no process has, and the layers that no image and no lease names. */
   async sweep(): Promise<void> {
-    const list = (part: string): Promise<string[]> => readdir(join(this.folder, part));
+    const list = (part: string): Promise<string[]> =>
+      listMatching(join(this.folder, part), part === 'layers' ? LAYER_NAME : SHORT_ID);
     const discard = (part: string, name: string): Promise<void> =>
       rename(join(this.folder, part, name), join(this.folder, 'trash', randomBytes(6).toString('hex')));
 

@@ -1,7 +1,9 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { LxpodError, messageOf } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../host/program.ts';
+import { readSmallFile } from '../host/small-file.ts';
 import { withLock } from '../store/lock.ts';
 import { removeDnsRelay } from './dns-relay.ts';
 import { formatAddress, formatRange, parseRange } from './range.ts';
@@ -16,9 +18,13 @@ export interface Bridge {
   readonly gateway: string;
 }
 
+const USUAL_NAME = 'lxpod0';
+/** The interface alias of a bridge that lxpod made under a name that the user chose. */
+const OWN_ALIAS = 'made by lxpod';
+
 /** lxpod's own bridge, as `LXPOD_BRIDGE` and `LXPOD_POD_RANGE` set it. */
 export function localBridge(env: NodeJS.ProcessEnv = process.env): Bridge {
-  const name = env.LXPOD_BRIDGE || 'lxpod0';
+  const name = env.LXPOD_BRIDGE || USUAL_NAME;
   if (!/^\w[\w.-]{0,14}$/.test(name)) {
     throw new LxpodError('invalid', `LXPOD_BRIDGE: ${JSON.stringify(name)} is not a name for a network interface`);
   }
@@ -65,12 +71,24 @@ export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner
   });
 }
 
-/** Takes the bridge and its rules off the host. No Pod may be using them. */
+/** Runs `attach`, in which the CNI plugin makes the bridge if it is missing, and marks a bridge that it has made. */
+export async function markingBridge<T>({ name }: Bridge, attach: () => Promise<T>): Promise<T> {
+  if (name === USUAL_NAME || existsSync(`/sys/class/net/${name}`)) return attach();
+  return attach().finally(() => tryProgram('ip', ['link', 'set', 'dev', name, 'alias', OWN_ALIAS]));
+}
+
+/** Whether the bridge exists, and lxpod has only used it. */
+export function isForeignBridge({ name }: Bridge): boolean {
+  const alias = readSmallFile(`/sys/class/net/${name}/ifalias`);
+  return name !== USUAL_NAME && alias !== undefined && alias.trim() !== OWN_ALIAS;
+}
+
+/** Takes the bridge's rules off the host, and the bridge too if lxpod made it. No Pod may be using them. */
 export async function removeBridge(bridge: Bridge): Promise<void> {
   if ((await tryProgram('iptables', natRule('-C', bridge))).status === 0) {
     await runProgram('iptables', natRule('-D', bridge));
   }
-  if ((await tryProgram('ip', ['link', 'show', 'dev', bridge.name])).status === 0) {
+  if (!isForeignBridge(bridge) && (await tryProgram('ip', ['link', 'show', 'dev', bridge.name])).status === 0) {
     await runProgram('ip', ['link', 'delete', 'dev', bridge.name, 'type', 'bridge']);
   }
   await removeDnsRelay(bridge);

@@ -1,6 +1,6 @@
 import type { Paths } from '../host/paths.ts';
 import { together } from '../host/together.ts';
-import { type Bridge, bridgeConfig, ensureNat, localBridge } from './bridge.ts';
+import { type Bridge, bridgeConfig, ensureNat, localBridge, markingBridge } from './bridge.ts';
 import { cniNetwork } from './cni.ts';
 import { readNetworkConfig } from './config-read.ts';
 import { PLUGIN_DIRS } from './plugin.ts';
@@ -14,7 +14,7 @@ export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Netw
   return {
     ...network,
     async attach(attachment, netns, run) {
-      const attaching = network.attach(attachment, netns, run);
+      const attaching = markingBridge(bridge, () => network.attach(attachment, netns, run));
       await together(ensureNat(bridge, paths, run), attaching);
       return attaching;
     },

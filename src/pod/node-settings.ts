@@ -1,6 +1,8 @@
 // What the user has set on the Node, copied to a file so that `lxpod run` obeys it with no daemon.
+import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { ignoring } from '../errors.ts';
+import { ignoring, LxpodError } from '../errors.ts';
+import { isOwnFile } from '../host/layout.ts';
 import type { Paths } from '../host/paths.ts';
 import { readRecord, writeRecord } from '../store/record.ts';
 import type { Site } from './placement.ts';
@@ -13,6 +15,11 @@ export function readNodeSettings(paths: Paths): Promise<NodeSettings | undefined
   return readRecord<NodeSettings>(join(paths.state, 'node.json'), FORMAT).catch(ignoring('invalid'));
 }
 
-export function writeNodeSettings(paths: Paths, settings: NodeSettings): Promise<void> {
-  return writeRecord(join(paths.state, 'node.json'), FORMAT, settings);
+export async function writeNodeSettings(paths: Paths, settings: NodeSettings): Promise<void> {
+  const path = join(paths.state, 'node.json');
+  if (statSync(path, { throwIfNoEntry: false })?.size && !(await isOwnFile(path))) {
+    const hint = 'Move it away, or give lxpod another folder with LXPOD_STATE_DIR.';
+    throw new LxpodError('exists', `lxpod keeps the Node's settings in ${path}, but did not write that file`, { hint });
+  }
+  await writeRecord(path, FORMAT, settings);
 }

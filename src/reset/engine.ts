@@ -6,8 +6,8 @@ import { Store } from '../image/store.ts';
 import { listImages } from '../image/system/engine-images.ts';
 import { SystemImages } from '../image/system/system-images.ts';
 import { BRIDGE_MARK, networkPath } from '../lxe/bridge.ts';
-import { Instances, type Settings } from '../runtime/instance/instances.ts';
-import { listPools, OWN_POOL, POOL_MARK, usablePools } from '../storage/pools.ts';
+import type { Settings } from '../runtime/instance/instances.ts';
+import { listPools, OWN_POOL, POOL_MARK } from '../storage/pools.ts';
 
 type Warn = (message: string) => void;
 
@@ -25,17 +25,14 @@ export async function removePulledImages(engine: Engine, paths: Paths, warn: War
 export async function removeEmptyImage(engine: Engine): Promise<void> {
   for (const image of await listImages(engine)) {
     const { properties } = image as { properties?: Settings | null };
-    if (properties?.description === EMPTY_IMAGE) await engine.settle('DELETE', `/1.0/images/${image.fingerprint}`);
+    if (properties?.description === EMPTY_IMAGE && !image.aliases?.length)
+      await engine.settle('DELETE', `/1.0/images/${image.fingerprint}`);
   }
 }
 
 export async function removeOwnPool(engine: Engine, warn: Warn): Promise<void> {
-  const pool = (await listPools(engine)).find(({ name, driver }) => name === OWN_POOL && driver === 'dir');
+  const pool = (await listPools(engine)).find(({ name, config }) => name === OWN_POOL && config[POOL_MARK]);
   if (!pool) return;
-  // Version 0.1.0 left no mark, and made the pool only where the default one could take no claims.
-  const wasNeeded = async (): Promise<boolean> =>
-    !(await usablePools(engine)).includes(await new Instances(engine).pool());
-  if (!pool.config[POOL_MARK] && !(pool.description === '' && (await wasNeeded()))) return;
   if (pool.used_by?.length) warn(`the pool ${OWN_POOL} stays, as it is not empty`);
   else await engine.settle('DELETE', `/1.0/storage-pools/${OWN_POOL}`);
 }

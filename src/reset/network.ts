@@ -4,7 +4,7 @@ import { ignoring } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import { runProgram, tryProgram } from '../host/program.ts';
 import { waitUntil } from '../host/wait-until.ts';
-import { localBridge, removeBridge } from '../network/bridge.ts';
+import { isForeignBridge, localBridge, removeBridge } from '../network/bridge.ts';
 import { configuredNetwork, localNetwork } from '../network/open.ts';
 import type { Attachment } from '../network/types.ts';
 import { TABLE } from '../services/rules.ts';
@@ -58,6 +58,7 @@ export async function removeSharedNetwork(warn: (message: string) => void): Prom
     (await readdir(`/sys/class/net/${bridge.name}/brif`).catch(ignoring('ENOENT'))) ?? [];
   if (!(await waitUntil(async () => (await ports()).length === 0, PORTS_LIMIT_MS)))
     return warn(`the bridge ${bridge.name} and the firewall rules stay, as it still has ${(await ports()).join(', ')}`);
+  if (isForeignBridge(bridge)) warn(`the bridge ${bridge.name} stays, as lxpod did not make it`);
   await removeBridge(bridge).catch(ignoring('unavailable'));
   await runProgram('nft', ['-f', '-'], { input: `table ${TABLE}\ndelete table ${TABLE}\n` }).catch(
     ignoring('unavailable'),

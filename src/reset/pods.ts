@@ -1,7 +1,6 @@
-import { readdir } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import type { Engine } from '../engine/engine.ts';
-import { ignoring } from '../errors.ts';
+import { listMatching, RUNTIME_ID } from '../host/layout.ts';
 import type { Paths } from '../host/paths.ts';
 import { openImages } from '../image/open.ts';
 import { localNetwork } from '../network/open.ts';
@@ -15,7 +14,7 @@ export async function sandboxIds(paths: Paths): Promise<{ all: string[]; damaged
   const found = { all: [] as string[], damaged: [] as string[] };
   for (const scope of await listScopes(paths)) {
     const folder = join(paths.state, 'runtime', scope, 'sandboxes');
-    const ids = (await readdir(folder).catch(ignoring('ENOENT', 'ENOTDIR'))) ?? [];
+    const ids = await listMatching(folder, RUNTIME_ID);
     found.all.push(...ids);
     found.damaged.push(...(await new Registry('sandbox', folder).load().catch(() => ids)));
   }

@@ -16,7 +16,9 @@ import { listScopes } from '../runtime/scopes.ts';
 import { dataFolder, enginePools } from '../storage/pools.ts';
 import { withLock } from '../store/lock.ts';
 import { removeEmptyImage, removeEngineBridges, removeOwnPool, removePulledImages } from './engine.ts';
-import { removeFolders, unloadProfiles } from './host.ts';
+import { removeFiles } from './files.ts';
+import { removeDeadSockets, unloadProfiles } from './host.ts';
+import { detachInstance, releaseInstance } from './kept-roots.ts';
 import { detachLost, hasBridge, removeHostPortChains, removeSharedNetwork } from './network.ts';
 import { podCgroups, removePods, sandboxIds } from './pods.ts';
 import { endProcesses } from './processes.ts';
@@ -25,7 +27,9 @@ import { type Holdings, survey } from './survey.ts';
 export interface ResetOptions {
   readonly paths: Paths;
   readonly engines: readonly Engine[];
-  /** The volumes' folders and the names of the roots' snapshots that may be deleted. */
+  /** Whether those are all the engines of this machine. */
+  readonly hasAllEngines: boolean;
+  /** The volumes' folders, and the names of the kept roots and of the roots' snapshots, that may be deleted. */
   readonly doomed: ReadonlySet<string>;
   readonly graceSeconds: number;
   readonly note: (message: string) => void;
@@ -55,7 +59,8 @@ export function reset(options: ResetOptions): Promise<void> {
         });
       }
       note("Removing lxpod's files");
-      for (const path of await removeFolders(paths)) warn(`${path} stays, as lxpod did not make it`);
+      await removeDeadSockets(paths);
+      for (const path of await removeFiles(paths)) warn(`${path} stays, as lxpod did not make it`);
     } finally {
       await lock.close();
     }
@@ -63,16 +68,23 @@ export function reset(options: ResetOptions): Promise<void> {
 }
 
 async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void> {
-  const { paths, engines, note, warn } = options;
+  const { paths, engines, hasAllEngines, note, warn } = options;
   const hadPods = (await hasBridge()) || (await listScopes(paths)).length > 0;
   const surveyAll = (): Promise<Holdings[]> => Promise.all(engines.map((engine) => survey(engine, paths)));
-  const made = (await surveyAll()).flatMap(({ containers }) => containers.map(({ instance }) => instance));
+  const before = await surveyAll();
+  const made = before.flatMap(({ containers, keptRoots }) => [
+    ...containers.map(({ instance }) => instance),
+    ...keptRoots.map(({ name }) => name),
+  ]);
+  // A failure here ends the reset, as these roots would go with their Pods.
+  for (const { engine, keptRoots } of before)
+    for (const { name, owner } of keptRoots) await releaseInstance(engine, name, owner);
   const recorded = await removeByRecords(options);
 
   const holdings = await surveyAll();
   const neighbours = [...new Set(holdings.flatMap((each) => each.neighbours))];
   // Only an engine can tell that there are no neighbours.
-  const isAlone = engines.length > 0 && neighbours.length === 0;
+  const isAlone = hasAllEngines && neighbours.length === 0;
   const cgroups = new CgroupTree();
   const lost = (await podCgroups()).filter((path) => isAlone || recorded.some((id) => isSandboxCgroup(path, id)));
   await thaw(lost);
@@ -112,7 +124,7 @@ async function removeByRecords({ paths, engines, graceSeconds, note }: ResetOpti
 }
 
 async function emptyEngine(
-  { engine, containers, roots, volumes }: Holdings,
+  { engine, containers, keptRoots, roots, volumes }: Holdings,
   options: ResetOptions,
   attempt: Attempt,
 ): Promise<void> {
@@ -120,6 +132,12 @@ async function emptyEngine(
   const instances = new Instances(engine);
   const removals = containers.map((owned) => attempt(`the instance ${owned.instance}`, () => instances.remove(owned)));
   await Promise.all(removals);
+  for (const { name } of keptRoots) {
+    await attempt(`the instance ${name}`, async () => {
+      await detachInstance(engine, name);
+      if (doomed.has(name)) await removeRoot(engine, name);
+    });
+  }
   for (const { name } of roots.filter((root) => !root.snapshot || doomed.has(root.name))) {
     await attempt(`the instance ${name}`, () => removeRoot(engine, name));
   }

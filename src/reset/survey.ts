@@ -1,18 +1,25 @@
 // Finds what lxpod has made in the engines. It goes by marks, so it needs no record and no daemon.
+import { existsSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { isRootCopy } from '../backup/roots.ts';
 import { SNAPSHOT_KEY } from '../backup/snapshot-root.ts';
-import { ENGINE_KINDS } from '../engine/discover.ts';
-import { type Engine, findEngine } from '../engine/engine.ts';
-import { ignoring } from '../errors.ts';
+import { ENGINE_KINDS, engineAddresses } from '../engine/discover.ts';
+import { Engine, findEngine } from '../engine/engine.ts';
+import { hasCode, ignoring } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
 import type { Owned, Settings } from '../runtime/instance/instances.ts';
 import { instanceSuffix } from '../runtime/instance/name.ts';
+import { listSeeds } from '../runtime/instance/seed.ts';
 import { listPools, POOL_MARK, type PoolVolume, STATE_MARK, VOLUME_MARK } from '../storage/pools.ts';
+import { disposableContainers, KEPT_MARK } from './kept-roots.ts';
 
 export interface Holdings {
   readonly engine: Engine;
+  /** Those whose root is no data. */
   readonly containers: readonly Owned[];
+  /** The instances that hold a kept root, each with the container whose root it is. */
+  readonly keptRoots: readonly { readonly name: string; readonly owner: string }[];
   /** The instances by which `lxe` keeps addresses. */
   readonly reservations: readonly string[];
   /** Copies of roots. Those that are no snapshot were only on their way somewhere. */
@@ -32,11 +39,25 @@ interface Listed {
 /** Every container has the native program mounted, from its lxpod's state folder. */
 const NATIVE_PROGRAM = /= "?(?:\/var\/lib\/snapd\/hostfs)?(\/\S+)\/bin\/lxpod-[0-9a-f]{16}/;
 
-export async function runningEngines(): Promise<Engine[]> {
-  const found = await Promise.all(
-    ENGINE_KINDS.map((kind) => findEngine(kind).catch(ignoring('unavailable', 'unsupported'))),
-  );
-  return found.filter((engine) => engine !== undefined);
+/** An engine is down if it has been set up on this machine and doesn't answer. It may hold something of lxpod's. */
+export async function findEngines(): Promise<{ running: Engine[]; down: Engine[] }> {
+  const found = { running: [] as Engine[], down: [] as Engine[] };
+  for (const kind of ENGINE_KINDS) {
+    try {
+      found.running.push(await findEngine(kind));
+    } catch (error) {
+      // lxpod has never used an engine that is too old.
+      if (hasCode(error, 'unsupported')) continue;
+      if (!hasCode(error, 'unavailable')) throw error;
+      const isSetUp = ({ socket }: Engine): boolean => [socket, join(dirname(socket), 'database')].some(existsSync);
+      found.down.push(
+        ...engineAddresses([kind])
+          .map((address) => new Engine(address))
+          .filter(isSetUp),
+      );
+    }
+  }
+  return found;
 }
 
 export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
@@ -61,10 +82,25 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
   // A user's copy of one of lxpod's instances or volumes has its marks, but not the name or the pool that goes with them.
   const instances = await engine.call<Listed[]>('GET', '/1.0/instances?recursion=1');
   const idOf = ({ config }: Listed): string => config['user.lxpod.id'] ?? '';
-  const containers = await own(
-    instances.filter((each) => idOf(each) && each.name.endsWith(`-${instanceSuffix(idOf(each))}`)),
+  const disposable = await disposableContainers(paths);
+  const seeds = new Map((await listSeeds(paths).catch(ignoring('unsupported')))?.map((seed) => [seed.instance, seed]));
+  const keptFor = (item: Listed): string | undefined => {
+    const { name, config } = item;
+    const seed = seeds.get(name);
+    if (seed && !(SNAPSHOT_KEY in config)) return `${seed.namespace}/${seed.pod}/${seed.container}`;
+    if (isRootCopy(item)) return config[KEPT_MARK];
+    // Only a system container has this key.
+    const isKept = 'user.network-config' in config && !disposable.has(idOf(item));
+    return isKept ? `${config['user.lxpod.pod']}/${config['user.lxpod.container']}` : undefined;
+  };
+  const isContainer = (item: Listed): boolean =>
+    idOf(item) !== '' && item.name.endsWith(`-${instanceSuffix(idOf(item))}`);
+  const made = await own(
+    instances.filter((each) => isContainer(each) || isRootCopy(each)),
+    (each) => SNAPSHOT_KEY in each.config || keptFor(each) !== undefined,
   );
-  const roots = await own(instances.filter(isRootCopy), ({ config }) => SNAPSHOT_KEY in config);
+  const containers = made.filter((each) => !isRootCopy(each) && !keptFor(each));
+  const roots = made.filter((each) => isRootCopy(each) && !keptFor(each));
   const reservations = await own(
     instances.filter(({ name, description }) => /^lxe-ip-[0-9a-f]{16}$/.test(name) && description.startsWith('Keeps ')),
   );
@@ -82,6 +118,7 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
   return {
     engine,
     containers: containers.map((each) => ({ id: idOf(each), instance: each.name, engine })),
+    keptRoots: made.map((each) => ({ name: each.name, owner: keptFor(each) ?? '' })).filter(({ owner }) => owner),
     reservations: reservations.map(({ name }) => name),
     roots: roots.map(({ name, config }) => ({ name, snapshot: config[SNAPSHOT_KEY] })),
     volumes,

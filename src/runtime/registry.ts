@@ -1,7 +1,8 @@
 import { mkdirSync } from 'node:fs';
-import { readdir, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hasCode, ignoring, LxpodError } from '../errors.ts';
+import { hasCode, LxpodError } from '../errors.ts';
+import { listMatching, RUNTIME_ID } from '../host/layout.ts';
 import { removeTree } from '../host/mounts.ts';
 import { readRecord, writeRecord } from '../store/record.ts';
 import { RECORD_FORMAT } from './records.ts';
@@ -23,7 +24,7 @@ export class Registry<Entry extends { readonly id: string }> {
   /** Reads the records. Returns the IDs whose record is missing or damaged. */
   async load(): Promise<string[]> {
     const lost = [];
-    for (const id of (await readdir(this.#folder).catch(ignoring('ENOENT'))) ?? []) {
+    for (const id of await listMatching(this.#folder, RUNTIME_ID)) {
       try {
         const record = await readRecord<Entry>(join(this.folderOf(id), RECORD_FILE), RECORD_FORMAT);
         if (record) this.#records.set(id, record);

@@ -1,9 +1,10 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { mkdir, readdir, rename, rm } from 'node:fs/promises';
+import { mkdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../errors.ts';
-import { makeOpenFolder } from '../host/folders.ts';
+import { makeOpenFolder, removeIfEmpty } from '../host/folders.ts';
+import { listMatching, SCOPE_NAME } from '../host/layout.ts';
 import type { Paths } from '../host/paths.ts';
 import { type Lock, tryLock } from '../store/lock.ts';
 
@@ -17,9 +18,8 @@ export interface Scope {
 const LOCK_FILE = 'lock';
 
 /** The names of the scopes on this machine, open or not. */
-export async function listScopes(paths: Paths): Promise<string[]> {
-  const names = await readdir(join(paths.state, 'runtime')).catch(ignoring('ENOENT'));
-  return names?.filter((name) => !name.startsWith('.')) ?? [];
+export function listScopes(paths: Paths): Promise<string[]> {
+  return listMatching(join(paths.state, 'runtime'), SCOPE_NAME);
 }
 
 /** Makes this process the only owner of a scope's records. */
@@ -37,10 +37,11 @@ export async function takeScope(paths: Paths, name: string): Promise<Scope> {
     folder,
     socket: join(paths.run, `spawner-${createHash('sha256').update(folder).digest('hex').slice(0, 16)}`),
     async release() {
-      const parts = ['sandboxes', 'containers'].map((part) => readdir(join(folder, part)).catch(ignoring('ENOENT')));
-      const empty = (await Promise.all(parts)).every((ids) => !ids?.length);
+      const parts = ['sandboxes', 'containers'].map((part) => join(folder, part));
+      for (const part of parts) await removeIfEmpty(part);
+      if (!parts.some((part) => existsSync(part))) await rm(join(folder, LOCK_FILE), { force: true });
       // Another process may be looking at it, and then removes it in its turn.
-      if (empty) await rm(folder, { recursive: true, force: true }).catch(ignoring('ENOTEMPTY'));
+      await removeIfEmpty(folder);
       await lock.release();
     },
   };

@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { defaultPaths } from '../../src/host/paths.ts';
 import { Store } from '../../src/image/store.ts';
@@ -160,6 +161,74 @@ test("it spares a copy of a volume, another state folder's volume, and a bridge 
   engine('storage', 'volume', 'delete', 'default', 'pvc-kept');
   run('ip', 'link', 'delete', 'uplink');
   expect(wholeHost().volumes).toEqual(before.volumes);
+}, 400_000);
+
+test("in folders of the user's choice, neither a reset nor any other command touches the user's files", async () => {
+  const home = scratchFolder();
+  const env = { LXPOD_STATE_DIR: `${home}/state`, LXPOD_RUN_DIR: `${home}/run`, LXPOD_BRIDGE: 'chosen0' };
+  const inState = `bin/deploy.sh api/server.js api/credentials.json images/holiday.jpg images/work/draft.psd
+    images/trash/old.jpg images/layers/sky.png images/leases/flat.json journals/2024.json runs/monday.csv runtime/node/bin
+    runtime/local/notes pods/run-book/a pods/local/peas/b networks/office/10.0.0.1 seeds/users.json doctor/log node.json.bak`;
+  const inRun = 'containers/list.txt images/icon.png journals/today reservations/hotel.pdf engine.json.orig';
+  const files = [
+    ...inState.split(/\s+/).map((name) => `${home}/state/${name}`),
+    ...inRun.split(' ').map((name) => `${home}/run/${name}`),
+  ];
+  for (const file of files) {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, '{"mine":true}');
+  }
+  const tree = () => run('find', home).split('\n').sort();
+  const untouched = tree();
+  const job = {
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata: { name: 'once' },
+    spec: { template: { spec: pod('once', shell('true')).spec } },
+  };
+  for (const object of [pod('once', shell('true')), job])
+    expect(await lxpod(['run', manifestFile(object)], { env })).toMatchObject({ status: 0 });
+
+  const result = await lxpod(['reset'], { env });
+  expect(result).toMatchObject({ status: 0, stderr: expect.stringContaining(`${home}/state/bin/deploy.sh stays`) });
+  expect(tree()).toEqual(untouched);
+  expect(new Set(files.map((file) => readFileSync(file, 'utf8')))).toEqual(new Set(['{"mine":true}']));
+  expect(readdirSync('/sys/class/net')).not.toContain('chosen0');
+
+  run('ip', 'link', 'add', 'chosen0', 'type', 'bridge');
+  expect((await lxpod(['reset'], { env })).stderr).toContain('the bridge chosen0 stays, as lxpod did not make it');
+  run('ip', 'link', 'delete', 'chosen0');
+}, 400_000);
+
+test('it asks about a kept root, and refuses while a second engine is down', async () => {
+  const daemon = await startCriDaemon(['lxe', '--bridge-name', 'lxereset'], { socket: '/run/lxe.sock' });
+  await eventually(async () => expect(await problems(daemon.cri)).toEqual({}));
+  await runCriPod(daemon.cri, {
+    pod: { annotations: { 'lxpod.io/keep-root': 'true' } },
+    image: SMALL_SYSTEM,
+    command: ['sh', '-c', `trap exit TERM; echo precious >/root/file; ${IDLE}`],
+  });
+  daemon.cri.close();
+  const [instance] = /test-main-[\w-]+/.exec(engine('query', '/1.0/instances'));
+  const root = `/var/lib/${ENGINE}/storage-pools/default/containers/${instance}/rootfs/root`;
+  await eventually(() => expect(existsSync(`${root}/file`)).toBe(true));
+
+  const other = scratchFolder();
+  mkdirSync(`${other}/database`);
+  const env = { [ENGINE === 'lxd' ? 'INCUS_DIR' : 'LXD_DIR']: other };
+  expect(await lxpod(['reset', '--delete-volumes'], { env })).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/(LXD|Incus) is not running.*--without-engine/s),
+  });
+  const line = new RegExp(`the root of default/test/\\S+, as the instance ${instance}`);
+  expect(await lxpod(['reset'])).toMatchObject({ status: 1, stderr: expect.stringMatching(line) });
+  expect(await succeed('reset', '--keep-volumes', '--grace-period=1')).toMatch(line);
+  expect(readFileSync(`${root}/file`, 'utf8')).toBe('precious\n');
+  expect(JSON.parse(engine('query', `/1.0/instances/${instance}`)).config).not.toHaveProperty(['raw.lxc']);
+  expect(await lxpod(['reset'])).toMatchObject({ status: 1, stderr: expect.stringMatching(line) });
+
+  await succeed('reset', '--delete-volumes');
+  await eventually(() => expect(wholeHost()).toEqual(before), { timeoutMs: 20_000, intervalMs: 500 });
 }, 400_000);
 
 test("it needs no daemon and no sound record, and spares another lxpod's Pods", async () => {

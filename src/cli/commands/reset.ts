@@ -3,8 +3,9 @@ import { count } from '../api-command.ts';
 import type { ResetFlags } from '../reset.ts';
 
 const EXAMPLES = `
-With neither --delete-volumes nor --keep-volumes, it asks if there are volumes.
-Where no terminal can answer, it refuses and changes nothing.
+With neither --delete-volumes nor --keep-volumes, it asks if there are volumes,
+kept roots or snapshots. Where no terminal can answer, it refuses and
+changes nothing.
 
 Examples:
   sudo lxpod reset --dry-run
@@ -20,13 +21,13 @@ export function addResetCommand(program: Command): void {
         'its firewall rules and its folders. lxpod itself stays installed.',
     )
     .addOption(
-      new Option('--delete-volumes', "delete claims' volumes and all snapshots, without asking").conflicts(
+      new Option('--delete-volumes', "delete claims' volumes, kept roots and all snapshots, without asking").conflicts(
         'keepVolumes',
       ),
     )
     .option('--keep-volumes', 'leave them in the engine, without asking')
     .option('--grace-period <seconds>', 'how long containers get to stop', count, 10)
-    .option('--without-engine', 'go on even if no engine runs, and leave what is in it')
+    .option('--without-engine', 'go on even if an engine is not running, and leave what is in it')
     .option('--dry-run', 'only say what would go')
     .addHelpText('after', EXAMPLES)
     .action(async (flags: ResetFlags) => (await import('../reset.ts')).resetMachine(flags));

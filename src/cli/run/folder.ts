@@ -1,6 +1,5 @@
-import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring } from '../../errors.ts';
+import { listMatching, SHORT_ID } from '../../host/layout.ts';
 import type { Paths } from '../../host/paths.ts';
 import { tryLock } from '../../store/lock.ts';
 
@@ -9,8 +8,8 @@ export function runsFolder(paths: Paths): string {
   return join(paths.state, 'runs');
 }
 
-export async function listRuns(paths: Paths): Promise<string[]> {
-  return (await readdir(runsFolder(paths)).catch(ignoring('ENOENT'))) ?? [];
+export function listRuns(paths: Paths): Promise<string[]> {
+  return listMatching(runsFolder(paths), SHORT_ID);
 }
 
 export async function hasKilledRuns(paths: Paths): Promise<boolean> {

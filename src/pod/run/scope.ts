@@ -1,7 +1,7 @@
 // Each run has a scope of its own. One that nobody holds was left by a run that was killed.
 import { randomBytes } from 'node:crypto';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
-import { removeTree } from '../../host/mounts.ts';
+import { removeIfEmpty } from '../../host/folders.ts';
 import type { Paths } from '../../host/paths.ts';
 import { listScopes, openRuntime, type RuntimeOptions } from '../../runtime/open.ts';
 import type { Runtime } from '../../runtime/types.ts';
@@ -24,7 +24,7 @@ export async function removeScope(host: { runtime: Runtime; paths: Paths; scope:
     ]);
     const results = await Promise.allSettled([...uids].map((uid) => removePod(host, uid)));
     for (const result of results) if (result.status === 'rejected') throw result.reason;
-    await removeTree(scopeFolder(paths, scope));
+    await removeIfEmpty(scopeFolder(paths, scope));
   } finally {
     await runtime.close();
   }

@@ -1,6 +1,5 @@
-import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring } from '../../errors.ts';
+import { listMatching, POD_UID, SCOPE_NAME } from '../../host/layout.ts';
 import type { Paths } from '../../host/paths.ts';
 
 /** The scope of the local API's Pods. */
@@ -11,12 +10,12 @@ export function scopeFolder(paths: Paths, scope: string): string {
 }
 
 export function scopesWithFiles(paths: Paths): Promise<string[]> {
-  return podsWithFiles(paths, '');
+  return listMatching(scopeFolder(paths, ''), SCOPE_NAME);
 }
 
 /** The UIDs of the Pods that have files in a scope. */
-export async function podsWithFiles(paths: Paths, scope: string): Promise<string[]> {
-  return (await readdir(scopeFolder(paths, scope)).catch(ignoring('ENOENT'))) ?? [];
+export function podsWithFiles(paths: Paths, scope: string): Promise<string[]> {
+  return listMatching(scopeFolder(paths, scope), POD_UID);
 }
 
 /** Where one Pod's files are. All of them go with `folder`. */
