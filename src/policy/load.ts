@@ -1,11 +1,15 @@
+import { Catalog } from '../manifest/catalog.ts';
 import { findingOf } from '../manifest/check.ts';
+import { Field } from '../manifest/field.ts';
 import { emptyFile, type Finding, hasErrors } from '../manifest/finding.ts';
+import { identify, removedIn } from '../manifest/identify.ts';
 import { nearest } from '../manifest/nearest.ts';
 import { loadInputs } from '../manifest/read/load.ts';
 import { eachManifest, type Manifest } from '../manifest/read/read.ts';
 import type { PolicySet } from './admit.ts';
 import { compileObject, isPolicyObject, setOf } from './compile.ts';
 import { POLICY_KINDS, policyKindOf } from './kinds.ts';
+import { matchedKindFaults } from './matched-kinds.ts';
 import { splitApiVersion } from './request.ts';
 import type { AnyObject, Policy } from './types.ts';
 
@@ -23,12 +27,24 @@ export async function readPaths(paths: readonly string[]): Promise<{ manifests: 
   return { manifests: inputs.flatMap((input) => [...eachManifest(input, findings)]), findings };
 }
 
+/**
+ * What is wrong with the kind of an object that policies are to judge, as no rule would match it. A version that was
+ * removed is only a warning, since there are policies that look for those.
+ */
+export function kindFindings(manifest: Manifest): Finding[] {
+  const root = new Field(manifest.object);
+  identify(root, new Catalog());
+  const severity = removedIn(String(root.value['apiVersion']), String(root.value['kind'])) ? 'warning' : 'error';
+  return root.faults.map((fault) => ({ ...findingOf(manifest, fault), severity }));
+}
+
 export function compilePolicies(manifests: readonly Manifest[]): Loaded {
   const findings: Finding[] = [];
   const parts = manifests
     .filter(({ object }) => isPolicyObject(object) || looksMeant(object))
     .flatMap((manifest) => {
       const { compiled, faults } = compileObject(manifest.object);
+      if (compiled) faults.push(...matchedKindFaults(manifest.object));
       findings.push(...faults.map((fault) => findingOf(manifest, fault)));
       return compiled ?? [];
     });

@@ -2,14 +2,12 @@ import { LxpodError } from '../../errors.ts';
 import { Catalog } from '../../manifest/catalog.ts';
 import { findingOf } from '../../manifest/check.ts';
 import { decode } from '../../manifest/decode.ts';
-import { Field } from '../../manifest/field.ts';
 import { type Finding, hasErrors } from '../../manifest/finding.ts';
-import { identify } from '../../manifest/identify.ts';
 import { stringifyJson } from '../../manifest/json-text.ts';
 import type { Manifest } from '../../manifest/read/read.ts';
 import { renderFindings } from '../../manifest/report/text.ts';
 import { isFailure, type Result } from '../../policy/admit.ts';
-import { loadPolicies, readPaths } from '../../policy/load.ts';
+import { kindFindings, loadPolicies, readPaths } from '../../policy/load.ts';
 import { policyReport, summarize } from '../../policy/report.ts';
 import { objectName, type Review, reviewObject, ruleName } from '../../policy/review.ts';
 import { VALUES, type Values } from '../../policy/suite/files.ts';
@@ -91,12 +89,11 @@ async function reviewFiles(paths: string[], flags: ApplyFlags): Promise<Review[]
 
 /** An unknown field is only dropped, as the API drops it for a lenient client. */
 function decodingFaults(manifest: Manifest): Finding[] {
-  const root = new Field(manifest.object);
-  const resource = identify(root, new Catalog());
-  const faults = typeof resource === 'object' ? decode(manifest.object, resource).faults : root.faults;
-  return faults.map((fault) => ({
+  const resource = new Catalog().find(String(manifest.object['apiVersion']), String(manifest.object['kind']));
+  if (!resource) return kindFindings(manifest);
+  return decode(manifest.object, resource).faults.map((fault) => ({
     ...findingOf(manifest, fault),
-    severity: fault.type === 'Unknown' || fault.type === 'NotSupported' ? 'warning' : 'error',
+    severity: fault.type === 'Unknown' ? 'warning' : 'error',
   }));
 }
 

@@ -2,7 +2,7 @@ import { isObject } from '../../manifest/json.ts';
 import type { PolicySet } from '../admit.ts';
 import { findResource } from '../environment.ts';
 import { policyKindOf } from '../kinds.ts';
-import { compilePolicies } from '../load.ts';
+import { compilePolicies, kindFindings } from '../load.ts';
 import { guessResource } from '../request.ts';
 import type { AnyObject, Environment, Requester, ResourceType } from '../types.ts';
 import { type TestFile, VALUES, type Values } from './files.ts';
@@ -44,6 +44,9 @@ export async function loadSuite(test: TestFile, reader: Reader): Promise<Suite> 
   const read = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
     (await raw(...files)).map((object) => normalize(object, types));
 
+  // Suites that Kyverno passes have such kinds, and a result that a wrong one spoils fails anyway.
+  for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap(kindFindings))
+    reader.findings.push({ ...finding, severity: 'warning' });
   const subjects = await read(...(test.resources ?? []));
   const targets = await read(...(test.targetResources ?? []));
   const sources = await read(...(test.paramResources ?? []), ...test.results.map((each) => each.cloneSourceResource));
