@@ -23,6 +23,7 @@ const ON_ONE_ENGINE = {
   ],
   lxd: [
     'backup',
+    'clock',
     'commands',
     'cri-fuzz',
     'examples',

@@ -3,10 +3,11 @@ import { ApiError } from '../client/api-error.ts';
 import type { EventRecorder } from '../client/event-recorder.ts';
 import { holdOf } from '../client/hold.ts';
 import { type Namespace, NAMESPACES, type ResourceType } from '../client/types.ts';
+import { clockStep, PastTimes } from '../host/clock.ts';
 import { copyJson } from '../manifest/json-text.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
 import type { Control } from './control.ts';
-import type { Plan, Write } from './plan.ts';
+import type { Plan, Rebase, Write } from './plan.ts';
 import { controllerOf, keyOf, type Stored } from './stored.ts';
 import type { Watched } from './watched.ts';
 import type { WorkQueue } from './work-queue.ts';
@@ -16,7 +17,7 @@ export interface ControllerOptions<T> {
   readonly component: string;
   readonly type: ResourceType<T>;
   /** Reads the watches, and changes nothing. `now` is in milliseconds since the epoch. */
-  readonly plan: (object: Stored<T>, now: number) => Plan<T>;
+  readonly plan: (object: Stored<T>, now: number, rebase: Rebase) => Plan<T>;
 }
 
 const LARGEST_BATCH = 32;
@@ -29,6 +30,8 @@ export class Controller<T extends KubeObject> {
   readonly #options: ControllerOptions<T>;
   readonly #queue: WorkQueue;
   readonly #recorder: EventRecorder;
+  /** By the object's key. */
+  readonly #pastTimes = new Map<string, PastTimes>();
 
   /** Call `follow` before awaiting anything else, so that no change falls between the first plans and it. */
   static async start<T extends KubeObject>(control: Control, options: ControllerOptions<T>): Promise<Controller<T>> {
@@ -47,7 +50,10 @@ export class Controller<T extends KubeObject> {
     this.#options = options;
     this.#recorder = control.recorder(options.component);
     this.#queue = control.queue(options.type.kind, (key) => this.#reconcile(key));
-    objects.subscribe(({ after }) => after && this.#queue.add(keyOf(after)));
+    objects.subscribe(({ before, after }) => {
+      if (after) this.#queue.add(keyOf(after));
+      else if (before) this.#pastTimes.delete(keyOf(before));
+    });
     for (const object of objects.list()) this.#queue.add(keyOf(object));
     this.follow(namespaces, ({ metadata }) => objects.list(metadata.name));
   }
@@ -74,7 +80,7 @@ export class Controller<T extends KubeObject> {
   async #reconcile(key: string): Promise<number | undefined> {
     const object = this.objects.at(key);
     if (!object || this.#isHeld(object)) return undefined;
-    const plan = this.#options.plan(object, Date.now());
+    const plan = this.#options.plan(object, Date.now(), this.#rebaseFor(key));
     if (plan.confirm && (await this.#hasChanged(object))) return undefined;
     // The batches grow, so that a write that the API refuses isn't sent a hundred times.
     const writes = [...(plan.writes ?? [])];
@@ -90,6 +96,15 @@ export class Controller<T extends KubeObject> {
     await this.#writeStatus(object, plan.status);
     for (const event of plan.events ?? []) this.#recorder.record(object, event);
     return plan.wakeAt;
+  }
+
+  #rebaseFor(key: string): Rebase {
+    const step = clockStep();
+    return (time) => {
+      const past = this.#pastTimes.get(key) ?? new PastTimes();
+      this.#pastTimes.set(key, past);
+      return past.toMonotonic(time) + step;
+    };
   }
 
   /** A Namespace that the watch has yet to show may come with a hold. */

@@ -43,3 +43,9 @@ export function normal(reason: string, message: string): Occurrence {
 export function warning(reason: string, message: string): Occurrence {
   return { type: 'Warning', reason, message };
 }
+
+/**
+ * Moves a past time from an object by as much as the clock has been set since, so that `now` minus the result is its true
+ * age. A plan passes every time through it that a delay or a deadline counts from.
+ */
+export type Rebase = (time: number) => number;

@@ -1,4 +1,9 @@
-/** Brings one thing up to date. It returns when to look again unasked, in milliseconds since the epoch, if ever. */
+import { clockStep } from '../host/clock.ts';
+
+/**
+ * Brings one thing up to date. It returns when to look again unasked, in milliseconds since the epoch, if ever. If the
+ * clock is set meanwhile, the turn comes after the same wait, or sooner.
+ */
 export type Reconcile = (key: string) => Promise<number | undefined | void>;
 
 export interface QueueOptions {
@@ -59,21 +64,24 @@ export class WorkQueue {
   async #work(key: string): Promise<void> {
     clearTimeout(this.#timers.get(key));
     this.#timers.delete(key);
+    const step = clockStep();
     try {
       const time = await this.#reconcile(key);
       this.#failures.delete(key);
-      if (typeof time === 'number' && time < Infinity) this.#addAt(key, time);
+      if (typeof time === 'number' && time < Infinity) this.#addAt(key, time, step);
     } catch (error) {
       if (this.#closed) return;
       const failures = this.#failures.get(key) ?? 0;
       this.#failures.set(key, failures + 1);
-      this.#addAt(key, Date.now() + Math.min(FIRST_RETRY_MS * 2 ** failures, LAST_RETRY_MS));
+      this.#addAt(key, Date.now() + Math.min(FIRST_RETRY_MS * 2 ** failures, LAST_RETRY_MS), clockStep());
       this.#options.onError(error, key);
     }
   }
 
-  #addAt(key: string, time: number): void {
-    const wake = (): void => (Date.now() < time ? this.#addAt(key, time) : this.add(key));
-    this.#timers.set(key, setTimeout(wake, Math.min(Math.max(time - Date.now(), 0), LONGEST_TIMER_MS)).unref());
+  /** `step` is what `clockStep` gave when `time` was worked out. */
+  #addAt(key: string, time: number, step: number): void {
+    const remaining = (): number => (clockStep() === step ? time - Date.now() : 0);
+    const wake = (): void => (remaining() > 0 ? this.#addAt(key, time, step) : this.add(key));
+    this.#timers.set(key, setTimeout(wake, Math.min(Math.max(remaining(), 0), LONGEST_TIMER_MS)).unref());
   }
 }

@@ -1,6 +1,8 @@
+import { clockStep } from '../host/clock.ts';
 import type { Usage } from '../runtime/types.ts';
 
 interface Sample {
+  /** On the monotonic clock. */
   readonly time: number;
   readonly cpuNanoseconds: number;
   readonly rate: number;
@@ -13,10 +15,12 @@ const SHORTEST_SPAN_MS = 500;
 export class CpuRates {
   readonly #samples = new Map<string, Sample>();
 
-  rate(id: string, startedAt: number, { time, cpuNanoseconds }: Usage): number {
+  rate(id: string, startedAt: number, { time: wallTime, cpuNanoseconds }: Usage): number {
+    const step = clockStep();
+    const time = wallTime - step;
     const known = this.#samples.get(id);
     if (known && time >= known.time && time - known.time < SHORTEST_SPAN_MS) return known.rate;
-    const last = known ?? { time: startedAt, cpuNanoseconds: 0 };
+    const last = known ?? { time: startedAt - step, cpuNanoseconds: 0 };
     const rate = time > last.time ? ((cpuNanoseconds - last.cpuNanoseconds) * 1000) / (time - last.time) : 0;
     this.#samples.set(id, { time, cpuNanoseconds, rate });
     return rate;

@@ -5,6 +5,7 @@ import { Client } from '../client/client.ts';
 import type { Resource } from '../client/resource.ts';
 import { PODS } from '../client/types.ts';
 import { hasCode, LxpodError } from '../errors.ts';
+import { monotonicNow } from '../host/clock.ts';
 import type { Pod } from '../manifest/kinds.ts';
 import type { Call } from './plugin/provider.ts';
 import type { Settings } from './settings.ts';
@@ -15,7 +16,7 @@ export interface Address {
 }
 
 export interface Limits {
-  /** In milliseconds since 1970. It shortens the usual limit of a request. */
+  /** On the monotonic clock. It shortens the usual limit of a request. */
   readonly deadline?: number;
   /** Goes on when the user interrupts, as only its answer can say what exists. */
   readonly isVital?: boolean;
@@ -60,7 +61,7 @@ export class Session {
     const stop = isVital ? [] : [this.call.signal];
     // A credential plugin may wait for a person, so its time doesn't count.
     await transport.prepare?.(stop[0]);
-    const limit = Math.max(REQUEST_MS.least, Math.min(REQUEST_MS.usual, deadline - Date.now()));
+    const limit = Math.max(REQUEST_MS.least, Math.min(REQUEST_MS.usual, deadline - monotonicNow()));
     const late = new AbortController();
     const message = `the API at ${transport.address} timed out: no answer in ${Math.round(limit / 1000)} s`;
     const timer = setTimeout(() => late.abort(new LxpodError('timeout', message)), limit);
@@ -91,15 +92,15 @@ export class Session {
   /** Reads a Pod until `isDone`, or returns false at the deadline. A server that is away gets until then to return. */
   async poll(address: Address, deadline: number, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
     for (let pause = POLL_MS.first; ; pause = Math.min(1.25 * pause, POLL_MS.last)) {
-      const isLast = Date.now() >= deadline;
+      const isLast = monotonicNow() >= deadline;
       const found = await this.find(address, { deadline }).catch((error: unknown) => {
-        if (Date.now() >= deadline || !isPassing(error)) throw error;
+        if (monotonicNow() >= deadline || !isPassing(error)) throw error;
         return 'away' as const;
       });
       if (found !== 'away' && isDone(found)) return true;
       if (isLast) return false;
       const { signal } = this.call;
-      await sleep(Math.max(0, Math.min(pause, deadline - Date.now())), undefined, { signal }).catch(() =>
+      await sleep(Math.max(0, Math.min(pause, deadline - monotonicNow())), undefined, { signal }).catch(() =>
         signal.throwIfAborted(),
       );
     }

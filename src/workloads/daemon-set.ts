@@ -1,7 +1,7 @@
 // A DaemonSet: one Pod on each Node that its template fits.
 import type { Node } from '../client/types.ts';
 import { type DaemonSet, REVISION_HASH, TEMPLATE_GENERATION } from '../client/workloads.ts';
-import type { Plan, Write } from '../control/plan.ts';
+import type { Plan, Rebase, Write } from '../control/plan.ts';
 import { isDeleted, oldestFirst, type Stored } from '../control/stored.ts';
 import type { Pod, PodSpec } from '../manifest/kinds.ts';
 import { matchesNode, tolerates } from '../manifest/node-fit.ts';
@@ -25,6 +25,7 @@ export interface DaemonSetView {
   readonly pods: readonly StoredPod[];
   readonly revisions: readonly Revision[];
   readonly now: number;
+  readonly rebase: Rebase;
 }
 
 /** A Node with the set's Pods on it, the oldest first. */
@@ -40,6 +41,7 @@ interface Scene {
   readonly set: Stored<DaemonSet>;
   readonly hash: string;
   readonly now: number;
+  readonly rebase: Rebase;
 }
 
 /** A Node's troubles are no reason to do without its daemons. */
@@ -49,14 +51,14 @@ const TOLERATED = {
 };
 
 const hashOf = ({ metadata }: Stored): string => metadata.labels?.[REVISION_HASH] ?? '';
-const isAvailable = ({ set, now }: Scene, pod: StoredPod): boolean =>
-  isActive(pod) && availableAt(pod, set.spec.minReadySeconds) <= now;
+const isAvailable = ({ set, now, rebase }: Scene, pod: StoredPod): boolean =>
+  isActive(pod) && availableAt(pod, rebase, set.spec.minReadySeconds) <= now;
 
 export function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan<DaemonSet> {
-  const { nodes, pods, revisions, now } = view;
+  const { nodes, pods, revisions, now, rebase } = view;
   const history = latestRevision(set, revisions);
   if ('write' in history) return { writes: isDeleted(set) ? [] : [history.write] };
-  const scene = { set, hash: hashOf(history.latest), now };
+  const scene = { set, hash: hashOf(history.latest), now, rebase };
   const posts = nodes.map((node) => postOf(set, node, pods));
   const status = statusOf(scene, posts);
   if (isDeleted(set)) return { status };
@@ -65,7 +67,9 @@ export function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan
   const repairs = [...homeless.map(deletePod), ...posts.flatMap((post) => repair(scene, post))];
   const isUsed = (each: Revision): boolean =>
     each === history.latest || pods.some((pod) => hashOf(pod) === hashOf(each));
-  const times = pods.map((pod) => (hasEnded(pod) ? replaceableAt(pod) : availableAt(pod, set.spec.minReadySeconds)));
+  const times = pods.map((pod) =>
+    hasEnded(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, set.spec.minReadySeconds),
+  );
   return {
     writes: [...(repairs.length > 0 ? repairs : update(scene, posts)), ...pruneRevisions(set, revisions, isUsed)],
     status,
@@ -94,7 +98,7 @@ function nodeOf({ spec }: Pod): string | undefined {
 
 /** Leaves a Node one Pod. While an update surges, the old one stays until the new one is available. */
 function repair(scene: Scene, { name, pods, wantsPod, keepsPod }: Post): Write[] {
-  const { set, hash, now } = scene;
+  const { set, hash, now, rebase } = scene;
   if (!keepsPod) return pods.filter((pod) => !isDeleted(pod)).map(deletePod);
   if (pods.length === 0) return wantsPod ? [createPod(podFor(scene, name))] : [];
   const active = pods.filter(isActive);
@@ -103,7 +107,7 @@ function repair(scene: Scene, { name, pods, wantsPod, keepsPod }: Post): Write[]
   const old = outdated.find((pod) => isAvailable(scene, pod)) ?? outdated[0];
   const needsOld = old && (!fresh || (isAvailable(scene, old) && !isAvailable(scene, fresh)));
   const kept = surgeOf(set, 1) > 0 ? [fresh, needsOld && old] : [active[0]];
-  const mustGo = (pod: StoredPod): boolean => (hasEnded(pod) ? now >= replaceableAt(pod) : !kept.includes(pod));
+  const mustGo = (pod: StoredPod): boolean => (hasEnded(pod) ? now >= replaceableAt(pod, rebase) : !kept.includes(pod));
   return pods.filter((pod) => !isDeleted(pod) && mustGo(pod)).map(deletePod);
 }
 

@@ -1,7 +1,7 @@
 // What every controller asks about its Pods, and how it makes and removes them.
 import { PODS } from '../client/types.ts';
 import { trueCondition } from '../client/workloads.ts';
-import { normal, warning, type Write } from '../control/plan.ts';
+import { normal, type Rebase, warning, type Write } from '../control/plan.ts';
 import { isDeleted, referenceTo, type Stored } from '../control/stored.ts';
 import type { ObjectMeta, Pod, PodTemplateSpec } from '../manifest/kinds.ts';
 
@@ -25,15 +25,17 @@ export function isReady(pod: Pod): boolean {
 }
 
 /** When the Pod counts as available if it stays ready. */
-export function availableAt(pod: Pod, minReadySeconds = 0): number {
+export function availableAt(pod: Pod, rebase: Rebase, minReadySeconds = 0): number {
   const ready = trueCondition(pod, 'Ready');
   if (!ready) return Infinity;
-  return minReadySeconds === 0 ? -Infinity : Date.parse(ready.lastTransitionTime ?? '') + 1000 * minReadySeconds;
+  return minReadySeconds === 0
+    ? -Infinity
+    : rebase(Date.parse(ready.lastTransitionTime ?? '')) + 1000 * minReadySeconds;
 }
 
 /** When a Pod that has ended may give way to another. */
-export function replaceableAt({ metadata }: StoredPod): number {
-  return Date.parse(metadata.creationTimestamp) + REPLACEMENT_PAUSE_MS;
+export function replaceableAt({ metadata }: StoredPod, rebase: Rebase): number {
+  return rebase(Date.parse(metadata.creationTimestamp)) + REPLACEMENT_PAUSE_MS;
 }
 
 /** The first of `times` that is still to come. */

@@ -1,7 +1,7 @@
 // A ReplicaSet or a ReplicationController: so many Pods of one template.
 import { timestamp } from '../client/types.ts';
 import type { ReplicaSet, ReplicationController } from '../client/workloads.ts';
-import type { Plan, Write } from '../control/plan.ts';
+import type { Plan, Rebase, Write } from '../control/plan.ts';
 import { isDeleted, oldestFirst, type Stored } from '../control/stored.ts';
 import { matchesLabels, requirementsOf } from '../manifest/selector.ts';
 import {
@@ -24,12 +24,13 @@ const ENDED_KEPT = 5;
 
 export function planReplicas(
   set: Stored<ReplicaSet | ReplicationController>,
-  { pods, now }: { pods: readonly StoredPod[]; now: number },
+  { pods, now, rebase }: { pods: readonly StoredPod[]; now: number; rebase: Rebase },
 ): Plan<ReplicaSet> {
   const { replicas = 1, template, minReadySeconds } = set.spec;
   const active = pods.filter(isActive);
   const ended = pods.filter((pod) => hasEnded(pod) && !isDeleted(pod)).sort(oldestFirst);
-  const pausedUntil = ended.length >= ENDED_KEPT ? Math.max(...ended.slice(-1).map(replaceableAt)) : 0;
+  const pausedUntil =
+    ended.length >= ENDED_KEPT ? Math.max(...ended.slice(-ENDED_KEPT).map((pod) => replaceableAt(pod, rebase))) : 0;
   const missing = now < pausedUntil ? 0 : Math.min(replicas - active.length, BURST);
   const surplus = active.length > replicas ? active.toSorted(cheapestFirst).slice(0, active.length - replicas) : [];
   const writes = [
@@ -37,7 +38,7 @@ export function planReplicas(
     ...Array.from({ length: missing }, () => createPod(podFrom(set, template))),
   ];
 
-  const times = active.map((pod) => availableAt(pod, minReadySeconds));
+  const times = active.map((pod) => availableAt(pod, rebase, minReadySeconds));
   const labelled = requirementsOf({ matchLabels: template?.metadata?.labels });
   const status = {
     replicas: active.length,

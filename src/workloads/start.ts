@@ -14,7 +14,7 @@ import {
 } from '../client/workloads.ts';
 import type { Control } from '../control/control.ts';
 import { Controller } from '../control/controller.ts';
-import type { Plan, Write } from '../control/plan.ts';
+import type { Plan, Rebase, Write } from '../control/plan.ts';
 import { controllerOf, keyOf, type Stored } from '../control/stored.ts';
 import type { Watched } from '../control/watched.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
@@ -46,8 +46,13 @@ function ownerIn<T extends KubeObject>(owners: Watched<T>, object: Stored): Stor
 
 async function startReplicaSets(control: Control): Promise<void> {
   const pods = await control.watch(PODS);
-  const plan = (set: Parameters<typeof planReplicas>[0], now: number): ReturnType<typeof planReplicas> =>
-    claiming(claim(set, { type: PODS, watched: pods })) ?? planReplicas(set, { pods: pods.controlledBy(set), now });
+  const plan = (
+    set: Parameters<typeof planReplicas>[0],
+    now: number,
+    rebase: Rebase,
+  ): ReturnType<typeof planReplicas> =>
+    claiming(claim(set, { type: PODS, watched: pods })) ??
+    planReplicas(set, { pods: pods.controlledBy(set), now, rebase });
   (await Controller.start(control, { component: 'replicaset-controller', type: REPLICA_SETS, plan })).owns(pods);
   (await Controller.start(control, { component: 'replication-controller', type: REPLICATION_CONTROLLERS, plan })).owns(
     pods,
@@ -59,13 +64,14 @@ async function startDeployments(control: Control): Promise<void> {
   const controller = await Controller.start(control, {
     component: 'deployment-controller',
     type: DEPLOYMENTS,
-    plan: (deployment, now) =>
+    plan: (deployment, now, rebase) =>
       claiming(claim(deployment, { type: REPLICA_SETS, watched: sets })) ??
       planDeployment(deployment, {
         replicaSets: sets.controlledBy(deployment),
         podsOf: (set) => pods.controlledBy(set),
         isTaken: (name) => sets.get(name, deployment.metadata.namespace) !== undefined,
         now,
+        rebase,
       }),
   });
   // Only a Recreate rollout waits for Pods themselves.
@@ -85,7 +91,7 @@ async function startStatefulSets(control: Control): Promise<void> {
   const controller = await Controller.start(control, {
     component: 'statefulset-controller',
     type: STATEFUL_SETS,
-    plan: (set, now) =>
+    plan: (set, now, rebase) =>
       claiming(
         claim(set, { type: PODS, watched: pods }, (pod) => ordinalOf(set, pod) >= 0),
         claim(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
@@ -95,6 +101,7 @@ async function startStatefulSets(control: Control): Promise<void> {
         revisions: revisions.controlledBy(set),
         findClaim: (name) => claims.get(name, set.metadata.namespace),
         now,
+        rebase,
       }),
   });
   controller
@@ -112,7 +119,7 @@ async function startDaemonSets(control: Control): Promise<void> {
   const controller = await Controller.start(control, {
     component: 'daemonset-controller',
     type: DAEMON_SETS,
-    plan: (set, now) =>
+    plan: (set, now, rebase) =>
       claiming(
         claim(set, { type: PODS, watched: pods }),
         claim(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
@@ -122,6 +129,7 @@ async function startDaemonSets(control: Control): Promise<void> {
         pods: pods.controlledBy(set),
         revisions: revisions.controlledBy(set),
         now,
+        rebase,
       }),
   });
   controller
@@ -135,9 +143,9 @@ async function startJobs(control: Control): Promise<void> {
   const controller = await Controller.start(control, {
     component: 'job-controller',
     type: JOBS,
-    plan: (job, now) =>
+    plan: (job, now, rebase) =>
       claiming(isManagedHere(job) && !endOf(job) ? claim(job, { type: PODS, watched: pods }) : []) ??
-      planJob(job, { pods: pods.controlledBy(job), now }),
+      planJob(job, { pods: pods.controlledBy(job), now, rebase }),
   });
   const jobs = controller.owns(pods).objects;
   const strays = await Controller.start(control, {

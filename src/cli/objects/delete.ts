@@ -1,5 +1,6 @@
 import type { DeleteOptions } from '../../client/types.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import { qualifiedKind, qualifiedName } from '../output/formats.ts';
 import { report, reportRefusal, say, warn } from '../output/messages.ts';
 import { withApi } from './connect.ts';
@@ -51,7 +52,7 @@ export async function deleteObjects(args: readonly string[], flags: DeleteFlags)
     };
     for (const one of found) await deleteOne(one).catch(reportRefusal);
     if (!flags.wait || flags.dryRun !== 'none') return;
-    const deadline = flags.timeout && flags.timeout > 0 ? Date.now() + flags.timeout : Infinity;
+    const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
     for (const { resource, object } of deleted) await untilGone(resource, object, deadline).catch(report);
   });
 }

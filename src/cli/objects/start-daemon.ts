@@ -3,6 +3,7 @@ import { mkdir, open, readFile, rename, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { Paths } from '../../host/paths.ts';
 import { tryProgram } from '../../host/program.ts';
 import { systemdRuns } from '../../host/systemd.ts';
@@ -27,10 +28,10 @@ const MAX_LOG_BYTES = 10 * 1024 * 1024;
 export async function startDaemon(paths: Paths, answers: () => Promise<boolean>): Promise<void> {
   const start = async (): Promise<void> => {
     let launch: Launch | undefined;
-    for (const deadline = Date.now() + PATIENCE_MS; !(await answers()); await sleep(POLL_MS)) {
-      const failure = Date.now() > deadline ? `no answer in ${PATIENCE_MS / 1000} s` : await launch?.failure();
+    for (const deadline = monotonicNow() + PATIENCE_MS; !(await answers()); await sleep(POLL_MS)) {
+      const failure = monotonicNow() > deadline ? `no answer in ${PATIENCE_MS / 1000} s` : await launch?.failure();
       // One that someone else has started may be about to listen, or about to end.
-      if ((!launch || failure) && Date.now() <= deadline && (await isRunning(paths))) launch = undefined;
+      if ((!launch || failure) && monotonicNow() <= deadline && (await isRunning(paths))) launch = undefined;
       else if (failure)
         throw new LxpodError('unavailable', `the daemon did not start: ${failure}`, { hint: launch?.hint });
       else launch ??= await ((await hasUnit()) ? startUnit() : startDetached(paths));

@@ -1,6 +1,7 @@
 import { Cache } from '../../client/cache.ts';
 import type { Resource } from '../../client/resource.ts';
 import { LxpodError } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Target } from './targets.ts';
 
@@ -8,7 +9,7 @@ import type { Target } from './targets.ts';
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Waiting extends Target {
-  /** In milliseconds since the epoch. Even past it, the objects are looked at once. */
+  /** On the monotonic clock. Even past it, the objects are looked at once. */
   readonly deadline: number;
 }
 
@@ -32,7 +33,7 @@ export async function until(waiting: Waiting, test: (objects: KubeObject[]) => b
       look();
       const subject = [resource.type.plural, name].filter(Boolean).join('/');
       const giveUp = (): void => reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
-      timer = setTimeout(giveUp, Math.min(Math.max(0, deadline - Date.now()), LONGEST_TIMER_MS));
+      timer = setTimeout(giveUp, Math.min(Math.max(0, deadline - monotonicNow()), LONGEST_TIMER_MS));
     });
   } finally {
     clearTimeout(timer);

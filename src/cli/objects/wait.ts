@@ -3,6 +3,7 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 import { chooseFormat, qualifiedName } from '../output/formats.ts';
 import { parsePath } from '../../client/jsonpath-parser.ts';
 import { evaluate, textOf } from '../../client/jsonpath.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import { report, say } from '../output/messages.ts';
 import { withApi } from './connect.ts';
 import { fetchObjects, findTargets, type Found, requireChoice, type SelectionFlags } from './targets.ts';
@@ -31,7 +32,7 @@ export async function wait(args: readonly string[], options: WaitOptions): Promi
   const passes = (object: KubeObject): boolean => tests.every((test) => test(object));
   const format = options.output ? await chooseFormat(options.output) : undefined;
   await withApi(async (api) => {
-    const deadline = Date.now() + (options.timeout < 0 ? WEEK_MS : options.timeout);
+    const deadline = monotonicNow() + (options.timeout < 0 ? WEEK_MS : options.timeout);
     const targets = await findTargets(api, args, options);
     requireChoice(targets, options);
     if (wants('create')) for (const target of targets) await until({ ...target, deadline }, ({ length }) => length > 0);

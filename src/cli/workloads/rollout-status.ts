@@ -3,6 +3,7 @@ import type { Client } from '../../client/client.ts';
 import { PODS } from '../../client/types.ts';
 import { type Deployment, selectorOf, trueCondition } from '../../client/workloads.ts';
 import { hasCode, LxpodError, messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { KubeObject, Pod } from '../../manifest/kinds.ts';
 import { formatLabelSelector } from '../../manifest/selector.ts';
 import type { Found } from '../objects/targets.ts';
@@ -19,7 +20,7 @@ export interface StatusOptions extends WorkloadFlags {
 }
 
 export function rolloutStatus(args: readonly string[], options: StatusOptions): Promise<void> {
-  const deadline = options.timeout ? Date.now() + options.timeout : Infinity;
+  const deadline = options.timeout ? monotonicNow() + options.timeout : Infinity;
   return forEachWorkload(args, options, {
     verb: 'rolled out',
     kinds: ROLLED_KINDS,

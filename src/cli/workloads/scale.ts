@@ -1,6 +1,7 @@
 import { hasReason } from '../../client/api-error.ts';
 import type { ReplicaSet } from '../../client/workloads.ts';
 import { LxpodError } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Found } from '../objects/targets.ts';
 import { until } from '../objects/until.ts';
@@ -45,7 +46,7 @@ async function scaleOne({ resource, name, object }: Found, options: ScaleOptions
     }
   }
   if (timeout && dryRun === 'none') {
-    await until({ resource, name, deadline: Date.now() + timeout }, ([scaled]) => hasSize(scaled, replicas));
+    await until({ resource, name, deadline: monotonicNow() + timeout }, ([scaled]) => hasSize(scaled, replicas));
   }
   const scaled: ReplicaSet = { ...object, spec: { ...spec, replicas } };
   return { object: scaled, outcome: 'scaled' };

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { hasCode, LxpodError, messageOf } from '../../errors.ts';
+import { clockStep, monotonicNow } from '../../host/clock.ts';
 import type { ClusterAccess, CredentialPlugin } from './access.ts';
 
 export interface Credential {
@@ -28,7 +29,7 @@ export async function fetchCredential(access: ClusterAccess, signal?: AbortSigna
     const text = await readFile(tokenFile, 'utf8').catch((cause: unknown) => {
       throw new LxpodError('failed', `cannot read the token: ${messageOf(cause)}`, { cause });
     });
-    return { token: text, cert, key, renewAt: Date.now() + TOKEN_FILE_LIFE_MS };
+    return { token: text, cert, key, renewAt: monotonicNow() + TOKEN_FILE_LIFE_MS };
   }
   if (!exec || token || cert || username) return { token, cert, key, renewAt: Infinity };
 
@@ -37,7 +38,7 @@ export async function fetchCredential(access: ClusterAccess, signal?: AbortSigna
     const message = `the credential plugin ${exec.command} printed no ExecCredential with a token or a certificate`;
     throw new LxpodError('failed', message);
   }
-  const renewAt = Date.parse(status.expirationTimestamp ?? '') - MARGIN_MS || Infinity;
+  const renewAt = Date.parse(status.expirationTimestamp ?? '') - clockStep() - MARGIN_MS || Infinity;
   return { token: status.token, cert: status.clientCertificateData, key: status.clientKeyData, renewAt };
 }
 

@@ -3,6 +3,7 @@ import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { checkServerIdentity, connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { LxpodError, messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { Transport } from '../transport.ts';
 import type { ClusterAccess } from './access.ts';
 import { type Credential, fetchCredential } from './credential.ts';
@@ -50,7 +51,7 @@ export function clusterTransport(access: ClusterAccess): Transport {
     address: url.origin + basePath,
     basePath,
     async prepare(signal) {
-      if (current && !isStale && Date.now() < current.credential.renewAt) return;
+      if (current && !isStale && monotonicNow() < current.credential.renewAt) return;
       await (renewal ??= renew(signal).finally(() => (renewal = undefined)));
       isStale = false;
     },

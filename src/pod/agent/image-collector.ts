@@ -52,6 +52,8 @@ export class ImageCollector {
   /** Spares the images of these containers and Pods, and any that a container of another scope holds. */
   async collect(containers: readonly Container[], pods: readonly Pod[], now = Date.now()): Promise<void> {
     for (const { imageId } of containers) if (this.#pulled[imageId]) this.#pulled[imageId].usedAt = now;
+    // After the clock is set back, an image would seem to be in use until then.
+    for (const pulled of Object.values(this.#pulled)) pulled.usedAt = Math.min(pulled.usedAt, now);
     if ((await this.#fullness()) < STARTS_AT) return;
     const names = new Set((pods as StoredPod[]).flatMap(imagesOf));
     const wanted = await Promise.all([...names].map((name) => this.#images.find(name)));

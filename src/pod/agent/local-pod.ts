@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '../../client/client.ts';
 import type { EventRecorder } from '../../client/event-recorder.ts';
 import { messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import { withOthersConditions } from '../life/conditions.ts';
 import type { Reason } from '../life/view.ts';
 import { type Site, whyNotResized } from '../placement.ts';
@@ -75,7 +76,7 @@ export class LocalPod {
     // An end in the API is final, whatever a power cut has left of the machine's own records.
     if (isDeleted || hasEnded(pod.status)) {
       const grace = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : graceMs(pod);
-      this.worker.stop({ cause: 'deletion', killAt: Date.now() + grace });
+      this.worker.stop({ cause: 'deletion', killAt: monotonicNow() + grace });
     }
     if (isDeleted && !this.#isDeleted) {
       this.#isDeleted = true;
@@ -94,7 +95,7 @@ export class LocalPod {
   async close({ stopPods }: { stopPods: boolean }): Promise<void> {
     if (stopPods) {
       const grace = graceMs(this.worker.pod);
-      this.worker.stop({ cause: 'shutdown', killAt: Date.now() + grace });
+      this.worker.stop({ cause: 'shutdown', killAt: monotonicNow() + grace });
       await Promise.race([this.worker.down, sleep(timerDelay(grace + SHUTDOWN_MARGIN_MS), undefined, { ref: false })]);
     }
     await this.worker.close();

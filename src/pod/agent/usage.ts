@@ -2,6 +2,7 @@ import { cpus, freemem, totalmem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ResourceUsage, UsageSample } from '../../client/pod-access.ts';
 import { ignoring } from '../../errors.ts';
+import { clockStep, monotonicNow } from '../../host/clock.ts';
 import type { Runtime, Usage } from '../../runtime/types.ts';
 
 const WINDOW_MS = 1000;
@@ -13,7 +14,8 @@ export async function sampleUsage(runtime: Runtime, nodeName: string): Promise<U
   const measure = async (): Promise<{ time: number; busyMs: number; usages: (Usage | undefined)[] }> => {
     const stats = await Promise.all(running.map(({ id }) => runtime.containerStats(id).catch(ignoring('not-found'))));
     const busyMs = cpus().reduce((total, { times }) => total + times.user + times.nice + times.sys + times.irq, 0);
-    return { time: Date.now(), busyMs, usages: stats.map((each) => each?.usage) };
+    const usages = stats.map((each) => each?.usage && { ...each.usage, time: each.usage.time - clockStep() });
+    return { time: monotonicNow(), busyMs, usages };
   };
   const first = await measure();
   await sleep(WINDOW_MS);
@@ -31,7 +33,7 @@ export async function sampleUsage(runtime: Runtime, nodeName: string): Promise<U
   }
   const windowMs = second.time - first.time;
   return {
-    time: second.time,
+    time: Date.now(),
     windowMs,
     node: { name: nodeName, cpuCores: (second.busyMs - first.busyMs) / windowMs, memoryBytes: totalmem() - freemem() },
     pods: [...pods].map(([uid, containers]) => ({ uid, containers })),

@@ -55,7 +55,7 @@ export function conditionsOf(view: PodView, facts: Facts): PodCondition[] {
   return Object.entries(verdicts).flatMap(([type, verdict]) => {
     if (!verdict) return [];
     const before = facts.previous?.conditions?.find((each) => each.type === type && each.status === verdict.status);
-    const lastTransitionTime = before?.lastTransitionTime ?? timestamp(view.now);
+    const lastTransitionTime = before?.lastTransitionTime ?? timestamp(view.wallNow);
     return [{ type, observedGeneration: view.pod.metadata.generation, ...verdict, lastTransitionTime }];
   });
 }

@@ -47,8 +47,8 @@ function isDue(view: PodView, action: Action): boolean {
   return (view.setbacks.get(keyOf(action))?.retryAt ?? 0) <= view.now;
 }
 
-function deadlineOf({ pod, startTime }: PodView): number {
-  return startTime + 1000 * Number(pod.spec.activeDeadlineSeconds ?? Infinity);
+function deadlineOf({ pod, startTime, toMonotonic }: PodView): number {
+  return toMonotonic(startTime) + 1000 * Number(pod.spec.activeDeadlineSeconds ?? Infinity);
 }
 
 function restartTimes(view: PodView): number[] {

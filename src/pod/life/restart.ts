@@ -42,9 +42,9 @@ export interface BackOff {
 
 /** The wait after `run`. A long run, a new image or a new sandbox starts the series afresh. */
 export function backOffAfter(view: PodView, member: Member, run: Container): BackOff {
-  const finishedAt = run.exit?.finishedAt ?? view.now;
+  const finishedAt = run.exit ? view.toMonotonic(run.exit.finishedAt) : view.now;
   const afresh =
-    finishedAt - run.createdAt > FORGIVEN_AFTER_MS ||
+    finishedAt - view.toMonotonic(run.createdAt) > FORGIVEN_AFTER_MS ||
     run.config.imageName !== member.spec.image ||
     run.sandboxId !== liveSandbox(view)?.id;
   const streak = afresh ? 0 : Number(run.config.annotations?.[STREAK] ?? 0);

@@ -21,7 +21,12 @@ export interface Health {
 }
 
 export interface PodView {
+  /** On the monotonic clock, as is every deadline in the view and in the plan. */
   readonly now: number;
+  /** The wall clock's time, for the status. */
+  readonly wallNow: number;
+  /** Converts `startTime` and the containers' times, which are the wall clock's. */
+  readonly toMonotonic: (wallTime: number) => number;
   readonly pod: StoredPod;
   readonly startTime: number;
   /** The newest first. */

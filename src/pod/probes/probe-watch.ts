@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { monotonicNow } from '../../host/clock.ts';
 import type { Probe } from '../spec.ts';
 import { timerDelay } from './timeout.ts';
 
 export interface ProbeWatch {
   readonly probe: Probe;
+  /** On the monotonic clock. */
   readonly startedAt: number;
   /** Whether a success is waited for, as by a startup or a readiness probe. */
   readonly isEager: boolean;
@@ -29,13 +31,13 @@ export async function* watchProbe(watch: ProbeWatch): AsyncGenerator<boolean> {
   let eagerMs = isEager ? FIRST_EAGER_MS : 0;
   let last: boolean | undefined;
   let inARow = 0;
-  while (await sleep(timerDelay(due - Date.now()), true, { signal }).catch(() => false)) {
-    const began = Math.max(Date.now(), due);
+  while (await sleep(timerDelay(due - monotonicNow()), true, { signal }).catch(() => false)) {
+    const began = Math.max(monotonicNow(), due);
     const counts = eagerMs === 0 || began >= countsFrom;
     const result = await attempt(counts);
     if (signal.aborted) return;
     if (!result && !counts) {
-      due = Math.min(Date.now() + eagerMs, countsFrom);
+      due = Math.min(monotonicNow() + eagerMs, countsFrom);
       eagerMs = Math.min(2 * eagerMs, LAST_EAGER_MS);
       continue;
     }

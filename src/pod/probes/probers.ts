@@ -1,4 +1,5 @@
 import { messageOf } from '../../errors.ts';
+import { toMonotonic } from '../../host/clock.ts';
 import type { Container } from '../../runtime/types.ts';
 import { containerId } from '../life/status.ts';
 import type { Health } from '../life/view.ts';
@@ -12,6 +13,8 @@ const TITLES = { startupProbe: 'Startup', livenessProbe: 'Liveness', readinessPr
 interface Subject {
   readonly container: Container;
   readonly member: Member;
+  /** On the monotonic clock. */
+  readonly startedAt: number;
   readonly signal: AbortSignal;
 }
 
@@ -57,7 +60,8 @@ export class Probers {
     this.#health.set(container.id, { started, ready: !member.spec.readinessProbe || reported?.ready === true });
     const controller = new AbortController();
     this.#probing.set(container.id, controller);
-    this.#probe({ container, member, signal: controller.signal }, started).catch(host.onWarning);
+    const startedAt = toMonotonic(container.startedAt ?? container.createdAt);
+    this.#probe({ container, member, startedAt, signal: controller.signal }, started).catch(host.onWarning);
   }
 
   async #probe(subject: Subject, started: boolean): Promise<void> {
@@ -83,7 +87,10 @@ export class Probers {
     await Promise.all([followReadiness(), followLiveness()]);
   }
 
-  async *#verdicts({ container, member, signal }: Subject, kind: keyof typeof TITLES): AsyncGenerator<boolean> {
+  async *#verdicts(
+    { container, member, startedAt, signal }: Subject,
+    kind: keyof typeof TITLES,
+  ): AsyncGenerator<boolean> {
     const probe = member.spec[kind];
     if (!probe) return;
     const isHeld = (): boolean => this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
@@ -103,7 +110,6 @@ export class Probers {
         return undefined;
       }
     };
-    const startedAt = container.startedAt ?? container.createdAt;
     yield* watchProbe({ probe, startedAt, isEager: kind !== 'livenessProbe', attempt, signal });
   }
 }

@@ -1,4 +1,5 @@
 import { LxpodError, messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { PullProgress } from '../../image/types.ts';
 import type { Container } from '../../runtime/types.ts';
 import { type Action, AT_ONCE } from '../life/action.ts';
@@ -71,7 +72,7 @@ export class Foreground {
 
   /** Stops every Pod, within its grace period or the shorter one given. */
   stop(mostGraceMs = Infinity): void {
-    const now = Date.now();
+    const now = monotonicNow();
     this.#order((pod) => now + Math.min(graceMs(pod), mostGraceMs));
   }
 
@@ -155,7 +156,8 @@ export class Foreground {
       const containers = worker.containers();
       return membersOf(worker.pod)
         .filter(({ role }) => role !== 'sidecar')
-        .map(({ name }) => containers.find(({ config }) => config.name === name)?.exit);
+        .map(({ name }) => containers.find(({ config }) => config.name === name)?.exit)
+        .map((exit) => exit && { code: exit.code, finishedAt: worker.toMonotonic(exit.finishedAt) });
     });
     const [first] = finals.flatMap((exit) => (exit?.code ? [exit] : [])).sort((a, b) => a.finishedAt - b.finishedAt);
     const wasCutShort = [...this.#statuses.values()].some(({ reason }) => reason);

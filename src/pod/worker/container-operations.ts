@@ -1,6 +1,7 @@
 // Starting, stopping, resizing and removing a container, with its hooks and Events.
 import { rm } from 'node:fs/promises';
 import { messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { Container } from '../../runtime/types.ts';
 import { containerResources, sandboxResources } from '../config/resources.ts';
 import { AT_ONCE, type StopAction } from '../life/action.ts';
@@ -36,7 +37,8 @@ export async function startContainer(
   } catch (error) {
     context.event('Warning', 'Failed', `Error: ${messageOf(error)}`, member);
     const { exit } = runtime.container(id);
-    if (exit?.interrupted) return new Obstacle('RunContainerError', error, { retryAt: Date.now() + OUTAGE_RETRY_MS });
+    if (exit?.interrupted)
+      return new Obstacle('RunContainerError', error, { retryAt: monotonicNow() + OUTAGE_RETRY_MS });
     // Any other exit is for the restart policy to deal with.
     if (exit) return undefined;
     throw error;
@@ -59,8 +61,8 @@ export async function stopContainer(
   const member = memberNamed(context.pod, name);
   const hook = options.hastens ? undefined : member?.spec.lifecycle?.preStop;
   if (!options.hastens) context.event('Normal', 'Killing', message, member);
-  if (killAt > Date.now()) {
-    await withTimeout(killAt - Date.now(), options.signal, async (signal) => {
+  if (killAt > monotonicNow()) {
+    await withTimeout(killAt - monotonicNow(), options.signal, async (signal) => {
       const failure = hook && member && (await runHook(context, { hook, member, id, signal }));
       if (failure && !signal.aborted)
         context.event('Warning', 'FailedPreStopHook', `PreStopHook failed: ${failure}`, member);
@@ -68,7 +70,7 @@ export async function stopContainer(
     });
   }
   options.signal.throwIfAborted();
-  const grace = Math.max(Math.ceil((killAt - Date.now()) / 1000), MIN_GRACE_SECONDS);
+  const grace = Math.max(Math.ceil((killAt - monotonicNow()) / 1000), MIN_GRACE_SECONDS);
   await runtime.stopContainer(id, killAt === AT_ONCE ? 0 : grace).catch((error: unknown) => {
     context.event('Warning', 'FailedKillPod', `error killing container ${name}: ${messageOf(error)}`, member);
     throw error;

@@ -1,4 +1,5 @@
 import { hasCode, messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import { parseReference } from '../../image/reference.ts';
 import type { Credentials, Image } from '../../image/types.ts';
 import { credentialsFor } from '../config/pull-secrets.ts';
@@ -34,26 +35,26 @@ export async function ensureImage(context: PodContext, wanted: Wanted): Promise<
     });
   }
   const failed = context.failedPulls.get(name);
-  if (failed && failed.retryAt > Date.now()) {
+  if (failed && failed.retryAt > monotonicNow()) {
     const message = `Back-off pulling image "${name}"`;
     context.event('Normal', 'BackOff', message, member);
     throw new Obstacle('ImagePullBackOff', `${message}: ErrImagePull: ${failed.message}`, { retryAt: failed.retryAt });
   }
 
   context.event('Normal', 'Pulling', `Pulling image "${name}"`, member);
-  const began = Date.now();
+  const began = monotonicNow();
   const image = await pull(context, wanted).catch((error: unknown) => {
     signal.throwIfAborted();
     const [count, message] = [(failed?.count ?? 0) + 1, messageOf(error)];
     context.event('Warning', 'Failed', `Failed to pull image "${name}": ${message}`, member);
     if (hasCode(error, 'invalid') && !isReference(name)) throw new Obstacle('InvalidImageName', error);
-    context.failedPulls.set(name, { count, message, retryAt: Date.now() + backOffMs(count) });
+    context.failedPulls.set(name, { count, message, retryAt: monotonicNow() + backOffMs(count) });
     const hint = present && 'The image is on this machine: `imagePullPolicy: IfNotPresent` uses it without asking.';
-    throw new Obstacle('ErrImagePull', error, { retryAt: Date.now() + ERROR_SHOWN_MS, hint });
+    throw new Obstacle('ErrImagePull', error, { retryAt: monotonicNow() + ERROR_SHOWN_MS, hint });
   });
   context.failedPulls.delete(name);
   context.observer.pulled?.(name, image, image.id !== present?.id);
-  const took = `${(Date.now() - began) / 1000}s`;
+  const took = `${(monotonicNow() - began) / 1000}s`;
   context.event(
     'Normal',
     'Pulled',

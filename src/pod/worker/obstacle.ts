@@ -3,7 +3,7 @@ import { LxpodError, messageOf } from '../../errors.ts';
 /** A failure for which kubelet has a name, such as `ErrImagePull`. A waiting container shows it as its reason. */
 export class Obstacle extends LxpodError {
   readonly reason: string;
-  /** Without it, the worker chooses. */
+  /** On the monotonic clock. Without it, the worker chooses. */
   readonly retryAt: number | undefined;
 
   constructor(reason: string, cause: unknown, options: { retryAt?: number; hint?: string } = {}) {

@@ -13,6 +13,7 @@ export interface PodRecord {
   readonly pod: StoredPod;
   readonly startTime: number;
   readonly replaced: readonly string[];
+  /** Here `killAt` is on the wall clock. */
   readonly failure?: PodView['failure'];
 }
 

@@ -1,4 +1,5 @@
 import { messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import type { Setback } from '../life/view.ts';
 import { Obstacle } from './obstacle.ts';
@@ -69,7 +70,7 @@ export class Tasks {
   postpone(key: string, error: unknown): void {
     const count = (this.setbacks.get(key)?.count ?? 0) + 1;
     const known = error instanceof Obstacle ? error : undefined;
-    const retryAt = known?.retryAt ?? Date.now() + Math.min(FIRST_RETRY_MS * 2 ** (count - 1), LAST_RETRY_MS);
+    const retryAt = known?.retryAt ?? monotonicNow() + Math.min(FIRST_RETRY_MS * 2 ** (count - 1), LAST_RETRY_MS);
     this.setbacks.set(key, { reason: known?.reason ?? 'Error', message: messageOf(error), retryAt, count });
   }
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { removeTree } from '../../host/mounts.ts';
+import { monotonicNow, PastTimes } from '../../host/clock.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../runtime/types.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import { planPod } from '../life/plan.ts';
@@ -28,6 +29,8 @@ export class PodWorker {
   #markDown = (): void => {};
   /** Settles once nothing runs or is left to do: the Pod has ended, or was told to stop. */
   readonly down = new Promise<void>((resolve) => (this.#markDown = resolve));
+  /** Converts the times of this Pod's containers. */
+  readonly toMonotonic = new PastTimes().toMonotonic;
   readonly #context: PodContext;
   readonly #tasks: Tasks;
   readonly #volumes: PodVolumes;
@@ -39,6 +42,7 @@ export class PodWorker {
   #lost: Container[] = [];
   #sandboxIds = new Set<string>();
   #order: PodView['order'];
+  #failure: PodView['failure'];
   #resizeRefusal: Reason | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isScheduled = false;
@@ -54,6 +58,12 @@ export class PodWorker {
     const { host, observer, pod } = base;
     const objects = new WatchedObjects(host.objects, pod.metadata.namespace, () => this.#inputsChanged());
     this.#record = record;
+    const { failure } = record.current;
+    // The clock may have been set back since that was stored.
+    this.#failure = failure && {
+      ...failure,
+      killAt: monotonicNow() + Math.min(failure.killAt - Date.now(), graceMs(pod)),
+    };
     this.#context = {
       ...base,
       objects,
@@ -126,7 +136,7 @@ export class PodWorker {
       this.#schedule();
     }
     const running = this.containers().filter(({ state }) => state === 'running');
-    if (running.length === 0 || this.#record.current.failure || this.#order) return;
+    if (running.length === 0 || this.#failure || this.#order) return;
     const message = await storageExcess(this.#context, running);
     if (message) await this.#fail({ reason: 'Evicted', message }, 0);
   }
@@ -181,7 +191,7 @@ export class PodWorker {
   }
 
   #look(): PodView {
-    const { startTime, failure, replaced } = this.#record.current;
+    const { startTime, replaced } = this.#record.current;
     const { underway, setbacks } = this.#tasks;
     const sandboxes = this.sandboxes();
     const all = this.containers();
@@ -191,8 +201,13 @@ export class PodWorker {
     const started = containers.filter(
       ({ id, state }) => state === 'running' && !underway.has(keyOf({ type: 'start', id })),
     );
+    // Each time is converted as soon as it appears, before the clock can be set.
+    for (const time of [startTime, ...all.flatMap(({ createdAt, exit }) => [createdAt, exit?.finishedAt ?? createdAt])])
+      this.toMonotonic(time);
     return {
-      now: Date.now(),
+      now: monotonicNow(),
+      wallNow: Date.now(),
+      toMonotonic: this.toMonotonic,
       pod: this.pod,
       startTime,
       sandboxes,
@@ -204,7 +219,7 @@ export class PodWorker {
       replaced: new Set(replaced),
       underway,
       setbacks,
-      failure,
+      failure: this.#failure,
       order: this.#order,
     };
   }
@@ -261,6 +276,7 @@ export class PodWorker {
 
   async #fail({ reason, message }: Reason, grace: number): Promise<void> {
     this.#context.event(reason === 'Evicted' ? 'Warning' : 'Normal', reason, message);
+    this.#failure = { reason, message, killAt: monotonicNow() + grace };
     this.#schedule();
     await this.#record.save({ failure: { reason, message, killAt: Date.now() + grace } });
   }

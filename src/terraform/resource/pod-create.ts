@@ -1,4 +1,5 @@
 import { hasCode, LxpodError, messageOf } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import { diagnosticOf, type Stored } from '../plugin/provider.ts';
 import { isUnknown, type Values } from '../plugin/values.ts';
@@ -13,7 +14,7 @@ export async function createPod(
   session: Session,
   { config, planned }: { config: Values; planned: Values },
 ): Promise<Stored> {
-  const deadline = Date.now() + millisecondsOf(planned, 'create');
+  const deadline = monotonicNow() + millisecondsOf(planned, 'create');
   // The plan's defaults are for show. Sent, they would keep admission from filling those fields in.
   const wanted = toPod(config).pod;
   const made = await send(session, wanted, deadline);

@@ -1,5 +1,6 @@
 import { hasReason } from '../../client/api-error.ts';
 import { LxpodError } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import type { Stored } from '../plugin/provider.ts';
 import { idOf, isMissing, type Session } from '../session.ts';
@@ -10,7 +11,7 @@ import { storedAddress, storedUid } from './state.ts';
 export async function deletePod(session: Session, { values }: Stored): Promise<void> {
   const address = storedAddress(values);
   const uid = storedUid(values);
-  const deadline = Date.now() + millisecondsOf(values, 'delete');
+  const deadline = monotonicNow() + millisecondsOf(values, 'delete');
   try {
     const pods = session.pods(address.namespace);
     await session.request((signal) => pods.delete(address.name, { preconditions: { uid } }, signal), { deadline });

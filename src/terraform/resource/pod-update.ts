@@ -1,4 +1,5 @@
 import { LxpodError } from '../../errors.ts';
+import { monotonicNow } from '../../host/clock.ts';
 import type { Stored } from '../plugin/provider.ts';
 import { isUnknown, type Values } from '../plugin/values.ts';
 import { idOf, type Session } from '../session.ts';
@@ -16,7 +17,7 @@ export async function updatePod(
 ): Promise<Stored> {
   const { config, planned, prior } = change;
   const address = storedAddress(prior.values);
-  const limits = { deadline: Date.now() + millisecondsOf(planned, 'update') };
+  const limits = { deadline: monotonicNow() + millisecondsOf(planned, 'update') };
   const live = await session.find(address, limits);
   if (!live || live.metadata?.uid !== storedUid(prior.values)) {
     throw new LxpodError('not-found', `the Pod ${idOf(address)} was deleted after the plan was made`, {

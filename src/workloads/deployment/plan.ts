@@ -1,5 +1,5 @@
 import { type Deployment, DEPLOYMENTS, REVISION, revisionOf } from '../../client/workloads.ts';
-import type { Plan, Write } from '../../control/plan.ts';
+import type { Plan, Rebase, Write } from '../../control/plan.ts';
 import { isDeleted, type Stored } from '../../control/stored.ts';
 import { hasEnded, type StoredPod } from '../pods.ts';
 import { createSet, isEmpty, isRevived, markCurrent, newSetName, prune, resize, sortSets } from './replica-sets.ts';
@@ -12,15 +12,16 @@ export interface DeploymentView {
   /** Whether the namespace has a ReplicaSet of this name. */
   readonly isTaken: (name: string) => boolean;
   readonly now: number;
+  readonly rebase: Rebase;
 }
 
 export function planDeployment(deployment: Stored<Deployment>, view: DeploymentView): Plan<Deployment> {
-  const { now } = view;
+  const { now, rebase } = view;
   const sets = sortSets(deployment, view.replicaSets);
   const { current } = sets;
   const step = (writes: Write[], news?: Verdict): Plan<Deployment> => {
-    const status = statusOf(deployment, { sets, now, news });
-    return { writes, status, wakeAt: deadlineOf(deployment, status) };
+    const status = statusOf(deployment, { sets, now, rebase, news });
+    return { writes, status, wakeAt: deadlineOf(deployment, status, rebase) };
   };
   if (isDeleted(deployment)) return step([]);
 
@@ -44,7 +45,7 @@ export function planDeployment(deployment: Stored<Deployment>, view: DeploymentV
   const size = grownSize(sets, bounds);
   if (current) {
     const writes = resize(deployment, shrinkOld(sets, bounds).set(current, size));
-    const isDone = writes.length === 0 && isComplete(deployment, statusOf(deployment, { sets, now }));
+    const isDone = writes.length === 0 && isComplete(deployment, statusOf(deployment, { sets, now, rebase }));
     return step(isDone ? prune(deployment, sets) : writes);
   }
 
@@ -57,7 +58,12 @@ export function planDeployment(deployment: Stored<Deployment>, view: DeploymentV
     ...step([createSet(deployment, sets, size)], created),
     statusIfRefused(_, cause) {
       const message = `Failed to create new replica set "${name}": ${cause}`;
-      return statusOf(deployment, { sets, now, news: { status: 'False', reason: 'ReplicaSetCreateError', message } });
+      return statusOf(deployment, {
+        sets,
+        now,
+        rebase,
+        news: { status: 'False', reason: 'ReplicaSetCreateError', message },
+      });
     },
   };
 }

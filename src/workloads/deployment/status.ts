@@ -1,5 +1,6 @@
 import { timestamp } from '../../client/types.ts';
 import { type Deployment, trueCondition } from '../../client/workloads.ts';
+import type { Rebase } from '../../control/plan.ts';
 import type { Stored } from '../../control/stored.ts';
 import type { Part } from '../../manifest/kinds.ts';
 import { boundsOf, type Sets, sizeOf, total } from './sizes.ts';
@@ -17,8 +18,11 @@ const progressOf = (status: Status | undefined): Condition | undefined =>
   status?.conditions?.find(({ type }) => type === 'Progressing');
 
 /** `news` is what the present step does for the progress, where the counts don't show it. */
-export function statusOf(deployment: Stored<Deployment>, view: { sets: Sets; now: number; news?: Verdict }): Status {
-  const { sets, now, news } = view;
+export function statusOf(
+  deployment: Stored<Deployment>,
+  view: { sets: Sets; now: number; rebase: Rebase; news?: Verdict },
+): Status {
+  const { sets, now, rebase, news } = view;
   const { all, current } = sets;
   const available = total(all, ({ status }) => status?.availableReplicas);
   const counts: Status = {
@@ -50,7 +54,7 @@ export function statusOf(deployment: Stored<Deployment>, view: { sets: Sets; now
           message: 'Deployment does not have minimum availability.',
         },
   );
-  const progress = news ?? judgeProgress(deployment, { counts, sets, now });
+  const progress = news ?? judgeProgress(deployment, { counts, sets, now, rebase });
   if (deployment.spec.progressDeadlineSeconds === NO_DEADLINE) set('Progressing', undefined);
   else if (progress) set('Progressing', progress, progress.status === 'True');
   const failure = all.map((each) => trueCondition(each, 'ReplicaFailure')).findLast(Boolean);
@@ -63,17 +67,17 @@ export function isComplete({ spec: { replicas = 1 } }: Deployment, status: Statu
 }
 
 /** When the rollout counts as stuck, unless it makes progress first. */
-export function deadlineOf({ spec }: Deployment, status: Status | undefined): number {
+export function deadlineOf({ spec }: Deployment, status: Status | undefined, rebase: Rebase): number {
   const { reason = '', lastUpdateTime } = progressOf(status) ?? {};
   if (!lastUpdateTime || AT_REST.includes(reason)) return Infinity;
   // The time of the last progress is rounded down to a second.
-  return Date.parse(lastUpdateTime) + 1000 * ((spec.progressDeadlineSeconds ?? Infinity) + 1);
+  return rebase(Date.parse(lastUpdateTime)) + 1000 * ((spec.progressDeadlineSeconds ?? Infinity) + 1);
 }
 
 /** Returns nothing where the condition stays as it is. */
 function judgeProgress(
   deployment: Stored<Deployment>,
-  { counts, sets: { current }, now }: { counts: Status; sets: Sets; now: number },
+  { counts, sets: { current }, now, rebase }: { counts: Status; sets: Sets; now: number; rebase: Rebase },
 ): Verdict | undefined {
   const { metadata, spec, status: before = {} } = deployment;
   const reason = progressOf(before)?.reason;
@@ -94,7 +98,7 @@ function judgeProgress(
   if (!reason || hasBegun || hasAdvanced(before, counts)) {
     return { status: 'True', reason: 'ReplicaSetUpdated', message: `${subject} is progressing.` };
   }
-  if (now < deadlineOf(deployment, before)) return undefined;
+  if (now < deadlineOf(deployment, before, rebase)) return undefined;
   return { status: 'False', reason: 'ProgressDeadlineExceeded', message: `${subject} has timed out progressing.` };
 }
 

@@ -1,5 +1,6 @@
 // What the failure of a Pod means for its Job, and how long the next Pod waits.
 import type { Job } from '../../client/workloads.ts';
+import type { Rebase } from '../../control/plan.ts';
 import { isDeleted } from '../../control/stored.ts';
 import type { Part, Pod } from '../../manifest/kinds.ts';
 import { hasEnded, type StoredPod } from '../pods.ts';
@@ -60,15 +61,15 @@ export function attemptOf(pod: Pod): number {
   return countOf(pod, FAILURE_COUNT) + countOf(pod, IGNORED_COUNT);
 }
 
-export function finishedAt({ metadata, status }: StoredPod): number {
+export function finishedAt({ metadata, status }: StoredPod, rebase: Rebase): number {
   const { deletionTimestamp, deletionGracePeriodSeconds = 0, creationTimestamp } = metadata;
   const containers = [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
   const times = containers.map(({ state }) => Date.parse(state?.terminated?.finishedAt ?? '') || 0);
   const deletedAt = deletionTimestamp ? Date.parse(deletionTimestamp) - 1000 * Number(deletionGracePeriodSeconds) : 0;
-  return Math.max(0, ...times) || deletedAt || Date.parse(creationTimestamp);
+  return rebase(Math.max(0, ...times) || deletedAt || Date.parse(creationTimestamp));
 }
 
 /** When the next Pod may start, after this many failures in a row. */
-export function retryAt(lastFailure: StoredPod, failures: number): number {
-  return finishedAt(lastFailure) + Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LAST_PAUSE_MS);
+export function retryAt(lastFailedAt: number, failures: number): number {
+  return lastFailedAt + Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LAST_PAUSE_MS);
 }

@@ -1,6 +1,6 @@
 import { timestamp } from '../../client/types.ts';
 import { endOf, type Job, JOB_CONTROLLER, JOBS, trueCondition } from '../../client/workloads.ts';
-import { normal, type Plan, warning } from '../../control/plan.ts';
+import { normal, type Plan, type Rebase, warning } from '../../control/plan.ts';
 import { isDeleted, type Stored } from '../../control/stored.ts';
 import type { Part } from '../../manifest/kinds.ts';
 import { deletePod, isActive, isReady, type StoredPod } from '../pods.ts';
@@ -16,10 +16,13 @@ export function isManagedHere({ spec }: Job): boolean {
   return (spec.managedBy ?? JOB_CONTROLLER) === JOB_CONTROLLER;
 }
 
-export function planJob(job: Stored<Job>, { pods, now }: { pods: readonly StoredPod[]; now: number }): Plan<Job> {
+export function planJob(
+  job: Stored<Job>,
+  { pods, now, rebase }: { pods: readonly StoredPod[]; now: number; rebase: Rebase },
+): Plan<Job> {
   if (isDeleted(job)) return {};
   const end = endOf(job);
-  if (end) return expire(job, end, now);
+  if (end) return expire(job, rebase(Date.parse(end.lastTransitionTime ?? '')), now);
   if (!isManagedHere(job)) return {};
 
   const { suspend = false, activeDeadlineSeconds = Infinity } = job.spec;
@@ -59,11 +62,13 @@ export function planJob(job: Stored<Job>, { pods, now }: { pods: readonly Stored
     return { status: noting(condition, restarted), events: [normal(word, condition.message)] };
   }
   if (!suspend) status.startTime ??= timestamp(now);
-  const deadline = suspend ? Infinity : Date.parse(status.startTime ?? '') + 1000 * Number(activeDeadlineSeconds);
+  const deadline = suspend
+    ? Infinity
+    : rebase(Date.parse(status.startTime ?? '')) + 1000 * Number(activeDeadlineSeconds);
   const outcome = outcomeOf(job, { pods, tally, isOverdue: now >= deadline });
   if (outcome) return { status: noting({ ...outcome, status: 'True' }) };
 
-  const { writes, wakeAt } = staff(job, { pods, tally, now });
+  const { writes, wakeAt } = staff(job, { pods, tally, now, rebase });
   return {
     writes: [...tally.releases, ...writes],
     status,
@@ -72,7 +77,7 @@ export function planJob(job: Stored<Job>, { pods, now }: { pods: readonly Stored
   };
 }
 
-function expire(job: Stored<Job>, end: Condition, now: number): Plan<Job> {
-  const time = Date.parse(end.lastTransitionTime ?? '') + 1000 * (job.spec.ttlSecondsAfterFinished ?? Infinity);
+function expire(job: Stored<Job>, endedAt: number, now: number): Plan<Job> {
+  const time = endedAt + 1000 * (job.spec.ttlSecondsAfterFinished ?? Infinity);
   return now >= time ? { writes: [{ verb: 'delete', type: JOBS, object: job }], confirm: true } : { wakeAt: time };
 }

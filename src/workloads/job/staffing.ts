@@ -1,6 +1,6 @@
 // Keeps as many of a Job's Pods running as it has work and parallelism for.
 import type { Job } from '../../client/workloads.ts';
-import type { Plan, Write } from '../../control/plan.ts';
+import type { Plan, Rebase, Write } from '../../control/plan.ts';
 import type { Stored } from '../../control/stored.ts';
 import type { Container, Pod } from '../../manifest/kinds.ts';
 import { BURST, cheapestFirst, createPod, deletePod, isActive, podFrom, type StoredPod } from '../pods.ts';
@@ -23,6 +23,7 @@ interface Scene {
   readonly pods: readonly StoredPod[];
   readonly tally: Tally;
   readonly now: number;
+  readonly rebase: Rebase;
 }
 
 type Step = Required<Pick<Plan<Job>, 'writes' | 'wakeAt'>>;
@@ -49,7 +50,7 @@ export function staff(job: Stored<Job>, scene: Scene): Step {
 
   const busy = [...active, ...(podReplacementPolicy === 'Failed' ? pods.filter(isTerminating) : [])];
   const room = Math.min(wanted - busy.length, BURST);
-  const pausedUntil = room > 0 ? pauseOf(job, pods) : Infinity;
+  const pausedUntil = room > 0 ? pauseOf(job, scene) : Infinity;
   if (now < pausedUntil) return { writes: [], wakeAt: pausedUntil };
   if (completionMode === 'Indexed') return startIndexes(job, scene, { room, busy });
   const pod = podFrom(job, job.spec.template, { finalizers: [TRACKING] });
@@ -67,18 +68,19 @@ function usefulPods({ spec }: Job, active: readonly StoredPod[], tally: Tally): 
 }
 
 /** The failures since the last success delay the whole Job, unless each index has a back-off of its own. */
-function pauseOf(job: Job, pods: readonly StoredPod[]): number {
+function pauseOf(job: Job, { pods, rebase }: Scene): number {
   if (job.spec.backoffLimitPerIndex !== undefined) return 0;
-  const lastSuccess = pods.filter(hasSucceeded).reduce((last, pod) => Math.max(last, finishedAt(pod)), 0);
+  const lastSuccess = pods.filter(hasSucceeded).reduce((last, pod) => Math.max(last, finishedAt(pod, rebase)), 0);
   const failures = pods
     .filter((pod) => hasFailed(job, pod) && (isTracked(pod) || !pod.metadata.deletionTimestamp))
-    .filter((pod) => finishedAt(pod) > lastSuccess)
-    .sort((a, b) => finishedAt(b) - finishedAt(a));
+    .map((pod) => finishedAt(pod, rebase))
+    .filter((time) => time > lastSuccess)
+    .sort((a, b) => b - a);
   return failures[0] ? retryAt(failures[0], failures.length) : 0;
 }
 
 function startIndexes(job: Stored<Job>, scene: Scene, { room, busy }: { room: number; busy: StoredPod[] }): Step {
-  const { pods, tally, now } = scene;
+  const { pods, tally, now, rebase } = scene;
   const { completions = 0, backoffLimitPerIndex } = job.spec;
   const taken = new Set([...tally.completedIndexes, ...tally.failedIndexes, ...busy.map(indexOf)]);
   const failures =
@@ -89,7 +91,7 @@ function startIndexes(job: Stored<Job>, scene: Scene, { room, busy }: { room: nu
   for (let index = 0; index < completions && writes.length < room; index++) {
     if (taken.has(index)) continue;
     const failure = lastFailures.get(index);
-    const time = failure ? retryAt(failure, attemptOf(failure) + 1) : now;
+    const time = failure ? retryAt(finishedAt(failure, rebase), attemptOf(failure) + 1) : now;
     if (time > now) wakeAt = Math.min(wakeAt, time);
     else writes.push(createPod(indexedPod(job, index, failure)));
   }

@@ -1,5 +1,5 @@
 import { REVISION_HASH, type StatefulSet } from '../../client/workloads.ts';
-import type { Plan, Write } from '../../control/plan.ts';
+import type { Plan, Rebase, Write } from '../../control/plan.ts';
 import { isDeleted, type Stored } from '../../control/stored.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../history.ts';
 import { amountOf, availableAt, BURST, hasEnded, isReady, replaceableAt, soonest, type StoredPod } from '../pods.ts';
@@ -18,6 +18,7 @@ export interface StatefulSetView {
   readonly revisions: readonly Revision[];
   readonly findClaim: FindClaim;
   readonly now: number;
+  readonly rebase: Rebase;
 }
 
 interface Scene extends StatefulSetView {
@@ -30,11 +31,11 @@ interface Scene extends StatefulSetView {
 const isOf = (pod: StoredPod, revision: Revision): boolean =>
   pod.metadata.labels?.[REVISION_HASH] === revision.metadata.name;
 
-const isAvailable = ({ set, now }: Scene, pod: StoredPod): boolean =>
-  !isDeleted(pod) && !hasEnded(pod) && availableAt(pod, set.spec.minReadySeconds) <= now;
+const isAvailable = ({ set, now, rebase }: Scene, pod: StoredPod): boolean =>
+  !isDeleted(pod) && !hasEnded(pod) && availableAt(pod, rebase, set.spec.minReadySeconds) <= now;
 
 export function planStatefulSet(set: Stored<StatefulSet>, view: StatefulSetView): Plan<StatefulSet> {
-  const { revisions, findClaim, now } = view;
+  const { revisions, findClaim, now, rebase } = view;
   const history = latestRevision(set, revisions);
   if ('write' in history) return { writes: isDeleted(set) ? [] : [history.write] };
   const { latest } = history;
@@ -49,7 +50,9 @@ export function planStatefulSet(set: Stored<StatefulSet>, view: StatefulSetView)
   if (retention.length > 0) return { writes: retention, status };
   const isUsed = (each: Revision): boolean =>
     each === current || each === latest || pods.some((pod) => isOf(pod, each));
-  const times = pods.map((pod) => (hasEnded(pod) ? replaceableAt(pod) : availableAt(pod, set.spec.minReadySeconds)));
+  const times = pods.map((pod) =>
+    hasEnded(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, set.spec.minReadySeconds),
+  );
   return {
     writes: [...nextWrites(scene), ...pruneRevisions(set, revisions, isUsed)],
     status,
@@ -70,13 +73,13 @@ function nextWrites(scene: Scene): Write[] {
 
 /** One task for each Pod that is missing, unavailable or surplus. A task without writes is a wait. */
 function* scalingTasks(scene: Scene): Generator<Write[]> {
-  const { set, pods, findClaim, now } = scene;
+  const { set, pods, findClaim, now, rebase } = scene;
   const byOrdinal = new Map(pods.map((pod) => [ordinalOf(set, pod), pod]));
   for (let ordinal = set.spec.ordinals?.start ?? 0; isInRange(set, ordinal); ordinal++) {
     const pod = byOrdinal.get(ordinal);
     if (!pod) yield createMember(set, { ordinal, revision: revisionFor(scene, ordinal) }, findClaim);
     else if (isDeleted(pod)) yield [];
-    else if (hasEnded(pod)) yield now < replaceableAt(pod) ? [] : [deleteMember(set, pod)];
+    else if (hasEnded(pod)) yield now < replaceableAt(pod, rebase) ? [] : [deleteMember(set, pod)];
     else if (pod.status?.phase === 'Pending') yield createClaims(set, pod.metadata.name, findClaim);
     else if (!isAvailable(scene, pod)) yield [];
   }
@@ -118,7 +121,7 @@ function update(scene: Scene): Write[] {
 }
 
 function statusOf(scene: Scene): NonNullable<StatefulSet['status']> {
-  const { set, pods, latest, now } = scene;
+  const { set, pods, latest, now, rebase } = scene;
   const { replicas = 1, minReadySeconds, updateStrategy } = set.spec;
   const count = (revision: Revision): number => pods.filter((pod) => !isDeleted(pod) && isOf(pod, revision)).length;
   const ready = pods.filter((pod) => !hasEnded(pod) && isReady(pod));
@@ -128,7 +131,7 @@ function statusOf(scene: Scene): NonNullable<StatefulSet['status']> {
     observedGeneration: set.metadata.generation,
     replicas: pods.length,
     readyReplicas: ready.length || undefined,
-    availableReplicas: ready.filter((pod) => availableAt(pod, minReadySeconds) <= now).length,
+    availableReplicas: ready.filter((pod) => availableAt(pod, rebase, minReadySeconds) <= now).length,
     currentReplicas: count(current) || undefined,
     updatedReplicas: count(latest) || undefined,
     currentRevision: current.metadata.name,

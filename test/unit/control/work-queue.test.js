@@ -40,6 +40,15 @@ test('a distant time is kept to, even if the clock is set meanwhile', async () =
   expect(turns).toHaveLength(2);
 });
 
+test('a retry comes on time, even if the clock is set back meanwhile', async () => {
+  const { queue, turns } = queueOf((turn) => (turn === 1 ? Promise.reject(new Error('no')) : undefined));
+  queue.add('a');
+  await vi.advanceTimersByTimeAsync(10);
+  vi.setSystemTime(-3_600_000);
+  await vi.advanceTimersByTimeAsync(50);
+  expect(turns).toHaveLength(2);
+});
+
 test('closing waits for the turn under way, and starts no other', async () => {
   let isOver = false;
   const { queue, turns } = queueOf(() => new Promise((resolve) => setTimeout(() => resolve((isOver = true)), 100)));

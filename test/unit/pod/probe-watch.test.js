@@ -9,6 +9,7 @@ vi.mock('node:timers/promises', () => ({
     return value;
   },
 }));
+vi.mock('../../../src/host/clock.ts', () => ({ monotonicNow: () => Date.now() }));
 beforeEach(() => vi.useFakeTimers({ toFake: ['Date'], now: 0 }));
 afterEach(() => vi.useRealTimers());
 

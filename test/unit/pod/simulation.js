@@ -26,6 +26,12 @@ export class Simulation {
     this.restartDaemon();
   }
 
+  get wallNow() {
+    return this.now;
+  }
+
+  toMonotonic = (time) => time;
+
   /** Forgets what a worker holds only in memory. */
   restartDaemon() {
     const isCutShort = ({ id, state }) => state === 'created' && this.underway.has(`start/${id}`);

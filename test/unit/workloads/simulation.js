@@ -102,6 +102,7 @@ export class Simulation {
       this.all(kind).filter(({ metadata }) => metadata.ownerReferences[0].uid === uid);
     return {
       now: this.now,
+      rebase: (time) => time,
       pods: owned('Pod'),
       replicaSets: owned('ReplicaSet'),
       revisions: owned('ControllerRevision'),

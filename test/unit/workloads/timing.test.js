@@ -99,7 +99,10 @@ describe('a CronJob', () => {
 
 describe('a ReplicaSet', () => {
   const plan = (time, spec, pods) =>
-    planReplicas({ ...workload('ReplicaSet', 'web', spec), metadata: stored('web') }, { pods, now: at(time) });
+    planReplicas(
+      { ...workload('ReplicaSet', 'web', spec), metadata: stored('web') },
+      { pods, rebase: (time) => time, now: at(time) },
+    );
   const ready = (name, time, metadata) => ({
     metadata: stored(name, metadata),
     status: {
