@@ -69,7 +69,7 @@ export function podSource(settings: () => Settings): DataSource {
           call.report({ severity: 'warning', summary: 'The name alone counts', detail, path: ['metadata', 0] });
         }
         if (pod) return resultOf(pod);
-        const detail = `The namespace ${address.namespace} has no Pod ${what}. Its spec and status are null.`;
+        const detail = `The namespace ${address.namespace} at ${session.client.transport.address} has no Pod ${what}. Its spec and status are null.`;
         call.report({ severity: 'warning', summary: 'Pod not found', detail, path: ['metadata', 0] });
         const given = { metadata: { ...metadata, namespace: address.namespace } };
         return conform(podSchema(), { id: idOf(address), ...toValues([METADATA], given, 'data') });

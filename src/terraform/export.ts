@@ -1,5 +1,6 @@
 // From Pods to the shortest configuration that makes them.
 import { isDeepStrictEqual } from 'node:util';
+import { stringifyJson } from '../manifest/json-text.ts';
 import type { Pod } from '../manifest/kinds.ts';
 import { type HclBlock, quote, renderBlock } from './hcl.ts';
 import { blocksOf, type Path, valueAt, type Values } from './plugin/values.ts';
@@ -38,7 +39,7 @@ export function lossesOf({ metadata = {}, spec }: Pod): string[] {
     ephemeralContainers: spec?.ephemeralContainers,
   };
   const losses = Object.entries(lost).flatMap(([field, list]) => (list?.length ? [`its ${field} are left out`] : []));
-  const text = JSON.stringify([metadata.annotations, spec]);
+  const text = stringifyJson([metadata.annotations, spec]);
   return text === text.normalize()
     ? losses
     : [...losses, "Terraform will change some of its text to Unicode's composed form"];

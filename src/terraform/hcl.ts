@@ -1,4 +1,5 @@
 // Writes HCL, laid out as `tofu fmt` would.
+import { stringifyJson } from '../manifest/json-text.ts';
 import { isValues, type Value } from './plugin/values.ts';
 
 export interface HclBlock {
@@ -42,7 +43,7 @@ function assignments(pairs: HclBlock['attributes']): string[] {
 
 function expression(value: Value): string {
   if (Array.isArray(value)) return `[${value.map(expression).join(', ')}]`;
-  return typeof value === 'string' ? quote(value) : JSON.stringify(value);
+  return typeof value === 'string' ? quote(value) : stringifyJson(value);
 }
 
 /** A bare `for` would start a loop. */

@@ -1,10 +1,11 @@
 // Real OpenTofu on the local API. test/unit/terraform has the finer cases, and test/shared those on a cluster.
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { readKubeconfig } from '../../src/client/cluster/kubeconfig.ts';
+import { startApi } from '../support/api.js';
 import { clusterPolicy } from '../support/policy.js';
 import { awkwardText } from '../support/terraform-pods.js';
 import { HAS_TOFU, READ_EXAMPLE, SOURCES, withLine, workspace } from '../support/tofu.js';
@@ -201,6 +202,33 @@ describe.runIf(HAS_TOFU).concurrent('OpenTofu', { timeout: 300_000 }, () => {
     await expectFailure(/api.sock timed out: no answer/, { LXPOD_RUN_DIR: silent }, '-refresh=false');
     listener.close();
     expect(await uidOf('kept')).toBe(before.kept.metadata[0].uid);
+  });
+
+  test('neither a saved plan nor a state, old or new, makes its Pod on another server', async (context) => {
+    const stranger = await startApi();
+    context.onTestFinished(() => stranger.close());
+    const [cluster, vanished] = [{ KUBE_CONFIG_PATH: kubeconfig }, { LXPOD_RUN_DIR: stranger.root }];
+    const tofu = await workspace();
+    const expectRefusal = async (line, cause) =>
+      expect(await tofu.start(line, vanished)).toMatchObject({ status: 1, output: expect.stringMatching(cause) });
+    const spec = `${GATE}\n termination_grace_period_seconds = 1234567890123456789`;
+    tofu.write('main.tf', resource('placed', { spec, more: 'target_state = ["Pending"]' }));
+    await tofu.run('plan -out=saved', cluster);
+    await expectRefusal('apply saved', /server.address: was .*https:.* but now .*api.sock/);
+    await tofu.run('apply -auto-approve', cluster);
+    expect((await pods.get('placed')).spec.terminationGracePeriodSeconds).toBe(1234567890123456789n);
+    await expectRefusal('apply -auto-approve', /default.placed was made on https:.* now leads to the local API/);
+
+    const state = readFileSync(`${tofu.folder}/terraform.tfstate`, 'utf8');
+    expect(state).toMatch(/"termination_grace_period_seconds": ?1234567890123456789\b/);
+    tofu.write(
+      'terraform.tfstate',
+      state.replace(/("schema_version": ?)2/, '$11').replace(/"server": ?\{[^}]*\},/, ''),
+    );
+    await expectRefusal('apply -auto-approve', 'too old to say which server');
+    expect((await tofu.run('apply -auto-approve', cluster)).output).toContain('0 added, 0 changed, 0 destroyed');
+    expect(tofu.instances().placed.server.address).toMatch(/^https:/);
+    expect((await stranger.pods.list()).items).toEqual([]);
   });
 
   test("HashiCorp's provider creates, reads and deletes Pods, and lxpod's takes its state over", async () => {

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
+import { LxpodError } from '../../errors.ts';
 import type { Transport } from '../transport.ts';
 import type { ClusterAccess } from './access.ts';
 import { readKubeconfig } from './kubeconfig.ts';
@@ -25,6 +26,10 @@ const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
  * meant. So `~/.kube/config` counts only when a context is asked for.
  */
 export async function findCluster(options: FindOptions = {}, env = process.env): Promise<Cluster | undefined> {
+  // An unset variable in a script, as in `--kubeconfig "$FILE"`, must not choose another server.
+  for (const flag of ['kubeconfig', 'context'] as const) {
+    if (options[flag] === '') throw new LxpodError('usage', `--${flag} is empty`);
+  }
   const files = kubeconfigFiles(options, env);
   const found = files.length > 0 ? await readKubeconfig(files, options) : ownCluster(env);
   return found && { transport: clusterTransport(found.access), namespace: found.namespace };

@@ -1,6 +1,7 @@
 // The protocol's calls, in terms of a `Provider`.
 import type { DescMethod, MessageInitShape, MessageShape } from '@bufbuild/protobuf';
 import { LxpodError } from '../../errors.ts';
+import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import { type Call, diagnosticOf, type Provider, type Resource, type Stored } from './provider.ts';
 import { blockMessage, conform } from './schema.ts';
 import type { AttributePathSchema, DynamicValue, Provider as Service, RawState } from './tfplugin.gen.ts';
@@ -111,7 +112,7 @@ function pack(values: Values | undefined): { msgpack: Uint8Array } {
 }
 
 function parse(json: Uint8Array): unknown {
-  return json.length > 0 ? JSON.parse(Buffer.from(json).toString()) : undefined;
+  return json.length > 0 ? parseJson(Buffer.from(json).toString()) : undefined;
 }
 
 function storedOf(state: DynamicValue | undefined, notes: Uint8Array): Stored | undefined {
@@ -120,5 +121,5 @@ function storedOf(state: DynamicValue | undefined, notes: Uint8Array): Stored | 
 }
 
 function replyOf(stored: Stored | undefined): { state: { msgpack: Uint8Array }; private: Uint8Array } {
-  return { state: pack(stored?.values), private: Buffer.from(stored?.notes ? JSON.stringify(stored.notes) : '') };
+  return { state: pack(stored?.values), private: Buffer.from(stored?.notes ? stringifyJson(stored.notes) : '') };
 }

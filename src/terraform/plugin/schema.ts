@@ -1,5 +1,6 @@
 // What a provider tells Terraform of its settings, resources and data sources.
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { isNumber } from '../../manifest/numbers.ts';
 import { type BlockSchema, NestedBlock_Nesting } from './tfplugin.gen.ts';
 import { isValues, type Value, type Values } from './values.ts';
 
@@ -69,6 +70,7 @@ export function conform({ attributes = {}, blocks = {} }: Block, json: unknown):
 
 function fits(value: Value | undefined, type: Type): boolean {
   if (value === null) return true;
+  if (type === 'number') return isNumber(value);
   if (typeof type === 'string') return typeof value === (type === 'bool' ? 'boolean' : type);
   if (type[0] === 'object') {
     return isValues(value) && Object.entries(type[1]).every(([name, each]) => fits(value[name], each));

@@ -1,9 +1,10 @@
 // Terraform's values, as its plugins exchange them.
 import { decode, encode, ExtData } from '@msgpack/msgpack';
+import { fromFloat, fromInteger, type JsonNumber } from '../../manifest/numbers.ts';
 
 /** A value that is known only at apply. Its bytes may narrow down what it can become. */
 export type Unknown = ExtData;
-export type Value = null | boolean | number | string | Unknown | Value[] | Values;
+export type Value = null | boolean | JsonNumber | string | Unknown | Value[] | Values;
 
 /** An object or a map. */
 export interface Values {
@@ -50,17 +51,19 @@ export function spellPath(path: Path): string {
 }
 
 export function encodeValue(value: Value): Uint8Array {
-  return encode(value);
+  return encode(value, { useBigInt64: true });
 }
 
 export function decodeValue(bytes: Uint8Array): Value {
   // The library's own decoding would drop a byte order mark at the start of a long text.
-  return withTexts(decode(bytes, { rawStrings: true }));
+  return fromRaw(decode(bytes, { rawStrings: true, useBigInt64: true }));
 }
 
-function withTexts(raw: unknown): Value {
+function fromRaw(raw: unknown): Value {
   if (raw instanceof Uint8Array) return Buffer.from(raw.buffer, raw.byteOffset, raw.length).toString();
-  if (Array.isArray(raw)) return raw.map(withTexts);
-  if (isValues(raw)) for (const name of Object.keys(raw)) raw[name] = withTexts(raw[name]);
+  if (typeof raw === 'bigint') return fromInteger(raw);
+  if (typeof raw === 'number') return fromFloat(raw);
+  if (Array.isArray(raw)) return raw.map(fromRaw);
+  if (isValues(raw)) for (const name of Object.keys(raw)) raw[name] = fromRaw(raw[name]);
   return raw as Value;
 }

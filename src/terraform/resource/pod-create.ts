@@ -7,6 +7,7 @@ import { addressOf, idOf, isPassing, type Session } from '../session.ts';
 import { toPod } from '../values/to-pod.ts';
 import { knobsOf } from './knobs.ts';
 import { millisecondsOf, targetOf, timeoutOf } from './options.ts';
+import { currentServer } from './server.ts';
 import { newNotes, withAssigned } from './state.ts';
 import { describeTrouble } from './trouble.ts';
 
@@ -17,8 +18,9 @@ export async function createPod(
   const deadline = monotonicNow() + millisecondsOf(planned, 'create');
   // The plan's defaults are for show. Sent, they would keep admission from filling those fields in.
   const wanted = toPod(config).pod;
+  const values = { ...planned, server: await currentServer(session, { deadline }) };
   const made = await send(session, wanted, deadline);
-  if (!made) return { values: withAssigned(planned, wanted, isUnknown) };
+  if (!made) return { values: withAssigned(values, wanted, isUnknown) };
 
   let pod = made;
   const target = targetOf(planned);
@@ -46,7 +48,7 @@ export async function createPod(
       detail: `${detail}\n\nThe Pod stays, and the next apply replaces it.`.trim(),
     });
   }
-  return { values: withAssigned(planned, pod, isUnknown), notes: newNotes(knobsOf(pod)) };
+  return { values: withAssigned(values, pod, isUnknown), notes: newNotes(knobsOf(pod)) };
 }
 
 /** Returns nothing, and reports why, if there is no telling whether the Pod was made. */

@@ -5,6 +5,7 @@ import type { Pod } from '../../manifest/kinds.ts';
 import type { Stored } from '../plugin/provider.ts';
 import { idOf, isMissing, type Session } from '../session.ts';
 import { millisecondsOf, timeoutOf } from './options.ts';
+import { findOnOwnServer } from './server.ts';
 import { storedAddress, storedUid } from './state.ts';
 
 /** Returns once the Pod is gone. Another Pod that has taken its name is left alone. */
@@ -12,6 +13,7 @@ export async function deletePod(session: Session, { values }: Stored): Promise<v
   const address = storedAddress(values);
   const uid = storedUid(values);
   const deadline = monotonicNow() + millisecondsOf(values, 'delete');
+  await findOnOwnServer(session, values, { deadline });
   try {
     const pods = session.pods(address.namespace);
     await session.request((signal) => pods.delete(address.name, { preconditions: { uid } }, signal), { deadline });

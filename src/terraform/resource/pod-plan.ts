@@ -15,6 +15,7 @@ import { remarkOn } from '../values/validate.ts';
 import { canChangeInPlace, patchesFor } from './change.ts';
 import { knobsOf, someOf, turn } from './knobs.ts';
 import { planOptions } from './options.ts';
+import { findOnOwnServer, isAtStoredAddress, plannedServer } from './server.ts';
 import { differences, outline, settle } from './settle.ts';
 import { notesOf, storedAddress } from './state.ts';
 
@@ -33,7 +34,7 @@ function planCreation(session: Session, config: Values): Values {
   ] as const) {
     for (const each of blocksOf(values, block)) each[name] = valueAt(config, [block, 0, name]) ?? UNKNOWN;
   }
-  return { id: UNKNOWN, ...values, ...planOptions(config) };
+  return { id: UNKNOWN, server: plannedServer(session), ...values, ...planOptions(config) };
 }
 
 /** The local API would refuse these at the apply, and a cluster may drop those without a word. */
@@ -51,6 +52,8 @@ function reportIdleFields({ settings, call }: Session, pod: Pod): void {
 
 async function planChange(session: Session, config: Values, stored: Stored): Promise<Plan> {
   const prior = stored.values;
+  // With -refresh=false, nothing has checked the server yet.
+  if (session.settings.transport && !isAtStoredAddress(session, prior)) await findOnOwnServer(session, prior);
   const old = toPod(prior).pod;
   const kept = notesOf(stored)?.foreign ?? [];
   const { pod, unknown } = toPod(config);
@@ -66,7 +69,7 @@ async function planChange(session: Session, config: Values, stored: Stored): Pro
   const isCongruent = isAdmissionsDoing && isDeepStrictEqual(outline(config), outline(prior));
   const isAsGood = (leaf: Leaf): boolean => isCongruent && !leaf.isMutable;
   const settled = settle({ config, wanted: canonicalValues(pod), prior, had: canonicalValues(old) }, { isAsGood });
-  const values = { id: prior.id ?? null, ...settled, ...planOptions(config, prior) };
+  const values = { id: prior.id ?? null, server: prior.server ?? null, ...settled, ...planOptions(config, prior) };
   const changed = differences(prior, values);
   if (changed.length > 0) {
     for (const metadata of blocksOf(values, 'metadata'))

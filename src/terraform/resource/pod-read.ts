@@ -10,6 +10,7 @@ import { RESOURCE_PARTS } from '../values/model.ts';
 import { toPod } from '../values/to-pod.ts';
 import { knobsOf, metadataKey, pathOf, someOf, turn, turnsBetween } from './knobs.ts';
 import { planOptions } from './options.ts';
+import { currentServer, findOnOwnServer, isAtStoredAddress } from './server.ts';
 import { outline, settle } from './settle.ts';
 import { newNotes, type Notes, notesOf, storedAddress, storedUid, withAssigned } from './state.ts';
 
@@ -22,7 +23,7 @@ export async function readPod(session: Session, stored: Stored): Promise<Stored 
     call.report({ severity: 'warning', summary: 'The Pod was not read', detail });
     return stored;
   }
-  const live = await session.find(address);
+  const live = await findOnOwnServer(session, stored.values);
   if (!live) return undefined;
   const uid = storedUid(stored.values);
   if (uid && uid !== live.metadata?.uid) {
@@ -33,7 +34,10 @@ export async function readPod(session: Session, stored: Stored): Promise<Stored 
   const read = notes
     ? withDrift(live, { prior: stored.values, notes, settings })
     : adopt(live, stored.values, settings);
-  return { ...read, values: withAssigned({ ...planOptions(stored.values), ...read.values }, live) };
+  const server = isAtStoredAddress(session, stored.values)
+    ? (stored.values.server ?? null)
+    : await currentServer(session);
+  return { ...read, values: withAssigned({ ...planOptions(stored.values), ...read.values, server }, live) };
 }
 
 /** The state of a Pod that this provider has not seen made. */

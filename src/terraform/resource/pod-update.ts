@@ -8,6 +8,7 @@ import { toPod } from '../values/to-pod.ts';
 import { patchesFor } from './change.ts';
 import { type Knobs, knobsOf, someOf, turnsBetween } from './knobs.ts';
 import { millisecondsOf } from './options.ts';
+import { findOnOwnServer } from './server.ts';
 import { newNotes, notesOf, storedAddress, storedUid, withAssigned } from './state.ts';
 
 /** If it fails between two patches, the notes stay as they were, so the next refresh finds what the first has done. */
@@ -18,7 +19,7 @@ export async function updatePod(
   const { config, planned, prior } = change;
   const address = storedAddress(prior.values);
   const limits = { deadline: monotonicNow() + millisecondsOf(planned, 'update') };
-  const live = await session.find(address, limits);
+  const live = await findOnOwnServer(session, prior.values, limits);
   if (!live || live.metadata?.uid !== storedUid(prior.values)) {
     throw new LxpodError('not-found', `the Pod ${idOf(address)} was deleted after the plan was made`, {
       hint: 'Plan again.',

@@ -17,12 +17,14 @@ import { deletePod } from './pod-delete.ts';
 import { planPod } from './pod-plan.ts';
 import { readPod } from './pod-read.ts';
 import { updatePod } from './pod-update.ts';
+import { SERVER_SCHEMA } from './server.ts';
 
 export function podResource(settings: () => Settings): Resource {
   let schema: Block | undefined;
   return {
-    // HashiCorp's too, whose attributes are all among these. So `state replace-provider` works.
-    version: 1,
+    // Version 1 lacks `server`, which the next refresh fills in. It is HashiCorp's too, whose attributes are all among
+    // these, so `state replace-provider` works.
+    version: 2,
     get schema() {
       return (schema ??= schemaOf());
     },
@@ -48,6 +50,7 @@ function schemaOf(): Block {
     description: 'A Pod. What Kubernetes lets change is changed in place, and any other change replaces it.',
     attributes: {
       id: { type: 'string', use: 'computed', description: 'NAMESPACE/NAME' },
+      server: SERVER_SCHEMA,
       ...OPTIONS_SCHEMA.attributes,
     },
     blocks: { ...blockOf(RESOURCE_PARTS, { areRequired: true }).blocks, ...OPTIONS_SCHEMA.blocks },

@@ -1,6 +1,7 @@
 // From Terraform's values to a Pod.
 import { type JsonObject, show } from '../../manifest/json.ts';
 import type { Pod } from '../../manifest/kinds.ts';
+import { fromDecimal } from '../../manifest/numbers.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import { hasUnknown, isUnknown, isValues, type Path, type Value, type Values } from '../plugin/values.ts';
 import { type Leaf, type Part, RESOURCE_PARTS } from './model.ts';
@@ -70,7 +71,7 @@ function fieldOf(leaf: Leaf, value: Value, refuse: (message: string) => undefine
   return scalarOf(value, type === 'number' || spelling === 'digits' || (leaf.isPort === true && isInteger));
 }
 
-/** Terraform sends a number as text if no float holds it exactly. */
-function scalarOf(value: Value, isNumber: boolean): unknown {
-  return isNumber ? Number(value) : value;
+/** Terraform sends a number as text if neither an int64 nor a float holds it exactly. */
+function scalarOf(value: Value, isNumeric: boolean): unknown {
+  return isNumeric && typeof value === 'string' ? fromDecimal(value) : value;
 }

@@ -140,6 +140,7 @@ test('KUBECONFIG is a list, in which the first to define a name wins', async () 
   await expect(findCluster({ context: 'y' }, { KUBECONFIG: second })).rejects.toThrow('has no context "y"');
   await expect(findCluster({}, { KUBECONFIG: first })).rejects.toThrow('has no current context');
   await expect(findCluster({}, { KUBECONFIG: `${folder}/missing` })).rejects.toThrow("missing: can't read it");
+  await expect(findCluster({ kubeconfig: '' }, { KUBECONFIG: second })).rejects.toThrow('--kubeconfig is empty');
   expect(await findCluster({}, {})).toBeUndefined();
 });
 

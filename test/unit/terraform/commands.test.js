@@ -73,7 +73,7 @@ describe.concurrent('lxpod terraform', () => {
     expect(await command(api, 'terraform export -', { input: [pod('a'), { ...pod('b'), kind: 'POD ' }] })).toEqual({
       status: 1,
       stdout: '',
-      stderr: expect.stringContaining('"POD " in "v1" is not "Pod" in "v1"'),
+      stderr: expect.stringContaining('there is no kind "POD " in "v1"'),
     });
   });
 
