@@ -1,6 +1,7 @@
 import type { Fault } from '../manifest/fault.ts';
 import { Field } from '../manifest/field.ts';
 import { isObject } from '../manifest/json.ts';
+import { stringifyJson } from '../manifest/json-text.ts';
 import { didYouMean } from '../manifest/nearest.ts';
 import { MAX_OBJECT_BYTES, mebibytes } from '../manifest/limits.ts';
 import type { PolicySet } from './admit.ts';
@@ -42,7 +43,7 @@ export function compileObject(object: AnyObject): Compiled {
   root.at('apiVersion').oneOf(kind.versions.map((version) => `${kind.group}/${version}`));
   const { name, generateName } = isObject(object.metadata) ? object.metadata : {};
   if (typeof (name ?? generateName) !== 'string') root.at('metadata').at('name').required();
-  if (JSON.stringify(object).length > MAX_OBJECT_BYTES)
+  if (stringifyJson(object).length > MAX_OBJECT_BYTES)
     root.invalid(`a policy may have ${mebibytes(MAX_OBJECT_BYTES)} at most`);
   const compiled = faults.length === 0 ? kind.compile(root) : undefined;
   return faults.length === 0 ? { compiled, faults } : { faults };

@@ -7,6 +7,7 @@ import { isDeleted } from '../control/stored.ts';
 import { hasCode, messageOf } from '../errors.ts';
 import { redisResources } from '../manifest/catalog.ts';
 import { decode } from '../manifest/decode.ts';
+import { copyJson } from '../manifest/json-text.ts';
 import { hasTls, idleRedisFields } from '../manifest/redis/idle-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from '../manifest/redis/types.ts';
 import type { Resource } from '../manifest/schema/schema.ts';
@@ -154,7 +155,7 @@ export class Keeper {
   }
 
   async #report(cluster: StoredCluster, status: RedisStatus): Promise<void> {
-    if (isDeepStrictEqual(JSON.parse(JSON.stringify(status)), cluster.status)) return;
+    if (isDeepStrictEqual(copyJson(status), cluster.status)) return;
     const { control, recorder } = this.#context;
     const object = { ...cluster, status };
     await control.write({ verb: 'update', type: CLUSTERS, object, subresource: 'status' });

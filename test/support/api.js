@@ -79,7 +79,12 @@ export async function send(transport, { method, path, body, type = 'application/
   const [response] = await once(call.on('error', () => {}).end(payload), 'response');
   const answer = await text(response);
   const isJson = response.headers['content-type']?.startsWith('application/json') && answer;
-  return { code: response.statusCode, headers: response.headers, body: isJson ? JSON.parse(answer) : answer };
+  return {
+    code: response.statusCode,
+    headers: response.headers,
+    text: answer,
+    body: isJson ? JSON.parse(answer) : answer,
+  };
 }
 
 export const configMap = (name, data, metadata) => ({

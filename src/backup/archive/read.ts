@@ -6,6 +6,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Stored } from '../../control/stored.ts';
 import { hasCode, LxpodError, messageOf } from '../../errors.ts';
 import { isObject } from '../../manifest/json.ts';
+import { parseJson } from '../../manifest/json-text.ts';
 import { checkPacked } from '../tree/pack.ts';
 import { checkContents } from './contents.ts';
 import { CONTENTS, type Contents, FORMAT, OBJECTS, SUMS, treeMembers } from './format.ts';
@@ -112,7 +113,7 @@ async function textOf({ name, size }: Member, chunks: AsyncIterable<Buffer>): Pr
 
 function parse(json: string, where: string): Record<string, unknown> {
   try {
-    const value: unknown = JSON.parse(json);
+    const value = parseJson(json);
     if (isObject(value)) return value;
   } catch {
     // JSON's own message would quote the text, which may be a Secret.

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { FileHandle } from 'node:fs/promises';
 import { paddingOf } from '../../image/layer/tar-entry.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { CONTENTS, type Contents, ENDING, HEADER_BYTES, memberHeader, OBJECTS, SUMS, treeMembers } from './format.ts';
 
@@ -36,7 +37,7 @@ export async function writeArchive(file: FileHandle, { contents, objects, pack }
     sums += `${hash.digest('hex')}  ${name}\n`;
   };
 
-  await add(CONTENTS, [Buffer.from(`${JSON.stringify(contents, null, 2)}\n`)]);
+  await add(CONTENTS, [Buffer.from(`${stringifyJson(contents, undefined, 2)}\n`)]);
   await add(OBJECTS, linesOf(objects));
   for (const member of treeMembers(contents)) await add(member, pack(member));
   await add(SUMS, [Buffer.from(sums)]);
@@ -44,5 +45,5 @@ export async function writeArchive(file: FileHandle, { contents, objects, pack }
 }
 
 function* linesOf(objects: readonly KubeObject[]): Generator<Buffer> {
-  for (const object of objects) yield Buffer.from(`${JSON.stringify(object)}\n`);
+  for (const object of objects) yield Buffer.from(`${stringifyJson(object)}\n`);
 }

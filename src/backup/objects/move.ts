@@ -2,6 +2,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Stored } from '../../control/stored.ts';
 import { LxpodError, messageOf } from '../../errors.ts';
+import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import type { Secret } from '../../manifest/kinds.ts';
 import { annotated, isBinding, kindOf, labelOf, RELEASE_NAMESPACE, type Subject } from './kinds.ts';
 
@@ -44,9 +45,9 @@ function movedSecret(secret: Stored<Secret>, { from, to }: Move): Stored<Secret>
   try {
     // Helm's own base64 lies inside the Secret's.
     const packed = Buffer.from(Buffer.from(encoded, 'base64').toString(), 'base64');
-    const release = JSON.parse(gunzipSync(packed, { maxOutputLength: MAX_RELEASE_BYTES }).toString()) as Release;
+    const release = parseJson(gunzipSync(packed, { maxOutputLength: MAX_RELEASE_BYTES }).toString()) as Release;
     const hooks = release.hooks?.map((hook) => ({ ...hook, manifest: inText(hook.manifest) }));
-    const changed = gzipSync(JSON.stringify({ ...release, namespace: to, manifest: inText(release.manifest), hooks }));
+    const changed = gzipSync(stringifyJson({ ...release, namespace: to, manifest: inText(release.manifest), hooks }));
     return { ...secret, data: { ...secret.data, release: Buffer.from(changed.toString('base64')).toString('base64') } };
   } catch (cause) {
     throw new LxpodError('invalid', `cannot move Helm's record ${labelOf(secret)} to ${to}: ${messageOf(cause)}`, {

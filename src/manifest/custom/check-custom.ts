@@ -58,10 +58,15 @@ function checkNumber(field: Field<JsonNumber>, schema: Schema): void {
   if (schema.exclusiveMaximum && value === maximum) field.invalid(`must be less than ${maximum}`);
   field.atLeast(minimum ?? -Infinity);
   field.atMost(maximum ?? Infinity);
-  const times = multipleOf ? Number(value) / Number(multipleOf) : 0;
-  // 0.3 is three times 0.1, though not to the last binary digit.
-  if (Math.abs(times - Math.round(times)) > 1e-9) field.invalid(`should be a multiple of ${multipleOf}`);
+  if (multipleOf && !isMultiple(value, multipleOf)) field.invalid(`should be a multiple of ${multipleOf}`);
   if (schema.type === 'integer' && schema.format === 'int32') field.between(-(2 ** 31), 2 ** 31 - 1);
+}
+
+function isMultiple(value: JsonNumber, factor: JsonNumber): boolean {
+  if (isInt64(value) && isInt64(factor)) return BigInt(value) % BigInt(factor) === 0n;
+  const times = Number(value) / Number(factor);
+  // 0.3 is three times 0.1, though not to the last binary digit.
+  return Math.abs(times - Math.round(times)) <= 1e-9;
 }
 
 /** JSON whose text doesn't depend on the order of keys. */

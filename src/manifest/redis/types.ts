@@ -1,5 +1,6 @@
 // The parts of a RedisEnterpriseCluster that take effect. schema.ts has them all.
 import type { Container, KubeObject, Part, PodSpec, Volume } from '../kinds.ts';
+import type { JsonNumber } from '../numbers.ts';
 
 type TextMap = Record<string, string>;
 type Amounts = Record<string, string | number>;
@@ -60,7 +61,7 @@ export interface RedisSpec {
   redisEnterpriseIPFamily?: 'IPv4' | 'IPv6';
   redisEnterpriseNodeResources?: Resources;
   redisEnterprisePodAnnotations?: TextMap;
-  redisEnterpriseTerminationGracePeriodSeconds?: number;
+  redisEnterpriseTerminationGracePeriodSeconds?: JsonNumber;
   redisEnterpriseVolumeMounts?: Container['volumeMounts'];
   securityContext?: { readOnlyRootFilesystemPolicy?: { enabled: boolean } };
   serviceAccountName?: string;

@@ -1,7 +1,7 @@
 import type { Field } from '../field.ts';
 import { isBase64, isDateTime } from '../formats.ts';
 import { isObject, show } from '../json.ts';
-import { fromFloat, isInt64, isNumber } from '../numbers.ts';
+import { isInt64, isNumber } from '../numbers.ts';
 import { formatQuantity, parseQuantity, roundUpToMillis } from '../quantity.ts';
 import type { ShapeType } from './shape.ts';
 
@@ -32,8 +32,8 @@ export function decodeScalar(value: unknown, type: ShapeType): unknown {
     case 'boolean':
       return typeof value === type ? value : undefined;
     case 'number':
-      // The field is a float64 in Go.
-      return isNumber(value) && Number.isFinite(Number(value)) ? fromFloat(Number(value)) : undefined;
+      // These are a CRD's bounds. Go would round a large integer here, and so move the bound.
+      return isInt64(value) || Number.isFinite(value) ? value : undefined;
     case 'int32':
       return isInt32(value) ? value : undefined;
     case 'int64':

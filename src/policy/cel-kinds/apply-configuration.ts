@@ -1,6 +1,7 @@
 // The merge of server-side apply, without its record of who owns which field.
 import { LxpodError } from '../../errors.ts';
 import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import { resolve, type Schema } from '../../manifest/schema/schema.ts';
 
 /** Changes neither argument. Without a schema, maps are merged and lists replaced. */
@@ -23,7 +24,7 @@ function mergeLists(live: unknown[], patch: unknown[], schema: Schema): unknown[
   const keys = schema['x-kubernetes-list-map-keys'];
   const { properties } = resolve(schema.items ?? {});
   const identify = (item: unknown): string =>
-    JSON.stringify(keys && isObject(item) ? keys.map((key) => own(item, key) ?? properties?.[key]?.default) : item);
+    stringifyJson(keys && isObject(item) ? keys.map((key) => own(item, key) ?? properties?.[key]?.default) : item);
   const wanted = new Map(patch.map((item) => [identify(item), item]));
   if (wanted.size < patch.length)
     throw new LxpodError(

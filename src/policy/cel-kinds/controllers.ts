@@ -1,4 +1,5 @@
 // A policy for Pods alone also judges their controllers, with its expressions pointed at the template.
+import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import type { ResourceType } from '../types.ts';
 import type { PolicySpec } from './specs.ts';
 
@@ -54,7 +55,8 @@ export function variantsOf(spec: PolicySpec, retarget?: Retarget): (type: Resour
 
 /** Kyverno rewrites the text, so `object.?spec` and `object['spec']` stay as they are. They do here too, or verdicts would differ. */
 export function rewritten<T>(part: T, fields: RegExp, path: string): T {
-  return JSON.parse(JSON.stringify(part ?? null), (_, value: unknown) =>
+  const text = stringifyJson({ part }, (_, value) =>
     typeof value === 'string' ? value.replace(fields, `$1.${path}.$2`) : (value ?? undefined),
-  ) as T;
+  );
+  return (parseJson(text) as { part: T }).part;
 }

@@ -11,6 +11,7 @@ import { member } from '../../cel/operators.ts';
 import { type Duration, floorDivide, Timestamp } from '../../cel/time.ts';
 import { CelMap, type List, type Value, Wrapped } from '../../cel/values.ts';
 import { messageOf } from '../../errors.ts';
+import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import { type ImageName, parseImageName } from '../image-name.ts';
 import { decodeCertificate } from '../jmespath/certificate.ts';
 import { randomText, textOf } from '../jmespath/text.ts';
@@ -100,12 +101,12 @@ export const KYVERNO_FUNCTIONS: Library = {
   'jsonpatch.escapeKey(string)': (key: string) => key.replaceAll('~', '~0').replaceAll('/', '~1'),
   'math.round(double, int)': (value: number, digits: bigint) =>
     round(value * 10 ** Number(digits)) / 10 ** Number(digits),
-  'json.marshal(dyn)': (value: Value) => (typeof value === 'string' ? JSON.stringify(value) : textOf(toJson(value))),
-  'json.unmarshal(string)': (text: string) => attempt('json.unmarshal', text, () => fromJson(JSON.parse(text))),
+  'json.marshal(dyn)': (value: Value) => (typeof value === 'string' ? stringifyJson(value) : textOf(toJson(value))),
+  'json.unmarshal(string)': (text: string) => attempt('json.unmarshal', text, () => fromJson(parseJson(text))),
   'yaml.parse(string)': (text: string) => {
     const parsed = attempt('yaml.parse', text, () => parseYamlText(text));
     // Aliases can make it far larger than its text.
-    charge(JSON.stringify(parsed).length);
+    charge(stringifyJson(parsed).length);
     return fromJson(parsed);
   },
   'x509.decode(string)': (text: string) => attempt('x509.decode', text, () => fromJson(decodeCertificate(text))),

@@ -6,6 +6,7 @@ import { LxpodError } from '../../errors.ts';
 import { builtInResource } from '../../manifest/catalog.ts';
 import type { Field } from '../../manifest/field.ts';
 import { isObject } from '../../manifest/json.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import { MAX_OBJECT_BYTES, mebibytes } from '../../manifest/limits.ts';
 import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
@@ -66,7 +67,7 @@ export function mutate(session: Session, { spec, template = [] }: Variant): Outc
   let object = original;
   for (const mutation of spec.mutations ?? []) {
     const result = applyOne(session, object, mutation, template);
-    const size = JSON.stringify(result)?.length ?? 0;
+    const size = stringifyJson(result)?.length ?? 0;
     chargeText(size * 8);
     if (size > MAX_OBJECT_BYTES) fail(`the mutated object is larger than ${mebibytes(MAX_OBJECT_BYTES)}`);
     if (!isObject(result) || result.apiVersion !== original.apiVersion || result.kind !== original.kind)

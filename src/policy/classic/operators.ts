@@ -1,5 +1,7 @@
 // The operators of conditions. Operands of types that an operator doesn't take make it false, even a negated one.
 import { isDeepStrictEqual } from 'node:util';
+import { parseJson } from '../../manifest/json-text.ts';
+import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { parseDuration, SECOND } from '../duration.ts';
 import { parseNumber, textOf } from '../jmespath/text.ts';
 import { compareVersions } from '../jmespath/versions.ts';
@@ -12,7 +14,7 @@ const isScalar = (value: unknown): boolean => value !== null && typeof value !==
 
 /** Beside a duration, a number counts seconds. */
 function durationOf(value: unknown): bigint | undefined {
-  if (typeof value === 'number') return BigInt(Math.trunc(value)) * SECOND;
+  if (isNumber(value)) return BigInt(typeof value === 'number' ? Math.trunc(value) : value) * SECOND;
   return typeof value === 'string' ? parseDuration(value) : undefined;
 }
 
@@ -26,12 +28,12 @@ function compareDurations(key: unknown, value: unknown): number | undefined {
   return difference(durationOf(key), durationOf(value));
 }
 
-function numberOf(value: unknown): number | undefined {
-  return typeof value === 'number' ? value : typeof value === 'string' ? parseNumber(value) : undefined;
+function numberOf(value: unknown): JsonNumber | undefined {
+  return isNumber(value) ? value : typeof value === 'string' ? parseNumber(value) : undefined;
 }
 
 function isEqual(key: unknown, value: unknown): boolean {
-  if (typeof key === 'number') return key === numberOf(value);
+  if (isNumber(key)) return key === numberOf(value);
   if (typeof key !== 'string') return isDeepStrictEqual(key, value);
   const byDuration = compareDurations(key, value);
   if (byDuration !== undefined) return byDuration === 0;
@@ -67,7 +69,7 @@ function membershipOf(value: unknown): ((key: string) => boolean) | undefined {
 
 function listIn(text: string): unknown {
   try {
-    return text.trimStart().startsWith('[') ? JSON.parse(text) : [text];
+    return text.trimStart().startsWith('[') ? parseJson(text) : [text];
   } catch {
     return [text];
   }

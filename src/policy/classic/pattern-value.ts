@@ -1,4 +1,5 @@
 // A pattern's leaves, such as `?*`, `>=1Gi & <4Gi` or `1-10 | !default`.
+import { isNumber } from '../../manifest/numbers.ts';
 import { parseQuantity } from '../../manifest/quantity.ts';
 import { parseDuration } from '../duration.ts';
 import { parseNumber } from '../jmespath/text.ts';
@@ -29,7 +30,7 @@ export function amountOf(text: string): bigint | undefined {
 export function matchesValue(value: unknown, pattern: unknown): boolean {
   if (typeof pattern === 'string') return value === pattern || compileAlternatives(pattern)(value);
   if (pattern === null) return !value;
-  return pattern === (typeof pattern === 'number' && typeof value === 'string' ? parseNumber(value) : value);
+  return pattern === (isNumber(pattern) && typeof value === 'string' ? parseNumber(value) : value);
 }
 
 const compileAlternatives = remember((pattern: string): Test => {

@@ -1,5 +1,6 @@
 import type { Field } from '../../manifest/field.ts';
 import { isObject } from '../../manifest/json.ts';
+import { isNumber } from '../../manifest/numbers.ts';
 import { parseAnchor } from './anchor.ts';
 
 const REFERENCE = /(\\?)\$\(([<>]=?|!|)([^\s()]+)\)/g;
@@ -17,7 +18,7 @@ export function resolveReferences(text: string, field: Field, root: Field): stri
       else if (step !== '.' && step !== '') steps.push(step);
     }
     const found = steps.reduce(childOf, root.value);
-    if (typeof found === 'string' || typeof found === 'number') return `${operator}${found}`;
+    if (typeof found === 'string' || isNumber(found)) return `${operator}${found}`;
     // A message may refer to the pattern beside it, and is only less clear without.
     if (field !== root) field.invalid(`${written} leads to no text or number in the pattern`);
     return written;

@@ -1,4 +1,5 @@
 // The search. An object that makes a rule say something new is kept, and gets the edits of that rule's policy.
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import type { Result } from '../admit.ts';
 import type { AnyObject, Policy } from '../types.ts';
@@ -43,7 +44,7 @@ const MESSAGES_PER_STATUS = 6;
 const MAX_KEPT = 300;
 
 const isOpen = ({ edits }: Task): boolean => edits.length > 0;
-const distinct = (edits: Edit[]): Edit[] => [...new Map(edits.map((edit) => [JSON.stringify(edit), edit])).values()];
+const distinct = (edits: Edit[]): Edit[] => [...new Map(edits.map((edit) => [stringifyJson(edit), edit])).values()];
 
 /** Explores the objects of one type. */
 export class Explorer {
@@ -101,7 +102,7 @@ export class Explorer {
 
   /** An exemption may be for one setting alone, and gives no sign until the image, name or label fits as well. */
   #planEscapes(breach: Trial, { path, value }: Edit): void {
-    const setting = JSON.stringify([path, value]);
+    const setting = stringifyJson([path, value]);
     if (isAdmitted(breach) || this.#breaches.has(setting)) return;
     this.#breaches.add(setting);
     const list = CONTAINER_LISTS.find((each) => path.includes(each)) ?? 'containers';

@@ -1,3 +1,4 @@
+import { fromDecimal } from '../../manifest/numbers.ts';
 import { resolve, type Schema } from '../../manifest/schema/schema.ts';
 import { KNOWN_OBJECTS, KNOWN_VALUES, QUANTITIES } from './known-values.ts';
 import { namesIn, type Path } from './paths.ts';
@@ -66,7 +67,7 @@ export function filled(object: object, { required = [], properties = {} }: Schem
 
 /** A policy's constant as a value of this field, if it can be one. */
 export function asValue(constant: string, schema: Schema): unknown {
-  const number = /^-?\d+$/.test(constant) ? Number(constant) : undefined;
+  const number = /^-?\d+$/.test(constant) ? fromDecimal(constant) : undefined;
   if (schema.type === 'integer' || schema.type === 'number') return number;
   if (schema.enum || schema.type === 'boolean' || schema.type === 'object') return undefined;
   if (schema.$ref?.endsWith('.Quantity')) return /^\d/.test(constant) ? constant : undefined;

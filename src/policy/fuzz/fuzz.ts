@@ -1,3 +1,4 @@
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { PolicySet } from '../admit.ts';
 import { environmentOf, lookupsIn } from '../environment.ts';
 import type { Standard } from '../pod-security/standard.ts';
@@ -92,7 +93,7 @@ export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
 
 /** The objects whose constants a policy may compare with: its exceptions and bindings, and parameters. */
 function relatedTo({ source }: Policy, { attachments }: PolicySet, others: readonly AnyObject[]): AnyObject[] {
-  const name = JSON.stringify(source.metadata?.name);
-  const own = attachments.map((each) => each.source).filter(({ spec }) => JSON.stringify(spec).includes(name));
+  const name = stringifyJson(source.metadata?.name);
+  const own = attachments.map((each) => each.source).filter(({ spec }) => stringifyJson(spec).includes(name));
   return [...own, ...others.filter(({ kind }) => kind !== 'CustomResourceDefinition')];
 }

@@ -1,3 +1,4 @@
+import { stringifyJson } from '../../manifest/json-text.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import type { Result } from '../admit.ts';
 import type { AnyObject, Policy } from '../types.ts';
@@ -33,7 +34,7 @@ export class Silence {
         return {
           policy,
           rule: typeof name === 'string' ? name : '',
-          text: JSON.stringify(rule),
+          text: stringifyJson(rule),
           types: typesOf(rule, known),
         };
       });

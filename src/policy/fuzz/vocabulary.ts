@@ -1,4 +1,5 @@
 import { isObject } from '../../manifest/json.ts';
+import { isNumber } from '../../manifest/numbers.ts';
 import type { AnyObject } from '../types.ts';
 import { examplesOf } from './examples.ts';
 import { listAt, valueAt } from './paths.ts';
@@ -94,7 +95,7 @@ export class Vocabulary {
         if (/[./*-]/.test(key) || /labels|annotations|selector|data/i.test(parent)) this.#constant(key);
         this.#read(child, key);
       }
-    } else if (typeof value === 'string' || typeof value === 'number') this.#text(String(value), parent);
+    } else if (typeof value === 'string' || isNumber(value)) this.#text(String(value), parent);
   }
 
   #text(text: string, parent: string): void {

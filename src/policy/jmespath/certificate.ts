@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { LxpodError } from '../../errors.ts';
 import type { JsonObject } from '../../manifest/json.ts';
+import { fromInteger } from '../../manifest/numbers.ts';
 
 const NAME_LISTS = {
   Country: 'C',
@@ -25,7 +26,7 @@ export function decodeCertificate(pem: string): JsonObject {
   const alternatives = certificate.subjectAltName?.split(', ') ?? [];
   return {
     Raw: certificate.raw.toString('base64'),
-    SerialNumber: Number(BigInt(`0x${certificate.serialNumber}`)),
+    SerialNumber: fromInteger(BigInt(`0x${certificate.serialNumber}`)),
     Subject: nameOf(certificate.subject),
     Issuer: nameOf(certificate.issuer),
     NotBefore: time(certificate.validFrom),

@@ -4,20 +4,21 @@ import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../errors.ts';
 import { own, show } from '../../manifest/json.ts';
+import { parseJson } from '../../manifest/json-text.ts';
+import { isInt64 } from '../../manifest/numbers.ts';
 import { parseImageName } from '../image-name.ts';
 import { parseYamlText } from '../yaml-text.ts';
 import { ARITHMETIC } from './arithmetic.ts';
 import { decodeCertificate } from './certificate.ts';
-import { define, type Functions, type PolicyFunction } from './signature.ts';
+import { ORDERING } from './ordering.ts';
+import { define, type Functions, type PolicyFunction, typeName } from './signature.ts';
 import { TEXT, textOf } from './text.ts';
 import { TIME } from './time.ts';
 import { isInRange } from './versions.ts';
 
 /** Those of the JMESPath specification that the library computes as Kyverno does. */
 export const STANDARD_FUNCTIONS: readonly string[] =
-  'abs avg ceil contains ends_with floor keys length map max max_by merge min min_by not_null reverse sort sort_by starts_with to_array type values'.split(
-    ' ',
-  );
+  'contains ends_with keys length map merge not_null reverse starts_with to_array values'.split(' ');
 
 const PRIVATE_ADDRESSES = ['127.0.0.0/8', '10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '::1/128', 'fc00::/7'];
 const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;
@@ -32,7 +33,9 @@ function fail(message: string): never {
 export const FUNCTIONS: Functions = {
   ...TEXT,
   ...ARITHMETIC,
+  ...ORDERING,
   ...TIME,
+  type: define(['any'], ([value]) => typeName(value)),
   md5: hash('md5'),
   sha1: hash('sha1'),
   sha256: hash('sha256'),
@@ -42,7 +45,7 @@ export const FUNCTIONS: Functions = {
     if (joined.length % 4 !== 0 || !BASE64.test(joined)) fail('the text is not base64');
     return Buffer.from(joined, 'base64').toString();
   }),
-  parse_json: define(['string'], ([text]) => JSON.parse(text)),
+  parse_json: define(['string'], ([text]) => parseJson(text)),
   parse_yaml: define(['string'], ([text]) => parseYamlText(text)),
   to_boolean: define(['string'], ([text]) =>
     /^(?:true|false)$/i.test(text) ? text.length === 4 : fail(`${show(text)} is neither true nor false`),
@@ -60,7 +63,7 @@ export const FUNCTIONS: Functions = {
   ),
   lookup: define(['object or array', 'string or number'], ([from, key]) => {
     if (!Array.isArray(from)) return typeof key === 'string' ? own(from, key) : fail("a map's key must be a string");
-    return Number.isInteger(key) ? from[key as number] : fail("a list's index must be an integer");
+    return isInt64(key) ? from[Number(key)] : fail("a list's index must be an integer");
   }),
   items: define(['object or array', 'string', 'string'], ([from, keyName, valueName]) => {
     const entries = Array.isArray(from)

@@ -1,6 +1,7 @@
 import { compile } from '@jmespath-community/jmespath';
 import { messageOf } from '../../errors.ts';
 import { isObject, own, show } from '../../manifest/json.ts';
+import { parseJson, withBigintsHidden } from '../../manifest/json-text.ts';
 import { nearest } from '../../manifest/nearest.ts';
 import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH } from '../limits.ts';
 import { remember } from '../remember.ts';
@@ -17,7 +18,7 @@ const QUOTED = /"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|'(?:\\'|[^'])*'|['"`]/gs;
 export const parseExpression = remember((text: string): Expression => {
   try {
     if (text.length > MAX_EXPRESSION_LENGTH) throw new Error(`it has more than ${MAX_EXPRESSION_LENGTH} characters`);
-    const expression = compile(text.replace(QUOTED, keepBackslashes));
+    const expression = compileExactly(text.replace(QUOTED, keepBackslashes));
     check(expression, 0);
     return expression;
   } catch (cause) {
@@ -25,6 +26,28 @@ export const parseExpression = remember((text: string): Expression => {
     throw new ExpressionError(`${show(text)} is not valid JMESPath: ${reason.replace(/^Syntax error[:,] /, '')}`);
   }
 });
+
+/** The library reads a literal with `JSON.parse`, which would round a large integer. */
+function compileExactly(text: string): Expression {
+  const literals = (text.match(QUOTED) ?? []).map(literalIn);
+  return withBigintsHidden(literals, (hidden) =>
+    compile(
+      text.replace(QUOTED, (quoted) => {
+        const literal = hidden.shift();
+        return literal === null ? quoted : `\`${JSON.stringify(literal).replaceAll('`', '\\u0060')}\``;
+      }),
+    ),
+  ) as Expression;
+}
+
+/** Null for what is no JSON in backticks, which the library then reads or refuses itself. */
+function literalIn(quoted: string): unknown {
+  try {
+    return quoted.startsWith('`') ? parseJson(quoted.slice(1, -1).replaceAll('\\`', '`')) : null;
+  } catch {
+    return null;
+  }
+}
 
 /** In Kyverno's raw strings a backslash escapes only a quote. In the library's it also escapes itself. */
 function keepBackslashes(quoted: string): string {

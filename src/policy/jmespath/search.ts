@@ -2,6 +2,7 @@
 import { type JSONValue, TreeInterpreter } from '@jmespath-community/jmespath';
 import { LxpodError, messageOf } from '../../errors.ts';
 import { isObject, type JsonObject, own, show } from '../../manifest/json.ts';
+import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { ExpressionError, MissingKey } from './errors.ts';
 import { FUNCTIONS } from './functions.ts';
 import { type Expression, parseExpression } from './parse.ts';
@@ -17,6 +18,14 @@ export abstract class LazyMap {
 type Library = typeof TreeInterpreter;
 type Value = Parameters<Library['visit']>[1];
 type Visited = ReturnType<Library['visit']>;
+
+/** The library's own comparisons take no bigint. */
+const ORDERS: Readonly<Record<string, (a: JsonNumber, b: JsonNumber) => boolean>> = {
+  GT: (a, b) => a > b,
+  GTE: (a, b) => a >= b,
+  LT: (a, b) => a < b,
+  LTE: (a, b) => a <= b,
+};
 
 // The library exports an instance of its interpreter, but not the class.
 class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
@@ -41,11 +50,21 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
       case 'FilterProjection':
       case 'ValueProjection':
         return super.visit({ ...node, left: this.#forgiving(node.left, value) }, null);
-      case 'Function':
-        return this.#call(
-          node.name,
-          node.children.map((child) => this.visit(child, value)),
-        ) as JSONValue;
+      case 'Comparator': {
+        const order = own(ORDERS, node.name);
+        if (!order) return super.visit(node, value);
+        const [left, right]: unknown[] = [this.visit(node.left, value), this.visit(node.right, value)];
+        return isNumber(left) && isNumber(right) ? order(left, right) : null;
+      }
+      case 'Function': {
+        const isOurs = Object.hasOwn(FUNCTIONS, node.name);
+        const values = node.children.map((child) =>
+          isOurs && child.type === 'ExpressionReference'
+            ? (item: Value) => this.visit(child.child, item)
+            : this.visit(child, value),
+        );
+        return this.#call(node.name, values) as JSONValue;
+      }
       default:
         return super.visit(node, value);
     }

@@ -1,13 +1,16 @@
 import type { JsonObject } from '../../manifest/json.ts';
+import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import type { Budget } from '../limits.ts';
 
 interface Types {
   string: string;
-  number: number;
+  number: JsonNumber;
   object: JsonObject;
   array: unknown[];
-  'string or number': string | number;
+  'string or number': string | JsonNumber;
   'object or array': JsonObject | unknown[];
+  /** An expression such as `&name`. */
+  function: (item: unknown) => unknown;
   any: unknown;
 }
 
@@ -34,5 +37,5 @@ export function define<const Parameters extends readonly (keyof Types)[]>(
 
 export function typeName(value: unknown): string {
   if (value == null) return 'null';
-  return Array.isArray(value) ? 'array' : typeof value;
+  return Array.isArray(value) ? 'array' : isNumber(value) ? 'number' : typeof value;
 }

@@ -3,6 +3,8 @@ import RandExp from 'randexp';
 import type { Matcher, RE2JS } from 're2js';
 import { compilePattern } from '../../manifest/custom/pattern.ts';
 import { isObject, own, show } from '../../manifest/json.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
+import { fromDecimal, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { checkTextLength } from '../limits.ts';
 import { matchesWildcard } from '../wildcard.ts';
 import { define, type Functions, type Host } from './signature.ts';
@@ -10,15 +12,15 @@ import { define, type Functions, type Host } from './signature.ts';
 /** A text as it is, and anything else as JSON with its keys in order, as Go writes it. */
 export function textOf(value: unknown): string {
   if (typeof value === 'string') return value;
-  if (typeof value !== 'object') return JSON.stringify(value) ?? 'null';
-  return JSON.stringify(value, (_key, each: unknown) =>
+  if (typeof value !== 'object') return stringifyJson(value) ?? 'null';
+  return stringifyJson(value, (_key, each: unknown) =>
     isObject(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
   );
 }
 
 /** A decimal number, where JavaScript would also take an empty text, blanks and hexadecimal. */
-export function parseNumber(text: string): number | undefined {
-  return /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/.test(text) ? Number(text) : undefined;
+export function parseNumber(text: string): JsonNumber | undefined {
+  return /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/.test(text) ? fromDecimal(text) : undefined;
 }
 
 const TWO = ['string', 'string'] as const;
@@ -28,7 +30,7 @@ export const TEXT: Functions = {
   to_string: define(['any'], ([value]) => textOf(value)),
   to_number: define(['any'], ([value]) => {
     if (typeof value === 'string') return parseNumber(value);
-    return typeof value === 'number' ? value : null;
+    return isNumber(value) ? value : null;
   }),
   join: define(['string', 'array'], ([glue, parts]) => {
     if (!parts.every((part) => typeof part === 'string')) throw new Error('it joins only strings');
@@ -44,9 +46,15 @@ export const TEXT: Functions = {
     return characters.slice(characters.findIndex(isKept), characters.findLastIndex(isKept) + 1).join('');
   }),
   trim_prefix: define(TWO, ([text, prefix]) => (text.startsWith(prefix) ? text.slice(prefix.length) : text)),
-  truncate: define(['string', 'number'], ([text, length]) => Array.from(text).slice(0, Math.max(length, 0)).join('')),
+  truncate: define(['string', 'number'], ([text, length]) =>
+    Array.from(text)
+      .slice(0, Math.max(Number(length), 0))
+      .join(''),
+  ),
   split: define(TWO, ([text, separator]) => (separator ? text.split(separator) : Array.from(text))),
-  replace: define([...TWO, 'string', 'number'], ([text, old, fresh, count]) => replace(text, { old, fresh, count })),
+  replace: define([...TWO, 'string', 'number'], ([text, old, fresh, count]) =>
+    replace(text, { old, fresh, count: Number(count) }),
+  ),
   replace_all: define([...TWO, 'string'], ([text, old, fresh]) => replace(text, { old, fresh, count: -1 })),
   pattern_match: define(['string', 'string or number'], ([pattern, text]) => matchesWildcard(pattern, String(text))),
   regex_match: define(['string', 'string or number'], ([regex, text], host) =>

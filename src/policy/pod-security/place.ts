@@ -1,4 +1,5 @@
 import { isObject, own } from '../../manifest/json.ts';
+import { isNumber } from '../../manifest/numbers.ts';
 
 /** The container that a place lies in. */
 export interface ContainerName {
@@ -36,7 +37,7 @@ export class Place {
   /** The value as text, if it is a simple one. */
   get text(): string {
     const { value } = this;
-    return typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean' ? String(value) : '';
+    return typeof value === 'string' || isNumber(value) || typeof value === 'boolean' ? String(value) : '';
   }
 }
 

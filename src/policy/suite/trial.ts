@@ -1,5 +1,6 @@
 // Sends a test's objects through its policies.
 import type { JsonObject } from '../../manifest/json.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
 import { admit, type Result } from '../admit.ts';
 import { apiVersionOf, creationOf, guessResource } from '../request.ts';
 import type { AnyObject, Environment, Operation, PolicyRequest } from '../types.ts';
@@ -25,7 +26,7 @@ export function trialOf(suite: Suite): Trial {
       return own === given[OPERATION] ? others : { ...others, [OPERATION]: own };
     };
     const options = { environment: { ...environment, values }, exhaustive: true };
-    const [known, key] = [made.get(object) ?? new Map<string, readonly Result[]>(), JSON.stringify(changes)];
+    const [known, key] = [made.get(object) ?? new Map<string, readonly Result[]>(), stringifyJson(changes)];
     const results = known.get(key) ?? admit(set, requestFor(object, changes, suite), options).results;
     made.set(object, known.set(key, results));
     return results;

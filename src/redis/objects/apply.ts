@@ -7,6 +7,7 @@ import { STATEFUL_SETS } from '../../client/workloads.ts';
 import type { Stored } from '../../control/stored.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
 import { isObject, type JsonObject, own } from '../../manifest/json.ts';
+import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { threeWayPatch } from '../../manifest/patch/three-way.ts';
 import { APPLIED, CLUSTER_LABEL, namespacedType, type StoredCluster } from '../names.ts';
@@ -58,14 +59,14 @@ async function changeFor(resource: Resource, cluster: StoredCluster, object: Kub
   if (present && object.kind === 'ServiceAccount' && !isMadeFor(cluster, present)) return undefined;
   const ownerReferences = claimFor(cluster, present);
   const marked = (applied: KubeObject): KubeObject => {
-    const annotations = { ...applied.metadata?.annotations, [APPLIED]: JSON.stringify(changeable(object)) };
+    const annotations = { ...applied.metadata?.annotations, [APPLIED]: stringifyJson(changeable(object)) };
     return { ...applied, metadata: { ...applied.metadata, annotations, ownerReferences } };
   };
   if (!present) return (options) => resource.create(marked(object), options);
 
   const wanted = marked(changeable(object));
   if (covers(present, wanted)) return undefined;
-  const last = JSON.parse(present.metadata.annotations?.[APPLIED] ?? '{}') as JsonObject;
+  const last = parseJson(present.metadata.annotations?.[APPLIED] ?? '{}') as JsonObject;
   return (options) => resource.patch(name, threeWayPatch(last, wanted as JsonObject), options);
 }
 

@@ -1,4 +1,5 @@
 import type { StatefulSet } from '../../client/workloads.ts';
+import { copyJson } from '../../manifest/json-text.ts';
 import type { KubeObject, PersistentVolumeClaim, Secret } from '../../manifest/kinds.ts';
 import { formatQuantity, quantity } from '../../manifest/quantity.ts';
 import type { RedisCluster, RedisSpec } from '../../manifest/redis/types.ts';
@@ -41,7 +42,7 @@ export function render(source: Source): KubeObject[] {
     statefulSet(source),
     ...routes(source),
   ];
-  return JSON.parse(JSON.stringify(objects)) as KubeObject[];
+  return copyJson(objects) as KubeObject[];
 }
 
 export function credentialsSecret(source: Source): Secret & { data: { username: string } } {

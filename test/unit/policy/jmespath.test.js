@@ -19,6 +19,18 @@ const run = (expression, data = DATA) =>
   search(expression, data, { budget: new Budget(), now: () => Date.UTC(2030, 0, 2, 3, 4, 5) });
 
 const VALUES = [
+  ['abs(`-1.5`)', 1.5],
+  ['ceil(`1.5`)', 2],
+  ['floor(`-1.5`)', -2],
+  ['avg(`[1, 2]`)', 1.5],
+  ['avg(`[]`)', null],
+  ['sort(`[10, 9, -1]`)', [-1, 9, 10]],
+  ["min(['a', 'B'])", 'B'],
+  ['max(`[]`)', null],
+  ['sort_by(`[{"n": 10}, {"n": 9}]`, &n)', [{ n: 9 }, { n: 10 }]],
+  ['min_by(`[{"n": "b"}, {"n": "a"}]`, &n)', { n: 'a' }],
+  ['max_by(`[{"n": 1, "first": true}, {"n": 1}]`, &n)', { n: 1, first: true }],
+  ['type(none)', 'null'],
   ['add(`1`, `2.5`)', 3.5],
   ["add('1Gi', '512Mi')", '1536Mi'],
   ["add('1h', '30s')", '1h0m30s'],
