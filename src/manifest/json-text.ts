@@ -5,7 +5,8 @@ import { fromDecimal } from './numbers.ts';
 
 /** Matches every text with a number of 2^53 or more in it, and a few others. */
 const MAY_HAVE_LARGE_NUMBER = /\d{16}|\d[eE]\+?\d+\s*(?:[,\]}]|$)/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
+const STRING_OR_NUMBER = new RegExp(`${STRING.source}|-?\\d[\\d.eE+-]*`, 'g');
 
 type Replacer = (key: string, value: unknown) => unknown;
 
@@ -62,6 +63,20 @@ export function stringifyJson(value: unknown, replacer?: Replacer, indent?: numb
   }
   const mask = new BigintMask();
   return mask.unquote(JSON.stringify(value, (key, each) => mask.hide(replacer ? replacer(key, each) : each), indent));
+}
+
+/** Whether `text`, from which `value` was parsed, has a key twice in one object. The parser keeps only the last. */
+export function hasDuplicateKeys(text: string, value: unknown): boolean {
+  const bare = text.replace(STRING, '');
+  let colons = 0;
+  for (let at = bare.indexOf(':'); at >= 0; at = bare.indexOf(':', at + 1)) colons++;
+  return colons > countKeys(value);
+}
+
+function countKeys(value: unknown): number {
+  if (typeof value !== 'object' || value === null) return 0;
+  const children = Object.values(value);
+  return children.reduce<number>((sum, child) => sum + countKeys(child), Array.isArray(value) ? 0 : children.length);
 }
 
 /** A deep copy as it would come back from the API: without the keys that hold `undefined`. */

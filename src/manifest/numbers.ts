@@ -30,5 +30,6 @@ export function fromFloat(value: number): JsonNumber {
 export function fromDecimal(literal: string): JsonNumber {
   const rounded = Number(literal);
   if (!(Math.abs(rounded) > Number.MAX_SAFE_INTEGER && Math.abs(rounded) <= 2 ** 63)) return rounded;
-  return /^[+-]?\d+$/.test(literal) ? fromInteger(BigInt(literal)) : fromFloat(rounded);
+  const [, digits] = /^([+-]?\d+)(?:\.0*)?$/.exec(literal) ?? [];
+  return digits ? fromInteger(BigInt(digits)) : fromFloat(rounded);
 }

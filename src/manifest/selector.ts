@@ -2,6 +2,7 @@ import { LxpodError } from '../errors.ts';
 import { labelValue, qualifiedName } from './formats.ts';
 import { own, show } from './json.ts';
 import type { LabelSelector } from './kinds.ts';
+import { fromDecimal } from './numbers.ts';
 
 /** One test of a label. The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
 export interface LabelRequirement {
@@ -76,8 +77,8 @@ export function matchesLabels(requirements: readonly LabelRequirement[], labels:
     const value = own(labels, key);
     if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
     if (operator === 'In' || operator === 'NotIn') return values.includes(value) === (operator === 'In');
-    if (operator === 'Gt') return isInteger(value) && Number(value) > Number(values[0]);
-    if (operator === 'Lt') return isInteger(value) && Number(value) < Number(values[0]);
+    if (operator === 'Gt') return isInteger(value) && fromDecimal(value) > fromDecimal(values[0] ?? 'NaN');
+    if (operator === 'Lt') return isInteger(value) && fromDecimal(value) < fromDecimal(values[0] ?? 'NaN');
     return operator === 'Exists';
   });
 }

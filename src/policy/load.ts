@@ -66,7 +66,13 @@ function looksMeant({ apiVersion, kind }: AnyObject): boolean {
 export async function loadPolicies(paths: readonly string[]): Promise<Loaded> {
   const read = await readPaths(paths);
   const loaded = compilePolicies(read.manifests);
-  const findings = [...read.findings, ...loaded.findings];
+  // An object with a mistyped kind, be it a policy or one to look up, would be passed over.
+  const others = new Set(loaded.others);
+  const mistyped = read.manifests
+    .filter(({ object }) => others.has(object) && !looksMeant(object))
+    .flatMap(kindFindings)
+    .filter(({ rule }) => rule === 'NotSupported');
+  const findings = [...read.findings, ...loaded.findings, ...mistyped];
   if (loaded.set.policies.length === 0 && !hasErrors(findings))
     findings.push(emptyFile(paths.join(', '), 'there is no policy in it'));
   return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(asStored) }, findings };

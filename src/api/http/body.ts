@@ -1,6 +1,6 @@
 import { PATCH_TYPES } from '../../client/types.ts';
 import { messageOf } from '../../errors.ts';
-import { parseJson } from '../../manifest/json-text.ts';
+import { hasDuplicateKeys, parseJson } from '../../manifest/json-text.ts';
 import { MAX_DEPTH } from '../../manifest/limits.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
 import { badRequest, refusal, tooLarge } from '../refusals.ts';
@@ -34,12 +34,18 @@ async function parseText(call: Call, bytes: Buffer, accepted: readonly string[])
     const message = `the body of the request was in an unknown format - accepted media types include: ${accepted.join(', ')}`;
     throw refusal(415, 'UnsupportedMediaType', message);
   }
-  if (!YAML_TYPES.includes(mediaTypeOf(call))) return parse('JSON', () => parseJson(bytes.toString()));
+  const text = bytes.toString();
+  const validation = call.parameters.text('fieldValidation');
+  const isYaml = YAML_TYPES.includes(mediaTypeOf(call));
+  if (!isYaml) {
+    const value = parse('JSON', () => parseJson(text));
+    // Only the YAML reader can say which keys they are.
+    if (validation === 'Ignore' || !hasDuplicateKeys(text, value)) return value;
+  }
   const { readValue } = await import('../../manifest/read/value.ts');
-  return parse('YAML', () => {
-    const { value, duplicateFields } = readValue(bytes.toString());
+  return parse(isYaml ? 'YAML' : 'JSON', () => {
+    const { value, duplicateFields } = readValue(text);
     const duplicates = duplicateFields.map((field) => `duplicate field "${field}"`);
-    const validation = call.parameters.text('fieldValidation');
     if (duplicates.length > 0 && validation === 'Strict') throw new Error(duplicates.join(', '));
     if (validation !== 'Ignore') for (const duplicate of duplicates) call.warn(duplicate);
     return value;

@@ -86,3 +86,15 @@ test('every OpenAPI document holds all that it refers to', async () => {
   }
   expect((await api.send('GET', '/openapi/v3/apis/none/v1')).code).toBe(404);
 });
+
+test('a key that JSON has twice gets a warning, or a refusal under strict validation', async () => {
+  const body = '{"metadata": {"name": "a"}, "data": {"k": "\\":", "k": "last"}}';
+  const send = (validation, text = body) =>
+    api.send('POST', `/api/v1/namespaces/default/configmaps?dryRun=All&fieldValidation=${validation}`, { body: text });
+  expect(await send('Strict')).toMatchObject({ code: 400, body: { message: expect.stringContaining('"data.k"') } });
+  expect(await send('')).toMatchObject({
+    headers: { warning: expect.stringContaining('duplicate field') },
+    body: { data: { k: 'last' } },
+  });
+  expect((await send('Strict', body.replace('"k"', '"j"'))).code).toBe(201);
+});

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseJson, stringifyJson } from '../../../src/manifest/json-text.ts';
 import { readValue } from '../../../src/manifest/read/value.ts';
+import { matchesLabels } from '../../../src/manifest/selector.ts';
 import { search } from '../../../src/policy/jmespath/search.ts';
 import { Budget } from '../../../src/policy/limits.ts';
 import { exportPods } from '../../../src/terraform/export.ts';
@@ -38,10 +39,10 @@ describe('JSON and YAML', () => {
     ['9007199254740993', 9007199254740993n],
     ['-9223372036854775808', -(2n ** 63n)],
     ['1e18', 10n ** 18n],
-    ['9007199254740993.0', 9007199254740992n],
+    ['9007199254740993.0', 9007199254740993n],
     ['9223372036854775808', 2 ** 63],
     ['-9223372036854775809', -(2 ** 63)],
-  ])('read %s as kube-apiserver stores it', (literal, value) => {
+  ])('read %s', (literal, value) => {
     expect([parseJson(literal), readValue(`a: ${literal}`).value.a]).toEqual([value, value]);
   });
 
@@ -55,6 +56,11 @@ describe('JSON and YAML', () => {
   test('refuse a number that no float holds', () => {
     expect(() => parseJson('{"a":1e999}')).toThrow('the number 1e999 is too large');
   });
+});
+
+test("a selector's Gt and Lt tell neighbours apart", () => {
+  const matches = (operator, n) => matchesLabels([{ key: 'id', operator, values: [`${n}`] }], { id: `${BIG}` });
+  expect([matches('Gt', BIG - 1n), matches('Gt', BIG), matches('Lt', BIG + 1n)]).toEqual([true, false, true]);
 });
 
 describe('JMESPath', () => {

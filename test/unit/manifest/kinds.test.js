@@ -92,6 +92,12 @@ describe('the commands', () => {
     expect([status, stdout + stderr]).toEqual([1, expect.stringMatching(/^<stdin>:3:10: error: .*mean "Pod"\?/s)]);
   });
 
+  test('a mistyped kind beside the policies is not passed over', async () => {
+    const input = object('admissionregistration.k8s.io/v1', 'ValidatingAdmisionPolicy');
+    const { status, stderr } = await command({ root }, 'policy apply policy.json - --resource policy.json', { input });
+    expect([status, stderr]).toEqual([1, expect.stringContaining('Did you mean "ValidatingAdmissionPolicy"?')]);
+  });
+
   test('policy apply still judges a version that was removed', async () => {
     const input = object('batch/v1beta1', 'CronJob');
     const { stdout, stderr } = await command({ root }, 'policy apply policy.json --resource -', { input });
