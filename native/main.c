@@ -93,6 +93,8 @@ int main(int argc, char **argv) {
   }
   signal(SIGPIPE, SIG_IGN);
   umask(0);
+  // The first process of an instance whose files are being copied.
+  while (!strcmp(role, "idle")) pause();
   if (!strcmp(role, "hook")) {
     control = STDERR_FILENO;
     step_root((char *[]){"/"});

@@ -133,7 +133,12 @@ export interface ContainerConfig {
   readonly workingDir?: string;
   /** Of two with one name, the later counts. */
   readonly env?: readonly { readonly name: string; readonly value: string }[];
+  /** One whose target is `/` is a system container's root. */
   readonly mounts?: readonly Mount[];
+  /** An instance that `keepRoot` has kept. The container runs in it, on the root that it has. */
+  readonly rootInstance?: string;
+  /** Whether a system container goes on with the root of its Pod's last one of this name. That root goes with the Pod. */
+  readonly keepsRootForPod?: boolean;
   readonly devices?: readonly Device[];
   /** Where its output goes, in CRI's log format. Without it, output is dropped. */
   readonly logPath?: string;

@@ -17,6 +17,8 @@ import type { Context, RuntimeOptions } from './context.ts';
 import { Instances } from './instance/instances.ts';
 import { noticeDeadHolders, recover } from './recover.ts';
 import { Registry } from './registry.ts';
+import { keepRoot } from './root/keep.ts';
+import { inspectRoot } from './root/origin.ts';
 import { dial } from './sandbox/dial.ts';
 import { runSandbox } from './sandbox/run.ts';
 import { removeSandbox, stopSandbox } from './sandbox/stop.ts';
@@ -103,6 +105,8 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     removeContainer: (id) => removeContainer(context, id),
     container: (id) => containerView(containers.get(id)),
     containers: () => containers.all().flatMap((each) => (each.state === 'creating' ? [] : [containerView(each)])),
+    keepRoot: async (id) => keepRoot(context, containers.get(id).id),
+    inspectRoot: (config) => inspectRoot(context, config),
     containerStats: (id) => stats.ofContainer(id),
     updateResources: async (id, resources) => updateResources(context, id, resources),
     reopenLog: (id) => reopenLog(context, id),

@@ -10,7 +10,7 @@ import type { Command } from './container/command.ts';
 import type { NewInstance } from './instance/instances.ts';
 import type { Exit, User } from './types.ts';
 
-export const RECORD_FORMAT = 1;
+export const RECORD_FORMAT = 2;
 
 interface BaseRecord {
   readonly id: string;
@@ -27,6 +27,8 @@ export interface SandboxRecord extends BaseRecord {
   readonly holder?: ProcessId;
   readonly attachment?: Attachment;
   readonly attached?: Attached;
+  /** The instances that are kept for as long as the Pod has a sandbox. */
+  readonly keptRoots?: readonly { readonly container: string; readonly instance: string }[];
 }
 
 /** The processes of a container that liblxc has started. */
@@ -44,11 +46,13 @@ export interface ContainerRecord extends BaseRecord {
   readonly config: ContainerConfig;
   readonly engine: EngineAddress;
   readonly instance: string;
+  /** Whether the instance outlives the container. */
+  readonly keptInstance?: boolean;
   readonly cgroups: ContainerCgroups;
   readonly logPath?: string;
   readonly imageId: string;
   readonly imageRef: string;
-  /** An OCI image's layers, the lowest first. A system container has none: its root is the instance's own. */
+  /** An OCI image's layers, the lowest first. A system container has none: its root is the instance's own, or a volume. */
   readonly layers?: readonly string[];
   /** The layers of each image that is mounted as a volume, by its place in `config.mounts`. */
   readonly volumeLayers: Readonly<Record<number, readonly string[]>>;

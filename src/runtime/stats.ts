@@ -58,6 +58,8 @@ export class Stats {
 
   async #sizeOf(container: ContainerRecord): Promise<Size> {
     if (container.layers) return sizeOfTree(placesOf(this.#context, container.id).upper);
+    // A claim's root is no ephemeral storage.
+    if (container.keptInstance && !container.config.keepsRootForPod) return { bytes: 0, inodes: 0 };
     // A `dir` pool doesn't know, and an engine that is down is reported elsewhere.
     const state = await this.#context.instances.state(container).catch(() => undefined);
     return { bytes: Math.max(0, state?.disk?.root?.usage ?? 0), inodes: 0 };

@@ -35,6 +35,25 @@ export interface User {
   readonly groups: readonly number[];
 }
 
+/**
+ * What a container's root is. An overlay of `layers` and an `instance` of its own go with it. A `kept` instance and a
+ * `volume` outlive it.
+ */
+export type RootKind = 'layers' | 'instance' | 'kept' | 'volume';
+
+/** The image that a root was filled from. */
+export interface RootOrigin {
+  /** As the Pod named it. */
+  readonly image: string;
+  readonly imageId: string;
+}
+
+export interface RootInfo extends RootOrigin {
+  /** An instance's pool, and its quota in the engine's notation. */
+  readonly pool?: string;
+  readonly size?: string;
+}
+
 export interface Container {
   readonly id: string;
   readonly sandboxId: string;
@@ -42,6 +61,7 @@ export interface Container {
   readonly config: ContainerConfig;
   /** The name under which the engine lists it. */
   readonly instance: string;
+  readonly root: RootKind;
   readonly imageId: string;
   /** `repository@digest` where the image has one, else its ID. */
   readonly imageRef: string;
@@ -164,6 +184,10 @@ export interface Runtime {
   container(id: string): Container;
   /** A container counts as exited only once its log is complete. */
   containers(): Container[];
+  /** Makes a container's `instance` root outlive it, at once and in any state. Later ones name it as `rootInstance`. */
+  keepRoot(id: string): Promise<void>;
+  /** Describes the root that such a container would go on with. Without one, its root comes from its image. */
+  inspectRoot(config: Pick<ContainerConfig, 'mounts' | 'rootInstance'>): Promise<RootInfo | undefined>;
   containerStats(id: string): Promise<ContainerStats>;
   updateResources(id: string, resources: Resources): Promise<void>;
   reopenLog(id: string): Promise<void>;

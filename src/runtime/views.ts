@@ -1,6 +1,7 @@
 // What callers see of the records. Those that are still being made are left out.
 import { SYSTEMD_HALT } from './container/signals.ts';
 import type { ContainerRecord, SandboxRecord } from './records.ts';
+import { rootKindOf } from './root/keep.ts';
 import type { Container, Sandbox } from './types.ts';
 
 export function sandboxView({ id, config, createdAt, state, attached }: SandboxRecord): Sandbox {
@@ -17,6 +18,7 @@ export function containerView(record: ContainerRecord): Container {
     sandboxId,
     config,
     instance,
+    root: rootKindOf(record),
     imageId,
     imageRef,
     logPath,

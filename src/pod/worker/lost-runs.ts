@@ -29,6 +29,7 @@ export function lostRuns(
         sandboxId: known.sandboxes.find(({ createdAt }) => createdAt < startedAt + ROUNDING_MS)?.id ?? '',
         config: { name, attempt, image: status.imageID, imageName: status.image },
         instance: '',
+        root: 'layers',
         imageId: status.imageID,
         imageRef: status.imageID,
         logPath: join(files.logs, name, `${attempt}.log`),

@@ -5,7 +5,7 @@ import { addAbortSignal } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, ignoring } from '../../errors.ts';
-import { isAlive } from '../../host/process-id.ts';
+import { bootId, isAlive } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord, Processes } from '../records.ts';
@@ -101,6 +101,11 @@ export function exitFor(ending: Ending, facts: { boots: boolean; oomKilled: bool
   if (code === 0) return { code, reason: 'Completed' };
   if (signal === constants.signals.SIGHUP) return { code, reason: 'Error', message: 'the system asked for a reboot' };
   return { code, reason: facts.oomKilled ? 'OOMKilled' : 'Error' };
+}
+
+/** The monitor's last hook tells the engine of the stop, and until then the engine answers that it is busy. */
+export async function untilMonitorHasEnded({ processes, bootId: boot }: ContainerRecord): Promise<void> {
+  if (boot === bootId()) await waitUntil(() => !isAlive(processes?.monitor), MONITOR_LIMIT_MS);
 }
 
 async function untilMonitorEnds<T>({ monitor }: Processes, look: () => Promise<T | undefined>): Promise<T | undefined> {

@@ -13,6 +13,7 @@ import { rawLxc } from '../instance/lxc-config.ts';
 import { findSeed } from '../instance/seed.ts';
 import { directStartVerdict } from '../instance/start.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
+import { rootKindOf } from '../root/keep.ts';
 import { hostnameOf } from '../sandbox/files.ts';
 import { givenDevices, ruleOf } from './devices.ts';
 import { isUnprivilegedSystem, joinsOf } from './namespaces.ts';
@@ -29,11 +30,12 @@ export async function planInstance(
   context: Context,
   sandbox: SandboxRecord,
   container: ContainerRecord,
-  image: Image,
+  { image, cloudInitId }: { image: Image; cloudInitId?: string },
 ): Promise<Plan> {
   const { config, command, cgroups } = container;
   const { security = {} } = config;
   const system = image.kind === 'system';
+  const rootKind = rootKindOf(container);
   const extras = extrasFor(context, sandbox.config);
   const engine = await context.instances.installation();
   const { devices, engineDevices } = await devicesFrom(context, extras.profiles);
@@ -50,6 +52,7 @@ export async function planInstance(
     engineAppArmor: keepsEngineAppArmor(system, security),
     noNewPrivileges: container.confinement.noNewPrivileges,
     root: system ? places.systemRoot : places.ociRoot,
+    rootOnVolume: rootKind === 'volume',
     joins: joinsOf(context, sandbox, container),
     cgroupVersion: context.cgroups.version,
     cgroups,
@@ -67,45 +70,50 @@ export async function planInstance(
     // Nesting exposes a whole /proc and /sys, which only a user namespace makes safe.
     ...((extras.nesting || !system) && { 'security.nesting': String(system) }),
     ...(system
-      ? systemSettings(sandbox, container)
+      ? {
+          ...cloudInitSettings(sandbox, container, cloudInitId),
+          ...(sandbox.config.idMap && isolatedUsers(sandbox.config.idMap)),
+        }
       : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),
   };
   const run = { uid: sandbox.config.uid, container: config.name, attempt: config.attempt ?? 0 };
-  const seed = system ? await findSeed(context.paths, run) : undefined;
-  const earlier = seed ?? (system && extras.keepsRoot ? predecessorOf(context, sandbox, container) : undefined);
+  const seed = rootKind === 'instance' ? await findSeed(context.paths, run) : undefined;
   // A copy inherits this, and with it the ID that cloud-init has seen, which may be that of an earlier Pod.
-  if (earlier) delete settings['user.meta-data'];
-  const source = earlier
-    ? { type: 'copy', source: earlier.instance }
-    : await sourceFor(context, engine, { image, engineDevices });
+  if (seed) delete settings['user.meta-data'];
+  const source = seed
+    ? { type: 'copy', source: seed.instance }
+    : image.kind === 'system' && rootKind !== 'volume'
+      ? { type: 'image', fingerprint: image.fingerprint }
+      : await emptySource(context, engine, { mayStartDirectly: !system && !engineDevices });
   return {
     instance: { name: container.instance, source, profiles: extras.profiles, config: settings, devices },
     engineDevices,
   };
 }
 
-/** The Pod's last container of this name, unless the image has changed since. */
-function predecessorOf(
+/** What an image's templates read when the engine renders them for this container. */
+export async function templateSettings(
   context: Context,
   sandbox: SandboxRecord,
-  { config, imageId }: ContainerRecord,
-): ContainerRecord | undefined {
-  const namesakes = context.containers.all().filter((other) => {
-    const samePod = context.sandboxes.find(other.sandboxId)?.config.uid === sandbox.config.uid;
-    return samePod && other.config.name === config.name && other.state === 'exited';
-  });
-  const [last] = namesakes.sort((a, b) => b.createdAt - a.createdAt);
-  return last?.imageId === imageId ? last : undefined;
+  container: ContainerRecord,
+): Promise<Settings> {
+  const profiles = await Promise.all(
+    extrasFor(context, sandbox.config).profiles.map((name) => context.instances.profile(name)),
+  );
+  const inherited = profiles
+    .flatMap(({ config }) => Object.entries(config))
+    .filter(([key]) => /^(user|cloud-init)\./.test(key));
+  return { ...Object.fromEntries(inherited), ...cloudInitSettings(sandbox, container) };
 }
 
-async function sourceFor(
+/** For an instance whose own root is not used. */
+async function emptySource(
   context: Context,
   engine: Installation,
-  { image, engineDevices }: { image: Image; engineDevices: boolean },
+  { mayStartDirectly }: { mayStartDirectly: boolean },
 ): Promise<Settings> {
-  if (image.kind === 'system') return { type: 'image', fingerprint: image.fingerprint };
   if (engine.kind === 'incus') return { type: 'none' };
-  const verdict = engineDevices ? undefined : await directStartVerdict(context.paths, engine);
+  const verdict = mayStartDirectly ? await directStartVerdict(context.paths, engine) : undefined;
   if (verdict && !verdict.obstacle) return { type: 'none' };
   return { type: 'image', fingerprint: await ensureEmptyImage(context.engine, context.paths) };
 }
@@ -127,12 +135,12 @@ async function devicesFrom(
   return { devices, engineDevices: configured || inherited.length > cards.length + roots.length };
 }
 
-function systemSettings(sandbox: SandboxRecord, { config }: ContainerRecord): Settings {
+function cloudInitSettings(sandbox: SandboxRecord, { config }: ContainerRecord, knownId?: string): Settings {
   const given = new Map(config.env?.map(({ name, value }) => [name, value]));
   const userData = given.get('user-data');
   // cloud-init runs once for each ID, and so not again on a root that is kept.
   const identity = {
-    'instance-id': `${sandbox.config.uid}-${config.name}`,
+    'instance-id': knownId ?? `${sandbox.config.uid}-${config.name}`,
     'local-hostname': hostnameOf(sandbox.config),
   };
   const metaData = Object.entries(identity).map(([key, value]) => `${key}: ${JSON.stringify(value)}\n`);
@@ -144,7 +152,6 @@ function systemSettings(sandbox: SandboxRecord, { config }: ContainerRecord): Se
     'user.network-config': network,
     'cloud-init.network-config': network,
     ...(userData && { 'user.user-data': userData, 'cloud-init.user-data': userData }),
-    ...(sandbox.config.idMap && isolatedUsers(sandbox.config.idMap)),
   };
 }
 

@@ -19,7 +19,11 @@ export function volumeMountPoint(places: Places, index: number): string {
 /** Everything that a start may have mounted on the host. */
 export function stagedMounts(container: ContainerRecord, places: Places): string[] {
   const volumes = Object.keys(container.volumeLayers).map((index) => volumeMountPoint(places, Number(index)));
-  return [places.ociRoot, ...['layers', 'devices', 'proc'].map((name) => join(places.staging, name)), ...volumes];
+  return [
+    container.layers ? places.ociRoot : places.systemRoot,
+    ...['layers', 'devices', 'proc'].map((name) => join(places.staging, name)),
+    ...volumes,
+  ];
 }
 
 export function makeWritableLayer({ layers = [], idMap }: ContainerRecord, places: Places): void {

@@ -9,6 +9,7 @@ import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
 import { onHost, ROOT } from '../id-map.ts';
 import { LAUNCHER_PATH } from '../instance/lxc-config.ts';
 import type { ContainerRecord } from '../records.ts';
+import { isAtRoot, OWN_FOLDER } from '../root/volume.ts';
 import type { SandboxFile } from '../sandbox/files.ts';
 import { volumeMountPoint } from './layers.ts';
 import { isUnprivilegedSystem } from './namespaces.ts';
@@ -53,7 +54,7 @@ export function mountSteps(furnishing: Furnishing): Step[] {
   const { security = {}, mounts = [] } = container.config;
   const { privileged, maskedPaths = MASKED_PATHS, readOnlyPaths = READ_ONLY_PATHS } = security;
   const given = [
-    ...mounts.map((mount, index) => volume(furnishing, mount, index)),
+    ...mounts.flatMap((mount, index) => (isAtRoot(mount) ? [] : [volume(furnishing, mount, index)])),
     ...givenDevices.map(({ path }, index) =>
       place(path, step.bind(join(places.staging, 'devices', String(index)), path)),
     ),
@@ -70,6 +71,7 @@ export function mountSteps(furnishing: Furnishing): Step[] {
     ...hostDevices.map((node) => step.device(node, { optional: true })),
     ...ordered.map((each) => each.step),
     step.folder(container.command.workingDir),
+    ...when(mounts.some(isAtRoot), step.mask([`/${OWN_FOLDER}`])),
     // ifupdown would ask for an address by DHCP, and drop the Pod's.
     ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
     ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),
@@ -135,7 +137,7 @@ function place(target: string, mountStep: Step): Placed {
 export async function checkMounts({ mounts = [], security }: ContainerConfig, sandbox: SandboxConfig): Promise<void> {
   for (const { source, target, propagation = 'private', idMapped } of mounts) {
     const refusal = (reason: string): LxpodError => new LxpodError('invalid', `cannot mount on ${target}: ${reason}`);
-    if (/^\/(proc\/?)?$/.test(posix.resolve('/', target))) throw refusal("that is the container's own");
+    if (posix.resolve('/', target) === '/proc') throw refusal("that is the container's own");
     if (idMapped && !sandbox.idMap) throw refusal('it maps IDs, and the Pod has no user namespace');
     if (typeof source !== 'string') continue;
     if (!isAbsolute(source)) throw refusal(`the source ${source} is not an absolute path`);

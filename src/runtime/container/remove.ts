@@ -1,12 +1,9 @@
 import { removeTree } from '../../host/mounts.ts';
-import { bootId, isAlive } from '../../host/process-id.ts';
-import { waitUntil } from '../../host/wait-until.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord } from '../records.ts';
+import { untilMonitorHasEnded } from './exit.ts';
 import { placesOf } from './places.ts';
 import { endContainer } from './stop.ts';
-
-const MONITOR_LIMIT_MS = 30_000;
 
 export function volumeLease(id: string, index: number): string {
   return `${id}-${index}`;
@@ -31,10 +28,10 @@ export function removeUnfinishedContainer(context: Context, id: string): Promise
 export async function discardContainer(context: Context, container: ContainerRecord): Promise<void> {
   const { id, cgroups, config } = container;
   await context.cgroups.kill(cgroups.outer);
-  // The monitor's last hook tells the engine of the stop, and until then the engine answers that it is busy.
-  if (container.bootId === bootId()) await waitUntil(() => !isAlive(container.processes?.monitor), MONITOR_LIMIT_MS);
+  await untilMonitorHasEnded(container);
   await removeTree(placesOf(context, id).shared);
-  await context.instances.remove(container);
+  // A later container may be taking a kept instance over just now.
+  await context.containers.inTurn(container.instance, () => context.instances.remove(container));
   await Promise.all([context.cgroups.remove(cgroups.outer), context.cgroups.remove(cgroups.monitor)]);
   await removeTree(placesOf(context, id).staging);
   const volumes = (config.mounts ?? []).flatMap(({ source }, index) =>

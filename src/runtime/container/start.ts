@@ -6,7 +6,7 @@ import { makeOpenFolder } from '../../host/folders.ts';
 import { removeTree } from '../../host/mounts.ts';
 import { together } from '../../host/together.ts';
 import type { NativeProcess } from '../../native/process.ts';
-import { step, textOfFile, when } from '../../native/steps.ts';
+import { step, type Step, textOfFile, when } from '../../native/steps.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { appArmorLabelOf } from '../confinement/apparmor.ts';
 import { keepsEngineAppArmor } from '../confinement/confinement.ts';
@@ -14,13 +14,14 @@ import type { Context } from '../context.ts';
 import { onHost, ROOT } from '../id-map.ts';
 import { isOutage, startInstance } from '../instance/start.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
+import { lockVolume, type RootMount, rootMountOf } from '../root/volume.ts';
 import { readyHolder } from '../sandbox/holder.ts';
 import type { Exit } from '../types.ts';
 import { recordExit, watchContainer } from './exit.ts';
 import { gateSteps } from './gate.ts';
 import { layerSteps, makeWritableLayer } from './layers.ts';
 import { isUnprivilegedSystem, joinsOf } from './namespaces.ts';
-import { placesOf } from './places.ts';
+import { type Places, placesOf } from './places.ts';
 import { resolveUser } from './user.ts';
 
 const START_ERROR_CODE = 128;
@@ -97,6 +98,14 @@ async function makeDueInstance(context: Context, { id, dueInstance }: ContainerR
   if (dueInstance) await context.instances.create(id, dueInstance, { unpacks: false });
 }
 
+/** With the process whose user namespace the container joins, the volume's owners are mapped to that namespace. */
+function rootVolumeSteps({ source, subPath }: RootMount, places: Places, users: number | undefined): Step[] {
+  return [
+    ...when(users, step.userNamespace(users ?? 0)),
+    step.bind(source, places.systemRoot, { subPath, nodev: true, idmap: users !== undefined }),
+  ];
+}
+
 async function prepareHost(
   context: Context,
   sandbox: SandboxRecord,
@@ -116,9 +125,13 @@ async function prepareHost(
     if (typeof source === 'string' && !(await stat(source).catch(ignoring('ENOENT'))))
       await mkdir(source, { recursive: true });
   }
+  const rootVolume = rootMountOf(container.config);
+  // The starter becomes the relay, which lives as long as the container, with or without the daemon.
+  if (rootVolume) await lockVolume(starter, rootVolume);
   await context.cgroups.create(container.cgroups.outer, starter, [
     ...when(sandbox.config.idMap, step.userNamespace(readyHolder(sandbox).pid)),
     ...layerSteps(container, places),
+    ...(rootVolume ? rootVolumeSteps(rootVolume, places, joinsOf(context, sandbox, container).user) : []),
     // A user namespace may mount a /proc only if it can see a whole one, and parts of the host's may be covered.
     ...when(isUnprivilegedSystem(container), step.mount('proc', join(places.staging, 'proc'))),
   ]);

@@ -6,6 +6,7 @@ import { Engine } from '../../engine/engine.ts';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
 import { isAlive } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
+import { findInstance, instanceUrl, isKept, keptMarks, rootDiskOf } from '../root/kept-instance.ts';
 import { type Installation, inspectInstallation } from './installation.ts';
 import { instanceSuffix, isInstanceName } from './name.ts';
 
@@ -21,6 +22,7 @@ export interface NewInstance {
 }
 
 export interface Instance {
+  readonly name: string;
   readonly status: string;
   readonly config: Settings;
   readonly expanded_config: Settings;
@@ -41,6 +43,8 @@ export interface Owned {
 
 /** Holds the container's ID. lxpod touches no instance without it. */
 const MARK = 'user.lxpod.id';
+/** What follows from a container's configuration, and so must not pass on to the next one in a kept instance. */
+const PER_CONTAINER = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data)$/;
 /** Past this, the engines get slower with each further call. */
 const CALLS_AT_ONCE = 6;
 /** Unpacking a system image can take minutes, and must not keep other containers waiting. */
@@ -100,6 +104,47 @@ export class Instances {
     });
   }
 
+  /** Marks the instance, so that `remove` only stops it. */
+  async keep({ instance, engine }: Owned, image: string): Promise<void> {
+    const body = { config: keptMarks(instance, image) };
+    await this.#queue(() => new Engine(engine).settle('PATCH', instanceUrl(instance), { body }));
+  }
+
+  /** Gives a stopped instance to another container. Its root disk, and the ID that cloud-init knows it by, stay. */
+  async reuse(
+    id: string,
+    { name, profiles, config, devices }: Omit<NewInstance, 'source'>,
+    image: string,
+  ): Promise<void> {
+    const present = await findInstance(this.#engine, name);
+    if (present?.status !== 'Stopped') {
+      const state = present ? `is ${present.status.toLowerCase()}, though no container runs in it` : 'is gone';
+      throw new LxpodError('unavailable', `the instance ${name}, which holds the root, ${state}`);
+    }
+    const [diskName, disk] = rootDiskOf(present);
+    const inherited = await Promise.all(profiles.map(async (each) => (await this.profile(each)).devices));
+    const otherDisks = Object.entries(Object.assign({}, ...inherited, devices) as Devices).filter(
+      ([, { path }]) => path === '/',
+    );
+    const { 'user.meta-data': _, ...settings } = config;
+    const body = {
+      ...present,
+      profiles,
+      config: {
+        ...(isKept(present) ? {} : keptMarks(name, image)),
+        ...Object.fromEntries(Object.entries(present.config).filter(([key]) => !PER_CONTAINER.test(key))),
+        ...settings,
+        [MARK]: id,
+      },
+      devices: {
+        ...devices,
+        ...Object.fromEntries(otherDisks.map(([key]) => [key, { type: 'none' }])),
+        [diskName]: disk,
+      },
+    };
+    await this.#queue(() => this.#engine.settle('PUT', instanceUrl(name), { body }));
+  }
+
   get({ instance, engine }: Owned): Promise<Instance> {
     return new Engine(engine).call('GET', `/1.0/instances/${instance}`);
   }
@@ -112,7 +157,7 @@ export class Instances {
     await this.#queue(() => changeState(owned, { action: 'start' }));
   }
 
-  /** Succeeds if the instance is gone, or isn't ours. An engine is busy with one for a moment after it stops. */
+  /** Succeeds if the instance is gone, or isn't ours, and only stops a kept one. An engine is busy with one for a moment after it stops. */
   async remove(owned: Owned): Promise<void> {
     let failure: unknown;
     const outcome = await waitUntil(async () => {
@@ -156,10 +201,17 @@ export class Instances {
     return (await this.#engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
   }
 
-  async #tryRemoving(owned: Owned): Promise<'gone' | 'foreign'> {
-    const { status, config } = await this.get(owned);
-    if (config[MARK] !== owned.id) return 'foreign';
+  async #tryRemoving(owned: Owned): Promise<'gone' | 'left'> {
+    const present = await this.get(owned);
+    const { status, config } = present;
+    if (config[MARK] !== owned.id) return 'left';
     if (status === 'Running' || status === 'Frozen') await changeState(owned, { action: 'stop', force: true });
+    if (isKept(present)) {
+      // Its `raw.lxc` names processes and cgroups of a Pod that is going.
+      const body = { config: { [MARK]: '', 'raw.lxc': '' } };
+      await new Engine(owned.engine).settle('PATCH', instanceUrl(owned.instance), { body });
+      return 'left';
+    }
     await new Engine(owned.engine).perform('DELETE', `/1.0/instances/${owned.instance}`);
     return 'gone';
   }

@@ -19,6 +19,8 @@ export interface Description {
   readonly noNewPrivileges: boolean;
   /** Where an OCI container's layers are mounted, or where a system container's root is to be. */
   readonly root: string;
+  /** Whether lxpod mounts a volume at `root`, in place of the instance's own. */
+  readonly rootOnVolume: boolean;
   /** The processes whose namespaces it joins. */
   readonly joins: Readonly<Partial<Record<'user' | 'net' | 'ipc' | 'uts' | 'pid', number>>>;
   readonly cgroupVersion: 1 | 2;
@@ -40,7 +42,7 @@ const ENGINE_ONLY_DEVICES = ['c 10:229 rwm', 'c 10:200 rwm'];
 
 /** The instance's `raw.lxc`, which follows the engine's own lines. A key with no value clears what they said. */
 export function rawLxc(description: Description): string {
-  const { engine, cgroups, joins, haltSignal } = description;
+  const { cgroups, joins, haltSignal } = description;
   return format([
     ['lxc.log.level', 'info'],
     ['lxc.console.path', 'none'],
@@ -49,11 +51,7 @@ export function rawLxc(description: Description): string {
     ...Object.entries(joins).map(([kind, pid]): Line => [`lxc.namespace.share.${kind}`, pid]),
     ...(description.system ? systemLines(description) : ociLines(description)),
     ...deviceLines(description),
-    [
-      'lxc.mount.entry',
-      `${word(engine.hostPrefix + description.nativeProgram)} ${LAUNCHER_PATH.slice(1)} none bind,ro,create=file 0 0`,
-    ],
-    ['lxc.init.cmd', `${LAUNCHER_PATH} launcher`],
+    ...launcherLines(description, 'launcher'),
     ...only(!description.engineAppArmor, ['lxc.apparmor.profile', 'unconfined']),
     // For the engine's own exec, which takes its capabilities and AppArmor label from the first process.
     ...only(description.noNewPrivileges && !description.system, ['lxc.no_new_privs', 1]),
@@ -74,6 +72,20 @@ export function standaloneLxc(raw: string): string {
   return before + raw;
 }
 
+/** The `raw.lxc` of an instance that is started only so that its files can be read. It mounts nothing but `/dev`. */
+export function idleLxc(description: Pick<Description, 'engine' | 'nativeProgram'>): string {
+  const cleared = ['lxc.mount.auto', 'lxc.mount.entry', 'lxc.hook.mount'].map((key): Line => [key, '']);
+  return format([...cleared, ['lxc.console.path', 'none'], ...launcherLines(description, 'idle')]);
+}
+
+function launcherLines({ engine, nativeProgram }: Pick<Description, 'engine' | 'nativeProgram'>, role: string): Line[] {
+  const entry = `${word(engine.hostPrefix + nativeProgram)} ${LAUNCHER_PATH.slice(1)} none bind,ro,create=file 0 0`;
+  return [
+    ['lxc.mount.entry', entry],
+    ['lxc.init.cmd', `${LAUNCHER_PATH} ${role}`],
+  ];
+}
+
 function ociLines({ engine, root, privileged, engineDevices }: Description): Line[] {
   return [
     ['lxc.rootfs.path', `dir:${word(engine.hostPrefix + root)}`],
@@ -86,33 +98,34 @@ function ociLines({ engine, root, privileged, engineDevices }: Description): Lin
   ];
 }
 
-function systemLines({ name, engine, nativeProgram, root, privileged, joins }: Description): Line[] {
-  if (privileged)
-    return [
-      ['lxc.cap.drop', ''],
-      ['lxc.seccomp.profile', ''],
-    ];
+function systemLines(description: Description): Line[] {
+  const { privileged, joins } = description;
+  const root = systemRootLines(description);
+  if (privileged) return [...root, ['lxc.cap.drop', ''], ['lxc.seccomp.profile', '']];
   // In a network that its users don't own, it can't mount a sysfs. It gets one through the gate, and an init adds its cgroups.
-  if (joins.user === undefined)
-    return [
-      ['lxc.mount.auto', ''],
-      ['lxc.mount.auto', 'proc:rw'],
-    ];
+  const mounts = joins.user === undefined ? 'proc:rw' : 'proc:rw sys:mixed cgroup:mixed';
+  return [...root, ['lxc.mount.auto', ''], ['lxc.mount.auto', mounts]];
+}
 
-  // liblxc 6 maps no root's owners for a user namespace that it joins, so a hook does.
-  const mapped = engine.hostPrefix + root;
+/** liblxc 6 maps a root's owners only for a user namespace that it makes. For one that it joins, lxpod does. */
+function systemRootLines({ name, engine, nativeProgram, root, rootOnVolume, privileged, joins }: Description): Line[] {
+  const path = engine.hostPrefix + root;
+  const place: Line[] = [
+    ['lxc.rootfs.options', ''],
+    ['lxc.rootfs.path', `dir:${word(path)}`],
+  ];
+  const makesUsers = !privileged && joins.user === undefined;
+  if (rootOnVolume) return [...place, ...only(makesUsers, ['lxc.rootfs.options', 'idmap=container'])];
+  if (joins.user === undefined) return [];
+
+  // The engine mounts the instance's volume during the start, so this takes a hook.
   const hook = (...steps: ReturnType<typeof step.root>[]): string =>
     [engine.hostPrefix + nativeProgram, 'hook', ...wordsOf(steps)].map(word).join(' ');
+  const own = `${engine.folder}/containers/${name}/rootfs`;
   return [
-    [
-      'lxc.hook.pre-start',
-      hook(step.userNamespace(joins.user), step.bindRoot(`${engine.folder}/containers/${name}/rootfs`, mapped)),
-    ],
-    ['lxc.hook.start-host', hook(step.unmount(mapped))],
-    ['lxc.rootfs.options', ''],
-    ['lxc.rootfs.path', `dir:${word(mapped)}`],
-    ['lxc.mount.auto', ''],
-    ['lxc.mount.auto', 'proc:rw sys:mixed cgroup:mixed'],
+    ['lxc.hook.pre-start', hook(step.userNamespace(joins.user), step.bindRoot(own, path))],
+    ['lxc.hook.start-host', hook(step.unmount(path))],
+    ...place,
   ];
 }
 

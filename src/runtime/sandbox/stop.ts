@@ -4,6 +4,7 @@ import { step } from '../../native/steps.ts';
 import { removeContainer } from '../container/remove.ts';
 import { stopContainer } from '../container/stop.ts';
 import type { Context } from '../context.ts';
+import { releaseKeptRoots } from '../root/keep.ts';
 import { sandboxFile } from './files.ts';
 
 export function stopSandbox(context: Context, id: string): Promise<void> {
@@ -32,6 +33,7 @@ export async function discardSandbox(context: Context, id: string): Promise<void
   await together(giveBack(context, id), ...removals);
   // liblxc makes the cgroups again for a start that was still under way when lxpod was killed.
   await context.cgroups.remove(context.sandboxes.get(id).cgroup);
+  await releaseKeptRoots(context, context.sandboxes.get(id));
   await context.sandboxes.delete(id);
 }
 

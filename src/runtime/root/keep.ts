@@ -1,0 +1,98 @@
+// Who keeps an instance, and for how long. On one machine a claim does, and the runtime only marks the instance. Under
+// kubelet the Pod does: its sandboxes' records name the instance, which goes with the last of them.
+import { LxpodError } from '../../errors.ts';
+import type { ContainerConfig } from '../config.ts';
+import { untilMonitorHasEnded } from '../container/exit.ts';
+import type { Context } from '../context.ts';
+import type { NewInstance } from '../instance/instances.ts';
+import type { ContainerRecord, SandboxRecord } from '../records.ts';
+import type { RootKind } from '../types.ts';
+import { deleteKeptInstance, findInstance, isKept } from './kept-instance.ts';
+import { rootMountOf } from './volume.ts';
+
+export function keepRoot(context: Context, id: string): Promise<void> {
+  return context.containers.inTurn(id, async () => {
+    const container = context.containers.get(id);
+    if (rootKindOf(container) !== 'instance')
+      throw new LxpodError('invalid', `the container ${container.config.name} has no root of its own to keep`);
+    await markKept(context, container);
+  });
+}
+
+/** The caller has the container's turn. */
+export async function markKept(context: Context, container: ContainerRecord): Promise<void> {
+  await context.instances.keep(container, container.config.imageName ?? container.config.image);
+  await context.containers.update(container.id, { keptInstance: true });
+}
+
+/** Takes turns by the instance's name with the removal of the containers that had it before. */
+export function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
+  const { id, instance, config } = container;
+  return context.containers.inTurn(instance, async () => {
+    const earlier = context.containers.all().filter((run) => run.instance === instance && run.id !== id);
+    for (const run of earlier) await untilMonitorHasEnded(run);
+    await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
+  });
+}
+
+export function rootKindOf({ layers, config, keptInstance }: ContainerRecord): RootKind {
+  if (layers) return 'layers';
+  if (rootMountOf(config)) return 'volume';
+  return keptInstance ? 'kept' : 'instance';
+}
+
+/** The instance in which the Pod's last container of this name ran, if the engine still has it. */
+export async function earlierInstance(
+  context: Context,
+  sandbox: SandboxRecord,
+  { name }: ContainerConfig,
+): Promise<string | undefined> {
+  const sandboxes = [sandbox, ...siblingsOf(context, sandbox)];
+  const noted = sandboxes.flatMap(({ keptRoots = [] }) => keptRoots.filter(({ container }) => container === name));
+  // The Pod may have asked for this only since that container was made.
+  const runs = context.containers
+    .all()
+    .filter((run) => run.config.name === name && sandboxes.some(({ id }) => id === run.sandboxId))
+    .filter((run) => run.state !== 'creating' && rootKindOf(run) === 'instance')
+    .sort((a, b) => (b.config.attempt ?? 0) - (a.config.attempt ?? 0));
+  for (const { instance } of [...noted, ...runs]) {
+    const found = await findInstance(context.engine, instance);
+    // One that was never finished has no mark, and is about to be removed.
+    if (found && (isKept(found) || runs.some((run) => run.instance === instance))) return instance;
+  }
+  return undefined;
+}
+
+/** Comes before the instance is marked, so that it can't be left behind. */
+export async function noteKeptForPod(
+  context: Context,
+  { sandboxId, config, instance }: ContainerRecord,
+): Promise<void> {
+  await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
+}
+
+/** A sandbox that is being removed passes its roots on to another of its Pod's. The last one deletes them. */
+export async function releaseKeptRoots(context: Context, sandbox: SandboxRecord): Promise<void> {
+  const { keptRoots = [] } = context.sandboxes.get(sandbox.id);
+  if (keptRoots.length === 0) return;
+  const [heir] = siblingsOf(context, sandbox);
+  if (heir) return addKeptRoots(context, heir.id, keptRoots);
+  for (const { instance } of keptRoots) await deleteKeptInstance(context.engine, instance);
+}
+
+function siblingsOf(context: Context, { id, config }: SandboxRecord): SandboxRecord[] {
+  return context.sandboxes.all().filter((other) => other.id !== id && other.config.uid === config.uid);
+}
+
+async function addKeptRoots(
+  context: Context,
+  id: string,
+  added: NonNullable<SandboxRecord['keptRoots']>,
+): Promise<void> {
+  const others = (context.sandboxes.get(id).keptRoots ?? []).filter(
+    ({ instance }) => !added.some((each) => each.instance === instance),
+  );
+  // In memory first, as the Pod's containers are made side by side.
+  context.sandboxes.note(id, { keptRoots: [...others, ...added] });
+  await context.sandboxes.update(id, {});
+}

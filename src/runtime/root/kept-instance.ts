@@ -1,0 +1,64 @@
+// A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
+// on its pool, whatever the driver. The engine refuses to delete such an instance.
+import type { Engine } from '../../engine/engine.ts';
+import { ignoring, LxpodError } from '../../errors.ts';
+import { defaultPaths } from '../../host/paths.ts';
+import type { RootInfo } from '../types.ts';
+
+type Settings = Readonly<Record<string, string>>;
+
+export interface KeptInstance {
+  readonly name: string;
+  readonly status: string;
+  readonly config: Settings;
+  readonly expanded_devices: Readonly<Record<string, Settings>>;
+}
+
+/** Holds the instance's own name, so that a copy which inherits the mark is not taken for it. */
+const KEPT_MARK = 'user.lxpod.kept';
+/** The name of the image that the root was made from, as the Pod had it. */
+const IMAGE_MARK = 'user.lxpod.image';
+export const PROTECTION = 'security.protection.delete';
+
+export function instanceUrl(name: string): string {
+  return `/1.0/instances/${encodeURIComponent(name)}`;
+}
+
+export function findInstance(engine: Engine, name: string): Promise<KeptInstance | undefined> {
+  return engine.call<KeptInstance>('GET', instanceUrl(name)).catch(ignoring('not-found'));
+}
+
+export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>): boolean {
+  return config[KEPT_MARK] === name;
+}
+
+export function keptMarks(name: string, image: string): Settings {
+  return { [KEPT_MARK]: name, [IMAGE_MARK]: image, [PROTECTION]: 'true', 'user.lxpod.state': defaultPaths().state };
+}
+
+export function imageNameOf({ config }: Pick<KeptInstance, 'config'>): string {
+  return config[IMAGE_MARK] ?? '';
+}
+
+/** The root disk, under the name that it has in the instance or in its profile. */
+export function rootDiskOf({ expanded_devices: devices }: Pick<KeptInstance, 'expanded_devices'>): [string, Settings] {
+  return Object.entries(devices).find(([, { type, path }]) => type === 'disk' && path === '/') ?? ['root', {}];
+}
+
+export async function inspectKeptRoot(engine: Engine, name: string): Promise<RootInfo> {
+  const instance = await findInstance(engine, name);
+  if (!instance)
+    throw new LxpodError('not-found', `${engine.title} has lost the instance ${name}, which held the root`);
+  const fingerprint = instance.config['volatile.base_image'];
+  const [, { pool, size }] = rootDiskOf(instance);
+  return { image: imageNameOf(instance), imageId: fingerprint ? `sha256:${fingerprint}` : '', pool, size };
+}
+
+/** Succeeds if it is gone, or isn't a kept instance. Refuses one that runs. */
+export async function deleteKeptInstance(engine: Engine, name: string): Promise<void> {
+  const instance = await findInstance(engine, name);
+  if (!instance || !isKept(instance)) return;
+  if (instance.status !== 'Stopped') throw new LxpodError('wrong-state', `the instance ${name} is still running`);
+  await engine.settle('PATCH', instanceUrl(name), { body: { config: { [PROTECTION]: 'false' } } });
+  await engine.settle('DELETE', instanceUrl(name)).catch(ignoring('not-found'));
+}

@@ -1,0 +1,174 @@
+// A volume that is mounted at `/`. Its top folder is the container's root, with owners as the container sees them, so it
+// boots with any ID map and on either engine. lxpod's own files are in its folder `.lxpod`, which the container can't see:
+//
+//   lock        held by the container's relay, or by whoever fills the volume
+//   root.json   the image that it was filled from
+//   draft-ID/   a copy of the image that is under way
+//   complete/   a finished copy, whose entries are being moved to the top
+import { statSync } from 'node:fs';
+import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { runProgram } from '../../host/program.ts';
+import type { NativeProcess } from '../../native/process.ts';
+import { step, textOfFile } from '../../native/steps.ts';
+import { decodeRecord, writeRecord } from '../../store/record.ts';
+import type { ContainerConfig, Mount } from '../config.ts';
+import type { Context } from '../context.ts';
+import type { RootOrigin } from '../types.ts';
+
+export type RootMount = Mount & { readonly source: string };
+
+export const OWN_FOLDER = '.lxpod';
+const [LOCK, RECORD, DRAFT, COMPLETE] = ['lock', 'root.json', 'draft-', 'complete'];
+const FORMAT = 1;
+/** A volume with only these counts as empty. */
+const NO_CONTENT = [OWN_FOLDER, 'lost+found'];
+/** Where cloud-init notes the ID of the machine that it has set up. */
+const CLOUD_INIT_ID = 'var/lib/cloud/data/instance-id';
+
+export function isAtRoot({ target }: Pick<Mount, 'target'>): boolean {
+  return posix.resolve('/', target) === '/';
+}
+
+/** The mount at `/`, if there is one. Refuses one that can't hold a root. */
+export function rootMountOf({ mounts = [] }: Pick<ContainerConfig, 'mounts'>): RootMount | undefined {
+  const [mount, second] = mounts.filter(isAtRoot);
+  if (!mount) return undefined;
+  const { source, readOnly, propagation = 'private' } = mount;
+  if (second) throw refusal('another volume is mounted there too');
+  if (typeof source !== 'string' || readOnly)
+    throw refusal('it is read-only. readOnlyRootFilesystem keeps a container from writing to its root');
+  if (propagation !== 'private') throw refusal('a root takes no mountPropagation');
+  return { ...mount, source };
+}
+
+export async function readVolumeOrigin(context: Context, mount: RootMount): Promise<RootOrigin | undefined> {
+  const found = await stat(mount.source).catch(ignoring('ENOENT'));
+  if (!found) return undefined;
+  if (!found.isDirectory()) throw refusal(`${mount.source} is not a folder`);
+  const path = pathIn(mount, OWN_FOLDER, RECORD);
+  const [value] = await context.spawner.runSteps([step.root(mount.source), step.read(path)]);
+  return decodeOrigin(textOfFile(value), join(mount.source, path));
+}
+
+/** Has the process hold the root until it ends. The lock is a file's, so it counts on every host that has the volume. */
+export async function lockVolume(native: NativeProcess, mount: RootMount): Promise<void> {
+  const [lock] = await native.run([
+    step.root(mount.source),
+    step.lock(pathIn(mount, OWN_FOLDER, LOCK)),
+    step.root('/'),
+  ]);
+  if (lock !== 'taken') throw rootInUse();
+}
+
+export function rootInUse(): LxpodError {
+  const message = 'the volume at / is the root of another container, and this one starts when that has stopped';
+  return new LxpodError('unavailable', message, { hint: 'A Deployment with such a root needs the strategy Recreate.' });
+}
+
+export interface Preparation {
+  readonly mount: RootMount;
+  /** Where the volume may be mounted meanwhile. */
+  readonly staging: string;
+  readonly origin: RootOrigin;
+  /** Copies the image's files into an empty folder. */
+  readonly copyImage: (folder: string) => Promise<void>;
+}
+
+/** Fills the volume if it is empty. Returns the ID that cloud-init knows it by, if cloud-init has run. */
+export async function prepareVolume(context: Context, preparation: Preparation): Promise<string | undefined> {
+  const { mount, staging } = preparation;
+  await mkdir(mount.source, { recursive: true });
+  const native = await context.spawner.start('helper');
+  try {
+    // Other containers may have the volume too, and must not be able to lead these writes out of it.
+    await native.run([step.bind(mount.source, staging, { subPath: mount.subPath, nodev: true, nosymfollow: true })]);
+    const isKnown = (await readVolumeOrigin(context, mount)) !== undefined;
+    if (!isKnown) await refuseOtherData(staging);
+    await lockVolume(native, mount);
+    await fill(preparation, { isKnown });
+    const [id] = await native.run([step.root(mount.source), step.read(pathIn(mount, CLOUD_INIT_ID))]);
+    return /^[\w.:-]{1,512}$/.exec(textOfFile(id).trim())?.[0];
+  } finally {
+    native.close();
+    await context.spawner.runSteps([step.tryUnmount([staging])]);
+  }
+}
+
+/** A system would scatter its own files among those of a volume that was mounted at `/` by mistake. */
+async function refuseOtherData(top: string): Promise<void> {
+  const [own, host] = [statSync(top), statSync('/')];
+  if (own.dev === host.dev && own.ino === host.ino) throw refusal("it is the host's own root");
+  const names = await contentOf(top);
+  const isSystem = names.includes('etc') && (names.includes('usr') || names.includes('bin'));
+  if (names.length === 0 || isSystem || (await entriesOf(join(top, OWN_FOLDER))).includes(COMPLETE)) return;
+  throw refusal(`it is neither empty nor a system's root, as it has ${JSON.stringify(names[0])} but no /etc and /usr`);
+}
+
+/** One rename decides: before it the volume counts as empty, and after it whoever comes next finishes the move. */
+async function fill(
+  { staging: top, origin, copyImage }: Preparation,
+  { isKnown }: { isKnown: boolean },
+): Promise<void> {
+  const own = join(top, OWN_FOLDER);
+  const complete = join(own, COMPLETE);
+  const leftovers = await entriesOf(own);
+  for (const name of leftovers.filter((each) => each.startsWith(DRAFT)))
+    await rm(join(own, name), { recursive: true, force: true, maxRetries: 5 });
+
+  const isInterrupted = leftovers.includes(COMPLETE);
+  const isEmpty = !isInterrupted && (await contentOf(top)).length === 0;
+  if (isEmpty) {
+    // A name of its own, as the copy of a daemon that was killed may still be writing.
+    const draft = join(own, DRAFT + crypto.randomUUID());
+    try {
+      await rm(join(own, RECORD), { force: true });
+      await mkdir(draft);
+      await copyImage(draft);
+      await runProgram('sync', ['--file-system', draft]);
+    } catch (cause) {
+      await rm(draft, { recursive: true, force: true });
+      const reason = messageOf(cause).split('\n')[0]?.replaceAll(`${draft}/.`, '');
+      throw new LxpodError('failed', `cannot fill the volume at / from ${origin.image}: ${reason}`, { cause });
+    }
+    await rename(draft, complete);
+  }
+  if (isEmpty || !isKnown) await writeRecord(join(own, RECORD), FORMAT, origin, { durable: true });
+  if (!isEmpty && !isInterrupted) return;
+
+  for (const name of await contentOf(complete)) await rename(join(complete, name), join(top, name));
+  const { uid, gid, mode } = await stat(complete);
+  await chown(top, uid, gid);
+  await chmod(top, mode);
+  for (const name of NO_CONTENT) await rm(join(complete, name), { recursive: true, force: true });
+  await rmdir(complete);
+}
+
+/** Whoever can write to the volume can write the record, so one that makes no sense counts as missing. */
+function decodeOrigin(text: string, path: string): RootOrigin | undefined {
+  try {
+    const { image, imageId } = decodeRecord<Record<string, unknown>>(text, path, FORMAT);
+    const isSound = typeof image === 'string' && /^[!-~]{1,1024}$/.test(image) && typeof imageId === 'string';
+    return isSound && /^sha256:[0-9a-f]{64}$/.test(imageId) ? { image, imageId } : undefined;
+  } catch (error) {
+    if (hasCode(error, 'invalid')) return undefined;
+    throw error;
+  }
+}
+
+function pathIn({ subPath = '' }: RootMount, ...names: string[]): string {
+  return posix.join('/', subPath, ...names);
+}
+
+async function entriesOf(folder: string): Promise<string[]> {
+  return (await readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+}
+
+async function contentOf(folder: string): Promise<string[]> {
+  return (await entriesOf(folder)).filter((name) => !NO_CONTENT.includes(name));
+}
+
+function refusal(reason: string): LxpodError {
+  return new LxpodError('invalid', `the volume at / cannot be a root: ${reason}`);
+}
