@@ -1,5 +1,6 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume, Wire } from '../manifest/kinds.ts';
+import { ROOT_DRIVER, ROOT_INSTANCE, rootClaimNames } from './root-claims.ts';
 import type { ResourceType } from './types.ts';
 
 export type StorageClass = Wire<k8s.V1StorageClass>;
@@ -41,5 +42,37 @@ export function claimNameOf(pod: Pod, { name, persistentVolumeClaim, ephemeral }
 }
 
 export function claimNamesOf(pod: Pod): string[] {
-  return pod.spec?.volumes?.flatMap((volume) => claimNameOf(pod, volume) ?? []) ?? [];
+  const mounted = pod.spec?.volumes?.flatMap((volume) => claimNameOf(pod, volume) ?? []) ?? [];
+  return [...mounted, ...rootClaimNames(pod)];
+}
+
+/** The annotations by which a PersistentVolume names what lxpod made for it in the engine. */
+export const [PROVISIONED_BY, POOL, CLAIM_MARK] = [
+  'pv.kubernetes.io/provisioned-by',
+  'lxpod.io/pool',
+  'lxpod.io/claim',
+];
+
+/** The PersistentVolume that a kept root's claim names. It is reserved for the claim by name, until it is bound. */
+export function rootVolumeFor(
+  { metadata: { name, namespace } = {}, spec = {} }: PersistentVolumeClaim,
+  { instance, pool = '' }: { instance: string; pool?: string },
+): PersistentVolume {
+  const { volumeName = '', accessModes, resources } = spec;
+  const mark = volumeName.replace(/^pvc-/, '');
+  return {
+    apiVersion: 'v1',
+    kind: 'PersistentVolume',
+    metadata: {
+      name: volumeName,
+      annotations: { [PROVISIONED_BY]: PROVISIONER, [POOL]: pool, [CLAIM_MARK]: mark, [ROOT_INSTANCE]: instance },
+    },
+    spec: {
+      accessModes,
+      capacity: resources?.requests,
+      claimRef: { apiVersion: 'v1', kind: CLAIMS.kind, namespace, name },
+      csi: { driver: ROOT_DRIVER, volumeHandle: mark },
+      persistentVolumeReclaimPolicy: 'Delete',
+    },
+  };
 }

@@ -1,3 +1,5 @@
+import { KEEP_ROOT } from '../manifest/annotations.ts';
+import { isOn } from '../runtime/instance/extras.ts';
 import type { Container } from '../runtime/types.ts';
 import { containerConfigFrom } from './container-config.ts';
 import { Creations } from './creations.ts';
@@ -27,7 +29,12 @@ export function containerCalls({ runtime }: Backend): ContainerCalls {
   return {
     async createContainer(request, { signal }) {
       const sandbox = runtime().sandbox(sandboxId(request));
-      const config = containerConfigFrom(required('config', request.config), sandbox.config);
+      // Kubelet sends the Pod's annotations as they are now, so one that was added to a running Pod counts too.
+      const annotations = { ...sandbox.config.annotations, ...request.sandboxConfig?.annotations };
+      const config = {
+        ...containerConfigFrom(required('config', request.config), sandbox.config),
+        keepsRootForPod: isOn(annotations, KEEP_ROOT) || undefined,
+      };
       const create = (): Promise<Container> => runtime().createContainer(sandbox.id, config);
       return { containerId: (await creations.join({ sandboxId: sandbox.id, config }, signal, create)).id };
     },

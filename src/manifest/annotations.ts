@@ -31,6 +31,8 @@ const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
   'lxpod.io/generated-for': {},
   'lxpod.io/hold': {},
   'lxpod.io/pool': {},
+  'lxpod.io/root-instance': {},
+  'lxpod.io/root-of-pod': {},
   'lxpod.io/run': {},
 };
 const POD_SETTINGS = Object.keys(ANNOTATIONS).filter((key) => ANNOTATIONS[key]?.isPodSetting);

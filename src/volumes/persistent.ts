@@ -2,10 +2,13 @@
 import { existsSync } from 'node:fs';
 import { mkdir, realpath, stat } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
+import { join } from 'node:path';
+import { ROOT_DRIVER } from '../client/root-claims.ts';
 import { ignoring, LxpodError } from '../errors.ts';
 import { mountsBelow } from '../host/mounts.ts';
 import { runProgram } from '../host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../manifest/kinds.ts';
+import { OWN_FOLDER } from '../runtime/root/volume.ts';
 import { checkHostPath } from './host-path.ts';
 import { FOLDER_RIGHTS, giveTreeToGroup } from './ownership.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
@@ -17,7 +20,8 @@ export async function preparePersistent(
   readOnly: boolean,
   context: VolumeContext,
 ): Promise<PreparedVolume> {
-  const { hostPath, local, nfs, mountOptions } = spec;
+  const { hostPath, local, nfs, csi, mountOptions } = spec;
+  if (csi?.driver === ROOT_DRIVER) return { source: '', readOnly, isInstance: true };
   if (nfs) return mountNfs({ ...nfs, readOnly: readOnly || nfs.readOnly }, context.folder, mountOptions);
   if (mountOptions) throw new LxpodError('unsupported', 'mountOptions work only for NFS volumes');
   if (hostPath) {
@@ -58,6 +62,8 @@ export async function mountNfs(
 async function giveToGroup(link: string, { folder, fsGroup, fsGroupChangePolicy }: VolumeContext): Promise<void> {
   if (fsGroup === undefined || existsSync(folder)) return;
   const path = await realpath(link);
+  // A root that some Pod mounts elsewhere, to mend it, must keep its owners and modes too.
+  if (existsSync(join(path, OWN_FOLDER))) return;
   const { gid, mode } = await stat(path);
   const isRight = gid === fsGroup && (mode & FOLDER_RIGHTS) === FOLDER_RIGHTS;
   if (fsGroupChangePolicy !== 'OnRootMismatch' || !isRight) await giveTreeToGroup(path, fsGroup);

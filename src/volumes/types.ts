@@ -37,6 +37,8 @@ export interface PreparedVolume {
   readonly readOnly: boolean;
   /** Whether it is a device, for `volumeDevices`. */
   readonly block?: boolean;
+  /** Whether it is a kept root, which has no `source` and can only be mounted at `/`. */
+  readonly isInstance?: boolean;
 }
 
 export interface ProjectedFile {

@@ -1,3 +1,4 @@
+import { rootInstanceOf } from '../../client/root-claims.ts';
 import {
   CLAIM_PROTECTION,
   classOf,
@@ -46,7 +47,7 @@ export const PERSISTENT_VOLUME: Behaviour<PersistentVolume> = {
   prepareCreate: (volume) => protectedBy(VOLUME_PROTECTION, volume),
   warnings: (volume) => {
     const { hostPath, local, nfs } = volume.spec ?? {};
-    const usable = hostPath ?? local ?? nfs;
+    const usable = hostPath ?? local ?? nfs ?? rootInstanceOf(volume);
     return [
       ...(usable ? [] : ['no Pod can mount this volume here: lxpod has hostPath, local and nfs volumes']),
       ...attributesWarning(volume),

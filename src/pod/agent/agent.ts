@@ -19,6 +19,7 @@ import { Claims } from './claims.ts';
 import { ImageCollector } from './image-collector.ts';
 import { NodeRegistration } from './node.ts';
 import { NodePods } from './node-pods.ts';
+import { RootClaims } from './root-claims.ts';
 import { machineIsStopping } from './shutdown.ts';
 
 export interface AgentOptions {
@@ -67,6 +68,7 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
       objects,
       tokens: apiTokens(client),
       claims,
+      rootClaims: new RootClaims(client),
       services,
       isHeld: (namespace: string) => holdOf(namespaces.get(namespace)) !== undefined,
       rotation: DEFAULT_ROTATION,

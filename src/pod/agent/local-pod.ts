@@ -133,6 +133,7 @@ export class LocalPod {
     if (!this.#isDown) return;
     const { uid } = this.worker.pod.metadata;
     await this.worker.close();
+    await this.worker.keepRoots();
     await removePod(host, uid).catch((error: unknown) => {
       const message = `error removing pod: ${messageOf(error)}`;
       if (pod) events.kubelet.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });

@@ -1,5 +1,6 @@
 import { isAbsolute, posix } from 'node:path';
 import { LxpodError } from '../../errors.ts';
+import type { Part } from '../../manifest/kinds.ts';
 import type { Device, Mount } from '../../runtime/config.ts';
 import type { PreparedVolume } from '../../volumes/types.ts';
 import type { ContainerSpec } from '../spec.ts';
@@ -19,14 +20,25 @@ const PROPAGATIONS: Readonly<Record<string, Mount['propagation']>> = {
   Bidirectional: 'bidirectional',
 };
 
+/** The mount that gives a container its root, if it has one. */
+export function rootMountOf({ volumeMounts }: ContainerSpec): Part<ContainerSpec, 'volumeMounts'> | undefined {
+  return volumeMounts?.find(({ mountPath }) => posix.resolve('/', mountPath) === '/');
+}
+
 /** A container's volumes, then the files that kubelet adds wherever no volume takes their place. */
 export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
   const { volumes, variables, hostsFile, messageFile, idMapped } = sources;
-  const own = (spec.volumeMounts ?? []).map((mount): Mount => {
+  const own = (spec.volumeMounts ?? []).flatMap((mount): Mount | [] => {
     const volume = volumes.get(mount.name);
     if (!volume)
       throw new LxpodError('invalid', `cannot find volume "${mount.name}" to mount into container "${spec.name}"`);
     if (volume.block) throw wrongMode(mount.name, 'Block', 'volumeMounts');
+    if (volume.isInstance) {
+      const isWhole = !(mount.subPath || mount.subPathExpr || mount.readOnly || volume.readOnly);
+      if (mount === rootMountOf(spec) && isWhole) return [];
+      const message = `volume ${mount.name} is a kept root, which can only be mounted at /, whole and writable`;
+      throw new LxpodError('invalid', message);
+    }
     return {
       source: volume.source,
       subPath: mount.subPathExpr ? expandSubPath(mount.subPathExpr, variables) : mount.subPath || undefined,

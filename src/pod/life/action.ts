@@ -29,7 +29,7 @@ export interface StopAction extends OnContainer {
 export type Action =
   | CreateAction
   | StopAction
-  | ({ readonly type: 'start' | 'resize' | 'remove' } & OnContainer)
+  | ({ readonly type: 'start' | 'resize' | 'remove' | 'keep-root' } & OnContainer)
   | { readonly type: 'prepare-volumes' | 'remove-volumes' }
   | { readonly type: 'run-sandbox'; readonly attempt: number }
   | { readonly type: 'stop-sandbox' | 'remove-sandbox'; readonly id: string }

@@ -1,5 +1,6 @@
 // Decides what to do next for a Pod. It changes nothing, and is asked again after every change.
 import type { JsonNumber } from '../../manifest/numbers.ts';
+import { keepsRoots } from '../../client/root-claims.ts';
 import type { Container, Sandbox } from '../../runtime/types.ts';
 import { changedResources } from '../config/resources.ts';
 import { graceMs, type Member, membersOf } from '../spec.ts';
@@ -28,7 +29,12 @@ const RUNS_KEPT = 2;
 
 export function planPod(view: PodView): Plan {
   const killAt = killTime(view);
-  const wanted = [...(killAt === undefined ? keepUp(view) : windDown(view, killAt)), ...collect(view)];
+  const keeping = rootsToKeep(view);
+  // A container runs on a root only once that has its claim.
+  const waitsForClaim = (action: Action): boolean =>
+    (action.type === 'create' || action.type === 'start') && keeping.some(({ name }) => name === action.name);
+  const others = killAt === undefined ? keepUp(view) : windDown(view, killAt);
+  const wanted = [...keeping, ...others.filter((action) => !waitsForClaim(action)), ...collect(view)];
   const times = [
     ...wanted.map((action) => view.setbacks.get(keyOf(action))?.retryAt ?? Infinity),
     ...(killAt === undefined ? [deadlineOf(view), ...restartTimes(view)] : []),
@@ -39,6 +45,19 @@ export function planPod(view: PodView): Plan {
     wakeAt: Number.isFinite(wakeAt) ? wakeAt : undefined,
     stage: killAt === undefined ? 'up' : isDown(view) ? 'down' : 'ending',
   };
+}
+
+/** The roots that the Pod asks to keep, and that would still go with their container. */
+export function rootsToKeep(view: PodView): { type: 'keep-root'; name: string; id: string }[] {
+  if (!keepsRoots(view.pod)) return [];
+  return membersOf(view.pod).flatMap(({ name, role }) => {
+    const run = latestRun(view, name);
+    // One that never starts has no data.
+    const isUnused = run?.state === 'created' && killTime(view) !== undefined;
+    return run?.root === 'instance' && role !== 'ephemeral' && !isUnused
+      ? [{ type: 'keep-root', name, id: run.id }]
+      : [];
+  });
 }
 
 function isDue(view: PodView, action: Action): boolean {

@@ -128,6 +128,8 @@ function containerStatus(view: PodView, member: Member, facts: StatusFacts): Con
 }
 
 function waitingState(view: PodView, member: Member, run: Container | undefined): State['waiting'] {
+  const unkept = run && !isOver(view) && view.setbacks.get(keyOf({ type: 'keep-root', id: run.id }));
+  if (unkept && run.state !== 'running') return { reason: 'FailedKeepRoot', message: unkept.message };
   if (run && (isOver(view) || !run.exit)) return undefined;
   const setback = view.setbacks.get(keyOf({ type: 'create', name: member.name }));
   if (setback) return { reason: setback.reason, message: setback.message };

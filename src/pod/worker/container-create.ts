@@ -3,8 +3,8 @@ import { chmod, link, mkdir, open, readFile, realpath, rm, writeFile } from 'nod
 import { join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Image } from '../../image/types.ts';
-import type { ContainerConfig } from '../../runtime/config.ts';
-import { environmentOf, expand } from '../config/environment.ts';
+import type { ContainerConfig, Mount } from '../../runtime/config.ts';
+import { type Environment, environmentOf, expand } from '../config/environment.ts';
 import { devicesOf, mountsOf } from '../config/mounts.ts';
 import { hostsFileOf } from '../config/names.ts';
 import { containerResources, oomScoreOf } from '../config/resources.ts';
@@ -14,6 +14,7 @@ import { STREAK } from '../life/restart.ts';
 import { type Member, memberNamed } from '../spec.ts';
 import { ensureImage } from './image-ensure.ts';
 import { Obstacle, obstacle } from './obstacle.ts';
+import { findRoot } from './root.ts';
 import type { PodContext } from './types.ts';
 
 const MAX_ENV_FILE_BYTES = 1024 * 1024;
@@ -23,11 +24,13 @@ export async function createContainer(context: PodContext, action: CreateAction,
   if (!member) return;
   try {
     const { image: name = '', imagePullPolicy: policy } = member.spec;
-    const image = await ensureImage(context, { name, policy, member, signal });
+    const mounts = async (): Promise<Mount[]> => (await surroundingsOf(context, action, member)).mounts;
+    const root = await findRoot(context, member, mounts).catch(obstacle('CreateContainerConfigError'));
+    const image = root.image ?? (await ensureImage(context, { name, policy, member, signal }));
     const config = await configOf(context, { action, member, image }).catch(obstacle('CreateContainerConfigError'));
     await writeFiles(context, action);
     signal.throwIfAborted();
-    await context.host.runtime.createContainer(action.sandboxId, config);
+    await context.host.runtime.createContainer(action.sandboxId, { ...config, rootInstance: root.instance });
     context.event('Normal', 'Created', `Created container: ${member.name}`, member);
   } catch (error) {
     signal.throwIfAborted();
@@ -41,19 +44,11 @@ async function configOf(
   context: PodContext,
   { action, member, image }: { action: CreateAction; member: Member; image: Image },
 ): Promise<ContainerConfig> {
-  const { pod, host, files, objects, volumes } = context;
+  const { pod, host, volumes } = context;
   const { name, attempt, sandboxId } = action;
   const { spec } = member;
   checkNonRoot(pod, spec, image);
-  const variables = await environmentOf(spec, {
-    pod,
-    objects,
-    serviceVariables: host.services?.variables(pod.spec.enableServiceLinks ? pod.metadata.namespace : undefined),
-    machine: host.machine,
-    podIps: pod.spec.hostNetwork ? host.machine.ips : host.runtime.sandbox(sandboxId).ips,
-    container: name,
-    readFile: (volume, path) => readInVolume(files.volume(volume), path),
-  });
+  const { variables, mounts } = await surroundingsOf(context, action, member);
   const expandAll = (words?: string[]): string[] | undefined =>
     words?.length ? words.map((word) => expand(word, variables)) : undefined;
   return {
@@ -66,13 +61,7 @@ async function configOf(
     args: expandAll(spec.args),
     workingDir: spec.workingDir || undefined,
     env: [...variables].map(([key, value]) => ({ name: key, value })),
-    mounts: mountsOf(spec, {
-      volumes,
-      variables,
-      hostsFile: files.hosts(sandboxId),
-      messageFile: files.terminationMessage(action),
-      idMapped: pod.spec.hostUsers === false,
-    }),
+    mounts,
     devices: devicesOf(spec, volumes),
     logPath: `${name}/${attempt}.log`,
     stdin: spec.stdin,
@@ -83,6 +72,31 @@ async function configOf(
     security: securityOf(pod, spec, { image, seccompFolder: join(host.paths.state, 'seccomp') }),
     pid: targetOf(context, sandboxId, spec.targetContainerName),
   };
+}
+
+async function surroundingsOf(
+  { pod, host, files, objects, volumes }: PodContext,
+  action: CreateAction,
+  { spec }: Member,
+): Promise<{ variables: Environment; mounts: Mount[] }> {
+  const { name, sandboxId } = action;
+  const variables = await environmentOf(spec, {
+    pod,
+    objects,
+    serviceVariables: host.services?.variables(pod.spec.enableServiceLinks ? pod.metadata.namespace : undefined),
+    machine: host.machine,
+    podIps: pod.spec.hostNetwork ? host.machine.ips : host.runtime.sandbox(sandboxId).ips,
+    container: name,
+    readFile: (volume, path) => readInVolume(files.volume(volume), path),
+  });
+  const mounts = mountsOf(spec, {
+    volumes,
+    variables,
+    hostsFile: files.hosts(sandboxId),
+    messageFile: files.terminationMessage(action),
+    idMapped: pod.spec.hostUsers === false,
+  });
+  return { variables, mounts };
 }
 
 /** A Pod that shares its processes already shows the target's. */

@@ -3,7 +3,7 @@ import type { Occurrence } from '../../client/event-recorder.ts';
 import type { Paths } from '../../host/paths.ts';
 import type { Image, PullProgress } from '../../image/types.ts';
 import type { PersistentVolume, Volume } from '../../manifest/kinds.ts';
-import type { Container, Runtime } from '../../runtime/types.ts';
+import type { Container, RootInfo, Runtime } from '../../runtime/types.ts';
 import type { ObjectLookup, PreparedVolume } from '../../volumes/types.ts';
 import type { Action } from '../life/action.ts';
 import type { Rotation } from '../logs/log-files.ts';
@@ -43,6 +43,18 @@ export interface ClaimSource {
   volumeOf(pod: StoredPod, volume: Volume): PersistentVolume;
 }
 
+export interface RootToClaim extends RootInfo {
+  readonly container: string;
+  readonly instance: string;
+}
+
+export interface RootClaimSource {
+  /** The instance that holds the claim's root, or nothing if there is no such claim. */
+  instanceOf(pod: StoredPod, claim: string): Promise<string | undefined>;
+  /** Makes a claim for the root, unless it has one. It gets the usual name if that is free. */
+  claim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }>;
+}
+
 /** The same for all Pods of one scope. */
 export interface PodHost {
   readonly scope: string;
@@ -50,9 +62,10 @@ export interface PodHost {
   readonly paths: Paths;
   readonly machine: Machine;
   readonly objects: ObjectSource;
-  /** Only the daemon has these three. */
+  /** Only the daemon has these four. */
   readonly tokens?: TokenSource;
   readonly claims?: ClaimSource;
+  readonly rootClaims?: RootClaimSource;
   readonly services?: ClusterServices;
   /** Whether a namespace's Pods may be frozen just now, for a snapshot. */
   readonly isHeld?: (namespace: string) => boolean;

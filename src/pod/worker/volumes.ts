@@ -3,6 +3,7 @@ import { removeTree } from '../../host/mounts.ts';
 import type { Volume } from '../../volumes/types.ts';
 import { isProjection, prepareVolume } from '../../volumes/volume-prepare.ts';
 import { downwardValue } from '../config/downward.ts';
+import { rootMountOf } from '../config/mounts.ts';
 import { podLimits } from '../config/resources.ts';
 import type { PodView } from '../life/view.ts';
 import { membersOf, type StoredPod, usedVolumes } from '../spec.ts';
@@ -57,10 +58,12 @@ export class PodVolumes {
   async #prepareOne(volume: Volume, signal: AbortSignal): Promise<void> {
     const context = this.#context;
     const { pod, objects, files, host } = context;
+    const isRoot = membersOf(pod).some(({ spec }) => rootMountOf(spec)?.name === volume.name);
     try {
       const prepared = await prepareVolume(volume, {
         folder: files.volume(volume.name),
-        fsGroup: pod.spec.securityContext?.fsGroup,
+        // A system doesn't work once all its files are writable by a group.
+        fsGroup: isRoot ? undefined : pod.spec.securityContext?.fsGroup,
         user: soleUser(pod),
         fsGroupChangePolicy: pod.spec.securityContext?.fsGroupChangePolicy,
         bound() {

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
+import { hasReason } from '../../client/api-error.ts';
 import { removeTree } from '../../host/mounts.ts';
 import { monotonicNow, PastTimes } from '../../host/clock.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../runtime/types.ts';
 import { type Action, keyOf } from '../life/action.ts';
-import { planPod } from '../life/plan.ts';
+import { planPod, rootsToKeep } from '../life/plan.ts';
 import type { PodView, Reason } from '../life/view.ts';
 import { Probers } from '../probes/probers.ts';
 import { timerDelay } from '../probes/timeout.ts';
@@ -13,6 +14,7 @@ import { removeContainer, resizeContainer, startContainer, stopContainer } from 
 import { PodFiles } from './files.ts';
 import { lostRuns } from './lost-runs.ts';
 import { RecordKeeper } from './record.ts';
+import { keepRoot } from './root.ts';
 import { runSandbox, stopSandbox } from './sandbox-operations.ts';
 import { StatusReporter } from './status-reporter.ts';
 import { storageExcess } from './storage-check.ts';
@@ -141,6 +143,15 @@ export class PodWorker {
     if (message) await this.#fail({ reason: 'Evicted', message }, 0);
   }
 
+  /** The last chance, before the Pod is removed. If the API refuses a claim, as in a Namespace that is going, the root goes too. */
+  async keepRoots(): Promise<void> {
+    for (const action of rootsToKeep(this.#look())) {
+      await keepRoot(this.#context, action).catch((error: unknown) => {
+        if (!hasReason(error, 'Forbidden', 'Invalid', 'BadRequest', 'NotFound')) throw error;
+      });
+    }
+  }
+
   /** Lets go of the Pod, which runs on. */
   async close(): Promise<void> {
     this.#isClosed = true;
@@ -246,6 +257,8 @@ export class PodWorker {
       case 'stop':
         if (action.replace) await this.#markReplaced(action.id);
         return stopContainer(context, action, { signal, hastens });
+      case 'keep-root':
+        return keepRoot(context, action);
       case 'resize':
         return resizeContainer(context, action);
       case 'remove':

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../errors.ts';
-import { KEEP_ROOT, NESTING, PROFILES, readSwitch } from '../../manifest/annotations.ts';
+import { NESTING, PROFILES, readSwitch } from '../../manifest/annotations.ts';
 import { didYouMean } from '../../manifest/nearest.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../context.ts';
@@ -8,8 +8,6 @@ import type { RuntimeOptions } from '../context.ts';
 export interface Extras {
   readonly profiles: readonly string[];
   readonly nesting: boolean;
-  /** Whether a system container that restarts goes on with the root that it had. */
-  readonly keepsRoot: boolean;
 }
 
 export function extrasFor(
@@ -39,10 +37,10 @@ export function extrasFor(
       hint: 'The operator allows it with --allow-nesting.',
     });
   }
-  return { profiles: [...new Set([...always, ...asked])], nesting, keepsRoot: isOn(annotations, KEEP_ROOT) };
+  return { profiles: [...new Set([...always, ...asked])], nesting };
 }
 
-function isOn(annotations: Labels, name: string): boolean {
+export function isOn(annotations: Labels, name: string): boolean {
   const setting = readSwitch(annotations[name]);
   if (typeof setting === 'boolean') return setting;
   throw new LxpodError(

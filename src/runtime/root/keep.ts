@@ -1,6 +1,6 @@
 // Who keeps an instance, and for how long. On one machine a claim does, and the runtime only marks the instance. Under
 // kubelet the Pod does: its sandboxes' records name the instance, which goes with the last of them.
-import { LxpodError } from '../../errors.ts';
+import { ignoring, LxpodError } from '../../errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import { untilMonitorHasEnded } from '../container/exit.ts';
 import type { Context } from '../context.ts';
@@ -21,7 +21,9 @@ export function keepRoot(context: Context, id: string): Promise<void> {
 
 /** The caller has the container's turn. */
 export async function markKept(context: Context, container: ContainerRecord): Promise<void> {
-  await context.instances.keep(container, container.config.imageName ?? container.config.image);
+  await context.instances
+    .keep(container, container.config.imageName ?? container.config.image)
+    .catch(ignoring('not-found'));
   await context.containers.update(container.id, { keptInstance: true });
 }
 
