@@ -1,22 +1,28 @@
 import { randomBytes } from 'node:crypto';
 import { open, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { keepsRoots } from '../client/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../client/storage.ts';
-import { PODS, timestamp } from '../client/types.ts';
+import { timestamp } from '../client/types.ts';
 import type { Stored } from '../control/stored.ts';
+import { LxpodError } from '../errors.ts';
 import { syncFolder } from '../host/folders.ts';
-import { KEEP_ROOT } from '../manifest/annotations.ts';
-import type { Pod } from '../manifest/kinds.ts';
-import { hasEnded } from '../pod/spec.ts';
+import { waitUntil } from '../host/wait-until.ts';
+import { memberNamed, type StoredPod } from '../pod/spec.ts';
+import { rootKindOf } from '../runtime/root/keep.ts';
+import { inspectKeptRoot } from '../runtime/root/kept-instance.ts';
 import { poolVolumeOf } from '../storage/context.ts';
 import { dataFolder } from '../storage/pools.ts';
 import { VERSION } from '../version.ts';
 import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
-import { capture, type ClaimData, OWN_PREFIX, type RootData, rootsOf } from './capture.ts';
+import { capture, type ClaimData, OWN_PREFIX, type RootData } from './capture.ts';
 import { collectObjects } from './objects/collect.ts';
 import { allOf, named } from './objects/kinds.ts';
+import { ownerOf } from './root-claims.ts';
 import { filesOf, rootName } from './roots.ts';
+import { readRunning } from './running.ts';
+import { livingPods } from './stand-still.ts';
 import type { Task } from './task.ts';
 import { packFolder, type PackOptions } from './tree/pack.ts';
 
@@ -25,10 +31,10 @@ export interface Summary {
   readonly objects: number;
 }
 
+type RootToSave = RootData & { readonly claim: string; readonly copy: string };
 type Tree = Pick<PackOptions, 'idMap'> & { folder: string };
 
-const keepsRoot = ({ metadata, status }: Stored<Pod>): boolean =>
-  metadata.annotations?.[KEEP_ROOT] === 'true' && !hasEnded(status);
+const CLAIM_TIMEOUT_MS = 10_000;
 
 /** Writes the namespace to the file at the absolute `path`, which appears only when it is complete and on the disk. */
 export async function backUp(
@@ -41,12 +47,9 @@ export async function backUp(
   await journal.add({ type: 'file', path: draft });
   const file = await open(draft, 'wx', 0o600);
   try {
-    const objects = await collectObjects(task, keepsRoot);
-    const claims = claimsAmong(objects, task);
-    const roots = (await rootsOf(task, allOf(objects, PODS).filter(keepsRoot))).map((root) => ({
-      ...root,
-      copy: rootName(),
-    }));
+    await untilRootsAreClaimed(task);
+    const objects = await collectObjects(task);
+    const { claims, roots } = dataAmong(objects, task);
     const snapshot = `${OWN_PREFIX}backup-${id}`;
     const createdAt = timestamp();
     await capture(task, { command: 'backup', freeze, claims, snapshot, roots, toRead: true });
@@ -80,33 +83,58 @@ export async function backUp(
   }
 }
 
-function claimsAmong(objects: readonly Stored[], { warn }: Task): ClaimData[] {
-  return allOf(objects, CLAIMS).flatMap(({ metadata: { name }, spec }) => {
-    const bound = named(objects, PERSISTENT_VOLUMES, spec?.volumeName);
-    const volume = bound && poolVolumeOf(bound);
-    if (bound && !volume)
-      warn(`the files of the claim ${name} are not saved, as its volume ${bound.metadata.name} is your own`);
-    return volume ? [{ name, volume }] : [];
+/** A root gets its claim a moment after its Pod has asked for one. Without the claim, the backup would lack the root. */
+async function untilRootsAreClaimed(task: Task): Promise<void> {
+  let waiting: StoredPod | undefined;
+  await waitUntil(async () => {
+    const pods = (await livingPods(task)).filter(keepsRoots);
+    const running = pods.length > 0 ? await readRunning(task.paths) : undefined;
+    waiting = pods.find((pod) =>
+      running
+        ?.runsOf(pod.metadata.uid)
+        .some(
+          (run) =>
+            run.startedAt && rootKindOf(run) === 'instance' && memberNamed(pod, run.config.name)?.role !== 'ephemeral',
+        ),
+    );
+    return !waiting;
+  }, CLAIM_TIMEOUT_MS);
+  if (!waiting) return;
+  const { name } = waiting.metadata;
+  throw new LxpodError('wrong-state', `a root of pod/${name} has no claim yet, so it can't be saved`, {
+    hint: `\`lxpod describe pod ${name}\` says why.`,
   });
+}
+
+function dataAmong(objects: readonly Stored[], { warn }: Task): { claims: ClaimData[]; roots: RootToSave[] } {
+  const found = { claims: [] as ClaimData[], roots: [] as RootToSave[] };
+  for (const claim of allOf(objects, CLAIMS)) {
+    const { name } = claim.metadata;
+    const bound = named(objects, PERSISTENT_VOLUMES, claim.spec?.volumeName);
+    const volume = bound && poolVolumeOf(bound);
+    if (volume?.instance)
+      found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: rootName() });
+    else if (volume) found.claims.push({ name, volume });
+    else if (bound)
+      warn(`the files of the claim ${name} are not saved, as its volume ${bound.metadata.name} is your own`);
+  }
+  return found;
 }
 
 /** Where the captured files are, by their member's name. */
 async function locate(
   { engine }: Task,
-  {
-    claims,
-    snapshot,
-    roots,
-  }: { claims: readonly ClaimData[]; snapshot: string; roots: readonly (RootData & { copy: string })[] },
+  { claims, snapshot, roots }: { claims: readonly ClaimData[]; snapshot: string; roots: readonly RootToSave[] },
 ): Promise<{ trees: Map<string, Tree>; saved: SavedRoot[] }> {
   const trees = new Map<string, Tree>();
   const saved: SavedRoot[] = [];
   for (const { name, volume } of claims)
     trees.set(claimMember(name), { folder: await dataFolder(engine, volume, snapshot) });
-  for (const { pod, container, copy } of roots) {
+  for (const { pod, container, claim, instance, copy } of roots) {
+    const { image, size } = await inspectKeptRoot(engine, instance);
     const { metaData, ...tree } = await filesOf(engine, copy);
     trees.set(rootMember({ pod, container }), tree);
-    saved.push({ pod, container, metaData });
+    saved.push({ pod, container, metaData, claim, image, size });
   }
   return { trees, saved };
 }

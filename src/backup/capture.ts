@@ -2,6 +2,7 @@
 import type { StoredPod } from '../pod/spec.ts';
 import type { Settings } from '../runtime/instance/instances.ts';
 import { listSeeds } from '../runtime/instance/seed.ts';
+import { rootKindOf } from '../runtime/root/keep.ts';
 import type { PoolVolume } from '../storage/pools.ts';
 import { snapshotsAtOnce, takeSnapshot } from '../storage/snapshots.ts';
 import { copyRoot } from './roots.ts';
@@ -19,6 +20,8 @@ export interface RootData {
   readonly container: string;
   /** The one that has the root now. */
   readonly instance: string;
+  /** Set if the root is kept. */
+  readonly claim?: string;
 }
 
 export interface Capture {
@@ -36,14 +39,14 @@ export interface Capture {
 /** Snapshots whose name starts with this last only as long as a command. */
 export const OWN_PREFIX = 'lxpod-';
 
-/** The roots of the Pods' system containers. One that waits for its container to start counts, as it is the newest. */
+/** The instances of the Pods' system containers. One that waits for its container to start counts, as it is the newest. */
 export async function rootsOf(
   { paths }: Task,
   pods: readonly { metadata: { name: string; uid: string } }[],
 ): Promise<RootData[]> {
   const [running, seeds] = await Promise.all([readRunning(paths), listSeeds(paths)]);
   return pods.flatMap(({ metadata: { name: pod, uid } }) => {
-    const runs = running.runsOf(uid).filter(({ layers }) => !layers);
+    const runs = running.runsOf(uid).filter((run) => ['instance', 'kept'].includes(rootKindOf(run)));
     const isPast = ({ container, attempt }: { container: string; attempt: number }): boolean =>
       runs.some(
         ({ config, state }) => config.name === container && state !== 'creating' && (config.attempt ?? 0) >= attempt,
@@ -74,7 +77,7 @@ export async function capture(task: Task, wanted: Capture): Promise<void> {
 
   const [only, ...others] = claims;
   if (roots.length + others.length === 0 && (!only || (await snapshotsAtOnce(engine, only.volume)))) return take();
-  const names = claims.map(({ name }) => name);
+  const names = [...claims.map(({ name }) => name), ...roots.flatMap(({ claim }) => claim ?? [])];
   const isWriter = (pod: StoredPod): boolean =>
     usesAny(pod, names) || roots.some((root) => root.pod === pod.metadata.name);
   if (!wanted.freeze) {

@@ -1,21 +1,17 @@
 import { HOLD } from '../client/hold.ts';
-import { NAMESPACES, NODES, PODS } from '../client/types.ts';
+import { NAMESPACES, NODES } from '../client/types.ts';
 import { isDeleted, type Stored } from '../control/stored.ts';
 import { ignoring, LxpodError } from '../errors.ts';
-import { runProgram } from '../host/program.ts';
-import { saveSeed } from '../runtime/instance/seed.ts';
 import { choosePool } from '../storage/pools.ts';
-import { rootMember } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { namespacedObjects } from './objects/collect.ts';
 import { AS_SAVED, createObjects, inOrder, type Placed, placeObjects } from './objects/create.ts';
 import { isBinding, kindOf, labelOf, named, RELEASE_NAMESPACE } from './objects/kinds.ts';
 import { moved } from './objects/move.ts';
 import { renewed, tiedTo } from './objects/renew.ts';
-import { emptyRoot, rootName } from './roots.ts';
+import { restoreRoots } from './roots-restore.ts';
 import { hold } from './stand-still.ts';
 import type { Task } from './task.ts';
-import { unpackFolder } from './tree/pack.ts';
 import { reclaimOwnVolumes, restoreVolumes } from './volumes-restore.ts';
 
 const EXAMPLES_SHOWN = 3;
@@ -35,8 +31,8 @@ export async function restore(task: Task, archive: Archive, { pool }: { pool?: s
   const exists = await checkVacant(task);
 
   const uids = new Map([[home.metadata.uid, await openNamespace(task, home, { exists })]]);
-  const objects = await restoreVolumes(task, { archive, objects: saved, pool });
-  const seeds = await restoreRoots(task, archive, pool);
+  const withVolumes = await restoreVolumes(task, { archive, objects: saved, pool });
+  const objects = await restoreRoots(task, { archive, objects: withVolumes, pool });
   const missing = await leaveShared(task, {
     placed: placeObjects(objects, task.types),
     uids,
@@ -49,10 +45,6 @@ export async function restore(task: Task, archive: Archive, { pool }: { pool?: s
     objects: made.map(({ type, object }) => ({ type, name: object.metadata.name })),
   });
   await createObjects(task, missing, uids);
-  for (const seed of seeds) {
-    const uid = uids.get(named(objects, PODS, seed.pod)?.metadata.uid ?? '') ?? '';
-    await saveSeed(task.paths, { ...seed, namespace, uid, attempt: 0 });
-  }
   const { labels, annotations } = renewed(home, uids).metadata ?? {};
   await client
     .resource(NAMESPACES)
@@ -95,28 +87,6 @@ async function openNamespace(task: Task, home: Stored, { exists }: { exists: boo
     await namespaces.create({ metadata: { name: task.namespace, labels, annotations } }, AS_SAVED);
   }
   return (await namespaces.get(task.namespace)).metadata?.uid ?? '';
-}
-
-async function restoreRoots(
-  task: Task,
-  archive: Archive,
-  asked: string | undefined,
-): Promise<{ pod: string; container: string; instance: string }[]> {
-  const seeds = [];
-  for (const { pod, container, metaData } of archive.contents.roots) {
-    const [instance, member] = [rootName(), rootMember({ pod, container })];
-    task.note(`Restoring ${member}`);
-    await task.journal.add({ type: 'root', instance });
-    const folder = await emptyRoot(task.engine, {
-      name: instance,
-      pool: await choosePool(task.engine, asked),
-      metaData,
-    });
-    await unpackFolder(archive.read(member), folder);
-    await runProgram('sync', ['--file-system', folder]);
-    seeds.push({ pod, container, instance });
-  }
-  return seeds;
 }
 
 /** What belongs to the whole machine and is there already stays as it is. Returns the rest, in the order to make it. */

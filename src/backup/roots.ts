@@ -1,5 +1,5 @@
-// A copy of a system container's root is an instance of its own that never starts. The engine's snapshots would go with
-// the container's instance, which lasts for one run.
+// A copy of a system container's root is an instance of its own. The engine's snapshots would go with the container's
+// instance, and ZFS can return only to the latest.
 import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { onThisMember } from '../engine/cluster.ts';
@@ -10,6 +10,7 @@ import type { IdMap } from '../runtime/config.ts';
 import { parseEngineMap } from '../runtime/id-map.ts';
 import { inspectInstallation } from '../runtime/instance/installation.ts';
 import type { Devices, Settings } from '../runtime/instance/instances.ts';
+import { deleteProtected, rootDiskOf } from '../runtime/root/kept-instance.ts';
 import { poolPath, throughEngine } from '../storage/engine-paths.ts';
 import { operate } from '../storage/operate.ts';
 import { STATE_MARK, withoutNeighbours } from '../storage/ownership.ts';
@@ -58,23 +59,34 @@ export interface CopyOptions {
   readonly name: string;
   /** Whether its files will be read from the host, which not every pool allows. */
   readonly toRead?: boolean;
+  /** Its pool and its quota. Without this it has the source's pool, and no quota. */
+  readonly disk?: Settings;
   /** Further settings, which it gets once it is complete. */
   readonly settings?: Settings;
   readonly signal: AbortSignal;
 }
 
 /** The caller has frozen the source, or does without a consistent copy. */
-export async function copyRoot(engine: Engine, { source, name, toRead, settings, signal }: CopyOptions): Promise<void> {
+export async function copyRoot(engine: Engine, options: CopyOptions): Promise<void> {
+  const { source, name, toRead, settings, signal } = options;
   const own = poolOf(await getRoot(engine, source));
   const pool = !toRead || (await mountedPools(engine)).includes(own) ? own : await choosePool(engine, undefined);
+  const { disk = { pool } } = options;
   const from = { type: 'copy', source, instance_only: true, allow_inconsistent: true };
-  await create(engine, { name, pool, source: from, signal });
-  // What the copy has inherited would run it as the container, and pass on to whatever is copied from it.
+  await create(engine, { name, disk, source: from, signal });
+  await settleRoot(engine, { name, disk, settings });
+}
+
+/** Replaces what a copy has inherited, which would run it as the container, and pass on to whatever is copied from it. */
+export async function settleRoot(
+  engine: Engine,
+  { name, disk, settings }: { name: string; disk: Settings; settings?: Settings },
+): Promise<void> {
   const copy = await getRoot(engine, name);
   const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA);
   const config = { ...Object.fromEntries(kept), ...settings, ...marksFor(name) };
   await engine.settle('PUT', `/1.0/instances/${name}`, {
-    body: { ...copy, config, devices: devicesFor(pool), profiles: [] },
+    body: { ...copy, config, devices: devicesFor(disk), profiles: [] },
   });
 }
 
@@ -83,7 +95,7 @@ export async function emptyRoot(
   engine: Engine,
   { name, pool, metaData }: { name: string; pool: string; metaData: string },
 ): Promise<string> {
-  await create(engine, { name, pool, source: { type: 'none' }, config: { [META_DATA]: metaData } });
+  await create(engine, { name, disk: { pool }, source: { type: 'none' }, config: { [META_DATA]: metaData } });
   const { folder } = await filesOf(engine, name);
   // The volume's own folder is the engine's to make. If it is missing, the pool is not mounted here.
   await mkdir(folder).catch(ignoring('EEXIST'));
@@ -106,18 +118,18 @@ export async function filesOf(
 export async function removeRoot(engine: Engine, name: string): Promise<void> {
   const root = await getRoot(engine, name).catch(ignoring('not-found'));
   if (!root || !isRootCopy(root) || (await withoutNeighbours(engine, [root])).length === 0) return;
-  await engine.settle('DELETE', `/1.0/instances/${name}`).catch(ignoring('not-found'));
+  await deleteProtected(engine, name);
 }
 
 async function create(
   engine: Engine,
   {
     name,
-    pool,
+    disk,
     source,
     config,
     signal,
-  }: { name: string; pool: string; source: object; config?: Settings; signal?: AbortSignal },
+  }: { name: string; disk: Settings; source: object; config?: Settings; signal?: AbortSignal },
 ): Promise<void> {
   const body = {
     name,
@@ -126,7 +138,7 @@ async function create(
     source,
     profiles: [],
     config: { ...config, ...marksFor(name) },
-    devices: devicesFor(pool),
+    devices: devicesFor(disk),
   };
   await operate(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
 }
@@ -136,8 +148,8 @@ export const marksFor = (name: string): Settings => ({
   [STATE_MARK]: defaultPaths().state,
   'boot.autostart': 'false',
 });
-const devicesFor = (pool: string): Devices => ({ root: { type: 'disk', path: '/', pool } });
+const devicesFor = (disk: Settings): Devices => ({ root: { ...disk, type: 'disk', path: '/' } });
 
-function poolOf({ expanded_devices: devices }: RootCopy): string {
-  return Object.values(devices).find(({ type, path }) => type === 'disk' && path === '/')?.pool ?? '';
+function poolOf(root: RootCopy): string {
+  return rootDiskOf(root)[1].pool ?? '';
 }

@@ -7,7 +7,9 @@ import { type Claim, poolVolumeOf, type Volume } from '../storage/context.ts';
 import type { PoolVolume } from '../storage/pools.ts';
 import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../storage/snapshots.ts';
 import { capture, OWN_PREFIX } from './capture.ts';
+import { type KeptRoot, listKeptRoots } from './root-claims.ts';
 import { readRunning } from './running.ts';
+import { keptRootSubject, rootSnapshots } from './snapshot-root.ts';
 import { checkRestartable, type Snapshot, type Subject, untilStopped } from './snapshot.ts';
 import { livingPods, standStill, usesAny } from './stand-still.ts';
 import type { Place, Task } from './task.ts';
@@ -16,6 +18,14 @@ import type { Place, Task } from './task.ts';
 export async function claimSnapshots(place: Place, name?: string): Promise<Snapshot[]> {
   const { items } = await place.client.resource(CLAIMS, place.namespace).list();
   const found: Snapshot[] = [];
+  // A list of everything has a kept root's snapshots under its Pod.
+  const root = name === undefined ? undefined : await keptRootNamed(place, name);
+  if (root) {
+    const all = await rootSnapshots(place, root.pod);
+    return all
+      .filter(({ container }) => container === root.container)
+      .map((each) => ({ ...each, source: `pvc/${name}` }));
+  }
   for (const claim of (items as Claim[]).filter(({ metadata }) => (name ?? metadata.name) === metadata.name)) {
     const volume = await volumeOf(place, claim);
     const all = (volume && (await listSnapshots(place.engine, volume).catch(ignoring('not-found')))) ?? [];
@@ -27,6 +37,8 @@ export async function claimSnapshots(place: Place, name?: string): Promise<Snaps
 
 export async function claimSubject(task: Task, claim: string): Promise<Subject> {
   const { client, engine, journal, namespace } = task;
+  const root = await keptRootNamed(task, claim);
+  if (root) return keptRootSubject(task, root);
   const volume = await volumeOf(task, (await client.resource(CLAIMS, namespace).get(claim)) as Claim);
   if (!volume) {
     const hint = `Only a claim that is bound to a volume of lxpod's own making has snapshots.`;
@@ -69,7 +81,12 @@ export async function claimSubject(task: Task, claim: string): Promise<Subject> 
 async function volumeOf({ client }: Place, { spec, status }: Claim): Promise<PoolVolume | undefined> {
   if (!spec?.volumeName || status?.phase !== 'Bound') return undefined;
   const volume = await client.resource(PERSISTENT_VOLUMES).get(spec.volumeName).catch(ignoring('not-found'));
-  return volume && poolVolumeOf(volume as Volume);
+  const onPool = volume && poolVolumeOf(volume as Volume);
+  return onPool?.instance ? undefined : onPool;
+}
+
+async function keptRootNamed(place: Place, name: string): Promise<KeptRoot | undefined> {
+  return (await listKeptRoots(place)).find(({ claim }) => claim === name);
 }
 
 function mounts(pod: StoredPod, { config }: ContainerRecord, claim: string): boolean {

@@ -12,6 +12,7 @@ import { waitUntil } from '../host/wait-until.ts';
 import { enginePools, type PoolVolume } from '../storage/pools.ts';
 import { deleteSnapshot } from '../storage/snapshots.ts';
 import { killAll, thaw } from './freezer.ts';
+import { finishSwap, type Swap } from './root-claims.ts';
 import { removeRoot } from './roots.ts';
 
 export type Step =
@@ -23,6 +24,7 @@ export type Step =
   | { readonly type: 'snapshot'; readonly volume: PoolVolume; readonly name: string }
   | { readonly type: 'volume'; readonly volume: PoolVolume }
   | { readonly type: 'root'; readonly instance: string }
+  | ({ readonly type: 'swap' } & Swap)
   | { readonly type: 'namespace' }
   | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
 
@@ -52,6 +54,9 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
     // A volume that outlived its claim would be deleted by the daemon too, at the same time as by its own step.
     const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
     for (const { type, name } of volumesFirst) await remove(client.resource(type, namespace), name);
+  } else if (step.type === 'swap') {
+    await untilIdle(engine(), step.to);
+    await finishSwap(client, engine(), step);
   } else await undoOnMachine(step, engine);
 }
 

@@ -44,7 +44,7 @@ export async function restoreVolumes(
 
   for (const volume of allOf(objects, PERSISTENT_VOLUMES)) {
     const claim = allOf(objects, CLAIMS).find(({ spec }) => spec?.volumeName === volume.metadata.name);
-    if (!claim) continue;
+    if (!claim || poolVolumeOf(volume)?.instance) continue;
     // Without a UID, it is kept for whichever claim has this name.
     const claimRef = { apiVersion: 'v1', kind: CLAIMS.kind, namespace: task.namespace, name: claim.metadata.name };
     let fitted: Volume = { ...volume, spec: { ...volume.spec, claimRef } };

@@ -9,10 +9,12 @@ import { readPodRecord } from '../pod/worker/record.ts';
 import type { Instance } from '../runtime/instance/instances.ts';
 import type { ContainerRecord, SandboxRecord } from '../runtime/records.ts';
 import { Registry } from '../runtime/registry.ts';
+import { rootKindOf } from '../runtime/root/keep.ts';
+import { KEPT_MARK } from '../runtime/root/kept-instance.ts';
 import { listScopes } from '../runtime/scopes.ts';
 
 /** On an instance that a reset has left behind, whose root it was. */
-export const KEPT_MARK = 'user.lxpod.kept';
+export const LEFT_MARK = 'user.lxpod.left';
 
 /**
  * The IDs of the containers whose records show that their root is no data: the Pod keeps none, or a later run of the
@@ -26,23 +28,24 @@ export async function disposableContainers(paths: Paths): Promise<Set<string>> {
     await Promise.allSettled([sandboxes.load(), containers.load()]);
     const roots = new Set<string>();
     const latestFirst = containers.all().sort((a, b) => b.createdAt - a.createdAt);
-    for (const { id, sandboxId, state, config } of latestFirst) {
+    for (const container of latestFirst) {
+      const { id, sandboxId, state, config } = container;
       const pod = sandboxes.find(sandboxId)?.config;
       if (!pod) continue;
       // The sandbox lacks an annotation that the Pod got later.
       const later = await readPodRecord(new PodFiles(paths, scope, pod.uid)).catch(() => undefined);
       const keepsRoot = [pod, later?.pod.metadata].some((each) => each?.annotations?.[KEEP_ROOT] === 'true');
       const key = `${pod.uid} ${config.name}`;
-      if (keepsRoot && state !== 'creating' && !roots.has(key)) roots.add(key);
+      if (keepsRoot && rootKindOf(container) !== 'volume' && state !== 'creating' && !roots.has(key)) roots.add(key);
       else disposable.add(id);
     }
   }
   return disposable;
 }
 
-/** Takes the container's mark off the instance, so that the removal of its Pod passes it over. */
+/** Takes the container's and the Pod's marks off the instance, so that the removal of its Pod passes it over. */
 export async function releaseInstance(engine: Engine, name: string, owner: string): Promise<void> {
-  const config = { 'user.lxpod.id': '', [KEPT_MARK]: owner, ...marksFor(name) };
+  const config = { 'user.lxpod.id': '', [KEPT_MARK]: '', [LEFT_MARK]: owner, ...marksFor(name) };
   await engine.settle('PATCH', `/1.0/instances/${name}`, { body: { config } });
 }
 

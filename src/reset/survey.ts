@@ -11,8 +11,9 @@ import type { Paths } from '../host/paths.ts';
 import type { Owned, Settings } from '../runtime/instance/instances.ts';
 import { instanceSuffix } from '../runtime/instance/name.ts';
 import { listSeeds } from '../runtime/instance/seed.ts';
+import { isKept } from '../runtime/root/kept-instance.ts';
 import { listPools, POOL_MARK, type PoolVolume, STATE_MARK, VOLUME_MARK } from '../storage/pools.ts';
-import { disposableContainers, KEPT_MARK } from './kept-roots.ts';
+import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
 
 export interface Holdings {
   readonly engine: Engine;
@@ -88,15 +89,16 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
     const { name, config } = item;
     const seed = seeds.get(name);
     if (seed && !(SNAPSHOT_KEY in config)) return `${seed.namespace}/${seed.pod}/${seed.container}`;
-    if (isRootCopy(item)) return config[KEPT_MARK];
+    const owner = config['user.lxpod.pod'] && `${config['user.lxpod.pod']}/${config['user.lxpod.container']}`;
+    if (isKept(item)) return owner ?? name;
+    if (isRootCopy(item)) return config[LEFT_MARK];
     // Only a system container has this key.
-    const isKept = 'user.network-config' in config && !disposable.has(idOf(item));
-    return isKept ? `${config['user.lxpod.pod']}/${config['user.lxpod.container']}` : undefined;
+    return 'user.network-config' in config && !disposable.has(idOf(item)) ? owner : undefined;
   };
   const isContainer = (item: Listed): boolean =>
     idOf(item) !== '' && item.name.endsWith(`-${instanceSuffix(idOf(item))}`);
   const made = await own(
-    instances.filter((each) => isContainer(each) || isRootCopy(each)),
+    instances.filter((each) => isContainer(each) || isRootCopy(each) || isKept(each)),
     (each) => SNAPSHOT_KEY in each.config || keptFor(each) !== undefined,
   );
   const containers = made.filter((each) => !isRootCopy(each) && !keptFor(each));

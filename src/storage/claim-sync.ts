@@ -1,4 +1,5 @@
 // Takes a claim from Pending to Bound. Each step can be repeated, so a crash between any two loses nothing.
+import { isRootClaim } from '../client/root-claims.ts';
 import {
   CLAIM_PROTECTION,
   claimNamesOf,
@@ -12,7 +13,7 @@ import {
 import { normal, warning } from '../control/plan.ts';
 import { isDeleted, oldestFirst, type Stored } from '../control/stored.ts';
 import { LxpodError } from '../errors.ts';
-import type { PersistentVolume } from '../manifest/kinds.ts';
+import type { PersistentVolume, Pod } from '../manifest/kinds.ts';
 import { compareQuantities, quantityValue } from '../manifest/quantity.ts';
 import {
   annotationsFor,
@@ -30,12 +31,18 @@ import { labelOf } from './volume-monitor.ts';
 
 /** Throws, with the reason, while the claim can't have what it asks for. */
 export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
-  if (isDeleted(claim)) return isInUse(storage, claim) ? undefined : release(storage, CLAIMS, claim, CLAIM_PROTECTION);
+  if (isDeleted(claim)) {
+    // A Pod that has no node yet will get none while the claim is being deleted, and so must not hold that up.
+    const isInUse = usersOf(storage, claim).some(({ spec }) => spec?.nodeName);
+    return isInUse ? undefined : release(storage, CLAIMS, claim, CLAIM_PROTECTION);
+  }
   const { volumeName } = claim.spec ?? {};
   if (!volumeName) return findVolume(storage, claim);
 
   const volume = storage.volumes.get(volumeName);
   if (claim.status?.phase === 'Pending') {
+    // A kept root's claim is made just before its volume.
+    if (!volume && isRootClaim(claim)) return undefined;
     const mismatch = volume ? mismatchOf(volume, claim) : 'it does not exist';
     if (!volume || mismatch) throw refusal(`Cannot bind to requested volume "${volumeName}": ${mismatch}`);
     return bind(storage, claim, volume);
@@ -53,11 +60,11 @@ async function lose(storage: Storage, claim: Claim, reason: string, message: str
   storage.events.record(claim, warning(reason, message));
 }
 
-function isInUse({ pods }: Storage, { metadata: { name, namespace } }: Claim): boolean {
+function usersOf({ pods }: Storage, { metadata: { name, namespace } }: Claim): Pod[] {
   const living = pods
     .list(namespace)
     .filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
-  return living.some((pod) => claimNamesOf(pod).includes(name));
+  return living.filter((pod) => claimNamesOf(pod).includes(name));
 }
 
 async function findVolume(storage: Storage, claim: Claim): Promise<void> {
@@ -74,7 +81,7 @@ async function findVolume(storage: Storage, claim: Claim): Promise<void> {
   }
 
   const storageClass = className ? storage.classes.get(className) : undefined;
-  if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && !isInUse(storage, claim)) return;
+  if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && usersOf(storage, claim).length === 0) return;
   const volume = bestVolume(claim, storage.volumes.list());
   if (volume) return bind(storage, claim, volume);
   if (!className) throw refusal('no persistent volumes available for this claim and no storage class is set');
@@ -135,7 +142,7 @@ async function grown(storage: Storage, claim: Claim, volume: Volume): Promise<Vo
   const wanted = requestOf(claim);
   if (compareQuantities(wanted, capacityOf(volume)) <= 0) return volume;
   const onPool = poolVolumeOf(volume);
-  if (!onPool || !storage.classes.get(classOf(claim) ?? '')?.allowVolumeExpansion) {
+  if (!onPool || !(onPool.instance ?? storage.classes.get(classOf(claim) ?? '')?.allowVolumeExpansion)) {
     throw refusal(
       'only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize',
     );

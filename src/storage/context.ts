@@ -1,5 +1,6 @@
 import type { EventRecorder } from '../client/event-recorder.ts';
-import { PROVISIONER, type StorageClass } from '../client/storage.ts';
+import { rootInstanceOf } from '../client/root-claims.ts';
+import { CLAIM_MARK, POOL, PROVISIONED_BY, PROVISIONER, type StorageClass } from '../client/storage.ts';
 import type { ResourceType } from '../client/types.ts';
 import type { Control } from '../control/control.ts';
 import type { Stored } from '../control/stored.ts';
@@ -21,16 +22,16 @@ export interface Storage {
   readonly pods: Watched<Pod>;
 }
 
-const [PROVISIONED_BY, POOL, CLAIM] = ['pv.kubernetes.io/provisioned-by', 'lxpod.io/pool', 'lxpod.io/claim'];
-
 /** How a PersistentVolume names the engine's volume that lxpod made for it. */
 export function annotationsFor({ pool, claim }: PoolVolume): Record<string, string> {
-  return { [PROVISIONED_BY]: PROVISIONER, [POOL]: pool, [CLAIM]: claim };
+  return { [PROVISIONED_BY]: PROVISIONER, [POOL]: pool, [CLAIM_MARK]: claim };
 }
 
-export function poolVolumeOf({ metadata: { name, annotations = {} } }: Volume): PoolVolume | undefined {
-  const { [POOL]: pool, [CLAIM]: claim } = annotations;
-  return annotations[PROVISIONED_BY] === PROVISIONER && pool && claim ? { pool, name, claim } : undefined;
+export function poolVolumeOf(volume: Volume): PoolVolume | undefined {
+  const { name, annotations = {} } = volume.metadata;
+  const { [POOL]: pool, [CLAIM_MARK]: claim } = annotations;
+  if (annotations[PROVISIONED_BY] !== PROVISIONER || !pool || !claim) return undefined;
+  return { pool, name, claim, instance: rootInstanceOf(volume) };
 }
 
 /** The `status.reason` of a PersistentVolume whose data is gone from the engine's pool. */

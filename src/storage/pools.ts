@@ -12,6 +12,7 @@ import { inspectInstallation } from '../runtime/instance/installation.ts';
 import { Instances, type Settings } from '../runtime/instance/instances.ts';
 import { isSeenByHost, poolPath } from './engine-paths.ts';
 import { addGuard, hasGuard, removeGuard } from './guard.ts';
+import { InstanceVolumes } from './instance-volumes.ts';
 import { type Label, RECORD_MARK } from './label.ts';
 import { STATE_MARK } from './ownership.ts';
 
@@ -20,6 +21,8 @@ export interface PoolVolume {
   readonly name: string;
   /** The UID of its claim. lxpod changes no volume that lacks it. */
   readonly claim: string;
+  /** For a kept root, the instance that takes the volume's place. */
+  readonly instance?: string;
 }
 
 export interface Pools {
@@ -109,6 +112,21 @@ export async function dataFolder(
 }
 
 export function enginePools(engine: () => Engine): Pools {
+  const [custom, instances] = [customVolumes(engine), new InstanceVolumes(engine)];
+  return {
+    ...custom,
+    resize: (volume, bytes) =>
+      volume.instance ? instances.resize(volume.instance, bytes) : custom.resize(volume, bytes),
+    label: (volume, label) => (volume.instance ? instances.label(volume.instance, label) : custom.label(volume, label)),
+    guard: (volume) => (volume.instance ? instances.guard(volume.instance) : custom.guard(volume)),
+    unguard: (volume) => (volume.instance ? instances.unguard(volume.instance) : custom.unguard(volume)),
+    hasVanished: (volume, path) =>
+      volume.instance ? instances.hasVanished(volume.instance) : custom.hasVanished(volume, path),
+    remove: (volume) => (volume.instance ? instances.remove(volume.instance) : custom.remove(volume)),
+  };
+}
+
+function customVolumes(engine: () => Engine): Pools {
   // Each change reads the volume and writes it back, and a guard must not return while its volume is being removed.
   const inTurn = pLimit(1);
   const deadline = (): AbortSignal => AbortSignal.timeout(UPKEEP_TIMEOUT_MS);

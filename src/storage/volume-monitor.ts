@@ -25,7 +25,7 @@ export function monitorVolumes(storage: Storage): void {
   const check = async (volume: Volume, onPool: PoolVolume): Promise<void> => {
     const isGone = await pools.hasVanished(onPool, volume.spec?.local?.path ?? '');
     if (isGone !== hasVanished(volume)) {
-      const message = `the volume ${onPool.name} has vanished from the pool ${onPool.pool}`;
+      const message = `the ${onPool.instance ? `instance ${onPool.instance}` : `volume ${onPool.name}`} has vanished from the pool ${onPool.pool}`;
       const status = isGone
         ? { phase: 'Failed', reason: VANISHED, message }
         : { phase: 'Bound', reason: undefined, message: undefined };

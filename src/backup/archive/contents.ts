@@ -1,4 +1,5 @@
 // Checks that a backup's description and objects agree, and stay within its namespace. The API judges the objects' fields.
+import { rootInstanceOf } from '../../client/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../../client/storage.ts';
 import { NAMESPACES, PODS } from '../../client/types.ts';
 import type { Stored } from '../../control/stored.ts';
@@ -31,15 +32,20 @@ export function checkContents(
   if (stray) throw new Error(`${labelOf(stray)} is outside the namespace ${namespace}`);
   if (!named(objects, NAMESPACES, namespace)) throw new Error(`it lacks the Namespace ${namespace}`);
 
-  const filled = claims.map((name) => {
+  const rootClaims = roots.flatMap(({ claim }) => claim ?? []);
+  const filled = [...claims, ...rootClaims].map((name) => {
     const volume = named(objects, PERSISTENT_VOLUMES, named(objects, CLAIMS, name)?.spec?.volumeName);
-    if (!volume || !poolVolumeOf(volume)) throw new Error(`it has files of the claim ${name}, but not its objects`);
+    const onPool = volume && poolVolumeOf(volume);
+    if (!onPool || Boolean(onPool.instance) !== rootClaims.includes(name))
+      throw new Error(`it has files of the claim ${name}, but not its objects`);
     return volume;
   });
   // Such an object would name a volume of this machine, and could have it deleted.
-  const empty = allOf(objects, PERSISTENT_VOLUMES).find((volume) => poolVolumeOf(volume) && !filled.includes(volume));
+  const empty = allOf(objects, PERSISTENT_VOLUMES).find(
+    (volume) => (poolVolumeOf(volume) ?? rootInstanceOf(volume)) && !filled.includes(volume),
+  );
   if (empty) throw new Error(`it has ${labelOf(empty)}, but not its files`);
-  const homeless = roots.find(({ pod }) => !named(objects, PODS, pod));
+  const homeless = roots.find(({ pod, claim }) => claim === undefined && !named(objects, PODS, pod));
   if (homeless) throw new Error(`it has a root of the Pod ${homeless.pod}, but not the Pod`);
   return { contents: described, objects };
 }
@@ -49,9 +55,10 @@ function isContents(value: JsonObject): value is JsonObject & Contents {
     isObject(root) &&
     fits(dnsSubdomain, root.pod) &&
     fits(dnsLabel, root.container) &&
-    typeof root.metaData === 'string';
+    typeof root.metaData === 'string' &&
+    [root.claim, root.image, root.size].every((each) => each === undefined || typeof each === 'string');
   return (
-    value.format === FORMAT &&
+    (value.format === 1 || value.format === FORMAT) &&
     isText(value.createdAt) &&
     fits(dnsLabel, value.namespace) &&
     isListOf(value.claims, (name) => fits(dnsSubdomain, name)) &&

@@ -3,11 +3,11 @@
 //   backup.json                    the format's version, and what follows
 //   objects.jsonl                  the API's objects, one a line
 //   claims/CLAIM.tar.zst           a claim's files
-//   roots/POD/CONTAINER.tar.zst    a system container's root
+//   roots/POD/CONTAINER.tar.zst    a kept root's files
 //   SHA256SUMS                     of all the above, as sha256sum writes them
 import { BLOCK, encodeHeader, plainEntry, TYPE } from '../../image/layer/tar-entry.ts';
 
-export const FORMAT = 1;
+export const FORMAT = 2;
 export const [CONTENTS, OBJECTS, SUMS] = ['backup.json', 'objects.jsonl', 'SHA256SUMS'] as const;
 export const ENDING = Buffer.alloc(2 * BLOCK);
 
@@ -16,6 +16,11 @@ export interface SavedRoot {
   readonly container: string;
   /** What cloud-init knows the root by. */
   readonly metaData: string;
+  /** Its claim, and the name of the image that it came from. Format 1 has neither, and has the root's Pod instead. */
+  readonly claim?: string;
+  readonly image?: string;
+  /** Its quota, in the engines' notation. */
+  readonly size?: string;
 }
 
 export interface Contents {
@@ -30,7 +35,7 @@ export interface Contents {
 }
 
 export const claimMember = (name: string): string => `claims/${name}.tar.zst`;
-export const rootMember = ({ pod, container }: Omit<SavedRoot, 'metaData'>): string =>
+export const rootMember = ({ pod, container }: Pick<SavedRoot, 'pod' | 'container'>): string =>
   `roots/${pod}/${container}.tar.zst`;
 
 export function treeMembers({ claims, roots }: Contents): string[] {

@@ -37,15 +37,15 @@ export async function namespacedObjects(source: Source): Promise<Stored[]> {
   return all.filter((object) => !provided.includes(labelOf(object)) && !isDefault(object) && !isDerived(object));
 }
 
-/** The Namespace, its objects, and those of the whole machine that they need. `keepsRoot` says which Pods have data. */
-export async function collectObjects(source: Source, keepsRoot: (pod: Stored<Pod>) => boolean): Promise<Stored[]> {
+/** The Namespace, its objects, and those of the whole machine that they need. */
+export async function collectObjects(source: Source): Promise<Stored[]> {
   const namespace = (await source.client.resource(NAMESPACES).get(source.namespace)) as Stored;
   const all = await namespacedObjects(source);
   const owners = new Set(all.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []));
   const isReplaceable = (pod: Stored<Pod>): boolean => {
     const controller = kindOf(controllerOf(pod) ?? {});
     const isResult = controller === 'Job.batch' && hasEnded(pod.status);
-    return POD_CONTROLLERS.includes(controller) && !isResult && !keepsRoot(pod) && !owners.has(pod.metadata.uid);
+    return POD_CONTROLLERS.includes(controller) && !isResult && !owners.has(pod.metadata.uid);
   };
   const replaceable = new Set<Stored>(allOf(all, PODS).filter(isReplaceable));
   // A deleted claim stays while a Pod uses it, and this may be the last chance to save its files.

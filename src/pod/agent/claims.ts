@@ -1,5 +1,6 @@
 import { Cache, type CacheOptions } from '../../client/cache.ts';
 import type { Client } from '../../client/client.ts';
+import { rootClaimNames } from '../../client/root-claims.ts';
 import { claimNameOf, claimNamesOf, CLAIMS, PERSISTENT_VOLUMES } from '../../client/storage.ts';
 import { LxpodError } from '../../errors.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../manifest/kinds.ts';
@@ -38,6 +39,10 @@ export class Claims implements ClaimSource {
 
   /** Why the scheduler would leave the Pod Pending, in its words. */
   obstacleFor(pod: StoredPod, site: Site): string | undefined {
+    const leaving = rootClaimNames(pod).find(
+      (name) => this.#claims.get(name, pod.metadata.namespace)?.metadata?.deletionTimestamp,
+    );
+    if (leaving) return `persistentvolumeclaim "${leaving}" is being deleted`;
     for (const each of pod.spec.volumes?.filter((volume) => claimNameOf(pod, volume)) ?? []) {
       const bound = this.#lookUp(pod, each);
       if (typeof bound === 'string') return bound;

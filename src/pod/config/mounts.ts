@@ -1,9 +1,11 @@
 import { isAbsolute, posix } from 'node:path';
+import { keepsRoots, rootClaimName } from '../../client/root-claims.ts';
+import { claimNameOf } from '../../client/storage.ts';
 import { LxpodError } from '../../errors.ts';
 import type { Part } from '../../manifest/kinds.ts';
 import type { Device, Mount } from '../../runtime/config.ts';
 import type { PreparedVolume } from '../../volumes/types.ts';
-import type { ContainerSpec } from '../spec.ts';
+import type { ContainerSpec, Member, StoredPod } from '../spec.ts';
 import { type Environment, expand } from './environment.ts';
 
 export interface MountSources {
@@ -23,6 +25,13 @@ const PROPAGATIONS: Readonly<Record<string, Mount['propagation']>> = {
 /** The mount that gives a container its root, if it has one. */
 export function rootMountOf({ volumeMounts }: ContainerSpec): Part<ContainerSpec, 'volumeMounts'> | undefined {
   return volumeMounts?.find(({ mountPath }) => posix.resolve('/', mountPath) === '/');
+}
+
+/** The claim that holds a container's root: the one that it mounts at `/`, or else the one that `keep-root` stands for. */
+export function rootClaimOf(pod: StoredPod, { name, role, spec }: Member): string | undefined {
+  const volume = pod.spec.volumes?.find((each) => each.name === rootMountOf(spec)?.name);
+  if (volume) return claimNameOf(pod, volume);
+  return keepsRoots(pod) && role !== 'ephemeral' ? rootClaimName(pod.metadata.name, name) : undefined;
 }
 
 /** A container's volumes, then the files that kubelet adds wherever no volume takes their place. */

@@ -1,11 +1,9 @@
 // Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
-import { keepsRoots, rootClaimName } from '../../client/root-claims.ts';
-import { claimNameOf } from '../../client/storage.ts';
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Image } from '../../image/types.ts';
 import type { Mount } from '../../runtime/config.ts';
 import { imageOf } from '../../runtime/root/origin.ts';
-import { rootMountOf } from '../config/mounts.ts';
+import { rootClaimOf, rootMountOf } from '../config/mounts.ts';
 import { type Member, memberNamed } from '../spec.ts';
 import type { PodContext, RootClaimSource } from './types.ts';
 
@@ -19,18 +17,18 @@ export interface Root {
 /** What the container's next run goes on with. `mounts` is asked only for a container with a volume at `/`. */
 export async function findRoot(context: PodContext, member: Member, mounts: () => Promise<Mount[]>): Promise<Root> {
   const { pod, volumes, host } = context;
-  const volume = pod.spec.volumes?.find(({ name }) => name === rootMountOf(member.spec)?.name);
-  const isKept = volume ? volumes.get(volume.name)?.isInstance : keepsRoots(pod) && member.role !== 'ephemeral';
-  if (!volume && !isKept) return {};
+  const volume = rootMountOf(member.spec)?.name;
+  const claim = rootClaimOf(pod, member);
+  if (!volume && !claim) return {};
 
-  const claim = volume ? claimNameOf(pod, volume) : rootClaimName(pod.metadata.name, member.name);
+  const isKept = !volume || volumes.get(volume)?.isInstance;
   const instance = isKept && claim ? await rootClaimsOf(context).instanceOf(pod, claim) : undefined;
   if (volume && isKept && !instance) throw new LxpodError('not-found', `the claim ${claim} is gone`);
-  const origin = await host.runtime.inspectRoot({ rootInstance: instance, mounts: volume && (await mounts()) });
+  const origin = await host.runtime.inspectRoot({ rootInstance: instance, mounts: volume ? await mounts() : [] });
   if (!origin) return {};
 
-  if (origin.image !== member.spec.image) {
-    const remedy = claim ? `delete the claim ${claim} and then the Pod` : `empty the volume ${volume?.name}`;
+  if (origin.image && origin.image !== member.spec.image) {
+    const remedy = claim ? `delete the claim ${claim} and then the Pod` : `empty the volume ${volume}`;
     const message =
       `The image "${member.spec.image}" is not used, as the container keeps its root, which came from "${origin.image}". ` +
       `To lose that root and start afresh, ${remedy}.`;

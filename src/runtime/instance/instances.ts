@@ -6,7 +6,7 @@ import { Engine } from '../../engine/engine.ts';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
 import { isAlive } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
-import { findInstance, instanceUrl, isKept, keptMarks, rootDiskOf } from '../root/kept-instance.ts';
+import { findInstance, imageNameOf, instanceUrl, isKept, keptMarks, rootDiskOf } from '../root/kept-instance.ts';
 import { type Installation, inspectInstallation } from './installation.ts';
 import { instanceSuffix, isInstanceName } from './name.ts';
 
@@ -131,9 +131,9 @@ export class Instances {
       ...present,
       profiles,
       config: {
-        ...(isKept(present) ? {} : keptMarks(name, image)),
         ...Object.fromEntries(Object.entries(present.config).filter(([key]) => !PER_CONTAINER.test(key))),
         ...settings,
+        ...keptMarks(name, imageNameOf(present) || image),
         [MARK]: id,
       },
       devices: {

@@ -15,7 +15,7 @@ export interface KeptInstance {
 }
 
 /** Holds the instance's own name, so that a copy which inherits the mark is not taken for it. */
-const KEPT_MARK = 'user.lxpod.kept';
+export const KEPT_MARK = 'user.lxpod.kept';
 /** The name of the image that the root was made from, as the Pod had it. */
 const IMAGE_MARK = 'user.lxpod.image';
 export const PROTECTION = 'security.protection.delete';
@@ -59,6 +59,12 @@ export async function deleteKeptInstance(engine: Engine, name: string): Promise<
   const instance = await findInstance(engine, name);
   if (!instance || !isKept(instance)) return;
   if (instance.status !== 'Stopped') throw new LxpodError('wrong-state', `the instance ${name} is still running`);
-  await engine.settle('PATCH', instanceUrl(name), { body: { config: { [PROTECTION]: 'false' } } });
+  await deleteProtected(engine, name);
+}
+
+/** Deletes a stopped instance, whether or not the engine protects it. */
+export async function deleteProtected(engine: Engine, name: string): Promise<void> {
+  const body = { config: { [PROTECTION]: 'false' } };
+  await engine.settle('PATCH', instanceUrl(name), { body }).catch(ignoring('not-found'));
   await engine.settle('DELETE', instanceUrl(name)).catch(ignoring('not-found'));
 }
