@@ -10,7 +10,7 @@ import { type Lock, tryLock, withLock } from '../store/lock.ts';
 import { readRecord, removeWithDrafts, writeRecord } from '../store/record.ts';
 import type { Step } from './steps.ts';
 
-const FORMAT = 1;
+const FORMAT = 2;
 const SUFFIX = '.json';
 
 interface Site {

@@ -15,8 +15,8 @@ export const secrets = client.resource(SECRETS, 'default');
 export const nodes = client.resource(NODES);
 
 /** Returns the running `lxpod serve` once its agent is up. */
-export async function startAgent(env) {
-  const daemon = startLxpod(['serve'], { env });
+export async function startAgent(env, flags = []) {
+  const daemon = startLxpod(['serve', ...flags], { env });
   await daemon.printed('lxpod is serving');
   await eventually(async () => (await nodes.list()).items.length);
   return daemon;
