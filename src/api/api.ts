@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { PodAccess } from '../client/pod-access.ts';
 import type { Metrics } from '../metrics/metrics.ts';
+import type { DeletionHolds } from '../store/deletion-hold.ts';
 import { preventEscalation } from './access/escalation.ts';
 import { Rbac } from './access/rbac.ts';
 import { admitAccounts } from './accounts/admission.ts';
@@ -34,6 +35,8 @@ export interface ApiOptions {
   /** Throws `unavailable`, with the reason, while Pods can't be reached. */
   readonly pods: () => PodAccess;
   readonly admission?: readonly Admitter[];
+  /** A deleted Namespace is not emptied while this says so. */
+  readonly areDeletionsHeld?: DeletionHolds;
   /** For tests. It then begins with no object but the system's Namespaces, and gives a Pod nothing from its account. */
   readonly isBare?: boolean;
   readonly limits?: Partial<Limits>;
@@ -78,7 +81,7 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
   serveCustomKinds(backend);
   await createSystemNamespaces({ ...backend, admission: [] });
   const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));
-  const collector = new Collector(backend, onWarning);
+  const collector = new Collector(backend, onWarning, options.areDeletionsHeld);
   const stopExpiry = expireEvents(store, limits, onWarning);
 
   const ofClients = [

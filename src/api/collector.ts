@@ -1,8 +1,10 @@
 // Finishes deletions: of objects whose owners are gone, of owners that wait for their dependents, of Namespaces
 // and of CRDs. It keeps no state but an index, so after a crash it finds its work again in the objects themselves.
 import { hasReason } from '../client/api-error.ts';
+import { HOLD, holdOf } from '../client/hold.ts';
 import type { Namespace } from '../client/types.ts';
 import type { KubeObject, ObjectMeta, Part } from '../manifest/kinds.ts';
+import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../store/deletion-hold.ts';
 import { CLEANUP_FINALIZER, definitionKey, DEFINITIONS } from './custom/definition.ts';
 import { CONTENT_FINALIZER } from './kinds/namespace.ts';
 import { deleteObject, FOREGROUND, ORPHAN } from './objects/delete.ts';
@@ -26,6 +28,9 @@ const awaits = ({ metadata }: KubeObject, finalizer: string): boolean =>
 export class Collector {
   readonly #backend: Backend;
   readonly #onWarning: (error: unknown) => void;
+  readonly #areDeletionsHeld: DeletionHolds | undefined;
+  /** The deleted Namespaces that wait for a backup, each with the timer that looks again. */
+  readonly #waiting = new Map<string, NodeJS.Timeout>();
   /** By the owner's UID, then by `idOf`. */
   readonly #dependents = new Map<string, Map<string, Entry>>();
   readonly #queue = new Map<string, ObjectKey>();
@@ -33,8 +38,9 @@ export class Collector {
   #working: Promise<void> | undefined;
   #closed = false;
 
-  constructor(backend: Backend, onWarning: (error: unknown) => void) {
+  constructor(backend: Backend, onWarning: (error: unknown) => void, areDeletionsHeld?: DeletionHolds) {
     this.#backend = backend;
+    this.#areDeletionsHeld = areDeletionsHeld;
     this.#onWarning = onWarning;
     for (const after of backend.store.entries()) this.#notice({ after });
     this.#unsubscribe = backend.store.subscribe((change) => this.#notice(change));
@@ -96,7 +102,8 @@ export class Collector {
     const entry = this.#backend.store.get(key);
     if (!entry) return;
     const { object } = entry;
-    if (!object.metadata?.deletionTimestamp && this.#isEvicted(key)) return this.#delete(entry, 'Background');
+    if (!object.metadata?.deletionTimestamp && this.#isEvicted(key))
+      return (await this.#mustWait(key.namespace)) ? undefined : this.#delete(entry, 'Background');
     if (await this.#leaveOwners(entry)) return;
     const uid = object.metadata?.uid;
     const references = this.#dependentsOf(object).flatMap((dependent) =>
@@ -159,9 +166,30 @@ export class Collector {
     return namespace !== '' && (!home || home.metadata?.deletionTimestamp !== undefined);
   }
 
-  async #empty({ key, object }: Entry): Promise<void> {
-    const content = [...this.#backend.store.entries()].filter((entry) => entry.key.namespace === key.name);
-    for (const entry of content) if (!entry.object.metadata?.deletionTimestamp) this.#enqueue(entry.key);
+  /** Whether the Namespace is deleted while a backup, a snapshot or a restore is at work in it. It is then looked at again. */
+  async #mustWait(namespace: string): Promise<boolean> {
+    const key = namespaceKey(namespace);
+    if (!this.#backend.store.get(key)?.object.metadata?.deletionTimestamp) return false;
+    if (!(await this.#areDeletionsHeld?.(namespace))) return false;
+    clearTimeout(this.#waiting.get(namespace));
+    const lookAgain = (): void => {
+      this.#waiting.delete(namespace);
+      this.#enqueue(key);
+    };
+    this.#waiting.set(namespace, setTimeout(lookAgain, DELETION_HOLD_POLL_MS).unref());
+    return true;
+  }
+
+  async #empty(entry: Entry): Promise<void> {
+    const { key, object } = entry;
+    if (await this.#mustWait(key.name)) return;
+    // Controllers that rest would leave their finalizers on what is to go.
+    if (holdOf(object as Namespace) !== undefined) {
+      const { [HOLD]: _, ...annotations } = object.metadata?.annotations ?? {};
+      return this.#change(entry, { annotations });
+    }
+    const content = [...this.#backend.store.entries()].filter((each) => each.key.namespace === key.name);
+    for (const each of content) if (!each.object.metadata?.deletionTimestamp) this.#enqueue(each.key);
     const { finalizers = [] } = (object as Namespace).spec ?? {};
     if (content.length > 0 || !finalizers.includes(CONTENT_FINALIZER)) return;
     const left = finalizers.filter((finalizer) => finalizer !== CONTENT_FINALIZER);

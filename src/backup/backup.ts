@@ -3,8 +3,8 @@ import { open, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { keepsRoots } from '../client/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../client/storage.ts';
-import { timestamp } from '../client/types.ts';
-import type { Stored } from '../control/stored.ts';
+import { NAMESPACES, timestamp } from '../client/types.ts';
+import { isDeleted, type Stored } from '../control/stored.ts';
 import { LxpodError } from '../errors.ts';
 import { syncFolder } from '../host/folders.ts';
 import { waitUntil } from '../host/wait-until.ts';
@@ -47,6 +47,8 @@ export async function backUp(
   await journal.add({ type: 'file', path: draft });
   const file = await open(draft, 'wx', 0o600);
   try {
+    if (isDeleted(await task.client.resource(NAMESPACES).get(namespace)))
+      task.warn(`the namespace ${namespace} is being deleted, so this saves only what is left of it`);
     await untilRootsAreClaimed(task);
     const objects = await collectObjects(task);
     const { claims, roots } = dataAmong(objects, task);

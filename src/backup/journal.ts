@@ -6,6 +6,7 @@ import { ignoring, LxpodError, messageOf } from '../errors.ts';
 import { syncFolder } from '../host/folders.ts';
 import { isOwnFile, listMatching } from '../host/layout.ts';
 import type { Paths } from '../host/paths.ts';
+import { holdDeletions, releaseDeletions } from '../store/deletion-hold.ts';
 import { type Lock, tryLock, withLock } from '../store/lock.ts';
 import { readRecord, removeWithDrafts, writeRecord } from '../store/record.ts';
 import type { Step } from './steps.ts';
@@ -34,7 +35,7 @@ export class Journal {
   readonly #file: string;
   #steps: Step[] = [];
 
-  /** Runs `work` once no other command is at work in the namespace. */
+  /** Runs `work` once no other command is at work in the namespace. Deletions there wait for its end. */
   static async run<T>(
     site: Site,
     waiting: { signal: AbortSignal; onWait: () => void },
@@ -42,7 +43,8 @@ export class Journal {
   ): Promise<T> {
     const turn = async (): Promise<T> => {
       const journal = await new Journal(site).#takeOver();
-      return journal.scope(() => work(journal));
+      await holdDeletions(site.paths, site.namespace);
+      return journal.scope(() => work(journal)).finally(() => releaseDeletions(site.paths, site.namespace));
     };
     const lock = await tryLock(lockOf(site));
     if (lock) return releasing(lock, turn);
@@ -93,6 +95,9 @@ export class Journal {
   /** Every step can be undone twice, so the file is written only at the end, and a full disk keeps no Pod frozen. */
   async #unwind(spared: ReadonlySet<Step>): Promise<void> {
     for (const step of this.#steps.filter((each) => !spared.has(each)).reverse()) {
+      // Undoing these is a deletion itself.
+      if (step.type === 'namespace' || step.type === 'objects')
+        await releaseDeletions(this.#site.paths, this.#site.namespace);
       await this.#site.undo(step).catch((cause: unknown) => {
         const hint = 'The daemon keeps trying.';
         const message = `cannot clear up after a command in the namespace ${this.#site.namespace}: ${messageOf(cause)}`;

@@ -22,6 +22,7 @@ import type { Runtime } from '../runtime/types.ts';
 import { startServices } from '../services/start.ts';
 import { enginePools } from '../storage/pools.ts';
 import { startStorage } from '../storage/start.ts';
+import { areDeletionsHeld } from '../store/deletion-hold.ts';
 import { startWorkloads } from '../workloads/start.ts';
 import type { Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
@@ -45,8 +46,16 @@ export async function startLocalApi(
     throw new LxpodError('unavailable', 'the daemon is starting');
   };
   const pods = (): PodAccess => agent();
+  const isHeld = (namespace: string): Promise<boolean> => areDeletionsHeld(paths, namespace);
   const api = parts.add(
-    await openApi({ folder: join(paths.state, 'api'), pods, admission: [warnOfOutage(pods)], metrics, onWarning }),
+    await openApi({
+      folder: join(paths.state, 'api'),
+      pods,
+      admission: [warnOfOutage(pods)],
+      areDeletionsHeld: isHeld,
+      metrics,
+      onWarning,
+    }),
   );
 
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
@@ -65,7 +74,7 @@ export async function startLocalApi(
   const control = parts.add(new Control(client, onWarning));
   await startWorkloads(control);
   await startBuiltInOperator(control, onWarning);
-  await startStorage(control, enginePools(engine));
+  await startStorage(control, enginePools(engine), isHeld);
   parts.add(await startJanitor({ client, engine, paths, onWarning }));
   parts.add(await openEndpoint({ api, paths, address, onWarning }));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));

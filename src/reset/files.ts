@@ -68,7 +68,7 @@ const STATE: readonly Entry[] = [
 const RUN: readonly Entry[] = [
   folder('containers', named(/^[0-9a-f]{16}$/)),
   folder('images', [lock(/^(catalog|trash|sha256:[0-9a-f]{64})\.lock$/), ...named(/^auth-[0-9a-f]{12}$/)]),
-  folder('journals', [lock(/^[a-z0-9-]+\.lock$/)]),
+  folder('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
   folder('reservations', [lock('lock'), ...record(UID)]),
   ...named('empty-image', /^spawner-[0-9a-f]{16}$/),
   ...record('api-address|direct-start-(incus|lxd)|engine'),

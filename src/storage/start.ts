@@ -15,8 +15,9 @@ import { warning, type Write } from '../control/plan.ts';
 import { isDeleted, keyOf, oldestFirst, referenceTo, type Stored } from '../control/stored.ts';
 import { messageOf } from '../errors.ts';
 import type { Pod } from '../manifest/kinds.ts';
+import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../store/deletion-hold.ts';
 import { syncClaim } from './claim-sync.ts';
-import type { Storage } from './context.ts';
+import { boundClaim, type Storage } from './context.ts';
 import type { Pools } from './pools.ts';
 import { monitorVolumes } from './volume-monitor.ts';
 import { syncVolume } from './volume-sync.ts';
@@ -30,7 +31,7 @@ const STANDARD: StorageClass = {
   allowVolumeExpansion: true,
 };
 
-export async function startStorage(control: Control, pools: Pools): Promise<void> {
+export async function startStorage(control: Control, pools: Pools, areDeletionsHeld?: DeletionHolds): Promise<void> {
   const [claims, volumes, classes, pods] = await Promise.all([
     control.watch(CLAIMS),
     control.watch(PERSISTENT_VOLUMES),
@@ -49,7 +50,7 @@ export async function startStorage(control: Control, pools: Pools): Promise<void
   if (classes.list().length === 0) await control.write({ verb: 'create', type: STORAGE_CLASSES, object: STANDARD });
 
   // One key for all, so that two claims never choose the same volume.
-  const queue = control.queue('the', () => syncAll(storage));
+  const queue = control.queue('the', () => syncAll(storage, areDeletionsHeld));
   const changed = (): void => queue.add('claims');
   for (const watched of [claims, volumes, classes]) watched.subscribe(changed);
   pods.subscribe(
@@ -69,7 +70,7 @@ export async function startStorage(control: Control, pools: Pools): Promise<void
 }
 
 /** A claim or a volume that fails gets an Event, and keeps no other from its turn. */
-async function syncAll(storage: Storage): Promise<number> {
+async function syncAll(storage: Storage, areDeletionsHeld?: DeletionHolds): Promise<number> {
   let retryMs = Infinity;
   const attempt = async <T extends Stored>(
     object: T | undefined,
@@ -82,12 +83,23 @@ async function syncAll(storage: Storage): Promise<number> {
       if (!isStale(error)) storage.events.record(object, warning(reason, messageOf(error)));
     });
   };
+  const mustWait = async (namespace: string | undefined): Promise<boolean> => {
+    if (!namespace || !(await areDeletionsHeld?.(namespace))) return false;
+    retryMs = Math.min(retryMs, DELETION_HOLD_POLL_MS);
+    return true;
+  };
   for (const key of storage.claims.list().sort(oldestFirst).map(keyOf)) {
     const claim = storage.claims.at(key);
+    if (claim && isDeleted(claim) && (await mustWait(claim.metadata.namespace))) continue;
     await attempt(claim, claim?.status?.phase === 'Bound' ? 'VolumeResizeFailed' : 'ProvisioningFailed', syncClaim);
   }
-  for (const key of storage.volumes.list().map(keyOf))
-    await attempt(storage.volumes.at(key), 'VolumeFailedDelete', syncVolume);
+  for (const key of storage.volumes.list().map(keyOf)) {
+    const volume = storage.volumes.at(key);
+    // Its claim has gone without waiting if someone took its finalizer off.
+    const isDue = volume?.spec?.persistentVolumeReclaimPolicy === 'Delete' && !boundClaim(storage, volume);
+    if (isDue && volume.spec?.claimRef?.uid && (await mustWait(volume.spec.claimRef.namespace))) continue;
+    await attempt(volume, 'VolumeFailedDelete', syncVolume);
+  }
   return Date.now() + retryMs;
 }
 

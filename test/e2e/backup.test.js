@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LIST_ODD_FILES, listOddFiles, makeOddFiles } from '../support/odd-files.js';
@@ -225,6 +225,62 @@ test('a restore that is refused halfway, or killed, leaves nothing behind', asyn
   await restore.ended;
   await eventually(settled, { intervalMs: 500 });
   await succeed('delete', '-f', policy);
+}, 300_000);
+
+/** Starts a backup or a restore in the namespace `doomed`, and keeps it in the midst of a claim's files until `resume`. */
+async function paused(args) {
+  const bin = scratchFolder();
+  const pause = `[ ! -e /var/lib/lxpod/journals/doomed.json ] || { touch ${bin}/paused; until [ -e ${bin}/go ]; do sleep 0.05; done; }`;
+  writeFileSync(`${bin}/zstd`, `#!/bin/sh\n${pause}\nPATH=\${PATH#*:} exec zstd "$@"\n`, { mode: 0o755 });
+  const command = startLxpod(args, { env: { PATH: `${bin}:${process.env.PATH}` } });
+  await eventually(() => existsSync(`${bin}/paused`));
+  return Object.assign(command, { resume: () => writeFileSync(`${bin}/go`, '') });
+}
+
+test('deletions wait for a backup and for a restore, and go on if the command is killed', async () => {
+  const earlier = stored();
+  const { apply, inPod, must, folderOf } = within('doomed');
+  const file = `${scratchFolder()}/doomed.tar`;
+  const names = () => must('get', 'pvc', '-o', 'name');
+  // Objects are collected in turn, so once a later Namespace has gone, this one has had its chance.
+  const deleteNamespace = async () => {
+    await succeed('delete', 'namespace', 'doomed', '--wait=false');
+    await within('later').apply(claim('idle'));
+    await succeed('delete', 'namespace', 'later');
+  };
+  await apply(claim('idle'), claim('forced'), machine('echo precious >/root/file'));
+  for (const name of ['idle', 'forced']) writeFileSync(`${await folderOf(name)}/file`, name);
+  await inPod('machine', 'cat /root/file');
+
+  const backup = await paused(['backup', '-n', 'doomed', '--no-freeze', file]);
+  await must('delete', 'pod/machine');
+  await must('delete', 'pvc', '--all', '--wait=false');
+  const unprotected = { metadata: { finalizers: null } };
+  const forced = '/api/v1/namespaces/doomed/persistentvolumeclaims/forced';
+  run(
+    ...'curl -sf --unix-socket /run/lxpod/api.sock -X PATCH -H Content-Type:application/merge-patch+json -d'.split(' '),
+    JSON.stringify(unprotected),
+    `http://localhost${forced}`,
+  );
+  await deleteNamespace();
+  expect(await names()).toMatch(/claim\/idle\n.*claim\/machine.main.root\n/s);
+  backup.resume();
+  expect(await backup.ended).toMatchObject(OK);
+  const saved = (member, path) => run('sh', '-c', `tar -xOf ${file} ${member}.tar.zst | tar --zstd -xO ./${path}`);
+  expect([saved('claims/idle', 'file'), saved('claims/forced', 'file')]).toEqual(['idle', 'forced']);
+  expect(saved('roots/machine/main', 'root/file')).toBe('precious\n');
+  await succeed('wait', 'namespace/doomed', '--for=delete', '--timeout=100s');
+
+  for (const signal of [undefined, 'SIGKILL']) {
+    const restore = await paused(['restore', file]);
+    await deleteNamespace();
+    expect(await succeed('get', 'namespace/doomed')).toContain('Terminating');
+    if (signal) restore.kill(signal);
+    restore.resume();
+    expect(await restore.ended).toMatchObject(signal ? { signal } : OK);
+    await succeed('wait', 'namespace/doomed', '--for=delete', '--timeout=100s');
+    await eventually(() => expect(stored()).toEqual(earlier), { intervalMs: 300 });
+  }
 }, 300_000);
 
 test('a root is kept across a restart of the daemon', async () => {

@@ -1,8 +1,10 @@
 import type { DeleteOptions } from '../../client/types.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
 import { monotonicNow } from '../../host/clock.ts';
+import { defaultPaths } from '../../host/paths.ts';
+import { areDeletionsHeld } from '../../store/deletion-hold.ts';
 import { qualifiedKind, qualifiedName } from '../output/formats.ts';
-import { report, reportRefusal, say, warn } from '../output/messages.ts';
+import { note, report, reportRefusal, say, warn } from '../output/messages.ts';
 import { withApi } from './connect.ts';
 import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
 import { fetchObjects, findTargets, type Found, requireChoice, type SelectionFlags } from './targets.ts';
@@ -52,9 +54,20 @@ export async function deleteObjects(args: readonly string[], flags: DeleteFlags)
     };
     for (const one of found) await deleteOne(one).catch(reportRefusal);
     if (!flags.wait || flags.dryRun !== 'none') return;
+    await explainWait(deleted);
     const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
     for (const { resource, object } of deleted) await untilGone(resource, object, deadline).catch(report);
   });
+}
+
+async function explainWait(deleted: readonly Found[]): Promise<void> {
+  const homes = deleted.map(({ name, object: { kind, metadata } }) =>
+    kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
+  );
+  for (const namespace of new Set(homes)) {
+    if (namespace && (await areDeletionsHeld(defaultPaths(), namespace)))
+      note(`Waiting for a backup, restore or snapshot in the namespace ${namespace} to end.`);
+  }
 }
 
 /** Only `--force` may skip the wait for a Pod's containers, which a period of 0 means to the API. */

@@ -1,0 +1,32 @@
+// While a backup, a snapshot or a restore is at work in a namespace, the daemon finishes no deletion that would take
+// data from under it: of the Namespace, or of a claim or its volume. A kept root is a claim too.
+// The hold is a record that names the command's process, so it ends with that process, however that ends.
+import { mkdir, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { ignoring } from '../errors.ts';
+import type { Paths } from '../host/paths.ts';
+import { identify, isAlive, type ProcessId } from '../host/process-id.ts';
+import { readRecord, writeRecord } from './record.ts';
+
+const FORMAT = 1;
+/** How often a deletion that waits looks again. */
+export const DELETION_HOLD_POLL_MS = 250;
+
+export type DeletionHolds = (namespace: string) => Promise<boolean>;
+
+const fileOf = (paths: Paths, namespace: string): string => join(paths.run, 'journals', `${namespace}.json`);
+
+/** The caller has the namespace's journal. */
+export async function holdDeletions(paths: Paths, namespace: string): Promise<void> {
+  const file = fileOf(paths, namespace);
+  await mkdir(dirname(file), { recursive: true });
+  await writeRecord(file, FORMAT, { ...identify(process.pid) });
+}
+
+export function releaseDeletions(paths: Paths, namespace: string): Promise<void> {
+  return rm(fileOf(paths, namespace), { force: true });
+}
+
+export async function areDeletionsHeld(paths: Paths, namespace: string): Promise<boolean> {
+  return isAlive(await readRecord<ProcessId>(fileOf(paths, namespace), FORMAT).catch(ignoring('invalid')));
+}
