@@ -1,12 +1,20 @@
 // Writes output in CRI's log format: time, stream, F for a line's end or P for a part of one, and the text.
 #include "native.h"
 
+#include <limits.h>
 #include <time.h>
 
 enum { LONGEST_ENTRY = 16 << 10, LONGEST_PREFIX = 64 };
 
 static const char *path;
 static int file = -1;
+static off_t file_size;
+// Rotated files have the numbers from `oldest` to `newest`. While `reader` runs, it removes them itself.
+static struct {
+  off_t max_bytes;
+  long long max_files, oldest, newest;
+  int reader;
+} rotation = {.oldest = 1, .reader = -1};
 static char entries[128 << 10], stamp[LONGEST_PREFIX];
 static size_t entries_size, stamp_size;
 static struct line {
@@ -19,6 +27,7 @@ bool reopen_log(void) {
   if (fresh < 0) return !path;
   if (file >= 0) close(file);
   file = fresh;
+  file_size = lseek(file, 0, SEEK_END);
   return true;
 }
 
@@ -27,14 +36,45 @@ void step_log(char **args) {
   if (!reopen_log()) fail("cannot open the log %s", path);
 }
 
+void step_rotate_log(char **args) {
+  rotation.max_bytes = number(args[0]);
+  rotation.max_files = number(args[1]);
+  if (!args[2] || !args[3]) return;
+  int folder;
+  rotation.reader = open_process(args + 2, &folder);
+  close(folder);
+}
+
+static const char *rotated_path(long long number) {
+  static char name[PATH_MAX + 32];
+  snprintf(name, sizeof name, "%s.%lld", path, number);
+  return name;
+}
+
+// Readers take the next file as the sign that this one is complete, so it is made last.
+static bool rotate(void) {
+  if (rename(path, rotated_path(rotation.newest + 1)) == 0) rotation.newest++;
+  else if (errno != ENOENT) return false;
+  bool is_read = rotation.reader >= 0 && poll(&(struct pollfd){rotation.reader, POLLIN, 0}, 1, 0) < 1;
+  while (!is_read && rotation.newest - rotation.oldest + 1 >= rotation.max_files) unlink(rotated_path(rotation.oldest++));
+  return reopen_log();
+}
+
+static bool make_room(void) {
+  bool is_full = rotation.max_bytes > 0 && file_size > 0 && file_size + (off_t)entries_size > rotation.max_bytes;
+  return !is_full || rotate();
+}
+
 // On a full disk the output is dropped and the container runs on. No half entry stays to spoil the next one.
 static void write_entries(void) {
-  ssize_t written = entries_size > 0 ? write(file, entries, entries_size) : 0;
+  ssize_t written = entries_size > 0 && make_room() ? write(file, entries, entries_size) : 0;
   if (written > 0 && (size_t)written < entries_size) {
     const char *last = memrchr(entries, '\n', written);
     off_t torn = entries + written - (last ? last + 1 : entries);
     if (ftruncate(file, lseek(file, 0, SEEK_END) - torn) < 0) write_all(file, "\n", 1);
+    else written -= torn;
   }
+  if (written > 0) file_size += written;
   entries_size = 0;
 }
 

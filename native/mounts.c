@@ -2,10 +2,18 @@
 #include "native.h"
 
 #include <linux/mount.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 
 enum { DETACH = 2, NO_FOLLOW = 8 }; // For umount2; <sys/mount.h> and <linux/mount.h> don't mix in every libc.
 enum { NO_SYMFOLLOW = 0x200000 };   // MOUNT_ATTR_NOSYMFOLLOW, which came with Linux 5.14.
+
+// The kernel's file systems that `pin` has found in the root.
+static struct pinned {
+  const char *path;
+  long file_system;
+  struct root top;
+} pinned[] = {{"/proc", PROC_SUPER_MAGIC, {.fd = -1}}, {"/sys", SYSFS_MAGIC, {.fd = -1}}};
 
 static int copy_tree(int fd) {
   return syscall(SYS_open_tree, fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
@@ -50,10 +58,17 @@ void bind_descriptor(int source, int place, const char *path) {
   attach_at(MUST(copy_tree(source), "cannot mount on %s", path), place, path);
 }
 
+static bool is_same_file(int one, int other) {
+  struct stat a = status_of(one), b = status_of(other);
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static int mount_point(int tree, const char *path) {
   int place = MUST(make_in(&root, path, is_folder(tree) ? S_IFDIR : S_IFREG), "cannot make the mount point %s", path);
-  struct stat here = status_of(place), top = status_of(root.fd);
-  if (here.st_dev == top.st_dev && here.st_ino == top.st_ino) refuse("cannot mount on %s, which is the root", path);
+  if (is_same_file(place, root.fd)) refuse("cannot mount on %s, which is the root", path);
+  for (struct pinned *each = pinned; each < pinned + LENGTH(pinned); each++)
+    if (each->top.fd >= 0 && is_same_file(place, each->top.fd))
+      refuse("cannot mount on %s, which leads to %s", path, each->path);
   return place;
 }
 
@@ -148,21 +163,53 @@ void step_bind_root(char **args) {
   step_bind((char *[]){args[0], "", args[1], status.st_uid == 0 ? "idmap" : ""});
 }
 
+void step_pin(char **paths) {
+  for (; *paths; paths++) {
+    for (struct pinned *each = pinned; each < pinned + LENGTH(pinned); each++) {
+      if (strcmp(each->path, *paths)) continue;
+      each->top.fd = open_child(root.fd, *paths, O_PATH | O_DIRECTORY, 0);
+      if (each->top.fd < 0 || !is_on(each->top.fd, each->file_system))
+        refuse("the container's root must have a folder at %s, for the kernel's files", *paths);
+    }
+  }
+}
+
+// A path below a pinned folder starts from there, so nothing that becomes of the root can hide it from us.
 static int open_if_there(const char *path) {
-  int place = open_in(&root, path, O_PATH);
+  const struct root *start = &root;
+  const char *rest = path;
+  for (struct pinned *each = pinned; each < pinned + LENGTH(pinned); each++) {
+    size_t length = strlen(each->path);
+    if (each->top.fd < 0 || strncmp(path, each->path, length) || path[length] != '/') continue;
+    start = &each->top;
+    rest = path + length;
+  }
+  int place = open_in(start, rest, O_PATH);
   if (place < 0 && errno != ENOENT && errno != ENOTDIR) fail("cannot open %s", path);
   return place;
 }
 
+// The host's device, as a volume may put anything at the container's /dev/null. Read-only, so that its mode stays.
+static int null_mount(void) {
+  visit_host();
+  int null = MUST(open("/dev/null", O_PATH | O_CLOEXEC), "cannot open /dev/null");
+  struct stat status = status_of(null);
+  if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 3)) refuse("the host's /dev/null is not the null device");
+  int tree = copy_tree(null);
+  struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
+  MUST(tree < 0 ? -1 : change(tree, 0, attributes), "cannot mount /dev/null");
+  close(null);
+  return_from_host();
+  return tree;
+}
+
 void step_mask(char **paths) {
-  int null = MUST(open_in(&root, "/dev/null", O_PATH), "cannot open /dev/null");
   for (; *paths; paths++) {
     int place = open_if_there(*paths);
     if (place < 0) continue;
     if (is_folder(place)) attach_at(new_file_system("tmpfs", MOUNT_ATTR_RDONLY, (char *[]){NULL}), place, *paths);
-    else bind_descriptor(null, place, *paths);
+    else attach_at(null_mount(), place, *paths);
   }
-  close(null);
 }
 
 void step_read_only(char **paths) {

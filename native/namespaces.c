@@ -10,7 +10,7 @@ static const struct {
              {"uts", CLONE_NEWUTS}, {"pid", CLONE_NEWPID}, {"cgroup", CLONE_NEWCGROUP}};
 enum { MOUNTS, WAYS_BACK = 4 };
 
-int target = -1, user_namespace = -1;
+int user_namespace = -1;
 static int way_back[WAYS_BACK] = {-1, -1, -1, -1};
 
 static int flags_of(const char *names) {
@@ -18,10 +18,6 @@ static int flags_of(const char *names) {
   for (size_t i = 0; i < LENGTH(KINDS); i++)
     if (has_flag(names, KINDS[i].name)) flags |= KINDS[i].flag;
   return flags;
-}
-
-void step_target(char **args) {
-  target = MUST(syscall(SYS_pidfd_open, (pid_t)number(args[0]), 0), "the process %s is gone", args[0]);
 }
 
 void step_enter(char **args) {
@@ -56,7 +52,8 @@ void return_from_host(void) {
 }
 
 void step_user_namespace(char **args) {
-  user_namespace = MUST(open(args[0], O_RDONLY | O_CLOEXEC), "cannot open the user namespace %s", args[0]);
+  user_namespace =
+      MUST(openat(target_folder, args[0], O_RDONLY | O_CLOEXEC), "cannot open the user namespace %s", args[0]);
 }
 
 void step_enter_user_namespace(char **args) {
@@ -79,7 +76,7 @@ void step_hostname(char **args) {
 }
 
 static int write_file(const char *path, const char *value) {
-  int fd = open(path, O_WRONLY | O_CLOEXEC);
+  int fd = openat(target_folder, path, O_WRONLY | O_CLOEXEC);
   if (fd < 0) return -1;
   int result = write(fd, value, strlen(value));
   close(fd);

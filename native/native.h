@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -56,15 +58,22 @@ struct root {
 };
 extern struct root root;
 int open_in(const struct root *root, const char *path, int flags);
+int open_child(int folder, const char *name, int flags, uint64_t resolve);
+bool is_on(int fd, long file_system);
 int make_in(const struct root *root, const char *path, mode_t type);
 step step_root, step_owner, step_read, step_lock, step_folder, step_device, step_chdir;
 
+// process.c
+extern int target, target_folder; // A pidfd, and the folder in /proc.
+int open_process(char **id, int *folder);
+step step_target, step_signal;
+
 // namespaces.c
-extern int target, user_namespace;
+extern int user_namespace;
 void visit_host(void);
 void return_from_host(void);
-step step_target, step_enter, step_leave, step_user_namespace, step_enter_user_namespace, step_unshare, step_hostname,
-    step_write, step_try_write;
+step step_enter, step_leave, step_user_namespace, step_enter_user_namespace, step_unshare, step_hostname, step_write,
+    step_try_write;
 
 // fork.c
 pid_t fork_into_cgroups(uint64_t flags);
@@ -81,7 +90,8 @@ step step_detach, step_new_user_namespace, step_loopback, step_hold;
 void run_from_read_only_mount(char **argv, char **env);
 void empty_mount_namespace(void);
 void bind_descriptor(int source, int place, const char *path);
-step step_mount, step_overlay, step_bind, step_bind_root, step_mask, step_read_only, step_unmount, step_try_unmount;
+step step_mount, step_overlay, step_bind, step_bind_root, step_pin, step_mask, step_read_only, step_unmount,
+    step_try_unmount;
 
 // streams.c
 struct streams {
@@ -113,7 +123,7 @@ bool reopen_log(void);
 void log_output(int stream, const char *data, size_t size);
 bool log_has_unfinished_line(void);
 void flush_log(void);
-step step_log;
+step step_log, step_rotate_log;
 
 // relay.c
 step step_listen, step_relay;

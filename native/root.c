@@ -3,10 +3,10 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <linux/securebits.h>
 #include <sys/file.h>
 #include <sys/fsuid.h>
+#include <sys/vfs.h>
 
 enum { MOST_LINKS = 40, MOST_RACES = 1000 };
 
@@ -19,6 +19,17 @@ int open_in(const struct root *root, const char *path, int flags) {
     int fd = syscall(SYS_openat2, root->fd, path, &how, sizeof how);
     if (fd >= 0 || errno != EAGAIN || races == MOST_RACES) return fd;
   }
+}
+
+// Opens a folder's own entry, and never what a link there points at.
+int open_child(int folder, const char *name, int flags, uint64_t resolve) {
+  struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | resolve};
+  return syscall(SYS_openat2, folder, name, &how, sizeof how);
+}
+
+bool is_on(int fd, long file_system) {
+  struct statfs status;
+  return fstatfs(fd, &status) == 0 && status.f_type == file_system;
 }
 
 // A file system that belongs to a user namespace takes new files only from the users that it maps.
@@ -69,7 +80,7 @@ int make_in(const struct root *root, const char *path, mode_t type) {
 
 void step_root(char **args) {
   if (root.fd >= 0) close(root.fd);
-  root.fd = MUST(open(args[0], O_PATH | O_DIRECTORY | O_CLOEXEC), "cannot open %s", args[0]);
+  root.fd = MUST(openat(target_folder, args[0], O_PATH | O_DIRECTORY | O_CLOEXEC), "cannot open %s", args[0]);
 }
 
 void step_owner(char **args) {
@@ -83,6 +94,8 @@ static int open_regular(int handle, const char *path, int flags) {
   MUST(handle < 0 ? -1 : fstat(handle, &status), "cannot open %s", path);
   // Looked at before it is opened, as merely opening a device or a FIFO has effects.
   if (!S_ISREG(status.st_mode)) refuse("%s is not a regular file", path);
+  // These are read with the host's rights, and before any of them is masked.
+  if (is_on(handle, PROC_SUPER_MAGIC) || is_on(handle, SYSFS_MAGIC)) refuse("%s leads into /proc or /sys", path);
 
   char again[32];
   snprintf(again, sizeof again, "/proc/self/fd/%d", handle);

@@ -2,9 +2,6 @@
 // can't open again as /dev/stdout.
 #include "native.h"
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
 struct streams streams = {.inner = {-1, -1, -1}, .outer = {-1, -1, -1}};
 
 static int duplicate(int fd) {
@@ -13,9 +10,9 @@ static int duplicate(int fd) {
 
 static void open_terminal(bool input, bool console) {
   int folder = MUST(open_in(&root, "/dev/pts", O_PATH | O_DIRECTORY), "cannot open /dev/pts");
-  struct statfs system;
-  if (fstatfs(folder, &system) < 0 || system.f_type != DEVPTS_SUPER_MAGIC) refuse("/dev/pts is not a devpts");
-  int master = MUST(openat(folder, "ptmx", O_RDWR | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC), "cannot make a terminal");
+  if (!is_on(folder, DEVPTS_SUPER_MAGIC)) refuse("/dev/pts is not a devpts");
+  // A container that may mount could cover ptmx with a file of its own, whose answers to these calls we would trust.
+  int master = MUST(open_child(folder, "ptmx", O_RDWR | O_NOCTTY, RESOLVE_NO_XDEV), "cannot open /dev/pts/ptmx");
   MUST(ioctl(master, TIOCSPTLCK, &(int){0}), "cannot unlock the terminal");
   int slave = MUST(ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "cannot open the terminal");
   close(folder);

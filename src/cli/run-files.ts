@@ -108,7 +108,7 @@ async function run(
   // A killed run's Pods may hold what these need, such as a host port.
   const [runtime] = await Promise.all([openRuntime(options), sweepScopes(options)]);
   try {
-    const rotation = { ...DEFAULT_ROTATION, maxFiles: Infinity };
+    const rotation = { ...DEFAULT_ROTATION, keepsUnread: true };
     const host = { scope, runtime, paths, machine, objects, rotation, onWarning: say };
     foreground = new Foreground({
       host,

@@ -95,6 +95,7 @@ function emptyImage(layer: string): Images {
     release: () => Promise.resolve(),
     holders: () => Promise.resolve([]),
     isLeased: unused,
+    mayBeSystem: unused,
     pull: unused,
     list: unused,
     remove: unused,

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { closeSync, openSync, readFileSync } from 'node:fs';
 import { hasCode } from '../errors.ts';
 import { readSmallFile } from './small-file.ts';
 
@@ -31,6 +31,18 @@ export function identify(pid: number): (ProcessId & { readonly parent: number })
 
 export function isAlive(id: ProcessId | undefined): id is ProcessId {
   return id !== undefined && identify(id.pid)?.startTicks === id.startTicks;
+}
+
+/** Opens a file under /proc/PID, which stays this process's even if its PID is reused. Nothing if it has ended. */
+export function openProcessFile(id: ProcessId, name: string, flags = 'r'): number | undefined {
+  try {
+    const fd = openSync(`/proc/${id.pid}/${name}`, flags);
+    if (isAlive(id)) return fd;
+    closeSync(fd);
+  } catch (error) {
+    if (!hasCode(error, 'ENOENT', 'ESRCH') && isAlive(id)) throw error;
+  }
+  return undefined;
 }
 
 /** Does nothing if the process has ended. */

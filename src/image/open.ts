@@ -85,6 +85,12 @@ class Library implements ImageLibrary {
     return undefined;
   }
 
+  async mayBeSystem(text: string): Promise<boolean> {
+    if (idPrefix(text)) return (await this.find(text))?.kind !== 'oci';
+    const names = await this.#readName(text).catch(ignoring('invalid'));
+    return names?.some(({ kind }) => kind === 'system') ?? false;
+  }
+
   async list(): Promise<Image[]> {
     return (await this.#store.read()).map((record) => this.#describe(record));
   }

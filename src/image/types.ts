@@ -64,6 +64,8 @@ export interface Images {
   pull(name: string, options?: PullOptions): Promise<Image>;
   /** Looks on this machine alone, by name, digest or ID. */
   find(nameOrId: string): Promise<Image | undefined>;
+  /** Whether the name may stand for a system image. It pulls nothing. */
+  mayBeSystem(nameOrId: string): Promise<boolean>;
   list(): Promise<Image[]>;
   /** Succeeds if there is no such image. Layers stay for as long as a lease holds them. */
   remove(nameOrId: string): Promise<void>;

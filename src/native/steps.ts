@@ -1,5 +1,6 @@
 // The steps that the native program can take. It decides nothing: a holder, a start or an exec is a list of these.
 import { LxpodError } from '../errors.ts';
+import type { ProcessId } from '../host/process-id.ts';
 
 export type Step = readonly (string | number)[];
 
@@ -63,16 +64,23 @@ export const step = {
   device: (node: DeviceNode, options: { optional?: boolean } = {}): Step => {
     return ['device', node.path, node.mode, node.rdev, node.uid, node.gid, flags(options)];
   },
+  /** For these two, a relative path starts in the target's folder in /proc. */
   write: (path: string, value: string | number): Step => ['write', path, value],
   tryWrite: (path: string, value: string | number): Step => ['try-write', path, value],
 
-  /** Chooses the process whose namespaces `enter` joins, and whose end the relay waits for. */
-  target: (pid: number): Step => ['target', pid],
+  /** Chooses the process whose namespaces `enter` joins, and whose end the relay waits for. Fails if it has ended. */
+  target: ({ pid, startTicks }: ProcessId): Step => ['target', pid, startTicks],
+  /** Chooses the target's root. */
+  targetRoot: (): Step => ['root', 'root'],
+  /** Does nothing if the process has ended. */
+  signal: ({ pid, startTicks }: ProcessId, signal: number): Step => ['signal', pid, startTicks, signal],
   enter: (...kinds: NamespaceKind[]): Step => ['enter', kinds.join(',')],
   /** Enters the target's mounts, network, IPC and host name until `leave`. The sources of binds stay the host's. */
   visit: (): Step => ['enter', 'mnt,net,ipc,uts,visit'],
   leave: (): Step => ['leave'],
   /** Chooses the user namespace that maps owners, and that `enterUserNamespace` joins as its root. */
+  targetUserNamespace: (): Step => ['user-namespace', 'ns/user'],
+  /** The same by a bare PID. The caller must check afterwards that the process still has it. */
   userNamespace: (pid: number): Step => ['user-namespace', `/proc/${pid}/ns/user`],
   enterUserNamespace: (): Step => ['enter-user-namespace'],
   newUserNamespace: (makerUid: number): Step => ['new-user-namespace', makerUid],
@@ -97,6 +105,8 @@ export const step = {
   },
   /** Binds an instance's root so that the user namespace's root owns it. */
   bindRoot: (source: string, target: string): Step => ['bind-root', source, target],
+  /** Checks that the kernel's own file systems are there. No mount may then cover them, and `mask` and `readOnly` find them. */
+  pin: (paths: readonly ('/proc' | '/sys')[]): Step => ['pin', ...paths],
   /** These two pass over paths that the root lacks. */
   mask: (paths: readonly string[]): Step => ['mask', ...paths],
   readOnly: (paths: readonly string[]): Step => ['read-only', ...paths],
@@ -119,6 +129,10 @@ export const step = {
   launcher: (steps: readonly Step[]): Step => ['launcher', ...wordsOf(steps)],
   sendStreams: (): Step => ['send-streams'],
   log: (path: string): Step => ['log', path],
+  /** Has the relay rotate the log. For as long as `reader` runs, old files are left for it to remove. */
+  rotateLog: (limits: { maxBytes: number; maxFiles: number }, reader?: ProcessId): Step => {
+    return ['rotate-log', limits.maxBytes, limits.maxFiles, ...(reader ? [reader.pid, reader.startTicks] : [])];
+  },
   listen: (socket: string): Step => ['listen', socket],
   /** Detaches, and serves the streams and the socket until the target ends. */
   relay: (options: { 'stdin-once'?: boolean }): Step => ['relay', flags(options)],

@@ -66,6 +66,11 @@ export interface SandboxConfig {
   readonly pid?: 'container' | 'pod' | 'host';
   /** Puts the whole Pod in a user namespace, as `hostUsers: false` asks. */
   readonly idMap?: IdMap;
+  /**
+   * Says that no unprivileged system container is expected, so the network needs no user namespace. One that comes all
+   * the same has no rights over the network.
+   */
+  readonly noSystemContainers?: boolean;
   /** Whether the Pod may have privileged containers. */
   readonly privileged?: boolean;
 }
@@ -119,6 +124,15 @@ export interface Security {
   readonly appArmor?: SecurityProfile;
 }
 
+/** A full file is renamed to `logPath`, a dot and a rising number. */
+export interface LogRotation {
+  readonly maxBytes: number;
+  /** The current one included. */
+  readonly maxFiles: number;
+  /** If true, the process that starts the container removes each file once it has read it. `maxFiles` counts when that has gone. */
+  readonly keepsUnread?: boolean;
+}
+
 export interface ContainerConfig {
   readonly name: string;
   readonly attempt?: number;
@@ -142,6 +156,8 @@ export interface ContainerConfig {
   readonly devices?: readonly Device[];
   /** Where its output goes, in CRI's log format. Without it, output is dropped. */
   readonly logPath?: string;
+  /** Without it, the caller rotates the log, with `reopenLog`. */
+  readonly logRotation?: LogRotation;
   readonly stdin?: boolean;
   readonly stdinOnce?: boolean;
   readonly tty?: boolean;

@@ -1,5 +1,5 @@
 // What the daemon does for a Pod over time: changes, placement, deletion, and its own restarts.
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { CLIENT, eventually, run, scratchFolder } from './support/host.js';
 import { leftovers, LIST_INSTANCES } from './support/leftovers.js';
@@ -7,6 +7,7 @@ import { configMaps, create, eventsOf, logOf, nodes, pods, READY, secrets } from
 import { startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
 import { lxpod, manifestFile } from './support/lxpod.js';
 import { configMap, IDLE, mounts, pod, secret, shell } from './support/pods.js';
+import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.js';
 
 const SERVE = `trap "exit 0" TERM; echo up; ${IDLE}`;
 const always = { restartPolicy: 'Always' };
@@ -18,13 +19,16 @@ const filesOf = async (name) => `/var/lib/lxpod/pods/local/${(await pods.get(nam
 
 let before;
 let daemon;
+let small;
 beforeAll(async () => {
   before = leftovers();
+  small = importSmallSystem();
   daemon = await startAgent();
 });
 afterAll(async () => {
   await nodes.patch('lab', { metadata: { labels: { disk: null } } });
   await stopAgent(daemon);
+  small.remove();
   expect({ ...leftovers(), files: readdirSync('/var/lib/lxpod/pods/local') }).toEqual({ ...before, files: [] });
 });
 
@@ -161,13 +165,34 @@ describe.concurrent('a Pod', () => {
   });
 
   test('has its log rotated, and read across the files', async () => {
-    await create(pod('chatty', shell(`seq 300000; until [ -e /tmp/go ]; do sleep 1; done; echo last`)));
-    const logs = `${await filesOf('chatty')}/logs/main`;
-    await eventually(() => readdirSync(logs).length === 2, { intervalMs: 500 });
-    await inPod('chatty', 'touch /tmp/go');
+    await create(pod('chatty', shell('seq 300000')));
     await statusOf('chatty', { phase: 'Succeeded' });
-    expect(readFileSync(`${logs}/0.log`, 'utf8')).toMatch(/^\S+ stdout F last\n$/);
-    expect(await logOf('chatty', { tailLines: 3 })).toBe('299999\n300000\nlast\n');
+    expect(readdirSync(`${await filesOf('chatty')}/logs/main`)).toEqual(['0.log', '0.log.1']);
+    expect((await logOf('chatty', { tailLines: 299_998 })) === run('seq', '3', '300000')).toBe(true);
+  });
+
+  test('gets a network that a user namespace owns only for a system container, also a later one', async () => {
+    const sh = `trap "exit 0" TERM; ip link set lo mtu 60000 2>/dev/null && echo may || echo may not; grep Seccomp: /proc/self/status; ${IDLE}`;
+    await create(pod('grown', [shell(sh), shell(sh, { name: 'other' })], always));
+    await untilLogged('grown', /may not\nSeccomp:\t0\n$/, { container: 'other' });
+
+    const ephemeralContainers = [shell('cat /sys/class/net/eth0/operstate', { name: 'debug', image: SMALL_SYSTEM })];
+    await pods.patch('grown', { spec: { ephemeralContainers } }, { subresource: 'ephemeralcontainers' });
+    await untilLogged('grown', /^up\n$/, { container: 'debug' });
+    await statusOf('grown', { containerStatuses: [{ restartCount: 0 }, { restartCount: 0 }] });
+
+    await changeMain('grown', { image: SMALL_SYSTEM });
+    await untilLogged('grown', /^may\n/);
+    await untilLogged('grown', /may not\nSeccomp:\t2\n$/, { container: 'other' });
+    await statusOf('grown', { ...READY, containerStatuses: [{ restartCount: 1 }, { restartCount: 1 }] });
+  });
+
+  test('that never restarts keeps its sandbox when its image becomes a system image', async () => {
+    await create(pod('steady', shell(`echo $container; ${SERVE}`)));
+    const { podIP } = await statusOf('steady', READY);
+    await changeMain('steady', { image: SMALL_SYSTEM });
+    await untilLogged('steady', /^lxc\n/);
+    await statusOf('steady', { ...READY, podIP });
   });
 });
 
@@ -231,4 +256,22 @@ describe('a new daemon', () => {
     await statusOf('kept', { ...READY, main: { restartCount: 1 } });
     await untilLogged('kept', /^setup\nhush again\nup\n$/);
   });
+});
+
+test('a log stays within its limit while the daemon is down', async () => {
+  const path = scratchFolder();
+  const flood =
+    'until [ -e /v/go ]; do usleep 50000; done; yes $(printf %0999d 0) | head -n 70000; echo last; touch /v/done';
+  await create(pod('flood', shell(flood, mounts('v')), { volumes: [{ name: 'v', hostPath: { path } }] }));
+  await statusOf('flood', READY);
+  const logs = `${await filesOf('flood')}/logs/main`;
+  daemon.kill('SIGKILL');
+  await daemon.ended;
+  writeFileSync(`${path}/go`, '');
+  await eventually(() => existsSync(`${path}/done`));
+  const sizes = readdirSync(logs).map((name) => statSync(`${logs}/${name}`).size);
+  daemon = await startAgent();
+  expect(sizes).toHaveLength(5);
+  expect(Math.max(...sizes)).toBeLessThanOrEqual(10 << 20);
+  await untilLogged('flood', /^0{999}\nlast\n$/, { tailLines: 2 });
 });

@@ -177,7 +177,7 @@ describe.concurrent('what can never run gives one message', () => {
   ])('the %s', async (_, objects, status, message) => {
     const result = await runPods(...objects);
     expect(result).toMatchObject({ status, stdout: '', stderr: expect.stringMatching(message) });
-    expect(result.stderr.match(/^lxpod:|: error: /gm)).toHaveLength(1);
+    expect(result.stderr.match(/^lxpod:|: error: /gm), result.stderr).toHaveLength(1);
   });
 
   test('the engine', async () => {

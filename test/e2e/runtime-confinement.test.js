@@ -4,20 +4,30 @@ import {
   readdirSync,
   readFileSync,
   readlinkSync,
+  rmSync,
   statSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { defaultPaths } from '../../src/host/paths.ts';
+import { identify } from '../../src/host/process-id.ts';
+import { installNativeProgram } from '../../src/native/install.ts';
+import { Spawner } from '../../src/native/spawner.ts';
+import { step } from '../../src/native/steps.ts';
+import { ownerUidOf } from '../../src/runtime/sandbox/network-owner.ts';
 import { run, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { backTo, IDLE, testRuntime } from './support/runtime.js';
+import { packSmallSystem } from './support/small-system.js';
 
 let t, before, sandbox;
 beforeAll(async () => {
   before = leftovers();
   t = await testRuntime();
-  sandbox = await t.pod({ privileged: true });
+  sandbox = await t.pod({ privileged: true, noSystemContainers: true });
   await t.run({ sandbox, sh: 'true' });
 });
 afterAll(async () => {
@@ -110,6 +120,26 @@ describe.concurrent('rights', () => {
     expect(output).toMatch(/Permission denied\n.*No such process\n$/);
   });
 
+  test.each([false, true])(
+    'a seccomp profile cannot stop the steps before the command (no_new_privs: %s)',
+    async (noNewPrivileges) => {
+      const localhost = `${scratchFolder()}/profile.json`;
+      const names = 'umask rt_sigaction rt_sigprocmask close_range setresuid setgroups capset prctl keyctl seccomp';
+      const syscalls = [{ names: names.split(' '), action: 'SCMP_ACT_ERRNO' }];
+      writeFileSync(localhost, JSON.stringify({ defaultAction: 'SCMP_ACT_ALLOW', syscalls }));
+      const config = { sandbox: {}, security: { seccomp: { localhost }, noNewPrivileges } };
+      const command = ['grep', '-E', '^(Umask|SigBlk|SigIgn|CapPrm):', '/proc/self/status'];
+      const [first, idle] = await Promise.all([
+        t.run({ ...config, command }),
+        t.start({ ...config, command: ['sleep', '999'] }),
+      ]);
+      const none = '0'.repeat(16);
+      expect(first.stdout).toBe(`Umask:\t0022\nSigBlk:\t${none}\nSigIgn:\t${none}\nCapPrm:\t00000000a80425fb\n`);
+      expect((await t.exec(idle, '', { command })).stdout).toBe(first.stdout);
+      expect((await t.exec(idle, '', { command: ['ls', '/proc/1/fd'] })).stdout).toBe('0\n1\n2\n');
+    },
+  );
+
   test.each([
     [{ security: { capabilities: { add: ['FLY'] } } }, 'FLY is not a capability'],
     [{ security: { seccomp: { localhost: '/no/such.json' } } }, 'cannot use the seccomp profile /no/such.json'],
@@ -125,6 +155,45 @@ describe.concurrent('rights', () => {
   ])('%j is refused', async (config, message) => {
     await expect(t.start({ sandbox, sh: 'true', ...config })).rejects.toThrow(message);
   });
+});
+
+describe.concurrent("the user who owns a Pod's network", () => {
+  const asUser = (uid, command) =>
+    `echo u${uid}:x:${uid}:0::/:/bin/sh >>/etc/passwd; start-stop-daemon -S -c u${uid} -n none -a /bin/sh -- -c "${command}"`;
+
+  test('is out of reach where a system container may come, and other users are not', async () => {
+    const open = await t.pod();
+    const owner = ownerUidOf(open);
+    const attempts = (uid) => [asUser(uid, 'true'), `touch /file; chown ${uid} /file`].map(works).join(';');
+    const script = [attempts(owner), attempts(owner + 1), works(asUser(owner, 'ip link set lo mtu 60000'))].join(';');
+    expect(await both(script, { sandbox: open })).toBe('no\nno\nyes\nyes\nno\n');
+    await expect(t.start({ sandbox: open, sh: 'true', security: { user: owner } })).rejects.toThrow('is reserved');
+  });
+
+  test('cannot be mapped into a new user namespace, which only SETUID could do', async () => {
+    expect(await both(works('unshare -U true'), { sandbox: {} })).toBe('no\n');
+    const security = { capabilities: { drop: ['SETUID'] } };
+    expect(await both(works('unshare -U true'), { sandbox: {}, security })).toBe('yes\n');
+  });
+
+  test('does not exist where none is expected', async () => {
+    const owner = ownerUidOf({ id: sandbox.id, config: {} });
+    const script = [asUser(owner, 'true'), asUser(owner, 'ip link set lo mtu 60000')].map(works).join(';');
+    expect(await both(script)).toBe('yes\nno\n');
+  });
+});
+
+test('a process that has taken over a PID is neither entered nor signalled', async ({ onTestFinished }) => {
+  const spawner = new Spawner(await installNativeProgram(defaultPaths()), `${scratchFolder()}/spawner`);
+  onTestFinished(() => spawner.close());
+  const child = spawn('sleep', ['999']);
+  const ended = once(child, 'exit');
+  const present = identify(child.pid);
+  const earlier = { ...present, startTicks: present.startTicks - 1 };
+  await expect(spawner.runSteps([step.target(earlier)])).rejects.toThrow(`the process ${child.pid} is gone`);
+  await spawner.runSteps([step.signal(earlier, 9), step.target(present), step.signal(present, 15)]);
+  expect(await ended).toEqual([null, 'SIGTERM']);
+  await spawner.runSteps([step.signal(present, 9)]);
 });
 
 describe.concurrent('namespaces', () => {
@@ -201,6 +270,40 @@ describe.concurrent('mounts', () => {
     expect(readdirSync(outside)).toEqual([]);
   });
 
+  test.each(['/proc/timer_list', '/etc/passwd', undefined])(
+    'mask with the real null device, though a volume has /dev/null -> %s',
+    async (link) => {
+      const source = scratchFolder();
+      if (link) symlinkSync(link, `${source}/null`);
+      const sh = 'cat /proc/timer_list /proc/keys | wc -c; stat -c %t:%T /proc/keys; chmod 666 /proc/keys';
+      const result = await t.run({ sandbox, sh, mounts: [{ source, target: '/dev' }] });
+      expect(result).toMatchObject({ stdout: '0\n1:3\n', stderr: expect.stringContaining('Read-only') });
+    },
+  );
+
+  test.each(['/proc', '/sys'])('cannot cover %s through a link', async (folder) => {
+    const source = scratchFolder();
+    symlinkSync(folder, `${source}/link`);
+    const mounts = [
+      { source, target: '/v' },
+      { source: scratchFolder(), target: '/v/link' },
+    ];
+    await expect(t.start({ sandbox, sh: 'true', mounts })).rejects.toThrow(`/v/link, which leads to ${folder}`);
+  });
+
+  test("are masked in the host's /sys too", async () => {
+    const mounts = [{ source: '/sys', target: '/sys', readOnly: true }];
+    expect((await t.run({ sandbox, sh: 'ls -A /sys/firmware; ls -d /sys/kernel', mounts })).stdout).toBe(
+      '/sys/kernel\n',
+    );
+  });
+
+  test("give an exec no terminal from a file that covers the container's ptmx", async () => {
+    const container = await t.start({ sandbox, sh: IDLE, security: { privileged: true } });
+    await t.exec(container, 'mount --bind /dev/zero /dev/pts/ptmx');
+    await expect(t.exec(container, 'true', { tty: true })).rejects.toThrow('cannot open /dev/pts/ptmx');
+  });
+
   test('take a subPath from inside their volume alone', async () => {
     const [source, outside] = [scratchFolder(), scratchFolder()];
     writeFileSync(`${outside}/secret`, '');
@@ -273,5 +376,36 @@ describe.concurrent('mounts', () => {
       run('losetup', '-d', source),
     );
     expect(output).toBe('on disk\nno\n');
+  });
+});
+
+describe.concurrent.each([false, true])('a root with a link (privileged: %s)', (privileged) => {
+  /** Runs a system container whose root has `path` as a link to `target`. */
+  function runWithLink(path, target, config) {
+    const source = packSmallSystem().file.replace(/image\.tar$/, 'rootfs');
+    mkdirSync(`${source}/elsewhere`);
+    rmSync(`${source}${path}`, { recursive: true, force: true });
+    symlinkSync(target, `${source}${path}`);
+    const mounts = [{ source, target: '/' }];
+    return t.run({
+      sandbox: { privileged },
+      image: 'local/debian',
+      sh: 'echo ran',
+      mounts,
+      security: { privileged },
+      ...config,
+    });
+  }
+
+  test.each(['/proc', '/sys', '/dev'])('at %s does not start', async (path) => {
+    await expect(runWithLink(path, '/elsewhere')).rejects.toThrow(path === '/dev' ? 'liblxc cannot start' : path);
+  });
+
+  test("at /etc/passwd is not read from the kernel's files", async () => {
+    await expect(runWithLink('/etc/passwd', '/proc/keys')).rejects.toThrow('/etc/passwd leads into /proc or /sys');
+  });
+
+  test('at its working folder does not lead out through /proc', async () => {
+    await expect(runWithLink('/work', '/proc/1/cwd', { workingDir: '/work' })).rejects.toThrow('/work');
   });
 });

@@ -1,10 +1,18 @@
-import { readFileSync, renameSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { createHash, randomBytes } from 'node:crypto';
 import { buffer, text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { readLog as followLog } from '../../src/pod/logs/log-read.ts';
+import { logText } from '../../src/pod/logs/log-text.ts';
 import { eventually, run } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { backTo, engineClient, IDLE, readLog, testRuntime } from './support/runtime.js';
+
+const filesOf = ({ logPath }) =>
+  readdirSync(dirname(logPath))
+    .map((name) => join(dirname(logPath), name))
+    .filter((file) => file.startsWith(logPath));
 
 let t, before, sandbox, idle;
 beforeAll(async () => {
@@ -108,6 +116,32 @@ describe.concurrent('the log', () => {
   test('shows a prompt while the container waits', async () => {
     const { logPath } = await t.start({ sandbox, sh: `printf "name? "; ${IDLE}` });
     expect(await eventually(() => readLog(logPath).stdout)).toBe('name? ');
+  });
+
+  test('is rotated by the relay, which keeps the newest files', async () => {
+    const logRotation = { maxBytes: 300_000, maxFiles: 3 };
+    const container = await t.start({ sandbox, sh: 'seq 200000', logRotation });
+    await t.ended(container);
+    const sizes = filesOf(container).map((file) => statSync(file).size);
+    expect(sizes).toHaveLength(3);
+    expect(Math.max(...sizes)).toBeLessThanOrEqual(logRotation.maxBytes);
+    const kept = await text(logText(followLog(container.logPath)));
+    expect(kept).toBe(run('seq', String(Number.parseInt(kept)), '200000'));
+  });
+
+  test('reaches a follower whole, however fast it is rotated, and a tail meanwhile has no gap', async () => {
+    const logRotation = { maxBytes: 200_000, maxFiles: 2, keepsUnread: true };
+    const container = await t.start({
+      sandbox,
+      sh: 'for n in $(seq 10); do seq ${n}00000 ${n}99999; usleep 50000; done',
+      logRotation,
+    });
+    const whole = text(logText(followLog(container.logPath, { until: t.ended(container) })));
+    do {
+      const lines = (await text(logText(followLog(container.logPath, { tail: 10_000 })))).split('\n').slice(0, -1);
+      expect(lines.findIndex((line, index) => Number(line) !== Number(lines[0]) + index)).toBe(-1);
+    } while (t.runtime.container(container.id).state === 'running');
+    expect((await whole) === run('seq', '100000', '1099999')).toBe(true);
   });
 
   test('loses no line to a rotation', async () => {

@@ -119,7 +119,7 @@ test('records of a later format are refused, and left as they are', async () => 
   const path = recordPath('sandboxes', id);
   const original = readFileSync(path, 'utf8');
   await reopen(async () => {
-    writeFileSync(path, original.replace('"format":1', '"format":99'));
+    writeFileSync(path, original.replace(/"format":\d+/, '"format":99'));
     await expect(testRuntime({ scope: t.scope })).rejects.toThrow('has format 99');
     writeFileSync(path, original);
   });

@@ -1,20 +1,14 @@
 // A container's log is its current file, `N.log`, and before it the rotated ones, `N.log.NUMBER`, in rising order.
 import { type FileHandle, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../errors.ts';
-
-export interface Rotation {
-  readonly maxBytes: number;
-  /** The current one included. */
-  readonly maxFiles: number;
-}
+import type { LogRotation } from '../../runtime/config.ts';
 
 /** Kubelet's. */
-export const DEFAULT_ROTATION: Rotation = { maxBytes: 10 * 1024 * 1024, maxFiles: 5 };
+export const DEFAULT_ROTATION: LogRotation = { maxBytes: 10 * 1024 * 1024, maxFiles: 5 };
 
 /** The oldest first. */
-export async function logFiles(path: string): Promise<string[]> {
+async function logFiles(path: string): Promise<string[]> {
   const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
   const own = names
     .filter((name) => `${name}.`.startsWith(`${basename(path)}.`))
@@ -22,17 +16,21 @@ export async function logFiles(path: string): Promise<string[]> {
   return own.sort((a, b) => numberOf(a, path) - numberOf(b, path));
 }
 
+async function rotatedFiles(path: string): Promise<string[]> {
+  return (await logFiles(path)).filter((file) => file !== path);
+}
+
 function numberOf(file: string, path: string): number {
   return file === path ? Infinity : Number(file.slice(path.length + 1));
 }
 
-/** Starts a new file if the current one is full. `reopen` makes the writer let go of the old one. */
-export async function rotateLog(path: string, rotation: Rotation, reopen: () => Promise<void>): Promise<void> {
+/** For a relay that can't rotate. Starts a new file if the current one is full. `reopen` makes the writer let go of the old one. */
+export async function rotateLog(path: string, rotation: LogRotation, reopen: () => Promise<void>): Promise<void> {
   const current = await stat(path).catch(ignoring('ENOENT'));
   // No current file means that a crash came between the two steps.
   if (!current) return reopen();
   if (current.size < rotation.maxBytes) return;
-  const older = (await logFiles(path)).filter((file) => file !== path);
+  const older = await rotatedFiles(path);
   const rotated = `${path}.${Math.max(Date.now(), ...older.map((file) => numberOf(file, path) + 1))}`;
   await rename(path, rotated);
   await reopen();
@@ -44,23 +42,42 @@ export async function removeLog(path: string): Promise<void> {
 }
 
 /**
- * Opens the file after `previous`, or without it the oldest. Files are told apart by inode, as rotation renames them;
- * one that is open keeps its inode to itself, even if it has been removed as the oldest.
+ * Opens the files after `previous`, or without it all, the oldest first and with none missing between them. The writer may
+ * rotate meanwhile, which renames the current file, so files are told apart by inode. An open one keeps its inode to itself.
  */
-export async function openNextFile(
-  path: string,
-  previous?: FileHandle,
-): Promise<{ file: FileHandle; passed: string[] } | undefined> {
-  const inodeOf = async (name: string): Promise<bigint | undefined> =>
-    (await stat(name, { bigint: true }).catch(ignoring('ENOENT')))?.ino;
-  const inode = (await previous?.stat({ bigint: true }))?.ino;
-  if (previous && (await inodeOf(path)) === inode) return undefined;
-  for (;;) {
-    const names = await logFiles(path);
-    const index = previous ? (await Promise.all(names.map(inodeOf))).indexOf(inode) + 1 : 0;
-    const name = names[index];
-    const file = name === undefined ? undefined : await open(name).catch(ignoring('ENOENT'));
-    if (isDeepStrictEqual(names, await logFiles(path))) return file && { file, passed: names.slice(0, index) };
-    await file?.close();
+export async function openFilesAfter(path: string, previous?: FileHandle): Promise<FileHandle[]> {
+  const last = await inodeOf(previous);
+  if (previous && (await inodeAt(path)) === last) return [];
+  // The current one first: all that is older has its final name by then.
+  const current = await open(path).catch(ignoring('ENOENT'));
+  const rotated: (FileHandle | undefined)[] = [];
+  let wanted: (FileHandle | undefined)[] = [];
+  try {
+    for (const name of await rotatedFiles(path)) rotated.push(await open(name).catch(ignoring('ENOENT')));
+    const inodes = await Promise.all(rotated.map(inodeOf));
+    const start = inodes.findLastIndex((inode) => inode === undefined || inode === last) + 1;
+    const status = await current?.stat({ bigint: true });
+    const isNewest = status && status.nlink > 0 && !inodes.includes(status.ino);
+    wanted = [...rotated.slice(start), isNewest ? current : undefined];
+    return wanted.filter((file) => file !== undefined);
+  } finally {
+    for (const file of [...rotated, current]) if (!wanted.includes(file)) await file?.close();
   }
+}
+
+/** Removes the files that are older than this one. */
+export async function removeFilesBefore(path: string, file: FileHandle): Promise<void> {
+  const own = await inodeOf(file);
+  for (const name of await rotatedFiles(path)) {
+    if ((await inodeAt(name)) === own) return;
+    await rm(name, { force: true });
+  }
+}
+
+async function inodeOf(file: FileHandle | undefined): Promise<bigint | undefined> {
+  return (await file?.stat({ bigint: true }))?.ino;
+}
+
+async function inodeAt(name: string): Promise<bigint | undefined> {
+  return (await stat(name, { bigint: true }).catch(ignoring('ENOENT')))?.ino;
 }

@@ -1,8 +1,8 @@
 import { type FSWatcher, watch } from 'node:fs';
-import { type FileHandle, rm } from 'node:fs/promises';
+import type { FileHandle } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { type LogEntry, NEWLINE, parseEntries } from './log-format.ts';
-import { openNextFile } from './log-files.ts';
+import { openFilesAfter, removeFilesBefore } from './log-files.ts';
 import { seekTail } from './log-tail.ts';
 
 export interface ReadOptions {
@@ -26,30 +26,34 @@ const CHUNK_BYTES = 256 * 1024;
 const POLL_MS = 250;
 const NOTHING = Buffer.alloc(0);
 
-/** Yields the entries in order, some at a time, across every rotation. */
+/** Yields the entries in order, some at a time, across every rotation. Without `until`, it reads the files that are there now. */
 export async function* readLog(path: string, options: ReadOptions = {}): AsyncGenerator<LogEntry[]> {
   const { tail, until, consume, signal } = options;
   const changes = until && new Changes(dirname(path), until, signal);
   let cursor: Cursor | undefined;
-  let next: Awaited<ReturnType<typeof openNextFile>>;
+  let waiting: FileHandle[] = [];
   try {
-    const start = tail === undefined ? undefined : await seekTail(path, tail);
-    cursor = start && { ...start, rest: NOTHING };
-    while (!signal?.aborted) {
+    for (let isFirstRound = true; !signal?.aborted; isFirstRound = false) {
       // The order matters: once the writer has ended or moved on, one more read gets all that this file will hold.
       const isLastRound = !changes || changes.ended;
-      next = await openNextFile(path, cursor?.file);
+      waiting = await openFilesAfter(path, cursor?.file);
+      const hasMovedOn = waiting.length > 0;
+      const start = isFirstRound && tail !== undefined ? await seekTail(waiting, tail) : { index: 0, position: 0 };
+      for (const file of waiting.splice(0, start.index)) await file.close();
       if (cursor) yield* drain(cursor, signal);
-      if (next) {
-        await cursor?.file.close();
-        cursor = { file: next.file, position: 0, rest: NOTHING };
-        if (consume) for (const name of next.passed) await rm(name, { force: true });
-      } else if (isLastRound) return;
-      else await changes.next();
+      for (let file, { position } = start; (file = waiting.shift()); position = 0) {
+        const done = cursor?.file;
+        cursor = { file, position, rest: NOTHING };
+        await done?.close();
+        yield* drain(cursor, signal);
+      }
+      if (consume && cursor && hasMovedOn && !signal?.aborted) await removeFilesBefore(path, cursor.file);
+      if (isLastRound) return;
+      if (!hasMovedOn) await changes.next();
     }
   } finally {
     changes?.close();
-    await Promise.all([cursor?.file.close(), next?.file.close()]);
+    await Promise.all([cursor?.file, ...waiting].map(async (file) => file?.close()));
   }
 }
 

@@ -1,31 +1,22 @@
-import { type FileHandle, open } from 'node:fs/promises';
-import { ignoring } from '../../errors.ts';
-import { logFiles } from './log-files.ts';
+import type { FileHandle } from 'node:fs/promises';
 import { isPart, NEWLINE } from './log-format.ts';
 
 /** Many times the longest entry. */
 const CHUNK_BYTES = 256 * 1024;
 
-/** Where the last `count` lines begin, or nothing if that is the log's very start. A line in parts counts once. */
+/** Where the last `count` lines of these files begin. A line in parts counts once. */
 export async function seekTail(
-  path: string,
+  files: readonly FileHandle[],
   count: number,
-): Promise<{ file: FileHandle; position: number } | undefined> {
+): Promise<{ index: number; position: number }> {
   let seen = 0;
-  for (const name of (await logFiles(path)).reverse()) {
-    const file = await open(name).catch(ignoring('ENOENT'));
-    if (!file) continue;
-    let position: number | undefined;
-    try {
-      for await (const entries of backwards(file)) {
-        position = entries.find(({ endsLine }) => (endsLine || seen === 0) && seen++ === count)?.end;
-        if (position !== undefined) return { file, position };
-      }
-    } finally {
-      if (position === undefined) await file.close();
+  for (const [index, file] of [...files.entries()].reverse()) {
+    for await (const entries of backwards(file)) {
+      const position = entries.find(({ endsLine }) => (endsLine || seen === 0) && seen++ === count)?.end;
+      if (position !== undefined) return { index, position };
     }
   }
-  return undefined;
+  return { index: 0, position: 0 };
 }
 
 /** Where each whole entry ends, the last one first. */

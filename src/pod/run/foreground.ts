@@ -6,7 +6,7 @@ import { type Action, AT_ONCE } from '../life/action.ts';
 import { readLog } from '../logs/log-read.ts';
 import { graceMs, memberNamed, membersOf, type PodStatus, type StoredPod } from '../spec.ts';
 import { untilExited } from '../worker/container-wait.ts';
-import { every, HOUSEKEEPING_MS, rotateLogs } from '../worker/housekeeping.ts';
+import { every, HOUSEKEEPING_MS } from '../worker/housekeeping.ts';
 import type { PodHost, PodObserver } from '../worker/types.ts';
 import { PodWorker } from '../worker/worker.ts';
 import { Notes, subjectOf } from './notes.ts';
@@ -53,8 +53,7 @@ export class Foreground {
   async run(): Promise<Outcome> {
     const { host, pods } = this.#options;
     const unsubscribe = host.runtime.subscribe(() => this.#followNew());
-    const housekeep = (): Promise<unknown> =>
-      Promise.all([rotateLogs(host), ...this.#workers.map((worker) => worker.housekeep())]);
+    const housekeep = (): Promise<unknown> => Promise.all(this.#workers.map((worker) => worker.housekeep()));
     const endHousekeeping = every(HOUSEKEEPING_MS, housekeep, host.onWarning);
     const givenUp = new Promise<void>((resolve) => (this.#giveUp = resolve));
     try {
@@ -146,8 +145,9 @@ export class Foreground {
     const subject = subjectOf(pod, name);
     if (exit?.reason === 'OOMKilled') onNote(`${subject}: killed, as it ran out of memory`);
     if (exit?.reason !== 'StartError') return;
-    if (attempt) this.#notes.add(subject, exit.message ?? exit.reason);
-    else this.#fail(subject, exit.message, exit.code);
+    if (!attempt) this.#fail(subject, exit.message, exit.code);
+    // A restart may have begun before the first attempt ended the run.
+    else if (!this.#failureCode) this.#notes.add(subject, exit.message ?? exit.reason);
   }
 
   #outcome(): Outcome {

@@ -15,6 +15,7 @@ import { type Member, memberNamed } from '../spec.ts';
 import { ensureImage } from './image-ensure.ts';
 import { Obstacle, obstacle } from './obstacle.ts';
 import { findRoot } from './root.ts';
+import { hasOutgrown } from './sandbox-operations.ts';
 import type { PodContext } from './types.ts';
 
 const MAX_ENV_FILE_BYTES = 1024 * 1024;
@@ -27,6 +28,8 @@ export async function createContainer(context: PodContext, action: CreateAction,
     const mounts = async (): Promise<Mount[]> => (await surroundingsOf(context, action, member)).mounts;
     const root = await findRoot(context, member, mounts).catch(obstacle('CreateContainerConfigError'));
     const image = root.image ?? (await ensureImage(context, { name, policy, member, signal }));
+    if (image.kind === 'system' && (await hasOutgrown(context, action.sandboxId)))
+      return void context.outgrown.add(action.sandboxId);
     const config = await configOf(context, { action, member, image }).catch(obstacle('CreateContainerConfigError'));
     await writeFiles(context, action);
     signal.throwIfAborted();
@@ -64,6 +67,7 @@ async function configOf(
     mounts,
     devices: devicesOf(spec, volumes),
     logPath: `${name}/${attempt}.log`,
+    logRotation: host.rotation,
     stdin: spec.stdin,
     stdinOnce: spec.stdinOnce,
     tty: spec.tty,

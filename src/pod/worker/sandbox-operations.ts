@@ -1,12 +1,15 @@
+import { keepsRoots } from '../../client/root-claims.ts';
 import { messageOf } from '../../errors.ts';
 import { annotationFaults } from '../../manifest/annotations.ts';
 import { listFaults } from '../../manifest/fault.ts';
 import type { SandboxConfig } from '../../runtime/config.ts';
+import { hasUserNamespace } from '../../runtime/sandbox/network-owner.ts';
+import { rootMountOf } from '../config/mounts.ts';
 import { hostnameOf, withDnsConfig } from '../config/names.ts';
 import { hostPortsOf } from '../config/ports.ts';
 import { sandboxResources } from '../config/resources.ts';
 import { sysctlsOf } from '../config/sysctls.ts';
-import type { StoredPod } from '../spec.ts';
+import { membersOf, type StoredPod } from '../spec.ts';
 import { resolversFor } from './host-dns.ts';
 import { reserve, unreserve } from './reservation.ts';
 import type { PodContext } from './types.ts';
@@ -18,9 +21,20 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
   const slips = annotationFaults({ ...pod, apiVersion: 'v1', kind: 'Pod' });
   if (slips.length > 0) context.event('Warning', 'InvalidAnnotation', listFaults(slips));
   try {
-    const [resolvers, idMap] = await Promise.all([resolversFor(pod, host), reserve(host.paths, pod)]);
+    const [resolvers, idMap, hasSystem] = await Promise.all([
+      resolversFor(pod, host),
+      reserve(host.paths, pod),
+      mayHaveSystemContainer(context),
+    ]);
     const dns = withDnsConfig(pod, resolvers.dns);
-    const running = host.runtime.runSandbox({ ...sandboxConfigOf(pod), attempt, logDirectory: files.logs, dns, idMap });
+    const running = host.runtime.runSandbox({
+      ...sandboxConfigOf(pod),
+      attempt,
+      logDirectory: files.logs,
+      dns,
+      idMap,
+      noSystemContainers: !hasSystem,
+    });
     // The Pod can do without, and `doctor` reports a firewall that lxpod can't use.
     await Promise.all([running, resolvers.connect?.(running).catch(host.onWarning)]);
   } catch (error) {
@@ -38,6 +52,29 @@ export async function stopSandbox(context: PodContext, id: string): Promise<void
     throw error;
   });
   if (!runtime.sandboxes().some(({ config, ready }) => ready && config.uid === uid)) await unreserve(paths, uid);
+}
+
+/** Ephemeral containers don't count: they come after the sandbox, and never run in the next one. */
+async function mayHaveSystemContainer({ pod, host }: PodContext): Promise<boolean> {
+  const candidates = membersOf(pod).filter(
+    ({ role, spec }) => role !== 'ephemeral' && !spec.securityContext?.privileged,
+  );
+  for (const { spec } of candidates) {
+    // A root that is kept stays a system's, whatever the image has become.
+    if (keepsRoots(pod) || rootMountOf(spec) || (await host.runtime.images.mayBeSystem(spec.image ?? ''))) return true;
+  }
+  return false;
+}
+
+/**
+ * Whether the Pod needs a new sandbox, as an image has changed to a system image, which needs rights over the network. Under
+ * `restartPolicy: Never` a new sandbox would end the Pod, so there the container does without.
+ */
+export async function hasOutgrown(context: PodContext, sandboxId: string): Promise<boolean> {
+  const { pod, host } = context;
+  const { config } = host.runtime.sandbox(sandboxId);
+  if (hasUserNamespace(config) || config.hostNetwork || pod.spec.restartPolicy === 'Never') return false;
+  return mayHaveSystemContainer(context);
 }
 
 function sandboxConfigOf(pod: StoredPod): SandboxConfig {

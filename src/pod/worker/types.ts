@@ -3,10 +3,10 @@ import type { Occurrence } from '../../client/event-recorder.ts';
 import type { Paths } from '../../host/paths.ts';
 import type { Image, PullProgress } from '../../image/types.ts';
 import type { PersistentVolume, Volume } from '../../manifest/kinds.ts';
+import type { LogRotation } from '../../runtime/config.ts';
 import type { Container, RootInfo, Runtime } from '../../runtime/types.ts';
 import type { ObjectLookup, PreparedVolume } from '../../volumes/types.ts';
 import type { Action } from '../life/action.ts';
-import type { Rotation } from '../logs/log-files.ts';
 import type { Machine } from '../machine.ts';
 import type { Member, PodStatus, StoredPod } from '../spec.ts';
 import type { PodFiles } from './files.ts';
@@ -69,7 +69,7 @@ export interface PodHost {
   readonly services?: ClusterServices;
   /** Whether a namespace's Pods may be frozen just now, for a snapshot. */
   readonly isHeld?: (namespace: string) => boolean;
-  readonly rotation: Rotation;
+  readonly rotation: LogRotation;
   /** Hears of failures that no Pod's status or Events can tell. */
   readonly onWarning: (error: unknown) => void;
 }
@@ -97,6 +97,8 @@ export interface PodContext {
   readonly objects: ObjectLookup;
   /** By name. */
   readonly volumes: Map<string, PreparedVolume>;
+  /** The IDs of the sandboxes that must give way to a new one. */
+  readonly outgrown: Set<string>;
   /** Pulls that failed, by the image's name. */
   readonly failedPulls: Map<string, { count: number; retryAt: number; message: string }>;
   event(type: Occurrence['type'], reason: string, message: string, about?: Member): void;

@@ -70,6 +70,7 @@ export class PodWorker {
       ...base,
       objects,
       volumes: new Map(),
+      outgrown: new Set(),
       failedPulls: new Map(),
       event: (type, reason, message, about) =>
         observer.event({ type, reason, message, fieldPath: about && fieldPathOf(about) }),
@@ -204,7 +205,8 @@ export class PodWorker {
   #look(): PodView {
     const { startTime, replaced } = this.#record.current;
     const { underway, setbacks } = this.#tasks;
-    const sandboxes = this.sandboxes();
+    const { outgrown } = this.#context;
+    const sandboxes = this.sandboxes().map((each) => (outgrown.has(each.id) ? { ...each, ready: false } : each));
     const all = this.containers();
     const abandoned = all.filter(wasInterrupted);
     const containers = all.filter((each) => !abandoned.includes(each));

@@ -104,12 +104,11 @@ export class CgroupTree {
   async kill(path: string): Promise<void> {
     const freezer = this.version === 1 ? this.file(path, 'freezer.state') : undefined;
     const emptied = await waitUntil(async () => {
-      const pids = await this.processes(path);
-      if (pids.length === 0) return true;
+      if ((await this.processes(path)).length === 0) return true;
       // Unlike signals one by one, cgroup.kill outruns a fork bomb. It came with Linux 5.14.
-      await writeFile(join(this.#tracking.mount, path, 'cgroup.kill'), '1', { flag: 'r+' }).catch(() => {
-        for (const pid of pids) signalPid(pid, 'SIGKILL');
-      });
+      await writeFile(join(this.#tracking.mount, path, 'cgroup.kill'), '1', { flag: 'r+' }).catch(() =>
+        this.#killEach(path),
+      );
       if (freezer) await writeFile(freezer, 'THAWED', { flag: 'r+' }).catch(gone);
       return false;
     }, REMOVAL_LIMIT_MS);
@@ -124,6 +123,21 @@ export class CgroupTree {
       return results.every(Boolean);
     }, REMOVAL_LIMIT_MS);
     if (!removed) throw new LxpodError('timeout', `the cgroup ${path} is still in use`);
+  }
+
+  /** Frozen processes can't exit, and so can't pass their PIDs on between the list and the signals. */
+  async #killEach(path: string): Promise<void> {
+    const [file, frozen, thawed] = this.#tracking.controllers
+      ? ['freezer.state', 'FROZEN', 'THAWED']
+      : ['cgroup.freeze', '1', '0'];
+    const set = (state: string): Promise<unknown> =>
+      writeFile(join(this.#tracking.mount, path, file), state, { flag: 'r+' }).catch(gone);
+    await set(frozen);
+    try {
+      for (const pid of await this.processes(path)) signalPid(pid, 'SIGKILL');
+    } finally {
+      await set(thawed);
+    }
   }
 
   #having(controller: string): Hierarchy | undefined {

@@ -1,9 +1,10 @@
+import { LxpodError } from '../../errors.ts';
 import { step, type Step, when } from '../../native/steps.ts';
 import type { Security } from '../config.ts';
 import type { User } from '../types.ts';
 import { appArmorProfileFor } from './apparmor.ts';
 import { CAPABILITIES, capabilitiesFor, maskOf, ownCapabilities } from './capabilities.ts';
-import { type Filter, filterFor } from './seccomp.ts';
+import { type Filter, filterFor, ownerFilter } from './seccomp.ts';
 
 /** What limits a container's processes. It is worked out once and recorded, so every exec gets what PID 1 got. */
 export interface Confinement {
@@ -11,6 +12,8 @@ export interface Confinement {
   readonly ambientCapabilities: number;
   readonly noNewPrivileges: boolean;
   readonly filters: readonly Filter[];
+  /** The owner of the Pod's network, whom it may not run as. */
+  readonly forbiddenUid?: number;
   readonly appArmor?: string;
 }
 
@@ -21,19 +24,24 @@ export function keepsEngineAppArmor(system: boolean, { privileged, appArmor = 'd
 
 export async function confinementFor(
   security: Security,
-  container: { system: boolean; mapped: boolean },
+  container: { system: boolean; mapped: boolean; networkOwner?: number },
 ): Promise<Confinement> {
   const { privileged, seccomp = 'unconfined', appArmor = 'default' } = security;
   const available = container.mapped ? CAPABILITIES : ownCapabilities();
   const { kept, ambient } = capabilitiesFor(security, { available, all: container.system });
   const filter = privileged ? undefined : await filterFor(seccomp, kept);
+  // From inside a user namespace, the owner's ID gives no rights.
+  const forbiddenUid = container.mapped || privileged ? undefined : container.networkOwner;
+  const guard = forbiddenUid === undefined ? undefined : ownerFilter(forbiddenUid, kept);
   // A privileged container is unconfined, unless it names a profile.
   const noProfile = keepsEngineAppArmor(container.system, security) || (privileged && appArmor === 'default');
   return {
     capabilities: maskOf(kept),
     ambientCapabilities: maskOf(ambient),
     noNewPrivileges: security.noNewPrivileges ?? false,
-    filters: filter ? [filter] : [],
+    // The profile comes last, as it may refuse the loading of further filters.
+    filters: [guard, filter].filter((each) => each !== undefined),
+    forbiddenUid,
     appArmor: noProfile ? undefined : await appArmorProfileFor(appArmor),
   };
 }
@@ -46,6 +54,8 @@ export function appArmorSteps({ appArmor }: Confinement): Step[] {
 /** From root with all rights to the user with those that are left. */
 export function confiningSteps(confinement: Confinement, user: User): Step[] {
   const { capabilities, ambientCapabilities, noNewPrivileges, filters } = confinement;
+  if (user.uid === confinement.forbiddenUid)
+    throw new LxpodError('invalid', `the user ID ${user.uid} is reserved, as it owns the Pod's network`);
   // Without no_new_privs, loading a filter takes CAP_SYS_ADMIN. The exec drops it, as the bounding set lacks it.
   const lent = filters.length > 0 && !noNewPrivileges ? maskOf(['SYS_ADMIN']) : 0;
   return [

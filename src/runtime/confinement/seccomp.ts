@@ -3,6 +3,7 @@ import { LxpodError, messageOf } from '../../errors.ts';
 import type { SecurityProfile } from '../config.ts';
 import { compile } from './seccomp-compile.ts';
 import { defaultPolicy, enginePolicy } from './seccomp-default.ts';
+import { ownerPolicy } from './seccomp-owner.ts';
 import { parseProfile } from './seccomp-profile.ts';
 
 export interface Filter {
@@ -11,6 +12,8 @@ export interface Filter {
 }
 
 const LARGEST_PROFILE_BYTES = 1 << 20;
+/** Without this flag, kernels before 5.16 turn speculation off for a filtered process, and slow it down. */
+const SPEC_ALLOW = 4;
 
 export async function filterFor(
   profile: SecurityProfile,
@@ -32,4 +35,9 @@ export async function filterFor(
 
 export function engineFilter(): Filter {
   return { flags: 0, code: compile(enginePolicy()) };
+}
+
+export function ownerFilter(uid: number, capabilities: readonly string[]): Filter | undefined {
+  const policy = ownerPolicy(uid, capabilities);
+  return policy && { flags: SPEC_ALLOW, code: compile(policy) };
 }

@@ -17,6 +17,7 @@ import { imageOf, inspectRoot } from '../root/origin.ts';
 import { prepareVolume, rootInUse, rootMountOf } from '../root/volume.ts';
 import { hostnameOf } from '../sandbox/files.ts';
 import { mapUsers, readyHolder } from '../sandbox/holder.ts';
+import { ownerUidOf } from '../sandbox/network-owner.ts';
 import type { RootOrigin } from '../types.ts';
 import { commandFor } from './command.ts';
 import { planInstance, templateSettings } from './instance.ts';
@@ -120,7 +121,7 @@ async function describe(
     layers,
     volumeLayers: {},
     command,
-    confinement: await confinementFor(security, { system: !layers, mapped }),
+    confinement: await confinementFor(security, { system: !layers, mapped, networkOwner: ownerUidOf(sandbox) }),
     idMap,
     sharesPids: joinsOf(context, sandbox, { config, command, layers }).pid !== undefined,
   };

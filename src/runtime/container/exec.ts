@@ -64,10 +64,10 @@ function joiningSteps(container: Running, { command, tty, stdin }: ExecOptions):
   const confinement = confinementOfExec(container);
   const env = withDefault(container.command.env, 'HOME', container.home);
   return [
-    step.target(processes.init.pid),
+    step.target(processes.init),
     step.tryWrite('/proc/self/oom_score_adj', container.config.resources?.oomScoreAdj ?? 0),
     ...appArmorSteps(confinement),
-    ...when(idMap, step.userNamespace(processes.init.pid)),
+    ...when(idMap, step.targetUserNamespace()),
     step.enter('mnt', 'net', 'ipc', 'uts', 'pid'),
     step.streams({ terminal: tty, stdin }, onHost(idMap, user)),
     step.supervise(),

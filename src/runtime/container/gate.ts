@@ -1,3 +1,4 @@
+import { identify } from '../../host/process-id.ts';
 import { step, type Step, when } from '../../native/steps.ts';
 import { holderCgroup } from '../cgroups/placement.ts';
 import { appArmorSteps, confiningSteps } from '../confinement/confinement.ts';
@@ -17,15 +18,13 @@ import { placesOf } from './places.ts';
 export interface Launch {
   readonly sandbox: SandboxRecord;
   readonly container: ContainerRecord;
-  /** The launcher's. */
-  readonly pid: number;
   readonly user: User;
   readonly home: string;
 }
 
-/** All that happens between a launcher at its gate and a running command with a relay on its streams. */
-export async function gateSteps(context: Context, { sandbox, container, pid, user, home }: Launch): Promise<Step[]> {
-  const { config, command, confinement, idMap, logPath } = container;
+/** All that happens between a launcher at its gate, which is the target, and a running command with a relay on its streams. */
+export async function gateSteps(context: Context, { sandbox, container, user, home }: Launch): Promise<Step[]> {
+  const { config, command, confinement, idMap } = container;
   const places = placesOf(context, container.id);
   const furnishing: Furnishing = {
     container,
@@ -39,11 +38,10 @@ export async function gateSteps(context: Context, { sandbox, container, pid, use
   const entersUsers = container.layers && idMap;
 
   return [
-    step.target(pid),
-    step.tryWrite(`/proc/${pid}/oom_score_adj`, config.resources?.oomScoreAdj ?? 0),
+    step.tryWrite('oom_score_adj', config.resources?.oomScoreAdj ?? 0),
     step.tryWrite('/proc/self/oom_score_adj', HELPER_OOM_SCORE),
-    ...when(isUnprivilegedSystem(container), step.userNamespace(pid)),
-    ...when(logPath, step.log(logPath ?? '')),
+    ...when(isUnprivilegedSystem(container), step.targetUserNamespace()),
+    ...logSteps(container),
     ...deviceStagingSteps(furnishing),
 
     step.visit(),
@@ -70,4 +68,10 @@ export async function gateSteps(context: Context, { sandbox, container, pid, use
     ]),
     step.relay({ 'stdin-once': config.stdinOnce }),
   ];
+}
+
+function logSteps({ logPath, config: { logRotation } }: ContainerRecord): Step[] {
+  if (!logPath) return [];
+  const reader = logRotation?.keepsUnread ? identify(process.pid) : undefined;
+  return [step.log(logPath), ...(logRotation ? [step.rotateLog(logRotation, reader)] : [])];
 }

@@ -11,6 +11,7 @@ import { LAUNCHER_PATH } from '../instance/lxc-config.ts';
 import type { ContainerRecord } from '../records.ts';
 import { isAtRoot, OWN_FOLDER } from '../root/volume.ts';
 import type { SandboxFile } from '../sandbox/files.ts';
+import { hasUserNamespace } from '../sandbox/network-owner.ts';
 import { volumeMountPoint } from './layers.ts';
 import { isUnprivilegedSystem } from './namespaces.ts';
 import type { Places } from './places.ts';
@@ -67,6 +68,7 @@ export function mountSteps(furnishing: Furnishing): Step[] {
   const ordered = [...usualMounts(furnishing).filter(free), ...given].sort((a, b) => depth(a) - depth(b));
 
   return [
+    step.pin(container.layers && !taken.has('/sys') ? ['/proc', '/sys'] : ['/proc']),
     step.tryUnmount([LAUNCHER_PATH, ...unwantedEngineMounts(container)]),
     ...hostDevices.map((node) => step.device(node, { optional: true })),
     ...ordered.map((each) => each.step),
@@ -98,8 +100,7 @@ function usualMounts({ container, sandbox, sandboxFile }: Furnishing): Placed[] 
     sandbox.hostIpc ? place('/dev/shm', step.bind('/dev/shm', '/dev/shm')) : shared('shm', '/dev/shm', false),
   ];
   if (container.layers || isUnprivilegedSystem(container)) mounts.push(fresh('mqueue', '/dev/mqueue'));
-  if (isUnprivilegedSystem(container) && sandbox.hostNetwork && !sandbox.idMap)
-    mounts.push(fresh('sysfs', '/sys', { ro: true }));
+  if (isUnprivilegedSystem(container) && !hasUserNamespace(sandbox)) mounts.push(fresh('sysfs', '/sys', { ro: true }));
   // An init mounts its own /run unless it finds one, and that would hide every volume below it.
   if (command.boots)
     mounts.push(fresh('tmpfs', '/run', { exec: true }, { mode: '755', size: '20%', ...onHost(idMap, ROOT) }));

@@ -5,6 +5,7 @@ import type { Context } from '../context.ts';
 import type { Description } from '../instance/lxc-config.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import { readyHolder } from '../sandbox/holder.ts';
+import { hasUserNamespace } from '../sandbox/network-owner.ts';
 
 type Subject = Pick<ContainerRecord, 'config' | 'command' | 'layers'>;
 
@@ -16,7 +17,7 @@ export function isUnprivilegedSystem({ layers, config }: Pick<Subject, 'layers' 
 /** The namespaces that a container joins, each by a process that is in it. Refuses what can't be had. */
 export function joinsOf(context: Context, sandbox: SandboxRecord, container: Subject): Description['joins'] {
   const { pid: holder } = readyHolder(sandbox);
-  const { hostNetwork, hostIpc, idMap } = sandbox.config;
+  const { hostIpc, idMap } = sandbox.config;
   const wanted = container.config.pid ?? (container.layers ? (sandbox.config.pid ?? 'container') : 'container');
   const pid = pidSource(context, sandbox, wanted);
   if (pid !== undefined && container.command.boots) {
@@ -33,7 +34,7 @@ export function joinsOf(context: Context, sandbox: SandboxRecord, container: Sub
       hint: 'A privileged one can.',
     });
   }
-  if (hostNetwork && !idMap) return { ...joins, ipc: holder };
+  if (!hasUserNamespace(sandbox.config)) return { ...joins, ipc: holder };
   // liblxc joins the Pod's user namespace first, and may then join no namespace that the host's users own.
   if (hostIpc) {
     throw new LxpodError('unsupported', "an unprivileged system container cannot share the host's IPC", {

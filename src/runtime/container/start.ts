@@ -77,10 +77,13 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
   const started = prepareHost(context, sandbox, container, starter).then(() => startInstance(context, container, made));
   const [processes] = await together(started, made);
   context.containers.note(id, { processes, dueInstance: undefined });
+  // If they still are, liblxc has joined the right ones.
+  joinsOf(context, sandbox, container);
   const { pid } = processes.init;
   await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
   const accounts = await starter.run([
-    step.root(`/proc/${pid}/root`),
+    step.target(processes.init),
+    step.targetRoot(),
     step.read('/etc/passwd'),
     step.read('/etc/group'),
     step.root('/'),
@@ -91,7 +94,7 @@ async function launch(context: Context, container: ContainerRecord, starter: Nat
 
   // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
   const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
-  await starter.run(await gateSteps(context, { sandbox, container: ready, pid, user, home }));
+  await starter.run(await gateSteps(context, { sandbox, container: ready, user, home }));
 }
 
 async function makeDueInstance(context: Context, { id, dueInstance }: ContainerRecord): Promise<void> {

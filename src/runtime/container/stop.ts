@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isAlive, type ProcessId, signalProcess } from '../../host/process-id.ts';
+import { isAlive, type ProcessId } from '../../host/process-id.ts';
+import { step } from '../../native/steps.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord } from '../records.ts';
 import { haltSignalOf, signalNumber } from './signals.ts';
@@ -24,7 +25,7 @@ export async function endContainer(context: Context, container: ContainerRecord,
     const over = new AbortController();
     const { signal } = over;
     const grace = sleep(Math.min(graceSeconds * 1000, LONGEST_WAIT_MS), undefined, { signal });
-    const asked = askToStop(container, signal).then(() => exit);
+    const asked = askToStop(context, container, signal).then(() => exit);
     await Promise.race([exit, grace, asked]).finally(() => over.abort());
   }
   // A closed runtime has let go of its containers, and may not cut their grace short.
@@ -33,12 +34,16 @@ export async function endContainer(context: Context, container: ContainerRecord,
   await exit;
 }
 
-async function askToStop({ command, processes }: ContainerRecord, over: AbortSignal): Promise<void> {
+async function askToStop(
+  { spawner }: Context,
+  { command, processes }: ContainerRecord,
+  over: AbortSignal,
+): Promise<void> {
   if (!processes) return;
   const signal = command.stopSignal
     ? signalNumber(command.stopSignal)
     : await haltSignalOnceHeeded(processes.init, over);
-  signalProcess(processes.init, signal);
+  await spawner.runSteps([step.signal(processes.init, signal)]);
 }
 
 async function haltSignalOnceHeeded(init: ProcessId, over: AbortSignal): Promise<number> {

@@ -148,7 +148,11 @@ async function explained(start: Promise<unknown>, instance: string, lxcLog: stri
 function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): Processes {
   const pid = context.cgroups.firstProcess(cgroups.inner);
   const init = pid === undefined ? undefined : identify(pid);
-  const monitor = init && identify(init.parent);
+  const parent = init && identify(init.parent);
+  // A second look shows that neither PID passed to another process meanwhile.
+  const isSettled =
+    init && context.cgroups.firstProcess(cgroups.inner) === pid && identify(init.pid)?.parent === init.parent;
+  const monitor = isSettled ? parent : undefined;
   if (!init || !monitor)
     throw new LxpodError('failed', `the first process of ${instance} ended before it ran its command`);
   const lxcLog = logOf(monitor);

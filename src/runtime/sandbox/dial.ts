@@ -13,7 +13,7 @@ export async function dial(context: Context, sandboxId: string, port: number): P
   // The caller sees an error by the stream's state; one that has gone away needn't hear of it.
   connection.on('error', () => {}).on('close', () => native.close());
   try {
-    await native.run([step.target(holder.pid), step.enter('net'), step.connect(port)]);
+    await native.run([step.target(holder), step.enter('net'), step.connect(port)]);
     return connection;
   } catch (error) {
     connection.destroy();

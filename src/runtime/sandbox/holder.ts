@@ -1,11 +1,10 @@
 // A sandbox is one process, the holder, in the namespaces that the Pod's containers join.
 //
-// A system container can configure only a network that its own user namespace owns, and nobody knows yet whether the
-// Pod will have one. So every Pod's network belongs to a user namespace, whose IDs are mapped when the first such
-// container is made. The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
-import { writeFileSync } from 'node:fs';
+// Its user namespace, if it has one (see network-owner.ts), gets its IDs mapped when the first system container is made.
+// The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
+import { closeSync, readFileSync, writeFileSync } from 'node:fs';
 import { LxpodError } from '../../errors.ts';
-import { identify, isAlive, type ProcessId, readProcessFile } from '../../host/process-id.ts';
+import { identify, isAlive, openProcessFile, type ProcessId } from '../../host/process-id.ts';
 import { startNative } from '../../native/process.ts';
 import { step, when } from '../../native/steps.ts';
 import { holderCgroup, scopeCommand } from '../cgroups/placement.ts';
@@ -14,9 +13,8 @@ import type { Context } from '../context.ts';
 import { formatRanges } from '../id-map.ts';
 import type { SandboxRecord } from '../records.ts';
 import { hostnameOf, shmSteps } from './files.ts';
+import { ownerUidOf } from './network-owner.ts';
 
-/** Far above any real user. Each Pod gets its own, as the kernel counts some resources for a namespace's maker. */
-const FIRST_MAKER_UID = 0x7000_0000;
 const HOLDER_UID = 65_535;
 /** A Pod must lose its containers to the out-of-memory killer before it loses these processes. */
 export const HELPER_OOM_SCORE = -998;
@@ -34,7 +32,7 @@ export async function startHolder(context: Context, sandbox: SandboxRecord): Pro
       ...shmSteps(context, sandbox),
     ]);
 
-    const userNamespace = !config.hostNetwork || config.idMap !== undefined;
+    const owner = ownerUidOf(sandbox);
     const ipcAndName = [
       ...when(!config.hostIpc, step.unshare('ipc')),
       ...when(!config.hostNetwork, step.unshare('uts'), step.hostname(hostnameOf(config))),
@@ -43,7 +41,7 @@ export async function startHolder(context: Context, sandbox: SandboxRecord): Pro
       step.cgroups(context.cgroups.entrances(holderCgroup(sandbox.cgroup))),
       step.detach({ pid: config.pid === 'pod' }),
       ...when(!config.idMap, ...ipcAndName),
-      ...when(userNamespace, step.newUserNamespace(FIRST_MAKER_UID + Number.parseInt(sandbox.id.slice(0, 6), 16))),
+      ...(owner ? [step.newUserNamespace(owner)] : []),
     ]);
     const holder = identify(Number(pid));
     if (!holder) throw new LxpodError('failed', "the Pod's holder ended at once");
@@ -51,7 +49,7 @@ export async function startHolder(context: Context, sandbox: SandboxRecord): Pro
     await native.run([
       ...when(config.idMap, ...ipcAndName),
       ...when(!config.hostNetwork, step.unshare('net'), step.loopback()),
-      step.hold(userNamespace ? undefined : HOLDER_UID),
+      step.hold(owner ? undefined : HOLDER_UID),
     ]);
     return { pid: holder.pid, startTicks: holder.startTicks };
   } finally {
@@ -62,13 +60,19 @@ export async function startHolder(context: Context, sandbox: SandboxRecord): Pro
 /** Maps the IDs of the Pod's user namespace, which can be done only once. */
 export function mapUsers(holder: ProcessId, map: IdMap): void {
   for (const [file, ranges] of [['uid_map', map.uids] as const, ['gid_map', map.gids] as const]) {
-    const present = readProcessFile(holder.pid, file)?.match(/\d+/g);
-    const wanted = formatRanges(ranges);
-    if (!present) writeFileSync(`/proc/${holder.pid}/${file}`, wanted);
-    else if (String(present) !== String(wanted.match(/\d+/g))) {
-      throw new LxpodError('unsupported', 'the system containers of a Pod must all map their users in the same way', {
-        hint: 'Use no profile with security.idmap.isolated; hostUsers: false gives a Pod users of its own.',
-      });
+    const fd = openProcessFile(holder, file, 'r+');
+    if (fd === undefined) throw new LxpodError('wrong-state', "the Pod's sandbox has ended");
+    try {
+      const present = readFileSync(fd, 'utf8').match(/\d+/g);
+      const wanted = formatRanges(ranges);
+      if (!present) writeFileSync(fd, wanted);
+      else if (String(present) !== String(wanted.match(/\d+/g))) {
+        throw new LxpodError('unsupported', 'the system containers of a Pod must all map their users in the same way', {
+          hint: 'Use no profile with security.idmap.isolated; hostUsers: false gives a Pod users of its own.',
+        });
+      }
+    } finally {
+      closeSync(fd);
     }
   }
 }

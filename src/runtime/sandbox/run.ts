@@ -85,7 +85,6 @@ async function bringUp(context: Context, sandbox: SandboxRecord): Promise<Sandbo
 
   // After the network, as a sysctl may name eth0.
   const sysctls = sysctlSteps(config);
-  if (sysctls.length > 0)
-    await context.spawner.runSteps([step.target(holder.pid), step.userNamespace(holder.pid), ...sysctls]);
+  if (sysctls.length > 0) await context.spawner.runSteps([step.target(holder), step.targetUserNamespace(), ...sysctls]);
   return context.sandboxes.update(id, { state: 'ready' });
 }

@@ -1,9 +1,11 @@
-import { bootId, isAlive } from '../../host/process-id.ts';
+import { closeSync } from 'node:fs';
+import { bootId, openProcessFile } from '../../host/process-id.ts';
 import { together } from '../../host/together.ts';
 import { step } from '../../native/steps.ts';
 import { removeContainer } from '../container/remove.ts';
 import { stopContainer } from '../container/stop.ts';
 import type { Context } from '../context.ts';
+import type { SandboxRecord } from '../records.ts';
 import { releaseKeptRoots } from '../root/keep.ts';
 import { sandboxFile } from './files.ts';
 
@@ -51,15 +53,7 @@ async function endContainers(context: Context, id: string): Promise<void> {
 async function giveBack(context: Context, id: string): Promise<void> {
   const sandbox = context.sandboxes.get(id);
   if (sandbox.state === 'stopped') return;
-  if (sandbox.attachment) {
-    const holder = sandbox.bootId === bootId() && isAlive(sandbox.holder) ? sandbox.holder : undefined;
-    const netns = holder && `/proc/${holder.pid}/ns/net`;
-    await context.network.detach(
-      sandbox.attachment,
-      { netns, result: sandbox.attached?.result },
-      context.spawner.tryProgram,
-    );
-  }
+  await detachNetwork(context, sandbox);
   const unmounting = context.spawner.runSteps([step.tryUnmount([sandboxFile(context, id, 'shm')])]);
   await together(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
@@ -67,6 +61,19 @@ async function giveBack(context: Context, id: string): Promise<void> {
   context.sandboxes.note(id, { state: 'stopped', attached: undefined });
   await context.sandboxes.update(id, {}).catch(context.onWarning);
   context.emit({ type: 'stopped', sandboxId: id });
+}
+
+async function detachNetwork(context: Context, sandbox: SandboxRecord): Promise<void> {
+  const { attachment, attached, holder } = sandbox;
+  if (!attachment) return;
+  // By the holder's PID, the plugins could reach a process that has taken it over, and delete the host's eth0.
+  const fd = holder && sandbox.bootId === bootId() ? openProcessFile(holder, 'ns/net') : undefined;
+  const netns = fd === undefined ? undefined : `/proc/${process.pid}/fd/${fd}`;
+  try {
+    await context.network.detach(attachment, { netns, result: attached?.result }, context.spawner.tryProgram);
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
 }
 
 function containersOf(context: Context, sandboxId: string): string[] {

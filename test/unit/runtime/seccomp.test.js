@@ -8,6 +8,7 @@ import {
   NOT_PERMITTED,
 } from '../../../src/runtime/confinement/seccomp-compile.ts';
 import { defaultPolicy } from '../../../src/runtime/confinement/seccomp-default.ts';
+import { ownerPolicy } from '../../../src/runtime/confinement/seccomp-owner.ts';
 import { parseProfile } from '../../../src/runtime/confinement/seccomp-profile.ts';
 import SYSCALLS from '../../../src/runtime/confinement/syscalls.gen.json' with { type: 'json' };
 import { decide } from '../../support/bpf.js';
@@ -99,6 +100,37 @@ describe('the default profile', () => {
     const known = new Set(Object.values(SYSCALLS).flatMap(Object.keys));
     expect(defaultPolicy([]).rules.flatMap(({ names }) => names.filter((name) => !known.has(name)))).toEqual([]);
   });
+});
+
+describe("the filter that guards the network's owner", () => {
+  const OWNER = 0x7012_3456n;
+
+  test.each(Object.keys(SYSCALLS))(
+    'refuses that user ID, and no other, in every call of %s that takes one',
+    (architecture) => {
+      const code = compile({ ...ownerPolicy(Number(OWNER), ['SETUID']), architectures: [architecture] });
+      const calls = Object.keys(SYSCALLS[architecture]).filter((name) => /^set\w*uid|chown/.test(name));
+      expect(calls.length).toBeGreaterThanOrEqual(6);
+      for (const call of calls) {
+        const places = { setreuid: [0, 1], setresuid: [0, 1, 2], fchownat: [2] }[call.replace('32', '')];
+        for (const index of places ?? [call.includes('chown') ? 1 : 0]) {
+          const verdict = (uid) => decide(code, architecture, call, [0n, 0n, 0n].with(index, uid));
+          expect([OWNER, (1n << 32n) | OWNER, OWNER + 1n].map(verdict)).toEqual([
+            NOT_PERMITTED,
+            NOT_PERMITTED,
+            ACTION.allow,
+          ]);
+        }
+      }
+    },
+  );
+
+  test.each([[[]], [['KILL', 'SETGID']], [['SETUID', 'NET_ADMIN']], [['CHOWN', 'SYS_ADMIN']]])(
+    'is not needed with %j',
+    (capabilities) => {
+      expect(ownerPolicy(Number(OWNER), capabilities)).toBeUndefined();
+    },
+  );
 });
 
 describe('a profile from a file', () => {
