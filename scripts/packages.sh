@@ -1,6 +1,7 @@
 # Sourced by the scripts that set a Debian or Ubuntu machine up. They install a package only if it is missing.
 # shellcheck shell=bash
-export DEBIAN_FRONTEND=noninteractive PATH=$PATH:/usr/sbin:/sbin
+# needrestart would restart the machine's services, its engine among them.
+export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 PATH=$PATH:/usr/sbin:/sbin
 needed=()
 refreshed=
 
@@ -32,14 +33,56 @@ install_needed() {
   [ ${#needed[@]} -gt 0 ] || return 0
   say "installing ${needed[*]}"
   refresh_packages
-  apt-get install -y -qq --no-install-recommends "$@" "${needed[@]}" >/dev/null || die "cannot install ${needed[*]}"
+  apt-get install -y -qq --no-install-recommends --no-remove "$@" "${needed[@]}" >/dev/null || die "cannot install ${needed[*]}"
   needed=()
+}
+
+# leaving_off 'UNIT...' COMMAND...: runs a command that installs these units, and neither starts nor enables them.
+leaving_off() {
+  local unit units status=0
+  read -ra units <<<"$1"
+  [ ! -d /run/systemd/system ] || systemctl mask --quiet --runtime "${units[@]}"
+  ("${@:2}") || status=$?
+  [ ! -d /run/systemd/system ] || systemctl unmask --quiet --runtime "${units[@]}"
+  for unit in "${units[@]}"; do ! have systemctl || systemctl disable --quiet "$unit" 2>/dev/null || true; done
+  return "$status"
+}
+
+# install_off PROGRAM_OR_FILE=PACKAGE 'UNIT...': installs a missing package whose services the machine should not run.
+install_off() {
+  have "${1%=*}" && return
+  refresh_packages
+  needed=("${1#*=}") && leaving_off "$2" install_needed && needed=()
+}
+
+has_lxd() { have /usr/bin/lxd || have /snap/bin/lxd; }
+# Ubuntu has LXD only as a snap, which can't run inside the test host. Beside a snap, Debian's `lxc` would hide its client.
+can_test_lxd() { have /usr/bin/lxd || { ! is_ubuntu && ! has_lxd; }; }
+
+# For the tests. The machine's own engine is Incus, so this one stays off.
+install_lxd() {
+  have /usr/bin/lxd && return
+  # Unless its user exists, the package gives root a second range of IDs, with which Incus starts no unprivileged container.
+  if grep -qs '^root:' /etc/subuid && ! getent passwd _lxd >/dev/null; then
+    getent group lxd >/dev/null || groupadd --system lxd
+    useradd --system --home-dir /var/lib/lxd --shell /bin/false --gid lxd _lxd
+  fi
+  install_off /usr/bin/lxd=lxd 'lxd.service lxd.socket lxd-containers.service'
 }
 
 offered() { refresh_packages && [ -n "$(apt-cache madison "$1")" ]; }
 
+# Beside the machine's own LXD it stays off, as lxpod would prefer it.
 install_incus() {
   have incus && return
+  if has_lxd; then
+    leaving_off 'incus.service incus.socket incus-startup.service incus-user.service incus-user.socket' install_incus_packages
+  else
+    install_incus_packages
+  fi
+}
+
+install_incus_packages() {
   need newuidmap=uidmap && install_needed
   if grep -q VERSION_CODENAME=bookworm /etc/os-release; then
     if ! offered incus-base; then

@@ -66,14 +66,33 @@ export async function checkStart(paths: Paths, engine: Engine): Promise<Verdict>
 export async function checkSubordinateIds(engine: Engine): Promise<Verdict> {
   // Without the shadow tools, and inside its snap, an engine takes a range by itself.
   if (engine.socket.includes('/snap/') || !existsSync('/usr/bin/newuidmap')) return ok(`${engine.title} has its own`);
-  for (const file of ['/etc/subuid', '/etc/subgid']) {
-    const text = await readFile(file, 'utf8').catch(ignoring('ENOENT'));
-    const lengths = [...(text ?? '').matchAll(/^(?:root|0):\d+:(\d+)/gm)].map(([, length]) => Number(length));
-    if (text === undefined || lengths.some((length) => length >= IDS_OF_A_CONTAINER)) continue;
-    return warn(
-      `${file} gives root no range of ${IDS_OF_A_CONTAINER} IDs, which system containers need`,
-      `echo root:1000000:1000000000 | tee -a /etc/subuid /etc/subgid && systemctl restart ${engine.kind}`,
-    );
+  const surplus = new Map<string, number[]>();
+  for (const kind of ['subuid', 'subgid']) {
+    const text = await readFile(`/etc/${kind}`, 'utf8').catch(ignoring('ENOENT'));
+    if (text === undefined) continue;
+    const [first, ...others] = text
+      .split('\n')
+      .flatMap((line, index) =>
+        Number(/^(?:root|0):\d+:(\d+)/.exec(line)?.[1]) >= IDS_OF_A_CONTAINER ? [index + 1] : [],
+      );
+    if (!first) {
+      return warn(
+        `/etc/${kind} gives root no range of ${IDS_OF_A_CONTAINER} IDs, which system containers need`,
+        `echo root:1000000:1000000000 | tee -a /etc/subuid /etc/subgid && systemctl restart ${engine.kind}`,
+      );
+    }
+    if (others.length > 0) surplus.set(`/etc/${kind}`, others);
+  }
+  if (surplus.size > 0) {
+    const cause = `root has more than one range in ${[...surplus.keys()].join(' and ')}, as when LXD is installed after Incus`;
+    // The first range is the one that existing containers have.
+    const edits = [...surplus].map(([file, lines]) => `sed -i '${lines.map((line) => `${line}d`).join('; ')}' ${file}`);
+    return engine.kind === 'incus'
+      ? fail(
+          `${cause}, so Incus can start no unprivileged container`,
+          [...edits, 'systemctl restart incus'].join(' && '),
+        )
+      : warn(`${cause}. LXD uses the first, but Incus could start no unprivileged container`, edits.join(' && '));
   }
   return ok('root has a range for unprivileged containers');
 }

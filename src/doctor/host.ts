@@ -18,7 +18,7 @@ export interface Program {
 export const PROGRAMS: readonly Program[] = [
   { name: 'skopeo', package: 'skopeo', purpose: 'pulls OCI images' },
   { name: 'tar', package: 'tar', purpose: 'unpacks layers', flavour: 'GNU tar' },
-  { name: 'zstd', package: 'zstd', purpose: 'unpacks the layers of some images', optional: true },
+  { name: 'zstd', package: 'zstd', purpose: 'packs backups, and unpacks the layers of some images' },
   { name: 'iptables', package: 'iptables', purpose: 'gives Pods NAT and host ports' },
   { name: 'nft', package: 'nftables', purpose: 'forwards the traffic of Services' },
   { name: 'conntrack', package: 'conntrack', purpose: 'moves UDP flows off a Pod that is gone', optional: true },

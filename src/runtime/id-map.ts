@@ -33,5 +33,14 @@ export function parseEngineMap(json: string): IdMap {
     entries
       .filter((entry) => entry[kind])
       .map(({ Nsid, Hostid, Maprange }) => ({ containerId: Nsid, hostId: Hostid, length: Maprange }));
-  return { uids: ranges('Isuid'), gids: ranges('Isgid') };
+  const map = { uids: ranges('Isuid'), gids: ranges('Isgid') };
+  // Incus maps each of root's ranges from ID 0, which the kernel refuses.
+  for (const [file, mapped] of Object.entries({ '/etc/subuid': map.uids, '/etc/subgid': map.gids })) {
+    if (mapped.filter(({ containerId }) => containerId === 0).length < 2) continue;
+    const message = `${file} gives root more than one range of IDs, so the engine cannot start an unprivileged container`;
+    const hint =
+      "Keep only root's first line in /etc/subuid and /etc/subgid, and restart the engine. `lxpod doctor` prints the command.";
+    throw new LxpodError('unavailable', message, { hint });
+  }
+  return map;
 }

@@ -1,7 +1,8 @@
-import { symlinkSync } from 'node:fs';
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { checkKernel } from '../../src/doctor/host.ts';
-import { CLIENT, run, scratchFolder } from './support/host.js';
+import { parseEngineMap } from '../../src/runtime/id-map.ts';
+import { CLIENT, ENGINE, run, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { lxpod } from './support/lxpod.js';
 
@@ -31,7 +32,8 @@ test('missing programs and a missing engine are named with their remedy', async 
   expect(byCheck(stdout)).toMatchObject({
     engine: { status: 'fail', fix: expect.stringContaining(CLIENT === 'lxc' ? 'lxd' : 'incus') },
     skopeo: { status: 'fail', fix: 'apt install skopeo' },
-    zstd: { status: 'warn' },
+    zstd: { status: 'fail', fix: 'apt install zstd' },
+    conntrack: { status: 'warn' },
     'self-test': { status: 'skip' },
   });
 });
@@ -40,6 +42,31 @@ test("a state folder that can't carry an overlay, and an old kernel, fail", asyn
   const { stdout } = await lxpod(['doctor', '-o', 'json'], { env: { LXPOD_STATE_DIR: '/opt/on-an-overlay' } });
   expect(byCheck(stdout).overlayfs).toMatchObject({ status: 'fail', fix: expect.stringContaining('LXPOD_STATE_DIR') });
   expect(['5.4.0-1', '5.12-rc1', '6.1.0'].map((version) => checkKernel(version).status)).toEqual(['fail', 'ok', 'ok']);
+});
+
+test('two ranges for root are named, with a remedy that keeps the first', async ({ onTestFinished }) => {
+  const files = ['/etc/subuid', '/etc/subgid'];
+  const sound = readFileSync(files[0], 'utf8');
+  onTestFinished(() => files.forEach((file) => writeFileSync(file, sound)));
+  for (const file of files)
+    writeFileSync(file, `${sound}_lxd:1001000000:10000001\nroot:1001000000:10000001\nroot:500:1\n`);
+  const finding = byCheck((await lxpod(['doctor', '-o', 'json'])).stdout)['subordinate IDs'];
+  expect(finding).toMatchObject({
+    status: ENGINE === 'incus' ? 'fail' : 'warn',
+    detail: expect.stringContaining('more than one range in /etc/subuid and /etc/subgid'),
+  });
+  run('sh', '-c', finding.fix.replace(' && systemctl restart incus', ''));
+  for (const file of files) expect(readFileSync(file, 'utf8')).toBe(`${sound}_lxd:1001000000:10000001\nroot:500:1\n`);
+
+  // What Incus makes of those files.
+  const map = [1_000_000, 1_001_000_000].map((Hostid) => ({
+    Isuid: true,
+    Isgid: false,
+    Hostid,
+    Nsid: 0,
+    Maprange: 1e7,
+  }));
+  expect(() => parseEngineMap(JSON.stringify(map))).toThrow('/etc/subuid gives root more than one range');
 });
 
 test.each([
