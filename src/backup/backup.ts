@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { keepsRoots } from '../client/root-claims.ts';
@@ -39,7 +40,7 @@ const CLAIM_TIMEOUT_MS = 10_000;
 /** Writes the namespace to the file at the absolute `path`, which appears only when it is complete and on the disk. */
 export async function backUp(
   task: Task,
-  { path, freeze }: { path: string; freeze: boolean },
+  { path, freeze, force }: { path: string; freeze: boolean; force?: boolean },
 ): Promise<Summary & { bytes: number }> {
   const { journal, namespace, signal } = task;
   const id = randomBytes(4).toString('hex');
@@ -77,6 +78,8 @@ export async function backUp(
     const bytes = await writeArchive(file, { contents, objects, pack });
     await file.sync();
     signal.throwIfAborted();
+    if (!force && existsSync(path))
+      throw new LxpodError('exists', `${path} has appeared meanwhile, and is left as it is`);
     await rename(draft, path);
     await syncFolder(dirname(path));
     return { contents, objects: objects.length, bytes };

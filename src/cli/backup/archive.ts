@@ -27,7 +27,7 @@ export async function backUpTo(file: string, { namespace = 'default', force, fre
     runTask(namespace, signal, async (task) => {
       // The command that this one has waited for may have written the same file.
       const path = await placeFor(file, force);
-      const { contents, objects, bytes } = await backUp(task, { path, freeze }).catch((cause: unknown) => {
+      const { contents, objects, bytes } = await backUp(task, { path, freeze, force }).catch((cause: unknown) => {
         if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
         throw new LxpodError('failed', `cannot write ${file}: ${messageOf(cause)}`, { cause });
       });

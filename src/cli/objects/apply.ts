@@ -8,12 +8,12 @@ import type { KubeObject, Pod } from '../../manifest/kinds.ts';
 import { chooseFormat, qualifiedKind, qualifiedName } from '../output/formats.ts';
 import { reportRefusal, say, warn } from '../output/messages.ts';
 import { catalogOf, checkManifest, type FieldValidation, isDefinition } from './apply-check.ts';
+import { dataLostWith, deleteForReplacement } from './apply-force.ts';
 import { patchFor, withRecord } from './apply-request.ts';
 import { applyServerSide, type ServerSideOptions } from './apply-server-side.ts';
 import { withApi } from './connect.ts';
 import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
 import { errorAt, type FileFlags, type Placed, placeManifests, readFiles, settle } from './files.ts';
-import { untilGone } from './until.ts';
 
 export interface ApplyOptions extends FileFlags {
   readonly output?: string;
@@ -59,7 +59,7 @@ export async function apply(options: ApplyOptions): Promise<void> {
     const rehearsed = await rehearse(api.client, placed, sending);
     const objects: KubeObject[] = [];
     for (const [one, rehearsal] of rehearsed) {
-      const result = options.dryRun === 'none' ? await send(one, sending).catch(reportRefusal) : rehearsal;
+      const result = options.dryRun === 'none' ? await send(api.client, one, sending).catch(reportRefusal) : rehearsal;
       if (result && format) objects.push(options.dryRun === 'client' ? wantedOf(one) : result.object);
       else if (result)
         say(
@@ -130,7 +130,7 @@ async function rehearse(client: Client, placed: readonly Placed[], sending: Send
         newNamespaces.has(one.namespace) ||
         newKinds.has(`${plural}.${apiVersion.split('/')[0]}`) ||
         newAccounts.has(`${one.namespace}/${accountOf(one)}`);
-      const result = isUntriable ? await foresee(one) : await send(one, { ...sending, dryRun: true });
+      const result = isUntriable ? await foresee(one) : await send(client, one, { ...sending, dryRun: true });
       if (isDefinition(one.manifest) && result.outcome !== 'unchanged') newKinds.add(one.name);
       results.set(one, result);
       if (result.outcome !== 'created') continue;
@@ -138,7 +138,8 @@ async function rehearse(client: Client, placed: readonly Placed[], sending: Send
       if (isCore(one, 'ServiceAccount')) newAccounts.add(`${one.namespace}/${one.name}`);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      findings.push(...findingsOf(one, error));
+      const live = await one.resource.get(one.name).catch(ignoring('not-found'));
+      findings.push(...findingsOf(one, error, live && dataLostWith(live)));
     }
   }
   const untried = placed.filter(({ namespace }) => newNamespaces.has(namespace));
@@ -153,7 +154,7 @@ async function foresee(one: Placed): Promise<Result> {
   return { object: wantedOf(one), outcome: live ? 'configured' : 'created' };
 }
 
-async function send(one: Placed, sending: Sending): Promise<Result> {
+async function send(client: Client, one: Placed, sending: Sending): Promise<Result> {
   const { resource, name, manifest } = one;
   if (sending.serverSide) {
     const { metadata, ...rest }: KubeObject = manifest.object;
@@ -171,7 +172,7 @@ async function send(one: Placed, sending: Sending): Promise<Result> {
   if (!live) {
     // Someone else may be applying it at this moment.
     const object = await create().catch(ignoring('exists'));
-    return object ? { object, outcome: 'created' } : send(one, sending);
+    return object ? { object, outcome: 'created' } : send(client, one, sending);
   }
   if (live.metadata?.deletionTimestamp) warn(`Detected changes to resource ${name} which is currently being deleted.`);
   try {
@@ -179,12 +180,11 @@ async function send(one: Placed, sending: Sending): Promise<Result> {
     const object = await resource.patch(name, patch, { ...sending, type });
     return { object, outcome: isDeepStrictEqual(declared(object), declared(live)) ? 'unchanged' : 'configured' };
   } catch (error) {
-    if (!sending.force || !hasReason(error, 'Invalid')) throw error;
+    if (!sending.force || dataLostWith(live) || !hasReason(error, 'Invalid')) throw error;
   }
   // A trial is refused for the name last of all, and so has shown that the new object is sound.
   if (sending.dryRun) return { object: (await create().catch(ignoring('exists'))) ?? wanted, outcome: 'configured' };
-  await resource.delete(name, { preconditions: { uid: live.metadata?.uid } });
-  await untilGone(resource, live, Infinity);
+  await deleteForReplacement(client, resource, live);
   return { object: await create(), outcome: 'configured' };
 }
 
@@ -211,17 +211,19 @@ function declared(object: KubeObject): object {
   };
 }
 
-function findingsOf({ manifest }: Placed, { status, message }: ApiError): Finding[] {
+function findingsOf({ manifest }: Placed, { status, message }: ApiError, loss: string | undefined): Finding[] {
   const causes = ['Invalid', 'Conflict'].includes(status.reason ?? '') ? (status.details?.causes ?? []) : [];
   if (causes.length === 0) return [{ ...errorAt(manifest, ['metadata'], message), field: '' }];
   return causes.map(({ field = '', message: why = '' }) => {
     const path = (field.match(/[^.[\]]+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
-    return { ...errorAt(manifest, path, why, hintFor(why)), field: field.replace(/^\./, '') };
+    return { ...errorAt(manifest, path, why, hintFor(why, loss)), field: field.replace(/^\./, '') };
   });
 }
 
-function hintFor(cause: string): string | undefined {
+function hintFor(cause: string, loss: string | undefined): string | undefined {
   if (cause.startsWith('conflict with')) return 'Leave the field out, or add --force-conflicts to take it over.';
   const isFixed = /immutable|may not (change|add|be changed)/.test(cause);
-  return isFixed ? 'Add --force to delete the object and create it again.' : undefined;
+  if (!isFixed) return undefined;
+  if (loss) return `Not even --force replaces this object, as ${loss} would go. If you mean that, delete it first.`;
+  return 'Add --force to delete the object and create it again.';
 }

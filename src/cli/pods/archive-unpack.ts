@@ -1,6 +1,6 @@
 // The archive comes from a container, which may be hostile. So it is unpacked into a new folder, in which no link is
 // ever made, and only then moved to its place, without following any link that is there.
-import { constants } from 'node:fs';
+import { constants, type Stats } from 'node:fs';
 import {
   copyFile,
   lstat,
@@ -32,6 +32,8 @@ export interface UnpackOptions {
 
 export async function unpackArchive(archive: Readable, options: UnpackOptions): Promise<void> {
   const { name, destination } = options;
+  // The copy is renamed into place, which would replace a file such as /dev/null or /dev/stdout.
+  refuseSpecial(destination, await stat(destination).catch(ignoring('ENOENT')));
   // The user's own path may lead through links.
   const existing = await realpath(destination).catch(ignoring('ENOENT'));
   const isFolder = existing !== undefined && (await stat(existing)).isDirectory();
@@ -94,9 +96,17 @@ function placeOf(member: string, root: string, { name }: UnpackOptions): string 
   return join(root, ...parts);
 }
 
+function refuseSpecial(path: string, stats: Stats | undefined): void {
+  if (!stats || stats.isFile() || stats.isDirectory() || stats.isSymbolicLink()) return;
+  throw new LxpodError('invalid', `${path} is a device, a pipe or a socket, which a copy would replace`, {
+    hint: "To print a container's file, use `lxpod exec POD -- cat FILE`.",
+  });
+}
+
 /** rename(2) replaces a link rather than following it, and a folder is merged only with a real folder. */
 async function planMoves(from: string, to: string): Promise<[from: string, to: string][]> {
   const [source, target] = [await lstat(from), await lstat(to).catch(ignoring('ENOENT'))];
+  refuseSpecial(to, target);
   if (target && source.isDirectory() !== target.isDirectory()) {
     const what = target.isDirectory() ? 'a folder' : target.isSymbolicLink() ? 'a link' : 'a file';
     throw new LxpodError('exists', `${to} is ${what}, and the container's is a ${source.isFile() ? 'file' : 'folder'}`);

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import {
   mkdirSync,
   mkdtempSync,
@@ -104,4 +105,11 @@ test('what is packed comes back, with names of any length', async () => {
   await unpack(packArchive(`${root}/outside`, { name: 'data' }));
   expect([content(`copy/${name}`).length, content('copy/precious')]).toEqual([300_000, 'mine']);
   await expect(unpack(packArchive(`${root}/missing`, { name: 'data' }))).rejects.toThrow(`cannot read ${root}/missing`);
+});
+
+test('a pipe or a device is never replaced by the copy', async () => {
+  execFileSync('mkfifo', [`${root}/outside/data`]);
+  for (const destination of [`${root}/outside/data`, `${root}/outside`])
+    await expect(unpack([file('data', 'text')], { destination })).rejects.toThrow('is a device, a pipe or a socket');
+  expect(statSync(`${root}/outside/data`).isFIFO()).toBe(true);
 });

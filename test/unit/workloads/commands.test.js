@@ -89,3 +89,44 @@ test("a StatefulSet's restart is a revision that can be undone", SLOW, async () 
   await output('rollout undo sts/db');
   expect((await api(STATEFUL_SETS).get('db')).spec.template.metadata).toEqual({ labels: { app: 'db' } });
 });
+
+test('apply --force replaces a StatefulSet without its claims, and never a bound claim or a CRD', SLOW, async () => {
+  const claim = (storage) => ({ accessModes: ['ReadWriteOnce'], resources: { requests: { storage } } });
+  const set = (storage) =>
+    workload('StatefulSet', 'forced', {
+      persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete' },
+      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim(storage) }],
+    });
+  const uidOf = (name) => output(`get ${name} -o jsonpath={.metadata.uid}{.metadata.deletionTimestamp}`);
+  await output('apply -f -', set('1Gi'));
+  await output('rollout status statefulset/forced');
+  const before = [await uidOf('pvc/data-forced-0'), await uidOf('pod/forced-0')];
+  await output('apply --force -f -', set('2Gi'));
+  await output('rollout status statefulset/forced');
+  expect(await uidOf('pvc/data-forced-0')).toBe(before[0]);
+  expect(await uidOf('pod/forced-0')).not.toBe(before[1]);
+
+  const bound = (storageClassName) => ({
+    apiVersion: 'v1',
+    kind: 'PersistentVolumeClaim',
+    metadata: { name: 'bound' },
+    spec: { ...claim('1Gi'), volumeName: 'disk', storageClassName },
+  });
+  const schema = { openAPIV3Schema: { type: 'object' } };
+  const definition = (scope) => ({
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: 'notes.example.com' },
+    spec: {
+      group: 'example.com',
+      scope,
+      names: { kind: 'Note', plural: 'notes' },
+      versions: [{ name: 'v1', served: true, storage: true, schema }],
+    },
+  });
+  await output('apply -f -', [bound('slow'), definition('Namespaced')]);
+  expect(await lxpod('apply --force -f -', [bound('fast'), definition('Cluster')])).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/(?=.*as its files would go)(?=.*as every object of its kind would go)/s),
+  });
+});
