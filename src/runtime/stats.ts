@@ -1,5 +1,6 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { monotonicNow } from '../host/clock.ts';
 import { isAlive, readProcessFile } from '../host/process-id.ts';
 import { readUsage } from './cgroups/usage.ts';
 import { placesOf } from './container/places.ts';
@@ -8,7 +9,7 @@ import type { ContainerRecord } from './records.ts';
 import type { ContainerStats, InterfaceStats, SandboxStats } from './types.ts';
 
 type Size = { readonly bytes: number; readonly inodes: number };
-type Measured = { size: Size; time: number; refreshing: boolean };
+type Measured = { size: Size; time: number; staleAt: number; refreshing: boolean };
 
 /** Walking a writable layer is slow, so its size may be this old, and is measured again behind the caller. */
 const SIZE_LIFETIME_MS = 10_000;
@@ -44,12 +45,13 @@ export class Stats {
   async #writableLayer(container: ContainerRecord): Promise<Measured> {
     const known = this.#sizes.get(container.id);
     const measure = async (): Promise<Measured> => {
-      const measured = { size: await this.#sizeOf(container), time: Date.now(), refreshing: false };
+      const size = await this.#sizeOf(container);
+      const measured = { size, time: Date.now(), staleAt: monotonicNow() + SIZE_LIFETIME_MS, refreshing: false };
       if (this.#context.containers.find(container.id)) this.#sizes.set(container.id, measured);
       return measured;
     };
     if (!known) return measure();
-    if (!known.refreshing && Date.now() - known.time > SIZE_LIFETIME_MS) {
+    if (!known.refreshing && monotonicNow() > known.staleAt) {
       known.refreshing = true;
       void measure();
     }

@@ -17,6 +17,7 @@ import { identify } from '../../src/host/process-id.ts';
 import { installNativeProgram } from '../../src/native/install.ts';
 import { Spawner } from '../../src/native/spawner.ts';
 import { step } from '../../src/native/steps.ts';
+import { CgroupTree } from '../../src/runtime/cgroups/tree.ts';
 import { ownerUidOf } from '../../src/runtime/sandbox/network-owner.ts';
 import { run, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
@@ -195,6 +196,18 @@ test('a process that has taken over a PID is neither entered nor signalled', asy
   expect(await ended).toEqual([null, 'SIGTERM']);
   await spawner.runSteps([step.signal(present, 9)]);
 });
+
+test.runIf(existsSync('/sys/fs/cgroup/freezer'))(
+  'with cgroup v1 alone, a container is killed all the same',
+  async () => {
+    const container = await t.start({ sandbox, sh: `sleep 999 & ${IDLE}` });
+    const tree = new CgroupTree(readFileSync('/proc/self/mounts', 'utf8').replace(/.* cgroup2 .*\n/g, ''));
+    const cgroup = (await tree.all()).find((path) => path.endsWith(`${container.id.slice(0, 16)}/payload`));
+    await tree.kill(cgroup);
+    expect(await tree.processes(cgroup)).toEqual([]);
+    await t.ended(container);
+  },
+);
 
 describe.concurrent('namespaces', () => {
   const script = 'for kind in net ipc uts pid user; do readlink /proc/self/ns/$kind; done';

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { createHash, randomBytes } from 'node:crypto';
 import { buffer, text } from 'node:stream/consumers';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { readLog as followLog } from '../../src/pod/logs/log-read.ts';
 import { logText } from '../../src/pod/logs/log-text.ts';
 import { eventually, run } from './support/host.js';
@@ -283,4 +283,17 @@ test('limits show inside, change in place, and count in the stats', async () => 
   expect(usage.cpuNanoseconds).toBeGreaterThan(0);
   expect(writableLayer.bytes).toBeGreaterThan(3_000_000);
   expect((await t.runtime.sandboxStats(sandbox.id)).interfaces).toMatchObject([{ name: 'eth0' }]);
+});
+
+test("a Pod's sandboxes and containers stay in order of creation when the clock is set back", async ({
+  onTestFinished,
+}) => {
+  const first = await t.create({ sh: 'true' });
+  const { config, createdAt } = t.runtime.sandbox(first.sandboxId);
+  vi.setSystemTime(Date.now() - 3_600_000);
+  onTestFinished(() => void vi.useRealTimers());
+  const next = await t.pod({ ...config, attempt: 1 });
+  const second = await t.create({ sandbox: next, sh: 'true' });
+  const times = [createdAt, first.createdAt, next.createdAt, second.createdAt];
+  expect(times).toEqual([...new Set(times)].sort((a, b) => a - b));
 });

@@ -8,6 +8,7 @@ import { containerCgroups } from '../cgroups/placement.ts';
 import type { ContainerConfig } from '../config.ts';
 import { confinementFor } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
+import { nextCreationTime } from '../creation-time.ts';
 import { parseEngineMap } from '../id-map.ts';
 import { instanceName } from '../instance/name.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
@@ -109,7 +110,7 @@ async function describe(
     state: 'creating',
     sandboxId: sandbox.id,
     config,
-    createdAt: Date.now(),
+    createdAt: nextCreationTime(context, sandbox.config.uid),
     bootId: bootId(),
     engine: { kind: context.engine.kind, socket: context.engine.socket },
     instance: source.instance ?? instance,

@@ -9,6 +9,7 @@ import { limitPids } from '../cgroups/pids.ts';
 import { sandboxCgroup } from '../cgroups/placement.ts';
 import type { SandboxConfig } from '../config.ts';
 import type { Context } from '../context.ts';
+import { nextCreationTime } from '../creation-time.ts';
 import { extrasFor } from '../instance/extras.ts';
 import type { SandboxRecord } from '../records.ts';
 import { writeSandboxFiles } from './files.ts';
@@ -27,7 +28,7 @@ export async function runSandbox(context: Context, config: SandboxConfig): Promi
     id,
     state: 'starting',
     config,
-    createdAt: Date.now(),
+    createdAt: nextCreationTime(context, config.uid),
     bootId: bootId(),
     cgroup: sandboxCgroup(context.cgroupDriver, id, config.cgroupParent),
     attachment: config.hostNetwork ? undefined : await attachmentFor(context, id, config),
