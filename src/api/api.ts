@@ -2,17 +2,16 @@ import type { Duplex } from 'node:stream';
 import type { PodAccess } from '../client/pod-access.ts';
 import type { Metrics } from '../metrics/metrics.ts';
 import type { DeletionHolds } from '../store/deletion-hold.ts';
-import { preventEscalation } from './access/escalation.ts';
 import { Rbac } from './access/rbac.ts';
-import { admitAccounts } from './accounts/admission.ts';
 import { loadSigningKey } from './accounts/signing-key.ts';
 import { Tokens } from './accounts/tokens.ts';
+import type { AdmissionPlugin } from './admission/plugin.ts';
+import { admissionPlugins } from './admission/plugins.ts';
 import { Collector } from './collector.ts';
 import { serveCustomKinds } from './custom/serve.ts';
 import { expireEvents } from './event-expiry.ts';
-import { type Admitter, type Authenticator, type Sender } from './guards.ts';
+import type { Authenticator, Sender } from './guards.ts';
 import { Server } from './http/server.ts';
-import { admitIngresses } from './kinds/ingress.ts';
 import { SYSTEM_NAMESPACES } from './kinds/namespace.ts';
 import { serveRedisKind } from './kinds/redis.ts';
 import { Kinds } from './kinds/served.ts';
@@ -22,21 +21,22 @@ import { namespaceKey } from './objects/namespaces.ts';
 import type { Backend } from './objects/operation.ts';
 import { ownOperation } from './objects/own-operation.ts';
 import { readObject } from './objects/read-object.ts';
-import { withPolicies } from './policies/gate.ts';
+import { servePolicyKinds } from './policies/kinds.ts';
 import { Store } from './store/store.ts';
 import type { Identity } from './tls/credentials.ts';
 import { loadPodCertificates } from './tls/pod-certificates.ts';
 import { apiAddressIn } from './upkeep/api-service.ts';
-import { awaitUpkeep, startUpkeep } from './upkeep/start.ts';
+import { startUpkeep } from './upkeep/start.ts';
 
 export interface ApiOptions {
   /** Where the store is. One process has it open at a time. */
   readonly folder: string;
   /** Throws `unavailable`, with the reason, while Pods can't be reached. */
   readonly pods: () => PodAccess;
-  readonly admission?: readonly Admitter[];
   /** A deleted Namespace is not emptied while this says so. */
   readonly areDeletionsHeld?: DeletionHolds;
+  /** Further plugins for the admission chain. They run after the policies. */
+  readonly admission?: readonly AdmissionPlugin[];
   /** For tests. It then begins with no object but the system's Namespaces, and gives a Pod nothing from its account. */
   readonly isBare?: boolean;
   readonly limits?: Partial<Limits>;
@@ -70,29 +70,25 @@ export async function openApi(options: ApiOptions): Promise<Api> {
 }
 
 async function serve(store: Store, limits: Limits, options: ApiOptions): Promise<Api> {
-  const { folder, pods, admission = [], isBare, metrics, onWarning } = options;
+  const { folder, pods, admission: extra = [], isBare, metrics, onWarning } = options;
   const rbac = new Rbac(store);
   const tokens = new Tokens(store, await loadSigningKey(folder));
   const certificates = isBare ? undefined : await loadPodCertificates(folder, apiAddressIn(store));
-  // As in Kubernetes, these run before the policies, which see what they add, and again for what the policies add.
-  const additions = isBare ? [] : [admitAccounts(store), admitIngresses(store)];
-  const backend = withPolicies({ store, kinds: new Kinds(), admission: [...additions, ...admission] }, onWarning, rbac);
+  const admission: AdmissionPlugin[] = [];
+  const backend = { store, kinds: new Kinds(), admission };
+  servePolicyKinds(backend.kinds);
   serveRedisKind(backend.kinds);
   serveCustomKinds(backend);
-  await createSystemNamespaces({ ...backend, admission: [] });
+  await createSystemNamespaces(backend);
   const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));
+  // The objects that the API can't do without are there. All that follows passes the chain.
+  admission.push(...admissionPlugins(backend, { rbac, upkeep, extra, onWarning }));
   const collector = new Collector(backend, onWarning, options.areDeletionsHeld);
   const stopExpiry = expireEvents(store, limits, onWarning);
 
-  const ofClients = [
-    preventEscalation(rbac),
-    ...additions,
-    ...(upkeep ? [awaitUpkeep(upkeep)] : []),
-    ...backend.admission,
-  ];
   metrics?.addPods(() => [...store.entries('pods')].map(({ object }) => object));
   const server = new Server({
-    backend: { ...backend, admission: ofClients },
+    backend,
     pods,
     rbac,
     tokens,

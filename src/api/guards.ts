@@ -1,13 +1,13 @@
-// Where a request can be stopped: who sent it, whether they may, and whether the object may be as it is.
+// Who sends a request, and what they ask for.
 import type { IncomingMessage } from 'node:http';
-import type { KubeObject } from '../manifest/kinds.ts';
-import type { Resource } from '../manifest/schema/schema.ts';
 
 export interface User {
   readonly name: string;
   readonly uid?: string;
   readonly groups: readonly string[];
   readonly extra?: Readonly<Record<string, string[]>>;
+  /** Whether it is a part of the daemon. That may do anything, though policies don't see it as an administrator. */
+  readonly isDaemon?: boolean;
 }
 
 /** A user who has shown a credential. */
@@ -16,7 +16,7 @@ export interface Sender extends User {
   readonly isRevoked?: () => boolean;
 }
 
-/** Whoever reaches the Unix socket, and the API itself when it cleans up. */
+/** Whoever reaches the Unix socket. */
 export const ROOT: User = { name: 'system:admin', groups: ['system:masters', 'system:authenticated'] };
 
 /** Names the sender of a request. One that it can't name gets only the version and the health. */
@@ -33,30 +33,4 @@ export interface Attributes {
   readonly subresource?: string;
   readonly namespace?: string;
   readonly name?: string;
-}
-
-export interface AdmissionRequest {
-  readonly operation: 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
-  readonly kind: Resource;
-  readonly subresource?: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly user: User;
-  readonly dryRun: boolean;
-  /** With its defaults. Left out for a deletion and a connection. */
-  readonly object?: KubeObject;
-  readonly old?: KubeObject;
-  /** For a connection, such as a `PodExecOptions`. */
-  readonly options?: KubeObject;
-  readonly warn: (message: string) => void;
-}
-
-/** A step of admission, which refuses by throwing an `ApiError`. Other writers of the object wait meanwhile. */
-export interface Admitter {
-  /** Runs before validation, and returns the object to go on with. */
-  mutate?(request: AdmissionRequest & { object: KubeObject }): KubeObject | Promise<KubeObject>;
-  /** Sees what will be stored. */
-  validate?(request: AdmissionRequest): void | Promise<void>;
-  /** Runs once a write is stored and other writers may go on, but before its answer. It can't refuse. */
-  follow?(request: AdmissionRequest): Promise<void>;
 }

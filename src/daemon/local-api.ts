@@ -1,6 +1,8 @@
 import { join } from 'node:path';
+import { CONTROLLER, userOfNode } from '../api/access/users.ts';
+import type { AdmissionPlugin } from '../api/admission/plugin.ts';
 import { openApi } from '../api/api.ts';
-import type { Admitter } from '../api/guards.ts';
+import type { Authenticator } from '../api/guards.ts';
 import type { Address } from '../api/tls/address.ts';
 import { openEndpoint } from '../api/tls/endpoint.ts';
 import { openPodEndpoint } from '../api/tls/pod-endpoint.ts';
@@ -16,6 +18,7 @@ import { Field } from '../manifest/field.ts';
 import { podTemplateOf } from '../manifest/pod-template.ts';
 import type { Metrics } from '../metrics/metrics.ts';
 import { startAgent } from '../pod/agent/agent.ts';
+import { inspectMachine } from '../pod/machine.ts';
 import { LOCAL_SCOPE } from '../pod/worker/files.ts';
 import { startBuiltInOperator } from '../redis/built-in.ts';
 import type { Runtime } from '../runtime/types.ts';
@@ -26,6 +29,8 @@ import { areDeletionsHeld } from '../store/deletion-hold.ts';
 import { startWorkloads } from '../workloads/start.ts';
 import type { Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
+
+const AGENT = 'lxpod-agent';
 
 export interface LocalOptions {
   readonly paths: Paths;
@@ -60,7 +65,9 @@ export async function startLocalApi(
 
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
   const ownSocket = join(paths.run, 'agent.sock');
-  parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket), onWarning));
+  const node = userOfNode(inspectMachine(paths.state).name);
+  const ownSender: Authenticator = ({ headers }) => (headers['user-agent'] === AGENT ? node : CONTROLLER);
+  parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket, ownSender), onWarning));
   parts.add(await openPodEndpoint(api, onWarning));
   const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
   const client = clientNamed('lxpod-controller');
@@ -68,7 +75,7 @@ export async function startLocalApi(
   const services = parts.add(await startServices(parts.add(new Control(client, onWarning)), onWarning));
   const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
   agent = await parts.keepTrying(() =>
-    startAgent({ client: clientNamed('lxpod-agent'), runtime: runtime(), paths, services, onWarning }),
+    startAgent({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
   );
   // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
   const control = parts.add(new Control(client, onWarning));
@@ -81,7 +88,7 @@ export async function startLocalApi(
 }
 
 /** Tells whoever applies a Pod or a workload that Pods will stay Pending. */
-function warnOfOutage(pods: () => PodAccess): Admitter {
+function warnOfOutage(pods: () => PodAccess): AdmissionPlugin {
   return {
     validate({ object, subresource, warn }) {
       try {

@@ -27,6 +27,7 @@ const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
   [KEEP_ROOT]: { isPodSetting: true, isSwitch: true },
   [NESTING]: { isPodSetting: true, isSwitch: true },
   [PROFILES]: { isPodSetting: true },
+  'lxpod.io/author': {},
   'lxpod.io/claim': {},
   'lxpod.io/generated-for': {},
   'lxpod.io/hold': {},

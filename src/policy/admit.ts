@@ -53,11 +53,12 @@ export function admit(set: PolicySet, request: PolicyRequest, options: AdmitOpti
 
 export function runPhase(
   phase: PhaseName,
-  { policies, attachments, live }: PolicySet,
+  { policies, attachments: all, live }: PolicySet,
   first: PolicyRequest,
   environment: Environment,
 ): Decision {
   const results: Result[] = [];
+  const attachments = all.filter(({ confinedTo = first.namespace }) => confinedTo === first.namespace);
   let request = first;
   for (const policy of policies) {
     const run = policy[phase];

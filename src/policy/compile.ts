@@ -5,6 +5,7 @@ import { stringifyJson } from '../manifest/json-text.ts';
 import { didYouMean } from '../manifest/nearest.ts';
 import { MAX_OBJECT_BYTES, mebibytes } from '../manifest/limits.ts';
 import type { PolicySet } from './admit.ts';
+import { confine } from './confine.ts';
 import { POLICY_KINDS, policyKindOf } from './kinds.ts';
 import { splitApiVersion } from './request.ts';
 import type { AnyObject, Attachment, Policy } from './types.ts';
@@ -46,7 +47,8 @@ export function compileObject(object: AnyObject): Compiled {
   if (stringifyJson(object).length > MAX_OBJECT_BYTES)
     root.invalid(`a policy may have ${mebibytes(MAX_OBJECT_BYTES)} at most`);
   const compiled = faults.length === 0 ? kind.compile(root) : undefined;
-  return faults.length === 0 ? { compiled, faults } : { faults };
+  if (faults.length > 0) return { faults };
+  return { compiled: kind.namespaced && compiled?.role === 'policy' ? confine(compiled) : compiled, faults };
 }
 
 /** Keeps the order, which is that of the mutations. */

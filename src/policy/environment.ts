@@ -16,6 +16,8 @@ export function environmentOf(sources: Partial<Environment> = {}): Environment {
     resource: (apiVersion, name) => findResource(BUILT_IN_RESOURCES, apiVersion, name),
     list: () => [],
     get: (query) => environment.list(query).find(({ metadata }) => metadata?.name === query.name),
+    otherVersions: () => [],
+    convert: (object) => object,
     namespace: (name) =>
       namespaceNamed(name, environment.get({ apiVersion: 'v1', plural: 'namespaces', namespace: '', name })),
     image: (reference) => beyondReach(`the image ${show(reference)}`),

@@ -39,25 +39,33 @@ export function subjectOf({ object, oldObject }: PolicyRequest): AnyObject {
   return object ?? oldObject ?? {};
 }
 
+export function isNamespace({ resource }: PolicyRequest): boolean {
+  return resource.group === '' && resource.plural === 'namespaces';
+}
+
 /** The request as expressions see it, an AdmissionRequest, without its objects. */
 export function admissionRequestOf(request: PolicyRequest): JsonObject {
-  const { operation, resource: type, subresource, namespace, name, user = {}, dryRun = false } = request;
+  const { operation, resource: type, requested = type, subresource, user = {}, dryRun = false, options } = request;
   const { apiVersion = apiVersionOf(type), kind: kindName = type.kind } = subjectOf(request);
   const kind = { ...splitApiVersion(apiVersion), kind: kindName };
-  const resource = { group: type.group, version: type.version, resource: type.plural };
+  const isConverted = requested !== type && kindName === type.kind;
+  const resourceOf = ({ group, version, plural }: ResourceType): JsonObject => ({ group, version, resource: plural });
+  const name = request.isOfCollection ? '' : request.name;
+  // The API server counts a Namespace as being in itself.
+  const namespace = isNamespace(request) ? request.name : request.namespace;
   const { roles: _roles, clusterRoles: _clusterRoles, ...userInfo } = user;
   return {
     uid: '',
     kind,
-    resource,
-    requestKind: kind,
-    requestResource: resource,
+    resource: resourceOf(type),
+    requestKind: isConverted ? { group: requested.group, version: requested.version, kind: kindName } : kind,
+    requestResource: resourceOf(requested),
     ...(subresource && { subResource: subresource, requestSubResource: subresource }),
     ...(name && { name }),
     ...(namespace && { namespace }),
     operation,
     userInfo,
     dryRun,
-    options: null,
+    options: options ?? null,
   };
 }

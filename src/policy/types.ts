@@ -32,13 +32,19 @@ export interface PolicyRequest {
   readonly operation: Operation;
   /** For a subresource, its parent's type. */
   readonly resource: ResourceType;
+  /** The type that the request was sent to, if it is shown in another version. */
+  readonly requested?: ResourceType;
   readonly subresource?: string;
   /** Empty for a kind that has none. */
   readonly namespace: string;
   readonly name: string;
+  /** Whether it is one of the deletions of a `deletecollection`. As in Kubernetes, expressions then see no name. */
+  readonly isOfCollection?: boolean;
   /** Left out for a deletion. */
   readonly object?: AnyObject;
   readonly oldObject?: AnyObject;
+  /** Its CreateOptions, UpdateOptions or DeleteOptions. */
+  readonly options?: JsonObject;
   readonly user?: Requester;
   readonly dryRun?: boolean;
 }
@@ -63,6 +69,10 @@ export interface Environment {
   resource(apiVersion: string, kindOrPlural: string): ResourceType | undefined;
   get(query: ObjectQuery & { readonly name: string }): AnyObject | undefined;
   list(query: ObjectQuery): readonly AnyObject[];
+  /** The other types through which the same objects are written. */
+  otherVersions(type: ResourceType): readonly ResourceType[];
+  /** An object in one of its other versions. What `from` has no field for is taken from `base`. */
+  convert(object: AnyObject, how: { from: ResourceType; to: ResourceType; base?: AnyObject }): AnyObject;
   /** A Namespace that isn't known has its name, and the label that holds its name. */
   namespace(name: string): AnyObject;
   /** An image's `manifest`, `configData` and the like. */
@@ -85,6 +95,8 @@ export interface Evaluation {
   readonly attachments: readonly Attachment[];
   /** Whether the API is asking, and not a command that reads files. */
   readonly live?: boolean;
+  /** The namespace of a namespaced policy, which can reach no other. */
+  readonly confinedTo?: string;
 }
 
 /** `warn` is a failure of a policy that is not scored. */
@@ -133,6 +145,8 @@ export interface Policy {
 export interface Attachment {
   readonly role: 'attachment';
   readonly source: AnyObject;
+  /** If set, it bears only on the requests in this namespace, and can look nothing up. */
+  readonly confinedTo?: string;
 }
 
 /** A kind of object that the engine reads. */

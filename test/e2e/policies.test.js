@@ -1,22 +1,37 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { clusterPolicy, matching } from '../support/policy.js';
 import { eventually } from './support/host.js';
-import { create, eventsOf, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.js';
+import {
+  client,
+  create,
+  eventsOf,
+  pods,
+  READY,
+  startAgent,
+  statusOf,
+  stopAgent,
+  untilLogged,
+} from './support/local-pods.js';
 import { lxpod, manifestFile, succeed } from './support/lxpod.js';
 import { IDLE, pod, shell } from './support/pods.js';
 
 // With a selector, no rules are derived for controllers: only their Pods meet these.
 const match = { resources: { kinds: ['Pod'], selector: { matchLabels: { guarded: 'yes' } } } };
+const ADMINISTRATORS = { any: [{ clusterRoles: ['cluster-admin'] }] };
 const greeting = { '(name)': '*', env: [{ name: 'GREETING', value: 'set by a policy' }] };
 const POLICY = clusterPolicy([
   { match, mutate: { patchStrategicMerge: { spec: { containers: [greeting] } } } },
-  { match, validate: { message: 'no sharing', pattern: { spec: { '=(hostPID)': false } } } },
+  { match, exclude: ADMINISTRATORS, validate: { message: 'no sharing', pattern: { spec: { '=(hostPID)': false } } } },
   {
     match: matching('Pod/exec'),
     validate: {
       message: 'no shells',
       deny: { conditions: [{ key: '{{ request.object.command[0] }}', operator: 'Equals', value: 'sh' }] },
     },
+  },
+  {
+    match: { resources: { kinds: ['Pod/binding'], names: ['unwanted'] } },
+    validate: { message: 'not here', deny: {} },
   },
 ]);
 
@@ -36,7 +51,7 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   await succeed('delete', 'jobs,clusterpolicies', '--all');
-  await stopAgent(daemon, /cannot reconcile Job default\/sharing/);
+  await stopAgent(daemon, /cannot reconcile Job default\/sharing|not here|frozen/);
 });
 
 test.concurrent('run starts the Pod as its policies leave it, and none that they refuse', async () => {
@@ -64,4 +79,26 @@ test.concurrent('an exec that a policy refuses never runs', async () => {
     stderr: expect.stringContaining('policy p/r2: no shells'),
   });
   expect(await exec('ls', '/')).toMatchObject({ status: 0, stdout: expect.not.stringMatching(/^ran$/m) });
+});
+
+test.concurrent('a Pod whose binding a policy refuses says why it waits', async () => {
+  await create(pod('unwanted', shell('true')));
+  await eventually(async () => expect((await eventsOf('unwanted')).join()).toMatch(/FailedScheduling: .*not here/));
+  expect((await pods.get('unwanted')).spec.nodeName).toBeUndefined();
+  await pods.delete('unwanted');
+});
+
+test('under a policy that refuses everything, a deletion ends and the daemon starts, so the policy can be deleted', async () => {
+  await succeed('delete', 'storageclass', 'standard');
+  const rule = { match: matching('*', '*/*'), validate: { message: 'frozen', deny: {} } };
+  const exclude = { resources: { kinds: ['Pod/eviction'] } };
+  await succeed('apply', '-f', manifestFile(clusterPolicy({ ...rule, exclude }, {}, { name: 'freeze' })));
+  const body = { metadata: { name: 'idle' } };
+  await client.json({ method: 'POST', path: pods.path('idle', 'eviction'), body });
+  await eventually(async () => (await pods.list({ fieldSelector: 'metadata.name=idle' })).items.length === 0);
+
+  daemon.kill('SIGTERM');
+  await daemon.ended;
+  daemon = await startAgent();
+  await succeed('delete', 'clusterpolicy', 'freeze');
 });

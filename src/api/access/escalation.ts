@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Binding, RBAC_GROUP, type Role, type Rule } from '../../client/access.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
-import type { AdmissionRequest, Admitter } from '../guards.ts';
+import type { AdmissionPlugin, AdmissionRequest } from '../admission/plugin.ts';
 import { forbidden, notFound } from '../refusals.ts';
 import type { Rbac } from './rbac.ts';
 import { type Action, actionsOf, allows, resourcePath } from './rules.ts';
@@ -16,7 +16,7 @@ const EVERYTHING: Rule[] = [
   { verbs: ['*'], nonResourceURLs: ['*'] },
 ];
 
-export function preventEscalation(rbac: Rbac): Admitter {
+export function preventEscalation(rbac: Rbac): AdmissionPlugin {
   return {
     validate(request) {
       const { kind, user, object, old } = request;

@@ -2,7 +2,7 @@ import { type Binding, RBAC_GROUP, type Role, type Rule, type Subject } from '..
 import type { Attributes, User } from '../guards.ts';
 import type { Store } from '../store/store.ts';
 import { allows } from './rules.ts';
-import { isRoot, userOfAccount } from './users.ts';
+import { isRoot, MASTERS, userOfAccount } from './users.ts';
 
 export const ROLES = `roles.${RBAC_GROUP}`;
 export const CLUSTER_ROLES = `clusterroles.${RBAC_GROUP}`;
@@ -70,7 +70,7 @@ export class Rbac {
     const clusterRoles = named('ClusterRole', ({ roleRef }) => roleRef.name);
     return {
       roles: named('Role', ({ metadata, roleRef }) => `${metadata?.namespace}:${roleRef.name}`),
-      clusterRoles: isRoot(user) ? [...new Set(['cluster-admin', ...clusterRoles])] : clusterRoles,
+      clusterRoles: user.groups.includes(MASTERS) ? [...new Set(['cluster-admin', ...clusterRoles])] : clusterRoles,
     };
   }
 

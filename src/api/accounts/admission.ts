@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { DEFAULT_ACCOUNT, type ServiceAccount, USUAL_TOKEN_SECONDS } from '../../client/access.ts';
 import type { Container, Pod, PodSpec, Volume } from '../../manifest/kinds.ts';
-import type { Admitter } from '../guards.ts';
+import type { AdmissionPlugin } from '../admission/plugin.ts';
 import { forbidden } from '../refusals.ts';
 import type { Store } from '../store/store.ts';
 import { accountKey, ROOT_CA } from './names.ts';
@@ -19,10 +19,11 @@ const FILES: Volume['projected'] = {
 };
 
 /** It can run twice, and the second time serves the containers that were added in between. */
-export function admitAccounts(store: Store): Admitter {
+export function admitAccounts(store: Store): AdmissionPlugin {
   return {
+    reinvoke: true,
     mutate({ operation, kind, subresource, namespace, name, object }) {
-      const { spec, metadata }: Pod = object;
+      const { spec, metadata }: Pod = object ?? {};
       if (operation !== 'CREATE' || kind.group !== '' || kind.kind !== 'Pod' || subresource || !spec) return object;
       const { serviceAccountName = DEFAULT_ACCOUNT } = spec;
       const account: ServiceAccount | undefined = store.get(accountKey(namespace, serviceAccountName))?.object;

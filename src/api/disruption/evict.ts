@@ -1,16 +1,19 @@
 import { type DeleteOptions, timestamp } from '../../client/types.ts';
 import { isDeleted } from '../../control/stored.ts';
 import type { Pod } from '../../manifest/kinds.ts';
+import { alreadyAdmitted } from '../admission/chain.ts';
 import { deleteObject } from '../objects/delete.ts';
-import { type Backend, getObject, keyOf, type Operation } from '../objects/operation.ts';
-import { ownOperation } from '../objects/own-operation.ts';
+import { type Backend, getObject, type Operation } from '../objects/operation.ts';
 import { updateObject } from '../objects/update.ts';
 import { refusal } from '../refusals.ts';
 import { type Budget, BUDGETS, covers, isHealthy, tally } from './budget.ts';
 
-/** Deletes a Pod, unless its budget needs it. A namespace's evictions take turns, so no two spend the same allowance. */
+/**
+ * Deletes a Pod, unless its budget needs it. A namespace's evictions take turns, so no two spend the same allowance.
+ * As in Kubernetes, admission judges the Eviction, and not the deletion that follows from it.
+ */
 export function evictPod(request: Operation, options: DeleteOptions): Promise<void> {
-  const operation = { ...request, subresource: undefined };
+  const operation = alreadyAdmitted({ ...request, subresource: undefined });
   const { backend, namespace } = operation;
   // No object has this key.
   return backend.store.transact({ resource: BUDGETS, namespace, name: '/' }, async () => {
@@ -19,7 +22,7 @@ export function evictPod(request: Operation, options: DeleteOptions): Promise<vo
     // The Pod is marked only if nothing else stands against its deletion.
     await deleteObject({ ...operation, dryRun: true }, options);
     if (operation.dryRun) return;
-    await updateObject({ ...ownOperation(backend, keyOf(operation)), subresource: 'status' }, marked);
+    await updateObject({ ...operation, manager: undefined, subresource: 'status' }, marked);
     await deleteObject(operation, { ...options, preconditions: { uid: pod.metadata?.uid } });
   });
 }

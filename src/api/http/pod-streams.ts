@@ -4,13 +4,14 @@ import type { LogOptions } from '../../client/pod-access.ts';
 import { hasCode, messageOf } from '../../errors.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import { servePortForward } from '../../streaming/forward-serve.ts';
-import { isPort } from '../../streaming/protocol.ts';
 import { serveSession } from '../../streaming/session-serve.ts';
 import type { Upgrade } from '../../streaming/upgrade.ts';
+import { admit, afterCommit } from '../admission/chain.ts';
 import type { Kind } from '../kinds/served.ts';
-import { admit, getObject } from '../objects/operation.ts';
+import { getObject } from '../objects/operation.ts';
 import { badRequest } from '../refusals.ts';
 import type { Answer, Call } from './call.ts';
+import { checkConnectOptions, type ConnectOptions, readConnectOptions } from './connect-options.ts';
 import { checkOptions } from './parameters.ts';
 import { operationOf } from './write.ts';
 
@@ -20,7 +21,7 @@ export type Connector = (upgrade: Upgrade) => Promise<void>;
 export async function log(call: Call, kind: Kind): Promise<Answer> {
   const options = logOptions(call);
   const pod: Pod = getObject(operationOf(call, kind));
-  const container = containerOf(call, pod);
+  const container = containerOf(pod, call.parameters.text('container'));
   if (!pod.spec?.nodeName)
     return { code: 204, contentType: 'text/plain', stream: async (response) => void response.end() };
   const text = await call
@@ -32,46 +33,37 @@ export async function log(call: Call, kind: Kind): Promise<Answer> {
   return { contentType: 'text/plain', stream: (response) => pipeline(text, response) };
 }
 
-const OPTION_KINDS: Readonly<Record<string, string>> = {
-  exec: 'PodExecOptions',
-  attach: 'PodAttachOptions',
-  portforward: 'PodPortForwardOptions',
-};
-
 export async function connect(call: Call, kind: Kind): Promise<Connector> {
-  const { parameters, route, onWarning } = call;
   const operation = operationOf(call, kind);
-  const pod: Pod = getObject(operation);
-  const container = route.subresource === 'portforward' ? undefined : containerOf(call, pod);
+  const { type, options } = readConnectOptions(call);
+  const admitted = await admit(operation, { operation: 'CONNECT', object: options }, type);
+  checkConnectOptions(admitted.object, type);
+  const connector = connectorFor(call, getObject(operation), admitted.object);
+  await afterCommit(operation, admitted);
+  return connector;
+}
+
+function connectorFor(call: Call, pod: Pod, options: ConnectOptions): Connector {
+  const { route, onWarning } = call;
+  const container = route.subresource === 'portforward' ? undefined : containerOf(pod, options.container);
   if (!pod.spec?.nodeName) throw badRequest(`pod ${route.name} does not have a host assigned`);
-  const options = {
-    apiVersion: 'v1',
-    kind: OPTION_KINDS[route.subresource ?? ''],
-    container,
-    command: parameters.all('command'),
-  };
-  await admit(operation, { operation: 'CONNECT', old: pod, options });
   const pods = call.pods();
 
-  if (container === undefined) {
-    const ports = parameters.all('ports').flatMap((list) => list.split(',').map(Number));
-    if (!ports.every(isPort)) throw badRequest('ports must be numbers between 1 and 65535');
+  const { ports = [], command = [], stdin = false, stdout = false, stderr = false, tty = false } = options;
+  if (container === undefined)
     return (upgrade) => servePortForward(upgrade, { ports, dial: (port) => pods.dial(pod, port), onWarning });
-  }
-  const [stdin, stdout, tty] = [parameters.flag('stdin'), parameters.flag('stdout'), parameters.flag('tty')];
-  const streams = { stdin, stdout, stderr: parameters.flag('stderr') && !tty, tty };
+  const streams = { stdin, stdout, stderr: stderr && !tty, tty };
   if (!stdin && !stdout && !streams.stderr) throw badRequest('you must specify at least 1 of stdin, stdout, stderr');
   if (route.subresource === 'attach')
     return (upgrade) => serveSession(upgrade, streams, () => pods.attach(pod, container, { stdin }));
-  const command = parameters.all('command');
   if (command.length === 0) throw badRequest('you must specify at least one command for the container');
   return (upgrade) => serveSession(upgrade, streams, () => pods.exec(pod, container, { command, stdin, tty }));
 }
 
-function containerOf({ parameters }: Call, { metadata, spec }: Pod): string {
+function containerOf({ metadata, spec }: Pod, asked: string | undefined): string {
   const { containers = [], initContainers = [], ephemeralContainers = [] } = spec ?? {};
   const names = [...initContainers, ...containers, ...ephemeralContainers].map(({ name }) => name);
-  const name = parameters.text('container') ?? (containers.length === 1 ? containers[0]?.name : undefined);
+  const name = asked ?? (containers.length === 1 ? containers[0]?.name : undefined);
   if (name === undefined) {
     throw badRequest(
       `a container name must be specified for pod ${metadata?.name}, choose one of: [${names.join(' ')}]`,

@@ -5,6 +5,7 @@ import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import { errorsIn } from '../access/rbac.ts';
+import { admit } from '../admission/chain.ts';
 import type { Attributes, User } from '../guards.ts';
 import type { Kind } from '../kinds/served.ts';
 import { readObject } from '../objects/read-object.ts';
@@ -36,13 +37,19 @@ export async function review(call: Call): Promise<Answer> {
   const resource = REVIEW_RESOURCES.find((each) => each.apiVersion === apiVersion && each.plural === plural);
   if (!resource || name !== undefined || resource.namespaced !== (namespace !== undefined)) throw noSuchPath();
   if (call.verb !== 'create') throw methodNotAllowed();
-  const question = await readUnstored(call, resource);
+  const operation = writeOperation(call, unstoredKind(resource), 'CreateOptions');
+  const sent = await readUnstored(call, resource);
+  const { object: question } = await admit(operation, { operation: 'CREATE', object: sent }, resource);
   return { code: 201, body: { ...question, status: await STATUSES[resource.kind]?.(call, question as never) } };
+}
+
+function unstoredKind(resource: Resource): Kind {
+  return { ...resource, name: resourceName(resource), behaviour: {} };
 }
 
 /** The body of a request that is answered, and not stored. */
 export async function readUnstored(call: Call, resource: Resource): Promise<KubeObject> {
-  const kind: Kind = { ...resource, name: resourceName(resource), behaviour: {} };
+  const kind = unstoredKind(resource);
   const operation = { ...writeOperation(call, kind, 'CreateOptions'), name: '' };
   const body = await readBody({ ...call, limits: { ...call.limits, bodyBytes: BODY_BYTES } }, kind.schema);
   return readObject(operation, body, 'body');

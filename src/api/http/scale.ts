@@ -13,7 +13,7 @@ import { applied, readIntent } from '../objects/apply.ts';
 import { managersAfter } from '../objects/managed-fields.ts';
 import { getObject, type Operation } from '../objects/operation.ts';
 import { readObject } from '../objects/read-object.ts';
-import { updateObject } from '../objects/update.ts';
+import { type Projection, updateObject } from '../objects/update.ts';
 import { readBody, readJson } from './body.ts';
 import type { Answer, Call } from './call.ts';
 import { chooseView } from './view.ts';
@@ -44,7 +44,7 @@ function scaleOf({ behaviour }: Kind, object: KubeObject): Scale {
     ...TYPE,
     metadata: { name, namespace, uid, resourceVersion, creationTimestamp },
     spec: wanted ? { replicas: wanted } : {},
-    status: { replicas: present, selector },
+    status: { replicas: present, ...(selector !== undefined && { selector }) },
   };
 }
 
@@ -72,7 +72,12 @@ async function write(call: Call, operation: Operation, change: (scale: Scale) =>
   const view = chooseView(call, scaleKind(kind));
   const scaling = kind.behaviour.scaling ?? WORKLOAD;
   const [from, to] = [placeOfReplicas(kind, scaling), placeOfReplicas(scaleKind(kind), WORKLOAD)];
-  const written = await updateObject({ ...operation, hasManagers: true }, (stored) => {
+  const asScale: Projection = {
+    type: scaleKind(kind),
+    project: (object) => scaleOf(kind, object),
+    merge: (object, { spec }: Scale) => scaling.resize(object, spec?.replicas ?? 0),
+  };
+  const resize = (stored: KubeObject): KubeObject => {
     const old = withEntries(scaleOf(kind, stored), project(entriesOf(stored), { from, to }));
     const { metadata: { uid, resourceVersion, managedFields } = {}, spec: { replicas = 0 } = {} } = change(old);
     // A Scale leaves out a zero, so that nobody owns it.
@@ -80,7 +85,8 @@ async function write(call: Call, operation: Operation, change: (scale: Scale) =>
     const owners = managersAfter({ ...operation, kind: scaleKind(kind) }, sent, old);
     const resized = scaling.resize({ ...stored, metadata: { ...stored.metadata, uid, resourceVersion } }, replicas);
     return withEntries(resized, writeBack(entriesOf(stored), owners, from));
-  });
+  };
+  const written = await updateObject({ ...operation, hasManagers: true }, resize, asScale);
   return { body: view.one(scaleOf(kind, written)) };
 }
 

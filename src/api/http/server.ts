@@ -156,7 +156,7 @@ export class Server {
     const user = allowedUser();
     const isStream = isUpgrade || verb === 'watch' || route?.subresource === 'log';
     this.#shares.take(sender, isStream ? 'streams' : 'requests', signal);
-    if (isStream && user !== ROOT)
+    if (isStream && user !== ROOT && !user.isDaemon)
       this.#revocation.guard({ check: allowedUser, cut: () => request.socket.destroy() }, signal);
     const demand = (right: string): void => authorize(rbac, { ...action, user, verb: right });
     return route && { ...this.#services, ...exchange, route, verb, parameters, user, demand };

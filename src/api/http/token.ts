@@ -4,8 +4,9 @@ import { timestamp } from '../../client/types.ts';
 import type { KubeObject, Pod } from '../../manifest/kinds.ts';
 import { ISSUER } from '../accounts/names.ts';
 import { ALGORITHM, type Grant, type Tokens } from '../accounts/tokens.ts';
+import { afterCommit, mutate, validate } from '../admission/chain.ts';
 import type { Kind } from '../kinds/served.ts';
-import { admit, getObject } from '../objects/operation.ts';
+import { getObject } from '../objects/operation.ts';
 import { badRequest, conflict, notFound } from '../refusals.ts';
 import type { Answer, Call } from './call.ts';
 import { checkOptions } from './parameters.ts';
@@ -26,7 +27,8 @@ const EXTENDED_SECONDS = 365 * 24 * 3600;
 export async function createToken(call: Call, kind: Kind): Promise<Answer> {
   const operation = writeOperation(call, kind, 'CreateOptions');
   const { name, namespace, dryRun } = operation;
-  const sent = (await readUnstored(call, { ...kind, ...TYPE })) as TokenRequest;
+  const body = (await readUnstored(call, { ...kind, ...TYPE })) as TokenRequest;
+  const sent = await mutate(operation, { operation: 'CREATE', object: body }, TYPE);
   const account = getObject(operation);
   const { expirationSeconds = SECONDS.usual } = sent.spec;
   const audiences = sent.spec.audiences?.length ? sent.spec.audiences : [ISSUER];
@@ -36,14 +38,16 @@ export async function createToken(call: Call, kind: Kind): Promise<Answer> {
     if (expirationSeconds < SECONDS.least) field.invalid('may not specify a duration less than 10 minutes');
     if (expirationSeconds > SECONDS.most) field.invalid('may not specify a duration larger than 2^32 seconds');
   });
-  const object: TokenRequest = { ...sent, metadata: { name, namespace, creationTimestamp: timestamp() }, spec };
-  await admit(operation, { operation: 'CREATE', object });
+  const metadata = { name, namespace, uid: account.metadata?.uid, creationTimestamp: timestamp() };
+  const object = { ...sent, metadata, spec, status: { token: '' } };
+  const admitted = await validate(operation, { operation: 'CREATE', object });
 
   const bound = boundObjects(call, spec);
   const isExtended = bound.pod && expirationSeconds === USUAL_TOKEN_SECONDS && audiences.every((one) => one === ISSUER);
   const seconds = isExtended ? EXTENDED_SECONDS : expirationSeconds;
   const token = dryRun ? '' : await call.tokens.issue({ account, ...bound, audiences, seconds });
   const status = { token, expirationTimestamp: timestamp(Date.now() + 1000 * expirationSeconds) };
+  await afterCommit(operation, admitted);
   return { code: 201, body: { ...object, status } };
 }
 

@@ -7,6 +7,8 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
 import { applyMergePatch } from '../../manifest/patch/merge-patch.ts';
 import { applyStrategicPatch } from '../../manifest/patch/strategic-patch.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import { admit, afterCommit, type ObjectType } from '../admission/chain.ts';
 import type { Kind } from '../kinds/served.ts';
 import { applyObject, readIntent } from '../objects/apply.ts';
 import { bindPod } from '../objects/bind.ts';
@@ -23,6 +25,9 @@ import { selectionOf } from './selection.ts';
 import { chooseView } from './view.ts';
 
 export const SUCCESS: Status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success' };
+
+const BINDING = { apiVersion: 'v1', kind: 'Binding', schema: { $ref: 'io.k8s.api.core.v1.Binding' } };
+const DELETE_OPTIONS = { $ref: 'io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions' };
 
 export function operationOf({ backend, route, user, warn }: Call, kind: Kind): Operation {
   const { namespace = '', name = '', subresource } = route;
@@ -49,7 +54,8 @@ export function writeOperation(call: Call, kind: Kind, optionsKind: string): Ope
     },
   );
   const manager = fieldManager ?? programOf(call);
-  return { ...operationOf(call, kind), dryRun: dryRun.length > 0, fieldValidation, manager };
+  const options = { dryRun: dryRun.length > 0 ? dryRun : undefined, fieldManager, fieldValidation };
+  return { ...operationOf(call, kind), dryRun: dryRun.length > 0, fieldValidation, manager, options };
 }
 
 /** The start of the user agent, such as `kubectl`. */
@@ -121,7 +127,7 @@ export async function removeCollection(call: Call, kind: Kind): Promise<Answer> 
   const matches = selectionOf(call, kind.behaviour);
   const resourceVersion = String(store.revision);
   const entries = store.list(kind.name).filter(({ object }) => matches(object));
-  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined };
+  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined, isOfCollection: true };
   await Promise.all(
     entries.map(({ key }) => deleteObject({ ...operation, name: key.name }, options).catch(ignoring('not-found'))),
   );
@@ -135,13 +141,12 @@ export async function removeCollection(call: Call, kind: Kind): Promise<Answer> 
 
 export async function bind(call: Call, kind: Kind): Promise<Answer> {
   const operation = writeOperation(call, kind, 'CreateOptions');
-  const { metadata, target } = await readAs<KubeObject & { target?: { name?: string } }>(
-    call,
-    'io.k8s.api.core.v1.Binding',
-  );
-  if (metadata?.name !== operation.name) throw badRequest('name in URL does not match name in Binding object');
+  const sent = await readSubresource<KubeObject & { target?: { name?: string } }>(call, BINDING);
+  const admitted = await admit(operation, { operation: 'CREATE', object: sent }, BINDING);
+  const { metadata, target } = admitted.object;
   if (!target?.name) throw badRequest('target.name: Required value');
-  await bindPod(operation, { nodeName: target.name, uid: metadata.uid });
+  await bindPod(operation, { nodeName: target.name, uid: metadata?.uid });
+  await afterCommit(operation, admitted);
   return { code: 201, body: { ...SUCCESS, code: 201 } };
 }
 
@@ -152,7 +157,7 @@ async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
     propagationPolicy: parameters.text('propagationPolicy'),
     orphanDependents: parameters.text('orphanDependents') ? parameters.flag('orphanDependents') : undefined,
     dryRun: parameters.all('dryRun').length > 0 ? parameters.all('dryRun') : undefined,
-    ...(await readAs<DeleteOptions>(call, 'io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions')),
+    ...(await readAs<DeleteOptions>(call, DELETE_OPTIONS)),
   };
   return checkDeleteOptions(sent);
 }
@@ -167,8 +172,16 @@ export function checkDeleteOptions(sent: DeleteOptions): DeleteOptions {
   });
 }
 
-export async function readAs<T extends KubeObject>(call: Call, definition: string): Promise<T> {
-  const schema = { $ref: definition };
+/** The body of a request to a subresource that has a kind of its own, such as Eviction. */
+export async function readSubresource<T extends KubeObject>(call: Call, type: ObjectType): Promise<T> {
+  const { apiVersion, kind, schema } = type;
+  const { name, namespace } = call.route;
+  const sent = await readAs<T>(call, schema);
+  if (sent.metadata?.name !== name) throw badRequest(`name in URL does not match name in ${kind} object`);
+  return { ...sent, apiVersion, kind, metadata: { ...sent.metadata, namespace } };
+}
+
+async function readAs<T extends KubeObject>(call: Call, schema: Schema): Promise<T> {
   const { object, faults } = decode<T>((await readBody(call, schema)) ?? {}, { schema });
   const malformed = faults.filter(({ type }) => type !== 'Unknown');
   if (malformed.length > 0) throw badRequest(listFaults(malformed));

@@ -1,7 +1,7 @@
 // A controller that runs as a Pod gives these their effect.
 import type * as k8s from '@kubernetes/client-node';
 import type { Ingress, Wire } from '../../manifest/kinds.ts';
-import type { Admitter } from '../guards.ts';
+import type { AdmissionPlugin } from '../admission/plugin.ts';
 import type { Store } from '../store/store.ts';
 import type { Behaviour } from './behaviour.ts';
 import { AGE, NAME, NONE } from './columns.ts';
@@ -36,10 +36,11 @@ export const INGRESS_CLASS: Behaviour<IngressClass> = {
 };
 
 /** Gives a new Ingress that names no class the default one, and warns of one that no controller may ever serve. */
-export function admitIngresses(store: Store): Admitter {
+export function admitIngresses(store: Store): AdmissionPlugin {
   return {
-    mutate({ operation, kind, object, warn }) {
-      if (operation !== 'CREATE' || kind.group !== 'networking.k8s.io' || kind.kind !== 'Ingress') return object;
+    reinvoke: true,
+    mutate({ operation, kind, object = {}, warn }) {
+      if (operation !== 'CREATE' || kind.group !== 'networking.k8s.io' || kind.kind !== 'Ingress') return undefined;
       const { metadata, spec }: Ingress = object;
       const classes = store.list(CLASSES).map((entry) => entry.object.metadata ?? {});
       if (classes.length === 0)

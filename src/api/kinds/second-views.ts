@@ -71,7 +71,7 @@ const OLD_AUTOSCALER: SecondView = {
   toStored(object: OldAutoscaler, stored: Autoscaler | undefined): KubeObject {
     if (!object.spec) return { ...object, apiVersion: 'autoscaling/v2' };
     const { targetCPUUtilizationPercentage: averageUtilization, ...spec } = object.spec;
-    const { currentCPUUtilizationPercentage: _current, ...status } = object.status ?? {};
+    const { currentCPUUtilizationPercentage: _current, currentReplicas, ...status } = object.status ?? {};
     const cpu = { type: 'Resource', resource: { name: 'cpu', target: { type: 'Utilization', averageUtilization } } };
     const metrics = [
       ...(stored?.spec?.metrics ?? []).filter((each) => !isCpuShare(each)),
@@ -81,7 +81,7 @@ const OLD_AUTOSCALER: SecondView = {
       ...object,
       apiVersion: 'autoscaling/v2',
       spec: { ...spec, behavior: stored?.spec?.behavior, metrics: metrics.length > 0 ? metrics : undefined },
-      status: { desiredReplicas: 0, ...stored?.status, ...status },
+      status: { desiredReplicas: 0, ...stored?.status, ...status, currentReplicas: currentReplicas || undefined },
     };
     return autoscaler;
   },

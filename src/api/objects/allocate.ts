@@ -3,11 +3,21 @@ import { Field } from '../../manifest/field.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { type Operation, plain } from './operation.ts';
 
-/** For a kind whose objects each need something of their own, such as an address, runs one write at a time. */
-export function inTurn<T>({ backend, kind }: Operation, write: () => Promise<T>): Promise<T> {
+/**
+ * Runs `write`, or returns nothing if another object has taken what `allocated` gave this one, such as an address.
+ * The writes of such a kind run one at a time.
+ */
+export function ifStillFree<T>(
+  operation: Operation,
+  { object, old }: { object: KubeObject; old?: KubeObject },
+  write: () => Promise<T>,
+): Promise<T | undefined> {
+  const { backend, kind } = operation;
   if (!kind.behaviour.allocate) return write();
   // No object has this key.
-  return backend.store.transact({ resource: kind.name, namespace: '/', name: '' }, write);
+  return backend.store.transact({ resource: kind.name, namespace: '/', name: '' }, async () =>
+    allocated(operation, object, old).faults.length === 0 ? write() : undefined,
+  );
 }
 
 export function allocated(
@@ -17,8 +27,7 @@ export function allocated(
 ): { object: KubeObject; faults: Fault[] } {
   const { backend, kind, namespace, name } = operation;
   if (!kind.behaviour.allocate) return { object: sent, faults: [] };
-  const others = backend.store
-    .list(kind.name)
+  const others = [...backend.store.entries(kind.name)]
     .map(({ object }) => object)
     .filter(({ metadata }) => metadata?.name !== name || (metadata.namespace ?? '') !== namespace);
   const field = new Field(structuredClone(sent));

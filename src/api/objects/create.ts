@@ -4,15 +4,17 @@ import { withoutManagedFields } from '../../manifest/apply/hide.ts';
 import { withEntries } from '../../manifest/apply/managers.ts';
 import { decode } from '../../manifest/decode.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
-import { validate } from '../../manifest/validate.ts';
+import { validate as faultsOf } from '../../manifest/validate.ts';
+import { afterCommit, mutate, validate } from '../admission/chain.ts';
+import type { AdmissionRequest } from '../admission/plugin.ts';
 import { whileDefined } from '../custom/while-defined.ts';
 import { hasStatus, type Kind } from '../kinds/served.ts';
 import { alreadyExists, badRequest } from '../refusals.ts';
 import type { Transaction } from '../store/store.ts';
-import { allocated, inTurn } from './allocate.ts';
+import { allocated, ifStillFree } from './allocate.ts';
 import { managersAfter } from './managed-fields.ts';
-import { checkNamespace } from './namespaces.ts';
-import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
+import { judge, keyOf, type Operation, plain } from './operation.ts';
+import { retryOnConflict } from './optimistic.ts';
 import { storable } from './storable.ts';
 
 /** No vowels, so that a generated name spells no word, and nothing that passes for one. */
@@ -21,27 +23,29 @@ const SUFFIX_LENGTH = 5;
 const MAX_NAME_LENGTH = 63;
 
 /** Stores a new object. `sent` is what `readObject` gave. */
-export function createObject(request: Operation, sent: KubeObject): Promise<KubeObject> {
-  return inTurn(request, () => create(request, sent));
+export async function createObject(operation: Operation, sent: KubeObject): Promise<KubeObject> {
+  if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
+  const named = { ...operation, name: sent.metadata?.name ?? '' };
+  const { stored, admitted } = await retryOnConflict(named, () => create(named, sent));
+  await afterCommit(operation, admitted);
+  return stored;
 }
 
-async function create(request: Operation, sent: KubeObject): Promise<KubeObject> {
+async function create(
+  request: Operation,
+  sent: KubeObject,
+): Promise<{ stored: KubeObject; admitted: AdmissionRequest } | undefined> {
   const { backend, kind, dryRun } = request;
-  if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
-  checkNamespace({ ...request, name: sent.metadata?.name ?? '' });
   const managers = managersAfter(request, sent);
-  const mutated = await mutate(
-    { ...request, name: sent.metadata?.name ?? '' },
-    { operation: 'CREATE', object: withEntries(sent, managers) },
-  );
+  const mutated = await mutate(request, { operation: 'CREATE', object: withEntries(sent, managers) });
   const operation = {
     ...request,
     name: mutated.metadata?.name ?? generateName(request, mutated.metadata?.generateName),
   };
   const { object: bare, faults } = allocated(operation, prepare(operation, withoutManagedFields(mutated)));
   const object = withEntries(bare, managers);
-  judge(operation, { object }, faults.length > 0 ? faults : validate(object, kind));
-  await admit(operation, { operation: 'CREATE', object });
+  judge(operation, { object }, faults.length > 0 ? faults : faultsOf(object, kind));
+  const admitted = await validate(operation, { operation: 'CREATE', object });
 
   const key = keyOf(operation);
   const store = async (transaction: Transaction): Promise<KubeObject> => {
@@ -50,9 +54,10 @@ async function create(request: Operation, sent: KubeObject): Promise<KubeObject>
     const fitting = storable(operation, object);
     return dryRun ? fitting : transaction.put(fitting);
   };
-  const stored = await whileDefined(operation, () => backend.store.transact(key, store));
-  await follow(operation, { operation: 'CREATE', object });
-  return stored;
+  const stored = await ifStillFree(operation, { object: bare }, () =>
+    whileDefined(operation, () => backend.store.transact(key, store)),
+  );
+  return stored && { stored, admitted };
 }
 
 function generateName(operation: Operation, prefix: string | undefined): string {

@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type DeleteOptions, timestamp } from '../../client/types.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
+import { afterCommit, mutate, validate } from '../admission/chain.ts';
+import type { AdmissionRequest } from '../admission/plugin.ts';
 import type { Kind } from '../kinds/served.ts';
-import { conflict, notFound } from '../refusals.ts';
-import { checkDeletable } from './namespaces.ts';
-import { admit, follow, keyOf, type Operation, plain } from './operation.ts';
+import { conflict } from '../refusals.ts';
+import { type Operation, plain, presented } from './operation.ts';
+import { ifUnchanged, latestObject, retryOnConflict } from './optimistic.ts';
 
 /** The finalizers by which a deletion leaves work for the collector. */
 export const ORPHAN = 'orphan';
@@ -21,25 +23,34 @@ export interface Deletion {
 
 /** Removes an object, or marks it as deleted if something must happen first. */
 export async function deleteObject(operation: Operation, options: DeleteOptions): Promise<Deletion> {
-  const { backend, kind, name, dryRun } = operation;
-  let write: Parameters<typeof follow>[1];
-  const deletion = await backend.store.transact(keyOf(operation), async (transaction) => {
-    const old = transaction.current;
-    if (!old) throw notFound(kind, name);
-    checkDeletable(operation);
-    checkPreconditions(operation, old, options);
-    await admit(operation, { operation: 'DELETE', old });
-    if (!old.metadata?.deletionTimestamp) write = { operation: 'DELETE', old };
-
-    const object = mark(kind, old, options);
-    const isGone = isReleased(kind, object);
-    if (dryRun || (!isGone && isDeepStrictEqual(object, old))) return { object, isGone };
-    if (!isGone) return { object: await transaction.put(object), isGone };
-    const resourceVersion = String(await transaction.remove());
-    return { object: { ...object, metadata: { ...object.metadata, resourceVersion } }, isGone };
-  });
-  await follow(operation, write);
+  const { admitted, ...deletion } = await retryOnConflict(operation, () => remove(operation, options));
+  await afterCommit(operation, admitted);
   return deletion;
+}
+
+async function remove(
+  operation: Operation,
+  options: DeleteOptions,
+): Promise<(Deletion & { admitted?: AdmissionRequest }) | undefined> {
+  const { kind, dryRun } = operation;
+  const current = await latestObject(operation);
+  const attributes = { operation: 'DELETE', object: undefined, old: presented(kind, current) } as const;
+  await mutate({ ...operation, options }, attributes);
+  checkPreconditions(operation, current, options);
+  const object = mark(kind, current, options);
+  // As in Kubernetes, validation is shown the grace period that a Pod will really have.
+  const grace = kind.behaviour.gracePeriod && { gracePeriodSeconds: object.metadata?.deletionGracePeriodSeconds };
+  const request = await validate({ ...operation, options: { ...options, ...grace } }, attributes);
+  // Only the deletion that marks an object has effects.
+  const admitted = current.metadata?.deletionTimestamp ? undefined : request;
+
+  const isGone = isReleased(kind, object);
+  if (dryRun || (!isGone && isDeepStrictEqual(object, current))) return { object, isGone };
+  return ifUnchanged(operation, current, async (transaction) => {
+    if (!isGone) return { object: await transaction.put(object), isGone, admitted };
+    const resourceVersion = String(await transaction.remove());
+    return { object: { ...object, metadata: { ...object.metadata, resourceVersion } }, isGone, admitted };
+  });
 }
 
 /** Whether an object is deleted, and nothing keeps it any longer. */

@@ -3,53 +3,68 @@ import { withoutManagedFields } from '../../manifest/apply/hide.ts';
 import { differOnlyInTime, entriesOf, withEntries } from '../../manifest/apply/managers.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { validateUpdate } from '../../manifest/validate.ts';
+import { afterCommit, mutate, type ObjectType, validate } from '../admission/chain.ts';
+import type { AdmissionRequest } from '../admission/plugin.ts';
 import { hasStatus, type Kind } from '../kinds/served.ts';
-import { conflict, notFound } from '../refusals.ts';
-import { allocated, inTurn } from './allocate.ts';
+import { conflict } from '../refusals.ts';
+import { allocated, ifStillFree } from './allocate.ts';
 import { isReleased } from './delete.ts';
 import { managersAfter } from './managed-fields.ts';
-import { admit, follow, judge, keyOf, mutate, type Operation, plain } from './operation.ts';
+import { judge, type Operation, plain, presented } from './operation.ts';
+import { ifUnchanged, latestObject, MODIFIED, retryOnConflict } from './optimistic.ts';
 import { storable } from './storable.ts';
 import { takePart, type WithStatus } from './take-part.ts';
 
-const MODIFIED = 'the object has been modified; please apply your changes to the latest version and try again';
+/** Returns the changed copy of a stored object. It runs again if another writer comes first. */
+type Change = (stored: KubeObject) => KubeObject;
 
-/** Replaces an object, or the part that a subresource stands for, by what `change` makes of the stored one. */
-export function updateObject(operation: Operation, change: (stored: KubeObject) => KubeObject): Promise<KubeObject> {
-  return inTurn(operation, () => update(operation, change));
+/** For a subresource that has a kind of its own, such as Scale: admission sees that, and not the stored object. */
+export interface Projection {
+  readonly type: ObjectType;
+  project(object: KubeObject): KubeObject;
+  /** The object with the changes that admission made to its projection. */
+  merge(object: KubeObject, projected: KubeObject): KubeObject;
 }
 
-async function update(operation: Operation, change: (stored: KubeObject) => KubeObject): Promise<KubeObject> {
-  const { backend, kind, name, subresource, dryRun } = operation;
-  const key = keyOf(operation);
-  let write: Parameters<typeof follow>[1];
-  const stored = await backend.store.transact(key, async (transaction) => {
-    const { current } = transaction;
-    if (!current) throw notFound(kind, name);
-    const old = kind.behaviour.present?.(current) ?? { ...current, apiVersion: kind.apiVersion };
-    const sent = change(old);
-    checkPreconditions(operation, sent, old);
-    const managers = managersAfter(operation, sent, old);
-    const mutated = await mutate(operation, { operation: 'UPDATE', object: withEntries(sent, managers), old });
-    const bareOld = withoutManagedFields(old);
-    const { object: bare, faults } = allocated(
-      operation,
-      prepare(operation, withoutManagedFields(mutated), bareOld),
-      old,
-    );
-    const object = withEntries(bare, managers);
-    judge(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
-    await admit(operation, { operation: 'UPDATE', object, old });
-
-    if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, entriesOf(old))) return old;
-    write = { operation: 'UPDATE', object, old };
-    if (dryRun) return storable(operation, object);
-    if (!isReleased(kind, object)) return transaction.put(storable(operation, object));
-    await transaction.remove();
-    return object;
-  });
-  await follow(operation, write);
+/** Replaces an object, or the part that a subresource stands for, by what `change` makes of the stored one. */
+export async function updateObject(operation: Operation, change: Change, projection?: Projection): Promise<KubeObject> {
+  const whole: Projection = { type: operation.kind, project: (object) => object, merge: (_, mutated) => mutated };
+  const { stored, admitted } = await retryOnConflict(operation, () => update(operation, change, projection ?? whole));
+  await afterCommit(operation, admitted);
   return stored;
+}
+
+async function update(
+  operation: Operation,
+  change: Change,
+  projection: Projection,
+): Promise<{ stored: KubeObject; admitted?: AdmissionRequest } | undefined> {
+  const { kind, subresource, dryRun } = operation;
+  const current = await latestObject(operation);
+  const old = presented(kind, current);
+  const sent = change(old);
+  checkPreconditions(operation, sent, old);
+  const managers = managersAfter(operation, sent, old);
+  const attributes = { operation: 'UPDATE', old: projection.project(old) } as const;
+  const owned = withEntries(sent, managers);
+  const mutated = await mutate(operation, { ...attributes, object: projection.project(owned) }, projection.type);
+  const bareOld = withoutManagedFields(old);
+  const prepared = prepare(operation, withoutManagedFields(projection.merge(owned, mutated)), bareOld);
+  const { object: bare, faults } = allocated(operation, prepared, old);
+  const object = withEntries(bare, managers);
+  judge(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
+  const admitted = await validate(operation, { ...attributes, object: projection.project(object) });
+
+  if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, entriesOf(old))) return { stored: old };
+  if (dryRun) return { stored: storable(operation, object) };
+  const stored = await ifStillFree(operation, { object: bare, old }, () =>
+    ifUnchanged(operation, current, async (transaction) => {
+      if (!isReleased(kind, object)) return transaction.put(storable(operation, object));
+      await transaction.remove();
+      return object;
+    }),
+  );
+  return stored && { stored, admitted };
 }
 
 function checkPreconditions(

@@ -2,11 +2,15 @@
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { isAdverse, type PolicySet, type Result, runPhase } from '../../policy/admit.ts';
+import { compileObject } from '../../policy/compile.ts';
 import { findResource } from '../../policy/environment.ts';
 import { reachesExisting } from '../../policy/existing.ts';
+import { policyKindOf } from '../../policy/kinds.ts';
 import { creationOf, subjectOf } from '../../policy/request.ts';
 import { objectName, ruleName } from '../../policy/review.ts';
 import type { AnyObject, Environment, PolicyRequest } from '../../policy/types.ts';
+import { authorize } from '../access/authorize.ts';
+import type { Rbac } from '../access/rbac.ts';
 import type { User } from '../guards.ts';
 import { createObject } from '../objects/create.ts';
 import { deleteObject } from '../objects/delete.ts';
@@ -16,13 +20,15 @@ import { readObject } from '../objects/read-object.ts';
 import { updateObject } from '../objects/update.ts';
 import { resourceName } from '../refusals.ts';
 import type { Entry } from '../store/history.ts';
+import { authorOf } from './author.ts';
 import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Under Kyverno's name, which policies exclude. */
-export const GENERATOR: User = {
+const GENERATOR: User = {
   name: 'system:serviceaccount:kyverno:kyverno-background-controller',
   groups: ['system:serviceaccounts', 'system:serviceaccounts:kyverno', 'system:authenticated'],
+  isDaemon: true,
 };
 
 /** On a synchronized object: the `resource/namespace/name` of the object that it was generated for. */
@@ -37,24 +43,29 @@ export class Effects {
   readonly #backend: Backend;
   readonly #policies: () => PolicySet;
   readonly #environment: Environment;
+  readonly #rbac: Rbac;
 
-  constructor(backend: Backend, engine: { policies: () => PolicySet; environment: Environment }) {
+  constructor(backend: Backend, engine: { policies: () => PolicySet; environment: Environment; rbac: Rbac }) {
+    this.#rbac = engine.rbac;
     this.#backend = backend;
     this.#policies = engine.policies;
     this.#environment = engine.environment;
   }
 
   async follow(request: PolicyRequest, warn: Warn): Promise<void> {
-    if (!this.#policies().policies.some((policy) => policy.generate)) return;
     const { store } = this.#backend;
     const resource = resourceName(request.resource);
     const isPolicy = POLICY_RESOURCES.includes(resource);
-    await this.#generate(request, { warn, only: () => true });
+    // Two policies that generate each other must not keep an administrator from deleting them.
+    const isAllowed = ({ generated = [] }: Result): boolean =>
+      !isPolicy || request.operation !== 'DELETE' || !generated.some(isGeneratingPolicy);
+    await this.#generate(request, { warn, only: isAllowed });
 
     if (request.operation === 'DELETE') {
       const orphans = [...store.entries()].filter(({ object }) => triggerOf(object) === idOf(request));
       for (const { key } of orphans) {
-        await deleteObject({ ...ownOperation(this.#backend, key), user: GENERATOR }, {}).catch(ignoring('not-found'));
+        const operation = { ...ownOperation(this.#backend, key), user: GENERATOR, isByPolicy: true };
+        await deleteObject(operation, {}).catch(ignoring('not-found'));
       }
     } else if (isPolicy) {
       const isNew = (result: Result): boolean => result.policy.source.metadata?.uid === request.object?.metadata?.uid;
@@ -68,7 +79,8 @@ export class Effects {
     for (const id of new Set([request.oldObject, ...candidates].flatMap((object) => triggerOf(object) ?? []))) {
       const [kind = '', namespace = '', name = ''] = id.split('/');
       const trigger = store.get({ resource: kind, namespace, name });
-      if (trigger) await this.#again(trigger, { warn, only: ({ synchronize = false }) => synchronize });
+      if (trigger)
+        await this.#again(trigger, { warn, only: (result) => result.synchronize === true && isAllowed(result) });
     }
   }
 
@@ -89,17 +101,18 @@ export class Effects {
       if (isAdverse(result)) fail(result.message);
       const trigger = synchronize && request.operation !== 'DELETE' ? idOf(request) : undefined;
       for (const object of target && patched ? [patched] : generated.map((each) => marked(each, trigger))) {
-        await this.#write(object, { replaces: Boolean(target ?? synchronize) }).catch((error: unknown) =>
-          fail(`can't write ${objectName(object)}: ${messageOf(error)}`),
-        );
+        await this.#write(object, {
+          replaces: Boolean(target ?? synchronize),
+          author: authorOf(result.policy.source),
+        }).catch((error: unknown) => fail(`can't write ${objectName(object)}: ${messageOf(error)}`));
       }
     }
     for (const failure of failures) warn(failure);
     await recordViolations(this.#backend, subjectOf(request), failures);
   }
 
-  /** What a policy writes passes the same gate as anything else. */
-  async #write(object: AnyObject, { replaces }: { replaces: boolean }): Promise<void> {
+  /** What a policy writes passes admission like anything else. With an author, it is written as that user. */
+  async #write(object: AnyObject, { replaces, author }: { replaces: boolean; author?: User }): Promise<void> {
     const backend = this.#backend;
     const kind = findResource(backend.kinds.all(), object.apiVersion ?? '', object.kind ?? '');
     if (!kind) throw new LxpodError('unsupported', `the API doesn't serve ${object.kind} in ${object.apiVersion}`);
@@ -107,16 +120,30 @@ export class Effects {
     const place = { backend, kind, name, namespace: kind.namespaced ? namespace : '' };
     const operation: Operation = {
       ...place,
-      user: GENERATOR,
+      user: author ?? GENERATOR,
+      isByPolicy: true,
       manager: 'lxpod-policies',
       dryRun: false,
       fieldValidation: 'Strict',
       warn: () => {},
     };
     const wanted = readObject(operation, object, 'body');
-    if (!backend.store.get(keyOf(operation))) await createObject(operation, wanted).catch(ignoring('exists'));
-    else if (replaces) await updateObject(operation, () => wanted);
+    const exists = backend.store.get(keyOf(operation)) !== undefined;
+    if (exists && !replaces) return;
+    const action = { group: kind.group, resource: kind.plural, namespace: operation.namespace };
+    authorize(this.#rbac, {
+      ...action,
+      user: operation.user,
+      ...(exists ? { verb: 'update', name } : { verb: 'create' }),
+    });
+    if (exists) await updateObject(operation, () => wanted);
+    else await createObject(operation, wanted).catch(ignoring('exists'));
   }
+}
+
+function isGeneratingPolicy(object: AnyObject): boolean {
+  const { compiled } = policyKindOf(object) ? compileObject(object) : {};
+  return compiled?.role === 'policy' && compiled.generate !== undefined;
 }
 
 function marked(object: AnyObject, trigger: string | undefined): AnyObject {

@@ -3,59 +3,74 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 import type { PolicySet } from '../../policy/admit.ts';
 import { compileObject, setOf } from '../../policy/compile.ts';
 import { environmentOf, findResource } from '../../policy/environment.ts';
-import { withNamespaceStandards } from '../../policy/review.ts';
-import type { AnyObject, Attachment, Environment, Policy } from '../../policy/types.ts';
-import type { Backend } from '../objects/operation.ts';
-import { listFaults } from '../objects/operation.ts';
+import { apiVersionOf } from '../../policy/request.ts';
+import type { AnyObject, Attachment, Environment, Policy, ResourceType } from '../../policy/types.ts';
+import { unreadablePolicy } from '../../policy/unreadable.ts';
+import type { Rbac } from '../access/rbac.ts';
+import type { Kind } from '../kinds/served.ts';
+import { type Backend, listFaults, plain, presented } from '../objects/operation.ts';
+import { withAuthorsRights } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 type Source = Pick<Backend, 'store' | 'kinds'>;
 
 /** Gives the current policies: a write is in them before its client has the answer. */
-export function storedPolicies({ store }: Source): () => PolicySet {
+export function storedPolicies({ store }: Source, rbac: Rbac): () => PolicySet {
   const compiled = new WeakMap<KubeObject, Policy | Attachment>();
   let set: PolicySet | undefined;
   store.subscribe(({ key }) => {
     if (POLICY_RESOURCES.includes(key.resource)) set = undefined;
   });
   const partOf = ({ object }: { object: KubeObject }): Policy | Attachment => {
-    const part = compiled.get(object) ?? compile(object as AnyObject);
+    const part = compiled.get(object) ?? withAuthorsRights(compile(object as AnyObject), rbac);
     compiled.set(object, part);
     return part;
   };
   return () => {
-    set ??= withNamespaceStandards({
-      ...setOf(POLICY_RESOURCES.flatMap((name) => store.list(name)).map(partOf)),
-      live: true,
-    });
+    set ??= { ...setOf(POLICY_RESOURCES.flatMap((name) => store.list(name)).map(partOf)), live: true };
     return set;
   };
 }
 
-/** One that another version of lxpod stored may not compile. What it matches is then unknown, so all writers are told. */
 function compile(source: AnyObject): Policy | Attachment {
   const { compiled, faults } = compileObject(source);
-  const message = `it has no effect until it is mended: ${listFaults(faults)}`;
-  return (
-    compiled ?? { role: 'policy', source, validate: () => [{ rule: '', status: 'error', action: 'Warn', message }] }
-  );
+  return compiled ?? unreadablePolicy(source, listFaults(faults));
 }
 
 export function storeEnvironment({ store, kinds }: Source): Environment {
+  // A changed CRD has new `Kind` objects, so no entry goes stale.
+  const versions = new WeakMap<ResourceType, Kind[]>();
+  const kindOf = (type: ResourceType): Kind | undefined => kinds.atPath(apiVersionOf(type), type.plural);
   return environmentOf({
     resource: (apiVersion, name) => findResource(kinds.all(), apiVersion, name),
     get({ apiVersion, plural, namespace, name }) {
       const kind = kinds.atPath(apiVersion, plural);
-      return (
-        kind &&
-        (store.get({ resource: kind.name, namespace: kind.namespaced ? namespace : '', name })?.object as AnyObject)
-      );
+      const entry = kind && store.get({ resource: kind.name, namespace: kind.namespaced ? namespace : '', name });
+      return entry && shownAs(kind, entry.object);
     },
     list({ apiVersion, plural, namespace }) {
       const kind = kinds.atPath(apiVersion, plural);
-      return (kind ? store.list(kind.name) : [])
-        .filter(({ key }) => !namespace || !kind?.namespaced || key.namespace === namespace)
-        .map(({ object }) => object as AnyObject);
+      if (!kind) return [];
+      return store
+        .list(kind.name)
+        .filter(({ key }) => !namespace || !kind.namespaced || key.namespace === namespace)
+        .map(({ object }) => shownAs(kind, object));
+    },
+    otherVersions(type) {
+      const own = kindOf(type);
+      const others = versions.get(type) ?? kinds.all().filter((kind) => kind !== own && kind.name === own?.name);
+      versions.set(type, others);
+      return others;
+    },
+    convert(object, { from, to, base }) {
+      const [source, target] = [kindOf(from), kindOf(to)];
+      const stored = source?.behaviour.toStored?.(object, base) ?? object;
+      return target ? (plain(presented(target, stored)) as AnyObject) : object;
     },
   });
+}
+
+/** Where it can, it returns the stored object itself, whose conversion for CEL is cached. */
+function shownAs(kind: Kind, stored: KubeObject): AnyObject {
+  return (stored.apiVersion === kind.apiVersion ? stored : presented(kind, stored)) as AnyObject;
 }

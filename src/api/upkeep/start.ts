@@ -1,5 +1,5 @@
 import type { Tokens } from '../accounts/tokens.ts';
-import type { Admitter } from '../guards.ts';
+import type { AdmissionPlugin } from '../admission/plugin.ts';
 import type { Backend } from '../objects/operation.ts';
 import type { PodCertificates } from '../tls/pod-certificates.ts';
 import { ACCOUNTS_OF_OLDER_WORKLOADS, namespaceContents, tokenSecrets } from './accounts.ts';
@@ -33,7 +33,7 @@ export async function startUpkeep(backend: Backend, options: UpkeepOptions): Pro
 }
 
 /** Holds an answer back until what follows from its write is there, such as a new Namespace's account. */
-export function awaitUpkeep(upkeep: Upkeep): Admitter {
+export function awaitUpkeep(upkeep: Upkeep): AdmissionPlugin {
   const kinds = ['ClusterRole', 'Namespace', 'Secret', 'ServiceAccount'];
-  return { follow: async ({ kind }) => (kinds.includes(kind.kind) ? upkeep.settled() : undefined) };
+  return { afterCommit: async ({ kind }) => (kinds.includes(kind.kind) ? upkeep.settled() : undefined) };
 }

@@ -2,6 +2,7 @@
 import { hasReason } from '../../client/api-error.ts';
 import { LxpodError, messageOf } from '../../errors.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
+import { namespaceLifecycle } from '../admission/namespace-lifecycle.ts';
 import { createObject } from '../objects/create.ts';
 import { deleteObject } from '../objects/delete.ts';
 import type { Backend } from '../objects/operation.ts';
@@ -29,7 +30,7 @@ export interface Chore {
 
 const RETRY_MS = 30_000;
 
-/** Its writes skip admission: a policy that was written for users' objects must not leave Pods without these. */
+/** Its writes meet no policy: one that was written for users' objects must not leave Pods without these. */
 export class Upkeep {
   readonly #backend: Backend;
   readonly #onWarning: (error: unknown) => void;
@@ -39,7 +40,7 @@ export class Upkeep {
   #closed = false;
 
   constructor(backend: Backend, onWarning: (error: unknown) => void) {
-    this.#backend = { ...backend, admission: [] };
+    this.#backend = { ...backend, admission: [namespaceLifecycle(backend.store)] };
     this.#onWarning = onWarning;
   }
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { hasReason } from '../../client/api-error.ts';
 import type { Cache, Change } from '../../client/cache.ts';
 import { HOLD, holdOf } from '../../client/hold.ts';
 import type { Namespace } from '../../client/types.ts';
@@ -98,6 +99,22 @@ export class NodePods {
     if (failures.length > 0) throw failures[0];
   }
 
+  /** Returns whether the Pod is placed. If admission refuses that, the Pod says why, and the error brings a retry. */
+  async #bind(pod: StoredPod, node: string): Promise<boolean> {
+    const { client, events } = this.#options;
+    try {
+      return await bindPod(client, pod, node);
+    } catch (error) {
+      if (!hasReason(error, 'Forbidden')) throw error;
+      // The Pod is about to be deleted with its Namespace.
+      if (error.status.details?.causes?.some(({ reason }) => reason === 'NamespaceTerminating')) return false;
+      const { message } = error;
+      if (await markUnscheduled(client, pod, { reason: 'SchedulerError', message }))
+        events.scheduler.record(pod, { type: 'Warning', reason: 'FailedScheduling', message });
+      throw error;
+    }
+  }
+
   async #place(pod: StoredPod): Promise<void> {
     const { client, events, namespaces } = this.#options;
     const { metadata, spec } = pod;
@@ -116,7 +133,7 @@ export class NodePods {
       return events.scheduler.record(pod, { type: 'Warning', reason: 'FailedScheduling', message: obstacle.message });
     }
     if (!spec.nodeName) {
-      if (!(await bindPod(client, pod, site.name))) return;
+      if (!(await this.#bind(pod, site.name))) return;
       const message = `Successfully assigned ${metadata.namespace}/${metadata.name} to ${site.name}`;
       events.scheduler.record(pod, { type: 'Normal', reason: 'Scheduled', message });
     }

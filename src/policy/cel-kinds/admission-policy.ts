@@ -1,10 +1,11 @@
 // Kubernetes' own policies, which act through bindings.
 import type { Field } from '../../manifest/field.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
+import { inVersion } from '../equivalent.ts';
 import { readSpec } from '../shape.ts';
 import type { AnyObject, Attachment, Evaluation, Phase, Policy, RuleResult } from '../types.ts';
 import { type Outcome, readPolicy } from './kyverno-policy.ts';
-import { matchesResources } from './match.ts';
+import { matchResources } from './match.ts';
 import { checkMutations, mutate } from './mutations.ts';
 import { checkParamRef, paramsFor } from './params.ts';
 import { Session } from './session.ts';
@@ -46,13 +47,11 @@ const isExempt = ({ request: { resource } }: Evaluation): boolean =>
 
 function boundPhase(source: AnyObject, spec: PolicySpec, body: (session: Session) => Outcome): Phase {
   const { matchConstraints = {}, matchConditions, variables, paramKind, failurePolicy } = spec;
-  return (evaluation) => {
-    if (isExempt(evaluation) || !matchesResources(matchConstraints, evaluation)) return [];
+  const run = (bindings: readonly Binding[], evaluation: Evaluation): RuleResult[] => {
     const results: RuleResult[] = [];
     let { object } = evaluation.request;
-    for (const binding of bindingsOf(source, evaluation)) {
-      const { matchResources = {}, paramRef, validationActions } = binding.spec;
-      if (!matchesResources(matchResources, evaluation)) continue;
+    for (const binding of bindings) {
+      const { paramRef, validationActions } = binding.spec;
       const name = binding.source.metadata?.name;
       const report = (outcome: Outcome, actions?: string[]): void => {
         const properties = { ...outcome.properties, ...(name && { binding: name }) };
@@ -70,6 +69,14 @@ function boundPhase(source: AnyObject, spec: PolicySpec, body: (session: Session
       }
     }
     return results;
+  };
+  return (evaluation) => {
+    const version = isExempt(evaluation) ? undefined : matchResources(matchConstraints, evaluation);
+    if (!version) return [];
+    const bindings = bindingsOf(source, evaluation).filter((binding) =>
+      matchResources(binding.spec.matchResources ?? {}, evaluation),
+    );
+    return inVersion(version, evaluation, (converted) => run(bindings, converted));
   };
 }
 

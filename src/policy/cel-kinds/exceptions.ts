@@ -1,3 +1,4 @@
+import { LxpodError } from '../../errors.ts';
 import type { Field } from '../../manifest/field.ts';
 import { readSpec } from '../shape.ts';
 import type { AnyObject, Attachment, Evaluation, Verdict } from '../types.ts';
@@ -30,6 +31,14 @@ export interface Exemption {
   exceptions?: NonNullable<SessionOptions['exceptions']>;
 }
 
+function seenBy({ confinedTo }: Attachment, evaluation: Evaluation): Evaluation {
+  if (!confinedTo) return evaluation;
+  const refuse = (): never => {
+    throw new LxpodError('invalid', 'an exception for one namespace may not look objects up');
+  };
+  return { ...evaluation, environment: { ...evaluation.environment, get: refuse, list: refuse } };
+}
+
 export function exemptionFrom(policy: AnyObject, evaluation: Evaluation): Exemption {
   const applying = evaluation.attachments
     .filter((each) => each instanceof Exception)
@@ -37,7 +46,7 @@ export function exemptionFrom(policy: AnyObject, evaluation: Evaluation): Exempt
       spec.policyRefs.some(({ kind, name }) => kind === policy.kind && name === policy.metadata?.name),
     )
     .filter(({ spec }) => !spec.expiresAt || Date.parse(spec.expiresAt) > evaluation.environment.now())
-    .filter(({ spec }) => new Session(evaluation, {}).matches(spec.matchConditions));
+    .filter((each) => new Session(seenBy(each, evaluation), {}).matches(each.spec.matchConditions));
   if (applying.length === 0) return {};
   const whole = applying.filter(({ spec }) => !spec.images?.length && !spec.allowedValues?.length);
   if (whole.length === 0) {

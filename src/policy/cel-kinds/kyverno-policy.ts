@@ -1,11 +1,12 @@
 // What ValidatingPolicy, MutatingPolicy and GeneratingPolicy have in common.
 import type { Field } from '../../manifest/field.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
+import { inVersion } from '../equivalent.ts';
 import { readSpec } from '../shape.ts';
-import type { AnyObject, Evaluation, Phase, RuleResult } from '../types.ts';
+import type { AnyObject, Evaluation, Phase, ResourceType, RuleResult } from '../types.ts';
 import { type Retarget, type Variant, variantsOf } from './controllers.ts';
 import { exemptionFrom } from './exceptions.ts';
-import { matchesResources } from './match.ts';
+import { matchResources } from './match.ts';
 import { checkNamed, Session } from './session.ts';
 import type { MatchResources, PolicySpec } from './specs.ts';
 import { actionOf, checkAuditAnnotations, guarded, UNMATCHED } from './verdicts.ts';
@@ -24,15 +25,11 @@ export function readPolicy(source: Field<AnyObject>, schema: Schema): Field<Poli
   return spec;
 }
 
-export function confinementOf({ kind, metadata }: AnyObject): string | undefined {
-  return kind?.startsWith('Namespaced') ? (metadata?.namespace ?? 'default') : undefined;
-}
-
 /** An ephemeral container is added through a subresource, but a policy for Pods is meant for it too. */
-function matches(constraints: MatchResources, evaluation: Evaluation): boolean {
-  if (matchesResources(constraints, evaluation)) return true;
-  const { subresource, ...request } = evaluation.request;
-  return subresource === 'ephemeralcontainers' && matchesResources(constraints, { ...evaluation, request });
+function matchedVersion(constraints: MatchResources, evaluation: Evaluation): ResourceType | undefined {
+  const version = matchResources(constraints, evaluation);
+  if (version || evaluation.request.subresource !== 'ephemeralcontainers') return version;
+  return matchResources(constraints, { ...evaluation, request: { ...evaluation.request, subresource: undefined } });
 }
 
 export interface PhaseOptions {
@@ -46,19 +43,15 @@ export interface PhaseOptions {
 
 export function phaseOf({ source, spec: written, retarget, body }: PhaseOptions): Phase {
   const variantFor = variantsOf(written, retarget);
-  const confinedTo = confinementOf(source);
   const { failurePolicy, validationActions, evaluation: { mode, admission } = {} } = written;
   // A policy for JSON payloads, or one for scans alone, has no say in what a server admits.
   const offlineOnly = mode === 'JSON' || admission?.enabled === false;
-  return (evaluation) => {
-    if ((evaluation.live && offlineOnly) || (confinedTo && evaluation.request.namespace !== confinedTo)) return [];
-    const variant = variantFor(evaluation.request.resource);
-    const { matchConstraints = {}, matchConditions, variables } = variant.spec;
-    if (mode !== 'JSON' && !matches(matchConstraints, evaluation)) return [];
+  const run = (variant: Variant, evaluation: Evaluation): RuleResult[] => {
+    const { matchConditions, variables } = variant.spec;
     const outcomes = guarded((): Outcome[] => {
       const { verdict, exceptions } = exemptionFrom(source, evaluation);
       if (verdict) return [verdict];
-      const session = new Session(evaluation, { variables, exceptions, confinedTo });
+      const session = new Session(evaluation, { variables, exceptions, confinedTo: evaluation.confinedTo });
       const matched = guarded(() => session.matches(matchConditions));
       if (matched === true) return body(session, variant, evaluation);
       return [matched === false || failurePolicy === 'Ignore' ? UNMATCHED : matched];
@@ -68,5 +61,12 @@ export function phaseOf({ source, spec: written, retarget, body }: PhaseOptions)
       rule: '',
       action: offlineOnly && mode !== 'JSON' ? 'Audit' : actionOf(validationActions, outcome, failurePolicy),
     }));
+  };
+  return (evaluation) => {
+    if (evaluation.live && offlineOnly) return [];
+    const { resource } = evaluation.request;
+    const variant = variantFor(resource);
+    const version = mode === 'JSON' ? resource : matchedVersion(variant.spec.matchConstraints ?? {}, evaluation);
+    return version ? inVersion(version, evaluation, (converted) => run(variant, converted)) : [];
   };
 }

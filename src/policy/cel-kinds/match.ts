@@ -1,8 +1,9 @@
 import type { LabelSelector } from '../../manifest/kinds.ts';
 import { matchesLabels, requirementsOf } from '../../manifest/selector.ts';
 import { namespaceNamed } from '../environment.ts';
-import { subjectOf } from '../request.ts';
-import type { AnyObject, Evaluation, PolicyRequest } from '../types.ts';
+import { matchingVersion } from '../equivalent.ts';
+import { isNamespace, subjectOf } from '../request.ts';
+import type { AnyObject, Evaluation, PolicyRequest, ResourceType } from '../types.ts';
 import type { MatchResources, ResourceRule } from './specs.ts';
 
 const WRITES = ['CREATE', 'UPDATE'];
@@ -10,13 +11,11 @@ const WRITES = ['CREATE', 'UPDATE'];
 const covers = (patterns: readonly string[] = [], value: string): boolean =>
   patterns.includes('*') || patterns.includes(value);
 
-const isNamespace = ({ resource }: PolicyRequest): boolean => resource.group === '' && resource.plural === 'namespaces';
-
 export function selects(selector: LabelSelector | undefined, object: AnyObject): boolean {
   return !selector || matchesLabels(requirementsOf(selector), object.metadata?.labels);
 }
 
-function matchesRule(rule: ResourceRule, request: PolicyRequest, operations = rule.operations): boolean {
+function matchesRule(rule: ResourceRule, request: PolicyRequest, operations?: string[]): boolean {
   const { resource, subresource = '' } = request;
   const named = (pattern: string): boolean => {
     const [plural = '', sub = ''] = pattern.split('/');
@@ -32,13 +31,27 @@ function matchesRule(rule: ResourceRule, request: PolicyRequest, operations = ru
   );
 }
 
-/** Whether a request is among those that `matchConstraints`, or a binding's `matchResources`, describe. */
-export function matchesResources(match: MatchResources, { request, environment }: Evaluation): boolean {
-  const { resourceRules = [], excludeResourceRules = [], objectSelector, namespaceSelector } = match;
+/**
+ * Whether a request is among those that `matchConstraints`, or a binding's `matchResources`, describe. If it is, returns
+ * the version of its kind in which the policy is to see it.
+ */
+export function matchResources(match: MatchResources, evaluation: Evaluation): ResourceType | undefined {
+  const { resourceRules = [], excludeResourceRules = [], matchPolicy } = match;
+  const { request } = evaluation;
+  const versionIn = (rules: readonly ResourceRule[], usual?: string[]): ResourceType | undefined => {
+    const matches = (sent: PolicyRequest): boolean =>
+      rules.some((rule) => matchesRule(rule, sent, rule.operations ?? usual));
+    if (matchPolicy === 'Exact') return matches(request) ? request.resource : undefined;
+    return matchingVersion(evaluation, matches);
+  };
   // A rule that names no operation would else guard nothing, and say nothing of it.
-  const includes = (rule: ResourceRule): boolean => matchesRule(rule, request, rule.operations ?? WRITES);
-  if (resourceRules.length > 0 && !resourceRules.some(includes)) return false;
-  if (excludeResourceRules.some((rule) => matchesRule(rule, request))) return false;
+  const version = resourceRules.length > 0 ? versionIn(resourceRules, WRITES) : request.resource;
+  if (!version || (excludeResourceRules.length > 0 && versionIn(excludeResourceRules))) return undefined;
+  return matchesSelectors(match, evaluation) ? version : undefined;
+}
+
+function matchesSelectors(match: MatchResources, { request, environment }: Evaluation): boolean {
+  const { objectSelector, namespaceSelector } = match;
   if (objectSelector && ![request.object, request.oldObject].some((each) => each && selects(objectSelector, each)))
     return false;
   if (!namespaceSelector) return true;

@@ -5,7 +5,7 @@ import { apiVersionOf, creationOf } from '../request.ts';
 import type { AnyObject, Evaluation, Policy } from '../types.ts';
 import { type Retarget, rewritten, type Variant } from './controllers.ts';
 import { type Outcome, phaseOf, readPolicy } from './kyverno-policy.ts';
-import { matchesResources } from './match.ts';
+import { matchResources } from './match.ts';
 import { checkMutations, mutate } from './mutations.ts';
 import { checkExpression, checkNamed, Session } from './session.ts';
 import { type PolicySpec, SPECS } from './specs.ts';
@@ -42,7 +42,7 @@ function targetsOf(
   );
   return [...new Set(candidates)].filter((target) => {
     const request = creationOf(target, environment.resource(target.apiVersion ?? '', target.kind ?? ''));
-    return matchesResources({ ...match, resourceRules }, { ...evaluation, request });
+    return matchResources({ ...match, resourceRules }, { ...evaluation, request }) !== undefined;
   });
 }
 

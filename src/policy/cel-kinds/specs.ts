@@ -12,6 +12,7 @@ export interface ResourceRule {
 }
 
 export interface MatchResources {
+  matchPolicy?: string;
   resourceRules?: ResourceRule[];
   excludeResourceRules?: ResourceRule[];
   namespaceSelector?: LabelSelector;

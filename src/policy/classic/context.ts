@@ -80,10 +80,9 @@ function compileVariable(field: Source<'variable'>): Template {
 function compileConfigMap(field: Source<'configMap'>): Template {
   const [nameOf, namespaceOf] = [compileText(field.at('name')), compileText(field.at('namespace'))];
   return (scope) => {
-    const { confinedTo, evaluation } = scope.run;
-    const [name, namespace] = [nameOf(scope), namespaceOf(scope) || (confinedTo ?? 'default')];
-    checkConfinement(scope, namespace);
-    const found = evaluation.environment.get({ apiVersion: 'v1', plural: 'configmaps', namespace, name });
+    const { confinedTo = 'default', environment } = scope.run.evaluation;
+    const [name, namespace] = [nameOf(scope), namespaceOf(scope) || confinedTo];
+    const found = environment.get({ apiVersion: 'v1', plural: 'configmaps', namespace, name });
     if (!found) throw new LxpodError('not-found', `there is no ConfigMap ${show(`${namespace}/${name}`)}`);
     return { data: found['data'] ?? null, metadata: found.metadata };
   };
@@ -95,19 +94,13 @@ function compileCall(field: Source<'apiCall'>): Template {
   const urlOf = compileText(service ? field.at('service').at('url') : field.at('urlPath'));
   const pairs = compileTemplate<{ key: string; value: unknown }[]>(field.at('data'));
   return selecting(field.at('jmesPath'), (scope) => {
-    const { confinedTo, evaluation } = scope.run;
+    const { confinedTo, environment } = scope.run.evaluation;
     const body = data && Object.fromEntries(pairs(scope).map(({ key, value }) => [key, value]));
     try {
-      return callApi({ method, url: urlOf(scope), body }, evaluation.environment, confinedTo);
+      return callApi({ method, url: urlOf(scope), body }, environment, confinedTo);
     } catch (error) {
       if (preset == null || !hasCode(error, 'not-found', 'unavailable')) throw error;
       return preset;
     }
   });
-}
-
-/** Whoever may write a Policy in one namespace must not reach into another with it. */
-export function checkConfinement({ run: { confinedTo } }: Scope, namespace: string): void {
-  if (confinedTo === undefined || namespace === confinedTo) return;
-  throw new LxpodError('invalid', `a Policy in the namespace ${show(confinedTo)} can't reach objects outside it`);
 }

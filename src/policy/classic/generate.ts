@@ -5,7 +5,6 @@ import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
 import { MAX_GENERATED } from '../limits.ts';
 import { apiVersionOf, guessPlural } from '../request.ts';
 import type { AnyObject } from '../types.ts';
-import { checkConfinement } from './context.ts';
 import { compileElements, compileGuard } from './guard.ts';
 import { matchesSelector, parseKind } from './match.ts';
 import type { Body } from './rule-body.ts';
@@ -29,7 +28,6 @@ export function compileGeneration(field: Field<Generation>): Body {
     if (generated.length > MAX_GENERATED)
       throw new LxpodError('invalid', `a rule may generate ${MAX_GENERATED} objects at most`);
     scope.run.budget.spendOn(generated);
-    for (const { metadata } of generated) checkConfinement(scope, metadata?.namespace ?? '');
     const names = generated.map(({ kind, metadata }) => `${kind}/${metadata?.name}`);
     return [{ status: 'pass', message: `generated ${names.join(', ') || 'nothing'}`, generated, synchronize }];
   };
@@ -49,7 +47,6 @@ function compileBlueprint(field: Field<Blueprint>): Template<AnyObject[]> {
 function make(blueprint: Blueprint, scope: Scope): AnyObject[] {
   const { kind = '', apiVersion = servedVersion(kind), name, namespace, data, clone, cloneList } = blueprint;
   const existing = (type: { apiVersion: string; kind: string }, from = ''): readonly AnyObject[] => {
-    checkConfinement(scope, from);
     const { environment } = scope.run.evaluation;
     const plural = environment.resource(type.apiVersion, type.kind)?.plural ?? guessPlural(type.kind);
     return environment.list({ apiVersion: type.apiVersion, plural, namespace: from });

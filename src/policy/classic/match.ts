@@ -9,6 +9,7 @@ import type { Filter, Match, ResourceDescription } from './spec.ts';
 
 type Labels = Readonly<Record<string, string>>;
 
+const EVENT_GROUPS = ['', 'events.k8s.io'];
 const VERSION = /^(?:v\d+(?:(?:alpha|beta)\d+)?|\*)$/;
 
 /** `Kind`, `version/Kind` or `group/version/Kind`, each perhaps with `/subresource`. Any part may have wildcards. */
@@ -23,8 +24,12 @@ export const parseKind = remember((text: string) => {
   return { group, version, kind, subresource };
 });
 
-function matchesKind(text: string, { resource, subresource = '' }: PolicyRequest): boolean {
+function matchesKind(text: string, { resource, subresource = '', object }: PolicyRequest): boolean {
   const wanted = parseKind(text);
+  // A subresource that has a kind of its own can be named by that, as in `PodExecOptions` or `Eviction`.
+  if (subresource && !wanted.subresource && wanted.kind !== resource.kind && wanted.kind === object?.kind) return true;
+  // Kyverno is installed with Events filtered out, so a rule for every kind isn't meant for them.
+  if (wanted.kind === '*' && resource.kind === 'Event' && EVENT_GROUPS.includes(resource.group)) return false;
   return (
     matchesWildcard(wanted.kind, resource.kind) &&
     matchesWildcard(wanted.group, resource.group) &&

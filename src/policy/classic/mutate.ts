@@ -6,7 +6,6 @@ import { isObject, show } from '../../manifest/json.ts';
 import type { LabelSelector } from '../../manifest/kinds.ts';
 import type { AnyObject } from '../types.ts';
 import { matchesWildcard } from '../wildcard.ts';
-import { checkConfinement } from './context.ts';
 import { compileElements, compileGuard } from './guard.ts';
 import { matchesSelector } from './match.ts';
 import { resolveAnchors } from './patch-anchors.ts';
@@ -49,13 +48,12 @@ export function compileMutation(field: Field<Mutation>): Body {
 }
 
 function findTargets(scope: Scope, wanted: ObjectName & { selector?: LabelSelector }): AnyObject[] {
-  const { confinedTo, evaluation } = scope.run;
+  const { confinedTo, environment } = scope.run.evaluation;
   const { apiVersion = '', kind = '', name, namespace = confinedTo ?? '', selector = {} } = wanted;
-  checkConfinement(scope, namespace);
-  const type = evaluation.environment.resource(apiVersion, kind);
+  const type = environment.resource(apiVersion, kind);
   if (!type) throw new LxpodError('not-found', `the target ${show(kind)} in ${show(apiVersion)} is an unknown kind`);
-  return evaluation.environment
-    .list({ apiVersion, plural: type.plural, namespace: '' })
+  return environment
+    .list({ apiVersion, plural: type.plural, namespace: confinedTo ? namespace : '' })
     .filter(
       ({ metadata = {} }) =>
         matchesWildcard(name || '*', metadata.name ?? '') &&

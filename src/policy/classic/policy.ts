@@ -36,9 +36,7 @@ export function compilePolicy(field: Field<AnyObject>): Policy | undefined {
   const gate =
     preconditions && compileCelRule(preconditions.with({ expressions: [{ expression: 'true' }] }), { preconditions });
   const isOutside = (evaluation: Evaluation): boolean =>
-    (source.kind === 'Policy' && evaluation.request.namespace !== (source.metadata?.namespace ?? 'default')) ||
-    (spec.admission === false && evaluation.live === true) ||
-    gate?.(evaluation).status === 'skip';
+    (spec.admission === false && evaluation.live === true) || gate?.(evaluation).status === 'skip';
 
   const phaseOf = (name: PhaseName): Phase | undefined => {
     if (!written.some(({ phase }) => phase === name)) return undefined;

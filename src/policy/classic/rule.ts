@@ -2,7 +2,8 @@ import { LxpodError, messageOf } from '../../errors.ts';
 import type { Field } from '../../manifest/field.ts';
 import type { PhaseName } from '../admit.ts';
 import { compileCelRule } from '../cel-kinds/classic-rule.ts';
-import type { AnyObject, Evaluation, Phase } from '../types.ts';
+import { inVersion, matchingVersion } from '../equivalent.ts';
+import type { AnyObject, Evaluation, Phase, ResourceType } from '../types.ts';
 import { actionOf } from './action.ts';
 import { Exception } from './exception.ts';
 import { compileGeneration } from './generate.ts';
@@ -44,7 +45,6 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
 
   const decide = (evaluation: Evaluation): Outcome[] => {
     if (ignoresDeletion && !evaluation.request.object) return [];
-    if (!matches(rule.match, evaluation, { assumesUser: true })) return [];
     if (rule.exclude && matches(rule.exclude, evaluation)) return [];
     try {
       const scope = guard(rootScope(evaluation, { policy: source, rule }));
@@ -72,22 +72,30 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
       return false;
     if (request.subresource === 'ephemeralcontainers') return false;
     const creation = { ...request, operation: 'CREATE', object: request.oldObject, oldObject: undefined } as const;
-    return decide({ ...rest, request: creation })[0]?.status === 'fail';
+    const before = { ...rest, request: creation };
+    return matches(rule.match, before, { assumesUser: true }) && decide(before)[0]?.status === 'fail';
   };
+
+  const run: Phase = (evaluation) =>
+    decide(evaluation).map((outcome) => {
+      const action = actionOf({ spec, rule, isError: outcome.status === 'error' }, evaluation);
+      const isOld = outcome.status === 'fail' && action === 'Enforce' && failedBefore(evaluation);
+      return {
+        ...outcome,
+        ...(isOld && skip('the object broke the rule before this change')[0]),
+        rule: rule.name,
+        action,
+      };
+    });
+  const versionFor = (evaluation: Evaluation): ResourceType | undefined =>
+    matchingVersion(evaluation, (request) => matches(rule.match, { ...evaluation, request }, { assumesUser: true }));
 
   return {
     phase,
-    run: (evaluation) =>
-      decide(evaluation).map((outcome) => {
-        const action = actionOf({ spec, rule, isError: outcome.status === 'error' }, evaluation);
-        const isOld = outcome.status === 'fail' && action === 'Enforce' && failedBefore(evaluation);
-        return {
-          ...outcome,
-          ...(isOld && skip('the object broke the rule before this change')[0]),
-          rule: rule.name,
-          action,
-        };
-      }),
+    run(evaluation) {
+      const version = versionFor(evaluation);
+      return version ? inVersion(version, evaluation, run) : [];
+    },
   };
 }
 

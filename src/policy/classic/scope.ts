@@ -12,8 +12,6 @@ import type { Rule } from './spec.ts';
 /** One rule at work on one request. */
 export interface Run extends Host {
   readonly evaluation: Evaluation;
-  /** Set for a Policy, which may look and write only there. */
-  readonly confinedTo: string | undefined;
   /** Variables that the caller supplies, which stand in for lookups. */
   readonly given: JsonObject;
   /** The same for one element of a loop. */
@@ -81,19 +79,17 @@ export class Scope extends LazyMap {
 
 export function rootScope(evaluation: Evaluation, where: { policy: AnyObject; rule: Rule }): Scope {
   const { request, environment } = evaluation;
-  const { kind, metadata: { name: policy = '', namespace = 'default' } = {} } = where.policy;
+  const { name: policy = '' } = where.policy.metadata ?? {};
   const givenAt = (element: number): JsonObject =>
     nest(environment.values({ policy, rule: where.rule.name, resource: request.name, element }) ?? {});
   const given = givenAt(0);
-  const confinedTo = kind === 'Policy' ? namespace : undefined;
-  const run = { evaluation, confinedTo, given, givenAt, budget: new Budget(), now: () => environment.now() };
+  const run = { evaluation, given, givenAt, budget: new Budget(), now: () => environment.now() };
   const [, serviceAccountNamespace = '', serviceAccountName = ''] =
     /^system:serviceaccount:([^:]*):([^:]*)/.exec(request.user?.username ?? '') ?? [];
   const variables = {
     request: {
+      namespace: '',
       ...admissionRequestOf(request),
-      // The API server counts a Namespace as being in itself.
-      namespace: request.resource.kind === 'Namespace' ? request.name : request.namespace,
       object: request.object ?? null,
       oldObject: request.oldObject ?? null,
       roles: request.user?.roles ?? null,

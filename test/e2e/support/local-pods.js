@@ -8,7 +8,7 @@ import { defaultPaths } from '../../../src/host/paths.ts';
 import { eventually } from './host.js';
 import { startLxpod } from './lxpod.js';
 
-const client = new Client(unixTransport(apiSocket(defaultPaths())));
+export const client = new Client(unixTransport(apiSocket(defaultPaths())));
 export const pods = client.resource(PODS, 'default');
 export const configMaps = client.resource(CONFIG_MAPS, 'default');
 export const secrets = client.resource(SECRETS, 'default');

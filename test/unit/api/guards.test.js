@@ -166,9 +166,9 @@ test('admission changes an object before validation, and sees every write', asyn
       operation === 'CREATE'
         ? { ...object, spec: { ...object.spec, initContainers: [{ name: object.metadata.name, image: 'x' }] } }
         : object,
-    validate({ operation, subresource = '', user, object }) {
+    validate({ operation, subresource = '', user }) {
       seen.push(`${user.name} ${operation} ${subresource}`.trim());
-      if (!object) throw refusal(403, 'Forbidden', `no ${operation}`);
+      if (['CONNECT', 'DELETE'].includes(operation)) throw refusal(403, 'Forbidden', `no ${operation}`);
     },
   };
   api = await startApi({ admission: [admitter] });

@@ -11,8 +11,8 @@ let cluster;
 /** Every Pod that was ever created, as `app/name`. */
 const created = [];
 const admitter = {
-  validate({ operation, kind, object }) {
-    if (operation !== 'CREATE' || kind.kind !== 'Pod') return;
+  validate({ operation, object }) {
+    if (operation !== 'CREATE' || object.kind !== 'Pod') return;
     const { app } = object.metadata.labels;
     if (app === 'refused') throw new ApiError({ code: 403, reason: 'Forbidden', message: 'not on this machine' });
     created.push(`${app}/${object.metadata.name}`);

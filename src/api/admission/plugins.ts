@@ -1,0 +1,36 @@
+import { preventEscalation } from '../access/escalation.ts';
+import type { Rbac } from '../access/rbac.ts';
+import { admitAccounts } from '../accounts/admission.ts';
+import { admitIngresses } from '../kinds/ingress.ts';
+import type { Backend } from '../objects/operation.ts';
+import { recordPolicyAuthors } from '../policies/author.ts';
+import { enforcePodSecurity, enforcePolicies } from '../policies/gate.ts';
+import { awaitUpkeep } from '../upkeep/start.ts';
+import type { Upkeep } from '../upkeep/upkeep.ts';
+import { namespaceLifecycle } from './namespace-lifecycle.ts';
+import type { AdmissionPlugin } from './plugin.ts';
+
+export interface PluginOptions {
+  readonly rbac: Rbac;
+  /** Left out by a bare API, which has neither accounts nor default objects. */
+  readonly upkeep: Upkeep | undefined;
+  /** The caller's own plugins. */
+  readonly extra: readonly AdmissionPlugin[];
+  readonly onWarning: (error: unknown) => void;
+}
+
+/** The admission chain. Each phase runs through it from the top. */
+export function admissionPlugins(backend: Backend, options: PluginOptions): AdmissionPlugin[] {
+  const { rbac, upkeep, extra, onWarning } = options;
+  const { store } = backend;
+  return [
+    namespaceLifecycle(store),
+    ...(upkeep ? [admitAccounts(store), admitIngresses(store), awaitUpkeep(upkeep)] : []),
+    preventEscalation(rbac),
+    enforcePodSecurity(backend, { rbac, onWarning }),
+    enforcePolicies(backend, { rbac, onWarning }),
+    ...extra,
+    // The last to mutate, so that no policy can forge what it records.
+    recordPolicyAuthors(rbac),
+  ];
+}

@@ -1,0 +1,84 @@
+// A namespaced policy acts with the rights of whoever wrote it, so the right to write policies gives no other right.
+import { isDeepStrictEqual } from 'node:util';
+import { RBAC_GROUP } from '../../client/access.ts';
+import { LxpodError } from '../../errors.ts';
+import { isObject } from '../../manifest/json.ts';
+import type { KubeObject } from '../../manifest/kinds.ts';
+import { restrict } from '../../policy/confine.ts';
+import type { Attachment, Policy, ResourceType } from '../../policy/types.ts';
+import type { Rbac } from '../access/rbac.ts';
+import { isRoot } from '../access/users.ts';
+import type { AdmissionPlugin } from '../admission/plugin.ts';
+import type { User } from '../guards.ts';
+import { resourceName } from '../refusals.ts';
+import { POLICY_RESOURCES } from './kinds.ts';
+
+/** Holds the author's name and groups, as JSON. Only root can write a policy without it. */
+const AUTHOR = 'lxpod.io/author';
+
+/** The user whose rights limit a policy or an exception. One that root wrote has none. */
+export function authorOf({ metadata }: KubeObject): User | undefined {
+  const text = metadata?.namespace && metadata.annotations?.[AUTHOR];
+  if (!text) return undefined;
+  try {
+    const { name, groups } = JSON.parse(text) as { name?: unknown; groups?: unknown };
+    if (typeof name === 'string' && Array.isArray(groups)) return { name, groups: groups.map(String) };
+  } catch {
+    // Root has mistyped it. The policy then has no rights, rather than all.
+  }
+  return { name: text, groups: [] };
+}
+
+/** Makes whoever changes what a namespaced policy or an exception does its author. */
+export function recordPolicyAuthors(rbac: Rbac): AdmissionPlugin {
+  const contentOf = (policy: KubeObject & { spec?: unknown }): unknown => [policy.spec, policy.metadata?.annotations];
+  return {
+    mutate({ kind, user, object, old }) {
+      if (!kind.namespaced || !POLICY_RESOURCES.includes(kind.name) || !isObject(object) || isRoot(user)) return;
+      if (old && isDeepStrictEqual(contentOf(object), contentOf(old))) return;
+      // Someone who may put an exception into any namespace gains nothing from one that reaches them all.
+      const everywhere = { user, verb: 'create', group: kind.group, resource: kind.plural };
+      if (kind.kind === 'PolicyException' && rbac.decide(everywhere).allowed) return;
+      const { metadata }: KubeObject = object;
+      const author = JSON.stringify({ name: user.name, groups: user.groups });
+      return { ...object, metadata: { ...metadata, annotations: { ...metadata?.annotations, [AUTHOR]: author } } };
+    },
+  };
+}
+
+/** Limits what a policy reads and mutates to what its author may now. What it writes, `Effects` sends as the author. */
+export function withAuthorsRights(part: Policy | Attachment, rbac: Rbac): Policy | Attachment {
+  const user = authorOf(part.source);
+  const namespace = part.source.metadata?.namespace;
+  if (!user) return part;
+  if (part.role === 'attachment') return Object.assign(part, { confinedTo: namespace });
+
+  const demand = (verbs: string[], type: ResourceType, { name, subresource }: Target): void => {
+    const action = { user, group: type.group, resource: type.plural, subresource, namespace, name };
+    if (verbs.some((verb) => rbac.decide({ ...action, verb }).allowed)) return;
+    const resource = [resourceName(type), subresource].filter(Boolean).join('/');
+    throw new LxpodError('invalid', `its author, ${user.name}, may not ${verbs[0]} ${resource}`);
+  };
+  return restrict(part, {
+    checkLookup({ apiVersion, plural, name }, { environment }) {
+      const type = environment.resource(apiVersion, plural);
+      if (type) demand(name ? ['get', 'list'] : ['list'], type, { name });
+    },
+    checkResult({ patched, target }, { request: { operation, resource, subresource, name } }) {
+      const stored = resourceName(resource);
+      // A rule could copy the Secret into its message, or into what it generates.
+      if (stored === 'secrets') demand(['get', 'list'], resource, { name });
+      if (!patched || target) return;
+      // These are checked against the rights of the request's sender, which the author would thus borrow.
+      if (resource.group === RBAC_GROUP || POLICY_RESOURCES.includes(stored))
+        throw new LxpodError('invalid', `only a policy that root wrote may mutate ${stored}`);
+      if (operation === 'UPDATE') demand(['update', 'patch'], resource, { name, subresource });
+      else demand(['create'], resource, { name: subresource && name, subresource });
+    },
+  });
+}
+
+interface Target {
+  readonly name?: string | undefined;
+  readonly subresource?: string | undefined;
+}
