@@ -40,8 +40,8 @@ const POD_SETTINGS = Object.keys(ANNOTATIONS).filter((key) => ANNOTATIONS[key]?.
 
 type TextMap = Field<Record<string, string> | undefined>;
 
-/** The mistakes in a decoded object's annotations and those of its templates, apart from those that `old` has too. */
-export function annotationFaults(object: KubeObject, old?: KubeObject): Fault[] {
+/** The mistakes in a decoded object's annotations and those of its templates. */
+export function annotationFaults(object: KubeObject): Fault[] {
   const root = new Field(object);
   const template = podTemplateOf(root);
   const holders = [root.at('metadata'), ...innerMetadata(root)];
@@ -51,11 +51,7 @@ export function annotationFaults(object: KubeObject, old?: KubeObject): Fault[] 
     const spec = (root as Field<RedisCluster>).at('spec');
     for (const key of ['podAnnotations', 'redisEnterprisePodAnnotations'] as const) checkMap(spec.at(key));
   }
-  if (!old || root.faults.length === 0) return root.faults;
-  // What was accepted once stays accepted, so that a stored object can always be changed and deleted.
-  const idOf = ({ field, message }: Fault): string => `${field} ${message}`;
-  const accepted = new Set(annotationFaults(old).map(idOf));
-  return root.faults.filter((fault) => !accepted.has(idOf(fault)));
+  return root.faults;
 }
 
 /** Whether a switch such as `keep-root` is on, or why its value is neither "true" nor "false". */

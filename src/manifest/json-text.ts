@@ -65,6 +65,20 @@ export function stringifyJson(value: unknown, replacer?: Replacer, indent?: numb
   return mask.unquote(JSON.stringify(value, (key, each) => mask.hide(replacer ? replacer(key, each) : each), indent));
 }
 
+/**
+ * Mends JSON that lxpod 0.2.0 stored. It rounded the largest int64, which people write for "for ever", to 2^63. That is
+ * now a float, which would make its object invalid.
+ */
+export function mendInt64Limits(text: string): string {
+  const rounded = String(2 ** 63);
+  if (!text.includes(rounded)) return text;
+  const limits = new Map([
+    [rounded, String(2n ** 63n - 1n)],
+    [`-${rounded}`, String(-(2n ** 63n))],
+  ]);
+  return text.replace(STRING_OR_NUMBER, (token) => limits.get(token) ?? token);
+}
+
 /** Whether `text`, from which `value` was parsed, has a key twice in one object. The parser keeps only the last. */
 export function hasDuplicateKeys(text: string, value: unknown): boolean {
   const bare = text.replace(STRING, '');

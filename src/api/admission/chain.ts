@@ -1,8 +1,9 @@
 // Passes a request through the plugins that `plugins.ts` lists: each one's mutating phase, then each one's validating phase.
+import { listFaults } from '../../manifest/fault.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import { decodeObject } from '../objects/decode-object.ts';
-import { listFaults, type Operation } from '../objects/operation.ts';
+import type { Operation } from '../objects/operation.ts';
 import { badRequest } from '../refusals.ts';
 import type { AdmissionPlugin, AdmissionRequest } from './plugin.ts';
 

@@ -1,11 +1,12 @@
 // The query of an exec, an attach or a port-forward, as the object that admission is shown and may change.
 import { checkCustom } from '../../manifest/custom/check-custom.ts';
+import { listFaults } from '../../manifest/fault.ts';
 import { Field } from '../../manifest/field.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
 import { isPort } from '../../streaming/protocol.ts';
 import type { ObjectType } from '../admission/chain.ts';
-import { listFaults, plain } from '../objects/operation.ts';
+import { plain } from '../objects/operation.ts';
 import { badRequest } from '../refusals.ts';
 import type { Call } from './call.ts';
 

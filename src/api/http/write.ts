@@ -2,6 +2,7 @@ import { type DeleteOptions, PATCH_TYPES, type Status } from '../../client/types
 import { hasCode, ignoring, messageOf } from '../../errors.ts';
 import { managerName, MAX_MANAGER_BYTES } from '../../manifest/apply/managers.ts';
 import { decode } from '../../manifest/decode.ts';
+import { listFaults } from '../../manifest/fault.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
@@ -14,7 +15,7 @@ import { applyObject, readIntent } from '../objects/apply.ts';
 import { bindPod } from '../objects/bind.ts';
 import { createObject } from '../objects/create.ts';
 import { deleteObject } from '../objects/delete.ts';
-import { listFaults, type Operation } from '../objects/operation.ts';
+import type { Operation } from '../objects/operation.ts';
 import { readObject } from '../objects/read-object.ts';
 import { updateObject } from '../objects/update.ts';
 import { badRequest, detailsOf, invalid } from '../refusals.ts';

@@ -46,6 +46,8 @@ export interface Behaviour<T extends KubeObject = KubeObject> {
   allocate?(object: Field<T>, others: readonly T[], old: T | undefined): void;
   /** What is wrong here, although Kubernetes would accept it. */
   refuse?(object: T, old: T | undefined): Fault[];
+  /** Mistyped names in a valid object, by which it would silently do nothing. `fieldValidation=Ignore` lets them pass. */
+  typos?(object: T): Fault[];
   warnings?(object: T): string[];
 
   /** For how many seconds a deleted object stays. Without it, for none. */

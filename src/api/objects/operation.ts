@@ -1,5 +1,5 @@
 import { annotationFaults } from '../../manifest/annotations.ts';
-import type { Fault } from '../../manifest/fault.ts';
+import { type Fault, listFaults } from '../../manifest/fault.ts';
 import { copyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../admission/plugin.ts';
@@ -49,13 +49,18 @@ export function judge(
 ): void {
   const { kind, name, subresource, warn } = operation;
   const all = [...faults, ...(kind.behaviour.refuse?.(object, old) ?? [])];
-  if (operation.fieldValidation !== 'Ignore') all.push(...annotationFaults(object, old));
+  if (all.length === 0 && operation.fieldValidation !== 'Ignore') all.push(...newTypos(kind, object, old));
   if (all.length > 0) throw invalid(kind, name, all);
   if (subresource !== 'status') for (const warning of kind.behaviour.warnings?.(object) ?? []) warn(warning);
 }
 
-export function listFaults(faults: readonly Fault[]): string {
-  return faults.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join(', ');
+/** What was accepted once stays accepted, so that a stored object can always be changed and deleted. */
+function newTypos({ behaviour }: Kind, object: KubeObject, old: KubeObject | undefined): Fault[] {
+  const typosIn = (each: KubeObject): Fault[] => [...annotationFaults(each), ...(behaviour.typos?.(each) ?? [])];
+  const found = typosIn(object);
+  if (!old || found.length === 0) return found;
+  const accepted = new Set(typosIn(old).map((fault) => listFaults([fault])));
+  return found.filter((fault) => !accepted.has(listFaults([fault])));
 }
 
 /** A copy without the keys that hold `undefined`, as it would come back from the store. */

@@ -1,8 +1,9 @@
+import { listFaults } from '../../manifest/fault.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { badRequest, invalid } from '../refusals.ts';
 import { decodeObject } from './decode-object.ts';
-import { listFaults, type Operation } from './operation.ts';
+import type { Operation } from './operation.ts';
 
 /** Turns what a client sent, or what its patch made, into an object with defaults that belongs at the request's path. */
 export function readObject(operation: Operation, body: unknown, origin: 'body' | 'patch'): KubeObject {

@@ -1,6 +1,7 @@
 import { builtInResource } from '../../manifest/catalog.ts';
 import { compileObject } from '../../policy/compile.ts';
 import { POLICY_KINDS } from '../../policy/kinds.ts';
+import { matchedKindFaults } from '../../policy/matched-kinds.ts';
 import type { AnyObject } from '../../policy/types.ts';
 import type { Behaviour } from '../kinds/behaviour.ts';
 import type { Kinds } from '../kinds/served.ts';
@@ -9,7 +10,11 @@ import { resourceName } from '../refusals.ts';
 /** Their names in the store. */
 export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName);
 
-const POLICY: Behaviour = { hasGeneration: true, refuse: (object) => compileObject(object as AnyObject).faults };
+const POLICY: Behaviour = {
+  hasGeneration: true,
+  refuse: (object) => compileObject(object as AnyObject).faults,
+  typos: (object) => matchedKindFaults(object as AnyObject),
+};
 
 /** Serves each kind of policy, with no CRD. The engine checks their fields, so the schema keeps them all. */
 export function servePolicyKinds(kinds: Kinds): void {

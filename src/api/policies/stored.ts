@@ -1,4 +1,5 @@
 // The policies in the store, and the store as they see it.
+import { listFaults } from '../../manifest/fault.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { PolicySet } from '../../policy/admit.ts';
 import { compileObject, setOf } from '../../policy/compile.ts';
@@ -8,7 +9,7 @@ import type { AnyObject, Attachment, Environment, Policy, ResourceType } from '.
 import { unreadablePolicy } from '../../policy/unreadable.ts';
 import type { Rbac } from '../access/rbac.ts';
 import type { Kind } from '../kinds/served.ts';
-import { type Backend, listFaults, plain, presented } from '../objects/operation.ts';
+import { type Backend, plain, presented } from '../objects/operation.ts';
 import { withAuthorsRights } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 

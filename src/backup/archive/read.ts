@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Stored } from '../../control/stored.ts';
 import { hasCode, LxpodError, messageOf } from '../../errors.ts';
 import { isObject } from '../../manifest/json.ts';
-import { parseJson } from '../../manifest/json-text.ts';
+import { mendInt64Limits, parseJson } from '../../manifest/json-text.ts';
 import { checkPacked } from '../tree/pack.ts';
 import { checkContents } from './contents.ts';
 import { CONTENTS, type Contents, FORMAT, OBJECTS, SUMS, treeMembers } from './format.ts';
@@ -91,7 +91,9 @@ async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<
 
   const described = parse(await textOf(find(CONTENTS), read(CONTENTS)), CONTENTS);
   const lines = (await textOf(find(OBJECTS), read(OBJECTS))).split('\n').filter(Boolean);
-  const parsed = lines.map((line, at) => parse(line, `line ${at + 1} of ${OBJECTS}`));
+  const parsed = lines.map((line, at) =>
+    parse(described.format === 1 ? mendInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS}`),
+  );
   const { contents, objects } = checkContents(described, parsed);
   if (!isDeepStrictEqual(names, [CONTENTS, OBJECTS, ...treeMembers(contents)]) || sums.size < names.length) {
     throw new Error(`its members are not those that ${CONTENTS} names`);

@@ -4,6 +4,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { BUILT_IN_RESOURCES } from '../../../src/manifest/catalog.ts';
 import { compilePolicies } from '../../../src/policy/load.ts';
 import { readManifests } from '../../../src/manifest/read/read.ts';
+import { startApi } from '../../support/api.js';
 import { command } from '../../support/command.js';
 import { checkObjects } from './support.js';
 
@@ -73,6 +74,16 @@ describe('in a policy', () => {
     [celPolicy(['apps'], ['deployment/scale']), 'deployments'],
   ])('a mistyped kind is an error (%#)', (source, meant) => {
     expect(faults(source)).toMatchObject([{ severity: 'error', message: expect.stringContaining(`"${meant}"?`) }]);
+  });
+
+  test('the API refuses one too, unless the stored policy has it', async (context) => {
+    const api = await startApi();
+    context.onTestFinished(() => api.close());
+    const [path, body] = ['/apis/kyverno.io/v1/clusterpolicies', policy(['pod'])];
+    expect((await api.send('POST', path, { body })).body.message).toContain('did you mean "Pod"?');
+    await api.send('POST', `${path}?fieldValidation=Ignore`, { body });
+    const patch = { type: 'application/merge-patch+json', body: { metadata: { labels: { a: 'b' } } } };
+    expect((await api.send('PATCH', `${path}/p`, patch)).code).toBe(200);
   });
 
   test("wildcards and CRDs' kinds pass", () => {
