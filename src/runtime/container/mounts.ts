@@ -6,6 +6,7 @@ import { LxpodError } from '../../errors.ts';
 import { mountTable } from '../../host/mounts.ts';
 import { type DeviceNode, step, type Step, when } from '../../native/steps.ts';
 import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
+import { defaultMaskedPaths, READ_ONLY_PATHS } from '../confinement/kernel-paths.ts';
 import { onHost, ROOT } from '../id-map.ts';
 import { LAUNCHER_PATH } from '../instance/lxc-config.ts';
 import type { ContainerRecord } from '../records.ts';
@@ -16,10 +17,6 @@ import { volumeMountPoint } from './layers.ts';
 import { isUnprivilegedSystem } from './namespaces.ts';
 import type { Places } from './places.ts';
 
-const MASKED_PATHS =
-  `/proc/asound /proc/acpi /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats /proc/timer_list
-  /proc/timer_stats /proc/sched_debug /proc/scsi /sys/firmware /sys/devices/virtual/powercap`.split(/\s+/);
-const READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
 /** What the engines mount in every instance. It can't be left out of one that gets a profile's devices. */
 const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
   /sys/fs/fuse/connections /sys/fs/pstore /sys/kernel/config /sys/kernel/debug /sys/kernel/security /sys/kernel/tracing`.split(
@@ -53,7 +50,7 @@ export function deviceStagingSteps({ container, places, givenDevices }: Furnishi
 export function mountSteps(furnishing: Furnishing): Step[] {
   const { container, places, givenDevices, hostDevices } = furnishing;
   const { security = {}, mounts = [] } = container.config;
-  const { privileged, maskedPaths = MASKED_PATHS, readOnlyPaths = READ_ONLY_PATHS } = security;
+  const { privileged, maskedPaths = defaultMaskedPaths(), readOnlyPaths = READ_ONLY_PATHS } = security;
   const given = [
     ...mounts.flatMap((mount, index) => (isAtRoot(mount) ? [] : [volume(furnishing, mount, index)])),
     ...givenDevices.map(({ path }, index) =>
