@@ -7,9 +7,15 @@ export function logContainers(runtime: Runtime, log: Logger): void {
     if (!containerId || (type !== 'started' && type !== 'stopped')) return;
     // A container outlives a sandbox whose record was damaged.
     const pod = runtime.sandboxes().find(({ id }) => id === sandboxId)?.config;
-    const { config, exit } = runtime.container(containerId);
+    const { config, exit, rootImage } = runtime.container(containerId);
     const entry = { pod: pod && `${pod.namespace}/${pod.name}`, name: config.name, container: containerId };
-    if (type === 'started') log.info(entry, 'container started');
-    else log.info({ ...entry, code: exit?.code, reason: exit?.reason }, 'container exited');
+    if (type === 'stopped') return log.info({ ...entry, code: exit?.code, reason: exit?.reason }, 'container exited');
+    log.info(entry, 'container started');
+    // Under kubelet, a runtime has no way to record an Event.
+    if (rootImage && config.imageName && rootImage !== config.imageName)
+      log.info(
+        { ...entry, image: config.imageName, rootImage },
+        'the image is not used, as the container keeps its root',
+      );
   });
 }

@@ -52,6 +52,8 @@ export interface ContainerRecord extends BaseRecord {
   readonly logPath?: string;
   readonly imageId: string;
   readonly imageRef: string;
+  /** The name of the image that its root came from, if that had its files already. */
+  readonly rootImage?: string;
   /** An OCI image's layers, the lowest first. A system container has none: its root is the instance's own, or a volume. */
   readonly layers?: readonly string[];
   /** The layers of each image that is mounted as a volume, by its place in `config.mounts`. */

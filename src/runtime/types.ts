@@ -62,6 +62,8 @@ export interface Container {
   /** The name under which the engine lists it. */
   readonly instance: string;
   readonly root: RootKind;
+  /** Set if it went on with an earlier root. That came from the image of this name, and `config.image` was not used. */
+  readonly rootImage?: string;
   readonly imageId: string;
   /** `repository@digest` where the image has one, else its ID. */
   readonly imageRef: string;

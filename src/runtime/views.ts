@@ -19,6 +19,7 @@ export function containerView(record: ContainerRecord): Container {
     config,
     instance,
     root: rootKindOf(record),
+    rootImage: record.rootImage,
     imageId,
     imageRef,
     logPath,

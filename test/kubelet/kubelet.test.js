@@ -45,6 +45,18 @@ const sleeper = (name, container, spec, annotations) => ({
   spec: { containers: [{ name: 'main', image: 'busybox', command: ['sleep', '1000'], ...container }], ...spec },
 });
 
+/** Counts its runs in its root. */
+const COUNTING = {
+  image: 'local/small',
+  command: ['sh', '-c', 'echo run >>/runs; trap exit TERM; sleep 1000 & wait'],
+};
+const onClaim = (name) =>
+  sleeper(
+    name,
+    { ...COUNTING, volumeMounts: [{ name: 'root', mountPath: '/' }] },
+    { volumes: [{ name: 'root', persistentVolumeClaim: { claimName: 'root' } }] },
+  );
+
 /** Joins what the rows ask of one Pod. Lists add up. */
 function tablePod(group, context) {
   const name = `${context.kind}-${group}`;
@@ -103,6 +115,18 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
       sleeper('allowed', {}, {}, { 'lxpod.io/profiles': 'extra', 'lxpod.io/nesting': 'true' }),
       sleeper('forbidden', {}, {}, { 'lxpod.io/profiles': 'extra, default' }),
       sleeper('own-users', {}, { hostUsers: false }),
+      sleeper('kept-root', COUNTING, {}, { 'lxpod.io/keep-root': 'true' }),
+      ...storageFor(['root'])
+        .slice(1)
+        .map((volume) => ({ ...volume, spec: { ...volume.spec, storageClassName: 'roots' } })),
+      object('PersistentVolumeClaim', 'root', {
+        spec: {
+          accessModes: ['ReadWriteOnce'],
+          storageClassName: 'roots',
+          resources: { requests: { storage: '1Gi' } },
+        },
+      }),
+      onClaim('first-on-root'),
     );
   }, 420_000);
 
@@ -241,6 +265,24 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
       await waitFor('allowed');
       expect(await shell('allowed', 'head -c 3 /dev/gadget | wc -c')).toBe('3');
       await soon(async () => expect(await eventsOf('forbidden')).toMatch(/--allow-profile/));
+    });
+
+    test('keep-root keeps a root for the life of its Pod, whatever its image becomes', async () => {
+      await waitFor('kept-root');
+      await kubectl('set', 'image', 'pod/kept-root', 'main=busybox');
+      await soon(async () => expect(await shell('kept-root', 'cat /runs')).toBe('run\nrun'));
+      expect(daemon.log).toContain('the image is not used');
+      await kubectl('delete', 'pod', 'kept-root');
+      await soon(async () => expect(await output(CLIENT, ['list', '^kept-root-', '--format=csv'])).toBe(''));
+    });
+
+    test('a claim at / is the root of one Pod after another', async () => {
+      await waitFor('first-on-root');
+      await apply(onClaim('second-on-root'));
+      await soon(async () => expect(await eventsOf('second-on-root')).toMatch('is the root of another container'));
+      await kubectl('delete', 'pod', 'first-on-root');
+      await waitFor('second-on-root');
+      await soon(async () => expect(await shell('second-on-root', 'cat /runs')).toBe('run\nrun'));
     });
 
     test('hostUsers: false gives a user namespace', async () => {

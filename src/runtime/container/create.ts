@@ -119,6 +119,7 @@ async function describe(
     logPath: logPathOf(sandbox, config),
     imageId: image.id,
     imageRef: image.digests[0] ?? image.id,
+    rootImage: source.origin?.image || undefined,
     layers,
     volumeLayers: {},
     command,

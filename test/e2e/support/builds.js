@@ -4,7 +4,7 @@ import { appendFileSync, cpSync, symlinkSync } from 'node:fs';
 import { scratchFolder } from './host.js';
 
 export const CHECKOUT = new URL('../../../', import.meta.url).pathname;
-export const RELEASE = '5691285f4f186eff40f5568b168dee43c5af87e3';
+export const RELEASE = 'ddd8af55078f7de4b7c372ce73318dc8ebbd7858';
 
 // After sudo, the checkout is another user's.
 const GIT = ['-c', 'safe.directory=*', '-C', CHECKOUT];

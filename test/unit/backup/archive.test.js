@@ -102,13 +102,18 @@ test('a file that changes after its check fails when it is read', async () => {
 });
 
 test.for([
-  ['a later format', { contents: { format: 2 } }, 'has format 2; this lxpod reads 1'],
+  ['a later format', { contents: { format: 3 } }, 'has format 3; this lxpod reads 2'],
   ['a path that leads out', { files: packed(file('../x')) }, 'claims/data.tar.zst: the entry "../x" leads out'],
   ['files that are not compressed', { files: Buffer.from('plain') }, 'claims/data.tar.zst: zstd'],
   ['a claim with a path for a name', { contents: { claims: ['../x'] } }, 'backup.json does not describe a backup'],
   ['files of no claim', { objects: [HOME] }, 'files of the claim data, but not its objects'],
   ["a pool's volume without its files", { contents: { claims: [] } }, 'persistentvolume/pvc-1, but not its files'],
   ['a root of no Pod', { contents: { roots: [{ pod: 'p', container: 'c', metaData: '' }] } }, 'but not the Pod'],
+  [
+    'a root whose claim has a plain volume',
+    { contents: { claims: [], roots: [{ pod: 'p', container: 'c', metaData: '', claim: 'data' }] } },
+    'files of the claim data, but not its objects',
+  ],
   [
     'an object of another namespace',
     { objects: [...OBJECTS, object('Secret', 's', { metadata: { namespace: 'other' } })] },
