@@ -15,7 +15,7 @@ const ON_ONE_ENGINE = {
     'pod-agent',
     'pods-run',
     'run',
-    'upgrade',
+    'upgrade*',
     'walkthrough',
     'workloads',
     'kyverno',
