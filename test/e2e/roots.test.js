@@ -193,6 +193,16 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     await soon(async () => expect(await rootDisk(instance)).toMatchObject({ pool: 'quota', size: String(64 << 20) }));
   });
 
+  test("is kept through the rollout that adds the annotation to a StatefulSet's template", async () => {
+    const { apply, must, write, read } = within('rolled');
+    await apply(workload('StatefulSet', {}));
+    await write('m-0', 'precious');
+    await apply(workload('StatefulSet', { annotations: KEEP, version: '2' }));
+    await must('rollout', 'status', 'sts/m', '--timeout=100s');
+    expect(await must('get', 'pod', 'm-0', '-o', 'jsonpath={.metadata.labels.version}')).toBe('2');
+    expect(await read('m-0')).toBe('precious');
+  });
+
   test('that is asked for while an earlier one has the claim gets a claim of its own', async () => {
     const { apply, must, write, read, claims, told } = within('twice');
     await apply(machine('m', KEEP));

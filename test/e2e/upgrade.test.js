@@ -200,9 +200,12 @@ function storedFormats() {
   return [...found.matchAll(/^\/var\/lib\/lxpod\/(.*):\{"format":(\d+)$/gm)].map((match) => match.slice(1));
 }
 
+/** A file that this build hasn't written again has an earlier format. */
 function isInManual([path, format]) {
-  const rows = readFileSync(`${CHECKOUT}docs/install.md`, 'utf8').match(new RegExp(`^\\|.*\\| ${format} +\\|$`, 'gm'));
-  const patterns = (rows ?? []).flatMap((row) => row.split('|')[1].match(/(?<=`)[^`, ]+(?=`)/g));
+  const rows = readFileSync(`${CHECKOUT}docs/install.md`, 'utf8').matchAll(/^\|([^|]*)\|.*\| (\d+) +\|$/gm);
+  const patterns = [...rows].flatMap(([, files, latest]) =>
+    latest < format ? [] : files.match(/(?<=`)[^`, ]+(?=`)/g),
+  );
   return patterns.some((pattern) => new RegExp(`^${pattern.replaceAll('*', '[^/]+')}$`).test(path));
 }
 

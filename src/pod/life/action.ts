@@ -25,11 +25,17 @@ export interface StopAction extends OnContainer {
   readonly message: string;
 }
 
+/** Gives the container's root a claim. */
+export interface KeepRootAction extends OnContainer {
+  readonly type: 'keep-root';
+}
+
 /** One step that the worker can take for a Pod. */
 export type Action =
   | CreateAction
   | StopAction
-  | ({ readonly type: 'start' | 'resize' | 'remove' | 'keep-root' } & OnContainer)
+  | KeepRootAction
+  | ({ readonly type: 'start' | 'resize' | 'remove' } & OnContainer)
   | { readonly type: 'prepare-volumes' | 'remove-volumes' }
   | { readonly type: 'run-sandbox'; readonly attempt: number }
   | { readonly type: 'stop-sandbox' | 'remove-sandbox'; readonly id: string }

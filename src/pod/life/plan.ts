@@ -4,7 +4,7 @@ import { keepsRoots } from '../../client/root-claims.ts';
 import type { Container, Sandbox } from '../../runtime/types.ts';
 import { changedResources } from '../config/resources.ts';
 import { graceMs, type Member, membersOf } from '../spec.ts';
-import { type Action, keyOf, type StopAction } from './action.ts';
+import { type Action, type KeepRootAction, keyOf, type StopAction } from './action.ts';
 import { isDown, killTime, stopAll, windDown } from './plan-end.ts';
 import { backOffAfter, restartPolicyOf, willRestart } from './restart.ts';
 import { initGate, isUnderway, latestRun, liveSandbox, type PodView, runsOf } from './view.ts';
@@ -30,11 +30,12 @@ const RUNS_KEPT = 2;
 export function planPod(view: PodView): Plan {
   const killAt = killTime(view);
   const keeping = rootsToKeep(view);
-  // A container runs on a root only once that has its claim.
-  const waitsForClaim = (action: Action): boolean =>
-    (action.type === 'create' || action.type === 'start') && keeping.some(({ name }) => name === action.name);
   const others = killAt === undefined ? keepUp(view) : windDown(view, killAt);
-  const wanted = [...keeping, ...others.filter((action) => !waitsForClaim(action)), ...collect(view)];
+  const wanted = [
+    ...keeping,
+    ...others.filter((action) => !keeping.some((keep) => waitsFor(view, action, keep))),
+    ...collect(view),
+  ];
   const times = [
     ...wanted.map((action) => view.setbacks.get(keyOf(action))?.retryAt ?? Infinity),
     ...(killAt === undefined ? [deadlineOf(view), ...restartTimes(view)] : []),
@@ -48,16 +49,18 @@ export function planPod(view: PodView): Plan {
 }
 
 /** The roots that the Pod asks to keep, and that would still go with their container. */
-export function rootsToKeep(view: PodView): { type: 'keep-root'; name: string; id: string }[] {
+export function rootsToKeep(view: PodView): KeepRootAction[] {
   if (!keepsRoots(view.pod)) return [];
   return membersOf(view.pod).flatMap(({ name, role }) => {
     const run = latestRun(view, name);
-    // One that never starts has no data.
-    const isUnused = run?.state === 'created' && killTime(view) !== undefined;
-    return run?.root === 'instance' && role !== 'ephemeral' && !isUnused
-      ? [{ type: 'keep-root', name, id: run.id }]
-      : [];
+    return run?.root === 'instance' && role !== 'ephemeral' ? [{ type: 'keep-root', name, id: run.id }] : [];
   });
+}
+
+/** A container runs on a root only once that has its claim. A claim that is refused doesn't keep a Pod from ending. */
+function waitsFor(view: PodView, action: Action, keep: KeepRootAction): boolean {
+  if (action.type === 'create' || action.type === 'start') return action.name === keep.name;
+  return action.type === 'remove' && action.id === keep.id && !view.setbacks.has(keyOf(keep));
 }
 
 function isDue(view: PodView, action: Action): boolean {

@@ -1,9 +1,11 @@
 // What one ordinal of a StatefulSet consists of: a Pod with a stable identity, and its claims.
 import { isDeepStrictEqual } from 'node:util';
 import { PODS } from '../../client/types.ts';
+import { keepsRoots } from '../../client/root-claims.ts';
 import { CLAIMS, REVISION_HASH, revisionTemplateOf, type StatefulSet } from '../../client/workloads.ts';
 import { normal, warning, type Write } from '../../control/plan.ts';
 import { controllerOf, isDeleted, type OwnerReference, referenceTo, type Stored } from '../../control/stored.ts';
+import { KEEP_ROOT } from '../../manifest/annotations.ts';
 import type { KubeObject, PersistentVolumeClaim, Pod } from '../../manifest/kinds.ts';
 import type { Revision } from '../history.ts';
 import { podFrom, type StoredPod } from '../pods.ts';
@@ -83,6 +85,14 @@ export function retainClaims(set: StoredSet, pod: StoredPod, findClaim: FindClai
     const ownerReferences = [...references.filter((reference) => !isOurs(reference)), ...wanted];
     return [{ verb: 'update', type: CLAIMS, object: { ...claim, metadata: { ...claim.metadata, ownerReferences } } }];
   });
+}
+
+/** Whoever adds `keep-root` to the template wants to keep the machines that run now, and the rollout would replace them. */
+export function retainRoots(set: StoredSet, pod: StoredPod): Write[] {
+  const { annotations = {} } = pod.metadata;
+  if (!keepsRoots(set.spec.template) || KEEP_ROOT in annotations || isDeleted(pod)) return [];
+  const metadata = { ...pod.metadata, annotations: { ...annotations, [KEEP_ROOT]: 'true' } };
+  return [{ verb: 'update', type: PODS, object: { ...pod, metadata } }];
 }
 
 function claimsOf(

@@ -11,6 +11,7 @@ import {
   isInRange,
   ordinalOf,
   retainClaims,
+  retainRoots,
 } from './members.ts';
 
 export interface StatefulSetView {
@@ -45,8 +46,8 @@ export function planStatefulSet(set: Stored<StatefulSet>, view: StatefulSetView)
   const status = statusOf(scene);
   if (isDeleted(set)) return { status };
 
-  // A claim must have its right owner before its Pod is deleted.
-  const retention = pods.flatMap((pod) => retainClaims(set, pod, findClaim));
+  // Before a Pod is deleted, its claims must have their right owner, and a root that is to be kept must be asked for.
+  const retention = pods.flatMap((pod) => [...retainClaims(set, pod, findClaim), ...retainRoots(set, pod)]);
   if (retention.length > 0) return { writes: retention, status };
   const isUsed = (each: Revision): boolean =>
     each === current || each === latest || pods.some((pod) => isOf(pod, each));

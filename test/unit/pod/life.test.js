@@ -182,3 +182,35 @@ describe('conditions', () => {
     ]);
   });
 });
+
+describe('a root that is to be kept', () => {
+  const SYSTEM = { containers: [{ name: 'main', image: 'local/debian' }] };
+  const annotated = (pod) => ({ ...pod, metadata: { ...pod.metadata, annotations: { 'lxpod.io/keep-root': 'true' } } });
+  const types = (world) => launched(world).map(({ type }) => type);
+  const untilKeeping = (world) => {
+    while (!types(world).includes('keep-root')) world.advance(launched(world)[0]);
+    return world;
+  };
+
+  test('has its claim before the container starts, and once only', () => {
+    const seen = [];
+    const world = new Simulation(annotated(podOf(SYSTEM)), ({ type }) => seen.push(type)).settle();
+    crash(world);
+    expect(seen.slice(seen.indexOf('create'))).toEqual(['create', 'keep-root', 'start', 'create', 'start']);
+  });
+
+  test('holds a restart back while its claim is refused, and says why', () => {
+    const world = up(SYSTEM);
+    world.pod = annotated(world.pod);
+    world.step().fail(launched(world)[0]).exit(world.running()[0], 1);
+    expect(types(world)).toEqual([]);
+    expect(main(world).state.waiting).toEqual({ reason: 'FailedKeepRoot', message: 'it failed' });
+    expect(world.wait(1000).settle().running()).toMatchObject([{ root: 'kept' }]);
+  });
+
+  test("is not removed while it gets its claim, but doesn't keep a deleted Pod if that fails", () => {
+    const world = untilKeeping(new Simulation(annotated(podOf(SYSTEM)))).stop('deletion');
+    expect(types(world)).toEqual(['keep-root']);
+    expect(world.fail(launched(world)[0]).settle().plan.stage).toBe('down');
+  });
+});

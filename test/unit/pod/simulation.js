@@ -13,6 +13,8 @@ export class Simulation {
   containers = [];
   abandoned = [];
   replaced = new Set();
+  /** The names of the containers whose root has a claim. */
+  keptRoots = new Set();
   failure;
   order;
   /** Every container that there ever was, the oldest first. */
@@ -96,10 +98,15 @@ export class Simulation {
         const { name, attempt, streak, sandboxId } = action;
         const resources = containerResources(this.pod, spec);
         const config = { name, attempt, imageName: spec.image, resources, annotations: { [STREAK]: String(streak) } };
-        this.containers.unshift({ id, sandboxId, config, state: 'created', createdAt: this.now });
+        const root = this.keptRoots.has(name) ? 'kept' : spec.image.startsWith('local/') ? 'instance' : 'layers';
+        this.containers.unshift({ id, sandboxId, config, root, state: 'created', createdAt: this.now });
         this.history.push(this.containers[0]);
       },
       start: () => {},
+      'keep-root': () => {
+        container.root = 'kept';
+        this.keptRoots.add(action.name);
+      },
       stop: () => container && this.#end(container, code),
       resize: () => container && (container.config.resources = containerResources(this.pod, spec)),
       remove: () => {
