@@ -63,6 +63,14 @@ test('an archive is read back, and tar and sha256sum can read it too', async () 
   ).toBe('backup.json: OK\nobjects.jsonl: OK\nclaims/data.tar.zst: OK\ntext');
 });
 
+test('integers keep 64 bits, and the largest comes back from its rounding in the first format', async () => {
+  const bot = (spec) => [...OBJECTS, object('Bot', 'b', { metadata: { namespace: 'shop' }, spec })];
+  const [id, text] = [1234567890123456789n, String(2 ** 63)];
+  const archive = await opened(await write({ objects: bot({ id, text, most: 2 ** 63, least: -(2 ** 63) }) }));
+  expect(archive.objects).toEqual(bot({ id, text, most: 2n ** 63n - 1n, least: -(2n ** 63n) }));
+  await archive.close();
+});
+
 test('the longest names fit', async () => {
   const pod = 'p'.repeat(253);
   const roots = [{ pod, container: 'c'.repeat(63), metaData: '' }];
