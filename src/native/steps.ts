@@ -15,7 +15,7 @@ export interface BindOptions {
   readonly subPath?: string;
   readonly ro?: boolean;
   readonly recursive?: boolean;
-  /** Keeps the root of the user namespace from making it writable again. */
+  /** Keeps the root of the user namespace from undoing `ro` and `nodev`. */
   readonly lock?: boolean;
   readonly slave?: boolean;
   readonly shared?: boolean;

@@ -256,6 +256,8 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     expect(await inPod('mender', 'stat -c %g:%a /data /data/etc')).toBe('0:755\n0:755\n');
     await told(`neither empty nor a system's root, as it has "table"`);
     await told('only a system container can have a volume at /');
+    await apply(machine('unkept', KEEP, { image: 'busybox:1.36' }));
+    await told('this Pod has only OCI images');
     expect(await inPod('writer', 'ls -A /data')).toBe('table\n');
   });
 });

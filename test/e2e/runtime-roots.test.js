@@ -121,6 +121,13 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   });
 });
 
+test('a system container opens no device node that another container has made in a volume', async () => {
+  const mounts = [{ source: scratchFolder(), target: '/v' }];
+  expect(await t.run({ mounts, sh: 'mknod -m 666 /v/zero c 1 5' })).toMatchObject({ code: 0 });
+  const sh = 'touch /v/file && ! mount -o remount,bind,dev /v && head -c1 /v/zero';
+  expect((await t.run({ image: SMALL_SYSTEM, mounts, sh })).stderr).toMatch(/zero.*Permission denied/);
+});
+
 test("a root that is kept for its Pod outlives containers, sandboxes and the image's alias, and goes with the Pod", async () => {
   const uid = randomUUID();
   const instances = async () =>

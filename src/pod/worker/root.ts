@@ -1,10 +1,11 @@
 // Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
 import { ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Image } from '../../image/types.ts';
+import { KEEP_ROOT } from '../../manifest/annotations.ts';
 import type { Mount } from '../../runtime/config.ts';
 import { imageOf } from '../../runtime/root/origin.ts';
 import { rootClaimOf, rootMountOf } from '../config/mounts.ts';
-import { type Member, memberNamed } from '../spec.ts';
+import { type Member, memberNamed, membersOf } from '../spec.ts';
 import type { PodContext, RootClaimSource } from './types.ts';
 
 export interface Root {
@@ -25,7 +26,10 @@ export async function findRoot(context: PodContext, member: Member, mounts: () =
   const instance = isKept && claim ? await rootClaimsOf(context).instanceOf(pod, claim) : undefined;
   if (volume && isKept && !instance) throw new LxpodError('not-found', `the claim ${claim} is gone`);
   const origin = await host.runtime.inspectRoot({ rootInstance: instance, mounts: volume ? await mounts() : [] });
-  if (!origin) return {};
+  if (!origin) {
+    if (!volume) await warnIfNothingToKeep(context);
+    return {};
+  }
 
   if (origin.image && origin.image !== member.spec.image) {
     const remedy = claim ? `delete the claim ${claim} and then the Pod` : `empty the volume ${volume}`;
@@ -68,6 +72,13 @@ export async function keepRoot(context: PodContext, { id, name }: { id: string; 
     );
     throw error;
   }
+}
+
+async function warnIfNothingToKeep(context: PodContext): Promise<void> {
+  const { pod, host } = context;
+  for (const { spec } of membersOf(pod)) if (await host.runtime.images.mayBeSystem(spec.image ?? '')) return;
+  const message = `${KEEP_ROOT} keeps the roots of system containers, and this Pod has only OCI images. Put their data on a claim.`;
+  context.event('Warning', 'NothingToKeep', message);
 }
 
 function rootClaimsOf({ host }: PodContext): RootClaimSource {

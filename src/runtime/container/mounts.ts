@@ -113,11 +113,14 @@ function volume({ container, places }: Furnishing, mount: Mount, index: number):
   const { source, target, subPath, propagation } = mount;
   const system = isUnprivilegedSystem(container);
   const ro = mount.readOnly || typeof source !== 'string';
+  // No device list confines such a container, and another container may have made a node for the host's disk in the volume.
+  const nodev = system && typeof source === 'string' && !`${posix.normalize(source)}/`.startsWith('/dev/');
   const bind = step.bind(typeof source === 'string' ? source : volumeMountPoint(places, index), target, {
     subPath,
     ro,
     recursive: mount.recursiveReadOnly,
-    lock: ro && system,
+    nodev,
+    lock: system && (ro || nodev),
     slave: propagation === 'host-to-container',
     shared: propagation === 'bidirectional',
     idmap: mount.idMapped,

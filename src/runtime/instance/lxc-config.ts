@@ -132,7 +132,7 @@ function systemRootLines({ name, engine, nativeProgram, root, rootOnVolume, priv
 function deviceLines({ system, privileged, engineDevices, cgroupVersion, deviceRules }: Description): Line[] {
   const key = `lxc.${cgroupVersion === 1 ? 'cgroup' : 'cgroup2'}.devices`;
   if (privileged) return [[`${key}.allow`, 'a']];
-  // A user namespace can make no device nodes, and so needs no list.
+  // A user namespace can make no device nodes, and those in its volumes don't open, so it needs no list.
   if (system) return [];
   const wrong = deviceRules.find((rule) => !/^[bc] \d+:\d+ [rwm]{1,3}$/.test(rule));
   if (wrong) throw new LxpodError('invalid', `${JSON.stringify(wrong)} is not a device rule`);
