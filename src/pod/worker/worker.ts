@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasReason } from '../../client/api-error.ts';
-import { removeTree } from '../../host/mounts.ts';
 import { monotonicNow, PastTimes } from '../../host/clock.ts';
+import { removeTree } from '../../host/mounts.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../runtime/types.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import { planPod, rootsToKeep } from '../life/plan.ts';
