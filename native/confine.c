@@ -29,8 +29,8 @@ void step_bound_capabilities(char **args) {
     if (!(kept >> capability & 1)) MUST(prctl(PR_CAPBSET_DROP, capability), "cannot drop a capability");
 }
 
-// A container must not get the keys of whoever started lxpod. The host's root has no quota of keys to speak of. In a user
-// namespace the quota may be spent, but by then this function or liblxc has already replaced the caller's keyring.
+// A container must not get the keys of whoever started lxpod. In a user namespace the quota of keys may be spent, but
+// by then liblxc, or an earlier call as the host's root, has replaced the caller's keyring.
 void replace_session_keyring(void) {
   if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS && errno != EDQUOT)
     fail("cannot make a session keyring");

@@ -56,7 +56,8 @@ static bool rotate(void) {
   if (rename(path, rotated_path(rotation.newest + 1)) == 0) rotation.newest++;
   else if (errno != ENOENT) return false;
   bool is_read = rotation.reader >= 0 && poll(&(struct pollfd){rotation.reader, POLLIN, 0}, 1, 0) < 1;
-  while (!is_read && rotation.newest - rotation.oldest + 1 >= rotation.max_files) unlink(rotated_path(rotation.oldest++));
+  while (!is_read && rotation.newest - rotation.oldest + 1 >= rotation.max_files)
+    unlink(rotated_path(rotation.oldest++));
   return reopen_log();
 }
 

@@ -194,7 +194,8 @@ static int null_mount(void) {
   visit_host();
   int null = MUST(open("/dev/null", O_PATH | O_CLOEXEC), "cannot open /dev/null");
   struct stat status = status_of(null);
-  if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 3)) refuse("the host's /dev/null is not the null device");
+  if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 3))
+    refuse("the host's /dev/null is not the null device");
   int tree = copy_tree(null);
   struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
   MUST(tree < 0 ? -1 : change(tree, 0, attributes), "cannot mount /dev/null");
