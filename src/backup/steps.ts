@@ -57,6 +57,10 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
   } else if (step.type === 'swap') {
     await untilIdle(engine(), step.to);
     await finishSwap(client, engine(), step);
+  } else if (step.type === 'volume') {
+    // Its PersistentVolume has been removed by now, unless someone has taken the Namespace over.
+    const volume = await client.resource(PERSISTENT_VOLUMES).get(step.volume.name).catch(ignoring('not-found'));
+    if (!volume) await undoOnMachine(step, engine);
   } else await undoOnMachine(step, engine);
 }
 

@@ -10,6 +10,7 @@ import { readRecord, removeWithDrafts, writeRecord } from '../store/record.ts';
 import { type Catalog, layersOf } from './catalog.ts';
 
 const FORMAT = 1;
+const [CATALOG, CATALOG_COPY] = ['catalog.json', 'catalog-copy.json'];
 const LEASE = '.json';
 
 /** A private folder on the store's file system, which a later sweep removes if its process dies. */
@@ -23,6 +24,7 @@ export interface Workspace {
  * The folder that holds the images:
  *
  *     catalog.json   every image; replaced whole under the store's lock, and read without it
+ *     catalog-copy.json  takes its place if it is missing, as the layers would then be deleted
  *     reserve        room for the next catalog, so that an image can be removed from a full disk
  *     layers/NAME    a finished layer, which never changes
  *     leases/HOLDER  the layers that a container or a pull is using
@@ -54,7 +56,9 @@ export class Store {
   }
 
   async read(): Promise<Catalog> {
-    const record = await readRecord<{ images: Catalog }>(join(this.folder, 'catalog.json'), FORMAT).catch(explain);
+    const read = (name: string): Promise<{ images: Catalog } | undefined> =>
+      readRecord(join(this.folder, name), FORMAT);
+    const record = (await read(CATALOG).catch(explain)) ?? (await read(CATALOG_COPY).catch(ignoring('invalid')));
     return record?.images ?? [];
   }
 
@@ -131,7 +135,10 @@ export class Store {
   async #save(images: Catalog): Promise<void> {
     const reserve = join(this.folder, 'reserve');
     await rm(reserve, { force: true });
-    await writeRecord(join(this.folder, 'catalog.json'), FORMAT, { images }, { durable: true });
+    await writeRecord(join(this.folder, CATALOG), FORMAT, { images }, { durable: true });
+    // An outdated copy would name layers that are gone, so on a full disk there is none.
+    await removeWithDrafts(join(this.folder, CATALOG_COPY));
+    await writeRecord(join(this.folder, CATALOG_COPY), FORMAT, { images }).catch(ignoring('ENOSPC', 'EDQUOT'));
     // Random, so that a file system that compresses keeps the room too.
     await writeFile(reserve, randomBytes(JSON.stringify(images).length + 4096)).catch(ignoring('ENOSPC', 'EDQUOT'));
   }
@@ -158,7 +165,10 @@ function explain(cause: unknown): never {
     });
   }
   if (hasCode(cause, 'invalid')) {
-    throw new LxpodError('invalid', messageOf(cause), { hint: 'Delete it, and images are pulled anew.', cause });
+    throw new LxpodError('invalid', messageOf(cause), {
+      hint: 'Delete it, and lxpod goes on with its copy, or pulls images anew.',
+      cause,
+    });
   }
   throw cause;
 }
