@@ -30,13 +30,13 @@ const DRAFT = '(\\.[0-9a-f]{8}\\.draft)?';
 
 const STATE: readonly Entry[] = [
   folder('api', [
-    ...named(/^objects\.mdb(\.draft)?(-lock)?$/),
+    ...named(/^objects\.mdb((\.draft)?(-lock)?|\.\d{8}T\d{9}Z\.old)$/, 'last-write.json'),
     ...record('credentials|token-key|pod-certificates'),
     lock('owner.lock'),
   ]),
   folder('bin', named(new RegExp(`^lxpod-[0-9a-f]{16}${DRAFT}$`))),
   folder('images', [
-    ...record('catalog'),
+    ...record('catalog|catalog-copy'),
     ...named('reserve'),
     folder('layers', named(LAYER_NAME)),
     folder('leases', named(new RegExp(`^([0-9a-f]{64}(-\\d+)?|work-[0-9a-f]{12})\\.json${DRAFT}$`))),

@@ -142,7 +142,10 @@ async function emptyEngine(
     await attempt(`the instance ${name}`, () => removeRoot(engine, name));
   }
   for (const volume of volumes) {
-    if (!doomed.has(await dataFolder(engine, volume))) continue;
+    if (!doomed.has(await dataFolder(engine, volume))) {
+      await attempt(`the profile of the volume ${volume.name}`, () => enginePools(() => engine).unguard(volume));
+      continue;
+    }
     note(`Deleting the volume ${volume.name}`);
     await attempt(`the volume ${volume.name}`, () =>
       enginePools(() => engine)

@@ -12,7 +12,9 @@ import type { Owned, Settings } from '../runtime/instance/instances.ts';
 import { instanceSuffix } from '../runtime/instance/name.ts';
 import { listSeeds } from '../runtime/instance/seed.ts';
 import { isKept } from '../runtime/root/kept-instance.ts';
-import { listPools, POOL_MARK, type PoolVolume, STATE_MARK, VOLUME_MARK } from '../storage/pools.ts';
+import { listMarkedVolumes } from '../storage/inventory.ts';
+import { type Located, STATE_MARK } from '../storage/ownership.ts';
+import type { PoolVolume } from '../storage/pools.ts';
 import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
 
 export interface Holdings {
@@ -67,7 +69,7 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
   const neighbours = new Set<string>();
   const state = (await real(paths.state)) ?? paths.state;
   /** What belongs to another state folder that is gone is nobody's, and so goes too, unless it holds data. */
-  const own = async (items: readonly Listed[], holdsData?: (item: Listed) => boolean): Promise<Listed[]> => {
+  const own = async <T extends Located>(items: readonly T[], holdsData?: (item: T) => boolean): Promise<T[]> => {
     const kept = [];
     for (const item of items.filter(
       ({ location }) => !environment.server_clustered || location === environment.server_name,
@@ -106,17 +108,7 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
   const reservations = await own(
     instances.filter(({ name, description }) => /^lxe-ip-[0-9a-f]{16}$/.test(name) && description.startsWith('Keeps ')),
   );
-  const volumes: PoolVolume[] = [];
-  for (const { name: pool } of await listPools(engine)) {
-    const all = await engine.call<Listed[]>(
-      'GET',
-      `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom?recursion=1`,
-    );
-    const isOriginal = ({ name, config }: Listed): boolean =>
-      name === `pvc-${config[VOLUME_MARK]}` && (config[POOL_MARK] ?? pool) === pool;
-    const marked = await own(all.filter(isOriginal), () => true);
-    volumes.push(...marked.map(({ name, config }) => ({ pool, name, claim: config[VOLUME_MARK] ?? '' })));
-  }
+  const volumes = await own(await listMarkedVolumes(engine), () => true);
   return {
     engine,
     containers: containers.map((each) => ({ id: idOf(each), instance: each.name, engine })),

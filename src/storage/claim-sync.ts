@@ -13,10 +13,9 @@ import {
 import { normal, warning } from '../control/plan.ts';
 import { isDeleted, oldestFirst, type Stored } from '../control/stored.ts';
 import { LxpodError } from '../errors.ts';
-import type { PersistentVolume, Pod } from '../manifest/kinds.ts';
+import type { Pod } from '../manifest/kinds.ts';
 import { compareQuantities, quantityValue } from '../manifest/quantity.ts';
 import {
-  annotationsFor,
   type Claim,
   hasVanished,
   poolVolumeOf,
@@ -25,9 +24,10 @@ import {
   type Storage,
   update,
   type Volume,
+  volumeObjectFor,
 } from './context.ts';
+import { labelFor } from './label.ts';
 import { bestVolume, capacityOf, isReservedFor, mismatchOf, requestOf } from './matching.ts';
-import { labelOf } from './volume-monitor.ts';
 
 /** Throws, with the reason, while the claim can't have what it asks for. */
 export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
@@ -48,6 +48,8 @@ export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
     return bind(storage, claim, volume);
   }
   if (!volume) return lose(storage, claim, 'ClaimLost', 'Bound claim has lost its PersistentVolume');
+  // A PersistentVolume that was lost and has been applied again.
+  if (!volume.spec?.claimRef && !mismatchOf(volume, claim)) return bind(storage, claim, volume);
   if (!isReservedFor(volume, claim))
     return lose(storage, claim, 'ClaimMisbound', `Its volume ${volumeName} is bound to another claim`);
   await report(storage, claim, hasVanished(volume) ? volume : await grown(storage, claim, volume));
@@ -84,6 +86,12 @@ async function findVolume(storage: Storage, claim: Claim): Promise<void> {
   if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && usersOf(storage, claim).length === 0) return;
   const volume = bestVolume(claim, storage.volumes.list());
   if (volume) return bind(storage, claim, volume);
+  // An empty volume in the place of the claim's own would look like lost data.
+  const own = storage.volumes.list().find((each) => poolVolumeOf(each) && isReservedFor(each, claim));
+  if (own)
+    throw refusal(
+      `the volume ${own.metadata.name} is kept for this claim, but cannot serve it: ${mismatchOf(own, claim)}`,
+    );
   if (!className) throw refusal('no persistent volumes available for this claim and no storage class is set');
   if (!storageClass) throw refusal(`storageclass.storage.k8s.io "${className}" not found`);
   await bind(storage, claim, await provision(storage, claim, storageClass));
@@ -106,19 +114,13 @@ async function provision(storage: Storage, claim: Claim, storageClass: Stored<St
 
   const name = `pvc-${claim.metadata.uid}`;
   const { pool, path } = await storage.pools.place(name, asked);
-  const anywhere = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
-  const object: PersistentVolume = {
-    metadata: { name, annotations: annotationsFor({ pool, name, claim: claim.metadata.uid }) },
-    spec: {
-      accessModes,
-      capacity: { storage: requestOf(claim) },
-      claimRef: referenceTo(claim),
-      local: { path },
-      nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions: [anywhere] }] } },
-      persistentVolumeReclaimPolicy: reclaimPolicy,
-      storageClassName: storageClass.metadata.name,
-    },
-  };
+  const object = volumeObjectFor({ pool, name, claim: claim.metadata.uid }, path, {
+    accessModes,
+    capacity: { storage: requestOf(claim) },
+    claimRef: referenceTo(claim),
+    persistentVolumeReclaimPolicy: reclaimPolicy,
+    storageClassName: storageClass.metadata.name,
+  });
   return storage.control.write({ verb: 'create', type: PERSISTENT_VOLUMES, object });
 }
 
@@ -132,7 +134,7 @@ async function bind(storage: Storage, claim: Claim, chosen: Volume): Promise<voi
   // Once the claim names its volume, that has been made, and must not be made again.
   if (onPool?.claim === claim.metadata.uid && !claim.spec?.volumeName) {
     await storage.pools.ensure(onPool, quantityValue(capacityOf(volume)));
-    await storage.pools.label(onPool, labelOf(storage, volume, bound));
+    await storage.pools.label(onPool, labelFor(volume, bound));
     storage.events.record(claim, normal('ProvisioningSucceeded', `Successfully provisioned volume ${onPool.name}`));
   }
   await report(storage, await update(storage, CLAIMS, bound), volume);

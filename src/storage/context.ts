@@ -27,6 +27,21 @@ export function annotationsFor({ pool, claim }: PoolVolume): Record<string, stri
   return { [PROVISIONED_BY]: PROVISIONER, [POOL]: pool, [CLAIM_MARK]: claim };
 }
 
+/** The PersistentVolume for an engine's volume whose data is at `path`. */
+export function volumeObjectFor(volume: PoolVolume, path: string, spec: PersistentVolume['spec']): PersistentVolume {
+  const anywhere = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
+  return {
+    apiVersion: 'v1',
+    kind: 'PersistentVolume',
+    metadata: { name: volume.name, annotations: annotationsFor(volume) },
+    spec: {
+      ...spec,
+      local: { path },
+      nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions: [anywhere] }] } },
+    },
+  };
+}
+
 export function poolVolumeOf(volume: Volume): PoolVolume | undefined {
   const { name, annotations = {} } = volume.metadata;
   const { [POOL]: pool, [CLAIM_MARK]: claim } = annotations;

@@ -1,7 +1,5 @@
 // What an engine's volume says about itself: a description for people, and a record from which `lxpod recover` makes its
 // PersistentVolume and its claim again.
-import type { StorageClass } from '../client/storage.ts';
-import type { Stored } from '../control/stored.ts';
 import { stringifyJson } from '../manifest/json-text.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../manifest/kinds.ts';
 import type { Claim, Volume } from './context.ts';
@@ -18,19 +16,17 @@ export interface VolumeRecord {
   readonly volume: PersistentVolume;
   /** Missing once the claim has gone. */
   readonly claim?: PersistentVolumeClaim;
-  readonly storageClass?: StorageClass;
 }
 
 export const RECORD_MARK = 'user.lxpod.record';
 export const RECORD_FORMAT = 1;
 
-export function labelFor(volume: Volume, claim?: Claim, storageClass?: Stored<StorageClass>): Label {
+export function labelFor(volume: Volume, claim?: Claim): Label {
   const { namespace, name } = volume.spec?.claimRef ?? {};
   const record: VolumeRecord = {
     format: RECORD_FORMAT,
     volume: lastingPart(volume),
     claim: claim && lastingPart(claim),
-    storageClass: storageClass && lastingPart(storageClass),
   };
   const former = name ? `kept from the deleted claim ${namespace}/${name}` : 'bound to no claim';
   return { description: `lxpod: ${claim ? `the claim ${namespace}/${name}` : former}`, record: stringifyJson(record) };

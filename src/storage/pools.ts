@@ -88,7 +88,7 @@ export async function usablePools(engine: Engine): Promise<string[]> {
   return pools.filter((_, index) => seen[index]);
 }
 
-const volumesPath = (pool: string): string => `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`;
+export const volumesPath = (pool: string): string => `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`;
 
 /** The API path of a volume on this machine, or of what lies `below` it. */
 export function volumeUrl(

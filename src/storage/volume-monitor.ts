@@ -1,21 +1,17 @@
 // Keeps each of the engine's volumes labelled and guarded, and notices one that has vanished.
-import { classOf, PERSISTENT_VOLUMES } from '../client/storage.ts';
+import { PERSISTENT_VOLUMES } from '../client/storage.ts';
 import { isStale } from '../control/control.ts';
 import { warning } from '../control/plan.ts';
 import { isDeleted } from '../control/stored.ts';
 import { hasCode, messageOf } from '../errors.ts';
 import { boundClaim, hasVanished, poolVolumeOf, setStatus, type Storage, VANISHED, type Volume } from './context.ts';
-import { type Label, labelFor } from './label.ts';
+import { labelFor } from './label.ts';
 import type { PoolVolume } from './pools.ts';
 
 /** A check costs one `stat` while all is well. */
 const CHECK_MS = 2000;
 /** How soon a guard that someone has removed is back. */
 const GUARD_MS = 30_000;
-
-export function labelOf(storage: Storage, volume: Volume, claim = boundClaim(storage, volume)): Label {
-  return labelFor(volume, claim, storage.classes.get(classOf(volume) ?? ''));
-}
 
 export function monitorVolumes(storage: Storage): void {
   const { control, pools, volumes, claims, events } = storage;
@@ -33,7 +29,7 @@ export function monitorVolumes(storage: Storage): void {
     }
     if (isGone) return void given.delete(onPool.name);
 
-    const label = labelOf(storage, volume);
+    const label = labelFor(volume, boundClaim(storage, volume));
     const last = given.get(onPool.name);
     if (last?.record === label.record && performance.now() - last.guardedAt < GUARD_MS) return;
     await pools.guard(onPool);

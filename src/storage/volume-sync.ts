@@ -2,7 +2,7 @@ import { CLAIMS, PERSISTENT_VOLUMES, VOLUME_PROTECTION } from '../client/storage
 import { isDeleted } from '../control/stored.ts';
 import { ignoring } from '../errors.ts';
 import { boundClaim, hasVanished, poolVolumeOf, release, setStatus, type Storage, type Volume } from './context.ts';
-import { labelOf } from './volume-monitor.ts';
+import { labelFor } from './label.ts';
 
 /** Deals with a volume that has no claim: this is the only place where data is deleted. */
 export async function syncVolume(storage: Storage, volume: Volume): Promise<void> {
@@ -20,7 +20,7 @@ export async function syncVolume(storage: Storage, volume: Volume): Promise<void
       return;
     }
   } else if (onPool && isDeleted(volume)) {
-    await storage.pools.label(onPool, labelOf(storage, volume));
+    await storage.pools.label(onPool, labelFor(volume));
     await storage.pools.unguard(onPool);
   }
   if (isDeleted(volume)) return release(storage, PERSISTENT_VOLUMES, volume, VOLUME_PROTECTION);

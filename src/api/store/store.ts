@@ -3,6 +3,7 @@ import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Limits } from '../limits.ts';
 import { expired, storeFull, tooLarge } from '../refusals.ts';
 import { Disk } from './disk.ts';
+import type { Traces } from './examine.ts';
 import { type Change, type Entry, History, type ObjectKey } from './history.ts';
 
 /** Writes one object, whose other writers wait meanwhile. */
@@ -14,7 +15,7 @@ export interface Transaction {
   remove(): Promise<number>;
 }
 
-interface StoredRecord {
+export interface StoredRecord {
   readonly writtenAt: number;
   readonly object: KubeObject;
 }
@@ -33,8 +34,8 @@ export class Store {
   #lastAssigned: number;
   #bytes = 0;
 
-  static async open(folder: string, limits: Limits): Promise<Store> {
-    return new Store(await Disk.open(folder), limits);
+  static async open(folder: string, limits: Limits, traces?: Traces): Promise<Store> {
+    return new Store(await Disk.open(folder, traces), limits);
   }
 
   private constructor(disk: Disk, limits: Limits) {

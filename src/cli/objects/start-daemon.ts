@@ -59,13 +59,19 @@ async function hasUnit(): Promise<boolean> {
 
 async function startUnit(): Promise<Launch> {
   note(`Starting ${UNIT}.`);
+  const since = `--since=@${Math.floor(Date.now() / 1000)}`;
   const { status, stderr } = await tryProgram('systemctl', ['start', UNIT]);
   return {
     hint: `\`journalctl -u ${UNIT}\` has its log.`,
     async failure() {
       if (status !== 0) return stderr.trim();
       const state = (await tryProgram('systemctl', ['is-active', UNIT])).stdout.trim();
-      return state === 'active' ? undefined : `${UNIT} has ended`;
+      if (state === 'active') return undefined;
+      const log = await tryProgram('journalctl', [`--unit=${UNIT}`, '--output=cat', since]).catch(
+        ignoring('unavailable'),
+      );
+      // The daemon's error and its hint, without the lines that systemd adds.
+      return /^lxpod: (.*(?:\n(?!lxpod\b).+)?)/m.exec(log?.stdout ?? '')?.[1] ?? `${UNIT} has ended`;
     },
   };
 }

@@ -26,7 +26,7 @@ test('is private, has one owner, and keeps its objects and its revision', async 
   await expect(Store.open(folder, LIMITS)).rejects.toMatchObject({ code: 'exists' });
   await store.close();
   const modes = ['.', ...readdirSync(folder)].map((name) => statSync(`${folder}/${name}`).mode & 0o777);
-  expect(modes).toEqual([0o700, 0o600, 0o600, 0o600]);
+  expect(modes).toEqual([0o700, 0o600, 0o600, 0o600, 0o600]);
   const again = await Store.open(folder, LIMITS);
   expect([valuesOf(again.list('things')), again.revision]).toEqual([{ a: 'é\ud800' }, revision]);
   await again.close();
@@ -35,9 +35,9 @@ test('is private, has one owner, and keeps its objects and its revision', async 
 test('refuses a format that it does not know', async () => {
   await (await Store.open(folder, LIMITS)).close();
   const database = open({ path: `${folder}/objects.mdb`, encoding: 'string' });
-  await database.put('format', '2');
+  await database.put('format', '3');
   await database.close();
-  await expect(Store.open(folder, LIMITS)).rejects.toThrow('has format 2; this lxpod reads 1');
+  await expect(Store.open(folder, LIMITS)).rejects.toThrow('has format 3; this lxpod reads 2');
 });
 
 test('names a file that is not a store, and leaves it alone', async () => {

@@ -100,7 +100,6 @@ test('a volume names its claim, follows its edits, and is left to the user with 
     expect(JSON.parse(labels.get(volumeName).record)).toMatchObject({
       claim: { metadata: { namespace: 'default', name: 'data', labels: { app: 'shop' } }, spec: { volumeName } },
       volume: { spec: { persistentVolumeReclaimPolicy: 'Retain', capacity: { storage: '2Ki' } } },
-      storageClass: { metadata: { name: 'standard' } },
     }),
   );
   await claims.delete('data');
@@ -127,6 +126,30 @@ test('a volume that vanishes makes its claim Lost until it returns, and is never
   sizes.set(volumeName, 2048);
   outage = undefined;
   await until(claims, 'data', { status: { phase: 'Bound', capacity: { storage: '3Ki' } } });
+});
+
+test('a claim gets no empty volume in the place of one that is kept for it', async () => {
+  await claims.create(claim('data'));
+  const { volumeName } = (await bound('data')).spec;
+  await volumes.patch(volumeName, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+  await claims.delete('data');
+  await until(volumes, volumeName, { status: { phase: 'Released' } });
+  await volumes.patch(volumeName, { spec: { claimRef: { uid: null } } });
+  await claims.create(claim('data', { accessModes: ['ReadWriteOncePod'] }));
+  await told(`the volume ${volumeName} is kept for this claim, but cannot serve it: incompatible accessMode`);
+  await volumes.patch(volumeName, { spec: { accessModes: ['ReadWriteOncePod'] } });
+  expect((await bound('data')).spec.volumeName).toBe(volumeName);
+});
+
+test("a user's own volume that is lost and applied again binds to its claim again", async () => {
+  await volumes.create(volume('own', '2Ki'));
+  await claims.create(claim('a', { storageClassName: '' }));
+  await bound('a');
+  await volumes.delete('own');
+  await volumes.patch('own', { metadata: { finalizers: null } });
+  await told('Bound claim has lost its PersistentVolume');
+  await volumes.create(volume('own', '2Ki'));
+  await bound('a');
 });
 
 test('each claim takes the smallest volume that fits, and no volume twice', async () => {
