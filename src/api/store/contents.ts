@@ -3,11 +3,12 @@
 import { readFile } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
 import { ignoring, LxpodError } from '../../errors.ts';
+import { mendInt64Limits } from '../../manifest/json-text.ts';
 import { readLmdbFile } from './lmdb-file.ts';
 
 /** The layout of keys and values. A change that an older lxpod would misread needs a new number. */
 export const FORMAT = '2';
-/** It has no checksums and no ID. */
+/** It has no checksums and no ID, and its large integers are rounded. */
 export const FIRST_FORMAT = '1';
 export const OBJECTS = 'objects/';
 export const DIGESTS = 'digests/';
@@ -62,6 +63,9 @@ export async function readContents(path: string, { salvage = false } = {}): Prom
     /^\d+$/.test(revision);
   if (faults.length === 0 && !isLaidOut) faults.push('its format or its revision is lost');
 
+  if (format === FIRST_FORMAT) {
+    for (const [key, text] of objects) objects.set(key, Buffer.from(mendInt64Limits(text.toString())));
+  }
   if (salvage) {
     for (const { key, value } of file.remains()) {
       const name = key.toString().slice(OBJECTS.length);

@@ -124,6 +124,14 @@ test('a store that is missing, an older copy or another one is refused, until th
   expect(await write({})).toEqual({ a: 1, b: 2 });
 });
 
+test('the largest int64, which format 1 has rounded, is an integer again', async () => {
+  const database = open({ path, encoding: 'string' });
+  const records = { format: '1', revision: '7', 'objects/things/default/a': `{"object":{"value":${2 ** 63}}}` };
+  for (const [key, value] of Object.entries(records)) database.putSync(key, value);
+  await database.close();
+  expect(await write({})).toEqual({ a: 2n ** 63n - 1n });
+});
+
 test('a store of format 1 is checked as far as it can be, and gets its checksums', async () => {
   const writeOld = async (text) => {
     const database = open({ path, encoding: 'string' });
