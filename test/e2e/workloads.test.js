@@ -4,7 +4,8 @@ import { stopDaemon } from './support/auto-start.js';
 import { eventually } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.js';
-import { configMap, IDLE, shell } from './support/pods.js';
+import { configMap, IDLE, pod, shell } from './support/pods.js';
+import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.js';
 
 const template = (name, container, spec) => ({
   metadata: { labels: { app: name } },
@@ -118,6 +119,37 @@ test('run takes over nothing, sweeps what a killed one left, and removes its Dep
   next.kill('SIGINT');
   expect(await next.ended).toMatchObject({ status: 0, stdout: 'hello\nbye\n', stderr: '' });
   expect(await podsOf('front')).toEqual([]);
+});
+
+test('run leaves a kept root with its Namespace, and ends though an apply has adopted its Pod', async ({
+  onTestFinished,
+}) => {
+  onTestFinished(importSmallSystem().remove);
+  const count = shell(`trap exit TERM; echo run >>/root/runs; echo "run $(wc -l </root/runs)"; ${IDLE}`, {
+    image: SMALL_SYSTEM,
+  });
+  const file = manifestFile(
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kept' } },
+    {
+      ...pod('machine', count, { terminationGracePeriodSeconds: 1 }),
+      metadata: { name: 'machine', namespace: 'kept', annotations: { 'lxpod.io/keep-root': 'true' } },
+    },
+  );
+  const first = startLxpod(['run', file]);
+  await first.printed('run 1');
+  first.kill('SIGINT');
+  expect((await first.ended).stderr).toMatch(
+    /machine.main.root stays, as it holds a kept root.*namespace\/kept stays/s,
+  );
+  expect(await succeeds('get pods,pvc -n kept -o name')).toBe('persistentvolumeclaim/machine.main.root\n');
+
+  const second = startLxpod(['run', file]);
+  await second.printed('run 2');
+  await succeeds(`apply -f ${file}`);
+  second.kill('SIGINT');
+  expect((await second.ended).stderr).toBe('lxpod: pod/machine stays, as it has been adopted\n');
+  expect(await succeeds('exec -n kept machine -- cat /root/runs')).toBe('run\nrun\n');
+  await succeeds('delete namespace kept');
 });
 
 test('a rollout goes on after the daemon is killed, with no Pod too many', async () => {

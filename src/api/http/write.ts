@@ -117,7 +117,8 @@ export async function readPatch(call: Call, operation: Operation): Promise<(stor
 export async function remove(call: Call, kind: Kind): Promise<Answer> {
   const [options, view] = [await readDeleteOptions(call), chooseView(call, kind)];
   const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined };
-  const { object, isGone } = await deleteObject(operation, options);
+  const since = call.parameters.integer('ifContentsUnchangedSince');
+  const { object, isGone } = await deleteObject(operation, options, since);
   if (!isGone || kind.behaviour.returnsDeleted) return { body: view.one(object) };
   return { body: { ...SUCCESS, details: { ...detailsOf(kind, operation.name), uid: object.metadata?.uid } } };
 }

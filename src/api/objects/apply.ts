@@ -1,10 +1,11 @@
 // Server-side apply: the object becomes what its managers want together, or the conflicts between them are reported.
 import { hasReason } from '../../client/api-error.ts';
+import { RUN, RUN_MANAGER } from '../../client/run-mark.ts';
 import { conflictsBeyondRecord, withRecordOf } from '../../manifest/apply/hand-over.ts';
 import { ambiguitiesIn } from '../../manifest/apply/intent.ts';
-import { withEntries } from '../../manifest/apply/managers.ts';
+import { type Manager, withEntries } from '../../manifest/apply/managers.ts';
 import { SERVER_SIDE_APPLIER } from '../../manifest/apply/names.ts';
-import { applyIntent } from '../../manifest/apply/ownership.ts';
+import { type Applied, applyIntent } from '../../manifest/apply/ownership.ts';
 import { Topology } from '../../manifest/apply/topology.ts';
 import { refusedNulls } from '../../manifest/custom/nulls.ts';
 import { decode } from '../../manifest/decode.ts';
@@ -81,11 +82,23 @@ export function applied(
   { force }: ApplyOptions,
 ): KubeObject {
   const writer = writerOf(operation);
-  const { object, entries, conflicts } = applyIntent(writer, intent, old);
+  const { object, entries, conflicts } = takenFromRun(operation, applyIntent(writer, intent, old), old);
   const takesOver = old && writer.manager === SERVER_SIDE_APPLIER && !operation.subresource;
   const standing = takesOver && conflicts.length > 0 ? conflictsBeyondRecord(writer, old, conflicts) : conflicts;
   if (standing.length > 0 && !force) throw applyConflict(standing);
   const nulls = operation.kind.schema.$ref ? [] : refusedNulls(new Field(object), operation.kind.schema);
   if (nulls.length > 0) throw invalid(operation.kind, operation.name, nulls);
   return readObject(operation, withEntries(takesOver ? withRecordOf(intent, object) : object, entries), 'patch');
+}
+
+/** An apply adopts what a `lxpod run` has created. The object loses the run's mark, and the run its claim to any field. */
+function takenFromRun({ subresource }: Operation, result: Applied, old: KubeObject | undefined): Applied {
+  if (subresource || old?.metadata?.annotations?.[RUN] === undefined) return result;
+  const isOther = (owner: Manager): boolean => owner.manager !== RUN_MANAGER || owner.subresource !== undefined;
+  const { [RUN]: _, ...annotations } = result.object.metadata?.annotations ?? {};
+  return {
+    object: { ...result.object, metadata: { ...result.object.metadata, annotations } },
+    entries: result.entries.filter(isOther),
+    conflicts: result.conflicts.filter(({ owner }) => isOther(owner)),
+  };
 }

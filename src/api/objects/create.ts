@@ -12,7 +12,9 @@ import { hasStatus, type Kind } from '../kinds/served.ts';
 import { alreadyExists, badRequest } from '../refusals.ts';
 import type { Transaction } from '../store/store.ts';
 import { allocated, ifStillFree } from './allocate.ts';
+import { ifNamespaceUnchanged } from './contents.ts';
 import { managersAfter } from './managed-fields.ts';
+import { namespaceKey } from './namespaces.ts';
 import { judge, keyOf, type Operation, plain } from './operation.ts';
 import { retryOnConflict } from './optimistic.ts';
 import { storable } from './storable.ts';
@@ -36,6 +38,7 @@ async function create(
   sent: KubeObject,
 ): Promise<{ stored: KubeObject; admitted: AdmissionRequest } | undefined> {
   const { backend, kind, dryRun } = request;
+  const home = backend.store.get(namespaceKey(request.namespace));
   const managers = managersAfter(request, sent);
   const mutated = await mutate(request, { operation: 'CREATE', object: withEntries(sent, managers) });
   const operation = {
@@ -55,7 +58,7 @@ async function create(
     return dryRun ? fitting : transaction.put(fitting);
   };
   const stored = await ifStillFree(operation, { object: bare }, () =>
-    whileDefined(operation, () => backend.store.transact(key, store)),
+    ifNamespaceUnchanged(operation, home, () => whileDefined(operation, () => backend.store.transact(key, store))),
   );
   return stored && { stored, admitted };
 }

@@ -5,6 +5,8 @@ import { afterCommit, mutate, validate } from '../admission/chain.ts';
 import type { AdmissionRequest } from '../admission/plugin.ts';
 import type { Kind } from '../kinds/served.ts';
 import { conflict } from '../refusals.ts';
+import type { Transaction } from '../store/store.ts';
+import { ifContentsUnchanged } from './contents.ts';
 import { type Operation, plain, presented } from './operation.ts';
 import { ifUnchanged, latestObject, retryOnConflict } from './optimistic.ts';
 
@@ -21,9 +23,9 @@ export interface Deletion {
   readonly isGone: boolean;
 }
 
-/** Removes an object, or marks it as deleted if something must happen first. */
-export async function deleteObject(operation: Operation, options: DeleteOptions): Promise<Deletion> {
-  const { admitted, ...deletion } = await retryOnConflict(operation, () => remove(operation, options));
+/** Removes an object, or marks it as deleted if something must happen first. `since` is for `ifContentsUnchanged`. */
+export async function deleteObject(operation: Operation, options: DeleteOptions, since?: number): Promise<Deletion> {
+  const { admitted, ...deletion } = await retryOnConflict(operation, () => remove(operation, options, since));
   await afterCommit(operation, admitted);
   return deletion;
 }
@@ -31,6 +33,7 @@ export async function deleteObject(operation: Operation, options: DeleteOptions)
 async function remove(
   operation: Operation,
   options: DeleteOptions,
+  since: number | undefined,
 ): Promise<(Deletion & { admitted?: AdmissionRequest }) | undefined> {
   const { kind, dryRun } = operation;
   const current = await latestObject(operation);
@@ -46,11 +49,14 @@ async function remove(
 
   const isGone = isReleased(kind, object);
   if (dryRun || (!isGone && isDeepStrictEqual(object, current))) return { object, isGone };
-  return ifUnchanged(operation, current, async (transaction) => {
+  const write = async (transaction: Transaction): Promise<Deletion & { admitted?: AdmissionRequest }> => {
     if (!isGone) return { object: await transaction.put(object), isGone, admitted };
     const resourceVersion = String(await transaction.remove());
     return { object: { ...object, metadata: { ...object.metadata, resourceVersion } }, isGone, admitted };
-  });
+  };
+  return ifUnchanged(operation, current, (transaction) =>
+    since === undefined ? write(transaction) : ifContentsUnchanged(operation, since, () => write(transaction)),
+  );
 }
 
 /** Whether an object is deleted, and nothing keeps it any longer. */

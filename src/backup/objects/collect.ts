@@ -72,8 +72,8 @@ async function neededBy(objects: readonly Stored[], source: Source): Promise<Sto
   );
 }
 
-/** As `KIND/NAME`. */
-function referencesOf(object: Stored): string[] {
+/** The classes, volumes and roles that an object names, as `KIND/NAME`. */
+export function referencesOf(object: Stored): string[] {
   type Referring = { volumeName?: string; ingressClassName?: string; volumeClaimTemplates?: Stored[] };
   const { volumeName, ingressClassName, volumeClaimTemplates }: Referring = (object as { spec?: Referring }).spec ?? {};
   const isClaim = kindOf(object) === CLAIMS.kind;

@@ -7,8 +7,8 @@ import type { Pod } from '../../manifest/kinds.ts';
 import { qualifiedName } from '../output/formats.ts';
 import { note, warn } from '../output/messages.ts';
 import { explainPod, troubleOf, Troubles } from '../workloads/obstacles.ts';
+import { runsPods } from './cleanup.ts';
 import type { Logs } from './logs.ts';
-import { runsPods } from './objects.ts';
 
 export interface Ending {
   readonly code: number;

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Client } from '../../client/client.ts';
 import { PODS } from '../../client/types.ts';
 import type { Stored } from '../../control/stored.ts';
@@ -13,10 +14,13 @@ export interface LogsOptions {
   readonly onError: (error: unknown) => void;
 }
 
+const uidsOf = (pods: readonly Stored[]): Set<string> => new Set(pods.map(({ metadata }) => metadata.uid));
+
 /** Passes on the output of each run of each container, once. */
 export class Logs {
   readonly #client: Client;
   readonly #options: LogsOptions;
+  readonly #closing = new AbortController();
   readonly #seen = new Set<string>();
   /** Each with its Pod's UID. */
   readonly #following = new Map<Promise<void>, string>();
@@ -24,6 +28,7 @@ export class Logs {
   constructor(client: Client, options: LogsOptions) {
     this.#client = client;
     this.#options = options;
+    setMaxListeners(0, this.#closing.signal);
   }
 
   notice(pod: Stored<Pod>): void {
@@ -46,15 +51,30 @@ export class Logs {
     }
   }
 
-  /** Waits for the logs that have begun, of all Pods or of these. Each ends with its container. */
-  async drain(pods?: readonly Stored[]): Promise<void> {
-    const chosen = [...this.#following].filter(([, uid]) => pods?.some(({ metadata }) => metadata.uid === uid) ?? true);
-    await Promise.all(chosen.map(([following]) => following));
+  /** Waits for the logs of these Pods that have begun. Each ends with its container. */
+  drain(pods: readonly Stored[]): Promise<void> {
+    const uids = uidsOf(pods);
+    return this.#wait((uid) => uids.has(uid));
+  }
+
+  /** Waits for the logs of the Pods that are gone, and drops those of the Pods that stay. */
+  async close(staying: readonly Stored[]): Promise<void> {
+    const uids = uidsOf(staying);
+    await this.#wait((uid) => !uids.has(uid));
+    this.#closing.abort();
+  }
+
+  async #wait(isChosen: (uid: string) => boolean): Promise<void> {
+    await Promise.all([...this.#following].filter(([, uid]) => isChosen(uid)).map(([following]) => following));
   }
 
   #track({ metadata }: Stored, following: Promise<void>): void {
     const tracked = following
-      .catch((error: unknown) => (hasCode(error, 'not-found', 'invalid') ? undefined : this.#options.onError(error)))
+      .catch((error: unknown) =>
+        this.#closing.signal.aborted || hasCode(error, 'not-found', 'invalid')
+          ? undefined
+          : this.#options.onError(error),
+      )
       .finally(() => this.#following.delete(tracked));
     this.#following.set(tracked, metadata.uid);
   }
@@ -65,7 +85,11 @@ export class Logs {
   ): Promise<void> {
     const path = this.#client.resource(PODS, metadata.namespace).path(metadata.name, 'log');
     const query = { container: name, previous, follow: true, stream: stream === 'stdout' ? 'Stdout' : 'Stderr' };
-    for await (const chunk of (await this.#client.stream({ path, query })) as AsyncIterable<Buffer>) {
+    for await (const chunk of (await this.#client.stream({
+      path,
+      query,
+      signal: this.#closing.signal,
+    })) as AsyncIterable<Buffer>) {
       await this.#options.output.write(
         voice,
         [...linesOf(chunk)].map((text) => ({ time: '', stream, text })),

@@ -3,48 +3,39 @@ import { randomBytes } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DEFAULT_ACCOUNT } from '../../client/access.ts';
+import { RUN } from '../../client/run-mark.ts';
 import { PODS } from '../../client/types.ts';
-import { REPLICA_SETS, selectorOf, type StatefulSet } from '../../client/workloads.ts';
+import { REPLICA_SETS, selectorOf } from '../../client/workloads.ts';
 import { controllerOf, type Stored } from '../../control/stored.ts';
 import { hasCode, ignoring } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import type { Checked } from '../../manifest/check.ts';
-import { Field } from '../../manifest/field.ts';
 import type { Finding } from '../../manifest/finding.ts';
 import { LAST_APPLIED } from '../../manifest/apply/names.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
-import { podTemplateOf } from '../../manifest/pod-template.ts';
 import { formatLabelSelector } from '../../manifest/selector.ts';
 import { LOCAL_SCOPE, podsWithFiles } from '../../pod/worker/files.ts';
 import { type Lock, tryLock, withLock } from '../../store/lock.ts';
 import type { Connection } from '../objects/connect.ts';
 import { errorAt } from '../objects/files.ts';
-import { untilGone } from '../objects/until.ts';
 import { qualifiedName } from '../output/formats.ts';
+import { note } from '../output/messages.ts';
+import { Cleanup, rankOf, runsPods } from './cleanup.ts';
 import { listRuns, runsFolder } from './folder.ts';
 
-const RUN = 'lxpod.io/run';
 /** After this, the daemon goes on trying by itself. */
 const CLEARING_LIMIT_MS = 30_000;
 
-export const runsPods = (object: KubeObject): boolean =>
-  podTemplateOf(new Field(object)) !== undefined && object.kind !== 'PodTemplate';
-
 const isDefaultAccount = ({ kind, metadata }: KubeObject): boolean =>
   kind === 'ServiceAccount' && metadata?.name === DEFAULT_ACCOUNT;
-
-/** Other objects live in these, and go with them. */
-const HOMES = ['Namespace', 'CustomResourceDefinition'];
-
-/** Homes first, and last what needs all the rest. */
-const rankOf = (object: KubeObject): number => (HOMES.includes(object.kind ?? '') ? 0 : runsPods(object) ? 2 : 1);
 
 export class RunObjects {
   readonly #api: Connection;
   readonly #id: string;
   readonly #paths: Paths;
   readonly #lock: Lock;
+  readonly #cleanup: Cleanup;
 
   /** Removes first what killed runs have left, which may have the names that this run needs. */
   static async begin(api: Connection, paths: Paths): Promise<RunObjects> {
@@ -66,6 +57,7 @@ export class RunObjects {
     this.#id = id;
     this.#paths = paths;
     this.#lock = lock;
+    this.#cleanup = new Cleanup(api.client, id);
   }
 
   /** The objects that the files would replace or adopt. A Namespace that exists is simply used. */
@@ -115,37 +107,10 @@ export class RunObjects {
     return created;
   }
 
-  /** Returns once the objects, and all that they own, are gone. After a failure, the next sweep tries again. */
+  /** Returns once the objects that are still the run's are gone. After a failure, the next sweep tries again. */
   async remove(): Promise<void> {
-    const { client, discovery } = this.#api;
     try {
-      const types = (await discovery.all()).filter(({ verbs }) => verbs.includes('delete'));
-      const lists = types.map(async (type) =>
-        (await client.resource(type).list()).items.map((object) => ({ type, object })),
-      );
-      const marked = (await Promise.all(lists))
-        .flat()
-        .filter(({ object }) => object.metadata?.annotations?.[RUN] === this.#id);
-      // What someone has applied since is theirs now, and may need the run's claims and homes.
-      const isApplied = (object: KubeObject): boolean => object.metadata?.annotations?.[LAST_APPLIED] !== undefined;
-      const kept = marked.some(({ object }) => isApplied(object))
-        ? [...HOMES, 'PersistentVolumeClaim', 'PersistentVolume']
-        : [];
-      const doomed = marked.filter(
-        ({ type, object }) => !isApplied(object) && !controllerOf(object) && !kept.includes(type.kind),
-      );
-      for (const rank of [2, 1, 0]) {
-        const deletions = doomed
-          .filter(({ object }) => rankOf(object) === rank)
-          .map(async ({ type, object }) => {
-            const { name = '', namespace, uid } = object.metadata ?? {};
-            const resource = client.resource(type, namespace);
-            const options = { propagationPolicy: 'Foreground', preconditions: { uid } };
-            await resource.delete(name, options).catch(ignoring('not-found', 'wrong-state'));
-            await untilGone(resource, object, Infinity);
-          });
-        await Promise.all(deletions);
-      }
+      for (const line of await this.#cleanup.run((pods) => this.untilCleared(pods))) note(`lxpod: ${line}`);
       await rm(join(runsFolder(this.#paths), this.#id), { force: true });
     } finally {
       await this.#lock.release();
@@ -162,24 +127,20 @@ export class RunObjects {
     await waitUntil(areCleared, CLEARING_LIMIT_MS);
   }
 
+  killPods(): Promise<void> {
+    return this.#cleanup.killPods();
+  }
+
+  /** Only its metadata changes, so that the same file can be applied over it. */
   #marked(object: KubeObject): KubeObject {
-    const mark = <T extends KubeObject>(each: T): T => {
-      const { [LAST_APPLIED]: _record, ...annotations } = each.metadata?.annotations ?? {};
-      const metadata = {
-        ...each.metadata,
-        resourceVersion: undefined,
-        annotations: { ...annotations, [RUN]: this.#id },
-      };
-      return { ...each, metadata };
+    const { [LAST_APPLIED]: _record, ...annotations } = object.metadata?.annotations ?? {};
+    const metadata = {
+      ...object.metadata,
+      resourceVersion: undefined,
+      managedFields: undefined,
+      annotations: { ...annotations, [RUN]: this.#id },
     };
-    if (object.kind !== 'StatefulSet') return mark(object);
-    // New claims get the mark from their template. A retention policy would take those that were there before, too.
-    const { spec } = object as StatefulSet;
-    const volumeClaimTemplates = spec.volumeClaimTemplates?.map(mark);
-    return mark({
-      ...object,
-      spec: { ...spec, volumeClaimTemplates, persistentVolumeClaimRetentionPolicy: undefined },
-    });
+    return { ...object, metadata };
   }
 }
 

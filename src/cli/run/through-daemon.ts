@@ -3,7 +3,8 @@ import { constants } from 'node:os';
 import { PODS } from '../../client/types.ts';
 import type { Job, ReplicaSet } from '../../client/workloads.ts';
 import { Control } from '../../control/control.ts';
-import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
+import type { Stored } from '../../control/stored.ts';
+import { hasCode, LxpodError, messageOf } from '../../errors.ts';
 import type { Paths } from '../../host/paths.ts';
 import type { Checked } from '../../manifest/check.ts';
 import { Field } from '../../manifest/field.ts';
@@ -14,9 +15,10 @@ import { describeError } from '../main.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
 import { settle } from '../objects/files.ts';
 import { note } from '../output/messages.ts';
+import { runsPods } from './cleanup.ts';
 import { type Ending, Follower } from './follow.ts';
 import { Logs } from './logs.ts';
-import { RunObjects, runsPods } from './objects.ts';
+import { RunObjects } from './objects.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
@@ -33,7 +35,7 @@ export async function runThroughDaemon(inputs: readonly Checked[], paths: Paths)
     const trouble = await outage(api.client);
     if (trouble)
       throw new LxpodError('unavailable', `the daemon can't run Pods: ${trouble}`, { hint: 'Run `lxpod doctor`.' });
-    code = await new Run(api, inputs).run(await RunObjects.begin(api, paths));
+    code = await new Run(api, inputs, await RunObjects.begin(api, paths)).run();
   });
   return code;
 }
@@ -49,18 +51,21 @@ export function sweepRuns(paths: Paths): Promise<void> {
 class Run {
   readonly #api: Connection;
   readonly #inputs: readonly Checked[];
+  readonly #objects: RunObjects;
   readonly #stopping = new AbortController();
   readonly #stopped: Promise<Ending>;
   #follower: Follower | undefined;
 
-  constructor(api: Connection, inputs: readonly Checked[]) {
+  constructor(api: Connection, inputs: readonly Checked[], objects: RunObjects) {
     this.#api = api;
+    this.#objects = objects;
     this.#inputs = inputs;
     const { signal } = this.#stopping;
     this.#stopped = new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason as Ending)));
   }
 
-  async run(objects: RunObjects): Promise<number> {
+  async run(): Promise<number> {
+    const objects = this.#objects;
     const { client } = this.#api;
     const output = new Output(process, (cause) => this.#stopping.abort(endingOfBroken(cause)));
     const logs = new Logs(client, { output, isAlone: hasOneContainer(this.#inputs), onError: complain });
@@ -81,7 +86,7 @@ class Run {
     } finally {
       const pods = this.#follower?.pods() ?? [];
       await objects.remove().finally(() => control.close());
-      await logs.drain();
+      await logs.close((await this.#api.client.resource(PODS).list()).items as Stored[]);
       await objects.untilCleared(pods);
       for (const signal of SIGNALS) process.off(signal, this.#interrupt);
     }
@@ -97,11 +102,7 @@ class Run {
     if (signal === 'SIGHUP') return;
     // A third ends this process, and leaves the rest to the next run.
     process.off(signal, this.#interrupt);
-    for (const { metadata } of this.#follower?.pods() ?? []) {
-      const options = { gracePeriodSeconds: 1, preconditions: { uid: metadata.uid } };
-      const pods = this.#api.client.resource(PODS, metadata.namespace);
-      pods.delete(metadata.name, options).catch(ignoring('not-found', 'wrong-state')).catch(complain);
-    }
+    this.#objects.killPods().catch(complain);
   };
 }
 

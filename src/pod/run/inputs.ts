@@ -1,6 +1,7 @@
 // From the objects in the user's files to Pods that can run, or to findings that say why they can't.
 import { randomBytes, randomUUID } from 'node:crypto';
 import { DEFAULT_ACCOUNT } from '../../client/access.ts';
+import { keepsRoots } from '../../client/root-claims.ts';
 import { timestamp } from '../../client/types.ts';
 import type { Checked } from '../../manifest/check.ts';
 import { Field } from '../../manifest/field.ts';
@@ -26,10 +27,10 @@ type Refuse = (path: Path, message: string, hint?: string) => void;
 
 const KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
-/** Any other kind needs the daemon, and so does a Pod that asks for the API in so many words. */
+/** Any other kind needs the daemon, and so does a Pod that asks for the API in so many words or keeps its roots. */
 export function runsInProcess(object: KubeObject): boolean {
   const { apiVersion, kind = '' } = object;
-  return apiVersion === 'v1' && KINDS.includes(kind) && !(kind === 'Pod' && asksForApi(object));
+  return apiVersion === 'v1' && KINDS.includes(kind) && !(kind === 'Pod' && (asksForApi(object) || keepsRoots(object)));
 }
 
 function asksForApi({ spec }: Pod): boolean {

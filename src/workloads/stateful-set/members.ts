@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PODS } from '../../client/types.ts';
 import { keepsRoots } from '../../client/root-claims.ts';
+import { RUN } from '../../client/run-mark.ts';
 import { CLAIMS, REVISION_HASH, revisionTemplateOf, type StatefulSet } from '../../client/workloads.ts';
 import { normal, warning, type Write } from '../../control/plan.ts';
 import { controllerOf, isDeleted, type OwnerReference, referenceTo, type Stored } from '../../control/stored.ts';
@@ -99,6 +100,8 @@ function claimsOf(
   set: StoredSet,
   podName: string,
 ): (PersistentVolumeClaim & { volume: string; metadata: { name: string } })[] {
+  // By this, `lxpod run` tells the claims that its set has made from those that were there before.
+  const mark = set.metadata.annotations?.[RUN] === undefined ? undefined : { [RUN]: set.metadata.uid };
   return (set.spec.volumeClaimTemplates ?? []).map(
     ({ metadata: { name = '', labels, annotations, finalizers } = {}, spec }) => ({
       volume: name,
@@ -106,7 +109,7 @@ function claimsOf(
         name: `${name}-${podName}`,
         namespace: set.metadata.namespace,
         labels: { ...labels, ...set.spec.selector.matchLabels },
-        annotations,
+        annotations: mark ? { ...annotations, ...mark } : annotations,
         finalizers,
       },
       spec,
