@@ -13,7 +13,7 @@ import { type Change, dueChanges, prune } from './objects/apply.ts';
 import { checkCertificate, syncCertificates } from './objects/certificates.ts';
 import { changeFault, type Claim, claimsToGrow, persistenceStatus, unmetFields } from './objects/claims.ts';
 import { overriddenFields, syncAccounts } from './objects/secrets.ts';
-import { mayShrink } from './plan/pods.ts';
+import { podsNeeded } from './plan/pods.ts';
 import { render, sourceOf, volumeSizeOf } from './render/render.ts';
 import { isPersistent, type Source } from './render/target.ts';
 import type { Round } from './tender.ts';
@@ -45,8 +45,7 @@ export class Builder {
     const source = sourceOf({ ...cluster, spec }, { ...target, defaultImage: keptImage ?? target.defaultImage });
     const keeper = { control, recorder, secrets, cluster, source };
     checkCertificate(keeper);
-    const replicas =
-      round && round.nodes.length > spec.nodes && !mayShrink(round, spec.nodes) ? round.nodes.length : spec.nodes;
+    const replicas = round ? podsNeeded(round.nodes, round.record, spec.nodes) : spec.nodes;
     const key = JSON.stringify([cluster.metadata.generation, set?.metadata.uid, replicas]);
     const isDue = this.#last?.key !== key || performance.now() - this.#last.at > RECHECK_MS;
     if (!isDue && this.#last?.refusal) throw this.#last.refusal;

@@ -130,7 +130,6 @@ export class Keeper {
     const restartBefore = spec.clusterRecovery ? status?.recoveryStartTime : undefined;
     await this.#tender.replacePods(round, {
       spec,
-      now: Date.now(),
       restartBefore,
       secretsMadeAt: times.sort().at(-1) ?? '',
     });

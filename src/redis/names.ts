@@ -38,13 +38,20 @@ export const TLS_USERS = 'redis.lxpod.io/tls';
 /** On the StatefulSet: the size that was last asked of its claims, and the image that it was given by default. */
 export const VOLUME_SIZE = 'redis.lxpod.io/volume-size';
 export const DEFAULT_IMAGE_USED = 'redis.lxpod.io/default-image';
+/** On the StatefulSet: the record of `plan/leadership.ts`. */
+export const LEADERSHIP = 'redis.lxpod.io/leadership';
 
 export const SERVER_CONTAINER = 'redis-enterprise-node';
 export const DATA_VOLUME = 'redis-enterprise-storage';
 export const TLS_FOLDER = '/opt/lxpod/tls';
 
-/** How long Sentinel lets a primary be silent, and lets each step of a failover take. */
-export const SENTINEL_PATIENCE_MS = 3000;
+/** The only user of lxpod's that may change a server's role. Sentinel and the replicas log in as `INTERNAL_USER`. */
+export const OPERATOR_USER = 'lxpod-internal-operator';
+/** The address that a detached server follows. */
+export const NOBODY = ['127.0.0.1', 0] as const;
+
+/** How long a primary may be silent before it counts as down. */
+export const SILENCE_MS = 3000;
 
 export const internalSecretName = (cluster: string): string => `${cluster}-internal`;
 export const tlsSecretName = (cluster: string): string => `${cluster}-internal-tls`;

@@ -4,8 +4,9 @@ import { trueCondition } from '../client/workloads.ts';
 import { isDeleted } from '../control/stored.ts';
 import type { RedisSpec, RedisState, RedisStatus } from '../manifest/redis/types.ts';
 import { PRIMARY_LABEL, SERVER_CONTAINER, type StoredCluster } from './names.ts';
+import { isResized } from './plan/membership.ts';
 import { ailmentOf, isOutdated, obstacleOf } from './plan/pods.ts';
-import { namedHost } from './plan/primary.ts';
+import { namedHost } from './plan/sentinels.ts';
 import type { Round } from './tender.ts';
 import { nodesUseTls } from './valkey/links.ts';
 import type { Node } from './valkey/node.ts';
@@ -21,8 +22,8 @@ export interface Findings {
 }
 
 /** The node that takes writes through the cluster's Service. */
-export function servingNode({ verdict: { primary } }: Round): Node | undefined {
-  const pod = primary?.server?.isPrimary ? primary.pod : undefined;
+export function servingNode({ primary }: Round): Node | undefined {
+  const pod = primary?.pod;
   return pod?.metadata.labels?.[PRIMARY_LABEL] && trueCondition(pod, 'Ready') ? primary : undefined;
 }
 
@@ -50,7 +51,7 @@ export function healthOf(cluster: StoredCluster, findings: Findings): RedisStatu
 function stateOf(cluster: StoredCluster, { round, spec }: Findings): RedisState {
   if (isDeleted(cluster)) return 'Deleting';
   if (!round) return spec ? 'PendingCreation' : 'Invalid';
-  const { set, nodes } = round;
+  const { set, nodes, record } = round;
   if (spec?.clusterRecovery) return hasRestarted(cluster, nodes) ? 'RecoveringFirstPod' : 'RecoveryReset';
 
   const outdated = nodes.filter((node) => isOutdated(node, set));
@@ -61,7 +62,8 @@ function stateOf(cluster: StoredCluster, { round, spec }: Findings): RedisState 
   if (outdated.some(({ pod }) => nodesUseTls(pod) !== nodesUseTls(set.spec.template))) return 'ClusterRecreating';
 
   const before = cluster.status?.state;
-  const isHandingOver = outdated.length > 0 && round.verdict.primary !== undefined;
+  const isHandingOver =
+    outdated.length > 0 && (round.primary !== undefined || nodes.every(({ server }) => server?.isLive));
   if (!servingNode(round) && !isHandingOver && !nodes.some(({ server }) => server?.isHandingOver)) {
     if (before === 'ClusterRecreating') return before;
     if (cluster.status?.version) return 'Error';
@@ -69,7 +71,9 @@ function stateOf(cluster: StoredCluster, { round, spec }: Findings): RedisState 
   }
   if (isUpgrade) return isStuck ? 'InvalidUpgrade' : 'Upgrade';
   if (outdated.length > 0 || set.status?.observedGeneration !== set.metadata.generation) return 'RunningRollingUpdate';
-  const isWhole = nodes.length === (spec?.nodes ?? nodes.length) && !nodes.some((node) => ailmentOf(node, round));
+  const wanted = spec?.nodes ?? nodes.length;
+  const isWhole =
+    nodes.length === wanted && record && isResized(record, wanted) && !nodes.some((node) => ailmentOf(node, round));
   if (isWhole) return 'Running';
   // An update lasts until its last Pod is back.
   return before === 'Upgrade' || before === 'RunningRollingUpdate' ? before : 'Initializing';
@@ -81,13 +85,13 @@ export function hasRestarted({ status }: StoredCluster, nodes: readonly Node[]):
 }
 
 function messageOf(round: Round): string | undefined {
-  const { set, nodes, verdict, failure } = round;
+  const { set, nodes, reason, failure } = round;
   if (!set.spec.volumeClaimTemplates?.length && nodes.every(({ isLockedOut }) => isLockedOut))
     return "the cluster's internal Secret was lost: put it back, or delete the Pods and their data with them";
   const ailing = nodes.map((node) => ({ node, ailment: ailmentOf(node, round) })).filter(({ ailment }) => ailment);
   const worst = ailing.find(({ node }) => node.pod && obstacleOf(node.pod));
   const { node, ailment } = worst ?? ailing.find((each) => !each.node.server) ?? ailing[0] ?? {};
-  if (!worst && verdict.kind === 'wait') return verdict.reason;
+  if (!worst && reason) return reason;
   const unserved = servingNode(round) ? undefined : 'the Service does not lead to the primary yet';
   return (worst ? undefined : failure) ?? (node ? `${node.name} ${ailment}` : unserved);
 }

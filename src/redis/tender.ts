@@ -1,8 +1,10 @@
 // Looks after one cluster's running nodes. It goes by the StatefulSet and the internal Secrets, and hardly by the
 // manifest, so failover goes on while that is invalid.
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { hasReason } from '../client/api-error.ts';
 import { NODES, PODS } from '../client/types.ts';
-import type { StatefulSet } from '../client/workloads.ts';
+import { STATEFUL_SETS, type StatefulSet } from '../client/workloads.ts';
 import { normal } from '../control/plan.ts';
 import { controllerOf, type Stored } from '../control/stored.ts';
 import { ignoring, messageOf } from '../errors.ts';
@@ -11,7 +13,7 @@ import type { RedisSpec } from '../manifest/redis/types.ts';
 import type { Context } from './context.ts';
 import {
   internalSecretName,
-  majorityOf,
+  LEADERSHIP,
   nodesServiceName,
   PRIMARY_LABEL,
   serviceHost,
@@ -21,20 +23,24 @@ import {
 import { parseAccounts, rulesOf } from './objects/accounts.ts';
 import { tlsSettings, trustedIn } from './objects/certificates.ts';
 import { textIn } from './objects/secrets.ts';
+import { type Leadership, leadershipOf } from './plan/leadership.ts';
 import { type Fleet, planPods, type PodPolicy } from './plan/pods.ts';
-import { isDeposed, isFollowing, judgePrimary, type Verdict } from './plan/primary.ts';
-import { handOver, roleSteps, sentinelSteps } from './plan/roles.ts';
+import { callElection, planRoles, type RolePlan } from './plan/primary.ts';
+import { announcements, sentinelSteps } from './plan/sentinels.ts';
 import { accountSteps, behindOnTls, serverSteps, tlsSteps } from './plan/settings.ts';
 import { ipFamilyOf } from './render/target.ts';
+import { Stopwatch } from './stopwatch.ts';
 import { Links } from './valkey/links.ts';
 import { type Node, type Step, toServer } from './valkey/node.ts';
 import { survey } from './valkey/survey.ts';
 
 export interface Round extends Fleet {
-  readonly verdict: Verdict;
+  readonly record: Leadership | undefined;
+  /** Why there is no primary. */
+  readonly reason: string | undefined;
   /** What a node refused to do. */
   readonly failure: string | undefined;
-  /** Whether the nodes are still to get a change of users or settings. */
+  /** Whether the nodes are still to get a change of roles, users or settings. */
   readonly isAdjusting: boolean;
   readonly hasLoadedTls: boolean;
   /** The internal password that was last known, even if its Secret is gone. */
@@ -50,7 +56,8 @@ export class Tender {
   readonly #context: Context;
   readonly #links = new Links();
   #cluster!: StoredCluster;
-  #leaderlessSince: number | undefined;
+  readonly #roleTimes = new Stopwatch();
+  readonly #podTimes = new Stopwatch();
   #proposed = new Set<string>();
   readonly #deposedAt = new Map<string, number>();
   /** By machine and label. */
@@ -70,27 +77,36 @@ export class Tender {
     const password = textIn(internal, 'password') || this.#links.access.password;
     const fingerprints = trustedIn(tls).map(({ fingerprint256 }) => fingerprint256);
     this.#links.access = { password, fingerprints, ipFamily: spec ? ipFamilyOf(spec) : this.#links.access.ipFamily };
+    const [before, elapsed] = [leadershipOf(set), this.#roleTimes.lap()];
     const nodes = await Promise.all(this.#nodesOf(set).map((node) => survey(this.#links, node, name)));
 
-    const verdict = this.#judge(nodes, spec?.clusterRecovery ?? false);
-    const group = verdict.kind === 'lead' ? { name, nodes, primary: verdict.primary } : undefined;
-    const roles = group ? roleSteps(group) : [];
-    await this.#label(nodes, verdict);
+    const proposal = planRoles({
+      nodes,
+      record: before,
+      wanted: spec?.nodes ?? before?.voters ?? nodes.length,
+      elapsed,
+      acceptsLoss: spec?.clusterRecovery ?? false,
+      newLineage: randomBytes(8).toString('hex'),
+    });
+    const isCurrent = await this.#store(set, before, proposal);
+    const plan: RolePlan = isCurrent ? proposal : { record: before, steps: [], reason: 'another operator is at work' };
+    const { record, primary } = plan;
+    const roleFailure = await this.#take(plan.steps);
+    if (isCurrent && record) await this.#label(nodes, record);
 
-    // The numbers fall before nodes leave, and rise only after new ones have joined.
-    const allFollow = nodes.every((node) => group && (node === group.primary || isFollowing(node, group.primary)));
-    const present = allFollow ? Infinity : (group?.primary.server?.minReplicas ?? Infinity);
-    const minReplicas = Math.min(majorityOf(Math.min(nodes.length, spec?.nodes ?? Infinity)) - 1, Math.max(present, 1));
-    const isSettled = group?.primary.server?.isPrimary === true && roles.length === 0;
+    const group = primary && { name, nodes, primary };
+    // A quorum of one is no number that clients wait for: it says that the real one is not known yet.
+    const minReplicas = record && record.quorum > 1 ? record.quorum - 1 : (primary?.server.minReplicas ?? 1);
     const accounts = internal && parseAccounts(textIn(internal, 'accounts'));
     const adjustments = [
       ...(accounts ? accountSteps(nodes, accounts) : []),
       ...(group ? serverSteps(nodes, { minReplicas, zones: await this.#zonesOf(nodes, spec) }) : []),
+      ...(group ? announcements(group) : []),
     ];
     const failure = await this.#take([
-      ...this.#confirmed([...roles, ...(isSettled ? sentinelSteps(group, { quorum: minReplicas + 1, password }) : [])]),
+      ...this.#confirmed(group ? sentinelSteps(group, { quorum: minReplicas + 1, password }) : []),
       ...adjustments,
-      ...(tls && verdict.kind === 'lead' ? tlsSteps(nodes, tlsSettings(tls)) : []),
+      ...(tls && group ? tlsSteps(nodes, tlsSettings(tls)) : []),
       ...this.#evictions(nodes, accounts ? [...rulesOf(accounts, 'server').keys()] : []),
     ]);
 
@@ -100,22 +116,27 @@ export class Tender {
     )) {
       await this.#patch(node, { annotations: { [NUDGE]: textIn(tls, 'version') } });
     }
-    const primary = isSettled ? group.primary : undefined;
     return {
       set,
       nodes,
-      verdict,
+      record,
+      reason: plan.reason,
       primary,
-      failure,
-      isAdjusting: adjustments.length > 0,
+      failure: roleFailure ?? failure,
+      isAdjusting: adjustments.length > 0 || !isDeepStrictEqual(record, before),
       hasLoadedTls: behind.length === 0,
       password,
     };
   }
 
-  async replacePods(fleet: Fleet, policy: PodPolicy): Promise<void> {
-    const { replace = [], handOverTo } = planPods(fleet, policy);
-    if (fleet.primary && handOverTo) await this.#take([handOver(fleet.primary, handOverTo)]);
+  async replacePods(round: Round, policy: Omit<PodPolicy, 'elapsed'>): Promise<void> {
+    const { set, nodes, record, primary } = round;
+    const { replace = [], handOverTo } = planPods(round, { ...policy, elapsed: this.#podTimes.lap() });
+    if (record && primary && handOverTo) {
+      const cause = `${primary.name} is to be replaced`;
+      const plan = callElection(nodes, record, cause, { successor: handOverTo.name });
+      if (await this.#store(set, record, plan)) await this.#take(plan.steps);
+    }
     const deletions = replace.map(async ({ pod, reason }) => {
       await this.#context.control.write({ verb: 'delete', type: PODS, object: pod });
       this.#context.recorder.record(this.#cluster, normal('Replacing', `Replacing ${pod.metadata.name}, as ${reason}`));
@@ -139,15 +160,30 @@ export class Tender {
     });
   }
 
-  #judge(nodes: readonly Node[], acceptsLoss: boolean): Verdict {
-    const now = performance.now();
-    const verdict = judgePrimary({ nodes, acceptsLoss, leaderlessMs: now - (this.#leaderlessSince ?? now) });
-    const isLeaderless = verdict.kind === 'lead' ? !verdict.primary.server?.isPrimary : verdict.isLeaderless;
-    this.#leaderlessSince = isLeaderless ? (this.#leaderlessSince ?? now) : undefined;
-    return verdict;
+  /**
+   * Stores the plan's record, unless the one that it started from has changed meanwhile. Returns whether the plan may be
+   * carried out. A stamp alone is harmless even if it is late, and needs no trip to the API.
+   */
+  async #store(
+    set: Stored<StatefulSet>,
+    before: Leadership | undefined,
+    { record, steps }: RolePlan,
+  ): Promise<boolean> {
+    const isSame = isDeepStrictEqual(record, before);
+    if (isSame && !steps.some(({ orders }) => orders.some(({ command }) => command[0] === 'REPLICAOF'))) return true;
+    const { control, sets } = this.#context;
+    const resource = control.client.resource(STATEFUL_SETS, set.metadata.namespace);
+    const present = await resource.get(set.metadata.name);
+    const { uid, resourceVersion } = present.metadata ?? {};
+    if (uid !== set.metadata.uid || JSON.stringify(leadershipOf(present)) !== JSON.stringify(before)) return false;
+    if (isSame) return true;
+    const annotations = { [LEADERSHIP]: JSON.stringify(record) };
+    const written = await resource.patch(set.metadata.name, { metadata: { resourceVersion, annotations } });
+    await sets.until(() => sets.version >= BigInt(written.metadata?.resourceVersion ?? 0));
+    return true;
   }
 
-  /** The nodes answer at different moments, so one look may mix before and after. Roles change only if two agree. */
+  /** The nodes answer at different moments, so one look may mix before and after. Sentinels change only if two agree. */
   #confirmed(steps: readonly Step[]): Step[] {
     const keyOf = ({ orders }: Step): string => JSON.stringify(orders.map(({ node, command }) => [node.name, command]));
     const confirmed = steps.filter((step) => this.#proposed.has(keyOf(step)));
@@ -156,16 +192,15 @@ export class Tender {
   }
 
   /** The old primary loses its label before the new one gets it. */
-  async #label(nodes: readonly Node[], { primary }: Verdict): Promise<void> {
+  async #label(nodes: readonly Node[], { primary, runId }: Leadership): Promise<void> {
     const isLabelled = ({ pod }: Node): boolean => pod?.metadata.labels?.[PRIMARY_LABEL] !== undefined;
-    const chosen = primary?.server?.isPrimary && !isDeposed(primary, nodes) ? primary : undefined;
-    for (const node of nodes.filter(
-      (each) => isLabelled(each) && each !== chosen && (chosen || isDeposed(each, nodes)),
-    )) {
+    const chosen = nodes.find(({ server }) => runId && server?.runId === runId);
+    for (const node of nodes.filter((each) => isLabelled(each) && (!runId || each.name !== primary))) {
       await this.#patch(node, { labels: { [PRIMARY_LABEL]: null } });
       this.#deposedAt.set(node.name, performance.now());
     }
     if (!chosen || isLabelled(chosen)) return;
+    this.#deposedAt.delete(chosen.name);
     await this.#patch(chosen, { labels: { [PRIMARY_LABEL]: '1' } });
     this.#context.recorder.record(this.#cluster, normal('NewPrimary', `${chosen.name} is the primary`));
   }

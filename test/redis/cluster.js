@@ -1,5 +1,6 @@
 // One RedisEnterpriseCluster as its user sees it, and the things that can befall it.
 import { execFileSync } from 'node:child_process';
+import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Valkey } from 'iovalkey';
 import { ENDPOINT_SLICES } from '../../src/client/services.ts';
@@ -109,36 +110,52 @@ export class Cluster {
       .flatMap(({ conditions, targetRef }) => (conditions.ready ? [targetRef.name] : []));
   }
 
+  /** The Pod comes back with an empty volume. */
+  async loseDisk(pod) {
+    const claim = `redis-enterprise-storage-${pod}`;
+    await this.site.addVolumes(1);
+    const { metadata } = await this.api.claims.get(claim);
+    await this.api.claims.delete(claim);
+    await DEATHS['its Pod is deleted by force'](pod, this);
+    await soon(async () => (await this.api.claims.get(claim)).metadata.uid !== metadata.uid);
+  }
+
   /** Drops all packets between a Pod and the rest, and returns what lets them through again. */
   cutOff(pod) {
+    // The network outlives the Pod's servers, and this keeps a way into it.
+    const network = openSync(`/proc/${processesIn(pod).find(isServer).pid}/ns/net`);
     const nft = (input) =>
-      execFileSync('nsenter', ['-t', String(processesIn(pod).find(isServer).pid), '-n', 'nft', '-f', '-'], { input });
+      execFileSync('nsenter', [`--net=/proc/${process.pid}/fd/${network}`, 'nft', '-f', '-'], { input });
     const chain = (hook, side) => `chain ${hook} { type filter hook ${hook} priority 0; ${side} != "lo" drop; }`;
     nft(`table inet cut {\n${chain('input', 'iifname')}\n${chain('output', 'oifname')}\n}\n`);
-    return () => nft('delete table inet cut\n');
+    return () => {
+      nft('add table inet cut\ndelete table inet cut\n');
+      closeSync(network);
+    };
   }
 }
 
-/** A client that writes through `N-db` all the time, and notes each write that a replica has confirmed. */
+/** A client that writes through `N-db` all the time, and notes each write that a majority has confirmed. */
 export class Writer {
   confirmed = [];
   #cluster;
   #isStopped = false;
   #ended;
 
-  constructor(cluster) {
+  constructor(cluster, { replicas = 1 } = {}) {
     this.#cluster = cluster;
-    this.#ended = this.#write();
+    this.#ended = this.#write(replicas);
   }
 
-  async #write() {
+  async #write(replicas) {
     let client;
     for (let number = 0; !this.#isStopped; number++) {
       const sentAt = performance.now();
       try {
         client ??= await connect({ host: this.#cluster.address, ...this.#cluster.access });
         await client.sadd('written', number);
-        if ((await client.wait(1, 1000)) >= 1) this.confirmed.push({ number, sentAt, at: performance.now() });
+        if ((await client.wait(replicas, 1000)) >= replicas)
+          this.confirmed.push({ number, sentAt, at: performance.now() });
         await sleep(20);
       } catch (error) {
         // As most clients do, it keeps a connection on which the server refuses a write.

@@ -6,6 +6,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Cache } from '../../src/client/cache.ts';
 import { scratchFolder } from '../e2e/support/host.js';
+import { roundsOf, strike } from './chaos.js';
 import { call, Cluster, connect, DEATHS, killPrimary, soon, Writer } from './cluster.js';
 import { openSite, processesIn, signal, UNDER_KUBELET } from './site.js';
 
@@ -109,6 +110,48 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
       return (await cluster.askPod(primary, 'INFO', 'replication')).includes('master_link_status:up');
     });
     expect(seen).not.toContain(primary);
+    expect(await writer.lost()).toEqual([]);
+  });
+
+  /** The writes are confirmed while one replica sleeps. */
+  async function confirmWithoutOne() {
+    const { primary } = await cluster.running();
+    const [confirming, stale] = (await cluster.pods())
+      .map(({ metadata }) => metadata.name)
+      .filter((name) => name !== primary);
+    const sleeping = processesIn(stale);
+    signal(sleeping, 'SIGSTOP');
+    const client = await connect({ host: cluster.address, ...cluster.access, commandTimeout: 30_000 });
+    // More than the sleeper's socket holds.
+    const value = `${stale} ${performance.now()}`.padEnd(8e6, 'x');
+    await client.set('large', value);
+    expect(await client.wait(1, 20_000)).toBe(1);
+    client.disconnect();
+    const survives = async () => {
+      expect(await writer.lost()).toEqual([]);
+      expect((await soon(() => cluster.ask('GET', 'large'))) === value).toBe(true);
+      await soon(() => cluster.ask('DEL', 'large'));
+    };
+    return { primary, confirming, wake: () => signal(sleeping, 'SIGCONT'), survives };
+  }
+
+  machineStep('passes over a stale replica when the two nodes that confirmed a write restart', async () => {
+    const { primary, confirming, wake, survives } = await confirmWithoutOne();
+    for (const pod of [primary, confirming]) DEATHS['its server is killed'](pod);
+    wake();
+    await survives();
+  });
+
+  longStep('does so too when the primary has lost its disk', async () => {
+    const { primary, confirming, wake, survives } = await confirmWithoutOne();
+    signal([primary, confirming].flatMap(processesIn));
+    wake();
+    await cluster.loseDisk(primary);
+    await survives();
+  });
+
+  machineStep('loses no confirmed write in a seeded sequence of faults', async () => {
+    for (const faults of roundsOf(1, 1)) await strike(cluster, faults);
     expect(await writer.lost()).toEqual([]);
   });
 

@@ -16,7 +16,9 @@ export interface Accounts {
 
 export const FORMAT = 1;
 
-const EVERYTHING = ['~*', '&*', '+@all'];
+export const EVERYTHING = ['~*', '&*', '+@all'];
+/** The commands that a server refuses from Sentinel. */
+export const ROLE_CHANGES = ['replicaof', 'slaveof', 'failover'];
 /** What a client needs to find the primary. As in Redis Enterprise, that takes no password. */
 const DISCOVERY = [
   'auth hello ping info role command client|setname client|setinfo subscribe psubscribe unsubscribe punsubscribe',
@@ -48,10 +50,10 @@ export function rulesOf({ username, hashes }: Accounts, program: Program): Map<s
 }
 
 export function accountFiles(accounts: Accounts, password: string): Record<string, string> {
+  const internal = ['user', INTERNAL_USER, 'on', `#${hashOf(password)}`, ...EVERYTHING];
   const file = (program: Program, more: string[][]): string =>
     [
       ...[...rulesOf(accounts, program)].map(([name, rules]) => ['user', name, ...rules]),
-      ['user', INTERNAL_USER, 'on', `#${hashOf(password)}`, ...EVERYTHING],
       ['tls-key-file-pass', password],
       ...more,
     ]
@@ -61,10 +63,12 @@ export function accountFiles(accounts: Accounts, password: string): Record<strin
     password,
     accounts: JSON.stringify(accounts),
     'server.conf': file('server', [
+      [...internal, ...ROLE_CHANGES.map((name) => `-${name}`)],
       ['primaryuser', INTERNAL_USER],
       ['primaryauth', password],
     ]),
     'sentinel.conf': file('sentinel', [
+      internal,
       ['user', 'default', 'on', 'nopass', '&*', '-@all', ...DISCOVERY.map((command) => `+${command}`)],
       ['sentinel', 'sentinel-user', INTERNAL_USER],
       ['sentinel', 'sentinel-pass', password],

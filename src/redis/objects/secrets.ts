@@ -11,7 +11,7 @@ import { LxpodError } from '../../errors.ts';
 import type { Secret } from '../../manifest/kinds.ts';
 import { isValkeyUsername, UNFIT_USERNAME } from '../../manifest/redis/idle-fields.ts';
 import type { IgnoredField } from '../../manifest/redis/types.ts';
-import { INTERNAL_USER, internalSecretName, type StoredCluster } from '../names.ts';
+import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../names.ts';
 import { credentialsSecret } from '../render/render.ts';
 import { labelsOf, metadataOf, type Source } from '../render/target.ts';
 import { accountFiles, type Accounts, FORMAT, hashOf, parseAccounts } from './accounts.ts';
@@ -51,7 +51,8 @@ export async function syncAccounts(keeper: SecretKeeper, known: string | undefin
     throw new LxpodError('invalid', `the Secret ${given.metadata?.name} ${fault}`);
   };
   const username = textIn(given, 'username') || textIn(credentialsSecret(source), 'username');
-  if (username === INTERNAL_USER) refuse(`has the user name ${INTERNAL_USER}, which is the operator's own`);
+  if ([INTERNAL_USER, OPERATOR_USER].includes(username))
+    refuse(`has the user name ${username}, which is the operator's own`);
   if (bytesIn(given, 'password').length === 0) refuse('has no password');
   const passwords = ['password', 'old_password'].map((key) => bytesIn(given, key)).filter(({ length }) => length > 0);
 

@@ -3,11 +3,12 @@ import { REVISION_HASH, type StatefulSet, trueCondition } from '../../client/wor
 import { isDeleted, type Stored } from '../../control/stored.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import type { RedisSpec } from '../../manifest/redis/types.ts';
-import { majorityOf } from '../names.ts';
+import { SERVER_CONTAINER } from '../names.ts';
+import type { Elapsed } from '../stopwatch.ts';
 import { nodesUseTls } from '../valkey/links.ts';
-import type { Node } from '../valkey/node.ts';
-import { isFollowing, namedHost } from './primary.ts';
-import { knowsGroup } from './roles.ts';
+import { isFollowing, type Node } from '../valkey/node.ts';
+import type { Leadership } from './leadership.ts';
+import { knowsGroup, namedHost } from './sentinels.ts';
 
 export interface Fleet {
   readonly set: Stored<StatefulSet>;
@@ -28,7 +29,7 @@ export interface PodPlan {
 
 export interface PodPolicy {
   readonly spec: RedisSpec;
-  readonly now: number;
+  readonly elapsed: Elapsed;
   /** Pods that were made before this time are to restart, all at once. */
   readonly restartBefore?: string;
   /** When the internal Secrets were made. A Pod from before may hold others. */
@@ -49,9 +50,13 @@ export function ailmentOf(node: Node, { nodes, primary }: Omit<Fleet, 'set'>): s
   if (!server || !sentinel) return 'does not answer';
   if (server.isLoading) return 'is loading its data';
   if (!primary) return 'has no primary';
-  if (node !== primary && !(isFollowing(node, primary) && server.isPromotable)) return 'has not caught up';
+  if (node !== primary && !hasCaughtUp(node, primary)) return 'has not caught up';
   if (!trueCondition(pod, 'Ready')) return 'is not ready';
   return knowsGroup(node, { nodes, primary }) ? undefined : 'has not found all the others';
+}
+
+function hasCaughtUp(node: Node, primary: Node): boolean {
+  return isFollowing(node, primary) && node.server?.isLive === true;
 }
 
 /** What keeps a Pod from running, and won't pass by itself. */
@@ -79,27 +84,28 @@ export function planPods(fleet: Fleet, policy: PodPolicy): PodPlan {
   if (replace.length > 0 || !primary) return { replace };
 
   const staying = nodes.slice(0, policy.spec.nodes);
-  const successor = staying.find((node) => node !== primary && isFollowing(node, primary) && node.server?.isPromotable);
+  const successor = staying.find((node) => hasCaughtUp(node, primary));
   if (!staying.includes(primary)) return { handOverTo: successor };
   const ailing = nodes.filter((node) => ailmentOf(node, fleet));
   if (staying.length < nodes.length || ailing.length > 1) return {};
-  const candidates = ailing.length === 0 ? nodes : ailing.filter((node) => staysUnready(node, policy.now));
+  const candidates = ailing.length === 0 ? nodes : ailing.filter((node) => staysUnready(node, policy.elapsed));
   const next = candidates.findLast((node) => node !== primary && isOutdated(node, set));
   if (next?.pod) return { replace: [{ pod: next.pod, reason: 'its template has changed' }] };
   return ailing.length === 0 && isOutdated(primary, set) ? { handOverTo: successor } : {};
 }
 
-function staysUnready({ pod, server }: Node, now: number): boolean {
+function staysUnready({ pod, server }: Node, elapsed: Elapsed): boolean {
   return Boolean(
-    pod && !isDeleted(pod) && !server?.isLoading && secondsWith(pod, 'Ready', 'False', now) > UNREADY_SECONDS,
+    pod && !isDeleted(pod) && !server?.isLoading && secondsWith(pod, 'Ready', 'False', elapsed) > UNREADY_SECONDS,
   );
 }
 
-function secondsWith(pod: Pod, type: string, status: string, now: number): number {
+/** The condition's own time only tells one spell from the next, as it comes from a clock that can be set. */
+function secondsWith(pod: Pod, type: string, status: string, elapsed: Elapsed): number {
   const since = pod.status?.conditions?.find(
     (each) => each.type === type && each.status === status,
   )?.lastTransitionTime;
-  return since ? (now - Date.parse(since)) / 1000 : 0;
+  return since ? elapsed(`${pod.metadata?.uid} ${type} ${since}`) / 1000 : 0;
 }
 
 /** The reasons that don't wait for the other nodes to be well. */
@@ -109,7 +115,7 @@ function urgentReason(
   policy: PodPolicy,
 ): string | undefined {
   const { pod, server } = node;
-  const { spec, now, restartBefore = '', secretsMadeAt } = policy;
+  const { spec, elapsed, restartBefore = '', secretsMadeAt } = policy;
   const { creationTimestamp } = pod.metadata;
   if (creationTimestamp < restartBefore) return 'the cluster is being recovered';
   // All nodes are locked out together, and without persistence their data would end with them.
@@ -119,14 +125,19 @@ function urgentReason(
     if (nodesUseTls(pod) !== nodesUseTls(set.spec.template))
       return 'the nodes must all change their encryption at once';
     // A stuck side container can keep an update from ever going on, too.
-    const isStuck = server
-      ? primary && node.name !== primary.name && obstacleOf(pod)
-      : obstacleOf(pod) || pod.status?.phase === 'Pending';
+    // A server that runs may hold the only data, even if it has not answered.
+    const isRunning = pod.status?.containerStatuses?.some(
+      ({ name, state }) => name === SERVER_CONTAINER && state?.running,
+    );
+    const isStuck =
+      server || (isRunning && !set.spec.volumeClaimTemplates?.length)
+        ? primary && node.name !== primary.name && obstacleOf(pod)
+        : obstacleOf(pod) || pod.status?.phase === 'Pending';
     if (isStuck) return 'it does not run, and its template has changed';
   }
 
   const hasBeenFor = (type: string, status: string, seconds: number): boolean =>
-    seconds > 0 && secondsWith(pod, type, status, now) > seconds;
+    seconds > 0 && secondsWith(pod, type, status, elapsed) > seconds;
   const { enabled, startingThresholdSeconds = 0 } = spec.podStartingPolicy ?? {};
   if (pod.status?.phase === 'Pending') {
     return enabled && hasBeenFor('PodScheduled', 'True', startingThresholdSeconds)
@@ -138,13 +149,9 @@ function urgentReason(
   return isLost && hasBeenFor('Ready', 'False', grace) ? 'the replica has been lost for too long' : undefined;
 }
 
-/** The nodes past `wanted` may go once the rest can do without them. */
-export function mayShrink({ nodes, primary }: Fleet, wanted: number): boolean {
-  const staying = nodes.slice(0, wanted);
-  if (!primary) return !nodes.slice(wanted).some(({ host, server }) => server?.isPrimary || host === namedHost(nodes));
-  const isSet = ({ server }: Node): boolean => server?.minReplicas === majorityOf(wanted) - 1;
-  return (
-    staying.includes(primary) &&
-    staying.every((node) => isSet(node) && (node === primary || isFollowing(node, primary)))
-  );
+/** How many Pods the cluster must have. Those past `wanted` stay for as long as they vote. */
+export function podsNeeded(nodes: readonly Node[], record: Leadership | undefined, wanted: number): number {
+  if (record) return Math.max(record.voters, wanted);
+  const mayLead = nodes.slice(wanted).some(({ host, server }) => server?.isPrimary || host === namedHost(nodes));
+  return mayLead ? nodes.length : wanted;
 }

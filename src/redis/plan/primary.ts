@@ -1,106 +1,175 @@
-// Who the primary is, or should be. Sentinel replaces one that fails. This follows its word, and steps in where it can't
-// act: no server starts as a primary, and one that has restarted can't be promoted.
-import { majorityOf } from '../names.ts';
-import type { Monitored, Node } from '../valkey/node.ts';
+// Who the primary is, and when to replace it. Only the operator changes a server's role: no server starts as a primary,
+// and Sentinel, which would promote a replica without proof that it has the confirmed writes, lacks the right to.
+import { normal } from '../../control/plan.ts';
+import { majorityOf, SILENCE_MS } from '../names.ts';
+import type { Elapsed } from '../stopwatch.ts';
+import { type Answering, answers, isDetached, isFollowing, type Node, type Step } from '../valkey/node.ts';
+import { elect } from './election.ts';
+import { FORMAT, type Leadership } from './leadership.ts';
+import { planMembership } from './membership.ts';
+import { detach, follow, promote, stamp } from './roles.ts';
+import { namedHost } from './sentinels.ts';
 
 export interface Situation {
   readonly nodes: readonly Node[];
-  /** For how long a majority has been there without a primary. */
-  readonly leaderlessMs: number;
-  /** Whether to go on without absent nodes, even if the rest have no data. */
+  /** As it was before the nodes were asked. A new cluster has none, nor has one that lxpod 0.2 ran. */
+  readonly record: Leadership | undefined;
+  /** How many nodes the manifest asks for. */
+  readonly wanted: number;
+  readonly elapsed: Elapsed;
   readonly acceptsLoss: boolean;
+  /** For a cluster that has none yet. */
+  readonly newLineage: string;
 }
 
-export type Verdict =
-  /** `primary` is one, or is to be made one, and all others are to follow it. */
-  | { readonly kind: 'lead'; readonly primary: Node }
-  /** Nothing may be changed. `primary` is known if a failover has got that far. */
-  | { readonly kind: 'wait'; readonly reason: string; readonly primary?: Node; readonly isLeaderless?: boolean };
-
-/** How long Sentinel, or an absent node that may have newer data, is waited for. */
-export const PATIENCE_MS = 30_000;
-/** Nodes whose data is this close in time may have stopped together, so their clocks don't decide. */
-const SAME_MOMENT_SECONDS = 3;
-
-export function opinionsOf(nodes: readonly Node[]): Monitored[] {
-  return nodes.flatMap(({ sentinel }) => sentinel?.primary ?? []);
+/** The steps may be taken only once `record` is stored, and only over the connections on which the nodes answered. */
+export interface RolePlan {
+  readonly record: Leadership | undefined;
+  readonly steps: readonly Step[];
+  /** The server that is the primary now. */
+  readonly primary?: Answering;
+  /** Why there is none. */
+  readonly reason?: string;
 }
 
-/** The Sentinels' latest word. */
-export function namedHost(nodes: readonly Node[]): string | undefined {
-  return opinionsOf(nodes).sort((a, b) => b.epoch - a.epoch)[0]?.host;
-}
+/** A primary pings its replicas every two seconds. */
+const HEARD_SECONDS = 3;
+/** How long a primary may answer the operator while its replicas can't reach it. */
+const ISOLATION_MS = 10_000;
 
-/** Nodes that a larger `spec.nodes` has asked for don't count until they have joined. */
-function groupSize(nodes: readonly Node[]): number {
-  const known = opinionsOf(nodes).map(({ otherSentinels }) => otherSentinels + 1);
-  return known.length === 0 ? nodes.length : Math.min(nodes.length, Math.max(3, ...known));
-}
+export function planRoles(situation: Situation): RolePlan {
+  const { nodes, record, elapsed } = situation;
+  if (!record) return takeOver(situation);
+  if (!record.runId) return holdElection(situation, record);
 
-export function isFollowing({ server }: Node, primary: Node): boolean {
-  return server?.follows === primary.host && server.isLinked;
-}
-
-/** Only a server that a majority follows can have confirmed a write, whatever the Sentinels say. */
-function hasMajority(primary: Node, nodes: readonly Node[]): boolean {
-  return nodes.filter((node) => isFollowing(node, primary)).length >= majorityOf(groupSize(nodes)) - 1;
-}
-
-export function judgePrimary(situation: Situation): Verdict {
-  const { nodes } = situation;
-  const majority = majorityOf(groupSize(nodes));
-  const answering = nodes.filter(({ sentinel }) => sentinel).length;
-  if (answering < majority) return { kind: 'wait', reason: `only ${answering} of ${nodes.length} nodes answer` };
-
-  const named = nodes.find(({ host }) => host === namedHost(nodes));
-  const replaced = opinionsOf(nodes).flatMap(({ replacing }) => replacing ?? []);
-  if (replaced.length > 0 || nodes.some(({ server }) => server?.isHandingOver)) {
-    const isNew = named?.server?.isPrimary && replaced.length > 0 && !replaced.includes(named.host);
-    return { kind: 'wait', reason: 'a failover is under way', primary: isNew ? named : undefined, isLeaderless: true };
+  const voters = nodes.slice(0, record.voters);
+  const primary = voters.find(({ name }) => name === record.primary);
+  if (!primary || !answers(primary)) {
+    const isOverdue = elapsed(`silence ${record.term}`) >= SILENCE_MS;
+    const hearing = voters.filter(
+      (node) => primary && isFollowing(node, primary) && (node.server?.silence ?? 0) <= HEARD_SECONDS,
+    );
+    const majority = majorityOf(record.voters);
+    return isOverdue && hearing.length < majority - 1 && voters.filter(answers).length >= majority
+      ? callElection(nodes, record, `${record.primary} does not answer`)
+      : { record, steps: [], reason: `the primary ${record.primary} does not answer` };
   }
-
-  const working = nodes.find((each) => each.server?.isPrimary !== false && hasMajority(each, nodes));
-  if (working && !working.server) return { kind: 'wait', reason: `the primary ${working.name} does not answer` };
-  const successor = named && nodes.find((each) => each.server?.isPrimary && isFollowing(named, each));
-  const primary = working ?? (named?.server?.isPrimary ? named : successor);
-  return primary ? { kind: 'lead', primary } : elect(situation, named);
-}
-
-function elect({ nodes, leaderlessMs, acceptsLoss }: Situation, named: Node | undefined): Verdict {
-  const wait = (reason: string): Verdict => ({ kind: 'wait', reason, isLeaderless: true });
-  const isPatient = leaderlessMs < PATIENCE_MS;
-  const isDown = opinionsOf(nodes).some((each) => each.isDown);
-  if (named && !named.server && !isDown) return wait(`the primary ${named.name} does not answer`);
-  if (named && isDown && isPatient && nodes.some(({ server }) => server?.isPromotable)) {
-    return wait(`Sentinel is about to replace ${named.name}`);
+  const { server } = primary;
+  if (server.isHandingOver) return { record, steps: [], reason: `${primary.name} is in a FAILOVER command` };
+  if (!server.isPrimary || server.runId !== record.runId) {
+    const successor = voters.find(({ host }) => host === server.follows)?.name;
+    return callElection(nodes, record, `${primary.name} is no longer the primary`, { successor });
   }
-  // The last primary wrote each change to its disk before it told anyone. Data of no known age is not from there.
-  if (named?.server && named.server.currentAt > 1 && !named.server.isLoading) return { kind: 'lead', primary: named };
-
-  const loading = nodes.find(({ server }) => server?.isLoading);
-  if (loading) return wait(`${loading.name} is loading its data`);
-  const best = freshest(nodes);
-  const absent = nodes.filter(({ server }) => !server).map(({ name }) => name);
-  const mayGoOn = absent.length === 0 || (!isPatient && (best?.server?.currentAt || acceptsLoss));
-  return best && mayGoOn ? { kind: 'lead', primary: best } : wait(`waiting for ${absent.join(', ')}`);
-}
-
-function freshest(nodes: readonly Node[]): Node | undefined {
-  const present = nodes.flatMap((node) => (node.server ? [{ node, ...node.server }] : []));
-  const latest = Math.max(...present.map(({ currentAt }) => currentAt));
-  return present
-    .filter(({ currentAt }) => latest === 0 || (currentAt > 0 && currentAt >= latest - SAME_MOMENT_SECONDS))
-    .sort((a, b) => b.offset - a.offset || b.currentAt - a.currentAt || b.keys - a.keys)[0]?.node;
-}
-
-/** Whether `node`, which has been the primary, is known to be so no longer. Silence alone may be a slow command. */
-export function isDeposed(node: Node, nodes: readonly Node[]): boolean {
-  if (node.server && (!node.server.isPrimary || node.server.isHandingOver)) return true;
-  // A Sentinel that has been starved of CPU keeps its last opinion for half a minute.
-  const isWorking = node.server !== undefined && hasMajority(node, nodes);
-  const isFailing = opinionsOf(nodes).some(
-    ({ host, isAgreedDown, replacing }) =>
-      replacing === node.host || (isAgreedDown && host === node.host && !isWorking),
+  // The record is older than the data, as after a restore.
+  if (voters.some((node) => termOf(node, record) > record.term))
+    return callElection(nodes, record, 'a node has data of a later term');
+  const cutOff = voters.filter(
+    (node) =>
+      node.server?.follows === primary.host &&
+      !node.server.isLinked &&
+      !node.server.isLoading &&
+      termOf(node, record) === record.term,
   );
-  return isFailing || (namedHost(nodes) ?? node.host) !== node.host;
+  if (cutOff.length >= majorityOf(record.voters) && elapsed(`isolation ${record.term}`) >= ISOLATION_MS)
+    return callElection(nodes, record, `the replicas can't reach ${primary.name}`, { avoidsPrimary: true });
+  return lead(situation, record, primary);
+}
+
+function termOf({ server }: Node, { lineage }: Pick<Leadership, 'lineage'>): number {
+  return server?.stamp?.lineage === lineage ? server.stamp.term : 0;
+}
+
+function lead({ nodes, wanted }: Situation, before: Leadership, primary: Answering): RolePlan {
+  // No replica may get a write of this term before its first stamp.
+  if (termOf(primary, before) !== before.term) return { record: before, steps: [stamp(primary, before)], primary };
+  const { record, attached } = planMembership(before, { nodes, primary, wanted });
+  const steps = nodes.filter(answers).flatMap((node) => {
+    if (node === primary || node.server.isReading) return [];
+    if (!attached.includes(node)) return isDetached(node) ? [] : [detach(node)];
+    return node.server.follows === primary.host ? [] : [follow(node, primary)];
+  });
+  return { record, steps: [...steps, ...(isStampDue(nodes, primary) ? [stamp(primary, record)] : [])], primary };
+}
+
+/** An idle cluster writes nothing, once each node has a stamp in the part of its files that can be measured. */
+function isStampDue(nodes: readonly Node[], primary: Answering): boolean {
+  const { changes, stamp: latest, minReplicas } = primary.server;
+  const replicas = nodes.filter(answers).filter((node) => isFollowing(node, primary));
+  const lacksOne = [primary, ...replicas].some(({ server }) => !server.isLive || server.isJustRewritten);
+  return replicas.length >= minReplicas && (lacksOne || changes !== (latest?.changes ?? NaN) + 1);
+}
+
+/** Ends the term. Only what the nodes say after this has been stored counts in the election. */
+export function callElection(
+  nodes: readonly Node[],
+  { runId: _runId, resize: _resize, ...before }: Leadership,
+  cause: string,
+  wishes: Pick<Leadership, 'successor' | 'avoidsPrimary'> = {},
+): RolePlan {
+  const record = { ...before, ...wishes, term: before.term + 1 };
+  const announcement = { orders: [], done: normal('Election', `Electing a primary, as ${cause}`) };
+  return { record, steps: [announcement, ...detachments(nodes, false)], reason: 'a primary is being elected' };
+}
+
+/** A primary that steps down goes on sending what it has, so unless it is late its replicas stay until they have that. */
+function detachments(nodes: readonly Node[], isLate: boolean): Step[] {
+  const answering = nodes.filter(answers);
+  const isDraining = (node: Answering): boolean =>
+    answering.some(
+      (source) => isFollowing(node, source) && (source.server.isPrimary || source.server.offset > node.server.offset),
+    );
+  return answering
+    .filter((node) => !isDetached(node) && !node.server.isReading && (isLate || !isDraining(node)))
+    .map(detach);
+}
+
+function holdElection({ nodes, elapsed, acceptsLoss, wanted }: Situation, before: Leadership): RolePlan {
+  const isLate = elapsed(`election ${before.term}`) >= SILENCE_MS;
+  const winner = elect({ nodes, record: before, elapsed, acceptsLoss });
+  const isPending = nodes.some((node) => answers(node) && !isDetached(node) && !node.server.isReading);
+  if (typeof winner === 'string' || (isPending && !isLate)) {
+    const reason = typeof winner === 'string' && !isPending ? winner : 'a primary is being elected';
+    return { record: before, steps: detachments(nodes, isLate), reason };
+  }
+  const { successor: _successor, avoidsPrimary: _avoidsPrimary, ...rest } = before;
+  const record = install(rest, winner, nodes);
+  const replicas = nodes
+    .slice(0, Math.min(record.voters, wanted))
+    .filter((node) => node !== winner && isDetached(node));
+  const orders = [promote(winner, record), ...replicas.map((node) => follow(node, winner))].flatMap(
+    (step) => step.orders,
+  );
+  const done = normal('Elected', `${winner.name} is the primary of term ${record.term}`);
+  return { record, steps: [{ orders, done }], reason: `${winner.name} is being promoted` };
+}
+
+function install(before: Leadership, { name, server }: Answering, nodes: readonly Node[]): Leadership {
+  const lineage = server.stamp?.lineage ?? before.lineage;
+  const term = Math.max(before.term, ...nodes.map((node) => termOf(node, { lineage }) + 1));
+  return { ...before, lineage, term, primary: name, runId: server.runId };
+}
+
+/**
+ * Without a record, nothing says how many nodes the confirmed writes have reached. So a primary that a majority follows
+ * carries on, and otherwise every node must be heard. Sentinel's files tell which was the last primary.
+ */
+function takeOver({ nodes, newLineage, acceptsLoss }: Situation): RolePlan {
+  const majority = majorityOf(nodes.length);
+  const first = { format: FORMAT, lineage: newLineage, term: 1, voters: nodes.length, quorum: 1 } as const;
+  const answering = nodes.filter(answers);
+  const working = answering.find(
+    ({ host, server }) =>
+      server.isPrimary &&
+      !server.isHandingOver &&
+      answering.filter((node) => node.server.follows === host).length >= majority - 1,
+  );
+  if (working) {
+    const record = install(first, working, nodes);
+    return { record, steps: [stamp(working, record)], primary: working };
+  }
+  const absent = nodes.filter(({ server, sentinel }) => !server || !sentinel).map(({ name }) => name);
+  if (absent.length > (acceptsLoss ? nodes.length - majority : 0))
+    return { record: undefined, steps: [], reason: `waiting for ${absent.join(', ')}` };
+  const primary = nodes.find(({ host }) => host === namedHost(nodes))?.name;
+  return callElection(nodes, { ...first, term: 0, primary }, 'there is none');
 }

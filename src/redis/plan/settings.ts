@@ -50,6 +50,7 @@ export function serverSteps(
     const zone = wanted.zones.get(node.name) ?? node.server.zone;
     const changes = [
       ...(node.server.minReplicas === wanted.minReplicas ? [] : ['min-replicas-to-write', wanted.minReplicas]),
+      ...(node.server.isPromotable ? ['replica-priority', 0] : []),
       ...(node.server.zone === zone ? [] : ['availability-zone', zone]),
     ];
     return changes.length > 0 ? [{ orders: [toServer(node, 'CONFIG', 'SET', ...changes)] }] : [];

@@ -3,13 +3,15 @@
 import {
   majorityOf,
   INTERNAL_USER,
+  NOBODY,
   nodesServiceName,
+  OPERATOR_USER,
   PRIMARY_LABEL,
-  SENTINEL_PATIENCE_MS,
-  SENTINEL_PORT,
   serviceHost,
+  SILENCE_MS,
   TLS_FOLDER,
 } from '../names.ts';
+import { STAMP_FUNCTION } from '../valkey/stamp.ts';
 import type { Source } from './target.ts';
 
 export const FOLDERS = {
@@ -22,8 +24,11 @@ export const FOLDERS = {
 
 export const SCRIPT = `${FOLDERS.script}/node.sh`;
 
-/** The setting that carries the time of a server's files to the operator. Valkey has no use for it without syslog. */
-export const WRITTEN_AT_SETTING = 'syslog-ident';
+/** The script tells the operator about a server's files in two settings that Valkey needs only for syslog and clusters. */
+export const FILES_SETTING = 'syslog-ident';
+export const TAIL_SETTING = 'cluster-announce-human-nodename';
+/** In `FILES_SETTING`: the server last stopped before it had saved a primary's copy. */
+export const PARTIAL_FILES = 'partial-files';
 
 /** The files of the cluster's ConfigMap. */
 export function scriptFiles(source: Source): Record<string, string> {
@@ -38,9 +43,10 @@ save ""
 rdb-del-sync-files yes
 shutdown-on-sigterm nosave force
 
-# A server that starts may be empty or behind. So it follows nobody, answers nothing and can't be promoted.
-replicaof 127.0.0.1 0
+# A server that starts may be empty or behind. So it follows nobody and answers nothing until the operator gives it a role.
+replicaof ${NOBODY.join(' ')}
 replica-serve-stale-data no
+# Sentinel can't tell which replica has the confirmed writes, so it is offered none.
 replica-priority 0
 
 # A primary that has lost the majority takes no writes.
@@ -54,18 +60,18 @@ repl-diskless-sync-delay 0
 function script({ name, namespace, clusterDomain }: Source): string {
   const { script: own, secret, pod, run, data } = FOLDERS;
   const domain = serviceHost(nodesServiceName(name), namespace, clusterDomain);
+  const [files, partial] = [`${data}/appendonlydir`, `${data}/${PARTIAL_FILES}`];
+  const [manifest, unsaved] = [`${files}/appendonly.aof.manifest`, `${files}/temp-appendonly.aof.incr`];
   return String.raw`set -u
 umask 007
 me=$POD_NAME.${domain}
 # Valkey waits for each look-up, so one must not wander through the search list, or wait long for a server.
 export LOCALDOMAIN=. RES_OPTIONS='timeout:1 attempts:1'
 
-ask() {
-  socket=${run}/$1.sock && shift
-  REDISCLI_AUTH=$(cat ${secret}/password) valkey-cli -s "$socket" --user ${INTERNAL_USER} "$@" 2>/dev/null
-}
+user=${INTERNAL_USER}
+ask() { REDISCLI_AUTH=$(cat ${secret}/password) valkey-cli -s ${run}/server.sock --user $user "$@" 2>/dev/null; }
 has() { case $info in *"$1"*) ;; *) return 1 ;; esac; }
-value() { rest=${'$'}{info#*"$1":} && echo "${'$'}{rest%%[!0-9-]*}"; }
+value() { rest=${'$'}{info#*"$1":} && echo "${'$'}{rest%%[!0-9a-f-]*}"; }
 
 shared_config() {
   cat "${secret}/$1.conf"
@@ -73,35 +79,21 @@ shared_config() {
   [ ! -d ${TLS_FOLDER} ] || cat ${TLS_FOLDER}/tls.conf
 }
 
-# A primary that is back before Sentinel has missed it would never be replaced, so it stays away until it has been.
-await_successor() {
-  tls= silences=0
-  case $LXPOD_CONFIG in *'tls-replication yes'*) tls='--tls --insecure' ;; esac
-  for _ in $(seq 30); do
-    case $(timeout 1 valkey-cli $tls -h ${serviceHost(name, namespace, clusterDomain)} -p ${SENTINEL_PORT} sentinel get-master-addr-by-name ${name} 2>/dev/null) in
-    "$me"*) silences=0 ;;
-    '') silences=$((silences + 1)) && [ $silences -lt 3 ] || return 0 ;;
-    *) return 0 ;;
-    esac
-    sleep 0.4
-  done
-}
-
+# A replica that must rewrite its files after a full copy confirms writes meanwhile, and keeps them in a temporary file.
+# If that is still there, the server has forgotten them. The mark stays until it has saved another copy.
 start_server() {
-  await_successor
-  # Until the node has first joined, its files hold nothing of the cluster's.
-  written=$([ ! -e ${data}/joined ] || stat -c %Y ${data}/appendonlydir/*.aof ${data}/appendonlydir/*.rdb 2>/dev/null | sort -n | tail -n 1)
+  [ ! -e ${unsaved} ] || { : >${partial} && sync && rm ${unsaved}; } || exit 1
   {
     cat ${own}/server.conf
     shared_config server
     echo "replica-announce-ip $me"
-    echo "${WRITTEN_AT_SETTING} written-at-$written"
+    [ ! -e ${partial} ] || echo '${FILES_SETTING} ${PARTIAL_FILES}'
   } >${run}/server.conf
   set -f
   exec valkey-server ${run}/server.conf ${'$'}{VALKEY_EXTRA_FLAGS:-}
 }
 
-# Sentinel's file is the lasting record of who the primary is. All else in it is written afresh.
+# Sentinel's file keeps who the primary and the other nodes are. All else in it is written afresh.
 start_sentinel() {
   file=${data}/sentinel.conf
   {
@@ -110,13 +102,14 @@ start_sentinel() {
     echo 'sentinel announce-hostnames yes'
     echo "sentinel announce-ip $me"
     shared_config sentinel
-    # A copy of another namespace's volume must not join the cluster there.
-    if grep -qs '^sentinel monitor ${name} .*\.${domain} ' $file; then
-      grep -E '^sentinel (myid|monitor|(config|leader|current)-epoch|known-[a-z]+) ' $file
+    if grep -qs '^sentinel monitor ${name} ' $file; then
+      # A copy of another namespace's volume must not join the cluster there, so each node gets its name of here.
+      grep -E '^sentinel (myid|monitor|(config|leader|current)-epoch|known-[a-z]+) ' $file |
+        sed -E 's/^(sentinel [a-z-]+ ${name} ${name}-[0-9]+)\.[^ ]+/\1.${domain}/'
       echo 'sentinel auth-user ${name} ${INTERNAL_USER}'
       echo "sentinel auth-pass ${name} $(cat ${secret}/password)"
-      echo 'sentinel down-after-milliseconds ${name} ${SENTINEL_PATIENCE_MS}'
-      echo 'sentinel failover-timeout ${name} ${SENTINEL_PATIENCE_MS}'
+      echo 'sentinel down-after-milliseconds ${name} ${SILENCE_MS}'
+      echo 'sentinel failover-timeout ${name} ${SILENCE_MS}'
       echo 'sentinel parallel-syncs ${name} 100'
     fi
   } >$file.new && mv $file.new $file || exit 1
@@ -138,48 +131,59 @@ supervise() {
   done
 }
 
-set_priority() { [ "$priority" = "$1" ] || ask server config set replica-priority "$1" >/dev/null; }
 not_ready() { echo "$1" && exit 1; }
 recent() { seconds=$(value "$1") && [ "$seconds" -ge 0 ] && [ "$seconds" -le "$2" ]; }
 
-# A replica is fit for promotion exactly when it becomes ready, so the probe says both. That needs no operator.
+# Counts the words that follow the server's stamp in its files, so that the operator can tell which of two servers with
+# the same stamp got further. Words that Valkey adds by itself differ between the nodes, and don't count.
+measure() {
+  stamp=$(ask fcall_ro ${STAMP_FUNCTION} 0) && parts=$(cat ${manifest}) || return
+  count=$(cd ${files} && echo "$parts" | awk '$6 == "i" { print $2 }' | xargs cat | LC_ALL=C tr -cs A-Za-z0-9. '\n' |
+    awk -v stamp="$stamp" 'seen && /^[A-Za-z]/ && !/^(SELECT|MULTI|EXEC|TS)$/ { n++ } $0 == stamp { seen = 1 } END { print seen ? n + 0 : "unknown" }')
+  [ "$parts" != "$(cat ${manifest})" ] || ask config set ${TAIL_SETTING} "$1.$count"
+}
+
+# Large files take longer than a probe may, so this runs beside it, once for each state of the data.
+start_measuring() {
+  state=$(value master_replid).$(value master_repl_offset)
+  case $(ask config get ${TAIL_SETTING}) in *"$state".*) return ;; esac
+  ! grep -qs measure "/proc/$(cat ${run}/measuring 2>/dev/null || echo 0)/cmdline" || return
+  sh ${SCRIPT} measure "$state" </dev/null >/dev/null 2>&1 &
+  echo $! >${run}/measuring
+}
+
+# A replica stays ready through a failover, so that it can serve as soon as it is promoted.
 probe() {
-  info=$(ask server info replication persistence) && has role: || not_ready 'the server does not answer'
-  has slave_priority: && priority=$(value slave_priority) || priority=$(ask server config get replica-priority | tail -n 1)
-  if has loading:1 || has master_sync_in_progress:1; then
-    set_priority 0
-    not_ready 'the server is loading its data'
-  elif has role:master; then
-    set_priority 0
-    needed=$(ask server config get min-replicas-to-write | tail -n 1)
+  info=$(ask info replication persistence) && has role: || not_ready 'the server does not answer'
+  ! has loading:1 && ! has master_sync_in_progress:1 || not_ready 'the server is loading its data'
+  [ ! -e ${unsaved} ] || not_ready 'the server is saving its copy'
+  if has role:master; then
+    needed=$(ask config get min-replicas-to-write | tail -n 1)
     [ "$needed" = 0 ] || [ "$(value min_slaves_good_slaves)" -ge "$needed" ] || not_ready 'the primary has too few replicas'
-  elif recent master_last_io_seconds_ago 5; then
-    if [ "$priority" = 0 ] && { has aof_rewrite_in_progress:1 || has aof_rewrite_scheduled:1; }; then
-      not_ready 'the replica is saving its copy'
-    fi
-    set_priority 100
-  elif [ "$priority" = 0 ]; then
-    not_ready 'the server has not joined the cluster'
-  elif ! recent master_last_io_seconds_ago 15 && ! { has master_link_down && recent master_link_down_since_seconds 15; }; then
-    not_ready 'the replica has lost its primary'
+  elif has master_link_status:up; then
+    recent master_last_io_seconds_ago 15 || not_ready 'the replica has lost its primary'
+  else
+    ! has master_host:${NOBODY[0]} || ! has aof_enabled:1 || start_measuring
+    recent master_link_down_since_seconds 15 || not_ready 'the server has no primary'
   fi
-  [ -e ${data}/joined ] || : >${data}/joined
+  has master_link_status:down || [ ! -e ${partial} ] || rm ${partial}
   has role:master || ! grep -q '^${PRIMARY_LABEL}=' ${pod}/labels || not_ready 'the server is no longer the primary'
 }
 
-# Both containers wait here before they stop, as the Sentinel beside the primary leads the handover.
+# A primary that is to stop steps down, which starts an election, and stays until that has detached its replicas.
 hand_over() {
-  info=$(ask server info replication) && has role:master || return 0
-  case $(ask sentinel sentinel failover ${name} coordinated) in OK* | INPROG*) ;; *) return 0 ;; esac
-  for _ in $(seq 20); do
+  user=${OPERATOR_USER}
+  info=$(ask info replication) && has role:master && ask replicaof ${NOBODY.join(' ')} || return 0
+  for _ in $(seq 12); do
     sleep 0.25
-    case $(ask sentinel sentinel master ${name}) in *failover_in_progress*) ;; *) return 0 ;; esac
+    info=$(ask info replication) && ! has connected_slaves:0 || return 0
   done
 }
 
 case $1 in
 server | sentinel) supervise "start_$1" ;;
 probe) probe ;;
+measure) measure "$2" ;;
 hand-over) hand_over ;;
 esac
 `;

@@ -2,6 +2,8 @@
 import type { Occurrence } from '../../client/event-recorder.ts';
 import type { Stored } from '../../control/stored.ts';
 import type { Pod } from '../../manifest/kinds.ts';
+import { NOBODY } from '../names.ts';
+import type { Stamp } from './stamp.ts';
 
 export type Program = 'server' | 'sentinel';
 
@@ -16,15 +18,36 @@ export interface ServerState {
   readonly follows?: string;
   /** Whether that primary has just been heard from. */
   readonly isLinked: boolean;
-  /** It is reading its files, or a primary's copy. */
+  /** The seconds since it was, if the link is up. */
+  readonly silence: number;
+  /** The hosts that replicate from it. */
+  readonly replicas: readonly string[];
+  /** It is reading its files, or getting a primary's copy. */
   readonly isLoading: boolean;
+  /** It is reading data into memory, and refuses a change of role meanwhile. */
+  readonly isReading: boolean;
+  /** It is in a FAILOVER command that a user has given. */
   readonly isHandingOver: boolean;
-  /** Whether Sentinel may promote it. */
+  /** Whether Sentinel would try to promote it. */
   readonly isPromotable: boolean;
-  /** Up to when it has the cluster's data, in seconds since the epoch: 0 if it has none, and 1 if it can't tell. */
-  readonly currentAt: number;
-  /** Its place in the stream of replication. A restart loses it. */
+  /** The stream of replication that its data comes from, and the one that this was forked from. A restart loses both. */
+  readonly history?: { readonly id: string; readonly parent?: { readonly id: string; readonly offset: number } };
+  /** Its place in that stream. */
   readonly offset: number;
+  /** The latest stamp in its data. */
+  readonly stamp?: Stamp;
+  /** How much its files hold after that stamp, if its probe has been able to measure that. */
+  readonly tail?: number;
+  /** Whether it has been given a stamp since it started, so that its data comes from a primary and not from its files. */
+  readonly isLive: boolean;
+  /** Whether the files that it started from held all that it had confirmed before. */
+  readonly hasWholeFiles: boolean;
+  /** Nothing has been appended to its files since they were rewritten. */
+  readonly isJustRewritten: boolean;
+  /** Rises with each write. */
+  readonly changes: number;
+  readonly maxMemory: string;
+  readonly isFull: boolean;
   readonly keys: number;
   readonly minReplicas: number;
   readonly zone: string;
@@ -37,11 +60,6 @@ export interface Monitored {
   /** Rises with each change of the primary. */
   readonly epoch: number;
   readonly runId: string;
-  readonly isDown: boolean;
-  /** Whether a quorum of Sentinels finds it down. */
-  readonly isAgreedDown: boolean;
-  /** While this Sentinel is in a failover, the primary that it is replacing. */
-  readonly replacing?: string;
   readonly replicas: number;
   readonly otherSentinels: number;
   readonly quorum: number;
@@ -67,16 +85,33 @@ export interface Node {
   readonly isLockedOut?: boolean;
 }
 
+export type Answering = Node & { readonly server: ServerState };
+
+export type Command = readonly (string | number)[];
+
 export interface Order {
   readonly node: Node;
   readonly program: Program;
-  readonly command: readonly (string | number)[];
+  readonly command: Command;
+  /** These go in the same packet, so the server runs them with no other client's command in between. */
+  readonly more?: readonly Command[];
 }
 
 /** Orders that are given one after the other, until one fails. */
 export interface Step {
   readonly orders: readonly Order[];
   readonly done?: Occurrence;
+}
+
+export const answers = (node: Node): node is Answering => node.server !== undefined;
+
+/** It follows nobody, so its data stands still until the operator gives it a role. */
+export function isDetached(node: Node): boolean {
+  return node.server?.follows === NOBODY[0] && !node.server.isLoading && !node.server.isHandingOver;
+}
+
+export function isFollowing({ server }: Node, primary: Node): boolean {
+  return server?.follows === primary.host && server.isLinked;
 }
 
 export const toServer = (node: Node, ...command: (string | number)[]): Order => ({ node, program: 'server', command });

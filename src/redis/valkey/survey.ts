@@ -1,6 +1,6 @@
 // Asks a node's server and Sentinel how they are.
-import { messageOf } from '../../errors.ts';
-import { WRITTEN_AT_SETTING } from '../render/script.ts';
+import { LxpodError, messageOf } from '../../errors.ts';
+import { FILES_SETTING, PARTIAL_FILES, TAIL_SETTING } from '../render/script.ts';
 import type { Links } from './links.ts';
 import {
   type Monitored,
@@ -11,17 +11,21 @@ import {
   toServer,
   type Users,
 } from './node.ts';
+import { parseStamp, STAMP_FUNCTION } from './stamp.ts';
 
 type Fields = ReadonlyMap<string, string>;
 
 /** A primary pings its replicas every two seconds. */
 const LINK_SILENCE_SECONDS = 5;
+const SECTIONS = ['server', 'memory', 'persistence', 'replication', 'commandstats', 'keyspace'];
 const SETTINGS = [
   'replica-priority',
   'min-replicas-to-write',
   'availability-zone',
   'tls-cert-file',
-  WRITTEN_AT_SETTING,
+  'replica-announce-ip',
+  FILES_SETTING,
+  TAIL_SETTING,
 ];
 
 export async function survey(links: Links, node: Node, cluster: string): Promise<Node> {
@@ -34,41 +38,62 @@ export async function survey(links: Links, node: Node, cluster: string): Promise
   };
 }
 
+/** INFO comes first: if it shows a detached server, the later answers are about the same data. */
 async function askServer(links: Links, node: Node): Promise<ServerState> {
-  const [info, settings, users] = await Promise.all([
-    links.send(toServer(node, 'INFO', 'server', 'persistence', 'replication', 'keyspace')),
-    links.send(toServer(node, 'CONFIG', 'GET', ...SETTINGS)),
-    links.send(toServer(node, 'ACL', 'LIST')),
+  const [info, settings, users, stamp] = await Promise.all([
+    links.ask(toServer(node, 'INFO', ...SECTIONS)),
+    links.ask(toServer(node, 'CONFIG', 'GET', ...SETTINGS)),
+    links.ask(toServer(node, 'ACL', 'LIST')),
+    links.ask(toServer(node, 'FCALL_RO', STAMP_FUNCTION, 0)).catch((error: unknown) => {
+      if (!/^(ERR Function not found|LOADING)/.test(messageOf(error))) throw error;
+    }),
   ]);
-  const lines = [...(info as string).matchAll(/^(\w+):(.*)$/gm)].map(
+  const lines = [...(info as string).matchAll(/^([\w|]+):(.*)$/gm)].map(
     ([, key = '', value = '']) => [key, value] as const,
   );
-  return { ...serverState(new Map([...lines, ...pairs(settings)]), Date.now() / 1000), users: usersIn(users) };
+  const fields = new Map([...lines, ...pairs(settings)]);
+  // After a reboot, a Pod's status may still show an address that another node has got. None may vote twice.
+  if (fields.get('replica-announce-ip') !== node.host)
+    throw new LxpodError('unavailable', `another server answers at the address of ${node.name}`);
+  return { ...serverState(fields), stamp: parseStamp(stamp), users: usersIn(users) };
 }
 
-function serverState(fields: Fields, now: number): Omit<ServerState, 'users'> {
+function serverState(fields: Fields): Omit<ServerState, 'users'> {
   const text = (key: string): string => fields.get(key) ?? '';
   const number = (key: string): number => Number(fields.get(key) ?? -1);
+  const matches = (key: RegExp, value: RegExp): string[] =>
+    [...fields].flatMap(([name, line]) => (key.test(name) ? (value.exec(line)?.[1] ?? []) : []));
   const isPrimary = text('role') === 'master';
-  const isUp = text('master_link_status') === 'up';
-  // It is -1 if the server has not been in touch with the primary that it now follows.
-  const silence = number(isUp ? 'master_last_io_seconds_ago' : 'master_link_down_since_seconds');
-  const offset = number(isPrimary ? 'master_repl_offset' : 'slave_repl_offset');
-  const writtenAt = Number(/\d+$/.exec(text(WRITTEN_AT_SETTING))?.[0] ?? 0);
-  const keyCounts = [...fields].map(([key, value]) => (/^db\d/.test(key) ? Number(/keys=(\d+)/.exec(value)?.[1]) : 0));
-  const keys = keyCounts.reduce((sum, count) => sum + count, 0);
+  const silence = number('master_last_io_seconds_ago');
+  const isReading = number('loading') === 1 || number('async_loading') === 1;
+  const [id, offset, forkedAt] = [text('master_replid'), number('master_repl_offset'), number('second_repl_offset')];
+  const parent = forkedAt < 0 ? undefined : { id: text('master_replid2'), offset: forkedAt - 1 };
+  // A measurement holds only for the data that was measured.
+  const tail = new RegExp(`^${id}\\.${offset}\\.(\\d+)$`).exec(text(TAIL_SETTING))?.[1];
+  const hasFiles = number('aof_enabled') === 1;
   return {
     version: fields.get('valkey_version') ?? text('redis_version'),
     runId: text('run_id'),
     isPrimary,
     follows: fields.get('master_host'),
-    isLinked: isUp && silence <= LINK_SILENCE_SECONDS,
-    isLoading: ['loading', 'async_loading', 'master_sync_in_progress'].some((key) => number(key) === 1),
+    isLinked: text('master_link_status') === 'up' && silence <= LINK_SILENCE_SECONDS,
+    silence,
+    replicas: matches(/^slave\d+$/, /^ip=([^,]+)/),
+    isLoading: isReading || number('master_sync_in_progress') === 1,
+    isReading,
     isHandingOver: text('master_failover_state') !== 'no-failover',
-    isPromotable: !isPrimary && number('replica-priority') > 0,
-    currentAt: silence >= 0 ? now - silence : writtenAt || Number(isPrimary || offset > 1 || keys > 0),
+    isPromotable: number('replica-priority') > 0,
+    // A full copy that fails drops the backlog with the data, and leaves the ID behind.
+    history: number('repl_backlog_active') === 1 ? { id, parent } : undefined,
     offset,
-    keys,
+    tail: tail === undefined ? undefined : Number(tail),
+    isLive: matches(/^cmdstat_function\|load$/, /^calls=([1-9])/).length > 0,
+    hasWholeFiles: hasFiles && text(FILES_SETTING) !== PARTIAL_FILES,
+    isJustRewritten: hasFiles && number('aof_current_size') === number('aof_base_size'),
+    changes: number('rdb_changes_since_last_save'),
+    maxMemory: text('maxmemory'),
+    isFull: number('maxmemory') > 0 && number('used_memory') >= number('maxmemory'),
+    keys: matches(/^db\d/, /keys=(\d+)/).reduce((sum, count) => sum + Number(count), 0),
     minReplicas: number('min-replicas-to-write'),
     zone: text('availability-zone'),
     certificateFile: text('tls-cert-file'),
@@ -76,7 +101,7 @@ function serverState(fields: Fields, now: number): Omit<ServerState, 'users'> {
 }
 
 async function askSentinel(links: Links, node: Node, cluster: string): Promise<SentinelState> {
-  const ask = (...command: string[]): Promise<unknown> => links.send(toSentinel(node, ...command));
+  const ask = (...command: string[]): Promise<unknown> => links.ask(toSentinel(node, ...command));
   const [id, users, primaries, address] = await Promise.all([
     ask('SENTINEL', 'MYID'),
     ask('ACL', 'LIST'),
@@ -90,17 +115,12 @@ async function askSentinel(links: Links, node: Node, cluster: string): Promise<S
   return { id: id as string, users: usersIn(users), primary: fields && host ? monitored(fields, host) : undefined };
 }
 
-/** In a failover, the epoch and `host` are the new primary's while the other fields are still the old one's. */
 function monitored(fields: Fields, host: string): Monitored {
   const number = (key: string): number => Number(fields.get(key));
-  const flags = fields.get('flags')?.split(',') ?? [];
   return {
     host,
     epoch: number('config-epoch'),
     runId: fields.get('runid') ?? '',
-    isDown: flags.includes('s_down'),
-    isAgreedDown: flags.includes('o_down'),
-    replacing: flags.includes('failover_in_progress') ? fields.get('ip') : undefined,
     replicas: number('num-slaves'),
     otherSentinels: number('num-other-sentinels'),
     quorum: number('quorum'),

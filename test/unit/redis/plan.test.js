@@ -1,205 +1,161 @@
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { mayShrink, planPods } from '../../../src/redis/plan/pods.ts';
-import { isDeposed, judgePrimary, PATIENCE_MS } from '../../../src/redis/plan/primary.ts';
-import { roleSteps, sentinelSteps } from '../../../src/redis/plan/roles.ts';
+import { MEASURING_MS, PATIENCE_MS } from '../../../src/redis/plan/election.ts';
+import { planPods, podsNeeded } from '../../../src/redis/plan/pods.ts';
+import { planRoles } from '../../../src/redis/plan/primary.ts';
+import { announcements, sentinelSteps } from '../../../src/redis/plan/sentinels.ts';
 import { serverSteps } from '../../../src/redis/plan/settings.ts';
-import { empty, hostOf, nodesOf, NOW, orphanOf, primary, replicaOf, restarted, spelled } from './support.js';
+import { Stopwatch } from '../../../src/redis/stopwatch.ts';
+import { detached, empty, nodesOf, orphanOf, primary, replicaOf, restarted, spelled, stampAt } from './support.js';
 
-const LATE = { leaderlessMs: PATIENCE_MS };
-const down = (names) => ({ names, isDown: true });
 const absent = undefined;
+const ELECTING = { format: 1, lineage: 'abc', term: 2, primary: 'cache-0', voters: 3, quorum: 2 };
+const LEADING = { ...ELECTING, term: 1, runId: 'run' };
+const [OLD, NEW] = [stampAt(1, 100), stampAt(1, 400)];
 
-function judged(servers, opinions, more) {
-  const verdict = judgePrimary({ nodes: nodesOf(servers, opinions), leaderlessMs: 0, acceptsLoss: false, ...more });
-  return verdict.kind === 'lead' ? verdict.primary.name : verdict.reason;
+function rolesFor(record, servers, { ms = 0, names, ...more } = {}) {
+  const nodes = nodesOf(servers, { names });
+  return planRoles({ nodes, record, wanted: nodes.length, elapsed: () => ms, newLineage: 'def', ...more });
 }
 
-describe('the primary', () => {
+describe('an election', () => {
+  const [SOON, MEASURED, LATE] = [{}, { ms: MEASURING_MS }, { ms: PATIENCE_MS }];
+  const waitsFor = (name) => `waiting for ${name}, as the other nodes may lack confirmed writes`;
+  const unknown = 'nothing shows which node has the newest data: set clusterRecovery to go on with the likeliest';
+  const legacy = (keys) => restarted(undefined, { keys });
+
   test.each([
-    ['of a new cluster is its first node', [empty(), empty(), empty()], undefined, {}, 'cache-0'],
+    ['takes the replica that got furthest', [absent, detached(), detached({ offset: 501 })], SOON, 'cache-2'],
+    ['does not take a lone replica', [absent, absent, detached()], LATE, waitsFor('cache-0, cache-1')],
     [
-      'is never an empty node while another is absent',
-      [empty(), empty(), absent],
-      undefined,
+      'counts no replica that could still confirm',
+      [absent, orphanOf(0), detached()],
       LATE,
-      'waiting for cache-2',
+      'a primary is being elected',
     ],
+    ['prefers newer files to a stale replica', [absent, restarted(NEW), detached({ stamp: OLD })], LATE, 'cache-1'],
+    ['prefers a later term', [absent, restarted(stampAt(2, 0)), restarted(NEW)], LATE, 'cache-1'],
     [
-      'may be one if the user has asked for recovery',
-      [empty(), empty(), absent],
-      undefined,
-      { ...LATE, acceptsLoss: true },
-      'cache-0',
-    ],
-    [
-      "is Sentinel's to replace",
-      [absent, orphanOf(0), orphanOf(0)],
-      down(0),
-      {},
-      'Sentinel is about to replace cache-0',
-    ],
-    [
-      'is the replica that got furthest, if Sentinel fails to',
-      [absent, orphanOf(0), orphanOf(0, { offset: 501, currentAt: NOW - 1 })],
-      down(0),
+      'goes by what follows equal stamps',
+      [empty(), restarted(NEW, { tail: 9 }), detached({ tail: 8 })],
       LATE,
-      'cache-2',
-    ],
-    [
-      'stays while Sentinel can reach it',
-      [absent, orphanOf(0), orphanOf(0)],
-      { names: 0 },
-      LATE,
-      'the primary cache-0 does not answer',
-    ],
-    [
-      'stays while its replicas can',
-      [absent, replicaOf(0), orphanOf(0)],
-      down(0),
-      LATE,
-      'the primary cache-0 does not answer',
-    ],
-    [
-      'is the last one, after all have restarted',
-      [restarted(NOW), restarted(NOW - 60), restarted(NOW)],
-      { names: 1 },
-      {},
       'cache-1',
     ],
+    ['waits for that to be measured', [empty(), restarted(NEW), detached()], SOON, "comparing the nodes' files"],
+    ['does not guess it', [empty(), restarted(NEW), detached({ tail: 8 })], LATE, unknown],
+    ['then trusts the last primary', [restarted(NEW), absent, detached()], MEASURED, 'cache-0'],
+    ['unless its files are behind', [restarted(OLD), absent, detached()], MEASURED, 'cache-2'],
+    ['needs no witness beside it', [restarted(NEW), absent, empty()], MEASURED, 'cache-0'],
+    ['counts no empty node', [empty(), absent, detached()], LATE, waitsFor('cache-1')],
     [
-      'goes by the highest epoch',
-      [restarted(NOW), restarted(NOW), restarted(NOW)],
-      [{ names: 0 }, { names: 0 }, { names: 2, epoch: 2 }],
-      {},
-      'cache-2',
+      'nor one that had not saved its copy',
+      [absent, restarted(OLD, { hasWholeFiles: false }), detached()],
+      LATE,
+      waitsFor('cache-0'),
+    ],
+    ['takes the only node with data once all are there', [empty(), empty(), detached()], SOON, 'cache-2'],
+    [
+      "does not compare another cluster's data",
+      [absent, restarted(stampAt(9, 0, 'fff')), detached()],
+      LATE,
+      waitsFor('cache-0'),
     ],
     [
-      'is waited for while it loads',
-      [restarted(NOW, { isLoading: true }), restarted(NOW), restarted(NOW)],
-      { names: 0 },
+      'waits a while for the last primary after a restart of all',
+      [absent, restarted(NEW), restarted(OLD)],
+      MEASURED,
+      'waiting for cache-0, the last primary',
+    ],
+    [
+      'waits for a node that loads',
+      [restarted(NEW, { isLoading: true, isReading: true }), absent, detached()],
       LATE,
       'cache-0 is loading its data',
     ],
+    ['trusts the last primary of data without stamps', [legacy(1), legacy(2), legacy(2)], MEASURED, 'cache-0'],
+    ['but only with all nodes there', [legacy(1), legacy(2), absent], LATE, waitsFor('cache-2')],
     [
-      'is not the last one if that has lost its data',
-      [empty(), restarted(NOW - 60), restarted(NOW)],
-      { names: 0 },
-      {},
+      'goes on without proof if the user asks',
+      [absent, empty(), restarted(OLD)],
+      { ...LATE, acceptsLoss: true },
       'cache-2',
     ],
     [
-      'nor if it has come back empty before Sentinel missed it',
-      [empty(), orphanOf(0), orphanOf(0, { offset: 600 })],
-      { names: 0 },
-      {},
-      'cache-2',
+      'but not with a minority',
+      [absent, absent, restarted(OLD)],
+      { ...LATE, acceptsLoss: true },
+      waitsFor('cache-0, cache-1'),
     ],
-    [
-      'nor if its data is of no known age',
-      [restarted(1, { keys: 5 }), orphanOf(0), orphanOf(0, { offset: 600 })],
-      { names: 0 },
-      {},
-      'cache-2',
-    ],
-    [
-      'is waited for when two of three machines return',
-      [absent, restarted(NOW), restarted(NOW - 60)],
-      down(0),
-      {},
-      'waiting for cache-0',
-    ],
-    ['but not for ever', [absent, restarted(NOW - 60), restarted(NOW)], down(0), LATE, 'cache-2'],
-    [
-      'is not a replica that has long been cut off',
-      [absent, orphanOf(0, { currentAt: NOW - 600 }), restarted(NOW)],
-      down(0),
-      LATE,
-      'cache-2',
-    ],
-    [
-      'is not one that was cut off and has returned',
-      [primary(), primary(), replicaOf(1)],
-      [{ names: 0 }, { names: 1, epoch: 2 }, { names: 1, epoch: 2 }],
-      {},
-      'cache-1',
-    ],
-    [
-      'not even if the rest have restarted',
-      [primary(), restarted(NOW), restarted(NOW)],
-      [{ names: 0 }, { names: 1, epoch: 2 }, { names: 1, epoch: 2 }],
-      {},
-      'cache-1',
-    ],
-    [
-      'is the one that a majority follows, whatever Sentinel says',
-      [restarted(NOW), primary(), replicaOf(1)],
-      { names: 0 },
-      {},
-      'cache-1',
-    ],
-    [
-      'is the one that it has handed over to',
-      [replicaOf(1), primary(), orphanOf(0), orphanOf(0), orphanOf(0)],
-      { names: 0 },
-      {},
-      'cache-1',
-    ],
-    ['is not chosen by a minority', [primary(), absent, absent], { names: 0 }, LATE, 'only 1 of 3 nodes answer'],
-    [
-      'needs no nodes that have never joined',
-      [absent, primary(), replicaOf(1), absent, absent],
-      { names: 1, otherSentinels: 2 },
-      {},
-      'cache-1',
-    ],
-    [
-      'is left alone in a failover',
-      [primary(), primary(), replicaOf(0)],
-      { names: 0, replacing: hostOf(0) },
-      LATE,
-      'a failover is under way',
-    ],
-  ])('%s', (_, servers, opinions, more, expected) => expect(judged(servers, opinions, more)).toBe(expected));
+  ])('%s', (_, servers, more, expected) => {
+    const { record, reason } = rolesFor(ELECTING, servers, more);
+    expect(record.runId ? record.primary : reason).toBe(expected);
+  });
 
-  test('is never made of an empty node while one that has data answers, or may yet', () => {
-    const ordinal = fc.nat(4);
-    const server = fc.oneof(
-      fc.constant(absent),
-      fc.constant(empty()),
-      fc
-        .record({ at: fc.integer({ min: 1, max: NOW }), isLoading: fc.boolean() })
-        .map(({ at, isLoading }) => restarted(at, { isLoading })),
-      ordinal.map((each) => orphanOf(each)),
-    );
-    const opinion = fc.option(fc.record({ names: ordinal, epoch: fc.nat(3), isDown: fc.boolean() }), {
-      nil: undefined,
+  test('stamps the winner as it promotes it, and only then has the rest follow', () => {
+    expect(spelled(rolesFor({ ...ELECTING, successor: 'cache-1' }, [detached(), detached(), absent]).steps)).toEqual([
+      'cache-1 server CLIENT KILL TYPE normal',
+      'cache-1 server REPLICAOF NO ONE',
+      'cache-1 server CONFIG SET min-replicas-to-write 0 maxmemory 0',
+      'cache-1 server FUNCTION LOAD REPLACE stamp.abc.2.500.1',
+      'cache-1 server CONFIG SET min-replicas-to-write 1 maxmemory 99',
+      'cache-0 server REPLICAOF cache-1 6379',
+    ]);
+  });
+
+  test('lets the replicas get all that a primary had when it stepped down', () => {
+    const detaches = (servers, more) => spelled(rolesFor(ELECTING, servers, more).steps).map((order) => order[6]);
+    expect(detaches([primary(), replicaOf(0), replicaOf(0)])).toEqual(['0']);
+    expect(detaches([detached(), replicaOf(0, { offset: 499 }), replicaOf(0)])).toEqual(['2']);
+    expect(detaches([detached(), replicaOf(0, { offset: 499 }), replicaOf(0)], MEASURED)).toEqual(['1', '2']);
+  });
+
+  test.each([
+    ['for a primary that has restarted', [restarted(NEW), orphanOf(0), absent], 0, true],
+    ['for one that has long been silent', [absent, orphanOf(0), orphanOf(0)], 3000, true],
+    ['not for a slow command', [absent, orphanOf(0), orphanOf(0)], 2999, false],
+    ['nor while a majority hears it', [absent, replicaOf(0), orphanOf(0)], 9000, false],
+    ['nor by a minority', [absent, orphanOf(0), absent], 9000, false],
+    ["for one that its replicas can't reach", [primary(), orphanOf(0), orphanOf(0)], 10_000, true],
+    ['for data of a later term', [primary(), replicaOf(0), restarted(stampAt(5, 0))], 0, true],
+    ["not for another cluster's", [primary(), replicaOf(0), restarted(stampAt(5, 0, 'fff'))], 0, false],
+  ])('is called %s', (_, servers, ms, expected) => {
+    expect(rolesFor(LEADING, servers, { ms }).record.term > LEADING.term).toBe(expected);
+  });
+});
+
+describe('a cluster without a record', () => {
+  test('keeps a primary that a majority follows', () => {
+    const unstamped = { stamp: undefined };
+    const { record, steps } = rolesFor(undefined, [absent, primary(unstamped), replicaOf(1, unstamped)]);
+    expect(record).toMatchObject({ lineage: 'def', term: 1, primary: 'cache-1', runId: 'run' });
+    expect(spelled(steps).join()).not.toContain('REPLICAOF');
+  });
+
+  test('otherwise waits for every node, and asks Sentinel which led last', () => {
+    expect(rolesFor(undefined, [empty(), empty(), absent], { ms: PATIENCE_MS })).toMatchObject({
+      record: undefined,
+      reason: 'waiting for cache-2',
     });
-    const five = (each) => fc.array(each, { minLength: 5, maxLength: 5 });
-    let elections = 0;
-    const holds = (servers, opinions, leaderlessMs) => {
-      const verdict = judgePrimary({ nodes: nodesOf(servers, opinions), leaderlessMs, acceptsLoss: false });
-      if (verdict.kind !== 'lead') return true;
-      elections++;
-      const { currentAt, isLoading } = verdict.primary.server;
-      return !isLoading && (currentAt > 0 || servers.every((each) => each?.currentAt === 0));
-    };
-    fc.assert(fc.property(five(server), five(opinion), fc.nat(2 * PATIENCE_MS), holds), { seed: 1, numRuns: 2000 });
-    expect(elections).toBeGreaterThan(200);
+    expect(rolesFor(undefined, [empty(), empty(), empty()], { names: 2 }).record).toMatchObject({
+      primary: 'cache-2',
+      quorum: 1,
+    });
   });
+});
 
-  test('keeps its label through a slow command, and loses it once the Sentinels agree', () => {
-    const deposed = (servers, opinions) => isDeposed(nodesOf(servers, opinions)[0], nodesOf(servers, opinions));
-    const silent = [absent, orphanOf(0), orphanOf(0)];
-    expect([
-      deposed(silent, down(0)),
-      deposed(silent, { names: 0, isAgreedDown: true }),
-      deposed(silent, { names: 1 }),
-    ]).toEqual([false, true, true]);
-    expect(deposed([restarted(NOW), absent, absent], { names: 0 })).toBe(true);
-    expect(deposed([primary(), replicaOf(0), replicaOf(0)], { names: 0, isAgreedDown: true })).toBe(false);
-    expect(deposed([primary(), orphanOf(0), orphanOf(0)], { names: 0, isAgreedDown: true })).toBe(true);
-  });
+test('a primary is stamped after a write or a rewrite, even when it is full, and not while it is idle', () => {
+  const orders = (own, replica) =>
+    spelled(rolesFor(LEADING, [primary(own), replicaOf(0, replica), absent]).steps).map((order) => order.slice(15));
+  const load = (changes) => `FUNCTION LOAD REPLACE stamp.abc.1.500.${changes}`;
+  expect(orders()).toEqual([]);
+  expect(orders({}, { isJustRewritten: true })).toEqual([load(1)]);
+  expect(orders({ changes: 2, isFull: true })).toEqual(['CONFIG SET maxmemory 0', load(2), 'CONFIG SET maxmemory 99']);
+});
+
+test('a stopwatch forgets a condition that has not held for a round', () => {
+  let now = 0;
+  const stopwatch = new Stopwatch(() => now);
+  const after = (...conditions) => conditions.map(((now += 10), stopwatch.lap()));
+  expect([after('a'), after('a', 'b'), after('b'), after('a', 'b')]).toEqual([[0], [10, 0], [10], [0, 20]]);
 });
 
 describe('the steps', () => {
@@ -212,21 +168,12 @@ describe('the steps', () => {
       (order) => order.split(' auth-user')[0],
     );
 
-  test('tell the Sentinels before they promote a node, and have the rest follow only then', () => {
-    expect(
-      spelled(
-        roleSteps(
-          groupOf([empty(), restarted(NOW), restarted(NOW)], [undefined, { names: 0, epoch: 4 }, { names: 0 }], 2),
-        ),
-      ),
-    ).toEqual([
+  test('tell the Sentinels of a new primary, with a higher epoch than any has', () => {
+    const opinions = [undefined, { names: 0, epoch: 4 }, { names: 0 }];
+    expect(spelled(announcements(groupOf([empty(), replicaOf(2), primary()], opinions, 2)))).toEqual([
       'cache-1 sentinel PUBLISH __sentinel__:hello cache-0,8001,id0,5,cache,cache-2,6379,5',
       'cache-2 sentinel PUBLISH __sentinel__:hello cache-0,8001,id0,5,cache,cache-2,6379,5',
-      'cache-2 server REPLICAOF NO ONE',
     ]);
-    expect(
-      spelled(roleSteps(groupOf([primary(), restarted(NOW, { isLoading: true }), primary()], { names: 2 }, 2))),
-    ).toEqual(['cache-0 server REPLICAOF cache-2 6379']);
   });
 
   test('have a new Sentinel watch the primary, and reset one at a time that knows too many', () => {
@@ -272,7 +219,7 @@ describe('Pods', () => {
   const planned = (fleet, spec, more) => {
     const { replace = [], handOverTo } = planPods(fleet, {
       spec: { nodes: 3, ...spec },
-      now: 100_000,
+      elapsed: (condition) => 100_000 - Date.parse(condition.split(' ').at(-1)),
       secretsMadeAt: at(0),
       ...more,
     });
@@ -284,7 +231,7 @@ describe('Pods', () => {
 
   test('are updated one at a time, and the primary only after it has handed over', () => {
     expect(planned(fleetOf([pod('old'), pod('old'), pod('old')]))).toEqual(['replace cache-1']);
-    expect(planned(fleetOf([pod('old'), pod('new'), pod('old')], [replicaOf(2), restarted(NOW), primary()]))).toEqual(
+    expect(planned(fleetOf([pod('old'), pod('new'), pod('old')], [replicaOf(2), restarted(NEW), primary()]))).toEqual(
       [],
     );
     expect(planned(fleetOf([pod('new'), pod('new'), pod('old')]))).toEqual(['hand over to cache-0']);
@@ -307,13 +254,13 @@ describe('Pods', () => {
         phase: 'Running',
         conditions: [{ type: 'Ready', status: 'False', lastTransitionTime: at(since) }],
       });
-    const after = (first, second, server = restarted(NOW)) =>
+    const after = (first, second, server = restarted(NEW)) =>
       planned(fleetOf([first, second, pod('old')], [replicaOf(2), server, primary()]));
     expect(after(pod('old'), unready('bad', 60))).toEqual(['replace cache-1']);
     expect([
       after(pod('old'), unready('bad', 80)),
       after(pod('old'), unready('new', 60)),
-      after(pod('old'), unready('bad', 60), restarted(NOW, { isLoading: true })),
+      after(pod('old'), unready('bad', 60), restarted(NEW, { isLoading: true })),
       after(unready('old', 60), unready('bad', 60)),
     ]).toEqual([[], [], [], []]);
   });
@@ -326,6 +273,15 @@ describe('Pods', () => {
     const withClaims = (volumeClaimTemplates) =>
       planned({ set: { ...set, spec: { ...set.spec, volumeClaimTemplates } }, nodes }, {}, { secretsMadeAt: at(20) });
     expect([withClaims([{}]).length, withClaims(undefined).length]).toEqual([3, 0]);
+  });
+
+  test('whose silent servers hold the only data are not replaced together', () => {
+    const containerStatuses = [
+      { name: 'redis-enterprise-node', state: { running: {} } },
+      { name: 'side', state: { waiting: { reason: 'CrashLoopBackOff' } } },
+    ];
+    const pods = Array(3).fill(pod('old', { phase: 'Running', containerStatuses }));
+    expect(planned(fleetOf(pods, [absent, absent, absent]))).toEqual([]);
   });
 
   test('podStartingPolicy replaces one that is stuck in its start', () => {
@@ -358,7 +314,7 @@ describe('Pods', () => {
       after(absent, 80),
       after(absent, 100),
       after(absent, 0),
-      after(restarted(NOW, { isLoading: true }), 80),
+      after(restarted(NEW, { isLoading: true }), 80),
     ]).toEqual([['replace cache-0'], [], [], []]);
   });
 
@@ -370,17 +326,14 @@ describe('Pods', () => {
     ]).toEqual([3, 0]);
   });
 
-  test('leave only after the primary has moved, and needs no more replicas than will stay', () => {
+  test('leave only after the primary has moved, and once they no longer vote', () => {
     const five = (leader, more) =>
       fleetOf(
         Array(5).fill(pod('new')),
         [0, 1, 2, 3, 4].map((each) => (each === leader ? primary(more) : replicaOf(leader, more))),
       );
     expect(planned(five(4))).toEqual(['hand over to cache-0']);
-    expect([mayShrink(five(4), 3), mayShrink(five(0, { minReplicas: 2 }), 3), mayShrink(five(0), 3)]).toEqual([
-      false,
-      false,
-      true,
-    ]);
+    const needed = (leader, record) => podsNeeded(five(leader).nodes, record, 3);
+    expect([needed(0, { voters: 5 }), needed(0, { voters: 3 }), needed(4), needed(0)]).toEqual([5, 3, 5, 3]);
   });
 });

@@ -13,33 +13,26 @@ export const check = (object) => checkInputs([{ file: 'rec.json', text: JSON.str
 
 export const hostOf = (ordinal) => `cache-${ordinal}.cache-nodes.default.svc.cluster.local`;
 
-const SERVER = {
-  runId: 'run',
-  isPrimary: false,
-  isLinked: false,
-  isLoading: false,
-  isHandingOver: false,
-  isPromotable: false,
-  offset: 1,
-  keys: 0,
-  minReplicas: 1,
-};
-export const NOW = 1_000_000;
+const SERVER = { runId: 'run', isPrimary: false, isLinked: false, silence: 0, replicas: [], keys: 0, minReplicas: 1 };
+
+export const stampAt = (term, offset, lineage = 'abc') => ({ lineage, term, offset, changes: 0 });
 
 /** The states of a server. */
-export const primary = (more) => ({ ...SERVER, isPrimary: true, currentAt: 1, ...more });
-export const replicaOf = (ordinal, more) => ({
+const LIVE = { ...SERVER, isLive: true, history: { id: 'first' }, offset: 500, stamp: stampAt(1, 400), changes: 1 };
+export const primary = (more) => ({ ...LIVE, isPrimary: true, maxMemory: '99', ...more });
+export const replicaOf = (ordinal, more) => ({ ...LIVE, follows: hostOf(ordinal), isLinked: true, ...more });
+export const orphanOf = (ordinal, more) => replicaOf(ordinal, { isLinked: false, ...more });
+export const detached = (more) => ({ ...LIVE, follows: '127.0.0.1', maxMemory: '99', ...more });
+export const restarted = (stamp, more) => ({
   ...SERVER,
-  follows: hostOf(ordinal),
-  isLinked: true,
-  isPromotable: true,
-  currentAt: NOW,
-  offset: 500,
+  runId: 'again',
+  follows: '127.0.0.1',
+  offset: 0,
+  hasWholeFiles: true,
+  stamp,
   ...more,
 });
-export const orphanOf = (ordinal, more) => replicaOf(ordinal, { isLinked: false, ...more });
-export const restarted = (currentAt, more) => ({ ...SERVER, follows: '127.0.0.1', currentAt, ...more });
-export const empty = () => restarted(0);
+export const empty = () => restarted();
 
 /** A node for each server, or an absent one for `undefined`. `opinions` is one for all Sentinels, or a list. */
 export function nodesOf(servers, opinions) {
@@ -64,7 +57,12 @@ export function nodesOf(servers, opinions) {
 /** Each order as `NODE PROGRAM COMMAND`, with short host names. */
 export const spelled = (steps) =>
   steps.flatMap(({ orders }) =>
-    orders.map(({ node, program, command }) =>
-      [node.name, program, ...command].join(' ').replaceAll(/\.cache-nodes[\w.]+/g, ''),
+    orders.flatMap(({ node, program, command, more = [] }) =>
+      [command, ...more].map((words) =>
+        [node.name, program, ...words]
+          .join(' ')
+          .replaceAll(/\.cache-nodes[\w.]+/g, '')
+          .replace(/#!lua[^]*'(stamp.*)'\)/, '$1'),
+      ),
     ),
   );

@@ -1,0 +1,34 @@
+// A stamp says how far a server's data has come. Valkey forgets its replication offset at a restart, so the operator
+// writes stamps into the data itself, as a library of functions: that is replicated and saved like any write, is no
+// key, and outlives FLUSHALL.
+
+export interface Stamp {
+  /** Random. Stamps of different lineages come from different clusters, and can't be compared. */
+  readonly lineage: string;
+  /** The term of the primary that wrote it. */
+  readonly term: number;
+  /** That primary's replication offset, which orders the stamps of one term. */
+  readonly offset: number;
+  /** That primary's count of changes, which tells whether anything has been written since. */
+  readonly changes: number;
+}
+
+export const STAMP_FUNCTION = 'lxpod_stamp';
+
+export function stampText({ lineage, term, offset, changes }: Stamp): string {
+  return `stamp.${lineage}.${term}.${offset}.${changes}`;
+}
+
+export function parseStamp(text: unknown): Stamp | undefined {
+  const [, lineage, term, offset, changes] = /^stamp\.([\da-f]+)\.(\d+)\.(\d+)\.(\d+)$/.exec(String(text)) ?? [];
+  return lineage ? { lineage, term: Number(term), offset: Number(offset), changes: Number(changes) } : undefined;
+}
+
+/** The stamp is the last word, as the Pods' script counts what follows it in the append-only file. */
+export function stampLibrary(stamp: Stamp): string {
+  return `#!lua name=lxpod
+local function show(text)
+  server.register_function{function_name='${STAMP_FUNCTION}', callback=function() return text end, flags={'no-writes', 'allow-stale'}}
+end
+show('${stampText(stamp)}')`;
+}
