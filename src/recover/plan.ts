@@ -10,6 +10,7 @@ import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../man
 import type { StoredPod } from '../pod/spec.ts';
 import { poolVolumeOf, type Volume } from '../storage/context.ts';
 import type { FoundVolume } from './find-volumes.ts';
+import { replicaSetsOf } from './replica-set.ts';
 
 export interface Findings {
   /** What could be read of the store, by `idOf`. */
@@ -39,7 +40,10 @@ const createdAt = (object: KubeObject | undefined): string => object?.metadata?.
 
 export function planRecovery(findings: Findings): Recovery {
   const draft = new Draft(findings);
-  if (findings.state !== 'sound') draft.addPods();
+  if (findings.state !== 'sound') {
+    draft.addPods();
+    draft.addReplicaSets();
+  }
   const newestFirst = findings.volumes.toSorted((a, b) => createdAt(b.claim).localeCompare(createdAt(a.claim)));
   for (const found of newestFirst) draft.addVolume(found);
   draft.addNamespaces();
@@ -53,10 +57,15 @@ class Draft implements Recovery {
   readonly warnings: string[] = [];
   readonly #findings: Findings;
   readonly #objects: Map<string, KubeObject>;
+  /** The salvaged ones. */
+  readonly #claimsByVolume: Map<string | undefined, PersistentVolumeClaim>;
 
   constructor(findings: Findings) {
     this.#findings = findings;
     this.#objects = new Map(findings.salvaged);
+    this.#claimsByVolume = new Map(
+      this.#all<PersistentVolumeClaim>(CLAIMS).map((claim) => [claim.spec?.volumeName, claim]),
+    );
   }
 
   /** With its UID, a Pod that runs is taken over as it is. */
@@ -66,6 +75,13 @@ class Draft implements Recovery {
       const present = this.#objects.get(id);
       const isAsNew = present?.metadata?.uid === pod.metadata.uid && versionOf(present) >= versionOf(pod);
       if (!isAsNew && this.#yields(id)) this.#put(id, { ...pod, status: { phase: 'Pending' } });
+    }
+  }
+
+  addReplicaSets(): void {
+    for (const set of replicaSetsOf(this.#all<StoredPod>(PODS))) {
+      const id = idFor('replicasets.apps', set.metadata);
+      if (!this.#objects.has(id)) this.#put(id, set);
     }
   }
 
@@ -160,11 +176,7 @@ class Draft implements Recovery {
 
   /** A salvaged claim may still name the volume. If not, it is reserved for the claim that a Pod had it under, if any. */
   #addGuessed(id: string, volume: PersistentVolume, guessed: PersistentVolumeClaim | undefined): void {
-    const claims = [...this.#objects].filter(([each]) => resourceOf(each) === CLAIMS) as [
-      string,
-      PersistentVolumeClaim,
-    ][];
-    const [, claim] = claims.find(([, { spec }]) => spec?.volumeName === volume.metadata?.name) ?? [];
+    const claim = this.#claimsByVolume.get(volume.metadata?.name);
     const { name, namespace, uid } = claim?.metadata ?? {};
     const spec = claim
       ? {
@@ -199,6 +211,10 @@ class Draft implements Recovery {
       const set = salvaged.get(id) as StatefulSet | undefined;
       return set?.spec?.persistentVolumeClaimRetentionPolicy?.whenScaled === 'Delete';
     });
+  }
+
+  #all<T extends KubeObject>(resource: string): T[] {
+    return [...this.#objects].flatMap(([id, object]) => (resourceOf(id) === resource ? [object as T] : []));
   }
 
   /** Whether what the machine knows may take this place. */
