@@ -40,8 +40,9 @@ export async function resetMachine(flags: ResetFlags): Promise<void> {
 
   const deletes = flags.deleteVolumes ?? (data.size > 0 && !flags.keepVolumes && (await ask(lines)));
   const doomed = new Set(deletes ? data.keys() : []);
-  await reset({ paths, engines, hasAllEngines, doomed, graceSeconds: flags.gracePeriod, note, warn });
-  say(deletes || data.size === 0 ? 'lxpod is reset.' : `lxpod is reset. These are kept:\n${lines}`);
+  const keepsData = !deletes && data.size > 0;
+  await reset({ paths, engines, hasAllEngines, doomed, keepsData, graceSeconds: flags.gracePeriod, note, warn });
+  say(keepsData ? `lxpod is reset. These are kept:\n${lines}` : 'lxpod is reset.');
 }
 
 function describePlan(

@@ -13,11 +13,18 @@ const KILL_LIMIT_MS = 10_000;
 const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');
 
 /** Commands go first, as they need the daemon to clear up after themselves. */
-export async function endProcesses(paths: Paths, patienceMs: number): Promise<void> {
+export async function endProcesses(
+  paths: Paths,
+  { patienceMs, keepsData }: { patienceMs: number; keepsData: boolean },
+): Promise<void> {
   const real = async (path: string): Promise<string> => (await realpath(path).catch(unreadable)) ?? path;
   const [run, state] = await Promise.all([real(paths.run), real(paths.state)]);
   const folders = [join(run, 'journals/'), join(state, 'runs/'), join(state, 'runtime/')];
   const daemons = (): Promise<ProcessId[]> => lockHolders((path) => path === join(run, 'daemon.lock'));
+
+  // A run that ends in good order deletes its claims.
+  const runs = keepsData ? await lockHolders((path) => path.startsWith(join(state, 'runs/'))) : [];
+  for (const each of runs) signalProcess(each, 'SIGKILL');
 
   const spared = (await daemons()).map(({ pid }) => pid);
   const users = await lockHolders((path) => folders.some((folder) => path.startsWith(folder)));

@@ -31,6 +31,8 @@ export interface ResetOptions {
   readonly hasAllEngines: boolean;
   /** The volumes' folders, and the names of the kept roots and of the roots' snapshots, that may be deleted. */
   readonly doomed: ReadonlySet<string>;
+  /** Whether there is data that the user wants kept. */
+  readonly keepsData: boolean;
   readonly graceSeconds: number;
   readonly note: (message: string) => void;
   readonly warn: (message: string) => void;
@@ -46,7 +48,7 @@ export function reset(options: ResetOptions): Promise<void> {
   const { paths, graceSeconds, note, warn } = options;
   // With these two locks, no command starts a daemon meanwhile.
   return withLock(join(paths.run, 'start.lock'), {}, async () => {
-    await endProcesses(paths, 1000 * graceSeconds + MARGIN_MS);
+    await endProcesses(paths, { patienceMs: 1000 * graceSeconds + MARGIN_MS, keepsData: options.keepsData });
     const lock = await lockDaemon(paths);
     try {
       const failures: string[] = [];

@@ -200,7 +200,7 @@ test("in folders of the user's choice, neither a reset nor any other command tou
   run('ip', 'link', 'delete', 'chosen0');
 }, 400_000);
 
-test('it asks about a kept root, and refuses while a second engine is down', async () => {
+test('it asks about a kept root, keeps the claim of a run if told to, and refuses while a second engine is down', async () => {
   const daemon = await startCriDaemon(['lxe', '--bridge-name', 'lxereset'], { socket: '/run/lxe.sock' });
   await eventually(async () => expect(await problems(daemon.cri)).toEqual({}));
   await runCriPod(daemon.cri, {
@@ -220,10 +220,18 @@ test('it asks about a kept root, and refuses while a second engine is down', asy
     status: 1,
     stderr: expect.stringMatching(/(LXD|Incus) is not running.*--without-engine/s),
   });
+  const writer = pod('writer', shell(`echo kept >/data/file; ${WAIT}`, mounts('data')), {
+    volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }],
+  });
+  const foreground = startLxpod(['run', manifestFile(CLAIM, writer)]);
+  await foreground.printed('up');
+  const data = await succeed('get', 'pv', '-o', 'jsonpath={..local.path}');
   const line = new RegExp(`the root of default/test/\\S+, as the instance ${instance}`);
   expect(await lxpod(['reset'])).toMatchObject({ status: 1, stderr: expect.stringMatching(line) });
   expect(await succeed('reset', '--keep-volumes', '--grace-period=1')).toMatch(line);
   expect(readFileSync(`${root}/file`, 'utf8')).toBe('precious\n');
+  await foreground.ended;
+  expect(readFileSync(`${data}/file`, 'utf8')).toBe('kept\n');
   expect(JSON.parse(engine('query', `/1.0/instances/${instance}`)).config).not.toHaveProperty(['raw.lxc']);
   expect(await lxpod(['reset'])).toMatchObject({ status: 1, stderr: expect.stringMatching(line) });
 
