@@ -12,6 +12,7 @@ import { waitUntil } from '../host/wait-until.ts';
 import { enginePools, type PoolVolume } from '../storage/pools.ts';
 import { deleteSnapshot } from '../storage/snapshots.ts';
 import { killAll, thaw } from './freezer.ts';
+import { DEFINITIONS } from './objects/kinds.ts';
 import { finishSwap, type Swap } from './root-claims.ts';
 import { removeRoot } from './roots.ts';
 
@@ -53,7 +54,10 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
     const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
     // A volume that outlived its claim would be deleted by the daemon too, at the same time as by its own step.
     const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
-    for (const { type, name } of volumesFirst) await remove(client.resource(type, namespace), name);
+    for (const { type, name } of volumesFirst) {
+      if (type.kind === DEFINITIONS.kind && (await hasObjects(client, name))) continue;
+      await remove(client.resource(type, namespace), name);
+    }
   } else if (step.type === 'swap') {
     await untilIdle(engine(), step.to);
     await finishSwap(client, engine(), step);
@@ -62,6 +66,15 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
     const volume = await client.resource(PERSISTENT_VOLUMES).get(step.volume.name).catch(ignoring('not-found'));
     if (!volume) await undoOnMachine(step, engine);
   } else await undoOnMachine(step, engine);
+}
+
+/** The restore's own objects of a CRD have gone by now, so any others are somebody else's. */
+async function hasObjects(client: Client, definition: string): Promise<boolean> {
+  const { spec } = (await client.resource(DEFINITIONS).get(definition).catch(ignoring('not-found'))) ?? {};
+  const version = spec?.versions.find(({ served }) => served);
+  if (!spec || !version) return false;
+  const type = { apiVersion: `${spec.group}/${version.name}`, ...spec.names, namespaced: spec.scope === 'Namespaced' };
+  return (await client.resource(type).list()).items.length > 0;
 }
 
 /** Passes over the steps that were taken in the API. */
