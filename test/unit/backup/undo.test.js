@@ -9,9 +9,9 @@ test('a restore that is undone leaves a CRD that somebody else has begun to use'
   const { client } = api;
   await api.namespaces.create({ metadata: { name: 'shop', annotations: { 'lxpod.io/hold': 'restore' } } });
   const objects = [];
-  for (const [kind, plural, homes] of [
-    ['Note', 'notes', ['shop', 'default']],
-    ['Memo', 'memos', ['shop']],
+  for (const { kind, plural, homes } of [
+    { kind: 'Note', plural: 'notes', homes: ['shop', 'default'] },
+    { kind: 'Memo', plural: 'memos', homes: ['shop'] },
   ]) {
     const name = `${plural}.example.com`;
     const versions = [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } }];
