@@ -2,6 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, LxpodError } from '../errors.ts';
+import { KeyedMutex } from '../host/keyed-mutex.ts';
 import { listMatching, RUNTIME_ID } from '../host/layout.ts';
 import { removeTree } from '../host/mounts.ts';
 import { readRecord, writeRecord } from '../store/record.ts';
@@ -14,7 +15,7 @@ export class Registry<Entry extends { readonly id: string }> {
   readonly #noun: string;
   readonly #folder: string;
   readonly #records = new Map<string, Entry>();
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new KeyedMutex();
 
   constructor(noun: string, folder: string) {
     this.#noun = noun;
@@ -89,13 +90,7 @@ export class Registry<Entry extends { readonly id: string }> {
 
   /** Runs `work` once all earlier work on the same ID has ended. */
   inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {
-    const result = (this.#turns.get(id) ?? Promise.resolve()).then(work);
-    const forget = (): void => {
-      if (this.#turns.get(id) === turn) this.#turns.delete(id);
-    };
-    const turn = result.then(forget, forget);
-    this.#turns.set(id, turn);
-    return result;
+    return this.#turns.run(id, work);
   }
 
   /** Runs `work` in its turn with the record as it is then, or does nothing if there is no such record. */
@@ -109,8 +104,8 @@ export class Registry<Entry extends { readonly id: string }> {
   }
 
   /** Resolves when no work is under way. */
-  async settled(): Promise<void> {
-    while (this.#turns.size > 0) await Promise.all(this.#turns.values());
+  settled(): Promise<void> {
+    return this.#turns.settled();
   }
 
   #write(record: Entry): Promise<void> {

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring, LxpodError } from '../errors.ts';
 import { inspectInstallation } from '../runtime/instance/installation.ts';
-import type { Settings } from '../runtime/instance/instances.ts';
+import { hasContainer, type Settings } from '../runtime/instance/instances.ts';
+import { withInstanceLock } from '../runtime/instance/lock.ts';
 import {
   deleteKeptInstance,
   findInstance,
@@ -57,12 +58,16 @@ export class InstanceVolumes {
     return (await findInstance(this.#engine(), name)) === undefined;
   }
 
-  remove(name: string): Promise<void> {
-    return deleteKeptInstance(this.#engine(), name);
+  async remove(name: string): Promise<void> {
+    const instance = await findInstance(this.#engine(), name);
+    // The runtime marks a new root just after it has got its claim. If the volume went now, nothing would delete the root.
+    if (instance && !isKept(instance) && hasContainer(instance))
+      throw new LxpodError('wrong-state', `the instance ${name} still belongs to a container`);
+    await deleteKeptInstance(this.#engine(), name);
   }
 
   #patch(name: string, body: { description?: string; config?: Settings; devices?: object }): Promise<void> {
-    return this.#engine().settle('PATCH', instanceUrl(name), { body });
+    return withInstanceLock(name, () => this.#engine().settle('PATCH', instanceUrl(name), { body }));
   }
 }
 

@@ -193,6 +193,37 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     await soon(async () => expect(await rootDisk(instance)).toMatchObject({ pool: 'quota', size: String(64 << 20) }));
   });
 
+  test("that is kept starts at the first attempt, and outlives the engine's own restart and an older snapshot", async () => {
+    const { apply, must, write, read, instanceOf, soon, told } = within('engine');
+    const step = (name) => shell('true', { name, image: SMALL_SYSTEM });
+    const once = { restartPolicy: 'Never', initContainers: ['a', 'b'].map(step), containers: ['c', 'd'].map(step) };
+    await apply(
+      machine('steps', KEEP, {}, once),
+      machine('m', KEEP),
+      machine('late', {}, {}, { restartPolicy: 'Never' }),
+    );
+    const phase = () => must('get', 'pod', 'steps', '-o', 'jsonpath={.status.phase}');
+    await soon(async () => expect(await phase()).toMatch(/Succeeded|Failed/));
+    expect(await phase()).toBe('Succeeded');
+
+    await write('m', 'precious');
+    // It fails if lxpod is quicker to start the next container.
+    await engine('restart', '--force', await instanceOf('m.main.root')).catch(() => {});
+    expect(await read('m')).toBe('precious');
+
+    // That snapshot lacks the marks of a kept instance.
+    await write('late', 'precious');
+    const instance = (await engine('list', 'user.lxpod.pod=engine/late', '--format=csv', '--columns=n')).trim();
+    await engine('query', '-X', 'POST', '--wait', '-d', '{"name":"early"}', `/1.0/instances/${instance}/snapshots`);
+    await apply(machine('late', KEEP, {}, { restartPolicy: 'Never' }));
+    await told('kept in the claim late.main.root');
+    await engine('stop', '--force', instance);
+    await engine('query', '-X', 'PUT', '--wait', '-d', '{"restore":"early"}', `/1.0/instances/${instance}`);
+    await must('delete', 'pod', 'late');
+    await apply(machine('late', KEEP));
+    expect(await read('late')).toBe('precious');
+  });
+
   test("is kept through the rollout that adds the annotation to a StatefulSet's template", async () => {
     const { apply, must, write, read } = within('rolled');
     await apply(workload('StatefulSet', {}));

@@ -1,6 +1,15 @@
 // Roots that outlive their container, through the runtime's interface, as kubelet drives it.
 import { randomUUID } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, renameSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { eventually, run, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
@@ -79,6 +88,17 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
     for (const name of ['bin', 'etc']) renameSync(`${volume}/${name}`, `${volume}/.lxpod/complete/${name}`);
     expect(await t.run({ ...on(volume), sh: COUNT })).toMatchObject({ stdout: '2\n' });
     expect(readdirSync(`${volume}/.lxpod`)).toEqual(['lock', 'root.json']);
+  });
+
+  test('that has been emptied by hand is filled from the present image', async () => {
+    const volume = scratchFolder();
+    await engineClient('image', 'import', packSmallSystem({ created: 3 }).file, '--alias', 'earlier');
+    await t.run({ ...on(volume), image: 'local/earlier', sh: COUNT });
+    await engineClient('image', 'delete', 'earlier');
+    // As `rm -r *` does, this leaves lxpod's folder.
+    for (const name of readdirSync(volume)) if (name !== '.lxpod') rmSync(`${volume}/${name}`, { recursive: true });
+    await expect(t.create({ ...on(volume), sh: COUNT })).rejects.toThrow('has been emptied');
+    expect(await t.run({ ...on(volume), sh: COUNT })).toMatchObject({ stdout: '1\n' });
   });
 
   test('is held while its container runs, also against another lxpod and while this one is down', async () => {

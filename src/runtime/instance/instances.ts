@@ -4,10 +4,12 @@ import pLimit from 'p-limit';
 import type { EngineAddress } from '../../engine/discover.ts';
 import { Engine } from '../../engine/engine.ts';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
-import { isAlive } from '../../host/process-id.ts';
+import { isAlive, readProcessFile } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
 import { findInstance, imageNameOf, instanceUrl, isKept, keptMarks, rootDiskOf } from '../root/kept-instance.ts';
 import { type Installation, inspectInstallation } from './installation.ts';
+import { BUSY_TIMEOUT_MS, withInstanceLock } from './lock.ts';
+import { LAUNCHER_PATH } from './lxc-config.ts';
 import { instanceSuffix, isInstanceName } from './name.ts';
 
 export type Settings = Readonly<Record<string, string>>;
@@ -39,6 +41,8 @@ export interface Owned {
   readonly id: string;
   readonly instance: string;
   readonly engine: EngineAddress;
+  /** Whether it is kept, even if it has lost its marks, as it does with the restore of an earlier snapshot. */
+  readonly keptInstance?: boolean;
 }
 
 /** Holds the container's ID. lxpod touches no instance without it. */
@@ -49,7 +53,6 @@ const PER_CONTAINER = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-
 const CALLS_AT_ONCE = 6;
 /** Unpacking a system image can take minutes, and must not keep other containers waiting. */
 const UNPACKS_AT_ONCE = 2;
-const BUSY_LIMIT_MS = 60_000;
 /** How long after a removal the engine may still be going through a list that has the instance. */
 const STRAY_WINDOW_MS = 10_000;
 
@@ -107,11 +110,25 @@ export class Instances {
   /** Marks the instance, so that `remove` only stops it. */
   async keep({ instance, engine }: Owned, image: string): Promise<void> {
     const body = { config: keptMarks(instance, image) };
-    await this.#queue(() => new Engine(engine).settle('PATCH', instanceUrl(instance), { body }));
+    await this.#change(instance, () => new Engine(engine).settle('PATCH', instanceUrl(instance), { body }));
   }
 
   /** Gives a stopped instance to another container. Its root disk, and the ID that cloud-init knows it by, stay. */
-  async reuse(
+  reuse(id: string, planned: Omit<NewInstance, 'source'>, image: string): Promise<void> {
+    return this.#change(planned.name, async () => {
+      await this.#stopIfIdle({ id, instance: planned.name, engine: this.#engine }).catch(ignoring('not-found'));
+      await this.#reconfigure(id, planned, image);
+    });
+  }
+
+  /** The engine's own `restart` leaves the launcher waiting for a command that never comes. */
+  async #stopIfIdle(owned: Owned): Promise<void> {
+    const { pid } = await this.state(owned);
+    if (pid > 0 && readProcessFile(pid, 'cmdline')?.startsWith(`${LAUNCHER_PATH}\0`))
+      await changeState(owned, { action: 'stop', force: true });
+  }
+
+  async #reconfigure(
     id: string,
     { name, profiles, config, devices }: Omit<NewInstance, 'source'>,
     image: string,
@@ -142,7 +159,7 @@ export class Instances {
         [diskName]: disk,
       },
     };
-    await this.#queue(() => this.#engine.settle('PUT', instanceUrl(name), { body }));
+    await this.#engine.settle('PUT', instanceUrl(name), { body });
   }
 
   get({ instance, engine }: Owned): Promise<Instance> {
@@ -154,7 +171,7 @@ export class Instances {
   }
 
   async start(owned: Owned): Promise<void> {
-    await this.#queue(() => changeState(owned, { action: 'start' }));
+    await this.#change(owned.instance, () => changeState(owned, { action: 'start' }));
   }
 
   /** Succeeds if the instance is gone, or isn't ours, and only stops a kept one. An engine is busy with one for a moment after it stops. */
@@ -162,14 +179,14 @@ export class Instances {
     let failure: unknown;
     const outcome = await waitUntil(async () => {
       try {
-        return await this.#queue(() => this.#tryRemoving(owned));
+        return await this.#change(owned.instance, () => this.#tryRemoving(owned));
       } catch (error) {
         if (hasCode(error, 'not-found')) return 'gone';
         if (!hasCode(error, 'failed')) throw error;
         failure = error;
         return undefined;
       }
-    }, BUSY_LIMIT_MS);
+    }, BUSY_TIMEOUT_MS);
     if (!outcome) throw failure;
     if (outcome === 'gone' && owned.engine.socket === this.#engine.socket) await this.#removeFolders(owned);
   }
@@ -197,6 +214,10 @@ export class Instances {
     }
   }
 
+  #change<T>(name: string, change: () => Promise<T>): Promise<T> {
+    return withInstanceLock(name, () => this.#queue(change));
+  }
+
   async #names(): Promise<string[]> {
     return (await this.#engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
   }
@@ -206,9 +227,9 @@ export class Instances {
     const { status, config } = present;
     if (config[MARK] !== owned.id) return 'left';
     if (status === 'Running' || status === 'Frozen') await changeState(owned, { action: 'stop', force: true });
-    if (isKept(present)) {
+    if (owned.keptInstance || isKept(present)) {
       // Its `raw.lxc` names processes and cgroups of a Pod that is going.
-      const body = { config: { [MARK]: '', 'raw.lxc': '' } };
+      const body = { config: { ...keptMarks(owned.instance, imageNameOf(present)), [MARK]: '', 'raw.lxc': '' } };
       await new Engine(owned.engine).settle('PATCH', instanceUrl(owned.instance), { body });
       return 'left';
     }
@@ -223,6 +244,10 @@ export class Instances {
     for (const folder of new Set([configFolder, logFolder]))
       await rm(join(folder, instance), { recursive: true, force: true, maxRetries: 5 });
   }
+}
+
+export function hasContainer({ config }: Pick<Instance, 'config'>): boolean {
+  return Boolean(config[MARK]);
 }
 
 function changeState({ instance, engine }: Owned, body: { action: string; force?: boolean }): Promise<unknown> {

@@ -3,6 +3,7 @@
 import type { Engine } from '../../engine/engine.ts';
 import { ignoring, LxpodError } from '../../errors.ts';
 import { defaultPaths } from '../../host/paths.ts';
+import { withInstanceLock } from '../instance/lock.ts';
 import type { RootInfo } from '../types.ts';
 
 type Settings = Readonly<Record<string, string>>;
@@ -65,6 +66,8 @@ export async function deleteKeptInstance(engine: Engine, name: string): Promise<
 /** Deletes a stopped instance, whether or not the engine protects it. */
 export async function deleteProtected(engine: Engine, name: string): Promise<void> {
   const body = { config: { [PROTECTION]: 'false' } };
-  await engine.settle('PATCH', instanceUrl(name), { body }).catch(ignoring('not-found'));
-  await engine.settle('DELETE', instanceUrl(name)).catch(ignoring('not-found'));
+  await withInstanceLock(name, async () => {
+    await engine.settle('PATCH', instanceUrl(name), { body });
+    await engine.settle('DELETE', instanceUrl(name));
+  }).catch(ignoring('not-found'));
 }

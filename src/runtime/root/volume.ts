@@ -119,22 +119,30 @@ async function fill(
 
   const isInterrupted = leftovers.includes(COMPLETE);
   const isEmpty = !isInterrupted && (await contentOf(top)).length === 0;
+  if (isEmpty && isKnown) {
+    // The record has made the caller take the old image for granted, and that may be another one or gone.
+    await rm(join(own, RECORD));
+    throw new LxpodError(
+      'unavailable',
+      'the volume at / has been emptied, so the next attempt fills it from the image',
+    );
+  }
   if (isEmpty) {
     // A name of its own, as the copy of a daemon that was killed may still be writing.
     const draft = join(own, DRAFT + crypto.randomUUID());
     try {
-      await rm(join(own, RECORD), { force: true });
       await mkdir(draft);
       await copyImage(draft);
       await runProgram('sync', ['--file-system', draft]);
     } catch (cause) {
-      await rm(draft, { recursive: true, force: true });
+      // btrfs can refuse even this at its quota. The next attempt repeats it.
+      await rm(draft, { recursive: true, force: true }).catch(ignoring('EDQUOT', 'ENOSPC'));
       const reason = messageOf(cause).split('\n')[0]?.replaceAll(`${draft}/.`, '');
       throw new LxpodError('failed', `cannot fill the volume at / from ${origin.image}: ${reason}`, { cause });
     }
     await rename(draft, complete);
   }
-  if (isEmpty || !isKnown) await writeRecord(join(own, RECORD), FORMAT, origin, { durable: true });
+  if (!isKnown) await writeRecord(join(own, RECORD), FORMAT, origin, { durable: true });
   if (!isEmpty && !isInterrupted) return;
 
   for (const name of await contentOf(complete)) await rename(join(complete, name), join(top, name));
