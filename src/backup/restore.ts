@@ -4,7 +4,7 @@ import { isDeleted, type Stored } from '../control/stored.ts';
 import { ignoring, LxpodError } from '../errors.ts';
 import { choosePool } from '../storage/pools.ts';
 import type { Archive } from './archive/read.ts';
-import { namespacedObjects } from './objects/collect.ts';
+import { DEFAULT_ACCOUNT, namespacedObjects } from './objects/collect.ts';
 import { AS_SAVED, createObjects, inOrder, type Placed, placeObjects } from './objects/create.ts';
 import { isBinding, kindOf, labelOf, named, RELEASE_NAMESPACE } from './objects/kinds.ts';
 import { moved } from './objects/move.ts';
@@ -15,7 +15,6 @@ import type { Task } from './task.ts';
 import { reclaimOwnVolumes, restoreVolumes } from './volumes-restore.ts';
 
 const EXAMPLES_SHOWN = 3;
-const DEFAULT_ACCOUNT = 'serviceaccount/default';
 const ENFORCED_STANDARD = 'pod-security.kubernetes.io/enforce';
 
 /** Brings all of a backup into the task's namespace, or nothing. No Pod starts before the last step. */
@@ -80,7 +79,10 @@ async function openNamespace(task: Task, home: Stored, { exists }: { exists: boo
   const namespaces = task.client.resource(NAMESPACES);
   if (exists) await hold(task, 'restore');
   else {
-    await task.journal.add({ type: 'hold' }, { type: 'namespace' });
+    await task.journal.add(
+      { type: 'hold' },
+      { type: 'namespace', types: task.types.filter(({ namespaced }) => namespaced) },
+    );
     // The standard comes at the end, as it may be younger than Pods that it would refuse.
     const { [ENFORCED_STANDARD]: _, ...labels } = home.metadata.labels ?? {};
     const annotations = { ...renewed(home, new Map()).metadata?.annotations, [HOLD]: 'restore' };

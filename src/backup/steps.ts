@@ -5,6 +5,7 @@ import { HOLD, holdOf } from '../client/hold.ts';
 import type { Resource } from '../client/resource.ts';
 import { PERSISTENT_VOLUMES } from '../client/storage.ts';
 import { NAMESPACES, type ResourceType } from '../client/types.ts';
+import type { Stored } from '../control/stored.ts';
 import type { Engine } from '../engine/engine.ts';
 import { ignoring, LxpodError } from '../errors.ts';
 import { bootId } from '../host/process-id.ts';
@@ -12,7 +13,8 @@ import { waitUntil } from '../host/wait-until.ts';
 import { enginePools, type PoolVolume } from '../storage/pools.ts';
 import { deleteSnapshot } from '../storage/snapshots.ts';
 import { killAll, thaw } from './freezer.ts';
-import { DEFINITIONS } from './objects/kinds.ts';
+import { DEFINITIONS, labelOf } from './objects/kinds.ts';
+import { DEFAULT_ACCOUNT, namespacedObjects, type Source } from './objects/collect.ts';
 import { finishSwap, type Swap } from './root-claims.ts';
 import { removeRoot } from './roots.ts';
 
@@ -26,7 +28,8 @@ export type Step =
   | { readonly type: 'volume'; readonly volume: PoolVolume }
   | { readonly type: 'root'; readonly instance: string }
   | ({ readonly type: 'swap' } & Swap)
-  | { readonly type: 'namespace' }
+  /** `types` are the kinds that someone else may have put in it meanwhile. */
+  | { readonly type: 'namespace'; readonly types?: readonly ResourceType[] }
   | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
 
 export interface Surroundings {
@@ -49,7 +52,8 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
   if (step.type === 'hold') {
     await namespaces.patch(namespace, { metadata: { annotations: { [HOLD]: null } } }).catch(ignoring('not-found'));
   } else if (step.type === 'namespace') {
-    if (await isUnfinished()) await remove(namespaces, namespace);
+    if ((await isUnfinished()) && !(await hasOthersObjects({ client, namespace, types: step.types ?? [] })))
+      await remove(namespaces, namespace);
   } else if (step.type === 'objects') {
     const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
     // A volume that outlived its claim would be deleted by the daemon too, at the same time as by its own step.
@@ -66,6 +70,13 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
     const volume = await client.resource(PERSISTENT_VOLUMES).get(step.volume.name).catch(ignoring('not-found'));
     if (!volume) await undoOnMachine(step, engine);
   } else await undoOnMachine(step, engine);
+}
+
+/** The restore's own objects have gone by now, though what the controllers made for them may linger. */
+async function hasOthersObjects(source: Source): Promise<boolean> {
+  const isDerived = (object: Stored): boolean =>
+    object.kind === 'Endpoints' || labelOf(object) === DEFAULT_ACCOUNT || object.metadata.ownerReferences !== undefined;
+  return (await namespacedObjects(source)).some((object) => !isDerived(object));
 }
 
 /** The restore's own objects of a CRD have gone by now, so any others are somebody else's. */

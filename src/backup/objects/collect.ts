@@ -4,6 +4,7 @@ import { HOLD } from '../../client/hold.ts';
 import { CLAIMS, classOf } from '../../client/storage.ts';
 import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../client/types.ts';
 import { controllerOf, isDeleted, type Stored } from '../../control/stored.ts';
+import { ignoring } from '../../errors.ts';
 import { Field } from '../../manifest/field.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import { podTemplateOf } from '../../manifest/pod-template.ts';
@@ -17,6 +18,7 @@ export interface Source {
   readonly namespace: string;
 }
 
+export const DEFAULT_ACCOUNT = 'serviceaccount/default';
 /** The machine makes these for itself. */
 const PROVIDED = ['configmap/kube-root-ca.crt'];
 const PROVIDED_IN_DEFAULT = ['service/kubernetes', 'endpoints/kubernetes', 'endpointslice.discovery.k8s.io/kubernetes'];
@@ -99,6 +101,10 @@ async function list({ client, types, namespace }: Source, { namespaced }: { name
     if (!byKind.has(kindOf(type)) || stored.includes(`${type.apiVersion} ${type.kind}`)) byKind.set(kindOf(type), type);
   }
   const objects: Stored[][] = [];
-  for (const type of byKind.values()) objects.push((await client.resource(type, namespace).list()).items as Stored[]);
+  for (const type of byKind.values()) {
+    // Its CRD may have been deleted since the kinds were listed.
+    const found = await client.resource(type, namespace).list().catch(ignoring('not-found'));
+    objects.push((found?.items ?? []) as Stored[]);
+  }
   return objects.flat();
 }

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { DEFINITIONS } from '../../../src/backup/objects/kinds.ts';
 import { undo } from '../../../src/backup/steps.ts';
+import { CONFIG_MAPS, SECRETS } from '../../../src/client/types.ts';
 import { namesOf, startApi } from '../../support/api.js';
 
 test('a restore that is undone leaves a CRD that somebody else has begun to use', async ({ onTestFinished }) => {
@@ -24,4 +25,23 @@ test('a restore that is undone leaves a CRD that somebody else has begun to use'
   await undo({ type: 'objects', objects }, { client, namespace: 'shop' });
   expect(namesOf(await client.resource(DEFINITIONS).list())).toEqual(['notes.example.com']);
   expect(namesOf(await client.resource(objects[1].type).list())).toEqual(['default']);
+});
+
+test('a restore that is undone deletes the Namespace that it made, unless somebody else has put something in it', async ({
+  onTestFinished,
+}) => {
+  const api = await startApi();
+  onTestFinished(() => api.close());
+  const { client } = api;
+  for (const name of ['unused', 'used'])
+    await api.namespaces.create({ metadata: { name, annotations: { 'lxpod.io/hold': 'restore' } } });
+  await client.resource(SECRETS, 'used').create({ metadata: { name: 'theirs' } });
+  const types = [
+    SECRETS,
+    CONFIG_MAPS,
+    { apiVersion: 'example.com/v1', kind: 'Gone', plural: 'gones', namespaced: true },
+  ];
+  for (const namespace of ['unused', 'used']) await undo({ type: 'namespace', types }, { client, namespace });
+  expect(namesOf(await api.namespaces.list()).filter((name) => name.endsWith('used'))).toEqual(['used']);
+  expect(namesOf(await client.resource(SECRETS, 'used').list())).toEqual(['theirs']);
 });
