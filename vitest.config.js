@@ -82,6 +82,7 @@ export default defineConfig({
         test: {
           name: 'redis',
           include: ['test/redis/*.test.js'],
+          fileParallelism: false,
           testTimeout: 300_000,
           hookTimeout: 300_000,
           maxConcurrency: 2,

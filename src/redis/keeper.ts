@@ -62,6 +62,8 @@ export class Keeper {
     if (round && !problem) await this.#replacePods(cluster, spec, round);
 
     const findings = { round, spec: this.#isValid ? spec : undefined, problem, now };
+    if (round && findings.spec?.clusterRecovery && !cluster.status?.recoveryStartTime)
+      await this.#tender.markForRecovery(round.nodes);
     const ignored = [...idle, ...(problem ? [] : this.#builder.overridden(cluster, spec, round?.set))];
     await this.#report(cluster, {
       ...healthOf(cluster, findings),
@@ -127,10 +129,9 @@ export class Keeper {
     const times = [internalSecretName(name), tlsSecretName(name)].map(
       (each) => this.#context.secrets.get(each, namespace)?.metadata.creationTimestamp ?? '',
     );
-    const restartBefore = spec.clusterRecovery ? status?.recoveryStartTime : undefined;
     await this.#tender.replacePods(round, {
       spec,
-      restartBefore,
+      isRecovering: Boolean(spec.clusterRecovery && status?.recoveryStartTime),
       secretsMadeAt: times.sort().at(-1) ?? '',
     });
   }

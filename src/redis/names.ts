@@ -35,6 +35,8 @@ export const PRIMARY_LABEL = 'redis.io/role-master';
 export const APPLIED = 'redis.lxpod.io/applied';
 /** On a Pod: who uses TLS there, as `clients`, `nodes` or `clients,nodes`. */
 export const TLS_USERS = 'redis.lxpod.io/tls';
+/** On a Pod: it was there when a recovery began, and so is to restart. */
+export const BEFORE_RECOVERY = 'redis.lxpod.io/before-recovery';
 /** On the StatefulSet: the size that was last asked of its claims, and the image that it was given by default. */
 export const VOLUME_SIZE = 'redis.lxpod.io/volume-size';
 export const DEFAULT_IMAGE_USED = 'redis.lxpod.io/default-image';

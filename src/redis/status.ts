@@ -5,7 +5,7 @@ import { isDeleted } from '../control/stored.ts';
 import type { RedisSpec, RedisState, RedisStatus } from '../manifest/redis/types.ts';
 import { PRIMARY_LABEL, SERVER_CONTAINER, type StoredCluster } from './names.ts';
 import { isResized } from './plan/membership.ts';
-import { ailmentOf, isOutdated, obstacleOf } from './plan/pods.ts';
+import { ailmentOf, isOutdated, obstacleOf, predatesRecovery } from './plan/pods.ts';
 import { namedHost } from './plan/sentinels.ts';
 import type { Round } from './tender.ts';
 import { nodesUseTls } from './valkey/links.ts';
@@ -80,8 +80,7 @@ function stateOf(cluster: StoredCluster, { round, spec }: Findings): RedisState 
 }
 
 export function hasRestarted({ status }: StoredCluster, nodes: readonly Node[]): boolean {
-  const start = status?.recoveryStartTime;
-  return start !== undefined && nodes.every(({ pod }) => !pod || pod.metadata.creationTimestamp >= start);
+  return status?.recoveryStartTime !== undefined && !nodes.some(predatesRecovery);
 }
 
 function messageOf(round: Round): string | undefined {

@@ -12,6 +12,7 @@ import type { ObjectMeta } from '../manifest/kinds.ts';
 import type { RedisSpec } from '../manifest/redis/types.ts';
 import type { Context } from './context.ts';
 import {
+  BEFORE_RECOVERY,
   internalSecretName,
   LEADERSHIP,
   nodesServiceName,
@@ -142,6 +143,12 @@ export class Tender {
       this.#context.recorder.record(this.#cluster, normal('Replacing', `Replacing ${pod.metadata.name}, as ${reason}`));
     });
     await Promise.all(deletions);
+  }
+
+  /** A Pod's age would not tell whether it has restarted, as clocks can differ or be set. */
+  async markForRecovery(nodes: readonly Node[]): Promise<void> {
+    for (const node of nodes.filter(({ pod }) => pod))
+      await this.#patch(node, { annotations: { [BEFORE_RECOVERY]: 'true' } });
   }
 
   close(): void {

@@ -64,6 +64,8 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
     writer = new Writer(cluster);
   });
   afterAll(() => writer?.stop());
+  const replicasOf = async (primary) =>
+    (await cluster.pods()).map(({ metadata }) => metadata.name).filter((name) => name !== primary);
 
   step('runs from `nodes: 3` alone, and says so', async () => {
     expect(await cluster.running()).toMatchObject({
@@ -85,6 +87,13 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
       expect(named).toEqual([`${await primary()}.frail-nodes.frail.svc.cluster.local`, '6379']);
     });
     await soon(() => expect(call(sentinel, 'SENTINEL', 'FAILOVER', 'frail')).rejects.toThrow('NOPERM'));
+  });
+
+  step("refuses a change of role from Sentinel's user", async () => {
+    const password = atob((await cluster.api.secrets.get('frail-internal')).data.password);
+    const asSentinel = { host: await cluster.addressOf('frail-1'), username: 'lxpod-internal', password };
+    for (const command of ['REPLICAOF', 'SLAVEOF'])
+      await soon(() => expect(call(asSentinel, command, 'NO', 'ONE')).rejects.toThrow('NOPERM'));
   });
 
   const usual = UNDER_KUBELET ? 'its Pod is deleted by force' : 'its server is killed';
@@ -116,9 +125,7 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
   /** The writes are confirmed while one replica sleeps. */
   async function confirmWithoutOne() {
     const { primary } = await cluster.running();
-    const [confirming, stale] = (await cluster.pods())
-      .map(({ metadata }) => metadata.name)
-      .filter((name) => name !== primary);
+    const [confirming, stale] = await replicasOf(primary);
     const sleeping = processesIn(stale);
     signal(sleeping, 'SIGSTOP');
     const client = await connect({ host: cluster.address, ...cluster.access, commandTimeout: 30_000 });
@@ -150,6 +157,40 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
     await survives();
   });
 
+  longStep('waits for the primary if the replica that confirmed had not saved its copy', async () => {
+    const { primary } = await cluster.running();
+    const [forgetful, stale] = await replicasOf(primary);
+    const ask = (...command) => soon(() => cluster.askPod(forgetful, ...command));
+    // This is how Valkey 9.0 saves a full copy, drawn out. A replica with a history of its own needs one.
+    await ask('CONFIG', 'SET', 'aof-use-rdb-preamble', 'no', 'rdb-key-save-delay', 120_000_000);
+    await ask('REPLICAOF', 'NO', 'ONE');
+    await soon(async () => /aof_rewrite_in_progress:1[^]*link_status:up/.test(await ask('INFO')));
+    const reconnectStale = cluster.cutOff(stale);
+    await writer.progress();
+    const reconnectPrimary = cluster.cutOff(primary);
+    DEATHS['its server is killed'](forgetful);
+    reconnectStale();
+
+    const message = `waiting for ${primary}, as the other nodes may lack confirmed writes`;
+    await cluster.status((status) => status.message === message);
+    reconnectPrimary();
+    expect(await writer.lost()).toEqual([]);
+  });
+
+  longStep('replaces a primary whose memory is full, and whose stamp was flushed', async () => {
+    const { primary } = await cluster.running();
+    const replicas = await replicasOf(primary);
+    const limit = (bytes) =>
+      Promise.all(replicas.map((pod) => cluster.askPod(pod, 'CONFIG', 'SET', 'maxmemory', bytes)));
+    await limit(1);
+    await cluster.ask('FUNCTION', 'FLUSH');
+    await cluster.api.pods.delete(primary);
+    await cluster.status((status) => status.state === 'Running' && replicas.includes(status.primary));
+    await expect(cluster.ask('SET', 'more', 1)).rejects.toThrow('OOM');
+    await limit('1gb');
+    expect(await writer.lost()).toEqual([]);
+  });
+
   machineStep('loses no confirmed write in a seeded sequence of faults', async () => {
     for (const faults of roundsOf(1, 1)) await strike(cluster, faults);
     expect(await writer.lost()).toEqual([]);
@@ -157,14 +198,14 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
 
   machineStep('is not ready while it loads', async () => {
     const { primary } = await cluster.running();
-    const replica = (await cluster.pods()).map(({ metadata }) => metadata.name).find((name) => name !== primary);
+    const [replica] = await replicasOf(primary);
     const isReady = async () =>
       (await cluster.api.pods.get(replica)).status.conditions.find(({ type }) => type === 'Ready').status === 'True';
     const fill = "for i = 1, 2000 do redis.call('SET', 'filler' .. i, string.rep('x', 100) .. i) end";
     await soon(() => cluster.ask('EVAL', `${fill} return 1`, 0));
     // A replica that has a history of its own must load the primary's copy, and these settings draw that out.
     const set = (...setting) => soon(() => cluster.askPod(replica, 'CONFIG', 'SET', ...setting));
-    await set('key-load-delay', 100_000, 'loading-process-events-interval-bytes', 1024);
+    await set('key-load-delay', 20_000, 'loading-process-events-interval-bytes', 1024);
     await soon(() => cluster.askPod(replica, 'REPLICAOF', 'NO', 'ONE'));
     await soon(
       async () => (await cluster.askPod(replica, 'INFO', 'persistence')).includes('\nloading:1') && !(await isReady()),

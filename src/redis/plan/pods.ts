@@ -3,7 +3,7 @@ import { REVISION_HASH, type StatefulSet, trueCondition } from '../../client/wor
 import { isDeleted, type Stored } from '../../control/stored.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import type { RedisSpec } from '../../manifest/redis/types.ts';
-import { SERVER_CONTAINER } from '../names.ts';
+import { BEFORE_RECOVERY, SERVER_CONTAINER } from '../names.ts';
 import type { Elapsed } from '../stopwatch.ts';
 import { nodesUseTls } from '../valkey/links.ts';
 import { isFollowing, type Node } from '../valkey/node.ts';
@@ -30,8 +30,8 @@ export interface PodPlan {
 export interface PodPolicy {
   readonly spec: RedisSpec;
   readonly elapsed: Elapsed;
-  /** Pods that were made before this time are to restart, all at once. */
-  readonly restartBefore?: string;
+  /** Whether the Pods from before the recovery are to restart, all at once. */
+  readonly isRecovering: boolean;
   /** When the internal Secrets were made. A Pod from before may hold others. */
   readonly secretsMadeAt: string;
 }
@@ -75,6 +75,10 @@ export function isOutdated({ pod }: Node, { metadata, status }: Stored<StatefulS
   return isKnown && pod !== undefined && pod.metadata.labels?.[REVISION_HASH] !== status?.updateRevision;
 }
 
+export function predatesRecovery({ pod }: Node): boolean {
+  return pod?.metadata.annotations?.[BEFORE_RECOVERY] !== undefined;
+}
+
 export function planPods(fleet: Fleet, policy: PodPolicy): PodPlan {
   const { set, nodes, primary } = fleet;
   const replace = nodes.flatMap((node) => {
@@ -115,9 +119,9 @@ function urgentReason(
   policy: PodPolicy,
 ): string | undefined {
   const { pod, server } = node;
-  const { spec, elapsed, restartBefore = '', secretsMadeAt } = policy;
+  const { spec, elapsed, isRecovering, secretsMadeAt } = policy;
   const { creationTimestamp } = pod.metadata;
-  if (creationTimestamp < restartBefore) return 'the cluster is being recovered';
+  if (isRecovering && predatesRecovery(node)) return 'the cluster is being recovered';
   // All nodes are locked out together, and without persistence their data would end with them.
   if (node.isLockedOut && creationTimestamp <= secretsMadeAt && set.spec.volumeClaimTemplates?.length)
     return "the cluster's internal Secret was lost";

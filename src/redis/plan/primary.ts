@@ -171,5 +171,7 @@ function takeOver({ nodes, newLineage, acceptsLoss }: Situation): RolePlan {
   if (absent.length > (acceptsLoss ? nodes.length - majority : 0))
     return { record: undefined, steps: [], reason: `waiting for ${absent.join(', ')}` };
   const primary = nodes.find(({ host }) => host === namedHost(nodes))?.name;
-  return callElection(nodes, { ...first, term: 0, primary }, 'there is none');
+  // The volumes may be those of a larger cluster. Then more nodes must run for a while, until they meet each majority of it.
+  const voters = Math.max(nodes.length, ...answering.map(({ server }) => majorityOf(server.stamp?.voters ?? 0)));
+  return callElection(nodes, { ...first, term: 0, primary, voters }, 'there is none');
 }

@@ -24,13 +24,13 @@ export function stamp(node: Answering, record: Leadership): Step {
 }
 
 /** Lifts the limits that would refuse the stamp, for that one command. */
-function stamping({ server }: Answering, { lineage, term }: Leadership): Command[] {
+function stamping({ server }: Answering, { lineage, term, voters }: Leadership): Command[] {
   const isFirst = server.stamp?.lineage !== lineage || server.stamp.term !== term;
   const limits = Object.entries({
     ...(isFirst && { 'min-replicas-to-write': server.minReplicas }),
     ...((isFirst || server.isFull) && { maxmemory: server.maxMemory }),
   });
-  const library = stampLibrary({ lineage, term, offset: server.offset, changes: server.changes });
+  const library = stampLibrary({ lineage, term, offset: server.offset, changes: server.changes, voters });
   const load = ['FUNCTION', 'LOAD', 'REPLACE', library];
   if (limits.length === 0) return [load];
   return [['CONFIG', 'SET', ...limits.flatMap(([name]) => [name, 0])], load, ['CONFIG', 'SET', ...limits.flat()]];

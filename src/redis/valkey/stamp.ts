@@ -11,17 +11,22 @@ export interface Stamp {
   readonly offset: number;
   /** That primary's count of changes, which tells whether anything has been written since. */
   readonly changes: number;
+  /** How many nodes voted, for a cluster that is made again on these volumes. */
+  readonly voters: number;
 }
 
 export const STAMP_FUNCTION = 'lxpod_stamp';
 
-export function stampText({ lineage, term, offset, changes }: Stamp): string {
-  return `stamp.${lineage}.${term}.${offset}.${changes}`;
+export function stampText({ lineage, term, offset, changes, voters }: Stamp): string {
+  return `stamp.${lineage}.${term}.${offset}.${changes}.${voters}`;
 }
 
 export function parseStamp(text: unknown): Stamp | undefined {
-  const [, lineage, term, offset, changes] = /^stamp\.([\da-f]+)\.(\d+)\.(\d+)\.(\d+)$/.exec(String(text)) ?? [];
-  return lineage ? { lineage, term: Number(term), offset: Number(offset), changes: Number(changes) } : undefined;
+  const [, lineage, term, offset, changes, voters] =
+    /^stamp\.([\da-f]+)\.(\d+)\.(\d+)\.(\d+)\.(\d+)$/.exec(String(text)) ?? [];
+  return lineage
+    ? { lineage, term: Number(term), offset: Number(offset), changes: Number(changes), voters: Number(voters) }
+    : undefined;
 }
 
 /** The stamp is the last word, as the Pods' script counts what follows it in the append-only file. */

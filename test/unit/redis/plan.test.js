@@ -95,7 +95,7 @@ describe('an election', () => {
       'cache-1 server CLIENT KILL TYPE normal',
       'cache-1 server REPLICAOF NO ONE',
       'cache-1 server CONFIG SET min-replicas-to-write 0 maxmemory 0',
-      'cache-1 server FUNCTION LOAD REPLACE stamp.abc.2.500.1',
+      'cache-1 server FUNCTION LOAD REPLACE stamp.abc.2.500.1.3',
       'cache-1 server CONFIG SET min-replicas-to-write 1 maxmemory 99',
       'cache-0 server REPLICAOF cache-1 6379',
     ]);
@@ -130,6 +130,12 @@ describe('a cluster without a record', () => {
     expect(spelled(steps).join()).not.toContain('REPLICAOF');
   });
 
+  test('hears enough nodes of a larger cluster that has left its volumes', () => {
+    const votersAfter = (voters) =>
+      rolesFor(undefined, [restarted({ ...NEW, voters }), empty(), empty()]).record.voters;
+    expect([3, 5, 7, 9].map(votersAfter)).toEqual([3, 3, 4, 5]);
+  });
+
   test('otherwise waits for every node, and asks Sentinel which led last', () => {
     expect(rolesFor(undefined, [empty(), empty(), absent], { ms: PATIENCE_MS })).toMatchObject({
       record: undefined,
@@ -145,7 +151,7 @@ describe('a cluster without a record', () => {
 test('a primary is stamped after a write or a rewrite, even when it is full, and not while it is idle', () => {
   const orders = (own, replica) =>
     spelled(rolesFor(LEADING, [primary(own), replicaOf(0, replica), absent]).steps).map((order) => order.slice(15));
-  const load = (changes) => `FUNCTION LOAD REPLACE stamp.abc.1.500.${changes}`;
+  const load = (changes) => `FUNCTION LOAD REPLACE stamp.abc.1.500.${changes}.3`;
   expect(orders()).toEqual([]);
   expect(orders({}, { isJustRewritten: true })).toEqual([load(1)]);
   expect(orders({ changes: 2, isFull: true })).toEqual(['CONFIG SET maxmemory 0', load(2), 'CONFIG SET maxmemory 99']);
@@ -319,11 +325,11 @@ describe('Pods', () => {
   });
 
   test('clusterRecovery restarts each once', () => {
-    const fleet = fleetOf([pod('new'), pod('new'), pod('new')]);
-    expect([
-      planned(fleet, {}, { restartBefore: at(11) }).length,
-      planned(fleet, {}, { restartBefore: at(10) }).length,
-    ]).toEqual([3, 0]);
+    const marked = pod('new');
+    marked.metadata.annotations = { 'redis.lxpod.io/before-recovery': 'true' };
+    const fleet = fleetOf([marked, pod('new'), { ...marked }]);
+    expect(planned(fleet, {}, { isRecovering: true })).toEqual(['replace cache-0', 'replace cache-2']);
+    expect(planned(fleet)).toEqual([]);
   });
 
   test('leave only after the primary has moved, and once they no longer vote', () => {

@@ -15,7 +15,7 @@ export const hostOf = (ordinal) => `cache-${ordinal}.cache-nodes.default.svc.clu
 
 const SERVER = { runId: 'run', isPrimary: false, isLinked: false, silence: 0, replicas: [], keys: 0, minReplicas: 1 };
 
-export const stampAt = (term, offset, lineage = 'abc') => ({ lineage, term, offset, changes: 0 });
+export const stampAt = (term, offset, lineage = 'abc') => ({ lineage, term, offset, changes: 0, voters: 3 });
 
 /** The states of a server. */
 const LIVE = { ...SERVER, isLive: true, history: { id: 'first' }, offset: 500, stamp: stampAt(1, 400), changes: 1 };
