@@ -5,6 +5,8 @@ import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Cache } from '../../src/client/cache.ts';
+import { LEASE_NAME } from '../../src/redis/lease.ts';
+import { LEASES } from '../../src/redis/names.ts';
 import { scratchFolder } from '../e2e/support/host.js';
 import { roundsOf, strike } from './chaos.js';
 import { call, Cluster, connect, DEATHS, killPrimary, soon, Writer } from './cluster.js';
@@ -155,6 +157,34 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
     wake();
     await cluster.loseDisk(primary);
     await survives();
+  });
+
+  // While another holds the Lease, the operator writes no stamps, so only the files tell the replicas apart.
+  test.sequential.runIf(ALL && !UNDER_KUBELET).each([
+    ['as they were written', false],
+    ['after a rewrite', true],
+  ])('compares the files of replicas that have the same stamp, %s', async (_, isRewritten) => {
+    const { primary } = await cluster.running();
+    const [stale, confirming] = await replicasOf(primary);
+    const leases = site.client.resource(LEASES, 'frail');
+    await leases.create({
+      metadata: { name: LEASE_NAME },
+      spec: { holderIdentity: 'other', leaseDurationSeconds: 600 },
+    });
+    await soon(async () => !(await cluster.askPod(primary, 'CLIENT', 'LIST')).includes('lxpod-internal-operator'));
+    await writer.progress();
+    const reconnect = cluster.cutOff(stale);
+    const before = writer.confirmed.length;
+    if (isRewritten) await cluster.askPod(confirming, 'BGREWRITEAOF');
+    await soon(() => writer.confirmed.length > before + 200);
+    const stamp = await cluster.askPod(confirming, 'FCALL_RO', 'lxpod_stamp', 0);
+    signal([primary, confirming].flatMap(processesIn));
+    await cluster.loseDisk(primary);
+    reconnect();
+    expect(await soon(() => cluster.askPod(stale, 'FCALL_RO', 'lxpod_stamp', 0))).toBe(stamp);
+
+    await leases.delete(LEASE_NAME);
+    expect(await writer.lost()).toEqual([]);
   });
 
   longStep('waits for the primary if the replica that confirmed had not saved its copy', async () => {

@@ -32,5 +32,5 @@ export function covers(a: ServerState, b: ServerState): boolean {
   if (order !== undefined) return order >= 0;
   const { parent } = a.history ?? {};
   const isForkedLater = parent !== undefined && parent.id === b.history?.id && parent.offset >= b.offset;
-  return isForkedLater || (haveSameStamp(a, b) && b.tail === 0);
+  return isForkedLater || (haveSameStamp(a, b) && b.tail !== undefined && a.leastTail >= b.tail);
 }

@@ -135,11 +135,15 @@ not_ready() { echo "$1" && exit 1; }
 recent() { seconds=$(value "$1") && [ "$seconds" -ge 0 ] && [ "$seconds" -le "$2" ]; }
 
 # Counts the words that follow the server's stamp in its files, so that the operator can tell which of two servers with
-# the same stamp got further. Words that Valkey adds by itself differ between the nodes, and don't count.
+# the same stamp got further. Words that Valkey adds by itself differ between the nodes, and don't count. If a
+# rewrite has taken the stamp into the base file, the words appended since are only a part of what follows it.
 measure() {
   stamp=$(ask fcall_ro ${STAMP_FUNCTION} 0) && parts=$(cat ${manifest}) || return
   count=$(cd ${files} && echo "$parts" | awk '$6 == "i" { print $2 }' | xargs cat | LC_ALL=C tr -cs A-Za-z0-9. '\n' |
-    awk -v stamp="$stamp" 'seen && /^[A-Za-z]/ && !/^(SELECT|MULTI|EXEC|TS)$/ { n++ } $0 == stamp { seen = 1 } END { print seen ? n + 0 : "unknown" }')
+    awk -v stamp="$stamp" '
+      /^[A-Za-z]/ && !/^(SELECT|MULTI|EXEC|TS)$/ { n++ }
+      !seen && $0 == stamp { seen = 1; n = 0 }
+      END { printf "%s.%.0f", seen ? "exactly" : "least", n }')
   [ "$parts" != "$(cat ${manifest})" ] || ask config set ${TAIL_SETTING} "$1.$count"
 }
 

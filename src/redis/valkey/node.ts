@@ -38,6 +38,8 @@ export interface ServerState {
   readonly stamp?: Stamp;
   /** How much its files hold after that stamp, if its probe has been able to measure that. */
   readonly tail?: number;
+  /** How much they hold at least, which is known even if a rewrite has taken the stamp with it. */
+  readonly leastTail: number;
   /** Whether it has been given a stamp since it started, so that its data comes from a primary and not from its files. */
   readonly isLive: boolean;
   /** Whether the files that it started from held all that it had confirmed before. */

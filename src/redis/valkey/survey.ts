@@ -69,7 +69,8 @@ function serverState(fields: Fields): Omit<ServerState, 'users'> {
   const [id, offset, forkedAt] = [text('master_replid'), number('master_repl_offset'), number('second_repl_offset')];
   const parent = forkedAt < 0 ? undefined : { id: text('master_replid2'), offset: forkedAt - 1 };
   // A measurement holds only for the data that was measured.
-  const tail = new RegExp(`^${id}\\.${offset}\\.(\\d+)$`).exec(text(TAIL_SETTING))?.[1];
+  const measurement = new RegExp(`^${id}\\.${offset}\\.(exactly|least)\\.(\\d+)$`);
+  const [, accuracy, count = 0] = measurement.exec(text(TAIL_SETTING)) ?? [];
   const hasFiles = number('aof_enabled') === 1;
   return {
     version: fields.get('valkey_version') ?? text('redis_version'),
@@ -86,7 +87,8 @@ function serverState(fields: Fields): Omit<ServerState, 'users'> {
     // A full copy that fails drops the backlog with the data, and leaves the ID behind.
     history: number('repl_backlog_active') === 1 ? { id, parent } : undefined,
     offset,
-    tail: tail === undefined ? undefined : Number(tail),
+    tail: accuracy === 'exactly' ? Number(count) : undefined,
+    leastTail: Number(count),
     isLive: matches(/^cmdstat_function\|load$/, /^calls=([1-9])/).length > 0,
     hasWholeFiles: hasFiles && text(FILES_SETTING) !== PARTIAL_FILES,
     isJustRewritten: hasFiles && number('aof_current_size') === number('aof_base_size'),

@@ -72,6 +72,7 @@ class Server {
 
   state(servers) {
     const at = this.log.findLastIndex(isStamp);
+    const isMeasured = this.measured === this.log && !this.oldFiles;
     const source = servers.find(({ host }) => host === this.follows);
     const isLinked = this.link !== undefined && this.link === source?.history && source.isReachable;
     const linked = servers.filter(({ follows, link }) => follows === this.host && link && link === this.history);
@@ -85,7 +86,8 @@ class Server {
       history: this.history,
       offset: this.history ? this.log.length : 0,
       stamp: this.log[at],
-      tail: this.measured === this.log && at >= this.base && !this.oldFiles ? this.log.length - 1 - at : undefined,
+      tail: isMeasured && at >= this.base ? this.log.length - 1 - at : undefined,
+      leastTail: isMeasured ? this.log.length - Math.max(at + 1, this.base) : 0,
       isLive: this.isLive,
       hasWholeFiles: this.hasWholeFiles,
       isJustRewritten: this.base === this.log.length,

@@ -41,6 +41,7 @@ describe('an election', () => {
       'cache-1',
     ],
     ['waits for that to be measured', [empty(), restarted(NEW), detached()], SOON, "comparing the nodes' files"],
+    ['needs only a part of that', [empty(), restarted(NEW, { leastTail: 8 }), detached({ tail: 8 })], LATE, 'cache-1'],
     ['does not guess it', [empty(), restarted(NEW), detached({ tail: 8 })], LATE, unknown],
     ['then trusts the last primary', [restarted(NEW), absent, detached()], MEASURED, 'cache-0'],
     ['unless its files are behind', [restarted(OLD), absent, detached()], MEASURED, 'cache-2'],
