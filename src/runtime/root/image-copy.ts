@@ -1,23 +1,46 @@
 // Copies a system image's files out of the engine. The engine renders an image's templates, which carry cloud-init's
 // data, only when an instance starts, and mounts a ZFS or LVM volume only while one runs. So an instance is started for
 // the copy. It runs nothing of the image: its first process is lxpod's native program, which only sleeps.
+import { join } from 'node:path';
 import { together } from '../../host/together.ts';
 import { runProgram } from '../../host/program.ts';
-import type { SystemImage } from '../../image/types.ts';
+import type { Image, SystemImage } from '../../image/types.ts';
+import { templateSettings } from '../container/instance.ts';
+import { placesOf } from '../container/places.ts';
 import type { Context } from '../context.ts';
 import type { Settings } from '../instance/instances.ts';
 import { idleLxc } from '../instance/lxc-config.ts';
-import type { ContainerRecord } from '../records.ts';
+import type { ContainerRecord, SandboxRecord } from '../records.ts';
+import { prepareVolume, rootMountOf } from './volume.ts';
 
-export interface ImageCopy {
+interface ImageCopy {
   readonly image: SystemImage;
   /** What the templates may read. */
   readonly settings: Settings;
   readonly folder: string;
 }
 
+/** Fills the container's volume at `/`, if it has an empty one. Returns the ID that cloud-init knows the volume by. */
+export async function prepareRootVolume(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+  image: Image,
+): Promise<string | undefined> {
+  const { id, config } = container;
+  const mount = rootMountOf(config);
+  if (!mount || image.kind !== 'system') return undefined;
+  return prepareVolume(context, {
+    mount,
+    staging: join(placesOf(context, id).staging, 'volume'),
+    origin: { image: config.imageName ?? config.image, imageId: image.id },
+    copyImage: async (folder) =>
+      copyImage(context, container, { image, folder, settings: await templateSettings(context, sandbox, container) }),
+  });
+}
+
 /** The instance has the container's name and mark, so after a crash it goes with the unfinished container. */
-export async function copyImage(context: Context, container: ContainerRecord, copy: ImageCopy): Promise<void> {
+async function copyImage(context: Context, container: ContainerRecord, copy: ImageCopy): Promise<void> {
   const { instances, spawner } = context;
   const [engine, pool] = await together(instances.installation(), instances.pool());
   const instance = {

@@ -3,12 +3,13 @@
 import { ignoring, LxpodError } from '../../errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import { untilMonitorHasEnded } from '../container/exit.ts';
+import { abandonStart } from '../container/start.ts';
 import type { Context } from '../context.ts';
 import type { NewInstance } from '../instance/instances.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import type { RootKind } from '../types.ts';
 import { deleteKeptInstance, findInstance, isKept } from './kept-instance.ts';
-import { rootMountOf } from './volume.ts';
+import { rootInUse, rootMountOf } from './volume.ts';
 
 export function keepRoot(context: Context, id: string): Promise<void> {
   return context.containers.inTurn(id, async () => {
@@ -20,15 +21,52 @@ export function keepRoot(context: Context, id: string): Promise<void> {
 }
 
 /** The caller has the container's turn. */
-export async function markKept(context: Context, container: ContainerRecord): Promise<void> {
+async function markKept(context: Context, container: ContainerRecord): Promise<void> {
   await context.instances
     .keep(container, container.config.imageName ?? container.config.image)
     .catch(ignoring('not-found'));
   await context.containers.update(container.id, { keptInstance: true });
 }
 
+/** Gives the container a new instance, or the kept one that has its root. The caller has the container's turn. */
+export async function provideInstance(
+  context: Context,
+  container: ContainerRecord,
+  planned: NewInstance,
+): Promise<void> {
+  const { id, sandboxId, instance, config } = container;
+  const kind = rootKindOf(container);
+  const keepsForPod = config.keepsRootForPod && (kind === 'instance' || kind === 'kept');
+  // Before the instance is marked, so that it can't be left behind.
+  if (keepsForPod) await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
+  if (kind === 'kept') return reuseInstance(context, container, planned);
+  await context.instances.create(id, planned, { unpacks: kind === 'instance' });
+  if (keepsForPod) await markKept(context, container);
+}
+
+/** Kubelet leaves a container that it made but failed to start, and makes another. That one needs the instance. */
+export async function supersedeUnstarted(context: Context, draft: ContainerRecord): Promise<void> {
+  const podOf = ({ sandboxId }: ContainerRecord): string | undefined => context.sandboxes.find(sandboxId)?.config.uid;
+  const isEarlier = (other: ContainerRecord): boolean =>
+    podOf(other) === podOf(draft) &&
+    other.config.name === draft.config.name &&
+    (other.config.attempt ?? 0) < (draft.config.attempt ?? 0);
+  for (const { id } of context.containers.all().filter(isEarlier)) {
+    await context.containers.ifThere(id, async ({ state }) => {
+      if (state === 'created') await abandonStart(context, id, { message: 'a later container has taken its root' });
+    });
+  }
+}
+
+/** In the same step as `add`, so that of two containers that want one kept instance, the second knows of the first. */
+export function refuseSharedInstance(context: Context, { instance, keptInstance }: ContainerRecord): void {
+  if (!keptInstance) return;
+  if (context.containers.all().some((other) => other.instance === instance && other.state !== 'exited'))
+    throw rootInUse();
+}
+
 /** Takes turns by the instance's name with the removal of the containers that had it before. */
-export function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
+function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
   const { id, instance, config } = container;
   return context.containers.inTurn(instance, async () => {
     const earlier = context.containers.all().filter((run) => run.instance === instance && run.id !== id);
@@ -63,14 +101,6 @@ export async function earlierInstance(
     if (found && (isKept(found) || runs.some((run) => run.instance === instance))) return instance;
   }
   return undefined;
-}
-
-/** Comes before the instance is marked, so that it can't be left behind. */
-export async function noteKeptForPod(
-  context: Context,
-  { sandboxId, config, instance }: ContainerRecord,
-): Promise<void> {
-  await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
 }
 
 /** A sandbox that is being removed passes its roots on to another of its Pod's. The last one deletes them. */

@@ -1,11 +1,44 @@
 // A system container's root outlives it in two cases: it is on a volume that is mounted at `/`, or it is the root of an
 // instance that is kept for one container after another. Once such a root has its files, no image is needed.
-import type { SystemImage } from '../../image/types.ts';
+import { LxpodError } from '../../errors.ts';
+import type { Image, SystemImage } from '../../image/types.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { Context } from '../context.ts';
+import type { SandboxRecord } from '../records.ts';
 import type { RootInfo, RootOrigin } from '../types.ts';
+import { earlierInstance } from './keep.ts';
 import { inspectKeptRoot } from './kept-instance.ts';
 import { readVolumeOrigin, rootMountOf } from './volume.ts';
+
+/** Where a container's root comes from. */
+export interface RootSource {
+  readonly image: Image;
+  /** Set if the root has its files already. Then `image` only stands in for the one that they came from. */
+  readonly origin?: RootOrigin;
+  /** The instance that has them, unless a volume does. */
+  readonly instance?: string;
+}
+
+export async function findRootSource(
+  context: Context,
+  sandbox: SandboxRecord,
+  config: ContainerConfig,
+): Promise<RootSource> {
+  const onVolume = rootMountOf(config) !== undefined;
+  const instance =
+    config.rootInstance ??
+    (config.keepsRootForPod && !onVolume ? await earlierInstance(context, sandbox, config) : undefined);
+  const origin = await inspectRoot(context, { mounts: config.mounts, rootInstance: instance });
+  if (origin) return { image: imageOf(origin), origin, instance };
+
+  const image = await context.images.find(config.image);
+  if (!image) throw new LxpodError('not-found', `the image ${config.image} is not on this machine`);
+  if (onVolume && image.kind === 'oci') {
+    const message = `only a system container can have a volume at /, and ${config.imageName ?? config.image} is an OCI image`;
+    throw new LxpodError('unsupported', message, { hint: 'Mount the volume on the folder that has the data.' });
+  }
+  return { image };
+}
 
 /** Returns nothing if the container's root has yet to be made from its image. */
 export async function inspectRoot(
