@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { keepsRoots } from '../client/root-claims.ts';
+import { isRootClaim, keepsRoots } from '../client/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../client/storage.ts';
 import { NAMESPACES, timestamp } from '../client/types.ts';
 import { isDeleted, type Stored } from '../control/stored.ts';
@@ -117,6 +117,11 @@ function dataAmong(objects: readonly Stored[], { warn }: Task): { claims: ClaimD
     const { name } = claim.metadata;
     const bound = named(objects, PERSISTENT_VOLUMES, claim.spec?.volumeName);
     const volume = bound && poolVolumeOf(bound);
+    // Saved without its files, it would come back empty.
+    if (claim.status?.phase === 'Lost' && (volume ?? isRootClaim(claim))) {
+      const hint = `\`lxpod describe pvc ${name}\` says why. Put its data back, or delete the claim.`;
+      throw new LxpodError('wrong-state', `the claim ${name} has lost its data, so it can't be saved`, { hint });
+    }
     if (volume?.instance)
       found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: rootName() });
     else if (volume) found.claims.push({ name, volume });

@@ -31,8 +31,10 @@ const STOP_TIMEOUT_MS = 60_000;
 /** The names under which a claim's root is saved. A second claim for one container goes by its own name. */
 export function ownerOf({ metadata = {} }: PersistentVolumeClaim): { pod: string; container: string } {
   const { name = '', labels = {}, annotations = {} } = metadata;
-  const { [ROOT_OF_POD]: pod = name } = annotations;
-  const { [ROOT_OF]: container = 'root' } = labels;
+  // A claim that a user has made, to bind a retained root again, has only its name to go by.
+  const [, namedPod = name, namedContainer = 'root'] = /^(.+)\.([^.]{1,63})\.root$/.exec(name) ?? [];
+  const { [ROOT_OF_POD]: pod = namedPod } = annotations;
+  const { [ROOT_OF]: container = namedContainer } = labels;
   return { pod: name === rootClaimName(pod, container) ? pod : name, container };
 }
 

@@ -53,10 +53,13 @@ export const [PROVISIONED_BY, POOL, CLAIM_MARK] = [
   'lxpod.io/claim',
 ];
 
-/** The PersistentVolume that a kept root's claim names. It is reserved for the claim by name, until it is bound. */
+/**
+ * The PersistentVolume that a kept root's claim names. With `claimUid` it goes with the claim, even if that is deleted
+ * before it is bound. Without, it waits for a claim of that name.
+ */
 export function rootVolumeFor(
   { metadata: { name, namespace } = {}, spec = {} }: PersistentVolumeClaim,
-  { instance, pool = '' }: { instance: string; pool?: string },
+  { instance, pool = '', claimUid }: { instance: string; pool?: string; claimUid?: string },
 ): PersistentVolume {
   const { volumeName = '', accessModes, resources } = spec;
   const mark = volumeName.replace(/^pvc-/, '');
@@ -70,7 +73,7 @@ export function rootVolumeFor(
     spec: {
       accessModes,
       capacity: resources?.requests,
-      claimRef: { apiVersion: 'v1', kind: CLAIMS.kind, namespace, name },
+      claimRef: { apiVersion: 'v1', kind: CLAIMS.kind, namespace, name, uid: claimUid },
       csi: { driver: ROOT_DRIVER, volumeHandle: mark },
       persistentVolumeReclaimPolicy: 'Delete',
     },

@@ -1,8 +1,10 @@
 // A system container's root as data: on a volume at `/`, and under `lxpod.io/keep-root`.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { PERSISTENT_VOLUMES } from '../../src/client/storage.ts';
+import { PODS } from '../../src/client/types.ts';
 import { CLIENT, eventually, run, runAsync, scratchFolder } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
-import { startAgent, stopAgent } from './support/local-pods.js';
+import { client, startAgent, stopAgent } from './support/local-pods.js';
 import { lxpod, manifestFile, succeed } from './support/lxpod.js';
 import { IDLE, shell } from './support/pods.js';
 import { importSmallSystem, packSmallSystem, SMALL_SYSTEM } from './support/small-system.js';
@@ -224,6 +226,26 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     expect(await read('late')).toBe('precious');
   });
 
+  test('that is retained can be bound again, with its snapshots', async () => {
+    const { apply, must, write, read } = within('retained');
+    await apply(machine('m', KEEP));
+    await write('m', 'precious');
+    await must('snapshot', 'create', 'pod/m', 'one');
+    const volumeName = await must('get', 'pvc', 'm.main.root', '-o', 'jsonpath={.spec.volumeName}');
+    const patch = (spec) => client.resource(PERSISTENT_VOLUMES).patch(volumeName, { spec });
+    await patch({ persistentVolumeReclaimPolicy: 'Retain' });
+    await must('delete', 'pod/m', 'pvc/m.main.root');
+    await patch({ persistentVolumeReclaimPolicy: 'Delete', claimRef: null });
+
+    await apply(
+      { ...claim('m.main.root'), spec: { ...CLAIM_SPEC, storageClassName: '', volumeName } },
+      machine('m', KEEP),
+    );
+    expect(await read('m')).toBe('precious');
+    expect(await must('snapshot', 'list', 'pvc/m.main.root', '-o', 'name')).toBe('one\n');
+    await must('snapshot', 'delete', 'pod/m', 'one');
+  });
+
   test("is kept through the rollout that adds the annotation to a StatefulSet's template", async () => {
     const { apply, must, write, read } = within('rolled');
     await apply(workload('StatefulSet', {}));
@@ -263,8 +285,22 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     await must('wait', 'pvc/lost.main.root', '--for=jsonpath={.status.phase}=Lost', '--timeout=100s');
     await apply(machine('lost', KEEP));
     await told(`has lost the instance ${instance}`);
+    await expect(must('backup', `${scratchFolder()}/backup.tar`)).rejects.toThrow('lost.main.root has lost its data');
     await engine('rename', 'elsewhere', instance);
     expect(await soon(() => must('exec', 'lost', '--', 'cat', '/root/file'))).toBe('precious\n');
+  });
+
+  test('of a Pod with a generated name goes with it, also if that is gone before the root has its claim', async () => {
+    const { apply, soon } = within('sudden');
+    await apply();
+    const pods = client.resource(PODS, 'sudden');
+    const instances = () => engine('list', 'user.lxpod.container=sudden', '--format=csv', '--columns=n');
+    const { spec } = machine('', KEEP, { name: 'sudden', image: 'local/debian' });
+    const { metadata } = await pods.create({ metadata: { generateName: 'm-', annotations: KEEP }, spec });
+    await eventually(instances);
+    await pods.delete(metadata.name, { gracePeriodSeconds: 0 });
+    await soon(async () => expect(await instances()).toBe(''));
+    expect(await succeed('get', 'pv')).not.toContain('sudden/');
   });
 
   test('keeps its modes under fsGroup, and is not put on an OCI container or among other files', async () => {

@@ -55,7 +55,8 @@ export class RootClaims implements RootClaimSource {
         size: quantityOf(root.size),
       };
       const claim = binding.claim ?? (await this.#client.resource(CLAIMS, namespace).create(rootClaimFor(wanted)));
-      await this.#client.resource(PERSISTENT_VOLUMES).create(rootVolumeFor(claim, { instance, pool }));
+      const volume = rootVolumeFor(claim, { instance, pool, claimUid: claim.metadata?.uid });
+      await this.#client.resource(PERSISTENT_VOLUMES).create(volume);
       return { name, usualName };
     }
     throw new LxpodError('exists', `the claims ${usualName} and ${spareName} both hold something else`);

@@ -1,5 +1,5 @@
 // Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
-import { ignoring, LxpodError, messageOf } from '../../errors.ts';
+import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
 import type { Image } from '../../image/types.ts';
 import { KEEP_ROOT } from '../../manifest/annotations.ts';
 import type { Mount } from '../../runtime/config.ts';
@@ -25,14 +25,20 @@ export async function findRoot(context: PodContext, member: Member, mounts: () =
   const isKept = !volume || volumes.get(volume)?.isInstance;
   const instance = isKept && claim ? await rootClaimsOf(context).instanceOf(pod, claim) : undefined;
   if (volume && isKept && !instance) throw new LxpodError('not-found', `the claim ${claim} is gone`);
-  const origin = await host.runtime.inspectRoot({ rootInstance: instance, mounts: volume ? await mounts() : [] });
+  const remedy = claim ? `delete the claim ${claim} and then the Pod` : `empty the volume ${volume}`;
+  const origin = await host.runtime
+    .inspectRoot({ rootInstance: instance, mounts: volume ? await mounts() : [] })
+    .catch((cause: unknown) => {
+      if (!instance || !hasCode(cause, 'not-found')) throw cause;
+      const message = `${messageOf(cause)}. Put it back or restore a snapshot, or to start afresh, ${remedy}`;
+      throw new LxpodError('not-found', message, { cause });
+    });
   if (!origin) {
     if (!volume) await warnIfNothingToKeep(context);
     return {};
   }
 
   if (origin.image && origin.image !== member.spec.image) {
-    const remedy = claim ? `delete the claim ${claim} and then the Pod` : `empty the volume ${volume}`;
     const message =
       `The image "${member.spec.image}" is not used, as the container keeps its root, which came from "${origin.image}". ` +
       `To lose that root and start afresh, ${remedy}.`;
