@@ -42,9 +42,10 @@ export class InstanceVolumes {
 
   async guard(name: string): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
-    // A new root has no image's name until the runtime has marked it.
-    if (!instance || !imageNameOf(instance) || isGuarded(instance)) return;
-    await this.#patch(name, { config: keptMarks(name, imageNameOf(instance)) });
+    if (!instance || isGuarded(instance)) return;
+    // With neither of these, it is somebody else's instance that has got the name.
+    if (!imageNameOf(instance) && !hasContainer(instance)) return;
+    await this.#patch(name, { config: keptMarks(name) });
   }
 
   async unguard(name: string): Promise<void> {

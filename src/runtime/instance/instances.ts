@@ -229,7 +229,7 @@ export class Instances {
     if (status === 'Running' || status === 'Frozen') await changeState(owned, { action: 'stop', force: true });
     if (owned.keptInstance || isKept(present)) {
       // Its `raw.lxc` names processes and cgroups of a Pod that is going.
-      const body = { config: { ...keptMarks(owned.instance, imageNameOf(present)), [MARK]: '', 'raw.lxc': '' } };
+      const body = { config: { ...keptMarks(owned.instance), [MARK]: '', 'raw.lxc': '' } };
       await new Engine(owned.engine).settle('PATCH', instanceUrl(owned.instance), { body });
       return 'left';
     }

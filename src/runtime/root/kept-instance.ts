@@ -33,8 +33,10 @@ export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>):
   return config[KEPT_MARK] === name;
 }
 
-export function keptMarks(name: string, image: string): Settings {
-  return { [KEPT_MARK]: name, [IMAGE_MARK]: image, [PROTECTION]: 'true', 'user.lxpod.state': defaultPaths().state };
+/** Without an image's name, these leave alone the one that the instance has. */
+export function keptMarks(name: string, image?: string): Settings {
+  const marks = { [KEPT_MARK]: name, [PROTECTION]: 'true', 'user.lxpod.state': defaultPaths().state };
+  return image ? { ...marks, [IMAGE_MARK]: image } : marks;
 }
 
 export function imageNameOf({ config }: Pick<KeptInstance, 'config'>): string {
