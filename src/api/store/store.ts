@@ -1,3 +1,4 @@
+import { KeyedMutex } from '../../host/keyed-mutex.ts';
 import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import type { Limits } from '../limits.ts';
@@ -28,7 +29,7 @@ export class Store {
   /** By resource, then by `idOf`. */
   readonly #entries = new Map<string, Map<string, Entry>>();
   readonly #listeners = new Set<(change: Change) => void>();
-  readonly #writers = new Map<string, Promise<unknown>>();
+  readonly #writers = new KeyedMutex();
   #lastCommit: Promise<unknown> = Promise.resolve();
   #revision: number;
   #lastAssigned: number;
@@ -82,21 +83,14 @@ export class Store {
   }
 
   /** Runs `work` once the object's earlier writers have finished, so what it reads still holds when it writes. */
-  async transact<T>(key: ObjectKey, work: (transaction: Transaction) => Promise<T>): Promise<T> {
-    const id = idOf(key);
-    const run = (): Promise<T> =>
+  transact<T>(key: ObjectKey, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+    return this.#writers.run(idOf(key), () =>
       work({
         current: this.get(key)?.object,
         put: (object) => this.#put(key, object),
         remove: () => this.#commit(key),
-      });
-    const result = (this.#writers.get(id) ?? Promise.resolve()).then(run, run);
-    this.#writers.set(id, result);
-    try {
-      return await result;
-    } finally {
-      if (this.#writers.get(id) === result) this.#writers.delete(id);
-    }
+      }),
+    );
   }
 
   /** Throws what `put` would for an object of this size. One that doesn't grow, or is on its way out, always fits. */
@@ -109,7 +103,7 @@ export class Store {
   }
 
   async close(): Promise<void> {
-    await Promise.allSettled(this.#writers.values());
+    await this.#writers.settled();
     await this.#disk.close();
   }
 
