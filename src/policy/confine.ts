@@ -12,7 +12,7 @@ export interface Restrictions {
 }
 
 /** The same policy with each of its phases wrapped. */
-function wrapPhases(policy: Policy, wrap: (run: Phase) => Phase): Policy {
+export function wrapPhases(policy: Policy, wrap: (run: Phase) => Phase): Policy {
   const { mutate, validate, generate } = policy;
   return {
     ...policy,

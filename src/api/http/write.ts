@@ -130,9 +130,11 @@ export async function removeCollection(call: Call, kind: Kind): Promise<Answer> 
   const resourceVersion = String(store.revision);
   const entries = store.list(kind.name).filter(({ object }) => matches(object));
   const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined, isOfCollection: true };
-  await Promise.all(
+  // One refusal must not be answered while other deletions are still under way.
+  const outcomes = await Promise.allSettled(
     entries.map(({ key }) => deleteObject({ ...operation, name: key.name }, options).catch(ignoring('not-found'))),
   );
+  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   return {
     body: view.list(
       entries.map(({ object }) => object),

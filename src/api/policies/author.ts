@@ -4,8 +4,8 @@ import { RBAC_GROUP } from '../../client/access.ts';
 import { LxpodError } from '../../errors.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
-import { restrict } from '../../policy/confine.ts';
-import type { Attachment, Policy, ResourceType } from '../../policy/types.ts';
+import { restrict, wrapPhases } from '../../policy/confine.ts';
+import type { AnyObject, Attachment, Policy, ResourceType } from '../../policy/types.ts';
 import type { Rbac } from '../access/rbac.ts';
 import { isRoot } from '../access/users.ts';
 import type { AdmissionPlugin } from '../admission/plugin.ts';
@@ -15,6 +15,8 @@ import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Holds the author's name and groups, as JSON. Only root can write a policy without it. */
 const AUTHOR = 'lxpod.io/author';
+
+const READ = ['get', 'list'];
 
 /** The user whose rights limit a policy or an exception. One that root wrote has none. */
 export function authorOf({ metadata }: KubeObject): User | undefined {
@@ -53,21 +55,23 @@ export function withAuthorsRights(part: Policy | Attachment, rbac: Rbac): Policy
   if (!user) return part;
   if (part.role === 'attachment') return Object.assign(part, { confinedTo: namespace });
 
-  const demand = (verbs: string[], type: ResourceType, { name, subresource }: Target): void => {
+  const may = (verbs: string[], type: ResourceType, { name, subresource }: Target): boolean => {
     const action = { user, group: type.group, resource: type.plural, subresource, namespace, name };
-    if (verbs.some((verb) => rbac.decide({ ...action, verb }).allowed)) return;
+    return verbs.some((verb) => rbac.decide({ ...action, verb }).allowed);
+  };
+  const demand = (verbs: string[], type: ResourceType, { name, subresource }: Target): void => {
+    if (may(verbs, type, { name, subresource })) return;
     const resource = [resourceName(type), subresource].filter(Boolean).join('/');
     throw new LxpodError('invalid', `its author, ${user.name}, may not ${verbs[0]} ${resource}`);
   };
-  return restrict(part, {
+  const restricted = restrict(part, {
     checkLookup({ apiVersion, plural, name }, { environment }) {
       const type = environment.resource(apiVersion, plural);
-      if (type) demand(name ? ['get', 'list'] : ['list'], type, { name });
+      if (type) demand(name ? READ : ['list'], type, { name });
     },
     checkResult({ patched, target }, { request: { operation, resource, subresource, name } }) {
       const stored = resourceName(resource);
-      // A rule could copy the Secret into its message, or into what it generates.
-      if (stored === 'secrets') demand(['get', 'list'], resource, { name });
+      if (stored === 'secrets') demand(READ, resource, { name });
       if (!patched || target) return;
       // These are checked against the rights of the request's sender, which the author would thus borrow.
       if (resource.group === RBAC_GROUP || POLICY_RESOURCES.includes(stored))
@@ -76,6 +80,22 @@ export function withAuthorsRights(part: Policy | Attachment, rbac: Rbac): Policy
       else demand(['create'], resource, { name: subresource && name, subresource });
     },
   });
+  return wrapPhases(restricted, (run) => (evaluation) => {
+    const { request } = evaluation;
+    const { operation, resource, name, object, oldObject } = request;
+    // The author must not be able to keep their own rights from being withdrawn.
+    if (operation === 'DELETE' && resource.group === RBAC_GROUP) return [];
+    if (resourceName(resource) !== 'secrets' || may(READ, resource, { name })) return run(evaluation);
+    // Any result is an error now, but even whether there is one could tell of the Secret's data.
+    return run({ ...evaluation, request: { ...request, object: redacted(object), oldObject: redacted(oldObject) } });
+  });
+}
+
+/** Annotations go too, as `apply` keeps a copy of the object in one. */
+function redacted(secret: AnyObject | undefined): AnyObject | undefined {
+  if (!secret) return undefined;
+  const { apiVersion, kind, metadata: { name, namespace, labels } = {} } = secret;
+  return { apiVersion, kind, metadata: { name, namespace, ...(labels && { labels }) } };
 }
 
 interface Target {

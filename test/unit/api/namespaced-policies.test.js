@@ -235,10 +235,19 @@ describe("a namespaced policy has its author's rights", () => {
       expect(await edit({ metadata: { annotations: { 'lxpod.io/author': value } } })).toEqual(recorded);
   });
 
-  test("and can't keep the author from deleting it", async () => {
+  test('and learns nothing of a Secret by whether it matches', async () => {
+    const matchConditions = [{ name: 'guess', expression: "object.?data.key.orValue('').startsWith('aGl')" }];
+    const guessing = policy({ match: matching('Secret'), validate: { deny: {} } });
+    await store(await author(), { ...guessing, spec: { ...guessing.spec, webhookConfiguration: { matchConditions } } });
+    expect(await remarksOn(secret('new'))).toBe('');
+  });
+
+  test("and can stop neither its own deletion nor that of the author's rights", async () => {
     const client = await author();
     await store(client, policy({ match: matching('*'), validate: { deny: {} } }));
     expect(await client.json({ method: 'DELETE', path: `${PATHS.Policy}/p` })).toMatchObject({ status: 'Success' });
+    await store(client, policy({ match: matching('*'), validate: { deny: {} } }));
+    expect((await api.send('DELETE', `/apis/${RBAC}/v1/namespaces/default/rolebindings/author`)).code).toBe(200);
   });
 
   test("and so has an exception: a tenant's lifts a rule in one namespace, and root's in all", async () => {
