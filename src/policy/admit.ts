@@ -60,9 +60,9 @@ export function runPhase(
   const results: Result[] = [];
   const attachments = all.filter(({ confinedTo = first.namespace }) => confinedTo === first.namespace);
   let request = first;
-  for (const policy of policies) {
+  const invoke = (policy: Policy): void => {
     const run = policy[phase];
-    if (!run) continue;
+    if (!run) return;
     let given: RuleResult[];
     try {
       given = run({ request, environment, attachments, live });
@@ -74,7 +74,15 @@ export function runPhase(
       results.push({ ...result, policy, phase, ...(unscored && { status: 'warn' }) });
       if (phase === 'mutate' && result.patched) request = { ...request, object: result.patched };
     }
+  };
+  /** The policies that ask to run again if a later one changes the object, each with the object as it left it. */
+  const reinvocable = new Map<Policy, AnyObject | undefined>();
+  for (const policy of policies) {
+    const resultsBefore = results.length;
+    invoke(policy);
+    if (policy.reinvoke && results.length > resultsBefore) reinvocable.set(policy, request.object);
   }
+  for (const [policy, left] of reinvocable) if (left !== request.object) invoke(policy);
   return { allowed: !results.some(refuses), object: request.object, results };
 }
 

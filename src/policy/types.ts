@@ -136,6 +136,8 @@ export interface Policy {
   readonly source: AnyObject;
   /** Each rule sees the `patched` object of the one before it. */
   readonly mutate?: Phase;
+  /** If true, `mutate` runs a second time when a later policy has changed the object. */
+  readonly reinvoke?: boolean;
   readonly validate?: Phase;
   /** What follows from a request that was admitted: new objects, and changes to other ones. */
   readonly generate?: Phase;

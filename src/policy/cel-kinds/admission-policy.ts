@@ -102,6 +102,7 @@ export function compileMutatingAdmissionPolicy(field: Field<AnyObject>): Policy 
   return {
     role: 'policy',
     source,
+    reinvoke: spec.value.reinvocationPolicy === 'IfNeeded',
     mutate: boundPhase(source, spec.value, (session) => mutate(session, { spec: spec.value })),
   };
 }

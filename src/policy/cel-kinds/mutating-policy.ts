@@ -68,5 +68,6 @@ export function compileMutatingPolicy(field: Field<AnyObject>): Policy | undefin
   if (expression || resourceRules?.length)
     return { role: 'policy', source, generate: phaseOf({ source, spec, body: mutateTargets }) };
   const body = (session: Session, variant: Variant): Outcome[] => [mutate(session, variant)];
-  return { role: 'policy', source, mutate: phaseOf({ source, spec, retarget, body }) };
+  const reinvoke = spec.reinvocationPolicy === 'IfNeeded';
+  return { role: 'policy', source, reinvoke, mutate: phaseOf({ source, spec, retarget, body }) };
 }

@@ -62,6 +62,7 @@ type Switch = { enabled?: boolean };
 
 /** Each kind has some of these. */
 export interface PolicySpec {
+  reinvocationPolicy?: string;
   matchConstraints?: MatchResources;
   matchConditions?: NamedExpression[];
   variables?: NamedExpression[];

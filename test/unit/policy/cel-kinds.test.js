@@ -197,3 +197,13 @@ test('a resource rule without operations is for creations and updates', () => {
   const allows = (operation) => decide([source], POD, { operation }).allowed;
   expect(['CREATE', 'UPDATE', 'DELETE'].map(allows)).toEqual([false, false, true]);
 });
+
+test.each(['MutatingPolicy', 'MutatingAdmissionPolicy'])('a %s can ask to see what later ones add', (kind) => {
+  const patching = (expression, reinvocationPolicy) =>
+    document(kind, { reinvocationPolicy, mutations: [{ patchType: 'JSONPatch', jsonPatch: { expression } }] });
+  const count = '[JSONPatch{op: "add", path: "/metadata/labels/count", value: string(size(object.spec.containers))}]';
+  const inject = '[JSONPatch{op: "add", path: "/spec/containers/-", value: {"name": "c", "image": "x"}}]';
+  const counted = (when) => decide([patching(count, when), patching(inject, 'Never')]).object.metadata.labels.count;
+  expect([counted('Never'), counted('IfNeeded')]).toEqual(['2', '3']);
+  expect(decide([patching(inject, 'IfNeeded')]).object.spec.containers).toHaveLength(3);
+});
