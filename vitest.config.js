@@ -5,6 +5,7 @@ const ON_ONE_ENGINE = {
   incus: [
     'access-parity',
     'accounts',
+    'admission-parity',
     'api-parity',
     'apply-parity',
     'api-durability',
