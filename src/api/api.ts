@@ -22,6 +22,7 @@ import type { Backend } from './objects/operation.ts';
 import { ownOperation } from './objects/own-operation.ts';
 import { readObject } from './objects/read-object.ts';
 import { servePolicyKinds } from './policies/kinds.ts';
+import type { Traces } from './store/examine.ts';
 import { Store } from './store/store.ts';
 import type { Identity } from './tls/credentials.ts';
 import { loadPodCertificates } from './tls/pod-certificates.ts';
@@ -31,6 +32,8 @@ import { startUpkeep } from './upkeep/start.ts';
 export interface ApiOptions {
   /** Where the store is. One process has it open at a time. */
   readonly folder: string;
+  /** What shows that a store which is missing or outdated must not be used. */
+  readonly traces?: Traces;
   /** Throws `unavailable`, with the reason, while Pods can't be reached. */
   readonly pods: () => PodAccess;
   /** A deleted Namespace is not emptied while this says so. */
@@ -60,7 +63,7 @@ export interface Api {
 /** Kubernetes' API for one machine. The caller listens, and hands it the connections. */
 export async function openApi(options: ApiOptions): Promise<Api> {
   const limits = { ...LIMITS, ...options.limits };
-  const store = await Store.open(options.folder, limits);
+  const store = await Store.open(options.folder, limits, options.traces);
   try {
     return await serve(store, limits, options);
   } catch (error) {

@@ -29,6 +29,7 @@ import { areDeletionsHeld } from '../store/deletion-hold.ts';
 import { startWorkloads } from '../workloads/start.ts';
 import type { Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
+import { storeFolder, storeTraces } from './store-traces.ts';
 
 const AGENT = 'lxpod-agent';
 
@@ -54,7 +55,8 @@ export async function startLocalApi(
   const isHeld = (namespace: string): Promise<boolean> => areDeletionsHeld(paths, namespace);
   const api = parts.add(
     await openApi({
-      folder: join(paths.state, 'api'),
+      folder: storeFolder(paths),
+      traces: await storeTraces(paths, engine),
       pods,
       admission: [warnOfOutage(pods)],
       areDeletionsHeld: isHeld,

@@ -2,11 +2,14 @@
 // can fail while the engine or a network plugin does, so it is tried until it succeeds.
 import { ignoring, LxpodError, messageOf } from '../errors.ts';
 import { removeTree } from '../host/mounts.ts';
+import { KEEP_ROOT } from '../manifest/annotations.ts';
 import { lostAttachment } from '../network/capabilities.ts';
 import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from './cgroups/placement.ts';
 import { placesOf } from './container/places.ts';
 import { removeContainer, removeUnfinishedContainer } from './container/remove.ts';
 import type { Context } from './context.ts';
+import type { Owned } from './instance/instances.ts';
+import { isKept } from './root/kept-instance.ts';
 import { removeUnfinishedSandbox } from './sandbox/stop.ts';
 
 const STRAY_LOGS = 'stray logs';
@@ -69,7 +72,8 @@ function removeLostContainer(context: Context, id: string): Promise<void> {
     await removeCgroups(context, (path) => isContainerCgroup(path, id));
     const owned = await instances.findByContainer(id);
     if (owned) {
-      context.onWarning(new LxpodError('invalid', `the record of ${owned.instance} is damaged, so it is removed`));
+      const fate = (await keepIfAsked(context, owned)) ? 'it is stopped, and keeps its root' : 'it is removed';
+      context.onWarning(new LxpodError('invalid', `the record of ${owned.instance} is damaged, so ${fate}`));
       await instances.remove(owned);
       await context.cgroups.remove(monitorCgroup(owned.instance));
     }
@@ -77,6 +81,19 @@ function removeLostContainer(context: Context, id: string): Promise<void> {
     for (const holder of await images.holders()) if (holder.startsWith(id)) await images.release(holder);
     await containers.delete(id);
   });
+}
+
+/** Version 0.2.0 left no mark on a kept root, so only the Pod's annotation tells of it. Returns whether it is one. */
+async function keepIfAsked({ instances, sandboxes }: Context, owned: Owned): Promise<boolean> {
+  const instance = await instances.get(owned).catch(ignoring('not-found'));
+  if (!instance || isKept(instance)) return instance !== undefined;
+  const { 'user.lxpod.pod': pod, 'user.network-config': ofSystemContainer, 'user.lxpod.id': id } = instance.config;
+  const isAsked = sandboxes
+    .all()
+    .some(({ config }) => `${config.namespace}/${config.name}` === pod && config.annotations?.[KEEP_ROOT] === 'true');
+  if (!isAsked || ofSystemContainer === undefined || id !== owned.id) return false;
+  await instances.keep(owned, instance.config['volatile.base_image'] ?? '');
+  return true;
 }
 
 function removeLostSandbox(context: Context, id: string): Promise<void> {

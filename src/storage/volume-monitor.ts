@@ -12,11 +12,13 @@ import type { PoolVolume } from './pools.ts';
 const CHECK_MS = 2000;
 /** How soon a guard that someone has removed is back. */
 const GUARD_MS = 30_000;
+/** The same for a label. To read one, the engine goes through all its instances. */
+const LABEL_MS = 600_000;
 
 export function monitorVolumes(storage: Storage): void {
   const { control, pools, volumes, claims, events } = storage;
   /** What the engine was last given, by the PersistentVolume's name. */
-  const given = new Map<string, { record: string; guardedAt: number }>();
+  const given = new Map<string, { record: string; guardedAt: number; labelledAt: number }>();
 
   const check = async (volume: Volume, onPool: PoolVolume): Promise<void> => {
     const isGone = await pools.hasVanished(onPool, volume.spec?.local?.path ?? '');
@@ -30,11 +32,13 @@ export function monitorVolumes(storage: Storage): void {
     if (isGone) return void given.delete(onPool.name);
 
     const label = labelFor(volume, boundClaim(storage, volume));
+    const now = performance.now();
     const last = given.get(onPool.name);
-    if (last?.record === label.record && performance.now() - last.guardedAt < GUARD_MS) return;
+    const isLabelled = last?.record === label.record && now - last.labelledAt < LABEL_MS;
+    if (isLabelled && now - last.guardedAt < GUARD_MS) return;
     await pools.guard(onPool);
-    if (last?.record !== label.record) await pools.label(onPool, label);
-    given.set(onPool.name, { record: label.record, guardedAt: performance.now() });
+    if (!isLabelled) await pools.label(onPool, label);
+    given.set(onPool.name, { record: label.record, guardedAt: now, labelledAt: isLabelled ? last.labelledAt : now });
   };
 
   const queue = control.queue('PersistentVolume', async (name) => {
