@@ -20,11 +20,13 @@ export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
   const paths = defaultPaths();
   const {
     running: [engine, ...others],
+    down,
   } = await findEngines();
   if (!engine) {
     const hint = 'The volumes are found through it. `lxpod doctor` says how to start one.';
     throw new LxpodError('unavailable', 'no engine is running', { hint });
   }
+  for (const { title } of down) warn(`${title} is not running, so no volume is looked for in it`);
   // With these two locks, no command starts a daemon meanwhile.
   await withLock(join(paths.run, 'start.lock'), {}, async () => {
     const attempt = (): ReturnType<typeof lockDaemon> => lockDaemon(paths);

@@ -50,6 +50,23 @@ esac`;
   expect(readFileSync(`${folder}/calls`, 'utf8').match(/^start .*/gm)).toEqual(['start lxpod.service']);
 });
 
+test("where the unit fails, a command gives the daemon's reason from the journal", () => {
+  const folder = scratchFolder();
+  const systemctl = `#!/bin/sh
+case $1 in
+show) echo loaded ;;
+start) { lxpod serve; echo 'lxpod.service: Main process exited'; } >${folder}/journal 2>&1 ;;
+is-active) echo activating ;;
+esac`;
+  writeFileSync(`${folder}/systemctl`, systemctl, { mode: 0o755 });
+  writeFileSync(`${folder}/journalctl`, `#!/bin/sh\ncat ${folder}/journal`, { mode: 0o755 });
+  const script = `mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib/lxpod; mkdir -p /run/systemd/system
+    mkdir /var/lib/lxpod/api; touch /var/lib/lxpod/api/objects.mdb
+    PATH=${folder}:$PATH; LXPOD_ENGINE=${OTHER_ENGINE} lxpod get pods 2>&1; true`;
+  const output = run('unshare', '--mount', '--pid', '--fork', '--mount-proc', 'sh', '-c', script);
+  expect(output).toMatch(/did not start: the API's store \S+ is damaged: it is empty\n.*lxpod recover.*\n`journalctl/);
+});
+
 test("a command gives the daemon's own reason for not starting", async () => {
   const { state, env } = apart();
   writeFileSync(`${state}/api/objects.mdb`, 'x'.repeat(20_000));
