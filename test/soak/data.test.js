@@ -76,7 +76,8 @@ const CHANGES = {
 const STEPS_BY_NAME = {
   ...CHANGES,
   async 'delete the workload'(subject) {
-    if (subject.ownsClaims)
+    const exists = async () => (await lxpod(['-n', subject.namespace, 'get', whole(subject)])).status === 0;
+    if (subject.ownsClaims && (await exists()))
       await model.name(
         subject.namespace,
         placesOf(subject).map(({ claim }) => claim),
