@@ -46,7 +46,11 @@ export function objectsOf({ namespace, kind, name, data, ownsClaims }, { version
   const common = { selector: { matchLabels: metadata.labels }, template: { metadata, spec } };
   const main = {
     Pod: { ...object('v1', kind, name, spec), metadata: { name, ...metadata } },
-    Deployment: object('apps/v1', kind, name, { ...common, replicas: Math.min(replicas, 1) }),
+    Deployment: object('apps/v1', kind, name, {
+      ...common,
+      replicas: Math.min(replicas, 1),
+      strategy: { type: 'Recreate' },
+    }),
     StatefulSet: object('apps/v1', kind, name, {
       ...common,
       replicas,
