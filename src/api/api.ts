@@ -85,7 +85,7 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
   await createSystemNamespaces(backend);
   const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));
   // The objects that the API can't do without are there. All that follows passes the chain.
-  admission.push(...admissionPlugins(backend, { rbac, upkeep, extra, onWarning }));
+  admission.push(...(await admissionPlugins(backend, { folder, rbac, upkeep, extra, onWarning })));
   const collector = new Collector(backend, onWarning, options.areDeletionsHeld);
   const stopExpiry = expireEvents(store, limits, onWarning);
 

@@ -1,5 +1,6 @@
 // `lxpod run`: what it has to do with the terminal and the process. The rest is in pod/run.
 import { constants } from 'node:os';
+import { join } from 'node:path';
 import type { Engine } from '../engine/engine.ts';
 import { hasCode, LxpodError, messageOf } from '../errors.ts';
 import { defaultPaths, type Paths } from '../host/paths.ts';
@@ -17,6 +18,7 @@ import { type Inputs, inputsOf, missedTokens, runsInProcess } from '../pod/run/i
 import { Output } from '../pod/run/output.ts';
 import { newScopeName, removeScope, sweepScopes } from '../pod/run/scope.ts';
 import { openRuntime } from '../runtime/open.ts';
+import { isGuarded } from '../store/guarded.ts';
 import { describeError } from './main.ts';
 import { withPolicies } from './policy/with-policies.ts';
 import { type ProgressBar, progressBar } from './progress.ts';
@@ -41,7 +43,12 @@ export async function runFiles(
   );
   if (hasErrors(findings)) return report(findings.filter(({ severity }) => severity === 'error'));
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'running Pods needs root', { hint: 'Use sudo.' });
-  if (!checked.objects.every(({ object }) => runsInProcess(object))) {
+  const namespaces = checked.objects.flatMap(({ object, resource }) =>
+    resource.namespaced ? object.metadata?.namespace || 'default' : [],
+  );
+  // A Pod in this process would never meet the API's policies.
+  const needsAdmission = await isGuarded(join(paths.state, 'api'), namespaces);
+  if (needsAdmission || !checked.objects.every(({ object }) => runsInProcess(object))) {
     // The API gives its own warnings about fields and kinds that have no effect, and about Pod Security.
     report(
       findings.filter(

@@ -31,7 +31,7 @@ const DRAFT = '(\\.[0-9a-f]{8}\\.draft)?';
 const STATE: readonly Entry[] = [
   folder('api', [
     ...named(/^objects\.mdb((\.draft)?(-lock)?|\.\d{8}T\d{9}Z\.old)$/, 'last-write.json'),
-    ...record('credentials|token-key|pod-certificates'),
+    ...record('credentials|guarded|token-key|pod-certificates'),
     lock('owner.lock'),
   ]),
   folder('bin', named(new RegExp(`^lxpod-[0-9a-f]{16}${DRAFT}$`))),

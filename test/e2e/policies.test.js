@@ -61,6 +61,11 @@ test.concurrent('run starts the Pod as its policies leave it, and none that they
   expect(bad).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('policy p/r1: no sharing') });
 });
 
+test.concurrent("run meets the daemon's policies too", async () => {
+  const run = await lxpod(['run', manifestFile(guarded('foreground'))]);
+  expect(run).toMatchObject({ status: 0, stdout: 'set by a policy\n' });
+});
+
 test.concurrent("a controller's Pods are mutated, or refused with an event", async () => {
   await succeed('apply', '-f', manifestFile(job('sound'), job('sharing', { hostPID: true })));
   const podsOf = async (name) => (await pods.list({ labelSelector: `job-name=${name}` })).items;
@@ -100,5 +105,7 @@ test('under a policy that refuses everything, a deletion ends and the daemon sta
   daemon.kill('SIGTERM');
   await daemon.ended;
   daemon = await startAgent();
+  const run = await lxpod(['run', manifestFile(pod('late', shell('echo ran')))]);
+  expect(run).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('frozen') });
   await succeed('delete', 'clusterpolicy', 'freeze');
 });

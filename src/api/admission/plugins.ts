@@ -5,12 +5,15 @@ import { admitIngresses } from '../kinds/ingress.ts';
 import type { Backend } from '../objects/operation.ts';
 import { recordPolicyAuthors } from '../policies/author.ts';
 import { enforcePodSecurity, enforcePolicies } from '../policies/gate.ts';
+import { publishGuarded } from '../policies/guarded.ts';
 import { awaitUpkeep } from '../upkeep/start.ts';
 import type { Upkeep } from '../upkeep/upkeep.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import type { AdmissionPlugin } from './plugin.ts';
 
 export interface PluginOptions {
+  /** Where the API keeps its files. */
+  readonly folder: string;
   readonly rbac: Rbac;
   /** Left out by a bare API, which has neither accounts nor default objects. */
   readonly upkeep: Upkeep | undefined;
@@ -20,8 +23,8 @@ export interface PluginOptions {
 }
 
 /** The admission chain. Each phase runs through it from the top. */
-export function admissionPlugins(backend: Backend, options: PluginOptions): AdmissionPlugin[] {
-  const { rbac, upkeep, extra, onWarning } = options;
+export async function admissionPlugins(backend: Backend, options: PluginOptions): Promise<AdmissionPlugin[]> {
+  const { folder, rbac, upkeep, extra, onWarning } = options;
   const { store } = backend;
   return [
     namespaceLifecycle(store),
@@ -29,6 +32,7 @@ export function admissionPlugins(backend: Backend, options: PluginOptions): Admi
     preventEscalation(rbac),
     enforcePodSecurity(backend, { rbac, onWarning }),
     enforcePolicies(backend, { rbac, onWarning }),
+    await publishGuarded(store, { folder, onWarning }),
     ...extra,
     // The last to mutate, so that no policy can forge what it records.
     recordPolicyAuthors(rbac),

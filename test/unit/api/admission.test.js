@@ -1,9 +1,11 @@
+import { rm } from 'node:fs/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { CONTROLLER } from '../../../src/api/access/users.ts';
 import { ROOT } from '../../../src/api/guards.ts';
 import { LIMITS } from '../../../src/api/limits.ts';
 import { Store } from '../../../src/api/store/store.ts';
 import { PATCH_TYPES } from '../../../src/client/types.ts';
+import { isGuarded } from '../../../src/store/guarded.ts';
 import { connectSession } from '../../../src/streaming/client.ts';
 import { configMap, namespace, pod, startApi } from '../../support/api.js';
 import { clusterPolicy, matching } from '../../support/policy.js';
@@ -267,6 +269,21 @@ test("a stored policy that doesn't compile refuses what it matches, until it is 
   await api.configMaps.create(configMap('a'));
   await patch(`${POLICIES}/p`, clusterPolicy({ validate: { pattern: { kind: 'Pod' } } }));
   await api.pods.create(pod('p'));
+});
+
+test('a file says where policies and Pod Security apply, by the time that their writes are answered', async () => {
+  api = await startApi();
+  const guarded = () => Promise.all(['default', 'a', 'b'].map((name) => isGuarded(`${api.root}/api`, [name])));
+  for (const name of ['a', 'b']) await api.namespaces.create(namespace(name));
+  expect(await guarded()).toEqual([false, false, false]);
+  await patch('/api/v1/namespaces/a', { metadata: { labels: { 'pod-security.kubernetes.io/enforce': 'baseline' } } });
+  await store({ ...denyAll(), kind: 'Policy' }, '/apis/kyverno.io/v1/namespaces/b/policies');
+  expect(await guarded()).toEqual([false, true, true]);
+  await store(denyAll());
+  await api.restart({}, () => rm(`${api.root}/api/guarded.json`));
+  expect(await guarded()).toEqual([true, true, true]);
+  await api.send('DELETE', `${POLICIES}/p`);
+  expect(await guarded()).toEqual([false, true, true]);
 });
 
 test('two policies that make each other again can both be deleted', async () => {
