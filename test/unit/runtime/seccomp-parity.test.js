@@ -115,11 +115,17 @@ describe.runIf(existsSync('/usr/include/seccomp.h'))("a filter decides as libsec
       args: op && [{ index: 0, op: `SCMP_CMP_${op}`, value, valueTwo: 0n }],
     });
     const syscalls = [
-      ...[rule('socket', 'ALLOW', 'LT', 38n), rule('socket', 'ALLOW', 'EQ', 39n), rule('socket', 'ALLOW', 'GT', 40n)],
-      ...[rule('personality', 'ALLOW', 'EQ', 0n), rule('personality', 'TRAP', 'EQ', 8n)],
-      ...[rule('kill', 'TRAP', 'EQ', 1n), rule('kill', 'ALLOW')],
-      ...[rule('read', 'ALLOW'), rule('read', 'TRAP', 'EQ', 1n)],
-      ...[rule('write', 'LOG'), rule('write', 'ALLOW')],
+      rule('socket', 'ALLOW', 'LT', 38n),
+      rule('socket', 'ALLOW', 'EQ', 39n),
+      rule('socket', 'ALLOW', 'GT', 40n),
+      rule('personality', 'ALLOW', 'EQ', 0n),
+      rule('personality', 'TRAP', 'EQ', 8n),
+      rule('kill', 'TRAP', 'EQ', 1n),
+      rule('kill', 'ALLOW'),
+      rule('read', 'ALLOW'),
+      rule('read', 'TRAP', 'EQ', 1n),
+      rule('write', 'LOG'),
+      rule('write', 'ALLOW'),
     ];
     const calls = ['socket', 'socketcall', 'personality', 'kill', 'read', 'write']
       .filter((name) => name in SYSCALLS[architecture])
