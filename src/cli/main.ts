@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { Command, CommanderError } from 'commander';
-import { LxpodError, messageOf } from '../errors.ts';
+import { hasCode, LxpodError, messageOf } from '../errors.ts';
 import { VERSION } from '../version.ts';
 import { printable } from './terminal.ts';
 
@@ -13,6 +13,12 @@ export function newProgram(name: string): Command {
 export async function main(program: Command): Promise<void> {
   // Every Pod and container listens to the same few signals, which Node.js would report as a leak.
   setMaxListeners(0);
+  process.stdout.on('error', (error) => {
+    // A reader such as `head` may leave early. A command that streams has a listener of its own, which decides.
+    if (hasCode(error, 'EPIPE') || process.stdout.listenerCount('error') > 1) return;
+    process.stderr.write(describeError(program.name(), `cannot write the output: ${messageOf(error)}`));
+    process.exit(1);
+  });
   try {
     await program.parseAsync();
   } catch (error) {

@@ -222,3 +222,12 @@ describe.concurrent('with Pods', () => {
     expect(await ok('get pod polite --ignore-not-found')).toBe('');
   });
 });
+
+test.each(['backup --help', '--version', 'completion bash', 'fields', 'image list'])(
+  '`%s` ends quietly when its reader has gone',
+  async (line) => {
+    const running = startLxpod(line.split(' '));
+    running.child.stdout.destroy();
+    expect(await running.ended).toMatchObject({ status: 0, stderr: '' });
+  },
+);

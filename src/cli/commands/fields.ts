@@ -1,5 +1,4 @@
 import { type Command, Option } from 'commander';
-import { ignoring } from '../../errors.ts';
 
 const EXAMPLES = `
 Examples:
@@ -23,6 +22,6 @@ export function addFieldsCommand(program: Command): void {
     .addHelpText('after', EXAMPLES)
     .action(async (field: string | undefined, flags: { status?: string; output?: 'json' }) => {
       const { describeFields } = await import('../fields-describe.ts');
-      process.stdout.on('error', ignoring('EPIPE')).write(describeFields({ field, ...flags }));
+      process.stdout.write(describeFields({ field, ...flags }));
     });
 }
