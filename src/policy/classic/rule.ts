@@ -66,14 +66,18 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
     }
   };
 
-  /** An object that broke the rule before it was enforced can still be changed. */
+  /**
+   * An object that broke the rule before it was enforced can still be changed. That is no excuse where the rule is about the
+   * request: one for a subresource, or one for certain users.
+   */
   const failedBefore = ({ request, ...rest }: Evaluation): boolean => {
     if (request.operation !== 'UPDATE' || rule.validate?.allowExistingViolations === false || rule.validate?.cel)
       return false;
-    if (request.subresource === 'ephemeralcontainers') return false;
+    if (request.subresource) return false;
     const creation = { ...request, operation: 'CREATE', object: request.oldObject, oldObject: undefined } as const;
     const before = { ...rest, request: creation };
-    return matches(rule.match, before, { assumesUser: true }) && decide(before)[0]?.status === 'fail';
+    const byAnyone = { ...rest, request: { ...creation, user: request.user && {} } };
+    return matches(rule.match, byAnyone, { assumesUser: true }) && decide(before)[0]?.status === 'fail';
   };
 
   const run: Phase = (evaluation) =>

@@ -106,6 +106,20 @@ test('an update may keep a violation, but not bring one', () => {
   ]);
 });
 
+test('a rule for a subresource or for certain users excuses no update by an old violation', () => {
+  const pod = podWith();
+  const update = (filter, more) => {
+    const request = { operation: 'UPDATE', oldObject: pod, user: { username: 'bob' }, ...more };
+    return resultOf({ match: { any: [filter] }, ...DENY }, pod, { request }).status;
+  };
+  const pods = { resources: { kinds: ['Pod'] } };
+  expect(update(pods)).toBe('skip');
+  expect(update({ ...pods, subjects: [{ kind: 'User', name: 'bob' }] })).toBe('fail');
+  expect(update({ ...pods, subjects: [{ kind: 'User', name: '*' }] })).toBe('skip');
+  for (const subresource of ['status', 'resize', 'ephemeralcontainers'])
+    expect(update({ resources: { kinds: [`Pod/${subresource}`] } }, { subresource })).toBe('fail');
+});
+
 test('an exception covers only its rules, its objects and its conditions', () => {
   const exception = (spec) => ({
     apiVersion: 'kyverno.io/v2',
