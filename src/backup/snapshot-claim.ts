@@ -27,12 +27,17 @@ export async function claimSnapshots(place: Place, name?: string): Promise<Snaps
       .map((each) => ({ ...each, source: `pvc/${name}` }));
   }
   for (const claim of (items as Claim[]).filter(({ metadata }) => (name ?? metadata.name) === metadata.name)) {
-    const volume = await volumeOf(place, claim);
-    const all = (volume && (await listSnapshots(place.engine, volume).catch(ignoring('not-found')))) ?? [];
-    const lasting = all.filter((each) => !each.name.startsWith(OWN_PREFIX));
-    found.push(...lasting.map((each) => ({ ...each, source: `pvc/${claim.metadata.name}` })));
+    found.push(...(await volumeSnapshots(place, claim)));
   }
   return found;
+}
+
+/** Those that people have taken of a claim's volume, with lxpod or with the engine's client. */
+export async function volumeSnapshots(place: Pick<Place, 'client' | 'engine'>, claim: Claim): Promise<Snapshot[]> {
+  const volume = await volumeOf(place, claim);
+  const all = (volume && (await listSnapshots(place.engine, volume).catch(ignoring('not-found')))) ?? [];
+  const lasting = all.filter((each) => !each.name.startsWith(OWN_PREFIX));
+  return lasting.map((each) => ({ ...each, source: `pvc/${claim.metadata.name}` }));
 }
 
 export async function claimSubject(task: Task, claim: string): Promise<Subject> {
@@ -78,7 +83,7 @@ export async function claimSubject(task: Task, claim: string): Promise<Subject> 
   };
 }
 
-async function volumeOf({ client }: Place, { spec, status }: Claim): Promise<PoolVolume | undefined> {
+async function volumeOf({ client }: Pick<Place, 'client'>, { spec, status }: Claim): Promise<PoolVolume | undefined> {
   if (!spec?.volumeName || status?.phase !== 'Bound') return undefined;
   const volume = await client.resource(PERSISTENT_VOLUMES).get(spec.volumeName).catch(ignoring('not-found'));
   const onPool = volume && poolVolumeOf(volume as Volume);

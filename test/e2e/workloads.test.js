@@ -4,7 +4,7 @@ import { stopDaemon } from './support/auto-start.js';
 import { eventually } from './support/host.js';
 import { leftovers } from './support/leftovers.js';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.js';
-import { configMap, IDLE, pod, shell } from './support/pods.js';
+import { configMap, IDLE, mounts, pod, shell } from './support/pods.js';
 import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.js';
 
 const template = (name, container, spec) => ({
@@ -150,6 +150,23 @@ test('run leaves a kept root with its Namespace, and ends though an apply has ad
   expect((await second.ended).stderr).toBe('lxpod: pod/machine stays, as it has been adopted\n');
   expect(await succeeds('exec -n kept machine -- cat /root/runs')).toBe('run\nrun\n');
   await succeeds('delete namespace kept');
+});
+
+test('run leaves a claim of which somebody has taken a snapshot', async () => {
+  const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '16Mi' } } };
+  const volumeClaimTemplates = ['saved', 'scratch'].map((name) => ({ metadata: { name }, spec }));
+  const persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete' };
+  const writer = greeter('up', mounts('saved', 'scratch'));
+  const db = server('StatefulSet', 'db', writer, { volumeClaimTemplates, persistentVolumeClaimRetentionPolicy });
+  const running = startLxpod(['run', manifestFile(db)]);
+  await running.printed('up');
+  await succeeds('snapshot create pvc/saved-db-0 before');
+  running.kill('SIGINT');
+  expect((await running.ended).stderr).toBe('lxpod: persistentvolumeclaim/saved-db-0 stays, as it has a snapshot\n');
+  expect(await succeeds('get statefulsets,pvc -o name')).toBe('persistentvolumeclaim/saved-db-0\n');
+  expect(await podsOf('db')).toEqual([]);
+  expect(await succeeds('snapshot list pvc/saved-db-0 -o name')).toBe('before\n');
+  await succeeds('delete pvc saved-db-0');
 });
 
 test('a rollout goes on after the daemon is killed, with no Pod too many', async () => {

@@ -37,8 +37,10 @@ interface Survey {
 export class Cleanup {
   readonly #client: Client;
   readonly #run: { id: string; deleted: Set<string> };
+  readonly #hasSnapshot: (claim: Stored) => Promise<boolean>;
 
-  constructor(client: Client, id: string) {
+  constructor(client: Client, id: string, hasSnapshot: (claim: Stored) => Promise<boolean>) {
+    this.#hasSnapshot = hasSnapshot;
     this.#client = client;
     this.#run = { id, deleted: new Set() };
   }
@@ -84,9 +86,14 @@ export class Cleanup {
     const answers = [...types.values()].map((type) => this.#client.resource(type).list().catch(ignoring('not-found')));
     const lists = (await Promise.all(answers)).filter((list) => list !== undefined);
     const objects = lists.flatMap(({ items }) => items as Stored[]);
+    const ownership = new Ownership(objects, this.#run);
+    const snapshotted = new Set<Stored>();
+    for (const object of ownership.own)
+      if (kindOf(object) === CLAIMS.kind && !isDeleted(object) && (await this.#hasSnapshot(object)))
+        snapshotted.add(object);
     return {
       objects,
-      ownership: new Ownership(objects, this.#run),
+      ownership: snapshotted.size === 0 ? ownership : new Ownership(objects, { ...this.#run, snapshotted }),
       revision: String(Math.min(...lists.map(({ metadata }) => Number(metadata.resourceVersion)))),
       resourceOf: (object) =>
         this.#client.resource(types.get(kindOf(object)) as ResourceType, object.metadata.namespace),
@@ -130,8 +137,10 @@ function whatStays({ objects, ownership }: Survey, pods: readonly Stored[]): str
       !isDeleted(object) &&
       podKeys.has(`${object.metadata.namespace}/${object.metadata.annotations?.[ROOT_OF_POD]}`),
   );
-  const reasonFor = (object: Stored, needer: Stored | undefined): string =>
-    !needer ? 'it has been adopted' : `${qualifiedName(needer)} ${rankOf(object) === 0 ? 'would go with' : 'needs'} it`;
+  const reasonFor = (object: Stored, needer: Stored | undefined): string => {
+    if (needer) return `${qualifiedName(needer)} ${rankOf(object) === 0 ? 'would go with' : 'needs'} it`;
+    return isAdopted(object) ? 'it has been adopted' : 'it has a snapshot';
+  };
   return [
     ...roots.map((claim) => {
       const command = `lxpod delete pvc ${claim.metadata.name} -n ${claim.metadata.namespace}`;

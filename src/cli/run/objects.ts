@@ -2,6 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { daemonsEngine } from '../../backup/janitor.ts';
+import { volumeSnapshots } from '../../backup/snapshot-claim.ts';
 import { DEFAULT_ACCOUNT } from '../../client/access.ts';
 import { RUN } from '../../client/run-mark.ts';
 import { PODS } from '../../client/types.ts';
@@ -16,6 +18,7 @@ import { LAST_APPLIED } from '../../manifest/apply/names.ts';
 import type { KubeObject } from '../../manifest/kinds.ts';
 import { formatLabelSelector } from '../../manifest/selector.ts';
 import { LOCAL_SCOPE, podsWithFiles } from '../../pod/worker/files.ts';
+import type { Claim } from '../../storage/context.ts';
 import { type Lock, tryLock, withLock } from '../../store/lock.ts';
 import type { Connection } from '../objects/connect.ts';
 import { errorAt } from '../objects/files.ts';
@@ -57,7 +60,7 @@ export class RunObjects {
     this.#id = id;
     this.#paths = paths;
     this.#lock = lock;
-    this.#cleanup = new Cleanup(api.client, id);
+    this.#cleanup = new Cleanup(api.client, id, (claim) => this.#hasSnapshot(claim));
   }
 
   /** The objects that the files would replace or adopt. A Namespace that exists is simply used. */
@@ -129,6 +132,11 @@ export class RunObjects {
 
   killPods(): Promise<void> {
     return this.#cleanup.killPods();
+  }
+
+  async #hasSnapshot(claim: Stored): Promise<boolean> {
+    const place = { client: this.#api.client, engine: await daemonsEngine(this.#paths) };
+    return (await volumeSnapshots(place, claim as Claim)).length > 0;
   }
 
   /** Only its metadata changes, so that the same file can be applied over it. */

@@ -18,6 +18,8 @@ export interface RunIdentity {
   readonly id: string;
   /** The UIDs of the objects that it has deleted, whose dependents may still be there. */
   readonly deleted: ReadonlySet<string>;
+  /** The claims of which somebody has taken a snapshot, which would go with them. */
+  readonly snapshotted?: ReadonlySet<Stored>;
 }
 
 /** The run's own field manager, and those of the daemon's parts. */
@@ -46,12 +48,12 @@ export function isAdopted(object: Stored): boolean {
 export class Ownership {
   /** What the run may delete. */
   readonly own = new Set<Stored>();
-  /** What it made and must leave, each with an object that needs it, or with nothing if it is adopted. */
+  /** What it made and must leave, each with an object that needs it, or with nothing if it is adopted or has a snapshot. */
   readonly left = new Map<Stored, Stored | undefined>();
   /** By the owner's UID. */
   readonly #dependents = new Map<string, Stored[]>();
 
-  constructor(objects: readonly Stored[], { id, deleted }: RunIdentity) {
+  constructor(objects: readonly Stored[], { id, deleted, snapshotted }: RunIdentity) {
     for (const object of objects) for (const uid of ownersOf(object)) append(this.#dependents, uid, object);
     for (const object of objects) if (markOf(object) === id) this.own.add(object);
     // A loop over a Set also visits what is added meanwhile.
@@ -65,7 +67,7 @@ export class Ownership {
 
     const byKey = new Map<string, Stored[]>();
     for (const object of this.own) for (const key of keysOf(object)) append(byKey, key, object);
-    for (const object of this.own) if (isAdopted(object)) this.#leave(object, undefined);
+    for (const object of this.own) if (isAdopted(object) || snapshotted?.has(object)) this.#leave(object, undefined);
     const staying = new Set(objects.filter((each) => !this.own.has(each) && !isDeleted(each) && !isProvided(each)));
     for (const object of staying) {
       const needed = needsOf(object).flatMap((key) => byKey.get(key) ?? []);
