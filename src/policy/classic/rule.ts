@@ -68,16 +68,16 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
 
   /**
    * An object that broke the rule before it was enforced can still be changed. That is no excuse where the rule is about the
-   * request: one for a subresource, or one for certain users.
+   * request: one that matches only a subresource, or only certain users.
    */
   const failedBefore = ({ request, ...rest }: Evaluation): boolean => {
     if (request.operation !== 'UPDATE' || rule.validate?.allowExistingViolations === false || rule.validate?.cel)
       return false;
-    if (request.subresource) return false;
+    if (request.subresource === 'ephemeralcontainers' || request.subresource === 'scale') return false;
     const creation = { ...request, operation: 'CREATE', object: request.oldObject, oldObject: undefined } as const;
     const before = { ...rest, request: creation };
-    const byAnyone = { ...rest, request: { ...creation, user: request.user && {} } };
-    return matches(rule.match, byAnyone, { assumesUser: true }) && decide(before)[0]?.status === 'fail';
+    const plain = { ...rest, request: { ...creation, subresource: undefined, user: request.user && {} } };
+    return matches(rule.match, plain, { assumesUser: true }) && decide(before)[0]?.status === 'fail';
   };
 
   const run: Phase = (evaluation) =>

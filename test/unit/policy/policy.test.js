@@ -116,7 +116,8 @@ test('a rule for a subresource or for certain users excuses no update by an old 
   expect(update(pods)).toBe('skip');
   expect(update({ ...pods, subjects: [{ kind: 'User', name: 'bob' }] })).toBe('fail');
   expect(update({ ...pods, subjects: [{ kind: 'User', name: '*' }] })).toBe('skip');
-  for (const subresource of ['status', 'resize', 'ephemeralcontainers'])
+  expect(update({ resources: { kinds: ['*/*'] } }, { subresource: 'status' })).toBe('skip');
+  for (const subresource of ['status', 'resize', 'scale', 'ephemeralcontainers'])
     expect(update({ resources: { kinds: [`Pod/${subresource}`] } }, { subresource })).toBe('fail');
 });
 
