@@ -157,16 +157,27 @@ test('run leaves a claim of which somebody has taken a snapshot', async () => {
   const volumeClaimTemplates = ['saved', 'scratch'].map((name) => ({ metadata: { name }, spec }));
   const persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete' };
   const writer = greeter('up', mounts('saved', 'scratch'));
-  const db = server('StatefulSet', 'db', writer, { volumeClaimTemplates, persistentVolumeClaimRetentionPolicy });
+  const db = server('StatefulSet', 'shot', writer, { volumeClaimTemplates, persistentVolumeClaimRetentionPolicy });
   const running = startLxpod(['run', manifestFile(db)]);
   await running.printed('up');
-  await succeeds('snapshot create pvc/saved-db-0 before');
+  await succeeds('snapshot create pvc/saved-shot-0 before');
   running.kill('SIGINT');
-  expect((await running.ended).stderr).toBe('lxpod: persistentvolumeclaim/saved-db-0 stays, as it has a snapshot\n');
-  expect(await succeeds('get statefulsets,pvc -o name')).toBe('persistentvolumeclaim/saved-db-0\n');
-  expect(await podsOf('db')).toEqual([]);
-  expect(await succeeds('snapshot list pvc/saved-db-0 -o name')).toBe('before\n');
-  await succeeds('delete pvc saved-db-0');
+  expect((await running.ended).stderr).toBe('lxpod: persistentvolumeclaim/saved-shot-0 stays, as it has a snapshot\n');
+  expect(await succeeds('get pvc -o name')).toBe('persistentvolumeclaim/saved-shot-0\n');
+  expect(await podsOf('shot')).toEqual([]);
+  expect(await succeeds('snapshot list pvc/saved-shot-0 -o name')).toBe('before\n');
+  await succeeds('delete pvc saved-shot-0');
+});
+
+test('run says once that a stopped daemon has cut its output off, and still cleans up', async () => {
+  const running = startLxpod(['run', manifestFile(server('StatefulSet', 'cut', greeter('up')))]);
+  await running.printed('up');
+  stopDaemon();
+  await running.printed('the output of pod/cut-0 is cut off, as the daemon has stopped');
+  expect(await podsOf('cut')).toHaveLength(1);
+  running.kill('SIGINT');
+  expect((await running.ended).stderr.match(/^lxpod: /gm)).toHaveLength(1);
+  expect(await podsOf('cut')).toEqual([]);
 });
 
 test('a rollout goes on after the daemon is killed, with no Pod too many', async () => {

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Client } from '../../client/client.ts';
 import { PODS } from '../../client/types.ts';
 import type { Stored } from '../../control/stored.ts';
-import { hasCode } from '../../errors.ts';
+import { hasCode, LxpodError } from '../../errors.ts';
 import type { Pod } from '../../manifest/kinds.ts';
 import { NEWLINE } from '../../pod/logs/log-format.ts';
 import type { Output, Voice } from '../../pod/run/output.ts';
@@ -22,6 +22,8 @@ export class Logs {
   readonly #options: LogsOptions;
   readonly #closing = new AbortController();
   readonly #seen = new Set<string>();
+  /** The UIDs of the Pods whose logs the daemon has broken off. */
+  readonly #cutOff = new Set<string>();
   /** Each with its Pod's UID. */
   readonly #following = new Map<Promise<void>, string>();
 
@@ -70,11 +72,15 @@ export class Logs {
 
   #track({ metadata }: Stored, following: Promise<void>): void {
     const tracked = following
-      .catch((error: unknown) =>
-        this.#closing.signal.aborted || hasCode(error, 'not-found', 'invalid')
-          ? undefined
-          : this.#options.onError(error),
-      )
+      .catch((cause: unknown) => {
+        if (this.#closing.signal.aborted || hasCode(cause, 'not-found', 'invalid')) return;
+        if (!hasCode(cause, 'ECONNRESET')) return this.#options.onError(cause);
+        if (this.#cutOff.has(metadata.uid)) return;
+        this.#cutOff.add(metadata.uid);
+        const hint = `\`lxpod logs -f ${metadata.name} -n ${metadata.namespace}\` shows the rest.`;
+        const message = `the output of pod/${metadata.name} is cut off, as the daemon has stopped`;
+        this.#options.onError(new LxpodError('unavailable', message, { hint, cause }));
+      })
       .finally(() => this.#following.delete(tracked));
     this.#following.set(tracked, metadata.uid);
   }
