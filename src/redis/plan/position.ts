@@ -23,7 +23,9 @@ export function compare(a: ServerState, b: ServerState): number | undefined {
   if (a.history && a.history.id === b.history?.id) return a.offset - b.offset;
   if (!a.stamp || a.stamp.lineage !== b.stamp?.lineage) return undefined;
   if (!haveSameStamp(a, b)) return a.stamp.term - b.stamp.term || a.stamp.offset - b.stamp.offset;
-  return a.tail === undefined || b.tail === undefined ? undefined : a.tail - b.tail;
+  if (a.tail !== undefined && b.tail !== undefined) return a.tail - b.tail;
+  if (a.leastTail > (b.tail ?? Infinity)) return 1;
+  return b.leastTail > (a.tail ?? Infinity) ? -1 : undefined;
 }
 
 /** Whether `a` is known to have each confirmed write that `b` has. */

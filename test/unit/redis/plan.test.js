@@ -45,6 +45,7 @@ describe('an election', () => {
     ['does not guess it', [empty(), restarted(NEW), detached({ tail: 8 })], LATE, unknown],
     ['then trusts the last primary', [restarted(NEW), absent, detached()], MEASURED, 'cache-0'],
     ['unless its files are behind', [restarted(OLD), absent, detached()], MEASURED, 'cache-2'],
+    ['or have lost their end', [restarted(NEW, { tail: 3 }), absent, detached({ leastTail: 4 })], MEASURED, 'cache-2'],
     ['needs no witness beside it', [restarted(NEW), absent, empty()], MEASURED, 'cache-0'],
     ['counts no empty node', [empty(), absent, detached()], LATE, waitsFor('cache-1')],
     [
