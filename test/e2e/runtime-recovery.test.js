@@ -132,5 +132,6 @@ test("an instance that has taken a container's name is left alone", async () => 
   await expect(t.runtime.startContainer(id)).rejects.toThrow(/already exists|UNIQUE constraint/);
   await t.runtime.removeContainer(id);
   expect((await engineClient(...LIST_INSTANCES)).split('\n')).toContain(instance);
-  await engineClient('delete', instance);
+  // The failed start's stop hook names this instance, and keeps it busy for a moment.
+  await eventually(async () => [await engineClient('delete', instance)]);
 });
