@@ -6,7 +6,7 @@ import type { Engine } from '../engine/engine.ts';
 import { hasCode, ignoring, LxpodError } from '../errors.ts';
 import { waitUntil } from '../host/wait-until.ts';
 import type { PersistentVolumeClaim } from '../manifest/kinds.ts';
-import { deleteKeptInstance, findInstance, instanceUrl } from '../runtime/root/kept-instance.ts';
+import { deleteKeptInstance, findInstance, forceStop } from '../runtime/root/kept-instance.ts';
 import { isReservedFor } from '../storage/matching.ts';
 import { removeRoot } from './roots.ts';
 
@@ -64,8 +64,7 @@ export async function finishSwap(client: Client, engine: Engine, { volume, from,
   const isGone = await waitUntil(async () => {
     try {
       const instance = await findInstance(engine, from);
-      if (instance && instance.status !== 'Stopped')
-        await engine.perform('PUT', `${instanceUrl(from)}/state`, { body: { action: 'stop', force: true } });
+      if (instance && instance.status !== 'Stopped') await forceStop(engine, from);
       await deleteKeptInstance(engine, from);
       return true;
     } catch (error) {

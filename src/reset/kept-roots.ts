@@ -10,7 +10,7 @@ import type { Instance } from '../runtime/instance/instances.ts';
 import type { ContainerRecord, SandboxRecord } from '../runtime/records.ts';
 import { Registry } from '../runtime/registry.ts';
 import { rootKindOf } from '../runtime/root/keep.ts';
-import { KEPT_MARK } from '../runtime/root/kept-instance.ts';
+import { forceStop, instanceUrl, KEPT_MARK } from '../runtime/root/kept-instance.ts';
 import { listScopes } from '../runtime/scopes.ts';
 
 /** On an instance that a reset has left behind, whose root it was. */
@@ -46,13 +46,13 @@ export async function disposableContainers(paths: Paths): Promise<Set<string>> {
 /** Takes the container's and the Pod's marks off the instance, so that the removal of its Pod passes it over. */
 export async function releaseInstance(engine: Engine, name: string, owner: string): Promise<void> {
   const config = { 'user.lxpod.id': '', [KEPT_MARK]: '', [LEFT_MARK]: owner, ...marksFor(name) };
-  await engine.settle('PATCH', `/1.0/instances/${name}`, { body: { config } });
+  await engine.settle('PATCH', instanceUrl(name), { body: { config } });
 }
 
 /** Leaves a released instance stopped, and without the settings that tie it to its Pod, so that the engine can start it. */
 export async function detachInstance(engine: Engine, name: string): Promise<void> {
-  const path = `/1.0/instances/${name}`;
+  const path = instanceUrl(name);
   const { status, config } = await engine.call<Instance>('GET', path);
-  if (status !== 'Stopped') await engine.perform('PUT', `${path}/state`, { body: { action: 'stop', force: true } });
+  if (status !== 'Stopped') await forceStop(engine, name);
   if (config['raw.lxc']) await engine.settle('PATCH', path, { body: { config: { 'raw.lxc': '' } } });
 }

@@ -30,8 +30,7 @@ export async function discardContainer(context: Context, container: ContainerRec
   await context.cgroups.kill(cgroups.outer);
   await untilMonitorHasEnded(container);
   await removeTree(placesOf(context, id).shared);
-  // A later container may be taking a kept instance over just now.
-  await context.containers.inTurn(container.instance, () => context.instances.remove(container));
+  await context.instances.remove(container);
   await Promise.all([context.cgroups.remove(cgroups.outer), context.cgroups.remove(cgroups.monitor)]);
   await removeTree(placesOf(context, id).staging);
   const volumes = (config.mounts ?? []).flatMap(({ source }, index) =>

@@ -6,7 +6,15 @@ import { Engine } from '../../engine/engine.ts';
 import { hasCode, ignoring, LxpodError } from '../../errors.ts';
 import { isAlive, readProcessFile } from '../../host/process-id.ts';
 import { waitUntil } from '../../host/wait-until.ts';
-import { findInstance, imageNameOf, instanceUrl, isKept, keptMarks, rootDiskOf } from '../root/kept-instance.ts';
+import {
+  findInstance,
+  forceStop,
+  imageNameOf,
+  instanceUrl,
+  isKept,
+  keptMarks,
+  rootDiskOf,
+} from '../root/kept-instance.ts';
 import { type Installation, inspectInstallation } from './installation.ts';
 import { BUSY_TIMEOUT_MS, withInstanceLock } from './lock.ts';
 import { LAUNCHER_PATH } from './lxc-config.ts';
@@ -125,7 +133,7 @@ export class Instances {
   async #stopIfIdle(owned: Owned): Promise<void> {
     const { pid } = await this.state(owned);
     if (pid > 0 && readProcessFile(pid, 'cmdline')?.startsWith(`${LAUNCHER_PATH}\0`))
-      await changeState(owned, { action: 'stop', force: true });
+      await forceStop(new Engine(owned.engine), owned.instance);
   }
 
   async #reconfigure(
@@ -170,8 +178,9 @@ export class Instances {
     return new Engine(engine).call('GET', `/1.0/instances/${instance}/state`);
   }
 
-  async start(owned: Owned): Promise<void> {
-    await this.#change(owned.instance, () => changeState(owned, { action: 'start' }));
+  async start({ instance, engine }: Owned): Promise<void> {
+    const body = { action: 'start' };
+    await this.#change(instance, () => new Engine(engine).perform('PUT', `${instanceUrl(instance)}/state`, { body }));
   }
 
   /** Succeeds if the instance is gone, or isn't ours, and only stops a kept one. An engine is busy with one for a moment after it stops. */
@@ -226,7 +235,7 @@ export class Instances {
     const present = await this.get(owned);
     const { status, config } = present;
     if (config[MARK] !== owned.id) return 'left';
-    if (status === 'Running' || status === 'Frozen') await changeState(owned, { action: 'stop', force: true });
+    if (status === 'Running' || status === 'Frozen') await forceStop(new Engine(owned.engine), owned.instance);
     if (owned.keptInstance || isKept(present)) {
       // Its `raw.lxc` names processes and cgroups of a Pod that is going.
       const body = { config: { ...keptMarks(owned.instance), [MARK]: '', 'raw.lxc': '' } };
@@ -248,8 +257,4 @@ export class Instances {
 
 export function hasContainer({ config }: Pick<Instance, 'config'>): boolean {
   return Boolean(config[MARK]);
-}
-
-function changeState({ instance, engine }: Owned, body: { action: string; force?: boolean }): Promise<unknown> {
-  return new Engine(engine).perform('PUT', `/1.0/instances/${instance}/state`, { body });
 }

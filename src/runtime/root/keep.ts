@@ -65,14 +65,11 @@ export function refuseSharedInstance(context: Context, { instance, keptInstance 
     throw rootInUse();
 }
 
-/** Takes turns by the instance's name with the removal of the containers that had it before. */
-function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
+async function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
   const { id, instance, config } = container;
-  return context.containers.inTurn(instance, async () => {
-    const earlier = context.containers.all().filter((run) => run.instance === instance && run.id !== id);
-    for (const run of earlier) await untilMonitorHasEnded(run);
-    await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
-  });
+  const earlier = context.containers.all().filter((run) => run.instance === instance && run.id !== id);
+  for (const run of earlier) await untilMonitorHasEnded(run);
+  await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
 }
 
 export function rootKindOf({ layers, config, keptInstance }: ContainerRecord): RootKind {
@@ -105,7 +102,7 @@ export async function earlierInstance(
 
 /** A sandbox that is being removed passes its roots on to another of its Pod's. The last one deletes them. */
 export async function releaseKeptRoots(context: Context, sandbox: SandboxRecord): Promise<void> {
-  const { keptRoots = [] } = context.sandboxes.get(sandbox.id);
+  const { keptRoots = [] } = sandbox;
   if (keptRoots.length === 0) return;
   const [heir] = siblingsOf(context, sandbox);
   if (heir) return addKeptRoots(context, heir.id, keptRoots);

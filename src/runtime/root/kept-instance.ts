@@ -29,6 +29,11 @@ export function findInstance(engine: Engine, name: string): Promise<KeptInstance
   return engine.call<KeptInstance>('GET', instanceUrl(name)).catch(ignoring('not-found'));
 }
 
+/** Kills whatever runs in the instance. */
+export async function forceStop(engine: Engine, name: string): Promise<void> {
+  await engine.perform('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
+}
+
 export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>): boolean {
   return config[KEPT_MARK] === name;
 }
