@@ -62,7 +62,7 @@ spec:
       securityContext: { runAsNonRoot: true, runAsUser: 65534, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: operator
-          # scripts/redis-operator-image.js builds it.
+          # scripts/redis-operator-image.ts builds it.
           image: localhost/lxpod-redis-operator:latest
           imagePullPolicy: IfNotPresent
           args: [--namespace, $(NAMESPACE)]

@@ -1,0 +1,26 @@
+// The CPU time that policies add to admitting a Pod that they all pass.
+//
+//   npx tsx bench/admission.ts POLICY...
+import { builtInResource } from '../src/manifest/catalog.ts';
+import { environmentOf } from '../src/policy/environment.ts';
+import { seedsOf } from '../src/policy/fuzz/seeds.ts';
+import { loadPolicies } from '../src/policy/load.ts';
+import { reviewObject } from '../src/policy/review.ts';
+
+const ROUNDS = 1000;
+const { set } = await loadPolicies(process.argv.slice(2));
+const pod = seedsOf(builtInResource('v1', 'Pod')).at(-1);
+const options = { environment: environmentOf() };
+
+function milliseconds(policies) {
+  const start = process.cpuUsage();
+  for (let round = 0; round < ROUNDS; round++) reviewObject({ ...set, policies }, pod, options);
+  const { user, system } = process.cpuUsage(start);
+  return (user + system) / 1000 / ROUNDS;
+}
+
+// The first pass warms the compiler up.
+milliseconds(set.policies);
+const added = milliseconds(set.policies) - milliseconds([]);
+const passed = reviewObject(set, pod, options).results.filter(({ status }) => status === 'pass');
+console.log(`${set.policies.length} policies, ${passed.length} rules passed: ${added.toFixed(2)} ms a Pod`);

@@ -1,0 +1,45 @@
+// Draws the first table of docs/speed.md, so that its figures are written down once.
+//
+//   npx tsx bench/chart.ts
+import { readFileSync, writeFileSync } from 'node:fs';
+
+const DOCS = `${import.meta.dirname}/../docs`;
+const ENGINES = [
+  { name: 'Incus', colour: '#1f6fb2' },
+  { name: 'LXD', colour: '#d9822b' },
+];
+const [LEFT, TOP, FULL, ROW, BAR] = [290, 36, 400, 38, 14];
+
+const [table] = /^(\|.*\n)+/m.exec(readFileSync(`${DOCS}/speed.md`, 'utf8'));
+const rows = table
+  .trim()
+  .split('\n')
+  .slice(2)
+  .map((line) => ({
+    title: line.split('|')[1].trim().replaceAll('`', ''),
+    ratios: [...line.matchAll(/([\d.]+)×/g)].map(([, ratio]) => Number(ratio)),
+  }));
+
+const text = (x, y, words, more = '') => `<text x="${x}" y="${y}" ${more}>${words}</text>`;
+const bars = rows.flatMap(({ title, ratios }, row) => [
+  text(LEFT - 8, TOP + row * ROW + BAR + 4, title, 'text-anchor="end"'),
+  ...ENGINES.flatMap(({ name, colour }, place) => {
+    const [y, width] = [TOP + row * ROW + place * BAR, Math.round(ratios[place] * FULL)];
+    return [
+      `<rect x="${LEFT}" y="${y}" width="${width}" height="${BAR - 1}" fill="${colour}"/>`,
+      text(LEFT + width + 5, y + BAR - 3, name, 'font-size="11"'),
+    ];
+  }),
+]);
+const [width, height] = [LEFT + FULL + 60, TOP + rows.length * ROW];
+const parts = [
+  `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" font-family="sans-serif" font-size="13">`,
+  '<rect width="100%" height="100%" fill="white"/>',
+  ...[0.5, 1].flatMap((share) => [
+    `<path d="M${LEFT + share * FULL} ${TOP - 8}V${height}" stroke="#888" stroke-dasharray="3"/>`,
+    text(LEFT + share * FULL, TOP - 14, share === 1 ? 'containerd' : 'half', 'text-anchor="middle"'),
+  ]),
+  ...bars,
+  '</svg>',
+];
+writeFileSync(`${DOCS}/speed.gen.svg`, `${parts.join('\n')}\n`);

@@ -1,0 +1,95 @@
+// Real Helm. test/kubelet takes the example chart through its life, beside a cluster; these are the rougher paths.
+import { execFile } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { configMap, pod } from '../support/api.ts';
+import { HAS_KUBERNETES, scratchFolder } from './support/host.ts';
+import { configMaps, startAgent, stopAgent } from './support/local-pods.ts';
+import { succeed } from './support/lxpod.ts';
+
+const home = scratchFolder();
+const env = { ...process.env, HOME: home, KUBECONFIG: `${home}/kubeconfig` };
+const helm = (...args) => promisify(execFile)('helm', args, { env });
+const statuses = async (release) =>
+  JSON.parse((await helm('history', release, '-o=json')).stdout).map(({ status }) => status);
+
+function chartOf(...objects) {
+  const folder = scratchFolder();
+  mkdirSync(`${folder}/templates`);
+  writeFileSync(`${folder}/Chart.yaml`, 'apiVersion: v2\nname: made\nversion: 1.0.0\n');
+  writeFileSync(
+    `${folder}/templates/all.yaml`,
+    objects.map((object) => JSON.stringify(object, null, 1)).join('\n---\n'),
+  );
+  return folder;
+}
+
+const object = (apiVersion, kind, content, name = 'idle') => ({ apiVersion, kind, metadata: { name }, ...content });
+const scaled = { spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' }, maxReplicas: 2 } };
+const service = { name: 'hook', namespace: 'default' };
+const webhooks = [
+  { name: 'a.b.example', clientConfig: { service }, sideEffects: 'None', admissionReviewVersions: ['v1'] },
+];
+const IDLE = [
+  object('autoscaling/v2', 'HorizontalPodAutoscaler', scaled),
+  object('autoscaling/v1', 'HorizontalPodAutoscaler', scaled, 'older'),
+  object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {} } }),
+  object('scheduling.k8s.io/v1', 'PriorityClass', { value: 1000 }),
+  object('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration', { webhooks }),
+  object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', { webhooks }),
+  object(
+    'apiregistration.k8s.io/v1',
+    'APIService',
+    { spec: { service, group: 'b.example', version: 'v1', groupPriorityMinimum: 1, versionPriority: 1 } },
+    'v1.b.example',
+  ),
+];
+
+describe.runIf(HAS_KUBERNETES).concurrent('Helm', () => {
+  let daemon;
+  beforeAll(async () => {
+    daemon = await startAgent();
+    writeFileSync(env.KUBECONFIG, await succeed('kubeconfig'), { mode: 0o600 });
+  });
+  afterAll(() => stopAgent(daemon));
+
+  test('installs the kinds that have no effect here, says so, and does not wait for them', async () => {
+    // A budget has its effect, and Helm waits for its status.
+    const budget = object('policy/v1', 'PodDisruptionBudget', { spec: { minAvailable: 0, selector: {} } });
+    const { stderr } = await helm('install', 'idle', chartOf(...IDLE, budget), '--wait');
+    const warned = stderr.match(/\w+(?= objects are stored, but have no effect here)/g);
+    expect(new Set(warned)).toEqual(new Set(IDLE.map(({ kind }) => kind)));
+    await helm('uninstall', 'idle', '--wait');
+  });
+
+  test('rolls back an upgrade whose hook fails', async () => {
+    const container = { name: 'main', image: 'busybox', command: ['false'] };
+    const hook = pod(
+      'failing',
+      { restartPolicy: 'Never', containers: [container] },
+      { annotations: { 'helm.sh/hook': 'post-upgrade' } },
+    );
+    await helm('install', 'back', chartOf(configMap('back', { a: '1' })));
+    const upgrade = helm('upgrade', 'back', chartOf(configMap('back', { b: '2' }), hook), '--rollback-on-failure');
+    await expect(upgrade).rejects.toThrow('has been rolled back');
+    expect((await configMaps.get('back')).data).toEqual({ a: '1' });
+    expect(await statuses('back')).toEqual(['superseded', 'failed', 'deployed']);
+    await helm('uninstall', 'back');
+  });
+
+  test('moves a release from client-side to server-side apply', async () => {
+    await helm('install', 'moved', chartOf(configMap('moved', { a: '1', b: '1', c: '1' })), '--server-side=false');
+    await helm('upgrade', 'moved', chartOf(configMap('moved', { a: '2', b: '1' })));
+    await configMaps.patch('moved', { data: { d: '1' } });
+    await helm('upgrade', 'moved', chartOf(configMap('moved', { a: '3' })), '--server-side=true');
+    expect((await configMaps.get('moved')).data).toEqual({ a: '3', d: '1' });
+    await helm('uninstall', 'moved');
+  });
+
+  test('names a misspelt field', async () => {
+    const chart = chartOf(pod('typo', { hostNetwrk: true }));
+    await expect(helm('install', 'typo', chart)).rejects.toThrow('.spec.hostNetwrk: field not declared in schema');
+    await helm('uninstall', 'typo');
+  });
+});

@@ -1,0 +1,48 @@
+// The packages hold all that a Pod needs. test/install has npm itself install them, which takes the network.
+import { spawnSync } from 'node:child_process';
+import { cpSync, mkdirSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { stopDaemon } from './support/auto-start.ts';
+import { CHECKOUT, copyBuild } from './support/builds.ts';
+import { run, scratchFolder } from './support/host.ts';
+import { manifestFile } from './support/lxpod.ts';
+import { pod, shell } from './support/pods.ts';
+
+const HELLO = manifestFile(pod('hello', shell('echo hello')));
+const ACCOUNT = manifestFile({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'installed' } });
+
+/** With a ServiceAccount, the run goes through a daemon, which needs the one package that isn't bundled. */
+function expectToRunPod(program) {
+  const lxpod = (...args) => spawnSync(process.execPath, [program, ...args], { cwd: '/', encoding: 'utf8' });
+  expect(lxpod('check', HELLO)).toMatchObject({ status: 0 });
+  expect(lxpod('run', HELLO, ACCOUNT)).toMatchObject({ status: 0, stdout: 'hello\n' });
+  stopDaemon();
+}
+
+test('the packed file runs a Pod, and says so if it lacks the native program', () => {
+  const [source, folder] = [copyBuild(), scratchFolder()];
+  // Some versions of npm would build again in spite of --ignore-scripts.
+  const { scripts: _, ...manifest } = JSON.parse(readFileSync(`${source}/package.json`, 'utf8'));
+  writeFileSync(`${source}/package.json`, JSON.stringify(manifest));
+  for (const name of ['.gitignore', 'packaging'])
+    cpSync(`${CHECKOUT}${name}`, `${source}/${name}`, { recursive: true });
+  const file = run('npm', 'pack', '--silent', '--cache', scratchFolder(), '--pack-destination', folder, source).trim();
+  run('tar', '-xf', `${folder}/${file}`, '-C', folder);
+  mkdirSync(`${folder}/node_modules`);
+  symlinkSync(`${CHECKOUT}node_modules/lmdb`, `${folder}/node_modules/lmdb`);
+  const program = `${folder}/package/${manifest.bin.lxpod}`;
+  expectToRunPod(program);
+  expect(readFileSync(`${folder}/package/packaging/lxpod.service`, 'utf8')).toContain('KillMode=process');
+
+  rmSync(`${folder}/package/dist/native-${process.arch}`);
+  expect(() => run(program, 'run', HELLO)).toThrow(`this lxpod has no native program for ${process.arch}`);
+});
+
+test('the Debian package runs a Pod, and its unit names its command', () => {
+  const root = scratchFolder();
+  run('dpkg-deb', '--extract', run(`${CHECKOUT}scripts/build-deb`, scratchFolder()).trim(), root);
+  const [, command] = /^ExecStart=(\S+) serve/m.exec(
+    readFileSync(`${root}/usr/lib/systemd/system/lxpod.service`, 'utf8'),
+  );
+  expectToRunPod(realpathSync(`${root}${command}`));
+});

@@ -1,0 +1,34 @@
+// Replays test/pods: each NAME.json holds what kubelet 1.34 and containerd made of NAME.yaml.
+import { readdirSync, readFileSync } from 'node:fs';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { containerStatuses } from '../../src/pod/spec.ts';
+import { leftovers } from './support/leftovers.ts';
+import { logOf, startAgent, statusOf, stopAgent } from './support/local-pods.ts';
+import { lxpod } from './support/lxpod.ts';
+
+const folder = new URL('../pods', import.meta.url).pathname;
+const names = readdirSync(folder).flatMap((file) => /^(.*)\.yaml$/.exec(file)?.[1] ?? []);
+
+let before;
+let daemon;
+beforeAll(async () => {
+  before = leftovers();
+  daemon = await startAgent();
+  const files = names.flatMap((name) => ['-f', `${folder}/${name}.yaml`]);
+  expect(await lxpod(['apply', ...files])).toMatchObject({ status: 0 });
+});
+afterAll(async () => {
+  await stopAgent(daemon);
+  expect(leftovers()).toEqual(before);
+});
+
+test.each(names)('%s', { timeout: 240_000 }, async (name) => {
+  const status = await statusOf(name, { phase: expect.stringMatching(/Succeeded|Failed/) }, { timeoutMs: 200_000 });
+  const ended = containerStatuses(status).flatMap(({ name, restartCount, state: { terminated } }) => {
+    const { exitCode, reason, message } = terminated ?? {};
+    return terminated ? [[name, { exitCode, reason, restartCount, message }]] : [];
+  });
+  const log = await logOf(name).catch(() => '');
+  const outcome = { phase: status.phase, reason: status.reason ?? null, ended: Object.fromEntries(ended), log };
+  expect(outcome).toEqual(JSON.parse(readFileSync(`${folder}/${name}.json`, 'utf8')));
+});

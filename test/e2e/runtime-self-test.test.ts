@@ -1,0 +1,55 @@
+// The first container after each start of the engine decides which way the later ones start.
+import { rmSync, writeFileSync } from 'node:fs';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { findEngine } from '../../src/engine/engine.ts';
+import { defaultPaths } from '../../src/host/paths.ts';
+import { inspectInstallation } from '../../src/runtime/instance/installation.ts';
+import { directStartVerdict } from '../../src/runtime/instance/start.ts';
+import { ENGINE, run, scratchFolder } from './support/host.ts';
+import { leftovers } from './support/leftovers.ts';
+import { backTo, testRuntime } from './support/runtime.ts';
+
+const REAL = run('which', 'lxc-start').trim();
+const forgetVerdict = () => rmSync(`/run/lxpod/direct-start-${ENGINE}.json`, { force: true });
+const verdict = async () => directStartVerdict(defaultPaths(), await inspectInstallation(await findEngine(ENGINE)));
+
+let t, before;
+beforeEach(async () => {
+  vi.stubEnv('LXPOD_START', '');
+  forgetVerdict();
+  before = leftovers();
+  t = await testRuntime();
+});
+afterEach(async () => {
+  vi.unstubAllEnvs();
+  await t.end();
+  forgetVerdict();
+  await backTo(before);
+});
+
+/** Puts a script in front of lxc-start, and returns what takes it away. */
+function replaceLxcStart(script) {
+  const folder = scratchFolder();
+  writeFileSync(`${folder}/lxc-start`, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  vi.stubEnv('PATH', `${folder}:${process.env.PATH}`);
+  return () => rmSync(`${folder}/lxc-start`);
+}
+const failing = (words) => `[ $1 = --version ] && exec ${REAL} $1; echo ${words} >&2; exit 1`;
+
+test.each([
+  ['has another liblxc', 'echo 1.0.0', 'lxc-start has liblxc 1.0.0, and the engine'],
+  ['fails', failing('out of order'), 'out of order'],
+])('where lxc-start %s, the engine starts the container, once, and the reason is kept', async (_, script, reason) => {
+  replaceLxcStart(script);
+  expect(await t.run({ sh: 'echo ran; exit 3' })).toMatchObject({ code: 3, stdout: 'ran\n' });
+  expect((await verdict()).obstacle).toContain(reason);
+});
+
+test('a full disk is no verdict: the next container is the test', async () => {
+  const mend = replaceLxcStart(failing('No space left on device'));
+  await expect(t.start({ sh: 'true' })).rejects.toThrow('No space left');
+  expect(await verdict()).toBeUndefined();
+  mend();
+  expect(await t.run({ sh: 'echo ran' })).toMatchObject({ code: 0, stdout: 'ran\n' });
+  expect(await verdict()).toEqual({ daemon: expect.anything() });
+});

@@ -1,0 +1,12 @@
+// The daemon that a command has started by itself.
+import { readFileSync } from 'node:fs';
+import { run } from './host.ts';
+
+/** Ends it by the process ID in its lock, and waits until it has let go of that. */
+export function stopDaemon({ signal = 'SIGTERM', runDir = '/run/lxpod' } = {}) {
+  const lock = `${runDir}/daemon.lock`;
+  const pid = Number(readFileSync(lock, 'utf8'));
+  if (!(pid > 1)) throw new Error(`${lock} names no process`);
+  process.kill(pid, signal);
+  run('flock', '--timeout=60', lock, 'true');
+}

@@ -1,0 +1,56 @@
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { onTestFinished } from 'vitest';
+import { openImages } from '../../../src/image/open.ts';
+import { startRegistry } from '../../support/registry.ts';
+import { run, scratchFolder } from './host.ts';
+
+/** An empty image store for one test. `env` points the command at it, and `contents()` lists what it holds. */
+export function newStore({ state = `${scratchFolder()}/state`, ...options } = {}) {
+  const paths = { state, run: `${scratchFolder()}/run` };
+  const list = (part) => readdirSync(`${state}/images/${part}`);
+  return {
+    paths,
+    images: openImages({ paths, ...options }),
+    env: { LXPOD_STATE_DIR: paths.state, LXPOD_RUN_DIR: paths.run },
+    contents: () => ['layers', 'leases', 'work', 'trash'].flatMap((part) => list(part).map(() => part)),
+  };
+}
+
+/** Adds to skopeo's registries.conf for one test. */
+export function configureRegistries(text) {
+  const file = `/etc/containers/registries.conf.d/${crypto.randomUUID()}.conf`;
+  mkdirSync('/etc/containers/registries.conf.d', { recursive: true });
+  writeFileSync(file, text);
+  onTestFinished(() => rmSync(file));
+}
+
+/** A registry for one test, which skopeo may reach over plain HTTP. */
+export async function newRegistry(options) {
+  const registry = await startRegistry(options);
+  configureRegistries(`[[registry]]\nlocation = "${registry.host}"\ninsecure = true\n`);
+  onTestFinished(registry.close);
+  return registry;
+}
+
+/** Mounts an image as a container would see it, for one test, and returns the root. */
+export function mountImage({ layers }) {
+  const folder = scratchFolder();
+  for (const part of ['upper', 'work', 'root']) mkdirSync(`${folder}/${part}`);
+  const lower = layers.map((path) => path.split('/').at(-1)).reverse();
+  const options = `lowerdir=${lower.join(':')},upperdir=${folder}/upper,workdir=${folder}/work`;
+  // The newer mount calls take no option of more than 256 bytes.
+  run(
+    'env',
+    `--chdir=${layers[0]}/..`,
+    'LIBMOUNT_FORCE_MOUNT2=always',
+    'mount',
+    '-t',
+    'overlay',
+    '-o',
+    options,
+    'overlay',
+    `${folder}/root`,
+  );
+  onTestFinished(() => run('umount', `${folder}/root`));
+  return `${folder}/root`;
+}

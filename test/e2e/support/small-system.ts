@@ -1,0 +1,27 @@
+// A system image of a few megabytes, for tests that copy a root many times.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { machine } from 'node:os';
+import { CLIENT, run, scratchFolder } from './host.ts';
+
+export const SMALL_SYSTEM = 'local/small';
+
+export function packSmallSystem({ created = 1 } = {}) {
+  const folder = scratchFolder();
+  const busybox = run('find', `${process.env.LXPOD_TEST_CACHE}/busybox`, '-type', 'f', '-path', '*bin/busybox').trim();
+  for (const name of ['bin', 'dev', 'etc', 'proc', 'root', 'run', 'sys'])
+    mkdirSync(`${folder}/rootfs/${name}`, { recursive: true });
+  run('cp', '--parents', '--dereference', ...run('ldd', busybox).match(/\/\S+/g), `${folder}/rootfs`);
+  run('cp', busybox, `${folder}/rootfs/bin`);
+  run('chroot', `${folder}/rootfs`, '/bin/busybox', '--install', '-s', '/bin');
+  writeFileSync(`${folder}/metadata.yaml`, `architecture: ${machine()}\ncreation_date: ${created}\n`);
+  const file = `${folder}/image.tar`;
+  run('tar', '-C', folder, '-cf', file, 'metadata.yaml', 'rootfs');
+  return { file };
+}
+
+/** Gives it to the engine. Returns its file, and the function that takes it out again. */
+export function importSmallSystem() {
+  const { file } = packSmallSystem();
+  run(CLIENT, 'image', 'import', file, '--alias', 'small');
+  return { file, remove: () => run(CLIENT, 'image', 'delete', 'small') };
+}

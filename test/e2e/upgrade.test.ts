@@ -1,0 +1,220 @@
+// A machine that the release has set up is taken over by this build.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { load } from 'js-yaml';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { clusterPolicy, matching } from '../support/policy.ts';
+import { buildRelease, CHECKOUT, copyBuild, HAS_RELEASE } from './support/builds.ts';
+import { problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
+import { CLIENT, ENGINE, eventually, run, runAsync, scratchFolder } from './support/host.ts';
+import { leftovers } from './support/leftovers.ts';
+import { create, logOf, pods, READY, secrets, statusOf, untilLogged } from './support/local-pods.ts';
+import { manifestFile, succeed } from './support/lxpod.ts';
+import { IDLE, mounts, pod, secret, shell } from './support/pods.ts';
+import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
+
+const STATE = '/var/lib/lxpod';
+/** What the release stored in the first test, but for keys and images. `RECORD_RELEASE=1` writes it. */
+const STORED = `${CHECKOUT}test/e2e/fixtures/release.tar.gz`;
+const KINDS = 'pods,deployments,replicasets,services,secrets,pvc,pv,crds,kilns,clusterpolicies';
+const WAIT = `trap exit TERM; ${IDLE}`;
+const SERVICE = '10.174.0.80';
+
+const object = (apiVersion, kind, name, spec) => ({ apiVersion, kind, metadata: { name }, spec });
+const labels = { app: 'web' };
+const OBJECTS = [
+  secret('word', { word: 'old' }),
+  object('v1', 'PersistentVolumeClaim', 'data', {
+    accessModes: ['ReadWriteOnce'],
+    resources: { requests: { storage: '1Mi' } },
+  }),
+  pod(
+    'counter',
+    shell(
+      'trap exit TERM; echo kept >/data/file; while :; do echo $((n += 1)); sleep 0.05; done',
+      mounts('data', 'word'),
+    ),
+    {
+      volumes: [
+        { name: 'data', persistentVolumeClaim: { claimName: 'data' } },
+        { name: 'word', secret: { secretName: 'word' } },
+      ],
+    },
+  ),
+  pod('ending', shell("trap 'echo bye; exit 7' USR1; echo up; sleep 1000 & wait")),
+  pod('done', shell('echo finished')),
+  pod('machine', shell(WAIT, { image: SMALL_SYSTEM })),
+  object('apps/v1', 'Deployment', 'web', {
+    selector: { matchLabels: labels },
+    template: {
+      metadata: { labels },
+      spec: { containers: [shell(`hostname >/tmp/index.html; httpd -h /tmp; ${WAIT}`)] },
+    },
+  }),
+  object('v1', 'Service', 'web', { clusterIP: SERVICE, selector: labels, ports: [{ port: 80 }] }),
+  object('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'kilns.example.com', {
+    group: 'example.com',
+    scope: 'Namespaced',
+    names: { kind: 'Kiln', plural: 'kilns' },
+    versions: [
+      {
+        name: 'v1',
+        served: true,
+        storage: true,
+        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+      },
+    ],
+  }),
+  object('example.com/v1', 'Kiln', 'first', { degrees: 1200 }),
+  clusterPolicy([
+    { match: matching('Pod'), validate: { message: 'no sharing', pattern: { spec: { '=(hostPID)': false } } } },
+  ]),
+];
+
+/** What a user wrote, and what the server gave it for good. The API's own Service is newer than the release. */
+const lasting = (list) =>
+  JSON.parse(list)
+    .items.filter(({ metadata }) => metadata.name !== 'kubernetes')
+    .map(({ kind, metadata: { name, uid, generation }, spec, data }) => {
+      return { kind, name, uid, generation, spec, data };
+    });
+const byId = (list) => Object.fromEntries(JSON.parse(list).map((each) => [each.id, each]));
+const firstProcesses = () =>
+  Object.fromEntries(
+    JSON.parse(run(CLIENT, 'query', '/1.0/instances?recursion=2'))
+      .filter(({ state }) => state.status === 'Running')
+      .map(({ config, state }) => [config['user.lxpod.pod'], state.pid]),
+  );
+const page = () => run('curl', '-fsS', '--max-time', '5', SERVICE).trim();
+const webPod = async () => (await pods.list({ labelSelector: 'app=web' })).items[0]?.metadata.name ?? false;
+const complaints = ({ log }) => log.match(/.*"level":"(warn|error|fatal)".*/g) ?? [];
+
+async function serve(program = 'lxpod') {
+  const daemon = await startCriDaemon([program, 'serve']);
+  onTestFinished(() => daemon.stop());
+  await eventually(() => daemon.log.includes('lxpod is serving'));
+  await eventually(async () => expect(await problems(daemon.cri)).toEqual({}));
+  return daemon;
+}
+
+const reset = () => succeed('reset', '--delete-volumes', '--grace-period=1');
+beforeAll(reset);
+
+const earlier = HAS_RELEASE ? 'the release' : 'a copy of this build, as git lacks the release,';
+test(`an upgrade from ${earlier} leaves Pods running and opens all that is stored`, async () => {
+  const image = importSmallSystem();
+  onTestFinished(() => reset().then(image.remove));
+  const folder = HAS_RELEASE ? buildRelease() : copyBuild();
+  const program = `${folder}/dist/lxpod.js`;
+  const old = (...args) => runAsync(program, ...args);
+  const empty = leftovers();
+
+  const first = await serve(program);
+  const [ofKubelet] = await Promise.all([
+    runCriPod(first.cri),
+    old('apply', '-f', manifestFile(...OBJECTS)),
+    old('label', 'node', '--all', 'disk=ssd'),
+  ]);
+  const web = await eventually(webPod);
+  for (const name of ['counter', 'ending', 'machine', web]) await statusOf(name, READY);
+  await Promise.all([statusOf('done', { phase: 'Succeeded' }), untilLogged('ending', 'up'), eventually(page)]);
+  const [objects, images, kubeconfig] = await Promise.all([
+    old('get', KINDS, '-o', 'json'),
+    old('image', 'list', '-o', 'json'),
+    old('kubeconfig'),
+  ]);
+  const { 'default/ending': ending, ...running } = firstProcesses();
+  expect(Object.keys(running)).toHaveLength(4);
+
+  await first.stop();
+  if (process.env.RECORD_RELEASE) record(objects);
+  rmSync(folder, { recursive: true });
+  process.kill(ending, 'SIGUSR1');
+  expect(page()).toBe(web);
+  const daemon = await serve();
+
+  await statusOf('ending', { phase: 'Failed', main: { state: { terminated: { exitCode: 7 } } } });
+  expect([await logOf('ending'), await logOf('done')]).toEqual(['up\nbye\n', 'finished\n']);
+  expect(lasting(await succeed('get', KINDS, '-o', 'json'))).toEqual(lasting(objects));
+  expect(byId(await succeed('image', 'list', '-o', 'json'))).toMatchObject(byId(images));
+  expect(getWith(kubeconfig, '/api/v1/nodes').items).toMatchObject([{ metadata: { labels: { disk: 'ssd' } } }]);
+  await expect(create(pod('sharing', shell(WAIT), { hostPID: true }))).rejects.toThrow('no sharing');
+
+  await secrets.update({ ...(await secrets.get('word')), stringData: { word: 'new' } });
+  await eventually(async () =>
+    expect(await succeed('exec', 'counter', '--', 'cat', '/data/file', '/word/word')).toBe('kept\nnew'),
+  );
+  expect(await succeed('exec', 'machine', '--', 'wget', '-qO-', 'web')).toBe(`${web}\n`);
+  expect(await shellIn(daemon.cri, ofKubelet, 'echo in')).toBe('in');
+  await daemon.cri.reopenContainerLog(ofKubelet);
+  const counted = (await logOf('counter')).trim().split('\n').map(Number);
+  expect(counted).toEqual(counted.map((_, index) => index + 1));
+  expect(firstProcesses()).toEqual(running);
+
+  // This build starts a container in a sandbox that the earlier one made.
+  const { podIP } = await statusOf(web, { ...READY, main: { restartCount: 0 } });
+  process.kill(running[`default/${web}`], 'SIGKILL');
+  await statusOf(web, { ...READY, podIP, main: { restartCount: 1 } });
+  expect(await eventually(page)).toBe(web);
+  expect(readdirSync(`${STATE}/bin`)).toHaveLength(2);
+  expect(storedFormats()).toContainEqual(['images/catalog.json', '1']);
+  expect(storedFormats().filter((stored) => !isInManual(stored))).toEqual([]);
+
+  await Promise.all([succeed('delete', 'deployments,pods', '--all', '--grace-period=1'), removeCriPods(daemon.cri)]);
+  await eventually(async () => (await pods.list()).items.length === 0);
+  await daemon.stop();
+  expect(complaints(daemon)).toEqual([]);
+  await eventually(() => expect(leftovers()).toEqual(empty));
+}, 400_000);
+
+// They name the engine that they were made on.
+test.runIf(ENGINE === 'incus')("the release's stored files open whole after a reboot", async () => {
+  onTestFinished(reset);
+  const folder = scratchFolder();
+  run('tar', '-xf', STORED, '-C', folder);
+  run('cp', '-aT', `${folder}/state`, STATE);
+  await serve();
+
+  expect(lasting(await succeed('get', KINDS, '-o', 'json'))).toEqual(lasting(readFileSync(`${folder}/objects.json`)));
+  const web = await webPod();
+  await statusOf(web, { ...READY, main: { restartCount: 1, lastState: { terminated: { reason: 'Unknown' } } } });
+  expect(await eventually(page)).toBe(web);
+  await statusOf('done', { phase: 'Succeeded', main: { restartCount: 0 } });
+  expect(await logOf('done')).toBe('finished\n');
+});
+
+function getWith(kubeconfig, path) {
+  const { clusters, users } = load(kubeconfig);
+  const given = { ...clusters[0].cluster, ...users[0].user };
+  const folder = scratchFolder();
+  const files = { cacert: 'certificate-authority', cert: 'client-certificate', key: 'client-key' };
+  const flags = Object.entries(files).flatMap(([flag, name]) => {
+    writeFileSync(`${folder}/${flag}`, given[`${name}-data`], 'base64');
+    return [`--${flag}`, `${folder}/${flag}`];
+  });
+  return JSON.parse(run('curl', '-fsS', ...flags, `https://localhost:${new URL(given.server).port}${path}`));
+}
+
+/** Each record under the state folder, as its path and its format. */
+function storedFormats() {
+  const found = run('grep', '-rosE', '--exclude-dir=layers', '^\\{"format":[0-9]+', STATE);
+  return [...found.matchAll(/^\/var\/lib\/lxpod\/(.*):\{"format":(\d+)$/gm)].map((match) => match.slice(1));
+}
+
+/** A file that this build hasn't written again has an earlier format. */
+function isInManual([path, format]) {
+  const rows = readFileSync(`${CHECKOUT}docs/install.md`, 'utf8').matchAll(/^\|([^|]*)\|.*\| (\d+) +\|$/gm);
+  const patterns = [...rows].flatMap(([, files, latest]) =>
+    latest < format ? [] : files.match(/(?<=`)[^`, ]+(?=`)/g),
+  );
+  return patterns.some((pattern) => new RegExp(`^${pattern.replaceAll('*', '[^/]+')}$`).test(path));
+}
+
+function record(objects) {
+  const folder = scratchFolder();
+  writeFileSync(`${folder}/objects.json`, objects);
+  const script = `cd ${STATE} && mkdir ${folder}/state
+    cp -a --parents api/objects.mdb node.json runtime/local/*/*/record.json pods/local/*/{pod.json,logs} ${folder}/state
+    cd ${folder} && sed -i 's/"bootId":"[^"]*"/"bootId":"earlier"/' state/runtime/local/*/*/record.json
+    tar -czf "$0" objects.json state`;
+  run('bash', '-ec', script, STORED);
+}

@@ -1,0 +1,30 @@
+// Kubernetes' conformance suite for runtimes. No distribution packages it, so this runs only where it is on the PATH.
+import { existsSync, readFileSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { startCriDaemon } from '../e2e/support/cri.ts';
+import { eventually, scratchFolder } from '../e2e/support/host.ts';
+import { output } from './cluster.ts';
+
+const HAS_CRITEST = process.env.PATH.split(':').some((folder) => existsSync(`${folder}/critest`));
+/** docs/kubelet.md says why. */
+const OUT_OF_REACH = [
+  'public image with digest should be pulled and removed',
+  'should support seccomp unconfined on the container',
+  'should support nil profile, which is unconfined',
+];
+
+test.runIf(HAS_CRITEST)('critest passes', { timeout: 900_000 }, async () => {
+  const daemon = await startCriDaemon();
+  onTestFinished(() => daemon.stop());
+  await eventually(() => daemon.cri.listPodSandbox());
+  const file = `${scratchFolder()}/report.json`;
+  const flags = [`--ginkgo.json-report=${file}`, `--ginkgo.skip=${OUT_OF_REACH.join('|')}`];
+  // The report says more than the exit code.
+  await output('critest', ['--runtime-endpoint=unix:///run/lxpod.sock', ...flags]).catch(() => {});
+  const specs = JSON.parse(readFileSync(file, 'utf8'))[0].SpecReports.filter((spec) => spec.LeafNodeType === 'It');
+  const failures = specs
+    .filter(({ State }) => !['passed', 'skipped'].includes(State))
+    .map((spec) => `${spec.LeafNodeText}: ${spec.Failure.Message}`);
+  expect(failures).toEqual([]);
+  expect(specs.filter((spec) => spec.State === 'passed').length).toBeGreaterThanOrEqual(96);
+});

@@ -1,0 +1,77 @@
+// What has been written to claims, less what a command has named for deletion.
+import { readFileSync } from 'node:fs';
+import { expect } from 'vitest';
+import { rootInstanceOf } from '../../src/client/root-claims.ts';
+import { CLAIMS, PERSISTENT_VOLUMES } from '../../src/client/storage.ts';
+import { ENGINE } from '../e2e/support/host.ts';
+import { lxpod } from '../e2e/support/lxpod.ts';
+import { FILE, placesOf } from './data-subjects.ts';
+
+export class DataModel {
+  writes = 0;
+  #client;
+  /** By the claim's UID. */
+  #written = new Map();
+  #named = new Set();
+
+  constructor(client) {
+    this.#client = client;
+  }
+
+  get size() {
+    return this.#written.size;
+  }
+
+  /** Adds a line through each of the subject's Pods that runs. Returns whether all of them did. */
+  async write(subject) {
+    const written = await Promise.all(placesOf(subject).map((place) => this.#writeTo(subject, place)));
+    return written.every(Boolean);
+  }
+
+  /** Call it before the command. These claims, or else all of the namespace, may go. */
+  async name(namespace, names) {
+    for (const { metadata } of (await this.#client.resource(CLAIMS, namespace).list()).items) {
+      if (names && !names.includes(metadata.name)) continue;
+      this.#named.add(metadata.uid);
+      this.#written.delete(metadata.uid);
+    }
+  }
+
+  /** A recovery calls off the deletions that were under way. */
+  forgetNamed() {
+    this.#named.clear();
+  }
+
+  /** Each claim must be there, with its lines on the engine's pool. This needs no Pod. */
+  async check() {
+    for (const [uid, { subject, claim: name, text }] of this.#written) {
+      const { metadata, spec, status } = await this.#client.resource(CLAIMS, subject.namespace).get(name);
+      expect([metadata.uid, metadata.deletionTimestamp, status.phase], name).toEqual([uid, undefined, 'Bound']);
+      const volume = await this.#client.resource(PERSISTENT_VOLUMES).get(spec.volumeName);
+      const file = {
+        claim: () => `${volume.spec.local.path}/file`,
+        root: () => volume.spec.local.path + FILE,
+        kept: () => `/var/lib/${ENGINE}/containers/${rootInstanceOf(volume)}/rootfs${FILE}`,
+      }[subject.data]();
+      expect(readFileSync(file, 'utf8'), name).toContain(text);
+    }
+  }
+
+  async #writeTo(subject, { claim, target }) {
+    const claims = this.#client.resource(CLAIMS, subject.namespace);
+    const uidNow = async () => {
+      const { metadata, status } = await claims.get(claim).catch(() => ({}));
+      return status?.phase === 'Bound' && !metadata.deletionTimestamp && !this.#named.has(metadata.uid) && metadata.uid;
+    };
+    const uid = await uidNow();
+    if (!uid) return false;
+    const line = `line ${++this.writes}`;
+    const script = `mkdir -p /data && echo ${line} >>${FILE} && cat ${FILE}`;
+    const { status, stdout } = await lxpod(['-n', subject.namespace, 'exec', target, '--', 'sh', '-c', script]);
+    if (status !== 0 || (await uidNow()) !== uid) return false;
+    // A Pod that runs must see all that its claim has had.
+    expect(stdout, `${target} on ${claim}`).toContain(this.#written.get(uid)?.text ?? '');
+    this.#written.set(uid, { subject, claim, text: stdout });
+    return true;
+  }
+}

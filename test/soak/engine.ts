@@ -1,0 +1,22 @@
+import { spawn } from 'node:child_process';
+import { openSync } from 'node:fs';
+import { findEngine } from '../../src/engine/engine.ts';
+import { identify, isAlive } from '../../src/host/process-id.ts';
+import { ENGINE, eventually } from '../e2e/support/host.ts';
+
+/** Kills the test host's engine, and starts it again as scripts/isolate does once `meanwhile` has ended. */
+export async function withoutEngine(meanwhile) {
+  const engine = await findEngine(ENGINE);
+  const daemon = identify((await engine.info()).environment.server_pid);
+  process.kill(daemon.pid, 'SIGKILL');
+  await eventually(() => !isAlive(daemon));
+  try {
+    await meanwhile();
+  } finally {
+    const log = openSync(`${process.env.LAB}/${ENGINE}.log`, 'a');
+    const env = { ...process.env, PATH: `${process.env.PATH}:/usr/libexec/incus:/opt/incus/bin` };
+    const program = ENGINE === 'lxd' ? 'lxd' : 'incusd';
+    spawn(program, ['--group', 'root'], { env, detached: true, stdio: ['ignore', log, log] }).unref();
+    await eventually(() => engine.call('GET', '/internal/ready'), { intervalMs: 200 });
+  }
+}

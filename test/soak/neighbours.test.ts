@@ -1,0 +1,124 @@
+// Containers and clients that behave badly, beside Pods that must not notice. Each is bounded, whatever lxpod does.
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { Readable } from 'node:stream';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { scratchFolder } from '../e2e/support/host.ts';
+import { succeed } from '../e2e/support/lxpod.ts';
+import { startChurn, startWitness } from './churn.ts';
+import { create, isRunning, ledgerPod, removePod, runsOf, SERVE, signing, statusOf } from './lives.ts';
+import { patiently, startNode } from './node.ts';
+import { nothingIsLeft, settledRemains } from './remains.ts';
+import { FULL, KUBELET, SEED } from './settings.ts';
+
+const POD_PIDS = 200;
+const MEGABYTE = 1 << 20;
+
+let node, before, witness;
+beforeAll(async () => {
+  node = await startNode({ kubelet: KUBELET, env: { LXPOD_POD_PIDS: String(POD_PIDS) } });
+  if (!KUBELET) writeFileSync((process.env.KUBECONFIG = `${scratchFolder()}/config`), await succeed('kubeconfig'));
+  before = await settledRemains(node);
+  witness = await startWitness(node, 'witness');
+});
+afterEach(() => witness?.check());
+afterAll(() => node.end());
+
+const otherPodsLive = () => startChurn(node, { seed: SEED, lanes: 2, most: 2, kinds: ['job', 'server'] }).ended();
+const countOf = (command) => Number(spawnSync('pgrep', ['-cfx', command], { encoding: 'utf8' }).stdout);
+
+async function start(name, script, container) {
+  await create(node.pods, ledgerPod(name, signing(name, script, container)));
+  await statusOf(node, name, isRunning);
+}
+
+/** Waits until a figure has stopped growing, and returns it. */
+async function levelled(measure) {
+  let last;
+  await patiently(() => {
+    const [earlier, now] = [last, (last = measure())];
+    return now > 0 && now === earlier;
+  }, 1500);
+  return last;
+}
+
+test('a container that forks and forks stops at the limit of its Pod', async () => {
+  // A shell ends at the first fork that fails, so the first process keeps the children.
+  await start('forker', `(for i in $(seq 3000); do sleep 999 & done) 2>&1; exec sleep 998`);
+  await patiently(async () => expect(await node.logOf('forker')).toContain("can't fork"));
+  await patiently(() => expect(countOf('sleep 999')).toBeGreaterThan(POD_PIDS - 10));
+  expect(countOf('sleep 999')).toBeLessThan(POD_PIDS);
+  await otherPodsLive();
+  await removePod(node, 'forker');
+  expect(countOf('sleep 999')).toBe(0);
+});
+
+test.runIf(FULL)(
+  'a container that floods its output has its log rotated, and takes none of the memory of the daemon',
+  async () => {
+    const { live } = await node.measure();
+    const burst = `yes ${'x'.repeat(99)} | head -c 100000000`;
+    await start('flood', `for i in $(seq 10); do ${burst}; sleep 1.5; done; echo main >>/ledger/flood; ${SERVE}`);
+    await otherPodsLive();
+    await patiently(() => runsOf('flood').length === 2);
+    const { uid } = (await node.pods.get('flood')).metadata;
+    const folder = KUBELET ? `/var/log/pods/default_flood_${uid}/main` : `/var/lib/lxpod/pods/local/${uid}/logs/main`;
+    await patiently(() => expect(readdirSync(folder).length).toBeOneOf(KUBELET ? [2, 3, 4, 5] : [5]));
+    expect((await node.measure()).live - live).toBeLessThan(5);
+    await removePod(node, 'flood');
+  },
+);
+
+test.runIf(FULL)(
+  'input that nobody reads, and output that a client does not take, are held back and not stored',
+  async () => {
+    const { live } = await node.measure();
+    await start('deaf', `yes ${'x'.repeat(99)} | head -c 200000000; ${SERVE}`, { stdin: true });
+    const kubectl = (...args) => spawn('kubectl', args, { stdio: ['pipe', 'pipe', 'ignore'] });
+    let sent = 0;
+    function* input() {
+      for (let count = 0; count < 500; count++, sent++) yield Buffer.alloc(MEGABYTE);
+    }
+    const writers = [kubectl('attach', '-i', 'deaf'), kubectl('exec', '-i', 'deaf', '--', 'sleep', '997')];
+    for (const { stdin, stdout } of writers) {
+      stdout.resume();
+      Readable.from(input(), { objectMode: false }).pipe(stdin.on('error', () => {}));
+    }
+    // Nobody reads what these print.
+    const readers = [
+      ...Array.from({ length: 3 }, () => kubectl('logs', '-f', 'deaf')),
+      ...Array.from({ length: 3 }, () => kubectl('exec', 'deaf', '--', 'head', '-c', '500000000', '/dev/zero')),
+    ];
+    const clients = [...writers, ...readers];
+    const ends = clients.map((client) => once(client, 'exit'));
+    try {
+      await patiently(() => countOf('head -c 500000000 /dev/zero') === 3 && countOf('sleep 997') === 1);
+      await otherPodsLive();
+      // What they have taken is in the buffers of the kernel's sockets.
+      expect(await levelled(() => sent)).toBeLessThan(100);
+      const writtenBy = (pid) => Number(/^wchar: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))[1]);
+      const heads = spawnSync('pgrep', ['-fx', 'head -c 500000000 /dev/zero'], { encoding: 'utf8' }).stdout.match(
+        /\d+/g,
+      );
+      expect(await levelled(() => Math.max(...heads.map(writtenBy)))).toBeLessThan(100 * MEGABYTE);
+      expect(clients.map(({ exitCode }) => exitCode)).toEqual(clients.map(() => null));
+      // `attach` does take the container's output, and buffers that have just passed through would count.
+      await patiently(() => countOf('head -c 200000000') === 0);
+      await levelled(() => writtenBy(writers[0].pid));
+      const grown = (await node.measure()).live - live;
+      console.log(`8 stalled clients: the daemon has grown by ${grown.toFixed(1)} MB`);
+      expect(grown).toBeLessThan(15);
+      await removePod(node, 'deaf');
+    } finally {
+      for (const client of clients) client.kill('SIGKILL');
+      await Promise.all(ends);
+    }
+  },
+);
+
+test('nothing is left of all that', async () => {
+  await witness.end();
+  witness = undefined;
+  await nothingIsLeft(before);
+});

@@ -1,0 +1,58 @@
+import { existsSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import { expect } from 'vitest';
+import { ENGINE, eventually, run } from '../e2e/support/host.ts';
+import { leftovers } from '../e2e/support/leftovers.ts';
+import { startChurn } from './churn.ts';
+import { KUBELET } from './settings.ts';
+
+const FOLDERS = [
+  ...['runtime', 'pods', 'networks', 'images/work', 'images/trash'].map((name) => `/var/lib/lxpod/${name}`),
+  ...['containers', 'devices', 'shmounts', 'security', 'storage-pools'].map((name) => `/var/lib/${ENGINE}/${name}`),
+  ...['lxpod', 'lxc', ENGINE].map((name) => `/run/${name}`),
+  ...[`log/${ENGINE}`, 'log/pods', 'lib/cni'].map((name) => `/var/${name}`),
+];
+const lines = (text) => text.split('\n').filter(Boolean).sort();
+
+/** `leftovers()`, and besides every file, firewall chain, link and unreaped child. No process is named by its ID. */
+function remains() {
+  const { processes, ...rest } = leftovers();
+  // Files vanish while they are listed, for which find ends with a failure.
+  const found = spawnSync('find', [...FOLDERS.filter(existsSync), '-mindepth', '1'], { encoding: 'utf8' });
+  return {
+    ...rest,
+    // The spawner comes with the first Pod after a start of the daemon.
+    processes: processes
+      .map((line) => line.replace(/^\d+ /, ''))
+      .filter((line) => !line.includes('spawner'))
+      .sort(),
+    zombies: lines(run('ps', '-e', '-o', 'stat=,comm=')).filter((line) => line.startsWith('Z')),
+    files: lines(found.stdout),
+    chains: lines(run('iptables-save')).flatMap((line) => /^:(CNI-\S*[\da-f]{16})/.exec(line)?.[1] ?? []),
+    links: JSON.parse(run('ip', '-json', 'link')).map(({ ifname }) => ifname),
+  };
+}
+
+/** What is there now and wasn't in `before`, by kind. */
+function addedSince(before) {
+  const added = Object.entries(remains()).map(([kind, all]) => {
+    const known = [...before[kind]];
+    return [kind, all.filter((each) => !known.includes(each) || !known.splice(known.indexOf(each), 1))];
+  });
+  return Object.fromEntries(added.filter(([, all]) => all.length > 0));
+}
+
+// Kubelet collects ended sandboxes once a minute.
+const collected = (check) =>
+  eventually(check, { intervalMs: KUBELET ? 3000 : 300, timeoutMs: KUBELET ? 150_000 : 40_000 });
+
+/** What is there after the life of a first Pod, which makes what all later ones share. */
+export async function settledRemains(node) {
+  await startChurn(node, { seed: 0, lanes: 1, most: 1, kinds: ['port'] }).ended();
+  return collected(() => {
+    const all = remains();
+    return all.veths.length <= 2 && !all.files.some((path) => path.endsWith('/record.json')) && all;
+  });
+}
+
+export const nothingIsLeft = (before) => collected(() => expect(addedSince(before)).toEqual({}));

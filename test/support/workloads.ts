@@ -1,0 +1,95 @@
+// The real API and the real controllers, with a node that only pretends to run Pods.
+import { vi } from 'vitest';
+import { NODES, PODS, timestamp } from '../../src/client/types.ts';
+import { Control } from '../../src/control/control.ts';
+import { keyOf } from '../../src/control/stored.ts';
+import { startWorkloads } from '../../src/workloads/start.ts';
+import { startApi } from './api.ts';
+
+export const NODE = 'machine';
+/** The node can't pull an image of this name. */
+export const BROKEN = 'broken:1';
+
+/** Retries `check` until it stops throwing. */
+export const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 25 });
+
+/** `start` starts the controllers under test; the other options are `startApi`'s. */
+export async function startCluster({ start = startWorkloads, ...options } = {}) {
+  const api = await startApi(options);
+  const newControl = () => new Control(api.client, (error) => api.faults.push(error));
+  await api.client.resource(NODES).create({ metadata: { name: NODE } });
+  const node = newControl();
+  const pods = await node.watch(PODS);
+  const queue = node.queue('Pod', async (key) => pods.at(key) && runPod(node, pods.at(key)));
+  pods.subscribe(({ after }) => after && queue.add(keyOf(after)));
+  let control = newControl();
+  await start(control);
+  return {
+    ...api,
+    /** Stops the controllers, runs `meanwhile`, and starts new ones that remember nothing. */
+    async restartControllers(meanwhile) {
+      await control.close();
+      await meanwhile?.();
+      await start((control = newControl()));
+    },
+    /** Ends a running Pod's container with this code. */
+    finish({ metadata: { name, namespace } }, exitCode, finishedAt = timestamp()) {
+      const containerStatuses = [containerStatus({ terminated: { exitCode, finishedAt } })];
+      const status = { phase: exitCode === 0 ? 'Succeeded' : 'Failed', conditions: null, containerStatuses };
+      return api.client.resource(PODS, namespace).patch(name, { status }, { subresource: 'status' });
+    },
+    async close() {
+      await Promise.all([control.close(), node.close()]);
+      await api.close();
+    },
+  };
+}
+
+function containerStatus(state) {
+  return { name: 'main', image: '', imageID: '', restartCount: 0, ready: Boolean(state.running), state };
+}
+
+async function runPod(control, pod) {
+  const { name, namespace, uid, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
+  const pods = control.client.resource(PODS, namespace);
+  if (deletionGracePeriodSeconds) await pods.delete(name, { gracePeriodSeconds: 0, preconditions: { uid } });
+  if (deletionTimestamp || pod.status.containerStatuses) return;
+  if (pod.spec.nodeName) {
+    await control.write({
+      verb: 'update',
+      type: PODS,
+      object: { ...pod, status: started(pod) },
+      subresource: 'status',
+    });
+  } else {
+    const body = { metadata: { name, uid }, target: { name: NODE } };
+    await control.client.json({ method: 'POST', path: pods.path(name, 'binding'), body });
+  }
+}
+
+function started({ spec }) {
+  if (spec.containers[0].image === BROKEN) {
+    const waiting = { reason: 'ImagePullBackOff', message: 'manifest unknown' };
+    return { phase: 'Pending', containerStatuses: [containerStatus({ waiting })] };
+  }
+  const conditions = [{ type: 'Ready', status: 'True', lastTransitionTime: timestamp() }];
+  return { phase: 'Running', conditions, containerStatuses: [containerStatus({ running: {} })] };
+}
+
+export function template(name, spec, image = 'app:1') {
+  return { metadata: { labels: { app: name } }, spec: { containers: [{ name: 'main', image }], ...spec } };
+}
+
+/** A Deployment, ReplicaSet, StatefulSet or DaemonSet. */
+export function workload(kind, name, spec) {
+  const selector = { matchLabels: { app: name } };
+  return { apiVersion: 'apps/v1', kind, metadata: { name }, spec: { selector, template: template(name), ...spec } };
+}
+
+export function job(name, spec) {
+  const pods = template(name, { restartPolicy: 'Never' });
+  return { apiVersion: 'batch/v1', kind: 'Job', metadata: { name }, spec: { template: pods, ...spec } };
+}
+
+/** A merge patch. */
+export const withImage = (image) => ({ spec: { template: { spec: { containers: [{ name: 'main', image }] } } } });

@@ -1,0 +1,105 @@
+import { defineConfig } from 'vitest/config';
+
+// When scripts/test runs both engines, each takes a share of these. What differs between the engines has other tests.
+const ON_ONE_ENGINE = {
+  incus: [
+    'access-parity',
+    'accounts',
+    'admission-parity',
+    'api-parity',
+    'apply-parity',
+    'api-durability',
+    'cri',
+    'image-layers',
+    'kubectl',
+    'network',
+    'pod-agent',
+    'pods-run',
+    'recover',
+    'run',
+    'upgrade*',
+    'walkthrough',
+    'workloads',
+    'kyverno',
+    '*manifests',
+  ],
+  lxd: [
+    'backup',
+    'clock',
+    'commands',
+    'cri-fuzz',
+    'engine-layouts',
+    'examples',
+    'helm',
+    'image-pull',
+    'install',
+    'lxe',
+    'observability',
+    'pod-cases',
+    'pod-fields',
+    'policies',
+    'reset',
+    'services',
+    'storage',
+    'terraform*',
+  ],
+};
+const others = Object.entries(ON_ONE_ENGINE).filter(
+  ([engine]) => process.env.BOTH_ENGINES && engine !== process.env.LXPOD_ENGINE,
+);
+const exclude = others.flatMap(([, names]) => names.map((name) => `test/*/${name}.test.ts`));
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 30_000 } },
+      // These share one engine, inside test/host/run, and compare what is on the host before and after.
+      {
+        test: {
+          name: 'e2e',
+          include: ['test/e2e/**/*.test.ts'],
+          exclude,
+          testTimeout: 120_000,
+          hookTimeout: 120_000,
+          fileParallelism: false,
+        },
+      },
+      // A cluster leaves its rules and cgroups all over a host, so these get one of their own.
+      { test: { name: 'kubelet', include: ['test/kubelet/**/*.test.ts'], maxConcurrency: 4, fileParallelism: false } },
+      // These kill the engine and fill disks. Every wait in them has a limit of its own.
+      {
+        test: {
+          name: 'soak',
+          include: ['test/soak/**/*.test.ts'],
+          exclude,
+          testTimeout: 0,
+          hookTimeout: 0,
+          fileParallelism: false,
+          disableConsoleIntercept: true,
+        },
+      },
+      // Redis clusters that fail and change. REDIS_SITE says where they run: `machine`, or `kubelet`.
+      {
+        test: {
+          name: 'redis',
+          include: ['test/redis/*.test.ts'],
+          fileParallelism: false,
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+          maxConcurrency: 2,
+        },
+      },
+      // A host of their own too, for those that read reference data from outside the repository: SHARED_DIR, or ../shared.
+      {
+        test: {
+          name: 'shared',
+          include: ['test/shared/**/*.test.ts'],
+          exclude,
+          testTimeout: 600_000,
+          hookTimeout: 120_000,
+          fileParallelism: false,
+        },
+      },
+    ],
+  },
+});
