@@ -1,11 +1,11 @@
 // The CPU time that policies add to admitting a Pod that they all pass.
 //
 //   npx tsx bench/admission.ts POLICY...
-import { builtInResource } from '../src/manifest/catalog.ts';
-import { environmentOf } from '../src/policy/environment.ts';
-import { seedsOf } from '../src/policy/fuzz/seeds.ts';
-import { loadPolicies } from '../src/policy/load.ts';
-import { reviewObject } from '../src/policy/review.ts';
+import { builtInResource } from '../src/kube/manifest/catalog.ts';
+import { environmentOf } from '../src/kube/policy/environment.ts';
+import { seedsOf } from '../src/kube/policy/fuzz/seeds.ts';
+import { loadPolicies } from '../src/kube/policy/load.ts';
+import { reviewObject } from '../src/kube/policy/review.ts';
 
 const ROUNDS = 1000;
 const { set } = await loadPolicies(process.argv.slice(2));

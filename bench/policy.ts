@@ -30,14 +30,14 @@ function cpuOf(...command) {
 const parser = bundle(
   'parse',
   `import { readdirSync, readFileSync } from 'node:fs';
-   import { readManifests } from './src/manifest/read/read.ts';
+   import { readManifests } from './src/kube/manifest/read/read.ts';
    for (const file of readdirSync(process.argv[2], { recursive: true })) {
      if (/\\.ya?ml$/.test(file)) readManifests(readFileSync(process.argv[2] + '/' + file, 'utf8'));
    }`,
 );
 const engine = bundle(
   'engine',
-  ['admit', 'environment', 'load', 'request'].map((name) => `export * from './src/policy/${name}.ts';`).join(''),
+  ['admit', 'environment', 'load', 'request'].map((name) => `export * from './src/kube/policy/${name}.ts';`).join(''),
 );
 
 try {

@@ -1,5 +1,5 @@
 // lxpod's native program: the system calls that Node.js lacks, as steps that TypeScript puts in order.
-// src/native/steps.ts says what each step does. Any failure is reported on the control socket and ends the program.
+// src/runtime/shim/steps.ts says what each step does. Any failure is reported on the control socket and ends the program.
 #pragma once
 
 #include <errno.h>

@@ -9,12 +9,12 @@ import { precompile } from './precompile.js';
 
 process.chdir(`${import.meta.dirname}/..`);
 const { bin } = JSON.parse(readFileSync('package.json', 'utf8'));
-const LIBRARY = 'src/manifest/index.ts';
+const LIBRARY = 'src/kube/manifest/index.ts';
 const commands = Object.values(bin);
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { lxpod: 'src/cli/start.ts', lxe: 'src/cli/lxe.ts', index: LIBRARY },
+  entryPoints: { lxpod: 'src/cmd/cli/start.ts', lxe: 'src/cmd/cli/lxe.ts', index: LIBRARY },
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -30,16 +30,16 @@ await build({
 });
 for (const file of commands) chmodSync(file, 0o755);
 
-await precompile('src/cli/check-program.ts', ({ program }) =>
+await precompile('src/cmd/cli/check-program.ts', ({ program }) =>
   program().parseAsync(['check', 'examples'], { from: 'user' }),
 );
 // With wrong usage it loads all its modules, and stops before it would look for a daemon.
-await precompile('src/cli/get-program.ts', ({ program }) =>
+await precompile('src/cmd/cli/get-program.ts', ({ program }) =>
   program()
     .parseAsync(['get', '--raw', 'no-path'], { from: 'user' })
     .catch(() => {}),
 );
-await precompile('src/cli/terraform-provider-program.ts', exerciseProvider);
+await precompile('src/cmd/cli/terraform-provider-program.ts', exerciseProvider);
 
 const declarations = [
   '--declaration',

@@ -4,12 +4,12 @@
 //   npx tsx scripts/compare-admission.ts [--count 200] [--seed 1]
 import { setTimeout } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
+import { compileObject, setOf } from '../src/kube/policy/compile.ts';
+import { environmentOf, lookupsIn } from '../src/kube/policy/environment.ts';
+import { Random } from '../src/kube/policy/fuzz/random.ts';
+import { reviewObject } from '../src/kube/policy/review.ts';
 import { pairOf, PARAMETERS } from '../test/support/admission-pairs.ts';
 import { connect } from './connect-cluster.ts';
-import { compileObject, setOf } from '../src/policy/compile.ts';
-import { environmentOf, lookupsIn } from '../src/policy/environment.ts';
-import { Random } from '../src/policy/fuzz/random.ts';
-import { reviewObject } from '../src/policy/review.ts';
 
 const { values: flags } = parseArgs({
   options: { count: { type: 'string', default: '200' }, seed: { type: 'string', default: '1' } },

@@ -1,5 +1,5 @@
-import { type ErrorCode, LxpodError } from '../errors.ts';
-import type { Status } from './types.ts';
+import { type ErrorCode, LxpodError } from '../base/errors.ts';
+import type { Status } from '../kube/types/types.ts';
 
 const CODES: Readonly<Record<string, ErrorCode>> = {
   AlreadyExists: 'exists',

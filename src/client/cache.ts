@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withoutManagedFields } from '../manifest/apply/hide.ts';
-import type { KubeObject } from '../manifest/kinds.ts';
+import { withoutManagedFields } from '../kube/manifest/apply/hide.ts';
+import type { KubeObject } from '../kube/manifest/kinds.ts';
 import { hasReason } from './api-error.ts';
 import type { Resource, Selection } from './resource.ts';
 

@@ -1,10 +1,10 @@
 import { Agent, type IncomingMessage, request } from 'node:http';
-import { hasCode, LxpodError, messageOf } from '../errors.ts';
-import { parseJson, stringifyJson } from '../manifest/json-text.ts';
+import { hasCode, LxpodError, messageOf } from '../base/errors.ts';
+import { parseJson, stringifyJson } from '../kube/manifest/json-text.ts';
+import type { ResourceType, Status } from '../kube/types/types.ts';
 import { ApiError } from './api-error.ts';
 import { Resource } from './resource.ts';
 import type { Transport } from './transport.ts';
-import type { ResourceType, Status } from './types.ts';
 
 export type Query = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 

@@ -1,8 +1,8 @@
-import { ignoring } from '../errors.ts';
-import type { KubeObject } from '../manifest/kinds.ts';
+import { ignoring } from '../base/errors.ts';
+import type { KubeObject } from '../kube/manifest/kinds.ts';
+import { EVENTS, type ObjectReference, timestamp } from '../kube/types/types.ts';
 import { hasReason } from './api-error.ts';
 import type { Client } from './client.ts';
-import { EVENTS, type ObjectReference, timestamp } from './types.ts';
 
 export interface Occurrence {
   readonly type: 'Normal' | 'Warning';

@@ -1,6 +1,6 @@
-import type { KubeObject } from '../manifest/kinds.ts';
+import type { KubeObject } from '../kube/manifest/kinds.ts';
+import { type Event, EVENTS } from '../kube/types/types.ts';
 import type { Client } from './client.ts';
-import { type Event, EVENTS } from './types.ts';
 
 /** The oldest first. Those of one second stay in the order of their names, which is the order of occurrence. */
 export async function eventsOf(client: Client, { metadata }: KubeObject, signal?: AbortSignal): Promise<Event[]> {

@@ -1,6 +1,6 @@
 // kubectl's JSONPath is a template language of its own, which no package implements: text, ranges, and paths in braces.
-import { LxpodError } from '../errors.ts';
-import { fromDecimal, type JsonNumber } from '../manifest/numbers.ts';
+import { LxpodError } from '../base/errors.ts';
+import { fromDecimal, type JsonNumber } from '../kube/manifest/numbers.ts';
 
 export type Step =
   | { type: 'field'; name: string }

@@ -1,8 +1,8 @@
-import { LxpodError } from '../errors.ts';
-import { stringifyJson } from '../manifest/json-text.ts';
-import { isNumber, type JsonNumber } from '../manifest/numbers.ts';
+import { LxpodError } from '../base/errors.ts';
+import { stringifyJson } from '../kube/manifest/json-text.ts';
+import { isNumber, type JsonNumber } from '../kube/manifest/numbers.ts';
+import { sortKeys } from '../kube/manifest/sort-keys.ts';
 import type { Expression, Operator, Step, Template } from './jsonpath-parser.ts';
-import { sortKeys } from '../manifest/sort-keys.ts';
 
 export function renderTemplate(template: Template, root: unknown, current = root): string {
   const parts = template.map(({ expression, body }) => {

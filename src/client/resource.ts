@@ -1,11 +1,18 @@
 import type { IncomingMessage } from 'node:http';
-import { LxpodError, messageOf } from '../errors.ts';
-import { parseJson } from '../manifest/json-text.ts';
-import type { KubeObject } from '../manifest/kinds.ts';
+import { LxpodError, messageOf } from '../base/errors.ts';
+import { parseJson } from '../kube/manifest/json-text.ts';
+import type { KubeObject } from '../kube/manifest/kinds.ts';
+import {
+  type DeleteOptions,
+  type List,
+  PATCH_TYPES,
+  type PatchType,
+  type ResourceType,
+  type Status,
+  type WatchEvent,
+} from '../kube/types/types.ts';
 import { ApiError } from './api-error.ts';
 import type { Client, Query, Request } from './client.ts';
-import type { DeleteOptions, List, PatchType, ResourceType, Status, WatchEvent } from './types.ts';
-import { PATCH_TYPES } from './types.ts';
 
 export interface Selection {
   readonly labelSelector?: string;

@@ -1,7 +1,7 @@
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
-import type { Paths } from '../host/paths.ts';
+import type { Paths } from '../base/host/paths.ts';
 
 /** How a client reaches its server. One for a cluster connects with TLS, and may add a credential as a header. */
 export interface Transport {

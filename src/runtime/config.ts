@@ -1,5 +1,5 @@
 // What a caller asks the runtime for. These follow CRI's messages, and are stored as they are in the runtime's records.
-import type { PortMapping } from '../network/types.ts';
+import type { PortMapping } from './cni/types.ts';
 
 export type Labels = Readonly<Record<string, string>>;
 

@@ -1,13 +1,13 @@
-import type { Engine } from '../engine/engine.ts';
-import type { Paths } from '../host/paths.ts';
-import type { Images } from '../image/types.ts';
-import type { Spawner } from '../native/spawner.ts';
-import type { Network } from '../network/types.ts';
+import type { Paths } from '../base/host/paths.ts';
 import type { CgroupDriver } from './cgroups/placement.ts';
 import type { CgroupTree } from './cgroups/tree.ts';
+import type { Network } from './cni/types.ts';
+import type { Engine } from './engine/engine.ts';
+import type { Images } from './image/types.ts';
 import type { Instances } from './instance/instances.ts';
 import type { ContainerRecord, SandboxRecord } from './records.ts';
 import type { Registry } from './registry.ts';
+import type { Spawner } from './shim/spawner.ts';
 import type { RuntimeEvent } from './types.ts';
 
 export interface RuntimeOptions {

@@ -1,6 +1,6 @@
-import { LxpodError } from '../errors.ts';
-import type { Owner } from '../native/steps.ts';
+import { LxpodError } from '../base/errors.ts';
 import type { IdMap, IdRange } from './config.ts';
+import type { Owner } from './shim/steps.ts';
 
 export const ROOT: Owner = { uid: 0, gid: 0 };
 

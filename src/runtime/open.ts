@@ -1,8 +1,6 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { join } from 'node:path';
-import { messageOf } from '../errors.ts';
-import { installNativeProgram } from '../native/install.ts';
-import { Spawner } from '../native/spawner.ts';
+import { messageOf } from '../base/errors.ts';
 import { podPidsLimit } from './cgroups/pids.ts';
 import { defaultCgroupDriver } from './cgroups/placement.ts';
 import { CgroupTree } from './cgroups/tree.ts';
@@ -23,6 +21,8 @@ import { dial } from './sandbox/dial.ts';
 import { runSandbox } from './sandbox/run.ts';
 import { removeSandbox, stopSandbox } from './sandbox/stop.ts';
 import { takeScope } from './scopes.ts';
+import { installNativeProgram } from './shim/install.ts';
+import { Spawner } from './shim/spawner.ts';
 import { Stats } from './stats.ts';
 import { Sweeper } from './sweep.ts';
 import type { Problems, Runtime, RuntimeEvent } from './types.ts';

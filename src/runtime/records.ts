@@ -1,12 +1,12 @@
 // What the runtime keeps on disk. A record is written before the side effects that it names, so whatever a crash
 // leaves behind can be found from it.
-import type { EngineAddress } from '../engine/discover.ts';
-import type { ProcessId } from '../host/process-id.ts';
-import type { Attached, Attachment } from '../network/types.ts';
+import type { ProcessId } from '../base/host/process-id.ts';
 import type { ContainerCgroups } from './cgroups/placement.ts';
+import type { Attached, Attachment } from './cni/types.ts';
 import type { ContainerConfig, IdMap, SandboxConfig } from './config.ts';
 import type { Confinement } from './confinement/confinement.ts';
 import type { Command } from './container/command.ts';
+import type { EngineAddress } from './engine/discover.ts';
 import type { NewInstance } from './instance/instances.ts';
 import type { Exit, User } from './types.ts';
 

@@ -6,7 +6,7 @@
 // - A container that is `running`: it may have exited since. Watching it finds that out from liblxc's log.
 // - A folder whose record is missing or damaged: what it had is found by its ID, and removed.
 import { existsSync } from 'node:fs';
-import { bootId, isAlive } from '../host/process-id.ts';
+import { bootId, isAlive } from '../base/host/process-id.ts';
 import { recordExit, unknownExit, watchContainer } from './container/exit.ts';
 import { placesOf } from './container/places.ts';
 import { abandonStart } from './container/start.ts';

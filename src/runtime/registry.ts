@@ -1,11 +1,11 @@
 import { mkdirSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hasCode, LxpodError } from '../errors.ts';
-import { KeyedMutex } from '../host/keyed-mutex.ts';
-import { listMatching, RUNTIME_ID } from '../host/layout.ts';
-import { removeTree } from '../host/mounts.ts';
-import { readRecord, writeRecord } from '../store/record.ts';
+import { hasCode, LxpodError } from '../base/errors.ts';
+import { KeyedMutex } from '../base/host/keyed-mutex.ts';
+import { listMatching, RUNTIME_ID } from '../base/host/layout.ts';
+import { removeTree } from '../base/host/mounts.ts';
+import { readRecord, writeRecord } from '../base/state/record.ts';
 import { RECORD_FORMAT } from './records.ts';
 
 const RECORD_FILE = 'record.json';

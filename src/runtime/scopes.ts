@@ -2,11 +2,11 @@ import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hasCode, ignoring, LxpodError } from '../errors.ts';
-import { makeOpenFolder, removeIfEmpty } from '../host/folders.ts';
-import { listMatching, SCOPE_NAME } from '../host/layout.ts';
-import type { Paths } from '../host/paths.ts';
-import { type Lock, tryLock } from '../store/lock.ts';
+import { hasCode, ignoring, LxpodError } from '../base/errors.ts';
+import { makeOpenFolder, removeIfEmpty } from '../base/host/folders.ts';
+import { listMatching, SCOPE_NAME } from '../base/host/layout.ts';
+import type { Paths } from '../base/host/paths.ts';
+import { type Lock, tryLock } from '../base/state/lock.ts';
 
 export interface Scope {
   readonly folder: string;

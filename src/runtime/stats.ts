@@ -1,7 +1,7 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { monotonicNow } from '../host/clock.ts';
-import { isAlive, readProcessFile } from '../host/process-id.ts';
+import { monotonicNow } from '../base/host/clock.ts';
+import { isAlive, readProcessFile } from '../base/host/process-id.ts';
 import { readUsage } from './cgroups/usage.ts';
 import { placesOf } from './container/places.ts';
 import type { Context } from './context.ts';

@@ -1,10 +1,10 @@
 // Clears away what no caller knows of: a sandbox or a container that was never finished, or whose record is lost. That
 // can fail while the engine or a network plugin does, so it is tried until it succeeds.
-import { ignoring, LxpodError, messageOf } from '../errors.ts';
-import { removeTree } from '../host/mounts.ts';
-import { KEEP_ROOT } from '../manifest/annotations.ts';
-import { lostAttachment } from '../network/capabilities.ts';
+import { ignoring, LxpodError, messageOf } from '../base/errors.ts';
+import { removeTree } from '../base/host/mounts.ts';
+import { KEEP_ROOT } from '../kube/manifest/annotations.ts';
 import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from './cgroups/placement.ts';
+import { lostAttachment } from './cni/capabilities.ts';
 import { placesOf } from './container/places.ts';
 import { removeContainer, removeUnfinishedContainer } from './container/remove.ts';
 import type { Context } from './context.ts';

@@ -1,7 +1,7 @@
 // CRI's operations as a plain interface. All times are milliseconds since the epoch, and failures are LxpodErrors.
 import type { Duplex, Readable, Writable } from 'node:stream';
-import type { DiskUsage, Images } from '../image/types.ts';
 import type { ContainerConfig, Resources, SandboxConfig } from './config.ts';
+import type { DiskUsage, Images } from './image/types.ts';
 
 export interface Sandbox {
   readonly id: string;

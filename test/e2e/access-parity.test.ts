@@ -1,7 +1,7 @@
 // Asks the local API and a real kube-apiserver who may do what, and compares the answers.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { DEFAULT_BINDINGS, DEFAULT_CLUSTER_ROLES } from '../../src/api/access/default-roles.ts';
-import { actionsOf } from '../../src/api/access/rules.ts';
+import { DEFAULT_BINDINGS, DEFAULT_CLUSTER_ROLES } from '../../src/apiserver/authz/default-roles.ts';
+import { actionsOf } from '../../src/apiserver/authz/rules.ts';
 import { Client } from '../../src/client/client.ts';
 import {
   account,

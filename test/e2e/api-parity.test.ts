@@ -5,7 +5,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { PATCH_TYPES, PODS, TABLE_MEDIA_TYPE } from '../../src/client/types.ts';
+import { PATCH_TYPES, PODS, TABLE_MEDIA_TYPE } from '../../src/kube/types/types.ts';
 import { configMap, namespace, pod, send, startApi } from '../support/api.ts';
 import { command } from '../support/command.ts';
 import { ENGINE, HAS_KUBERNETES } from './support/host.ts';

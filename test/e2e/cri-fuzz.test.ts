@@ -6,7 +6,7 @@ import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { damagedRequest, oddRequest } from '../support/cri-arbitraries.ts';
 import { METHODS } from '../support/cri-client.ts';
 import { damagedFrames } from '../support/spdy-arbitraries.ts';
-import { spdySocket } from '../unit/streaming/fixture.ts';
+import { spdySocket } from '../unit/client/streaming/fixture.ts';
 import { removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
 import { eventually, scratchFolder } from './support/host.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { checkKernel } from '../../src/doctor/host.ts';
+import { checkKernel } from '../../src/cmd/doctor/host.ts';
 import { parseEngineMap } from '../../src/runtime/id-map.ts';
 import { CLIENT, ENGINE, run, scratchFolder } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';

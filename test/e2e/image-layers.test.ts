@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { unpackLayer } from '../../src/image/layer/unpack.ts';
+import { unpackLayer } from '../../src/runtime/image/layer/unpack.ts';
 import { blob, image, layer } from '../support/oci.ts';
 import { file, folder, hardLink, program, symlink, tar } from '../support/tar.ts';
 import { run, scratchFolder } from './support/host.ts';

@@ -6,7 +6,7 @@ import { createServer } from 'node:https';
 import { machine } from 'node:os';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { findEngine } from '../../src/engine/engine.ts';
+import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { ARCHITECTURE } from '../support/oci.ts';
 import { file, folder, tar } from '../support/tar.ts';
 import { CLIENT, ENGINE, run, scratchFolder } from './support/host.ts';

@@ -1,10 +1,10 @@
 // One daemon at its most verbose level, whose Pods use Secrets in every way, and then what its metrics and its log say.
 import { randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { defaultPaths } from '../../src/base/host/paths.ts';
 import { Client } from '../../src/client/client.ts';
+import { connectSession } from '../../src/client/streaming/client.ts';
 import { apiSocket, unixTransport } from '../../src/client/transport.ts';
-import { defaultPaths } from '../../src/host/paths.ts';
-import { connectSession } from '../../src/streaming/client.ts';
 import { send } from '../support/api.ts';
 import { parseMetrics } from '../support/metrics.ts';
 import { image, layer, programs } from '../support/oci.ts';

@@ -1,7 +1,7 @@
 // A system container's root as data: on a volume at `/`, and under `lxpod.io/keep-root`.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { PERSISTENT_VOLUMES } from '../../src/client/storage.ts';
-import { PODS } from '../../src/client/types.ts';
+import { PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
+import { PODS } from '../../src/kube/types/types.ts';
 import { CLIENT, eventually, run, runAsync, scratchFolder } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { client, startAgent, stopAgent } from './support/local-pods.ts';

@@ -12,13 +12,13 @@ import {
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { defaultPaths } from '../../src/host/paths.ts';
-import { identify } from '../../src/host/process-id.ts';
-import { installNativeProgram } from '../../src/native/install.ts';
-import { Spawner } from '../../src/native/spawner.ts';
-import { step } from '../../src/native/steps.ts';
+import { defaultPaths } from '../../src/base/host/paths.ts';
+import { identify } from '../../src/base/host/process-id.ts';
 import { CgroupTree } from '../../src/runtime/cgroups/tree.ts';
 import { ownerUidOf } from '../../src/runtime/sandbox/network-owner.ts';
+import { installNativeProgram } from '../../src/runtime/shim/install.ts';
+import { Spawner } from '../../src/runtime/shim/spawner.ts';
+import { step } from '../../src/runtime/shim/steps.ts';
 import { run, scratchFolder } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, IDLE, testRuntime } from './support/runtime.ts';

@@ -1,8 +1,8 @@
 // The first container after each start of the engine decides which way the later ones start.
 import { rmSync, writeFileSync } from 'node:fs';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { findEngine } from '../../src/engine/engine.ts';
-import { defaultPaths } from '../../src/host/paths.ts';
+import { defaultPaths } from '../../src/base/host/paths.ts';
+import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { inspectInstallation } from '../../src/runtime/instance/installation.ts';
 import { directStartVerdict } from '../../src/runtime/instance/start.ts';
 import { ENGINE, run, scratchFolder } from './support/host.ts';

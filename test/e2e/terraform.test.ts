@@ -1,4 +1,4 @@
-// Real OpenTofu on the local API. test/unit/terraform has the finer cases, and test/shared those on a cluster.
+// Real OpenTofu on the local API. test/unit/addons/terraform has the finer cases, and test/shared those on a cluster.
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';

@@ -3,10 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Valkey } from 'iovalkey';
-import { ENDPOINT_SLICES } from '../../src/client/services.ts';
-import { CLAIMS } from '../../src/client/storage.ts';
-import { EVENTS, PODS, SECRETS, SERVICES } from '../../src/client/types.ts';
-import { CLUSTERS } from '../../src/redis/names.ts';
+import { CLUSTERS } from '../../src/addons/redis/names.ts';
+import { ENDPOINT_SLICES } from '../../src/kube/types/services.ts';
+import { CLAIMS } from '../../src/kube/types/storage.ts';
+import { EVENTS, PODS, SECRETS, SERVICES } from '../../src/kube/types/types.ts';
 import { eventually } from '../e2e/support/host.ts';
 import { processesIn, signal } from './site.ts';
 

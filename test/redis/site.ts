@@ -1,13 +1,13 @@
 // Where the clusters of the tests and the benchmark run: on the local API, or under kubelet.
 import { chmodSync, readdirSync, readFileSync } from 'node:fs';
+import { LEASE_NAME } from '../../src/addons/redis/lease.ts';
+import { LEASES } from '../../src/addons/redis/names.ts';
+import { defaultPaths } from '../../src/base/host/paths.ts';
 import { Client } from '../../src/client/client.ts';
 import { findCluster } from '../../src/client/cluster/find.ts';
-import { PERSISTENT_VOLUMES } from '../../src/client/storage.ts';
 import { apiSocket, unixTransport } from '../../src/client/transport.ts';
-import { NAMESPACES } from '../../src/client/types.ts';
-import { defaultPaths } from '../../src/host/paths.ts';
-import { LEASE_NAME } from '../../src/redis/lease.ts';
-import { LEASES } from '../../src/redis/names.ts';
+import { PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
+import { NAMESPACES } from '../../src/kube/types/types.ts';
 import { eventually, run, scratchFolder } from '../e2e/support/host.ts';
 import { lxpod, startLxpod, succeed } from '../e2e/support/lxpod.ts';
 

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { checkPaths } from '../../src/manifest/check.ts';
-import { Field } from '../../src/manifest/field.ts';
-import { findIdleFields } from '../../src/manifest/pod-fields.ts';
-import { podTemplateOf } from '../../src/manifest/pod-template.ts';
+import { checkPaths } from '../../src/kube/manifest/check.ts';
+import { Field } from '../../src/kube/manifest/field.ts';
+import { findIdleFields } from '../../src/kube/manifest/pod-fields.ts';
+import { podTemplateOf } from '../../src/kube/manifest/pod-template.ts';
 import { namespace, startApi } from '../support/api.ts';
 
 const folder = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;

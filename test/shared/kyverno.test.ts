@@ -1,6 +1,6 @@
 import { relative } from 'node:path';
 import { expect, test } from 'vitest';
-import { countResults, findTests, runTest } from '../../src/policy/suite/run.ts';
+import { countResults, findTests, runTest } from '../../src/kube/policy/suite/run.ts';
 
 const folder = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/kyverno`;
 

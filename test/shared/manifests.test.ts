@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { checkInputs, checkPaths } from '../../src/manifest/check.ts';
+import { checkInputs, checkPaths } from '../../src/kube/manifest/check.ts';
 
 const folder = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;
 const errorsOf = ({ findings }) => findings.filter(({ severity }) => severity === 'error');

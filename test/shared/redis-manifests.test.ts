@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { builtInResource, redisResources } from '../../src/manifest/catalog.ts';
-import { checkPaths } from '../../src/manifest/check.ts';
-import { eachManifest } from '../../src/manifest/read/read.ts';
-import { CLUSTERS } from '../../src/redis/names.ts';
+import { CLUSTERS } from '../../src/addons/redis/names.ts';
+import { builtInResource, redisResources } from '../../src/kube/manifest/catalog.ts';
+import { checkPaths } from '../../src/kube/manifest/check.ts';
+import { eachManifest } from '../../src/kube/manifest/read/read.ts';
 import { eventually, HAS_KUBERNETES } from '../e2e/support/host.ts';
 import { startKubeApiserver } from '../e2e/support/kube-apiserver.ts';
 import { succeed } from '../e2e/support/lxpod.ts';

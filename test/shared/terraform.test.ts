@@ -2,9 +2,9 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { createProvider } from '../../src/addons/terraform/provider.ts';
 import { readKubeconfig } from '../../src/client/cluster/kubeconfig.ts';
-import { checkPaths } from '../../src/manifest/check.ts';
-import { createProvider } from '../../src/terraform/provider.ts';
+import { checkPaths } from '../../src/kube/manifest/check.ts';
 import { startCriDaemon } from '../e2e/support/cri.ts';
 import { lxpod, manifestFile, succeed } from '../e2e/support/lxpod.ts';
 import { IDLE, pod as podOf, shell } from '../e2e/support/pods.ts';

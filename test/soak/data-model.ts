@@ -1,8 +1,8 @@
 // What has been written to claims, less what a command has named for deletion.
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { rootInstanceOf } from '../../src/client/root-claims.ts';
-import { CLAIMS, PERSISTENT_VOLUMES } from '../../src/client/storage.ts';
+import { rootInstanceOf } from '../../src/kube/types/root-claims.ts';
+import { CLAIMS, PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
 import { ENGINE } from '../e2e/support/host.ts';
 import { lxpod } from '../e2e/support/lxpod.ts';
 import { FILE, placesOf } from './data-subjects.ts';

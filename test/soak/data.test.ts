@@ -2,9 +2,9 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { identify, isAlive } from '../../src/base/host/process-id.ts';
 import { unixTransport } from '../../src/client/transport.ts';
-import { PODS } from '../../src/client/types.ts';
-import { identify, isAlive } from '../../src/host/process-id.ts';
+import { PODS } from '../../src/kube/types/types.ts';
 import { CLIENT, eventually, run, runAsync, scratchFolder } from '../e2e/support/host.ts';
 import { lxpod, manifestFile, startLxpod, succeed } from '../e2e/support/lxpod.ts';
 import { pod, shell } from '../e2e/support/pods.ts';

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { openSync } from 'node:fs';
-import { findEngine } from '../../src/engine/engine.ts';
-import { identify, isAlive } from '../../src/host/process-id.ts';
+import { identify, isAlive } from '../../src/base/host/process-id.ts';
+import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { ENGINE, eventually } from '../e2e/support/host.ts';
 
 /** Kills the test host's engine, and starts it again as scripts/isolate does once `meanwhile` has ended. */

@@ -1,9 +1,9 @@
 // Builders for the objects of RBAC, and an API with accounts that is reached over TLS, as Pods reach it.
 import { connect } from 'node:tls';
-import { listen } from '../../src/api/tls/listener.ts';
-import { SERVICE_ACCOUNTS } from '../../src/client/access.ts';
+import { listen } from '../../src/apiserver/tls/listener.ts';
 import { Client } from '../../src/client/client.ts';
-import { builtInResource } from '../../src/manifest/catalog.ts';
+import { builtInResource } from '../../src/kube/manifest/catalog.ts';
+import { SERVICE_ACCOUNTS } from '../../src/kube/types/access.ts';
 import { send, startApi } from './api.ts';
 
 export const RBAC = 'rbac.authorization.k8s.io';

@@ -5,10 +5,10 @@ import { request } from 'node:http';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { text } from 'node:stream/consumers';
-import { openApi } from '../../src/api/api.ts';
+import { openApi } from '../../src/apiserver/api.ts';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
-import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/client/types.ts';
+import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/types.ts';
 
 /**
  * `options` are `openApi`'s, and `authenticate`; it is bare unless they say otherwise. `warnings` collects the server's

@@ -1,16 +1,16 @@
 // Damaged policies against damaged objects. Any verdict will do, but nothing may crash.
-import { LxpodError } from '../../src/errors.ts';
-import { builtInResource } from '../../src/manifest/catalog.ts';
-import { readManifests } from '../../src/manifest/read/read.ts';
-import { compileObject, setOf } from '../../src/policy/compile.ts';
-import { environmentOf, lookupsIn } from '../../src/policy/environment.ts';
-import { defaultDictionary } from '../../src/policy/fuzz/dictionary.ts';
-import { wildEdit } from '../../src/policy/fuzz/edits.ts';
-import { placesOf } from '../../src/policy/fuzz/fields.ts';
-import { pathsIn, valueAt, withValue } from '../../src/policy/fuzz/paths.ts';
-import { Random } from '../../src/policy/fuzz/random.ts';
-import { seedsOf } from '../../src/policy/fuzz/seeds.ts';
-import { creationOf } from '../../src/policy/request.ts';
+import { LxpodError } from '../../src/base/errors.ts';
+import { builtInResource } from '../../src/kube/manifest/catalog.ts';
+import { readManifests } from '../../src/kube/manifest/read/read.ts';
+import { compileObject, setOf } from '../../src/kube/policy/compile.ts';
+import { environmentOf, lookupsIn } from '../../src/kube/policy/environment.ts';
+import { defaultDictionary } from '../../src/kube/policy/fuzz/dictionary.ts';
+import { wildEdit } from '../../src/kube/policy/fuzz/edits.ts';
+import { placesOf } from '../../src/kube/policy/fuzz/fields.ts';
+import { pathsIn, valueAt, withValue } from '../../src/kube/policy/fuzz/paths.ts';
+import { Random } from '../../src/kube/policy/fuzz/random.ts';
+import { seedsOf } from '../../src/kube/policy/fuzz/seeds.ts';
+import { creationOf } from '../../src/kube/policy/request.ts';
 import { expressionOf, pairOf, PARAMETERS } from './admission-pairs.ts';
 import { WEAKENED } from './weakened-policies.ts';
 

@@ -1,7 +1,7 @@
-import { admit } from '../../src/policy/admit.ts';
-import { compileObject, setOf } from '../../src/policy/compile.ts';
-import { creationOf } from '../../src/policy/request.ts';
-import { mockEnvironment } from '../../src/policy/suite/mocks.ts';
+import { admit } from '../../src/kube/policy/admit.ts';
+import { compileObject, setOf } from '../../src/kube/policy/compile.ts';
+import { creationOf } from '../../src/kube/policy/request.ts';
+import { mockEnvironment } from '../../src/kube/policy/suite/mocks.ts';
 
 export const matching = (...kinds) => ({ any: [{ resources: { kinds } }] });
 

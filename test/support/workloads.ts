@@ -1,9 +1,9 @@
 // The real API and the real controllers, with a node that only pretends to run Pods.
 import { vi } from 'vitest';
-import { NODES, PODS, timestamp } from '../../src/client/types.ts';
-import { Control } from '../../src/control/control.ts';
-import { keyOf } from '../../src/control/stored.ts';
-import { startWorkloads } from '../../src/workloads/start.ts';
+import { Control } from '../../src/client/controller/control.ts';
+import { keyOf } from '../../src/client/controller/stored.ts';
+import { startWorkloads } from '../../src/controllers/workloads/start.ts';
+import { NODES, PODS, timestamp } from '../../src/kube/types/types.ts';
 import { startApi } from './api.ts';
 
 export const NODE = 'machine';

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { hasCode, LxpodError, messageOf } from '../../errors.ts';
-import { clockStep, monotonicNow } from '../../host/clock.ts';
+import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { clockStep, monotonicNow } from '../../base/host/clock.ts';
 import type { ClusterAccess, CredentialPlugin } from './access.ts';
 
 export interface Credential {

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { Transport } from '../transport.ts';
 import type { ClusterAccess } from './access.ts';
 import { readKubeconfig } from './kubeconfig.ts';

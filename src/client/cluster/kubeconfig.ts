@@ -1,10 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { LxpodError, messageOf } from '../../errors.ts';
-import type { Step } from '../../manifest/fault.ts';
-import { isObject, own, show } from '../../manifest/json.ts';
-import { loadInputs } from '../../manifest/read/load.ts';
-import { type Manifest, readManifests } from '../../manifest/read/read.ts';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import type { Step } from '../../kube/manifest/fault.ts';
+import { isObject, own, show } from '../../kube/manifest/json.ts';
+import { loadInputs } from '../../kube/manifest/read/load.ts';
+import { type Manifest, readManifests } from '../../kube/manifest/read/read.ts';
 import type { ClusterAccess, CredentialPlugin, Server, User } from './access.ts';
 
 /** Names of entries, in place of the current context and of what that names. */

@@ -1,5 +1,5 @@
 import { readFile, writeFile } from 'node:fs/promises';
-import { hasCode, LxpodError, messageOf } from '../../errors.ts';
+import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
 import type { Resources } from '../config.ts';
 import type { CgroupTree } from './tree.ts';
 

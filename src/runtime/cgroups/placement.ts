@@ -6,8 +6,8 @@
 //       payload/                made by liblxc; all that the container sees
 //   lxc.monitor.INSTANCE/       liblxc's monitor, kept where no Pod's memory limit can kill it
 import { posix } from 'node:path';
-import { LxpodError } from '../../errors.ts';
-import { systemdRuns } from '../../host/systemd.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { systemdRuns } from '../../base/host/systemd.ts';
 
 export type CgroupDriver = 'systemd' | 'cgroupfs';
 

@@ -1,12 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, readdir, readFile, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { hasCode, ignoring, LxpodError } from '../../errors.ts';
-import { signalPid } from '../../host/process-id.ts';
-import { readSmallFile } from '../../host/small-file.ts';
-import { waitUntil } from '../../host/wait-until.ts';
-import type { NativeProcess } from '../../native/process.ts';
-import { step, type Step } from '../../native/steps.ts';
+import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { signalPid } from '../../base/host/process-id.ts';
+import { readSmallFile } from '../../base/host/small-file.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import type { NativeProcess } from '../shim/process.ts';
+import { step, type Step } from '../shim/steps.ts';
 
 interface Hierarchy {
   readonly mount: string;

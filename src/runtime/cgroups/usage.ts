@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { hasCode } from '../../errors.ts';
+import { hasCode } from '../../base/errors.ts';
 import type { Usage } from '../types.ts';
 import type { CgroupTree } from './tree.ts';
 

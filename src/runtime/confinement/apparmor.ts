@@ -1,8 +1,8 @@
 import { readFile } from 'node:fs/promises';
-import { LxpodError, messageOf } from '../../errors.ts';
-import { readProcessFile } from '../../host/process-id.ts';
-import { runProgram } from '../../host/program.ts';
-import { readSmallFile } from '../../host/small-file.ts';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import { readProcessFile } from '../../base/host/process-id.ts';
+import { runProgram } from '../../base/host/program.ts';
+import { readSmallFile } from '../../base/host/small-file.ts';
 import type { SecurityProfile } from '../config.ts';
 
 const DEFAULT_NAME = 'lxpod-default';

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { Security } from '../config.ts';
 
 /** In the order of their numbers. */

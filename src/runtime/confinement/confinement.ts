@@ -1,6 +1,6 @@
-import { LxpodError } from '../../errors.ts';
-import { step, type Step, when } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { Security } from '../config.ts';
+import { step, type Step, when } from '../shim/steps.ts';
 import type { User } from '../types.ts';
 import { appArmorProfileFor } from './apparmor.ts';
 import { CAPABILITIES, capabilitiesFor, maskOf, ownCapabilities } from './capabilities.ts';

@@ -1,5 +1,5 @@
 // Compiles seccomp rules to classic BPF. libseccomp would do this, but the native program is built with only a compiler.
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../../base/errors.ts';
 import SYSCALLS from './syscalls.gen.json' with { type: 'json' };
 
 export type Architecture = keyof typeof SYSCALLS;

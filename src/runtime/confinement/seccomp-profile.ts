@@ -1,6 +1,6 @@
 // Reads a seccomp profile in the JSON format of the OCI runtime specification, with Docker's conditions on rules.
 import { constants, release } from 'node:os';
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../../base/errors.ts';
 import {
   ACTION,
   type Condition,

@@ -1,5 +1,5 @@
 import { readFile, stat } from 'node:fs/promises';
-import { LxpodError, messageOf } from '../../errors.ts';
+import { LxpodError, messageOf } from '../../base/errors.ts';
 import type { SecurityProfile } from '../config.ts';
 import { compile } from './seccomp-compile.ts';
 import { defaultPolicy, enginePolicy } from './seccomp-default.ts';

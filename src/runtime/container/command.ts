@@ -1,6 +1,6 @@
-import { LxpodError } from '../../errors.ts';
-import type { Image, OciImage } from '../../image/types.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
+import type { Image, OciImage } from '../image/types.ts';
 import { signalNumber } from './signals.ts';
 
 /** What a container runs, once its image has filled in what the caller left out. */

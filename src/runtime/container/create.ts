@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { Context } from '../context.ts';
 import { parseEngineMap } from '../id-map.ts';

@@ -1,9 +1,9 @@
 import { constants, type Stats } from 'node:fs';
 import { lstat, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring, LxpodError } from '../../errors.ts';
-import type { DeviceNode } from '../../native/steps.ts';
+import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { Device } from '../config.ts';
+import type { DeviceNode } from '../shim/steps.ts';
 
 /** The container has its own of these. */
 const NOT_THE_HOSTS = new Set(['pts', 'shm', 'mqueue', 'fd', 'console', 'ptmx']);

@@ -1,7 +1,7 @@
 // The record of a container that is about to be made.
 import { isAbsolute, resolve } from 'node:path';
-import { LxpodError } from '../../errors.ts';
-import { bootId } from '../../host/process-id.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { bootId } from '../../base/host/process-id.ts';
 import { settingsFor } from '../cgroups/limits.ts';
 import { containerCgroups } from '../cgroups/placement.ts';
 import type { ContainerConfig } from '../config.ts';

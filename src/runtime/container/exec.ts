@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { LxpodError } from '../../errors.ts';
-import { step, type Step, when } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
 import { appArmorSteps, type Confinement, confiningSteps } from '../confinement/confinement.ts';
 import { engineFilter } from '../confinement/seccomp.ts';
 import type { Context } from '../context.ts';
 import { onHost } from '../id-map.ts';
+import { step, type Step, when } from '../shim/steps.ts';
 import type { ExecOptions, Session } from '../types.ts';
 import { withDefault } from './command.ts';
 import { isUnprivilegedSystem } from './namespaces.ts';

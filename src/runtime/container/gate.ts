@@ -1,5 +1,4 @@
-import { identify } from '../../host/process-id.ts';
-import { step, type Step, when } from '../../native/steps.ts';
+import { identify } from '../../base/host/process-id.ts';
 import { holderCgroup } from '../cgroups/placement.ts';
 import { appArmorSteps, confiningSteps } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
@@ -7,6 +6,7 @@ import { onHost, ROOT } from '../id-map.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import { hostnameOf, sandboxFile } from '../sandbox/files.ts';
 import { HELPER_OOM_SCORE } from '../sandbox/holder.ts';
+import { step, type Step, when } from '../shim/steps.ts';
 import type { User } from '../types.ts';
 import { withDefault } from './command.ts';
 import { givenDevices, hostDevices } from './devices.ts';

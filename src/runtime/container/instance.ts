@@ -1,10 +1,10 @@
 // Turns a container into the engine's description of an instance.
-import { LxpodError } from '../../errors.ts';
-import type { Image } from '../../image/types.ts';
+import { LxpodError } from '../../base/errors.ts';
 import { oomCounterOf } from '../cgroups/usage.ts';
 import type { IdMap } from '../config.ts';
 import { keepsEngineAppArmor } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
+import type { Image } from '../image/types.ts';
 import { ensureEmptyImage } from '../instance/empty-image.ts';
 import { extrasFor } from '../instance/extras.ts';
 import type { Installation } from '../instance/installation.ts';

@@ -1,10 +1,10 @@
 // Mounts images' layers on the host, for as long as a start takes.
 import { chmodSync, chownSync, mkdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { LxpodError } from '../../errors.ts';
-import { step, type Step, when } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
 import { onHost, ROOT } from '../id-map.ts';
 import type { ContainerRecord } from '../records.ts';
+import { step, type Step, when } from '../shim/steps.ts';
 import type { Places } from './places.ts';
 
 /** The kernel reads one page of mount options. */

@@ -2,9 +2,8 @@
 // in the container's own view, so a target may lie in another volume or behind a link and still can't lead out.
 import { realpath } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
-import { LxpodError } from '../../errors.ts';
-import { mountTable } from '../../host/mounts.ts';
-import { type DeviceNode, step, type Step, when } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { mountTable } from '../../base/host/mounts.ts';
 import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
 import { defaultMaskedPaths, READ_ONLY_PATHS } from '../confinement/kernel-paths.ts';
 import { onHost, ROOT } from '../id-map.ts';
@@ -13,6 +12,7 @@ import type { ContainerRecord } from '../records.ts';
 import { isAtRoot, OWN_FOLDER } from '../root/volume.ts';
 import type { SandboxFile } from '../sandbox/files.ts';
 import { hasUserNamespace } from '../sandbox/network-owner.ts';
+import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
 import { volumeMountPoint } from './layers.ts';
 import { isUnprivilegedSystem } from './namespaces.ts';
 import type { Places } from './places.ts';

@@ -1,5 +1,5 @@
-import { LxpodError } from '../../errors.ts';
-import { isAlive } from '../../host/process-id.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { isAlive } from '../../base/host/process-id.ts';
 import type { PidNamespace } from '../config.ts';
 import type { Context } from '../context.ts';
 import type { Description } from '../instance/lxc-config.ts';

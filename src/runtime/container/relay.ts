@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
-import { hasCode, LxpodError } from '../../errors.ts';
-import { waitUntil } from '../../host/wait-until.ts';
+import { hasCode, LxpodError } from '../../base/errors.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
 
 /** Relays of earlier releases run on after an upgrade, so these requests must keep their meaning. */
 export type RelayRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;

@@ -1,4 +1,4 @@
-import { removeTree } from '../../host/mounts.ts';
+import { removeTree } from '../../base/host/mounts.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord } from '../records.ts';
 import { untilMonitorHasEnded } from './exit.ts';

@@ -1,5 +1,5 @@
-import { LxpodError } from '../../errors.ts';
-import { isAlive } from '../../host/process-id.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { isAlive } from '../../base/host/process-id.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord, Processes } from '../records.ts';
 import type { User } from '../types.ts';

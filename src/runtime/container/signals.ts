@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
-import { LxpodError } from '../../errors.ts';
-import { readProcessFile } from '../../host/process-id.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { readProcessFile } from '../../base/host/process-id.ts';
 
 const [RTMIN, RTMAX] = [34, 64];
 const NUMBERS = new Map<string, number>([...Object.entries(constants.signals), ['SIGCLD', constants.signals.SIGCHLD]]);

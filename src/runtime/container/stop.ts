@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isAlive, type ProcessId } from '../../host/process-id.ts';
-import { step } from '../../native/steps.ts';
+import { isAlive, type ProcessId } from '../../base/host/process-id.ts';
 import type { Context } from '../context.ts';
 import type { ContainerRecord } from '../records.ts';
+import { step } from '../shim/steps.ts';
 import { haltSignalOf, signalNumber } from './signals.ts';
 
 /** A timer can't wait for longer. */

@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../errors.ts';
+import { LxpodError, messageOf } from '../../base/errors.ts';
 import { checkRoomFor, setContainerLimits, setLimits, settingsFor } from '../cgroups/limits.ts';
 import type { Resources } from '../config.ts';
 import type { Context } from '../context.ts';

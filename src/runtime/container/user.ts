@@ -1,4 +1,4 @@
-import { LxpodError } from '../../errors.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { Security } from '../config.ts';
 import type { User } from '../types.ts';
 

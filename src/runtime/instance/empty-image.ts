@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { machine } from 'node:os';
 import { join } from 'node:path';
-import type { Engine } from '../../engine/engine.ts';
-import { ignoring } from '../../errors.ts';
-import type { Paths } from '../../host/paths.ts';
-import { runProgram } from '../../host/program.ts';
-import { withLock } from '../../store/lock.ts';
+import { ignoring } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { runProgram } from '../../base/host/program.ts';
+import { withLock } from '../../base/state/lock.ts';
+import type { Engine } from '../engine/engine.ts';
 
 const METADATA = `architecture: ${machine()}
 creation_date: 1

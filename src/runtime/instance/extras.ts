@@ -1,6 +1,6 @@
-import { LxpodError } from '../../errors.ts';
-import { NESTING, PROFILES, readSwitch } from '../../manifest/annotations.ts';
-import { didYouMean } from '../../manifest/nearest.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { NESTING, PROFILES, readSwitch } from '../../kube/manifest/annotations.ts';
+import { didYouMean } from '../../kube/manifest/nearest.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../context.ts';
 

@@ -1,8 +1,8 @@
 import { readlink } from 'node:fs/promises';
-import type { EngineKind } from '../../engine/discover.ts';
-import type { Engine } from '../../engine/engine.ts';
-import { LxpodError } from '../../errors.ts';
-import { identify, type ProcessId, readProcessFile } from '../../host/process-id.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { identify, type ProcessId, readProcessFile } from '../../base/host/process-id.ts';
+import type { EngineKind } from '../engine/discover.ts';
+import type { Engine } from '../engine/engine.ts';
 
 /** How the running engine is laid out on this machine, which liblxc's hooks need to know. */
 export interface Installation {

@@ -1,11 +1,11 @@
 import { readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import pLimit from 'p-limit';
-import type { EngineAddress } from '../../engine/discover.ts';
-import { Engine } from '../../engine/engine.ts';
-import { hasCode, ignoring, LxpodError } from '../../errors.ts';
-import { isAlive, readProcessFile } from '../../host/process-id.ts';
-import { waitUntil } from '../../host/wait-until.ts';
+import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { isAlive, readProcessFile } from '../../base/host/process-id.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import type { EngineAddress } from '../engine/discover.ts';
+import { Engine } from '../engine/engine.ts';
 import {
   findInstance,
   forceStop,

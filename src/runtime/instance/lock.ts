@@ -1,8 +1,8 @@
 // The runtime and the volume controller both change a kept instance. An engine fails an operation that meets another on
 // the same instance, and it stores the whole configuration with each update, so one update can undo another.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../errors.ts';
-import { KeyedMutex } from '../../host/keyed-mutex.ts';
+import { messageOf } from '../../base/errors.ts';
+import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
 
 export const BUSY_TIMEOUT_MS = 60_000;
 const RETRY_MS = 100;

@@ -1,8 +1,8 @@
 // The one place where liblxc's configuration is written. It asks only for namespaces, a root and a cgroup, and for the
 // launcher as the first process. Commands, variables and mounts never appear in it: they go through the gate.
-import { LxpodError } from '../../errors.ts';
-import { step, wordsOf } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { ContainerCgroups } from '../cgroups/placement.ts';
+import { step, wordsOf } from '../shim/steps.ts';
 import type { Installation } from './installation.ts';
 
 export const LAUNCHER_PATH = '/dev/.lxpod';

@@ -1,9 +1,9 @@
 // A seed is a stopped instance whose root one run of a system container starts from, in place of its image.
 import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring } from '../../errors.ts';
-import type { Paths } from '../../host/paths.ts';
-import { readRecord, writeRecord } from '../../store/record.ts';
+import { ignoring } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { readRecord, writeRecord } from '../../base/state/record.ts';
 
 const FORMAT = 1;
 

@@ -2,12 +2,12 @@
 // data, only when an instance starts, and mounts a ZFS or LVM volume only while one runs. So an instance is started for
 // the copy. It runs nothing of the image: its first process is lxpod's native program, which only sleeps.
 import { join } from 'node:path';
-import { together } from '../../host/together.ts';
-import { runProgram } from '../../host/program.ts';
-import type { Image, SystemImage } from '../../image/types.ts';
+import { runProgram } from '../../base/host/program.ts';
+import { together } from '../../base/host/together.ts';
 import { templateSettings } from '../container/instance.ts';
 import { placesOf } from '../container/places.ts';
 import type { Context } from '../context.ts';
+import type { Image, SystemImage } from '../image/types.ts';
 import type { Settings } from '../instance/instances.ts';
 import { idleLxc } from '../instance/lxc-config.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';

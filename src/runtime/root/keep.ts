@@ -1,6 +1,6 @@
 // Who keeps an instance, and for how long. On one machine a claim does, and the runtime only marks the instance. Under
 // kubelet the Pod does: its sandboxes' records name the instance, which goes with the last of them.
-import { ignoring, LxpodError } from '../../errors.ts';
+import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import { untilMonitorHasEnded } from '../container/exit.ts';
 import { abandonStart } from '../container/start.ts';

@@ -1,8 +1,8 @@
 // A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
 // on its pool, whatever the driver. The engine refuses to delete such an instance.
-import type { Engine } from '../../engine/engine.ts';
-import { ignoring, LxpodError } from '../../errors.ts';
-import { defaultPaths } from '../../host/paths.ts';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { defaultPaths } from '../../base/host/paths.ts';
+import type { Engine } from '../engine/engine.ts';
 import { withInstanceLock } from '../instance/lock.ts';
 import type { RootInfo } from '../types.ts';
 

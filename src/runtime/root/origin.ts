@@ -1,9 +1,9 @@
 // A system container's root outlives it in two cases: it is on a volume that is mounted at `/`, or it is the root of an
 // instance that is kept for one container after another. Once such a root has its files, no image is needed.
-import { LxpodError } from '../../errors.ts';
-import type { Image, SystemImage } from '../../image/types.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { Context } from '../context.ts';
+import type { Image, SystemImage } from '../image/types.ts';
 import type { SandboxRecord } from '../records.ts';
 import type { RootInfo, RootOrigin } from '../types.ts';
 import { earlierInstance } from './keep.ts';

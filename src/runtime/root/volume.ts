@@ -8,13 +8,13 @@
 import { statSync } from 'node:fs';
 import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
-import { hasCode, ignoring, LxpodError, messageOf } from '../../errors.ts';
-import { runProgram } from '../../host/program.ts';
-import type { NativeProcess } from '../../native/process.ts';
-import { step, textOfFile } from '../../native/steps.ts';
-import { decodeRecord, writeRecord } from '../../store/record.ts';
+import { hasCode, ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { runProgram } from '../../base/host/program.ts';
+import { decodeRecord, writeRecord } from '../../base/state/record.ts';
 import type { ContainerConfig, Mount } from '../config.ts';
 import type { Context } from '../context.ts';
+import type { NativeProcess } from '../shim/process.ts';
+import { step, textOfFile } from '../shim/steps.ts';
 import type { RootOrigin } from '../types.ts';
 
 export type RootMount = Mount & { readonly source: string };

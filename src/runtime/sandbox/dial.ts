@@ -1,7 +1,7 @@
 import { Duplex } from 'node:stream';
-import { LxpodError } from '../../errors.ts';
-import { step } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { Context } from '../context.ts';
+import { step } from '../shim/steps.ts';
 import { readyHolder } from './holder.ts';
 
 export async function dial(context: Context, sandboxId: string, port: number): Promise<Duplex> {

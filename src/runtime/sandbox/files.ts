@@ -2,12 +2,12 @@
 import { chmodSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { LxpodError } from '../../errors.ts';
-import { readSmallFile } from '../../host/small-file.ts';
-import { step, type Step, when } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { readSmallFile } from '../../base/host/small-file.ts';
 import type { DnsConfig, SandboxConfig } from '../config.ts';
 import type { Context } from '../context.ts';
 import type { SandboxRecord } from '../records.ts';
+import { step, type Step, when } from '../shim/steps.ts';
 
 export type SandboxFile = 'shm' | 'hostname' | 'hosts' | 'resolv.conf' | 'pod.network';
 

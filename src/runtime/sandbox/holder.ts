@@ -3,15 +3,15 @@
 // Its user namespace, if it has one (see network-owner.ts), gets its IDs mapped when the first system container is made.
 // The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
 import { closeSync, readFileSync, writeFileSync } from 'node:fs';
-import { LxpodError } from '../../errors.ts';
-import { identify, isAlive, openProcessFile, type ProcessId } from '../../host/process-id.ts';
-import { startNative } from '../../native/process.ts';
-import { step, when } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { identify, isAlive, openProcessFile, type ProcessId } from '../../base/host/process-id.ts';
 import { holderCgroup, scopeCommand } from '../cgroups/placement.ts';
 import type { IdMap } from '../config.ts';
 import type { Context } from '../context.ts';
 import { formatRanges } from '../id-map.ts';
 import type { SandboxRecord } from '../records.ts';
+import { startNative } from '../shim/process.ts';
+import { step, when } from '../shim/steps.ts';
 import { hostnameOf, shmSteps } from './files.ts';
 import { ownerUidOf } from './network-owner.ts';
 

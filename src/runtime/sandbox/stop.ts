@@ -1,12 +1,12 @@
 import { closeSync } from 'node:fs';
-import { bootId, openProcessFile } from '../../host/process-id.ts';
-import { together } from '../../host/together.ts';
-import { step } from '../../native/steps.ts';
+import { bootId, openProcessFile } from '../../base/host/process-id.ts';
+import { together } from '../../base/host/together.ts';
 import { removeContainer } from '../container/remove.ts';
 import { stopContainer } from '../container/stop.ts';
 import type { Context } from '../context.ts';
 import type { SandboxRecord } from '../records.ts';
 import { releaseKeptRoots } from '../root/keep.ts';
+import { step } from '../shim/steps.ts';
 import { sandboxFile } from './files.ts';
 
 export function stopSandbox(context: Context, id: string): Promise<void> {

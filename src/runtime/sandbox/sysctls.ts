@@ -1,6 +1,6 @@
-import { LxpodError } from '../../errors.ts';
-import { step, type Step, when } from '../../native/steps.ts';
+import { LxpodError } from '../../base/errors.ts';
 import type { SandboxConfig } from '../config.ts';
+import { step, type Step, when } from '../shim/steps.ts';
 
 /** The paths below /proc/sys that belong to a namespace. Any other setting is the whole machine's. */
 const NAMESPACED = [

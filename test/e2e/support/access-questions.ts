@@ -1,5 +1,5 @@
 // Seeded roles and bindings, and questions about them. The vocabulary is small, so that rules and questions often meet.
-import { Random } from '../../../src/policy/fuzz/random.ts';
+import { Random } from '../../../src/kube/policy/fuzz/random.ts';
 import { RBAC } from '../../support/access.ts';
 
 const VERBS = ['get', 'list', 'watch', 'create', 'patch', 'delete'];

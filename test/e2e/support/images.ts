@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { onTestFinished } from 'vitest';
-import { openImages } from '../../../src/image/open.ts';
+import { openImages } from '../../../src/runtime/image/open.ts';
 import { startRegistry } from '../../support/registry.ts';
 import { run, scratchFolder } from './host.ts';
 

@@ -1,10 +1,10 @@
 // Drives the daemon's Pods through its API, with no process for each call.
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
+import { defaultPaths } from '../../../src/base/host/paths.ts';
 import { Client } from '../../../src/client/client.ts';
 import { apiSocket, unixTransport } from '../../../src/client/transport.ts';
-import { CONFIG_MAPS, EVENTS, NODES, PODS, SECRETS } from '../../../src/client/types.ts';
-import { defaultPaths } from '../../../src/host/paths.ts';
+import { CONFIG_MAPS, EVENTS, NODES, PODS, SECRETS } from '../../../src/kube/types/types.ts';
 import { eventually } from './host.ts';
 import { startLxpod } from './lxpod.ts';
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { ContainerState } from '../../../src/cri/api.gen.ts';
-import { containerStatus } from '../../../src/cri/status.ts';
-import { lostRuns } from '../../../src/pod/worker/lost-runs.ts';
+import { ContainerState } from '../../../src/node/cri/api.gen.ts';
+import { containerStatus } from '../../../src/node/cri/status.ts';
+import { lostRuns } from '../../../src/node/kubelet/worker/lost-runs.ts';
 import { podPidsLimit } from '../../../src/runtime/cgroups/pids.ts';
 
 test("a Pod's limit of processes is the operator's, if it is a number that the kernel takes", () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseMountTable } from '../../../src/host/mounts.ts';
+import { parseMountTable } from '../../../src/base/host/mounts.ts';
 
 test('a mount point comes with its spaces, line breaks and backslashes, and with its tags', () => {
   const table = String.raw`22 1 8:1 / / rw shared:1 master:2 - ext4 /dev/sda1 rw

@@ -1,0 +1,124 @@
+import { createHash } from 'node:crypto';
+import { constants } from 'node:fs';
+import { type FileHandle, open } from 'node:fs/promises';
+import { text } from 'node:stream/consumers';
+import { isDeepStrictEqual } from 'node:util';
+import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import type { Stored } from '../../../client/controller/stored.ts';
+import { mendInt64Limits, parseJson } from '../../../kube/manifest/json-text.ts';
+import { isObject } from '../../../kube/manifest/json.ts';
+import { checkPacked } from '../tree/pack.ts';
+import { checkContents } from './contents.ts';
+import { CONTENTS, type Contents, FORMAT, OBJECTS, SUMS, treeMembers } from './format.ts';
+import { contentOf, listMembers, type Member, memberAt } from './members.ts';
+
+export interface Archive {
+  readonly contents: Contents;
+  readonly objects: readonly Stored[];
+  /** A member's content. It throws at its end if the file has changed since it was checked. */
+  read(member: string): AsyncGenerator<Buffer>;
+  close(): Promise<void>;
+}
+
+/** For the members that are read whole. The API itself stores no more than 256 MiB. */
+const MAX_TEXT_MIB = 300;
+
+/** Reads and checks all of a backup. It changes nothing. */
+export async function openArchive(path: string, signal?: AbortSignal): Promise<Archive> {
+  // Opening a pipe would otherwise wait for its writer.
+  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch((cause: unknown) => {
+    const why = hasCode(cause, 'ENOENT') ? 'there is no such file' : messageOf(cause);
+    throw new LxpodError('invalid', `cannot read ${path}: ${why}`, { cause });
+  });
+  try {
+    await checkFormat(file, path);
+    return await load(file, signal).catch((cause: unknown) => {
+      signal?.throwIfAborted();
+      if (hasCode(cause, 'unavailable')) throw cause;
+      throw new LxpodError('invalid', `${path} is damaged: ${messageOf(cause)}`, {
+        cause,
+        hint: 'Nothing was changed.',
+      });
+    });
+  } catch (error) {
+    await file.close();
+    throw error;
+  }
+}
+
+/** Comes first, as a later format may differ in all that follows its first member. */
+async function checkFormat(file: FileHandle, path: string): Promise<void> {
+  if (!(await file.stat()).isFile()) {
+    throw new LxpodError('invalid', `${path} is not a plain file`, { hint: 'A backup is read twice: save it first.' });
+  }
+  const first = await memberAt(file, 0);
+  if (first?.name !== CONTENTS) {
+    const hint = 'If it has been compressed or encrypted since, undo that first.';
+    throw new LxpodError('invalid', `${path} is not a backup of lxpod, or its start is damaged`, { hint });
+  }
+  const { format } = await textOf(first, contentOf(file, first))
+    .then((json) => ({ ...(JSON.parse(json) as Partial<Contents>) }))
+    .catch((): Partial<Contents> => ({}));
+  if (typeof format === 'number' && format > FORMAT) {
+    const hint = 'A newer lxpod wrote it. Upgrade this one.';
+    throw new LxpodError('unsupported', `${path} has format ${format}; this lxpod reads ${FORMAT}`, { hint });
+  }
+}
+
+async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<Archive> {
+  const members = await listMembers(file);
+  const find = (name: string): Member => {
+    const member = members.find((each) => each.name === name);
+    if (!member) throw new Error(`it has no ${name}`);
+    return member;
+  };
+  const listed = await textOf(find(SUMS), contentOf(file, find(SUMS)));
+  const sums = new Map([...listed.matchAll(/^([0-9a-f]{64}) {2}(.+)$/gm)].map(([, sum, name]) => [name, sum]));
+  const names = members.slice(0, -1).map(({ name }) => name);
+  if (listed !== names.map((name) => `${sums.get(name)}  ${name}\n`).join('')) {
+    throw new Error(`${SUMS} does not list its members`);
+  }
+
+  async function* read(name: string): AsyncGenerator<Buffer> {
+    const hash = createHash('sha256');
+    for await (const chunk of contentOf(file, find(name))) {
+      signal?.throwIfAborted();
+      hash.update(chunk);
+      yield chunk;
+    }
+    if (hash.digest('hex') !== sums.get(name)) throw new Error(`${name} does not match its checksum`);
+  }
+
+  const described = parse(await textOf(find(CONTENTS), read(CONTENTS)), CONTENTS);
+  const lines = (await textOf(find(OBJECTS), read(OBJECTS))).split('\n').filter(Boolean);
+  const parsed = lines.map((line, at) =>
+    parse(described.format === 1 ? mendInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS}`),
+  );
+  const { contents, objects } = checkContents(described, parsed);
+  if (!isDeepStrictEqual(names, [CONTENTS, OBJECTS, ...treeMembers(contents)]) || sums.size < names.length) {
+    throw new Error(`its members are not those that ${CONTENTS} names`);
+  }
+  for (const name of treeMembers(contents)) {
+    await checkPacked(read(name)).catch(async (cause: unknown) => {
+      // A wrong checksum is the plainer cause, and shows only at the member's end.
+      for await (const _ of read(name));
+      throw hasCode(cause, 'unavailable') ? cause : new Error(`${name}: ${messageOf(cause)}`, { cause });
+    });
+  }
+  return { contents, objects, read, close: () => file.close() };
+}
+
+async function textOf({ name, size }: Member, chunks: AsyncIterable<Buffer>): Promise<string> {
+  if (size > MAX_TEXT_MIB << 20) throw new Error(`${name} is over ${MAX_TEXT_MIB} MiB`);
+  return text(chunks);
+}
+
+function parse(json: string, where: string): Record<string, unknown> {
+  try {
+    const value = parseJson(json);
+    if (isObject(value)) return value;
+  } catch {
+    // JSON's own message would quote the text, which may be a Secret.
+  }
+  throw new Error(`${where} is not a JSON object`);
+}

@@ -1,0 +1,49 @@
+import { createHash } from 'node:crypto';
+import type { FileHandle } from 'node:fs/promises';
+import { stringifyJson } from '../../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
+import { CONTENTS, type Contents, ENDING, HEADER_BYTES, memberHeader, OBJECTS, SUMS, treeMembers } from './format.ts';
+
+type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
+
+export interface Backup {
+  readonly contents: Contents;
+  readonly objects: readonly KubeObject[];
+  /** Gives the packed files of a claim or a root, by the member's name. */
+  readonly pack: (member: string) => Chunks;
+}
+
+/** Writes to an empty file, and returns its size. */
+export async function writeArchive(file: FileHandle, { contents, objects, pack }: Backup): Promise<number> {
+  const mtime = Date.parse(contents.createdAt) / 1000;
+  let end = 0;
+  let sums = '';
+
+  const put = async (bytes: Buffer, at: number): Promise<number> => {
+    for (let done = 0; done < bytes.length;) done += (await file.write(bytes, done, undefined, at + done)).bytesWritten;
+    return bytes.length;
+  };
+  const add = async (name: string, chunks: Chunks): Promise<void> => {
+    const hash = createHash('sha256');
+    const start = end + HEADER_BYTES;
+    let size = 0;
+    for await (const chunk of chunks) {
+      hash.update(chunk);
+      size += await put(chunk, start + size);
+    }
+    await put(memberHeader(name, size, mtime), end);
+    end = start + size + (await put(Buffer.alloc(paddingOf(size)), start + size));
+    sums += `${hash.digest('hex')}  ${name}\n`;
+  };
+
+  await add(CONTENTS, [Buffer.from(`${stringifyJson(contents, undefined, 2)}\n`)]);
+  await add(OBJECTS, linesOf(objects));
+  for (const member of treeMembers(contents)) await add(member, pack(member));
+  await add(SUMS, [Buffer.from(sums)]);
+  return end + (await put(ENDING, end));
+}
+
+function* linesOf(objects: readonly KubeObject[]): Generator<Buffer> {
+  for (const object of objects) yield Buffer.from(`${stringifyJson(object)}\n`);
+}

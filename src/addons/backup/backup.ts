@@ -1,0 +1,150 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { open, rename } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { LxpodError } from '../../base/errors.ts';
+import { syncFolder } from '../../base/host/folders.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import { VERSION } from '../../base/version.ts';
+import { isDeleted, type Stored } from '../../client/controller/stored.ts';
+import { poolVolumeOf } from '../../controllers/volume/context.ts';
+import { dataFolder } from '../../controllers/volume/pools.ts';
+import { isRootClaim, keepsRoots } from '../../kube/types/root-claims.ts';
+import { CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import { NAMESPACES, timestamp } from '../../kube/types/types.ts';
+import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
+import { rootKindOf } from '../../runtime/root/keep.ts';
+import { inspectKeptRoot } from '../../runtime/root/kept-instance.ts';
+import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
+import { writeArchive } from './archive/write.ts';
+import { capture, type ClaimData, OWN_PREFIX, type RootData } from './capture.ts';
+import { collectObjects } from './objects/collect.ts';
+import { allOf, named } from './objects/kinds.ts';
+import { ownerOf } from './root-claims.ts';
+import { filesOf, rootName } from './roots.ts';
+import { readRunning } from './running.ts';
+import { livingPods } from './stand-still.ts';
+import type { Task } from './task.ts';
+import { packFolder, type PackOptions } from './tree/pack.ts';
+
+export interface Summary {
+  readonly contents: Contents;
+  readonly objects: number;
+}
+
+type RootToSave = RootData & { readonly claim: string; readonly copy: string };
+type Tree = Pick<PackOptions, 'idMap'> & { folder: string };
+
+const CLAIM_TIMEOUT_MS = 10_000;
+
+/** Writes the namespace to the file at the absolute `path`, which appears only when it is complete and on the disk. */
+export async function backUp(
+  task: Task,
+  { path, freeze, force }: { path: string; freeze: boolean; force?: boolean },
+): Promise<Summary & { bytes: number }> {
+  const { journal, namespace, signal } = task;
+  const id = randomBytes(4).toString('hex');
+  const draft = join(dirname(path), `.${basename(path).slice(0, 50)}.${id}.draft`);
+  await journal.add({ type: 'file', path: draft });
+  const file = await open(draft, 'wx', 0o600);
+  try {
+    if (isDeleted(await task.client.resource(NAMESPACES).get(namespace)))
+      task.warn(`the namespace ${namespace} is being deleted, so this saves only what is left of it`);
+    await untilRootsAreClaimed(task);
+    const objects = await collectObjects(task);
+    const { claims, roots } = dataAmong(objects, task);
+    const snapshot = `${OWN_PREFIX}backup-${id}`;
+    const createdAt = timestamp();
+    await capture(task, { command: 'backup', freeze, claims, snapshot, roots, toRead: true });
+
+    const { trees, saved } = await locate(task, { claims, snapshot, roots });
+    const contents = {
+      format: FORMAT,
+      lxpod: VERSION,
+      createdAt,
+      namespace,
+      claims: claims.map(({ name }) => name),
+      roots: saved,
+    };
+    async function* pack(member: string): AsyncGenerator<Buffer> {
+      const { folder = '', idMap } = trees.get(member) ?? {};
+      task.note(`Writing ${member}`);
+      // A root's own /dev is hidden in every container.
+      const onDevice = (node: string): void => {
+        if (!idMap || !node.startsWith('./dev/')) task.warn(`${member} leaves out the device node ${node}`);
+      };
+      yield* packFolder(folder, { idMap, onDevice, signal });
+    }
+    const bytes = await writeArchive(file, { contents, objects, pack });
+    await file.sync();
+    signal.throwIfAborted();
+    if (!force && existsSync(path))
+      throw new LxpodError('exists', `${path} has appeared meanwhile, and is left as it is`);
+    await rename(draft, path);
+    await syncFolder(dirname(path));
+    return { contents, objects: objects.length, bytes };
+  } finally {
+    await file.close();
+  }
+}
+
+/** A root gets its claim a moment after its Pod has asked for one. Without the claim, the backup would lack the root. */
+async function untilRootsAreClaimed(task: Task): Promise<void> {
+  let waiting: StoredPod | undefined;
+  await waitUntil(async () => {
+    const pods = (await livingPods(task)).filter(keepsRoots);
+    const running = pods.length > 0 ? await readRunning(task.paths) : undefined;
+    waiting = pods.find((pod) =>
+      running
+        ?.runsOf(pod.metadata.uid)
+        .some(
+          (run) =>
+            run.startedAt && rootKindOf(run) === 'instance' && memberNamed(pod, run.config.name)?.role !== 'ephemeral',
+        ),
+    );
+    return !waiting;
+  }, CLAIM_TIMEOUT_MS);
+  if (!waiting) return;
+  const { name } = waiting.metadata;
+  throw new LxpodError('wrong-state', `a root of pod/${name} has no claim yet, so it can't be saved`, {
+    hint: `\`lxpod describe pod ${name}\` says why.`,
+  });
+}
+
+function dataAmong(objects: readonly Stored[], { warn }: Task): { claims: ClaimData[]; roots: RootToSave[] } {
+  const found = { claims: [] as ClaimData[], roots: [] as RootToSave[] };
+  for (const claim of allOf(objects, CLAIMS)) {
+    const { name } = claim.metadata;
+    const bound = named(objects, PERSISTENT_VOLUMES, claim.spec?.volumeName);
+    const volume = bound && poolVolumeOf(bound);
+    // Saved without its files, it would come back empty.
+    if (claim.status?.phase === 'Lost' && (volume ?? isRootClaim(claim))) {
+      const hint = `\`lxpod describe pvc ${name}\` says why. Put its data back, or delete the claim.`;
+      throw new LxpodError('wrong-state', `the claim ${name} has lost its data, so it can't be saved`, { hint });
+    }
+    if (volume?.instance)
+      found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: rootName() });
+    else if (volume) found.claims.push({ name, volume });
+    else if (bound)
+      warn(`the files of the claim ${name} are not saved, as its volume ${bound.metadata.name} is your own`);
+  }
+  return found;
+}
+
+/** Where the captured files are, by their member's name. */
+async function locate(
+  { engine }: Task,
+  { claims, snapshot, roots }: { claims: readonly ClaimData[]; snapshot: string; roots: readonly RootToSave[] },
+): Promise<{ trees: Map<string, Tree>; saved: SavedRoot[] }> {
+  const trees = new Map<string, Tree>();
+  const saved: SavedRoot[] = [];
+  for (const { name, volume } of claims)
+    trees.set(claimMember(name), { folder: await dataFolder(engine, volume, snapshot) });
+  for (const { pod, container, claim, instance, copy } of roots) {
+    const { image, size } = await inspectKeptRoot(engine, instance);
+    const { metaData, ...tree } = await filesOf(engine, copy);
+    trees.set(rootMember({ pod, container }), tree);
+    saved.push({ pod, container, metaData, claim, image, size });
+  }
+  return { trees, saved };
+}

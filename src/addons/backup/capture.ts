@@ -1,0 +1,93 @@
+// Takes snapshots of several claims and roots as they are at one moment.
+import type { PoolVolume } from '../../controllers/volume/pools.ts';
+import { snapshotsAtOnce, takeSnapshot } from '../../controllers/volume/snapshots.ts';
+import type { StoredPod } from '../../node/kubelet/spec.ts';
+import type { Settings } from '../../runtime/instance/instances.ts';
+import { listSeeds } from '../../runtime/instance/seed.ts';
+import { rootKindOf } from '../../runtime/root/keep.ts';
+import { copyRoot } from './roots.ts';
+import { readRunning } from './running.ts';
+import { livingPods, standStill, usesAny } from './stand-still.ts';
+import type { Task } from './task.ts';
+
+export interface ClaimData {
+  readonly name: string;
+  readonly volume: PoolVolume;
+}
+
+export interface RootData {
+  readonly pod: string;
+  readonly container: string;
+  /** The one that has the root now. */
+  readonly instance: string;
+  /** Set if the root is kept. */
+  readonly claim?: string;
+}
+
+export interface Capture {
+  readonly command: string;
+  /** Whether writers are frozen where consistency needs it. */
+  readonly freeze: boolean;
+  readonly claims: readonly ClaimData[];
+  /** The name of each claim's snapshot. */
+  readonly snapshot: string;
+  readonly roots: readonly (RootData & { readonly copy: string; readonly settings?: Settings })[];
+  /** Whether the roots' files will be read. */
+  readonly toRead?: boolean;
+}
+
+/** Snapshots whose name starts with this last only as long as a command. */
+export const OWN_PREFIX = 'lxpod-';
+
+/** The instances of the Pods' system containers. One that waits for its container to start counts, as it is the newest. */
+export async function rootsOf(
+  { paths }: Task,
+  pods: readonly { metadata: { name: string; uid: string } }[],
+): Promise<RootData[]> {
+  const [running, seeds] = await Promise.all([readRunning(paths), listSeeds(paths)]);
+  return pods.flatMap(({ metadata: { name: pod, uid } }) => {
+    const runs = running.runsOf(uid).filter((run) => ['instance', 'kept'].includes(rootKindOf(run)));
+    const isPast = ({ container, attempt }: { container: string; attempt: number }): boolean =>
+      runs.some(
+        ({ config, state }) => config.name === container && state !== 'creating' && (config.attempt ?? 0) >= attempt,
+      );
+    const instances = new Map([
+      ...runs.map(({ config, instance }) => [config.name, instance] as const),
+      ...seeds
+        .filter((seed) => seed.uid === uid && !isPast(seed))
+        .map(({ container, instance }) => [container, instance] as const),
+    ]);
+    return [...instances].map(([container, instance]) => ({ pod, container, instance }));
+  });
+}
+
+/** The snapshots and copies go again when the command ends, unless it keeps them. */
+export async function capture(task: Task, wanted: Capture): Promise<void> {
+  const { engine, journal, signal } = task;
+  const { command, claims, snapshot, roots, toRead } = wanted;
+  await journal.add(
+    ...claims.map(({ volume }) => ({ type: 'snapshot' as const, volume, name: snapshot })),
+    ...roots.map(({ copy }) => ({ type: 'root' as const, instance: copy })),
+  );
+  const take = async (): Promise<void> => {
+    for (const { volume } of claims) await takeSnapshot(engine, volume, snapshot, signal);
+    for (const { instance, copy, settings } of roots)
+      await copyRoot(engine, { source: instance, name: copy, toRead, settings, signal });
+  };
+
+  const [only, ...others] = claims;
+  if (roots.length + others.length === 0 && (!only || (await snapshotsAtOnce(engine, only.volume)))) return take();
+  const names = [...claims.map(({ name }) => name), ...roots.flatMap(({ claim }) => claim ?? [])];
+  const isWriter = (pod: StoredPod): boolean =>
+    usesAny(pod, names) || roots.some((root) => root.pod === pod.metadata.name);
+  if (!wanted.freeze) {
+    if ((await livingPods(task)).some(isWriter))
+      task.warn('Pods run on meanwhile, so files may be saved as they were at different moments');
+    return take();
+  }
+  await standStill(task, { command, isWriter }, (pods) => {
+    if (pods.length > 0)
+      task.note(`Pausing ${pods.map(({ metadata }) => `pod/${metadata.name}`).join(', ')} for the snapshots`);
+    return take();
+  });
+}

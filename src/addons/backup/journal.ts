@@ -1,0 +1,122 @@
+// What a command has done so far, stored before it does it. However the command ends, the steps that it has not chosen
+// to keep are undone: by itself, or else by the daemon.
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { syncFolder } from '../../base/host/folders.ts';
+import { isOwnFile, listMatching } from '../../base/host/layout.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
+import { type Lock, tryLock, withLock } from '../../base/state/lock.ts';
+import { readRecord, removeWithDrafts, writeRecord } from '../../base/state/record.ts';
+import type { Step } from './steps.ts';
+
+const FORMAT = 2;
+const SUFFIX = '.json';
+
+interface Site {
+  readonly paths: Paths;
+  readonly namespace: string;
+  readonly undo: (step: Step) => Promise<void>;
+}
+
+const folderOf = (paths: Paths): string => join(paths.state, 'journals');
+const lockOf = ({ paths, namespace }: Site): string => join(paths.run, 'journals', `${namespace}.lock`);
+
+/** The namespaces where a command is at work, or has been killed. */
+export async function namespacesWithJournals(paths: Paths): Promise<string[]> {
+  const names = await listMatching(folderOf(paths), /^[a-z0-9-]+\.json$/);
+  const own = await Promise.all(names.map((name) => isOwnFile(join(folderOf(paths), name))));
+  return names.filter((_, at) => own[at]).map((name) => name.slice(0, -SUFFIX.length));
+}
+
+export class Journal {
+  readonly #site: Site;
+  readonly #file: string;
+  #steps: Step[] = [];
+
+  /** Runs `work` once no other command is at work in the namespace. Deletions there wait for its end. */
+  static async run<T>(
+    site: Site,
+    waiting: { signal: AbortSignal; onWait: () => void },
+    work: (journal: Journal) => Promise<T>,
+  ): Promise<T> {
+    const turn = async (): Promise<T> => {
+      const journal = await new Journal(site).#takeOver();
+      await holdDeletions(site.paths, site.namespace);
+      return journal.scope(() => work(journal)).finally(() => releaseDeletions(site.paths, site.namespace));
+    };
+    const lock = await tryLock(lockOf(site));
+    if (lock) return releasing(lock, turn);
+    waiting.onWait();
+    return withLock(lockOf(site), waiting, turn);
+  }
+
+  /** Undoes what a killed command has left. It does nothing while one is at work. */
+  static async sweep(site: Site): Promise<void> {
+    const lock = await tryLock(lockOf(site));
+    if (lock) await releasing(lock, () => new Journal(site).#takeOver());
+  }
+
+  private constructor(site: Site) {
+    this.#site = site;
+    this.#file = join(folderOf(site.paths), site.namespace + SUFFIX);
+  }
+
+  /** Call it before doing what the steps name. */
+  async add(...steps: Step[]): Promise<void> {
+    await this.#replace([...this.#steps, ...steps]);
+  }
+
+  /** Makes the steps of these types final, all at one moment. */
+  async keep(...types: Step['type'][]): Promise<void> {
+    await this.#replace(this.#steps.filter(({ type }) => !types.includes(type)));
+  }
+
+  /** Undoes the steps that `work` has added and not kept, whether or not it succeeds. */
+  async scope<T>(work: () => Promise<T>): Promise<T> {
+    const earlier = new Set(this.#steps);
+    const result = await work().catch(async (error: unknown) => {
+      await this.#unwind(earlier).catch((second: unknown) => {
+        throw new LxpodError('failed', `${messageOf(error)}; then ${messageOf(second)}`, { cause: error });
+      });
+      throw error;
+    });
+    await this.#unwind(earlier);
+    return result;
+  }
+
+  async #takeOver(): Promise<this> {
+    this.#steps = (await readRecord<{ steps: Step[] }>(this.#file, FORMAT).catch(ignoring('invalid')))?.steps ?? [];
+    await this.#unwind(new Set());
+    return this;
+  }
+
+  /** Every step can be undone twice, so the file is written only at the end, and a full disk keeps no Pod frozen. */
+  async #unwind(spared: ReadonlySet<Step>): Promise<void> {
+    for (const step of this.#steps.filter((each) => !spared.has(each)).reverse()) {
+      // Undoing these is a deletion itself.
+      if (step.type === 'namespace' || step.type === 'objects')
+        await releaseDeletions(this.#site.paths, this.#site.namespace);
+      await this.#site.undo(step).catch((cause: unknown) => {
+        const hint = 'The daemon keeps trying.';
+        const message = `cannot clear up after a command in the namespace ${this.#site.namespace}: ${messageOf(cause)}`;
+        throw new LxpodError('failed', message, { cause, hint });
+      });
+    }
+    await this.#replace(this.#steps.filter((step) => spared.has(step)));
+  }
+
+  async #replace(steps: Step[]): Promise<void> {
+    await mkdir(folderOf(this.#site.paths), { recursive: true, mode: 0o700 });
+    if (steps.length === 0) await removeWithDrafts(this.#file);
+    else await writeRecord(this.#file, FORMAT, { steps }, { durable: true });
+    // The folder too, or a power cut could bring back steps that were kept, and have them undone.
+    await syncFolder(folderOf(this.#site.paths));
+    this.#steps = steps;
+  }
+}
+
+function releasing<T>(lock: Lock, work: () => Promise<T>): Promise<T> {
+  return work().finally(() => lock.release());
+}

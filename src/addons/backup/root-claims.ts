@@ -1,0 +1,76 @@
+// The claims of kept roots, as backups and snapshots see them.
+import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import type { Client } from '../../client/client.ts';
+import { isReservedFor } from '../../controllers/volume/matching.ts';
+import type { PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
+import { ROOT_INSTANCE, ROOT_OF, ROOT_OF_POD, rootClaimName, rootInstanceOf } from '../../kube/types/root-claims.ts';
+import { CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+import { deleteKeptInstance, findInstance, forceStop } from '../../runtime/root/kept-instance.ts';
+import { removeRoot } from './roots.ts';
+
+export interface KeptRoot {
+  readonly pod: string;
+  readonly container: string;
+  readonly claim: string;
+  /** The PersistentVolume's name. */
+  readonly volume: string;
+  readonly instance: string;
+}
+
+/** A snapshot's restore replaces a claim's instance with a copy. The PersistentVolume says which of the two counts. */
+export interface Swap {
+  readonly volume: string;
+  readonly from: string;
+  readonly to: string;
+}
+
+const STOP_TIMEOUT_MS = 60_000;
+
+/** The names under which a claim's root is saved. A second claim for one container goes by its own name. */
+export function ownerOf({ metadata = {} }: PersistentVolumeClaim): { pod: string; container: string } {
+  const { name = '', labels = {}, annotations = {} } = metadata;
+  // A claim that a user has made, to bind a retained root again, has only its name to go by.
+  const [, namedPod = name, namedContainer = 'root'] = /^(.+)\.([^.]{1,63})\.root$/.exec(name) ?? [];
+  const { [ROOT_OF_POD]: pod = namedPod } = annotations;
+  const { [ROOT_OF]: container = namedContainer } = labels;
+  return { pod: name === rootClaimName(pod, container) ? pod : name, container };
+}
+
+export async function listKeptRoots({ client, namespace }: { client: Client; namespace: string }): Promise<KeptRoot[]> {
+  const [claims, volumes] = await Promise.all([
+    client.resource(CLAIMS, namespace).list(),
+    client.resource(PERSISTENT_VOLUMES).list(),
+  ]);
+  const byName = new Map(volumes.items.map((volume) => [volume.metadata?.name, volume]));
+  return claims.items.flatMap((claim) => {
+    const { volumeName = '' } = claim.spec ?? {};
+    const volume = byName.get(volumeName);
+    const instance = volume && isReservedFor(volume, claim) && rootInstanceOf(volume);
+    return instance ? [{ ...ownerOf(claim), claim: claim.metadata?.name ?? '', volume: volumeName, instance }] : [];
+  });
+}
+
+export async function commitSwap(client: Client, { volume, to }: Swap): Promise<void> {
+  await client.resource(PERSISTENT_VOLUMES).patch(volume, { metadata: { annotations: { [ROOT_INSTANCE]: to } } });
+}
+
+/** Deletes the instance that doesn't count, and kills the container that runs in it. */
+export async function finishSwap(client: Client, engine: Engine, { volume, from, to }: Swap): Promise<void> {
+  const present = await client.resource(PERSISTENT_VOLUMES).get(volume).catch(ignoring('not-found'));
+  if (!present || rootInstanceOf(present) !== to) return removeRoot(engine, to);
+  // A container that was being made at the moment of the swap may still start in it.
+  const isGone = await waitUntil(async () => {
+    try {
+      const instance = await findInstance(engine, from);
+      if (instance && instance.status !== 'Stopped') await forceStop(engine, from);
+      await deleteKeptInstance(engine, from);
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'failed', 'wrong-state')) return false;
+      throw error;
+    }
+  }, STOP_TIMEOUT_MS);
+  if (!isGone) throw new LxpodError('timeout', `the instance ${from}, whose root was replaced, cannot be deleted`);
+}

@@ -1,0 +1,99 @@
+// Gives a backup's kept roots new instances, which are filled before any object names them.
+import { randomBytes, randomUUID } from 'node:crypto';
+import { ignoring } from '../../base/errors.ts';
+import { runProgram } from '../../base/host/program.ts';
+import type { Stored } from '../../client/controller/stored.ts';
+import type { Claim, Volume } from '../../controllers/volume/context.ts';
+import { choosePool, listPools, mountedPools } from '../../controllers/volume/pools.ts';
+import { PROFILES } from '../../kube/manifest/annotations.ts';
+import type { Pod } from '../../kube/manifest/kinds.ts';
+import { NOMINAL_ROOT_SIZE, rootClaimFor, rootClaimName } from '../../kube/types/root-claims.ts';
+import { CLAIMS, PERSISTENT_VOLUMES, POOL, rootVolumeFor } from '../../kube/types/storage.ts';
+import { PODS } from '../../kube/types/types.ts';
+import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
+import { Instances } from '../../runtime/instance/instances.ts';
+import { instanceName } from '../../runtime/instance/name.ts';
+import { keptMarks, rootDiskOf } from '../../runtime/root/kept-instance.ts';
+import { rootMember, type SavedRoot } from './archive/format.ts';
+import type { Archive } from './archive/read.ts';
+import { named } from './objects/kinds.ts';
+import { copyRoot, emptyRoot, removeRoot, rootName, settleRoot } from './roots.ts';
+import type { Task } from './task.ts';
+import { unpackFolder } from './tree/pack.ts';
+
+/** Returns `objects`, with the roots' claims and PersistentVolumes made to name the new instances. */
+export async function restoreRoots(
+  task: Task,
+  { archive, objects, pool: asked }: { archive: Archive; objects: readonly Stored[]; pool: string | undefined },
+): Promise<Stored[]> {
+  const restored = new Set(objects);
+  for (const root of archive.contents.roots) {
+    const pod = named(objects, PODS, root.pod);
+    const saved = named(objects, CLAIMS, root.claim);
+    const savedVolume = named(objects, PERSISTENT_VOLUMES, saved?.spec?.volumeName);
+    const pool = asked ?? (await poolFor(task, { pod, savedVolume }));
+    const image = root.image ?? (pod && memberNamed(pod as StoredPod, root.container)?.spec.image) ?? '';
+    const instance = await fill(task, { archive, root, pool, image });
+
+    const before = saved ?? claimOfFormat1(pod as Stored<Pod>, root);
+    const claim = { ...before, spec: { ...before.spec, volumeName: `pvc-${randomUUID()}` } };
+    const { metadata, spec, ...type } = rootVolumeFor(claim, { instance, pool });
+    const { capacity = spec?.capacity, persistentVolumeReclaimPolicy = 'Delete' } = savedVolume?.spec ?? {};
+    const volume = {
+      ...type,
+      metadata: { ...metadata, labels: savedVolume?.metadata.labels, uid: savedVolume?.metadata.uid ?? randomUUID() },
+      spec: { ...spec, capacity, persistentVolumeReclaimPolicy },
+    };
+    for (const old of [saved, savedVolume]) if (old) restored.delete(old);
+    restored.add(volume as Volume).add(claim);
+  }
+  return [...restored];
+}
+
+/** In format 1 a root belonged to its Pod, and had no claim. */
+function claimOfFormat1({ metadata: pod }: Stored<Pod>, { container }: SavedRoot): Claim {
+  const name = rootClaimName(pod.name, container);
+  const claim = rootClaimFor({ name, pod, container, volumeName: '', size: NOMINAL_ROOT_SIZE });
+  return { ...claim, metadata: { ...claim.metadata, uid: randomUUID() } } as Claim;
+}
+
+/** The pool that it was on, if this machine has one of that name. Otherwise the one where its Pod would get a new root. */
+async function poolFor({ engine }: Task, { pod, savedVolume }: { pod?: Pod; savedVolume?: Volume }): Promise<string> {
+  const before = savedVolume?.metadata.annotations?.[POOL];
+  if (before && (await listPools(engine)).some(({ name }) => name === before)) return before;
+  const instances = new Instances(engine);
+  for (const name of pod?.metadata?.annotations?.[PROFILES]?.match(/[^,\s]+/g)?.reverse() ?? []) {
+    const profile = await instances.profile(name).catch(ignoring('invalid'));
+    const [, { pool }] = rootDiskOf({ expanded_devices: profile?.devices ?? {} });
+    if (pool) return pool;
+  }
+  return instances.pool();
+}
+
+/** Returns the instance's name. Files can't be written to a ZFS or LVM volume from here, so they go by way of another pool. */
+async function fill(
+  task: Task,
+  { archive, root, pool, image }: { archive: Archive; root: SavedRoot; pool: string; image: string },
+): Promise<string> {
+  const { engine, journal, signal } = task;
+  const instance = instanceName(root.pod, root.container, randomBytes(4).toString('hex'));
+  const isDirect = (await mountedPools(engine)).includes(pool);
+  const first = isDirect ? { name: instance, pool } : { name: rootName(), pool: await choosePool(engine, undefined) };
+  task.note(`Restoring ${rootMember(root)}`);
+  await journal.add(...[...new Set([first.name, instance])].map((name) => ({ type: 'root' as const, instance: name })));
+  const folder = await emptyRoot(engine, { ...first, metaData: root.metaData });
+  await unpackFolder(archive.read(rootMember(root)), folder);
+  await runProgram('sync', ['--file-system', folder]);
+
+  const final = {
+    name: instance,
+    disk: { pool, ...(root.size && { size: root.size }) },
+    settings: keptMarks(instance, image),
+  };
+  if (isDirect) await settleRoot(engine, final);
+  else {
+    await copyRoot(engine, { ...final, source: first.name, signal });
+    await removeRoot(engine, first.name);
+  }
+  return instance;
+}

@@ -1,0 +1,27 @@
+// What the daemon's Pods have on the machine, read from the runtime's records.
+import { join } from 'node:path';
+import type { Paths } from '../../base/host/paths.ts';
+import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
+import type { ContainerRecord, SandboxRecord } from '../../runtime/records.ts';
+import { Registry } from '../../runtime/registry.ts';
+
+export interface Running {
+  /** The cgroups that hold all the Pod's processes. */
+  cgroupsOf(uid: string): string[];
+  /** The latest run of each of the Pod's containers. */
+  runsOf(uid: string): ContainerRecord[];
+}
+
+export async function readRunning(paths: Paths): Promise<Running> {
+  const folder = join(paths.state, 'runtime', LOCAL_SCOPE);
+  const sandboxes = new Registry<SandboxRecord>('sandbox', join(folder, 'sandboxes'));
+  const containers = new Registry<ContainerRecord>('container', join(folder, 'containers'));
+  await Promise.all([sandboxes.load(), containers.load()]);
+  return {
+    cgroupsOf: (uid) => sandboxes.all().flatMap(({ config, cgroup }) => (config.uid === uid ? [cgroup] : [])),
+    runsOf(uid) {
+      const runs = containers.all().filter(({ sandboxId }) => sandboxes.find(sandboxId)?.config.uid === uid);
+      return [...new Map(runs.sort((a, b) => a.createdAt - b.createdAt).map((run) => [run.config.name, run])).values()];
+    },
+  };
+}

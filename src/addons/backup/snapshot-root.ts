@@ -1,0 +1,196 @@
+import { randomBytes } from 'node:crypto';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import { PODS, timestamp } from '../../kube/types/types.ts';
+import { rootClaimOf, rootMountOf } from '../../node/kubelet/config/mounts.ts';
+import { hasEnded, membersOf, type StoredPod } from '../../node/kubelet/spec.ts';
+import { instanceName } from '../../runtime/instance/name.ts';
+import { findSeed, saveSeed } from '../../runtime/instance/seed.ts';
+import type { ContainerRecord } from '../../runtime/records.ts';
+import { findInstance, imageNameOf, keptMarks, rootDiskOf } from '../../runtime/root/kept-instance.ts';
+import { capture, type RootData, rootsOf } from './capture.ts';
+import { killAll } from './freezer.ts';
+import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';
+import { copyRoot, getRoot, listRoots, removeRoot, rootName } from './roots.ts';
+import { readRunning } from './running.ts';
+import { checkRestartable, type Snapshot, type Subject, untilStopped } from './snapshot.ts';
+import { livingPods, usesAny } from './stand-still.ts';
+import type { Place, Task } from './task.ts';
+
+/** Holds `NAMESPACE/POD/CONTAINER/NAME`. */
+export const SNAPSHOT_KEY = 'user.lxpod.snapshot';
+const START_LIMIT_MS = 120_000;
+
+/** Those of one Pod, or of all in the namespace, including Pods that are gone. */
+export async function rootSnapshots({ engine, namespace }: Place, only?: string): Promise<Snapshot[]> {
+  return (await listRoots(engine)).flatMap(({ config, created_at: created }) => {
+    const [home, pod, container, name] = config[SNAPSHOT_KEY]?.split('/') ?? [];
+    if (home !== namespace || !name || (only ?? pod) !== pod) return [];
+    return [{ name, source: `pod/${pod}`, container, createdAt: timestamp(Date.parse(created)) }];
+  });
+}
+
+/** A container of a Pod. If its root is kept, the Pod needn't exist. */
+export async function rootSubject(task: Task, podName: string, asked: string | undefined): Promise<Subject> {
+  const { client, namespace } = task;
+  const pod = (await client.resource(PODS, namespace).get(podName).catch(ignoring('not-found'))) as
+    StoredPod | undefined;
+  const claimed = await claimedRoots(task, pod, podName);
+  const roots = [...claimed, ...(await rootsOf(task, pod ? [pod] : []))];
+  const known = [...roots, ...(await rootSnapshots(task, podName))].flatMap((each) => each.container ?? []);
+  const container = asked ?? onlyOne([...new Set(known)], pod, podName);
+  const title = `the container ${container} of pod/${podName}`;
+  const present = roots.find((root) => root.container === container);
+  const kept = claimed.find((root) => root === present);
+
+  return subjectFor(task, {
+    pod: podName,
+    container,
+    title,
+    present: () => present ?? throwNoRoot(pod, podName, container),
+    async restore(source, options) {
+      if (kept) return replaceKeptRoot(task, kept, { ...options, source, title });
+      if (!pod || !present) return throwNoRoot(pod, podName, container);
+      if (hasEnded(pod.status)) throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
+      checkRestartable([pod], { ...options, title });
+      const instance = rootName();
+      await task.journal.add({ type: 'root', instance });
+      await copyRoot(task.engine, { source, name: instance, signal: task.signal });
+      await restartFrom(task, { pod, container, instance });
+    },
+  });
+}
+
+/** A kept root's claim has the same snapshots as the container that it was made for. */
+export function keptRootSubject(task: Task, root: KeptRoot): Subject {
+  const title = `pvc/${root.claim}`;
+  return subjectFor(task, {
+    ...root,
+    title,
+    present: () => root,
+    restore: (source, options) => replaceKeptRoot(task, root, { ...options, source, title }),
+  });
+}
+
+interface Target {
+  readonly pod: string;
+  readonly container: string;
+  readonly title: string;
+  /** Throws if there is no root just now. */
+  readonly present: () => RootData;
+  /** `source` is the snapshot's instance. */
+  readonly restore: (source: string, options: { restart: boolean }) => Promise<void>;
+}
+
+function subjectFor(task: Task, { pod, container, title, present, restore }: Target): Subject {
+  const { engine, journal, namespace } = task;
+  const keyOf = (name: string): string => [namespace, pod, container, name].join('/');
+  const instanceOf = async (name: string): Promise<string> => {
+    const found = (await listRoots(engine)).find(({ config }) => config[SNAPSHOT_KEY] === keyOf(name));
+    if (!found) throw new LxpodError('not-found', `${title} has no snapshot ${name}`);
+    return found.name;
+  };
+  return {
+    title,
+    list: async () => (await rootSnapshots(task, pod)).filter((each) => each.container === container),
+    async create(name, { freeze }) {
+      const root = { ...present(), copy: rootName(), settings: { [SNAPSHOT_KEY]: keyOf(name) } };
+      await capture(task, { command: 'snapshot', freeze, claims: [], snapshot: name, roots: [root] });
+      await journal.keep('root');
+    },
+    delete: async (name) => removeRoot(engine, await instanceOf(name)),
+    restore: async (name, options) => restore(await instanceOf(name), options),
+  };
+}
+
+/** The kept roots that the Pod's containers run on, or that a Pod of this name has left. */
+async function claimedRoots(task: Task, pod: StoredPod | undefined, podName: string): Promise<KeptRoot[]> {
+  const all = await listKeptRoots(task);
+  if (!pod) return all.filter((root) => root.pod === podName);
+  return membersOf(pod).flatMap((member) => {
+    const claim = rootClaimOf(pod, member);
+    const root = all.find((each) => each.claim === claim);
+    return root ? [{ ...root, pod: podName, container: member.name }] : [];
+  });
+}
+
+/** The claim gets a copy of the snapshot in one step, so a restore that fails leaves the root as it was. */
+async function replaceKeptRoot(
+  task: Task,
+  { pod, container, claim, volume, instance: from }: KeptRoot,
+  { source, ...options }: { source: string; restart: boolean; title: string },
+): Promise<void> {
+  const { client, engine, journal, signal } = task;
+  const users = async (): Promise<{ pods: StoredPod[]; runs: ContainerRecord[] }> => {
+    const running = await readRunning(task.paths);
+    const runsOf = ({ metadata }: StoredPod): ContainerRecord[] =>
+      running.runsOf(metadata.uid).filter(({ instance }) => instance === from);
+    const pods = (await livingPods(task)).filter((each) => usesAny(each, [claim]) || runsOf(each).length > 0);
+    checkRestartable(pods, options);
+    return { pods, runs: pods.flatMap(runsOf) };
+  };
+  await users();
+  // The root may be gone, and this the way to get it back.
+  const [present, snapshot] = [await findInstance(engine, from), await getRoot(engine, source)];
+  const swap = { volume, from, to: instanceName(pod, container, randomBytes(4).toString('hex')) };
+  const killed = await journal.scope(async () => {
+    await journal.add({ type: 'swap', ...swap });
+    const settings = keptMarks(swap.to, imageNameOf(present ?? snapshot));
+    await copyRoot(engine, { source, name: swap.to, disk: rootDiskOf(present ?? snapshot)[1], settings, signal });
+    // Again, for a Pod that has come during the copy.
+    const { runs } = await users();
+    signal.throwIfAborted();
+    await commitSwap(client, swap);
+    return runs;
+  });
+  await untilStopped(task, killed);
+}
+
+async function restartFrom(
+  task: Task,
+  { pod, container, instance }: { pod: StoredPod; container: string; instance: string },
+): Promise<void> {
+  const { paths, namespace } = task;
+  const { name, uid } = pod.metadata;
+  let last: ContainerRecord | undefined;
+  // A run that is being made has chosen its root already, so the seed is for the one after it.
+  const isSettled = await waitUntil(async () => {
+    task.signal.throwIfAborted();
+    last = (await readRunning(paths)).runsOf(uid).find(({ config }) => config.name === container);
+    return !last || last.startedAt !== undefined || last.state === 'exited';
+  }, START_LIMIT_MS);
+  if (!isSettled) throw new LxpodError('timeout', `the container ${container} of pod/${name} is still starting`);
+
+  const run = { uid, container, attempt: last ? (last.config.attempt ?? 0) + 1 : 0 };
+  const earlier = await findSeed(paths, run);
+  await saveSeed(paths, { ...run, namespace, pod: name, instance });
+  await task.journal.keep('root');
+  if (earlier) await removeRoot(task.engine, earlier.instance);
+  if (!last) return;
+  await killAll([last.cgroups.inner]);
+  await untilStopped(task, [last]);
+}
+
+function onlyOne(containers: readonly string[], pod: StoredPod | undefined, podName: string): string {
+  const [only, ...others] = containers;
+  if (only === undefined) return throwNoRoot(pod, podName);
+  if (others.length === 0) return only;
+  throw new LxpodError('usage', `pod/${podName} has several system containers: ${containers.join(', ')}`, {
+    hint: 'Name one with -c.',
+  });
+}
+
+function throwNoRoot(pod: StoredPod | undefined, podName: string, container?: string): never {
+  if (!pod) throw new LxpodError('not-found', `pods "${podName}" not found`);
+  const member = membersOf(pod).find(({ name, spec }) => (container ?? name) === name && rootMountOf(spec));
+  if (member) {
+    const claim = rootClaimOf(pod, member);
+    const hint = claim ? `Name its claim, as pvc/${claim}.` : 'Only a claim has snapshots.';
+    throw new LxpodError('unsupported', `the root of the container ${member.name} of pod/${podName} is a volume`, {
+      hint,
+    });
+  }
+  const hint = 'A container from an OCI image has no root of its own to keep. Put its data on a claim.';
+  const message = `pod/${podName} has no system container${container ? ` ${container}` : ''} that has started`;
+  throw new LxpodError('unsupported', message, { hint });
+}

@@ -1,0 +1,53 @@
+// What snapshots of a claim and of a system container's root have in common.
+import { LxpodError } from '../../base/errors.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import { containerStatuses, type StoredPod } from '../../node/kubelet/spec.ts';
+import type { ContainerRecord } from '../../runtime/records.ts';
+import { livingPods } from './stand-still.ts';
+import type { Task } from './task.ts';
+
+export interface Snapshot {
+  readonly name: string;
+  /** `pvc/NAME` or `pod/NAME`. */
+  readonly source: string;
+  readonly container?: string;
+  /** Unknown for one that was made with LXD 5.0's own client. */
+  readonly createdAt?: string;
+}
+
+/** A claim, or a system container. */
+export interface Subject {
+  readonly title: string;
+  list(): Promise<Snapshot[]>;
+  create(name: string, options: { freeze: boolean }): Promise<void>;
+  /** Refuses one that is in use, unless its containers may be restarted. */
+  restore(name: string, options: { restart: boolean }): Promise<void>;
+  delete(name: string): Promise<void>;
+}
+
+const STOP_LIMIT_MS = 30_000;
+
+export function checkRestartable(
+  users: readonly StoredPod[],
+  { restart, title }: { restart: boolean; title: string },
+): void {
+  const names = (pods: readonly StoredPod[]): string => pods.map(({ metadata }) => `pod/${metadata.name}`).join(', ');
+  const once = users.filter(({ spec }) => spec.restartPolicy === 'Never');
+  if (once.length > 0) {
+    const hint = 'Its restartPolicy is Never, so a restore would end it for good. Wait for it, or delete it.';
+    throw new LxpodError('wrong-state', `${title} is in use by ${names(once)}`, { hint });
+  }
+  if (users.length === 0 || restart) return;
+  const hint = 'With --restart, the containers that use it are killed, and start again on the restored files.';
+  throw new LxpodError('wrong-state', `${title} is in use by ${names(users)}`, { hint });
+}
+
+/** So that a script's next `lxpod wait` or `lxpod exec` doesn't take a killed container for a running one. */
+export async function untilStopped(task: Task, killed: readonly ContainerRecord[]): Promise<void> {
+  await waitUntil(async () => {
+    const running = (await livingPods(task))
+      .flatMap(({ status }) => containerStatuses(status))
+      .filter(({ state }) => state?.running);
+    return !running.some(({ containerID }) => killed.some(({ id }) => containerID?.endsWith(id)));
+  }, STOP_LIMIT_MS);
+}

@@ -1,0 +1,41 @@
+import { bootId } from '../../base/host/process-id.ts';
+import { HOLD } from '../../kube/types/hold.ts';
+import { claimNamesOf } from '../../kube/types/storage.ts';
+import { NAMESPACES, PODS } from '../../kube/types/types.ts';
+import { hasEnded, type StoredPod } from '../../node/kubelet/spec.ts';
+import { freeze } from './freezer.ts';
+import { readRunning } from './running.ts';
+import type { Task } from './task.ts';
+
+export async function livingPods({ client, namespace }: Task): Promise<StoredPod[]> {
+  return ((await client.resource(PODS, namespace).list()).items as StoredPod[]).filter(
+    ({ status }) => !hasEnded(status),
+  );
+}
+
+export function usesAny(pod: StoredPod, claims: readonly string[]): boolean {
+  return claimNamesOf(pod).some((name) => claims.includes(name));
+}
+
+/** Keeps further Pods from starting in the namespace, until the journal's present scope ends. */
+export async function hold({ client, journal, namespace }: Task, command: string): Promise<void> {
+  await journal.add({ type: 'hold' });
+  await client.resource(NAMESPACES).patch(namespace, { metadata: { annotations: { [HOLD]: command } } });
+}
+
+/** Runs `work` while the chosen Pods are frozen, and no other can start. It is given those Pods. */
+export function standStill<T>(
+  task: Task,
+  { command, isWriter }: { command: string; isWriter: (pod: StoredPod) => boolean },
+  work: (pods: StoredPod[]) => Promise<T>,
+): Promise<T> {
+  return task.journal.scope(async () => {
+    await hold(task, command);
+    const pods = (await livingPods(task)).filter(isWriter);
+    const running = await readRunning(task.paths);
+    const cgroups = pods.flatMap(({ metadata }) => running.cgroupsOf(metadata.uid));
+    await task.journal.add({ type: 'freeze', cgroups, bootId: bootId() });
+    await freeze(cgroups);
+    return work(pods);
+  });
+}

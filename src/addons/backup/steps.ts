@@ -1,0 +1,129 @@
+// The steps that a journal holds, and how each is undone. All of this is safe to repeat, and for a step that was never taken.
+import { rm } from 'node:fs/promises';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { bootId } from '../../base/host/process-id.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import type { Client } from '../../client/client.ts';
+import type { Stored } from '../../client/controller/stored.ts';
+import type { Resource } from '../../client/resource.ts';
+import { enginePools, type PoolVolume } from '../../controllers/volume/pools.ts';
+import { deleteSnapshot } from '../../controllers/volume/snapshots.ts';
+import { HOLD, holdOf } from '../../kube/types/hold.ts';
+import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import { NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+import { killAll, thaw } from './freezer.ts';
+import { DEFAULT_ACCOUNT, namespacedObjects, type Source } from './objects/collect.ts';
+import { DEFINITIONS, labelOf } from './objects/kinds.ts';
+import { finishSwap, type Swap } from './root-claims.ts';
+import { removeRoot } from './roots.ts';
+
+export type Step =
+  | { readonly type: 'file'; readonly path: string }
+  | { readonly type: 'hold' }
+  | { readonly type: 'freeze'; readonly cgroups: readonly string[]; readonly bootId: string }
+  /** The files of these containers have changed under them, so they must not go on. */
+  | { readonly type: 'outdate'; readonly cgroups: readonly string[]; readonly bootId: string }
+  | { readonly type: 'snapshot'; readonly volume: PoolVolume; readonly name: string }
+  | { readonly type: 'volume'; readonly volume: PoolVolume }
+  | { readonly type: 'root'; readonly instance: string }
+  | ({ readonly type: 'swap' } & Swap)
+  /** `types` are the kinds that someone else may have put in it meanwhile. */
+  | { readonly type: 'namespace'; readonly types?: readonly ResourceType[] }
+  | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
+
+export interface Surroundings {
+  readonly client: Client;
+  /** Throws while there is none. */
+  readonly engine: () => Engine;
+  readonly namespace: string;
+}
+
+const REMOVAL_LIMIT_MS = 60_000;
+
+const isVolume = ({ kind }: ResourceType): boolean => kind === PERSISTENT_VOLUMES.kind;
+
+export async function undo(step: Step, { client, engine, namespace }: Surroundings): Promise<void> {
+  const namespaces = client.resource(NAMESPACES);
+  // If someone has taken the hold off, or made the Namespace anew, what is in it is theirs.
+  const isUnfinished = async (): Promise<boolean> =>
+    holdOf(await namespaces.get(namespace).catch(ignoring('not-found'))) === 'restore';
+
+  if (step.type === 'hold') {
+    await namespaces.patch(namespace, { metadata: { annotations: { [HOLD]: null } } }).catch(ignoring('not-found'));
+  } else if (step.type === 'namespace') {
+    if ((await isUnfinished()) && !(await hasOthersObjects({ client, namespace, types: step.types ?? [] })))
+      await remove(namespaces, namespace);
+  } else if (step.type === 'objects') {
+    const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
+    // A volume that outlived its claim would be deleted by the daemon too, at the same time as by its own step.
+    const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
+    for (const { type, name } of volumesFirst) {
+      if (type.kind === DEFINITIONS.kind && (await hasObjects(client, name))) continue;
+      await remove(client.resource(type, namespace), name);
+    }
+  } else if (step.type === 'swap') {
+    await untilIdle(engine(), step.to);
+    await finishSwap(client, engine(), step);
+  } else if (step.type === 'volume') {
+    // Its PersistentVolume has been removed by now, unless someone has taken the Namespace over.
+    const volume = await client.resource(PERSISTENT_VOLUMES).get(step.volume.name).catch(ignoring('not-found'));
+    if (!volume) await undoOnMachine(step, engine);
+  } else await undoOnMachine(step, engine);
+}
+
+/** The restore's own objects have gone by now, though what the controllers made for them may linger. */
+async function hasOthersObjects(source: Source): Promise<boolean> {
+  const isDerived = (object: Stored): boolean =>
+    object.kind === 'Endpoints' || labelOf(object) === DEFAULT_ACCOUNT || object.metadata.ownerReferences !== undefined;
+  return (await namespacedObjects(source)).some((object) => !isDerived(object));
+}
+
+/** The restore's own objects of a CRD have gone by now, so any others are somebody else's. */
+async function hasObjects(client: Client, definition: string): Promise<boolean> {
+  const { spec } = (await client.resource(DEFINITIONS).get(definition).catch(ignoring('not-found'))) ?? {};
+  const version = spec?.versions.find(({ served }) => served);
+  if (!spec || !version) return false;
+  const type = { apiVersion: `${spec.group}/${version.name}`, ...spec.names, namespaced: spec.scope === 'Namespaced' };
+  return (await client.resource(type).list()).items.length > 0;
+}
+
+/** Passes over the steps that were taken in the API. */
+export async function undoOnMachine(step: Step, engine: () => Engine): Promise<void> {
+  switch (step.type) {
+    case 'file':
+      return rm(step.path, { force: true });
+    case 'freeze':
+      return step.bootId === bootId() ? thaw(step.cgroups) : undefined;
+    case 'outdate':
+      return step.bootId === bootId() ? killAll(step.cgroups) : undefined;
+    case 'snapshot':
+      await untilIdle(engine(), step.volume.name);
+      return deleteSnapshot(engine(), step.volume, step.name);
+    case 'volume':
+      return enginePools(engine).remove(step.volume).catch(ignoring('not-found'));
+    case 'root':
+      await untilIdle(engine(), step.instance);
+      return removeRoot(engine(), step.instance);
+    default:
+  }
+}
+
+/** The engine goes on with a copy after its client has left. */
+async function untilIdle(engine: Engine, name: string): Promise<void> {
+  type Running = { id: string; class: string; resources: object | null; metadata: { entity_url?: string } | null };
+  const { running = [] } = await engine.call<{ running?: Running[] }>('GET', '/1.0/operations?recursion=1');
+  // Since LXD 6.8, `resources` is empty, and the metadata names the subject.
+  const subjectsOf = ({ resources, metadata }: Running): string => JSON.stringify([resources, metadata?.entity_url]);
+  const related = running.filter((each) => each.class === 'task' && subjectsOf(each).includes(name));
+  for (const { id } of related) await engine.wait(id).catch(ignoring('failed', 'not-found'));
+}
+
+/** Nothing has run yet that a finalizer could have to clear up after. */
+async function remove<T>(resource: Resource<T>, name: string): Promise<void> {
+  const gone = ignoring('not-found');
+  if (!(await resource.patch(name, { metadata: { finalizers: null } }).catch(gone))) return;
+  await resource.delete(name, { propagationPolicy: 'Background' }).catch(gone);
+  if (await waitUntil(async () => !(await resource.get(name).catch(gone)), REMOVAL_LIMIT_MS)) return;
+  throw new LxpodError('timeout', `the ${resource.type.kind} ${name} is deleted, but has not gone`);
+}

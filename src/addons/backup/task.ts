@@ -1,0 +1,24 @@
+import type { Paths } from '../../base/host/paths.ts';
+import type { Client } from '../../client/client.ts';
+import type { ResourceType } from '../../kube/types/types.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+import type { Journal } from './journal.ts';
+
+export interface Place {
+  readonly client: Client;
+  /** The daemon's. */
+  readonly engine: Engine;
+  readonly paths: Paths;
+  readonly namespace: string;
+}
+
+/** One command's work on a namespace. No other runs there meanwhile. */
+export interface Task extends Place {
+  /** The kinds that the API stores. */
+  readonly types: readonly ResourceType[];
+  readonly journal: Journal;
+  readonly signal: AbortSignal;
+  /** Tells of progress. */
+  readonly note: (message: string) => void;
+  readonly warn: (message: string) => void;
+}

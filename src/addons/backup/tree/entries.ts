@@ -1,0 +1,73 @@
+// What a packed folder may hold. A symbolic link may point anywhere, as nothing is ever unpacked through one.
+import { type Entry, TYPE } from '../../../runtime/image/layer/tar-entry.ts';
+import { SparseMap } from './sparse-map.ts';
+
+/** Each entry is followed by its content. */
+export type Items = AsyncIterable<Entry | Buffer>;
+
+const TOP = '.';
+const XATTR = /^SCHILY\.xattr\.(user\.|trusted\.|security\.capability$|system\.posix_acl_(access|default)$)/;
+const TIME = /^-?\d{1,18}(\.\d{1,9})?$/;
+
+/** overlayfs marks a deleted file with the device 0:0, which can't be opened. */
+const isDevice = ({ type, major, minor }: Entry): boolean =>
+  type === TYPE.block || (type === TYPE.char && major + minor > 0);
+const shown = (path: string): string => JSON.stringify(Buffer.from(path, 'latin1').toString());
+
+export async function* withoutDevices(items: Items, onDevice?: (path: string) => void): Items {
+  const dropped = new Set<string>();
+  for await (const item of items) {
+    if (Buffer.isBuffer(item) || !(isDevice(item) || (item.type === TYPE.hardLink && dropped.has(item.link))))
+      yield item;
+    else {
+      dropped.add(item.path);
+      onDevice?.(Buffer.from(item.path, 'latin1').toString());
+    }
+  }
+}
+
+/** Throws at the first entry that could reach outside the folder. The others lose the records that lxpod doesn't know. */
+export async function* checked(items: Items): Items {
+  // The folders so far, each with the last name in it. Names must rise, so none can replace an earlier one.
+  const folders = new Map<string, string>();
+  let sparse: SparseMap | undefined;
+  for await (const item of items) {
+    if (Buffer.isBuffer(item)) {
+      sparse?.feed(item);
+      yield item;
+      continue;
+    }
+    const path = item.type === TYPE.folder ? item.path.replace(/\/$/, '') : item.path;
+    const refuse = (why: string): Error => new Error(`the entry ${shown(item.path)} ${why}`);
+    if (isDevice(item)) throw refuse('is a device node');
+    if (!Object.values<string>(TYPE).includes(item.type)) throw refuse('is of an unknown type');
+    if (folders.size === 0) {
+      if (path !== TOP || item.type !== TYPE.folder) throw refuse('stands where the top folder should');
+    } else {
+      const place = placeOf(path, folders);
+      if (!place) throw refuse('leads out of its folder');
+      if (place.name <= place.last) throw refuse('is repeated or out of order');
+      folders.set(place.folder, place.name);
+    }
+    if (item.type === TYPE.folder) folders.set(path, '');
+    if (item.type === TYPE.hardLink && !placeOf(item.link, folders)) throw refuse('links to a file outside its folder');
+
+    const isSparse = Object.keys(item.records).some((key) => key.startsWith('GNU.sparse.'));
+    sparse = isSparse ? new SparseMap(item, () => refuse('has a wrong map of its holes')) : undefined;
+    const known = Object.entries(item.records).filter(([key, value]) =>
+      key === 'mtime' ? TIME.test(value) : XATTR.test(key),
+    );
+    yield { ...item, path, records: { ...Object.fromEntries(known), ...sparse?.records } };
+  }
+  if (folders.size === 0) throw new Error('it holds no folder');
+}
+
+/** Nothing unless the path is a plain name in a folder that has been seen. */
+function placeOf(
+  path: string,
+  folders: ReadonlyMap<string, string>,
+): { folder: string; name: string; last: string } | undefined {
+  const [, folder = '', name = ''] = /^(.*)\/([^/]+)$/s.exec(path) ?? [];
+  const last = folders.get(folder);
+  return last === undefined || name === '.' || name === '..' ? undefined : { folder, name, last };
+}

@@ -1,0 +1,106 @@
+// A folder's files as a compressed tar archive. GNU tar reads and writes the files, and all that passes between it and
+// the archive is decoded, checked and encoded anew, so it never sees a header that lxpod has read in another way.
+import { pipeline } from 'node:stream/promises';
+import type { IdMap } from '../../../runtime/config.ts';
+import { startFilter } from '../../../runtime/image/layer/filter.ts';
+import { BLOCK, encodeHeader, type Entry, paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
+import { readTar } from '../../../runtime/image/layer/tar-read.ts';
+import { checked, type Items, withoutDevices } from './entries.ts';
+import { unshifted } from './unshift.ts';
+
+export interface PackOptions {
+  /** How the owners on disk are shifted, if they are. The archive has them as the container sees them. */
+  readonly idMap?: IdMap;
+  /** Hears of each device node, which is left out. */
+  readonly onDevice?: (path: string) => void;
+  readonly signal?: AbortSignal;
+}
+
+const KEEP_ALL = ['--file=-', '--numeric-owner', '--xattrs', '--xattrs-include=*', '--blocking-factor=512'];
+const CREATE = [
+  '--create',
+  '--format=pax',
+  '--pax-option=delete=atime,delete=ctime',
+  '--sparse',
+  '--sparse-version=1.0',
+  '--sort=name',
+  '--warning=no-file-ignored',
+];
+const EXTRACT = [
+  '--extract',
+  '--read-full-records',
+  '--preserve-permissions',
+  '--same-owner',
+  '--warning=no-timestamp',
+];
+const BATCH_BYTES = 1 << 17;
+
+/** The folder must not change meanwhile. */
+export function packFolder(folder: string, { idMap, onDevice, signal }: PackOptions = {}): AsyncGenerator<Buffer> {
+  const read = readTar(through('tar', [...CREATE, ...KEEP_ALL, `--directory=${folder}`, '.'], []));
+  // What a restore would refuse must fail now, while the data is still there.
+  const items = checked(withoutDevices(read, onDevice));
+  return through('zstd', ['--quiet', '--threads=0'], encoded(idMap ? unshifted(items, idMap) : items, signal));
+}
+
+/** Throws unless all of it can be unpacked without touching anything outside the folder. */
+export async function checkPacked(packed: AsyncIterable<Buffer>): Promise<void> {
+  for await (const _ of itemsOf(packed));
+}
+
+/** The folder must be empty. It gets the owner and the mode of the packed one. */
+export async function unpackFolder(packed: AsyncIterable<Buffer>, folder: string): Promise<void> {
+  for await (const _ of through('tar', [...EXTRACT, ...KEEP_ALL, `--directory=${folder}`], encoded(itemsOf(packed))));
+}
+
+function itemsOf(packed: AsyncIterable<Buffer>): Items {
+  return checked(readTar(through('zstd', ['--quiet', '--decompress'], packed)));
+}
+
+/** Small pieces are joined, so that many small files don't cost a system call for each header. */
+async function* encoded(items: Items, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  let batch: Buffer[] = [];
+  let bytes = 0;
+  let last: Entry | undefined;
+  const padding = (): Buffer => Buffer.alloc(paddingOf(last?.size ?? 0));
+  for await (const item of items) {
+    signal?.throwIfAborted();
+    const piece = Buffer.isBuffer(item) ? item : Buffer.concat([padding(), encodeHeader(item)]);
+    if (!Buffer.isBuffer(item)) last = item;
+    batch.push(piece);
+    bytes += piece.length;
+    if (bytes < BATCH_BYTES) continue;
+    yield Buffer.concat(batch);
+    [batch, bytes] = [[], 0];
+  }
+  yield Buffer.concat([...batch, padding(), Buffer.alloc(2 * BLOCK)]);
+}
+
+/** A program's output for this input. It ends only once the program has, and a failure of the input comes first. */
+async function* through(
+  program: string,
+  args: readonly string[],
+  input: AsyncIterable<Buffer> | Iterable<Buffer>,
+): AsyncGenerator<Buffer> {
+  const filter = startFilter(program, args);
+  const failures: unknown[] = [];
+  async function* watched(): AsyncGenerator<Buffer> {
+    try {
+      for await (const chunk of input) yield chunk;
+    } catch (error) {
+      // A program that has left says why through its status, which a broken pipe would only hide.
+      if (!filter.input.destroyed) failures.push(error);
+      filter.kill();
+    }
+  }
+  const fed = pipeline(watched(), filter.input).catch(() => {});
+  try {
+    yield* filter.output as AsyncIterable<Buffer>;
+    const [failure] = await Promise.all([filter.ended, fed]);
+    if (failures.length > 0) throw failures[0];
+    if (failure) throw failure;
+  } finally {
+    filter.kill();
+    await Promise.all([filter.ended, fed]);
+  }
+}

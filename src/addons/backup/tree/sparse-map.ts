@@ -1,0 +1,58 @@
+import { BLOCK, type Entry, paddingOf, TYPE } from '../../../runtime/image/layer/tar-entry.ts';
+
+const NUMBER = /^\d{1,18}$/;
+const MAX_DIGITS = 18;
+
+/**
+ * Checks the list of regions that a sparse file's content starts with: their number, then an offset and a length for
+ * each, one a line. GNU tar reads as much as the list says, so a false one would have it take a file's data for headers.
+ */
+export class SparseMap {
+  /** Those that say that the entry is sparse. */
+  readonly records: Readonly<Record<string, string>>;
+  readonly #size: number;
+  readonly #refuse: () => Error;
+  #line = '';
+  #mapBytes = 0;
+  #dataBytes = 0;
+  #numbersLeft: number | undefined;
+
+  constructor({ type, path, size, records }: Entry, refuse: () => Error) {
+    const { 'GNU.sparse.major': major, 'GNU.sparse.minor': minor, 'GNU.sparse.realsize': realSize = '' } = records;
+    if (type !== TYPE.file || size === 0 || major !== '1' || minor !== '0' || !NUMBER.test(realSize)) throw refuse();
+    this.records = {
+      'GNU.sparse.major': major,
+      'GNU.sparse.minor': minor,
+      'GNU.sparse.name': path,
+      'GNU.sparse.realsize': realSize,
+    };
+    this.#size = size;
+    this.#refuse = refuse;
+  }
+
+  /** Takes the entry's content, piece by piece, before tar does. */
+  feed(piece: Buffer): void {
+    for (const byte of piece) {
+      if (this.#numbersLeft === 0) return;
+      const char = String.fromCharCode(byte);
+      this.#mapBytes++;
+      if (char === '\n') this.#endLine();
+      else this.#line += char;
+      if (this.#line.length > MAX_DIGITS || (this.#mapBytes === this.#size && this.#numbersLeft !== 0))
+        throw this.#refuse();
+    }
+  }
+
+  #endLine(): void {
+    if (!NUMBER.test(this.#line)) throw this.#refuse();
+    const value = Number(this.#line);
+    this.#line = '';
+    const isLength = this.#numbersLeft !== undefined && this.#numbersLeft % 2 === 1;
+    this.#numbersLeft = this.#numbersLeft === undefined ? 2 * value : this.#numbersLeft - 1;
+    // tar reads each region in whole blocks, so only the last may end inside one.
+    if (isLength && value > 0 && this.#dataBytes % BLOCK !== 0) throw this.#refuse();
+    if (isLength) this.#dataBytes += value;
+    if (this.#numbersLeft > 0) return;
+    if (this.#mapBytes + paddingOf(this.#mapBytes) + this.#dataBytes !== this.#size) throw this.#refuse();
+  }
+}

@@ -1,0 +1,115 @@
+// Gives a backup's claims new volumes, which are filled before any object names them.
+import { randomUUID } from 'node:crypto';
+import { runProgram } from '../../base/host/program.ts';
+import type { Stored } from '../../client/controller/stored.ts';
+import { annotationsFor, type Claim, poolVolumeOf, type Volume } from '../../controllers/volume/context.ts';
+import { capacityOf } from '../../controllers/volume/matching.ts';
+import { enginePools, usablePools } from '../../controllers/volume/pools.ts';
+import { quantityValue } from '../../kube/manifest/quantity.ts';
+import {
+  CLAIMS,
+  DEFAULT_CLASS,
+  PERSISTENT_VOLUMES,
+  PROVISIONER,
+  STORAGE_CLASSES,
+  type StorageClass,
+} from '../../kube/types/storage.ts';
+import { claimMember } from './archive/format.ts';
+import type { Archive } from './archive/read.ts';
+import { allOf, annotated, named } from './objects/kinds.ts';
+import type { Task } from './task.ts';
+import { unpackFolder } from './tree/pack.ts';
+
+/** Returns `objects`, with their classes, volumes and claims made to fit this machine. */
+export async function restoreVolumes(
+  task: Task,
+  { archive, objects, pool }: { archive: Archive; objects: readonly Stored[]; pool: string | undefined },
+): Promise<Stored[]> {
+  const present = (await task.client.resource(STORAGE_CLASSES).list()).items as Stored<StorageClass>[];
+  const usable = await usablePools(task.engine);
+  const hasDefault = present.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true');
+  const changed = new Map<Stored, Stored>();
+  const classes = [...present];
+  for (const saved of allOf(objects, STORAGE_CLASSES).filter(
+    ({ metadata }) => !named(present, STORAGE_CLASSES, metadata.name),
+  )) {
+    const fitted = onPool(hasDefault ? annotated(saved, { [DEFAULT_CLASS]: undefined }) : saved, {
+      task,
+      usable,
+      pool,
+    });
+    changed.set(saved, fitted);
+    classes.push(fitted);
+  }
+
+  for (const volume of allOf(objects, PERSISTENT_VOLUMES)) {
+    const claim = allOf(objects, CLAIMS).find(({ spec }) => spec?.volumeName === volume.metadata.name);
+    if (!claim || poolVolumeOf(volume)?.instance) continue;
+    // Without a UID, it is kept for whichever claim has this name.
+    const claimRef = { apiVersion: 'v1', kind: CLAIMS.kind, namespace: task.namespace, name: claim.metadata.name };
+    let fitted: Volume = { ...volume, spec: { ...volume.spec, claimRef } };
+    if (poolVolumeOf(volume)) {
+      const usual = named(classes, STORAGE_CLASSES, volume.spec?.storageClassName)?.parameters?.pool;
+      fitted = await fill(task, { archive, claim, volume: fitted, pool: pool ?? usual });
+      changed.set(claim, { ...claim, spec: { ...claim.spec, volumeName: fitted.metadata.name } } as Claim);
+    }
+    changed.set(volume, fitted);
+  }
+  return objects.map((object) => changed.get(object) ?? object);
+}
+
+function onPool(
+  storageClass: Stored<StorageClass>,
+  { task, usable, pool }: { task: Task; usable: readonly string[]; pool: string | undefined },
+): Stored<StorageClass> {
+  const { pool: own, ...others } = storageClass.parameters ?? {};
+  if (storageClass.provisioner !== PROVISIONER || own === undefined) return storageClass;
+  if (pool !== undefined) return { ...storageClass, parameters: { ...others, pool } };
+  if (usable.includes(own)) return storageClass;
+  task.warn(
+    `the class ${storageClass.metadata.name} gets the default pool, as ${task.engine.title} has no pool ${own} for claims`,
+  );
+  return { ...storageClass, parameters: others };
+}
+
+async function fill(
+  task: Task,
+  { archive, claim, volume, pool: asked }: { archive: Archive; claim: Claim; volume: Volume; pool: string | undefined },
+): Promise<Volume> {
+  const pools = enginePools(() => task.engine);
+  const mark = randomUUID();
+  const name = `pvc-${mark}`;
+  const { pool, path } = await pools.place(name, asked);
+  const made = { pool, name, claim: mark };
+  const member = claimMember(claim.metadata.name);
+  task.note(`Restoring ${member}`);
+  await task.journal.add({ type: 'volume', volume: made });
+  // The quota comes afterwards, as the pool that the files come from may not have enforced it.
+  await pools.ensure(made, 0);
+  await unpackFolder(archive.read(member), path);
+  await runProgram('sync', ['--file-system', path]);
+  await pools.ensure(made, quantityValue(capacityOf(volume)));
+  const renamed = { ...volume, metadata: { ...volume.metadata, name }, spec: { ...volume.spec, local: { path } } };
+  return annotated(renamed, annotationsFor(made));
+}
+
+/** A volume of the user's own that outlived its claim still names the old one, and so would not bind to the restored one. */
+export async function reclaimOwnVolumes({ client, namespace, warn }: Task, objects: readonly Stored[]): Promise<void> {
+  const volumes = client.resource(PERSISTENT_VOLUMES);
+  const { items } = await volumes.list();
+  for (const {
+    metadata: { name: claim },
+    spec,
+  } of allOf(objects, CLAIMS)) {
+    const volume = named(items as Volume[], PERSISTENT_VOLUMES, spec?.volumeName);
+    const { claimRef } = volume?.spec ?? {};
+    if (!volume || !claimRef || poolVolumeOf(volume)) continue;
+    if (claimRef.namespace !== namespace || claimRef.name !== claim) {
+      warn(
+        `the claim ${claim} stays Pending, as its volume ${volume.metadata.name} is kept for ${claimRef.namespace}/${claimRef.name}`,
+      );
+    } else if (['Released', 'Failed'].includes(volume.status?.phase ?? '')) {
+      await volumes.patch(volume.metadata.name, { spec: { claimRef: { uid: null } } });
+    }
+  }
+}

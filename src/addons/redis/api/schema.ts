@@ -1,0 +1,263 @@
+// The fields of a RedisEnterpriseCluster. Its rules are CEL, so that a cluster's API server applies the same ones.
+import type { Schema, ValidationRule } from '../../../kube/manifest/schema/schema.ts';
+import { coreType, listOf, object, QUANTITY, TEXT, TEXT_MAP } from './embed.ts';
+
+/** The nodes and the operator log in as this user, so a change of the users' password can't cut them off. */
+export const INTERNAL_USER = 'lxpod-internal';
+
+const FLAG: Schema = { type: 'boolean' };
+const INTEGER: Schema = { type: 'integer' };
+const INT32: Schema = { ...INTEGER, format: 'int32' };
+const INT64: Schema = { ...INTEGER, format: 'int64' };
+
+const oneOf = (...values: string[]): Schema => ({ ...TEXT, enum: values });
+const between = (minimum: number, maximum: number): Schema => ({ ...INTEGER, minimum, maximum });
+const each = (schema: Schema, ...names: string[]): Record<string, Schema> =>
+  Object.fromEntries(names.map((name) => [name, schema]));
+const allRequired = (properties: Record<string, Schema>): Schema => object(properties, ...Object.keys(properties));
+const ruled = (schema: Schema, ...rules: ValidationRule[]): Schema => ({
+  ...schema,
+  'x-kubernetes-validations': rules,
+});
+
+const has = (name: string): string => `has(self.${name})`;
+const hasText = (name: string): string => `(has(self.${name}) && size(self.${name}) > 0)`;
+const notBoth = (first: string, second: string, message: string, fieldPath?: string): ValidationRule => ({
+  rule: `!(${first} && ${second})`,
+  message,
+  reason: 'FieldValueForbidden',
+  ...(fieldPath && { fieldPath }),
+});
+
+/** A StatefulSet adds a hash to its name, and the result must fit in a label. Services begin with a letter. */
+const NAME: Schema = { ...TEXT, maxLength: 52, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$' };
+
+/** Every Sentinel talks to every other, and the operator asks each node once a second. */
+const MAX_NODES = 99;
+
+const IMAGE = ruled(
+  object({
+    ...each(TEXT, 'digestHash', 'repository', 'versionTag'),
+    imagePullPolicy: oneOf('Always', 'Never', 'IfNotPresent', ''),
+  }),
+  {
+    rule: `!${hasText('digestHash')} || ${hasText('versionTag')}`,
+    message: 'a digestHash needs the tag that it belongs to',
+    reason: 'FieldValueRequired',
+    fieldPath: '.versionTag',
+  },
+);
+
+const LDAP_SEARCH = allRequired({
+  base: TEXT,
+  filter: TEXT,
+  scope: oneOf('BaseObject', 'SingleLevel', 'WholeSubtree'),
+});
+const ldapQuery = (shortcut: string): Schema =>
+  ruled(
+    object({ [shortcut]: TEXT, query: LDAP_SEARCH }),
+    notBoth(hasText(shortcut), has('query'), `${shortcut} and query exclude each other`),
+  );
+const LDAP = object(
+  {
+    authenticationQuery: ldapQuery('template'),
+    authorizationQuery: ldapQuery('attribute'),
+    protocol: oneOf('LDAP', 'LDAPS', 'STARTTLS'),
+    servers: listOf(object({ host: TEXT, port: INT32 }, 'host')),
+    ...each(TEXT, 'bindCredentialsSecretName', 'caCertificateSecretName'),
+    ...each(INTEGER, 'cacheTTLSeconds', 'directoryTimeoutSeconds'),
+    ...each(FLAG, 'enabledForControlPlane', 'enabledForDataPlane'),
+  },
+  'authenticationQuery',
+  'authorizationQuery',
+  'protocol',
+  'servers',
+);
+
+const routing = (hosts: string[], methods: string[]): Schema =>
+  object({ ...each(TEXT, ...hosts), method: oneOf(...methods), ingressAnnotations: TEXT_MAP }, ...hosts, 'method');
+
+const DATABASE_SERVICE_TYPES = ruled(
+  { ...TEXT, maxLength: 200 },
+  {
+    rule: "self == '' || self.split(',').all(word, word.trim() in ['cluster_ip', 'headless', 'load_balancer'])",
+    message: 'must be a list of cluster_ip, headless and load_balancer, with commas between them',
+  },
+);
+
+const SPEC_RULES: ValidationRule[] = [
+  notBoth(
+    hasText('license'),
+    hasText('licenseSecretName'),
+    'cannot be set together with license',
+    '.licenseSecretName',
+  ),
+  notBoth(
+    has('activeActive'),
+    has('ingressOrRouteSpec'),
+    'cannot be set together with activeActive',
+    '.ingressOrRouteSpec',
+  ),
+  notBoth(
+    'has(self.clusterRecovery) && self.clusterRecovery',
+    'has(self.persistentSpec) && has(self.persistentSpec.enabled) && !self.persistentSpec.enabled',
+    'there is nothing to recover from without persistence',
+    '.clusterRecovery',
+  ),
+];
+
+function specSchema(): Schema {
+  const [resources, podSpec, volume] = ['ResourceRequirements', 'PodSpec', 'Volume'].map(coreType) as [
+    Schema,
+    Schema,
+    Schema,
+  ];
+  const variables = listOf(
+    ruled(
+      coreType('EnvVar'),
+      notBoth(hasText('value'), has('valueFrom'), 'cannot be set together with value', '.valueFrom'),
+    ),
+  );
+  const projected = { ...volume.properties?.['projected'], required: ['sources'] };
+  const daemons = [
+    'cmServer',
+    'crdbCoordinator',
+    'crdbWorker',
+    'mdnsServer',
+    'pdnsServer',
+    'saslauthd',
+    'statsArchiver',
+  ];
+  const certificates = ['api', 'cm', 'ldapClient', 'metricsExporter', 'proxy', 'syncer'];
+  return object({
+    ...each(TEXT, 'clusterCredentialSecretName', 'clusterCredentialSecretRole', 'license', 'licenseSecretName'),
+    ...each(TEXT, 'priorityClassName', 'rackAwarenessNodeLabel', 'serviceAccountName', 'vaultCASecret'),
+    ...each(FLAG, 'clusterRecovery', 'createServiceAccount', 'dataInternodeEncryption', 'encryptPkeys'),
+    ...each(FLAG, 'enforceIPv4', 'resp3Default'),
+    ...each(
+      TEXT_MAP,
+      'extraLabels',
+      'nodeSelector',
+      'podAnnotations',
+      'redisEnterprisePodAnnotations',
+      'uiAnnotations',
+    ),
+    ...each(IMAGE, 'bootstrapperImageSpec', 'redisEnterpriseImageSpec', 'redisEnterpriseServicesRiggerImageSpec'),
+    ...each(
+      resources,
+      'bootstrapperResources',
+      'redisEnterpriseNodeResources',
+      'redisEnterpriseServicesRiggerResources',
+    ),
+    activeActive: routing(['apiIngressUrl', 'dbIngressSuffix'], ['openShiftRoute', 'ingress']),
+    antiAffinityAdditionalTopologyKeys: listOf(TEXT),
+    backup: object({ s3: object(each(TEXT, 'caCertificateSecretName', 'url')) }),
+    certificates: object(each(TEXT, ...certificates.map((use) => `${use}CertificateSecretName`))),
+    clusterCredentialSecretType: oneOf('vault', 'kubernetes'),
+    containerTimezone: ruled(
+      object({ propagateHost: { type: 'object' }, timezoneName: TEXT }),
+      notBoth(has('propagateHost'), hasText('timezoneName'), 'propagateHost and timezoneName exclude each other'),
+    ),
+    extraEnvVars: variables,
+    hostAliases: listOf(coreType('HostAlias')),
+    ingressOrRouteSpec: routing(['apiFqdnUrl', 'dbFqdnSuffix'], ['openShiftRoute', 'ingress', 'istio']),
+    ldap: LDAP,
+    nodes: ruled(
+      { ...INT32, default: 3, maximum: MAX_NODES },
+      { rule: 'self >= 3 && self % 2 == 1', message: 'must be odd and at least 3' },
+    ),
+    ocspConfiguration: object({
+      ocspFunctionality: FLAG,
+      ...each(between(60, 86_400), 'queryFrequency', 'recoveryFrequency'),
+      recoveryMaxTries: between(1, 100),
+      responseTimeout: between(1, 60),
+    }),
+    persistentSpec: object({
+      ...each(FLAG, 'enabled', 'enablePersistentVolumeResize'),
+      storageClassName: TEXT,
+      volumeSize: QUANTITY,
+    }),
+    podAntiAffinity: coreType('PodAntiAffinity'),
+    podSecurityPolicyName: ruled(TEXT, {
+      rule: "self == ''",
+      message: 'PodSecurityPolicy was removed in Kubernetes 1.25',
+      reason: 'FieldValueForbidden',
+    }),
+    username: ruled(TEXT, { rule: `self != '${INTERNAL_USER}'`, message: "is the operator's own user" }),
+    podStartingPolicy: allRequired({ enabled: FLAG, startingThresholdSeconds: INT32 }),
+    podTolerations: listOf(coreType('Toleration')),
+    pullSecrets: listOf(coreType('LocalObjectReference')),
+    redisEnterpriseAdditionalPodSpecAttributes: podSpec,
+    redisEnterpriseIPFamily: oneOf('IPv4', 'IPv6'),
+    redisEnterpriseServicesConfiguration: object(
+      each(allRequired({ operatingMode: oneOf('enabled', 'disabled') }), ...daemons),
+    ),
+    redisEnterpriseTerminationGracePeriodSeconds: INT64,
+    redisEnterpriseVolumeMounts: listOf(coreType('VolumeMount')),
+    redisOnFlashSpec: object(
+      {
+        enabled: FLAG,
+        storageClassName: TEXT,
+        bigStoreDriver: oneOf('rocksdb', 'speedb'),
+        flashDiskSize: QUANTITY,
+        flashStorageEngine: oneOf('rocksdb'),
+      },
+      'enabled',
+      'storageClassName',
+    ),
+    redisUpgradePolicy: oneOf('major', 'latest'),
+    securityContext: object({ readOnlyRootFilesystemPolicy: allRequired({ enabled: FLAG }) }),
+    services: object({
+      apiService: object({ type: oneOf('ClusterIP', 'NodePort', 'LoadBalancer') }),
+      servicesAnnotations: TEXT_MAP,
+    }),
+    servicesRiggerSpec: object({
+      databaseServiceType: DATABASE_SERVICE_TYPES,
+      extraEnvVars: variables,
+      podAnnotations: TEXT_MAP,
+      serviceNaming: oneOf('bdb_name', 'redis-port'),
+      servicesRiggerAdditionalPodSpecAttributes: podSpec,
+    }),
+    sideContainersSpec: listOf(coreType('Container')),
+    slaveHA: allRequired({ slaveHAGracePeriod: INT32 }),
+    uiServiceType: oneOf('ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName'),
+    upgradeSpec: allRequired({ autoUpgradeRedisEnterprise: FLAG }),
+    volumes: listOf({ ...volume, properties: { ...volume.properties, projected } }),
+  });
+}
+
+const STATUS = object({
+  ...each(TEXT, 'ingressOrRouteMethodStatus', 'redisEnterpriseIPFamily', 'specStatus', 'state'),
+  bundledDatabaseVersions: listOf(object({ dbType: TEXT, version: TEXT, major: FLAG }, 'dbType', 'version')),
+  certificatesStatus: object({ generation: INT64, updateStatus: TEXT }),
+  licenseStatus: object({ ...each(TEXT, 'activationDate', 'expirationDate', 'licenseState'), shardsLimit: INTEGER }),
+  managedAPIs: object({ ldap: FLAG }),
+  modules: listOf(object({ displayName: TEXT, name: TEXT, versions: listOf(TEXT) })),
+  ocspStatus: object(
+    each(TEXT, 'certStatus', 'nextUpdate', 'producedAt', 'responderUrl', 'revocationTime', 'thisUpdate'),
+  ),
+  persistenceStatus: object(each(TEXT, 'status', 'succeeded')),
+  // The rest are lxpod's own.
+  ...each(TEXT, 'message', 'primary', 'recoveryStartTime', 'version'),
+  observedGeneration: INT64,
+  ignoredFields: listOf(allRequired({ field: TEXT, reason: TEXT })),
+  conditions: listOf(
+    object(
+      { ...each(TEXT, 'type', 'status', 'reason', 'lastTransitionTime'), observedGeneration: INT64 },
+      'type',
+      'status',
+    ),
+  ),
+});
+
+let built: Schema | undefined;
+
+/** Built on first use, so that other kinds don't wait for it. */
+export function clusterSchema(): Schema {
+  return (built ??= object({
+    ...each(TEXT, 'apiVersion', 'kind'),
+    metadata: object({ name: NAME }),
+    spec: { ...ruled(specSchema(), ...SPEC_RULES), default: {} },
+    status: STATUS,
+  }));
+}

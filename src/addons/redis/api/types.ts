@@ -1,0 +1,123 @@
+// The parts of a RedisEnterpriseCluster that take effect. schema.ts has them all.
+import type { Container, KubeObject, Part, PodSpec, Volume } from '../../../kube/manifest/kinds.ts';
+import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
+
+type TextMap = Record<string, string>;
+type Amounts = Record<string, string | number>;
+
+export interface Resources {
+  limits?: Amounts;
+  requests?: Amounts;
+  claims?: { name: string }[];
+}
+
+export interface ImageSpec {
+  repository?: string;
+  versionTag?: string;
+  digestHash?: string;
+  imagePullPolicy?: string;
+}
+
+export interface RedisSpec {
+  nodes: number;
+  antiAffinityAdditionalTopologyKeys?: string[];
+  bootstrapperImageSpec?: ImageSpec;
+  bootstrapperResources?: Resources;
+  certificates?: { proxyCertificateSecretName?: string };
+  clusterCredentialSecretName?: string;
+  clusterCredentialSecretType?: 'vault' | 'kubernetes';
+  clusterRecovery?: boolean;
+  containerTimezone?: { propagateHost?: object; timezoneName?: string };
+  createServiceAccount?: boolean;
+  dataInternodeEncryption?: boolean;
+  encryptPkeys?: boolean;
+  enforceIPv4?: boolean;
+  extraEnvVars?: Container['env'];
+  extraLabels?: TextMap;
+  hostAliases?: PodSpec['hostAliases'];
+  ingressOrRouteSpec?: {
+    method: 'openShiftRoute' | 'ingress' | 'istio';
+    dbFqdnSuffix: string;
+    ingressAnnotations?: TextMap;
+  };
+  nodeSelector?: TextMap;
+  persistentSpec?: {
+    enabled?: boolean;
+    enablePersistentVolumeResize?: boolean;
+    storageClassName?: string;
+    volumeSize?: string | number;
+  };
+  podAnnotations?: TextMap;
+  podAntiAffinity?: Part<PodSpec['affinity'], 'podAntiAffinity'>;
+  podStartingPolicy?: { enabled: boolean; startingThresholdSeconds: number };
+  podTolerations?: PodSpec['tolerations'];
+  priorityClassName?: string;
+  pullSecrets?: PodSpec['imagePullSecrets'];
+  rackAwarenessNodeLabel?: string;
+  redisEnterpriseAdditionalPodSpecAttributes?: Omit<PodSpec, 'containers' | 'resourceClaims'> & {
+    resourceClaims?: (Part<PodSpec, 'resourceClaims'> & { source?: object })[];
+  };
+  redisEnterpriseImageSpec?: ImageSpec;
+  redisEnterpriseIPFamily?: 'IPv4' | 'IPv6';
+  redisEnterpriseNodeResources?: Resources;
+  redisEnterprisePodAnnotations?: TextMap;
+  redisEnterpriseTerminationGracePeriodSeconds?: JsonNumber;
+  redisEnterpriseVolumeMounts?: Container['volumeMounts'];
+  securityContext?: { readOnlyRootFilesystemPolicy?: { enabled: boolean } };
+  serviceAccountName?: string;
+  services?: { apiService?: { type?: string }; servicesAnnotations?: TextMap };
+  servicesRiggerSpec?: { databaseServiceType?: string; serviceNaming?: 'bdb_name' | 'redis-port' };
+  sideContainersSpec?: Container[];
+  slaveHA?: { slaveHAGracePeriod: number };
+  upgradeSpec?: { autoUpgradeRedisEnterprise: boolean };
+  username?: string;
+  volumes?: Volume[];
+}
+
+export type RedisState =
+  | 'PendingCreation'
+  | 'BootstrappingFirstPod'
+  | 'Initializing'
+  | 'Running'
+  | 'RunningRollingUpdate'
+  | 'Upgrade'
+  | 'InvalidUpgrade'
+  | 'RecoveryReset'
+  | 'RecoveringFirstPod'
+  | 'ClusterRecreating'
+  | 'Invalid'
+  | 'Error'
+  | 'Deleting';
+
+export interface IgnoredField {
+  field: string;
+  reason: string;
+}
+
+export interface RedisStatus {
+  state?: RedisState;
+  specStatus?: 'Valid' | 'Invalid';
+  bundledDatabaseVersions?: { dbType: string; version: string }[];
+  certificatesStatus?: { generation?: number; updateStatus?: 'InProgress' | 'Completed' };
+  persistenceStatus?: { status: 'Provisioning' | 'Provisioned' | 'Resizing' | 'ResizeFailed'; succeeded: string };
+  ingressOrRouteMethodStatus?: string;
+  redisEnterpriseIPFamily?: string;
+  message?: string;
+  primary?: string;
+  recoveryStartTime?: string;
+  version?: string;
+  observedGeneration?: number;
+  ignoredFields?: IgnoredField[];
+  conditions?: {
+    type: string;
+    status: string;
+    reason?: string;
+    lastTransitionTime?: string;
+    observedGeneration?: number;
+  }[];
+}
+
+export interface RedisCluster extends KubeObject {
+  spec: RedisSpec;
+  status?: RedisStatus;
+}

@@ -1,0 +1,28 @@
+import type { Control } from '../../client/controller/control.ts';
+import { holdOf } from '../../kube/types/hold.ts';
+import { CLUSTER_DOMAIN } from '../../kube/types/services.ts';
+import { NAMESPACES } from '../../kube/types/types.ts';
+import { Holders, LEASE_NAME } from './lease.ts';
+import { CLUSTERS, LEASES } from './names.ts';
+
+/** The daemon's operator. It is loaded when the first cluster appears. */
+export async function startBuiltInOperator(control: Control, onWarning: (error: unknown) => void): Promise<void> {
+  const clusters = await control.watch(CLUSTERS);
+  const start = async (): Promise<void> => {
+    await clusters.until(() => clusters.list().length > 0);
+    const [{ startOperator }, leases, namespaces] = await Promise.all([
+      import('./operator.ts'),
+      control.watch(LEASES),
+      control.watch(NAMESPACES),
+    ]);
+    const holders = new Holders();
+    // While a namespace is being restored, a Secret that seems to be missing is still to come.
+    const isHeld = (name: string): boolean => !namespaces.get(name) || holdOf(namespaces.get(name)) !== undefined;
+    await startOperator(control, {
+      target: { oneMachine: true, clusterDomain: CLUSTER_DOMAIN },
+      isInCharge: (namespace) => !isHeld(namespace) && holders.of(leases.get(LEASE_NAME, namespace)) === undefined,
+      onWarning,
+    });
+  };
+  start().catch((error: unknown) => control.isClosed || onWarning(error));
+}

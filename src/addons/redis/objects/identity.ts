@@ -1,0 +1,92 @@
+// The certificate that the nodes show: the user's, or one that the operator makes.
+import { createPrivateKey, KeyObject, randomUUID, webcrypto, X509Certificate } from 'node:crypto';
+import { createSecureContext, rootCertificates } from 'node:tls';
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { x509 } from '../../../base/x509.ts';
+import type { Secret } from '../../../kube/manifest/kinds.ts';
+import { textIn } from './secrets.ts';
+
+export interface Identity {
+  /** The node's own certificate comes first. */
+  readonly chain: readonly X509Certificate[];
+  readonly key: KeyObject;
+}
+
+const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
+/** RFC 5280's way to say "no expiry". Only the nodes trust it, and its end would part them. */
+const VALIDITY = { notBefore: new Date('2000-01-01T00:00:00Z'), notAfter: new Date('9999-12-31T23:59:59Z') };
+
+export function certificatesIn(text: string): X509Certificate[] {
+  return (text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
+    (pem) => new X509Certificate(pem),
+  );
+}
+
+export async function issueIdentity(hosts: readonly string[]): Promise<Identity> {
+  const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
+  const certificate = await x509.X509CertificateGenerator.createSelfSigned({
+    ...VALIDITY,
+    name: `CN=lxpod-redis-${randomUUID()}`,
+    keys,
+    signingAlgorithm: ALGORITHM,
+    extensions: [new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: 'dns', value })))],
+  });
+  return { chain: certificatesIn(certificate.toString('pem')), key: KeyObject.from(keys.privateKey) };
+}
+
+/** From a Secret in Redis's form or in Kubernetes'. With `toRoot`, the chain must end in an authority, as replicas check it. */
+export function readIdentity(secret: Secret, { toRoot }: { toRoot: boolean }): Identity {
+  const refuse = (fault: string, cause?: unknown): never => {
+    throw new LxpodError('invalid', `the Secret ${secret.metadata?.name} ${fault}`, { cause });
+  };
+  const read = <T>(keys: string[], parse: (text: string) => T): T => {
+    try {
+      return parse(keys.map((key) => textIn(secret, key)).find(Boolean) ?? '');
+    } catch (error) {
+      return refuse(`has nothing that can be read in ${keys.join(' or ')}: ${messageOf(error)}`, error);
+    }
+  };
+  const [leaf, ...others] = read(['certificate', 'tls.crt'], certificatesIn);
+  if (!leaf) return refuse('has no PEM certificate in certificate or tls.crt');
+  const key = read(['key', 'tls.key'], createPrivateKey);
+  if (!leaf.checkPrivateKey(key)) refuse('has a key that does not belong to its certificate');
+  const unfitness = unfitnessOf(leaf, key);
+  if (unfitness) refuse(`has a certificate that ${unfitness}`);
+  if (!toRoot) return { chain: [leaf, ...others], key };
+
+  const given = [leaf, ...others, ...read(['ca.crt'], certificatesIn)];
+  const chain = [leaf];
+  for (let last = leaf; !isIssuer(last, last); chain.push(last)) {
+    const issues = (each: X509Certificate): boolean => !chain.includes(each) && isIssuer(each, last);
+    last =
+      given.find(issues) ??
+      publicRoots().find(issues) ??
+      refuse('lacks the authority of its certificate, which the nodes need to trust each other: add it as ca.crt');
+  }
+  return { chain, key };
+}
+
+/** Why the nodes, or their clients, would not take it. */
+function unfitnessOf(leaf: X509Certificate, key: KeyObject): string | undefined {
+  const [from, to] = [new Date(leaf.validFrom), new Date(leaf.validTo)];
+  if (Date.now() < from.getTime()) return `is not valid before ${from.toISOString()}`;
+  if (Date.now() > to.getTime()) return `expired at ${to.toISOString()}`;
+  try {
+    // The level of Debian's OpenSSL, which Valkey's image has.
+    const ciphers = 'DEFAULT@SECLEVEL=2';
+    createSecureContext({ ciphers, cert: String(leaf), key: key.export({ type: 'pkcs8', format: 'pem' }) });
+    return undefined;
+  } catch (error) {
+    return `OpenSSL refuses: ${messageOf(error).split('::').at(-1)}`;
+  }
+}
+
+function isIssuer(issuer: X509Certificate, certificate: X509Certificate): boolean {
+  return issuer.subject === certificate.issuer && certificate.verify(issuer.publicKey);
+}
+
+let roots: X509Certificate[] | undefined;
+
+function publicRoots(): X509Certificate[] {
+  return (roots ??= certificatesIn(rootCertificates.join('\n')));
+}

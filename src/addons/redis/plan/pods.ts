@@ -1,0 +1,161 @@
+// Which Pods to replace, and when the primary must make way first.
+import { isDeleted, type Stored } from '../../../client/controller/stored.ts';
+import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { REVISION_HASH, type StatefulSet, trueCondition } from '../../../kube/types/workloads.ts';
+import type { RedisSpec } from '../api/types.ts';
+import { BEFORE_RECOVERY, SERVER_CONTAINER } from '../names.ts';
+import type { Elapsed } from '../stopwatch.ts';
+import { nodesUseTls } from '../valkey/links.ts';
+import { isFollowing, type Node } from '../valkey/node.ts';
+import type { Leadership } from './leadership.ts';
+import { knowsGroup, namedHost } from './sentinels.ts';
+
+export interface Fleet {
+  readonly set: Stored<StatefulSet>;
+  readonly nodes: readonly Node[];
+  /** Only while the roles are settled. */
+  readonly primary: Node | undefined;
+}
+
+export interface Replacement {
+  readonly pod: Stored<Pod>;
+  readonly reason: string;
+}
+
+export interface PodPlan {
+  readonly replace?: readonly Replacement[];
+  readonly handOverTo?: Node;
+}
+
+export interface PodPolicy {
+  readonly spec: RedisSpec;
+  readonly elapsed: Elapsed;
+  /** Whether the Pods from before the recovery are to restart, all at once. */
+  readonly isRecovering: boolean;
+  /** When the internal Secrets were made. A Pod from before may hold others. */
+  readonly secretsMadeAt: string;
+}
+
+const DEFAULT_REBUILD_SECONDS = 1800;
+/** For how long an outdated replica may be unready before it is taken for the work of a bad template. */
+const UNREADY_SECONDS = 30;
+
+/** Why a node doesn't do its part, if it doesn't. */
+export function ailmentOf(node: Node, { nodes, primary }: Omit<Fleet, 'set'>): string | undefined {
+  const { pod, server, sentinel } = node;
+  if (!pod) return 'has no Pod';
+  if (isDeleted(pod)) return 'is stopping';
+  const obstacle = obstacleOf(pod);
+  if (obstacle) return obstacle;
+  if (!server || !sentinel) return 'does not answer';
+  if (server.isLoading) return 'is loading its data';
+  if (!primary) return 'has no primary';
+  if (node !== primary && !hasCaughtUp(node, primary)) return 'has not caught up';
+  if (!trueCondition(pod, 'Ready')) return 'is not ready';
+  return knowsGroup(node, { nodes, primary }) ? undefined : 'has not found all the others';
+}
+
+function hasCaughtUp(node: Node, primary: Node): boolean {
+  return isFollowing(node, primary) && node.server?.isLive === true;
+}
+
+/** What keeps a Pod from running, and won't pass by itself. */
+export function obstacleOf({ status }: Pod): string | undefined {
+  const unplaced = status?.conditions?.find(({ type, status: value }) => type === 'PodScheduled' && value === 'False');
+  if (unplaced) return `cannot be scheduled: ${unplaced.message}`;
+  const waits = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].map(
+    ({ state }) => state?.waiting,
+  );
+  const stuck = waits.find((each) => each?.reason && !['ContainerCreating', 'PodInitializing'].includes(each.reason));
+  return stuck && `cannot start: ${stuck.reason}`;
+}
+
+export function isOutdated({ pod }: Node, { metadata, status }: Stored<StatefulSet>): boolean {
+  const isKnown = status?.observedGeneration === metadata.generation;
+  return isKnown && pod !== undefined && pod.metadata.labels?.[REVISION_HASH] !== status?.updateRevision;
+}
+
+export function predatesRecovery({ pod }: Node): boolean {
+  return pod?.metadata.annotations?.[BEFORE_RECOVERY] !== undefined;
+}
+
+export function planPods(fleet: Fleet, policy: PodPolicy): PodPlan {
+  const { set, nodes, primary } = fleet;
+  const replace = nodes.flatMap((node) => {
+    const reason = node.pod && !isDeleted(node.pod) && urgentReason({ ...node, pod: node.pod }, fleet, policy);
+    return node.pod && reason ? [{ pod: node.pod, reason }] : [];
+  });
+  if (replace.length > 0 || !primary) return { replace };
+
+  const staying = nodes.slice(0, policy.spec.nodes);
+  const successor = staying.find((node) => hasCaughtUp(node, primary));
+  if (!staying.includes(primary)) return { handOverTo: successor };
+  const ailing = nodes.filter((node) => ailmentOf(node, fleet));
+  if (staying.length < nodes.length || ailing.length > 1) return {};
+  const candidates = ailing.length === 0 ? nodes : ailing.filter((node) => staysUnready(node, policy.elapsed));
+  const next = candidates.findLast((node) => node !== primary && isOutdated(node, set));
+  if (next?.pod) return { replace: [{ pod: next.pod, reason: 'its template has changed' }] };
+  return ailing.length === 0 && isOutdated(primary, set) ? { handOverTo: successor } : {};
+}
+
+function staysUnready({ pod, server }: Node, elapsed: Elapsed): boolean {
+  return Boolean(
+    pod && !isDeleted(pod) && !server?.isLoading && secondsWith(pod, 'Ready', 'False', elapsed) > UNREADY_SECONDS,
+  );
+}
+
+/** The condition's own time only tells one spell from the next, as it comes from a clock that can be set. */
+function secondsWith(pod: Pod, type: string, status: string, elapsed: Elapsed): number {
+  const since = pod.status?.conditions?.find(
+    (each) => each.type === type && each.status === status,
+  )?.lastTransitionTime;
+  return since ? elapsed(`${pod.metadata?.uid} ${type} ${since}`) / 1000 : 0;
+}
+
+/** The reasons that don't wait for the other nodes to be well. */
+function urgentReason(
+  node: Node & { pod: Stored<Pod> },
+  { set, primary }: Fleet,
+  policy: PodPolicy,
+): string | undefined {
+  const { pod, server } = node;
+  const { spec, elapsed, isRecovering, secretsMadeAt } = policy;
+  const { creationTimestamp } = pod.metadata;
+  if (isRecovering && predatesRecovery(node)) return 'the cluster is being recovered';
+  // All nodes are locked out together, and without persistence their data would end with them.
+  if (node.isLockedOut && creationTimestamp <= secretsMadeAt && set.spec.volumeClaimTemplates?.length)
+    return "the cluster's internal Secret was lost";
+  if (isOutdated(node, set)) {
+    if (nodesUseTls(pod) !== nodesUseTls(set.spec.template))
+      return 'the nodes must all change their encryption at once';
+    // A stuck side container can keep an update from ever going on, too.
+    // A server that runs may hold the only data, even if it has not answered.
+    const isRunning = pod.status?.containerStatuses?.some(
+      ({ name, state }) => name === SERVER_CONTAINER && state?.running,
+    );
+    const isStuck =
+      server || (isRunning && !set.spec.volumeClaimTemplates?.length)
+        ? primary && node.name !== primary.name && obstacleOf(pod)
+        : obstacleOf(pod) || pod.status?.phase === 'Pending';
+    if (isStuck) return 'it does not run, and its template has changed';
+  }
+
+  const hasBeenFor = (type: string, status: string, seconds: number): boolean =>
+    seconds > 0 && secondsWith(pod, type, status, elapsed) > seconds;
+  const { enabled, startingThresholdSeconds = 0 } = spec.podStartingPolicy ?? {};
+  if (pod.status?.phase === 'Pending') {
+    return enabled && hasBeenFor('PodScheduled', 'True', startingThresholdSeconds)
+      ? 'it has not started in time'
+      : undefined;
+  }
+  const isLost = primary && node.name !== primary.name && !server?.isLoading && !isFollowing(node, primary);
+  const grace = spec.slaveHA?.slaveHAGracePeriod || DEFAULT_REBUILD_SECONDS;
+  return isLost && hasBeenFor('Ready', 'False', grace) ? 'the replica has been lost for too long' : undefined;
+}
+
+/** How many Pods the cluster must have. Those past `wanted` stay for as long as they vote. */
+export function podsNeeded(nodes: readonly Node[], record: Leadership | undefined, wanted: number): number {
+  if (record) return Math.max(record.voters, wanted);
+  const mayLead = nodes.slice(wanted).some(({ host, server }) => server?.isPrimary || host === namedHost(nodes));
+  return mayLead ? nodes.length : wanted;
+}

@@ -1,0 +1,124 @@
+import type { Part, PodSpec, PodTemplateSpec, Volume } from '../../../kube/manifest/kinds.ts';
+import { hasTls, RESERVED_ATTRIBUTES } from '../api/idle-fields.ts';
+import type { RedisSpec } from '../api/types.ts';
+import { DATA_VOLUME, internalSecretName, TLS_USERS, tlsSecretName } from '../names.ts';
+import { sentinelContainer, serverContainer } from './containers.ts';
+import { isPersistent, labelsOf, nodeLabels, type Source, usersKeys } from './target.ts';
+
+type Attributes = NonNullable<RedisSpec['redisEnterpriseAdditionalPodSpecAttributes']>;
+type Affinity = NonNullable<PodSpec['affinity']>;
+
+const USER = 1001;
+/** A node has nothing to save when it stops. This is for the handover, and for replicas to catch up. */
+const GRACE_SECONDS = 60;
+
+export const scriptMapName = (cluster: string): string => `${cluster}-script`;
+
+export function serviceAccountOf({ name, spec }: Source): string {
+  return spec.serviceAccountName || spec.redisEnterpriseAdditionalPodSpecAttributes?.serviceAccountName || name;
+}
+
+export function podTemplate(source: Source): PodTemplateSpec {
+  const { name, spec } = source;
+  const tlsUsers = [
+    spec.certificates?.proxyCertificateSecretName && 'clients',
+    spec.dataInternodeEncryption && 'nodes',
+  ];
+  return {
+    metadata: {
+      labels: { ...labelsOf(source), ...nodeLabels(name) },
+      annotations: {
+        ...usersKeys({ ...spec.podAnnotations, ...spec.redisEnterprisePodAnnotations }),
+        ...(hasTls(spec) && { [TLS_USERS]: tlsUsers.filter(Boolean).join(',') }),
+      },
+    },
+    spec: podSpec(source),
+  };
+}
+
+function podSpec(source: Source): PodSpec {
+  const { spec } = source;
+  const given = Object.entries(spec.redisEnterpriseAdditionalPodSpecAttributes ?? {});
+  const extra: Attributes = Object.fromEntries(
+    given.filter(([key]) => ![...RESERVED_ATTRIBUTES, 'serviceAccount'].includes(key)),
+  );
+  const user = extra.securityContext?.runAsUser ?? USER;
+  const hasOwnAccount = serviceAccountOf(source) !== source.name;
+  return {
+    // Valkey has no use for a token, but a side container or the user's own account may have.
+    automountServiceAccountToken: hasOwnAccount || spec.sideContainersSpec?.length ? undefined : false,
+    dnsPolicy: extra.hostNetwork ? 'ClusterFirstWithHostNet' : undefined,
+    ...extra,
+    affinity: affinityOf(source, extra.affinity),
+    containers: [serverContainer(source), sentinelContainer(source), ...(spec.sideContainersSpec ?? [])],
+    hostAliases: joined(spec.hostAliases, extra.hostAliases),
+    imagePullSecrets: joined(spec.pullSecrets, extra.imagePullSecrets),
+    nodeSelector: (spec.nodeSelector ?? extra.nodeSelector) && { ...extra.nodeSelector, ...spec.nodeSelector },
+    priorityClassName: spec.priorityClassName || extra.priorityClassName,
+    resourceClaims: extra.resourceClaims?.map(({ source: older, ...claim }) => ({ ...older, ...claim })),
+    securityContext: {
+      runAsNonRoot: user !== 0,
+      runAsUser: user,
+      runAsGroup: USER,
+      fsGroup: USER,
+      seccompProfile: { type: 'RuntimeDefault' },
+      ...extra.securityContext,
+    },
+    serviceAccountName: hasOwnAccount || spec.createServiceAccount !== false ? serviceAccountOf(source) : undefined,
+    terminationGracePeriodSeconds:
+      spec.redisEnterpriseTerminationGracePeriodSeconds ?? extra.terminationGracePeriodSeconds ?? GRACE_SECONDS,
+    tolerations: joined(spec.podTolerations, extra.tolerations),
+    volumes: [...ownVolumes(source), ...[...(spec.volumes ?? []), ...(extra.volumes ?? [])].map(withoutOldClaims)],
+  };
+}
+
+function joined<T>(first: T[] = [], second: T[] = []): T[] | undefined {
+  return first.length + second.length > 0 ? [...first, ...second] : undefined;
+}
+
+function ownVolumes({ name, spec }: Source): Volume[] {
+  const labels = { path: 'labels', fieldRef: { fieldPath: 'metadata.labels' } };
+  const localTime = { name: 'lxpod-localtime', hostPath: { path: '/etc/localtime' } };
+  return [
+    ...(isPersistent(spec) ? [] : [{ name: DATA_VOLUME, emptyDir: {} }]),
+    { name: 'lxpod-run', emptyDir: { medium: 'Memory' } },
+    { name: 'lxpod-script', configMap: { name: scriptMapName(name) } },
+    { name: 'lxpod-secret', secret: { secretName: internalSecretName(name) } },
+    { name: 'lxpod-pod', downwardAPI: { items: [labels] } },
+    ...(hasTls(spec) ? [{ name: 'lxpod-tls', secret: { secretName: tlsSecretName(name) } }] : []),
+    ...(spec.containerTimezone?.propagateHost ? [localTime] : []),
+  ];
+}
+
+function withoutOldClaims(volume: Volume): Volume {
+  const copy = structuredClone(volume);
+  delete (copy.ephemeral?.volumeClaimTemplate?.spec.resources as { claims?: unknown } | undefined)?.claims;
+  return copy;
+}
+
+function affinityOf({ name, spec, oneMachine }: Source, extra: Affinity = {}): Affinity | undefined {
+  const rack = spec.rackAwarenessNodeLabel;
+  const own = spec.podAntiAffinity ?? extra.podAntiAffinity;
+  const usualKey = rack || (oneMachine ? undefined : 'kubernetes.io/hostname');
+  const keys = [...(own || !usualKey ? [] : [usualKey]), ...(spec.antiAffinityAdditionalTopologyKeys ?? [])];
+  const required = joined(
+    own?.requiredDuringSchedulingIgnoredDuringExecution,
+    keys.map((topologyKey) => ({ topologyKey, labelSelector: { matchLabels: nodeLabels(name) } })),
+  );
+  const affinity = {
+    ...extra,
+    nodeAffinity: rack ? needingLabel(extra.nodeAffinity, rack) : extra.nodeAffinity,
+    podAntiAffinity: required ? { ...own, requiredDuringSchedulingIgnoredDuringExecution: required } : own,
+  };
+  return Object.values(affinity).some(Boolean) ? affinity : undefined;
+}
+
+/** Anti-affinity says nothing of a machine that lacks its key. */
+function needingLabel(given: Affinity['nodeAffinity'], key: string): Part<Affinity, 'nodeAffinity'> {
+  const terms = given?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
+  const nodeSelectorTerms = terms.map((term) => ({
+    ...term,
+    matchExpressions: [...(term.matchExpressions ?? []), { key, operator: 'Exists' }],
+  }));
+  return { ...given, requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } };
+}

@@ -1,0 +1,50 @@
+import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
+import { isOperatorsKey } from '../api/idle-fields.ts';
+import type { RedisSpec } from '../api/types.ts';
+import { CLUSTER_LABEL } from '../names.ts';
+
+export const DEFAULT_IMAGE = 'valkey/valkey:9';
+
+/** Where a cluster is to run. */
+export interface Target {
+  /** Whether all nodes must fit on one small machine. */
+  readonly oneMachine: boolean;
+  readonly clusterDomain: string;
+  /** For a cluster that stays on the default of an earlier operator. */
+  readonly defaultImage?: string;
+}
+
+/** All that the objects are made from. */
+export interface Source extends Target {
+  readonly name: string;
+  readonly namespace: string;
+  readonly spec: RedisSpec;
+}
+
+export function clusterLabels(name: string): Record<string, string> {
+  return { app: 'redis-enterprise', [CLUSTER_LABEL]: name };
+}
+
+export function nodeLabels(name: string): Record<string, string> {
+  return { ...clusterLabels(name), 'redis.io/role': 'node' };
+}
+
+export function usersKeys(map: Record<string, string> = {}, { areLabels = false } = {}): Record<string, string> {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !isOperatorsKey(key, areLabels)));
+}
+
+export function labelsOf({ name, spec }: Source): Record<string, string> {
+  return { ...usersKeys(spec.extraLabels, { areLabels: true }), ...clusterLabels(name) };
+}
+
+export function metadataOf(source: Source, name: string, annotations?: Record<string, string>): ObjectMeta {
+  return { name, namespace: source.namespace, labels: labelsOf(source), annotations };
+}
+
+export function ipFamilyOf(spec: RedisSpec): 'IPv4' | 'IPv6' | undefined {
+  return spec.enforceIPv4 ? 'IPv4' : spec.redisEnterpriseIPFamily;
+}
+
+export function isPersistent(spec: RedisSpec): boolean {
+  return spec.persistentSpec?.enabled !== false;
+}

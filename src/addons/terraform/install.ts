@@ -1,0 +1,44 @@
+// Lays the provider out as a file-system mirror.
+import { mkdir } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import { writeAtomically } from '../../base/state/record.ts';
+import { DIST_FOLDER, VERSION } from '../../base/version.ts';
+
+export const SOURCE = 'lxpod.local/lxpod/kubernetes';
+
+const GO_ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
+
+// A lock file holds the hash of this text, so it is the same on every machine, and may change only with lxpod's version.
+// Where lxpod is stands in a file outside the hashed folder.
+const LAUNCHER = `#!/bin/sh
+# Starts lxpod's provider: from where \`lxpod terraform install\` ran, or else from PATH.
+# Like other providers it trusts the system's authorities, and not those that Node.js would read at every start.
+export NODE_OPTIONS="--use-openssl-ca $NODE_OPTIONS" LXPOD_EXTRA_CA_CERTS="$NODE_EXTRA_CA_CERTS"
+unset NODE_EXTRA_CA_CERTS
+location=\${0%/*}/../../location
+if [ -r "$location" ]; then
+  { IFS= read -r format; IFS= read -r node; IFS= read -r program; } <"$location"
+  [ "$format" = 1 ] && [ -x "$node" ] && [ -r "$program" ] && exec "$node" "$program" terraform-provider
+fi
+command -v lxpod >/dev/null && exec lxpod terraform-provider
+echo 'lxpod has moved, or this user may not read it. Run \`lxpod terraform install\` again, or put lxpod on PATH.'
+exit 1
+`;
+
+/** Returns the provider's path. Earlier versions stay, as lock files name them; they all start this lxpod. */
+export async function installProvider(mirror: string): Promise<string> {
+  const root = join(mirror, SOURCE);
+  const platform = `${process.platform}_${GO_ARCHITECTURES[process.arch] ?? process.arch}`;
+  const launcher = join(root, VERSION, platform, `terraform-provider-kubernetes_v${VERSION}`);
+  try {
+    await mkdir(dirname(launcher), { recursive: true });
+    const location = `1\n${process.execPath}\n${join(DIST_FOLDER, 'lxpod.js')}\n`;
+    await writeAtomically(join(root, 'location'), location, { mode: 0o644 });
+    await writeAtomically(launcher, LAUNCHER, { mode: 0o755 });
+  } catch (cause) {
+    const hint = 'Choose another folder with --dir.';
+    throw new LxpodError('failed', `cannot install the provider in ${mirror}: ${messageOf(cause)}`, { hint, cause });
+  }
+  return launcher;
+}

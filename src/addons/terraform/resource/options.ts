@@ -1,0 +1,68 @@
+// The resource's settings that are no part of the Pod.
+import { show } from '../../../kube/manifest/json.ts';
+import { parseDuration } from '../../../kube/policy/duration.ts';
+import type { Diagnostic } from '../plugin/provider.ts';
+import type { Attribute, Block } from '../plugin/schema.ts';
+import { hasUnknown, isUnknown, textAt, valueAt, type Values } from '../plugin/values.ts';
+
+const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed', 'Unknown'];
+const OPERATIONS = ['create', 'update', 'delete'] as const;
+const DEFAULT_TIMEOUT = '5m';
+const DEFAULT_TARGET = ['Running'];
+
+const timeout: Attribute = { type: 'string', use: 'either', description: `The default is ${DEFAULT_TIMEOUT}.` };
+
+export const OPTIONS_SCHEMA = {
+  attributes: {
+    target_state: {
+      type: ['list', 'string'],
+      use: 'either',
+      description: 'The phases of which a new Pod must reach one. The default is Running.',
+    },
+  },
+  blocks: { timeouts: { count: 'group', attributes: { create: timeout, update: timeout, delete: timeout } } },
+} satisfies Block;
+
+export function validateOptions(config: Values): Diagnostic[] {
+  const phases = Array.isArray(config.target_state) ? config.target_state : [];
+  const wrongPhases = phases.filter((each) => each === null || (typeof each === 'string' && !PHASES.includes(each)));
+  const wrongTimeouts = OPERATIONS.filter((operation) => !(millisecondsOf(config, operation) > 0));
+  return [
+    ...wrongPhases.map((phase): Diagnostic => {
+      const detail = `${show(phase)} is not a phase. Those are ${PHASES.join(', ')}.`;
+      return { severity: 'error', summary: 'Invalid target_state', detail, path: ['target_state'] };
+    }),
+    ...wrongTimeouts.map((operation): Diagnostic => {
+      const detail = `${show(timeoutOf(config, operation))} is not a duration such as 30s, 5m or 1h30m.`;
+      return { severity: 'error', summary: `Invalid timeouts.${operation}`, detail, path: ['timeouts', operation] };
+    }),
+  ];
+}
+
+/** With their defaults. Those that only creation uses stay as they were, so that changing them changes nothing. */
+export function planOptions(config: Values, prior?: Values): Values {
+  const planned = (path: string[], fallback: string | string[], earlier?: Values): Values[string] => {
+    const [wanted, before] = [valueAt(config, path), valueAt(earlier, path)];
+    return before !== null && !hasUnknown(wanted) ? before : (wanted ?? fallback);
+  };
+  const timeouts = OPERATIONS.map((operation) => [
+    operation,
+    planned(['timeouts', operation], DEFAULT_TIMEOUT, operation === 'create' ? prior : undefined),
+  ]);
+  return {
+    target_state: planned(['target_state'], DEFAULT_TARGET, prior),
+    timeouts: isUnknown(config.timeouts) ? config.timeouts : (Object.fromEntries(timeouts) as Values),
+  };
+}
+
+export function targetOf({ target_state: phases }: Values): string[] {
+  return Array.isArray(phases) && phases.length > 0 ? (phases as string[]) : DEFAULT_TARGET;
+}
+
+export function timeoutOf(values: Values, operation: (typeof OPERATIONS)[number]): string {
+  return textAt(values, 'timeouts', operation) ?? DEFAULT_TIMEOUT;
+}
+
+export function millisecondsOf(values: Values, operation: (typeof OPERATIONS)[number]): number {
+  return Number(parseDuration(timeoutOf(values, operation))) / 1e6;
+}

@@ -1,0 +1,58 @@
+// The resource `kubernetes_pod`.
+//
+// Its state is the Pod as it was asked for, with Kubernetes' defaults: what admission made of that stays out of it, and so
+// can never differ from the configuration. What changes later is found by comparing the Pod with notes of how it last was.
+import { LxpodError } from '../../../base/errors.ts';
+import { show } from '../../../kube/manifest/json.ts';
+import type { Resource } from '../plugin/provider.ts';
+import type { Block } from '../plugin/schema.ts';
+import { Session } from '../session.ts';
+import type { Settings } from '../settings.ts';
+import { RESOURCE_PARTS } from '../values/model.ts';
+import { blockOf } from '../values/schema.ts';
+import { validateConfig } from '../values/validate.ts';
+import { OPTIONS_SCHEMA, validateOptions } from './options.ts';
+import { createPod } from './pod-create.ts';
+import { deletePod } from './pod-delete.ts';
+import { planPod } from './pod-plan.ts';
+import { readPod } from './pod-read.ts';
+import { updatePod } from './pod-update.ts';
+import { SERVER_SCHEMA } from './server.ts';
+
+export function podResource(settings: () => Settings): Resource {
+  let schema: Block | undefined;
+  return {
+    // Version 1 lacks `server`, which the next refresh fills in. It is HashiCorp's too, whose attributes are all among
+    // these, so `state replace-provider` works.
+    version: 2,
+    get schema() {
+      return (schema ??= schemaOf());
+    },
+    validate(config, call) {
+      for (const diagnostic of [...validateConfig(config), ...validateOptions(config)]) call.report(diagnostic);
+    },
+    import(id) {
+      if (/^[^/\s]+\/[^/\s]+$/.test(id)) return { id };
+      throw new LxpodError('invalid', `${show(id)} is not the ID of a Pod`, {
+        hint: 'Write NAMESPACE/NAME, as in default/web.',
+      });
+    },
+    read: (stored, call) => Session.run(settings(), call, (session) => readPod(session, stored)),
+    plan: (change, call) => Session.run(settings(), call, (session) => planPod(session, change)),
+    create: (change, call) => Session.run(settings(), call, (session) => createPod(session, change)),
+    update: (change, call) => Session.run(settings(), call, (session) => updatePod(session, change)),
+    delete: (prior, call) => Session.run(settings(), call, (session) => deletePod(session, prior)),
+  };
+}
+
+function schemaOf(): Block {
+  return {
+    description: 'A Pod. What Kubernetes lets change is changed in place, and any other change replaces it.',
+    attributes: {
+      id: { type: 'string', use: 'computed', description: 'NAMESPACE/NAME' },
+      server: SERVER_SCHEMA,
+      ...OPTIONS_SCHEMA.attributes,
+    },
+    blocks: { ...blockOf(RESOURCE_PARTS, { areRequired: true }).blocks, ...OPTIONS_SCHEMA.blocks },
+  };
+}

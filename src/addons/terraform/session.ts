@@ -1,0 +1,152 @@
+// The requests of one call from Terraform. Each has a time limit, and fails with its cause.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasCode, LxpodError } from '../../base/errors.ts';
+import { monotonicNow } from '../../base/host/clock.ts';
+import { ApiError, hasReason } from '../../client/api-error.ts';
+import { Client } from '../../client/client.ts';
+import type { Resource } from '../../client/resource.ts';
+import type { Pod } from '../../kube/manifest/kinds.ts';
+import { PODS } from '../../kube/types/types.ts';
+import type { Call } from './plugin/provider.ts';
+import type { Settings } from './settings.ts';
+
+export interface Address {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface Limits {
+  /** On the monotonic clock. It shortens the usual limit of a request. */
+  readonly deadline?: number;
+  /** Goes on when the user interrupts, as only its answer can say what exists. */
+  readonly isVital?: boolean;
+}
+
+const REQUEST_MS = { least: 5000, usual: 30_000 };
+const POLL_MS = { first: 20, last: 1000 };
+
+export class Session {
+  readonly settings: Settings;
+  readonly call: Call;
+  #client: Client | undefined;
+
+  static async run<T>(settings: Settings, call: Call, work: (session: Session) => Promise<T>): Promise<T> {
+    const session = new Session(settings, call);
+    return work(session).finally(() => session.#client?.close());
+  }
+
+  private constructor(settings: Settings, call: Call) {
+    this.settings = settings;
+    this.call = call;
+  }
+
+  get client(): Client {
+    const { transport } = this.settings;
+    if (!transport) {
+      const hint = 'Apply what they depend on first, with -target.';
+      throw new LxpodError('wrong-state', "the provider's settings are not known yet", { hint });
+    }
+    const onWarning = (detail: string): void =>
+      this.call.report({ severity: 'warning', summary: 'The API warns', detail });
+    return (this.#client ??= new Client(transport, { onWarning }));
+  }
+
+  pods(namespace: string | undefined): Resource<Pod> {
+    return this.client.resource(PODS, namespace);
+  }
+
+  async request<T>(send: (signal: AbortSignal) => Promise<T>, limits: Limits = {}): Promise<T> {
+    const { deadline = Infinity, isVital } = limits;
+    const { transport } = this.client;
+    const stop = isVital ? [] : [this.call.signal];
+    // A credential plugin may wait for a person, so its time doesn't count.
+    await transport.prepare?.(stop[0]);
+    const limit = Math.max(REQUEST_MS.least, Math.min(REQUEST_MS.usual, deadline - monotonicNow()));
+    const late = new AbortController();
+    const message = `the API at ${transport.address} timed out: no answer in ${Math.round(limit / 1000)} s`;
+    const timer = setTimeout(() => late.abort(new LxpodError('timeout', message)), limit);
+    const signal = AbortSignal.any([late.signal, ...stop]);
+    try {
+      return await send(signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      throw this.#explain(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Nothing only if the server says that this Pod doesn't exist. Any other 404 says nothing about it. */
+  async find({ namespace, name }: Address, limits?: Limits): Promise<Pod | undefined> {
+    const get = (signal: AbortSignal): Promise<Pod> => this.pods(namespace).get(name, { signal });
+    try {
+      const pod = await this.request(get, limits);
+      if (pod?.kind !== 'Pod') throw this.#stranger('an object that is no Pod');
+      return pod;
+    } catch (error) {
+      if (isMissing(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Reads a Pod until `isDone`, or returns false at the deadline. A server that is away gets until then to return. */
+  async poll(address: Address, deadline: number, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
+    for (let pause = POLL_MS.first; ; pause = Math.min(1.25 * pause, POLL_MS.last)) {
+      const isLast = monotonicNow() >= deadline;
+      const found = await this.find(address, { deadline }).catch((error: unknown) => {
+        if (monotonicNow() >= deadline || !isPassing(error)) throw error;
+        return 'away' as const;
+      });
+      if (found !== 'away' && isDone(found)) return true;
+      if (isLast) return false;
+      const { signal } = this.call;
+      await sleep(Math.max(0, Math.min(pause, deadline - monotonicNow())), undefined, { signal }).catch(() =>
+        signal.throwIfAborted(),
+      );
+    }
+  }
+
+  #explain(error: unknown): unknown {
+    const { address } = this.client.transport;
+    if (error instanceof SyntaxError) return this.#stranger('text that is not JSON');
+    if (error instanceof ApiError && error.status.code === 401) {
+      const hint = 'It is missing, wrong or expired. Over http:// none is sent.';
+      return new LxpodError('failed', `the API at ${address} refused the credential: 401 Unauthorized`, { hint });
+    }
+    if (error instanceof ApiError && isForeign(error)) {
+      return this.#stranger(`${error.status.code} ${error.message.slice(0, 200)}`);
+    }
+    if (!this.settings.isLocal || !(error instanceof LxpodError) || !error.cause) return error;
+    const hint = hasCode(error.cause, 'EACCES')
+      ? 'Only root may use this socket. Others set config_path to a file from `sudo lxpod kubeconfig`.'
+      : "Start lxpod's daemon with `sudo lxpod serve`, or its unit. For a cluster, set config_path or host.";
+    return new LxpodError(error.code, error.message, { hint, cause: error.cause });
+  }
+
+  #stranger(answer: string): LxpodError {
+    const hint = 'Is this the address of a Kubernetes API?';
+    return new LxpodError('failed', `the server at ${this.client.transport.address} answered ${answer}`, { hint });
+  }
+}
+
+/** Kubernetes refuses with a Status, and says what it hasn't found. */
+function isForeign({ status: { code = 0, kind, details } }: ApiError): boolean {
+  return code === 404 ? !details : code < 500 && kind !== 'Status';
+}
+
+export function isMissing(error: unknown): boolean {
+  return hasReason(error, 'NotFound') && error.status.details?.kind === 'pods';
+}
+
+/** Whether the server gave no verdict, so that a write may or may not have happened. */
+export function isPassing(error: unknown): boolean {
+  return hasCode(error, 'unavailable', 'timeout') || (error instanceof ApiError && (error.status.code ?? 0) >= 500);
+}
+
+export function idOf({ namespace, name }: Address): string {
+  return `${namespace}/${name}`;
+}
+
+export function addressOf({ metadata }: Pod): Address {
+  return { namespace: metadata?.namespace || 'default', name: metadata?.name ?? '' };
+}

@@ -1,8 +1,0 @@
-import type * as k8s from '@kubernetes/client-node';
-import type { Wire } from '../../manifest/kinds.ts';
-import type { Behaviour } from './behaviour.ts';
-import { AGE, NAME } from './columns.ts';
-
-export const LEASE: Behaviour<Wire<k8s.V1Lease>> = {
-  columns: [NAME, { name: 'Holder', cell: ({ spec }) => spec?.holderIdentity ?? '' }, AGE],
-};

@@ -1,0 +1,30 @@
+import { holdOf } from '../../kube/types/hold.ts';
+import type { Namespace } from '../../kube/types/types.ts';
+import { forbidden, notFound } from '../refusals.ts';
+import { NAMESPACES, namespaceKey } from '../registry/generic/namespaces.ts';
+import { SYSTEM_NAMESPACES } from '../registry/kinds/namespace.ts';
+import type { Store } from '../storage/store.ts';
+import type { AdmissionPlugin } from './plugin.ts';
+
+/**
+ * A creation needs a Namespace that exists and is not being deleted, and the system's Namespaces can't be deleted.
+ * As in Kubernetes, it refuses in the mutating phase, before any other plugin has looked at the request.
+ */
+export function namespaceLifecycle(store: Store): AdmissionPlugin {
+  return {
+    mutate({ operation, kind, namespace, name }) {
+      if (operation === 'DELETE' && kind.name === NAMESPACES.plural && SYSTEM_NAMESPACES.includes(name))
+        throw forbidden(kind, name, 'this namespace may not be deleted');
+      // An access review stores nothing, and must not tell its sender which Namespaces exist.
+      if (operation !== 'CREATE' || !kind.namespaced || kind.kind === 'LocalSubjectAccessReview') return undefined;
+      const home = store.get(namespaceKey(namespace))?.object;
+      if (!home) throw notFound(NAMESPACES, namespace);
+      // A deletion waits for a restore.
+      if (!home.metadata?.deletionTimestamp || holdOf(home as Namespace) === 'restore') return undefined;
+      const message = `namespace ${namespace} is being terminated`;
+      const causes = [{ reason: 'NamespaceTerminating', message, field: 'metadata.namespace' }];
+      const why = `unable to create new content in namespace ${namespace} because it is being terminated`;
+      throw forbidden(kind, name, why, { causes });
+    },
+  };
+}

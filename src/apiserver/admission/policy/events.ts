@@ -1,0 +1,33 @@
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import { createObject } from '../../registry/generic/create.ts';
+import type { Backend } from '../../registry/generic/operation.ts';
+import { ownOperation } from '../../registry/generic/own-operation.ts';
+import { readObject } from '../../registry/generic/read-object.ts';
+
+const MAX_MESSAGE_LENGTH = 1024;
+
+/** Leaves a Warning event for each message, which `describe` shows with the object. */
+export async function recordViolations(
+  backend: Backend,
+  object: KubeObject,
+  messages: readonly string[],
+): Promise<void> {
+  const { apiVersion, kind, metadata: { name, namespace, uid } = {} } = object;
+  const record = (message: string): Promise<KubeObject> => {
+    const operation = ownOperation(backend, { resource: 'events', namespace: namespace ?? 'default', name: '' });
+    const event = {
+      metadata: { generateName: 'policy-violation-' },
+      involvedObject: { apiVersion, kind, namespace, name, uid },
+      type: 'Warning',
+      reason: 'PolicyViolation',
+      message: message.slice(0, MAX_MESSAGE_LENGTH),
+      source: { component: 'policy' },
+      firstTimestamp: timestamp(),
+      lastTimestamp: timestamp(),
+      count: 1,
+    };
+    return createObject(operation, readObject(operation, event, 'body'));
+  };
+  await Promise.all(messages.map(record));
+}

@@ -1,0 +1,152 @@
+// The admission plugins in which Namespaces' Pod Security labels, and the stored policies, have their say.
+import { hasReason } from '../../../client/api-error.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import {
+  isAdverse,
+  type PhaseName,
+  type PolicySet,
+  refuses,
+  type Result,
+  runPhase,
+} from '../../../kube/policy/admit.ts';
+import { NAMESPACE_STANDARDS } from '../../../kube/policy/namespace-standards.ts';
+import { ruleName } from '../../../kube/policy/review.ts';
+import type { AnyObject, PolicyRequest } from '../../../kube/policy/types.ts';
+import type { Rbac } from '../../authz/rbac.ts';
+import { REVIEW_GROUPS } from '../../endpoints/reviews.ts';
+import { forbidden } from '../../refusals.ts';
+import { type Backend, keyOf, plain } from '../../registry/generic/operation.ts';
+import type { AdmissionPlugin, AdmissionRequest } from '../plugin.ts';
+import { Effects } from './effects.ts';
+import { recordViolations } from './events.ts';
+import { POLICY_RESOURCES } from './kinds.ts';
+import { storedPolicies, storeEnvironment } from './stored.ts';
+
+interface GateOptions {
+  readonly rbac: Rbac;
+  readonly onWarning: (error: unknown) => void;
+}
+
+const NO_POLICIES: PolicySet = { policies: [], attachments: [] };
+const CREATED_AT_START = ['nodes', 'storageclasses.storage.k8s.io'];
+const OPTIONS_KINDS = { CREATE: 'CreateOptions', UPDATE: 'UpdateOptions', DELETE: 'DeleteOptions' };
+
+export function enforcePodSecurity(backend: Backend, options: GateOptions): AdmissionPlugin {
+  const standards: PolicySet = { policies: [NAMESPACE_STANDARDS], attachments: [] };
+  const { validate, afterCommit } = enforce(backend, options, ({ object, subresource }) =>
+    object && subresource !== 'status' ? standards : NO_POLICIES,
+  );
+  return { validate, afterCommit };
+}
+
+export function enforcePolicies(backend: Backend, options: GateOptions): AdmissionPlugin {
+  const { rbac, onWarning } = options;
+  const policies = storedPolicies(backend, rbac);
+  const effects = new Effects(backend, { rbac, policies, environment: storeEnvironment(backend) });
+  const gate = enforce(backend, options, (request) => {
+    if (isDaemonsOwn(request) || isDaemonsCleanUp(request) || REVIEW_GROUPS.includes(request.kind.group))
+      return NO_POLICIES;
+    return isRemovalOfPolicy(request) ? policiesOverRemoval(policies(), request, rbac) : policies();
+  });
+  return {
+    ...gate,
+    async afterCommit(request) {
+      await gate.afterCommit(request);
+      // What policies write sets off no further writes, so that two of them can't keep each other going.
+      if (request.isByPolicy || request.subresource || isDaemonsOwn(request)) return;
+      if (!policies().policies.some((policy) => policy.generate)) return;
+      await effects.follow(policyRequestOf(request, rbac), request.warn).catch(onWarning);
+    },
+  };
+}
+
+/** A plugin that puts each request to the policies that `policiesFor` chooses. */
+function enforce(
+  backend: Backend,
+  { rbac, onWarning }: GateOptions,
+  policiesFor: (request: AdmissionRequest) => PolicySet,
+): {
+  mutate: (request: AdmissionRequest) => KubeObject | undefined;
+  validate: (request: AdmissionRequest) => void;
+  afterCommit: (request: AdmissionRequest) => Promise<void>;
+} {
+  const environment = storeEnvironment(backend);
+  /** The Events to leave if the request is carried out, for the rules that it breaks and that don't refuse it. */
+  const violations = new WeakMap<AdmissionRequest, { subject: KubeObject; messages: string[] }>();
+
+  const run = (phase: PhaseName, request: AdmissionRequest): { object?: KubeObject; adverse: Result[] } => {
+    const set = policiesFor(request);
+    if (!set.policies.some((policy) => policy[phase])) return { adverse: [] };
+    const { object, results } = runPhase(phase, set, policyRequestOf(request, rbac), environment);
+    const refusals = results.filter(refuses);
+    if (refusals.length > 0) throw forbidden(request.kind, request.name, refusals.map(describe).join('; '));
+    const adverse = results.filter(isAdverse);
+    for (const result of adverse) if (result.action === 'Warn') request.warn(describe(result));
+    return { object, adverse };
+  };
+  return {
+    mutate: (request) => request.object && run('mutate', request).object,
+    validate(request) {
+      const messages = run('validate', request)
+        .adverse.filter(({ policy, action }) => policy !== NAMESPACE_STANDARDS || action === 'Audit')
+        .map(describe);
+      if (messages.length === 0) return;
+      // An Event about an exec or a Scale belongs with the Pod or the workload.
+      const subject = backend.store.get(keyOf(request))?.object ?? request.object;
+      if (subject) violations.set(request, { subject, messages });
+    },
+    async afterCommit(request) {
+      const { subject, messages = [] } = violations.get(request) ?? {};
+      if (!subject) return;
+      await recordViolations(backend, subject, messages).catch((error: unknown) => {
+        // A Namespace that is being deleted takes no Events.
+        if (!hasReason(error, 'Forbidden', 'NotFound')) onWarning(error);
+      });
+    },
+  };
+}
+
+function describe(result: Result): string {
+  if (result.policy === NAMESPACE_STANDARDS) return result.message;
+  return `policy ${ruleName(result)}${result.status === 'error' ? " can't be evaluated" : ''}: ${result.message}`;
+}
+
+function policyRequestOf(request: AdmissionRequest, rbac: Rbac): PolicyRequest {
+  const { operation, kind, subresource, namespace, name, dryRun, object, old, options, user, isOfCollection } = request;
+  const type = operation === 'CONNECT' ? undefined : { apiVersion: 'meta.k8s.io/v1', kind: OPTIONS_KINDS[operation] };
+  return {
+    operation,
+    resource: kind,
+    subresource,
+    namespace,
+    name,
+    isOfCollection,
+    dryRun,
+    object: object as AnyObject | undefined,
+    oldObject: old as AnyObject | undefined,
+    options: type && (plain({ ...options, ...type }) as AnyObject),
+    user: { username: user.name, uid: user.uid, groups: user.groups, extra: user.extra, ...rbac.rolesOf(user) },
+  };
+}
+
+/** Without these writes the daemon can't start, or say what went wrong. */
+function isDaemonsOwn({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
+  if (!user.isDaemon || isByPolicy) return false;
+  return kind.name === 'events' || (operation === 'CREATE' && CREATED_AT_START.includes(kind.name));
+}
+
+/** The daemon can always finish a deletion that was admitted. A client's changes to that object meet the policies. */
+function isDaemonsCleanUp({ user, old, isByPolicy }: AdmissionRequest): boolean {
+  return Boolean(user.isDaemon && !isByPolicy && old?.metadata?.deletionTimestamp);
+}
+
+/** The deletion of a policy, or a change to one that is being deleted, which may take its last finalizer off. */
+function isRemovalOfPolicy({ operation, kind, old }: AdmissionRequest): boolean {
+  return POLICY_RESOURCES.includes(kind.name) && (operation === 'DELETE' || Boolean(old?.metadata?.deletionTimestamp));
+}
+
+/** No policy stops an administrator from removing a policy, and no namespaced one stops anybody. */
+function policiesOverRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: Rbac): PolicySet {
+  if (rbac.decide({ user, verb: 'delete', group: kind.group, resource: kind.plural, name }).allowed) return NO_POLICIES;
+  return { ...set, policies: set.policies.filter(({ source }) => !source.metadata?.namespace) };
+}

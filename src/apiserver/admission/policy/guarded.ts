@@ -1,0 +1,39 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Guarded, writeGuarded } from '../../../base/state/guarded.ts';
+import { standardsOfNamespace } from '../../../kube/policy/pod-security/namespace-labels.ts';
+import type { Store } from '../../storage/store.ts';
+import type { AdmissionPlugin } from '../plugin.ts';
+import { POLICY_RESOURCES } from './kinds.ts';
+
+/** Exceptions and bindings do nothing without one of these. */
+const POLICIES = POLICY_RESOURCES.filter((name) => !/^policyexceptions\.|bindings\./.test(name));
+
+/** Keeps the file by which `lxpod run` knows where policies apply. A write is answered only once the file shows it. */
+export async function publishGuarded(
+  store: Store,
+  { folder, onWarning }: { folder: string; onWarning: (error: unknown) => void },
+): Promise<AdmissionPlugin> {
+  let published: Guarded | undefined;
+  let publishing = Promise.resolve();
+  const publish = async (): Promise<void> => {
+    const guarded = guardedIn(store);
+    if (isDeepStrictEqual(guarded, published)) return;
+    await writeGuarded(folder, guarded);
+    published = guarded;
+  };
+  const update = (): Promise<void> => (publishing = publishing.then(publish).catch(onWarning));
+  await update();
+  return {
+    async afterCommit({ kind }) {
+      if (kind.name === 'namespaces' || POLICIES.includes(kind.name)) await update();
+    },
+  };
+}
+
+function guardedIn(store: Store): Guarded {
+  const homes = POLICIES.flatMap((resource) => [...store.entries(resource)]).map(({ key }) => key.namespace);
+  const labelled = [...store.entries('namespaces')]
+    .filter(({ object }) => standardsOfNamespace(object.metadata?.labels).enforce.level !== 'privileged')
+    .map(({ key }) => key.name);
+  return { everywhere: homes.includes(''), namespaces: [...new Set([...homes, ...labelled])].filter(Boolean).sort() };
+}

@@ -1,0 +1,34 @@
+import { builtInResource } from '../../../kube/manifest/catalog.ts';
+import { compileObject } from '../../../kube/policy/compile.ts';
+import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
+import { matchedKindFaults } from '../../../kube/policy/matched-kinds.ts';
+import type { AnyObject } from '../../../kube/policy/types.ts';
+import { resourceName } from '../../refusals.ts';
+import type { Behaviour } from '../../registry/kinds/behaviour.ts';
+import type { Kinds } from '../../registry/kinds/served.ts';
+
+/** Their names in the store. */
+export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName);
+
+const POLICY: Behaviour = {
+  hasGeneration: true,
+  refuse: (object) => compileObject(object as AnyObject).faults,
+  typos: (object) => matchedKindFaults(object as AnyObject),
+};
+
+/** Serves each kind of policy, with no CRD. The engine checks their fields, so the schema keeps them all. */
+export function servePolicyKinds(kinds: Kinds): void {
+  for (const { group, versions, kind, plural, shortNames = [], namespaced } of POLICY_KINDS) {
+    const builtIn = versions.map((version) => builtInResource(`${group}/${version}`, kind)).find(Boolean);
+    if (builtIn) kinds.add(builtIn, POLICY);
+    for (const version of builtIn ? [] : versions) {
+      const names = { kind, plural, singular: kind.toLowerCase(), shortNames: [...shortNames], categories: [] };
+      const verbs = ['create', 'delete', 'deletecollection', 'get', 'list', 'patch', 'update', 'watch'];
+      const schema = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+      kinds.add(
+        { apiVersion: `${group}/${version}`, group, version, ...names, namespaced, verbs, subresources: [], schema },
+        POLICY,
+      );
+    }
+  }
+}

@@ -1,0 +1,77 @@
+// The policies in the store, and the store as they see it.
+import { listFaults } from '../../../kube/manifest/fault.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { PolicySet } from '../../../kube/policy/admit.ts';
+import { compileObject, setOf } from '../../../kube/policy/compile.ts';
+import { environmentOf, findResource } from '../../../kube/policy/environment.ts';
+import { apiVersionOf } from '../../../kube/policy/request.ts';
+import type { AnyObject, Attachment, Environment, Policy, ResourceType } from '../../../kube/policy/types.ts';
+import { unreadablePolicy } from '../../../kube/policy/unreadable.ts';
+import type { Rbac } from '../../authz/rbac.ts';
+import { type Backend, plain, presented } from '../../registry/generic/operation.ts';
+import type { Kind } from '../../registry/kinds/served.ts';
+import { withAuthorsRights } from './author.ts';
+import { POLICY_RESOURCES } from './kinds.ts';
+
+type Source = Pick<Backend, 'store' | 'kinds'>;
+
+/** Gives the current policies: a write is in them before its client has the answer. */
+export function storedPolicies({ store }: Source, rbac: Rbac): () => PolicySet {
+  const compiled = new WeakMap<KubeObject, Policy | Attachment>();
+  let set: PolicySet | undefined;
+  store.subscribe(({ key }) => {
+    if (POLICY_RESOURCES.includes(key.resource)) set = undefined;
+  });
+  const partOf = ({ object }: { object: KubeObject }): Policy | Attachment => {
+    const part = compiled.get(object) ?? withAuthorsRights(compile(object as AnyObject), rbac);
+    compiled.set(object, part);
+    return part;
+  };
+  return () => {
+    set ??= { ...setOf(POLICY_RESOURCES.flatMap((name) => store.list(name)).map(partOf)), live: true };
+    return set;
+  };
+}
+
+function compile(source: AnyObject): Policy | Attachment {
+  const { compiled, faults } = compileObject(source);
+  return compiled ?? unreadablePolicy(source, listFaults(faults));
+}
+
+export function storeEnvironment({ store, kinds }: Source): Environment {
+  // A changed CRD has new `Kind` objects, so no entry goes stale.
+  const versions = new WeakMap<ResourceType, Kind[]>();
+  const kindOf = (type: ResourceType): Kind | undefined => kinds.atPath(apiVersionOf(type), type.plural);
+  return environmentOf({
+    resource: (apiVersion, name) => findResource(kinds.all(), apiVersion, name),
+    get({ apiVersion, plural, namespace, name }) {
+      const kind = kinds.atPath(apiVersion, plural);
+      const entry = kind && store.get({ resource: kind.name, namespace: kind.namespaced ? namespace : '', name });
+      return entry && shownAs(kind, entry.object);
+    },
+    list({ apiVersion, plural, namespace }) {
+      const kind = kinds.atPath(apiVersion, plural);
+      if (!kind) return [];
+      return store
+        .list(kind.name)
+        .filter(({ key }) => !namespace || !kind.namespaced || key.namespace === namespace)
+        .map(({ object }) => shownAs(kind, object));
+    },
+    otherVersions(type) {
+      const own = kindOf(type);
+      const others = versions.get(type) ?? kinds.all().filter((kind) => kind !== own && kind.name === own?.name);
+      versions.set(type, others);
+      return others;
+    },
+    convert(object, { from, to, base }) {
+      const [source, target] = [kindOf(from), kindOf(to)];
+      const stored = source?.behaviour.toStored?.(object, base) ?? object;
+      return target ? (plain(presented(target, stored)) as AnyObject) : object;
+    },
+  });
+}
+
+/** Where it can, it returns the stored object itself, whose conversion for CEL is cached. */
+function shownAs(kind: Kind, stored: KubeObject): AnyObject {
+  return (stored.apiVersion === kind.apiVersion ? stored : presented(kind, stored)) as AnyObject;
+}

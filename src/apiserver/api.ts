@@ -1,0 +1,123 @@
+import type { Duplex } from 'node:stream';
+import type { DeletionHolds } from '../base/state/deletion-hold.ts';
+import type { PodAccess } from '../client/pod-access.ts';
+import type { Metrics } from '../cmd/daemon/metrics/metrics.ts';
+import type { AdmissionPlugin } from './admission/plugin.ts';
+import { admissionPlugins } from './admission/plugins.ts';
+import { servePolicyKinds } from './admission/policy/kinds.ts';
+import { loadSigningKey } from './authn/signing-key.ts';
+import { Tokens } from './authn/tokens.ts';
+import { Rbac } from './authz/rbac.ts';
+import { Collector } from './collector.ts';
+import { serveCustomKinds } from './custom/serve.ts';
+import { Server } from './endpoints/server.ts';
+import { expireEvents } from './event-expiry.ts';
+import type { Authenticator, Sender } from './guards.ts';
+import { type Limits, LIMITS } from './limits.ts';
+import { createObject } from './registry/generic/create.ts';
+import { namespaceKey } from './registry/generic/namespaces.ts';
+import type { Backend } from './registry/generic/operation.ts';
+import { ownOperation } from './registry/generic/own-operation.ts';
+import { readObject } from './registry/generic/read-object.ts';
+import { SYSTEM_NAMESPACES } from './registry/kinds/namespace.ts';
+import { serveRedisKind } from './registry/kinds/redis.ts';
+import { Kinds } from './registry/kinds/served.ts';
+import type { Traces } from './storage/examine.ts';
+import { Store } from './storage/store.ts';
+import type { Identity } from './tls/credentials.ts';
+import { loadPodCertificates } from './tls/pod-certificates.ts';
+import { apiAddressIn } from './upkeep/api-service.ts';
+import { startUpkeep } from './upkeep/start.ts';
+
+export interface ApiOptions {
+  /** Where the store is. One process has it open at a time. */
+  readonly folder: string;
+  /** What shows that a store which is missing or outdated must not be used. */
+  readonly traces?: Traces;
+  /** Throws `unavailable`, with the reason, while Pods can't be reached. */
+  readonly pods: () => PodAccess;
+  /** A deleted Namespace is not emptied while this says so. */
+  readonly areDeletionsHeld?: DeletionHolds;
+  /** Further plugins for the admission chain. They run after the policies. */
+  readonly admission?: readonly AdmissionPlugin[];
+  /** For tests. It then begins with no object but the system's Namespaces, and gives a Pod nothing from its account. */
+  readonly isBare?: boolean;
+  readonly limits?: Partial<Limits>;
+  /** Served at `/metrics`. */
+  readonly metrics?: Metrics;
+  /** Hears of failures that are no client's fault. */
+  readonly onWarning: (error: unknown) => void;
+}
+
+export interface Api {
+  /** Serves a connection. Without `authenticate`, its peer is root: leave it out only where that is known. */
+  accept(socket: Duplex, authenticate?: Authenticator): void;
+  /** Whose token this is, if it is good for the API. */
+  holderOf(token: string): Promise<Sender | undefined>;
+  /** The certificate with which it answers at the `kubernetes` Service. */
+  readonly podIdentity: Identity | undefined;
+  /** Ends every connection, and waits for the writes that have begun. */
+  close(): Promise<void>;
+}
+
+/** Kubernetes' API for one machine. The caller listens, and hands it the connections. */
+export async function openApi(options: ApiOptions): Promise<Api> {
+  const limits = { ...LIMITS, ...options.limits };
+  const store = await Store.open(options.folder, limits, options.traces);
+  try {
+    return await serve(store, limits, options);
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
+
+async function serve(store: Store, limits: Limits, options: ApiOptions): Promise<Api> {
+  const { folder, pods, admission: extra = [], isBare, metrics, onWarning } = options;
+  const rbac = new Rbac(store);
+  const tokens = new Tokens(store, await loadSigningKey(folder));
+  const certificates = isBare ? undefined : await loadPodCertificates(folder, apiAddressIn(store));
+  const admission: AdmissionPlugin[] = [];
+  const backend = { store, kinds: new Kinds(), admission };
+  servePolicyKinds(backend.kinds);
+  serveRedisKind(backend.kinds);
+  serveCustomKinds(backend);
+  await createSystemNamespaces(backend);
+  const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));
+  // The objects that the API can't do without are there. All that follows passes the chain.
+  admission.push(...(await admissionPlugins(backend, { folder, rbac, upkeep, extra, onWarning })));
+  const collector = new Collector(backend, onWarning, options.areDeletionsHeld);
+  const stopExpiry = expireEvents(store, limits, onWarning);
+
+  metrics?.addPods(() => [...store.entries('pods')].map(({ object }) => object));
+  const server = new Server({
+    backend,
+    pods,
+    rbac,
+    tokens,
+    limits,
+    metrics,
+    onWarning,
+  });
+  return {
+    accept: (socket, authenticate) => server.accept(socket, authenticate),
+    holderOf: async (token) => (await tokens.verify(token)).sender,
+    podIdentity: certificates?.server,
+    async close() {
+      stopExpiry();
+      await server.close();
+      await collector.close();
+      await upkeep?.close();
+      await store.close();
+    },
+  };
+}
+
+async function createSystemNamespaces(backend: Backend): Promise<void> {
+  const missing = SYSTEM_NAMESPACES.map(namespaceKey).filter((key) => !backend.store.get(key));
+  const creations = missing.map((key) => {
+    const operation = ownOperation(backend, key);
+    return createObject(operation, readObject(operation, { metadata: { name: key.name } }, 'body'));
+  });
+  await Promise.all(creations);
+}

@@ -1,0 +1,148 @@
+// Service accounts' tokens: JWTs with Kubernetes' claims. None is stored, and each is judged by the objects that it names.
+import { createHash, createPublicKey, type KeyObject, randomUUID } from 'node:crypto';
+import { decodeJwt, errors, type JWTPayload, jwtVerify, SignJWT } from 'jose';
+import type { KubeObject, Pod } from '../../kube/manifest/kinds.ts';
+import { userOfAccount } from '../authz/users.ts';
+import type { Sender, User } from '../guards.ts';
+import type { Store } from '../storage/store.ts';
+import { ISSUER } from './names.ts';
+
+export interface Grant {
+  readonly account: KubeObject;
+  /** The token dies with these too. */
+  readonly pod?: Pod;
+  readonly secret?: KubeObject;
+  readonly node?: KubeObject;
+  readonly audiences?: readonly string[];
+  /** Without it, the token never expires. */
+  readonly seconds?: number;
+}
+
+export type Verdict =
+  | { readonly sender: Sender; readonly audiences: string[]; readonly error?: undefined }
+  | { readonly sender?: undefined; readonly error: string };
+
+interface Reference {
+  readonly name: string;
+  readonly uid?: string;
+}
+
+interface Binding {
+  readonly namespace: string;
+  readonly serviceaccount: Reference;
+  readonly pod?: Reference;
+  readonly secret?: Reference;
+  readonly node?: Reference;
+}
+
+type Claims = JWTPayload & { 'kubernetes.io': Binding };
+
+export const ALGORITHM = 'ES256';
+/** For a clock that is set back a little, and for an object that is a little late in going. */
+const LEEWAY_SECONDS = 60;
+
+export class Tokens {
+  readonly #store: Store;
+  readonly #privateKey: KeyObject;
+  readonly #publicKey: KeyObject;
+  readonly #keyId: string;
+
+  constructor(store: Store, privateKey: KeyObject) {
+    this.#store = store;
+    this.#privateKey = privateKey;
+    this.#publicKey = createPublicKey(privateKey);
+    this.#keyId = createHash('sha256')
+      .update(this.#publicKey.export({ type: 'spki', format: 'der' }))
+      .digest('base64url');
+  }
+
+  /** With it, another program can check a token's signature by itself. */
+  get publicJwk(): object {
+    return { use: 'sig', kid: this.#keyId, alg: ALGORITHM, ...this.#publicKey.export({ format: 'jwk' }) };
+  }
+
+  issue({ account, pod, secret, node, audiences = [ISSUER], seconds }: Grant): Promise<string> {
+    const refer = ({ metadata }: KubeObject): Reference => ({ name: metadata?.name ?? '', uid: metadata?.uid });
+    const { namespace = '', name = '' } = account.metadata ?? {};
+    const now = Math.floor(Date.now() / 1000);
+    const claims: Claims = {
+      aud: [...audiences],
+      exp: seconds && now + seconds,
+      iat: now,
+      iss: ISSUER,
+      jti: randomUUID(),
+      'kubernetes.io': {
+        namespace,
+        node: node && refer(node),
+        pod: pod && refer(pod),
+        secret: secret && refer(secret),
+        serviceaccount: refer(account),
+      },
+      nbf: now,
+      sub: userOfAccount({ namespace, name }).name,
+    };
+    return new SignJWT(claims).setProtectedHeader({ alg: ALGORITHM, kid: this.#keyId }).sign(this.#privateKey);
+  }
+
+  /** Who holds this token, if it is meant for one of these audiences. */
+  async verify(token: string, wanted: readonly string[] = [ISSUER]): Promise<Verdict> {
+    let claims: Claims;
+    try {
+      const options = { issuer: ISSUER, algorithms: [ALGORITHM], clockTolerance: LEEWAY_SECONDS };
+      claims = (await jwtVerify<Claims>(token, this.#publicKey, options)).payload;
+    } catch (error) {
+      if (!(error instanceof errors.JOSEError)) throw error;
+      return { error: error instanceof errors.JWTExpired ? 'service account token has expired' : error.message };
+    }
+    const meant = [claims.aud ?? []].flat();
+    const audiences = wanted.filter((audience) => meant.includes(audience));
+    if (audiences.length === 0) {
+      return {
+        error: `token audiences ${JSON.stringify(meant)} is invalid for the target audiences ${JSON.stringify(wanted)}`,
+      };
+    }
+    const isRevoked = (): boolean => this.#isRevoked(claims['kubernetes.io']);
+    if (isRevoked()) return { error: 'service account token has been invalidated' };
+    return { sender: { ...userOf(claims), isRevoked }, audiences };
+  }
+
+  #isRevoked({ namespace, serviceaccount, pod, secret, node }: Binding): boolean {
+    const isGone = (resource: string, reference: Reference | undefined): boolean => {
+      if (!reference) return false;
+      const key = { resource, namespace: resource === 'nodes' ? '' : namespace, name: reference.name };
+      const { uid, deletionTimestamp = '' } = this.#store.get(key)?.object.metadata ?? {};
+      return uid !== reference.uid || Date.parse(deletionTimestamp) < Date.now() - 1000 * LEEWAY_SECONDS;
+    };
+    // A Pod's token names its node only to say where it is.
+    const bound = pod ? isGone('pods', pod) : isGone('secrets', secret) || isGone('nodes', node);
+    return bound || isGone('serviceaccounts', serviceaccount);
+  }
+}
+
+/** The objects that a token says it is bound to. Nothing is checked. */
+export function issuedFor(token: string): Binding | undefined {
+  try {
+    const binding = decodeJwt<Partial<Claims>>(token)['kubernetes.io'];
+    return binding?.serviceaccount ? binding : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function userOf({ jti, 'kubernetes.io': { namespace, serviceaccount, pod, node } }: Claims): User {
+  const facts = {
+    'credential-id': `JTI=${jti}`,
+    'node-name': node?.name,
+    'node-uid': node?.uid,
+    'pod-name': pod?.name,
+    'pod-uid': pod?.uid,
+  };
+  const extra = Object.entries(facts).flatMap(([key, value]): [string, string[]][] =>
+    value ? [[`authentication.kubernetes.io/${key}`, [value]]] : [],
+  );
+  return {
+    ...userOfAccount({ namespace, name: serviceaccount.name }),
+    uid: serviceaccount.uid,
+    extra: Object.fromEntries(extra),
+  };
+}

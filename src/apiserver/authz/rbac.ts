@@ -1,0 +1,123 @@
+import { type Binding, RBAC_GROUP, type Role, type Rule, type Subject } from '../../kube/types/access.ts';
+import type { Attributes, User } from '../guards.ts';
+import type { Store } from '../storage/store.ts';
+import { allows } from './rules.ts';
+import { isRoot, MASTERS, userOfAccount } from './users.ts';
+
+export const ROLES = `roles.${RBAC_GROUP}`;
+export const CLUSTER_ROLES = `clusterroles.${RBAC_GROUP}`;
+export const ROLE_BINDINGS = `rolebindings.${RBAC_GROUP}`;
+export const CLUSTER_ROLE_BINDINGS = `clusterrolebindings.${RBAC_GROUP}`;
+
+export interface Decision {
+  readonly allowed: boolean;
+  /** Which binding allows it, or which roles that might have are missing. */
+  readonly reason?: string;
+}
+
+/** What a user may do in one place. */
+export interface Rights {
+  readonly rules: readonly Rule[];
+  /** The roles that the user is bound to, and that don't exist. */
+  readonly missing: readonly Binding['roleRef'][];
+}
+
+interface Grant {
+  readonly binding: Binding;
+  readonly subject: Subject;
+}
+
+/** Answers from the stored roles and bindings, so a change holds before its writer has the answer. */
+export class Rbac {
+  readonly #store: Store;
+  /** By namespace, with the ClusterRoleBindings under the empty one. */
+  #bindings: Map<string, Binding[]> | undefined;
+
+  constructor(store: Store) {
+    this.#store = store;
+    store.subscribe(({ key }) => {
+      if (key.resource === ROLE_BINDINGS || key.resource === CLUSTER_ROLE_BINDINGS) this.#bindings = undefined;
+    });
+  }
+
+  decide(attributes: Attributes): Decision {
+    const { user, namespace = '', name = '' } = attributes;
+    if (isRoot(user)) return { allowed: true };
+    const action = { ...attributes, name };
+    const grant = this.#grants(user, namespace).find(({ binding }) =>
+      this.roleOf(binding)?.rules?.some((rule) => allows(rule, action)),
+    );
+    if (grant) return { allowed: true, reason: `RBAC: allowed by ${describe(grant)}` };
+    const errors = errorsIn(this.rightsOf(user, namespace));
+    return { allowed: false, reason: errors && `RBAC: ${errors}` };
+  }
+
+  /** With no namespace, only the rights that hold everywhere. */
+  rightsOf(user: User, namespace: string): Rights {
+    const bindings = this.#grants(user, namespace).map(({ binding }) => binding);
+    return {
+      rules: bindings.flatMap((binding) => this.roleOf(binding)?.rules ?? []),
+      missing: bindings.filter((binding) => !this.roleOf(binding)).map(({ roleRef }) => roleRef),
+    };
+  }
+
+  /** The roles that a user is bound to anywhere, as policies match on them: a Role is `NAMESPACE:NAME`. */
+  rolesOf(user: User): { roles: string[]; clusterRoles: string[] } {
+    const bound = [...this.#index().values()].flat().filter((binding) => subjectIn(binding, user));
+    const named = (kind: string, nameOf: (binding: Binding) => string): string[] => [
+      ...new Set(bound.filter(({ roleRef }) => roleRef.kind === kind).map(nameOf)),
+    ];
+    const clusterRoles = named('ClusterRole', ({ roleRef }) => roleRef.name);
+    return {
+      roles: named('Role', ({ metadata, roleRef }) => `${metadata?.namespace}:${roleRef.name}`),
+      clusterRoles: user.groups.includes(MASTERS) ? [...new Set(['cluster-admin', ...clusterRoles])] : clusterRoles,
+    };
+  }
+
+  roleOf({ metadata, roleRef: { kind, name } }: Binding): Role | undefined {
+    const [resource, namespace = ''] = kind === 'Role' ? [ROLES, metadata?.namespace] : [CLUSTER_ROLES];
+    return this.#store.get({ resource, namespace, name })?.object;
+  }
+
+  #grants(user: User, namespace: string): Grant[] {
+    const bindings = [...new Set(['', namespace])].flatMap((place) => this.#index().get(place) ?? []);
+    return bindings.flatMap((binding) => {
+      const subject = subjectIn(binding, user);
+      return subject ? [{ binding, subject }] : [];
+    });
+  }
+
+  #index(): Map<string, Binding[]> {
+    if (this.#bindings) return this.#bindings;
+    const index = new Map<string, Binding[]>();
+    for (const { key, object } of [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS].flatMap((name) => this.#store.list(name))) {
+      const bindings = index.get(key.namespace) ?? [];
+      bindings.push(object as Binding);
+      index.set(key.namespace, bindings);
+    }
+    return (this.#bindings = index);
+  }
+}
+
+/** The missing roles, if there are any, as Kubernetes puts several errors in one text. */
+export function errorsIn({ missing }: Rights): string | undefined {
+  const errors = [
+    ...new Set(missing.map(({ kind, name }) => `${kind.toLowerCase()}.${RBAC_GROUP} "${name}" not found`)),
+  ];
+  return errors.length > 1 ? `[${errors.join(', ')}]` : errors[0];
+}
+
+function subjectIn({ metadata, subjects = [] }: Binding, user: User): Subject | undefined {
+  return subjects.find(({ kind, name, namespace = metadata?.namespace }) => {
+    if (kind === 'User') return name === user.name;
+    if (kind === 'Group') return user.groups.includes(name);
+    return namespace !== undefined && userOfAccount({ namespace, name }).name === user.name;
+  });
+}
+
+function describe({ binding: { kind, metadata = {}, roleRef }, subject }: Grant): string {
+  const quote = (...parts: (string | undefined)[]): string => JSON.stringify(parts.filter(Boolean).join('/'));
+  const home = subject.kind === 'ServiceAccount' ? (subject.namespace ?? metadata.namespace) : undefined;
+  const role = `${roleRef.kind} ${quote(roleRef.name)}`;
+  return `${kind} ${quote(metadata.name, metadata.namespace)} of ${role} to ${subject.kind} ${quote(subject.name, home)}`;
+}

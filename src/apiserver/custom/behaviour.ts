@@ -1,0 +1,113 @@
+// What a CRD's version says about its objects, beyond their schema.
+import { ageOf } from '../../client/age.ts';
+import { parsePath } from '../../client/jsonpath-parser.ts';
+import { evaluate, textOf } from '../../client/jsonpath.ts';
+import { Field } from '../../kube/manifest/field.ts';
+import { isObject, own } from '../../kube/manifest/json.ts';
+import type { CustomResourceDefinition, KubeObject, Part } from '../../kube/manifest/kinds.ts';
+import { isNumber, type JsonNumber } from '../../kube/manifest/numbers.ts';
+import type { Resource } from '../../kube/manifest/schema/schema.ts';
+import { decodeObject } from '../registry/generic/decode-object.ts';
+import type { Behaviour, Column } from '../registry/kinds/behaviour.ts';
+import { AGE, NAME } from '../registry/kinds/columns.ts';
+
+export type Version = Part<CustomResourceDefinition['spec'], 'versions'>;
+type ScalePaths = NonNullable<NonNullable<Version['subresources']>['scale']>;
+
+const MAX_REPLICAS = 2 ** 31 - 1;
+
+export function customBehaviour(resource: Resource, version: Version): Behaviour {
+  const { additionalPrinterColumns, selectableFields = [], subresources, deprecated, deprecationWarning } = version;
+  const fields = selectableFields.map(({ jsonPath }) => {
+    const read = readerOf(jsonPath);
+    return [jsonPath.slice(1), (object: KubeObject) => textOf(read(object) ?? '')] as const;
+  });
+  return {
+    hasGeneration: true,
+    columns: [NAME, ...(additionalPrinterColumns?.map(columnOf) ?? [AGE])],
+    fields: Object.fromEntries(fields),
+    present: presenter(resource),
+    warnings: () => (deprecated ? [deprecationWarning ?? `${resource.apiVersion} ${resource.kind} is deprecated`] : []),
+    ...(subresources?.scale && scaling(subresources.scale)),
+  };
+}
+
+/** An object may have been stored through another version, or before its schema changed. */
+function presenter(resource: Resource): (stored: KubeObject) => KubeObject {
+  const presented = new WeakMap<KubeObject, KubeObject>();
+  return (stored) => {
+    const object = presented.get(stored) ?? {
+      ...decodeObject(stored, resource).object,
+      apiVersion: resource.apiVersion,
+    };
+    presented.set(stored, object);
+    return object;
+  };
+}
+
+function readerOf(path: string): (object: KubeObject) => unknown {
+  const expression = parsePath(path);
+  return (object) => {
+    try {
+      return evaluate(expression, object)[0];
+    } catch {
+      // One object with a list that is too short must not spoil the table for the rest.
+      return undefined;
+    }
+  };
+}
+
+function columnOf({ jsonPath, ...column }: Part<Version, 'additionalPrinterColumns'>): Column<KubeObject> {
+  const read = readerOf(jsonPath);
+  const cell = (value: unknown): string | JsonNumber | boolean | null => {
+    if (value == null) return null;
+    if (column.type === 'string') return textOf(value);
+    if (column.type === 'date') return typeof value === 'string' ? ageOf(value) : null;
+    if (column.type === 'boolean') return typeof value === 'boolean' ? value : null;
+    if (!isNumber(value)) return null;
+    if (column.type !== 'integer') return Number(value);
+    return typeof value === 'bigint' ? value : Math.trunc(value);
+  };
+  return { ...column, type: column.type as Column<KubeObject>['type'], cell: (object) => cell(read(object)) };
+}
+
+function scaling({ specReplicasPath, statusReplicasPath, labelSelectorPath = '' }: ScalePaths): Behaviour {
+  const count = (object: KubeObject, path: string): number => Number(fieldAt(new Field(object), path).value ?? 0);
+  const resize = (object: KubeObject, replicas: number): KubeObject =>
+    withValue(object, specReplicasPath.split('.').slice(1), replicas) as KubeObject;
+  return {
+    parts: { scale: (stored, sent) => resize(stored, count(sent, specReplicasPath)) },
+    scaling: {
+      resize,
+      measure(object) {
+        const { value } = fieldAt(new Field(object), labelSelectorPath);
+        const selector = typeof value === 'string' ? value : undefined;
+        return { wanted: count(object, specReplicasPath), present: count(object, statusReplicasPath), selector };
+      },
+    },
+    refuse(object) {
+      const root = new Field(object);
+      for (const path of [specReplicasPath, statusReplicasPath]) {
+        const field = fieldAt(root, path);
+        const value = field.value ?? 0;
+        const isCount = typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= MAX_REPLICAS;
+        if (!isCount) field.invalid('should be a non-negative integer');
+      }
+      return root.faults;
+    },
+  };
+}
+
+function fieldAt(root: Field, path: string): Field {
+  const keys = path.split('.').slice(1);
+  return keys.reduce(
+    (parent, key) => new Field(isObject(parent.value) ? own(parent.value, key) : undefined, parent, key),
+    root,
+  );
+}
+
+function withValue(holder: unknown, [key, ...rest]: string[], value: unknown): unknown {
+  if (key === undefined) return value;
+  const object = isObject(holder) ? holder : {};
+  return { ...object, [key]: withValue(own(object, key), rest, value) };
+}

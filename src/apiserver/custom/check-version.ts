@@ -1,0 +1,32 @@
+import { messageOf } from '../../base/errors.ts';
+import { parsePath } from '../../client/jsonpath-parser.ts';
+import type { Field, Format } from '../../kube/manifest/field.ts';
+import type { Version } from './behaviour.ts';
+
+const jsonPath: Format = (path) => {
+  try {
+    parsePath(path);
+    return path.startsWith('.') ? undefined : 'must be a JSONPath starting with .';
+  } catch (error) {
+    return messageOf(error);
+  }
+};
+
+function pathUnder(...roots: string[]): Format {
+  const pattern = new RegExp(`^\\.(${roots.join('|')})(\\.[^.[\\]]+)+$`);
+  return (path) => (pattern.test(path) ? undefined : `should be a json path under .${roots.join(' or .')}`);
+}
+
+/** The parts of a CRD's version that the server must be able to follow: its columns, and its paths into objects. */
+export function checkVersion(version: Field<Version>): void {
+  for (const column of version.list('additionalPrinterColumns')) {
+    column.at('name').require();
+    column.at('type').needOneOf(['boolean', 'date', 'integer', 'number', 'string']);
+    column.at('jsonPath').need(jsonPath);
+  }
+  for (const field of version.list('selectableFields')) field.at('jsonPath').need(jsonPath);
+  const scale = version.get('subresources')?.get('scale');
+  scale?.at('specReplicasPath').need(pathUnder('spec'));
+  scale?.at('statusReplicasPath').need(pathUnder('status'));
+  scale?.get('labelSelectorPath')?.match(pathUnder('spec', 'status'));
+}

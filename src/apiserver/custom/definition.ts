@@ -1,0 +1,83 @@
+// The CustomResourceDefinition kind. A CRD is established by the write that stores it.
+import { Field } from '../../kube/manifest/field.ts';
+import type { CustomResourceDefinition as Definition } from '../../kube/manifest/kinds.ts';
+import { timestamp } from '../../kube/types/types.ts';
+import type { Behaviour } from '../registry/kinds/behaviour.ts';
+import { NAME } from '../registry/kinds/columns.ts';
+import type { Kinds } from '../registry/kinds/served.ts';
+import type { ObjectKey } from '../storage/history.ts';
+import { checkVersion } from './check-version.ts';
+
+export const DEFINITIONS = 'customresourcedefinitions.apiextensions.k8s.io';
+
+/** Keeps a deleted CRD until the collector has removed its objects. */
+export const CLEANUP_FINALIZER = 'customresourcecleanup.apiextensions.k8s.io';
+
+const CONDITIONS = {
+  NamesAccepted: { reason: 'NoConflicts', message: 'no conflicts found' },
+  Established: { reason: 'InitialNamesAccepted', message: 'the initial names have been accepted' },
+  Terminating: { reason: 'InstanceDeletionInProgress', message: 'CustomResource deletion is in progress' },
+};
+
+/** A CRD has the name by which the store knows its objects. */
+export function definitionKey(resource: string): ObjectKey {
+  return { resource: DEFINITIONS, namespace: '', name: resource };
+}
+
+export function definitionBehaviour(kinds: Kinds): Behaviour<Definition> {
+  return {
+    hasGeneration: true,
+    returnsDeleted: true,
+    columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
+    prepareCreate: established,
+    prepareUpdate: established,
+    allocate: (crd, others) => checkNames(crd, others, kinds),
+    refuse(crd) {
+      const root = new Field(crd);
+      for (const version of root.at('spec').list('versions')) checkVersion(version);
+      return root.faults;
+    },
+    warnings: ({ metadata, spec }) => [
+      ...(kinds.isBuiltIn(metadata?.name ?? '')
+        ? [`${metadata?.name} is built in, so its CRD has no effect here`]
+        : []),
+      ...(spec.conversion?.strategy === 'Webhook'
+        ? ['spec.conversion: no webhook is called here; each version shows the stored fields that its schema has']
+        : []),
+    ],
+    prepareDelete(crd) {
+      const finalizers = [...new Set([...(crd.metadata?.finalizers ?? []), CLEANUP_FINALIZER])];
+      return withCondition({ ...crd, metadata: { ...crd.metadata, finalizers } }, 'Terminating');
+    },
+  };
+}
+
+function established(crd: Definition): Definition {
+  const current = crd.spec.versions.filter(({ storage }) => storage).map(({ name }) => name);
+  const storedVersions = [...new Set([...(crd.status?.storedVersions ?? []), ...current])];
+  const accepted = { ...crd, status: { ...crd.status, acceptedNames: crd.spec.names, storedVersions } };
+  return withCondition(withCondition(accepted, 'NamesAccepted'), 'Established');
+}
+
+function withCondition(crd: Definition, type: keyof typeof CONDITIONS): Definition {
+  const conditions = crd.status?.conditions ?? [];
+  if (conditions.some((condition) => condition.type === type)) return crd;
+  const added = { type, status: 'True', lastTransitionTime: timestamp(), ...CONDITIONS[type] };
+  return { ...crd, status: { ...crd.status, conditions: [...conditions, added] } };
+}
+
+/** Within a group, a name must lead to one kind. */
+function checkNames(crd: Field<Definition>, others: readonly Definition[], kinds: Kinds): void {
+  const { metadata, spec } = crd.value;
+  const rivals = [
+    ...others.filter((other) => other.spec.group === spec.group).map((other) => other.spec.names),
+    ...kinds.all().filter(({ group, name }) => group === spec.group && name !== metadata?.name),
+  ];
+  const taken = new Set(
+    rivals.flatMap(({ kind, plural, singular, shortNames = [] }) => [kind, plural, singular, ...shortNames]),
+  );
+  const names = crd.at('spec').at('names');
+  for (const name of [names.at('kind'), names.at('plural'), names.at('singular'), ...names.list('shortNames')]) {
+    if (name.value && taken.has(name.value)) name.invalid(`is already in use in ${spec.group}`);
+  }
+}

@@ -1,0 +1,105 @@
+// The subresources that reach into a running Pod.
+import { pipeline } from 'node:stream/promises';
+import { hasCode, messageOf } from '../../base/errors.ts';
+import type { LogOptions } from '../../client/pod-access.ts';
+import { servePortForward } from '../../client/streaming/forward-serve.ts';
+import { serveSession } from '../../client/streaming/session-serve.ts';
+import type { Upgrade } from '../../client/streaming/upgrade.ts';
+import type { Pod } from '../../kube/manifest/kinds.ts';
+import { admit, afterCommit } from '../admission/chain.ts';
+import { badRequest } from '../refusals.ts';
+import { getObject } from '../registry/generic/operation.ts';
+import type { Kind } from '../registry/kinds/served.ts';
+import type { Answer, Call } from './call.ts';
+import { checkConnectOptions, type ConnectOptions, readConnectOptions } from './connect-options.ts';
+import { checkOptions } from './parameters.ts';
+import { operationOf } from './write.ts';
+
+/** Takes over a connection whose request has been found in order. */
+export type Connector = (upgrade: Upgrade) => Promise<void>;
+
+export async function log(call: Call, kind: Kind): Promise<Answer> {
+  const options = logOptions(call);
+  const pod: Pod = getObject(operationOf(call, kind));
+  const container = containerOf(pod, call.parameters.text('container'));
+  if (!pod.spec?.nodeName)
+    return { code: 204, contentType: 'text/plain', stream: async (response) => void response.end() };
+  const text = await call
+    .pods()
+    .logs(pod, container, options)
+    .catch((error: unknown) => {
+      throw hasCode(error, 'wrong-state', 'not-found') ? badRequest(messageOf(error)) : error;
+    });
+  return { contentType: 'text/plain', stream: (response) => pipeline(text, response) };
+}
+
+export async function connect(call: Call, kind: Kind): Promise<Connector> {
+  const operation = operationOf(call, kind);
+  const { type, options } = readConnectOptions(call);
+  const admitted = await admit(operation, { operation: 'CONNECT', object: options }, type);
+  checkConnectOptions(admitted.object, type);
+  const connector = connectorFor(call, getObject(operation), admitted.object);
+  await afterCommit(operation, admitted);
+  return connector;
+}
+
+function connectorFor(call: Call, pod: Pod, options: ConnectOptions): Connector {
+  const { route, onWarning } = call;
+  const container = route.subresource === 'portforward' ? undefined : containerOf(pod, options.container);
+  if (!pod.spec?.nodeName) throw badRequest(`pod ${route.name} does not have a host assigned`);
+  const pods = call.pods();
+
+  const { ports = [], command = [], stdin = false, stdout = false, stderr = false, tty = false } = options;
+  if (container === undefined)
+    return (upgrade) => servePortForward(upgrade, { ports, dial: (port) => pods.dial(pod, port), onWarning });
+  const streams = { stdin, stdout, stderr: stderr && !tty, tty };
+  if (!stdin && !stdout && !streams.stderr) throw badRequest('you must specify at least 1 of stdin, stdout, stderr');
+  if (route.subresource === 'attach')
+    return (upgrade) => serveSession(upgrade, streams, () => pods.attach(pod, container, { stdin }));
+  if (command.length === 0) throw badRequest('you must specify at least one command for the container');
+  return (upgrade) => serveSession(upgrade, streams, () => pods.exec(pod, container, { command, stdin, tty }));
+}
+
+function containerOf({ metadata, spec }: Pod, asked: string | undefined): string {
+  const { containers = [], initContainers = [], ephemeralContainers = [] } = spec ?? {};
+  const names = [...initContainers, ...containers, ...ephemeralContainers].map(({ name }) => name);
+  const name = asked ?? (containers.length === 1 ? containers[0]?.name : undefined);
+  if (name === undefined) {
+    throw badRequest(
+      `a container name must be specified for pod ${metadata?.name}, choose one of: [${names.join(' ')}]`,
+    );
+  }
+  if (!names.includes(name)) throw badRequest(`container ${name} is not valid for pod ${metadata?.name}`);
+  return name;
+}
+
+function logOptions({ parameters, signal, route }: Call): LogOptions {
+  const sent = {
+    tailLines: parameters.integer('tailLines'),
+    limitBytes: parameters.integer('limitBytes'),
+    sinceSeconds: parameters.integer('sinceSeconds'),
+    sinceTime: parameters.text('sinceTime'),
+    stream: parameters.text('stream'),
+  };
+  const { tailLines, limitBytes, sinceSeconds, sinceTime } = checkOptions(
+    { kind: 'PodLogOptions', name: route.name },
+    sent,
+    (options) => {
+      options.at('tailLines').atLeast(0);
+      for (const key of ['limitBytes', 'sinceSeconds'] as const) {
+        if ((sent[key] ?? 1) < 1) options.at(key).invalid('must be greater than 0');
+      }
+      options
+        .at('sinceTime')
+        .match((text) => (Number.isNaN(Date.parse(text)) ? 'must be a time in RFC 3339' : undefined));
+      if (sent.sinceSeconds)
+        options.get('sinceTime')?.forbidden('at most one of `sinceTime` or `sinceSeconds` may be specified');
+      options.at('stream').oneOf(['All', 'Stderr', 'Stdout']);
+      if ((sent.stream ?? 'All') !== 'All') options.get('tailLines')?.forbidden('it goes only with both streams');
+    },
+  );
+  const since = sinceSeconds ? Date.now() - 1000 * sinceSeconds : sinceTime ? Date.parse(sinceTime) : undefined;
+  const [follow, previous, timestamps] = ['follow', 'previous', 'timestamps'].map((name) => parameters.flag(name));
+  const stream = sent.stream === 'Stdout' ? 'stdout' : sent.stream === 'Stderr' ? 'stderr' : undefined;
+  return { follow, previous, timestamps, stream, since, tailLines, limitBytes, signal };
+}

@@ -1,0 +1,64 @@
+import type { ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { hasCode, messageOf } from '../../base/errors.ts';
+import { ApiError } from '../../client/api-error.ts';
+import { stringifyJson } from '../../kube/manifest/json-text.ts';
+import type { Status } from '../../kube/types/types.ts';
+import { refusal } from '../refusals.ts';
+import type { Answer } from './call.ts';
+
+/** Clients refuse an answer whose headers are large: Node.js past 16 KiB. */
+const MAX_WARNINGS_BYTES = 8 * 1024;
+const MAX_WARNING_LENGTH = 512;
+const LINGER_MS = 1000;
+
+export async function reply(response: ServerResponse, answer: Answer, warnings: ReadonlySet<string>): Promise<void> {
+  const { code = 200, contentType = 'application/json' } = answer;
+  const headers = {
+    'Content-Type': contentType,
+    'Cache-Control': 'no-cache, private',
+    Warning: warningHeaders(warnings),
+  };
+  if ('stream' in answer) {
+    response.writeHead(code, headers).flushHeaders();
+    return answer.stream(response);
+  }
+  const body = Buffer.from(`${stringifyJson(answer.body)}\n`);
+  const retryAfter = code === 429 && (answer.body as Status).details?.retryAfterSeconds;
+  response
+    .writeHead(code, { ...headers, 'Content-Length': body.length, ...(retryAfter && { 'Retry-After': retryAfter }) })
+    .end(body);
+}
+
+/** Answers what is not HTTP, or has too many headers. Node.js would close a TLS connection before its answer has left. */
+export function refuseMalformed({ code }: NodeJS.ErrnoException, socket: Duplex): void {
+  if (socket.writableEnded) return;
+  const status = code === 'HPE_HEADER_OVERFLOW' ? '431 Request Header Fields Too Large' : '400 Bad Request';
+  socket.end(`HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`);
+  setTimeout(() => socket.destroy(), LINGER_MS).unref();
+}
+
+/** The Status that a client gets for a failure. `onWarning` hears of those that the server didn't mean. */
+export function statusOf(error: unknown, onWarning: (error: unknown) => void): Status {
+  if (error instanceof ApiError) return error.status;
+  if (hasCode(error, 'unavailable')) return refusal(503, 'ServiceUnavailable', messageOf(error)).status;
+  onWarning(error);
+  return refusal(500, 'InternalError', `Internal error occurred: ${messageOf(error)}`).status;
+}
+
+/** A header holds bytes, which Node.js takes as Latin-1, and no control characters. */
+function warningHeaders(warnings: ReadonlySet<string>): string[] {
+  const headers: string[] = [];
+  let bytes = 0;
+  for (const warning of warnings) {
+    const text = warning
+      .slice(0, MAX_WARNING_LENGTH)
+      .replace(/\p{Cc}/gu, '?')
+      .replace(/["\\]/g, '\\$&');
+    const header = Buffer.from(`299 - "${text}"`).toString('latin1');
+    bytes += header.length + 'Warning: \r\n'.length;
+    if (bytes > MAX_WARNINGS_BYTES) return [...headers, `299 - "and ${warnings.size - headers.length} more warnings"`];
+    headers.push(header);
+  }
+  return headers;
+}

@@ -1,0 +1,104 @@
+import type { ServerResponse } from 'node:http';
+import { stringifyJson } from '../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { WatchEvent } from '../../kube/types/types.ts';
+import { expired } from '../refusals.ts';
+import type { Kind } from '../registry/kinds/served.ts';
+import type { Change } from '../storage/history.ts';
+import type { Answer, Call } from './call.ts';
+import { requestedRevision } from './list.ts';
+import { selectionOf } from './selection.ts';
+import { chooseView } from './view.ts';
+
+const LONGEST_WATCH_SECONDS = 3600;
+
+/**
+ * Streams changes. Nothing is queued for the client: while it doesn't read, its position in the history stays, and
+ * if the history moves past that, it is told to list again.
+ */
+export function watch(call: Call, kind: Kind): Answer {
+  const {
+    backend: { store, kinds },
+    parameters,
+    limits,
+  } = call;
+  const view = chooseView(call, kind);
+  const matches = selectionOf(call, kind.behaviour);
+  const requested = requestedRevision(call);
+  const marksInitial = parameters.flag('sendInitialEvents');
+  const sendsInitial = parameters.text('sendInitialEvents') ? marksInitial : requested === undefined;
+  const seconds = Math.min(parameters.integer('timeoutSeconds') || Infinity, LONGEST_WATCH_SECONDS);
+  let position = sendsInitial ? store.revision : (requested ?? store.revision);
+  // Reversed, so that each is let go of as it is sent.
+  const initial = sendsInitial
+    ? store
+        .list(kind.name)
+        .filter(({ object }) => matches(object))
+        .reverse()
+    : [];
+  let isInitial = marksInitial;
+  let isBookmarkDue = false;
+
+  const nextEvent = (): { type: string; object: unknown } | undefined => {
+    const existing = initial.pop();
+    if (existing) return { type: 'ADDED', object: view.one(existing.object) };
+    if (isInitial) {
+      isInitial = false;
+      const metadata = { resourceVersion: String(position), annotations: { 'k8s.io/initial-events-end': 'true' } };
+      return { type: 'BOOKMARK', object: { ...(view.bookmark('') as object), metadata } };
+    }
+    if (position < store.history.start) return { type: 'ERROR', object: expired(position, store.history.start).status };
+    for (let change; (change = store.history.next(position));) {
+      position = change.revision;
+      const event = change.key.resource === kind.name && eventFor(change, matches);
+      if (event) return { type: event.type, object: view.one(event.object) };
+    }
+    if (!isBookmarkDue) return undefined;
+    isBookmarkDue = false;
+    return { type: 'BOOKMARK', object: view.bookmark(String(position)) };
+  };
+
+  const stream = async (response: ServerResponse): Promise<void> => {
+    const pump = (): void => {
+      for (
+        let event;
+        !response.writableNeedDrain && response.writable && !response.writableEnded && (event = nextEvent());
+      ) {
+        response.write(`${stringifyJson(event)}\n`);
+        if (event.type === 'ERROR') response.end();
+      }
+      // Its CRD has changed or gone. The client asks again, and so learns which.
+      if (position === store.revision && initial.length === 0 && kinds.atPath(kind.apiVersion, kind.plural) !== kind)
+        response.end();
+    };
+    const bookmark = (): void => {
+      isBookmarkDue = parameters.flag('allowWatchBookmarks');
+      pump();
+    };
+    const finish = (): void => {
+      bookmark();
+      if (response.writableNeedDrain) response.destroy();
+      else response.end();
+    };
+    const unsubscribe = store.subscribe(pump);
+    const timers = [setInterval(bookmark, limits.bookmarkMs), setTimeout(finish, 1000 * Math.max(0, seconds))];
+    response.on('drain', pump);
+    pump();
+    await new Promise((resolve) => (call.signal.aborted ? resolve(0) : call.signal.addEventListener('abort', resolve)));
+    unsubscribe();
+    for (const timer of timers) clearTimeout(timer);
+  };
+  return { contentType: 'application/json', stream };
+}
+
+/** An object that enters the selection counts as added, and one that leaves it as deleted. */
+function eventFor(
+  { revision, before, after }: Change,
+  matches: (object: KubeObject) => boolean,
+): WatchEvent | undefined {
+  const was = before && matches(before.object) ? before.object : undefined;
+  if (after && matches(after.object)) return { type: was ? 'MODIFIED' : 'ADDED', object: after.object };
+  return (
+    was && { type: 'DELETED', object: { ...was, metadata: { ...was.metadata, resourceVersion: String(revision) } } }
+  );
+}

@@ -1,0 +1,194 @@
+import { hasCode, ignoring, messageOf } from '../../base/errors.ts';
+import { managerName, MAX_MANAGER_BYTES } from '../../kube/manifest/apply/managers.ts';
+import { decode } from '../../kube/manifest/decode.ts';
+import { listFaults } from '../../kube/manifest/fault.ts';
+import { isObject } from '../../kube/manifest/json.ts';
+import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { applyJsonPatch } from '../../kube/manifest/patch/json-patch.ts';
+import { applyMergePatch } from '../../kube/manifest/patch/merge-patch.ts';
+import { applyStrategicPatch } from '../../kube/manifest/patch/strategic-patch.ts';
+import type { Schema } from '../../kube/manifest/schema/schema.ts';
+import { type DeleteOptions, PATCH_TYPES, type Status } from '../../kube/types/types.ts';
+import { admit, afterCommit, type ObjectType } from '../admission/chain.ts';
+import { badRequest, detailsOf, invalid } from '../refusals.ts';
+import { applyObject, readIntent } from '../registry/generic/apply.ts';
+import { bindPod } from '../registry/generic/bind.ts';
+import { createObject } from '../registry/generic/create.ts';
+import { deleteObject } from '../registry/generic/delete.ts';
+import type { Operation } from '../registry/generic/operation.ts';
+import { readObject } from '../registry/generic/read-object.ts';
+import { updateObject } from '../registry/generic/update.ts';
+import type { Kind } from '../registry/kinds/served.ts';
+import { mediaTypeOf, readBody, readJson } from './body.ts';
+import type { Answer, Call } from './call.ts';
+import { checkDryRun, checkOptions } from './parameters.ts';
+import { selectionOf } from './selection.ts';
+import { chooseView } from './view.ts';
+
+export const SUCCESS: Status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success' };
+
+const BINDING = { apiVersion: 'v1', kind: 'Binding', schema: { $ref: 'io.k8s.api.core.v1.Binding' } };
+const DELETE_OPTIONS = { $ref: 'io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions' };
+
+export function operationOf({ backend, route, user, warn }: Call, kind: Kind): Operation {
+  const { namespace = '', name = '', subresource } = route;
+  return { backend, kind, namespace, name, subresource, user, dryRun: false, warn };
+}
+
+export function writeOperation(call: Call, kind: Kind, optionsKind: string): Operation {
+  const { parameters } = call;
+  const sent = {
+    dryRun: parameters.all('dryRun'),
+    fieldValidation: parameters.text('fieldValidation'),
+    fieldManager: parameters.text('fieldManager'),
+    force: parameters.text('force'),
+  };
+  const { dryRun, fieldValidation, fieldManager } = checkOptions(
+    { kind: optionsKind, group: 'meta.k8s.io' },
+    sent,
+    (options) => {
+      checkDryRun(options.at('dryRun'));
+      options.at('fieldValidation').oneOf(['', 'Ignore', 'Strict', 'Warn']);
+      options.at('fieldManager').match(managerName);
+      if (isApply(call)) options.at('fieldManager').require('is required for apply patch');
+      else if (call.verb === 'patch') options.get('force')?.forbidden('may not be specified for non-apply patch');
+    },
+  );
+  const manager = fieldManager ?? programOf(call);
+  const options = { dryRun: dryRun.length > 0 ? dryRun : undefined, fieldManager, fieldValidation };
+  return { ...operationOf(call, kind), dryRun: dryRun.length > 0, fieldValidation, manager, options };
+}
+
+/** The start of the user agent, such as `kubectl`. */
+function programOf({ request }: Call): string {
+  const [program = ''] = (request.headers['user-agent'] ?? '').split('/');
+  return program.replace(/[^ -~]/g, '').slice(0, MAX_MANAGER_BYTES) || 'unknown';
+}
+
+export function isApply(call: Call): boolean {
+  return call.verb === 'patch' && mediaTypeOf(call) === PATCH_TYPES.apply;
+}
+
+export async function create(call: Call, kind: Kind): Promise<Answer> {
+  const [operation, view] = [writeOperation(call, kind, 'CreateOptions'), chooseView(call, kind)];
+  const object = readObject(operation, await readBody(call, kind.schema), 'body');
+  return { code: 201, body: view.one(await createObject(operation, object)) };
+}
+
+export async function update(call: Call, kind: Kind): Promise<Answer> {
+  const [operation, view] = [writeOperation(call, kind, 'UpdateOptions'), chooseView(call, kind)];
+  const object = readObject(operation, await readBody(call, kind.schema), 'body');
+  return { body: view.one(await updateObject(operation, () => object)) };
+}
+
+export async function patch(call: Call, kind: Kind): Promise<Answer> {
+  const [operation, view] = [writeOperation(call, kind, 'PatchOptions'), chooseView(call, kind)];
+  if (!isApply(call)) return { body: view.one(await updateObject(operation, await readPatch(call, operation))) };
+  const intent = readIntent(operation, await readJson(call, [PATCH_TYPES.apply]));
+  const { object, isNew } = await applyObject(operation, intent, {
+    force: call.parameters.flag('force'),
+    checkCreation: () => call.demand('create'),
+  });
+  return { code: isNew ? 201 : 200, body: view.one(object) };
+}
+
+/** The change that the request's body describes. */
+export async function readPatch(call: Call, operation: Operation): Promise<(stored: KubeObject) => KubeObject> {
+  const { kind } = operation;
+  const { json, merge, strategic, apply } = PATCH_TYPES;
+  // Only a built-in kind's schema says how its lists merge.
+  const body = await readJson(call, kind.schema.$ref ? [json, merge, strategic, apply] : [json, merge, apply]);
+  const type = mediaTypeOf(call);
+  if (type === json ? !Array.isArray(body) : !isObject(body)) {
+    throw badRequest(`error decoding patch: it must be a JSON ${type === json ? 'array' : 'object'}`);
+  }
+  const patched = (stored: KubeObject): unknown => {
+    try {
+      if (Array.isArray(body)) return applyJsonPatch(stored, body);
+      return type === merge ? applyMergePatch(stored, body) : applyStrategicPatch(stored, body, kind.schema);
+    } catch (error) {
+      if (!hasCode(error, 'invalid')) throw error;
+      throw invalid(kind, operation.name, [{ type: 'Invalid', field: 'patch', message: messageOf(error) }]);
+    }
+  };
+  return (stored) => readObject(operation, patched(stored), 'patch');
+}
+
+export async function remove(call: Call, kind: Kind): Promise<Answer> {
+  const [options, view] = [await readDeleteOptions(call), chooseView(call, kind)];
+  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined };
+  const since = call.parameters.integer('ifContentsUnchangedSince');
+  const { object, isGone } = await deleteObject(operation, options, since);
+  if (!isGone || kind.behaviour.returnsDeleted) return { body: view.one(object) };
+  return { body: { ...SUCCESS, details: { ...detailsOf(kind, operation.name), uid: object.metadata?.uid } } };
+}
+
+export async function removeCollection(call: Call, kind: Kind): Promise<Answer> {
+  const { store } = call.backend;
+  const [options, view] = [await readDeleteOptions(call), chooseView(call, kind)];
+  const matches = selectionOf(call, kind.behaviour);
+  const resourceVersion = String(store.revision);
+  const entries = store.list(kind.name).filter(({ object }) => matches(object));
+  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined, isOfCollection: true };
+  // One refusal must not be answered while other deletions are still under way.
+  const outcomes = await Promise.allSettled(
+    entries.map(({ key }) => deleteObject({ ...operation, name: key.name }, options).catch(ignoring('not-found'))),
+  );
+  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+  return {
+    body: view.list(
+      entries.map(({ object }) => object),
+      { resourceVersion },
+    ),
+  };
+}
+
+export async function bind(call: Call, kind: Kind): Promise<Answer> {
+  const operation = writeOperation(call, kind, 'CreateOptions');
+  const sent = await readSubresource<KubeObject & { target?: { name?: string } }>(call, BINDING);
+  const admitted = await admit(operation, { operation: 'CREATE', object: sent }, BINDING);
+  const { metadata, target } = admitted.object;
+  if (!target?.name) throw badRequest('target.name: Required value');
+  await bindPod(operation, { nodeName: target.name, uid: metadata?.uid });
+  await afterCommit(operation, admitted);
+  return { code: 201, body: { ...SUCCESS, code: 201 } };
+}
+
+async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
+  const { parameters } = call;
+  const sent: DeleteOptions = {
+    gracePeriodSeconds: parameters.int64('gracePeriodSeconds'),
+    propagationPolicy: parameters.text('propagationPolicy'),
+    orphanDependents: parameters.text('orphanDependents') ? parameters.flag('orphanDependents') : undefined,
+    dryRun: parameters.all('dryRun').length > 0 ? parameters.all('dryRun') : undefined,
+    ...(await readAs<DeleteOptions>(call, DELETE_OPTIONS)),
+  };
+  return checkDeleteOptions(sent);
+}
+
+export function checkDeleteOptions(sent: DeleteOptions): DeleteOptions {
+  return checkOptions({ kind: 'DeleteOptions', group: 'meta.k8s.io' }, sent, (options) => {
+    checkDryRun(options.at('dryRun'));
+    options.at('propagationPolicy').oneOf(['Foreground', 'Background', 'Orphan']);
+    if (sent.orphanDependents !== undefined) {
+      options.get('propagationPolicy')?.invalid('orphanDependents and deletionPropagation cannot be both set');
+    }
+  });
+}
+
+/** The body of a request to a subresource that has a kind of its own, such as Eviction. */
+export async function readSubresource<T extends KubeObject>(call: Call, type: ObjectType): Promise<T> {
+  const { apiVersion, kind, schema } = type;
+  const { name, namespace } = call.route;
+  const sent = await readAs<T>(call, schema);
+  if (sent.metadata?.name !== name) throw badRequest(`name in URL does not match name in ${kind} object`);
+  return { ...sent, apiVersion, kind, metadata: { ...sent.metadata, namespace } };
+}
+
+async function readAs<T extends KubeObject>(call: Call, schema: Schema): Promise<T> {
+  const { object, faults } = decode<T>((await readBody(call, schema)) ?? {}, { schema });
+  const malformed = faults.filter(({ type }) => type !== 'Unknown');
+  if (malformed.length > 0) throw badRequest(listFaults(malformed));
+  for (const { field } of faults) call.warn(`unknown field "${field}"`);
+  return object;
+}

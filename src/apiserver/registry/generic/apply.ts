@@ -1,0 +1,104 @@
+// Server-side apply: the object becomes what its managers want together, or the conflicts between them are reported.
+import { hasReason } from '../../../client/api-error.ts';
+import { conflictsBeyondRecord, withRecordOf } from '../../../kube/manifest/apply/hand-over.ts';
+import { ambiguitiesIn } from '../../../kube/manifest/apply/intent.ts';
+import { type Manager, withEntries } from '../../../kube/manifest/apply/managers.ts';
+import { SERVER_SIDE_APPLIER } from '../../../kube/manifest/apply/names.ts';
+import { type Applied, applyIntent } from '../../../kube/manifest/apply/ownership.ts';
+import { Topology } from '../../../kube/manifest/apply/topology.ts';
+import { refusedNulls } from '../../../kube/manifest/custom/nulls.ts';
+import { decode } from '../../../kube/manifest/decode.ts';
+import { Field } from '../../../kube/manifest/field.ts';
+import { isObject } from '../../../kube/manifest/json.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { RUN, RUN_MANAGER } from '../../../kube/types/run-mark.ts';
+import { badRequest, conflict, invalid } from '../../refusals.ts';
+import { applyConflict } from './apply-conflict.ts';
+import { createObject } from './create.ts';
+import { writerOf } from './managed-fields.ts';
+import { keyOf, type Operation } from './operation.ts';
+import { readObject } from './read-object.ts';
+import { updateObject } from './update.ts';
+
+export interface ApplyOptions {
+  /** Whether to take fields from their owners, rather than be refused. */
+  readonly force: boolean;
+  /** Throws unless the sender may create the object. */
+  readonly checkCreation?: () => void;
+}
+
+/** Checks the body of an apply. A field that the kind lacks can have no owner, so it is refused whatever the validation. */
+export function readIntent({ kind, namespace, name }: Operation, body: unknown): KubeObject {
+  if (!isObject(body)) throw badRequest('error decoding patch: it must be a YAML map');
+  if (body.apiVersion !== kind.apiVersion || body.kind !== kind.kind) {
+    throw badRequest(
+      `invalid object type: the body must have the apiVersion ${kind.apiVersion} and the kind ${kind.kind}`,
+    );
+  }
+  if (isObject(body.metadata) && body.metadata.managedFields != null)
+    throw badRequest('metadata.managedFields must be nil');
+  const unreadable = decode(body, kind).faults.map(
+    ({ type, field, message }) => `.${field}: ${type === 'Unknown' ? 'field not declared in schema' : message}`,
+  );
+  const faults =
+    unreadable.length > 0 ? unreadable : ambiguitiesIn({ value: body, topology: Topology.ofObject(kind.schema) });
+  if (faults.length === 0) return body;
+  const about = `${namespace}/${name}; ${kind.group}/${kind.version}, Kind=${kind.kind}`;
+  throw badRequest(`failed to create typed patch object (${about}): ${faults.join(', ')}`);
+}
+
+/** `intent` is what `readIntent` gave. */
+export async function applyObject(
+  request: Operation,
+  intent: KubeObject,
+  options: ApplyOptions,
+): Promise<{ object: KubeObject; isNew: boolean }> {
+  const operation = { ...request, hasManagers: true };
+  const isMissing = (): boolean => !operation.subresource && !operation.backend.store.get(keyOf(operation));
+  const isNew = isMissing();
+  try {
+    if (!isNew)
+      return { object: await updateObject(operation, (old) => applied(operation, { intent, old }, options)), isNew };
+    options.checkCreation?.();
+    const { uid } = intent.metadata ?? {};
+    const why = `uid mismatch: the provided object specified uid ${uid}, and no existing object was found`;
+    if (uid) throw conflict(operation.kind, operation.name, why);
+    const { metadata, ...object } = applied(operation, { intent }, options);
+    return {
+      object: await createObject(operation, { ...object, metadata: { ...metadata, resourceVersion: undefined } }),
+      isNew,
+    };
+  } catch (error) {
+    const wasOvertaken = hasReason(error, 'AlreadyExists', 'NotFound') && isMissing() !== isNew;
+    if (wasOvertaken) return applyObject(request, intent, options);
+    throw error;
+  }
+}
+
+/** What an apply makes of an object, decoded and with its new owners. */
+export function applied(
+  operation: Operation,
+  { intent, old }: { intent: KubeObject; old?: KubeObject },
+  { force }: ApplyOptions,
+): KubeObject {
+  const writer = writerOf(operation);
+  const { object, entries, conflicts } = takenFromRun(operation, applyIntent(writer, intent, old), old);
+  const takesOver = old && writer.manager === SERVER_SIDE_APPLIER && !operation.subresource;
+  const standing = takesOver && conflicts.length > 0 ? conflictsBeyondRecord(writer, old, conflicts) : conflicts;
+  if (standing.length > 0 && !force) throw applyConflict(standing);
+  const nulls = operation.kind.schema.$ref ? [] : refusedNulls(new Field(object), operation.kind.schema);
+  if (nulls.length > 0) throw invalid(operation.kind, operation.name, nulls);
+  return readObject(operation, withEntries(takesOver ? withRecordOf(intent, object) : object, entries), 'patch');
+}
+
+/** An apply adopts what a `lxpod run` has created. The object loses the run's mark, and the run its claim to any field. */
+function takenFromRun({ subresource }: Operation, result: Applied, old: KubeObject | undefined): Applied {
+  if (subresource || old?.metadata?.annotations?.[RUN] === undefined) return result;
+  const isOther = (owner: Manager): boolean => owner.manager !== RUN_MANAGER || owner.subresource !== undefined;
+  const { [RUN]: _, ...annotations } = result.object.metadata?.annotations ?? {};
+  return {
+    object: { ...result.object, metadata: { ...result.object.metadata, annotations } },
+    entries: result.entries.filter(isOther),
+    conflicts: result.conflicts.filter(({ owner }) => isOther(owner)),
+  };
+}

@@ -1,0 +1,38 @@
+import { messageOf } from '../../../base/errors.ts';
+import { entriesOf, type Entry, readEntries } from '../../../kube/manifest/apply/managers.ts';
+import { recordUpdate, type Writer } from '../../../kube/manifest/apply/ownership.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import type { Operation } from './operation.ts';
+import { takePart } from './take-part.ts';
+
+/** For what the API writes by itself. */
+const OWN_MANAGER = 'lxpod-api';
+
+export function writerOf({ kind, manager = OWN_MANAGER, subresource }: Operation): Writer {
+  return { resource: kind, manager, subresource, time: timestamp() };
+}
+
+/** Who owns what once `sent` is stored. What admission or the server adds afterwards belongs to nobody. */
+export function managersAfter(operation: Operation, sent: KubeObject, old?: KubeObject): readonly Entry[] {
+  const { subresource, hasManagers } = operation;
+  if (hasManagers) return entriesOf(sent);
+  const entries = (subresource ? undefined : sentEntries(operation, sent, old)) ?? entriesOf(old ?? {});
+  // The record of an object that has none would be wrong from the start. Its first apply makes one.
+  if (old && entries.length === 0) return entries;
+  const object = old && subresource ? takePart(operation, sent, old) : sent;
+  return recordUpdate(writerOf(operation), { object, old, entries });
+}
+
+/** A client that knows nothing of the entries leaves them out, and must not lose them by that. */
+function sentEntries({ warn }: Operation, sent: KubeObject, old: KubeObject | undefined): Entry[] | undefined {
+  const written = sent.metadata?.managedFields;
+  if (!written || written === old?.metadata?.managedFields) return undefined;
+  try {
+    return readEntries(written);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    warn(`metadata.managedFields is ignored: ${messageOf(error)}`);
+    return undefined;
+  }
+}

@@ -1,0 +1,69 @@
+import { annotationFaults } from '../../../kube/manifest/annotations.ts';
+import { type Fault, listFaults } from '../../../kube/manifest/fault.ts';
+import { copyJson } from '../../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { AdmissionPlugin, AdmissionRequest } from '../../admission/plugin.ts';
+import { invalid, notFound } from '../../refusals.ts';
+import type { ObjectKey } from '../../storage/history.ts';
+import type { Store } from '../../storage/store.ts';
+import type { Kind, Kinds } from '../kinds/served.ts';
+
+/** What every operation works on. */
+export interface Backend {
+  readonly store: Store;
+  readonly kinds: Kinds;
+  readonly admission: readonly AdmissionPlugin[];
+}
+
+/** One request to change an object, whether it came over HTTP or from the collector. */
+export interface Operation extends Omit<AdmissionRequest, 'operation' | 'object' | 'old'> {
+  readonly backend: Backend;
+  /** What becomes of an unknown field. The default is a warning. */
+  readonly fieldValidation?: string;
+  /** Who comes to own the fields that it sets. The default is the API itself. */
+  readonly manager?: string;
+  /** Whether its object comes with the owners worked out, as that of a server-side apply does. */
+  readonly hasManagers?: boolean;
+}
+
+export function keyOf({ kind, namespace, name }: Pick<Operation, 'kind' | 'namespace' | 'name'>): ObjectKey {
+  return { resource: kind.name, namespace, name };
+}
+
+export function getObject(operation: Pick<Operation, 'backend' | 'kind' | 'namespace' | 'name'>): KubeObject {
+  const entry = operation.backend.store.get(keyOf(operation));
+  if (!entry) throw notFound(operation.kind, operation.name);
+  return entry.object;
+}
+
+/** A stored object as this version of its kind shows it. */
+export function presented({ apiVersion, behaviour }: Kind, stored: KubeObject): KubeObject {
+  return behaviour.present?.(stored) ?? { ...stored, apiVersion };
+}
+
+/** Refuses an object that has faults, by Kubernetes' rules or by this machine's, and gives its kind's warnings. */
+export function judge(
+  operation: Operation,
+  { object, old }: { object: KubeObject; old?: KubeObject },
+  faults: Fault[],
+): void {
+  const { kind, name, subresource, warn } = operation;
+  const all = [...faults, ...(kind.behaviour.refuse?.(object, old) ?? [])];
+  if (all.length === 0 && operation.fieldValidation !== 'Ignore') all.push(...newTypos(kind, object, old));
+  if (all.length > 0) throw invalid(kind, name, all);
+  if (subresource !== 'status') for (const warning of kind.behaviour.warnings?.(object) ?? []) warn(warning);
+}
+
+/** What was accepted once stays accepted, so that a stored object can always be changed and deleted. */
+function newTypos({ behaviour }: Kind, object: KubeObject, old: KubeObject | undefined): Fault[] {
+  const typosIn = (each: KubeObject): Fault[] => [...annotationFaults(each), ...(behaviour.typos?.(each) ?? [])];
+  const found = typosIn(object);
+  if (!old || found.length === 0) return found;
+  const accepted = new Set(typosIn(old).map((fault) => listFaults([fault])));
+  return found.filter((fault) => !accepted.has(listFaults([fault])));
+}
+
+/** A copy without the keys that hold `undefined`, as it would come back from the store. */
+export function plain(object: KubeObject): KubeObject {
+  return copyJson(object);
+}

@@ -1,0 +1,21 @@
+import { hasReason } from '../../../client/api-error.ts';
+import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { keyOf, type Operation } from './operation.ts';
+
+/** An object as the store takes it. Throws if there is no room, unless it fits without a record that it can spare. */
+export function storable(operation: Operation, written: KubeObject): KubeObject {
+  const { backend, kind, hasManagers, warn } = operation;
+  const key = keyOf(operation);
+  const object = kind.behaviour.toStored?.(written, backend.store.get(key)?.object) ?? written;
+  try {
+    backend.store.checkSize(key, object);
+    return object;
+  } catch (error) {
+    if (hasManagers || !hasReason(error, 'RequestEntityTooLarge', 'InsufficientStorage')) throw error;
+    const bare = withoutManagedFields(object);
+    backend.store.checkSize(key, bare);
+    warn('metadata.managedFields is dropped, as there is no room for it');
+    return bare;
+  }
+}

@@ -1,0 +1,114 @@
+import { isDeepStrictEqual } from 'node:util';
+import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
+import { differOnlyInTime, entriesOf, withEntries } from '../../../kube/manifest/apply/managers.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { validateUpdate } from '../../../kube/manifest/validate.ts';
+import { afterCommit, mutate, type ObjectType, validate } from '../../admission/chain.ts';
+import type { AdmissionRequest } from '../../admission/plugin.ts';
+import { conflict } from '../../refusals.ts';
+import { hasStatus, type Kind } from '../kinds/served.ts';
+import { allocated, ifStillFree } from './allocate.ts';
+import { isReleased } from './delete.ts';
+import { managersAfter } from './managed-fields.ts';
+import { judge, type Operation, plain, presented } from './operation.ts';
+import { ifUnchanged, latestObject, MODIFIED, retryOnConflict } from './optimistic.ts';
+import { storable } from './storable.ts';
+import { takePart, type WithStatus } from './take-part.ts';
+
+/** Returns the changed copy of a stored object. It runs again if another writer comes first. */
+type Change = (stored: KubeObject) => KubeObject;
+
+/** For a subresource that has a kind of its own, such as Scale: admission sees that, and not the stored object. */
+export interface Projection {
+  readonly type: ObjectType;
+  project(object: KubeObject): KubeObject;
+  /** The object with the changes that admission made to its projection. */
+  merge(object: KubeObject, projected: KubeObject): KubeObject;
+}
+
+/** Replaces an object, or the part that a subresource stands for, by what `change` makes of the stored one. */
+export async function updateObject(operation: Operation, change: Change, projection?: Projection): Promise<KubeObject> {
+  const whole: Projection = { type: operation.kind, project: (object) => object, merge: (_, mutated) => mutated };
+  const { stored, admitted } = await retryOnConflict(operation, () => update(operation, change, projection ?? whole));
+  await afterCommit(operation, admitted);
+  return stored;
+}
+
+async function update(
+  operation: Operation,
+  change: Change,
+  projection: Projection,
+): Promise<{ stored: KubeObject; admitted?: AdmissionRequest } | undefined> {
+  const { kind, subresource, dryRun } = operation;
+  const current = await latestObject(operation);
+  const old = presented(kind, current);
+  const sent = change(old);
+  checkPreconditions(operation, sent, old);
+  const managers = managersAfter(operation, sent, old);
+  const attributes = { operation: 'UPDATE', old: projection.project(old) } as const;
+  const owned = withEntries(sent, managers);
+  const mutated = await mutate(operation, { ...attributes, object: projection.project(owned) }, projection.type);
+  const bareOld = withoutManagedFields(old);
+  const prepared = prepare(operation, withoutManagedFields(projection.merge(owned, mutated)), bareOld);
+  const { object: bare, faults } = allocated(operation, prepared, old);
+  const object = withEntries(bare, managers);
+  judge(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
+  const admitted = await validate(operation, { ...attributes, object: projection.project(object) });
+
+  if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, entriesOf(old))) return { stored: old };
+  if (dryRun) return { stored: storable(operation, object) };
+  const stored = await ifStillFree(operation, { object: bare, old }, () =>
+    ifUnchanged(operation, current, async (transaction) => {
+      if (!isReleased(kind, object)) return transaction.put(storable(operation, object));
+      await transaction.remove();
+      return object;
+    }),
+  );
+  return stored && { stored, admitted };
+}
+
+function checkPreconditions(
+  { kind, name }: Operation,
+  { metadata: sent }: KubeObject,
+  { metadata: stored }: KubeObject,
+): void {
+  if (sent?.uid && sent.uid !== stored?.uid) {
+    throw conflict(
+      kind,
+      name,
+      `Precondition failed: UID in precondition: ${sent.uid}, UID in object meta: ${stored?.uid}`,
+    );
+  }
+  if (sent?.resourceVersion && sent.resourceVersion !== stored?.resourceVersion) throw conflict(kind, name, MODIFIED);
+}
+
+function prepare(operation: Operation, sent: WithStatus, old: WithStatus): KubeObject {
+  const { kind, subresource } = operation;
+  const { behaviour } = kind;
+  const object = plain(subresource ? takePart(operation, sent, old) : whole());
+  if (subresource === 'status') return object;
+  if (!behaviour.hasGeneration || isDeepStrictEqual(specOf(kind, object), specOf(kind, old))) return object;
+  return { ...object, metadata: { ...object.metadata, generation: (old.metadata?.generation ?? 0) + 1 } };
+
+  function whole(): KubeObject {
+    const { name, namespace, uid, resourceVersion, creationTimestamp, generation, ...stored } = old.metadata ?? {};
+    const metadata = {
+      ...sent.metadata,
+      name,
+      namespace,
+      uid,
+      resourceVersion,
+      creationTimestamp,
+      generation,
+      deletionTimestamp: stored.deletionTimestamp ?? sent.metadata?.deletionTimestamp,
+      deletionGracePeriodSeconds: sent.metadata?.deletionGracePeriodSeconds ?? stored.deletionGracePeriodSeconds,
+    };
+    const replaced = { ...sent, metadata, ...(hasStatus(kind) && { status: old.status }) };
+    return behaviour.prepareUpdate?.(replaced, old) ?? replaced;
+  }
+}
+
+function specOf(kind: Kind, object: WithStatus): object {
+  const metadata = kind.behaviour.countsAnnotations ? object.metadata?.annotations : undefined;
+  return { ...object, apiVersion: undefined, metadata, ...(hasStatus(kind) && { status: undefined }) };
+}

@@ -1,0 +1,31 @@
+import type { Fault } from '../../../kube/manifest/fault.ts';
+import { Field } from '../../../kube/manifest/field.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { type FieldFinding, findIdleFields } from '../../../kube/manifest/pod-fields.ts';
+import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
+
+/** Judges the PodSpec fields that take no effect here: of a Pod, or of a template before any Pod is made from it. */
+export const IDLE_FIELDS = {
+  /** What was accepted once stays accepted, so that a stored object can always be changed and deleted. */
+  refuse(object: KubeObject, old: KubeObject | undefined): Fault[] {
+    const accepted = new Set(idleFields(old ?? {}, 'refused').map(({ field }) => field));
+    return idleFields(object, 'refused').filter(({ field }) => !accepted.has(field));
+  },
+
+  warnings(object: KubeObject): string[] {
+    return idleFields(object, 'no-meaning').map(({ field, message }) => `${field}: ${message}`);
+  },
+};
+
+function idleFields(object: KubeObject, wanted: FieldFinding['status']): Fault[] {
+  const spec = podTemplateOf(new Field(object))?.get('spec');
+  if (!spec) return [];
+  return findIdleFields(spec.value)
+    .filter(({ status }) => status === wanted)
+    .map(({ path, status, message }) => ({
+      type: 'Forbidden',
+      path: [...spec.path, ...path],
+      field: path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec).name,
+      message: status === 'refused' ? `Forbidden: ${message}` : message,
+    }));
+}

@@ -1,0 +1,71 @@
+import type { Container, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
+import { qosClass } from '../../../kube/manifest/pod-resources.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import type { Behaviour } from './behaviour.ts';
+import { IDLE_FIELDS } from './idle-fields.ts';
+import { POD_COLUMNS } from './pod-columns.ts';
+
+const NO_SPEC: PodSpec = { containers: [] };
+
+export const POD: Behaviour<Pod> = {
+  ...IDLE_FIELDS,
+  columns: POD_COLUMNS,
+  hasGeneration: true,
+  returnsDeleted: true,
+  fields: {
+    'spec.hostNetwork': ({ spec }) => String(spec?.hostNetwork === true),
+    'spec.nodeName': ({ spec }) => spec?.nodeName,
+    'spec.restartPolicy': ({ spec }) => spec?.restartPolicy,
+    'spec.schedulerName': ({ spec }) => spec?.schedulerName,
+    'spec.serviceAccountName': ({ spec }) => spec?.serviceAccountName,
+    'status.nominatedNodeName': ({ status }) => status?.nominatedNodeName,
+    'status.phase': ({ status }) => status?.phase,
+    'status.podIP': ({ status }) => status?.podIP,
+  },
+  parts: {
+    ephemeralcontainers: ({ spec = NO_SPEC, ...stored }, sent) => ({
+      ...stored,
+      spec: { ...spec, ephemeralContainers: sent.spec?.ephemeralContainers },
+    }),
+    resize: ({ spec = NO_SPEC, ...stored }, { spec: sent = NO_SPEC }) => ({
+      ...stored,
+      spec: {
+        ...spec,
+        resources: sent.resources,
+        containers: resized(spec.containers, sent.containers),
+        initContainers: sent.initContainers && resized(spec.initContainers ?? [], sent.initContainers),
+      },
+    }),
+  },
+
+  prepareCreate({ spec = NO_SPEC, ...pod }) {
+    const account = spec.serviceAccountName ?? 'default';
+    const gated = {
+      type: 'PodScheduled',
+      status: 'False',
+      lastTransitionTime: timestamp(),
+      reason: 'SchedulingGated',
+      message: 'Scheduling is blocked due to non-empty scheduling gates',
+    };
+    return {
+      ...pod,
+      spec: { ...spec, serviceAccountName: account, serviceAccount: account },
+      status: { phase: 'Pending', conditions: spec.schedulingGates && [gated], qosClass: qosClass(spec) },
+    };
+  },
+
+  /** A Pod that has no containers to stop goes at once. */
+  gracePeriod({ spec, status }, requested) {
+    if (!spec?.nodeName || status?.phase === 'Succeeded' || status?.phase === 'Failed') return 0;
+    const seconds = requested ?? spec.terminationGracePeriodSeconds ?? 0;
+    return seconds < 0 ? 1 : seconds;
+  },
+};
+
+/** A container that is added, moved or renamed is passed on, for validation to refuse. */
+function resized(stored: readonly Container[], sent: readonly Container[]): Container[] {
+  return sent.map((container, at) => {
+    const { name, resources, resizePolicy } = container;
+    return stored[at]?.name === name ? { ...stored[at], resources, resizePolicy } : container;
+  });
+}

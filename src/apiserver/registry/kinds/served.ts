@@ -1,0 +1,146 @@
+import { BUILT_IN_RESOURCES } from '../../../kube/manifest/catalog.ts';
+import type { Resource } from '../../../kube/manifest/schema/schema.ts';
+import { resourceName } from '../../refusals.ts';
+import { BINDING, ROLE, SERVICE_ACCOUNT } from './access.ts';
+import type { Behaviour } from './behaviour.ts';
+import { BUDGET } from './budget.ts';
+import { CONFIG_MAP, SECRET } from './data.ts';
+import { EVENT } from './event.ts';
+import { INGRESS, INGRESS_CLASS } from './ingress.ts';
+import { LEASE } from './lease.ts';
+import { NAMESPACE } from './namespace.ts';
+import { NODE } from './node.ts';
+import { POD } from './pod.ts';
+import { SECOND_VIEWS } from './second-views.ts';
+import { ENDPOINT_SLICE, ENDPOINTS, SERVICE } from './service.ts';
+import { CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS } from './storage.ts';
+import { WORKLOADS } from './workloads.ts';
+
+/** A kind that the API stores. */
+export interface Kind extends Resource {
+  /** Its name in the store, the same for every version, such as `deployments.apps`. */
+  readonly name: string;
+  readonly listKind?: string;
+  readonly behaviour: Behaviour;
+}
+
+/** The kinds that have their effect. Any other is only stored, and says so. */
+const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
+  'clusterrolebindings.rbac.authorization.k8s.io': BINDING,
+  'clusterroles.rbac.authorization.k8s.io': ROLE,
+  configmaps: CONFIG_MAP,
+  endpoints: ENDPOINTS,
+  'endpointslices.discovery.k8s.io': ENDPOINT_SLICE,
+  events: EVENT,
+  'ingressclasses.networking.k8s.io': INGRESS_CLASS,
+  'ingresses.networking.k8s.io': INGRESS,
+  'leases.coordination.k8s.io': LEASE,
+  namespaces: NAMESPACE,
+  nodes: NODE,
+  persistentvolumeclaims: CLAIM,
+  persistentvolumes: PERSISTENT_VOLUME,
+  'poddisruptionbudgets.policy': BUDGET,
+  pods: POD,
+  'rolebindings.rbac.authorization.k8s.io': BINDING,
+  'roles.rbac.authorization.k8s.io': ROLE,
+  secrets: SECRET,
+  serviceaccounts: SERVICE_ACCOUNT,
+  services: SERVICE,
+  'storageclasses.storage.k8s.io': STORAGE_CLASS,
+  ...WORKLOADS,
+};
+
+const WITH_GENERATION = [
+  'CSIDriver',
+  'DeviceClass',
+  'FlowSchema',
+  'Ingress',
+  'IngressClass',
+  'MutatingWebhookConfiguration',
+  'NetworkPolicy',
+  'PodDisruptionBudget',
+  'PodTemplate',
+  'PriorityClass',
+  'PriorityLevelConfiguration',
+  'ResourceSlice',
+  'ValidatingAdmissionPolicy',
+  'ValidatingAdmissionPolicyBinding',
+  'ValidatingWebhookConfiguration',
+];
+
+function withoutEffect({ kind }: Resource): Behaviour {
+  return {
+    hasGeneration: WITH_GENERATION.includes(kind),
+    warnings: () => [`${kind} objects are stored, but have no effect here`],
+  };
+}
+
+/** The kinds that the API serves. */
+export class Kinds {
+  /** By API version and plural. */
+  readonly #kinds = new Map<string, Kind>();
+  /** By name, the storage version of each kind that a CRD defines. It is there even while no version is served. */
+  readonly #custom = new Map<string, Kind>();
+  readonly #builtIn = new Set<string>();
+
+  constructor() {
+    for (const resource of BUILT_IN_RESOURCES) {
+      if (resource.verbs.includes('watch') && !SECOND_VIEWS[resource.apiVersion]) this.add(resource);
+    }
+    // These come last, so that `named` finds the version that is stored.
+    for (const resource of BUILT_IN_RESOURCES) {
+      const view = SECOND_VIEWS[resource.apiVersion];
+      if (!view) continue;
+      const behaviour = { ...this.named(view.of)?.behaviour, ...view };
+      this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, { ...resource, name: view.of, behaviour });
+      this.#builtIn.add(resourceName(resource));
+    }
+  }
+
+  add(resource: Resource, behaviour = BEHAVIOURS[resourceName(resource)] ?? withoutEffect(resource)): void {
+    this.#builtIn.add(resourceName(resource));
+    this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, {
+      ...resource,
+      name: resourceName(resource),
+      behaviour,
+    });
+  }
+
+  /** Serves a CRD's kind in these versions, and no others. */
+  define(stored: Kind, served: readonly Kind[]): void {
+    this.undefine(stored.name);
+    this.#custom.set(stored.name, stored);
+    for (const kind of served) this.#kinds.set(`${kind.apiVersion} ${kind.plural}`, kind);
+  }
+
+  undefine(name: string): void {
+    this.#custom.delete(name);
+    for (const [key, kind] of this.#kinds) if (kind.name === name) this.#kinds.delete(key);
+  }
+
+  isBuiltIn(name: string): boolean {
+    return this.#builtIn.has(name);
+  }
+
+  all(): Kind[] {
+    return [...this.#kinds.values()];
+  }
+
+  atPath(apiVersion: string, plural: string): Kind | undefined {
+    return this.#kinds.get(`${apiVersion} ${plural}`);
+  }
+
+  named(name: string): Kind | undefined {
+    return this.#custom.get(name) ?? this.all().find((kind) => kind.name === name);
+  }
+
+  /** The kind that an owner reference means, whichever version it names. */
+  ofOwner(owner: { apiVersion: string; kind: string }): Kind | undefined {
+    const [, ownerGroup = ''] = owner.apiVersion.split('/').reverse();
+    return this.all().find(({ group, kind }) => group === ownerGroup && kind === owner.kind);
+  }
+}
+
+export function hasStatus({ subresources }: Resource): boolean {
+  return subresources.some(({ name }) => name === 'status');
+}

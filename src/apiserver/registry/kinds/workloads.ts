@@ -1,0 +1,82 @@
+import { isDeepStrictEqual } from 'node:util';
+import { withJobSelector } from '../../../kube/manifest/defaults/workloads.ts';
+import {
+  type ControllerRevision,
+  type CronJob,
+  type DaemonSet,
+  type Deployment,
+  type Job,
+  JOB_CONTROLLER,
+  type ReplicaSet,
+  type ReplicationController,
+  type StatefulSet,
+  TEMPLATE_GENERATION,
+} from '../../../kube/types/workloads.ts';
+import type { Behaviour } from './behaviour.ts';
+import { IDLE_FIELDS } from './idle-fields.ts';
+import * as columns from './workload-columns.ts';
+
+const TEMPLATED = { ...IDLE_FIELDS, hasGeneration: true };
+
+const SCALABLE = {
+  ...TEMPLATED,
+  parts: {
+    scale: <T extends { spec: { replicas?: number } }>(stored: T, sent: T): T => ({
+      ...stored,
+      spec: { ...stored.spec, replicas: sent.spec.replicas },
+    }),
+  },
+};
+
+const REPLICA_FIELDS = {
+  'status.replicas': ({ status }: ReplicaSet | ReplicationController) => String(status?.replicas ?? 0),
+};
+
+const DEPLOYMENT: Behaviour<Deployment> = { ...SCALABLE, columns: columns.DEPLOYMENT, countsAnnotations: true };
+const REPLICA_SET: Behaviour<ReplicaSet> = { ...SCALABLE, columns: columns.REPLICAS, fields: REPLICA_FIELDS };
+const REPLICATION_CONTROLLER: Behaviour<ReplicationController> = {
+  ...SCALABLE,
+  columns: columns.REPLICAS,
+  fields: REPLICA_FIELDS,
+};
+const STATEFUL_SET: Behaviour<StatefulSet> = { ...SCALABLE, columns: columns.STATEFUL_SET };
+const CRON_JOB: Behaviour<CronJob> = { ...TEMPLATED, columns: columns.CRON_JOB };
+const CONTROLLER_REVISION: Behaviour<ControllerRevision> = { columns: columns.CONTROLLER_REVISION };
+
+const DAEMON_SET: Behaviour<DaemonSet> = {
+  ...TEMPLATED,
+  columns: columns.DAEMON_SET,
+  prepareCreate: (set) => withTemplateGeneration(set, 1),
+  prepareUpdate(set, old) {
+    const generation = Number(old.metadata?.annotations?.[TEMPLATE_GENERATION]) || 1;
+    return withTemplateGeneration(set, generation + Number(!isDeepStrictEqual(set.spec.template, old.spec.template)));
+  },
+};
+
+const JOB: Behaviour<Job> = {
+  ...TEMPLATED,
+  columns: columns.JOB,
+  fields: { 'status.successful': ({ status }) => String(status?.succeeded ?? 0) },
+  prepareCreate: (job) => withJobSelector(job) as Job,
+  warnings(job) {
+    const { managedBy = JOB_CONTROLLER } = job.spec;
+    const foreign = managedBy === JOB_CONTROLLER ? [] : [`spec.managedBy: only ${managedBy} will run this Job`];
+    return [...TEMPLATED.warnings(job), ...foreign];
+  },
+};
+
+export const WORKLOADS: Readonly<Record<string, Behaviour>> = {
+  'controllerrevisions.apps': CONTROLLER_REVISION,
+  'cronjobs.batch': CRON_JOB,
+  'daemonsets.apps': DAEMON_SET,
+  'deployments.apps': DEPLOYMENT,
+  'jobs.batch': JOB,
+  'replicasets.apps': REPLICA_SET,
+  replicationcontrollers: REPLICATION_CONTROLLER,
+  'statefulsets.apps': STATEFUL_SET,
+};
+
+function withTemplateGeneration(set: DaemonSet, generation: number): DaemonSet {
+  const annotations = { ...set.metadata?.annotations, [TEMPLATE_GENERATION]: String(generation) };
+  return { ...set, metadata: { ...set.metadata, annotations } };
+}

@@ -1,0 +1,129 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, open as openFile, rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { open, type RootDatabase } from 'lmdb';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import { syncFolder } from '../../base/host/folders.ts';
+import { type Lock, tryLock } from '../../base/state/lock.ts';
+import { digestOf, DIGESTS, FORMAT, OBJECTS } from './contents.ts';
+import { examineStore, NO_TRACES, storePath } from './examine.ts';
+import { type LastWrite, LastWriteFile } from './last-write.ts';
+
+type Database = RootDatabase<string, Buffer>;
+
+const AFTER_OBJECTS = 'objects0';
+
+/** Keys are plain UTF-8. The library's own encoding would read a name with a NUL in it back as a list. */
+const keyOf = (text: string): Buffer => Buffer.from(text);
+
+/** The API's objects as text in LMDB, whose transactions are whole or absent after any crash. */
+export class Disk {
+  readonly #database: Database;
+  readonly #lock: Lock;
+  readonly #lastWrite: LastWriteFile;
+
+  /** Throws `exists` if another process has the folder open, and `invalid` if the store is lost, damaged or outdated. */
+  static async open(folder: string, traces = NO_TRACES): Promise<Disk> {
+    const lock = await lockStore(folder);
+    try {
+      const { path, contents, lastWrite, revision, refusal } = await examineStore(folder, traces);
+      if (refusal) throw refusal;
+      const id = contents?.id ?? lastWrite?.id ?? randomUUID();
+      // A store of the first format has no ID, and is written anew with its checksums.
+      if (!contents?.id) await replaceStore(folder, { id, revision }, contents?.objects ?? []);
+      const file = await LastWriteFile.open(folder, { id, revision });
+      return new Disk(await openFileOf(path), lock, file);
+    } catch (error) {
+      await lock.release();
+      throw error;
+    }
+  }
+
+  private constructor(database: Database, lock: Lock, lastWrite: LastWriteFile) {
+    this.#database = database;
+    this.#lock = lock;
+    this.#lastWrite = lastWrite;
+  }
+
+  /** The revision of the last write. */
+  revision(): number {
+    return Number(this.#database.get(keyOf('revision')) ?? 1);
+  }
+
+  *records(): Generator<[key: string, text: string]> {
+    for (const { key, value } of this.#database.getRange({ start: keyOf(OBJECTS), end: keyOf(AFTER_OBJECTS) })) {
+      yield [key.toString().slice(OBJECTS.length), value];
+    }
+  }
+
+  /** Stores a record, or without `text` removes it. Returns once it is on the disk; writes close in time share a sync. */
+  async write(revision: number, key: string, text: string | undefined): Promise<void> {
+    const database = this.#database;
+    try {
+      await database.batch(() => {
+        for (const [prefix, value] of [
+          [OBJECTS, text],
+          [DIGESTS, text && digestOf(text)],
+        ] as const)
+          void (value === undefined ? database.remove(keyOf(prefix + key)) : database.put(keyOf(prefix + key), value));
+        void database.put(keyOf('revision'), String(revision));
+      });
+    } catch (error) {
+      // lmdb tells the reason through a further promise, which ends the process if nobody handles it.
+      const { commitError } = error as { commitError?: Promise<never> };
+      const cause: unknown = (await commitError?.catch((reason: unknown) => reason)) ?? error;
+      // LMDB reports a write that only partly fitted as an I/O error.
+      throw new LxpodError('failed', `cannot write to the API's store (is its disk full?): ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+    this.#lastWrite.advance(revision);
+  }
+
+  async close(): Promise<void> {
+    await this.#database.close();
+    await this.#lastWrite.close();
+    await this.#lock.release();
+  }
+}
+
+async function openFileOf(path: string): Promise<Database> {
+  // The store holds Secrets, and LMDB would make its files readable by all.
+  for (const file of [path, `${path}-lock`]) await (await openFile(file, 'a', 0o600)).close();
+  // With overlapping syncs, a write would be acknowledged before it is on the disk.
+  return open({ path, encoding: 'string', keyEncoding: 'binary', overlappingSync: false, eventTurnBatching: false });
+}
+
+export async function lockStore(folder: string): Promise<Lock> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  const lock = await tryLock(join(folder, 'owner.lock'));
+  if (!lock) throw new LxpodError('exists', `another lxpod has the API's store in ${folder} open`);
+  return lock;
+}
+
+/** Writes a store with these objects. It appears whole, so an empty file is known to be damaged. Hold `lockStore`. */
+export async function replaceStore(
+  folder: string,
+  { id, revision }: LastWrite,
+  objects: Iterable<readonly [key: string, text: string | Buffer]>,
+): Promise<void> {
+  const draft = `${storePath(folder)}.draft`;
+  await rm(draft, { force: true });
+  const database = await openFileOf(draft);
+  try {
+    database.transactionSync(() => {
+      for (const [key, value] of Object.entries({ format: FORMAT, id, revision }))
+        database.putSync(keyOf(key), String(value));
+      for (const [key, bytes] of objects) {
+        const text = bytes.toString();
+        database.putSync(keyOf(OBJECTS + key), text);
+        database.putSync(keyOf(DIGESTS + key), digestOf(text));
+      }
+    });
+  } finally {
+    await database.close();
+    await rm(`${draft}-lock`);
+  }
+  await rename(draft, storePath(folder));
+  await syncFolder(folder);
+}

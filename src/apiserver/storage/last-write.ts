@@ -1,0 +1,57 @@
+// A file beside the store that says how far it has got, so that a missing store or an older copy of it is noticed.
+import { constants, writeSync } from 'node:fs';
+import { type FileHandle, open } from 'node:fs/promises';
+import { join } from 'node:path';
+import { hasCode, ignoring } from '../../base/errors.ts';
+import { readRecord } from '../../base/state/record.ts';
+
+export interface LastWrite {
+  /** The store's. */
+  readonly id: string;
+  readonly revision: number;
+}
+
+const FORMAT = 1;
+/** Each write replaces all of it. */
+const BYTES = 128;
+
+const pathIn = (folder: string): string => join(folder, 'last-write.json');
+
+/** A damaged one counts as missing. */
+export function readLastWrite(folder: string): Promise<LastWrite | undefined> {
+  return readRecord<LastWrite>(pathIn(folder), FORMAT).catch(ignoring('invalid'));
+}
+
+/** It is written in place after each commit, and never synced. So it may lag behind the store, but is never ahead of it. */
+export class LastWriteFile {
+  readonly #file: FileHandle;
+  readonly #id: string;
+  #revision = 0;
+
+  static async open(folder: string, { id, revision }: LastWrite): Promise<LastWriteFile> {
+    const opened = new LastWriteFile(await open(pathIn(folder), constants.O_WRONLY | constants.O_CREAT, 0o600), id);
+    opened.advance(revision);
+    return opened;
+  }
+
+  private constructor(file: FileHandle, id: string) {
+    this.#file = file;
+    this.#id = id;
+  }
+
+  advance(revision: number): void {
+    if (revision <= this.#revision) return;
+    this.#revision = revision;
+    const text = JSON.stringify({ format: FORMAT, value: { id: this.#id, revision } });
+    try {
+      writeSync(this.#file.fd, `${text.padEnd(BYTES - 1)}\n`, 0);
+    } catch (error) {
+      // The store has the write already, so it must not be reported as failed.
+      if (!hasCode(error, 'ENOSPC', 'EDQUOT', 'EIO', 'EROFS')) throw error;
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#file.close();
+  }
+}

@@ -1,0 +1,164 @@
+import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
+import { parseJson, stringifyJson } from '../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { Limits } from '../limits.ts';
+import { expired, storeFull, tooLarge } from '../refusals.ts';
+import { Disk } from './disk.ts';
+import type { Traces } from './examine.ts';
+import { type Change, type Entry, History, type ObjectKey } from './history.ts';
+
+/** Writes one object, whose other writers wait meanwhile. */
+export interface Transaction {
+  readonly current: KubeObject | undefined;
+  /** Returns the object with its new resource version, once it is on the disk. */
+  put(object: KubeObject): Promise<KubeObject>;
+  /** Returns the revision of the removal. */
+  remove(): Promise<number>;
+}
+
+export interface StoredRecord {
+  readonly writtenAt: number;
+  readonly object: KubeObject;
+}
+
+/** The API's objects. Reads come from memory, which shows a change only once the disk has it. */
+export class Store {
+  readonly history: History;
+  readonly #disk: Disk;
+  readonly #limits: Limits;
+  /** By resource, then by `idOf`. */
+  readonly #entries = new Map<string, Map<string, Entry>>();
+  readonly #listeners = new Set<(change: Change) => void>();
+  readonly #writers = new KeyedMutex();
+  #lastCommit: Promise<unknown> = Promise.resolve();
+  #revision: number;
+  #lastAssigned: number;
+  #bytes = 0;
+
+  static async open(folder: string, limits: Limits, traces?: Traces): Promise<Store> {
+    return new Store(await Disk.open(folder, traces), limits);
+  }
+
+  private constructor(disk: Disk, limits: Limits) {
+    this.#disk = disk;
+    this.#limits = limits;
+    this.#revision = this.#lastAssigned = disk.revision();
+    this.history = new History(this.#revision, limits.history);
+    for (const [id, text] of disk.records()) {
+      const [resource = '', namespace = '', name = ''] = id.split('/');
+      const entry = toEntry({ resource, namespace, name }, text);
+      this.#place(entry.key, entry);
+    }
+  }
+
+  get revision(): number {
+    return this.#revision;
+  }
+
+  get(key: ObjectKey): Entry | undefined {
+    return this.#entries.get(key.resource)?.get(idOf(key));
+  }
+
+  /** Every object, or every one of a resource, in no order. */
+  *entries(resource?: string): Generator<Entry> {
+    for (const [name, entries] of this.#entries) if ((resource ?? name) === name) yield* entries.values();
+  }
+
+  /** A resource's objects as they were at `revision`, in the order of `idOf`. */
+  list(resource: string, revision = this.#revision): Entry[] {
+    if (revision < this.history.start) throw expired(revision, this.history.start);
+    const entries = new Map(this.#entries.get(resource));
+    for (const { key, before } of this.history.after(revision).reverse()) {
+      if (key.resource !== resource) continue;
+      if (before) entries.set(idOf(key), before);
+      else entries.delete(idOf(key));
+    }
+    return [...entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
+  }
+
+  /** Calls `listener` after each change, until the returned function is called. */
+  subscribe(listener: (change: Change) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Runs `work` once the object's earlier writers have finished, so what it reads still holds when it writes. */
+  transact<T>(key: ObjectKey, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+    return this.#writers.run(idOf(key), () =>
+      work({
+        current: this.get(key)?.object,
+        put: (object) => this.#put(key, object),
+        remove: () => this.#commit(key),
+      }),
+    );
+  }
+
+  /** Throws what `put` would for an object of this size. One that doesn't grow, or is on its way out, always fits. */
+  checkSize(key: ObjectKey, object: KubeObject): void {
+    const bytes = Buffer.byteLength(stringifyJson(object));
+    const growth = bytes - (this.get(key)?.bytes ?? 0);
+    if (growth <= 0 || (object.metadata?.deletionTimestamp && growth < DELETION_ALLOWANCE)) return;
+    if (bytes > this.#limits.objectBytes) throw tooLarge('an object', this.#limits.objectBytes);
+    if (this.#bytes + growth > this.#limits.storeBytes) throw storeFull(this.#limits.storeBytes);
+  }
+
+  async close(): Promise<void> {
+    await this.#writers.settled();
+    await this.#disk.close();
+  }
+
+  async #put(key: ObjectKey, draft: KubeObject): Promise<KubeObject> {
+    this.checkSize(key, draft);
+    const object = { ...draft, metadata: { ...draft.metadata, resourceVersion: String(this.#lastAssigned + 1) } };
+    await this.#commit(key, stringifyJson({ writtenAt: Date.now(), object } satisfies StoredRecord));
+    return object;
+  }
+
+  #commit(key: ObjectKey, text?: string): Promise<number> {
+    const revision = ++this.#lastAssigned;
+    const written = this.#disk.write(revision, idOf(key), text);
+    // Watches rely on changes appearing in the order of their revisions, whichever write returns first.
+    const published = Promise.allSettled([this.#lastCommit, written]).then(async () => {
+      await written;
+      const change = { revision, key, before: this.get(key), after: text ? toEntry(key, text) : undefined };
+      this.#place(key, change.after);
+      this.#revision = revision;
+      this.history.append(change);
+      for (const listener of this.#listeners) listener(change);
+      return revision;
+    });
+    this.#lastCommit = published;
+    return published;
+  }
+
+  #place(key: ObjectKey, entry: Entry | undefined): void {
+    const entries = this.#entries.get(key.resource) ?? new Map<string, Entry>();
+    this.#entries.set(key.resource, entries);
+    this.#bytes += (entry?.bytes ?? 0) - (this.get(key)?.bytes ?? 0);
+    if (entry) entries.set(idOf(key), entry);
+    else entries.delete(idOf(key));
+  }
+}
+
+/** Room for the marks of a deletion and a last status, which a full store must still take. */
+const DELETION_ALLOWANCE = 16 * 1024;
+
+export function idOf({ resource, namespace, name }: ObjectKey): string {
+  return `${resource}/${namespace}/${name}`;
+}
+
+function toEntry(key: ObjectKey, text: string): Entry {
+  const { writtenAt, object } = parseJson(text) as StoredRecord;
+  return { key, object: freeze(object), bytes: Buffer.byteLength(text), writtenAt };
+}
+
+/** Most maps in `managedFields` are empty, and would take more memory than the object itself if each were its own. */
+const EMPTY = Object.freeze({});
+
+function freeze<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  const keys = Object.keys(value) as (keyof T)[];
+  if (keys.length === 0 && !Array.isArray(value)) return EMPTY as T;
+  for (const key of keys) value[key] = freeze(value[key]);
+  return Object.freeze(value);
+}

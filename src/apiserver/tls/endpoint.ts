@@ -1,0 +1,40 @@
+import { rm } from 'node:fs/promises';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { type Address, addressFile, DEFAULT_ADDRESS, noteAddress } from './address.ts';
+import { loadCredentials } from './credentials.ts';
+import { listen, type Listener, type ListenerOptions } from './listener.ts';
+
+export interface EndpointOptions extends Pick<ListenerOptions, 'api' | 'onWarning'> {
+  readonly paths: Paths;
+  /** Without it, the default address, or a free port on loopback if that is taken. */
+  readonly address?: Address;
+}
+
+/** Serves the API to kubectl and its kin. Nothing is spent on certificates until someone connects. */
+export async function openEndpoint({ api, paths, address, onWarning }: EndpointOptions): Promise<Listener> {
+  const certificates: ListenerOptions['certificates'] = async () => {
+    const { ca, server } = await loadCredentials(paths);
+    return { ca, ...server };
+  };
+  const listenAt = ({ host, port }: Address): Promise<Listener> =>
+    listen({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) => {
+      const message = `cannot serve the API on ${host}, port ${port}: ${messageOf(cause)}`;
+      throw new LxpodError('failed', message, { hint: 'Choose another address with --api-address.', cause });
+    });
+  const wanted = address ?? DEFAULT_ADDRESS;
+  const listener = await listenAt(wanted).catch((error: unknown) => {
+    if (address) throw error;
+    return listenAt({ ...wanted, port: 0 });
+  });
+  const { host, port } = listener;
+  await noteAddress(paths, { host, port, isStandIn: port !== wanted.port });
+  return {
+    host,
+    port,
+    async close() {
+      await listener.close();
+      await rm(addressFile(paths), { force: true });
+    },
+  };
+}

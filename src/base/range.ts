@@ -1,0 +1,36 @@
+import { isIPv4 } from 'node:net';
+import { LxpodError } from './errors.ts';
+
+/** A block of IPv4 addresses, as numbers. */
+export interface Range {
+  readonly first: number;
+  readonly prefix: number;
+}
+
+/** Reads `10.0.0.0/16`. The address may be any within the block. */
+export function parseRange(text: string): Range {
+  const [, address = '', bits = ''] = /^(.*)\/(\d{1,2})$/.exec(text.trim()) ?? [];
+  const prefix = Number(bits);
+  if (!isIPv4(address) || prefix > 32) {
+    throw new LxpodError('invalid', `${JSON.stringify(text)} is not an IPv4 range such as 10.0.0.0/16`);
+  }
+  const value = address.split('.').reduce((sum, part) => sum * 256 + Number(part), 0);
+  return { first: value - (value % 2 ** (32 - prefix)), prefix };
+}
+
+export function formatAddress(value: number): string {
+  return [24, 16, 8, 0].map((shift) => (value >>> shift) & 255).join('.');
+}
+
+export function formatRange({ first, prefix }: Range): string {
+  return `${formatAddress(first)}/${prefix}`;
+}
+
+export function overlaps(a: Range, b: Range): boolean {
+  const size = 2 ** (32 - Math.min(a.prefix, b.prefix));
+  return Math.floor(a.first / size) === Math.floor(b.first / size);
+}
+
+export function contains(range: Range, address: string): boolean {
+  return isIPv4(address) && overlaps(range, parseRange(`${address}/32`));
+}

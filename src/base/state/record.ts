@@ -1,0 +1,76 @@
+import { randomBytes } from 'node:crypto';
+import { renameSync, writeFileSync } from 'node:fs';
+import { readdir, rm, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { parseJson, stringifyJson } from '../../kube/manifest/json-text.ts';
+import { ignoring, LxpodError } from '../errors.ts';
+import { readSmallFile } from '../host/small-file.ts';
+
+export interface WriteOptions {
+  readonly mode?: number;
+  /** Waits for the disk. Only what must outlast a power cut needs it. */
+  readonly durable?: boolean;
+}
+
+/** Replaces a file in one step: a reader sees the old content or the new, never a part. */
+export async function writeAtomically(
+  path: string,
+  content: string | Uint8Array,
+  options: WriteOptions = {},
+): Promise<void> {
+  const draft = `${path}.${randomBytes(4).toString('hex')}.draft`;
+  try {
+    const mode = options.mode ?? 0o600;
+    // Unless the disk is waited for, these take less time than a trip to the thread pool.
+    if (options.durable) await writeFile(draft, content, { mode, flush: true });
+    else writeFileSync(draft, content, { mode });
+    renameSync(draft, path);
+  } catch (error) {
+    await rm(draft, { force: true });
+    throw error;
+  }
+}
+
+/** Removes a file, and any draft of it that a writer left when it was killed. No writer may be at work on it. */
+export async function removeWithDrafts(path: string): Promise<void> {
+  const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
+  const drafts = names.filter((name) => name.replace(/\.[0-9a-f]{8}\.draft$/, '/') === `${basename(path)}/`);
+  for (const name of [...drafts, basename(path)]) await rm(join(dirname(path), name), { force: true });
+}
+
+/** Stores `value` as JSON, with the version of its format. */
+export function writeRecord(path: string, format: number, value: object, options?: WriteOptions): Promise<void> {
+  return writeAtomically(path, `${stringifyJson({ format, value })}\n`, options);
+}
+
+/**
+ * Reads what `writeRecord` stored, or nothing if the file is missing. A damaged record throws `invalid`, and one in a
+ * later format `unsupported`. One in an earlier format is returned as it is, so a new format may only add optional fields.
+ */
+export async function readRecord<T extends object>(path: string, format: number): Promise<T | undefined> {
+  const text = readSmallFile(path);
+  return text === undefined ? undefined : decodeRecord<T>(text, path, format);
+}
+
+/** Like `readRecord`, for the text of the file at `path`. */
+export function decodeRecord<T extends object>(text: string, path: string, format: number): T {
+  const record = parse<T>(text);
+  if (!record?.value)
+    throw new LxpodError('invalid', `the record ${path} is damaged`, {
+      hint: 'Put a copy back. Or delete it, and lxpod makes a new one.',
+    });
+  if (!record.format || record.format > format) {
+    throw new LxpodError('unsupported', `the record ${path} has format ${record.format}; this lxpod reads ${format}`, {
+      hint: 'A newer lxpod wrote it. Upgrade this one.',
+    });
+  }
+  return record.value;
+}
+
+function parse<T>(text: string): { format?: number; value?: T } | null {
+  try {
+    return parseJson(text) as { format?: number; value?: T } | null;
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,32 @@
+import type { KubeObject, ObjectMeta, Part } from '../../kube/manifest/kinds.ts';
+
+export type OwnerReference = Part<ObjectMeta, 'ownerReferences'>;
+
+/** An object as the API returns it. */
+export type Stored<T = KubeObject> = T & {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta & { name: string; uid: string; resourceVersion: string; creationTimestamp: string };
+};
+
+/** Names an object among those of its kind: `NAMESPACE/NAME`, or `/NAME` for a kind without namespaces. */
+export function keyOf({ metadata }: KubeObject): string {
+  return `${metadata?.namespace ?? ''}/${metadata?.name}`;
+}
+
+export function isDeleted({ metadata }: KubeObject): boolean {
+  return metadata?.deletionTimestamp !== undefined;
+}
+
+export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
+  return metadata?.ownerReferences?.find(({ controller }) => controller);
+}
+
+/** What an object's `ownerReferences` hold when `owner` controls it. */
+export function referenceTo({ apiVersion, kind, metadata: { name, uid } }: Stored): OwnerReference {
+  return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
+}
+
+export function oldestFirst({ metadata: a }: Stored, { metadata: b }: Stored): number {
+  return Date.parse(a.creationTimestamp) - Date.parse(b.creationTimestamp) || (a.name < b.name ? -1 : 1);
+}

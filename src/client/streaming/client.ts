@@ -1,0 +1,106 @@
+// The client's side of exec, attach and port-forward. It works against lxpod's API and a cluster's alike.
+import type { Duplex } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { type ClientOptions, createWebSocketStream, WebSocket } from 'ws';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import type { Session } from '../../runtime/types.ts';
+import { Channels } from './channels.ts';
+import { CHANNEL, decodeOutcome, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';
+import { SpdyConnection } from './spdy/connection.ts';
+
+export interface Endpoint extends ClientOptions {
+  /** With the query that the server wants. For a Unix socket, add `agent: new Agent({ socketPath })`. */
+  readonly url: string;
+}
+
+export interface Forwarder {
+  /** A new connection to a port of the Pod. It fails with the server's words if the port can't be reached. */
+  dial(port: number): Promise<Duplex>;
+  readonly closed: Promise<unknown>;
+  close(): void;
+}
+
+/** Starts an exec or an attach. Its `exit` rejects if the command can't be started or the connection is lost. */
+export function connectSession(endpoint: Endpoint, options: { stdin: boolean }): Promise<Session> {
+  return connect(endpoint, ['v5.channel.k8s.io', 'v4.channel.k8s.io'], (socket, protocol) => {
+    const channels = new Channels(socket, protocol);
+    const sizes = channels.lane(CHANNEL.resize);
+    const exit = text(channels.lane(CHANNEL.error)).then(decodeOutcome);
+    // A caller that closes the session has no reason to look at its exit.
+    exit.catch(() => {});
+    return {
+      stdin: options.stdin ? channels.lane(CHANNEL.stdin, { announceEnd: true }) : undefined,
+      stdout: channels.lane(CHANNEL.stdout).end(),
+      stderr: channels.lane(CHANNEL.stderr).end(),
+      exit,
+      resize: (size) => void sizes.write(encodeSize(size)),
+      close: () => {
+        socket.terminate();
+        return channels.closed;
+      },
+    };
+  });
+}
+
+export function connectPortForward(endpoint: Endpoint): Promise<Forwarder> {
+  return connect(endpoint, [TUNNEL_PROTOCOL], (socket) => forwarderOver(createWebSocketStream(socket)));
+}
+
+/** Forwards ports over a connection that speaks SPDY already. */
+export function forwarderOver(socket: Duplex): Forwarder {
+  const connection = new SpdyConnection(socket);
+  let requests = 0;
+  return {
+    closed: connection.closed,
+    close: () => connection.destroy(),
+    async dial(port) {
+      const headers = { port: String(port), requestid: String(requests++) };
+      const error = await connection.open({ ...headers, streamtype: 'error' });
+      const data = await connection.open({ ...headers, streamtype: 'data' });
+      // A lane has no failures of its own, so the server's is raised on it. The caller may no longer be listening.
+      data.on('error', () => {});
+      error.end().once('data', (reason: Buffer) => {
+        data.emit('error', new LxpodError('failed', reason.toString()));
+        data.destroy();
+      });
+      return data;
+    },
+  };
+}
+
+/** `begin` runs in the tick of the handshake, as the first messages may come with it. */
+function connect<T>(
+  { url, ...options }: Endpoint,
+  protocols: string[],
+  begin: (socket: WebSocket, protocol: string) => T,
+): Promise<T> {
+  return new Promise((resolve, reject) => {
+    // ws would refuse the slash in the tunnel's name, so it sees neither the offer nor the answer.
+    const headers = { ...options.headers, 'Sec-WebSocket-Protocol': protocols.join(', ') };
+    const socket = new WebSocket(url, { perMessageDeflate: false, ...options, headers });
+    let protocol = '';
+    socket.on('upgrade', (response) => {
+      protocol = response.headers['sec-websocket-protocol'] ?? '';
+      delete response.headers['sec-websocket-protocol'];
+    });
+    socket.on('open', () => {
+      if (protocols.includes(protocol)) return resolve(begin(socket, protocol));
+      reject(new LxpodError('unsupported', `the server speaks none of ${protocols.join(', ')}`));
+      socket.terminate();
+    });
+    socket.on('error', (cause) => {
+      reject(new LxpodError('unavailable', `cannot open a stream: ${messageOf(cause)}`, { cause }));
+    });
+    socket.on('unexpected-response', (_request, response) => {
+      text(response)
+        .then((body) => {
+          const isStatus = response.headers['content-type']?.startsWith('application/json');
+          const reason = isStatus ? (JSON.parse(body) as { message?: string }).message : body.trim();
+          const code = response.statusCode === 404 ? 'not-found' : 'failed';
+          throw new LxpodError(code, reason || `the server answered ${response.statusCode}`);
+        })
+        .catch(reject)
+        .finally(() => socket.terminate());
+    });
+  });
+}

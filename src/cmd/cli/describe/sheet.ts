@@ -1,0 +1,61 @@
+// The layout of `describe`: rows of cells, where the cells of neighbouring rows line up.
+import { printable } from '../../../base/terminal.ts';
+import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
+
+export type Row = readonly string[];
+
+type Value = string | JsonNumber | boolean | undefined;
+
+const GAP = 2;
+
+/** A label with its values, one a row. Text that has several lines stays under its label. */
+export function field(label: string, values: Value | readonly Value[], ifNone = '<none>'): Row[] {
+  const lines = [values].flat().flatMap((value) => (value === undefined ? [] : String(value).split('\n')));
+  return (lines.length > 0 ? lines : [ifNone]).map((line, at) => [at === 0 ? `${label}:` : '', line]);
+}
+
+/** Like `field`, but left out if there is no value. */
+export function optional(label: string, value: Value): Row[] {
+  return value === undefined || value === '' ? [] : field(label, value);
+}
+
+/** A heading with rows below it, or with `<none>` beside it. */
+export function section(label: string, rows: readonly Row[]): Row[] {
+  return rows.length > 0 ? [[`${label}:`], ...indent(rows)] : [[`${label}:`, '<none>']];
+}
+
+export function optionalSection(label: string, rows: readonly Row[]): Row[] {
+  return rows.length > 0 ? section(label, rows) : [];
+}
+
+export function indent(rows: readonly Row[]): Row[] {
+  return rows.map(([first = '', ...rest]) => [`  ${first}`, ...rest]);
+}
+
+export function linesOf(text: string): Row[] {
+  return text.split('\n').map((line) => [line]);
+}
+
+export function pairs(map: Readonly<Record<string, string>> = {}, joiner = '='): string[] {
+  return Object.keys(map)
+    .sort()
+    .map((key) => `${key}${joiner}${map[key]}`);
+}
+
+/** A column's width is shared by each unbroken run of rows that have a cell after it. */
+export function render(sheet: readonly Row[]): string {
+  const rows = sheet.map((row) => row.map((cell) => printable(cell).replaceAll('\n', '\\n')));
+  for (let column = 0; rows.some((row) => row.length > column + 1); column++) {
+    let run: string[][] = [];
+    for (const row of [...rows, []]) {
+      if (row.length > column + 1) {
+        run.push(row);
+        continue;
+      }
+      const width = run.reduce((widest, cells) => Math.max(widest, cells[column]?.length ?? 0), 0) + GAP;
+      for (const cells of run) cells[column] = (cells[column] ?? '').padEnd(width);
+      run = [];
+    }
+  }
+  return rows.map((row) => `${row.join('').trimEnd()}\n`).join('');
+}

@@ -1,0 +1,57 @@
+import { isIPv6 } from 'node:net';
+import { dump } from 'js-yaml';
+import { type Address, notedAddress } from '../../apiserver/tls/address.ts';
+import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/tls/credentials.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { defaultPaths } from '../../base/host/paths.ts';
+import { withApi } from './objects/connect.ts';
+import { warn } from './output/messages.ts';
+
+export interface KubeconfigOptions {
+  /** A port of 0 stands for the daemon's own. */
+  readonly server?: Address;
+}
+
+const NAME = 'lxpod';
+const WILDCARDS = ['0.0.0.0', '::'];
+
+export function printKubeconfig({ server }: KubeconfigOptions): Promise<void> {
+  return withApi(async () => {
+    const paths = defaultPaths();
+    const listening = await notedAddress(paths);
+    if (!listening) {
+      throw new LxpodError('unavailable', 'the daemon that is running has no TLS endpoint', { hint: 'Restart it.' });
+    }
+    const host = server?.host ?? (WILDCARDS.includes(listening.host) ? '127.0.0.1' : listening.host);
+    if (listening.isStandIn) {
+      warn(`port ${listening.port} lasts only until the daemon stops; choose one with \`lxpod serve --api-address\``);
+    }
+    if (isLoopback(listening.host) && !isLoopback(host)) {
+      warn('the API listens on loopback only; open it with `lxpod serve --api-address 0.0.0.0`');
+    }
+    const address = { host, port: server?.port || listening.port };
+    process.stdout.write(dump(kubeconfigOf(address, await loadCredentials(paths)), { lineWidth: -1 }));
+  });
+}
+
+function kubeconfigOf({ host, port }: Address, { ca, admin }: Credentials): object {
+  const encode = (pem: string): string => Buffer.from(pem).toString('base64');
+  const cluster = {
+    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    'tls-server-name': SERVER_NAME,
+    'certificate-authority-data': encode(ca),
+  };
+  const user = { 'client-certificate-data': encode(admin.cert), 'client-key-data': encode(admin.key) };
+  return {
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: [{ name: NAME, cluster }],
+    users: [{ name: NAME, user }],
+    contexts: [{ name: NAME, context: { cluster: NAME, user: NAME } }],
+    'current-context': NAME,
+  };
+}
+
+function isLoopback(host: string): boolean {
+  return /^(127\.[\d.]+|::1|localhost)$/.test(host);
+}

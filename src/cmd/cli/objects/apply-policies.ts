@@ -1,0 +1,53 @@
+// The API can't try an object in a Namespace that it doesn't have yet, so `apply` puts those to its policies here.
+import { ROOT } from '../../../apiserver/guards.ts';
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import type { Client } from '../../../client/client.ts';
+import type { Finding } from '../../../kube/manifest/finding.ts';
+import { stringifyJson } from '../../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { type PolicySet, refuses } from '../../../kube/policy/admit.ts';
+import { findingFor } from '../../../kube/policy/check.ts';
+import { compileObject, setOf } from '../../../kube/policy/compile.ts';
+import { environmentOf, namespaceNamed } from '../../../kube/policy/environment.ts';
+import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
+import { reviewObject } from '../../../kube/policy/review.ts';
+import type { AnyObject } from '../../../kube/policy/types.ts';
+import type { Placed } from './files.ts';
+
+/** What the server adds to a new object, and a policy may ask for. */
+const SET_BY_SERVER = /serviceAccount|storageClassName|priority|tolerations|clusterIP|nodePort|\buid\b|Timestamp/;
+const USER = { username: ROOT.name, groups: ROOT.groups, clusterRoles: ['cluster-admin'] };
+
+/** Only the refusals that are certain. A verdict that rests on anything but the object and its Namespace is left to the API. */
+export async function foreseeRefusals(
+  client: Client,
+  placed: readonly Placed[],
+  namespaces: ReadonlyMap<string | undefined, KubeObject>,
+): Promise<Finding[]> {
+  const set = await storedPolicies(client);
+  const environment = environmentOf({
+    namespace: (name) => namespaceNamed(name, namespaces.get(name) as AnyObject),
+    list() {
+      throw new LxpodError('unsupported', 'only the API can look that up');
+    },
+  });
+  return placed.flatMap(({ manifest, namespace }) => {
+    const object: AnyObject = manifest.object;
+    const inPlace = { ...object, metadata: { ...object.metadata, namespace } };
+    const { results } = reviewObject(set, inPlace, { environment, user: USER });
+    if (results.some(({ phase, status }) => phase === 'mutate' && status === 'error')) return [];
+    return results
+      .filter((result) => refuses(result) && result.status !== 'error')
+      .filter(({ policy }) => !SET_BY_SERVER.test(stringifyJson(policy.source['spec'] ?? {})))
+      .map((result) => findingFor(result, manifest));
+  });
+}
+
+async function storedPolicies(client: Client): Promise<PolicySet> {
+  const lists = POLICY_KINDS.map(async ({ group, versions, ...names }) => {
+    const resource = client.resource<AnyObject>({ ...names, apiVersion: `${group}/${versions[0]}` });
+    return (await resource.list().catch(ignoring('not-found')))?.items ?? [];
+  });
+  const parts = (await Promise.all(lists)).flat().flatMap((object) => compileObject(object).compiled ?? []);
+  return { ...setOf(parts), live: true };
+}

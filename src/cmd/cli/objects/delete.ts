@@ -1,0 +1,86 @@
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { monotonicNow } from '../../../base/host/clock.ts';
+import { defaultPaths } from '../../../base/host/paths.ts';
+import { areDeletionsHeld } from '../../../base/state/deletion-hold.ts';
+import type { DeleteOptions } from '../../../kube/types/types.ts';
+import { qualifiedKind, qualifiedName } from '../output/formats.ts';
+import { note, report, reportRefusal, say, warn } from '../output/messages.ts';
+import { withApi } from './connect.ts';
+import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
+import { fetchObjects, findTargets, type Found, requireChoice, type SelectionFlags } from './targets.ts';
+import { untilGone } from './until.ts';
+
+export interface DeleteFlags extends SelectionFlags {
+  readonly gracePeriod?: number;
+  readonly now?: boolean;
+  readonly force?: boolean;
+  readonly cascade?: keyof typeof POLICIES;
+  readonly wait: boolean;
+  readonly timeout?: number;
+  readonly output?: 'name';
+  readonly dryRun: DryRun;
+}
+
+const POLICIES = {
+  background: 'Background',
+  foreground: 'Foreground',
+  orphan: 'Orphan',
+  true: 'Background',
+  false: 'Orphan',
+} as const;
+
+export async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promise<void> {
+  const options: DeleteOptions = {
+    gracePeriodSeconds: gracePeriod(flags),
+    propagationPolicy: POLICIES[flags.cascade ?? 'background'],
+    dryRun: flags.dryRun === 'server' ? ['All'] : undefined,
+  };
+  await withApi(async (api) => {
+    const targets = await findTargets(api, args, flags);
+    requireChoice(targets, flags);
+    const found = await fetchObjects(api, targets, flags);
+    if (found.length === 0 && targets.some(({ name }) => name === undefined)) say('No resources found');
+    if (flags.force && found.some(({ object }) => object.kind === 'Pod')) {
+      warn("Immediate deletion does not wait for the Pod's containers to stop.");
+    }
+    const deleted: Found[] = [];
+    const deleteOne = async (one: Found): Promise<void> => {
+      const preconditions = { uid: one.object.metadata?.uid };
+      // It may have gone since it was listed, together with an owner or its namespace.
+      if (flags.dryRun !== 'client')
+        await one.resource.delete(one.name, { ...options, preconditions }).catch(ignoring('not-found'));
+      say(flags.output ? qualifiedName(one.object) : farewell(one, flags));
+      deleted.push(one);
+    };
+    for (const one of found) await deleteOne(one).catch(reportRefusal);
+    if (!flags.wait || flags.dryRun !== 'none') return;
+    await explainWait(deleted);
+    const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
+    for (const { resource, object } of deleted) await untilGone(resource, object, deadline).catch(report);
+  });
+}
+
+async function explainWait(deleted: readonly Found[]): Promise<void> {
+  const homes = deleted.map(({ name, object: { kind, metadata } }) =>
+    kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
+  );
+  for (const namespace of new Set(homes)) {
+    if (namespace && (await areDeletionsHeld(defaultPaths(), namespace)))
+      note(`Waiting for a backup, restore or snapshot in the namespace ${namespace} to end.`);
+  }
+}
+
+/** Only `--force` may skip the wait for a Pod's containers, which a period of 0 means to the API. */
+function gracePeriod({ gracePeriod: seconds = -1, now, force }: DeleteFlags): number | undefined {
+  if (now && seconds >= 0) throw new LxpodError('usage', '--now and --grace-period cannot be specified together');
+  if (force && seconds > 0)
+    throw new LxpodError('usage', '--force and a --grace-period above 0 cannot be specified together');
+  if (force) return 0;
+  if (now || seconds === 0) return 1;
+  return seconds > 0 ? seconds : undefined;
+}
+
+function farewell({ resource, name, object }: Found, { force, dryRun }: DeleteFlags): string {
+  const place = resource.type.namespaced ? ` from ${object.metadata?.namespace} namespace` : '';
+  return `${qualifiedKind(resource.type)} "${name}" ${force ? 'force deleted' : 'deleted'}${place}${DRY_RUN_SUFFIX[dryRun]}`;
+}

@@ -1,0 +1,68 @@
+import { LxpodError } from '../../../base/errors.ts';
+import type { Client } from '../../../client/client.ts';
+import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery, type ResourceType } from '../../../kube/types/types.ts';
+
+export interface KnownType extends ResourceType {
+  /** Its plural, singular, kind and short names, in lower case. */
+  readonly names: readonly string[];
+  readonly categories: readonly string[];
+  readonly verbs: readonly string[];
+}
+
+/** Asks the server which kinds it has. The groups beyond the core one are fetched only if they are needed. */
+export class Discovery {
+  readonly #client: Client;
+  readonly #answers = new Map<string, Promise<KnownType[]>>();
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  async all(): Promise<KnownType[]> {
+    return (await Promise.all([this.#fetch('/api'), this.#fetch('/apis')])).flat();
+  }
+
+  /** The type that a word such as `po`, `Pod` or `deployments.v1.apps` names, or those of a category such as `all`. */
+  async resolve(word: string): Promise<KnownType[]> {
+    const [name = '', ...rest] = word.toLowerCase().split('.');
+    const matches = ({ names, apiVersion }: KnownType): boolean => {
+      const [version, group = ''] = apiVersion.split('/').reverse();
+      return names.includes(name) && (rest.length === 0 || [group, `${version}.${group}`].includes(rest.join('.')));
+    };
+    const type = (await this.#fetch('/api')).find(matches) ?? (await this.#fetch('/apis')).find(matches);
+    if (type) return [type];
+    const members = (await this.all()).filter(({ categories }) => categories.includes(word));
+    if (members.length === 0) throw new LxpodError('not-found', `the server doesn't have a resource type "${word}"`);
+    // Of a kind's versions, the preferred one is listed first.
+    return members.filter((member) => members.find(({ kind }) => kind === member.kind) === member);
+  }
+
+  async forKind(apiVersion: string, kind: string): Promise<KnownType | undefined> {
+    const types = await this.#fetch(apiVersion.includes('/') ? '/apis' : '/api');
+    return types.find((known) => known.apiVersion === apiVersion && known.kind === kind);
+  }
+
+  #fetch(path: string): Promise<KnownType[]> {
+    const answer =
+      this.#answers.get(path) ??
+      this.#client
+        .json<{ items: GroupDiscovery[] }>({ path, accept: DISCOVERY_MEDIA_TYPE })
+        .then(({ items }) => items.flatMap(typesOf));
+    this.#answers.set(path, answer);
+    return answer;
+  }
+}
+
+function typesOf({ metadata, versions }: GroupDiscovery): KnownType[] {
+  return versions.flatMap(({ version, resources }) =>
+    resources.map(({ resource, responseKind: { kind }, scope, singularResource, shortNames, categories, verbs }) => ({
+      apiVersion: metadata.name ? `${metadata.name}/${version}` : version,
+      kind,
+      plural: resource,
+      namespaced: scope === 'Namespaced',
+      names: [resource, singularResource, kind.toLowerCase(), ...(shortNames ?? [])],
+      categories: categories ?? [],
+      verbs,
+    })),
+  );
+}

@@ -1,0 +1,125 @@
+// The objects that `-f` names.
+import { LxpodError } from '../../../base/errors.ts';
+import type { Resource } from '../../../client/resource.ts';
+import type { Catalog } from '../../../kube/manifest/catalog.ts';
+import type { Step } from '../../../kube/manifest/fault.ts';
+import type { Finding } from '../../../kube/manifest/finding.ts';
+import { isObject } from '../../../kube/manifest/json.ts';
+import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
+import { loadInputs } from '../../../kube/manifest/read/load.ts';
+import { eachManifest, type Manifest } from '../../../kube/manifest/read/read.ts';
+import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { matchesLabels, parseLabelSelector } from '../../../kube/manifest/selector.ts';
+import type { ResourceType } from '../../../kube/types/types.ts';
+import type { Connection } from './connect.ts';
+
+export interface FileFlags {
+  readonly filename?: readonly string[];
+  readonly recursive?: boolean;
+  readonly namespace?: string;
+  readonly selector?: string;
+}
+
+export interface Files {
+  readonly manifests: Manifest[];
+  readonly findings: Finding[];
+  /** Knows the kinds that the server will have once the files' CRDs are applied. */
+  readonly catalog?: Catalog;
+}
+
+/** A manifest with its place in the API. */
+export interface Placed {
+  readonly manifest: Manifest;
+  readonly resource: Resource;
+  readonly namespace: string | undefined;
+  readonly name: string;
+}
+
+export async function readFiles({ filename = [], recursive = false, selector = '' }: FileFlags): Promise<Files> {
+  const url = filename.find((path) => /^https?:\/\//.test(path));
+  if (url) throw new LxpodError('usage', '-f takes no URL', { hint: `Download it first, or pipe it in with -f -.` });
+  const requirements = parseLabelSelector(selector);
+  const { inputs, findings } = await loadInputs(filename, { recursive });
+  const all = inputs.flatMap((input) => [...eachManifest(input, findings)]);
+  const manifests = all.filter((manifest) => matchesLabels(requirements, metadataOf(manifest).labels));
+  if (manifests.length === 0 && findings.length === 0) {
+    const where = filename.map((path) => (path === '-' ? 'the standard input' : path)).join(', ');
+    throw new LxpodError(
+      'invalid',
+      `there are no objects in ${where}${all.length > 0 ? ` that match ${selector}` : ''}`,
+    );
+  }
+  return { manifests, findings };
+}
+
+/** Finds each manifest's kind and namespace. It throws unless every file is sound and every manifest has a place. */
+export async function placeManifests(
+  { client, discovery }: Connection,
+  files: Files,
+  flags: FileFlags,
+): Promise<Placed[]> {
+  const findings = [...files.findings];
+  const placed: Placed[] = [];
+  for (const manifest of files.manifests) {
+    const { apiVersion, kind } = manifest.object;
+    const { name, generateName, namespace: own } = metadataOf(manifest);
+    const type =
+      typeof apiVersion === 'string' &&
+      typeof kind === 'string' &&
+      ((await discovery.forKind(apiVersion, kind)) ?? definedType(files, apiVersion, kind));
+    if (!type) {
+      findings.push(
+        errorAt(
+          manifest,
+          ['kind'],
+          `no matches for kind ${JSON.stringify(kind)} in version ${JSON.stringify(apiVersion)}`,
+        ),
+      );
+    } else if (typeof name !== 'string' || !name) {
+      findings.push(
+        errorAt(
+          manifest,
+          ['metadata', 'name'],
+          `Required value${generateName ? ': generateName names no object' : ''}`,
+        ),
+      );
+    } else if (type.namespaced && own && flags.namespace && own !== flags.namespace) {
+      const message = `the namespace from the provided object "${own}" does not match the namespace "${flags.namespace}"`;
+      findings.push(errorAt(manifest, ['metadata', 'namespace'], message));
+    } else {
+      const namespace = type.namespaced ? String(own || flags.namespace || 'default') : undefined;
+      placed.push({ manifest, resource: client.resource(type, namespace), namespace, name });
+    }
+  }
+  settle(findings);
+  return placed;
+}
+
+function definedType({ catalog }: Files, apiVersion: string, kind: string): ResourceType | undefined {
+  const resource = catalog?.find(apiVersion, kind);
+  return resource?.schema.$ref ? undefined : resource;
+}
+
+export function errorAt(manifest: Manifest, path: Step[], message: string, hint?: string): Finding {
+  const field = path
+    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
+    .join('')
+    .slice(1);
+  return manifest.finding(path, { severity: 'error', rule: 'Refused', field, message, hint });
+}
+
+/** Prints findings, and throws if one of them is an error. */
+export function settle(findings: readonly Finding[]): void {
+  const color = process.stderr.isTTY && process.stderr.hasColors();
+  process.stderr.write(renderFindings(findings, { color }));
+  const errors = findings.filter(({ severity }) => severity === 'error').length;
+  if (errors > 0)
+    throw new LxpodError(
+      'invalid',
+      `${errors} ${errors === 1 ? 'error' : 'errors'} in the manifests; nothing was changed`,
+    );
+}
+
+function metadataOf({ object: { metadata } }: Manifest): ObjectMeta {
+  return isObject(metadata) ? metadata : {};
+}

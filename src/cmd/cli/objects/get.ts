@@ -1,0 +1,129 @@
+import { pipeline } from 'node:stream/promises';
+import { LxpodError } from '../../../base/errors.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { type Table, TABLE_MEDIA_TYPE } from '../../../kube/types/types.ts';
+import { chooseFormat, type Format, qualifiedKind } from '../output/formats.ts';
+import { guardTerminal } from '../output/guard-terminal.ts';
+import { note } from '../output/messages.ts';
+import { sorter } from '../output/sorter.ts';
+import { TablePrinter } from '../output/table.ts';
+import { type Connection, withApi } from './connect.ts';
+import { fetchObjects, findTargets, missing, nothingFound, type SelectionFlags, type Target } from './targets.ts';
+
+export interface GetOptions extends SelectionFlags {
+  readonly output?: string;
+  readonly watch?: boolean;
+  readonly watchOnly?: boolean;
+  readonly outputWatchEvents?: boolean;
+  readonly sortBy?: string;
+  readonly labelColumns?: readonly string[];
+  readonly showLabels?: boolean;
+  readonly showManagedFields?: boolean;
+  readonly showKind?: boolean;
+  readonly headers: boolean;
+  readonly raw?: string;
+}
+
+export async function get(args: readonly string[], options: GetOptions): Promise<void> {
+  const { output, raw } = options;
+  if (raw !== undefined && (args.length > 0 || !raw.startsWith('/'))) {
+    throw new LxpodError('usage', '--raw takes a path that begins with a slash, and no arguments');
+  }
+  const format = !output || output === 'wide' ? undefined : await chooseFormat(output, options);
+  await withApi(async (api) => {
+    if (raw) return pipeline(await api.client.stream({ path: raw }), guardTerminal(process.stdout), process.stdout);
+    const targets = await findTargets(api, args, options);
+    if (options.watch || options.watchOnly) await watch(api, targets, format, options);
+    else if (format) await printObjects(api, targets, format, options);
+    else await printTables(api, targets, options);
+  });
+}
+
+async function printObjects(api: Connection, targets: Target[], format: Format, options: GetOptions): Promise<void> {
+  const found = await fetchObjects(api, targets, options);
+  const objects = sorter(options.sortBy)(found, ({ object }) => object).map(({ object }) => object);
+  const [first] = objects;
+  const namesOne = targets.length === 1 && targets[0]?.name !== undefined;
+  if (!first && (namesOne || options.ignoreNotFound)) return;
+  process.stdout.write(format(namesOne && first ? first : objects));
+}
+
+async function printTables(api: Connection, targets: Target[], options: GetOptions): Promise<void> {
+  const sort = sorter(options.sortBy);
+  const byKind = new Map<string, { target: Target; table: Table }>();
+  for (const target of targets) {
+    const table = await fetchTable(api, target, options).catch(missing(options));
+    if (!table) continue;
+    const kind = qualifiedKind(target.resource.type);
+    const earlier = byKind.get(kind)?.table.rows ?? [];
+    byKind.set(kind, { target, table: { ...table, rows: [...earlier, ...table.rows] } });
+  }
+  const showKind = options.showKind || new Set(targets.map(({ resource }) => resource.type.kind)).size > 1;
+  const texts = [...byKind.values()].map(({ target, table }) =>
+    printerFor(target, { ...options, showKind }).format({ ...table, rows: sort(table.rows, ({ object }) => object) }),
+  );
+  const text = texts.filter(Boolean).join(options.headers ? '\n' : '');
+  process.stdout.write(text);
+  if (!text && !process.exitCode && !options.ignoreNotFound) note(nothingFound(targets, options));
+}
+
+function fetchTable(
+  { client }: Connection,
+  { resource, name, selection }: Target,
+  options: GetOptions,
+): Promise<Table> {
+  const needsMetadata = options.allNamespaces || options.showLabels || options.labelColumns;
+  const includeObject = options.sortBy ? 'Object' : needsMetadata ? 'Metadata' : 'None';
+  return client.json({ path: resource.path(name), query: { ...selection, includeObject }, accept: TABLE_MEDIA_TYPE });
+}
+
+function printerFor({ resource: { type } }: Target, options: GetOptions): TablePrinter {
+  return new TablePrinter({
+    wide: options.output === 'wide',
+    headers: options.headers,
+    withNamespace: type.namespaced && options.allNamespaces === true,
+    namePrefix: options.showKind ? `${qualifiedKind(type)}/` : '',
+    labelColumns: options.labelColumns ?? [],
+    showLabels: options.showLabels === true,
+  });
+}
+
+async function watch(
+  api: Connection,
+  targets: Target[],
+  format: Format | undefined,
+  options: GetOptions,
+): Promise<void> {
+  const [target, another] = targets;
+  if (!target || another) throw new LxpodError('usage', 'a watch takes one type, or one object');
+  const { resource, name } = target;
+  const selection = name === undefined ? target.selection : { fieldSelector: `metadata.name=${name}` };
+  if (name !== undefined && !options.ignoreNotFound) await resource.get(name);
+  const sort = sorter(options.sortBy);
+  const printer = printerFor(target, options);
+  const print = (type: string, object: KubeObject): void => {
+    const event = options.outputWatchEvents ? type : undefined;
+    const document = event ? ({ type, object } as KubeObject) : object;
+    process.stdout.write(format ? format(document) : printer.format(object as Table, event));
+  };
+
+  let resourceVersion: string | undefined;
+  if (format) {
+    const list = await resource.list(selection);
+    resourceVersion = list.metadata.resourceVersion;
+    if (!options.watchOnly) for (const object of sort(list.items, (item) => item)) print('ADDED', object);
+  } else {
+    const table = await fetchTable(api, { resource, selection }, options);
+    resourceVersion = table.metadata.resourceVersion;
+    const rows = options.watchOnly ? [] : sort(table.rows, ({ object }) => object);
+    print('ADDED', { ...table, rows } as Table);
+  }
+  // The server ends each watch after a while.
+  for (;;) {
+    const accept = format ? undefined : TABLE_MEDIA_TYPE;
+    for await (const { type, object } of resource.watch({ ...selection, resourceVersion, accept })) {
+      resourceVersion = object.metadata?.resourceVersion;
+      if (type !== 'BOOKMARK') print(type, object);
+    }
+  }
+}

@@ -1,0 +1,47 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { monotonicNow } from '../../../base/host/clock.ts';
+import { Cache } from '../../../client/cache.ts';
+import type { Resource } from '../../../client/resource.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { Target } from './targets.ts';
+
+/** A timer that is set for longer fires at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface Waiting extends Target {
+  /** On the monotonic clock. Even past it, the objects are looked at once. */
+  readonly deadline: number;
+}
+
+/** Waits until `test` holds for the chosen objects, and returns them. It outlasts a restart of the daemon. */
+export async function until(waiting: Waiting, test: (objects: KubeObject[]) => boolean): Promise<KubeObject[]> {
+  const { resource, name, deadline } = waiting;
+  const selection = name === undefined ? waiting.selection : { fieldSelector: `metadata.name=${name}` };
+  const stop = new AbortController();
+  let timer: NodeJS.Timeout | undefined;
+  let look = (): void => {};
+  try {
+    const cache = await Cache.open(resource, { ...selection, signal: stop.signal, onChange: () => look() });
+    return await new Promise((resolve, reject) => {
+      look = () => {
+        try {
+          if (test(cache.list())) resolve(cache.list());
+        } catch (error) {
+          reject(error);
+        }
+      };
+      look();
+      const subject = [resource.type.plural, name].filter(Boolean).join('/');
+      const giveUp = (): void => reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
+      timer = setTimeout(giveUp, Math.min(Math.max(0, deadline - monotonicNow()), LONGEST_TIMER_MS));
+    });
+  } finally {
+    clearTimeout(timer);
+    stop.abort();
+  }
+}
+
+/** A new object of the same name doesn't count as the old one. */
+export async function untilGone(resource: Resource, { metadata }: KubeObject, deadline: number): Promise<void> {
+  await until({ resource, name: metadata?.name, deadline }, ([object]) => object?.metadata?.uid !== metadata?.uid);
+}

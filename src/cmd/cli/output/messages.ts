@@ -1,0 +1,34 @@
+import { printable } from '../../../base/terminal.ts';
+import { ApiError } from '../../../client/api-error.ts';
+import { describeError } from '../main.ts';
+
+/** A line of results. */
+export function say(line: string): void {
+  process.stdout.write(printable(`${line}\n`));
+}
+
+/** A line that is no part of the results. */
+export function note(line: string): void {
+  process.stderr.write(printable(`${line}\n`));
+}
+
+const warned = new Set<string>();
+
+/** Each warning is printed once. */
+export function warn(message: string): void {
+  if (!warned.has(message)) note(`Warning: ${message}`);
+  warned.add(message);
+}
+
+/** Prints a failure and makes the command exit with 1, but lets it go on with its other objects. */
+export function report(error: unknown): void {
+  const reason = error instanceof ApiError && error.status.reason;
+  process.stderr.write(describeError(reason ? `Error from server (${reason})` : 'lxpod', error));
+  process.exitCode = 1;
+}
+
+/** For `.catch()`: reports that the server refused one object. Any other failure would strike them all, and is thrown. */
+export function reportRefusal(error: unknown): undefined {
+  if (!(error instanceof ApiError)) throw error;
+  report(error);
+}

@@ -1,0 +1,27 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { parsePath } from '../../../client/jsonpath-parser.ts';
+import { evaluate, textOf } from '../../../client/jsonpath.ts';
+import { parseQuantity } from '../../../kube/manifest/quantity.ts';
+
+export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
+
+/** Sorts as `--sort-by` does: numbers and quantities by size, and objects without the field first. */
+export function sorter(pathText: string | undefined): Sorter {
+  if (pathText === undefined) return (items) => [...items];
+  const path = parsePath(pathText);
+  const compare = (a: unknown, b: unknown): number => {
+    if (a == null || b == null) return Number(a != null) - Number(b != null);
+    // Kubernetes reads a bare `m` or `k` as an amount too, but here it is more likely a name.
+    const [first, second] = [a, b].map(textOf).map((text) => (/\d/.test(text) ? parseQuantity(text) : undefined));
+    return first && second
+      ? Number(first.nanos - second.nanos)
+      : Number(textOf(a) > textOf(b)) - Number(textOf(a) < textOf(b));
+  };
+  return (items, objectOf) => {
+    const keyed = items.map((item) => ({ item, key: evaluate(path, objectOf(item))[0] }));
+    if (keyed.length > 0 && keyed.every(({ key }) => key === undefined)) {
+      throw new LxpodError('not-found', `couldn't find any field with path "${pathText}" in the list of objects`);
+    }
+    return keyed.sort((a, b) => compare(a.key, b.key)).map(({ item }) => item);
+  };
+}

@@ -1,0 +1,122 @@
+import { lstat } from 'node:fs/promises';
+import { basename, posix, resolve } from 'node:path';
+import { Readable } from 'node:stream';
+import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { PODS } from '../../../kube/types/types.ts';
+import type { Session } from '../../../runtime/types.ts';
+import { withApi } from '../objects/connect.ts';
+import { namespaceOf } from '../objects/targets.ts';
+import { warn } from '../output/messages.ts';
+import { packArchive } from './archive-pack.ts';
+import { unpackArchive } from './archive-unpack.ts';
+import { chooseContainer } from './choose.ts';
+import { openSession } from './streams.ts';
+
+export interface CopyOptions {
+  readonly namespace?: string;
+  readonly container?: string;
+  readonly preserve: boolean;
+}
+
+interface Remote {
+  readonly namespace?: string;
+  readonly pod: string;
+  readonly path: string;
+}
+
+/** Starts a command in the container. */
+type Run = (command: string[], stdin?: boolean) => Promise<Session>;
+
+const MAX_COMPLAINT_LENGTH = 4096;
+
+export async function copy(source: string, destination: string, options: CopyOptions): Promise<void> {
+  const [from, to] = [parseRemote(source), parseRemote(destination)];
+  const remote = from ?? to;
+  if (!remote?.path || (from && to) || !source || !destination) {
+    throw new LxpodError('usage', 'one side must be a local path, and the other [NAMESPACE/]POD:PATH', {
+      hint: 'Put ./ before a local path that has a colon.',
+    });
+  }
+  if (to && !(await lstat(source).catch(ignoring('ENOENT', 'ENOTDIR')))) {
+    throw new LxpodError('not-found', `${source} doesn't exist in local filesystem`);
+  }
+  await withApi(async ({ client }) => {
+    const pod = await client.resource(PODS, remote.namespace ?? namespaceOf(options)).get(remote.pod);
+    const container = chooseContainer(pod, options);
+    const run: Run = (command, stdin = false) => openSession(client, pod, { container, command, stdin });
+    await (from ? download(run, from.path, destination) : upload(run, source, remote.path, options));
+  });
+}
+
+function parseRemote(argument: string): Remote | undefined {
+  const [, namespace, pod, path = ''] = /^(?:([a-z\d-]+)\/)?([a-z\d][a-z\d.-]*):(.*)$/s.exec(argument) ?? [];
+  return pod ? { namespace, pod, path } : undefined;
+}
+
+/** With `./` before it, a name that begins with a dash can't pass for one of tar's options. */
+function split(path: string): { folder: string; name: string } {
+  const plain = posix.normalize(path);
+  const last = posix.basename(plain);
+  const [folder, name] = ['', '.', '..'].includes(last) ? [plain, '.'] : [posix.dirname(plain), last];
+  return { folder: folder.startsWith('/') ? folder : `./${folder}`, name };
+}
+
+async function download(run: Run, path: string, destination: string): Promise<void> {
+  const { folder, name } = split(path);
+  const session = await run(['tar', '-cf', '-', '-C', folder, `./${name}`]);
+  try {
+    await unpackArchive(session.stdout, { name, destination, onSkip: warn, complete: outcomeOf(session) });
+  } finally {
+    await session.close();
+  }
+}
+
+async function upload(run: Run, source: string, path: string, { preserve }: CopyOptions): Promise<void> {
+  const intoFolder = path.endsWith('/') || (await isFolder(run, path));
+  // As with cp(1), `folder/.` means what is in the folder.
+  const ownName = /(^|\/)\.\/*$/.test(source) ? '.' : basename(resolve(source));
+  const { folder, name } = split(intoFolder ? posix.join(path, ownName) : path);
+  const flags = preserve ? [] : ['--no-same-permissions', '--no-same-owner'];
+  const session = await run(['tar', '-xmf', '-', ...flags, '-C', folder], true);
+  const archive = Readable.from(packArchive(source, { name, onSkip: warn }));
+  try {
+    session.stdout.resume();
+    // If tar fails, sending fails too, but only tar knows why.
+    if (session.stdin) archive.pipe(session.stdin).on('error', () => {});
+    await Promise.race([outcomeOf(session), new Promise((_, reject) => archive.on('error', reject))]);
+  } finally {
+    archive.destroy();
+    await session.close();
+  }
+}
+
+/** An image may have no `test`; tar then says what is wrong, if anything is. */
+async function isFolder(run: Run, path: string): Promise<boolean> {
+  const session = await run(['test', '-d', path]);
+  for (const output of [session.stdout, session.stderr]) output.resume();
+  const code = await session.exit.catch(() => 1);
+  await session.close();
+  return code === 0;
+}
+
+/** Settles when tar ends, and rejects with its words if it failed. */
+function outcomeOf(session: Session): Promise<void> {
+  let complaint = '';
+  session.stderr
+    .setEncoding('utf8')
+    .on('data', (more: string) => (complaint = (complaint + more).slice(-MAX_COMPLAINT_LENGTH)));
+  const outcome = session.exit.then(
+    (code) => {
+      if (code !== 0) throw new LxpodError('failed', complaint.trim() || `tar in the container exited with ${code}`);
+    },
+    (cause: unknown) => {
+      throw new LxpodError('failed', messageOf(cause), {
+        cause,
+        hint: 'Copying needs the program tar in a running container.',
+      });
+    },
+  );
+  // It may fail before the caller is ready to look.
+  outcome.catch(() => {});
+  return outcome;
+}

@@ -1,0 +1,127 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net';
+import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import { connectPortForward, type Forwarder } from '../../../client/streaming/client.ts';
+import { splice } from '../../../client/streaming/splice.ts';
+import type { KubeObject, Pod, Service } from '../../../kube/manifest/kinds.ts';
+import { PODS } from '../../../kube/types/types.ts';
+import { type Connection, withApi } from '../objects/connect.ts';
+import { namespaceOf } from '../objects/targets.ts';
+import { note, say } from '../output/messages.ts';
+import { choosePod, containersOf } from './choose.ts';
+import { endpointOf } from './streams.ts';
+
+export interface ForwardFlags {
+  readonly namespace?: string;
+  readonly address?: readonly string[];
+}
+
+interface Forward {
+  /** 0 takes any free port. */
+  readonly local: number;
+  readonly remote: number;
+}
+
+export async function portForward(reference: string, ports: readonly string[], flags: ForwardFlags): Promise<void> {
+  const addresses = flags.address ?? ['localhost'];
+  const wrong = addresses.find((address) => address !== 'localhost' && !isIP(address));
+  if (wrong !== undefined) throw new LxpodError('usage', `--address takes localhost or an IP address, not "${wrong}"`);
+  await withApi(async (api) => {
+    const { pod, named } = await choosePod(api, reference, namespaceOf(flags));
+    const forwards = ports.map((text) => parseForward(text, pod, named));
+    if (pod.status?.phase !== 'Running') {
+      const message = `unable to forward port because pod is not running. Current status=${pod.status?.phase}`;
+      throw new LxpodError('wrong-state', message);
+    }
+    const forwarder = await connectPortForward(endpointOf(api.client, pod, 'portforward'));
+    // One refused connection is no reason to stop, but the Pod's end is.
+    const onFailure = (error: unknown): void => {
+      note(messageOf(error));
+      void isRunning(api, pod).then((running) => running || forwarder.close());
+    };
+    const servers: Server[] = [];
+    try {
+      for (const forward of forwards) {
+        const accept = (socket: Socket): void => void carry(socket, forwarder, forward.remote, onFailure);
+        for await (const server of listen(forward, addresses)) servers.push(server.on('connection', accept));
+      }
+      await forwarder.closed;
+      throw new LxpodError('unavailable', 'lost connection to pod');
+    } finally {
+      for (const server of servers) server.close();
+      forwarder.close();
+    }
+  });
+}
+
+function isRunning({ client }: Connection, { metadata: { name = '', namespace, uid } = {} }: Pod): Promise<boolean> {
+  const isIt = ({ metadata, status }: Pod): boolean => metadata?.uid === uid && status?.phase === 'Running';
+  return client
+    .resource(PODS, namespace)
+    .get(name)
+    .then(isIt, () => false);
+}
+
+/** `localhost` means both loopback addresses, of which a machine may lack the IPv6 one. */
+async function* listen({ local, remote }: Forward, addresses: readonly string[]): AsyncGenerator<Server> {
+  let port = local;
+  for (const address of addresses) {
+    for (const host of address === 'localhost' ? ['127.0.0.1', '::1'] : [address]) {
+      const server = createServer({ allowHalfOpen: true }).listen({ host, port, ipv6Only: true });
+      try {
+        await once(server, 'listening');
+      } catch (cause) {
+        if (host !== address && host === '::1' && hasCode(cause, 'EADDRNOTAVAIL', 'EAFNOSUPPORT')) continue;
+        throw new LxpodError('failed', `unable to listen on port ${port}: ${messageOf(cause)}`, { cause });
+      }
+      ({ port } = server.address() as AddressInfo);
+      yield server;
+      say(`Forwarding from ${isIP(host) === 6 ? `[${host}]` : host}:${port} -> ${remote}`);
+    }
+  }
+}
+
+async function carry(
+  socket: Socket,
+  forwarder: Forwarder,
+  port: number,
+  onFailure: (error: unknown) => void,
+): Promise<void> {
+  say(`Handling connection for ${socket.localPort}`);
+  // A local program may reset its connection, which only ends it.
+  socket.on('error', () => {});
+  try {
+    await splice(socket, (await forwarder.dial(port)).on('error', onFailure));
+    socket.destroySoon();
+  } catch (error) {
+    socket.destroy();
+    onFailure(error);
+  }
+}
+
+function parseForward(text: string, pod: Pod, named: KubeObject): Forward {
+  const [, local, wanted] = /^(?:(\d*):)?([^:]+)$/.exec(text) ?? [];
+  if (!wanted) throw new LxpodError('usage', `"${text}" is not [LOCAL:]REMOTE, such as 8080:80`);
+  const { port, targetPort = port } =
+    named.kind === 'Service' ? servicePort(named, wanted) : { port: containerPort(pod, wanted) };
+  const forward = { local: Number(local ?? port), remote: containerPort(pod, String(targetPort)) };
+  if (forward.remote >= 1 && Math.max(forward.local, forward.remote) <= 65_535) return forward;
+  throw new LxpodError('usage', `a port in "${text}" is not between 1 and 65535`);
+}
+
+function servicePort({ metadata, spec }: Service, wanted: string): { port: number; targetPort?: number | string } {
+  const found = spec?.ports?.find(
+    ({ name, port, protocol }) => protocol === 'TCP' && [name, String(port)].includes(wanted),
+  );
+  if (found) return found;
+  throw new LxpodError('not-found', `Service ${metadata?.name} does not have a TCP port ${wanted}`);
+}
+
+function containerPort(pod: Pod, wanted: string): number {
+  if (/^\d+$/.test(wanted)) return Number(wanted);
+  const found = containersOf(pod)
+    .flatMap(({ ports = [] }) => ports)
+    .find(({ name }) => name === wanted);
+  if (found) return found.containerPort;
+  throw new LxpodError('not-found', `Pod '${pod.metadata?.name}' does not have a named port '${wanted}'`);
+}

@@ -1,0 +1,36 @@
+import type { Socket } from 'node:net';
+import { LxpodError } from '../../../base/errors.ts';
+import { type Client, pathWithQuery, type Query } from '../../../client/client.ts';
+import { connectSession, type Endpoint } from '../../../client/streaming/client.ts';
+import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { PODS } from '../../../kube/types/types.ts';
+import type { Session } from '../../../runtime/types.ts';
+
+export interface SessionRequest {
+  readonly container: string;
+  /** Without it, the session attaches. */
+  readonly command?: readonly string[];
+  readonly stdin: boolean;
+  readonly tty?: boolean;
+}
+
+export function openSession(client: Client, pod: Pod, request: SessionRequest): Promise<Session> {
+  const { command, stdin, tty } = request;
+  const phase = pod.status?.phase;
+  if (phase === 'Succeeded' || phase === 'Failed') {
+    const action = command ? 'exec into' : 'attach to';
+    throw new LxpodError('wrong-state', `cannot ${action} a container in a completed pod; current phase is ${phase}`);
+  }
+  const query = { ...request, stdout: true, stderr: !tty };
+  return connectSession(endpointOf(client, pod, command ? 'exec' : 'attach', query), { stdin });
+}
+
+export function endpointOf(client: Client, { metadata }: Pod, subresource: string, query?: Query): Endpoint {
+  const path = client.resource(PODS, metadata?.namespace).path(metadata?.name, subresource);
+  return {
+    url: `http://localhost${pathWithQuery({ path, query })}`,
+    createConnection: () => client.transport.connect() as Socket,
+    // ws hands them to node:http, which takes lists too.
+    headers: client.transport.headers?.() as Endpoint['headers'],
+  };
+}

@@ -1,0 +1,50 @@
+import { join } from 'node:path';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { defaultPaths } from '../../base/host/paths.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import { withLock } from '../../base/state/lock.ts';
+import { lockDaemon } from '../daemon/daemon-lock.ts';
+import { type Outcome, recoverStore } from '../recover/recover.ts';
+import { findEngines } from '../reset/survey.ts';
+import { say, warn } from './output/messages.ts';
+
+export interface RecoverFlags {
+  readonly dryRun?: boolean;
+}
+
+/** systemd starts a daemon again each second, and each has the lock until it has refused the store. */
+const LOCK_TIMEOUT_MS = 5000;
+
+export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
+  if (process.geteuid?.() !== 0) throw new LxpodError('failed', 'only root can recover', { hint: 'Run it with sudo.' });
+  const paths = defaultPaths();
+  const {
+    running: [engine, ...others],
+    down,
+  } = await findEngines();
+  if (!engine) {
+    const hint = 'The volumes are found through it. `lxpod doctor` says how to start one.';
+    throw new LxpodError('unavailable', 'no engine is running', { hint });
+  }
+  for (const { title } of down) warn(`${title} is not running, so no volume is looked for in it`);
+  // With these two locks, no command starts a daemon meanwhile.
+  await withLock(join(paths.run, 'start.lock'), {}, async () => {
+    const attempt = (): ReturnType<typeof lockDaemon> => lockDaemon(paths);
+    const lock = (await waitUntil(() => attempt().catch(ignoring('exists')), LOCK_TIMEOUT_MS)) ?? (await attempt());
+    try {
+      print(await recoverStore(paths, { engines: [engine, ...others], dryRun }), dryRun);
+    } finally {
+      await lock.close();
+    }
+  });
+}
+
+function print({ problem, salvaged, recovered, lost, warnings, keptAt }: Outcome, dryRun: boolean): void {
+  if (problem) say(`Found that ${problem}. ${salvaged} of its objects can be read.`);
+  for (const name of recovered) say(`${name} recovered${dryRun ? ' (dry run)' : ''}`);
+  for (const name of lost) say(`${name} lost`);
+  for (const message of warnings) warn(message);
+  if (!problem && recovered.length === 0) return say('There is nothing to recover.');
+  if (keptAt) say(`The old file is kept as ${keptAt}.`);
+  if (!dryRun) say('Now apply your manifests again. They find their claims, and take over the Pods that run.');
+}

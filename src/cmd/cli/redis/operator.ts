@@ -1,0 +1,48 @@
+import { hostname } from 'node:os';
+import { Candidate } from '../../../addons/redis/lease.ts';
+import { startOperator } from '../../../addons/redis/operator.ts';
+import { LxpodError } from '../../../base/errors.ts';
+import { defaultPaths } from '../../../base/host/paths.ts';
+import { VERSION } from '../../../base/version.ts';
+import { hasReason } from '../../../client/api-error.ts';
+import { Client } from '../../../client/client.ts';
+import { findCluster, type FindOptions } from '../../../client/cluster/find.ts';
+import { Control } from '../../../client/controller/control.ts';
+import { apiSocket, unixTransport } from '../../../client/transport.ts';
+import { type LogOptions, openLog, warningsTo } from '../../daemon/log.ts';
+
+export interface OperatorFlags extends FindOptions {
+  readonly oneMachine?: boolean;
+  readonly clusterDomain: string;
+  readonly namespace?: string;
+  readonly logFormat: LogOptions['format'];
+}
+
+export async function runOperator(flags: OperatorFlags): Promise<void> {
+  const { namespace, clusterDomain } = flags;
+  const log = openLog({ level: 'info', format: flags.logFormat, target: 2 });
+  const onWarning = warningsTo(log);
+  const transport = (await findCluster(flags))?.transport ?? unixTransport(apiSocket(defaultPaths()));
+  const client = new Client(transport, { name: 'lxpod-redis-operator' });
+  const control = new Control(client, onWarning, namespace);
+  let candidate: Candidate | undefined;
+  try {
+    const { gitVersion } = await client.json<{ gitVersion: string }>({ path: '/version' });
+    const isLocal = gitVersion.includes('+lxpod');
+    const target = { oneMachine: flags.oneMachine ?? isLocal, clusterDomain };
+    // In a Pod this stays the same across restarts of the container, which then has no Lease to wait for.
+    candidate = new Candidate(client, `${hostname()}_${process.pid}`, { hasRival: isLocal });
+    await startOperator(control, { target, isInCharge: candidate.holds.bind(candidate), namespace, onWarning });
+    const signalled = new Promise<string>((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
+    log.info({ server: client.transport.address, namespace, ...target, version: VERSION }, 'the operator is running');
+    log.info({ signal: await signalled }, 'stopping; the clusters run on');
+  } catch (cause) {
+    if (!hasReason(cause, 'NotFound')) throw cause;
+    const hint = 'Define the kind with: lxpod redis crd | kubectl apply -f -';
+    throw new LxpodError('not-found', 'the cluster has no RedisEnterpriseCluster kind', { hint, cause });
+  } finally {
+    await control.close();
+    await candidate?.resign();
+    client.close();
+  }
+}

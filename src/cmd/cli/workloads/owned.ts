@@ -1,0 +1,48 @@
+import type { Client } from '../../../client/client.ts';
+import { controllerOf } from '../../../client/controller/stored.ts';
+import type { KubeObject, Pod, PodTemplateSpec } from '../../../kube/manifest/kinds.ts';
+import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import { PODS, type ResourceType } from '../../../kube/types/types.ts';
+import {
+  CONTROLLER_REVISIONS,
+  deploymentTemplateOf,
+  REPLICA_SETS,
+  revisionOf,
+  revisionTemplateOf,
+  selectorOf,
+} from '../../../kube/types/workloads.ts';
+
+export interface Revision {
+  readonly number: number;
+  /** The ReplicaSet or ControllerRevision that holds it. */
+  readonly object: KubeObject;
+  readonly template: PodTemplateSpec;
+}
+
+async function controlled<T extends KubeObject>(
+  client: Client,
+  type: ResourceType<T>,
+  { workload, owners = [workload] }: { workload: KubeObject; owners?: readonly KubeObject[] },
+): Promise<T[]> {
+  const labelSelector = formatLabelSelector(selectorOf(workload));
+  const { items } = await client.resource(type, workload.metadata?.namespace).list({ labelSelector });
+  return items.filter((item) => owners.some(({ metadata }) => metadata?.uid === controllerOf(item)?.uid));
+}
+
+/** The oldest first. */
+export async function revisionsOf(client: Client, workload: KubeObject): Promise<Revision[]> {
+  const revisions =
+    workload.kind === 'Deployment'
+      ? (await controlled(client, REPLICA_SETS, { workload })).map((object) => {
+          return { number: revisionOf(object), object, template: deploymentTemplateOf(object) };
+        })
+      : (await controlled(client, CONTROLLER_REVISIONS, { workload })).map((object) => {
+          return { number: Number(object.revision), object, template: revisionTemplateOf(object) };
+        });
+  return revisions.sort((a, b) => a.number - b.number);
+}
+
+export async function podsOf(client: Client, workload: KubeObject): Promise<Pod[]> {
+  const owners = workload.kind === 'Deployment' ? await controlled(client, REPLICA_SETS, { workload }) : undefined;
+  return controlled(client, PODS, { workload, owners });
+}

@@ -1,0 +1,70 @@
+// How far a rollout has come, in kubectl's words.
+import { LxpodError } from '../../../base/errors.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { type DaemonSet, type Deployment, revisionOf, type StatefulSet } from '../../../kube/types/workloads.ts';
+
+export interface Progress {
+  readonly line: string;
+  readonly isDone: boolean;
+}
+
+const waiting = (line: string): Progress => ({ line: `${line}...`, isDone: false });
+
+/** Throws if waiting is of no use. */
+export function progressOf(workload: KubeObject, revision: number | undefined): Progress {
+  const { kind, metadata, spec, status } = workload as DaemonSet;
+  if (spec.updateStrategy?.type === 'OnDelete') {
+    throw new LxpodError('unsupported', 'rollout status is only available for RollingUpdate strategy type');
+  }
+  if (revision && kind !== 'Deployment') throw new LxpodError('unsupported', '--revision works only for a Deployment');
+  if ((status?.observedGeneration ?? 0) < (metadata?.generation ?? 1)) {
+    return waiting(
+      `Waiting for ${kind === 'DaemonSet' ? 'daemon set' : kind?.toLowerCase()} spec update to be observed`,
+    );
+  }
+  if (kind === 'Deployment') return ofDeployment(workload as Deployment, revision);
+  return kind === 'DaemonSet' ? ofDaemonSet(workload as DaemonSet) : ofStatefulSet(workload as StatefulSet);
+}
+
+function ofDeployment(deployment: Deployment, revision: number | undefined): Progress {
+  const { metadata, spec, status = {} } = deployment;
+  const { replicas = 0, updatedReplicas: updated = 0, availableReplicas: available = 0, conditions = [] } = status;
+  const subject = `deployment "${metadata?.name}"`;
+  if (revision && revision !== revisionOf(deployment)) {
+    const message = `desired revision (${revision}) is different from the running revision (${revisionOf(deployment)})`;
+    throw new LxpodError('wrong-state', message);
+  }
+  if (conditions.some(({ reason }) => reason === 'ProgressDeadlineExceeded')) {
+    throw new LxpodError('timeout', `${subject} exceeded its progress deadline`);
+  }
+  const unfinished = (what: string): Progress => waiting(`Waiting for ${subject} rollout to finish: ${what}`);
+  if (updated < (spec.replicas ?? 1))
+    return unfinished(`${updated} out of ${spec.replicas} new replicas have been updated`);
+  if (replicas > updated) return unfinished(`${replicas - updated} old replicas are pending termination`);
+  if (available < updated) return unfinished(`${available} of ${updated} updated replicas are available`);
+  return { line: `${subject} successfully rolled out`, isDone: true };
+}
+
+function ofDaemonSet({ metadata, status }: DaemonSet): Progress {
+  const { desiredNumberScheduled: wanted = 0, updatedNumberScheduled: updated = 0, numberAvailable = 0 } = status ?? {};
+  const subject = `daemon set "${metadata?.name}"`;
+  const unfinished = (what: string): Progress => waiting(`Waiting for ${subject} rollout to finish: ${what}`);
+  if (updated < wanted) return unfinished(`${updated} out of ${wanted} new pods have been updated`);
+  if (numberAvailable < wanted) return unfinished(`${numberAvailable} of ${wanted} updated pods are available`);
+  return { line: `${subject} successfully rolled out`, isDone: true };
+}
+
+function ofStatefulSet({ spec: { replicas = 1, updateStrategy }, status }: StatefulSet): Progress {
+  const { readyReplicas: ready = 0, updatedReplicas: updated = 0, currentRevision, updateRevision } = status ?? {};
+  if (ready < replicas) return waiting(`Waiting for ${replicas - ready} pods to be ready`);
+  if (updateStrategy?.rollingUpdate) {
+    const wanted = replicas - (updateStrategy.rollingUpdate.partition ?? 0);
+    return updated < wanted
+      ? waiting(`Waiting for partitioned roll out to finish: ${updated} out of ${wanted} new pods have been updated`)
+      : { line: `partitioned roll out complete: ${updated} new pods have been updated...`, isDone: true };
+  }
+  const state = `statefulset rolling update`;
+  return updateRevision === currentRevision
+    ? { line: `${state} complete ${updated} pods at revision ${currentRevision}...`, isDone: true }
+    : waiting(`waiting for ${state} to complete ${updated} pods at revision ${updateRevision}`);
+}

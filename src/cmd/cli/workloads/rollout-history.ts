@@ -1,0 +1,41 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { describeTemplate } from '../describe/pod.ts';
+import { render, type Row } from '../describe/sheet.ts';
+import { qualifiedName } from '../output/formats.ts';
+import { say } from '../output/messages.ts';
+import { forEachWorkload, ROLLED_KINDS, type WorkloadFlags } from './for-each.ts';
+import { type Revision, revisionsOf } from './owned.ts';
+
+export interface HistoryOptions extends WorkloadFlags {
+  readonly revision?: number;
+}
+
+const CHANGE_CAUSE = 'kubernetes.io/change-cause';
+
+export function rolloutHistory(args: readonly string[], options: HistoryOptions): Promise<void> {
+  return forEachWorkload(args, options, {
+    verb: 'rolled out',
+    kinds: ROLLED_KINDS,
+    async run({ object }, { client }) {
+      const revisions = await revisionsOf(client, object);
+      const chosen = options.revision ? findRevision(revisions, options.revision) : undefined;
+      if (options.output) return { object: chosen?.object ?? object, outcome: '' };
+      say(`${qualifiedName(object)} ${chosen ? `with revision #${chosen.number}` : ''}`);
+      say(render(chosen ? describeTemplate(chosen.template) : table(revisions)));
+      return undefined;
+    },
+  });
+}
+
+export function findRevision(revisions: readonly Revision[], number: number): Revision {
+  const revision = revisions.find((each) => each.number === number);
+  if (revision) return revision;
+  const hint = `It has: ${revisions.map((each) => each.number).join(', ') || 'none'}`;
+  throw new LxpodError('not-found', `unable to find specified revision ${number} in history`, { hint });
+}
+
+function table(revisions: readonly Revision[]): Row[] {
+  if (revisions.length === 0) return [['No rollout history found.']];
+  const causeOf = ({ object }: Revision): string => object.metadata?.annotations?.[CHANGE_CAUSE] ?? '<none>';
+  return [['REVISION', 'CHANGE-CAUSE'], ...revisions.map((each) => [String(each.number), causeOf(each)])];
+}

@@ -1,0 +1,103 @@
+import { join } from 'node:path';
+import { startJanitor } from '../../addons/backup/janitor.ts';
+import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
+import type { AdmissionPlugin } from '../../apiserver/admission/plugin.ts';
+import { openApi } from '../../apiserver/api.ts';
+import { CONTROLLER, userOfNode } from '../../apiserver/authz/users.ts';
+import type { Authenticator } from '../../apiserver/guards.ts';
+import type { Address } from '../../apiserver/tls/address.ts';
+import { openEndpoint } from '../../apiserver/tls/endpoint.ts';
+import { openPodEndpoint } from '../../apiserver/tls/pod-endpoint.ts';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
+import { Client } from '../../client/client.ts';
+import { Control } from '../../client/controller/control.ts';
+import type { PodAccess } from '../../client/pod-access.ts';
+import { apiSocket, unixTransport } from '../../client/transport.ts';
+import { enginePools } from '../../controllers/volume/pools.ts';
+import { startStorage } from '../../controllers/volume/start.ts';
+import { startWorkloads } from '../../controllers/workloads/start.ts';
+import { Field } from '../../kube/manifest/field.ts';
+import { podTemplateOf } from '../../kube/manifest/pod-template.ts';
+import { startAgent } from '../../node/kubelet/agent/agent.ts';
+import { inspectMachine } from '../../node/kubelet/machine.ts';
+import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
+import { startServices } from '../../node/proxy/start.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+import type { Runtime } from '../../runtime/types.ts';
+import type { Metrics } from './metrics/metrics.ts';
+import type { Parts } from './parts.ts';
+import { listenPrivately } from './private-socket.ts';
+import { storeFolder, storeTraces } from './store-traces.ts';
+
+const AGENT = 'lxpod-agent';
+
+export interface LocalOptions {
+  readonly paths: Paths;
+  readonly address?: Address;
+  readonly metrics: Metrics;
+  /** These two throw while the engine is missing. */
+  readonly engine: () => Engine;
+  readonly openRuntime: (scope: string) => Promise<Runtime>;
+  readonly onWarning: (error: unknown) => void;
+}
+
+/** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
+export async function startLocalApi(
+  parts: Parts,
+  { paths, address, metrics, engine, openRuntime, onWarning }: LocalOptions,
+): Promise<void> {
+  let agent = (): PodAccess => {
+    throw new LxpodError('unavailable', 'the daemon is starting');
+  };
+  const pods = (): PodAccess => agent();
+  const isHeld = (namespace: string): Promise<boolean> => areDeletionsHeld(paths, namespace);
+  const api = parts.add(
+    await openApi({
+      folder: storeFolder(paths),
+      traces: await storeTraces(paths, engine),
+      pods,
+      admission: [warnOfOutage(pods)],
+      areDeletionsHeld: isHeld,
+      metrics,
+      onWarning,
+    }),
+  );
+
+  // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
+  const ownSocket = join(paths.run, 'agent.sock');
+  const node = userOfNode(inspectMachine(paths.state).name);
+  const ownSender: Authenticator = ({ headers }) => (headers['user-agent'] === AGENT ? node : CONTROLLER);
+  parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket, ownSender), onWarning));
+  parts.add(await openPodEndpoint(api, onWarning));
+  const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
+  const client = clientNamed('lxpod-controller');
+  // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.
+  const services = parts.add(await startServices(parts.add(new Control(client, onWarning)), onWarning));
+  const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
+  agent = await parts.keepTrying(() =>
+    startAgent({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
+  );
+  // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
+  const control = parts.add(new Control(client, onWarning));
+  await startWorkloads(control);
+  await startBuiltInOperator(control, onWarning);
+  await startStorage(control, enginePools(engine), isHeld);
+  parts.add(await startJanitor({ client, engine, paths, onWarning }));
+  parts.add(await openEndpoint({ api, paths, address, onWarning }));
+  parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
+}
+
+/** Tells whoever applies a Pod or a workload that Pods will stay Pending. */
+function warnOfOutage(pods: () => PodAccess): AdmissionPlugin {
+  return {
+    validate({ object, subresource, warn }) {
+      try {
+        if (object && !subresource && podTemplateOf(new Field(object))) pods();
+      } catch (error) {
+        warn(`Pods cannot start yet: ${messageOf(error)}`);
+      }
+    },
+  };
+}

@@ -1,0 +1,56 @@
+import { type DestinationStream, type Level, type Logger, pino } from 'pino';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+
+export interface LogOptions {
+  readonly level: Level;
+  readonly format: 'json' | 'keyvalue' | 'pretty';
+  /** A path, or the descriptor of stdout or stderr. */
+  readonly target: string | 1 | 2;
+}
+
+/** Lines wait in memory while the disk is full, and past this many bytes they are dropped. */
+const MAX_BACKLOG_BYTES = 1024 * 1024;
+
+export function openLog({ level, format, target }: LogOptions): Logger {
+  const destination = openDestination(target);
+  const render = { json: (line: string) => line, keyvalue, pretty }[format];
+  return pino(
+    { level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (l) => ({ level: l }) } },
+    { write: (line) => destination.write(render(line)) },
+  );
+}
+
+/** For failures in the background. Only a fault of lxpod's own needs its stack. */
+export function warningsTo(log: Logger): (error: unknown) => void {
+  return (error) => log.warn(error instanceof LxpodError ? { hint: error.hint } : { err: error }, messageOf(error));
+}
+
+function openDestination(dest: LogOptions['target']): DestinationStream {
+  try {
+    // A log that can't be written is no reason to stop serving, and there is nowhere to say so.
+    return pino.destination({ dest, sync: true, mode: 0o640, maxLength: MAX_BACKLOG_BYTES }).on('error', () => {});
+  } catch (cause) {
+    throw new LxpodError('failed', `cannot open the log file: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function keyvalue(line: string): string {
+  return `${pairs(JSON.parse(line) as object).join(' ')}\n`;
+}
+
+function pretty(line: string): string {
+  const { time, level, msg, ...rest } = JSON.parse(line) as { time: string; level: string; msg: string };
+  return `${[time, level.toUpperCase().padEnd(5), escape(msg), ...pairs(rest)].join(' ')}\n`;
+}
+
+function pairs(entry: object): string[] {
+  return Object.entries(entry).map(([key, value]: [string, unknown]) => {
+    const plain = typeof value === 'string' && /^[\w.:/@+-]+$/.test(value);
+    return `${key}=${plain ? value : escape(JSON.stringify(value))}`;
+  });
+}
+
+/** An entry is one line, whatever a Pod's name or a program's message holds. */
+function escape(text: string): string {
+  return text.replace(/\p{Cc}/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}

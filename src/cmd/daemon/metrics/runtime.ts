@@ -1,0 +1,33 @@
+import { finished, timed } from '../../../base/timings.ts';
+import type { Exit, Runtime } from '../../../runtime/types.ts';
+
+/** The same runtime, which now tells how long its operations and the starts of its Pods take. */
+export function measureRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {
+  /** When each sandbox was asked for, until its first container runs. */
+  const starting = new Map<string, number>();
+  runtime.subscribe(({ type, sandboxId, containerId }) => {
+    const began = starting.get(sandboxId);
+    if (containerId && type === 'started' && began !== undefined) finished('podStart', began, { scope });
+    if (type === (containerId ? 'started' : 'deleted')) starting.delete(sandboxId);
+    if (containerId && type === 'stopped') onExit(runtime.container(containerId).exit?.reason ?? 'Unknown');
+  });
+  const time = <T>(operation: string, task: () => Promise<T>): Promise<T> =>
+    timed('runtime', (result) => ({ scope, operation, result }), task);
+
+  return {
+    ...runtime,
+    async runSandbox(config) {
+      const began = performance.now();
+      const sandbox = await time('run_sandbox', () => runtime.runSandbox(config));
+      starting.set(sandbox.id, began);
+      return sandbox;
+    },
+    stopSandbox: (id) => time('stop_sandbox', () => runtime.stopSandbox(id)),
+    removeSandbox: (id) => time('remove_sandbox', () => runtime.removeSandbox(id)),
+    createContainer: (id, config) => time('create_container', () => runtime.createContainer(id, config)),
+    startContainer: (id) => time('start_container', () => runtime.startContainer(id)),
+    stopContainer: (id, grace) => time('stop_container', () => runtime.stopContainer(id, grace)),
+    removeContainer: (id) => time('remove_container', () => runtime.removeContainer(id)),
+    exec: (id, options) => time('exec', () => runtime.exec(id, options)),
+  };
+}

@@ -1,0 +1,36 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import type { Metrics } from './metrics.ts';
+
+const MAX_CONNECTIONS = 64;
+const IDLE_MS = 10_000;
+
+/** Serves `GET /metrics`, and nothing else, over plain HTTP and to anyone. So it runs only where a flag asks for it. */
+export async function serveMetrics(
+  metrics: Pick<Metrics, 'render'>,
+  address: { readonly host: string; readonly port: number },
+  onWarning: (error: unknown) => void,
+): Promise<{ close(): Promise<void> }> {
+  const answer = async ({ method, url = '' }: IncomingMessage, response: ServerResponse): Promise<void> => {
+    response.setHeader('Connection', 'close');
+    if (url.split('?')[0] !== '/metrics') return void response.writeHead(404).end('this server only has /metrics\n');
+    if (method !== 'GET' && method !== 'HEAD') return void response.writeHead(405, { Allow: 'GET, HEAD' }).end();
+    const { contentType, text } = await metrics.render();
+    response.writeHead(200, { 'Content-Type': contentType }).end(text);
+  };
+  const server = createServer({ requestTimeout: IDLE_MS, headersTimeout: IDLE_MS }, (request, response) => {
+    answer(request, response).catch((error: unknown) => {
+      response.writeHead(500).end();
+      onWarning(error);
+    });
+  }).setTimeout(IDLE_MS);
+  server.maxConnections = MAX_CONNECTIONS;
+  // Else a client could ask again and again on one connection, and leave the answers to pile up.
+  server.maxRequestsPerSocket = 1;
+  await once(server.listen(address), 'listening').catch((cause: unknown) => {
+    throw new LxpodError('failed', `cannot listen for metrics: ${messageOf(cause)}`, { cause });
+  });
+  server.on('error', onWarning);
+  return { close: async () => server.close().closeAllConnections() };
+}

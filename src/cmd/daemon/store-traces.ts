@@ -1,0 +1,44 @@
+// What Pods and volumes show of the API's store, for when it is missing or has been replaced by an older copy.
+import { join } from 'node:path';
+import type { Traces } from '../../apiserver/storage/examine.ts';
+import { ignoring } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { hasGuard } from '../../controllers/volume/guard.ts';
+import { listOwnVolumes } from '../../controllers/volume/inventory.ts';
+import { STATE_MARK } from '../../controllers/volume/ownership.ts';
+import type { StoredPod } from '../../node/kubelet/spec.ts';
+import { LOCAL_SCOPE, PodFiles, podsWithFiles, scopeFolder } from '../../node/kubelet/worker/files.ts';
+import { readPodRecord } from '../../node/kubelet/worker/record.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+
+export function storeFolder(paths: Paths): string {
+  return join(paths.state, 'api');
+}
+
+/** The local API's Pods as the machine last knew them, by UID. One whose record is lost has no value. */
+export async function recordedPods(paths: Paths): Promise<Map<string, StoredPod | undefined>> {
+  const pods = new Map<string, StoredPod | undefined>();
+  for (const uid of await podsWithFiles(paths, LOCAL_SCOPE)) {
+    const record = await readPodRecord(new PodFiles(paths, LOCAL_SCOPE, uid)).catch(ignoring('unsupported', 'ENOTDIR'));
+    pods.set(uid, record?.pod);
+  }
+  return pods;
+}
+
+/** `engine` throws while there is none. */
+export async function storeTraces(paths: Paths, engine: () => Engine): Promise<Traces> {
+  const pods = [...(await recordedPods(paths)).values()];
+  // The whole state folder may be missing, with its disk. A reset takes the guards off the volumes that it keeps.
+  const guardedVolume = async (): Promise<string | undefined> => {
+    for (const volume of await listOwnVolumes(engine())) {
+      if (volume.config[STATE_MARK] === paths.state && (await hasGuard(engine(), volume)))
+        return `${engine().title} has a claim's volume, ${volume.name}`;
+    }
+    return undefined;
+  };
+  return {
+    revision: pods.reduce((latest, pod) => Math.max(latest, Number(pod?.metadata.resourceVersion ?? 0)), 0),
+    sign: async () =>
+      pods.length > 0 ? `${scopeFolder(paths, LOCAL_SCOPE)} has Pods` : guardedVolume().catch(ignoring('unavailable')),
+  };
+}

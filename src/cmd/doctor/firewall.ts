@@ -1,0 +1,84 @@
+import { readFile } from 'node:fs/promises';
+import { ignoring } from '../../base/errors.ts';
+import { tryProgram } from '../../base/host/program.ts';
+import type { Bridge } from '../../runtime/cni/bridge.ts';
+import { ok, type Verdict, warn } from './finding.ts';
+
+/** Reads the rules, and sends no packet. A drop in any one of the kernel's rule sets is final, so all are read. */
+export async function checkFirewall(bridge: Bridge): Promise<Verdict> {
+  // Asking the legacy program would load its tables, after which the other one complains at every call.
+  const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
+  for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
+    const rules = (await output(program, ['--wait', '--list-rules'])).split('\n');
+    const verdict = judgeForwarding(rules, bridge, program) ?? (await judgeDns(rules, bridge, program));
+    if (verdict) return verdict;
+  }
+  return (
+    judgeNftables(await output('nft', ['list', 'ruleset']), bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`)
+  );
+}
+
+async function output(program: string, args: readonly string[]): Promise<string> {
+  return (await tryProgram(program, args).catch(ignoring('unavailable')))?.stdout ?? '';
+}
+
+/** Whether a built-in chain ends in a drop, with no rule for the whole bridge in it or in a chain named after it. */
+function blocks(rules: readonly string[], builtIn: 'FORWARD' | 'INPUT', { name, range }: Bridge): boolean {
+  const drops = new RegExp(`^-P ${builtIn} DROP|^-A ${builtIn} -j (DROP|REJECT)`);
+  const accepts = (rule: string): boolean => {
+    const [, chain = '', match] = /^-A (\S+) (.*?)(?: -m comment .*)? -j ACCEPT$/.exec(rule) ?? [];
+    return /input/i.test(chain) === (builtIn === 'INPUT') && (match === `-i ${name}` || match === `-s ${range}`);
+  };
+  return rules.some((rule) => drops.test(rule)) && !rules.some(accepts);
+}
+
+/** Pods ask a resolver on loopback through the bridge's address. They go past systemd's stub to its servers. */
+async function judgeDns(rules: readonly string[], bridge: Bridge, program: string): Promise<Verdict | undefined> {
+  const resolvers = (await readFile('/etc/resolv.conf', 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  if (!/^nameserver\s+127\.(?!0\.0\.53\b)/m.test(resolvers) || !blocks(rules, 'INPUT', bridge)) return undefined;
+  return warn(
+    "the INPUT chain keeps Pods from this machine's resolver, so they can't look names up",
+    rules.includes('-N ufw-user-input')
+      ? `ufw allow in on ${bridge.name}`
+      : `${program} -I INPUT -i ${bridge.name} -j ACCEPT`,
+  );
+}
+
+function judgeForwarding(rules: readonly string[], bridge: Bridge, program: string): Verdict | undefined {
+  if (!blocks(rules, 'FORWARD', bridge)) return undefined;
+  const { name } = bridge;
+  if (rules.includes('-N ufw-user-forward')) {
+    const fix = `ufw allow in on ${name} && ufw route allow in on ${name} && ufw route allow out on ${name}`;
+    return dropped('ufw', fix);
+  }
+  const docker = rules.includes('-N DOCKER-USER');
+  const insert = `${program} -I ${docker ? 'DOCKER-USER' : 'FORWARD'}`;
+  return dropped(
+    docker ? "Docker's firewall" : "iptables' FORWARD chain",
+    `${insert} -i ${name} -j ACCEPT && ${insert} -o ${name} -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT`,
+  );
+}
+
+/** `ruleset` is what `nft list ruleset` prints. */
+function judgeNftables(ruleset: string, { name, range }: Bridge): Verdict | undefined {
+  for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
+    const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
+    if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;
+    if (title === 'firewalld') {
+      return dropped(
+        'firewalld',
+        `firewall-cmd --permanent --zone=trusted --add-interface=${name} && firewall-cmd --reload`,
+      );
+    }
+    const chain = /chain (\S+) \{\s+type filter hook forward [^;]*; policy drop/.exec(table)?.[1];
+    if (!chain) continue;
+    const insert = `nft insert rule ${family} ${title} ${chain}`;
+    const fix = `${insert} iifname ${name} accept && ${insert} oifname ${name} accept`;
+    return dropped(`the nftables table ${family} ${title}`, fix);
+  }
+  return undefined;
+}
+
+function dropped(firewall: string, fix: string): Verdict {
+  return warn(`${firewall} drops forwarded packets, so Pods can't reach the outside`, fix);
+}

@@ -1,0 +1,67 @@
+import { readFile } from 'node:fs/promises';
+import type { Range } from '../../base/range.ts';
+import { cniNetwork } from '../../runtime/cni/cni.ts';
+import type { Network, NetworkConfig } from '../../runtime/cni/types.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+import { type Bridge, ensureBridge } from './bridge.ts';
+import { releaseAddress, reserveAddress } from './reservations.ts';
+
+export interface BridgeNetworkOptions {
+  readonly engine: Engine;
+  readonly name: string;
+  /** The range that the bridge should have now, if any is asked for. */
+  readonly range: () => Range | undefined;
+  readonly binDirs: readonly string[];
+  readonly onNotice: (text: string) => void;
+}
+
+/** LXE's `bridge` plugin: Pods join one of the engine's bridges, beside its other instances. */
+export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: BridgeNetworkOptions): Network {
+  let queue: Promise<unknown> = Promise.resolve();
+  let mismatch: string | undefined;
+
+  function withBridge<T>(work: (bridge: Bridge) => Promise<T>): Promise<T> {
+    const turn = queue.then(async () => {
+      const bridge = await ensureBridge(engine, name, range());
+      if (bridge.mismatch && bridge.mismatch !== mismatch) onNotice(bridge.mismatch);
+      mismatch = bridge.mismatch;
+      return work(bridge);
+    });
+    queue = turn.catch(() => {});
+    return turn;
+  }
+
+  const cni = cniNetwork({ binDirs, config: () => withBridge((bridge) => plugins(bridge)) });
+  return {
+    current: () => cni.current(),
+    async attach(attachment, netns, run) {
+      const network = await withBridge(async (bridge) =>
+        plugins(bridge, await reserveAddress(engine, bridge, attachment)),
+      );
+      return cni.attach({ ...attachment, network }, netns, run);
+    },
+    async detach(attachment, state, run) {
+      await cni.detach(attachment, state, run);
+      await releaseAddress(engine, attachment.sandboxId);
+    },
+  };
+}
+
+/** Detaching needs no address. The bridge plugin is not the gateway here, so it leaves the bridge as it is. */
+async function plugins({ name, range, gateway }: Bridge, address?: string): Promise<NetworkConfig> {
+  const mtu = Number(await readFile(`/sys/class/net/${name}/mtu`, 'utf8'));
+  const ipam = {
+    type: 'static',
+    addresses: address ? [{ address: `${address}/${range.prefix}`, gateway }] : [],
+    routes: [{ dst: '0.0.0.0/0', gw: gateway }],
+  };
+  return {
+    cniVersion: '0.4.0',
+    name,
+    plugins: [
+      { type: 'bridge', bridge: name, hairpinMode: true, mtu, ipam },
+      { type: 'portmap', capabilities: { portMappings: true } },
+      { type: 'bandwidth', capabilities: { bandwidth: true } },
+    ],
+  };
+}

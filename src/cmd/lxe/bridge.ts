@@ -1,0 +1,72 @@
+import { isIPv4 } from 'node:net';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { formatAddress, formatRange, parseRange, type Range } from '../../base/range.ts';
+import { createOnAllMembers } from '../../runtime/engine/cluster.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+
+/** One of the engine's bridges, as Pods use it. */
+export interface Bridge {
+  readonly name: string;
+  readonly range: Range;
+  readonly gateway: string;
+  readonly dhcp: boolean;
+  /** Why it doesn't have the range that was asked for. */
+  readonly mismatch?: string;
+}
+
+interface EngineNetwork {
+  readonly type: string;
+  readonly managed: boolean;
+  readonly status: string;
+  readonly config: Readonly<Record<string, string | undefined>>;
+  readonly used_by: readonly string[] | null;
+}
+
+/** Marks a bridge that lxe made. No other is ever changed. */
+export const BRIDGE_MARK = 'user.lxpod.bridge';
+
+export function parseBridgeRange(text: string): Range {
+  const range = parseRange(text);
+  if (range.prefix < 8 || range.prefix > 30) throw new LxpodError('invalid', `${text} is not from a /8 to a /30`);
+  return range;
+}
+
+export function networkPath(name: string): string {
+  return `/1.0/networks/${encodeURIComponent(name)}`;
+}
+
+/** Makes the bridge if it is missing. One that lxe made moves to the range `wanted`, while no instance is on it. */
+export async function ensureBridge(engine: Engine, name: string, wanted: Range | undefined): Promise<Bridge> {
+  const address = wanted ? `${formatAddress(wanted.first + 1)}/${wanted.prefix}` : 'auto';
+  const read = (): Promise<EngineNetwork> => engine.call('GET', networkPath(name));
+  let network = await read().catch(ignoring('not-found'));
+  if (!network || network.status === 'Pending') {
+    // Pods get their name servers from kubelet, so the bridge's dnsmasq needs no DNS.
+    const config = { 'ipv4.address': address, 'ipv4.nat': 'true', 'ipv6.address': 'none', 'raw.dnsmasq': 'port=0' };
+    const rest = { description: "Kubernetes' Pods", config: { ...config, [BRIDGE_MARK]: 'true' } };
+    await createOnAllMembers(engine, '/1.0/networks', { perMember: { name, type: 'bridge' }, rest });
+    network = await read();
+  }
+
+  const bridge = describe(engine, name, network);
+  if (!wanted || formatRange(wanted) === formatRange(bridge.range)) return bridge;
+  const stays = `the bridge ${name} keeps its range ${formatRange(bridge.range)} in place of ${formatRange(wanted)}`;
+  if (!network.config[BRIDGE_MARK]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
+  if (network.used_by?.some((user) => user.startsWith('/1.0/instances/'))) {
+    return { ...bridge, mismatch: `${stays} for as long as it is in use` };
+  }
+  await engine.settle('PATCH', networkPath(name), { body: { config: { 'ipv4.address': address } } });
+  return describe(engine, name, await read());
+}
+
+function describe(engine: Engine, name: string, { type, managed, config }: EngineNetwork): Bridge {
+  const hint = 'Name another with --bridge-name, or use --network-plugin cni.';
+  if (type !== 'bridge' || !managed) {
+    throw new LxpodError('unavailable', `${name} is not a bridge that ${engine.title} manages`, { hint });
+  }
+  const address = config['ipv4.address'] ?? '';
+  const [gateway = ''] = address.split('/');
+  if (!isIPv4(gateway)) throw new LxpodError('unavailable', `the bridge ${name} has no IPv4 address`, { hint });
+  const dhcp = !/^(false|no|off|0)$/i.test(config['ipv4.dhcp'] ?? '');
+  return { name, range: parseRange(address), gateway: config['ipv4.dhcp.gateway'] || gateway, dhcp };
+}

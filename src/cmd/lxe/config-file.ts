@@ -1,0 +1,73 @@
+import { existsSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { extname, join } from 'node:path';
+import * as toml from 'smol-toml';
+import { LxpodError } from '../../base/errors.ts';
+import type { Finding } from '../../kube/manifest/finding.ts';
+import { isObject } from '../../kube/manifest/json.ts';
+import { loadInputs } from '../../kube/manifest/read/load.ts';
+import { readManifests } from '../../kube/manifest/read/read.ts';
+
+/** A value as it was given, and where. */
+export interface Given {
+  readonly value: unknown;
+  readonly source: string;
+}
+
+export const FORMATS = ['json', 'toml', 'yaml', 'yml'];
+/** LXE read these too. Finding one is better than starting without its settings. */
+const LOST_FORMATS = ['properties', 'props', 'prop', 'hcl', 'tfvars', 'dotenv', 'env', 'ini'];
+
+export function findConfigFile(): string | undefined {
+  return [join(homedir(), '.local/lxe'), '/etc/lxe']
+    .flatMap((folder) => [...FORMATS, ...LOST_FORMATS].map((format) => join(folder, `lxe.${format}`)))
+    .find((file) => existsSync(file));
+}
+
+/** The file's settings by their flags' names. Each dash of a name may be a level of nesting, and case doesn't count. */
+export async function readConfigFile(file: string): Promise<Map<string, Given>> {
+  const format = extname(file).slice(1).toLowerCase();
+  if (!FORMATS.includes(format) || statSync(file, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new LxpodError('invalid', `${file}: the configuration must be a .yaml, .json or .toml file`, {
+      hint: "LXE's own `lxe config show yaml` converts it.",
+    });
+  }
+  const { inputs, findings } = await loadInputs([file]);
+  const [input] = inputs;
+  if (!input) throw new LxpodError('invalid', `${file}: ${findings[0]?.message}`);
+
+  const settings = new Map<string, Given>();
+  function gather(value: unknown, path: string[], place: (path: string[]) => string): void {
+    if (isObject(value)) return Object.entries(value).forEach(([key, each]) => gather(each, [...path, key], place));
+    if (value === null) return;
+    const name = path.join('-').toLowerCase();
+    const source = `${place(path)}: ${path.join('.')}`;
+    if (settings.has(name)) throw new LxpodError('invalid', `${source} is set twice`);
+    settings.set(name, { value, source });
+  }
+
+  if (format === 'toml') gather(parseToml(file, input.text), [], () => file);
+  else {
+    const { manifests, findings: faults } = readManifests(input.text, file);
+    const fault = faults.find(({ severity }) => severity === 'error');
+    if (fault) throw unreadable(fault);
+    for (const document of manifests) gather(document.object, [], (path) => `${file}:${document.locate(path).line}`);
+  }
+  return settings;
+}
+
+function parseToml(file: string, text: string): unknown {
+  try {
+    return toml.parse(text);
+  } catch (cause) {
+    if (!(cause instanceof toml.TomlError)) throw cause;
+    throw new LxpodError('invalid', `${file}:${cause.line}: ${cause.message.trimEnd()}`, { cause });
+  }
+}
+
+function unreadable({ file, line, rule, message, hint }: Finding): LxpodError {
+  // The reader's words for these two are about manifests.
+  if (rule === 'Malformed')
+    return new LxpodError('invalid', `${file}:${line}: expected lines of the form "key: value"`);
+  return new LxpodError('invalid', `${file}:${line}: ${message}`, { hint: rule === 'Duplicate' ? undefined : hint });
+}

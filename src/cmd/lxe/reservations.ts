@@ -1,0 +1,66 @@
+// The engine's dnsmasq leases any address that it doesn't know to be taken, without even a ping. The one way to tell it
+// that needs no change to the bridge is an instance with a fixed address. So each Pod on the bridge has an empty
+// instance that never starts, and the engine's own list of leases is the only record of who has what.
+import { randomBytes, randomInt } from 'node:crypto';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { formatAddress, formatRange } from '../../base/range.ts';
+import type { Attachment } from '../../runtime/cni/types.ts';
+import type { Engine } from '../../runtime/engine/engine.ts';
+import { type Bridge, networkPath } from './bridge.ts';
+
+interface Lease {
+  readonly address: string;
+  readonly hwaddr: string;
+}
+
+/** Calls must not overlap, as the engine lets two instances have one address. */
+export async function reserveAddress(engine: Engine, bridge: Bridge, attachment: Attachment): Promise<string> {
+  const leases = async (): Promise<Lease[]> =>
+    (await engine.call<Lease[] | null>('GET', `${networkPath(bridge.name)}/leases`)) ?? [];
+  const { pod, sandboxId } = attachment;
+  const hwaddr = ['02', ...(randomBytes(5).toString('hex').match(/../g) ?? [])].join(':');
+  const root = { type: 'disk', path: '/', pool: await somePool(engine) };
+  for (;;) {
+    const address = freeAddress(bridge, await leases());
+    // Without DHCP, the engine takes a fixed address only as something to filter by.
+    const filter = bridge.dhcp ? {} : { 'security.ipv4_filtering': 'true' };
+    const body = {
+      name: instanceName(sandboxId),
+      description: `Keeps ${address} for the Pod ${pod.namespace}/${pod.name}`,
+      source: { type: 'none' },
+      profiles: [],
+      config: { 'boot.autostart': 'false' },
+      devices: { root, eth0: { type: 'nic', network: bridge.name, hwaddr, 'ipv4.address': address, ...filter } },
+    };
+    await engine.perform('POST', '/1.0/instances', { body });
+    // dnsmasq may have leased it in the meantime.
+    if ((await leases()).every((lease) => lease.address !== address || lease.hwaddr === hwaddr)) return address;
+    await releaseAddress(engine, sandboxId);
+  }
+}
+
+export async function releaseAddress(engine: Engine, sandboxId: string): Promise<void> {
+  await engine.perform('DELETE', `/1.0/instances/${instanceName(sandboxId)}`).catch(ignoring('not-found'));
+}
+
+/** Starts at a random place, so that a new Pod seldom gets an address that clients still know as another's. */
+export function freeAddress({ name, range, gateway }: Bridge, leases: readonly Pick<Lease, 'address'>[]): string {
+  const taken = new Set([gateway, ...leases.map(({ address }) => address)]);
+  const hosts = 2 ** (32 - range.prefix) - 2;
+  const start = randomInt(hosts);
+  for (let step = 0; step < hosts; step++) {
+    const address = formatAddress(range.first + 1 + ((start + step) % hosts));
+    if (!taken.has(address)) return address;
+  }
+  throw new LxpodError('unavailable', `the bridge ${name} has no free address in ${formatRange(range)}`);
+}
+
+function instanceName(sandboxId: string): string {
+  return `lxe-ip-${sandboxId.slice(0, 16)}`;
+}
+
+async function somePool(engine: Engine): Promise<string> {
+  const [path] = await engine.call<string[]>('GET', '/1.0/storage-pools');
+  if (!path) throw new LxpodError('unavailable', `${engine.title} has no storage pool`);
+  return decodeURIComponent(path.slice(path.lastIndexOf('/') + 1));
+}

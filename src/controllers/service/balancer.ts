@@ -1,0 +1,81 @@
+// A LoadBalancer Service gets its ports on the host's own addresses, unless something has them already.
+import { existsSync, readFileSync } from 'node:fs';
+import { type Plan, warning } from '../../client/controller/plan.ts';
+import { keyOf, oldestFirst, type Stored } from '../../client/controller/stored.ts';
+import type { Service } from '../../kube/manifest/kinds.ts';
+import type { ServicePort } from '../../kube/types/services.ts';
+
+export interface Host {
+  /** Its IPv4 addresses, the primary one first. */
+  readonly addresses: readonly string[];
+  /** Such as `22/TCP`. */
+  readonly listening: ReadonlySet<string>;
+}
+
+/** Neither a program that ends nor an address that changes tells anyone. */
+const LOOK_AGAIN_MS = 30_000;
+
+export function isOwnBalancer({ spec }: Service): boolean {
+  return spec?.type === 'LoadBalancer' && !spec.loadBalancerClass;
+}
+
+export function isBalanced(service: Service): boolean {
+  return isOwnBalancer(service) && Boolean(service.status?.loadBalancer?.ingress?.length);
+}
+
+export function planBalancer(
+  service: Stored<Service>,
+  facts: { services: readonly Stored<Service>[]; host: Host; now: number },
+): Plan<Service> {
+  const obstacle = obstacleFor(service, facts.services, facts.host);
+  const ip = service.spec?.loadBalancerIP ?? facts.host.addresses[0];
+  return {
+    status: { ...service.status, loadBalancer: obstacle ? {} : { ingress: [{ ip, ipMode: 'VIP' }] } },
+    events: obstacle ? [warning('SyncLoadBalancerFailed', `Error syncing load balancer: ${obstacle}`)] : [],
+    wakeAt: facts.now + LOOK_AGAIN_MS,
+  };
+}
+
+function obstacleFor(service: Stored<Service>, services: readonly Stored<Service>[], host: Host): string | undefined {
+  const { loadBalancerIP, ports = [] } = service.spec ?? {};
+  if (loadBalancerIP && !host.addresses.includes(loadBalancerIP))
+    return `${loadBalancerIP} is not an address of this machine`;
+  // Whoever has a port keeps it. Of two that got it at the same moment, the older does.
+  const rivals = services.filter((other) => {
+    const apart = loadBalancerIP && other.spec?.loadBalancerIP && other.spec.loadBalancerIP !== loadBalancerIP;
+    const outranks = isBalanced(other) && (!isBalanced(service) || oldestFirst(other, service) < 0);
+    return other.metadata.uid !== service.metadata.uid && !apart && outranks;
+  });
+  for (const port of ports.map(nameOf)) {
+    const rival = rivals.find(({ spec }) => spec?.ports?.map(nameOf).includes(port));
+    if (rival) return `the Service ${keyOf(rival)} already has the port ${port}`;
+    // The rules would take its traffic, and it may be the machine's only way in.
+    if (host.listening.has(port)) return `a program on this machine listens on the port ${port}`;
+  }
+  return undefined;
+}
+
+function nameOf({ port, protocol }: ServicePort): string {
+  return `${port}/${protocol}`;
+}
+
+/** The ports on which the host's programs can be reached from outside, or else those that they have on loopback. */
+export function listeningPorts(where: 'outside' | 'loopback'): Set<string> {
+  const [LISTENING, UNCONNECTED] = ['0A', '07'];
+  const loopback = /^(.{6}7F|0{24}01000000|0{16}FFFF0000.{6}7F)$/;
+  const ports = ['tcp', 'tcp6', 'udp', 'udp6'].flatMap((name) => {
+    const protocol = name.slice(0, 3).toUpperCase();
+    return [...tableOf(name).matchAll(/^ *\d+: (\w+):(\w+) \S+ (\w+)/gm)]
+      .filter(
+        ([, address = '', , state]) =>
+          state === (protocol === 'TCP' ? LISTENING : UNCONNECTED) && loopback.test(address) === (where === 'loopback'),
+      )
+      .map(([, , port = '']) => `${Number.parseInt(port, 16)}/${protocol}`);
+  });
+  return new Set(ports);
+}
+
+function tableOf(name: string): string {
+  const path = `/proc/net/${name}`;
+  return existsSync(path) ? readFileSync(path, 'utf8') : '';
+}

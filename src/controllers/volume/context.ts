@@ -1,0 +1,95 @@
+import type { Control } from '../../client/controller/control.ts';
+import type { Stored } from '../../client/controller/stored.ts';
+import type { Watched } from '../../client/controller/watched.ts';
+import type { EventRecorder } from '../../client/event-recorder.ts';
+import { stringifyJson } from '../../kube/manifest/json-text.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/manifest/kinds.ts';
+import { rootInstanceOf } from '../../kube/types/root-claims.ts';
+import { CLAIM_MARK, POOL, PROVISIONED_BY, PROVISIONER, type StorageClass } from '../../kube/types/storage.ts';
+import type { ResourceType } from '../../kube/types/types.ts';
+import type { Pools, PoolVolume } from './pools.ts';
+
+export type Claim = Stored<PersistentVolumeClaim>;
+export type Volume = Stored<PersistentVolume>;
+
+export interface Storage {
+  readonly control: Control;
+  readonly events: EventRecorder;
+  readonly pools: Pools;
+  readonly claims: Watched<PersistentVolumeClaim>;
+  readonly volumes: Watched<PersistentVolume>;
+  readonly classes: Watched<StorageClass>;
+  readonly pods: Watched<Pod>;
+}
+
+/** How a PersistentVolume names the engine's volume that lxpod made for it. */
+export function annotationsFor({ pool, claim }: PoolVolume): Record<string, string> {
+  return { [PROVISIONED_BY]: PROVISIONER, [POOL]: pool, [CLAIM_MARK]: claim };
+}
+
+/** The PersistentVolume for an engine's volume whose data is at `path`. */
+export function volumeObjectFor(volume: PoolVolume, path: string, spec: PersistentVolume['spec']): PersistentVolume {
+  const anywhere = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
+  return {
+    apiVersion: 'v1',
+    kind: 'PersistentVolume',
+    metadata: { name: volume.name, annotations: annotationsFor(volume) },
+    spec: {
+      ...spec,
+      local: { path },
+      nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions: [anywhere] }] } },
+    },
+  };
+}
+
+export function poolVolumeOf(volume: Volume): PoolVolume | undefined {
+  const { name, annotations = {} } = volume.metadata;
+  const { [POOL]: pool, [CLAIM_MARK]: claim } = annotations;
+  if (annotations[PROVISIONED_BY] !== PROVISIONER || !pool || !claim) return undefined;
+  return { pool, name, claim, instance: rootInstanceOf(volume) };
+}
+
+/** The `status.reason` of a PersistentVolume whose data is gone from the engine's pool. */
+export const VANISHED = 'VolumeVanished';
+
+export function hasVanished({ status }: Volume): boolean {
+  return status?.reason === VANISHED;
+}
+
+/** Without a UID in its `claimRef`, a volume is only reserved. */
+export function boundClaim({ claims }: Storage, { spec }: Volume): Claim | undefined {
+  const { name = '', namespace, uid } = spec?.claimRef ?? {};
+  const claim = claims.get(name, namespace);
+  return claim?.metadata.uid === uid ? claim : undefined;
+}
+
+export async function update<T extends KubeObject>(
+  { control }: Storage,
+  type: ResourceType<T>,
+  object: T,
+): Promise<Stored<T>> {
+  return (await control.write({ verb: 'update', type, object })) as Stored<T>;
+}
+
+/** Writes nothing if the status has these values already. */
+export async function setStatus<T extends KubeObject & { status?: object }>(
+  { control }: Storage,
+  type: ResourceType<T>,
+  object: T,
+  change: T['status'],
+): Promise<void> {
+  const status = { ...object.status, ...change };
+  if (stringifyJson(status) === stringifyJson(object.status)) return;
+  await control.write({ verb: 'update', type, object: { ...object, status }, subresource: 'status' });
+}
+
+export async function release<T extends KubeObject>(
+  storage: Storage,
+  type: ResourceType<T>,
+  object: T,
+  finalizer: string,
+): Promise<void> {
+  const { finalizers = [] } = object.metadata ?? {};
+  const metadata = { ...object.metadata, finalizers: finalizers.filter((each) => each !== finalizer) };
+  if (finalizers.includes(finalizer)) await update(storage, type, { ...object, metadata });
+}

@@ -1,0 +1,125 @@
+import { messageOf } from '../../base/errors.ts';
+import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
+import { type Control, isStale } from '../../client/controller/control.ts';
+import { Controller } from '../../client/controller/controller.ts';
+import { warning, type Write } from '../../client/controller/plan.ts';
+import { isDeleted, keyOf, oldestFirst, referenceTo, type Stored } from '../../client/controller/stored.ts';
+import type { Pod } from '../../kube/manifest/kinds.ts';
+import {
+  claimNameOf,
+  claimNamesOf,
+  CLAIMS,
+  DEFAULT_CLASS,
+  PERSISTENT_VOLUMES,
+  PROVISIONER,
+  STORAGE_CLASSES,
+  type StorageClass,
+} from '../../kube/types/storage.ts';
+import { PODS } from '../../kube/types/types.ts';
+import { syncClaim } from './claim-sync.ts';
+import { boundClaim, type Storage } from './context.ts';
+import type { Pools } from './pools.ts';
+import { monitorVolumes } from './volume-monitor.ts';
+import { syncVolume } from './volume-sync.ts';
+
+const RETRY_MS = 15_000;
+const STALE_RETRY_MS = 100;
+
+const STANDARD: StorageClass = {
+  metadata: { name: 'standard', annotations: { [DEFAULT_CLASS]: 'true' } },
+  provisioner: PROVISIONER,
+  allowVolumeExpansion: true,
+};
+
+export async function startStorage(control: Control, pools: Pools, areDeletionsHeld?: DeletionHolds): Promise<void> {
+  const [claims, volumes, classes, pods] = await Promise.all([
+    control.watch(CLAIMS),
+    control.watch(PERSISTENT_VOLUMES),
+    control.watch(STORAGE_CLASSES),
+    control.watch(PODS),
+  ]);
+  const storage: Storage = {
+    control,
+    pools,
+    claims,
+    volumes,
+    classes,
+    pods,
+    events: control.recorder('persistentvolume-controller'),
+  };
+  if (classes.list().length === 0) await control.write({ verb: 'create', type: STORAGE_CLASSES, object: STANDARD });
+
+  // One key for all, so that two claims never choose the same volume.
+  const queue = control.queue('the', () => syncAll(storage, areDeletionsHeld));
+  const changed = (): void => queue.add('claims');
+  for (const watched of [claims, volumes, classes]) watched.subscribe(changed);
+  pods.subscribe(
+    ({ before, after }) =>
+      before?.status?.phase !== after?.status?.phase && claimNamesOf(after ?? before ?? {}).length > 0 && changed(),
+  );
+  changed();
+  monitorVolumes(storage);
+
+  const plan = (pod: Stored<Pod>): { writes: Write[] } => ({
+    writes: isDeleted(pod) ? [] : ephemeralClaims(storage, pod),
+  });
+  const ephemeral = await Controller.start(control, { component: 'ephemeral-volume-controller', type: PODS, plan });
+  ephemeral.follow(claims, ({ metadata }) =>
+    pods.list(metadata.namespace).filter((pod) => claimNamesOf(pod).includes(metadata.name)),
+  );
+}
+
+/** A claim or a volume that fails gets an Event, and keeps no other from its turn. */
+async function syncAll(storage: Storage, areDeletionsHeld?: DeletionHolds): Promise<number> {
+  let retryMs = Infinity;
+  const attempt = async <T extends Stored>(
+    object: T | undefined,
+    reason: string,
+    sync: (storage: Storage, object: T) => Promise<void>,
+  ): Promise<void> => {
+    if (!object) return;
+    await sync(storage, object).catch((error: unknown) => {
+      retryMs = Math.min(retryMs, isStale(error) ? STALE_RETRY_MS : RETRY_MS);
+      if (!isStale(error)) storage.events.record(object, warning(reason, messageOf(error)));
+    });
+  };
+  const mustWait = async (namespace: string | undefined): Promise<boolean> => {
+    if (!namespace || !(await areDeletionsHeld?.(namespace))) return false;
+    retryMs = Math.min(retryMs, DELETION_HOLD_POLL_MS);
+    return true;
+  };
+  for (const key of storage.claims.list().sort(oldestFirst).map(keyOf)) {
+    const claim = storage.claims.at(key);
+    if (claim && isDeleted(claim) && (await mustWait(claim.metadata.namespace))) continue;
+    await attempt(claim, claim?.status?.phase === 'Bound' ? 'VolumeResizeFailed' : 'ProvisioningFailed', syncClaim);
+  }
+  for (const key of storage.volumes.list().map(keyOf)) {
+    const volume = storage.volumes.at(key);
+    // Its claim has gone without waiting if someone took its finalizer off.
+    const isDue = volume?.spec?.persistentVolumeReclaimPolicy === 'Delete' && !boundClaim(storage, volume);
+    if (isDue && volume.spec?.claimRef?.uid && (await mustWait(volume.spec.claimRef.namespace))) continue;
+    await attempt(volume, 'VolumeFailedDelete', syncVolume);
+  }
+  return Date.now() + retryMs;
+}
+
+function ephemeralClaims({ claims }: Storage, pod: Stored<Pod>): Write[] {
+  const { namespace } = pod.metadata;
+  return (pod.spec?.volumes ?? []).flatMap((volume): Write[] => {
+    const template = volume.ephemeral?.volumeClaimTemplate;
+    const name = claimNameOf(pod, volume) ?? '';
+    if (!template || claims.get(name, namespace)) return [];
+    const object = {
+      ...template,
+      metadata: { ...template.metadata, name, namespace, ownerReferences: [referenceTo(pod)] },
+    };
+    return [
+      {
+        verb: 'create',
+        type: CLAIMS,
+        object,
+        refused: (message) => warning('FailedBinding', `ephemeral volume ${volume.name}: ${message}`),
+      },
+    ];
+  });
+}

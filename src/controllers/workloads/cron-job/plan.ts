@@ -1,0 +1,125 @@
+import { normal, type Plan, warning, type Write } from '../../../client/controller/plan.ts';
+import { isDeleted, oldestFirst, referenceTo, type Stored } from '../../../client/controller/stored.ts';
+import type { Occurrence } from '../../../client/event-recorder.ts';
+import { parseCron } from '../../../kube/manifest/cron.ts';
+import type { Part } from '../../../kube/manifest/kinds.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import { type CronJob, endOf, type Job, JOBS } from '../../../kube/types/workloads.ts';
+import { Timetable } from './timetable.ts';
+
+type Jobs = readonly Stored<Job>[];
+
+const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';
+
+/** None for a Job that was made by hand from the CronJob. */
+const scheduledAt = ({ metadata }: Stored<Job>): string | undefined => metadata.annotations?.[SCHEDULED_AT];
+
+export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: number }): Plan<CronJob> {
+  const { now } = view;
+  const { metadata, spec } = cronJob;
+  const jobs = view.jobs.toSorted(oldestFirst);
+  const running = jobs.filter((job) => !endOf(job) && scheduledAt(job));
+  const status = statusOf(cronJob, jobs, running);
+  const events = departures(cronJob, jobs);
+  // A Job is pruned only once the status knows of its run, or the run would be made again.
+  const isRecorded = status.lastScheduleTime === cronJob.status?.lastScheduleTime && events.length === 0;
+  const idle = { writes: isRecorded && !isDeleted(cronJob) ? prune(cronJob, jobs) : [], status, events };
+  if (isDeleted(cronJob) || spec.suspend) return idle;
+
+  const noting = (event: Occurrence): Plan<CronJob> => ({ ...idle, events: [...events, event] });
+  const schedule = parseCron(spec.schedule);
+  if (typeof schedule === 'string') {
+    return noting(warning('UnparseableSchedule', `unparseable schedule: "${spec.schedule}" : ${schedule}`));
+  }
+  const timetable = new Timetable(schedule, spec.timeZone);
+  const { last, next: wakeAt } = timetable.around(
+    Date.parse(status.lastScheduleTime ?? metadata.creationTimestamp),
+    now,
+  );
+  if (last === undefined) {
+    return wakeAt ? { ...idle, wakeAt } : noting(warning('InvalidSchedule', `"${spec.schedule}" is never due`));
+  }
+  if (Math.floor((now - last) / 1000) > (spec.startingDeadlineSeconds ?? Infinity)) {
+    const when = new Date(last).toUTCString().replace('GMT', '+0000');
+    return { ...noting(warning('MissSchedule', `Missed scheduled time to start a job: ${when}`)), wakeAt };
+  }
+
+  // The name says which minute a Job is for, so no minute gets two.
+  const name = `${metadata.name}-${Math.floor(last / 60_000)}`;
+  const started = { ...idle, status: { ...status, lastScheduleTime: timestamp(last) }, wakeAt };
+  if (jobs.some((job) => job.metadata.name === name)) return started;
+  if (running.length > 0 && spec.concurrencyPolicy === 'Forbid') {
+    const message = 'Not starting job because prior execution is running and concurrency policy is Forbid';
+    return { ...noting(normal('JobAlreadyActive', message)), wakeAt };
+  }
+  const replaced = spec.concurrencyPolicy === 'Replace' ? running.filter((job) => !isDeleted(job)) : [];
+  if (replaced.length > 0) {
+    return { writes: replaced.map(deleteJob), status: { ...status, active: undefined }, events, wakeAt };
+  }
+  return { ...started, writes: [createJob(cronJob, { name, time: timetable.spell(last) })] };
+}
+
+function statusOf({ status: before = {} }: CronJob, jobs: Jobs, running: Jobs): Part<CronJob, 'status'> {
+  const latest = (times: (string | undefined)[]): string | undefined => {
+    const time = times.reduce((last, each) => Math.max(last, Date.parse(each ?? '') || 0), 0);
+    return time ? timestamp(time) : undefined;
+  };
+  const active = running.map(({ apiVersion, kind, metadata: { name, namespace, uid } }) => {
+    return { apiVersion, kind, name, namespace, uid };
+  });
+  return {
+    active: active.length > 0 ? active : undefined,
+    lastScheduleTime: latest([before.lastScheduleTime, ...jobs.map(scheduledAt)]),
+    lastSuccessfulTime: latest([before.lastSuccessfulTime, ...jobs.map(({ status }) => status?.completionTime)]),
+  };
+}
+
+/** What has become of the Jobs that were active. */
+function departures({ status }: CronJob, jobs: Jobs): Occurrence[] {
+  return (status?.active ?? []).flatMap(({ name, uid }) => {
+    const job = jobs.find(({ metadata }) => metadata.uid === uid);
+    if (!job) return [normal('MissingJob', `Active job went missing: ${name}`)];
+    const end = endOf(job);
+    return end ? [normal('SawCompletedJob', `Saw completed job: ${name}, condition: ${end.type}`)] : [];
+  });
+}
+
+function prune({ spec }: CronJob, jobs: Jobs): Write[] {
+  const beyond = (type: string, limit = Infinity): Stored<Job>[] =>
+    jobs
+      .filter((job) => endOf(job)?.type === type && !isDeleted(job))
+      .reverse()
+      .slice(limit);
+  return [...beyond('Complete', spec.successfulJobsHistoryLimit), ...beyond('Failed', spec.failedJobsHistoryLimit)].map(
+    deleteJob,
+  );
+}
+
+function createJob(cronJob: Stored<CronJob>, { name, time }: { name: string; time: string }): Write {
+  const { metadata: { labels, annotations } = {}, spec } = cronJob.spec.jobTemplate;
+  const metadata = {
+    name,
+    namespace: cronJob.metadata.namespace,
+    labels,
+    annotations: { ...annotations, [SCHEDULED_AT]: time },
+    ownerReferences: [referenceTo(cronJob)],
+  };
+  const object = { metadata, spec };
+  return {
+    verb: 'create',
+    type: JOBS,
+    object,
+    done: () => normal('SuccessfulCreate', `Created job ${name}`),
+    refused: (message) => warning('FailedCreate', `Error creating job: ${message}`),
+  };
+}
+
+function deleteJob(object: Stored<Job>): Write {
+  return {
+    verb: 'delete',
+    type: JOBS,
+    object,
+    done: (name) => normal('SuccessfulDelete', `Deleted job ${name}`),
+    refused: (message) => warning('FailedDelete', `Deleted job: ${message}`),
+  };
+}

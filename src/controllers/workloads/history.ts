@@ -1,0 +1,65 @@
+// The ControllerRevisions in which a StatefulSet or a DaemonSet keeps its templates.
+import { isDeepStrictEqual } from 'node:util';
+import { warning, type Write } from '../../client/controller/plan.ts';
+import { isDeleted, referenceTo, type Stored } from '../../client/controller/stored.ts';
+import { fromInteger } from '../../kube/manifest/numbers.ts';
+import { sortKeys } from '../../kube/manifest/sort-keys.ts';
+import {
+  CONTROLLER_REVISIONS,
+  type ControllerRevision,
+  type DaemonSet,
+  REVISION_HASH,
+  revisionTemplateOf,
+  type StatefulSet,
+} from '../../kube/types/workloads.ts';
+import { hashedName, templateHash } from './template-hash.ts';
+
+export type Revision = Stored<ControllerRevision>;
+type Owner = Stored<StatefulSet | DaemonSet>;
+
+/** The revision that holds the owner's template and has the highest number, or the write that makes it so. */
+export function latestRevision(owner: Owner, revisions: readonly Revision[]): { latest: Revision } | { write: Write } {
+  const { template } = owner.spec;
+  const hash = templateHash(template);
+  const name = hashedName(owner.metadata.name, hash);
+  const found =
+    revisions.find((each) => isDeepStrictEqual(revisionTemplateOf(each), template)) ??
+    revisions.find(({ metadata }) => metadata.name === name);
+  const [newest] = revisions.filter((each) => each !== found).sort(newestFirst);
+  const revision = fromInteger(BigInt(newest?.revision ?? 0) + 1n);
+  if (found && found.revision >= revision) return { latest: found };
+
+  const hashLabel = owner.kind === 'DaemonSet' ? REVISION_HASH : 'controller.kubernetes.io/hash';
+  const object: ControllerRevision = {
+    metadata: {
+      name,
+      namespace: owner.metadata.namespace,
+      labels: { ...template.metadata?.labels, [hashLabel]: hash },
+      annotations: owner.metadata.annotations,
+      ownerReferences: [referenceTo(owner)],
+    },
+    // kubectl compares this with its own rendering, whose keys are sorted.
+    data: sortKeys({ spec: { template: { ...template, $patch: 'replace' } } }) as ControllerRevision['data'],
+    ...found,
+    revision,
+  };
+  const refused: Write['refused'] = (message) => warning('FailedCreate', `Error saving the revision: ${message}`);
+  return { write: { verb: found ? 'update' : 'create', type: CONTROLLER_REVISIONS, object, refused } };
+}
+
+function newestFirst(a: Revision, b: Revision): number {
+  return Number(a.revision < b.revision) - Number(a.revision > b.revision);
+}
+
+/** Revisions that are in use don't count towards the limit. */
+export function pruneRevisions(
+  owner: Owner,
+  revisions: readonly Revision[],
+  isUsed: (each: Revision) => boolean,
+): Write[] {
+  return revisions
+    .filter((each) => !isUsed(each) && !isDeleted(each))
+    .sort(newestFirst)
+    .slice(owner.spec.revisionHistoryLimit ?? Infinity)
+    .map((object) => ({ verb: 'delete', type: CONTROLLER_REVISIONS, object }));
+}

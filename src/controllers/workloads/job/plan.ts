@@ -1,0 +1,83 @@
+import { normal, type Plan, type Rebase, warning } from '../../../client/controller/plan.ts';
+import { isDeleted, type Stored } from '../../../client/controller/stored.ts';
+import type { Part } from '../../../kube/manifest/kinds.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import { endOf, type Job, JOB_CONTROLLER, JOBS, trueCondition } from '../../../kube/types/workloads.ts';
+import { deletePod, isActive, isReady, type StoredPod } from '../pods.ts';
+import { isTerminating } from './failures.ts';
+import { outcomeOf } from './outcome.ts';
+import { staff } from './staffing.ts';
+import { tallyPods } from './tally.ts';
+
+type Status = Part<Job, 'status'>;
+type Condition = Part<Status, 'conditions'>;
+
+export function isManagedHere({ spec }: Job): boolean {
+  return (spec.managedBy ?? JOB_CONTROLLER) === JOB_CONTROLLER;
+}
+
+export function planJob(
+  job: Stored<Job>,
+  { pods, now, rebase }: { pods: readonly StoredPod[]; now: number; rebase: Rebase },
+): Plan<Job> {
+  if (isDeleted(job)) return {};
+  const end = endOf(job);
+  if (end) return expire(job, rebase(Date.parse(end.lastTransitionTime ?? '')), now);
+  if (!isManagedHere(job)) return {};
+
+  const { suspend = false, activeDeadlineSeconds = Infinity } = job.spec;
+  const tally = tallyPods(job, pods);
+  const active = pods.filter(isActive);
+  const status: Status = {
+    ...job.status,
+    ...tally.status,
+    active: active.length || undefined,
+    ready: active.filter(isReady).length,
+    terminating: pods.filter(isTerminating).length,
+  };
+  const noting = (condition: Condition, more?: Status): Status => {
+    const others = (status.conditions ?? []).filter(({ type }) => type !== condition.type);
+    const times = { lastProbeTime: timestamp(now), lastTransitionTime: timestamp(now) };
+    return { ...status, ...more, conditions: [...others, { ...condition, ...times }] };
+  };
+
+  // The outcome is stored before any Pod is stopped for it, and the Job ends only once all have stopped.
+  const decided = trueCondition(job, 'FailureTarget', 'SuccessCriteriaMet');
+  if (decided) {
+    if (active.length > 0 || status.terminating || !tally.isSettled) {
+      return { writes: [...tally.releases, ...active.map(deletePod)], status };
+    }
+    const { type, reason = '', message = '' } = decided;
+    if (type === 'FailureTarget')
+      return { status: noting({ ...decided, type: 'Failed' }), events: [warning(reason, message)] };
+    const completed = noting({ ...decided, type: 'Complete' }, { completionTime: timestamp(now) });
+    return { status: completed, events: [normal('Completed', 'Job completed')] };
+  }
+
+  if (suspend !== (trueCondition(job, 'Suspended') !== undefined)) {
+    const [word, flag] = suspend ? ['Suspended', 'True'] : ['Resumed', 'False'];
+    const condition = { type: 'Suspended', status: flag, reason: `Job${word}`, message: `Job ${word.toLowerCase()}` };
+    // The deadline starts afresh when a Job is resumed.
+    const restarted = suspend ? {} : { startTime: timestamp(now) };
+    return { status: noting(condition, restarted), events: [normal(word, condition.message)] };
+  }
+  if (!suspend) status.startTime ??= timestamp(now);
+  const deadline = suspend
+    ? Infinity
+    : rebase(Date.parse(status.startTime ?? '')) + 1000 * Number(activeDeadlineSeconds);
+  const outcome = outcomeOf(job, { pods, tally, isOverdue: now >= deadline });
+  if (outcome) return { status: noting({ ...outcome, status: 'True' }) };
+
+  const { writes, wakeAt } = staff(job, { pods, tally, now, rebase });
+  return {
+    writes: [...tally.releases, ...writes],
+    status,
+    statusIfRefused: () => status,
+    wakeAt: Math.min(wakeAt, deadline),
+  };
+}
+
+function expire(job: Stored<Job>, endedAt: number, now: number): Plan<Job> {
+  const time = endedAt + 1000 * (job.spec.ttlSecondsAfterFinished ?? Infinity);
+  return now >= time ? { writes: [{ verb: 'delete', type: JOBS, object: job }], confirm: true } : { wakeAt: time };
+}

@@ -1,0 +1,167 @@
+// Gives each planner the objects that it decides on, and says which changes concern it.
+import type { Control } from '../../client/controller/control.ts';
+import { Controller } from '../../client/controller/controller.ts';
+import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+import { controllerOf, keyOf, type Stored } from '../../client/controller/stored.ts';
+import type { Watched } from '../../client/controller/watched.ts';
+import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { NODES, PODS } from '../../kube/types/types.ts';
+import {
+  CLAIMS,
+  CONTROLLER_REVISIONS,
+  CRON_JOBS,
+  DAEMON_SETS,
+  DEPLOYMENTS,
+  endOf,
+  JOBS,
+  REPLICA_SETS,
+  REPLICATION_CONTROLLERS,
+  STATEFUL_SETS,
+} from '../../kube/types/workloads.ts';
+import { planCronJob } from './cron-job/plan.ts';
+import { planDaemonSet } from './daemon-set.ts';
+import { planDeployment } from './deployment/plan.ts';
+import { isManagedHere, planJob } from './job/plan.ts';
+import { isCounting, releaseStray } from './job/tally.ts';
+import { claim } from './ownership.ts';
+import { planReplicas } from './replica-set.ts';
+import { ordinalOf } from './stateful-set/members.ts';
+import { planStatefulSet } from './stateful-set/plan.ts';
+
+/** Starts the controllers of all workloads. They end with `control`. */
+export async function startWorkloads(control: Control): Promise<void> {
+  const starts = [startReplicaSets, startDeployments, startStatefulSets, startDaemonSets, startJobs, startCronJobs];
+  await Promise.all(starts.map((start) => start(control)));
+}
+
+/** Who owns what is settled before anything else. */
+function claiming(...writes: Write[][]): Plan<never> | undefined {
+  return writes.flat().length > 0 ? { writes: writes.flat(), confirm: true } : undefined;
+}
+
+/** The object among `owners` that has the name of this one's controller. */
+function ownerIn<T extends KubeObject>(owners: Watched<T>, object: Stored): Stored<T> | undefined {
+  return owners.get(controllerOf(object)?.name ?? '', object.metadata.namespace);
+}
+
+async function startReplicaSets(control: Control): Promise<void> {
+  const pods = await control.watch(PODS);
+  const plan = (
+    set: Parameters<typeof planReplicas>[0],
+    now: number,
+    rebase: Rebase,
+  ): ReturnType<typeof planReplicas> =>
+    claiming(claim(set, { type: PODS, watched: pods })) ??
+    planReplicas(set, { pods: pods.controlledBy(set), now, rebase });
+  (await Controller.start(control, { component: 'replicaset-controller', type: REPLICA_SETS, plan })).owns(pods);
+  (await Controller.start(control, { component: 'replication-controller', type: REPLICATION_CONTROLLERS, plan })).owns(
+    pods,
+  );
+}
+
+async function startDeployments(control: Control): Promise<void> {
+  const [pods, sets] = await Promise.all([control.watch(PODS), control.watch(REPLICA_SETS)]);
+  const controller = await Controller.start(control, {
+    component: 'deployment-controller',
+    type: DEPLOYMENTS,
+    plan: (deployment, now, rebase) =>
+      claiming(claim(deployment, { type: REPLICA_SETS, watched: sets })) ??
+      planDeployment(deployment, {
+        replicaSets: sets.controlledBy(deployment),
+        podsOf: (set) => pods.controlledBy(set),
+        isTaken: (name) => sets.get(name, deployment.metadata.namespace) !== undefined,
+        now,
+        rebase,
+      }),
+  });
+  // Only a Recreate rollout waits for Pods themselves.
+  controller.owns(sets).follow(pods, (pod) => {
+    const set = ownerIn(sets, pod);
+    const deployment = set && ownerIn(controller.objects, set);
+    return deployment?.spec.strategy?.type === 'Recreate' ? [deployment] : [];
+  });
+}
+
+async function startStatefulSets(control: Control): Promise<void> {
+  const [pods, revisions, claims] = await Promise.all([
+    control.watch(PODS),
+    control.watch(CONTROLLER_REVISIONS),
+    control.watch(CLAIMS),
+  ]);
+  const controller = await Controller.start(control, {
+    component: 'statefulset-controller',
+    type: STATEFUL_SETS,
+    plan: (set, now, rebase) =>
+      claiming(
+        claim(set, { type: PODS, watched: pods }, (pod) => ordinalOf(set, pod) >= 0),
+        claim(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
+      ) ??
+      planStatefulSet(set, {
+        pods: pods.controlledBy(set),
+        revisions: revisions.controlledBy(set),
+        findClaim: (name) => claims.get(name, set.metadata.namespace),
+        now,
+        rebase,
+      }),
+  });
+  controller
+    .owns(pods)
+    .owns(revisions)
+    .follow(claims, ({ metadata }) => controller.objects.list(metadata.namespace));
+}
+
+async function startDaemonSets(control: Control): Promise<void> {
+  const [pods, revisions, nodes] = await Promise.all([
+    control.watch(PODS),
+    control.watch(CONTROLLER_REVISIONS),
+    control.watch(NODES),
+  ]);
+  const controller = await Controller.start(control, {
+    component: 'daemonset-controller',
+    type: DAEMON_SETS,
+    plan: (set, now, rebase) =>
+      claiming(
+        claim(set, { type: PODS, watched: pods }),
+        claim(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
+      ) ??
+      planDaemonSet(set, {
+        nodes: nodes.list(),
+        pods: pods.controlledBy(set),
+        revisions: revisions.controlledBy(set),
+        now,
+        rebase,
+      }),
+  });
+  controller
+    .owns(pods)
+    .owns(revisions)
+    .follow(nodes, () => controller.objects.list());
+}
+
+async function startJobs(control: Control): Promise<void> {
+  const pods = await control.watch(PODS);
+  const controller = await Controller.start(control, {
+    component: 'job-controller',
+    type: JOBS,
+    plan: (job, now, rebase) =>
+      claiming(isManagedHere(job) && !endOf(job) ? claim(job, { type: PODS, watched: pods }) : []) ??
+      planJob(job, { pods: pods.controlledBy(job), now, rebase }),
+  });
+  const jobs = controller.owns(pods).objects;
+  const strays = await Controller.start(control, {
+    component: 'job-controller',
+    type: PODS,
+    plan: (pod) => ({ writes: releaseStray(pod, ownerIn(jobs, pod)) }),
+  });
+  strays.follow(jobs, (job) => (isCounting(jobs.at(keyOf(job))) ? [] : pods.controlledBy(job)));
+}
+
+async function startCronJobs(control: Control): Promise<void> {
+  const jobs = await control.watch(JOBS);
+  const controller = await Controller.start(control, {
+    component: 'cronjob-controller',
+    type: CRON_JOBS,
+    plan: (cronJob, now) => planCronJob(cronJob, { jobs: jobs.controlledBy(cronJob), now }),
+  });
+  controller.owns(jobs);
+}

@@ -1,0 +1,76 @@
+import { LxpodError } from '../../base/errors.ts';
+import { Compiler, type Declarations } from './compiler.ts';
+import { Functions, type Library } from './functions.ts';
+import { CONVERSIONS } from './library/conversions.ts';
+import { FORMATS } from './library/formats.ts';
+import { LISTS } from './library/lists.ts';
+import { MATH } from './library/math.ts';
+import { NETWORK } from './library/network.ts';
+import { OPTIONALS } from './library/optionals.ts';
+import { QUANTITIES } from './library/quantities.ts';
+import { REGEX } from './library/regex.ts';
+import { SEMVER } from './library/semver.ts';
+import { STRINGS } from './library/strings.ts';
+import { TIMES } from './library/times.ts';
+import { charge, metered } from './limits.ts';
+import type { Bindings } from './scope.ts';
+import { parse } from './syntax/parse.ts';
+import type { Value } from './values.ts';
+
+const STANDARD = [CONVERSIONS, FORMATS, LISTS, MATH, NETWORK, OPTIONALS, QUANTITIES, REGEX, SEMVER, STRINGS, TIMES];
+const MAX_KEPT = 5000;
+
+export interface Program {
+  /** The declared variables that it reads. */
+  readonly variables: ReadonlySet<string>;
+  /** Throws an LxpodError if the expression fails or costs too much. */
+  evaluate(bindings: Bindings): Value;
+}
+
+export interface EnvironmentOptions extends Omit<Declarations, 'functions'> {
+  /** Functions beyond CEL's own, its extensions and Kubernetes' libraries. */
+  libraries?: readonly Library[];
+}
+
+/** The variables and functions that expressions may use. Making one does no work, so it can be a constant. */
+export class Environment {
+  readonly #options: EnvironmentOptions;
+  readonly #programs = new Map<string, Program>();
+  #functions: Functions | undefined;
+
+  constructor(options: EnvironmentOptions) {
+    this.#options = options;
+  }
+
+  /** Throws `invalid`, with the line and column, for bad syntax or an unknown name. */
+  compile(source: string): Program {
+    let program = this.#programs.get(source);
+    if (!program) {
+      if (this.#programs.size >= MAX_KEPT) this.#programs.clear();
+      this.#programs.set(source, (program = this.#build(source)));
+    }
+    return program;
+  }
+
+  #build(source: string): Program {
+    this.#functions ??= new Functions([...STANDARD, ...(this.#options.libraries ?? [])]);
+    const compiler = new Compiler(source, { ...this.#options, functions: this.#functions });
+    const root = withinStack(() => compiler.compile(parse(source)));
+    const { used: variables, size } = compiler;
+    const evaluate = (bindings: Bindings): Value => {
+      charge(size);
+      return withinStack(() => root({ bindings, locals: [] }));
+    };
+    return { variables, evaluate: (bindings) => metered(() => evaluate(bindings)) };
+  }
+}
+
+/** Each part of an expression is within the nesting limit, but chains and variables can stack such parts. */
+function withinStack<T>(work: () => T): T {
+  try {
+    return work();
+  } catch (cause) {
+    if (!(cause instanceof RangeError)) throw cause;
+    throw new LxpodError('invalid', 'the expression or its result is too large or too deeply nested', { cause });
+  }
+}

@@ -1,0 +1,152 @@
+import { REDIS_GROUP } from '../../addons/redis/api/definition.ts';
+import { BUILT_IN_RESOURCES, type Catalog, redisResources } from './catalog.ts';
+import type { Field } from './field.ts';
+import { type JsonObject, own, show } from './json.ts';
+import { didYouMean, editsBetween, nearest } from './nearest.ts';
+import { reportWrongType } from './schema/decode-scalar.ts';
+import type { Resource } from './schema/schema.ts';
+
+/** The release that stopped serving a version, with the kinds that went earlier or later than the rest. */
+const REMOVED: Record<string, Record<string, string>> = {
+  'extensions/v1beta1': { '*': '1.16', Ingress: '1.22' },
+  'apps/v1beta1': { '*': '1.16' },
+  'apps/v1beta2': { '*': '1.16' },
+  'admissionregistration.k8s.io/v1beta1': {
+    MutatingWebhookConfiguration: '1.22',
+    ValidatingWebhookConfiguration: '1.22',
+  },
+  'apiextensions.k8s.io/v1beta1': { '*': '1.22' },
+  'apiregistration.k8s.io/v1beta1': { '*': '1.22' },
+  'authentication.k8s.io/v1beta1': { TokenReview: '1.22' },
+  'authorization.k8s.io/v1beta1': { '*': '1.22' },
+  'certificates.k8s.io/v1beta1': { CertificateSigningRequest: '1.22' },
+  'coordination.k8s.io/v1beta1': { Lease: '1.22' },
+  'networking.k8s.io/v1beta1': { Ingress: '1.22', IngressClass: '1.22' },
+  'rbac.authorization.k8s.io/v1beta1': { '*': '1.22' },
+  'scheduling.k8s.io/v1beta1': { '*': '1.22' },
+  'storage.k8s.io/v1beta1': { '*': '1.22', CSIStorageCapacity: '1.27', VolumeAttributesClass: '' },
+  'autoscaling/v2beta1': { '*': '1.25' },
+  'autoscaling/v2beta2': { '*': '1.26' },
+  'batch/v1beta1': { '*': '1.25' },
+  'discovery.k8s.io/v1beta1': { '*': '1.25' },
+  'events.k8s.io/v1beta1': { '*': '1.25' },
+  'node.k8s.io/v1beta1': { '*': '1.25' },
+  'policy/v1beta1': { '*': '1.25' },
+  'flowcontrol.apiserver.k8s.io/v1beta1': { '*': '1.26' },
+  'flowcontrol.apiserver.k8s.io/v1beta2': { '*': '1.29' },
+  'flowcontrol.apiserver.k8s.io/v1beta3': { '*': '1.32' },
+};
+
+/**
+ * The kinds in built-in groups that a server with its default settings doesn't store: those behind a feature gate, and
+ * the requests to subresources, which policies judge.
+ */
+const UNSERVED: readonly Pick<Resource, 'apiVersion' | 'kind'>[] = Object.entries({
+  v1: 'NodeProxyOptions PodAttachOptions PodExecOptions PodPortForwardOptions PodProxyOptions ServiceProxyOptions',
+  'admissionregistration.k8s.io/v1alpha1': 'MutatingAdmissionPolicy MutatingAdmissionPolicyBinding',
+  'admissionregistration.k8s.io/v1': 'MutatingAdmissionPolicy MutatingAdmissionPolicyBinding',
+  'admissionregistration.k8s.io/v1beta1': 'MutatingAdmissionPolicy MutatingAdmissionPolicyBinding',
+  'authentication.k8s.io/v1': 'TokenRequest',
+  'autoscaling/v1': 'Scale',
+  'certificates.k8s.io/v1alpha1': 'ClusterTrustBundle PodCertificateRequest',
+  'certificates.k8s.io/v1beta1': 'ClusterTrustBundle',
+  'coordination.k8s.io/v1alpha2': 'LeaseCandidate',
+  'coordination.k8s.io/v1beta1': 'LeaseCandidate',
+  'policy/v1': 'Eviction',
+  'resource.k8s.io/v1alpha3': 'DeviceTaintRule',
+}).flatMap(([apiVersion, kinds]) => kinds.split(' ').map((kind) => ({ apiVersion, kind })));
+
+const groupOf = (apiVersion: string): string => apiVersion.split('/').at(-2) ?? '';
+
+const BUILT_IN_GROUPS = new Set(['extensions', ...BUILT_IN_RESOURCES.map(({ group }) => group)]);
+
+export function isBuiltInGroup(group: string): boolean {
+  return BUILT_IN_GROUPS.has(group);
+}
+
+/** Whether Kubernetes has or had a kind of this name, although it is not in the catalog. */
+export function isUnservedKind(kind: string): boolean {
+  return kind === 'PodSecurityPolicy' || UNSERVED.some((each) => each.kind === kind);
+}
+
+/** The release that stopped serving a kind in this version, if one did. */
+export function removedIn(apiVersion: string, kind: string): string | undefined {
+  if (!isUnservedKind(kind) && !BUILT_IN_RESOURCES.some((each) => each.kind === kind)) return undefined;
+  const removed = own(REMOVED, apiVersion);
+  return (own(removed, kind) ?? removed?.['*']) || undefined;
+}
+
+/**
+ * Finds an object's kind, or reports why no server could have it. Returns 'unknown' for one that a
+ * CRD or a feature gate may add: the API server's verdict on that depends on the cluster.
+ */
+export function identify(object: Field<JsonObject>, catalog: Catalog): Resource | 'unknown' | undefined {
+  const { apiVersion, kind } = object.value;
+  if (typeof apiVersion !== 'string' || typeof kind !== 'string' || !apiVersion || !kind) {
+    for (const key of ['apiVersion', 'kind']) {
+      const field = object.at(key);
+      const typed = nearest(key, Object.keys(object.value));
+      const hint = typed && typed !== key ? `Is ${show(typed)} a slip for it?` : undefined;
+      if (field.value == null || field.value === '') field.report('Required', 'Required value', hint);
+      else if (typeof field.value !== 'string') reportWrongType(field, 'string');
+    }
+    return undefined;
+  }
+  const found = catalog.find(apiVersion, kind);
+  if (found) return found;
+
+  if (UNSERVED.some((each) => each.apiVersion === apiVersion && each.kind === kind)) return 'unknown';
+
+  const group = groupOf(apiVersion);
+  const all = [...UNSERVED, ...catalog.all(), ...(group === REDIS_GROUP ? redisResources() : [])];
+  const bestOf = (name: string): (typeof all)[number] | undefined => {
+    const namesakes = all.filter((each) => each.kind === name);
+    const inGroup = namesakes.filter((each) => groupOf(each.apiVersion) === group);
+    return inGroup.find((each) => each.apiVersion === apiVersion) ?? inGroup.at(-1) ?? namesakes.at(-1);
+  };
+  const right = bestOf(kind);
+  const release = removedIn(apiVersion, kind);
+  const refuse = (message: string): undefined => {
+    object.at('apiVersion').report('NotSupported', message);
+  };
+  if (release && kind === 'PodSecurityPolicy') {
+    return refuse('PodSecurityPolicy was removed in Kubernetes 1.25: use Pod Security Admission');
+  }
+  if (right && release) {
+    return refuse(`${apiVersion} ${kind} was removed in Kubernetes ${release}: use ${right.apiVersion}`);
+  }
+  // A CRD's group has a dot in it, so any other is built in or doesn't exist.
+  const isClosed = isBuiltInGroup(group) || !group.includes('.');
+  if (right && (isClosed || editsBetween(group, groupOf(right.apiVersion)) <= 1)) {
+    return refuse(`${kind} is not served in ${show(apiVersion)}: use ${right.apiVersion}`);
+  }
+  const meant = isClosed ? bestOf(nearestKind(kind, group, catalog) ?? '') : undefined;
+  // Other tools' files have groups without a dot too, such as `skaffold/v3`.
+  if (!isBuiltInGroup(group) && !meant) return 'unknown';
+  const where = meant?.apiVersion === apiVersion ? '' : ` in ${meant?.apiVersion}`;
+  const hint = meant && `Did you mean ${show(meant.kind)}${where}?`;
+  object.at('kind').report('NotSupported', `there is no kind ${show(kind)} in ${show(apiVersion)}`, hint);
+  return undefined;
+}
+
+/** The kind that `typed` most likely stands for: by another of its names, or by a slip, in its own group first. */
+function nearestKind(typed: string, group: string, catalog: Catalog): string | undefined {
+  const all = catalog.all();
+  const word = typed.toLowerCase();
+  const named = all.find(({ kind, plural, shortNames }) => [kind.toLowerCase(), plural, ...shortNames].includes(word));
+  const nearestOf = (kinds: readonly { kind: string }[]): string | undefined =>
+    nearest(
+      typed,
+      kinds.map(({ kind }) => kind),
+    );
+  return named?.kind ?? nearestOf(all.filter((each) => each.group === group)) ?? nearestOf([...all, ...UNSERVED]);
+}
+
+export function hintForUnknownKind({ apiVersion, kind }: JsonObject, catalog: Catalog): string {
+  const all = [...catalog.all(), ...(String(apiVersion).startsWith(REDIS_GROUP) ? redisResources() : [])];
+  const siblings = all.filter((each) => each.apiVersion === apiVersion).map((each) => each.kind);
+  const namesakes = all.filter((each) => each.kind === kind).map((each) => each.apiVersion);
+  if (isUnservedKind(String(kind))) return 'It needs a feature gate, or is only sent to a subresource.';
+  const guess = didYouMean(String(kind), siblings) ?? didYouMean(String(apiVersion), namesakes);
+  return guess ?? 'Give its CustomResourceDefinition together with it; `lxpod check` also takes one through --crd.';
+}

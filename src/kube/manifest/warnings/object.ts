@@ -1,0 +1,77 @@
+// Warnings that need only the one object.
+import { REDIS_KIND } from '../../../addons/redis/api/definition.ts';
+import { idleRedisFields } from '../../../addons/redis/api/idle-fields.ts';
+import type { RedisCluster } from '../../../addons/redis/api/types.ts';
+import { redisResources } from '../catalog.ts';
+import { Field } from '../field.ts';
+import { show } from '../json.ts';
+import type { Container, KubeObject, PodSpec, Probe, Service } from '../kinds.ts';
+import { didYouMean } from '../nearest.ts';
+import { findIdleFields } from '../pod-fields.ts';
+import { podTemplateOf } from '../pod-template.ts';
+import { TEMPLATE_HINT } from '../read/explain.ts';
+import { allContainers } from '../rules/containers.ts';
+import { HOOKS, PROBES } from '../rules/probes.ts';
+import type { Resource } from '../schema/schema.ts';
+import type { Warn } from './warn.ts';
+
+export function warnOfObject(object: Field<KubeObject>, resource: Resource, warn: Warn): void {
+  const { kind, schema } = resource;
+  if (kind === REDIS_KIND && redisResources().includes(resource)) {
+    for (const { field, reason } of idleRedisFields((object.value as RedisCluster).spec)) {
+      warn(field, { rule: 'NoEffect', message: `on lxpod, has no effect: ${reason}` });
+    }
+  }
+  if (!schema.$ref) return;
+  podTemplateOf(object)?.when('spec', (spec) => warnOfPod(spec, warn));
+  if (kind !== 'Service') return;
+  for (const port of (object as Field<Service>).at('spec').list('ports')) {
+    const { nodePort = 30000 } = port.value;
+    if (nodePort >= 30000 && nodePort <= 32767) continue;
+    const message = `${nodePort} is outside 30000-32767, so a cluster with the default range of node ports refuses it`;
+    warn(port.at('nodePort'), { rule: 'ClusterSetting', message });
+  }
+}
+
+function warnOfPod(spec: Field<PodSpec>, warn: Warn): void {
+  for (const { path, status, message } of findIdleFields(spec.value)) {
+    const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec);
+    warn(field, {
+      rule: status === 'refused' ? 'Unsupported' : 'NoEffect',
+      message: `on lxpod, ${message.replace('has no effect here', 'has no effect')}`,
+    });
+  }
+  if (!spec.value.runtimeClassName) {
+    spec.when('overhead', (overhead) =>
+      warn(overhead, {
+        rule: 'ClusterSetting',
+        message: 'a cluster refuses a Pod that has this without a runtimeClassName',
+      }),
+    );
+  }
+  for (const container of allContainers(spec)) {
+    if (container.value.image?.includes('{{')) {
+      warn(container.at('image'), {
+        rule: 'Template',
+        message: 'this looks like an unrendered template',
+        hint: TEMPLATE_HINT,
+      });
+    }
+    for (const key of PROBES) warnOfPortName(container.get(key), container.value, warn);
+    for (const key of HOOKS) warnOfPortName(container.get('lifecycle')?.get(key), container.value, warn);
+  }
+}
+
+function warnOfPortName(
+  handler: Field<Pick<Probe, 'httpGet' | 'tcpSocket'>> | undefined,
+  { ports = [] }: Container,
+  warn: Warn,
+): void {
+  const port = handler?.get('httpGet')?.at('port') ?? handler?.get('tcpSocket')?.at('port');
+  if (typeof port?.value !== 'string' || ports.some(({ name }) => name === port.value)) return;
+  const hint = didYouMean(
+    port.value,
+    ports.map(({ name = '' }) => name),
+  );
+  warn(port, { rule: 'Reference', message: `the container has no port named ${show(port.value)}`, hint });
+}

@@ -1,0 +1,153 @@
+// The variables through which expressions reach beyond the request, and their methods.
+import { LxpodError } from '../../../base/errors.ts';
+import { fail } from '../../cel/errors.ts';
+import type { Library } from '../../cel/functions.ts';
+import { fromJson, toJson } from '../../cel/json.ts';
+import { charge } from '../../cel/limits.ts';
+import { MILLISECOND, Timestamp } from '../../cel/time.ts';
+import { CelMap, type List, noOverload, type Value, Wrapped } from '../../cel/values.ts';
+import { isObject, show } from '../../manifest/json.ts';
+import { MAX_GENERATED } from '../limits.ts';
+import type { AnyObject, Environment, ObjectQuery } from '../types.ts';
+
+export interface Host {
+  environment: Environment;
+  /** That of a namespaced policy, which can reach no other. */
+  confinedTo: string | undefined;
+  generated: AnyObject[];
+}
+
+type Handle = Wrapped<Host>;
+
+export const HANDLES = ['resource', 'image', 'globalContext', 'http', 'generator', 'time', 'authorizer'] as const;
+
+export const handleOf = (name: string, host: Host): Handle => new Wrapped(`kyverno.${name}`, host, name);
+
+const converted = new WeakMap<object, Value>();
+
+/** Policies never change an object, so one conversion serves all that read it. */
+export function valueOf(json: unknown): Value {
+  if (typeof json !== 'object' || json === null) return fromJson(json);
+  let value = converted.get(json);
+  if (value === undefined) converted.set(json, (value = fromJson(json)));
+  return value;
+}
+
+/** Reads `apiVersion, plural` or what `ToGVR` gave, and then a namespace unless the policy has its own. */
+function queryOf({ confinedTo }: Host, args: Value[]): [ObjectQuery, Value[]] {
+  charge(1000);
+  const [first, ...others] = args;
+  const spread =
+    first instanceof Wrapped && first.type === 'kyverno.GVR' ? [...(first.identity as List), ...others] : args;
+  const [apiVersion, plural, namespace, ...rest] = confinedTo ? spread.toSpliced(2, 0, confinedTo) : spread;
+  if (typeof apiVersion !== 'string' || typeof plural !== 'string' || typeof namespace !== 'string')
+    return noOverload('resource lookup', ...args);
+  return [{ apiVersion, plural, namespace }, rest];
+}
+
+function getResource({ value: host }: Handle, ...args: Value[]): Value {
+  const [query, [name, extra]] = queryOf(host, args);
+  if (typeof name !== 'string' || extra !== undefined) return noOverload('resource.Get', ...args);
+  return valueOf(host.environment.get({ ...query, name }) ?? fail(`${query.plural} ${show(name)} not found`));
+}
+
+function listResources({ value: host }: Handle, ...args: Value[]): Value {
+  const [query, [labels = new CelMap(), extra]] = queryOf(host, args);
+  if (!(labels instanceof CelMap) || extra !== undefined) return noOverload('resource.List', ...args);
+  const all = host.environment.list(query);
+  charge(all.length * 100);
+  const items = all.filter(({ metadata }) =>
+    labels.entries().every(([key, value]) => typeof key === 'string' && metadata?.labels?.[key] === value),
+  );
+  return new CelMap().add('apiVersion', query.apiVersion).add('kind', 'List').add('items', items.map(valueOf));
+}
+
+function toGvr({ value: host }: Handle, apiVersion: string, kind: string): Value {
+  const { plural } = host.environment.resource(apiVersion, kind) ?? fail(`no kind ${kind} in ${apiVersion}`);
+  return new Wrapped('kyverno.GVR', undefined, [apiVersion, plural]);
+}
+
+/** Adds objects, or the items of lists, to what the policy generates. */
+export function generate({ confinedTo, generated }: Host, namespace: string, objects: readonly unknown[]): void {
+  if (confinedTo && namespace && namespace !== confinedTo)
+    fail(`a policy in the namespace ${show(confinedTo)} can't generate objects in ${show(namespace)}`);
+  const target = confinedTo ?? namespace;
+  for (const object of objects.flatMap((each) =>
+    isObject(each) && Array.isArray(each.items) ? (each.items as unknown[]) : [each],
+  )) {
+    if (
+      !isObject(object) ||
+      typeof object.apiVersion !== 'string' ||
+      typeof object.kind !== 'string' ||
+      !isObject(object.metadata)
+    )
+      fail('a generated object needs an apiVersion, a kind and metadata');
+    if (generated.length >= MAX_GENERATED) fail(`a policy may generate ${MAX_GENERATED} objects at most`);
+    // A copy of another object is a new one, without what the server gave the original.
+    const {
+      namespace: _,
+      uid: _uid,
+      resourceVersion: _version,
+      creationTimestamp: _created,
+      managedFields: _fields,
+      ...metadata
+    } = object.metadata;
+    generated.push({ ...object, metadata: { ...metadata, ...(target && { namespace: target }) } });
+  }
+}
+
+function applyGenerated({ value: host }: Handle, namespace: string, objects: List): Value {
+  generate(host, namespace, toJson(objects) as unknown[]);
+  return true;
+}
+
+function imageMetadata({ value: host }: Handle, reference: string): Value {
+  charge(1000);
+  const data = host.environment.image(reference);
+  return valueOf('config' in data ? data : { ...data, config: data.configData });
+}
+
+const call =
+  (method: string) =>
+  ({ value: host }: Handle, url: string, body?: Value): Value => {
+    charge(1000);
+    const answer = host.environment.call({ method, url, ...(method === 'POST' && { body: toJson(body ?? null) }) });
+    // Kyverno gives a server's answer with its fields at the top, and a mock's under `body`.
+    return valueOf({ body: answer, statusCode: 200, ...(isObject(answer) && answer) });
+  };
+
+/** It is no CelError, so that `||` can't turn it into a pass. */
+const unsupported = (what: string) => (): never => {
+  throw new LxpodError('unsupported', `lxpod can't evaluate ${what}`);
+};
+
+const AUTHORIZER =
+  `path group serviceAccount resource subresource namespace name fieldSelector labelSelector check allowed
+  reason errored error`.split(/\s+/);
+
+/** Kyverno has each method with a capital, and without. */
+const METHODS: Library = {
+  'kyverno.resource#Get(...)': getResource,
+  'kyverno.resource#List(...)': listResources,
+  'kyverno.resource#ToGVR(string, string)': toGvr,
+  'kyverno.resource#Post(...)': unsupported('resource.Post()'),
+  'kyverno.image#GetMetadata(string)': imageMetadata,
+  'kyverno.globalContext#Get(string, ...)': ({ value: host }: Handle, name: string, projection?: Value) =>
+    valueOf(
+      host.environment.globalContext(name, typeof projection === 'string' && projection ? projection : undefined),
+    ),
+  'kyverno.http#Get(string, ...)': call('GET'),
+  'kyverno.http#Post(string, dyn, ...)': call('POST'),
+  'kyverno.http#Client(string)': (handle: Handle) => handle,
+  'kyverno.generator#Apply(string, list)': applyGenerated,
+  'kyverno.generator#Apply(list)': (handle: Handle, objects: List) => applyGenerated(handle, '', objects),
+};
+
+export const LOOKUPS: Library = {
+  ...METHODS,
+  ...Object.fromEntries(
+    Object.entries(METHODS).map(([name, run]) => [name.replace(/#./, (start) => start.toLowerCase()), run]),
+  ),
+  'kyverno.time#now()': ({ value: host }: Handle) => new Timestamp(BigInt(host.environment.now()) * MILLISECOND),
+  ...Object.fromEntries(AUTHORIZER.map((name) => [`kyverno.authorizer#${name}(...)`, unsupported('authorizer')])),
+};

@@ -1,0 +1,84 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LxpodError } from '../../../base/errors.ts';
+import { fail } from '../../cel/errors.ts';
+import { toJson } from '../../cel/json.ts';
+import { chargeText } from '../../cel/limits.ts';
+import { builtInResource } from '../../manifest/catalog.ts';
+import type { Field } from '../../manifest/field.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
+import { isObject } from '../../manifest/json.ts';
+import { MAX_OBJECT_BYTES, mebibytes } from '../../manifest/limits.ts';
+import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import type { AnyObject } from '../types.ts';
+import { applyConfiguration } from './apply-configuration.ts';
+import type { Variant } from './controllers.ts';
+import type { Outcome } from './kyverno-policy.ts';
+import { checkExpression, type Session } from './session.ts';
+import type { Mutation } from './specs.ts';
+import { propertiesOf } from './verdicts.ts';
+
+const bodyKey = ({ patchType }: Mutation): 'jsonPatch' | 'applyConfiguration' =>
+  patchType === 'JSONPatch' ? 'jsonPatch' : 'applyConfiguration';
+
+export function checkMutations(mutations: Field<Mutation[] | undefined>): void {
+  for (const mutation of mutations.items()) {
+    const body = mutation.at(bodyKey(mutation.value));
+    if (body.require(`for the patchType ${mutation.value.patchType}`)) checkExpression(body.at('expression'));
+  }
+}
+
+function patched(object: AnyObject, operations: unknown): unknown {
+  if (!Array.isArray(operations)) fail('a jsonPatch expression must give a list of JSONPatch');
+  // The API server's library lets `replace` set a key that is missing.
+  const lenient = operations.map((each: unknown) =>
+    isObject(each) && each.op === 'replace' && !/\/(?:\d+|-)$/.test(String(each.path)) ? { ...each, op: 'add' } : each,
+  );
+  try {
+    return applyJsonPatch(object, lenient);
+  } catch (error) {
+    // A test that fails is how a patch says that it doesn't apply.
+    if (error instanceof LxpodError && error.cause instanceof Error && error.cause.name === 'TEST_OPERATION_FAILED')
+      return object;
+    throw error;
+  }
+}
+
+function schemaOf({ apiVersion = '', kind = '' }: AnyObject, { host }: Session): Schema | undefined {
+  const type: object | undefined = builtInResource(apiVersion, kind) ?? host.environment.resource(apiVersion, kind);
+  return type && 'schema' in type ? (type.schema as Schema) : undefined;
+}
+
+function applyOne(session: Session, object: AnyObject, mutation: Mutation, template: readonly string[]): unknown {
+  const expression = mutation[bodyKey(mutation)]?.expression ?? '';
+  const result = toJson(session.evaluate(expression));
+  if (mutation.patchType === 'JSONPatch') return patched(object, result);
+  if (!isObject(result)) fail('an applyConfiguration expression must give an Object');
+  // As in Kyverno, metadata goes into a controller's template only if the expression is a plain `Object{…}`.
+  const path = 'spec' in result || /^\s*Object\s*\{/.test(expression) ? template : [];
+  const configuration = path.reduceRight<unknown>((inner, key) => ({ [key]: inner }), result);
+  return applyConfiguration(object, configuration, schemaOf(object, session));
+}
+
+/** Applies a policy's mutations to the session's object, each to the result of the last. */
+export function mutate(session: Session, { spec, template = [] }: Variant): Outcome {
+  const original = session.object;
+  if (!original) return { status: 'skip', message: 'the request has no object to change' };
+  let object = original;
+  for (const mutation of spec.mutations ?? []) {
+    const result = applyOne(session, object, mutation, template);
+    const size = stringifyJson(result)?.length ?? 0;
+    chargeText(size * 8);
+    if (size > MAX_OBJECT_BYTES) fail(`the mutated object is larger than ${mebibytes(MAX_OBJECT_BYTES)}`);
+    if (!isObject(result) || result.apiVersion !== original.apiVersion || result.kind !== original.kind)
+      fail("a mutation may not change an object's apiVersion or kind");
+    session.object = object = result;
+  }
+  const changed = !isDeepStrictEqual(object, original);
+  return {
+    status: 'pass',
+    message: 'success',
+    ...propertiesOf(session, spec.auditAnnotations),
+    ...(changed && { patched: object }),
+  };
+}

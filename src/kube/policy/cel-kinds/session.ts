@@ -1,0 +1,113 @@
+import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import { Environment } from '../../cel/environment.ts';
+import { fail } from '../../cel/errors.ts';
+import type { Bindings } from '../../cel/scope.ts';
+import { LazyMap, typeOf, type Value } from '../../cel/values.ts';
+import type { Field } from '../../manifest/field.ts';
+import { admissionRequestOf } from '../request.ts';
+import type { AnyObject, Evaluation, PolicyRequest } from '../types.ts';
+import { KYVERNO_FUNCTIONS } from './functions.ts';
+import { handleOf, HANDLES, type Host, LOOKUPS, valueOf } from './lookups.ts';
+import type { NamedExpression } from './specs.ts';
+
+const CEL = new Environment({
+  variables: ['object', 'oldObject', 'request', 'namespaceObject', 'params', 'variables', 'exceptions', ...HANDLES],
+  objectTypes: /^(?:JSONPatch|Object(?:\..+)?)$/,
+  libraries: [KYVERNO_FUNCTIONS, LOOKUPS],
+});
+
+/** Reports an expression that doesn't compile. */
+export function checkExpression(field: Field<string | undefined> | undefined, source = field?.value): void {
+  if (source === undefined) return;
+  try {
+    CEL.compile(source);
+  } catch (error) {
+    if (!hasCode(error, 'invalid')) throw error;
+    field?.invalid(`compilation failed: ${messageOf(error)}`);
+  }
+}
+
+export function checkNamed(list: Field<NamedExpression[] | undefined>): void {
+  for (const item of list.items()) checkExpression(item.at('expression'));
+}
+
+export interface SessionOptions {
+  variables?: readonly NamedExpression[] | undefined;
+  params?: AnyObject | undefined;
+  exceptions?: { allowedImages: string[]; allowedValues: string[] };
+  /** The namespace of a namespaced policy. */
+  confinedTo?: string | undefined;
+}
+
+const requests = new WeakMap<PolicyRequest, Value>();
+
+function requestValue(request: PolicyRequest): Value {
+  if (!requests.has(request)) requests.set(request, valueOf(admissionRequestOf(request)));
+  return requests.get(request) ?? null;
+}
+
+/** The expressions of one policy on one request. Each of its variables is worked out once, when it is first read. */
+export class Session {
+  readonly host: Host;
+  /** What `object` is: a mutation moves it on. */
+  object: AnyObject | undefined;
+  readonly #bindings: Bindings;
+
+  constructor(
+    { request, environment }: Evaluation,
+    { variables = [], params, exceptions, confinedTo }: SessionOptions,
+  ) {
+    this.host = { environment, confinedTo, generated: [] };
+    this.object = request.object;
+    let namespace: Value | undefined;
+    const bindings: Record<string, Bindings[string]> = {
+      object: () => valueOf(this.object),
+      oldObject: () => valueOf(request.oldObject),
+      request: () => requestValue(request),
+      namespaceObject: () =>
+        (namespace ??= request.namespace ? valueOf(environment.namespace(request.namespace)) : null),
+      params: () => valueOf(params),
+      exceptions: () => valueOf(exceptions ?? { allowedImages: [], allowedValues: [] }),
+      variables: new LazyMap(new Map(variables.map((variable) => [variable.name, this.#once(variable)]))),
+    };
+    for (const name of HANDLES) bindings[name] = handleOf(name, this.host);
+    this.#bindings = bindings;
+  }
+
+  #once({ name, expression }: NamedExpression): () => Value {
+    let running = false;
+    return () => {
+      if (running) throw new LxpodError('invalid', `the variable ${name} depends on itself`);
+      running = true;
+      try {
+        return this.evaluate(expression);
+      } finally {
+        running = false;
+      }
+    };
+  }
+
+  evaluate(source: string): Value {
+    return CEL.compile(source).evaluate(this.#bindings);
+  }
+
+  test(source: string): boolean {
+    const value = this.evaluate(source);
+    return typeof value === 'boolean' ? value : fail(`the result must be a bool, not of type ${typeOf(value)}`);
+  }
+
+  /** Whether all the conditions hold. One that doesn't settles it, even if others fail. */
+  matches(conditions: readonly NamedExpression[] = []): boolean {
+    let failure: LxpodError | undefined;
+    for (const { name, expression } of conditions) {
+      try {
+        if (!this.test(expression)) return false;
+      } catch (cause) {
+        if (!(cause instanceof LxpodError)) throw cause;
+        failure ??= new LxpodError(cause.code, `the condition ${name} resulted in error: ${cause.message}`, { cause });
+      }
+    }
+    if (failure) throw failure;
+    return true;
+  }
+}

@@ -1,0 +1,78 @@
+// A GeneratingPolicy's `template`: YAML with `(( expression ))` in its values.
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { fail } from '../../cel/errors.ts';
+import { toJson } from '../../cel/json.ts';
+import type { Field } from '../../manifest/field.ts';
+import { isObject } from '../../manifest/json.ts';
+import { parseYamlText } from '../yaml-text.ts';
+import { checkExpression, type Session } from './session.ts';
+import type { Generation } from './specs.ts';
+
+type Render = (session: Session) => unknown;
+
+/** An escape, a string or a parenthesis: what the search for a placeholder's end must tell apart. */
+const INSIDE = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[()]/gs;
+
+function endOfPlaceholder(text: string): number {
+  let depth = 0;
+  for (const { 0: token, index } of text.matchAll(INSIDE)) {
+    if (depth === 0 && text.startsWith('))', index)) return index;
+    depth += token === '(' ? 1 : token === ')' ? -1 : 0;
+  }
+  throw new LxpodError('invalid', 'a placeholder has no closing ))');
+}
+
+function split(text: string): (string | { expression: string })[] {
+  const parts: ReturnType<typeof split> = [];
+  let rest = text;
+  for (let start; (start = rest.search(/(?<!\\)\(\(/)) >= 0;) {
+    const end = start + 2 + endOfPlaceholder(rest.slice(start + 2));
+    parts.push(rest.slice(0, start), { expression: rest.slice(start + 2, end).trim() });
+    rest = rest.slice(end + 2);
+  }
+  return [...parts, rest]
+    .filter(Boolean)
+    .map((part) => (typeof part === 'string' ? part.replaceAll('\\((', '((') : part));
+}
+
+function compileText(text: string, field: Field<string>): Render {
+  const parts = split(text);
+  for (const part of parts) if (typeof part !== 'string') checkExpression(field, part.expression);
+  return (session) => {
+    const values = parts.map((part) => (typeof part === 'string' ? part : toJson(session.evaluate(part.expression))));
+    if (values.length === 1) return values[0];
+    return values.some((value) => typeof value === 'object')
+      ? fail('a placeholder inside a text must give a simple value')
+      : values.join('');
+  };
+}
+
+function compileValue(value: unknown, field: Field<string>): Render {
+  if (typeof value === 'string') return compileText(value, field);
+  if (Array.isArray(value)) {
+    const items = value.map((item) => compileValue(item, field));
+    return (session) => items.map((item) => item(session));
+  }
+  if (!isObject(value)) return () => value;
+  if (Object.keys(value).some((key) => key.includes('((')))
+    throw new LxpodError('invalid', 'a key may not hold a placeholder; make the whole map one');
+  const entries = Object.entries(value).map(([key, item]) => [key, compileValue(item, field)] as const);
+  return (session) => Object.fromEntries(entries.map(([key, item]) => [key, item(session)]));
+}
+
+/** The objects that a template's documents describe. */
+export function compileTemplate(template: Field<NonNullable<Generation['template']>>): (session: Session) => unknown[] {
+  const field = template.at('value');
+  try {
+    const documents = field.value
+      .split(/^---[ \t]*$/m)
+      .map(parseYamlText)
+      .filter((document) => document !== null);
+    if (template.value.interpolate !== 'cel') return () => documents;
+    const renders = documents.map((document) => compileValue(document, field));
+    return (session) => renders.map((render) => render(session));
+  } catch (error) {
+    field.invalid(messageOf(error));
+    return () => [];
+  }
+}

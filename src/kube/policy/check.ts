@@ -1,0 +1,75 @@
+// What `--policy`, and Namespaces' Pod Security labels, add to `lxpod check` and `lxpod run`.
+import type { Checked, CheckResult } from '../manifest/check.ts';
+import type { Step } from '../manifest/fault.ts';
+import { Field } from '../manifest/field.ts';
+import { type Finding, hasErrors } from '../manifest/finding.ts';
+import { isAdverse, refuses, type Result } from './admit.ts';
+import { environmentOf, lookupsIn } from './environment.ts';
+import { policyKindOf } from './kinds.ts';
+import { compilePolicies, loadPolicies } from './load.ts';
+import { objectName, reviewObject, ruleName } from './review.ts';
+import type { AnyObject } from './types.ts';
+
+/** Mutates the objects, and reports at their lines what an Enforce or an Audit rule says. */
+export async function applyPolicies(checked: CheckResult, paths?: readonly string[]): Promise<CheckResult> {
+  const { set, others, findings: ofPolicies } = paths ? await loadPolicies(paths) : compilePolicies([]);
+  const findings = [...ofPolicies, ...checked.findings];
+  if (hasErrors(ofPolicies)) return { ...checked, findings };
+  const known = [...others, ...checked.objects.map(({ object }) => object as AnyObject)];
+  const environment = environmentOf(
+    lookupsIn(
+      known,
+      checked.objects.map(({ resource }) => resource),
+    ),
+  );
+
+  const review = ({ object, resource, manifest }: Omit<Checked, 'resource'> & Partial<Checked>): AnyObject => {
+    const { object: mutated, results, faults } = reviewObject(set, object as AnyObject, { environment, resource });
+    for (const result of results.filter(isAdverse)) findings.push(findingFor(result, manifest));
+    for (const result of results) {
+      const made = result.target && result.patched ? [result.patched] : (result.generated ?? []);
+      const message = `policy ${ruleName(result)} writes ${made.map(objectName).join(', ')}, but only in the API`;
+      if (made.length > 0)
+        findings.push(manifest.finding([], { severity: 'warning', rule: 'Generated', field: '', message }));
+    }
+    for (const { type, field, path, message } of faults) {
+      findings.push(
+        manifest.finding(path, {
+          severity: 'error',
+          rule: type,
+          field,
+          message: `after the policies' mutations: ${message}`,
+        }),
+      );
+    }
+    return mutated;
+  };
+  const objects = checked.objects.map((each) => ({ ...each, object: review(each) }));
+  for (const manifest of checked.unknown) review({ object: manifest.object, manifest });
+  return { ...checked, objects, findings };
+}
+
+/** Checks the policies among the objects, whose kinds no schema knows. */
+export function checkPolicyObjects(checked: CheckResult): CheckResult {
+  const policies = checked.unknown.filter(({ object }) => policyKindOf(object));
+  const places = new Set(policies.map((manifest) => `${manifest.file}:${manifest.locate(['kind']).line}`));
+  const others = checked.findings.filter(
+    ({ rule, file, line }) => rule !== 'UnknownKind' || !places.has(`${file}:${line}`),
+  );
+  return { ...checked, findings: [...others, ...compilePolicies(policies).findings] };
+}
+
+export function findingFor(result: Result, manifest: Checked['manifest']): Finding {
+  const { path = [], status, message, action } = result;
+  const field = path.reduce<Field>(
+    (parent, step: Step) => new Field(undefined, parent, step),
+    new Field(undefined),
+  ).name;
+  const how = status === 'error' ? " can't be evaluated" : action === 'Audit' ? ' (audit)' : '';
+  return manifest.finding(path, {
+    severity: refuses(result) ? 'error' : 'warning',
+    rule: `Policy/${ruleName(result)}`,
+    field,
+    message: `policy ${ruleName(result)}${how}: ${message}`,
+  });
+}

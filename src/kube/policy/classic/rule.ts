@@ -1,0 +1,130 @@
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import type { Field } from '../../manifest/field.ts';
+import type { PhaseName } from '../admit.ts';
+import { compileCelRule } from '../cel-kinds/classic-rule.ts';
+import { inVersion, matchingVersion } from '../equivalent.ts';
+import type { AnyObject, Evaluation, Phase, ResourceType } from '../types.ts';
+import { actionOf } from './action.ts';
+import { Exception } from './exception.ts';
+import { compileGeneration } from './generate.ts';
+import { compileGuard } from './guard.ts';
+import { checkMatch, filtersOf, matches } from './match.ts';
+import { compileMutation } from './mutate.ts';
+import { compilePodSecurity } from './pod-security.ts';
+import type { Body, Outcome } from './rule-body.ts';
+import { rootScope } from './scope.ts';
+import type { PolicySpec, Rule } from './spec.ts';
+import { compileTemplate } from './template.ts';
+import { compileValidation } from './validate.ts';
+import { compileImageVerification } from './verify-images.ts';
+
+export interface CompiledRule {
+  readonly phase: PhaseName;
+  readonly run: Phase;
+}
+
+const BODIES = ['validate', 'mutate', 'generate', 'verifyImages'] as const;
+const skip = (message: string): Outcome[] => [{ status: 'skip', message }];
+
+export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: PolicySpec }): CompiledRule {
+  const { source, spec } = policy;
+  const rule = field.value;
+  checkMatch(field.at('match'), { isRequired: true });
+  field.when('exclude', (exclude) => checkMatch(exclude, { isRequired: false }));
+  if (BODIES.filter((body) => rule[body]).length !== 1) field.invalid(`needs exactly one of ${BODIES.join(', ')}`);
+  if (!rule.validate?.cel) field.get('celPreconditions')?.forbidden('only a rule with validate.cel may have them');
+
+  const phase = rule.generate || rule.mutate?.targets ? 'generate' : rule.mutate ? 'mutate' : 'validate';
+  const [guard, body] = [compileGuard(field), compileBody(field)];
+  const properties = compileTemplate<Record<string, string> | undefined>(field.at('reportProperties'));
+  const { name = '', namespace = 'default' } = source.metadata ?? {};
+  const names = { policy: source.kind === 'Policy' ? `${namespace}/${name}` : name, rule: rule.name };
+  // A deletion sets off only the rules that ask for it, apart from validations.
+  const ignoresDeletion =
+    phase !== 'validate' && !filtersOf(rule.match).some((each) => each.resources?.operations?.includes('DELETE'));
+
+  const decide = (evaluation: Evaluation): Outcome[] => {
+    if (ignoresDeletion && !evaluation.request.object) return [];
+    if (rule.exclude && matches(rule.exclude, evaluation)) return [];
+    try {
+      const scope = guard(rootScope(evaluation, { policy: source, rule }));
+      if (!scope) return skip("the preconditions don't hold");
+      const exceptions = evaluation.attachments
+        .filter((each) => each instanceof Exception)
+        .filter((each) => each.covers(scope, names));
+      const isPartial = rule.validate?.podSecurity && exceptions.every((each) => each.spec.podSecurity?.length);
+      if (exceptions.length > 0 && !isPartial) {
+        return skip(`the exception ${exceptions.map((each) => each.source.metadata?.name).join(', ')} covers it`);
+      }
+      const outcomes = body(
+        scope,
+        exceptions.flatMap((each) => each.spec.podSecurity ?? []),
+      );
+      return rule.reportProperties ? outcomes.map((each) => ({ properties: properties(scope), ...each })) : outcomes;
+    } catch (error) {
+      return [{ status: 'error', message: messageOf(error) }];
+    }
+  };
+
+  /**
+   * An object that broke the rule before it was enforced can still be changed. That is no excuse where the rule is about the
+   * request: one that matches only a subresource, or only certain users.
+   */
+  const failedBefore = ({ request, ...rest }: Evaluation): boolean => {
+    if (request.operation !== 'UPDATE' || rule.validate?.allowExistingViolations === false || rule.validate?.cel)
+      return false;
+    if (request.subresource === 'ephemeralcontainers' || request.subresource === 'scale') return false;
+    const creation = { ...request, operation: 'CREATE', object: request.oldObject, oldObject: undefined } as const;
+    const before = { ...rest, request: creation };
+    const plain = { ...rest, request: { ...creation, subresource: undefined, user: request.user && {} } };
+    return matches(rule.match, plain, { assumesUser: true }) && decide(before)[0]?.status === 'fail';
+  };
+
+  const run: Phase = (evaluation) =>
+    decide(evaluation).map((outcome) => {
+      const action = actionOf({ spec, rule, isError: outcome.status === 'error' }, evaluation);
+      const isOld = outcome.status === 'fail' && action === 'Enforce' && failedBefore(evaluation);
+      return {
+        ...outcome,
+        ...(isOld && skip('the object broke the rule before this change')[0]),
+        rule: rule.name,
+        action,
+      };
+    });
+  const versionFor = (evaluation: Evaluation): ResourceType | undefined =>
+    matchingVersion(evaluation, (request) => matches(rule.match, { ...evaluation, request }, { assumesUser: true }));
+
+  return {
+    phase,
+    run(evaluation) {
+      const version = versionFor(evaluation);
+      return version ? inVersion(version, evaluation, run) : [];
+    },
+  };
+}
+
+function compileBody(field: Field<Rule>): Body {
+  const [mutate, generate, validate] = [field.get('mutate'), field.get('generate'), field.get('validate')];
+  if (mutate) return compileMutation(mutate);
+  if (generate) return compileGeneration(generate);
+  if (!validate) return compileImageVerification(field.value.verifyImages ?? []);
+
+  const { pattern, anyPattern, deny, foreach, manifests, assert, message } = validate.value;
+  const [podSecurity, cel] = [validate.get('podSecurity'), validate.get('cel')];
+  const others = [podSecurity, cel, manifests, assert].filter(Boolean).length;
+  if (others === 0) {
+    const check = compileValidation(validate);
+    return (scope) => [check(scope) ?? []].flat();
+  }
+  if (others > 1 || (pattern ?? anyPattern ?? deny ?? foreach)) {
+    validate.invalid('needs exactly one of pattern, anyPattern, deny, foreach, podSecurity, cel');
+  }
+  if (podSecurity) return compilePodSecurity(podSecurity);
+  if (cel) {
+    const check = compileCelRule(cel, { preconditions: field.get('celPreconditions'), message });
+    return ({ run }) => [check(run.evaluation)];
+  }
+  return () => {
+    throw new LxpodError('unsupported', `lxpod can't evaluate validate.${manifests ? 'manifests' : 'assert'}`);
+  };
+}

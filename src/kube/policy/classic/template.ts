@@ -1,0 +1,148 @@
+// Values with `{{ variables }}` in them.
+import { messageOf } from '../../../base/errors.ts';
+import type { Step } from '../../manifest/fault.ts';
+import { Field } from '../../manifest/field.ts';
+import { isObject, type JsonObject, put, show } from '../../manifest/json.ts';
+import { ExpressionError } from '../jmespath/errors.ts';
+import { parseExpression } from '../jmespath/parse.ts';
+import { textOf } from '../jmespath/text.ts';
+import { checkTextLength } from '../limits.ts';
+import { resolveReferences } from './references.ts';
+import type { Scope } from './scope.ts';
+
+export type Template<T = unknown> = (scope: Scope) => T;
+
+const INNERMOST = /(?<!\\)\{\{(?:\{[^{}]*\}|[^{}])*\}\}/g;
+const MAX_NESTING = 10;
+
+interface Span {
+  start: number;
+  end: number;
+}
+
+/** The result shares the parts that have no variables. What a variable gives is never searched for further ones. */
+export function compileTemplate<T = unknown>(field: Field): Template<T> {
+  const compiled = compile(field, field);
+  return (compiled ?? (() => field.value)) as Template<T>;
+}
+
+/** A template whose result must be a text, or is made one. */
+export function compileText(field: Field<string | undefined>): Template<string> {
+  const template = compileTemplate(field);
+  return (scope) => textOf(template(scope) ?? '');
+}
+
+/** A bare expression, as `list` and `jmesPath` are, which may itself have variables in it. */
+export function compileExpression(field: Field<string | undefined>): Template<string> {
+  if (field.value && !field.value.includes('{{')) checkSyntax(field.value, field);
+  return compileText(field);
+}
+
+function checkSyntax(expression: string, field: Field): void {
+  try {
+    parseExpression(expression);
+  } catch (error) {
+    field.report('Invalid', `Invalid value: ${messageOf(error)}`);
+  }
+}
+
+/** Returns `undefined` for a value that stays as it is. */
+function compile(field: Field, root: Field): Template | undefined {
+  const { value } = field;
+  if (typeof value === 'string') return compileString(value, field, root);
+  if (typeof value !== 'object' || value === null) return undefined;
+  const parts = Object.entries(value as JsonObject).map(([name, each]) => {
+    const child = new Field(each, field, Array.isArray(value) ? Number(name) : name);
+    return { name, each, key: compileString(name, child, root), value: compile(child, root) };
+  });
+  if (!parts.some((part) => part.key ?? part.value)) return undefined;
+  if (!isObject(value)) return (scope) => parts.map((part) => (part.value ? part.value(scope) : part.each));
+  return (scope) => {
+    const object: JsonObject = {};
+    for (const part of parts) {
+      const key = part.key?.(scope) ?? part.name;
+      if (typeof key !== 'string')
+        throw new ExpressionError(`the key ${show(part.name)} became ${show(key)}, which is no text`);
+      put(object, key, part.value ? part.value(scope) : part.each);
+    }
+    return object;
+  };
+}
+
+function compileString(written: string, field: Field, root: Field): Template | undefined {
+  const text = written.includes('$(') ? resolveReferences(written, field, root) : written;
+  if (!text.includes('{{')) return text === written ? undefined : () => text;
+  // Blanking out the innermost variables, over and over, shows those around them.
+  const spans: Span[] = [];
+  let masked = text;
+  for (let depth = 0, found = -1; found < spans.length; depth++) {
+    if (depth > MAX_NESTING) {
+      field.invalid(`variables may be nested ${MAX_NESTING} deep at most`);
+      return undefined;
+    }
+    found = spans.length;
+    masked = masked.replace(INNERMOST, (variable, start: number) => {
+      spans.push({ start, end: start + variable.length });
+      return '_'.repeat(variable.length);
+    });
+  }
+  spans.sort((a, b) => a.start - b.start);
+  const parts = partsOf({ text, spans: spans.reverse(), field }, { start: 0, end: text.length });
+  const [only] = parts;
+  return parts.length === 1 && typeof only === 'function' ? only : joined(parts);
+}
+
+/** Takes the spans that lie in `within` off the end of the list. */
+function partsOf(source: { text: string; spans: Span[]; field: Field }, within: Span): (string | Template)[] {
+  const { text, spans, field } = source;
+  const parts: (string | Template)[] = [];
+  let done = within.start;
+  const takeText = (end: number): void => {
+    if (end > done) parts.push(text.slice(done, end).replaceAll('\\{{', '{{'));
+  };
+  for (let span = spans.at(-1); span && span.start < within.end; span = spans.at(-1)) {
+    spans.pop();
+    takeText(span.start);
+    parts.push(compileVariable(partsOf(source, { start: span.start + 2, end: span.end - 2 }), field));
+    done = span.end;
+  }
+  takeText(within.end);
+  return parts;
+}
+
+function joined(parts: readonly (string | Template)[]): Template<string> {
+  return (scope) => {
+    let text = '';
+    for (const part of parts) {
+      text += typeof part === 'string' ? part : textOf(part(scope));
+      checkTextLength(text.length);
+    }
+    scope.run.budget.spendOn(text);
+    return text;
+  };
+}
+
+function compileVariable(parts: (string | Template)[], field: Field): Template {
+  // `{{- x }}` asks for what always holds here: that the result is not searched for variables.
+  const tidy = (text: string): string => text.trim().replace(/^-\s*/, '');
+  const fixed = parts.every((part) => typeof part === 'string') ? tidy(parts.join('')) : undefined;
+  if (fixed === '@') return compileCurrent(field.path);
+  if (fixed !== undefined) checkSyntax(fixed, field);
+  const dynamic = joined(parts);
+  return (scope) => {
+    const expression = fixed ?? tidy(dynamic(scope));
+    const isDeletion = scope.run.evaluation.request.operation === 'DELETE';
+    return scope.query(isDeletion ? expression.replaceAll('request.object', 'request.oldObject') : expression);
+  };
+}
+
+/** `{{ @ }}` is the value that the object has at this place of a pattern or a patch. */
+function compileCurrent(path: readonly Step[]): Template {
+  const start = path.findLastIndex((step) => step === 'pattern' || step === 'patchStrategicMerge');
+  const steps = path
+    .slice(start + 1)
+    .map((step) =>
+      typeof step === 'number' ? `[${step}]` : `.${JSON.stringify(step.replace(/^[+<=X^]?\((.+)\)$/, '$1'))}`,
+    );
+  return (scope) => scope.query((scope.read('target') ? 'target' : 'request.object') + steps.join(''));
+}

@@ -1,0 +1,98 @@
+import { createHash } from 'node:crypto';
+import { BlockList, isIP } from 'node:net';
+import { posix } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { LxpodError } from '../../../base/errors.ts';
+import { parseJson } from '../../manifest/json-text.ts';
+import { own, show } from '../../manifest/json.ts';
+import { isInt64 } from '../../manifest/numbers.ts';
+import { parseImageName } from '../image-name.ts';
+import { parseYamlText } from '../yaml-text.ts';
+import { ARITHMETIC } from './arithmetic.ts';
+import { decodeCertificate } from './certificate.ts';
+import { ORDERING } from './ordering.ts';
+import { define, type Functions, type PolicyFunction, typeName } from './signature.ts';
+import { TEXT, textOf } from './text.ts';
+import { TIME } from './time.ts';
+import { isInRange } from './versions.ts';
+
+/** Those of the JMESPath specification that the library computes as Kyverno does. */
+export const STANDARD_FUNCTIONS: readonly string[] =
+  'contains ends_with keys length map merge not_null reverse starts_with to_array values'.split(' ');
+
+const PRIVATE_ADDRESSES = ['127.0.0.0/8', '10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '::1/128', 'fc00::/7'];
+const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;
+
+const hash = (algorithm: string): PolicyFunction =>
+  define(['string'], ([text]) => createHash(algorithm).update(text).digest('hex'));
+
+function fail(message: string): never {
+  throw new Error(message);
+}
+
+export const FUNCTIONS: Functions = {
+  ...TEXT,
+  ...ARITHMETIC,
+  ...ORDERING,
+  ...TIME,
+  type: define(['any'], ([value]) => typeName(value)),
+  md5: hash('md5'),
+  sha1: hash('sha1'),
+  sha256: hash('sha256'),
+  base64_encode: define(['string'], ([text]) => Buffer.from(text).toString('base64')),
+  base64_decode: define(['string'], ([text]) => {
+    const joined = text.replace(/[\r\n]/g, '');
+    if (joined.length % 4 !== 0 || !BASE64.test(joined)) fail('the text is not base64');
+    return Buffer.from(joined, 'base64').toString();
+  }),
+  parse_json: define(['string'], ([text]) => parseJson(text)),
+  parse_yaml: define(['string'], ([text]) => parseYamlText(text)),
+  to_boolean: define(['string'], ([text]) =>
+    /^(?:true|false)$/i.test(text) ? text.length === 4 : fail(`${show(text)} is neither true nor false`),
+  ),
+  path_canonicalize: define(['string'], ([path]) => path && posix.normalize(path).replace(/(?<=.)\/$/, '')),
+  semver_compare: define(['string', 'string'], ([version, range]) => isInRange(version, range)),
+  x509_decode: define(['string'], ([pem]) => decodeCertificate(pem)),
+  image_normalize: define(
+    ['string'],
+    ([image]) => parseImageName(image)?.reference ?? fail(`${show(image)} is not an image's name`),
+  ),
+  is_external_url: define(['string'], ([url]) => isExternal(new URL(url).hostname.replace(/^\[|\]$/g, ''))),
+  label_match: define(['object', 'object'], ([wanted, labels]) =>
+    Object.entries(wanted).every(([key, value]) => isDeepStrictEqual(own(labels, key), value)),
+  ),
+  lookup: define(['object or array', 'string or number'], ([from, key]) => {
+    if (!Array.isArray(from)) return typeof key === 'string' ? own(from, key) : fail("a map's key must be a string");
+    return isInt64(key) ? from[Number(key)] : fail("a list's index must be an integer");
+  }),
+  items: define(['object or array', 'string', 'string'], ([from, keyName, valueName]) => {
+    const entries = Array.isArray(from)
+      ? [...from.entries()]
+      : Object.entries(from).sort(([a], [b]) => (a < b ? -1 : 1));
+    return entries.map(([key, value]) => ({ [keyName]: key, [valueName]: value }));
+  }),
+  object_from_lists: define(['array', 'array'], ([keys, values]) =>
+    Object.fromEntries(
+      keys.map((key, at) => [
+        typeof key === 'object' ? fail('a key must be a string') : textOf(key),
+        values[at] ?? null,
+      ]),
+    ),
+  ),
+};
+
+function isExternal(host: string): boolean {
+  if (host === 'localhost') return false;
+  if (!isIP(host)) {
+    throw new LxpodError(
+      'unsupported',
+      `is_external_url() can't resolve ${show(host)}: policies never reach the network`,
+    );
+  }
+  const family = (address: string): 'ipv4' | 'ipv6' => (address.includes(':') ? 'ipv6' : 'ipv4');
+  const internal = new BlockList();
+  for (const [network = '', bits] of PRIVATE_ADDRESSES.map((range) => range.split('/'))) {
+    internal.addSubnet(network, Number(bits), family(network));
+  }
+  return !internal.check(host, family(host));
+}

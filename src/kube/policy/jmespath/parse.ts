@@ -1,0 +1,75 @@
+import { compile } from '@jmespath-community/jmespath';
+import { messageOf } from '../../../base/errors.ts';
+import { parseJson, withBigintsHidden } from '../../manifest/json-text.ts';
+import { isObject, own, show } from '../../manifest/json.ts';
+import { nearest } from '../../manifest/nearest.ts';
+import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH } from '../limits.ts';
+import { remember } from '../remember.ts';
+import { ExpressionError } from './errors.ts';
+import { FUNCTIONS, STANDARD_FUNCTIONS } from './functions.ts';
+
+export type Expression = ReturnType<typeof compile>;
+
+/** The library reads a later dialect too, in which `a-b` would quietly be a subtraction. */
+const LATER_SYNTAX = new Set(['Arithmetic', 'Unary', 'Ternary', 'LetExpression', 'Binding', 'Variable', 'Root']);
+const QUOTED = /"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|'(?:\\'|[^'])*'|['"`]/gs;
+
+/** Throws an `ExpressionError` for what Kyverno can't parse or call. */
+export const parseExpression = remember((text: string): Expression => {
+  try {
+    if (text.length > MAX_EXPRESSION_LENGTH) throw new Error(`it has more than ${MAX_EXPRESSION_LENGTH} characters`);
+    const expression = compileExactly(text.replace(QUOTED, keepBackslashes));
+    check(expression, 0);
+    return expression;
+  } catch (cause) {
+    const reason = cause instanceof RangeError ? 'it is nested too deeply' : messageOf(cause);
+    throw new ExpressionError(`${show(text)} is not valid JMESPath: ${reason.replace(/^Syntax error[:,] /, '')}`);
+  }
+});
+
+/** The library reads a literal with `JSON.parse`, which would round a large integer. */
+function compileExactly(text: string): Expression {
+  const literals = (text.match(QUOTED) ?? []).map(literalIn);
+  return withBigintsHidden(literals, (hidden) =>
+    compile(
+      text.replace(QUOTED, (quoted) => {
+        const literal = hidden.shift();
+        return literal === null ? quoted : `\`${JSON.stringify(literal).replaceAll('`', '\\u0060')}\``;
+      }),
+    ),
+  ) as Expression;
+}
+
+/** Null for what is no JSON in backticks, which the library then reads or refuses itself. */
+function literalIn(quoted: string): unknown {
+  try {
+    return quoted.startsWith('`') ? parseJson(quoted.slice(1, -1).replaceAll('\\`', '`')) : null;
+  } catch {
+    return null;
+  }
+}
+
+/** In Kyverno's raw strings a backslash escapes only a quote. In the library's it also escapes itself. */
+function keepBackslashes(quoted: string): string {
+  if (quoted.length === 1) throw new Error(`a ${quoted} is not closed`);
+  return quoted.startsWith("'") ? quoted.replace(/\\(?!')/g, '\\\\') : quoted;
+}
+
+function check(node: Expression, depth: number): void {
+  if (depth > MAX_EXPRESSION_DEPTH) throw new RangeError();
+  if (LATER_SYNTAX.has(node.type)) {
+    throw new Error('it has no arithmetic or variables, and a key with - or / in it needs double quotes');
+  }
+  if (node.type === 'Literal') return;
+  if (node.type === 'Function') checkCall(node.name, node.children.length);
+  for (const child of Object.values(node).flat()) if (isObject(child)) check(child as unknown as Expression, depth + 1);
+}
+
+function checkCall(name: string, count: number): void {
+  const wanted = own(FUNCTIONS, name)?.parameters.length;
+  if (wanted === undefined && !STANDARD_FUNCTIONS.includes(name)) {
+    const meant = nearest(name, [...Object.keys(FUNCTIONS), ...STANDARD_FUNCTIONS]);
+    throw new Error(`there is no function ${name}()${meant ? `, but there is ${meant}()` : ''}`);
+  }
+  if (wanted !== undefined && wanted !== count) throw new Error(`${name}() takes ${wanted} arguments, not ${count}`);
+}

@@ -1,0 +1,137 @@
+// JMESPath as Kyverno has it: the library's interpreter, with Kyverno's functions and its view of missing keys.
+import { type JSONValue, TreeInterpreter } from '@jmespath-community/jmespath';
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { isObject, type JsonObject, own, show } from '../../manifest/json.ts';
+import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
+import { ExpressionError, MissingKey } from './errors.ts';
+import { FUNCTIONS } from './functions.ts';
+import { type Expression, parseExpression } from './parse.ts';
+import { type Host, typeName } from './signature.ts';
+
+/** A map whose values are worked out when they are first read. */
+export abstract class LazyMap {
+  /** `undefined` for a key that it lacks. */
+  abstract read(key: string): unknown;
+  abstract readAll(): JsonObject;
+}
+
+type Library = typeof TreeInterpreter;
+type Value = Parameters<Library['visit']>[1];
+type Visited = ReturnType<Library['visit']>;
+
+/** The library's own comparisons take no bigint. */
+const ORDERS: Readonly<Record<string, (a: JsonNumber, b: JsonNumber) => boolean>> = {
+  GT: (a, b) => a > b,
+  GTE: (a, b) => a >= b,
+  LT: (a, b) => a < b,
+  LTE: (a, b) => a <= b,
+};
+
+// The library exports an instance of its interpreter, but not the class.
+class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
+  host!: Host;
+
+  override visit(node: Expression, value: Value): Visited {
+    this.host.budget.spend(1);
+    switch (node.type) {
+      case 'Field':
+        return (fieldOf(value, node.name) ?? null) as JSONValue;
+      case 'Current':
+      case 'Identity':
+        return value instanceof LazyMap ? (value.readAll() as JSONValue) : value;
+      case 'MultiSelectList':
+      case 'MultiSelectHash': {
+        const selected = value === null ? null : super.visit(node, value);
+        this.host.budget.spendOn(selected);
+        return selected;
+      }
+      case 'Flatten':
+        return super.visit({ ...node, child: this.#forgiving(node.child, value) }, null);
+      case 'FilterProjection':
+      case 'ValueProjection':
+        return super.visit({ ...node, left: this.#forgiving(node.left, value) }, null);
+      case 'Comparator': {
+        const order = own(ORDERS, node.name);
+        if (!order) return super.visit(node, value);
+        const [left, right]: unknown[] = [this.visit(node.left, value), this.visit(node.right, value)];
+        return isNumber(left) && isNumber(right) ? order(left, right) : null;
+      }
+      case 'Function': {
+        const isOurs = Object.hasOwn(FUNCTIONS, node.name);
+        const values = node.children.map((child) =>
+          isOurs && child.type === 'ExpressionReference'
+            ? (item: Value) => this.visit(child.child, item)
+            : this.visit(child, value),
+        );
+        return this.#call(node.name, values) as JSONValue;
+      }
+      default:
+        return super.visit(node, value);
+    }
+  }
+
+  /** Only along a plain path is a missing key an error: operators, projections and functions see null. */
+  strictly(node: Expression, value: unknown): unknown {
+    if (node.type === 'Subexpression' || node.type === 'IndexExpression') {
+      return this.strictly(node.right, this.strictly(node.left, value));
+    }
+    if (node.type !== 'Field' || !isObject(value)) return this.visit(node, value as Value);
+    const found = fieldOf(value, node.name);
+    if (found === undefined) throw new MissingKey(`unknown key ${show(node.name)}`);
+    return found;
+  }
+
+  /** Policies rely on `keys(missing)[?…]` being null. */
+  #forgiving(node: Expression, value: Value): Expression {
+    try {
+      return { type: 'Literal', value: this.visit(node, value) as JSONValue };
+    } catch (error) {
+      if (error instanceof ExpressionError) return { type: 'Literal', value: null };
+      throw error;
+    }
+  }
+
+  #call(name: string, values: unknown[]): unknown {
+    const { host } = this;
+    for (const value of values) {
+      if (typeof value === 'string') host.budget.spendOn(value);
+      else if (Array.isArray(value)) host.budget.spend(value.length);
+    }
+    try {
+      const known = own(FUNCTIONS, name);
+      if (!known) return this.runtime.callFunction(name, values as JSONValue[]) ?? null;
+      for (const [at, wanted] of known.parameters.entries()) {
+        const found = typeName(values[at]);
+        if (wanted !== 'any' && !wanted.includes(found))
+          throw new Error(`argument ${at + 1} is ${found}, not ${wanted}`);
+      }
+      const result = known.call(values, host) ?? null;
+      host.budget.spendOn(result);
+      return result;
+    } catch (cause) {
+      if (cause instanceof LxpodError || cause instanceof ExpressionError) throw cause;
+      throw new ExpressionError(`${name}(): ${messageOf(cause).replace(/^Invalid \w+: \w+\(\) /, '')}`, { cause });
+    }
+  }
+}
+
+function fieldOf(value: unknown, key: string): unknown {
+  if (value instanceof LazyMap) return value.read(key);
+  return isObject(value) ? own(value, key) : undefined;
+}
+
+const interpreter = new Interpreter();
+
+/** Throws `MissingKey` where a plain path leads nowhere. `data` may be a `LazyMap`. */
+export function search(expression: string, data: unknown, host: Host): unknown {
+  const outer = interpreter.host;
+  interpreter.host = host;
+  try {
+    return interpreter.strictly(parseExpression(expression), data);
+  } catch (error) {
+    if (error instanceof MissingKey) error.message += ` in ${show(expression)}`;
+    throw error;
+  } finally {
+    interpreter.host = outer;
+  }
+}

@@ -1,0 +1,132 @@
+import { randomInt } from 'node:crypto';
+import RandExp from 'randexp';
+import type { Matcher, RE2JS } from 're2js';
+import { compilePattern } from '../../manifest/custom/pattern.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
+import { isObject, own, show } from '../../manifest/json.ts';
+import { fromDecimal, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
+import { checkTextLength } from '../limits.ts';
+import { matchesWildcard } from '../wildcard.ts';
+import { define, type Functions, type Host } from './signature.ts';
+
+/** A text as it is, and anything else as JSON with its keys in order, as Go writes it. */
+export function textOf(value: unknown): string {
+  if (typeof value === 'string') return value;
+  if (typeof value !== 'object') return stringifyJson(value) ?? 'null';
+  return stringifyJson(value, (_key, each: unknown) =>
+    isObject(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
+  );
+}
+
+/** A decimal number, where JavaScript would also take an empty text, blanks and hexadecimal. */
+export function parseNumber(text: string): JsonNumber | undefined {
+  return /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/.test(text) ? fromDecimal(text) : undefined;
+}
+
+const TWO = ['string', 'string'] as const;
+const REGEX_REPLACE = ['string', 'string or number', 'string or number'] as const;
+
+export const TEXT: Functions = {
+  to_string: define(['any'], ([value]) => textOf(value)),
+  to_number: define(['any'], ([value]) => {
+    if (typeof value === 'string') return parseNumber(value);
+    return isNumber(value) ? value : null;
+  }),
+  join: define(['string', 'array'], ([glue, parts]) => {
+    if (!parts.every((part) => typeof part === 'string')) throw new Error('it joins only strings');
+    return join(parts, glue);
+  }),
+  compare: define(TWO, ([a, b]) => Buffer.compare(Buffer.from(a), Buffer.from(b))),
+  equal_fold: define(TWO, ([a, b]) => a.toLowerCase() === b.toLowerCase()),
+  to_upper: define(['string'], ([text]) => text.toUpperCase()),
+  to_lower: define(['string'], ([text]) => text.toLowerCase()),
+  trim: define(TWO, ([text, cutset]) => {
+    const [characters, cut] = [Array.from(text), new Set(cutset)];
+    const isKept = (character: string): boolean => !cut.has(character);
+    return characters.slice(characters.findIndex(isKept), characters.findLastIndex(isKept) + 1).join('');
+  }),
+  trim_prefix: define(TWO, ([text, prefix]) => (text.startsWith(prefix) ? text.slice(prefix.length) : text)),
+  truncate: define(['string', 'number'], ([text, length]) =>
+    Array.from(text)
+      .slice(0, Math.max(Number(length), 0))
+      .join(''),
+  ),
+  split: define(TWO, ([text, separator]) => (separator ? text.split(separator) : Array.from(text))),
+  replace: define([...TWO, 'string', 'number'], ([text, old, fresh, count]) =>
+    replace(text, { old, fresh, count: Number(count) }),
+  ),
+  replace_all: define([...TWO, 'string'], ([text, old, fresh]) => replace(text, { old, fresh, count: -1 })),
+  pattern_match: define(['string', 'string or number'], ([pattern, text]) => matchesWildcard(pattern, String(text))),
+  regex_match: define(['string', 'string or number'], ([regex, text], host) =>
+    matcherOf(regex, String(text), host).find(),
+  ),
+  regex_replace_all: define(REGEX_REPLACE, ([regex, text, template], host) =>
+    replaceMatches({ regex, text: String(text), host }, (match) => expand(String(template), match)),
+  ),
+  regex_replace_all_literal: define(REGEX_REPLACE, ([regex, text, fresh], host) =>
+    replaceMatches({ regex, text: String(text), host }, () => String(fresh)),
+  ),
+  random: define(['string'], ([regex]) => randomText(regex)),
+};
+
+export function randomText(regex: string): string {
+  if (regex === '') throw new Error('the pattern is empty');
+  // RE2 bounds counted repeats, and this bounds the open ones, however they nest.
+  regexOf(regex);
+  const generator = new RandExp(regex);
+  generator.max = (regex.match(/[*+]|,\}/g)?.length ?? 0) > 3 ? 0 : 10;
+  generator.randInt = (least, most) => randomInt(least, most + 1);
+  return generator.gen();
+}
+
+function join(parts: readonly string[], glue: string): string {
+  checkTextLength(parts.reduce((length, part) => length + part.length + glue.length, 0));
+  return parts.join(glue);
+}
+
+/** A negative count is for all. */
+function replace(text: string, { old, fresh, count }: { old: string; fresh: string; count: number }): string {
+  const parts = old ? text.split(old) : ['', ...Array.from(text), ''];
+  const changed = count < 0 ? parts.length : Math.trunc(count) + 1;
+  return [join(parts.slice(0, changed), fresh), ...parts.slice(changed)].join(old);
+}
+
+function regexOf(source: string): RE2JS {
+  const regex = compilePattern(source);
+  if (!regex) throw new Error(`${show(source)} is not a regular expression in RE2's syntax`);
+  return regex;
+}
+
+function matcherOf(source: string, text: string, { budget }: Host): Matcher {
+  // A search may take the text's length times the pattern's.
+  budget.spend((text.length * source.length) / 64);
+  return regexOf(source).matcher(text);
+}
+
+function replaceMatches(
+  { regex, text, host }: { regex: string; text: string; host: Host },
+  replacement: (match: Matcher) => string,
+): string {
+  const match = matcherOf(regex, text, host);
+  let [result, done, first] = ['', 0, true];
+  while (match.find()) {
+    host.budget.spend(10);
+    // Go passes over an empty match right after another match.
+    if (first || match.end() > done) result += text.slice(done, match.start()) + replacement(match);
+    checkTextLength(result.length);
+    [done, first] = [match.end(), false];
+  }
+  return result + text.slice(done);
+}
+
+/** `$1`, `${1}` and `${name}`. As in Go, `$1x` is the group named `1x`, and a group that isn't there is empty. */
+function expand(template: string, match: Matcher): string {
+  return template.replace(/\$(?:\$|\{(\w+)\}|(\w+))/g, (_all, braced?: string, bare?: string) => {
+    const name = braced ?? bare;
+    if (name === undefined) return '$';
+    const group = /^\d+$/.test(name)
+      ? Number(name)
+      : own(match.pattern().namedGroups() as Record<string, number>, name);
+    return group !== undefined && group <= match.groupCount() ? (match.group(group) ?? '') : '';
+  });
+}

@@ -1,0 +1,75 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { show } from '../../manifest/json.ts';
+import { BASELINE } from './baseline.ts';
+import type { Breach, Control } from './control.ts';
+import { type ContainerName, viewOf } from './place.ts';
+import { RESTRICTED } from './restricted.ts';
+
+const CONTROLS = { privileged: [], baseline: BASELINE, restricted: [...BASELINE, ...RESTRICTED] };
+
+export type Level = keyof typeof CONTROLS;
+
+/** One of the Pod Security Standards, as one version of Kubernetes defines it. */
+export interface Standard {
+  level: Level;
+  /** `latest`, or such as `v1.30`. */
+  version: string;
+}
+
+export interface Violation {
+  /** Such as `Host Ports`. */
+  control: string;
+  /** The API server's name for it, such as `hostPort`. */
+  reason: string;
+  /** Such as `spec.containers[0].ports[1].hostPort`. */
+  field: string;
+  /** The forbidden values. There are none if the fault is that the field is missing, or that it is there at all. */
+  values: string[];
+  container: ContainerName | undefined;
+  /** Such as `container "web" must not set ports[1].hostPort=80`. */
+  detail: string;
+}
+
+export const CONTROL_NAMES: readonly string[] = [...new Set(CONTROLS.restricted.map(({ name }) => name))];
+
+export const isLevel = (level: unknown): level is Level => typeof level === 'string' && Object.hasOwn(CONTROLS, level);
+
+export const isVersion = (version: unknown): version is string =>
+  typeof version === 'string' && /^(?:latest|v1\.(?:0|[1-9]\d*))$/.test(version);
+
+export function parseStandard(level: unknown, version: unknown = 'latest'): Standard {
+  if (!isLevel(level))
+    throw new LxpodError('invalid', `the level must be privileged, baseline or restricted, not ${show(level)}`);
+  if (!isVersion(version))
+    throw new LxpodError('invalid', `the version must be latest or such as v1.34, not ${show(version)}`);
+  return { level, version };
+}
+
+/** What a standard forbids in a Pod, or in a Pod template. */
+export function checkPod(pod: unknown, { level, version }: Standard): Violation[] {
+  const view = viewOf(pod, version === 'latest' ? Infinity : Number(version.slice('v1.'.length)));
+  const controls: readonly Control[] = CONTROLS[level];
+  const violations = controls
+    .filter(({ since = 0 }) => since <= view.minor)
+    .flatMap((control) => control.find(view).map((breach) => violationOf(control, breach)));
+  // Both standards forbid an unconfined seccomp profile, in the same words.
+  return [...new Map(violations.map((each) => [`${each.reason} ${each.field} ${each.detail}`, each])).values()];
+}
+
+function violationOf({ name, reason }: Control, { place, needs, values = [place.text] }: Breach): Violation {
+  const { field, container } = place;
+  const subject = container ? `container ${JSON.stringify(container.name)}` : 'pod';
+  const setting = field.replace(container ? /^spec\.[^.]+\./ : /^spec\./, '');
+  const found = values.filter(Boolean);
+  const demand = needs ? `set ${setting}=${needs}` : `not set ${setting}${found.length > 0 ? '=' : ''}${found.join()}`;
+  return { control: name, reason, field, values: found, container, detail: `${subject} must ${demand}` };
+}
+
+/** In the API server's form: `PodSecurity "baseline:latest": hostPort (container "web" must not …)`. */
+export function describeViolations(violations: readonly Violation[], { level, version }: Standard): string {
+  const reasons = [...new Set(violations.map(({ reason }) => reason))].map((reason) => {
+    const details = violations.flatMap((each) => (each.reason === reason ? [each.detail] : []));
+    return `${reason} (${details.join('; ')})`;
+  });
+  return `PodSecurity "${level}:${version}": ${reasons.join(', ')}`;
+}

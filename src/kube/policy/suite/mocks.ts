@@ -1,0 +1,111 @@
+// An environment out of files, in place of a cluster, a registry and other services.
+import { LxpodError } from '../../../base/errors.ts';
+import { resourcesOf } from '../../manifest/catalog.ts';
+import { type JsonObject, show } from '../../manifest/json.ts';
+import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
+import { environmentOf, lookupsIn } from '../environment.ts';
+import { parseImageName } from '../image-name.ts';
+import { search } from '../jmespath/search.ts';
+import { Budget } from '../limits.ts';
+import type { AnyObject, Environment, Requester, ResourceType } from '../types.ts';
+import {
+  type CallMock,
+  CONTEXT,
+  type ContextFile,
+  type GlobalEntry,
+  USER,
+  type UserFile,
+  type Values,
+} from './files.ts';
+import type { Reader } from './reader.ts';
+
+export interface Mocks {
+  readonly objects: readonly AnyObject[];
+  readonly images?: readonly (JsonObject & { image: string })[];
+  readonly values?: Values;
+  readonly calls?: readonly CallMock[];
+  readonly globals?: readonly GlobalEntry[];
+}
+
+export async function readUser(reader: Reader, file: string | undefined): Promise<Requester | undefined> {
+  const [first] = await reader.documents<UserFile>(file, USER);
+  return first && { ...first.value.userInfo, roles: first.value.roles, clusterRoles: first.value.clusterRoles };
+}
+
+export async function readContext(
+  reader: Reader,
+  file: string | undefined,
+): Promise<Pick<Mocks, 'objects' | 'images'>> {
+  const specs = (await reader.documents<ContextFile>(file, CONTEXT)).map(({ value }) => value.spec ?? {});
+  const crds = await reader.manifests(...specs.flatMap((spec) => spec.crds ?? []));
+  return {
+    objects: [...crds.map(({ object }) => object), ...specs.flatMap((spec) => spec.resources ?? [])],
+    images: specs.flatMap((spec) => spec.images ?? []),
+  };
+}
+
+export function customTypesIn(objects: readonly AnyObject[]): ResourceType[] {
+  return (objects as Partial<CustomResourceDefinition>[])
+    .filter(({ kind, spec }) => kind === 'CustomResourceDefinition' && spec?.names && Array.isArray(spec.versions))
+    .flatMap((crd) => resourcesOf(crd as CustomResourceDefinition));
+}
+
+export function mockEnvironment({ objects, images = [], values = {}, calls = [], globals = [] }: Mocks): Environment {
+  const namespaces = [
+    ...(values.namespaces ?? []),
+    ...(values.namespaceSelector ?? []).map((metadata) => ({ metadata })),
+  ].map((namespace) => ({ ...namespace, apiVersion: 'v1', kind: 'Namespace' }));
+  const bare = environmentOf();
+  return environmentOf({
+    ...lookupsIn([...namespaces, ...objects], customTypesIn(objects)),
+    values: (scope) => valuesFor(values, scope),
+    image(reference) {
+      const found = images.find(({ image }) => image === reference);
+      if (!found) return bare.image(reference);
+      const { registry, path: repository, tag, digest } = parseImageName(reference) ?? {};
+      return { registry, repository, identifier: digest ?? tag, configData: found['config'], ...found };
+    },
+    call(call) {
+      const isAsked = ({ url, urlPath, method = call.method }: CallMock): boolean =>
+        (url ?? urlPath) === call.url && method.toUpperCase() === call.method;
+      const { response } = calls.find(isAsked) ?? {};
+      if (!response) return bare.call(call);
+      const { statusCode = 200, body = null } = response;
+      if (statusCode >= 300)
+        throw new LxpodError('unavailable', `${show(call.url)} answered with status ${statusCode}`);
+      return body;
+    },
+    globalContext(name, projection) {
+      const entry = globals.find((each) => each.name === name);
+      return entry ? project(entry, projection) : bare.globalContext(name);
+    },
+  });
+}
+
+function valuesFor({ globalValues, policies = [] }: Values, scope: Parameters<Environment['values']>[0]): JsonObject {
+  const values: JsonObject = { ...globalValues };
+  for (const { name, resources = [], rules = [] } of policies) {
+    if (name !== scope.policy) continue;
+    for (const each of resources) if (each.name === scope.resource) Object.assign(values, each.values);
+    for (const { name: rule, values: own, foreachValues = {} } of rules) {
+      if (![rule, `autogen-${rule}`, `autogen-cronjob-${rule}`].includes(scope.rule)) continue;
+      Object.assign(
+        values,
+        own,
+        Object.fromEntries(
+          Object.entries(foreachValues).map(([key, list]) => [key, list[scope.element ?? 0] ?? list[0]]),
+        ),
+      );
+    }
+  }
+  return values;
+}
+
+function project({ data, resources, fieldPath, projections }: GlobalEntry, wanted: string | undefined): unknown {
+  const select = (path: string, from: unknown): unknown => search(path, from, { budget: new Budget(), now: Date.now });
+  const whole = fieldPath ? select(fieldPath, data ?? resources) : (data ?? resources);
+  if (!projections?.length) return whole;
+  const projection = projections.find(({ name }) => name === wanted);
+  if (projection) return select(projection.path, whole);
+  return Object.fromEntries(projections.map(({ name, path }) => [name, select(path, whole)]));
+}

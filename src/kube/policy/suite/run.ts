@@ -1,0 +1,58 @@
+import { readdirSync, statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { emptyFile, type Finding, hasErrors } from '../../manifest/finding.ts';
+import { TEST, type TestFile } from './files.ts';
+import { type Case, judgeSuite } from './judge.ts';
+import { loadSuite } from './load.ts';
+import { Reader } from './reader.ts';
+
+export interface SuiteResult {
+  readonly file: string;
+  readonly name: string;
+  /** A failed one has the line of its expected result. */
+  readonly cases: readonly (Case & { line?: number })[];
+  /** What kept the test from running. It then has no cases, and counts as one failure. */
+  readonly errors: readonly Finding[];
+}
+
+const TEST_FILE = /^kyverno-test\.ya?ml$/;
+
+/** The tests below a folder, in hidden folders too. Links to folders are not followed, as they may loop. */
+export function findTests(path: string): string[] {
+  const below = (folder: string): string[] =>
+    readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+      if (!entry.isDirectory()) return TEST_FILE.test(entry.name) ? [join(folder, entry.name)] : [];
+      return entry.name === '.git' || entry.name === 'node_modules' ? [] : below(join(folder, entry.name));
+    });
+  let found: string[];
+  try {
+    found = statSync(path).isDirectory() ? below(path).sort() : [path];
+  } catch (cause) {
+    throw new LxpodError('not-found', `can't read ${path}: ${messageOf(cause)}`, { cause });
+  }
+  if (found.length === 0) throw new LxpodError('not-found', `there is no kyverno-test.yaml below ${path}`);
+  return found;
+}
+
+export async function runTest(file: string): Promise<SuiteResult> {
+  const reader = new Reader(dirname(file));
+  const tests = await reader.documents<TestFile>(basename(file), TEST);
+  const cases: SuiteResult['cases'][number][] = [];
+  for (const { value, manifest } of tests) {
+    const suite = await loadSuite(value, reader);
+    if (hasErrors(reader.findings)) break;
+    const lineOf = ({ index }: Case): number => manifest.locate(['results', index]).line;
+    cases.push(...judgeSuite(suite).map((each) => (each.failure ? { ...each, line: lineOf(each) } : each)));
+  }
+  const errors = reader.findings.filter(({ severity }) => severity === 'error');
+  if (tests.length === 0 && errors.length === 0) errors.push(emptyFile(file, 'there is no test in it'));
+  const name = tests[0]?.value.metadata?.name ?? tests[0]?.value.name ?? file;
+  return { file, name, cases: errors.length > 0 ? [] : cases, errors };
+}
+
+export function countResults(suites: readonly SuiteResult[]): { passed: number; failed: number } {
+  const cases = suites.flatMap((suite) => suite.cases);
+  const passed = cases.filter(({ failure }) => !failure).length;
+  return { passed, failed: cases.length - passed + suites.filter(({ errors }) => errors.length > 0).length };
+}

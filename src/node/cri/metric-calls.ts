@@ -1,0 +1,82 @@
+// The metrics have cAdvisor's names and labels, so that dashboards keep working when kubelet takes them from CRI.
+import { create } from '@bufbuild/protobuf';
+import type { ContainerStats, InterfaceStats, Sandbox, Usage } from '../../runtime/types.ts';
+import { type Metric, MetricSchema, MetricType } from './api.gen.ts';
+import { selectContainers } from './select.ts';
+import type { Backend, Calls } from './service.ts';
+import { ofEach } from './stats-calls.ts';
+import { count } from './values.ts';
+
+type Table<T> = readonly (readonly [name: string, help: string, read: (source: T) => number])[];
+
+const LABELS = ['container', 'id', 'image', 'name', 'namespace', 'pod'];
+
+const USAGE: Table<Usage> = [
+  ['container_cpu_usage_seconds_total', 'CPU time used, in seconds.', (it) => Math.floor(it.cpuNanoseconds / 1e9)],
+  ['container_memory_usage_bytes', 'Memory in use, caches included.', (it) => it.memory.usageBytes],
+  ['container_memory_working_set_bytes', 'Memory in use, less idle caches.', (it) => it.memory.workingSetBytes],
+  ['container_memory_rss', 'Anonymous memory, in bytes.', (it) => it.memory.rssBytes],
+  ['container_memory_swap', 'Swap in use, in bytes.', (it) => it.memory.swapBytes],
+  ['container_spec_memory_limit_bytes', 'The memory limit, or 0.', (it) => it.memory.limitBytes ?? 0],
+  ['container_processes', 'Processes that are running.', (it) => it.processes],
+];
+
+const DISK: Table<ContainerStats['writableLayer']> = [
+  ['container_fs_usage_bytes', 'The size of the writable layer.', (it) => it.bytes],
+];
+
+const NETWORK: Table<InterfaceStats> = [
+  ['container_network_receive_bytes_total', 'Bytes received.', (it) => it.rxBytes],
+  ['container_network_receive_errors_total', 'Errors in receiving.', (it) => it.rxErrors],
+  ['container_network_transmit_bytes_total', 'Bytes sent.', (it) => it.txBytes],
+  ['container_network_transmit_errors_total', 'Errors in sending.', (it) => it.txErrors],
+];
+
+export function metricCalls({ runtime }: Backend): Calls<'listMetricDescriptors' | 'listPodSandboxMetrics'> {
+  async function ofSandbox({ id, config }: Sandbox): Promise<object> {
+    const { usage, interfaces } = await runtime().sandboxStats(id);
+    const podLabels = ['', id, '', '', config.namespace, config.name];
+    const running = selectContainers(runtime(), { podSandboxId: id }).filter(({ state }) => state === 'running');
+    return {
+      podSandboxId: id,
+      metrics: [
+        ...measure(USAGE, usage, podLabels),
+        ...interfaces.flatMap((link) => measure(NETWORK, link, [...podLabels, link.name])),
+      ],
+      containerMetrics: await ofEach(running, async (container) => {
+        const stats = await runtime().containerStats(container.id);
+        const { name, image, imageName = image } = container.config;
+        const labels = [name, container.id, imageName, container.instance, config.namespace, config.name];
+        const metrics = [...measure(USAGE, stats.usage, labels), ...measure(DISK, stats.writableLayer, labels)];
+        return { containerId: container.id, metrics };
+      }),
+    };
+  }
+
+  return {
+    listMetricDescriptors: () => ({
+      descriptors: [
+        ...[...USAGE, ...DISK].map(([name, help]) => ({ name, help, labelKeys: LABELS })),
+        ...NETWORK.map(([name, help]) => ({ name, help, labelKeys: [...LABELS, 'interface'] })),
+      ],
+    }),
+    async listPodSandboxMetrics() {
+      const sandboxes = runtime().sandboxes();
+      return {
+        podMetrics: await ofEach(
+          sandboxes.filter(({ ready }) => ready),
+          ofSandbox,
+        ),
+      };
+    },
+  };
+}
+
+/** The timestamps stay 0, which is how CRI marks a value as read just now. */
+function measure<T>(table: Table<T>, source: T | undefined, labelValues: string[]): Metric[] {
+  if (source === undefined) return [];
+  return table.map(([name, , read]) => {
+    const metricType = name.endsWith('_total') ? MetricType.COUNTER : MetricType.GAUGE;
+    return create(MetricSchema, { name, metricType, labelValues, value: count(read(source)) });
+  });
+}

@@ -1,0 +1,52 @@
+import { messageOf } from '../../base/errors.ts';
+import { VERSION } from '../../base/version.ts';
+import type { Problems } from '../../runtime/types.ts';
+import { CgroupDriver } from './api.gen.ts';
+import { RUNTIME_HANDLERS } from './sandbox-config.ts';
+import type { Backend, Calls } from './service.ts';
+
+/** Kubelet refuses to start with any other. */
+const KUBELET_API_VERSION = '0.1.0';
+
+export function runtimeCalls(backend: Backend): Calls<'version' | 'status' | 'runtimeConfig' | 'updateRuntimeConfig'> {
+  async function problems(): Promise<Problems> {
+    try {
+      return await backend.runtime().problems();
+    } catch (error) {
+      return { engine: messageOf(error), network: 'it is set up once the runtime is ready' };
+    }
+  }
+
+  return {
+    version: () => ({
+      version: KUBELET_API_VERSION,
+      runtimeName: backend.name,
+      runtimeVersion: VERSION,
+      runtimeApiVersion: 'v1',
+    }),
+
+    async status() {
+      const { engine, network } = await problems();
+      const features = { recursiveReadOnlyMounts: true, userNamespaces: true };
+      return {
+        status: {
+          conditions: [
+            { type: 'RuntimeReady', status: !engine, reason: engine && 'EngineNotReady', message: engine },
+            { type: 'NetworkReady', status: !network, reason: network && 'NetworkPluginNotReady', message: network },
+          ],
+        },
+        runtimeHandlers: RUNTIME_HANDLERS.map((name) => ({ name, features })),
+        features: { supplementalGroupsPolicy: true },
+      };
+    },
+
+    runtimeConfig: () => ({
+      linux: { cgroupDriver: backend.cgroupDriver === 'systemd' ? CgroupDriver.SYSTEMD : CgroupDriver.CGROUPFS },
+    }),
+
+    updateRuntimeConfig({ runtimeConfig }) {
+      const cidr = runtimeConfig?.networkConfig?.podCidr;
+      if (cidr) backend.onPodCidr?.(cidr);
+    },
+  };
+}

@@ -1,0 +1,35 @@
+import type { DescMethod, MessageInitShape, MessageShape } from '@bufbuild/protobuf';
+import type { Images } from '../../runtime/image/types.ts';
+import type { Runtime } from '../../runtime/types.ts';
+import type { ImageService, RuntimeService } from './api.gen.ts';
+import type { StreamServer } from './stream-server.ts';
+
+/** What the calls stand on. `runtime` throws `unavailable`, with the reason, until there is one. */
+export interface Backend {
+  readonly name: string;
+  readonly cgroupDriver: Runtime['cgroupDriver'];
+  readonly runtime: () => Runtime;
+  readonly images: () => Images;
+  readonly streams: StreamServer;
+  /** Hears of the address range that the cluster has given this node. */
+  readonly onPodCidr?: (cidr: string) => void;
+}
+
+export interface Call<Reply> {
+  /** Aborts when the client gives up, or the daemon stops. */
+  readonly signal: AbortSignal;
+  /** For a call that answers with a stream. */
+  readonly send: (reply: Reply) => void;
+}
+
+type Methods = typeof RuntimeService.method & typeof ImageService.method;
+type Reply<M extends DescMethod> = MessageInitShape<M['output']>;
+
+export type Handler<M extends DescMethod> = (
+  request: MessageShape<M['input']>,
+  call: Call<Reply<M>>,
+) => Reply<M> | void | Promise<Reply<M> | void>;
+
+/** A handler for each of CRI's calls but checkpointing. The compiler sees to it that none is missing. */
+export type Handlers = { readonly [Name in Exclude<keyof Methods, 'checkpointContainer'>]: Handler<Methods[Name]> };
+export type Calls<Name extends keyof Handlers> = Pick<Handlers, Name>;

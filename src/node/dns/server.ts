@@ -1,0 +1,69 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { createServer, type Socket } from 'node:net';
+import { pipeline } from 'node:stream/promises';
+import type { Target } from '../proxy/routes.ts';
+import { framed, messagesOf } from './framing.ts';
+import { resolve, type Sources, type Transport } from './resolver.ts';
+
+/** Past these, a query that must be forwarded fails at once, and a connection is closed. */
+const MOST_FORWARDED = 500;
+const MOST_CONNECTIONS = 200;
+const IDLE_MS = 10_000;
+
+export async function serveDns(
+  { address, port }: Target,
+  sources: Sources,
+  onWarning: (error: unknown) => void,
+): Promise<{ close(): Promise<void> }> {
+  let forwarded = 0;
+  const forward: Sources['forward'] = async (query, transport) => {
+    if (forwarded >= MOST_FORWARDED) return undefined;
+    forwarded++;
+    return sources.forward(query, transport).finally(() => forwarded--);
+  };
+  const answer = (query: Buffer, transport: Transport): Promise<Buffer | undefined> =>
+    resolve(query, transport, { ...sources, forward }).catch((error: unknown) => {
+      onWarning(error);
+      return undefined;
+    });
+
+  let open = true;
+  const datagrams = createSocket('udp4', (query, peer) => {
+    // A client that has gone needs no answer.
+    void answer(query, 'udp').then(
+      (reply) => open && reply && peer.port > 0 && datagrams.send(reply, peer.port, peer.address, () => {}),
+    );
+  });
+  const connections = new Set<Socket>();
+  const streams = createServer({ allowHalfOpen: true }, (socket) => {
+    connections.add(socket.setTimeout(IDLE_MS, () => socket.destroy()));
+    async function* replies(): AsyncGenerator<Buffer> {
+      for await (const query of messagesOf(socket.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>)) {
+        const reply = await answer(query, 'tcp');
+        if (reply) yield framed(reply);
+      }
+    }
+    void pipeline(replies, socket)
+      .catch(() => socket.destroy())
+      .then(() => connections.delete(socket));
+  });
+  streams.maxConnections = MOST_CONNECTIONS;
+  const close = async (): Promise<void> => {
+    open = false;
+    datagrams.close();
+    streams.close();
+    for (const socket of connections) socket.destroy();
+  };
+
+  try {
+    await once(datagrams.bind(port, address), 'listening');
+    await once(streams.listen(port, address), 'listening');
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  datagrams.on('error', onWarning);
+  streams.on('error', onWarning);
+  return { close };
+}

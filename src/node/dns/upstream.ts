@@ -1,0 +1,43 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { connect, isIPv6 } from 'node:net';
+import type { Target } from '../proxy/routes.ts';
+import { framed, messagesOf } from './framing.ts';
+import type { Transport } from './resolver.ts';
+
+const PATIENCE_MS = 2000;
+
+/** Passes a query on, as it is, to one server after the other until one answers. */
+export async function askUpstream(
+  servers: readonly Target[],
+  query: Buffer,
+  transport: Transport,
+): Promise<Buffer | undefined> {
+  for (const server of servers) {
+    const ask = transport === 'udp' ? overUdp : overTcp;
+    const answer = await ask(server, query, AbortSignal.timeout(PATIENCE_MS)).catch(() => undefined);
+    if (answer?.subarray(0, 2).equals(query.subarray(0, 2))) return answer;
+  }
+  return undefined;
+}
+
+async function overUdp({ address, port }: Target, query: Buffer, signal: AbortSignal): Promise<Buffer> {
+  // A new socket has a new port, which a forged answer would have to guess.
+  const socket = createSocket(isIPv6(address) ? 'udp6' : 'udp4');
+  try {
+    socket.connect(port, address);
+    await once(socket, 'connect', { signal });
+    socket.send(query);
+    const [answer] = (await once(socket, 'message', { signal })) as [Buffer];
+    return answer;
+  } finally {
+    socket.close();
+  }
+}
+
+async function overTcp({ address, port }: Target, query: Buffer, signal: AbortSignal): Promise<Buffer | undefined> {
+  const socket = connect({ host: address, port, signal });
+  socket.write(framed(query));
+  for await (const answer of messagesOf(socket)) return answer;
+  return undefined;
+}

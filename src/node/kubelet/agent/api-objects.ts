@@ -1,0 +1,35 @@
+import { ignoring } from '../../../base/errors.ts';
+import { Cache, type CacheOptions, type Change } from '../../../client/cache.ts';
+import type { Client } from '../../../client/client.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { CONFIG_MAPS, SECRETS } from '../../../kube/types/types.ts';
+import type { ObjectName, ObjectSource } from '../worker/types.ts';
+
+/**
+ * ConfigMaps and Secrets from the API. The watches only tell of changes: they may lag behind that of the Pods, and a
+ * Pod must see what was applied before it.
+ */
+export async function apiObjects(
+  client: Client,
+  watch: Pick<CacheOptions<KubeObject>, 'signal' | 'onError'>,
+): Promise<ObjectSource> {
+  const listeners = new Set<(changed: ObjectName) => void>();
+  const tell = (kind: ObjectName['kind']) => (change: Change<KubeObject>) => {
+    const { name = '', namespace = '' } = (change.after ?? change.before)?.metadata ?? {};
+    for (const listener of listeners) listener({ kind, namespace, name });
+  };
+  await Promise.all([
+    Cache.open(client.resource(CONFIG_MAPS), { ...watch, onChange: tell('configMap') }),
+    Cache.open(client.resource(SECRETS), { ...watch, onChange: tell('secret') }),
+  ]);
+  return {
+    in: (namespace) => ({
+      configMap: (name) => client.resource(CONFIG_MAPS, namespace).get(name).catch(ignoring('not-found')),
+      secret: (name) => client.resource(SECRETS, namespace).get(name).catch(ignoring('not-found')),
+    }),
+    subscribe(listener) {
+      listeners.add(listener);
+      return () => void listeners.delete(listener);
+    },
+  };
+}

@@ -1,0 +1,76 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { Cache, type CacheOptions } from '../../../client/cache.ts';
+import type { Client } from '../../../client/client.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../../kube/manifest/kinds.ts';
+import { matchesLabels, requirementsOf } from '../../../kube/manifest/selector.ts';
+import { rootClaimNames } from '../../../kube/types/root-claims.ts';
+import { claimNameOf, claimNamesOf, CLAIMS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
+import type { Site } from '../placement.ts';
+import type { StoredPod } from '../spec.ts';
+import type { ClaimSource } from '../worker/types.ts';
+
+/** The claims of the local API, for placing Pods and for mounting their volumes. */
+export class Claims implements ClaimSource {
+  readonly #claims: Cache<PersistentVolumeClaim>;
+  readonly #volumes: Cache<PersistentVolume>;
+
+  static async open(
+    client: Client,
+    options: Pick<CacheOptions<KubeObject>, 'signal' | 'onError' | 'onChange'>,
+  ): Promise<Claims> {
+    return new Claims(
+      ...(await Promise.all([
+        Cache.open(client.resource(CLAIMS), options),
+        Cache.open(client.resource(PERSISTENT_VOLUMES), options),
+      ])),
+    );
+  }
+
+  private constructor(claims: Cache<PersistentVolumeClaim>, volumes: Cache<PersistentVolume>) {
+    this.#claims = claims;
+    this.#volumes = volumes;
+  }
+
+  volumeOf(pod: StoredPod, volume: Volume): PersistentVolume {
+    const bound = this.#lookUp(pod, volume);
+    if (typeof bound === 'string') throw new LxpodError('unavailable', bound);
+    return bound.volume;
+  }
+
+  /** Why the scheduler would leave the Pod Pending, in its words. */
+  obstacleFor(pod: StoredPod, site: Site): string | undefined {
+    const leaving = rootClaimNames(pod).find(
+      (name) => this.#claims.get(name, pod.metadata.namespace)?.metadata?.deletionTimestamp,
+    );
+    if (leaving) return `persistentvolumeclaim "${leaving}" is being deleted`;
+    for (const each of pod.spec.volumes?.filter((volume) => claimNameOf(pod, volume)) ?? []) {
+      const bound = this.#lookUp(pod, each);
+      if (typeof bound === 'string') return bound;
+      const { metadata: { name = '', namespace, deletionTimestamp } = {}, spec } = bound.claim;
+      if (deletionTimestamp) return `persistentvolumeclaim "${name}" is being deleted`;
+      const isRival = (other: StoredPod): boolean =>
+        other.metadata.namespace === namespace && claimNamesOf(other).includes(name);
+      if (spec?.accessModes?.includes('ReadWriteOncePod') && site.pods.some(isRival)) {
+        return '1 node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode';
+      }
+      const terms = bound.volume.spec?.nodeAffinity?.required?.nodeSelectorTerms;
+      if (terms && !terms.some((term) => matchesLabels(requirementsOf(term), site.labels))) {
+        return "1 node(s) didn't match PersistentVolume's node affinity";
+      }
+    }
+    return undefined;
+  }
+
+  #lookUp(pod: StoredPod, volume: Volume): { claim: PersistentVolumeClaim; volume: PersistentVolume } | string {
+    const name = claimNameOf(pod, volume) ?? '';
+    const claim = this.#claims.get(name, pod.metadata.namespace);
+    if (!claim) return `persistentvolumeclaim "${name}" not found`;
+    if (volume.ephemeral && !claim.metadata?.ownerReferences?.some(({ uid }) => uid === pod.metadata.uid)) {
+      return `persistentvolumeclaim "${name}" was not created for this pod`;
+    }
+    if (claim.status?.phase === 'Lost')
+      return `persistentvolumeclaim "${name}" bound to non-existent persistentvolume "${claim.spec?.volumeName}"`;
+    const bound = claim.status?.phase === 'Bound' && this.#volumes.get(claim.spec?.volumeName ?? '');
+    return bound ? { claim, volume: bound } : 'pod has unbound immediate PersistentVolumeClaims';
+  }
+}

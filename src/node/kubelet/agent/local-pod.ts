@@ -1,0 +1,161 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf } from '../../../base/errors.ts';
+import { monotonicNow } from '../../../base/host/clock.ts';
+import type { Client } from '../../../client/client.ts';
+import type { EventRecorder } from '../../../client/event-recorder.ts';
+import { withOthersConditions } from '../life/conditions.ts';
+import type { Reason } from '../life/view.ts';
+import { type Site, whyNotResized } from '../placement.ts';
+import { timerDelay } from '../probes/timeout.ts';
+import { type ContainerSpec, graceMs, hasEnded, type PodStatus, type StoredPod } from '../spec.ts';
+import { removePod } from '../worker/pod-remove.ts';
+import type { PodHost, PodObserver } from '../worker/types.ts';
+import { PodWorker } from '../worker/worker.ts';
+import { Coalesced } from './coalesce.ts';
+import type { ImageCollector } from './image-collector.ts';
+import { finishDeletion, writeStatus } from './pod-writes.ts';
+
+export interface LocalPodSurroundings {
+  readonly client: Client;
+  readonly host: PodHost;
+  readonly events: { readonly kubelet: EventRecorder; readonly scheduler: EventRecorder };
+  readonly images: ImageCollector;
+  /** The machine as it would be without the Pod of this UID. */
+  readonly siteFor: (uid: string) => Site;
+  /** The Pod takes less of the machine than it did. */
+  readonly onRoom: () => void;
+  readonly onGone: (uid: string) => void;
+}
+
+/** How long past its grace period a Pod may hold a shutdown up. */
+const SHUTDOWN_MARGIN_MS = 30_000;
+
+/** Joins a Pod in the API to its worker: changes go one way, and statuses and Events the other. */
+export class LocalPod {
+  readonly worker: PodWorker;
+  /** The worker's latest, which the API may not have yet. */
+  status: PodStatus | undefined;
+  readonly #surroundings: LocalPodSurroundings;
+  readonly #sync: Coalesced;
+  /** Nothing once it has gone from the API. */
+  #stored: StoredPod | undefined;
+  #resizeRefusal: Reason | undefined;
+  #isDeleted = false;
+  #isDown = false;
+
+  /** The caller goes on with `update`, before the worker takes its first step. */
+  static async open(pod: StoredPod, surroundings: LocalPodSurroundings): Promise<LocalPod> {
+    const { host, events, images } = surroundings;
+    const observer: PodObserver = {
+      status: (status) => local.#report(status),
+      event: (occurrence) =>
+        events.kubelet.record({ apiVersion: 'v1', kind: 'Pod', metadata: pod.metadata }, occurrence),
+      setback: (action, error) => action.type.includes('remove') && host.onWarning(error),
+      pulled: (_, image, isNew) => void images.notePull(image, isNew).catch(host.onWarning),
+    };
+    const local = new LocalPod(await PodWorker.open(host, pod, observer), surroundings);
+    return local;
+  }
+
+  private constructor(worker: PodWorker, surroundings: LocalPodSurroundings) {
+    this.worker = worker;
+    this.#surroundings = surroundings;
+    this.#sync = new Coalesced(() => this.#tellApi(), surroundings.host.onWarning);
+  }
+
+  get takesRoom(): boolean {
+    return !hasEnded(this.status ?? this.#stored?.status);
+  }
+
+  /** With no Pod, it has gone from the API. */
+  update(pod: StoredPod | undefined): void {
+    this.#stored = pod;
+    if (pod) this.#grant(pod);
+    const isDeleted = !pod || pod.metadata.deletionTimestamp !== undefined;
+    // An end in the API is final, whatever a power cut has left of the machine's own records.
+    if (isDeleted || hasEnded(pod.status)) {
+      const grace = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : graceMs(pod);
+      this.worker.stop({ cause: 'deletion', killAt: monotonicNow() + grace });
+    }
+    if (isDeleted && !this.#isDeleted) {
+      this.#isDeleted = true;
+      void this.worker.down.then(() => {
+        this.#isDown = true;
+        return this.#sync.request();
+      });
+    }
+    void this.#sync.request();
+  }
+
+  retryResize(): void {
+    if (this.#stored && this.#resizeRefusal?.reason === 'Deferred') this.#grant(this.#stored);
+  }
+
+  async close({ stopPods }: { stopPods: boolean }): Promise<void> {
+    if (stopPods) {
+      const grace = graceMs(this.worker.pod);
+      this.worker.stop({ cause: 'shutdown', killAt: monotonicNow() + grace });
+      await Promise.race([this.worker.down, sleep(timerDelay(grace + SHUTDOWN_MARGIN_MS), undefined, { ref: false })]);
+    }
+    await this.worker.close();
+    await this.#sync.request();
+    await this.#sync.close();
+  }
+
+  /** Passes a change on to the worker, but for resources that the machine has no room for. */
+  #grant(pod: StoredPod): void {
+    const { siteFor, events, onRoom } = this.#surroundings;
+    const unresized = withResourcesOf(this.worker.pod, pod);
+    const asksForResize = !isDeepStrictEqual(unresized.spec, pod.spec);
+    const refusal = asksForResize ? whyNotResized(pod, siteFor(pod.metadata.uid)) : undefined;
+    if (refusal && refusal.reason !== this.#resizeRefusal?.reason) {
+      events.kubelet.record(pod, { type: 'Warning', reason: `Resize${refusal.reason}`, message: refusal.message });
+    }
+    this.#resizeRefusal = refusal;
+    this.worker.update(refusal ? unresized : pod, refusal);
+    if (asksForResize && !refusal) onRoom();
+  }
+
+  #report(status: PodStatus): void {
+    const tookRoom = this.takesRoom;
+    this.status = status;
+    if (tookRoom && !this.takesRoom) this.#surroundings.onRoom();
+    void this.#sync.request();
+  }
+
+  async #tellApi(): Promise<void> {
+    const { client, host, events, onGone } = this.#surroundings;
+    const pod = this.#stored;
+    if (pod && this.status && !hasEnded(pod.status)) {
+      if (!(await writeStatus(client, pod, withOthersConditions(this.status, pod.status)))) return;
+    }
+    if (!this.#isDown) return;
+    const { uid } = this.worker.pod.metadata;
+    await this.worker.close();
+    await this.worker.keepRoots();
+    await removePod(host, uid).catch((error: unknown) => {
+      const message = `error removing pod: ${messageOf(error)}`;
+      if (pod) events.kubelet.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
+      throw error;
+    });
+    if (pod) await finishDeletion(client, pod);
+    onGone(uid);
+  }
+}
+
+/** `pod`, with the resources that its containers have in `granted`. */
+function withResourcesOf(granted: StoredPod, pod: StoredPod): StoredPod {
+  const revert = (containers: ContainerSpec[], earlier: ContainerSpec[] = []): ContainerSpec[] =>
+    containers.map((container, index) => {
+      const resources = earlier[index]?.resources;
+      return isDeepStrictEqual(resources, container.resources) ? container : { ...container, resources };
+    });
+  const { containers, initContainers } = pod.spec;
+  const spec = {
+    ...pod.spec,
+    containers: revert(containers, granted.spec.containers),
+    ...(initContainers && { initContainers: revert(initContainers, granted.spec.initContainers) }),
+  };
+  return { ...pod, spec };
+}

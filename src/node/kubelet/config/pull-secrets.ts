@@ -1,0 +1,67 @@
+import { LxpodError } from '../../../base/errors.ts';
+import type { Secret } from '../../../kube/manifest/kinds.ts';
+import type { Credentials } from '../../../runtime/image/types.ts';
+
+interface Login {
+  readonly username?: string;
+  readonly password?: string;
+  readonly auth?: string;
+}
+
+type Logins = Readonly<Record<string, Login | null>>;
+
+const DOCKER_HUB = /^(index|registry-1)\.docker\.io$/;
+
+/** The logins in a Secret that apply to a repository such as `docker.io/library/nginx`, the most specific first. */
+export function credentialsFor(repository: string, secret: Secret): Credentials[] {
+  const fitting = Object.entries(loginsOf(secret)).flatMap(([address, login]) => {
+    const place = placeOf(address);
+    return login && covers(place, placeOf(repository)) ? [{ place, login }] : [];
+  });
+  return fitting.sort((a, b) => b.place.path.length - a.place.path.length).map(({ login }) => credentialsOf(login));
+}
+
+function loginsOf({ type, data = {}, metadata }: Secret): Logins {
+  const parse = (key: string): unknown => {
+    try {
+      return JSON.parse(Buffer.from(data[key] ?? '', 'base64').toString());
+    } catch {
+      // The parser's own message would quote the secret.
+      throw new LxpodError('invalid', `the key ${key} of the Secret ${metadata?.name} is not JSON`);
+    }
+  };
+  if (type === 'kubernetes.io/dockercfg') return (parse('.dockercfg') as Logins | null) ?? {};
+  if (type !== 'kubernetes.io/dockerconfigjson') return {};
+  return (parse('.dockerconfigjson') as { auths?: Logins } | null)?.auths ?? {};
+}
+
+interface Place {
+  readonly labels: readonly string[];
+  readonly port: string;
+  readonly path: string;
+}
+
+function placeOf(address: string): Place {
+  const [, host = '', port = '', path = ''] = /^(?:https?:\/\/)?([^/]*?)(:\d+)?(\/.*)?$/s.exec(address) ?? [];
+  return { labels: host.replace(DOCKER_HUB, 'docker.io').split('.'), port, path };
+}
+
+/** As in kubelet, `*` stands for part or all of one label of the host, and a path is a prefix. */
+function covers(pattern: Place, target: Place): boolean {
+  const fits = (glob: string, label = ''): boolean => {
+    const [start = '', end] = glob.split('*');
+    return end === undefined ? glob === label : label.startsWith(start) && label.slice(start.length).endsWith(end);
+  };
+  return (
+    pattern.port === target.port &&
+    pattern.labels.length === target.labels.length &&
+    pattern.labels.every((glob, index) => fits(glob, target.labels[index])) &&
+    target.path.startsWith(pattern.path.replace(/^\/v[12]\//, '/'))
+  );
+}
+
+function credentialsOf({ auth, username, password }: Login): Credentials {
+  if (!auth) return { username, password };
+  const [name, ...rest] = Buffer.from(auth, 'base64').toString().split(':');
+  return { username: name, password: rest.join(':') };
+}

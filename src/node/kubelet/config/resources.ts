@@ -1,0 +1,88 @@
+// From requests and limits to what a Pod takes of the machine, and to the settings of its cgroups.
+import { qosClass, totalOfContainers } from '../../../kube/manifest/pod-resources.ts';
+import { quantityMillis, quantityValue } from '../../../kube/manifest/quantity.ts';
+import type { Resources } from '../../../runtime/config.ts';
+import { type ContainerSpec, type Member, membersOf, type StoredPod } from '../spec.ts';
+
+/** By resource name: thousandths of a core for `cpu`, and bytes or pieces for the rest. */
+export type Amounts = Readonly<Record<string, number>>;
+
+type Quantities = Readonly<Record<string, string>>;
+
+const CPU_PERIOD = 100_000;
+const MIN_QUOTA = 1000;
+const SHARES = { min: 2, max: 262_144, perCore: 1024 };
+
+export function amountOf(resource: string, quantity: string): number {
+  return resource === 'cpu' ? quantityMillis(quantity) : quantityValue(quantity);
+}
+
+export function amountsOf(quantities: Quantities = {}): Amounts {
+  return Object.fromEntries(Object.entries(quantities).map(([name, quantity]) => [name, amountOf(name, quantity)]));
+}
+
+export function sum(a: Amounts, b: Amounts): Amounts {
+  return Object.fromEntries(Object.keys({ ...a, ...b }).map((name) => [name, (a[name] ?? 0) + (b[name] ?? 0)]));
+}
+
+/** The most that the Pod needs of the machine at any one time. */
+export function podRequests({ spec }: StoredPod): Amounts {
+  return sum(
+    amountsOf({ ...totalOfContainers(spec, 'requests'), ...spec.resources?.requests }),
+    amountsOf(spec.overhead),
+  );
+}
+
+/** The limits that bind the whole Pod: its own, and those that every container has. */
+export function podLimits(pod: StoredPod): Amounts {
+  const lasting = membersOf(pod).filter(({ role }) => role !== 'ephemeral');
+  const totals = Object.entries(totalOfContainers(pod.spec, 'limits'));
+  const binding = totals.filter(([name]) => lasting.every(({ spec }) => spec.resources?.limits?.[name]));
+  return amountsOf({ ...Object.fromEntries(binding), ...pod.spec.resources?.limits });
+}
+
+/** A container with no limit of its own has the Pod's. */
+export function limitsOf(pod: StoredPod, spec: ContainerSpec): Amounts {
+  const own = Object.entries(amountsOf(spec.resources?.limits)).filter(([, amount]) => amount > 0);
+  return { ...amountsOf(pod.spec.resources?.limits), ...Object.fromEntries(own) };
+}
+
+function cgroupSettings(requests: Amounts, { cpu, memory, ...others }: Amounts): Resources {
+  const shares = Math.floor(((requests.cpu ?? 0) * SHARES.perCore) / 1000);
+  const hugepages = Object.entries(others)
+    .filter(([name]) => name.startsWith('hugepages-'))
+    .map(([name, bytes]): [string, number] => [name.replace('hugepages-', '').replace('i', 'B'), bytes]);
+  return {
+    cpuShares: Math.min(Math.max(shares, SHARES.min), SHARES.max),
+    ...(cpu && { cpuPeriod: CPU_PERIOD, cpuQuota: Math.max((cpu * CPU_PERIOD) / 1000, MIN_QUOTA) }),
+    ...(memory && { memoryBytes: memory, memorySwapBytes: memory }),
+    ...(hugepages.length > 0 && { hugepages: Object.fromEntries(hugepages) }),
+  };
+}
+
+export function containerResources(pod: StoredPod, spec: ContainerSpec): Resources {
+  return cgroupSettings(amountsOf(spec.resources?.requests), limitsOf(pod, spec));
+}
+
+/** The containers' own limits already bound their sum, so only the Pod's are set here. */
+export function sandboxResources(pod: StoredPod): Resources {
+  return cgroupSettings(podRequests(pod), amountsOf(pod.spec.resources?.limits));
+}
+
+/** Which of `cpu` and `memory` a running container has other than its Pod now asks. */
+export function changedResources(pod: StoredPod, spec: ContainerSpec, actual: Resources = {}): string[] {
+  const wanted = containerResources(pod, spec);
+  const differs = (key: keyof Resources): boolean => wanted[key] !== undefined && wanted[key] !== actual[key];
+  return [
+    ...(differs('cpuShares') || differs('cpuQuota') ? ['cpu'] : []),
+    ...(differs('memoryBytes') ? ['memory'] : []),
+  ];
+}
+
+/** The more of the machine's memory a container has requested, the later the kernel kills it. */
+export function oomScoreOf(pod: StoredPod, { spec }: Member, capacity: Amounts): number {
+  const qos = qosClass(pod.spec);
+  if (qos !== 'Burstable') return qos === 'Guaranteed' ? -997 : 1000;
+  const share = Math.floor((1000 * (amountsOf(spec.resources?.requests).memory ?? 0)) / (capacity.memory ?? Infinity));
+  return Math.min(Math.max(1000 - share, 3), 999);
+}

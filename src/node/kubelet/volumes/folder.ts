@@ -1,0 +1,42 @@
+import { chmod, chown, mkdir, rename, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { runProgram } from '../../../base/host/program.ts';
+
+export interface FolderOptions {
+  /** As an emptyDir's: empty for the disk, `Memory`, `HugePages` or `HugePages-SIZE`. */
+  readonly medium?: string;
+  /** The size of a file system in memory. */
+  readonly bytes: number;
+  readonly fsGroup?: number;
+}
+
+export const SET_GROUP_ID = 0o2000;
+const STICKY = 0o1000;
+
+/** Makes an empty folder that any user may write to. One that is there is left as the containers have made it. */
+export async function makeVolumeFolder(folder: string, { medium, bytes, fsGroup }: FolderOptions): Promise<void> {
+  const mode = 0o777 | (fsGroup === undefined ? 0 : SET_GROUP_ID);
+  const existing = await stat(folder).catch(ignoring('ENOENT'));
+  if (!medium) {
+    if (existing) return;
+    // A crash must not leave a folder with the wrong owner under the volume's name, which has no dot.
+    const draft = `${folder}.draft`;
+    await mkdir(draft, { recursive: true });
+    await chown(draft, -1, fsGroup ?? -1);
+    await chmod(draft, mode);
+    return rename(draft, folder);
+  }
+  if (existing && existing.dev !== (await stat(dirname(folder))).dev) return;
+  const [type, option] = fileSystemFor(medium, bytes);
+  await mkdir(folder, { recursive: true });
+  const options = ['nodev', `mode=${(mode | STICKY).toString(8)}`, `gid=${fsGroup ?? 0}`, ...option];
+  await runProgram('mount', ['--no-mtab', '-t', type, '-o', options.join(','), type, folder]);
+}
+
+function fileSystemFor(medium: string, bytes: number): [type: string, options: string[]] {
+  if (medium === 'Memory') return ['tmpfs', [`size=${bytes}`]];
+  const huge = /^HugePages(?:-(\d+[KMG])i)?$/.exec(medium);
+  if (!huge) throw new LxpodError('invalid', `unknown storage medium "${medium}"`);
+  return ['hugetlbfs', huge[1] ? [`pagesize=${huge[1]}`] : []];
+}

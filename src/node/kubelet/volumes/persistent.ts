@@ -1,0 +1,71 @@
+// Volumes that outlive their Pod: what a claim is bound to, and NFS.
+import { existsSync } from 'node:fs';
+import { mkdir, realpath, stat } from 'node:fs/promises';
+import { isIPv6 } from 'node:net';
+import { join } from 'node:path';
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { mountsBelow } from '../../../base/host/mounts.ts';
+import { runProgram } from '../../../base/host/program.ts';
+import type { PersistentVolumeSpec, Volume } from '../../../kube/manifest/kinds.ts';
+import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
+import { OWN_FOLDER } from '../../../runtime/root/volume.ts';
+import { checkHostPath } from './host-path.ts';
+import { FOLDER_RIGHTS, giveTreeToGroup } from './ownership.ts';
+import type { PreparedVolume, VolumeContext } from './types.ts';
+
+const MOUNT_LIMIT_MS = 120_000;
+
+export async function preparePersistent(
+  spec: PersistentVolumeSpec,
+  readOnly: boolean,
+  context: VolumeContext,
+): Promise<PreparedVolume> {
+  const { hostPath, local, nfs, csi, mountOptions } = spec;
+  if (csi?.driver === ROOT_DRIVER) return { source: '', readOnly, isInstance: true };
+  if (nfs) return mountNfs({ ...nfs, readOnly: readOnly || nfs.readOnly }, context.folder, mountOptions);
+  if (mountOptions) throw new LxpodError('unsupported', 'mountOptions work only for NFS volumes');
+  if (hostPath) {
+    await checkHostPath(hostPath.path, hostPath.type ?? '');
+    return { source: hostPath.path, readOnly };
+  }
+  if (!local) throw new LxpodError('unsupported', 'the claim is bound to a volume that is not hostPath, local or nfs');
+
+  const found = await stat(local.path).catch(ignoring('ENOENT'));
+  const block = spec.volumeMode === 'Block';
+  if (!(block ? found?.isBlockDevice() : found?.isDirectory())) {
+    throw new LxpodError('invalid', `the volume's path ${local.path} is not a ${block ? 'block device' : 'folder'}`);
+  }
+  if (!block && !readOnly) await giveToGroup(local.path, context);
+  return { source: local.path, readOnly, block };
+}
+
+export async function mountNfs(
+  { server, path, readOnly = false }: NonNullable<Volume['nfs']>,
+  folder: string,
+  options: readonly string[] = [],
+): Promise<PreparedVolume> {
+  await mkdir(folder, { recursive: true });
+  if ((await mountsBelow(folder)).length === 0) {
+    const source = `${isIPv6(server) ? `[${server}]` : server}:${path}`;
+    const signal = AbortSignal.timeout(MOUNT_LIMIT_MS);
+    // mount(8) would take options such as `bind` for itself, and mount anything.
+    await runProgram(
+      'mount.nfs',
+      ['-o', ['retry=0', ...options, readOnly ? 'ro' : 'rw'].join(','), '--', source, folder],
+      { signal },
+    );
+  }
+  return { source: folder, readOnly };
+}
+
+/** Once for each Pod, which its folder for the volume records: a database that runs must not have its modes changed. */
+async function giveToGroup(link: string, { folder, fsGroup, fsGroupChangePolicy }: VolumeContext): Promise<void> {
+  if (fsGroup === undefined || existsSync(folder)) return;
+  const path = await realpath(link);
+  // A root that some Pod mounts elsewhere, to mend it, must keep its owners and modes too.
+  if (existsSync(join(path, OWN_FOLDER))) return;
+  const { gid, mode } = await stat(path);
+  const isRight = gid === fsGroup && (mode & FOLDER_RIGHTS) === FOLDER_RIGHTS;
+  if (fsGroupChangePolicy !== 'OnRootMismatch' || !isRight) await giveTreeToGroup(path, fsGroup);
+  await mkdir(folder, { recursive: true });
+}

@@ -1,0 +1,74 @@
+// Kubelet's layout, which programs that watch their configuration rely on: each name is a link through `..data`, a link
+// to the current version's folder. One rename of `..data` changes every file at once.
+import {
+  chmod,
+  chown,
+  mkdir,
+  mkdtemp,
+  readdir,
+  readFile,
+  realpath,
+  rename,
+  rm,
+  symlink,
+  writeFile,
+} from 'node:fs/promises';
+import { basename, dirname, join, relative } from 'node:path';
+import { ignoring } from '../../../base/errors.ts';
+import { SET_GROUP_ID } from './folder.ts';
+import type { Projection } from './types.ts';
+
+const CURRENT = '..data';
+const NEXT = '..data_tmp';
+const GROUP_READS = 0o440;
+
+export async function writeProjection(folder: string, files: Projection, fsGroup: number | undefined): Promise<void> {
+  const version = (await unchangedVersion(folder, files)) ?? (await publish(folder, files, fsGroup));
+  const names = new Set([...files.keys()].map((path) => path.split('/')[0] ?? path));
+  const present = await readdir(folder);
+  for (const name of names) if (!present.includes(name)) await symlink(`${CURRENT}/${name}`, join(folder, name));
+  for (const name of present) {
+    if (!names.has(name) && name !== CURRENT && name !== version) await rm(join(folder, name), { recursive: true });
+  }
+}
+
+/** The current version's name, if it holds exactly these files. */
+async function unchangedVersion(folder: string, files: Projection): Promise<string | undefined> {
+  const current = await realpath(join(folder, CURRENT)).catch(ignoring('ENOENT'));
+  if (!current) return undefined;
+  const entries = (await readdir(current, { recursive: true, withFileTypes: true })).filter((entry) => entry.isFile());
+  if (entries.length !== files.size) return undefined;
+  for (const entry of entries) {
+    const path = join(entry.parentPath, entry.name);
+    if (!files.get(relative(current, path))?.content.equals(await readFile(path))) return undefined;
+  }
+  return basename(current);
+}
+
+async function publish(folder: string, files: Projection, fsGroup: number | undefined): Promise<string> {
+  const stamp = new Date().toISOString().slice(0, 19).replace(/\D/g, '_');
+  const version = await mkdtemp(join(folder, `..${stamp}.`));
+  const own = async (path: string, mode: number, groupBits: number): Promise<void> => {
+    if (fsGroup !== undefined) await chown(path, -1, fsGroup);
+    await chmod(path, fsGroup === undefined ? mode : mode | groupBits);
+  };
+  try {
+    const folders = new Set([version]);
+    for (const [name, { content, mode, owner }] of files) {
+      const path = join(version, name);
+      if (!folders.has(dirname(path))) await mkdir(dirname(path), { recursive: true });
+      for (let parent = dirname(path); !folders.has(parent); parent = dirname(parent)) folders.add(parent);
+      await writeFile(path, content, { mode: 0o600 });
+      if (owner !== undefined) await chown(path, owner, -1);
+      await own(path, mode, GROUP_READS);
+    }
+    for (const path of folders) await own(path, 0o755, SET_GROUP_ID);
+    await rm(join(folder, NEXT), { force: true });
+    await symlink(basename(version), join(folder, NEXT));
+    await rename(join(folder, NEXT), join(folder, CURRENT));
+  } catch (error) {
+    await rm(version, { recursive: true, force: true });
+    throw error;
+  }
+  return basename(version);
+}

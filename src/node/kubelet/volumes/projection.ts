@@ -1,0 +1,76 @@
+// The files that a ConfigMap, Secret, downward or projected volume should hold.
+import { posix } from 'node:path';
+import type * as k8s from '@kubernetes/client-node';
+import { LxpodError } from '../../../base/errors.ts';
+import type { ProjectedFile, Projection, Volume, VolumeContext } from './types.ts';
+
+type Sources = k8s.V1ProjectedVolumeSource;
+type Item = { path: string; mode?: number; owner?: number; content: Buffer };
+type Context = Pick<VolumeContext, 'objects' | 'downward' | 'token' | 'user' | 'fsGroup'>;
+
+/** Each of the three simple kinds is a projected volume with one source. */
+export function sourcesOf({ configMap, secret, downwardAPI, projected }: Volume): Sources | undefined {
+  if (configMap) return { defaultMode: configMap.defaultMode, sources: [{ configMap }] };
+  if (secret) return { defaultMode: secret.defaultMode, sources: [{ secret: { ...secret, name: secret.secretName } }] };
+  if (downwardAPI) return { defaultMode: downwardAPI.defaultMode, sources: [{ downwardAPI }] };
+  return projected;
+}
+
+/** Of two files with one path, the later counts. */
+export async function projectionOf(
+  { sources = [], defaultMode = 0o644 }: Sources,
+  context: Context,
+): Promise<Projection> {
+  const items = await Promise.all(sources.map((source) => itemsOf(source, context)));
+  const entryOf = ({ path, mode = defaultMode, owner, content }: Item): [string, ProjectedFile] => [
+    posix.normalize(path).replace(/\/$/, ''),
+    { mode, owner, content },
+  ];
+  return new Map(items.flat().map(entryOf));
+}
+
+async function itemsOf(
+  { configMap, secret, downwardAPI, serviceAccountToken }: k8s.V1VolumeProjection,
+  { objects, downward, token, user, fsGroup }: Context,
+): Promise<Item[]> {
+  if (serviceAccountToken) {
+    // As under kubelet, a token is private wherever it is known who must read it.
+    const mode = user === undefined && fsGroup === undefined ? undefined : 0o600;
+    return [
+      { path: serviceAccountToken.path, mode, owner: user, content: Buffer.from(await token(serviceAccountToken)) },
+    ];
+  }
+  if (configMap) {
+    const found = await objects.configMap(configMap.name ?? '');
+    const values = found && new Map([...bytesOf(found.data, 'utf8'), ...bytesOf(found.binaryData, 'base64')]);
+    return chosen(configMap, values, { kind: 'configmap', noKey: 'configmap references non-existent config key' });
+  }
+  if (secret) {
+    const found = await objects.secret(secret.name ?? '');
+    const values = found && new Map(bytesOf(found.data, 'base64'));
+    return chosen(secret, values, { kind: 'secret', noKey: 'references non-existent secret key' });
+  }
+  return (downwardAPI?.items ?? []).map((item) => ({
+    path: item.path,
+    mode: item.mode,
+    content: Buffer.from(downward(item)),
+  }));
+}
+
+function bytesOf(data: Record<string, string> | undefined, encoding: BufferEncoding): [string, Buffer][] {
+  return Object.entries(data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]);
+}
+
+function chosen(
+  { name, items, optional }: k8s.V1ConfigMapProjection,
+  values: ReadonlyMap<string, Buffer> | undefined,
+  words: { kind: string; noKey: string },
+): Item[] {
+  if (!values && !optional) throw new LxpodError('not-found', `${words.kind} "${name}" not found`);
+  if (!items?.length) return [...(values ?? [])].map(([path, content]) => ({ path, content }));
+  return items.flatMap(({ key, path, mode }) => {
+    const content = values?.get(key);
+    if (!content && !optional) throw new LxpodError('not-found', `${words.noKey}: ${key}`);
+    return content ? [{ path, mode, content }] : [];
+  });
+}

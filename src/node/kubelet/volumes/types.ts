@@ -1,0 +1,52 @@
+import type * as k8s from '@kubernetes/client-node';
+import type { ConfigMap, PersistentVolume, Secret, Wire } from '../../../kube/manifest/kinds.ts';
+import type { Mount } from '../../../runtime/config.ts';
+
+export type Volume = Wire<k8s.V1Volume>;
+export type TokenProjection = k8s.V1ServiceAccountTokenProjection;
+
+/** Finds objects in the Pod's namespace. */
+export interface ObjectLookup {
+  configMap(name: string): Promise<ConfigMap | undefined>;
+  secret(name: string): Promise<Secret | undefined>;
+}
+
+/** What a volume needs to know of its Pod. */
+export interface VolumeContext {
+  /** The volume's own folder, for the kinds that need one. It may not exist yet. */
+  readonly folder: string;
+  readonly fsGroup?: number;
+  readonly fsGroupChangePolicy?: string;
+  /** Whom all the containers run as, if the Pod says so. */
+  readonly user?: number;
+  /** What the volume's claim is bound to. */
+  readonly bound: () => PersistentVolume;
+  /** The most that a volume in memory may hold. */
+  readonly memoryBytes: number;
+  readonly objects: ObjectLookup;
+  /** Gives the same token again, until that is due for replacement. */
+  readonly token: (wanted: TokenProjection) => Promise<string>;
+  readonly downward: (item: k8s.V1DownwardAPIVolumeFile) => string;
+  /** Makes sure that an image is on the machine, and returns its ID. */
+  readonly image: (name: string, pullPolicy: string | undefined) => Promise<string>;
+}
+
+export interface PreparedVolume {
+  readonly source: Mount['source'];
+  /** Whatever the mount says. */
+  readonly readOnly: boolean;
+  /** Whether it is a device, for `volumeDevices`. */
+  readonly block?: boolean;
+  /** Whether it is a kept root, which has no `source` and can only be mounted at `/`. */
+  readonly isInstance?: boolean;
+}
+
+export interface ProjectedFile {
+  readonly content: Buffer;
+  readonly mode: number;
+  /** Without it, root. */
+  readonly owner?: number;
+}
+
+/** By path within the volume. */
+export type Projection = ReadonlyMap<string, ProjectedFile>;

@@ -1,0 +1,16 @@
+import type { Runtime } from '../../../runtime/types.ts';
+
+/** Resolves when each of these containers has exited or is gone, or when `signal` aborts. */
+export function untilExited(runtime: Runtime, ids: readonly string[], signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const check = (): void => {
+      if (!signal?.aborted && runtime.containers().some(({ id, exit }) => !exit && ids.includes(id))) return;
+      unsubscribe();
+      signal?.removeEventListener('abort', check);
+      resolve();
+    };
+    const unsubscribe = runtime.subscribe(({ type }) => (type === 'stopped' || type === 'deleted') && check());
+    signal?.addEventListener('abort', check);
+    check();
+  });
+}

@@ -1,0 +1,44 @@
+import { join } from 'node:path';
+import { listMatching, POD_UID, SCOPE_NAME } from '../../../base/host/layout.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+
+/** The scope of the local API's Pods. */
+export const LOCAL_SCOPE = 'local';
+
+export function scopeFolder(paths: Paths, scope: string): string {
+  return join(paths.state, 'pods', scope);
+}
+
+export function scopesWithFiles(paths: Paths): Promise<string[]> {
+  return listMatching(scopeFolder(paths, ''), SCOPE_NAME);
+}
+
+/** The UIDs of the Pods that have files in a scope. */
+export function podsWithFiles(paths: Paths, scope: string): Promise<string[]> {
+  return listMatching(scopeFolder(paths, scope), POD_UID);
+}
+
+/** Where one Pod's files are. All of them go with `folder`. */
+export class PodFiles {
+  readonly folder: string;
+  readonly record: string;
+  readonly logs: string;
+
+  constructor(paths: Paths, scope: string, uid: string) {
+    this.folder = join(scopeFolder(paths, scope), uid);
+    this.record = join(this.folder, 'pod.json');
+    this.logs = join(this.folder, 'logs');
+  }
+
+  volume(name = ''): string {
+    return join(this.folder, 'volumes', name);
+  }
+
+  hosts(sandboxId: string): string {
+    return join(this.folder, `hosts.${sandboxId}`);
+  }
+
+  terminationMessage({ name, attempt = 0 }: { name: string; attempt?: number }): string {
+    return join(this.folder, `message.${name}.${attempt}`);
+  }
+}

@@ -1,0 +1,64 @@
+// What only one Pod on the machine can have, whichever `lxpod run` or daemon it belongs to: host ports and user IDs.
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LxpodError } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { withLock } from '../../../base/state/lock.ts';
+import { readRecord, removeWithDrafts, writeRecord } from '../../../base/state/record.ts';
+import type { PortMapping } from '../../../runtime/cni/types.ts';
+import type { IdMap } from '../../../runtime/config.ts';
+import { clashingPort, hostPortsOf } from '../config/ports.ts';
+import type { StoredPod } from '../spec.ts';
+
+interface Reservation {
+  readonly pod: string;
+  readonly ports: readonly PortMapping[];
+  readonly firstId?: number;
+}
+
+const FORMAT = 1;
+const IDS_PER_POD = 65_536;
+/** Above the engines' default maps and systemd's range for containers, and below 2^31, which trips up some programs. */
+const ID_RANGE = { first: 0x7000_0000, end: 0x7ffe_0000 };
+
+function folderOf(paths: Paths): string {
+  return join(paths.run, 'reservations');
+}
+
+/** Reserves the Pod's host ports, and returns its user namespace if it asks for one. */
+export async function reserve(paths: Paths, pod: StoredPod): Promise<IdMap | undefined> {
+  const ports = hostPortsOf(pod);
+  const ownsUsers = pod.spec.hostUsers === false;
+  if (ports.length === 0 && !ownsUsers) return undefined;
+  const folder = folderOf(paths);
+  const { uid, namespace, name } = pod.metadata;
+  return withLock(join(folder, 'lock'), {}, async () => {
+    const names = (await readdir(folder)).filter((file) => file.endsWith('.json') && file !== `${uid}.json`);
+    const records = await Promise.all(names.map((file) => readRecord<Reservation>(join(folder, file), FORMAT)));
+    const others = records.flatMap((record) => record ?? []);
+    for (const other of others) {
+      const port = clashingPort(ports, other.ports);
+      if (port) {
+        throw new LxpodError(
+          'exists',
+          `the host port ${port.hostPort}/${port.protocol} is taken by the Pod ${other.pod}`,
+        );
+      }
+    }
+    const firstId = ownsUsers ? freeIds(others) : undefined;
+    await writeRecord(join(folder, `${uid}.json`), FORMAT, { pod: `${namespace}/${name}`, ports, firstId });
+    if (firstId === undefined) return undefined;
+    const ranges = [{ containerId: 0, hostId: firstId, length: IDS_PER_POD }];
+    return { uids: ranges, gids: ranges };
+  });
+}
+
+export function unreserve(paths: Paths, uid: string): Promise<void> {
+  return removeWithDrafts(join(folderOf(paths), `${uid}.json`));
+}
+
+function freeIds(others: readonly Reservation[]): number {
+  const taken = new Set(others.map(({ firstId }) => firstId));
+  for (let id = ID_RANGE.first; id < ID_RANGE.end; id += IDS_PER_POD) if (!taken.has(id)) return id;
+  throw new LxpodError('unavailable', 'every range of user IDs is taken by another Pod');
+}

@@ -1,0 +1,27 @@
+import type { ConfigMap, Secret } from '../../../kube/manifest/kinds.ts';
+import type { ObjectLookup } from '../volumes/types.ts';
+import type { ObjectSource } from './types.ts';
+
+/** Looks objects up for one Pod, and tells when one that was asked for changes, whether it was there or not. */
+export class WatchedObjects implements ObjectLookup {
+  readonly close: () => void;
+  readonly #lookup: ObjectLookup;
+  readonly #asked = { configMap: new Set<string>(), secret: new Set<string>() };
+
+  constructor(source: ObjectSource, namespace: string, onChange: () => void) {
+    this.#lookup = source.in(namespace);
+    this.close = source.subscribe((changed) => {
+      if (changed.namespace === namespace && this.#asked[changed.kind].has(changed.name)) onChange();
+    });
+  }
+
+  configMap(name: string): Promise<ConfigMap | undefined> {
+    this.#asked.configMap.add(name);
+    return this.#lookup.configMap(name);
+  }
+
+  secret(name: string): Promise<Secret | undefined> {
+    this.#asked.secret.add(name);
+    return this.#lookup.secret(name);
+  }
+}

@@ -1,0 +1,99 @@
+// Writes lxpod's own nftables table. The script replaces all its rules in one transaction, and connections that are
+// open keep their targets, as the kernel decides at the first packet.
+import { contains, formatRange, parseRange } from '../../base/range.ts';
+import type { Bridge } from '../../runtime/cni/bridge.ts';
+import type { ServiceRange } from '../../runtime/cni/service-range.ts';
+import type { Entrance, Route, Target } from './routes.ts';
+
+export const TABLE = 'ip lxpod';
+
+export interface Setting {
+  readonly bridge: Bridge;
+  readonly services: ServiceRange;
+  /** Where lxpod's DNS server listens. */
+  readonly dns: Target;
+  /** The `kubernetes` Service, and where the daemon listens for it. */
+  readonly api?: { readonly service: Target; readonly listener: Target };
+  /** Whether packets between two Pods pass through netfilter, as with the module br_netfilter. */
+  readonly bridgeIsFiltered: boolean;
+}
+
+const LOOPBACK = '127.0.0.0/8';
+
+export function rulesFor(routes: readonly Route[], setting: Setting): string {
+  const { bridge, services, dns, api } = setting;
+  const toApi = api
+    ? [
+        `ip daddr ${api.service.address} tcp dport ${api.service.port} dnat to ${api.listener.address}:${api.listener.port}`,
+      ]
+    : [];
+  const chains = {
+    // The bridge may carry loopback addresses, for DNS and for node ports on localhost, but only once they are translated.
+    guard: [
+      hook('filter', 'prerouting', -300),
+      ...['daddr', 'saddr'].map((side) => `iifname "${bridge.name}" ip ${side} ${LOOPBACK} drop`),
+    ],
+    // Another machine may have a route to the Services, but the API is for this one's Pods.
+    arriving: [
+      hook('nat', 'prerouting', -100),
+      ...toApi.map((rule) => `iifname "${bridge.name}" ${rule}`),
+      `ip daddr != ${LOOPBACK} jump services`,
+    ],
+    leaving: [hook('nat', 'output', -100), ...toApi, 'jump services'],
+    services: [
+      ...['udp', 'tcp'].map(
+        (protocol) => `ip daddr ${services.dns} ${protocol} dport 53 dnat to ${dns.address}:${dns.port}`,
+      ),
+      ...routes.flatMap((route, index) =>
+        route.entrances.flatMap((entrance) => entranceRules(route, entrance, `port${index}`)),
+      ),
+      `ip daddr ${formatRange(services)} goto refuse`,
+    ],
+    refuse: ['meta l4proto tcp reject with tcp reset', 'reject'],
+    ...Object.fromEntries(routes.map((route, index) => [`port${index}`, targetRules(route)])),
+    replies: [hook('nat', 'postrouting', 100), ...masqueradeRules(routes, setting)],
+  };
+  const body = Object.entries(chains).map(
+    ([name, rules]) => `  chain ${name} {\n${rules.map((rule) => `    ${rule}\n`).join('')}  }\n`,
+  );
+  // Deleting the table would swap its hooks too, and a packet could slip between the old and the new.
+  return `table ${TABLE}\nflush table ${TABLE}\ntable ${TABLE} {\n${body.join('')}}\n`;
+}
+
+function hook(type: string, name: string, priority: number): string {
+  return `type ${type} hook ${name} priority ${priority};`;
+}
+
+function entranceRules({ protocol }: Route, entrance: Entrance, chain: string): string[] {
+  const { address, port, sparesLoopback, sources } = entrance;
+  const place = address ? `ip daddr ${address}` : 'fib daddr type local';
+  const match = `${protocol} dport ${port} ${place}${sparesLoopback ? ` ip daddr != ${LOOPBACK}` : ''}`;
+  if (!sources) return [`${match} goto ${chain}`];
+  return [...sources.map((range) => `${match} ip saddr ${range} goto ${chain}`), `${match} drop`];
+}
+
+/** Each rule takes its share of what the ones before it have left. */
+function targetRules({ protocol, targets, sticky }: Route): string[] {
+  const rules = targets.map(({ address, port }, index) => {
+    const left = targets.length - index;
+    const share = sticky ? `jhash ip saddr mod ${left} seed ${left} 0 ` : `numgen random mod ${left} 0 `;
+    return `meta l4proto ${protocol} ${left > 1 ? share : ''}dnat to ${address}:${port}`;
+  });
+  return [...rules, 'goto refuse'];
+}
+
+/** A reply must come back through the host to be translated. The client's address is hidden only where it wouldn't. */
+function masqueradeRules(routes: readonly Route[], { bridge, bridgeIsFiltered }: Setting): string[] {
+  const addresses = [...new Set(routes.flatMap(({ targets }) => targets.map(({ address }) => address)))];
+  const pods = addresses.filter((address) => contains(parseRange(bridge.range), address));
+  const elsewhere = addresses.filter((address) => !pods.includes(address));
+  const fromPods = bridgeIsFiltered
+    ? pods.map((address) => `ip saddr ${address} ip daddr ${address}`)
+    : [`ip saddr ${bridge.range} ip daddr ${bridge.range}`];
+  const matches = [
+    `ip saddr ${LOOPBACK} oifname "${bridge.name}"`,
+    ...fromPods,
+    ...elsewhere.map((address) => `ip daddr ${address}`),
+  ];
+  return matches.map((match) => `ct status dnat ${match} masquerade`);
+}

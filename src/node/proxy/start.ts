@@ -1,0 +1,148 @@
+// Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
+import { networkInterfaces } from 'node:os';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import type { Control } from '../../client/controller/control.ts';
+import { Controller } from '../../client/controller/controller.ts';
+import { oldestFirst } from '../../client/controller/stored.ts';
+import { isBalanced, isOwnBalancer, listeningPorts, planBalancer } from '../../controllers/service/balancer.ts';
+import { planEndpoints, selects } from '../../controllers/service/endpoints.ts';
+import { API_SERVICE, ENDPOINT_SLICES, ENDPOINTS, isApiService } from '../../kube/types/services.ts';
+import { PODS, SERVICES } from '../../kube/types/types.ts';
+import { localBridge } from '../../runtime/cni/bridge.ts';
+import { apiListener, serviceRange } from '../../runtime/cni/service-range.ts';
+import { serveDns } from '../dns/server.ts';
+import { askUpstream } from '../dns/upstream.ts';
+import { Zone } from '../dns/zone.ts';
+import { primaryAddresses } from '../kubelet/machine.ts';
+import { hostResolvers } from '../kubelet/worker/host-dns.ts';
+import type { ClusterServices } from '../kubelet/worker/types.ts';
+import { Forwarder } from './forwarder.ts';
+import { routesOf } from './routes.ts';
+import { variablesOf } from './variables.ts';
+
+/** Only root can bind it, so nobody else can answer Pods while the daemon is down. 53 may be taken on every address. */
+const DNS_PORT = 553;
+const TABLE_CHECK_MS = 30_000;
+
+export async function startServices(
+  control: Control,
+  onWarning: (error: unknown) => void,
+): Promise<ClusterServices & { close(): Promise<void> }> {
+  const range = serviceRange();
+  const [services, slices, pods] = await Promise.all([
+    control.watch(SERVICES),
+    control.watch(ENDPOINT_SLICES),
+    control.watch(PODS),
+  ]);
+  await startControllers(control);
+
+  const dns = { address: range.dns.replace(/^\d+/, '127'), port: DNS_PORT };
+  // Reading the kernel's sockets is slow, so a Pod's start goes by the last look.
+  let onLoopback: Set<string> | undefined;
+  const routes = (): ReturnType<typeof routesOf> => {
+    const all = services.list().sort(oldestFirst);
+    if (all.some(isBalanced)) onLoopback ??= listeningPorts('loopback');
+    return routesOf(all, slices.list(), onLoopback);
+  };
+  // The API makes it before it serves anyone, and makes it again at the same address if it is deleted.
+  const ofApi = services.list().find(isApiService);
+  const api = ofApi && {
+    service: { address: ofApi.spec?.clusterIP ?? '', port: API_SERVICE.port },
+    listener: apiListener(range),
+  };
+  const forwarder = new Forwarder({ bridge: localBridge(), services: range, dns, api }, routes);
+  const queue = control.queue('the rules of', async () => {
+    onLoopback = undefined;
+    const needed = pods.list().length > 0;
+    await forwarder.sync({ needed });
+    return Date.now() + TABLE_CHECK_MS;
+  });
+  let zone: Zone | undefined;
+  const changed = (): void => {
+    zone = undefined;
+    queue.add('Services');
+  };
+  services.subscribe(changed);
+  slices.subscribe(changed);
+  changed();
+
+  const server = await serveDns(
+    dns,
+    {
+      zone: () => (zone ??= new Zone(services.list(), slices.list())),
+      async forward(query, transport) {
+        const addresses = (await hostResolvers()).filter((address) => address !== range.dns);
+        return askUpstream(
+          addresses.map((address) => ({ address, port: 53 })),
+          query,
+          transport,
+        );
+      },
+    },
+    onWarning,
+  ).catch((cause: unknown) => {
+    onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${messageOf(cause)}`, { cause }));
+    return undefined;
+  });
+
+  return {
+    async resolver() {
+      if (!server) throw new LxpodError('unavailable', `cluster DNS could not listen at ${dns.address}:${dns.port}`);
+      await forwarder.sync({ needed: true });
+      return { address: range.dns, connect: () => forwarder.openBridge() };
+    },
+    async connect() {
+      await forwarder.sync({ needed: true });
+    },
+    variables: (namespace) =>
+      new Map(
+        [...(ofApi ? [ofApi] : []), ...(namespace === undefined ? [] : services.list(namespace))].flatMap(variablesOf),
+      ),
+    close: async () => server?.close(),
+  };
+}
+
+export async function startControllers(control: Control): Promise<void> {
+  const [services, slices, endpoints, pods] = await Promise.all([
+    control.watch(SERVICES),
+    control.watch(ENDPOINT_SLICES),
+    control.watch(ENDPOINTS),
+    control.watch(PODS),
+  ]);
+  const endpointController = await Controller.start(control, {
+    component: 'endpoint-slice-controller',
+    type: SERVICES,
+    plan(service) {
+      const { name, namespace } = service.metadata;
+      const present = {
+        pods: pods.list(namespace),
+        slices: slices.controlledBy(service),
+        endpoints: endpoints.get(name, namespace),
+      };
+      return { writes: planEndpoints(service, present) };
+    },
+  });
+  endpointController
+    .owns(slices)
+    .follow(endpoints, (each) => [each])
+    .follow(pods, (pod) => services.list(pod.metadata.namespace).filter((service) => selects(service, pod)));
+
+  const balancerController = await Controller.start(control, {
+    component: 'service-controller',
+    type: SERVICES,
+    plan(service, now) {
+      if (!isOwnBalancer(service)) return {};
+      const all = Object.values(networkInterfaces()).flatMap((list = []) =>
+        list.filter(({ family }) => family === 'IPv4'),
+      );
+      const host = {
+        addresses: [...primaryAddresses(), ...all.map(({ address }) => address)],
+        listening: listeningPorts('outside'),
+      };
+      return planBalancer(service, { services: services.list(), host, now });
+    },
+  });
+  balancerController.follow(services, (changed) =>
+    isOwnBalancer(changed) ? services.list().filter(isOwnBalancer) : [],
+  );
+}

@@ -1,0 +1,23 @@
+import type { Service } from '../../kube/manifest/kinds.ts';
+import { clusterIpOf } from '../../kube/types/services.ts';
+
+/** The variables through which Kubernetes tells a container of a Service, Docker's old link variables among them. */
+export function variablesOf(service: Service): [string, string][] {
+  const address = clusterIpOf(service);
+  const { ports = [] } = service.spec ?? {};
+  if (!address) return [];
+  const capitals = (name: string): string => name.toUpperCase().replaceAll('-', '_');
+  const variables = ports.flatMap(({ name, port, protocol = 'TCP' }, index) => {
+    const url = `${protocol.toLowerCase()}://${address}:${port}`;
+    const link = `PORT_${port}_${protocol}`;
+    return Object.entries({
+      ...(index === 0 && { SERVICE_HOST: address, SERVICE_PORT: port, PORT: url }),
+      ...(name && { [`SERVICE_PORT_${capitals(name)}`]: port }),
+      [link]: url,
+      [`${link}_PROTO`]: protocol.toLowerCase(),
+      [`${link}_PORT`]: port,
+      [`${link}_ADDR`]: address,
+    });
+  });
+  return variables.map(([name, value]) => [`${capitals(service.metadata?.name ?? '')}_${name}`, String(value)]);
+}

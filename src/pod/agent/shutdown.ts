@@ -1,9 +1,0 @@
-import { tryProgram } from '../../host/program.ts';
-import { systemdRuns } from '../../host/systemd.ts';
-
-/** Tells a shutdown from a restart of the daemon, which get the same signal. */
-export async function machineIsStopping(): Promise<boolean> {
-  if (!systemdRuns()) return false;
-  const { stdout } = await tryProgram('systemctl', ['is-system-running']);
-  return stdout.trim() === 'stopping';
-}

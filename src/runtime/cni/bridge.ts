@@ -1,0 +1,100 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
+import { readSmallFile } from '../../base/host/small-file.ts';
+import { formatAddress, formatRange, parseRange } from '../../base/range.ts';
+import { withLock } from '../../base/state/lock.ts';
+import { removeDnsRelay } from './dns-relay.ts';
+import { outboundMtu } from './routes.ts';
+import type { NetworkConfig } from './types.ts';
+
+export interface Bridge {
+  readonly name: string;
+  /** The Pods' addresses, such as `10.173.0.0/16`. */
+  readonly range: string;
+  /** The host's own address in that range. */
+  readonly gateway: string;
+}
+
+const USUAL_NAME = 'lxpod0';
+/** The interface alias of a bridge that lxpod made under a name that the user chose. */
+const OWN_ALIAS = 'made by lxpod';
+
+/** lxpod's own bridge, as `LXPOD_BRIDGE` and `LXPOD_POD_RANGE` set it. */
+export function localBridge(env: NodeJS.ProcessEnv = process.env): Bridge {
+  const name = env.LXPOD_BRIDGE || USUAL_NAME;
+  if (!/^\w[\w.-]{0,14}$/.test(name)) {
+    throw new LxpodError('invalid', `LXPOD_BRIDGE: ${JSON.stringify(name)} is not a name for a network interface`);
+  }
+  try {
+    const range = parseRange(env.LXPOD_POD_RANGE || '10.173.0.0/16');
+    if (range.prefix < 8 || range.prefix > 30) throw new Error('the prefix must be from /8 to /30');
+    return { name, range: formatRange(range), gateway: formatAddress(range.first + 1) };
+  } catch (cause) {
+    throw new LxpodError('invalid', `LXPOD_POD_RANGE: ${messageOf(cause)}`, { cause });
+  }
+}
+
+export async function bridgeConfig(bridge: Bridge, paths: Paths): Promise<NetworkConfig> {
+  const ipam = {
+    type: 'host-local',
+    dataDir: join(paths.state, 'networks'),
+    ranges: [[{ subnet: bridge.range, gateway: bridge.gateway }]],
+  };
+  const mtu = await outboundMtu();
+  return {
+    // The newest version that the plugins of Ubuntu 22.04 speak.
+    cniVersion: '0.4.0',
+    name: bridge.name,
+    plugins: [
+      { type: 'bridge', bridge: bridge.name, isDefaultGateway: true, hairpinMode: true, mtu, ipam },
+      { type: 'portmap', capabilities: { portMappings: true } },
+      { type: 'bandwidth', capabilities: { bandwidth: true } },
+    ],
+  };
+}
+
+/**
+ * One rule serves the whole range, where the bridge plugin's `ipMasq` would run iptables many times for each Pod.
+ * It is looked for at every start, since reloading a firewall drops it.
+ */
+export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner = tryProgram): Promise<void> {
+  const present = async (): Promise<boolean> => (await run('iptables', natRule('-C', bridge))).status === 0;
+  if (await present()) return;
+  await withLock(join(paths.run, 'nat.lock'), {}, async () => {
+    if (await present()) return;
+    await runProgram('iptables', natRule('-A', bridge)).catch((cause: unknown) => {
+      throw new LxpodError('failed', `cannot set up NAT for ${bridge.range}: ${messageOf(cause)}`, { cause });
+    });
+  });
+}
+
+/** Runs `attach`, in which the CNI plugin makes the bridge if it is missing, and marks a bridge that it has made. */
+export async function markingBridge<T>({ name }: Bridge, attach: () => Promise<T>): Promise<T> {
+  if (name === USUAL_NAME || existsSync(`/sys/class/net/${name}`)) return attach();
+  return attach().finally(() => tryProgram('ip', ['link', 'set', 'dev', name, 'alias', OWN_ALIAS]));
+}
+
+/** Whether the bridge exists, and lxpod has only used it. */
+export function isForeignBridge({ name }: Bridge): boolean {
+  const alias = readSmallFile(`/sys/class/net/${name}/ifalias`);
+  return name !== USUAL_NAME && alias !== undefined && alias.trim() !== OWN_ALIAS;
+}
+
+/** Takes the bridge's rules off the host, and the bridge too if lxpod made it. No Pod may be using them. */
+export async function removeBridge(bridge: Bridge): Promise<void> {
+  if ((await tryProgram('iptables', natRule('-C', bridge))).status === 0) {
+    await runProgram('iptables', natRule('-D', bridge));
+  }
+  if (!isForeignBridge(bridge) && (await tryProgram('ip', ['link', 'show', 'dev', bridge.name])).status === 0) {
+    await runProgram('ip', ['link', 'delete', 'dev', bridge.name, 'type', 'bridge']);
+  }
+  await removeDnsRelay(bridge);
+}
+
+function natRule(action: '-C' | '-A' | '-D', { name, range }: Bridge): string[] {
+  const match = ['-s', range, '!', '-o', name, '-m', 'comment', '--comment', 'lxpod'];
+  return ['--wait', '-t', 'nat', action, 'POSTROUTING', ...match, '-j', 'MASQUERADE'];
+}

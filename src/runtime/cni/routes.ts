@@ -1,0 +1,32 @@
+import { readFile } from 'node:fs/promises';
+import { endianness } from 'node:os';
+import { ignoring } from '../../base/errors.ts';
+import type { Range } from '../../base/range.ts';
+
+export interface Route {
+  readonly device: string;
+  readonly range: Range;
+}
+
+const ETHERNET_MTU = 1500;
+
+/** The host's main IPv4 routing table. */
+export async function hostRoutes(): Promise<Route[]> {
+  const rows = (await readFile('/proc/net/route', 'utf8')).trim().split('\n').slice(1);
+  return rows.map((row) => {
+    const [device = '', destination = '', , , , , , mask = ''] = row.split('\t');
+    return { device, range: { first: address(destination), prefix: Math.clz32(~address(mask)) } };
+  });
+}
+
+/** The largest packet that a Pod may send. Clouds and VPNs often carry less than Ethernet does, and drop the rest. */
+export async function outboundMtu(): Promise<number> {
+  const route = (await hostRoutes()).find(({ range }) => range.prefix === 0);
+  const text = route && (await readFile(`/sys/class/net/${route.device}/mtu`, 'utf8').catch(ignoring('ENOENT')));
+  return Math.min(Number(text) || ETHERNET_MTU, ETHERNET_MTU);
+}
+
+function address(hex: string): number {
+  const bytes = Buffer.from(hex, 'hex');
+  return endianness() === 'LE' ? bytes.readUInt32LE() : bytes.readUInt32BE();
+}

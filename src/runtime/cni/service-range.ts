@@ -1,0 +1,29 @@
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import { formatAddress, parseRange, type Range } from '../../base/range.ts';
+
+export interface ServiceRange extends Range {
+  /** Where Pods send their DNS queries. */
+  readonly dns: string;
+}
+
+/** The first addresses are kept for the API and DNS. */
+export const RESERVED_SERVICE_ADDRESSES = 11;
+
+/**
+ * Where the daemon answers for the `kubernetes` Service: on loopback, which no other machine reaches, and at a port that
+ * only root can bind.
+ */
+export function apiListener({ first }: Range): { address: string; port: number } {
+  return { address: formatAddress(first + 1).replace(/^\d+/, '127'), port: 643 };
+}
+
+/** The addresses of Services, as `LXPOD_SERVICE_RANGE` sets them. */
+export function serviceRange(env: NodeJS.ProcessEnv = process.env): ServiceRange {
+  try {
+    const range = parseRange(env.LXPOD_SERVICE_RANGE || '10.174.0.0/16');
+    if (range.prefix < 12 || range.prefix > 27) throw new Error('the prefix must be from /12 to /27');
+    return { ...range, dns: formatAddress(range.first + 10) };
+  } catch (cause) {
+    throw new LxpodError('invalid', `LXPOD_SERVICE_RANGE: ${messageOf(cause)}`, { cause });
+  }
+}

@@ -1,0 +1,148 @@
+import { type IncomingMessage, request } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { type ErrorCode, hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { timed } from '../../base/timings.ts';
+import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
+
+/** The part of `GET /1.0` that lxpod reads. */
+export interface ServerInfo {
+  readonly auth: string;
+  readonly api_extensions: readonly string[];
+  readonly environment: {
+    readonly server: string;
+    readonly server_version: string;
+    readonly server_pid: number;
+    readonly server_name: string;
+    readonly server_clustered: boolean;
+    readonly driver_version: string;
+  };
+}
+
+export interface Operation<T> {
+  readonly id: string;
+  readonly status_code: number;
+  readonly err: string;
+  readonly metadata: T;
+}
+
+export interface CallOptions {
+  /** Sent as JSON, unless it is bytes. */
+  readonly body?: object;
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly signal?: AbortSignal;
+}
+
+interface Reply<T> {
+  readonly type: 'sync' | 'async' | 'error';
+  readonly error: string;
+  readonly error_code: number;
+  readonly metadata: T;
+}
+
+type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+
+const PRODUCTS = { incus: { title: 'Incus', oldest: 6 }, lxd: { title: 'LXD', oldest: 5 } } as const;
+const STATUS_CODES: Readonly<Record<number, ErrorCode>> = { 404: 'not-found', 409: 'exists' };
+const OPERATION_SUCCEEDED = 200;
+
+/** A client for the REST API that LXD and Incus share. It holds no connection, so it outlives an engine's restart. */
+export class Engine {
+  readonly kind: EngineKind;
+  readonly socket: string;
+  /** `LXD` or `Incus`, for messages. */
+  readonly title: string;
+
+  constructor({ kind, socket }: EngineAddress) {
+    this.kind = kind;
+    this.socket = socket;
+    this.title = PRODUCTS[kind].title;
+  }
+
+  /** Asks the engine about itself, and refuses one that is too old. */
+  async info(signal?: AbortSignal): Promise<ServerInfo> {
+    const info = await this.call<ServerInfo>('GET', '/1.0', { signal });
+    const { oldest } = PRODUCTS[this.kind];
+    const version = info.environment.server_version;
+    if (Number.parseInt(version) < oldest) {
+      throw new LxpodError('unsupported', `${this.title} ${version} is too old: lxpod needs ${oldest}.0 or later`);
+    }
+    return info;
+  }
+
+  /** Makes one request. For one that starts an operation, the result is that operation. */
+  async call<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
+    return (await this.#ask<T>(method, path, options)).metadata;
+  }
+
+  /** Makes a request that some versions answer at once and others with an operation, and waits for its end. */
+  async settle(method: Method, path: string, options: CallOptions = {}): Promise<void> {
+    const { type, metadata } = await this.#ask<Operation<unknown>>(method, path, options);
+    if (type === 'async') await this.wait(metadata.id, options.signal);
+  }
+
+  #ask<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
+    const resource = /^\/1\.0\/([a-z-]+)/.exec(path)?.[1] ?? 'server';
+    return timed(
+      'engine',
+      (result) => ({ method, resource, result }),
+      () => this.#exchange(method, path, options),
+    );
+  }
+
+  async #exchange<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
+    const reply = await this.#send<T>(method, path, options).catch((cause: unknown) => {
+      options.signal?.throwIfAborted();
+      const hint = hasCode(cause, 'EACCES') ? 'Run lxpod as root.' : '`lxpod doctor` says what is missing.';
+      throw new LxpodError('unavailable', `cannot reach ${this.title} at ${this.socket}: ${messageOf(cause)}`, {
+        hint,
+        cause,
+      });
+    });
+    if (reply.type === 'error') throw this.#failure(STATUS_CODES[reply.error_code] ?? 'failed', reply.error);
+    return reply;
+  }
+
+  /** Makes a request that starts an operation, and waits for its result. */
+  async perform<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
+    const { id } = await this.call<Operation<T>>(method, path, options);
+    return this.wait<T>(id, options.signal);
+  }
+
+  async wait<T>(operationId: string, signal?: AbortSignal): Promise<T> {
+    const done = await this.call<Operation<T>>('GET', `/1.0/operations/${operationId}/wait`, { signal });
+    if (done.status_code !== OPERATION_SUCCEEDED) throw this.#failure('failed', done.err);
+    return done.metadata;
+  }
+
+  #failure(code: ErrorCode, text: string): LxpodError {
+    return new LxpodError(code, `${this.title}: ${text}`);
+  }
+
+  async #send<T>(method: Method, path: string, { body, headers, signal }: CallOptions): Promise<Reply<T>> {
+    // No pool: while a new connection is silent, the engine accepts no other, from anyone.
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      request({ socketPath: this.socket, agent: false, method, path, headers, signal }, resolve)
+        .on('error', reject)
+        .end(body instanceof Uint8Array ? body : body && JSON.stringify(body));
+    });
+    return (await json(response)) as Reply<T>;
+  }
+}
+
+/** Finds the engine that runs on this machine. `kind` is the user's choice, if they made one. */
+export async function findEngine(kind?: EngineKind): Promise<Engine> {
+  const addresses = engineAddresses(kind ? [kind] : ENGINE_KINDS);
+  for (const address of addresses) {
+    const engine = new Engine(address);
+    try {
+      await engine.info();
+      return engine;
+    } catch (error) {
+      if (!(error instanceof LxpodError && hasCode(error.cause, 'ENOENT', 'ECONNREFUSED'))) throw error;
+    }
+  }
+  const tried = addresses.map((address) => `${PRODUCTS[address.kind].title} at ${address.socket}`).join(' or ');
+  throw new LxpodError('unavailable', `no engine is running: found no ${tried}`, {
+    hint: '`lxpod doctor` says how to install or start one.',
+  });
+}

@@ -1,0 +1,76 @@
+import { LxpodError } from '../../base/errors.ts';
+import { idPrefix } from './reference.ts';
+import type { OciImage } from './types.ts';
+
+export interface LayerRecord {
+  /** Its folder's name, which stands for this layer on top of exactly these lower ones. */
+  readonly name: string;
+  readonly diffId: string;
+  /** The digest of the blob that it came from. */
+  readonly blob: string;
+  readonly bytes: number;
+  readonly inodes: number;
+}
+
+interface Named {
+  readonly id: string;
+  readonly tags: readonly string[];
+  readonly digests: readonly string[];
+}
+
+export type Process = Pick<OciImage, 'entrypoint' | 'cmd' | 'env' | 'workingDir' | 'user' | 'stopSignal'>;
+
+export interface OciRecord extends Named {
+  readonly kind: 'oci';
+  readonly layers: readonly LayerRecord[];
+  readonly process: Process;
+}
+
+export interface SystemRecord extends Named {
+  readonly kind: 'system';
+  readonly bytes: number;
+  /** The engines that lacked the image until lxpod pulled it. Only there may lxpod delete it. */
+  readonly broughtTo: readonly string[];
+}
+
+export type ImageRecord = OciRecord | SystemRecord;
+
+/** Every image that lxpod knows. */
+export type Catalog = readonly ImageRecord[];
+
+export function findByName(catalog: Catalog, name: string): ImageRecord | undefined {
+  return catalog.find(({ tags, digests }) => tags.includes(name) || digests.includes(name));
+}
+
+export function findById(catalog: Catalog, text: string): ImageRecord | undefined {
+  const prefix = idPrefix(text);
+  const found = prefix ? catalog.filter(({ id }) => id.startsWith(`sha256:${prefix}`)) : [];
+  if (found.length > 1) throw new LxpodError('invalid', `the IDs of ${found.length} images start with ${text}`);
+  return found[0];
+}
+
+/** Adds an image, or more names for one. A tag moves here from the image that had it. */
+export function withImage(catalog: Catalog, image: ImageRecord): Catalog {
+  const known = catalog.find(({ id }) => id === image.id);
+  const tags = [...new Set([...(known?.tags ?? []), ...image.tags])];
+  const digests = [...new Set([...(known?.digests ?? []), ...image.digests])];
+  const others = catalog.filter((each) => each !== known);
+  return [...withoutTags(others, image.tags), { ...image, tags, digests }];
+}
+
+export function withoutTags(catalog: Catalog, tags: readonly string[]): Catalog {
+  return catalog.map((image) => ({ ...image, tags: image.tags.filter((tag) => !tags.includes(tag)) }));
+}
+
+export function layersOf(image: ImageRecord): readonly LayerRecord[] {
+  return image.kind === 'oci' ? image.layers : [];
+}
+
+/** The longest run of unpacked layers that an image made of these blobs starts with. */
+export function sharedLayers(catalog: Catalog, blobs: readonly string[]): readonly LayerRecord[] {
+  return catalog.map(layersOf).reduce((longest, layers) => {
+    const differs = layers.findIndex((layer, index) => layer.blob !== blobs[index]);
+    const run = differs < 0 ? layers : layers.slice(0, differs);
+    return run.length > longest.length ? run : longest;
+  }, []);
+}

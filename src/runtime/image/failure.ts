@@ -1,0 +1,35 @@
+import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+
+export interface Attempt {
+  /** Such as `pull busybox`. */
+  readonly action: string;
+  /** The store's folder. */
+  readonly folder: string;
+  readonly signal: AbortSignal | undefined;
+}
+
+// GNU tar reports a disk that fills in the middle of a block as a short write.
+const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
+
+/** Runs `work`, and turns its failure into one message that names what was tried. */
+export async function attempt<T>({ action, folder, signal }: Attempt, work: () => Promise<T>): Promise<T> {
+  try {
+    signal?.throwIfAborted();
+    return await work();
+  } catch (cause) {
+    if (signal?.aborted) {
+      const late = signal.reason instanceof Error && signal.reason.name === 'TimeoutError';
+      throw new LxpodError(late ? 'timeout' : 'cancelled', `cannot ${action}: ${late ? 'timed out' : 'cancelled'}`);
+    }
+    const message = messageOf(cause);
+    if (FULL_DISK.test(message) && !/^(LXD|Incus): /.test(message)) {
+      const hint = 'Free some space; `lxpod image remove` deletes images.';
+      throw new LxpodError('failed', `cannot ${action}: no space left on the disk that holds ${folder}`, {
+        hint,
+        cause,
+      });
+    }
+    const { code = hasCode(cause, 'ENOENT') ? 'not-found' : 'failed', hint } = cause instanceof LxpodError ? cause : {};
+    throw new LxpodError(code, `cannot ${action}: ${message}`, { hint, cause });
+  }
+}

@@ -1,0 +1,169 @@
+import { posix } from 'node:path';
+import { LxpodError } from '../../../base/errors.ts';
+import type { LowerLayers } from './lower.ts';
+import { type Entry, plainEntry, TYPE } from './tar-entry.ts';
+
+const WHITEOUT = '.wh.';
+const OPAQUE = '.wh..wh..opq';
+const KEPT_RECORDS = /^(SCHILY\.xattr\.security\.capability|GNU\.sparse\.(major|minor|realsize))$/;
+const MAX_LINKS = 40;
+const MAX_PATH = 4000;
+const KNOWN_TYPES: ReadonlySet<string> = new Set(Object.values(TYPE));
+
+/**
+ * Turns a layer's entries into ones that are safe to unpack and that overlayfs understands. In what comes out, every
+ * path is relative, and each of its parents is a real folder that came out earlier. Symbolic links come last,
+ * the deepest first, so none is followed even on a file system that takes two spellings for one name.
+ */
+export class LayerPlan {
+  /** Hard links to files of lower layers, by path, which tar can't make. It makes an empty file in their place. */
+  readonly lowerLinks = new Map<string, Buffer>();
+  readonly #lower: LowerLayers;
+  readonly #tree = new Map<string, Entry>();
+  readonly #filled = new Set<string>(['.']);
+  readonly #removed = new Set<string>();
+  readonly #opaque = new Set<string>();
+
+  constructor(lower: LowerLayers) {
+    this.#lower = lower;
+    this.#tree.set('.', this.#impliedFolder('.'));
+  }
+
+  get inodes(): number {
+    return this.#tree.size;
+  }
+
+  /** The entries to unpack in place of this one. If the last of them is a file, this one's content is its content. */
+  add(given: Entry): Entry[] {
+    const oldSparse = given.type === 'S' || 'GNU.sparse.numblocks' in given.records;
+    if (oldSparse) throw refused(given.path, 'is a sparse file in an obsolete format');
+    if (!KNOWN_TYPES.has(given.type)) throw refused(given.path, `has the unknown type ${JSON.stringify(given.type)}`);
+    const path = this.#resolve(given.path);
+    const folder = posix.dirname(path);
+    const name = posix.basename(path);
+    const parents = this.#makeFolder(folder);
+
+    if (name === OPAQUE) this.#opaque.add(folder);
+    else if (name.startsWith(WHITEOUT)) {
+      const target = name.slice(WHITEOUT.length);
+      if (['', '.', '..'].includes(target)) throw refused(given.path, 'is a whiteout of no file');
+      this.#removed.add(posix.join(folder, target));
+    } else return [...parents, ...this.#place({ ...given, path })];
+    return parents;
+  }
+
+  /** The entries that end the layer: whiteouts, every folder with its final owner and mode, and symbolic links. */
+  finish(): Entry[] {
+    // overlayfs ignores the opaque mark on a layer's root.
+    if (this.#opaque.delete('.')) for (const name of this.#lower.topNames()) this.#removed.add(name);
+    // A whiteout hides what lies below, and never what its own layer holds.
+    for (const path of this.#removed) if (this.#tree.has(path)) this.#opaque.add(path);
+    // In a folder that merges with no other, overlayfs would list the whiteout itself.
+    const whiteouts = [...this.#removed]
+      .filter((path) => !this.#tree.has(path) && !this.#belowOpaque(path) && this.#lower.find(path))
+      .map((path) => plainEntry(TYPE.char, path, 0));
+    const folders = this.#ofType(TYPE.folder).map((entry) =>
+      this.#opaque.has(entry.path) ? { ...entry, records: { 'SCHILY.xattr.trusted.overlay.opaque': 'y' } } : entry,
+    );
+    const depth = ({ path }: Entry): number => path.split('/').length;
+    const symlinks = this.#ofType(TYPE.symlink).sort((a, b) => depth(b) - depth(a));
+    return [...whiteouts, ...folders.reverse(), ...symlinks];
+  }
+
+  /** Links are made after these folders have got their time, which has to be set again. */
+  foldersWithLinks(): Entry[] {
+    const links = [...this.#ofType(TYPE.symlink).map(({ path }) => path), ...this.lowerLinks.keys()];
+    return [...new Set(links.map((path) => posix.dirname(path)))].flatMap((path) => this.#tree.get(path) ?? []);
+  }
+
+  #ofType(type: string): Entry[] {
+    return [...this.#tree.values()].filter((entry) => entry.type === type);
+  }
+
+  #place(given: Entry): Entry[] {
+    const { path, type } = given;
+    if (type !== TYPE.folder && this.#filled.has(path)) throw refused(path, 'replaces a folder of the same layer');
+    if (type === TYPE.hardLink) return this.#hardLink(given);
+    const kept = Object.entries(given.records).filter(([key]) => type === TYPE.file && KEPT_RECORDS.test(key));
+    const entry = { ...given, link: type === TYPE.symlink ? given.link : '', records: Object.fromEntries(kept) };
+    const repeated = type === TYPE.folder && this.#tree.get(path)?.type === TYPE.folder;
+    this.#record(entry);
+    if (repeated || type === TYPE.symlink) return [];
+    return [type === TYPE.folder ? plainEntry(TYPE.folder, path, 0o700) : entry];
+  }
+
+  #hardLink(given: Entry): Entry[] {
+    const { path } = given;
+    const link = this.#resolve(given.link);
+    const own = this.#tree.get(link);
+    const lower = own ? undefined : this.#lower.find(link);
+    if (own ? own.type === TYPE.folder : !lower?.stats.isFile()) {
+      throw refused(path, `is a hard link to ${shown(given.link)}, which is no file of the image`);
+    }
+    if (own && link === path) return [];
+    if (own?.type === TYPE.symlink) return this.#place({ ...own, path });
+    const source = lower?.file ?? this.lowerLinks.get(link);
+    const standIn = plainEntry(TYPE.file, path, 0);
+    this.#record(standIn);
+    if (!source) return [{ ...given, link, records: {} }];
+    this.lowerLinks.set(path, source);
+    return [standIn];
+  }
+
+  #record(entry: Entry): void {
+    this.#tree.set(entry.path, entry);
+    this.#filled.add(posix.dirname(entry.path));
+    this.lowerLinks.delete(entry.path);
+  }
+
+  #makeFolder(path: string): Entry[] {
+    const type = this.#tree.get(path)?.type;
+    if (type === TYPE.folder) return [];
+    if (type) throw refused(path, 'is used as a folder, but is not one');
+    return [...this.#makeFolder(posix.dirname(path)), ...this.#place(this.#impliedFolder(path))];
+  }
+
+  /** overlayfs shows the highest layer's folder, so one that a layer only implies must look like the one below. */
+  #impliedFolder(path: string): Entry {
+    const stats = this.#lower.find(path)?.stats;
+    if (!stats?.isDirectory()) return plainEntry(TYPE.folder, path, 0o755);
+    const { uid, gid, mode, mtimeMs } = stats;
+    return { ...plainEntry(TYPE.folder, path, mode & 0o7777), uid, gid, mtime: Math.floor(mtimeMs / 1000) };
+  }
+
+  #belowOpaque(path: string): boolean {
+    const parent = posix.dirname(path);
+    return parent !== '.' && (this.#opaque.has(parent) || this.#belowOpaque(parent));
+  }
+
+  /** Where a name leads, with this layer's links among its parents followed as they would be in the container. */
+  #resolve(name: string): string {
+    const clean = posix.normalize(name.replace(/^\/+/, '')).replace(/\/$/, '');
+    if (clean === '..' || clean.startsWith('../')) throw refused(name, 'leads out of the image');
+    if (clean.length > MAX_PATH) throw refused(name, 'has too long a name');
+    if (this.#tree.get(posix.dirname(clean))?.type === TYPE.folder) return clean;
+
+    const pending = posix.dirname(clean).split('/');
+    let folder = '.';
+    let links = 0;
+    for (let part = pending.shift(); part !== undefined; part = pending.shift()) {
+      const next = part === '..' ? posix.dirname(folder) : posix.join(folder, part);
+      const entry = this.#tree.get(next);
+      if (entry?.type === TYPE.symlink) {
+        if (++links > MAX_LINKS || entry.link.length > MAX_PATH) throw refused(name, 'lies behind too many links');
+        if (entry.link.startsWith('/')) folder = '.';
+        pending.unshift(...entry.link.split('/'));
+      } else folder = next;
+      if (folder.length > MAX_PATH) throw refused(name, 'has too long a name');
+    }
+    return posix.join(folder, posix.basename(clean));
+  }
+}
+
+function shown(path: string): string {
+  return JSON.stringify(Buffer.from(path.slice(0, 200), 'latin1').toString());
+}
+
+function refused(path: string, why: string): LxpodError {
+  return new LxpodError('invalid', `its entry ${shown(path)} ${why}`);
+}

@@ -1,0 +1,124 @@
+import { mkdir, open, readFile, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LxpodError } from '../../../base/errors.ts';
+import { tryProgram } from '../../../base/host/program.ts';
+import { compressionOf, decompress } from '../layer/decompress.ts';
+import { parseReference } from '../reference.ts';
+import type { Store } from '../store.ts';
+import type { ImportOptions } from '../types.ts';
+import { fields, items, parseDocument, text, texts, toManifest } from './documents.ts';
+import { assembleImage, blobFolder } from './image-assemble.ts';
+import { PASSED_FILE, skopeo } from './skopeo.ts';
+
+interface Member {
+  /** How skopeo names it. */
+  readonly source: string;
+  readonly names: readonly string[];
+}
+
+interface Archive extends ImportOptions {
+  /** skopeo gets the open file, as its syntax can't express a path with a colon. */
+  readonly file: number;
+}
+
+/** Adds the images of an archive from `docker save`, `podman save` or `skopeo copy`. Returns their IDs. */
+export async function importArchive(store: Store, path: string, options: ImportOptions): Promise<string[]> {
+  if (!(await stat(path)).isFile()) throw new LxpodError('invalid', 'it is not a regular file');
+  if (!(await compressionOf(path))) return importPlain(store, path, options);
+  // The archive is read several times, and skopeo 1.9 misreads a compressed one.
+  return store.withWorkspace(async ({ folder }) => {
+    const plain = join(folder, 'archive');
+    await writeFile(plain, decompress(path), { signal: options.signal });
+    return importPlain(store, plain, options);
+  });
+}
+
+async function importPlain(store: Store, path: string, options: ImportOptions): Promise<string[]> {
+  const handle = await open(path);
+  try {
+    const archive = { ...options, file: handle.fd };
+    const members = await listMembers(archive);
+    if (options.name !== undefined && members.length > 1) {
+      throw new LxpodError('invalid', `it holds ${members.length} images, which can't share one name`);
+    }
+    const named = members.map(({ source, names }) => ({
+      source,
+      names: (options.name === undefined ? names : [options.name]).map(toTag),
+    }));
+    const ids = new Set<string>();
+    for (const member of named) ids.add(await importMember(store, archive, member));
+    return [...ids];
+  } finally {
+    await handle.close();
+  }
+}
+
+function toTag(name: string): string {
+  const reference = parseReference(name);
+  if (reference.digest) throw new LxpodError('invalid', `${name} has a digest, which only a registry can vouch for`);
+  return reference.name;
+}
+
+async function listMembers(archive: Archive): Promise<Member[]> {
+  const docker = items(await readJson(archive, 'manifest.json')).map((image, index) => ({
+    source: `docker-archive:${PASSED_FILE}:@${index}`,
+    names: texts(image.RepoTags, 'RepoTags'),
+  }));
+  if (docker.length > 0) return docker;
+
+  const manifests = items(fields(await readJson(archive, 'index.json')).manifests);
+  if (manifests.length > 0) {
+    return manifests.map(({ annotations }) => {
+      const label = text(fields(annotations)['org.opencontainers.image.ref.name']);
+      // The label is often a bare tag, which names no repository.
+      const name = text(fields(annotations)['io.containerd.image.name']) || (/[/:]/.test(label) ? label : '');
+      return {
+        source: `oci-archive:${PASSED_FILE}${manifests.length > 1 ? `:${label}` : ''}`,
+        names: name ? [name] : [],
+      };
+    });
+  }
+  if ((await readMember(archive, 'metadata.yaml')) !== undefined) {
+    throw new LxpodError('invalid', 'it is a system image, which belongs in the engine', {
+      hint: 'Run `incus image import FILE --alias NAME` (or `lxc image import`), and Pods can use it as local/NAME.',
+    });
+  }
+  throw new LxpodError('invalid', 'it is not an OCI or Docker image archive, or it is cut short', {
+    hint: '`docker save`, `podman save` and `skopeo copy` write such archives.',
+  });
+}
+
+async function readJson(archive: Archive, name: string): Promise<unknown> {
+  const content = await readMember(archive, name);
+  return content === undefined ? undefined : parseDocument(content, name);
+}
+
+async function readMember({ file, signal }: Archive, name: string): Promise<string | undefined> {
+  for (const member of [name, `./${name}`]) {
+    const args = ['--extract', '--to-stdout', '--occurrence', `--file=${PASSED_FILE}`, member];
+    const { status, stdout } = await tryProgram('tar', args, { files: [file], signal });
+    if (status === 0) return stdout;
+  }
+  return undefined;
+}
+
+function importMember(store: Store, { file, signal, onProgress }: Archive, member: Member): Promise<string> {
+  return store.withWorkspace(async (workspace) => {
+    const blobs = blobFolder(workspace);
+    await mkdir(blobs, { recursive: true });
+    await skopeo(['--tmpdir', workspace.folder, 'copy', '--quiet', member.source, `dir:${blobs}`], { file, signal });
+    const manifest = toManifest(parseDocument(await readFile(join(blobs, 'manifest.json'), 'utf8'), 'manifest'));
+    const totalBytes = manifest.layers.reduce((sum, { size }) => sum + size, 0);
+    const image = await assembleImage({
+      store,
+      workspace,
+      manifest,
+      signal,
+      names: { tags: member.names, digests: [] },
+      shared: [],
+      arrival: () => Promise.resolve(),
+      onUnpacked: (doneBytes) => onProgress?.({ stage: 'unpack', doneBytes, totalBytes }),
+    });
+    return image.id;
+  });
+}

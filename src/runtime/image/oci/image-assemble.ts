@@ -1,0 +1,107 @@
+import { existsSync } from 'node:fs';
+import { readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { type LayerRecord, type OciRecord, withImage } from '../catalog.ts';
+import { flush } from '../layer/flush.ts';
+import { unpackLayer } from '../layer/unpack.ts';
+import type { Store, Workspace } from '../store.ts';
+import { digestOf, type Manifest, parseDocument, toConfig } from './documents.ts';
+
+export interface Assembly {
+  readonly store: Store;
+  readonly workspace: Workspace;
+  readonly manifest: Manifest;
+  readonly names: Pick<OciRecord, 'tags' | 'digests'>;
+  /** The lowest layers, which the store has and the workspace holds a lease on. */
+  readonly shared: readonly LayerRecord[];
+  /** Resolves once the blob is at `blobFile`, checked against its digest. */
+  readonly arrival: (digest: string) => Promise<void>;
+  readonly signal?: AbortSignal;
+  /** Hears how many bytes of the other layers' blobs are unpacked. */
+  readonly onUnpacked: (bytes: number) => void;
+}
+
+// 96 bits rule out a forged match, and 127 such names fit the options of one mount call.
+const NAME_DIGITS = 24;
+
+export function blobFolder(workspace: Workspace): string {
+  return join(workspace.folder, 'blobs', 'sha256');
+}
+
+export function blobFile(workspace: Workspace, digest: string): string {
+  return join(blobFolder(workspace), digest.replace('sha256:', ''));
+}
+
+/** Unpacks an image's layers as they arrive, and adds it to the store only once all of it is checked and on disk. */
+export async function assembleImage(assembly: Assembly): Promise<OciRecord> {
+  const { store, workspace, manifest, names, arrival } = assembly;
+  const { layers, drafts } = await unpackLayers(assembly);
+
+  await arrival(manifest.config.digest);
+  const document = await readFile(blobFile(workspace, manifest.config.digest), 'utf8');
+  const { diffIds, process } = toConfig(parseDocument(document, 'configuration'));
+  if (diffIds.length !== manifest.layers.length) {
+    const counts = `its manifest has ${manifest.layers.length} layers and its configuration ${diffIds.length}`;
+    throw new LxpodError('invalid', `it is damaged: ${counts}`);
+  }
+  const wrong = diffIds.findIndex((diffId, index) => diffId !== layers[index]?.diffId);
+  if (wrong >= 0) {
+    throw new LxpodError('invalid', `layer ${wrong + 1} is damaged: its content does not match its diff ID`);
+  }
+
+  // What is deleted first need not be written out. After a power cut, a layer must be whole or unknown.
+  await rm(blobFolder(workspace), { recursive: true });
+  const inodes = layers.slice(assembly.shared.length).reduce((sum, layer) => sum + layer.inodes, 0);
+  await flush([...drafts.values()], inodes, assembly.signal);
+
+  const image: OciRecord = { kind: 'oci', id: manifest.config.digest, ...names, layers, process };
+  await store.change(async (catalog, save) => {
+    for (const [name, draft] of drafts) {
+      if (!existsSync(store.layerFolder(name))) await rename(draft, store.layerFolder(name));
+    }
+    await save(withImage(catalog, image));
+  });
+  return image;
+}
+
+async function unpackLayers(assembly: Assembly): Promise<{ layers: LayerRecord[]; drafts: Map<string, string> }> {
+  const { store, workspace, manifest, shared, arrival, signal, onUnpacked } = assembly;
+  const layers = [...shared];
+  const drafts = new Map<string, string>();
+  const wanted = manifest.layers.slice(shared.length);
+  // overlayfs needs one lower folder, even for an image with no files.
+  if (manifest.layers.length === 0) {
+    await arrival(manifest.config.digest);
+    wanted.push({ digest: digestOf(''), size: 0 });
+    await writeFile(blobFile(workspace, digestOf('')), '');
+  }
+
+  let doneBytes = 0;
+  for (const { digest, size } of wanted) {
+    await arrival(digest);
+    const folder = join(workspace.folder, `layer-${layers.length}`);
+    const unpacked = await unpackLayer({
+      blob: blobFile(workspace, digest),
+      folder,
+      lower: layers.map(({ name }) => drafts.get(name) ?? store.layerFolder(name)),
+      signal,
+      onProgress: (bytes) => onUnpacked(doneBytes + Math.min(bytes, size)),
+    }).catch((cause: unknown) => {
+      throw layerFailure(layers.length + 1, cause);
+    });
+    doneBytes += size;
+    // The name rests on what was really unpacked, so no image can pass its layer off as another's.
+    const name = digestOf(`${layers.at(-1)?.name ?? ''} ${unpacked.diffId}`).slice(-NAME_DIGITS);
+    layers.push({ name, blob: digest, ...unpacked });
+    drafts.set(name, folder);
+  }
+  return { layers, drafts };
+}
+
+function layerFailure(position: number, cause: unknown): LxpodError {
+  const badCompression = cause instanceof Error && 'code' in cause && String(cause.code).startsWith('Z_');
+  if (badCompression) return new LxpodError('invalid', `layer ${position} is damaged: ${cause.message}`, { cause });
+  const { code = 'failed', hint } = cause instanceof LxpodError ? cause : {};
+  return new LxpodError(code, `layer ${position}: ${messageOf(cause)}`, { hint, cause });
+}

@@ -1,0 +1,174 @@
+import { randomBytes } from 'node:crypto';
+import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { hasCode, ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { LAYER_NAME, listMatching, SHORT_ID } from '../../base/host/layout.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { runProgram } from '../../base/host/program.ts';
+import { tryLock, withLock } from '../../base/state/lock.ts';
+import { readRecord, removeWithDrafts, writeRecord } from '../../base/state/record.ts';
+import { type Catalog, layersOf } from './catalog.ts';
+
+const FORMAT = 1;
+const [CATALOG, CATALOG_COPY] = ['catalog.json', 'catalog-copy.json'];
+const LEASE = '.json';
+
+/** A private folder on the store's file system, which a later sweep removes if its process dies. */
+export interface Workspace {
+  readonly folder: string;
+  /** Holds the lease on the layers that the work builds on. */
+  readonly holder: string;
+}
+
+/**
+ * The folder that holds the images:
+ *
+ *     catalog.json   every image; replaced whole under the store's lock, and read without it
+ *     catalog-copy.json  takes its place if it is missing, as the layers would then be deleted
+ *     reserve        room for the next catalog, so that an image can be removed from a full disk
+ *     layers/NAME    a finished layer, which never changes
+ *     leases/HOLDER  the layers that a container or a pull is using
+ *     work/NAME      a pull in progress, locked by its process
+ *     trash/NAME     what is being deleted
+ */
+export class Store {
+  readonly folder: string;
+  /** On tmpfs, so that a full disk doesn't keep anyone from freeing it. */
+  readonly run: string;
+  readonly #state: string;
+
+  constructor(paths: Paths) {
+    this.#state = paths.state;
+    this.folder = join(paths.state, 'images');
+    this.run = join(paths.run, 'images');
+  }
+
+  /** Layers hold set-user-ID programs and device nodes, so only root may reach them. */
+  async create(): Promise<void> {
+    await mkdir(this.#state, { recursive: true, mode: 0o755 });
+    for (const part of ['layers', 'leases', 'work', 'trash']) {
+      await mkdir(join(this.folder, part), { recursive: true, mode: 0o700 });
+    }
+  }
+
+  layerFolder(name: string): string {
+    return join(this.folder, 'layers', name);
+  }
+
+  async read(): Promise<Catalog> {
+    const read = (name: string): Promise<{ images: Catalog } | undefined> =>
+      readRecord(join(this.folder, name), FORMAT);
+    const record = (await read(CATALOG).catch(explain)) ?? (await read(CATALOG_COPY).catch(ignoring('invalid')));
+    return record?.images ?? [];
+  }
+
+  /** Runs `work` as the only writer. It may save a new catalog. */
+  async change<T>(work: (catalog: Catalog, save: (images: Catalog) => Promise<void>) => Promise<T>): Promise<T> {
+    await this.create().catch(explain);
+    const save = (images: Catalog): Promise<void> => this.#save(images);
+    return withLock(join(this.run, 'catalog.lock'), {}, async () => work(await this.read(), save));
+  }
+
+  /** Without the store's lock, the holder must then check that the catalog still names these layers. */
+  hold(holder: string, folders: readonly string[]): Promise<void> {
+    return writeRecord(this.#leaseFile(holder), FORMAT, { layers: folders.map((folder) => basename(folder)) });
+  }
+
+  /** Returns whether layers may now be unused. */
+  async release(holder: string): Promise<boolean> {
+    const file = this.#leaseFile(holder);
+    const layers = await readLease(file);
+    await removeWithDrafts(file);
+    if (layers.length === 0) return false;
+    const named = layerNames(await this.read());
+    return layers.some((name) => !named.has(name));
+  }
+
+  async holders(): Promise<string[]> {
+    const files = (await readdir(join(this.folder, 'leases')).catch(ignoring('ENOENT'))) ?? [];
+    return files.filter((name) => name.endsWith(LEASE)).map((name) => decodeURIComponent(basename(name, LEASE)));
+  }
+
+  /** The names of the layers that any lease holds. */
+  async leasedLayers(): Promise<string[]> {
+    return (await Promise.all((await this.holders()).map((holder) => readLease(this.#leaseFile(holder))))).flat();
+  }
+
+  async withWorkspace<T>(work: (workspace: Workspace) => Promise<T>): Promise<T> {
+    const name = randomBytes(6).toString('hex');
+    const folder = join(this.folder, 'work', name);
+    // What a killed pull left may be what fills the disk.
+    await this.sweep();
+    const lock = await this.change(() => tryLock(join(folder, 'lock')).catch(explain));
+    try {
+      return await work({ folder, holder: `work-${name}` });
+    } finally {
+      await lock?.release();
+      await this.sweep();
+    }
+  }
+
+  /** Deletes the workspaces that no process has, and the layers that no image and no lease names. */
+  async sweep(): Promise<void> {
+    const list = (part: string): Promise<string[]> =>
+      listMatching(join(this.folder, part), part === 'layers' ? LAYER_NAME : SHORT_ID);
+    const discard = (part: string, name: string): Promise<void> =>
+      rename(join(this.folder, part, name), join(this.folder, 'trash', randomBytes(6).toString('hex')));
+
+    await this.change(async (catalog) => {
+      for (const name of await list('work')) {
+        const lock = await tryLock(join(this.folder, 'work', name, 'lock'));
+        if (!lock) continue;
+        await lock.release();
+        await rm(this.#leaseFile(`work-${name}`), { force: true });
+        await discard('work', name);
+      }
+      const used = new Set([...layerNames(catalog), ...(await this.leasedLayers())]);
+      for (const name of await list('layers')) if (!used.has(name)) await discard('layers', name);
+    });
+    const trash = (await list('trash')).map((name) => join(this.folder, 'trash', name));
+    if (trash.length === 0) return;
+    // rm(1), unlike fs.rm, copes with any depth, and with names that aren't UTF-8.
+    await withLock(join(this.run, 'trash.lock'), {}, () => runProgram('rm', ['-rf', '--one-file-system', ...trash]));
+  }
+
+  async #save(images: Catalog): Promise<void> {
+    const reserve = join(this.folder, 'reserve');
+    await rm(reserve, { force: true });
+    await writeRecord(join(this.folder, CATALOG), FORMAT, { images }, { durable: true });
+    // An outdated copy would name layers that are gone, so on a full disk there is none.
+    await removeWithDrafts(join(this.folder, CATALOG_COPY));
+    await writeRecord(join(this.folder, CATALOG_COPY), FORMAT, { images }).catch(ignoring('ENOSPC', 'EDQUOT'));
+    // Random, so that a file system that compresses keeps the room too.
+    await writeFile(reserve, randomBytes(JSON.stringify(images).length + 4096)).catch(ignoring('ENOSPC', 'EDQUOT'));
+  }
+
+  #leaseFile(holder: string): string {
+    return join(this.folder, 'leases', `${encodeURIComponent(holder)}${LEASE}`);
+  }
+}
+
+function layerNames(catalog: Catalog): Set<string> {
+  return new Set(catalog.flatMap(layersOf).map(({ name }) => name));
+}
+
+/** Only a power cut leaves a lease damaged, and no mount outlives that. */
+async function readLease(file: string): Promise<string[]> {
+  return (await readRecord<{ layers: string[] }>(file, FORMAT).catch(ignoring('invalid')))?.layers ?? [];
+}
+
+function explain(cause: unknown): never {
+  if (hasCode(cause, 'EACCES')) {
+    throw new LxpodError('unavailable', `cannot use the image store: ${messageOf(cause)}`, {
+      hint: 'Run lxpod as root.',
+      cause,
+    });
+  }
+  if (hasCode(cause, 'invalid')) {
+    throw new LxpodError('invalid', messageOf(cause), {
+      hint: 'Delete it, and lxpod goes on with its copy, or pulls images anew.',
+      cause,
+    });
+  }
+  throw cause;
+}

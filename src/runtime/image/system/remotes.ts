@@ -1,0 +1,81 @@
+import { readFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import type { EngineKind } from '../../engine/discover.ts';
+import { fields, text } from '../oci/documents.ts';
+
+/** A server of system images. */
+export interface Remote {
+  readonly server: string;
+  readonly protocol: string;
+  /** Where the client keeps the server's certificate, if it pinned one. */
+  readonly certificateFile?: string;
+  /** The server's own alias for the one in an image's name. */
+  readonly translate?: (alias: string) => string;
+}
+
+export type Remotes = ReadonlyMap<string, Remote>;
+
+const streams = (server: string): Remote => ({ server, protocol: 'simplestreams' });
+const LINUX_CONTAINERS = 'https://images.linuxcontainers.org';
+
+const BUILT_IN: Readonly<Record<EngineKind, Readonly<Record<string, Remote>>>> = {
+  lxd: {
+    images: streams('https://images.lxd.canonical.com'),
+    ubuntu: streams('https://cloud-images.ubuntu.com/releases'),
+    'ubuntu-daily': streams('https://cloud-images.ubuntu.com/daily'),
+    'ubuntu-minimal': streams('https://cloud-images.ubuntu.com/minimal/releases'),
+    'ubuntu-minimal-daily': streams('https://cloud-images.ubuntu.com/minimal/daily'),
+  },
+  incus: {
+    images: streams(LINUX_CONTAINERS),
+    // Incus has no such remote. With this one, `ubuntu/jammy` is Ubuntu with cloud-init on either engine.
+    ubuntu: { ...streams(LINUX_CONTAINERS), translate: (alias) => `ubuntu/${alias}/cloud` },
+  },
+};
+
+/** The files that the engine's client reads: the machine's, then the candidates for the user's own. */
+function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { machine: string; user: string[] } {
+  const prefix = kind.toUpperCase();
+  const own = env[`${prefix}_CONF`];
+  const usual =
+    kind === 'incus' ? ['.config/incus'] : ['snap/lxd/common/config', 'snap/lxd/current/.config/lxc', '.config/lxc'];
+  const folders = own ? [own] : usual.map((folder) => join(homedir(), folder));
+  return {
+    machine: join(env[`${prefix}_GLOBAL_CONF`] || `/etc/${kind}`, 'config.yml'),
+    user: folders.map((folder) => join(folder, 'config.yml')),
+  };
+}
+
+/** The built-in remotes and those of the client's config.yml. `file` replaces the search for the user's own. */
+export async function readRemotes(kind: EngineKind, file?: string, env = process.env): Promise<Remotes> {
+  const { machine, user } = configFiles(kind, env);
+  const remotes = new Map([...Object.entries(BUILT_IN[kind]), ...((await readConfig(machine)) ?? [])]);
+  let own: [string, Remote][] | undefined;
+  for (const candidate of file ? [file] : user) own ??= await readConfig(candidate);
+  if (file && !own) throw new LxpodError('invalid', `the remote configuration ${file} does not exist`);
+  for (const [name, remote] of own ?? []) {
+    // LXD's older clients write down a server that has since shut LXD out.
+    if (!(kind === 'lxd' && name === 'images' && remote.server === LINUX_CONTAINERS)) remotes.set(name, remote);
+  }
+  return remotes;
+}
+
+async function readConfig(file: string): Promise<[string, Remote][] | undefined> {
+  const content = await readFile(file, 'utf8').catch(ignoring('ENOENT', 'EACCES'));
+  if (content === undefined) return undefined;
+  const { loadAll } = await import('js-yaml');
+  let document: unknown;
+  try {
+    [document] = loadAll(content);
+  } catch (cause) {
+    throw new LxpodError('invalid', `cannot read the remotes in ${file}: ${messageOf(cause)}`, { cause });
+  }
+  return Object.entries(fields(fields(document).remotes)).flatMap(([name, value]): [string, Remote][] => {
+    const server = text(fields(value).addr);
+    const protocol = text(fields(value).protocol);
+    if (!server.startsWith('https://') || protocol === 'oci') return [];
+    return [[name, { server, protocol, certificateFile: join(dirname(file), 'servercerts', `${name}.crt`) }]];
+  });
+}

@@ -1,0 +1,30 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { makeOpenFolder } from '../../base/host/folders.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { writeAtomically } from '../../base/state/record.ts';
+import { DIST_FOLDER } from '../../base/version.ts';
+
+const BUILT = join(DIST_FOLDER, `native-${process.arch}`);
+
+/**
+ * Copies the native program to a path that is named after its content, and returns that path. Running Pods and their
+ * hooks go on using their own copy when the package is upgraded or removed.
+ */
+export async function installNativeProgram(paths: Paths): Promise<string> {
+  const content = await readFile(BUILT).catch(ignoring('ENOENT'));
+  if (!content) {
+    throw new LxpodError('unsupported', `this lxpod has no native program for ${process.arch}: ${BUILT} is missing`, {
+      hint: 'Install a file that was packed for this kind of machine, or build lxpod on it.',
+    });
+  }
+  const folder = join(paths.state, 'bin');
+  const path = join(folder, `lxpod-${createHash('sha256').update(content).digest('hex').slice(0, 16)}`);
+  await makeOpenFolder(paths.state);
+  await makeOpenFolder(folder);
+  if (!existsSync(path)) await writeAtomically(path, content, { mode: 0o755, durable: true });
+  return path;
+}

@@ -1,7 +1,0 @@
-import { join } from 'node:path';
-import manifest from '../package.json' with { type: 'json' };
-
-export const VERSION: string = manifest.version;
-
-/** The build's folder, whether this file runs from there or from src/. */
-export const DIST_FOLDER = join(import.meta.dirname, '../dist');

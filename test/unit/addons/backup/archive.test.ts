@@ -1,0 +1,141 @@
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { buffer } from 'node:stream/consumers';
+import fc from 'fast-check';
+import { afterAll, expect, test } from 'vitest';
+import { openArchive } from '../../../../src/addons/backup/archive/read.ts';
+import { writeArchive } from '../../../../src/addons/backup/archive/write.ts';
+import { annotationsFor } from '../../../../src/controllers/volume/context.ts';
+import { file, folder, tar } from '../../../support/tar.ts';
+
+const root = mkdtempSync(`${tmpdir()}/lxpod-archive-`);
+const path = `${root}/shop.tar`;
+afterAll(() => rmSync(root, { recursive: true }));
+
+const object = (kind, name, { metadata, ...rest } = {}) => ({
+  apiVersion: 'v1',
+  kind,
+  metadata: { name, uid: name, ...metadata },
+  ...rest,
+});
+const packed = (...entries) => execFileSync('zstd', { input: tar([folder('./'), ...entries]) });
+const CONTENTS = {
+  format: 1,
+  lxpod: '0.1.0',
+  createdAt: '2026-01-02T03:04:05Z',
+  namespace: 'shop',
+  claims: ['data'],
+  roots: [],
+};
+const HOME = object('Namespace', 'shop');
+const VOLUME = object('PersistentVolume', 'pvc-1', {
+  metadata: { annotations: annotationsFor({ pool: 'p', claim: '1' }) },
+});
+const OBJECTS = [
+  HOME,
+  VOLUME,
+  object('PersistentVolumeClaim', 'data', { metadata: { namespace: 'shop' }, spec: { volumeName: 'pvc-1' } }),
+];
+const FILES = packed(file('./a', 'text'));
+
+async function write({ contents, objects = OBJECTS, files = FILES } = {}) {
+  const handle = await open(path, 'w');
+  await writeArchive(handle, { contents: { ...CONTENTS, ...contents }, objects, pack: () => [files] });
+  await handle.close();
+  return readFileSync(path);
+}
+
+function opened(bytes) {
+  writeFileSync(path, bytes);
+  return openArchive(path);
+}
+
+test('an archive is read back, and tar and sha256sum can read it too', async () => {
+  const archive = await opened(await write());
+  expect(archive).toMatchObject({ contents: CONTENTS, objects: OBJECTS });
+  expect(await buffer(archive.read('claims/data.tar.zst'))).toEqual(FILES);
+  await archive.close();
+  const script = 'tar -xf shop.tar && sha256sum -c SHA256SUMS && tar --zstd -xOf claims/data.tar.zst';
+  expect(
+    execFileSync('sh', ['-c', script], { cwd: root, encoding: 'utf8', env: { ...process.env, LC_ALL: 'C' } }),
+  ).toBe('backup.json: OK\nobjects.jsonl: OK\nclaims/data.tar.zst: OK\ntext');
+});
+
+test('integers keep 64 bits, and the largest comes back from its rounding in the first format', async () => {
+  const bot = (spec) => [...OBJECTS, object('Bot', 'b', { metadata: { namespace: 'shop' }, spec })];
+  const [id, text] = [1234567890123456789n, String(2 ** 63)];
+  const archive = await opened(await write({ objects: bot({ id, text, most: 2 ** 63, least: -(2 ** 63) }) }));
+  expect(archive.objects).toEqual(bot({ id, text, most: 2n ** 63n - 1n, least: -(2n ** 63n) }));
+  await archive.close();
+});
+
+test('the longest names fit', async () => {
+  const pod = 'p'.repeat(253);
+  const roots = [{ pod, container: 'c'.repeat(63), metaData: '' }];
+  const archive = await opened(await write({ contents: { roots }, objects: [...OBJECTS, object('Pod', pod)] }));
+  expect(archive.contents.roots).toEqual(roots);
+  await archive.close();
+});
+
+test('any changed byte is noticed, and any cut', async () => {
+  const sound = await write();
+  const anywhere = fc.nat(sound.length - 1);
+  // Most bytes are padding, so the others get a share of their own.
+  const place = fc.oneof(anywhere, fc.constantFrom(...[...sound.keys()].filter((at) => sound[at] !== 0)));
+  await fc.assert(
+    fc.asyncProperty(place, fc.nat(7), async (at, bit) => {
+      await expect(opened(sound.with(at, sound[at] ^ (1 << bit)))).rejects.toThrow(/damaged|has format/);
+    }),
+    { seed: 1, numRuns: 120 },
+  );
+  await fc.assert(
+    fc.asyncProperty(anywhere, (at) =>
+      expect(opened(sound.subarray(0, at)))
+        .rejects.toThrow(/cut short|not a backup/)
+        .then(() => true),
+    ),
+    { seed: 1, numRuns: 30 },
+  );
+  await expect(opened(Buffer.concat([sound, sound]))).rejects.toThrow('data after its end');
+});
+
+test('a file that changes after its check fails when it is read', async () => {
+  const sound = await write();
+  const archive = await opened(sound);
+  writeFileSync(path, sound.with(sound.indexOf(FILES) + 9, 0xff));
+  await expect(buffer(archive.read('claims/data.tar.zst'))).rejects.toThrow('does not match its checksum');
+  await archive.close();
+});
+
+test.for([
+  ['a later format', { contents: { format: 3 } }, 'has format 3; this lxpod reads 2'],
+  ['a path that leads out', { files: packed(file('../x')) }, 'claims/data.tar.zst: the entry "../x" leads out'],
+  ['files that are not compressed', { files: Buffer.from('plain') }, 'claims/data.tar.zst: zstd'],
+  ['a claim with a path for a name', { contents: { claims: ['../x'] } }, 'backup.json does not describe a backup'],
+  ['files of no claim', { objects: [HOME] }, 'files of the claim data, but not its objects'],
+  ["a pool's volume without its files", { contents: { claims: [] } }, 'persistentvolume/pvc-1, but not its files'],
+  ['a root of no Pod', { contents: { roots: [{ pod: 'p', container: 'c', metaData: '' }] } }, 'but not the Pod'],
+  [
+    'a root whose claim has a plain volume',
+    { contents: { claims: [], roots: [{ pod: 'p', container: 'c', metaData: '', claim: 'data' }] } },
+    'files of the claim data, but not its objects',
+  ],
+  [
+    'an object of another namespace',
+    { objects: [...OBJECTS, object('Secret', 's', { metadata: { namespace: 'other' } })] },
+    'secret/s is outside',
+  ],
+  ['a second Namespace', { objects: [...OBJECTS, object('Namespace', 'other')] }, 'namespace/other is outside'],
+  ['something that is no object', { objects: [HOME, { kind: 'Pod' }] }, 'line 2 of objects.jsonl is not an object'],
+])('%s is refused, though the checksums are right', async ([, change, why]) => {
+  await expect(opened(await write(change))).rejects.toThrow(why);
+});
+
+test('what is no backup at all is named as such', async () => {
+  await expect(opened(tar([file('backup.json', '{}')]))).rejects.toThrow('is not a backup of lxpod');
+  await expect(opened('')).rejects.toThrow('is not a backup of lxpod');
+  await expect(openArchive(root)).rejects.toThrow('is not a plain file');
+  await expect(openArchive(`${root}/none`)).rejects.toThrow('there is no such file');
+});

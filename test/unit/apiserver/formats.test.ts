@@ -1,0 +1,100 @@
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import fc from 'fast-check';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { decodeProtobuf } from '../../../src/apiserver/protobuf/decode.ts';
+import { startApi } from '../../support/api.ts';
+
+let api;
+beforeAll(async () => void (api = await startApi()));
+afterAll(async () => {
+  await api.close();
+  expect(api.faults).toEqual([]);
+});
+
+/** A message from its fields, each `[number, value]`. A value is a number, a text or a message. */
+function message(...fields) {
+  const writer = new BinaryWriter();
+  for (const [number, value] of fields) {
+    if (typeof value === 'number') writer.tag(number, WireType.Varint).int64(value);
+    else writer.tag(number, WireType.LengthDelimited).bytes(Buffer.from(value));
+  }
+  return writer.finish();
+}
+const envelope = (kind, content) =>
+  Buffer.concat([Buffer.from('k8s\0'), message([1, message([1, 'v1'], [2, kind])], [2, content])]);
+const post = (plural, body) =>
+  api.send('POST', `/api/v1/namespaces/default/${plural}?dryRun=All&fieldValidation=Strict`, {
+    body,
+    type: 'application/vnd.kubernetes.protobuf',
+  });
+const named = [1, message([1, 'a'], [2, ''], [8, message()])];
+
+describe('a protobuf body', () => {
+  test('has embedded messages, maps, lists, quantities and ports as JSON spells them', async () => {
+    const resources = message([1, message([1, 'cpu'], [2, message([1, '500m'])])]);
+    const probe = message([1, message([3, message([1, message([1, 0], [2, 80], [3, ''])])])], [4, 0]);
+    const container = message([1, 'main'], [2, 'busybox'], [3, 'sh'], [3, ''], [5, ''], [8, resources], [10, probe]);
+    const { body } = await post('pods', envelope('Pod', message(named, [2, message([2, container], [4, 0])])));
+    expect(body.spec).toMatchObject({
+      terminationGracePeriodSeconds: 0,
+      containers: [
+        {
+          command: ['sh', ''],
+          resources: { limits: { cpu: '500m' } },
+          livenessProbe: { tcpSocket: { port: 80 }, periodSeconds: 10 },
+        },
+      ],
+    });
+    expect(body.spec.containers[0]).not.toHaveProperty('workingDir');
+  });
+
+  test('keeps any bytes under any key', () => {
+    const property = fc.property(fc.oneof(fc.string(), fc.constant('__proto__')), fc.uint8Array(), (key, bytes) => {
+      const body = envelope('Secret', message([2, message([1, key], [2, bytes])]));
+      const { data } = decodeProtobuf(body, 'io.k8s.api.core.v1.Secret');
+      expect(Object.entries(data)).toEqual([[key, Buffer.from(bytes).toString('base64')]]);
+    });
+    fc.assert(property, { seed: 1 });
+  });
+
+  test("may have a newer client's fields while they are empty", async () => {
+    expect((await post('secrets', envelope('Secret', message(named, [99, ''], [98, 0])))).code).toBe(201);
+    expect((await post('secrets', envelope('Secret', message(named, [99, 'x'])))).body.message).toContain(
+      'unknown field "#99"',
+    );
+  });
+
+  test.each([
+    ['does not begin', Buffer.from('{}')],
+    ['its kind is "Pod"', envelope('Pod', message(named))],
+    ['metadata has the wrong wire type', envelope('Secret', message([1, 7]))],
+    ['premature EOF', envelope('Secret', message(named)).subarray(0, -1)],
+  ])('is refused with the cause: %s', async (cause, body) => {
+    expect((await post('secrets', body)).body).toMatchObject({ code: 400, message: expect.stringContaining(cause) });
+  });
+});
+
+test('every OpenAPI document holds all that it refers to', async () => {
+  const { paths } = (await api.send('GET', '/openapi/v3')).body;
+  expect(Object.keys(paths)).toEqual(expect.arrayContaining(['api/v1', 'apis/apps/v1']));
+  for (const { serverRelativeURL } of Object.values(paths)) {
+    const { body } = await api.send('GET', serverRelativeURL);
+    const references = [...JSON.stringify(body).matchAll(/"\$ref":"(.*?)"/g)].map(([, reference]) => reference);
+    expect(
+      references.filter((reference) => !body.components.schemas[reference.replace('#/components/schemas/', '')]),
+    ).toEqual([]);
+  }
+  expect((await api.send('GET', '/openapi/v3/apis/none/v1')).code).toBe(404);
+});
+
+test('a key that JSON has twice gets a warning, or a refusal under strict validation', async () => {
+  const body = '{"metadata": {"name": "a"}, "data": {"k": "\\":", "k": "last"}}';
+  const send = (validation, text = body) =>
+    api.send('POST', `/api/v1/namespaces/default/configmaps?dryRun=All&fieldValidation=${validation}`, { body: text });
+  expect(await send('Strict')).toMatchObject({ code: 400, body: { message: expect.stringContaining('"data.k"') } });
+  expect(await send('')).toMatchObject({
+    headers: { warning: expect.stringContaining('duplicate field') },
+    body: { data: { k: 'last' } },
+  });
+  expect((await send('Strict', body.replace('"k"', '"j"'))).code).toBe(201);
+});

@@ -1,0 +1,60 @@
+// A real CRI server and client, over a runtime that only keeps what it is given.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { pino } from 'pino';
+import { onTestFinished, vi } from 'vitest';
+import { LxpodError } from '../../../../src/base/errors.ts';
+import { listenPrivately } from '../../../../src/cmd/daemon/private-socket.ts';
+import { createCriServer } from '../../../../src/node/cri/server.ts';
+import { openStreamServer } from '../../../../src/node/cri/stream-server.ts';
+import { criClient } from '../../../support/cri-client.ts';
+
+export const POD = { metadata: { name: 'web', namespace: 'default', uid: 'u1' } };
+export const CONTAINER = { metadata: { name: 'main' }, image: { image: 'busybox' } };
+
+function recordingRuntime() {
+  const [sandboxes, containers] = [[], []];
+  const keep = (list, item) => (
+    list.push({ id: `id${sandboxes.length + containers.length}`, createdAt: 1, ...item }),
+    list.at(-1)
+  );
+  const find = (list) => (id) => {
+    const found = list.find((each) => each.id === id);
+    if (found) return found;
+    throw new LxpodError('not-found', `there is no ${id}`);
+  };
+  return {
+    sandboxes: () => sandboxes,
+    containers: () => containers,
+    sandbox: find(sandboxes),
+    container: find(containers),
+    runSandbox: async (config) => keep(sandboxes, { config, ready: true, ips: [] }),
+    createContainer: async (sandboxId, config) => keep(containers, { sandboxId, config, state: 'running' }),
+    updateResources: vi.fn(),
+  };
+}
+
+export async function criServer(overrides = {}) {
+  const folder = mkdtempSync(`${tmpdir()}/cri-`);
+  const runtime = { ...recordingRuntime(), ...overrides };
+  const entries = [];
+  const log = pino({ level: 'trace' }, { write: (line) => entries.push(line) });
+  const streams = await openStreamServer({ listen: { host: '127.0.0.1', port: 0 }, onWarning: () => {} });
+  const backend = { name: 'lxpod', streams, runtime: () => runtime, images: () => runtime.images };
+  const server = createCriServer(backend, log);
+  const listener = await listenPrivately(`${folder}/cri.sock`, (socket) => server.accept(socket), vi.fn());
+  const cri = criClient(`${folder}/cri.sock`);
+  onTestFinished(async () => {
+    cri.close();
+    await Promise.all([listener.close(), server.close(0), streams.close()]);
+    rmSync(folder, { recursive: true });
+  });
+
+  /** Makes a container, and returns the runtime's view of it. */
+  async function container(config, pod) {
+    const { podSandboxId } = await cri.runPodSandbox({ config: { ...POD, ...pod } });
+    const { containerId } = await cri.createContainer({ podSandboxId, config: { ...CONTAINER, ...config } });
+    return runtime.container(containerId);
+  }
+  return { cri, runtime, server, entries, container };
+}

@@ -1,0 +1,50 @@
+import { expect, test } from 'vitest';
+import { describeFields } from '../../../../src/cmd/cli/fields-describe.ts';
+import { findIdleFields, POD_SPEC_FIELDS } from '../../../../src/kube/manifest/pod-fields.ts';
+import { definition, resolve } from '../../../../src/kube/manifest/schema/schema.ts';
+
+const propertiesOf = (schema) => resolve(resolve(schema).items ?? schema).properties ?? {};
+
+/** The paths that the schema or the table has alone. A field that doesn't work stands for all that is in it. */
+function differences(schema, fields = {}, path = 'spec') {
+  const properties = propertiesOf(schema);
+  return Object.keys({ ...properties, ...fields }).flatMap((name) => {
+    if (!properties[name] || !fields[name]) return [`${path}.${name}`];
+    return fields[name].status === 'works' && !fields[name].isWhole
+      ? differences(properties[name], fields[name].fields, `${path}.${name}`)
+      : [];
+  });
+}
+
+test("the table has the schema's fields, and no others", () => {
+  expect(differences(definition('io.k8s.api.core.v1.PodSpec'), POD_SPEC_FIELDS)).toEqual([]);
+});
+
+test('refused and meaningless fields are found by path, unless they ask for nothing', () => {
+  const spec = {
+    schedulerName: 'default-scheduler',
+    automountServiceAccountToken: false,
+    priorityClassName: 'high',
+    securityContext: { seLinuxOptions: {} },
+    volumes: [{ emptyDir: {} }, { csi: { driver: 'x' } }],
+    initContainers: [{ resources: { claims: [{ name: 'gpu' }] }, env: [{ name: 'constructor' }] }],
+    os: { name: 'windows' },
+  };
+  expect(findIdleFields(spec).map(({ path, status }) => [path.join('.'), status])).toEqual([
+    ['priorityClassName', 'no-meaning'],
+    ['volumes.1.csi', 'refused'],
+    ['initContainers.0.resources.claims', 'refused'],
+    ['os.name', 'refused'],
+  ]);
+});
+
+test('the listing can be narrowed to a field or a status', () => {
+  const fieldsOf = (choice) => JSON.parse(describeFields({ ...choice, output: 'json' })).map(({ field }) => field);
+  expect(fieldsOf({ field: 'spec.containers[0].resources', status: 'refused' })).toEqual([
+    'spec.containers.resources.claims',
+  ]);
+  expect(fieldsOf({ field: 'volumes.csi.driver' })).toEqual(['spec.volumes.csi']);
+  expect(describeFields({})).toMatch(/^spec\.ephemeralContainers\.targetContainerName +works /m);
+  expect(describeFields({})).not.toContain('spec.initContainers.image');
+  expect(() => describeFields({ field: 'hostnet' })).toThrow('a PodSpec has no field hostnet');
+});

@@ -1,0 +1,137 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { LxpodError } from '../../../../src/base/errors.ts';
+import { ImageCollector } from '../../../../src/node/kubelet/agent/image-collector.ts';
+import { ensureImage } from '../../../../src/node/kubelet/worker/image-ensure.ts';
+import { sharedPull } from '../../../../src/node/kubelet/worker/shared-pull.ts';
+import { base64, lookupOf, podOf } from './pods.ts';
+
+describe('a pull', () => {
+  const loginOf = (username) => ({
+    type: 'kubernetes.io/dockerconfigjson',
+    data: { '.dockerconfigjson': base64(JSON.stringify({ auths: { 'r.test': { username } } })) },
+  });
+
+  /** A registry that lets in only `admits`. `logins` lists who has tried. */
+  function setting({ present, admits, imagePullSecrets, name = 'r.test/app:1' }) {
+    const seen = { logins: [], events: [] };
+    const images = {
+      find: async () => present && { id: 'old' },
+      async pull(_, { credentials }) {
+        seen.logins.push(credentials?.username);
+        if (credentials?.username !== admits) throw new LxpodError('invalid', 'refused');
+        return { id: 'new' };
+      },
+    };
+    const context = {
+      pod: podOf({ imagePullSecrets }),
+      host: { runtime: { images } },
+      observer: {},
+      objects: lookupOf({ secrets: { a: loginOf('ann'), b: loginOf('bob') } }),
+      failedPulls: new Map(),
+      event: (_, reason) => seen.events.push(reason),
+    };
+    const ensure = (policy) =>
+      ensureImage(context, { name, policy, signal: new AbortController().signal }).then(
+        ({ id }) => id,
+        ({ reason }) => reason,
+      );
+    return { ...seen, ensure };
+  }
+
+  test.each([
+    ['Always', true, 'new'],
+    ['IfNotPresent', true, 'old'],
+    ['IfNotPresent', false, 'new'],
+    ['Never', true, 'old'],
+    ['Never', false, 'ErrImageNeverPull'],
+  ])('under %s, with the image present: %s', async (policy, present, result) => {
+    expect(await setting({ present: present || undefined }).ensure(policy)).toBe(result);
+  });
+
+  test('tries each secret, and says which are missing', async () => {
+    const { ensure, logins, events } = setting({
+      admits: 'bob',
+      imagePullSecrets: ['a', 'absent', 'b'].map((name) => ({ name })),
+    });
+    expect(await ensure('Always')).toBe('new');
+    expect([logins, events]).toEqual([
+      ['ann', 'bob'],
+      ['Pulling', 'FailedToRetrieveImagePullSecret', 'Pulled'],
+    ]);
+  });
+
+  test('that failed leaves the registry alone for a while', async () => {
+    const { ensure, logins } = setting({ admits: 'nobody' });
+    expect([await ensure('Always'), await ensure('Always'), logins.length]).toEqual([
+      'ErrImagePull',
+      'ImagePullBackOff',
+      1,
+    ]);
+  });
+
+  test('of a malformed name says so', async () => {
+    expect(await setting({ admits: 'nobody', name: 'Not An Image' }).ensure('Always')).toBe('InvalidImageName');
+  });
+});
+
+test('pulls of one image are one pull, which goes on until all have given up', async () => {
+  const signals = [];
+  const pull = (_, { signal }) =>
+    new Promise((_, reject) => signals.push(signal) && signal.addEventListener('abort', () => reject(signal.reason)));
+  const images = { pull };
+  const controllers = [new AbortController(), new AbortController(), new AbortController()];
+  const logins = [undefined, undefined, { username: 'ann' }];
+  const results = controllers.map(({ signal }, index) =>
+    sharedPull(images, 'app', { signal, credentials: logins[index] }),
+  );
+  for (const [index, aborted] of [
+    [false, false],
+    [true, false],
+    [true, true],
+  ].entries()) {
+    controllers[index].abort();
+    await expect(results[index]).rejects.toThrow('aborted');
+    expect(signals.map((signal) => signal.aborted)).toEqual(aborted);
+  }
+});
+
+describe('collection', () => {
+  const LATER = Date.now() + 3_600_000;
+
+  /** Each image takes a tenth of the disk. The daemon has pulled them in this order, and restarted. */
+  async function setting(ids, { base, own = ids }) {
+    const state = mkdtempSync(`${tmpdir()}/images-`);
+    onTestFinished(() => rmSync(state, { recursive: true }));
+    const stored = new Map(ids.map((id) => [id, { id, tags: [id] }]));
+    const images = {
+      find: async (id) => stored.get(id),
+      remove: async (id) => stored.delete(id),
+      isLeased: async ({ id }) => id === 'leased',
+    };
+    const open = () => ImageCollector.open(images, { state }, async () => base + stored.size / 10);
+    const first = await open();
+    for (const id of ids) await first.notePull(stored.get(id), own.includes(id));
+    return { stored, collector: await open() };
+  }
+
+  test('begins at 85% and stops below 80%, with the least recently used', async () => {
+    const { stored, collector } = await setting(['a', 'b', 'c'], { base: 0.54 });
+    await collector.collect([{ imageId: 'a' }], [], LATER);
+    expect(stored.size).toBe(3);
+    stored.set('other', {});
+    await collector.collect([], [], 2 * LATER);
+    expect([...stored.keys()]).toEqual(['a', 'other']);
+  });
+
+  test("spares what is new, in use, wanted or someone else's, however full the disk is", async () => {
+    const own = ['running', 'wanted', 'leased', 'renamed', 'spare'];
+    const { stored, collector } = await setting([...own, 'imported'], { base: 1, own });
+    await collector.collect([], []);
+    expect(stored.size).toBe(6);
+    stored.set('renamed', { id: 'renamed', tags: ['renamed', 'mine'] });
+    await collector.collect([{ imageId: 'running' }], [podOf({ containers: [{ image: 'wanted' }] })], LATER);
+    expect([...stored.keys()]).toEqual(['running', 'wanted', 'leased', 'renamed', 'imported']);
+  });
+});
