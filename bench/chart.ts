@@ -1,9 +1,9 @@
-// Draws the first table of docs/speed.md, so that its figures are written down once.
+// Draws the first table of docs/internals/speed.md, so that its figures are written down once.
 //
 //   npx tsx bench/chart.ts
 import { readFileSync, writeFileSync } from 'node:fs';
 
-const DOCS = `${import.meta.dirname}/../docs`;
+const DOCS = `${import.meta.dirname}/../docs/internals`;
 const ENGINES = [
   { name: 'Incus', colour: '#1f6fb2' },
   { name: 'LXD', colour: '#d9822b' },

@@ -1,4 +1,4 @@
-# Three Valkey nodes with automatic failover. The Service cache-db leads to the primary. See docs/redis.md.
+# Three Valkey nodes with automatic failover. The Service cache-db leads to the primary. See docs/guides/redis.md.
 #
 #   sudo lxpod apply -f examples/redis.yaml
 #   sudo lxpod wait rec/cache --for=condition=Ready --timeout=5m

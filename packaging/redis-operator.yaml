@@ -1,4 +1,4 @@
-# The operator for the RedisEnterpriseClusters of one namespace, with the least that it needs. See docs/redis.md.
+# The operator for the RedisEnterpriseClusters of one namespace, with the least that it needs. See docs/guides/redis.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata: { name: lxpod-redis-operator }

@@ -1,4 +1,4 @@
-# Stock Traefik as the machine's front door, on ports 80 and 443. It serves every Ingress: see docs/ingress.md.
+# Stock Traefik as the machine's front door, on ports 80 and 443. It serves every Ingress: see docs/guides/ingress.md.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -1,6 +1,6 @@
 import type { HistoryLimits } from './storage/history.ts';
 
-/** docs/api.md lists them. */
+/** docs/reference/api.md lists them. */
 export interface Limits {
   readonly bodyBytes: number;
   /** How long a client may take to send a body. */

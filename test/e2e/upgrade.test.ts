@@ -202,7 +202,9 @@ function storedFormats() {
 
 /** A file that this build hasn't written again has an earlier format. */
 function isInManual([path, format]) {
-  const rows = readFileSync(`${CHECKOUT}docs/install.md`, 'utf8').matchAll(/^\|([^|]*)\|.*\| (\d+) +\|$/gm);
+  const rows = readFileSync(`${CHECKOUT}docs/getting-started/install.md`, 'utf8').matchAll(
+    /^\|([^|]*)\|.*\| (\d+) +\|$/gm,
+  );
   const patterns = [...rows].flatMap(([, files, latest]) =>
     latest < format ? [] : files.match(/(?<=`)[^`, ]+(?=`)/g),
   );

@@ -12,7 +12,7 @@ const DIVIDER = '--- end of a block ---\n';
 test.runIf(HAS_KUBERNETES)(
   'the walk-through does what it says',
   async () => {
-    const page = readFileSync(`${ROOT}/docs/walkthrough.md`, 'utf8');
+    const page = readFileSync(`${ROOT}/docs/getting-started/walkthrough.md`, 'utf8');
     const blocks = [...page.matchAll(/^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?/gms)].map(([, commands, shown]) => ({
       commands,
       shown,

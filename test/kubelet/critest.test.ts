@@ -6,7 +6,7 @@ import { eventually, scratchFolder } from '../e2e/support/host.ts';
 import { output } from './cluster.ts';
 
 const HAS_CRITEST = process.env.PATH.split(':').some((folder) => existsSync(`${folder}/critest`));
-/** docs/kubelet.md says why. */
+/** docs/guides/kubelet.md says why. */
 const OUT_OF_REACH = [
   'public image with digest should be pulled and removed',
   'should support seccomp unconfined on the container',

@@ -142,7 +142,7 @@ describe.runIf(HAS_TOFU)('on a cluster', () => {
         : [`${place}: ${JSON.stringify(other)}, not ${mine.length ? 'one' : JSON.stringify(mine)}`];
     };
     const found = new Set(names.flatMap((name) => differences(ours[name], theirs[name], '')));
-    // docs/terraform.md lists these.
+    // docs/guides/terraform.md lists these.
     expect([...found].sort()).toEqual([
       '.namespace_selector.match_expressions: null, not []',
       '.namespace_selector.match_labels: null, not {}',

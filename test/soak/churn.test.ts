@@ -1,4 +1,4 @@
-// Kills and Pod lives in their hundreds. docs/faults.md has the method.
+// Kills and Pod lives in their hundreds. docs/reference/faults.md has the method.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startChurn, startWitness, startWriter } from './churn.ts';
 import { killRepeatedly } from './kills.ts';

@@ -1,5 +1,5 @@
 // Each fault gives a true status and a clear event, heals once its cause is gone, and leaves the other Pods alone.
-// docs/faults.md has the method.
+// docs/reference/faults.md has the method.
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { spawnSync } from 'node:child_process';

@@ -1,4 +1,4 @@
-/** What one streaming connection may ask of its peer. docs/kubelet.md lists them. */
+/** What one streaming connection may ask of its peer. docs/guides/kubelet.md lists them. */
 export const LIMITS = {
   /** From the upgrade until the client has opened every stream of an exec, or both of a forwarded connection. */
   setUpMs: 30_000,

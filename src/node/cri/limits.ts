@@ -1,4 +1,4 @@
-// docs/kubelet.md lists these.
+// docs/guides/kubelet.md lists these.
 
 /** What kubelet and crictl send and take. */
 export const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;

@@ -68,7 +68,7 @@ test('the manual lists every metric', async () => {
   onTestFinished(() => metrics.close());
   const names = (source) => [...new Set(source.match(/\blxpod_\w+/g))].sort();
   const types = (await metrics.render()).text.match(/^# TYPE .*/gm).join('\n');
-  const manual = readFileSync(new URL('../../../docs/troubleshooting.md', import.meta.url), 'utf8');
+  const manual = readFileSync(new URL('../../../docs/guides/troubleshooting.md', import.meta.url), 'utf8');
   expect(names(manual.match(/^\| `lxpod_.*/gm).join('\n'))).toEqual(names(types));
 });
 

@@ -1,4 +1,4 @@
-// Every metric that the daemon has. docs/troubleshooting.md lists them.
+// Every metric that the daemon has. docs/guides/troubleshooting.md lists them.
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { type Labels, onFinished, type Work } from '../../../base/timings.ts';
 import { VERSION } from '../../../base/version.ts';

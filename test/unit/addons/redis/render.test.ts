@@ -262,7 +262,7 @@ test('every field has a tested effect, a warning or a refusal, and is in the man
   expect(all.filter((name) => !tested.has(name) && isSilent(name))).toEqual(['podSecurityPolicyName']);
   expect([all.length, tested.size]).toEqual([59, 42]);
 
-  const manual = readFileSync(new URL('../../../../docs/redis.md', import.meta.url), 'utf8');
+  const manual = readFileSync(new URL('../../../../docs/guides/redis.md', import.meta.url), 'utf8');
   expect(all.filter((name) => !new RegExp(`\`${name}\\b`).test(manual))).toEqual([]);
 });
 

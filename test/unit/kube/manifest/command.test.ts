@@ -115,7 +115,9 @@ describe('lxpod check', () => {
 });
 
 test("the manual's example has sound types and works, in a project with no other package", () => {
-  const [, code, output] = /```ts\n(.*?)```.*?```text\n(.*?)```/s.exec(readFileSync(`${root}/docs/check.md`, 'utf8'));
+  const [, code, output] = /```ts\n(.*?)```.*?```text\n(.*?)```/s.exec(
+    readFileSync(`${root}/docs/guides/check.md`, 'utf8'),
+  );
   const folder = folderWith({ 'example.mts': code });
   for (const name of ['package.json', 'dist'])
     cpSync(join(root, name), join(folder, 'node_modules/lxpod', name), { recursive: true });
