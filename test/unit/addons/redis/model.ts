@@ -4,7 +4,7 @@ import { majorityOf, NOBODY } from '../../../../src/addons/redis/names.ts';
 import { planRoles } from '../../../../src/addons/redis/plan/primary.ts';
 import { Stopwatch } from '../../../../src/addons/redis/stopwatch.ts';
 import { parseStamp } from '../../../../src/addons/redis/valkey/stamp.ts';
-import { hostOf } from './support.ts';
+import { hostOf } from '../../../support/redis.ts';
 
 const isStamp = (entry) => typeof entry === 'object';
 

@@ -5,7 +5,17 @@ import { planRoles } from '../../../../src/addons/redis/plan/primary.ts';
 import { announcements, sentinelSteps } from '../../../../src/addons/redis/plan/sentinels.ts';
 import { serverSteps } from '../../../../src/addons/redis/plan/settings.ts';
 import { Stopwatch } from '../../../../src/addons/redis/stopwatch.ts';
-import { detached, empty, nodesOf, orphanOf, primary, replicaOf, restarted, spelled, stampAt } from './support.ts';
+import {
+  detached,
+  empty,
+  nodesOf,
+  orphanOf,
+  primary,
+  replicaOf,
+  restarted,
+  spelled,
+  stampAt,
+} from '../../../support/redis.ts';
 
 const absent = undefined;
 const ELECTING = { format: 1, lineage: 'abc', term: 2, primary: 'cache-0', voters: 3, quorum: 2 };

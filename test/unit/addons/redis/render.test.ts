@@ -8,7 +8,7 @@ import { clusterSchema } from '../../../../src/addons/redis/api/schema.ts';
 import { renderChecked } from '../../../../src/addons/redis/check.ts';
 import { configWord } from '../../../../src/addons/redis/objects/accounts.ts';
 import { volumeSizeOf } from '../../../../src/addons/redis/render/render.ts';
-import { check, rec, TARGET } from './support.ts';
+import { check, rec, TARGET } from '../../../support/redis.ts';
 
 /** The objects as `KIND NAME`, and short ways to their parts. They must all be valid. */
 function rendered(spec, target) {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { applyDefaults, validate } from '../../../../src/kube/manifest/index.ts';
-import { cache, cacheDefinition, changed, checkObjects, faultsOf } from './support.ts';
+import { cache, cacheDefinition, changed, checkObjects, faultsOf } from '../../../support/manifests.ts';
 
 const options = { crds: [cacheDefinition] };
 const SCHEMA = 'spec.versions.0.schema.openAPIV3Schema.properties.spec';

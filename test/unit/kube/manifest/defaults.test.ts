@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { withJobSelector } from '../../../../src/kube/manifest/defaults/workloads.ts';
 import { applyDefaults } from '../../../../src/kube/manifest/index.ts';
 import { qosClass } from '../../../../src/kube/manifest/pod-resources.ts';
-import { changed, fixture, pod } from './support.ts';
+import { changed, fixture, pod } from '../../../support/manifests.ts';
 
 const containerWith = (fields) =>
   applyDefaults(changed(pod, { 'spec.containers.0': { name: 'web', ...fields } })).spec.containers[0];

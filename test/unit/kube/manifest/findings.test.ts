@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { checkInputs } from '../../../../src/kube/manifest/check.ts';
 import { renderFindings } from '../../../../src/kube/manifest/report/text.ts';
-import { changed, checkObjects, checkText, fixture, pod, POD } from './support.ts';
+import { changed, checkObjects, checkText, fixture, pod, POD } from '../../../support/manifests.ts';
 
 const WEB = 'spec.containers.0';
 const said = (findings) =>

@@ -11,7 +11,7 @@ import { search } from '../../../../src/kube/policy/jmespath/search.ts';
 import { Budget } from '../../../../src/kube/policy/limits.ts';
 import { anyInt64, anyLargeInteger, BIG } from '../../../support/integers.ts';
 import { clusterPolicy, decide, podWith, resultOf } from '../../../support/policy.ts';
-import { web } from '../../addons/terraform/fixture.ts';
+import { web } from '../../../support/terraform-provider.ts';
 
 const holds = (...parts) => fc.assert(fc.property(...parts), { seed: 1, numRuns: 300 });
 

@@ -8,7 +8,7 @@ import { applyDefaults, validate } from '../../../../src/kube/manifest/index.ts'
 import { parseJson } from '../../../../src/kube/manifest/json-text.ts';
 import { resolve } from '../../../../src/kube/manifest/schema/schema.ts';
 import { validateUpdate } from '../../../../src/kube/manifest/validate.ts';
-import { cache, cacheDefinition, checkText, fixtures, fixtureText, objectsIn } from './support.ts';
+import { cache, cacheDefinition, checkText, fixtures, fixtureText, objectsIn } from '../../../support/manifests.ts';
 
 const seed = Number(process.env.SEED ?? 1);
 const runs = (count) => ({ seed, numRuns: count * Number(process.env.RUNS ?? 1) });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { read } from '../../../../src/kube/manifest/index.ts';
-import { checkText, objectsIn, pod, POD } from './support.ts';
+import { checkText, objectsIn, pod, POD } from '../../../support/manifests.ts';
 
 const valueOf = (scalar) => objectsIn(`value: ${scalar}\n`)[0].value;
 const said = (text) => read(text).findings.map((each) => `${each.line}:${each.column} ${each.message}`);

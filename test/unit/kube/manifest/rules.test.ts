@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { changed, faultsOf, fixture, fixtures, pod } from './support.ts';
+import { changed, faultsOf, fixture, fixtures, pod } from '../../../support/manifests.ts';
 
 test.each(fixtures.map((object) => [object.kind, object.metadata.name, object]))('%s %s is valid', (_, __, object) => {
   expect(faultsOf(object)).toEqual([]);

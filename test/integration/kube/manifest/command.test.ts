@@ -13,7 +13,7 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { cache, changed, fixtureText, POD } from './support.ts';
+import { cache, changed, fixtureText, POD } from '../../../support/manifests.ts';
 
 const root = join(import.meta.dirname, '../../../..');
 const BAD = POD.replace('image:', 'imge: x\n      image:');

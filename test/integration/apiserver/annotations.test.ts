@@ -7,10 +7,10 @@ import { PODS } from '../../../src/kube/types/types.ts';
 import { DEPLOYMENTS } from '../../../src/kube/types/workloads.ts';
 import { pod, startApi } from '../../support/api.ts';
 import { command } from '../../support/command.ts';
+import { changed, checkObjects, fixture } from '../../support/manifests.ts';
+import { newCall, web } from '../../support/terraform-provider.ts';
 import { soon, startCluster, withImage, workload } from '../../support/workloads.ts';
-import { newCall, web } from '../addons/terraform/fixture.ts';
-import { changed, checkObjects, fixture } from '../kube/manifest/support.ts';
-import { criServer, POD } from '../node/cri/fixture.ts';
+import { criServer, POD } from '../../unit/node/cri/fixture.ts';
 
 const KEEP = { 'lxpod.io/keep-root': 'true' };
 const SLIP = { 'lxpod.io/keeproot': 'true' };

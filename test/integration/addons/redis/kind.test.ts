@@ -4,7 +4,7 @@ import { CLUSTERS } from '../../../../src/addons/redis/names.ts';
 import { TABLE_MEDIA_TYPE } from '../../../../src/kube/types/types.ts';
 import { startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
-import { check, rec } from './support.ts';
+import { check, rec } from '../../../support/redis.ts';
 
 const found = (object, wanted) =>
   check(object).findings.flatMap(({ severity, field }) => (severity === wanted ? [field] : []));

@@ -6,7 +6,7 @@ import { UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
 import { unixTransport } from '../../../../src/client/transport.ts';
 import { pod, startApi } from '../../../support/api.ts';
 import { clusterPolicy } from '../../../support/policy.ts';
-import { manage, settingsFor, web } from './fixture.ts';
+import { manage, settingsFor, web } from '../../../support/terraform-provider.ts';
 
 const POLICIES = '/apis/kyverno.io/v1/clusterpolicies';
 let api, settings, managed;

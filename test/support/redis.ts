@@ -1,4 +1,4 @@
-import { checkInputs } from '../../../../src/kube/manifest/check.ts';
+import { checkInputs } from '../../src/kube/manifest/check.ts';
 
 export const TARGET = { oneMachine: false, clusterDomain: 'cluster.local' };
 

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { podSource, podsSource } from '../../../../src/addons/terraform/data-sources.ts';
 import { namespace, pod, startApi } from '../../../support/api.ts';
-import { filled, newCall, settingsFor } from './fixture.ts';
+import { filled, newCall, settingsFor } from '../../../support/terraform-provider.ts';
 
 let api, one, many;
 beforeAll(async () => {

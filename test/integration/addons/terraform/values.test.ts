@@ -12,7 +12,7 @@ import { validateConfig } from '../../../../src/addons/terraform/values/validate
 import { shapeOf } from '../../../../src/kube/manifest/schema/shape.ts';
 import { pod } from '../../../support/api.ts';
 import { anyPod, FULL_POD, VOLUME_KINDS } from '../../../support/terraform-pods.ts';
-import { web } from './fixture.ts';
+import { web } from '../../../support/terraform-provider.ts';
 
 const runs = (count) => ({ seed: Number(process.env.SEED ?? 8), numRuns: Number(process.env.RUNS ?? count) });
 

@@ -14,7 +14,7 @@ import { CLAIMS } from '../../../../src/kube/types/storage.ts';
 import { EVENTS, SECRETS, SERVICES } from '../../../../src/kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../../src/kube/types/workloads.ts';
 import { namespace, startApi } from '../../../support/api.ts';
-import { rec, TARGET } from './support.ts';
+import { rec, TARGET } from '../../../support/redis.ts';
 
 vi.setConfig({ testTimeout: 90_000, hookTimeout: 90_000 });
 

@@ -6,7 +6,7 @@ import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
 import { compilePolicies } from '../../../../src/kube/policy/load.ts';
 import { startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
-import { checkObjects } from './support.ts';
+import { checkObjects } from '../../../support/manifests.ts';
 
 const object = (apiVersion, kind) => ({ apiVersion, kind, metadata: { name: 'a' } });
 const remarks = (...type) =>

@@ -3,7 +3,7 @@ import { podResource } from '../../../../src/addons/terraform/resource/resource.
 import { unixTransport } from '../../../../src/client/transport.ts';
 import { EVENTS } from '../../../../src/kube/types/types.ts';
 import { pod, startApi } from '../../../support/api.ts';
-import { filled, manage, newCall, settingsFor, web } from './fixture.ts';
+import { filled, manage, newCall, settingsFor, web } from '../../../support/terraform-provider.ts';
 
 const CHANGED = web({ metadata: { labels: { a: '1' } } });
 let home, other;
