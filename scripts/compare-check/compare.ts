@@ -58,7 +58,7 @@ function* differences(ours, theirs, path = '') {
 const send = await connect();
 const catalog = new Catalog();
 const resourceOf = ({ apiVersion, kind }) => catalog.find(apiVersion, kind);
-const fixtures = ['objects', 'custom'].map((name) => `${root}/test/unit/manifest/fixtures/${name}.yaml`);
+const fixtures = ['objects', 'custom'].map((name) => `${root}/test/support/fixtures/${name}.yaml`);
 const bases = [];
 for (const file of positionals.length > 0 ? positionals : fixtures) {
   for (const { object } of readManifests(readFileSync(file, 'utf8')).manifests) {
