@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { describeMachine, inTurns, report } from './measure.ts';
 
 const root = `${import.meta.dirname}/..`;
-const folder = mkdtempSync(`${tmpdir()}/lxpod-bench-`);
+const directory = mkdtempSync(`${tmpdir()}/lxpod-bench-`);
 
 const pod = (name) => `apiVersion: v1
 kind: Pod
@@ -79,8 +79,8 @@ data:
 ${pod(name)}`;
 
 function fileOf(name, documents) {
-  writeFileSync(`${folder}/${name}.yaml`, documents.join('---\n'));
-  return `${folder}/${name}.yaml`;
+  writeFileSync(`${directory}/${name}.yaml`, documents.join('---\n'));
+  return `${directory}/${name}.yaml`;
 }
 const objects = (count) =>
   fileOf(
@@ -119,4 +119,4 @@ await compare(
   { '10,000 objects': check(some), '100,000 objects': check(many) },
   { rounds: 3, warmUps: 0 },
 );
-rmSync(folder, { recursive: true });
+rmSync(directory, { recursive: true });

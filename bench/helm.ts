@@ -11,9 +11,9 @@ const IMAGES = ['docker.io/library/busybox:1.36', 'docker.io/library/nginx:lates
 const CHART = `${import.meta.dirname}/../examples/guestbook`;
 
 async function inside(part) {
-  const { run, scratchFolder } = await import('../test/e2e/support/host.ts');
+  const { run, scratchDirectory } = await import('../test/e2e/support/host.ts');
   const { manifestFile } = await import('../test/e2e/support/lxpod.ts');
-  process.env.HOME = scratchFolder();
+  process.env.HOME = scratchDirectory();
   const names = Array.from({ length: ROUNDS + 1 }, (_, round) => `book-${round}`);
   if (part === 'lxpod') {
     process.env.KUBECONFIG = `${process.env.HOME}/kubeconfig`;

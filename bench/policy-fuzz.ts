@@ -13,8 +13,8 @@ import { confirms, WEAKENED } from '../test/support/weakened-policies.ts';
 const { values: flags } = parseArgs({
   options: { seed: { type: 'string', default: '1' }, only: { type: 'string' }, name: { type: 'string', default: '' } },
 });
-const folder = mkdtempSync(`${tmpdir()}/lxpod-`);
-const file = `${folder}/policy.yaml`;
+const directory = mkdtempSync(`${tmpdir()}/lxpod-`);
+const file = `${directory}/policy.yaml`;
 
 function policy(args, input) {
   const command = [`${import.meta.dirname}/../dist/lxpod.js`, 'policy', ...args, file, '-o', 'json'];
@@ -49,4 +49,4 @@ for (const { name, type, against, ...texts } of WEAKENED.filter((each) => each.n
     if (!right) for (const finding of findings) console.log(`      ${finding.type}: ${finding.message}`);
   }
 }
-rmSync(folder, { recursive: true });
+rmSync(directory, { recursive: true });

@@ -7,7 +7,7 @@ import { buildSync } from 'esbuild';
 import { describeMachine, inTurns, report } from './measure.ts';
 
 const root = resolve(import.meta.dirname, '..');
-const folder = resolve(process.argv[2] ?? join(root, '../shared/kyverno'));
+const directory = resolve(process.argv[2] ?? join(root, '../shared/kyverno'));
 
 function bundle(name, contents) {
   const outfile = join(root, 'dist', `bench-${name}.js`);
@@ -43,8 +43,8 @@ const engine = bundle(
 try {
   console.log(describeMachine());
   const suites = {
-    'only parsing the files': () => cpuOf(parser, folder),
-    'lxpod policy test': () => cpuOf(join(root, 'dist/lxpod.js'), 'policy', 'test', folder),
+    'only parsing the files': () => cpuOf(parser, directory),
+    'lxpod policy test': () => cpuOf(join(root, 'dist/lxpod.js'), 'policy', 'test', directory),
   };
   report('All suites', await inTurns(suites, { rounds: Number(process.env.ROUNDS ?? 5), warmUps: 0 }), {
     against: 'only parsing the files',
@@ -70,8 +70,8 @@ try {
       },
     });
   console.log('\nAdmitting a Pod of three containers');
-  for (const name of readdirSync(folder).filter((each) => each.startsWith('pod-security'))) {
-    const { set } = await loadPolicies([join(folder, name)]);
+  for (const name of readdirSync(directory).filter((each) => each.startsWith('pod-security'))) {
+    const { set } = await loadPolicies([join(directory, name)]);
     const [environment, count] = [environmentOf(), 200];
     const sample = () => {
       const begun = process.cpuUsage();

@@ -5,7 +5,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { run, scratchFolder } from '../test/e2e/support/host.ts';
+import { run, scratchDirectory } from '../test/e2e/support/host.ts';
 import { manifestFile } from '../test/e2e/support/lxpod.ts';
 import { archive } from '../test/support/oci.ts';
 import { bulkyImage } from './bulky-image.ts';
@@ -13,7 +13,7 @@ import { describeMachine, inTurns, report } from './measure.ts';
 
 const SMALL = 'docker.io/library/busybox:1.36';
 const LARGE = 'localhost/large:1';
-const folder = scratchFolder();
+const directory = scratchDirectory();
 
 // `podman kube play` doesn't show output, so each Pod also reports to this server as soon as it has printed.
 const server = createServer((socket) => socket.end());
@@ -46,13 +46,13 @@ async function firstOutput([program, ...args], { onStdout = false } = {}) {
 }
 
 // Root may lack the right to raise limits here, which podman's defaults need.
-process.env.CONTAINERS_CONF = `${folder}/containers.conf`;
+process.env.CONTAINERS_CONF = `${directory}/containers.conf`;
 writeFileSync(
   process.env.CONTAINERS_CONF,
   '[containers]\ndefault_ulimits = []\n[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n',
 );
-writeFileSync(`${folder}/large.tar`, archive({ [LARGE]: bulkyImage(1000) }));
-run('lxpod', 'image', 'import', `${folder}/large.tar`);
+writeFileSync(`${directory}/large.tar`, archive({ [LARGE]: bulkyImage(1000) }));
+run('lxpod', 'image', 'import', `${directory}/large.tar`);
 run('lxpod', 'image', 'pull', SMALL);
 run('podman', 'pull', SMALL);
 const [small, large] = [podFile(SMALL), podFile(LARGE)];

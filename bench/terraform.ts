@@ -3,7 +3,7 @@
 //   test/host/run incus -- npx tsx bench/terraform.ts
 import { rmSync, writeFileSync } from 'node:fs';
 import { stopDaemon } from '../test/e2e/support/auto-start.ts';
-import { scratchFolder } from '../test/e2e/support/host.ts';
+import { scratchDirectory } from '../test/e2e/support/host.ts';
 import { manifestFile, succeed } from '../test/e2e/support/lxpod.ts';
 import { IDLE, pod, shell } from '../test/e2e/support/pods.ts';
 import { READ_EXAMPLE, workspace } from '../test/support/tofu.ts';
@@ -19,7 +19,7 @@ async function compare(title, configuration, cleanUp) {
     tofu.write('main.tf', configuration);
     contenders[provider] = async () => {
       const sample = await timed(() => tofu.apply());
-      rmSync(`${tofu.folder}/terraform.tfstate`);
+      rmSync(`${tofu.directory}/terraform.tfstate`);
       await cleanUp?.();
       return sample;
     };
@@ -28,7 +28,7 @@ async function compare(title, configuration, cleanUp) {
 }
 
 console.log(describeMachine());
-const kubeconfig = `${scratchFolder()}/kubeconfig`;
+const kubeconfig = `${scratchDirectory()}/kubeconfig`;
 writeFileSync(kubeconfig, await succeed('kubeconfig'), { mode: 0o600 });
 await succeed('apply', '-f', idle('terraform-example'));
 await succeed('wait', 'pod/terraform-example', '--for=condition=Ready');

@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { criClient } from '../../test/support/cri-client.ts';
-import { eventually, runAsync, scratchFolder } from '../../test/e2e/support/host.ts';
+import { eventually, runAsync, scratchDirectory } from '../../test/e2e/support/host.ts';
 
 const SOCKETS = { containerd: '/run/containerd/containerd.sock', lxpod: '/run/lxpod.sock' };
 /** Either may go on cleaning up after it has answered, which must not count against the other. */
@@ -27,12 +27,12 @@ export async function startContenders() {
 }
 
 function contender(name, socket, criClient) {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const client = criClient(socket);
   const command = ['crictl', '-r', `unix://${socket}`, '-t', '120s'];
   const crictl = async (...args) => (await runAsync(...command, ...args)).trim();
   const jsonFile = (value) => {
-    const path = `${folder}/${randomUUID()}.json`;
+    const path = `${directory}/${randomUUID()}.json`;
     writeFileSync(path, JSON.stringify(value));
     return path;
   };
@@ -47,17 +47,17 @@ function contender(name, socket, criClient) {
       const linux = { security_context: { namespace_options: { pid: 1 } } };
       const pod = jsonFile({
         metadata: { name: uid, namespace: 'bench', uid },
-        log_directory: folder,
+        log_directory: directory,
         linux: { ...linux, cgroup_parent: `/bench/${uid}` },
       });
       const image = { image: 'busybox' };
       const container = jsonFile({ metadata: { name: 'main' }, image, command: argv, log_path: `${uid}.log`, linux });
       const files = [container, pod];
-      return { files, log: `${folder}/${uid}.log`, start: () => crictl(...RUN, ...files) };
+      return { files, log: `${directory}/${uid}.log`, start: () => crictl(...RUN, ...files) };
     },
     /** Starts prepared Pods, four at a time. Forking this process for each would take processor time from the runtime. */
     startAll(pods) {
-      const list = `${folder}/pods`;
+      const list = `${directory}/pods`;
       writeFileSync(list, pods.flatMap(({ files }) => files).join('\0'));
       return runAsync('xargs', '--null', `--arg-file=${list}`, '--max-args=2', '--max-procs=4', ...command, ...RUN);
     },

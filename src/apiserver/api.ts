@@ -31,7 +31,7 @@ import { startUpkeep } from './upkeep/start.ts';
 
 export interface ApiOptions {
   /** Where the store is. One process has it open at a time. */
-  readonly folder: string;
+  readonly directory: string;
   /** What shows that a store which is missing or outdated must not be used. */
   readonly traces?: Traces;
   /** Throws `unavailable`, with the reason, while Pods can't be reached. */
@@ -63,7 +63,7 @@ export interface Api {
 /** Kubernetes' API for one machine. The caller listens, and hands it the connections. */
 export async function openApi(options: ApiOptions): Promise<Api> {
   const limits = { ...LIMITS, ...options.limits };
-  const store = await Store.open(options.folder, limits, options.traces);
+  const store = await Store.open(options.directory, limits, options.traces);
   try {
     return await serve(store, limits, options);
   } catch (error) {
@@ -73,10 +73,10 @@ export async function openApi(options: ApiOptions): Promise<Api> {
 }
 
 async function serve(store: Store, limits: Limits, options: ApiOptions): Promise<Api> {
-  const { folder, pods, admission: extra = [], isBare, metrics, onWarning } = options;
+  const { directory, pods, admission: extra = [], isBare, metrics, onWarning } = options;
   const rbac = new Rbac(store);
-  const tokens = new Tokens(store, await loadSigningKey(folder));
-  const certificates = isBare ? undefined : await loadPodCertificates(folder, apiAddressIn(store));
+  const tokens = new Tokens(store, await loadSigningKey(directory));
+  const certificates = isBare ? undefined : await loadPodCertificates(directory, apiAddressIn(store));
   const admission: AdmissionPlugin[] = [];
   const backend = { store, kinds: new Kinds(), admission };
   servePolicyKinds(backend.kinds);
@@ -85,7 +85,7 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
   await createSystemNamespaces(backend);
   const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));
   // The objects that the API can't do without are there. All that follows passes the chain.
-  admission.push(...(await admissionPlugins(backend, { folder, rbac, upkeep, extra, onWarning })));
+  admission.push(...(await admissionPlugins(backend, { directory, rbac, upkeep, extra, onWarning })));
   const collector = new Collector(backend, onWarning, options.areDeletionsHeld);
   const stopExpiry = expireEvents(store, limits, onWarning);
 

@@ -33,7 +33,7 @@ export { listScopes } from './scopes.ts';
 
 /** A holder has no socket that would tell of its end, and nothing tells that a failed removal would now succeed. */
 const ROUND_MS = 3000;
-const ENGINE_PATIENCE_MS = 10_000;
+const ENGINE_TIMEOUT_MS = 10_000;
 
 /** Opens a scope and takes its Pods up again. Throws `exists` if another process has it open. */
 export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
@@ -52,8 +52,8 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     spawner,
     cgroups,
     instances: new Instances(options.engine),
-    sandboxes: new Registry('sandbox', join(scope.folder, 'sandboxes')),
-    containers: new Registry('container', join(scope.folder, 'containers')),
+    sandboxes: new Registry('sandbox', join(scope.directory, 'sandboxes')),
+    containers: new Registry('container', join(scope.directory, 'containers')),
     exits: new Map(),
     closing: closing.signal,
     emit: (event) => void events.emit('event', event),
@@ -118,7 +118,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
 
 async function findProblems({ engine, instances, network }: Context): Promise<Problems> {
   const problemOf = (check: Promise<unknown>): Promise<string | undefined> => check.then(() => undefined, messageOf);
-  const engineCheck = engine.info(AbortSignal.timeout(ENGINE_PATIENCE_MS)).then(() => instances.pool());
+  const engineCheck = engine.info(AbortSignal.timeout(ENGINE_TIMEOUT_MS)).then(() => instances.pool());
   const [engineProblem, networkProblem] = await Promise.all([problemOf(engineCheck), problemOf(network.current())]);
   return { engine: engineProblem, network: networkProblem };
 }

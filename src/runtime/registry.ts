@@ -13,21 +13,21 @@ const RECORD_FILE = 'record.json';
 /** The sandboxes or the containers of a scope: a folder for each, and their records in memory. */
 export class Registry<Entry extends { readonly id: string }> {
   readonly #noun: string;
-  readonly #folder: string;
+  readonly #directory: string;
   readonly #records = new Map<string, Entry>();
   readonly #turns = new KeyedMutex();
 
-  constructor(noun: string, folder: string) {
+  constructor(noun: string, directory: string) {
     this.#noun = noun;
-    this.#folder = folder;
+    this.#directory = directory;
   }
 
   /** Reads the records. Returns the IDs whose record is missing or damaged. */
   async load(): Promise<string[]> {
     const lost = [];
-    for (const id of await listMatching(this.#folder, RUNTIME_ID)) {
+    for (const id of await listMatching(this.#directory, RUNTIME_ID)) {
       try {
-        const record = await readRecord<Entry>(join(this.folderOf(id), RECORD_FILE), RECORD_FORMAT);
+        const record = await readRecord<Entry>(join(this.directoryOf(id), RECORD_FILE), RECORD_FORMAT);
         if (record) this.#records.set(id, record);
         else lost.push(id);
       } catch (error) {
@@ -38,8 +38,8 @@ export class Registry<Entry extends { readonly id: string }> {
     return lost;
   }
 
-  folderOf(id: string): string {
-    return join(this.#folder, id);
+  directoryOf(id: string): string {
+    return join(this.#directory, id);
   }
 
   all(): Entry[] {
@@ -64,7 +64,7 @@ export class Registry<Entry extends { readonly id: string }> {
   /** It is known at once, so that a second call for the same name can be refused, and stored by the time this returns. */
   async add(record: Entry): Promise<void> {
     this.#records.set(record.id, record);
-    mkdirSync(this.folderOf(record.id), { recursive: true, mode: 0o700 });
+    mkdirSync(this.directoryOf(record.id), { recursive: true, mode: 0o700 });
     await this.#write(record);
   }
 
@@ -83,9 +83,9 @@ export class Registry<Entry extends { readonly id: string }> {
 
   /** The record goes first: a folder without one is known to be rubbish. */
   async delete(id: string): Promise<void> {
-    await rm(join(this.folderOf(id), RECORD_FILE), { force: true });
+    await rm(join(this.directoryOf(id), RECORD_FILE), { force: true });
     this.#records.delete(id);
-    await removeTree(this.folderOf(id));
+    await removeTree(this.directoryOf(id));
   }
 
   /** Runs `work` once all earlier work on the same ID has ended. */
@@ -109,6 +109,6 @@ export class Registry<Entry extends { readonly id: string }> {
   }
 
   #write(record: Entry): Promise<void> {
-    return writeRecord(join(this.folderOf(record.id), RECORD_FILE), RECORD_FORMAT, record);
+    return writeRecord(join(this.directoryOf(record.id), RECORD_FILE), RECORD_FORMAT, record);
   }
 }

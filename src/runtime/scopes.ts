@@ -3,13 +3,13 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../base/errors.ts';
-import { makeOpenFolder, removeIfEmpty } from '../base/host/folders.ts';
+import { makeOpenDirectory, removeIfEmpty } from '../base/host/folders.ts';
 import { listMatching, SCOPE_NAME } from '../base/host/layout.ts';
 import type { Paths } from '../base/host/paths.ts';
 import { type Lock, tryLock } from '../base/state/lock.ts';
 
 export interface Scope {
-  readonly folder: string;
+  readonly directory: string;
   /** A short path for a socket, which only the owner uses. */
   readonly socket: string;
   release(): Promise<void>;
@@ -25,34 +25,34 @@ export function listScopes(paths: Paths): Promise<string[]> {
 /** Makes this process the only owner of a scope's records. */
 export async function takeScope(paths: Paths, name: string): Promise<Scope> {
   const above = join(paths.state, 'runtime');
-  const folder = join(above, name);
+  const directory = join(above, name);
   await mkdir(above, { recursive: true, mode: 0o700 });
-  await makeOpenFolder(paths.run);
+  await makeOpenDirectory(paths.run);
   // A folder that vanishes meanwhile had an owner, who is just giving it up.
-  const lock = existsSync(folder)
-    ? await tryLock(join(folder, LOCK_FILE)).catch(ignoring('ENOENT'))
-    : await createLocked(above, folder);
-  if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${folder}`);
+  const lock = existsSync(directory)
+    ? await tryLock(join(directory, LOCK_FILE)).catch(ignoring('ENOENT'))
+    : await createLocked(above, directory);
+  if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${directory}`);
   return {
-    folder,
-    socket: join(paths.run, `spawner-${createHash('sha256').update(folder).digest('hex').slice(0, 16)}`),
+    directory,
+    socket: join(paths.run, `spawner-${createHash('sha256').update(directory).digest('hex').slice(0, 16)}`),
     async release() {
-      const parts = ['sandboxes', 'containers'].map((part) => join(folder, part));
+      const parts = ['sandboxes', 'containers'].map((part) => join(directory, part));
       for (const part of parts) await removeIfEmpty(part);
-      if (!parts.some((part) => existsSync(part))) await rm(join(folder, LOCK_FILE), { force: true });
+      if (!parts.some((part) => existsSync(part))) await rm(join(directory, LOCK_FILE), { force: true });
       // Another process may be looking at it, and then removes it in its turn.
-      await removeIfEmpty(folder);
+      await removeIfEmpty(directory);
       await lock.release();
     },
   };
 }
 
 /** A new scope appears with its lock held, so that nobody takes it for an abandoned one. */
-async function createLocked(above: string, folder: string): Promise<Lock | undefined> {
+async function createLocked(above: string, directory: string): Promise<Lock | undefined> {
   const draft = join(above, `.${randomBytes(8).toString('hex')}`);
   const lock = await tryLock(join(draft, LOCK_FILE));
   try {
-    await rename(draft, folder);
+    await rename(draft, directory);
     return lock;
   } catch (error) {
     await lock?.release();

@@ -27,7 +27,7 @@ export class Stats {
     const { size, time } = await this.#writableLayer(container);
     return {
       usage: container.state === 'running' ? readUsage(this.#context.cgroups, container.cgroups.outer) : undefined,
-      writableLayer: { ...size, time, folder: this.#context.paths.state },
+      writableLayer: { ...size, time, directory: this.#context.paths.state },
     };
   }
 

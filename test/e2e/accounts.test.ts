@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { account, binding, role, rule } from '../support/access.ts';
 import { namespace } from '../support/api.ts';
-import { eventually, HAS_KUBERNETES, run, runAsync, scratchFolder } from './support/host.ts';
+import { eventually, HAS_KUBERNETES, run, runAsync, scratchDirectory } from './support/host.ts';
 import { addLan, HOST, LAN, removeLan } from './support/lan.ts';
 import { create, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.ts';
 import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
@@ -104,7 +104,7 @@ print(web.urlopen(ask, context=ssl.create_default_context(cafile='${FILES}/ca.cr
     'Traefik routes two names over HTTPS from the LAN, and follows a rolling update',
     async () => {
       const names = ['shop', 'blog'];
-      const [key, cert] = ['key', 'cert'].map((name) => `${scratchFolder()}/${name}.pem`);
+      const [key, cert] = ['key', 'cert'].map((name) => `${scratchDirectory()}/${name}.pem`);
       const subject = [
         '-subj',
         '/CN=test',

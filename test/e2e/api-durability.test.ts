@@ -6,7 +6,7 @@ import { unixTransport } from '../../src/client/transport.ts';
 import { CONFIG_MAPS, PODS } from '../../src/kube/types/types.ts';
 import { configMap, namesOf, pod } from '../support/api.ts';
 import { stopDaemon } from './support/auto-start.ts';
-import { ENGINE, eventually, run, scratchFolder } from './support/host.ts';
+import { ENGINE, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.ts';
 
@@ -17,8 +17,8 @@ const clientAt = (runDir) => new Client(unixTransport(`${runDir}/api.sock`));
 
 /** Folders for a daemon of its own. */
 function apart(more) {
-  const folder = scratchFolder();
-  const [state, runDir] = [`${folder}/state`, `${folder}/run`];
+  const directory = scratchDirectory();
+  const [state, runDir] = [`${directory}/state`, `${directory}/run`];
   mkdirSync(`${state}/api`, { recursive: true });
   return { state, runDir, env: { LXPOD_STATE_DIR: state, LXPOD_RUN_DIR: runDir, ...more } };
 }
@@ -33,36 +33,36 @@ test('several commands at once start one daemon, whose Node is there and whose s
 });
 
 test('where the unit is installed, a command has systemd start the daemon', () => {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const systemctl = `#!/bin/sh
-echo "$*" >>${folder}/calls
+echo "$*" >>${directory}/calls
 case $1 in
 show) echo loaded ;;
 start) LXPOD_ENGINE=${OTHER_ENGINE} lxpod serve >/dev/null 2>&1 & ;;
 is-active) echo active ;;
 esac`;
-  writeFileSync(`${folder}/systemctl`, systemctl, { mode: 0o755 });
+  writeFileSync(`${directory}/systemctl`, systemctl, { mode: 0o755 });
   // The usual folders, but empty, and in namespaces with which the daemon ends.
   const script = `mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib/lxpod; mkdir -p /run/systemd/system
-    PATH=${folder}:$PATH; lxpod get namespace default -o name 2>&1; ls /var/lib/lxpod/daemon.log 2>/dev/null; true`;
+    PATH=${directory}:$PATH; lxpod get namespace default -o name 2>&1; ls /var/lib/lxpod/daemon.log 2>/dev/null; true`;
   const output = run('unshare', '--mount', '--pid', '--fork', '--mount-proc', 'sh', '-c', script);
   expect(output).toBe('Starting lxpod.service.\nnamespace/default\n');
-  expect(readFileSync(`${folder}/calls`, 'utf8').match(/^start .*/gm)).toEqual(['start lxpod.service']);
+  expect(readFileSync(`${directory}/calls`, 'utf8').match(/^start .*/gm)).toEqual(['start lxpod.service']);
 });
 
 test("where the unit fails, a command gives the daemon's reason from the journal", () => {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const systemctl = `#!/bin/sh
 case $1 in
 show) echo loaded ;;
-start) { lxpod serve; echo 'lxpod.service: Main process exited'; } >${folder}/journal 2>&1 ;;
+start) { lxpod serve; echo 'lxpod.service: Main process exited'; } >${directory}/journal 2>&1 ;;
 is-active) echo activating ;;
 esac`;
-  writeFileSync(`${folder}/systemctl`, systemctl, { mode: 0o755 });
-  writeFileSync(`${folder}/journalctl`, `#!/bin/sh\ncat ${folder}/journal`, { mode: 0o755 });
+  writeFileSync(`${directory}/systemctl`, systemctl, { mode: 0o755 });
+  writeFileSync(`${directory}/journalctl`, `#!/bin/sh\ncat ${directory}/journal`, { mode: 0o755 });
   const script = `mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib/lxpod; mkdir -p /run/systemd/system
     mkdir /var/lib/lxpod/api; touch /var/lib/lxpod/api/objects.mdb
-    PATH=${folder}:$PATH; LXPOD_ENGINE=${OTHER_ENGINE} lxpod get pods 2>&1; true`;
+    PATH=${directory}:$PATH; LXPOD_ENGINE=${OTHER_ENGINE} lxpod get pods 2>&1; true`;
   const output = run('unshare', '--mount', '--pid', '--fork', '--mount-proc', 'sh', '-c', script);
   expect(output).toMatch(/did not start: the API's store \S+ is damaged: it is empty\n.*lxpod recover.*\n`journalctl/);
 });

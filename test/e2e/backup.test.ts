@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from '
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LIST_ODD_FILES, listOddFiles, makeOddFiles } from '../support/odd-files.ts';
-import { CLIENT, ENGINE, eventually, run, scratchFolder } from './support/host.ts';
+import { CLIENT, ENGINE, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { startAgent, stopAgent } from './support/local-pods.ts';
 import { lxpod, manifestFile, startLxpod, succeed } from './support/lxpod.ts';
@@ -72,7 +72,7 @@ function within(name) {
     inPod: (pod, script) =>
       eventually(async () => `${await must('exec', pod, '--', 'sh', '-c', script)}`, { intervalMs: 300 }),
     snapshot: (verb, ...args) => lxpod(['-n', name, 'snapshot', verb, ...args]),
-    folderOf: async (claim) => {
+    directoryOf: async (claim) => {
       await must('wait', `pvc/${claim}`, '--for=jsonpath={.status.phase}=Bound', '--timeout=100s');
       const volume = await must('get', 'pvc', claim, '-o', 'jsonpath={.spec.volumeName}');
       return succeed('get', 'pv', volume, '-o', 'jsonpath={.spec.local.path}');
@@ -108,8 +108,8 @@ const frozen = () =>
     .filter((file) => existsSync(file) && /^(FR|1)/.test(readFileSync(file, 'utf8')));
 const OK = { status: 0 };
 
-const folder = scratchFolder();
-const archive = `${folder}/shop.tar`;
+const directory = scratchDirectory();
+const archive = `${directory}/shop.tar`;
 const shop = within('shop');
 let before, daemon, image, oddFiles;
 
@@ -120,7 +120,7 @@ beforeAll(async () => {
   daemon = await startAgent();
   const first = '[ -e /root/mine ] || { echo first >/root/mine; chown 33:44 /root/mine; }';
   await shop.apply(FAST, claim('left', 'fast'), claim('right'), DATABASE, machine(first));
-  const left = await shop.folderOf('left');
+  const left = await shop.directoryOf('left');
   makeOddFiles(left);
   run('mknod', `${left}/null`, 'c', '1', '3');
   oddFiles = listOddFiles(left);
@@ -144,7 +144,7 @@ test('a backup is taken during writes, and leaves the namespace as it was', asyn
   expect(stderr).toContain('Warning: claims/left.tar.zst leaves out the device node ./null');
   expect({ status, stdout }).toEqual({ status: 0, stdout: expect.stringMatching(/objects, 3 claims, 1 root/) });
   expect(statSync(archive).mode & 0o777).toBe(0o600);
-  expect(readdirSync(folder)).toEqual(['shop.tar']);
+  expect(readdirSync(directory)).toEqual(['shop.tar']);
   expect({ stored: stored(), frozen: frozen() }).toEqual({ stored: earlier, frozen: [] });
   expect(await shop.must('get', 'pods', '-o', 'jsonpath={..restartCount}')).toBe('0 0 0');
 
@@ -160,7 +160,7 @@ test('a backup is taken during writes, and leaves the namespace as it was', asyn
 
 test('a backup that is interrupted, killed or out of room leaves nothing behind', async () => {
   const earlier = stored();
-  const small = scratchFolder();
+  const small = scratchDirectory();
   const settled = async () => {
     expect({ stored: stored(), frozen: frozen(), files: readdirSync(small) }).toEqual({
       stored: earlier,
@@ -229,7 +229,7 @@ test('a restore that is refused halfway, or killed, leaves nothing behind', asyn
 
 /** Starts a backup or a restore in the namespace `doomed`, and keeps it in the midst of a claim's files until `resume`. */
 async function paused(args) {
-  const bin = scratchFolder();
+  const bin = scratchDirectory();
   const pause = `[ ! -e /var/lib/lxpod/journals/doomed.json ] || { touch ${bin}/paused; until [ -e ${bin}/go ]; do sleep 0.05; done; }`;
   writeFileSync(`${bin}/zstd`, `#!/bin/sh\n${pause}\nPATH=\${PATH#*:} exec zstd "$@"\n`, { mode: 0o755 });
   const command = startLxpod(args, { env: { PATH: `${bin}:${process.env.PATH}` } });
@@ -239,8 +239,8 @@ async function paused(args) {
 
 test('deletions wait for a backup and for a restore, and go on if the command is killed', async () => {
   const earlier = stored();
-  const { apply, inPod, must, folderOf } = within('doomed');
-  const file = `${scratchFolder()}/doomed.tar`;
+  const { apply, inPod, must, directoryOf } = within('doomed');
+  const file = `${scratchDirectory()}/doomed.tar`;
   const names = () => must('get', 'pvc', '-o', 'name');
   // Objects are collected in turn, so once a later Namespace has gone, this one has had its chance.
   const deleteNamespace = async () => {
@@ -249,7 +249,7 @@ test('deletions wait for a backup and for a restore, and go on if the command is
     await succeed('delete', 'namespace', 'later');
   };
   await apply(claim('idle'), claim('forced'), machine('echo precious >/root/file'));
-  for (const name of ['idle', 'forced']) writeFileSync(`${await folderOf(name)}/file`, name);
+  for (const name of ['idle', 'forced']) writeFileSync(`${await directoryOf(name)}/file`, name);
   await inPod('machine', 'cat /root/file');
 
   const backup = await paused(['backup', '-n', 'doomed', '--no-freeze', file]);

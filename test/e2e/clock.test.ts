@@ -2,7 +2,7 @@
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { machine } from 'node:os';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { eventually, scratchFolder } from './support/host.ts';
+import { eventually, scratchDirectory } from './support/host.ts';
 import { create, pods, READY, startAgent, statusOf, stopAgent } from './support/local-pods.ts';
 import { lxpod, manifestFile } from './support/lxpod.ts';
 import { IDLE, pod, shell } from './support/pods.ts';
@@ -25,7 +25,7 @@ async function applyJob(name, container, spec) {
 const jobStatus = async (name) => JSON.parse((await lxpod(['get', 'job', name, '-o', 'json'])).stdout).status;
 
 beforeAll(async () => {
-  offsetFile = `${scratchFolder()}/offset`;
+  offsetFile = `${scratchDirectory()}/offset`;
   setClock(HOUR);
   daemon = await startAgent({
     LD_PRELOAD: `/usr/lib/${machine()}-linux-gnu/faketime/libfaketimeMT.so.1`,

@@ -8,7 +8,7 @@ import { text as textOf } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configMap, pod } from '../support/api.ts';
 import { stopDaemon } from './support/auto-start.ts';
-import { eventually, scratchFolder } from './support/host.ts';
+import { eventually, scratchDirectory } from './support/host.ts';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.ts';
 
 const container = (name, script, more) => ({ name, image: 'busybox:1.36', command: ['sh', '-c', script], ...more });
@@ -135,29 +135,33 @@ describe.concurrent('with Pods', () => {
   });
 
   test('cp takes a folder there and back', async () => {
-    const folder = scratchFolder();
+    const directory = scratchDirectory();
     const bytes = randomBytes(3 << 20);
-    mkdirSync(`${folder}/site/-odd é`, { recursive: true });
-    writeFileSync(`${folder}/site/-odd é/--help`, bytes, { mode: 0o750 });
-    symlinkSync('/etc/passwd', `${folder}/site/link`);
-    await ok('cp', `${folder}/site`, 'shell:/tmp');
-    await ok('cp --no-preserve', `${folder}/site/-odd é/--help`, 'default/shell:/tmp/site/renamed');
-    const { stderr } = await lxpod(['cp', 'shell:/tmp/site', `${folder}/back`]);
+    mkdirSync(`${directory}/site/-odd é`, { recursive: true });
+    writeFileSync(`${directory}/site/-odd é/--help`, bytes, { mode: 0o750 });
+    symlinkSync('/etc/passwd', `${directory}/site/link`);
+    await ok('cp', `${directory}/site`, 'shell:/tmp');
+    await ok('cp --no-preserve', `${directory}/site/-odd é/--help`, 'default/shell:/tmp/site/renamed');
+    const { stderr } = await lxpod(['cp', 'shell:/tmp/site', `${directory}/back`]);
     expect(stderr).toBe('Warning: skipping the symlink ./site/link\n');
-    expect(readdirSync(`${folder}/back`, { recursive: true }).sort()).toEqual(['-odd é', '-odd é/--help', 'renamed']);
-    expect(statSync(`${folder}/back/-odd é/--help`).mode & 0o777).toBe(0o750);
-    await ok('cp', 'shell:/tmp/site/-odd é/--help', folder);
-    expect(readFileSync(`${folder}/--help`).equals(bytes)).toBe(true);
+    expect(readdirSync(`${directory}/back`, { recursive: true }).sort()).toEqual([
+      '-odd é',
+      '-odd é/--help',
+      'renamed',
+    ]);
+    expect(statSync(`${directory}/back/-odd é/--help`).mode & 0o777).toBe(0o750);
+    await ok('cp', 'shell:/tmp/site/-odd é/--help', directory);
+    expect(readFileSync(`${directory}/--help`).equals(bytes)).toBe(true);
     for (const ends of [
-      ['shell:/missing', `${folder}/missing`],
-      [`${folder}/site`, 'shell:/missing/deep'],
+      ['shell:/missing', `${directory}/missing`],
+      [`${directory}/site`, 'shell:/missing/deep'],
     ]) {
       expect(await lxpod(['cp', ...ends])).toMatchObject({
         status: 1,
         stderr: expect.stringContaining('No such file or directory'),
       });
     }
-    expect(readdirSync(folder).sort()).toEqual(['--help', 'back', 'site']);
+    expect(readdirSync(directory).sort()).toEqual(['--help', 'back', 'site']);
   });
 
   test("port-forward reaches a Pod's loopback, and outlasts a refused connection", async () => {
@@ -207,9 +211,9 @@ describe.concurrent('with Pods', () => {
   });
 
   test('delete returns once the container has stopped in good order', async () => {
-    const folder = scratchFolder();
+    const directory = scratchDirectory();
     const script = 'trap "echo stopped >/out/note; exit" TERM; echo ready; sleep 1000 & wait';
-    const spec = { terminationGracePeriodSeconds: 60, volumes: [{ name: 'out', hostPath: { path: folder } }] };
+    const spec = { terminationGracePeriodSeconds: 60, volumes: [{ name: 'out', hostPath: { path: directory } }] };
     await ok(
       'apply -f',
       manifestFile(
@@ -218,7 +222,7 @@ describe.concurrent('with Pods', () => {
     );
     await eventually(async () => expect(await ok('logs polite')).toBe('ready\n'), { intervalMs: 500 });
     expect(await ok('delete pod polite')).toBe('pod "polite" deleted from default namespace\n');
-    expect(readFileSync(`${folder}/note`, 'utf8')).toBe('stopped\n');
+    expect(readFileSync(`${directory}/note`, 'utf8')).toBe('stopped\n');
     expect(await ok('get pod polite --ignore-not-found')).toBe('');
   });
 });

@@ -8,7 +8,7 @@ import { METHODS } from '../support/cri-client.ts';
 import { damagedFrames } from '../support/spdy-arbitraries.ts';
 import { spdySocket } from '../unit/client/streaming/fixture.ts';
 import { removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
-import { eventually, scratchFolder } from './support/host.ts';
+import { eventually, scratchDirectory } from './support/host.ts';
 
 const RUNS = Number(process.env.FUZZ_RUNS ?? 25);
 const sample = (arbitrary, numRuns = RUNS) =>
@@ -46,15 +46,15 @@ test('every damaged request is answered', async () => {
 
 test('every request with odd values is answered', async () => {
   const victim = await runCriPod(cri);
-  const folder = scratchFolder();
-  const inFolder = fc.constantFrom('', folder, `${folder}/new`, `${folder}/a\nb`, `${folder}/\0`);
+  const directory = scratchDirectory();
+  const inDirectory = fc.constantFrom('', directory, `${directory}/new`, `${directory}/a\nb`, `${directory}/\0`);
   const known = {
     podSandboxId: fc.constant(victim.podSandboxId),
     containerId: fc.constant(victim.containerId),
     runtimeHandler: fc.constant(''),
     image: fc.constantFrom('busybox', 'localhost/none', 'localhost/a\nb', ''),
-    logDirectory: inFolder,
-    hostPath: inFolder,
+    logDirectory: inDirectory,
+    hostPath: inDirectory,
     logPath: fc.constantFrom('', 'log', 'a/b', '\0'),
     cgroupParent: fc.constantFrom('', '\0', 'a\nb/..'),
   };

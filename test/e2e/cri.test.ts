@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { connectPortForward, connectSession } from '../../src/client/streaming/client.ts';
 import { ContainerState } from '../../src/node/cri/api.gen.ts';
 import { problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
-import { ENGINE, eventually, scratchFolder } from './support/host.ts';
+import { ENGINE, eventually, scratchDirectory } from './support/host.ts';
 import { lxpod } from './support/lxpod.ts';
 
 const MIB = 2n ** 20n;
@@ -17,23 +17,23 @@ const exited = (cri, pod) =>
   });
 
 test('the daemon serves before the engine and the network are there, and says what it lacks', async () => {
-  const folder = scratchFolder();
-  const env = { [`${ENGINE.toUpperCase()}_SOCKET`]: `${folder}/engine.sock` };
-  const daemon = await startCriDaemon(['lxpod', 'serve', '--cni-conf-dir', folder], { env });
+  const directory = scratchDirectory();
+  const env = { [`${ENGINE.toUpperCase()}_SOCKET`]: `${directory}/engine.sock` };
+  const daemon = await startCriDaemon(['lxpod', 'serve', '--cni-conf-dir', directory], { env });
   const { cri } = daemon;
   try {
     expect(statSync('/run/lxpod.sock').mode & 0o777).toBe(0o600);
-    expect((await problems(cri)).RuntimeReady).toMatch(`${folder}/engine.sock`);
+    expect((await problems(cri)).RuntimeReady).toMatch(`${directory}/engine.sock`);
     expect((await cri.imageFsInfo()).imageFilesystems).toHaveLength(1);
     await expect(cri.listPodSandbox()).rejects.toMatchObject({ code: status.UNAVAILABLE });
     const second = await lxpod(['serve']);
     expect([second.status, second.stderr]).toEqual([1, expect.stringContaining(`as process ${daemon.child.pid}`)]);
 
-    symlinkSync(`/var/lib/${ENGINE}/unix.socket`, `${folder}/engine.sock`);
+    symlinkSync(`/var/lib/${ENGINE}/unix.socket`, `${directory}/engine.sock`);
     await eventually(async () =>
-      expect(await problems(cri)).toEqual({ NetworkReady: expect.stringContaining(folder) }),
+      expect(await problems(cri)).toEqual({ NetworkReady: expect.stringContaining(directory) }),
     );
-    symlinkSync('/etc/cni/net.d/10-lab.conflist', `${folder}/10-lab.conflist`);
+    symlinkSync('/etc/cni/net.d/10-lab.conflist', `${directory}/10-lab.conflist`);
     expect(await problems(cri)).toEqual({});
   } finally {
     expect(await daemon.stop()).toBe(0);
@@ -42,7 +42,7 @@ test('the daemon serves before the engine and the network are there, and says wh
 
 test.each(['SIGTERM', 'SIGKILL'])('after %s, the next daemon knows what ran on and what ended', async (signal) => {
   const first = await startCriDaemon();
-  const gate = scratchFolder();
+  const gate = scratchDirectory();
   const script = 'until [ -e /gate/log ]; do sleep 0.05; done; echo unwatched; exit 4';
   const mounts = [{ containerPath: '/gate', hostPath: gate }];
   const [lasting, ending] = await Promise.all([

@@ -2,7 +2,7 @@ import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { checkKernel } from '../../src/cmd/doctor/host.ts';
 import { parseEngineMap } from '../../src/runtime/id-map.ts';
-import { CLIENT, ENGINE, run, scratchFolder } from './support/host.ts';
+import { CLIENT, ENGINE, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { lxpod } from './support/lxpod.ts';
 
@@ -24,7 +24,7 @@ test('a sound machine passes, by running a Pod that leaves nothing', async () =>
 });
 
 test('missing programs and a missing engine are named with their remedy', async () => {
-  const bin = scratchFolder();
+  const bin = scratchDirectory();
   for (const name of ['sh', 'mount', 'touch', 'unshare']) symlinkSync(`/usr/bin/${name}`, `${bin}/${name}`);
   const env = { PATH: bin, INCUS_SOCKET: '/none', LXD_SOCKET: '/none' };
   const { status, stdout } = await lxpod(['doctor', '-o', 'json'], { env });

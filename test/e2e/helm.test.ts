@@ -4,25 +4,25 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configMap, pod } from '../support/api.ts';
-import { HAS_KUBERNETES, scratchFolder } from './support/host.ts';
+import { HAS_KUBERNETES, scratchDirectory } from './support/host.ts';
 import { configMaps, startAgent, stopAgent } from './support/local-pods.ts';
 import { succeed } from './support/lxpod.ts';
 
-const home = scratchFolder();
+const home = scratchDirectory();
 const env = { ...process.env, HOME: home, KUBECONFIG: `${home}/kubeconfig` };
 const helm = (...args) => promisify(execFile)('helm', args, { env });
 const statuses = async (release) =>
   JSON.parse((await helm('history', release, '-o=json')).stdout).map(({ status }) => status);
 
 function chartOf(...objects) {
-  const folder = scratchFolder();
-  mkdirSync(`${folder}/templates`);
-  writeFileSync(`${folder}/Chart.yaml`, 'apiVersion: v2\nname: made\nversion: 1.0.0\n');
+  const directory = scratchDirectory();
+  mkdirSync(`${directory}/templates`);
+  writeFileSync(`${directory}/Chart.yaml`, 'apiVersion: v2\nname: made\nversion: 1.0.0\n');
   writeFileSync(
-    `${folder}/templates/all.yaml`,
+    `${directory}/templates/all.yaml`,
     objects.map((object) => JSON.stringify(object, null, 1)).join('\n---\n'),
   );
-  return folder;
+  return directory;
 }
 
 const object = (apiVersion, kind, content, name = 'idle') => ({ apiVersion, kind, metadata: { name }, ...content });

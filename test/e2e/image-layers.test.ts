@@ -4,18 +4,18 @@ import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, truncate
 import { describe, expect, test } from 'vitest';
 import { unpackLayer } from '../../src/runtime/image/layer/unpack.ts';
 import { blob, image, layer } from '../support/oci.ts';
-import { file, folder, hardLink, program, symlink, tar } from '../support/tar.ts';
-import { run, scratchFolder } from './support/host.ts';
+import { file, directory, hardLink, program, symlink, tar } from '../support/tar.ts';
+import { run, scratchDirectory } from './support/host.ts';
 import { mountImage, newRegistry, newStore } from './support/images.ts';
 
 /** Unpacks layers, each given as entries or as bytes, and returns their folders. */
 async function unpack(...archives) {
-  const parent = scratchFolder();
+  const parent = scratchDirectory();
   const layers = [];
   for (const archive of archives) {
     const target = `${parent}/${layers.length}`;
     writeFileSync(`${target}.tar`, Buffer.isBuffer(archive) ? archive : tar(archive));
-    await unpackLayer({ blob: `${target}.tar`, folder: target, lower: [...layers] });
+    await unpackLayer({ blob: `${target}.tar`, directory: target, lower: [...layers] });
     layers.push(target);
   }
   return layers;
@@ -30,7 +30,7 @@ describe('a layer keeps', () => {
     // cap_net_raw and cap_net_bind_service, then bytes that are not UTF-8: cap_setuid and cap_setgid.
     const capability = Buffer.from('01000002c0240000000000000000000000000000', 'hex');
     const root = await stack([
-      folder('home/me', { uid: 1000, gid: 2000, mode: 0o2750, mtime: 1234 }),
+      directory('home/me', { uid: 1000, gid: 2000, mode: 0o2750, mtime: 1234 }),
       program('home/me/ping', 'x', { uid: 5, records: { 'SCHILY.xattr.security.capability': capability } }),
       program('su', 'x', { mode: 0o4755, uid: 7, mtime: 99 }),
       hardLink('su2', 'su'),
@@ -53,7 +53,7 @@ describe('a layer keeps', () => {
   });
 
   test.each(['gnu', 'pax', 'ustar'])('all that GNU tar packs in the %s format', async (format) => {
-    const source = scratchFolder();
+    const source = scratchDirectory();
     const deep = `${source}/${'d'.repeat(90)}/${'e'.repeat(40)}`;
     mkdirSync(deep, { recursive: true });
     for (const name of ['-rf', 'new\nline', 'ünï', 'x'.repeat(99)]) writeFileSync(`${deep}/${name}`, name);
@@ -69,7 +69,7 @@ describe('a layer keeps', () => {
 
   test('the owner and mode of a lower folder that it only implies', async () => {
     const root = await stack(
-      [folder('tmp', { mode: 0o1777 }), folder('tmp/a', { uid: 5, mode: 0o700 })],
+      [directory('tmp', { mode: 0o1777 }), directory('tmp/a', { uid: 5, mode: 0o700 })],
       [file('tmp/a/b/c')],
     );
     expect(['tmp', 'tmp/a', 'tmp/a/b'].map((path) => owner(`${root}/${path}`))).toEqual([
@@ -92,7 +92,7 @@ describe('a layer keeps', () => {
       symlink('a', '/x'),
       file('a', 'new'),
       file('b'),
-      folder('b'),
+      directory('b'),
       file('b/c'),
       file('d'),
       symlink('d', '../a'),
@@ -147,14 +147,14 @@ describe('a hostile layer', () => {
       [hardLink('d/secret', 'f'), symlink('d', out)],
     ],
     'whites out through a link': (out) => [[symlink('l', out), file('l/.wh.secret'), file('l/.wh..wh..opq')]],
-    'changes a mode through a link': (out) => [[symlink('l', out), folder('l', { mode: 0o777, uid: 1 })]],
+    'changes a mode through a link': (out) => [[symlink('l', out), directory('l', { mode: 0o777, uid: 1 })]],
     'replaces its root with a link': (out) => [[symlink('.', out), file('secret', 'lost')]],
     'hides its name in a sparse record': (out) => [
       [file('a', 'lost', { records: { 'GNU.sparse.name': `../../../../..${out}/secret` } })],
     ],
   };
   test.each(Object.keys(attacks))('that %s reaches nothing outside', async (name) => {
-    const outside = scratchFolder();
+    const outside = scratchDirectory();
     writeFileSync(`${outside}/secret`, 'kept');
     const look = () => run('find', outside, '-printf', '%p %m %U %n %s %C@\n');
     const before = look();
@@ -169,10 +169,10 @@ describe('a hostile layer', () => {
       'SCHILY.xattr.user.overlay.opaque': 'y',
     };
     const [unpacked] = await unpack([
-      folder('d', { records }),
+      directory('d', { records }),
       file('f', '', { records }),
       { type: 'g', path: 'g', content: '41 SCHILY.xattr.trusted.overlay.opaque=y\n' },
-      folder('e'),
+      directory('e'),
     ]);
     expect(run('getfattr', '--recursive', '--match=-', '--absolute-names', unpacked)).toBe('');
   });

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ARCHITECTURE, archive, image, index, jsonBlob, layer } from '../support/oci.ts';
 import { file } from '../support/tar.ts';
-import { eventually, run, scratchFolder } from './support/host.ts';
+import { eventually, run, scratchDirectory } from './support/host.ts';
 import { configureRegistries, mountImage, newRegistry, newStore } from './support/images.ts';
 import { lxpod, startLxpod } from './support/lxpod.ts';
 
@@ -141,7 +141,7 @@ describe('layers', () => {
   });
 
   test('arrive with a skopeo from before --preserve-digests too', async () => {
-    const bin = scratchFolder();
+    const bin = scratchDirectory();
     const script = `case "$*" in *--preserve-digests*) echo 'unknown flag: --preserve-digests' >&2; exit 1;; esac`;
     writeFileSync(`${bin}/skopeo`, `#!/bin/sh\n${script}\nexec /usr/bin/skopeo "$@"\n`, { mode: 0o755 });
     const { env, images } = newStore();
@@ -200,7 +200,7 @@ describe('a pull that fails halfway leaves nothing, and works the next time', ()
     ['during the unpacking', 'size=4m'],
     ['of inodes', 'nr_inodes=18'],
   ])('when the disk runs out %s', async (_, limit) => {
-    const state = scratchFolder();
+    const state = scratchDirectory();
     run('mount', '-t', 'tmpfs', '-o', limit, 'tmpfs', state);
     onTestFinished(() => run('umount', state));
     const { images, name, contents, expectHealing } = await setUp({ state });
@@ -212,7 +212,7 @@ describe('a pull that fails halfway leaves nothing, and works the next time', ()
 });
 
 test('an image can be removed from a disk that is full', async () => {
-  const state = scratchFolder();
+  const state = scratchDirectory();
   run('mount', '-t', 'tmpfs', '-o', 'size=1m', 'tmpfs', state);
   onTestFinished(() => run('umount', state));
   const { images, contents } = newStore({ state });
@@ -246,7 +246,7 @@ describe('registries', () => {
 
   test("Docker's own credentials file applies", async () => {
     const registry = await newRegistry({ login: `me:${password}` });
-    const home = scratchFolder();
+    const home = scratchDirectory();
     writeFileSync(
       `${home}/config.json`,
       JSON.stringify({ auths: { [registry.host]: { auth: btoa(`me:${password}`) } } }),
@@ -271,16 +271,22 @@ describe('lxpod image', () => {
   test('imports archives of both formats, lists them, and removes one name at a time', async () => {
     const { env } = newStore();
     const command = (...args) => lxpod(['image', ...args], { env });
-    const folder = scratchFolder();
-    const oci = `${folder}/two: images.tar`;
+    const directory = scratchDirectory();
+    const oci = `${directory}/two: images.tar`;
     writeFileSync(oci, archive({ 'example.com/a:1': marked('a'), 'example.com/b:1': marked('b') }));
-    run('skopeo', 'copy', '--additional-tag=mine:2', 'docker://busybox', `docker-archive:${folder}/docker.tar:mine:1`);
-    run('gzip', '-1', `${folder}/docker.tar`);
+    run(
+      'skopeo',
+      'copy',
+      '--additional-tag=mine:2',
+      'docker://busybox',
+      `docker-archive:${directory}/docker.tar:mine:1`,
+    );
+    run('gzip', '-1', `${directory}/docker.tar`);
 
     expect((await command('import', oci)).stdout).toBe(
       `${marked('a').id}   example.com/a:1\n${marked('b').id}   example.com/b:1\n`,
     );
-    expect(await command('import', `${folder}/docker.tar.gz`)).toMatchObject({ status: 0, stderr: '' });
+    expect(await command('import', `${directory}/docker.tar.gz`)).toMatchObject({ status: 0, stderr: '' });
     expect(await command('remove', 'mine:1', 'absent', 'example.com/a:1')).toMatchObject({
       status: 1,
       stderr: 'lxpod: there is no image absent\n',
@@ -291,7 +297,7 @@ describe('lxpod image', () => {
   });
 
   test('names an image whose archive has only a tag', async () => {
-    const path = `${scratchFolder()}/a.tar`;
+    const path = `${scratchDirectory()}/a.tar`;
     writeFileSync(path, archive({ latest: marked('a') }));
     const { images } = newStore();
     expect(await images.import(path)).toMatchObject([{ tags: [] }]);
@@ -303,7 +309,7 @@ describe('lxpod image', () => {
     ['an empty file', '', 'not an OCI or Docker image archive'],
     ['an archive that is cut short', archive({ 'a:1': image([heavy]) }).subarray(0, 99_999), 'unexpected EOF'],
   ])('refuses to import %s', async (_, content, message) => {
-    const path = `${scratchFolder()}/a.tar`;
+    const path = `${scratchDirectory()}/a.tar`;
     if (content !== undefined) writeFileSync(path, content);
     const { images } = newStore();
     await expect(images.import(path)).rejects.toThrow(new RegExp(`^cannot import ${path}: .*${message}`));

@@ -8,12 +8,12 @@ import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { ARCHITECTURE } from '../support/oci.ts';
-import { file, folder, tar } from '../support/tar.ts';
-import { CLIENT, ENGINE, run, scratchFolder } from './support/host.ts';
+import { file, directory, tar } from '../support/tar.ts';
+import { CLIENT, ENGINE, run, scratchDirectory } from './support/host.ts';
 import { newStore } from './support/images.ts';
 
 const bytes = gzipSync(
-  tar([file('metadata.yaml', `architecture: ${machine()}\ncreation_date: 1\n`), folder('rootfs')]),
+  tar([file('metadata.yaml', `architecture: ${machine()}\ncreation_date: 1\n`), directory('rootfs')]),
 );
 const fingerprint = createHash('sha256').update(bytes).digest('hex');
 const item = (ftype) => ({ ftype, path: 'tiny.tar.gz', sha256: fingerprint, size: bytes.length });
@@ -30,7 +30,7 @@ const FILES = {
   '/tiny.tar.gz': bytes,
 };
 
-const clientFolder = scratchFolder();
+const clientDirectory = scratchDirectory();
 const inEngine = () => run(CLIENT, 'query', '/1.0/images').includes(fingerprint);
 let engine;
 let server;
@@ -42,17 +42,17 @@ beforeAll(async () => {
     response.end(FILES[request.url]),
   );
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  mkdirSync(`${clientFolder}/servercerts`);
-  writeFileSync(`${clientFolder}/servercerts/mine.crt`, cert);
+  mkdirSync(`${clientDirectory}/servercerts`);
+  writeFileSync(`${clientDirectory}/servercerts/mine.crt`, cert);
   const remotes = {
     mine: { addr: `https://localhost:${server.address().port}`, protocol: 'simplestreams', public: true },
   };
-  writeFileSync(`${clientFolder}/config.yml`, JSON.stringify({ remotes }));
-  process.env[`${ENGINE.toUpperCase()}_CONF`] = clientFolder;
+  writeFileSync(`${clientDirectory}/config.yml`, JSON.stringify({ remotes }));
+  process.env[`${ENGINE.toUpperCase()}_CONF`] = clientDirectory;
 });
 afterAll(() => {
   server.close();
-  rmSync(clientFolder, { recursive: true });
+  rmSync(clientDirectory, { recursive: true });
 });
 
 test("the user's own image is found with no pull, and never removed", async () => {
@@ -106,7 +106,10 @@ test('an image stays in the engine if it was there first, or the user has named 
 });
 
 test("with LXE's naming a bare name is an alias first, then on the default remote, then an OCI image", async () => {
-  const { images } = newStore({ engine, lxe: { defaultRemote: 'mine', remoteConfig: `${clientFolder}/config.yml` } });
+  const { images } = newStore({
+    engine,
+    lxe: { defaultRemote: 'mine', remoteConfig: `${clientDirectory}/config.yml` },
+  });
   expect((await images.find('docker.io/library/debian:latest')).kind).toBe('system');
   expect((await images.pull('busybox')).kind).toBe('oci');
   expect((await images.pull(fingerprint.slice(0, 12))).fingerprint).toBe(fingerprint);

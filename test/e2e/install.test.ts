@@ -4,7 +4,7 @@ import { cpSync, mkdirSync, readFileSync, realpathSync, rmSync, symlinkSync, wri
 import { expect, test } from 'vitest';
 import { stopDaemon } from './support/auto-start.ts';
 import { CHECKOUT, copyBuild } from './support/builds.ts';
-import { run, scratchFolder } from './support/host.ts';
+import { run, scratchDirectory } from './support/host.ts';
 import { manifestFile } from './support/lxpod.ts';
 import { pod, shell } from './support/pods.ts';
 
@@ -20,27 +20,36 @@ function expectToRunPod(program) {
 }
 
 test('the packed file runs a Pod, and says so if it lacks the native program', () => {
-  const [source, folder] = [copyBuild(), scratchFolder()];
+  const [source, directory] = [copyBuild(), scratchDirectory()];
   // Some versions of npm would build again in spite of --ignore-scripts.
   const { scripts: _, ...manifest } = JSON.parse(readFileSync(`${source}/package.json`, 'utf8'));
   writeFileSync(`${source}/package.json`, JSON.stringify(manifest));
   for (const name of ['.gitignore', 'packaging'])
     cpSync(`${CHECKOUT}${name}`, `${source}/${name}`, { recursive: true });
-  const file = run('npm', 'pack', '--silent', '--cache', scratchFolder(), '--pack-destination', folder, source).trim();
-  run('tar', '-xf', `${folder}/${file}`, '-C', folder);
-  mkdirSync(`${folder}/node_modules`);
-  symlinkSync(`${CHECKOUT}node_modules/lmdb`, `${folder}/node_modules/lmdb`);
-  const program = `${folder}/package/${manifest.bin.lxpod}`;
+  const file = run(
+    'npm',
+    'pack',
+    '--silent',
+    '--cache',
+    scratchDirectory(),
+    '--pack-destination',
+    directory,
+    source,
+  ).trim();
+  run('tar', '-xf', `${directory}/${file}`, '-C', directory);
+  mkdirSync(`${directory}/node_modules`);
+  symlinkSync(`${CHECKOUT}node_modules/lmdb`, `${directory}/node_modules/lmdb`);
+  const program = `${directory}/package/${manifest.bin.lxpod}`;
   expectToRunPod(program);
-  expect(readFileSync(`${folder}/package/packaging/lxpod.service`, 'utf8')).toContain('KillMode=process');
+  expect(readFileSync(`${directory}/package/packaging/lxpod.service`, 'utf8')).toContain('KillMode=process');
 
-  rmSync(`${folder}/package/dist/native-${process.arch}`);
+  rmSync(`${directory}/package/dist/native-${process.arch}`);
   expect(() => run(program, 'run', HELLO)).toThrow(`this lxpod has no native program for ${process.arch}`);
 });
 
 test('the Debian package runs a Pod, and its unit names its command', () => {
-  const root = scratchFolder();
-  run('dpkg-deb', '--extract', run(`${CHECKOUT}scripts/build-deb`, scratchFolder()).trim(), root);
+  const root = scratchDirectory();
+  run('dpkg-deb', '--extract', run(`${CHECKOUT}scripts/build-deb`, scratchDirectory()).trim(), root);
   const [, command] = /^ExecStart=(\S+) serve/m.exec(
     readFileSync(`${root}/usr/lib/systemd/system/lxpod.service`, 'utf8'),
   );

@@ -6,11 +6,11 @@ import { promisify } from 'node:util';
 import { afterEach, describe, expect, test } from 'vitest';
 import { DEFAULT_ADDRESS } from '../../src/apiserver/tls/address.ts';
 import { stopDaemon } from './support/auto-start.ts';
-import { ENGINE, HAS_KUBERNETES, run, scratchFolder } from './support/host.ts';
+import { ENGINE, HAS_KUBERNETES, run, scratchDirectory } from './support/host.ts';
 import { lxpod, startLxpod, succeed } from './support/lxpod.ts';
 
 function saved(kubeconfig) {
-  const path = `${scratchFolder()}/kubeconfig`;
+  const path = `${scratchDirectory()}/kubeconfig`;
   writeFileSync(path, kubeconfig, { mode: 0o600 });
   return path;
 }

@@ -4,10 +4,10 @@ import { once } from 'node:events';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { removeBridge } from '../../src/runtime/cni/bridge.ts';
 import { configuredNetwork, localBridge, localNetwork } from '../../src/runtime/cni/open.ts';
-import { run, runAsync, scratchFolder } from './support/host.ts';
+import { run, runAsync, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 
-const paths = { state: scratchFolder(), run: scratchFolder() };
+const paths = { state: scratchDirectory(), run: scratchDirectory() };
 const bridge = localBridge({ LXPOD_BRIDGE: 'lxpodtest', LXPOD_POD_RANGE: '10.199.0.0/29' });
 const network = localNetwork(paths, bridge);
 const HOST = '198.18.0.1';

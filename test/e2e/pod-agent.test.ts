@@ -1,7 +1,7 @@
 // What the daemon does for a Pod over time: changes, placement, deletion, and its own restarts.
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CLIENT, eventually, run, scratchFolder } from './support/host.ts';
+import { CLIENT, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers, LIST_INSTANCES } from './support/leftovers.ts';
 import {
   configMaps,
@@ -238,7 +238,7 @@ describe('a new daemon', () => {
   });
 
   test('runs each Pod exactly once, wherever in its start the last daemon was killed', async () => {
-    const path = scratchFolder();
+    const path = scratchDirectory();
     const names = Array.from({ length: 6 }, (_, index) => `once-${index}`);
     for (const name of names) {
       await create(
@@ -271,7 +271,7 @@ describe('a new daemon', () => {
 });
 
 test('a log stays within its limit while the daemon is down', async () => {
-  const path = scratchFolder();
+  const path = scratchDirectory();
   const flood =
     'until [ -e /v/go ]; do usleep 50000; done; yes $(printf %0999d 0) | head -n 70000; echo last; touch /v/done';
   await create(pod('flood', shell(flood, mounts('v')), { volumes: [{ name: 'v', hostPath: { path } }] }));

@@ -6,15 +6,15 @@ import { leftovers } from './support/leftovers.ts';
 import { logOf, startAgent, statusOf, stopAgent } from './support/local-pods.ts';
 import { lxpod } from './support/lxpod.ts';
 
-const folder = new URL('../pods', import.meta.url).pathname;
-const names = readdirSync(folder).flatMap((file) => /^(.*)\.yaml$/.exec(file)?.[1] ?? []);
+const directory = new URL('../pods', import.meta.url).pathname;
+const names = readdirSync(directory).flatMap((file) => /^(.*)\.yaml$/.exec(file)?.[1] ?? []);
 
 let before;
 let daemon;
 beforeAll(async () => {
   before = leftovers();
   daemon = await startAgent();
-  const files = names.flatMap((name) => ['-f', `${folder}/${name}.yaml`]);
+  const files = names.flatMap((name) => ['-f', `${directory}/${name}.yaml`]);
   expect(await lxpod(['apply', ...files])).toMatchObject({ status: 0 });
 });
 afterAll(async () => {
@@ -30,5 +30,5 @@ test.each(names)('%s', { timeout: 240_000 }, async (name) => {
   });
   const log = await logOf(name).catch(() => '');
   const outcome = { phase: status.phase, reason: status.reason ?? null, ended: Object.fromEntries(ended), log };
-  expect(outcome).toEqual(JSON.parse(readFileSync(`${folder}/${name}.json`, 'utf8')));
+  expect(outcome).toEqual(JSON.parse(readFileSync(`${directory}/${name}.json`, 'utf8')));
 });

@@ -5,7 +5,7 @@ import { createSocket } from 'node:dgram';
 import { createServer } from 'node:https';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { eventually, run, scratchFolder } from './support/host.ts';
+import { eventually, run, scratchDirectory } from './support/host.ts';
 import { create, eventsOf, logOf, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.ts';
 import { lxpod } from './support/lxpod.ts';
 import { configMap, IDLE, mounts, pod, shell } from './support/pods.ts';
@@ -95,9 +95,9 @@ describe.concurrent('a Pod', () => {
   });
 
   test('has mounts travel as its mountPropagation says, and read-only all the way down', async () => {
-    const folder = scratchFolder();
-    for (const name of ['before', 'later', 'inside']) mkdirSync(`${folder}/${name}`);
-    const mount = (name) => run('mount', '-t', 'tmpfs', 'tmpfs', `${folder}/${name}`);
+    const directory = scratchDirectory();
+    for (const name of ['before', 'later', 'inside']) mkdirSync(`${directory}/${name}`);
+    const mount = (name) => run('mount', '-t', 'tmpfs', 'tmpfs', `${directory}/${name}`);
     mount('before');
     const volumeMounts = [
       { name: 'v', mountPath: '/none', readOnly: true, recursiveReadOnly: 'Enabled' },
@@ -107,13 +107,13 @@ describe.concurrent('a Pod', () => {
     const script = `echo up; until [ -e /in/later/mark ]; do usleep 100000; done; ls /none/later
       touch /none/before/a 2>/dev/null || echo read-only; mount -t tmpfs tmpfs /both/inside; touch /both/inside/mark`;
     const container = shell(script, { volumeMounts, securityContext: { privileged: true } });
-    await create(pod('propagation', container, { volumes: [{ name: 'v', hostPath: { path: folder } }] }));
+    await create(pod('propagation', container, { volumes: [{ name: 'v', hostPath: { path: directory } }] }));
     await untilLogged('propagation', 'up');
     mount('later');
-    writeFileSync(`${folder}/later/mark`, '');
+    writeFileSync(`${directory}/later/mark`, '');
     await statusOf('propagation', { phase: 'Succeeded' });
-    expect([await logOf('propagation'), existsSync(`${folder}/inside/mark`)]).toEqual(['up\nread-only\n', true]);
-    run('umount', ...['before', 'later', 'inside'].map((name) => `${folder}/${name}`));
+    expect([await logOf('propagation'), existsSync(`${directory}/inside/mark`)]).toEqual(['up\nread-only\n', true]);
+    run('umount', ...['before', 'later', 'inside'].map((name) => `${directory}/${name}`));
   });
 
   test('closes its input after one attach with stdinOnce', async () => {

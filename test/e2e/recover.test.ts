@@ -2,7 +2,7 @@
 import { copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { stopDaemon } from './support/auto-start.ts';
-import { CLIENT, eventually, run, scratchFolder } from './support/host.ts';
+import { CLIENT, eventually, run, scratchDirectory } from './support/host.ts';
 import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
 import { configMap, IDLE, mounts, shell } from './support/pods.ts';
 import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
@@ -129,7 +129,7 @@ test('a damaged claim is named, and comes back from its volume', async () => {
 });
 
 test('an older copy is refused, and its StatefulSet cannot scale newer data away', async () => {
-  const copy = `${scratchFolder()}/copy`;
+  const copy = `${scratchDirectory()}/copy`;
   stopDaemon();
   copyFileSync(STORE, copy);
   await shop('apply', '-f', manifests(2));
@@ -187,6 +187,6 @@ test('with the whole state folder lost, no empty store is started, and the volum
 });
 
 /** Runs a command that must fail while the folder is empty, as when its disk is not mounted. Returns its output. */
-function lxpodWithout(folder, command) {
-  return run('unshare', '--mount', 'sh', '-ec', `mount -t tmpfs tmpfs ${folder}; ! lxpod ${command} 2>&1`);
+function lxpodWithout(directory, command) {
+  return run('unshare', '--mount', 'sh', '-ec', `mount -t tmpfs tmpfs ${directory}; ! lxpod ${command} 2>&1`);
 }

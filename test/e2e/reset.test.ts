@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { defaultPaths } from '../../src/base/host/paths.ts';
 import { Store } from '../../src/runtime/image/store.ts';
 import { problems, runCriPod, startCriDaemon } from './support/cri.ts';
-import { CLIENT, ENGINE, eventually, run, scratchFolder } from './support/host.ts';
+import { CLIENT, ENGINE, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { lxpod, manifestFile, startLxpod, succeed } from './support/lxpod.ts';
 import { IDLE, mounts, pod, shell } from './support/pods.ts';
@@ -164,7 +164,7 @@ test("it spares a copy of a volume, another state folder's volume, and a bridge 
 }, 400_000);
 
 test("in folders of the user's choice, neither a reset nor any other command touches the user's files", async () => {
-  const home = scratchFolder();
+  const home = scratchDirectory();
   const env = { LXPOD_STATE_DIR: `${home}/state`, LXPOD_RUN_DIR: `${home}/run`, LXPOD_BRIDGE: 'chosen0' };
   const inState = `bin/deploy.sh api/server.js api/credentials.json images/holiday.jpg images/work/draft.psd
     images/trash/old.jpg images/layers/sky.png images/leases/flat.json journals/2024.json runs/monday.csv runtime/node/bin
@@ -213,7 +213,7 @@ test('it asks about a kept root, keeps the claim of a run if told to, and refuse
   const root = `/var/lib/${ENGINE}/storage-pools/default/containers/${instance}/rootfs/root`;
   await eventually(() => expect(existsSync(`${root}/file`)).toBe(true));
 
-  const other = scratchFolder();
+  const other = scratchDirectory();
   mkdirSync(`${other}/database`);
   const env = { [ENGINE === 'lxd' ? 'INCUS_DIR' : 'LXD_DIR']: other };
   expect(await lxpod(['reset', '--delete-volumes'], { env })).toMatchObject({
@@ -250,7 +250,7 @@ test("it needs no daemon and no sound record, and spares another lxpod's Pods", 
   process.kill(Number(readFileSync('/run/lxpod/daemon.lock', 'utf8')), 'SIGKILL');
   await killed.ended;
 
-  const elsewhere = scratchFolder();
+  const elsewhere = scratchDirectory();
   const env = { LXPOD_STATE_DIR: `${elsewhere}/state`, LXPOD_RUN_DIR: `${elsewhere}/run` };
   // A spawner that is killed leaves its socket.
   mkdirSync(env.LXPOD_RUN_DIR);

@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
 import { PODS } from '../../src/kube/types/types.ts';
-import { CLIENT, eventually, run, runAsync, scratchFolder } from './support/host.ts';
+import { CLIENT, eventually, run, runAsync, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { client, startAgent, stopAgent } from './support/local-pods.ts';
 import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
@@ -130,7 +130,7 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
       expect(await read('m-0')).toBe('precious');
       await must('scale', 'sts/m', '--replicas=0');
       await must('wait', 'pod/m-0', '--for=delete', '--timeout=100s');
-      const archive = `${scratchFolder()}/backup.tar`;
+      const archive = `${scratchDirectory()}/backup.tar`;
       await must('backup', archive);
       await must('scale', 'sts/m', '--replicas=1');
       await deploy('small', '3');
@@ -285,7 +285,9 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     await must('wait', 'pvc/lost.main.root', '--for=jsonpath={.status.phase}=Lost', '--timeout=100s');
     await apply(machine('lost', KEEP));
     await told(`has lost the instance ${instance}`);
-    await expect(must('backup', `${scratchFolder()}/backup.tar`)).rejects.toThrow('lost.main.root has lost its data');
+    await expect(must('backup', `${scratchDirectory()}/backup.tar`)).rejects.toThrow(
+      'lost.main.root has lost its data',
+    );
     await engine('rename', 'elsewhere', instance);
     expect(await soon(() => must('exec', 'lost', '--', 'cat', '/root/file'))).toBe('precious\n');
   });

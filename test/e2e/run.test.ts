@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { readdirSync, writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CLIENT, eventually, run, scratchFolder } from './support/host.ts';
+import { CLIENT, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.ts';
 import { configMap, IDLE, mounts, pod, secret, shell } from './support/pods.ts';
@@ -32,7 +32,7 @@ describe.concurrent('output', () => {
 
   test('is complete for a slow reader, across a rotation of the log', async () => {
     const [first, second] = ['seq 250000', 'head -c 100000 /dev/zero; seq 1000'];
-    const path = scratchFolder();
+    const path = scratchDirectory();
     const container = shell(`${first}; until [ -e /v/go ]; do sleep 1; done; ${second}`, mounts('v'));
     const running = startPods(pod('slow-reader', container, { volumes: [{ name: 'v', hostPath: { path } }] }));
     running.child.stdout.pause();
@@ -181,13 +181,13 @@ describe.concurrent('what can never run gives one message', () => {
   });
 
   test('the engine', async () => {
-    const env = { INCUS_DIR: scratchFolder(), LXD_DIR: scratchFolder() };
+    const env = { INCUS_DIR: scratchDirectory(), LXD_DIR: scratchDirectory() };
     const result = await lxpod(['run', manifestFile(pod('bad', shell('true')))], { env });
     expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/^lxpod: no engine is running/) });
   });
 
   test('a link that would lead a subPath or a file of variables out of its volume', async () => {
-    const outside = scratchFolder();
+    const outside = scratchDirectory();
     writeFileSync(`${outside}/env`, 'KEY=private\n');
     const spec = {
       volumes: [{ name: 'v' }],

@@ -19,7 +19,7 @@ import { ownerUidOf } from '../../src/runtime/sandbox/network-owner.ts';
 import { installNativeProgram } from '../../src/runtime/shim/install.ts';
 import { Spawner } from '../../src/runtime/shim/spawner.ts';
 import { step } from '../../src/runtime/shim/steps.ts';
-import { run, scratchFolder } from './support/host.ts';
+import { run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, IDLE, testRuntime } from './support/runtime.ts';
 import { packSmallSystem } from './support/small-system.ts';
@@ -113,7 +113,7 @@ describe.concurrent('rights', () => {
   });
 
   test('a seccomp profile from a file is obeyed, down to arguments', async () => {
-    const localhost = `${scratchFolder()}/profile.json`;
+    const localhost = `${scratchDirectory()}/profile.json`;
     const args = [{ index: 1, value: 9, op: 'SCMP_CMP_EQ' }];
     const syscalls = [{ names: ['kill'], action: 'SCMP_ACT_ERRNO', errnoRet: 13, args }];
     writeFileSync(localhost, JSON.stringify({ defaultAction: 'SCMP_ACT_ALLOW', syscalls }));
@@ -124,7 +124,7 @@ describe.concurrent('rights', () => {
   test.each([false, true])(
     'a seccomp profile cannot stop the steps before the command (no_new_privs: %s)',
     async (noNewPrivileges) => {
-      const localhost = `${scratchFolder()}/profile.json`;
+      const localhost = `${scratchDirectory()}/profile.json`;
       const names = 'umask rt_sigaction rt_sigprocmask close_range setresuid setgroups capset prctl keyctl seccomp';
       const syscalls = [{ names: names.split(' '), action: 'SCMP_ACT_ERRNO' }];
       writeFileSync(localhost, JSON.stringify({ defaultAction: 'SCMP_ACT_ALLOW', syscalls }));
@@ -185,7 +185,7 @@ describe.concurrent("the user who owns a Pod's network", () => {
 });
 
 test('a process that has taken over a PID is neither entered nor signalled', async ({ onTestFinished }) => {
-  const spawner = new Spawner(await installNativeProgram(defaultPaths()), `${scratchFolder()}/spawner`);
+  const spawner = new Spawner(await installNativeProgram(defaultPaths()), `${scratchDirectory()}/spawner`);
   onTestFinished(() => spawner.close());
   const child = spawn('sleep', ['999']);
   const ended = once(child, 'exit');
@@ -244,7 +244,7 @@ describe.concurrent('namespaces', () => {
 
   test('can have users of their own, who own the image and their volumes', async () => {
     const ranges = [{ containerId: 0, hostId: 20_000_000, length: 65_536 }];
-    const source = scratchFolder();
+    const source = scratchDirectory();
     const config = {
       sandbox: { idMap: { uids: ranges, gids: ranges }, sysctls: { 'kernel.msgmax': '9000' } },
       mounts: [
@@ -262,7 +262,7 @@ describe.concurrent('namespaces', () => {
 
 describe.concurrent('mounts', () => {
   test('stay in the container, whatever links lead to their targets', async () => {
-    const [volume, outside, inner] = [scratchFolder(), scratchFolder(), scratchFolder()];
+    const [volume, outside, inner] = [scratchDirectory(), scratchDirectory(), scratchDirectory()];
     writeFileSync(`${inner}/note`, 'found\n');
     symlinkSync(`${outside}/absolute`, `${volume}/one`);
     symlinkSync(`../../../../../../..${outside}/relative`, `${volume}/two`);
@@ -275,8 +275,8 @@ describe.concurrent('mounts', () => {
   });
 
   test("cannot pass through /proc's links to the host", async () => {
-    const outside = scratchFolder();
-    const mounts = [{ source: scratchFolder(), target: `/proc/1/root${outside}/made` }];
+    const outside = scratchDirectory();
+    const mounts = [{ source: scratchDirectory(), target: `/proc/1/root${outside}/made` }];
     await expect(t.start({ sandbox: { pid: 'host' }, sh: 'true', mounts })).rejects.toThrow(
       'cannot make the mount point',
     );
@@ -286,7 +286,7 @@ describe.concurrent('mounts', () => {
   test.each(['/proc/timer_list', '/etc/passwd', undefined])(
     'mask with the real null device, though a volume has /dev/null -> %s',
     async (link) => {
-      const source = scratchFolder();
+      const source = scratchDirectory();
       if (link) symlinkSync(link, `${source}/null`);
       const sh = 'cat /proc/timer_list /proc/keys | wc -c; stat -c %t:%T /proc/keys; chmod 666 /proc/keys';
       const result = await t.run({ sandbox, sh, mounts: [{ source, target: '/dev' }] });
@@ -294,14 +294,14 @@ describe.concurrent('mounts', () => {
     },
   );
 
-  test.each(['/proc', '/sys'])('cannot cover %s through a link', async (folder) => {
-    const source = scratchFolder();
-    symlinkSync(folder, `${source}/link`);
+  test.each(['/proc', '/sys'])('cannot cover %s through a link', async (directory) => {
+    const source = scratchDirectory();
+    symlinkSync(directory, `${source}/link`);
     const mounts = [
       { source, target: '/v' },
-      { source: scratchFolder(), target: '/v/link' },
+      { source: scratchDirectory(), target: '/v/link' },
     ];
-    await expect(t.start({ sandbox, sh: 'true', mounts })).rejects.toThrow(`/v/link, which leads to ${folder}`);
+    await expect(t.start({ sandbox, sh: 'true', mounts })).rejects.toThrow(`/v/link, which leads to ${directory}`);
   });
 
   test("are masked in the host's /sys too", async () => {
@@ -318,7 +318,7 @@ describe.concurrent('mounts', () => {
   });
 
   test('take a subPath from inside their volume alone', async () => {
-    const [source, outside] = [scratchFolder(), scratchFolder()];
+    const [source, outside] = [scratchDirectory(), scratchDirectory()];
     writeFileSync(`${outside}/secret`, '');
     symlinkSync(outside, `${source}/link`);
     const mounts = [
@@ -335,7 +335,7 @@ describe.concurrent('mounts', () => {
   });
 
   test('are read-only as asked: the root, a volume, or all below it', async () => {
-    const source = scratchFolder();
+    const source = scratchDirectory();
     mkdirSync(`${source}/sub`);
     run('mount', '-t', 'tmpfs', 'tmpfs', `${source}/sub`);
     const mounts = [
@@ -354,7 +354,7 @@ describe.concurrent('mounts', () => {
     ['host-to-container', true, false],
     ['bidirectional', true, true],
   ])('propagate as %s', async (propagation, inward, outward) => {
-    const source = scratchFolder();
+    const source = scratchDirectory();
     for (const name of ['in', 'out']) mkdirSync(`${source}/${name}`);
     const container = await t.start({
       sandbox,
@@ -381,7 +381,7 @@ describe.concurrent('mounts', () => {
   });
 
   test('give a device at any path, with the permissions asked for', async () => {
-    const file = `${scratchFolder()}/disk`;
+    const file = `${scratchDirectory()}/disk`;
     writeFileSync(file, 'on disk\n'.padEnd(4096));
     const source = run('losetup', '--find', '--show', file).trim();
     const config = { devices: [{ source, target: '/mnt/disk', permissions: 'r' }] };

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { ENGINE, eventually, run, scratchFolder } from './support/host.ts';
+import { ENGINE, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers, LIST_INSTANCES } from './support/leftovers.ts';
 import { backTo, engineClient, IDLE, stoppedInEngine, testRuntime } from './support/runtime.ts';
 
@@ -25,7 +25,7 @@ async function reopen(meanwhile) {
 
 test.each(['direct', 'engine'])('exit codes and output outlast lxpod (start: %s)', async (way) => {
   vi.stubEnv('LXPOD_START', way);
-  const source = scratchFolder();
+  const source = scratchDirectory();
   const sh = 'echo before; until [ -e /v/go ]; do usleep 20000; done; echo after; exit 9';
   const [ending, staying] = await Promise.all([
     t.start({ sh, mounts: [{ source, target: '/v' }] }),
@@ -54,17 +54,17 @@ test('a scope has one owner, and an empty one leaves no trace', async () => {
 test('a log that the engine makes for a deleted instance is removed, and no other', async () => {
   const { instance } = await t.start({ sh: IDLE });
   const logs = (name, ...files) => {
-    const folder = `/var/log/${ENGINE}/${name}`;
-    mkdirSync(folder, { recursive: true });
-    for (const file of files) writeFileSync(`${folder}/${file}`, '', { flag: 'a' });
-    return folder;
+    const directory = `/var/log/${ENGINE}/${name}`;
+    mkdirSync(directory, { recursive: true });
+    for (const file of files) writeFileSync(`${directory}/${file}`, '', { flag: 'a' });
+    return directory;
   };
   const others = [logs('a-users-own', 'lxc.log'), logs('a-user-20261230', 'lxc.log', 'console.log')];
   const [living, stray] = [logs(instance, 'lxc.log'), logs('web-main-0123abcd', 'lxc.log')];
   await reopen();
   await eventually(() => !existsSync(stray));
-  expect([living, ...others].filter((folder) => !existsSync(folder))).toEqual([]);
-  for (const folder of others) rmSync(folder, { recursive: true });
+  expect([living, ...others].filter((directory) => !existsSync(directory))).toEqual([]);
+  for (const directory of others) rmSync(directory, { recursive: true });
 });
 
 test("the engine's own stop sends the container's stop signal", async () => {

@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { eventually, run, scratchFolder } from './support/host.ts';
+import { eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, engineClient, IDLE, testRuntime } from './support/runtime.ts';
 import { importSmallSystem, packSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
@@ -33,7 +33,7 @@ afterAll(async () => {
 
 describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   test('boots, and cloud-init runs once, whichever Pod has it', async () => {
-    const volume = scratchFolder();
+    const volume = scratchDirectory();
     const boot = async () => {
       const env = [
         {
@@ -55,7 +55,7 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   });
 
   test('has the same owners in every kind of system container', async () => {
-    const volume = scratchFolder();
+    const volume = scratchDirectory();
     const range = [{ containerId: 0, hostId: 3_000_000, length: 65_536 }];
     const kinds = [
       {},
@@ -75,7 +75,7 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   test('stays empty if the image does not fit, and is finished if its filling was cut short', async ({
     onTestFinished,
   }) => {
-    const volume = scratchFolder();
+    const volume = scratchDirectory();
     run('mount', '-t', 'tmpfs', '-o', 'size=256k', 'tmpfs', volume);
     onTestFinished(() => run('umount', volume));
     await expect(t.create({ ...on(volume), sh: COUNT })).rejects.toThrow(/cannot fill the volume at \/.*No space left/);
@@ -91,7 +91,7 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   });
 
   test('that has been emptied by hand is filled from the present image', async () => {
-    const volume = scratchFolder();
+    const volume = scratchDirectory();
     await engineClient('image', 'import', packSmallSystem({ created: 3 }).file, '--alias', 'earlier');
     await t.run({ ...on(volume), image: 'local/earlier', sh: COUNT });
     await engineClient('image', 'delete', 'earlier');
@@ -102,7 +102,7 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   });
 
   test('is held while its container runs, also against another lxpod and while this one is down', async () => {
-    const volume = scratchFolder();
+    const volume = scratchDirectory();
     const first = await testRuntime();
     const waiting = await t.create({ ...on(volume), sh: COUNT });
     const running = await first.start({ ...on(volume), sh: IDLE });
@@ -118,10 +118,10 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   });
 
   test('leads nowhere else on the host, and opens no device', async () => {
-    const [volume, outside] = [scratchFolder(), scratchFolder()];
+    const [volume, outside] = [scratchDirectory(), scratchDirectory()];
     symlinkSync(outside, `${volume}/.lxpod`);
     await expect(t.create({ ...on(volume), sh: COUNT })).rejects.toThrow();
-    const linked = scratchFolder();
+    const linked = scratchDirectory();
     symlinkSync(outside, `${linked}/sub`);
     expect(await t.run({ ...on(linked, { subPath: 'sub' }), sh: COUNT })).toMatchObject({ stdout: '1\n' });
     expect(readdirSync(outside)).toEqual([]);
@@ -137,12 +137,12 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
     [{ source: '/' }, "it is the host's own root"],
     [{ source: '/etc/hosts' }, 'is not a folder'],
   ])('is refused with %o', async ([mount, reason]) => {
-    await expect(t.create({ ...on(scratchFolder(), mount), sh: COUNT })).rejects.toThrow(reason);
+    await expect(t.create({ ...on(scratchDirectory(), mount), sh: COUNT })).rejects.toThrow(reason);
   });
 });
 
 test('a system container opens no device node that another container has made in a volume', async () => {
-  const mounts = [{ source: scratchFolder(), target: '/v' }];
+  const mounts = [{ source: scratchDirectory(), target: '/v' }];
   expect(await t.run({ mounts, sh: 'mknod -m 666 /v/zero c 1 5' })).toMatchObject({ code: 0 });
   const sh = 'touch /v/file && ! mount -o remount,bind,dev /v && head -c1 /v/zero';
   expect((await t.run({ image: SMALL_SYSTEM, mounts, sh })).stderr).toMatch(/zero.*Permission denied/);

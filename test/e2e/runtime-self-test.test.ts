@@ -5,7 +5,7 @@ import { defaultPaths } from '../../src/base/host/paths.ts';
 import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { inspectInstallation } from '../../src/runtime/instance/installation.ts';
 import { directStartVerdict } from '../../src/runtime/instance/start.ts';
-import { ENGINE, run, scratchFolder } from './support/host.ts';
+import { ENGINE, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, testRuntime } from './support/runtime.ts';
 
@@ -29,10 +29,10 @@ afterEach(async () => {
 
 /** Puts a script in front of lxc-start, and returns what takes it away. */
 function replaceLxcStart(script) {
-  const folder = scratchFolder();
-  writeFileSync(`${folder}/lxc-start`, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
-  vi.stubEnv('PATH', `${folder}:${process.env.PATH}`);
-  return () => rmSync(`${folder}/lxc-start`);
+  const directory = scratchDirectory();
+  writeFileSync(`${directory}/lxc-start`, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  vi.stubEnv('PATH', `${directory}:${process.env.PATH}`);
+  return () => rmSync(`${directory}/lxc-start`);
 }
 const failing = (words) => `[ $1 = --version ] && exec ${REAL} $1; echo ${words} >&2; exit 1`;
 

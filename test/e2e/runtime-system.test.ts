@@ -1,6 +1,6 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { eventually, scratchFolder } from './support/host.ts';
+import { eventually, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, engineClient, IDLE, stoppedInEngine, testRuntime } from './support/runtime.ts';
 
@@ -22,7 +22,7 @@ afterAll(async () => {
 describe.concurrent('a system container', () => {
   test('boots in a Pod, unprivileged, and halts cleanly', async () => {
     const sandbox = await t.pod({ hostname: 'mine' });
-    const [volume, token] = [scratchFolder(), scratchFolder()];
+    const [volume, token] = [scratchDirectory(), scratchDirectory()];
     writeFileSync(`${token}/token`, 'secret\n', { mode: 0o600 });
     const userData = `#!/bin/sh
       printf '[Match]\\nName=eth0\\n[Network]\\nDHCP=true\\n' >/etc/systemd/network/eth0.network

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CLIENT, eventually, run, scratchFolder } from './support/host.ts';
+import { CLIENT, eventually, run, scratchDirectory } from './support/host.ts';
 import { eventsOf, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.ts';
 import { lxpod, manifestFile, startLxpod, succeed } from './support/lxpod.ts';
 import { IDLE, pod, shell } from './support/pods.ts';
@@ -149,7 +149,7 @@ describe.concurrent('a claim', () => {
   });
 
   test('that is missing keeps its Pod Pending, and may be bound to a block device', async ({ onTestFinished }) => {
-    const file = `${scratchFolder()}/disk`;
+    const file = `${scratchDirectory()}/disk`;
     writeFileSync(file, 'on disk\n'.padEnd(4096));
     const path = run('losetup', '--find', '--show', file).trim();
     onTestFinished(() => run('losetup', '-d', path));

@@ -9,7 +9,7 @@ import { startApi } from '../support/api.ts';
 import { clusterPolicy } from '../support/policy.ts';
 import { awkwardText } from '../support/terraform-pods.ts';
 import { HAS_TOFU, READ_EXAMPLE, SOURCES, withLine, workspace } from '../support/tofu.ts';
-import { eventually, scratchFolder } from './support/host.ts';
+import { eventually, scratchDirectory } from './support/host.ts';
 import { create, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.ts';
 import { manifestFile, succeed } from './support/lxpod.ts';
 import { BUSYBOX, IDLE, pod, shell } from './support/pods.ts';
@@ -50,7 +50,7 @@ const uidOf = async (name) => (await pods.get(name)).metadata.uid;
 const isGone = async (name) => (await pods.list({ fieldSelector: `metadata.name=${name}` })).items.length === 0;
 
 describe.runIf(HAS_TOFU).concurrent('OpenTofu', { timeout: 300_000 }, () => {
-  const kubeconfig = `${scratchFolder()}/kubeconfig`;
+  const kubeconfig = `${scratchDirectory()}/kubeconfig`;
   let daemon;
   beforeAll(async () => {
     daemon = await startAgent();
@@ -187,7 +187,7 @@ describe.runIf(HAS_TOFU).concurrent('OpenTofu', { timeout: 300_000 }, () => {
     await tofu.run('apply -auto-approve', { ...remote, KUBE_CLIENT_CERT_DATA: cert, KUBE_CLIENT_KEY_DATA: key });
     const before = tofu.instances();
 
-    const [down, silent] = [scratchFolder(), scratchFolder()];
+    const [down, silent] = [scratchDirectory(), scratchDirectory()];
     const listener = createServer().unref();
     await once(listener.listen(`${silent}/api.sock`), 'listening');
     const expectFailure = async (cause, env, flags = '') => {
@@ -219,7 +219,7 @@ describe.runIf(HAS_TOFU).concurrent('OpenTofu', { timeout: 300_000 }, () => {
     expect((await pods.get('placed')).spec.terminationGracePeriodSeconds).toBe(1234567890123456789n);
     await expectRefusal('apply -auto-approve', /default.placed was made on https:.* now leads to the local API/);
 
-    const state = readFileSync(`${tofu.folder}/terraform.tfstate`, 'utf8');
+    const state = readFileSync(`${tofu.directory}/terraform.tfstate`, 'utf8');
     expect(state).toMatch(/"termination_grace_period_seconds": ?1234567890123456789\b/);
     tofu.write(
       'terraform.tfstate',

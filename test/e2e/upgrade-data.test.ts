@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { buildRelease, HAS_RELEASE } from './support/builds.ts';
 import { IDLE as CRI_IDLE, problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
-import { CLIENT, eventually, runAsync, scratchFolder } from './support/host.ts';
+import { CLIENT, eventually, runAsync, scratchDirectory } from './support/host.ts';
 import { manifestFile, succeed } from './support/lxpod.ts';
 import { IDLE, mounts, pod, shell } from './support/pods.ts';
 import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
@@ -68,7 +68,7 @@ test.runIf(HAS_RELEASE)(
     const image = importSmallSystem();
     onTestFinished(() => reset().then(image.remove));
     const release = `${buildRelease()}/dist/lxpod.js`;
-    const archive = `${scratchFolder()}/shop.tar`;
+    const archive = `${scratchDirectory()}/shop.tar`;
 
     const first = await serve(release);
     const old = using(release, 'shop');

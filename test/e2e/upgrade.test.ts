@@ -5,7 +5,7 @@ import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { clusterPolicy, matching } from '../support/policy.ts';
 import { buildRelease, CHECKOUT, copyBuild, HAS_RELEASE } from './support/builds.ts';
 import { problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
-import { CLIENT, ENGINE, eventually, run, runAsync, scratchFolder } from './support/host.ts';
+import { CLIENT, ENGINE, eventually, run, runAsync, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { create, logOf, pods, READY, secrets, statusOf, untilLogged } from './support/local-pods.ts';
 import { manifestFile, succeed } from './support/lxpod.ts';
@@ -103,8 +103,8 @@ const earlier = HAS_RELEASE ? 'the release' : 'a copy of this build, as git lack
 test(`an upgrade from ${earlier} leaves Pods running and opens all that is stored`, async () => {
   const image = importSmallSystem();
   onTestFinished(() => reset().then(image.remove));
-  const folder = HAS_RELEASE ? buildRelease() : copyBuild();
-  const program = `${folder}/dist/lxpod.js`;
+  const directory = HAS_RELEASE ? buildRelease() : copyBuild();
+  const program = `${directory}/dist/lxpod.js`;
   const old = (...args) => runAsync(program, ...args);
   const empty = leftovers();
 
@@ -127,7 +127,7 @@ test(`an upgrade from ${earlier} leaves Pods running and opens all that is store
 
   await first.stop();
   if (process.env.RECORD_RELEASE) record(objects);
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
   process.kill(ending, 'SIGUSR1');
   expect(page()).toBe(web);
   const daemon = await serve();
@@ -169,12 +169,14 @@ test(`an upgrade from ${earlier} leaves Pods running and opens all that is store
 // They name the engine that they were made on.
 test.runIf(ENGINE === 'incus')("the release's stored files open whole after a reboot", async () => {
   onTestFinished(reset);
-  const folder = scratchFolder();
-  run('tar', '-xf', STORED, '-C', folder);
-  run('cp', '-aT', `${folder}/state`, STATE);
+  const directory = scratchDirectory();
+  run('tar', '-xf', STORED, '-C', directory);
+  run('cp', '-aT', `${directory}/state`, STATE);
   await serve();
 
-  expect(lasting(await succeed('get', KINDS, '-o', 'json'))).toEqual(lasting(readFileSync(`${folder}/objects.json`)));
+  expect(lasting(await succeed('get', KINDS, '-o', 'json'))).toEqual(
+    lasting(readFileSync(`${directory}/objects.json`)),
+  );
   const web = await webPod();
   await statusOf(web, { ...READY, main: { restartCount: 1, lastState: { terminated: { reason: 'Unknown' } } } });
   expect(await eventually(page)).toBe(web);
@@ -185,11 +187,11 @@ test.runIf(ENGINE === 'incus')("the release's stored files open whole after a re
 function getWith(kubeconfig, path) {
   const { clusters, users } = load(kubeconfig);
   const given = { ...clusters[0].cluster, ...users[0].user };
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const files = { cacert: 'certificate-authority', cert: 'client-certificate', key: 'client-key' };
   const flags = Object.entries(files).flatMap(([flag, name]) => {
-    writeFileSync(`${folder}/${flag}`, given[`${name}-data`], 'base64');
-    return [`--${flag}`, `${folder}/${flag}`];
+    writeFileSync(`${directory}/${flag}`, given[`${name}-data`], 'base64');
+    return [`--${flag}`, `${directory}/${flag}`];
   });
   return JSON.parse(run('curl', '-fsS', ...flags, `https://localhost:${new URL(given.server).port}${path}`));
 }
@@ -212,11 +214,11 @@ function isInManual([path, format]) {
 }
 
 function record(objects) {
-  const folder = scratchFolder();
-  writeFileSync(`${folder}/objects.json`, objects);
-  const script = `cd ${STATE} && mkdir ${folder}/state
-    cp -a --parents api/objects.mdb node.json runtime/local/*/*/record.json pods/local/*/{pod.json,logs} ${folder}/state
-    cd ${folder} && sed -i 's/"bootId":"[^"]*"/"bootId":"earlier"/' state/runtime/local/*/*/record.json
+  const directory = scratchDirectory();
+  writeFileSync(`${directory}/objects.json`, objects);
+  const script = `cd ${STATE} && mkdir ${directory}/state
+    cp -a --parents api/objects.mdb node.json runtime/local/*/*/record.json pods/local/*/{pod.json,logs} ${directory}/state
+    cd ${directory} && sed -i 's/"bootId":"[^"]*"/"bootId":"earlier"/' state/runtime/local/*/*/record.json
     tar -czf "$0" objects.json state`;
   run('bash', '-ec', script, STORED);
 }

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
-import { HAS_KUBERNETES, scratchFolder } from './support/host.ts';
+import { HAS_KUBERNETES, scratchDirectory } from './support/host.ts';
 import { succeed } from './support/lxpod.ts';
 
 const ROOT = `${import.meta.dirname}/../..`;
@@ -23,7 +23,7 @@ test.runIf(HAS_KUBERNETES)(
     onTestFinished(empty);
 
     const script = blocks.map(({ commands }) => `${commands}printf %s '${DIVIDER}'\n`).join('');
-    const home = scratchFolder();
+    const home = scratchDirectory();
     const env = { ...process.env, HOME: home, TMPDIR: home };
     const { stdout } = await promisify(execFile)('bash', ['-euo', 'pipefail', '-c', script], { cwd: ROOT, env });
     const outputs = stdout.split(DIVIDER);

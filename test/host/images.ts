@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, normalize } from 'node:path';
 import { ARCHITECTURE, digestOf, image, layer, PATH, programs } from '../support/oci.ts';
-import { file, folder, hardLink, program, symlink } from '../support/tar.ts';
+import { file, directory, hardLink, program, symlink } from '../support/tar.ts';
 
 const cache = process.argv[2];
 const sources = ['images.ts', '../support/oci.ts', '../support/tar.ts'].map((name) => new URL(name, import.meta.url));
@@ -56,12 +56,12 @@ const busybox = layer([
   ...applets.filter((name) => name !== 'busybox').map((name) => hardLink(`bin/${name}`, 'bin/busybox')),
   file('etc/passwd', PASSWD),
   file('etc/group', GROUP),
-  folder('tmp', { mode: 0o1777 }),
-  ...['root', 'home', 'usr/sbin', 'var/www'].map((path) => folder(path)),
+  directory('tmp', { mode: 0o1777 }),
+  ...['root', 'home', 'usr/sbin', 'var/www'].map((path) => directory(path)),
 ]);
 const nginx = layer([
   ...programs({ 'usr/sbin/nginx': `${cache}/nginx/usr/sbin/nginx` }),
-  ...['var/lib/nginx', 'var/log/nginx', 'run'].map((path) => folder(path)),
+  ...['var/lib/nginx', 'var/log/nginx', 'run'].map((path) => directory(path)),
   // As in Debian's images. A Pod's token is mounted below it.
   symlink('var/run', '/run'),
   file('usr/share/nginx/html/index.html', '<h1>Welcome to nginx!</h1>\n'),
@@ -80,7 +80,7 @@ http { access_log /dev/stdout; server { listen ${port}; root /usr/share/nginx/ht
 // Debian's redis-server is a link to redis-check-rdb, which goes by the name that it is called by.
 const redis = layer([
   ...programs({ 'usr/bin/redis-server': '/usr/bin/redis-check-rdb', 'usr/bin/redis-cli': '/usr/bin/redis-cli' }),
-  folder('data', { mode: 0o777 }),
+  directory('data', { mode: 0o777 }),
 ]);
 const pause = compiled(`#include <signal.h>
 #include <unistd.h>

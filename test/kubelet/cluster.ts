@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { eventually, runWithInput, scratchFolder } from '../e2e/support/host.ts';
+import { eventually, runWithInput, scratchDirectory } from '../e2e/support/host.ts';
 
 process.env.KUBECONFIG = '/etc/kubernetes/admin.conf';
 
@@ -37,7 +37,7 @@ export const storageFor = (names) => [
   ...names.map((name) => {
     const size = { accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' } };
     return object('PersistentVolume', name, {
-      spec: { ...size, storageClassName: 'standard', hostPath: { path: scratchFolder() } },
+      spec: { ...size, storageClassName: 'standard', hostPath: { path: scratchDirectory() } },
     });
   }),
 ];

@@ -2,10 +2,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { startCriDaemon } from '../e2e/support/cri.ts';
-import { eventually, scratchFolder } from '../e2e/support/host.ts';
+import { eventually, scratchDirectory } from '../e2e/support/host.ts';
 import { output } from './cluster.ts';
 
-const HAS_CRITEST = process.env.PATH.split(':').some((folder) => existsSync(`${folder}/critest`));
+const HAS_CRITEST = process.env.PATH.split(':').some((directory) => existsSync(`${directory}/critest`));
 /** docs/guides/kubelet.md says why. */
 const OUT_OF_REACH = [
   'public image with digest should be pulled and removed',
@@ -17,7 +17,7 @@ test.runIf(HAS_CRITEST)('critest passes', { timeout: 900_000 }, async () => {
   const daemon = await startCriDaemon();
   onTestFinished(() => daemon.stop());
   await eventually(() => daemon.cri.listPodSandbox());
-  const file = `${scratchFolder()}/report.json`;
+  const file = `${scratchDirectory()}/report.json`;
   const flags = [`--ginkgo.json-report=${file}`, `--ginkgo.skip=${OUT_OF_REACH.join('|')}`];
   // The report says more than the exit code.
   await output('critest', ['--runtime-endpoint=unix:///run/lxpod.sock', ...flags]).catch(() => {});

@@ -3,7 +3,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startCriDaemon } from '../e2e/support/cri.ts';
-import { CLIENT, ENGINE, HAS_KUBERNETES, run, scratchFolder } from '../e2e/support/host.ts';
+import { CLIENT, ENGINE, HAS_KUBERNETES, run, scratchDirectory } from '../e2e/support/host.ts';
 import {
   apply,
   getPod,
@@ -74,13 +74,13 @@ function tablePod(group, context) {
 }
 
 describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
-  const hostFolder = scratchFolder();
+  const hostDirectory = scratchDirectory();
   const disks = [];
   let daemon;
   let stopCluster;
 
   beforeAll(async () => {
-    run('chmod', '777', hostFolder);
+    run('chmod', '777', hostDirectory);
     run(CLIENT, 'profile', 'create', 'extra');
     run(CLIENT, 'profile', 'device', 'add', 'extra', 'zero', 'unix-char', 'source=/dev/zero', 'path=/dev/gadget');
     importSmallImage();
@@ -89,7 +89,7 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
     const registry = await privateRegistry();
     for (const { kind } of KINDS) disks.push(blockVolume(`${kind}-service`));
     const service = {
-      spec: { volumes: [{ name: 'host', hostPath: { path: hostFolder } }], terminationGracePeriodSeconds: 60 },
+      spec: { volumes: [{ name: 'host', hostPath: { path: hostDirectory } }], terminationGracePeriodSeconds: 60 },
       container: {
         env: [{ name: 'user-data', value: USER_DATA }],
         volumeMounts: [{ name: 'host', mountPath: '/host' }],
@@ -146,7 +146,7 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
   test.concurrent.runIf(ENGINE === 'incus')(
     'the same Helm steps leave the same objects as on the local API',
     async () => {
-      const local = `${scratchFolder()}/kubeconfig`;
+      const local = `${scratchDirectory()}/kubeconfig`;
       writeFileSync(local, await output('lxpod', ['kubeconfig']), { mode: 0o600 });
       await apply(...storageFor(['book']));
       const [ours, theirs] = await Promise.all([local, process.env.KUBECONFIG].map(helmSteps));
@@ -217,12 +217,12 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
 
     test('cp carries 100 MB there and back', async () => {
       await hasStarted(service);
-      const [folder, content] = [scratchFolder(), randomBytes(100_000_000)];
-      writeFileSync(`${folder}/out`, content);
-      await kubectl('cp', '-c', 'main', `${folder}/out`, `${service}:/big`);
-      await kubectl('cp', '-c', 'main', `${service}:/big`, `${folder}/back`);
+      const [directory, content] = [scratchDirectory(), randomBytes(100_000_000)];
+      writeFileSync(`${directory}/out`, content);
+      await kubectl('cp', '-c', 'main', `${directory}/out`, `${service}:/big`);
+      await kubectl('cp', '-c', 'main', `${service}:/big`, `${directory}/back`);
       const digest = (bytes) => createHash('sha256').update(bytes).digest('hex');
-      expect(digest(readFileSync(`${folder}/back`))).toBe(digest(content));
+      expect(digest(readFileSync(`${directory}/back`))).toBe(digest(content));
     });
 
     test('port-forward reaches the container, and outlives connections that are cut short', async () => {
@@ -344,6 +344,6 @@ describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
     await watch.printed(/running/);
     await kubectl('delete', 'pod', 'system-service');
     expect((await watch.printed(/"exitCode":(\d+)/))[1]).toBe('0');
-    expect(readFileSync(`${hostFolder}/farewell`, 'utf8')).toBe('stopped cleanly\n');
+    expect(readFileSync(`${hostDirectory}/farewell`, 'utf8')).toBe('stopped cleanly\n');
   });
 });

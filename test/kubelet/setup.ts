@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { existsSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { createServer, request } from 'node:https';
 import { machine } from 'node:os';
-import { CLIENT, run, scratchFolder } from '../e2e/support/host.ts';
+import { CLIENT, run, scratchDirectory } from '../e2e/support/host.ts';
 import { programs } from '../support/oci.ts';
-import { file, folder, symlink, tar } from '../support/tar.ts';
+import { file, directory, symlink, tar } from '../support/tar.ts';
 import { object } from './cluster.ts';
 
 /** The test host's registry behind a password, and the Secret that holds it. */
@@ -39,20 +39,20 @@ export function importSmallImage() {
     .split('\n')
     .filter((name) => name && name !== 'busybox');
   const root = [
-    ...['', 'dev', 'etc', 'proc', 'sys', 'var'].map((path) => folder(path)),
-    folder('tmp', { mode: 0o1777 }),
+    ...['', 'dev', 'etc', 'proc', 'sys', 'var'].map((path) => directory(path)),
+    directory('tmp', { mode: 0o1777 }),
     ...programs({ 'bin/busybox': busybox }),
     ...applets.map((name) => symlink(`bin/${name}`, 'busybox')),
   ];
   const metadata = file('metadata.yaml', `architecture: ${machine()}\ncreation_date: 1\n`);
-  const archive = `${scratchFolder()}/small.tar`;
+  const archive = `${scratchDirectory()}/small.tar`;
   writeFileSync(archive, tar([metadata, ...root.map((entry) => ({ ...entry, path: `rootfs/${entry.path}` }))]));
   run(CLIENT, 'image', 'import', archive, '--alias', 'small');
 }
 
 /** A loop device that starts with the words "raw disk", and a claim on it. Loop devices outlive the test host. */
 export function blockVolume(name) {
-  const disk = `${scratchFolder()}/disk`;
+  const disk = `${scratchDirectory()}/disk`;
   writeFileSync(disk, 'raw disk');
   truncateSync(disk, 2 ** 20);
   const device = run('losetup', '--find', '--show', disk).trim();

@@ -7,7 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LEASE_NAME } from '../../src/addons/redis/lease.ts';
 import { LEASES } from '../../src/addons/redis/names.ts';
 import { Cache } from '../../src/client/cache.ts';
-import { scratchFolder } from '../e2e/support/host.ts';
+import { scratchDirectory } from '../e2e/support/host.ts';
 import { roundsOf, strike } from './chaos.ts';
 import { call, Cluster, connect, DEATHS, killPrimary, soon, Writer } from './cluster.ts';
 import { openSite, processesIn, signal, UNDER_KUBELET } from './site.ts';
@@ -290,15 +290,18 @@ describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
 });
 
 function certificate() {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const request = (name, more = '') => {
     const key = `-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ${name}.key`;
-    execSync(`openssl req -x509 ${key} -subj /CN=${name} -out ${name}.crt ${more}`, { cwd: folder, stdio: 'ignore' });
+    execSync(`openssl req -x509 ${key} -subj /CN=${name} -out ${name}.crt ${more}`, {
+      cwd: directory,
+      stdio: 'ignore',
+    });
   };
   request('authority');
   request('db', '-CA authority.crt -CAkey authority.key -addext subjectAltName=DNS:db.example.test');
   const [cert, key, ca] = ['db.crt', 'db.key', 'authority.crt'].map((name) =>
-    readFileSync(`${folder}/${name}`, 'utf8'),
+    readFileSync(`${directory}/${name}`, 'utf8'),
   );
   return { cert, ca, data: { certificate: base64(cert), key: base64(key), 'ca.crt': base64(ca) } };
 }

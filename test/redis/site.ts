@@ -8,7 +8,7 @@ import { findCluster } from '../../src/client/cluster/find.ts';
 import { apiSocket, unixTransport } from '../../src/client/transport.ts';
 import { PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
 import { NAMESPACES } from '../../src/kube/types/types.ts';
-import { eventually, run, scratchFolder } from '../e2e/support/host.ts';
+import { eventually, run, scratchDirectory } from '../e2e/support/host.ts';
 import { lxpod, startLxpod, succeed } from '../e2e/support/lxpod.ts';
 
 export const UNDER_KUBELET = process.env.REDIS_SITE === 'kubelet';
@@ -59,7 +59,7 @@ export async function openSite() {
 
   let imported;
   const importOperator = () => {
-    const archive = `${scratchFolder()}/operator.tar`;
+    const archive = `${scratchDirectory()}/operator.tar`;
     run(`${ROOT}node_modules/.bin/tsx`, `${ROOT}scripts/redis-operator-image.ts`, archive);
     return succeed('image', 'import', archive);
   };
@@ -89,7 +89,7 @@ export async function openSite() {
     /** Nothing provisions volumes under kubelet. */
     async addVolumes(count) {
       for (let made = 0; kubelet && made < count; made++) {
-        const path = scratchFolder();
+        const path = scratchDirectory();
         chmodSync(path, 0o777);
         const spec = {
           hostPath: { path },

@@ -5,7 +5,7 @@ import { findIdleFields } from '../../src/kube/manifest/pod-fields.ts';
 import { podTemplateOf } from '../../src/kube/manifest/pod-template.ts';
 import { namespace, startApi } from '../support/api.ts';
 
-const folder = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;
+const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;
 
 /** The fields of an object that the table of PodSpec fields lists as refused, as the API spells them. */
 function refusedFields(object) {
@@ -18,7 +18,7 @@ function refusedFields(object) {
 test('the API accepts each real manifest, or names the refused fields that it uses', async () => {
   const api = await startApi();
   onTestFinished(() => api.close());
-  const { objects } = await checkPaths([folder]);
+  const { objects } = await checkPaths([directory]);
   const homes = new Set(objects.flatMap(({ object }) => object.metadata.namespace ?? []));
   for (const { metadata } of (await api.namespaces.list()).items) homes.delete(metadata.name);
   for (const name of homes) await api.namespaces.create(namespace(name));

@@ -2,12 +2,12 @@ import { relative } from 'node:path';
 import { expect, test } from 'vitest';
 import { countResults, findTests, runTest } from '../../src/kube/policy/suite/run.ts';
 
-const folder = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/kyverno`;
+const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/kyverno`;
 
 test("Kyverno's own suites agree, but for the results that name something which their files lack", async () => {
   const suites = [];
-  for (const file of findTests(folder)) suites.push(await runTest(file));
-  const failing = suites.map((suite) => [relative(folder, suite.file).split('/.')[0], countResults([suite]).failed]);
+  for (const file of findTests(directory)) suites.push(await runTest(file));
+  const failing = suites.map((suite) => [relative(directory, suite.file).split('/.')[0], countResults([suite]).failed]);
   expect(Object.fromEntries(failing.filter(([, failed]) => failed > 0))).toEqual({
     'istio/enforce-ambient-mode-namespace': 5,
     'other-mpol/prepend-image-registry': 2,

@@ -2,17 +2,17 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { checkInputs, checkPaths } from '../../src/kube/manifest/check.ts';
 
-const folder = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;
+const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;
 const errorsOf = ({ findings }) => findings.filter(({ severity }) => severity === 'error');
 
 test('real manifests pass', async () => {
-  const result = await checkPaths([folder], { stockGates: true });
+  const result = await checkPaths([directory], { stockGates: true });
   expect(errorsOf(result)).toEqual([]);
   expect(result.objects.length).toBeGreaterThan(150);
 });
 
 test("kube-apiserver's verdicts on damaged manifests are matched, and so are the fields that it blames", () => {
-  const lines = readFileSync(`${folder}/verdicts.jsonl`, 'utf8').trim().split('\n');
+  const lines = readFileSync(`${directory}/verdicts.jsonl`, 'utf8').trim().split('\n');
   const verdicts = lines.map((line) => {
     const { valid, fields, object } = JSON.parse(line);
     const errors = errorsOf(checkInputs([{ file: 'object.json', text: JSON.stringify(object) }], { stockGates: true }));

@@ -4,12 +4,12 @@ import { expect, test } from 'vitest';
 import { startAgent, stopAgent } from '../e2e/support/local-pods.ts';
 import { lxpod } from '../e2e/support/lxpod.ts';
 
-const folder = `${process.env.SHARED_DIR ?? '../shared'}/pods`;
+const directory = `${process.env.SHARED_DIR ?? '../shared'}/pods`;
 
 test('compare agrees on every Pod', async () => {
   const daemon = await startAgent();
   const report = await new Promise((resolve) =>
-    execFile(`${folder}/compare`, ['lxpod', `${folder}/cases`], (_, stdout, stderr) => resolve(stdout + stderr)),
+    execFile(`${directory}/compare`, ['lxpod', `${directory}/cases`], (_, stdout, stderr) => resolve(stdout + stderr)),
   );
   // It leaves this account behind, which `lxpod run` would refuse to take over.
   await lxpod(['delete', 'serviceaccount', 'token-files']);

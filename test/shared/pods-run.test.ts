@@ -4,8 +4,8 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startAgent, stopAgent } from '../e2e/support/local-pods.ts';
 import { lxpod } from '../e2e/support/lxpod.ts';
 
-const folder = `${process.env.SHARED_DIR ?? '../shared'}/pods/cases`;
-const names = readdirSync(folder).flatMap((file) => /^(.*)\.yaml$/.exec(file)?.[1] ?? []);
+const directory = `${process.env.SHARED_DIR ?? '../shared'}/pods/cases`;
+const names = readdirSync(directory).flatMap((file) => /^(.*)\.yaml$/.exec(file)?.[1] ?? []);
 
 // A Pod with an account runs through the daemon.
 let daemon;
@@ -15,8 +15,8 @@ beforeAll(async () => {
 afterAll(() => stopAgent(daemon));
 
 test.concurrent.each(names)('%s', async (name) => {
-  const { log, ended } = JSON.parse(readFileSync(`${folder}/${name}.json`, 'utf8'));
-  const { status, stdout, stderr } = await lxpod(['run', `${folder}/${name}.yaml`]);
+  const { log, ended } = JSON.parse(readFileSync(`${directory}/${name}.json`, 'utf8'));
+  const { status, stdout, stderr } = await lxpod(['run', `${directory}/${name}.yaml`]);
   // The record has only the last run of `main`, with both streams in one.
   const ofMain = (text) => (/^\[main\] /m.test(stdout) ? text.replace(/^(?!\[main\] ).*\n|^\[main\] /gm, '') : text);
   const errors = name === 'exit-code' ? stderr : '';

@@ -8,8 +8,8 @@ import { eventually, HAS_KUBERNETES } from '../e2e/support/host.ts';
 import { startKubeApiserver } from '../e2e/support/kube-apiserver.ts';
 import { succeed } from '../e2e/support/lxpod.ts';
 
-const folder = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/redis`;
-const filesIn = (name) => readdirSync(`${folder}/${name}`).map((file) => `${folder}/${name}/${file}`);
+const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/redis`;
+const filesIn = (name) => readdirSync(`${directory}/${name}`).map((file) => `${directory}/${name}/${file}`);
 /** An invalid manifest names its fault's field in its first line. */
 const faultIn = (file) => /^# ([\w.]+):/.exec(readFileSync(file, 'utf8'))[1];
 const objectIn = (file) => [...eachManifest({ file, text: readFileSync(file, 'utf8') }, [])][0].object;
@@ -22,7 +22,7 @@ function typeOf(schema, { isEnum }) {
 }
 
 test('the schema has every field of the reference, with its type', () => {
-  const fields = JSON.parse(readFileSync(`${folder}/fields.json`, 'utf8'));
+  const fields = JSON.parse(readFileSync(`${directory}/fields.json`, 'utf8'));
   const ours = fields.map(({ path, type }) => {
     const keys = path.split('.').map((key) => key.replace('[]', ''));
     const parent = keys
@@ -67,7 +67,7 @@ test.runIf(HAS_KUBERNETES)(
     for (const file of filesIn('invalid')) await expect(create(objectIn(file))).rejects.toThrow(faultIn(file));
     for (const file of filesIn('valid')) await create(objectIn(file));
     for (const flags of [[], ['--one-machine']]) {
-      const { items } = JSON.parse(await succeed('redis', 'render', '-o', 'json', ...flags, `${folder}/valid`));
+      const { items } = JSON.parse(await succeed('redis', 'render', '-o', 'json', ...flags, `${directory}/valid`));
       expect(items.filter(({ kind }) => kind === 'StatefulSet')).toHaveLength(filesIn('valid').length);
       for (const object of items) await create(object);
     }

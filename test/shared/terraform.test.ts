@@ -91,7 +91,7 @@ describe.runIf(HAS_TOFU)('on a cluster', () => {
     await tofu.expectNoChange();
 
     tofu.write('imports.tf', importsOf(tofu.instances()));
-    rmSync(`${tofu.folder}/terraform.tfstate`);
+    rmSync(`${tofu.directory}/terraform.tfstate`);
     expect((await tofu.run('plan')).stdout).toContain(`${pods.length} to import, 0 to add, 0 to change, 0 to destroy`);
   });
 

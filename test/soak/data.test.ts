@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { identify, isAlive } from '../../src/base/host/process-id.ts';
 import { unixTransport } from '../../src/client/transport.ts';
 import { PODS } from '../../src/kube/types/types.ts';
-import { CLIENT, eventually, run, runAsync, scratchFolder } from '../e2e/support/host.ts';
+import { CLIENT, eventually, run, runAsync, scratchDirectory } from '../e2e/support/host.ts';
 import { lxpod, manifestFile, startLxpod, succeed } from '../e2e/support/lxpod.ts';
 import { pod, shell } from '../e2e/support/pods.ts';
 import { importSmallSystem, packSmallSystem, SMALL_SYSTEM } from '../e2e/support/small-system.ts';
@@ -91,7 +91,7 @@ const STEPS_BY_NAME = {
     await CHANGES['delete Pods'](subject);
   },
   async 'delete the Namespace, or back it up'(subject) {
-    if (below(4) > 0) return command(subject, 'backup', `${scratchFolder()}/backup.tar`);
+    if (below(4) > 0) return command(subject, 'backup', `${scratchDirectory()}/backup.tar`);
     await model.name(subject.namespace);
     await command(subject, 'delete', 'namespace', subject.namespace, '--wait=false');
   },
@@ -118,8 +118,8 @@ const STEPS_BY_NAME = {
   },
   'empty the records of containers': () =>
     killDaemon(() => {
-      const folder = `${STATE}/runtime/local/${pick(['containers', 'sandboxes'])}`;
-      for (const id of readdirSync(folder).slice(0, 2)) writeFileSync(`${folder}/${id}/record.json`, '');
+      const directory = `${STATE}/runtime/local/${pick(['containers', 'sandboxes'])}`;
+      for (const id of readdirSync(directory).slice(0, 2)) writeFileSync(`${directory}/${id}/record.json`, '');
     }),
   'lose the store, and recover': () =>
     killDaemon(async () => {

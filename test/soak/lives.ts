@@ -2,12 +2,12 @@
 import { chmodSync, existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
-import { scratchFolder } from '../e2e/support/host.ts';
+import { scratchDirectory } from '../e2e/support/host.ts';
 import { configMap, IDLE, mounts, pod, shell } from '../e2e/support/pods.ts';
 import { patiently } from './node.ts';
 
 /** Every command first adds its name to a file here: the one count of its runs that lxpod has no part in. */
-const LEDGER = scratchFolder();
+const LEDGER = scratchDirectory();
 chmodSync(LEDGER, 0o777);
 
 export const runsOf = (name) =>

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
-import { scratchFolder } from '../e2e/support/host.ts';
+import { scratchDirectory } from '../e2e/support/host.ts';
 import { succeed } from '../e2e/support/lxpod.ts';
 import { startChurn, startWitness } from './churn.ts';
 import { create, isRunning, ledgerPod, removePod, runsOf, SERVE, signing, statusOf } from './lives.ts';
@@ -18,7 +18,7 @@ const MEGABYTE = 1 << 20;
 let node, before, witness;
 beforeAll(async () => {
   node = await startNode({ kubelet: KUBELET, env: { LXPOD_POD_PIDS: String(POD_PIDS) } });
-  if (!KUBELET) writeFileSync((process.env.KUBECONFIG = `${scratchFolder()}/config`), await succeed('kubeconfig'));
+  if (!KUBELET) writeFileSync((process.env.KUBECONFIG = `${scratchDirectory()}/config`), await succeed('kubeconfig'));
   before = await settledRemains(node);
   witness = await startWitness(node, 'witness');
 });
@@ -63,8 +63,10 @@ test.runIf(FULL)(
     await otherPodsLive();
     await patiently(() => runsOf('flood').length === 2);
     const { uid } = (await node.pods.get('flood')).metadata;
-    const folder = KUBELET ? `/var/log/pods/default_flood_${uid}/main` : `/var/lib/lxpod/pods/local/${uid}/logs/main`;
-    await patiently(() => expect(readdirSync(folder).length).toBeOneOf(KUBELET ? [2, 3, 4, 5] : [5]));
+    const directory = KUBELET
+      ? `/var/log/pods/default_flood_${uid}/main`
+      : `/var/lib/lxpod/pods/local/${uid}/logs/main`;
+    await patiently(() => expect(readdirSync(directory).length).toBeOneOf(KUBELET ? [2, 3, 4, 5] : [5]));
     expect((await node.measure()).live - live).toBeLessThan(5);
     await removePod(node, 'flood');
   },

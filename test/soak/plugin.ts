@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { scratchFolder } from '../e2e/support/host.ts';
+import { scratchDirectory } from '../e2e/support/host.ts';
 
 const STANDARD = '/usr/lib/cni';
 const FIRST_CHOICE = '/opt/cni/bin';
@@ -9,7 +9,7 @@ const FIRST_CHOICE = '/opt/cni/bin';
  * shell commands that run `before` or `after` the real plugin. With none, it takes the fault away.
  */
 export function wrapBridgePlugin() {
-  const faults = scratchFolder();
+  const faults = scratchDirectory();
   const real = existsSync(STANDARD) ? STANDARD : '/usr/libexec/cni';
   rmSync(FIRST_CHOICE, { recursive: true });
   mkdirSync(FIRST_CHOICE);

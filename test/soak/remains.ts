@@ -6,7 +6,7 @@ import { leftovers } from '../e2e/support/leftovers.ts';
 import { startChurn } from './churn.ts';
 import { KUBELET } from './settings.ts';
 
-const FOLDERS = [
+const DIRECTORIES = [
   ...['runtime', 'pods', 'networks', 'images/work', 'images/trash'].map((name) => `/var/lib/lxpod/${name}`),
   ...['containers', 'devices', 'shmounts', 'security', 'storage-pools'].map((name) => `/var/lib/${ENGINE}/${name}`),
   ...['lxpod', 'lxc', ENGINE].map((name) => `/run/${name}`),
@@ -18,7 +18,7 @@ const lines = (text) => text.split('\n').filter(Boolean).sort();
 function remains() {
   const { processes, ...rest } = leftovers();
   // Files vanish while they are listed, for which find ends with a failure.
-  const found = spawnSync('find', [...FOLDERS.filter(existsSync), '-mindepth', '1'], { encoding: 'utf8' });
+  const found = spawnSync('find', [...DIRECTORIES.filter(existsSync), '-mindepth', '1'], { encoding: 'utf8' });
   return {
     ...rest,
     // The spawner comes with the first Pod after a start of the daemon.

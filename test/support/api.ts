@@ -19,7 +19,7 @@ export async function startApi({ authenticate, ...options } = {}) {
   const [warnings, faults] = [[], []];
   const open = (more) =>
     openApi({
-      folder: `${root}/api`,
+      directory: `${root}/api`,
       pods: () => ({}),
       isBare: true,
       onWarning: (error) => faults.push(error),

@@ -27,5 +27,5 @@ if [ "$(id -u)" = 0 ]; then getfattr -dhm- -ehex private empty program ./-old; f
 
 const bash = (script, cwd) => execFileSync('bash', ['-ec', script], { cwd, encoding: 'utf8' });
 
-export const makeOddFiles = (folder) => bash(MAKE, folder);
-export const listOddFiles = (folder) => bash(LIST_ODD_FILES, folder);
+export const makeOddFiles = (directory) => bash(MAKE, directory);
+export const listOddFiles = (directory) => bash(LIST_ODD_FILES, directory);

@@ -46,7 +46,7 @@ export function nodesOf(servers, opinions) {
       replicas: others,
       otherSentinels: others,
       quorum: 2,
-      patienceMs: 3000,
+      timeoutMs: 3000,
       ...opinion,
     };
     const sentinel = server && { id: `id${ordinal}`, primary: names === undefined ? undefined : monitored };

@@ -1,9 +1,9 @@
 // Writes tar archives entry by entry, including ones that no well-behaved tool would.
-const TYPES = { file: '0', hardLink: '1', symlink: '2', char: '3', block: '4', folder: '5', fifo: '6' };
+const TYPES = { file: '0', hardLink: '1', symlink: '2', char: '3', block: '4', directory: '5', fifo: '6' };
 
 export const file = (path, content = '', more = {}) => ({ type: 'file', path, content, mode: 0o644, ...more });
 export const program = (path, content, more = {}) => file(path, content, { mode: 0o755, ...more });
-export const folder = (path, more = {}) => ({ type: 'folder', path, mode: 0o755, ...more });
+export const directory = (path, more = {}) => ({ type: 'directory', path, mode: 0o755, ...more });
 export const symlink = (path, link, more = {}) => ({ type: 'symlink', path, link, mode: 0o777, ...more });
 export const hardLink = (path, link, more = {}) => ({ type: 'hardLink', path, link, mode: 0o755, ...more });
 

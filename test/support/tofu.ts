@@ -29,14 +29,14 @@ export async function workspace({ provider = 'lxpod', settings = '' } = {}) {
     mirror = scratch();
     execFileSync(process.execPath, [LXPOD, 'terraform', 'install', '--dir', mirror], { stdio: 'ignore' });
   }
-  const folder = scratch();
-  const write = (name, text) => writeFileSync(`${folder}/${name}`, text);
+  const directory = scratch();
+  const write = (name, text) => writeFileSync(`${directory}/${name}`, text);
   write('tofurc', '');
 
   /** Await it for `{ status, output }`. The output is on one line, as OpenTofu wraps it. */
   function start(line, env) {
-    const all = { ...process.env, TF_CLI_CONFIG_FILE: `${folder}/tofurc`, TF_CLI_ARGS: '-no-color', ...env };
-    const child = spawn(`${HOME}/bin/tofu`, line.split(' '), { cwd: folder, env: all, detached: true });
+    const all = { ...process.env, TF_CLI_CONFIG_FILE: `${directory}/tofurc`, TF_CLI_ARGS: '-no-color', ...env };
+    const child = spawn(`${HOME}/bin/tofu`, line.split(' '), { cwd: directory, env: all, detached: true });
     child.stdin.end();
     const chunks = { stdout: [], stderr: [] };
     for (const name of Object.keys(chunks)) child[name].on('data', (chunk) => chunks[name].push(chunk));
@@ -61,12 +61,12 @@ export async function workspace({ provider = 'lxpod', settings = '' } = {}) {
   const configure = (text) => write('provider.tf', `provider "kubernetes" {\n${text}\n}\n`);
   const state = () =>
     JSON.parse(
-      (existsSync(`${folder}/terraform.tfstate`) && readFileSync(`${folder}/terraform.tfstate`, 'utf8')) || '{}',
+      (existsSync(`${directory}/terraform.tfstate`) && readFileSync(`${directory}/terraform.tfstate`, 'utf8')) || '{}',
     );
   configure(settings);
   await use(provider);
   return {
-    folder,
+    directory,
     write,
     start,
     run,

@@ -3,12 +3,12 @@ import { existsSync } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { syncFolder } from '../../base/host/folders.ts';
+import { syncDirectory } from '../../base/host/folders.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
 import { VERSION } from '../../base/version.ts';
 import { isDeleted, type Stored } from '../../client/controller/stored.ts';
 import { poolVolumeOf } from '../../controllers/volume/context.ts';
-import { dataFolder } from '../../controllers/volume/pools.ts';
+import { dataDirectory } from '../../controllers/volume/pools.ts';
 import { isRootClaim, keepsRoots } from '../../kube/types/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { NAMESPACES, timestamp } from '../../kube/types/types.ts';
@@ -25,7 +25,7 @@ import { filesOf, rootName } from './roots.ts';
 import { readRunning } from './running.ts';
 import { livingPods } from './stand-still.ts';
 import type { Task } from './task.ts';
-import { packFolder, type PackOptions } from './tree/pack.ts';
+import { packDirectory, type PackOptions } from './tree/pack.ts';
 
 export interface Summary {
   readonly contents: Contents;
@@ -33,7 +33,7 @@ export interface Summary {
 }
 
 type RootToSave = RootData & { readonly claim: string; readonly copy: string };
-type Tree = Pick<PackOptions, 'idMap'> & { folder: string };
+type Tree = Pick<PackOptions, 'idMap'> & { directory: string };
 
 const CLAIM_TIMEOUT_MS = 10_000;
 
@@ -67,13 +67,13 @@ export async function backUp(
       roots: saved,
     };
     async function* pack(member: string): AsyncGenerator<Buffer> {
-      const { folder = '', idMap } = trees.get(member) ?? {};
+      const { directory = '', idMap } = trees.get(member) ?? {};
       task.note(`Writing ${member}`);
       // A root's own /dev is hidden in every container.
       const onDevice = (node: string): void => {
         if (!idMap || !node.startsWith('./dev/')) task.warn(`${member} leaves out the device node ${node}`);
       };
-      yield* packFolder(folder, { idMap, onDevice, signal });
+      yield* packDirectory(directory, { idMap, onDevice, signal });
     }
     const bytes = await writeArchive(file, { contents, objects, pack });
     await file.sync();
@@ -81,7 +81,7 @@ export async function backUp(
     if (!force && existsSync(path))
       throw new LxpodError('exists', `${path} has appeared meanwhile, and is left as it is`);
     await rename(draft, path);
-    await syncFolder(dirname(path));
+    await syncDirectory(dirname(path));
     return { contents, objects: objects.length, bytes };
   } finally {
     await file.close();
@@ -139,7 +139,7 @@ async function locate(
   const trees = new Map<string, Tree>();
   const saved: SavedRoot[] = [];
   for (const { name, volume } of claims)
-    trees.set(claimMember(name), { folder: await dataFolder(engine, volume, snapshot) });
+    trees.set(claimMember(name), { directory: await dataDirectory(engine, volume, snapshot) });
   for (const { pod, container, claim, instance, copy } of roots) {
     const { image, size } = await inspectKeptRoot(engine, instance);
     const { metaData, ...tree } = await filesOf(engine, copy);

@@ -3,7 +3,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import { syncFolder } from '../../base/host/folders.ts';
+import { syncDirectory } from '../../base/host/folders.ts';
 import { isOwnFile, listMatching } from '../../base/host/layout.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
@@ -20,13 +20,13 @@ interface Site {
   readonly undo: (step: Step) => Promise<void>;
 }
 
-const folderOf = (paths: Paths): string => join(paths.state, 'journals');
+const directoryOf = (paths: Paths): string => join(paths.state, 'journals');
 const lockOf = ({ paths, namespace }: Site): string => join(paths.run, 'journals', `${namespace}.lock`);
 
 /** The namespaces where a command is at work, or has been killed. */
 export async function namespacesWithJournals(paths: Paths): Promise<string[]> {
-  const names = await listMatching(folderOf(paths), /^[a-z0-9-]+\.json$/);
-  const own = await Promise.all(names.map((name) => isOwnFile(join(folderOf(paths), name))));
+  const names = await listMatching(directoryOf(paths), /^[a-z0-9-]+\.json$/);
+  const own = await Promise.all(names.map((name) => isOwnFile(join(directoryOf(paths), name))));
   return names.filter((_, at) => own[at]).map((name) => name.slice(0, -SUFFIX.length));
 }
 
@@ -60,7 +60,7 @@ export class Journal {
 
   private constructor(site: Site) {
     this.#site = site;
-    this.#file = join(folderOf(site.paths), site.namespace + SUFFIX);
+    this.#file = join(directoryOf(site.paths), site.namespace + SUFFIX);
   }
 
   /** Call it before doing what the steps name. */
@@ -108,11 +108,11 @@ export class Journal {
   }
 
   async #replace(steps: Step[]): Promise<void> {
-    await mkdir(folderOf(this.#site.paths), { recursive: true, mode: 0o700 });
+    await mkdir(directoryOf(this.#site.paths), { recursive: true, mode: 0o700 });
     if (steps.length === 0) await removeWithDrafts(this.#file);
     else await writeRecord(this.#file, FORMAT, { steps }, { durable: true });
     // The folder too, or a power cut could bring back steps that were kept, and have them undone.
-    await syncFolder(folderOf(this.#site.paths));
+    await syncDirectory(directoryOf(this.#site.paths));
     this.#steps = steps;
   }
 }

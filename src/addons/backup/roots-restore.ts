@@ -19,7 +19,7 @@ import type { Archive } from './archive/read.ts';
 import { named } from './objects/kinds.ts';
 import { copyRoot, emptyRoot, removeRoot, rootName, settleRoot } from './roots.ts';
 import type { Task } from './task.ts';
-import { unpackFolder } from './tree/pack.ts';
+import { unpackDirectory } from './tree/pack.ts';
 
 /** Returns `objects`, with the roots' claims and PersistentVolumes made to name the new instances. */
 export async function restoreRoots(
@@ -81,9 +81,9 @@ async function fill(
   const first = isDirect ? { name: instance, pool } : { name: rootName(), pool: await choosePool(engine, undefined) };
   task.note(`Restoring ${rootMember(root)}`);
   await journal.add(...[...new Set([first.name, instance])].map((name) => ({ type: 'root' as const, instance: name })));
-  const folder = await emptyRoot(engine, { ...first, metaData: root.metaData });
-  await unpackFolder(archive.read(rootMember(root)), folder);
-  await runProgram('sync', ['--file-system', folder]);
+  const directory = await emptyRoot(engine, { ...first, metaData: root.metaData });
+  await unpackDirectory(archive.read(rootMember(root)), directory);
+  await runProgram('sync', ['--file-system', directory]);
 
   const final = {
     name: instance,

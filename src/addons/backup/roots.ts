@@ -96,19 +96,19 @@ export async function emptyRoot(
   { name, pool, metaData }: { name: string; pool: string; metaData: string },
 ): Promise<string> {
   await create(engine, { name, disk: { pool }, source: { type: 'none' }, config: { [META_DATA]: metaData } });
-  const { folder } = await filesOf(engine, name);
+  const { directory } = await filesOf(engine, name);
   // The volume's own folder is the engine's to make. If it is missing, the pool is not mounted here.
-  await mkdir(folder).catch(ignoring('EEXIST'));
-  return folder;
+  await mkdir(directory).catch(ignoring('EEXIST'));
+  return directory;
 }
 
 export async function filesOf(
   engine: Engine,
   name: string,
-): Promise<{ folder: string; idMap: IdMap; metaData: string }> {
+): Promise<{ directory: string; idMap: IdMap; metaData: string }> {
   const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
   return {
-    folder: await throughEngine(installation, poolPath(installation, poolOf(root), 'containers', name, 'rootfs')),
+    directory: await throughEngine(installation, poolPath(installation, poolOf(root), 'containers', name, 'rootfs')),
     idMap: parseEngineMap(root.config['volatile.last_state.idmap'] ?? '[]'),
     metaData: root.config[META_DATA] ?? '',
   };

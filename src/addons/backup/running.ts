@@ -13,9 +13,9 @@ export interface Running {
 }
 
 export async function readRunning(paths: Paths): Promise<Running> {
-  const folder = join(paths.state, 'runtime', LOCAL_SCOPE);
-  const sandboxes = new Registry<SandboxRecord>('sandbox', join(folder, 'sandboxes'));
-  const containers = new Registry<ContainerRecord>('container', join(folder, 'containers'));
+  const directory = join(paths.state, 'runtime', LOCAL_SCOPE);
+  const sandboxes = new Registry<SandboxRecord>('sandbox', join(directory, 'sandboxes'));
+  const containers = new Registry<ContainerRecord>('container', join(directory, 'containers'));
   await Promise.all([sandboxes.load(), containers.load()]);
   return {
     cgroupsOf: (uid) => sandboxes.all().flatMap(({ config, cgroup }) => (config.uid === uid ? [cgroup] : [])),

@@ -18,7 +18,7 @@ import { claimMember } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { allOf, annotated, named } from './objects/kinds.ts';
 import type { Task } from './task.ts';
-import { unpackFolder } from './tree/pack.ts';
+import { unpackDirectory } from './tree/pack.ts';
 
 /** Returns `objects`, with their classes, volumes and claims made to fit this machine. */
 export async function restoreVolumes(
@@ -86,7 +86,7 @@ async function fill(
   await task.journal.add({ type: 'volume', volume: made });
   // The quota comes afterwards, as the pool that the files come from may not have enforced it.
   await pools.ensure(made, 0);
-  await unpackFolder(archive.read(member), path);
+  await unpackDirectory(archive.read(member), path);
   await runProgram('sync', ['--file-system', path]);
   await pools.ensure(made, quantityValue(capacityOf(volume)));
   const renamed = { ...volume, metadata: { ...volume.metadata, name }, spec: { ...volume.spec, local: { path } } };

@@ -45,7 +45,7 @@ export const LEADERSHIP = 'redis.lxpod.io/leadership';
 
 export const SERVER_CONTAINER = 'redis-enterprise-node';
 export const DATA_VOLUME = 'redis-enterprise-storage';
-export const TLS_FOLDER = '/opt/lxpod/tls';
+export const TLS_DIRECTORY = '/opt/lxpod/tls';
 
 /** The only user of lxpod's that may change a server's role. Sentinel and the replicas log in as `INTERNAL_USER`. */
 export const OPERATOR_USER = 'lxpod-internal-operator';

@@ -3,7 +3,7 @@ import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import { writeAtomically } from '../../base/state/record.ts';
-import { DIST_FOLDER, VERSION } from '../../base/version.ts';
+import { DIST_DIRECTORY, VERSION } from '../../base/version.ts';
 
 export const SOURCE = 'lxpod.local/lxpod/kubernetes';
 
@@ -33,7 +33,7 @@ export async function installProvider(mirror: string): Promise<string> {
   const launcher = join(root, VERSION, platform, `terraform-provider-kubernetes_v${VERSION}`);
   try {
     await mkdir(dirname(launcher), { recursive: true });
-    const location = `1\n${process.execPath}\n${join(DIST_FOLDER, 'lxpod.js')}\n`;
+    const location = `1\n${process.execPath}\n${join(DIST_DIRECTORY, 'lxpod.js')}\n`;
     await writeAtomically(join(root, 'location'), location, { mode: 0o644 });
     await writeAtomically(launcher, LAUNCHER, { mode: 0o755 });
   } catch (cause) {

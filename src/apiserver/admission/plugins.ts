@@ -13,7 +13,7 @@ import { publishGuarded } from './policy/guarded.ts';
 
 export interface PluginOptions {
   /** Where the API keeps its files. */
-  readonly folder: string;
+  readonly directory: string;
   readonly rbac: Rbac;
   /** Left out by a bare API, which has neither accounts nor default objects. */
   readonly upkeep: Upkeep | undefined;
@@ -24,7 +24,7 @@ export interface PluginOptions {
 
 /** The admission chain. Each phase runs through it from the top. */
 export async function admissionPlugins(backend: Backend, options: PluginOptions): Promise<AdmissionPlugin[]> {
-  const { folder, rbac, upkeep, extra, onWarning } = options;
+  const { directory, rbac, upkeep, extra, onWarning } = options;
   const { store } = backend;
   return [
     namespaceLifecycle(store),
@@ -32,7 +32,7 @@ export async function admissionPlugins(backend: Backend, options: PluginOptions)
     preventEscalation(rbac),
     enforcePodSecurity(backend, { rbac, onWarning }),
     enforcePolicies(backend, { rbac, onWarning }),
-    await publishGuarded(store, { folder, onWarning }),
+    await publishGuarded(store, { directory, onWarning }),
     ...extra,
     // The last to mutate, so that no policy can forge what it records.
     recordPolicyAuthors(rbac),

@@ -1,7 +1,7 @@
 // The step of admission in which a new Pod gets what its account gives it: a token volume, and pull secrets.
 import { randomBytes } from 'node:crypto';
 import type { Container, Pod, PodSpec, Volume } from '../../kube/manifest/kinds.ts';
-import { DEFAULT_ACCOUNT, type ServiceAccount, USUAL_TOKEN_SECONDS } from '../../kube/types/access.ts';
+import { DEFAULT_ACCOUNT, type ServiceAccount, DEFAULT_TOKEN_SECONDS } from '../../kube/types/access.ts';
 import type { AdmissionPlugin } from '../admission/plugin.ts';
 import { forbidden } from '../refusals.ts';
 import type { Store } from '../storage/store.ts';
@@ -12,7 +12,7 @@ const MOUNT_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 const FILES: Volume['projected'] = {
   sources: [
-    { serviceAccountToken: { path: 'token', expirationSeconds: USUAL_TOKEN_SECONDS } },
+    { serviceAccountToken: { path: 'token', expirationSeconds: DEFAULT_TOKEN_SECONDS } },
     { configMap: { name: ROOT_CA.name, items: [{ key: ROOT_CA.key, path: ROOT_CA.key }] } },
     { downwardAPI: { items: [{ path: 'namespace', fieldRef: { fieldPath: 'metadata.namespace' } }] } },
   ],

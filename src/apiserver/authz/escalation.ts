@@ -9,7 +9,7 @@ import { type Action, actionsOf, allows, resourcePath } from './rules.ts';
 import { isRoot } from './users.ts';
 
 /** A rule's lists multiply, so a small role could keep the daemon busy for hours. */
-const MOST_ACTIONS = 20_000;
+const MAX_ACTIONS = 20_000;
 
 const EVERYTHING: Rule[] = [
   { verbs: ['*'], apiGroups: ['*'], resources: ['*'] },
@@ -67,12 +67,8 @@ function notHeld({ kind, name }: AdmissionRequest, granted: readonly Rule[], hel
   let count = 0;
   for (const rule of granted) {
     for (const action of actionsOf(rule)) {
-      if (++count > MOST_ACTIONS) {
-        throw forbidden(
-          kind,
-          name,
-          `granting more than ${MOST_ACTIONS} rights at once takes the verb escalate or bind`,
-        );
+      if (++count > MAX_ACTIONS) {
+        throw forbidden(kind, name, `granting more than ${MAX_ACTIONS} rights at once takes the verb escalate or bind`);
       }
       if (!held.some((each) => allows(each, action))) missing.push(action);
     }

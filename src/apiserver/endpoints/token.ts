@@ -1,6 +1,6 @@
 // A ServiceAccount's `token` subresource, and the two documents by which others can check what it issues.
 import type { KubeObject, Pod } from '../../kube/manifest/kinds.ts';
-import { type TokenRequest, USUAL_TOKEN_SECONDS } from '../../kube/types/access.ts';
+import { type TokenRequest, DEFAULT_TOKEN_SECONDS } from '../../kube/types/access.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import { afterCommit, mutate, validate } from '../admission/chain.ts';
 import { ISSUER } from '../authn/names.ts';
@@ -43,7 +43,8 @@ export async function createToken(call: Call, kind: Kind): Promise<Answer> {
   const admitted = await validate(operation, { operation: 'CREATE', object });
 
   const bound = boundObjects(call, spec);
-  const isExtended = bound.pod && expirationSeconds === USUAL_TOKEN_SECONDS && audiences.every((one) => one === ISSUER);
+  const isExtended =
+    bound.pod && expirationSeconds === DEFAULT_TOKEN_SECONDS && audiences.every((one) => one === ISSUER);
   const seconds = isExtended ? EXTENDED_SECONDS : expirationSeconds;
   const token = dryRun ? '' : await call.tokens.issue({ account, ...bound, audiences, seconds });
   const status = { token, expirationTimestamp: timestamp(Date.now() + 1000 * expirationSeconds) };

@@ -10,7 +10,7 @@ import { requestedRevision } from './list.ts';
 import { selectionOf } from './selection.ts';
 import { chooseView } from './view.ts';
 
-const LONGEST_WATCH_SECONDS = 3600;
+const MAX_WATCH_SECONDS = 3600;
 
 /**
  * Streams changes. Nothing is queued for the client: while it doesn't read, its position in the history stays, and
@@ -27,7 +27,7 @@ export function watch(call: Call, kind: Kind): Answer {
   const requested = requestedRevision(call);
   const marksInitial = parameters.flag('sendInitialEvents');
   const sendsInitial = parameters.text('sendInitialEvents') ? marksInitial : requested === undefined;
-  const seconds = Math.min(parameters.integer('timeoutSeconds') || Infinity, LONGEST_WATCH_SECONDS);
+  const seconds = Math.min(parameters.integer('timeoutSeconds') || Infinity, MAX_WATCH_SECONDS);
   let position = sendsInitial ? store.revision : (requested ?? store.revision);
   // Reversed, so that each is let go of as it is sent.
   const initial = sendsInitial

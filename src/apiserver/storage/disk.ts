@@ -3,7 +3,7 @@ import { mkdir, open as openFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
 import { LxpodError, messageOf } from '../../base/errors.ts';
-import { syncFolder } from '../../base/host/folders.ts';
+import { syncDirectory } from '../../base/host/folders.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { digestOf, DIGESTS, FORMAT, OBJECTS } from './contents.ts';
 import { examineStore, NO_TRACES, storePath } from './examine.ts';
@@ -23,15 +23,15 @@ export class Disk {
   readonly #lastWrite: LastWriteFile;
 
   /** Throws `exists` if another process has the folder open, and `invalid` if the store is lost, damaged or outdated. */
-  static async open(folder: string, traces = NO_TRACES): Promise<Disk> {
-    const lock = await lockStore(folder);
+  static async open(directory: string, traces = NO_TRACES): Promise<Disk> {
+    const lock = await lockStore(directory);
     try {
-      const { path, contents, lastWrite, revision, refusal } = await examineStore(folder, traces);
+      const { path, contents, lastWrite, revision, refusal } = await examineStore(directory, traces);
       if (refusal) throw refusal;
       const id = contents?.id ?? lastWrite?.id ?? randomUUID();
       // A store of the first format has no ID, and is written anew with its checksums.
-      if (!contents?.id) await replaceStore(folder, { id, revision }, contents?.objects ?? []);
-      const file = await LastWriteFile.open(folder, { id, revision });
+      if (!contents?.id) await replaceStore(directory, { id, revision }, contents?.objects ?? []);
+      const file = await LastWriteFile.open(directory, { id, revision });
       return new Disk(await openFileOf(path), lock, file);
     } catch (error) {
       await lock.release();
@@ -94,20 +94,20 @@ async function openFileOf(path: string): Promise<Database> {
   return open({ path, encoding: 'string', keyEncoding: 'binary', overlappingSync: false, eventTurnBatching: false });
 }
 
-export async function lockStore(folder: string): Promise<Lock> {
-  await mkdir(folder, { recursive: true, mode: 0o700 });
-  const lock = await tryLock(join(folder, 'owner.lock'));
-  if (!lock) throw new LxpodError('exists', `another lxpod has the API's store in ${folder} open`);
+export async function lockStore(directory: string): Promise<Lock> {
+  await mkdir(directory, { recursive: true, mode: 0o700 });
+  const lock = await tryLock(join(directory, 'owner.lock'));
+  if (!lock) throw new LxpodError('exists', `another lxpod has the API's store in ${directory} open`);
   return lock;
 }
 
 /** Writes a store with these objects. It appears whole, so an empty file is known to be damaged. Hold `lockStore`. */
 export async function replaceStore(
-  folder: string,
+  directory: string,
   { id, revision }: LastWrite,
   objects: Iterable<readonly [key: string, text: string | Buffer]>,
 ): Promise<void> {
-  const draft = `${storePath(folder)}.draft`;
+  const draft = `${storePath(directory)}.draft`;
   await rm(draft, { force: true });
   const database = await openFileOf(draft);
   try {
@@ -124,6 +124,6 @@ export async function replaceStore(
     await database.close();
     await rm(`${draft}-lock`);
   }
-  await rename(draft, storePath(folder));
-  await syncFolder(folder);
+  await rename(draft, storePath(directory));
+  await syncDirectory(directory);
 }

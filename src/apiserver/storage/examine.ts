@@ -33,25 +33,25 @@ const HINT =
   'Nothing has been removed, and Pods run on. Put the latest copy back, or run `lxpod recover`, ' +
   'which keeps what can be read and finds the Pods, claims and volumes again.';
 
-export function storePath(folder: string): string {
-  return join(folder, 'objects.mdb');
+export function storePath(directory: string): string {
+  return join(directory, 'objects.mdb');
 }
 
 /** It changes nothing. */
 export async function examineStore(
-  folder: string,
+  directory: string,
   traces: Traces,
   options?: { salvage: boolean },
 ): Promise<Examination> {
-  const path = storePath(folder);
-  const [contents, lastWrite] = await Promise.all([readContents(path, options), readLastWrite(folder)]);
+  const path = storePath(directory);
+  const [contents, lastWrite] = await Promise.all([readContents(path, options), readLastWrite(directory)]);
   const known = Math.max(traces.revision, lastWrite?.revision ?? 0);
   const isForeign = Boolean(contents?.id && lastWrite && contents.id !== lastWrite.id);
   const isOutdated = isForeign || (contents?.revision ?? 0) < known;
 
   const whyRefused = async (): Promise<string | undefined> => {
     if (!contents) {
-      const companion = COMPANIONS.find((name) => existsSync(join(folder, name)));
+      const companion = COMPANIONS.find((name) => existsSync(join(directory, name)));
       const sign = (await traces.sign()) ?? (companion && `${companion} is still beside it`);
       return sign && `is missing, but ${sign}`;
     }

@@ -15,11 +15,11 @@ const FORMAT = 1;
 /** Each write replaces all of it. */
 const BYTES = 128;
 
-const pathIn = (folder: string): string => join(folder, 'last-write.json');
+const pathIn = (directory: string): string => join(directory, 'last-write.json');
 
 /** A damaged one counts as missing. */
-export function readLastWrite(folder: string): Promise<LastWrite | undefined> {
-  return readRecord<LastWrite>(pathIn(folder), FORMAT).catch(ignoring('invalid'));
+export function readLastWrite(directory: string): Promise<LastWrite | undefined> {
+  return readRecord<LastWrite>(pathIn(directory), FORMAT).catch(ignoring('invalid'));
 }
 
 /** It is written in place after each commit, and never synced. So it may lag behind the store, but is never ahead of it. */
@@ -28,8 +28,8 @@ export class LastWriteFile {
   readonly #id: string;
   #revision = 0;
 
-  static async open(folder: string, { id, revision }: LastWrite): Promise<LastWriteFile> {
-    const opened = new LastWriteFile(await open(pathIn(folder), constants.O_WRONLY | constants.O_CREAT, 0o600), id);
+  static async open(directory: string, { id, revision }: LastWrite): Promise<LastWriteFile> {
+    const opened = new LastWriteFile(await open(pathIn(directory), constants.O_WRONLY | constants.O_CREAT, 0o600), id);
     opened.advance(revision);
     return opened;
   }

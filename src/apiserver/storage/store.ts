@@ -35,8 +35,8 @@ export class Store {
   #lastAssigned: number;
   #bytes = 0;
 
-  static async open(folder: string, limits: Limits, traces?: Traces): Promise<Store> {
-    return new Store(await Disk.open(folder, traces), limits);
+  static async open(directory: string, limits: Limits, traces?: Traces): Promise<Store> {
+    return new Store(await Disk.open(directory, traces), limits);
   }
 
   private constructor(disk: Disk, limits: Limits) {

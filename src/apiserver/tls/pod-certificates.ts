@@ -14,8 +14,8 @@ export interface PodCertificates {
 const FORMAT = 1;
 
 /** Only the process that has the store in `folder` open may ask for them. */
-export async function loadPodCertificates(folder: string, address: string): Promise<PodCertificates> {
-  const path = join(folder, 'pod-certificates.json');
+export async function loadPodCertificates(directory: string, address: string): Promise<PodCertificates> {
+  const path = join(directory, 'pod-certificates.json');
   const stored = await readRecord<PodCertificates>(path, FORMAT);
   if (stored?.address === address) return stored;
   const { issuePodCertificates } = await import('./issue.ts');

@@ -4,7 +4,7 @@ import { createReadStream } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { ignoring } from '../errors.ts';
-import { USUAL_PATHS } from './paths.ts';
+import { DEFAULT_PATHS } from './paths.ts';
 
 /** Of a run, of an image pull's workspace, or of something in the image store's trash. */
 export const SHORT_ID = /^[0-9a-f]{12}$/;
@@ -15,8 +15,8 @@ export const SCOPE_NAME = /^(local|cri|doctor|run-[0-9a-f]{12})$/;
 export const LAYER_NAME = /^[0-9a-f]{24}$/;
 
 /** The names in a folder that match. A missing folder has none. */
-export async function listMatching(folder: string, pattern: RegExp): Promise<string[]> {
-  const names = await readdir(folder).catch(ignoring('ENOENT', 'ENOTDIR'));
+export async function listMatching(directory: string, pattern: RegExp): Promise<string[]> {
+  const names = await readdir(directory).catch(ignoring('ENOENT', 'ENOTDIR'));
   return names?.filter((name) => pattern.test(name)) ?? [];
 }
 
@@ -29,7 +29,7 @@ const RECORD_START = /^(\{"format":\d+,"value":|\0)/;
  * is enough, so that a damaged file counts too. Elsewhere its first bytes must match `start`.
  */
 export async function isOwnFile(path: string, start = RECORD_START): Promise<boolean> {
-  if ([USUAL_PATHS.state, USUAL_PATHS.run].some((folder) => path.startsWith(`${folder}/`))) return true;
+  if ([DEFAULT_PATHS.state, DEFAULT_PATHS.run].some((directory) => path.startsWith(`${directory}/`))) return true;
   const head = await text(createReadStream(path, { end: 63 })).catch(ignoring('ENOENT', 'EISDIR'));
   return head !== undefined && start.test(head);
 }

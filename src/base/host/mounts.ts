@@ -30,19 +30,19 @@ export function parseMountTable(text: string): MountEntry[] {
 /** The mount points at or below `folder`, the deepest first. */
 export async function mountsBelow(path: string): Promise<string[]> {
   // The table has real paths, and lxpod's state folder may be a link.
-  const folder = await realpath(path).catch(ignoring('ENOENT'));
-  if (!folder) return [];
+  const directory = await realpath(path).catch(ignoring('ENOENT'));
+  if (!directory) return [];
   const points = (await mountTable()).map(({ point }) => point);
-  return points.filter((point) => point === folder || point.startsWith(`${folder}/`)).reverse();
+  return points.filter((point) => point === directory || point.startsWith(`${directory}/`)).reverse();
 }
 
 /** Removes a folder of lxpod's own. What is mounted in it is detached first, and so is never emptied. */
-export async function removeTree(folder: string): Promise<void> {
-  for (const point of await mountsBelow(folder)) {
+export async function removeTree(directory: string): Promise<void> {
+  for (const point of await mountsBelow(directory)) {
     await runProgram('umount', ['--lazy', point]).catch((error: unknown) => {
       // The table also has mounts that a later one hides, which no path leads to.
       if (existsSync(point)) throw error;
     });
   }
-  await rm(folder, { recursive: true, force: true });
+  await rm(directory, { recursive: true, force: true });
 }

@@ -7,11 +7,11 @@ export interface Paths {
   readonly run: string;
 }
 
-export const USUAL_PATHS: Paths = { state: '/var/lib/lxpod', run: '/run/lxpod' };
+export const DEFAULT_PATHS: Paths = { state: '/var/lib/lxpod', run: '/run/lxpod' };
 
 export function defaultPaths(): Paths {
   return {
-    state: resolve(process.env.LXPOD_STATE_DIR || USUAL_PATHS.state),
-    run: resolve(process.env.LXPOD_RUN_DIR || USUAL_PATHS.run),
+    state: resolve(process.env.LXPOD_STATE_DIR || DEFAULT_PATHS.state),
+    run: resolve(process.env.LXPOD_RUN_DIR || DEFAULT_PATHS.run),
   };
 }

@@ -12,17 +12,17 @@ export interface Guarded {
 
 const FORMAT = 1;
 
-const fileIn = (apiFolder: string): string => join(apiFolder, 'guarded.json');
+const fileIn = (apiDirectory: string): string => join(apiDirectory, 'guarded.json');
 
 /** While nothing is guarded, there is no file. */
-export function writeGuarded(apiFolder: string, guarded: Guarded): Promise<void> {
-  if (!guarded.everywhere && guarded.namespaces.length === 0) return removeWithDrafts(fileIn(apiFolder));
-  return writeRecord(fileIn(apiFolder), FORMAT, guarded, { durable: true });
+export function writeGuarded(apiDirectory: string, guarded: Guarded): Promise<void> {
+  if (!guarded.everywhere && guarded.namespaces.length === 0) return removeWithDrafts(fileIn(apiDirectory));
+  return writeRecord(fileIn(apiDirectory), FORMAT, guarded, { durable: true });
 }
 
 /** Whether admission may have a say in one of these namespaces. A damaged file means that it may. */
-export async function isGuarded(apiFolder: string, namespaces: readonly string[]): Promise<boolean> {
+export async function isGuarded(apiDirectory: string, namespaces: readonly string[]): Promise<boolean> {
   const applies = (guarded: Guarded | undefined): boolean =>
     guarded !== undefined && (guarded.everywhere || namespaces.some((name) => guarded.namespaces.includes(name)));
-  return (await readRecord<Guarded>(fileIn(apiFolder), FORMAT).then(applies, ignoring('invalid'))) ?? true;
+  return (await readRecord<Guarded>(fileIn(apiDirectory), FORMAT).then(applies, ignoring('invalid'))) ?? true;
 }

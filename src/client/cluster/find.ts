@@ -44,12 +44,12 @@ function kubeconfigFiles({ kubeconfig, context }: FindOptions, env: NodeJS.Proce
 /** The way to the API from inside a Pod that has a service account's token. */
 export function ownCluster(
   env = process.env,
-  folder = SERVICE_ACCOUNT,
+  directory = SERVICE_ACCOUNT,
 ): { access: ClusterAccess; namespace: string } | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
-  const tokenFile = join(folder, 'token');
+  const tokenFile = join(directory, 'token');
   if (!host || !port || !existsSync(tokenFile)) return undefined;
-  const read = (name: string): string => readFileSync(join(folder, name), 'utf8');
+  const read = (name: string): string => readFileSync(join(directory, name), 'utf8');
   const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
   return { access: { server, ca: read('ca.crt'), tokenFile }, namespace: read('namespace').trim() };
 }

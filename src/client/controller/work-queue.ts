@@ -15,7 +15,7 @@ const WORKERS = 8;
 const FIRST_RETRY_MS = 50;
 const LAST_RETRY_MS = 60_000;
 /** A timer doesn't notice when the clock is set or the machine sleeps, so a long wait is checked against the clock. */
-const LONGEST_TIMER_MS = 30_000;
+const MAX_TIMER_MS = 30_000;
 
 /** Keys that wait for work. No key is worked on twice at once, and one that is added meanwhile gets one more turn. */
 export class WorkQueue {
@@ -82,6 +82,6 @@ export class WorkQueue {
   #addAt(key: string, time: number, step: number): void {
     const remaining = (): number => (clockStep() === step ? time - Date.now() : 0);
     const wake = (): void => (remaining() > 0 ? this.#addAt(key, time, step) : this.add(key));
-    this.#timers.set(key, setTimeout(wake, Math.min(Math.max(remaining(), 0), LONGEST_TIMER_MS)).unref());
+    this.#timers.set(key, setTimeout(wake, Math.min(Math.max(remaining(), 0), MAX_TIMER_MS)).unref());
   }
 }

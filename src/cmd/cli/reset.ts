@@ -3,7 +3,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { defaultPaths, type Paths } from '../../base/host/paths.ts';
 import { Client } from '../../client/client.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
-import { dataFolder } from '../../controllers/volume/pools.ts';
+import { dataDirectory } from '../../controllers/volume/pools.ts';
 import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { hasState } from '../reset/files.ts';
 import { reset } from '../reset/reset.ts';
@@ -18,7 +18,7 @@ export interface ResetFlags {
   readonly dryRun?: boolean;
 }
 
-const API_PATIENCE_MS = 3000;
+const API_TIMEOUT_MS = 3000;
 
 export async function resetMachine(flags: ResetFlags): Promise<void> {
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'a reset needs root', { hint: 'Use sudo.' });
@@ -67,8 +67,8 @@ async function describeData(holdings: readonly Holdings[], paths: Paths): Promis
   for (const { engine, volumes, roots, keptRoots } of holdings) {
     for (const volume of volumes) {
       const claim = claims.get(volume.name);
-      const folder = await dataFolder(engine, volume);
-      data.set(folder, `${claim ? `the claim ${claim}` : 'a volume'}, in ${folder}`);
+      const directory = await dataDirectory(engine, volume);
+      data.set(directory, `${claim ? `the claim ${claim}` : 'a volume'}, in ${directory}`);
     }
     for (const { name, owner } of keptRoots) data.set(name, `the root of ${owner}, as the instance ${name}`);
     for (const { name, snapshot } of roots)
@@ -82,7 +82,7 @@ async function claimsByVolume(paths: Paths): Promise<Map<string | undefined, str
   const client = new Client(unixTransport(apiSocket(paths)));
   const { items } = await client
     .resource(PERSISTENT_VOLUMES)
-    .list({ signal: AbortSignal.timeout(API_PATIENCE_MS) })
+    .list({ signal: AbortSignal.timeout(API_TIMEOUT_MS) })
     .catch(() => ({ items: [] }));
   client.close();
   return new Map(

@@ -27,7 +27,7 @@ import { hasKilledRuns } from './run/folder.ts';
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** With nobody left to read it, a container's output would only fill the disk. */
 const GRACE_WITHOUT_READER_MS = 2000;
-const KILL_PATIENCE_MS = 10_000;
+const KILL_TIMEOUT_MS = 10_000;
 
 /** Returns the exit code. */
 export async function runFiles(
@@ -99,7 +99,7 @@ async function run(
     if (interruption && signal !== 'SIGHUP') {
       foreground?.kill();
       // If the engine hangs, a further signal ends the process, and the next run cleans up.
-      setTimeout(stopListening, KILL_PATIENCE_MS).unref();
+      setTimeout(stopListening, KILL_TIMEOUT_MS).unref();
     } else foreground?.stop();
     if (!interruption && process.stderr.isTTY) say('stopping; a second Ctrl-C kills');
     interruption ??= signal;

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { servePlugin } from '../../addons/terraform/plugin/serve.ts';
 import { createProvider } from '../../addons/terraform/provider.ts';
-import { DIST_FOLDER } from '../../base/version.ts';
+import { DIST_DIRECTORY } from '../../base/version.ts';
 import { newProgram } from './main.ts';
 
 export { main } from './main.ts';
@@ -12,7 +12,7 @@ export { methodsOf, SCHEMA_METHOD } from '../../addons/terraform/plugin/methods.
 export { newIdentity } from '../../addons/terraform/plugin/certificate.ts';
 
 /** scripts/exercise-provider.js writes it. */
-const SCHEMA_FILE = `${DIST_FOLDER}/terraform-provider.schema`;
+const SCHEMA_FILE = `${DIST_DIRECTORY}/terraform-provider.schema`;
 
 /** lxpod with only the command that an installed provider runs, for start.ts. */
 export function program(): Command {

@@ -29,7 +29,7 @@ import type { Runtime } from '../../runtime/types.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import type { Parts } from './parts.ts';
 import { listenPrivately } from './private-socket.ts';
-import { storeFolder, storeTraces } from './store-traces.ts';
+import { storeDirectory, storeTraces } from './store-traces.ts';
 
 const AGENT = 'lxpod-agent';
 
@@ -55,7 +55,7 @@ export async function startLocalApi(
   const isHeld = (namespace: string): Promise<boolean> => areDeletionsHeld(paths, namespace);
   const api = parts.add(
     await openApi({
-      folder: storeFolder(paths),
+      directory: storeDirectory(paths),
       traces: await storeTraces(paths, engine),
       pods,
       admission: [warnOfOutage(pods)],

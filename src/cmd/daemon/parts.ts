@@ -8,7 +8,7 @@ export interface Part {
 
 const RETRY_MS = 1000;
 /** How long the start, or the stop, waits for an attempt that hangs. */
-const PATIENCE_MS = 3000;
+const TIMEOUT_MS = 3000;
 
 /** What a daemon is made of. The parts close in the reverse of the order in which they were added. */
 export class Parts implements Part {
@@ -85,5 +85,5 @@ export class Parts implements Part {
 }
 
 function patiently(work: Promise<unknown>): Promise<unknown> {
-  return Promise.race([work, sleep(PATIENCE_MS, undefined, { ref: false })]);
+  return Promise.race([work, sleep(TIMEOUT_MS, undefined, { ref: false })]);
 }

@@ -22,14 +22,14 @@ export async function listenPrivately(
     await checkVacant(path);
     await mkdir(dirname(path), { recursive: true });
     const draft = await mkdtemp(join(dirname(path), '.lxpod-'));
-    const folder = await open(draft);
+    const directory = await open(draft);
     try {
       // The draft's own path may be too long where the final one isn't.
-      await once(server.listen(`/proc/self/fd/${folder.fd}/lxpod-draft.sock`), 'listening');
+      await once(server.listen(`/proc/self/fd/${directory.fd}/lxpod-draft.sock`), 'listening');
       await chmod(join(draft, 'lxpod-draft.sock'), 0o600);
       await rename(join(draft, 'lxpod-draft.sock'), path);
     } finally {
-      await folder.close();
+      await directory.close();
       await rm(draft, { recursive: true });
     }
   } catch (cause) {

@@ -7,11 +7,11 @@ import { hasGuard } from '../../controllers/volume/guard.ts';
 import { listOwnVolumes } from '../../controllers/volume/inventory.ts';
 import { STATE_MARK } from '../../controllers/volume/ownership.ts';
 import type { StoredPod } from '../../node/kubelet/spec.ts';
-import { LOCAL_SCOPE, PodFiles, podsWithFiles, scopeFolder } from '../../node/kubelet/worker/files.ts';
+import { LOCAL_SCOPE, PodFiles, podsWithFiles, scopeDirectory } from '../../node/kubelet/worker/files.ts';
 import { readPodRecord } from '../../node/kubelet/worker/record.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 
-export function storeFolder(paths: Paths): string {
+export function storeDirectory(paths: Paths): string {
   return join(paths.state, 'api');
 }
 
@@ -39,6 +39,8 @@ export async function storeTraces(paths: Paths, engine: () => Engine): Promise<T
   return {
     revision: pods.reduce((latest, pod) => Math.max(latest, Number(pod?.metadata.resourceVersion ?? 0)), 0),
     sign: async () =>
-      pods.length > 0 ? `${scopeFolder(paths, LOCAL_SCOPE)} has Pods` : guardedVolume().catch(ignoring('unavailable')),
+      pods.length > 0
+        ? `${scopeDirectory(paths, LOCAL_SCOPE)} has Pods`
+        : guardedVolume().catch(ignoring('unavailable')),
   };
 }

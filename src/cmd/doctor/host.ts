@@ -58,11 +58,11 @@ export async function checkAppArmor(): Promise<Verdict> {
 /** Mounts a real overlay, since which file systems can carry one differs from kernel to kernel. */
 export async function checkOverlay(state: string): Promise<Verdict> {
   await mkdir(state, { recursive: true, mode: 0o755 });
-  const folder = await mkdtemp(join(state, 'doctor-'));
+  const directory = await mkdtemp(join(state, 'doctor-'));
   try {
-    for (const part of ['lower', 'upper', 'work', 'root']) await mkdir(join(folder, part));
+    for (const part of ['lower', 'upper', 'work', 'root']) await mkdir(join(directory, part));
     const mount = 'mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay root && touch root/file';
-    const { status } = await tryProgram('unshare', ['--mount', `--wd=${folder}`, 'sh', '-c', mount]);
+    const { status } = await tryProgram('unshare', ['--mount', `--wd=${directory}`, 'sh', '-c', mount]);
     if (status === 0) return ok(`works on ${state}`);
     if (!(await readFile('/proc/filesystems', 'utf8')).includes('overlay')) {
       return fail('the kernel has no overlayfs', 'modprobe overlay');
@@ -72,14 +72,14 @@ export async function checkOverlay(state: string): Promise<Verdict> {
       'export LXPOD_STATE_DIR=/srv/lxpod (any folder on ext4, XFS, Btrfs or ZFS 2.2)',
     );
   } finally {
-    await rm(folder, { recursive: true });
+    await rm(directory, { recursive: true });
   }
 }
 
 export async function checkDiskSpace(state: string): Promise<Verdict> {
-  let folder = state;
-  while (!existsSync(folder)) folder = dirname(folder);
-  const { bavail, bsize, ffree, files } = await statfs(folder);
+  let directory = state;
+  while (!existsSync(directory)) directory = dirname(directory);
+  const { bavail, bsize, ffree, files } = await statfs(directory);
   const free = bavail * bsize;
   const detail = `${(free / GB).toFixed(1)} GB free for ${state}`;
   const fix = 'lxpod image list, then lxpod image remove NAME';

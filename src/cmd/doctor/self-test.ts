@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import { makeOpenFolder } from '../../base/host/folders.ts';
+import { makeOpenDirectory } from '../../base/host/folders.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
@@ -21,25 +21,25 @@ const TIMEOUT_MS = 60_000;
 /** Runs this machine's own shell in a Pod, so that it needs no registry, and reads its output and exit code. */
 export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
   return withLock(join(paths.run, 'doctor.lock'), {}, async () => {
-    const folder = join(paths.state, 'doctor-self-test');
+    const directory = join(paths.state, 'doctor-self-test');
     const warnings: string[] = [];
     const runtime = await openRuntime({
       scope: 'doctor',
       paths,
       engine,
-      images: emptyImage(join(folder, 'layer')),
+      images: emptyImage(join(directory, 'layer')),
       network: localNetwork(paths),
       onWarning: (error) => warnings.push(messageOf(error)),
     });
     const clear = async (): Promise<void> => {
       for (const { id } of runtime.sandboxes()) await runtime.removeSandbox(id);
-      await removeTree(folder);
+      await removeTree(directory);
     };
     try {
       // A doctor that was killed leaves its Pod.
       await clear();
-      await makeOpenFolder(join(folder, 'layer'));
-      const verdict = await runShell(runtime, folder);
+      await makeOpenDirectory(join(directory, 'layer'));
+      const verdict = await runShell(runtime, directory);
       return verdict.status === 'ok' && warnings.length > 0 ? warn(warnings.join('\n')) : verdict;
     } finally {
       await clear().finally(() => runtime.close());
@@ -50,12 +50,12 @@ export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
 async function runShell(runtime: Runtime, logDirectory: string): Promise<Verdict> {
   const begun = performance.now();
   const sandbox = await runtime.runSandbox({ name: 'doctor', namespace: 'lxpod', uid: 'doctor', logDirectory });
-  const folders = ['/usr', '/bin', '/lib', '/lib64'].filter((path) => existsSync(path));
+  const directories = ['/usr', '/bin', '/lib', '/lib64'].filter((path) => existsSync(path));
   const { id } = await runtime.createContainer(sandbox.id, {
     name: 'self-test',
     image: 'empty',
     command: ['/bin/sh', '-c', `echo ${GREETING}; exit ${EXIT_CODE}`],
-    mounts: folders.map((path) => ({ source: path, target: path, readOnly: true })),
+    mounts: directories.map((path) => ({ source: path, target: path, readOnly: true })),
     security: { user: 65534, seccomp: 'default', noNewPrivileges: true },
     logPath: 'log',
   });

@@ -20,7 +20,7 @@ const LOST_FORMATS = ['properties', 'props', 'prop', 'hcl', 'tfvars', 'dotenv', 
 
 export function findConfigFile(): string | undefined {
   return [join(homedir(), '.local/lxe'), '/etc/lxe']
-    .flatMap((folder) => [...FORMATS, ...LOST_FORMATS].map((format) => join(folder, `lxe.${format}`)))
+    .flatMap((directory) => [...FORMATS, ...LOST_FORMATS].map((format) => join(directory, `lxe.${format}`)))
     .find((file) => existsSync(file));
 }
 

@@ -6,7 +6,7 @@ import { volumeObjectFor } from '../../controllers/volume/context.ts';
 import { listOwnVolumes } from '../../controllers/volume/inventory.ts';
 import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../controllers/volume/label.ts';
 import { type Located, withoutNeighbours } from '../../controllers/volume/ownership.ts';
-import { dataFolder } from '../../controllers/volume/pools.ts';
+import { dataDirectory } from '../../controllers/volume/pools.ts';
 import { parseJson } from '../../kube/manifest/json-text.ts';
 import { formatQuantity, quantity } from '../../kube/manifest/quantity.ts';
 import { rootInstanceOf } from '../../kube/types/root-claims.ts';
@@ -48,7 +48,7 @@ export async function findVolumes(
       found.push({ ...record, hasRecord: true });
       continue;
     }
-    const path = await dataFolder(engine, marked);
+    const path = await dataDirectory(engine, marked);
     const { claimRef, isFromTemplate } = claims.get(path) ?? {};
     const capacity = { storage: quantityOf(marked.config['size']) };
     const volume = volumeObjectFor(marked, path, {

@@ -16,7 +16,7 @@ import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { inspectMachine } from '../../node/kubelet/machine.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { listScopes } from '../../runtime/scopes.ts';
-import { recordedPods, storeFolder, storeTraces } from '../daemon/store-traces.ts';
+import { recordedPods, storeDirectory, storeTraces } from '../daemon/store-traces.ts';
 import { type FoundVolume, findVolumes, type ListedInstance } from './find-volumes.ts';
 import { planRecovery } from './plan.ts';
 
@@ -39,10 +39,10 @@ export async function recoverStore(
   paths: Paths,
   { engines, dryRun }: { engines: readonly [Engine, ...Engine[]]; dryRun: boolean },
 ): Promise<Outcome> {
-  const folder = storeFolder(paths);
-  const lock = await lockStore(folder);
+  const directory = storeDirectory(paths);
+  const lock = await lockStore(directory);
   try {
-    const store = await examineStore(folder, await storeTraces(paths, () => engines[0]), { salvage: true });
+    const store = await examineStore(directory, await storeTraces(paths, () => engines[0]), { salvage: true });
     const [recorded, running] = await Promise.all([recordedPods(paths), readRunning(paths)]);
     const { name: nodeName } = inspectMachine(paths.state);
     // A Pod's first record is from before it had its node.
@@ -76,7 +76,7 @@ export async function recoverStore(
       ],
     };
     if (dryRun || (!store.refusal && writes.size === 0)) return outcome;
-    return { ...outcome, keptAt: await rewrite(folder, store, writes) };
+    return { ...outcome, keptAt: await rewrite(directory, store, writes) };
   } finally {
     await lock.release();
   }
@@ -84,7 +84,7 @@ export async function recoverStore(
 
 /** Returns where the old file is kept, if there was one. It is in place until the new one is complete. */
 async function rewrite(
-  folder: string,
+  directory: string,
   { path, contents, lastWrite, revision: last }: Examination,
   writes: ReadonlyMap<string, KubeObject>,
 ): Promise<string | undefined> {
@@ -100,7 +100,7 @@ async function rewrite(
   }
   const keptAt = contents && `${path}.${new Date().toISOString().replace(/[-:.]/g, '')}.old`;
   if (keptAt) await link(path, keptAt);
-  await replaceStore(folder, { id: lastWrite?.id ?? contents?.id ?? randomUUID(), revision }, objects);
+  await replaceStore(directory, { id: lastWrite?.id ?? contents?.id ?? randomUUID(), revision }, objects);
   return keptAt;
 }
 
@@ -110,8 +110,10 @@ async function refuseUnrecorded(paths: Paths, engine: Engine, instances: readonl
   const names = (await withoutNeighbours(engine, instances)).flatMap(({ name, status, config }) => {
     const id = config['user.lxpod.id'];
     const isOurs = id && config['raw.lxc']?.includes(`${paths.state}/bin/lxpod-`);
-    const hasFolder = scopes.some((scope) => existsSync(join(paths.state, 'runtime', scope, 'containers', id ?? '')));
-    return isOurs && status !== 'Stopped' && !hasFolder ? [name] : [];
+    const hasDirectory = scopes.some((scope) =>
+      existsSync(join(paths.state, 'runtime', scope, 'containers', id ?? '')),
+    );
+    return isOurs && status !== 'Stopped' && !hasDirectory ? [name] : [];
   });
   if (names.length === 0) return;
   throw new LxpodError(

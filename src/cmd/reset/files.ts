@@ -17,7 +17,7 @@ interface Entry {
 }
 
 const named = (...names: (string | RegExp)[]): Entry[] => names.map((name) => ({ name }));
-const folder = (name: string | RegExp, inside: readonly Entry[]): Entry => ({ name, inside });
+const directory = (name: string | RegExp, inside: readonly Entry[]): Entry => ({ name, inside });
 /** A record, and what a writer that was killed leaves of it. `name` is a regular expression. */
 const record = (name: string): Entry[] => [
   { name: new RegExp(`^(${name})\\.json$`), check: isOwnFile },
@@ -29,34 +29,34 @@ const UID = POD_UID.source.slice(1, -1);
 const DRAFT = '(\\.[0-9a-f]{8}\\.draft)?';
 
 const STATE: readonly Entry[] = [
-  folder('api', [
+  directory('api', [
     ...named(/^objects\.mdb((\.draft)?(-lock)?|\.\d{8}T\d{9}Z\.old)$/, 'last-write.json'),
     ...record('credentials|guarded|token-key|pod-certificates'),
     lock('owner.lock'),
   ]),
-  folder('bin', named(new RegExp(`^lxpod-[0-9a-f]{16}${DRAFT}$`))),
-  folder('images', [
+  directory('bin', named(new RegExp(`^lxpod-[0-9a-f]{16}${DRAFT}$`))),
+  directory('images', [
     ...record('catalog|catalog-copy'),
     ...named('reserve'),
-    folder('layers', named(LAYER_NAME)),
-    folder('leases', named(new RegExp(`^([0-9a-f]{64}(-\\d+)?|work-[0-9a-f]{12})\\.json${DRAFT}$`))),
-    folder(/^(work|trash)$/, named(SHORT_ID)),
+    directory('layers', named(LAYER_NAME)),
+    directory('leases', named(new RegExp(`^([0-9a-f]{64}(-\\d+)?|work-[0-9a-f]{12})\\.json${DRAFT}$`))),
+    directory(/^(work|trash)$/, named(SHORT_ID)),
   ]),
-  folder('journals', record('[a-z0-9-]+')),
-  folder('networks', [
+  directory('journals', record('[a-z0-9-]+')),
+  directory('networks', [
     {
       // The address leases of the CNI plugin host-local.
-      ...folder(/./, named('lock', /^last_reserved_ip\.\d+$/, /^\d+(\.\d+){3}$/)),
+      ...directory(/./, named('lock', /^last_reserved_ip\.\d+$/, /^\d+(\.\d+){3}$/)),
       check: (path) => existsSync(join(path, 'lock')),
     },
   ]),
-  folder('pods', [folder(SCOPE_NAME, named(POD_UID))]),
-  folder('runs', [lock(SHORT_ID)]),
-  folder('runtime', [
-    folder(SCOPE_NAME, [lock('lock'), folder(/^(sandboxes|containers)$/, named(RUNTIME_ID))]),
-    folder(/^\.[0-9a-f]{16}$/, [lock('lock')]),
+  directory('pods', [directory(SCOPE_NAME, named(POD_UID))]),
+  directory('runs', [lock(SHORT_ID)]),
+  directory('runtime', [
+    directory(SCOPE_NAME, [lock('lock'), directory(/^(sandboxes|containers)$/, named(RUNTIME_ID))]),
+    directory(/^\.[0-9a-f]{16}$/, [lock('lock')]),
   ]),
-  folder('seeds', named(new RegExp(`^${UID}\\..+\\.\\d+\\.json${DRAFT}$`))),
+  directory('seeds', named(new RegExp(`^${UID}\\..+\\.\\d+\\.json${DRAFT}$`))),
   ...named('doctor-self-test'),
   ...record('node|pulled-images'),
   {
@@ -66,10 +66,10 @@ const STATE: readonly Entry[] = [
 ];
 
 const RUN: readonly Entry[] = [
-  folder('containers', named(/^[0-9a-f]{16}$/)),
-  folder('images', [lock(/^(catalog|trash|sha256:[0-9a-f]{64})\.lock$/), ...named(/^auth-[0-9a-f]{12}$/)]),
-  folder('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
-  folder('reservations', [lock('lock'), ...record(UID)]),
+  directory('containers', named(/^[0-9a-f]{16}$/)),
+  directory('images', [lock(/^(catalog|trash|sha256:[0-9a-f]{64})\.lock$/), ...named(/^auth-[0-9a-f]{12}$/)]),
+  directory('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
+  directory('reservations', [lock('lock'), ...record(UID)]),
   ...named('empty-image', /^spawner-[0-9a-f]{16}$/),
   ...record('api-address|direct-start-(incus|lxd)|engine'),
   lock(/^(credentials|daemon|doctor|empty-image|nat|runs|start)\.lock$/),
@@ -87,19 +87,19 @@ export async function removeFiles(paths: Paths): Promise<string[]> {
     ? classify(paths.state, [...STATE, ...RUN])
     : classify(paths.run, RUN, await classify(paths.state, STATE)));
   for (const path of found.own) await removeTree(path);
-  for (const path of found.folders.toSorted((a, b) => b.length - a.length)) await removeIfEmpty(path);
+  for (const path of found.directories.toSorted((a, b) => b.length - a.length)) await removeIfEmpty(path);
   return found.foreign.filter((path) => existsSync(path));
 }
 
-type Contents = Record<'own' | 'foreign' | 'folders', string[]>;
+type Contents = Record<'own' | 'foreign' | 'directories', string[]>;
 
 async function classify(
   directory: string,
   entries: readonly Entry[],
-  found: Contents = { own: [], foreign: [], folders: [] },
+  found: Contents = { own: [], foreign: [], directories: [] },
 ): Promise<Contents> {
   const names = await readdir(directory).catch(ignoring('ENOENT', 'ENOTDIR'));
-  found[names ? 'folders' : 'foreign'].push(directory);
+  found[names ? 'directories' : 'foreign'].push(directory);
   for (const name of names?.filter((each) => each !== 'lost+found') ?? []) {
     const path = join(directory, name);
     const matches = entries.filter((each) =>

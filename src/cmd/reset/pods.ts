@@ -13,10 +13,10 @@ import { Registry } from '../../runtime/registry.ts';
 export async function sandboxIds(paths: Paths): Promise<{ all: string[]; damaged: string[] }> {
   const found = { all: [] as string[], damaged: [] as string[] };
   for (const scope of await listScopes(paths)) {
-    const folder = join(paths.state, 'runtime', scope, 'sandboxes');
-    const ids = await listMatching(folder, RUNTIME_ID);
+    const directory = join(paths.state, 'runtime', scope, 'sandboxes');
+    const ids = await listMatching(directory, RUNTIME_ID);
     found.all.push(...ids);
-    found.damaged.push(...(await new Registry('sandbox', folder).load().catch(() => ids)));
+    found.damaged.push(...(await new Registry('sandbox', directory).load().catch(() => ids)));
   }
   return found;
 }

@@ -15,11 +15,11 @@ const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');
 /** Commands go first, as they need the daemon to clear up after themselves. */
 export async function endProcesses(
   paths: Paths,
-  { patienceMs, keepsData }: { patienceMs: number; keepsData: boolean },
+  { timeoutMs, keepsData }: { timeoutMs: number; keepsData: boolean },
 ): Promise<void> {
   const real = async (path: string): Promise<string> => (await realpath(path).catch(unreadable)) ?? path;
   const [run, state] = await Promise.all([real(paths.run), real(paths.state)]);
-  const folders = [join(run, 'journals/'), join(state, 'runs/'), join(state, 'runtime/')];
+  const directories = [join(run, 'journals/'), join(state, 'runs/'), join(state, 'runtime/')];
   const daemons = (): Promise<ProcessId[]> => lockHolders((path) => path === join(run, 'daemon.lock'));
 
   // A run that ends in good order deletes its claims.
@@ -27,14 +27,14 @@ export async function endProcesses(
   for (const each of runs) signalProcess(each, 'SIGKILL');
 
   const spared = (await daemons()).map(({ pid }) => pid);
-  const users = await lockHolders((path) => folders.some((folder) => path.startsWith(folder)));
+  const users = await lockHolders((path) => directories.some((directory) => path.startsWith(directory)));
   await end(
     users.filter(({ pid }) => !spared.includes(pid)),
-    patienceMs,
+    timeoutMs,
   );
   for (const unit of (await daemons()).flatMap((each) => unitOf(each) ?? []))
     await runProgram('systemctl', ['stop', unit]);
-  await end(await daemons(), patienceMs);
+  await end(await daemons(), timeoutMs);
 }
 
 /** systemd would start a daemon again that was merely killed. */
@@ -44,10 +44,10 @@ function unitOf({ pid }: ProcessId): string | undefined {
   return unit ? unit[1] : undefined;
 }
 
-async function end(processes: readonly ProcessId[], patienceMs: number): Promise<void> {
+async function end(processes: readonly ProcessId[], timeoutMs: number): Promise<void> {
   const haveEnded = (): boolean => !processes.some(isAlive);
   for (const each of processes) signalProcess(each, 'SIGTERM');
-  if (await waitUntil(haveEnded, patienceMs)) return;
+  if (await waitUntil(haveEnded, timeoutMs)) return;
   for (const each of processes) signalProcess(each, 'SIGKILL');
   if (!(await waitUntil(haveEnded, KILL_LIMIT_MS))) {
     throw new LxpodError('timeout', `lxpod's process ${processes.find(isAlive)?.pid} did not end when it was killed`);

@@ -8,7 +8,7 @@ import { undoOnMachine } from '../../addons/backup/steps.ts';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
-import { dataFolder, enginePools } from '../../controllers/volume/pools.ts';
+import { dataDirectory, enginePools } from '../../controllers/volume/pools.ts';
 import { isSandboxCgroup } from '../../runtime/cgroups/placement.ts';
 import { CgroupTree } from '../../runtime/cgroups/tree.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -48,7 +48,7 @@ export function reset(options: ResetOptions): Promise<void> {
   const { paths, graceSeconds, note, warn } = options;
   // With these two locks, no command starts a daemon meanwhile.
   return withLock(join(paths.run, 'start.lock'), {}, async () => {
-    await endProcesses(paths, { patienceMs: 1000 * graceSeconds + MARGIN_MS, keepsData: options.keepsData });
+    await endProcesses(paths, { timeoutMs: 1000 * graceSeconds + MARGIN_MS, keepsData: options.keepsData });
     const lock = await lockDaemon(paths);
     try {
       const failures: string[] = [];
@@ -144,7 +144,7 @@ async function emptyEngine(
     await attempt(`the instance ${name}`, () => removeRoot(engine, name));
   }
   for (const volume of volumes) {
-    if (!doomed.has(await dataFolder(engine, volume))) {
+    if (!doomed.has(await dataDirectory(engine, volume))) {
       await attempt(`the profile of the volume ${volume.name}`, () => enginePools(() => engine).unguard(volume));
       continue;
     }

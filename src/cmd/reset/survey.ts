@@ -75,9 +75,9 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
       ({ location }) => !environment.server_clustered || location === environment.server_name,
     )) {
       const home = NATIVE_PROGRAM.exec(item.config['raw.lxc'] ?? '')?.[1] ?? item.config[STATE_MARK];
-      const folder = home && (await real(home));
-      if (folder && folder !== state) neighbours.add(folder);
-      else if (folder || !home || home === state || !holdsData?.(item)) kept.push(item);
+      const directory = home && (await real(home));
+      if (directory && directory !== state) neighbours.add(directory);
+      else if (directory || !home || home === state || !holdsData?.(item)) kept.push(item);
     }
     return kept;
   };

@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { ignoring } from '../../base/errors.ts';
 import type { Installation } from '../../runtime/instance/installation.ts';
 
-type Site = Pick<Installation, 'daemon' | 'folder'>;
+type Site = Pick<Installation, 'daemon' | 'directory'>;
 
 /** A path in a pool, as the engine names it. */
-export function poolPath({ folder }: Site, pool: string, ...below: string[]): string {
-  return join(folder, 'storage-pools', pool, ...below);
+export function poolPath({ directory }: Site, pool: string, ...below: string[]): string {
+  return join(directory, 'storage-pools', pool, ...below);
 }
 
 /**

@@ -21,7 +21,7 @@ import { type Label, RECORD_MARK } from './label.ts';
 
 export class InstanceVolumes {
   readonly #engine: () => Engine;
-  #folder: string | undefined;
+  #directory: string | undefined;
 
   constructor(engine: () => Engine) {
     this.#engine = engine;
@@ -54,8 +54,8 @@ export class InstanceVolumes {
 
   /** The engine has a link for each instance, on any kind of pool, so it is asked only when that is missing. */
   async hasVanished(name: string): Promise<boolean> {
-    this.#folder ??= (await inspectInstallation(this.#engine())).folder;
-    if (await lstat(join(this.#folder, 'containers', name)).catch(ignoring('ENOENT'))) return false;
+    this.#directory ??= (await inspectInstallation(this.#engine())).directory;
+    if (await lstat(join(this.#directory, 'containers', name)).catch(ignoring('ENOENT'))) return false;
     return (await findInstance(this.#engine(), name)) === undefined;
   }
 

@@ -100,7 +100,7 @@ export function volumeUrl(
 }
 
 /** Where the Pods' files are, in a volume or in one of its snapshots. */
-export async function dataFolder(
+export async function dataDirectory(
   engine: Engine,
   { pool, name }: Omit<PoolVolume, 'claim'>,
   snapshot?: string,
@@ -154,7 +154,7 @@ function customVolumes(engine: () => Engine): Pools {
     if (await stat(path).catch(ignoring('ENOENT'))) return false;
     const pool = (await listPools(engine(), deadline())).find(({ name }) => name === volume.pool);
     // A machine may run both engines, and a pool's disk may be missing.
-    if (path !== (await dataFolder(engine(), volume)) || (pool && pool.status !== 'Created'))
+    if (path !== (await dataDirectory(engine(), volume)) || (pool && pool.status !== 'Created'))
       throw new LxpodError('unavailable', `${engine().title} does not have the pool of ${path} mounted`);
     return true;
   };
@@ -162,7 +162,7 @@ function customVolumes(engine: () => Engine): Pools {
   return {
     async place(name, asked) {
       const pool = await choosePool(engine(), asked);
-      return { pool, path: await dataFolder(engine(), { pool, name }) };
+      return { pool, path: await dataDirectory(engine(), { pool, name }) };
     },
     ensure: (volume, bytes) =>
       inTurn(async () => {
@@ -172,7 +172,7 @@ function customVolumes(engine: () => Engine): Pools {
         if (!(await change(volume, { config })))
           await engine().settle('POST', await onThisMember(engine(), volumesPath(pool)), { body: { name, config } });
         await addGuard(engine(), volume);
-        const data = await dataFolder(engine(), volume);
+        const data = await dataDirectory(engine(), volume);
         await chmod(dirname(data), 0o700);
         await mkdir(data).then(() => chmod(data, 0o777), ignoring('EEXIST'));
       }),

@@ -29,4 +29,4 @@ export const SERVICE_ACCOUNTS: ResourceType<ServiceAccount> = {
 export const DEFAULT_ACCOUNT = 'default';
 
 /** The life that a Pod's usual token asks for. The odd number tells the API to let it work for much longer. */
-export const USUAL_TOKEN_SECONDS = 3607;
+export const DEFAULT_TOKEN_SECONDS = 3607;

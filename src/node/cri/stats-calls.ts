@@ -77,10 +77,10 @@ export async function ofEach<T, R>(items: readonly T[], read: (item: T) => Promi
   return results.filter((result) => result !== undefined);
 }
 
-export function filesystemUsage({ folder, bytes, inodes }: DiskUsage, time: number): api.FilesystemUsage {
+export function filesystemUsage({ directory, bytes, inodes }: DiskUsage, time: number): api.FilesystemUsage {
   return create(api.FilesystemUsageSchema, {
     timestamp: nanoseconds(time),
-    fsId: { mountpoint: folder },
+    fsId: { mountpoint: directory },
     usedBytes: count(bytes),
     inodesUsed: count(inodes),
   });

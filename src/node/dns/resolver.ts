@@ -13,7 +13,7 @@ export interface Sources {
 const CODE = { ok: 0, malformed: 1, failure: 2, noSuchName: 3, notImplemented: 4 } as const;
 const PLAIN_UDP_BYTES = 512;
 const LARGEST_UDP_BYTES = 1232;
-const LONGEST_ALIAS_CHAIN = 8;
+const MAX_ALIAS_CHAIN = 8;
 
 type Result = { readonly code: number; readonly answers: Answer[]; readonly additionals?: Answer[] };
 
@@ -45,7 +45,7 @@ export async function resolve(bytes: Buffer, transport: Transport, sources: Sour
 
 async function lookUp(question: Question, sources: Sources, depth: number): Promise<Result> {
   const zone = sources.zone();
-  if (depth > LONGEST_ALIAS_CHAIN) return { code: CODE.failure, answers: [] };
+  if (depth > MAX_ALIAS_CHAIN) return { code: CODE.failure, answers: [] };
   if (!zone.covers(question.name.toLowerCase())) {
     const bytes = await sources.forward(
       dns.encode({ type: 'query', id: randomInt(0x1_0000), flags: dns.RECURSION_DESIRED, questions: [question] }),

@@ -7,8 +7,8 @@ import { framed, messagesOf } from './framing.ts';
 import { resolve, type Sources, type Transport } from './resolver.ts';
 
 /** Past these, a query that must be forwarded fails at once, and a connection is closed. */
-const MOST_FORWARDED = 500;
-const MOST_CONNECTIONS = 200;
+const MAX_FORWARDED = 500;
+const MAX_CONNECTIONS = 200;
 const IDLE_MS = 10_000;
 
 export async function serveDns(
@@ -18,7 +18,7 @@ export async function serveDns(
 ): Promise<{ close(): Promise<void> }> {
   let forwarded = 0;
   const forward: Sources['forward'] = async (query, transport) => {
-    if (forwarded >= MOST_FORWARDED) return undefined;
+    if (forwarded >= MAX_FORWARDED) return undefined;
     forwarded++;
     return sources.forward(query, transport).finally(() => forwarded--);
   };
@@ -48,7 +48,7 @@ export async function serveDns(
       .catch(() => socket.destroy())
       .then(() => connections.delete(socket));
   });
-  streams.maxConnections = MOST_CONNECTIONS;
+  streams.maxConnections = MAX_CONNECTIONS;
   const close = async (): Promise<void> => {
     open = false;
     datagrams.close();

@@ -5,7 +5,7 @@ import type { Target } from '../proxy/routes.ts';
 import { framed, messagesOf } from './framing.ts';
 import type { Transport } from './resolver.ts';
 
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 
 /** Passes a query on, as it is, to one server after the other until one answers. */
 export async function askUpstream(
@@ -15,7 +15,7 @@ export async function askUpstream(
 ): Promise<Buffer | undefined> {
   for (const server of servers) {
     const ask = transport === 'udp' ? overUdp : overTcp;
-    const answer = await ask(server, query, AbortSignal.timeout(PATIENCE_MS)).catch(() => undefined);
+    const answer = await ask(server, query, AbortSignal.timeout(TIMEOUT_MS)).catch(() => undefined);
     if (answer?.subarray(0, 2).equals(query.subarray(0, 2))) return answer;
   }
   return undefined;

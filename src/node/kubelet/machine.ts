@@ -19,9 +19,9 @@ const HUGE_PAGES = '/sys/kernel/mm/hugepages';
 const MAX_PODS = 250;
 
 /** `stateFolder` is where volumes and logs go. */
-export function inspectMachine(stateFolder: string): Machine {
+export function inspectMachine(stateDirectory: string): Machine {
   const name = hostname().toLowerCase();
-  const disk = statfsSync(nearestExisting(stateFolder));
+  const disk = statfsSync(nearestExisting(stateDirectory));
   return {
     name,
     ips: primaryAddresses(),
@@ -58,9 +58,9 @@ export function primaryAddresses(): string[] {
 function hugePages(): Amounts {
   const sizes = existsSync(HUGE_PAGES) ? readdirSync(HUGE_PAGES) : [];
   return Object.fromEntries(
-    sizes.map((folder) => {
-      const kibibytes = Number(/\d+/.exec(folder)?.[0]);
-      const pages = Number(readFileSync(`${HUGE_PAGES}/${folder}/nr_hugepages`, 'utf8'));
+    sizes.map((directory) => {
+      const kibibytes = Number(/\d+/.exec(directory)?.[0]);
+      const pages = Number(readFileSync(`${HUGE_PAGES}/${directory}/nr_hugepages`, 'utf8'));
       return [`hugepages-${binaryQuantity(1024 * kibibytes)}`, 1024 * kibibytes * pages];
     }),
   );

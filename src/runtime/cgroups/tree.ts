@@ -50,7 +50,7 @@ export class CgroupTree {
 
   /** Makes the cgroup and those above it. Under v1 that is dozens of folders, which `native` makes in one go with `alsoSteps`. */
   async create(path: string, native: NativeProcess, alsoSteps: readonly Step[]): Promise<void> {
-    await native.run([...this.#hierarchies.map(({ mount }) => step.folder(join(mount, path))), ...alsoSteps]);
+    await native.run([...this.#hierarchies.map(({ mount }) => step.directory(join(mount, path))), ...alsoSteps]);
     const cpuset = this.#having('cpuset');
     if (cpuset) await fillCpuset(join(cpuset.mount, path));
   }
@@ -58,9 +58,9 @@ export class CgroupTree {
   /** Lets the children of a cgroup, which must hold no process itself, have limits. */
   async delegate(path: string): Promise<void> {
     if (this.version === 1) return;
-    const folder = join(ROOT, path);
-    const wanted = await readFile(`${folder}/cgroup.controllers`, 'utf8');
-    await writeFile(`${folder}/cgroup.subtree_control`, wanted.replace(/\S+/g, '+$&'));
+    const directory = join(ROOT, path);
+    const wanted = await readFile(`${directory}/cgroup.controllers`, 'utf8');
+    await writeFile(`${directory}/cgroup.subtree_control`, wanted.replace(/\S+/g, '+$&'));
   }
 
   /** Makes a child that only tells some of a cgroup's processes from the rest. */
@@ -76,15 +76,15 @@ export class CgroupTree {
   /** What the native program needs to fork into a cgroup, or into a marker below it. */
   entrances(path: string, marker: string = path): string[] {
     return this.#hierarchies.flatMap((hierarchy) => {
-      const folder = join(hierarchy.mount, hierarchy === this.#tracking ? marker : path);
-      if (!hierarchy.controllers) return [folder];
-      return existsSync(folder) ? [`${folder}/tasks`] : [];
+      const directory = join(hierarchy.mount, hierarchy === this.#tracking ? marker : path);
+      if (!hierarchy.controllers) return [directory];
+      return existsSync(directory) ? [`${directory}/tasks`] : [];
     });
   }
 
   async all(): Promise<string[]> {
     const { mount } = this.#tracking;
-    return (await foldersFrom(mount)).map((folder) => folder.slice(mount.length));
+    return (await directoriesFrom(mount)).map((directory) => directory.slice(mount.length));
   }
 
   /** The one process of a cgroup that has just been made for it. */
@@ -94,8 +94,10 @@ export class CgroupTree {
 
   /** The processes in a cgroup and below it. */
   async processes(path: string): Promise<number[]> {
-    const folders = await foldersFrom(join(this.#tracking.mount, path));
-    const lists = await Promise.all(folders.map((folder) => readFile(`${folder}/cgroup.procs`, 'utf8').catch(gone)));
+    const directories = await directoriesFrom(join(this.#tracking.mount, path));
+    const lists = await Promise.all(
+      directories.map((directory) => readFile(`${directory}/cgroup.procs`, 'utf8').catch(gone)),
+    );
     // A process that this PID namespace can't see is listed as 0.
     return lists.flatMap((list) => list?.split('\n').map(Number) ?? []).filter((pid) => pid > 0);
   }
@@ -146,26 +148,28 @@ export class CgroupTree {
 }
 
 /** A new v1 cpuset takes no process until it has CPUs and memory, which only a parent with `clone_children` hands down. */
-async function fillCpuset(folder: string): Promise<void> {
-  if (readFileSync(`${folder}/cpuset.mems`, 'utf8').trim()) return;
-  const above = dirname(folder);
+async function fillCpuset(directory: string): Promise<void> {
+  if (readFileSync(`${directory}/cpuset.mems`, 'utf8').trim()) return;
+  const above = dirname(directory);
   await fillCpuset(above);
-  await writeFile(`${folder}/cgroup.clone_children`, '1');
+  await writeFile(`${directory}/cgroup.clone_children`, '1');
   for (const name of ['cpuset.cpus', 'cpuset.mems'])
-    await writeFile(`${folder}/${name}`, readFileSync(`${above}/${name}`));
+    await writeFile(`${directory}/${name}`, readFileSync(`${above}/${name}`));
 }
 
 /** The folder and all below it, the deepest first. */
-async function foldersFrom(folder: string): Promise<string[]> {
-  const entries = await readdir(folder, { withFileTypes: true }).catch(gone);
+async function directoriesFrom(directory: string): Promise<string[]> {
+  const entries = await readdir(directory, { withFileTypes: true }).catch(gone);
   if (!entries) return [];
-  const below = entries.filter((entry) => entry.isDirectory()).map((entry) => foldersFrom(join(folder, entry.name)));
-  return [...(await Promise.all(below)).flat(), folder];
+  const below = entries
+    .filter((entry) => entry.isDirectory())
+    .map((entry) => directoriesFrom(join(directory, entry.name)));
+  return [...(await Promise.all(below)).flat(), directory];
 }
 
 async function tryRemoving(top: string): Promise<boolean> {
   try {
-    for (const folder of await foldersFrom(top)) await rmdir(folder).catch(gone);
+    for (const directory of await directoriesFrom(top)) await rmdir(directory).catch(gone);
     return true;
   } catch (error) {
     if (hasCode(error, 'EBUSY')) return false;

@@ -18,13 +18,13 @@ export interface Bridge {
   readonly gateway: string;
 }
 
-const USUAL_NAME = 'lxpod0';
+const DEFAULT_NAME = 'lxpod0';
 /** The interface alias of a bridge that lxpod made under a name that the user chose. */
 const OWN_ALIAS = 'made by lxpod';
 
 /** lxpod's own bridge, as `LXPOD_BRIDGE` and `LXPOD_POD_RANGE` set it. */
 export function localBridge(env: NodeJS.ProcessEnv = process.env): Bridge {
-  const name = env.LXPOD_BRIDGE || USUAL_NAME;
+  const name = env.LXPOD_BRIDGE || DEFAULT_NAME;
   if (!/^\w[\w.-]{0,14}$/.test(name)) {
     throw new LxpodError('invalid', `LXPOD_BRIDGE: ${JSON.stringify(name)} is not a name for a network interface`);
   }
@@ -73,14 +73,14 @@ export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner
 
 /** Runs `attach`, in which the CNI plugin makes the bridge if it is missing, and marks a bridge that it has made. */
 export async function markingBridge<T>({ name }: Bridge, attach: () => Promise<T>): Promise<T> {
-  if (name === USUAL_NAME || existsSync(`/sys/class/net/${name}`)) return attach();
+  if (name === DEFAULT_NAME || existsSync(`/sys/class/net/${name}`)) return attach();
   return attach().finally(() => tryProgram('ip', ['link', 'set', 'dev', name, 'alias', OWN_ALIAS]));
 }
 
 /** Whether the bridge exists, and lxpod has only used it. */
 export function isForeignBridge({ name }: Bridge): boolean {
   const alias = readSmallFile(`/sys/class/net/${name}/ifalias`);
-  return name !== USUAL_NAME && alias !== undefined && alias.trim() !== OWN_ALIAS;
+  return name !== DEFAULT_NAME && alias !== undefined && alias.trim() !== OWN_ALIAS;
 }
 
 /** Takes the bridge's rules off the host, and the bridge too if lxpod made it. No Pod may be using them. */

@@ -6,15 +6,15 @@ import type { NetworkConfig } from './types.ts';
 type Fields = Record<string, unknown>;
 
 /** Reads the first configuration by name in a folder such as /etc/cni/net.d. */
-export function readNetworkConfig(folder: string): NetworkConfig {
-  const names = existsSync(folder) ? readdirSync(folder) : [];
+export function readNetworkConfig(directory: string): NetworkConfig {
+  const names = existsSync(directory) ? readdirSync(directory) : [];
   const [first] = names.filter((name) => /\.(conf|conflist|json)$/.test(name)).sort();
   if (!first) {
-    throw new LxpodError('unavailable', `no CNI network is configured in ${folder}`, {
+    throw new LxpodError('unavailable', `no CNI network is configured in ${directory}`, {
       hint: "Install the cluster's network add-on, or put a .conflist file there.",
     });
   }
-  const file = join(folder, first);
+  const file = join(directory, first);
   try {
     return toList(JSON.parse(new TextDecoder().decode(readFileSync(file))));
   } catch (cause) {

@@ -20,7 +20,7 @@ export interface PluginCall {
 }
 
 export function findPlugin(type: string, binDirs: readonly string[]): string {
-  const file = binDirs.map((folder) => join(folder, type)).find((each) => existsSync(each));
+  const file = binDirs.map((directory) => join(directory, type)).find((each) => existsSync(each));
   if (file && basename(type) === type) return file;
   throw new LxpodError('unavailable', `the CNI plugin ${type} is not in ${binDirs.join(' or ')}`, {
     hint: 'The standard ones come with: apt install containernetworking-plugins',

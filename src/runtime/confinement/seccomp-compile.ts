@@ -51,7 +51,7 @@ const [LOAD, AND, JUMP, EQUAL, GREATER, AT_LEAST, RETURN] = [0x20, 0x54, 0x05, 0
 const [NUMBER_OFFSET, ARCH_OFFSET, ARGUMENTS_OFFSET] = [0, 4, 16];
 /** x32 calls have this bit, and would get round every rule about x86-64's numbers. */
 const FIRST_X32_CALL = 0x4000_0000;
-const MOST_INSTRUCTIONS = 4096;
+const MAX_INSTRUCTIONS = 4096;
 
 /** For an argument of 32 bits. The kernel ignores the upper half of its register, so a filter must too. */
 export function intEquals(index: number, value: bigint): Condition {
@@ -66,10 +66,10 @@ export function compile(policy: Policy): number[] {
     program.push([EQUAL, 1, 0, AUDIT_ARCH[architecture]], [JUMP, 0, 0, body.length], ...body);
   }
   program.push(returning(ACTION.killProcess));
-  if (program.length > MOST_INSTRUCTIONS) {
+  if (program.length > MAX_INSTRUCTIONS) {
     throw new LxpodError(
       'invalid',
-      `it needs ${program.length} instructions, and the kernel takes ${MOST_INSTRUCTIONS}`,
+      `it needs ${program.length} instructions, and the kernel takes ${MAX_INSTRUCTIONS}`,
     );
   }
   return program.flat();

@@ -39,7 +39,7 @@ const MULTIPLEXERS = Object.entries({
 }).map(([name, calls]) => ({ name, calls: calls.split(/\s+/) }));
 const PROFILE_FIELDS = 'defaultAction defaultErrnoRet defaultErrno architectures archMap flags syscalls comment';
 const RULE_FIELDS = 'name names action errnoRet errno args includes excludes comment';
-const MOST_CONDITIONS = 12;
+const MAX_CONDITIONS = 12;
 
 export function parseProfile(
   text: string,
@@ -117,7 +117,7 @@ function rulesOf(rule: Fields, where: string): Rule[] {
   const conditions = listOf(rule.args, `${where}.args`).map((value, index) =>
     conditionOf(value, `${where}.args[${index}]`),
   );
-  if (conditions.length > MOST_CONDITIONS) throw wrong(`${where}.args has more than ${MOST_CONDITIONS} conditions`);
+  if (conditions.length > MAX_CONDITIONS) throw wrong(`${where}.args has more than ${MAX_CONDITIONS} conditions`);
   // Two conditions on one argument mean either of them.
   const alternatives = new Set(conditions.map((each) => each.index)).size < conditions.length;
   return alternatives

@@ -8,7 +8,7 @@ import { step, type Step, when } from '../shim/steps.ts';
 import type { Places } from './places.ts';
 
 /** The kernel reads one page of mount options. */
-const LONGEST_OPTIONS = 4095;
+const MAX_OPTIONS = 4095;
 /** liblxc mounts on these. As folders of the top layer, they hide whatever the image has there, such as a link. */
 const MOUNT_POINTS = ['dev', 'proc', 'sys'];
 
@@ -43,7 +43,7 @@ export function layerSteps(container: ContainerRecord, places: Places): Step[] {
   });
   if (!container.layers) return steps;
 
-  steps.push(step.folder(places.work), ...MOUNT_POINTS.map((name) => step.folder(join(places.upper, name))));
+  steps.push(step.directory(places.work), ...MOUNT_POINTS.map((name) => step.directory(join(places.upper, name))));
   let { layers } = container;
   if (container.idMap && layers[0]) {
     const mapped = join(places.staging, 'layers');
@@ -62,11 +62,11 @@ function overlaySteps(target: string, layers: readonly string[], places: Places,
   if (names.length < (writable ? 1 : 2)) names.push(empty);
   if (names.length < 2 && !writable) throw new LxpodError('invalid', 'an image with no layers cannot be a volume');
   const options = `lowerdir=${names.join(':')}${writable},index=off`;
-  if (options.length > LONGEST_OPTIONS)
+  if (options.length > MAX_OPTIONS)
     throw new LxpodError('unsupported', `the image has too many layers (${layers.length})`);
   return [
-    ...when(names.includes(empty), step.folder(empty)),
-    step.folder(target),
+    ...when(names.includes(empty), step.directory(empty)),
+    step.directory(target),
     step.chdir(dirname(layers[0] ?? empty)),
     step.overlay(target, options),
     step.chdir('/'),

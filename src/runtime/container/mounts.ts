@@ -9,7 +9,7 @@ import { defaultMaskedPaths, READ_ONLY_PATHS } from '../confinement/kernel-paths
 import { onHost, ROOT } from '../id-map.ts';
 import { LAUNCHER_PATH } from '../instance/lxc-config.ts';
 import type { ContainerRecord } from '../records.ts';
-import { isAtRoot, OWN_FOLDER } from '../root/volume.ts';
+import { isAtRoot, OWN_DIRECTORY } from '../root/volume.ts';
 import type { SandboxFile } from '../sandbox/files.ts';
 import { hasUserNamespace } from '../sandbox/network-owner.ts';
 import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
@@ -39,11 +39,11 @@ interface Placed {
 
 /** Before the visit: device nodes get a file system of their own, as the container's may open none. */
 export function deviceStagingSteps({ container, places, givenDevices }: Furnishing): Step[] {
-  const folder = join(places.staging, 'devices');
+  const directory = join(places.staging, 'devices');
   const nodes = givenDevices.map((node, index) => {
-    return step.device({ ...node, ...onHost(container.idMap, node), path: join(folder, String(index)) });
+    return step.device({ ...node, ...onHost(container.idMap, node), path: join(directory, String(index)) });
   });
-  return when(nodes.length > 0, step.mount('tmpfs', folder, { dev: true }), ...nodes);
+  return when(nodes.length > 0, step.mount('tmpfs', directory, { dev: true }), ...nodes);
 }
 
 /** During the visit. */
@@ -69,8 +69,8 @@ export function mountSteps(furnishing: Furnishing): Step[] {
     step.tryUnmount([LAUNCHER_PATH, ...unwantedEngineMounts(container)]),
     ...hostDevices.map((node) => step.device(node, { optional: true })),
     ...ordered.map((each) => each.step),
-    step.folder(container.command.workingDir),
-    ...when(mounts.some(isAtRoot), step.mask([`/${OWN_FOLDER}`])),
+    step.directory(container.command.workingDir),
+    ...when(mounts.some(isAtRoot), step.mask([`/${OWN_DIRECTORY}`])),
     // ifupdown would ask for an address by DHCP, and drop the Pod's.
     ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
     ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),

@@ -21,18 +21,18 @@ export interface Places {
 }
 
 export function placesOf(context: Pick<Context, 'containers' | 'paths'>, id: string): Places {
-  const folder = context.containers.folderOf(id);
+  const directory = context.containers.directoryOf(id);
   const shared = join(context.paths.run, 'containers', id.slice(0, 16));
   return {
-    upper: join(folder, 'upper'),
-    work: join(folder, 'work'),
-    staging: join(folder, 'staging'),
-    oomCopy: join(folder, 'oom'),
+    upper: join(directory, 'upper'),
+    work: join(directory, 'work'),
+    staging: join(directory, 'staging'),
+    oomCopy: join(directory, 'oom'),
     shared,
     relaySocket: join(shared, 'relay'),
     lxcConfig: join(shared, 'lxc.conf'),
     lxcLog: join(shared, 'lxc.log'),
     systemRoot: join(shared, 'root'),
-    ociRoot: join(folder, 'staging/root'),
+    ociRoot: join(directory, 'staging/root'),
   };
 }

@@ -7,14 +7,14 @@ import { waitUntil } from '../../base/host/wait-until.ts';
 export type RelayRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;
 
 const ACCEPTED = 'done\n';
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 /**
  * Makes a request of a container's relay, and returns the connection, which then carries the stream. It throws
  * `wrong-state` only if the relay has ended.
  */
 export async function askRelay(path: string, request: RelayRequest): Promise<Socket> {
-  const socket = await waitUntil(() => tryAsking(path, request), PATIENCE_MS);
+  const socket = await waitUntil(() => tryAsking(path, request), TIMEOUT_MS);
   if (!socket) throw new LxpodError('timeout', "the container's relay does not answer");
   return socket;
 }

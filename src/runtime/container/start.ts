@@ -2,7 +2,7 @@ import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import { makeOpenFolder } from '../../base/host/folders.ts';
+import { makeOpenDirectory } from '../../base/host/folders.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import { together } from '../../base/host/together.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
@@ -61,7 +61,7 @@ export async function abandonStart(
   const { staging, shared, relaySocket } = placesOf(context, id);
   // Only after the kill is it certain that the gate never opened.
   const interrupted = why.interrupted && !existsSync(relaySocket);
-  for (const folder of [staging, shared]) await removeTree(folder).catch(context.onWarning);
+  for (const directory of [staging, shared]) await removeTree(directory).catch(context.onWarning);
   context.containers.note(id, { startedAt: undefined });
   const exit = { code: START_ERROR_CODE, message: why.message, interrupted, finishedAt: Date.now() };
   await recordExit(context, id, { ...exit, reason: 'StartError' });
@@ -117,8 +117,8 @@ async function prepareHost(
 ): Promise<void> {
   const places = placesOf(context, container.id);
   const { uid, gid } = onHost(container.idMap, ROOT);
-  await makeOpenFolder(context.paths.run);
-  await makeOpenFolder(dirname(places.shared));
+  await makeOpenDirectory(context.paths.run);
+  await makeOpenDirectory(dirname(places.shared));
   mkdirSync(places.shared, { mode: 0o700 });
   if (!container.layers) await chown(places.shared, uid, gid);
   if (container.layers) makeWritableLayer(container, places);

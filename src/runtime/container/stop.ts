@@ -6,10 +6,10 @@ import { step } from '../shim/steps.ts';
 import { haltSignalOf, signalNumber } from './signals.ts';
 
 /** A timer can't wait for longer. */
-const LONGEST_WAIT_MS = 2 ** 31 - 1;
+const MAX_WAIT_MS = 2 ** 31 - 1;
 const INIT_POLL_MS = 100;
 /** An init that listens for neither halt signal by now never will. BusyBox's takes SIGUSR2. */
-const INIT_PATIENCE_MS = 5000;
+const INIT_TIMEOUT_MS = 5000;
 
 export async function stopContainer(context: Context, id: string, graceSeconds: number): Promise<void> {
   // Only the look takes a turn, behind a start that is under way. The wait doesn't, so a later call can cut it short.
@@ -24,7 +24,7 @@ export async function endContainer(context: Context, container: ContainerRecord,
   if (graceSeconds > 0) {
     const over = new AbortController();
     const { signal } = over;
-    const grace = sleep(Math.min(graceSeconds * 1000, LONGEST_WAIT_MS), undefined, { signal });
+    const grace = sleep(Math.min(graceSeconds * 1000, MAX_WAIT_MS), undefined, { signal });
     const asked = askToStop(context, container, signal).then(() => exit);
     await Promise.race([exit, grace, asked]).finally(() => over.abort());
   }
@@ -47,7 +47,7 @@ async function askToStop(
 }
 
 async function haltSignalOnceHeeded(init: ProcessId, over: AbortSignal): Promise<number> {
-  for (let waited = 0; waited < INIT_PATIENCE_MS; waited += INIT_POLL_MS) {
+  for (let waited = 0; waited < INIT_TIMEOUT_MS; waited += INIT_POLL_MS) {
     const signal = haltSignalOf(init.pid);
     if (signal) return signal;
     await sleep(INIT_POLL_MS, undefined, { signal: over });

@@ -9,8 +9,8 @@ export interface EngineAddress {
 }
 
 const SEARCH = {
-  incus: { prefix: 'INCUS', folders: ['/run/incus', '/var/lib/incus'] },
-  lxd: { prefix: 'LXD', folders: ['/var/snap/lxd/common/lxd', '/var/lib/lxd'] },
+  incus: { prefix: 'INCUS', directories: ['/run/incus', '/var/lib/incus'] },
+  lxd: { prefix: 'LXD', directories: ['/var/snap/lxd/common/lxd', '/var/lib/lxd'] },
 } as const;
 
 /**
@@ -21,13 +21,13 @@ export function engineAddresses(kinds: readonly EngineKind[], env: NodeJS.Proces
   const named: EngineAddress[] = [];
   const usual: EngineAddress[] = [];
   for (const kind of kinds) {
-    const { prefix, folders } = SEARCH[kind];
-    const folder = env[`${prefix}_DIR`];
-    const socket = env[`${prefix}_SOCKET`] || (folder && `${folder}/unix.socket`);
+    const { prefix, directories } = SEARCH[kind];
+    const directory = env[`${prefix}_DIR`];
+    const socket = env[`${prefix}_SOCKET`] || (directory && `${directory}/unix.socket`);
     if (socket) named.push({ kind, socket });
     else {
-      const sockets = folders.map((each) => `${each}/unix.socket`);
-      usual.push({ kind, socket: sockets.find((each) => existsSync(each)) ?? `${folders[1]}/unix.socket` });
+      const sockets = directories.map((each) => `${each}/unix.socket`);
+      usual.push({ kind, socket: sockets.find((each) => existsSync(each)) ?? `${directories[1]}/unix.socket` });
     }
   }
   return named.length > 0 ? named : usual;

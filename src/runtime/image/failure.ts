@@ -4,7 +4,7 @@ export interface Attempt {
   /** Such as `pull busybox`. */
   readonly action: string;
   /** The store's folder. */
-  readonly folder: string;
+  readonly directory: string;
   readonly signal: AbortSignal | undefined;
 }
 
@@ -12,7 +12,7 @@ export interface Attempt {
 const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
 
 /** Runs `work`, and turns its failure into one message that names what was tried. */
-export async function attempt<T>({ action, folder, signal }: Attempt, work: () => Promise<T>): Promise<T> {
+export async function attempt<T>({ action, directory, signal }: Attempt, work: () => Promise<T>): Promise<T> {
   try {
     signal?.throwIfAborted();
     return await work();
@@ -24,7 +24,7 @@ export async function attempt<T>({ action, folder, signal }: Attempt, work: () =
     const message = messageOf(cause);
     if (FULL_DISK.test(message) && !/^(LXD|Incus): /.test(message)) {
       const hint = 'Free some space; `lxpod image remove` deletes images.';
-      throw new LxpodError('failed', `cannot ${action}: no space left on the disk that holds ${folder}`, {
+      throw new LxpodError('failed', `cannot ${action}: no space left on the disk that holds ${directory}`, {
         hint,
         cause,
       });

@@ -44,7 +44,7 @@ class Library implements ImageLibrary {
   }
 
   #pullFirstFound(text: string, options: PullOptions): Promise<Image> {
-    return attempt({ action: `pull ${text}`, folder: this.#store.folder, signal: options.signal }, async () => {
+    return attempt({ action: `pull ${text}`, directory: this.#store.directory, signal: options.signal }, async () => {
       // An ID can mean only what is here already.
       const present = idPrefix(text) && (await this.find(text));
       if (present) return present;
@@ -62,7 +62,7 @@ class Library implements ImageLibrary {
   }
 
   import(file: string, options: ImportOptions = {}): Promise<Image[]> {
-    return attempt({ action: `import ${file}`, folder: this.#store.folder, signal: options.signal }, async () => {
+    return attempt({ action: `import ${file}`, directory: this.#store.directory, signal: options.signal }, async () => {
       const { importArchive } = await import('./oci/archive-import.ts');
       return Promise.all((await importArchive(this.#store, file, options)).map((id) => this.#get(id)));
     });
@@ -139,7 +139,7 @@ class Library implements ImageLibrary {
 
   async isLeased(image: Image): Promise<boolean> {
     if (image.kind === 'system') return false;
-    return (await this.#store.leasedLayers()).some((name) => this.#store.layerFolder(name) === image.layers.at(-1));
+    return (await this.#store.leasedLayers()).some((name) => this.#store.layerDirectory(name) === image.layers.at(-1));
   }
 
   async usage(): Promise<DiskUsage> {
@@ -147,7 +147,7 @@ class Library implements ImageLibrary {
     // Kubelet looks at the folder's file system, so it must be there before the first pull.
     if (layers.size === 0) await this.#store.create();
     const total = (key: 'bytes' | 'inodes'): number => [...layers.values()].reduce((sum, each) => sum + each[key], 0);
-    return { folder: this.#store.folder, bytes: total('bytes'), inodes: total('inodes') };
+    return { directory: this.#store.directory, bytes: total('bytes'), inodes: total('inodes') };
   }
 
   async #pull(name: ImageName, options: PullOptions): Promise<string> {
@@ -182,7 +182,7 @@ class Library implements ImageLibrary {
     }
     // kubelet refuses an image of size 0.
     const bytes = record.layers.reduce((sum, layer) => sum + layer.bytes, 0) || 1;
-    const layers = record.layers.map(({ name }) => this.#store.layerFolder(name));
+    const layers = record.layers.map(({ name }) => this.#store.layerDirectory(name));
     return { kind: 'oci', id, tags, digests, bytes, layers, ...record.process };
   }
 }

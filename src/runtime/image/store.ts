@@ -15,7 +15,7 @@ const LEASE = '.json';
 
 /** A private folder on the store's file system, which a later sweep removes if its process dies. */
 export interface Workspace {
-  readonly folder: string;
+  readonly directory: string;
   /** Holds the lease on the layers that the work builds on. */
   readonly holder: string;
 }
@@ -32,14 +32,14 @@ export interface Workspace {
  *     trash/NAME     what is being deleted
  */
 export class Store {
-  readonly folder: string;
+  readonly directory: string;
   /** On tmpfs, so that a full disk doesn't keep anyone from freeing it. */
   readonly run: string;
   readonly #state: string;
 
   constructor(paths: Paths) {
     this.#state = paths.state;
-    this.folder = join(paths.state, 'images');
+    this.directory = join(paths.state, 'images');
     this.run = join(paths.run, 'images');
   }
 
@@ -47,17 +47,17 @@ export class Store {
   async create(): Promise<void> {
     await mkdir(this.#state, { recursive: true, mode: 0o755 });
     for (const part of ['layers', 'leases', 'work', 'trash']) {
-      await mkdir(join(this.folder, part), { recursive: true, mode: 0o700 });
+      await mkdir(join(this.directory, part), { recursive: true, mode: 0o700 });
     }
   }
 
-  layerFolder(name: string): string {
-    return join(this.folder, 'layers', name);
+  layerDirectory(name: string): string {
+    return join(this.directory, 'layers', name);
   }
 
   async read(): Promise<Catalog> {
     const read = (name: string): Promise<{ images: Catalog } | undefined> =>
-      readRecord(join(this.folder, name), FORMAT);
+      readRecord(join(this.directory, name), FORMAT);
     const record = (await read(CATALOG).catch(explain)) ?? (await read(CATALOG_COPY).catch(ignoring('invalid')));
     return record?.images ?? [];
   }
@@ -70,8 +70,10 @@ export class Store {
   }
 
   /** Without the store's lock, the holder must then check that the catalog still names these layers. */
-  hold(holder: string, folders: readonly string[]): Promise<void> {
-    return writeRecord(this.#leaseFile(holder), FORMAT, { layers: folders.map((folder) => basename(folder)) });
+  hold(holder: string, directories: readonly string[]): Promise<void> {
+    return writeRecord(this.#leaseFile(holder), FORMAT, {
+      layers: directories.map((directory) => basename(directory)),
+    });
   }
 
   /** Returns whether layers may now be unused. */
@@ -85,7 +87,7 @@ export class Store {
   }
 
   async holders(): Promise<string[]> {
-    const files = (await readdir(join(this.folder, 'leases')).catch(ignoring('ENOENT'))) ?? [];
+    const files = (await readdir(join(this.directory, 'leases')).catch(ignoring('ENOENT'))) ?? [];
     return files.filter((name) => name.endsWith(LEASE)).map((name) => decodeURIComponent(basename(name, LEASE)));
   }
 
@@ -96,12 +98,12 @@ export class Store {
 
   async withWorkspace<T>(work: (workspace: Workspace) => Promise<T>): Promise<T> {
     const name = randomBytes(6).toString('hex');
-    const folder = join(this.folder, 'work', name);
+    const directory = join(this.directory, 'work', name);
     // What a killed pull left may be what fills the disk.
     await this.sweep();
-    const lock = await this.change(() => tryLock(join(folder, 'lock')).catch(explain));
+    const lock = await this.change(() => tryLock(join(directory, 'lock')).catch(explain));
     try {
-      return await work({ folder, holder: `work-${name}` });
+      return await work({ directory, holder: `work-${name}` });
     } finally {
       await lock?.release();
       await this.sweep();
@@ -111,13 +113,13 @@ export class Store {
   /** Deletes the workspaces that no process has, and the layers that no image and no lease names. */
   async sweep(): Promise<void> {
     const list = (part: string): Promise<string[]> =>
-      listMatching(join(this.folder, part), part === 'layers' ? LAYER_NAME : SHORT_ID);
+      listMatching(join(this.directory, part), part === 'layers' ? LAYER_NAME : SHORT_ID);
     const discard = (part: string, name: string): Promise<void> =>
-      rename(join(this.folder, part, name), join(this.folder, 'trash', randomBytes(6).toString('hex')));
+      rename(join(this.directory, part, name), join(this.directory, 'trash', randomBytes(6).toString('hex')));
 
     await this.change(async (catalog) => {
       for (const name of await list('work')) {
-        const lock = await tryLock(join(this.folder, 'work', name, 'lock'));
+        const lock = await tryLock(join(this.directory, 'work', name, 'lock'));
         if (!lock) continue;
         await lock.release();
         await rm(this.#leaseFile(`work-${name}`), { force: true });
@@ -126,25 +128,25 @@ export class Store {
       const used = new Set([...layerNames(catalog), ...(await this.leasedLayers())]);
       for (const name of await list('layers')) if (!used.has(name)) await discard('layers', name);
     });
-    const trash = (await list('trash')).map((name) => join(this.folder, 'trash', name));
+    const trash = (await list('trash')).map((name) => join(this.directory, 'trash', name));
     if (trash.length === 0) return;
     // rm(1), unlike fs.rm, copes with any depth, and with names that aren't UTF-8.
     await withLock(join(this.run, 'trash.lock'), {}, () => runProgram('rm', ['-rf', '--one-file-system', ...trash]));
   }
 
   async #save(images: Catalog): Promise<void> {
-    const reserve = join(this.folder, 'reserve');
+    const reserve = join(this.directory, 'reserve');
     await rm(reserve, { force: true });
-    await writeRecord(join(this.folder, CATALOG), FORMAT, { images }, { durable: true });
+    await writeRecord(join(this.directory, CATALOG), FORMAT, { images }, { durable: true });
     // An outdated copy would name layers that are gone, so on a full disk there is none.
-    await removeWithDrafts(join(this.folder, CATALOG_COPY));
-    await writeRecord(join(this.folder, CATALOG_COPY), FORMAT, { images }).catch(ignoring('ENOSPC', 'EDQUOT'));
+    await removeWithDrafts(join(this.directory, CATALOG_COPY));
+    await writeRecord(join(this.directory, CATALOG_COPY), FORMAT, { images }).catch(ignoring('ENOSPC', 'EDQUOT'));
     // Random, so that a file system that compresses keeps the room too.
     await writeFile(reserve, randomBytes(JSON.stringify(images).length + 4096)).catch(ignoring('ENOSPC', 'EDQUOT'));
   }
 
   #leaseFile(holder: string): string {
-    return join(this.folder, 'leases', `${encodeURIComponent(holder)}${LEASE}`);
+    return join(this.directory, 'leases', `${encodeURIComponent(holder)}${LEASE}`);
   }
 }
 

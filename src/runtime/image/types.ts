@@ -54,7 +54,7 @@ export interface PullOptions {
 
 export interface DiskUsage {
   /** A folder on the file system that is measured. */
-  readonly folder: string;
+  readonly directory: string;
   readonly bytes: number;
   readonly inodes: number;
 }

@@ -29,14 +29,22 @@ export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> 
 }
 
 /** The same bytes each time, so that the fingerprint finds the image again. */
-async function pack(folder: string): Promise<Buffer> {
+async function pack(directory: string): Promise<Buffer> {
   try {
-    await mkdir(join(folder, 'rootfs'), { recursive: true });
-    await writeFile(join(folder, 'metadata.yaml'), METADATA);
+    await mkdir(join(directory, 'rootfs'), { recursive: true });
+    await writeFile(join(directory, 'metadata.yaml'), METADATA);
     const fixed = ['--format=ustar', '--mtime=@1', '--owner=0', '--group=0', '--numeric-owner', '--mode=u=rwX,go=rX'];
-    await runProgram('tar', [...fixed, '-C', folder, '-cf', join(folder, 'image.tar'), 'metadata.yaml', 'rootfs']);
-    return await readFile(join(folder, 'image.tar'));
+    await runProgram('tar', [
+      ...fixed,
+      '-C',
+      directory,
+      '-cf',
+      join(directory, 'image.tar'),
+      'metadata.yaml',
+      'rootfs',
+    ]);
+    return await readFile(join(directory, 'image.tar'));
   } finally {
-    await rm(folder, { recursive: true, force: true });
+    await rm(directory, { recursive: true, force: true });
   }
 }

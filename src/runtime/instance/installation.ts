@@ -11,10 +11,10 @@ export interface Installation {
   readonly version: string;
   readonly liblxcVersion: string;
   readonly program: string;
-  readonly folder: string;
+  readonly directory: string;
   /** Where it keeps an instance's `lxc.conf` and `lxc.log`, each in a folder with the instance's name. */
-  readonly configFolder: string;
-  readonly logFolder: string;
+  readonly configDirectory: string;
+  readonly logDirectory: string;
   /** What it must put before a path of the host: a snap has a root of its own. */
   readonly hostPrefix: string;
   /** This machine's name, if the engine is a cluster. */
@@ -33,7 +33,7 @@ export async function inspectInstallation(engine: Engine): Promise<Installation>
   const variable = (name: string): string | undefined =>
     variables.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1) || undefined;
   const own = variable(`${kind.toUpperCase()}_DIR`);
-  const logFolder = own ? `${own}/logs` : `/var/log/${kind}`;
+  const logDirectory = own ? `${own}/logs` : `/var/log/${kind}`;
   return {
     kind,
     daemon,
@@ -41,9 +41,9 @@ export async function inspectInstallation(engine: Engine): Promise<Installation>
     liblxcVersion: environment.driver_version,
     program:
       variable(`${kind.toUpperCase()}_EXEC_PATH`) ?? (await readlink(`/proc/${pid}/exe`)).replace(/ \(deleted\)$/, ''),
-    folder: own ?? `/var/lib/${kind}`,
-    configFolder: kind === 'lxd' ? logFolder : own ? `${own}/run` : '/run/incus',
-    logFolder,
+    directory: own ?? `/var/lib/${kind}`,
+    configDirectory: kind === 'lxd' ? logDirectory : own ? `${own}/run` : '/run/incus',
+    logDirectory,
     hostPrefix: variable('SNAP') ? '/var/lib/snapd/hostfs' : '',
     member: environment.server_clustered ? environment.server_name : undefined,
   };

@@ -212,14 +212,14 @@ export class Instances {
    */
   async removeStrayLogs(): Promise<void> {
     if (performance.now() - this.#lastRemoval > STRAY_WINDOW_MS) return;
-    const { logFolder } = await this.installation();
+    const { logDirectory } = await this.installation();
     const list = async (path: string): Promise<string[]> => (await readdir(path).catch(ignoring('ENOENT'))) ?? [];
     // In this order, as the engine lists an instance before it makes the folder.
-    const folders = (await list(logFolder)).filter(isInstanceName);
+    const directories = (await list(logDirectory)).filter(isInstanceName);
     const present = new Set(await this.#names());
-    for (const name of folders.filter((each) => !present.has(each))) {
-      const folder = join(logFolder, name);
-      if (String(await list(folder)) === 'lxc.log') await rm(folder, { recursive: true, force: true });
+    for (const name of directories.filter((each) => !present.has(each))) {
+      const directory = join(logDirectory, name);
+      if (String(await list(directory)) === 'lxc.log') await rm(directory, { recursive: true, force: true });
     }
   }
 
@@ -249,9 +249,9 @@ export class Instances {
   /** LXD keeps these when it deletes an instance. */
   async #removeFolders({ instance }: Owned): Promise<void> {
     this.#lastRemoval = performance.now();
-    const { configFolder, logFolder } = await this.installation();
-    for (const folder of new Set([configFolder, logFolder]))
-      await rm(join(folder, instance), { recursive: true, force: true, maxRetries: 5 });
+    const { configDirectory, logDirectory } = await this.installation();
+    for (const directory of new Set([configDirectory, logDirectory]))
+      await rm(join(directory, instance), { recursive: true, force: true, maxRetries: 5 });
   }
 }
 

@@ -9,7 +9,7 @@ export const LAUNCHER_PATH = '/dev/.lxpod';
 
 export interface Description {
   readonly name: string;
-  readonly engine: Pick<Installation, 'program' | 'folder' | 'hostPrefix'>;
+  readonly engine: Pick<Installation, 'program' | 'directory' | 'hostPrefix'>;
   readonly nativeProgram: string;
   readonly system: boolean;
   readonly privileged: boolean;
@@ -35,7 +35,9 @@ export interface Description {
 type Line = readonly [key: string, value: string | number];
 
 /** null, zero, full, random, urandom, tty, console, ptmx and terminals. Any node may be made, but not opened. */
-const USUAL_DEVICES = ['1:3', '1:5', '1:7', '1:8', '1:9', '5:0', '5:1', '5:2', '136:*'].map((each) => `c ${each} rwm`);
+const DEFAULT_DEVICES = ['1:3', '1:5', '1:7', '1:8', '1:9', '5:0', '5:1', '5:2', '136:*'].map(
+  (each) => `c ${each} rwm`,
+);
 const ANY_NODE = ['b *:* m', 'c *:* m'];
 /** /dev/fuse and /dev/net/tun, which the engines allow and Kubernetes doesn't. */
 const ENGINE_ONLY_DEVICES = ['c 10:229 rwm', 'c 10:200 rwm'];
@@ -121,7 +123,7 @@ function systemRootLines({ name, engine, nativeProgram, root, rootOnVolume, priv
   // The engine mounts the instance's volume during the start, so this takes a hook.
   const hook = (...steps: ReturnType<typeof step.root>[]): string =>
     [engine.hostPrefix + nativeProgram, 'hook', ...wordsOf(steps)].map(word).join(' ');
-  const own = `${engine.folder}/containers/${name}/rootfs`;
+  const own = `${engine.directory}/containers/${name}/rootfs`;
   return [
     ['lxc.hook.pre-start', hook(step.userNamespace(joins.user), step.bindRoot(own, path))],
     ['lxc.hook.start-host', hook(step.unmount(path))],
@@ -137,7 +139,7 @@ function deviceLines({ system, privileged, engineDevices, cgroupVersion, deviceR
   const wrong = deviceRules.find((rule) => !/^[bc] \d+:\d+ [rwm]{1,3}$/.test(rule));
   if (wrong) throw new LxpodError('invalid', `${JSON.stringify(wrong)} is not a device rule`);
   const denied = engineDevices ? ENGINE_ONLY_DEVICES : ['a'];
-  const allowed = [...(engineDevices ? [] : [...ANY_NODE, ...USUAL_DEVICES]), ...deviceRules];
+  const allowed = [...(engineDevices ? [] : [...ANY_NODE, ...DEFAULT_DEVICES]), ...deviceRules];
   return [...denied.map((rule): Line => [`${key}.deny`, rule]), ...allowed.map((rule): Line => [`${key}.allow`, rule])];
 }
 
@@ -155,7 +157,7 @@ function stopHooks({ name, engine, engineDevices, oomCounter }: Description): Li
     // keeps liblxc from starting it again.
     [
       'lxc.hook.post-stop',
-      `/usr/bin/env LXC_TARGET=stop ${[engine.program, 'callhook', engine.folder, 'default', name].map(word).join(' ')} stop`,
+      `/usr/bin/env LXC_TARGET=stop ${[engine.program, 'callhook', engine.directory, 'default', name].map(word).join(' ')} stop`,
     ],
     ['lxc.hook.post-stop', '/usr/bin/test $LXC_TARGET != reboot'],
   ];

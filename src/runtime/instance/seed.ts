@@ -20,9 +20,9 @@ export interface Seed extends Run {
   readonly instance: string;
 }
 
-const folderOf = (paths: Paths): string => join(paths.state, 'seeds');
+const directoryOf = (paths: Paths): string => join(paths.state, 'seeds');
 const fileOf = (paths: Paths, { uid, container, attempt }: Run): string =>
-  join(folderOf(paths), encodeURIComponent(`${uid}.${container}.${attempt}.json`));
+  join(directoryOf(paths), encodeURIComponent(`${uid}.${container}.${attempt}.json`));
 const read = (file: string): Promise<Seed | undefined> =>
   readRecord<Seed>(file, FORMAT).catch(ignoring('invalid', 'ENAMETOOLONG'));
 
@@ -31,13 +31,13 @@ export function findSeed(paths: Paths, run: Run): Promise<Seed | undefined> {
 }
 
 export async function listSeeds(paths: Paths): Promise<Seed[]> {
-  const names = (await readdir(folderOf(paths)).catch(ignoring('ENOENT'))) ?? [];
-  const reads = names.filter((name) => name.endsWith('.json')).map((name) => read(join(folderOf(paths), name)));
+  const names = (await readdir(directoryOf(paths)).catch(ignoring('ENOENT'))) ?? [];
+  const reads = names.filter((name) => name.endsWith('.json')).map((name) => read(join(directoryOf(paths), name)));
   return (await Promise.all(reads)).filter((seed) => seed !== undefined);
 }
 
 export async function saveSeed(paths: Paths, seed: Seed): Promise<void> {
-  await mkdir(folderOf(paths), { recursive: true, mode: 0o700 });
+  await mkdir(directoryOf(paths), { recursive: true, mode: 0o700 });
   await writeRecord(fileOf(paths, seed), FORMAT, seed, { durable: true });
 }
 

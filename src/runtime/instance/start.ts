@@ -112,7 +112,7 @@ async function startDirectly(context: Context, { container, engine, made }: Star
   const { lxcConfig, lxcLog } = placesOf(context, container.id);
   const config = standaloneLxc(raw);
   writeFileSync(lxcConfig, config);
-  const args = ['--daemon', '--name', name, '--lxcpath', join(engine.folder, 'containers'), '--rcfile', lxcConfig];
+  const args = ['--daemon', '--name', name, '--lxcpath', join(engine.directory, 'containers'), '--rcfile', lxcConfig];
   // liblxc 6 heeds no log settings in the file.
   args.push('--logpriority=INFO', `--logfile=${lxcLog}`);
   // The monitor keeps this environment for the container's life, and its hooks see it.
@@ -120,9 +120,9 @@ async function startDirectly(context: Context, { container, engine, made }: Star
   const started = start.then((result) => outputOf('lxc-start', result));
   const told = made.then(() => {
     // The engine's own exec and file commands read it there.
-    for (const folder of [engine.configFolder, engine.logFolder])
-      mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
-    writeFileSync(join(engine.configFolder, name, 'lxc.conf'), config, { mode: 0o640 });
+    for (const directory of [engine.configDirectory, engine.logDirectory])
+      mkdirSync(join(directory, name), { recursive: true, mode: 0o700 });
+    writeFileSync(join(engine.configDirectory, name, 'lxc.conf'), config, { mode: 0o640 });
   });
   await together(explained(started, name, lxcLog), told);
   return findProcesses(context, container);
@@ -131,7 +131,7 @@ async function startDirectly(context: Context, { container, engine, made }: Star
 async function startThroughEngine(context: Context, { container, engine, made }: Start): Promise<Processes> {
   const { instance } = container;
   await made;
-  await explained(context.instances.start(container), instance, join(engine.logFolder, instance, 'lxc.log'));
+  await explained(context.instances.start(container), instance, join(engine.logDirectory, instance, 'lxc.log'));
   return findProcesses(context, container);
 }
 

@@ -17,7 +17,7 @@ interface ImageCopy {
   readonly image: SystemImage;
   /** What the templates may read. */
   readonly settings: Settings;
-  readonly folder: string;
+  readonly directory: string;
 }
 
 /** Fills the container's volume at `/`, if it has an empty one. Returns the ID that cloud-init knows the volume by. */
@@ -34,8 +34,12 @@ export async function prepareRootVolume(
     mount,
     staging: join(placesOf(context, id).staging, 'volume'),
     origin: { image: config.imageName ?? config.image, imageId: image.id },
-    copyImage: async (folder) =>
-      copyImage(context, container, { image, folder, settings: await templateSettings(context, sandbox, container) }),
+    copyImage: async (directory) =>
+      copyImage(context, container, {
+        image,
+        directory,
+        settings: await templateSettings(context, sandbox, container),
+      }),
   });
 }
 
@@ -60,7 +64,7 @@ async function copyImage(context: Context, container: ContainerRecord, copy: Ima
     await instances.create(container.id, instance, { unpacks: true });
     await instances.start(container);
     const { pid } = await instances.state(container);
-    await runProgram('cp', ['--archive', '--one-file-system', `/proc/${pid}/root/.`, copy.folder]);
+    await runProgram('cp', ['--archive', '--one-file-system', `/proc/${pid}/root/.`, copy.directory]);
   } finally {
     await instances.remove(container);
   }

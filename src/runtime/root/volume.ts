@@ -19,11 +19,11 @@ import type { RootOrigin } from '../types.ts';
 
 export type RootMount = Mount & { readonly source: string };
 
-export const OWN_FOLDER = '.lxpod';
+export const OWN_DIRECTORY = '.lxpod';
 const [LOCK, RECORD, DRAFT, COMPLETE] = ['lock', 'root.json', 'draft-', 'complete'];
 const FORMAT = 1;
 /** A volume with only these counts as empty. */
-const NO_CONTENT = [OWN_FOLDER, 'lost+found'];
+const NO_CONTENT = [OWN_DIRECTORY, 'lost+found'];
 /** Where cloud-init notes the ID of the machine that it has set up. */
 const CLOUD_INIT_ID = 'var/lib/cloud/data/instance-id';
 
@@ -47,7 +47,7 @@ export async function readVolumeOrigin(context: Context, mount: RootMount): Prom
   const found = await stat(mount.source).catch(ignoring('ENOENT'));
   if (!found) return undefined;
   if (!found.isDirectory()) throw refusal(`${mount.source} is not a folder`);
-  const path = pathIn(mount, OWN_FOLDER, RECORD);
+  const path = pathIn(mount, OWN_DIRECTORY, RECORD);
   const [value] = await context.spawner.runSteps([step.root(mount.source), step.read(path)]);
   return decodeOrigin(textOfFile(value), join(mount.source, path));
 }
@@ -56,7 +56,7 @@ export async function readVolumeOrigin(context: Context, mount: RootMount): Prom
 export async function lockVolume(native: NativeProcess, mount: RootMount): Promise<void> {
   const [lock] = await native.run([
     step.root(mount.source),
-    step.lock(pathIn(mount, OWN_FOLDER, LOCK)),
+    step.lock(pathIn(mount, OWN_DIRECTORY, LOCK)),
     step.root('/'),
   ]);
   if (lock !== 'taken') throw rootInUse();
@@ -73,7 +73,7 @@ export interface Preparation {
   readonly staging: string;
   readonly origin: RootOrigin;
   /** Copies the image's files into an empty folder. */
-  readonly copyImage: (folder: string) => Promise<void>;
+  readonly copyImage: (directory: string) => Promise<void>;
 }
 
 /** Fills the volume if it is empty. Returns the ID that cloud-init knows it by, if cloud-init has run. */
@@ -102,7 +102,7 @@ async function refuseOtherData(top: string): Promise<void> {
   if (own.dev === host.dev && own.ino === host.ino) throw refusal("it is the host's own root");
   const names = await contentOf(top);
   const isSystem = names.includes('etc') && (names.includes('usr') || names.includes('bin'));
-  if (names.length === 0 || isSystem || (await entriesOf(join(top, OWN_FOLDER))).includes(COMPLETE)) return;
+  if (names.length === 0 || isSystem || (await entriesOf(join(top, OWN_DIRECTORY))).includes(COMPLETE)) return;
   throw refusal(`it is neither empty nor a system's root, as it has ${JSON.stringify(names[0])} but no /etc and /usr`);
 }
 
@@ -111,7 +111,7 @@ async function fill(
   { staging: top, origin, copyImage }: Preparation,
   { isKnown }: { isKnown: boolean },
 ): Promise<void> {
-  const own = join(top, OWN_FOLDER);
+  const own = join(top, OWN_DIRECTORY);
   const complete = join(own, COMPLETE);
   const leftovers = await entriesOf(own);
   for (const name of leftovers.filter((each) => each.startsWith(DRAFT)))
@@ -169,12 +169,12 @@ function pathIn({ subPath = '' }: RootMount, ...names: string[]): string {
   return posix.join('/', subPath, ...names);
 }
 
-async function entriesOf(folder: string): Promise<string[]> {
-  return (await readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+async function entriesOf(directory: string): Promise<string[]> {
+  return (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
 }
 
-async function contentOf(folder: string): Promise<string[]> {
-  return (await entriesOf(folder)).filter((name) => !NO_CONTENT.includes(name));
+async function contentOf(directory: string): Promise<string[]> {
+  return (await entriesOf(directory)).filter((name) => !NO_CONTENT.includes(name));
 }
 
 function refusal(reason: string): LxpodError {

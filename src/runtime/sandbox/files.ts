@@ -12,7 +12,7 @@ import { step, type Step, when } from '../shim/steps.ts';
 export type SandboxFile = 'shm' | 'hostname' | 'hosts' | 'resolv.conf' | 'pod.network';
 
 export function sandboxFile(context: Context, sandboxId: string, name: SandboxFile): string {
-  return join(context.sandboxes.folderOf(sandboxId), name);
+  return join(context.sandboxes.directoryOf(sandboxId), name);
 }
 
 export function hostnameOf(config: SandboxConfig): string {

@@ -3,12 +3,12 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { makeOpenFolder } from '../../base/host/folders.ts';
+import { makeOpenDirectory } from '../../base/host/folders.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { writeAtomically } from '../../base/state/record.ts';
-import { DIST_FOLDER } from '../../base/version.ts';
+import { DIST_DIRECTORY } from '../../base/version.ts';
 
-const BUILT = join(DIST_FOLDER, `native-${process.arch}`);
+const BUILT = join(DIST_DIRECTORY, `native-${process.arch}`);
 
 /**
  * Copies the native program to a path that is named after its content, and returns that path. Running Pods and their
@@ -21,10 +21,10 @@ export async function installNativeProgram(paths: Paths): Promise<string> {
       hint: 'Install a file that was packed for this kind of machine, or build lxpod on it.',
     });
   }
-  const folder = join(paths.state, 'bin');
-  const path = join(folder, `lxpod-${createHash('sha256').update(content).digest('hex').slice(0, 16)}`);
-  await makeOpenFolder(paths.state);
-  await makeOpenFolder(folder);
+  const directory = join(paths.state, 'bin');
+  const path = join(directory, `lxpod-${createHash('sha256').update(content).digest('hex').slice(0, 16)}`);
+  await makeOpenDirectory(paths.state);
+  await makeOpenDirectory(directory);
   if (!existsSync(path)) await writeAtomically(path, content, { mode: 0o755, durable: true });
   return path;
 }

@@ -58,7 +58,7 @@ export const step = {
   read: (path: string): Step => ['read', path],
   /** Locks a file in the root, which it makes if need be, for the life of the process. Replies `taken` or `busy`. */
   lock: (path: string): Step => ['lock', path],
-  folder: (path: string): Step => ['folder', path],
+  directory: (path: string): Step => ['folder', path],
   chdir: (path: string): Step => ['chdir', path],
   /** Makes a device node in the root. An optional one gives way to a file that is there. */
   device: (node: DeviceNode, options: { optional?: boolean } = {}): Step => {

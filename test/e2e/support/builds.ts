@@ -1,7 +1,7 @@
 // Builds of lxpod outside the checkout. None touches dist/, which the tests on another host may be using.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { appendFileSync, cpSync, symlinkSync } from 'node:fs';
-import { scratchFolder } from './host.ts';
+import { scratchDirectory } from './host.ts';
 
 export const CHECKOUT = new URL('../../../', import.meta.url).pathname;
 export const RELEASE = 'ddd8af55078f7de4b7c372ce73318dc8ebbd7858';
@@ -13,22 +13,23 @@ export const HAS_RELEASE = spawnSync('git', [...GIT, 'cat-file', '-e', RELEASE])
 
 /** Returns a new folder, whose dist/ is the release's. */
 export function buildRelease() {
-  const folder = withPackages(scratchFolder());
+  const directory = withPackages(scratchDirectory());
   const input = execFileSync('git', [...GIT, 'archive', RELEASE], { maxBuffer: Infinity });
-  execFileSync('tar', ['-x', '-C', folder], { input });
-  execFileSync('node', ['scripts/build.js'], { cwd: folder });
-  return folder;
+  execFileSync('tar', ['-x', '-C', directory], { input });
+  execFileSync('node', ['scripts/build.js'], { cwd: directory });
+  return directory;
 }
 
 /** Returns a new folder with a copy of this build, whose native program has another hash, as another version's would. */
 export function copyBuild() {
-  const folder = withPackages(scratchFolder());
-  for (const name of ['dist', 'package.json']) cpSync(`${CHECKOUT}${name}`, `${folder}/${name}`, { recursive: true });
-  appendFileSync(`${folder}/dist/native-${process.arch}`, '\0');
-  return folder;
+  const directory = withPackages(scratchDirectory());
+  for (const name of ['dist', 'package.json'])
+    cpSync(`${CHECKOUT}${name}`, `${directory}/${name}`, { recursive: true });
+  appendFileSync(`${directory}/dist/native-${process.arch}`, '\0');
+  return directory;
 }
 
-function withPackages(folder) {
-  symlinkSync(`${CHECKOUT}node_modules`, `${folder}/node_modules`);
-  return folder;
+function withPackages(directory) {
+  symlinkSync(`${CHECKOUT}node_modules`, `${directory}/node_modules`);
+  return directory;
 }

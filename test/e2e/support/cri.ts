@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, statSync } from 'node:fs';
 import { criClient } from '../../support/cri-client.ts';
-import { eventually, scratchFolder } from './host.ts';
+import { eventually, scratchDirectory } from './host.ts';
 
 /** Starts `lxpod serve` or `lxe`, and returns once it listens. `cri` is a client for it, and `log` what it has said. */
 export async function startCriDaemon(command = ['lxpod', 'serve'], { socket = '/run/lxpod.sock', env } = {}) {
@@ -40,7 +40,7 @@ export const IDLE = ['sh', '-c', 'trap exit TERM; sleep 1000 & wait'];
 
 /** Runs a Pod of one container, as kubelet would. `container` and `pod` add to CRI's two configurations. */
 export async function runCriPod(cri, { image = 'busybox', pod, ...container } = {}) {
-  const logDirectory = scratchFolder();
+  const logDirectory = scratchDirectory();
   const linux = { securityContext: { namespaceOptions: { pid: 1 } } };
   const metadata = { name: 'test', namespace: 'default', uid: randomUUID() };
   const { imageRef } = await cri.pullImage({ image: { image } });

@@ -12,7 +12,7 @@ export const ENGINE = process.env.LXPOD_ENGINE ?? (existsSync('/var/lib/lxd/unix
 /** The engine's own client. */
 export const CLIENT = ENGINE === 'lxd' ? 'lxc' : 'incus';
 /** False where test/host/install had no micromamba. */
-export const HAS_KUBERNETES = process.env.PATH.split(':').some((folder) => existsSync(`${folder}/kubelet`));
+export const HAS_KUBERNETES = process.env.PATH.split(':').some((directory) => existsSync(`${directory}/kubelet`));
 
 /** Runs a program, and returns its output. It throws if the program fails or hangs: no test's own limit can end this. */
 export function run(file, ...args) {
@@ -35,7 +35,7 @@ export async function runWithInput(file, args, input) {
 }
 
 /** A new folder on a real file system, which goes with the host. */
-export function scratchFolder() {
+export function scratchDirectory() {
   return mkdtempSync(`${process.env.LAB}/test-`);
 }
 

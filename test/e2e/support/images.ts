@@ -2,11 +2,11 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { onTestFinished } from 'vitest';
 import { openImages } from '../../../src/runtime/image/open.ts';
 import { startRegistry } from '../../support/registry.ts';
-import { run, scratchFolder } from './host.ts';
+import { run, scratchDirectory } from './host.ts';
 
 /** An empty image store for one test. `env` points the command at it, and `contents()` lists what it holds. */
-export function newStore({ state = `${scratchFolder()}/state`, ...options } = {}) {
-  const paths = { state, run: `${scratchFolder()}/run` };
+export function newStore({ state = `${scratchDirectory()}/state`, ...options } = {}) {
+  const paths = { state, run: `${scratchDirectory()}/run` };
   const list = (part) => readdirSync(`${state}/images/${part}`);
   return {
     paths,
@@ -34,10 +34,10 @@ export async function newRegistry(options) {
 
 /** Mounts an image as a container would see it, for one test, and returns the root. */
 export function mountImage({ layers }) {
-  const folder = scratchFolder();
-  for (const part of ['upper', 'work', 'root']) mkdirSync(`${folder}/${part}`);
+  const directory = scratchDirectory();
+  for (const part of ['upper', 'work', 'root']) mkdirSync(`${directory}/${part}`);
   const lower = layers.map((path) => path.split('/').at(-1)).reverse();
-  const options = `lowerdir=${lower.join(':')},upperdir=${folder}/upper,workdir=${folder}/work`;
+  const options = `lowerdir=${lower.join(':')},upperdir=${directory}/upper,workdir=${directory}/work`;
   // The newer mount calls take no option of more than 256 bytes.
   run(
     'env',
@@ -49,8 +49,8 @@ export function mountImage({ layers }) {
     '-o',
     options,
     'overlay',
-    `${folder}/root`,
+    `${directory}/root`,
   );
-  onTestFinished(() => run('umount', `${folder}/root`));
-  return `${folder}/root`;
+  onTestFinished(() => run('umount', `${directory}/root`));
+  return `${directory}/root`;
 }

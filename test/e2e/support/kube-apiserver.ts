@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:tls';
 import { Client } from '../../../src/client/client.ts';
-import { eventually, run, scratchFolder } from './host.ts';
+import { eventually, run, scratchDirectory } from './host.ts';
 
 const [HOST, PORT] = ['192.0.2.2', 16443];
 const [ETCD, ETCD_PEER] = ['http://127.0.0.1:12379', 'http://127.0.0.1:12380'];
@@ -14,13 +14,13 @@ const [ETCD, ETCD_PEER] = ['http://127.0.0.1:12379', 'http://127.0.0.1:12380'];
  * With `rbac`, it enforces roles, and the one controller runs that aggregates them.
  */
 export async function startKubeApiserver({ rbac = false } = {}) {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const token = randomUUID();
-  writeFileSync(`${folder}/tokens.csv`, `${token},admin,admin,system:masters\n`);
-  run('openssl', 'genrsa', '-out', `${folder}/accounts.key`, '2048');
+  writeFileSync(`${directory}/tokens.csv`, `${token},admin,admin,system:masters\n`);
+  run('openssl', 'genrsa', '-out', `${directory}/accounts.key`, '2048');
   const start = (program, flags) => {
     const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
-    const child = spawn(program, args, { cwd: folder, stdio: 'ignore' });
+    const child = spawn(program, args, { cwd: directory, stdio: 'ignore' });
     return { child, ended: once(child, 'exit') };
   };
   const programs = [
@@ -43,7 +43,7 @@ export async function startKubeApiserver({ rbac = false } = {}) {
       'disable-admission-plugins': 'ServiceAccount,DefaultTolerationSeconds,Priority',
     }),
   ];
-  const ca = await eventually(() => readFileSync(`${folder}/pki/apiserver.crt`, 'utf8'));
+  const ca = await eventually(() => readFileSync(`${directory}/pki/apiserver.crt`, 'utf8'));
   const client = new Client({
     address: `${HOST}:${PORT}`,
     connect: () => connect({ host: HOST, port: PORT, ca }),
@@ -59,7 +59,7 @@ export async function startKubeApiserver({ rbac = false } = {}) {
       contexts: [{ name: 'a', context: { cluster: 'a', user: 'a' } }],
       'current-context': 'a',
     };
-    writeFileSync(`${folder}/kubeconfig`, JSON.stringify(kubeconfig));
+    writeFileSync(`${directory}/kubeconfig`, JSON.stringify(kubeconfig));
     const flags = {
       kubeconfig: 'kubeconfig',
       controllers: 'clusterrole-aggregation',

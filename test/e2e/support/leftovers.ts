@@ -4,7 +4,8 @@ import { CLIENT, run } from './host.ts';
 export const LIST_INSTANCES = ['list', '--format=csv', '--columns=n'];
 
 const lines = (text) => text.split('\n').filter(Boolean).sort();
-const files = (folder) => (existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: 'utf8' }) : []);
+const files = (directory) =>
+  existsSync(directory) ? readdirSync(directory, { recursive: true, encoding: 'utf8' }) : [];
 
 /**
  * All that a Pod puts on the host. Take it before and after, and compare the two. What the first Pod makes for all

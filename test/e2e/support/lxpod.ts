@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { eventually, scratchFolder } from './host.ts';
+import { eventually, scratchDirectory } from './host.ts';
 
 const PROGRAM = new URL('../../../dist/lxpod.js', import.meta.url).pathname;
 
@@ -39,7 +39,7 @@ export function lxpod(args, options) {
 
 /** Writes objects to a new manifest file, and returns its path. */
 export function manifestFile(...objects) {
-  const path = `${scratchFolder()}/manifest.yaml`;
+  const path = `${scratchDirectory()}/manifest.yaml`;
   writeFileSync(path, objects.map((object) => `${JSON.stringify(object)}\n`).join('---\n'));
   return path;
 }

@@ -8,7 +8,7 @@ import { localNetwork } from '../../../src/runtime/cni/open.ts';
 import { findEngine } from '../../../src/runtime/engine/engine.ts';
 import { openImages } from '../../../src/runtime/image/open.ts';
 import { openRuntime } from '../../../src/runtime/open.ts';
-import { CLIENT, ENGINE, eventually, runAsync, scratchFolder } from './host.ts';
+import { CLIENT, ENGINE, eventually, runAsync, scratchDirectory } from './host.ts';
 import { leftovers, LIST_INSTANCES } from './leftovers.ts';
 
 /** Opens a scope, with shorthands for tests. `end()` removes its Pods, and fails if the runtime warned of anything. */
@@ -34,7 +34,7 @@ export async function testRuntime({ scope = `test-${randomUUID()}`, ...options }
       namespace: 'default',
       uid: randomUUID(),
       hostname: 'pod',
-      logDirectory: scratchFolder(),
+      logDirectory: scratchDirectory(),
       ...config,
     });
   };

@@ -1,21 +1,21 @@
 // A system image of a few megabytes, for tests that copy a root many times.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { machine } from 'node:os';
-import { CLIENT, run, scratchFolder } from './host.ts';
+import { CLIENT, run, scratchDirectory } from './host.ts';
 
 export const SMALL_SYSTEM = 'local/small';
 
 export function packSmallSystem({ created = 1 } = {}) {
-  const folder = scratchFolder();
+  const directory = scratchDirectory();
   const busybox = run('find', `${process.env.LXPOD_TEST_CACHE}/busybox`, '-type', 'f', '-path', '*bin/busybox').trim();
   for (const name of ['bin', 'dev', 'etc', 'proc', 'root', 'run', 'sys'])
-    mkdirSync(`${folder}/rootfs/${name}`, { recursive: true });
-  run('cp', '--parents', '--dereference', ...run('ldd', busybox).match(/\/\S+/g), `${folder}/rootfs`);
-  run('cp', busybox, `${folder}/rootfs/bin`);
-  run('chroot', `${folder}/rootfs`, '/bin/busybox', '--install', '-s', '/bin');
-  writeFileSync(`${folder}/metadata.yaml`, `architecture: ${machine()}\ncreation_date: ${created}\n`);
-  const file = `${folder}/image.tar`;
-  run('tar', '-C', folder, '-cf', file, 'metadata.yaml', 'rootfs');
+    mkdirSync(`${directory}/rootfs/${name}`, { recursive: true });
+  run('cp', '--parents', '--dereference', ...run('ldd', busybox).match(/\/\S+/g), `${directory}/rootfs`);
+  run('cp', busybox, `${directory}/rootfs/bin`);
+  run('chroot', `${directory}/rootfs`, '/bin/busybox', '--install', '-s', '/bin');
+  writeFileSync(`${directory}/metadata.yaml`, `architecture: ${machine()}\ncreation_date: ${created}\n`);
+  const file = `${directory}/image.tar`;
+  run('tar', '-C', directory, '-cf', file, 'metadata.yaml', 'rootfs');
   return { file };
 }
 

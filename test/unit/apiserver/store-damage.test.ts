@@ -10,12 +10,12 @@ import { Store } from '../../../src/apiserver/storage/store.ts';
 const PAGE = 4096;
 const RUNS = process.env.SOAK_FULL ? 20 : 1;
 
-let folder, path;
+let directory, path;
 beforeEach(() => {
-  folder = mkdtempSync(`${tmpdir()}/lxpod-store-`);
-  path = `${folder}/objects.mdb`;
+  directory = mkdtempSync(`${tmpdir()}/lxpod-store-`);
+  path = `${directory}/objects.mdb`;
 });
-afterEach(() => rmSync(folder, { recursive: true }));
+afterEach(() => rmSync(directory, { recursive: true }));
 
 const keyOf = (name) => ({ resource: 'things', namespace: 'default', name });
 const valuesIn = (store) => Object.fromEntries(store.list('things').map(({ key, object }) => [key.name, object.value]));
@@ -23,7 +23,7 @@ const valuesOf = ({ objects }) =>
   Object.fromEntries([...objects].map(([key, text]) => [key.split('/')[2], JSON.parse(text).object.value]));
 
 /** A value of null removes the object. Returns what the store then holds. */
-async function write(values, at = folder) {
+async function write(values, at = directory) {
   const store = await Store.open(at, LIMITS);
   const one = ([name, value]) =>
     store.transact(keyOf(name), async (it) => (value === null ? it.current && it.remove() : it.put({ value })));
@@ -43,12 +43,12 @@ async function fill() {
 /** The store must open with all its objects and take a write, or else be refused and salvaged with no wrong object. */
 async function expectNothingSilent(bytes, values) {
   writeFileSync(path, bytes);
-  const noted = readFileSync(`${folder}/last-write.json`);
-  const opened = await Store.open(folder, LIMITS).catch((error) => error);
+  const noted = readFileSync(`${directory}/last-write.json`);
+  const opened = await Store.open(directory, LIMITS).catch((error) => error);
   if (!(opened instanceof Error)) {
     expect(valuesIn(opened)).toEqual(values);
     await opened.transact(keyOf('more'), (it) => it.put({ value: 1 })).finally(() => opened.close());
-    writeFileSync(`${folder}/last-write.json`, noted);
+    writeFileSync(`${directory}/last-write.json`, noted);
     return undefined;
   }
   expect(opened.message).toContain(`the API's store ${path} `);
@@ -107,20 +107,20 @@ test('after any writes, the store is found whole', { timeout: 30_000 * RUNS }, a
 });
 
 test('a store that is missing, an older copy or another one is refused, until the latest is back', async () => {
-  const refusal = () => Store.open(folder, LIMITS).catch((error) => error.message);
+  const refusal = () => Store.open(directory, LIMITS).catch((error) => error.message);
   await write({ a: 1 });
-  copyFileSync(path, `${folder}/older`);
+  copyFileSync(path, `${directory}/older`);
   await write({ b: 2 });
-  copyFileSync(path, `${folder}/latest`);
-  await write({ a: 1, b: 2, c: 3 }, `${folder}/other`);
+  copyFileSync(path, `${directory}/latest`);
+  await write({ a: 1, b: 2, c: 3 }, `${directory}/other`);
 
   rmSync(path);
   expect(await refusal()).toContain(`${path} is missing`);
-  copyFileSync(`${folder}/older`, path);
+  copyFileSync(`${directory}/older`, path);
   expect(await refusal()).toContain('is an older copy: it ends at revision 2, and this machine has reached 3');
-  copyFileSync(`${folder}/other/objects.mdb`, path);
+  copyFileSync(`${directory}/other/objects.mdb`, path);
   expect(await refusal()).toContain('is not the one that this machine has used');
-  copyFileSync(`${folder}/latest`, path);
+  copyFileSync(`${directory}/latest`, path);
   expect(await write({})).toEqual({ a: 1, b: 2 });
 });
 
@@ -140,13 +140,13 @@ test('a store of format 1 is checked as far as it can be, and gets its checksums
     await database.close();
   };
   await writeOld('{"object":{"value":\0');
-  await expect(Store.open(folder, LIMITS)).rejects.toThrow('is damaged: things/default/a cannot be read');
+  await expect(Store.open(directory, LIMITS)).rejects.toThrow('is damaged: things/default/a cannot be read');
   await writeOld('{"object":{"value":"old"}}');
   const traces = { revision: 8, sign: async () => undefined };
-  await expect(Store.open(folder, LIMITS, traces)).rejects.toThrow('is an older copy');
+  await expect(Store.open(directory, LIMITS, traces)).rejects.toThrow('is an older copy');
 
   expect(await write({})).toEqual({ a: 'old' });
   expect(await readContents(path)).toMatchObject({ revision: 7, faults: [] });
   writeFileSync(path, readFileSync(path, 'latin1').replace('"old"', '"odd"'), 'latin1');
-  await expect(Store.open(folder, LIMITS)).rejects.toThrow('is damaged: things/default/a cannot be read');
+  await expect(Store.open(directory, LIMITS)).rejects.toThrow('is damaged: things/default/a cannot be read');
 });

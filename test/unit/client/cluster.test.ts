@@ -12,7 +12,7 @@ import { Client } from '../../../src/client/client.ts';
 import { findCluster, ownCluster } from '../../../src/client/cluster/find.ts';
 import { clusterTransport } from '../../../src/client/cluster/transport.ts';
 
-const folder = mkdtempSync(`${tmpdir()}/lxpod-cluster-`);
+const directory = mkdtempSync(`${tmpdir()}/lxpod-cluster-`);
 const base64 = (text) => Buffer.from(text).toString('base64');
 let own, server, address;
 
@@ -34,12 +34,12 @@ beforeAll(async () => {
 });
 afterAll(() => {
   server.close();
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
 });
 
 function write(name, content) {
-  writeFileSync(`${folder}/${name}`, typeof content === 'string' ? content : dump(content), { mode: 0o755 });
-  return `${folder}/${name}`;
+  writeFileSync(`${directory}/${name}`, typeof content === 'string' ? content : dump(content), { mode: 0o755 });
+  return `${directory}/${name}`;
 }
 
 const configOf = ({ cluster, user = {} }) => ({
@@ -84,7 +84,7 @@ test.each([
 
 test('a plugin runs once, and again when its token is refused or has expired', async () => {
   const answer = (status) => write('answer', JSON.stringify({ status }));
-  const request = await open({ user: plugin(`cat ${folder}/answer`) });
+  const request = await open({ user: plugin(`cat ${directory}/answer`) });
   answer({ token: 'revoked' });
   await expect(request()).rejects.toMatchObject({ status: { code: 401 } });
   answer({ token: 'old', expirationTimestamp: '2001-01-01T00:00:00Z' });
@@ -97,7 +97,7 @@ test('a plugin runs once, and again when its token is refused or has expired', a
 
 test('a plugin may give a certificate', async () => {
   write('answer', JSON.stringify({ status: { clientCertificateData: own.admin.cert, clientKeyData: own.admin.key } }));
-  expect((await ask({ user: plugin(`cat ${folder}/answer`) })).hasCertificate).toBe(true);
+  expect((await ask({ user: plugin(`cat ${directory}/answer`) })).hasCertificate).toBe(true);
 });
 
 test("the server's certificate is checked, unless that is turned off", async () => {
@@ -135,21 +135,21 @@ test('a proxy carries the connection, and its refusal is named', async () => {
 test('KUBECONFIG is a list, in which the first to define a name wins', async () => {
   const first = write('first', { users: [{ name: 'u', user: { token: 'first' } }] });
   const second = write('second', `\uFEFF${dump(configOf({ user: { token: 'second' } })).replaceAll('\n', '\r\n')}`);
-  const { transport, namespace } = await findCluster({}, { KUBECONFIG: `${first}::${folder}/missing:${second}` });
+  const { transport, namespace } = await findCluster({}, { KUBECONFIG: `${first}::${directory}/missing:${second}` });
   expect([namespace, (await asker(transport)()).authorization]).toEqual(['team', 'Bearer first']);
   await expect(findCluster({ context: 'y' }, { KUBECONFIG: second })).rejects.toThrow('has no context "y"');
   await expect(findCluster({}, { KUBECONFIG: first })).rejects.toThrow('has no current context');
-  await expect(findCluster({}, { KUBECONFIG: `${folder}/missing` })).rejects.toThrow("missing: can't read it");
+  await expect(findCluster({}, { KUBECONFIG: `${directory}/missing` })).rejects.toThrow("missing: can't read it");
   await expect(findCluster({ kubeconfig: '' }, { KUBECONFIG: second })).rejects.toThrow('--kubeconfig is empty');
   expect(await findCluster({}, {})).toBeUndefined();
 });
 
 test('a Pod uses its service account', async () => {
-  mkdirSync(`${folder}/account`);
+  mkdirSync(`${directory}/account`);
   const files = { token: 'own', 'ca.crt': own.ca, namespace: 'team' };
   for (const [name, text] of Object.entries(files)) write(`account/${name}`, text);
   const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: String(server.address().port) };
-  const { access, namespace } = ownCluster(env, `${folder}/account`);
+  const { access, namespace } = ownCluster(env, `${directory}/account`);
   expect([namespace, (await asker(clusterTransport(access))()).authorization]).toEqual(['team', 'Bearer own']);
 });
 

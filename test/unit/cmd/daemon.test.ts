@@ -12,14 +12,14 @@ const silent = pino({ level: 'silent' });
 const listen = (path) => listenPrivately(path, (socket) => socket.destroy(), vi.fn());
 
 function scratch() {
-  const folder = mkdtempSync(`${tmpdir()}/daemon-`);
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  return folder;
+  const directory = mkdtempSync(`${tmpdir()}/daemon-`);
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  return directory;
 }
 
 test("the socket is private, replaces a dead daemon's, and leaves nothing behind", async () => {
-  const folder = scratch();
-  const path = `${folder}/a.sock`;
+  const directory = scratch();
+  const path = `${directory}/a.sock`;
   spawnSync(process.execPath, [
     '-e',
     'net.createServer().listen(process.argv[1], () => process.kill(process.pid, 9))',
@@ -27,10 +27,10 @@ test("the socket is private, replaces a dead daemon's, and leaves nothing behind
   ]);
   expect(statSync(path).isSocket()).toBe(true);
   const listener = await listen(path);
-  expect([statSync(path).mode & 0o777, readdirSync(folder)]).toEqual([0o600, ['a.sock']]);
+  expect([statSync(path).mode & 0o777, readdirSync(directory)]).toEqual([0o600, ['a.sock']]);
   await expect(listen(path)).rejects.toThrow('another program is listening there');
   await listener.close();
-  expect(readdirSync(folder)).toEqual([]);
+  expect(readdirSync(directory)).toEqual([]);
 });
 
 test('a file in its place is kept, and a path that is too long is refused', async () => {

@@ -3,10 +3,10 @@ import { tmpdir } from 'node:os';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { configuredNetwork, localBridge } from '../../../src/runtime/cni/open.ts';
 
-let folder;
+let directory;
 beforeEach(() => {
-  folder = mkdtempSync(`${tmpdir()}/cni-`);
-  return () => rmSync(folder, { recursive: true });
+  directory = mkdtempSync(`${tmpdir()}/cni-`);
+  return () => rmSync(directory, { recursive: true });
 });
 
 const ANSWER = {
@@ -21,17 +21,17 @@ const ANSWER = {
 /** A plugin that records its call, and then runs `script`. */
 function plugin(type, script = `echo '${JSON.stringify(ANSWER)}'`) {
   const record = `printf '{"call":"%s ${type}","args":"%s","netns":"%s","input":%s}\\n' "$CNI_COMMAND" "$CNI_ARGS" "$CNI_NETNS" "$(cat)"`;
-  writeFileSync(`${folder}/${type}`, `#!/bin/sh\n${record} >>${folder}/calls\n${script}\n`, { mode: 0o755 });
+  writeFileSync(`${directory}/${type}`, `#!/bin/sh\n${record} >>${directory}/calls\n${script}\n`, { mode: 0o755 });
 }
 
 const calls = () =>
-  readFileSync(`${folder}/calls`, 'utf8')
+  readFileSync(`${directory}/calls`, 'utf8')
     .trim()
     .split('\n')
     .map((line) => JSON.parse(line));
-const open = (options) => configuredNetwork({ confDir: folder, binDirs: [folder], ...options });
+const open = (options) => configuredNetwork({ confDir: directory, binDirs: [directory], ...options });
 const configure = (name, value) =>
-  writeFileSync(`${folder}/${name}`, typeof value === 'string' ? value : JSON.stringify(value));
+  writeFileSync(`${directory}/${name}`, typeof value === 'string' ? value : JSON.stringify(value));
 
 async function attachment(more) {
   const plugins = [
@@ -126,7 +126,7 @@ describe('the configuration', () => {
     const network = open();
     await expect(network.current()).rejects.toMatchObject({
       code: 'unavailable',
-      message: `no CNI network is configured in ${folder}`,
+      message: `no CNI network is configured in ${directory}`,
     });
     plugin('main');
     configure('20-b.conflist', { name: 'b', plugins: [{ type: 'main' }] });

@@ -5,7 +5,7 @@ import { instanceName } from '../../../src/runtime/instance/name.ts';
 
 const base = {
   name: 'web-main-0a1b2c3d',
-  engine: { program: '/usr/bin/lxd', folder: '/var/lib/lxd', hostPrefix: '' },
+  engine: { program: '/usr/bin/lxd', directory: '/var/lib/lxd', hostPrefix: '' },
   nativeProgram: '/state/bin/native',
   system: false,
   privileged: false,

@@ -21,7 +21,7 @@ const ACTIONS = {
 /** In the order of libseccomp's numbers, from 1. */
 const OPERATORS = ['NE', 'LT', 'LE', 'EQ', 'GE', 'GT', 'MASKED_EQ'].map((name) => `SCMP_CMP_${name}`);
 
-let folder;
+let directory;
 
 function byLibseccomp({ defaultAction, syscalls }, architecture) {
   const lines = syscalls
@@ -35,7 +35,7 @@ function byLibseccomp({ defaultAction, syscalls }, architecture) {
       ]);
       return names.map((name) => [name, ACTIONS[action], args.length, ...conditions].join(' '));
     });
-  const bytes = execFileSync(`${folder}/libseccomp`, [architecture, ACTIONS[defaultAction]], {
+  const bytes = execFileSync(`${directory}/libseccomp`, [architecture, ACTIONS[defaultAction]], {
     input: lines.join('\n'),
   });
   const code = [];
@@ -57,15 +57,15 @@ function expectSameDecisions(profile, architecture, calls) {
 
 describe.runIf(existsSync('/usr/include/seccomp.h'))("a filter decides as libseccomp's does", () => {
   beforeAll(() => {
-    folder = mkdtempSync(`${tmpdir()}/lxpod-seccomp-`);
+    directory = mkdtempSync(`${tmpdir()}/lxpod-seccomp-`);
     execFileSync('cc', [
       '-o',
-      `${folder}/libseccomp`,
+      `${directory}/libseccomp`,
       `${import.meta.dirname}/../../support/libseccomp.c`,
       '-lseccomp',
     ]);
   });
-  afterAll(() => rmSync(folder, { recursive: true }));
+  afterAll(() => rmSync(directory, { recursive: true }));
 
   const action = fc.constantFrom(...Object.keys(ACTIONS));
 

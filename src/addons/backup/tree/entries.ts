@@ -29,7 +29,7 @@ export async function* withoutDevices(items: Items, onDevice?: (path: string) =>
 /** Throws at the first entry that could reach outside the folder. The others lose the records that lxpod doesn't know. */
 export async function* checked(items: Items): Items {
   // The folders so far, each with the last name in it. Names must rise, so none can replace an earlier one.
-  const folders = new Map<string, string>();
+  const directories = new Map<string, string>();
   let sparse: SparseMap | undefined;
   for await (const item of items) {
     if (Buffer.isBuffer(item)) {
@@ -37,20 +37,21 @@ export async function* checked(items: Items): Items {
       yield item;
       continue;
     }
-    const path = item.type === TYPE.folder ? item.path.replace(/\/$/, '') : item.path;
+    const path = item.type === TYPE.directory ? item.path.replace(/\/$/, '') : item.path;
     const refuse = (why: string): Error => new Error(`the entry ${shown(item.path)} ${why}`);
     if (isDevice(item)) throw refuse('is a device node');
     if (!Object.values<string>(TYPE).includes(item.type)) throw refuse('is of an unknown type');
-    if (folders.size === 0) {
-      if (path !== TOP || item.type !== TYPE.folder) throw refuse('stands where the top folder should');
+    if (directories.size === 0) {
+      if (path !== TOP || item.type !== TYPE.directory) throw refuse('stands where the top folder should');
     } else {
-      const place = placeOf(path, folders);
+      const place = placeOf(path, directories);
       if (!place) throw refuse('leads out of its folder');
       if (place.name <= place.last) throw refuse('is repeated or out of order');
-      folders.set(place.folder, place.name);
+      directories.set(place.directory, place.name);
     }
-    if (item.type === TYPE.folder) folders.set(path, '');
-    if (item.type === TYPE.hardLink && !placeOf(item.link, folders)) throw refuse('links to a file outside its folder');
+    if (item.type === TYPE.directory) directories.set(path, '');
+    if (item.type === TYPE.hardLink && !placeOf(item.link, directories))
+      throw refuse('links to a file outside its folder');
 
     const isSparse = Object.keys(item.records).some((key) => key.startsWith('GNU.sparse.'));
     sparse = isSparse ? new SparseMap(item, () => refuse('has a wrong map of its holes')) : undefined;
@@ -59,15 +60,15 @@ export async function* checked(items: Items): Items {
     );
     yield { ...item, path, records: { ...Object.fromEntries(known), ...sparse?.records } };
   }
-  if (folders.size === 0) throw new Error('it holds no folder');
+  if (directories.size === 0) throw new Error('it holds no folder');
 }
 
 /** Nothing unless the path is a plain name in a folder that has been seen. */
 function placeOf(
   path: string,
-  folders: ReadonlyMap<string, string>,
-): { folder: string; name: string; last: string } | undefined {
-  const [, folder = '', name = ''] = /^(.*)\/([^/]+)$/s.exec(path) ?? [];
-  const last = folders.get(folder);
-  return last === undefined || name === '.' || name === '..' ? undefined : { folder, name, last };
+  directories: ReadonlyMap<string, string>,
+): { directory: string; name: string; last: string } | undefined {
+  const [, directory = '', name = ''] = /^(.*)\/([^/]+)$/s.exec(path) ?? [];
+  const last = directories.get(directory);
+  return last === undefined || name === '.' || name === '..' ? undefined : { directory, name, last };
 }

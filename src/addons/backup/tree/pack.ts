@@ -36,8 +36,11 @@ const EXTRACT = [
 const BATCH_BYTES = 1 << 17;
 
 /** The folder must not change meanwhile. */
-export function packFolder(folder: string, { idMap, onDevice, signal }: PackOptions = {}): AsyncGenerator<Buffer> {
-  const read = readTar(through('tar', [...CREATE, ...KEEP_ALL, `--directory=${folder}`, '.'], []));
+export function packDirectory(
+  directory: string,
+  { idMap, onDevice, signal }: PackOptions = {},
+): AsyncGenerator<Buffer> {
+  const read = readTar(through('tar', [...CREATE, ...KEEP_ALL, `--directory=${directory}`, '.'], []));
   // What a restore would refuse must fail now, while the data is still there.
   const items = checked(withoutDevices(read, onDevice));
   return through('zstd', ['--quiet', '--threads=0'], encoded(idMap ? unshifted(items, idMap) : items, signal));
@@ -49,8 +52,12 @@ export async function checkPacked(packed: AsyncIterable<Buffer>): Promise<void> 
 }
 
 /** The folder must be empty. It gets the owner and the mode of the packed one. */
-export async function unpackFolder(packed: AsyncIterable<Buffer>, folder: string): Promise<void> {
-  for await (const _ of through('tar', [...EXTRACT, ...KEEP_ALL, `--directory=${folder}`], encoded(itemsOf(packed))));
+export async function unpackDirectory(packed: AsyncIterable<Buffer>, directory: string): Promise<void> {
+  for await (const _ of through(
+    'tar',
+    [...EXTRACT, ...KEEP_ALL, `--directory=${directory}`],
+    encoded(itemsOf(packed)),
+  ));
 }
 
 function itemsOf(packed: AsyncIterable<Buffer>): Items {

@@ -3,7 +3,7 @@
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
-import { nodesServiceName, serviceHost, TLS_FOLDER, tlsSecretName } from '../names.ts';
+import { nodesServiceName, serviceHost, TLS_DIRECTORY, tlsSecretName } from '../names.ts';
 import { databaseServiceName } from '../render/services.ts';
 import { hashOf } from './accounts.ts';
 import { certificatesIn, type Identity, issueIdentity, readIdentity } from './identity.ts';
@@ -24,7 +24,7 @@ export function tlsSettings(secret: Secret | undefined): Record<string, string> 
 }
 
 function settingsFor(version: string): Record<string, string> {
-  const path = `${TLS_FOLDER}/${version}`;
+  const path = `${TLS_DIRECTORY}/${version}`;
   return { 'tls-cert-file': `${path}.crt`, 'tls-key-file': `${path}.key`, 'tls-ca-cert-file': `${path}.ca` };
 }
 

@@ -19,7 +19,7 @@ export interface Electorate {
 }
 
 /** How long an absent node that may have newer data is waited for, where the rest may go on without it. */
-export const PATIENCE_MS = 30_000;
+export const TIMEOUT_MS = 30_000;
 /** How long the Pods' probes get to measure their files. */
 export const MEASURING_MS = 5000;
 
@@ -52,15 +52,11 @@ export function elect({ nodes, record, elapsed, acceptsLoss }: Electorate): Answ
   if (winner) {
     // After a restart of all, the last primary is worth a wait: it also has the writes that were never confirmed.
     const isAhead = last ? !isMeasured && !covers(winner.server, last.server) : record.primary !== undefined;
-    const waits = !winner.server.isLive && isAhead && elapsed(`awaiting ${record.term}`) < PATIENCE_MS;
+    const waits = !winner.server.isLive && isAhead && elapsed(`awaiting ${record.term}`) < TIMEOUT_MS;
     return waits ? `waiting for ${record.primary}, the last primary` : winner;
   }
   if (loading) return `${loading.name} is loading its data`;
-  if (
-    acceptsLoss &&
-    detached.length >= majorityOf(record.voters) &&
-    elapsed(`recovering ${record.term}`) >= PATIENCE_MS
-  )
+  if (acceptsLoss && detached.length >= majorityOf(record.voters) && elapsed(`recovering ${record.term}`) >= TIMEOUT_MS)
     return likeliest(willing) ?? 'all nodes are stopping';
   const absent = voters.filter((node) => !willing.some((each) => each === node)).map(({ name }) => name);
   if (absent.length > 0) return `waiting for ${absent.join(', ')}, as the other nodes may lack confirmed writes`;

@@ -62,7 +62,7 @@ export function sentinelSteps({ name, nodes, primary }: Group, settings: { quoru
   const steps = nodes.flatMap((node): Step[] => {
     const watched = node.sentinel?.primary;
     if (watched)
-      return watched.quorum === quorum && watched.patienceMs === SILENCE_MS ? [] : [{ orders: [configure(node)] }];
+      return watched.quorum === quorum && watched.timeoutMs === SILENCE_MS ? [] : [{ orders: [configure(node)] }];
     const monitor = toSentinel(node, 'SENTINEL', 'MONITOR', name, primary.host, SERVER_PORT, quorum);
     return node.sentinel && mayMonitor ? [{ orders: [monitor, configure(node)] }] : [];
   });

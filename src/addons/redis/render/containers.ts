@@ -2,8 +2,8 @@ import type { Container, ResourceRequirements } from '../../../kube/manifest/kin
 import { quantityValue } from '../../../kube/manifest/quantity.ts';
 import { hasTls, isEnterpriseImage, OWN_VARIABLES } from '../api/idle-fields.ts';
 import type { ImageSpec, RedisSpec, Resources } from '../api/types.ts';
-import { DATA_VOLUME, SECOND_PORT, SENTINEL_PORT, SERVER_CONTAINER, SERVER_PORT, TLS_FOLDER } from '../names.ts';
-import { FOLDERS, SCRIPT } from './script.ts';
+import { DATA_VOLUME, SECOND_PORT, SENTINEL_PORT, SERVER_CONTAINER, SERVER_PORT, TLS_DIRECTORY } from '../names.ts';
+import { DIRECTORIES, SCRIPT } from './script.ts';
 import { DEFAULT_IMAGE, ipFamilyOf, isPersistent, type Source } from './target.ts';
 
 export const DEFAULT_MEMORY = '4Gi';
@@ -83,14 +83,14 @@ function container({ spec }: Source, name: 'server' | 'sentinel', config: string
     },
     terminationMessagePolicy: 'FallbackToLogsOnError',
     volumeMounts: [
-      { name: DATA_VOLUME, mountPath: FOLDERS.data },
-      { name: 'lxpod-run', mountPath: FOLDERS.run },
+      { name: DATA_VOLUME, mountPath: DIRECTORIES.data },
+      { name: 'lxpod-run', mountPath: DIRECTORIES.run },
       ...(['script', 'secret', 'pod'] as const).map((each) => ({
         name: `lxpod-${each}`,
-        mountPath: FOLDERS[each],
+        mountPath: DIRECTORIES[each],
         readOnly: true,
       })),
-      ...(hasTls(spec) ? [{ name: 'lxpod-tls', mountPath: TLS_FOLDER, readOnly: true }] : []),
+      ...(hasTls(spec) ? [{ name: 'lxpod-tls', mountPath: TLS_DIRECTORY, readOnly: true }] : []),
       ...(propagateHost ? [{ name: 'lxpod-localtime', mountPath: '/etc/localtime', readOnly: true }] : []),
     ],
   };

@@ -9,12 +9,12 @@ import {
   PRIMARY_LABEL,
   serviceHost,
   SILENCE_MS,
-  TLS_FOLDER,
+  TLS_DIRECTORY,
 } from '../names.ts';
 import { STAMP_FUNCTION } from '../valkey/stamp.ts';
 import type { Source } from './target.ts';
 
-export const FOLDERS = {
+export const DIRECTORIES = {
   script: '/opt/lxpod/script',
   secret: '/opt/lxpod/secret',
   pod: '/opt/lxpod/pod',
@@ -22,7 +22,7 @@ export const FOLDERS = {
   data: '/data',
 };
 
-export const SCRIPT = `${FOLDERS.script}/node.sh`;
+export const SCRIPT = `${DIRECTORIES.script}/node.sh`;
 
 /** The script tells the operator about a server's files in two settings that Valkey needs only for syslog and clusters. */
 export const FILES_SETTING = 'syslog-ident';
@@ -36,8 +36,8 @@ export function scriptFiles(source: Source): Record<string, string> {
 }
 
 function serverConfig({ spec }: Source): string {
-  return `dir ${FOLDERS.data}
-unixsocket ${FOLDERS.run}/server.sock
+  return `dir ${DIRECTORIES.data}
+unixsocket ${DIRECTORIES.run}/server.sock
 save ""
 # Without persistence, the copy that a replica got from its primary would come back at a restart, long out of date.
 rdb-del-sync-files yes
@@ -58,7 +58,7 @@ repl-diskless-sync-delay 0
 }
 
 function script({ name, namespace, clusterDomain }: Source): string {
-  const { script: own, secret, pod, run, data } = FOLDERS;
+  const { script: own, secret, pod, run, data } = DIRECTORIES;
   const domain = serviceHost(nodesServiceName(name), namespace, clusterDomain);
   const [files, partial] = [`${data}/appendonlydir`, `${data}/${PARTIAL_FILES}`];
   const [manifest, unsaved] = [`${files}/appendonly.aof.manifest`, `${files}/temp-appendonly.aof.incr`];
@@ -76,7 +76,7 @@ value() { rest=${'$'}{info#*"$1":} && echo "${'$'}{rest%%[!0-9a-f-]*}"; }
 shared_config() {
   cat "${secret}/$1.conf"
   echo "$LXPOD_CONFIG"
-  [ ! -d ${TLS_FOLDER} ] || cat ${TLS_FOLDER}/tls.conf
+  [ ! -d ${TLS_DIRECTORY} ] || cat ${TLS_DIRECTORY}/tls.conf
 }
 
 # A replica that must rewrite its files after a full copy confirms writes meanwhile, and keeps them in a temporary file.

@@ -65,7 +65,7 @@ export interface Monitored {
   readonly replicas: number;
   readonly otherSentinels: number;
   readonly quorum: number;
-  readonly patienceMs: number;
+  readonly timeoutMs: number;
 }
 
 export interface SentinelState {

@@ -126,7 +126,7 @@ function monitored(fields: Fields, host: string): Monitored {
     replicas: number('num-slaves'),
     otherSentinels: number('num-other-sentinels'),
     quorum: number('quorum'),
-    patienceMs: number('down-after-milliseconds'),
+    timeoutMs: number('down-after-milliseconds'),
   };
 }
 

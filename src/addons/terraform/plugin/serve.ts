@@ -16,7 +16,7 @@ import type { Provider } from './provider.ts';
 const COOKIE = 'd602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2';
 const PROTOCOL = '6';
 /** Leaves room for our own part, within the 108 bytes of a socket's path. */
-const MAX_FOLDER_BYTES = 80;
+const MAX_DIRECTORY_BYTES = 80;
 /** In megabytes. Past it, Node.js would refuse further calls while large replies are on their way. */
 const LIMITS = { maxSessionMemory: (4 * MAX_MESSAGE_BYTES) / 1e6 };
 
@@ -38,9 +38,9 @@ export async function servePlugin(provider: Provider, { schemaFile }: { schemaFi
   setInterval(() => process.ppid === parent || process.exit(1), 1000).unref();
 
   const base = resolve(process.env.PLUGIN_UNIX_SOCKET_DIR || tmpdir());
-  const folder = mkdtempSync(join(Buffer.byteLength(base) > MAX_FOLDER_BYTES ? '/tmp' : base, 'lxpod-plugin-'));
-  process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
-  const socket = join(folder, 'sock');
+  const directory = mkdtempSync(join(Buffer.byteLength(base) > MAX_DIRECTORY_BYTES ? '/tmp' : base, 'lxpod-plugin-'));
+  process.on('exit', () => rmSync(directory, { recursive: true, force: true }));
+  const socket = join(directory, 'sock');
   const methods = methodsOf(provider, () => setImmediate(() => process.exit(0)));
   methods.set(SCHEMA_METHOD, async () => readFileSync(schemaFile));
   const { certificate } = await listen(methods, { socket, clientCertificate: PLUGIN_CLIENT_CERT });

@@ -11,14 +11,14 @@ const POLICIES = POLICY_RESOURCES.filter((name) => !/^policyexceptions\.|binding
 /** Keeps the file by which `lxpod run` knows where policies apply. A write is answered only once the file shows it. */
 export async function publishGuarded(
   store: Store,
-  { folder, onWarning }: { folder: string; onWarning: (error: unknown) => void },
+  { directory, onWarning }: { directory: string; onWarning: (error: unknown) => void },
 ): Promise<AdmissionPlugin> {
   let published: Guarded | undefined;
   let publishing = Promise.resolve();
   const publish = async (): Promise<void> => {
     const guarded = guardedIn(store);
     if (isDeepStrictEqual(guarded, published)) return;
-    await writeGuarded(folder, guarded);
+    await writeGuarded(directory, guarded);
     published = guarded;
   };
   const update = (): Promise<void> => (publishing = publishing.then(publish).catch(onWarning));

@@ -58,9 +58,9 @@ export function restoreFrom(file: string, { namespace: asked, pool, verify }: Re
 async function placeFor(file: string, force = false): Promise<string> {
   if (file === '-' || file === '' || file.endsWith('/'))
     throw new LxpodError('usage', `a backup needs the name of a file, not "${file}"`);
-  const folder = await realpath(dirname(file)).catch(ignoring('ENOENT', 'ENOTDIR'));
-  if (!folder) throw new LxpodError('invalid', `cannot write ${file}: there is no folder ${dirname(file)}`);
-  const path = join(folder, basename(file));
+  const directory = await realpath(dirname(file)).catch(ignoring('ENOENT', 'ENOTDIR'));
+  if (!directory) throw new LxpodError('invalid', `cannot write ${file}: there is no folder ${dirname(file)}`);
+  const path = join(directory, basename(file));
   const present = await lstat(path).catch(ignoring('ENOENT'));
   if (present && !present.isFile()) throw new LxpodError('invalid', `cannot write ${file}: it is not a plain file`);
   if (present && !force)

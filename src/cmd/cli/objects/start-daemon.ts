@@ -19,7 +19,7 @@ interface Launch {
 }
 
 const UNIT = 'lxpod.service';
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const POLL_MS = 20;
 /** A larger log is set aside when the daemon starts. */
 const MAX_LOG_BYTES = 10 * 1024 * 1024;
@@ -28,8 +28,8 @@ const MAX_LOG_BYTES = 10 * 1024 * 1024;
 export async function startDaemon(paths: Paths, answers: () => Promise<boolean>): Promise<void> {
   const start = async (): Promise<void> => {
     let launch: Launch | undefined;
-    for (const deadline = monotonicNow() + PATIENCE_MS; !(await answers()); await sleep(POLL_MS)) {
-      const failure = monotonicNow() > deadline ? `no answer in ${PATIENCE_MS / 1000} s` : await launch?.failure();
+    for (const deadline = monotonicNow() + TIMEOUT_MS; !(await answers()); await sleep(POLL_MS)) {
+      const failure = monotonicNow() > deadline ? `no answer in ${TIMEOUT_MS / 1000} s` : await launch?.failure();
       // One that someone else has started may be about to listen, or about to end.
       if ((!launch || failure) && monotonicNow() <= deadline && (await isRunning(paths))) launch = undefined;
       else if (failure)

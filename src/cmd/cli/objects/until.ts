@@ -6,7 +6,7 @@ import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { Target } from './targets.ts';
 
 /** A timer that is set for longer fires at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export interface Waiting extends Target {
   /** On the monotonic clock. Even past it, the objects are looked at once. */
@@ -33,7 +33,7 @@ export async function until(waiting: Waiting, test: (objects: KubeObject[]) => b
       look();
       const subject = [resource.type.plural, name].filter(Boolean).join('/');
       const giveUp = (): void => reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
-      timer = setTimeout(giveUp, Math.min(Math.max(0, deadline - monotonicNow()), LONGEST_TIMER_MS));
+      timer = setTimeout(giveUp, Math.min(Math.max(0, deadline - monotonicNow()), MAX_TIMER_MS));
     });
   } finally {
     clearTimeout(timer);

@@ -36,8 +36,8 @@ export async function unpackArchive(archive: Readable, options: UnpackOptions): 
   refuseSpecial(destination, await stat(destination).catch(ignoring('ENOENT')));
   // The user's own path may lead through links.
   const existing = await realpath(destination).catch(ignoring('ENOENT'));
-  const isFolder = existing !== undefined && (await stat(existing)).isDirectory();
-  const parent = isFolder ? existing : dirname(existing ?? destination);
+  const isDirectory = existing !== undefined && (await stat(existing)).isDirectory();
+  const parent = isDirectory ? existing : dirname(existing ?? destination);
   await mkdir(parent, { recursive: true });
   const staging = await mkdtemp(join(parent, '.lxpod-cp-'));
   try {
@@ -47,7 +47,7 @@ export async function unpackArchive(archive: Readable, options: UnpackOptions): 
     const copied = await lstat(copy).catch(ignoring('ENOENT'));
     if (!copied) throw new LxpodError('not-found', `${name} is no file or folder, so nothing was copied`);
     // Only a name that the user gave may become a file in the folder.
-    const goesInside = copied.isFile() && name !== '.' && (isFolder || destination.endsWith('/'));
+    const goesInside = copied.isFile() && name !== '.' && (isDirectory || destination.endsWith('/'));
     if (goesInside) await mkdir(destination, { recursive: true });
     const moves = await planMoves(copy, goesInside ? join(destination, name) : (existing ?? destination));
     for (const [from, to] of moves) await rename(from, to);

@@ -54,16 +54,16 @@ function parseRemote(argument: string): Remote | undefined {
 }
 
 /** With `./` before it, a name that begins with a dash can't pass for one of tar's options. */
-function split(path: string): { folder: string; name: string } {
+function split(path: string): { directory: string; name: string } {
   const plain = posix.normalize(path);
   const last = posix.basename(plain);
-  const [folder, name] = ['', '.', '..'].includes(last) ? [plain, '.'] : [posix.dirname(plain), last];
-  return { folder: folder.startsWith('/') ? folder : `./${folder}`, name };
+  const [directory, name] = ['', '.', '..'].includes(last) ? [plain, '.'] : [posix.dirname(plain), last];
+  return { directory: directory.startsWith('/') ? directory : `./${directory}`, name };
 }
 
 async function download(run: Run, path: string, destination: string): Promise<void> {
-  const { folder, name } = split(path);
-  const session = await run(['tar', '-cf', '-', '-C', folder, `./${name}`]);
+  const { directory, name } = split(path);
+  const session = await run(['tar', '-cf', '-', '-C', directory, `./${name}`]);
   try {
     await unpackArchive(session.stdout, { name, destination, onSkip: warn, complete: outcomeOf(session) });
   } finally {
@@ -72,12 +72,12 @@ async function download(run: Run, path: string, destination: string): Promise<vo
 }
 
 async function upload(run: Run, source: string, path: string, { preserve }: CopyOptions): Promise<void> {
-  const intoFolder = path.endsWith('/') || (await isFolder(run, path));
+  const intoDirectory = path.endsWith('/') || (await isDirectory(run, path));
   // As with cp(1), `folder/.` means what is in the folder.
   const ownName = /(^|\/)\.\/*$/.test(source) ? '.' : basename(resolve(source));
-  const { folder, name } = split(intoFolder ? posix.join(path, ownName) : path);
+  const { directory, name } = split(intoDirectory ? posix.join(path, ownName) : path);
   const flags = preserve ? [] : ['--no-same-permissions', '--no-same-owner'];
-  const session = await run(['tar', '-xmf', '-', ...flags, '-C', folder], true);
+  const session = await run(['tar', '-xmf', '-', ...flags, '-C', directory], true);
   const archive = Readable.from(packArchive(source, { name, onSkip: warn }));
   try {
     session.stdout.resume();
@@ -91,7 +91,7 @@ async function upload(run: Run, source: string, path: string, { preserve }: Copy
 }
 
 /** An image may have no `test`; tar then says what is wrong, if anything is. */
-async function isFolder(run: Run, path: string): Promise<boolean> {
+async function isDirectory(run: Run, path: string): Promise<boolean> {
   const session = await run(['test', '-d', path]);
   for (const output of [session.stdout, session.stderr]) output.resume();
   const code = await session.exit.catch(() => 1);

@@ -41,7 +41,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
     process.exitCode = 1;
     return;
   }
-  if (save) prepareFolder(save);
+  if (save) prepareDirectory(save);
 
   const against = flags.against === undefined ? undefined : parseStandard(flags.against);
   const result = search(set, {
@@ -64,7 +64,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
       `${findings.length} finding${findings.length === 1 ? '' : 's'} in ${result.runs} objects, with --seed ${seed}\n`,
     );
   }
-  if (save) await saveTests(findings, { folder: save, paths, fallback: first });
+  if (save) await saveTests(findings, { directory: save, paths, fallback: first });
 }
 
 const asYaml = async (object: object): Promise<string> => (await chooseFormat('yaml'))(object);
@@ -103,22 +103,22 @@ async function readDictionaries(paths: string[], faults: FileFinding[]): Promise
 }
 
 /** Before the search, so that no finding is lost to a bad path, and no earlier test is overwritten. */
-function prepareFolder(folder: string): void {
+function prepareDirectory(directory: string): void {
   try {
-    mkdirSync(folder, { recursive: true });
+    mkdirSync(directory, { recursive: true });
   } catch (cause) {
-    throw new LxpodError('failed', `can't make the folder ${folder}: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('failed', `can't make the folder ${directory}: ${messageOf(cause)}`, { cause });
   }
-  if (readdirSync(folder).length > 0)
-    throw new LxpodError('exists', `${folder} is not empty`, { hint: 'Name a new folder with --save.' });
+  if (readdirSync(directory).length > 0)
+    throw new LxpodError('exists', `${directory} is not empty`, { hint: 'Name a new folder with --save.' });
 }
 
 async function saveTests(
   findings: Finding[],
-  { folder, paths, fallback }: { folder: string; paths: string[]; fallback: Policy },
+  { directory, paths, fallback }: { directory: string; paths: string[]; fallback: Policy },
 ): Promise<void> {
   for (const [index, finding] of findings.entries()) {
-    const target = join(folder, `${index + 1}-${finding.type}`);
+    const target = join(directory, `${index + 1}-${finding.type}`);
     const test = testOf(
       finding,
       paths.map((path) => relative(target, path)),

@@ -4,17 +4,17 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { tryLock } from '../../../base/state/lock.ts';
 
 /** Each run that has objects in the API has a file here, named by its ID, and holds the file's lock while it lives. */
-export function runsFolder(paths: Paths): string {
+export function runsDirectory(paths: Paths): string {
   return join(paths.state, 'runs');
 }
 
 export function listRuns(paths: Paths): Promise<string[]> {
-  return listMatching(runsFolder(paths), SHORT_ID);
+  return listMatching(runsDirectory(paths), SHORT_ID);
 }
 
 export async function hasKilledRuns(paths: Paths): Promise<boolean> {
   for (const id of await listRuns(paths)) {
-    const lock = await tryLock(join(runsFolder(paths), id));
+    const lock = await tryLock(join(runsDirectory(paths), id));
     await lock?.release();
     if (lock) return true;
   }

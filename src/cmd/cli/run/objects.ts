@@ -25,7 +25,7 @@ import { errorAt } from '../objects/files.ts';
 import { qualifiedName } from '../output/formats.ts';
 import { note } from '../output/messages.ts';
 import { Cleanup, rankOf, runsPods } from './cleanup.ts';
-import { listRuns, runsFolder } from './folder.ts';
+import { listRuns, runsDirectory } from './folder.ts';
 
 /** After this, the daemon goes on trying by itself. */
 const CLEARING_LIMIT_MS = 30_000;
@@ -51,7 +51,7 @@ export class RunObjects {
   }
 
   static async #take(api: Connection, paths: Paths, id: string): Promise<RunObjects | undefined> {
-    const lock = await tryLock(join(runsFolder(paths), id));
+    const lock = await tryLock(join(runsDirectory(paths), id));
     return lock && new RunObjects(api, { id, paths, lock });
   }
 
@@ -114,7 +114,7 @@ export class RunObjects {
   async remove(): Promise<void> {
     try {
       for (const line of await this.#cleanup.run((pods) => this.untilCleared(pods))) note(`lxpod: ${line}`);
-      await rm(join(runsFolder(this.#paths), this.#id), { force: true });
+      await rm(join(runsDirectory(this.#paths), this.#id), { force: true });
     } finally {
       await this.#lock.release();
     }

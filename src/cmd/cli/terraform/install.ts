@@ -13,9 +13,9 @@ const REQUIREMENT = `terraform {
   }
 }`;
 
-const mirrorSetting = (folder: string): string => `provider_installation {
+const mirrorSetting = (directory: string): string => `provider_installation {
   filesystem_mirror {
-    path    = ${quote(folder)}
+    path    = ${quote(directory)}
     include = ["${SOURCE}"]
   }
   direct {

@@ -52,11 +52,11 @@ export async function loadInputs(
 }
 
 /** Links to folders are not followed, as they may loop. */
-function manifestsIn(folder: string, walk: { recursive: boolean; findings: Finding[] }): string[] {
-  return readdirSync(folder, { withFileTypes: true })
+function manifestsIn(directory: string, walk: { recursive: boolean; findings: Finding[] }): string[] {
+  return readdirSync(directory, { withFileTypes: true })
     .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
     .flatMap((entry) => {
-      const path = join(folder, entry.name);
+      const path = join(directory, entry.name);
       if (entry.isDirectory()) return walk.recursive && !isChart(path, walk.findings) ? manifestsIn(path, walk) : [];
       return /\.(?:ya?ml|json)$/i.test(entry.name) && (entry.isFile() || entry.isSymbolicLink()) ? [path] : [];
     })
@@ -64,8 +64,8 @@ function manifestsIn(folder: string, walk: { recursive: boolean; findings: Findi
 }
 
 /** A chart's files are no manifests until Helm has rendered them. */
-function isChart(folder: string, findings: Finding[]): boolean {
-  const file = join(folder, 'Chart.yaml');
+function isChart(directory: string, findings: Finding[]): boolean {
+  const file = join(directory, 'Chart.yaml');
   if (!existsSync(file)) return false;
   const message = 'this folder is a Helm chart, so it was left out';
   findings.push({

@@ -11,17 +11,17 @@ import { conform } from '../shape.ts';
 /** Reads the files that a test names, each once, and gathers what is wrong with them. */
 export class Reader {
   readonly findings: Finding[] = [];
-  readonly #folder: string;
+  readonly #directory: string;
   readonly #read = new Map<string, Manifest[]>();
 
-  constructor(folder = '') {
-    this.#folder = folder;
+  constructor(directory = '') {
+    this.#directory = directory;
   }
 
   async manifests(...names: (string | undefined)[]): Promise<Manifest[]> {
     const all: Manifest[] = [];
     for (const name of names.filter((each) => each !== undefined)) {
-      const path = isAbsolute(name) ? name : join(this.#folder, name);
+      const path = isAbsolute(name) ? name : join(this.#directory, name);
       if (!this.#read.has(path)) {
         const { manifests, findings } = await readPaths([path]);
         // As for Kyverno, the last of two equal keys counts.

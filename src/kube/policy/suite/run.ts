@@ -20,10 +20,10 @@ const TEST_FILE = /^kyverno-test\.ya?ml$/;
 
 /** The tests below a folder, in hidden folders too. Links to folders are not followed, as they may loop. */
 export function findTests(path: string): string[] {
-  const below = (folder: string): string[] =>
-    readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
-      if (!entry.isDirectory()) return TEST_FILE.test(entry.name) ? [join(folder, entry.name)] : [];
-      return entry.name === '.git' || entry.name === 'node_modules' ? [] : below(join(folder, entry.name));
+  const below = (directory: string): string[] =>
+    readdirSync(directory, { withFileTypes: true }).flatMap((entry) => {
+      if (!entry.isDirectory()) return TEST_FILE.test(entry.name) ? [join(directory, entry.name)] : [];
+      return entry.name === '.git' || entry.name === 'node_modules' ? [] : below(join(directory, entry.name));
     });
   let found: string[];
   try {

@@ -82,7 +82,7 @@ function imagesOf(pod: StoredPod): string[] {
   return [...membersOf(pod).flatMap(({ spec }) => spec.image ?? []), ...ofVolumes];
 }
 
-async function fullnessOf(folder: string): Promise<number> {
-  const { blocks, bavail } = await statfs(folder);
+async function fullnessOf(directory: string): Promise<number> {
+  const { blocks, bavail } = await statfs(directory);
   return 1 - bavail / blocks;
 }

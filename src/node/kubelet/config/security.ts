@@ -8,7 +8,7 @@ import { type ContainerSpec, fullName, type StoredPod } from '../spec.ts';
 export function securityOf(
   pod: StoredPod,
   spec: ContainerSpec,
-  { image, seccompFolder }: { image: Image; seccompFolder: string },
+  { image, seccompDirectory }: { image: Image; seccompDirectory: string },
 ): Security {
   const context = { ...pod.spec.securityContext, ...spec.securityContext };
   const { fsGroup, supplementalGroups = [] } = context;
@@ -22,7 +22,7 @@ export function securityOf(
     readOnlyRoot: context.readOnlyRootFilesystem,
     noNewPrivileges: context.allowPrivilegeEscalation === false,
     ...(context.procMount === 'Unmasked' && { maskedPaths: [], readOnlyPaths: [] }),
-    seccomp: profileOf(context.seccompProfile, (name) => join(seccompFolder, name)),
+    seccomp: profileOf(context.seccompProfile, (name) => join(seccompDirectory, name)),
     appArmor: profileOf(context.appArmorProfile, (name) => name),
   };
 }

@@ -81,7 +81,7 @@ class Changes {
   #poll: NodeJS.Timeout | undefined;
   readonly #signal: AbortSignal | undefined;
 
-  constructor(folder: string, until: Promise<unknown>, signal: AbortSignal | undefined) {
+  constructor(directory: string, until: Promise<unknown>, signal: AbortSignal | undefined) {
     const end = (): void => {
       this.ended = true;
       this.#notify();
@@ -90,7 +90,7 @@ class Changes {
     this.#signal = signal;
     signal?.addEventListener('abort', this.#notify);
     try {
-      this.#watcher = watch(folder, this.#notify).on('error', this.#notify);
+      this.#watcher = watch(directory, this.#notify).on('error', this.#notify);
     } catch {
       // Hosts with many system containers often have no inotify instance left.
       this.#poll = setInterval(this.#notify, POLL_MS);

@@ -1,8 +1,8 @@
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** A delay that `setTimeout` takes as it is: one that is too long would fire at once. */
 export function timerDelay(ms: number): number {
-  return Math.min(Math.max(ms, 0), LONGEST_TIMER_MS);
+  return Math.min(Math.max(ms, 0), MAX_TIMER_MS);
 }
 
 /**

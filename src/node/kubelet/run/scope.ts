@@ -5,7 +5,7 @@ import { removeIfEmpty } from '../../../base/host/folders.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { listScopes, openRuntime, type RuntimeOptions } from '../../../runtime/open.ts';
 import type { Runtime } from '../../../runtime/types.ts';
-import { podsWithFiles, scopeFolder, scopesWithFiles } from '../worker/files.ts';
+import { podsWithFiles, scopeDirectory, scopesWithFiles } from '../worker/files.ts';
 import { removePod } from '../worker/pod-remove.ts';
 
 const PREFIX = 'run-';
@@ -24,7 +24,7 @@ export async function removeScope(host: { runtime: Runtime; paths: Paths; scope:
     ]);
     const results = await Promise.allSettled([...uids].map((uid) => removePod(host, uid)));
     for (const result of results) if (result.status === 'rejected') throw result.reason;
-    await removeIfEmpty(scopeFolder(paths, scope));
+    await removeIfEmpty(scopeDirectory(paths, scope));
   } finally {
     await runtime.close();
   }

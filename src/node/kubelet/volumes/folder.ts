@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { runProgram } from '../../../base/host/program.ts';
 
-export interface FolderOptions {
+export interface DirectoryOptions {
   /** As an emptyDir's: empty for the disk, `Memory`, `HugePages` or `HugePages-SIZE`. */
   readonly medium?: string;
   /** The size of a file system in memory. */
@@ -15,23 +15,26 @@ export const SET_GROUP_ID = 0o2000;
 const STICKY = 0o1000;
 
 /** Makes an empty folder that any user may write to. One that is there is left as the containers have made it. */
-export async function makeVolumeFolder(folder: string, { medium, bytes, fsGroup }: FolderOptions): Promise<void> {
+export async function makeVolumeDirectory(
+  directory: string,
+  { medium, bytes, fsGroup }: DirectoryOptions,
+): Promise<void> {
   const mode = 0o777 | (fsGroup === undefined ? 0 : SET_GROUP_ID);
-  const existing = await stat(folder).catch(ignoring('ENOENT'));
+  const existing = await stat(directory).catch(ignoring('ENOENT'));
   if (!medium) {
     if (existing) return;
     // A crash must not leave a folder with the wrong owner under the volume's name, which has no dot.
-    const draft = `${folder}.draft`;
+    const draft = `${directory}.draft`;
     await mkdir(draft, { recursive: true });
     await chown(draft, -1, fsGroup ?? -1);
     await chmod(draft, mode);
-    return rename(draft, folder);
+    return rename(draft, directory);
   }
-  if (existing && existing.dev !== (await stat(dirname(folder))).dev) return;
+  if (existing && existing.dev !== (await stat(dirname(directory))).dev) return;
   const [type, option] = fileSystemFor(medium, bytes);
-  await mkdir(folder, { recursive: true });
+  await mkdir(directory, { recursive: true });
   const options = ['nodev', `mode=${(mode | STICKY).toString(8)}`, `gid=${fsGroup ?? 0}`, ...option];
-  await runProgram('mount', ['--no-mtab', '-t', type, '-o', options.join(','), type, folder]);
+  await runProgram('mount', ['--no-mtab', '-t', type, '-o', options.join(','), type, directory]);
 }
 
 function fileSystemFor(medium: string, bytes: number): [type: string, options: string[]] {

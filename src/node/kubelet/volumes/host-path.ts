@@ -10,12 +10,12 @@ interface PathType {
 
 const directory: PathType = { noun: 'directory', fits: (found) => found.isDirectory() };
 const file: PathType = { noun: 'file', fits: (found) => found.isFile() };
-const makeFolder = (path: string): Promise<unknown> => mkdir(path, { recursive: true, mode: 0o755 });
+const makeDirectory = (path: string): Promise<unknown> => mkdir(path, { recursive: true, mode: 0o755 });
 
 const TYPES: Readonly<Record<string, PathType>> = {
-  '': { noun: 'path', fits: () => true, make: makeFolder },
+  '': { noun: 'path', fits: () => true, make: makeDirectory },
   Directory: directory,
-  DirectoryOrCreate: { ...directory, make: makeFolder },
+  DirectoryOrCreate: { ...directory, make: makeDirectory },
   File: file,
   FileOrCreate: { ...file, make: (path) => writeFile(path, '', { flag: 'a', mode: 0o644 }) },
   Socket: { noun: 'socket file', fits: (found) => found.isSocket() },

@@ -6,7 +6,7 @@ import { SET_GROUP_ID } from './folder.ts';
 /** Opens a name without opening what it names. Node.js has no constant for it. */
 const O_PATH = 0o10_000_000;
 const FILE_RIGHTS = 0o660;
-export const FOLDER_RIGHTS = 0o770 | SET_GROUP_ID;
+export const DIRECTORY_RIGHTS = 0o770 | SET_GROUP_ID;
 
 /**
  * Gives a tree to a group, as `fsGroup` asks. Another Pod may be changing it meanwhile, so each file is held by a
@@ -20,7 +20,7 @@ export async function giveTreeToGroup(path: string | Buffer, gid: number): Promi
     if (status.isSymbolicLink()) return;
     const held = `/proc/self/fd/${handle.fd}`;
     await chown(held, -1, gid);
-    await chmod(held, (status.mode & 0o7777) | (status.isDirectory() ? FOLDER_RIGHTS : FILE_RIGHTS));
+    await chmod(held, (status.mode & 0o7777) | (status.isDirectory() ? DIRECTORY_RIGHTS : FILE_RIGHTS));
     const names = status.isDirectory() ? await readdir(held, 'buffer') : [];
     for (const name of names) await giveTreeToGroup(Buffer.concat([Buffer.from(`${held}/`), name]), gid);
   } finally {

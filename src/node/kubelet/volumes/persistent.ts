@@ -8,9 +8,9 @@ import { mountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
-import { OWN_FOLDER } from '../../../runtime/root/volume.ts';
+import { OWN_DIRECTORY } from '../../../runtime/root/volume.ts';
 import { checkHostPath } from './host-path.ts';
-import { FOLDER_RIGHTS, giveTreeToGroup } from './ownership.ts';
+import { DIRECTORY_RIGHTS, giveTreeToGroup } from './ownership.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
 
 const MOUNT_LIMIT_MS = 120_000;
@@ -22,7 +22,7 @@ export async function preparePersistent(
 ): Promise<PreparedVolume> {
   const { hostPath, local, nfs, csi, mountOptions } = spec;
   if (csi?.driver === ROOT_DRIVER) return { source: '', readOnly, isInstance: true };
-  if (nfs) return mountNfs({ ...nfs, readOnly: readOnly || nfs.readOnly }, context.folder, mountOptions);
+  if (nfs) return mountNfs({ ...nfs, readOnly: readOnly || nfs.readOnly }, context.directory, mountOptions);
   if (mountOptions) throw new LxpodError('unsupported', 'mountOptions work only for NFS volumes');
   if (hostPath) {
     await checkHostPath(hostPath.path, hostPath.type ?? '');
@@ -41,31 +41,31 @@ export async function preparePersistent(
 
 export async function mountNfs(
   { server, path, readOnly = false }: NonNullable<Volume['nfs']>,
-  folder: string,
+  directory: string,
   options: readonly string[] = [],
 ): Promise<PreparedVolume> {
-  await mkdir(folder, { recursive: true });
-  if ((await mountsBelow(folder)).length === 0) {
+  await mkdir(directory, { recursive: true });
+  if ((await mountsBelow(directory)).length === 0) {
     const source = `${isIPv6(server) ? `[${server}]` : server}:${path}`;
     const signal = AbortSignal.timeout(MOUNT_LIMIT_MS);
     // mount(8) would take options such as `bind` for itself, and mount anything.
     await runProgram(
       'mount.nfs',
-      ['-o', ['retry=0', ...options, readOnly ? 'ro' : 'rw'].join(','), '--', source, folder],
+      ['-o', ['retry=0', ...options, readOnly ? 'ro' : 'rw'].join(','), '--', source, directory],
       { signal },
     );
   }
-  return { source: folder, readOnly };
+  return { source: directory, readOnly };
 }
 
 /** Once for each Pod, which its folder for the volume records: a database that runs must not have its modes changed. */
-async function giveToGroup(link: string, { folder, fsGroup, fsGroupChangePolicy }: VolumeContext): Promise<void> {
-  if (fsGroup === undefined || existsSync(folder)) return;
+async function giveToGroup(link: string, { directory, fsGroup, fsGroupChangePolicy }: VolumeContext): Promise<void> {
+  if (fsGroup === undefined || existsSync(directory)) return;
   const path = await realpath(link);
   // A root that some Pod mounts elsewhere, to mend it, must keep its owners and modes too.
-  if (existsSync(join(path, OWN_FOLDER))) return;
+  if (existsSync(join(path, OWN_DIRECTORY))) return;
   const { gid, mode } = await stat(path);
-  const isRight = gid === fsGroup && (mode & FOLDER_RIGHTS) === FOLDER_RIGHTS;
+  const isRight = gid === fsGroup && (mode & DIRECTORY_RIGHTS) === DIRECTORY_RIGHTS;
   if (fsGroupChangePolicy !== 'OnRootMismatch' || !isRight) await giveTreeToGroup(path, fsGroup);
-  await mkdir(folder, { recursive: true });
+  await mkdir(directory, { recursive: true });
 }

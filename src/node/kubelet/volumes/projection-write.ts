@@ -22,19 +22,23 @@ const CURRENT = '..data';
 const NEXT = '..data_tmp';
 const GROUP_READS = 0o440;
 
-export async function writeProjection(folder: string, files: Projection, fsGroup: number | undefined): Promise<void> {
-  const version = (await unchangedVersion(folder, files)) ?? (await publish(folder, files, fsGroup));
+export async function writeProjection(
+  directory: string,
+  files: Projection,
+  fsGroup: number | undefined,
+): Promise<void> {
+  const version = (await unchangedVersion(directory, files)) ?? (await publish(directory, files, fsGroup));
   const names = new Set([...files.keys()].map((path) => path.split('/')[0] ?? path));
-  const present = await readdir(folder);
-  for (const name of names) if (!present.includes(name)) await symlink(`${CURRENT}/${name}`, join(folder, name));
+  const present = await readdir(directory);
+  for (const name of names) if (!present.includes(name)) await symlink(`${CURRENT}/${name}`, join(directory, name));
   for (const name of present) {
-    if (!names.has(name) && name !== CURRENT && name !== version) await rm(join(folder, name), { recursive: true });
+    if (!names.has(name) && name !== CURRENT && name !== version) await rm(join(directory, name), { recursive: true });
   }
 }
 
 /** The current version's name, if it holds exactly these files. */
-async function unchangedVersion(folder: string, files: Projection): Promise<string | undefined> {
-  const current = await realpath(join(folder, CURRENT)).catch(ignoring('ENOENT'));
+async function unchangedVersion(directory: string, files: Projection): Promise<string | undefined> {
+  const current = await realpath(join(directory, CURRENT)).catch(ignoring('ENOENT'));
   if (!current) return undefined;
   const entries = (await readdir(current, { recursive: true, withFileTypes: true })).filter((entry) => entry.isFile());
   if (entries.length !== files.size) return undefined;
@@ -45,27 +49,27 @@ async function unchangedVersion(folder: string, files: Projection): Promise<stri
   return basename(current);
 }
 
-async function publish(folder: string, files: Projection, fsGroup: number | undefined): Promise<string> {
+async function publish(directory: string, files: Projection, fsGroup: number | undefined): Promise<string> {
   const stamp = new Date().toISOString().slice(0, 19).replace(/\D/g, '_');
-  const version = await mkdtemp(join(folder, `..${stamp}.`));
+  const version = await mkdtemp(join(directory, `..${stamp}.`));
   const own = async (path: string, mode: number, groupBits: number): Promise<void> => {
     if (fsGroup !== undefined) await chown(path, -1, fsGroup);
     await chmod(path, fsGroup === undefined ? mode : mode | groupBits);
   };
   try {
-    const folders = new Set([version]);
+    const directories = new Set([version]);
     for (const [name, { content, mode, owner }] of files) {
       const path = join(version, name);
-      if (!folders.has(dirname(path))) await mkdir(dirname(path), { recursive: true });
-      for (let parent = dirname(path); !folders.has(parent); parent = dirname(parent)) folders.add(parent);
+      if (!directories.has(dirname(path))) await mkdir(dirname(path), { recursive: true });
+      for (let parent = dirname(path); !directories.has(parent); parent = dirname(parent)) directories.add(parent);
       await writeFile(path, content, { mode: 0o600 });
       if (owner !== undefined) await chown(path, owner, -1);
       await own(path, mode, GROUP_READS);
     }
-    for (const path of folders) await own(path, 0o755, SET_GROUP_ID);
-    await rm(join(folder, NEXT), { force: true });
-    await symlink(basename(version), join(folder, NEXT));
-    await rename(join(folder, NEXT), join(folder, CURRENT));
+    for (const path of directories) await own(path, 0o755, SET_GROUP_ID);
+    await rm(join(directory, NEXT), { force: true });
+    await symlink(basename(version), join(directory, NEXT));
+    await rename(join(directory, NEXT), join(directory, CURRENT));
   } catch (error) {
     await rm(version, { recursive: true, force: true });
     throw error;

@@ -14,7 +14,7 @@ export interface ObjectLookup {
 /** What a volume needs to know of its Pod. */
 export interface VolumeContext {
   /** The volume's own folder, for the kinds that need one. It may not exist yet. */
-  readonly folder: string;
+  readonly directory: string;
   readonly fsGroup?: number;
   readonly fsGroupChangePolicy?: string;
   /** Whom all the containers run as, if the Pod says so. */

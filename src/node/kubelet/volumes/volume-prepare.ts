@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { quantityValue } from '../../../kube/manifest/quantity.ts';
-import { makeVolumeFolder } from './folder.ts';
+import { makeVolumeDirectory } from './folder.ts';
 import { checkHostPath } from './host-path.ts';
 import { mountNfs, preparePersistent } from './persistent.ts';
 import { writeProjection } from './projection-write.ts';
@@ -14,14 +14,14 @@ export function isProjection(volume: Volume): boolean {
 
 /** Makes a volume ready to mount, or brings it up to date. It is safe to repeat while containers use it. */
 export async function prepareVolume(volume: Volume, context: VolumeContext): Promise<PreparedVolume> {
-  const { folder, fsGroup, memoryBytes } = context;
+  const { directory, fsGroup, memoryBytes } = context;
   const { emptyDir, hostPath, image, nfs, persistentVolumeClaim: claim, ephemeral } = volume;
   if (claim || ephemeral) return preparePersistent(context.bound().spec ?? {}, claim?.readOnly ?? false, context);
-  if (nfs) return mountNfs(nfs, folder);
+  if (nfs) return mountNfs(nfs, directory);
   if (emptyDir) {
     const bytes = Math.min(quantityValue(emptyDir.sizeLimit ?? '0') || Infinity, memoryBytes);
-    await makeVolumeFolder(folder, { medium: emptyDir.medium, bytes, fsGroup });
-    return { source: folder, readOnly: false };
+    await makeVolumeDirectory(directory, { medium: emptyDir.medium, bytes, fsGroup });
+    return { source: directory, readOnly: false };
   }
   if (hostPath) {
     await checkHostPath(hostPath.path, hostPath.type ?? '');
@@ -33,7 +33,7 @@ export async function prepareVolume(volume: Volume, context: VolumeContext): Pro
   if (!sources) throw new LxpodError('unsupported', 'this kind of volume is not supported');
   const files = await projectionOf(sources, context);
   // As under kubelet, only a ConfigMap's own volume is on disk: any other may show a Secret.
-  await makeVolumeFolder(folder, { medium: volume.configMap ? '' : 'Memory', bytes: memoryBytes, fsGroup });
-  await writeProjection(folder, files, fsGroup);
-  return { source: folder, readOnly: true };
+  await makeVolumeDirectory(directory, { medium: volume.configMap ? '' : 'Memory', bytes: memoryBytes, fsGroup });
+  await writeProjection(directory, files, fsGroup);
+  return { source: directory, readOnly: true };
 }

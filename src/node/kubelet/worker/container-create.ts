@@ -73,7 +73,7 @@ async function configOf(
     tty: spec.tty,
     stopSignal: spec.lifecycle?.stopSignal,
     resources: { ...containerResources(pod, spec), oomScoreAdj: oomScoreOf(pod, member, host.machine.capacity) },
-    security: securityOf(pod, spec, { image, seccompFolder: join(host.paths.state, 'seccomp') }),
+    security: securityOf(pod, spec, { image, seccompDirectory: join(host.paths.state, 'seccomp') }),
     pid: targetOf(context, sandboxId, spec.targetContainerName),
   };
 }
@@ -134,13 +134,13 @@ async function writeFiles({ pod, host, files }: PodContext, action: CreateAction
 }
 
 /** Containers write to the volume, so a path in it may lead anywhere. What counts is the file that was opened. */
-async function readInVolume(folder: string, path: string): Promise<string> {
+async function readInVolume(directory: string, path: string): Promise<string> {
   // O_PATH, which Node.js has no name for, opens no device or pipe.
-  const place = await open(join(folder, path), constants.O_RDONLY | 0o10000000).catch(ignoring('ENOENT'));
+  const place = await open(join(directory, path), constants.O_RDONLY | 0o10000000).catch(ignoring('ENOENT'));
   if (!place) return '';
   try {
     const opened = `/proc/self/fd/${place.fd}`;
-    const [found, real, root] = await Promise.all([place.stat(), realpath(opened), realpath(folder)]);
+    const [found, real, root] = await Promise.all([place.stat(), realpath(opened), realpath(directory)]);
     if (!found.isFile() || !real.startsWith(`${root}/`) || found.size > MAX_ENV_FILE_BYTES) {
       throw new LxpodError('invalid', `"${path}" is not a file of up to 1 MiB within its volume`);
     }

@@ -5,40 +5,40 @@ import type { Paths } from '../../../base/host/paths.ts';
 /** The scope of the local API's Pods. */
 export const LOCAL_SCOPE = 'local';
 
-export function scopeFolder(paths: Paths, scope: string): string {
+export function scopeDirectory(paths: Paths, scope: string): string {
   return join(paths.state, 'pods', scope);
 }
 
 export function scopesWithFiles(paths: Paths): Promise<string[]> {
-  return listMatching(scopeFolder(paths, ''), SCOPE_NAME);
+  return listMatching(scopeDirectory(paths, ''), SCOPE_NAME);
 }
 
 /** The UIDs of the Pods that have files in a scope. */
 export function podsWithFiles(paths: Paths, scope: string): Promise<string[]> {
-  return listMatching(scopeFolder(paths, scope), POD_UID);
+  return listMatching(scopeDirectory(paths, scope), POD_UID);
 }
 
 /** Where one Pod's files are. All of them go with `folder`. */
 export class PodFiles {
-  readonly folder: string;
+  readonly directory: string;
   readonly record: string;
   readonly logs: string;
 
   constructor(paths: Paths, scope: string, uid: string) {
-    this.folder = join(scopeFolder(paths, scope), uid);
-    this.record = join(this.folder, 'pod.json');
-    this.logs = join(this.folder, 'logs');
+    this.directory = join(scopeDirectory(paths, scope), uid);
+    this.record = join(this.directory, 'pod.json');
+    this.logs = join(this.directory, 'logs');
   }
 
   volume(name = ''): string {
-    return join(this.folder, 'volumes', name);
+    return join(this.directory, 'volumes', name);
   }
 
   hosts(sandboxId: string): string {
-    return join(this.folder, `hosts.${sandboxId}`);
+    return join(this.directory, `hosts.${sandboxId}`);
   }
 
   terminationMessage({ name, attempt = 0 }: { name: string; attempt?: number }): string {
-    return join(this.folder, `message.${name}.${attempt}`);
+    return join(this.directory, `message.${name}.${attempt}`);
   }
 }

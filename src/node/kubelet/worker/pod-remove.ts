@@ -9,5 +9,5 @@ export async function removePod(host: Pick<PodHost, 'runtime' | 'paths' | 'scope
   const sandboxes = runtime.sandboxes().filter(({ config }) => config.uid === uid);
   await Promise.all(sandboxes.map(({ id }) => runtime.removeSandbox(id)));
   await unreserve(paths, uid);
-  await removeTree(new PodFiles(paths, scope, uid).folder);
+  await removeTree(new PodFiles(paths, scope, uid).directory);
 }

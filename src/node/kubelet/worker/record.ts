@@ -58,6 +58,6 @@ export class RecordKeeper {
 }
 
 async function writePodRecord(files: PodFiles, record: PodRecord): Promise<void> {
-  await mkdir(files.folder, { recursive: true, mode: 0o700 });
+  await mkdir(files.directory, { recursive: true, mode: 0o700 });
   await writeRecord(files.record, FORMAT, { ...record, pod: { ...record.pod, status: undefined } });
 }

@@ -21,7 +21,7 @@ const IDS_PER_POD = 65_536;
 /** Above the engines' default maps and systemd's range for containers, and below 2^31, which trips up some programs. */
 const ID_RANGE = { first: 0x7000_0000, end: 0x7ffe_0000 };
 
-function folderOf(paths: Paths): string {
+function directoryOf(paths: Paths): string {
   return join(paths.run, 'reservations');
 }
 
@@ -30,11 +30,11 @@ export async function reserve(paths: Paths, pod: StoredPod): Promise<IdMap | und
   const ports = hostPortsOf(pod);
   const ownsUsers = pod.spec.hostUsers === false;
   if (ports.length === 0 && !ownsUsers) return undefined;
-  const folder = folderOf(paths);
+  const directory = directoryOf(paths);
   const { uid, namespace, name } = pod.metadata;
-  return withLock(join(folder, 'lock'), {}, async () => {
-    const names = (await readdir(folder)).filter((file) => file.endsWith('.json') && file !== `${uid}.json`);
-    const records = await Promise.all(names.map((file) => readRecord<Reservation>(join(folder, file), FORMAT)));
+  return withLock(join(directory, 'lock'), {}, async () => {
+    const names = (await readdir(directory)).filter((file) => file.endsWith('.json') && file !== `${uid}.json`);
+    const records = await Promise.all(names.map((file) => readRecord<Reservation>(join(directory, file), FORMAT)));
     const others = records.flatMap((record) => record ?? []);
     for (const other of others) {
       const port = clashingPort(ports, other.ports);
@@ -46,7 +46,7 @@ export async function reserve(paths: Paths, pod: StoredPod): Promise<IdMap | und
       }
     }
     const firstId = ownsUsers ? freeIds(others) : undefined;
-    await writeRecord(join(folder, `${uid}.json`), FORMAT, { pod: `${namespace}/${name}`, ports, firstId });
+    await writeRecord(join(directory, `${uid}.json`), FORMAT, { pod: `${namespace}/${name}`, ports, firstId });
     if (firstId === undefined) return undefined;
     const ranges = [{ containerId: 0, hostId: firstId, length: IDS_PER_POD }];
     return { uids: ranges, gids: ranges };
@@ -54,7 +54,7 @@ export async function reserve(paths: Paths, pod: StoredPod): Promise<IdMap | und
 }
 
 export function unreserve(paths: Paths, uid: string): Promise<void> {
-  return removeWithDrafts(join(folderOf(paths), `${uid}.json`));
+  return removeWithDrafts(join(directoryOf(paths), `${uid}.json`));
 }
 
 function freeIds(others: readonly Reservation[]): number {

@@ -40,7 +40,7 @@ export async function storageExcess(context: PodContext, running: readonly Conta
 }
 
 /** du fails when a file goes while it counts, and still prints the sum. */
-async function diskUsage(folder: string): Promise<number> {
-  const { stdout } = await tryProgram('du', ['--summarize', '--one-file-system', '--block-size=1', folder]);
+async function diskUsage(directory: string): Promise<number> {
+  const { stdout } = await tryProgram('du', ['--summarize', '--one-file-system', '--block-size=1', directory]);
   return Number.parseInt(stdout) || 0;
 }

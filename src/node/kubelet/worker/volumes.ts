@@ -61,7 +61,7 @@ export class PodVolumes {
     const isRoot = membersOf(pod).some(({ spec }) => rootMountOf(spec)?.name === volume.name);
     try {
       const prepared = await prepareVolume(volume, {
-        folder: files.volume(volume.name),
+        directory: files.volume(volume.name),
         // A system doesn't work once all its files are writable by a group.
         fsGroup: isRoot ? undefined : pod.spec.securityContext?.fsGroup,
         user: soleUser(pod),

@@ -8,8 +8,8 @@ export interface LowerFile {
 }
 
 /** Joins a folder of the host and a path from an archive, whose characters are bytes. */
-export function hostPath(folder: string, path: string): Buffer {
-  return Buffer.concat([Buffer.from(`${folder}/`), Buffer.from(path, 'latin1')]);
+export function hostPath(directory: string, path: string): Buffer {
+  return Buffer.concat([Buffer.from(`${directory}/`), Buffer.from(path, 'latin1')]);
 }
 
 /** Looks paths up in the layers below a new one, following no link. Paths are relative, and the root is `.`. */
@@ -34,16 +34,16 @@ export class LowerLayers {
     return this.#holdersOf('.').flatMap((layer) => readdirSync(layer, 'latin1'));
   }
 
-  #holdersOf(folder: string): readonly string[] {
-    const known = this.#holders.get(folder);
+  #holdersOf(directory: string): readonly string[] {
+    const known = this.#holders.get(directory);
     if (known) return known;
     const holders: string[] = [];
-    for (const layer of this.#holdersOf(posix.dirname(folder))) {
-      const stats = lstatSync(hostPath(layer, folder), { throwIfNoEntry: false });
+    for (const layer of this.#holdersOf(posix.dirname(directory))) {
+      const stats = lstatSync(hostPath(layer, directory), { throwIfNoEntry: false });
       if (stats?.isDirectory()) holders.push(layer);
       else if (stats) break;
     }
-    this.#holders.set(folder, holders);
+    this.#holders.set(directory, holders);
     return holders;
   }
 }

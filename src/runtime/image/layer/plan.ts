@@ -39,15 +39,15 @@ export class LayerPlan {
     if (oldSparse) throw refused(given.path, 'is a sparse file in an obsolete format');
     if (!KNOWN_TYPES.has(given.type)) throw refused(given.path, `has the unknown type ${JSON.stringify(given.type)}`);
     const path = this.#resolve(given.path);
-    const folder = posix.dirname(path);
+    const directory = posix.dirname(path);
     const name = posix.basename(path);
-    const parents = this.#makeFolder(folder);
+    const parents = this.#makeFolder(directory);
 
-    if (name === OPAQUE) this.#opaque.add(folder);
+    if (name === OPAQUE) this.#opaque.add(directory);
     else if (name.startsWith(WHITEOUT)) {
       const target = name.slice(WHITEOUT.length);
       if (['', '.', '..'].includes(target)) throw refused(given.path, 'is a whiteout of no file');
-      this.#removed.add(posix.join(folder, target));
+      this.#removed.add(posix.join(directory, target));
     } else return [...parents, ...this.#place({ ...given, path })];
     return parents;
   }
@@ -62,16 +62,16 @@ export class LayerPlan {
     const whiteouts = [...this.#removed]
       .filter((path) => !this.#tree.has(path) && !this.#belowOpaque(path) && this.#lower.find(path))
       .map((path) => plainEntry(TYPE.char, path, 0));
-    const folders = this.#ofType(TYPE.folder).map((entry) =>
+    const directories = this.#ofType(TYPE.directory).map((entry) =>
       this.#opaque.has(entry.path) ? { ...entry, records: { 'SCHILY.xattr.trusted.overlay.opaque': 'y' } } : entry,
     );
     const depth = ({ path }: Entry): number => path.split('/').length;
     const symlinks = this.#ofType(TYPE.symlink).sort((a, b) => depth(b) - depth(a));
-    return [...whiteouts, ...folders.reverse(), ...symlinks];
+    return [...whiteouts, ...directories.reverse(), ...symlinks];
   }
 
   /** Links are made after these folders have got their time, which has to be set again. */
-  foldersWithLinks(): Entry[] {
+  directoriesWithLinks(): Entry[] {
     const links = [...this.#ofType(TYPE.symlink).map(({ path }) => path), ...this.lowerLinks.keys()];
     return [...new Set(links.map((path) => posix.dirname(path)))].flatMap((path) => this.#tree.get(path) ?? []);
   }
@@ -82,14 +82,14 @@ export class LayerPlan {
 
   #place(given: Entry): Entry[] {
     const { path, type } = given;
-    if (type !== TYPE.folder && this.#filled.has(path)) throw refused(path, 'replaces a folder of the same layer');
+    if (type !== TYPE.directory && this.#filled.has(path)) throw refused(path, 'replaces a folder of the same layer');
     if (type === TYPE.hardLink) return this.#hardLink(given);
     const kept = Object.entries(given.records).filter(([key]) => type === TYPE.file && KEPT_RECORDS.test(key));
     const entry = { ...given, link: type === TYPE.symlink ? given.link : '', records: Object.fromEntries(kept) };
-    const repeated = type === TYPE.folder && this.#tree.get(path)?.type === TYPE.folder;
+    const repeated = type === TYPE.directory && this.#tree.get(path)?.type === TYPE.directory;
     this.#record(entry);
     if (repeated || type === TYPE.symlink) return [];
-    return [type === TYPE.folder ? plainEntry(TYPE.folder, path, 0o700) : entry];
+    return [type === TYPE.directory ? plainEntry(TYPE.directory, path, 0o700) : entry];
   }
 
   #hardLink(given: Entry): Entry[] {
@@ -97,7 +97,7 @@ export class LayerPlan {
     const link = this.#resolve(given.link);
     const own = this.#tree.get(link);
     const lower = own ? undefined : this.#lower.find(link);
-    if (own ? own.type === TYPE.folder : !lower?.stats.isFile()) {
+    if (own ? own.type === TYPE.directory : !lower?.stats.isFile()) {
       throw refused(path, `is a hard link to ${shown(given.link)}, which is no file of the image`);
     }
     if (own && link === path) return [];
@@ -118,7 +118,7 @@ export class LayerPlan {
 
   #makeFolder(path: string): Entry[] {
     const type = this.#tree.get(path)?.type;
-    if (type === TYPE.folder) return [];
+    if (type === TYPE.directory) return [];
     if (type) throw refused(path, 'is used as a folder, but is not one');
     return [...this.#makeFolder(posix.dirname(path)), ...this.#place(this.#impliedFolder(path))];
   }
@@ -126,9 +126,9 @@ export class LayerPlan {
   /** overlayfs shows the highest layer's folder, so one that a layer only implies must look like the one below. */
   #impliedFolder(path: string): Entry {
     const stats = this.#lower.find(path)?.stats;
-    if (!stats?.isDirectory()) return plainEntry(TYPE.folder, path, 0o755);
+    if (!stats?.isDirectory()) return plainEntry(TYPE.directory, path, 0o755);
     const { uid, gid, mode, mtimeMs } = stats;
-    return { ...plainEntry(TYPE.folder, path, mode & 0o7777), uid, gid, mtime: Math.floor(mtimeMs / 1000) };
+    return { ...plainEntry(TYPE.directory, path, mode & 0o7777), uid, gid, mtime: Math.floor(mtimeMs / 1000) };
   }
 
   #belowOpaque(path: string): boolean {
@@ -141,22 +141,22 @@ export class LayerPlan {
     const clean = posix.normalize(name.replace(/^\/+/, '')).replace(/\/$/, '');
     if (clean === '..' || clean.startsWith('../')) throw refused(name, 'leads out of the image');
     if (clean.length > MAX_PATH) throw refused(name, 'has too long a name');
-    if (this.#tree.get(posix.dirname(clean))?.type === TYPE.folder) return clean;
+    if (this.#tree.get(posix.dirname(clean))?.type === TYPE.directory) return clean;
 
     const pending = posix.dirname(clean).split('/');
-    let folder = '.';
+    let directory = '.';
     let links = 0;
     for (let part = pending.shift(); part !== undefined; part = pending.shift()) {
-      const next = part === '..' ? posix.dirname(folder) : posix.join(folder, part);
+      const next = part === '..' ? posix.dirname(directory) : posix.join(directory, part);
       const entry = this.#tree.get(next);
       if (entry?.type === TYPE.symlink) {
         if (++links > MAX_LINKS || entry.link.length > MAX_PATH) throw refused(name, 'lies behind too many links');
-        if (entry.link.startsWith('/')) folder = '.';
+        if (entry.link.startsWith('/')) directory = '.';
         pending.unshift(...entry.link.split('/'));
-      } else folder = next;
-      if (folder.length > MAX_PATH) throw refused(name, 'has too long a name');
+      } else directory = next;
+      if (directory.length > MAX_PATH) throw refused(name, 'has too long a name');
     }
-    return posix.join(folder, posix.basename(clean));
+    return posix.join(directory, posix.basename(clean));
   }
 }
 

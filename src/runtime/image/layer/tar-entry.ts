@@ -1,7 +1,15 @@
 export const BLOCK = 512;
 
 /** The type flags of the ustar format. */
-export const TYPE = { file: '0', hardLink: '1', symlink: '2', char: '3', block: '4', folder: '5', fifo: '6' } as const;
+export const TYPE = {
+  file: '0',
+  hardLink: '1',
+  symlink: '2',
+  char: '3',
+  block: '4',
+  directory: '5',
+  fifo: '6',
+} as const;
 
 /** One member of a tar archive. Its strings hold one byte a character, as file names need not be UTF-8. */
 export interface Entry {

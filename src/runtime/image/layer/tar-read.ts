@@ -82,7 +82,7 @@ function decodeHeader(header: Buffer, flag: string, records: Record<string, stri
   if (`${path}${link}`.includes('\0')) throw damaged('a name holds a NUL byte');
 
   const isFile = '0\u00007'.includes(flag);
-  const type = isFile ? (path.endsWith('/') ? TYPE.folder : TYPE.file) : flag;
+  const type = isFile ? (path.endsWith('/') ? TYPE.directory : TYPE.file) : flag;
   const isDevice = type === TYPE.char || type === TYPE.block;
   const whole = (key: string, at: number, width: number, most: number): number => {
     const value = records[key] ? Number(records[key]) : numberAt(header, at, width);

@@ -13,7 +13,7 @@ export interface UnpackOptions {
   /** A tar archive: plain, gzip or zstd. */
   readonly blob: string;
   /** Is made here. After a failure the caller removes it. */
-  readonly folder: string;
+  readonly directory: string;
   /** The layers below this one, the lowest first. */
   readonly lower: readonly string[];
   readonly signal?: AbortSignal;
@@ -43,8 +43,8 @@ const TAR_FLAGS = [
 ];
 
 /** Unpacks one layer into a folder that overlayfs can stack. GNU tar does the writing, but sees only planned entries. */
-export async function unpackLayer({ blob, folder, lower, signal, onProgress }: UnpackOptions): Promise<Unpacked> {
-  await mkdir(folder);
+export async function unpackLayer({ blob, directory, lower, signal, onProgress }: UnpackOptions): Promise<Unpacked> {
+  await mkdir(directory);
   const plan = new LayerPlan(new LowerLayers(lower));
   const hash = createHash('sha256');
   let bytes = 0;
@@ -58,7 +58,7 @@ export async function unpackLayer({ blob, folder, lower, signal, onProgress }: U
     }
   }
 
-  const tar = startFilter('tar', [...TAR_FLAGS, `--directory=${folder}`]);
+  const tar = startFilter('tar', [...TAR_FLAGS, `--directory=${directory}`]);
   tar.output.resume();
   try {
     await pipeline(batched(rewritten(measured(), plan)), tar.input, { signal });
@@ -73,10 +73,10 @@ export async function unpackLayer({ blob, folder, lower, signal, onProgress }: U
   if (failure) throw failure;
 
   for (const [path, lowerFile] of plan.lowerLinks) {
-    await rm(hostPath(folder, path));
-    await link(lowerFile, hostPath(folder, path));
+    await rm(hostPath(directory, path));
+    await link(lowerFile, hostPath(directory, path));
   }
-  for (const { path, mtime } of plan.foldersWithLinks()) await lutimes(hostPath(folder, path), mtime, mtime);
+  for (const { path, mtime } of plan.directoriesWithLinks()) await lutimes(hostPath(directory, path), mtime, mtime);
   return { diffId: `sha256:${hash.digest('hex')}`, bytes, inodes: plan.inodes };
 }
 

@@ -7,7 +7,7 @@ import { parseReference } from '../reference.ts';
 import type { Store } from '../store.ts';
 import type { ImportOptions } from '../types.ts';
 import { fields, items, parseDocument, text, texts, toManifest } from './documents.ts';
-import { assembleImage, blobFolder } from './image-assemble.ts';
+import { assembleImage, blobDirectory } from './image-assemble.ts';
 import { PASSED_FILE, skopeo } from './skopeo.ts';
 
 interface Member {
@@ -26,8 +26,8 @@ export async function importArchive(store: Store, path: string, options: ImportO
   if (!(await stat(path)).isFile()) throw new LxpodError('invalid', 'it is not a regular file');
   if (!(await compressionOf(path))) return importPlain(store, path, options);
   // The archive is read several times, and skopeo 1.9 misreads a compressed one.
-  return store.withWorkspace(async ({ folder }) => {
-    const plain = join(folder, 'archive');
+  return store.withWorkspace(async ({ directory }) => {
+    const plain = join(directory, 'archive');
     await writeFile(plain, decompress(path), { signal: options.signal });
     return importPlain(store, plain, options);
   });
@@ -104,9 +104,9 @@ async function readMember({ file, signal }: Archive, name: string): Promise<stri
 
 function importMember(store: Store, { file, signal, onProgress }: Archive, member: Member): Promise<string> {
   return store.withWorkspace(async (workspace) => {
-    const blobs = blobFolder(workspace);
+    const blobs = blobDirectory(workspace);
     await mkdir(blobs, { recursive: true });
-    await skopeo(['--tmpdir', workspace.folder, 'copy', '--quiet', member.source, `dir:${blobs}`], { file, signal });
+    await skopeo(['--tmpdir', workspace.directory, 'copy', '--quiet', member.source, `dir:${blobs}`], { file, signal });
     const manifest = toManifest(parseDocument(await readFile(join(blobs, 'manifest.json'), 'utf8'), 'manifest'));
     const totalBytes = manifest.layers.reduce((sum, { size }) => sum + size, 0);
     const image = await assembleImage({

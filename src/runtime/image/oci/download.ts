@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
 import type { Workspace } from '../store.ts';
 import type { Descriptor } from './documents.ts';
-import { blobFile, blobFolder } from './image-assemble.ts';
+import { blobFile, blobDirectory } from './image-assemble.ts';
 import { PASSED_FILE, skopeo } from './skopeo.ts';
 
 export interface DownloadOptions {
@@ -36,7 +36,7 @@ const STALL_MINUTES = 5;
 export async function startDownload(options: DownloadOptions): Promise<Download> {
   const { workspace, skipped, onBytes } = options;
   // skopeo leaves out a blob whose file exists, so an empty stand-in of the right size saves the download.
-  await mkdir(blobFolder(workspace), { recursive: true });
+  await mkdir(blobDirectory(workspace), { recursive: true });
   for (const { digest, size } of skipped) {
     await writeFile(blobFile(workspace, digest), '');
     await truncate(blobFile(workspace, digest), size);
@@ -56,7 +56,7 @@ export async function startDownload(options: DownloadOptions): Promise<Download>
   const watching = (async () => {
     while (!ended) {
       await Promise.race([settled, sleep(REPORT_MS)]);
-      const bytes = (await bytesIn(workspace.folder)) + (await bytesIn(blobFolder(workspace))) - baseline;
+      const bytes = (await bytesIn(workspace.directory)) + (await bytesIn(blobDirectory(workspace))) - baseline;
       if (bytes !== seen.bytes) seen = { bytes, at: performance.now() };
       if (performance.now() - seen.at > STALL_MINUTES * 60_000) {
         stopper.abort(new LxpodError('timeout', `the registry sent nothing for ${STALL_MINUTES} minutes`));
@@ -92,16 +92,16 @@ async function copy({ workspace, source, authFile, skipped }: DownloadOptions, s
   const login = authFile === undefined ? [] : ['--authfile', PASSED_FILE];
   const common = ['copy', '--quiet', '--remove-signatures', '--retry-times=2', ...login, `docker://${source}`];
   const run = (...rest: string[]): Promise<string> => skopeo([...common, ...rest], { signal, file: authFile });
-  await run('--preserve-digests', `oci:${workspace.folder}`).catch(async (error: unknown) => {
+  await run('--preserve-digests', `oci:${workspace.directory}`).catch(async (error: unknown) => {
     if (!messageOf(error).includes('unknown flag')) throw error;
     // Before skopeo 1.6 only this format leaves an image as it is, and it fetches every blob.
     for (const { digest } of skipped) await rm(blobFile(workspace, digest), { force: true });
-    await run(`dir:${blobFolder(workspace)}`);
+    await run(`dir:${blobDirectory(workspace)}`);
   });
 }
 
-async function bytesIn(folder: string): Promise<number> {
-  const names = (await readdir(folder).catch(ignoring('ENOENT'))) ?? [];
-  const files = await Promise.all(names.map((name) => stat(join(folder, name)).catch(ignoring('ENOENT'))));
+async function bytesIn(directory: string): Promise<number> {
+  const names = (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
+  const files = await Promise.all(names.map((name) => stat(join(directory, name)).catch(ignoring('ENOENT'))));
   return files.reduce((sum, file) => sum + (file?.isFile() ? file.size : 0), 0);
 }

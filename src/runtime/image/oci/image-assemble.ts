@@ -25,12 +25,12 @@ export interface Assembly {
 // 96 bits rule out a forged match, and 127 such names fit the options of one mount call.
 const NAME_DIGITS = 24;
 
-export function blobFolder(workspace: Workspace): string {
-  return join(workspace.folder, 'blobs', 'sha256');
+export function blobDirectory(workspace: Workspace): string {
+  return join(workspace.directory, 'blobs', 'sha256');
 }
 
 export function blobFile(workspace: Workspace, digest: string): string {
-  return join(blobFolder(workspace), digest.replace('sha256:', ''));
+  return join(blobDirectory(workspace), digest.replace('sha256:', ''));
 }
 
 /** Unpacks an image's layers as they arrive, and adds it to the store only once all of it is checked and on disk. */
@@ -51,14 +51,14 @@ export async function assembleImage(assembly: Assembly): Promise<OciRecord> {
   }
 
   // What is deleted first need not be written out. After a power cut, a layer must be whole or unknown.
-  await rm(blobFolder(workspace), { recursive: true });
+  await rm(blobDirectory(workspace), { recursive: true });
   const inodes = layers.slice(assembly.shared.length).reduce((sum, layer) => sum + layer.inodes, 0);
   await flush([...drafts.values()], inodes, assembly.signal);
 
   const image: OciRecord = { kind: 'oci', id: manifest.config.digest, ...names, layers, process };
   await store.change(async (catalog, save) => {
     for (const [name, draft] of drafts) {
-      if (!existsSync(store.layerFolder(name))) await rename(draft, store.layerFolder(name));
+      if (!existsSync(store.layerDirectory(name))) await rename(draft, store.layerDirectory(name));
     }
     await save(withImage(catalog, image));
   });
@@ -80,11 +80,11 @@ async function unpackLayers(assembly: Assembly): Promise<{ layers: LayerRecord[]
   let doneBytes = 0;
   for (const { digest, size } of wanted) {
     await arrival(digest);
-    const folder = join(workspace.folder, `layer-${layers.length}`);
+    const directory = join(workspace.directory, `layer-${layers.length}`);
     const unpacked = await unpackLayer({
       blob: blobFile(workspace, digest),
-      folder,
-      lower: layers.map(({ name }) => drafts.get(name) ?? store.layerFolder(name)),
+      directory,
+      lower: layers.map(({ name }) => drafts.get(name) ?? store.layerDirectory(name)),
       signal,
       onProgress: (bytes) => onUnpacked(doneBytes + Math.min(bytes, size)),
     }).catch((cause: unknown) => {
@@ -94,7 +94,7 @@ async function unpackLayers(assembly: Assembly): Promise<{ layers: LayerRecord[]
     // The name rests on what was really unpacked, so no image can pass its layer off as another's.
     const name = digestOf(`${layers.at(-1)?.name ?? ''} ${unpacked.diffId}`).slice(-NAME_DIGITS);
     layers.push({ name, blob: digest, ...unpacked });
-    drafts.set(name, folder);
+    drafts.set(name, directory);
   }
   return { layers, drafts };
 }

@@ -22,7 +22,7 @@ type Names = Pick<ImageRecord, 'tags' | 'digests'>;
 /** Asks the registry what the name stands for now, and fetches what the store lacks of that. Returns the image's ID. */
 export function pullImage(store: Store, reference: Reference, options: PullOptions): Promise<string> {
   const { registry, repository } = reference;
-  return withAuthFile({ registry, credentials: options.credentials, folder: store.run }, async (authFile) => {
+  return withAuthFile({ registry, credentials: options.credentials, directory: store.run }, async (authFile) => {
     const pull = { ...options, store, repository, authFile };
     let { digest, document } = await fetchManifest(pull, reference.name);
     const names = { tags: reference.digest ? [] : [reference.name], digests: [`${repository}@${digest}`] };
@@ -84,7 +84,7 @@ function fetchImage(pull: Pull, image: { source: string; manifest: Manifest; nam
       const layers = sharedLayers(catalog, blobs);
       await store.hold(
         workspace.holder,
-        layers.map(({ name }) => store.layerFolder(name)),
+        layers.map(({ name }) => store.layerDirectory(name)),
       );
       return layers;
     });

@@ -55,7 +55,7 @@ export interface Login {
   readonly registry: string;
   readonly credentials: Credentials | undefined;
   /** On tmpfs. */
-  readonly folder: string;
+  readonly directory: string;
 }
 
 /**
@@ -75,8 +75,8 @@ export async function withAuthFile<T>(login: Login, work: (file: number | undefi
     );
   }
   const auth = Buffer.from(`${username}:${password}`).toString('base64');
-  await mkdir(login.folder, { recursive: true });
-  const path = join(login.folder, `auth-${randomBytes(6).toString('hex')}`);
+  await mkdir(login.directory, { recursive: true });
+  const path = join(login.directory, `auth-${randomBytes(6).toString('hex')}`);
   const file = await open(path, 'wx', 0o600);
   try {
     await rm(path);

@@ -41,10 +41,10 @@ function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { machine: strin
   const own = env[`${prefix}_CONF`];
   const usual =
     kind === 'incus' ? ['.config/incus'] : ['snap/lxd/common/config', 'snap/lxd/current/.config/lxc', '.config/lxc'];
-  const folders = own ? [own] : usual.map((folder) => join(homedir(), folder));
+  const directories = own ? [own] : usual.map((directory) => join(homedir(), directory));
   return {
     machine: join(env[`${prefix}_GLOBAL_CONF`] || `/etc/${kind}`, 'config.yml'),
-    user: folders.map((folder) => join(folder, 'config.yml')),
+    user: directories.map((directory) => join(directory, 'config.yml')),
   };
 }
 

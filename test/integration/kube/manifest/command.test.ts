@@ -18,14 +18,14 @@ import { cache, changed, fixtureText, POD } from '../../../support/manifests.ts'
 const root = join(import.meta.dirname, '../../../..');
 const BAD = POD.replace('image:', 'imge: x\n      image:');
 
-function folderWith(files) {
-  const folder = mkdtempSync(join(tmpdir(), 'lxpod-check-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+function directoryWith(files) {
+  const directory = mkdtempSync(join(tmpdir(), 'lxpod-check-'));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
   for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), content);
+    mkdirSync(dirname(join(directory, name)), { recursive: true });
+    writeFileSync(join(directory, name), content);
   }
-  return folder;
+  return directory;
 }
 
 const check = (cwd, args, input) =>
@@ -34,19 +34,23 @@ const findings = (...call) => JSON.parse(check(call[0], ['-o', 'json', ...call[1
 
 describe('lxpod check', () => {
   test('leaves out a Helm chart below the folder, and says so', () => {
-    const folder = folderWith({ 'good.yaml': POD, 'web/Chart.yaml': 'name: web', 'web/templates/a.yaml': '{{ a }}' });
-    expect(findings(folder, ['.'])).toMatchObject([{ file: 'web/Chart.yaml', severity: 'warning' }]);
-    expect(check(folder, ['web']).status).toBe(1);
+    const directory = directoryWith({
+      'good.yaml': POD,
+      'web/Chart.yaml': 'name: web',
+      'web/templates/a.yaml': '{{ a }}',
+    });
+    expect(findings(directory, ['.'])).toMatchObject([{ file: 'web/Chart.yaml', severity: 'warning' }]);
+    expect(check(directory, ['web']).status).toBe(1);
   });
 
   test('exits with 0, 1 or 2', () => {
-    const folder = folderWith({ 'good.yaml': POD, 'bad.yaml': BAD, 'odd.json': JSON.stringify(cache) });
-    expect(check(folder, ['good.yaml', 'odd.json'])).toMatchObject({
+    const directory = directoryWith({ 'good.yaml': POD, 'bad.yaml': BAD, 'odd.json': JSON.stringify(cache) });
+    expect(check(directory, ['good.yaml', 'odd.json'])).toMatchObject({
       status: 0,
       stdout: expect.stringMatching(/2 objects, 0 errors, 1 warning\n$/),
     });
-    expect(check(folder, ['bad.yaml']).status).toBe(1);
-    expect(check(folder, ['-o', 'xml', 'good.yaml']).status).toBe(2);
+    expect(check(directory, ['bad.yaml']).status).toBe(1);
+    expect(check(directory, ['-o', 'xml', 'good.yaml']).status).toBe(2);
   });
 
   test('prints JSON, from standard input', () => {
@@ -63,7 +67,7 @@ describe('lxpod check', () => {
   });
 
   test('prints SARIF', () => {
-    const { version, runs } = JSON.parse(check(folderWith({ 'my pod.yaml': BAD }), ['-o', 'sarif', '.']).stdout);
+    const { version, runs } = JSON.parse(check(directoryWith({ 'my pod.yaml': BAD }), ['-o', 'sarif', '.']).stdout);
     const physicalLocation = { artifactLocation: { uri: 'my%20pod.yaml' }, region: { startLine: 8, startColumn: 7 } };
     expect(version).toBe('2.1.0');
     expect(runs).toMatchObject([
@@ -75,16 +79,16 @@ describe('lxpod check', () => {
   });
 
   test('reads each manifest in a folder once, and nothing else', () => {
-    const folder = folderWith({ 'a/b/c.yml': BAD, 'a/notes.txt': '[', 'a/.git/x.yaml': '[', 'z.yaml': BAD });
-    symlinkSync(folder, join(folder, 'a/loop'));
-    expect(findings(folder, ['.', 'z.yaml']).map(({ file }) => file)).toEqual(['a/b/c.yml', 'z.yaml']);
+    const directory = directoryWith({ 'a/b/c.yml': BAD, 'a/notes.txt': '[', 'a/.git/x.yaml': '[', 'z.yaml': BAD });
+    symlinkSync(directory, join(directory, 'a/loop'));
+    expect(findings(directory, ['.', 'z.yaml']).map(({ file }) => file)).toEqual(['a/b/c.yml', 'z.yaml']);
   });
 
   test('names what it cannot read, and goes on', () => {
-    const folder = folderWith({ 'huge.yaml': '', 'none/notes.txt': '', 'bad.yaml': BAD });
-    truncateSync(join(folder, 'huge.yaml'), 2 ** 30);
+    const directory = directoryWith({ 'huge.yaml': '', 'none/notes.txt': '', 'bad.yaml': BAD });
+    truncateSync(join(directory, 'huge.yaml'), 2 ** 30);
     expect(
-      findings(folder, ['missing.yaml', 'none', 'huge.yaml', 'bad.yaml']).map(
+      findings(directory, ['missing.yaml', 'none', 'huge.yaml', 'bad.yaml']).map(
         ({ file, message }) => `${file}: ${message}`,
       ),
     ).toEqual([
@@ -96,19 +100,19 @@ describe('lxpod check', () => {
   });
 
   test('reads UTF-16 as PowerShell writes it, and warns of other encodings', () => {
-    const folder = folderWith({
+    const directory = directoryWith({
       'wide.yaml': Buffer.from(`\uFEFF${POD}`, 'utf16le'),
       'latin.yaml': Buffer.from(`${POD}      args: [é]\n`, 'latin1'),
     });
-    expect(findings(folder, ['.'])).toMatchObject([{ file: 'latin.yaml', line: 9, severity: 'warning' }]);
+    expect(findings(directory, ['.'])).toMatchObject([{ file: 'latin.yaml', line: 9, severity: 'warning' }]);
   });
 
   test('takes CRDs from --crd', () => {
-    const folder = folderWith({
+    const directory = directoryWith({
       'crds/cache.yaml': fixtureText('custom'),
       'cache.json': JSON.stringify(changed(cache, { 'spec.owner': 'web1' })),
     });
-    expect(findings(folder, ['--crd', 'crds', 'cache.json'])).toMatchObject([
+    expect(findings(directory, ['--crd', 'crds', 'cache.json'])).toMatchObject([
       { severity: 'error', field: 'spec.owner' },
     ]);
   });
@@ -118,10 +122,10 @@ test("the manual's example has sound types and works, in a project with no other
   const [, code, output] = /```ts\n(.*?)```.*?```text\n(.*?)```/s.exec(
     readFileSync(`${root}/docs/guides/check.md`, 'utf8'),
   );
-  const folder = folderWith({ 'example.mts': code });
+  const directory = directoryWith({ 'example.mts': code });
   for (const name of ['package.json', 'dist'])
-    cpSync(join(root, name), join(folder, 'node_modules/lxpod', name), { recursive: true });
-  const run = (program, ...args) => execFileSync(program, args, { cwd: folder, encoding: 'utf8' });
+    cpSync(join(root, name), join(directory, 'node_modules/lxpod', name), { recursive: true });
+  const run = (program, ...args) => execFileSync(program, args, { cwd: directory, encoding: 'utf8' });
   expect(run(`${root}/node_modules/.bin/tsc`, '--strict', '--module', 'nodenext', 'example.mts')).toBe('');
   expect(run(process.execPath, 'example.mjs')).toBe(output);
 });

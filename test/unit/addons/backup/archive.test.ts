@@ -8,7 +8,7 @@ import { afterAll, expect, test } from 'vitest';
 import { openArchive } from '../../../../src/addons/backup/archive/read.ts';
 import { writeArchive } from '../../../../src/addons/backup/archive/write.ts';
 import { annotationsFor } from '../../../../src/controllers/volume/context.ts';
-import { file, folder, tar } from '../../../support/tar.ts';
+import { file, directory, tar } from '../../../support/tar.ts';
 
 const root = mkdtempSync(`${tmpdir()}/lxpod-archive-`);
 const path = `${root}/shop.tar`;
@@ -20,7 +20,7 @@ const object = (kind, name, { metadata, ...rest } = {}) => ({
   metadata: { name, uid: name, ...metadata },
   ...rest,
 });
-const packed = (...entries) => execFileSync('zstd', { input: tar([folder('./'), ...entries]) });
+const packed = (...entries) => execFileSync('zstd', { input: tar([directory('./'), ...entries]) });
 const CONTENTS = {
   format: 1,
   lxpod: '0.1.0',

@@ -5,31 +5,31 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, expect, test } from 'vitest';
 import { checked } from '../../../../src/addons/backup/tree/entries.ts';
-import { packFolder, unpackFolder } from '../../../../src/addons/backup/tree/pack.ts';
+import { packDirectory, unpackDirectory } from '../../../../src/addons/backup/tree/pack.ts';
 import { unshifted } from '../../../../src/addons/backup/tree/unshift.ts';
 import { readTar } from '../../../../src/runtime/image/layer/tar-read.ts';
 import { listOddFiles, makeOddFiles } from '../../../support/odd-files.ts';
-import { file, folder, hardLink, symlink, tar } from '../../../support/tar.ts';
+import { file, directory, hardLink, symlink, tar } from '../../../support/tar.ts';
 
 const root = mkdtempSync(`${tmpdir()}/lxpod-tree-`);
 afterAll(() => rmSync(root, { recursive: true }));
 
 const entriesOf = (entries) => readTar(Readable.from([tar(entries)]));
 const all = (items) => Readable.from(items).toArray();
-const TOP = folder('./');
+const TOP = directory('./');
 
 test('a folder comes back with its owners, modes, times, links, holes and attributes', async () => {
   const [from, to] = ['from', 'to'].map((name) => mkdtempSync(`${root}/${name}`));
   makeOddFiles(from);
-  const packed = await buffer(packFolder(from));
+  const packed = await buffer(packDirectory(from));
   expect(packed.length).toBeLessThan(100_000);
-  await unpackFolder(Readable.from([packed]), to);
+  await unpackDirectory(Readable.from([packed]), to);
   expect(listOddFiles(to)).toBe(listOddFiles(from));
   expect(listOddFiles(to)).toContain('./sparse is sparse');
 });
 
 test("a folder that can't be read fails with the cause", async () => {
-  await expect(buffer(packFolder(`${root}/none`))).rejects.toThrow(/none.*No such file/);
+  await expect(buffer(packDirectory(`${root}/none`))).rejects.toThrow(/none.*No such file/);
 });
 
 const sparse = (map, data, records) =>
@@ -45,11 +45,11 @@ const sparse = (map, data, records) =>
 
 test.for([
   ['a way up', [TOP, file('./../x')], 'leads out'],
-  ['a way up from below', [TOP, folder('./a/'), folder('./a/../')], 'leads out'],
+  ['a way up from below', [TOP, directory('./a/'), directory('./a/../')], 'leads out'],
   ['an absolute path', [TOP, file('/x')], 'leads out'],
   ['a path through a link', [TOP, symlink('./a', '..'), file('./a/x')], 'leads out'],
-  ['a link in place of a folder', [TOP, folder('./a/'), symlink('./a', '..'), file('./a/x')], 'repeated'],
-  ['a folder in place of a link', [TOP, symlink('./a', '..'), folder('./a/'), file('./a/x')], 'repeated'],
+  ['a link in place of a folder', [TOP, directory('./a/'), symlink('./a', '..'), file('./a/x')], 'repeated'],
+  ['a folder in place of a link', [TOP, symlink('./a', '..'), directory('./a/'), file('./a/x')], 'repeated'],
   ['a link in place of the top', [symlink('.', '..')], 'where the top folder should'],
   ['a second top', [TOP, symlink('.', '..')], 'leads out'],
   ['a hard link to outside', [TOP, hardLink('./a', '../x')], 'outside its folder'],
@@ -72,7 +72,7 @@ test('tar is never given an entry that is refused', async () => {
   const above = mkdtempSync(`${root}/above`);
   mkdirSync(`${above}/data`);
   const packed = execFileSync('zstd', { input: tar([TOP, symlink('./a', above), file('./a/x')]) });
-  await expect(unpackFolder(Readable.from([packed]), `${above}/data`)).rejects.toThrow('"./a/x" leads out');
+  await expect(unpackDirectory(Readable.from([packed]), `${above}/data`)).rejects.toThrow('"./a/x" leads out');
   expect(readdirSync(above)).toEqual(['data']);
 });
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { MEASURING_MS, PATIENCE_MS } from '../../../../src/addons/redis/plan/election.ts';
+import { MEASURING_MS, TIMEOUT_MS } from '../../../../src/addons/redis/plan/election.ts';
 import { planPods, podsNeeded } from '../../../../src/addons/redis/plan/pods.ts';
 import { planRoles } from '../../../../src/addons/redis/plan/primary.ts';
 import { announcements, sentinelSteps } from '../../../../src/addons/redis/plan/sentinels.ts';
@@ -28,7 +28,7 @@ function rolesFor(record, servers, { ms = 0, names, ...more } = {}) {
 }
 
 describe('an election', () => {
-  const [SOON, MEASURED, LATE] = [{}, { ms: MEASURING_MS }, { ms: PATIENCE_MS }];
+  const [SOON, MEASURED, LATE] = [{}, { ms: MEASURING_MS }, { ms: TIMEOUT_MS }];
   const waitsFor = (name) => `waiting for ${name}, as the other nodes may lack confirmed writes`;
   const unknown = 'nothing shows which node has the newest data: set clusterRecovery to go on with the likeliest';
   const legacy = (keys) => restarted(undefined, { keys });
@@ -149,7 +149,7 @@ describe('a cluster without a record', () => {
   });
 
   test('otherwise waits for every node, and asks Sentinel which led last', () => {
-    expect(rolesFor(undefined, [empty(), empty(), absent], { ms: PATIENCE_MS })).toMatchObject({
+    expect(rolesFor(undefined, [empty(), empty(), absent], { ms: TIMEOUT_MS })).toMatchObject({
       record: undefined,
       reason: 'waiting for cache-2',
     });

@@ -21,18 +21,23 @@ const note = {
     throw new LxpodError('failed', 'it is \x1b[31mlocked', { hint: 'Unlock it.' });
   },
 };
-const folder = mkdtempSync(`${tmpdir()}/lxpod-plugin-`);
+const directory = mkdtempSync(`${tmpdir()}/lxpod-plugin-`);
 const terraform = newIdentity();
 let server, authority, client;
 
 function clientAs(identity) {
   const own = identity ? [identity.key, identity.certificate.toString()].map((pem) => Buffer.from(pem)) : [];
-  return new Client(`unix:${folder}/sock`, credentials.createSsl(authority, ...own), { 'grpc.enable_http_proxy': 0 });
+  return new Client(`unix:${directory}/sock`, credentials.createSsl(authority, ...own), {
+    'grpc.enable_http_proxy': 0,
+  });
 }
 
 beforeAll(async () => {
   const methods = methodsOf({ schema: {}, resources: { note, memo: note, other: { ...note } }, dataSources: {} });
-  const started = await listen(methods, { socket: `${folder}/sock`, clientCertificate: String(terraform.certificate) });
+  const started = await listen(methods, {
+    socket: `${directory}/sock`,
+    clientCertificate: String(terraform.certificate),
+  });
   server = started.server;
   const base64 = Buffer.from(started.certificate, 'base64').toString('base64');
   authority = Buffer.from(`-----BEGIN CERTIFICATE-----\n${base64}\n-----END CERTIFICATE-----\n`);
@@ -41,7 +46,7 @@ beforeAll(async () => {
 afterAll(() => {
   client.close();
   server.close();
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
 });
 
 async function call(name, request, { as = client, path = Provider.method[name].name } = {}) {

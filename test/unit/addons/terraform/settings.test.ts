@@ -4,10 +4,10 @@ import { afterAll, expect, test } from 'vitest';
 import { UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
 import { readSettings, validateSettings } from '../../../../src/addons/terraform/settings.ts';
 
-const folder = mkdtempSync(`${tmpdir()}/lxpod-settings-`);
-afterAll(() => rmSync(folder, { recursive: true }));
+const directory = mkdtempSync(`${tmpdir()}/lxpod-settings-`);
+afterAll(() => rmSync(directory, { recursive: true }));
 
-const file = `${folder}/kubeconfig`;
+const file = `${directory}/kubeconfig`;
 const entries = (kind, of) => ['a', 'b'].map((name) => ({ name, [kind]: of(name) }));
 const kubeconfig = {
   'current-context': 'a',
@@ -20,10 +20,10 @@ writeFileSync(file, JSON.stringify(kubeconfig));
 test.each([
   [{ config_path: file }, {}, 'a.example a'],
   [{ config_path: file, config_context: 'b' }, { KUBE_CTX: 'a' }, 'b.example b'],
-  [{ config_paths: [`${folder}/none`, file], config_context_auth_info: 'b' }, {}, 'a.example b'],
+  [{ config_paths: [`${directory}/none`, file], config_context_auth_info: 'b' }, {}, 'a.example b'],
   [{ config_path: file, token: 'c' }, { KUBE_CTX_CLUSTER: 'b' }, 'b.example c'],
   [{}, { KUBE_CONFIG_PATH: file, KUBE_CTX: 'b' }, 'b.example b'],
-  [{}, { KUBE_CONFIG_PATHS: `${folder}/none:${file}` }, 'a.example a'],
+  [{}, { KUBE_CONFIG_PATHS: `${directory}/none:${file}` }, 'a.example a'],
   [{ host: 'https://c.example' }, { KUBE_HOST: 'https://d.example', KUBE_TOKEN: 'c\n' }, 'c.example c'],
 ])('%j with %j is the server and token %s', async (config, env, expected) => {
   const { transport, isLocal } = await readSettings(config, env);
@@ -46,7 +46,7 @@ test('an unknown setting means no server yet, not the local one', async () => {
 test.each([
   [{ token: 'a' }, {}, 'neither host nor config_path'],
   [{}, { KUBE_CTX: 'a' }, 'neither host nor config_path'],
-  [{ config_path: `${folder}/none` }, {}, `the kubeconfig ${folder}/none`],
+  [{ config_path: `${directory}/none` }, {}, `the kubeconfig ${directory}/none`],
   [{ config_path: file, config_context: 'c' }, {}, 'has no context "c"'],
   [{ host: 'a.example' }, { KUBE_INSECURE: 'yes' }, 'KUBE_INSECURE must be true or false'],
   [{ config_path: file, config_paths: [file] }, {}, 'are both set'],

@@ -4,11 +4,11 @@ import { expect, test } from 'vitest';
 import { removeWithDrafts } from '../../../../src/base/state/record.ts';
 
 test("a file goes with its own drafts, and with no other's", async ({ onTestFinished }) => {
-  const folder = mkdtempSync(`${tmpdir()}/drafts-`);
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const directory = mkdtempSync(`${tmpdir()}/drafts-`);
+  onTestFinished(() => rmSync(directory, { recursive: true }));
   const others = ['a.json.json.0123abcd.draft', 'b.json'];
-  for (const name of ['a.json', 'a.json.0123abcd.draft', ...others]) writeFileSync(`${folder}/${name}`, '');
-  await removeWithDrafts(`${folder}/a.json`);
-  await removeWithDrafts(`${folder}/no-folder/a.json`);
-  expect(readdirSync(folder)).toEqual(others);
+  for (const name of ['a.json', 'a.json.0123abcd.draft', ...others]) writeFileSync(`${directory}/${name}`, '');
+  await removeWithDrafts(`${directory}/a.json`);
+  await removeWithDrafts(`${directory}/no-folder/a.json`);
+  expect(readdirSync(directory)).toEqual(others);
 });

@@ -15,7 +15,7 @@ import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { packArchive } from '../../../../src/cmd/cli/pods/archive-pack.ts';
 import { unpackArchive } from '../../../../src/cmd/cli/pods/archive-unpack.ts';
-import { file, folder, hardLink, symlink, tar } from '../../../support/tar.ts';
+import { file, directory, hardLink, symlink, tar } from '../../../support/tar.ts';
 
 let root, skipped;
 beforeEach(() => {
@@ -37,7 +37,7 @@ const content = (path) => readFileSync(`${root}/${path}`, 'utf8');
 
 test('a folder becomes the destination, without links, devices or setuid bits', async () => {
   await unpack([
-    folder('./data/'),
+    directory('./data/'),
     file('./data/deep/program', 'text', { mode: 0o4755 }),
     hardLink('./data/twin', './data/deep/program'),
     symlink('./data/link', `${root}/outside`),
@@ -79,7 +79,7 @@ test('no archive writes or reads outside the destination, even through links tha
   );
   const entry = fc.oneof(
     path.map((at) => file(at, 'theirs')),
-    path.map((at) => folder(at)),
+    path.map((at) => directory(at)),
     ...[symlink, hardLink].map((link) => fc.tuple(path, path).map(([at, to]) => link(at, to))),
   );
   const property = fc.asyncProperty(fc.array(entry, { maxLength: 4 }), async (entries) => {

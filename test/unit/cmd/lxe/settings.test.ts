@@ -7,12 +7,12 @@ import { parseBridgeRange } from '../../../../src/cmd/lxe/bridge.ts';
 import { freeAddress } from '../../../../src/cmd/lxe/reservations.ts';
 import { nest, resolveSettings } from '../../../../src/cmd/lxe/settings.ts';
 
-const folder = mkdtempSync(`${tmpdir()}/lxe-`);
-afterAll(() => rmSync(folder, { recursive: true }));
+const directory = mkdtempSync(`${tmpdir()}/lxe-`);
+afterAll(() => rmSync(directory, { recursive: true }));
 
 function resolve({ name = 'lxe.yaml', content = '', flags, env = {} }) {
-  writeFileSync(`${folder}/${name}`, content);
-  return resolveSettings({ config: `${folder}/${name}`, ...flags }, env);
+  writeFileSync(`${directory}/${name}`, content);
+  return resolveSettings({ config: `${directory}/${name}`, ...flags }, env);
 }
 
 test("the defaults are LXE's", async () => {
@@ -64,7 +64,7 @@ test.each([
   [{ content: 'socket=/run/a' }, /lxe.yaml:1: expected lines of the form "key: value"/],
   [{ name: 'lxe.toml', content: '\nsocket = /run' }, /lxe.toml:2: /],
   [{ name: 'lxe.ini' }, /lxe.ini: the configuration must be a .yaml, .json or .toml file/],
-  [{ flags: { config: `${folder}/none.yaml` } }, /none.yaml: can't read it: no such file/],
+  [{ flags: { config: `${directory}/none.yaml` } }, /none.yaml: can't read it: no such file/],
   [{ env: { BRIDGE_DHCP_RANGE: '10.0.0.1-10.0.0.9' } }, /^BRIDGE_DHCP_RANGE: .* is not an IPv4 range/],
   [{ flags: { 'streaming-bindaddr': '44124' } }, /^--streaming-bindaddr: "44124" is not of the form/],
   [{ env: { ALLOW_NESTING: 'perhaps' } }, /^ALLOW_NESTING: "perhaps" is not true or false/],
@@ -77,7 +77,7 @@ test('what has no effect says so', async () => {
     flags: { critest: 'true' },
   });
   expect(notices).toEqual([
-    `${folder}/lxe.yaml:1: brige.name is not a setting, and has no effect. Did you mean "bridge-name"?`,
+    `${directory}/lxe.yaml:1: brige.name is not a setting, and has no effect. Did you mean "bridge-name"?`,
     'HOSTNETWORK_FILE has no effect any more: hostNetwork needs no file',
     "--critest has no effect any more: critest's own images run as they are",
   ]);

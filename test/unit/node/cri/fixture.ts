@@ -35,19 +35,19 @@ function recordingRuntime() {
 }
 
 export async function criServer(overrides = {}) {
-  const folder = mkdtempSync(`${tmpdir()}/cri-`);
+  const directory = mkdtempSync(`${tmpdir()}/cri-`);
   const runtime = { ...recordingRuntime(), ...overrides };
   const entries = [];
   const log = pino({ level: 'trace' }, { write: (line) => entries.push(line) });
   const streams = await openStreamServer({ listen: { host: '127.0.0.1', port: 0 }, onWarning: () => {} });
   const backend = { name: 'lxpod', streams, runtime: () => runtime, images: () => runtime.images };
   const server = createCriServer(backend, log);
-  const listener = await listenPrivately(`${folder}/cri.sock`, (socket) => server.accept(socket), vi.fn());
-  const cri = criClient(`${folder}/cri.sock`);
+  const listener = await listenPrivately(`${directory}/cri.sock`, (socket) => server.accept(socket), vi.fn());
+  const cri = criClient(`${directory}/cri.sock`);
   onTestFinished(async () => {
     cri.close();
     await Promise.all([listener.close(), server.close(0), streams.close()]);
-    rmSync(folder, { recursive: true });
+    rmSync(directory, { recursive: true });
   });
 
   /** Makes a container, and returns the runtime's view of it. */

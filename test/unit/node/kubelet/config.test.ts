@@ -93,7 +93,7 @@ describe('resources', () => {
 
 describe('security', () => {
   const of = (ofPod, securityContext) =>
-    securityOf(podOf({ securityContext: ofPod }), { securityContext }, { image: {}, seccompFolder: '/profiles' });
+    securityOf(podOf({ securityContext: ofPod }), { securityContext }, { image: {}, seccompDirectory: '/profiles' });
   const localhost = { type: 'Localhost', localhostProfile: 'mine' };
 
   test.each([

@@ -26,12 +26,12 @@ const read = (path, options) => text(logText(readLog(path, options), options));
 
 /** A log of three files, beside that of another run. */
 function sample() {
-  const folder = mkdtempSync(`${root}/`);
-  writeFileSync(`${folder}/1.log.99`, line(1, 'stdout F one') + line(2, 'stderr P tw'));
-  writeFileSync(`${folder}/1.log.100`, line(3, 'stderr F o') + 'garbled\n' + line(4, 'stdout F '));
-  writeFileSync(`${folder}/1.log`, line(5, 'stdout F  five 5 ') + timeOf(6));
-  writeFileSync(`${folder}/11.log`, line(1, 'stdout F another run'));
-  return { folder, path: `${folder}/1.log` };
+  const directory = mkdtempSync(`${root}/`);
+  writeFileSync(`${directory}/1.log.99`, line(1, 'stdout F one') + line(2, 'stderr P tw'));
+  writeFileSync(`${directory}/1.log.100`, line(3, 'stderr F o') + 'garbled\n' + line(4, 'stdout F '));
+  writeFileSync(`${directory}/1.log`, line(5, 'stdout F  five 5 ') + timeOf(6));
+  writeFileSync(`${directory}/11.log`, line(1, 'stdout F another run'));
+  return { directory, path: `${directory}/1.log` };
 }
 
 test.each([
@@ -61,16 +61,16 @@ test('a tail reaches back over several chunks', async () => {
 });
 
 test("removing a log leaves another run's", async () => {
-  const { folder, path } = sample();
+  const { directory, path } = sample();
   await removeLog(path);
-  expect(readdirSync(folder)).toEqual(['11.log']);
+  expect(readdirSync(directory)).toEqual(['11.log']);
 });
 
 test('rotation keeps the newest files', async () => {
-  const { folder, path } = sample();
+  const { directory, path } = sample();
   await rotateLog(path, { maxBytes: 1000, maxFiles: 3 }, async () => expect.fail('it is not full'));
   await rotateLog(path, { maxBytes: 1, maxFiles: 3 }, async () => writeFileSync(path, line(7, 'stdout F new')));
-  expect(readdirSync(folder)).toHaveLength(4);
+  expect(readdirSync(directory)).toHaveLength(4);
   expect(await read(path)).toBe('o\n\n five 5 \nnew\n');
 });
 
@@ -94,8 +94,8 @@ test('a follower loses no byte, however writes and rotations fall', async () => 
     fc.array(write, { maxLength: 30, size: 'max' }),
     fc.boolean(),
     async (writes, consume) => {
-      const folder = mkdtempSync(`${root}/`);
-      const path = `${folder}/0.log`;
+      const directory = mkdtempSync(`${root}/`);
+      const path = `${directory}/0.log`;
       let end;
       const got = [];
       const reading = (async () => {
@@ -126,7 +126,7 @@ test('a follower loses no byte, however writes and rotations fall', async () => 
       expect(Buffer.concat(got)).toEqual(
         Buffer.concat(writes.flatMap(({ bytes, isFull }) => (isFull ? [bytes, Buffer.of(10)] : [bytes]))),
       );
-      if (consume) expect(readdirSync(folder)).toEqual(['0.log']);
+      if (consume) expect(readdirSync(directory)).toEqual(['0.log']);
     },
   );
   await fc.assert(property, { seed: 7, numRuns: 60 });

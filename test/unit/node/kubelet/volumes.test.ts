@@ -20,23 +20,25 @@ describe('a projection', () => {
       minLength: 1,
     });
     const property = fc.asyncProperty(versions, async (all) => {
-      const folder = mkdtempSync(`${root}/`);
-      for (const files of all) await writeProjection(folder, projection(files), undefined);
+      const directory = mkdtempSync(`${root}/`);
+      for (const files of all) await writeProjection(directory, projection(files), undefined);
       const last = all.at(-1);
-      for (const [path, text] of Object.entries(last)) expect(readFileSync(`${folder}/${path}`, 'utf8')).toBe(text);
+      for (const [path, text] of Object.entries(last)) expect(readFileSync(`${directory}/${path}`, 'utf8')).toBe(text);
       const names = new Set(Object.keys(last).map((path) => path.split('/')[0]));
-      expect(new Set(readdirSync(folder))).toEqual(new Set([...names, '..data', readlinkSync(`${folder}/..data`)]));
-      const stored = readdirSync(`${folder}/..data`, { recursive: true, withFileTypes: true });
+      expect(new Set(readdirSync(directory))).toEqual(
+        new Set([...names, '..data', readlinkSync(`${directory}/..data`)]),
+      );
+      const stored = readdirSync(`${directory}/..data`, { recursive: true, withFileTypes: true });
       expect(stored.filter((entry) => entry.isFile())).toHaveLength(Object.keys(last).length);
     });
     await fc.assert(property, { seed: 3, numRuns: 40 });
   });
 
   test('keeps its version while nothing changes, so that no watcher reloads', async () => {
-    const folder = mkdtempSync(`${root}/`);
+    const directory = mkdtempSync(`${root}/`);
     const versionAfter = async (files) => {
-      await writeProjection(folder, projection(files), undefined);
-      return readlinkSync(`${folder}/..data`);
+      await writeProjection(directory, projection(files), undefined);
+      return readlinkSync(`${directory}/..data`);
     };
     const first = await versionAfter({ a: '1', 'sub/b': '2' });
     expect(await versionAfter({ a: '1', 'sub/b': '2' })).toBe(first);
@@ -44,22 +46,22 @@ describe('a projection', () => {
   });
 
   test('keeps its files when its ConfigMap or a chosen key has gone', async () => {
-    const folder = `${mkdtempSync(`${root}/`)}/v`;
+    const directory = `${mkdtempSync(`${root}/`)}/v`;
     const volume = { configMap: { name: 'map', items: [{ key: 'a', path: './a' }] } };
-    const prepare = (configMaps) => prepareVolume(volume, { folder, objects: lookupOf({ configMaps }) });
+    const prepare = (configMaps) => prepareVolume(volume, { directory, objects: lookupOf({ configMaps }) });
     await prepare({ map: { data: { a: '1' } } });
     await expect(prepare({})).rejects.toThrow('configmap "map" not found');
     await expect(prepare({ map: {} })).rejects.toThrow('configmap references non-existent config key: a');
-    expect(readFileSync(`${folder}/a`, 'utf8')).toBe('1');
+    expect(readFileSync(`${directory}/a`, 'utf8')).toBe('1');
   });
 });
 
 test('an emptyDir is open to all, and keeps its files when it is prepared again', async () => {
-  const folder = `${mkdtempSync(`${root}/`)}/v`;
-  await prepareVolume({ emptyDir: {} }, { folder });
-  writeFileSync(`${folder}/kept`, '');
-  await prepareVolume({ emptyDir: {} }, { folder });
-  expect([statSync(folder).mode & 0o7777, readdirSync(folder)]).toEqual([0o777, ['kept']]);
+  const directory = `${mkdtempSync(`${root}/`)}/v`;
+  await prepareVolume({ emptyDir: {} }, { directory });
+  writeFileSync(`${directory}/kept`, '');
+  await prepareVolume({ emptyDir: {} }, { directory });
+  expect([statSync(directory).mode & 0o7777, readdirSync(directory)]).toEqual([0o777, ['kept']]);
 });
 
 test('each hostPath type takes only its own kind', async () => {

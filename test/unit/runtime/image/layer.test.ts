@@ -82,13 +82,13 @@ function planned(entries) {
 test('whatever a layer holds, tar is never led through a link or out of the folder', () => {
   const part = fc.constantFrom('a', 'a', 'A', 'b', '..', '.', '', '.wh.a', '.wh..wh..opq');
   const path = fc.array(part, { minLength: 1, maxLength: 3 }).map((parts) => parts.join('/'));
-  const type = fc.constantFrom(TYPE.file, TYPE.folder, TYPE.symlink, TYPE.symlink, TYPE.hardLink);
+  const type = fc.constantFrom(TYPE.file, TYPE.directory, TYPE.symlink, TYPE.symlink, TYPE.hardLink);
   let links = 0;
 
   fc.assert(
     fc.property(fc.array(fc.record({ type, path, link: path }), { maxLength: 12 }), (given) => {
       const accepted = given.reduce((kept, entry) => (planned([...kept, entry]) ? [...kept, entry] : kept), []);
-      const disk = new Map([['.', TYPE.folder]]);
+      const disk = new Map([['.', TYPE.directory]]);
       const parents = (name) => (name === '.' ? [] : [posix.dirname(name), ...parents(posix.dirname(name))]);
       for (const entry of planned(accepted)) {
         const name = entry.path.toLowerCase();
@@ -97,7 +97,7 @@ test('whatever a layer holds, tar is never led through a link or out of the fold
           expect(parents(each).map((parent) => disk.get(parent))).not.toContain(TYPE.symlink);
         }
         // tar can't write below a file, nor replace a folder that holds something.
-        const blocked = parents(name).some((parent) => disk.get(parent) !== TYPE.folder);
+        const blocked = parents(name).some((parent) => disk.get(parent) !== TYPE.directory);
         if (blocked || [...disk.keys()].some((other) => parents(other).includes(name))) continue;
         disk.set(name, entry.type);
         if (entry.type === TYPE.symlink) links++;

@@ -100,11 +100,14 @@ describe('the kind of a name', () => {
 
 describe('remotes', () => {
   function withConfig(kind, content) {
-    const folder = mkdtempSync(`${tmpdir()}/remotes-`);
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    writeFileSync(`${folder}/config.yml`, content);
+    const directory = mkdtempSync(`${tmpdir()}/remotes-`);
+    onTestFinished(() => rmSync(directory, { recursive: true }));
+    writeFileSync(`${directory}/config.yml`, content);
     const prefix = kind.toUpperCase();
-    return readRemotes(kind, undefined, { [`${prefix}_CONF`]: folder, [`${prefix}_GLOBAL_CONF`]: `${folder}/none` });
+    return readRemotes(kind, undefined, {
+      [`${prefix}_CONF`]: directory,
+      [`${prefix}_GLOBAL_CONF`]: `${directory}/none`,
+    });
   }
 
   test("are the built-in ones and the client's image servers", async () => {
