@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../base/errors.ts';
-import { makeOpenDirectory, removeIfEmpty } from '../base/host/folders.ts';
+import { makeOpenDirectory, removeIfEmpty } from '../base/host/directories.ts';
 import { listMatching, SCOPE_NAME } from '../base/host/layout.ts';
 import type { Paths } from '../base/host/paths.ts';
 import { type Lock, tryLock } from '../base/state/lock.ts';

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { syncDirectory } from '../../base/host/folders.ts';
+import { syncDirectory } from '../../base/host/directories.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
 import { VERSION } from '../../base/version.ts';
 import { isDeleted, type Stored } from '../../client/controller/stored.ts';

@@ -3,7 +3,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import { syncDirectory } from '../../base/host/folders.ts';
+import { syncDirectory } from '../../base/host/directories.ts';
 import { isOwnFile, listMatching } from '../../base/host/layout.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';

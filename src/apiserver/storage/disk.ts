@@ -3,7 +3,7 @@ import { mkdir, open as openFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
 import { LxpodError, messageOf } from '../../base/errors.ts';
-import { syncDirectory } from '../../base/host/folders.ts';
+import { syncDirectory } from '../../base/host/directories.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { digestOf, DIGESTS, FORMAT, OBJECTS } from './contents.ts';
 import { examineStore, NO_TRACES, storePath } from './examine.ts';

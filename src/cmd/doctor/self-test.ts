@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import { makeOpenDirectory } from '../../base/host/folders.ts';
+import { makeOpenDirectory } from '../../base/host/directories.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import { makeOpenDirectory } from '../../base/host/folders.ts';
+import { makeOpenDirectory } from '../../base/host/directories.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import { together } from '../../base/host/together.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';

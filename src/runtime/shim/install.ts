@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { makeOpenDirectory } from '../../base/host/folders.ts';
+import { makeOpenDirectory } from '../../base/host/directories.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY } from '../../base/version.ts';

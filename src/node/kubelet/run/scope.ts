@@ -1,7 +1,7 @@
 // Each run has a scope of its own. One that nobody holds was left by a run that was killed.
 import { randomBytes } from 'node:crypto';
 import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
-import { removeIfEmpty } from '../../../base/host/folders.ts';
+import { removeIfEmpty } from '../../../base/host/directories.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { listScopes, openRuntime, type RuntimeOptions } from '../../../runtime/open.ts';
 import type { Runtime } from '../../../runtime/types.ts';
