@@ -8,7 +8,7 @@ const UNITS = [
 ];
 
 /** A length of time to two or three figures, as in kubectl's AGE column: `95s`, `4m12s`, `37h`, `2d3h`. */
-export function roughDuration(milliseconds: number): string {
+export function humanDuration(milliseconds: number): string {
   if (!(milliseconds > -2000)) return '<invalid>';
   const seconds = Math.max(0, Math.floor(milliseconds / 1000));
   const [unit, smaller] = UNITS.filter(({ from }) => seconds >= from);
@@ -19,5 +19,5 @@ export function roughDuration(milliseconds: number): string {
 }
 
 export function ageOf(time: string | undefined): string {
-  return time ? roughDuration(Date.now() - Date.parse(time)) : '<unknown>';
+  return time ? humanDuration(Date.now() - Date.parse(time)) : '<unknown>';
 }

@@ -15,7 +15,7 @@ const CODES: Readonly<Record<string, ErrorCode>> = {
 };
 
 /** A refusal by an API server. `NotFound` has the code `not-found`, `AlreadyExists` `exists`, `Conflict` `wrong-state`. */
-export class ApiError extends LxpodError {
+export class StatusError extends LxpodError {
   readonly status: Status;
 
   constructor(status: Status) {
@@ -25,6 +25,6 @@ export class ApiError extends LxpodError {
 }
 
 /** Whether the server refused for one of these reasons, such as `Conflict` or `Expired`. */
-export function hasReason(error: unknown, ...reasons: string[]): error is ApiError {
-  return error instanceof ApiError && reasons.includes(error.status.reason ?? '');
+export function hasReason(error: unknown, ...reasons: string[]): error is StatusError {
+  return error instanceof StatusError && reasons.includes(error.status.reason ?? '');
 }

@@ -2,12 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { withoutManagedFields } from '../kube/manifest/apply/hide.ts';
 import type { KubeObject } from '../kube/manifest/kinds.ts';
 import { hasReason } from './api-error.ts';
-import type { Resource, Selection } from './resource.ts';
+import type { Resource, Selectors } from './resource.ts';
 
 /** `before` is left out for a new object, and `after` for one that is gone; then `before` is its last known state. */
 export type Change<T> = { before?: T; after: T } | { before: T; after?: undefined };
 
-export interface CacheOptions<T> extends Selection {
+export interface ReflectorOptions<T> extends Selectors {
   /** Ends the cache's watch. */
   readonly signal: AbortSignal;
   /** Called once the cache shows the change. An object that was replaced by another of its name goes first. */
@@ -25,21 +25,21 @@ const LAST_RETRY_MS = 10_000;
  * A copy of a set of objects that follows the server, across lost connections too. Don't change what it returns.
  * Its objects lack `managedFields`, which would double its size, and which an update that leaves it out keeps.
  */
-export class Cache<T extends KubeObject> {
+export class Reflector<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
   readonly #resource: Resource<T>;
-  readonly #options: CacheOptions<T>;
+  readonly #options: ReflectorOptions<T>;
   #version: string | undefined;
 
   /** Returns once the cache holds the first list, whose objects `onChange` doesn't hear of. Throws if that fails. */
-  static async open<T extends KubeObject>(resource: Resource<T>, options: CacheOptions<T>): Promise<Cache<T>> {
-    const cache = new Cache(resource, options);
+  static async open<T extends KubeObject>(resource: Resource<T>, options: ReflectorOptions<T>): Promise<Reflector<T>> {
+    const cache = new Reflector(resource, options);
     for (const object of await cache.#fetch()) cache.#objects.set(keyOf(object), object);
     void cache.#follow();
     return cache;
   }
 
-  private constructor(resource: Resource<T>, options: CacheOptions<T>) {
+  private constructor(resource: Resource<T>, options: ReflectorOptions<T>) {
     this.#resource = resource;
     this.#options = options;
   }

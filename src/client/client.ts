@@ -2,7 +2,7 @@ import { Agent, type IncomingMessage, request } from 'node:http';
 import { hasCode, LxpodError, messageOf } from '../base/errors.ts';
 import { parseJson, stringifyJson } from '../kube/manifest/json-text.ts';
 import type { ResourceType, Status } from '../kube/types/types.ts';
-import { ApiError } from './api-error.ts';
+import { StatusError } from './api-error.ts';
 import { Resource } from './resource.ts';
 import type { Transport } from './transport.ts';
 
@@ -57,21 +57,21 @@ export class Client {
       for (const header of response.headersDistinct.warning ?? []) this.#options.onWarning?.(warningText(header));
       if ((response.statusCode ?? 500) < 300) return response;
       if (response.statusCode === 401) this.transport.onUnauthorized?.();
-      const refusal = await this.refusal(response);
+      const refusal = await this.readError(response);
       if (response.statusCode !== 429 || attempt === MAX_ATTEMPTS) throw refusal;
       await new Promise((resolve) => setTimeout(resolve, 1000 * (Number(response.headers['retry-after']) || 1)));
     }
   }
 
   /** The error that an unsuccessful answer stands for. */
-  async refusal(response: IncomingMessage): Promise<ApiError> {
+  async readError(response: IncomingMessage): Promise<StatusError> {
     const body = await this.#read(response);
     const { statusCode: code } = response;
     // A gateway's JSON has no code, or one of its own.
     if (response.headers['content-type']?.startsWith('application/json'))
-      return new ApiError({ ...(parseJson(body) as Status), code });
+      return new StatusError({ ...(parseJson(body) as Status), code });
     // Kubernetes answers in plain text for a group that it doesn't serve.
-    return new ApiError({ code, reason: code === 404 ? 'NotFound' : undefined, message: body.trim() });
+    return new StatusError({ code, reason: code === 404 ? 'NotFound' : undefined, message: body.trim() });
   }
 
   /** Ends every connection, and with them the watches. */

@@ -4,7 +4,7 @@ import { EVENTS, type ObjectReference, timestamp } from '../kube/types/types.ts'
 import { hasReason } from './api-error.ts';
 import type { Client } from './client.ts';
 
-export interface Occurrence {
+export interface EventInfo {
   readonly type: 'Normal' | 'Warning';
   /** Such as `Pulled` or `BackOff`. */
   readonly reason: string;
@@ -21,7 +21,7 @@ export interface RecorderOptions {
 }
 
 /** One Event object, which stands for every repeat of its occurrence. */
-interface Series extends Occurrence {
+interface Series extends EventInfo {
   readonly name: string;
   readonly about: ObjectReference;
   readonly first: number;
@@ -57,12 +57,12 @@ export class EventRecorder {
   }
 
   /** `object` needs its `kind`. Never throws, and doesn't wait. */
-  record(object: KubeObject, occurrence: Occurrence): void {
-    const similar = this.#similar(object, occurrence);
-    const text = occurrence.message.slice(0, MAX_MESSAGE_LENGTH);
+  record(object: KubeObject, event: EventInfo): void {
+    const similar = this.#similar(object, event);
+    const text = event.message.slice(0, MAX_MESSAGE_LENGTH);
     const combined = !similar.has(text) && similar.size >= MAX_MESSAGES;
     const key = combined ? '' : text;
-    const series = similar.get(key) ?? this.#begin(object, occurrence);
+    const series = similar.get(key) ?? this.#begin(object, event);
     similar.set(key, series);
     series.message = combined ? `(combined from similar events): ${text}` : text;
     series.last = Date.now();
@@ -85,7 +85,7 @@ export class EventRecorder {
     return this.#writes;
   }
 
-  #similar(object: KubeObject, { type, reason, fieldPath }: Occurrence): Map<string, Series> {
+  #similar(object: KubeObject, { type, reason, fieldPath }: EventInfo): Map<string, Series> {
     const history = this.#historyOf(object);
     const key = JSON.stringify([fieldPath, type, reason]);
     const similar = history.get(key) ?? new Map<string, Series>();
@@ -102,16 +102,16 @@ export class EventRecorder {
     return history;
   }
 
-  #begin({ apiVersion, kind, metadata = {} }: KubeObject, occurrence: Occurrence): Series {
+  #begin({ apiVersion, kind, metadata = {} }: KubeObject, event: EventInfo): Series {
     const { name = '', namespace, uid, resourceVersion } = metadata;
     const now = Date.now();
     // Names end in a rising count of nanoseconds, as upstream's do, so that they sort in the order of occurrence.
     const stamp = BigInt(now) * 1_000_000n;
     this.#lastStamp = stamp > this.#lastStamp ? stamp : this.#lastStamp + 1n;
     return {
-      ...occurrence,
+      ...event,
       name: `${name.slice(0, 236).replace(/[.-]+$/, '')}.${this.#lastStamp.toString(16)}`,
-      about: { apiVersion, kind, name, namespace, uid, resourceVersion, fieldPath: occurrence.fieldPath },
+      about: { apiVersion, kind, name, namespace, uid, resourceVersion, fieldPath: event.fieldPath },
       first: now,
       last: now,
       count: 0,

@@ -3,7 +3,7 @@ import { type Event, EVENTS } from '../kube/types/types.ts';
 import type { Client } from './client.ts';
 
 /** The oldest first. Those of one second stay in the order of their names, which is the order of occurrence. */
-export async function eventsOf(client: Client, { metadata }: KubeObject, signal?: AbortSignal): Promise<Event[]> {
+export async function listEventsOf(client: Client, { metadata }: KubeObject, signal?: AbortSignal): Promise<Event[]> {
   const { items } = await client
     .resource(EVENTS, metadata?.namespace)
     .list({ fieldSelector: `involvedObject.uid=${metadata?.uid}`, signal });

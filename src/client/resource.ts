@@ -11,21 +11,21 @@ import {
   type Status,
   type WatchEvent,
 } from '../kube/types/types.ts';
-import { ApiError } from './api-error.ts';
+import { StatusError } from './api-error.ts';
 import type { Client, Query, Request } from './client.ts';
 
-export interface Selection {
+export interface Selectors {
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
 }
 
-export interface ListOptions extends Selection {
+export interface ListOptions extends Selectors {
   readonly limit?: number;
   readonly continue?: string;
   readonly signal?: AbortSignal;
 }
 
-export interface WatchOptions extends Selection {
+export interface WatchOptions extends Selectors {
   /** Without it, the watch begins with an `ADDED` for each object that exists. */
   readonly resourceVersion?: string;
   readonly accept?: string;
@@ -105,7 +105,7 @@ export class Resource<T = KubeObject> {
     const query = { ...options, watch: true, allowWatchBookmarks: true };
     for await (const line of lines(await this.#client.stream({ path: this.path(), query, accept, signal }))) {
       const event = parseJson(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
-      if (event.type === 'ERROR') throw new ApiError(event.object);
+      if (event.type === 'ERROR') throw new StatusError(event.object);
       yield event;
     }
   }

@@ -6,7 +6,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LEASE_NAME } from '../../src/addons/redis/lease.ts';
 import { LEASES } from '../../src/addons/redis/names.ts';
-import { Cache } from '../../src/client/cache.ts';
+import { Reflector } from '../../src/client/cache.ts';
 import { scratchDirectory } from '../e2e/support/host.ts';
 import { roundsOf, strike } from './chaos.ts';
 import { call, Cluster, connect, DEATHS, killPrimary, soon, Writer } from './cluster.ts';
@@ -42,7 +42,7 @@ async function upgradeWithKill(cluster, writer, versionTag) {
   const uids = await uidsOf(cluster);
   const [watching, stoppedAsPrimary] = [new AbortController(), new Set()];
   const onChange = ({ after }) => after?.metadata.deletionTimestamp && stoppedAsPrimary.add(after.metadata.name);
-  await Cache.open(cluster.api.pods, { labelSelector: 'redis.io/role-master', signal: watching.signal, onChange });
+  await Reflector.open(cluster.api.pods, { labelSelector: 'redis.io/role-master', signal: watching.signal, onChange });
 
   await cluster.change({ redisEnterpriseImageSpec: { versionTag } });
   await cluster.status(({ state }) => state === 'Upgrade');

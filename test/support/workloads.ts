@@ -1,6 +1,6 @@
 // The real API and the real controllers, with a node that only pretends to run Pods.
 import { vi } from 'vitest';
-import { Control } from '../../src/client/controller/control.ts';
+import { Manager } from '../../src/client/controller/control.ts';
 import { keyOf } from '../../src/client/controller/stored.ts';
 import { startWorkloads } from '../../src/controllers/workloads/start.ts';
 import { NODES, PODS, timestamp } from '../../src/kube/types/types.ts';
@@ -16,11 +16,11 @@ export const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 25
 /** `start` starts the controllers under test; the other options are `startApi`'s. */
 export async function startCluster({ start = startWorkloads, ...options } = {}) {
   const api = await startApi(options);
-  const newControl = () => new Control(api.client, (error) => api.faults.push(error));
+  const newControl = () => new Manager(api.client, (error) => api.faults.push(error));
   await api.client.resource(NODES).create({ metadata: { name: NODE } });
   const node = newControl();
-  const pods = await node.watch(PODS);
-  const queue = node.queue('Pod', async (key) => pods.at(key) && runPod(node, pods.at(key)));
+  const pods = await node.informer(PODS);
+  const queue = node.queue('Pod', async (key) => pods.getByKey(key) && runPod(node, pods.getByKey(key)));
   pods.subscribe(({ after }) => after && queue.add(keyOf(after)));
   let control = newControl();
   await start(control);

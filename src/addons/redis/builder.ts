@@ -1,7 +1,7 @@
 // Makes one cluster's objects what its manifest asks for.
 import { LxpodError } from '../../base/errors.ts';
 import { hasReason } from '../../client/api-error.ts';
-import { warning } from '../../client/controller/plan.ts';
+import { warningEvent } from '../../client/controller/plan.ts';
 import type { Stored } from '../../client/controller/stored.ts';
 import { CLAIMS } from '../../kube/types/storage.ts';
 import type { StatefulSet } from '../../kube/types/workloads.ts';
@@ -94,7 +94,7 @@ export class Builder {
     return async () => {
       for (const change of changes) {
         const { kind, metadata } = await change();
-        if (kind === 'StatefulSet') await sets.until(() => sets.version >= BigInt(metadata?.resourceVersion ?? 0));
+        if (kind === 'StatefulSet') await sets.waitUntil(() => sets.version >= BigInt(metadata?.resourceVersion ?? 0));
       }
       if (this.#last?.key !== key || this.#last.refusal) await prune(control.client, cluster, objects);
       this.#last = { key, at: performance.now() };
@@ -108,11 +108,11 @@ export class Builder {
       const patch = { spec: { resources: { requests: { storage: volumeSizeOf(spec) } } } };
       try {
         const written = await control.client.resource(CLAIMS, metadata.namespace).patch(metadata.name, patch);
-        await watched.until(() => watched.version >= BigInt(written.metadata?.resourceVersion ?? 0));
+        await watched.waitUntil(() => watched.version >= BigInt(written.metadata?.resourceVersion ?? 0));
       } catch (error) {
         if (!hasReason(error, 'Forbidden', 'Invalid')) throw error;
         refused.push(metadata.name);
-        recorder.record(cluster, warning('ResizeFailed', error.message));
+        recorder.record(cluster, warningEvent('ResizeFailed', error.message));
       }
     }
     this.#refusedClaims = refused;

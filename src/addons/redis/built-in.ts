@@ -1,4 +1,4 @@
-import type { Control } from '../../client/controller/control.ts';
+import type { Manager } from '../../client/controller/control.ts';
 import { holdOf } from '../../kube/types/hold.ts';
 import { CLUSTER_DOMAIN } from '../../kube/types/services.ts';
 import { NAMESPACES } from '../../kube/types/types.ts';
@@ -6,14 +6,14 @@ import { Holders, LEASE_NAME } from './lease.ts';
 import { CLUSTERS, LEASES } from './names.ts';
 
 /** The daemon's operator. It is loaded when the first cluster appears. */
-export async function startBuiltInOperator(control: Control, onWarning: (error: unknown) => void): Promise<void> {
-  const clusters = await control.watch(CLUSTERS);
+export async function startBuiltInOperator(control: Manager, onWarning: (error: unknown) => void): Promise<void> {
+  const clusters = await control.informer(CLUSTERS);
   const start = async (): Promise<void> => {
-    await clusters.until(() => clusters.list().length > 0);
+    await clusters.waitUntil(() => clusters.list().length > 0);
     const [{ startOperator }, leases, namespaces] = await Promise.all([
       import('./operator.ts'),
-      control.watch(LEASES),
-      control.watch(NAMESPACES),
+      control.informer(LEASES),
+      control.informer(NAMESPACES),
     ]);
     const holders = new Holders();
     // While a namespace is being restored, a Secret that seems to be missing is still to come.

@@ -1,5 +1,5 @@
-import type { Control } from '../../client/controller/control.ts';
-import type { Watched } from '../../client/controller/watched.ts';
+import type { Manager } from '../../client/controller/control.ts';
+import type { Informer } from '../../client/controller/watched.ts';
 import type { EventRecorder } from '../../client/event-recorder.ts';
 import type { PersistentVolumeClaim, Pod, Secret } from '../../kube/manifest/kinds.ts';
 import type { StatefulSet } from '../../kube/types/workloads.ts';
@@ -7,11 +7,11 @@ import type { Target } from './render/target.ts';
 
 /** What the work on all clusters shares. */
 export interface Context {
-  readonly control: Control;
+  readonly control: Manager;
   readonly target: Target;
   readonly recorder: EventRecorder;
-  readonly sets: Watched<StatefulSet>;
-  readonly pods: Watched<Pod>;
-  readonly secrets: Watched<Secret>;
-  readonly claims: Watched<PersistentVolumeClaim>;
+  readonly sets: Informer<StatefulSet>;
+  readonly pods: Informer<Pod>;
+  readonly secrets: Informer<Secret>;
+  readonly claims: Informer<PersistentVolumeClaim>;
 }

@@ -2,7 +2,7 @@
 // saves work or adds caution, so an operator can be killed at any point.
 import { isDeepStrictEqual } from 'node:util';
 import { hasCode, messageOf } from '../../base/errors.ts';
-import { warning } from '../../client/controller/plan.ts';
+import { warningEvent } from '../../client/controller/plan.ts';
 import { isDeleted } from '../../client/controller/stored.ts';
 import { redisResources } from '../../kube/manifest/catalog.ts';
 import { decode } from '../../kube/manifest/decode.ts';
@@ -160,11 +160,11 @@ export class Keeper {
     const object = { ...cluster, status };
     await control.write({ verb: 'update', type: CLUSTERS, object, subresource: 'status' });
     if (status.specStatus === 'Invalid' && status.message !== cluster.status?.message) {
-      recorder.record(cluster, warning('Invalid', status.message ?? ''));
+      recorder.record(cluster, warningEvent('Invalid', status.message ?? ''));
     }
     for (const { field, reason } of status.ignoredFields ?? []) {
       if (cluster.status?.ignoredFields?.some((each) => each.field === field)) continue;
-      recorder.record(cluster, warning('NoEffect', `${field}: has no effect: ${reason}`));
+      recorder.record(cluster, warningEvent('NoEffect', `${field}: has no effect: ${reason}`));
     }
   }
 }

@@ -1,5 +1,5 @@
 import { LxpodError, messageOf } from '../../base/errors.ts';
-import { type Control, isStale } from '../../client/controller/control.ts';
+import { type Manager, isStale } from '../../client/controller/control.ts';
 import { keyOf } from '../../client/controller/stored.ts';
 import { CLAIMS } from '../../kube/types/storage.ts';
 import { PODS, SECRETS } from '../../kube/types/types.ts';
@@ -24,15 +24,15 @@ const BUSY_MS = 250;
 
 /** Runs every RedisEnterpriseCluster that `control` sees, until that closes. */
 export async function startOperator(
-  control: Control,
+  control: Manager,
   { target, isInCharge, namespace: only, onWarning }: OperatorOptions,
 ): Promise<void> {
   const [clusters, sets, pods, secrets, claims] = await Promise.all([
-    control.watch(CLUSTERS),
-    control.watch(STATEFUL_SETS),
-    control.watch(PODS),
-    control.watch(SECRETS),
-    control.watch(CLAIMS),
+    control.informer(CLUSTERS),
+    control.informer(STATEFUL_SETS),
+    control.informer(PODS),
+    control.informer(SECRETS),
+    control.informer(CLAIMS),
   ]);
   const context: Context = {
     control,
@@ -51,7 +51,7 @@ export async function startOperator(
   };
 
   const turn = async (key: string): Promise<number> => {
-    const cluster = clusters.at(key);
+    const cluster = clusters.getByKey(key);
     const isOurs = cluster && (await isInCharge(cluster.metadata.namespace ?? ''));
     if (!isOurs || keepers.get(key)?.uid !== cluster.metadata.uid) dismiss(key);
     if (!isOurs) return cluster ? CALM_MS : Infinity;

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring, messageOf } from '../../base/errors.ts';
 import { hasReason } from '../../client/api-error.ts';
-import { normal } from '../../client/controller/plan.ts';
+import { normalEvent } from '../../client/controller/plan.ts';
 import { controllerOf, type Stored } from '../../client/controller/stored.ts';
 import type { ObjectMeta } from '../../kube/manifest/kinds.ts';
 import { NODES, PODS } from '../../kube/types/types.ts';
@@ -140,7 +140,10 @@ export class Tender {
     }
     const deletions = replace.map(async ({ pod, reason }) => {
       await this.#context.control.write({ verb: 'delete', type: PODS, object: pod });
-      this.#context.recorder.record(this.#cluster, normal('Replacing', `Replacing ${pod.metadata.name}, as ${reason}`));
+      this.#context.recorder.record(
+        this.#cluster,
+        normalEvent('Replacing', `Replacing ${pod.metadata.name}, as ${reason}`),
+      );
     });
     await Promise.all(deletions);
   }
@@ -186,7 +189,7 @@ export class Tender {
     if (isSame) return true;
     const annotations = { [LEADERSHIP]: JSON.stringify(record) };
     const written = await resource.patch(set.metadata.name, { metadata: { resourceVersion, annotations } });
-    await sets.until(() => sets.version >= BigInt(written.metadata?.resourceVersion ?? 0));
+    await sets.waitUntil(() => sets.version >= BigInt(written.metadata?.resourceVersion ?? 0));
     return true;
   }
 
@@ -209,7 +212,7 @@ export class Tender {
     if (!chosen || isLabelled(chosen)) return;
     this.#deposedAt.delete(chosen.name);
     await this.#patch(chosen, { labels: { [PRIMARY_LABEL]: '1' } });
-    this.#context.recorder.record(this.#cluster, normal('NewPrimary', `${chosen.name} is the primary`));
+    this.#context.recorder.record(this.#cluster, normalEvent('NewPrimary', `${chosen.name} is the primary`));
   }
 
   /** A client that came for the primary would stay on what is now a replica, and be refused for good. */
@@ -230,7 +233,7 @@ export class Tender {
       .resource(PODS, namespace)
       .patch(name, { metadata: { uid, ...change } })
       .catch(ignoring('not-found'));
-    await pods.until(() => pods.version >= BigInt(written?.metadata?.resourceVersion ?? 0));
+    await pods.waitUntil(() => pods.version >= BigInt(written?.metadata?.resourceVersion ?? 0));
   }
 
   /** Returns the first failure. The next round sees what is still to do. */

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
-import { ApiError, hasReason } from '../../client/api-error.ts';
+import { StatusError, hasReason } from '../../client/api-error.ts';
 import { Client } from '../../client/client.ts';
 import type { Resource } from '../../client/resource.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
@@ -109,11 +109,11 @@ export class Session {
   #explain(error: unknown): unknown {
     const { address } = this.client.transport;
     if (error instanceof SyntaxError) return this.#stranger('text that is not JSON');
-    if (error instanceof ApiError && error.status.code === 401) {
+    if (error instanceof StatusError && error.status.code === 401) {
       const hint = 'It is missing, wrong or expired. Over http:// none is sent.';
       return new LxpodError('failed', `the API at ${address} refused the credential: 401 Unauthorized`, { hint });
     }
-    if (error instanceof ApiError && isForeign(error)) {
+    if (error instanceof StatusError && isForeign(error)) {
       return this.#stranger(`${error.status.code} ${error.message.slice(0, 200)}`);
     }
     if (!this.settings.isLocal || !(error instanceof LxpodError) || !error.cause) return error;
@@ -130,7 +130,7 @@ export class Session {
 }
 
 /** Kubernetes refuses with a Status, and says what it hasn't found. */
-function isForeign({ status: { code = 0, kind, details } }: ApiError): boolean {
+function isForeign({ status: { code = 0, kind, details } }: StatusError): boolean {
   return code === 404 ? !details : code < 500 && kind !== 'Status';
 }
 
@@ -140,7 +140,7 @@ export function isMissing(error: unknown): boolean {
 
 /** Whether the server gave no verdict, so that a write may or may not have happened. */
 export function isPassing(error: unknown): boolean {
-  return hasCode(error, 'unavailable', 'timeout') || (error instanceof ApiError && (error.status.code ?? 0) >= 500);
+  return hasCode(error, 'unavailable', 'timeout') || (error instanceof StatusError && (error.status.code ?? 0) >= 500);
 }
 
 export function idOf({ namespace, name }: Address): string {

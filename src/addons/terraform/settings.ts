@@ -4,7 +4,7 @@ import { delimiter } from 'node:path';
 import type { RE2JS } from 're2js';
 import { LxpodError } from '../../base/errors.ts';
 import { defaultPaths } from '../../base/host/paths.ts';
-import type { ClusterAccess, CredentialPlugin } from '../../client/cluster/access.ts';
+import type { RestConfig, ExecConfig } from '../../client/cluster/access.ts';
 import { clusterTransport } from '../../client/cluster/transport.ts';
 import { apiSocket, type Transport, unixTransport } from '../../client/transport.ts';
 import { compilePattern } from '../../kube/manifest/custom/pattern.ts';
@@ -89,10 +89,10 @@ export async function readSettings(config: Values, env = process.env): Promise<S
   return { transport, isLocal: !access, isIgnored };
 }
 
-async function accessOf(config: Values, env: NodeJS.ProcessEnv): Promise<ClusterAccess | undefined> {
+async function accessOf(config: Values, env: NodeJS.ProcessEnv): Promise<RestConfig | undefined> {
   const text = (name: keyof typeof SCALARS): string | undefined =>
     textAt(config, name) ?? (env[SCALARS[name][0]] || undefined);
-  const given: ClusterAccess = withoutUnset({
+  const given: RestConfig = withoutUnset({
     server: text('host')?.trim(),
     ca: text('cluster_ca_certificate'),
     insecure: (config.insecure ?? flagOf(env.KUBE_INSECURE)) === true,
@@ -133,7 +133,7 @@ async function accessOf(config: Values, env: NodeJS.ProcessEnv): Promise<Cluster
   return given.server ? given : undefined;
 }
 
-function pluginOf(exec: Values): CredentialPlugin {
+function pluginOf(exec: Values): ExecConfig {
   return {
     apiVersion: textAt(exec, 'api_version') ?? '',
     command: textAt(exec, 'command') ?? '',

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { hasCode, messageOf } from '../../base/errors.ts';
-import { ApiError } from '../../client/api-error.ts';
+import { StatusError } from '../../client/api-error.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Status } from '../../kube/types/types.ts';
 import { refusal } from '../refusals.ts';
@@ -40,7 +40,7 @@ export function refuseMalformed({ code }: NodeJS.ErrnoException, socket: Duplex)
 
 /** The Status that a client gets for a failure. `onWarning` hears of those that the server didn't mean. */
 export function statusOf(error: unknown, onWarning: (error: unknown) => void): Status {
-  if (error instanceof ApiError) return error.status;
+  if (error instanceof StatusError) return error.status;
   if (hasCode(error, 'unavailable')) return refusal(503, 'ServiceUnavailable', messageOf(error)).status;
   onWarning(error);
   return refusal(500, 'InternalError', `Internal error occurred: ${messageOf(error)}`).status;

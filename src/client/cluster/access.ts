@@ -1,5 +1,5 @@
 /** Where a cluster is, and how to know it. */
-export interface Server {
+export interface ServerConfig {
   /** A URL, or a host and port. */
   readonly server?: string;
   /** In PEM. Without it, the authorities that Node.js trusts. */
@@ -12,7 +12,7 @@ export interface Server {
 }
 
 /** A program that prints an ExecCredential. */
-export interface CredentialPlugin {
+export interface ExecConfig {
   readonly apiVersion: string;
   readonly command: string;
   readonly args?: readonly string[];
@@ -22,7 +22,7 @@ export interface CredentialPlugin {
 }
 
 /** Who asks. */
-export interface User {
+export interface AuthInfo {
   /** Both in PEM. */
   readonly cert?: string;
   readonly key?: string;
@@ -31,9 +31,9 @@ export interface User {
   readonly tokenFile?: string;
   readonly username?: string;
   readonly password?: string;
-  readonly exec?: CredentialPlugin;
+  readonly exec?: ExecConfig;
   /** Headers that ask to act as another user. */
   readonly impersonation?: Readonly<Record<string, string | string[]>>;
 }
 
-export type ClusterAccess = Server & User;
+export type RestConfig = ServerConfig & AuthInfo;

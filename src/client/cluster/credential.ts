@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../base/host/clock.ts';
-import type { ClusterAccess, CredentialPlugin } from './access.ts';
+import type { RestConfig, ExecConfig } from './access.ts';
 
 export interface Credential {
   readonly token?: string;
@@ -23,7 +23,7 @@ const PLUGIN_TIMEOUT_MS = 5 * 60_000;
 const MARGIN_MS = 10_000;
 
 /** As in kubectl, a credential that is given outright keeps the plugin from running. */
-export async function fetchCredential(access: ClusterAccess, signal?: AbortSignal): Promise<Credential> {
+export async function fetchCredential(access: RestConfig, signal?: AbortSignal): Promise<Credential> {
   const { token, tokenFile, cert, key, username, exec } = access;
   if (tokenFile) {
     const text = await readFile(tokenFile, 'utf8').catch((cause: unknown) => {
@@ -42,7 +42,7 @@ export async function fetchCredential(access: ClusterAccess, signal?: AbortSigna
   return { token: status.token, cert: status.clientCertificateData, key: status.clientKeyData, renewAt };
 }
 
-async function runPlugin(plugin: CredentialPlugin, access: ClusterAccess, signal?: AbortSignal): Promise<string> {
+async function runPlugin(plugin: ExecConfig, access: RestConfig, signal?: AbortSignal): Promise<string> {
   const { apiVersion, command, args = [] } = plugin;
   const cluster = {
     server: access.server,

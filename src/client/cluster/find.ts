@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import type { Transport } from '../transport.ts';
-import type { ClusterAccess } from './access.ts';
+import type { RestConfig } from './access.ts';
 import { readKubeconfig } from './kubeconfig.ts';
 import { clusterTransport } from './transport.ts';
 
@@ -31,7 +31,7 @@ export async function findCluster(options: FindOptions = {}, env = process.env):
     if (options[flag] === '') throw new LxpodError('usage', `--${flag} is empty`);
   }
   const files = kubeconfigFiles(options, env);
-  const found = files.length > 0 ? await readKubeconfig(files, options) : ownCluster(env);
+  const found = files.length > 0 ? await readKubeconfig(files, options) : inClusterConfig(env);
   return found && { transport: clusterTransport(found.access), namespace: found.namespace };
 }
 
@@ -42,10 +42,10 @@ function kubeconfigFiles({ kubeconfig, context }: FindOptions, env: NodeJS.Proce
 }
 
 /** The way to the API from inside a Pod that has a service account's token. */
-export function ownCluster(
+export function inClusterConfig(
   env = process.env,
   directory = SERVICE_ACCOUNT,
-): { access: ClusterAccess; namespace: string } | undefined {
+): { access: RestConfig; namespace: string } | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const tokenFile = join(directory, 'token');
   if (!host || !port || !existsSync(tokenFile)) return undefined;

@@ -5,10 +5,10 @@ import type { Step } from '../../kube/manifest/fault.ts';
 import { isObject, own, show } from '../../kube/manifest/json.ts';
 import { loadInputs } from '../../kube/manifest/read/load.ts';
 import { type Manifest, readManifests } from '../../kube/manifest/read/read.ts';
-import type { ClusterAccess, CredentialPlugin, Server, User } from './access.ts';
+import type { RestConfig, ExecConfig, ServerConfig, AuthInfo } from './access.ts';
 
 /** Names of entries, in place of the current context and of what that names. */
-export interface Choice {
+export interface ConfigOverrides {
   readonly context?: string;
   readonly cluster?: string;
   readonly user?: string;
@@ -20,14 +20,14 @@ export interface Choice {
  */
 export async function readKubeconfig(
   files: readonly string[],
-  choice: Choice = {},
-): Promise<{ access: ClusterAccess; namespace?: string }> {
+  choice: ConfigOverrides = {},
+): Promise<{ access: RestConfig; namespace?: string }> {
   const present = files.filter((file) => existsSync(file));
   const { inputs, findings } = await loadInputs(present.length > 0 ? present : files);
   const roots = inputs.flatMap(({ file, text }) => {
     const reading = readManifests(text, file);
     findings.push(...reading.findings);
-    return reading.manifests.slice(0, 1).map((manifest) => new Setting(manifest, [], manifest.object));
+    return reading.manifests.slice(0, 1).map((manifest) => new ConfigValue(manifest, [], manifest.object));
   });
   const fault = findings.find(({ severity }) => severity === 'error');
   if (fault) {
@@ -35,7 +35,7 @@ export async function readKubeconfig(
     throw new LxpodError('invalid', `the kubeconfig ${place}: ${fault.message}`, { hint: fault.hint });
   }
 
-  const find = (kind: keyof Choice, name: string | undefined): Setting | undefined => {
+  const find = (kind: keyof ConfigOverrides, name: string | undefined): ConfigValue | undefined => {
     if (!name) return undefined;
     const entries = roots.flatMap((root) => root.at(`${kind}s`).items());
     const entry = entries.find((each) => each.at('name').text() === name);
@@ -54,7 +54,7 @@ export async function readKubeconfig(
   return { access: { ...serverOf(cluster), ...(user && userOf(user)) }, namespace: context?.at('namespace').text() };
 }
 
-function serverOf(cluster: Setting): Server {
+function serverOf(cluster: ConfigValue): ServerConfig {
   return {
     server: cluster.at('server').need(),
     ca: cluster.pem('certificate-authority'),
@@ -64,7 +64,7 @@ function serverOf(cluster: Setting): Server {
   };
 }
 
-function userOf(user: Setting): User {
+function userOf(user: ConfigValue): AuthInfo {
   if (user.at('auth-provider').value) user.at('auth-provider').refuse('is not supported; use a plugin, under `exec`');
   const impersonation = {
     'impersonate-user': user.at('as').text(),
@@ -85,11 +85,11 @@ function userOf(user: Setting): User {
     username: user.at('username').text(),
     password: user.at('password').text(),
     exec: user.at('exec').value ? pluginOf(user.at('exec')) : undefined,
-    impersonation: Object.fromEntries(headers) as User['impersonation'],
+    impersonation: Object.fromEntries(headers) as AuthInfo['impersonation'],
   };
 }
 
-function pluginOf(exec: Setting): CredentialPlugin {
+function pluginOf(exec: ConfigValue): ExecConfig {
   const command = exec.at('command').need();
   const variables = exec.at('env').items();
   return {
@@ -103,7 +103,7 @@ function pluginOf(exec: Setting): CredentialPlugin {
 }
 
 /** A value in a kubeconfig, which knows its line. Its complaints never quote it, as it may be secret. */
-class Setting {
+class ConfigValue {
   readonly value: unknown;
   readonly #manifest: Manifest;
   readonly #path: readonly Step[];
@@ -114,15 +114,15 @@ class Setting {
     this.value = value ?? undefined;
   }
 
-  at(key: string): Setting {
+  at(key: string): ConfigValue {
     if (this.value !== undefined && !isObject(this.value)) this.refuse('must be a map');
-    return new Setting(this.#manifest, [...this.#path, key], own(this.value, key));
+    return new ConfigValue(this.#manifest, [...this.#path, key], own(this.value, key));
   }
 
-  items(): Setting[] {
+  items(): ConfigValue[] {
     const list = this.value ?? [];
     if (!Array.isArray(list)) this.refuse('must be a list');
-    return list.map((item, index) => new Setting(this.#manifest, [...this.#path, index], item));
+    return list.map((item, index) => new ConfigValue(this.#manifest, [...this.#path, index], item));
   }
 
   text(): string | undefined {

@@ -5,7 +5,7 @@ import { urlToHttpOptions } from 'node:url';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import type { Transport } from '../transport.ts';
-import type { ClusterAccess } from './access.ts';
+import type { RestConfig } from './access.ts';
 import { type Credential, fetchCredential } from './credential.ts';
 import { tunnel } from './tunnel.ts';
 
@@ -13,7 +13,7 @@ const CONNECT_TIMEOUT_MS = 30_000;
 const KEEP_ALIVE_MS = 30_000;
 
 /** Reaches a cluster over TCP. It throws for settings that can't work, and connects only when it is used. */
-export function clusterTransport(access: ClusterAccess): Transport {
+export function clusterTransport(access: RestConfig): Transport {
   const url = serverUrl(access);
   const isTls = url.protocol === 'https:';
   const host = urlToHttpOptions(url).hostname ?? '';
@@ -69,7 +69,7 @@ export function clusterTransport(access: ClusterAccess): Transport {
 }
 
 /** As in kubectl, a bare host means https only if something about TLS is set. */
-function serverUrl({ server, ca, cert, insecure }: ClusterAccess): URL {
+function serverUrl({ server, ca, cert, insecure }: RestConfig): URL {
   if (!server) throw new LxpodError('invalid', "the cluster's address is not set");
   const scheme = ca || cert || insecure ? 'https' : 'http';
   return parseUrl(server.includes('://') ? server : `${scheme}://${server}`, 'server');
@@ -82,14 +82,14 @@ function parseUrl(text: string, what: string): URL {
   throw new LxpodError('invalid', `the ${what} ${shown} is not an http:// or https:// URL`);
 }
 
-function authorization({ username, password = '' }: ClusterAccess, credential: Credential): Record<string, string> {
+function authorization({ username, password = '' }: RestConfig, credential: Credential): Record<string, string> {
   const token = credential.token?.trim();
   if (token && /[^ -~]/.test(token)) throw new LxpodError('invalid', 'the token is not one line of ASCII');
   if (token) return { authorization: `Bearer ${token}` };
   return username ? { authorization: `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}` } : {};
 }
 
-function contextOf({ ca }: ClusterAccess, { cert, key }: Credential): SecureContext {
+function contextOf({ ca }: RestConfig, { cert, key }: Credential): SecureContext {
   if (!cert !== !key) throw new LxpodError('invalid', 'a client certificate and its key are needed together');
   const attempt = <T>(what: string, work: () => T): T => {
     try {

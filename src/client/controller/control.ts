@@ -7,7 +7,7 @@ import type { Client } from '../client.ts';
 import { EventRecorder } from '../event-recorder.ts';
 import type { Write } from './plan.ts';
 import { isDeleted, type Stored } from './stored.ts';
-import { Watched } from './watched.ts';
+import { Informer } from './watched.ts';
 import { type Reconcile, WorkQueue } from './work-queue.ts';
 
 /** Whether a write failed only because it rested on a cache that was about to learn better. */
@@ -18,7 +18,7 @@ export function isStale(error: unknown): boolean {
 }
 
 /** What a set of controllers shares: one watch of each kind, and an end. It keeps nothing that the API doesn't have. */
-export class Control {
+export class Manager {
   readonly client: Client;
   readonly #onWarning: (error: unknown) => void;
   readonly #namespace: string | undefined;
@@ -41,13 +41,13 @@ export class Control {
   }
 
   /** Returns once it holds every object of the kind. */
-  watch<T extends KubeObject>(type: ResourceType<T>): Promise<Watched<T>> {
+  informer<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> {
     const resource = this.client.resource(type as ResourceType<Stored<T>>, this.#namespace);
     const watched =
       this.#watched.get(idOf(type)) ??
-      Watched.open<T>(resource, { signal: this.#closing.signal, onError: this.#onWarning });
+      Informer.open<T>(resource, { signal: this.#closing.signal, onError: this.#onWarning });
     this.#watched.set(idOf(type), watched);
-    return watched as Promise<Watched<T>>;
+    return watched as Promise<Informer<T>>;
   }
 
   /** `subject` says in a warning what the keys name, such as `Service`. */
@@ -74,11 +74,11 @@ export class Control {
   async write({ verb, type, object, subresource }: Write): Promise<Stored> {
     const { name = '', namespace, uid } = object.metadata ?? {};
     const resource = this.client.resource(type as ResourceType<KubeObject>, namespace);
-    const watched = (await this.#watched.get(idOf(type))) as Watched<KubeObject> | undefined;
+    const watched = (await this.#watched.get(idOf(type))) as Informer<KubeObject> | undefined;
     const cached = (): Stored | undefined => [watched?.get(name, namespace)].find((each) => each?.metadata.uid === uid);
     if (verb === 'delete') {
       await resource.delete(name, { preconditions: { uid }, propagationPolicy: 'Background' });
-      await watched?.until(() => [cached()].every((each) => !each || isDeleted(each)));
+      await watched?.waitUntil(() => [cached()].every((each) => !each || isDeleted(each)));
       return object as Stored;
     }
     // A controller copies what the API has accepted, which from an earlier release may be a mistyped annotation.
@@ -86,7 +86,7 @@ export class Control {
     const { resourceVersion, deletionGracePeriodSeconds, finalizers } = written.metadata;
     // An update that takes the last finalizer removes the object, and its answer has no new version.
     const isGone = isDeleted(written) && !deletionGracePeriodSeconds && !finalizers?.length;
-    await watched?.until(() => (isGone ? !cached() : watched.version >= BigInt(resourceVersion)));
+    await watched?.waitUntil(() => (isGone ? !cached() : watched.version >= BigInt(resourceVersion)));
     return written;
   }
 

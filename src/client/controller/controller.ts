@@ -4,12 +4,12 @@ import { copyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { holdOf } from '../../kube/types/hold.ts';
 import { type Namespace, NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
-import { ApiError } from '../api-error.ts';
+import { StatusError } from '../api-error.ts';
 import type { EventRecorder } from '../event-recorder.ts';
-import type { Control } from './control.ts';
+import type { Manager } from './control.ts';
 import type { Plan, Rebase, Write } from './plan.ts';
 import { controllerOf, keyOf, type Stored } from './stored.ts';
-import type { Watched } from './watched.ts';
+import type { Informer } from './watched.ts';
 import type { WorkQueue } from './work-queue.ts';
 
 export interface ControllerOptions<T> {
@@ -24,9 +24,9 @@ const LARGEST_BATCH = 32;
 
 /** Plans for each object of a kind at the start and whenever it changes, and carries the plans out. */
 export class Controller<T extends KubeObject> {
-  readonly objects: Watched<T>;
-  readonly #namespaces: Watched<Namespace>;
-  readonly #control: Control;
+  readonly objects: Informer<T>;
+  readonly #namespaces: Informer<Namespace>;
+  readonly #control: Manager;
   readonly #options: ControllerOptions<T>;
   readonly #queue: WorkQueue;
   readonly #recorder: EventRecorder;
@@ -34,14 +34,14 @@ export class Controller<T extends KubeObject> {
   readonly #pastTimes = new Map<string, PastTimes>();
 
   /** Call `follow` before awaiting anything else, so that no change falls between the first plans and it. */
-  static async start<T extends KubeObject>(control: Control, options: ControllerOptions<T>): Promise<Controller<T>> {
-    const [objects, namespaces] = await Promise.all([control.watch(options.type), control.watch(NAMESPACES)]);
+  static async start<T extends KubeObject>(control: Manager, options: ControllerOptions<T>): Promise<Controller<T>> {
+    const [objects, namespaces] = await Promise.all([control.informer(options.type), control.informer(NAMESPACES)]);
     return new Controller(control, { objects, namespaces }, options);
   }
 
   private constructor(
-    control: Control,
-    { objects, namespaces }: { objects: Watched<T>; namespaces: Watched<Namespace> },
+    control: Manager,
+    { objects, namespaces }: { objects: Informer<T>; namespaces: Informer<Namespace> },
     options: ControllerOptions<T>,
   ) {
     this.objects = objects;
@@ -59,7 +59,7 @@ export class Controller<T extends KubeObject> {
   }
 
   /** When one of `others` changes, plans again for the objects that `affected` gives for its old state and its new. */
-  follow<Other extends KubeObject>(others: Watched<Other>, affected: (other: Stored<Other>) => KubeObject[]): this {
+  follow<Other extends KubeObject>(others: Informer<Other>, affected: (other: Stored<Other>) => KubeObject[]): this {
     others.subscribe(({ before, after }) => {
       for (const other of [before, after])
         for (const each of other ? affected(other) : []) this.#queue.add(keyOf(each));
@@ -68,7 +68,7 @@ export class Controller<T extends KubeObject> {
   }
 
   /** Follows the objects that ours control, and those without a controller, which one of ours might adopt. */
-  owns<Other extends KubeObject>(others: Watched<Other>): this {
+  owns<Other extends KubeObject>(others: Informer<Other>): this {
     return this.follow(others, (other) => {
       const { namespace } = other.metadata;
       const controller = controllerOf(other);
@@ -78,7 +78,7 @@ export class Controller<T extends KubeObject> {
   }
 
   async #reconcile(key: string): Promise<number | undefined> {
-    const object = this.objects.at(key);
+    const object = this.objects.getByKey(key);
     if (!object || this.#isHeld(object)) return undefined;
     const plan = this.#options.plan(object, Date.now(), this.#rebaseFor(key));
     if (plan.confirm && (await this.#hasChanged(object))) return undefined;
@@ -137,6 +137,6 @@ export class Controller<T extends KubeObject> {
 }
 
 /** The watches hold all of a controller's own work, so a name that is taken is taken by someone else. */
-function isRefusal(error: unknown): error is ApiError {
-  return error instanceof ApiError && error.status.reason !== 'Conflict' && error.status.reason !== 'NotFound';
+function isRefusal(error: unknown): error is StatusError {
+  return error instanceof StatusError && error.status.reason !== 'Conflict' && error.status.reason !== 'NotFound';
 }

@@ -1,7 +1,7 @@
 // What a controller decides, as data.
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
-import type { Occurrence } from '../event-recorder.ts';
+import type { EventInfo } from '../event-recorder.ts';
 
 /**
  * One change. An update replaces the object, and is refused if it has changed since it was read. A deletion is refused
@@ -13,9 +13,9 @@ export interface Write {
   readonly object: KubeObject;
   readonly subresource?: string;
   /** Recorded on the controller's own object. It is given the written object's name, which may be a generated one. */
-  readonly done?: (name: string) => Occurrence;
+  readonly done?: (name: string) => EventInfo;
   /** Likewise, with the API's message. */
-  readonly refused?: (message: string) => Occurrence;
+  readonly refused?: (message: string) => EventInfo;
 }
 
 export type StatusOf<T> = T extends { status?: infer Status } ? Status : never;
@@ -29,18 +29,18 @@ export interface Plan<T> {
   /** The status to write instead if the API refuses a write. Without it, none is written. */
   readonly statusIfRefused?: (write: Write, message: string) => StatusOf<T>;
   /** Recorded once all the rest is done. */
-  readonly events?: readonly Occurrence[];
+  readonly events?: readonly EventInfo[];
   /** When to plan again even if nothing changes, in milliseconds since the epoch. */
   readonly wakeAt?: number;
   /** For a step that must not rest on a stale copy of the object: the API is asked first whether it has changed. */
   readonly confirm?: boolean;
 }
 
-export function normal(reason: string, message: string): Occurrence {
+export function normalEvent(reason: string, message: string): EventInfo {
   return { type: 'Normal', reason, message };
 }
 
-export function warning(reason: string, message: string): Occurrence {
+export function warningEvent(reason: string, message: string): EventInfo {
   return { type: 'Warning', reason, message };
 }
 

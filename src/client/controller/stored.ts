@@ -23,7 +23,7 @@ export function controllerOf({ metadata }: KubeObject): OwnerReference | undefin
 }
 
 /** What an object's `ownerReferences` hold when `owner` controls it. */
-export function referenceTo({ apiVersion, kind, metadata: { name, uid } }: Stored): OwnerReference {
+export function newControllerRef({ apiVersion, kind, metadata: { name, uid } }: Stored): OwnerReference {
   return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
 }
 

@@ -1,23 +1,23 @@
 import { EventEmitter, once } from 'node:events';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { Cache, type CacheOptions, type Change } from '../cache.ts';
+import { Reflector, type ReflectorOptions, type Change } from '../cache.ts';
 import type { Resource } from '../resource.ts';
 import { controllerOf, keyOf, type Stored } from './stored.ts';
 
 /** Every object of one kind, shared by the controllers. Don't change what it returns. */
-export class Watched<T extends KubeObject> {
+export class Informer<T extends KubeObject> {
   readonly #changes = new EventEmitter().setMaxListeners(0);
   /** By namespace and controller, then by key. */
   readonly #families = new Map<string, Map<string, Stored<T>>>();
   readonly #signal: AbortSignal;
-  #cache!: Cache<Stored<T>>;
+  #cache!: Reflector<Stored<T>>;
 
   static async open<T extends KubeObject>(
     resource: Resource<Stored<T>>,
-    options: Pick<CacheOptions<T>, 'signal' | 'onError'>,
-  ): Promise<Watched<T>> {
-    const watched = new Watched<T>(options.signal);
-    watched.#cache = await Cache.open(resource, {
+    options: Pick<ReflectorOptions<T>, 'signal' | 'onError'>,
+  ): Promise<Informer<T>> {
+    const watched = new Informer<T>(options.signal);
+    watched.#cache = await Reflector.open(resource, {
       ...options,
       onChange: (change) => watched.#notice(change),
       onRelist: () => watched.#changes.emit('progress'),
@@ -40,7 +40,7 @@ export class Watched<T extends KubeObject> {
   }
 
   /** By what `keyOf` gives. */
-  at(key: string): Stored<T> | undefined {
+  getByKey(key: string): Stored<T> | undefined {
     const [namespace, name = ''] = key.split('/');
     return this.get(name, namespace);
   }
@@ -64,7 +64,7 @@ export class Watched<T extends KubeObject> {
   }
 
   /** Waits for the change that makes `test` hold. Throws if the watch is ended first. */
-  async until(test: () => boolean): Promise<void> {
+  async waitUntil(test: () => boolean): Promise<void> {
     while (!test()) await once(this.#changes, 'progress', { signal: this.#signal });
   }
 

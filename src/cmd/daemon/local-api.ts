@@ -12,7 +12,7 @@ import { LxpodError, messageOf } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
 import { Client } from '../../client/client.ts';
-import { Control } from '../../client/controller/control.ts';
+import { Manager } from '../../client/controller/control.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
 import { enginePools } from '../../controllers/volume/pools.ts';
@@ -74,16 +74,16 @@ export async function startLocalApi(
   const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
   const client = clientNamed('lxpod-controller');
   // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.
-  const services = parts.add(await startServices(parts.add(new Control(client, onWarning)), onWarning));
+  const services = parts.add(await startServices(parts.add(new Manager(client, onWarning)), onWarning));
   const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
   agent = await parts.keepTrying(() =>
     startAgent({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
   );
   // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
-  const control = parts.add(new Control(client, onWarning));
-  await startWorkloads(control);
-  await startBuiltInOperator(control, onWarning);
-  await startStorage(control, enginePools(engine), isHeld);
+  const manager = parts.add(new Manager(client, onWarning));
+  await startWorkloads(manager);
+  await startBuiltInOperator(manager, onWarning);
+  await startStorage(manager, enginePools(engine), isHeld);
   parts.add(await startJanitor({ client, engine, paths, onWarning }));
   parts.add(await openEndpoint({ api, paths, address, onWarning }));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));

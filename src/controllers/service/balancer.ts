@@ -1,6 +1,6 @@
 // A LoadBalancer Service gets its ports on the host's own addresses, unless something has them already.
 import { existsSync, readFileSync } from 'node:fs';
-import { type Plan, warning } from '../../client/controller/plan.ts';
+import { type Plan, warningEvent } from '../../client/controller/plan.ts';
 import { keyOf, oldestFirst, type Stored } from '../../client/controller/stored.ts';
 import type { Service } from '../../kube/manifest/kinds.ts';
 import type { ServicePort } from '../../kube/types/services.ts';
@@ -31,7 +31,7 @@ export function planBalancer(
   const ip = service.spec?.loadBalancerIP ?? facts.host.addresses[0];
   return {
     status: { ...service.status, loadBalancer: obstacle ? {} : { ingress: [{ ip, ipMode: 'VIP' }] } },
-    events: obstacle ? [warning('SyncLoadBalancerFailed', `Error syncing load balancer: ${obstacle}`)] : [],
+    events: obstacle ? [warningEvent('SyncLoadBalancerFailed', `Error syncing load balancer: ${obstacle}`)] : [],
     wakeAt: facts.now + LOOK_AGAIN_MS,
   };
 }

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import type { Write } from '../../client/controller/plan.ts';
-import { controllerOf, isDeleted, referenceTo, type Stored } from '../../client/controller/stored.ts';
+import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../client/controller/stored.ts';
 import type { KubeObject, Part, Pod, Service } from '../../kube/manifest/kinds.ts';
 import {
   type Endpoint,
@@ -49,7 +49,7 @@ export function planEndpoints(service: Stored<Service>, present: Present): Write
     ? groupsOfPods(service, present.pods)
     : groupsIn(isMirrored ? (present.endpoints ?? {}) : {});
   const labels = { ...metadata.labels, ...(spec.clusterIP === 'None' && { 'service.kubernetes.io/headless': '' }) };
-  const own = { namespace: metadata.namespace, ownerReferences: [referenceTo(service)] };
+  const own = { namespace: metadata.namespace, ownerReferences: [newControllerRef(service)] };
   const manager = hasSelector ? 'endpointslice-controller.k8s.io' : 'endpointslicemirroring-controller.k8s.io';
   const sliceLabels = {
     ...labels,

@@ -1,6 +1,6 @@
 // Takes a claim from Pending to Bound. Each step can be repeated, so a crash between any two loses nothing.
 import { LxpodError } from '../../base/errors.ts';
-import { normal, warning } from '../../client/controller/plan.ts';
+import { normalEvent, warningEvent } from '../../client/controller/plan.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../client/controller/stored.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { compareQuantities, quantityValue } from '../../kube/manifest/quantity.ts';
@@ -59,7 +59,7 @@ export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
 async function lose(storage: Storage, claim: Claim, reason: string, message: string): Promise<void> {
   if (claim.status?.phase === 'Lost') return;
   await setStatus(storage, CLAIMS, claim, { phase: 'Lost' });
-  storage.events.record(claim, warning(reason, message));
+  storage.events.record(claim, warningEvent(reason, message));
 }
 
 function usersOf({ pods }: Storage, { metadata: { name, namespace } }: Claim): Pod[] {
@@ -121,7 +121,7 @@ async function provision(storage: Storage, claim: Claim, storageClass: Stored<St
     persistentVolumeReclaimPolicy: reclaimPolicy,
     storageClassName: storageClass.metadata.name,
   });
-  return storage.control.write({ verb: 'create', type: PERSISTENT_VOLUMES, object });
+  return storage.manager.write({ verb: 'create', type: PERSISTENT_VOLUMES, object });
 }
 
 async function bind(storage: Storage, claim: Claim, chosen: Volume): Promise<void> {
@@ -135,7 +135,10 @@ async function bind(storage: Storage, claim: Claim, chosen: Volume): Promise<voi
   if (onPool?.claim === claim.metadata.uid && !claim.spec?.volumeName) {
     await storage.pools.ensure(onPool, quantityValue(capacityOf(volume)));
     await storage.pools.label(onPool, labelFor(volume, bound));
-    storage.events.record(claim, normal('ProvisioningSucceeded', `Successfully provisioned volume ${onPool.name}`));
+    storage.events.record(
+      claim,
+      normalEvent('ProvisioningSucceeded', `Successfully provisioned volume ${onPool.name}`),
+    );
   }
   await report(storage, await update(storage, CLAIMS, bound), volume);
 }
@@ -150,7 +153,7 @@ async function grown(storage: Storage, claim: Claim, volume: Volume): Promise<Vo
     );
   }
   await storage.pools.resize(onPool, quantityValue(wanted));
-  storage.events.record(claim, normal('VolumeResizeSuccessful', `Resized volume ${onPool.name} to ${wanted}`));
+  storage.events.record(claim, normalEvent('VolumeResizeSuccessful', `Resized volume ${onPool.name} to ${wanted}`));
   return update(storage, PERSISTENT_VOLUMES, { ...volume, spec: { ...volume.spec, capacity: { storage: wanted } } });
 }
 

@@ -1,6 +1,6 @@
-import type { Control } from '../../client/controller/control.ts';
+import type { Manager } from '../../client/controller/control.ts';
 import type { Stored } from '../../client/controller/stored.ts';
-import type { Watched } from '../../client/controller/watched.ts';
+import type { Informer } from '../../client/controller/watched.ts';
 import type { EventRecorder } from '../../client/event-recorder.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/manifest/kinds.ts';
@@ -13,13 +13,13 @@ export type Claim = Stored<PersistentVolumeClaim>;
 export type Volume = Stored<PersistentVolume>;
 
 export interface Storage {
-  readonly control: Control;
+  readonly manager: Manager;
   readonly events: EventRecorder;
   readonly pools: Pools;
-  readonly claims: Watched<PersistentVolumeClaim>;
-  readonly volumes: Watched<PersistentVolume>;
-  readonly classes: Watched<StorageClass>;
-  readonly pods: Watched<Pod>;
+  readonly claims: Informer<PersistentVolumeClaim>;
+  readonly volumes: Informer<PersistentVolume>;
+  readonly classes: Informer<StorageClass>;
+  readonly pods: Informer<Pod>;
 }
 
 /** How a PersistentVolume names the engine's volume that lxpod made for it. */
@@ -64,23 +64,23 @@ export function boundClaim({ claims }: Storage, { spec }: Volume): Claim | undef
 }
 
 export async function update<T extends KubeObject>(
-  { control }: Storage,
+  { manager }: Storage,
   type: ResourceType<T>,
   object: T,
 ): Promise<Stored<T>> {
-  return (await control.write({ verb: 'update', type, object })) as Stored<T>;
+  return (await manager.write({ verb: 'update', type, object })) as Stored<T>;
 }
 
 /** Writes nothing if the status has these values already. */
 export async function setStatus<T extends KubeObject & { status?: object }>(
-  { control }: Storage,
+  { manager }: Storage,
   type: ResourceType<T>,
   object: T,
   change: T['status'],
 ): Promise<void> {
   const status = { ...object.status, ...change };
   if (stringifyJson(status) === stringifyJson(object.status)) return;
-  await control.write({ verb: 'update', type, object: { ...object, status }, subresource: 'status' });
+  await manager.write({ verb: 'update', type, object: { ...object, status }, subresource: 'status' });
 }
 
 export async function release<T extends KubeObject>(

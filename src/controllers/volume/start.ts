@@ -1,9 +1,9 @@
 import { messageOf } from '../../base/errors.ts';
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
-import { type Control, isStale } from '../../client/controller/control.ts';
+import { type Manager, isStale } from '../../client/controller/control.ts';
 import { Controller } from '../../client/controller/controller.ts';
-import { warning, type Write } from '../../client/controller/plan.ts';
-import { isDeleted, keyOf, oldestFirst, referenceTo, type Stored } from '../../client/controller/stored.ts';
+import { warningEvent, type Write } from '../../client/controller/plan.ts';
+import { isDeleted, keyOf, oldestFirst, newControllerRef, type Stored } from '../../client/controller/stored.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import {
   claimNameOf,
@@ -31,26 +31,26 @@ const STANDARD: StorageClass = {
   allowVolumeExpansion: true,
 };
 
-export async function startStorage(control: Control, pools: Pools, areDeletionsHeld?: DeletionHolds): Promise<void> {
+export async function startStorage(manager: Manager, pools: Pools, areDeletionsHeld?: DeletionHolds): Promise<void> {
   const [claims, volumes, classes, pods] = await Promise.all([
-    control.watch(CLAIMS),
-    control.watch(PERSISTENT_VOLUMES),
-    control.watch(STORAGE_CLASSES),
-    control.watch(PODS),
+    manager.informer(CLAIMS),
+    manager.informer(PERSISTENT_VOLUMES),
+    manager.informer(STORAGE_CLASSES),
+    manager.informer(PODS),
   ]);
   const storage: Storage = {
-    control,
+    manager,
     pools,
     claims,
     volumes,
     classes,
     pods,
-    events: control.recorder('persistentvolume-controller'),
+    events: manager.recorder('persistentvolume-controller'),
   };
-  if (classes.list().length === 0) await control.write({ verb: 'create', type: STORAGE_CLASSES, object: STANDARD });
+  if (classes.list().length === 0) await manager.write({ verb: 'create', type: STORAGE_CLASSES, object: STANDARD });
 
   // One key for all, so that two claims never choose the same volume.
-  const queue = control.queue('the', () => syncAll(storage, areDeletionsHeld));
+  const queue = manager.queue('the', () => syncAll(storage, areDeletionsHeld));
   const changed = (): void => queue.add('claims');
   for (const watched of [claims, volumes, classes]) watched.subscribe(changed);
   pods.subscribe(
@@ -63,7 +63,7 @@ export async function startStorage(control: Control, pools: Pools, areDeletionsH
   const plan = (pod: Stored<Pod>): { writes: Write[] } => ({
     writes: isDeleted(pod) ? [] : ephemeralClaims(storage, pod),
   });
-  const ephemeral = await Controller.start(control, { component: 'ephemeral-volume-controller', type: PODS, plan });
+  const ephemeral = await Controller.start(manager, { component: 'ephemeral-volume-controller', type: PODS, plan });
   ephemeral.follow(claims, ({ metadata }) =>
     pods.list(metadata.namespace).filter((pod) => claimNamesOf(pod).includes(metadata.name)),
   );
@@ -80,7 +80,7 @@ async function syncAll(storage: Storage, areDeletionsHeld?: DeletionHolds): Prom
     if (!object) return;
     await sync(storage, object).catch((error: unknown) => {
       retryMs = Math.min(retryMs, isStale(error) ? STALE_RETRY_MS : RETRY_MS);
-      if (!isStale(error)) storage.events.record(object, warning(reason, messageOf(error)));
+      if (!isStale(error)) storage.events.record(object, warningEvent(reason, messageOf(error)));
     });
   };
   const mustWait = async (namespace: string | undefined): Promise<boolean> => {
@@ -89,12 +89,12 @@ async function syncAll(storage: Storage, areDeletionsHeld?: DeletionHolds): Prom
     return true;
   };
   for (const key of storage.claims.list().sort(oldestFirst).map(keyOf)) {
-    const claim = storage.claims.at(key);
+    const claim = storage.claims.getByKey(key);
     if (claim && isDeleted(claim) && (await mustWait(claim.metadata.namespace))) continue;
     await attempt(claim, claim?.status?.phase === 'Bound' ? 'VolumeResizeFailed' : 'ProvisioningFailed', syncClaim);
   }
   for (const key of storage.volumes.list().map(keyOf)) {
-    const volume = storage.volumes.at(key);
+    const volume = storage.volumes.getByKey(key);
     // Its claim has gone without waiting if someone took its finalizer off.
     const isDue = volume?.spec?.persistentVolumeReclaimPolicy === 'Delete' && !boundClaim(storage, volume);
     if (isDue && volume.spec?.claimRef?.uid && (await mustWait(volume.spec.claimRef.namespace))) continue;
@@ -111,14 +111,14 @@ function ephemeralClaims({ claims }: Storage, pod: Stored<Pod>): Write[] {
     if (!template || claims.get(name, namespace)) return [];
     const object = {
       ...template,
-      metadata: { ...template.metadata, name, namespace, ownerReferences: [referenceTo(pod)] },
+      metadata: { ...template.metadata, name, namespace, ownerReferences: [newControllerRef(pod)] },
     };
     return [
       {
         verb: 'create',
         type: CLAIMS,
         object,
-        refused: (message) => warning('FailedBinding', `ephemeral volume ${volume.name}: ${message}`),
+        refused: (message) => warningEvent('FailedBinding', `ephemeral volume ${volume.name}: ${message}`),
       },
     ];
   });

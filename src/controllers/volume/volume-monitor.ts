@@ -1,7 +1,7 @@
 // Keeps each of the engine's volumes labelled and guarded, and notices one that has vanished.
 import { hasCode, messageOf } from '../../base/errors.ts';
 import { isStale } from '../../client/controller/control.ts';
-import { warning } from '../../client/controller/plan.ts';
+import { warningEvent } from '../../client/controller/plan.ts';
 import { isDeleted } from '../../client/controller/stored.ts';
 import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { boundClaim, hasVanished, poolVolumeOf, setStatus, type Storage, VANISHED, type Volume } from './context.ts';
@@ -16,7 +16,7 @@ const GUARD_MS = 30_000;
 const LABEL_MS = 600_000;
 
 export function monitorVolumes(storage: Storage): void {
-  const { control, pools, volumes, claims, events } = storage;
+  const { manager, pools, volumes, claims, events } = storage;
   /** What the engine was last given, by the PersistentVolume's name. */
   const given = new Map<string, { record: string; guardedAt: number; labelledAt: number }>();
 
@@ -41,7 +41,7 @@ export function monitorVolumes(storage: Storage): void {
     given.set(onPool.name, { record: label.record, guardedAt: now, labelledAt: isLabelled ? last.labelledAt : now });
   };
 
-  const queue = control.queue('PersistentVolume', async (name) => {
+  const queue = manager.queue('PersistentVolume', async (name) => {
     const volume = volumes.get(name);
     const onPool = volume && poolVolumeOf(volume);
     // While it is Pending, the engine's volume is still being made.
@@ -49,8 +49,8 @@ export function monitorVolumes(storage: Storage): void {
     if (isDeleted(volume) && !boundClaim(storage, volume)) return undefined;
     await check(volume, onPool).catch((error: unknown) => {
       // The Node tells of an engine that is down.
-      if (isStale(error) || hasCode(error, 'unavailable') || control.isClosed) return;
-      events.record(volume, warning('VolumeCheckFailed', messageOf(error)));
+      if (isStale(error) || hasCode(error, 'unavailable') || manager.isClosed) return;
+      events.record(volume, warningEvent('VolumeCheckFailed', messageOf(error)));
     });
     return Date.now() + CHECK_MS;
   });

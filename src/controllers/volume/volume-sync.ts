@@ -12,11 +12,11 @@ export async function syncVolume(storage: Storage, volume: Volume): Promise<void
   const onPool = poolVolumeOf(volume);
   if (uid && policy === 'Delete' && onPool) {
     // The watch may lag, and data must not go on its word alone.
-    const claim = await storage.control.client.resource(CLAIMS, namespace).get(name).catch(ignoring('not-found'));
+    const claim = await storage.manager.client.resource(CLAIMS, namespace).get(name).catch(ignoring('not-found'));
     if (claim?.metadata?.uid === uid) return;
     await storage.pools.remove(onPool);
     if (!isDeleted(volume)) {
-      await storage.control.write({ verb: 'delete', type: PERSISTENT_VOLUMES, object: volume });
+      await storage.manager.write({ verb: 'delete', type: PERSISTENT_VOLUMES, object: volume });
       return;
     }
   } else if (onPool && isDeleted(volume)) {

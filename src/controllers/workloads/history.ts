@@ -1,7 +1,7 @@
 // The ControllerRevisions in which a StatefulSet or a DaemonSet keeps its templates.
 import { isDeepStrictEqual } from 'node:util';
-import { warning, type Write } from '../../client/controller/plan.ts';
-import { isDeleted, referenceTo, type Stored } from '../../client/controller/stored.ts';
+import { warningEvent, type Write } from '../../client/controller/plan.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../client/controller/stored.ts';
 import { fromInteger } from '../../kube/manifest/numbers.ts';
 import { sortKeys } from '../../kube/manifest/sort-keys.ts';
 import {
@@ -36,14 +36,14 @@ export function latestRevision(owner: Owner, revisions: readonly Revision[]): { 
       namespace: owner.metadata.namespace,
       labels: { ...template.metadata?.labels, [hashLabel]: hash },
       annotations: owner.metadata.annotations,
-      ownerReferences: [referenceTo(owner)],
+      ownerReferences: [newControllerRef(owner)],
     },
     // kubectl compares this with its own rendering, whose keys are sorted.
     data: sortKeys({ spec: { template: { ...template, $patch: 'replace' } } }) as ControllerRevision['data'],
     ...found,
     revision,
   };
-  const refused: Write['refused'] = (message) => warning('FailedCreate', `Error saving the revision: ${message}`);
+  const refused: Write['refused'] = (message) => warningEvent('FailedCreate', `Error saving the revision: ${message}`);
   return { write: { verb: found ? 'update' : 'create', type: CONTROLLER_REVISIONS, object, refused } };
 }
 

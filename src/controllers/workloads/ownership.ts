@@ -1,6 +1,6 @@
 import type { Write } from '../../client/controller/plan.ts';
-import { isDeleted, referenceTo, type Stored } from '../../client/controller/stored.ts';
-import type { Watched } from '../../client/controller/watched.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../client/controller/stored.ts';
+import type { Informer } from '../../client/controller/watched.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { matchesLabels } from '../../kube/manifest/selector.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
@@ -12,7 +12,7 @@ import { selectorOf } from '../../kube/types/workloads.ts';
  */
 export function claim<T extends KubeObject>(
   owner: Stored,
-  from: { type: ResourceType<T>; watched: Pick<Watched<T>, 'controlledBy' | 'orphansIn'> },
+  from: { type: ResourceType<T>; watched: Pick<Informer<T>, 'controlledBy' | 'orphansIn'> },
   isMember: (object: Stored<T>) => boolean = () => true,
 ): Write[] {
   if (isDeleted(owner)) return [];
@@ -21,7 +21,7 @@ export function claim<T extends KubeObject>(
     matchesLabels(requirements, object.metadata.labels) && isMember(object);
   const rewrite = (object: Stored<T>, added: Stored[]): Write => {
     const others = (object.metadata.ownerReferences ?? []).filter(({ uid }) => uid !== owner.metadata.uid);
-    const metadata = { ...object.metadata, ownerReferences: [...others, ...added.map(referenceTo)] };
+    const metadata = { ...object.metadata, ownerReferences: [...others, ...added.map(newControllerRef)] };
     return { verb: 'update', type: from.type, object: { ...object, metadata } };
   };
   const strays = from.watched.controlledBy(owner).filter((object) => !matches(object));

@@ -1,6 +1,6 @@
 // What every controller asks about its Pods, and how it makes and removes them.
-import { normal, type Rebase, warning, type Write } from '../../client/controller/plan.ts';
-import { isDeleted, referenceTo, type Stored } from '../../client/controller/stored.ts';
+import { normalEvent, type Rebase, warningEvent, type Write } from '../../client/controller/plan.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../client/controller/stored.ts';
 import type { ObjectMeta, Pod, PodTemplateSpec } from '../../kube/manifest/kinds.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { trueCondition } from '../../kube/types/workloads.ts';
@@ -73,7 +73,7 @@ export function podFrom(owner: Stored, { metadata = {}, spec }: PodTemplateSpec 
     metadata: {
       generateName: `${owner.metadata.name}-`,
       namespace: owner.metadata.namespace,
-      ownerReferences: [referenceTo(owner)],
+      ownerReferences: [newControllerRef(owner)],
       ...more,
       labels: { ...metadata.labels, ...more.labels },
       annotations: { ...metadata.annotations, ...more.annotations },
@@ -88,8 +88,8 @@ export function createPod(object: Pod): Write {
     verb: 'create',
     type: PODS,
     object,
-    done: (name) => normal('SuccessfulCreate', `Created pod: ${name}`),
-    refused: (message) => warning('FailedCreate', `Error creating: ${message}`),
+    done: (name) => normalEvent('SuccessfulCreate', `Created pod: ${name}`),
+    refused: (message) => warningEvent('FailedCreate', `Error creating: ${message}`),
   };
 }
 
@@ -98,8 +98,8 @@ export function deletePod(object: StoredPod): Write {
     verb: 'delete',
     type: PODS,
     object,
-    done: (name) => normal('SuccessfulDelete', `Deleted pod: ${name}`),
-    refused: (message) => warning('FailedDelete', `Error deleting: ${message}`),
+    done: (name) => normalEvent('SuccessfulDelete', `Deleted pod: ${name}`),
+    refused: (message) => warningEvent('FailedDelete', `Error deleting: ${message}`),
   };
 }
 

@@ -1,9 +1,9 @@
 // Gives each planner the objects that it decides on, and says which changes concern it.
-import type { Control } from '../../client/controller/control.ts';
+import type { Manager } from '../../client/controller/control.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
 import { controllerOf, keyOf, type Stored } from '../../client/controller/stored.ts';
-import type { Watched } from '../../client/controller/watched.ts';
+import type { Informer } from '../../client/controller/watched.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { NODES, PODS } from '../../kube/types/types.ts';
 import {
@@ -29,9 +29,9 @@ import { ordinalOf } from './stateful-set/members.ts';
 import { planStatefulSet } from './stateful-set/plan.ts';
 
 /** Starts the controllers of all workloads. They end with `control`. */
-export async function startWorkloads(control: Control): Promise<void> {
+export async function startWorkloads(manager: Manager): Promise<void> {
   const starts = [startReplicaSets, startDeployments, startStatefulSets, startDaemonSets, startJobs, startCronJobs];
-  await Promise.all(starts.map((start) => start(control)));
+  await Promise.all(starts.map((start) => start(manager)));
 }
 
 /** Who owns what is settled before anything else. */
@@ -40,12 +40,12 @@ function claiming(...writes: Write[][]): Plan<never> | undefined {
 }
 
 /** The object among `owners` that has the name of this one's controller. */
-function ownerIn<T extends KubeObject>(owners: Watched<T>, object: Stored): Stored<T> | undefined {
+function ownerIn<T extends KubeObject>(owners: Informer<T>, object: Stored): Stored<T> | undefined {
   return owners.get(controllerOf(object)?.name ?? '', object.metadata.namespace);
 }
 
-async function startReplicaSets(control: Control): Promise<void> {
-  const pods = await control.watch(PODS);
+async function startReplicaSets(manager: Manager): Promise<void> {
+  const pods = await manager.informer(PODS);
   const plan = (
     set: Parameters<typeof planReplicas>[0],
     now: number,
@@ -53,15 +53,15 @@ async function startReplicaSets(control: Control): Promise<void> {
   ): ReturnType<typeof planReplicas> =>
     claiming(claim(set, { type: PODS, watched: pods })) ??
     planReplicas(set, { pods: pods.controlledBy(set), now, rebase });
-  (await Controller.start(control, { component: 'replicaset-controller', type: REPLICA_SETS, plan })).owns(pods);
-  (await Controller.start(control, { component: 'replication-controller', type: REPLICATION_CONTROLLERS, plan })).owns(
+  (await Controller.start(manager, { component: 'replicaset-controller', type: REPLICA_SETS, plan })).owns(pods);
+  (await Controller.start(manager, { component: 'replication-controller', type: REPLICATION_CONTROLLERS, plan })).owns(
     pods,
   );
 }
 
-async function startDeployments(control: Control): Promise<void> {
-  const [pods, sets] = await Promise.all([control.watch(PODS), control.watch(REPLICA_SETS)]);
-  const controller = await Controller.start(control, {
+async function startDeployments(manager: Manager): Promise<void> {
+  const [pods, sets] = await Promise.all([manager.informer(PODS), manager.informer(REPLICA_SETS)]);
+  const controller = await Controller.start(manager, {
     component: 'deployment-controller',
     type: DEPLOYMENTS,
     plan: (deployment, now, rebase) =>
@@ -82,13 +82,13 @@ async function startDeployments(control: Control): Promise<void> {
   });
 }
 
-async function startStatefulSets(control: Control): Promise<void> {
+async function startStatefulSets(manager: Manager): Promise<void> {
   const [pods, revisions, claims] = await Promise.all([
-    control.watch(PODS),
-    control.watch(CONTROLLER_REVISIONS),
-    control.watch(CLAIMS),
+    manager.informer(PODS),
+    manager.informer(CONTROLLER_REVISIONS),
+    manager.informer(CLAIMS),
   ]);
-  const controller = await Controller.start(control, {
+  const controller = await Controller.start(manager, {
     component: 'statefulset-controller',
     type: STATEFUL_SETS,
     plan: (set, now, rebase) =>
@@ -110,13 +110,13 @@ async function startStatefulSets(control: Control): Promise<void> {
     .follow(claims, ({ metadata }) => controller.objects.list(metadata.namespace));
 }
 
-async function startDaemonSets(control: Control): Promise<void> {
+async function startDaemonSets(manager: Manager): Promise<void> {
   const [pods, revisions, nodes] = await Promise.all([
-    control.watch(PODS),
-    control.watch(CONTROLLER_REVISIONS),
-    control.watch(NODES),
+    manager.informer(PODS),
+    manager.informer(CONTROLLER_REVISIONS),
+    manager.informer(NODES),
   ]);
-  const controller = await Controller.start(control, {
+  const controller = await Controller.start(manager, {
     component: 'daemonset-controller',
     type: DAEMON_SETS,
     plan: (set, now, rebase) =>
@@ -138,9 +138,9 @@ async function startDaemonSets(control: Control): Promise<void> {
     .follow(nodes, () => controller.objects.list());
 }
 
-async function startJobs(control: Control): Promise<void> {
-  const pods = await control.watch(PODS);
-  const controller = await Controller.start(control, {
+async function startJobs(manager: Manager): Promise<void> {
+  const pods = await manager.informer(PODS);
+  const controller = await Controller.start(manager, {
     component: 'job-controller',
     type: JOBS,
     plan: (job, now, rebase) =>
@@ -148,17 +148,17 @@ async function startJobs(control: Control): Promise<void> {
       planJob(job, { pods: pods.controlledBy(job), now, rebase }),
   });
   const jobs = controller.owns(pods).objects;
-  const strays = await Controller.start(control, {
+  const strays = await Controller.start(manager, {
     component: 'job-controller',
     type: PODS,
     plan: (pod) => ({ writes: releaseStray(pod, ownerIn(jobs, pod)) }),
   });
-  strays.follow(jobs, (job) => (isCounting(jobs.at(keyOf(job))) ? [] : pods.controlledBy(job)));
+  strays.follow(jobs, (job) => (isCounting(jobs.getByKey(keyOf(job))) ? [] : pods.controlledBy(job)));
 }
 
-async function startCronJobs(control: Control): Promise<void> {
-  const jobs = await control.watch(JOBS);
-  const controller = await Controller.start(control, {
+async function startCronJobs(manager: Manager): Promise<void> {
+  const jobs = await manager.informer(JOBS);
+  const controller = await Controller.start(manager, {
     component: 'cronjob-controller',
     type: CRON_JOBS,
     plan: (cronJob, now) => planCronJob(cronJob, { jobs: jobs.controlledBy(cronJob), now }),

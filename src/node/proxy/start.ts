@@ -1,7 +1,7 @@
 // Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
 import { networkInterfaces } from 'node:os';
 import { LxpodError, messageOf } from '../../base/errors.ts';
-import type { Control } from '../../client/controller/control.ts';
+import type { Manager } from '../../client/controller/control.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import { oldestFirst } from '../../client/controller/stored.ts';
 import { isBalanced, isOwnBalancer, listeningPorts, planBalancer } from '../../controllers/service/balancer.ts';
@@ -25,16 +25,16 @@ const DNS_PORT = 553;
 const TABLE_CHECK_MS = 30_000;
 
 export async function startServices(
-  control: Control,
+  manager: Manager,
   onWarning: (error: unknown) => void,
 ): Promise<ClusterServices & { close(): Promise<void> }> {
   const range = serviceRange();
   const [services, slices, pods] = await Promise.all([
-    control.watch(SERVICES),
-    control.watch(ENDPOINT_SLICES),
-    control.watch(PODS),
+    manager.informer(SERVICES),
+    manager.informer(ENDPOINT_SLICES),
+    manager.informer(PODS),
   ]);
-  await startControllers(control);
+  await startControllers(manager);
 
   const dns = { address: range.dns.replace(/^\d+/, '127'), port: DNS_PORT };
   // Reading the kernel's sockets is slow, so a Pod's start goes by the last look.
@@ -51,7 +51,7 @@ export async function startServices(
     listener: apiListener(range),
   };
   const forwarder = new Forwarder({ bridge: localBridge(), services: range, dns, api }, routes);
-  const queue = control.queue('the rules of', async () => {
+  const queue = manager.queue('the rules of', async () => {
     onLoopback = undefined;
     const needed = pods.list().length > 0;
     await forwarder.sync({ needed });
@@ -102,14 +102,14 @@ export async function startServices(
   };
 }
 
-export async function startControllers(control: Control): Promise<void> {
+export async function startControllers(manager: Manager): Promise<void> {
   const [services, slices, endpoints, pods] = await Promise.all([
-    control.watch(SERVICES),
-    control.watch(ENDPOINT_SLICES),
-    control.watch(ENDPOINTS),
-    control.watch(PODS),
+    manager.informer(SERVICES),
+    manager.informer(ENDPOINT_SLICES),
+    manager.informer(ENDPOINTS),
+    manager.informer(PODS),
   ]);
-  const endpointController = await Controller.start(control, {
+  const endpointController = await Controller.start(manager, {
     component: 'endpoint-slice-controller',
     type: SERVICES,
     plan(service) {
@@ -127,7 +127,7 @@ export async function startControllers(control: Control): Promise<void> {
     .follow(endpoints, (each) => [each])
     .follow(pods, (pod) => services.list(pod.metadata.namespace).filter((service) => selects(service, pod)));
 
-  const balancerController = await Controller.start(control, {
+  const balancerController = await Controller.start(manager, {
     component: 'service-controller',
     type: SERVICES,
     plan(service, now) {

@@ -1,6 +1,6 @@
 // Server-side apply through the API and the commands. test/e2e/apply-parity.test.ts compares it with Kubernetes'.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Cache } from '../../../src/client/cache.ts';
+import { Reflector } from '../../../src/client/cache.ts';
 import { pathsOf } from '../../../src/kube/manifest/apply/field-set.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
 import { DEPLOYMENTS } from '../../../src/kube/types/workloads.ts';
@@ -111,7 +111,7 @@ describe('the record of owners', () => {
   test("is not in a cache, and survives an update with the cache's copy", async () => {
     await apply('one', configMap('cached', { a: '1' }));
     const closing = new AbortController();
-    const copy = (await Cache.open(api.configMaps, closing)).get('cached', 'default');
+    const copy = (await Reflector.open(api.configMaps, closing)).get('cached', 'default');
     closing.abort();
     expect(owners(copy)).toEqual({});
     expect(owners(await api.configMaps.update({ ...copy, immutable: true }))).toEqual({

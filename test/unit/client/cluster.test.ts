@@ -9,7 +9,7 @@ import { dump } from 'js-yaml';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { issueCredentials } from '../../../src/apiserver/tls/issue.ts';
 import { Client } from '../../../src/client/client.ts';
-import { findCluster, ownCluster } from '../../../src/client/cluster/find.ts';
+import { findCluster, inClusterConfig } from '../../../src/client/cluster/find.ts';
 import { clusterTransport } from '../../../src/client/cluster/transport.ts';
 
 const directory = mkdtempSync(`${tmpdir()}/lxpod-cluster-`);
@@ -149,7 +149,7 @@ test('a Pod uses its service account', async () => {
   const files = { token: 'own', 'ca.crt': own.ca, namespace: 'team' };
   for (const [name, text] of Object.entries(files)) write(`account/${name}`, text);
   const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: String(server.address().port) };
-  const { access, namespace } = ownCluster(env, `${directory}/account`);
+  const { access, namespace } = inClusterConfig(env, `${directory}/account`);
   expect([namespace, (await asker(clusterTransport(access))()).authorization]).toEqual(['team', 'Bearer own']);
 });
 

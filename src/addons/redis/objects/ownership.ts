@@ -3,7 +3,7 @@ import {
   controllerOf,
   isDeleted,
   type OwnerReference,
-  referenceTo,
+  newControllerRef,
   type Stored,
 } from '../../../client/controller/stored.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
@@ -21,11 +21,11 @@ export function isMadeFor(cluster: StoredCluster, object: KubeObject): boolean {
 /** The owners to give an object of the cluster's. It throws if `present`, which has that name, is another's. */
 export function claimFor(cluster: StoredCluster, present: Stored | undefined): OwnerReference[] {
   const owners = present?.metadata.ownerReferences ?? [];
-  if (!present) return [referenceTo(cluster)];
+  if (!present) return [newControllerRef(cluster)];
   const what = `the ${present.kind} ${present.metadata.name}`;
   if (!isMadeFor(cluster, present)) throw new LxpodError('invalid', `${what} exists, and is not this cluster's`);
   if (isOwnedBy(cluster, present) && !isDeleted(present)) return owners;
   if (isDeleted(present) || controllerOf(present))
     throw new LxpodError('wrong-state', `waiting for ${what} to be deleted`);
-  return [...owners, referenceTo(cluster)];
+  return [...owners, newControllerRef(cluster)];
 }

@@ -2,10 +2,10 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Control } from '../../../client/controller/control.ts';
-import { warning } from '../../../client/controller/plan.ts';
-import { referenceTo, type Stored } from '../../../client/controller/stored.ts';
-import type { Watched } from '../../../client/controller/watched.ts';
+import type { Manager } from '../../../client/controller/control.ts';
+import { warningEvent } from '../../../client/controller/plan.ts';
+import { newControllerRef, type Stored } from '../../../client/controller/stored.ts';
+import type { Informer } from '../../../client/controller/watched.ts';
 import type { EventRecorder } from '../../../client/event-recorder.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
 import { SECRETS } from '../../../kube/types/types.ts';
@@ -18,9 +18,9 @@ import { accountFiles, type Accounts, FORMAT, hashOf, parseAccounts } from './ac
 import { claimFor, isMadeFor } from './ownership.ts';
 
 export interface SecretKeeper {
-  readonly control: Control;
+  readonly control: Manager;
   readonly recorder: EventRecorder;
-  readonly secrets: Watched<Secret>;
+  readonly secrets: Informer<Secret>;
   readonly cluster: StoredCluster;
   readonly source: Source;
 }
@@ -61,7 +61,7 @@ export async function syncAccounts(keeper: SecretKeeper, known: string | undefin
   const before = textIn(internal, 'accounts') ? parseAccounts(textIn(internal, 'accounts')) : undefined;
   if (!isValkeyUsername(username) && ![before?.username, source.spec.username].includes(username)) {
     const message = `the username in the Secret ${given.metadata?.name} has no effect: ${UNFIT_USERNAME}`;
-    recorder.record(cluster, warning('NoEffect', message));
+    recorder.record(cluster, warningEvent('NoEffect', message));
   }
   const earlier = before ? [...before.retired, before.username] : [];
   const accounts: Accounts = {
@@ -76,7 +76,7 @@ export async function syncAccounts(keeper: SecretKeeper, known: string | undefin
 }
 
 /** `spec.username`, if the Secret names someone else. */
-export function overriddenFields(secrets: Watched<Secret>, source: Source): IgnoredField[] {
+export function overriddenFields(secrets: Informer<Secret>, source: Source): IgnoredField[] {
   const { username } = source.spec;
   const name = credentialsSecret(source).metadata?.name ?? '';
   const given = textIn(secrets.get(name, source.namespace), 'username');
@@ -97,7 +97,7 @@ async function credentials({ control, secrets, cluster, source }: SecretKeeper):
     throw new LxpodError('invalid', `spec.clusterCredentialSecretName: there is no Secret ${name}`);
   const base = present ?? {
     ...wanted,
-    metadata: { ...wanted.metadata, ownerReferences: [referenceTo(cluster)] },
+    metadata: { ...wanted.metadata, ownerReferences: [newControllerRef(cluster)] },
     data: { password: encode(newPassword()) },
   };
   const annotations = { ...base.metadata.annotations, [ASKED_USERNAME]: wanted.data.username };

@@ -1,6 +1,6 @@
 // Who the primary is, and when to replace it. Only the operator changes a server's role: no server starts as a primary,
 // and Sentinel, which would promote a replica without proof that it has the confirmed writes, lacks the right to.
-import { normal } from '../../../client/controller/plan.ts';
+import { normalEvent } from '../../../client/controller/plan.ts';
 import { majorityOf, SILENCE_MS } from '../names.ts';
 import type { Elapsed } from '../stopwatch.ts';
 import { type Answering, answers, isDetached, isFollowing, type Node, type Step } from '../valkey/node.ts';
@@ -107,7 +107,7 @@ export function callElection(
   wishes: Pick<Leadership, 'successor' | 'avoidsPrimary'> = {},
 ): RolePlan {
   const record = { ...before, ...wishes, term: before.term + 1 };
-  const announcement = { orders: [], done: normal('Election', `Electing a primary, as ${cause}`) };
+  const announcement = { orders: [], done: normalEvent('Election', `Electing a primary, as ${cause}`) };
   return { record, steps: [announcement, ...detachments(nodes, false)], reason: 'a primary is being elected' };
 }
 
@@ -139,7 +139,7 @@ function holdElection({ nodes, elapsed, acceptsLoss, wanted }: Situation, before
   const orders = [promote(winner, record), ...replicas.map((node) => follow(node, winner))].flatMap(
     (step) => step.orders,
   );
-  const done = normal('Elected', `${winner.name} is the primary of term ${record.term}`);
+  const done = normalEvent('Elected', `${winner.name} is the primary of term ${record.term}`);
   return { record, steps: [{ orders, done }], reason: `${winner.name} is being promoted` };
 }
 

@@ -1,6 +1,6 @@
 // What is known of a cluster's nodes at one moment, and what they can be told. The planners work on nothing else.
 import type { Stored } from '../../../client/controller/stored.ts';
-import type { Occurrence } from '../../../client/event-recorder.ts';
+import type { EventInfo } from '../../../client/event-recorder.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { NOBODY } from '../names.ts';
 import type { Stamp } from './stamp.ts';
@@ -102,7 +102,7 @@ export interface Order {
 /** Orders that are given one after the other, until one fails. */
 export interface Step {
   readonly orders: readonly Order[];
-  readonly done?: Occurrence;
+  readonly done?: EventInfo;
 }
 
 export const answers = (node: Node): node is Answering => node.server !== undefined;

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ApiError, hasReason } from '../../../client/api-error.ts';
+import { StatusError, hasReason } from '../../../client/api-error.ts';
 import { applyStockGates } from '../../../kube/manifest/feature-gates.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
@@ -135,8 +135,8 @@ async function wouldComeOutAlike(session: Session, pod: Pod, prior: Values): Pro
   const admitted = await quietly(session, (signal) =>
     session.pods(address.namespace).create(trial, { dryRun: true, signal }),
   );
-  const live = admitted instanceof ApiError ? undefined : await session.find(address);
-  if (!live || admitted instanceof ApiError) return false;
+  const live = admitted instanceof StatusError ? undefined : await session.find(address);
+  if (!live || admitted instanceof StatusError) return false;
   const renamed = {
     ...admitted,
     metadata: { ...admitted.metadata, name: address.name, generateName: live.metadata?.generateName },
@@ -171,9 +171,9 @@ function withoutImages({ spec }: Pod): unknown {
 }
 
 /** A refusal of a dry run is an answer, not a failure: the plan's credential may be one that only reads. */
-function quietly(session: Session, send: (signal: AbortSignal) => Promise<Pod>): Promise<Pod | ApiError> {
+function quietly(session: Session, send: (signal: AbortSignal) => Promise<Pod>): Promise<Pod | StatusError> {
   return session.request(send).catch((error: unknown) => {
-    if (error instanceof ApiError) return error;
+    if (error instanceof StatusError) return error;
     throw error;
   });
 }

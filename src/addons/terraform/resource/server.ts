@@ -5,7 +5,7 @@ import { hostname } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
 import { readSmallFile } from '../../../base/host/small-file.ts';
 import { hasReason } from '../../../client/api-error.ts';
-import { eventsOf } from '../../../client/events.ts';
+import { listEventsOf } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { NAMESPACES } from '../../../kube/types/types.ts';
 import type { Attribute } from '../plugin/schema.ts';
@@ -76,7 +76,10 @@ async function remembersPod(session: Session, values: Values, limits?: Limits): 
   const uid = storedUid(values);
   if (!uid) return false;
   const pod = { kind: 'Pod', metadata: { ...storedAddress(values), uid } };
-  const events = await session.request((signal) => eventsOf(session.client, pod, signal).catch(unlessDenied), limits);
+  const events = await session.request(
+    (signal) => listEventsOf(session.client, pod, signal).catch(unlessDenied),
+    limits,
+  );
   return events?.some(({ involvedObject }) => involvedObject.uid === uid) ?? false;
 }
 

@@ -1,6 +1,6 @@
 import { messageOf } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { eventsOf } from '../../../client/events.ts';
+import { listEventsOf } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Session } from '../session.ts';
 
@@ -19,7 +19,7 @@ export async function describeTrouble(session: Session, pod: Pod): Promise<strin
       : '';
   });
   const events = await session
-    .request((signal) => eventsOf(session.client, pod, signal), { deadline: monotonicNow() + EVENTS_MS })
+    .request((signal) => listEventsOf(session.client, pod, signal), { deadline: monotonicNow() + EVENTS_MS })
     .then((all) => all.slice(-MAX_EVENTS).map((each) => line(`${each.type} ${each.reason}`, each.message)))
     .catch((error: unknown) => (session.call.signal.aborted ? [] : [`can't be read: ${messageOf(error)}`]));
   const status = [line(reason, message), line(unscheduled?.reason, unscheduled?.message), ...containers];

@@ -1,11 +1,11 @@
-import type { ApiError } from '../../../client/api-error.ts';
+import type { StatusError } from '../../../client/api-error.ts';
 import { pathsOf } from '../../../kube/manifest/apply/field-set.ts';
 import { idOf, type Manager } from '../../../kube/manifest/apply/managers.ts';
 import type { Conflict } from '../../../kube/manifest/apply/ownership.ts';
 import { refusal } from '../../refusals.ts';
 
 /** The refusal of an apply that would change fields which others own, in kube-apiserver's words. */
-export function applyConflict(conflicts: readonly Conflict[]): ApiError {
+export function applyConflict(conflicts: readonly Conflict[]): StatusError {
   const owners = conflicts
     .toSorted((a, b) => (idOf(a.owner) < idOf(b.owner) ? -1 : 1))
     .map(({ owner, fields }) => ({ name: nameOf(owner), paths: pathsOf(fields) }));

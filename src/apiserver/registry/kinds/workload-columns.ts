@@ -1,4 +1,4 @@
-import { ageOf, roughDuration } from '../../../client/age.ts';
+import { ageOf, humanDuration } from '../../../client/age.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
@@ -87,7 +87,7 @@ export const JOB: Column<Job>[] = [
     name: 'Duration',
     cell: ({ status: { startTime, completionTime } = {} }) =>
       startTime
-        ? roughDuration((completionTime ? Date.parse(completionTime) : Date.now()) - Date.parse(startTime))
+        ? humanDuration((completionTime ? Date.parse(completionTime) : Date.now()) - Date.parse(startTime))
         : '',
   },
   AGE,

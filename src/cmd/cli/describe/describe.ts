@@ -1,6 +1,6 @@
 import { hasCode } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import { eventsOf } from '../../../client/events.ts';
+import { listEventsOf } from '../../../client/events.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/services.ts';
 import { PODS } from '../../../kube/types/types.ts';
@@ -50,7 +50,7 @@ async function find(api: Connection, target: Target, options: DescribeOptions): 
 }
 
 async function sheetOf(client: Client, object: KubeObject, { showEvents }: DescribeOptions): Promise<Row[]> {
-  const events = await eventsOf(client, object);
+  const events = await listEventsOf(client, object);
   const history = showEvents ? describeEvents(events) : [];
   switch (object.apiVersion === 'v1' ? object.kind : undefined) {
     case 'Pod': {

@@ -1,4 +1,4 @@
-import { roughDuration } from '../../../client/age.ts';
+import { humanDuration } from '../../../client/age.ts';
 import { own } from '../../../kube/manifest/json.ts';
 import type { Part, Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { identity, labelsAndAnnotations, longTime, outline } from './common.ts';
@@ -72,7 +72,7 @@ function describePhase({ metadata: { deletionTimestamp, deletionGracePeriodSecon
     return field('Status', status?.phase);
   const began = Date.parse(deletionTimestamp) - 1000 * Number(deletionGracePeriodSeconds);
   return [
-    ...field('Status', `Terminating (lasts ${roughDuration(Date.now() - began)})`),
+    ...field('Status', `Terminating (lasts ${humanDuration(Date.now() - began)})`),
     ...field('Termination Grace Period', `${deletionGracePeriodSeconds}s`),
   ];
 }

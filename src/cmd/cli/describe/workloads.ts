@@ -1,4 +1,4 @@
-import { roughDuration } from '../../../client/age.ts';
+import { humanDuration } from '../../../client/age.ts';
 import type { Client } from '../../../client/client.ts';
 import { controllerOf } from '../../../client/controller/stored.ts';
 import { own } from '../../../kube/manifest/json.ts';
@@ -135,7 +135,7 @@ function describeJob({ spec, status = {} }: Job): Row[] {
     ...optional('Suspend', spec.suspend),
     ...optional('Start Time', longTime(startTime)),
     ...optional('Completed At', longTime(completionTime)),
-    ...optional('Duration', completionTime && roughDuration(Date.parse(completionTime) - Date.parse(startTime ?? ''))),
+    ...optional('Duration', completionTime && humanDuration(Date.parse(completionTime) - Date.parse(startTime ?? ''))),
     ...field('Pods Statuses', `${active} Active (${ready} Ready) / ${succeeded} Succeeded / ${failed} Failed`),
     ...optional('Completed Indexes', status.completedIndexes),
     ...optional('Failed Indexes', status.failedIndexes),

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
-import { ApiError, hasReason } from '../../../client/api-error.ts';
+import { StatusError, hasReason } from '../../../client/api-error.ts';
 import type { Client } from '../../../client/client.ts';
 import { CLIENT_SIDE_APPLIER, SERVER_SIDE_APPLIER } from '../../../kube/manifest/apply/names.ts';
 import { type Finding, hasErrors } from '../../../kube/manifest/finding.ts';
@@ -137,7 +137,7 @@ async function rehearse(client: Client, placed: readonly Placed[], sending: Send
       if (isCore(one, 'Namespace')) newNamespaces.set(one.name, result.object);
       if (isCore(one, 'ServiceAccount')) newAccounts.add(`${one.namespace}/${one.name}`);
     } catch (error) {
-      if (!(error instanceof ApiError)) throw error;
+      if (!(error instanceof StatusError)) throw error;
       const live = await one.resource.get(one.name).catch(ignoring('not-found'));
       findings.push(...findingsOf(one, error, live && dataLostWith(live)));
     }
@@ -211,7 +211,7 @@ function declared(object: KubeObject): object {
   };
 }
 
-function findingsOf({ manifest }: Placed, { status, message }: ApiError, loss: string | undefined): Finding[] {
+function findingsOf({ manifest }: Placed, { status, message }: StatusError, loss: string | undefined): Finding[] {
   const causes = ['Invalid', 'Conflict'].includes(status.reason ?? '') ? (status.details?.causes ?? []) : [];
   if (causes.length === 0) return [{ ...errorAt(manifest, ['metadata'], message), field: '' }];
   return causes.map(({ field = '', message: why = '' }) => {

@@ -1,6 +1,6 @@
 // Turns kubectl's ways of naming objects into one form.
 import { hasCode, LxpodError } from '../../../base/errors.ts';
-import type { Resource, Selection } from '../../../client/resource.ts';
+import type { Resource, Selectors } from '../../../client/resource.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { report } from '../output/messages.ts';
 import type { Connection } from './connect.ts';
@@ -17,7 +17,7 @@ export interface SelectionFlags extends FileFlags {
 export interface Target {
   readonly resource: Resource;
   readonly name?: string;
-  readonly selection?: Selection;
+  readonly selection?: Selectors;
 }
 
 /** An object that exists, with the resource in its own namespace. */

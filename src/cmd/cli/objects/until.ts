@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { Cache } from '../../../client/cache.ts';
+import { Reflector } from '../../../client/cache.ts';
 import type { Resource } from '../../../client/resource.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { Target } from './targets.ts';
@@ -21,7 +21,7 @@ export async function until(waiting: Waiting, test: (objects: KubeObject[]) => b
   let timer: NodeJS.Timeout | undefined;
   let look = (): void => {};
   try {
-    const cache = await Cache.open(resource, { ...selection, signal: stop.signal, onChange: () => look() });
+    const cache = await Reflector.open(resource, { ...selection, signal: stop.signal, onChange: () => look() });
     return await new Promise((resolve, reject) => {
       look = () => {
         try {

@@ -1,5 +1,5 @@
 import { printable } from '../../../base/terminal.ts';
-import { ApiError } from '../../../client/api-error.ts';
+import { StatusError } from '../../../client/api-error.ts';
 import { describeError } from '../main.ts';
 
 /** A line of results. */
@@ -22,13 +22,13 @@ export function warn(message: string): void {
 
 /** Prints a failure and makes the command exit with 1, but lets it go on with its other objects. */
 export function report(error: unknown): void {
-  const reason = error instanceof ApiError && error.status.reason;
+  const reason = error instanceof StatusError && error.status.reason;
   process.stderr.write(describeError(reason ? `Error from server (${reason})` : 'lxpod', error));
   process.exitCode = 1;
 }
 
 /** For `.catch()`: reports that the server refused one object. Any other failure would strike them all, and is thrown. */
 export function reportRefusal(error: unknown): undefined {
-  if (!(error instanceof ApiError)) throw error;
+  if (!(error instanceof StatusError)) throw error;
   report(error);
 }

@@ -7,7 +7,7 @@ import { VERSION } from '../../../base/version.ts';
 import { hasReason } from '../../../client/api-error.ts';
 import { Client } from '../../../client/client.ts';
 import { findCluster, type FindOptions } from '../../../client/cluster/find.ts';
-import { Control } from '../../../client/controller/control.ts';
+import { Manager } from '../../../client/controller/control.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
 import { type LogOptions, openLog, warningsTo } from '../../daemon/log.ts';
 
@@ -24,7 +24,7 @@ export async function runOperator(flags: OperatorFlags): Promise<void> {
   const onWarning = warningsTo(log);
   const transport = (await findCluster(flags))?.transport ?? unixTransport(apiSocket(defaultPaths()));
   const client = new Client(transport, { name: 'lxpod-redis-operator' });
-  const control = new Control(client, onWarning, namespace);
+  const control = new Manager(client, onWarning, namespace);
   let candidate: Candidate | undefined;
   try {
     const { gitVersion } = await client.json<{ gitVersion: string }>({ path: '/version' });

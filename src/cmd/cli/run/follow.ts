@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { Control } from '../../../client/controller/control.ts';
+import type { Manager } from '../../../client/controller/control.ts';
 import { controllerOf, type Stored } from '../../../client/controller/stored.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { PODS } from '../../../kube/types/types.ts';
@@ -23,7 +23,7 @@ export class Follower {
   readonly ended: Promise<Ending>;
   /** The Jobs, or the Pods if there is no workload. Without any, only the user ends the run. */
   readonly awaited: readonly Stored[];
-  readonly #control: Control;
+  readonly #control: Manager;
   readonly #logs: Logs;
   readonly #troubles: Troubles;
   readonly #roots: readonly Stored[];
@@ -33,7 +33,7 @@ export class Follower {
   readonly #proven = new Set<string>();
   #end: (ending: Ending) => void = () => {};
 
-  constructor(control: Control, { created, logs }: { created: readonly Stored[]; logs: Logs }) {
+  constructor(control: Manager, { created, logs }: { created: readonly Stored[]; logs: Logs }) {
     this.#control = control;
     this.#logs = logs;
     this.#troubles = new Troubles(control.client);
@@ -47,9 +47,9 @@ export class Follower {
   async start(): Promise<void> {
     const control = this.#control;
     const [sets, jobs, pods] = await Promise.all([
-      control.watch(REPLICA_SETS),
-      control.watch(JOBS),
-      control.watch(PODS),
+      control.informer(REPLICA_SETS),
+      control.informer(JOBS),
+      control.informer(PODS),
     ]);
     // A Pod may show before its owner does.
     const notice = (object: Stored, isGone = false): void => {

@@ -2,7 +2,7 @@
 import { constants } from 'node:os';
 import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { Control } from '../../../client/controller/control.ts';
+import { Manager } from '../../../client/controller/control.ts';
 import type { Stored } from '../../../client/controller/stored.ts';
 import type { Checked } from '../../../kube/manifest/check.ts';
 import { Field } from '../../../kube/manifest/field.ts';
@@ -70,7 +70,7 @@ class Run {
     const output = new Output(process, (cause) => this.#stopping.abort(endingOfBroken(cause)));
     const logs = new Logs(client, { output, isAlone: hasOneContainer(this.#inputs), onError: complain });
     // The watches outlast a restart of the daemon by themselves.
-    const control = new Control(client, () => {});
+    const control = new Manager(client, () => {});
     for (const signal of SIGNALS) process.on(signal, this.#interrupt);
     try {
       settle(await objects.clashes(this.#inputs));

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../../client/client.ts';
 import { controllerOf, isDeleted } from '../../../client/controller/stored.ts';
-import { eventsOf } from '../../../client/events.ts';
+import { listEventsOf } from '../../../client/events.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { claimNameOf, CLAIMS } from '../../../kube/types/storage.ts';
 import { PODS } from '../../../kube/types/types.ts';
@@ -32,7 +32,7 @@ export function troubleOf(pod: Pod): string | undefined {
 
 /** Nothing for a Pod that runs and is ready. */
 export async function explainPod(client: Client, pod: Pod): Promise<string[]> {
-  const diagnosis = diagnose({ pod, events: await eventsOf(client, pod), outage: await outage(client) });
+  const diagnosis = diagnose({ pod, events: await listEventsOf(client, pod), outage: await outage(client) });
   return (diagnosis?.lines ?? []).map((line, at) => (at === 0 ? `Pod ${pod.metadata?.name}: ${line}` : `  ${line}`));
 }
 
@@ -89,7 +89,7 @@ async function claimObstacles(client: Client, pod: Pod): Promise<string[]> {
     if (!name || claim?.status?.phase === 'Bound') return [];
     if (!claim && !volume.ephemeral) return [`Its claim "${name}" does not exist.`];
     // An ephemeral volume's claim that is refused is told of on the Pod.
-    const warnings = (await eventsOf(client, claim ?? pod)).filter(
+    const warnings = (await listEventsOf(client, claim ?? pod)).filter(
       ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling',
     );
     return warnings.slice(-1).map(({ message }) => `Its claim "${name}" has no volume: ${message}`);
@@ -123,6 +123,6 @@ export async function explainWorkload(client: Client, workload: KubeObject): Pro
 async function refusalOf(client: Client, workload: KubeObject): Promise<string | undefined> {
   const failure = trueCondition(workload as Deployment, 'ReplicaFailure');
   if (failure) return failure.message;
-  const last = (await eventsOf(client, workload)).at(-1);
+  const last = (await listEventsOf(client, workload)).at(-1);
   return /^(FailedCreate|ReplicaSetCreateError)$/.test(last?.reason ?? '') ? last?.message : undefined;
 }

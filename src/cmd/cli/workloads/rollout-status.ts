@@ -1,6 +1,6 @@
 import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { Cache } from '../../../client/cache.ts';
+import { Reflector } from '../../../client/cache.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
@@ -63,7 +63,7 @@ async function tellTroubles(client: Client, workload: KubeObject, signal: AbortS
     // The wait outlasts a restart of the daemon, so a lost explanation must not end it.
     if (pod) troubles.news(pod).then(print, () => {});
   };
-  const pods = await Cache.open(client.resource(PODS, workload.metadata?.namespace), {
+  const pods = await Reflector.open(client.resource(PODS, workload.metadata?.namespace), {
     labelSelector: formatLabelSelector(selectorOf(workload)),
     signal,
     onChange: ({ after }) => tell(after),

@@ -1,6 +1,6 @@
-import { normal, type Plan, warning, type Write } from '../../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, referenceTo, type Stored } from '../../../client/controller/stored.ts';
-import type { Occurrence } from '../../../client/event-recorder.ts';
+import { normalEvent, type Plan, warningEvent, type Write } from '../../../client/controller/plan.ts';
+import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../client/controller/stored.ts';
+import type { EventInfo } from '../../../client/event-recorder.ts';
 import { parseCron } from '../../../kube/manifest/cron.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
@@ -26,10 +26,10 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
   const idle = { writes: isRecorded && !isDeleted(cronJob) ? prune(cronJob, jobs) : [], status, events };
   if (isDeleted(cronJob) || spec.suspend) return idle;
 
-  const noting = (event: Occurrence): Plan<CronJob> => ({ ...idle, events: [...events, event] });
+  const noting = (event: EventInfo): Plan<CronJob> => ({ ...idle, events: [...events, event] });
   const schedule = parseCron(spec.schedule);
   if (typeof schedule === 'string') {
-    return noting(warning('UnparseableSchedule', `unparseable schedule: "${spec.schedule}" : ${schedule}`));
+    return noting(warningEvent('UnparseableSchedule', `unparseable schedule: "${spec.schedule}" : ${schedule}`));
   }
   const timetable = new Timetable(schedule, spec.timeZone);
   const { last, next: wakeAt } = timetable.around(
@@ -37,11 +37,11 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
     now,
   );
   if (last === undefined) {
-    return wakeAt ? { ...idle, wakeAt } : noting(warning('InvalidSchedule', `"${spec.schedule}" is never due`));
+    return wakeAt ? { ...idle, wakeAt } : noting(warningEvent('InvalidSchedule', `"${spec.schedule}" is never due`));
   }
   if (Math.floor((now - last) / 1000) > (spec.startingDeadlineSeconds ?? Infinity)) {
     const when = new Date(last).toUTCString().replace('GMT', '+0000');
-    return { ...noting(warning('MissSchedule', `Missed scheduled time to start a job: ${when}`)), wakeAt };
+    return { ...noting(warningEvent('MissSchedule', `Missed scheduled time to start a job: ${when}`)), wakeAt };
   }
 
   // The name says which minute a Job is for, so no minute gets two.
@@ -50,7 +50,7 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
   if (jobs.some((job) => job.metadata.name === name)) return started;
   if (running.length > 0 && spec.concurrencyPolicy === 'Forbid') {
     const message = 'Not starting job because prior execution is running and concurrency policy is Forbid';
-    return { ...noting(normal('JobAlreadyActive', message)), wakeAt };
+    return { ...noting(normalEvent('JobAlreadyActive', message)), wakeAt };
   }
   const replaced = spec.concurrencyPolicy === 'Replace' ? running.filter((job) => !isDeleted(job)) : [];
   if (replaced.length > 0) {
@@ -75,12 +75,12 @@ function statusOf({ status: before = {} }: CronJob, jobs: Jobs, running: Jobs): 
 }
 
 /** What has become of the Jobs that were active. */
-function departures({ status }: CronJob, jobs: Jobs): Occurrence[] {
+function departures({ status }: CronJob, jobs: Jobs): EventInfo[] {
   return (status?.active ?? []).flatMap(({ name, uid }) => {
     const job = jobs.find(({ metadata }) => metadata.uid === uid);
-    if (!job) return [normal('MissingJob', `Active job went missing: ${name}`)];
+    if (!job) return [normalEvent('MissingJob', `Active job went missing: ${name}`)];
     const end = endOf(job);
-    return end ? [normal('SawCompletedJob', `Saw completed job: ${name}, condition: ${end.type}`)] : [];
+    return end ? [normalEvent('SawCompletedJob', `Saw completed job: ${name}, condition: ${end.type}`)] : [];
   });
 }
 
@@ -102,15 +102,15 @@ function createJob(cronJob: Stored<CronJob>, { name, time }: { name: string; tim
     namespace: cronJob.metadata.namespace,
     labels,
     annotations: { ...annotations, [SCHEDULED_AT]: time },
-    ownerReferences: [referenceTo(cronJob)],
+    ownerReferences: [newControllerRef(cronJob)],
   };
   const object = { metadata, spec };
   return {
     verb: 'create',
     type: JOBS,
     object,
-    done: () => normal('SuccessfulCreate', `Created job ${name}`),
-    refused: (message) => warning('FailedCreate', `Error creating job: ${message}`),
+    done: () => normalEvent('SuccessfulCreate', `Created job ${name}`),
+    refused: (message) => warningEvent('FailedCreate', `Error creating job: ${message}`),
   };
 }
 
@@ -119,7 +119,7 @@ function deleteJob(object: Stored<Job>): Write {
     verb: 'delete',
     type: JOBS,
     object,
-    done: (name) => normal('SuccessfulDelete', `Deleted job ${name}`),
-    refused: (message) => warning('FailedDelete', `Deleted job: ${message}`),
+    done: (name) => normalEvent('SuccessfulDelete', `Deleted job ${name}`),
+    refused: (message) => warningEvent('FailedDelete', `Deleted job: ${message}`),
   };
 }

@@ -1,7 +1,7 @@
 // A Deployment's ReplicaSets: which is the current one, and the writes that make, mark, size and prune them.
 import { isDeepStrictEqual } from 'node:util';
-import { normal, warning, type Write } from '../../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, referenceTo, type Stored } from '../../../client/controller/stored.ts';
+import { normalEvent, warningEvent, type Write } from '../../../client/controller/plan.ts';
+import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../client/controller/stored.ts';
 import {
   type Deployment,
   deploymentTemplateOf,
@@ -50,7 +50,7 @@ export function createSet(deployment: Stored<Deployment>, { old }: Sets, replica
       namespace: deployment.metadata.namespace,
       labels,
       annotations: { ...shared(deployment), ...sizing(deployment), [REVISION]: String(nextRevision(old)) },
-      ownerReferences: [referenceTo(deployment)],
+      ownerReferences: [newControllerRef(deployment)],
     },
     spec: {
       replicas,
@@ -64,7 +64,8 @@ export function createSet(deployment: Stored<Deployment>, { old }: Sets, replica
     type: REPLICA_SETS,
     object,
     done: scaled(0, replicas),
-    refused: (message) => warning('ReplicaSetCreateError', `Failed to create new replica set "${name}": ${message}`),
+    refused: (message) =>
+      warningEvent('ReplicaSetCreateError', `Failed to create new replica set "${name}": ${message}`),
   };
 }
 
@@ -129,5 +130,5 @@ function sizing(deployment: Deployment): Record<string, string> {
 function scaled(from: number, to: number): Write['done'] {
   if (from === to) return undefined;
   const direction = to > from ? 'up' : 'down';
-  return (name) => normal('ScalingReplicaSet', `Scaled ${direction} replica set ${name} from ${from} to ${to}`);
+  return (name) => normalEvent('ScalingReplicaSet', `Scaled ${direction} replica set ${name} from ${from} to ${to}`);
 }

@@ -1,4 +1,4 @@
-import { normal, type Plan, type Rebase, warning } from '../../../client/controller/plan.ts';
+import { normalEvent, type Plan, type Rebase, warningEvent } from '../../../client/controller/plan.ts';
 import { isDeleted, type Stored } from '../../../client/controller/stored.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
@@ -49,9 +49,9 @@ export function planJob(
     }
     const { type, reason = '', message = '' } = decided;
     if (type === 'FailureTarget')
-      return { status: noting({ ...decided, type: 'Failed' }), events: [warning(reason, message)] };
+      return { status: noting({ ...decided, type: 'Failed' }), events: [warningEvent(reason, message)] };
     const completed = noting({ ...decided, type: 'Complete' }, { completionTime: timestamp(now) });
-    return { status: completed, events: [normal('Completed', 'Job completed')] };
+    return { status: completed, events: [normalEvent('Completed', 'Job completed')] };
   }
 
   if (suspend !== (trueCondition(job, 'Suspended') !== undefined)) {
@@ -59,7 +59,7 @@ export function planJob(
     const condition = { type: 'Suspended', status: flag, reason: `Job${word}`, message: `Job ${word.toLowerCase()}` };
     // The deadline starts afresh when a Job is resumed.
     const restarted = suspend ? {} : { startTime: timestamp(now) };
-    return { status: noting(condition, restarted), events: [normal(word, condition.message)] };
+    return { status: noting(condition, restarted), events: [normalEvent(word, condition.message)] };
   }
   if (!suspend) status.startTime ??= timestamp(now);
   const deadline = suspend

@@ -1,11 +1,11 @@
 // What one ordinal of a StatefulSet consists of: a Pod with a stable identity, and its claims.
 import { isDeepStrictEqual } from 'node:util';
-import { normal, warning, type Write } from '../../../client/controller/plan.ts';
+import { normalEvent, warningEvent, type Write } from '../../../client/controller/plan.ts';
 import {
   controllerOf,
   isDeleted,
   type OwnerReference,
-  referenceTo,
+  newControllerRef,
   type Stored,
 } from '../../../client/controller/stored.ts';
 import { KEEP_ROOT } from '../../../kube/manifest/annotations.ts';
@@ -66,7 +66,7 @@ export function deleteMember(set: StoredSet, pod: StoredPod): Write {
 
 export function createClaims(set: StoredSet, podName: string, findClaim: FindClaim): Write[] {
   const ownerReferences =
-    set.spec.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete' ? [referenceTo(set)] : [];
+    set.spec.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete' ? [newControllerRef(set)] : [];
   return claimsOf(set, podName)
     .filter(({ metadata }) => !findClaim(metadata.name))
     .map(({ metadata, spec }) => ({
@@ -81,7 +81,7 @@ export function createClaims(set: StoredSet, podName: string, findClaim: FindCla
 export function retainClaims(set: StoredSet, pod: StoredPod, findClaim: FindClaim): Write[] {
   const { whenDeleted, whenScaled } = set.spec.persistentVolumeClaimRetentionPolicy ?? {};
   const goesWithPod = whenScaled === 'Delete' && !isInRange(set, ordinalOf(set, pod));
-  const wanted = (goesWithPod ? [pod] : whenDeleted === 'Delete' ? [set] : []).map(referenceTo);
+  const wanted = (goesWithPod ? [pod] : whenDeleted === 'Delete' ? [set] : []).map(newControllerRef);
   const isOurs = ({ uid }: OwnerReference): boolean => uid === set.metadata.uid || uid === pod.metadata.uid;
   return claimsOf(set, pod.metadata.name).flatMap(({ metadata: { name } }): Write[] => {
     const claim = findClaim(name);
@@ -130,7 +130,7 @@ function referenceToPod({ metadata }: KubeObject, podName: string): OwnerReferen
 function reports(set: StoredSet, verb: 'Create' | 'Delete', subject: string): Pick<Write, 'done' | 'refused'> {
   const text = `${verb.toLowerCase()} ${subject} in StatefulSet ${set.metadata.name}`;
   return {
-    done: () => normal(`Successful${verb}`, `${text} ${subject.startsWith('Claim') ? 'success' : 'successful'}`),
-    refused: (message) => warning(`Failed${verb}`, `${text} failed error: ${message}`),
+    done: () => normalEvent(`Successful${verb}`, `${text} ${subject.startsWith('Claim') ? 'success' : 'successful'}`),
+    refused: (message) => warningEvent(`Failed${verb}`, `${text} failed error: ${message}`),
   };
 }

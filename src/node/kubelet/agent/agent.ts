@@ -1,6 +1,6 @@
 // Does for the local API what the scheduler and kubelet do for a cluster.
 import type { Paths } from '../../../base/host/paths.ts';
-import { Cache } from '../../../client/cache.ts';
+import { Reflector } from '../../../client/cache.ts';
 import type { Client } from '../../../client/client.ts';
 import { EventRecorder } from '../../../client/event-recorder.ts';
 import type { PodAccess } from '../../../client/pod-access.ts';
@@ -55,8 +55,8 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
     const [objects, node, namespaces, cache, images, claims] = await Promise.all([
       apiObjects(client, watch),
       NodeRegistration.open({ client, runtime, paths, machine, ...watch, onChange: review }),
-      Cache.open(client.resource(NAMESPACES), { ...watch, onChange: review }),
-      Cache.open(client.resource(PODS), { ...watch, onChange: (change) => pods?.changed(change) }),
+      Reflector.open(client.resource(NAMESPACES), { ...watch, onChange: review }),
+      Reflector.open(client.resource(PODS), { ...watch, onChange: (change) => pods?.changed(change) }),
       ImageCollector.open(runtime.images, paths),
       Claims.open(client, { ...watch, onChange: review }),
     ]);

@@ -1,5 +1,5 @@
 import { ignoring } from '../../../base/errors.ts';
-import { Cache, type CacheOptions, type Change } from '../../../client/cache.ts';
+import { Reflector, type ReflectorOptions, type Change } from '../../../client/cache.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { CONFIG_MAPS, SECRETS } from '../../../kube/types/types.ts';
@@ -11,7 +11,7 @@ import type { ObjectName, ObjectSource } from '../worker/types.ts';
  */
 export async function apiObjects(
   client: Client,
-  watch: Pick<CacheOptions<KubeObject>, 'signal' | 'onError'>,
+  watch: Pick<ReflectorOptions<KubeObject>, 'signal' | 'onError'>,
 ): Promise<ObjectSource> {
   const listeners = new Set<(changed: ObjectName) => void>();
   const tell = (kind: ObjectName['kind']) => (change: Change<KubeObject>) => {
@@ -19,8 +19,8 @@ export async function apiObjects(
     for (const listener of listeners) listener({ kind, namespace, name });
   };
   await Promise.all([
-    Cache.open(client.resource(CONFIG_MAPS), { ...watch, onChange: tell('configMap') }),
-    Cache.open(client.resource(SECRETS), { ...watch, onChange: tell('secret') }),
+    Reflector.open(client.resource(CONFIG_MAPS), { ...watch, onChange: tell('configMap') }),
+    Reflector.open(client.resource(SECRETS), { ...watch, onChange: tell('secret') }),
   ]);
   return {
     in: (namespace) => ({

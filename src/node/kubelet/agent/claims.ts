@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { Cache, type CacheOptions } from '../../../client/cache.ts';
+import { Reflector, type ReflectorOptions } from '../../../client/cache.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../../kube/manifest/kinds.ts';
 import { matchesLabels, requirementsOf } from '../../../kube/manifest/selector.ts';
@@ -11,22 +11,22 @@ import type { ClaimSource } from '../worker/types.ts';
 
 /** The claims of the local API, for placing Pods and for mounting their volumes. */
 export class Claims implements ClaimSource {
-  readonly #claims: Cache<PersistentVolumeClaim>;
-  readonly #volumes: Cache<PersistentVolume>;
+  readonly #claims: Reflector<PersistentVolumeClaim>;
+  readonly #volumes: Reflector<PersistentVolume>;
 
   static async open(
     client: Client,
-    options: Pick<CacheOptions<KubeObject>, 'signal' | 'onError' | 'onChange'>,
+    options: Pick<ReflectorOptions<KubeObject>, 'signal' | 'onError' | 'onChange'>,
   ): Promise<Claims> {
     return new Claims(
       ...(await Promise.all([
-        Cache.open(client.resource(CLAIMS), options),
-        Cache.open(client.resource(PERSISTENT_VOLUMES), options),
+        Reflector.open(client.resource(CLAIMS), options),
+        Reflector.open(client.resource(PERSISTENT_VOLUMES), options),
       ])),
     );
   }
 
-  private constructor(claims: Cache<PersistentVolumeClaim>, volumes: Cache<PersistentVolume>) {
+  private constructor(claims: Reflector<PersistentVolumeClaim>, volumes: Reflector<PersistentVolume>) {
     this.#claims = claims;
     this.#volumes = volumes;
   }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasReason } from '../../../client/api-error.ts';
-import type { Cache, Change } from '../../../client/cache.ts';
+import type { Reflector, Change } from '../../../client/cache.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { HOLD, holdOf } from '../../../kube/types/hold.ts';
 import type { Namespace } from '../../../kube/types/types.ts';
@@ -16,8 +16,8 @@ import type { NodeRegistration } from './node.ts';
 import { bindPod, finishDeletion, markRejected, markUnscheduled } from './pod-writes.ts';
 
 interface NodePodsOptions extends Omit<LocalPodSurroundings, 'siteFor' | 'onRoom' | 'onGone'> {
-  readonly cache: Cache<Pod>;
-  readonly namespaces: Cache<Namespace>;
+  readonly cache: Reflector<Pod>;
+  readonly namespaces: Reflector<Namespace>;
   readonly node: NodeRegistration;
   readonly claims: Claims;
 }

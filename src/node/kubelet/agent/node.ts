@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { VERSION } from '../../../base/version.ts';
-import { Cache } from '../../../client/cache.ts';
+import { Reflector } from '../../../client/cache.ts';
 import type { Client } from '../../../client/client.ts';
 import { type Node, NODES, timestamp } from '../../../kube/types/types.ts';
 import type { Runtime } from '../../../runtime/types.ts';
@@ -34,7 +34,7 @@ export class NodeRegistration {
   static async open(options: NodeOptions): Promise<NodeRegistration> {
     const { client, machine, signal, onError } = options;
     const registration = new NodeRegistration(options);
-    await Cache.open(client.resource(NODES), {
+    await Reflector.open(client.resource(NODES), {
       fieldSelector: `metadata.name=${machine.name}`,
       signal,
       onError,

@@ -1,4 +1,4 @@
-import type { Occurrence } from '../../../client/event-recorder.ts';
+import type { EventInfo } from '../../../client/event-recorder.ts';
 import type { StoredPod } from '../spec.ts';
 
 /** Events that tell of trouble which no other message covers. */
@@ -30,7 +30,7 @@ export class Notes {
     this.#last.set(subject, text);
   }
 
-  addEvent(pod: StoredPod, { type, reason, message, fieldPath = '' }: Occurrence): void {
+  addEvent(pod: StoredPod, { type, reason, message, fieldPath = '' }: EventInfo): void {
     const subject = subjectOf(pod, /\{(.*)\}/.exec(fieldPath)?.[1]);
     const isRestart = reason === 'Killing' && message.startsWith('Container');
     if (reason === 'BackOff' && type === 'Warning')

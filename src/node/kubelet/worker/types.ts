@@ -1,6 +1,6 @@
 // What a worker needs of its surroundings. `lxpod run` supplies it from files, and the daemon from the API.
 import type { Paths } from '../../../base/host/paths.ts';
-import type { Occurrence } from '../../../client/event-recorder.ts';
+import type { EventInfo } from '../../../client/event-recorder.ts';
 import type { PersistentVolume, Volume } from '../../../kube/manifest/kinds.ts';
 import type { LogRotation } from '../../../runtime/config.ts';
 import type { Image, PullProgress } from '../../../runtime/image/types.ts';
@@ -77,7 +77,7 @@ export interface PodHost {
 /** Hears what becomes of one Pod. */
 export interface PodObserver {
   status(status: PodStatus): void;
-  event(occurrence: Occurrence): void;
+  event(occurrence: EventInfo): void;
   /** An action has failed, and will be tried again. */
   setback?(action: Action, error: unknown): void;
   pulling?(image: string, progress: PullProgress): void;
@@ -101,5 +101,5 @@ export interface PodContext {
   readonly outgrown: Set<string>;
   /** Pulls that failed, by the image's name. */
   readonly failedPulls: Map<string, { count: number; retryAt: number; message: string }>;
-  event(type: Occurrence['type'], reason: string, message: string, about?: Member): void;
+  event(type: EventInfo['type'], reason: string, message: string, about?: Member): void;
 }

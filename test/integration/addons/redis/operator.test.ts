@@ -9,7 +9,7 @@ import { changeFault, persistenceStatus } from '../../../../src/addons/redis/obj
 import { issueIdentity, readIdentity } from '../../../../src/addons/redis/objects/identity.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
 import { x509 } from '../../../../src/base/x509.ts';
-import { Control } from '../../../../src/client/controller/control.ts';
+import { Manager } from '../../../../src/client/controller/control.ts';
 import { CLAIMS } from '../../../../src/kube/types/storage.ts';
 import { EVENTS, SECRETS, SERVICES } from '../../../../src/kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../../src/kube/types/workloads.ts';
@@ -26,7 +26,7 @@ const warnings = [];
 const target = { ...TARGET };
 beforeAll(async () => {
   api = await startApi();
-  control = new Control(api.client, (error) => warnings.push(error));
+  control = new Manager(api.client, (error) => warnings.push(error));
   await startOperator(control, { target, isInCharge: () => true, onWarning: (error) => warnings.push(error) });
 });
 afterAll(async () => {
@@ -329,7 +329,7 @@ test('one operator holds a namespace, until it resigns or falls silent', async (
 
 test('the built-in operator leaves alone a namespace whose Lease is held', async () => {
   const own = await startApi();
-  const builtIn = new Control(own.client, (error) => warnings.push(error));
+  const builtIn = new Manager(own.client, (error) => warnings.push(error));
   onTestFinished(() => builtIn.close().then(() => own.close()));
   const spec = { holderIdentity: 'another', leaseDurationSeconds: 600 };
   const leases = own.client.resource(LEASES, 'default');

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { ApiError } from '../../../../src/client/api-error.ts';
+import { StatusError } from '../../../../src/client/api-error.ts';
 import { EVENTS, NODES, timestamp } from '../../../../src/kube/types/types.ts';
 import * as kinds from '../../../../src/kube/types/workloads.ts';
 import { namesOf, pod } from '../../../support/api.ts';
@@ -14,7 +14,7 @@ const admitter = {
   validate({ operation, object }) {
     if (operation !== 'CREATE' || object.kind !== 'Pod') return;
     const { app } = object.metadata.labels;
-    if (app === 'refused') throw new ApiError({ code: 403, reason: 'Forbidden', message: 'not on this machine' });
+    if (app === 'refused') throw new StatusError({ code: 403, reason: 'Forbidden', message: 'not on this machine' });
     created.push(`${app}/${object.metadata.name}`);
   },
 };

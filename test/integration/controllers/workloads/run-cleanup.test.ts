@@ -1,7 +1,7 @@
 // What `lxpod run` deletes when it ends, against the real API and controllers.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../../../../src/client/client.ts';
-import { Control } from '../../../../src/client/controller/control.ts';
+import { Manager } from '../../../../src/client/controller/control.ts';
 import { Discovery } from '../../../../src/cmd/cli/objects/discovery.ts';
 import { Cleanup } from '../../../../src/cmd/cli/run/cleanup.ts';
 import { CLAIMS } from '../../../../src/kube/types/storage.ts';
@@ -20,8 +20,8 @@ let cluster, control;
 beforeAll(async () => {
   cluster = await startCluster({ isBare: false });
   // Stands in for the storage controller, which lets deleted claims go.
-  control = new Control(cluster.client, () => {});
-  (await control.watch(CLAIMS)).subscribe(({ after: { metadata } = {} }) => {
+  control = new Manager(cluster.client, () => {});
+  (await control.informer(CLAIMS)).subscribe(({ after: { metadata } = {} }) => {
     if (!metadata?.deletionTimestamp) return;
     const claims = cluster.client.resource(CLAIMS, metadata.namespace);
     claims.patch(metadata.name, { metadata: { finalizers: null } }).catch(() => {});

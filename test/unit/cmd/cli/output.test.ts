@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
-import { roughDuration } from '../../../../src/client/age.ts';
+import { humanDuration } from '../../../../src/client/age.ts';
 import { parsePath, parseTemplate } from '../../../../src/client/jsonpath-parser.ts';
 import { evaluate, renderTemplate } from '../../../../src/client/jsonpath.ts';
 import { duration, moveNamespaceAfterCommand } from '../../../../src/cmd/cli/api-command.ts';
@@ -144,7 +144,7 @@ test.for([
   [700_000, '8d'],
   [64e6, '2y10d'],
   [3e8, '9y'],
-])('an age of %d seconds is %s', ([seconds, age]) => expect(roughDuration(1000 * seconds)).toBe(age));
+])('an age of %d seconds is %s', ([seconds, age]) => expect(humanDuration(1000 * seconds)).toBe(age));
 
 test('a duration needs its units', () => {
   expect(['0', '1h30m', '1.5s', '250ms', '-1s'].map(duration)).toEqual([0, 5_400_000, 1500, 250, -1000]);
