@@ -1,7 +1,7 @@
 // Finishes deletions: of objects whose owners are gone, of owners that wait for their dependents, of Namespaces
 // and of CRDs. It keeps no state but an index, so after a crash it finds its work again in the objects themselves.
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../base/state/deletion-hold.ts';
-import { hasReason } from '../client/api-error.ts';
+import { hasReason } from '../client/status-error.ts';
 import type { KubeObject, ObjectMeta, Part } from '../kube/manifest/kinds.ts';
 import { HOLD, holdOf } from '../kube/types/hold.ts';
 import type { Namespace } from '../kube/types/types.ts';

@@ -1,5 +1,5 @@
 // The API's refusals. Programs match on their reasons, and some on their words, so both are kube-apiserver's.
-import { StatusError } from '../client/api-error.ts';
+import { StatusError } from '../client/status-error.ts';
 import type { Fault } from '../kube/manifest/fault.ts';
 import type { Resource } from '../kube/manifest/schema/schema.ts';
 import type { Status } from '../kube/types/types.ts';

@@ -1,8 +1,132 @@
+// kubectl's JSONPath is a template language of its own, which no package implements: text, ranges, and paths in braces.
 import { LxpodError } from '../base/errors.ts';
 import { stringifyJson } from '../kube/manifest/json-text.ts';
-import { isNumber, type JsonNumber } from '../kube/manifest/numbers.ts';
+import { fromDecimal, isNumber, type JsonNumber } from '../kube/manifest/numbers.ts';
 import { sortKeys } from '../kube/manifest/sort-keys.ts';
-import type { Expression, Operator, Step, Template } from './jsonpath-parser.ts';
+
+export type Step =
+  | { type: 'field'; name: string }
+  | { type: 'wildcard' }
+  | { type: 'descend' }
+  | { type: 'index'; index: number }
+  | { type: 'slice'; start?: number; end?: number; step: number }
+  | { type: 'union'; steps: Step[] }
+  | { type: 'filter'; left: Expression; operator?: Operator; right?: Expression };
+
+export type Operator = '==' | '!=' | '<=' | '>=' | '<' | '>';
+
+/** A path starts at the current value, or with `$` at the whole object. */
+export type Expression = { literal: string | JsonNumber | boolean } | { steps: Step[]; fromRoot: boolean };
+
+/** With a `body`, the part is a range: the body repeats for each value. */
+export type Template = { expression: Expression; body?: Template }[];
+
+const MAX_NESTING = 32;
+const ESCAPES: Readonly<Record<string, string>> = { n: '\n', t: '\t', r: '\r', '\\': '\\', '"': '"', "'": "'" };
+
+export function parseTemplate(text: string): Template {
+  return new Parser(text).template(0);
+}
+
+/** One path, with or without its braces and first dot, as `--sort-by` and custom columns take it. */
+export function parsePath(text: string): Expression {
+  const bare = /^\{(.*)\}$/s.exec(text)?.[1] ?? text;
+  const [first, ...rest] = parseTemplate(`{${/^[.$@[]/.test(bare) ? '' : '.'}${bare}}`);
+  if (!first || !bare || rest.length > 0)
+    throw new LxpodError('usage', `"${text}" is not a path such as .metadata.name`);
+  return first.expression;
+}
+
+class Parser {
+  readonly #text: string;
+  #at = 0;
+
+  constructor(text: string) {
+    this.#text = text;
+  }
+
+  template(depth: number): Template {
+    const parts: Template = [];
+    while (this.#at < this.#text.length) {
+      const literal = this.#take(/[^{]+/y)?.[0];
+      if (literal) parts.push({ expression: { literal } });
+      else if (this.#take(/\{\s*end\s*\}/y)) return depth > 0 ? parts : this.#fail('{end} has no {range}');
+      else {
+        const isRange = this.#expect(/\{\s*(range\b)?/y, '{')[1] !== undefined;
+        const expression = this.#expression(depth);
+        this.#expect(/\s*\}/y, '}');
+        parts.push({ expression, body: isRange ? this.template(depth + 1) : undefined });
+      }
+    }
+    return parts;
+  }
+
+  #expression(depth: number): Expression {
+    if (depth > MAX_NESTING) this.#fail(`it nests more than ${MAX_NESTING} deep`);
+    this.#take(/\s*/y);
+    const word = this.#take(/-?\d+(\.\d+)?|true\b|false\b/y)?.[0];
+    const literal = word === undefined ? this.#string() : /\d/.test(word) ? fromDecimal(word) : word === 'true';
+    if (literal !== undefined) return { literal };
+    const fromRoot = this.#take(/[$@]/y)?.[0] === '$';
+    const steps: Step[] = [];
+    for (;;) {
+      if (this.#take(/\.(?=\.)/y)) steps.push({ type: 'descend' });
+      else if (this.#take(/\.\*/y)) steps.push({ type: 'wildcard' });
+      else if (this.#take(/\[/y)) steps.push(this.#bracket(depth));
+      else {
+        const name = this.#take(/\.((?:\\.|[^\s.,[\]{}()$@=!<>\\])*)/y)?.[1];
+        if (name === undefined) return { steps, fromRoot };
+        if (name) steps.push({ type: 'field', name: name.replace(/\\(.)/g, '$1') });
+      }
+    }
+  }
+
+  #bracket(depth: number): Step {
+    if (this.#take(/\s*\?\(/y)) {
+      const left = this.#expression(depth + 1);
+      const operator = this.#take(/\s*(==|!=|<=|>=|<|>)/y)?.[1] as Operator | undefined;
+      const right = operator && this.#expression(depth + 1);
+      this.#expect(/\s*\)\s*\]/y, ')]');
+      return { type: 'filter', left, operator, right };
+    }
+    const steps = [this.#subscript()];
+    while (this.#take(/\s*,/y)) steps.push(this.#subscript());
+    this.#expect(/\s*\]/y, ']');
+    return { type: 'union', steps };
+  }
+
+  #subscript(): Step {
+    this.#take(/\s*/y);
+    const name = this.#string();
+    if (name !== undefined) return { type: 'field', name };
+    if (this.#take(/\*/y)) return { type: 'wildcard' };
+    const slice = this.#take(/(-?\d+)?:(-?\d+)?(?::(-?\d+)?)?/y);
+    if (!slice)
+      return { type: 'index', index: Number(this.#expect(/-?\d+/y, 'an index, a slice or a quoted name')[0]) };
+    const [start, end, step = 1] = slice.slice(1).map((part) => (part ? Number(part) : undefined));
+    return step > 0 ? { type: 'slice', start, end, step } : this.#fail('a step must be above 0');
+  }
+
+  #string(): string | undefined {
+    const match = this.#take(/"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'/sy);
+    return (match?.[1] ?? match?.[2])?.replace(/\\(.)/gs, (_, char: string) => ESCAPES[char] ?? char);
+  }
+
+  #take(pattern: RegExp): RegExpExecArray | undefined {
+    pattern.lastIndex = this.#at;
+    const match = pattern.exec(this.#text);
+    if (match) this.#at = pattern.lastIndex;
+    return match ?? undefined;
+  }
+
+  #expect(pattern: RegExp, wanted: string): RegExpExecArray {
+    return this.#take(pattern) ?? this.#fail(`expected ${wanted} at character ${this.#at + 1}`);
+  }
+
+  #fail(reason: string): never {
+    throw new LxpodError('usage', `error parsing jsonpath ${this.#text}: ${reason}`);
+  }
+}
 
 export function renderTemplate(template: Template, root: unknown, current = root): string {
   const parts = template.map(({ expression, body }) => {

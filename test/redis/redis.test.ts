@@ -6,7 +6,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LEASE_NAME } from '../../src/addons/redis/lease.ts';
 import { LEASES } from '../../src/addons/redis/names.ts';
-import { Reflector } from '../../src/client/cache.ts';
+import { Reflector } from '../../src/client/cache/reflector.ts';
 import { scratchDirectory } from '../e2e/support/host.ts';
 import { roundsOf, strike } from './chaos.ts';
 import { call, Cluster, connect, DEATHS, killPrimary, soon, Writer } from './cluster.ts';

@@ -1,8 +1,8 @@
 // The real API and the real controllers, with a node that only pretends to run Pods.
 import { vi } from 'vitest';
-import { Manager } from '../../src/client/controller/control.ts';
-import { keyOf } from '../../src/client/controller/stored.ts';
+import { Manager } from '../../src/client/controller/manager.ts';
 import { startWorkloads } from '../../src/controllers/workloads/start.ts';
+import { keyOf } from '../../src/kube/types/object-meta.ts';
 import { NODES, PODS, timestamp } from '../../src/kube/types/types.ts';
 import { startApi } from './api.ts';
 

@@ -1,7 +1,7 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { isDeleted, type Stored } from '../../client/controller/stored.ts';
 import { choosePool } from '../../controllers/volume/pools.ts';
 import { HOLD } from '../../kube/types/hold.ts';
+import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { NAMESPACES, NODES } from '../../kube/types/types.ts';
 import type { Archive } from './archive/read.ts';
 import { DEFAULT_ACCOUNT, namespacedObjects } from './objects/collect.ts';

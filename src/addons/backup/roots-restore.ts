@@ -2,11 +2,11 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { ignoring } from '../../base/errors.ts';
 import { runProgram } from '../../base/host/program.ts';
-import type { Stored } from '../../client/controller/stored.ts';
 import type { Claim, Volume } from '../../controllers/volume/context.ts';
 import { choosePool, listPools, mountedPools } from '../../controllers/volume/pools.ts';
 import { PROFILES } from '../../kube/manifest/annotations.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
+import type { Stored } from '../../kube/types/object-meta.ts';
 import { NOMINAL_ROOT_SIZE, rootClaimFor, rootClaimName } from '../../kube/types/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES, POOL, rootVolumeFor } from '../../kube/types/storage.ts';
 import { PODS } from '../../kube/types/types.ts';

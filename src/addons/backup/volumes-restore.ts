@@ -1,11 +1,11 @@
 // Gives a backup's claims new volumes, which are filled before any object names them.
 import { randomUUID } from 'node:crypto';
 import { runProgram } from '../../base/host/program.ts';
-import type { Stored } from '../../client/controller/stored.ts';
 import { annotationsFor, type Claim, poolVolumeOf, type Volume } from '../../controllers/volume/context.ts';
 import { capacityOf } from '../../controllers/volume/matching.ts';
 import { enginePools, usablePools } from '../../controllers/volume/pools.ts';
 import { quantityValue } from '../../kube/manifest/quantity.ts';
+import type { Stored } from '../../kube/types/object-meta.ts';
 import {
   CLAIMS,
   DEFAULT_CLASS,

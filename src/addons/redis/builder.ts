@@ -1,8 +1,8 @@
 // Makes one cluster's objects what its manifest asks for.
 import { LxpodError } from '../../base/errors.ts';
-import { hasReason } from '../../client/api-error.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
-import type { Stored } from '../../client/controller/stored.ts';
+import { hasReason } from '../../client/status-error.ts';
+import type { Stored } from '../../kube/types/object-meta.ts';
 import { CLAIMS } from '../../kube/types/storage.ts';
 import type { StatefulSet } from '../../kube/types/workloads.ts';
 import { hasTls } from './api/idle-fields.ts';

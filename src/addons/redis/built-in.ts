@@ -1,4 +1,4 @@
-import type { Manager } from '../../client/controller/control.ts';
+import type { Manager } from '../../client/controller/manager.ts';
 import { holdOf } from '../../kube/types/hold.ts';
 import { CLUSTER_DOMAIN } from '../../kube/types/services.ts';
 import { NAMESPACES } from '../../kube/types/types.ts';

@@ -1,6 +1,6 @@
-import type { Manager } from '../../client/controller/control.ts';
-import type { Informer } from '../../client/controller/watched.ts';
-import type { EventRecorder } from '../../client/event-recorder.ts';
+import type { Informer } from '../../client/cache/informer.ts';
+import type { Manager } from '../../client/controller/manager.ts';
+import type { EventRecorder } from '../../client/events.ts';
 import type { PersistentVolumeClaim, Pod, Secret } from '../../kube/manifest/kinds.ts';
 import type { StatefulSet } from '../../kube/types/workloads.ts';
 import type { Target } from './render/target.ts';

@@ -3,12 +3,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasCode, messageOf } from '../../base/errors.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
-import { isDeleted } from '../../client/controller/stored.ts';
 import { redisResources } from '../../kube/manifest/catalog.ts';
 import { decode } from '../../kube/manifest/decode.ts';
 import { copyJson } from '../../kube/manifest/json-text.ts';
 import type { Resource } from '../../kube/manifest/schema/schema.ts';
 import { validate } from '../../kube/manifest/validate.ts';
+import { isDeleted } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import { hasTls, idleRedisFields } from './api/idle-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from './api/types.ts';

@@ -1,7 +1,7 @@
 // One operator works on a namespace at a time: the one that holds its Lease, or with none, the daemon's own.
 import { ignoring } from '../../base/errors.ts';
-import { hasReason } from '../../client/api-error.ts';
 import type { Client } from '../../client/client.ts';
+import { hasReason } from '../../client/status-error.ts';
 import { type Lease, LEASES } from './names.ts';
 
 export const LEASE_NAME = 'lxpod-redis-operator';

@@ -1,6 +1,6 @@
 import { LxpodError, messageOf } from '../../base/errors.ts';
-import { type Manager, isStale } from '../../client/controller/control.ts';
-import { keyOf } from '../../client/controller/stored.ts';
+import { type Manager, isStale } from '../../client/controller/manager.ts';
+import { keyOf } from '../../kube/types/object-meta.ts';
 import { CLAIMS } from '../../kube/types/storage.ts';
 import { PODS, SECRETS } from '../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../kube/types/workloads.ts';

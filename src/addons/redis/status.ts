@@ -1,5 +1,5 @@
 // A cluster's status, from what its nodes have just said.
-import { isDeleted } from '../../client/controller/stored.ts';
+import { isDeleted } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import { trueCondition } from '../../kube/types/workloads.ts';
 import type { RedisSpec, RedisState, RedisStatus } from './api/types.ts';

@@ -3,10 +3,10 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring, messageOf } from '../../base/errors.ts';
-import { hasReason } from '../../client/api-error.ts';
 import { normalEvent } from '../../client/controller/plan.ts';
-import { controllerOf, type Stored } from '../../client/controller/stored.ts';
+import { hasReason } from '../../client/status-error.ts';
 import type { ObjectMeta } from '../../kube/manifest/kinds.ts';
+import { controllerOf, type Stored } from '../../kube/types/object-meta.ts';
 import { NODES, PODS } from '../../kube/types/types.ts';
 import { STATEFUL_SETS, type StatefulSet } from '../../kube/types/workloads.ts';
 import type { RedisSpec } from './api/types.ts';

@@ -2,9 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
-import { StatusError, hasReason } from '../../client/api-error.ts';
-import { Client } from '../../client/client.ts';
-import type { Resource } from '../../client/resource.ts';
+import { Client, type Resource } from '../../client/client.ts';
+import { StatusError, hasReason } from '../../client/status-error.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { PODS } from '../../kube/types/types.ts';
 import type { Call } from './plugin/provider.ts';

@@ -4,7 +4,7 @@ import { delimiter } from 'node:path';
 import type { RE2JS } from 're2js';
 import { LxpodError } from '../../base/errors.ts';
 import { defaultPaths } from '../../base/host/paths.ts';
-import type { RestConfig, ExecConfig } from '../../client/cluster/access.ts';
+import type { RestConfig, ExecConfig } from '../../client/cluster/rest-config.ts';
 import { clusterTransport } from '../../client/cluster/transport.ts';
 import { apiSocket, type Transport, unixTransport } from '../../client/transport.ts';
 import { compilePattern } from '../../kube/manifest/custom/pattern.ts';

@@ -1,7 +1,6 @@
 // What a CRD's version says about its objects, beyond their schema.
 import { ageOf } from '../../client/age.ts';
-import { parsePath } from '../../client/jsonpath-parser.ts';
-import { evaluate, textOf } from '../../client/jsonpath.ts';
+import { evaluate, parsePath, textOf } from '../../client/jsonpath.ts';
 import { Field } from '../../kube/manifest/field.ts';
 import { isObject, own } from '../../kube/manifest/json.ts';
 import type { CustomResourceDefinition, KubeObject, Part } from '../../kube/manifest/kinds.ts';

@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
-import { parsePath } from '../../client/jsonpath-parser.ts';
+import { parsePath } from '../../client/jsonpath.ts';
 import type { Field, Format } from '../../kube/manifest/field.ts';
 import type { Version } from './behaviour.ts';
 

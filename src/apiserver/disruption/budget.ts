@@ -1,8 +1,8 @@
 // What a PodDisruptionBudget allows. It is worked out from the store, so an eviction never rests on a stale status.
 import type * as k8s from '@kubernetes/client-node';
-import { controllerOf, isDeleted } from '../../client/controller/stored.ts';
 import type { KubeObject, Pod, Wire } from '../../kube/manifest/kinds.ts';
 import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
+import { controllerOf, isDeleted } from '../../kube/types/object-meta.ts';
 import { trueCondition } from '../../kube/types/workloads.ts';
 import type { Backend } from '../registry/generic/operation.ts';
 

@@ -1,5 +1,5 @@
-import { isDeleted } from '../../client/controller/stored.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
+import { isDeleted } from '../../kube/types/object-meta.ts';
 import { type DeleteOptions, timestamp } from '../../kube/types/types.ts';
 import { alreadyAdmitted } from '../admission/chain.ts';
 import { refusal } from '../refusals.ts';

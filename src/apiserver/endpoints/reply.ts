@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { hasCode, messageOf } from '../../base/errors.ts';
-import { StatusError } from '../../client/api-error.ts';
+import { StatusError } from '../../client/status-error.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Status } from '../../kube/types/types.ts';
 import { refusal } from '../refusals.ts';

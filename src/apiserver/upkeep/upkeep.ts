@@ -1,6 +1,6 @@
 // Keeps the objects that a cluster makes by itself, such as each Namespace's default account.
 import { LxpodError, messageOf } from '../../base/errors.ts';
-import { hasReason } from '../../client/api-error.ts';
+import { hasReason } from '../../client/status-error.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { namespaceLifecycle } from '../admission/namespace-lifecycle.ts';
 import { createObject } from '../registry/generic/create.ts';

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../base/host/clock.ts';
-import type { RestConfig, ExecConfig } from './access.ts';
+import type { RestConfig, ExecConfig } from './rest-config.ts';
 
 export interface Credential {
   readonly token?: string;

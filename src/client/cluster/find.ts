@@ -4,8 +4,8 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import type { Transport } from '../transport.ts';
-import type { RestConfig } from './access.ts';
 import { readKubeconfig } from './kubeconfig.ts';
+import type { RestConfig } from './rest-config.ts';
 import { clusterTransport } from './transport.ts';
 
 export interface FindOptions {

@@ -5,7 +5,7 @@ import type { Step } from '../../kube/manifest/fault.ts';
 import { isObject, own, show } from '../../kube/manifest/json.ts';
 import { loadInputs } from '../../kube/manifest/read/load.ts';
 import { type Manifest, readManifests } from '../../kube/manifest/read/read.ts';
-import type { RestConfig, ExecConfig, ServerConfig, AuthInfo } from './access.ts';
+import type { RestConfig, ExecConfig, ServerConfig, AuthInfo } from './rest-config.ts';
 
 /** Names of entries, in place of the current context and of what that names. */
 export interface ConfigOverrides {

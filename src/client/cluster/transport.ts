@@ -2,12 +2,15 @@ import { X509Certificate } from 'node:crypto';
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { checkServerIdentity, connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
+import { request as requestHttp } from 'node:http';
+import { request as requestHttps } from 'node:https';
+import { Duplex, PassThrough, pipeline } from 'node:stream';
+
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import type { Transport } from '../transport.ts';
-import type { RestConfig } from './access.ts';
 import { type Credential, fetchCredential } from './credential.ts';
-import { tunnel } from './tunnel.ts';
+import type { RestConfig } from './rest-config.ts';
 
 const CONNECT_TIMEOUT_MS = 30_000;
 const KEEP_ALIVE_MS = 30_000;
@@ -102,4 +105,26 @@ function contextOf({ ca }: RestConfig, { cert, key }: Credential): SecureContext
   // OpenSSL would pass over an authority that it can't read, and then blame the server.
   if (ca) attempt('the certificate authority', () => new X509Certificate(ca));
   return attempt('the client certificate and key', () => createSecureContext({ ca, cert, key, minVersion: 'TLSv1.2' }));
+}
+
+/** A connection to `target`, a host and port, through an HTTP proxy. It can be written to at once. */
+export function tunnel(proxy: URL, target: string): Duplex {
+  const [readable, writable] = [new PassThrough(), new PassThrough()];
+  const near = Duplex.from({ readable, writable });
+  const fail = (what: string): unknown => near.destroy(new Error(`the proxy at ${proxy.host} ${what}`));
+  const { hostname, port, auth } = urlToHttpOptions(proxy);
+  const headers = {
+    host: target,
+    ...(auth && { 'proxy-authorization': `Basic ${Buffer.from(auth).toString('base64')}` }),
+  };
+  const request = proxy.protocol === 'https:' ? requestHttps : requestHttp;
+  const call = request({ hostname, port, method: 'CONNECT', path: target, headers, agent: false });
+  call.on('connect', ({ statusCode, statusMessage }, socket) => {
+    pipeline(writable, socket, readable, () => {});
+    if (statusCode !== 200) fail(`answered ${statusCode} ${statusMessage}`);
+  });
+  call.on('error', (error) => fail(`failed: ${error.message}`));
+  near.on('close', () => call.destroy());
+  call.end();
+  return near;
 }

@@ -3,13 +3,13 @@ import { clockStep, PastTimes } from '../../base/host/clock.ts';
 import { copyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { holdOf } from '../../kube/types/hold.ts';
+import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import { type Namespace, NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
-import { StatusError } from '../api-error.ts';
-import type { EventRecorder } from '../event-recorder.ts';
-import type { Manager } from './control.ts';
+import type { Informer } from '../cache/informer.ts';
+import type { EventRecorder } from '../events.ts';
+import { StatusError } from '../status-error.ts';
+import type { Manager } from './manager.ts';
 import type { Plan, Rebase, Write } from './plan.ts';
-import { controllerOf, keyOf, type Stored } from './stored.ts';
-import type { Informer } from './watched.ts';
 import type { WorkQueue } from './work-queue.ts';
 
 export interface ControllerOptions<T> {

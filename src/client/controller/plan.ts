@@ -1,7 +1,7 @@
 // What a controller decides, as data.
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
-import type { EventInfo } from '../event-recorder.ts';
+import type { EventInfo } from '../events.ts';
 
 /**
  * One change. An update replaces the object, and is refused if it has changed since it was read. A deletion is refused

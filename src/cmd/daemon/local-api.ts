@@ -12,7 +12,7 @@ import { LxpodError, messageOf } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
 import { Client } from '../../client/client.ts';
-import { Manager } from '../../client/controller/control.ts';
+import { Manager } from '../../client/controller/manager.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
 import { enginePools } from '../../controllers/volume/pools.ts';

@@ -1,7 +1,6 @@
 // What the engine knows of claims: the volumes and the kept roots of this lxpod, each with the objects that it had.
 import { posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { controllerOf } from '../../client/controller/stored.ts';
 import { volumeObjectFor } from '../../controllers/volume/context.ts';
 import { listOwnVolumes } from '../../controllers/volume/inventory.ts';
 import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../controllers/volume/label.ts';
@@ -9,6 +8,7 @@ import { type Located, withoutNeighbours } from '../../controllers/volume/owners
 import { dataDirectory } from '../../controllers/volume/pools.ts';
 import { parseJson } from '../../kube/manifest/json-text.ts';
 import { formatQuantity, quantity } from '../../kube/manifest/quantity.ts';
+import { controllerOf } from '../../kube/types/object-meta.ts';
 import { rootInstanceOf } from '../../kube/types/root-claims.ts';
 import { claimNameOf } from '../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../node/kubelet/spec.ts';

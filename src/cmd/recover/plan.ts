@@ -2,9 +2,9 @@
 import { randomUUID } from 'node:crypto';
 import { CONTENT_FINALIZER } from '../../apiserver/registry/kinds/namespace.ts';
 import { idOf } from '../../apiserver/storage/store.ts';
-import { isDeleted, keyOf } from '../../client/controller/stored.ts';
 import { poolVolumeOf, type Volume } from '../../controllers/volume/context.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
+import { isDeleted, keyOf } from '../../kube/types/object-meta.ts';
 import { CLAIM_PROTECTION, classOf, VOLUME_PROTECTION } from '../../kube/types/storage.ts';
 import { type Namespace, timestamp } from '../../kube/types/types.ts';
 import type { StatefulSet } from '../../kube/types/workloads.ts';

@@ -1,6 +1,6 @@
 // A Deployment adopts only ReplicaSets. Without theirs, Pods of an earlier template would run on beside the new ones for
 // good, on the same claims.
-import { controllerOf, isDeleted } from '../../client/controller/stored.ts';
+import { controllerOf, isDeleted } from '../../kube/types/object-meta.ts';
 import { REPLICA_SETS, type ReplicaSet, TEMPLATE_HASH } from '../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../../node/kubelet/spec.ts';
 

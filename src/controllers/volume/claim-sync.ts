@@ -1,9 +1,9 @@
 // Takes a claim from Pending to Bound. Each step can be repeated, so a crash between any two loses nothing.
 import { LxpodError } from '../../base/errors.ts';
 import { normalEvent, warningEvent } from '../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, type Stored } from '../../client/controller/stored.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { compareQuantities, quantityValue } from '../../kube/manifest/quantity.ts';
+import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { isRootClaim } from '../../kube/types/root-claims.ts';
 import {
   CLAIM_PROTECTION,

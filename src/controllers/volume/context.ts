@@ -1,9 +1,9 @@
-import type { Manager } from '../../client/controller/control.ts';
-import type { Stored } from '../../client/controller/stored.ts';
-import type { Informer } from '../../client/controller/watched.ts';
-import type { EventRecorder } from '../../client/event-recorder.ts';
+import type { Informer } from '../../client/cache/informer.ts';
+import type { Manager } from '../../client/controller/manager.ts';
+import type { EventRecorder } from '../../client/events.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/manifest/kinds.ts';
+import type { Stored } from '../../kube/types/object-meta.ts';
 import { rootInstanceOf } from '../../kube/types/root-claims.ts';
 import { CLAIM_MARK, POOL, PROVISIONED_BY, PROVISIONER, type StorageClass } from '../../kube/types/storage.ts';
 import type { ResourceType } from '../../kube/types/types.ts';

@@ -1,7 +1,7 @@
-import { isDeleted } from '../../client/controller/stored.ts';
 import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
 import { compareQuantities } from '../../kube/manifest/quantity.ts';
 import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
+import { isDeleted } from '../../kube/types/object-meta.ts';
 import { classOf } from '../../kube/types/storage.ts';
 
 export function requestOf({ spec }: PersistentVolumeClaim): string {

@@ -1,10 +1,10 @@
 import { messageOf } from '../../base/errors.ts';
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
-import { type Manager, isStale } from '../../client/controller/control.ts';
 import { Controller } from '../../client/controller/controller.ts';
+import { type Manager, isStale } from '../../client/controller/manager.ts';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
-import { isDeleted, keyOf, oldestFirst, newControllerRef, type Stored } from '../../client/controller/stored.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
+import { isDeleted, keyOf, oldestFirst, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
   claimNameOf,
   claimNamesOf,

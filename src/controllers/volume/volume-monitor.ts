@@ -1,8 +1,8 @@
 // Keeps each of the engine's volumes labelled and guarded, and notices one that has vanished.
 import { hasCode, messageOf } from '../../base/errors.ts';
-import { isStale } from '../../client/controller/control.ts';
+import { isStale } from '../../client/controller/manager.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
-import { isDeleted } from '../../client/controller/stored.ts';
+import { isDeleted } from '../../kube/types/object-meta.ts';
 import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { boundClaim, hasVanished, poolVolumeOf, setStatus, type Storage, VANISHED, type Volume } from './context.ts';
 import { labelFor } from './label.ts';

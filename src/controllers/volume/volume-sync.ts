@@ -1,5 +1,5 @@
 import { ignoring } from '../../base/errors.ts';
-import { isDeleted } from '../../client/controller/stored.ts';
+import { isDeleted } from '../../kube/types/object-meta.ts';
 import { CLAIMS, PERSISTENT_VOLUMES, VOLUME_PROTECTION } from '../../kube/types/storage.ts';
 import { boundClaim, hasVanished, poolVolumeOf, release, setStatus, type Storage, type Volume } from './context.ts';
 import { labelFor } from './label.ts';

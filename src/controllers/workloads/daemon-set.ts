@@ -1,8 +1,8 @@
 // A DaemonSet: one Pod on each Node that its template fits.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, type Stored } from '../../client/controller/stored.ts';
 import type { Pod, PodSpec } from '../../kube/manifest/kinds.ts';
 import { matchesNode, tolerates } from '../../kube/manifest/node-fit.ts';
+import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import type { Node } from '../../kube/types/types.ts';
 import { type DaemonSet, REVISION_HASH, TEMPLATE_GENERATION } from '../../kube/types/workloads.ts';
 import { latestRevision, pruneRevisions, type Revision } from './history.ts';

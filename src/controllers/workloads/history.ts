@@ -1,9 +1,9 @@
 // The ControllerRevisions in which a StatefulSet or a DaemonSet keeps its templates.
 import { isDeepStrictEqual } from 'node:util';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
-import { isDeleted, newControllerRef, type Stored } from '../../client/controller/stored.ts';
 import { fromInteger } from '../../kube/manifest/numbers.ts';
 import { sortKeys } from '../../kube/manifest/sort-keys.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
   CONTROLLER_REVISIONS,
   type ControllerRevision,

@@ -1,8 +1,8 @@
+import type { Informer } from '../../client/cache/informer.ts';
 import type { Write } from '../../client/controller/plan.ts';
-import { isDeleted, newControllerRef, type Stored } from '../../client/controller/stored.ts';
-import type { Informer } from '../../client/controller/watched.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { matchesLabels } from '../../kube/manifest/selector.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
 import { selectorOf } from '../../kube/types/workloads.ts';
 

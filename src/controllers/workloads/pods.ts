@@ -1,7 +1,7 @@
 // What every controller asks about its Pods, and how it makes and removes them.
 import { normalEvent, type Rebase, warningEvent, type Write } from '../../client/controller/plan.ts';
-import { isDeleted, newControllerRef, type Stored } from '../../client/controller/stored.ts';
 import type { ObjectMeta, Pod, PodTemplateSpec } from '../../kube/manifest/kinds.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { trueCondition } from '../../kube/types/workloads.ts';
 

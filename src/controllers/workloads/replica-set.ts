@@ -1,7 +1,7 @@
 // A ReplicaSet or a ReplicationController: so many Pods of one template.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, type Stored } from '../../client/controller/stored.ts';
 import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
+import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import type { ReplicaSet, ReplicationController } from '../../kube/types/workloads.ts';
 import {

@@ -1,10 +1,10 @@
 // Gives each planner the objects that it decides on, and says which changes concern it.
-import type { Manager } from '../../client/controller/control.ts';
+import type { Informer } from '../../client/cache/informer.ts';
 import { Controller } from '../../client/controller/controller.ts';
+import type { Manager } from '../../client/controller/manager.ts';
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import { controllerOf, keyOf, type Stored } from '../../client/controller/stored.ts';
-import type { Informer } from '../../client/controller/watched.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import { NODES, PODS } from '../../kube/types/types.ts';
 import {
   CLAIMS,

@@ -1,11 +1,11 @@
 // Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
 import { networkInterfaces } from 'node:os';
 import { LxpodError, messageOf } from '../../base/errors.ts';
-import type { Manager } from '../../client/controller/control.ts';
 import { Controller } from '../../client/controller/controller.ts';
-import { oldestFirst } from '../../client/controller/stored.ts';
+import type { Manager } from '../../client/controller/manager.ts';
 import { isBalanced, isOwnBalancer, listeningPorts, planBalancer } from '../../controllers/service/balancer.ts';
 import { planEndpoints, selects } from '../../controllers/service/endpoints.ts';
+import { oldestFirst } from '../../kube/types/object-meta.ts';
 import { API_SERVICE, ENDPOINT_SLICES, ENDPOINTS, isApiService } from '../../kube/types/services.ts';
 import { PODS, SERVICES } from '../../kube/types/types.ts';
 import { localBridge } from '../../runtime/cni/bridge.ts';

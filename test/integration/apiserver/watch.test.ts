@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { afterEach, expect, test, vi } from 'vitest';
-import { Reflector } from '../../../src/client/cache.ts';
-import { EventRecorder } from '../../../src/client/event-recorder.ts';
+import { Reflector } from '../../../src/client/cache/reflector.ts';
+import { EventRecorder } from '../../../src/client/events.ts';
 import { EVENTS } from '../../../src/kube/types/types.ts';
 import { configMap, namesOf, pod, startApi } from '../../support/api.ts';
 

@@ -1,8 +1,8 @@
 // Checks that a backup's description and objects agree, and stay within its namespace. The API judges the objects' fields.
-import type { Stored } from '../../../client/controller/stored.ts';
 import { poolVolumeOf } from '../../../controllers/volume/context.ts';
 import { dnsLabel, dnsSubdomain } from '../../../kube/manifest/formats.ts';
 import { isObject, type JsonObject } from '../../../kube/manifest/json.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import { rootInstanceOf } from '../../../kube/types/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS } from '../../../kube/types/types.ts';

@@ -1,11 +1,11 @@
 // Chooses the objects of a backup.
 import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import { controllerOf, isDeleted, type Stored } from '../../../client/controller/stored.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
 import { HOLD } from '../../../kube/types/hold.ts';
+import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { CLAIMS, classOf } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { hasEnded } from '../../../node/kubelet/spec.ts';

@@ -1,9 +1,8 @@
 // Makes a backup's objects in a Namespace that is held, so that no controller acts on a part of them.
 import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
-import type { Client } from '../../../client/client.ts';
-import type { Stored } from '../../../client/controller/stored.ts';
-import type { Resource } from '../../../client/resource.ts';
+import type { Client, Resource } from '../../../client/client.ts';
 import type { KubeObject, Service } from '../../../kube/manifest/kinds.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 import { allOf, DEFINITIONS, groupOf, kindOf, labelOf } from './kinds.ts';
 import { lastingStatus, renewed } from './renew.ts';

@@ -1,5 +1,5 @@
-import type { Stored } from '../../../client/controller/stored.ts';
 import type { CustomResourceDefinition, KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 
 export interface Subject {

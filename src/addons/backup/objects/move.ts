@@ -1,9 +1,9 @@
 // What changes when objects come back under another namespace. Text that merely mentions the old one stays as it is.
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { LxpodError, messageOf } from '../../../base/errors.ts';
-import type { Stored } from '../../../client/controller/stored.ts';
 import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import { annotated, isBinding, kindOf, labelOf, RELEASE_NAMESPACE, type Subject } from './kinds.ts';
 
 export interface Move {

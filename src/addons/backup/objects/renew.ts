@@ -1,7 +1,7 @@
 // Turns a saved object into the requests that make it anew.
-import { controllerOf, type Stored } from '../../../client/controller/stored.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/manifest/kinds.ts';
+import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { endOf } from '../../../kube/types/workloads.ts';
 import { hasEnded } from '../../../node/kubelet/spec.ts';
 import { annotated, kindOf } from './kinds.ts';

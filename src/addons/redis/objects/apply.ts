@@ -1,13 +1,12 @@
 // Brings the API's objects to what `render` gave, and leaves alone what others have added to them.
 import { ignoring, LxpodError } from '../../../base/errors.ts';
-import { hasReason } from '../../../client/api-error.ts';
-import type { Client } from '../../../client/client.ts';
-import type { Stored } from '../../../client/controller/stored.ts';
-import type { Resource } from '../../../client/resource.ts';
+import type { Client, Resource } from '../../../client/client.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
 import { isObject, type JsonObject, own } from '../../../kube/manifest/json.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { threeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import { CONFIG_MAPS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../kube/types/workloads.ts';
 import { APPLIED, CLUSTER_LABEL, namespacedType, type StoredCluster } from '../names.ts';

@@ -1,7 +1,7 @@
 // What may change in a cluster's storage, and how far its claims have come.
-import type { Stored } from '../../../client/controller/stored.ts';
 import type { PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
 import { compareQuantities } from '../../../kube/manifest/quantity.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
 import { VOLUME_SIZE } from '../names.ts';

@@ -1,12 +1,12 @@
 import { LxpodError } from '../../../base/errors.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import {
   controllerOf,
   isDeleted,
   type OwnerReference,
   newControllerRef,
   type Stored,
-} from '../../../client/controller/stored.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+} from '../../../kube/types/object-meta.ts';
 import { CLUSTER_LABEL, type StoredCluster } from '../names.ts';
 
 export function isOwnedBy(cluster: StoredCluster, object: KubeObject): boolean {

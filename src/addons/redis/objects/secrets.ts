@@ -2,12 +2,12 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Manager } from '../../../client/controller/control.ts';
+import type { Informer } from '../../../client/cache/informer.ts';
+import type { Manager } from '../../../client/controller/manager.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
-import { newControllerRef, type Stored } from '../../../client/controller/stored.ts';
-import type { Informer } from '../../../client/controller/watched.ts';
-import type { EventRecorder } from '../../../client/event-recorder.ts';
+import type { EventRecorder } from '../../../client/events.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
+import { newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import { SECRETS } from '../../../kube/types/types.ts';
 import { isValkeyUsername, UNFIT_USERNAME } from '../api/idle-fields.ts';
 import type { IgnoredField } from '../api/types.ts';

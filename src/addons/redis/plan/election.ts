@@ -3,7 +3,7 @@
 // Only detached servers take part: they follow nobody, so their data stands still and they confirm nothing more. Each
 // confirmed write is on `quorum` of the `voters`, so any `voters - quorum + 1` witnesses include one that has it. A
 // server that covers that many therefore has them all, and the old primary has too few replicas left to confirm another.
-import { isDeleted } from '../../../client/controller/stored.ts';
+import { isDeleted } from '../../../kube/types/object-meta.ts';
 import { majorityOf } from '../names.ts';
 import type { Elapsed } from '../stopwatch.ts';
 import { type Answering, answers, isDetached, type Node } from '../valkey/node.ts';

@@ -1,6 +1,6 @@
 // Which Pods to replace, and when the primary must make way first.
-import { isDeleted, type Stored } from '../../../client/controller/stored.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { REVISION_HASH, type StatefulSet, trueCondition } from '../../../kube/types/workloads.ts';
 import type { RedisSpec } from '../api/types.ts';
 import { BEFORE_RECOVERY, SERVER_CONTAINER } from '../names.ts';

@@ -1,7 +1,7 @@
 // What is known of a cluster's nodes at one moment, and what they can be told. The planners work on nothing else.
-import type { Stored } from '../../../client/controller/stored.ts';
-import type { EventInfo } from '../../../client/event-recorder.ts';
+import type { EventInfo } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import { NOBODY } from '../names.ts';
 import type { Stamp } from './stamp.ts';
 

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { hasReason } from '../../../client/api-error.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../plugin/provider.ts';
 import { idOf, isMissing, type Session } from '../session.ts';

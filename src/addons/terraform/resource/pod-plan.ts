@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { StatusError, hasReason } from '../../../client/api-error.ts';
+import { StatusError, hasReason } from '../../../client/status-error.ts';
 import { applyStockGates } from '../../../kube/manifest/feature-gates.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';

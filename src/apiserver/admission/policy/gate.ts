@@ -1,5 +1,5 @@
 // The admission plugins in which Namespaces' Pod Security labels, and the stored policies, have their say.
-import { hasReason } from '../../../client/api-error.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import {
   isAdverse,

@@ -1,4 +1,4 @@
-import type { StatusError } from '../../../client/api-error.ts';
+import type { StatusError } from '../../../client/status-error.ts';
 import { pathsOf } from '../../../kube/manifest/apply/field-set.ts';
 import { idOf, type Manager } from '../../../kube/manifest/apply/managers.ts';
 import type { Conflict } from '../../../kube/manifest/apply/ownership.ts';

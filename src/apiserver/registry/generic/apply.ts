@@ -1,5 +1,5 @@
 // Server-side apply: the object becomes what its managers want together, or the conflicts between them are reported.
-import { hasReason } from '../../../client/api-error.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import { conflictsBeyondRecord, withRecordOf } from '../../../kube/manifest/apply/hand-over.ts';
 import { ambiguitiesIn } from '../../../kube/manifest/apply/intent.ts';
 import { type Manager, withEntries } from '../../../kube/manifest/apply/managers.ts';

@@ -1,4 +1,4 @@
-import { hasReason } from '../../../client/api-error.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { keyOf, type Operation } from './operation.ts';

@@ -1,6 +1,6 @@
 // What the API knows about an object's troubles, beside the object itself.
-import { hasReason } from '../../../client/api-error.ts';
 import type { Client } from '../../../client/client.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import { PODS_HEALTH_PATH } from '../../../kube/types/types.ts';
 
 /** Why the daemon can run no Pod at all, if it can't. */

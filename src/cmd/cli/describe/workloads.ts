@@ -1,9 +1,9 @@
 import { humanDuration } from '../../../client/age.ts';
 import type { Client } from '../../../client/client.ts';
-import { controllerOf } from '../../../client/controller/stored.ts';
 import { own } from '../../../kube/manifest/json.ts';
 import type { KubeObject, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import { controllerOf } from '../../../kube/types/object-meta.ts';
 import {
   type CronJob,
   type DaemonSet,

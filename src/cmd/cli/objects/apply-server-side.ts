@@ -1,6 +1,6 @@
 import { ignoring } from '../../../base/errors.ts';
-import { hasReason } from '../../../client/api-error.ts';
-import type { Resource, WriteOptions } from '../../../client/resource.ts';
+import type { Resource, WriteOptions } from '../../../client/client.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import { handOver } from '../../../kube/manifest/apply/hand-over.ts';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
-import { StatusError, hasReason } from '../../../client/api-error.ts';
 import type { Client } from '../../../client/client.ts';
+import { StatusError, hasReason } from '../../../client/status-error.ts';
 import { CLIENT_SIDE_APPLIER, SERVER_SIDE_APPLIER } from '../../../kube/manifest/apply/names.ts';
 import { type Finding, hasErrors } from '../../../kube/manifest/finding.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';

@@ -1,6 +1,6 @@
 // The objects that `-f` names.
 import { LxpodError } from '../../../base/errors.ts';
-import type { Resource } from '../../../client/resource.ts';
+import type { Resource } from '../../../client/client.ts';
 import type { Catalog } from '../../../kube/manifest/catalog.ts';
 import type { Step } from '../../../kube/manifest/fault.ts';
 import type { Finding } from '../../../kube/manifest/finding.ts';

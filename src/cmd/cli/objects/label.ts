@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { hasReason } from '../../../client/api-error.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { chooseFormat, qualifiedName } from '../output/formats.ts';
 import { note, report, say } from '../output/messages.ts';

@@ -1,6 +1,6 @@
 // Turns kubectl's ways of naming objects into one form.
 import { hasCode, LxpodError } from '../../../base/errors.ts';
-import type { Resource, Selectors } from '../../../client/resource.ts';
+import type { Resource, Selectors } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { report } from '../output/messages.ts';
 import type { Connection } from './connect.ts';

@@ -1,7 +1,7 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { Reflector } from '../../../client/cache.ts';
-import type { Resource } from '../../../client/resource.ts';
+import { Reflector } from '../../../client/cache/reflector.ts';
+import type { Resource } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { Target } from './targets.ts';
 

@@ -1,7 +1,6 @@
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { parsePath } from '../../../client/jsonpath-parser.ts';
-import { evaluate, textOf } from '../../../client/jsonpath.ts';
+import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { chooseFormat, qualifiedName } from '../output/formats.ts';
 import { report, say } from '../output/messages.ts';

@@ -1,8 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { LxpodError } from '../../../base/errors.ts';
 import { printable } from '../../../base/terminal.ts';
-import { parsePath, parseTemplate } from '../../../client/jsonpath-parser.ts';
-import { evaluate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
+import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';

@@ -1,5 +1,5 @@
 import { printable } from '../../../base/terminal.ts';
-import { StatusError } from '../../../client/api-error.ts';
+import { StatusError } from '../../../client/status-error.ts';
 import { describeError } from '../main.ts';
 
 /** A line of results. */

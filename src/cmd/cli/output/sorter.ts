@@ -1,6 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { parsePath } from '../../../client/jsonpath-parser.ts';
-import { evaluate, textOf } from '../../../client/jsonpath.ts';
+import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
 import { parseQuantity } from '../../../kube/manifest/quantity.ts';
 
 export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { Resource } from '../../../client/resource.ts';
+import type { Resource } from '../../../client/client.ts';
 import { quantityMillis, quantityValue } from '../../../kube/manifest/quantity.ts';
 import { NODE_METRICS, NODES, POD_METRICS, type Usage } from '../../../kube/types/types.ts';
 import { withApi } from '../objects/connect.ts';

@@ -4,10 +4,10 @@ import { startOperator } from '../../../addons/redis/operator.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { defaultPaths } from '../../../base/host/paths.ts';
 import { VERSION } from '../../../base/version.ts';
-import { hasReason } from '../../../client/api-error.ts';
 import { Client } from '../../../client/client.ts';
 import { findCluster, type FindOptions } from '../../../client/cluster/find.ts';
-import { Manager } from '../../../client/controller/control.ts';
+import { Manager } from '../../../client/controller/manager.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
 import { type LogOptions, openLog, warningsTo } from '../../daemon/log.ts';
 

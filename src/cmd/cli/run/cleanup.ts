@@ -1,12 +1,11 @@
 // Deletes a run's objects in rounds. Each round looks at the whole API again, as people go on working meanwhile.
 import { kindOf } from '../../../addons/backup/objects/kinds.ts';
 import { ignoring } from '../../../base/errors.ts';
-import type { Client } from '../../../client/client.ts';
-import { controllerOf, isDeleted, type Stored } from '../../../client/controller/stored.ts';
-import type { Resource } from '../../../client/resource.ts';
+import type { Client, Resource } from '../../../client/client.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
+import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { isRootClaim, ROOT_OF_POD } from '../../../kube/types/root-claims.ts';
 import { RUN } from '../../../kube/types/run-mark.ts';
 import { CLAIMS } from '../../../kube/types/storage.ts';

@@ -1,7 +1,7 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { Manager } from '../../../client/controller/control.ts';
-import { controllerOf, type Stored } from '../../../client/controller/stored.ts';
+import type { Manager } from '../../../client/controller/manager.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { endOf, type Job, JOBS, REPLICA_SETS, type ReplicaSet, trueCondition } from '../../../kube/types/workloads.ts';
 import { qualifiedName } from '../output/formats.ts';

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import type { Stored } from '../../../client/controller/stored.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { NEWLINE } from '../../../node/kubelet/logs/log-format.ts';
 import type { Output, Voice } from '../../../node/kubelet/run/output.ts';

@@ -2,7 +2,6 @@
 // somebody has adopted them or an object that stays needs them.
 import { referencesOf } from '../../../addons/backup/objects/collect.ts';
 import { kindOf, RELEASE_NAMESPACE } from '../../../addons/backup/objects/kinds.ts';
-import { controllerOf, isDeleted, type Stored } from '../../../client/controller/stored.ts';
 import { entriesOf, type Entry } from '../../../kube/manifest/apply/managers.ts';
 import { LAST_APPLIED } from '../../../kube/manifest/apply/names.ts';
 import { Field } from '../../../kube/manifest/field.ts';
@@ -10,6 +9,7 @@ import type { CustomResourceDefinition } from '../../../kube/manifest/kinds.ts';
 import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
 import { dataReferences } from '../../../kube/manifest/warnings/references.ts';
 import { DEFAULT_ACCOUNT } from '../../../kube/types/access.ts';
+import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { RUN } from '../../../kube/types/run-mark.ts';
 import { claimNamesOf, CLAIMS } from '../../../kube/types/storage.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';

@@ -2,11 +2,11 @@
 import { constants } from 'node:os';
 import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { Manager } from '../../../client/controller/control.ts';
-import type { Stored } from '../../../client/controller/stored.ts';
+import { Manager } from '../../../client/controller/manager.ts';
 import type { Checked } from '../../../kube/manifest/check.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import type { Job, ReplicaSet } from '../../../kube/types/workloads.ts';
 import { Output } from '../../../node/kubelet/run/output.ts';

@@ -1,9 +1,9 @@
 // Why a workload doesn't have the Pods that it asks for.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../../client/client.ts';
-import { controllerOf, isDeleted } from '../../../client/controller/stored.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
+import { controllerOf, isDeleted } from '../../../kube/types/object-meta.ts';
 import { claimNameOf, CLAIMS } from '../../../kube/types/storage.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { type Deployment, trueCondition } from '../../../kube/types/workloads.ts';

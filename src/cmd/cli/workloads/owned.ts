@@ -1,7 +1,7 @@
 import type { Client } from '../../../client/client.ts';
-import { controllerOf } from '../../../client/controller/stored.ts';
 import type { KubeObject, Pod, PodTemplateSpec } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { PODS, type ResourceType } from '../../../kube/types/types.ts';
 import {
   CONTROLLER_REVISIONS,

@@ -1,6 +1,6 @@
 import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { Reflector } from '../../../client/cache.ts';
+import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { hasReason } from '../../../client/api-error.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { ReplicaSet } from '../../../kube/types/workloads.ts';
 import type { Found } from '../objects/targets.ts';

@@ -1,8 +1,8 @@
 import { normalEvent, type Plan, warningEvent, type Write } from '../../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../client/controller/stored.ts';
-import type { EventInfo } from '../../../client/event-recorder.ts';
+import type { EventInfo } from '../../../client/events.ts';
 import { parseCron } from '../../../kube/manifest/cron.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
+import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { type CronJob, endOf, type Job, JOBS } from '../../../kube/types/workloads.ts';
 import { Timetable } from './timetable.ts';

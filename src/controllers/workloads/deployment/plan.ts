@@ -1,5 +1,5 @@
 import type { Plan, Rebase, Write } from '../../../client/controller/plan.ts';
-import { isDeleted, type Stored } from '../../../client/controller/stored.ts';
+import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { type Deployment, DEPLOYMENTS, REVISION, revisionOf } from '../../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../pods.ts';
 import { createSet, isEmpty, isRevived, markCurrent, newSetName, prune, resize, sortSets } from './replica-sets.ts';

@@ -1,7 +1,7 @@
 // A Deployment's ReplicaSets: which is the current one, and the writes that make, mark, size and prune them.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../client/controller/stored.ts';
+import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import {
   type Deployment,
   deploymentTemplateOf,

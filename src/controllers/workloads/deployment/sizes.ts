@@ -1,5 +1,5 @@
 // How many Pods each of a Deployment's ReplicaSets should have next.
-import { oldestFirst, type Stored } from '../../../client/controller/stored.ts';
+import { oldestFirst, type Stored } from '../../../kube/types/object-meta.ts';
 import { type Deployment, DESIRED_REPLICAS, MAX_REPLICAS, type ReplicaSet } from '../../../kube/types/workloads.ts';
 import { amountOf } from '../pods.ts';
 

@@ -1,6 +1,6 @@
 import type { Rebase } from '../../../client/controller/plan.ts';
-import type { Stored } from '../../../client/controller/stored.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { type Deployment, trueCondition } from '../../../kube/types/workloads.ts';
 import { boundsOf, type Sets, sizeOf, total } from './sizes.ts';

@@ -1,7 +1,7 @@
 // What the failure of a Pod means for its Job, and how long the next Pod waits.
 import type { Rebase } from '../../../client/controller/plan.ts';
-import { isDeleted } from '../../../client/controller/stored.ts';
 import type { Part, Pod } from '../../../kube/manifest/kinds.ts';
+import { isDeleted } from '../../../kube/types/object-meta.ts';
 import type { Job } from '../../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../pods.ts';
 

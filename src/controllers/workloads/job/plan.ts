@@ -1,6 +1,6 @@
 import { normalEvent, type Plan, type Rebase, warningEvent } from '../../../client/controller/plan.ts';
-import { isDeleted, type Stored } from '../../../client/controller/stored.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
+import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { endOf, type Job, JOB_CONTROLLER, JOBS, trueCondition } from '../../../kube/types/workloads.ts';
 import { deletePod, isActive, isReady, type StoredPod } from '../pods.ts';

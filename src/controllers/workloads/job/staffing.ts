@@ -1,7 +1,7 @@
 // Keeps as many of a Job's Pods running as it has work and parallelism for.
 import type { Plan, Rebase, Write } from '../../../client/controller/plan.ts';
-import type { Stored } from '../../../client/controller/stored.ts';
 import type { Container, Pod } from '../../../kube/manifest/kinds.ts';
+import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { Job } from '../../../kube/types/workloads.ts';
 import { BURST, cheapestFirst, createPod, deletePod, isActive, podFrom, type StoredPod } from '../pods.ts';
 import {

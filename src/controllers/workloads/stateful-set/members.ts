@@ -1,15 +1,15 @@
 // What one ordinal of a StatefulSet consists of: a Pod with a stable identity, and its claims.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../../client/controller/plan.ts';
+import { KEEP_ROOT } from '../../../kube/manifest/annotations.ts';
+import type { KubeObject, PersistentVolumeClaim, Pod } from '../../../kube/manifest/kinds.ts';
 import {
   controllerOf,
   isDeleted,
   type OwnerReference,
   newControllerRef,
   type Stored,
-} from '../../../client/controller/stored.ts';
-import { KEEP_ROOT } from '../../../kube/manifest/annotations.ts';
-import type { KubeObject, PersistentVolumeClaim, Pod } from '../../../kube/manifest/kinds.ts';
+} from '../../../kube/types/object-meta.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import { RUN } from '../../../kube/types/run-mark.ts';
 import { PODS } from '../../../kube/types/types.ts';

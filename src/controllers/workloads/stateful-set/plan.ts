@@ -1,5 +1,5 @@
 import type { Plan, Rebase, Write } from '../../../client/controller/plan.ts';
-import { isDeleted, type Stored } from '../../../client/controller/stored.ts';
+import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { REVISION_HASH, type StatefulSet } from '../../../kube/types/workloads.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../history.ts';
 import { amountOf, availableAt, BURST, hasEnded, isReady, replaceableAt, soonest, type StoredPod } from '../pods.ts';

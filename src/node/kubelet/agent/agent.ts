@@ -1,8 +1,8 @@
 // Does for the local API what the scheduler and kubelet do for a cluster.
 import type { Paths } from '../../../base/host/paths.ts';
-import { Reflector } from '../../../client/cache.ts';
+import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
-import { EventRecorder } from '../../../client/event-recorder.ts';
+import { EventRecorder } from '../../../client/events.ts';
 import type { PodAccess } from '../../../client/pod-access.ts';
 import { holdOf } from '../../../kube/types/hold.ts';
 import { NAMESPACES, PODS } from '../../../kube/types/types.ts';

@@ -1,5 +1,5 @@
 import { ignoring } from '../../../base/errors.ts';
-import { Reflector, type ReflectorOptions, type Change } from '../../../client/cache.ts';
+import { Reflector, type ReflectorOptions, type Change } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { CONFIG_MAPS, SECRETS } from '../../../kube/types/types.ts';

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { Reflector, type ReflectorOptions } from '../../../client/cache.ts';
+import { Reflector, type ReflectorOptions } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../../kube/manifest/kinds.ts';
 import { matchesLabels, requirementsOf } from '../../../kube/manifest/selector.ts';

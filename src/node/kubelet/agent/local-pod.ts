@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Client } from '../../../client/client.ts';
-import type { EventRecorder } from '../../../client/event-recorder.ts';
+import type { EventRecorder } from '../../../client/events.ts';
 import { withOthersConditions } from '../life/conditions.ts';
 import type { Reason } from '../life/view.ts';
 import { type Site, whyNotResized } from '../placement.ts';

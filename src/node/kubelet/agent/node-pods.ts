@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { hasReason } from '../../../client/api-error.ts';
-import type { Reflector, Change } from '../../../client/cache.ts';
+import type { Reflector, Change } from '../../../client/cache/reflector.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { HOLD, holdOf } from '../../../kube/types/hold.ts';
 import type { Namespace } from '../../../kube/types/types.ts';

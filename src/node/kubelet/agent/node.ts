@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { VERSION } from '../../../base/version.ts';
-import { Reflector } from '../../../client/cache.ts';
+import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import { type Node, NODES, timestamp } from '../../../kube/types/types.ts';
 import type { Runtime } from '../../../runtime/types.ts';

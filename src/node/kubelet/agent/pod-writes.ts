@@ -1,7 +1,7 @@
 // The agent's writes to a Pod. Where one returns false, the Pod has changed or gone, and its watch will say so.
 import { isDeepStrictEqual } from 'node:util';
-import { hasReason } from '../../../client/api-error.ts';
 import type { Client } from '../../../client/client.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import { copyJson } from '../../../kube/manifest/json-text.ts';
 import { PODS, timestamp } from '../../../kube/types/types.ts';
 import type { Reason } from '../life/view.ts';

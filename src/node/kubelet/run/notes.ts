@@ -1,4 +1,4 @@
-import type { EventInfo } from '../../../client/event-recorder.ts';
+import type { EventInfo } from '../../../client/events.ts';
 import type { StoredPod } from '../spec.ts';
 
 /** Events that tell of trouble which no other message covers. */

@@ -9,7 +9,7 @@ import { changeFault, persistenceStatus } from '../../../../src/addons/redis/obj
 import { issueIdentity, readIdentity } from '../../../../src/addons/redis/objects/identity.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
 import { x509 } from '../../../../src/base/x509.ts';
-import { Manager } from '../../../../src/client/controller/control.ts';
+import { Manager } from '../../../../src/client/controller/manager.ts';
 import { CLAIMS } from '../../../../src/kube/types/storage.ts';
 import { EVENTS, SECRETS, SERVICES } from '../../../../src/kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../../src/kube/types/workloads.ts';

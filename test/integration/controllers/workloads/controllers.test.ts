@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { StatusError } from '../../../../src/client/api-error.ts';
+import { StatusError } from '../../../../src/client/status-error.ts';
 import { EVENTS, NODES, timestamp } from '../../../../src/kube/types/types.ts';
 import * as kinds from '../../../../src/kube/types/workloads.ts';
 import { namesOf, pod } from '../../../support/api.ts';

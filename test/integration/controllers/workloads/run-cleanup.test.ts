@@ -1,7 +1,7 @@
 // What `lxpod run` deletes when it ends, against the real API and controllers.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../../../../src/client/client.ts';
-import { Manager } from '../../../../src/client/controller/control.ts';
+import { Manager } from '../../../../src/client/controller/manager.ts';
 import { Discovery } from '../../../../src/cmd/cli/objects/discovery.ts';
 import { Cleanup } from '../../../../src/cmd/cli/run/cleanup.ts';
 import { CLAIMS } from '../../../../src/kube/types/storage.ts';

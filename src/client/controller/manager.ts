@@ -1,13 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
-import { hasReason } from '../api-error.ts';
+import { Informer } from '../cache/informer.ts';
 import type { Client } from '../client.ts';
-import { EventRecorder } from '../event-recorder.ts';
+import { EventRecorder } from '../events.ts';
+import { hasReason } from '../status-error.ts';
 import type { Write } from './plan.ts';
-import { isDeleted, type Stored } from './stored.ts';
-import { Informer } from './watched.ts';
 import { type Reconcile, WorkQueue } from './work-queue.ts';
 
 /** Whether a write failed only because it rested on a cache that was about to learn better. */

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withoutManagedFields } from '../kube/manifest/apply/hide.ts';
-import type { KubeObject } from '../kube/manifest/kinds.ts';
-import { hasReason } from './api-error.ts';
-import type { Resource, Selectors } from './resource.ts';
+import { withoutManagedFields } from '../../kube/manifest/apply/hide.ts';
+import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { Resource, Selectors } from '../client.ts';
+import { hasReason } from '../status-error.ts';
 
 /** `before` is left out for a new object, and `after` for one that is gone; then `before` is its last known state. */
 export type Change<T> = { before?: T; after: T } | { before: T; after?: undefined };
