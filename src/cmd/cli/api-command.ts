@@ -24,7 +24,7 @@ class ApiCommand extends Command {
 }
 
 /** Adds a subcommand that has `-n`, and these examples in its help. */
-export function apiCommand(
+export function addApiCommand(
   program: Command,
   name: string,
   examples: readonly string[],
@@ -39,16 +39,16 @@ export function apiCommand(
 }
 
 /** Adds the flags that choose objects, which `findTargets` reads. */
-export function withSelection(command: Command): Command {
-  return withFiles(command)
+export function addSelectorFlags(command: Command): Command {
+  return addFilenameFlags(command)
     .option('-A, --all-namespaces', 'look in every namespace')
     .option('-l, --selector <labels>', 'only objects with these labels, such as app=web,tier!=db')
     .option('--field-selector <fields>', 'only objects with these fields, such as status.phase=Running');
 }
 
-export function withFiles(command: Command): Command {
+export function addFilenameFlags(command: Command): Command {
   return command
-    .option('-f, --filename <path>', 'a manifest, a folder of them, or - for stdin; may be repeated', collect)
+    .option('-f, --filename <path>', 'a manifest, a folder of them, or - for stdin; may be repeated', parseListFlag)
     .option('-R, --recursive', 'read the folders below a folder too');
 }
 
@@ -66,16 +66,16 @@ export function moveNamespaceAfterCommand(argv: string[]): void {
 }
 
 /** For a flag that may be repeated, and that takes a list with commas. */
-export function collect(value: string, earlier: string[] = []): string[] {
+export function parseListFlag(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(',')];
 }
 
-export function integer(text: string): number {
+export function parseIntegerFlag(text: string): number {
   if (/^-?\d{1,15}$/.test(text)) return Number(text);
   throw new InvalidArgumentError('It must be a whole number.');
 }
 
-export function count(text: string): number {
+export function parseCountFlag(text: string): number {
   if (/^\d{1,9}$/.test(text)) return Number(text);
   throw new InvalidArgumentError('It must be a whole number from 0 to 999999999.');
 }
@@ -83,11 +83,11 @@ export function count(text: string): number {
 const MILLISECONDS: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 
 /** Milliseconds from a duration as kubectl takes it, such as `90s` or `1h30m`. */
-export function duration(text: string): number {
+export function parseDurationFlag(text: string): number {
   if (!/^-?(0|(\d+(\.\d+)?(ms|[hms]))+)$/.test(text)) {
     throw new InvalidArgumentError('It must be a duration with a unit, such as 30s, 5m or 1h30m.');
   }
   const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
-  const total = parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (MILLISECONDS[unit] ?? 0), 0);
+  const total = parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
   return text.startsWith('-') ? -total : total;
 }

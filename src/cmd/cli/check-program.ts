@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import { addCheckCommand } from './commands/check.ts';
-import { newProgram } from './main.ts';
+import { createProgram } from './main.ts';
 
 export { main } from './main.ts';
 
 /** lxpod with only its `check` command, for start.ts. */
 export function program(): Command {
-  const lxpod = newProgram('lxpod');
+  const lxpod = createProgram('lxpod');
   addCheckCommand(lxpod);
   return lxpod;
 }

@@ -5,9 +5,9 @@ import { findEngine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
 import type { Image, ImageLibrary, PullOptions } from '../../runtime/image/types.ts';
 import { interruptible } from './interrupt.ts';
-import { describeError } from './main.ts';
-import { Columns } from './output/columns.ts';
-import { formatBytes, progressBar } from './progress.ts';
+import { formatError } from './main.ts';
+import { TabWriter } from './output/columns.ts';
+import { formatBytes, createProgressBar } from './progress.ts';
 
 export interface ImageFlags {
   readonly engine?: EngineKind;
@@ -77,7 +77,7 @@ async function open({ engine: kind }: ImageFlags): Promise<ImageLibrary> {
 }
 
 async function withProgress<T>(label: string, work: (onProgress: PullOptions['onProgress']) => Promise<T>): Promise<T> {
-  const bar = progressBar(label);
+  const bar = createProgressBar(label);
   return work(bar.update).finally(bar.done);
 }
 
@@ -90,12 +90,12 @@ async function forEach(
   for (const name of names) {
     if (signal?.aborted) return;
     await work(name).catch((error: unknown) => {
-      process.stderr.write(describeError('lxpod', error));
+      process.stderr.write(formatError('lxpod', error));
       process.exitCode = 1;
     });
   }
 }
 
 function print(rows: readonly (readonly string[])[]): void {
-  process.stdout.write(new Columns().format(rows));
+  process.stdout.write(new TabWriter().format(rows));
 }

@@ -5,7 +5,7 @@ import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/
 import { LxpodError } from '../../base/errors.ts';
 import { defaultPaths } from '../../base/host/paths.ts';
 import { withApi } from './objects/connect.ts';
-import { warn } from './output/messages.ts';
+import { printWarning } from './output/messages.ts';
 
 export interface KubeconfigOptions {
   /** A port of 0 stands for the daemon's own. */
@@ -24,10 +24,12 @@ export function printKubeconfig({ server }: KubeconfigOptions): Promise<void> {
     }
     const host = server?.host ?? (WILDCARDS.includes(listening.host) ? '127.0.0.1' : listening.host);
     if (listening.isStandIn) {
-      warn(`port ${listening.port} lasts only until the daemon stops; choose one with \`lxpod serve --api-address\``);
+      printWarning(
+        `port ${listening.port} lasts only until the daemon stops; choose one with \`lxpod serve --api-address\``,
+      );
     }
     if (isLoopback(listening.host) && !isLoopback(host)) {
-      warn('the API listens on loopback only; open it with `lxpod serve --api-address 0.0.0.0`');
+      printWarning('the API listens on loopback only; open it with `lxpod serve --api-address 0.0.0.0`');
     }
     const address = { host, port: server?.port || listening.port };
     process.stdout.write(dump(kubeconfigOf(address, await loadCredentials(paths)), { lineWidth: -1 }));

@@ -4,7 +4,7 @@ import { printable } from '../../base/terminal.ts';
 import { VERSION } from '../../base/version.ts';
 import { completionScript, SHELLS } from '../lxe/completion.ts';
 import { type Flag, FLAG_LIST, type Settings, type Value } from '../lxe/flags.ts';
-import { main, newProgram } from './main.ts';
+import { main, createProgram } from './main.ts';
 
 const EPILOGUE = `
 Each flag is also a variable, such as LOG_LEVEL, and a key in lxe.yaml, .json or .toml, which is looked for in
@@ -14,7 +14,7 @@ Examples:
   lxe --network-plugin cni
   lxe config show yaml`;
 
-const program = newProgram('lxe')
+const program = createProgram('lxe')
   .description("Run lxpod's daemon with LXE's flags and defaults.")
   .option('-c, --config <file>', 'the configuration file')
   .addHelpText('after', EPILOGUE)

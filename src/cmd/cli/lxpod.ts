@@ -28,9 +28,9 @@ import { addSnapshotCommand } from './commands/snapshot.ts';
 import { addTerraformCommand } from './commands/terraform.ts';
 import { addTopCommand } from './commands/top.ts';
 import { addWaitCommand } from './commands/wait.ts';
-import { main, newProgram } from './main.ts';
+import { main, createProgram } from './main.ts';
 
-const program = newProgram('lxpod').description('Run Kubernetes Pods as LXC containers on LXD or Incus.');
+const program = createProgram('lxpod').description('Run Kubernetes Pods as LXC containers on LXD or Incus.');
 
 // Each command declares its flags in commands/, and imports its work only when it runs.
 addRunCommand(program);

@@ -5,7 +5,7 @@ import { printable } from '../../base/terminal.ts';
 import { VERSION } from '../../base/version.ts';
 
 /** A program whose subcommands inherit lxpod's handling of wrong usage. */
-export function newProgram(name: string): Command {
+export function createProgram(name: string): Command {
   return new Command(name).version(VERSION).exitOverride().showHelpAfterError('Add --help to see the usage.');
 }
 
@@ -16,7 +16,7 @@ export async function main(program: Command): Promise<void> {
   process.stdout.on('error', (error) => {
     // A reader such as `head` may leave early. A command that streams has a listener of its own, which decides.
     if (hasCode(error, 'EPIPE') || process.stdout.listenerCount('error') > 1) return;
-    process.stderr.write(describeError(program.name(), `cannot write the output: ${messageOf(error)}`));
+    process.stderr.write(formatError(program.name(), `cannot write the output: ${messageOf(error)}`));
     process.exit(1);
   });
   try {
@@ -26,12 +26,12 @@ export async function main(program: Command): Promise<void> {
       process.exitCode = error.exitCode === 0 ? 0 : 2;
       return;
     }
-    process.stderr.write(describeError(program.name(), error));
+    process.stderr.write(formatError(program.name(), error));
     process.exitCode = error instanceof LxpodError && error.code === 'usage' ? 2 : 1;
   }
 }
 
-export function describeError(prefix: string, error: unknown): string {
+export function formatError(prefix: string, error: unknown): string {
   const hint = error instanceof LxpodError && error.hint ? `${error.hint}\n` : '';
   return printable(`${prefix}: ${messageOf(error)}\n${hint}`);
 }

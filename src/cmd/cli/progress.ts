@@ -17,7 +17,7 @@ const CLEAR_LINE = '\r\x1b[K';
 const lines = new WeakMap<Terminal, Map<object, string>>();
 
 /** Shows how far a pull is. Where stderr is no terminal, it prints nothing. */
-export function progressBar(label: string, terminal: Terminal = process.stderr): ProgressBar {
+export function createProgressBar(label: string, terminal: Terminal = process.stderr): ProgressBar {
   const shown = lines.get(terminal) ?? new Map<object, string>();
   lines.set(terminal, shown);
   let drawnAt = -Infinity;

@@ -6,7 +6,7 @@ import { withLock } from '../../base/state/lock.ts';
 import { lockDaemon } from '../daemon/daemon-lock.ts';
 import { type Outcome, recoverStore } from '../recover/recover.ts';
 import { findEngines } from '../reset/survey.ts';
-import { say, warn } from './output/messages.ts';
+import { printLine, printWarning } from './output/messages.ts';
 
 export interface RecoverFlags {
   readonly dryRun?: boolean;
@@ -26,7 +26,7 @@ export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
     const hint = 'The volumes are found through it. `lxpod doctor` says how to start one.';
     throw new LxpodError('unavailable', 'no engine is running', { hint });
   }
-  for (const { title } of down) warn(`${title} is not running, so no volume is looked for in it`);
+  for (const { title } of down) printWarning(`${title} is not running, so no volume is looked for in it`);
   // With these two locks, no command starts a daemon meanwhile.
   await withLock(join(paths.run, 'start.lock'), {}, async () => {
     const attempt = (): ReturnType<typeof lockDaemon> => lockDaemon(paths);
@@ -40,11 +40,11 @@ export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
 }
 
 function print({ problem, salvaged, recovered, lost, warnings, keptAt }: Outcome, dryRun: boolean): void {
-  if (problem) say(`Found that ${problem}. ${salvaged} of its objects can be read.`);
-  for (const name of recovered) say(`${name} recovered${dryRun ? ' (dry run)' : ''}`);
-  for (const name of lost) say(`${name} lost`);
-  for (const message of warnings) warn(message);
-  if (!problem && recovered.length === 0) return say('There is nothing to recover.');
-  if (keptAt) say(`The old file is kept as ${keptAt}.`);
-  if (!dryRun) say('Now apply your manifests again. They find their claims, and take over the Pods that run.');
+  if (problem) printLine(`Found that ${problem}. ${salvaged} of its objects can be read.`);
+  for (const name of recovered) printLine(`${name} recovered${dryRun ? ' (dry run)' : ''}`);
+  for (const name of lost) printLine(`${name} lost`);
+  for (const message of warnings) printWarning(message);
+  if (!problem && recovered.length === 0) return printLine('There is nothing to recover.');
+  if (keptAt) printLine(`The old file is kept as ${keptAt}.`);
+  if (!dryRun) printLine('Now apply your manifests again. They find their claims, and take over the Pods that run.');
 }

@@ -8,7 +8,7 @@ import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { hasState } from '../reset/files.ts';
 import { reset } from '../reset/reset.ts';
 import { findEngines, type Holdings, survey } from '../reset/survey.ts';
-import { note, say, warn } from './output/messages.ts';
+import { printNotice, printLine, printWarning } from './output/messages.ts';
 
 export interface ResetFlags {
   readonly deleteVolumes?: boolean;
@@ -32,7 +32,7 @@ export async function resetMachine(flags: ResetFlags): Promise<void> {
       hint,
     });
   }
-  for (const { title } of down) warn(`whatever lxpod has in ${title} stays, as it is not running`);
+  for (const { title } of down) printWarning(`whatever lxpod has in ${title} stays, as it is not running`);
   const holdings = await Promise.all(engines.map((engine) => survey(engine, paths)));
   const data = await describeData(holdings, paths);
   const lines = [...data.values()].map((line) => `  ${line}`).join('\n');
@@ -41,8 +41,17 @@ export async function resetMachine(flags: ResetFlags): Promise<void> {
   const deletes = flags.deleteVolumes ?? (data.size > 0 && !flags.keepVolumes && (await ask(lines)));
   const doomed = new Set(deletes ? data.keys() : []);
   const keepsData = !deletes && data.size > 0;
-  await reset({ paths, engines, hasAllEngines, doomed, keepsData, graceSeconds: flags.gracePeriod, note, warn });
-  say(keepsData ? `lxpod is reset. These are kept:\n${lines}` : 'lxpod is reset.');
+  await reset({
+    paths,
+    engines,
+    hasAllEngines,
+    doomed,
+    keepsData,
+    graceSeconds: flags.gracePeriod,
+    note: printNotice,
+    warn: printWarning,
+  });
+  printLine(keepsData ? `lxpod is reset. These are kept:\n${lines}` : 'lxpod is reset.');
 }
 
 function describePlan(
@@ -51,13 +60,13 @@ function describePlan(
 ): void {
   for (const { engine, containers, reservations } of holdings) {
     const names = [...containers.map(({ instance }) => instance), ...reservations];
-    if (names.length > 0) say(`It would remove these instances from ${engine.title}:\n  ${names.join('\n  ')}`);
+    if (names.length > 0) printLine(`It would remove these instances from ${engine.title}:\n  ${names.join('\n  ')}`);
   }
-  say(
+  printLine(
     `It would remove lxpod's images, its bridge and firewall rules, and its files in ${paths.state} and ${paths.run}.`,
   );
   if (lines)
-    say(`It would ${flags.deleteVolumes ? 'delete' : flags.keepVolumes ? 'keep' : 'ask about'} these:\n${lines}`);
+    printLine(`It would ${flags.deleteVolumes ? 'delete' : flags.keepVolumes ? 'keep' : 'ask about'} these:\n${lines}`);
 }
 
 /** A line for each volume, by its folder, and for each kept root and each snapshot of a root, by its name. */
@@ -103,7 +112,7 @@ async function ask(lines: string): Promise<boolean> {
       { hint },
     );
   }
-  note(`A reset removes every Pod and object. These hold data:\n${lines}`);
+  printNotice(`A reset removes every Pod and object. These hold data:\n${lines}`);
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   const answer = await new Promise<string>((resolve) => {
     terminal.once('close', () => resolve(''));

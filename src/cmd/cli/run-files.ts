@@ -19,9 +19,9 @@ import type { Engine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
 import type { PullProgress } from '../../runtime/image/types.ts';
 import { openRuntime } from '../../runtime/open.ts';
-import { describeError } from './main.ts';
+import { formatError } from './main.ts';
 import { withPolicies } from './policy/with-policies.ts';
-import { type ProgressBar, progressBar } from './progress.ts';
+import { type ProgressBar, createProgressBar } from './progress.ts';
 import { hasKilledRuns } from './run/folder.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
@@ -80,7 +80,7 @@ async function run(
   const bars = new PullBars();
   const say = (what: unknown): void => {
     bars.clear();
-    process.stderr.write(describeError('lxpod', what));
+    process.stderr.write(formatError('lxpod', what));
   };
   const scope = newScopeName();
   const options = {
@@ -144,7 +144,7 @@ class PullBars {
 
   /** With no progress, the image's bar goes. */
   show(image: string, progress: PullProgress | undefined): void {
-    const bar = this.#bars.get(image) ?? progressBar(image);
+    const bar = this.#bars.get(image) ?? createProgressBar(image);
     this.#bars.set(image, bar);
     if (progress) bar.update(progress);
     else bar.done();

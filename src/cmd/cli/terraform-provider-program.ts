@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { servePlugin } from '../../addons/terraform/plugin/serve.ts';
 import { createProvider } from '../../addons/terraform/provider.ts';
 import { DIST_DIRECTORY } from '../../base/version.ts';
-import { newProgram } from './main.ts';
+import { createProgram } from './main.ts';
 
 export { main } from './main.ts';
 // For the build, which exercises the bundle.
@@ -16,7 +16,7 @@ const SCHEMA_FILE = `${DIST_DIRECTORY}/terraform-provider.schema`;
 
 /** lxpod with only the command that an installed provider runs, for start.ts. */
 export function program(): Command {
-  const lxpod = newProgram('lxpod');
+  const lxpod = createProgram('lxpod');
   lxpod.command('terraform-provider').action(() => {
     // The launcher has put this aside. A credential plugin may need it.
     if (process.env.LXPOD_EXTRA_CA_CERTS) process.env.NODE_EXTRA_CA_CERTS = process.env.LXPOD_EXTRA_CA_CERTS;

@@ -5,7 +5,7 @@ import { openArchive } from '../../../addons/backup/archive/read.ts';
 import { backUp } from '../../../addons/backup/backup.ts';
 import { restore } from '../../../addons/backup/restore.ts';
 import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
-import { say } from '../output/messages.ts';
+import { printLine } from '../output/messages.ts';
 import { formatBytes } from '../progress.ts';
 import { runTask, untilInterrupted } from './task.ts';
 
@@ -31,7 +31,7 @@ export async function backUpTo(file: string, { namespace = 'default', force, fre
         if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
         throw new LxpodError('failed', `cannot write ${file}: ${messageOf(cause)}`, { cause });
       });
-      say(`namespace/${namespace} backed up to ${file}: ${describe(contents, objects)}, ${formatBytes(bytes)}`);
+      printLine(`namespace/${namespace} backed up to ${file}: ${describe(contents, objects)}, ${formatBytes(bytes)}`);
     }),
   );
 }
@@ -43,11 +43,11 @@ export function restoreFrom(file: string, { namespace: asked, pool, verify }: Re
     try {
       const { contents, objects } = archive;
       const what = `${describe(contents, objects.length)}, as of ${contents.createdAt}`;
-      if (verify) return say(`${file} is a sound backup of namespace/${contents.namespace}: ${what}`);
+      if (verify) return printLine(`${file} is a sound backup of namespace/${contents.namespace}: ${what}`);
       const namespace = asked ?? contents.namespace;
       let isDone = false;
       await runTask(namespace, signal, (task) => restore(task, archive, { pool }).then(() => void (isDone = true)));
-      if (isDone) say(`namespace/${namespace} restored from ${file}: ${what}`);
+      if (isDone) printLine(`namespace/${namespace} restored from ${file}: ${what}`);
     } finally {
       await archive.close();
     }

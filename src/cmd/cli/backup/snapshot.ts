@@ -5,8 +5,8 @@ import type { Snapshot, Subject } from '../../../addons/backup/snapshot.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { CLAIMS } from '../../../kube/types/storage.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import { Columns } from '../output/columns.ts';
-import { note, say } from '../output/messages.ts';
+import { TabWriter } from '../output/columns.ts';
+import { printNotice, printLine } from '../output/messages.ts';
 import { atPlace, checkName, runTask, untilInterrupted } from './task.ts';
 
 export interface SnapshotFlags {
@@ -24,7 +24,7 @@ export function createSnapshot(source: string, given: string | undefined, flags:
   return withSubject(source, flags, async (subject) => {
     if (await has(subject, name)) throw new LxpodError('exists', `${subject.title} has a snapshot ${name} already`);
     await subject.create(name, { freeze: flags.freeze ?? true });
-    say(`snapshot ${name} of ${subject.title} created`);
+    printLine(`snapshot ${name} of ${subject.title} created`);
   });
 }
 
@@ -32,7 +32,7 @@ export function restoreSnapshot(source: string, name: string, flags: SnapshotFla
   return withSubject(source, flags, async (subject) => {
     await need(subject, name);
     await subject.restore(name, { restart: flags.restart ?? false });
-    say(`${subject.title} restored to snapshot ${name}`);
+    printLine(`${subject.title} restored to snapshot ${name}`);
   });
 }
 
@@ -40,7 +40,7 @@ export function deleteSnapshot(source: string, name: string, flags: SnapshotFlag
   return withSubject(source, flags, async (subject) => {
     await need(subject, name);
     await subject.delete(name);
-    say(`snapshot ${name} of ${subject.title} deleted`);
+    printLine(`snapshot ${name} of ${subject.title} deleted`);
   });
 }
 
@@ -53,10 +53,11 @@ export function listSnapshots(source: string | undefined, flags: SnapshotFlags):
     const found = all
       .filter((each) => container === undefined || each.container === container)
       .sort((a, b) => (a.createdAt ?? '').localeCompare(b.createdAt ?? ''));
-    if (output === 'json') say(JSON.stringify(found, null, 2));
-    else if (output === 'name') for (const { name } of found) say(name);
-    else if (found.length === 0) note(`No snapshots found in ${namespace} namespace.`);
-    else process.stdout.write(new Columns().format([['NAME', 'SOURCE', 'CONTAINER', 'CREATED'], ...found.map(rowOf)]));
+    if (output === 'json') printLine(JSON.stringify(found, null, 2));
+    else if (output === 'name') for (const { name } of found) printLine(name);
+    else if (found.length === 0) printNotice(`No snapshots found in ${namespace} namespace.`);
+    else
+      process.stdout.write(new TabWriter().format([['NAME', 'SOURCE', 'CONTAINER', 'CREATED'], ...found.map(rowOf)]));
   });
 }
 

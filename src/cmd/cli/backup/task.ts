@@ -7,7 +7,7 @@ import { defaultPaths } from '../../../base/host/paths.ts';
 import { dnsLabel } from '../../../kube/manifest/formats.ts';
 import { interruptible } from '../interrupt.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
-import { note, warn } from '../output/messages.ts';
+import { printNotice, printWarning } from '../output/messages.ts';
 
 export function checkName(what: string, name: string): void {
   const fault = dnsLabel(name);
@@ -42,10 +42,11 @@ export function runTask(namespace: string, signal: AbortSignal, work: (task: Tas
   return atPlace(namespace, (place, { discovery }) => {
     const { client, engine, paths } = place;
     const site = { paths, namespace, undo: (step: Step) => undo(step, { client, engine: () => engine, namespace }) };
-    const onWait = (): void => note(`Waiting for another backup, restore or snapshot in the namespace ${namespace}.`);
+    const onWait = (): void =>
+      printNotice(`Waiting for another backup, restore or snapshot in the namespace ${namespace}.`);
     return Journal.run(site, { signal, onWait }, async (journal) => {
       const types = (await discovery.all()).filter(({ verbs }) => verbs.includes('create') && verbs.includes('list'));
-      await work({ ...place, types, journal, signal, note, warn });
+      await work({ ...place, types, journal, signal, note: printNotice, warn: printWarning });
     });
   });
 }

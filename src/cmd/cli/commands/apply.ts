@@ -1,11 +1,11 @@
 import { type Command, Option } from 'commander';
-import { apiCommand, dryRunOption, withFiles } from '../api-command.ts';
+import { addApiCommand, dryRunOption, addFilenameFlags } from '../api-command.ts';
 import type { ApplyOptions } from '../objects/apply.ts';
 
 export function addApplyCommand(program: Command): void {
   const validate = new Option('--validate [how]', 'whether an unknown field is refused, warned of or dropped');
-  withFiles(
-    apiCommand(program, 'apply', [
+  addFilenameFlags(
+    addApiCommand(program, 'apply', [
       '-f web.yaml',
       '-R -f manifests/ --dry-run=server',
       '-f - < web.yaml',

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { apiCommand } from '../api-command.ts';
+import { addApiCommand } from '../api-command.ts';
 import { collect } from '../repeatable.ts';
 
 const EXAMPLES = [
@@ -9,10 +9,10 @@ const EXAMPLES = [
 ];
 
 export function addAuthCommand(program: Command): void {
-  const auth = apiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`])
+  const auth = addApiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`])
     .summary('ask what an account may do')
     .description('Inspect the rights that roles give.');
-  apiCommand(auth, 'can-i', EXAMPLES)
+  addApiCommand(auth, 'can-i', EXAMPLES)
     .description('Say whether something is allowed, and exit with 1 if not. Without --as, it asks for root.')
     .argument('[verb]', 'such as get, list, create or *')
     .argument('[what]', 'TYPE, TYPE/NAME, or a path such as /healthz')

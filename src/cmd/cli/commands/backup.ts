@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { apiCommand } from '../api-command.ts';
+import { addApiCommand } from '../api-command.ts';
 import type { BackupFlags, RestoreFlags } from '../backup/archive.ts';
 
 const work = (): Promise<typeof import('../backup/archive.ts')> => import('../backup/archive.ts');
@@ -7,7 +7,7 @@ const work = (): Promise<typeof import('../backup/archive.ts')> => import('../ba
 export const NO_FREEZE = "don't pause Pods, even where a snapshot is then not consistent";
 
 export function addBackupCommand(program: Command): void {
-  apiCommand(program, 'backup', ['-n shop shop.tar', '-n shop --force /srv/backups/shop-latest.tar'])
+  addApiCommand(program, 'backup', ['-n shop shop.tar', '-n shop --force /srv/backups/shop-latest.tar'])
     .summary("write a namespace's objects and data to one archive")
     .description(
       "Write a namespace's objects, its claims' files and its kept roots to one archive, while it runs. " +
@@ -21,7 +21,7 @@ export function addBackupCommand(program: Command): void {
 
 export function addRestoreCommand(program: Command): void {
   const examples = ['shop.tar', 'shop.tar -n shop-copy --pool ssd', 'shop.tar --verify'];
-  apiCommand(program, 'restore', examples, "the namespace to restore to (default: the backup's own)")
+  addApiCommand(program, 'restore', examples, "the namespace to restore to (default: the backup's own)")
     .summary('bring a backup back')
     .description(
       'Bring a backup back, into a namespace that is new or empty. All of the archive is checked first, ' +

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { apiCommand } from '../api-command.ts';
+import { addApiCommand } from '../api-command.ts';
 import type { CopyOptions } from '../pods/copy.ts';
 
 export function addCpCommand(program: Command): void {
-  apiCommand(program, 'cp', ['site/. web:/usr/share/nginx/html', 'web:/etc/nginx/nginx.conf nginx.conf -c app'])
+  addApiCommand(program, 'cp', ['site/. web:/usr/share/nginx/html', 'web:/etc/nginx/nginx.conf nginx.conf -c app'])
     .summary('copy files to or from a container')
     .description('Copy files to or from a container, which must have tar.')
     .argument('<source>', 'a local path, or [NAMESPACE/]POD:PATH')

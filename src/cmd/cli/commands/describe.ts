@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { apiCommand, withSelection } from '../api-command.ts';
+import { addApiCommand, addSelectorFlags } from '../api-command.ts';
 import type { DescribeOptions } from '../describe/describe.ts';
 
 export function addDescribeCommand(program: Command): void {
-  withSelection(apiCommand(program, 'describe', ['pod web', 'pods -l app=web', 'node']))
+  addSelectorFlags(addApiCommand(program, 'describe', ['pod web', 'pods -l app=web', 'node']))
     .summary('show objects in detail')
     .description("Show objects with their events, and say why a Pod isn't running.")
     .argument('[objects...]', 'TYPE [NAME or its beginning...], or TYPE/NAME...')

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { apiCommand } from '../api-command.ts';
+import { addApiCommand } from '../api-command.ts';
 import type { SessionFlags } from '../pods/session.ts';
 
 export function addExecCommand(program: Command): void {
-  const exec = withSessionFlags(apiCommand(program, 'exec', ['web -- ls /', '-it web -c app -- sh']))
+  const exec = withSessionFlags(addApiCommand(program, 'exec', ['web -- ls /', '-it web -c app -- sh']))
     .summary('run a command in a container')
     .description('Run a command in a container, and exit with its code.')
     .usage('[options] <pod> -- <command...>')
@@ -18,7 +18,7 @@ export function addExecCommand(program: Command): void {
 }
 
 export function addAttachCommand(program: Command): void {
-  withSessionFlags(apiCommand(program, 'attach', ['web', '-it shell']))
+  withSessionFlags(addApiCommand(program, 'attach', ['web', '-it shell']))
     .summary("connect to a container's main process")
     .description("Connect to a container's main process. In a terminal, Ctrl-P Ctrl-Q detaches.")
     .argument('<pod>', 'NAME or TYPE/NAME')

@@ -1,15 +1,15 @@
 import type { Command } from 'commander';
-import { apiCommand, collect, withSelection } from '../api-command.ts';
+import { addApiCommand, parseListFlag, addSelectorFlags } from '../api-command.ts';
 import type { GetOptions } from '../objects/get.ts';
 
 export function addGetCommand(program: Command): void {
-  const command = apiCommand(program, 'get', [
+  const command = addApiCommand(program, 'get', [
     'pods -o wide',
     'pods,configmaps -A -l app=web',
     "pod web -o jsonpath='{.status.podIP}'",
     'events --sort-by .lastTimestamp',
   ]);
-  withSelection(command)
+  addSelectorFlags(command)
     .summary('list objects')
     .description('List objects, or print them in full.')
     .argument('[objects...]', 'TYPE[,TYPE...] [NAME...], or TYPE/NAME...')
@@ -18,7 +18,7 @@ export function addGetCommand(program: Command): void {
     .option('--watch-only', 'print only the changes')
     .option('--output-watch-events', 'say whether each change added, modified or deleted its object')
     .option('--sort-by <path>', 'sort by a field, such as .metadata.creationTimestamp')
-    .option('-L, --label-columns <keys>', 'add a column for each of these labels', collect)
+    .option('-L, --label-columns <keys>', 'add a column for each of these labels', parseListFlag)
     .option('--show-labels', 'add a column with all labels')
     .option('--show-managed-fields', 'keep metadata.managedFields in json and yaml')
     .option('--show-kind', 'put the kind before each name')

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { apiCommand, dryRunOption, withSelection } from '../api-command.ts';
+import { addApiCommand, dryRunOption, addSelectorFlags } from '../api-command.ts';
 import type { LabelOptions } from '../objects/label.ts';
 
 export function addLabelCommand(program: Command): void {
-  withSelection(
-    apiCommand(program, 'label', ['node --all disk=ssd', 'pod web tier=front --overwrite', 'pod web tier-']),
+  addSelectorFlags(
+    addApiCommand(program, 'label', ['node --all disk=ssd', 'pod web tier=front --overwrite', 'pod web tier-']),
   )
     .summary('set or remove labels')
     .description("Set or remove labels, on the host's Node too.")

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { count } from '../api-command.ts';
+import { parseCountFlag } from '../api-command.ts';
 import type { ResetFlags } from '../reset.ts';
 
 const EXAMPLES = `
@@ -26,7 +26,7 @@ export function addResetCommand(program: Command): void {
       ),
     )
     .option('--keep-volumes', 'leave them in the engine, without asking')
-    .option('--grace-period <seconds>', 'how long containers get to stop', count, 10)
+    .option('--grace-period <seconds>', 'how long containers get to stop', parseCountFlag, 10)
     .option('--without-engine', 'go on even if an engine is not running, and leave what is in it')
     .option('--dry-run', 'only say what would go')
     .addHelpText('after', EXAMPLES)

@@ -1,12 +1,12 @@
 import { type Command, Option } from 'commander';
-import { apiCommand, count, dryRunOption, duration, withFiles } from '../api-command.ts';
+import { addApiCommand, parseCountFlag, dryRunOption, parseDurationFlag, addFilenameFlags } from '../api-command.ts';
 
 export function addRolloutCommand(program: Command): void {
-  const rollout = apiCommand(program, 'rollout', ['status deployment/web', 'undo deployment/web'])
+  const rollout = addApiCommand(program, 'rollout', ['status deployment/web', 'undo deployment/web'])
     .summary('follow, undo or repeat a rollout')
     .description('Manage the rollout of a Deployment, DaemonSet or StatefulSet.');
   const subcommand = (name: string, description: string, examples: string[]): Command =>
-    withFiles(apiCommand(rollout, name, examples))
+    addFilenameFlags(addApiCommand(rollout, name, examples))
       .description(description)
       .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
       .option('-l, --selector <labels>', 'only objects with these labels, such as app=web,tier!=db');
@@ -17,14 +17,14 @@ export function addRolloutCommand(program: Command): void {
   subcommand('status', 'wait for a rollout to finish, and say what holds it up', ['deployment/web --timeout=2m'])
     .option('-w, --watch', 'wait until the rollout is done', true)
     .option('--no-watch', 'print its state and exit')
-    .option('--revision <number>', 'fail if another revision is rolled out', count)
-    .option('--timeout <duration>', 'give up after this long (default: never)', duration)
+    .option('--revision <number>', 'fail if another revision is rolled out', parseCountFlag)
+    .option('--timeout <duration>', 'give up after this long (default: never)', parseDurationFlag)
     .action(async (args: string[], _, command: Command) => {
       const { rolloutStatus } = await import('../workloads/rollout-status.ts');
       await rolloutStatus(args, command.optsWithGlobals());
     });
   subcommand('history', 'list the revisions', ['deployment/web', 'daemonset/agent --revision=3'])
-    .option('--revision <number>', "show this revision's template", count)
+    .option('--revision <number>', "show this revision's template", parseCountFlag)
     .addOption(output())
     .action(async (args: string[], _, command: Command) => {
       const { rolloutHistory } = await import('../workloads/rollout-history.ts');
@@ -32,7 +32,7 @@ export function addRolloutCommand(program: Command): void {
     });
   const changes = {
     undo: subcommand('undo', 'go back to an earlier revision', ['deployment/web', 'statefulset/db --to-revision=3'])
-      .option('--to-revision <number>', 'the revision (default: the one before the latest)', count)
+      .option('--to-revision <number>', 'the revision (default: the one before the latest)', parseCountFlag)
       .addOption(dryRunOption()),
     restart: subcommand('restart', 'replace the Pods, as an update would', [
       'deployment/web',

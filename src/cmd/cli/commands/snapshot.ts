@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { apiCommand } from '../api-command.ts';
+import { addApiCommand } from '../api-command.ts';
 import { NO_FREEZE } from './backup.ts';
 
 const work = (): Promise<typeof import('../backup/snapshot.ts')> => import('../backup/snapshot.ts');
@@ -7,12 +7,12 @@ const work = (): Promise<typeof import('../backup/snapshot.ts')> => import('../b
 const SOURCE = "pvc/NAME for a claim, or pod/NAME for a system container's root";
 
 export function addSnapshotCommand(program: Command): void {
-  const snapshot = apiCommand(program, 'snapshot', ['create pvc/data before-upgrade', 'list -n shop']).description(
+  const snapshot = addApiCommand(program, 'snapshot', ['create pvc/data before-upgrade', 'list -n shop']).description(
     "make, list, restore and delete snapshots of a claim or of a system container's root",
   );
   // `snapshot` takes `-n` wherever it stands, so the subcommands read its options too.
   const add = (name: string, description: string, examples: string[]): Command =>
-    apiCommand(snapshot, name, examples)
+    addApiCommand(snapshot, name, examples)
       .description(description)
       .option('-c, --container <name>', 'the system container, if the Pod has several');
 

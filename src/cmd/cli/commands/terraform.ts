@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { apiCommand } from '../api-command.ts';
+import { addApiCommand } from '../api-command.ts';
 
 const INSTALL_EXAMPLES = `
 Examples:
@@ -16,7 +16,7 @@ export function addTerraformCommand(program: Command): void {
     .addHelpText('after', INSTALL_EXAMPLES)
     .action(async (flags: { dir?: string }) => (await import('../terraform/install.ts')).install(flags));
 
-  apiCommand(terraform, 'export', ['pod.yaml > pod.tf', 'pod/web -n team', '- < pod.json'])
+  addApiCommand(terraform, 'export', ['pod.yaml > pod.tf', 'pod/web -n team', '- < pod.json'])
     .description('print Pods as kubernetes_pod resources')
     .argument('<source...>', 'a manifest, a folder of them, - for stdin, or pod/NAME on the local API')
     .action(async (sources: string[], flags: { namespace?: string }) =>

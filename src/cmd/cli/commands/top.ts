@@ -1,9 +1,9 @@
 import { Argument, type Command, Option } from 'commander';
-import { apiCommand } from '../api-command.ts';
+import { addApiCommand } from '../api-command.ts';
 import type { TopOptions } from '../pods/top.ts';
 
 export function addTopCommand(program: Command): void {
-  apiCommand(program, 'top', ['pods --sort-by memory', 'pod web --containers', 'node'])
+  addApiCommand(program, 'top', ['pods --sort-by memory', 'pod web --containers', 'node'])
     .summary('show the use of CPU and memory')
     .description('Show how much CPU and memory Pods or the host use.')
     .addArgument(new Argument('<type>').choices(['pod', 'pods', 'po', 'node', 'nodes', 'no']))

@@ -1,15 +1,15 @@
 import { type Command, Option } from 'commander';
-import { apiCommand, duration, withSelection } from '../api-command.ts';
+import { addApiCommand, parseDurationFlag, addSelectorFlags } from '../api-command.ts';
 import type { WaitOptions } from '../objects/wait.ts';
 
 export function addWaitCommand(program: Command): void {
-  const command = apiCommand(program, 'wait', [
+  const command = addApiCommand(program, 'wait', [
     'pod/web --for=condition=Ready',
     "pod/job --for=jsonpath='{.status.phase}'=Succeeded --timeout=5m",
     'pods -l app=web --for=delete',
   ]);
   const timeout = new Option('--timeout <duration>', 'give up after this long; 0 looks once, and -1s waits a week');
-  withSelection(command)
+  addSelectorFlags(command)
     .summary('wait for a condition')
     .description('Wait until objects meet a condition.')
     .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
@@ -19,7 +19,7 @@ export function addWaitCommand(program: Command): void {
       (value: string, earlier: string[] | undefined) => [...(earlier ?? []), value],
     )
     .option('--all', 'every object of the type in the namespace')
-    .addOption(timeout.argParser(duration).default(30_000, '30s'))
+    .addOption(timeout.argParser(parseDurationFlag).default(30_000, '30s'))
     .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
     .action(async (args: string[], options: WaitOptions) => {
       const { wait } = await import('../objects/wait.ts');

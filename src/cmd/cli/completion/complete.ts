@@ -3,7 +3,7 @@ import { defaultPaths } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
 import { NAMESPACES, PODS, type ResourceType } from '../../../kube/types/types.ts';
-import { Discovery } from '../objects/discovery.ts';
+import { RestMapper } from '../objects/discovery.ts';
 import { containerNames } from '../pods/choose.ts';
 
 /** What has been typed before the word at the cursor. */
@@ -82,7 +82,7 @@ async function candidates(line: Line, current: string, client: Client): Promise<
   if (TAKES_POD.includes(command.name())) return first ? [] : namesOf(PODS);
   if (!TAKES_TYPE.includes(command.name()) && command.name() !== 'top') return [];
 
-  const discovery = new Discovery(client);
+  const discovery = new RestMapper(client);
   const prefix = /^.*\//.exec(current)?.[0] ?? '';
   const typeName = prefix.slice(0, -1) || first;
   if (!typeName) return [...new Set((await discovery.all()).map(({ plural }) => plural))].sort();

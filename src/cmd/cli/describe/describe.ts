@@ -5,8 +5,14 @@ import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/services.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
-import { fetchObjects, findTargets, nothingFound, type SelectionFlags, type Target } from '../objects/targets.ts';
-import { note, report } from '../output/messages.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  noResourcesMessage,
+  type BuilderFlags,
+  type Target,
+} from '../objects/targets.ts';
+import { printNotice, reportError } from '../output/messages.ts';
 import { describeEvents } from './common.ts';
 import { diagnose } from './diagnosis.ts';
 import { outage } from './evidence.ts';
@@ -17,20 +23,20 @@ import { describeService } from './service.ts';
 import { render, type Row, section } from './sheet.ts';
 import { describeWorkload } from './workloads.ts';
 
-export interface DescribeOptions extends SelectionFlags {
+export interface DescribeOptions extends BuilderFlags {
   readonly showEvents: boolean;
 }
 
 export async function describe(args: readonly string[], options: DescribeOptions): Promise<void> {
   await withApi(async (api) => {
-    const targets = await findTargets(api, args, options);
+    const targets = await resolveTargets(api, args, options);
     let described = 0;
     for (const target of targets) {
       for (const object of await find(api, target, options)) {
         process.stdout.write((described++ > 0 ? '\n\n' : '') + render(await sheetOf(api.client, object, options)));
       }
     }
-    if (described === 0 && !process.exitCode) note(nothingFound(targets, options));
+    if (described === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, options));
   });
 }
 
@@ -44,7 +50,7 @@ async function find(api: Connection, target: Target, options: DescribeOptions): 
   } catch (error) {
     if (!hasCode(error, 'not-found')) throw error;
     const similar = (await resource.list()).items.filter(({ metadata }) => metadata?.name?.startsWith(name));
-    if (similar.length === 0) report(error);
+    if (similar.length === 0) reportError(error);
     return similar;
   }
 }

@@ -5,7 +5,7 @@ import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { PODS, type ResourceType } from '../../../kube/types/types.ts';
 import { CONTROLLER_REVISIONS, type StatefulSet } from '../../../kube/types/workloads.ts';
-import { untilGone } from './until.ts';
+import { waitForDeletion } from './until.ts';
 
 /** What deleting the object would take along, if that is data. */
 export function dataLostWith(live: KubeObject): string | undefined {
@@ -37,7 +37,7 @@ export async function deleteForReplacement(client: Client, resource: Resource, l
       if (controllerOf(each)?.uid === uid) dependents.push([ofType, each]);
   }
   await resource.delete(name, { preconditions: { uid }, propagationPolicy: ownsClaims ? 'Orphan' : undefined });
-  await untilGone(resource, live, Infinity);
+  await waitForDeletion(resource, live, Infinity);
   for (const [ofType, { metadata = {} }] of dependents) {
     const preconditions = { uid: metadata.uid };
     await ofType.delete(metadata.name ?? '', { preconditions }).catch(ignoring('not-found', 'wrong-state'));

@@ -12,7 +12,7 @@ import { environmentOf, namespaceNamed } from '../../../kube/policy/environment.
 import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
 import { reviewObject } from '../../../kube/policy/review.ts';
 import type { AnyObject } from '../../../kube/policy/types.ts';
-import type { Placed } from './files.ts';
+import type { ResolvedManifest } from './files.ts';
 
 /** What the server adds to a new object, and a policy may ask for. */
 const SET_BY_SERVER = /serviceAccount|storageClassName|priority|tolerations|clusterIP|nodePort|\buid\b|Timestamp/;
@@ -21,7 +21,7 @@ const USER = { username: ROOT.name, groups: ROOT.groups, clusterRoles: ['cluster
 /** Only the refusals that are certain. A verdict that rests on anything but the object and its Namespace is left to the API. */
 export async function foreseeRefusals(
   client: Client,
-  placed: readonly Placed[],
+  placed: readonly ResolvedManifest[],
   namespaces: ReadonlyMap<string | undefined, KubeObject>,
 ): Promise<Finding[]> {
   const set = await storedPolicies(client);

@@ -5,24 +5,31 @@ import { StatusError, hasReason } from '../../../client/status-error.ts';
 import { CLIENT_SIDE_APPLIER, SERVER_SIDE_APPLIER } from '../../../kube/manifest/apply/names.ts';
 import { type Finding, hasErrors } from '../../../kube/manifest/finding.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
-import { chooseFormat, qualifiedKind, qualifiedName } from '../output/formats.ts';
-import { reportRefusal, say, warn } from '../output/messages.ts';
+import { getPrinter, qualifiedKind, qualifiedName } from '../output/formats.ts';
+import { reportStatusError, printLine, printWarning } from '../output/messages.ts';
 import { catalogOf, checkManifest, type FieldValidation, isDefinition } from './apply-check.ts';
 import { dataLostWith, deleteForReplacement } from './apply-force.ts';
 import { patchFor, withRecord } from './apply-request.ts';
 import { applyServerSide, type ServerSideOptions } from './apply-server-side.ts';
 import { withApi } from './connect.ts';
-import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
-import { errorAt, type FileFlags, type Placed, placeManifests, readFiles, settle } from './files.ts';
+import { DRY_RUN_SUFFIX, type DryRunStrategy } from './dry-run.ts';
+import {
+  errorAt,
+  type FilenameFlags,
+  type ResolvedManifest,
+  resolveManifests,
+  readManifestFiles,
+  reportDiagnostics,
+} from './files.ts';
 
-export interface ApplyOptions extends FileFlags {
+export interface ApplyOptions extends FilenameFlags {
   readonly output?: string;
   readonly force?: boolean;
   readonly serverSide?: boolean;
   readonly forceConflicts?: boolean;
   readonly fieldManager?: string;
   readonly showManagedFields?: boolean;
-  readonly dryRun: DryRun;
+  readonly dryRun: DryRunStrategy;
   readonly validate: keyof typeof VALIDATIONS;
 }
 
@@ -46,23 +53,24 @@ const VALIDATIONS = {
 
 export async function apply(options: ApplyOptions): Promise<void> {
   if (!options.filename) throw new LxpodError('usage', 'name the manifests with -f');
-  const format = options.output ? await chooseFormat(options.output, options) : undefined;
+  const format = options.output ? await getPrinter(options.output, options) : undefined;
   const sending = sendingOf(options);
-  const files = await readFiles(options);
+  const files = await readManifestFiles(options);
   const catalog = catalogOf(files.manifests);
   for (const manifest of files.manifests)
     files.findings.push(...checkManifest(manifest, catalog, sending.fieldValidation));
-  if (hasErrors(files.findings)) settle(files.findings);
+  if (hasErrors(files.findings)) reportDiagnostics(files.findings);
 
   await withApi(async (api) => {
-    const placed = inOrder(await placeManifests(api, { ...files, catalog }, options));
+    const placed = inOrder(await resolveManifests(api, { ...files, catalog }, options));
     const rehearsed = await rehearse(api.client, placed, sending);
     const objects: KubeObject[] = [];
     for (const [one, rehearsal] of rehearsed) {
-      const result = options.dryRun === 'none' ? await send(api.client, one, sending).catch(reportRefusal) : rehearsal;
+      const result =
+        options.dryRun === 'none' ? await send(api.client, one, sending).catch(reportStatusError) : rehearsal;
       if (result && format) objects.push(options.dryRun === 'client' ? wantedOf(one) : result.object);
       else if (result)
-        say(
+        printLine(
           `${qualifiedName(result.object)} ${options.serverSide ? 'serverside-applied' : result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`,
         );
     }
@@ -98,25 +106,29 @@ function sendingOf({
  * Namespaces and CRDs go first, then accounts. Of two manifests for one object, the later counts, as it would if both
  * were applied.
  */
-function inOrder(placed: readonly Placed[]): Placed[] {
-  const latest = new Map<string, Placed>();
-  const placeOf = ({ manifest }: Placed): string => `${manifest.file}:${manifest.locate().line}`;
+function inOrder(placed: readonly ResolvedManifest[]): ResolvedManifest[] {
+  const latest = new Map<string, ResolvedManifest>();
+  const placeOf = ({ manifest }: ResolvedManifest): string => `${manifest.file}:${manifest.locate().line}`;
   for (const one of placed) {
     const name = `${qualifiedKind(one.resource.type)}/${one.name}`;
     const earlier = latest.get(`${one.namespace} ${name}`);
     if (earlier && !isDeepStrictEqual(earlier.manifest.object, one.manifest.object)) {
-      warn(`${name} is in ${placeOf(earlier)} and in ${placeOf(one)}; the later one is applied`);
+      printWarning(`${name} is in ${placeOf(earlier)} and in ${placeOf(one)}; the later one is applied`);
     }
     latest.set(`${one.namespace} ${name}`, one);
   }
-  const rank = (one: Placed): number =>
+  const rank = (one: ResolvedManifest): number =>
     isCore(one, 'Namespace') || isDefinition(one.manifest) ? 0 : isCore(one, 'ServiceAccount') ? 1 : 2;
   return [...latest.values()].sort((a, b) => rank(a) - rank(b));
 }
 
 /** Has the server try every change without making it, and throws if it refuses one. */
-async function rehearse(client: Client, placed: readonly Placed[], sending: Sending): Promise<Map<Placed, Result>> {
-  const results = new Map<Placed, Result>();
+async function rehearse(
+  client: Client,
+  placed: readonly ResolvedManifest[],
+  sending: Sending,
+): Promise<Map<ResolvedManifest, Result>> {
+  const results = new Map<ResolvedManifest, Result>();
   const findings: Finding[] = [];
   const newNamespaces = new Map<string | undefined, KubeObject>();
   /** By their CRDs' names. */
@@ -145,16 +157,16 @@ async function rehearse(client: Client, placed: readonly Placed[], sending: Send
   const untried = placed.filter(({ namespace }) => newNamespaces.has(namespace));
   if (untried.length > 0)
     findings.push(...(await (await import('./apply-policies.ts')).foreseeRefusals(client, untried, newNamespaces)));
-  settle(findings);
+  reportDiagnostics(findings);
   return results;
 }
 
-async function foresee(one: Placed): Promise<Result> {
+async function foresee(one: ResolvedManifest): Promise<Result> {
   const live = await one.resource.get(one.name).catch(ignoring('not-found'));
   return { object: wantedOf(one), outcome: live ? 'configured' : 'created' };
 }
 
-async function send(client: Client, one: Placed, sending: Sending): Promise<Result> {
+async function send(client: Client, one: ResolvedManifest, sending: Sending): Promise<Result> {
   const { resource, name, manifest } = one;
   if (sending.serverSide) {
     const { metadata, ...rest }: KubeObject = manifest.object;
@@ -174,7 +186,8 @@ async function send(client: Client, one: Placed, sending: Sending): Promise<Resu
     const object = await create().catch(ignoring('exists'));
     return object ? { object, outcome: 'created' } : send(client, one, sending);
   }
-  if (live.metadata?.deletionTimestamp) warn(`Detected changes to resource ${name} which is currently being deleted.`);
+  if (live.metadata?.deletionTimestamp)
+    printWarning(`Detected changes to resource ${name} which is currently being deleted.`);
   try {
     const { type, patch } = patchFor(live, wanted);
     const object = await resource.patch(name, patch, { ...sending, type });
@@ -188,16 +201,16 @@ async function send(client: Client, one: Placed, sending: Sending): Promise<Resu
   return { object: await create(), outcome: 'configured' };
 }
 
-function wantedOf({ manifest, namespace }: Placed): KubeObject {
+function wantedOf({ manifest, namespace }: ResolvedManifest): KubeObject {
   return withRecord(manifest.object, namespace);
 }
 
-function isCore({ resource: { type } }: Placed, kind: string): boolean {
+function isCore({ resource: { type } }: ResolvedManifest, kind: string): boolean {
   return type.apiVersion === 'v1' && type.kind === kind;
 }
 
 /** The account that a Pod names, or else the empty name. */
-function accountOf(one: Placed): string {
+function accountOf(one: ResolvedManifest): string {
   const { spec }: Pod = isCore(one, 'Pod') ? one.manifest.object : {};
   return spec?.serviceAccountName ?? spec?.serviceAccount ?? '';
 }
@@ -211,7 +224,11 @@ function declared(object: KubeObject): object {
   };
 }
 
-function findingsOf({ manifest }: Placed, { status, message }: StatusError, loss: string | undefined): Finding[] {
+function findingsOf(
+  { manifest }: ResolvedManifest,
+  { status, message }: StatusError,
+  loss: string | undefined,
+): Finding[] {
   const causes = ['Invalid', 'Conflict'].includes(status.reason ?? '') ? (status.details?.causes ?? []) : [];
   if (causes.length === 0) return [{ ...errorAt(manifest, ['metadata'], message), field: '' }];
   return causes.map(({ field = '', message: why = '' }) => {

@@ -1,13 +1,13 @@
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { Client } from '../../../client/client.ts';
 import type { AccessReview, Rule, RulesReview } from '../../../kube/types/access.ts';
-import { Columns } from '../output/columns.ts';
-import { say, warn } from '../output/messages.ts';
+import { TabWriter } from '../output/columns.ts';
+import { printLine, printWarning } from '../output/messages.ts';
 import { withApi } from './connect.ts';
-import type { Discovery } from './discovery.ts';
-import { namespaceOf, type SelectionFlags } from './targets.ts';
+import type { RestMapper } from './discovery.ts';
+import { namespaceOf, type BuilderFlags } from './targets.ts';
 
-export interface CanIOptions extends SelectionFlags {
+export interface CanIOptions extends BuilderFlags {
   readonly as?: string;
   readonly asGroup?: readonly string[];
   readonly subresource?: string;
@@ -51,7 +51,7 @@ function impersonation({ as, asGroup = [] }: CanIOptions): Record<string, string
 }
 
 async function specOf(
-  discovery: Discovery,
+  discovery: RestMapper,
   { verb, what }: Question,
   options: CanIOptions,
 ): Promise<AccessReview['spec']> {
@@ -60,7 +60,8 @@ async function specOf(
   const [type, ...others] = word === '*' ? [] : ((await discovery.resolve(word).catch(ignoring('not-found'))) ?? []);
   if (others.length > 0) throw new LxpodError('usage', `"${word}" stands for several types; name one`);
   // A rule may name what the server doesn't have, such as `users`.
-  if (!type && !['*', 'users', 'groups'].includes(word)) warn(`the server doesn't have a resource type "${word}"`);
+  if (!type && !['*', 'users', 'groups'].includes(word))
+    printWarning(`the server doesn't have a resource type "${word}"`);
   const [resource, ...domain] = word.split('.');
   return {
     resourceAttributes: {
@@ -78,7 +79,7 @@ async function answer(client: Client, spec: AccessReview['spec'], { quiet }: Can
   const request = { method: 'POST', path: `${REVIEWS}/selfsubjectaccessreviews`, body: { spec } } as const;
   const { allowed, reason } = (await client.json<Required<AccessReview>>(request)).status;
   if (!allowed) process.exitCode = 1;
-  if (!quiet) say(allowed ? 'yes' : `no${reason ? ` - ${reason}` : ''}`);
+  if (!quiet) printLine(allowed ? 'yes' : `no${reason ? ` - ${reason}` : ''}`);
 }
 
 async function listRights(client: Client, options: CanIOptions): Promise<void> {
@@ -86,7 +87,7 @@ async function listRights(client: Client, options: CanIOptions): Promise<void> {
   const request = { method: 'POST', path: `${REVIEWS}/selfsubjectrulesreviews`, body } as const;
   const { resourceRules, nonResourceRules, evaluationError } = (await client.json<Required<RulesReview>>(request))
     .status;
-  if (evaluationError) warn(`the list may be incomplete: ${evaluationError}`);
+  if (evaluationError) printWarning(`the list may be incomplete: ${evaluationError}`);
   const rows = new Map<string, { cells: string[]; verbs: Set<string> }>();
   for (const rule of [...resourceRules, ...nonResourceRules]) {
     for (const cells of targetsOf(rule)) {
@@ -95,7 +96,9 @@ async function listRights(client: Client, options: CanIOptions): Promise<void> {
     }
   }
   const lines = [...rows.values()].map(({ cells, verbs }) => [...cells, listed([...verbs])]);
-  process.stdout.write(new Columns().format([['Resources', 'Non-Resource URLs', 'Resource Names', 'Verbs'], ...lines]));
+  process.stdout.write(
+    new TabWriter().format([['Resources', 'Non-Resource URLs', 'Resource Names', 'Verbs'], ...lines]),
+  );
 }
 
 /** The first three cells of each row that a rule makes. */

@@ -3,19 +3,19 @@ import { hasCode, LxpodError } from '../../../base/errors.ts';
 import { defaultPaths } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
-import { report, reportRefusal, warn } from '../output/messages.ts';
-import { Discovery } from './discovery.ts';
+import { reportError, reportStatusError, printWarning } from '../output/messages.ts';
+import { RestMapper } from './discovery.ts';
 
 export interface Connection {
   readonly client: Client;
-  readonly discovery: Discovery;
+  readonly discovery: RestMapper;
 }
 
 /** Runs a command's work against the local API, starting the daemon first if none runs. */
 export async function withApi(work: (connection: Connection) => Promise<void>): Promise<void> {
   // A reader such as `head` may leave before we have said everything.
   process.stdout.on('error', (error) => {
-    if (!hasCode(error, 'EPIPE')) report(error);
+    if (!hasCode(error, 'EPIPE')) reportError(error);
     process.exit();
   });
   const paths = defaultPaths();
@@ -24,11 +24,11 @@ export async function withApi(work: (connection: Connection) => Promise<void>): 
     const { startDaemon } = await import('./start-daemon.ts');
     await startDaemon(paths, () => answers(socket));
   }
-  const client = new Client(unixTransport(socket), { onWarning: warn });
+  const client = new Client(unixTransport(socket), { onWarning: printWarning });
   try {
-    await work({ client, discovery: new Discovery(client) });
+    await work({ client, discovery: new RestMapper(client) });
   } catch (error) {
-    reportRefusal(error);
+    reportStatusError(error);
   } finally {
     client.close();
   }

@@ -4,13 +4,19 @@ import { defaultPaths } from '../../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../../base/state/deletion-hold.ts';
 import type { DeleteOptions } from '../../../kube/types/types.ts';
 import { qualifiedKind, qualifiedName } from '../output/formats.ts';
-import { note, report, reportRefusal, say, warn } from '../output/messages.ts';
+import { printNotice, reportError, reportStatusError, printLine, printWarning } from '../output/messages.ts';
 import { withApi } from './connect.ts';
-import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
-import { fetchObjects, findTargets, type Found, requireChoice, type SelectionFlags } from './targets.ts';
-import { untilGone } from './until.ts';
+import { DRY_RUN_SUFFIX, type DryRunStrategy } from './dry-run.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  type ResourceInfo,
+  requireNameOrSelector,
+  type BuilderFlags,
+} from './targets.ts';
+import { waitForDeletion } from './until.ts';
 
-export interface DeleteFlags extends SelectionFlags {
+export interface DeleteFlags extends BuilderFlags {
   readonly gracePeriod?: number;
   readonly now?: boolean;
   readonly force?: boolean;
@@ -18,7 +24,7 @@ export interface DeleteFlags extends SelectionFlags {
   readonly wait: boolean;
   readonly timeout?: number;
   readonly output?: 'name';
-  readonly dryRun: DryRun;
+  readonly dryRun: DryRunStrategy;
 }
 
 const POLICIES = {
@@ -36,37 +42,37 @@ export async function deleteObjects(args: readonly string[], flags: DeleteFlags)
     dryRun: flags.dryRun === 'server' ? ['All'] : undefined,
   };
   await withApi(async (api) => {
-    const targets = await findTargets(api, args, flags);
-    requireChoice(targets, flags);
+    const targets = await resolveTargets(api, args, flags);
+    requireNameOrSelector(targets, flags);
     const found = await fetchObjects(api, targets, flags);
-    if (found.length === 0 && targets.some(({ name }) => name === undefined)) say('No resources found');
+    if (found.length === 0 && targets.some(({ name }) => name === undefined)) printLine('No resources found');
     if (flags.force && found.some(({ object }) => object.kind === 'Pod')) {
-      warn("Immediate deletion does not wait for the Pod's containers to stop.");
+      printWarning("Immediate deletion does not wait for the Pod's containers to stop.");
     }
-    const deleted: Found[] = [];
-    const deleteOne = async (one: Found): Promise<void> => {
+    const deleted: ResourceInfo[] = [];
+    const deleteOne = async (one: ResourceInfo): Promise<void> => {
       const preconditions = { uid: one.object.metadata?.uid };
       // It may have gone since it was listed, together with an owner or its namespace.
       if (flags.dryRun !== 'client')
         await one.resource.delete(one.name, { ...options, preconditions }).catch(ignoring('not-found'));
-      say(flags.output ? qualifiedName(one.object) : farewell(one, flags));
+      printLine(flags.output ? qualifiedName(one.object) : farewell(one, flags));
       deleted.push(one);
     };
-    for (const one of found) await deleteOne(one).catch(reportRefusal);
+    for (const one of found) await deleteOne(one).catch(reportStatusError);
     if (!flags.wait || flags.dryRun !== 'none') return;
     await explainWait(deleted);
     const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
-    for (const { resource, object } of deleted) await untilGone(resource, object, deadline).catch(report);
+    for (const { resource, object } of deleted) await waitForDeletion(resource, object, deadline).catch(reportError);
   });
 }
 
-async function explainWait(deleted: readonly Found[]): Promise<void> {
+async function explainWait(deleted: readonly ResourceInfo[]): Promise<void> {
   const homes = deleted.map(({ name, object: { kind, metadata } }) =>
     kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
   );
   for (const namespace of new Set(homes)) {
     if (namespace && (await areDeletionsHeld(defaultPaths(), namespace)))
-      note(`Waiting for a backup, restore or snapshot in the namespace ${namespace} to end.`);
+      printNotice(`Waiting for a backup, restore or snapshot in the namespace ${namespace} to end.`);
   }
 }
 
@@ -80,7 +86,7 @@ function gracePeriod({ gracePeriod: seconds = -1, now, force }: DeleteFlags): nu
   return seconds > 0 ? seconds : undefined;
 }
 
-function farewell({ resource, name, object }: Found, { force, dryRun }: DeleteFlags): string {
+function farewell({ resource, name, object }: ResourceInfo, { force, dryRun }: DeleteFlags): string {
   const place = resource.type.namespaced ? ` from ${object.metadata?.namespace} namespace` : '';
   return `${qualifiedKind(resource.type)} "${name}" ${force ? 'force deleted' : 'deleted'}${place}${DRY_RUN_SUFFIX[dryRun]}`;
 }

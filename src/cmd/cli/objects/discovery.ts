@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery, type ResourceType } from '../../../kube/types/types.ts';
 
-export interface KnownType extends ResourceType {
+export interface DiscoveredType extends ResourceType {
   /** Its plural, singular, kind and short names, in lower case. */
   readonly names: readonly string[];
   readonly categories: readonly string[];
@@ -10,22 +10,22 @@ export interface KnownType extends ResourceType {
 }
 
 /** Asks the server which kinds it has. The groups beyond the core one are fetched only if they are needed. */
-export class Discovery {
+export class RestMapper {
   readonly #client: Client;
-  readonly #answers = new Map<string, Promise<KnownType[]>>();
+  readonly #answers = new Map<string, Promise<DiscoveredType[]>>();
 
   constructor(client: Client) {
     this.#client = client;
   }
 
-  async all(): Promise<KnownType[]> {
+  async all(): Promise<DiscoveredType[]> {
     return (await Promise.all([this.#fetch('/api'), this.#fetch('/apis')])).flat();
   }
 
   /** The type that a word such as `po`, `Pod` or `deployments.v1.apps` names, or those of a category such as `all`. */
-  async resolve(word: string): Promise<KnownType[]> {
+  async resolve(word: string): Promise<DiscoveredType[]> {
     const [name = '', ...rest] = word.toLowerCase().split('.');
-    const matches = ({ names, apiVersion }: KnownType): boolean => {
+    const matches = ({ names, apiVersion }: DiscoveredType): boolean => {
       const [version, group = ''] = apiVersion.split('/').reverse();
       return names.includes(name) && (rest.length === 0 || [group, `${version}.${group}`].includes(rest.join('.')));
     };
@@ -37,12 +37,12 @@ export class Discovery {
     return members.filter((member) => members.find(({ kind }) => kind === member.kind) === member);
   }
 
-  async forKind(apiVersion: string, kind: string): Promise<KnownType | undefined> {
+  async forKind(apiVersion: string, kind: string): Promise<DiscoveredType | undefined> {
     const types = await this.#fetch(apiVersion.includes('/') ? '/apis' : '/api');
     return types.find((known) => known.apiVersion === apiVersion && known.kind === kind);
   }
 
-  #fetch(path: string): Promise<KnownType[]> {
+  #fetch(path: string): Promise<DiscoveredType[]> {
     const answer =
       this.#answers.get(path) ??
       this.#client
@@ -53,7 +53,7 @@ export class Discovery {
   }
 }
 
-function typesOf({ metadata, versions }: GroupDiscovery): KnownType[] {
+function typesOf({ metadata, versions }: GroupDiscovery): DiscoveredType[] {
   return versions.flatMap(({ version, resources }) =>
     resources.map(({ resource, responseKind: { kind }, scope, singularResource, shortNames, categories, verbs }) => ({
       apiVersion: metadata.name ? `${metadata.name}/${version}` : version,

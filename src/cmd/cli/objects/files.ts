@@ -13,14 +13,14 @@ import { matchesLabels, parseLabelSelector } from '../../../kube/manifest/select
 import type { ResourceType } from '../../../kube/types/types.ts';
 import type { Connection } from './connect.ts';
 
-export interface FileFlags {
+export interface FilenameFlags {
   readonly filename?: readonly string[];
   readonly recursive?: boolean;
   readonly namespace?: string;
   readonly selector?: string;
 }
 
-export interface Files {
+export interface ManifestFiles {
   readonly manifests: Manifest[];
   readonly findings: Finding[];
   /** Knows the kinds that the server will have once the files' CRDs are applied. */
@@ -28,14 +28,18 @@ export interface Files {
 }
 
 /** A manifest with its place in the API. */
-export interface Placed {
+export interface ResolvedManifest {
   readonly manifest: Manifest;
   readonly resource: Resource;
   readonly namespace: string | undefined;
   readonly name: string;
 }
 
-export async function readFiles({ filename = [], recursive = false, selector = '' }: FileFlags): Promise<Files> {
+export async function readManifestFiles({
+  filename = [],
+  recursive = false,
+  selector = '',
+}: FilenameFlags): Promise<ManifestFiles> {
   const url = filename.find((path) => /^https?:\/\//.test(path));
   if (url) throw new LxpodError('usage', '-f takes no URL', { hint: `Download it first, or pipe it in with -f -.` });
   const requirements = parseLabelSelector(selector);
@@ -53,13 +57,13 @@ export async function readFiles({ filename = [], recursive = false, selector = '
 }
 
 /** Finds each manifest's kind and namespace. It throws unless every file is sound and every manifest has a place. */
-export async function placeManifests(
+export async function resolveManifests(
   { client, discovery }: Connection,
-  files: Files,
-  flags: FileFlags,
-): Promise<Placed[]> {
+  files: ManifestFiles,
+  flags: FilenameFlags,
+): Promise<ResolvedManifest[]> {
   const findings = [...files.findings];
-  const placed: Placed[] = [];
+  const placed: ResolvedManifest[] = [];
   for (const manifest of files.manifests) {
     const { apiVersion, kind } = manifest.object;
     const { name, generateName, namespace: own } = metadataOf(manifest);
@@ -91,11 +95,11 @@ export async function placeManifests(
       placed.push({ manifest, resource: client.resource(type, namespace), namespace, name });
     }
   }
-  settle(findings);
+  reportDiagnostics(findings);
   return placed;
 }
 
-function definedType({ catalog }: Files, apiVersion: string, kind: string): ResourceType | undefined {
+function definedType({ catalog }: ManifestFiles, apiVersion: string, kind: string): ResourceType | undefined {
   const resource = catalog?.find(apiVersion, kind);
   return resource?.schema.$ref ? undefined : resource;
 }
@@ -109,7 +113,7 @@ export function errorAt(manifest: Manifest, path: Step[], message: string, hint?
 }
 
 /** Prints findings, and throws if one of them is an error. */
-export function settle(findings: readonly Finding[]): void {
+export function reportDiagnostics(findings: readonly Finding[]): void {
   const color = process.stderr.isTTY && process.stderr.hasColors();
   process.stderr.write(renderFindings(findings, { color }));
   const errors = findings.filter(({ severity }) => severity === 'error').length;

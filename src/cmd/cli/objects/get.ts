@@ -2,15 +2,22 @@ import { pipeline } from 'node:stream/promises';
 import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { type Table, TABLE_MEDIA_TYPE } from '../../../kube/types/types.ts';
-import { chooseFormat, type Format, qualifiedKind } from '../output/formats.ts';
-import { guardTerminal } from '../output/guard-terminal.ts';
-import { note } from '../output/messages.ts';
-import { sorter } from '../output/sorter.ts';
+import { getPrinter, type Printer, qualifiedKind } from '../output/formats.ts';
+import { escapeForTerminal } from '../output/guard-terminal.ts';
+import { printNotice } from '../output/messages.ts';
+import { createSorter } from '../output/sorter.ts';
 import { TablePrinter } from '../output/table.ts';
 import { type Connection, withApi } from './connect.ts';
-import { fetchObjects, findTargets, missing, nothingFound, type SelectionFlags, type Target } from './targets.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  handleNotFound,
+  noResourcesMessage,
+  type BuilderFlags,
+  type Target,
+} from './targets.ts';
 
-export interface GetOptions extends SelectionFlags {
+export interface GetOptions extends BuilderFlags {
   readonly output?: string;
   readonly watch?: boolean;
   readonly watchOnly?: boolean;
@@ -29,19 +36,19 @@ export async function get(args: readonly string[], options: GetOptions): Promise
   if (raw !== undefined && (args.length > 0 || !raw.startsWith('/'))) {
     throw new LxpodError('usage', '--raw takes a path that begins with a slash, and no arguments');
   }
-  const format = !output || output === 'wide' ? undefined : await chooseFormat(output, options);
+  const format = !output || output === 'wide' ? undefined : await getPrinter(output, options);
   await withApi(async (api) => {
-    if (raw) return pipeline(await api.client.stream({ path: raw }), guardTerminal(process.stdout), process.stdout);
-    const targets = await findTargets(api, args, options);
+    if (raw) return pipeline(await api.client.stream({ path: raw }), escapeForTerminal(process.stdout), process.stdout);
+    const targets = await resolveTargets(api, args, options);
     if (options.watch || options.watchOnly) await watch(api, targets, format, options);
     else if (format) await printObjects(api, targets, format, options);
     else await printTables(api, targets, options);
   });
 }
 
-async function printObjects(api: Connection, targets: Target[], format: Format, options: GetOptions): Promise<void> {
+async function printObjects(api: Connection, targets: Target[], format: Printer, options: GetOptions): Promise<void> {
   const found = await fetchObjects(api, targets, options);
-  const objects = sorter(options.sortBy)(found, ({ object }) => object).map(({ object }) => object);
+  const objects = createSorter(options.sortBy)(found, ({ object }) => object).map(({ object }) => object);
   const [first] = objects;
   const namesOne = targets.length === 1 && targets[0]?.name !== undefined;
   if (!first && (namesOne || options.ignoreNotFound)) return;
@@ -49,10 +56,10 @@ async function printObjects(api: Connection, targets: Target[], format: Format, 
 }
 
 async function printTables(api: Connection, targets: Target[], options: GetOptions): Promise<void> {
-  const sort = sorter(options.sortBy);
+  const sort = createSorter(options.sortBy);
   const byKind = new Map<string, { target: Target; table: Table }>();
   for (const target of targets) {
-    const table = await fetchTable(api, target, options).catch(missing(options));
+    const table = await fetchTable(api, target, options).catch(handleNotFound(options));
     if (!table) continue;
     const kind = qualifiedKind(target.resource.type);
     const earlier = byKind.get(kind)?.table.rows ?? [];
@@ -64,7 +71,7 @@ async function printTables(api: Connection, targets: Target[], options: GetOptio
   );
   const text = texts.filter(Boolean).join(options.headers ? '\n' : '');
   process.stdout.write(text);
-  if (!text && !process.exitCode && !options.ignoreNotFound) note(nothingFound(targets, options));
+  if (!text && !process.exitCode && !options.ignoreNotFound) printNotice(noResourcesMessage(targets, options));
 }
 
 function fetchTable(
@@ -91,7 +98,7 @@ function printerFor({ resource: { type } }: Target, options: GetOptions): TableP
 async function watch(
   api: Connection,
   targets: Target[],
-  format: Format | undefined,
+  format: Printer | undefined,
   options: GetOptions,
 ): Promise<void> {
   const [target, another] = targets;
@@ -99,7 +106,7 @@ async function watch(
   const { resource, name } = target;
   const selection = name === undefined ? target.selection : { fieldSelector: `metadata.name=${name}` };
   if (name !== undefined && !options.ignoreNotFound) await resource.get(name);
-  const sort = sorter(options.sortBy);
+  const sort = createSorter(options.sortBy);
   const printer = printerFor(target, options);
   const print = (type: string, object: KubeObject): void => {
     const event = options.outputWatchEvents ? type : undefined;

@@ -1,17 +1,24 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { chooseFormat, qualifiedName } from '../output/formats.ts';
-import { note, report, say } from '../output/messages.ts';
+import { getPrinter, qualifiedName } from '../output/formats.ts';
+import { printNotice, reportError, printLine } from '../output/messages.ts';
 import { withApi } from './connect.ts';
-import { DRY_RUN_SUFFIX, type DryRun } from './dry-run.ts';
-import { fetchObjects, findTargets, type Found, nothingFound, requireChoice, type SelectionFlags } from './targets.ts';
+import { DRY_RUN_SUFFIX, type DryRunStrategy } from './dry-run.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  type ResourceInfo,
+  noResourcesMessage,
+  requireNameOrSelector,
+  type BuilderFlags,
+} from './targets.ts';
 
-export interface LabelOptions extends SelectionFlags {
+export interface LabelOptions extends BuilderFlags {
   readonly overwrite?: boolean;
   readonly list?: boolean;
   readonly output?: string;
-  readonly dryRun: DryRun;
+  readonly dryRun: DryRunStrategy;
 }
 
 /** Null removes a label. */
@@ -22,19 +29,19 @@ export async function label(args: readonly string[], options: LabelOptions): Pro
   const names = args.filter((arg) => !isChange(arg));
   const changes = parseChanges(args.filter(isChange));
   if (changes.size === 0 && !options.list) throw new LxpodError('usage', 'at least one label update is required');
-  const format = options.output ? await chooseFormat(options.output) : undefined;
+  const format = options.output ? await getPrinter(options.output) : undefined;
   await withApi(async (api) => {
-    const targets = await findTargets(api, names, options);
-    requireChoice(targets, options);
+    const targets = await resolveTargets(api, names, options);
+    requireNameOrSelector(targets, options);
     const found = await fetchObjects(api, targets, options);
-    if (found.length === 0 && !process.exitCode) note(nothingFound(targets, options));
-    const labelOne = async (one: Found): Promise<void> => {
+    if (found.length === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, options));
+    const labelOne = async (one: ResourceInfo): Promise<void> => {
       const { object, outcome } = await relabel(one, changes, options);
-      if (options.list) for (const pair of Object.entries(object.metadata?.labels ?? {})) say(pair.join('='));
+      if (options.list) for (const pair of Object.entries(object.metadata?.labels ?? {})) printLine(pair.join('='));
       else if (format) process.stdout.write(format(object));
-      else say(`${qualifiedName(object)} ${outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
+      else printLine(`${qualifiedName(object)} ${outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
     };
-    for (const one of found) await labelOne(one).catch(report);
+    for (const one of found) await labelOne(one).catch(reportError);
   });
 }
 
@@ -51,7 +58,7 @@ function parseChanges(args: readonly string[]): Changes {
 }
 
 async function relabel(
-  found: Found,
+  found: ResourceInfo,
   wanted: Changes,
   options: LabelOptions,
 ): Promise<{ object: KubeObject; outcome: string }> {

@@ -8,7 +8,7 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { tryProgram } from '../../../base/host/program.ts';
 import { systemdRuns } from '../../../base/host/systemd.ts';
 import { tryLock, withLock } from '../../../base/state/lock.ts';
-import { note } from '../output/messages.ts';
+import { printNotice } from '../output/messages.ts';
 
 /** A daemon that is on its way. */
 interface Launch {
@@ -58,7 +58,7 @@ async function hasUnit(): Promise<boolean> {
 }
 
 async function startUnit(): Promise<Launch> {
-  note(`Starting ${UNIT}.`);
+  printNotice(`Starting ${UNIT}.`);
   const since = `--since=@${Math.floor(Date.now() / 1000)}`;
   const { status, stderr } = await tryProgram('systemctl', ['start', UNIT]);
   return {
@@ -82,7 +82,7 @@ async function startDetached(paths: Paths): Promise<Launch> {
   const { size = 0 } = (await stat(path).catch(ignoring('ENOENT'))) ?? {};
   if (size > MAX_LOG_BYTES) await rename(path, `${path}.1`);
   const log = await open(path, 'a', 0o600);
-  if (process.stderr.isTTY) note(`Starting the daemon, which logs to ${path}.`);
+  if (process.stderr.isTTY) printNotice(`Starting the daemon, which logs to ${path}.`);
   const child = spawn(process.execPath, [...process.execArgv, process.argv[1] ?? '', 'serve', '--log-format=pretty'], {
     // It must keep no folder busy, so the paths can't stay relative.
     cwd: '/',

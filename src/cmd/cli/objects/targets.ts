@@ -2,11 +2,11 @@
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import type { Resource, Selectors } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { report } from '../output/messages.ts';
+import { reportError } from '../output/messages.ts';
 import type { Connection } from './connect.ts';
-import type { FileFlags } from './files.ts';
+import type { FilenameFlags } from './files.ts';
 
-export interface SelectionFlags extends FileFlags {
+export interface BuilderFlags extends FilenameFlags {
   readonly allNamespaces?: boolean;
   readonly fieldSelector?: string;
   readonly all?: boolean;
@@ -21,21 +21,21 @@ export interface Target {
 }
 
 /** An object that exists, with the resource in its own namespace. */
-export interface Found {
+export interface ResourceInfo {
   readonly resource: Resource;
   readonly name: string;
   readonly object: KubeObject;
 }
 
-export function namespaceOf(flags: Pick<SelectionFlags, 'namespace'>): string {
+export function namespaceOf(flags: Pick<BuilderFlags, 'namespace'>): string {
   return flags.namespace || 'default';
 }
 
-export async function findTargets(api: Connection, args: readonly string[], flags: SelectionFlags): Promise<Target[]> {
+export async function resolveTargets(api: Connection, args: readonly string[], flags: BuilderFlags): Promise<Target[]> {
   if (flags.filename) {
     if (args.length > 0 || flags.fieldSelector)
       throw usage('-f names the objects, so it goes with no names or field selector');
-    const { placeManifests, readFiles } = await import('./files.ts');
+    const { resolveManifests: placeManifests, readManifestFiles: readFiles } = await import('./files.ts');
     const placed = await placeManifests(api, await readFiles(flags), flags);
     return placed.map(({ resource, name }) => ({ resource, name }));
   }
@@ -58,7 +58,7 @@ export async function findTargets(api: Connection, args: readonly string[], flag
 }
 
 /** A command that changes objects must be told which, so that a forgotten name never means all of them. */
-export function requireChoice(targets: readonly Target[], flags: SelectionFlags): void {
+export function requireNameOrSelector(targets: readonly Target[], flags: BuilderFlags): void {
   const hasSelector = /[^\s,]/.test(`${flags.selector ?? ''}${flags.fieldSelector ?? ''}`);
   if (flags.all || hasSelector || targets.every(({ name }) => name !== undefined)) return;
   throw usage('resource(s) were provided, but no name was specified', 'Add names, a selector with -l, or --all.');
@@ -68,12 +68,14 @@ export function requireChoice(targets: readonly Target[], flags: SelectionFlags)
 export async function fetchObjects(
   { client }: Connection,
   targets: readonly Target[],
-  flags: SelectionFlags,
-): Promise<Found[]> {
-  const found: Found[] = [];
+  flags: BuilderFlags,
+): Promise<ResourceInfo[]> {
+  const found: ResourceInfo[] = [];
   for (const { resource, name, selection } of targets) {
     const objects =
-      name === undefined ? (await resource.list(selection)).items : [await resource.get(name).catch(missing(flags))];
+      name === undefined
+        ? (await resource.list(selection)).items
+        : [await resource.get(name).catch(handleNotFound(flags))];
     for (const object of objects.filter((each) => each !== undefined)) {
       const { metadata = {} } = object;
       found.push({ resource: client.resource(resource.type, metadata.namespace), name: metadata.name ?? '', object });
@@ -83,15 +85,15 @@ export async function fetchObjects(
 }
 
 /** For `.catch()` of a request for one named object. */
-export function missing({ ignoreNotFound }: SelectionFlags): (error: unknown) => undefined {
+export function handleNotFound({ ignoreNotFound }: BuilderFlags): (error: unknown) => undefined {
   return (error) => {
     if (!hasCode(error, 'not-found')) throw error;
-    if (!ignoreNotFound) report(error);
+    if (!ignoreNotFound) reportError(error);
     return undefined;
   };
 }
 
-export function nothingFound(targets: readonly Target[], flags: SelectionFlags): string {
+export function noResourcesMessage(targets: readonly Target[], flags: BuilderFlags): string {
   const inOne = !flags.allNamespaces && targets.some(({ resource }) => resource.type.namespaced);
   return inOne ? `No resources found in ${namespaceOf(flags)} namespace.` : 'No resources found';
 }

@@ -8,13 +8,16 @@ import type { Target } from './targets.ts';
 /** A timer that is set for longer fires at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-export interface Waiting extends Target {
+export interface WaitTarget extends Target {
   /** On the monotonic clock. Even past it, the objects are looked at once. */
   readonly deadline: number;
 }
 
 /** Waits until `test` holds for the chosen objects, and returns them. It outlasts a restart of the daemon. */
-export async function until(waiting: Waiting, test: (objects: KubeObject[]) => boolean): Promise<KubeObject[]> {
+export async function waitForObjects(
+  waiting: WaitTarget,
+  test: (objects: KubeObject[]) => boolean,
+): Promise<KubeObject[]> {
   const { resource, name, deadline } = waiting;
   const selection = name === undefined ? waiting.selection : { fieldSelector: `metadata.name=${name}` };
   const stop = new AbortController();
@@ -42,6 +45,9 @@ export async function until(waiting: Waiting, test: (objects: KubeObject[]) => b
 }
 
 /** A new object of the same name doesn't count as the old one. */
-export async function untilGone(resource: Resource, { metadata }: KubeObject, deadline: number): Promise<void> {
-  await until({ resource, name: metadata?.name, deadline }, ([object]) => object?.metadata?.uid !== metadata?.uid);
+export async function waitForDeletion(resource: Resource, { metadata }: KubeObject, deadline: number): Promise<void> {
+  await waitForObjects(
+    { resource, name: metadata?.name, deadline },
+    ([object]) => object?.metadata?.uid !== metadata?.uid,
+  );
 }

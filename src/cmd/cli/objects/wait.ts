@@ -2,13 +2,19 @@ import { hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { chooseFormat, qualifiedName } from '../output/formats.ts';
-import { report, say } from '../output/messages.ts';
+import { getPrinter, qualifiedName } from '../output/formats.ts';
+import { reportError, printLine } from '../output/messages.ts';
 import { withApi } from './connect.ts';
-import { fetchObjects, findTargets, type Found, requireChoice, type SelectionFlags } from './targets.ts';
-import { until, untilGone } from './until.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  type ResourceInfo,
+  requireNameOrSelector,
+  type BuilderFlags,
+} from './targets.ts';
+import { waitForObjects, waitForDeletion } from './until.ts';
 
-export interface WaitOptions extends SelectionFlags {
+export interface WaitOptions extends BuilderFlags {
   readonly for: readonly string[];
   readonly timeout: number;
   readonly output?: string;
@@ -29,23 +35,26 @@ export async function wait(args: readonly string[], options: WaitOptions): Promi
   const wants = (word: string): boolean => options.for.some((text) => text.toLowerCase() === word);
   const tests = options.for.filter((text) => !/^(create|delete)$/i.test(text)).map(parseCondition);
   const passes = (object: KubeObject): boolean => tests.every((test) => test(object));
-  const format = options.output ? await chooseFormat(options.output) : undefined;
+  const format = options.output ? await getPrinter(options.output) : undefined;
   await withApi(async (api) => {
     const deadline = monotonicNow() + (options.timeout < 0 ? WEEK_MS : options.timeout);
-    const targets = await findTargets(api, args, options);
-    requireChoice(targets, options);
-    if (wants('create')) for (const target of targets) await until({ ...target, deadline }, ({ length }) => length > 0);
+    const targets = await resolveTargets(api, args, options);
+    requireNameOrSelector(targets, options);
+    if (wants('create'))
+      for (const target of targets) await waitForObjects({ ...target, deadline }, ({ length }) => length > 0);
     const found = await fetchObjects(api, targets, { ignoreNotFound: wants('delete') });
     if (found.length === 0 && !wants('delete') && !process.exitCode) {
       throw new LxpodError('not-found', 'no matching resources found');
     }
-    const meet = async ({ resource, name, object }: Found): Promise<void> => {
-      const [met = object] = passes(object) ? [] : await until({ resource, name, deadline }, (now) => now.some(passes));
-      if (wants('delete')) await untilGone(resource, met, deadline);
+    const meet = async ({ resource, name, object }: ResourceInfo): Promise<void> => {
+      const [met = object] = passes(object)
+        ? []
+        : await waitForObjects({ resource, name, deadline }, (now) => now.some(passes));
+      if (wants('delete')) await waitForDeletion(resource, met, deadline);
       if (format) process.stdout.write(format(met));
-      else say(`${qualifiedName(met)} condition met`);
+      else printLine(`${qualifiedName(met)} condition met`);
     };
-    for (const one of found) await meet(one).catch(report);
+    for (const one of found) await meet(one).catch(reportError);
   });
 }
 

@@ -4,7 +4,7 @@ const GAP = 3;
 const MIN_WIDTH = 6;
 
 /** Lays rows out as kubectl does. Columns never narrow between calls, so the later rows of a watch stay in line. */
-export class Columns {
+export class TabWriter {
   readonly #widths: number[] = [];
 
   format(rows: readonly (readonly string[])[]): string {

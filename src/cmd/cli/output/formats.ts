@@ -6,26 +6,26 @@ import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { sortKeys } from '../../../kube/manifest/sort-keys.ts';
-import { Columns } from './columns.ts';
+import { TabWriter } from './columns.ts';
 
 /** Turns one object, or several as a List, into text. It may be called again, as a watch does. */
-export type Format = (objects: KubeObject | KubeObject[]) => string;
+export type Printer = (objects: KubeObject | KubeObject[]) => string;
 
 const NAMES = 'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
 
-export interface FormatOptions {
+export interface PrinterOptions {
   readonly headers?: boolean;
   readonly showManagedFields?: boolean;
 }
 
 /** The format that `-o` names. */
-export async function chooseFormat(output: string, options: FormatOptions = {}): Promise<Format> {
+export async function getPrinter(output: string, options: PrinterOptions = {}): Promise<Printer> {
   const [, name, argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
   const needed = (): string => {
     if (argument) return argument;
     throw new LxpodError('usage', `-o ${name} needs a value, as in -o ${name}=VALUE`);
   };
-  const shown = (format: Format): Format =>
+  const shown = (format: Printer): Printer =>
     options.showManagedFields
       ? format
       : (objects) => format(Array.isArray(objects) ? objects.map(hidden) : hidden(objects));
@@ -85,7 +85,7 @@ function json(value: unknown): string {
   return `${text.replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`)}\n`;
 }
 
-async function yamlFormat(): Promise<Format> {
+async function yamlFormat(): Promise<Printer> {
   const { dump, DUMP_SCHEMA, intCoreTag, intYaml11Tag } = await import('js-yaml');
   const schema = DUMP_SCHEMA.withTags({
     ...intYaml11Tag,
@@ -98,7 +98,7 @@ async function yamlFormat(): Promise<Format> {
 }
 
 /** A script gets the values as they are; only a terminal needs guarding. */
-function templateFormat(text: string): Format {
+function templateFormat(text: string): Printer {
   const template = parseTemplate(text);
   return (objects) => (process.stdout.isTTY ? printable : String)(renderTemplate(template, asDocument(objects)));
 }
@@ -121,9 +121,9 @@ function columnsFromFile(file: string, text: string): [header: string, path: str
   return headers.map((header, at) => [header, paths[at] ?? '']);
 }
 
-function columnsFormat(specs: [header: string, path: string][], withHeaders: boolean): Format {
+function columnsFormat(specs: [header: string, path: string][], withHeaders: boolean): Printer {
   const paths = specs.map(([, path]) => parsePath(path));
-  const columns = new Columns();
+  const columns = new TabWriter();
   const headers = withHeaders ? [specs.map(([header]) => header)] : [];
   const cell = (values: unknown[]): string => (values.length > 0 ? values.map(textOf).join(',') : '<none>');
   return (objects) => {

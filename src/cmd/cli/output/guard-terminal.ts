@@ -7,7 +7,7 @@ const HARMLESS = /(\x1b\[[\d;]{0,32}m|\r\n)/;
 const MAY_BECOME_HARMLESS = /(\x1b(\[[\d;]{0,32})?|\r)$/;
 
 /** For a terminal, escapes every control sequence but colours. A file or a pipe gets the bytes as they are. */
-export function guardTerminal(output: { isTTY?: boolean }): Transform {
+export function escapeForTerminal(output: { isTTY?: boolean }): Transform {
   if (!output.isTTY) return new PassThrough();
   const decoder = new StringDecoder();
   let held = '';

@@ -5,7 +5,7 @@ import { parseQuantity } from '../../../kube/manifest/quantity.ts';
 export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
 
 /** Sorts as `--sort-by` does: numbers and quantities by size, and objects without the field first. */
-export function sorter(pathText: string | undefined): Sorter {
+export function createSorter(pathText: string | undefined): Sorter {
   if (pathText === undefined) return (items) => [...items];
   const path = parsePath(pathText);
   const compare = (a: unknown, b: unknown): number => {

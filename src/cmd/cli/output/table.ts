@@ -1,8 +1,8 @@
 import { textOf } from '../../../client/jsonpath.ts';
 import type { Table } from '../../../kube/types/types.ts';
-import { Columns } from './columns.ts';
+import { TabWriter } from './columns.ts';
 
-export interface TableStyle {
+export interface TableOptions {
   readonly wide: boolean;
   readonly headers: boolean;
   readonly withNamespace: boolean;
@@ -14,12 +14,12 @@ export interface TableStyle {
 
 /** Prints the tables that the server makes for one kind, under one line of headers. */
 export class TablePrinter {
-  readonly #style: TableStyle;
-  readonly #columns = new Columns();
+  readonly #style: TableOptions;
+  readonly #columns = new TabWriter();
   #definitions: Table['columnDefinitions'] = null;
   #begun = false;
 
-  constructor(style: TableStyle) {
+  constructor(style: TableOptions) {
     this.#style = style;
   }
 

@@ -5,7 +5,7 @@ import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { selectorOf } from '../../../kube/types/workloads.ts';
 import type { Connection } from '../objects/connect.ts';
-import { note } from '../output/messages.ts';
+import { printNotice } from '../output/messages.ts';
 
 /** The object that `NAME` or `TYPE/NAME` means, and its Pod: for a workload or a Service, the best that it selects. */
 export async function choosePod(
@@ -45,7 +45,7 @@ export function chooseContainer(pod: Pod, flags: { container?: string; quiet?: b
       ...ephemeralContainers.map(({ name }) => `${name} (ephem)`),
       ...initContainers.map(({ name }) => `${name} (init)`),
     ];
-    note(`Defaulted container "${first}" out of: ${all.join(', ')}`);
+    printNotice(`Defaulted container "${first}" out of: ${all.join(', ')}`);
   }
   return first;
 }

@@ -6,7 +6,7 @@ import { PODS } from '../../../kube/types/types.ts';
 import type { Session } from '../../../runtime/types.ts';
 import { withApi } from '../objects/connect.ts';
 import { namespaceOf } from '../objects/targets.ts';
-import { warn } from '../output/messages.ts';
+import { printWarning } from '../output/messages.ts';
 import { packArchive } from './archive-pack.ts';
 import { unpackArchive } from './archive-unpack.ts';
 import { chooseContainer } from './choose.ts';
@@ -65,7 +65,7 @@ async function download(run: Run, path: string, destination: string): Promise<vo
   const { directory, name } = split(path);
   const session = await run(['tar', '-cf', '-', '-C', directory, `./${name}`]);
   try {
-    await unpackArchive(session.stdout, { name, destination, onSkip: warn, complete: outcomeOf(session) });
+    await unpackArchive(session.stdout, { name, destination, onSkip: printWarning, complete: outcomeOf(session) });
   } finally {
     await session.close();
   }
@@ -78,7 +78,7 @@ async function upload(run: Run, source: string, path: string, { preserve }: Copy
   const { directory, name } = split(intoDirectory ? posix.join(path, ownName) : path);
   const flags = preserve ? [] : ['--no-same-permissions', '--no-same-owner'];
   const session = await run(['tar', '-xmf', '-', ...flags, '-C', directory], true);
-  const archive = Readable.from(packArchive(source, { name, onSkip: warn }));
+  const archive = Readable.from(packArchive(source, { name, onSkip: printWarning }));
   try {
     session.stdout.resume();
     // If tar fails, sending fails too, but only tar knows why.

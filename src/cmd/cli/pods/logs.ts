@@ -5,8 +5,8 @@ import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { PODS, timestamp } from '../../../kube/types/types.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
 import { namespaceOf } from '../objects/targets.ts';
-import { guardTerminal } from '../output/guard-terminal.ts';
-import { note, report } from '../output/messages.ts';
+import { escapeForTerminal } from '../output/guard-terminal.ts';
+import { printNotice, reportError } from '../output/messages.ts';
 import { chooseContainer, choosePod, containerNames } from './choose.ts';
 
 export interface LogsOptions {
@@ -49,7 +49,7 @@ export async function logs(args: { pod?: string; container?: string }, options: 
       const containers = options.allContainers ? containerNames(pod) : [chooseContainer(pod, { container })];
       return containers.map((name) => ({ pod: pod.metadata?.name ?? '', container: name }));
     });
-    if (sources.length === 0) note(`No resources found in ${namespace} namespace.`);
+    if (sources.length === 0) printNotice(`No resources found in ${namespace} namespace.`);
     if (options.follow && sources.length > options.maxLogRequests) {
       const message = `that would follow ${sources.length} logs, and the limit is ${options.maxLogRequests}`;
       throw new LxpodError('invalid', message, { hint: 'Raise it with --max-log-requests.' });
@@ -60,11 +60,15 @@ export async function logs(args: { pod?: string; container?: string }, options: 
       const log = await api.client.stream({ path, query: { ...query, container } });
       const prefix = options.prefix ? `[pod/${pod}/${container}] ` : '';
       const chunks = prefix || mixed ? wholeLines(log, prefix) : log;
-      await pipeline(chunks, guardTerminal(process.stdout), process.stdout, { end: false }).catch((cause: unknown) => {
-        throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${messageOf(cause)}`, { cause });
-      });
+      await pipeline(chunks, escapeForTerminal(process.stdout), process.stdout, { end: false }).catch(
+        (cause: unknown) => {
+          throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${messageOf(cause)}`, { cause });
+        },
+      );
     };
-    const failed = options.ignoreErrors ? (error: unknown): void => note(`error: ${messageOf(error)}`) : report;
+    const failed = options.ignoreErrors
+      ? (error: unknown): void => printNotice(`error: ${messageOf(error)}`)
+      : reportError;
     // Each log adds its own listeners.
     process.stdout.setMaxListeners(0);
     if (mixed) await Promise.all(sources.map((source) => print(source).catch(failed)));

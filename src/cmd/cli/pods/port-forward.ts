@@ -7,7 +7,7 @@ import type { KubeObject, Pod, Service } from '../../../kube/manifest/kinds.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
 import { namespaceOf } from '../objects/targets.ts';
-import { note, say } from '../output/messages.ts';
+import { printNotice, printLine } from '../output/messages.ts';
 import { choosePod, containersOf } from './choose.ts';
 import { endpointOf } from './streams.ts';
 
@@ -36,7 +36,7 @@ export async function portForward(reference: string, ports: readonly string[], f
     const forwarder = await connectPortForward(endpointOf(api.client, pod, 'portforward'));
     // One refused connection is no reason to stop, but the Pod's end is.
     const onFailure = (error: unknown): void => {
-      note(messageOf(error));
+      printNotice(messageOf(error));
       void isRunning(api, pod).then((running) => running || forwarder.close());
     };
     const servers: Server[] = [];
@@ -76,7 +76,7 @@ async function* listen({ local, remote }: Forward, addresses: readonly string[])
       }
       ({ port } = server.address() as AddressInfo);
       yield server;
-      say(`Forwarding from ${isIP(host) === 6 ? `[${host}]` : host}:${port} -> ${remote}`);
+      printLine(`Forwarding from ${isIP(host) === 6 ? `[${host}]` : host}:${port} -> ${remote}`);
     }
   }
 }
@@ -87,7 +87,7 @@ async function carry(
   port: number,
   onFailure: (error: unknown) => void,
 ): Promise<void> {
-  say(`Handling connection for ${socket.localPort}`);
+  printLine(`Handling connection for ${socket.localPort}`);
   // A local program may reset its connection, which only ends it.
   socket.on('error', () => {});
   try {

@@ -4,7 +4,7 @@ import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Session } from '../../../runtime/types.ts';
 import { withApi } from '../objects/connect.ts';
 import { namespaceOf } from '../objects/targets.ts';
-import { note } from '../output/messages.ts';
+import { printNotice } from '../output/messages.ts';
 import { chooseContainer, choosePod, containersOf } from './choose.ts';
 import { openSession } from './streams.ts';
 
@@ -23,7 +23,7 @@ interface Streams {
 
 /** Runs `command` in a container, or without one attaches to its main process. */
 export async function runSession(reference: string, command: string[] | undefined, flags: SessionFlags): Promise<void> {
-  const tell = flags.quiet ? (): void => {} : note;
+  const tell = flags.quiet ? (): void => {} : printNotice;
   await withApi(async (api) => {
     const { pod } = await choosePod(api, reference, namespaceOf(flags));
     const container = chooseContainer(pod, flags);

@@ -3,11 +3,11 @@ import type { Resource } from '../../../client/client.ts';
 import { quantityMillis, quantityValue } from '../../../kube/manifest/quantity.ts';
 import { NODE_METRICS, NODES, POD_METRICS, type Usage } from '../../../kube/types/types.ts';
 import { withApi } from '../objects/connect.ts';
-import { namespaceOf, nothingFound, type SelectionFlags } from '../objects/targets.ts';
-import { Columns } from '../output/columns.ts';
-import { note } from '../output/messages.ts';
+import { namespaceOf, noResourcesMessage, type BuilderFlags } from '../objects/targets.ts';
+import { TabWriter } from '../output/columns.ts';
+import { printNotice } from '../output/messages.ts';
 
-export interface TopOptions extends SelectionFlags {
+export interface TopOptions extends BuilderFlags {
   readonly containers?: boolean;
   readonly sum?: boolean;
   readonly sortBy?: keyof Usage;
@@ -21,7 +21,7 @@ export async function topPods(name: string | undefined, options: TopOptions): Pr
   await withApi(async ({ client }) => {
     const resource = client.resource(POD_METRICS, options.allNamespaces ? undefined : namespaceOf(options));
     const pods = await measure(resource, name, options);
-    if (pods.length === 0) return note(nothingFound([{ resource }], options));
+    if (pods.length === 0) return printNotice(noResourcesMessage([{ resource }], options));
     const lines = pods.flatMap(({ metadata: { namespace = '', name: pod = '' } = {}, containers }) => {
       const names = options.allNamespaces ? [namespace, pod] : [pod];
       if (!options.containers) return [{ names, ...total(containers.map(({ usage }) => amounts(usage))) }];
@@ -34,7 +34,7 @@ export async function topPods(name: string | undefined, options: TopOptions): Pr
     const rows = lines.map((line) => [...line.names, ...cells(line)]);
     if (options.headers) rows.unshift([...headers, 'CPU(cores)', 'MEMORY(bytes)']);
     if (options.sum) rows.push([...blanks, '________', '________'], [...blanks, ...cells(total(lines))]);
-    process.stdout.write(new Columns().format(rows));
+    process.stdout.write(new TabWriter().format(rows));
   });
 }
 
@@ -53,7 +53,7 @@ export async function topNodes(name: string | undefined, options: TopOptions): P
       const [cpu, memory] = cells(used);
       rows.push([node, cpu, share('cpu'), memory, share('memory')]);
     }
-    process.stdout.write(new Columns().format(rows));
+    process.stdout.write(new TabWriter().format(rows));
   });
 }
 

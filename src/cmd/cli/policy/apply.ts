@@ -14,7 +14,7 @@ import { VALUES, type Values } from '../../../kube/policy/suite/files.ts';
 import { mockEnvironment, readContext, readUser } from '../../../kube/policy/suite/mocks.ts';
 import { Reader } from '../../../kube/policy/suite/reader.ts';
 import type { AnyObject } from '../../../kube/policy/types.ts';
-import { chooseFormat } from '../output/formats.ts';
+import { getPrinter } from '../output/formats.ts';
 import { oneLine } from './text.ts';
 
 export interface ApplyFlags {
@@ -32,7 +32,7 @@ export async function apply(paths: string[], flags: ApplyFlags): Promise<void> {
   if (!reviews || reviews.some(({ results, faults }) => results.some(isFailure) || faults.length > 0))
     process.exitCode = 1;
   if (!reviews) return;
-  const yaml = await chooseFormat('yaml');
+  const yaml = await getPrinter('yaml');
   const json = (value: unknown): string => `${stringifyJson(value, undefined, 2)}\n`;
   if (flags.policyReport)
     process.stdout.write((flags.output === 'json' ? json : yaml)(policyReport(reviews, Date.now())));

@@ -12,7 +12,7 @@ import { fuzz as search } from '../../../kube/policy/fuzz/fuzz.ts';
 import { loadPolicies, readPaths } from '../../../kube/policy/load.ts';
 import { parseStandard } from '../../../kube/policy/pod-security/standard.ts';
 import type { Policy } from '../../../kube/policy/types.ts';
-import { chooseFormat } from '../output/formats.ts';
+import { getPrinter } from '../output/formats.ts';
 import { oneLine } from './text.ts';
 
 export interface FuzzFlags {
@@ -67,7 +67,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   if (save) await saveTests(findings, { directory: save, paths, fallback: first });
 }
 
-const asYaml = async (object: object): Promise<string> => (await chooseFormat('yaml'))(object);
+const asYaml = async (object: object): Promise<string> => (await getPrinter('yaml'))(object);
 
 function asJson({ type, message, object, refused, about }: Finding): unknown {
   return {

@@ -4,7 +4,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { renderFindings } from '../../../kube/manifest/report/text.ts';
-import { chooseFormat } from '../output/formats.ts';
+import { getPrinter } from '../output/formats.ts';
 
 export interface PrintFlags {
   readonly output: 'yaml' | 'json';
@@ -20,7 +20,7 @@ export interface RenderFlags extends PrintFlags {
 const ANY_FIELDS = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
 
 export async function printDefinition({ output }: PrintFlags): Promise<void> {
-  process.stdout.write((await chooseFormat(output))(redisDefinition(ANY_FIELDS)));
+  process.stdout.write((await getPrinter(output))(redisDefinition(ANY_FIELDS)));
 }
 
 export async function printObjects(
@@ -35,6 +35,6 @@ export async function printObjects(
   if (errors > 0) throw new LxpodError('invalid', `${errors} ${errors === 1 ? 'error' : 'errors'} in the manifests`);
   if (objects.length === 0)
     throw new LxpodError('invalid', `there is no RedisEnterpriseCluster in ${paths.join(', ')}`);
-  const format = await chooseFormat(output);
+  const format = await getPrinter(output);
   process.stdout.write(output === 'json' ? format(objects) : objects.map((each: KubeObject) => format(each)).join(''));
 }

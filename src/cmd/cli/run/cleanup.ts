@@ -10,8 +10,8 @@ import { isRootClaim, ROOT_OF_POD } from '../../../kube/types/root-claims.ts';
 import { RUN } from '../../../kube/types/run-mark.ts';
 import { CLAIMS } from '../../../kube/types/storage.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
-import { Discovery } from '../objects/discovery.ts';
-import { untilGone } from '../objects/until.ts';
+import { RestMapper } from '../objects/discovery.ts';
+import { waitForDeletion } from '../objects/until.ts';
 import { qualifiedName } from '../output/formats.ts';
 import { isAdopted, Ownership } from './ownership.ts';
 
@@ -79,7 +79,7 @@ export class Cleanup {
   async #survey(): Promise<Survey> {
     const types = new Map<string, ResourceType>();
     // Asked anew, as CRDs come and go. Of a kind's versions, the preferred one is listed first.
-    for (const type of await new Discovery(this.#client).all())
+    for (const type of await new RestMapper(this.#client).all())
       if (type.verbs.includes('delete') && type.kind !== 'Event' && !types.has(kindOf(type)))
         types.set(kindOf(type), type);
     const answers = [...types.values()].map((type) => this.#client.resource(type).list().catch(ignoring('not-found')));
@@ -123,7 +123,7 @@ export class Cleanup {
     const request = { method: 'DELETE', path: resource.path(root.metadata.name), query, body } as const;
     if (!isDeleted(latest) && !(await this.#client.json(request).catch(ignoring('not-found', 'wrong-state')))) return;
     for (const each of [root, ...(orphans ? [] : descendants)]) this.#run.deleted.add(each.metadata.uid);
-    await untilGone(resource, root, Infinity);
+    await waitForDeletion(resource, root, Infinity);
   }
 }
 

@@ -5,7 +5,7 @@ import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { endOf, type Job, JOBS, REPLICA_SETS, type ReplicaSet, trueCondition } from '../../../kube/types/workloads.ts';
 import { qualifiedName } from '../output/formats.ts';
-import { note, warn } from '../output/messages.ts';
+import { printNotice, printWarning } from '../output/messages.ts';
 import { explainPod, troubleOf, Troubles } from '../workloads/obstacles.ts';
 import { runsPods } from './cleanup.ts';
 import type { Logs } from './logs.ts';
@@ -85,7 +85,7 @@ export class Follower {
     if (matters) this.#family.set(uid, { object, root, isGone });
     else this.#family.delete(uid);
     const refusal = trueCondition(object as ReplicaSet, 'ReplicaFailure')?.message;
-    if (refusal) warn(refusal);
+    if (refusal) printWarning(refusal);
     if (object.kind === 'Pod' && !isGone)
       this.#noticePod(object, root).catch((error: unknown) => this.#end({ code: 1, error }));
     const endings = this.awaited.map(({ metadata }) => this.#endingOf(metadata.uid));
@@ -102,7 +102,7 @@ export class Follower {
       const [message = ''] = await explainPod(this.#control.client, pod);
       throw new LxpodError('failed', message);
     }
-    for (const line of await this.#troubles.news(pod)) note(line);
+    for (const line of await this.#troubles.news(pod)) printNotice(line);
   }
 
   #endingOf(root: string): Ending | undefined {

@@ -23,7 +23,7 @@ import { LOCAL_SCOPE, podsWithFiles } from '../../../node/kubelet/worker/files.t
 import type { Connection } from '../objects/connect.ts';
 import { errorAt } from '../objects/files.ts';
 import { qualifiedName } from '../output/formats.ts';
-import { note } from '../output/messages.ts';
+import { printNotice } from '../output/messages.ts';
 import { Cleanup, rankOf, runsPods } from './cleanup.ts';
 import { listRuns, runsDirectory } from './folder.ts';
 
@@ -113,7 +113,7 @@ export class RunObjects {
   /** Returns once the objects that are still the run's are gone. After a failure, the next sweep tries again. */
   async remove(): Promise<void> {
     try {
-      for (const line of await this.#cleanup.run((pods) => this.untilCleared(pods))) note(`lxpod: ${line}`);
+      for (const line of await this.#cleanup.run((pods) => this.untilCleared(pods))) printNotice(`lxpod: ${line}`);
       await rm(join(runsDirectory(this.#paths), this.#id), { force: true });
     } finally {
       await this.#lock.release();

@@ -11,10 +11,10 @@ import { PODS } from '../../../kube/types/types.ts';
 import type { Job, ReplicaSet } from '../../../kube/types/workloads.ts';
 import { Output } from '../../../node/kubelet/run/output.ts';
 import { outage } from '../describe/evidence.ts';
-import { describeError } from '../main.ts';
+import { formatError } from '../main.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
-import { settle } from '../objects/files.ts';
-import { note } from '../output/messages.ts';
+import { reportDiagnostics } from '../objects/files.ts';
+import { printNotice } from '../output/messages.ts';
 import { runsPods } from './cleanup.ts';
 import { type Ending, Follower } from './follow.ts';
 import { Logs } from './logs.ts';
@@ -22,7 +22,7 @@ import { RunObjects } from './objects.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
-const complain = (error: unknown): void => void process.stderr.write(describeError('lxpod', error));
+const complain = (error: unknown): void => void process.stderr.write(formatError('lxpod', error));
 
 /** Returns the exit code. */
 export async function runThroughDaemon(inputs: readonly Checked[], paths: Paths): Promise<number> {
@@ -73,7 +73,7 @@ class Run {
     const control = new Manager(client, () => {});
     for (const signal of SIGNALS) process.on(signal, this.#interrupt);
     try {
-      settle(await objects.clashes(this.#inputs));
+      reportDiagnostics(await objects.clashes(this.#inputs));
       this.#follower = new Follower(control, {
         created: await objects.create(this.#inputs, this.#stopping.signal),
         logs,
@@ -94,7 +94,7 @@ class Run {
 
   readonly #interrupt = (signal: (typeof SIGNALS)[number]): void => {
     if (!this.#stopping.signal.aborted) {
-      if (process.stderr.isTTY) note('lxpod: stopping; a second Ctrl-C kills');
+      if (process.stderr.isTTY) printNotice('lxpod: stopping; a second Ctrl-C kills');
       const wasMeantToEnd = this.#follower?.awaited.length !== 0;
       return this.#stopping.abort({ code: wasMeantToEnd ? 128 + constants.signals[signal] : 0 });
     }

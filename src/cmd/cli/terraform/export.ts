@@ -9,8 +9,8 @@ import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Manifest } from '../../../kube/manifest/read/read.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { withApi } from '../objects/connect.ts';
-import { errorAt, readFiles, settle } from '../objects/files.ts';
-import { warn } from '../output/messages.ts';
+import { errorAt, readManifestFiles, reportDiagnostics } from '../objects/files.ts';
+import { printWarning } from '../output/messages.ts';
 
 /** Prints nothing unless every source is sound. */
 export async function printResources(sources: readonly string[], { namespace }: { namespace?: string }): Promise<void> {
@@ -26,13 +26,13 @@ export async function printResources(sources: readonly string[], { namespace }: 
   }
   if (process.exitCode) return;
   for (const pod of pods) {
-    for (const loss of lossesOf(pod)) warn(`pod/${pod.metadata?.name ?? pod.metadata?.generateName}: ${loss}`);
+    for (const loss of lossesOf(pod)) printWarning(`pod/${pod.metadata?.name ?? pod.metadata?.generateName}: ${loss}`);
   }
   process.stdout.write(exportPods(pods));
 }
 
 async function podsIn(filename: readonly string[], namespace: string | undefined): Promise<Pod[]> {
-  const { manifests, findings } = await readFiles({ filename });
+  const { manifests, findings } = await readManifestFiles({ filename });
   const pods: Pod[] = [];
   const others: Manifest[] = [];
   for (const manifest of manifests) {
@@ -53,9 +53,11 @@ async function podsIn(filename: readonly string[], namespace: string | undefined
       findings.push(errorAt(manifest, ['metadata', 'namespace'], `"${own}" is not the namespace that -n names`));
     }
   }
-  settle(findings);
+  reportDiagnostics(findings);
   for (const each of others)
-    warn(`${each.file}:${each.locate().line}: the kind ${show(each.object.kind)} is not Pod, so this is left out`);
+    printWarning(
+      `${each.file}:${each.locate().line}: the kind ${show(each.object.kind)} is not Pod, so this is left out`,
+    );
   if (pods.length === 0) throw new LxpodError('not-found', `there is no Pod in ${filename.join(', ')}`);
   return pods;
 }

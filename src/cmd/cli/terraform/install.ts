@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { quote } from '../../../addons/terraform/hcl.ts';
 import { installProvider, SOURCE } from '../../../addons/terraform/install.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { note, say } from '../output/messages.ts';
+import { printNotice, printLine } from '../output/messages.ts';
 
 const REQUIREMENT = `terraform {
   required_providers {
@@ -27,12 +27,12 @@ export async function install({ dir }: { dir?: string }): Promise<void> {
   if (dir === '') throw new LxpodError('usage', '--dir names no folder');
   const usual = join(homedir(), '.terraform.d', 'plugins');
   const mirror = resolve(dir ?? usual);
-  note(`Installed ${await installProvider(mirror)}`);
+  printNotice(`Installed ${await installProvider(mirror)}`);
   if (mirror !== usual) {
-    note(
+    printNotice(
       `Give that mirror to \`init\` with -plugin-dir, or put this in ~/.tofurc or ~/.terraformrc:\n\n${mirrorSetting(mirror)}\n`,
     );
   }
-  note('Put this in your configuration:\n');
-  say(REQUIREMENT);
+  printNotice('Put this in your configuration:\n');
+  printLine(REQUIREMENT);
 }

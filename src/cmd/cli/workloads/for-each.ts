@@ -1,21 +1,21 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { type Connection, withApi } from '../objects/connect.ts';
-import { DRY_RUN_SUFFIX, type DryRun } from '../objects/dry-run.ts';
+import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../objects/dry-run.ts';
 import {
   fetchObjects,
-  findTargets,
-  type Found,
-  nothingFound,
-  requireChoice,
-  type SelectionFlags,
+  resolveTargets,
+  type ResourceInfo,
+  noResourcesMessage,
+  requireNameOrSelector,
+  type BuilderFlags,
 } from '../objects/targets.ts';
-import { chooseFormat, qualifiedName } from '../output/formats.ts';
-import { note, report, say } from '../output/messages.ts';
+import { getPrinter, qualifiedName } from '../output/formats.ts';
+import { printNotice, reportError, printLine } from '../output/messages.ts';
 
-export interface WorkloadFlags extends SelectionFlags {
+export interface WorkloadFlags extends BuilderFlags {
   readonly output?: string;
-  readonly dryRun?: DryRun;
+  readonly dryRun?: DryRunStrategy;
 }
 
 /** What has become of an object, such as `scaled`. */
@@ -30,26 +30,26 @@ export interface Work {
   readonly kinds: readonly string[];
   /** Whether a type alone is refused, instead of meaning all its objects. */
   readonly needsChoice?: boolean;
-  readonly run: (found: Found, api: Connection) => Promise<Result | void>;
+  readonly run: (found: ResourceInfo, api: Connection) => Promise<Result | void>;
 }
 
 export const ROLLED_KINDS = ['Deployment', 'DaemonSet', 'StatefulSet'];
 
 /** Does the work for each chosen object. One that fails doesn't keep the others from their turn. */
 export async function forEachWorkload(args: readonly string[], flags: WorkloadFlags, work: Work): Promise<void> {
-  const format = flags.output ? await chooseFormat(flags.output) : undefined;
-  const fits = ({ resource }: Pick<Found, 'resource'>): boolean => work.kinds.includes(resource.type.kind);
+  const format = flags.output ? await getPrinter(flags.output) : undefined;
+  const fits = ({ resource }: Pick<ResourceInfo, 'resource'>): boolean => work.kinds.includes(resource.type.kind);
   await withApi(async (api) => {
-    const named = await findTargets(api, args, flags);
-    if (work.needsChoice) requireChoice(named, flags);
+    const named = await resolveTargets(api, args, flags);
+    if (work.needsChoice) requireNameOrSelector(named, flags);
     // A manifest holds a workload's Services and ConfigMaps too.
     const targets = flags.filename && named.some(fits) ? named.filter(fits) : named;
     const found = await fetchObjects(api, targets, flags);
     if (found.length === 0 && !process.exitCode) {
-      if (work.needsChoice) throw new LxpodError('not-found', nothingFound(targets, flags));
-      note(nothingFound(targets, flags));
+      if (work.needsChoice) throw new LxpodError('not-found', noResourcesMessage(targets, flags));
+      printNotice(noResourcesMessage(targets, flags));
     }
-    const runOne = async (one: Found): Promise<void> => {
+    const runOne = async (one: ResourceInfo): Promise<void> => {
       if (!fits(one)) {
         const hint = `That works for: ${work.kinds.join(', ')}.`;
         throw new LxpodError('unsupported', `${qualifiedName(one.object)} cannot be ${work.verb}`, { hint });
@@ -57,8 +57,8 @@ export async function forEachWorkload(args: readonly string[], flags: WorkloadFl
       const result = await work.run(one, api);
       if (result && format) process.stdout.write(format(result.object));
       else if (result)
-        say(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[flags.dryRun ?? 'none']}`);
+        printLine(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[flags.dryRun ?? 'none']}`);
     };
-    for (const one of found) await runOne(one).catch(report);
+    for (const one of found) await runOne(one).catch(reportError);
   });
 }

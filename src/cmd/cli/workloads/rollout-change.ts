@@ -5,7 +5,7 @@ import type { Client } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { applyJsonPatch } from '../../../kube/manifest/patch/json-patch.ts';
 import { type Deployment, UNSHARED_ANNOTATIONS } from '../../../kube/types/workloads.ts';
-import type { Found } from '../objects/targets.ts';
+import type { ResourceInfo } from '../objects/targets.ts';
 import { qualifiedName } from '../output/formats.ts';
 import { forEachWorkload, type Result, ROLLED_KINDS, type Work, type WorkloadFlags } from './for-each.ts';
 import { revisionsOf } from './owned.ts';
@@ -29,14 +29,14 @@ export function changeRollout(
   return forEachWorkload(args, options, works[change]);
 }
 
-async function setPaused({ resource, name, object }: Found, paused: boolean): Promise<Result> {
+async function setPaused({ resource, name, object }: ResourceInfo, paused: boolean): Promise<Result> {
   if (paused === Boolean((object as Deployment).spec.paused)) {
     throw new LxpodError('wrong-state', `${qualifiedName(object)} is ${paused ? 'already' : 'not'} paused`);
   }
   return { object: await resource.patch(name, { spec: { paused } }), outcome: paused ? 'paused' : 'resumed' };
 }
 
-async function restart({ resource, name, object }: Found): Promise<Result> {
+async function restart({ resource, name, object }: ResourceInfo): Promise<Result> {
   refusePaused(object, 'restart');
   const annotations = { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() };
   return {
@@ -45,7 +45,7 @@ async function restart({ resource, name, object }: Found): Promise<Result> {
   };
 }
 
-async function undo(client: Client, { resource, name, object }: Found, options: ChangeOptions): Promise<Result> {
+async function undo(client: Client, { resource, name, object }: ResourceInfo, options: ChangeOptions): Promise<Result> {
   refusePaused(object, 'roll back');
   const revisions = await revisionsOf(client, object);
   const revision = options.toRevision ? findRevision(revisions, options.toRevision) : revisions.at(-2);

@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { describeTemplate } from '../describe/pod.ts';
 import { render, type Row } from '../describe/sheet.ts';
 import { qualifiedName } from '../output/formats.ts';
-import { say } from '../output/messages.ts';
+import { printLine } from '../output/messages.ts';
 import { forEachWorkload, ROLLED_KINDS, type WorkloadFlags } from './for-each.ts';
 import { type Revision, revisionsOf } from './owned.ts';
 
@@ -20,8 +20,8 @@ export function rolloutHistory(args: readonly string[], options: HistoryOptions)
       const revisions = await revisionsOf(client, object);
       const chosen = options.revision ? findRevision(revisions, options.revision) : undefined;
       if (options.output) return { object: chosen?.object ?? object, outcome: '' };
-      say(`${qualifiedName(object)} ${chosen ? `with revision #${chosen.number}` : ''}`);
-      say(render(chosen ? describeTemplate(chosen.template) : table(revisions)));
+      printLine(`${qualifiedName(object)} ${chosen ? `with revision #${chosen.number}` : ''}`);
+      printLine(render(chosen ? describeTemplate(chosen.template) : table(revisions)));
       return undefined;
     },
   });

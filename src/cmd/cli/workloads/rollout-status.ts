@@ -6,9 +6,9 @@ import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { type Deployment, selectorOf, trueCondition } from '../../../kube/types/workloads.ts';
-import type { Found } from '../objects/targets.ts';
-import { until } from '../objects/until.ts';
-import { note, say, warn } from '../output/messages.ts';
+import type { ResourceInfo } from '../objects/targets.ts';
+import { waitForObjects } from '../objects/until.ts';
+import { printNotice, printLine, printWarning } from '../output/messages.ts';
 import { forEachWorkload, ROLLED_KINDS, type WorkloadFlags } from './for-each.ts';
 import { explainWorkload, Troubles } from './obstacles.ts';
 import { progressOf } from './progress.ts';
@@ -28,7 +28,11 @@ export function rolloutStatus(args: readonly string[], options: StatusOptions): 
   });
 }
 
-async function follow(client: Client, found: Found, options: StatusOptions & { deadline: number }): Promise<void> {
+async function follow(
+  client: Client,
+  found: ResourceInfo,
+  options: StatusOptions & { deadline: number },
+): Promise<void> {
   let latest = found.object;
   let lastLine = '';
   const look = ([object]: KubeObject[]): boolean => {
@@ -36,16 +40,16 @@ async function follow(client: Client, found: Found, options: StatusOptions & { d
       throw new LxpodError('not-found', 'object has been deleted');
     latest = object;
     const { line, isDone } = progressOf(object, options.revision);
-    if (line !== lastLine) say((lastLine = line));
+    if (line !== lastLine) printLine((lastLine = line));
     const failure = trueCondition(object as Deployment, 'ReplicaFailure');
-    if (failure?.message && !isDone) warn(failure.message);
+    if (failure?.message && !isDone) printWarning(failure.message);
     return isDone || options.watch === false;
   };
   const stop = new AbortController();
   try {
     if (look([latest])) return;
     await tellTroubles(client, latest, stop.signal);
-    await until({ ...found, deadline: options.deadline }, look);
+    await waitForObjects({ ...found, deadline: options.deadline }, look);
   } catch (cause) {
     if (!hasCode(cause, 'timeout')) throw cause;
     const hint = (await explainWorkload(client, latest)).join('\n');
@@ -59,7 +63,7 @@ async function follow(client: Client, found: Found, options: StatusOptions & { d
 async function tellTroubles(client: Client, workload: KubeObject, signal: AbortSignal): Promise<void> {
   const troubles = new Troubles(client);
   const tell = (pod: Pod | undefined): void => {
-    const print = (lines: string[]): void => (signal.aborted ? undefined : lines.forEach(note));
+    const print = (lines: string[]): void => (signal.aborted ? undefined : lines.forEach(printNotice));
     // The wait outlasts a restart of the daemon, so a lost explanation must not end it.
     if (pod) troubles.news(pod).then(print, () => {});
   };

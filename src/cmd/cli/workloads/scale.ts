@@ -3,8 +3,8 @@ import { monotonicNow } from '../../../base/host/clock.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { ReplicaSet } from '../../../kube/types/workloads.ts';
-import type { Found } from '../objects/targets.ts';
-import { until } from '../objects/until.ts';
+import type { ResourceInfo } from '../objects/targets.ts';
+import { waitForObjects } from '../objects/until.ts';
 import { forEachWorkload, type Result, type WorkloadFlags } from './for-each.ts';
 
 export interface ScaleOptions extends WorkloadFlags {
@@ -17,11 +17,11 @@ export interface ScaleOptions extends WorkloadFlags {
 const KINDS = ['Deployment', 'ReplicaSet', 'ReplicationController', 'StatefulSet'];
 
 export function scale(args: readonly string[], options: ScaleOptions): Promise<void> {
-  const run = (found: Found): Promise<Result> => scaleOne(found, options);
+  const run = (found: ResourceInfo): Promise<Result> => scaleOne(found, options);
   return forEachWorkload(args, options, { verb: 'scaled', kinds: KINDS, needsChoice: true, run });
 }
 
-async function scaleOne({ resource, name, object }: Found, options: ScaleOptions): Promise<Result> {
+async function scaleOne({ resource, name, object }: ResourceInfo, options: ScaleOptions): Promise<Result> {
   const { replicas, currentReplicas, resourceVersion, dryRun, timeout } = options;
   const { metadata, spec } = object as ReplicaSet;
   const expect = <T>(what: string, wanted: T | undefined, present: T): void => {
@@ -46,7 +46,9 @@ async function scaleOne({ resource, name, object }: Found, options: ScaleOptions
     }
   }
   if (timeout && dryRun === 'none') {
-    await until({ resource, name, deadline: monotonicNow() + timeout }, ([scaled]) => hasSize(scaled, replicas));
+    await waitForObjects({ resource, name, deadline: monotonicNow() + timeout }, ([scaled]) =>
+      hasSize(scaled, replicas),
+    );
   }
   const scaled: ReplicaSet = { ...object, spec: { ...spec, replicas } };
   return { object: scaled, outcome: 'scaled' };

@@ -4,7 +4,7 @@ import { collectObjects, namespacedObjects } from '../../../../src/addons/backup
 import { createObjects, inOrder, placeObjects } from '../../../../src/addons/backup/objects/create.ts';
 import { labelOf } from '../../../../src/addons/backup/objects/kinds.ts';
 import { moved } from '../../../../src/addons/backup/objects/move.ts';
-import { Discovery } from '../../../../src/cmd/cli/objects/discovery.ts';
+import { RestMapper } from '../../../../src/cmd/cli/objects/discovery.ts';
 import { HOLD } from '../../../../src/kube/types/hold.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';
@@ -43,7 +43,7 @@ const DEFINITION = object('apiextensions.k8s.io/v1', 'CustomResourceDefinition',
 async function site(namespace, metadata) {
   const cluster = await startCluster();
   const { client } = cluster;
-  const types = async () => (await new Discovery(client).all()).filter(({ verbs }) => verbs.includes('watch'));
+  const types = async () => (await new RestMapper(client).all()).filter(({ verbs }) => verbs.includes('watch'));
   const of = async (kind) => {
     const type = (await types()).findLast((each) => each.kind === kind);
     return client.resource(type, namespace);
@@ -190,7 +190,7 @@ test('controllers rest while the namespace is held; then the Deployment keeps it
 
 test('the namespaces that every machine has count as empty', async () => {
   const api = await startApi({ isBare: false });
-  const types = (await new Discovery(api.client).all()).filter(({ verbs }) => verbs.includes('watch'));
+  const types = (await new RestMapper(api.client).all()).filter(({ verbs }) => verbs.includes('watch'));
   for (const namespace of ['default', 'kube-public', 'kube-system']) {
     const objects = await namespacedObjects({ client: api.client, types, namespace });
     expect(objects.map(labelOf)).toEqual(['serviceaccount/default']);

@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../../../../src/client/client.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
-import { Discovery } from '../../../../src/cmd/cli/objects/discovery.ts';
+import { RestMapper } from '../../../../src/cmd/cli/objects/discovery.ts';
 import { Cleanup } from '../../../../src/cmd/cli/run/cleanup.ts';
 import { CLAIMS } from '../../../../src/kube/types/storage.ts';
 import { CONFIG_MAPS, PODS } from '../../../../src/kube/types/types.ts';
@@ -36,7 +36,7 @@ afterAll(async () => {
 function scene(home) {
   const id = `run-${home}`;
   const create = async (client, object) => {
-    const type = await new Discovery(cluster.client).forKind(object.apiVersion, object.kind);
+    const type = await new RestMapper(cluster.client).forKind(object.apiVersion, object.kind);
     return client.resource(type, home).create(object);
   };
   const lxpod = async (line, input) => {

@@ -5,10 +5,10 @@ import { describe, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { humanDuration } from '../../../../src/client/age.ts';
 import { evaluate, parsePath, parseTemplate, renderTemplate } from '../../../../src/client/jsonpath.ts';
-import { duration, moveNamespaceAfterCommand } from '../../../../src/cmd/cli/api-command.ts';
-import { chooseFormat } from '../../../../src/cmd/cli/output/formats.ts';
-import { guardTerminal } from '../../../../src/cmd/cli/output/guard-terminal.ts';
-import { sorter } from '../../../../src/cmd/cli/output/sorter.ts';
+import { parseDurationFlag, moveNamespaceAfterCommand } from '../../../../src/cmd/cli/api-command.ts';
+import { getPrinter } from '../../../../src/cmd/cli/output/formats.ts';
+import { escapeForTerminal } from '../../../../src/cmd/cli/output/guard-terminal.ts';
+import { createSorter } from '../../../../src/cmd/cli/output/sorter.ts';
 import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
 
 fc.configureGlobal({ seed: 1, numRuns: 1000 });
@@ -102,7 +102,7 @@ test.for(['json', 'yaml'])('-o %s reads back as it was, with no control characte
   );
   const words = fc.oneof(tricky, fc.string({ unit: 'grapheme' }), fc.string({ unit: 'binary-ascii' }));
   const property = fc.asyncProperty(fc.dictionary(words, words), async (data) => {
-    const output = (await chooseFormat(name))({ kind: 'ConfigMap', data });
+    const output = (await getPrinter(name))({ kind: 'ConfigMap', data });
     expect(output).not.toMatch(/[^\P{Cc}\n\t]/u);
     expect(Object.entries(readManifests(output).manifests[0].object.data)).toEqual(
       expect.arrayContaining(Object.entries(data)),
@@ -114,7 +114,7 @@ test.for(['json', 'yaml'])('-o %s reads back as it was, with no control characte
 test('a terminal gets colours and nothing else, wherever the chunks are cut, and a pipe every byte', async () => {
   const bytes = Buffer.from('é\x1b[1;31mred\r\n\x1b]0;title\x07\x1b[2J\rover\x1b');
   const pass = (isTTY, at) =>
-    text(Readable.from([bytes.subarray(0, at), bytes.subarray(at)]).pipe(guardTerminal({ isTTY })));
+    text(Readable.from([bytes.subarray(0, at), bytes.subarray(at)]).pipe(escapeForTerminal({ isTTY })));
   for (let at = 1; at < bytes.length; at++) {
     expect(await pass(true, at)).toBe('é\x1b[1;31mred\r\n\\x1b]0;title\\x07\\x1b[2J\\x0dover\\x1b\x1b[0m');
   }
@@ -122,7 +122,7 @@ test('a terminal gets colours and nothing else, wherever the chunks are cut, and
 });
 
 test('sorting goes by size for amounts, and puts objects without the field first', () => {
-  const sort = (...values) => sorter('v')(values, (v) => ({ v }));
+  const sort = (...values) => createSorter('v')(values, (v) => ({ v }));
   expect(sort('1Gi', undefined, '200Mi', '3')).toEqual([undefined, '3', '200Mi', '1Gi']);
   expect(sort('m', 'k', 'b')).toEqual(['b', 'k', 'm']);
   expect(() => sort(undefined)).toThrow('couldn\'t find any field with path "v"');
@@ -146,8 +146,8 @@ test.for([
 ])('an age of %d seconds is %s', ([seconds, age]) => expect(humanDuration(1000 * seconds)).toBe(age));
 
 test('a duration needs its units', () => {
-  expect(['0', '1h30m', '1.5s', '250ms', '-1s'].map(duration)).toEqual([0, 5_400_000, 1500, 250, -1000]);
-  expect(() => duration('30')).toThrow('such as 30s');
+  expect(['0', '1h30m', '1.5s', '250ms', '-1s'].map(parseDurationFlag)).toEqual([0, 5_400_000, 1500, 250, -1000]);
+  expect(() => parseDurationFlag('30')).toThrow('such as 30s');
 });
 
 test.for([

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { formatBytes, progressBar } from '../../../../src/cmd/cli/progress.ts';
+import { formatBytes, createProgressBar } from '../../../../src/cmd/cli/progress.ts';
 import { choosePlatform, toConfig, toManifest } from '../../../../src/runtime/image/oci/documents.ts';
 import { digestOf } from '../../../support/oci.ts';
 
@@ -59,7 +59,11 @@ test('sizes have three digits', () => {
 test('a progress bar fits its terminal, escapes its label, and stays out of a pipe', () => {
   const draw = (isTTY) => {
     const written = [];
-    const bar = progressBar(`a\x1b[2J${'b'.repeat(99)}`, { isTTY, columns: 66, write: (text) => written.push(text) });
+    const bar = createProgressBar(`a\x1b[2J${'b'.repeat(99)}`, {
+      isTTY,
+      columns: 66,
+      write: (text) => written.push(text),
+    });
     bar.update({ stage: 'download', doneBytes: 1000, totalBytes: 4000 });
     bar.done();
     return written;
