@@ -13,7 +13,15 @@ export const check = (object) => checkInputs([{ file: 'rec.json', text: JSON.str
 
 export const hostOf = (ordinal) => `cache-${ordinal}.cache-nodes.default.svc.cluster.local`;
 
-const SERVER = { runId: 'run', isPrimary: false, isLinked: false, silence: 0, replicas: [], keys: 0, minReplicas: 1 };
+const SERVER = {
+  runId: 'run',
+  isPrimary: false,
+  isLinked: false,
+  secondsSinceContact: 0,
+  replicas: [],
+  keys: 0,
+  minReplicas: 1,
+};
 
 export const stampAt = (term, offset, lineage = 'abc') => ({ lineage, term, offset, changes: 0, voters: 3 });
 
@@ -28,7 +36,7 @@ export const restarted = (stamp, more) => ({
   runId: 'again',
   follows: '127.0.0.1',
   offset: 0,
-  hasWholeFiles: true,
+  hasCompleteFiles: true,
   stamp,
   ...more,
 });
@@ -56,9 +64,9 @@ export function nodesOf(servers, opinions) {
 
 /** Each order as `NODE PROGRAM COMMAND`, with short host names. */
 export const spelled = (steps) =>
-  steps.flatMap(({ orders }) =>
-    orders.flatMap(({ node, program, command, more = [] }) =>
-      [command, ...more].map((words) =>
+  steps.flatMap(({ requests }) =>
+    requests.flatMap(({ node, program, command, pipeline = [] }) =>
+      [command, ...pipeline].map((words) =>
         [node.name, program, ...words]
           .join(' ')
           .replaceAll(/\.cache-nodes[\w.]+/g, '')

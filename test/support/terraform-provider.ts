@@ -1,7 +1,7 @@
 // The provider in the test's own process, driven as Terraform drives it, and held to Terraform's rules.
 import { expect } from 'vitest';
 import { conform } from '../../src/addons/terraform/plugin/schema.ts';
-import { isUnknown, isValues, spellPath } from '../../src/addons/terraform/plugin/values.ts';
+import { isUnknown, isValues, formatPath } from '../../src/addons/terraform/plugin/values.ts';
 import { podResource } from '../../src/addons/terraform/resource/resource.ts';
 import { readSettings } from '../../src/addons/terraform/settings.ts';
 
@@ -65,11 +65,11 @@ export function manage(settings) {
     async plan(given) {
       await managed.refresh();
       const [config, prior] = [filled(resource.schema, given), managed.state];
-      const { values, replace = [] } = await resource.plan({ config, prior }, managed.call);
+      const { values, requiresReplace: replace = [] } = await resource.plan({ config, prior }, managed.call);
       expectPlanToFollow(resource.schema, { config, prior: prior?.values, planned: values });
       const isSame = JSON.stringify(sorted(values)) === JSON.stringify(sorted(prior?.values));
       const action = !prior ? 'create' : isSame ? 'keep' : replace.length > 0 ? 'replace' : 'update';
-      return { action, config, values, replace: replace.map(spellPath) };
+      return { action, config, values, replace: replace.map(formatPath) };
     },
 
     async apply(given) {

@@ -17,22 +17,22 @@ import { rootKindOf } from '../../runtime/root/keep.ts';
 import { inspectKeptRoot } from '../../runtime/root/kept-instance.ts';
 import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
-import { capture, type ClaimData, OWN_PREFIX, type RootData } from './capture.ts';
+import { capture, type PvcSource, TEMPORARY_SNAPSHOT_PREFIX, type RootSource } from './capture.ts';
 import { collectObjects } from './objects/collect.ts';
-import { allOf, named } from './objects/kinds.ts';
+import { filterByType, findNamed } from './objects/kinds.ts';
 import { ownerOf } from './root-claims.ts';
 import { filesOf, rootName } from './roots.ts';
 import { readRunning } from './running.ts';
-import { livingPods } from './stand-still.ts';
+import { listActivePods } from './stand-still.ts';
 import type { Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
 
-export interface Summary {
+export interface BackupSummary {
   readonly contents: Contents;
   readonly objects: number;
 }
 
-type RootToSave = RootData & { readonly claim: string; readonly copy: string };
+type RootToSave = RootSource & { readonly claim: string; readonly copy: string };
 type Tree = Pick<PackOptions, 'idMap'> & { directory: string };
 
 const CLAIM_TIMEOUT_MS = 10_000;
@@ -41,23 +41,23 @@ const CLAIM_TIMEOUT_MS = 10_000;
 export async function backUp(
   task: Task,
   { path, freeze, force }: { path: string; freeze: boolean; force?: boolean },
-): Promise<Summary & { bytes: number }> {
+): Promise<BackupSummary & { bytes: number }> {
   const { journal, namespace, signal } = task;
   const id = randomBytes(4).toString('hex');
-  const draft = join(dirname(path), `.${basename(path).slice(0, 50)}.${id}.draft`);
-  await journal.add({ type: 'file', path: draft });
-  const file = await open(draft, 'wx', 0o600);
+  const temporary = join(dirname(path), `.${basename(path).slice(0, 50)}.${id}.draft`);
+  await journal.add({ type: 'file', path: temporary });
+  const file = await open(temporary, 'wx', 0o600);
   try {
     if (isDeleted(await task.client.resource(NAMESPACES).get(namespace)))
       task.warn(`the namespace ${namespace} is being deleted, so this saves only what is left of it`);
-    await untilRootsAreClaimed(task);
+    await waitForRootPvcs(task);
     const objects = await collectObjects(task);
-    const { claims, roots } = dataAmong(objects, task);
-    const snapshot = `${OWN_PREFIX}backup-${id}`;
+    const { claims, roots } = findVolumeData(objects, task);
+    const snapshot = `${TEMPORARY_SNAPSHOT_PREFIX}backup-${id}`;
     const createdAt = timestamp();
     await capture(task, { command: 'backup', freeze, claims, snapshot, roots, toRead: true });
 
-    const { trees, saved } = await locate(task, { claims, snapshot, roots });
+    const { trees, saved } = await locateFiles(task, { claims, snapshot, roots });
     const contents = {
       format: FORMAT,
       lxpod: VERSION,
@@ -80,7 +80,7 @@ export async function backUp(
     signal.throwIfAborted();
     if (!force && existsSync(path))
       throw new LxpodError('exists', `${path} has appeared meanwhile, and is left as it is`);
-    await rename(draft, path);
+    await rename(temporary, path);
     await syncDirectory(dirname(path));
     return { contents, objects: objects.length, bytes };
   } finally {
@@ -89,10 +89,10 @@ export async function backUp(
 }
 
 /** A root gets its claim a moment after its Pod has asked for one. Without the claim, the backup would lack the root. */
-async function untilRootsAreClaimed(task: Task): Promise<void> {
+async function waitForRootPvcs(task: Task): Promise<void> {
   let waiting: StoredPod | undefined;
   await waitUntil(async () => {
-    const pods = (await livingPods(task)).filter(keepsRoots);
+    const pods = (await listActivePods(task)).filter(keepsRoots);
     const running = pods.length > 0 ? await readRunning(task.paths) : undefined;
     waiting = pods.find((pod) =>
       running
@@ -111,11 +111,11 @@ async function untilRootsAreClaimed(task: Task): Promise<void> {
   });
 }
 
-function dataAmong(objects: readonly Stored[], { warn }: Task): { claims: ClaimData[]; roots: RootToSave[] } {
-  const found = { claims: [] as ClaimData[], roots: [] as RootToSave[] };
-  for (const claim of allOf(objects, CLAIMS)) {
+function findVolumeData(objects: readonly Stored[], { warn }: Task): { claims: PvcSource[]; roots: RootToSave[] } {
+  const found = { claims: [] as PvcSource[], roots: [] as RootToSave[] };
+  for (const claim of filterByType(objects, CLAIMS)) {
     const { name } = claim.metadata;
-    const bound = named(objects, PERSISTENT_VOLUMES, claim.spec?.volumeName);
+    const bound = findNamed(objects, PERSISTENT_VOLUMES, claim.spec?.volumeName);
     const volume = bound && poolVolumeOf(bound);
     // Saved without its files, it would come back empty.
     if (claim.status?.phase === 'Lost' && (volume ?? isRootClaim(claim))) {
@@ -132,9 +132,9 @@ function dataAmong(objects: readonly Stored[], { warn }: Task): { claims: ClaimD
 }
 
 /** Where the captured files are, by their member's name. */
-async function locate(
+async function locateFiles(
   { engine }: Task,
-  { claims, snapshot, roots }: { claims: readonly ClaimData[]; snapshot: string; roots: readonly RootToSave[] },
+  { claims, snapshot, roots }: { claims: readonly PvcSource[]; snapshot: string; roots: readonly RootToSave[] },
 ): Promise<{ trees: Map<string, Tree>; saved: SavedRoot[] }> {
   const trees = new Map<string, Tree>();
   const saved: SavedRoot[] = [];

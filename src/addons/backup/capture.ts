@@ -7,15 +7,15 @@ import { listSeeds } from '../../runtime/instance/seed.ts';
 import { rootKindOf } from '../../runtime/root/keep.ts';
 import { copyRoot } from './roots.ts';
 import { readRunning } from './running.ts';
-import { livingPods, standStill, usesAny } from './stand-still.ts';
+import { listActivePods, quiesce, usesAnyPvc } from './stand-still.ts';
 import type { Task } from './task.ts';
 
-export interface ClaimData {
+export interface PvcSource {
   readonly name: string;
   readonly volume: PoolVolume;
 }
 
-export interface RootData {
+export interface RootSource {
   readonly pod: string;
   readonly container: string;
   /** The one that has the root now. */
@@ -24,26 +24,26 @@ export interface RootData {
   readonly claim?: string;
 }
 
-export interface Capture {
+export interface CaptureOptions {
   readonly command: string;
   /** Whether writers are frozen where consistency needs it. */
   readonly freeze: boolean;
-  readonly claims: readonly ClaimData[];
+  readonly claims: readonly PvcSource[];
   /** The name of each claim's snapshot. */
   readonly snapshot: string;
-  readonly roots: readonly (RootData & { readonly copy: string; readonly settings?: Settings })[];
+  readonly roots: readonly (RootSource & { readonly copy: string; readonly settings?: Settings })[];
   /** Whether the roots' files will be read. */
   readonly toRead?: boolean;
 }
 
 /** Snapshots whose name starts with this last only as long as a command. */
-export const OWN_PREFIX = 'lxpod-';
+export const TEMPORARY_SNAPSHOT_PREFIX = 'lxpod-';
 
 /** The instances of the Pods' system containers. One that waits for its container to start counts, as it is the newest. */
 export async function rootsOf(
   { paths }: Task,
   pods: readonly { metadata: { name: string; uid: string } }[],
-): Promise<RootData[]> {
+): Promise<RootSource[]> {
   const [running, seeds] = await Promise.all([readRunning(paths), listSeeds(paths)]);
   return pods.flatMap(({ metadata: { name: pod, uid } }) => {
     const runs = running.runsOf(uid).filter((run) => ['instance', 'kept'].includes(rootKindOf(run)));
@@ -62,9 +62,9 @@ export async function rootsOf(
 }
 
 /** The snapshots and copies go again when the command ends, unless it keeps them. */
-export async function capture(task: Task, wanted: Capture): Promise<void> {
+export async function capture(task: Task, options: CaptureOptions): Promise<void> {
   const { engine, journal, signal } = task;
-  const { command, claims, snapshot, roots, toRead } = wanted;
+  const { command, claims, snapshot, roots, toRead } = options;
   await journal.add(
     ...claims.map(({ volume }) => ({ type: 'snapshot' as const, volume, name: snapshot })),
     ...roots.map(({ copy }) => ({ type: 'root' as const, instance: copy })),
@@ -79,13 +79,13 @@ export async function capture(task: Task, wanted: Capture): Promise<void> {
   if (roots.length + others.length === 0 && (!only || (await snapshotsAtOnce(engine, only.volume)))) return take();
   const names = [...claims.map(({ name }) => name), ...roots.flatMap(({ claim }) => claim ?? [])];
   const isWriter = (pod: StoredPod): boolean =>
-    usesAny(pod, names) || roots.some((root) => root.pod === pod.metadata.name);
-  if (!wanted.freeze) {
-    if ((await livingPods(task)).some(isWriter))
+    usesAnyPvc(pod, names) || roots.some((root) => root.pod === pod.metadata.name);
+  if (!options.freeze) {
+    if ((await listActivePods(task)).some(isWriter))
       task.warn('Pods run on meanwhile, so files may be saved as they were at different moments');
     return take();
   }
-  await standStill(task, { command, isWriter }, (pods) => {
+  await quiesce(task, { command, isWriter }, (pods) => {
     if (pods.length > 0)
       task.note(`Pausing ${pods.map(({ metadata }) => `pod/${metadata.name}`).join(', ')} for the snapshots`);
     return take();

@@ -15,7 +15,7 @@ import { Journal, namespacesWithJournals } from './journal.ts';
 import { removeRoot } from './roots.ts';
 import { undo } from './steps.ts';
 
-export interface JanitorOptions {
+export interface CleanupOptions {
   readonly client: Client;
   /** Throws while there is none. */
   readonly engine: () => Engine;
@@ -25,19 +25,19 @@ export interface JanitorOptions {
 
 const FORMAT = 1;
 /** A killed command's Pods stay frozen for no longer than this. */
-const ROUND_MS = 2000;
+const CLEANUP_INTERVAL_MS = 2000;
 
 const addressFile = (paths: Paths): string => join(paths.run, 'engine.json');
 
 /** The engine that has the daemon's volumes, on a machine that may run both. */
-export async function daemonsEngine(paths: Paths): Promise<Engine> {
+export async function connectToDaemonEngine(paths: Paths): Promise<Engine> {
   const address = await readRecord<EngineAddress>(addressFile(paths), FORMAT);
   if (address) return new Engine(address);
   const hint = '`lxpod doctor` says what is missing. After an upgrade, restart the daemon; its Pods run on.';
   throw new LxpodError('unavailable', 'the daemon has found no engine, or is older than this command', { hint });
 }
 
-export async function startJanitor(options: JanitorOptions): Promise<{ close(): Promise<void> }> {
+export async function startBackupCleanup(options: CleanupOptions): Promise<{ close(): Promise<void> }> {
   const { client, engine, paths, onWarning } = options;
   const closing = new AbortController();
   const told = new Set<string>();
@@ -53,13 +53,13 @@ export async function startJanitor(options: JanitorOptions): Promise<{ close(): 
   };
   const round = async (): Promise<void> => {
     for (const namespace of await namespacesWithJournals(paths)) {
-      await Journal.sweep({ paths, namespace, undo: (step) => undo(step, { client, engine, namespace }) }).catch(
+      await Journal.recover({ paths, namespace, undo: (step) => undo(step, { client, engine, namespace }) }).catch(
         complain,
       );
     }
     if (!isAnnounced) await announce();
     for (const seed of await listSeeds(paths)) {
-      if (!(await hasServed(client, seed))) continue;
+      if (!(await isSeedUsed(client, seed))) continue;
       await removeRoot(engine(), seed.instance);
       await forgetSeed(paths, seed);
     }
@@ -71,7 +71,7 @@ export async function startJanitor(options: JanitorOptions): Promise<{ close(): 
   await attempt(announce);
   const rounds = (async (): Promise<void> => {
     do await attempt(round);
-    while (await sleep(ROUND_MS, true, { signal: closing.signal, ref: false }).catch(() => false));
+    while (await sleep(CLEANUP_INTERVAL_MS, true, { signal: closing.signal, ref: false }).catch(() => false));
   })();
   return {
     close() {
@@ -81,7 +81,7 @@ export async function startJanitor(options: JanitorOptions): Promise<{ close(): 
   };
 }
 
-async function hasServed(client: Client, { namespace, pod: name, uid, container, attempt }: Seed): Promise<boolean> {
+async function isSeedUsed(client: Client, { namespace, pod: name, uid, container, attempt }: Seed): Promise<boolean> {
   const pod = await client.resource(PODS, namespace).get(name).catch(ignoring('not-found'));
   if (pod?.metadata?.uid !== uid || hasEnded(pod.status)) return true;
   const { restartCount = 0, state } = containerStatuses(pod.status).find((each) => each.name === container) ?? {};

@@ -14,14 +14,14 @@ import type { Step } from './steps.ts';
 const FORMAT = 2;
 const SUFFIX = '.json';
 
-interface Site {
+interface JournalOptions {
   readonly paths: Paths;
   readonly namespace: string;
   readonly undo: (step: Step) => Promise<void>;
 }
 
 const directoryOf = (paths: Paths): string => join(paths.state, 'journals');
-const lockOf = ({ paths, namespace }: Site): string => join(paths.run, 'journals', `${namespace}.lock`);
+const lockOf = ({ paths, namespace }: JournalOptions): string => join(paths.run, 'journals', `${namespace}.lock`);
 
 /** The namespaces where a command is at work, or has been killed. */
 export async function namespacesWithJournals(paths: Paths): Promise<string[]> {
@@ -31,88 +31,88 @@ export async function namespacesWithJournals(paths: Paths): Promise<string[]> {
 }
 
 export class Journal {
-  readonly #site: Site;
+  readonly #options: JournalOptions;
   readonly #file: string;
   #steps: Step[] = [];
 
   /** Runs `work` once no other command is at work in the namespace. Deletions there wait for its end. */
   static async run<T>(
-    site: Site,
+    options: JournalOptions,
     waiting: { signal: AbortSignal; onWait: () => void },
     work: (journal: Journal) => Promise<T>,
   ): Promise<T> {
-    const turn = async (): Promise<T> => {
-      const journal = await new Journal(site).#takeOver();
-      await holdDeletions(site.paths, site.namespace);
-      return journal.scope(() => work(journal)).finally(() => releaseDeletions(site.paths, site.namespace));
+    const locked = async (): Promise<T> => {
+      const journal = await new Journal(options).#rollBackStored();
+      await holdDeletions(options.paths, options.namespace);
+      return journal.scope(() => work(journal)).finally(() => releaseDeletions(options.paths, options.namespace));
     };
-    const lock = await tryLock(lockOf(site));
-    if (lock) return releasing(lock, turn);
+    const lock = await tryLock(lockOf(options));
+    if (lock) return releasing(lock, locked);
     waiting.onWait();
-    return withLock(lockOf(site), waiting, turn);
+    return withLock(lockOf(options), waiting, locked);
   }
 
   /** Undoes what a killed command has left. It does nothing while one is at work. */
-  static async sweep(site: Site): Promise<void> {
-    const lock = await tryLock(lockOf(site));
-    if (lock) await releasing(lock, () => new Journal(site).#takeOver());
+  static async recover(options: JournalOptions): Promise<void> {
+    const lock = await tryLock(lockOf(options));
+    if (lock) await releasing(lock, () => new Journal(options).#rollBackStored());
   }
 
-  private constructor(site: Site) {
-    this.#site = site;
-    this.#file = join(directoryOf(site.paths), site.namespace + SUFFIX);
+  private constructor(options: JournalOptions) {
+    this.#options = options;
+    this.#file = join(directoryOf(options.paths), options.namespace + SUFFIX);
   }
 
   /** Call it before doing what the steps name. */
   async add(...steps: Step[]): Promise<void> {
-    await this.#replace([...this.#steps, ...steps]);
+    await this.#write([...this.#steps, ...steps]);
   }
 
   /** Makes the steps of these types final, all at one moment. */
-  async keep(...types: Step['type'][]): Promise<void> {
-    await this.#replace(this.#steps.filter(({ type }) => !types.includes(type)));
+  async commit(...types: Step['type'][]): Promise<void> {
+    await this.#write(this.#steps.filter(({ type }) => !types.includes(type)));
   }
 
   /** Undoes the steps that `work` has added and not kept, whether or not it succeeds. */
   async scope<T>(work: () => Promise<T>): Promise<T> {
     const earlier = new Set(this.#steps);
     const result = await work().catch(async (error: unknown) => {
-      await this.#unwind(earlier).catch((second: unknown) => {
+      await this.#rollBack(earlier).catch((second: unknown) => {
         throw new LxpodError('failed', `${messageOf(error)}; then ${messageOf(second)}`, { cause: error });
       });
       throw error;
     });
-    await this.#unwind(earlier);
+    await this.#rollBack(earlier);
     return result;
   }
 
-  async #takeOver(): Promise<this> {
+  async #rollBackStored(): Promise<this> {
     this.#steps = (await readRecord<{ steps: Step[] }>(this.#file, FORMAT).catch(ignoring('invalid')))?.steps ?? [];
-    await this.#unwind(new Set());
+    await this.#rollBack(new Set());
     return this;
   }
 
   /** Every step can be undone twice, so the file is written only at the end, and a full disk keeps no Pod frozen. */
-  async #unwind(spared: ReadonlySet<Step>): Promise<void> {
-    for (const step of this.#steps.filter((each) => !spared.has(each)).reverse()) {
+  async #rollBack(retained: ReadonlySet<Step>): Promise<void> {
+    for (const step of this.#steps.filter((each) => !retained.has(each)).reverse()) {
       // Undoing these is a deletion itself.
       if (step.type === 'namespace' || step.type === 'objects')
-        await releaseDeletions(this.#site.paths, this.#site.namespace);
-      await this.#site.undo(step).catch((cause: unknown) => {
+        await releaseDeletions(this.#options.paths, this.#options.namespace);
+      await this.#options.undo(step).catch((cause: unknown) => {
         const hint = 'The daemon keeps trying.';
-        const message = `cannot clear up after a command in the namespace ${this.#site.namespace}: ${messageOf(cause)}`;
+        const message = `cannot clear up after a command in the namespace ${this.#options.namespace}: ${messageOf(cause)}`;
         throw new LxpodError('failed', message, { cause, hint });
       });
     }
-    await this.#replace(this.#steps.filter((step) => spared.has(step)));
+    await this.#write(this.#steps.filter((step) => retained.has(step)));
   }
 
-  async #replace(steps: Step[]): Promise<void> {
-    await mkdir(directoryOf(this.#site.paths), { recursive: true, mode: 0o700 });
+  async #write(steps: Step[]): Promise<void> {
+    await mkdir(directoryOf(this.#options.paths), { recursive: true, mode: 0o700 });
     if (steps.length === 0) await removeWithDrafts(this.#file);
     else await writeRecord(this.#file, FORMAT, { steps }, { durable: true });
     // The folder too, or a power cut could bring back steps that were kept, and have them undone.
-    await syncDirectory(directoryOf(this.#site.paths));
+    await syncDirectory(directoryOf(this.#options.paths));
     this.#steps = steps;
   }
 }

@@ -16,7 +16,7 @@ import { instanceName } from '../../runtime/instance/name.ts';
 import { keptMarks, rootDiskOf } from '../../runtime/root/kept-instance.ts';
 import { rootMember, type SavedRoot } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
-import { named } from './objects/kinds.ts';
+import { findNamed } from './objects/kinds.ts';
 import { copyRoot, emptyRoot, removeRoot, rootName, settleRoot } from './roots.ts';
 import type { Task } from './task.ts';
 import { unpackDirectory } from './tree/pack.ts';
@@ -24,16 +24,16 @@ import { unpackDirectory } from './tree/pack.ts';
 /** Returns `objects`, with the roots' claims and PersistentVolumes made to name the new instances. */
 export async function restoreRoots(
   task: Task,
-  { archive, objects, pool: asked }: { archive: Archive; objects: readonly Stored[]; pool: string | undefined },
+  { archive, objects, pool: requestedPool }: { archive: Archive; objects: readonly Stored[]; pool: string | undefined },
 ): Promise<Stored[]> {
   const restored = new Set(objects);
   for (const root of archive.contents.roots) {
-    const pod = named(objects, PODS, root.pod);
-    const saved = named(objects, CLAIMS, root.claim);
-    const savedVolume = named(objects, PERSISTENT_VOLUMES, saved?.spec?.volumeName);
-    const pool = asked ?? (await poolFor(task, { pod, savedVolume }));
+    const pod = findNamed(objects, PODS, root.pod);
+    const saved = findNamed(objects, CLAIMS, root.claim);
+    const savedVolume = findNamed(objects, PERSISTENT_VOLUMES, saved?.spec?.volumeName);
+    const pool = requestedPool ?? (await poolFor(task, { pod, savedVolume }));
     const image = root.image ?? (pod && memberNamed(pod as StoredPod, root.container)?.spec.image) ?? '';
-    const instance = await fill(task, { archive, root, pool, image });
+    const instance = await restoreRootFiles(task, { archive, root, pool, image });
 
     const before = saved ?? claimOfFormat1(pod as Stored<Pod>, root);
     const claim = { ...before, spec: { ...before.spec, volumeName: `pvc-${randomUUID()}` } };
@@ -71,7 +71,7 @@ async function poolFor({ engine }: Task, { pod, savedVolume }: { pod?: Pod; save
 }
 
 /** Returns the instance's name. Files can't be written to a ZFS or LVM volume from here, so they go by way of another pool. */
-async function fill(
+async function restoreRootFiles(
   task: Task,
   { archive, root, pool, image }: { archive: Archive; root: SavedRoot; pool: string; image: string },
 ): Promise<string> {

@@ -6,44 +6,47 @@ import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../con
 import { claimNameOf, CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../node/kubelet/spec.ts';
 import type { ContainerRecord } from '../../runtime/records.ts';
-import { capture, OWN_PREFIX } from './capture.ts';
+import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
 import { type KeptRoot, listKeptRoots } from './root-claims.ts';
 import { readRunning } from './running.ts';
-import { keptRootSubject, rootSnapshots } from './snapshot-root.ts';
-import { checkRestartable, type Snapshot, type Subject, untilStopped } from './snapshot.ts';
-import { livingPods, standStill, usesAny } from './stand-still.ts';
-import type { Place, Task } from './task.ts';
+import { keptRootSnapshotSource, listRootSnapshots } from './snapshot-root.ts';
+import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
+import { listActivePods, quiesce, usesAnyPvc } from './stand-still.ts';
+import type { NamespaceContext, Task } from './task.ts';
 
 /** Those of one claim, or of all in the namespace. */
-export async function claimSnapshots(place: Place, name?: string): Promise<Snapshot[]> {
+export async function listPvcSnapshots(place: NamespaceContext, name?: string): Promise<Snapshot[]> {
   const { items } = await place.client.resource(CLAIMS, place.namespace).list();
   const found: Snapshot[] = [];
   // A list of everything has a kept root's snapshots under its Pod.
-  const root = name === undefined ? undefined : await keptRootNamed(place, name);
+  const root = name === undefined ? undefined : await findKeptRoot(place, name);
   if (root) {
-    const all = await rootSnapshots(place, root.pod);
+    const all = await listRootSnapshots(place, root.pod);
     return all
       .filter(({ container }) => container === root.container)
       .map((each) => ({ ...each, source: `pvc/${name}` }));
   }
   for (const claim of (items as Claim[]).filter(({ metadata }) => (name ?? metadata.name) === metadata.name)) {
-    found.push(...(await volumeSnapshots(place, claim)));
+    found.push(...(await listVolumeSnapshots(place, claim)));
   }
   return found;
 }
 
 /** Those that people have taken of a claim's volume, with lxpod or with the engine's client. */
-export async function volumeSnapshots(place: Pick<Place, 'client' | 'engine'>, claim: Claim): Promise<Snapshot[]> {
+export async function listVolumeSnapshots(
+  place: Pick<NamespaceContext, 'client' | 'engine'>,
+  claim: Claim,
+): Promise<Snapshot[]> {
   const volume = await volumeOf(place, claim);
   const all = (volume && (await listSnapshots(place.engine, volume).catch(ignoring('not-found')))) ?? [];
-  const lasting = all.filter((each) => !each.name.startsWith(OWN_PREFIX));
-  return lasting.map((each) => ({ ...each, source: `pvc/${claim.metadata.name}` }));
+  const permanent = all.filter((each) => !each.name.startsWith(TEMPORARY_SNAPSHOT_PREFIX));
+  return permanent.map((each) => ({ ...each, source: `pvc/${claim.metadata.name}` }));
 }
 
-export async function claimSubject(task: Task, claim: string): Promise<Subject> {
+export async function pvcSnapshotSource(task: Task, claim: string): Promise<SnapshotSource> {
   const { client, engine, journal, namespace } = task;
-  const root = await keptRootNamed(task, claim);
-  if (root) return keptRootSubject(task, root);
+  const root = await findKeptRoot(task, claim);
+  if (root) return keptRootSnapshotSource(task, root);
   const volume = await volumeOf(task, (await client.resource(CLAIMS, namespace).get(claim)) as Claim);
   if (!volume) {
     const hint = `Only a claim that is bound to a volume of lxpod's own making has snapshots.`;
@@ -51,7 +54,7 @@ export async function claimSubject(task: Task, claim: string): Promise<Subject> 
   }
   return {
     title: `pvc/${claim}`,
-    list: () => claimSnapshots(task, claim),
+    list: () => listPvcSnapshots(task, claim),
     async create(name, { freeze }) {
       await capture(task, {
         command: 'snapshot',
@@ -61,40 +64,45 @@ export async function claimSubject(task: Task, claim: string): Promise<Subject> 
         roots: [],
       });
       await dateSnapshot(engine, volume, name);
-      await journal.keep('snapshot');
+      await journal.commit('snapshot');
     },
     delete: (name) => deleteSnapshot(engine, volume, name),
     async restore(name, options) {
-      const isWriter = (pod: StoredPod): boolean => pod.spec.nodeName !== undefined && usesAny(pod, [claim]);
+      const isWriter = (pod: StoredPod): boolean => pod.spec.nodeName !== undefined && usesAnyPvc(pod, [claim]);
       const check = (pods: StoredPod[]): void => checkRestartable(pods, { ...options, title: `pvc/${claim}` });
       // Once before anything is frozen, and again for a Pod that has come since.
-      check((await livingPods(task)).filter(isWriter));
-      const stopped = await standStill(task, { command: 'snapshot', isWriter }, async (pods) => {
+      check((await listActivePods(task)).filter(isWriter));
+      const stopped = await quiesce(task, { command: 'snapshot', isWriter }, async (pods) => {
         check(pods);
         const running = await readRunning(task.paths);
-        const users = pods.flatMap((pod) => running.runsOf(pod.metadata.uid).filter((run) => mounts(pod, run, claim)));
+        const users = pods.flatMap((pod) =>
+          running.runsOf(pod.metadata.uid).filter((run) => mountsPvc(pod, run, claim)),
+        );
         task.signal.throwIfAborted();
         await journal.add({ type: 'outdate', cgroups: users.map(({ cgroups }) => cgroups.inner), bootId: bootId() });
         await rollBack(engine, volume, name);
         return users;
       });
-      await untilStopped(task, stopped);
+      await waitUntilStopped(task, stopped);
     },
   };
 }
 
-async function volumeOf({ client }: Pick<Place, 'client'>, { spec, status }: Claim): Promise<PoolVolume | undefined> {
+async function volumeOf(
+  { client }: Pick<NamespaceContext, 'client'>,
+  { spec, status }: Claim,
+): Promise<PoolVolume | undefined> {
   if (!spec?.volumeName || status?.phase !== 'Bound') return undefined;
   const volume = await client.resource(PERSISTENT_VOLUMES).get(spec.volumeName).catch(ignoring('not-found'));
   const onPool = volume && poolVolumeOf(volume as Volume);
   return onPool?.instance ? undefined : onPool;
 }
 
-async function keptRootNamed(place: Place, name: string): Promise<KeptRoot | undefined> {
+async function findKeptRoot(place: NamespaceContext, name: string): Promise<KeptRoot | undefined> {
   return (await listKeptRoots(place)).find(({ claim }) => claim === name);
 }
 
-function mounts(pod: StoredPod, { config }: ContainerRecord, claim: string): boolean {
+function mountsPvc(pod: StoredPod, { config }: ContainerRecord, claim: string): boolean {
   const volumes = pod.spec.volumes?.filter((volume) => claimNameOf(pod, volume) === claim).map(({ name }) => name);
   const member = membersOf(pod).find(({ name }) => name === config.name);
   return member?.spec.volumeMounts?.some(({ name }) => volumes?.includes(name)) === true;

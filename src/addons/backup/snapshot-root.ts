@@ -8,42 +8,46 @@ import { instanceName } from '../../runtime/instance/name.ts';
 import { findSeed, saveSeed } from '../../runtime/instance/seed.ts';
 import type { ContainerRecord } from '../../runtime/records.ts';
 import { findInstance, imageNameOf, keptMarks, rootDiskOf } from '../../runtime/root/kept-instance.ts';
-import { capture, type RootData, rootsOf } from './capture.ts';
+import { capture, type RootSource, rootsOf } from './capture.ts';
 import { killAll } from './freezer.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';
 import { copyRoot, getRoot, listRoots, removeRoot, rootName } from './roots.ts';
 import { readRunning } from './running.ts';
-import { checkRestartable, type Snapshot, type Subject, untilStopped } from './snapshot.ts';
-import { livingPods, usesAny } from './stand-still.ts';
-import type { Place, Task } from './task.ts';
+import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
+import { listActivePods, usesAnyPvc } from './stand-still.ts';
+import type { NamespaceContext, Task } from './task.ts';
 
 /** Holds `NAMESPACE/POD/CONTAINER/NAME`. */
 export const SNAPSHOT_KEY = 'user.lxpod.snapshot';
-const START_LIMIT_MS = 120_000;
+const START_TIMEOUT_MS = 120_000;
 
 /** Those of one Pod, or of all in the namespace, including Pods that are gone. */
-export async function rootSnapshots({ engine, namespace }: Place, only?: string): Promise<Snapshot[]> {
+export async function listRootSnapshots({ engine, namespace }: NamespaceContext, only?: string): Promise<Snapshot[]> {
   return (await listRoots(engine)).flatMap(({ config, created_at: created }) => {
-    const [home, pod, container, name] = config[SNAPSHOT_KEY]?.split('/') ?? [];
-    if (home !== namespace || !name || (only ?? pod) !== pod) return [];
+    const [snapshotNamespace, pod, container, name] = config[SNAPSHOT_KEY]?.split('/') ?? [];
+    if (snapshotNamespace !== namespace || !name || (only ?? pod) !== pod) return [];
     return [{ name, source: `pod/${pod}`, container, createdAt: timestamp(Date.parse(created)) }];
   });
 }
 
 /** A container of a Pod. If its root is kept, the Pod needn't exist. */
-export async function rootSubject(task: Task, podName: string, asked: string | undefined): Promise<Subject> {
+export async function podSnapshotSource(
+  task: Task,
+  podName: string,
+  requested: string | undefined,
+): Promise<SnapshotSource> {
   const { client, namespace } = task;
   const pod = (await client.resource(PODS, namespace).get(podName).catch(ignoring('not-found'))) as
     StoredPod | undefined;
   const claimed = await claimedRoots(task, pod, podName);
   const roots = [...claimed, ...(await rootsOf(task, pod ? [pod] : []))];
-  const known = [...roots, ...(await rootSnapshots(task, podName))].flatMap((each) => each.container ?? []);
-  const container = asked ?? onlyOne([...new Set(known)], pod, podName);
+  const known = [...roots, ...(await listRootSnapshots(task, podName))].flatMap((each) => each.container ?? []);
+  const container = requested ?? soleContainer([...new Set(known)], pod, podName);
   const title = `the container ${container} of pod/${podName}`;
   const present = roots.find((root) => root.container === container);
   const kept = claimed.find((root) => root === present);
 
-  return subjectFor(task, {
+  return rootSnapshotSource(task, {
     pod: podName,
     container,
     title,
@@ -62,9 +66,9 @@ export async function rootSubject(task: Task, podName: string, asked: string | u
 }
 
 /** A kept root's claim has the same snapshots as the container that it was made for. */
-export function keptRootSubject(task: Task, root: KeptRoot): Subject {
+export function keptRootSnapshotSource(task: Task, root: KeptRoot): SnapshotSource {
   const title = `pvc/${root.claim}`;
-  return subjectFor(task, {
+  return rootSnapshotSource(task, {
     ...root,
     title,
     present: () => root,
@@ -72,17 +76,17 @@ export function keptRootSubject(task: Task, root: KeptRoot): Subject {
   });
 }
 
-interface Target {
+interface RootTarget {
   readonly pod: string;
   readonly container: string;
   readonly title: string;
   /** Throws if there is no root just now. */
-  readonly present: () => RootData;
+  readonly present: () => RootSource;
   /** `source` is the snapshot's instance. */
   readonly restore: (source: string, options: { restart: boolean }) => Promise<void>;
 }
 
-function subjectFor(task: Task, { pod, container, title, present, restore }: Target): Subject {
+function rootSnapshotSource(task: Task, { pod, container, title, present, restore }: RootTarget): SnapshotSource {
   const { engine, journal, namespace } = task;
   const keyOf = (name: string): string => [namespace, pod, container, name].join('/');
   const instanceOf = async (name: string): Promise<string> => {
@@ -92,11 +96,11 @@ function subjectFor(task: Task, { pod, container, title, present, restore }: Tar
   };
   return {
     title,
-    list: async () => (await rootSnapshots(task, pod)).filter((each) => each.container === container),
+    list: async () => (await listRootSnapshots(task, pod)).filter((each) => each.container === container),
     async create(name, { freeze }) {
       const root = { ...present(), copy: rootName(), settings: { [SNAPSHOT_KEY]: keyOf(name) } };
       await capture(task, { command: 'snapshot', freeze, claims: [], snapshot: name, roots: [root] });
-      await journal.keep('root');
+      await journal.commit('root');
     },
     delete: async (name) => removeRoot(engine, await instanceOf(name)),
     restore: async (name, options) => restore(await instanceOf(name), options),
@@ -125,7 +129,7 @@ async function replaceKeptRoot(
     const running = await readRunning(task.paths);
     const runsOf = ({ metadata }: StoredPod): ContainerRecord[] =>
       running.runsOf(metadata.uid).filter(({ instance }) => instance === from);
-    const pods = (await livingPods(task)).filter((each) => usesAny(each, [claim]) || runsOf(each).length > 0);
+    const pods = (await listActivePods(task)).filter((each) => usesAnyPvc(each, [claim]) || runsOf(each).length > 0);
     checkRestartable(pods, options);
     return { pods, runs: pods.flatMap(runsOf) };
   };
@@ -143,7 +147,7 @@ async function replaceKeptRoot(
     await commitSwap(client, swap);
     return runs;
   });
-  await untilStopped(task, killed);
+  await waitUntilStopped(task, killed);
 }
 
 async function restartFrom(
@@ -158,20 +162,20 @@ async function restartFrom(
     task.signal.throwIfAborted();
     last = (await readRunning(paths)).runsOf(uid).find(({ config }) => config.name === container);
     return !last || last.startedAt !== undefined || last.state === 'exited';
-  }, START_LIMIT_MS);
+  }, START_TIMEOUT_MS);
   if (!isSettled) throw new LxpodError('timeout', `the container ${container} of pod/${name} is still starting`);
 
   const run = { uid, container, attempt: last ? (last.config.attempt ?? 0) + 1 : 0 };
   const earlier = await findSeed(paths, run);
   await saveSeed(paths, { ...run, namespace, pod: name, instance });
-  await task.journal.keep('root');
+  await task.journal.commit('root');
   if (earlier) await removeRoot(task.engine, earlier.instance);
   if (!last) return;
   await killAll([last.cgroups.inner]);
-  await untilStopped(task, [last]);
+  await waitUntilStopped(task, [last]);
 }
 
-function onlyOne(containers: readonly string[], pod: StoredPod | undefined, podName: string): string {
+function soleContainer(containers: readonly string[], pod: StoredPod | undefined, podName: string): string {
   const [only, ...others] = containers;
   if (only === undefined) return throwNoRoot(pod, podName);
   if (others.length === 0) return only;

@@ -3,7 +3,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
 import { containerStatuses, type StoredPod } from '../../node/kubelet/spec.ts';
 import type { ContainerRecord } from '../../runtime/records.ts';
-import { livingPods } from './stand-still.ts';
+import { listActivePods } from './stand-still.ts';
 import type { Task } from './task.ts';
 
 export interface Snapshot {
@@ -16,7 +16,7 @@ export interface Snapshot {
 }
 
 /** A claim, or a system container. */
-export interface Subject {
+export interface SnapshotSource {
   readonly title: string;
   list(): Promise<Snapshot[]>;
   create(name: string, options: { freeze: boolean }): Promise<void>;
@@ -25,7 +25,7 @@ export interface Subject {
   delete(name: string): Promise<void>;
 }
 
-const STOP_LIMIT_MS = 30_000;
+const STOP_TIMEOUT_MS = 30_000;
 
 export function checkRestartable(
   users: readonly StoredPod[],
@@ -43,11 +43,11 @@ export function checkRestartable(
 }
 
 /** So that a script's next `lxpod wait` or `lxpod exec` doesn't take a killed container for a running one. */
-export async function untilStopped(task: Task, killed: readonly ContainerRecord[]): Promise<void> {
+export async function waitUntilStopped(task: Task, killed: readonly ContainerRecord[]): Promise<void> {
   await waitUntil(async () => {
-    const running = (await livingPods(task))
+    const running = (await listActivePods(task))
       .flatMap(({ status }) => containerStatuses(status))
       .filter(({ state }) => state?.running);
     return !running.some(({ containerID }) => killed.some(({ id }) => containerID?.endsWith(id)));
-  }, STOP_LIMIT_MS);
+  }, STOP_TIMEOUT_MS);
 }

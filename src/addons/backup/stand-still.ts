@@ -7,31 +7,31 @@ import { freeze } from './freezer.ts';
 import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 
-export async function livingPods({ client, namespace }: Task): Promise<StoredPod[]> {
+export async function listActivePods({ client, namespace }: Task): Promise<StoredPod[]> {
   return ((await client.resource(PODS, namespace).list()).items as StoredPod[]).filter(
     ({ status }) => !hasEnded(status),
   );
 }
 
-export function usesAny(pod: StoredPod, claims: readonly string[]): boolean {
+export function usesAnyPvc(pod: StoredPod, claims: readonly string[]): boolean {
   return claimNamesOf(pod).some((name) => claims.includes(name));
 }
 
 /** Keeps further Pods from starting in the namespace, until the journal's present scope ends. */
-export async function hold({ client, journal, namespace }: Task, command: string): Promise<void> {
+export async function holdNamespace({ client, journal, namespace }: Task, command: string): Promise<void> {
   await journal.add({ type: 'hold' });
   await client.resource(NAMESPACES).patch(namespace, { metadata: { annotations: { [HOLD]: command } } });
 }
 
 /** Runs `work` while the chosen Pods are frozen, and no other can start. It is given those Pods. */
-export function standStill<T>(
+export function quiesce<T>(
   task: Task,
   { command, isWriter }: { command: string; isWriter: (pod: StoredPod) => boolean },
   work: (pods: StoredPod[]) => Promise<T>,
 ): Promise<T> {
   return task.journal.scope(async () => {
-    await hold(task, command);
-    const pods = (await livingPods(task)).filter(isWriter);
+    await holdNamespace(task, command);
+    const pods = (await listActivePods(task)).filter(isWriter);
     const running = await readRunning(task.paths);
     const cgroups = pods.flatMap(({ metadata }) => running.cgroupsOf(metadata.uid));
     await task.journal.add({ type: 'freeze', cgroups, bootId: bootId() });

@@ -12,8 +12,8 @@ import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { killAll, thaw } from './freezer.ts';
-import { DEFAULT_ACCOUNT, namespacedObjects, type Source } from './objects/collect.ts';
-import { DEFINITIONS, labelOf } from './objects/kinds.ts';
+import { DEFAULT_ACCOUNT, listNamespacedObjects, type ObjectSource } from './objects/collect.ts';
+import { CRDS, displayName } from './objects/kinds.ts';
 import { finishSwap, type Swap } from './root-claims.ts';
 import { removeRoot } from './roots.ts';
 
@@ -31,18 +31,18 @@ export type Step =
   | { readonly type: 'namespace'; readonly types?: readonly ResourceType[] }
   | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
 
-export interface Surroundings {
+export interface UndoContext {
   readonly client: Client;
   /** Throws while there is none. */
   readonly engine: () => Engine;
   readonly namespace: string;
 }
 
-const REMOVAL_LIMIT_MS = 60_000;
+const DELETE_TIMEOUT_MS = 60_000;
 
 const isVolume = ({ kind }: ResourceType): boolean => kind === PERSISTENT_VOLUMES.kind;
 
-export async function undo(step: Step, { client, engine, namespace }: Surroundings): Promise<void> {
+export async function undo(step: Step, { client, engine, namespace }: UndoContext): Promise<void> {
   const namespaces = client.resource(NAMESPACES);
   // If someone has taken the hold off, or made the Namespace anew, what is in it is theirs.
   const isUnfinished = async (): Promise<boolean> =>
@@ -51,15 +51,15 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
   if (step.type === 'hold') {
     await namespaces.patch(namespace, { metadata: { annotations: { [HOLD]: null } } }).catch(ignoring('not-found'));
   } else if (step.type === 'namespace') {
-    if ((await isUnfinished()) && !(await hasOthersObjects({ client, namespace, types: step.types ?? [] })))
-      await remove(namespaces, namespace);
+    if ((await isUnfinished()) && !(await hasForeignObjects({ client, namespace, types: step.types ?? [] })))
+      await forceDelete(namespaces, namespace);
   } else if (step.type === 'objects') {
     const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
     // A volume that outlived its claim would be deleted by the daemon too, at the same time as by its own step.
     const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
     for (const { type, name } of volumesFirst) {
-      if (type.kind === DEFINITIONS.kind && (await hasObjects(client, name))) continue;
-      await remove(client.resource(type, namespace), name);
+      if (type.kind === CRDS.kind && (await hasCustomResources(client, name))) continue;
+      await forceDelete(client.resource(type, namespace), name);
     }
   } else if (step.type === 'swap') {
     await untilIdle(engine(), step.to);
@@ -67,20 +67,22 @@ export async function undo(step: Step, { client, engine, namespace }: Surroundin
   } else if (step.type === 'volume') {
     // Its PersistentVolume has been removed by now, unless someone has taken the Namespace over.
     const volume = await client.resource(PERSISTENT_VOLUMES).get(step.volume.name).catch(ignoring('not-found'));
-    if (!volume) await undoOnMachine(step, engine);
-  } else await undoOnMachine(step, engine);
+    if (!volume) await undoOnHost(step, engine);
+  } else await undoOnHost(step, engine);
 }
 
 /** The restore's own objects have gone by now, though what the controllers made for them may linger. */
-async function hasOthersObjects(source: Source): Promise<boolean> {
+async function hasForeignObjects(source: ObjectSource): Promise<boolean> {
   const isDerived = (object: Stored): boolean =>
-    object.kind === 'Endpoints' || labelOf(object) === DEFAULT_ACCOUNT || object.metadata.ownerReferences !== undefined;
-  return (await namespacedObjects(source)).some((object) => !isDerived(object));
+    object.kind === 'Endpoints' ||
+    displayName(object) === DEFAULT_ACCOUNT ||
+    object.metadata.ownerReferences !== undefined;
+  return (await listNamespacedObjects(source)).some((object) => !isDerived(object));
 }
 
 /** The restore's own objects of a CRD have gone by now, so any others are somebody else's. */
-async function hasObjects(client: Client, definition: string): Promise<boolean> {
-  const { spec } = (await client.resource(DEFINITIONS).get(definition).catch(ignoring('not-found'))) ?? {};
+async function hasCustomResources(client: Client, definition: string): Promise<boolean> {
+  const { spec } = (await client.resource(CRDS).get(definition).catch(ignoring('not-found'))) ?? {};
   const version = spec?.versions.find(({ served }) => served);
   if (!spec || !version) return false;
   const type = { apiVersion: `${spec.group}/${version.name}`, ...spec.names, namespaced: spec.scope === 'Namespaced' };
@@ -88,7 +90,7 @@ async function hasObjects(client: Client, definition: string): Promise<boolean> 
 }
 
 /** Passes over the steps that were taken in the API. */
-export async function undoOnMachine(step: Step, engine: () => Engine): Promise<void> {
+export async function undoOnHost(step: Step, engine: () => Engine): Promise<void> {
   switch (step.type) {
     case 'file':
       return rm(step.path, { force: true });
@@ -119,10 +121,10 @@ async function untilIdle(engine: Engine, name: string): Promise<void> {
 }
 
 /** Nothing has run yet that a finalizer could have to clear up after. */
-async function remove<T>(resource: Resource<T>, name: string): Promise<void> {
+async function forceDelete<T>(resource: Resource<T>, name: string): Promise<void> {
   const gone = ignoring('not-found');
   if (!(await resource.patch(name, { metadata: { finalizers: null } }).catch(gone))) return;
   await resource.delete(name, { propagationPolicy: 'Background' }).catch(gone);
-  if (await waitUntil(async () => !(await resource.get(name).catch(gone)), REMOVAL_LIMIT_MS)) return;
+  if (await waitUntil(async () => !(await resource.get(name).catch(gone)), DELETE_TIMEOUT_MS)) return;
   throw new LxpodError('timeout', `the ${resource.type.kind} ${name} is deleted, but has not gone`);
 }

@@ -4,7 +4,7 @@ import type { ResourceType } from '../../kube/types/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Journal } from './journal.ts';
 
-export interface Place {
+export interface NamespaceContext {
   readonly client: Client;
   /** The daemon's. */
   readonly engine: Engine;
@@ -13,7 +13,7 @@ export interface Place {
 }
 
 /** One command's work on a namespace. No other runs there meanwhile. */
-export interface Task extends Place {
+export interface Task extends NamespaceContext {
   /** The kinds that the API stores. */
   readonly types: readonly ResourceType[];
   readonly journal: Journal;

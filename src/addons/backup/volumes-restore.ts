@@ -16,7 +16,7 @@ import {
 } from '../../kube/types/storage.ts';
 import { claimMember } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
-import { allOf, annotated, named } from './objects/kinds.ts';
+import { filterByType, withAnnotations, findNamed } from './objects/kinds.ts';
 import type { Task } from './task.ts';
 import { unpackDirectory } from './tree/pack.ts';
 
@@ -30,35 +30,35 @@ export async function restoreVolumes(
   const hasDefault = present.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true');
   const changed = new Map<Stored, Stored>();
   const classes = [...present];
-  for (const saved of allOf(objects, STORAGE_CLASSES).filter(
-    ({ metadata }) => !named(present, STORAGE_CLASSES, metadata.name),
+  for (const saved of filterByType(objects, STORAGE_CLASSES).filter(
+    ({ metadata }) => !findNamed(present, STORAGE_CLASSES, metadata.name),
   )) {
-    const fitted = onPool(hasDefault ? annotated(saved, { [DEFAULT_CLASS]: undefined }) : saved, {
+    const adapted = withUsablePool(hasDefault ? withAnnotations(saved, { [DEFAULT_CLASS]: undefined }) : saved, {
       task,
       usable,
       pool,
     });
-    changed.set(saved, fitted);
-    classes.push(fitted);
+    changed.set(saved, adapted);
+    classes.push(adapted);
   }
 
-  for (const volume of allOf(objects, PERSISTENT_VOLUMES)) {
-    const claim = allOf(objects, CLAIMS).find(({ spec }) => spec?.volumeName === volume.metadata.name);
+  for (const volume of filterByType(objects, PERSISTENT_VOLUMES)) {
+    const claim = filterByType(objects, CLAIMS).find(({ spec }) => spec?.volumeName === volume.metadata.name);
     if (!claim || poolVolumeOf(volume)?.instance) continue;
     // Without a UID, it is kept for whichever claim has this name.
     const claimRef = { apiVersion: 'v1', kind: CLAIMS.kind, namespace: task.namespace, name: claim.metadata.name };
-    let fitted: Volume = { ...volume, spec: { ...volume.spec, claimRef } };
+    let adapted: Volume = { ...volume, spec: { ...volume.spec, claimRef } };
     if (poolVolumeOf(volume)) {
-      const usual = named(classes, STORAGE_CLASSES, volume.spec?.storageClassName)?.parameters?.pool;
-      fitted = await fill(task, { archive, claim, volume: fitted, pool: pool ?? usual });
-      changed.set(claim, { ...claim, spec: { ...claim.spec, volumeName: fitted.metadata.name } } as Claim);
+      const classPool = findNamed(classes, STORAGE_CLASSES, volume.spec?.storageClassName)?.parameters?.pool;
+      adapted = await restoreVolumeFiles(task, { archive, claim, volume: adapted, pool: pool ?? classPool });
+      changed.set(claim, { ...claim, spec: { ...claim.spec, volumeName: adapted.metadata.name } } as Claim);
     }
-    changed.set(volume, fitted);
+    changed.set(volume, adapted);
   }
   return objects.map((object) => changed.get(object) ?? object);
 }
 
-function onPool(
+function withUsablePool(
   storageClass: Stored<StorageClass>,
   { task, usable, pool }: { task: Task; usable: readonly string[]; pool: string | undefined },
 ): Stored<StorageClass> {
@@ -72,36 +72,44 @@ function onPool(
   return { ...storageClass, parameters: others };
 }
 
-async function fill(
+async function restoreVolumeFiles(
   task: Task,
-  { archive, claim, volume, pool: asked }: { archive: Archive; claim: Claim; volume: Volume; pool: string | undefined },
+  {
+    archive,
+    claim,
+    volume,
+    pool: requestedPool,
+  }: { archive: Archive; claim: Claim; volume: Volume; pool: string | undefined },
 ): Promise<Volume> {
   const pools = enginePools(() => task.engine);
   const mark = randomUUID();
   const name = `pvc-${mark}`;
-  const { pool, path } = await pools.place(name, asked);
-  const made = { pool, name, claim: mark };
+  const { pool, path } = await pools.place(name, requestedPool);
+  const poolVolume = { pool, name, claim: mark };
   const member = claimMember(claim.metadata.name);
   task.note(`Restoring ${member}`);
-  await task.journal.add({ type: 'volume', volume: made });
+  await task.journal.add({ type: 'volume', volume: poolVolume });
   // The quota comes afterwards, as the pool that the files come from may not have enforced it.
-  await pools.ensure(made, 0);
+  await pools.ensure(poolVolume, 0);
   await unpackDirectory(archive.read(member), path);
   await runProgram('sync', ['--file-system', path]);
-  await pools.ensure(made, quantityValue(capacityOf(volume)));
+  await pools.ensure(poolVolume, quantityValue(capacityOf(volume)));
   const renamed = { ...volume, metadata: { ...volume.metadata, name }, spec: { ...volume.spec, local: { path } } };
-  return annotated(renamed, annotationsFor(made));
+  return withAnnotations(renamed, annotationsFor(poolVolume));
 }
 
 /** A volume of the user's own that outlived its claim still names the old one, and so would not bind to the restored one. */
-export async function reclaimOwnVolumes({ client, namespace, warn }: Task, objects: readonly Stored[]): Promise<void> {
+export async function rebindStaticVolumes(
+  { client, namespace, warn }: Task,
+  objects: readonly Stored[],
+): Promise<void> {
   const volumes = client.resource(PERSISTENT_VOLUMES);
   const { items } = await volumes.list();
   for (const {
     metadata: { name: claim },
     spec,
-  } of allOf(objects, CLAIMS)) {
-    const volume = named(items as Volume[], PERSISTENT_VOLUMES, spec?.volumeName);
+  } of filterByType(objects, CLAIMS)) {
+    const volume = findNamed(items as Volume[], PERSISTENT_VOLUMES, spec?.volumeName);
     const { claimRef } = volume?.spec ?? {};
     if (!volume || !claimRef || poolVolumeOf(volume)) continue;
     if (claimRef.namespace !== namespace || claimRef.name !== claim) {

@@ -7,85 +7,98 @@ import { CLAIMS } from '../../kube/types/storage.ts';
 import type { StatefulSet } from '../../kube/types/workloads.ts';
 import { hasTls } from './api/idle-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from './api/types.ts';
-import type { Context } from './context.ts';
-import { DATA_VOLUME, DEFAULT_IMAGE_USED, type StoredCluster } from './names.ts';
-import { type Change, dueChanges, prune } from './objects/apply.ts';
-import { checkCertificate, syncCertificates } from './objects/certificates.ts';
-import { changeFault, type Claim, claimsToGrow, persistenceStatus, unmetFields } from './objects/claims.ts';
-import { overriddenFields, syncAccounts } from './objects/secrets.ts';
-import { podsNeeded } from './plan/pods.ts';
-import { render, sourceOf, volumeSizeOf } from './render/render.ts';
-import { isPersistent, type Source } from './render/target.ts';
-import type { Round } from './tender.ts';
+import type { OperatorContext } from './context.ts';
+import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, type StoredCluster } from './names.ts';
+import { type Change, planChanges, prune } from './objects/apply.ts';
+import { validateUserCertificate, syncCertificates } from './objects/certificates.ts';
+import {
+  validateStorageUpdate,
+  type StoredPvc,
+  pvcsToExpand,
+  persistenceStatus,
+  ignoredStorageFields,
+} from './objects/claims.ts';
+import { ignoredCredentialFields, syncAccounts } from './objects/secrets.ts';
+import { requiredReplicas } from './plan/pods.ts';
+import { render, toRenderInput, volumeSizeOf } from './render/render.ts';
+import { isPersistent, type RenderInput } from './render/target.ts';
+import type { ObservedCluster } from './tender.ts';
 
 /** How soon an object that someone has changed or deleted is put right, and a refused change is tried again. */
 const RECHECK_MS = 10_000;
 
-export class Builder {
-  readonly #context: Context;
+export class ObjectReconciler {
+  readonly #context: OperatorContext;
   /** The last time that the objects were compared with the manifest. */
   #last: { key: string; at: number; refusal?: LxpodError } | undefined;
-  #refusedClaims: string[] = [];
+  #failedExpansions: string[] = [];
 
-  constructor(context: Context) {
+  constructor(context: OperatorContext) {
     this.#context = context;
   }
 
   /** Throws `invalid` before it has changed anything. Returns whether the certificates are as they are to stay. */
-  async build(cluster: StoredCluster, spec: RedisSpec, round: Round | undefined): Promise<boolean> {
+  async reconcile(cluster: StoredCluster, spec: RedisSpec, observed: ObservedCluster | undefined): Promise<boolean> {
     const { control, recorder, secrets, target } = this.#context;
-    const set = round?.set;
-    const claims = this.#claimsOf(set);
-    const fault = set && changeFault(spec, set, claims);
-    if (fault) throw new LxpodError('invalid', fault);
+    const set = observed?.set;
+    const pvcs = this.#pvcsOf(set);
+    const updateError = set && validateStorageUpdate(spec, set, pvcs);
+    if (updateError) throw new LxpodError('invalid', updateError);
 
-    const keptImage = spec.upgradeSpec?.autoUpgradeRedisEnterprise
+    const pinnedImage = spec.upgradeSpec?.autoUpgradeRedisEnterprise
       ? undefined
-      : set?.metadata.annotations?.[DEFAULT_IMAGE_USED];
-    const source = sourceOf({ ...cluster, spec }, { ...target, defaultImage: keptImage ?? target.defaultImage });
-    const keeper = { control, recorder, secrets, cluster, source };
-    checkCertificate(keeper);
-    const replicas = round ? podsNeeded(round.nodes, round.record, spec.nodes) : spec.nodes;
+      : set?.metadata.annotations?.[DEFAULT_IMAGE_ANNOTATION];
+    const input = toRenderInput({ ...cluster, spec }, { ...target, defaultImage: pinnedImage ?? target.defaultImage });
+    const secretContext = { control, recorder, secrets, cluster, input };
+    validateUserCertificate(secretContext);
+    const replicas = observed ? requiredReplicas(observed.nodes, observed.record, spec.nodes) : spec.nodes;
     const key = JSON.stringify([cluster.metadata.generation, set?.metadata.uid, replicas]);
     const isDue = this.#last?.key !== key || performance.now() - this.#last.at > RECHECK_MS;
     if (!isDue && this.#last?.refusal) throw this.#last.refusal;
-    const apply = isDue ? await this.#prepare(cluster, source, { key, replicas }) : undefined;
+    const apply = isDue ? await this.#prepare(cluster, input, { key, replicas }) : undefined;
 
-    const passphrase = await syncAccounts(keeper, round?.password);
-    const isSettled =
-      !hasTls(spec) || (await syncCertificates(keeper, { passphrase, isLoaded: round?.hasLoadedTls ?? true }));
+    const passphrase = await syncAccounts(secretContext, observed?.password);
+    const areCertificatesSettled =
+      !hasTls(spec) ||
+      (await syncCertificates(secretContext, { passphrase, isLoaded: observed?.hasLoadedTls ?? true }));
     await apply?.();
-    if (isDue) await this.#grow(cluster, spec, claims);
-    return isSettled;
+    if (isDue) await this.#expandPvcs(cluster, spec, pvcs);
+    return areCertificatesSettled;
   }
 
   /** The fields that have no effect because of objects which were there before. */
-  overridden(cluster: StoredCluster, spec: RedisSpec, set: Stored<StatefulSet> | undefined): IgnoredField[] {
+  overriddenFields(cluster: StoredCluster, spec: RedisSpec, set: Stored<StatefulSet> | undefined): IgnoredField[] {
     const { secrets, target } = this.#context;
-    const claims = isPersistent(spec) ? this.#claimsOf(set) : [];
-    return [...overriddenFields(secrets, sourceOf({ ...cluster, spec }, target)), ...unmetFields(spec, claims)];
+    const pvcs = isPersistent(spec) ? this.#pvcsOf(set) : [];
+    return [
+      ...ignoredCredentialFields(secrets, toRenderInput({ ...cluster, spec }, target)),
+      ...ignoredStorageFields(spec, pvcs),
+    ];
   }
 
-  persistence(spec: RedisSpec | undefined, set: Stored<StatefulSet> | undefined): RedisStatus['persistenceStatus'] {
+  persistenceStatus(
+    spec: RedisSpec | undefined,
+    set: Stored<StatefulSet> | undefined,
+  ): RedisStatus['persistenceStatus'] {
     if (set ? !set.spec.volumeClaimTemplates?.length : !spec || !isPersistent(spec)) return undefined;
-    const claims = this.#claimsOf(set);
-    const refused = claims.filter(({ metadata }) => this.#refusedClaims.includes(metadata.name));
-    return persistenceStatus(claims, set?.spec.replicas ?? spec?.nodes ?? 0, refused);
+    const pvcs = this.#pvcsOf(set);
+    const refused = pvcs.filter(({ metadata }) => this.#failedExpansions.includes(metadata.name));
+    return persistenceStatus(pvcs, set?.spec.replicas ?? spec?.nodes ?? 0, refused);
   }
 
   /** Tries the changes, and returns what makes them. */
   async #prepare(
     cluster: StoredCluster,
-    source: Source,
+    input: RenderInput,
     { key, replicas }: { key: string; replicas: number },
   ): Promise<() => Promise<void>> {
     const { control, sets } = this.#context;
-    const objects = render(source).map((object) =>
+    const objects = render(input).map((object) =>
       object.kind === 'StatefulSet' ? { ...object, spec: { ...(object as StatefulSet).spec, replicas } } : object,
     );
     let changes: Change[];
     try {
-      changes = await dueChanges(control.client, cluster, objects);
+      changes = await planChanges(control.client, cluster, objects);
     } catch (error) {
       if (error instanceof LxpodError && error.code === 'invalid')
         this.#last = { key, at: performance.now(), refusal: error };
@@ -101,10 +114,10 @@ export class Builder {
     };
   }
 
-  async #grow(cluster: StoredCluster, spec: RedisSpec, claims: readonly Claim[]): Promise<void> {
-    const { control, recorder, claims: watched } = this.#context;
+  async #expandPvcs(cluster: StoredCluster, spec: RedisSpec, pvcs: readonly StoredPvc[]): Promise<void> {
+    const { control, recorder, pvcs: watched } = this.#context;
     const refused: string[] = [];
-    for (const { metadata } of claimsToGrow(spec, claims)) {
+    for (const { metadata } of pvcsToExpand(spec, pvcs)) {
       const patch = { spec: { resources: { requests: { storage: volumeSizeOf(spec) } } } };
       try {
         const written = await control.client.resource(CLAIMS, metadata.namespace).patch(metadata.name, patch);
@@ -115,14 +128,14 @@ export class Builder {
         recorder.record(cluster, warningEvent('ResizeFailed', error.message));
       }
     }
-    this.#refusedClaims = refused;
+    this.#failedExpansions = refused;
   }
 
-  #claimsOf(set: Stored<StatefulSet> | undefined): Claim[] {
+  #pvcsOf(set: Stored<StatefulSet> | undefined): StoredPvc[] {
     const names = Array.from(
       { length: set?.spec.replicas ?? 0 },
       (_, ordinal) => `${DATA_VOLUME}-${set?.metadata.name}-${ordinal}`,
     );
-    return names.flatMap((name) => this.#context.claims.get(name, set?.metadata.namespace) ?? []);
+    return names.flatMap((name) => this.#context.pvcs.get(name, set?.metadata.namespace) ?? []);
   }
 }

@@ -2,7 +2,7 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { holdOf } from '../../kube/types/hold.ts';
 import { CLUSTER_DOMAIN } from '../../kube/types/services.ts';
 import { NAMESPACES } from '../../kube/types/types.ts';
-import { Holders, LEASE_NAME } from './lease.ts';
+import { LeaseObserver, LEASE_NAME } from './lease.ts';
 import { CLUSTERS, LEASES } from './names.ts';
 
 /** The daemon's operator. It is loaded when the first cluster appears. */
@@ -15,12 +15,12 @@ export async function startBuiltInOperator(control: Manager, onWarning: (error: 
       control.informer(LEASES),
       control.informer(NAMESPACES),
     ]);
-    const holders = new Holders();
+    const observer = new LeaseObserver();
     // While a namespace is being restored, a Secret that seems to be missing is still to come.
     const isHeld = (name: string): boolean => !namespaces.get(name) || holdOf(namespaces.get(name)) !== undefined;
     await startOperator(control, {
       target: { oneMachine: true, clusterDomain: CLUSTER_DOMAIN },
-      isInCharge: (namespace) => !isHeld(namespace) && holders.of(leases.get(LEASE_NAME, namespace)) === undefined,
+      isLeader: (namespace) => !isHeld(namespace) && observer.holderOf(leases.get(LEASE_NAME, namespace)) === undefined,
       onWarning,
     });
   };

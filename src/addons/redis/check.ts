@@ -7,7 +7,7 @@ import type { JsonObject } from '../../kube/manifest/json.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { idleRedisFields } from './api/idle-fields.ts';
 import type { RedisCluster } from './api/types.ts';
-import { render, sourceOf } from './render/render.ts';
+import { render, toRenderInput } from './render/render.ts';
 import type { Target } from './render/target.ts';
 
 export interface Rendered {
@@ -31,7 +31,7 @@ export function renderChecked(checked: readonly Checked[], target: Target, names
       );
     }
     const reported = new Set<string>();
-    for (const object of render(sourceOf(cluster, target))) {
+    for (const object of render(toRenderInput(cluster, target))) {
       rendered.objects.push(object);
       for (const fault of admit(object as JsonObject, { catalog, warn: () => {} }).faults) {
         // A bad label is in every object.

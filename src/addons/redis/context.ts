@@ -6,12 +6,12 @@ import type { StatefulSet } from '../../kube/types/workloads.ts';
 import type { Target } from './render/target.ts';
 
 /** What the work on all clusters shares. */
-export interface Context {
+export interface OperatorContext {
   readonly control: Manager;
   readonly target: Target;
   readonly recorder: EventRecorder;
   readonly sets: Informer<StatefulSet>;
   readonly pods: Informer<Pod>;
   readonly secrets: Informer<Secret>;
-  readonly claims: Informer<PersistentVolumeClaim>;
+  readonly pvcs: Informer<PersistentVolumeClaim>;
 }

@@ -12,107 +12,115 @@ import { isDeleted } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import { hasTls, idleRedisFields } from './api/idle-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from './api/types.ts';
-import { Builder } from './builder.ts';
-import type { Context } from './context.ts';
-import { CLUSTERS, internalSecretName, type StoredCluster, TLS_USERS, tlsSecretName } from './names.ts';
+import { ObjectReconciler } from './builder.ts';
+import type { OperatorContext } from './context.ts';
+import { CLUSTERS, internalSecretName, type StoredCluster, TLS_ANNOTATION, tlsSecretName } from './names.ts';
 import { isOwnedBy } from './objects/ownership.ts';
-import { textIn } from './objects/secrets.ts';
+import { secretText } from './objects/secrets.ts';
 import { hasTlsFiles } from './plan/settings.ts';
 import { ipFamilyOf } from './render/target.ts';
-import { type Findings, hasRestarted, healthOf, servingNode } from './status.ts';
-import { type Round, Tender } from './tender.ts';
+import { type StatusInput, hasRestarted, computeStatus, findServingNode } from './status.ts';
+import { type ObservedCluster, ReplicationReconciler } from './tender.ts';
 
 /** What the manifest alone says. */
-interface Reading {
+interface DecodedSpec {
   readonly generation: number | undefined;
   readonly spec: RedisSpec;
-  readonly fault: string | undefined;
-  readonly idle: readonly IgnoredField[];
+  readonly validationError: string | undefined;
+  readonly ignoredFields: readonly IgnoredField[];
 }
 
-export class Keeper {
+export class ClusterReconciler {
   readonly uid: string;
-  readonly #context: Context;
-  readonly #tender: Tender;
-  readonly #builder: Builder;
-  #reading: Reading | undefined;
+  readonly #context: OperatorContext;
+  readonly #replication: ReplicationReconciler;
+  readonly #objects: ObjectReconciler;
+  #decoded: DecodedSpec | undefined;
   #isValid = false;
 
-  constructor(context: Context, uid: string) {
+  constructor(context: OperatorContext, uid: string) {
     this.uid = uid;
     this.#context = context;
-    this.#tender = new Tender(context);
-    this.#builder = new Builder(context);
+    this.#replication = new ReplicationReconciler(context);
+    this.#objects = new ObjectReconciler(context);
   }
 
   /** Returns whether roles or settings are changing, so that the next turn should come soon. */
-  async turn(cluster: StoredCluster): Promise<boolean> {
+  async reconcile(cluster: StoredCluster): Promise<boolean> {
     const { name, namespace } = cluster.metadata;
     const now = Date.now();
-    const { spec, fault, idle } = this.#read(cluster);
+    const { spec, validationError, ignoredFields: idle } = this.#decode(cluster);
     if (isDeleted(cluster)) {
-      await this.#report(cluster, healthOf(cluster, { spec, now }));
+      await this.#updateStatus(cluster, computeStatus(cluster, { spec, now }));
       return false;
     }
     const set = [this.#context.sets.get(name, namespace)].find((each) => each && isOwnedBy(cluster, each));
-    let round = set && (await this.#tender.round(cluster, set, this.#isValid ? spec : undefined));
+    let observed = set && (await this.#replication.reconcile(cluster, set, this.#isValid ? spec : undefined));
 
-    const { problem, areCertificatesSettled } = await this.#build(cluster, { spec, fault }, round);
-    round &&= { ...round, set: this.#context.sets.get(name, namespace) ?? round.set };
-    if (round && !problem) await this.#replacePods(cluster, spec, round);
+    const { problem, areCertificatesSettled } = await this.#reconcileObjects(
+      cluster,
+      { spec, validationError },
+      observed,
+    );
+    observed &&= { ...observed, set: this.#context.sets.get(name, namespace) ?? observed.set };
+    if (observed && !problem) await this.#replacePods(cluster, spec, observed);
 
-    const findings = { round, spec: this.#isValid ? spec : undefined, problem, now };
-    if (round && findings.spec?.clusterRecovery && !cluster.status?.recoveryStartTime)
-      await this.#tender.markForRecovery(round.nodes);
-    const ignored = [...idle, ...(problem ? [] : this.#builder.overridden(cluster, spec, round?.set))];
-    await this.#report(cluster, {
-      ...healthOf(cluster, findings),
+    const input = { round: observed, spec: this.#isValid ? spec : undefined, problem, now };
+    if (observed && input.spec?.clusterRecovery && !cluster.status?.recoveryStartTime)
+      await this.#replication.markForRecovery(observed.nodes);
+    const ignored = [...idle, ...(problem ? [] : this.#objects.overriddenFields(cluster, spec, observed?.set))];
+    await this.#updateStatus(cluster, {
+      ...computeStatus(cluster, input),
       ignoredFields: ignored.length > 0 ? ignored : undefined,
-      persistenceStatus: this.#builder.persistence(findings.spec, round?.set),
-      certificatesStatus: this.#certificatesStatus(cluster, { ...findings, spec }, areCertificatesSettled),
+      persistenceStatus: this.#objects.persistenceStatus(input.spec, observed?.set),
+      certificatesStatus: this.#certificatesStatus(cluster, { ...input, spec }, areCertificatesSettled),
       ingressOrRouteMethodStatus: problem
         ? cluster.status?.ingressOrRouteMethodStatus
         : spec.ingressOrRouteSpec?.method,
       redisEnterpriseIPFamily: problem ? cluster.status?.redisEnterpriseIPFamily : ipFamilyOf(spec),
-      recoveryStartTime: findings.spec?.clusterRecovery
+      recoveryStartTime: input.spec?.clusterRecovery
         ? (cluster.status?.recoveryStartTime ?? timestamp(now))
         : undefined,
     });
-    if (findings.spec?.clusterRecovery && round && hasRestarted(cluster, round.nodes) && servingNode(round)) {
+    if (input.spec?.clusterRecovery && observed && hasRestarted(cluster, observed.nodes) && findServingNode(observed)) {
       await this.#context.control.client.resource(CLUSTERS, namespace).patch(name, { spec: { clusterRecovery: null } });
     }
-    return round !== undefined && round.nodes.some(({ server }) => server) && (!round.primary || round.isAdjusting);
+    return (
+      observed !== undefined &&
+      observed.nodes.some(({ server }) => server) &&
+      (!observed.primary || observed.isAdjusting)
+    );
   }
 
   close(): void {
-    this.#tender.close();
+    this.#replication.close();
   }
 
   /** The API may have been given a CRD without lxpod's rules and defaults, so they are applied here too. */
-  #read(cluster: StoredCluster): Reading {
+  #decode(cluster: StoredCluster): DecodedSpec {
     const { generation } = cluster.metadata;
-    if (this.#reading && this.#reading.generation === generation) return this.#reading;
+    if (this.#decoded && this.#decoded.generation === generation) return this.#decoded;
     const [resource] = redisResources() as [Resource];
     const { object } = decode<RedisCluster>({ ...cluster, status: undefined }, resource);
-    const fault =
+    const validationError =
       validate(object, resource)
         .map(({ field, message }) => `${field}: ${message}`)
         .join('; ') || undefined;
-    const idle = fault
+    const idle = validationError
       ? []
       : idleRedisFields(object.spec, this.#context.target).map(({ field, reason }) => ({ field: field.name, reason }));
     this.#isValid = false;
-    return (this.#reading = { generation, spec: object.spec, fault, idle });
+    return (this.#decoded = { generation, spec: object.spec, validationError, ignoredFields: idle });
   }
 
-  async #build(
+  async #reconcileObjects(
     cluster: StoredCluster,
-    { spec, fault }: Pick<Reading, 'spec' | 'fault'>,
-    round: Round | undefined,
+    { spec, validationError }: Pick<DecodedSpec, 'spec' | 'validationError'>,
+    observed: ObservedCluster | undefined,
   ): Promise<{ problem?: string; areCertificatesSettled?: boolean }> {
-    if (fault) return { problem: fault };
+    if (validationError) return { problem: validationError };
     try {
-      const areCertificatesSettled = await this.#builder.build(cluster, spec, round);
+      const areCertificatesSettled = await this.#objects.reconcile(cluster, spec, observed);
       this.#isValid = true;
       return { areCertificatesSettled };
     } catch (error) {
@@ -124,37 +132,37 @@ export class Keeper {
   async #replacePods(
     { metadata: { name, namespace }, status }: StoredCluster,
     spec: RedisSpec,
-    round: Round,
+    observed: ObservedCluster,
   ): Promise<void> {
     const times = [internalSecretName(name), tlsSecretName(name)].map(
       (each) => this.#context.secrets.get(each, namespace)?.metadata.creationTimestamp ?? '',
     );
-    await this.#tender.replacePods(round, {
+    await this.#replication.replacePods(observed, {
       spec,
       isRecovering: Boolean(spec.clusterRecovery && status?.recoveryStartTime),
-      secretsMadeAt: times.sort().at(-1) ?? '',
+      secretsCreatedAt: times.sort().at(-1) ?? '',
     });
   }
 
   #certificatesStatus(
     { metadata: { name, namespace }, status }: StoredCluster,
-    { round, spec }: Findings & { spec: RedisSpec },
+    { observed, spec }: StatusInput & { spec: RedisSpec },
     isSettled: boolean | undefined,
   ): RedisStatus['certificatesStatus'] {
     if (!hasTls(spec))
-      return { generation: 0, updateStatus: round?.nodes.some(hasTlsFiles) ? 'InProgress' : 'Completed' };
-    const generation = Number(textIn(this.#context.secrets.get(tlsSecretName(name), namespace), 'generation'));
-    const users = round?.set.spec.template.metadata?.annotations?.[TLS_USERS];
+      return { generation: 0, updateStatus: observed?.nodes.some(hasTlsFiles) ? 'InProgress' : 'Completed' };
+    const generation = Number(secretText(this.#context.secrets.get(tlsSecretName(name), namespace), 'generation'));
+    const users = observed?.set.spec.template.metadata?.annotations?.[TLS_ANNOTATION];
     const isDone =
       isSettled &&
-      round?.hasLoadedTls &&
-      round.nodes.every(({ pod }) => pod?.metadata.annotations?.[TLS_USERS] === users);
+      observed?.hasLoadedTls &&
+      observed.nodes.every(({ pod }) => pod?.metadata.annotations?.[TLS_ANNOTATION] === users);
     return isDone
       ? { generation, updateStatus: 'Completed' }
       : { generation: status?.certificatesStatus?.generation ?? 0, updateStatus: 'InProgress' };
   }
 
-  async #report(cluster: StoredCluster, status: RedisStatus): Promise<void> {
+  async #updateStatus(cluster: StoredCluster, status: RedisStatus): Promise<void> {
     if (isDeepStrictEqual(copyJson(status), cluster.status)) return;
     const { control, recorder } = this.#context;
     const object = { ...cluster, status };

@@ -5,11 +5,11 @@ import { hasReason } from '../../client/status-error.ts';
 import { type Lease, LEASES } from './names.ts';
 
 export const LEASE_NAME = 'lxpod-redis-operator';
-const DURATION_SECONDS = 8;
-const RENEWAL_MS = 2000;
+const LEASE_DURATION_SECONDS = 8;
+const RENEW_INTERVAL_MS = 2000;
 
 /** Tells whether a Lease is still held by how long it has gone unchanged, so that no two clocks need to agree. */
-export class Holders {
+export class LeaseObserver {
   readonly #seen = new Map<string | undefined, { version: string | undefined; at: number }>();
   readonly #now: () => number;
 
@@ -17,9 +17,9 @@ export class Holders {
     this.#now = now;
   }
 
-  of(lease: Lease | undefined): string | undefined {
+  holderOf(lease: Lease | undefined): string | undefined {
     const { namespace, resourceVersion: version } = lease?.metadata ?? {};
-    const { holderIdentity, leaseDurationSeconds = DURATION_SECONDS } = lease?.spec ?? {};
+    const { holderIdentity, leaseDurationSeconds = LEASE_DURATION_SECONDS } = lease?.spec ?? {};
     if (!holderIdentity) return undefined;
     const seen = [this.#seen.get(namespace)].find((each) => each?.version === version) ?? { version, at: this.#now() };
     this.#seen.set(namespace, seen);
@@ -27,64 +27,67 @@ export class Holders {
   }
 }
 
-export interface CandidateOptions {
+export interface LeaderElectorOptions {
   /** Whether the API has an operator built in, which is given time to end its turn. */
-  readonly hasRival?: boolean;
+  readonly hasBuiltInOperator?: boolean;
   readonly now?: () => number;
 }
 
 /** Takes and renews Leases as it is asked about them. An operator that has stalled thus loses its own. */
-export class Candidate {
+export class LeaderElector {
   readonly #client: Client;
   readonly #identity: string;
-  readonly #holders: Holders;
+  readonly #observer: LeaseObserver;
   readonly #now: () => number;
-  readonly #noticeMs: number;
-  readonly #takenAt = new Map<string, number>();
-  readonly #answers = new Map<string, { at: number; lease: Promise<Lease | undefined> }>();
+  readonly #handoverMs: number;
+  readonly #acquiredAt = new Map<string, number>();
+  readonly #attempts = new Map<string, { at: number; lease: Promise<Lease | undefined> }>();
 
   constructor(
     client: Client,
     identity: string,
-    { hasRival, now = (): number => performance.now() }: CandidateOptions = {},
+    { hasBuiltInOperator, now = (): number => performance.now() }: LeaderElectorOptions = {},
   ) {
-    this.#noticeMs = hasRival ? RENEWAL_MS : 0;
+    this.#handoverMs = hasBuiltInOperator ? RENEW_INTERVAL_MS : 0;
     this.#client = client;
     this.#identity = identity;
-    this.#holders = new Holders(now);
+    this.#observer = new LeaseObserver(now);
     this.#now = now;
   }
 
-  async holds(namespace: string): Promise<boolean> {
-    let answer = this.#answers.get(namespace);
-    if (!answer || this.#now() - answer.at >= RENEWAL_MS) {
-      answer = { at: this.#now(), lease: this.#take(namespace) };
-      this.#answers.set(namespace, answer);
+  async isLeader(namespace: string): Promise<boolean> {
+    let attempt = this.#attempts.get(namespace);
+    if (!attempt || this.#now() - attempt.at >= RENEW_INTERVAL_MS) {
+      attempt = { at: this.#now(), lease: this.#tryAcquireOrRenew(namespace) };
+      this.#attempts.set(namespace, attempt);
     }
     return (
-      (await answer.lease) !== undefined && this.#now() - (this.#takenAt.get(namespace) ?? -Infinity) >= this.#noticeMs
+      (await attempt.lease) !== undefined &&
+      this.#now() - (this.#acquiredAt.get(namespace) ?? -Infinity) >= this.#handoverMs
     );
   }
 
   /** Spares the next operator its wait. A Lease that can't be given up runs out. */
-  async resign(): Promise<void> {
-    const releases = [...this.#answers.values()].map(async (answer) => {
-      const lease = await answer.lease;
+  async release(): Promise<void> {
+    const releases = [...this.#attempts.values()].map(async (attempt) => {
+      const lease = await attempt.lease;
       if (lease)
-        await this.#client.resource(LEASES).update({ ...lease, spec: {} }, { signal: AbortSignal.timeout(RENEWAL_MS) });
+        await this.#client
+          .resource(LEASES)
+          .update({ ...lease, spec: {} }, { signal: AbortSignal.timeout(RENEW_INTERVAL_MS) });
     });
     await Promise.allSettled(releases);
   }
 
-  async #take(namespace: string): Promise<Lease | undefined> {
+  async #tryAcquireOrRenew(namespace: string): Promise<Lease | undefined> {
     const leases = this.#client.resource(LEASES, namespace);
-    const options = { signal: AbortSignal.timeout((1000 * DURATION_SECONDS) / 2) };
+    const options = { signal: AbortSignal.timeout((1000 * LEASE_DURATION_SECONDS) / 2) };
     const lease = await leases.get(LEASE_NAME, options).catch(ignoring('not-found'));
-    const holder = this.#holders.of(lease);
+    const holder = this.#observer.holderOf(lease);
     if ((holder ?? this.#identity) !== this.#identity) return undefined;
-    if (holder === undefined) this.#takenAt.set(namespace, this.#now());
+    if (holder === undefined) this.#acquiredAt.set(namespace, this.#now());
     const renewTime = new Date().toISOString().replace('Z', '000Z');
-    const spec = { holderIdentity: this.#identity, leaseDurationSeconds: DURATION_SECONDS, renewTime };
+    const spec = { holderIdentity: this.#identity, leaseDurationSeconds: LEASE_DURATION_SECONDS, renewTime };
     try {
       return await (lease
         ? leases.update({ ...lease, spec }, options)

@@ -4,30 +4,33 @@ import { labelValue, qualifiedName } from '../../kube/manifest/formats.ts';
 import { own, show } from '../../kube/manifest/json.ts';
 import type { ObjectMeta, Pod } from '../../kube/manifest/kinds.ts';
 import { parseLabelSelector } from '../../kube/manifest/selector.ts';
-import { type Call, type DataSource, diagnosticOf } from './plugin/provider.ts';
+import { type CallContext, type DataSource, toDiagnostic } from './plugin/provider.ts';
 import { type Attribute, type Block, conform, type Type } from './plugin/schema.ts';
-import { textAt, type Values } from './plugin/values.ts';
-import { addressOf, idOf, Session } from './session.ts';
+import { stringAt, type Values } from './plugin/values.ts';
+import { podNameOf, idOf, Session } from './session.ts';
 import type { Settings } from './settings.ts';
-import { withoutToken } from './values/additions.ts';
-import { toValues } from './values/from-pod.ts';
-import { type Branch, DATA_PARTS } from './values/model.ts';
-import { blockOf, typeOf } from './values/schema.ts';
-import { toPod } from './values/to-pod.ts';
+import { withoutTokenVolume } from './values/additions.ts';
+import { flatten } from './values/from-pod.ts';
+import { type BlockMapping, DATA_SOURCE_MAPPINGS } from './values/model.ts';
+import { blockSchema, computedType } from './values/schema.ts';
+import { expandPod } from './values/to-pod.ts';
 
-const [METADATA, SPEC, STATUS] = DATA_PARTS as [Branch, Branch, Branch];
-const PAGE = 500;
+const [METADATA, SPEC, STATUS] = DATA_SOURCE_MAPPINGS as [BlockMapping, BlockMapping, BlockMapping];
+const PAGE_SIZE = 500;
 
 /** The status's fields stand beside `spec`, as `status` itself is taken for the phase. */
 function resultTypes(): Record<string, Type> {
-  return { id: 'string', ...Object.fromEntries([SPEC, ...STATUS.parts].map((part) => [part.name, typeOf(part)])) };
+  return {
+    id: 'string',
+    ...Object.fromEntries([SPEC, ...STATUS.children].map((mapping) => [mapping.name, computedType(mapping)])),
+  };
 }
 
-function resultOf(pod: Pod): Values {
+function flattenResult(pod: Pod): Values {
   return {
-    id: idOf(addressOf(pod)),
-    ...toValues([METADATA, SPEC], withoutToken(pod), 'data'),
-    ...toValues(STATUS.parts, pod.status ?? {}, 'data'),
+    id: idOf(podNameOf(pod)),
+    ...flatten([METADATA, SPEC], withoutTokenVolume(pod), 'data'),
+    ...flatten(STATUS.children, pod.status ?? {}, 'data'),
   };
 }
 
@@ -35,18 +38,18 @@ function podSchema(): Block {
   const results = Object.entries(resultTypes());
   return {
     description: 'One Pod, by its name or else by its labels.',
-    attributes: Object.fromEntries(results.map(([name, type]) => [name, { type, use: 'computed' }])),
-    blocks: blockOf([METADATA], { areRequired: true }).blocks,
+    attributes: Object.fromEntries(results.map(([name, type]) => [name, { type, mode: 'computed' }])),
+    blocks: blockSchema([METADATA], { areRequired: true }).blocks,
   };
 }
 
-export function podSource(settings: () => Settings): DataSource {
+export function podDataSource(settings: () => Settings): DataSource {
   return {
     get schema() {
       return podSchema();
     },
     validate(config, call) {
-      const { pod, unknown } = toPod(config);
+      const { pod, unknown } = expandPod(config);
       if (pod.metadata?.name) return;
       validateLabels(pod.metadata, call);
       if (pod.metadata?.labels || unknown.length > 0) return;
@@ -59,26 +62,26 @@ export function podSource(settings: () => Settings): DataSource {
     },
     read: (config, call) =>
       Session.run(settings(), call, async (session) => {
-        const sought = toPod(config).pod;
-        const { metadata = {} } = sought;
-        const address = addressOf(sought);
+        const query = expandPod(config).pod;
+        const { metadata = {} } = query;
+        const address = podNameOf(query);
         const pod = await (address.name ? session.find(address) : findByLabels(session, metadata));
         const what = address.name ? `named ${show(address.name)}` : `with the labels ${selectorOf(metadata)}`;
         if (pod && !matches(pod, metadata)) {
           const detail = `The Pod ${what} was read, although its other metadata is not what is given here.`;
           call.report({ severity: 'warning', summary: 'The name alone counts', detail, path: ['metadata', 0] });
         }
-        if (pod) return resultOf(pod);
+        if (pod) return flattenResult(pod);
         const detail = `The namespace ${address.namespace} at ${session.client.transport.address} has no Pod ${what}. Its spec and status are null.`;
         call.report({ severity: 'warning', summary: 'Pod not found', detail, path: ['metadata', 0] });
         const given = { metadata: { ...metadata, namespace: address.namespace } };
-        return conform(podSchema(), { id: idOf(address), ...toValues([METADATA], given, 'data') });
+        return conform(podSchema(), { id: idOf(address), ...flatten([METADATA], given, 'data') });
       }),
   };
 }
 
 function podsSchema(): Block {
-  const option = (type: Type, description: string): Attribute => ({ type, use: 'optional', description });
+  const option = (type: Type, description: string): Attribute => ({ type, mode: 'optional', description });
   const attributes = {
     namespace: option('string', 'The default is "default".'),
     labels: option(['map', 'string'], 'Labels that each Pod must have.'),
@@ -89,38 +92,40 @@ function podsSchema(): Block {
       all_namespaces: option('bool', 'Whether to look in every namespace.'),
       label_selector: option('string', 'As for `kubectl get -l`, such as "tier in (a,b),!canary".'),
       field_selector: option('string', 'Such as "status.phase=Running".'),
-      pods: { type: ['list', ['object', { ...resultTypes(), metadata: typeOf(METADATA) }]], use: 'computed' },
+      pods: { type: ['list', ['object', { ...resultTypes(), metadata: computedType(METADATA) }]], mode: 'computed' },
     },
     blocks: { metadata: { count: 'at-most-one', attributes } },
   };
 }
 
-export function podsSource(settings: () => Settings): DataSource {
+export function podsDataSource(settings: () => Settings): DataSource {
   return {
     get schema() {
       return podsSchema();
     },
     validate(config, call) {
-      validateLabels(toPod(config).pod.metadata, call);
-      if (config.all_namespaces === true && textAt(config, 'metadata', 0, 'namespace')) {
+      validateLabels(expandPod(config).pod.metadata, call);
+      if (config.all_namespaces === true && stringAt(config, 'metadata', 0, 'namespace')) {
         const summary = 'all_namespaces and a namespace are both set';
         call.report({ severity: 'error', summary, detail: 'Keep one of the two.', path: ['all_namespaces'] });
       }
       try {
-        parseLabelSelector(textAt(config, 'label_selector') ?? '');
+        parseLabelSelector(stringAt(config, 'label_selector') ?? '');
       } catch (error) {
-        call.report({ ...diagnosticOf(error), path: ['label_selector'] });
+        call.report({ ...toDiagnostic(error), path: ['label_selector'] });
       }
     },
     read: (config, call) =>
       Session.run(settings(), call, async (session) => {
-        const sought = toPod(config).pod;
-        const pods = await list(session, {
-          namespace: config.all_namespaces ? undefined : addressOf(sought).namespace,
-          labelSelector: [selectorOf(sought.metadata), textAt(config, 'label_selector')?.trim()].filter(Boolean).join(),
-          fieldSelector: textAt(config, 'field_selector'),
+        const query = expandPod(config).pod;
+        const pods = await listPods(session, {
+          namespace: config.all_namespaces ? undefined : podNameOf(query).namespace,
+          labelSelector: [selectorOf(query.metadata), stringAt(config, 'label_selector')?.trim()]
+            .filter(Boolean)
+            .join(),
+          fieldSelector: stringAt(config, 'field_selector'),
         });
-        return { ...config, pods: pods.map(resultOf) };
+        return { ...config, pods: pods.map(flattenResult) };
       }),
   };
 }
@@ -128,24 +133,24 @@ export function podsSource(settings: () => Settings): DataSource {
 /** A Pod that is being deleted counts only if it is the last, as during a rollout its successor is meant. */
 async function findByLabels(session: Session, metadata: ObjectMeta): Promise<Pod | undefined> {
   const labelSelector = selectorOf(metadata);
-  const listed = await list(session, { namespace: addressOf({ metadata }).namespace, labelSelector });
+  const listed = await listPods(session, { namespace: podNameOf({ metadata }).namespace, labelSelector });
   const all = listed.filter((pod) => matches(pod, metadata));
-  const lasting = all.filter((pod) => !pod.metadata?.deletionTimestamp);
-  if (lasting.length <= 1) return lasting[0] ?? all[0];
-  const names = lasting.slice(0, 5).map((pod) => pod.metadata?.name);
-  throw new LxpodError('invalid', `${lasting.length} Pods have the labels ${labelSelector}`, {
+  const notDeleted = all.filter((pod) => !pod.metadata?.deletionTimestamp);
+  if (notDeleted.length <= 1) return notDeleted[0] ?? all[0];
+  const names = notDeleted.slice(0, 5).map((pod) => pod.metadata?.name);
+  throw new LxpodError('invalid', `${notDeleted.length} Pods have the labels ${labelSelector}`, {
     hint: `Among them: ${names.join(', ')}. Add a label, or use kubernetes_pods for a list.`,
   });
 }
 
-async function list(
+async function listPods(
   session: Session,
   { namespace, ...selection }: { namespace?: string; labelSelector: string; fieldSelector?: string },
 ): Promise<Pod[]> {
   const pods: Pod[] = [];
   let token: string | undefined;
   do {
-    const options = { ...selection, limit: PAGE, continue: token };
+    const options = { ...selection, limit: PAGE_SIZE, continue: token };
     const page = await session.request((signal) => session.pods(namespace).list({ ...options, signal }));
     pods.push(...page.items);
     token = page.metadata.continue;
@@ -154,10 +159,12 @@ async function list(
   return pods.sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
 }
 
-function matches({ metadata: has = {} }: Pod, wanted: ObjectMeta): boolean {
+function matches({ metadata: actual = {} }: Pod, wanted: ObjectMeta): boolean {
   const covers = (kind: 'labels' | 'annotations'): boolean =>
-    Object.entries(wanted[kind] ?? {}).every(([key, value]) => own(has[kind], key) === value);
-  return covers('labels') && covers('annotations') && (wanted.generateName ?? has.generateName) === has.generateName;
+    Object.entries(wanted[kind] ?? {}).every(([key, value]) => own(actual[kind], key) === value);
+  return (
+    covers('labels') && covers('annotations') && (wanted.generateName ?? actual.generateName) === actual.generateName
+  );
 }
 
 function selectorOf({ labels = {} }: ObjectMeta = {}): string {
@@ -167,7 +174,7 @@ function selectorOf({ labels = {} }: ObjectMeta = {}): string {
 }
 
 /** A comma in a label would add to the selector. */
-function validateLabels({ labels = {} }: ObjectMeta = {}, call: Call): void {
+function validateLabels({ labels = {} }: ObjectMeta = {}, call: CallContext): void {
   for (const [key, value] of Object.entries(labels)) {
     const detail = qualifiedName(key) ?? labelValue(value);
     if (detail)

@@ -4,15 +4,24 @@ import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { type HclBlock, quote, renderBlock } from './hcl.ts';
 import { blocksOf, type Path, valueAt, type Values } from './plugin/values.ts';
-import { asWritten } from './values/additions.ts';
+import { withoutAdmissionDefaults } from './values/additions.ts';
 import { withDefaults } from './values/canonical.ts';
-import { toValues } from './values/from-pod.ts';
-import { type Leaf, type Part, RESOURCE_PARTS } from './values/model.ts';
-import { toPod } from './values/to-pod.ts';
+import { flatten } from './values/from-pod.ts';
+import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './values/model.ts';
+import { expandPod } from './values/to-pod.ts';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 /** These come first in their blocks. The rest follow by name. */
-const LEADING = ['name', 'generate_name', 'namespace', 'image', 'command', 'args', 'init_container', 'container'];
+const LEADING_ATTRIBUTES = [
+  'name',
+  'generate_name',
+  'namespace',
+  'image',
+  'command',
+  'args',
+  'init_container',
+  'container',
+];
 
 /** One `kubernetes_pod` for each of these valid Pods. */
 export function exportPods(pods: readonly Pod[]): string {
@@ -26,27 +35,27 @@ export function exportPods(pods: readonly Pod[]): string {
     let label = stem;
     for (let count = 2; labels.has(label); count++) label = `${stem}_${count}`;
     labels.add(label);
-    return blockFor(`resource "kubernetes_pod" ${quote(label)}`, RESOURCE_PARTS, configOf(pod));
+    return toHclBlock(`resource "kubernetes_pod" ${quote(label)}`, RESOURCE_MAPPINGS, minimalConfig(pod));
   });
   return resources.map((resource) => `${renderBlock(resource).join('\n')}\n`).join('\n');
 }
 
 /** What a configuration can't carry of a Pod, in words. */
-export function lossesOf({ metadata = {}, spec }: Pod): string[] {
+export function exportWarnings({ metadata = {}, spec }: Pod): string[] {
   const lost = {
     finalizers: metadata.finalizers,
     ownerReferences: metadata.ownerReferences,
     ephemeralContainers: spec?.ephemeralContainers,
   };
-  const losses = Object.entries(lost).flatMap(([field, list]) => (list?.length ? [`its ${field} are left out`] : []));
+  const warnings = Object.entries(lost).flatMap(([field, list]) => (list?.length ? [`its ${field} are left out`] : []));
   const text = stringifyJson([metadata.annotations, spec]);
   return text === text.normalize()
-    ? losses
-    : [...losses, "Terraform will change some of its text to Unicode's composed form"];
+    ? warnings
+    : [...warnings, "Terraform will change some of its text to Unicode's composed form"];
 }
 
-export function configOf(original: Pod): Values {
-  const pod = withDefaults(asWritten(original));
+export function minimalConfig(original: Pod): Values {
+  const pod = withDefaults(withoutAdmissionDefaults(original));
   const { metadata = {}, spec } = pod;
   if (metadata.name) delete metadata.generateName;
   delete metadata.annotations?.[LAST_APPLIED];
@@ -61,29 +70,30 @@ export function configOf(original: Pod): Values {
 }
 
 function configView(pod: Pod): Values {
-  return toValues(RESOURCE_PARTS, withDefaults(pod), 'config');
+  return flatten(RESOURCE_MAPPINGS, withDefaults(pod), 'config');
 }
 
 /** Leaves out each attribute that comes back by itself. All the places of one attribute are tried at once. */
 function withoutDefaults(config: Values): Values {
-  const places = new Map<Leaf, { block: Values; path: Path }[]>();
-  const collect = (parts: readonly Part[], block: Values, above: Path): void => {
-    for (const part of parts) {
-      const path = [...above, part.name];
-      if (part.parts) blocksOf(block, part.name).forEach((each, at) => collect(part.parts, each, [...path, at]));
-      else if (part.isComputed) block[part.name] = null;
-      else if (part.isRequired) block[part.name] ??= '';
-      else if (block[part.name] !== null && part.preset === undefined) {
-        if (!places.has(part)) places.set(part, []);
-        places.get(part)?.push({ block, path });
+  const occurrences = new Map<AttributeMapping, { block: Values; path: Path }[]>();
+  const collect = (mappings: readonly Mapping[], block: Values, parentPath: Path): void => {
+    for (const mapping of mappings) {
+      const path = [...parentPath, mapping.name];
+      if (mapping.children)
+        blocksOf(block, mapping.name).forEach((each, at) => collect(mapping.children, each, [...path, at]));
+      else if (mapping.isComputed) block[mapping.name] = null;
+      else if (mapping.isRequired) block[mapping.name] ??= '';
+      else if (block[mapping.name] !== null && mapping.preset === undefined) {
+        if (!occurrences.has(mapping)) occurrences.set(mapping, []);
+        occurrences.get(mapping)?.push({ block, path });
       }
     }
   };
-  collect(RESOURCE_PARTS, config, []);
-  for (const [{ name }, found] of places) {
+  collect(RESOURCE_MAPPINGS, config, []);
+  for (const [{ name }, found] of occurrences) {
     const written = found.map(({ block }) => block[name] ?? null);
     for (const { block } of found) block[name] = null;
-    const defaults = configView(toPod(config).pod);
+    const defaults = configView(expandPod(config).pod);
     for (const [at, { block, path }] of found.entries()) {
       if (!isDeepStrictEqual(valueAt(defaults, path), written[at])) block[name] = written[at] ?? null;
     }
@@ -91,17 +101,18 @@ function withoutDefaults(config: Values): Values {
   return config;
 }
 
-function blockFor(header: string, parts: readonly Part[], values: Values): HclBlock {
-  const rank = ({ name }: Part): number => (LEADING.includes(name) ? LEADING.indexOf(name) : LEADING.length);
-  const ordered = parts.toSorted((a, b) => rank(a) - rank(b));
+function toHclBlock(header: string, mappings: readonly Mapping[], values: Values): HclBlock {
+  const rank = ({ name }: Mapping): number =>
+    LEADING_ATTRIBUTES.includes(name) ? LEADING_ATTRIBUTES.indexOf(name) : LEADING_ATTRIBUTES.length;
+  const ordered = mappings.toSorted((a, b) => rank(a) - rank(b));
   return {
     header,
-    attributes: ordered.flatMap(({ name, parts: inner }) => {
+    attributes: ordered.flatMap(({ name, children: inner }) => {
       const value = values[name] ?? null;
       return inner || value === null ? [] : [[name, value] as const];
     }),
-    blocks: ordered.flatMap(({ name, parts: inner }) =>
-      inner ? blocksOf(values, name).map((each) => blockFor(name, inner, each)) : [],
+    blocks: ordered.flatMap(({ name, children: inner }) =>
+      inner ? blocksOf(values, name).map((each) => toHclBlock(name, inner, each)) : [],
     ),
   };
 }

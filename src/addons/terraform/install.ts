@@ -5,13 +5,13 @@ import { LxpodError, messageOf } from '../../base/errors.ts';
 import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY, VERSION } from '../../base/version.ts';
 
-export const SOURCE = 'lxpod.local/lxpod/kubernetes';
+export const PROVIDER_SOURCE = 'lxpod.local/lxpod/kubernetes';
 
 const GO_ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
 
 // A lock file holds the hash of this text, so it is the same on every machine, and may change only with lxpod's version.
 // Where lxpod is stands in a file outside the hashed folder.
-const LAUNCHER = `#!/bin/sh
+const WRAPPER_SCRIPT = `#!/bin/sh
 # Starts lxpod's provider: from where \`lxpod terraform install\` ran, or else from PATH.
 # Like other providers it trusts the system's authorities, and not those that Node.js would read at every start.
 export NODE_OPTIONS="--use-openssl-ca $NODE_OPTIONS" LXPOD_EXTRA_CA_CERTS="$NODE_EXTRA_CA_CERTS"
@@ -28,17 +28,17 @@ exit 1
 
 /** Returns the provider's path. Earlier versions stay, as lock files name them; they all start this lxpod. */
 export async function installProvider(mirror: string): Promise<string> {
-  const root = join(mirror, SOURCE);
+  const root = join(mirror, PROVIDER_SOURCE);
   const platform = `${process.platform}_${GO_ARCHITECTURES[process.arch] ?? process.arch}`;
-  const launcher = join(root, VERSION, platform, `terraform-provider-kubernetes_v${VERSION}`);
+  const wrapper = join(root, VERSION, platform, `terraform-provider-kubernetes_v${VERSION}`);
   try {
-    await mkdir(dirname(launcher), { recursive: true });
+    await mkdir(dirname(wrapper), { recursive: true });
     const location = `1\n${process.execPath}\n${join(DIST_DIRECTORY, 'lxpod.js')}\n`;
     await writeAtomically(join(root, 'location'), location, { mode: 0o644 });
-    await writeAtomically(launcher, LAUNCHER, { mode: 0o755 });
+    await writeAtomically(wrapper, WRAPPER_SCRIPT, { mode: 0o755 });
   } catch (cause) {
     const hint = 'Choose another folder with --dir.';
     throw new LxpodError('failed', `cannot install the provider in ${mirror}: ${messageOf(cause)}`, { hint, cause });
   }
-  return launcher;
+  return wrapper;
 }

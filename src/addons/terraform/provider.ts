@@ -1,5 +1,5 @@
 import { LxpodError } from '../../base/errors.ts';
-import { podSource, podsSource } from './data-sources.ts';
+import { podDataSource, podsDataSource } from './data-sources.ts';
 import type { Provider } from './plugin/provider.ts';
 import { podResource } from './resource/resource.ts';
 import { readSettings, type Settings, SETTINGS_SCHEMA, validateSettings } from './settings.ts';
@@ -10,12 +10,12 @@ export function createProvider(): Provider {
     if (!configured) throw new LxpodError('wrong-state', 'the provider is not configured');
     return configured;
   };
-  const [resource, source] = [podResource(settings), podSource(settings)];
+  const [resource, source] = [podResource(settings), podDataSource(settings)];
   return {
     schema: SETTINGS_SCHEMA,
     validate: validateSettings,
     configure: async (config) => void (configured = await readSettings(config)),
     resources: { kubernetes_pod: resource, kubernetes_pod_v1: resource },
-    dataSources: { kubernetes_pod: source, kubernetes_pod_v1: source, kubernetes_pods: podsSource(settings) },
+    dataSources: { kubernetes_pod: source, kubernetes_pod_v1: source, kubernetes_pods: podsDataSource(settings) },
   };
 }

@@ -6,35 +6,35 @@ import { Client, type Resource } from '../../client/client.ts';
 import { StatusError, hasReason } from '../../client/status-error.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { PODS } from '../../kube/types/types.ts';
-import type { Call } from './plugin/provider.ts';
+import type { CallContext } from './plugin/provider.ts';
 import type { Settings } from './settings.ts';
 
-export interface Address {
+export interface PodName {
   readonly namespace: string;
   readonly name: string;
 }
 
-export interface Limits {
+export interface RequestOptions {
   /** On the monotonic clock. It shortens the usual limit of a request. */
   readonly deadline?: number;
   /** Goes on when the user interrupts, as only its answer can say what exists. */
-  readonly isVital?: boolean;
+  readonly isUninterruptible?: boolean;
 }
 
-const REQUEST_MS = { least: 5000, usual: 30_000 };
-const POLL_MS = { first: 20, last: 1000 };
+const REQUEST_TIMEOUT_MS = { least: 5000, usual: 30_000 };
+const POLL_INTERVAL_MS = { first: 20, last: 1000 };
 
 export class Session {
   readonly settings: Settings;
-  readonly call: Call;
+  readonly call: CallContext;
   #client: Client | undefined;
 
-  static async run<T>(settings: Settings, call: Call, work: (session: Session) => Promise<T>): Promise<T> {
+  static async run<T>(settings: Settings, call: CallContext, work: (session: Session) => Promise<T>): Promise<T> {
     const session = new Session(settings, call);
     return work(session).finally(() => session.#client?.close());
   }
 
-  private constructor(settings: Settings, call: Call) {
+  private constructor(settings: Settings, call: CallContext) {
     this.settings = settings;
     this.call = call;
   }
@@ -54,66 +54,66 @@ export class Session {
     return this.client.resource(PODS, namespace);
   }
 
-  async request<T>(send: (signal: AbortSignal) => Promise<T>, limits: Limits = {}): Promise<T> {
-    const { deadline = Infinity, isVital } = limits;
+  async request<T>(send: (signal: AbortSignal) => Promise<T>, options: RequestOptions = {}): Promise<T> {
+    const { deadline = Infinity, isUninterruptible } = options;
     const { transport } = this.client;
-    const stop = isVital ? [] : [this.call.signal];
+    const stop = isUninterruptible ? [] : [this.call.signal];
     // A credential plugin may wait for a person, so its time doesn't count.
     await transport.prepare?.(stop[0]);
-    const limit = Math.max(REQUEST_MS.least, Math.min(REQUEST_MS.usual, deadline - monotonicNow()));
-    const late = new AbortController();
+    const limit = Math.max(REQUEST_TIMEOUT_MS.least, Math.min(REQUEST_TIMEOUT_MS.usual, deadline - monotonicNow()));
+    const timeout = new AbortController();
     const message = `the API at ${transport.address} timed out: no answer in ${Math.round(limit / 1000)} s`;
-    const timer = setTimeout(() => late.abort(new LxpodError('timeout', message)), limit);
-    const signal = AbortSignal.any([late.signal, ...stop]);
+    const timer = setTimeout(() => timeout.abort(new LxpodError('timeout', message)), limit);
+    const signal = AbortSignal.any([timeout.signal, ...stop]);
     try {
       return await send(signal);
     } catch (error) {
       signal.throwIfAborted();
-      throw this.#explain(error);
+      throw this.#withHint(error);
     } finally {
       clearTimeout(timer);
     }
   }
 
   /** Nothing only if the server says that this Pod doesn't exist. Any other 404 says nothing about it. */
-  async find({ namespace, name }: Address, limits?: Limits): Promise<Pod | undefined> {
+  async find({ namespace, name }: PodName, options?: RequestOptions): Promise<Pod | undefined> {
     const get = (signal: AbortSignal): Promise<Pod> => this.pods(namespace).get(name, { signal });
     try {
-      const pod = await this.request(get, limits);
-      if (pod?.kind !== 'Pod') throw this.#stranger('an object that is no Pod');
+      const pod = await this.request(get, options);
+      if (pod?.kind !== 'Pod') throw this.#notKubernetesError('an object that is no Pod');
       return pod;
     } catch (error) {
-      if (isMissing(error)) return undefined;
+      if (isPodNotFound(error)) return undefined;
       throw error;
     }
   }
 
   /** Reads a Pod until `isDone`, or returns false at the deadline. A server that is away gets until then to return. */
-  async poll(address: Address, deadline: number, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
-    for (let pause = POLL_MS.first; ; pause = Math.min(1.25 * pause, POLL_MS.last)) {
+  async poll(address: PodName, deadline: number, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
+    for (let interval = POLL_INTERVAL_MS.first; ; interval = Math.min(1.25 * interval, POLL_INTERVAL_MS.last)) {
       const isLast = monotonicNow() >= deadline;
       const found = await this.find(address, { deadline }).catch((error: unknown) => {
-        if (monotonicNow() >= deadline || !isPassing(error)) throw error;
+        if (monotonicNow() >= deadline || !isTransient(error)) throw error;
         return 'away' as const;
       });
       if (found !== 'away' && isDone(found)) return true;
       if (isLast) return false;
       const { signal } = this.call;
-      await sleep(Math.max(0, Math.min(pause, deadline - monotonicNow())), undefined, { signal }).catch(() =>
+      await sleep(Math.max(0, Math.min(interval, deadline - monotonicNow())), undefined, { signal }).catch(() =>
         signal.throwIfAborted(),
       );
     }
   }
 
-  #explain(error: unknown): unknown {
+  #withHint(error: unknown): unknown {
     const { address } = this.client.transport;
-    if (error instanceof SyntaxError) return this.#stranger('text that is not JSON');
+    if (error instanceof SyntaxError) return this.#notKubernetesError('text that is not JSON');
     if (error instanceof StatusError && error.status.code === 401) {
       const hint = 'It is missing, wrong or expired. Over http:// none is sent.';
       return new LxpodError('failed', `the API at ${address} refused the credential: 401 Unauthorized`, { hint });
     }
-    if (error instanceof StatusError && isForeign(error)) {
-      return this.#stranger(`${error.status.code} ${error.message.slice(0, 200)}`);
+    if (error instanceof StatusError && isNotFromKubernetes(error)) {
+      return this.#notKubernetesError(`${error.status.code} ${error.message.slice(0, 200)}`);
     }
     if (!this.settings.isLocal || !(error instanceof LxpodError) || !error.cause) return error;
     const hint = hasCode(error.cause, 'EACCES')
@@ -122,30 +122,30 @@ export class Session {
     return new LxpodError(error.code, error.message, { hint, cause: error.cause });
   }
 
-  #stranger(answer: string): LxpodError {
+  #notKubernetesError(answer: string): LxpodError {
     const hint = 'Is this the address of a Kubernetes API?';
     return new LxpodError('failed', `the server at ${this.client.transport.address} answered ${answer}`, { hint });
   }
 }
 
 /** Kubernetes refuses with a Status, and says what it hasn't found. */
-function isForeign({ status: { code = 0, kind, details } }: StatusError): boolean {
+function isNotFromKubernetes({ status: { code = 0, kind, details } }: StatusError): boolean {
   return code === 404 ? !details : code < 500 && kind !== 'Status';
 }
 
-export function isMissing(error: unknown): boolean {
+export function isPodNotFound(error: unknown): boolean {
   return hasReason(error, 'NotFound') && error.status.details?.kind === 'pods';
 }
 
 /** Whether the server gave no verdict, so that a write may or may not have happened. */
-export function isPassing(error: unknown): boolean {
+export function isTransient(error: unknown): boolean {
   return hasCode(error, 'unavailable', 'timeout') || (error instanceof StatusError && (error.status.code ?? 0) >= 500);
 }
 
-export function idOf({ namespace, name }: Address): string {
+export function idOf({ namespace, name }: PodName): string {
   return `${namespace}/${name}`;
 }
 
-export function addressOf({ metadata }: Pod): Address {
+export function podNameOf({ metadata }: Pod): PodName {
   return { namespace: metadata?.namespace || 'default', name: metadata?.name ?? '' };
 }

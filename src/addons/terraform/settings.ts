@@ -10,7 +10,7 @@ import { apiSocket, type Transport, unixTransport } from '../../client/transport
 import { compilePattern } from '../../kube/manifest/custom/pattern.ts';
 import { show } from '../../kube/manifest/json.ts';
 import type { Attribute, Block } from './plugin/schema.ts';
-import { blocksOf, hasUnknown, textAt, type Value, type Values } from './plugin/values.ts';
+import { blocksOf, hasUnknown, stringAt, type Value, type Values } from './plugin/values.ts';
 import { isInternalKey } from './values/additions.ts';
 
 export interface Settings {
@@ -38,16 +38,16 @@ const SCALARS = {
   username: ['KUBE_USER', 'A name for basic authentication.'],
   password: ['KUBE_PASSWORD', 'A password for basic authentication.'],
 } as const;
-const SECRETS = ['client_key', 'token', 'password'];
+const SENSITIVE = ['client_key', 'token', 'password'];
 
-const texts = (description: string): Attribute => ({ type: ['list', 'string'], use: 'optional', description });
+const stringList = (description: string): Attribute => ({ type: ['list', 'string'], mode: 'optional', description });
 const scalars = Object.entries(SCALARS).map(([name, [variable, description]]): [string, Attribute] => [
   name,
   {
     type: name === 'insecure' ? 'bool' : 'string',
-    use: 'optional',
+    mode: 'optional',
     description: `${description} The default is ${variable}.`,
-    sensitive: SECRETS.includes(name),
+    sensitive: SENSITIVE.includes(name),
   },
 ]);
 
@@ -55,47 +55,47 @@ export const SETTINGS_SCHEMA: Block = {
   description: "Pods on lxpod's local API, or with any of these settings on a cluster.",
   attributes: {
     ...Object.fromEntries(scalars),
-    config_paths: texts('Kubeconfig files to merge. The default is KUBE_CONFIG_PATHS.'),
-    ignore_labels: texts('Regular expressions for the labels that others manage.'),
-    ignore_annotations: texts('Regular expressions for the annotations that others manage.'),
+    config_paths: stringList('Kubeconfig files to merge. The default is KUBE_CONFIG_PATHS.'),
+    ignore_labels: stringList('Regular expressions for the labels that others manage.'),
+    ignore_annotations: stringList('Regular expressions for the annotations that others manage.'),
   },
   blocks: {
     exec: {
       count: 'at-most-one',
       description: 'A program that prints a credential.',
       attributes: {
-        api_version: { type: 'string', use: 'required' },
-        command: { type: 'string', use: 'required' },
-        args: { type: ['list', 'string'], use: 'optional' },
-        env: { type: ['map', 'string'], use: 'optional', sensitive: true },
+        api_version: { type: 'string', mode: 'required' },
+        command: { type: 'string', mode: 'required' },
+        args: { type: ['list', 'string'], mode: 'optional' },
+        env: { type: ['map', 'string'], mode: 'optional', sensitive: true },
       },
     },
   },
 };
 
 export function validateSettings(config: Values): void {
-  if (textAt(config, 'config_path') && textsOf(config.config_paths).length > 0) {
+  if (stringAt(config, 'config_path') && nonEmptyStrings(config.config_paths).length > 0) {
     throw new LxpodError('invalid', 'config_path and config_paths are both set', { hint: 'Keep one of the two.' });
   }
-  ignoredKeys(config);
+  compileIgnorePatterns(config);
 }
 
 export async function readSettings(config: Values, env = process.env): Promise<Settings> {
-  const isIgnored = ignoredKeys(config);
+  const isIgnored = compileIgnorePatterns(config);
   const { ignore_labels: _labels, ignore_annotations: _annotations, ...connection } = config;
   if (hasUnknown(connection)) return { isLocal: false, isIgnored };
-  const access = await accessOf(config, env);
+  const access = await resolveClusterAccess(config, env);
   const transport = access ? clusterTransport(access) : unixTransport(apiSocket(defaultPaths()));
   return { transport, isLocal: !access, isIgnored };
 }
 
-async function accessOf(config: Values, env: NodeJS.ProcessEnv): Promise<RestConfig | undefined> {
+async function resolveClusterAccess(config: Values, env: NodeJS.ProcessEnv): Promise<RestConfig | undefined> {
   const text = (name: keyof typeof SCALARS): string | undefined =>
-    textAt(config, name) ?? (env[SCALARS[name][0]] || undefined);
+    stringAt(config, name) ?? (env[SCALARS[name][0]] || undefined);
   const given: RestConfig = withoutUnset({
     server: text('host')?.trim(),
     ca: text('cluster_ca_certificate'),
-    insecure: (config.insecure ?? flagOf(env.KUBE_INSECURE)) === true,
+    insecure: (config.insecure ?? parseInsecure(env.KUBE_INSECURE)) === true,
     serverName: text('tls_server_name'),
     proxy: text('proxy_url'),
     cert: text('client_certificate'),
@@ -103,20 +103,22 @@ async function accessOf(config: Values, env: NodeJS.ProcessEnv): Promise<RestCon
     token: text('token'),
     username: text('username'),
     password: text('password'),
-    exec: blocksOf(config, 'exec').map(pluginOf)[0],
+    exec: blocksOf(config, 'exec').map(toCredentialPlugin)[0],
   });
-  const choice = withoutUnset({
+  const overrides = withoutUnset({
     context: text('config_context'),
     cluster: text('config_context_cluster'),
     user: text('config_context_auth_info'),
   });
 
-  const lists = [[textAt(config, 'config_path')], config.config_paths, [env.KUBE_CONFIG_PATH]];
-  const files = [...lists, env.KUBE_CONFIG_PATHS?.split(delimiter)].map(textsOf).find((list) => list.length > 0);
+  const lists = [[stringAt(config, 'config_path')], config.config_paths, [env.KUBE_CONFIG_PATH]];
+  const files = [...lists, env.KUBE_CONFIG_PATHS?.split(delimiter)]
+    .map(nonEmptyStrings)
+    .find((list) => list.length > 0);
   if (files) {
     const { readKubeconfig } = await import('../../client/cluster/kubeconfig.ts');
     const paths = files.map((file) => file.replace(/^~(?=\/)/, homedir));
-    const { access } = await readKubeconfig(paths, choice);
+    const { access } = await readKubeconfig(paths, overrides);
     return {
       ...access,
       ...(given.insecure && { ca: undefined }),
@@ -125,7 +127,7 @@ async function accessOf(config: Values, env: NodeJS.ProcessEnv): Promise<RestCon
     };
   }
   // Half a cluster's settings must not put the Pods on this machine.
-  if (!given.server && Object.keys({ ...given, ...choice }).length > 0) {
+  if (!given.server && Object.keys({ ...given, ...overrides }).length > 0) {
     throw new LxpodError('invalid', "some of a cluster's settings are given, but neither host nor config_path", {
       hint: 'Set one of the two. For the local API, remove the others, and any KUBE_* variables.',
     });
@@ -133,10 +135,10 @@ async function accessOf(config: Values, env: NodeJS.ProcessEnv): Promise<RestCon
   return given.server ? given : undefined;
 }
 
-function pluginOf(exec: Values): ExecConfig {
+function toCredentialPlugin(exec: Values): ExecConfig {
   return {
-    apiVersion: textAt(exec, 'api_version') ?? '',
-    command: textAt(exec, 'command') ?? '',
+    apiVersion: stringAt(exec, 'api_version') ?? '',
+    command: stringAt(exec, 'command') ?? '',
     args: ((exec.args ?? []) as (string | null)[]).map((each) => each ?? ''),
     env: Object.fromEntries(
       Object.entries((exec.env ?? {}) as Record<string, string>).filter(([, value]) => value !== null),
@@ -144,15 +146,15 @@ function pluginOf(exec: Values): ExecConfig {
   };
 }
 
-function flagOf(text: string | undefined): boolean {
+function parseInsecure(text: string | undefined): boolean {
   if (/^(1|t|true)$/i.test(text ?? '')) return true;
   if (/^(0|f|false|)$/i.test(text ?? '')) return false;
   throw new LxpodError('invalid', `KUBE_INSECURE must be true or false, not ${show(text)}`);
 }
 
-function ignoredKeys(config: Values): Settings['isIgnored'] {
+function compileIgnorePatterns(config: Values): Settings['isIgnored'] {
   const compile = (name: string): RE2JS[] =>
-    textsOf(config[name]).map((source) => {
+    nonEmptyStrings(config[name]).map((source) => {
       const pattern = compilePattern(source);
       if (pattern) return pattern;
       throw new LxpodError('invalid', `${name} has ${show(source)}, which is no regular expression of Go's`);
@@ -161,7 +163,7 @@ function ignoredKeys(config: Values): Settings['isIgnored'] {
   return (kind, key) => isInternalKey(key) || patterns[kind].some((pattern) => pattern.matcher(key).find());
 }
 
-function textsOf(list: Value | unknown[] | undefined): string[] {
+function nonEmptyStrings(list: Value | unknown[] | undefined): string[] {
   return Array.isArray(list)
     ? (list as unknown[]).filter((item): item is string => typeof item === 'string' && item !== '')
     : [];

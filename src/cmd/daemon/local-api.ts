@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { startJanitor } from '../../addons/backup/janitor.ts';
+import { startBackupCleanup } from '../../addons/backup/janitor.ts';
 import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
 import type { AdmissionPlugin } from '../../apiserver/admission/plugin.ts';
 import { openApi } from '../../apiserver/api.ts';
@@ -84,7 +84,7 @@ export async function startLocalApi(
   await startWorkloads(manager);
   await startBuiltInOperator(manager, onWarning);
   await startStorage(manager, enginePools(engine), isHeld);
-  parts.add(await startJanitor({ client, engine, paths, onWarning }));
+  parts.add(await startBackupCleanup({ client, engine, paths, onWarning }));
   parts.add(await openEndpoint({ api, paths, address, onWarning }));
   parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { thaw } from '../../addons/backup/freezer.ts';
 import { Journal, namespacesWithJournals } from '../../addons/backup/journal.ts';
 import { removeRoot } from '../../addons/backup/roots.ts';
-import { undoOnMachine } from '../../addons/backup/steps.ts';
+import { undoOnHost } from '../../addons/backup/steps.ts';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
@@ -116,7 +116,7 @@ async function removeByRecords({ paths, engines, graceSeconds, note }: ResetOpti
   const { all, damaged } = await sandboxIds(paths);
   if (!engine) return all;
   for (const namespace of await namespacesWithJournals(paths)) {
-    await Journal.sweep({ paths, namespace, undo: (step) => undoOnMachine(step, () => engine) }).catch(() => {});
+    await Journal.recover({ paths, namespace, undo: (step) => undoOnHost(step, () => engine) }).catch(() => {});
   }
   if (all.length > 0) note(`Stopping and removing ${all.length} ${all.length === 1 ? 'Pod' : 'Pods'}`);
   await Promise.allSettled(

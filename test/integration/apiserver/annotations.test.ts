@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { createObjects, placeObjects } from '../../../src/addons/backup/objects/create.ts';
+import { createObjects, resolveTypes } from '../../../src/addons/backup/objects/create.ts';
 import { validateConfig } from '../../../src/addons/terraform/values/validate.ts';
 import { validate } from '../../../src/kube/manifest/index.ts';
 import { PODS } from '../../../src/kube/types/types.ts';
@@ -153,7 +153,7 @@ describe('an object that was stored with a slip', () => {
     const { client, pods } = await started(startApi);
     const saved = pod('web', {}, { namespace: 'default', uid: 'u', annotations: SLIP });
     const { signal } = newCall();
-    await createObjects({ client, signal, warn: expect.unreachable }, placeObjects([saved], [PODS]), new Map());
+    await createObjects({ client, signal, warn: expect.unreachable }, resolveTypes([saved], [PODS]), new Map());
     expect((await pods.get('web')).metadata.annotations).toEqual(SLIP);
   });
 });

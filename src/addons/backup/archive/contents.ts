@@ -6,48 +6,49 @@ import type { Stored } from '../../../kube/types/object-meta.ts';
 import { rootInstanceOf } from '../../../kube/types/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS } from '../../../kube/types/types.ts';
-import { allOf, labelOf, named } from '../objects/kinds.ts';
-import { CONTENTS, type Contents, FORMAT, OBJECTS } from './format.ts';
+import { filterByType, displayName, findNamed } from '../objects/kinds.ts';
+import { CONTENTS_FILE, type Contents, FORMAT, OBJECTS_FILE } from './format.ts';
 
-const isText = (value: unknown): value is string => typeof value === 'string' && value !== '';
-const fits = (format: typeof dnsLabel, value: unknown): boolean => isText(value) && format(value) === undefined;
+const isNonEmptyString = (value: unknown): value is string => typeof value === 'string' && value !== '';
+const fits = (format: typeof dnsLabel, value: unknown): boolean =>
+  isNonEmptyString(value) && format(value) === undefined;
 const isListOf = (value: unknown, test: (item: unknown) => boolean): boolean =>
   Array.isArray(value) && value.every(test);
 
-export function checkContents(
-  described: JsonObject,
+export function validateContents(
+  description: JsonObject,
   parsed: readonly JsonObject[],
 ): { contents: Contents; objects: Stored[] } {
-  if (!isContents(described)) throw new Error(`${CONTENTS} does not describe a backup`);
+  if (!isContents(description)) throw new Error(`${CONTENTS_FILE} does not describe a backup`);
   const objects = parsed.map((object, at) => {
     if (isStored(object)) return object;
-    throw new Error(`line ${at + 1} of ${OBJECTS} is not an object of the API`);
+    throw new Error(`line ${at + 1} of ${OBJECTS_FILE} is not an object of the API`);
   });
-  const { namespace, claims, roots } = described;
+  const { namespace, claims, roots } = description;
   const stray = objects.find(({ apiVersion, kind, metadata }) =>
     apiVersion === 'v1' && kind === 'Namespace'
       ? metadata.name !== namespace
       : (metadata.namespace ?? namespace) !== namespace,
   );
-  if (stray) throw new Error(`${labelOf(stray)} is outside the namespace ${namespace}`);
-  if (!named(objects, NAMESPACES, namespace)) throw new Error(`it lacks the Namespace ${namespace}`);
+  if (stray) throw new Error(`${displayName(stray)} is outside the namespace ${namespace}`);
+  if (!findNamed(objects, NAMESPACES, namespace)) throw new Error(`it lacks the Namespace ${namespace}`);
 
   const rootClaims = roots.flatMap(({ claim }) => claim ?? []);
-  const filled = [...claims, ...rootClaims].map((name) => {
-    const volume = named(objects, PERSISTENT_VOLUMES, named(objects, CLAIMS, name)?.spec?.volumeName);
+  const savedVolumes = [...claims, ...rootClaims].map((name) => {
+    const volume = findNamed(objects, PERSISTENT_VOLUMES, findNamed(objects, CLAIMS, name)?.spec?.volumeName);
     const onPool = volume && poolVolumeOf(volume);
     if (!onPool || Boolean(onPool.instance) !== rootClaims.includes(name))
       throw new Error(`it has files of the claim ${name}, but not its objects`);
     return volume;
   });
   // Such an object would name a volume of this machine, and could have it deleted.
-  const empty = allOf(objects, PERSISTENT_VOLUMES).find(
-    (volume) => (poolVolumeOf(volume) ?? rootInstanceOf(volume)) && !filled.includes(volume),
+  const empty = filterByType(objects, PERSISTENT_VOLUMES).find(
+    (volume) => (poolVolumeOf(volume) ?? rootInstanceOf(volume)) && !savedVolumes.includes(volume),
   );
-  if (empty) throw new Error(`it has ${labelOf(empty)}, but not its files`);
-  const homeless = roots.find(({ pod, claim }) => claim === undefined && !named(objects, PODS, pod));
-  if (homeless) throw new Error(`it has a root of the Pod ${homeless.pod}, but not the Pod`);
-  return { contents: described, objects };
+  if (empty) throw new Error(`it has ${displayName(empty)}, but not its files`);
+  const orphan = roots.find(({ pod, claim }) => claim === undefined && !findNamed(objects, PODS, pod));
+  if (orphan) throw new Error(`it has a root of the Pod ${orphan.pod}, but not the Pod`);
+  return { contents: description, objects };
 }
 
 function isContents(value: JsonObject): value is JsonObject & Contents {
@@ -59,7 +60,7 @@ function isContents(value: JsonObject): value is JsonObject & Contents {
     [root.claim, root.image, root.size].every((each) => each === undefined || typeof each === 'string');
   return (
     (value.format === 1 || value.format === FORMAT) &&
-    isText(value.createdAt) &&
+    isNonEmptyString(value.createdAt) &&
     fits(dnsLabel, value.namespace) &&
     isListOf(value.claims, (name) => fits(dnsSubdomain, name)) &&
     isListOf(value.roots, isRoot)
@@ -70,7 +71,7 @@ function isStored(value: JsonObject): value is JsonObject & Stored {
   const { apiVersion, kind, metadata } = value;
   return (
     isObject(metadata) &&
-    [apiVersion, kind, metadata.name, metadata.uid].every(isText) &&
+    [apiVersion, kind, metadata.name, metadata.uid].every(isNonEmptyString) &&
     isListOf(metadata.ownerReferences ?? [], isObject)
   );
 }

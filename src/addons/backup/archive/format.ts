@@ -8,8 +8,8 @@
 import { BLOCK, encodeHeader, plainEntry, TYPE } from '../../../runtime/image/layer/tar-entry.ts';
 
 export const FORMAT = 2;
-export const [CONTENTS, OBJECTS, SUMS] = ['backup.json', 'objects.jsonl', 'SHA256SUMS'] as const;
-export const ENDING = Buffer.alloc(2 * BLOCK);
+export const [CONTENTS_FILE, OBJECTS_FILE, CHECKSUMS_FILE] = ['backup.json', 'objects.jsonl', 'SHA256SUMS'] as const;
+export const END_OF_ARCHIVE = Buffer.alloc(2 * BLOCK);
 
 export interface SavedRoot {
   readonly pod: string;

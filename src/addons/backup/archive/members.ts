@@ -4,7 +4,7 @@ import { Readable } from 'node:stream';
 import { ignoring } from '../../../base/errors.ts';
 import { type Entry, paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
 import { readTar } from '../../../runtime/image/layer/tar-read.ts';
-import { ENDING, HEADER_BYTES, memberHeader, SUMS } from './format.ts';
+import { END_OF_ARCHIVE, HEADER_BYTES, memberHeader, CHECKSUMS_FILE } from './format.ts';
 
 export interface Member {
   readonly name: string;
@@ -14,7 +14,7 @@ export interface Member {
 }
 
 const CHUNK_BYTES = 1 << 20;
-const CUT_SHORT = 'it is cut short';
+const TRUNCATED = 'it is cut short';
 
 /** Nothing unless one of lxpod's headers is there. */
 export async function memberAt(file: FileHandle, at: number): Promise<Member | undefined> {
@@ -32,26 +32,27 @@ export async function listMembers(file: FileHandle): Promise<Member[]> {
   const { size: total } = await file.stat();
   const members: Member[] = [];
   let at = 0;
-  while (members.at(-1)?.name !== SUMS) {
-    if (at + HEADER_BYTES > total) throw new Error(CUT_SHORT);
+  while (members.at(-1)?.name !== CHECKSUMS_FILE) {
+    if (at + HEADER_BYTES > total) throw new Error(TRUNCATED);
     const member = await memberAt(file, at);
     if (!member || member.mtime !== (members[0] ?? member).mtime) throw new Error(`the header at byte ${at} is wrong`);
     const end = member.start + member.size;
     at = end + paddingOf(member.size);
-    if (at > total) throw new Error(`${CUT_SHORT}, inside ${member.name}`);
+    if (at > total) throw new Error(`${TRUNCATED}, inside ${member.name}`);
     if ((await bytesAt(file, end, at - end)).some(Boolean))
       throw new Error(`the padding after ${member.name} is wrong`);
     members.push(member);
   }
-  if (at + ENDING.length > total) throw new Error(CUT_SHORT);
-  if (!(await bytesAt(file, at, ENDING.length + 1)).equals(ENDING)) throw new Error('there is data after its end');
+  if (at + END_OF_ARCHIVE.length > total) throw new Error(TRUNCATED);
+  if (!(await bytesAt(file, at, END_OF_ARCHIVE.length + 1)).equals(END_OF_ARCHIVE))
+    throw new Error('there is data after its end');
   return members;
 }
 
-export async function* contentOf(file: FileHandle, { start, size }: Member): AsyncGenerator<Buffer> {
+export async function* readMember(file: FileHandle, { start, size }: Member): AsyncGenerator<Buffer> {
   for (let done = 0; done < size;) {
     const chunk = await bytesAt(file, start + done, Math.min(size - done, CHUNK_BYTES));
-    if (chunk.length === 0) throw new Error(CUT_SHORT);
+    if (chunk.length === 0) throw new Error(TRUNCATED);
     done += chunk.length;
     yield chunk;
   }

@@ -7,10 +7,10 @@ import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
 import { mendInt64Limits, parseJson } from '../../../kube/manifest/json-text.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { checkPacked } from '../tree/pack.ts';
-import { checkContents } from './contents.ts';
-import { CONTENTS, type Contents, FORMAT, OBJECTS, SUMS, treeMembers } from './format.ts';
-import { contentOf, listMembers, type Member, memberAt } from './members.ts';
+import { validatePacked } from '../tree/pack.ts';
+import { validateContents } from './contents.ts';
+import { CONTENTS_FILE, type Contents, FORMAT, OBJECTS_FILE, CHECKSUMS_FILE, treeMembers } from './format.ts';
+import { readMember, listMembers, type Member, memberAt } from './members.ts';
 
 export interface Archive {
   readonly contents: Contents;
@@ -52,11 +52,11 @@ async function checkFormat(file: FileHandle, path: string): Promise<void> {
     throw new LxpodError('invalid', `${path} is not a plain file`, { hint: 'A backup is read twice: save it first.' });
   }
   const first = await memberAt(file, 0);
-  if (first?.name !== CONTENTS) {
+  if (first?.name !== CONTENTS_FILE) {
     const hint = 'If it has been compressed or encrypted since, undo that first.';
     throw new LxpodError('invalid', `${path} is not a backup of lxpod, or its start is damaged`, { hint });
   }
-  const { format } = await textOf(first, contentOf(file, first))
+  const { format } = await readText(first, readMember(file, first))
     .then((json) => ({ ...(JSON.parse(json) as Partial<Contents>) }))
     .catch((): Partial<Contents> => ({}));
   if (typeof format === 'number' && format > FORMAT) {
@@ -72,16 +72,16 @@ async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<
     if (!member) throw new Error(`it has no ${name}`);
     return member;
   };
-  const listed = await textOf(find(SUMS), contentOf(file, find(SUMS)));
+  const listed = await readText(find(CHECKSUMS_FILE), readMember(file, find(CHECKSUMS_FILE)));
   const sums = new Map([...listed.matchAll(/^([0-9a-f]{64}) {2}(.+)$/gm)].map(([, sum, name]) => [name, sum]));
   const names = members.slice(0, -1).map(({ name }) => name);
   if (listed !== names.map((name) => `${sums.get(name)}  ${name}\n`).join('')) {
-    throw new Error(`${SUMS} does not list its members`);
+    throw new Error(`${CHECKSUMS_FILE} does not list its members`);
   }
 
   async function* read(name: string): AsyncGenerator<Buffer> {
     const hash = createHash('sha256');
-    for await (const chunk of contentOf(file, find(name))) {
+    for await (const chunk of readMember(file, find(name))) {
       signal?.throwIfAborted();
       hash.update(chunk);
       yield chunk;
@@ -89,17 +89,17 @@ async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<
     if (hash.digest('hex') !== sums.get(name)) throw new Error(`${name} does not match its checksum`);
   }
 
-  const described = parse(await textOf(find(CONTENTS), read(CONTENTS)), CONTENTS);
-  const lines = (await textOf(find(OBJECTS), read(OBJECTS))).split('\n').filter(Boolean);
+  const described = parseObject(await readText(find(CONTENTS_FILE), read(CONTENTS_FILE)), CONTENTS_FILE);
+  const lines = (await readText(find(OBJECTS_FILE), read(OBJECTS_FILE))).split('\n').filter(Boolean);
   const parsed = lines.map((line, at) =>
-    parse(described.format === 1 ? mendInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS}`),
+    parseObject(described.format === 1 ? mendInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS_FILE}`),
   );
-  const { contents, objects } = checkContents(described, parsed);
-  if (!isDeepStrictEqual(names, [CONTENTS, OBJECTS, ...treeMembers(contents)]) || sums.size < names.length) {
-    throw new Error(`its members are not those that ${CONTENTS} names`);
+  const { contents, objects } = validateContents(described, parsed);
+  if (!isDeepStrictEqual(names, [CONTENTS_FILE, OBJECTS_FILE, ...treeMembers(contents)]) || sums.size < names.length) {
+    throw new Error(`its members are not those that ${CONTENTS_FILE} names`);
   }
   for (const name of treeMembers(contents)) {
-    await checkPacked(read(name)).catch(async (cause: unknown) => {
+    await validatePacked(read(name)).catch(async (cause: unknown) => {
       // A wrong checksum is the plainer cause, and shows only at the member's end.
       for await (const _ of read(name));
       throw hasCode(cause, 'unavailable') ? cause : new Error(`${name}: ${messageOf(cause)}`, { cause });
@@ -108,12 +108,12 @@ async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<
   return { contents, objects, read, close: () => file.close() };
 }
 
-async function textOf({ name, size }: Member, chunks: AsyncIterable<Buffer>): Promise<string> {
+async function readText({ name, size }: Member, chunks: AsyncIterable<Buffer>): Promise<string> {
   if (size > MAX_TEXT_MIB << 20) throw new Error(`${name} is over ${MAX_TEXT_MIB} MiB`);
   return text(chunks);
 }
 
-function parse(json: string, where: string): Record<string, unknown> {
+function parseObject(json: string, where: string): Record<string, unknown> {
   try {
     const value = parseJson(json);
     if (isObject(value)) return value;

@@ -3,7 +3,16 @@ import type { FileHandle } from 'node:fs/promises';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
-import { CONTENTS, type Contents, ENDING, HEADER_BYTES, memberHeader, OBJECTS, SUMS, treeMembers } from './format.ts';
+import {
+  CONTENTS_FILE,
+  type Contents,
+  END_OF_ARCHIVE,
+  HEADER_BYTES,
+  memberHeader,
+  OBJECTS_FILE,
+  CHECKSUMS_FILE,
+  treeMembers,
+} from './format.ts';
 
 type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
@@ -20,28 +29,28 @@ export async function writeArchive(file: FileHandle, { contents, objects, pack }
   let end = 0;
   let sums = '';
 
-  const put = async (bytes: Buffer, at: number): Promise<number> => {
+  const writeAt = async (bytes: Buffer, at: number): Promise<number> => {
     for (let done = 0; done < bytes.length;) done += (await file.write(bytes, done, undefined, at + done)).bytesWritten;
     return bytes.length;
   };
-  const add = async (name: string, chunks: Chunks): Promise<void> => {
+  const addMember = async (name: string, chunks: Chunks): Promise<void> => {
     const hash = createHash('sha256');
     const start = end + HEADER_BYTES;
     let size = 0;
     for await (const chunk of chunks) {
       hash.update(chunk);
-      size += await put(chunk, start + size);
+      size += await writeAt(chunk, start + size);
     }
-    await put(memberHeader(name, size, mtime), end);
-    end = start + size + (await put(Buffer.alloc(paddingOf(size)), start + size));
+    await writeAt(memberHeader(name, size, mtime), end);
+    end = start + size + (await writeAt(Buffer.alloc(paddingOf(size)), start + size));
     sums += `${hash.digest('hex')}  ${name}\n`;
   };
 
-  await add(CONTENTS, [Buffer.from(`${stringifyJson(contents, undefined, 2)}\n`)]);
-  await add(OBJECTS, linesOf(objects));
-  for (const member of treeMembers(contents)) await add(member, pack(member));
-  await add(SUMS, [Buffer.from(sums)]);
-  return end + (await put(ENDING, end));
+  await addMember(CONTENTS_FILE, [Buffer.from(`${stringifyJson(contents, undefined, 2)}\n`)]);
+  await addMember(OBJECTS_FILE, linesOf(objects));
+  for (const member of treeMembers(contents)) await addMember(member, pack(member));
+  await addMember(CHECKSUMS_FILE, [Buffer.from(sums)]);
+  return end + (await writeAt(END_OF_ARCHIVE, end));
 }
 
 function* linesOf(objects: readonly KubeObject[]): Generator<Buffer> {

@@ -9,9 +9,17 @@ import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object
 import { CLAIMS, classOf } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { hasEnded } from '../../../node/kubelet/spec.ts';
-import { allOf, annotated, DEFINITIONS, isBinding, kindOf, labelOf, RELEASE_NAMESPACE } from './kinds.ts';
+import {
+  filterByType,
+  withAnnotations,
+  CRDS,
+  isBinding,
+  groupKindOf,
+  displayName,
+  RELEASE_NAMESPACE,
+} from './kinds.ts';
 
-export interface Source {
+export interface ObjectSource {
   readonly client: Client;
   /** The kinds that can be stored, in every version, each kind's preferred one first. */
   readonly types: readonly ResourceType[];
@@ -20,53 +28,61 @@ export interface Source {
 
 export const DEFAULT_ACCOUNT = 'serviceaccount/default';
 /** The machine makes these for itself. */
-const PROVIDED = ['configmap/kube-root-ca.crt'];
-const PROVIDED_IN_DEFAULT = ['service/kubernetes', 'endpoints/kubernetes', 'endpointslice.discovery.k8s.io/kubernetes'];
+const BUILT_IN = ['configmap/kube-root-ca.crt'];
+const BUILT_IN_IN_DEFAULT = ['service/kubernetes', 'endpoints/kubernetes', 'endpointslice.discovery.k8s.io/kubernetes'];
 const EVENT_KINDS = ['Event', 'Event.events.k8s.io'];
 const POD_CONTROLLERS = ['ReplicaSet.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'ReplicationController', 'Job.batch'];
 
 /** What the namespace's users have put in it, or their controllers. */
-export async function namespacedObjects(source: Source): Promise<Stored[]> {
-  const all = await list(source, { namespaced: true });
-  const provided = [...PROVIDED, ...(source.namespace === 'default' ? PROVIDED_IN_DEFAULT : [])];
-  const selecting = allOf(all, SERVICES).flatMap(({ spec, metadata }) => (spec?.selector ? [metadata.name] : []));
+export async function listNamespacedObjects(source: ObjectSource): Promise<Stored[]> {
+  const all = await listAll(source, { namespaced: true });
+  const builtIn = [...BUILT_IN, ...(source.namespace === 'default' ? BUILT_IN_IN_DEFAULT : [])];
+  const selecting = filterByType(all, SERVICES).flatMap(({ spec, metadata }) =>
+    spec?.selector ? [metadata.name] : [],
+  );
   const isDerived = (object: Stored): boolean =>
-    kindOf(object) === 'Endpoints'
+    groupKindOf(object) === 'Endpoints'
       ? selecting.includes(object.metadata.name)
-      : kindOf(object) === 'EndpointSlice.discovery.k8s.io' && controllerOf(object)?.kind === 'Service';
+      : groupKindOf(object) === 'EndpointSlice.discovery.k8s.io' && controllerOf(object)?.kind === 'Service';
   const isDefault = ({ metadata }: Stored): boolean =>
     metadata.labels?.['kubernetes.io/bootstrapping'] === 'rbac-defaults';
-  return all.filter((object) => !provided.includes(labelOf(object)) && !isDefault(object) && !isDerived(object));
+  return all.filter((object) => !builtIn.includes(displayName(object)) && !isDefault(object) && !isDerived(object));
 }
 
 /** The Namespace, its objects, and those of the whole machine that they need. */
-export async function collectObjects(source: Source): Promise<Stored[]> {
+export async function collectObjects(source: ObjectSource): Promise<Stored[]> {
   const namespace = (await source.client.resource(NAMESPACES).get(source.namespace)) as Stored;
-  const all = await namespacedObjects(source);
+  const all = await listNamespacedObjects(source);
   const owners = new Set(all.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []));
   const isReplaceable = (pod: Stored<Pod>): boolean => {
-    const controller = kindOf(controllerOf(pod) ?? {});
+    const controller = groupKindOf(controllerOf(pod) ?? {});
     const isResult = controller === 'Job.batch' && hasEnded(pod.status);
     return POD_CONTROLLERS.includes(controller) && !isResult && !owners.has(pod.metadata.uid);
   };
-  const replaceable = new Set<Stored>(allOf(all, PODS).filter(isReplaceable));
+  const replaceable = new Set<Stored>(filterByType(all, PODS).filter(isReplaceable));
   // A deleted claim stays while a Pod uses it, and this may be the last chance to save its files.
   const kept = all.filter(
-    (object) => !replaceable.has(object) && (!isDeleted(object) || kindOf(object) === CLAIMS.kind),
+    (object) => !replaceable.has(object) && (!isDeleted(object) || groupKindOf(object) === CLAIMS.kind),
   );
-  return [annotated(namespace, { [HOLD]: undefined }), ...(await neededBy(kept, source)), ...kept];
+  return [
+    withAnnotations(namespace, { [HOLD]: undefined }),
+    ...(await clusterScopedDependencies(kept, source)),
+    ...kept,
+  ];
 }
 
-async function neededBy(objects: readonly Stored[], source: Source): Promise<Stored[]> {
+async function clusterScopedDependencies(objects: readonly Stored[], source: ObjectSource): Promise<Stored[]> {
   const { namespace } = source;
-  const all = (await list(source, { namespaced: false })).filter(({ kind }) => kind !== 'Namespace' && kind !== 'Node');
-  const kinds = new Set(objects.map(kindOf));
+  const all = (await listAll(source, { namespaced: false })).filter(
+    ({ kind }) => kind !== 'Namespace' && kind !== 'Node',
+  );
+  const kinds = new Set(objects.map(groupKindOf));
   const belongs = (object: Stored): boolean =>
     object.metadata.annotations?.[RELEASE_NAMESPACE] === namespace ||
     (isBinding(object) && (object.subjects ?? []).some((subject) => subject.namespace === namespace));
   const own = all.filter(belongs);
-  for (const object of own) kinds.add(kindOf(object));
-  const definitions = allOf(all, DEFINITIONS).filter(({ spec }) => kinds.has(`${spec.names.kind}.${spec.group}`));
+  for (const object of own) kinds.add(groupKindOf(object));
+  const definitions = filterByType(all, CRDS).filter(({ spec }) => kinds.has(`${spec.names.kind}.${spec.group}`));
   const referred = new Set([...objects, ...own].flatMap(referencesOf));
   const others = all.filter((object) => referred.has(`${object.kind}/${object.metadata.name}`));
   return [...new Set([...definitions, ...own, ...others])].filter(
@@ -78,8 +94,8 @@ async function neededBy(objects: readonly Stored[], source: Source): Promise<Sto
 export function referencesOf(object: Stored): string[] {
   type Referring = { volumeName?: string; ingressClassName?: string; volumeClaimTemplates?: Stored[] };
   const { volumeName, ingressClassName, volumeClaimTemplates }: Referring = (object as { spec?: Referring }).spec ?? {};
-  const isClaim = kindOf(object) === CLAIMS.kind;
-  const claims = isClaim ? [object] : kindOf(object) === 'StatefulSet.apps' ? (volumeClaimTemplates ?? []) : [];
+  const isClaim = groupKindOf(object) === CLAIMS.kind;
+  const claims = isClaim ? [object] : groupKindOf(object) === 'StatefulSet.apps' ? (volumeClaimTemplates ?? []) : [];
   const pod = podTemplateOf(new Field(object))?.value.spec;
   return [
     ...claims.map((claim) => `StorageClass/${classOf(claim)}`),
@@ -90,15 +106,21 @@ export function referencesOf(object: Stored): string[] {
   ];
 }
 
-async function list({ client, types, namespace }: Source, { namespaced }: { namespaced: boolean }): Promise<Stored[]> {
+async function listAll(
+  { client, types, namespace }: ObjectSource,
+  { namespaced }: { namespaced: boolean },
+): Promise<Stored[]> {
   // Another version of a custom kind may have a schema that drops fields.
-  const { items: definitions } = await client.resource(DEFINITIONS).list();
+  const { items: definitions } = await client.resource(CRDS).list();
   const stored = definitions.flatMap(({ spec: { group, names, versions } }) =>
     versions.filter(({ storage }) => storage).map(({ name }) => `${group}/${name} ${names.kind}`),
   );
   const byKind = new Map<string, ResourceType>();
-  for (const type of types.filter((each) => each.namespaced === namespaced && !EVENT_KINDS.includes(kindOf(each)))) {
-    if (!byKind.has(kindOf(type)) || stored.includes(`${type.apiVersion} ${type.kind}`)) byKind.set(kindOf(type), type);
+  for (const type of types.filter(
+    (each) => each.namespaced === namespaced && !EVENT_KINDS.includes(groupKindOf(each)),
+  )) {
+    if (!byKind.has(groupKindOf(type)) || stored.includes(`${type.apiVersion} ${type.kind}`))
+      byKind.set(groupKindOf(type), type);
   }
   const objects: Stored[][] = [];
   for (const type of byKind.values()) {

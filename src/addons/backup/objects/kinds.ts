@@ -20,7 +20,7 @@ const clusterType = <T>(apiVersion: string, kind: string, plural: string): Resou
   namespaced: false,
 });
 
-export const DEFINITIONS = clusterType<CustomResourceDefinition>(
+export const CRDS = clusterType<CustomResourceDefinition>(
   'apiextensions.k8s.io/v1',
   'CustomResourceDefinition',
   'customresourcedefinitions',
@@ -34,33 +34,33 @@ export function groupOf({ apiVersion = '' }: { apiVersion?: string }): string {
 }
 
 /** The same for every version, such as `Deployment.apps` or `Pod`. */
-export function kindOf(object: { apiVersion?: string; kind?: string }): string {
+export function groupKindOf(object: { apiVersion?: string; kind?: string }): string {
   return [object.kind, groupOf(object)].filter(Boolean).join('.');
 }
 
 export function isBinding<T extends KubeObject>(object: T): object is T & Binding {
-  return /^(Cluster)?RoleBinding\.rbac\.authorization\.k8s\.io$/.test(kindOf(object));
+  return /^(Cluster)?RoleBinding\.rbac\.authorization\.k8s\.io$/.test(groupKindOf(object));
 }
 
 /** As the commands print it, such as `deployment.apps/web`. */
-export function labelOf(object: KubeObject): string {
-  return `${kindOf(object).toLowerCase()}/${object.metadata?.name}`;
+export function displayName(object: KubeObject): string {
+  return `${groupKindOf(object).toLowerCase()}/${object.metadata?.name}`;
 }
 
-export function allOf<T>(objects: readonly Stored[], type: ResourceType<T>): Stored<T>[] {
-  return objects.filter((object) => kindOf(object) === kindOf(type)) as Stored<T>[];
+export function filterByType<T>(objects: readonly Stored[], type: ResourceType<T>): Stored<T>[] {
+  return objects.filter((object) => groupKindOf(object) === groupKindOf(type)) as Stored<T>[];
 }
 
-export function named<T>(
+export function findNamed<T>(
   objects: readonly Stored[],
   type: ResourceType<T>,
   name: string | undefined,
 ): Stored<T> | undefined {
-  return allOf(objects, type).find(({ metadata }) => metadata.name === name);
+  return filterByType(objects, type).find(({ metadata }) => metadata.name === name);
 }
 
 /** `object`, with these annotations changed. One that is undefined is removed. */
-export function annotated<T extends Stored>(object: T, changes: Record<string, string | undefined>): T {
+export function withAnnotations<T extends Stored>(object: T, changes: Record<string, string | undefined>): T {
   const annotations = Object.entries({ ...object.metadata.annotations, ...changes }).filter(
     ([, value]) => value !== undefined,
   );

@@ -4,18 +4,20 @@ import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/ma
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { endOf } from '../../../kube/types/workloads.ts';
 import { hasEnded } from '../../../node/kubelet/spec.ts';
-import { annotated, kindOf } from './kinds.ts';
+import { withAnnotations, groupKindOf } from './kinds.ts';
 
 /** The new UID of each object that has been made, by its old one. */
-export type Uids = ReadonlyMap<string, string>;
+export type UidMap = ReadonlyMap<string, string>;
 
 const JOB_UID_LABELS = ['batch.kubernetes.io/controller-uid', 'controller-uid'];
 const TOKEN_TYPE = 'kubernetes.io/service-account-token';
 
 /** The object to create, without what a server gave it, and without owners that are not among `uids`. */
-export function renewed(saved: Stored, uids: Uids): KubeObject {
+export function prepareForCreate(saved: Stored, uids: UidMap): KubeObject {
   // `lxpod run` removes what has its mark.
-  const { status: _, ...object } = annotated(saved, { 'lxpod.io/run': undefined }) as Stored & { status?: unknown };
+  const { status: _, ...object } = withAnnotations(saved, { 'lxpod.io/run': undefined }) as Stored & {
+    status?: unknown;
+  };
   const { name, generateName, namespace, labels, annotations, finalizers, ownerReferences } = object.metadata;
   const metadata = {
     name,
@@ -26,21 +28,21 @@ export function renewed(saved: Stored, uids: Uids): KubeObject {
     finalizers,
     ownerReferences: ownerReferences?.filter(({ uid }) => uids.has(uid)),
   };
-  const fresh = mended({ ...object, metadata }, uids, (key) => /uid$/i.test(key)) as KubeObject;
-  if (kindOf(saved) === 'Pod') renewPod(fresh);
-  if (kindOf(saved) === 'Job.batch') renewJob(fresh);
-  if (kindOf(saved) === 'Secret' && (fresh as Secret).type === TOKEN_TYPE) delete (fresh as Secret).data;
+  const fresh = remapUids({ ...object, metadata }, uids, (key) => /uid$/i.test(key)) as KubeObject;
+  if (groupKindOf(saved) === 'Pod') resetPod(fresh);
+  if (groupKindOf(saved) === 'Job.batch') resetJob(fresh);
+  if (groupKindOf(saved) === 'Secret' && (fresh as Secret).type === TOKEN_TYPE) delete (fresh as Secret).data;
   return fresh;
 }
 
 /** The part of a status that records the past, and so can't be found out again. */
-export function lastingStatus(
+export function statusToRestore(
   saved: Stored & { status?: unknown },
-  uids: Uids,
+  uids: UidMap,
   { isCustom }: { isCustom: boolean },
 ): unknown {
-  const kind = kindOf(saved);
-  const status = mended(saved.status, uids, () => true);
+  const kind = groupKindOf(saved);
+  const status = remapUids(saved.status, uids, () => true);
   if (!isObject(status)) return undefined;
   if (kind === 'Pod') return hasEnded(status) ? status : undefined;
   if (kind === 'StatefulSet.apps') return { currentRevision: (saved as StatefulSet).status?.currentRevision };
@@ -54,22 +56,22 @@ export function lastingStatus(
 }
 
 /** A deep copy, with new UIDs for old ones under the keys that `isUid` accepts. Users' `data` is left alone. */
-function mended(value: unknown, uids: Uids, isUid: (key: string) => boolean, key = ''): unknown {
+function remapUids(value: unknown, uids: UidMap, isUid: (key: string) => boolean, key = ''): unknown {
   if (typeof value === 'string') return (isUid(key) && uids.get(value)) || value;
-  if (Array.isArray(value)) return value.map((item) => mended(item, uids, isUid, key));
+  if (Array.isArray(value)) return value.map((item) => remapUids(item, uids, isUid, key));
   if (!isObject(value) || key === 'data') return value;
-  return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, mended(item, uids, isUid, name)]));
+  return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, remapUids(item, uids, isUid, name)]));
 }
 
 /** The server and the scheduler give it these again, on a machine that may have another name. */
-function renewPod(pod: Pod): void {
+function resetPod(pod: Pod): void {
   delete pod.spec?.nodeName;
   delete pod.spec?.ephemeralContainers;
   delete pod.spec?.priority;
 }
 
 /** The server writes the new UID into these. */
-function renewJob({ metadata, spec }: Job): void {
+function resetJob({ metadata, spec }: Job): void {
   if (spec?.manualSelector) return;
   for (const labels of [metadata?.labels, spec?.selector?.matchLabels, spec?.template.metadata?.labels]) {
     for (const key of JOB_UID_LABELS) delete labels?.[key];
@@ -77,8 +79,8 @@ function renewJob({ metadata, spec }: Job): void {
 }
 
 /** A DaemonSet ties each of its Pods to a node by name. */
-export function tiedTo(node: string, saved: Stored): Stored {
-  if (kindOf(saved) !== 'Pod' || controllerOf(saved)?.kind !== 'DaemonSet') return saved;
+export function remapDaemonSetNode(node: string, saved: Stored): Stored {
+  if (groupKindOf(saved) !== 'Pod' || controllerOf(saved)?.kind !== 'DaemonSet') return saved;
   const pod = structuredClone(saved) as Stored<Pod>;
   const [term] =
     pod.spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];

@@ -3,7 +3,7 @@ import { type Entry, TYPE } from '../../../runtime/image/layer/tar-entry.ts';
 import { SparseMap } from './sparse-map.ts';
 
 /** Each entry is followed by its content. */
-export type Items = AsyncIterable<Entry | Buffer>;
+export type TarItems = AsyncIterable<Entry | Buffer>;
 
 const TOP = '.';
 const XATTR = /^SCHILY\.xattr\.(user\.|trusted\.|security\.capability$|system\.posix_acl_(access|default)$)/;
@@ -12,9 +12,9 @@ const TIME = /^-?\d{1,18}(\.\d{1,9})?$/;
 /** overlayfs marks a deleted file with the device 0:0, which can't be opened. */
 const isDevice = ({ type, major, minor }: Entry): boolean =>
   type === TYPE.block || (type === TYPE.char && major + minor > 0);
-const shown = (path: string): string => JSON.stringify(Buffer.from(path, 'latin1').toString());
+const quotePath = (path: string): string => JSON.stringify(Buffer.from(path, 'latin1').toString());
 
-export async function* withoutDevices(items: Items, onDevice?: (path: string) => void): Items {
+export async function* withoutDevices(items: TarItems, onDevice?: (path: string) => void): TarItems {
   const dropped = new Set<string>();
   for await (const item of items) {
     if (Buffer.isBuffer(item) || !(isDevice(item) || (item.type === TYPE.hardLink && dropped.has(item.link))))
@@ -27,7 +27,7 @@ export async function* withoutDevices(items: Items, onDevice?: (path: string) =>
 }
 
 /** Throws at the first entry that could reach outside the folder. The others lose the records that lxpod doesn't know. */
-export async function* checked(items: Items): Items {
+export async function* validateEntries(items: TarItems): TarItems {
   // The folders so far, each with the last name in it. Names must rise, so none can replace an earlier one.
   const directories = new Map<string, string>();
   let sparse: SparseMap | undefined;
@@ -38,19 +38,19 @@ export async function* checked(items: Items): Items {
       continue;
     }
     const path = item.type === TYPE.directory ? item.path.replace(/\/$/, '') : item.path;
-    const refuse = (why: string): Error => new Error(`the entry ${shown(item.path)} ${why}`);
+    const refuse = (why: string): Error => new Error(`the entry ${quotePath(item.path)} ${why}`);
     if (isDevice(item)) throw refuse('is a device node');
     if (!Object.values<string>(TYPE).includes(item.type)) throw refuse('is of an unknown type');
     if (directories.size === 0) {
       if (path !== TOP || item.type !== TYPE.directory) throw refuse('stands where the top folder should');
     } else {
-      const place = placeOf(path, directories);
+      const place = splitPath(path, directories);
       if (!place) throw refuse('leads out of its folder');
       if (place.name <= place.last) throw refuse('is repeated or out of order');
       directories.set(place.directory, place.name);
     }
     if (item.type === TYPE.directory) directories.set(path, '');
-    if (item.type === TYPE.hardLink && !placeOf(item.link, directories))
+    if (item.type === TYPE.hardLink && !splitPath(item.link, directories))
       throw refuse('links to a file outside its folder');
 
     const isSparse = Object.keys(item.records).some((key) => key.startsWith('GNU.sparse.'));
@@ -64,7 +64,7 @@ export async function* checked(items: Items): Items {
 }
 
 /** Nothing unless the path is a plain name in a folder that has been seen. */
-function placeOf(
+function splitPath(
   path: string,
   directories: ReadonlyMap<string, string>,
 ): { directory: string; name: string; last: string } | undefined {

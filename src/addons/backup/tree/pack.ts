@@ -5,8 +5,8 @@ import type { IdMap } from '../../../runtime/config.ts';
 import { startFilter } from '../../../runtime/image/layer/filter.ts';
 import { BLOCK, encodeHeader, type Entry, paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
 import { readTar } from '../../../runtime/image/layer/tar-read.ts';
-import { checked, type Items, withoutDevices } from './entries.ts';
-import { unshifted } from './unshift.ts';
+import { validateEntries, type TarItems, withoutDevices } from './entries.ts';
+import { unshiftIds } from './unshift.ts';
 
 export interface PackOptions {
   /** How the owners on disk are shifted, if they are. The archive has them as the container sees them. */
@@ -16,8 +16,8 @@ export interface PackOptions {
   readonly signal?: AbortSignal;
 }
 
-const KEEP_ALL = ['--file=-', '--numeric-owner', '--xattrs', '--xattrs-include=*', '--blocking-factor=512'];
-const CREATE = [
+const COMMON_FLAGS = ['--file=-', '--numeric-owner', '--xattrs', '--xattrs-include=*', '--blocking-factor=512'];
+const CREATE_FLAGS = [
   '--create',
   '--format=pax',
   '--pax-option=delete=atime,delete=ctime',
@@ -26,7 +26,7 @@ const CREATE = [
   '--sort=name',
   '--warning=no-file-ignored',
 ];
-const EXTRACT = [
+const EXTRACT_FLAGS = [
   '--extract',
   '--read-full-records',
   '--preserve-permissions',
@@ -40,32 +40,32 @@ export function packDirectory(
   directory: string,
   { idMap, onDevice, signal }: PackOptions = {},
 ): AsyncGenerator<Buffer> {
-  const read = readTar(through('tar', [...CREATE, ...KEEP_ALL, `--directory=${directory}`, '.'], []));
+  const read = readTar(pipeThrough('tar', [...CREATE_FLAGS, ...COMMON_FLAGS, `--directory=${directory}`, '.'], []));
   // What a restore would refuse must fail now, while the data is still there.
-  const items = checked(withoutDevices(read, onDevice));
-  return through('zstd', ['--quiet', '--threads=0'], encoded(idMap ? unshifted(items, idMap) : items, signal));
+  const items = validateEntries(withoutDevices(read, onDevice));
+  return pipeThrough('zstd', ['--quiet', '--threads=0'], encodeTar(idMap ? unshiftIds(items, idMap) : items, signal));
 }
 
 /** Throws unless all of it can be unpacked without touching anything outside the folder. */
-export async function checkPacked(packed: AsyncIterable<Buffer>): Promise<void> {
-  for await (const _ of itemsOf(packed));
+export async function validatePacked(packed: AsyncIterable<Buffer>): Promise<void> {
+  for await (const _ of decodePacked(packed));
 }
 
 /** The folder must be empty. It gets the owner and the mode of the packed one. */
 export async function unpackDirectory(packed: AsyncIterable<Buffer>, directory: string): Promise<void> {
-  for await (const _ of through(
+  for await (const _ of pipeThrough(
     'tar',
-    [...EXTRACT, ...KEEP_ALL, `--directory=${directory}`],
-    encoded(itemsOf(packed)),
+    [...EXTRACT_FLAGS, ...COMMON_FLAGS, `--directory=${directory}`],
+    encodeTar(decodePacked(packed)),
   ));
 }
 
-function itemsOf(packed: AsyncIterable<Buffer>): Items {
-  return checked(readTar(through('zstd', ['--quiet', '--decompress'], packed)));
+function decodePacked(packed: AsyncIterable<Buffer>): TarItems {
+  return validateEntries(readTar(pipeThrough('zstd', ['--quiet', '--decompress'], packed)));
 }
 
 /** Small pieces are joined, so that many small files don't cost a system call for each header. */
-async function* encoded(items: Items, signal?: AbortSignal): AsyncGenerator<Buffer> {
+async function* encodeTar(items: TarItems, signal?: AbortSignal): AsyncGenerator<Buffer> {
   let batch: Buffer[] = [];
   let bytes = 0;
   let last: Entry | undefined;
@@ -84,7 +84,7 @@ async function* encoded(items: Items, signal?: AbortSignal): AsyncGenerator<Buff
 }
 
 /** A program's output for this input. It ends only once the program has, and a failure of the input comes first. */
-async function* through(
+async function* pipeThrough(
   program: string,
   args: readonly string[],
   input: AsyncIterable<Buffer> | Iterable<Buffer>,

@@ -1,13 +1,13 @@
 // Where the kernel can't map a container's users on the fly, the engine changes the owners of its files on disk.
 import type { IdMap, IdRange } from '../../../runtime/config.ts';
-import type { Items } from './entries.ts';
+import type { TarItems } from './entries.ts';
 
 const ACL = { headerBytes: 4, entryBytes: 8, userTag: 2, groupTag: 8 };
 /** Version 3 is version 2, followed by the ID of the user who is root for it. */
 const CAPABILITY = { versionAt: 3, version2Bytes: 20, version3Bytes: 24 };
 
 /** Gives owners, ACLs and capabilities the IDs that the container sees. */
-export async function* unshifted(items: Items, map: IdMap): Items {
+export async function* unshiftIds(items: TarItems, map: IdMap): TarItems {
   for await (const item of items) {
     if (Buffer.isBuffer(item)) {
       yield item;
@@ -15,35 +15,35 @@ export async function* unshifted(items: Items, map: IdMap): Items {
     }
     const records = Object.entries(item.records).map(([key, value]) => {
       const convert = key.startsWith('SCHILY.xattr.system.')
-        ? acl
-        : key === 'SCHILY.xattr.security.capability' && capability;
+        ? unshiftAcl
+        : key === 'SCHILY.xattr.security.capability' && unshiftCapability;
       return [key, convert ? convert(Buffer.from(value, 'latin1'), map).toString('latin1') : value] as const;
     });
     yield {
       ...item,
-      uid: inside(map.uids, item.uid),
-      gid: inside(map.gids, item.gid),
+      uid: toContainerId(map.uids, item.uid),
+      gid: toContainerId(map.gids, item.gid),
       records: Object.fromEntries(records),
     };
   }
 }
 
-function inside(ranges: readonly IdRange[], id: number): number {
+function toContainerId(ranges: readonly IdRange[], id: number): number {
   const range = ranges.find(({ hostId, length }) => id >= hostId && id < hostId + length);
   return range ? id - range.hostId + range.containerId : id;
 }
 
-function acl(bytes: Buffer, { uids, gids }: IdMap): Buffer {
+function unshiftAcl(bytes: Buffer, { uids, gids }: IdMap): Buffer {
   for (let at = ACL.headerBytes; at + ACL.entryBytes <= bytes.length; at += ACL.entryBytes) {
     const ranges = { [ACL.userTag]: uids, [ACL.groupTag]: gids }[bytes.readUInt16LE(at)];
-    if (ranges) bytes.writeUInt32LE(inside(ranges, bytes.readUInt32LE(at + 4)), at + 4);
+    if (ranges) bytes.writeUInt32LE(toContainerId(ranges, bytes.readUInt32LE(at + 4)), at + 4);
   }
   return bytes;
 }
 
-function capability(bytes: Buffer, { uids }: IdMap): Buffer {
+function unshiftCapability(bytes: Buffer, { uids }: IdMap): Buffer {
   if (bytes.length !== CAPABILITY.version3Bytes) return bytes;
-  const root = inside(uids, bytes.readUInt32LE(CAPABILITY.version2Bytes));
+  const root = toContainerId(uids, bytes.readUInt32LE(CAPABILITY.version2Bytes));
   bytes.writeUInt32LE(root, CAPABILITY.version2Bytes);
   if (root !== 0) return bytes;
   bytes[CAPABILITY.versionAt] = 2;

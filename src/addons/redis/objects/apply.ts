@@ -9,17 +9,17 @@ import { threeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { CONFIG_MAPS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../kube/types/workloads.ts';
-import { APPLIED, CLUSTER_LABEL, namespacedType, type StoredCluster } from '../names.ts';
-import { claimFor, isMadeFor, isOwnedBy } from './ownership.ts';
+import { LAST_APPLIED_ANNOTATION, CLUSTER_LABEL, namespacedType, type StoredCluster } from '../names.ts';
+import { ownerReferencesFor, belongsTo, isOwnedBy } from './ownership.ts';
 
-const LASTING = [
+const PERMANENT_TYPES = [
   namespacedType('v1', 'ServiceAccount'),
   CONFIG_MAPS,
   namespacedType('policy/v1', 'PodDisruptionBudget'),
   STATEFUL_SETS,
 ];
 /** Objects of these kinds come and go with the manifest's fields. */
-const OPTIONAL = [
+const OPTIONAL_TYPES = [
   SERVICES,
   namespacedType('networking.k8s.io/v1', 'Ingress', 'ingresses'),
   namespacedType('route.openshift.io/v1', 'Route'),
@@ -27,12 +27,12 @@ const OPTIONAL = [
   namespacedType('networking.istio.io/v1beta1', 'VirtualService'),
 ] as ResourceType<KubeObject>[];
 
-const TYPES = [...LASTING, ...OPTIONAL] as ResourceType<KubeObject>[];
+const TYPES = [...PERMANENT_TYPES, ...OPTIONAL_TYPES] as ResourceType<KubeObject>[];
 
 export type Change = (options?: { dryRun?: boolean }) => Promise<KubeObject>;
 
 /** The writes that are due. They have all been tried, so an invalid one throws here, before anything has changed. */
-export async function dueChanges(
+export async function planChanges(
   client: Client,
   cluster: StoredCluster,
   objects: readonly KubeObject[],
@@ -40,7 +40,7 @@ export async function dueChanges(
   const changes: Change[] = [];
   for (const object of objects) {
     const type = TYPES.find(({ kind }) => kind === object.kind);
-    const change = type && (await changeFor(client.resource(type, cluster.metadata.namespace), cluster, object));
+    const change = type && (await planChange(client.resource(type, cluster.metadata.namespace), cluster, object));
     if (!change) continue;
     await change({ dryRun: true }).catch((cause: unknown) => {
       if (hasReason(cause, 'Invalid', 'BadRequest')) throw new LxpodError('invalid', cause.message, { cause });
@@ -52,46 +52,49 @@ export async function dueChanges(
   return changes;
 }
 
-async function changeFor(resource: Resource, cluster: StoredCluster, object: KubeObject): Promise<Change | undefined> {
+async function planChange(resource: Resource, cluster: StoredCluster, object: KubeObject): Promise<Change | undefined> {
   const name = object.metadata?.name ?? '';
-  const present = (await resource.get(name).catch(ignoring('not-found'))) as Stored | undefined;
-  if (present && object.kind === 'ServiceAccount' && !isMadeFor(cluster, present)) return undefined;
-  const ownerReferences = claimFor(cluster, present);
-  const marked = (applied: KubeObject): KubeObject => {
-    const annotations = { ...applied.metadata?.annotations, [APPLIED]: stringifyJson(changeable(object)) };
+  const live = (await resource.get(name).catch(ignoring('not-found'))) as Stored | undefined;
+  if (live && object.kind === 'ServiceAccount' && !belongsTo(cluster, live)) return undefined;
+  const ownerReferences = ownerReferencesFor(cluster, live);
+  const withOwnership = (applied: KubeObject): KubeObject => {
+    const annotations = {
+      ...applied.metadata?.annotations,
+      [LAST_APPLIED_ANNOTATION]: stringifyJson(withoutImmutableFields(object)),
+    };
     return { ...applied, metadata: { ...applied.metadata, annotations, ownerReferences } };
   };
-  if (!present) return (options) => resource.create(marked(object), options);
+  if (!live) return (options) => resource.create(withOwnership(object), options);
 
-  const wanted = marked(changeable(object));
-  if (covers(present, wanted)) return undefined;
-  const last = parseJson(present.metadata.annotations?.[APPLIED] ?? '{}') as JsonObject;
-  return (options) => resource.patch(name, threeWayPatch(last, wanted as JsonObject), options);
+  const desired = withOwnership(withoutImmutableFields(object));
+  if (isSubsetApplied(live, desired)) return undefined;
+  const last = parseJson(live.metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}') as JsonObject;
+  return (options) => resource.patch(name, threeWayPatch(last, desired as JsonObject), options);
 }
 
 /** A StatefulSet keeps its claims' template. The claims themselves are grown. */
-function changeable(object: KubeObject & { spec?: object }): KubeObject {
+function withoutImmutableFields(object: KubeObject & { spec?: object }): KubeObject {
   if (object.kind !== 'StatefulSet') return object;
   const { volumeClaimTemplates: _fixed, ...spec } = object.spec as JsonObject;
   return { ...object, spec } as KubeObject;
 }
 
 /** Whether `present` has all that `wanted` has. The API adds defaults, and drops what is empty. */
-function covers(present: unknown, wanted: unknown): boolean {
-  if (Array.isArray(wanted)) {
-    const items = Array.isArray(present) ? present : [];
-    return items.length === wanted.length && wanted.every((item, index) => covers(items[index], item));
+function isSubsetApplied(live: unknown, desired: unknown): boolean {
+  if (Array.isArray(desired)) {
+    const items = Array.isArray(live) ? live : [];
+    return items.length === desired.length && desired.every((item, index) => isSubsetApplied(items[index], item));
   }
-  if (!isObject(wanted)) return present === wanted || (present === undefined && !wanted);
-  return Object.entries(wanted).every(([key, value]) =>
-    covers(isObject(present) ? own(present, key) : undefined, value),
+  if (!isObject(desired)) return live === desired || (live === undefined && !desired);
+  return Object.entries(desired).every(([key, value]) =>
+    isSubsetApplied(isObject(live) ? own(live, key) : undefined, value),
   );
 }
 
 /** Deletes the cluster's objects that are no longer among `objects`. */
 export async function prune(client: Client, cluster: StoredCluster, objects: readonly KubeObject[]): Promise<void> {
   const { name: clusterName, namespace } = cluster.metadata;
-  for (const type of OPTIONAL) {
+  for (const type of OPTIONAL_TYPES) {
     const resource = client.resource(type, namespace);
     const list = await resource.list({ labelSelector: `${CLUSTER_LABEL}=${clusterName}` }).catch((error: unknown) => {
       if (!hasReason(error, 'NotFound', 'Forbidden')) throw error;

@@ -5,12 +5,12 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
 import { nodesServiceName, serviceHost, TLS_DIRECTORY, tlsSecretName } from '../names.ts';
 import { databaseServiceName } from '../render/services.ts';
-import { hashOf } from './accounts.ts';
-import { certificatesIn, type Identity, issueIdentity, readIdentity } from './identity.ts';
-import { putSecret, type SecretKeeper, textIn } from './secrets.ts';
+import { sha256 } from './accounts.ts';
+import { parseCertificates, type KeyPair, issueKeyPair, readKeyPair } from './identity.ts';
+import { writeInternalSecret, type SecretContext, secretText } from './secrets.ts';
 
-interface Version {
-  readonly identity: Identity;
+interface TlsBundle {
+  readonly keyPair: KeyPair;
   readonly trusted: readonly X509Certificate[];
 }
 
@@ -20,7 +20,7 @@ const includes = (all: readonly X509Certificate[], some: readonly X509Certificat
 
 /** Valkey's settings for the files that the Secret now holds. */
 export function tlsSettings(secret: Secret | undefined): Record<string, string> {
-  return settingsFor(textIn(secret, 'version'));
+  return settingsFor(secretText(secret, 'version'));
 }
 
 function settingsFor(version: string): Record<string, string> {
@@ -28,8 +28,8 @@ function settingsFor(version: string): Record<string, string> {
   return { 'tls-cert-file': `${path}.crt`, 'tls-key-file': `${path}.key`, 'tls-ca-cert-file': `${path}.ca` };
 }
 
-export function trustedIn(secret: Secret | undefined): X509Certificate[] {
-  return certificatesIn(textIn(secret, `${textIn(secret, 'version')}.ca`));
+export function trustedCertificates(secret: Secret | undefined): X509Certificate[] {
+  return parseCertificates(secretText(secret, `${secretText(secret, 'version')}.ca`));
 }
 
 /**
@@ -37,33 +37,33 @@ export function trustedIn(secret: Secret | undefined): X509Certificate[] {
  * the Secret was already as it is to stay.
  */
 export async function syncCertificates(
-  keeper: SecretKeeper,
+  context: SecretContext,
   { passphrase, isLoaded }: { passphrase: string; isLoaded: boolean },
 ): Promise<boolean> {
-  const { secrets, source } = keeper;
-  const secret = secrets.get(tlsSecretName(source.name), source.namespace);
-  const version = textIn(secret, 'version');
-  const own = storedIdentity(secret, 'own', passphrase) ?? (await issueIdentity(hostsOf(keeper)));
-  const wanted = usersIdentity(keeper) ?? own;
-  const shown = storedIdentity(secret, version, passphrase);
-  const next = shown
-    ? advance({ identity: shown, trusted: trustedIn(secret) }, wanted, isLoaded)
-    : { identity: wanted, trusted: wanted.chain };
+  const { secrets, input } = context;
+  const secret = secrets.get(tlsSecretName(input.name), input.namespace);
+  const version = secretText(secret, 'version');
+  const selfSigned = readStoredKeyPair(secret, 'own', passphrase) ?? (await issueKeyPair(certificateHosts(context)));
+  const desired = readUserKeyPair(context) ?? selfSigned;
+  const served = readStoredKeyPair(secret, version, passphrase);
+  const next = served
+    ? nextBundle({ keyPair: served, trusted: trustedCertificates(secret) }, desired, isLoaded)
+    : { keyPair: desired, trusted: desired.chain };
 
-  const lock = source.spec.encryptPkeys ? { cipher: 'aes-256-cbc', passphrase } : undefined;
-  const name = hashOf(JSON.stringify([pem(next.identity.chain), pem(next.trusted), lock])).slice(0, 12);
-  if (name === version) return pem(next.trusted) === pem(wanted.chain);
-  const exported = (key: KeyObject): string => key.export({ type: 'pkcs8', format: 'pem', ...lock }).toString();
-  const isNew = !shown || pem(shown.chain) !== pem(next.identity.chain);
+  const encryption = input.spec.encryptPkeys ? { cipher: 'aes-256-cbc', passphrase } : undefined;
+  const name = sha256(JSON.stringify([pem(next.keyPair.chain), pem(next.trusted), encryption])).slice(0, 12);
+  if (name === version) return pem(next.trusted) === pem(desired.chain);
+  const exported = (key: KeyObject): string => key.export({ type: 'pkcs8', format: 'pem', ...encryption }).toString();
+  const isNew = !served || pem(served.chain) !== pem(next.keyPair.chain);
   const settings = { ...settingsFor(name), 'tls-auth-clients': 'no' };
-  await putSecret(keeper, tlsSecretName(source.name), {
+  await writeInternalSecret(context, tlsSecretName(input.name), {
     version: name,
-    generation: String(Number(textIn(secret, 'generation')) + Number(isNew)),
-    [`${name}.crt`]: pem(next.identity.chain),
-    [`${name}.key`]: exported(next.identity.key),
+    generation: String(Number(secretText(secret, 'generation')) + Number(isNew)),
+    [`${name}.crt`]: pem(next.keyPair.chain),
+    [`${name}.key`]: exported(next.keyPair.key),
     [`${name}.ca`]: pem(next.trusted),
-    'own.crt': pem(own.chain),
-    'own.key': exported(own.key),
+    'own.crt': pem(selfSigned.chain),
+    'own.key': exported(selfSigned.key),
     'tls.conf': Object.entries(settings)
       .map((setting) => `${setting.join(' ')}\n`)
       .join(''),
@@ -71,38 +71,38 @@ export async function syncCertificates(
   return false;
 }
 
-function advance(present: Version, wanted: Identity, isLoaded: boolean): Version {
-  if (!includes(present.trusted, wanted.chain)) return { ...present, trusted: [...present.trusted, ...wanted.chain] };
-  if (!isLoaded) return present;
-  const isShown = pem(present.identity.chain) === pem(wanted.chain);
-  return { identity: wanted, trusted: isShown ? wanted.chain : present.trusted };
+function nextBundle(current: TlsBundle, desired: KeyPair, isLoaded: boolean): TlsBundle {
+  if (!includes(current.trusted, desired.chain)) return { ...current, trusted: [...current.trusted, ...desired.chain] };
+  if (!isLoaded) return current;
+  const isServed = pem(current.keyPair.chain) === pem(desired.chain);
+  return { keyPair: desired, trusted: isServed ? desired.chain : current.trusted };
 }
 
 /** Throws `invalid` if the user's certificate is missing or can't be used. */
-export function checkCertificate(keeper: SecretKeeper): void {
-  usersIdentity(keeper);
+export function validateUserCertificate(context: SecretContext): void {
+  readUserKeyPair(context);
 }
 
-function usersIdentity({ secrets, source: { namespace, spec } }: SecretKeeper): Identity | undefined {
+function readUserKeyPair({ secrets, input: { namespace, spec } }: SecretContext): KeyPair | undefined {
   const name = spec.certificates?.proxyCertificateSecretName;
   if (!name) return undefined;
   const secret = secrets.get(name, namespace);
   if (!secret)
     throw new LxpodError('invalid', `spec.certificates.proxyCertificateSecretName: there is no Secret ${name}`);
-  return readIdentity(secret, { toRoot: spec.dataInternodeEncryption ?? false });
+  return readKeyPair(secret, { toRoot: spec.dataInternodeEncryption ?? false });
 }
 
-function storedIdentity(secret: Secret | undefined, stem: string, passphrase: string): Identity | undefined {
+function readStoredKeyPair(secret: Secret | undefined, stem: string, passphrase: string): KeyPair | undefined {
   try {
-    const key = createPrivateKey({ key: textIn(secret, `${stem}.key`), passphrase });
-    return { chain: certificatesIn(textIn(secret, `${stem}.crt`)), key };
+    const key = createPrivateKey({ key: secretText(secret, `${stem}.key`), passphrase });
+    return { chain: parseCertificates(secretText(secret, `${stem}.crt`)), key };
   } catch {
     // There is none yet, or its passphrase went with the internal Secret.
     return undefined;
   }
 }
 
-function hostsOf({ source: { name, namespace, clusterDomain } }: SecretKeeper): string[] {
+function certificateHosts({ input: { name, namespace, clusterDomain } }: SecretContext): string[] {
   return [name, databaseServiceName(name), `*.${nodesServiceName(name)}`].map((each) =>
     serviceHost(each, namespace, clusterDomain),
   );

@@ -4,9 +4,9 @@ import { createSecureContext, rootCertificates } from 'node:tls';
 import { LxpodError, messageOf } from '../../../base/errors.ts';
 import { x509 } from '../../../base/x509.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
-import { textIn } from './secrets.ts';
+import { secretText } from './secrets.ts';
 
-export interface Identity {
+export interface KeyPair {
   /** The node's own certificate comes first. */
   readonly chain: readonly X509Certificate[];
   readonly key: KeyObject;
@@ -16,13 +16,13 @@ const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 /** RFC 5280's way to say "no expiry". Only the nodes trust it, and its end would part them. */
 const VALIDITY = { notBefore: new Date('2000-01-01T00:00:00Z'), notAfter: new Date('9999-12-31T23:59:59Z') };
 
-export function certificatesIn(text: string): X509Certificate[] {
+export function parseCertificates(text: string): X509Certificate[] {
   return (text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
     (pem) => new X509Certificate(pem),
   );
 }
 
-export async function issueIdentity(hosts: readonly string[]): Promise<Identity> {
+export async function issueKeyPair(hosts: readonly string[]): Promise<KeyPair> {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     ...VALIDITY,
@@ -31,43 +31,43 @@ export async function issueIdentity(hosts: readonly string[]): Promise<Identity>
     signingAlgorithm: ALGORITHM,
     extensions: [new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: 'dns', value })))],
   });
-  return { chain: certificatesIn(certificate.toString('pem')), key: KeyObject.from(keys.privateKey) };
+  return { chain: parseCertificates(certificate.toString('pem')), key: KeyObject.from(keys.privateKey) };
 }
 
 /** From a Secret in Redis's form or in Kubernetes'. With `toRoot`, the chain must end in an authority, as replicas check it. */
-export function readIdentity(secret: Secret, { toRoot }: { toRoot: boolean }): Identity {
-  const refuse = (fault: string, cause?: unknown): never => {
-    throw new LxpodError('invalid', `the Secret ${secret.metadata?.name} ${fault}`, { cause });
+export function readKeyPair(secret: Secret, { toRoot }: { toRoot: boolean }): KeyPair {
+  const fail = (reason: string, cause?: unknown): never => {
+    throw new LxpodError('invalid', `the Secret ${secret.metadata?.name} ${reason}`, { cause });
   };
   const read = <T>(keys: string[], parse: (text: string) => T): T => {
     try {
-      return parse(keys.map((key) => textIn(secret, key)).find(Boolean) ?? '');
+      return parse(keys.map((key) => secretText(secret, key)).find(Boolean) ?? '');
     } catch (error) {
-      return refuse(`has nothing that can be read in ${keys.join(' or ')}: ${messageOf(error)}`, error);
+      return fail(`has nothing that can be read in ${keys.join(' or ')}: ${messageOf(error)}`, error);
     }
   };
-  const [leaf, ...others] = read(['certificate', 'tls.crt'], certificatesIn);
-  if (!leaf) return refuse('has no PEM certificate in certificate or tls.crt');
+  const [leaf, ...others] = read(['certificate', 'tls.crt'], parseCertificates);
+  if (!leaf) return fail('has no PEM certificate in certificate or tls.crt');
   const key = read(['key', 'tls.key'], createPrivateKey);
-  if (!leaf.checkPrivateKey(key)) refuse('has a key that does not belong to its certificate');
-  const unfitness = unfitnessOf(leaf, key);
-  if (unfitness) refuse(`has a certificate that ${unfitness}`);
+  if (!leaf.checkPrivateKey(key)) fail('has a key that does not belong to its certificate');
+  const problem = findCertificateProblem(leaf, key);
+  if (problem) fail(`has a certificate that ${problem}`);
   if (!toRoot) return { chain: [leaf, ...others], key };
 
-  const given = [leaf, ...others, ...read(['ca.crt'], certificatesIn)];
+  const given = [leaf, ...others, ...read(['ca.crt'], parseCertificates)];
   const chain = [leaf];
   for (let last = leaf; !isIssuer(last, last); chain.push(last)) {
     const issues = (each: X509Certificate): boolean => !chain.includes(each) && isIssuer(each, last);
     last =
       given.find(issues) ??
       publicRoots().find(issues) ??
-      refuse('lacks the authority of its certificate, which the nodes need to trust each other: add it as ca.crt');
+      fail('lacks the authority of its certificate, which the nodes need to trust each other: add it as ca.crt');
   }
   return { chain, key };
 }
 
 /** Why the nodes, or their clients, would not take it. */
-function unfitnessOf(leaf: X509Certificate, key: KeyObject): string | undefined {
+function findCertificateProblem(leaf: X509Certificate, key: KeyObject): string | undefined {
   const [from, to] = [new Date(leaf.validFrom), new Date(leaf.validTo)];
   if (Date.now() < from.getTime()) return `is not valid before ${from.toISOString()}`;
   if (Date.now() > to.getTime()) return `expired at ${to.toISOString()}`;
@@ -88,5 +88,5 @@ function isIssuer(issuer: X509Certificate, certificate: X509Certificate): boolea
 let roots: X509Certificate[] | undefined;
 
 function publicRoots(): X509Certificate[] {
-  return (roots ??= certificatesIn(rootCertificates.join('\n')));
+  return (roots ??= parseCertificates(rootCertificates.join('\n')));
 }

@@ -14,18 +14,17 @@ export function isOwnedBy(cluster: StoredCluster, object: KubeObject): boolean {
 }
 
 /** Whether it was made for a cluster of this name: this one, or one that was deleted and left it behind. */
-export function isMadeFor(cluster: StoredCluster, object: KubeObject): boolean {
+export function belongsTo(cluster: StoredCluster, object: KubeObject): boolean {
   return isOwnedBy(cluster, object) || object.metadata?.labels?.[CLUSTER_LABEL] === cluster.metadata.name;
 }
 
 /** The owners to give an object of the cluster's. It throws if `present`, which has that name, is another's. */
-export function claimFor(cluster: StoredCluster, present: Stored | undefined): OwnerReference[] {
-  const owners = present?.metadata.ownerReferences ?? [];
-  if (!present) return [newControllerRef(cluster)];
-  const what = `the ${present.kind} ${present.metadata.name}`;
-  if (!isMadeFor(cluster, present)) throw new LxpodError('invalid', `${what} exists, and is not this cluster's`);
-  if (isOwnedBy(cluster, present) && !isDeleted(present)) return owners;
-  if (isDeleted(present) || controllerOf(present))
-    throw new LxpodError('wrong-state', `waiting for ${what} to be deleted`);
+export function ownerReferencesFor(cluster: StoredCluster, live: Stored | undefined): OwnerReference[] {
+  const owners = live?.metadata.ownerReferences ?? [];
+  if (!live) return [newControllerRef(cluster)];
+  const what = `the ${live.kind} ${live.metadata.name}`;
+  if (!belongsTo(cluster, live)) throw new LxpodError('invalid', `${what} exists, and is not this cluster's`);
+  if (isOwnedBy(cluster, live) && !isDeleted(live)) return owners;
+  if (isDeleted(live) || controllerOf(live)) throw new LxpodError('wrong-state', `waiting for ${what} to be deleted`);
   return [...owners, newControllerRef(cluster)];
 }

@@ -13,113 +13,115 @@ import { isValkeyUsername, UNFIT_USERNAME } from '../api/idle-fields.ts';
 import type { IgnoredField } from '../api/types.ts';
 import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../names.ts';
 import { credentialsSecret } from '../render/render.ts';
-import { labelsOf, metadataOf, type Source } from '../render/target.ts';
-import { accountFiles, type Accounts, FORMAT, hashOf, parseAccounts } from './accounts.ts';
-import { claimFor, isMadeFor } from './ownership.ts';
+import { labelsOf, metadataOf, type RenderInput } from '../render/target.ts';
+import { accountFiles, type Accounts, ACCOUNTS_FORMAT, sha256, parseAccounts } from './accounts.ts';
+import { ownerReferencesFor, belongsTo } from './ownership.ts';
 
-export interface SecretKeeper {
+export interface SecretContext {
   readonly control: Manager;
   readonly recorder: EventRecorder;
   readonly secrets: Informer<Secret>;
   readonly cluster: StoredCluster;
-  readonly source: Source;
+  readonly input: RenderInput;
 }
 
 /** On the users' Secret: the name that the manifest last asked for. */
-const ASKED_USERNAME = 'redis.lxpod.io/username';
+const USERNAME_ANNOTATION = 'redis.lxpod.io/username';
 const MAX_RETIRED = 16;
 
 const encode = (text: string): string => Buffer.from(text).toString('base64');
 const newPassword = (): string => randomBytes(18).toString('hex');
 
-export function bytesIn(secret: Secret | undefined, key: string): Buffer {
+export function secretBytes(secret: Secret | undefined, key: string): Buffer {
   return Buffer.from(secret?.data?.[key] ?? '', 'base64');
 }
 
-export function textIn(secret: Secret | undefined, key: string): string {
-  return bytesIn(secret, key).toString();
+export function secretText(secret: Secret | undefined, key: string): string {
+  return secretBytes(secret, key).toString();
 }
 
 /**
  * Brings the users' credentials into the internal Secret, and returns the internal password. If that Secret was
  * deleted, it gets the `known` password again, which the running nodes have.
  */
-export async function syncAccounts(keeper: SecretKeeper, known: string | undefined): Promise<string> {
-  const { secrets, source, recorder, cluster } = keeper;
-  const given = await credentials(keeper);
-  const refuse = (fault: string): never => {
-    throw new LxpodError('invalid', `the Secret ${given.metadata?.name} ${fault}`);
+export async function syncAccounts(context: SecretContext, knownPassword: string | undefined): Promise<string> {
+  const { secrets, input, recorder, cluster } = context;
+  const given = await syncCredentials(context);
+  const fail = (reason: string): never => {
+    throw new LxpodError('invalid', `the Secret ${given.metadata?.name} ${reason}`);
   };
-  const username = textIn(given, 'username') || textIn(credentialsSecret(source), 'username');
+  const username = secretText(given, 'username') || secretText(credentialsSecret(input), 'username');
   if ([INTERNAL_USER, OPERATOR_USER].includes(username))
-    refuse(`has the user name ${username}, which is the operator's own`);
-  if (bytesIn(given, 'password').length === 0) refuse('has no password');
-  const passwords = ['password', 'old_password'].map((key) => bytesIn(given, key)).filter(({ length }) => length > 0);
+    fail(`has the user name ${username}, which is the operator's own`);
+  if (secretBytes(given, 'password').length === 0) fail('has no password');
+  const passwords = ['password', 'old_password']
+    .map((key) => secretBytes(given, key))
+    .filter(({ length }) => length > 0);
 
-  const name = internalSecretName(source.name);
-  const internal = secrets.get(name, source.namespace);
-  const before = textIn(internal, 'accounts') ? parseAccounts(textIn(internal, 'accounts')) : undefined;
-  if (!isValkeyUsername(username) && ![before?.username, source.spec.username].includes(username)) {
+  const name = internalSecretName(input.name);
+  const internal = secrets.get(name, input.namespace);
+  const before = secretText(internal, 'accounts') ? parseAccounts(secretText(internal, 'accounts')) : undefined;
+  if (!isValkeyUsername(username) && ![before?.username, input.spec.username].includes(username)) {
     const message = `the username in the Secret ${given.metadata?.name} has no effect: ${UNFIT_USERNAME}`;
     recorder.record(cluster, warningEvent('NoEffect', message));
   }
   const earlier = before ? [...before.retired, before.username] : [];
   const accounts: Accounts = {
-    format: FORMAT,
+    format: ACCOUNTS_FORMAT,
     username,
-    hashes: [...new Set(passwords.map(hashOf))].sort(),
+    hashes: [...new Set(passwords.map(sha256))].sort(),
     retired: earlier.filter((each) => each !== username && each !== 'default').slice(-MAX_RETIRED),
   };
-  const password = textIn(internal, 'password') || known || newPassword();
-  await putSecret(keeper, name, accountFiles(accounts, password));
+  const password = secretText(internal, 'password') || knownPassword || newPassword();
+  await writeInternalSecret(context, name, accountFiles(accounts, password));
   return password;
 }
 
 /** `spec.username`, if the Secret names someone else. */
-export function overriddenFields(secrets: Informer<Secret>, source: Source): IgnoredField[] {
-  const { username } = source.spec;
-  const name = credentialsSecret(source).metadata?.name ?? '';
-  const given = textIn(secrets.get(name, source.namespace), 'username');
+export function ignoredCredentialFields(secrets: Informer<Secret>, input: RenderInput): IgnoredField[] {
+  const { username } = input.spec;
+  const name = credentialsSecret(input).metadata?.name ?? '';
+  const given = secretText(secrets.get(name, input.namespace), 'username');
   return username && given && given !== username
     ? [{ field: 'spec.username', reason: `the Secret ${name} has another user name` }]
     : [];
 }
 
 /** A Secret that was not made for this cluster is only read. In its own, a new `spec.username` replaces the name. */
-async function credentials({ control, secrets, cluster, source }: SecretKeeper): Promise<Secret> {
-  const wanted = credentialsSecret(source);
-  const name = wanted.metadata?.name ?? '';
-  const present = secrets.get(name, source.namespace);
-  const asked = present?.metadata.annotations?.[ASKED_USERNAME];
-  if (present && (asked === undefined || !isMadeFor(cluster, present))) return present;
+async function syncCredentials({ control, secrets, cluster, input }: SecretContext): Promise<Secret> {
+  const desired = credentialsSecret(input);
+  const name = desired.metadata?.name ?? '';
+  const live = secrets.get(name, input.namespace);
+  const appliedUsername = live?.metadata.annotations?.[USERNAME_ANNOTATION];
+  if (live && (appliedUsername === undefined || !belongsTo(cluster, live))) return live;
   // A new password would shut all clients out, for what may be a typing mistake.
-  if (!present && name !== source.name && secrets.get(internalSecretName(source.name), source.namespace))
+  if (!live && name !== input.name && secrets.get(internalSecretName(input.name), input.namespace))
     throw new LxpodError('invalid', `spec.clusterCredentialSecretName: there is no Secret ${name}`);
-  const base = present ?? {
-    ...wanted,
-    metadata: { ...wanted.metadata, ownerReferences: [newControllerRef(cluster)] },
+  const base = live ?? {
+    ...desired,
+    metadata: { ...desired.metadata, ownerReferences: [newControllerRef(cluster)] },
     data: { password: encode(newPassword()) },
   };
-  const annotations = { ...base.metadata.annotations, [ASKED_USERNAME]: wanted.data.username };
-  const labels = { ...base.metadata.labels, ...labelsOf(source) };
-  const data = { ...base.data, ...(asked !== wanted.data.username && wanted.data) };
+  const annotations = { ...base.metadata.annotations, [USERNAME_ANNOTATION]: desired.data.username };
+  const labels = { ...base.metadata.labels, ...labelsOf(input) };
+  const data = { ...base.data, ...(appliedUsername !== desired.data.username && desired.data) };
   const object = { ...base, metadata: { ...base.metadata, annotations, labels }, data };
-  if (present && isDeepStrictEqual(object, present)) return present;
-  return control.write({ verb: present ? 'update' : 'create', type: SECRETS, object });
+  if (live && isDeepStrictEqual(object, live)) return live;
+  return control.write({ verb: live ? 'update' : 'create', type: SECRETS, object });
 }
 
 /** Has an internal Secret hold exactly these files. */
-export async function putSecret(
-  { control, secrets, cluster, source }: SecretKeeper,
+export async function writeInternalSecret(
+  { control, secrets, cluster, input }: SecretContext,
   name: string,
   files: Record<string, string>,
 ): Promise<void> {
-  const present: Stored<Secret> | undefined = secrets.get(name, source.namespace);
+  const live: Stored<Secret> | undefined = secrets.get(name, input.namespace);
   const data = Object.fromEntries(Object.entries(files).map(([key, text]) => [key, encode(text)]));
-  const ownerReferences = claimFor(cluster, present);
-  const labels = { ...present?.metadata.labels, ...labelsOf(source) };
-  const metadata = { ...(present?.metadata ?? metadataOf(source, name)), labels, ownerReferences };
-  if (isDeepStrictEqual([present?.metadata, present?.data], [metadata, data])) return;
+  const ownerReferences = ownerReferencesFor(cluster, live);
+  const labels = { ...live?.metadata.labels, ...labelsOf(input) };
+  const metadata = { ...(live?.metadata ?? metadataOf(input, name)), labels, ownerReferences };
+  if (isDeepStrictEqual([live?.metadata, live?.data], [metadata, data])) return;
   const object = { metadata, data };
-  await control.write({ verb: present ? 'update' : 'create', type: SECRETS, object });
+  await control.write({ verb: live ? 'update' : 'create', type: SECRETS, object });
 }

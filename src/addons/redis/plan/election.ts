@@ -6,12 +6,12 @@
 import { isDeleted } from '../../../kube/types/object-meta.ts';
 import { majorityOf } from '../names.ts';
 import type { Elapsed } from '../stopwatch.ts';
-import { type Answering, answers, isDetached, type Node } from '../valkey/node.ts';
+import { type ReachableNode, isReachable, isDetached, type ValkeyNode } from '../valkey/node.ts';
 import type { Leadership } from './leadership.ts';
-import { compare, covers, isBlank, isWitness } from './position.ts';
+import { compareData, covers, isBlank, isWitness } from './position.ts';
 
-export interface Electorate {
-  readonly nodes: readonly Node[];
+export interface ElectionInput {
+  readonly nodes: readonly ValkeyNode[];
   readonly record: Leadership;
   readonly elapsed: Elapsed;
   /** Whether the user has asked to go on without proof. */
@@ -19,27 +19,27 @@ export interface Electorate {
 }
 
 /** How long an absent node that may have newer data is waited for, where the rest may go on without it. */
-export const TIMEOUT_MS = 30_000;
+export const ABSENT_NODE_TIMEOUT_MS = 30_000;
 /** How long the Pods' probes get to measure their files. */
-export const MEASURING_MS = 5000;
+export const MEASURE_TIMEOUT_MS = 5000;
 
 /** Returns the winner, or why there is none yet. */
-export function elect({ nodes, record, elapsed, acceptsLoss }: Electorate): Answering | string {
+export function elect({ nodes, record, elapsed, acceptsLoss }: ElectionInput): ReachableNode | string {
   const voters = nodes.slice(0, record.voters);
-  const detached = voters.filter(answers).filter(isDetached);
+  const detached = voters.filter(isReachable).filter(isDetached);
   const last = detached.find(({ name }) => name === record.primary);
   const isMeasured =
-    elapsed(`measuring ${record.term} ${detached.map(({ server }) => server.runId).join()}`) >= MEASURING_MS;
+    elapsed(`measuring ${record.term} ${detached.map(({ server }) => server.runId).join()}`) >= MEASURE_TIMEOUT_MS;
   const trusted = last && isMeasured && isIntact(last, detached, record) ? last : undefined;
-  const hasAllOf = (a: Answering, b: Answering): boolean => a === trusted || covers(a.server, b.server);
-  const isSafe = (node: Answering): boolean => {
+  const hasAllOf = (a: ReachableNode, b: ReachableNode): boolean => a === trusted || covers(a.server, b.server);
+  const isSafe = (node: ReachableNode): boolean => {
     const covered = detached.filter((other) => hasAllOf(node, other));
     const counted = node === trusted ? covered : covered.filter(({ server }) => isWitness(server));
     return counted.length > record.voters - record.quorum || covered.length === record.voters;
   };
 
-  const willing = detached.filter(({ pod }) => !pod || !isDeleted(pod));
-  const safe = willing.filter(isSafe);
+  const eligible = detached.filter(({ pod }) => !pod || !isDeleted(pod));
+  const safe = eligible.filter(isSafe);
   const others = safe.filter((node) => node !== last);
   const candidates = (record.avoidsPrimary && others.length > 0 ? others : safe).toSorted(
     (a, b) => rankOf(b, record) - rankOf(a, record),
@@ -52,13 +52,17 @@ export function elect({ nodes, record, elapsed, acceptsLoss }: Electorate): Answ
   if (winner) {
     // After a restart of all, the last primary is worth a wait: it also has the writes that were never confirmed.
     const isAhead = last ? !isMeasured && !covers(winner.server, last.server) : record.primary !== undefined;
-    const waits = !winner.server.isLive && isAhead && elapsed(`awaiting ${record.term}`) < TIMEOUT_MS;
+    const waits = !winner.server.isLive && isAhead && elapsed(`awaiting ${record.term}`) < ABSENT_NODE_TIMEOUT_MS;
     return waits ? `waiting for ${record.primary}, the last primary` : winner;
   }
   if (loading) return `${loading.name} is loading its data`;
-  if (acceptsLoss && detached.length >= majorityOf(record.voters) && elapsed(`recovering ${record.term}`) >= TIMEOUT_MS)
-    return likeliest(willing) ?? 'all nodes are stopping';
-  const absent = voters.filter((node) => !willing.some((each) => each === node)).map(({ name }) => name);
+  if (
+    acceptsLoss &&
+    detached.length >= majorityOf(record.voters) &&
+    elapsed(`recovering ${record.term}`) >= ABSENT_NODE_TIMEOUT_MS
+  )
+    return bestGuess(eligible) ?? 'all nodes are stopping';
+  const absent = voters.filter((node) => !eligible.some((each) => each === node)).map(({ name }) => name);
   if (absent.length > 0) return `waiting for ${absent.join(', ')}, as the other nodes may lack confirmed writes`;
   return isMeasured
     ? 'nothing shows which node has the newest data: set clusterRecovery to go on with the likeliest'
@@ -69,20 +73,20 @@ export function elect({ nodes, record, elapsed, acceptsLoss }: Electorate): Answ
  * A primary saves each write before it sends it on, so the last one has them all, unless its volume has been emptied or
  * replaced. Data without this cluster's stamp is believed only once every other node has been heard.
  */
-function isIntact({ server }: Answering, detached: readonly Answering[], record: Leadership): boolean {
-  const isBehind = detached.some((other) => (compare(server, other.server) ?? 0) < 0);
+function isIntact({ server }: ReachableNode, detached: readonly ReachableNode[], record: Leadership): boolean {
+  const isBehind = detached.some((other) => (compareData(server, other.server) ?? 0) < 0);
   return (
     isWitness(server) && !isBehind && (server.stamp?.lineage === record.lineage || detached.length === record.voters)
   );
 }
 
 /** Among equals, a server that has not restarted spares the others a full copy. */
-function rankOf({ name, server }: Answering, { successor }: Leadership): number {
+function rankOf({ name, server }: ReachableNode, { successor }: Leadership): number {
   return 2 * Number(name === successor) + Number(server.isLive);
 }
 
-function likeliest(nodes: readonly Answering[]): Answering | undefined {
-  const beaten = (node: Answering): number =>
-    nodes.filter(({ server }) => (compare(node.server, server) ?? 0) < 0).length + Number(isBlank(node.server));
+function bestGuess(nodes: readonly ReachableNode[]): ReachableNode | undefined {
+  const beaten = (node: ReachableNode): number =>
+    nodes.filter(({ server }) => (compareData(node.server, server) ?? 0) < 0).length + Number(isBlank(node.server));
   return nodes.toSorted((a, b) => beaten(a) - beaten(b) || b.server.keys - a.server.keys)[0];
 }

@@ -2,12 +2,12 @@
 // StatefulSet, and is written before any order that follows from it. docs/guides/redis.md explains the protocol.
 import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { LEADERSHIP } from '../names.ts';
+import { LEADERSHIP_ANNOTATION } from '../names.ts';
 
-export const FORMAT = 1;
+export const LEADERSHIP_FORMAT = 1;
 
 export interface Leadership {
-  readonly format: typeof FORMAT;
+  readonly format: typeof LEADERSHIP_FORMAT;
   readonly lineage: string;
   /** Rises with each election. A term has at most one primary. */
   readonly term: number;
@@ -27,9 +27,12 @@ export interface Leadership {
   readonly resize?: { readonly nodes: number; readonly offset: number };
 }
 
-export function leadershipOf(set: KubeObject): Leadership | undefined {
-  const text = set.metadata?.annotations?.[LEADERSHIP];
+export function readLeadership(set: KubeObject): Leadership | undefined {
+  const text = set.metadata?.annotations?.[LEADERSHIP_ANNOTATION];
   const record = text ? (JSON.parse(text) as Leadership) : undefined;
-  if (!record || record.format === FORMAT) return record;
-  throw new LxpodError('unsupported', `${LEADERSHIP} has format ${String(record.format)}, which is a later lxpod's`);
+  if (!record || record.format === LEADERSHIP_FORMAT) return record;
+  throw new LxpodError(
+    'unsupported',
+    `${LEADERSHIP_ANNOTATION} has format ${String(record.format)}, which is a later lxpod's`,
+  );
 }

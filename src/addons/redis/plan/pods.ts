@@ -3,18 +3,18 @@ import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { REVISION_HASH, type StatefulSet, trueCondition } from '../../../kube/types/workloads.ts';
 import type { RedisSpec } from '../api/types.ts';
-import { BEFORE_RECOVERY, SERVER_CONTAINER } from '../names.ts';
+import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../names.ts';
 import type { Elapsed } from '../stopwatch.ts';
 import { nodesUseTls } from '../valkey/links.ts';
-import { isFollowing, type Node } from '../valkey/node.ts';
+import { isFollowing, type ValkeyNode } from '../valkey/node.ts';
 import type { Leadership } from './leadership.ts';
-import { knowsGroup, namedHost } from './sentinels.ts';
+import { isSentinelUpToDate, sentinelsPrimaryHost } from './sentinels.ts';
 
-export interface Fleet {
+export interface Topology {
   readonly set: Stored<StatefulSet>;
-  readonly nodes: readonly Node[];
+  readonly nodes: readonly ValkeyNode[];
   /** Only while the roles are settled. */
-  readonly primary: Node | undefined;
+  readonly primary: ValkeyNode | undefined;
 }
 
 export interface Replacement {
@@ -24,7 +24,7 @@ export interface Replacement {
 
 export interface PodPlan {
   readonly replace?: readonly Replacement[];
-  readonly handOverTo?: Node;
+  readonly handOverTo?: ValkeyNode;
 }
 
 export interface PodPolicy {
@@ -33,7 +33,7 @@ export interface PodPolicy {
   /** Whether the Pods from before the recovery are to restart, all at once. */
   readonly isRecovering: boolean;
   /** When the internal Secrets were made. A Pod from before may hold others. */
-  readonly secretsMadeAt: string;
+  readonly secretsCreatedAt: string;
 }
 
 const DEFAULT_REBUILD_SECONDS = 1800;
@@ -41,28 +41,30 @@ const DEFAULT_REBUILD_SECONDS = 1800;
 const UNREADY_SECONDS = 30;
 
 /** Why a node doesn't do its part, if it doesn't. */
-export function ailmentOf(node: Node, { nodes, primary }: Omit<Fleet, 'set'>): string | undefined {
+export function unhealthyReason(node: ValkeyNode, { nodes, primary }: Omit<Topology, 'set'>): string | undefined {
   const { pod, server, sentinel } = node;
   if (!pod) return 'has no Pod';
   if (isDeleted(pod)) return 'is stopping';
-  const obstacle = obstacleOf(pod);
-  if (obstacle) return obstacle;
+  const stuck = stuckReason(pod);
+  if (stuck) return stuck;
   if (!server || !sentinel) return 'does not answer';
   if (server.isLoading) return 'is loading its data';
   if (!primary) return 'has no primary';
   if (node !== primary && !hasCaughtUp(node, primary)) return 'has not caught up';
   if (!trueCondition(pod, 'Ready')) return 'is not ready';
-  return knowsGroup(node, { nodes, primary }) ? undefined : 'has not found all the others';
+  return isSentinelUpToDate(node, { nodes, primary }) ? undefined : 'has not found all the others';
 }
 
-function hasCaughtUp(node: Node, primary: Node): boolean {
+function hasCaughtUp(node: ValkeyNode, primary: ValkeyNode): boolean {
   return isFollowing(node, primary) && node.server?.isLive === true;
 }
 
 /** What keeps a Pod from running, and won't pass by itself. */
-export function obstacleOf({ status }: Pod): string | undefined {
-  const unplaced = status?.conditions?.find(({ type, status: value }) => type === 'PodScheduled' && value === 'False');
-  if (unplaced) return `cannot be scheduled: ${unplaced.message}`;
+export function stuckReason({ status }: Pod): string | undefined {
+  const unschedulable = status?.conditions?.find(
+    ({ type, status: value }) => type === 'PodScheduled' && value === 'False',
+  );
+  if (unschedulable) return `cannot be scheduled: ${unschedulable.message}`;
   const waits = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].map(
     ({ state }) => state?.waiting,
   );
@@ -70,19 +72,20 @@ export function obstacleOf({ status }: Pod): string | undefined {
   return stuck && `cannot start: ${stuck.reason}`;
 }
 
-export function isOutdated({ pod }: Node, { metadata, status }: Stored<StatefulSet>): boolean {
+export function isOutdated({ pod }: ValkeyNode, { metadata, status }: Stored<StatefulSet>): boolean {
   const isKnown = status?.observedGeneration === metadata.generation;
   return isKnown && pod !== undefined && pod.metadata.labels?.[REVISION_HASH] !== status?.updateRevision;
 }
 
-export function predatesRecovery({ pod }: Node): boolean {
-  return pod?.metadata.annotations?.[BEFORE_RECOVERY] !== undefined;
+export function predatesRecovery({ pod }: ValkeyNode): boolean {
+  return pod?.metadata.annotations?.[BEFORE_RECOVERY_ANNOTATION] !== undefined;
 }
 
-export function planPods(fleet: Fleet, policy: PodPolicy): PodPlan {
-  const { set, nodes, primary } = fleet;
+export function planPods(topology: Topology, policy: PodPolicy): PodPlan {
+  const { set, nodes, primary } = topology;
   const replace = nodes.flatMap((node) => {
-    const reason = node.pod && !isDeleted(node.pod) && urgentReason({ ...node, pod: node.pod }, fleet, policy);
+    const reason =
+      node.pod && !isDeleted(node.pod) && urgentReplacementReason({ ...node, pod: node.pod }, topology, policy);
     return node.pod && reason ? [{ pod: node.pod, reason }] : [];
   });
   if (replace.length > 0 || !primary) return { replace };
@@ -90,22 +93,25 @@ export function planPods(fleet: Fleet, policy: PodPolicy): PodPlan {
   const staying = nodes.slice(0, policy.spec.nodes);
   const successor = staying.find((node) => hasCaughtUp(node, primary));
   if (!staying.includes(primary)) return { handOverTo: successor };
-  const ailing = nodes.filter((node) => ailmentOf(node, fleet));
-  if (staying.length < nodes.length || ailing.length > 1) return {};
-  const candidates = ailing.length === 0 ? nodes : ailing.filter((node) => staysUnready(node, policy.elapsed));
+  const unhealthy = nodes.filter((node) => unhealthyReason(node, topology));
+  if (staying.length < nodes.length || unhealthy.length > 1) return {};
+  const candidates = unhealthy.length === 0 ? nodes : unhealthy.filter((node) => staysUnready(node, policy.elapsed));
   const next = candidates.findLast((node) => node !== primary && isOutdated(node, set));
   if (next?.pod) return { replace: [{ pod: next.pod, reason: 'its template has changed' }] };
-  return ailing.length === 0 && isOutdated(primary, set) ? { handOverTo: successor } : {};
+  return unhealthy.length === 0 && isOutdated(primary, set) ? { handOverTo: successor } : {};
 }
 
-function staysUnready({ pod, server }: Node, elapsed: Elapsed): boolean {
+function staysUnready({ pod, server }: ValkeyNode, elapsed: Elapsed): boolean {
   return Boolean(
-    pod && !isDeleted(pod) && !server?.isLoading && secondsWith(pod, 'Ready', 'False', elapsed) > UNREADY_SECONDS,
+    pod &&
+    !isDeleted(pod) &&
+    !server?.isLoading &&
+    secondsInCondition(pod, 'Ready', 'False', elapsed) > UNREADY_SECONDS,
   );
 }
 
 /** The condition's own time only tells one spell from the next, as it comes from a clock that can be set. */
-function secondsWith(pod: Pod, type: string, status: string, elapsed: Elapsed): number {
+function secondsInCondition(pod: Pod, type: string, status: string, elapsed: Elapsed): number {
   const since = pod.status?.conditions?.find(
     (each) => each.type === type && each.status === status,
   )?.lastTransitionTime;
@@ -113,17 +119,17 @@ function secondsWith(pod: Pod, type: string, status: string, elapsed: Elapsed): 
 }
 
 /** The reasons that don't wait for the other nodes to be well. */
-function urgentReason(
-  node: Node & { pod: Stored<Pod> },
-  { set, primary }: Fleet,
+function urgentReplacementReason(
+  node: ValkeyNode & { pod: Stored<Pod> },
+  { set, primary }: Topology,
   policy: PodPolicy,
 ): string | undefined {
   const { pod, server } = node;
-  const { spec, elapsed, isRecovering, secretsMadeAt } = policy;
+  const { spec, elapsed, isRecovering, secretsCreatedAt } = policy;
   const { creationTimestamp } = pod.metadata;
   if (isRecovering && predatesRecovery(node)) return 'the cluster is being recovered';
   // All nodes are locked out together, and without persistence their data would end with them.
-  if (node.isLockedOut && creationTimestamp <= secretsMadeAt && set.spec.volumeClaimTemplates?.length)
+  if (node.isLockedOut && creationTimestamp <= secretsCreatedAt && set.spec.volumeClaimTemplates?.length)
     return "the cluster's internal Secret was lost";
   if (isOutdated(node, set)) {
     if (nodesUseTls(pod) !== nodesUseTls(set.spec.template))
@@ -135,13 +141,13 @@ function urgentReason(
     );
     const isStuck =
       server || (isRunning && !set.spec.volumeClaimTemplates?.length)
-        ? primary && node.name !== primary.name && obstacleOf(pod)
-        : obstacleOf(pod) || pod.status?.phase === 'Pending';
+        ? primary && node.name !== primary.name && stuckReason(pod)
+        : stuckReason(pod) || pod.status?.phase === 'Pending';
     if (isStuck) return 'it does not run, and its template has changed';
   }
 
   const hasBeenFor = (type: string, status: string, seconds: number): boolean =>
-    seconds > 0 && secondsWith(pod, type, status, elapsed) > seconds;
+    seconds > 0 && secondsInCondition(pod, type, status, elapsed) > seconds;
   const { enabled, startingThresholdSeconds = 0 } = spec.podStartingPolicy ?? {};
   if (pod.status?.phase === 'Pending') {
     return enabled && hasBeenFor('PodScheduled', 'True', startingThresholdSeconds)
@@ -154,8 +160,10 @@ function urgentReason(
 }
 
 /** How many Pods the cluster must have. Those past `wanted` stay for as long as they vote. */
-export function podsNeeded(nodes: readonly Node[], record: Leadership | undefined, wanted: number): number {
+export function requiredReplicas(nodes: readonly ValkeyNode[], record: Leadership | undefined, wanted: number): number {
   if (record) return Math.max(record.voters, wanted);
-  const mayLead = nodes.slice(wanted).some(({ host, server }) => server?.isPrimary || host === namedHost(nodes));
+  const mayLead = nodes
+    .slice(wanted)
+    .some(({ host, server }) => server?.isPrimary || host === sentinelsPrimaryHost(nodes));
   return mayLead ? nodes.length : wanted;
 }

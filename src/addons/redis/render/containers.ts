@@ -2,24 +2,31 @@ import type { Container, ResourceRequirements } from '../../../kube/manifest/kin
 import { quantityValue } from '../../../kube/manifest/quantity.ts';
 import { hasTls, isEnterpriseImage, OWN_VARIABLES } from '../api/idle-fields.ts';
 import type { ImageSpec, RedisSpec, Resources } from '../api/types.ts';
-import { DATA_VOLUME, SECOND_PORT, SENTINEL_PORT, SERVER_CONTAINER, SERVER_PORT, TLS_DIRECTORY } from '../names.ts';
+import {
+  DATA_VOLUME,
+  ALTERNATE_CLIENT_PORT,
+  SENTINEL_PORT,
+  SERVER_CONTAINER,
+  SERVER_PORT,
+  TLS_DIRECTORY,
+} from '../names.ts';
 import { DIRECTORIES, SCRIPT } from './script.ts';
-import { DEFAULT_IMAGE, ipFamilyOf, isPersistent, type Source } from './target.ts';
+import { DEFAULT_IMAGE, ipFamilyOf, isPersistent, type RenderInput } from './target.ts';
 
 export const DEFAULT_MEMORY = '4Gi';
 const SERVER_LIMITS = { cpu: '2', memory: DEFAULT_MEMORY };
 /** The rest is for replication's buffers, and for the pages that change while a copy is saved. */
 const DATA_SHARE_OF_MEMORY = 0.75;
 
-export function serverContainer(source: Source): Container {
-  const { spec, oneMachine } = source;
+export function serverContainer(input: RenderInput): Container {
+  const { spec, oneMachine } = input;
   const requests = oneMachine ? { cpu: '50m', memory: '64Mi' } : SERVER_LIMITS;
   const resources = resourcesOf(spec.redisEnterpriseNodeResources, { limits: SERVER_LIMITS, requests });
   const memory = resources.limits?.['memory'];
   const nodesUseTls = spec.dataInternodeEncryption ?? false;
   const clientsUseTls = Boolean(spec.certificates?.proxyCertificateSecretName);
-  const clientPort = clientsUseTls === nodesUseTls ? undefined : SECOND_PORT;
-  const base = container(source, 'server', [
+  const clientPort = clientsUseTls === nodesUseTls ? undefined : ALTERNATE_CLIENT_PORT;
+  const base = container(input, 'server', [
     ...listeners(spec, SERVER_PORT, clientPort),
     // Replicas on one machine lose power together, so nothing less keeps a confirmed write.
     ...(isPersistent(spec) ? ['appendonly yes', 'appendfsync always'] : ['appendonly no']),
@@ -28,7 +35,7 @@ export function serverContainer(source: Source): Container {
   return {
     ...base,
     name: SERVER_CONTAINER,
-    ...imageOf(spec.redisEnterpriseImageSpec, source.defaultImage ?? DEFAULT_IMAGE),
+    ...imageOf(spec.redisEnterpriseImageSpec, input.defaultImage ?? DEFAULT_IMAGE),
     resources,
     ports: [
       { name: 'db', containerPort: clientPort ?? SERVER_PORT },
@@ -44,9 +51,9 @@ export function serverContainer(source: Source): Container {
   };
 }
 
-export function sentinelContainer(source: Source): Container {
-  const { spec, oneMachine } = source;
-  const server = imageOf(spec.redisEnterpriseImageSpec, source.defaultImage ?? DEFAULT_IMAGE);
+export function sentinelContainer(input: RenderInput): Container {
+  const { spec, oneMachine } = input;
+  const server = imageOf(spec.redisEnterpriseImageSpec, input.defaultImage ?? DEFAULT_IMAGE);
   const { image, imagePullPolicy = server.imagePullPolicy } = imageOf(spec.bootstrapperImageSpec, server.image);
   // A Sentinel that is held back by a limit of CPU takes its own delays for failures.
   const defaults = {
@@ -54,7 +61,7 @@ export function sentinelContainer(source: Source): Container {
     requests: oneMachine ? { cpu: '20m', memory: '16Mi' } : { cpu: '100m', memory: '128Mi' },
   };
   return {
-    ...container(source, 'sentinel', listeners(spec, SENTINEL_PORT)),
+    ...container(input, 'sentinel', listeners(spec, SENTINEL_PORT)),
     image,
     imagePullPolicy,
     resources: resourcesOf(spec.bootstrapperResources, defaults),
@@ -63,7 +70,7 @@ export function sentinelContainer(source: Source): Container {
 }
 
 /** `config` goes in the template and not in the ConfigMap, so that a change of it replaces the Pods. */
-function container({ spec }: Source, name: 'server' | 'sentinel', config: string[]): Container {
+function container({ spec }: RenderInput, name: 'server' | 'sentinel', config: string[]): Container {
   const { timezoneName, propagateHost } = spec.containerTimezone ?? {};
   const own = [
     { name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
@@ -111,9 +118,9 @@ function imageOf(wanted: ImageSpec = {}, fallback: string): { image: string; ima
   const { repository, versionTag, digestHash } = isEnterpriseImage(wanted) ? ({} as ImageSpec) : wanted;
   const imagePullPolicy = wanted.imagePullPolicy || undefined;
   if (!repository && !versionTag) return { image: fallback, imagePullPolicy };
-  const [, usualRepository, usualTag] = /^(.*?):([^:/@]+)(?:@.*)?$/.exec(fallback) ?? [];
+  const [, defaultRepository, defaultTag] = /^(.*?):([^:/@]+)(?:@.*)?$/.exec(fallback) ?? [];
   const digest = digestHash ? `@${digestHash.includes(':') ? '' : 'sha256:'}${digestHash}` : '';
-  return { image: `${repository || usualRepository}:${versionTag || usualTag}${digest}`, imagePullPolicy };
+  return { image: `${repository || defaultRepository}:${versionTag || defaultTag}${digest}`, imagePullPolicy };
 }
 
 /** What the manifest says stands alone: a default beside it could be a request above its limit. */

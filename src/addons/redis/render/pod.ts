@@ -1,9 +1,9 @@
 import type { Part, PodSpec, PodTemplateSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { hasTls, RESERVED_ATTRIBUTES } from '../api/idle-fields.ts';
 import type { RedisSpec } from '../api/types.ts';
-import { DATA_VOLUME, internalSecretName, TLS_USERS, tlsSecretName } from '../names.ts';
+import { DATA_VOLUME, internalSecretName, TLS_ANNOTATION, tlsSecretName } from '../names.ts';
 import { sentinelContainer, serverContainer } from './containers.ts';
-import { isPersistent, labelsOf, nodeLabels, type Source, usersKeys } from './target.ts';
+import { isPersistent, labelsOf, nodeLabels, type RenderInput, withoutOperatorKeys } from './target.ts';
 
 type Attributes = NonNullable<RedisSpec['redisEnterpriseAdditionalPodSpecAttributes']>;
 type Affinity = NonNullable<PodSpec['affinity']>;
@@ -14,45 +14,45 @@ const GRACE_SECONDS = 60;
 
 export const scriptMapName = (cluster: string): string => `${cluster}-script`;
 
-export function serviceAccountOf({ name, spec }: Source): string {
+export function serviceAccountOf({ name, spec }: RenderInput): string {
   return spec.serviceAccountName || spec.redisEnterpriseAdditionalPodSpecAttributes?.serviceAccountName || name;
 }
 
-export function podTemplate(source: Source): PodTemplateSpec {
-  const { name, spec } = source;
+export function podTemplate(input: RenderInput): PodTemplateSpec {
+  const { name, spec } = input;
   const tlsUsers = [
     spec.certificates?.proxyCertificateSecretName && 'clients',
     spec.dataInternodeEncryption && 'nodes',
   ];
   return {
     metadata: {
-      labels: { ...labelsOf(source), ...nodeLabels(name) },
+      labels: { ...labelsOf(input), ...nodeLabels(name) },
       annotations: {
-        ...usersKeys({ ...spec.podAnnotations, ...spec.redisEnterprisePodAnnotations }),
-        ...(hasTls(spec) && { [TLS_USERS]: tlsUsers.filter(Boolean).join(',') }),
+        ...withoutOperatorKeys({ ...spec.podAnnotations, ...spec.redisEnterprisePodAnnotations }),
+        ...(hasTls(spec) && { [TLS_ANNOTATION]: tlsUsers.filter(Boolean).join(',') }),
       },
     },
-    spec: podSpec(source),
+    spec: podSpec(input),
   };
 }
 
-function podSpec(source: Source): PodSpec {
-  const { spec } = source;
+function podSpec(input: RenderInput): PodSpec {
+  const { spec } = input;
   const given = Object.entries(spec.redisEnterpriseAdditionalPodSpecAttributes ?? {});
   const extra: Attributes = Object.fromEntries(
     given.filter(([key]) => ![...RESERVED_ATTRIBUTES, 'serviceAccount'].includes(key)),
   );
   const user = extra.securityContext?.runAsUser ?? USER;
-  const hasOwnAccount = serviceAccountOf(source) !== source.name;
+  const hasOwnAccount = serviceAccountOf(input) !== input.name;
   return {
     // Valkey has no use for a token, but a side container or the user's own account may have.
     automountServiceAccountToken: hasOwnAccount || spec.sideContainersSpec?.length ? undefined : false,
     dnsPolicy: extra.hostNetwork ? 'ClusterFirstWithHostNet' : undefined,
     ...extra,
-    affinity: affinityOf(source, extra.affinity),
-    containers: [serverContainer(source), sentinelContainer(source), ...(spec.sideContainersSpec ?? [])],
-    hostAliases: joined(spec.hostAliases, extra.hostAliases),
-    imagePullSecrets: joined(spec.pullSecrets, extra.imagePullSecrets),
+    affinity: affinityOf(input, extra.affinity),
+    containers: [serverContainer(input), sentinelContainer(input), ...(spec.sideContainersSpec ?? [])],
+    hostAliases: concat(spec.hostAliases, extra.hostAliases),
+    imagePullSecrets: concat(spec.pullSecrets, extra.imagePullSecrets),
     nodeSelector: (spec.nodeSelector ?? extra.nodeSelector) && { ...extra.nodeSelector, ...spec.nodeSelector },
     priorityClassName: spec.priorityClassName || extra.priorityClassName,
     resourceClaims: extra.resourceClaims?.map(({ source: older, ...claim }) => ({ ...older, ...claim })),
@@ -64,19 +64,22 @@ function podSpec(source: Source): PodSpec {
       seccompProfile: { type: 'RuntimeDefault' },
       ...extra.securityContext,
     },
-    serviceAccountName: hasOwnAccount || spec.createServiceAccount !== false ? serviceAccountOf(source) : undefined,
+    serviceAccountName: hasOwnAccount || spec.createServiceAccount !== false ? serviceAccountOf(input) : undefined,
     terminationGracePeriodSeconds:
       spec.redisEnterpriseTerminationGracePeriodSeconds ?? extra.terminationGracePeriodSeconds ?? GRACE_SECONDS,
-    tolerations: joined(spec.podTolerations, extra.tolerations),
-    volumes: [...ownVolumes(source), ...[...(spec.volumes ?? []), ...(extra.volumes ?? [])].map(withoutOldClaims)],
+    tolerations: concat(spec.podTolerations, extra.tolerations),
+    volumes: [
+      ...operatorVolumes(input),
+      ...[...(spec.volumes ?? []), ...(extra.volumes ?? [])].map(withoutResourceClaims),
+    ],
   };
 }
 
-function joined<T>(first: T[] = [], second: T[] = []): T[] | undefined {
+function concat<T>(first: T[] = [], second: T[] = []): T[] | undefined {
   return first.length + second.length > 0 ? [...first, ...second] : undefined;
 }
 
-function ownVolumes({ name, spec }: Source): Volume[] {
+function operatorVolumes({ name, spec }: RenderInput): Volume[] {
   const labels = { path: 'labels', fieldRef: { fieldPath: 'metadata.labels' } };
   const localTime = { name: 'lxpod-localtime', hostPath: { path: '/etc/localtime' } };
   return [
@@ -90,31 +93,31 @@ function ownVolumes({ name, spec }: Source): Volume[] {
   ];
 }
 
-function withoutOldClaims(volume: Volume): Volume {
+function withoutResourceClaims(volume: Volume): Volume {
   const copy = structuredClone(volume);
   delete (copy.ephemeral?.volumeClaimTemplate?.spec.resources as { claims?: unknown } | undefined)?.claims;
   return copy;
 }
 
-function affinityOf({ name, spec, oneMachine }: Source, extra: Affinity = {}): Affinity | undefined {
+function affinityOf({ name, spec, oneMachine }: RenderInput, extra: Affinity = {}): Affinity | undefined {
   const rack = spec.rackAwarenessNodeLabel;
   const own = spec.podAntiAffinity ?? extra.podAntiAffinity;
-  const usualKey = rack || (oneMachine ? undefined : 'kubernetes.io/hostname');
-  const keys = [...(own || !usualKey ? [] : [usualKey]), ...(spec.antiAffinityAdditionalTopologyKeys ?? [])];
-  const required = joined(
+  const defaultKey = rack || (oneMachine ? undefined : 'kubernetes.io/hostname');
+  const keys = [...(own || !defaultKey ? [] : [defaultKey]), ...(spec.antiAffinityAdditionalTopologyKeys ?? [])];
+  const required = concat(
     own?.requiredDuringSchedulingIgnoredDuringExecution,
     keys.map((topologyKey) => ({ topologyKey, labelSelector: { matchLabels: nodeLabels(name) } })),
   );
   const affinity = {
     ...extra,
-    nodeAffinity: rack ? needingLabel(extra.nodeAffinity, rack) : extra.nodeAffinity,
+    nodeAffinity: rack ? requiringLabel(extra.nodeAffinity, rack) : extra.nodeAffinity,
     podAntiAffinity: required ? { ...own, requiredDuringSchedulingIgnoredDuringExecution: required } : own,
   };
   return Object.values(affinity).some(Boolean) ? affinity : undefined;
 }
 
 /** Anti-affinity says nothing of a machine that lacks its key. */
-function needingLabel(given: Affinity['nodeAffinity'], key: string): Part<Affinity, 'nodeAffinity'> {
+function requiringLabel(given: Affinity['nodeAffinity'], key: string): Part<Affinity, 'nodeAffinity'> {
   const terms = given?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
   const nodeSelectorTerms = terms.map((term) => ({
     ...term,

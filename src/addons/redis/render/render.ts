@@ -3,57 +3,62 @@ import type { KubeObject, PersistentVolumeClaim, Secret } from '../../../kube/ma
 import { formatQuantity, quantity } from '../../../kube/manifest/quantity.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import type { RedisCluster, RedisSpec } from '../api/types.ts';
-import { DATA_VOLUME, DEFAULT_IMAGE_USED, nodesServiceName, VOLUME_SIZE } from '../names.ts';
+import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../names.ts';
 import { DEFAULT_MEMORY } from './containers.ts';
 import { podTemplate, scriptMapName, serviceAccountOf } from './pod.ts';
 import { scriptFiles } from './script.ts';
 import { routes, services } from './services.ts';
-import { DEFAULT_IMAGE, isPersistent, labelsOf, metadataOf, nodeLabels, type Source, type Target } from './target.ts';
+import {
+  DEFAULT_IMAGE,
+  isPersistent,
+  labelsOf,
+  metadataOf,
+  nodeLabels,
+  type RenderInput,
+  type Target,
+} from './target.ts';
 
 const DEFAULT_USERNAME = 'demo@redis.com';
 const VOLUME_TO_REQUEST = 5n;
 /** The data can grow with the limit, and is on the disk twice while its file is rewritten. */
 const VOLUME_TO_LIMIT = 2n;
 
-export function sourceOf(
+export function toRenderInput(
   { metadata: { name = '', namespace = 'default' } = {}, spec }: RedisCluster,
   target: Target,
-): Source {
+): RenderInput {
   return { ...target, name, namespace, spec };
 }
 
 /** The objects for a valid cluster, in the order in which to make them. What is random, the operator adds. */
-export function render(source: Source): KubeObject[] {
-  const { name, spec } = source;
+export function render(input: RenderInput): KubeObject[] {
+  const { name, spec } = input;
   const object = (apiVersion: string, kind: string, objectName: string, rest: object = {}): KubeObject => ({
     apiVersion,
     kind,
-    metadata: metadataOf(source, objectName),
+    metadata: metadataOf(input, objectName),
     ...rest,
   });
   const objects = [
-    ...(spec.createServiceAccount === false ? [] : [object('v1', 'ServiceAccount', serviceAccountOf(source))]),
-    credentialsSecret(source),
-    object('v1', 'ConfigMap', scriptMapName(name), { data: scriptFiles(source) }),
-    ...services(source),
+    ...(spec.createServiceAccount === false ? [] : [object('v1', 'ServiceAccount', serviceAccountOf(input))]),
+    credentialsSecret(input),
+    object('v1', 'ConfigMap', scriptMapName(name), { data: scriptFiles(input) }),
+    ...services(input),
     object('policy/v1', 'PodDisruptionBudget', name, {
       spec: { maxUnavailable: 1, selector: { matchLabels: nodeLabels(name) } },
     }),
-    statefulSet(source),
-    ...routes(source),
+    statefulSet(input),
+    ...routes(input),
   ];
   return copyJson(objects) as KubeObject[];
 }
 
-export function credentialsSecret(source: Source): Secret & { data: { username: string } } {
-  const { clusterCredentialSecretName, clusterCredentialSecretType, username } = source.spec;
+export function credentialsSecret(input: RenderInput): Secret & { data: { username: string } } {
+  const { clusterCredentialSecretName, clusterCredentialSecretType, username } = input.spec;
   return {
     apiVersion: 'v1',
     kind: 'Secret',
-    metadata: metadataOf(
-      source,
-      (clusterCredentialSecretType !== 'vault' && clusterCredentialSecretName) || source.name,
-    ),
+    metadata: metadataOf(input, (clusterCredentialSecretType !== 'vault' && clusterCredentialSecretName) || input.name),
     type: 'Opaque',
     data: { username: Buffer.from(username || DEFAULT_USERNAME).toString('base64') },
   };
@@ -63,18 +68,18 @@ export function volumeSizeOf({ persistentSpec, redisEnterpriseNodeResources: res
   if (persistentSpec?.volumeSize !== undefined) return String(persistentSpec.volumeSize);
   const request = quantity(resources?.requests?.['memory'] ?? resources?.limits?.['memory'] ?? DEFAULT_MEMORY);
   const limit = quantity(resources?.limits?.['memory'] ?? '0');
-  const [usual, least] = [VOLUME_TO_REQUEST * request.nanos, VOLUME_TO_LIMIT * limit.nanos];
-  return formatQuantity(usual >= least ? { ...request, nanos: usual } : { ...limit, nanos: least });
+  const [byRequest, byLimit] = [VOLUME_TO_REQUEST * request.nanos, VOLUME_TO_LIMIT * limit.nanos];
+  return formatQuantity(byRequest >= byLimit ? { ...request, nanos: byRequest } : { ...limit, nanos: byLimit });
 }
 
-function statefulSet(source: Source): StatefulSet {
-  const { name, spec } = source;
+function statefulSet(input: RenderInput): StatefulSet {
+  const { name, spec } = input;
   const annotations = {
-    [DEFAULT_IMAGE_USED]: source.defaultImage ?? DEFAULT_IMAGE,
-    ...(isPersistent(spec) && { [VOLUME_SIZE]: volumeSizeOf(spec) }),
+    [DEFAULT_IMAGE_ANNOTATION]: input.defaultImage ?? DEFAULT_IMAGE,
+    ...(isPersistent(spec) && { [VOLUME_SIZE_ANNOTATION]: volumeSizeOf(spec) }),
   };
   const claim: PersistentVolumeClaim = {
-    metadata: { name: DATA_VOLUME, labels: labelsOf(source) },
+    metadata: { name: DATA_VOLUME, labels: labelsOf(input) },
     spec: {
       accessModes: ['ReadWriteOnce'],
       storageClassName: spec.persistentSpec?.storageClassName || undefined,
@@ -84,7 +89,7 @@ function statefulSet(source: Source): StatefulSet {
   return {
     apiVersion: 'apps/v1',
     kind: 'StatefulSet',
-    metadata: metadataOf(source, name, annotations),
+    metadata: metadataOf(input, name, annotations),
     spec: {
       replicas: spec.nodes,
       serviceName: nodesServiceName(name),
@@ -93,7 +98,7 @@ function statefulSet(source: Source): StatefulSet {
       podManagementPolicy: 'Parallel',
       // Only the operator knows which Pod is the primary, and so must go last.
       updateStrategy: { type: 'OnDelete' },
-      template: podTemplate(source),
+      template: podTemplate(input),
       volumeClaimTemplates: isPersistent(spec) ? [claim] : undefined,
     },
   };

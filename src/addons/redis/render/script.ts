@@ -3,16 +3,16 @@
 import {
   majorityOf,
   INTERNAL_USER,
-  NOBODY,
+  DETACHED_ADDRESS,
   nodesServiceName,
   OPERATOR_USER,
   PRIMARY_LABEL,
   serviceHost,
-  SILENCE_MS,
+  DOWN_AFTER_MS,
   TLS_DIRECTORY,
 } from '../names.ts';
 import { STAMP_FUNCTION } from '../valkey/stamp.ts';
-import type { Source } from './target.ts';
+import type { RenderInput } from './target.ts';
 
 export const DIRECTORIES = {
   script: '/opt/lxpod/script',
@@ -31,11 +31,11 @@ export const TAIL_SETTING = 'cluster-announce-human-nodename';
 export const PARTIAL_FILES = 'partial-files';
 
 /** The files of the cluster's ConfigMap. */
-export function scriptFiles(source: Source): Record<string, string> {
-  return { 'node.sh': script(source), 'server.conf': serverConfig(source) };
+export function scriptFiles(input: RenderInput): Record<string, string> {
+  return { 'node.sh': script(input), 'server.conf': serverConfig(input) };
 }
 
-function serverConfig({ spec }: Source): string {
+function serverConfig({ spec }: RenderInput): string {
   return `dir ${DIRECTORIES.data}
 unixsocket ${DIRECTORIES.run}/server.sock
 save ""
@@ -44,7 +44,7 @@ rdb-del-sync-files yes
 shutdown-on-sigterm nosave force
 
 # A server that starts may be empty or behind. So it follows nobody and answers nothing until the operator gives it a role.
-replicaof ${NOBODY.join(' ')}
+replicaof ${DETACHED_ADDRESS.join(' ')}
 replica-serve-stale-data no
 # Sentinel can't tell which replica has the confirmed writes, so it is offered none.
 replica-priority 0
@@ -57,7 +57,7 @@ repl-diskless-sync-delay 0
 `;
 }
 
-function script({ name, namespace, clusterDomain }: Source): string {
+function script({ name, namespace, clusterDomain }: RenderInput): string {
   const { script: own, secret, pod, run, data } = DIRECTORIES;
   const domain = serviceHost(nodesServiceName(name), namespace, clusterDomain);
   const [files, partial] = [`${data}/appendonlydir`, `${data}/${PARTIAL_FILES}`];
@@ -108,8 +108,8 @@ start_sentinel() {
         sed -E 's/^(sentinel [a-z-]+ ${name} ${name}-[0-9]+)\.[^ ]+/\1.${domain}/'
       echo 'sentinel auth-user ${name} ${INTERNAL_USER}'
       echo "sentinel auth-pass ${name} $(cat ${secret}/password)"
-      echo 'sentinel down-after-milliseconds ${name} ${SILENCE_MS}'
-      echo 'sentinel failover-timeout ${name} ${SILENCE_MS}'
+      echo 'sentinel down-after-milliseconds ${name} ${DOWN_AFTER_MS}'
+      echo 'sentinel failover-timeout ${name} ${DOWN_AFTER_MS}'
       echo 'sentinel parallel-syncs ${name} 100'
     fi
   } >$file.new && mv $file.new $file || exit 1
@@ -167,7 +167,7 @@ probe() {
   elif has master_link_status:up; then
     recent master_last_io_seconds_ago 15 || not_ready 'the replica has lost its primary'
   else
-    ! has master_host:${NOBODY[0]} || ! has aof_enabled:1 || start_measuring
+    ! has master_host:${DETACHED_ADDRESS[0]} || ! has aof_enabled:1 || start_measuring
     recent master_link_down_since_seconds 15 || not_ready 'the server has no primary'
   fi
   has master_link_status:down || [ ! -e ${partial} ] || rm ${partial}
@@ -177,7 +177,7 @@ probe() {
 # A primary that is to stop steps down, which starts an election, and stays until that has detached its replicas.
 hand_over() {
   user=${OPERATOR_USER}
-  info=$(ask info replication) && has role:master && ask replicaof ${NOBODY.join(' ')} || return 0
+  info=$(ask info replication) && has role:master && ask replicaof ${DETACHED_ADDRESS.join(' ')} || return 0
   for _ in $(seq 12); do
     sleep 0.25
     info=$(ask info replication) && ! has connected_slaves:0 || return 0

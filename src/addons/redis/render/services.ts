@@ -1,6 +1,6 @@
 import type { KubeObject, Service, ServiceSpec } from '../../../kube/manifest/kinds.ts';
 import { nodesServiceName, PRIMARY_LABEL, SENTINEL_PORT, SERVER_PORT, serviceHost } from '../names.ts';
-import { ipFamilyOf, metadataOf, nodeLabels, type Source } from './target.ts';
+import { ipFamilyOf, metadataOf, nodeLabels, type RenderInput } from './target.ts';
 
 const DATABASE_SERVICES: Readonly<Record<string, { suffix: string; spec: ServiceSpec }>> = {
   cluster_ip: { suffix: '', spec: {} },
@@ -10,13 +10,13 @@ const DATABASE_SERVICES: Readonly<Record<string, { suffix: string; spec: Service
 
 export const databaseServiceName = (cluster: string): string => `${cluster}-db`;
 
-export function services(source: Source): Service[] {
-  const { name, spec } = source;
+export function services(input: RenderInput): Service[] {
+  const { name, spec } = input;
   const family = ipFamilyOf(spec);
   const service = (serviceName: string, more: ServiceSpec): Service => ({
     apiVersion: 'v1',
     kind: 'Service',
-    metadata: metadataOf(source, serviceName, spec.services?.servicesAnnotations),
+    metadata: metadataOf(input, serviceName, spec.services?.servicesAnnotations),
     spec: { type: 'ClusterIP', selector: nodeLabels(name), ipFamilies: family && [family], ...more },
   });
   const primary = {
@@ -43,15 +43,15 @@ export function services(source: Source): Service[] {
 }
 
 /** The way in from outside. Each kind passes TLS through, and picks the database by the name that the client asks for. */
-export function routes(source: Source): (KubeObject & { spec: object })[] {
-  if (!source.spec.ingressOrRouteSpec) return [];
-  const { method, dbFqdnSuffix, ingressAnnotations } = source.spec.ingressOrRouteSpec;
-  const name = databaseServiceName(source.name);
+export function routes(input: RenderInput): (KubeObject & { spec: object })[] {
+  if (!input.spec.ingressOrRouteSpec) return [];
+  const { method, dbFqdnSuffix, ingressAnnotations } = input.spec.ingressOrRouteSpec;
+  const name = databaseServiceName(input.name);
   const host = name + dbFqdnSuffix;
   const object = (apiVersion: string, kind: string, spec: object): KubeObject & { spec: object } => ({
     apiVersion,
     kind,
-    metadata: metadataOf(source, name, ingressAnnotations),
+    metadata: metadataOf(input, name, ingressAnnotations),
     spec,
   });
   const port = { number: SERVER_PORT };
@@ -75,7 +75,7 @@ export function routes(source: Source): (KubeObject & { spec: object })[] {
         port: { name: 'tls', number: 443, protocol: 'TLS' },
         tls: { mode: 'PASSTHROUGH' },
       };
-      const destination = { host: serviceHost(name, source.namespace, source.clusterDomain), port };
+      const destination = { host: serviceHost(name, input.namespace, input.clusterDomain), port };
       const tls = [{ match: [{ port: 443, sniHosts: [host] }], route: [{ destination }] }];
       return [
         object('networking.istio.io/v1beta1', 'Gateway', { selector: { istio: 'ingressgateway' }, servers: [server] }),

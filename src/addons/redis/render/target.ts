@@ -15,7 +15,7 @@ export interface Target {
 }
 
 /** All that the objects are made from. */
-export interface Source extends Target {
+export interface RenderInput extends Target {
   readonly name: string;
   readonly namespace: string;
   readonly spec: RedisSpec;
@@ -29,16 +29,19 @@ export function nodeLabels(name: string): Record<string, string> {
   return { ...clusterLabels(name), 'redis.io/role': 'node' };
 }
 
-export function usersKeys(map: Record<string, string> = {}, { areLabels = false } = {}): Record<string, string> {
+export function withoutOperatorKeys(
+  map: Record<string, string> = {},
+  { areLabels = false } = {},
+): Record<string, string> {
   return Object.fromEntries(Object.entries(map).filter(([key]) => !isOperatorsKey(key, areLabels)));
 }
 
-export function labelsOf({ name, spec }: Source): Record<string, string> {
-  return { ...usersKeys(spec.extraLabels, { areLabels: true }), ...clusterLabels(name) };
+export function labelsOf({ name, spec }: RenderInput): Record<string, string> {
+  return { ...withoutOperatorKeys(spec.extraLabels, { areLabels: true }), ...clusterLabels(name) };
 }
 
-export function metadataOf(source: Source, name: string, annotations?: Record<string, string>): ObjectMeta {
-  return { name, namespace: source.namespace, labels: labelsOf(source), annotations };
+export function metadataOf(input: RenderInput, name: string, annotations?: Record<string, string>): ObjectMeta {
+  return { name, namespace: input.namespace, labels: labelsOf(input), annotations };
 }
 
 export function ipFamilyOf(spec: RedisSpec): 'IPv4' | 'IPv6' | undefined {

@@ -7,20 +7,20 @@ import type { TLSSocket } from 'node:tls';
 import { Valkey } from 'iovalkey';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
-import { INTERNAL_USER, OPERATOR_USER, SENTINEL_PORT, SERVER_PORT, TLS_USERS } from '../names.ts';
-import { EVERYTHING, hashOf, ROLE_CHANGES } from '../objects/accounts.ts';
-import type { Command, Order, Program } from './node.ts';
+import { INTERNAL_USER, OPERATOR_USER, SENTINEL_PORT, SERVER_PORT, TLS_ANNOTATION } from '../names.ts';
+import { ALL_PERMISSIONS, sha256, ROLE_COMMANDS } from '../objects/accounts.ts';
+import type { Command, Request, Program } from './node.ts';
 
-export interface Access {
+export interface ConnectionOptions {
   readonly password: string;
   /** The fingerprints of the certificates that a node may show. */
   readonly fingerprints: readonly string[];
   readonly ipFamily?: string;
 }
 
-interface Link {
+interface Connection {
   /** Tells when the Pod has been replaced or has moved. */
-  readonly place: string;
+  readonly endpoint: string;
   readonly client: Valkey;
   readonly ready: Promise<unknown>;
 }
@@ -30,58 +30,58 @@ const TIMEOUT_MS = 1000;
 const PORTS = { server: SERVER_PORT, sentinel: SENTINEL_PORT };
 
 export function nodesUseTls(podOrTemplate: Pick<Pod, 'metadata'> | undefined): boolean {
-  return podOrTemplate?.metadata?.annotations?.[TLS_USERS]?.includes('nodes') ?? false;
+  return podOrTemplate?.metadata?.annotations?.[TLS_ANNOTATION]?.includes('nodes') ?? false;
 }
 
-export class Links {
-  access: Access = { password: '', fingerprints: [] };
+export class ConnectionPool {
+  options: ConnectionOptions = { password: '', fingerprints: [] };
   /** By Pod and program. */
-  readonly #links = new Map<string, Link>();
+  readonly #connections = new Map<string, Connection>();
 
   /** Connects if it must. Throws if the node refuses the command, or doesn't answer. */
-  async ask(order: Order): Promise<unknown> {
-    const { node, program } = order;
+  async query(request: Request): Promise<unknown> {
+    const { node, program } = request;
     const { podIP, podIPs = [] } = node.pod?.status ?? {};
-    const isWanted = (ip: string): boolean => this.access.ipFamily === (isIPv6(ip) ? 'IPv6' : 'IPv4');
+    const isWanted = (ip: string): boolean => this.options.ipFamily === (isIPv6(ip) ? 'IPv6' : 'IPv4');
     const host = podIPs.find(({ ip }) => isWanted(ip))?.ip ?? podIP;
     if (!host) throw new LxpodError('unavailable', `${node.name} has no address`);
-    const [key, place] = [`${node.name} ${program}`, `${node.pod?.metadata.uid} ${host}`];
-    const link = this.#links.get(key);
-    if (link?.place !== place || link.client.status === 'end') {
-      link?.client.disconnect();
-      this.#links.set(key, { place, ...this.#connect(host, program, nodesUseTls(node.pod)) });
+    const [key, endpoint] = [`${node.name} ${program}`, `${node.pod?.metadata.uid} ${host}`];
+    const connection = this.#connections.get(key);
+    if (connection?.endpoint !== endpoint || connection.client.status === 'end') {
+      connection?.client.disconnect();
+      this.#connections.set(key, { endpoint, ...this.#connect(host, program, nodesUseTls(node.pod)) });
     }
-    return this.send(order);
+    return this.send(request);
   }
 
   /** Also throws if the connection on which the node was last asked has ended. */
-  async send({ node, program, command, more = [] }: Order): Promise<unknown> {
+  async send({ node, program, command, pipeline = [] }: Request): Promise<unknown> {
     const key = `${node.name} ${program}`;
-    const link = this.#links.get(key);
-    if (!link) throw new LxpodError('unavailable', `the connection to ${node.name} has ended`);
+    const connection = this.#connections.get(key);
+    if (!connection) throw new LxpodError('unavailable', `the connection to ${node.name} has ended`);
     let isOpen = false;
     try {
-      await link.ready;
+      await connection.ready;
       isOpen = true;
-      return await run(link.client, [command, ...more]);
+      return await run(connection.client, [command, ...pipeline]);
     } catch (error) {
       // A command that waits in a silent connection must not arrive when the cluster has long moved on.
-      if (!isOpen || (error as Error).name !== 'ReplyError') this.#drop(key, link.client);
+      if (!isOpen || (error as Error).name !== 'ReplyError') this.#drop(key, connection.client);
       throw error;
     }
   }
 
   close(): void {
-    for (const [key, { client }] of this.#links) this.#drop(key, client);
+    for (const [key, { client }] of this.#connections) this.#drop(key, client);
   }
 
   #drop(key: string, client: Valkey): void {
-    if (this.#links.get(key)?.client === client) this.#links.delete(key);
+    if (this.#connections.get(key)?.client === client) this.#connections.delete(key);
     client.stream?.destroy();
     client.disconnect();
   }
 
-  #connect(host: string, program: Program, isTls: boolean): Omit<Link, 'place'> {
+  #connect(host: string, program: Program, isTls: boolean): Omit<Connection, 'endpoint'> {
     const client = new Valkey({
       host,
       port: PORTS[program],
@@ -97,24 +97,24 @@ export class Links {
     // Each failure also rejects the call that it strikes.
     client.on('error', () => {});
     const ready = client.connect().then(() => {
-      const shown = isTls && (client.stream as TLSSocket).getPeerX509Certificate()?.fingerprint256;
-      if (isTls && !this.access.fingerprints.includes(shown || '')) {
+      const fingerprint = isTls && (client.stream as TLSSocket).getPeerX509Certificate()?.fingerprint256;
+      if (isTls && !this.options.fingerprints.includes(fingerprint || '')) {
         throw new LxpodError('invalid', `${host} shows a certificate that is not the cluster's`);
       }
-      const { password } = this.access;
+      const { password } = this.options;
       return client
         .call('AUTH', INTERNAL_USER, password)
-        .then(() => program === 'server' && run(client, takingCharge(password)));
+        .then(() => program === 'server' && run(client, fencingCommands(password)));
     });
     return { client, ready };
   }
 }
 
 /** A server that was started for lxpod 0.2 still lets Sentinel change its role. */
-function takingCharge(password: string): Command[] {
+function fencingCommands(password: string): Command[] {
   return [
-    ['ACL', 'SETUSER', OPERATOR_USER, 'reset', 'on', `#${hashOf(password)}`, ...EVERYTHING],
-    ['ACL', 'SETUSER', INTERNAL_USER, ...ROLE_CHANGES.map((name) => `-${name}`)],
+    ['ACL', 'SETUSER', OPERATOR_USER, 'reset', 'on', `#${sha256(password)}`, ...ALL_PERMISSIONS],
+    ['ACL', 'SETUSER', INTERNAL_USER, ...ROLE_COMMANDS.map((name) => `-${name}`)],
     ['AUTH', OPERATOR_USER, password],
     ['CLIENT', 'KILL', 'USER', OPERATOR_USER],
   ];

@@ -2,7 +2,7 @@
 import type { EventInfo } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { NOBODY } from '../names.ts';
+import { DETACHED_ADDRESS } from '../names.ts';
 import type { Stamp } from './stamp.ts';
 
 export type Program = 'server' | 'sentinel';
@@ -19,7 +19,7 @@ export interface ServerState {
   /** Whether that primary has just been heard from. */
   readonly isLinked: boolean;
   /** The seconds since it was, if the link is up. */
-  readonly silence: number;
+  readonly secondsSinceContact: number;
   /** The hosts that replicate from it. */
   readonly replicas: readonly string[];
   /** It is reading its files, or getting a primary's copy. */
@@ -27,7 +27,7 @@ export interface ServerState {
   /** It is reading data into memory, and refuses a change of role meanwhile. */
   readonly isReading: boolean;
   /** It is in a FAILOVER command that a user has given. */
-  readonly isHandingOver: boolean;
+  readonly isFailingOver: boolean;
   /** Whether Sentinel would try to promote it. */
   readonly isPromotable: boolean;
   /** The stream of replication that its data comes from, and the one that this was forked from. A restart loses both. */
@@ -39,11 +39,11 @@ export interface ServerState {
   /** How much its files hold after that stamp, if its probe has been able to measure that. */
   readonly tail?: number;
   /** How much they hold at least, which is known even if a rewrite has taken the stamp with it. */
-  readonly leastTail: number;
+  readonly minTail: number;
   /** Whether it has been given a stamp since it started, so that its data comes from a primary and not from its files. */
   readonly isLive: boolean;
   /** Whether the files that it started from held all that it had confirmed before. */
-  readonly hasWholeFiles: boolean;
+  readonly hasCompleteFiles: boolean;
   /** Nothing has been appended to its files since they were rewritten. */
   readonly isJustRewritten: boolean;
   /** Rises with each write. */
@@ -57,7 +57,7 @@ export interface ServerState {
   readonly users: Users;
 }
 
-export interface Monitored {
+export interface MonitoredPrimary {
   readonly host: string;
   /** Rises with each change of the primary. */
   readonly epoch: number;
@@ -72,10 +72,10 @@ export interface SentinelState {
   readonly id: string;
   readonly users: Users;
   /** A Sentinel on a new volume has not been told of one. */
-  readonly primary?: Monitored;
+  readonly primary?: MonitoredPrimary;
 }
 
-export interface Node {
+export interface ValkeyNode {
   /** Its Pod's. */
   readonly name: string;
   readonly host: string;
@@ -87,37 +87,41 @@ export interface Node {
   readonly isLockedOut?: boolean;
 }
 
-export type Answering = Node & { readonly server: ServerState };
+export type ReachableNode = ValkeyNode & { readonly server: ServerState };
 
 export type Command = readonly (string | number)[];
 
-export interface Order {
-  readonly node: Node;
+export interface Request {
+  readonly node: ValkeyNode;
   readonly program: Program;
   readonly command: Command;
   /** These go in the same packet, so the server runs them with no other client's command in between. */
-  readonly more?: readonly Command[];
+  readonly pipeline?: readonly Command[];
 }
 
 /** Orders that are given one after the other, until one fails. */
 export interface Step {
-  readonly orders: readonly Order[];
-  readonly done?: EventInfo;
+  readonly requests: readonly Request[];
+  readonly event?: EventInfo;
 }
 
-export const answers = (node: Node): node is Answering => node.server !== undefined;
+export const isReachable = (node: ValkeyNode): node is ReachableNode => node.server !== undefined;
 
 /** It follows nobody, so its data stands still until the operator gives it a role. */
-export function isDetached(node: Node): boolean {
-  return node.server?.follows === NOBODY[0] && !node.server.isLoading && !node.server.isHandingOver;
+export function isDetached(node: ValkeyNode): boolean {
+  return node.server?.follows === DETACHED_ADDRESS[0] && !node.server.isLoading && !node.server.isFailingOver;
 }
 
-export function isFollowing({ server }: Node, primary: Node): boolean {
+export function isFollowing({ server }: ValkeyNode, primary: ValkeyNode): boolean {
   return server?.follows === primary.host && server.isLinked;
 }
 
-export const toServer = (node: Node, ...command: (string | number)[]): Order => ({ node, program: 'server', command });
-export const toSentinel = (node: Node, ...command: (string | number)[]): Order => ({
+export const toServer = (node: ValkeyNode, ...command: (string | number)[]): Request => ({
+  node,
+  program: 'server',
+  command,
+});
+export const toSentinel = (node: ValkeyNode, ...command: (string | number)[]): Request => ({
   node,
   program: 'sentinel',
   command,

@@ -17,7 +17,7 @@ export interface Stamp {
 
 export const STAMP_FUNCTION = 'lxpod_stamp';
 
-export function stampText({ lineage, term, offset, changes, voters }: Stamp): string {
+export function formatStamp({ lineage, term, offset, changes, voters }: Stamp): string {
   return `stamp.${lineage}.${term}.${offset}.${changes}.${voters}`;
 }
 
@@ -35,5 +35,5 @@ export function stampLibrary(stamp: Stamp): string {
 local function show(text)
   server.register_function{function_name='${STAMP_FUNCTION}', callback=function() return text end, flags={'no-writes', 'allow-stale'}}
 end
-show('${stampText(stamp)}')`;
+show('${formatStamp(stamp)}')`;
 }

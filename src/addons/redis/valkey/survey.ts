@@ -1,10 +1,10 @@
 // Asks a node's server and Sentinel how they are.
 import { LxpodError, messageOf } from '../../../base/errors.ts';
 import { FILES_SETTING, PARTIAL_FILES, TAIL_SETTING } from '../render/script.ts';
-import type { Links } from './links.ts';
+import type { ConnectionPool } from './links.ts';
 import {
-  type Monitored,
-  type Node,
+  type MonitoredPrimary,
+  type ValkeyNode,
   type SentinelState,
   type ServerState,
   toSentinel,
@@ -16,7 +16,7 @@ import { parseStamp, STAMP_FUNCTION } from './stamp.ts';
 type Fields = ReadonlyMap<string, string>;
 
 /** A primary pings its replicas every two seconds. */
-const LINK_SILENCE_SECONDS = 5;
+const LINK_TIMEOUT_SECONDS = 5;
 const SECTIONS = ['server', 'memory', 'persistence', 'replication', 'commandstats', 'keyspace'];
 const SETTINGS = [
   'replica-priority',
@@ -28,8 +28,11 @@ const SETTINGS = [
   TAIL_SETTING,
 ];
 
-export async function survey(links: Links, node: Node, cluster: string): Promise<Node> {
-  const [server, sentinel] = await Promise.allSettled([askServer(links, node), askSentinel(links, node, cluster)]);
+export async function observeNode(connections: ConnectionPool, node: ValkeyNode, cluster: string): Promise<ValkeyNode> {
+  const [server, sentinel] = await Promise.allSettled([
+    queryServer(connections, node),
+    querySentinel(connections, node, cluster),
+  ]);
   return {
     ...node,
     server: server.status === 'fulfilled' ? server.value : undefined,
@@ -39,12 +42,12 @@ export async function survey(links: Links, node: Node, cluster: string): Promise
 }
 
 /** INFO comes first: if it shows a detached server, the later answers are about the same data. */
-async function askServer(links: Links, node: Node): Promise<ServerState> {
+async function queryServer(connections: ConnectionPool, node: ValkeyNode): Promise<ServerState> {
   const [info, settings, users, stamp] = await Promise.all([
-    links.ask(toServer(node, 'INFO', ...SECTIONS)),
-    links.ask(toServer(node, 'CONFIG', 'GET', ...SETTINGS)),
-    links.ask(toServer(node, 'ACL', 'LIST')),
-    links.ask(toServer(node, 'FCALL_RO', STAMP_FUNCTION, 0)).catch((error: unknown) => {
+    connections.query(toServer(node, 'INFO', ...SECTIONS)),
+    connections.query(toServer(node, 'CONFIG', 'GET', ...SETTINGS)),
+    connections.query(toServer(node, 'ACL', 'LIST')),
+    connections.query(toServer(node, 'FCALL_RO', STAMP_FUNCTION, 0)).catch((error: unknown) => {
       if (!/^(ERR Function not found|LOADING)/.test(messageOf(error))) throw error;
     }),
   ]);
@@ -55,16 +58,16 @@ async function askServer(links: Links, node: Node): Promise<ServerState> {
   // After a reboot, a Pod's status may still show an address that another node has got. None may vote twice.
   if (fields.get('replica-announce-ip') !== node.host)
     throw new LxpodError('unavailable', `another server answers at the address of ${node.name}`);
-  return { ...serverState(fields), stamp: parseStamp(stamp), users: usersIn(users) };
+  return { ...parseServerState(fields), stamp: parseStamp(stamp), users: parseAclList(users) };
 }
 
-function serverState(fields: Fields): Omit<ServerState, 'users'> {
+function parseServerState(fields: Fields): Omit<ServerState, 'users'> {
   const text = (key: string): string => fields.get(key) ?? '';
   const number = (key: string): number => Number(fields.get(key) ?? -1);
   const matches = (key: RegExp, value: RegExp): string[] =>
     [...fields].flatMap(([name, line]) => (key.test(name) ? (value.exec(line)?.[1] ?? []) : []));
   const isPrimary = text('role') === 'master';
-  const silence = number('master_last_io_seconds_ago');
+  const secondsSinceContact = number('master_last_io_seconds_ago');
   const isReading = number('loading') === 1 || number('async_loading') === 1;
   const [id, offset, forkedAt] = [text('master_replid'), number('master_repl_offset'), number('second_repl_offset')];
   const parent = forkedAt < 0 ? undefined : { id: text('master_replid2'), offset: forkedAt - 1 };
@@ -77,20 +80,20 @@ function serverState(fields: Fields): Omit<ServerState, 'users'> {
     runId: text('run_id'),
     isPrimary,
     follows: fields.get('master_host'),
-    isLinked: text('master_link_status') === 'up' && silence <= LINK_SILENCE_SECONDS,
-    silence,
+    isLinked: text('master_link_status') === 'up' && secondsSinceContact <= LINK_TIMEOUT_SECONDS,
+    secondsSinceContact,
     replicas: matches(/^slave\d+$/, /^ip=([^,]+)/),
     isLoading: isReading || number('master_sync_in_progress') === 1,
     isReading,
-    isHandingOver: text('master_failover_state') !== 'no-failover',
+    isFailingOver: text('master_failover_state') !== 'no-failover',
     isPromotable: number('replica-priority') > 0,
     // A full copy that fails drops the backlog with the data, and leaves the ID behind.
     history: number('repl_backlog_active') === 1 ? { id, parent } : undefined,
     offset,
     tail: accuracy === 'exactly' ? Number(count) : undefined,
-    leastTail: Number(count),
+    minTail: Number(count),
     isLive: matches(/^cmdstat_function\|load$/, /^calls=([1-9])/).length > 0,
-    hasWholeFiles: hasFiles && text(FILES_SETTING) !== PARTIAL_FILES,
+    hasCompleteFiles: hasFiles && text(FILES_SETTING) !== PARTIAL_FILES,
     isJustRewritten: hasFiles && number('aof_current_size') === number('aof_base_size'),
     changes: number('rdb_changes_since_last_save'),
     maxMemory: text('maxmemory'),
@@ -102,22 +105,26 @@ function serverState(fields: Fields): Omit<ServerState, 'users'> {
   };
 }
 
-async function askSentinel(links: Links, node: Node, cluster: string): Promise<SentinelState> {
-  const ask = (...command: string[]): Promise<unknown> => links.ask(toSentinel(node, ...command));
+async function querySentinel(connections: ConnectionPool, node: ValkeyNode, cluster: string): Promise<SentinelState> {
+  const query = (...command: string[]): Promise<unknown> => connections.query(toSentinel(node, ...command));
   const [id, users, primaries, address] = await Promise.all([
-    ask('SENTINEL', 'MYID'),
-    ask('ACL', 'LIST'),
-    ask('SENTINEL', 'MASTERS'),
-    ask('SENTINEL', 'GET-MASTER-ADDR-BY-NAME', cluster),
+    query('SENTINEL', 'MYID'),
+    query('ACL', 'LIST'),
+    query('SENTINEL', 'MASTERS'),
+    query('SENTINEL', 'GET-MASTER-ADDR-BY-NAME', cluster),
   ]);
   const fields = (primaries as unknown[])
     .map((each) => new Map(pairs(each)))
     .find((each) => each.get('name') === cluster);
   const host = (address as string[] | null)?.[0];
-  return { id: id as string, users: usersIn(users), primary: fields && host ? monitored(fields, host) : undefined };
+  return {
+    id: id as string,
+    users: parseAclList(users),
+    primary: fields && host ? parseMonitoredPrimary(fields, host) : undefined,
+  };
 }
 
-function monitored(fields: Fields, host: string): Monitored {
+function parseMonitoredPrimary(fields: Fields, host: string): MonitoredPrimary {
   const number = (key: string): number => Number(fields.get(key));
   return {
     host,
@@ -136,7 +143,7 @@ function pairs(reply: unknown): [string, string][] {
 }
 
 /** From lines such as `user NAME on #HASH ~* +@all`. A name has no spaces. */
-function usersIn(reply: unknown): Users {
+function parseAclList(reply: unknown): Users {
   return new Map(
     (reply as string[]).map((line) => {
       const [, name = '', ...rules] = line.split(' ');

@@ -13,11 +13,11 @@ const PREFIX_BYTES = 5;
 const STATUS = { ok: 0, resourceExhausted: 8, unimplemented: 12, internal: 13 };
 const HEADERS = { ':status': 200, 'content-type': 'application/grpc' };
 
-export function answerCall(methods: Methods, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+export function handleUnaryCall(methods: Methods, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
   const fail = (status: number, message: string): void => {
     if (stream.destroyed || stream.headersSent) return;
-    const verdict = { 'grpc-status': status, 'grpc-message': encodeURIComponent(message) };
-    stream.respond({ ...HEADERS, ...verdict }, { endStream: true });
+    const trailers = { 'grpc-status': status, 'grpc-message': encodeURIComponent(message) };
+    stream.respond({ ...HEADERS, ...trailers }, { endStream: true });
   };
   // A call that the client has cancelled needs no answer.
   stream.on('error', () => {});
@@ -32,8 +32,9 @@ export function answerCall(methods: Methods, stream: ServerHttp2Stream, headers:
   });
   stream.on('end', () => {
     const request = Buffer.concat(chunks);
-    const isWhole = size >= 0 && size <= MAX_MESSAGE_BYTES && request.subarray(0, PREFIX_BYTES).equals(prefixOf(size));
-    if (!isWhole) return fail(STATUS.internal, 'the request is not one uncompressed message');
+    const isComplete =
+      size >= 0 && size <= MAX_MESSAGE_BYTES && request.subarray(0, PREFIX_BYTES).equals(prefixOf(size));
+    if (!isComplete) return fail(STATUS.internal, 'the request is not one uncompressed message');
     method(request.subarray(PREFIX_BYTES))
       .then((reply) => {
         stream.respond(HEADERS, { waitForTrailers: true });

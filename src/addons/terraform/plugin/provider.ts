@@ -11,34 +11,34 @@ export interface Diagnostic {
   readonly path?: Path;
 }
 
-export interface Call {
+export interface CallContext {
   /** Aborted when the user interrupts Terraform. */
   readonly signal: AbortSignal;
   report(diagnostic: Diagnostic): void;
 }
 
 /** One resource, as the state file has it. */
-export interface Stored {
+export interface ResourceState {
   readonly values: Values;
   /** JSON that Terraform keeps for the provider, and shows to nobody. */
-  readonly notes?: unknown;
+  readonly privateState?: unknown;
 }
 
 export interface Plan {
   readonly values: Values;
   /** The changes that can't be made in place. */
-  readonly replace?: readonly Path[];
+  readonly requiresReplace?: readonly Path[];
 }
 
 interface Configurable {
   /** Few calls read it, so a large one is best made on demand. */
   readonly schema: Block;
   /** Any value may be unknown, and the provider is not configured yet. */
-  validate(config: Values, call: Call): void;
+  validate(config: Values, call: CallContext): void;
 }
 
 export interface DataSource extends Configurable {
-  read(config: Values, call: Call): Promise<Values>;
+  read(config: Values, call: CallContext): Promise<Values>;
 }
 
 export interface Resource extends Configurable {
@@ -47,22 +47,22 @@ export interface Resource extends Configurable {
   /** Enough of a state for `read` to find the object by. */
   import(id: string): Values;
   /** Returns nothing if the object is gone. */
-  read(stored: Stored, call: Call): Promise<Stored | undefined>;
-  plan(change: { config: Values; prior?: Stored }, call: Call): Promise<Plan>;
+  read(state: ResourceState, call: CallContext): Promise<ResourceState | undefined>;
+  plan(change: { config: Values; prior?: ResourceState }, call: CallContext): Promise<Plan>;
   /** Throws only if nothing was made. Otherwise it reports the failure, and Terraform marks the result as tainted. */
-  create(change: { config: Values; planned: Values }, call: Call): Promise<Stored>;
+  create(change: { config: Values; planned: Values }, call: CallContext): Promise<ResourceState>;
   /** If this or `delete` throws, the prior state stays. */
-  update(change: { config: Values; planned: Values; prior: Stored }, call: Call): Promise<Stored>;
-  delete(prior: Stored, call: Call): Promise<void>;
+  update(change: { config: Values; planned: Values; prior: ResourceState }, call: CallContext): Promise<ResourceState>;
+  delete(prior: ResourceState, call: CallContext): Promise<void>;
 }
 
 export interface Provider extends Configurable {
-  configure(config: Values, call: Call): Promise<void>;
+  configure(config: Values, call: CallContext): Promise<void>;
   readonly resources: Readonly<Record<string, Resource>>;
   readonly dataSources: Readonly<Record<string, DataSource>>;
 }
 
-export function diagnosticOf(error: unknown): Diagnostic {
+export function toDiagnostic(error: unknown): Diagnostic {
   const detail = error instanceof LxpodError ? error.hint : error instanceof Error ? error.stack : undefined;
   return { severity: 'error', summary: messageOf(error), detail };
 }

@@ -11,7 +11,7 @@ export type Type =
 export interface Attribute {
   readonly type: Type;
   /** Who gives its value. With `either`, the provider does where the configuration doesn't. */
-  readonly use: 'required' | 'optional' | 'either' | 'computed';
+  readonly mode: 'required' | 'optional' | 'optional-computed' | 'computed';
   readonly description?: string;
   readonly sensitive?: boolean;
 }
@@ -27,24 +27,24 @@ export interface NestedBlock extends Block {
   readonly count: 'any' | 'at-most-one' | 'one' | 'group';
 }
 
-export function blockMessage({
+export function toProtoBlock({
   attributes = {},
   blocks = {},
   description,
 }: Block): MessageInitShape<typeof BlockSchema> {
   return {
     description,
-    attributes: Object.entries(attributes).map(([name, { type, use, ...rest }]) => ({
+    attributes: Object.entries(attributes).map(([name, { type, mode, ...rest }]) => ({
       ...rest,
       name,
       type: Buffer.from(JSON.stringify(type)),
-      required: use === 'required',
-      optional: use === 'optional' || use === 'either',
-      computed: use === 'computed' || use === 'either',
+      required: mode === 'required',
+      optional: mode === 'optional' || mode === 'optional-computed',
+      computed: mode === 'computed' || mode === 'optional-computed',
     })),
     blocks: Object.entries(blocks).map(([name, block]) => ({
       name,
-      block: blockMessage(block),
+      block: toProtoBlock(block),
       nesting: block.count === 'group' ? NestedBlock_Nesting.GROUP : NestedBlock_Nesting.LIST,
       minItems: BigInt(block.count === 'one'),
       maxItems: BigInt(block.count === 'one' || block.count === 'at-most-one'),
@@ -58,7 +58,7 @@ export function conform({ attributes = {}, blocks = {} }: Block, json: unknown):
   const values: Values = {};
   for (const [name, { type }] of Object.entries(attributes)) {
     const value = given[name] ?? null;
-    values[name] = fits(value, type) ? value : null;
+    values[name] = hasType(value, type) ? value : null;
   }
   for (const [name, block] of Object.entries(blocks)) {
     const value = given[name];
@@ -68,13 +68,13 @@ export function conform({ attributes = {}, blocks = {} }: Block, json: unknown):
   return values;
 }
 
-function fits(value: Value | undefined, type: Type): boolean {
+function hasType(value: Value | undefined, type: Type): boolean {
   if (value === null) return true;
   if (type === 'number') return isNumber(value);
   if (typeof type === 'string') return typeof value === (type === 'bool' ? 'boolean' : type);
   if (type[0] === 'object') {
-    return isValues(value) && Object.entries(type[1]).every(([name, each]) => fits(value[name], each));
+    return isValues(value) && Object.entries(type[1]).every(([name, each]) => hasType(value[name], each));
   }
   const isCollection = type[0] === 'map' ? isValues(value) : Array.isArray(value);
-  return isCollection && Object.values(value as Values).every((item) => fits(item, type[1]));
+  return isCollection && Object.values(value as Values).every((item) => hasType(item, type[1]));
 }

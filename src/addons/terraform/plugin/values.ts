@@ -34,19 +34,19 @@ export function valueAt(root: Value | undefined, path: Path): Value {
 }
 
 /** The known blocks of this name. */
-export function blocksOf(holder: Values | undefined, name: string): Values[] {
-  const blocks = holder?.[name];
+export function blocksOf(parent: Values | undefined, name: string): Values[] {
+  const blocks = parent?.[name];
   return Array.isArray(blocks) ? blocks.filter(isValues) : [];
 }
 
 /** A text that is known and not empty. */
-export function textAt(root: Value | undefined, ...path: Path): string | undefined {
+export function stringAt(root: Value | undefined, ...path: Path): string | undefined {
   const value = valueAt(root, path);
   return (typeof value === 'string' && value) || undefined;
 }
 
 /** As a configuration would refer to it: `spec[0].container[1].image`. */
-export function spellPath(path: Path): string {
+export function formatPath(path: Path): string {
   return path.map((step, at) => (typeof step === 'number' ? `[${step}]` : at > 0 ? `.${step}` : step)).join('');
 }
 

@@ -5,7 +5,7 @@ import type { KubeObject, Part, Pod, PodSpec } from '../../../kube/manifest/kind
 import { checkChange } from '../../../kube/manifest/updates/change.ts';
 import { firstDifference } from '../../../kube/manifest/updates/unchanged.ts';
 import { canonicalPod } from '../values/canonical.ts';
-import { knobsOf, metadataKey, pathOf, someOf, turn, turnsBetween } from './knobs.ts';
+import { mutableFieldsOf, metadataKey, fieldPath, filterFields, applyFieldChanges, diffFields } from './knobs.ts';
 
 export interface Patch {
   readonly subresource?: 'resize';
@@ -15,7 +15,7 @@ export interface Patch {
 
 type Toleration = Part<PodSpec, 'tolerations'>;
 
-const isResource = (knob: string): boolean => pathOf(knob)[3] === 'resources';
+const isResourceQuantity = (field: string): boolean => fieldPath(field)[3] === 'resources';
 
 export function canChangeInPlace(before: Pod, after: Pod): boolean {
   // Kubernetes lets a Pod's choice of nodes narrow only while a gate holds it, which others may lift at any time.
@@ -37,20 +37,20 @@ function isAllowed(before: Pod, after: Pod, subresource?: string): boolean {
 }
 
 /** They name only what changes, so what admission has added to `live` stays. `kept` are knobs not to take away. */
-export function patchesFor(change: { before: Pod; after: Pod; live: Pod; kept: readonly string[] }): Patch[] {
-  const { before, after, live, kept } = change;
-  const turns = someOf(
-    turnsBetween(knobsOf(before), knobsOf(after)),
-    (knob, value) => value !== null || (metadataKey(knob) && !kept.includes(knob)),
+export function buildPatches(change: { before: Pod; after: Pod; live: Pod; kept: readonly string[] }): Patch[] {
+  const { before, after, live, kept: preserved } = change;
+  const changes = filterFields(
+    diffFields(mutableFieldsOf(before), mutableFieldsOf(after)),
+    (field, value) => value !== null || (metadataKey(field) && !preserved.includes(field)),
   );
   const [body, resize] = [false, true].map((wanted) =>
-    turn(
+    applyFieldChanges(
       {},
-      someOf(turns, (knob) => isResource(knob) === wanted),
+      filterFields(changes, (field) => isResourceQuantity(field) === wanted),
       { isPatch: true },
     ),
   ) as [Pod, Pod];
-  const lists = { ...tolerationsFor(change), ...gatesFor(change) };
+  const lists = { ...tolerationsPatch(change), ...schedulingGatesPatch(change) };
   if (Object.keys(lists).length > 0) body.spec = { ...body.spec, ...lists } as PodSpec;
   const patches: Patch[] = [{ body }, { subresource: 'resize', body: resize }];
   // The UID keeps a patch from another Pod of this name.
@@ -63,7 +63,7 @@ export function patchesFor(change: { before: Pod; after: Pod; live: Pod; kept: r
 }
 
 /** A patch replaces this list as a whole, and the server takes any new spelling of an item for a change. */
-function tolerationsFor({ before, after, live }: { before: Pod; after: Pod; live: Pod }): Partial<PodSpec> {
+function tolerationsPatch({ before, after, live }: { before: Pod; after: Pod; live: Pod }): Partial<PodSpec> {
   const isNew = (each: Toleration): boolean => !before.spec?.tolerations?.some((old) => isDeepStrictEqual(old, each));
   const changed = after.spec?.tolerations?.filter(isNew) ?? [];
   if (changed.length === 0) return {};
@@ -77,8 +77,8 @@ function tolerationsFor({ before, after, live }: { before: Pod; after: Pod; live
   return { tolerations };
 }
 
-function gatesFor({ before, after }: { before: Pod; after: Pod }): object {
+function schedulingGatesPatch({ before, after }: { before: Pod; after: Pod }): object {
   const stays = (name: string): boolean => after.spec?.schedulingGates?.some((gate) => gate.name === name) ?? false;
-  const lifted = before.spec?.schedulingGates?.filter(({ name }) => !stays(name)) ?? [];
-  return lifted.length > 0 ? { schedulingGates: lifted.map(({ name }) => ({ name, $patch: 'delete' })) } : {};
+  const removed = before.spec?.schedulingGates?.filter(({ name }) => !stays(name)) ?? [];
+  return removed.length > 0 ? { schedulingGates: removed.map(({ name }) => ({ name, $patch: 'delete' })) } : {};
 }

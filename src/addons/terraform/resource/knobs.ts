@@ -4,18 +4,18 @@ import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
 
 /** By the JSON of their paths, in which a container goes by its name. */
-export type Knobs = Record<string, string | JsonNumber>;
+export type MutableFields = Record<string, string | JsonNumber>;
 
 /** Null takes a knob away. */
-export type Turns = Record<string, string | JsonNumber | null>;
+export type FieldChanges = Record<string, string | JsonNumber | null>;
 
 const CONTAINER_LISTS = ['containers', 'initContainers'] as const;
 
-export function knobsOf({ metadata, spec }: Pod): Knobs {
-  const knobs: Knobs = {};
+export function mutableFieldsOf({ metadata, spec }: Pod): MutableFields {
+  const fields: MutableFields = {};
   const add = (path: string[], values: Record<string, string | JsonNumber | undefined> = {}): void => {
     for (const [key, value] of Object.entries(values))
-      if (value !== undefined) knobs[JSON.stringify([...path, key])] = value;
+      if (value !== undefined) fields[JSON.stringify([...path, key])] = value;
   };
   for (const kind of ['labels', 'annotations'] as const) add(['metadata', kind], metadata?.[kind]);
   add(['spec'], { activeDeadlineSeconds: spec?.activeDeadlineSeconds });
@@ -26,47 +26,50 @@ export function knobsOf({ metadata, spec }: Pod): Knobs {
         add(['spec', list, name, 'resources', kind], resources?.[kind]);
     }
   }
-  return knobs;
+  return fields;
 }
 
-export function pathOf(knob: string): string[] {
-  return JSON.parse(knob) as string[];
+export function fieldPath(field: string): string[] {
+  return JSON.parse(field) as string[];
 }
 
 /** The label or annotation that a knob is, if it is one. */
-export function metadataKey(knob: string): ['labels' | 'annotations', string] | undefined {
-  const [root, kind, key = ''] = pathOf(knob);
+export function metadataKey(field: string): ['labels' | 'annotations', string] | undefined {
+  const [root, kind, key = ''] = fieldPath(field);
   return root === 'metadata' ? [kind as 'labels' | 'annotations', key] : undefined;
 }
 
-export function turnsBetween(before: Knobs, after: Knobs): Turns {
-  const changed = Object.keys({ ...before, ...after }).filter((knob) => before[knob] !== after[knob]);
-  return Object.fromEntries(changed.map((knob) => [knob, after[knob] ?? null]));
+export function diffFields(before: MutableFields, after: MutableFields): FieldChanges {
+  const changed = Object.keys({ ...before, ...after }).filter((field) => before[field] !== after[field]);
+  return Object.fromEntries(changed.map((field) => [field, after[field] ?? null]));
 }
 
-export function someOf<T>(knobs: Record<string, T>, isWanted: (knob: string, value: T) => unknown): Record<string, T> {
-  return Object.fromEntries(Object.entries(knobs).filter(([knob, value]) => isWanted(knob, value)));
+export function filterFields<T>(
+  fields: Record<string, T>,
+  isWanted: (field: string, value: T) => unknown,
+): Record<string, T> {
+  return Object.fromEntries(Object.entries(fields).filter(([field, value]) => isWanted(field, value)));
 }
 
 /** Changes a Pod. On an empty object, with `isPatch`, it builds the strategic merge patch that would. */
-export function turn(pod: Pod, turns: Turns, { isPatch = false } = {}): Pod {
-  for (const [knob, value] of Object.entries(turns)) {
-    const path = pathOf(knob);
+export function applyFieldChanges(pod: Pod, changes: FieldChanges, { isPatch = false } = {}): Pod {
+  for (const [field, value] of Object.entries(changes)) {
+    const path = fieldPath(field);
     const last = path.pop() ?? '';
-    const holder = path.reduce<object>(descend, pod) as JsonObject;
-    if (value !== null || isPatch) put<unknown>(holder, last, value);
-    else delete holder[last];
+    const parent = path.reduce<object>(descend, pod) as JsonObject;
+    if (value !== null || isPatch) put<unknown>(parent, last, value);
+    else delete parent[last];
   }
   return pod;
 }
 
-function descend(holder: object, step: string): object {
-  if (Array.isArray(holder)) {
-    const containers = holder as { name: string }[];
+function descend(parent: object, step: string): object {
+  if (Array.isArray(parent)) {
+    const containers = parent as { name: string }[];
     if (!containers.some(({ name }) => name === step)) containers.push({ name: step });
     return containers.find(({ name }) => name === step) ?? {};
   }
-  const child = own(holder as JsonObject, step) ?? (CONTAINER_LISTS.some((list) => list === step) ? [] : {});
-  put<unknown>(holder as JsonObject, step, child);
+  const child = own(parent as JsonObject, step) ?? (CONTAINER_LISTS.some((list) => list === step) ? [] : {});
+  put<unknown>(parent as JsonObject, step, child);
   return child;
 }

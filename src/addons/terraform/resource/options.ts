@@ -3,20 +3,24 @@ import { show } from '../../../kube/manifest/json.ts';
 import { parseDuration } from '../../../kube/policy/duration.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import type { Attribute, Block } from '../plugin/schema.ts';
-import { hasUnknown, isUnknown, textAt, valueAt, type Values } from '../plugin/values.ts';
+import { hasUnknown, isUnknown, stringAt, valueAt, type Values } from '../plugin/values.ts';
 
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed', 'Unknown'];
 const OPERATIONS = ['create', 'update', 'delete'] as const;
 const DEFAULT_TIMEOUT = '5m';
 const DEFAULT_TARGET = ['Running'];
 
-const timeout: Attribute = { type: 'string', use: 'either', description: `The default is ${DEFAULT_TIMEOUT}.` };
+const timeout: Attribute = {
+  type: 'string',
+  mode: 'optional-computed',
+  description: `The default is ${DEFAULT_TIMEOUT}.`,
+};
 
 export const OPTIONS_SCHEMA = {
   attributes: {
     target_state: {
       type: ['list', 'string'],
-      use: 'either',
+      mode: 'optional-computed',
       description: 'The phases of which a new Pod must reach one. The default is Running.',
     },
   },
@@ -25,14 +29,14 @@ export const OPTIONS_SCHEMA = {
 
 export function validateOptions(config: Values): Diagnostic[] {
   const phases = Array.isArray(config.target_state) ? config.target_state : [];
-  const wrongPhases = phases.filter((each) => each === null || (typeof each === 'string' && !PHASES.includes(each)));
-  const wrongTimeouts = OPERATIONS.filter((operation) => !(millisecondsOf(config, operation) > 0));
+  const invalidPhases = phases.filter((each) => each === null || (typeof each === 'string' && !PHASES.includes(each)));
+  const invalidTimeouts = OPERATIONS.filter((operation) => !(timeoutMs(config, operation) > 0));
   return [
-    ...wrongPhases.map((phase): Diagnostic => {
+    ...invalidPhases.map((phase): Diagnostic => {
       const detail = `${show(phase)} is not a phase. Those are ${PHASES.join(', ')}.`;
       return { severity: 'error', summary: 'Invalid target_state', detail, path: ['target_state'] };
     }),
-    ...wrongTimeouts.map((operation): Diagnostic => {
+    ...invalidTimeouts.map((operation): Diagnostic => {
       const detail = `${show(timeoutOf(config, operation))} is not a duration such as 30s, 5m or 1h30m.`;
       return { severity: 'error', summary: `Invalid timeouts.${operation}`, detail, path: ['timeouts', operation] };
     }),
@@ -55,14 +59,14 @@ export function planOptions(config: Values, prior?: Values): Values {
   };
 }
 
-export function targetOf({ target_state: phases }: Values): string[] {
+export function targetPhases({ target_state: phases }: Values): string[] {
   return Array.isArray(phases) && phases.length > 0 ? (phases as string[]) : DEFAULT_TARGET;
 }
 
 export function timeoutOf(values: Values, operation: (typeof OPERATIONS)[number]): string {
-  return textAt(values, 'timeouts', operation) ?? DEFAULT_TIMEOUT;
+  return stringAt(values, 'timeouts', operation) ?? DEFAULT_TIMEOUT;
 }
 
-export function millisecondsOf(values: Values, operation: (typeof OPERATIONS)[number]): number {
+export function timeoutMs(values: Values, operation: (typeof OPERATIONS)[number]): number {
   return Number(parseDuration(timeoutOf(values, operation))) / 1e6;
 }

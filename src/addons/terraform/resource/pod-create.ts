@@ -1,32 +1,32 @@
 import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
-import { diagnosticOf, type Stored } from '../plugin/provider.ts';
+import { toDiagnostic, type ResourceState } from '../plugin/provider.ts';
 import { isUnknown, type Values } from '../plugin/values.ts';
-import { addressOf, idOf, isPassing, type Session } from '../session.ts';
-import { toPod } from '../values/to-pod.ts';
-import { knobsOf } from './knobs.ts';
-import { millisecondsOf, targetOf, timeoutOf } from './options.ts';
+import { podNameOf, idOf, isTransient, type Session } from '../session.ts';
+import { expandPod } from '../values/to-pod.ts';
+import { mutableFieldsOf } from './knobs.ts';
+import { timeoutMs, targetPhases, timeoutOf } from './options.ts';
 import { currentServer } from './server.ts';
-import { newNotes, withAssigned } from './state.ts';
-import { describeTrouble } from './trouble.ts';
+import { newPrivateState, withComputed } from './state.ts';
+import { describePodStatus } from './trouble.ts';
 
 export async function createPod(
   session: Session,
   { config, planned }: { config: Values; planned: Values },
-): Promise<Stored> {
-  const deadline = monotonicNow() + millisecondsOf(planned, 'create');
+): Promise<ResourceState> {
+  const deadline = monotonicNow() + timeoutMs(planned, 'create');
   // The plan's defaults are for show. Sent, they would keep admission from filling those fields in.
-  const wanted = toPod(config).pod;
+  const desired = expandPod(config).pod;
   const values = { ...planned, server: await currentServer(session, { deadline }) };
-  const made = await send(session, wanted, deadline);
-  if (!made) return { values: withAssigned(values, wanted, isUnknown) };
+  const created = await postPod(session, desired, deadline);
+  if (!created) return { values: withComputed(values, desired, isUnknown) };
 
-  let pod = made;
-  const target = targetOf(planned);
-  const address = addressOf(made);
-  const hasArrived = (now: Pod | undefined): boolean => {
-    if (!now || now.metadata?.uid !== made.metadata?.uid) throw new LxpodError('not-found', 'it was deleted');
+  let pod = created;
+  const target = targetPhases(planned);
+  const address = podNameOf(created);
+  const hasReachedTarget = (now: Pod | undefined): boolean => {
+    if (!now || now.metadata?.uid !== created.metadata?.uid) throw new LxpodError('not-found', 'it was deleted');
     pod = now;
     const phase = now.status?.phase ?? 'Pending';
     // A quick Pod may pass through Running between two looks.
@@ -35,12 +35,12 @@ export async function createPod(
     return false;
   };
   try {
-    if (!hasArrived(made) && !(await session.poll(address, deadline, hasArrived))) {
+    if (!hasReachedTarget(created) && !(await session.poll(address, deadline, hasReachedTarget))) {
       throw new LxpodError('timeout', `timed out after ${timeoutOf(planned, 'create')}, still ${pod.status?.phase}`);
     }
   } catch (error) {
     const summary = `The Pod ${idOf(address)} did not become ${target.join(' or ')}: ${messageOf(error)}`;
-    const detail = await describeTrouble(session, pod);
+    const detail = await describePodStatus(session, pod);
     if (hasCode(error, 'not-found')) throw new LxpodError('failed', summary, { hint: detail });
     session.call.report({
       severity: 'error',
@@ -48,33 +48,33 @@ export async function createPod(
       detail: `${detail}\n\nThe Pod stays, and the next apply replaces it.`.trim(),
     });
   }
-  return { values: withAssigned(values, pod, isUnknown), notes: newNotes(knobsOf(pod)) };
+  return { values: withComputed(values, pod, isUnknown), privateState: newPrivateState(mutableFieldsOf(pod)) };
 }
 
 /** Returns nothing, and reports why, if there is no telling whether the Pod was made. */
-async function send(session: Session, pod: Pod, deadline: number): Promise<Pod | undefined> {
-  const address = addressOf(pod);
+async function postPod(session: Session, pod: Pod, deadline: number): Promise<Pod | undefined> {
+  const address = podNameOf(pod);
   // After this look, a Pod of this name can be taken for ours.
   if (address.name && (await session.find(address, { deadline }))) {
     const hint = `To manage it, import it with the ID ${idOf(address)}.`;
     throw new LxpodError('exists', `the Pod ${idOf(address)} already exists`, { hint });
   }
   session.call.signal.throwIfAborted();
-  const limits = { deadline, isVital: true };
+  const requestOptions = { deadline, isVital: true };
   try {
     const pods = session.pods(address.namespace);
-    return await session.request((signal) => pods.create(pod, { fieldValidation: 'Strict', signal }), limits);
+    return await session.request((signal) => pods.create(pod, { fieldValidation: 'Strict', signal }), requestOptions);
   } catch (error) {
-    if (!isPassing(error) || hasCode((error as Error).cause, 'ECONNREFUSED', 'ENOENT', 'EACCES')) throw error;
+    if (!isTransient(error) || hasCode((error as Error).cause, 'ECONNREFUSED', 'ENOENT', 'EACCES')) throw error;
     if (!address.name) {
       const hint = `The Pod may have been made all the same. Look for one whose name starts with ${pod.metadata?.generateName}`;
       throw new LxpodError('failed', messageOf(error), { hint, cause: error });
     }
-    const found = await session.find(address, limits).catch(() => 'unsure' as const);
+    const found = await session.find(address, requestOptions).catch(() => 'unsure' as const);
     if (!found) throw error;
     if (found !== 'unsure') return found;
     const detail = 'The Pod may have been made all the same. So the state keeps it, and the next plan finds out.';
-    session.call.report({ ...diagnosticOf(error), detail });
+    session.call.report({ ...toDiagnostic(error), detail });
     return undefined;
   }
 }

@@ -2,23 +2,23 @@ import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
-import type { Stored } from '../plugin/provider.ts';
-import { idOf, isMissing, type Session } from '../session.ts';
-import { millisecondsOf, timeoutOf } from './options.ts';
-import { findOnOwnServer } from './server.ts';
-import { storedAddress, storedUid } from './state.ts';
+import type { ResourceState } from '../plugin/provider.ts';
+import { idOf, isPodNotFound, type Session } from '../session.ts';
+import { timeoutMs, timeoutOf } from './options.ts';
+import { findOnStoredServer } from './server.ts';
+import { storedName, storedUid } from './state.ts';
 
 /** Returns once the Pod is gone. Another Pod that has taken its name is left alone. */
-export async function deletePod(session: Session, { values }: Stored): Promise<void> {
-  const address = storedAddress(values);
+export async function deletePod(session: Session, { values }: ResourceState): Promise<void> {
+  const address = storedName(values);
   const uid = storedUid(values);
-  const deadline = monotonicNow() + millisecondsOf(values, 'delete');
-  await findOnOwnServer(session, values, { deadline });
+  const deadline = monotonicNow() + timeoutMs(values, 'delete');
+  await findOnStoredServer(session, values, { deadline });
   try {
     const pods = session.pods(address.namespace);
     await session.request((signal) => pods.delete(address.name, { preconditions: { uid } }, signal), { deadline });
   } catch (error) {
-    if (!isMissing(error) && !hasReason(error, 'Conflict')) throw error;
+    if (!isPodNotFound(error) && !hasReason(error, 'Conflict')) throw error;
   }
   let last: Pod | undefined;
   const isGone = (pod: Pod | undefined): boolean => !(last = pod) || (uid !== undefined && pod.metadata?.uid !== uid);

@@ -4,30 +4,33 @@ import { applyStockGates } from '../../../kube/manifest/feature-gates.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { findIdleFields } from '../../../kube/manifest/pod-fields.ts';
-import type { Plan, Stored } from '../plugin/provider.ts';
+import type { Plan, ResourceState } from '../plugin/provider.ts';
 import { blocksOf, type Path, UNKNOWN, valueAt, type Values } from '../plugin/values.ts';
-import { addressOf, type Session } from '../session.ts';
-import { asWritten } from '../values/additions.ts';
+import { podNameOf, type Session } from '../session.ts';
+import { withoutAdmissionDefaults } from '../values/additions.ts';
 import { canonicalPod, canonicalValues, withDefaults } from '../values/canonical.ts';
-import { type Leaf, partsAlong } from '../values/model.ts';
-import { toPod } from '../values/to-pod.ts';
-import { remarkOn } from '../values/validate.ts';
-import { canChangeInPlace, patchesFor } from './change.ts';
-import { knobsOf, someOf, turn } from './knobs.ts';
+import { type AttributeMapping, mappingsAlong } from '../values/model.ts';
+import { expandPod } from '../values/to-pod.ts';
+import { diagnosticForField } from '../values/validate.ts';
+import { canChangeInPlace, buildPatches } from './change.ts';
+import { mutableFieldsOf, filterFields, applyFieldChanges } from './knobs.ts';
 import { planOptions } from './options.ts';
-import { findOnOwnServer, isAtStoredAddress, plannedServer } from './server.ts';
-import { differences, outline, settle } from './settle.ts';
-import { notesOf, storedAddress } from './state.ts';
+import { findOnStoredServer, isAtStoredAddress, plannedServer } from './server.ts';
+import { changedPaths, blockStructure, planBlock } from './settle.ts';
+import { readPrivateState, storedName } from './state.ts';
 
-export async function planPod(session: Session, { config, prior }: { config: Values; prior?: Stored }): Promise<Plan> {
-  return prior ? planChange(session, config, prior) : { values: planCreation(session, config) };
+export async function planPod(
+  session: Session,
+  { config, prior }: { config: Values; prior?: ResourceState },
+): Promise<Plan> {
+  return prior ? planUpdate(session, config, prior) : { values: planCreate(session, config) };
 }
 
-function planCreation(session: Session, config: Values): Values {
-  const { pod, unknown } = toPod(config);
-  reportIdleFields(session, withDefaults(pod));
-  const isUnsure = unknown.some(([root]) => root === 'spec');
-  const values = settle({ config, wanted: canonicalValues(pod) }, { isUnsure });
+function planCreate(session: Session, config: Values): Values {
+  const { pod, unknown } = expandPod(config);
+  reportUnsupportedFields(session, withDefaults(pod));
+  const hasUnknownInputs = unknown.some(([root]) => root === 'spec');
+  const values = planBlock({ config, canonicalConfig: canonicalValues(pod) }, { hasUnknownInputs });
   for (const [block, name] of [
     ['metadata', 'name'],
     ['spec', 'node_name'],
@@ -38,56 +41,61 @@ function planCreation(session: Session, config: Values): Values {
 }
 
 /** The local API would refuse these at the apply, and a cluster may drop those without a word. */
-function reportIdleFields({ settings, call }: Session, pod: Pod): void {
+function reportUnsupportedFields({ settings, call }: Session, pod: Pod): void {
   if (!settings.isLocal) {
     applyStockGates(new Field<KubeObject>(pod), ({ path }, { message }) =>
-      call.report(remarkOn(path, { severity: 'warning', message })),
+      call.report(diagnosticForField(path, { severity: 'warning', message })),
     );
     return;
   }
   for (const { path, message } of findIdleFields(pod.spec).filter(({ status }) => status === 'refused')) {
-    call.report(remarkOn(['spec', ...path], { severity: 'error', message, hint: '`lxpod fields` lists what works.' }));
+    call.report(
+      diagnosticForField(['spec', ...path], { severity: 'error', message, hint: '`lxpod fields` lists what works.' }),
+    );
   }
 }
 
-async function planChange(session: Session, config: Values, stored: Stored): Promise<Plan> {
-  const prior = stored.values;
+async function planUpdate(session: Session, config: Values, state: ResourceState): Promise<Plan> {
+  const prior = state.values;
   // With -refresh=false, nothing has checked the server yet.
-  if (session.settings.transport && !isAtStoredAddress(session, prior)) await findOnOwnServer(session, prior);
-  const old = toPod(prior).pod;
-  const kept = notesOf(stored)?.foreign ?? [];
-  const { pod, unknown } = toPod(config);
-  inherit(pod, { old, kept });
+  if (session.settings.transport && !isAtStoredAddress(session, prior)) await findOnStoredServer(session, prior);
+  const old = expandPod(prior).pod;
+  const preserved = readPrivateState(state)?.foreign ?? [];
+  const { pod, unknown } = expandPod(config);
+  inheritFromPrior(pod, { old, kept: preserved });
   assumeUnchanged(pod, { old, unknown });
   const [before, after] = [canonicalPod(old), canonicalPod(pod)];
 
-  const isSure = unknown.every(isAlwaysInPlace);
-  let isInPlace = isSure && canChangeInPlace(before, after);
-  const isAdmissionsDoing = isSure && !isInPlace && (await wouldComeOutAlike(session, pod, prior));
-  if (isInPlace) isInPlace = await serverAllows(session, { before, after, prior });
+  const isKnown = unknown.every(isAlwaysInPlace);
+  let isInPlace = isKnown && canChangeInPlace(before, after);
+  const isCausedByAdmission = isKnown && !isInPlace && (await isEquivalentAfterAdmission(session, pod, prior));
+  if (isInPlace) isInPlace = await serverAllowsPatch(session, { before, after, prior });
 
-  const isCongruent = isAdmissionsDoing && isDeepStrictEqual(outline(config), outline(prior));
-  const isAsGood = (leaf: Leaf): boolean => isCongruent && !leaf.isMutable;
-  const settled = settle({ config, wanted: canonicalValues(pod), prior, had: canonicalValues(old) }, { isAsGood });
-  const values = { id: prior.id ?? null, server: prior.server ?? null, ...settled, ...planOptions(config, prior) };
-  const changed = differences(prior, values);
+  const hasSameBlocks = isCausedByAdmission && isDeepStrictEqual(blockStructure(config), blockStructure(prior));
+  const keepsPrior = (attribute: AttributeMapping): boolean => hasSameBlocks && !attribute.isMutable;
+  const modified = planBlock(
+    { config, canonicalConfig: canonicalValues(pod), prior, canonicalPrior: canonicalValues(old) },
+    { keepsPrior },
+  );
+  const values = { id: prior.id ?? null, server: prior.server ?? null, ...modified, ...planOptions(config, prior) };
+  const changed = changedPaths(prior, values);
   if (changed.length > 0) {
     for (const metadata of blocksOf(values, 'metadata'))
       Object.assign(metadata, { generation: UNKNOWN, resource_version: UNKNOWN });
   }
-  return { values, replace: isInPlace || isAdmissionsDoing ? [] : culprits(changed) };
+  return { values, requiresReplace: isInPlace || isCausedByAdmission ? [] : replacementPaths(changed) };
 }
 
 /** Where the configuration leaves a choice to others, the choice that was made stands. */
-function inherit(pod: Pod, { old, kept }: { old: Pod; kept: readonly string[] }): void {
+function inheritFromPrior(pod: Pod, { old, kept: preserved }: { old: Pod; kept: readonly string[] }): void {
   const { metadata, spec } = pod;
   if (!metadata || !spec) return;
   if (metadata.name) metadata.generateName ??= old.metadata?.generateName;
   metadata.name ??= old.metadata?.name;
-  const own = knobsOf(pod);
-  turn(
+  const own = mutableFieldsOf(pod);
+  applyFieldChanges(
     pod,
-    someOf(knobsOf(old), (knob) => kept.includes(knob) && own[knob] === undefined),
+    filterFields(mutableFieldsOf(old), (field) => preserved.includes(field) && own[field] === undefined),
   );
   spec.nodeName ??= old.spec?.nodeName;
   // HashiCorp's provider sends this and `runAsNonRoot: false` unasked.
@@ -106,9 +114,9 @@ function inherit(pod: Pod, { old, kept }: { old: Pod; kept: readonly string[] })
 
 /** Whether any value at all can be put here without a replacement. */
 function isAlwaysInPlace(path: Path): boolean {
-  const parts = partsAlong(path);
-  const leaf = parts.at(-1);
-  return parts.length <= 3 && leaf?.isMutable === true && leaf.isFree === true;
+  const mappings = mappingsAlong(path);
+  const attribute = mappings.at(-1);
+  return mappings.length <= 3 && attribute?.isMutable === true && attribute.isIndependent === true;
 }
 
 /** Stands in for the labels, annotations and images that are unknown. */
@@ -126,14 +134,14 @@ function assumeUnchanged(pod: Pod, { old, unknown }: { old: Pod; unknown: readon
  * Whether a new Pod would be like the one that exists. An imported state has all that admission added, and only the server
  * can tell that from what the configuration no longer wants.
  */
-async function wouldComeOutAlike(session: Session, pod: Pod, prior: Values): Promise<boolean> {
-  const address = storedAddress(prior);
-  if (!session.settings.transport || !isDeepStrictEqual(addressOf(pod), address)) return false;
-  if (pod.metadata?.generateName !== toPod(prior).pod.metadata?.generateName) return false;
+async function isEquivalentAfterAdmission(session: Session, pod: Pod, prior: Values): Promise<boolean> {
+  const address = storedName(prior);
+  if (!session.settings.transport || !isDeepStrictEqual(podNameOf(pod), address)) return false;
+  if (pod.metadata?.generateName !== expandPod(prior).pod.metadata?.generateName) return false;
   // Its own name is taken.
-  const trial = { ...pod, metadata: { ...pod.metadata, name: undefined, generateName: `${address.name}-` } };
-  const admitted = await quietly(session, (signal) =>
-    session.pods(address.namespace).create(trial, { dryRun: true, signal }),
+  const candidate = { ...pod, metadata: { ...pod.metadata, name: undefined, generateName: `${address.name}-` } };
+  const admitted = await tryDryRun(session, (signal) =>
+    session.pods(address.namespace).create(candidate, { dryRun: true, signal }),
   );
   const live = admitted instanceof StatusError ? undefined : await session.find(address);
   if (!live || admitted instanceof StatusError) return false;
@@ -141,26 +149,32 @@ async function wouldComeOutAlike(session: Session, pod: Pod, prior: Values): Pro
     ...admitted,
     metadata: { ...admitted.metadata, name: address.name, generateName: live.metadata?.generateName },
   };
-  return canChangeInPlace(canonicalPod(asWritten(live)), canonicalPod(asWritten(renamed)));
+  return canChangeInPlace(
+    canonicalPod(withoutAdmissionDefaults(live)),
+    canonicalPod(withoutAdmissionDefaults(renamed)),
+  );
 }
 
 /** A server may be too old to resize, and what admission added may stand in the way. */
-async function serverAllows(session: Session, change: { before: Pod; after: Pod; prior: Values }): Promise<boolean> {
-  const address = storedAddress(change.prior);
+async function serverAllowsPatch(
+  session: Session,
+  change: { before: Pod; after: Pod; prior: Values },
+): Promise<boolean> {
+  const address = storedName(change.prior);
   if (!session.settings.transport || isDeepStrictEqual(withoutImages(change.before), withoutImages(change.after)))
     return true;
   const live = await session.find(address);
-  for (const { subresource, body } of live ? patchesFor({ ...change, live, kept: [] }) : []) {
+  for (const { subresource, body } of live ? buildPatches({ ...change, live, kept: [] }) : []) {
     const options = { type: 'strategic', subresource, dryRun: true } as const;
-    const answer = await quietly(session, (signal) =>
+    const result = await tryDryRun(session, (signal) =>
       session.pods(address.namespace).patch(address.name, body, { ...options, signal }),
     );
     // It may be a policy's word, which the new Pod would meet too.
-    if (hasReason(answer, 'Invalid')) {
+    if (hasReason(result, 'Invalid')) {
       const summary = 'The API refuses to change the Pod in place, so it is to be replaced';
-      session.call.report({ severity: 'warning', summary, detail: answer.message });
+      session.call.report({ severity: 'warning', summary, detail: result.message });
     }
-    if (hasReason(answer, 'Invalid', 'NotFound', 'MethodNotAllowed')) return false;
+    if (hasReason(result, 'Invalid', 'NotFound', 'MethodNotAllowed')) return false;
   }
   return true;
 }
@@ -171,7 +185,7 @@ function withoutImages({ spec }: Pod): unknown {
 }
 
 /** A refusal of a dry run is an answer, not a failure: the plan's credential may be one that only reads. */
-function quietly(session: Session, send: (signal: AbortSignal) => Promise<Pod>): Promise<Pod | StatusError> {
+function tryDryRun(session: Session, send: (signal: AbortSignal) => Promise<Pod>): Promise<Pod | StatusError> {
   return session.request(send).catch((error: unknown) => {
     if (error instanceof StatusError) return error;
     throw error;
@@ -179,8 +193,8 @@ function quietly(session: Session, send: (signal: AbortSignal) => Promise<Pod>):
 }
 
 /** The changes to blame for a replacement: the least mutable of them. */
-function culprits(changed: readonly Path[]): Path[] {
-  const doubtful = changed.filter((path) => !isAlwaysInPlace(path));
-  const fixed = doubtful.filter((path) => !partsAlong(path).some(({ isMutable }) => isMutable));
-  return [fixed, doubtful].find((paths) => paths.length > 0) ?? [...changed];
+function replacementPaths(changed: readonly Path[]): Path[] {
+  const conditional = changed.filter((path) => !isAlwaysInPlace(path));
+  const immutable = conditional.filter((path) => !mappingsAlong(path).some(({ isMutable }) => isMutable));
+  return [immutable, conditional].find((paths) => paths.length > 0) ?? [...changed];
 }

@@ -1,69 +1,83 @@
 import type { Pod } from '../../../kube/manifest/kinds.ts';
-import type { Stored } from '../plugin/provider.ts';
+import type { ResourceState } from '../plugin/provider.ts';
 import type { Values } from '../plugin/values.ts';
 import { idOf, type Session } from '../session.ts';
 import type { Settings } from '../settings.ts';
-import { asWritten } from '../values/additions.ts';
+import { withoutAdmissionDefaults } from '../values/additions.ts';
 import { canonicalPod, canonicalValues, withDefaults } from '../values/canonical.ts';
-import { toValues } from '../values/from-pod.ts';
-import { RESOURCE_PARTS } from '../values/model.ts';
-import { toPod } from '../values/to-pod.ts';
-import { knobsOf, metadataKey, pathOf, someOf, turn, turnsBetween } from './knobs.ts';
+import { flatten } from '../values/from-pod.ts';
+import { RESOURCE_MAPPINGS } from '../values/model.ts';
+import { expandPod } from '../values/to-pod.ts';
+import { mutableFieldsOf, metadataKey, fieldPath, filterFields, applyFieldChanges, diffFields } from './knobs.ts';
 import { planOptions } from './options.ts';
-import { currentServer, findOnOwnServer, isAtStoredAddress } from './server.ts';
-import { outline, settle } from './settle.ts';
-import { newNotes, type Notes, notesOf, storedAddress, storedUid, withAssigned } from './state.ts';
+import { currentServer, findOnStoredServer, isAtStoredAddress } from './server.ts';
+import { blockStructure, planBlock } from './settle.ts';
+import { newPrivateState, type PrivateState, readPrivateState, storedName, storedUid, withComputed } from './state.ts';
 
-export async function readPod(session: Session, stored: Stored): Promise<Stored | undefined> {
+export async function readPod(session: Session, state: ResourceState): Promise<ResourceState | undefined> {
   const { settings, call } = session;
-  const address = storedAddress(stored.values);
-  const notes = notesOf(stored);
-  if (!settings.transport && storedUid(stored.values)) {
+  const address = storedName(state.values);
+  const privateState = readPrivateState(state);
+  if (!settings.transport && storedUid(state.values)) {
     const detail = `The provider's settings are not known yet, so the plan takes ${idOf(address)} as the state has it.`;
     call.report({ severity: 'warning', summary: 'The Pod was not read', detail });
-    return stored;
+    return state;
   }
-  const live = await findOnOwnServer(session, stored.values);
+  const live = await findOnStoredServer(session, state.values);
   if (!live) return undefined;
-  const uid = storedUid(stored.values);
+  const uid = storedUid(state.values);
   if (uid && uid !== live.metadata?.uid) {
     const detail = `${idOf(address)} was deleted, and another Pod has its name. Import that one to manage it.`;
     call.report({ severity: 'warning', summary: 'The Pod is gone', detail });
     return undefined;
   }
-  const read = notes
-    ? withDrift(live, { prior: stored.values, notes, settings })
-    : adopt(live, stored.values, settings);
-  const server = isAtStoredAddress(session, stored.values)
-    ? (stored.values.server ?? null)
+  const read = privateState
+    ? withDrift(live, { prior: state.values, notes: privateState, settings })
+    : adopt(live, state.values, settings);
+  const server = isAtStoredAddress(session, state.values)
+    ? (state.values.server ?? null)
     : await currentServer(session);
-  return { ...read, values: withAssigned({ ...planOptions(stored.values), ...read.values, server }, live) };
+  return { ...read, values: withComputed({ ...planOptions(state.values), ...read.values, server }, live) };
 }
 
 /** The state of a Pod that this provider has not seen made. */
-function adopt(live: Pod, prior: Values, settings: Settings): Stored {
-  const seen = knobsOf(live);
-  const known = knobsOf(toPod(prior).pod);
-  const foreign = Object.keys(seen).filter((knob) => known[knob] === undefined && isIgnored(knob, settings));
-  return { values: toValues(RESOURCE_PARTS, withDefaults(asWritten(live)), 'state'), notes: newNotes(seen, foreign) };
-}
-
-/** Carries into the state what has changed since the Pod was last seen, unless it was never the state's. */
-function withDrift(live: Pod, { prior, notes, settings }: { prior: Values; notes: Notes; settings: Settings }): Stored {
-  const seen = knobsOf(live);
-  const old = toPod(prior).pod;
-  const known = knobsOf(canonicalPod(old));
-  const isNews = (knob: string): boolean =>
-    notes.seen[knob] === undefined && pathOf(knob).length <= 3 && !isIgnored(knob, settings);
-  const drift = someOf(turnsBetween(notes.seen, seen), (knob) => known[knob] !== undefined || isNews(knob));
-  const wanted = canonicalValues(turn(canonicalPod(old), drift));
+function adopt(live: Pod, prior: Values, settings: Settings): ResourceState {
+  const seen = mutableFieldsOf(live);
+  const known = mutableFieldsOf(expandPod(prior).pod);
+  const foreign = Object.keys(seen).filter((field) => known[field] === undefined && isIgnored(field, settings));
   return {
-    values: settle({ config: outline(prior), wanted, prior, had: canonicalValues(old) }),
-    notes: newNotes(seen, notes.foreign),
+    values: flatten(RESOURCE_MAPPINGS, withDefaults(withoutAdmissionDefaults(live)), 'state'),
+    privateState: newPrivateState(seen, foreign),
   };
 }
 
-function isIgnored(knob: string, settings: Settings): boolean {
-  const key = metadataKey(knob);
+/** Carries into the state what has changed since the Pod was last seen, unless it was never the state's. */
+function withDrift(
+  live: Pod,
+  { prior, notes: privateState, settings }: { prior: Values; notes: PrivateState; settings: Settings },
+): ResourceState {
+  const seen = mutableFieldsOf(live);
+  const old = expandPod(prior).pod;
+  const known = mutableFieldsOf(canonicalPod(old));
+  const isNewKey = (field: string): boolean =>
+    privateState.seen[field] === undefined && fieldPath(field).length <= 3 && !isIgnored(field, settings);
+  const drift = filterFields(
+    diffFields(privateState.seen, seen),
+    (field) => known[field] !== undefined || isNewKey(field),
+  );
+  const wanted = canonicalValues(applyFieldChanges(canonicalPod(old), drift));
+  return {
+    values: planBlock({
+      config: blockStructure(prior),
+      canonicalConfig: wanted,
+      prior,
+      canonicalPrior: canonicalValues(old),
+    }),
+    privateState: newPrivateState(seen, privateState.foreign),
+  };
+}
+
+function isIgnored(field: string, settings: Settings): boolean {
+  const key = metadataKey(field);
   return key !== undefined && settings.isIgnored(...key);
 }

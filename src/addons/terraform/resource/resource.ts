@@ -8,8 +8,8 @@ import type { Resource } from '../plugin/provider.ts';
 import type { Block } from '../plugin/schema.ts';
 import { Session } from '../session.ts';
 import type { Settings } from '../settings.ts';
-import { RESOURCE_PARTS } from '../values/model.ts';
-import { blockOf } from '../values/schema.ts';
+import { RESOURCE_MAPPINGS } from '../values/model.ts';
+import { blockSchema } from '../values/schema.ts';
 import { validateConfig } from '../values/validate.ts';
 import { OPTIONS_SCHEMA, validateOptions } from './options.ts';
 import { createPod } from './pod-create.ts';
@@ -37,7 +37,7 @@ export function podResource(settings: () => Settings): Resource {
         hint: 'Write NAMESPACE/NAME, as in default/web.',
       });
     },
-    read: (stored, call) => Session.run(settings(), call, (session) => readPod(session, stored)),
+    read: (state, call) => Session.run(settings(), call, (session) => readPod(session, state)),
     plan: (change, call) => Session.run(settings(), call, (session) => planPod(session, change)),
     create: (change, call) => Session.run(settings(), call, (session) => createPod(session, change)),
     update: (change, call) => Session.run(settings(), call, (session) => updatePod(session, change)),
@@ -49,10 +49,10 @@ function schemaOf(): Block {
   return {
     description: 'A Pod. What Kubernetes lets change is changed in place, and any other change replaces it.',
     attributes: {
-      id: { type: 'string', use: 'computed', description: 'NAMESPACE/NAME' },
+      id: { type: 'string', mode: 'computed', description: 'NAMESPACE/NAME' },
       server: SERVER_SCHEMA,
       ...OPTIONS_SCHEMA.attributes,
     },
-    blocks: { ...blockOf(RESOURCE_PARTS, { areRequired: true }).blocks, ...OPTIONS_SCHEMA.blocks },
+    blocks: { ...blockSchema(RESOURCE_MAPPINGS, { areRequired: true }).blocks, ...OPTIONS_SCHEMA.blocks },
   };
 }

@@ -9,11 +9,11 @@ import { hasReason } from '../../../client/status-error.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { NAMESPACES } from '../../../kube/types/types.ts';
 import type { Attribute } from '../plugin/schema.ts';
-import { textAt, UNKNOWN, type Values } from '../plugin/values.ts';
-import { idOf, type Limits, type Session } from '../session.ts';
-import { storedAddress, storedUid } from './state.ts';
+import { stringAt, UNKNOWN, type Values } from '../plugin/values.ts';
+import { idOf, type RequestOptions, type Session } from '../session.ts';
+import { storedName, storedUid } from './state.ts';
 
-type Server = {
+type ServerIdentity = {
   /** A URL, or the path of the local API's socket. */
   address: string;
   /** For the local API, its host's name and a hash of its machine ID, as a socket has the same path on every host. */
@@ -24,7 +24,7 @@ type Server = {
 
 export const SERVER_SCHEMA: Attribute = {
   type: ['object', { address: 'string', machine: 'string', cluster_uid: 'string' }],
-  use: 'computed',
+  mode: 'computed',
   description: 'The API server that has the Pod.',
 };
 
@@ -34,18 +34,18 @@ export function plannedServer({ settings }: Session): Values {
 }
 
 /** The server that the provider's settings lead to. */
-export async function currentServer(session: Session, limits?: Limits): Promise<Server> {
+export async function currentServer(session: Session, requestOptions?: RequestOptions): Promise<ServerIdentity> {
   const namespaces = session.client.resource(NAMESPACES);
   const system = await session.request(
-    (signal) => namespaces.get('kube-system', { signal }).catch(unlessDenied),
-    limits,
+    (signal) => namespaces.get('kube-system', { signal }).catch(ignoreDenied),
+    requestOptions,
   );
-  return { ...placeOf(session), cluster_uid: system?.metadata?.uid ?? '' };
+  return { ...currentAddress(session), cluster_uid: system?.metadata?.uid ?? '' };
 }
 
 /** Whether the settings lead to the address that the state has. */
 export function isAtStoredAddress(session: Session, values: Values): boolean {
-  const [stored, current] = [storedServer(values), placeOf(session)];
+  const [stored, current] = [storedServer(values), currentAddress(session)];
   return stored?.address === current.address && stored.machine === current.machine;
 }
 
@@ -53,40 +53,45 @@ export function isAtStoredAddress(session: Session, values: Values): boolean {
  * The Pod that has the state's name, which may be another with that name, or nothing. It throws unless this is the
  * server that the state's Pod was made on.
  */
-export async function findOnOwnServer(session: Session, values: Values, limits?: Limits): Promise<Pod | undefined> {
-  const live = await session.find(storedAddress(values), limits);
+export async function findOnStoredServer(
+  session: Session,
+  values: Values,
+  requestOptions?: RequestOptions,
+): Promise<Pod | undefined> {
+  const live = await session.find(storedName(values), requestOptions);
   const [uid, stored] = [storedUid(values), storedServer(values)];
   // The Pod itself is proof, at whatever address. An import has neither a UID nor a server yet.
   if (uid ? live?.metadata?.uid === uid : !stored) return live;
-  const current = await currentServer(session, limits);
-  if ((stored && isSame(stored, current)) || (await remembersPod(session, values, limits))) return live;
-  throw wrongServer(values, stored, current);
+  const current = await currentServer(session, requestOptions);
+  if ((stored && isSameServer(stored, current)) || (await hasEventsForPod(session, values, requestOptions)))
+    return live;
+  throw wrongServerError(values, stored, current);
 }
 
-function isSame(stored: Server, current: Server): boolean {
-  const isSamePlace = stored.address === current.address && stored.machine === current.machine;
+function isSameServer(stored: ServerIdentity, current: ServerIdentity): boolean {
+  const isSameAddress = stored.address === current.address && stored.machine === current.machine;
   // `lxpod reset` gives a machine a new cluster, and has removed the old one's Pods. Behind a URL, a new cluster may as
   // well be the far end of another tunnel.
-  if (isSamePlace && stored.machine) return true;
-  return stored.cluster_uid && current.cluster_uid ? stored.cluster_uid === current.cluster_uid : isSamePlace;
+  if (isSameAddress && stored.machine) return true;
+  return stored.cluster_uid && current.cluster_uid ? stored.cluster_uid === current.cluster_uid : isSameAddress;
 }
 
 /** A Pod's Events outlast it for a while. */
-async function remembersPod(session: Session, values: Values, limits?: Limits): Promise<boolean> {
+async function hasEventsForPod(session: Session, values: Values, requestOptions?: RequestOptions): Promise<boolean> {
   const uid = storedUid(values);
   if (!uid) return false;
-  const pod = { kind: 'Pod', metadata: { ...storedAddress(values), uid } };
+  const pod = { kind: 'Pod', metadata: { ...storedName(values), uid } };
   const events = await session.request(
-    (signal) => listEventsOf(session.client, pod, signal).catch(unlessDenied),
-    limits,
+    (signal) => listEventsOf(session.client, pod, signal).catch(ignoreDenied),
+    requestOptions,
   );
   return events?.some(({ involvedObject }) => involvedObject.uid === uid) ?? false;
 }
 
-function wrongServer(values: Values, stored: Server | undefined, current: Server): LxpodError {
-  const pod = `the Pod ${idOf(storedAddress(values))}`;
+function wrongServerError(values: Values, stored: ServerIdentity | undefined, current: ServerIdentity): LxpodError {
+  const pod = `the Pod ${idOf(storedName(values))}`;
   const isSameUrl = stored?.address === current.address && !stored.machine;
-  const nameOf = ({ address, machine, cluster_uid: uid }: Server): string =>
+  const nameOf = ({ address, machine, cluster_uid: uid }: ServerIdentity): string =>
     machine ? `the local API of ${machine} at ${address}` : isSameUrl ? `the cluster ${uid} at ${address}` : address;
   const message = stored
     ? `${pod} was made on ${nameOf(stored)}, but the provider now leads to ${nameOf(current)}`
@@ -97,11 +102,11 @@ function wrongServer(values: Values, stored: Server | undefined, current: Server
 }
 
 /** None just after an import, and in state of version 1, which HashiCorp's provider writes too. */
-function storedServer(values: Values): Server | undefined {
-  return textAt(values, 'server', 'address') ? (values.server as Server) : undefined;
+function storedServer(values: Values): ServerIdentity | undefined {
+  return stringAt(values, 'server', 'address') ? (values.server as ServerIdentity) : undefined;
 }
 
-function placeOf({ client, settings }: Session): Omit<Server, 'cluster_uid'> {
+function currentAddress({ client, settings }: Session): Omit<ServerIdentity, 'cluster_uid'> {
   const { address } = client.transport;
   if (!settings.isLocal) return { address, machine: '' };
   // systemd asks that the machine ID is not shown as it is.
@@ -111,6 +116,6 @@ function placeOf({ client, settings }: Session): Omit<Server, 'cluster_uid'> {
   return { address, machine: `${hostname()} (${hash.slice(0, 8)})` };
 }
 
-function unlessDenied(error: unknown): undefined {
+function ignoreDenied(error: unknown): undefined {
   if (!hasReason(error, 'Forbidden', 'NotFound')) throw error;
 }

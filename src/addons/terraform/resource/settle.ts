@@ -2,78 +2,98 @@
 // configuration sets keeps that value, or else the one that the state has.
 import { isDeepStrictEqual } from 'node:util';
 import { blocksOf, hasUnknown, isValues, type Path, UNKNOWN, type Value, type Values } from '../plugin/values.ts';
-import { blank } from '../values/canonical.ts';
-import { type Leaf, type Part, RESOURCE_PARTS } from '../values/model.ts';
+import { emptyBlock } from '../values/canonical.ts';
+import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from '../values/model.ts';
 
 /** One block, four times. */
-export interface Sides {
+export interface BlockVersions {
   readonly config: Values;
   /** The canonical form of `config`. */
-  readonly wanted: Values;
+  readonly canonicalConfig: Values;
   readonly prior?: Values;
   /** The canonical form of `prior`. */
-  readonly had?: Values;
+  readonly canonicalPrior?: Values;
 }
 
-export interface SettleOptions {
+export interface PlanModifierOptions {
   /** Takes the prior value for as good as the wanted one, although they differ. */
-  readonly isAsGood?: (leaf: Leaf) => boolean;
+  readonly keepsPrior?: (attribute: AttributeMapping) => boolean;
   /** Whether a default that depends on other values can't be told yet. */
-  readonly isUnsure?: boolean;
+  readonly hasUnknownInputs?: boolean;
 }
 
-export function settle(sides: Sides, options: SettleOptions = {}, parts = RESOURCE_PARTS): Values {
+export function planBlock(
+  versions: BlockVersions,
+  options: PlanModifierOptions = {},
+  mappings = RESOURCE_MAPPINGS,
+): Values {
   const values: Values = {};
-  for (const part of parts) {
-    const { name } = part;
-    const written = sides.config[name] ?? null;
-    if (!part.parts) values[name] = settleLeaf(part, sides, options);
-    else if (!Array.isArray(written)) values[name] = written;
+  for (const mapping of mappings) {
+    const { name } = mapping;
+    const configured = versions.config[name] ?? null;
+    if (!mapping.children) values[name] = planAttribute(mapping, versions, options);
+    else if (!Array.isArray(configured)) values[name] = configured;
     else {
-      const [wanted, prior, had] = [sides.wanted, sides.prior, sides.had].map((side) => blocksOf(side, name));
-      values[name] = written.map((config, at) => {
+      const [canonicalConfig, prior, canonicalPrior] = [
+        versions.canonicalConfig,
+        versions.prior,
+        versions.canonicalPrior,
+      ].map((version) => blocksOf(version, name));
+      values[name] = configured.map((config, at) => {
         if (!isValues(config)) return config;
         const block = {
           config,
-          wanted: wanted?.[at] ?? blank(part),
+          canonicalConfig: canonicalConfig?.[at] ?? emptyBlock(mapping),
           prior: prior?.[at],
-          had: had?.[at] ?? blank(part),
+          canonicalPrior: canonicalPrior?.[at] ?? emptyBlock(mapping),
         };
-        return settle(block, options, part.parts);
+        return planBlock(block, options, mapping.children);
       });
     }
   }
   return values;
 }
 
-function settleLeaf(leaf: Leaf, { config, wanted, prior, had }: Sides, options: SettleOptions): Value {
-  const { name } = leaf;
-  const written = config[name] ?? null;
-  if (hasUnknown(written)) return written;
-  const isSame = leaf.isComputed || isDeepStrictEqual(wanted[name], had?.[name]) || options.isAsGood?.(leaf);
+function planAttribute(
+  attribute: AttributeMapping,
+  { config, canonicalConfig, prior, canonicalPrior }: BlockVersions,
+  options: PlanModifierOptions,
+): Value {
+  const { name } = attribute;
+  const configured = config[name] ?? null;
+  if (hasUnknown(configured)) return configured;
+  const isSame =
+    attribute.isComputed ||
+    isDeepStrictEqual(canonicalConfig[name], canonicalPrior?.[name]) ||
+    options.keepsPrior?.(attribute);
   const before = prior?.[name] ?? null;
-  if (prior && isSame && (written === null || before !== null)) return before;
-  if (written !== null) return written;
-  return leaf.isComputed || (leaf.isDerived && options.isUnsure) ? UNKNOWN : (wanted[name] ?? null);
+  if (prior && isSame && (configured === null || before !== null)) return before;
+  if (configured !== null) return configured;
+  return attribute.isComputed || (attribute.isDerived && options.hasUnknownInputs)
+    ? UNKNOWN
+    : (canonicalConfig[name] ?? null);
 }
 
 /** The blocks of these values, with no attribute set. */
-export function outline(values: Values, parts = RESOURCE_PARTS): Values {
-  const branches = parts.filter((part) => part.parts !== undefined);
+export function blockStructure(values: Values, mappings = RESOURCE_MAPPINGS): Values {
+  const branches = mappings.filter((mapping) => mapping.children !== undefined);
   return Object.fromEntries(
-    branches.map((part) => [part.name, blocksOf(values, part.name).map((each) => outline(each, part.parts))]),
+    branches.map((mapping) => [
+      mapping.name,
+      blocksOf(values, mapping.name).map((each) => blockStructure(each, mapping.children)),
+    ]),
   );
 }
 
 /** The attributes that differ, and the lists of blocks whose lengths do. */
-export function differences(a: Values, b: Values, parts: readonly Part[] = RESOURCE_PARTS): Path[] {
-  return parts.flatMap((part): Path[] => {
-    const { name } = part;
+export function changedPaths(a: Values, b: Values, mappings: readonly Mapping[] = RESOURCE_MAPPINGS): Path[] {
+  return mappings.flatMap((mapping): Path[] => {
+    const { name } = mapping;
     if (isDeepStrictEqual(a[name], b[name])) return [];
     const [first, second] = [blocksOf(a, name), blocksOf(b, name)];
-    if (!part.parts || first.length !== second.length || first.length === 0) return [[name]];
+    if (!mapping.children || first.length !== second.length || first.length === 0) return [[name]];
     return first.flatMap((each, at) =>
-      differences(each, second[at] ?? {}, part.parts).map((path) => [name, at, ...path]),
+      changedPaths(each, second[at] ?? {}, mapping.children).map((path) => [name, at, ...path]),
     );
   });
 }

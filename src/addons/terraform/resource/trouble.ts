@@ -5,10 +5,10 @@ import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Session } from '../session.ts';
 
 const MAX_EVENTS = 20;
-const EVENTS_MS = 5000;
+const EVENTS_TIMEOUT_MS = 5000;
 
 /** What the Pod's status and its events say of why it is not where it should be. */
-export async function describeTrouble(session: Session, pod: Pod): Promise<string> {
+export async function describePodStatus(session: Session, pod: Pod): Promise<string> {
   const { reason, message, conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   const unscheduled = conditions.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
   const containers = [...initContainerStatuses, ...containerStatuses].map(({ name, state }) => {
@@ -19,7 +19,7 @@ export async function describeTrouble(session: Session, pod: Pod): Promise<strin
       : '';
   });
   const events = await session
-    .request((signal) => listEventsOf(session.client, pod, signal), { deadline: monotonicNow() + EVENTS_MS })
+    .request((signal) => listEventsOf(session.client, pod, signal), { deadline: monotonicNow() + EVENTS_TIMEOUT_MS })
     .then((all) => all.slice(-MAX_EVENTS).map((each) => line(`${each.type} ${each.reason}`, each.message)))
     .catch((error: unknown) => (session.call.signal.aborted ? [] : [`can't be read: ${messageOf(error)}`]));
   const status = [line(reason, message), line(unscheduled?.reason, unscheduled?.message), ...containers];

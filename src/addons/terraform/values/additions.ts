@@ -10,15 +10,16 @@ const DEFAULT_TOLERATIONS = ['not-ready', 'unreachable'].map((taint) => ({
 }));
 
 /** A copy without the token's volume, which data sources know by its name alone, as HashiCorp's do. */
-export function withoutToken(pod: Pod): Pod {
+export function withoutTokenVolume(pod: Pod): Pod {
   const legacy = `${pod.spec?.serviceAccountName || 'default'}-token-`;
   const isLegacy = (name: string): boolean => /^[a-z0-9]{5}/.test(name.split(legacy)[1] ?? '');
   return withoutVolume(pod, (name) => name.startsWith('kube-api-access') || isLegacy(name));
 }
 
 /** A copy as its author may have written it. Here a volume of the author's must not be lost for its name. */
-export function asWritten(stored: Pod): Pod {
-  const token = stored.spec?.automountServiceAccountToken === false ? undefined : stored.spec?.volumes?.find(isToken);
+export function withoutAdmissionDefaults(stored: Pod): Pod {
+  const token =
+    stored.spec?.automountServiceAccountToken === false ? undefined : stored.spec?.volumes?.find(isTokenVolume);
   const pod = withoutVolume(stored, (name) => name === token?.name);
   const { spec } = pod;
   if (!spec) return pod;
@@ -32,7 +33,7 @@ export function asWritten(stored: Pod): Pod {
   return { ...pod, spec: { ...spec, tolerations, ...fromClasses } };
 }
 
-function isToken({ name, projected }: Volume): boolean {
+function isTokenVolume({ name, projected }: Volume): boolean {
   return /^kube-api-access-[a-z0-9]{5}$/.test(name) && projected?.sources?.[0]?.serviceAccountToken?.path === 'token';
 }
 

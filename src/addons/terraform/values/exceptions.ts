@@ -1,7 +1,7 @@
 // Where Terraform's Pod is not simply Kubernetes' Pod in snake case. All else follows from Kubernetes' schema.
 // Names, types and spellings are those of HashiCorp's provider, so that its configurations work unchanged.
 
-export interface Exception {
+export interface Override {
   /** In place of the field's name in snake case, which for a list of blocks is also made singular. */
   readonly name?: string;
   /** The only fields of this object that Terraform has. */
@@ -9,17 +9,17 @@ export interface Exception {
   /** Terraform has no such field; or only data sources have it. */
   readonly absent?: 'everywhere' | 'from-resources';
   /** Attributes, or blocks with their attributes, that HashiCorp's schema has in this object although no Pod does. */
-  readonly strays?: Readonly<Record<string, readonly string[] | 'string'>>;
+  readonly extras?: Readonly<Record<string, readonly string[] | 'string'>>;
 
   /** Held as text: a file's mode, an integer, or the `ip` of each item. */
-  readonly spelling?: 'octal' | 'digits' | 'addresses';
+  readonly encoding?: 'octal' | 'digits' | 'addresses';
   readonly isSet?: true;
   /** Only the server writes it. */
   readonly isComputed?: true;
   /** Its default depends on other values. */
   readonly isDerived?: true;
   /** No rule for another field looks at its value. */
-  readonly isFree?: true;
+  readonly isIndependent?: true;
   /** A Pod may change it while it runs. */
   readonly isMutable?: true;
 
@@ -28,25 +28,25 @@ export interface Exception {
   /** What Kubernetes does where it isn't set. A resource shows this, and going from one to the other is no change. */
   readonly implied?: string | number | boolean;
   /** What a data source shows where it isn't set, in place of the type's zero. */
-  readonly shown?: string;
+  readonly dataSourceDefault?: string;
   /** Whether '' or 0 means "not set". Unless this says otherwise, '' does and 0 doesn't. */
   readonly zeroIsUnset?: boolean;
   /** An empty object here asks for nothing. One that is `hidden` isn't shown either; one that is `always` is, by data sources. */
   readonly ifEmpty?: 'idle' | 'hidden' | 'always';
 }
 
-const [isSet, isComputed, isDerived, isFree, isMutable] = [true, true, true, true, true] as const;
-const STRAY_NAMESPACE: Exception = { strays: { namespace: 'string' } };
+const [isSet, isComputed, isDerived, isIndependent, isMutable] = [true, true, true, true, true] as const;
+const EXTRA_NAMESPACE: Override = { extras: { namespace: 'string' } };
 
 /** By `Type.field`, or by `field` for every type. Both apply. */
-export const EXCEPTIONS: Readonly<Record<string, Exception>> = {
+export const OVERRIDES: Readonly<Record<string, Override>> = {
   'Pod.metadata': {
     only: ['name', 'generateName', 'namespace', 'labels', 'annotations', 'generation', 'resourceVersion', 'uid'],
   },
-  'ObjectMeta.name': { isFree },
-  'ObjectMeta.namespace': { implied: 'default', isFree },
-  'ObjectMeta.labels': { isFree, isMutable },
-  'ObjectMeta.annotations': { isFree, isMutable },
+  'ObjectMeta.name': { isIndependent },
+  'ObjectMeta.namespace': { implied: 'default', isIndependent },
+  'ObjectMeta.labels': { isIndependent, isMutable },
+  'ObjectMeta.annotations': { isIndependent, isMutable },
   'ObjectMeta.generation': { isComputed },
   'ObjectMeta.resourceVersion': { isComputed },
   'ObjectMeta.uid': { isComputed },
@@ -64,33 +64,33 @@ export const EXCEPTIONS: Readonly<Record<string, Exception>> = {
   'PodSpec.schedulingGates': { isMutable },
   'PodSpec.securityContext': { ifEmpty: 'hidden' },
   'PodSpec.serviceAccount': { absent: 'everywhere' },
-  'PodSpec.serviceAccountName': { implied: 'default', isFree },
+  'PodSpec.serviceAccountName': { implied: 'default', isIndependent },
   'PodSpec.setHostnameAsFQDN': { implied: false },
   'PodSpec.shareProcessNamespace': { implied: false },
   'PodSpec.tolerations': { isMutable },
-  'PodSpec.volumes': { strays: { local: ['path'] } },
+  'PodSpec.volumes': { extras: { local: ['path'] } },
 
   // Containers
-  args: { isFree },
-  command: { isFree },
+  args: { isIndependent },
+  command: { isIndependent },
   resources: { ifEmpty: 'always' },
-  'Container.image': { isFree, isMutable },
+  'Container.image': { isIndependent, isMutable },
   'Container.imagePullPolicy': { isDerived },
   'Container.lifecycle': { ifEmpty: 'idle' },
   'Container.securityContext': { ifEmpty: 'idle' },
   'ContainerPort.hostPort': { isDerived },
-  'EnvVar.value': { isFree },
+  'EnvVar.value': { isIndependent },
   'HTTPHeader.value': { preset: '' },
   'Probe.terminationGracePeriodSeconds': { zeroIsUnset: true },
-  'ResourceFieldSelector.divisor': { implied: '1', shown: '0' },
+  'ResourceFieldSelector.divisor': { implied: '1', dataSourceDefault: '0' },
   'ResourceRequirements.limits': { isDerived, isMutable },
   'ResourceRequirements.requests': { isDerived, isMutable },
-  'VolumeMount.mountPropagation': { implied: 'None', shown: 'None' },
+  'VolumeMount.mountPropagation': { implied: 'None', dataSourceDefault: 'None' },
 
   // Security
-  fsGroup: { spelling: 'digits' },
-  runAsGroup: { spelling: 'digits' },
-  runAsUser: { spelling: 'digits' },
+  fsGroup: { encoding: 'digits' },
+  runAsGroup: { encoding: 'digits' },
+  runAsUser: { encoding: 'digits' },
   runAsUserName: { name: 'run_as_username' },
   'PodSecurityContext.runAsNonRoot': { implied: false },
   'PodSecurityContext.supplementalGroups': { isSet },
@@ -109,22 +109,22 @@ export const EXCEPTIONS: Readonly<Record<string, Exception>> = {
   values: { isSet },
   'PodAffinityTerm.namespaces': { isSet },
   'Toleration.operator': { implied: 'Equal' },
-  'Toleration.tolerationSeconds': { spelling: 'digits', isMutable },
+  'Toleration.tolerationSeconds': { encoding: 'digits', isMutable },
   'TopologySpreadConstraint.maxSkew': { preset: 1 },
   'TopologySpreadConstraint.minDomains': { zeroIsUnset: true },
   'TopologySpreadConstraint.whenUnsatisfiable': { preset: 'DoNotSchedule' },
 
   // Volumes
-  defaultMode: { spelling: 'octal' },
+  defaultMode: { encoding: 'octal' },
   items: { name: 'items' },
-  mode: { spelling: 'octal' },
+  mode: { encoding: 'octal' },
   monitors: { isSet },
   optional: { implied: false },
   'AzureDiskVolumeSource.diskURI': { name: 'data_disk_uri' },
-  'CephFSVolumeSource.secretRef': STRAY_NAMESPACE,
+  'CephFSVolumeSource.secretRef': EXTRA_NAMESPACE,
   'CSIVolumeSource.readOnly': { implied: false },
   'FCVolumeSource.targetWWNs': { isSet },
-  'FlexVolumeSource.secretRef': STRAY_NAMESPACE,
+  'FlexVolumeSource.secretRef': EXTRA_NAMESPACE,
   'GlusterfsVolumeSource.endpoints': { name: 'endpoints_name' },
   'ImageVolumeSource.pullPolicy': { isDerived },
   'ISCSIVolumeSource.lun': { preset: 0 },
@@ -135,9 +135,9 @@ export const EXCEPTIONS: Readonly<Record<string, Exception>> = {
   'RBDVolumeSource.image': { name: 'rbd_image' },
   'RBDVolumeSource.monitors': { name: 'ceph_monitors' },
   'RBDVolumeSource.pool': { name: 'rbd_pool' },
-  'RBDVolumeSource.secretRef': STRAY_NAMESPACE,
+  'RBDVolumeSource.secretRef': EXTRA_NAMESPACE,
   'RBDVolumeSource.user': { name: 'rados_user' },
-  'Volume.azureFile': { strays: { secret_namespace: 'string' } },
+  'Volume.azureFile': { extras: { secret_namespace: 'string' } },
   'Volume.cephfs': { name: 'ceph_fs' },
 
   // The status, whose fields stand beside `spec` in a data source
@@ -150,8 +150,8 @@ export const EXCEPTIONS: Readonly<Record<string, Exception>> = {
     ],
   },
   'PodStatus.phase': { name: 'status' },
-  'PodStatus.podIPs': { name: 'pod_ips', spelling: 'addresses' },
-  'PodStatus.hostIPs': { name: 'host_ips', spelling: 'addresses' },
+  'PodStatus.podIPs': { name: 'pod_ips', encoding: 'addresses' },
+  'PodStatus.hostIPs': { name: 'host_ips', encoding: 'addresses' },
   'PodStatus.conditions': { name: 'conditions' },
   'PodStatus.containerStatuses': { name: 'container_statuses' },
   'PodStatus.initContainerStatuses': { name: 'init_container_statuses' },

@@ -1,16 +1,16 @@
 // A Pod as Terraform has it: Kubernetes' schema with the exceptions applied. The schema and both conversions walk this.
 import { type Member, type Shape, shapeOf, type ShapeType } from '../../../kube/manifest/schema/shape.ts';
 import type { Type } from '../plugin/schema.ts';
-import { type Exception, EXCEPTIONS } from './exceptions.ts';
+import { type Override, OVERRIDES } from './exceptions.ts';
 
-interface Named extends Exception {
+interface MappingBase extends Override {
   readonly name: string;
   /** The field in Kubernetes. A stray has none. */
   readonly key?: string;
 }
 
-export interface Leaf extends Named {
-  readonly parts?: undefined;
+export interface AttributeMapping extends MappingBase {
+  readonly children?: undefined;
   readonly type: Type;
   readonly isRequired?: boolean;
   /** A number or a name, held as text. */
@@ -20,70 +20,70 @@ export interface Leaf extends Named {
 }
 
 /** An object, or a list of them. Terraform holds both as a list of blocks. */
-export interface Branch extends Named {
-  readonly parts: readonly Part[];
+export interface BlockMapping extends MappingBase {
+  readonly children: readonly Mapping[];
   readonly isList?: boolean;
 }
 
-export type Part = Leaf | Branch;
+export type Mapping = AttributeMapping | BlockMapping;
 
 export const POD_SCHEMA = { $ref: 'io.k8s.api.core.v1.Pod' };
 
 const TYPES: Partial<Record<ShapeType, Type>> = { boolean: 'bool', int32: 'number', int64: 'number' };
 
 /** `metadata` and `spec`. */
-export const RESOURCE_PARTS = podParts('resource', ['metadata', 'spec']);
+export const RESOURCE_MAPPINGS = mapPod('resource', ['metadata', 'spec']);
 /** `metadata`, `spec` and `status`. */
-export const DATA_PARTS = podParts('data', ['metadata', 'spec', 'status']);
+export const DATA_SOURCE_MAPPINGS = mapPod('data', ['metadata', 'spec', 'status']);
 
-function podParts(user: 'resource' | 'data', keys: readonly string[]): readonly Part[] {
-  const partsOf = ({ name: type, fields }: Shape, { only, strays = {} }: Exception): Part[] => {
+function mapPod(usage: 'resource' | 'data', keys: readonly string[]): readonly Mapping[] {
+  const mapFields = ({ name: type, fields }: Shape, { only, extras = {} }: Override): Mapping[] => {
     const members = [...fields.values()].filter(({ key }) => only?.includes(key) ?? true);
-    const parts = members.flatMap((member): Part[] => {
-      const exception = { ...EXCEPTIONS[member.key], ...EXCEPTIONS[`${type.split('.')[1]}.${member.key}`] };
-      if (exception.absent === 'everywhere' || (exception.absent && user === 'resource')) return [];
+    const mappings = members.flatMap((member): Mapping[] => {
+      const override = { ...OVERRIDES[member.key], ...OVERRIDES[`${type.split('.')[1]}.${member.key}`] };
+      if (override.absent === 'everywhere' || (override.absent && usage === 'resource')) return [];
       const { key, shape } = member;
       const object = shape.item ?? shape;
-      if (object.type !== 'struct' || exception.spelling) return [leafOf(member, exception)];
+      if (object.type !== 'struct' || override.encoding) return [mapAttribute(member, override)];
       const isList = shape.type === 'list';
       const name = snakeCase(isList ? key.replace(/s$/, '') : key);
       // Made on first use, as most starts of the provider need few of them.
-      let inner: Part[] | undefined;
+      let inner: Mapping[] | undefined;
       return [
         {
           name,
           key,
           isList,
-          ...exception,
-          get parts() {
-            return (inner ??= partsOf(object, exception));
+          ...override,
+          get children() {
+            return (inner ??= mapFields(object, override));
           },
         },
       ];
     });
-    return [...parts, ...Object.entries(strays).map(([name, kind]) => strayOf(name, kind))];
+    return [...mappings, ...Object.entries(extras).map(([name, kind]) => mapExtra(name, kind))];
   };
-  return partsOf(shapeOf(POD_SCHEMA), { only: keys });
+  return mapFields(shapeOf(POD_SCHEMA), { only: keys });
 }
 
-function leafOf({ key, shape, required, dropsZero }: Member, exception: Exception): Leaf {
-  const scalar = (exception.spelling ? undefined : TYPES[(shape.item ?? shape).type]) ?? 'string';
-  const collection = shape.type === 'map' ? 'map' : exception.isSet ? 'set' : 'list';
-  const zeroIsUnset = exception.zeroIsUnset ?? (dropsZero || scalar === 'string');
+function mapAttribute({ key, shape, required, dropsZero }: Member, override: Override): AttributeMapping {
+  const scalar = (override.encoding ? undefined : TYPES[(shape.item ?? shape).type]) ?? 'string';
+  const collection = shape.type === 'map' ? 'map' : override.isSet ? 'set' : 'list';
+  const zeroIsUnset = override.zeroIsUnset ?? (dropsZero || scalar === 'string');
   return {
     name: snakeCase(key),
     key,
     type: shape.item ? [collection, scalar] : scalar,
-    isRequired: required && exception.preset === undefined,
+    isRequired: required && override.preset === undefined,
     isPort: shape.type === 'int-or-string',
     isNullable: !shape.item && !zeroIsUnset,
     zeroIsUnset,
-    ...exception,
+    ...override,
   };
 }
 
-function strayOf(name: string, kind: readonly string[] | 'string'): Part {
-  return kind === 'string' ? { name, type: kind } : { name, parts: kind.map((each) => strayOf(each, 'string')) };
+function mapExtra(name: string, kind: readonly string[] | 'string'): Mapping {
+  return kind === 'string' ? { name, type: kind } : { name, children: kind.map((each) => mapExtra(each, 'string')) };
 }
 
 function snakeCase(key: string): string {
@@ -91,11 +91,11 @@ function snakeCase(key: string): string {
 }
 
 /** The parts on the way along a path of Terraform's names and indexes. */
-export function partsAlong(path: readonly (string | number)[]): Part[] {
-  const found: Part[] = [];
+export function mappingsAlong(path: readonly (string | number)[]): Mapping[] {
+  const found: Mapping[] = [];
   for (const step of path) {
-    const part = (found.length > 0 ? found.at(-1)?.parts : RESOURCE_PARTS)?.find(({ name }) => name === step);
-    if (part) found.push(part);
+    const mapping = (found.length > 0 ? found.at(-1)?.children : RESOURCE_MAPPINGS)?.find(({ name }) => name === step);
+    if (mapping) found.push(mapping);
   }
   return found;
 }

@@ -4,21 +4,21 @@ import { annotationFaults } from '../../../kube/manifest/annotations.ts';
 import { Catalog } from '../../../kube/manifest/catalog.ts';
 import type { Fault, FaultType, Step } from '../../../kube/manifest/fault.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
-import { type Path, spellPath, valueAt, type Values } from '../plugin/values.ts';
-import { type Part, partsAlong, RESOURCE_PARTS } from './model.ts';
-import { toPod } from './to-pod.ts';
+import { type Path, formatPath, valueAt, type Values } from '../plugin/values.ts';
+import { type Mapping, mappingsAlong, RESOURCE_MAPPINGS } from './model.ts';
+import { expandPod } from './to-pod.ts';
 
 /** The faults that are mostly about one value alone. */
-const OF_ONE_VALUE: readonly FaultType[] = ['Malformed', 'Invalid', 'NotSupported', 'TooLong', 'Duplicate'];
+const SINGLE_VALUE_ERRORS: readonly FaultType[] = ['Malformed', 'Invalid', 'NotSupported', 'TooLong', 'Duplicate'];
 /** Their rules look at other parts of the Pod. */
-const FAR_REACHING = new Set<Step>(['annotations', 'resources', 'volumeDevices', 'fileKeyRef', 'hostPort']);
+const CROSS_FIELD_KEYS = new Set<Step>(['annotations', 'resources', 'volumeDevices', 'fileKeyRef', 'hostPort']);
 
 /** What an unknown value may yet mend is left for the apply, when Terraform asks again. */
 export function validateConfig(config: Values): Diagnostic[] {
-  const { pod, unknown, problems } = toPod(config);
+  const { pod, unknown, problems } = expandPod(config);
   const { faults, known } = admit({ ...pod }, { catalog: new Catalog(), warn: () => {} });
   const missing = [...unknown, ...problems.flatMap(({ severity, path }) => (severity === 'error' ? [path] : []))];
-  const weighty = missing.filter((path) => !partsAlong(path).at(-1)?.isFree);
+  const missingDependencies = missing.filter((path) => !mappingsAlong(path).at(-1)?.isIndependent);
   const isKnown = (field: readonly Step[]): boolean => {
     const { path } = locate(field);
     return !missing.some((each) => startsWith(each, path) || startsWith(path, each));
@@ -26,22 +26,22 @@ export function validateConfig(config: Values): Diagnostic[] {
   const isCertain = (fault: Fault): boolean => {
     const { path, isAttribute } = locate(fault.path);
     if (!isKnown(fault.path)) return false;
-    if (weighty.length === 0) return true;
-    const isAlone =
-      isAttribute && OF_ONE_VALUE.includes(fault.type) && !fault.path.some((step) => FAR_REACHING.has(step));
+    if (missingDependencies.length === 0) return true;
+    const isSelfContained =
+      isAttribute && SINGLE_VALUE_ERRORS.includes(fault.type) && !fault.path.some((step) => CROSS_FIELD_KEYS.has(step));
     const isSibling = (each: Path): boolean => each.length === path.length && startsWith(each, path.slice(0, -1));
-    return isAlone && valueAt(config, path) !== null && !weighty.some(isSibling);
+    return isSelfContained && valueAt(config, path) !== null && !missingDependencies.some(isSibling);
   };
-  const slips = known && isKnown(['metadata', 'annotations']) ? annotationFaults(known.object) : [];
-  const certain = [...faults.filter(isCertain), ...slips.filter(({ path }) => isKnown(path))];
+  const annotationErrors = known && isKnown(['metadata', 'annotations']) ? annotationFaults(known.object) : [];
+  const certain = [...faults.filter(isCertain), ...annotationErrors.filter(({ path }) => isKnown(path))];
   return [
     ...problems.map(({ severity, path, message }) => diagnosticAt(severity, path, message)),
-    ...certain.map(({ path, message, hint }) => remarkOn(path, { severity: 'error', message, hint })),
+    ...certain.map(({ path, message, hint }) => diagnosticForField(path, { severity: 'error', message, hint })),
   ];
 }
 
 /** A diagnostic at the attribute that stands for a field of the Pod. */
-export function remarkOn(
+export function diagnosticForField(
   field: readonly Step[],
   { severity, message, hint }: { severity: Diagnostic['severity']; message: string; hint?: string },
 ): Diagnostic {
@@ -51,7 +51,7 @@ export function remarkOn(
 }
 
 function diagnosticAt(severity: Diagnostic['severity'], path: Path, detail: string): Diagnostic {
-  const summary = `${severity === 'error' ? 'Invalid' : 'Ineffective'} ${spellPath(path) || 'Pod'}`;
+  const summary = `${severity === 'error' ? 'Invalid' : 'Ineffective'} ${formatPath(path) || 'Pod'}`;
   return { severity, path, summary, detail };
 }
 
@@ -59,16 +59,16 @@ function diagnosticAt(severity: Diagnostic['severity'], path: Path, detail: stri
 function locate(field: readonly Step[]): { path: Path; rest: Step[]; isAttribute: boolean } {
   const path: Step[] = [];
   const rest = [...field];
-  let parts: readonly Part[] | undefined = RESOURCE_PARTS;
-  while (parts) {
-    const part: Part | undefined = parts.find(({ key }) => key !== undefined && key === rest[0]);
-    if (!part) break;
+  let mappings: readonly Mapping[] | undefined = RESOURCE_MAPPINGS;
+  while (mappings) {
+    const mapping: Mapping | undefined = mappings.find(({ key }) => key !== undefined && key === rest[0]);
+    if (!mapping) break;
     rest.shift();
-    path.push(part.name);
-    if (part.parts && rest.length > 0) path.push(part.isList ? (rest.shift() ?? 0) : 0);
-    parts = part.parts;
+    path.push(mapping.name);
+    if (mapping.children && rest.length > 0) path.push(mapping.isList ? (rest.shift() ?? 0) : 0);
+    mappings = mapping.children;
   }
-  return { path, rest, isAttribute: !parts };
+  return { path, rest, isAttribute: !mappings };
 }
 
 function startsWith(path: Path, start: Path): boolean {

@@ -1,7 +1,7 @@
-import { OWN_PREFIX } from '../../../addons/backup/capture.ts';
-import { claimSnapshots, claimSubject } from '../../../addons/backup/snapshot-claim.ts';
-import { rootSnapshots, rootSubject } from '../../../addons/backup/snapshot-root.ts';
-import type { Snapshot, Subject } from '../../../addons/backup/snapshot.ts';
+import { TEMPORARY_SNAPSHOT_PREFIX } from '../../../addons/backup/capture.ts';
+import { listPvcSnapshots, pvcSnapshotSource } from '../../../addons/backup/snapshot-claim.ts';
+import { listRootSnapshots, podSnapshotSource } from '../../../addons/backup/snapshot-root.ts';
+import type { Snapshot, SnapshotSource } from '../../../addons/backup/snapshot.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { CLAIMS } from '../../../kube/types/storage.ts';
 import { timestamp } from '../../../kube/types/types.ts';
@@ -20,7 +20,8 @@ export interface SnapshotFlags {
 export function createSnapshot(source: string, given: string | undefined, flags: SnapshotFlags): Promise<void> {
   const name = given ?? timestamp().replace(/[-:Z]/g, '').replace('T', '-');
   checkName('snapshot', name);
-  if (name.startsWith(OWN_PREFIX)) throw new LxpodError('usage', `names that start with ${OWN_PREFIX} are lxpod's own`);
+  if (name.startsWith(TEMPORARY_SNAPSHOT_PREFIX))
+    throw new LxpodError('usage', `names that start with ${TEMPORARY_SNAPSHOT_PREFIX} are lxpod's own`);
   return withSubject(source, flags, async (subject) => {
     if (await has(subject, name)) throw new LxpodError('exists', `${subject.title} has a snapshot ${name} already`);
     await subject.create(name, { freeze: flags.freeze ?? true });
@@ -49,7 +50,10 @@ export function listSnapshots(source: string | undefined, flags: SnapshotFlags):
   const { claim, pod } = source === undefined ? {} : parseSource(source, flags);
   return atPlace(namespace, async (place) => {
     if (claim) await place.client.resource(CLAIMS, namespace).get(claim);
-    const all = [...(pod ? [] : await claimSnapshots(place, claim)), ...(claim ? [] : await rootSnapshots(place, pod))];
+    const all = [
+      ...(pod ? [] : await listPvcSnapshots(place, claim)),
+      ...(claim ? [] : await listRootSnapshots(place, pod)),
+    ];
     const found = all
       .filter((each) => container === undefined || each.container === container)
       .sort((a, b) => (a.createdAt ?? '').localeCompare(b.createdAt ?? ''));
@@ -72,20 +76,24 @@ function parseSource(source: string, { container }: SnapshotFlags): { claim?: st
   return { claim, pod };
 }
 
-function withSubject(source: string, flags: SnapshotFlags, work: (subject: Subject) => Promise<void>): Promise<void> {
+function withSubject(
+  source: string,
+  flags: SnapshotFlags,
+  work: (subject: SnapshotSource) => Promise<void>,
+): Promise<void> {
   const { claim, pod = '' } = parseSource(source, flags);
   return untilInterrupted((signal) =>
     runTask(flags.namespace ?? 'default', signal, async (task) =>
-      work(await (claim ? claimSubject(task, claim) : rootSubject(task, pod, flags.container))),
+      work(await (claim ? pvcSnapshotSource(task, claim) : podSnapshotSource(task, pod, flags.container))),
     ),
   );
 }
 
-async function has(subject: Subject, name: string): Promise<boolean> {
+async function has(subject: SnapshotSource, name: string): Promise<boolean> {
   return (await subject.list()).some((each) => each.name === name);
 }
 
-async function need(subject: Subject, name: string): Promise<void> {
+async function need(subject: SnapshotSource, name: string): Promise<void> {
   if (await has(subject, name)) return;
   throw new LxpodError('not-found', `${subject.title} has no snapshot ${name}`, {
     hint: '`lxpod snapshot list` shows them.',

@@ -1,7 +1,7 @@
-import { daemonsEngine } from '../../../addons/backup/janitor.ts';
+import { connectToDaemonEngine } from '../../../addons/backup/janitor.ts';
 import { Journal } from '../../../addons/backup/journal.ts';
 import { type Step, undo } from '../../../addons/backup/steps.ts';
-import type { Place, Task } from '../../../addons/backup/task.ts';
+import type { NamespaceContext, Task } from '../../../addons/backup/task.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { defaultPaths } from '../../../base/host/paths.ts';
 import { dnsLabel } from '../../../kube/manifest/formats.ts';
@@ -26,7 +26,7 @@ export function untilInterrupted<T>(work: (signal: AbortSignal) => Promise<T>): 
 
 export function atPlace(
   namespace: string,
-  work: (place: Place, connection: Connection) => Promise<void>,
+  work: (place: NamespaceContext, connection: Connection) => Promise<void>,
 ): Promise<void> {
   checkName('namespace', namespace);
   const paths = defaultPaths();
@@ -34,7 +34,7 @@ export function atPlace(
     // The reader of the output may leave, but the work must be finished or undone.
     process.stdout.removeAllListeners('error').on('error', () => {});
     process.stderr.on('error', () => {});
-    await work({ client: connection.client, engine: await daemonsEngine(paths), paths, namespace }, connection);
+    await work({ client: connection.client, engine: await connectToDaemonEngine(paths), paths, namespace }, connection);
   });
 }
 

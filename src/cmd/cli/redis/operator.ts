@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { Candidate } from '../../../addons/redis/lease.ts';
+import { LeaderElector } from '../../../addons/redis/lease.ts';
 import { startOperator } from '../../../addons/redis/operator.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { defaultPaths } from '../../../base/host/paths.ts';
@@ -25,14 +25,14 @@ export async function runOperator(flags: OperatorFlags): Promise<void> {
   const transport = (await findCluster(flags))?.transport ?? unixTransport(apiSocket(defaultPaths()));
   const client = new Client(transport, { name: 'lxpod-redis-operator' });
   const control = new Manager(client, onWarning, namespace);
-  let candidate: Candidate | undefined;
+  let candidate: LeaderElector | undefined;
   try {
     const { gitVersion } = await client.json<{ gitVersion: string }>({ path: '/version' });
     const isLocal = gitVersion.includes('+lxpod');
     const target = { oneMachine: flags.oneMachine ?? isLocal, clusterDomain };
     // In a Pod this stays the same across restarts of the container, which then has no Lease to wait for.
-    candidate = new Candidate(client, `${hostname()}_${process.pid}`, { hasRival: isLocal });
-    await startOperator(control, { target, isInCharge: candidate.holds.bind(candidate), namespace, onWarning });
+    candidate = new LeaderElector(client, `${hostname()}_${process.pid}`, { hasBuiltInOperator: isLocal });
+    await startOperator(control, { target, isLeader: candidate.isLeader.bind(candidate), namespace, onWarning });
     const signalled = new Promise<string>((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
     log.info({ server: client.transport.address, namespace, ...target, version: VERSION }, 'the operator is running');
     log.info({ signal: await signalled }, 'stopping; the clusters run on');
@@ -42,7 +42,7 @@ export async function runOperator(flags: OperatorFlags): Promise<void> {
     throw new LxpodError('not-found', 'the cluster has no RedisEnterpriseCluster kind', { hint, cause });
   } finally {
     await control.close();
-    await candidate?.resign();
+    await candidate?.release();
     client.close();
   }
 }

@@ -1,5 +1,5 @@
 // Deletes a run's objects in rounds. Each round looks at the whole API again, as people go on working meanwhile.
-import { kindOf } from '../../../addons/backup/objects/kinds.ts';
+import { groupKindOf } from '../../../addons/backup/objects/kinds.ts';
 import { ignoring } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import { Field } from '../../../kube/manifest/field.ts';
@@ -80,22 +80,22 @@ export class Cleanup {
     const types = new Map<string, ResourceType>();
     // Asked anew, as CRDs come and go. Of a kind's versions, the preferred one is listed first.
     for (const type of await new RestMapper(this.#client).all())
-      if (type.verbs.includes('delete') && type.kind !== 'Event' && !types.has(kindOf(type)))
-        types.set(kindOf(type), type);
+      if (type.verbs.includes('delete') && type.kind !== 'Event' && !types.has(groupKindOf(type)))
+        types.set(groupKindOf(type), type);
     const answers = [...types.values()].map((type) => this.#client.resource(type).list().catch(ignoring('not-found')));
     const lists = (await Promise.all(answers)).filter((list) => list !== undefined);
     const objects = lists.flatMap(({ items }) => items as Stored[]);
     const ownership = new Ownership(objects, this.#run);
     const snapshotted = new Set<Stored>();
     for (const object of ownership.own)
-      if (kindOf(object) === CLAIMS.kind && !isDeleted(object) && (await this.#hasSnapshot(object)))
+      if (groupKindOf(object) === CLAIMS.kind && !isDeleted(object) && (await this.#hasSnapshot(object)))
         snapshotted.add(object);
     return {
       objects,
       ownership: snapshotted.size === 0 ? ownership : new Ownership(objects, { ...this.#run, snapshotted }),
       revision: String(Math.min(...lists.map(({ metadata }) => Number(metadata.resourceVersion)))),
       resourceOf: (object) =>
-        this.#client.resource(types.get(kindOf(object)) as ResourceType, object.metadata.namespace),
+        this.#client.resource(types.get(groupKindOf(object)) as ResourceType, object.metadata.namespace),
     };
   }
 

@@ -2,8 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { daemonsEngine } from '../../../addons/backup/janitor.ts';
-import { volumeSnapshots } from '../../../addons/backup/snapshot-claim.ts';
+import { connectToDaemonEngine } from '../../../addons/backup/janitor.ts';
+import { listVolumeSnapshots } from '../../../addons/backup/snapshot-claim.ts';
 import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
@@ -135,8 +135,8 @@ export class RunObjects {
   }
 
   async #hasSnapshot(claim: Stored): Promise<boolean> {
-    const place = { client: this.#api.client, engine: await daemonsEngine(this.#paths) };
-    return (await volumeSnapshots(place, claim as Claim)).length > 0;
+    const place = { client: this.#api.client, engine: await connectToDaemonEngine(this.#paths) };
+    return (await listVolumeSnapshots(place, claim as Claim)).length > 0;
   }
 
   /** Only its metadata changes, so that the same file can be applied over it. */

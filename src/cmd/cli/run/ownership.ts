@@ -1,7 +1,7 @@
 // Decides which of the API's objects a run may delete: those that it created, or that controllers made for them, unless
 // somebody has adopted them or an object that stays needs them.
 import { referencesOf } from '../../../addons/backup/objects/collect.ts';
-import { kindOf, RELEASE_NAMESPACE } from '../../../addons/backup/objects/kinds.ts';
+import { groupKindOf, RELEASE_NAMESPACE } from '../../../addons/backup/objects/kinds.ts';
 import { entriesOf, type Entry } from '../../../kube/manifest/apply/managers.ts';
 import { LAST_APPLIED } from '../../../kube/manifest/apply/names.ts';
 import { Field } from '../../../kube/manifest/field.ts';
@@ -110,7 +110,7 @@ function ownersOf(object: Stored): string[] {
 /** The UID of the object that a controller has made this one for. */
 function makerOf(object: Stored): string | undefined {
   const controller = controllerOf(object);
-  if (kindOf(object) !== CLAIMS.kind) return controller?.uid;
+  if (groupKindOf(object) !== CLAIMS.kind) return controller?.uid;
   // A StatefulSet's retention policy also gives an owner to claims that were there before the set.
   const isRetention = controller?.kind === 'StatefulSet' || (controller?.kind === 'Pod' && !isPodsOwn(object));
   return markOf(object) ?? (isRetention ? undefined : controller?.uid);
@@ -123,11 +123,11 @@ function isPodsOwn(claim: Stored): boolean {
 
 /** What the daemon puts in a Namespace by itself, and so is no reason to keep it. */
 function isProvided(object: Stored): boolean {
-  const label = `${kindOf(object)}/${object.metadata.name}`;
+  const label = `${groupKindOf(object)}/${object.metadata.name}`;
   if ([`ServiceAccount/${DEFAULT_ACCOUNT}`, 'ConfigMap/kube-root-ca.crt'].includes(label)) return !isAdopted(object);
   const managers = entriesOf(object).map(({ manager }) => manager);
-  const maker = kindOf(object) === 'Endpoints' ? 'lxpod-controller' : 'lxpod-policies';
-  return kindOf(object) !== CLAIMS.kind && managers.length > 0 && managers.every((manager) => manager === maker);
+  const maker = groupKindOf(object) === 'Endpoints' ? 'lxpod-controller' : 'lxpod-policies';
+  return groupKindOf(object) !== CLAIMS.kind && managers.length > 0 && managers.every((manager) => manager === maker);
 }
 
 /** The keys by which `needsOf` names this object. */
@@ -138,7 +138,7 @@ function keysOf(object: Stored): string[] {
     const { names, group } = (object as Stored<CustomResourceDefinition>).spec;
     return [`${names.kind}.${group}`];
   }
-  return kindOf(object) === CLAIMS.kind ? [key, key.replace(/-\d+$/, '-*')] : [key];
+  return groupKindOf(object) === CLAIMS.kind ? [key, key.replace(/-\d+$/, '-*')] : [key];
 }
 
 /** Its Namespace, its CRD, and the objects that it or its Pods name. */
@@ -160,7 +160,7 @@ function needsOf(object: Stored): string[] {
   ];
   return [
     `Namespace/${namespace}`,
-    kindOf(object),
+    groupKindOf(object),
     ...inNamespace.map((key) => `${namespace}/${key}`),
     ...referencesOf(object).flatMap((key) => [key, `${namespace}/${key}`]),
   ];

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { exportPods, lossesOf } from '../../../addons/terraform/export.ts';
+import { exportPods, exportWarnings } from '../../../addons/terraform/export.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { admit } from '../../../kube/manifest/admit.ts';
 import { Catalog } from '../../../kube/manifest/catalog.ts';
@@ -26,7 +26,8 @@ export async function printResources(sources: readonly string[], { namespace }: 
   }
   if (process.exitCode) return;
   for (const pod of pods) {
-    for (const loss of lossesOf(pod)) printWarning(`pod/${pod.metadata?.name ?? pod.metadata?.generateName}: ${loss}`);
+    for (const loss of exportWarnings(pod))
+      printWarning(`pod/${pod.metadata?.name ?? pod.metadata?.generateName}: ${loss}`);
   }
   process.stdout.write(exportPods(pods));
 }

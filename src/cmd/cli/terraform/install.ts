@@ -1,14 +1,14 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { quote } from '../../../addons/terraform/hcl.ts';
-import { installProvider, SOURCE } from '../../../addons/terraform/install.ts';
+import { installProvider, PROVIDER_SOURCE } from '../../../addons/terraform/install.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { printNotice, printLine } from '../output/messages.ts';
 
 const REQUIREMENT = `terraform {
   required_providers {
     kubernetes = {
-      source = "${SOURCE}"
+      source = "${PROVIDER_SOURCE}"
     }
   }
 }`;
@@ -16,10 +16,10 @@ const REQUIREMENT = `terraform {
 const mirrorSetting = (directory: string): string => `provider_installation {
   filesystem_mirror {
     path    = ${quote(directory)}
-    include = ["${SOURCE}"]
+    include = ["${PROVIDER_SOURCE}"]
   }
   direct {
-    exclude = ["${SOURCE}"]
+    exclude = ["${PROVIDER_SOURCE}"]
   }
 }`;
 

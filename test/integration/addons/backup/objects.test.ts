@@ -1,9 +1,9 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { collectObjects, namespacedObjects } from '../../../../src/addons/backup/objects/collect.ts';
-import { createObjects, inOrder, placeObjects } from '../../../../src/addons/backup/objects/create.ts';
-import { labelOf } from '../../../../src/addons/backup/objects/kinds.ts';
-import { moved } from '../../../../src/addons/backup/objects/move.ts';
+import { collectObjects, listNamespacedObjects } from '../../../../src/addons/backup/objects/collect.ts';
+import { createObjects, sortForRestore, resolveTypes } from '../../../../src/addons/backup/objects/create.ts';
+import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
+import { remapNamespace } from '../../../../src/addons/backup/objects/move.ts';
 import { RestMapper } from '../../../../src/cmd/cli/objects/discovery.ts';
 import { HOLD } from '../../../../src/kube/types/hold.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';
@@ -61,7 +61,7 @@ async function site(namespace, metadata) {
 
 let shop, copy, saved;
 const warnings = [];
-const original = (label) => saved.find((each) => labelOf(each) === label);
+const original = (label) => saved.find((each) => displayName(each) === label);
 
 beforeAll(async () => {
   [shop, copy] = await Promise.all([site('shop'), site('copy', { annotations: { [HOLD]: 'restore' } })]);
@@ -109,12 +109,12 @@ beforeAll(async () => {
   await soon(async () => expect((await shop.get('Job', 'once')).status.completionTime).toBeDefined());
 
   saved = await collectObjects({ client: shop.client, types: await shop.types(), namespace: 'shop' }, () => false);
-  const placed = placeObjects(
-    saved.slice(1).map((each) => moved(each, { from: 'shop', to: 'copy' })),
+  const placed = resolveTypes(
+    saved.slice(1).map((each) => remapNamespace(each, { from: 'shop', to: 'copy' })),
     await copy.types(),
   );
   const creation = { client: copy.client, signal: new AbortController().signal, warn: (text) => warnings.push(text) };
-  await createObjects(creation, inOrder(placed.toReversed()), new Map());
+  await createObjects(creation, sortForRestore(placed.toReversed()), new Map());
 });
 
 afterAll(async () => {
@@ -123,7 +123,7 @@ afterAll(async () => {
 });
 
 test('a backup has what the namespace needs of the machine, and no Pod that a controller will replace', () => {
-  const labels = saved.map(labelOf).filter((label) => label !== 'serviceaccount/default');
+  const labels = saved.map(displayName).filter((label) => label !== 'serviceaccount/default');
   expect(labels.sort()).toEqual([
     `clusterrole.${RBAC}/reader`,
     `clusterrolebinding.${RBAC}/reader`,
@@ -192,14 +192,14 @@ test('the namespaces that every machine has count as empty', async () => {
   const api = await startApi({ isBare: false });
   const types = (await new RestMapper(api.client).all()).filter(({ verbs }) => verbs.includes('watch'));
   for (const namespace of ['default', 'kube-public', 'kube-system']) {
-    const objects = await namespacedObjects({ client: api.client, types, namespace });
-    expect(objects.map(labelOf)).toEqual(['serviceaccount/default']);
+    const objects = await listNamespacedObjects({ client: api.client, types, namespace });
+    expect(objects.map(displayName)).toEqual(['serviceaccount/default']);
   }
   await api.close();
 });
 
 test('a kind that the machine lacks is refused', () => {
-  expect(() => placeObjects([original('note.example.com/first')], [])).toThrow(
+  expect(() => resolveTypes([original('note.example.com/first')], [])).toThrow(
     'this machine has no kind Note in example.com/v1',
   );
 });

@@ -2,11 +2,11 @@
 import { KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startBuiltInOperator } from '../../../../src/addons/redis/built-in.ts';
-import { Candidate, Holders, LEASE_NAME } from '../../../../src/addons/redis/lease.ts';
+import { LeaderElector, LeaseObserver, LEASE_NAME } from '../../../../src/addons/redis/lease.ts';
 import { CLUSTERS, LEASES } from '../../../../src/addons/redis/names.ts';
-import { hashOf } from '../../../../src/addons/redis/objects/accounts.ts';
-import { changeFault, persistenceStatus } from '../../../../src/addons/redis/objects/claims.ts';
-import { issueIdentity, readIdentity } from '../../../../src/addons/redis/objects/identity.ts';
+import { sha256 } from '../../../../src/addons/redis/objects/accounts.ts';
+import { validateStorageUpdate, persistenceStatus } from '../../../../src/addons/redis/objects/claims.ts';
+import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/objects/identity.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
 import { x509 } from '../../../../src/base/x509.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
@@ -27,7 +27,7 @@ const target = { ...TARGET };
 beforeAll(async () => {
   api = await startApi();
   control = new Manager(api.client, (error) => warnings.push(error));
-  await startOperator(control, { target, isInCharge: () => true, onWarning: (error) => warnings.push(error) });
+  await startOperator(control, { target, isLeader: () => true, onWarning: (error) => warnings.push(error) });
 });
 afterAll(async () => {
   await control.close();
@@ -136,7 +136,7 @@ test.concurrent("makes a password once, and follows a new name or the user's own
   const accounts = async () => JSON.parse(textOf(await here.secrets.get('cache-internal'), 'accounts'));
   await here.create({});
   const password = textOf(await here.secrets.get('cache'), 'password');
-  expect(await accounts()).toEqual({ format: 1, username: 'demo@redis.com', hashes: [hashOf(password)], retired: [] });
+  expect(await accounts()).toEqual({ format: 1, username: 'demo@redis.com', hashes: [sha256(password)], retired: [] });
 
   expect(await here.change({ username: 'ops', extraLabels: { team: 'a' } })).not.toHaveProperty('ignoredFields');
   expect((await here.secrets.get('cache')).data).toEqual({ username: btoa('ops'), password: btoa(password) });
@@ -150,7 +150,7 @@ test.concurrent("makes a password once, and follows a new name or the user's own
     { field: 'spec.username', reason: 'the Secret own has another user name' },
   ]);
   expect(await accounts()).toMatchObject({
-    hashes: [hashOf('"\n'), hashOf(password)].sort(),
+    hashes: [sha256('"\n'), sha256(password)].sort(),
     retired: ['demo@redis.com', 'ops'],
   });
   expect(textOf(await here.secrets.get('cache-internal'), 'server.conf').match(/^user \S+/gm)).toEqual([
@@ -228,12 +228,12 @@ test.each([
   const made = await x509.X509CertificateGenerator.createSelfSigned({ name: 'CN=a', keys, signingAlgorithm, ...dates });
   const key = KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' });
   const secret = { metadata: { name: 'front' }, data: { certificate: btoa(made.toString('pem')), key: btoa(key) } };
-  expect(() => readIdentity(secret, { toRoot: false })).toThrow(`the Secret front has a certificate that ${fault}`);
+  expect(() => readKeyPair(secret, { toRoot: false })).toThrow(`the Secret front has a certificate that ${fault}`);
 });
 
 test.concurrent('trusts a new certificate before it shows it, and refuses a wrong key', async () => {
   const here = await inNamespace('certificates');
-  const [first, second] = await Promise.all([issueIdentity(['a.test']), issueIdentity(['b.test'])]);
+  const [first, second] = await Promise.all([issueKeyPair(['a.test']), issueKeyPair(['b.test'])]);
   const filesOf = ({ chain, key }) => ({
     'tls.crt': String(chain[0]),
     'tls.key': key.export({ type: 'pkcs8', format: 'pem' }),
@@ -287,7 +287,7 @@ test('claims only grow, and only when that is enabled', () => {
     status: { phase: 'Bound', capacity: { storage: capacity } },
   });
   const set = { spec: { volumeClaimTemplates: [claim('2Gi')] } };
-  const fault = (persistentSpec) => changeFault({ persistentSpec }, set, [claim('2Gi')])?.split(': ')[1];
+  const fault = (persistentSpec) => validateStorageUpdate({ persistentSpec }, set, [claim('2Gi')])?.split(': ')[1];
   expect([
     fault({ volumeSize: '2048Mi' }),
     fault({ volumeSize: '3Gi', enablePersistentVolumeResize: true }),
@@ -305,24 +305,24 @@ test('claims only grow, and only when that is enabled', () => {
 
 test('one operator holds a namespace, until it resigns or falls silent', async () => {
   let now = 0;
-  const [a, b] = ['a', 'b'].map((name) => new Candidate(api.client, name, { now: () => now }));
-  const builtIn = new Holders(() => now);
+  const [a, b] = ['a', 'b'].map((name) => new LeaderElector(api.client, name, { now: () => now }));
+  const builtIn = new LeaseObserver(() => now);
   const after = async (seconds, ...candidates) => {
     now += 1000 * seconds;
     const answers = [];
-    for (const each of candidates) answers.push(await each.holds('default'));
-    return [...answers, builtIn.of(await api.client.resource(LEASES, 'default').get(LEASE_NAME))];
+    for (const each of candidates) answers.push(await each.isLeader('default'));
+    return [...answers, builtIn.holderOf(await api.client.resource(LEASES, 'default').get(LEASE_NAME))];
   };
   expect(await after(0, a, b)).toEqual([true, false, 'a']);
   expect(await after(7, a, b)).toEqual([true, false, 'a']);
   expect(await after(7, b)).toEqual([false, 'a']);
   expect(await after(2, b, a)).toEqual([true, false, 'b']);
   expect(await after(9)).toEqual([undefined]);
-  await b.resign();
+  await b.release();
   expect(await after(0, a)).toEqual([true, 'a']);
-  await a.resign();
+  await a.release();
 
-  const polite = new Candidate(api.client, 'c', { hasRival: true, now: () => now });
+  const polite = new LeaderElector(api.client, 'c', { hasBuiltInOperator: true, now: () => now });
   expect(await after(0, polite)).toEqual([false, 'c']);
   expect(await after(2, polite)).toEqual([true, 'c']);
 });

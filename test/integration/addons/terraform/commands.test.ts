@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { exportPods, lossesOf } from '../../../../src/addons/terraform/export.ts';
+import { exportPods, exportWarnings } from '../../../../src/addons/terraform/export.ts';
 import { quote } from '../../../../src/addons/terraform/hcl.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
@@ -46,7 +46,7 @@ test('each resource has a label of its own that HCL takes', () => {
 
 test('what a configuration cannot carry is told', () => {
   const lossy = pod('a', {}, { finalizers: ['a.example/hold'], annotations: { a: 'e\u0301' } });
-  expect(lossesOf(lossy)).toEqual(['its finalizers are left out', expect.stringContaining('composed form')]);
+  expect(exportWarnings(lossy)).toEqual(['its finalizers are left out', expect.stringContaining('composed form')]);
 });
 
 describe.concurrent('lxpod terraform', () => {

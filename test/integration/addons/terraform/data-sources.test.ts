@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { podSource, podsSource } from '../../../../src/addons/terraform/data-sources.ts';
+import { podDataSource, podsDataSource } from '../../../../src/addons/terraform/data-sources.ts';
 import { namespace, pod, startApi } from '../../../support/api.ts';
 import { filled, newCall, settingsFor } from '../../../support/terraform-provider.ts';
 
@@ -7,7 +7,7 @@ let api, one, many;
 beforeAll(async () => {
   api = await startApi();
   const settings = await settingsFor(api);
-  [one, many] = [podSource, podsSource].map((source) => source(() => settings));
+  [one, many] = [podDataSource, podsDataSource].map((source) => source(() => settings));
   await api.namespaces.create(namespace('team'));
   await api.pods.create(pod('web-b', {}, { labels: { app: 'web', tier: 'b' } }));
   await api.pods.create(pod('web-a', {}, { labels: { app: 'web', tier: 'a' } }));

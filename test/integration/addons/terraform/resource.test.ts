@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { configOf } from '../../../../src/addons/terraform/export.ts';
+import { minimalConfig } from '../../../../src/addons/terraform/export.ts';
 import { UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
 import { unixTransport } from '../../../../src/client/transport.ts';
 import { pod, startApi } from '../../../support/api.ts';
@@ -180,7 +180,7 @@ describe('an import', () => {
   test('has no change against the export of its Pod', async () => {
     const made = await api.pods.create(pod('web', { hostname: 'h' }, { annotations: { 'kubernetes.io/a': '1' } }));
     await managed.import('default/web');
-    expect(await managed.apply(configOf(made))).toBe('keep');
+    expect(await managed.apply(minimalConfig(made))).toBe('keep');
   });
 
   test('needs a namespace and a Pod', async () => {

@@ -24,7 +24,7 @@ async function madeAt(address) {
 }
 
 const resume = async (state, api, address) => Object.assign(manage(await reaching(api, address)), { state });
-const withServer = ({ values, notes }, server) => ({ values: { ...values, server }, notes });
+const withServer = ({ values, privateState }, server) => ({ values: { ...values, server }, privateState });
 const names = async (api) => (await api.pods.list()).items.map(({ metadata }) => metadata.name);
 
 test.each([

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { configOf } from '../../../../src/addons/terraform/export.ts';
+import { minimalConfig } from '../../../../src/addons/terraform/export.ts';
 import { decodeValue, encodeValue, UNKNOWN, valueAt } from '../../../../src/addons/terraform/plugin/values.ts';
-import { asWritten, withoutToken } from '../../../../src/addons/terraform/values/additions.ts';
+import { withoutAdmissionDefaults, withoutTokenVolume } from '../../../../src/addons/terraform/values/additions.ts';
 import { canonicalPod, withDefaults } from '../../../../src/addons/terraform/values/canonical.ts';
-import { EXCEPTIONS } from '../../../../src/addons/terraform/values/exceptions.ts';
-import { toValues } from '../../../../src/addons/terraform/values/from-pod.ts';
-import { DATA_PARTS, POD_SCHEMA, RESOURCE_PARTS } from '../../../../src/addons/terraform/values/model.ts';
-import { toPod } from '../../../../src/addons/terraform/values/to-pod.ts';
+import { OVERRIDES } from '../../../../src/addons/terraform/values/exceptions.ts';
+import { flatten } from '../../../../src/addons/terraform/values/from-pod.ts';
+import { DATA_SOURCE_MAPPINGS, POD_SCHEMA, RESOURCE_MAPPINGS } from '../../../../src/addons/terraform/values/model.ts';
+import { expandPod } from '../../../../src/addons/terraform/values/to-pod.ts';
 import { validateConfig } from '../../../../src/addons/terraform/values/validate.ts';
 import { shapeOf } from '../../../../src/kube/manifest/schema/shape.ts';
 import { pod } from '../../../support/api.ts';
@@ -32,7 +32,9 @@ describe('generated Pods', () => {
 
   test("go to Terraform's values, over the wire and back", () => {
     const property = fc.property(anyPod, (original) => {
-      const { pod: back, ...notes } = toPod(decodeValue(encodeValue(toValues(RESOURCE_PARTS, original, 'config'))));
+      const { pod: back, ...notes } = expandPod(
+        decodeValue(encodeValue(flatten(RESOURCE_MAPPINGS, original, 'config'))),
+      );
       expect(notes).toEqual({ unknown: [], problems: [] });
       expect(stored(back)).toEqual(stored(original));
     });
@@ -41,10 +43,10 @@ describe('generated Pods', () => {
 
   test('mean the same as a state and as an export', () => {
     const property = fc.property(anyPod, (generated) => {
-      const original = asWritten(generated);
+      const original = withoutAdmissionDefaults(generated);
       const canonical = canonicalPod(original);
       expect(canonicalPod(canonical)).toEqual(canonical);
-      expect(canonicalPod(toPod(configOf(original)).pod)).toEqual(canonical);
+      expect(canonicalPod(expandPod(minimalConfig(original)).pod)).toEqual(canonical);
     });
     fc.assert(property, runs(2));
   });
@@ -59,11 +61,11 @@ test('each exception names a field of a Pod', () => {
     }
   };
   collect(shapeOf(POD_SCHEMA));
-  expect(Object.keys(EXCEPTIONS).filter((name) => !names.has(name))).toEqual([]);
+  expect(Object.keys(OVERRIDES).filter((name) => !names.has(name))).toEqual([]);
 });
 
 describe('a data source', () => {
-  const spec = toValues(DATA_PARTS, FULL_POD, 'data').spec[0];
+  const spec = flatten(DATA_SOURCE_MAPPINGS, FULL_POD, 'data').spec[0];
   const volumes = Object.fromEntries(spec.volume.map((each) => [each.name, each]));
 
   test.each([
@@ -88,7 +90,7 @@ describe('a data source', () => {
 
   test.each(['kube-api-access-x7k2p', 'default-token-x7k2p'])('hides the volume %s', (name) => {
     const containers = [{ name: 'main', volumeMounts: [{ name: 'own' }, { name }] }];
-    expect(withoutToken(pod('a', { containers, volumes: [{ name }, { name: 'own' }] })).spec).toEqual({
+    expect(withoutTokenVolume(pod('a', { containers, volumes: [{ name }, { name: 'own' }] })).spec).toEqual({
       containers: [{ name: 'main', volumeMounts: [{ name: 'own' }] }],
       volumes: [{ name: 'own' }],
     });
@@ -97,7 +99,7 @@ describe('a data source', () => {
 
 test("an import or an export keeps a volume that only has a token's name", () => {
   const volumes = [{ name: 'kube-api-access-x7k2p', emptyDir: {} }];
-  expect(asWritten(pod('a', { volumes })).spec.volumes).toEqual(volumes);
+  expect(withoutAdmissionDefaults(pod('a', { volumes })).spec.volumes).toEqual(volumes);
 });
 
 describe('validation', () => {
@@ -124,7 +126,7 @@ describe('validation', () => {
   });
 
   test('finds no fault with a valid Pod, whichever of its values is unknown', () => {
-    const config = configOf(FULL_POD);
+    const config = minimalConfig(FULL_POD);
     const places = (block) =>
       Object.entries(block).flatMap(([name, value]) => {
         if (value === null || value.length === 0) return [];

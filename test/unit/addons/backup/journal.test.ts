@@ -23,7 +23,7 @@ test('what is not kept is undone, the latest first, at the end of its scope', as
     await journal.add(...steps('file', 'snapshot', 'root'));
     await journal.scope(() => journal.add(...steps('hold', 'freeze')));
     expect(undone).toEqual(['freeze', 'hold']);
-    await journal.keep('snapshot');
+    await journal.commit('snapshot');
   });
   expect(undone).toEqual(['freeze', 'hold', 'root', 'file']);
   expect(await namespacesWithJournals(site.paths)).toEqual([]);
@@ -38,7 +38,7 @@ test("a step that can't be undone keeps the earlier ones in place, until a sweep
   await expect(failing).rejects.toThrow(/^refused; then cannot clear up .*: the engine is down$/);
   expect({ undone, left: await namespacesWithJournals(site.paths) }).toEqual({ undone: [], left: ['shop'] });
   isBroken = false;
-  await Journal.sweep(site);
+  await Journal.recover(site);
   expect({ undone, left: await namespacesWithJournals(site.paths) }).toEqual({ undone: ['volume', 'hold'], left: [] });
 });
 
@@ -46,7 +46,7 @@ test('a command at work is not swept, and a second one waits for it', async () =
   const later = [];
   await run(async (journal) => {
     await journal.add(...steps('freeze'));
-    await Journal.sweep(site);
+    await Journal.recover(site);
     await new Promise((waits) => void later.push(run(async () => [...undone], waits)));
     expect(undone).toEqual([]);
   });

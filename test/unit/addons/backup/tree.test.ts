@@ -4,9 +4,9 @@ import { tmpdir } from 'node:os';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, expect, test } from 'vitest';
-import { checked } from '../../../../src/addons/backup/tree/entries.ts';
+import { validateEntries } from '../../../../src/addons/backup/tree/entries.ts';
 import { packDirectory, unpackDirectory } from '../../../../src/addons/backup/tree/pack.ts';
-import { unshifted } from '../../../../src/addons/backup/tree/unshift.ts';
+import { unshiftIds } from '../../../../src/addons/backup/tree/unshift.ts';
 import { readTar } from '../../../../src/runtime/image/layer/tar-read.ts';
 import { listOddFiles, makeOddFiles } from '../../../support/odd-files.ts';
 import { file, directory, hardLink, symlink, tar } from '../../../support/tar.ts';
@@ -65,7 +65,7 @@ test.for([
   ['an older kind of map', [TOP, file('./a', 'x', { records: { 'GNU.sparse.map': '0,4096' } })], 'wrong map'],
   ['nothing', [], 'no folder'],
 ])('%s is refused', async ([, entries, why]) => {
-  await expect(all(checked(entriesOf(entries)))).rejects.toThrow(why);
+  await expect(all(validateEntries(entriesOf(entries)))).rejects.toThrow(why);
 });
 
 test('tar is never given an entry that is refused', async () => {
@@ -83,7 +83,7 @@ test("records that lxpod doesn't know are dropped", async () => {
     'GNU.dumpdir': 'x',
     mtime: '1.5',
   };
-  const [, entry] = await all(checked(entriesOf([TOP, file('./a', '', { records })])));
+  const [, entry] = await all(validateEntries(entriesOf([TOP, file('./a', '', { records })])));
   expect(entry.records).toEqual({ 'SCHILY.xattr.user.a': '1', mtime: '1.5' });
 });
 
@@ -100,7 +100,7 @@ test('shifted owners, ACLs and capabilities become those that the container sees
     [CAPABILITY]: hex(`01000003 ${rights} 00000100`),
   };
   const entries = [file('./a', '', { uid: 0x10021, gid: 0x2002c, records }), file('./b', '', { uid: 5, gid: 6 })];
-  expect(await all(unshifted(entriesOf(entries), map))).toMatchObject([
+  expect(await all(unshiftIds(entriesOf(entries), map))).toMatchObject([
     {
       uid: 33,
       gid: 44,

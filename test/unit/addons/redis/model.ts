@@ -1,6 +1,6 @@
 // A model of Valkey's replication and of the operator's rounds, small enough to run thousands of histories.
 import { isDeepStrictEqual } from 'node:util';
-import { majorityOf, NOBODY } from '../../../../src/addons/redis/names.ts';
+import { majorityOf, DETACHED_ADDRESS } from '../../../../src/addons/redis/names.ts';
 import { planRoles } from '../../../../src/addons/redis/plan/primary.ts';
 import { Stopwatch } from '../../../../src/addons/redis/stopwatch.ts';
 import { parseStamp } from '../../../../src/addons/redis/valkey/stamp.ts';
@@ -24,8 +24,13 @@ class Server {
   restart() {
     if (this.oldFiles) Object.assign(this, this.oldFiles, { isPartial: true });
     const forgotten = { oldFiles: undefined, history: undefined, link: undefined, connection: undefined };
-    Object.assign(this, forgotten, { runId: this.newId(), follows: NOBODY[0], isLive: false, measured: undefined });
-    this.hasWholeFiles = !this.isPartial;
+    Object.assign(this, forgotten, {
+      runId: this.newId(),
+      follows: DETACHED_ADDRESS[0],
+      isLive: false,
+      measured: undefined,
+    });
+    this.hasCompleteFiles = !this.isPartial;
   }
 
   loseDisk() {
@@ -81,15 +86,15 @@ class Server {
       isPrimary: !this.follows,
       follows: this.follows,
       isLinked,
-      silence: 0,
+      secondsSinceContact: 0,
       replicas: linked.map(({ host }) => host),
       history: this.history,
       offset: this.history ? this.log.length : 0,
       stamp: this.log[at],
       tail: isMeasured && at >= this.base ? this.log.length - 1 - at : undefined,
-      leastTail: isMeasured ? this.log.length - Math.max(at + 1, this.base) : 0,
+      minTail: isMeasured ? this.log.length - Math.max(at + 1, this.base) : 0,
       isLive: this.isLive,
-      hasWholeFiles: this.hasWholeFiles,
+      hasCompleteFiles: this.hasCompleteFiles,
       isJustRewritten: this.base === this.log.length,
       changes: this.log.length,
       keys: this.log.filter((entry) => !isStamp(entry)).length,
@@ -188,12 +193,12 @@ export class World {
     this.record = plan.record;
     for (const each of this.servers) if (each.runId === this.record?.runId) each.quorum = this.record.quorum;
     for (const gone of this.servers.slice(this.running.length)) gone.restart();
-    for (const { orders } of plan.steps) {
-      for (const { node, command, more = [] } of orders) {
+    for (const { requests } of plan.steps) {
+      for (const { node, command, pipeline = [] } of requests) {
         yield;
         const server = this.servers.find(({ name }) => name === node.name);
         if (server.connection !== operator) break;
-        for (const each of [command, ...more]) server.run(each);
+        for (const each of [command, ...pipeline]) server.run(each);
       }
     }
   }

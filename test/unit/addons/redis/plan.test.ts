@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { MEASURING_MS, TIMEOUT_MS } from '../../../../src/addons/redis/plan/election.ts';
-import { planPods, podsNeeded } from '../../../../src/addons/redis/plan/pods.ts';
+import { MEASURE_TIMEOUT_MS, ABSENT_NODE_TIMEOUT_MS } from '../../../../src/addons/redis/plan/election.ts';
+import { planPods, requiredReplicas } from '../../../../src/addons/redis/plan/pods.ts';
 import { planRoles } from '../../../../src/addons/redis/plan/primary.ts';
-import { announcements, sentinelSteps } from '../../../../src/addons/redis/plan/sentinels.ts';
-import { serverSteps } from '../../../../src/addons/redis/plan/settings.ts';
+import { planAnnouncements, planSentinels } from '../../../../src/addons/redis/plan/sentinels.ts';
+import { planServerConfig } from '../../../../src/addons/redis/plan/settings.ts';
 import { Stopwatch } from '../../../../src/addons/redis/stopwatch.ts';
 import {
   detached,
@@ -28,7 +28,7 @@ function rolesFor(record, servers, { ms = 0, names, ...more } = {}) {
 }
 
 describe('an election', () => {
-  const [SOON, MEASURED, LATE] = [{}, { ms: MEASURING_MS }, { ms: TIMEOUT_MS }];
+  const [SOON, MEASURED, LATE] = [{}, { ms: MEASURE_TIMEOUT_MS }, { ms: ABSENT_NODE_TIMEOUT_MS }];
   const waitsFor = (name) => `waiting for ${name}, as the other nodes may lack confirmed writes`;
   const unknown = 'nothing shows which node has the newest data: set clusterRecovery to go on with the likeliest';
   const legacy = (keys) => restarted(undefined, { keys });
@@ -51,16 +51,16 @@ describe('an election', () => {
       'cache-1',
     ],
     ['waits for that to be measured', [empty(), restarted(NEW), detached()], SOON, "comparing the nodes' files"],
-    ['needs only a part of that', [empty(), restarted(NEW, { leastTail: 8 }), detached({ tail: 8 })], LATE, 'cache-1'],
+    ['needs only a part of that', [empty(), restarted(NEW, { minTail: 8 }), detached({ tail: 8 })], LATE, 'cache-1'],
     ['does not guess it', [empty(), restarted(NEW), detached({ tail: 8 })], LATE, unknown],
     ['then trusts the last primary', [restarted(NEW), absent, detached()], MEASURED, 'cache-0'],
     ['unless its files are behind', [restarted(OLD), absent, detached()], MEASURED, 'cache-2'],
-    ['or have lost their end', [restarted(NEW, { tail: 3 }), absent, detached({ leastTail: 4 })], MEASURED, 'cache-2'],
+    ['or have lost their end', [restarted(NEW, { tail: 3 }), absent, detached({ minTail: 4 })], MEASURED, 'cache-2'],
     ['needs no witness beside it', [restarted(NEW), absent, empty()], MEASURED, 'cache-0'],
     ['counts no empty node', [empty(), absent, detached()], LATE, waitsFor('cache-1')],
     [
       'nor one that had not saved its copy',
-      [absent, restarted(OLD, { hasWholeFiles: false }), detached()],
+      [absent, restarted(OLD, { hasCompleteFiles: false }), detached()],
       LATE,
       waitsFor('cache-0'),
     ],
@@ -149,7 +149,7 @@ describe('a cluster without a record', () => {
   });
 
   test('otherwise waits for every node, and asks Sentinel which led last', () => {
-    expect(rolesFor(undefined, [empty(), empty(), absent], { ms: TIMEOUT_MS })).toMatchObject({
+    expect(rolesFor(undefined, [empty(), empty(), absent], { ms: ABSENT_NODE_TIMEOUT_MS })).toMatchObject({
       record: undefined,
       reason: 'waiting for cache-2',
     });
@@ -182,13 +182,13 @@ describe('the steps', () => {
     return { name: 'cache', nodes, primary: nodes[ordinal] };
   };
   const watching = (...args) =>
-    spelled(sentinelSteps(groupOf(...args), { quorum: 2, password: 'secret' })).map(
+    spelled(planSentinels(groupOf(...args), { quorum: 2, password: 'secret' })).map(
       (order) => order.split(' auth-user')[0],
     );
 
   test('tell the Sentinels of a new primary, with a higher epoch than any has', () => {
     const opinions = [undefined, { names: 0, epoch: 4 }, { names: 0 }];
-    expect(spelled(announcements(groupOf([empty(), replicaOf(2), primary()], opinions, 2)))).toEqual([
+    expect(spelled(planAnnouncements(groupOf([empty(), replicaOf(2), primary()], opinions, 2)))).toEqual([
       'cache-1 sentinel PUBLISH __sentinel__:hello cache-0,8001,id0,5,cache,cache-2,6379,5',
       'cache-2 sentinel PUBLISH __sentinel__:hello cache-0,8001,id0,5,cache,cache-2,6379,5',
     ]);
@@ -208,7 +208,7 @@ describe('the steps', () => {
 
   test("give a server its rack's name", () => {
     const nodes = nodesOf([primary({ zone: '' })], { names: 0 });
-    expect(spelled(serverSteps(nodes, { minReplicas: 1, zones: new Map([['cache-0', 'left']]) }))).toEqual([
+    expect(spelled(planServerConfig(nodes, { minReplicas: 1, zones: new Map([['cache-0', 'left']]) }))).toEqual([
       'cache-0 server CONFIG SET availability-zone left',
     ]);
   });
@@ -238,7 +238,7 @@ describe('Pods', () => {
     const { replace = [], handOverTo } = planPods(fleet, {
       spec: { nodes: 3, ...spec },
       elapsed: (condition) => 100_000 - Date.parse(condition.split(' ').at(-1)),
-      secretsMadeAt: at(0),
+      secretsCreatedAt: at(0),
       ...more,
     });
     return [
@@ -289,7 +289,11 @@ describe('Pods', () => {
       isLockedOut: true,
     }));
     const withClaims = (volumeClaimTemplates) =>
-      planned({ set: { ...set, spec: { ...set.spec, volumeClaimTemplates } }, nodes }, {}, { secretsMadeAt: at(20) });
+      planned(
+        { set: { ...set, spec: { ...set.spec, volumeClaimTemplates } }, nodes },
+        {},
+        { secretsCreatedAt: at(20) },
+      );
     expect([withClaims([{}]).length, withClaims(undefined).length]).toEqual([3, 0]);
   });
 
@@ -351,7 +355,7 @@ describe('Pods', () => {
         [0, 1, 2, 3, 4].map((each) => (each === leader ? primary(more) : replicaOf(leader, more))),
       );
     expect(planned(five(4))).toEqual(['hand over to cache-0']);
-    const needed = (leader, record) => podsNeeded(five(leader).nodes, record, 3);
+    const needed = (leader, record) => requiredReplicas(five(leader).nodes, record, 3);
     expect([needed(0, { voters: 5 }), needed(0, { voters: 3 }), needed(4), needed(0)]).toEqual([5, 3, 5, 3]);
   });
 });

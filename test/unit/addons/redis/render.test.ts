@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { idleRedisFields } from '../../../../src/addons/redis/api/idle-fields.ts';
 import { clusterSchema } from '../../../../src/addons/redis/api/schema.ts';
 import { renderChecked } from '../../../../src/addons/redis/check.ts';
-import { configWord } from '../../../../src/addons/redis/objects/accounts.ts';
+import { quoteConfigWord } from '../../../../src/addons/redis/objects/accounts.ts';
 import { volumeSizeOf } from '../../../../src/addons/redis/render/render.ts';
 import { check, rec, TARGET } from '../../../support/redis.ts';
 
@@ -296,7 +296,7 @@ test("the script is sound shell, and holds none of the user's text", () => {
 test("any text is one word of Valkey's configuration", () => {
   fc.assert(
     fc.property(fc.string({ unit: 'binary' }), (text) => {
-      const word = configWord(text);
+      const word = quoteConfigWord(text);
       expect(word).toMatch(/^([^\s"'\\]+|"(\\x[\da-f]{2})*")$/);
       expect(word.startsWith('"') ? Buffer.from(word.replaceAll(/"|\\x/g, ''), 'hex').toString() : word).toBe(text);
     }),

@@ -6,13 +6,13 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Client, credentials, status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { newIdentity } from '../../../../src/addons/terraform/plugin/certificate.ts';
-import { methodsOf } from '../../../../src/addons/terraform/plugin/methods.ts';
+import { createMethods } from '../../../../src/addons/terraform/plugin/methods.ts';
 import { listen } from '../../../../src/addons/terraform/plugin/serve.ts';
 import { Provider } from '../../../../src/addons/terraform/plugin/tfplugin.gen.ts';
 import { decodeValue, encodeValue, UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
 import { LxpodError } from '../../../../src/base/errors.ts';
 
-const text = { type: 'string', use: 'optional' };
+const text = { type: 'string', mode: 'optional' };
 const note = {
   version: 2,
   schema: { attributes: { title: text, body: text }, blocks: { tag: { count: 'any', attributes: { name: text } } } },
@@ -33,7 +33,7 @@ function clientAs(identity) {
 }
 
 beforeAll(async () => {
-  const methods = methodsOf({ schema: {}, resources: { note, memo: note, other: { ...note } }, dataSources: {} });
+  const methods = createMethods({ schema: {}, resources: { note, memo: note, other: { ...note } }, dataSources: {} });
   const started = await listen(methods, {
     socket: `${directory}/sock`,
     clientCertificate: String(terraform.certificate),

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { exportPods } from '../../../../src/addons/terraform/export.ts';
 import { decodeValue, encodeValue } from '../../../../src/addons/terraform/plugin/values.ts';
-import { toPod } from '../../../../src/addons/terraform/values/to-pod.ts';
+import { expandPod } from '../../../../src/addons/terraform/values/to-pod.ts';
 import { parseJson, stringifyJson } from '../../../../src/kube/manifest/json-text.ts';
 import { readValue } from '../../../../src/kube/manifest/read/value.ts';
 import { matchesLabels } from '../../../../src/kube/manifest/selector.ts';
@@ -139,7 +139,7 @@ describe('policies', () => {
 test("Terraform's values and the export keep any integer", () => {
   holds(anyInt64, (n) => {
     const sent = web({ spec: { termination_grace_period_seconds: n, toleration: [{ toleration_seconds: `${n}` }] } });
-    const { pod } = toPod(decodeValue(encodeValue(sent)));
+    const { pod } = expandPod(decodeValue(encodeValue(sent)));
     expect(pod.spec).toMatchObject({ terminationGracePeriodSeconds: n, tolerations: [{ tolerationSeconds: n }] });
   });
   expect(exportPods([podWith({ terminationGracePeriodSeconds: BIG })])).toContain(`_seconds = ${BIG}\n`);
