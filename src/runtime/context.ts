@@ -6,7 +6,7 @@ import type { Engine } from './engine/engine.ts';
 import type { Images } from './image/types.ts';
 import type { Instances } from './instance/instances.ts';
 import type { ContainerRecord, SandboxRecord } from './records.ts';
-import type { Registry } from './registry.ts';
+import type { Store } from './registry.ts';
 import type { Spawner } from './shim/spawner.ts';
 import type { RuntimeEvent } from './types.ts';
 
@@ -35,8 +35,8 @@ export interface Context extends RuntimeOptions {
   readonly spawner: Spawner;
   readonly cgroups: CgroupTree;
   readonly instances: Instances;
-  readonly sandboxes: Registry<SandboxRecord>;
-  readonly containers: Registry<ContainerRecord>;
+  readonly sandboxes: Store<SandboxRecord>;
+  readonly containers: Store<ContainerRecord>;
   /** For each running container, what resolves once its exit is recorded. */
   readonly exits: Map<string, Promise<void>>;
   /** Aborted when the runtime closes. */

@@ -5,7 +5,7 @@ import type { Context } from './context.ts';
  * when the clock is set back.
  */
 export function nextCreationTime({ sandboxes, containers }: Context, podUid: string): number {
-  const own = sandboxes.all().filter(({ config }) => config.uid === podUid);
-  const inside = containers.all().filter(({ sandboxId }) => own.some(({ id }) => id === sandboxId));
+  const own = sandboxes.list().filter(({ config }) => config.uid === podUid);
+  const inside = containers.list().filter(({ sandboxId }) => own.some(({ id }) => id === sandboxId));
   return Math.max(Date.now(), ...[...own, ...inside].map(({ createdAt }) => createdAt + 1));
 }

@@ -2,26 +2,26 @@ import { LxpodError } from '../base/errors.ts';
 import type { IdMap, IdRange } from './config.ts';
 import type { Owner } from './shim/steps.ts';
 
-export const ROOT: Owner = { uid: 0, gid: 0 };
+export const ROOT_OWNER: Owner = { uid: 0, gid: 0 };
 
 /** Who a container's user is on the host. */
-export function onHost(map: IdMap | undefined, { uid, gid }: Owner): Owner {
-  return map ? { uid: translate(map.uids, uid, 'user'), gid: translate(map.gids, gid, 'group') } : { uid, gid };
+export function toHostOwner(map: IdMap | undefined, { uid, gid }: Owner): Owner {
+  return map ? { uid: toHostId(map.uids, uid, 'user'), gid: toHostId(map.gids, gid, 'group') } : { uid, gid };
 }
 
-function translate(ranges: readonly IdRange[], id: number, noun: string): number {
+function toHostId(ranges: readonly IdRange[], id: number, noun: string): number {
   const range = ranges.find(({ containerId, length }) => id >= containerId && id < containerId + length);
   if (!range) throw new LxpodError('invalid', `the ${noun} ID ${id} is outside the container's user namespace`);
   return range.hostId + id - range.containerId;
 }
 
 /** In the format of /proc/PID/uid_map. */
-export function formatRanges(ranges: readonly IdRange[]): string {
+export function formatIdRanges(ranges: readonly IdRange[]): string {
   return ranges.map(({ containerId, hostId, length }) => `${containerId} ${hostId} ${length}\n`).join('');
 }
 
 /** Reads an instance's `volatile.idmap.next`. */
-export function parseEngineMap(json: string): IdMap {
+export function parseEngineIdMap(json: string): IdMap {
   const entries = JSON.parse(json) as {
     Isuid: boolean;
     Isgid: boolean;

@@ -2,7 +2,7 @@
 // leaves behind can be found from it.
 import type { ProcessId } from '../base/host/process-id.ts';
 import type { ContainerCgroups } from './cgroups/placement.ts';
-import type { Attached, Attachment } from './cni/types.ts';
+import type { AttachResult, Attachment } from './cni/types.ts';
 import type { ContainerConfig, IdMap, SandboxConfig } from './config.ts';
 import type { Confinement } from './confinement/confinement.ts';
 import type { Command } from './container/command.ts';
@@ -26,13 +26,13 @@ export interface SandboxRecord extends BaseRecord {
   readonly cgroup: string;
   readonly holder?: ProcessId;
   readonly attachment?: Attachment;
-  readonly attached?: Attached;
+  readonly attached?: AttachResult;
   /** The instances that are kept for as long as the Pod has a sandbox. */
   readonly keptRoots?: readonly { readonly container: string; readonly instance: string }[];
 }
 
 /** The processes of a container that liblxc has started. */
-export interface Processes {
+export interface ContainerProcesses {
   readonly init: ProcessId;
   readonly monitor: ProcessId;
   /** Where the monitor writes how `init` ended. */
@@ -70,7 +70,7 @@ export interface ContainerRecord extends BaseRecord {
   readonly rawLxc?: string;
   /** The instance that the engine has yet to make. It does so during a start that doesn't depend on it. */
   readonly dueInstance?: NewInstance;
-  readonly processes?: Processes;
+  readonly processes?: ContainerProcesses;
   /** The AppArmor label that the engine gave it. */
   readonly engineLabel?: string;
   readonly user?: User;

@@ -8,8 +8,8 @@
 import { existsSync } from 'node:fs';
 import { bootId, isAlive } from '../base/host/process-id.ts';
 import { recordExit, unknownExit, watchContainer } from './container/exit.ts';
-import { placesOf } from './container/places.ts';
-import { abandonStart } from './container/start.ts';
+import { containerPaths } from './container/places.ts';
+import { failStart } from './container/start.ts';
 import type { Context } from './context.ts';
 import type { ContainerRecord } from './records.ts';
 import type { Sweeper } from './sweep.ts';
@@ -17,16 +17,16 @@ import { INTERRUPTED_START } from './types.ts';
 
 export async function recover(context: Context, sweeper: Sweeper): Promise<void> {
   const [sandboxes, containers] = await Promise.all([context.sandboxes.load(), context.containers.load()]);
-  noticeDeadHolders(context);
-  await Promise.all(context.containers.all().map((container) => recoverContainer(context, container)));
+  markDeadSandboxes(context);
+  await Promise.all(context.containers.list().map((container) => recoverContainer(context, container)));
   await sweeper.removeLost({ sandboxes, containers });
   sweeper.sweep();
 }
 
-export function noticeDeadHolders(context: Context): void {
-  for (const sandbox of context.sandboxes.all()) {
+export function markDeadSandboxes(context: Context): void {
+  for (const sandbox of context.sandboxes.list()) {
     if (sandbox.state !== 'ready' || (sandbox.bootId === bootId() && isAlive(sandbox.holder))) continue;
-    context.sandboxes.note(sandbox.id, { state: 'ended' });
+    context.sandboxes.updateInMemory(sandbox.id, { state: 'ended' });
     context.emit({ type: 'stopped', sandboxId: sandbox.id });
   }
 }
@@ -36,9 +36,9 @@ async function recoverContainer(context: Context, container: ContainerRecord): P
   if (state !== 'starting' && state !== 'running') return;
   if (container.bootId !== bootId())
     return recordExit(context, id, unknownExit('the machine restarted while the container ran'));
-  if (!existsSync(placesOf(context, id).relaySocket))
-    return abandonStart(context, id, { message: INTERRUPTED_START, interrupted: true });
-  context.containers.note(id, { state: 'running' });
+  if (!existsSync(containerPaths(context, id).shimSocket))
+    return failStart(context, id, { message: INTERRUPTED_START, interrupted: true });
+  context.containers.updateInMemory(id, { state: 'running' });
   watchContainer(context, id);
   if (!isAlive(processes?.init)) await context.exits.get(id);
 }

@@ -11,14 +11,14 @@ import { RECORD_FORMAT } from './records.ts';
 const RECORD_FILE = 'record.json';
 
 /** The sandboxes or the containers of a scope: a folder for each, and their records in memory. */
-export class Registry<Entry extends { readonly id: string }> {
-  readonly #noun: string;
+export class Store<T extends { readonly id: string }> {
+  readonly #kind: string;
   readonly #directory: string;
-  readonly #records = new Map<string, Entry>();
-  readonly #turns = new KeyedMutex();
+  readonly #records = new Map<string, T>();
+  readonly #locks = new KeyedMutex();
 
-  constructor(noun: string, directory: string) {
-    this.#noun = noun;
+  constructor(kind: string, directory: string) {
+    this.#kind = kind;
     this.#directory = directory;
   }
 
@@ -27,7 +27,7 @@ export class Registry<Entry extends { readonly id: string }> {
     const lost = [];
     for (const id of await listMatching(this.#directory, RUNTIME_ID)) {
       try {
-        const record = await readRecord<Entry>(join(this.directoryOf(id), RECORD_FILE), RECORD_FORMAT);
+        const record = await readRecord<T>(join(this.directoryOf(id), RECORD_FILE), RECORD_FORMAT);
         if (record) this.#records.set(id, record);
         else lost.push(id);
       } catch (error) {
@@ -42,40 +42,40 @@ export class Registry<Entry extends { readonly id: string }> {
     return join(this.#directory, id);
   }
 
-  all(): Entry[] {
+  list(): T[] {
     return [...this.#records.values()];
   }
 
-  find(idOrPrefix: string): Entry | undefined {
+  find(idOrPrefix: string): T | undefined {
     const exact = this.#records.get(idOrPrefix);
     if (exact || !idOrPrefix) return exact;
-    const matches = this.all().filter(({ id }) => id.startsWith(idOrPrefix));
+    const matches = this.list().filter(({ id }) => id.startsWith(idOrPrefix));
     if (matches.length > 1)
-      throw new LxpodError('invalid', `more than one ${this.#noun}'s ID starts with ${idOrPrefix}`);
+      throw new LxpodError('invalid', `more than one ${this.#kind}'s ID starts with ${idOrPrefix}`);
     return matches[0];
   }
 
-  get(idOrPrefix: string): Entry {
+  get(idOrPrefix: string): T {
     const record = this.find(idOrPrefix);
-    if (!record) throw new LxpodError('not-found', `${this.#noun} "${idOrPrefix}" not found`);
+    if (!record) throw new LxpodError('not-found', `${this.#kind} "${idOrPrefix}" not found`);
     return record;
   }
 
   /** It is known at once, so that a second call for the same name can be refused, and stored by the time this returns. */
-  async add(record: Entry): Promise<void> {
+  async add(record: T): Promise<void> {
     this.#records.set(record.id, record);
     mkdirSync(this.directoryOf(record.id), { recursive: true, mode: 0o700 });
     await this.#write(record);
   }
 
   /** Stores a change, which takes effect only if that succeeds. */
-  async update(id: string, change: Partial<Entry>): Promise<Entry> {
+  async update(id: string, change: Partial<T>): Promise<T> {
     await this.#write({ ...this.get(id), ...change });
-    return this.note(id, change);
+    return this.updateInMemory(id, change);
   }
 
   /** Changes a record in memory alone, for what can be found out again after a crash. */
-  note(id: string, change: Partial<Entry>): Entry {
+  updateInMemory(id: string, change: Partial<T>): T {
     const record = { ...this.get(id), ...change };
     this.#records.set(id, record);
     return record;
@@ -89,15 +89,15 @@ export class Registry<Entry extends { readonly id: string }> {
   }
 
   /** Runs `work` once all earlier work on the same ID has ended. */
-  inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {
-    return this.#turns.run(id, work);
+  withLock<T>(id: string, work: () => Promise<T>): Promise<T> {
+    return this.#locks.run(id, work);
   }
 
   /** Runs `work` in its turn with the record as it is then, or does nothing if there is no such record. */
-  async ifThere(idOrPrefix: string, work: (record: Entry) => Promise<void>): Promise<void> {
+  async withLockIfExists(idOrPrefix: string, work: (record: T) => Promise<void>): Promise<void> {
     const id = this.find(idOrPrefix)?.id;
     if (id === undefined) return;
-    await this.inTurn(id, async () => {
+    await this.withLock(id, async () => {
       const record = this.#records.get(id);
       if (record) await work(record);
     });
@@ -105,10 +105,10 @@ export class Registry<Entry extends { readonly id: string }> {
 
   /** Resolves when no work is under way. */
   settled(): Promise<void> {
-    return this.#turns.settled();
+    return this.#locks.settled();
   }
 
-  #write(record: Entry): Promise<void> {
+  #write(record: T): Promise<void> {
     return writeRecord(join(this.directoryOf(record.id), RECORD_FILE), RECORD_FORMAT, record);
   }
 }

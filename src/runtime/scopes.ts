@@ -23,15 +23,15 @@ export function listScopes(paths: Paths): Promise<string[]> {
 }
 
 /** Makes this process the only owner of a scope's records. */
-export async function takeScope(paths: Paths, name: string): Promise<Scope> {
-  const above = join(paths.state, 'runtime');
-  const directory = join(above, name);
-  await mkdir(above, { recursive: true, mode: 0o700 });
+export async function acquireScope(paths: Paths, name: string): Promise<Scope> {
+  const parent = join(paths.state, 'runtime');
+  const directory = join(parent, name);
+  await mkdir(parent, { recursive: true, mode: 0o700 });
   await makeOpenDirectory(paths.run);
   // A folder that vanishes meanwhile had an owner, who is just giving it up.
   const lock = existsSync(directory)
     ? await tryLock(join(directory, LOCK_FILE)).catch(ignoring('ENOENT'))
-    : await createLocked(above, directory);
+    : await createLocked(parent, directory);
   if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${directory}`);
   return {
     directory,
@@ -48,15 +48,15 @@ export async function takeScope(paths: Paths, name: string): Promise<Scope> {
 }
 
 /** A new scope appears with its lock held, so that nobody takes it for an abandoned one. */
-async function createLocked(above: string, directory: string): Promise<Lock | undefined> {
-  const draft = join(above, `.${randomBytes(8).toString('hex')}`);
-  const lock = await tryLock(join(draft, LOCK_FILE));
+async function createLocked(parent: string, directory: string): Promise<Lock | undefined> {
+  const temporary = join(parent, `.${randomBytes(8).toString('hex')}`);
+  const lock = await tryLock(join(temporary, LOCK_FILE));
   try {
-    await rename(draft, directory);
+    await rename(temporary, directory);
     return lock;
   } catch (error) {
     await lock?.release();
-    await rm(draft, { recursive: true });
+    await rm(temporary, { recursive: true });
     if (hasCode(error, 'ENOTEMPTY')) return undefined;
     throw error;
   }

@@ -3,26 +3,26 @@ import { join } from 'node:path';
 import { monotonicNow } from '../base/host/clock.ts';
 import { isAlive, readProcessFile } from '../base/host/process-id.ts';
 import { readUsage } from './cgroups/usage.ts';
-import { placesOf } from './container/places.ts';
+import { containerPaths } from './container/places.ts';
 import type { Context } from './context.ts';
 import type { ContainerRecord } from './records.ts';
 import type { ContainerStats, InterfaceStats, SandboxStats } from './types.ts';
 
 type Size = { readonly bytes: number; readonly inodes: number };
-type Measured = { size: Size; time: number; staleAt: number; refreshing: boolean };
+type CachedSize = { size: Size; time: number; staleAt: number; refreshing: boolean };
 
 /** Walking a writable layer is slow, so its size may be this old, and is measured again behind the caller. */
-const SIZE_LIFETIME_MS = 10_000;
+const SIZE_TTL_MS = 10_000;
 
-export class Stats {
+export class StatsCollector {
   readonly #context: Context;
-  readonly #sizes = new Map<string, Measured>();
+  readonly #sizes = new Map<string, CachedSize>();
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  async ofContainer(id: string): Promise<ContainerStats> {
+  async containerStats(id: string): Promise<ContainerStats> {
     const container = this.#context.containers.get(id);
     const { size, time } = await this.#writableLayer(container);
     return {
@@ -31,10 +31,10 @@ export class Stats {
     };
   }
 
-  ofSandbox(id: string): SandboxStats {
-    const { state, holder, cgroup } = this.#context.sandboxes.get(id);
-    if (state !== 'ready' || !isAlive(holder)) return { interfaces: [] };
-    const interfaces = interfacesIn(readProcessFile(holder.pid, 'net/dev') ?? '');
+  sandboxStats(id: string): SandboxStats {
+    const { state, holder: pause, cgroup } = this.#context.sandboxes.get(id);
+    if (state !== 'ready' || !isAlive(pause)) return { interfaces: [] };
+    const interfaces = parseNetDev(readProcessFile(pause.pid, 'net/dev') ?? '');
     return { usage: readUsage(this.#context.cgroups, cgroup), interfaces };
   }
 
@@ -42,11 +42,11 @@ export class Stats {
     this.#sizes.delete(containerId);
   }
 
-  async #writableLayer(container: ContainerRecord): Promise<Measured> {
+  async #writableLayer(container: ContainerRecord): Promise<CachedSize> {
     const known = this.#sizes.get(container.id);
-    const measure = async (): Promise<Measured> => {
+    const measure = async (): Promise<CachedSize> => {
       const size = await this.#sizeOf(container);
-      const measured = { size, time: Date.now(), staleAt: monotonicNow() + SIZE_LIFETIME_MS, refreshing: false };
+      const measured = { size, time: Date.now(), staleAt: monotonicNow() + SIZE_TTL_MS, refreshing: false };
       if (this.#context.containers.find(container.id)) this.#sizes.set(container.id, measured);
       return measured;
     };
@@ -59,7 +59,7 @@ export class Stats {
   }
 
   async #sizeOf(container: ContainerRecord): Promise<Size> {
-    if (container.layers) return sizeOfTree(placesOf(this.#context, container.id).upper);
+    if (container.layers) return diskUsage(containerPaths(this.#context, container.id).upper);
     // A claim's root is no ephemeral storage.
     if (container.keptInstance && !container.config.keepsRootForPod) return { bytes: 0, inodes: 0 };
     // A `dir` pool doesn't know, and an engine that is down is reported elsewhere.
@@ -69,21 +69,21 @@ export class Stats {
 }
 
 /** The container changes its files meanwhile; those that vanish count for nothing. */
-async function sizeOfTree(top: string): Promise<Size> {
+async function diskUsage(top: string): Promise<Size> {
   const size = { bytes: 0, inodes: 0 };
   const linked = new Set<number>();
   for (let pending = [top], path; (path = pending.pop());) {
-    const status = await lstat(path).catch(() => undefined);
-    if (!status || linked.has(status.ino)) continue;
-    if (status.nlink > 1) linked.add(status.ino);
-    size.bytes += status.blocks * 512;
+    const stats = await lstat(path).catch(() => undefined);
+    if (!stats || linked.has(stats.ino)) continue;
+    if (stats.nlink > 1) linked.add(stats.ino);
+    size.bytes += stats.blocks * 512;
     size.inodes += 1;
-    for (const name of status.isDirectory() ? await readdir(path).catch(() => []) : []) pending.push(join(path, name));
+    for (const name of stats.isDirectory() ? await readdir(path).catch(() => []) : []) pending.push(join(path, name));
   }
   return size;
 }
 
-function interfacesIn(table: string): InterfaceStats[] {
+function parseNetDev(table: string): InterfaceStats[] {
   return [...table.matchAll(/^ *([^\s:]+): *(\d.*)$/gm)].flatMap(([, name = '', counters = '']) => {
     const [rxBytes = 0, , rxErrors = 0, , , , , , txBytes = 0, , txErrors = 0] = counters.split(/ +/).map(Number);
     return name === 'lo' ? [] : [{ name, rxBytes, rxErrors, txBytes, txErrors }];

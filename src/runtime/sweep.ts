@@ -4,11 +4,11 @@ import { ignoring, LxpodError, messageOf } from '../base/errors.ts';
 import { removeTree } from '../base/host/mounts.ts';
 import { KEEP_ROOT } from '../kube/manifest/annotations.ts';
 import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from './cgroups/placement.ts';
-import { lostAttachment } from './cni/capabilities.ts';
-import { placesOf } from './container/places.ts';
+import { placeholderAttachment } from './cni/capabilities.ts';
+import { containerPaths } from './container/places.ts';
 import { removeContainer, removeUnfinishedContainer } from './container/remove.ts';
 import type { Context } from './context.ts';
-import type { Owned } from './instance/instances.ts';
+import type { InstanceRef } from './instance/instances.ts';
 import { isKept } from './root/kept-instance.ts';
 import { removeUnfinishedSandbox } from './sandbox/stop.ts';
 
@@ -19,9 +19,9 @@ type Removal = (context: Context, id: string) => Promise<void>;
 export class Sweeper {
   readonly #context: Context;
   readonly #lost = new Map<string, Removal>();
-  readonly #underway = new Set<string>();
+  readonly #inFlight = new Set<string>();
   /** Why each removal failed the last time, so that a lasting fault is told once. */
-  readonly #failures = new Map<string, string>();
+  readonly #lastErrors = new Map<string, string>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -38,25 +38,25 @@ export class Sweeper {
   sweep(): void {
     const { sandboxes, containers } = this.#context;
     const due = new Map(this.#lost).set(STRAY_LOGS, removeStrayLogs);
-    for (const { id, state, sandboxId } of containers.all()) {
+    for (const { id, state, sandboxId } of containers.list()) {
       if (!sandboxes.find(sandboxId)) due.set(id, removeContainer);
       else if (state === 'creating') due.set(id, removeUnfinishedContainer);
     }
-    for (const { id, state } of sandboxes.all()) if (state === 'starting') due.set(id, removeUnfinishedSandbox);
-    for (const id of this.#failures.keys()) if (!due.has(id)) this.#failures.delete(id);
-    for (const [id, remove] of due) if (!this.#underway.has(id)) void this.#attempt(id, remove);
+    for (const { id, state } of sandboxes.list()) if (state === 'starting') due.set(id, removeUnfinishedSandbox);
+    for (const id of this.#lastErrors.keys()) if (!due.has(id)) this.#lastErrors.delete(id);
+    for (const [id, remove] of due) if (!this.#inFlight.has(id)) void this.#attempt(id, remove);
   }
 
   async #attempt(id: string, remove: Removal): Promise<void> {
-    this.#underway.add(id);
+    this.#inFlight.add(id);
     try {
       await remove(this.#context, id);
       this.#lost.delete(id);
     } catch (error) {
-      if (this.#failures.get(id) !== messageOf(error)) this.#context.onWarning(error);
-      this.#failures.set(id, messageOf(error));
+      if (this.#lastErrors.get(id) !== messageOf(error)) this.#context.onWarning(error);
+      this.#lastErrors.set(id, messageOf(error));
     } finally {
-      this.#underway.delete(id);
+      this.#inFlight.delete(id);
     }
   }
 }
@@ -68,47 +68,47 @@ async function removeStrayLogs({ instances }: Context): Promise<void> {
 
 function removeLostContainer(context: Context, id: string): Promise<void> {
   const { containers, instances, images } = context;
-  return containers.inTurn(id, async () => {
+  return containers.withLock(id, async () => {
     await removeCgroups(context, (path) => isContainerCgroup(path, id));
-    const owned = await instances.findByContainer(id);
-    if (owned) {
-      const fate = (await keepIfAsked(context, owned)) ? 'it is stopped, and keeps its root' : 'it is removed';
-      context.onWarning(new LxpodError('invalid', `the record of ${owned.instance} is damaged, so ${fate}`));
-      await instances.remove(owned);
-      await context.cgroups.remove(monitorCgroup(owned.instance));
+    const ref = await instances.findByContainer(id);
+    if (ref) {
+      const outcome = (await keepIfAnnotated(context, ref)) ? 'it is stopped, and keeps its root' : 'it is removed';
+      context.onWarning(new LxpodError('invalid', `the record of ${ref.instance} is damaged, so ${outcome}`));
+      await instances.remove(ref);
+      await context.cgroups.remove(monitorCgroup(ref.instance));
     }
-    await removeTree(placesOf(context, id).shared);
-    for (const holder of await images.holders()) if (holder.startsWith(id)) await images.release(holder);
+    await removeTree(containerPaths(context, id).runDirectory);
+    for (const leaseId of await images.listLeases()) if (leaseId.startsWith(id)) await images.release(leaseId);
     await containers.delete(id);
   });
 }
 
 /** Version 0.2.0 left no mark on a kept root, so only the Pod's annotation tells of it. Returns whether it is one. */
-async function keepIfAsked({ instances, sandboxes }: Context, owned: Owned): Promise<boolean> {
-  const instance = await instances.get(owned).catch(ignoring('not-found'));
+async function keepIfAnnotated({ instances, sandboxes }: Context, ref: InstanceRef): Promise<boolean> {
+  const instance = await instances.get(ref).catch(ignoring('not-found'));
   if (!instance || isKept(instance)) return instance !== undefined;
   const { 'user.lxpod.pod': pod, 'user.network-config': ofSystemContainer, 'user.lxpod.id': id } = instance.config;
-  const isAsked = sandboxes
-    .all()
+  const isAnnotated = sandboxes
+    .list()
     .some(({ config }) => `${config.namespace}/${config.name}` === pod && config.annotations?.[KEEP_ROOT] === 'true');
-  if (!isAsked || ofSystemContainer === undefined || id !== owned.id) return false;
-  await instances.keep(owned, instance.config['volatile.base_image'] ?? '');
+  if (!isAnnotated || ofSystemContainer === undefined || id !== ref.id) return false;
+  await instances.keep(ref, instance.config['volatile.base_image'] ?? '');
   return true;
 }
 
 function removeLostSandbox(context: Context, id: string): Promise<void> {
   const { sandboxes, network } = context;
-  return sandboxes.inTurn(id, async () => {
+  return sandboxes.withLock(id, async () => {
     if (await removeCgroups(context, (path) => isSandboxCgroup(path, id)))
       context.onWarning(new LxpodError('invalid', `the record of the sandbox ${id} is damaged, so it is removed`));
-    await network.detach(lostAttachment(await network.current(), id), {}, context.spawner.tryProgram);
+    await network.detach(placeholderAttachment(await network.currentConfig(), id), {}, context.spawner.tryProgram);
     await sandboxes.delete(id);
   });
 }
 
 /** Returns whether there were any. */
-async function removeCgroups({ cgroups }: Context, isWanted: (path: string) => boolean): Promise<boolean> {
-  const found = (await cgroups.all()).filter(isWanted);
+async function removeCgroups({ cgroups }: Context, matches: (path: string) => boolean): Promise<boolean> {
+  const found = (await cgroups.list()).filter(matches);
   for (const path of found) await cgroups.remove(path);
   return found.length > 0;
 }

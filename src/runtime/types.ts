@@ -150,9 +150,9 @@ export interface SandboxStats {
 }
 
 /** Why Pods can't run. A part that is ready is left out. */
-export interface Problems {
-  readonly engine?: string;
-  readonly network?: string;
+export interface RuntimeStatus {
+  readonly engineError?: string;
+  readonly networkError?: string;
 }
 
 /**
@@ -162,7 +162,7 @@ export interface Problems {
 export interface Runtime {
   readonly images: Images;
   readonly cgroupDriver: 'systemd' | 'cgroupfs';
-  problems(): Promise<Problems>;
+  status(): Promise<RuntimeStatus>;
   /** Calls `listener` after each change, until the returned function is called. */
   subscribe(listener: (event: RuntimeEvent) => void): () => void;
 
@@ -170,12 +170,12 @@ export interface Runtime {
   /** Kills its containers and gives up its addresses. */
   stopSandbox(id: string): Promise<void>;
   removeSandbox(id: string): Promise<void>;
-  sandbox(id: string): Sandbox;
-  sandboxes(): Sandbox[];
+  getSandbox(id: string): Sandbox;
+  listSandboxes(): Sandbox[];
   sandboxStats(id: string): Promise<SandboxStats>;
-  updateSandboxLimits(id: string, limits: Resources): Promise<void>;
+  updateSandboxResources(id: string, limits: Resources): Promise<void>;
   /** Connects to a TCP port on the Pod's loopback, IPv4 or IPv6. */
-  dial(sandboxId: string, port: number): Promise<Duplex>;
+  portForward(sandboxId: string, port: number): Promise<Duplex>;
 
   createContainer(sandboxId: string, config: ContainerConfig): Promise<Container>;
   /** If it fails, the container has exited with the reason `StartError`. */
@@ -183,16 +183,16 @@ export interface Runtime {
   /** Sends the stop signal, and kills after the grace period. A later call with less grace takes effect at once. */
   stopContainer(id: string, graceSeconds: number): Promise<void>;
   removeContainer(id: string): Promise<void>;
-  container(id: string): Container;
+  getContainer(id: string): Container;
   /** A container counts as exited only once its log is complete. */
-  containers(): Container[];
+  listContainers(): Container[];
   /** Makes a container's `instance` root outlive it, at once and in any state. Later ones name it as `rootInstance`. */
   keepRoot(id: string): Promise<void>;
   /** Describes the root that such a container would go on with. Without one, its root comes from its image. */
   inspectRoot(config: Pick<ContainerConfig, 'mounts' | 'rootInstance'>): Promise<RootInfo | undefined>;
   containerStats(id: string): Promise<ContainerStats>;
-  updateResources(id: string, resources: Resources): Promise<void>;
-  reopenLog(id: string): Promise<void>;
+  updateContainerResources(id: string, resources: Resources): Promise<void>;
+  reopenContainerLog(id: string): Promise<void>;
   /** Throws if the command can't be started. */
   exec(id: string, options: ExecOptions): Promise<Session>;
   attach(id: string, options: SessionOptions): Promise<Session>;

@@ -1,7 +1,7 @@
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { checkKernel } from '../../src/cmd/doctor/host.ts';
-import { parseEngineMap } from '../../src/runtime/id-map.ts';
+import { parseEngineIdMap } from '../../src/runtime/id-map.ts';
 import { CLIENT, ENGINE, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { lxpod } from './support/lxpod.ts';
@@ -66,7 +66,7 @@ test('two ranges for root are named, with a remedy that keeps the first', async 
     Nsid: 0,
     Maprange: 1e7,
   }));
-  expect(() => parseEngineMap(JSON.stringify(map))).toThrow('/etc/subuid gives root more than one range');
+  expect(() => parseEngineIdMap(JSON.stringify(map))).toThrow('/etc/subuid gives root more than one range');
 });
 
 test.each([

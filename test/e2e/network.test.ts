@@ -38,7 +38,7 @@ async function newPod({ on = network, ...more } = {}) {
   const netns = `/run/netns/${name}`;
   run('ip', 'netns', 'add', name);
   const pod = { name, namespace: 'default', uid: name };
-  const attachment = { network: await on.current(), sandboxId: name, pod, annotations: {}, ports: [], ...more };
+  const attachment = { network: await on.currentConfig(), sandboxId: name, pod, annotations: {}, ports: [], ...more };
   let result;
   const detach = () => on.detach(attachment, { netns, result });
   onTestFinished(() => detach().then(() => run('ip', '-force', 'netns', 'delete', name)));

@@ -15,8 +15,8 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { defaultPaths } from '../../src/base/host/paths.ts';
 import { identify } from '../../src/base/host/process-id.ts';
 import { CgroupTree } from '../../src/runtime/cgroups/tree.ts';
-import { ownerUidOf } from '../../src/runtime/sandbox/network-owner.ts';
-import { installNativeProgram } from '../../src/runtime/shim/install.ts';
+import { networkOwnerUid } from '../../src/runtime/sandbox/network-owner.ts';
+import { installHelper } from '../../src/runtime/shim/install.ts';
 import { Spawner } from '../../src/runtime/shim/spawner.ts';
 import { step } from '../../src/runtime/shim/steps.ts';
 import { run, scratchDirectory } from './support/host.ts';
@@ -164,7 +164,7 @@ describe.concurrent("the user who owns a Pod's network", () => {
 
   test('is out of reach where a system container may come, and other users are not', async () => {
     const open = await t.pod();
-    const owner = ownerUidOf(open);
+    const owner = networkOwnerUid(open);
     const attempts = (uid) => [asUser(uid, 'true'), `touch /file; chown ${uid} /file`].map(works).join(';');
     const script = [attempts(owner), attempts(owner + 1), works(asUser(owner, 'ip link set lo mtu 60000'))].join(';');
     expect(await both(script, { sandbox: open })).toBe('no\nno\nyes\nyes\nno\n');
@@ -178,14 +178,14 @@ describe.concurrent("the user who owns a Pod's network", () => {
   });
 
   test('does not exist where none is expected', async () => {
-    const owner = ownerUidOf({ id: sandbox.id, config: {} });
+    const owner = networkOwnerUid({ id: sandbox.id, config: {} });
     const script = [asUser(owner, 'true'), asUser(owner, 'ip link set lo mtu 60000')].map(works).join(';');
     expect(await both(script)).toBe('yes\nno\n');
   });
 });
 
 test('a process that has taken over a PID is neither entered nor signalled', async ({ onTestFinished }) => {
-  const spawner = new Spawner(await installNativeProgram(defaultPaths()), `${scratchDirectory()}/spawner`);
+  const spawner = new Spawner(await installHelper(defaultPaths()), `${scratchDirectory()}/spawner`);
   onTestFinished(() => spawner.close());
   const child = spawn('sleep', ['999']);
   const ended = once(child, 'exit');
@@ -202,7 +202,7 @@ test.runIf(existsSync('/sys/fs/cgroup/freezer'))(
   async () => {
     const container = await t.start({ sandbox, sh: `sleep 999 & ${IDLE}` });
     const tree = new CgroupTree(readFileSync('/proc/self/mounts', 'utf8').replace(/.* cgroup2 .*\n/g, ''));
-    const cgroup = (await tree.all()).find((path) => path.endsWith(`${container.id.slice(0, 16)}/payload`));
+    const cgroup = (await tree.list()).find((path) => path.endsWith(`${container.id.slice(0, 16)}/payload`));
     await tree.kill(cgroup);
     expect(await tree.processes(cgroup)).toEqual([]);
     await t.ended(container);

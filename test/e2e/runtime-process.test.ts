@@ -79,7 +79,7 @@ describe.concurrent('the first process', () => {
   ])('that cannot be run is a StartError: %s', async (command, message) => {
     const container = await t.create({ sandbox, command });
     await expect(t.runtime.startContainer(container.id)).rejects.toThrow(message);
-    expect(t.runtime.container(container.id).exit).toMatchObject({ code: 128, reason: 'StartError', message });
+    expect(t.runtime.getContainer(container.id).exit).toMatchObject({ code: 128, reason: 'StartError', message });
   });
 
   test('can open its streams again, as any user, and has no other file', async () => {
@@ -140,7 +140,7 @@ describe.concurrent('the log', () => {
     do {
       const lines = (await text(logText(followLog(container.logPath, { tail: 10_000 })))).split('\n').slice(0, -1);
       expect(lines.findIndex((line, index) => Number(line) !== Number(lines[0]) + index)).toBe(-1);
-    } while (t.runtime.container(container.id).state === 'running');
+    } while (t.runtime.getContainer(container.id).state === 'running');
     expect((await whole) === run('seq', '100000', '1099999')).toBe(true);
   });
 
@@ -150,12 +150,12 @@ describe.concurrent('the log', () => {
       sh: 'seq 100000; until [ -e /go ]; do usleep 20000; done; seq 100001 200000',
     });
     renameSync(container.logPath, `${container.logPath}.1`);
-    await t.runtime.reopenLog(container.id);
+    await t.runtime.reopenContainerLog(container.id);
     await t.exec(container, 'touch /go');
     const { stdout } = await t.ended(container);
     expect(stdout).toContain('100001\n');
     expect(readLog(`${container.logPath}.1`).stdout + stdout).toBe(run('seq', '200000'));
-    await expect(t.runtime.reopenLog(container.id)).rejects.toThrow('not running');
+    await expect(t.runtime.reopenContainerLog(container.id)).rejects.toThrow('not running');
   });
 });
 
@@ -232,7 +232,7 @@ describe.concurrent('attach', () => {
       session.stdin.end();
       expect(await session.exit).toBe(0);
     }
-    expect(t.runtime.container(container.id).state).toBe('running');
+    expect(t.runtime.getContainer(container.id).state).toBe('running');
   });
 
   test('by a client that reads nothing does not keep the container from being stopped', async () => {
@@ -241,7 +241,7 @@ describe.concurrent('attach', () => {
     session.stdin.write('go\n');
     await eventually(() => session.stdout.readableLength);
     await t.runtime.stopContainer(container.id, 0);
-    expect(t.runtime.container(container.id).exit.code).toBe(137);
+    expect(t.runtime.getContainer(container.id).exit.code).toBe(137);
     await session.close();
   });
 });
@@ -252,13 +252,13 @@ describe.concurrent('dial', () => {
     ['[::1]', 8082],
   ])('reaches a server that is bound to %s', async (address, port) => {
     await t.start({ sandbox, sh: `echo hello >/tmp/index.html; exec httpd -f -h /tmp -p ${address}:${port}` });
-    const connection = await eventually(() => t.runtime.dial(sandbox.id, port));
+    const connection = await eventually(() => t.runtime.portForward(sandbox.id, port));
     connection.end('GET / HTTP/1.0\r\n\r\n');
     expect(await text(connection)).toMatch(/^HTTP\/1.\d 200 OK[^]*hello\n$/);
   });
 
   test('says when nothing listens', async () => {
-    await expect(t.runtime.dial(sandbox.id, 9)).rejects.toThrow(
+    await expect(t.runtime.portForward(sandbox.id, 9)).rejects.toThrow(
       'cannot connect to port 9 in the Pod: Connection refused',
     );
   });
@@ -274,7 +274,7 @@ test('limits show inside, change in place, and count in the stats', async () => 
     [128 << 20, 150_000],
     [32 << 20, 20_000],
   ]) {
-    await t.runtime.updateResources(container.id, { memoryBytes, memorySwapBytes: memoryBytes, cpuQuota });
+    await t.runtime.updateContainerResources(container.id, { memoryBytes, memorySwapBytes: memoryBytes, cpuQuota });
     expect(await limits()).toEqual([memoryBytes, cpuQuota]);
   }
   await eventually(() => readLog(container.logPath).stdout);
@@ -289,7 +289,7 @@ test("a Pod's sandboxes and containers stay in order of creation when the clock 
   onTestFinished,
 }) => {
   const first = await t.create({ sh: 'true' });
-  const { config, createdAt } = t.runtime.sandbox(first.sandboxId);
+  const { config, createdAt } = t.runtime.getSandbox(first.sandboxId);
   vi.setSystemTime(Date.now() - 3_600_000);
   onTestFinished(() => void vi.useRealTimers());
   const next = await t.pod({ ...config, attempt: 1 });

@@ -38,9 +38,9 @@ test.each(['direct', 'engine'])('exit codes and output outlast lxpod (start: %s)
     writeFileSync(`${source}/go`, '');
     await stoppedInEngine(ending);
   });
-  expect(t.runtime.container(ending.id).state).toBe('exited');
+  expect(t.runtime.getContainer(ending.id).state).toBe('exited');
   expect(await t.ended(ending)).toMatchObject({ code: 9, stdout: 'before\nafter\n' });
-  expect(t.runtime.container(staying.id)).toEqual(staying);
+  expect(t.runtime.getContainer(staying.id)).toEqual(staying);
   expect((await t.exec(staying, 'echo here')).stdout).toBe('here\n');
 });
 
@@ -77,7 +77,7 @@ test("the engine's own stop sends the container's stop signal", async () => {
 test('a killed holder, relay or monitor gives a true status', async () => {
   const [a, b, c] = await Promise.all([1, 2, 3].map(() => t.start({ sh: IDLE })));
   process.kill(record('sandboxes', a.sandboxId).holder.pid, 'SIGKILL');
-  await eventually(() => !t.runtime.sandbox(a.sandboxId).ready);
+  await eventually(() => !t.runtime.getSandbox(a.sandboxId).ready);
   await expect(t.create({ sandbox: { id: a.sandboxId }, sh: 'true' })).rejects.toThrow('is not running');
 
   const inPod = (pid) => readFileSync(`/proc/${pid}/cgroup`, 'utf8').includes(b.sandboxId.slice(0, 16));
@@ -100,8 +100,8 @@ test('after a reboot nothing counts as running, and no old PID is signalled', as
       writeFileSync(recordPath(kind, id), JSON.stringify({ format: 1, value }));
     }
   });
-  expect(t.runtime.sandbox(container.sandboxId).ready).toBe(false);
-  expect(t.runtime.container(container.id).exit).toMatchObject({
+  expect(t.runtime.getSandbox(container.sandboxId).ready).toBe(false);
+  expect(t.runtime.getContainer(container.id).exit).toMatchObject({
     reason: 'Unknown',
     message: expect.stringContaining('restarted'),
   });
@@ -111,7 +111,7 @@ test('a container whose record is cut short is removed, with a warning', async (
   const [damaged, sound] = await Promise.all([t.start({ sh: IDLE }), t.start({ sh: IDLE })]);
   await reopen(() => truncateSync(recordPath('containers', damaged.id), 40));
   expect(t.warnings.splice(0).map(String)).toEqual([expect.stringContaining(`${damaged.instance} is damaged`)]);
-  expect(t.runtime.containers()).toEqual([sound]);
+  expect(t.runtime.listContainers()).toEqual([sound]);
 });
 
 test('records of a later format are refused, and left as they are', async () => {
@@ -123,7 +123,7 @@ test('records of a later format are refused, and left as they are', async () => 
     await expect(testRuntime({ scope: t.scope })).rejects.toThrow('has format 99');
     writeFileSync(path, original);
   });
-  expect(t.runtime.sandbox(id).ready).toBe(true);
+  expect(t.runtime.getSandbox(id).ready).toBe(true);
 });
 
 test("an instance that has taken a container's name is left alone", async () => {

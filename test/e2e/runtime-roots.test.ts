@@ -109,7 +109,7 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
     await first.runtime.close();
     await expect(t.create({ ...on(volume), sh: COUNT })).rejects.toThrow('is the root of another container');
     await expect(t.runtime.startContainer(waiting.id)).rejects.toThrow('is the root of another container');
-    expect(t.runtime.container(waiting.id).exit).toMatchObject({ interrupted: true });
+    expect(t.runtime.getContainer(waiting.id).exit).toMatchObject({ interrupted: true });
 
     const again = await testRuntime({ scope: first.scope });
     await again.runtime.stopContainer(running.id, 0);
@@ -172,7 +172,7 @@ test("a root that is kept for its Pod outlives containers, sandboxes and the ima
   await engineClient('image', 'delete', 'newer');
   await t.create(next(first));
   expect(await runs(first)).toBe(3);
-  for (const { id, sandboxId } of t.runtime.containers())
+  for (const { id, sandboxId } of t.runtime.listContainers())
     if (sandboxId === first.id) await t.runtime.removeContainer(id);
 
   await t.runtime.stopSandbox(first.id);

@@ -4,14 +4,14 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { defaultPaths } from '../../src/base/host/paths.ts';
 import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { inspectInstallation } from '../../src/runtime/instance/installation.ts';
-import { directStartVerdict } from '../../src/runtime/instance/start.ts';
+import { readDirectStartProbe } from '../../src/runtime/instance/start.ts';
 import { ENGINE, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, testRuntime } from './support/runtime.ts';
 
 const REAL = run('which', 'lxc-start').trim();
 const forgetVerdict = () => rmSync(`/run/lxpod/direct-start-${ENGINE}.json`, { force: true });
-const verdict = async () => directStartVerdict(defaultPaths(), await inspectInstallation(await findEngine(ENGINE)));
+const verdict = async () => readDirectStartProbe(defaultPaths(), await inspectInstallation(await findEngine(ENGINE)));
 
 let t, before;
 beforeEach(async () => {

@@ -13,7 +13,7 @@ import { isRootClaim, keepsRoots } from '../../kube/types/root-claims.ts';
 import { CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { NAMESPACES, timestamp } from '../../kube/types/types.ts';
 import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
-import { rootKindOf } from '../../runtime/root/keep.ts';
+import { getRootKind } from '../../runtime/root/keep.ts';
 import { inspectKeptRoot } from '../../runtime/root/kept-instance.ts';
 import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
@@ -99,7 +99,7 @@ async function waitForRootPvcs(task: Task): Promise<void> {
         ?.runsOf(pod.metadata.uid)
         .some(
           (run) =>
-            run.startedAt && rootKindOf(run) === 'instance' && memberNamed(pod, run.config.name)?.role !== 'ephemeral',
+            run.startedAt && getRootKind(run) === 'instance' && memberNamed(pod, run.config.name)?.role !== 'ephemeral',
         ),
     );
     return !waiting;

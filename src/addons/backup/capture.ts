@@ -4,7 +4,7 @@ import { snapshotsAtOnce, takeSnapshot } from '../../controllers/volume/snapshot
 import type { StoredPod } from '../../node/kubelet/spec.ts';
 import type { Settings } from '../../runtime/instance/instances.ts';
 import { listSeeds } from '../../runtime/instance/seed.ts';
-import { rootKindOf } from '../../runtime/root/keep.ts';
+import { getRootKind } from '../../runtime/root/keep.ts';
 import { copyRoot } from './roots.ts';
 import { readRunning } from './running.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './stand-still.ts';
@@ -46,7 +46,7 @@ export async function rootsOf(
 ): Promise<RootSource[]> {
   const [running, seeds] = await Promise.all([readRunning(paths), listSeeds(paths)]);
   return pods.flatMap(({ metadata: { name: pod, uid } }) => {
-    const runs = running.runsOf(uid).filter((run) => ['instance', 'kept'].includes(rootKindOf(run)));
+    const runs = running.runsOf(uid).filter((run) => ['instance', 'kept'].includes(getRootKind(run)));
     const isPast = ({ container, attempt }: { container: string; attempt: number }): boolean =>
       runs.some(
         ({ config, state }) => config.name === container && state !== 'creating' && (config.attempt ?? 0) >= attempt,

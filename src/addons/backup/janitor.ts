@@ -10,7 +10,7 @@ import { PODS } from '../../kube/types/types.ts';
 import { containerStatuses, hasEnded } from '../../node/kubelet/spec.ts';
 import type { EngineAddress } from '../../runtime/engine/discover.ts';
 import { Engine } from '../../runtime/engine/engine.ts';
-import { forgetSeed, listSeeds, type Seed } from '../../runtime/instance/seed.ts';
+import { deleteSeed, listSeeds, type Seed } from '../../runtime/instance/seed.ts';
 import { Journal, namespacesWithJournals } from './journal.ts';
 import { removeRoot } from './roots.ts';
 import { undo } from './steps.ts';
@@ -61,7 +61,7 @@ export async function startBackupCleanup(options: CleanupOptions): Promise<{ clo
     for (const seed of await listSeeds(paths)) {
       if (!(await isSeedUsed(client, seed))) continue;
       await removeRoot(engine(), seed.instance);
-      await forgetSeed(paths, seed);
+      await deleteSeed(paths, seed);
     }
   };
   // The daemon says by itself that it has no engine.

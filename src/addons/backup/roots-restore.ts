@@ -13,7 +13,7 @@ import { PODS } from '../../kube/types/types.ts';
 import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
 import { Instances } from '../../runtime/instance/instances.ts';
 import { instanceName } from '../../runtime/instance/name.ts';
-import { keptMarks, rootDiskOf } from '../../runtime/root/kept-instance.ts';
+import { keptSettings, getRootDisk } from '../../runtime/root/kept-instance.ts';
 import { rootMember, type SavedRoot } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { findNamed } from './objects/kinds.ts';
@@ -64,7 +64,7 @@ async function poolFor({ engine }: Task, { pod, savedVolume }: { pod?: Pod; save
   const instances = new Instances(engine);
   for (const name of pod?.metadata?.annotations?.[PROFILES]?.match(/[^,\s]+/g)?.reverse() ?? []) {
     const profile = await instances.profile(name).catch(ignoring('invalid'));
-    const [, { pool }] = rootDiskOf({ expanded_devices: profile?.devices ?? {} });
+    const [, { pool }] = getRootDisk({ expanded_devices: profile?.devices ?? {} });
     if (pool) return pool;
   }
   return instances.pool();
@@ -88,7 +88,7 @@ async function restoreRootFiles(
   const final = {
     name: instance,
     disk: { pool, ...(root.size && { size: root.size }) },
-    settings: keptMarks(instance, image),
+    settings: keptSettings(instance, image),
   };
   if (isDirect) await settleRoot(engine, final);
   else {

@@ -11,10 +11,10 @@ import { choosePool, mountedPools } from '../../controllers/volume/pools.ts';
 import type { IdMap } from '../../runtime/config.ts';
 import { onThisMember } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { parseEngineMap } from '../../runtime/id-map.ts';
+import { parseEngineIdMap } from '../../runtime/id-map.ts';
 import { inspectInstallation } from '../../runtime/instance/installation.ts';
 import type { Devices, Settings } from '../../runtime/instance/instances.ts';
-import { deleteProtected, rootDiskOf } from '../../runtime/root/kept-instance.ts';
+import { deleteProtected, getRootDisk } from '../../runtime/root/kept-instance.ts';
 
 export interface RootCopy {
   readonly name: string;
@@ -85,7 +85,7 @@ export async function settleRoot(
   const copy = await getRoot(engine, name);
   const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA);
   const config = { ...Object.fromEntries(kept), ...settings, ...marksFor(name) };
-  await engine.settle('PUT', `/1.0/instances/${name}`, {
+  await engine.callAndWait('PUT', `/1.0/instances/${name}`, {
     body: { ...copy, config, devices: devicesFor(disk), profiles: [] },
   });
 }
@@ -109,7 +109,7 @@ export async function filesOf(
   const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
   return {
     directory: await throughEngine(installation, poolPath(installation, poolOf(root), 'containers', name, 'rootfs')),
-    idMap: parseEngineMap(root.config['volatile.last_state.idmap'] ?? '[]'),
+    idMap: parseEngineIdMap(root.config['volatile.last_state.idmap'] ?? '[]'),
     metaData: root.config[META_DATA] ?? '',
   };
 }
@@ -151,5 +151,5 @@ export const marksFor = (name: string): Settings => ({
 const devicesFor = (disk: Settings): Devices => ({ root: { ...disk, type: 'disk', path: '/' } });
 
 function poolOf(root: RootCopy): string {
-  return rootDiskOf(root)[1].pool ?? '';
+  return getRootDisk(root)[1].pool ?? '';
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Paths } from '../../base/host/paths.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
 import type { ContainerRecord, SandboxRecord } from '../../runtime/records.ts';
-import { Registry } from '../../runtime/registry.ts';
+import { Store } from '../../runtime/registry.ts';
 
 export interface Running {
   /** The cgroups that hold all the Pod's processes. */
@@ -14,13 +14,13 @@ export interface Running {
 
 export async function readRunning(paths: Paths): Promise<Running> {
   const directory = join(paths.state, 'runtime', LOCAL_SCOPE);
-  const sandboxes = new Registry<SandboxRecord>('sandbox', join(directory, 'sandboxes'));
-  const containers = new Registry<ContainerRecord>('container', join(directory, 'containers'));
+  const sandboxes = new Store<SandboxRecord>('sandbox', join(directory, 'sandboxes'));
+  const containers = new Store<ContainerRecord>('container', join(directory, 'containers'));
   await Promise.all([sandboxes.load(), containers.load()]);
   return {
-    cgroupsOf: (uid) => sandboxes.all().flatMap(({ config, cgroup }) => (config.uid === uid ? [cgroup] : [])),
+    cgroupsOf: (uid) => sandboxes.list().flatMap(({ config, cgroup }) => (config.uid === uid ? [cgroup] : [])),
     runsOf(uid) {
-      const runs = containers.all().filter(({ sandboxId }) => sandboxes.find(sandboxId)?.config.uid === uid);
+      const runs = containers.list().filter(({ sandboxId }) => sandboxes.find(sandboxId)?.config.uid === uid);
       return [...new Map(runs.sort((a, b) => a.createdAt - b.createdAt).map((run) => [run.config.name, run])).values()];
     },
   };

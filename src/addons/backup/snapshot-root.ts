@@ -7,7 +7,7 @@ import { hasEnded, membersOf, type StoredPod } from '../../node/kubelet/spec.ts'
 import { instanceName } from '../../runtime/instance/name.ts';
 import { findSeed, saveSeed } from '../../runtime/instance/seed.ts';
 import type { ContainerRecord } from '../../runtime/records.ts';
-import { findInstance, imageNameOf, keptMarks, rootDiskOf } from '../../runtime/root/kept-instance.ts';
+import { findInstance, getImageName, keptSettings, getRootDisk } from '../../runtime/root/kept-instance.ts';
 import { capture, type RootSource, rootsOf } from './capture.ts';
 import { killAll } from './freezer.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';
@@ -139,8 +139,8 @@ async function replaceKeptRoot(
   const swap = { volume, from, to: instanceName(pod, container, randomBytes(4).toString('hex')) };
   const killed = await journal.scope(async () => {
     await journal.add({ type: 'swap', ...swap });
-    const settings = keptMarks(swap.to, imageNameOf(present ?? snapshot));
-    await copyRoot(engine, { source, name: swap.to, disk: rootDiskOf(present ?? snapshot)[1], settings, signal });
+    const settings = keptSettings(swap.to, getImageName(present ?? snapshot));
+    await copyRoot(engine, { source, name: swap.to, disk: getRootDisk(present ?? snapshot)[1], settings, signal });
     // Again, for a Pod that has come during the copy.
     const { runs } = await users();
     signal.throwIfAborted();

@@ -6,8 +6,8 @@ export function logContainers(runtime: Runtime, log: Logger): void {
   runtime.subscribe(({ type, sandboxId, containerId }) => {
     if (!containerId || (type !== 'started' && type !== 'stopped')) return;
     // A container outlives a sandbox whose record was damaged.
-    const pod = runtime.sandboxes().find(({ id }) => id === sandboxId)?.config;
-    const { config, exit, rootImage } = runtime.container(containerId);
+    const pod = runtime.listSandboxes().find(({ id }) => id === sandboxId)?.config;
+    const { config, exit, rootImage } = runtime.getContainer(containerId);
     const entry = { pod: pod && `${pod.namespace}/${pod.name}`, name: config.name, container: containerId };
     if (type === 'stopped') return log.info({ ...entry, code: exit?.code, reason: exit?.reason }, 'container exited');
     log.info(entry, 'container started');

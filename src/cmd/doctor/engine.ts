@@ -5,7 +5,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import { ENGINE_KINDS, type EngineKind } from '../../runtime/engine/discover.ts';
 import { type Engine, findEngine } from '../../runtime/engine/engine.ts';
 import { inspectInstallation } from '../../runtime/instance/installation.ts';
-import { directStartVerdict } from '../../runtime/instance/start.ts';
+import { readDirectStartProbe } from '../../runtime/instance/start.ts';
 import { fail, ok, skip, type Verdict, warn } from './finding.ts';
 
 /** Each way that an engine is installed: a file that shows it, and what starts it. */
@@ -55,7 +55,7 @@ export async function checkStoragePool(engine: Engine): Promise<Verdict> {
 
 /** Either way works, so neither is a warning. */
 export async function checkStart(paths: Paths, engine: Engine): Promise<Verdict> {
-  const verdict = await directStartVerdict(paths, await inspectInstallation(engine));
+  const verdict = await readDirectStartProbe(paths, await inspectInstallation(engine));
   if (!verdict) return skip('no container has started yet');
   if (!verdict.obstacle) return ok('OCI containers start directly, through lxc-start');
   const detail = `containers start through ${engine.title}'s API, which is slower: ${verdict.obstacle}`;

@@ -32,7 +32,7 @@ export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
       onWarning: (error) => warnings.push(messageOf(error)),
     });
     const clear = async (): Promise<void> => {
-      for (const { id } of runtime.sandboxes()) await runtime.removeSandbox(id);
+      for (const { id } of runtime.listSandboxes()) await runtime.removeSandbox(id);
       await removeTree(directory);
     };
     try {
@@ -60,9 +60,9 @@ async function runShell(runtime: Runtime, logDirectory: string): Promise<Verdict
     logPath: 'log',
   });
   await runtime.startContainer(id);
-  while (!runtime.container(id).exit && performance.now() - begun < TIMEOUT_MS) await sleep(10);
+  while (!runtime.getContainer(id).exit && performance.now() - begun < TIMEOUT_MS) await sleep(10);
 
-  const { exit } = runtime.container(id);
+  const { exit } = runtime.getContainer(id);
   const log = (await readFile(join(logDirectory, 'log'), 'utf8').catch(ignoring('ENOENT'))) ?? '';
   if (!exit) return fail(`the container did not end within ${TIMEOUT_MS / 1000} s`);
   if (exit.code !== EXIT_CODE) {
@@ -93,7 +93,7 @@ function emptyImage(layer: string): Images {
     find: found,
     lease: found,
     release: () => Promise.resolve(),
-    holders: () => Promise.resolve([]),
+    listLeases: () => Promise.resolve([]),
     isLeased: unused,
     mayBeSystem: unused,
     pull: unused,

@@ -33,7 +33,7 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
 
   const cni = cniNetwork({ binDirs, config: () => withBridge((bridge) => plugins(bridge)) });
   return {
-    current: () => cni.current(),
+    currentConfig: () => cni.currentConfig(),
     async attach(attachment, netns, run) {
       const network = await withBridge(async (bridge) =>
         plugins(bridge, await reserveAddress(engine, bridge, attachment)),

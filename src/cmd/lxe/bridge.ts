@@ -55,7 +55,7 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Range |
   if (network.used_by?.some((user) => user.startsWith('/1.0/instances/'))) {
     return { ...bridge, mismatch: `${stays} for as long as it is in use` };
   }
-  await engine.settle('PATCH', networkPath(name), { body: { config: { 'ipv4.address': address } } });
+  await engine.callAndWait('PATCH', networkPath(name), { body: { config: { 'ipv4.address': address } } });
   return describe(engine, name, await read());
 }
 

@@ -8,9 +8,9 @@ import { readPodRecord } from '../../node/kubelet/worker/record.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Instance } from '../../runtime/instance/instances.ts';
 import type { ContainerRecord, SandboxRecord } from '../../runtime/records.ts';
-import { Registry } from '../../runtime/registry.ts';
-import { rootKindOf } from '../../runtime/root/keep.ts';
-import { forceStop, instanceUrl, KEPT_MARK } from '../../runtime/root/kept-instance.ts';
+import { Store } from '../../runtime/registry.ts';
+import { getRootKind } from '../../runtime/root/keep.ts';
+import { forceStop, instanceUrl, KEPT_KEY } from '../../runtime/root/kept-instance.ts';
 import { listScopes } from '../../runtime/scopes.ts';
 
 /** On an instance that a reset has left behind, whose root it was. */
@@ -23,11 +23,11 @@ export const LEFT_MARK = 'user.lxpod.left';
 export async function disposableContainers(paths: Paths): Promise<Set<string>> {
   const disposable = new Set<string>();
   for (const scope of await listScopes(paths)) {
-    const sandboxes = new Registry<SandboxRecord>('sandbox', join(paths.state, 'runtime', scope, 'sandboxes'));
-    const containers = new Registry<ContainerRecord>('container', join(paths.state, 'runtime', scope, 'containers'));
+    const sandboxes = new Store<SandboxRecord>('sandbox', join(paths.state, 'runtime', scope, 'sandboxes'));
+    const containers = new Store<ContainerRecord>('container', join(paths.state, 'runtime', scope, 'containers'));
     await Promise.allSettled([sandboxes.load(), containers.load()]);
     const roots = new Set<string>();
-    const latestFirst = containers.all().sort((a, b) => b.createdAt - a.createdAt);
+    const latestFirst = containers.list().sort((a, b) => b.createdAt - a.createdAt);
     for (const container of latestFirst) {
       const { id, sandboxId, state, config } = container;
       const pod = sandboxes.find(sandboxId)?.config;
@@ -36,7 +36,7 @@ export async function disposableContainers(paths: Paths): Promise<Set<string>> {
       const later = await readPodRecord(new PodFiles(paths, scope, pod.uid)).catch(() => undefined);
       const keepsRoot = [pod, later?.pod.metadata].some((each) => each?.annotations?.[KEEP_ROOT] === 'true');
       const key = `${pod.uid} ${config.name}`;
-      if (keepsRoot && rootKindOf(container) !== 'volume' && state !== 'creating' && !roots.has(key)) roots.add(key);
+      if (keepsRoot && getRootKind(container) !== 'volume' && state !== 'creating' && !roots.has(key)) roots.add(key);
       else disposable.add(id);
     }
   }
@@ -45,8 +45,8 @@ export async function disposableContainers(paths: Paths): Promise<Set<string>> {
 
 /** Takes the container's and the Pod's marks off the instance, so that the removal of its Pod passes it over. */
 export async function releaseInstance(engine: Engine, name: string, owner: string): Promise<void> {
-  const config = { 'user.lxpod.id': '', [KEPT_MARK]: '', [LEFT_MARK]: owner, ...marksFor(name) };
-  await engine.settle('PATCH', instanceUrl(name), { body: { config } });
+  const config = { 'user.lxpod.id': '', [KEPT_KEY]: '', [LEFT_MARK]: owner, ...marksFor(name) };
+  await engine.callAndWait('PATCH', instanceUrl(name), { body: { config } });
 }
 
 /** Leaves a released instance stopped, and without the settings that tie it to its Pod, so that the engine can start it. */
@@ -54,5 +54,5 @@ export async function detachInstance(engine: Engine, name: string): Promise<void
   const path = instanceUrl(name);
   const { status, config } = await engine.call<Instance>('GET', path);
   if (status !== 'Stopped') await forceStop(engine, name);
-  if (config['raw.lxc']) await engine.settle('PATCH', path, { body: { config: { 'raw.lxc': '' } } });
+  if (config['raw.lxc']) await engine.callAndWait('PATCH', path, { body: { config: { 'raw.lxc': '' } } });
 }

@@ -37,7 +37,7 @@ export async function detachLost(
   });
   const local = localNetwork(paths);
   for (const network of ids.length > 0 ? [local, configuredNetwork()] : []) {
-    const config = await network.current().catch(ignoring('unavailable', 'invalid'));
+    const config = await network.currentConfig().catch(ignoring('unavailable', 'invalid'));
     for (const sandboxId of ids) if (config) await network.detach({ ...everyUse, network: config, sandboxId, pod }, {});
   }
   // The rules of host ports name their network, which may be one of lxe's.

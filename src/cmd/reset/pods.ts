@@ -7,7 +7,7 @@ import { localNetwork } from '../../runtime/cni/open.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
 import { listScopes, openRuntime } from '../../runtime/open.ts';
-import { Registry } from '../../runtime/registry.ts';
+import { Store } from '../../runtime/registry.ts';
 
 /** The IDs of the sandboxes that have a folder, and of those among them whose record can't be read. */
 export async function sandboxIds(paths: Paths): Promise<{ all: string[]; damaged: string[] }> {
@@ -16,14 +16,14 @@ export async function sandboxIds(paths: Paths): Promise<{ all: string[]; damaged
     const directory = join(paths.state, 'runtime', scope, 'sandboxes');
     const ids = await listMatching(directory, RUNTIME_ID);
     found.all.push(...ids);
-    found.damaged.push(...(await new Registry('sandbox', directory).load().catch(() => ids)));
+    found.damaged.push(...(await new Store('sandbox', directory).load().catch(() => ids)));
   }
   return found;
 }
 
 /** The cgroups of all Pods on the machine. Under systemd each is a scope, which goes once it is empty. */
 export async function podCgroups(): Promise<string[]> {
-  return (await new CgroupTree().all()).filter((path) => /^lxpod-[0-9a-f]{16}(\.scope)?$/.test(posix.basename(path)));
+  return (await new CgroupTree().list()).filter((path) => /^lxpod-[0-9a-f]{16}(\.scope)?$/.test(posix.basename(path)));
 }
 
 /** Stops a scope's containers in good order, and removes its Pods as far as their records lead. */
@@ -41,6 +41,6 @@ export async function removePods(
     onWarning() {},
   };
   const runtime = await openRuntime(options);
-  await Promise.allSettled(runtime.containers().map(({ id }) => runtime.stopContainer(id, graceSeconds)));
+  await Promise.allSettled(runtime.listContainers().map(({ id }) => runtime.stopContainer(id, graceSeconds)));
   await removeScope({ runtime, paths, scope });
 }

@@ -92,7 +92,9 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
   await thaw(lost);
   for (const path of lost) await attempt(`the cgroup ${path}`, () => cgroups.kill(path));
   for (const each of holdings) await emptyEngine(each, options, attempt);
-  const monitors = (await cgroups.all()).filter((path) => made.some((instance) => path === `/lxc.monitor.${instance}`));
+  const monitors = (await cgroups.list()).filter((path) =>
+    made.some((instance) => path === `/lxc.monitor.${instance}`),
+  );
   for (const path of [...lost, ...monitors]) await attempt(`the cgroup ${path}`, () => cgroups.remove(path));
   await attempt("the Pods' addresses and host ports", () => detachLost(paths, { ids: recorded, isAlone }));
   if (neighbours.length > 0)
@@ -100,7 +102,7 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
 
   note('Removing the bridge and the firewall rules');
   for (const { engine, reservations } of holdings) {
-    for (const name of reservations) await attempt(name, () => engine.settle('DELETE', `/1.0/instances/${name}`));
+    for (const name of reservations) await attempt(name, () => engine.callAndWait('DELETE', `/1.0/instances/${name}`));
     await attempt(`lxe's bridge in ${engine.title}`, () => removeEngineBridges(engine, warn));
     await attempt(`the empty image in ${engine.title}`, () => removeEmptyImage(engine));
     await attempt(`lxpod's pool in ${engine.title}`, () => removeOwnPool(engine, warn));

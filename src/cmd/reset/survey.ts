@@ -11,7 +11,7 @@ import { type Located, STATE_MARK } from '../../controllers/volume/ownership.ts'
 import type { PoolVolume } from '../../controllers/volume/pools.ts';
 import { ENGINE_KINDS, engineAddresses } from '../../runtime/engine/discover.ts';
 import { Engine, findEngine } from '../../runtime/engine/engine.ts';
-import type { Owned, Settings } from '../../runtime/instance/instances.ts';
+import type { InstanceRef, Settings } from '../../runtime/instance/instances.ts';
 import { instanceSuffix } from '../../runtime/instance/name.ts';
 import { listSeeds } from '../../runtime/instance/seed.ts';
 import { isKept } from '../../runtime/root/kept-instance.ts';
@@ -20,7 +20,7 @@ import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
 export interface Holdings {
   readonly engine: Engine;
   /** Those whose root is no data. */
-  readonly containers: readonly Owned[];
+  readonly containers: readonly InstanceRef[];
   /** The instances that hold a kept root, each with the container whose root it is. */
   readonly keptRoots: readonly { readonly name: string; readonly owner: string }[];
   /** The instances by which `lxe` keeps addresses. */

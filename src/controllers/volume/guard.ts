@@ -28,10 +28,10 @@ export async function addGuard(engine: Engine, volume: Guarded, signal?: AbortSi
   const body = { name: profileOf(volume), description: DESCRIPTION, devices: devicesOf(volume) };
   const exists = await engine.call('GET', pathOf(volume), { signal }).catch(ignoring('not-found'));
   await (exists
-    ? engine.settle('PUT', pathOf(volume), { body, signal })
-    : engine.settle('POST', '/1.0/profiles', { body, signal }));
+    ? engine.callAndWait('PUT', pathOf(volume), { body, signal })
+    : engine.callAndWait('POST', '/1.0/profiles', { body, signal }));
 }
 
 export async function removeGuard(engine: Engine, volume: Guarded): Promise<void> {
-  await engine.settle('DELETE', pathOf(volume)).catch(ignoring('not-found'));
+  await engine.callAndWait('DELETE', pathOf(volume)).catch(ignoring('not-found'));
 }

@@ -9,13 +9,13 @@ import { withInstanceLock } from '../../runtime/instance/lock.ts';
 import {
   deleteKeptInstance,
   findInstance,
-  imageNameOf,
+  getImageName,
   instanceUrl,
   isKept,
   type KeptInstance,
-  keptMarks,
-  PROTECTION,
-  rootDiskOf,
+  keptSettings,
+  DELETE_PROTECTION_KEY,
+  getRootDisk,
 } from '../../runtime/root/kept-instance.ts';
 import { type Label, RECORD_MARK } from './label.ts';
 
@@ -30,7 +30,7 @@ export class InstanceVolumes {
   async resize(name: string, bytes: number): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
     if (!instance) throw new LxpodError('not-found', `the instance ${name} is gone`);
-    const [device, disk] = rootDiskOf(instance);
+    const [device, disk] = getRootDisk(instance);
     await this.#patch(name, { devices: { [device]: { ...disk, size: String(bytes) } } });
   }
 
@@ -44,12 +44,12 @@ export class InstanceVolumes {
     const instance = await findInstance(this.#engine(), name);
     if (!instance || isGuarded(instance)) return;
     // With neither of these, it is somebody else's instance that has got the name.
-    if (!imageNameOf(instance) && !hasContainer(instance)) return;
-    await this.#patch(name, { config: keptMarks(name) });
+    if (!getImageName(instance) && !hasContainer(instance)) return;
+    await this.#patch(name, { config: keptSettings(name) });
   }
 
   async unguard(name: string): Promise<void> {
-    await this.#patch(name, { config: { [PROTECTION]: 'false' } }).catch(ignoring('not-found'));
+    await this.#patch(name, { config: { [DELETE_PROTECTION_KEY]: 'false' } }).catch(ignoring('not-found'));
   }
 
   /** The engine has a link for each instance, on any kind of pool, so it is asked only when that is missing. */
@@ -68,10 +68,10 @@ export class InstanceVolumes {
   }
 
   #patch(name: string, body: { description?: string; config?: Settings; devices?: object }): Promise<void> {
-    return withInstanceLock(name, () => this.#engine().settle('PATCH', instanceUrl(name), { body }));
+    return withInstanceLock(name, () => this.#engine().callAndWait('PATCH', instanceUrl(name), { body }));
   }
 }
 
 function isGuarded(instance: KeptInstance): boolean {
-  return isKept(instance) && instance.config[PROTECTION] === 'true';
+  return isKept(instance) && instance.config[DELETE_PROTECTION_KEY] === 'true';
 }

@@ -144,7 +144,7 @@ function customVolumes(engine: () => Engine): Pools {
     const { description = present.description } = wanted;
     const config = { ...present.config, ...wanted.config, ...marksFor(volume) };
     if (description === present.description && isDeepStrictEqual(config, present.config)) return true;
-    await engine().settle('PUT', await volumeUrl(engine(), volume, { signal }), {
+    await engine().callAndWait('PUT', await volumeUrl(engine(), volume, { signal }), {
       body: { description, config },
       signal,
     });
@@ -170,7 +170,9 @@ function customVolumes(engine: () => Engine): Pools {
         await choosePool(engine(), pool);
         const config = { size: String(bytes), ...marksFor(volume) };
         if (!(await change(volume, { config })))
-          await engine().settle('POST', await onThisMember(engine(), volumesPath(pool)), { body: { name, config } });
+          await engine().callAndWait('POST', await onThisMember(engine(), volumesPath(pool)), {
+            body: { name, config },
+          });
         await addGuard(engine(), volume);
         const data = await dataDirectory(engine(), volume);
         await chmod(dirname(data), 0o700);
@@ -199,7 +201,7 @@ function customVolumes(engine: () => Engine): Pools {
       inTurn(async () => {
         const present = await find(volume);
         await removeGuard(engine(), volume);
-        if (present) await engine().settle('DELETE', await volumeUrl(engine(), volume));
+        if (present) await engine().callAndWait('DELETE', await volumeUrl(engine(), volume));
       }),
   };
 }

@@ -31,7 +31,9 @@ export async function takeSnapshot(
 }
 
 export async function dateSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
-  return engine.settle('PUT', await snapshotUrl(engine, volume, name), { body: { description: TAKEN + timestamp() } });
+  return engine.callAndWait('PUT', await snapshotUrl(engine, volume, name), {
+    body: { description: TAKEN + timestamp() },
+  });
 }
 
 export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise<VolumeSnapshot[]> {
@@ -48,9 +50,9 @@ export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise
 
 /** Nothing may be writing to the volume. On btrfs it is replaced, so what has it mounted must mount it anew. */
 export async function rollBack(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
-  return engine.settle('PUT', await volumeUrl(engine, volume), { body: { restore: name } });
+  return engine.callAndWait('PUT', await volumeUrl(engine, volume), { body: { restore: name } });
 }
 
 export async function deleteSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
-  await engine.settle('DELETE', await snapshotUrl(engine, volume, name)).catch(ignoring('not-found'));
+  await engine.callAndWait('DELETE', await snapshotUrl(engine, volume, name)).catch(ignoring('not-found'));
 }

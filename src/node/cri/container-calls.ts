@@ -1,5 +1,5 @@
 import { KEEP_ROOT } from '../../kube/manifest/annotations.ts';
-import { isOn } from '../../runtime/instance/extras.ts';
+import { parseBooleanAnnotation } from '../../runtime/instance/extras.ts';
 import type { Container } from '../../runtime/types.ts';
 import { containerConfigFrom } from './container-config.ts';
 import { Creations } from './creations.ts';
@@ -28,12 +28,12 @@ export function containerCalls({ runtime }: Backend): ContainerCalls {
   const creations = new Creations();
   return {
     async createContainer(request, { signal }) {
-      const sandbox = runtime().sandbox(sandboxId(request));
+      const sandbox = runtime().getSandbox(sandboxId(request));
       // Kubelet sends the Pod's annotations as they are now, so one that was added to a running Pod counts too.
       const annotations = { ...sandbox.config.annotations, ...request.sandboxConfig?.annotations };
       const config = {
         ...containerConfigFrom(required('config', request.config), sandbox.config),
-        keepsRootForPod: isOn(annotations, KEEP_ROOT) || undefined,
+        keepsRootForPod: parseBooleanAnnotation(annotations, KEEP_ROOT) || undefined,
       };
       const create = (): Promise<Container> => runtime().createContainer(sandbox.id, config);
       return { containerId: (await creations.join({ sandboxId: sandbox.id, config }, signal, create)).id };
@@ -41,15 +41,18 @@ export function containerCalls({ runtime }: Backend): ContainerCalls {
     startContainer: (request) => runtime().startContainer(containerId(request)),
     stopContainer: (request) => runtime().stopContainer(containerId(request), seconds(request.timeout)),
     removeContainer: (request) => runtime().removeContainer(containerId(request)),
-    reopenContainerLog: (request) => runtime().reopenLog(containerId(request)),
+    reopenContainerLog: (request) => runtime().reopenContainerLog(containerId(request)),
 
     updateContainerResources(request) {
       refuseWindows(request.windows);
-      return runtime().updateResources(containerId(request), request.linux ? resourcesFrom(request.linux) : {});
+      return runtime().updateContainerResources(
+        containerId(request),
+        request.linux ? resourcesFrom(request.linux) : {},
+      );
     },
 
     containerStatus(request) {
-      const container = runtime().container(containerId(request));
+      const container = runtime().getContainer(containerId(request));
       const { sandboxId: sandboxID, instance, config } = container;
       return {
         status: containerStatus(container),

@@ -17,7 +17,7 @@ export function eventCalls(backend: Backend): Calls<'getContainerEvents'> {
     async getContainerEvents(_request, { signal, send }) {
       const runtime = backend.runtime();
       // Kubelet finds an event's Pod through the sandbox's status, which a deleted sandbox no longer has.
-      const lastSeen = new Map(runtime.sandboxes().map((sandbox) => [sandbox.id, sandbox]));
+      const lastSeen = new Map(runtime.listSandboxes().map((sandbox) => [sandbox.id, sandbox]));
       const unsubscribe = runtime.subscribe(({ type, sandboxId, containerId }) => {
         const [current] = selectSandboxes(runtime, { id: sandboxId });
         const sandbox = current ?? lastSeen.get(sandboxId);

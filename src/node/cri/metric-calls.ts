@@ -61,7 +61,7 @@ export function metricCalls({ runtime }: Backend): Calls<'listMetricDescriptors'
       ],
     }),
     async listPodSandboxMetrics() {
-      const sandboxes = runtime().sandboxes();
+      const sandboxes = runtime().listSandboxes();
       return {
         podMetrics: await ofEach(
           sandboxes.filter(({ ready }) => ready),

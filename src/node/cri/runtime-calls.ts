@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
-import type { Problems } from '../../runtime/types.ts';
+import type { RuntimeStatus } from '../../runtime/types.ts';
 import { CgroupDriver } from './api.gen.ts';
 import { RUNTIME_HANDLERS } from './sandbox-config.ts';
 import type { Backend, Calls } from './service.ts';
@@ -9,11 +9,11 @@ import type { Backend, Calls } from './service.ts';
 const KUBELET_API_VERSION = '0.1.0';
 
 export function runtimeCalls(backend: Backend): Calls<'version' | 'status' | 'runtimeConfig' | 'updateRuntimeConfig'> {
-  async function problems(): Promise<Problems> {
+  async function problems(): Promise<RuntimeStatus> {
     try {
-      return await backend.runtime().problems();
+      return await backend.runtime().status();
     } catch (error) {
-      return { engine: messageOf(error), network: 'it is set up once the runtime is ready' };
+      return { engineError: messageOf(error), networkError: 'it is set up once the runtime is ready' };
     }
   }
 
@@ -26,7 +26,7 @@ export function runtimeCalls(backend: Backend): Calls<'version' | 'status' | 'ru
     }),
 
     async status() {
-      const { engine, network } = await problems();
+      const { engineError: engine, networkError: network } = await problems();
       const features = { recursiveReadOnlyMounts: true, userNamespaces: true };
       return {
         status: {

@@ -23,7 +23,7 @@ export function sandboxCalls({ runtime }: Backend): SandboxCalls {
     removePodSandbox: (request) => runtime().removeSandbox(sandboxId(request)),
 
     podSandboxStatus(request) {
-      const sandbox = runtime().sandbox(sandboxId(request));
+      const sandbox = runtime().getSandbox(sandboxId(request));
       return {
         status: sandboxStatus(sandbox),
         info: verboseInfo(request.verbose, { config: sandbox.config }),
@@ -43,6 +43,6 @@ export function sandboxCalls({ runtime }: Backend): SandboxCalls {
 
     // Kubelet has resized the Pod's cgroup itself. The figures that it sends leave out containers that have no limit,
     // so they would be wrong as a limit on the whole sandbox.
-    updatePodSandboxResources: (request) => void runtime().sandbox(sandboxId(request)),
+    updatePodSandboxResources: (request) => void runtime().getSandbox(sandboxId(request)),
   };
 }

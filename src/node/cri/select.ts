@@ -11,12 +11,12 @@ interface Filter {
 }
 
 export function selectSandboxes(runtime: Runtime, filter: Filter = {}): Sandbox[] {
-  return runtime.sandboxes().filter((sandbox) => matches(filter, sandbox, sandboxState(sandbox)));
+  return runtime.listSandboxes().filter((sandbox) => matches(filter, sandbox, sandboxState(sandbox)));
 }
 
 export function selectContainers(runtime: Runtime, filter: Filter = {}): Container[] {
   return runtime
-    .containers()
+    .listContainers()
     .filter((container) => container.sandboxId.startsWith(filter.podSandboxId ?? ''))
     .filter((container) => matches(filter, container, containerState(container)));
 }

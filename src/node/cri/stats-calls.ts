@@ -53,12 +53,12 @@ export function statsCalls({ runtime }: Backend): StatsCalls {
   }
 
   function forgetRemoved(): void {
-    rates.keepOnly([...runtime().sandboxes(), ...runtime().containers()]);
+    rates.keepOnly([...runtime().listSandboxes(), ...runtime().listContainers()]);
   }
 
   return {
-    containerStats: async (request) => ({ stats: await ofContainer(runtime().container(containerId(request))) }),
-    podSandboxStats: async (request) => ({ stats: await ofSandbox(runtime().sandbox(sandboxId(request))) }),
+    containerStats: async (request) => ({ stats: await ofContainer(runtime().getContainer(containerId(request))) }),
+    podSandboxStats: async (request) => ({ stats: await ofSandbox(runtime().getSandbox(sandboxId(request))) }),
     async listContainerStats({ filter }) {
       forgetRemoved();
       return { stats: await ofEach(selectContainers(runtime(), filter), ofContainer) };

@@ -16,7 +16,7 @@ export function streamCalls({ runtime, streams }: Backend): Calls<'execSync' | '
     const { stdin, stdout, stderr, tty } = request;
     if (!stdin && !stdout && !stderr) throw new LxpodError('invalid', 'ask for one of stdin, stdout and stderr');
     if (tty && stderr) throw new LxpodError('invalid', 'a terminal has no separate stderr');
-    const { id, state } = runtime().container(containerId(request));
+    const { id, state } = runtime().getContainer(containerId(request));
     if (state !== 'running') throw new LxpodError('wrong-state', `the container ${id} is not running: it is ${state}`);
     return { url: streams.offer(kind, (upgrade) => serveSession(upgrade, request, () => start(id))) };
   }
@@ -39,10 +39,10 @@ export function streamCalls({ runtime, streams }: Backend): Calls<'execSync' | '
     },
 
     portForward(request) {
-      const { id, ready } = runtime().sandbox(sandboxId(request));
+      const { id, ready } = runtime().getSandbox(sandboxId(request));
       if (!ready) throw new LxpodError('wrong-state', `the sandbox ${id} is not ready`);
       const url = streams.offer('portforward', (upgrade, onWarning) =>
-        servePortForward(upgrade, { ports: request.port, dial: (port) => runtime().dial(id, port), onWarning }),
+        servePortForward(upgrade, { ports: request.port, dial: (port) => runtime().portForward(id, port), onWarning }),
       );
       return { url };
     },

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { ignoring } from '../../base/errors.ts';
 import { runProgram, tryProgram } from '../../base/host/program.ts';
-import { openBridgeToLoopback } from '../../runtime/cni/dns-relay.ts';
+import { enableRouteLocalnet } from '../../runtime/cni/dns-relay.ts';
 import type { Route } from './routes.ts';
 import { rulesFor, type Setting, TABLE } from './rules.ts';
 
@@ -33,7 +33,7 @@ export class Forwarder {
 
   /** Only after a `sync`, whose rules keep Pods from the rest of the host's loopback. The first Pod makes the bridge. */
   async openBridge(): Promise<void> {
-    await openBridgeToLoopback(this.#setting.bridge).catch(ignoring('ENOENT'));
+    await enableRouteLocalnet(this.#setting.bridge).catch(ignoring('ENOENT'));
   }
 
   async #apply(script: string, routes: readonly Route[]): Promise<void> {

@@ -3,19 +3,19 @@ import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
 import type { Resources } from '../config.ts';
 import type { CgroupTree } from './tree.ts';
 
-interface Setting {
+interface CgroupSetting {
   readonly file: string;
   readonly value: string | number;
   /** Kubelet sets swap and huge pages for every container, also where the kernel accounts for neither. */
   readonly optional?: boolean;
 }
 
-const DEFAULT_PERIOD = 100_000;
+const DEFAULT_CPU_PERIOD = 100_000;
 
 /** The files to write, in an order that works whatever they held before. */
-export function settingsFor(version: 1 | 2, resources: Resources): Setting[] {
+export function toCgroupSettings(version: 1 | 2, resources: Resources): CgroupSetting[] {
   const { cpusetCpus, cpusetMems, hugepages = {} } = resources;
-  const settings = version === 1 ? version1Settings(resources) : version2Settings(resources);
+  const settings = version === 1 ? toV1Settings(resources) : toV2Settings(resources);
   if (cpusetCpus) settings.push({ file: 'cpuset.cpus', value: cpusetCpus });
   if (cpusetMems) settings.push({ file: 'cpuset.mems', value: cpusetMems });
   for (const [size, value] of Object.entries(hugepages)) {
@@ -26,52 +26,52 @@ export function settingsFor(version: 1 | 2, resources: Resources): Setting[] {
     });
   }
   // The core's own files move and freeze processes.
-  const wrong = settings.find(({ file }) => !/^(?!cgroup\.(?!max\.))\w+(\.\w+)+$/.test(file));
-  if (wrong) throw new LxpodError('invalid', `${wrong.file} is not the name of a cgroup limit`);
+  const invalid = settings.find(({ file }) => !/^(?!cgroup\.(?!max\.))\w+(\.\w+)+$/.test(file));
+  if (invalid) throw new LxpodError('invalid', `${invalid.file} is not the name of a cgroup limit`);
   return settings;
 }
 
-function version1Settings({
+function toV1Settings({
   cpuPeriod,
   cpuQuota,
   cpuShares,
   memoryBytes,
   memorySwapBytes,
   unified = {},
-}: Resources): Setting[] {
+}: Resources): CgroupSetting[] {
   const [key] = Object.keys(unified);
   if (key) throw new LxpodError('unsupported', `the limit ${key} needs cgroup v2, and this machine has v1`);
-  const settings: Setting[] = [];
+  const settings: CgroupSetting[] = [];
   if (cpuShares) settings.push({ file: 'cpu.shares', value: cpuShares });
   if (cpuQuota && cpuQuota > 0) {
     settings.push(
       { file: 'cpu.cfs_quota_us', value: -1 },
-      { file: 'cpu.cfs_period_us', value: cpuPeriod || DEFAULT_PERIOD },
+      { file: 'cpu.cfs_period_us', value: cpuPeriod || DEFAULT_CPU_PERIOD },
     );
   }
   if (cpuQuota) settings.push({ file: 'cpu.cfs_quota_us', value: cpuQuota });
   if (memoryBytes) {
     // Memory and swap together may never be less than memory.
-    const both = { file: 'memory.memsw.limit_in_bytes', optional: true };
-    settings.push({ ...both, value: -1 }, { file: 'memory.limit_in_bytes', value: memoryBytes });
+    const memoryAndSwap = { file: 'memory.memsw.limit_in_bytes', optional: true };
+    settings.push({ ...memoryAndSwap, value: -1 }, { file: 'memory.limit_in_bytes', value: memoryBytes });
     if (memorySwapBytes)
-      settings.push({ ...both, value: Math.max(memorySwapBytes, memorySwapBytes < 0 ? -1 : memoryBytes) });
+      settings.push({ ...memoryAndSwap, value: Math.max(memorySwapBytes, memorySwapBytes < 0 ? -1 : memoryBytes) });
   }
   return settings;
 }
 
-function version2Settings({
+function toV2Settings({
   cpuPeriod,
   cpuQuota,
   cpuShares,
   memoryBytes,
   memorySwapBytes,
   unified = {},
-}: Resources): Setting[] {
-  const settings: Setting[] = [];
-  if (cpuShares) settings.push({ file: 'cpu.weight', value: weightOf(cpuShares) });
+}: Resources): CgroupSetting[] {
+  const settings: CgroupSetting[] = [];
+  if (cpuShares) settings.push({ file: 'cpu.weight', value: sharesToWeight(cpuShares) });
   if (cpuQuota)
-    settings.push({ file: 'cpu.max', value: `${cpuQuota < 0 ? 'max' : cpuQuota} ${cpuPeriod || DEFAULT_PERIOD}` });
+    settings.push({ file: 'cpu.max', value: `${cpuQuota < 0 ? 'max' : cpuQuota} ${cpuPeriod || DEFAULT_CPU_PERIOD}` });
   if (memoryBytes) settings.push({ file: 'memory.max', value: memoryBytes < 0 ? 'max' : memoryBytes });
   if (memoryBytes && memorySwapBytes) {
     const value = memorySwapBytes < 0 ? 'max' : Math.max(0, memorySwapBytes - memoryBytes);
@@ -83,12 +83,12 @@ function version2Settings({
 }
 
 /** Maps v1's shares, from 2 to 262,144, to v2's weights, from 1 to 10,000, as kubelet does for Pods. */
-function weightOf(shares: number): number {
+function sharesToWeight(shares: number): number {
   return Math.floor(1 + ((Math.min(Math.max(shares, 2), 262_144) - 2) * 9999) / 262_142);
 }
 
 export async function setLimits(tree: CgroupTree, path: string, resources: Resources): Promise<void> {
-  for (const { file, value, optional } of settingsFor(tree.version, resources)) {
+  for (const { file, value, optional } of toCgroupSettings(tree.version, resources)) {
     try {
       await writeFile(tree.file(path, file) ?? '', String(value), { flag: 'r+' });
     } catch (cause) {
@@ -116,7 +116,7 @@ export async function setContainerLimits(
 }
 
 /** Refuses a memory limit below what is in use, which v2 would meet by killing. */
-export async function checkRoomFor(tree: CgroupTree, path: string, { memoryBytes }: Resources): Promise<void> {
+export async function checkMemoryLimit(tree: CgroupTree, path: string, { memoryBytes }: Resources): Promise<void> {
   if (tree.version === 1 || !memoryBytes || memoryBytes < 0) return;
   const stat = await readFile(tree.file(path, 'memory.stat') ?? '', 'utf8');
   const used = Number(/^anon (\d+)/m.exec(stat)?.[1] ?? 0);

@@ -16,23 +16,23 @@ export function defaultCgroupDriver(): CgroupDriver {
 }
 
 export function sandboxCgroup(driver: CgroupDriver, id: string, parent: string | undefined): string {
-  const name = nameOf(id);
+  const name = sandboxCgroupName(id);
   if (parent && !/^[\w./:@-]+$/.test(parent))
     throw new LxpodError('invalid', `the cgroup parent ${parent} has odd characters`);
   if (driver === 'cgroupfs') return posix.join('/', parent ?? '', name);
-  return posix.join(slicePath(posix.basename(parent || 'system.slice')), `${name}.scope`);
+  return posix.join(expandSlice(posix.basename(parent || 'system.slice')), `${name}.scope`);
 }
 
 export function isSandboxCgroup(path: string, id: string): boolean {
-  return posix.basename(path, '.scope') === nameOf(id);
+  return posix.basename(path, '.scope') === sandboxCgroupName(id);
 }
 
-function nameOf(sandboxId: string): string {
+function sandboxCgroupName(sandboxId: string): string {
   return `lxpod-${sandboxId.slice(0, 16)}`;
 }
 
 /** `a-b.slice` lives at `/a.slice/a-b.slice`. */
-function slicePath(slice: string): string {
+function expandSlice(slice: string): string {
   if (!slice.endsWith('.slice')) {
     throw new LxpodError(
       'invalid',
@@ -47,7 +47,7 @@ function slicePath(slice: string): string {
 }
 
 /** The command that starts a program in a new scope at `path`, and leaves all below that path to lxpod. */
-export function scopeCommand(path: string, pids: number): string[] {
+export function systemdScopeCommand(path: string, pids: number): string[] {
   const slice = posix.basename(posix.dirname(path)) || '-.slice';
   // With its default dependencies, systemd would kill the Pod at shutdown before anyone could stop it in good order.
   const properties = ['Delegate=yes', `TasksMax=${pids}`, 'DefaultDependencies=no'];
@@ -63,7 +63,7 @@ export function scopeCommand(path: string, pids: number): string[] {
   ];
 }
 
-export function holderCgroup(sandbox: string): string {
+export function pauseCgroup(sandbox: string): string {
   return `${sandbox}/holder`;
 }
 

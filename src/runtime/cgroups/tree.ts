@@ -5,7 +5,7 @@ import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { signalPid } from '../../base/host/process-id.ts';
 import { readSmallFile } from '../../base/host/small-file.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
-import type { NativeProcess } from '../shim/process.ts';
+import type { HelperProcess } from '../shim/process.ts';
 import { step, type Step } from '../shim/steps.ts';
 
 interface Hierarchy {
@@ -15,9 +15,9 @@ interface Hierarchy {
 }
 
 const ROOT = '/sys/fs/cgroup';
-const REMOVAL_LIMIT_MS = 20_000;
+const REMOVAL_TIMEOUT_MS = 20_000;
 /** liblxc and systemd remove cgroups too, at any moment. */
-const gone = ignoring('ENOENT', 'ENODEV');
+const ignoreMissing = ignoring('ENOENT', 'ENODEV');
 
 /** The machine's cgroups. A path names one cgroup in every hierarchy. */
 export class CgroupTree {
@@ -37,54 +37,54 @@ export class CgroupTree {
     const unified = byMount.get(ROOT);
     this.version = unified ? 2 : 1;
     this.#hierarchies = unified ? [unified] : [...byMount.values()];
-    const tracking = this.#hierarchies.find((each) => !each.controllers) ?? this.#having('freezer');
+    const tracking = this.#hierarchies.find((each) => !each.controllers) ?? this.#findHierarchy('freezer');
     if (!tracking) throw new LxpodError('unavailable', `no cgroups are mounted at ${ROOT}`);
     this.#tracking = tracking;
   }
 
   /** The path of a file such as `memory.max`, or nothing if cgroup v1 lacks its controller. */
   file(path: string, name: string): string | undefined {
-    const hierarchy = this.version === 2 ? this.#tracking : this.#having(name.split('.')[0] ?? '');
+    const hierarchy = this.version === 2 ? this.#tracking : this.#findHierarchy(name.split('.')[0] ?? '');
     return hierarchy && join(hierarchy.mount, path, name);
   }
 
   /** Makes the cgroup and those above it. Under v1 that is dozens of folders, which `native` makes in one go with `alsoSteps`. */
-  async create(path: string, native: NativeProcess, alsoSteps: readonly Step[]): Promise<void> {
-    await native.run([...this.#hierarchies.map(({ mount }) => step.directory(join(mount, path))), ...alsoSteps]);
-    const cpuset = this.#having('cpuset');
-    if (cpuset) await fillCpuset(join(cpuset.mount, path));
+  async create(path: string, helper: HelperProcess, extraSteps: readonly Step[]): Promise<void> {
+    await helper.run([...this.#hierarchies.map(({ mount }) => step.directory(join(mount, path))), ...extraSteps]);
+    const cpuset = this.#findHierarchy('cpuset');
+    if (cpuset) await initCpuset(join(cpuset.mount, path));
   }
 
   /** Lets the children of a cgroup, which must hold no process itself, have limits. */
   async delegate(path: string): Promise<void> {
     if (this.version === 1) return;
     const directory = join(ROOT, path);
-    const wanted = await readFile(`${directory}/cgroup.controllers`, 'utf8');
-    await writeFile(`${directory}/cgroup.subtree_control`, wanted.replace(/\S+/g, '+$&'));
+    const controllers = await readFile(`${directory}/cgroup.controllers`, 'utf8');
+    await writeFile(`${directory}/cgroup.subtree_control`, controllers.replace(/\S+/g, '+$&'));
   }
 
   /** Makes a child that only tells some of a cgroup's processes from the rest. */
-  async createMarker(path: string): Promise<void> {
+  async createSubgroup(path: string): Promise<void> {
     await mkdir(join(this.#tracking.mount, path));
   }
 
   /** Removes a marker, unless a process still lives in it. */
-  async removeMarker(path: string): Promise<void> {
+  async removeSubgroup(path: string): Promise<void> {
     await rmdir(join(this.#tracking.mount, path)).catch(ignoring('ENOENT', 'ENODEV', 'EBUSY'));
   }
 
   /** What the native program needs to fork into a cgroup, or into a marker below it. */
-  entrances(path: string, marker: string = path): string[] {
+  joinPaths(path: string, subgroup: string = path): string[] {
     return this.#hierarchies.flatMap((hierarchy) => {
-      const directory = join(hierarchy.mount, hierarchy === this.#tracking ? marker : path);
+      const directory = join(hierarchy.mount, hierarchy === this.#tracking ? subgroup : path);
       if (!hierarchy.controllers) return [directory];
       return existsSync(directory) ? [`${directory}/tasks`] : [];
     });
   }
 
-  async all(): Promise<string[]> {
+  async list(): Promise<string[]> {
     const { mount } = this.#tracking;
-    return (await directoriesFrom(mount)).map((directory) => directory.slice(mount.length));
+    return (await listTree(mount)).map((directory) => directory.slice(mount.length));
   }
 
   /** The one process of a cgroup that has just been made for it. */
@@ -94,9 +94,9 @@ export class CgroupTree {
 
   /** The processes in a cgroup and below it. */
   async processes(path: string): Promise<number[]> {
-    const directories = await directoriesFrom(join(this.#tracking.mount, path));
+    const directories = await listTree(join(this.#tracking.mount, path));
     const lists = await Promise.all(
-      directories.map((directory) => readFile(`${directory}/cgroup.procs`, 'utf8').catch(gone)),
+      directories.map((directory) => readFile(`${directory}/cgroup.procs`, 'utf8').catch(ignoreMissing)),
     );
     // A process that this PID namespace can't see is listed as 0.
     return lists.flatMap((list) => list?.split('\n').map(Number) ?? []).filter((pid) => pid > 0);
@@ -111,9 +111,9 @@ export class CgroupTree {
       await writeFile(join(this.#tracking.mount, path, 'cgroup.kill'), '1', { flag: 'r+' }).catch(() =>
         this.#killEach(path),
       );
-      if (freezer) await writeFile(freezer, 'THAWED', { flag: 'r+' }).catch(gone);
+      if (freezer) await writeFile(freezer, 'THAWED', { flag: 'r+' }).catch(ignoreMissing);
       return false;
-    }, REMOVAL_LIMIT_MS);
+    }, REMOVAL_TIMEOUT_MS);
     if (!emptied) throw new LxpodError('timeout', `processes in the cgroup ${path} did not end when they were killed`);
   }
 
@@ -121,9 +121,9 @@ export class CgroupTree {
   async remove(path: string): Promise<void> {
     const removed = await waitUntil(async () => {
       await this.kill(path);
-      const results = await Promise.all(this.#hierarchies.map(({ mount }) => tryRemoving(join(mount, path))));
+      const results = await Promise.all(this.#hierarchies.map(({ mount }) => tryRemoveTree(join(mount, path))));
       return results.every(Boolean);
-    }, REMOVAL_LIMIT_MS);
+    }, REMOVAL_TIMEOUT_MS);
     if (!removed) throw new LxpodError('timeout', `the cgroup ${path} is still in use`);
   }
 
@@ -133,7 +133,7 @@ export class CgroupTree {
       ? ['freezer.state', 'FROZEN', 'THAWED']
       : ['cgroup.freeze', '1', '0'];
     const set = (state: string): Promise<unknown> =>
-      writeFile(join(this.#tracking.mount, path, file), state, { flag: 'r+' }).catch(gone);
+      writeFile(join(this.#tracking.mount, path, file), state, { flag: 'r+' }).catch(ignoreMissing);
     await set(frozen);
     try {
       for (const pid of await this.processes(path)) signalPid(pid, 'SIGKILL');
@@ -142,34 +142,32 @@ export class CgroupTree {
     }
   }
 
-  #having(controller: string): Hierarchy | undefined {
+  #findHierarchy(controller: string): Hierarchy | undefined {
     return this.#hierarchies.find((each) => each.controllers?.includes(controller));
   }
 }
 
 /** A new v1 cpuset takes no process until it has CPUs and memory, which only a parent with `clone_children` hands down. */
-async function fillCpuset(directory: string): Promise<void> {
+async function initCpuset(directory: string): Promise<void> {
   if (readFileSync(`${directory}/cpuset.mems`, 'utf8').trim()) return;
-  const above = dirname(directory);
-  await fillCpuset(above);
+  const parent = dirname(directory);
+  await initCpuset(parent);
   await writeFile(`${directory}/cgroup.clone_children`, '1');
   for (const name of ['cpuset.cpus', 'cpuset.mems'])
-    await writeFile(`${directory}/${name}`, readFileSync(`${above}/${name}`));
+    await writeFile(`${directory}/${name}`, readFileSync(`${parent}/${name}`));
 }
 
 /** The folder and all below it, the deepest first. */
-async function directoriesFrom(directory: string): Promise<string[]> {
-  const entries = await readdir(directory, { withFileTypes: true }).catch(gone);
+async function listTree(directory: string): Promise<string[]> {
+  const entries = await readdir(directory, { withFileTypes: true }).catch(ignoreMissing);
   if (!entries) return [];
-  const below = entries
-    .filter((entry) => entry.isDirectory())
-    .map((entry) => directoriesFrom(join(directory, entry.name)));
+  const below = entries.filter((entry) => entry.isDirectory()).map((entry) => listTree(join(directory, entry.name)));
   return [...(await Promise.all(below)).flat(), directory];
 }
 
-async function tryRemoving(top: string): Promise<boolean> {
+async function tryRemoveTree(top: string): Promise<boolean> {
   try {
-    for (const directory of await directoriesFrom(top)) await rmdir(directory).catch(gone);
+    for (const directory of await listTree(top)) await rmdir(directory).catch(ignoreMissing);
     return true;
   } catch (error) {
     if (hasCode(error, 'EBUSY')) return false;

@@ -8,7 +8,7 @@ const UNLIMITED = 2 ** 62;
 
 /** Nothing if the cgroup is gone. The files are in the kernel's memory, so waiting for each would only cost time. */
 export function readUsage(tree: CgroupTree, path: string): Usage | undefined {
-  const text = (name: string): string => readIfThere(tree.file(path, name));
+  const text = (name: string): string => readIfExists(tree.file(path, name));
   const number = (name: string): number => Number(text(name));
   const stat = text('memory.stat');
   if (!stat) return undefined;
@@ -16,33 +16,33 @@ export function readUsage(tree: CgroupTree, path: string): Usage | undefined {
   const v1 = tree.version === 1;
   const prefix = v1 ? 'total_' : '';
   const usageBytes = number(v1 ? 'memory.usage_in_bytes' : 'memory.current');
-  const limit = v1 ? field(stat, 'hierarchical_memory_limit') : number('memory.max');
+  const limit = v1 ? statField(stat, 'hierarchical_memory_limit') : number('memory.max');
   return {
     time: Date.now(),
-    cpuNanoseconds: v1 ? number('cpuacct.usage') : field(text('cpu.stat'), 'usage_usec') * 1000,
+    cpuNanoseconds: v1 ? number('cpuacct.usage') : statField(text('cpu.stat'), 'usage_usec') * 1000,
     memory: {
       usageBytes,
-      workingSetBytes: Math.max(0, usageBytes - field(stat, `${prefix}inactive_file`)),
-      rssBytes: field(stat, v1 ? 'total_rss' : 'anon'),
-      swapBytes: v1 ? field(stat, 'total_swap') : number('memory.swap.current'),
+      workingSetBytes: Math.max(0, usageBytes - statField(stat, `${prefix}inactive_file`)),
+      rssBytes: statField(stat, v1 ? 'total_rss' : 'anon'),
+      swapBytes: v1 ? statField(stat, 'total_swap') : number('memory.swap.current'),
       limitBytes: limit > 0 && limit < UNLIMITED ? limit : undefined,
-      pageFaults: field(stat, `${prefix}pgfault`),
-      majorPageFaults: field(stat, `${prefix}pgmajfault`),
+      pageFaults: statField(stat, `${prefix}pgfault`),
+      majorPageFaults: statField(stat, `${prefix}pgmajfault`),
     },
     processes: number('pids.current'),
   };
 }
 
 /** The file that counts a cgroup's out-of-memory kills, in a line `oom_kill N`. */
-export function oomCounterOf(tree: CgroupTree, path: string): string | undefined {
+export function oomCounterFile(tree: CgroupTree, path: string): string | undefined {
   return tree.file(path, tree.version === 1 ? 'memory.oom_control' : 'memory.events');
 }
 
-function field(table: string, name: string): number {
+function statField(table: string, name: string): number {
   return Number(new RegExp(`^${name} (\\d+)`, 'm').exec(table)?.[1] ?? 0);
 }
 
-function readIfThere(path: string | undefined): string {
+function readIfExists(path: string | undefined): string {
   try {
     return path ? readFileSync(path, 'utf8') : '';
   } catch (error) {

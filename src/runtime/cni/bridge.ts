@@ -6,7 +6,7 @@ import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/prog
 import { readSmallFile } from '../../base/host/small-file.ts';
 import { formatAddress, formatRange, parseRange } from '../../base/range.ts';
 import { withLock } from '../../base/state/lock.ts';
-import { removeDnsRelay } from './dns-relay.ts';
+import { removeDnsForwarding } from './dns-relay.ts';
 import { outboundMtu } from './routes.ts';
 import type { NetworkConfig } from './types.ts';
 
@@ -61,10 +61,10 @@ export async function bridgeConfig(bridge: Bridge, paths: Paths): Promise<Networ
  * It is looked for at every start, since reloading a firewall drops it.
  */
 export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner = tryProgram): Promise<void> {
-  const present = async (): Promise<boolean> => (await run('iptables', natRule('-C', bridge))).status === 0;
-  if (await present()) return;
+  const hasRule = async (): Promise<boolean> => (await run('iptables', natRule('-C', bridge))).status === 0;
+  if (await hasRule()) return;
   await withLock(join(paths.run, 'nat.lock'), {}, async () => {
-    if (await present()) return;
+    if (await hasRule()) return;
     await runProgram('iptables', natRule('-A', bridge)).catch((cause: unknown) => {
       throw new LxpodError('failed', `cannot set up NAT for ${bridge.range}: ${messageOf(cause)}`, { cause });
     });
@@ -72,7 +72,7 @@ export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner
 }
 
 /** Runs `attach`, in which the CNI plugin makes the bridge if it is missing, and marks a bridge that it has made. */
-export async function markingBridge<T>({ name }: Bridge, attach: () => Promise<T>): Promise<T> {
+export async function withBridgeAlias<T>({ name }: Bridge, attach: () => Promise<T>): Promise<T> {
   if (name === DEFAULT_NAME || existsSync(`/sys/class/net/${name}`)) return attach();
   return attach().finally(() => tryProgram('ip', ['link', 'set', 'dev', name, 'alias', OWN_ALIAS]));
 }
@@ -91,7 +91,7 @@ export async function removeBridge(bridge: Bridge): Promise<void> {
   if (!isForeignBridge(bridge) && (await tryProgram('ip', ['link', 'show', 'dev', bridge.name])).status === 0) {
     await runProgram('ip', ['link', 'delete', 'dev', bridge.name, 'type', 'bridge']);
   }
-  await removeDnsRelay(bridge);
+  await removeDnsForwarding(bridge);
 }
 
 function natRule(action: '-C' | '-A' | '-D', { name, range }: Bridge): string[] {

@@ -9,10 +9,7 @@ const BURST_BITS = 2 ** 32 - 1;
  * What a plugin may ask for by name under `capabilities`. One that this Pod has no use for is undefined. Leaving a
  * network is `lenient`, since an annotation that kept the Pod out must not keep it in.
  */
-export function capabilityArguments(
-  attachment: Attachment,
-  { lenient }: { lenient: boolean },
-): Record<string, unknown> {
+export function capabilityArgs(attachment: Attachment, { lenient }: { lenient: boolean }): Record<string, unknown> {
   const { annotations } = attachment;
   const portMappings = attachment.ports
     .filter(({ hostPort }) => hostPort > 0)
@@ -44,7 +41,7 @@ export function capabilityArguments(
  * What to detach with when a Pod's record is lost. The plugins find what they hold by the sandbox's ID, but look for it
  * only if the Pod has asked for something of theirs.
  */
-export function lostAttachment(network: NetworkConfig, sandboxId: string): Attachment {
+export function placeholderAttachment(network: NetworkConfig, sandboxId: string): Attachment {
   return {
     network,
     sandboxId,

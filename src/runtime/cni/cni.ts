@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { capabilityArguments } from './capabilities.ts';
-import { callPlugin, findPlugin, type PluginCall } from './plugin.ts';
+import { capabilityArgs } from './capabilities.ts';
+import { execPlugin, findPlugin, type PluginCall } from './plugin.ts';
 import type { Attachment, Network, NetworkConfig } from './types.ts';
 
 export interface CniOptions {
@@ -11,13 +11,13 @@ export interface CniOptions {
   readonly timeoutMs?: number;
 }
 
-interface Step {
+interface PluginInput {
   readonly type: string;
   readonly config: object;
 }
 
 /** The part of a plugin's answer that names addresses. Before CNI 0.3 there was one of each family. */
-interface Addresses {
+interface CniResult {
   readonly interfaces?: readonly { readonly name?: string }[];
   readonly ips?: readonly { readonly address: string; readonly interface?: number }[];
   readonly ip4?: { readonly ip: string };
@@ -26,7 +26,10 @@ interface Addresses {
 
 /** A network that a chain of CNI plugins makes. */
 export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions): Network {
-  function call(attachment: Attachment, rest: Pick<PluginCall, 'command' | 'netns' | 'run'> & Step): Promise<unknown> {
+  function call(
+    attachment: Attachment,
+    rest: Pick<PluginCall, 'command' | 'netns' | 'run'> & PluginInput,
+  ): Promise<unknown> {
     const { pod, sandboxId } = attachment;
     const args = {
       K8S_POD_NAMESPACE: pod.namespace,
@@ -34,11 +37,11 @@ export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions):
       K8S_POD_INFRA_CONTAINER_ID: sandboxId,
       K8S_POD_UID: pod.uid,
     };
-    return callPlugin({ ...rest, containerId: sandboxId, args, binDirs, timeoutMs });
+    return execPlugin({ ...rest, containerId: sandboxId, args, binDirs, timeoutMs });
   }
 
   return {
-    async current() {
+    async currentConfig() {
       const network = await config();
       for (const plugin of network.plugins) findPlugin(String(plugin.type), binDirs);
       return network;
@@ -46,7 +49,7 @@ export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions):
 
     async attach(attachment, netns, run) {
       let result: unknown;
-      for (const { type, config } of steps(attachment, 'ADD')) {
+      for (const { type, config } of pluginInputs(attachment, 'ADD')) {
         result = await call(attachment, {
           command: 'ADD',
           netns,
@@ -55,41 +58,41 @@ export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions):
           config: { ...config, prevResult: result },
         });
       }
-      return { ips: addressesOf(result as Addresses | undefined), result };
+      return { ips: getPodIps(result as CniResult | undefined), result };
     },
 
     async detach(attachment, { netns: path, result }, run) {
       const netns = path && existsSync(path) ? path : '';
       // One plugin's failure must not keep the others from giving back what they hold.
-      const failures: unknown[] = [];
-      for (const { type, config } of steps(attachment, 'DEL').reverse()) {
+      const errors: unknown[] = [];
+      for (const { type, config } of pluginInputs(attachment, 'DEL').reverse()) {
         await call(attachment, { command: 'DEL', netns, run, type, config: { ...config, prevResult: result } }).catch(
-          (error: unknown) => failures.push(error),
+          (error: unknown) => errors.push(error),
         );
       }
-      if (failures.length > 0) throw failures[0];
+      if (errors.length > 0) throw errors[0];
     },
   };
 }
 
 /** The plugins that have work to do for this Pod, each with its input. */
-function steps(attachment: Attachment, command: PluginCall['command']): Step[] {
+function pluginInputs(attachment: Attachment, command: PluginCall['command']): PluginInput[] {
   const { cniVersion, name, plugins } = attachment.network;
-  const offered = capabilityArguments(attachment, { lenient: command === 'DEL' });
+  const args = capabilityArgs(attachment, { lenient: command === 'DEL' });
   return plugins.flatMap((plugin) => {
     const type = String(plugin.type);
-    const wanted = (plugin.capabilities ?? {}) as Record<string, boolean>;
-    const given = Object.entries(offered).filter(([key, value]) => wanted[key] && value !== undefined);
+    const capabilities = (plugin.capabilities ?? {}) as Record<string, boolean>;
+    const used = Object.entries(args).filter(([key, value]) => capabilities[key] && value !== undefined);
     const shapesEveryPod = 'ingressRate' in plugin || 'egressRate' in plugin;
-    const idle = given.length === 0 && (type === 'portmap' || (type === 'bandwidth' && !shapesEveryPod));
-    if (idle) return [];
-    const runtimeConfig = given.length > 0 ? { runtimeConfig: Object.fromEntries(given) } : {};
+    const isUnneeded = used.length === 0 && (type === 'portmap' || (type === 'bandwidth' && !shapesEveryPod));
+    if (isUnneeded) return [];
+    const runtimeConfig = used.length > 0 ? { runtimeConfig: Object.fromEntries(used) } : {};
     return [{ type, config: { ...plugin, cniVersion, name, ...runtimeConfig } }];
   });
 }
 
 /** IPv4 comes first, as with containerd: Kubernetes takes the first address as the Pod's primary one. */
-function addressesOf({ interfaces, ips = [], ip4, ip6 }: Addresses = {}): string[] {
+function getPodIps({ interfaces, ips = [], ip4, ip6 }: CniResult = {}): string[] {
   const own = ips.filter((ip) => (interfaces?.[ip.interface ?? -1]?.name ?? 'eth0') === 'eth0');
   return [...own.map((ip) => ip.address), ip4?.ip, ip6?.ip]
     .flatMap((address) => (address ? [address.replace(/\/\d+$/, '')] : []))

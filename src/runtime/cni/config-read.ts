@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import type { NetworkConfig } from './types.ts';
 
-type Fields = Record<string, unknown>;
+type JsonObject = Record<string, unknown>;
 
 /** Reads the first configuration by name in a folder such as /etc/cni/net.d. */
 export function readNetworkConfig(directory: string): NetworkConfig {
@@ -16,14 +16,14 @@ export function readNetworkConfig(directory: string): NetworkConfig {
   }
   const file = join(directory, first);
   try {
-    return toList(JSON.parse(new TextDecoder().decode(readFileSync(file))));
+    return toConfigList(JSON.parse(new TextDecoder().decode(readFileSync(file))));
   } catch (cause) {
     throw new LxpodError('unavailable', `cannot use the CNI network in ${file}: ${messageOf(cause)}`, { cause });
   }
 }
 
-function toList(document: unknown): NetworkConfig {
-  if (!isFields(document)) throw new Error('it is not a JSON object');
+function toConfigList(document: unknown): NetworkConfig {
+  if (!isJsonObject(document)) throw new Error('it is not a JSON object');
   const { name, cniVersion = '', plugins = [document] } = document;
   if (typeof name !== 'string' || !name) throw new Error('it has no name');
   if (typeof cniVersion !== 'string') throw new Error('its cniVersion is not a string');
@@ -32,10 +32,10 @@ function toList(document: unknown): NetworkConfig {
   return { cniVersion, name, plugins };
 }
 
-function isFields(value: unknown): value is Fields {
+function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-function isPlugin(value: unknown): value is Fields {
-  return isFields(value) && typeof value.type === 'string';
+function isPlugin(value: unknown): value is JsonObject {
+  return isJsonObject(value) && typeof value.type === 'string';
 }

@@ -9,26 +9,26 @@ import type { Bridge } from './bridge.ts';
 
 const LOOPBACK = '127.0.0.0/8';
 
-type Rule = readonly [table: string, chain: string, ...match: string[]];
+type IptablesRule = readonly [table: string, chain: string, ...match: string[]];
 
 /** `resolver` is an IPv4 address on loopback. The rules are looked for each time, since reloading a firewall drops them. */
-export async function addDnsRelay(bridge: Bridge, resolver: string, paths: Paths): Promise<void> {
-  const rules = rulesFor(bridge, resolver);
-  const has = async (rule: Rule): Promise<boolean> =>
-    (await tryProgram('iptables', command('-C', bridge, rule))).status === 0;
+export async function addDnsForwarding(bridge: Bridge, resolver: string, paths: Paths): Promise<void> {
+  const rules = dnsRules(bridge, resolver);
+  const has = async (rule: IptablesRule): Promise<boolean> =>
+    (await tryProgram('iptables', iptablesArgs('-C', bridge, rule))).status === 0;
   if ((await Promise.all(rules.slice(-1).map(has))).every(Boolean)) return;
   await withLock(join(paths.run, 'nat.lock'), {}, async () => {
-    for (const rule of rules) if (!(await has(rule))) await runProgram('iptables', command('-I', bridge, rule));
+    for (const rule of rules) if (!(await has(rule))) await runProgram('iptables', iptablesArgs('-I', bridge, rule));
   });
 }
 
 /** Lets the relayed packets through. Call it only once the relay's rules are there, as they keep all others out. */
-export function openBridgeToLoopback({ name }: Bridge): Promise<void> {
+export function enableRouteLocalnet({ name }: Bridge): Promise<void> {
   return writeFile(`/proc/sys/net/ipv4/conf/${name}/route_localnet`, '1');
 }
 
 /** Removes the rules, whichever resolver they were made for. */
-export async function removeDnsRelay(bridge: Bridge): Promise<void> {
+export async function removeDnsForwarding(bridge: Bridge): Promise<void> {
   for (const table of ['nat', 'raw']) {
     const { stdout } = await tryProgram('iptables', ['--wait', '-t', table, '-S']);
     const own = stdout
@@ -38,14 +38,14 @@ export async function removeDnsRelay(bridge: Bridge): Promise<void> {
   }
 }
 
-function rulesFor({ gateway }: Bridge, resolver: string): Rule[] {
+function dnsRules({ gateway }: Bridge, resolver: string): IptablesRule[] {
   return [
     // Nothing else on the host's loopback may come within a Pod's reach.
     ['raw', 'PREROUTING', '-d', LOOPBACK, '-j', 'DROP'],
     ['raw', 'PREROUTING', '-s', LOOPBACK, '-j', 'DROP'],
     // Such resolvers answer only clients on loopback.
     ['nat', 'INPUT', '-d', LOOPBACK, '-j', 'SNAT', '--to-source', '127.0.0.1'],
-    ...['tcp', 'udp'].map((protocol): Rule => [
+    ...['tcp', 'udp'].map((protocol): IptablesRule => [
       'nat',
       'PREROUTING',
       '-d',
@@ -62,6 +62,6 @@ function rulesFor({ gateway }: Bridge, resolver: string): Rule[] {
   ];
 }
 
-function command(action: '-C' | '-I', { name }: Bridge, [table, chain, ...match]: Rule): string[] {
+function iptablesArgs(action: '-C' | '-I', { name }: Bridge, [table, chain, ...match]: IptablesRule): string[] {
   return ['--wait', '-t', table, action, chain, '-i', name, '-m', 'comment', '--comment', 'lxpod-dns', ...match];
 }

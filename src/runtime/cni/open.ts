@@ -1,6 +1,6 @@
 import type { Paths } from '../../base/host/paths.ts';
 import { together } from '../../base/host/together.ts';
-import { type Bridge, bridgeConfig, ensureNat, localBridge, markingBridge } from './bridge.ts';
+import { type Bridge, bridgeConfig, ensureNat, localBridge, withBridgeAlias } from './bridge.ts';
 import { cniNetwork } from './cni.ts';
 import { readNetworkConfig } from './config-read.ts';
 import { PLUGIN_DIRS } from './plugin.ts';
@@ -14,14 +14,14 @@ export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Netw
   return {
     ...network,
     async attach(attachment, netns, run) {
-      const attaching = markingBridge(bridge, () => network.attach(attachment, netns, run));
+      const attaching = withBridgeAlias(bridge, () => network.attach(attachment, netns, run));
       await together(ensureNat(bridge, paths, run), attaching);
       return attaching;
     },
   };
 }
 
-export interface ConfiguredOptions {
+export interface ConfiguredNetworkOptions {
   /** The default is /etc/cni/net.d. */
   readonly confDir?: string;
   readonly binDirs?: readonly string[];
@@ -29,7 +29,7 @@ export interface ConfiguredOptions {
 }
 
 /** The network that a cluster's add-on configured. Its file is read for each Pod, so a change needs no restart. */
-export function configuredNetwork(options: ConfiguredOptions = {}): Network {
+export function configuredNetwork(options: ConfiguredNetworkOptions = {}): Network {
   const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS, timeoutMs } = options;
   return cniNetwork({ binDirs, timeoutMs, config: async () => readNetworkConfig(confDir) });
 }

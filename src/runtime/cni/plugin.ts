@@ -28,7 +28,7 @@ export function findPlugin(type: string, binDirs: readonly string[]): string {
 }
 
 /** Runs one plugin as the CNI specification says, and returns its answer. */
-export async function callPlugin(call: PluginCall): Promise<unknown> {
+export async function execPlugin(call: PluginCall): Promise<unknown> {
   const { type, command, binDirs, timeoutMs, run = tryProgram } = call;
   // CNI_ARGS has no way to quote its separators.
   const args = Object.entries(call.args).map(([name, value]) => `${name}=${value.replace(/[;=\0]/g, '_')}`);
@@ -47,26 +47,26 @@ export async function callPlugin(call: PluginCall): Promise<unknown> {
     if (!signal.aborted) throw cause;
     throw new LxpodError('timeout', `the CNI plugin ${type} did not finish ${command} in ${timeoutMs / 1000} s`);
   });
-  const answer = parseAnswer(result.stdout);
-  if (result.status === 0 && (answer || command === 'DEL')) return answer;
-  throw new LxpodError('failed', `the CNI plugin ${type} failed in ${command}: ${reason(result, answer)}`);
+  const output = parseOutput(result.stdout);
+  if (result.status === 0 && (output || command === 'DEL')) return output;
+  throw new LxpodError('failed', `the CNI plugin ${type} failed in ${command}: ${describeFailure(result, output)}`);
 }
 
-interface Answer {
+interface PluginOutput {
   readonly msg?: string;
   readonly details?: string;
 }
 
-function parseAnswer(text: string): Answer | undefined {
+function parseOutput(text: string): PluginOutput | undefined {
   try {
-    return (JSON.parse(text) as Answer | null) ?? undefined;
+    return (JSON.parse(text) as PluginOutput | null) ?? undefined;
   } catch {
     return undefined;
   }
 }
 
-function reason({ status, stderr }: ProgramResult, answer: Answer | undefined): string {
-  if (answer?.msg) return answer.details ? `${answer.msg}; ${answer.details}` : answer.msg;
+function describeFailure({ status, stderr }: ProgramResult, output: PluginOutput | undefined): string {
+  if (output?.msg) return output.details ? `${output.msg}; ${output.details}` : output.msg;
   if (status === 0) return 'its answer is not JSON';
   return stderr.trim() || (status === null ? 'it was killed' : `it exited with ${status}`);
 }

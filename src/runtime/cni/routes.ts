@@ -15,7 +15,7 @@ export async function hostRoutes(): Promise<Route[]> {
   const rows = (await readFile('/proc/net/route', 'utf8')).trim().split('\n').slice(1);
   return rows.map((row) => {
     const [device = '', destination = '', , , , , , mask = ''] = row.split('\t');
-    return { device, range: { first: address(destination), prefix: Math.clz32(~address(mask)) } };
+    return { device, range: { first: parseHexAddress(destination), prefix: Math.clz32(~parseHexAddress(mask)) } };
   });
 }
 
@@ -26,7 +26,7 @@ export async function outboundMtu(): Promise<number> {
   return Math.min(Number(text) || ETHERNET_MTU, ETHERNET_MTU);
 }
 
-function address(hex: string): number {
+function parseHexAddress(hex: string): number {
   const bytes = Buffer.from(hex, 'hex');
   return endianness() === 'LE' ? bytes.readUInt32LE() : bytes.readUInt32BE();
 }

@@ -23,7 +23,7 @@ export interface Attachment {
   readonly ports: readonly PortMapping[];
 }
 
-export interface Attached {
+export interface AttachResult {
   /** The Pod's addresses, the primary one first. */
   readonly ips: readonly string[];
   /** What the plugins answered, which they want back when the Pod leaves. */
@@ -32,9 +32,9 @@ export interface Attached {
 
 export interface Network {
   /** The network that a new Pod would join. Throws `unavailable`, with the reason, while there is none. */
-  current(): Promise<NetworkConfig>;
+  currentConfig(): Promise<NetworkConfig>;
   /** Gives the namespace at the path `netns` its `eth0`. After a failure the caller detaches. */
-  attach(attachment: Attachment, netns: string, run?: ProgramRunner): Promise<Attached>;
+  attach(attachment: Attachment, netns: string, run?: ProgramRunner): Promise<AttachResult>;
   /** Safe to repeat, after a half-done attach, and when the namespace is gone. */
   detach(attachment: Attachment, state: { netns?: string; result?: unknown }, run?: ProgramRunner): Promise<void>;
 }

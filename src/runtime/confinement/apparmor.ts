@@ -35,7 +35,7 @@ profile ${DEFAULT_NAME} flags=(attach_disconnected,mediate_deleted) {
 `;
 
 /** The name of the loaded profile that a container runs under, or nothing if it runs unconfined. */
-export async function appArmorProfileFor(profile: SecurityProfile): Promise<string | undefined> {
+export async function resolveAppArmorProfile(profile: SecurityProfile): Promise<string | undefined> {
   if (profile === 'unconfined') return undefined;
   const loaded = await loadedProfiles();
   if (profile !== 'default') {
@@ -57,7 +57,7 @@ export async function appArmorProfileFor(profile: SecurityProfile): Promise<stri
 }
 
 /** The label that a process runs under, or nothing if it is unconfined. */
-export function appArmorLabelOf(pid: number): string | undefined {
+export function readAppArmorLabel(pid: number): string | undefined {
   if (!isEnabled()) return undefined;
   const label = withoutMode(readProcessFile(pid, 'attr/apparmor/current')?.trim() ?? 'unconfined');
   return label === 'unconfined' ? undefined : label;

@@ -11,7 +11,8 @@ export const CAPABILITIES: readonly string[] = `
   .trim()
   .split(/\s+/);
 
-const USUAL = `CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE NET_RAW SYS_CHROOT MKNOD
+const DEFAULT_CAPABILITIES =
+  `CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE NET_RAW SYS_CHROOT MKNOD
   AUDIT_WRITE SETFCAP`.split(/\s+/);
 
 export interface Capabilities {
@@ -23,27 +24,27 @@ export interface Capabilities {
  * A container starts with Kubernetes' usual capabilities, or with all that are `available` if it boots like a machine.
  * `ALL` acts first, so that `drop: [ALL]` with `add: [CHOWN]` keeps that one.
  */
-export function capabilitiesFor(
+export function resolveCapabilities(
   security: Security,
   options: { available: readonly string[]; all: boolean },
 ): Capabilities {
   const { available, all } = options;
-  const add = namesOf(security.capabilities?.add);
-  const drop = namesOf(security.capabilities?.drop);
-  const ambient = namesOf(security.capabilities?.ambient);
+  const add = normalizeNames(security.capabilities?.add);
+  const drop = normalizeNames(security.capabilities?.drop);
+  const ambient = normalizeNames(security.capabilities?.ambient);
   if (ambient.includes('ALL')) throw new LxpodError('invalid', 'ambient capabilities must be named one by one');
   if (security.privileged) return { kept: available, ambient };
 
   const named = [...add, ...ambient].filter((name) => name !== 'ALL' && !drop.includes(name));
-  const lacking = named.find((name) => !available.includes(name));
-  if (lacking)
-    throw new LxpodError('unsupported', `cannot add the capability ${lacking}, which lxpod itself lacks here`);
-  const base = drop.includes('ALL') ? [] : all || add.includes('ALL') ? available : USUAL;
+  const missing = named.find((name) => !available.includes(name));
+  if (missing)
+    throw new LxpodError('unsupported', `cannot add the capability ${missing}, which lxpod itself lacks here`);
+  const base = drop.includes('ALL') ? [] : all || add.includes('ALL') ? available : DEFAULT_CAPABILITIES;
   const kept = available.filter((name) => named.includes(name) || (base.includes(name) && !drop.includes(name)));
   return { kept, ambient: ambient.filter((name) => kept.includes(name)) };
 }
 
-function namesOf(list: readonly string[] = []): string[] {
+function normalizeNames(list: readonly string[] = []): string[] {
   return list.map((given) => {
     const name = given.toUpperCase().replace(/^CAP_/, '');
     if (name !== 'ALL' && !CAPABILITIES.includes(name)) throw new LxpodError('invalid', `${given} is not a capability`);
@@ -51,7 +52,7 @@ function namesOf(list: readonly string[] = []): string[] {
   });
 }
 
-export function maskOf(names: readonly string[]): number {
+export function toCapabilityMask(names: readonly string[]): number {
   return [...new Set(names)].reduce((mask, name) => mask + 2 ** CAPABILITIES.indexOf(name), 0);
 }
 

@@ -2,21 +2,21 @@ import {
   ACTION,
   intEquals,
   nativeArchitectures,
-  NO_SUCH_CALL,
-  NOT_PERMITTED,
-  type Policy,
+  RETURN_ENOSYS,
+  RETURN_EPERM,
+  type SeccompPolicy,
   type Rule,
 } from './seccomp-compile.ts';
 
 /** Calls that reach state which has no namespace, that are obsolete, or that have been a rich source of kernel bugs. */
-const NEVER = `
+const ALWAYS_DENIED = `
   add_key keyctl request_key kexec_load kexec_file_load swapon swapoff pivot_root userfaultfd
   io_uring_setup io_uring_enter io_uring_register migrate_pages move_pages
   _sysctl sysfs uselib ustat nfsservctl bdflush vm86 vm86old create_module get_kernel_syms query_module
   pciconfig_iobase pciconfig_read pciconfig_write`;
 
 /** Calls that only a container with one of these capabilities gets. */
-const NEEDING: readonly (readonly [capabilities: string, calls: string])[] = [
+const DENIED_WITHOUT_CAPABILITY: readonly (readonly [capabilities: string, calls: string])[] = [
   ['SYS_ADMIN', 'mount umount umount2 fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr setns unshare'],
   ['SYS_ADMIN', 'sethostname setdomainname quotactl quotactl_fd fanotify_init lookup_dcookie'],
   ['SYS_ADMIN BPF', 'bpf'],
@@ -36,31 +36,33 @@ const NEEDING: readonly (readonly [capabilities: string, calls: string])[] = [
 
 const NEW_NAMESPACE_FLAGS = 0x7e02_0000n;
 /** AF_ALG, the kernel's cryptography, and AF_VSOCK, which has no namespace. */
-const REFUSED_SOCKET_FAMILIES = [38n, 40n];
+const DENIED_SOCKET_FAMILIES = [38n, 40n];
 const SOCKETCALL_SOCKET = 1n;
 /** Linux, 32-bit Linux, the 2.6 version string with either, and the query. Others can turn address randomisation off. */
-const PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
+const ALLOWED_PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
 /** Kubernetes' `RuntimeDefault`. A call newer than lxpod's table looks absent, so that programs fall back. */
-export function defaultPolicy(capabilities: readonly string[]): Policy {
-  const lacking = NEEDING.filter(([needed]) => !words(needed).some((name) => capabilities.includes(name)));
+export function defaultPolicy(capabilities: readonly string[]): SeccompPolicy {
+  const denied = DENIED_WITHOUT_CAPABILITY.filter(
+    ([needed]) => !words(needed).some((name) => capabilities.includes(name)),
+  );
   const rules: Rule[] = [
-    { names: [...words(NEVER), ...lacking.flatMap(([, calls]) => words(calls))], action: NOT_PERMITTED },
-    ...REFUSED_SOCKET_FAMILIES.map((family) => ({
+    { names: [...words(ALWAYS_DENIED), ...denied.flatMap(([, calls]) => words(calls))], action: RETURN_EPERM },
+    ...DENIED_SOCKET_FAMILIES.map((family) => ({
       names: ['socket'],
-      action: NOT_PERMITTED,
+      action: RETURN_EPERM,
       conditions: [intEquals(0, family)],
     })),
     // Any x86 program can make this 32-bit call, which passes the family in memory, where a filter can't read it.
-    { names: ['socketcall'], action: NO_SUCH_CALL, conditions: [intEquals(0, SOCKETCALL_SOCKET)] },
-    ...PERSONALITIES.map((each) => ({
+    { names: ['socketcall'], action: RETURN_ENOSYS, conditions: [intEquals(0, SOCKETCALL_SOCKET)] },
+    ...ALLOWED_PERSONALITIES.map((each) => ({
       names: ['personality'],
       action: ACTION.allow,
       conditions: [intEquals(0, each)],
     })),
-    { names: ['personality'], action: NOT_PERMITTED },
+    { names: ['personality'], action: RETURN_EPERM },
   ];
   if (!capabilities.includes('SYS_ADMIN')) {
     rules.push(
@@ -69,17 +71,17 @@ export function defaultPolicy(capabilities: readonly string[]): Policy {
         action: ACTION.allow,
         conditions: [{ index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }],
       },
-      { names: ['clone'], action: NOT_PERMITTED },
+      { names: ['clone'], action: RETURN_EPERM },
       // A filter can't read clone3's flags. When it looks absent, libc uses clone.
-      { names: ['clone3'], action: NO_SUCH_CALL },
+      { names: ['clone3'], action: RETURN_ENOSYS },
     );
   }
-  return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: NO_SUCH_CALL };
+  return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: RETURN_ENOSYS };
 }
 
 /** What the engines deny every container. An exec doesn't inherit their filter, so it gets this one. */
-export function enginePolicy(): Policy {
+export function enginePolicy(): SeccompPolicy {
   const names = words('kexec_load open_by_handle_at init_module finit_module delete_module');
-  const rules = [{ names, action: NO_SUCH_CALL }];
+  const rules = [{ names, action: RETURN_ENOSYS }];
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
 }

@@ -3,9 +3,9 @@ import {
   ACTION,
   intEquals,
   nativeArchitectures,
-  NO_SUCH_CALL,
-  NOT_PERMITTED,
-  type Policy,
+  RETURN_ENOSYS,
+  RETURN_EPERM,
+  type SeccompPolicy,
   type Rule,
 } from './seccomp-compile.ts';
 
@@ -23,20 +23,20 @@ const UID_ARGUMENTS = {
 const CLONE_NEWUSER = 0x1000_0000n;
 
 /** Nothing for a container that has no way to that user, or whose capabilities give it the network anyway. */
-export function ownerPolicy(uid: number, capabilities: readonly string[]): Policy | undefined {
+export function networkOwnerPolicy(uid: number, capabilities: readonly string[]): SeccompPolicy | undefined {
   const has = (name: string): boolean => capabilities.includes(name);
   if (has('NET_ADMIN') || has('SYS_ADMIN') || !(has('SETUID') || has('CHOWN'))) return undefined;
   const rules = Object.entries(UID_ARGUMENTS).flatMap(([name, indexes]) =>
     indexes.map((index): Rule => {
-      return { names: [name, `${name}32`], action: NOT_PERMITTED, conditions: [intEquals(index, BigInt(uid))] };
+      return { names: [name, `${name}32`], action: RETURN_EPERM, conditions: [intEquals(index, BigInt(uid))] };
     }),
   );
   // With SETUID, a user namespace can map that user to any other number, which the rules above would let pass.
   if (has('SETUID')) {
     const conditions = [{ index: 0, op: 'MASKED_EQ', value: CLONE_NEWUSER, masked: CLONE_NEWUSER }] as const;
     rules.push(
-      { names: ['clone', 'unshare'], action: NOT_PERMITTED, conditions },
-      { names: ['clone3'], action: NO_SUCH_CALL },
+      { names: ['clone', 'unshare'], action: RETURN_EPERM, conditions },
+      { names: ['clone3'], action: RETURN_ENOSYS },
     );
   }
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };

@@ -5,12 +5,12 @@ import {
   ACTION,
   type Condition,
   nativeArchitectures,
-  NO_SUCH_CALL,
-  type Policy,
+  RETURN_ENOSYS,
+  type SeccompPolicy,
   type Rule,
 } from './seccomp-compile.ts';
 
-type Fields = Readonly<Record<string, unknown>>;
+type JsonObject = Readonly<Record<string, unknown>>;
 
 const ACTIONS = new Map<unknown, number>([
   ['SCMP_ACT_ALLOW', ACTION.allow],
@@ -45,25 +45,28 @@ export function parseProfile(
   text: string,
   capabilities: readonly string[],
   kernel: string = release(),
-): { policy: Policy; flags: number } {
+): { policy: SeccompPolicy; flags: number } {
   // Arguments have 64 bits, more than JSON.parse keeps.
   const exact = text.replace(/("value(?:Two)?"\s*:\s*)(\d+)/g, '$1"$2"');
-  const profile = fieldsOf(JSON.parse(exact), 'the profile', PROFILE_FIELDS);
-  const defaultAction = actionOf(
+  const profile = parseObject(JSON.parse(exact), 'the profile', PROFILE_FIELDS);
+  const defaultAction = parseAction(
     profile.defaultAction,
     profile.defaultErrno ?? profile.defaultErrnoRet,
     'defaultAction',
   );
-  const rules = listOf(profile.syscalls, 'syscalls').flatMap((value, index) => {
-    const rule = fieldsOf(value, `syscalls[${index}]`, RULE_FIELDS);
+  const rules = parseList(profile.syscalls, 'syscalls').flatMap((value, index) => {
+    const rule = parseObject(value, `syscalls[${index}]`, RULE_FIELDS);
     const where = `syscalls[${index}]`;
-    return applies(rule, where, { capabilities, kernel }) ? rulesOf(rule, where).flatMap(withMultiplexed) : [];
+    return ruleApplies(rule, where, { capabilities, kernel }) ? parseRule(rule, where).flatMap(withMultiplexed) : [];
   });
 
   const [own, compatible] = nativeArchitectures();
   const listed = JSON.stringify([profile.architectures, profile.archMap]);
   const permits = defaultAction === ACTION.allow || defaultAction === ACTION.log;
-  const flags = listOf(profile.flags, 'flags').reduce((all: number, flag) => all | oneOf(FLAGS, flag, 'flags'), 0);
+  const flags = parseList(profile.flags, 'flags').reduce(
+    (all: number, flag) => all | parseEnum(FLAGS, flag, 'flags'),
+    0,
+  );
   const policy = {
     architectures: listed.includes(`"SCMP_ARCH_${compatible.toUpperCase()}"`) ? [own, compatible] : [own],
     // As in libseccomp, a rule that repeats the default says nothing, and one with no conditions outranks the others.
@@ -71,32 +74,37 @@ export function parseProfile(
       .filter((rule) => rule.action !== defaultAction)
       .sort((a, b) => Math.sign(a.conditions?.length ?? 0) - Math.sign(b.conditions?.length ?? 0)),
     defaultAction,
-    unknownAction: permits ? defaultAction : NO_SUCH_CALL,
+    unknownAction: permits ? defaultAction : RETURN_ENOSYS,
   };
   return { policy, flags };
 }
 
 /** Docker's conditions: a rule needs all that it `includes`, and none of what it `excludes`. */
-function applies(rule: Fields, where: string, host: { capabilities: readonly string[]; kernel: string }): boolean {
-  const factsOf = (field: 'includes' | 'excludes'): boolean[] => {
+function ruleApplies(
+  rule: JsonObject,
+  where: string,
+  host: { capabilities: readonly string[]; kernel: string },
+): boolean {
+  const evaluate = (field: 'includes' | 'excludes'): boolean[] => {
     const at = `${where}.${field}`;
-    const { caps, arches, minKernel } = fieldsOf(rule[field] ?? {}, at, 'caps arches minKernel');
-    const architectures = listOf(arches, `${at}.arches`);
+    const { caps, arches, minKernel } = parseObject(rule[field] ?? {}, at, 'caps arches minKernel');
+    const architectures = parseList(arches, `${at}.arches`);
     return [
-      ...listOf(caps, `${at}.caps`).map((name) => host.capabilities.some((each) => name === `CAP_${each}`)),
+      ...parseList(caps, `${at}.caps`).map((name) => host.capabilities.some((each) => name === `CAP_${each}`)),
       ...(architectures.length > 0 ? [architectures.includes(process.arch === 'x64' ? 'amd64' : process.arch)] : []),
-      ...(minKernel == null || minKernel === '' ? [] : [isAtLeast(host.kernel, minKernel, `${at}.minKernel`)]),
+      ...(minKernel == null || minKernel === '' ? [] : [isKernelAtLeast(host.kernel, minKernel, `${at}.minKernel`)]),
     ];
   };
-  const [included, excluded] = [factsOf('includes'), factsOf('excludes')];
+  const [included, excluded] = [evaluate('includes'), evaluate('excludes')];
   return !included.includes(false) && !excluded.includes(true);
 }
 
-function isAtLeast(kernel: string, least: unknown, where: string): boolean {
-  if (typeof least !== 'string' || !/^\d+\.\d+$/.test(least)) throw wrong(`${where} must be a version such as "5.8"`);
+function isKernelAtLeast(kernel: string, minimum: unknown, where: string): boolean {
+  if (typeof minimum !== 'string' || !/^\d+\.\d+$/.test(minimum))
+    throw invalid(`${where} must be a version such as "5.8"`);
   const [major = 0, minor = 0] = kernel.split('.').map((part) => Number.parseInt(part));
-  const [leastMajor = 0, leastMinor = 0] = least.split('.').map(Number);
-  return major === leastMajor ? minor >= leastMinor : major > leastMajor;
+  const [minMajor = 0, minMinor = 0] = minimum.split('.').map(Number);
+  return major === minMajor ? minor >= minMinor : major > minMajor;
 }
 
 /** As in libseccomp, a rule also covers its calls when a multiplexer makes them, whatever their first argument. */
@@ -111,13 +119,13 @@ function withMultiplexed(rule: Rule): Rule[] {
   return [rule, ...multiplexed];
 }
 
-function rulesOf(rule: Fields, where: string): Rule[] {
-  const names = [...listOf(rule.names, `${where}.names`), ...(rule.name ? [rule.name] : [])].map(String);
-  const action = actionOf(rule.action, rule.errno ?? rule.errnoRet, `${where}.action`);
-  const conditions = listOf(rule.args, `${where}.args`).map((value, index) =>
-    conditionOf(value, `${where}.args[${index}]`),
+function parseRule(rule: JsonObject, where: string): Rule[] {
+  const names = [...parseList(rule.names, `${where}.names`), ...(rule.name ? [rule.name] : [])].map(String);
+  const action = parseAction(rule.action, rule.errno ?? rule.errnoRet, `${where}.action`);
+  const conditions = parseList(rule.args, `${where}.args`).map((value, index) =>
+    parseCondition(value, `${where}.args[${index}]`),
   );
-  if (conditions.length > MAX_CONDITIONS) throw wrong(`${where}.args has more than ${MAX_CONDITIONS} conditions`);
+  if (conditions.length > MAX_CONDITIONS) throw invalid(`${where}.args has more than ${MAX_CONDITIONS} conditions`);
   // Two conditions on one argument mean either of them.
   const alternatives = new Set(conditions.map((each) => each.index)).size < conditions.length;
   return alternatives
@@ -125,49 +133,51 @@ function rulesOf(rule: Fields, where: string): Rule[] {
     : [{ names, action, conditions }];
 }
 
-function conditionOf(given: unknown, where: string): Condition {
-  const { index, op, value, valueTwo } = fieldsOf(given, where, 'index op value valueTwo');
-  const first = wholeNumber(value, 2n ** 64n - 1n, `${where}.value`);
+function parseCondition(json: unknown, where: string): Condition {
+  const { index, op, value, valueTwo } = parseObject(json, where, 'index op value valueTwo');
+  const first = parseUnsigned(value, 2n ** 64n - 1n, `${where}.value`);
   return {
-    index: Number(wholeNumber(index, 5n, `${where}.index`)),
-    op: oneOf(OPERATORS, op, `${where}.op`),
+    index: Number(parseUnsigned(index, 5n, `${where}.index`)),
+    op: parseEnum(OPERATORS, op, `${where}.op`),
     value: first,
     // libseccomp masks both sides.
-    masked: wholeNumber(valueTwo, 2n ** 64n - 1n, `${where}.valueTwo`) & first,
+    masked: parseUnsigned(valueTwo, 2n ** 64n - 1n, `${where}.valueTwo`) & first,
   };
 }
 
-function actionOf(name: unknown, errno: unknown, where: string): number {
-  const action = oneOf(ACTIONS, name, where);
+function parseAction(name: unknown, errno: unknown, where: string): number {
+  const action = parseEnum(ACTIONS, name, where);
   if (action !== ACTION.errno && action !== ACTION.trace) return action;
-  return action + Number(wholeNumber(ERROR_NUMBERS.get(errno) ?? errno ?? 1, 0xffffn, `the error number of ${where}`));
+  return (
+    action + Number(parseUnsigned(ERROR_NUMBERS.get(errno) ?? errno ?? 1, 0xffffn, `the error number of ${where}`))
+  );
 }
 
-function wholeNumber(value: unknown, most: bigint, where: string): bigint {
+function parseUnsigned(value: unknown, max: bigint, where: string): bigint {
   const text = typeof value === 'string' ? value : JSON.stringify(value ?? 0);
-  if (!/^\d+$/.test(text) || BigInt(text) > most) throw wrong(`${where} must be a whole number from 0 to ${most}`);
+  if (!/^\d+$/.test(text) || BigInt(text) > max) throw invalid(`${where} must be a whole number from 0 to ${max}`);
   return BigInt(text);
 }
 
-function oneOf<T>(choices: ReadonlyMap<unknown, T>, name: unknown, where: string): T {
+function parseEnum<T>(choices: ReadonlyMap<unknown, T>, name: unknown, where: string): T {
   const choice = choices.get(name);
   if (choice === undefined)
-    throw wrong(`${where} is ${JSON.stringify(name)}, not one of ${[...choices.keys()].join(', ')}`);
+    throw invalid(`${where} is ${JSON.stringify(name)}, not one of ${[...choices.keys()].join(', ')}`);
   return choice;
 }
 
-function listOf(value: unknown, where: string): unknown[] {
-  if (value != null && !Array.isArray(value)) throw wrong(`${where} must be a list`);
+function parseList(value: unknown, where: string): unknown[] {
+  if (value != null && !Array.isArray(value)) throw invalid(`${where} must be a list`);
   return (value ?? []) as unknown[];
 }
 
-function fieldsOf(value: unknown, where: string, known: string): Fields {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) throw wrong(`${where} must be an object`);
+function parseObject(value: unknown, where: string, known: string): JsonObject {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) throw invalid(`${where} must be an object`);
   const unknown = Object.keys(value).find((key) => !known.split(' ').includes(key));
-  if (unknown) throw wrong(`${where} has the field ${unknown}, which lxpod does not support`);
-  return value as Fields;
+  if (unknown) throw invalid(`${where} has the field ${unknown}, which lxpod does not support`);
+  return value as JsonObject;
 }
 
-function wrong(message: string): LxpodError {
+function invalid(message: string): LxpodError {
   return new LxpodError('invalid', message);
 }

@@ -1,7 +1,7 @@
 import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { Image, OciImage } from '../image/types.ts';
-import { signalNumber } from './signals.ts';
+import { parseSignal } from './signals.ts';
 
 /** What a container runs, once its image has filled in what the caller left out. */
 export interface Command {
@@ -20,10 +20,10 @@ export interface Command {
 /** For a system image, these variables are cloud-init's data and no part of the environment. */
 export const CLOUD_INIT_NAMES: readonly string[] = ['user-data', 'meta-data', 'network-config'];
 
-const PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 const SYSTEM_DEFAULTS = { entrypoint: ['/sbin/init'], cmd: [], env: ['container=lxc'] };
 
-export function commandFor(config: ContainerConfig, image: Image, hostname: string): Command {
+export function resolveCommand(config: ContainerConfig, image: Image, hostname: string): Command {
   const { command = [], args = [], security = {} } = config;
   const defaults: Pick<OciImage, 'entrypoint' | 'cmd' | 'env' | 'workingDir' | 'user' | 'stopSignal'> =
     image.kind === 'oci' ? image : SYSTEM_DEFAULTS;
@@ -33,7 +33,7 @@ export function commandFor(config: ContainerConfig, image: Image, hostname: stri
   if (!argv[0]) throw new LxpodError('invalid', 'no command specified: neither the container nor its image has one');
 
   const variables = new Map([
-    ['PATH', PATH],
+    ['PATH', DEFAULT_PATH],
     ['HOSTNAME', hostname],
   ]);
   if (config.tty) variables.set('TERM', 'xterm');
@@ -48,11 +48,11 @@ export function commandFor(config: ContainerConfig, image: Image, hostname: stri
   }
 
   const [imageUser = ''] = defaults.user?.split(':') ?? [];
-  const given = security.user ?? (security.group === undefined ? undefined : imageUser || 0);
+  const requestedUser = security.user ?? (security.group === undefined ? undefined : imageUser || 0);
   const user =
-    given === undefined
+    requestedUser === undefined
       ? (defaults.user ?? '')
-      : [given, security.group].filter((part) => part !== undefined).join(':');
+      : [requestedUser, security.group].filter((part) => part !== undefined).join(':');
   if (boots && !/^(0|root)?(:|$)/.test(user)) {
     throw new LxpodError('unsupported', `a system image's init must run as root, not as the user ${user}`, {
       hint: 'Leave out runAsUser, or give the container a command.',
@@ -60,7 +60,7 @@ export function commandFor(config: ContainerConfig, image: Image, hostname: stri
   }
 
   const stopSignal = config.stopSignal || defaults.stopSignal || (boots ? undefined : 'SIGTERM');
-  if (stopSignal) signalNumber(stopSignal);
+  if (stopSignal) parseSignal(stopSignal);
   return {
     argv,
     env: [...variables].map(([name, value]) => `${name}=${value}`),
@@ -72,7 +72,7 @@ export function commandFor(config: ContainerConfig, image: Image, hostname: stri
 }
 
 /** Adds a variable unless it has a value already. */
-export function withDefault(env: readonly string[], name: string, value: string): readonly string[] {
+export function withDefaultEnv(env: readonly string[], name: string, value: string): readonly string[] {
   const others = env.filter((entry) => entry !== `${name}=`);
   return others.some((entry) => entry.startsWith(`${name}=`)) ? env : [...others, `${name}=${value}`];
 }

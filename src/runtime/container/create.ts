@@ -2,16 +2,16 @@ import { randomBytes } from 'node:crypto';
 import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { Context } from '../context.ts';
-import { parseEngineMap } from '../id-map.ts';
+import { parseEngineIdMap } from '../id-map.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import { prepareRootVolume } from '../root/image-copy.ts';
-import { provideInstance, refuseSharedInstance, supersedeUnstarted } from '../root/keep.ts';
+import { createOrReuseInstance, checkInstanceNotInUse, failSupersededContainers } from '../root/keep.ts';
 import { findRootSource, type RootSource } from '../root/origin.ts';
-import { mapUsers, readyHolder } from '../sandbox/holder.ts';
-import { draftContainer } from './draft.ts';
+import { writeIdMap, getReadyPause } from '../sandbox/holder.ts';
+import { buildRecord } from './draft.ts';
 import { planInstance } from './instance.ts';
-import { isUnprivilegedSystem, joinsOf } from './namespaces.ts';
-import { discardContainer, removeUnfinishedContainer, volumeLease } from './remove.ts';
+import { isUnprivilegedSystem, resolveNamespaces } from './namespaces.ts';
+import { destroyContainer, removeUnfinishedContainer, volumeLeaseId } from './remove.ts';
 
 export async function createContainer(
   context: Context,
@@ -20,46 +20,47 @@ export async function createContainer(
 ): Promise<ContainerRecord> {
   const id = randomBytes(32).toString('hex');
   const source = await findRootSource(context, context.sandboxes.get(sandboxId), config);
-  const draft = await draftContainer(context, context.sandboxes.get(sandboxId), { id, config, source });
-  const twin = twinOf(context, draft);
-  if (twin?.state === 'creating') await removeUnfinishedContainer(context, twin.id);
-  if (draft.keptInstance) await supersedeUnstarted(context, draft);
+  const record = await buildRecord(context, context.sandboxes.get(sandboxId), { id, config, source });
+  const duplicate = findDuplicate(context, record);
+  if (duplicate?.state === 'creating') await removeUnfinishedContainer(context, duplicate.id);
+  if (record.keptInstance) await failSupersededContainers(context, record);
 
-  return context.containers.inTurn(id, async () => {
+  return context.containers.withLock(id, async () => {
     // With no wait between this look and `add`, a sandbox that is being stopped either refuses us or knows of us.
     const sandbox = context.sandboxes.get(sandboxId);
-    readyHolder(sandbox);
-    refuseTwin(context, draft);
-    refuseSharedInstance(context, draft);
+    getReadyPause(sandbox);
+    checkNoDuplicate(context, record);
+    checkInstanceNotInUse(context, record);
     try {
-      await context.containers.add(draft);
-      const created = await make(context, sandbox, draft, source);
+      await context.containers.add(record);
+      const created = await createResources(context, sandbox, record, source);
       context.emit({ type: 'created', sandboxId: sandbox.id, containerId: id });
       return created;
     } catch (error) {
-      await discardContainer(context, draft).catch(context.onWarning);
+      await destroyContainer(context, record).catch(context.onWarning);
       throw error;
     }
   });
 }
 
-function twinOf(
+function findDuplicate(
   context: Context,
   { sandboxId, config: { name, attempt = 0 } }: ContainerRecord,
 ): ContainerRecord | undefined {
   return context.containers
-    .all()
+    .list()
     .find(
       (other) => other.sandboxId === sandboxId && other.config.name === name && (other.config.attempt ?? 0) === attempt,
     );
 }
 
-function refuseTwin(context: Context, container: ContainerRecord): void {
-  const twin = twinOf(context, container);
-  if (twin) throw new LxpodError('exists', `the Pod already has the container ${twin.config.name}, as ${twin.id}`);
+function checkNoDuplicate(context: Context, container: ContainerRecord): void {
+  const duplicate = findDuplicate(context, container);
+  if (duplicate)
+    throw new LxpodError('exists', `the Pod already has the container ${duplicate.config.name}, as ${duplicate.id}`);
 }
 
-async function make(
+async function createResources(
   context: Context,
   sandbox: SandboxRecord,
   container: ContainerRecord,
@@ -74,12 +75,12 @@ async function make(
     const rawLxc = instance.config['raw.lxc'];
     return context.containers.update(id, { state: 'created', volumeLayers, rawLxc, dueInstance: instance });
   }
-  await provideInstance(context, container, instance);
+  await createOrReuseInstance(context, container, instance);
 
   let { idMap } = container;
   if (isUnprivilegedSystem(container)) {
-    idMap = parseEngineMap((await context.instances.get(container)).config['volatile.idmap.next'] ?? '[]');
-    if (joinsOf(context, sandbox, container).user !== undefined) mapUsers(readyHolder(sandbox), idMap);
+    idMap = parseEngineIdMap((await context.instances.get(container)).config['volatile.idmap.next'] ?? '[]');
+    if (resolveNamespaces(context, sandbox, container).user !== undefined) writeIdMap(getReadyPause(sandbox), idMap);
   }
   return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices });
 }
@@ -91,7 +92,7 @@ async function leaseVolumeImages(
   const layers: Record<number, readonly string[]> = {};
   for (const [index, { source }] of (config.mounts ?? []).entries()) {
     if (typeof source === 'string') continue;
-    const image = await context.images.lease(volumeLease(id, index), source.image);
+    const image = await context.images.lease(volumeLeaseId(id, index), source.image);
     if (image.kind !== 'oci')
       throw new LxpodError('unsupported', `the system image ${source.image} cannot be a volume`);
     layers[index] = image.layers;

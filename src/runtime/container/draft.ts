@@ -2,23 +2,23 @@
 import { isAbsolute, resolve } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process-id.ts';
-import { settingsFor } from '../cgroups/limits.ts';
+import { toCgroupSettings } from '../cgroups/limits.ts';
 import { containerCgroups } from '../cgroups/placement.ts';
 import type { ContainerConfig } from '../config.ts';
-import { confinementFor } from '../confinement/confinement.ts';
+import { resolveConfinement } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
 import { nextCreationTime } from '../creation-time.ts';
 import { instanceName } from '../instance/name.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import type { RootSource } from '../root/origin.ts';
-import { hostnameOf } from '../sandbox/files.ts';
-import { ownerUidOf } from '../sandbox/network-owner.ts';
-import { commandFor } from './command.ts';
-import { checkMounts } from './mounts.ts';
-import { isUnprivilegedSystem, joinsOf } from './namespaces.ts';
+import { getHostname } from '../sandbox/files.ts';
+import { networkOwnerUid } from '../sandbox/network-owner.ts';
+import { resolveCommand } from './command.ts';
+import { validateMounts } from './mounts.ts';
+import { isUnprivilegedSystem, resolveNamespaces } from './namespaces.ts';
 
 /** Works out all that needs no side effect, and so refuses most of what is wrong before anything is made. */
-export async function draftContainer(
+export async function buildRecord(
   context: Context,
   sandbox: SandboxRecord,
   { id, config, source }: { id: string; config: ContainerConfig; source: RootSource },
@@ -28,10 +28,10 @@ export async function draftContainer(
   if (security.privileged && !sandbox.config.privileged) {
     throw new LxpodError('invalid', 'a privileged container needs a privileged sandbox');
   }
-  settingsFor(context.cgroups.version, config.resources ?? {});
-  await checkMounts(config, sandbox.config);
+  toCgroupSettings(context.cgroups.version, config.resources ?? {});
+  await validateMounts(config, sandbox.config);
   const layers = image.kind === 'oci' ? image.layers : undefined;
-  const command = commandFor(config, image, hostnameOf(sandbox.config));
+  const command = resolveCommand(config, image, getHostname(sandbox.config));
   const { idMap } = sandbox.config;
   if (idMap && !layers && security.privileged) {
     throw new LxpodError('unsupported', 'a system container cannot be privileged in a Pod that has users of its own');
@@ -49,19 +49,23 @@ export async function draftContainer(
     instance: source.instance ?? instance,
     keptInstance: source.instance === undefined ? undefined : true,
     cgroups: containerCgroups(sandbox.cgroup, id, instance),
-    logPath: logPathOf(sandbox, config),
+    logPath: resolveLogPath(sandbox, config),
     imageId: image.id,
     imageRef: image.digests[0] ?? image.id,
     rootImage: source.origin?.image || undefined,
     layers,
     volumeLayers: {},
     command,
-    confinement: await confinementFor(security, { system: !layers, mapped, networkOwner: ownerUidOf(sandbox) }),
+    confinement: await resolveConfinement(security, {
+      system: !layers,
+      mapped,
+      networkOwner: networkOwnerUid(sandbox),
+    }),
     idMap,
-    sharesPids: joinsOf(context, sandbox, { config, command, layers }).pid !== undefined,
+    sharesPids: resolveNamespaces(context, sandbox, { config, command, layers }).pid !== undefined,
   };
 }
 
-function logPathOf({ config: { logDirectory } }: SandboxRecord, { logPath }: ContainerConfig): string | undefined {
+function resolveLogPath({ config: { logDirectory } }: SandboxRecord, { logPath }: ContainerConfig): string | undefined {
   return logPath && (logDirectory || isAbsolute(logPath)) ? resolve(logDirectory ?? '/', logPath) : undefined;
 }

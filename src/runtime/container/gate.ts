@@ -1,21 +1,21 @@
 import { identify } from '../../base/host/process-id.ts';
-import { holderCgroup } from '../cgroups/placement.ts';
-import { appArmorSteps, confiningSteps } from '../confinement/confinement.ts';
+import { pauseCgroup } from '../cgroups/placement.ts';
+import { appArmorSteps, confinementSteps } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
-import { onHost, ROOT } from '../id-map.ts';
+import { toHostOwner, ROOT_OWNER } from '../id-map.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
-import { hostnameOf, sandboxFile } from '../sandbox/files.ts';
-import { HELPER_OOM_SCORE } from '../sandbox/holder.ts';
+import { getHostname, sandboxFile } from '../sandbox/files.ts';
+import { INFRA_OOM_SCORE_ADJ } from '../sandbox/holder.ts';
 import { step, type Step, when } from '../shim/steps.ts';
 import type { User } from '../types.ts';
-import { withDefault } from './command.ts';
-import { givenDevices, hostDevices } from './devices.ts';
+import { withDefaultEnv } from './command.ts';
+import { resolveDevices, listHostDevices } from './devices.ts';
 import { stagedMounts } from './layers.ts';
-import { deviceStagingSteps, type Furnishing, mountSteps } from './mounts.ts';
+import { deviceStagingSteps, type MountOptions, mountSteps } from './mounts.ts';
 import { isUnprivilegedSystem } from './namespaces.ts';
-import { placesOf } from './places.ts';
+import { containerPaths } from './places.ts';
 
-export interface Launch {
+export interface InitOptions {
   readonly sandbox: SandboxRecord;
   readonly container: ContainerRecord;
   readonly user: User;
@@ -23,50 +23,50 @@ export interface Launch {
 }
 
 /** All that happens between a launcher at its gate, which is the target, and a running command with a relay on its streams. */
-export async function gateSteps(context: Context, { sandbox, container, user, home }: Launch): Promise<Step[]> {
+export async function initSteps(context: Context, { sandbox, container, user, home }: InitOptions): Promise<Step[]> {
   const { config, command, confinement, idMap } = container;
-  const places = placesOf(context, container.id);
-  const furnishing: Furnishing = {
+  const paths = containerPaths(context, container.id);
+  const mountOptions: MountOptions = {
     container,
-    places,
+    places: paths,
     sandbox: sandbox.config,
     sandboxFile: (name) => sandboxFile(context, sandbox.id, name),
-    givenDevices: await givenDevices(config.devices),
-    hostDevices: config.security?.privileged && !idMap ? await hostDevices(command) : [],
+    requestedDevices: await resolveDevices(config.devices),
+    hostDevices: config.security?.privileged && !idMap ? await listHostDevices(command) : [],
   };
   const terminal = config.tty || command.boots;
-  const entersUsers = container.layers && idMap;
+  const entersUserNamespace = container.layers && idMap;
 
   return [
     step.tryWrite('oom_score_adj', config.resources?.oomScoreAdj ?? 0),
-    step.tryWrite('/proc/self/oom_score_adj', HELPER_OOM_SCORE),
+    step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
     ...when(isUnprivilegedSystem(container), step.targetUserNamespace()),
     ...logSteps(container),
-    ...deviceStagingSteps(furnishing),
+    ...deviceStagingSteps(mountOptions),
 
-    step.visit(),
-    step.gate(),
-    ...appArmorSteps(confinement).map((each) => step.launcher([each])),
-    step.owner(onHost(idMap, ROOT)),
-    ...when(!container.layers, step.hostname(hostnameOf(sandbox.config))),
-    step.streams({ terminal, console: terminal, stdin: config.stdin }, onHost(idMap, user)),
-    ...mountSteps(furnishing),
-    step.leave(),
-    step.tryUnmount(stagedMounts(container, places)),
+    step.enterTarget(),
+    step.connectToInit(),
+    ...appArmorSteps(confinement).map((each) => step.inInit([each])),
+    step.owner(toHostOwner(idMap, ROOT_OWNER)),
+    ...when(!container.layers, step.hostname(getHostname(sandbox.config))),
+    step.streams({ terminal, console: terminal, stdin: config.stdin }, toHostOwner(idMap, user)),
+    ...mountSteps(mountOptions),
+    step.leaveTarget(),
+    step.tryUnmount(stagedMounts(container, paths)),
 
-    step.cgroups(context.cgroups.entrances(holderCgroup(sandbox.cgroup))),
+    step.cgroups(context.cgroups.joinPaths(pauseCgroup(sandbox.cgroup))),
     step.sendStreams(),
-    step.listen(places.relaySocket),
-    step.launcher([
+    step.listen(paths.shimSocket),
+    step.inInit([
       // In a mount namespace that its own users own, it finds every mount locked as it is.
-      ...when(entersUsers, step.enterUserNamespace(), step.unshare('mnt')),
+      ...when(entersUserNamespace, step.enterUserNamespace(), step.unshare('mnt')),
       // An init leaves its console to whichever service wants it.
       step.useStreams({ terminal: terminal && !command.boots }),
       step.chdir(command.workingDir),
-      ...confiningSteps(confinement, user),
-      step.exec(command.argv, withDefault(command.env, 'HOME', home)),
+      ...confinementSteps(confinement, user),
+      step.exec(command.argv, withDefaultEnv(command.env, 'HOME', home)),
     ]),
-    step.relay({ 'stdin-once': config.stdinOnce }),
+    step.runShim({ 'stdin-once': config.stdinOnce }),
   ];
 }
 

@@ -1,26 +1,26 @@
 // Turns a container into the engine's description of an instance.
 import { LxpodError } from '../../base/errors.ts';
-import { oomCounterOf } from '../cgroups/usage.ts';
+import { oomCounterFile } from '../cgroups/usage.ts';
 import type { IdMap } from '../config.ts';
-import { keepsEngineAppArmor } from '../confinement/confinement.ts';
+import { usesEngineAppArmor } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
 import type { Image } from '../image/types.ts';
 import { ensureEmptyImage } from '../instance/empty-image.ts';
-import { extrasFor } from '../instance/extras.ts';
+import { resolveEngineFeatures } from '../instance/extras.ts';
 import type { Installation } from '../instance/installation.ts';
 import type { Devices, NewInstance, Settings } from '../instance/instances.ts';
 import { rawLxc } from '../instance/lxc-config.ts';
 import { findSeed } from '../instance/seed.ts';
-import { directStartVerdict } from '../instance/start.ts';
+import { readDirectStartProbe } from '../instance/start.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
-import { rootKindOf } from '../root/keep.ts';
-import { hostnameOf } from '../sandbox/files.ts';
-import { givenDevices, ruleOf } from './devices.ts';
-import { isUnprivilegedSystem, joinsOf } from './namespaces.ts';
-import { placesOf } from './places.ts';
-import { signalNumber } from './signals.ts';
+import { getRootKind } from '../root/keep.ts';
+import { getHostname } from '../sandbox/files.ts';
+import { resolveDevices, toDeviceRule } from './devices.ts';
+import { isUnprivilegedSystem, resolveNamespaces } from './namespaces.ts';
+import { containerPaths } from './places.ts';
+import { parseSignal } from './signals.ts';
 
-export interface Plan {
+export interface InstancePlan {
   readonly instance: NewInstance;
   /** Whether the engine has a part in its start, for a profile's sake. */
   readonly engineDevices: boolean;
@@ -31,34 +31,34 @@ export async function planInstance(
   sandbox: SandboxRecord,
   container: ContainerRecord,
   { image, cloudInitId }: { image: Image; cloudInitId?: string },
-): Promise<Plan> {
+): Promise<InstancePlan> {
   const { config, command, cgroups } = container;
   const { security = {} } = config;
   const system = image.kind === 'system';
-  const rootKind = rootKindOf(container);
-  const extras = extrasFor(context, sandbox.config);
+  const rootKind = getRootKind(container);
+  const features = resolveEngineFeatures(context, sandbox.config);
   const engine = await context.instances.installation();
-  const { devices, engineDevices } = await devicesFrom(context, extras.profiles);
-  const places = placesOf(context, container.id);
-  const counter = oomCounterOf(context.cgroups, cgroups.inner);
+  const { devices, engineDevices } = await planDevices(context, features.profiles);
+  const paths = containerPaths(context, container.id);
+  const counter = oomCounterFile(context.cgroups, cgroups.inner);
 
   const raw = rawLxc({
     name: container.instance,
     engine,
-    nativeProgram: context.spawner.program,
+    helperPath: context.spawner.helperPath,
     system,
     privileged: security.privileged ?? false,
     engineDevices,
-    engineAppArmor: keepsEngineAppArmor(system, security),
+    engineAppArmor: usesEngineAppArmor(system, security),
     noNewPrivileges: container.confinement.noNewPrivileges,
-    root: system ? places.systemRoot : places.ociRoot,
+    root: system ? paths.systemRoot : paths.ociRoot,
     rootOnVolume: rootKind === 'volume',
-    joins: joinsOf(context, sandbox, container),
+    namespaces: resolveNamespaces(context, sandbox, container),
     cgroupVersion: context.cgroups.version,
     cgroups,
-    deviceRules: (await givenDevices(config.devices)).map(ruleOf),
-    oomCounter: counter === undefined ? undefined : { file: counter, copy: places.oomCopy },
-    haltSignal: command.stopSignal === undefined ? undefined : signalNumber(command.stopSignal),
+    deviceRules: (await resolveDevices(config.devices)).map(toDeviceRule),
+    oomCounter: counter === undefined ? undefined : { file: counter, copy: paths.oomCopy },
+    haltSignal: command.stopSignal === undefined ? undefined : parseSignal(command.stopSignal),
   });
   const settings: Record<string, string> = {
     'raw.lxc': raw,
@@ -68,11 +68,11 @@ export async function planInstance(
     // To an engine, "privileged" only means that it makes no user namespace.
     'security.privileged': String(!isUnprivilegedSystem(container)),
     // Nesting exposes a whole /proc and /sys, which only a user namespace makes safe.
-    ...((extras.nesting || !system) && { 'security.nesting': String(system) }),
+    ...((features.nesting || !system) && { 'security.nesting': String(system) }),
     ...(system
       ? {
           ...cloudInitSettings(sandbox, container, cloudInitId),
-          ...(sandbox.config.idMap && isolatedUsers(sandbox.config.idMap)),
+          ...(sandbox.config.idMap && isolatedIdMapSettings(sandbox.config.idMap)),
         }
       : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),
   };
@@ -86,7 +86,7 @@ export async function planInstance(
       ? { type: 'image', fingerprint: image.fingerprint }
       : await emptySource(context, engine, { mayStartDirectly: !system && !engineDevices });
   return {
-    instance: { name: container.instance, source, profiles: extras.profiles, config: settings, devices },
+    instance: { name: container.instance, source, profiles: features.profiles, config: settings, devices },
     engineDevices,
   };
 }
@@ -98,7 +98,7 @@ export async function templateSettings(
   container: ContainerRecord,
 ): Promise<Settings> {
   const profiles = await Promise.all(
-    extrasFor(context, sandbox.config).profiles.map((name) => context.instances.profile(name)),
+    resolveEngineFeatures(context, sandbox.config).profiles.map((name) => context.instances.profile(name)),
   );
   const inherited = profiles
     .flatMap(({ config }) => Object.entries(config))
@@ -113,49 +113,49 @@ async function emptySource(
   { mayStartDirectly }: { mayStartDirectly: boolean },
 ): Promise<Settings> {
   if (engine.kind === 'incus') return { type: 'none' };
-  const verdict = mayStartDirectly ? await directStartVerdict(context.paths, engine) : undefined;
-  if (verdict && !verdict.obstacle) return { type: 'none' };
+  const probe = mayStartDirectly ? await readDirectStartProbe(context.paths, engine) : undefined;
+  if (probe && !probe.obstacle) return { type: 'none' };
   return { type: 'image', fingerprint: await ensureEmptyImage(context.engine, context.paths) };
 }
 
 /** A root disk unless a profile has one, and none of the profiles' network cards: the network is the Pod's. */
-async function devicesFrom(
+async function planDevices(
   context: Context,
   names: readonly string[],
 ): Promise<{ devices: Devices; engineDevices: boolean }> {
   const profiles = await Promise.all(names.map((name) => context.instances.profile(name)));
   const inherited = profiles.flatMap((profile) => Object.entries(profile.devices));
-  const cards = inherited.filter(([, device]) => device.type === 'nic');
+  const nics = inherited.filter(([, device]) => device.type === 'nic');
   const roots = inherited.filter(([, device]) => device.type === 'disk' && device.path === '/');
-  const devices: Record<string, Settings> = Object.fromEntries(cards.map(([name]) => [name, { type: 'none' }]));
+  const devices: Record<string, Settings> = Object.fromEntries(nics.map(([name]) => [name, { type: 'none' }]));
   if (roots.length === 0) devices.root = { type: 'disk', path: '/', pool: await context.instances.pool() };
   const configured = profiles.some(({ config }) =>
     Object.keys(config).some((key) => !/^(user|cloud-init|boot)\./.test(key)),
   );
-  return { devices, engineDevices: configured || inherited.length > cards.length + roots.length };
+  return { devices, engineDevices: configured || inherited.length > nics.length + roots.length };
 }
 
 function cloudInitSettings(sandbox: SandboxRecord, { config }: ContainerRecord, knownId?: string): Settings {
-  const given = new Map(config.env?.map(({ name, value }) => [name, value]));
-  const userData = given.get('user-data');
+  const env = new Map(config.env?.map(({ name, value }) => [name, value]));
+  const userData = env.get('user-data');
   // cloud-init runs once for each ID, and so not again on a root that is kept.
   const identity = {
     'instance-id': knownId ?? `${sandbox.config.uid}-${config.name}`,
-    'local-hostname': hostnameOf(sandbox.config),
+    'local-hostname': getHostname(sandbox.config),
   };
   const metaData = Object.entries(identity).map(([key, value]) => `${key}: ${JSON.stringify(value)}\n`);
   // The Pod's network is ready before the init starts.
-  const network = given.get('network-config') ?? 'config: disabled\n';
+  const network = env.get('network-config') ?? 'config: disabled\n';
   // Older images read the `user.` keys, and newer ones prefer the others.
   return {
-    'user.meta-data': metaData.join('') + (given.get('meta-data') ?? ''),
+    'user.meta-data': metaData.join('') + (env.get('meta-data') ?? ''),
     'user.network-config': network,
     'cloud-init.network-config': network,
     ...(userData && { 'user.user-data': userData, 'cloud-init.user-data': userData }),
   };
 }
 
-function isolatedUsers({ uids, gids }: IdMap): Settings {
+function isolatedIdMapSettings({ uids, gids }: IdMap): Settings {
   const [range] = uids;
   if (!range || range.containerId !== 0 || uids.length > 1 || JSON.stringify(uids) !== JSON.stringify(gids)) {
     throw new LxpodError(

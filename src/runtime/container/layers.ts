@@ -2,67 +2,67 @@
 import { chmodSync, chownSync, mkdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { onHost, ROOT } from '../id-map.ts';
+import { toHostOwner, ROOT_OWNER } from '../id-map.ts';
 import type { ContainerRecord } from '../records.ts';
 import { step, type Step, when } from '../shim/steps.ts';
-import type { Places } from './places.ts';
+import type { ContainerPaths } from './places.ts';
 
 /** The kernel reads one page of mount options. */
-const MAX_OPTIONS = 4095;
+const MAX_MOUNT_OPTIONS_LENGTH = 4095;
 /** liblxc mounts on these. As folders of the top layer, they hide whatever the image has there, such as a link. */
 const MOUNT_POINTS = ['dev', 'proc', 'sys'];
 
-export function volumeMountPoint(places: Places, index: number): string {
-  return join(places.staging, `image-${index}`);
+export function imageVolumeMountPoint(paths: ContainerPaths, index: number): string {
+  return join(paths.staging, `image-${index}`);
 }
 
 /** Everything that a start may have mounted on the host. */
-export function stagedMounts(container: ContainerRecord, places: Places): string[] {
-  const volumes = Object.keys(container.volumeLayers).map((index) => volumeMountPoint(places, Number(index)));
+export function stagedMounts(container: ContainerRecord, paths: ContainerPaths): string[] {
+  const volumes = Object.keys(container.volumeLayers).map((index) => imageVolumeMountPoint(paths, Number(index)));
   return [
-    container.layers ? places.ociRoot : places.systemRoot,
-    ...['layers', 'devices', 'proc'].map((name) => join(places.staging, name)),
+    container.layers ? paths.ociRoot : paths.systemRoot,
+    ...['layers', 'devices', 'proc'].map((name) => join(paths.staging, name)),
     ...volumes,
   ];
 }
 
-export function makeWritableLayer({ layers = [], idMap }: ContainerRecord, places: Places): void {
-  mkdirSync(places.upper);
+export function createWritableLayer({ layers = [], idMap }: ContainerRecord, paths: ContainerPaths): void {
+  mkdirSync(paths.upper);
   // The root's own owner and mode come from the writable layer.
   const top = layers.at(-1);
-  const { mode, ...owner } = top ? statSync(top) : { mode: 0o755, ...ROOT };
-  const { uid, gid } = onHost(idMap, owner);
-  chownSync(places.upper, uid, gid);
-  chmodSync(places.upper, mode);
+  const { mode, ...owner } = top ? statSync(top) : { mode: 0o755, ...ROOT_OWNER };
+  const { uid, gid } = toHostOwner(idMap, owner);
+  chownSync(paths.upper, uid, gid);
+  chmodSync(paths.upper, mode);
 }
 
 /** With an `idMap`, these steps need the Pod's user namespace to be chosen. */
-export function layerSteps(container: ContainerRecord, places: Places): Step[] {
+export function layerSteps(container: ContainerRecord, paths: ContainerPaths): Step[] {
   const steps = Object.entries(container.volumeLayers).flatMap(([index, layers]) => {
-    return overlaySteps(volumeMountPoint(places, Number(index)), layers, places);
+    return overlaySteps(imageVolumeMountPoint(paths, Number(index)), layers, paths);
   });
   if (!container.layers) return steps;
 
-  steps.push(step.directory(places.work), ...MOUNT_POINTS.map((name) => step.directory(join(places.upper, name))));
+  steps.push(step.directory(paths.work), ...MOUNT_POINTS.map((name) => step.directory(join(paths.upper, name))));
   let { layers } = container;
   if (container.idMap && layers[0]) {
-    const mapped = join(places.staging, 'layers');
+    const mapped = join(paths.staging, 'layers');
     steps.push(step.bind(dirname(layers[0]), mapped, { idmap: true, ro: true }));
     layers = layers.map((layer) => join(mapped, basename(layer)));
   }
   // No root outlives its container, so it needn't be synced; otherwise each exit would sync the whole disk.
-  const writable = `,upperdir=${places.upper},workdir=${places.work},volatile`;
-  return [...steps, ...overlaySteps(places.ociRoot, layers, places, writable)];
+  const writable = `,upperdir=${paths.upper},workdir=${paths.work},volatile`;
+  return [...steps, ...overlaySteps(paths.ociRoot, layers, paths, writable)];
 }
 
-function overlaySteps(target: string, layers: readonly string[], places: Places, writable = ''): Step[] {
+function overlaySteps(target: string, layers: readonly string[], paths: ContainerPaths, writable = ''): Step[] {
   // overlayfs wants the top layer first, each layer once, and two at least unless one is writable.
-  const empty = join(places.staging, 'empty');
+  const empty = join(paths.staging, 'empty');
   const names = [...new Set(layers.toReversed().map((layer) => basename(layer)))];
   if (names.length < (writable ? 1 : 2)) names.push(empty);
   if (names.length < 2 && !writable) throw new LxpodError('invalid', 'an image with no layers cannot be a volume');
   const options = `lowerdir=${names.join(':')}${writable},index=off`;
-  if (options.length > MAX_OPTIONS)
+  if (options.length > MAX_MOUNT_OPTIONS_LENGTH)
     throw new LxpodError('unsupported', `the image has too many layers (${layers.length})`);
   return [
     ...when(names.includes(empty), step.directory(empty)),

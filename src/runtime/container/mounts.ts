@@ -5,17 +5,17 @@ import { isAbsolute, join, posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { mountTable } from '../../base/host/mounts.ts';
 import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
-import { defaultMaskedPaths, READ_ONLY_PATHS } from '../confinement/kernel-paths.ts';
-import { onHost, ROOT } from '../id-map.ts';
-import { LAUNCHER_PATH } from '../instance/lxc-config.ts';
+import { defaultMaskedPaths, DEFAULT_READ_ONLY_PATHS } from '../confinement/kernel-paths.ts';
+import { toHostOwner, ROOT_OWNER } from '../id-map.ts';
+import { INIT_PATH } from '../instance/lxc-config.ts';
 import type { ContainerRecord } from '../records.ts';
-import { isAtRoot, OWN_DIRECTORY } from '../root/volume.ts';
+import { isAtRoot, ROOT_METADATA_DIRECTORY } from '../root/volume.ts';
 import type { SandboxFile } from '../sandbox/files.ts';
 import { hasUserNamespace } from '../sandbox/network-owner.ts';
 import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
-import { volumeMountPoint } from './layers.ts';
+import { imageVolumeMountPoint } from './layers.ts';
 import { isUnprivilegedSystem } from './namespaces.ts';
-import type { Places } from './places.ts';
+import type { ContainerPaths } from './places.ts';
 
 /** What the engines mount in every instance. It can't be left out of one that gets a profile's devices. */
 const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
@@ -23,54 +23,54 @@ const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_mi
   /\s+/,
 );
 
-export interface Furnishing {
+export interface MountOptions {
   readonly container: ContainerRecord;
   readonly sandbox: SandboxConfig;
-  readonly places: Places;
+  readonly places: ContainerPaths;
   readonly sandboxFile: (name: SandboxFile) => string;
-  readonly givenDevices: readonly DeviceNode[];
+  readonly requestedDevices: readonly DeviceNode[];
   readonly hostDevices: readonly DeviceNode[];
 }
 
-interface Placed {
+interface MountStep {
   readonly target: string;
   readonly step: Step;
 }
 
 /** Before the visit: device nodes get a file system of their own, as the container's may open none. */
-export function deviceStagingSteps({ container, places, givenDevices }: Furnishing): Step[] {
-  const directory = join(places.staging, 'devices');
+export function deviceStagingSteps({ container, places: paths, requestedDevices: givenDevices }: MountOptions): Step[] {
+  const directory = join(paths.staging, 'devices');
   const nodes = givenDevices.map((node, index) => {
-    return step.device({ ...node, ...onHost(container.idMap, node), path: join(directory, String(index)) });
+    return step.device({ ...node, ...toHostOwner(container.idMap, node), path: join(directory, String(index)) });
   });
   return when(nodes.length > 0, step.mount('tmpfs', directory, { dev: true }), ...nodes);
 }
 
 /** During the visit. */
-export function mountSteps(furnishing: Furnishing): Step[] {
-  const { container, places, givenDevices, hostDevices } = furnishing;
+export function mountSteps(options: MountOptions): Step[] {
+  const { container, places: paths, requestedDevices: givenDevices, hostDevices } = options;
   const { security = {}, mounts = [] } = container.config;
-  const { privileged, maskedPaths = defaultMaskedPaths(), readOnlyPaths = READ_ONLY_PATHS } = security;
-  const given = [
-    ...mounts.flatMap((mount, index) => (isAtRoot(mount) ? [] : [volume(furnishing, mount, index)])),
+  const { privileged, maskedPaths = defaultMaskedPaths(), readOnlyPaths = DEFAULT_READ_ONLY_PATHS } = security;
+  const requested = [
+    ...mounts.flatMap((mount, index) => (isAtRoot(mount) ? [] : [volumeMount(options, mount, index)])),
     ...givenDevices.map(({ path }, index) =>
-      place(path, step.bind(join(places.staging, 'devices', String(index)), path)),
+      mountAt(path, step.bind(join(paths.staging, 'devices', String(index)), path)),
     ),
   ];
-  const taken = new Set(given.map(({ target }) => target));
+  const taken = new Set(requested.map(({ target }) => target));
   // Nothing is made in a /dev that is the host's.
-  const free = ({ target }: Placed): boolean =>
+  const isUnused = ({ target }: MountStep): boolean =>
     !taken.has(target) && !(taken.has('/dev') && target.startsWith('/dev/'));
-  const depth = ({ target }: Placed): number => target.split('/').length;
-  const ordered = [...usualMounts(furnishing).filter(free), ...given].sort((a, b) => depth(a) - depth(b));
+  const depth = ({ target }: MountStep): number => target.split('/').length;
+  const ordered = [...defaultMounts(options).filter(isUnused), ...requested].sort((a, b) => depth(a) - depth(b));
 
   return [
     step.pin(container.layers && !taken.has('/sys') ? ['/proc', '/sys'] : ['/proc']),
-    step.tryUnmount([LAUNCHER_PATH, ...unwantedEngineMounts(container)]),
+    step.tryUnmount([INIT_PATH, ...unwantedEngineMounts(container)]),
     ...hostDevices.map((node) => step.device(node, { optional: true })),
     ...ordered.map((each) => each.step),
     step.directory(container.command.workingDir),
-    ...when(mounts.some(isAtRoot), step.mask([`/${OWN_DIRECTORY}`])),
+    ...when(mounts.some(isAtRoot), step.mask([`/${ROOT_METADATA_DIRECTORY}`])),
     // ifupdown would ask for an address by DHCP, and drop the Pod's.
     ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
     ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),
@@ -84,23 +84,25 @@ function unwantedEngineMounts({ layers, engineDevices }: ContainerRecord): reado
   return engineDevices ? ENGINE_MOUNTS : [];
 }
 
-function usualMounts({ container, sandbox, sandboxFile }: Furnishing): Placed[] {
+function defaultMounts({ container, sandbox, sandboxFile }: MountOptions): MountStep[] {
   const { idMap, command, config } = container;
-  const shared = (name: SandboxFile, target: string, ro = config.security?.readOnlyRoot): Placed =>
-    place(target, step.bind(sandboxFile(name), target, { ro, 'try-idmap': idMap !== undefined }));
-  const fresh = (type: string, target: string, how = {}, options = {}): Placed =>
-    place(target, step.mount(type, target, how, options));
+  const shared = (name: SandboxFile, target: string, ro = config.security?.readOnlyRoot): MountStep =>
+    mountAt(target, step.bind(sandboxFile(name), target, { ro, 'try-idmap': idMap !== undefined }));
+  const fresh = (type: string, target: string, flags = {}, options = {}): MountStep =>
+    mountAt(target, step.mount(type, target, flags, options));
   const mounts = [
     shared('hostname', '/etc/hostname'),
     shared('hosts', '/etc/hosts'),
     shared('resolv.conf', '/etc/resolv.conf'),
-    sandbox.hostIpc ? place('/dev/shm', step.bind('/dev/shm', '/dev/shm')) : shared('shm', '/dev/shm', false),
+    sandbox.hostIpc ? mountAt('/dev/shm', step.bind('/dev/shm', '/dev/shm')) : shared('shm', '/dev/shm', false),
   ];
   if (container.layers || isUnprivilegedSystem(container)) mounts.push(fresh('mqueue', '/dev/mqueue'));
   if (isUnprivilegedSystem(container) && !hasUserNamespace(sandbox)) mounts.push(fresh('sysfs', '/sys', { ro: true }));
   // An init mounts its own /run unless it finds one, and that would hide every volume below it.
   if (command.boots)
-    mounts.push(fresh('tmpfs', '/run', { exec: true }, { mode: '755', size: '20%', ...onHost(idMap, ROOT) }));
+    mounts.push(
+      fresh('tmpfs', '/run', { exec: true }, { mode: '755', size: '20%', ...toHostOwner(idMap, ROOT_OWNER) }),
+    );
   if (keepsPodNetwork(container)) mounts.push(shared('pod.network', '/run/systemd/network/00-lxpod.network', true));
   return mounts;
 }
@@ -109,13 +111,13 @@ function keepsPodNetwork({ command, config }: ContainerRecord): boolean {
   return command.boots && !config.env?.some(({ name }) => name === 'network-config');
 }
 
-function volume({ container, places }: Furnishing, mount: Mount, index: number): Placed {
+function volumeMount({ container, places: paths }: MountOptions, mount: Mount, index: number): MountStep {
   const { source, target, subPath, propagation } = mount;
   const system = isUnprivilegedSystem(container);
   const ro = mount.readOnly || typeof source !== 'string';
   // No device list confines such a container, and another container may have made a node for the host's disk in the volume.
   const nodev = system && typeof source === 'string' && !`${posix.normalize(source)}/`.startsWith('/dev/');
-  const bind = step.bind(typeof source === 'string' ? source : volumeMountPoint(places, index), target, {
+  const bind = step.bind(typeof source === 'string' ? source : imageVolumeMountPoint(paths, index), target, {
     subPath,
     ro,
     recursive: mount.recursiveReadOnly,
@@ -127,34 +129,37 @@ function volume({ container, places }: Furnishing, mount: Mount, index: number):
     // So that its root is root on a volume, as every other container's is.
     'try-idmap': system && !mount.idMapped,
   });
-  return place(target, bind);
+  return mountAt(target, bind);
 }
 
-function place(target: string, mountStep: Step): Placed {
+function mountAt(target: string, mountStep: Step): MountStep {
   return { target: posix.resolve('/', target), step: mountStep };
 }
 
 /** Refuses the mounts that couldn't do what they ask. */
-export async function checkMounts({ mounts = [], security }: ContainerConfig, sandbox: SandboxConfig): Promise<void> {
+export async function validateMounts(
+  { mounts = [], security }: ContainerConfig,
+  sandbox: SandboxConfig,
+): Promise<void> {
   for (const { source, target, propagation = 'private', idMapped } of mounts) {
-    const refusal = (reason: string): LxpodError => new LxpodError('invalid', `cannot mount on ${target}: ${reason}`);
-    if (posix.resolve('/', target) === '/proc') throw refusal("that is the container's own");
-    if (idMapped && !sandbox.idMap) throw refusal('it maps IDs, and the Pod has no user namespace');
+    const invalid = (reason: string): LxpodError => new LxpodError('invalid', `cannot mount on ${target}: ${reason}`);
+    if (posix.resolve('/', target) === '/proc') throw invalid("that is the container's own");
+    if (idMapped && !sandbox.idMap) throw invalid('it maps IDs, and the Pod has no user namespace');
     if (typeof source !== 'string') continue;
-    if (!isAbsolute(source)) throw refusal(`the source ${source} is not an absolute path`);
+    if (!isAbsolute(source)) throw invalid(`the source ${source} is not an absolute path`);
     if (propagation === 'private') continue;
     if (propagation === 'bidirectional' && !security?.privileged)
-      throw refusal('only a privileged container may share mounts');
+      throw invalid('only a privileged container may share mounts');
     const tags = await propagationTags(source);
     if (!tags.includes('shared:') && !(propagation === 'host-to-container' && tags.includes('master:'))) {
-      throw refusal(`${source} is not on a shared mount, so no mounts would propagate`);
+      throw invalid(`${source} is not on a shared mount, so no mounts would propagate`);
     }
   }
 }
 
 async function propagationTags(path: string): Promise<string> {
   const real = await realpath(path).catch(() => path);
-  const above = (await mountTable()).filter(({ point }) => `${real}/`.startsWith(join(point, '/')));
-  const nearest = above.sort((a, b) => a.point.length - b.point.length).at(-1);
+  const parents = (await mountTable()).filter(({ point }) => `${real}/`.startsWith(join(point, '/')));
+  const nearest = parents.sort((a, b) => a.point.length - b.point.length).at(-1);
   return nearest?.tags.join(' ') ?? '';
 }

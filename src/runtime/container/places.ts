@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { Context } from '../context.ts';
 
 /** The places that belong to one container. */
-export interface Places {
+export interface ContainerPaths {
   /** An OCI container's writable layer, and overlayfs's scratch space. */
   readonly upper: string;
   readonly work: string;
@@ -10,9 +10,9 @@ export interface Places {
   readonly staging: string;
   readonly oomCopy: string;
   /** On tmpfs, where a user namespace's root can reach it. */
-  readonly shared: string;
+  readonly runDirectory: string;
   /** It exists once the gate has opened. */
-  readonly relaySocket: string;
+  readonly shimSocket: string;
   /** For a start without the engine. On tmpfs, so that a full disk loses no exit code. */
   readonly lxcConfig: string;
   readonly lxcLog: string;
@@ -20,19 +20,19 @@ export interface Places {
   readonly ociRoot: string;
 }
 
-export function placesOf(context: Pick<Context, 'containers' | 'paths'>, id: string): Places {
+export function containerPaths(context: Pick<Context, 'containers' | 'paths'>, id: string): ContainerPaths {
   const directory = context.containers.directoryOf(id);
-  const shared = join(context.paths.run, 'containers', id.slice(0, 16));
+  const runDirectory = join(context.paths.run, 'containers', id.slice(0, 16));
   return {
     upper: join(directory, 'upper'),
     work: join(directory, 'work'),
     staging: join(directory, 'staging'),
     oomCopy: join(directory, 'oom'),
-    shared,
-    relaySocket: join(shared, 'relay'),
-    lxcConfig: join(shared, 'lxc.conf'),
-    lxcLog: join(shared, 'lxc.log'),
-    systemRoot: join(shared, 'root'),
+    runDirectory,
+    shimSocket: join(runDirectory, 'relay'),
+    lxcConfig: join(runDirectory, 'lxc.conf'),
+    lxcLog: join(runDirectory, 'lxc.log'),
+    systemRoot: join(runDirectory, 'root'),
     ociRoot: join(directory, 'staging/root'),
   };
 }

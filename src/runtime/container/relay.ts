@@ -4,7 +4,7 @@ import { hasCode, LxpodError } from '../../base/errors.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
 
 /** Relays of earlier releases run on after an upgrade, so these requests must keep their meaning. */
-export type RelayRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;
+export type ShimRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;
 
 const ACCEPTED = 'done\n';
 const TIMEOUT_MS = 60_000;
@@ -13,25 +13,26 @@ const TIMEOUT_MS = 60_000;
  * Makes a request of a container's relay, and returns the connection, which then carries the stream. It throws
  * `wrong-state` only if the relay has ended.
  */
-export async function askRelay(path: string, request: RelayRequest): Promise<Socket> {
-  const socket = await waitUntil(() => tryAsking(path, request), TIMEOUT_MS);
+export async function requestShim(path: string, request: ShimRequest): Promise<Socket> {
+  const socket = await waitUntil(() => tryRequest(path, request), TIMEOUT_MS);
   if (!socket) throw new LxpodError('timeout', "the container's relay does not answer");
   return socket;
 }
 
 /** A relay hangs up on a client that is slow to speak, as lxpod is on an overloaded machine. That proves nothing. */
-async function tryAsking(path: string, request: RelayRequest): Promise<Socket | undefined> {
+async function tryRequest(path: string, request: ShimRequest): Promise<Socket | undefined> {
   const socket = connect(path);
-  let failure: unknown;
-  socket.on('error', (error) => (failure = error));
+  let socketError: unknown;
+  socket.on('error', (error) => (socketError = error));
   socket.write(`${request}\n`);
   const closed = new Promise<void>((resolve) => socket.once('close', () => resolve()));
   await Promise.race([once(socket, 'readable').catch(() => {}), closed]);
-  const answer = String(socket.read(ACCEPTED.length) ?? '');
-  if (answer === ACCEPTED) return socket;
-  const reason = (answer + String(socket.read() ?? '')).replace(/^error /, '').trim();
+  const reply = String(socket.read(ACCEPTED.length) ?? '');
+  if (reply === ACCEPTED) return socket;
+  const reason = (reply + String(socket.read() ?? '')).replace(/^error /, '').trim();
   socket.destroy();
-  if (hasCode(failure, 'ENOENT', 'ECONNREFUSED')) throw new LxpodError('wrong-state', 'the container is not running');
+  if (hasCode(socketError, 'ENOENT', 'ECONNREFUSED'))
+    throw new LxpodError('wrong-state', 'the container is not running');
   if (reason) throw new LxpodError('failed', reason);
   return undefined;
 }

@@ -3,15 +3,18 @@ import { LxpodError } from '../../base/errors.ts';
 import { readProcessFile } from '../../base/host/process-id.ts';
 
 const [RTMIN, RTMAX] = [34, 64];
-const NUMBERS = new Map<string, number>([...Object.entries(constants.signals), ['SIGCLD', constants.signals.SIGCHLD]]);
+const SIGNAL_NUMBERS = new Map<string, number>([
+  ...Object.entries(constants.signals),
+  ['SIGCLD', constants.signals.SIGCHLD],
+]);
 /** systemd halts on this one, and other inits on SIGPWR. */
-export const SYSTEMD_HALT = 'SIGRTMIN+3';
+export const SYSTEMD_HALT_SIGNAL = 'SIGRTMIN+3';
 
 /** Takes `SIGQUIT`, `QUIT`, `3` or `SIGRTMIN+3`. */
-export function signalNumber(name: string): number {
+export function parseSignal(name: string): number {
   const full = `SIG${name.toUpperCase().replace(/^SIG/, '')}`;
   const [, end, offset = '0'] = /^SIGRT(MIN|MAX)([+-]\d+)?$/.exec(full) ?? [];
-  const number = end ? (end === 'MIN' ? RTMIN : RTMAX) + Number(offset) : (NUMBERS.get(full) ?? Number(name));
+  const number = end ? (end === 'MIN' ? RTMIN : RTMAX) + Number(offset) : (SIGNAL_NUMBERS.get(full) ?? Number(name));
   if (!Number.isInteger(number) || number < (end ? RTMIN : 1) || number > RTMAX) {
     throw new LxpodError('invalid', `${name} is not a signal`);
   }
@@ -19,11 +22,11 @@ export function signalNumber(name: string): number {
 }
 
 /** The signal that shuts this init down. There is none early in its boot, when the kernel would drop any. */
-export function haltSignalOf(pid: number): number | undefined {
+export function detectHaltSignal(pid: number): number | undefined {
   const status = readProcessFile(pid, 'status') ?? '';
-  const heeded = [...status.matchAll(/^Sig(?:Blk|Cgt):\s*(\w+)/gm)].reduce(
+  const handled = [...status.matchAll(/^Sig(?:Blk|Cgt):\s*(\w+)/gm)].reduce(
     (all, [, hex]) => all | BigInt(`0x${hex}`),
     0n,
   );
-  return [SYSTEMD_HALT, 'SIGPWR'].map(signalNumber).find((signal) => (heeded >> BigInt(signal - 1)) & 1n);
+  return [SYSTEMD_HALT_SIGNAL, 'SIGPWR'].map(parseSignal).find((signal) => (handled >> BigInt(signal - 1)) & 1n);
 }

@@ -11,7 +11,7 @@ export async function clusterMember(engine: Engine, signal?: AbortSignal): Promi
 /** The API path, addressed to this machine's member of a cluster. */
 export async function onThisMember(engine: Engine, path: string, signal?: AbortSignal): Promise<string> {
   const member = await clusterMember(engine, signal);
-  return member === undefined ? path : targeted(path, member);
+  return member === undefined ? path : withTarget(path, member);
 }
 
 /**
@@ -27,11 +27,13 @@ export async function createOnAllMembers(
     const members = await engine.call<{ server_name: string }[]>('GET', '/1.0/cluster/members?recursion=1');
     // A member that knows of it already answers with an error. The last request names any member that is left out.
     for (const { server_name: member } of members)
-      await engine.settle('POST', targeted(path, member), { body: perMember }).catch(ignoring('exists', 'failed'));
+      await engine
+        .callAndWait('POST', withTarget(path, member), { body: perMember })
+        .catch(ignoring('exists', 'failed'));
   }
-  await engine.settle('POST', path, { body: { ...perMember, ...rest } });
+  await engine.callAndWait('POST', path, { body: { ...perMember, ...rest } });
 }
 
-function targeted(path: string, member: string): string {
+function withTarget(path: string, member: string): string {
   return `${path}${path.includes('?') ? '&' : '?'}target=${encodeURIComponent(member)}`;
 }

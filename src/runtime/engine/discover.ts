@@ -8,7 +8,7 @@ export interface EngineAddress {
   readonly socket: string;
 }
 
-const SEARCH = {
+const SOCKET_LOCATIONS = {
   incus: { prefix: 'INCUS', directories: ['/run/incus', '/var/lib/incus'] },
   lxd: { prefix: 'LXD', directories: ['/var/snap/lxd/common/lxd', '/var/lib/lxd'] },
 } as const;
@@ -18,17 +18,17 @@ const SEARCH = {
  * comes first, then Incus before LXD.
  */
 export function engineAddresses(kinds: readonly EngineKind[], env: NodeJS.ProcessEnv = process.env): EngineAddress[] {
-  const named: EngineAddress[] = [];
-  const usual: EngineAddress[] = [];
+  const fromEnv: EngineAddress[] = [];
+  const defaults: EngineAddress[] = [];
   for (const kind of kinds) {
-    const { prefix, directories } = SEARCH[kind];
+    const { prefix, directories } = SOCKET_LOCATIONS[kind];
     const directory = env[`${prefix}_DIR`];
     const socket = env[`${prefix}_SOCKET`] || (directory && `${directory}/unix.socket`);
-    if (socket) named.push({ kind, socket });
+    if (socket) fromEnv.push({ kind, socket });
     else {
       const sockets = directories.map((each) => `${each}/unix.socket`);
-      usual.push({ kind, socket: sockets.find((each) => existsSync(each)) ?? `${directories[1]}/unix.socket` });
+      defaults.push({ kind, socket: sockets.find((each) => existsSync(each)) ?? `${directories[1]}/unix.socket` });
     }
   }
-  return named.length > 0 ? named : usual;
+  return fromEnv.length > 0 ? fromEnv : defaults;
 }

@@ -32,7 +32,7 @@ export interface CallOptions {
   readonly signal?: AbortSignal;
 }
 
-interface Reply<T> {
+interface EngineResponse<T> {
   readonly type: 'sync' | 'async' | 'error';
   readonly error: string;
   readonly error_code: number;
@@ -71,25 +71,25 @@ export class Engine {
 
   /** Makes one request. For one that starts an operation, the result is that operation. */
   async call<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
-    return (await this.#ask<T>(method, path, options)).metadata;
+    return (await this.#timedRequest<T>(method, path, options)).metadata;
   }
 
   /** Makes a request that some versions answer at once and others with an operation, and waits for its end. */
-  async settle(method: Method, path: string, options: CallOptions = {}): Promise<void> {
-    const { type, metadata } = await this.#ask<Operation<unknown>>(method, path, options);
+  async callAndWait(method: Method, path: string, options: CallOptions = {}): Promise<void> {
+    const { type, metadata } = await this.#timedRequest<Operation<unknown>>(method, path, options);
     if (type === 'async') await this.wait(metadata.id, options.signal);
   }
 
-  #ask<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
+  #timedRequest<T>(method: Method, path: string, options: CallOptions): Promise<EngineResponse<T>> {
     const resource = /^\/1\.0\/([a-z-]+)/.exec(path)?.[1] ?? 'server';
     return timed(
       'engine',
       (result) => ({ method, resource, result }),
-      () => this.#exchange(method, path, options),
+      () => this.#request(method, path, options),
     );
   }
 
-  async #exchange<T>(method: Method, path: string, options: CallOptions): Promise<Reply<T>> {
+  async #request<T>(method: Method, path: string, options: CallOptions): Promise<EngineResponse<T>> {
     const reply = await this.#send<T>(method, path, options).catch((cause: unknown) => {
       options.signal?.throwIfAborted();
       const hint = hasCode(cause, 'EACCES') ? 'Run lxpod as root.' : '`lxpod doctor` says what is missing.';
@@ -98,34 +98,34 @@ export class Engine {
         cause,
       });
     });
-    if (reply.type === 'error') throw this.#failure(STATUS_CODES[reply.error_code] ?? 'failed', reply.error);
+    if (reply.type === 'error') throw this.#error(STATUS_CODES[reply.error_code] ?? 'failed', reply.error);
     return reply;
   }
 
   /** Makes a request that starts an operation, and waits for its result. */
-  async perform<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
+  async runOperation<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
     const { id } = await this.call<Operation<T>>(method, path, options);
     return this.wait<T>(id, options.signal);
   }
 
   async wait<T>(operationId: string, signal?: AbortSignal): Promise<T> {
     const done = await this.call<Operation<T>>('GET', `/1.0/operations/${operationId}/wait`, { signal });
-    if (done.status_code !== OPERATION_SUCCEEDED) throw this.#failure('failed', done.err);
+    if (done.status_code !== OPERATION_SUCCEEDED) throw this.#error('failed', done.err);
     return done.metadata;
   }
 
-  #failure(code: ErrorCode, text: string): LxpodError {
+  #error(code: ErrorCode, text: string): LxpodError {
     return new LxpodError(code, `${this.title}: ${text}`);
   }
 
-  async #send<T>(method: Method, path: string, { body, headers, signal }: CallOptions): Promise<Reply<T>> {
+  async #send<T>(method: Method, path: string, { body, headers, signal }: CallOptions): Promise<EngineResponse<T>> {
     // No pool: while a new connection is silent, the engine accepts no other, from anyone.
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       request({ socketPath: this.socket, agent: false, method, path, headers, signal }, resolve)
         .on('error', reject)
         .end(body instanceof Uint8Array ? body : body && JSON.stringify(body));
     });
-    return (await json(response)) as Reply<T>;
+    return (await json(response)) as EngineResponse<T>;
   }
 }
 

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../base/errors.ts';
-import { idPrefix } from './reference.ts';
+import { parseIdPrefix } from './reference.ts';
 import type { OciImage } from './types.ts';
 
 export interface LayerRecord {
@@ -12,21 +12,21 @@ export interface LayerRecord {
   readonly inodes: number;
 }
 
-interface Named {
+interface ImageNames {
   readonly id: string;
   readonly tags: readonly string[];
   readonly digests: readonly string[];
 }
 
-export type Process = Pick<OciImage, 'entrypoint' | 'cmd' | 'env' | 'workingDir' | 'user' | 'stopSignal'>;
+export type ProcessConfig = Pick<OciImage, 'entrypoint' | 'cmd' | 'env' | 'workingDir' | 'user' | 'stopSignal'>;
 
-export interface OciRecord extends Named {
+export interface OciRecord extends ImageNames {
   readonly kind: 'oci';
   readonly layers: readonly LayerRecord[];
-  readonly process: Process;
+  readonly process: ProcessConfig;
 }
 
-export interface SystemRecord extends Named {
+export interface SystemRecord extends ImageNames {
   readonly kind: 'system';
   readonly bytes: number;
   /** The engines that lacked the image until lxpod pulled it. Only there may lxpod delete it. */
@@ -43,7 +43,7 @@ export function findByName(catalog: Catalog, name: string): ImageRecord | undefi
 }
 
 export function findById(catalog: Catalog, text: string): ImageRecord | undefined {
-  const prefix = idPrefix(text);
+  const prefix = parseIdPrefix(text);
   const found = prefix ? catalog.filter(({ id }) => id.startsWith(`sha256:${prefix}`)) : [];
   if (found.length > 1) throw new LxpodError('invalid', `the IDs of ${found.length} images start with ${text}`);
   return found[0];
@@ -62,13 +62,13 @@ export function withoutTags(catalog: Catalog, tags: readonly string[]): Catalog 
   return catalog.map((image) => ({ ...image, tags: image.tags.filter((tag) => !tags.includes(tag)) }));
 }
 
-export function layersOf(image: ImageRecord): readonly LayerRecord[] {
+export function getLayers(image: ImageRecord): readonly LayerRecord[] {
   return image.kind === 'oci' ? image.layers : [];
 }
 
 /** The longest run of unpacked layers that an image made of these blobs starts with. */
-export function sharedLayers(catalog: Catalog, blobs: readonly string[]): readonly LayerRecord[] {
-  return catalog.map(layersOf).reduce((longest, layers) => {
+export function findSharedLayers(catalog: Catalog, blobs: readonly string[]): readonly LayerRecord[] {
+  return catalog.map(getLayers).reduce((longest, layers) => {
     const differs = layers.findIndex((layer, index) => layer.blob !== blobs[index]);
     const run = differs < 0 ? layers : layers.slice(0, differs);
     return run.length > longest.length ? run : longest;

@@ -1,6 +1,6 @@
 import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
 
-export interface Attempt {
+export interface ErrorContext {
   /** Such as `pull busybox`. */
   readonly action: string;
   /** The store's folder. */
@@ -12,14 +12,20 @@ export interface Attempt {
 const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
 
 /** Runs `work`, and turns its failure into one message that names what was tried. */
-export async function attempt<T>({ action, directory, signal }: Attempt, work: () => Promise<T>): Promise<T> {
+export async function withErrorContext<T>(
+  { action, directory, signal }: ErrorContext,
+  work: () => Promise<T>,
+): Promise<T> {
   try {
     signal?.throwIfAborted();
     return await work();
   } catch (cause) {
     if (signal?.aborted) {
-      const late = signal.reason instanceof Error && signal.reason.name === 'TimeoutError';
-      throw new LxpodError(late ? 'timeout' : 'cancelled', `cannot ${action}: ${late ? 'timed out' : 'cancelled'}`);
+      const timedOut = signal.reason instanceof Error && signal.reason.name === 'TimeoutError';
+      throw new LxpodError(
+        timedOut ? 'timeout' : 'cancelled',
+        `cannot ${action}: ${timedOut ? 'timed out' : 'cancelled'}`,
+      );
     }
     const message = messageOf(cause);
     if (FULL_DISK.test(message) && !/^(LXD|Incus): /.test(message)) {

@@ -32,7 +32,11 @@ const LOCAL = 'local';
  * What a name may stand for, in the order to try. It is a system image when its first part is `local` or a remote, and
  * it has no tag but `latest`. A registry's host in front forces an OCI image, and `system.lxpod/` a system image.
  */
-export async function readName(text: string, remotes: () => Promise<Remotes>, lxe?: LxeNaming): Promise<ImageName[]> {
+export async function parseImageName(
+  text: string,
+  remotes: () => Promise<Remotes>,
+  lxe?: LxeNaming,
+): Promise<ImageName[]> {
   const forced = text.startsWith(SYSTEM_PREFIX);
   const bare = (forced ? text.slice(SYSTEM_PREFIX.length) : text).replace(/:latest$/, '');
   // LXE drops the prefix that older kubelets added, and keeps a tag as part of the alias.

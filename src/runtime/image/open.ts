@@ -2,13 +2,13 @@ import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { timed } from '../../base/timings.ts';
 import type { Engine } from '../engine/engine.ts';
-import { type Catalog, findById, findByName, type ImageRecord, layersOf, withoutTags } from './catalog.ts';
-import { attempt } from './failure.ts';
-import { type ImageName, type LxeNaming, readName } from './name.ts';
-import { idPrefix } from './reference.ts';
-import { Store } from './store.ts';
+import { type Catalog, findById, findByName, type ImageRecord, getLayers, withoutTags } from './catalog.ts';
+import { withErrorContext } from './failure.ts';
+import { type ImageName, type LxeNaming, parseImageName } from './name.ts';
+import { parseIdPrefix } from './reference.ts';
+import { ImageStore } from './store.ts';
 import { readRemotes } from './system/remotes.ts';
-import { fingerprintOf, SystemImages } from './system/system-images.ts';
+import { toFingerprint, SystemImages } from './system/system-images.ts';
 import type { DiskUsage, Image, ImageLibrary, ImportOptions, PullOptions } from './types.ts';
 
 export interface ImagesOptions {
@@ -21,17 +21,17 @@ export interface ImagesOptions {
 
 /** The machine's images. Opening touches nothing, and there is nothing to close. */
 export function openImages(options: ImagesOptions): ImageLibrary {
-  return new Library(options);
+  return new LocalImages(options);
 }
 
-class Library implements ImageLibrary {
+class LocalImages implements ImageLibrary {
   readonly #options: ImagesOptions;
-  readonly #store: Store;
+  readonly #store: ImageStore;
   readonly #system: SystemImages;
 
   constructor(options: ImagesOptions) {
     this.#options = options;
-    this.#store = new Store(options.paths);
+    this.#store = new ImageStore(options.paths);
     this.#system = new SystemImages(this.#store, options.engine);
   }
 
@@ -44,55 +44,61 @@ class Library implements ImageLibrary {
   }
 
   #pullFirstFound(text: string, options: PullOptions): Promise<Image> {
-    return attempt({ action: `pull ${text}`, directory: this.#store.directory, signal: options.signal }, async () => {
-      // An ID can mean only what is here already.
-      const present = idPrefix(text) && (await this.find(text));
-      if (present) return present;
-      let missing: unknown;
-      for (const name of await this.#readName(text)) {
-        try {
-          return await this.#get(await this.#pull(name, options));
-        } catch (error) {
-          if (!hasCode(error, 'not-found')) throw error;
-          missing = error;
+    return withErrorContext(
+      { action: `pull ${text}`, directory: this.#store.directory, signal: options.signal },
+      async () => {
+        // An ID can mean only what is here already.
+        const present = parseIdPrefix(text) && (await this.find(text));
+        if (present) return present;
+        let missing: unknown;
+        for (const name of await this.#parseName(text)) {
+          try {
+            return await this.#get(await this.#pull(name, options));
+          } catch (error) {
+            if (!hasCode(error, 'not-found')) throw error;
+            missing = error;
+          }
         }
-      }
-      throw missing;
-    });
+        throw missing;
+      },
+    );
   }
 
   import(file: string, options: ImportOptions = {}): Promise<Image[]> {
-    return attempt({ action: `import ${file}`, directory: this.#store.directory, signal: options.signal }, async () => {
-      const { importArchive } = await import('./oci/archive-import.ts');
-      return Promise.all((await importArchive(this.#store, file, options)).map((id) => this.#get(id)));
-    });
+    return withErrorContext(
+      { action: `import ${file}`, directory: this.#store.directory, signal: options.signal },
+      async () => {
+        const { importArchive } = await import('./oci/archive-import.ts');
+        return Promise.all((await importArchive(this.#store, file, options)).map((id) => this.#get(id)));
+      },
+    );
   }
 
   async find(text: string): Promise<Image | undefined> {
     const catalog = await this.#store.read();
-    const prefix = idPrefix(text);
+    const prefix = parseIdPrefix(text);
     if (prefix) {
       const record = findById(catalog, text);
-      if (record?.kind === 'oci') return this.#describe(record);
+      if (record?.kind === 'oci') return this.#toImage(record);
       const image = await this.#system.findByFingerprint(catalog, prefix);
       if (image) return image;
     }
-    for (const name of (await this.#readName(text).catch(ignoring('invalid'))) ?? []) {
+    for (const name of (await this.#parseName(text).catch(ignoring('invalid'))) ?? []) {
       const record = name.kind === 'oci' ? findByName(catalog, name.name) : undefined;
-      const image = name.kind === 'system' ? await this.#system.find(catalog, name) : record && this.#describe(record);
+      const image = name.kind === 'system' ? await this.#system.find(catalog, name) : record && this.#toImage(record);
       if (image) return image;
     }
     return undefined;
   }
 
   async mayBeSystem(text: string): Promise<boolean> {
-    if (idPrefix(text)) return (await this.find(text))?.kind !== 'oci';
-    const names = await this.#readName(text).catch(ignoring('invalid'));
+    if (parseIdPrefix(text)) return (await this.find(text))?.kind !== 'oci';
+    const names = await this.#parseName(text).catch(ignoring('invalid'));
     return names?.some(({ kind }) => kind === 'system') ?? false;
   }
 
   async list(): Promise<Image[]> {
-    return (await this.#store.read()).map((record) => this.#describe(record));
+    return (await this.#store.read()).map((record) => this.#toImage(record));
   }
 
   async listAliased(): Promise<Image[]> {
@@ -102,9 +108,9 @@ class Library implements ImageLibrary {
   async remove(text: string): Promise<void> {
     const { record } = await this.#lookUp(await this.#store.read(), text);
     if (!record) return;
-    if (record.kind === 'system') await this.#system.discard(record);
-    await this.#store.change((catalog, save) => save(catalog.filter(({ id }) => id !== record.id)));
-    await this.#store.sweep();
+    if (record.kind === 'system') await this.#system.deleteFromEngine(record);
+    await this.#store.update((catalog, save) => save(catalog.filter(({ id }) => id !== record.id)));
+    await this.#store.collectGarbage();
   }
 
   async untag(text: string): Promise<void> {
@@ -114,27 +120,27 @@ class Library implements ImageLibrary {
       throw new LxpodError('invalid', `${text} is the engine's own image, and lxpod removes only what it pulled`);
     }
     if (record.tags.length < 2 || !record.tags.includes(name)) return this.remove(record.id);
-    await this.#store.change((catalog, save) => save(withoutTags(catalog, [name])));
+    await this.#store.update((catalog, save) => save(withoutTags(catalog, [name])));
   }
 
   // This takes no lock. It writes the lease and then reads the catalog, while a removal writes the catalog and then
   // reads the leases, so at least one of the two sees the other.
-  async lease(holder: string, text: string): Promise<Image> {
+  async lease(leaseId: string, text: string): Promise<Image> {
     const image = await this.#get(text);
     // An instance has its own copy of a system image.
     if (image.kind === 'system') return image;
-    await this.#store.hold(holder, image.layers);
+    await this.#store.writeLease(leaseId, image.layers);
     if (findById(await this.#store.read(), image.id)) return image;
-    await this.release(holder);
-    throw notHere(text);
+    await this.release(leaseId);
+    throw imageNotFound(text);
   }
 
-  async release(holder: string): Promise<void> {
-    if (await this.#store.release(holder)) await this.#store.sweep();
+  async release(leaseId: string): Promise<void> {
+    if (await this.#store.deleteLease(leaseId)) await this.#store.collectGarbage();
   }
 
-  holders(): Promise<string[]> {
-    return this.#store.holders();
+  listLeases(): Promise<string[]> {
+    return this.#store.listLeases();
   }
 
   async isLeased(image: Image): Promise<boolean> {
@@ -143,7 +149,7 @@ class Library implements ImageLibrary {
   }
 
   async usage(): Promise<DiskUsage> {
-    const layers = new Map((await this.#store.read()).flatMap(layersOf).map((layer) => [layer.name, layer]));
+    const layers = new Map((await this.#store.read()).flatMap(getLayers).map((layer) => [layer.name, layer]));
     // Kubelet looks at the folder's file system, so it must be there before the first pull.
     if (layers.size === 0) await this.#store.create();
     const total = (key: 'bytes' | 'inodes'): number => [...layers.values()].reduce((sum, each) => sum + each[key], 0);
@@ -158,27 +164,27 @@ class Library implements ImageLibrary {
 
   async #get(text: string): Promise<Image> {
     const image = await this.find(text);
-    if (!image) throw notHere(text);
+    if (!image) throw imageNotFound(text);
     return image;
   }
 
-  #readName(text: string): Promise<ImageName[]> {
+  #parseName(text: string): Promise<ImageName[]> {
     const { engine, lxe } = this.#options;
-    return readName(text, () => readRemotes(engine?.kind ?? 'incus', lxe?.remoteConfig), lxe);
+    return parseImageName(text, () => readRemotes(engine?.kind ?? 'incus', lxe?.remoteConfig), lxe);
   }
 
   /** The catalog's record for a name or an ID. An alias in the engine has none. */
   async #lookUp(catalog: Catalog, text: string): Promise<{ record?: ImageRecord; name?: string }> {
     const record = findById(catalog, text);
     if (record) return { record };
-    const names = (await this.#readName(text).catch(ignoring('invalid'))) ?? [];
+    const names = (await this.#parseName(text).catch(ignoring('invalid'))) ?? [];
     return names.map(({ name }) => ({ name, record: findByName(catalog, name) })).find((each) => each.record) ?? {};
   }
 
-  #describe(record: ImageRecord): Image {
+  #toImage(record: ImageRecord): Image {
     const { id, tags, digests } = record;
     if (record.kind === 'system') {
-      return { kind: 'system', id, tags, digests, bytes: record.bytes, fingerprint: fingerprintOf(record) };
+      return { kind: 'system', id, tags, digests, bytes: record.bytes, fingerprint: toFingerprint(record) };
     }
     // kubelet refuses an image of size 0.
     const bytes = record.layers.reduce((sum, layer) => sum + layer.bytes, 0) || 1;
@@ -187,7 +193,7 @@ class Library implements ImageLibrary {
   }
 }
 
-function notHere(text: string): LxpodError {
+function imageNotFound(text: string): LxpodError {
   return new LxpodError('not-found', `the image ${text} is not on this machine`, {
     hint: '`lxpod image pull` fetches it.',
   });

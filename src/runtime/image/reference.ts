@@ -21,7 +21,7 @@ export function isDigest(text: unknown): text is string {
 }
 
 /** The hex digits of an image ID. A shortened one needs 12, so that no ordinary name reads as one. */
-export function idPrefix(text: string): string | undefined {
+export function parseIdPrefix(text: string): string | undefined {
   return /^(?:sha256:)?([0-9a-f]{12,64})$/.exec(text)?.[1];
 }
 
@@ -31,11 +31,11 @@ export function looksLikeHost(part: string): boolean {
 }
 
 export function parseReference(text: string): Reference {
-  const refuse = (why: string): LxpodError =>
-    new LxpodError('invalid', `${JSON.stringify(text.slice(0, MAX_PATH))} is not an image name: ${why}`);
-  if (text.length > MAX_NAME) throw refuse('it is too long');
-  if (text.includes('://')) throw refuse('leave out the part up to ://');
-  if (/^(sha256:)?[0-9a-f]{64}$/.test(text)) throw refuse('it is an ID, which no registry can look up');
+  const invalid = (reason: string): LxpodError =>
+    new LxpodError('invalid', `${JSON.stringify(text.slice(0, MAX_PATH))} is not an image name: ${reason}`);
+  if (text.length > MAX_NAME) throw invalid('it is too long');
+  if (text.includes('://')) throw invalid('leave out the part up to ://');
+  if (/^(sha256:)?[0-9a-f]{64}$/.test(text)) throw invalid('it is an ID, which no registry can look up');
 
   const [, whole = '', tag, digest] = /^([^@]*?)(?::([^:/@]*))?(?:@(.*))?$/s.exec(text) ?? [];
   const parts = whole.split('/');
@@ -44,13 +44,14 @@ export function parseReference(text: string): Reference {
   if (registry === 'docker.io' && parts.length === 1) parts.unshift('library');
   const path = parts.join('/');
 
-  if (!REGISTRY.test(registry)) throw refuse(`${JSON.stringify(registry)} is not a host`);
-  if (path.length > MAX_PATH) throw refuse('it is too long');
+  if (!REGISTRY.test(registry)) throw invalid(`${JSON.stringify(registry)} is not a host`);
+  if (path.length > MAX_PATH) throw invalid('it is too long');
   if (!parts.every((part) => COMPONENT.test(part))) {
-    throw refuse('a repository is lower-case letters and digits, joined by . _ - or /');
+    throw invalid('a repository is lower-case letters and digits, joined by . _ - or /');
   }
-  if (tag !== undefined && !/^\w[\w.-]{0,127}$/.test(tag)) throw refuse('a tag is up to 128 letters, digits, . _ or -');
-  if (digest !== undefined && !isDigest(digest)) throw refuse('a digest is sha256: and 64 hex digits');
+  if (tag !== undefined && !/^\w[\w.-]{0,127}$/.test(tag))
+    throw invalid('a tag is up to 128 letters, digits, . _ or -');
+  if (digest !== undefined && !isDigest(digest)) throw invalid('a digest is sha256: and 64 hex digits');
 
   const repository = `${registry}/${path}`;
   return {

@@ -7,17 +7,17 @@ import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { tryLock, withLock } from '../../base/state/lock.ts';
 import { readRecord, removeWithDrafts, writeRecord } from '../../base/state/record.ts';
-import { type Catalog, layersOf } from './catalog.ts';
+import { type Catalog, getLayers } from './catalog.ts';
 
 const FORMAT = 1;
 const [CATALOG, CATALOG_COPY] = ['catalog.json', 'catalog-copy.json'];
-const LEASE = '.json';
+const LEASE_SUFFIX = '.json';
 
 /** A private folder on the store's file system, which a later sweep removes if its process dies. */
 export interface Workspace {
   readonly directory: string;
   /** Holds the lease on the layers that the work builds on. */
-  readonly holder: string;
+  readonly leaseId: string;
 }
 
 /**
@@ -31,16 +31,16 @@ export interface Workspace {
  *     work/NAME      a pull in progress, locked by its process
  *     trash/NAME     what is being deleted
  */
-export class Store {
+export class ImageStore {
   readonly directory: string;
   /** On tmpfs, so that a full disk doesn't keep anyone from freeing it. */
-  readonly run: string;
+  readonly runDirectory: string;
   readonly #state: string;
 
   constructor(paths: Paths) {
     this.#state = paths.state;
     this.directory = join(paths.state, 'images');
-    this.run = join(paths.run, 'images');
+    this.runDirectory = join(paths.run, 'images');
   }
 
   /** Layers hold set-user-ID programs and device nodes, so only root may reach them. */
@@ -58,27 +58,28 @@ export class Store {
   async read(): Promise<Catalog> {
     const read = (name: string): Promise<{ images: Catalog } | undefined> =>
       readRecord(join(this.directory, name), FORMAT);
-    const record = (await read(CATALOG).catch(explain)) ?? (await read(CATALOG_COPY).catch(ignoring('invalid')));
+    const record =
+      (await read(CATALOG).catch(rethrowWithHint)) ?? (await read(CATALOG_COPY).catch(ignoring('invalid')));
     return record?.images ?? [];
   }
 
   /** Runs `work` as the only writer. It may save a new catalog. */
-  async change<T>(work: (catalog: Catalog, save: (images: Catalog) => Promise<void>) => Promise<T>): Promise<T> {
-    await this.create().catch(explain);
+  async update<T>(work: (catalog: Catalog, save: (images: Catalog) => Promise<void>) => Promise<T>): Promise<T> {
+    await this.create().catch(rethrowWithHint);
     const save = (images: Catalog): Promise<void> => this.#save(images);
-    return withLock(join(this.run, 'catalog.lock'), {}, async () => work(await this.read(), save));
+    return withLock(join(this.runDirectory, 'catalog.lock'), {}, async () => work(await this.read(), save));
   }
 
   /** Without the store's lock, the holder must then check that the catalog still names these layers. */
-  hold(holder: string, directories: readonly string[]): Promise<void> {
-    return writeRecord(this.#leaseFile(holder), FORMAT, {
+  writeLease(leaseId: string, directories: readonly string[]): Promise<void> {
+    return writeRecord(this.#leaseFile(leaseId), FORMAT, {
       layers: directories.map((directory) => basename(directory)),
     });
   }
 
   /** Returns whether layers may now be unused. */
-  async release(holder: string): Promise<boolean> {
-    const file = this.#leaseFile(holder);
+  async deleteLease(leaseId: string): Promise<boolean> {
+    const file = this.#leaseFile(leaseId);
     const layers = await readLease(file);
     await removeWithDrafts(file);
     if (layers.length === 0) return false;
@@ -86,38 +87,40 @@ export class Store {
     return layers.some((name) => !named.has(name));
   }
 
-  async holders(): Promise<string[]> {
+  async listLeases(): Promise<string[]> {
     const files = (await readdir(join(this.directory, 'leases')).catch(ignoring('ENOENT'))) ?? [];
-    return files.filter((name) => name.endsWith(LEASE)).map((name) => decodeURIComponent(basename(name, LEASE)));
+    return files
+      .filter((name) => name.endsWith(LEASE_SUFFIX))
+      .map((name) => decodeURIComponent(basename(name, LEASE_SUFFIX)));
   }
 
   /** The names of the layers that any lease holds. */
   async leasedLayers(): Promise<string[]> {
-    return (await Promise.all((await this.holders()).map((holder) => readLease(this.#leaseFile(holder))))).flat();
+    return (await Promise.all((await this.listLeases()).map((leaseId) => readLease(this.#leaseFile(leaseId))))).flat();
   }
 
   async withWorkspace<T>(work: (workspace: Workspace) => Promise<T>): Promise<T> {
     const name = randomBytes(6).toString('hex');
     const directory = join(this.directory, 'work', name);
     // What a killed pull left may be what fills the disk.
-    await this.sweep();
-    const lock = await this.change(() => tryLock(join(directory, 'lock')).catch(explain));
+    await this.collectGarbage();
+    const lock = await this.update(() => tryLock(join(directory, 'lock')).catch(rethrowWithHint));
     try {
-      return await work({ directory, holder: `work-${name}` });
+      return await work({ directory, leaseId: `work-${name}` });
     } finally {
       await lock?.release();
-      await this.sweep();
+      await this.collectGarbage();
     }
   }
 
   /** Deletes the workspaces that no process has, and the layers that no image and no lease names. */
-  async sweep(): Promise<void> {
+  async collectGarbage(): Promise<void> {
     const list = (part: string): Promise<string[]> =>
       listMatching(join(this.directory, part), part === 'layers' ? LAYER_NAME : SHORT_ID);
     const discard = (part: string, name: string): Promise<void> =>
       rename(join(this.directory, part, name), join(this.directory, 'trash', randomBytes(6).toString('hex')));
 
-    await this.change(async (catalog) => {
+    await this.update(async (catalog) => {
       for (const name of await list('work')) {
         const lock = await tryLock(join(this.directory, 'work', name, 'lock'));
         if (!lock) continue;
@@ -131,7 +134,9 @@ export class Store {
     const trash = (await list('trash')).map((name) => join(this.directory, 'trash', name));
     if (trash.length === 0) return;
     // rm(1), unlike fs.rm, copes with any depth, and with names that aren't UTF-8.
-    await withLock(join(this.run, 'trash.lock'), {}, () => runProgram('rm', ['-rf', '--one-file-system', ...trash]));
+    await withLock(join(this.runDirectory, 'trash.lock'), {}, () =>
+      runProgram('rm', ['-rf', '--one-file-system', ...trash]),
+    );
   }
 
   async #save(images: Catalog): Promise<void> {
@@ -145,13 +150,13 @@ export class Store {
     await writeFile(reserve, randomBytes(JSON.stringify(images).length + 4096)).catch(ignoring('ENOSPC', 'EDQUOT'));
   }
 
-  #leaseFile(holder: string): string {
-    return join(this.directory, 'leases', `${encodeURIComponent(holder)}${LEASE}`);
+  #leaseFile(leaseId: string): string {
+    return join(this.directory, 'leases', `${encodeURIComponent(leaseId)}${LEASE_SUFFIX}`);
   }
 }
 
 function layerNames(catalog: Catalog): Set<string> {
-  return new Set(catalog.flatMap(layersOf).map(({ name }) => name));
+  return new Set(catalog.flatMap(getLayers).map(({ name }) => name));
 }
 
 /** Only a power cut leaves a lease damaged, and no mount outlives that. */
@@ -159,7 +164,7 @@ async function readLease(file: string): Promise<string[]> {
   return (await readRecord<{ layers: string[] }>(file, FORMAT).catch(ignoring('invalid')))?.layers ?? [];
 }
 
-function explain(cause: unknown): never {
+function rethrowWithHint(cause: unknown): never {
   if (hasCode(cause, 'EACCES')) {
     throw new LxpodError('unavailable', `cannot use the image store: ${messageOf(cause)}`, {
       hint: 'Run lxpod as root.',

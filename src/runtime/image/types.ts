@@ -70,11 +70,11 @@ export interface Images {
   /** Succeeds if there is no such image. Layers stay for as long as a lease holds them. */
   remove(nameOrId: string): Promise<void>;
   /** Like `find`, and keeps the image's layers on disk until `release(holder)`. Throws `not-found`. */
-  lease(holder: string, nameOrId: string): Promise<Image>;
+  lease(leaseId: string, nameOrId: string): Promise<Image>;
   /** Succeeds if the holder has no lease. */
-  release(holder: string): Promise<void>;
+  release(leaseId: string): Promise<void>;
   /** Everyone who has a lease. */
-  holders(): Promise<string[]>;
+  listLeases(): Promise<string[]>;
   /** Whether any process's lease holds the image's top layer. An instance needs no lease on a system image. */
   isLeased(image: Image): Promise<boolean>;
   usage(): Promise<DiskUsage>;

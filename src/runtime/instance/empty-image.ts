@@ -17,10 +17,10 @@ properties:
 /** LXD starts no instance without a `rootfs` folder, and only an image gives it one. Returns the fingerprint. */
 export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> {
   return withLock(join(paths.run, 'empty-image.lock'), {}, async () => {
-    const archive = await pack(join(paths.run, 'empty-image'));
+    const archive = await packEmptyImage(join(paths.run, 'empty-image'));
     const fingerprint = createHash('sha256').update(archive).digest('hex');
     if (await engine.call('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'))) return fingerprint;
-    await engine.perform('POST', '/1.0/images', {
+    await engine.runOperation('POST', '/1.0/images', {
       body: archive,
       headers: { 'Content-Type': 'application/octet-stream' },
     });
@@ -29,7 +29,7 @@ export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> 
 }
 
 /** The same bytes each time, so that the fingerprint finds the image again. */
-async function pack(directory: string): Promise<Buffer> {
+async function packEmptyImage(directory: string): Promise<Buffer> {
   try {
     await mkdir(join(directory, 'rootfs'), { recursive: true });
     await writeFile(join(directory, 'metadata.yaml'), METADATA);

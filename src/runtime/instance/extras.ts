@@ -5,42 +5,42 @@ import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../context.ts';
 
 /** What only the engine can give. Profiles and nesting can give root on the host, so the operator must allow them. */
-export interface Extras {
+export interface EngineFeatures {
   readonly profiles: readonly string[];
   readonly nesting: boolean;
 }
 
-export function extrasFor(
+export function resolveEngineFeatures(
   options: Pick<RuntimeOptions, 'profiles' | 'allow'>,
   { annotations = {} }: SandboxConfig,
-): Extras {
+): EngineFeatures {
   const { profiles: always = [], allow = {} } = options;
-  const asked =
+  const requested =
     annotations[PROFILES]?.split(',')
       .map((name) => name.trim())
       .filter(Boolean) ?? [];
   const allowed = [...always, ...(allow.profiles ?? [])];
-  const refused = asked.find((name) => !allowed.includes(name));
-  if (refused) {
+  const forbidden = requested.find((name) => !allowed.includes(name));
+  if (forbidden) {
     throw new LxpodError(
       'invalid',
-      `the annotation ${PROFILES} asks for the profile ${refused}, which is not allowed`,
+      `the annotation ${PROFILES} asks for the profile ${forbidden}, which is not allowed`,
       {
-        hint: didYouMean(refused, allowed) ?? 'The operator allows a profile with --allow-profile NAME.',
+        hint: didYouMean(forbidden, allowed) ?? 'The operator allows a profile with --allow-profile NAME.',
       },
     );
   }
 
-  const nesting = isOn(annotations, NESTING);
+  const nesting = parseBooleanAnnotation(annotations, NESTING);
   if (nesting && !allow.nesting) {
     throw new LxpodError('invalid', `the annotation ${NESTING} asks for nesting, which is not allowed`, {
       hint: 'The operator allows it with --allow-nesting.',
     });
   }
-  return { profiles: [...new Set([...always, ...asked])], nesting };
+  return { profiles: [...new Set([...always, ...requested])], nesting };
 }
 
-export function isOn(annotations: Labels, name: string): boolean {
+export function parseBooleanAnnotation(annotations: Labels, name: string): boolean {
   const setting = readSwitch(annotations[name]);
   if (typeof setting === 'boolean') return setting;
   throw new LxpodError(

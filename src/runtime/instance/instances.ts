@@ -9,15 +9,15 @@ import { Engine } from '../engine/engine.ts';
 import {
   findInstance,
   forceStop,
-  imageNameOf,
+  getImageName,
   instanceUrl,
   isKept,
-  keptMarks,
-  rootDiskOf,
+  keptSettings,
+  getRootDisk,
 } from '../root/kept-instance.ts';
 import { type Installation, inspectInstallation } from './installation.ts';
 import { BUSY_TIMEOUT_MS, withInstanceLock } from './lock.ts';
-import { LAUNCHER_PATH } from './lxc-config.ts';
+import { INIT_PATH } from './lxc-config.ts';
 import { instanceSuffix, isInstanceName } from './name.ts';
 
 export type Settings = Readonly<Record<string, string>>;
@@ -45,7 +45,7 @@ export interface InstanceState {
 }
 
 /** Names one of lxpod's instances. */
-export interface Owned {
+export interface InstanceRef {
   readonly id: string;
   readonly instance: string;
   readonly engine: EngineAddress;
@@ -54,21 +54,21 @@ export interface Owned {
 }
 
 /** Holds the container's ID. lxpod touches no instance without it. */
-const MARK = 'user.lxpod.id';
+const CONTAINER_ID_KEY = 'user.lxpod.id';
 /** What follows from a container's configuration, and so must not pass on to the next one in a kept instance. */
-const PER_CONTAINER = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data)$/;
+const PER_CONTAINER_KEYS = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data)$/;
 /** Past this, the engines get slower with each further call. */
-const CALLS_AT_ONCE = 6;
+const MAX_CONCURRENT_CALLS = 6;
 /** Unpacking a system image can take minutes, and must not keep other containers waiting. */
-const UNPACKS_AT_ONCE = 2;
+const MAX_CONCURRENT_UNPACKS = 2;
 /** How long after a removal the engine may still be going through a list that has the instance. */
 const STRAY_WINDOW_MS = 10_000;
 
 /** The engine's instances, as far as they are lxpod's. */
 export class Instances {
   readonly #engine: Engine;
-  readonly #queue = pLimit(CALLS_AT_ONCE);
-  readonly #unpacks = pLimit(UNPACKS_AT_ONCE);
+  readonly #queue = pLimit(MAX_CONCURRENT_CALLS);
+  readonly #unpacks = pLimit(MAX_CONCURRENT_UNPACKS);
   #installation: Installation | undefined;
   #pool: string | undefined;
   /** An earlier process may have removed one just now. */
@@ -107,33 +107,33 @@ export class Instances {
   async create(id: string, instance: NewInstance, options: { unpacks: boolean }): Promise<void> {
     const { member } = await this.installation();
     const path = member ? `/1.0/instances?target=${encodeURIComponent(member)}` : '/1.0/instances';
-    const body = { ...instance, type: 'container', config: { ...instance.config, [MARK]: id } };
+    const body = { ...instance, type: 'container', config: { ...instance.config, [CONTAINER_ID_KEY]: id } };
     const queue = options.unpacks ? this.#unpacks : this.#queue;
-    await queue(() => this.#engine.perform('POST', path, { body })).catch((error: unknown) => {
+    await queue(() => this.#engine.runOperation('POST', path, { body })).catch((error: unknown) => {
       this.#pool = undefined;
       throw error;
     });
   }
 
   /** Marks the instance, so that `remove` only stops it. */
-  async keep({ instance, engine }: Owned, image: string): Promise<void> {
-    const body = { config: keptMarks(instance, image) };
-    await this.#change(instance, () => new Engine(engine).settle('PATCH', instanceUrl(instance), { body }));
+  async keep({ instance, engine }: InstanceRef, image: string): Promise<void> {
+    const body = { config: keptSettings(instance, image) };
+    await this.#withLock(instance, () => new Engine(engine).callAndWait('PATCH', instanceUrl(instance), { body }));
   }
 
   /** Gives a stopped instance to another container. Its root disk, and the ID that cloud-init knows it by, stay. */
   reuse(id: string, planned: Omit<NewInstance, 'source'>, image: string): Promise<void> {
-    return this.#change(planned.name, async () => {
+    return this.#withLock(planned.name, async () => {
       await this.#stopIfIdle({ id, instance: planned.name, engine: this.#engine }).catch(ignoring('not-found'));
       await this.#reconfigure(id, planned, image);
     });
   }
 
   /** The engine's own `restart` leaves the launcher waiting for a command that never comes. */
-  async #stopIfIdle(owned: Owned): Promise<void> {
-    const { pid } = await this.state(owned);
-    if (pid > 0 && readProcessFile(pid, 'cmdline')?.startsWith(`${LAUNCHER_PATH}\0`))
-      await forceStop(new Engine(owned.engine), owned.instance);
+  async #stopIfIdle(ref: InstanceRef): Promise<void> {
+    const { pid } = await this.state(ref);
+    if (pid > 0 && readProcessFile(pid, 'cmdline')?.startsWith(`${INIT_PATH}\0`))
+      await forceStop(new Engine(ref.engine), ref.instance);
   }
 
   async #reconfigure(
@@ -146,7 +146,7 @@ export class Instances {
       const state = present ? `is ${present.status.toLowerCase()}, though no container runs in it` : 'is gone';
       throw new LxpodError('unavailable', `the instance ${name}, which holds the root, ${state}`);
     }
-    const [diskName, disk] = rootDiskOf(present);
+    const [diskName, disk] = getRootDisk(present);
     const inherited = await Promise.all(profiles.map(async (each) => (await this.profile(each)).devices));
     const otherDisks = Object.entries(Object.assign({}, ...inherited, devices) as Devices).filter(
       ([, { path }]) => path === '/',
@@ -156,10 +156,10 @@ export class Instances {
       ...present,
       profiles,
       config: {
-        ...Object.fromEntries(Object.entries(present.config).filter(([key]) => !PER_CONTAINER.test(key))),
+        ...Object.fromEntries(Object.entries(present.config).filter(([key]) => !PER_CONTAINER_KEYS.test(key))),
         ...settings,
-        ...keptMarks(name, imageNameOf(present) || image),
-        [MARK]: id,
+        ...keptSettings(name, getImageName(present) || image),
+        [CONTAINER_ID_KEY]: id,
       },
       devices: {
         ...devices,
@@ -167,28 +167,30 @@ export class Instances {
         [diskName]: disk,
       },
     };
-    await this.#engine.settle('PUT', instanceUrl(name), { body });
+    await this.#engine.callAndWait('PUT', instanceUrl(name), { body });
   }
 
-  get({ instance, engine }: Owned): Promise<Instance> {
+  get({ instance, engine }: InstanceRef): Promise<Instance> {
     return new Engine(engine).call('GET', `/1.0/instances/${instance}`);
   }
 
-  state({ instance, engine }: Owned): Promise<InstanceState> {
+  state({ instance, engine }: InstanceRef): Promise<InstanceState> {
     return new Engine(engine).call('GET', `/1.0/instances/${instance}/state`);
   }
 
-  async start({ instance, engine }: Owned): Promise<void> {
+  async start({ instance, engine }: InstanceRef): Promise<void> {
     const body = { action: 'start' };
-    await this.#change(instance, () => new Engine(engine).perform('PUT', `${instanceUrl(instance)}/state`, { body }));
+    await this.#withLock(instance, () =>
+      new Engine(engine).runOperation('PUT', `${instanceUrl(instance)}/state`, { body }),
+    );
   }
 
   /** Succeeds if the instance is gone, or isn't ours, and only stops a kept one. An engine is busy with one for a moment after it stops. */
-  async remove(owned: Owned): Promise<void> {
+  async remove(ref: InstanceRef): Promise<void> {
     let failure: unknown;
     const outcome = await waitUntil(async () => {
       try {
-        return await this.#change(owned.instance, () => this.#tryRemoving(owned));
+        return await this.#withLock(ref.instance, () => this.#tryRemove(ref));
       } catch (error) {
         if (hasCode(error, 'not-found')) return 'gone';
         if (!hasCode(error, 'failed')) throw error;
@@ -197,11 +199,11 @@ export class Instances {
       }
     }, BUSY_TIMEOUT_MS);
     if (!outcome) throw failure;
-    if (outcome === 'gone' && owned.engine.socket === this.#engine.socket) await this.#removeFolders(owned);
+    if (outcome === 'gone' && ref.engine.socket === this.#engine.socket) await this.#removeDirectories(ref);
   }
 
   /** Finds the instance of a container whose record is lost. */
-  async findByContainer(id: string): Promise<Owned | undefined> {
+  async findByContainer(id: string): Promise<InstanceRef | undefined> {
     const instance = (await this.#names()).find((name) => name.endsWith(`-${instanceSuffix(id)}`));
     return instance === undefined ? undefined : { id, instance, engine: this.#engine };
   }
@@ -223,7 +225,7 @@ export class Instances {
     }
   }
 
-  #change<T>(name: string, change: () => Promise<T>): Promise<T> {
+  #withLock<T>(name: string, change: () => Promise<T>): Promise<T> {
     return withInstanceLock(name, () => this.#queue(change));
   }
 
@@ -231,23 +233,23 @@ export class Instances {
     return (await this.#engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
   }
 
-  async #tryRemoving(owned: Owned): Promise<'gone' | 'left'> {
-    const present = await this.get(owned);
+  async #tryRemove(ref: InstanceRef): Promise<'gone' | 'left'> {
+    const present = await this.get(ref);
     const { status, config } = present;
-    if (config[MARK] !== owned.id) return 'left';
-    if (status === 'Running' || status === 'Frozen') await forceStop(new Engine(owned.engine), owned.instance);
-    if (owned.keptInstance || isKept(present)) {
+    if (config[CONTAINER_ID_KEY] !== ref.id) return 'left';
+    if (status === 'Running' || status === 'Frozen') await forceStop(new Engine(ref.engine), ref.instance);
+    if (ref.keptInstance || isKept(present)) {
       // Its `raw.lxc` names processes and cgroups of a Pod that is going.
-      const body = { config: { ...keptMarks(owned.instance), [MARK]: '', 'raw.lxc': '' } };
-      await new Engine(owned.engine).settle('PATCH', instanceUrl(owned.instance), { body });
+      const body = { config: { ...keptSettings(ref.instance), [CONTAINER_ID_KEY]: '', 'raw.lxc': '' } };
+      await new Engine(ref.engine).callAndWait('PATCH', instanceUrl(ref.instance), { body });
       return 'left';
     }
-    await new Engine(owned.engine).perform('DELETE', `/1.0/instances/${owned.instance}`);
+    await new Engine(ref.engine).runOperation('DELETE', `/1.0/instances/${ref.instance}`);
     return 'gone';
   }
 
   /** LXD keeps these when it deletes an instance. */
-  async #removeFolders({ instance }: Owned): Promise<void> {
+  async #removeDirectories({ instance }: InstanceRef): Promise<void> {
     this.#lastRemoval = performance.now();
     const { configDirectory, logDirectory } = await this.installation();
     for (const directory of new Set([configDirectory, logDirectory]))
@@ -256,5 +258,5 @@ export class Instances {
 }
 
 export function hasContainer({ config }: Pick<Instance, 'config'>): boolean {
-  return Boolean(config[MARK]);
+  return Boolean(config[CONTAINER_ID_KEY]);
 }

@@ -2,15 +2,15 @@
 // launcher as the first process. Commands, variables and mounts never appear in it: they go through the gate.
 import { LxpodError } from '../../base/errors.ts';
 import type { ContainerCgroups } from '../cgroups/placement.ts';
-import { step, wordsOf } from '../shim/steps.ts';
+import { step, encodeSteps } from '../shim/steps.ts';
 import type { Installation } from './installation.ts';
 
-export const LAUNCHER_PATH = '/dev/.lxpod';
+export const INIT_PATH = '/dev/.lxpod';
 
-export interface Description {
+export interface LxcSpec {
   readonly name: string;
   readonly engine: Pick<Installation, 'program' | 'directory' | 'hostPrefix'>;
-  readonly nativeProgram: string;
+  readonly helperPath: string;
   readonly system: boolean;
   readonly privileged: boolean;
   /** Whether a profile gives it devices, which the engine must be left to set up. */
@@ -22,7 +22,7 @@ export interface Description {
   /** Whether lxpod mounts a volume at `root`, in place of the instance's own. */
   readonly rootOnVolume: boolean;
   /** The processes whose namespaces it joins. */
-  readonly joins: Readonly<Partial<Record<'user' | 'net' | 'ipc' | 'uts' | 'pid', number>>>;
+  readonly namespaces: Readonly<Partial<Record<'user' | 'net' | 'ipc' | 'uts' | 'pid', number>>>;
   readonly cgroupVersion: 1 | 2;
   readonly cgroups: ContainerCgroups;
   /** Rules such as `b 7:0 rw`, beside the usual ones. */
@@ -43,22 +43,22 @@ const ANY_NODE = ['b *:* m', 'c *:* m'];
 const ENGINE_ONLY_DEVICES = ['c 10:229 rwm', 'c 10:200 rwm'];
 
 /** The instance's `raw.lxc`, which follows the engine's own lines. A key with no value clears what they said. */
-export function rawLxc(description: Description): string {
-  const { cgroups, joins, haltSignal } = description;
+export function rawLxc(spec: LxcSpec): string {
+  const { cgroups, namespaces, haltSignal } = spec;
   return format([
     ['lxc.log.level', 'info'],
     ['lxc.console.path', 'none'],
-    ['lxc.cgroup.dir.container', word(cgroups.inner).slice(1)],
-    ['lxc.cgroup.dir.monitor', word(cgroups.monitor).slice(1)],
-    ...Object.entries(joins).map(([kind, pid]): Line => [`lxc.namespace.share.${kind}`, pid]),
-    ...(description.system ? systemLines(description) : ociLines(description)),
-    ...deviceLines(description),
-    ...launcherLines(description, 'launcher'),
-    ...only(!description.engineAppArmor, ['lxc.apparmor.profile', 'unconfined']),
+    ['lxc.cgroup.dir.container', safeWord(cgroups.inner).slice(1)],
+    ['lxc.cgroup.dir.monitor', safeWord(cgroups.monitor).slice(1)],
+    ...Object.entries(namespaces).map(([kind, pid]): Line => [`lxc.namespace.share.${kind}`, pid]),
+    ...(spec.system ? systemLines(spec) : ociLines(spec)),
+    ...deviceLines(spec),
+    ...initLines(spec, 'launcher'),
+    ...linesIf(!spec.engineAppArmor, ['lxc.apparmor.profile', 'unconfined']),
     // For the engine's own exec, which takes its capabilities and AppArmor label from the first process.
-    ...only(description.noNewPrivileges && !description.system, ['lxc.no_new_privs', 1]),
-    ...only(haltSignal, ['lxc.signal.halt', haltSignal ?? '']),
-    ...stopHooks(description),
+    ...linesIf(spec.noNewPrivileges && !spec.system, ['lxc.no_new_privs', 1]),
+    ...linesIf(haltSignal, ['lxc.signal.halt', haltSignal ?? '']),
+    ...stopHooks(spec),
   ]);
 }
 
@@ -75,81 +75,81 @@ export function standaloneLxc(raw: string): string {
 }
 
 /** The `raw.lxc` of an instance that is started only so that its files can be read. It mounts nothing but `/dev`. */
-export function idleLxc(description: Pick<Description, 'engine' | 'nativeProgram'>): string {
+export function idleLxc(spec: Pick<LxcSpec, 'engine' | 'helperPath'>): string {
   const cleared = ['lxc.mount.auto', 'lxc.mount.entry', 'lxc.hook.mount'].map((key): Line => [key, '']);
-  return format([...cleared, ['lxc.console.path', 'none'], ...launcherLines(description, 'idle')]);
+  return format([...cleared, ['lxc.console.path', 'none'], ...initLines(spec, 'idle')]);
 }
 
-function launcherLines({ engine, nativeProgram }: Pick<Description, 'engine' | 'nativeProgram'>, role: string): Line[] {
-  const entry = `${word(engine.hostPrefix + nativeProgram)} ${LAUNCHER_PATH.slice(1)} none bind,ro,create=file 0 0`;
+function initLines({ engine, helperPath }: Pick<LxcSpec, 'engine' | 'helperPath'>, role: string): Line[] {
+  const entry = `${safeWord(engine.hostPrefix + helperPath)} ${INIT_PATH.slice(1)} none bind,ro,create=file 0 0`;
   return [
     ['lxc.mount.entry', entry],
-    ['lxc.init.cmd', `${LAUNCHER_PATH} ${role}`],
+    ['lxc.init.cmd', `${INIT_PATH} ${role}`],
   ];
 }
 
-function ociLines({ engine, root, privileged, engineDevices }: Description): Line[] {
+function ociLines({ engine, root, privileged, engineDevices }: LxcSpec): Line[] {
   return [
-    ['lxc.rootfs.path', `dir:${word(engine.hostPrefix + root)}`],
+    ['lxc.rootfs.path', `dir:${safeWord(engine.hostPrefix + root)}`],
     ['lxc.autodev.tmpfs.size', 64 << 20],
     ['lxc.mount.auto', ''],
     ['lxc.mount.auto', privileged ? 'proc:rw sys:rw cgroup:rw:force' : 'proc:rw sys:ro cgroup:ro:force'],
-    ...only(!engineDevices, ['lxc.mount.entry', ''], ['lxc.hook.mount', '']),
+    ...linesIf(!engineDevices, ['lxc.mount.entry', ''], ['lxc.hook.mount', '']),
     ['lxc.cap.drop', ''],
     ['lxc.seccomp.profile', ''],
   ];
 }
 
-function systemLines(description: Description): Line[] {
-  const { privileged, joins } = description;
-  const root = systemRootLines(description);
+function systemLines(spec: LxcSpec): Line[] {
+  const { privileged, namespaces } = spec;
+  const root = systemRootLines(spec);
   if (privileged) return [...root, ['lxc.cap.drop', ''], ['lxc.seccomp.profile', '']];
   // In a network that its users don't own, it can't mount a sysfs. It gets one through the gate, and an init adds its cgroups.
-  const mounts = joins.user === undefined ? 'proc:rw' : 'proc:rw sys:mixed cgroup:mixed';
+  const mounts = namespaces.user === undefined ? 'proc:rw' : 'proc:rw sys:mixed cgroup:mixed';
   return [...root, ['lxc.mount.auto', ''], ['lxc.mount.auto', mounts]];
 }
 
 /** liblxc 6 maps a root's owners only for a user namespace that it makes. For one that it joins, lxpod does. */
-function systemRootLines({ name, engine, nativeProgram, root, rootOnVolume, privileged, joins }: Description): Line[] {
+function systemRootLines({ name, engine, helperPath, root, rootOnVolume, privileged, namespaces }: LxcSpec): Line[] {
   const path = engine.hostPrefix + root;
   const place: Line[] = [
     ['lxc.rootfs.options', ''],
-    ['lxc.rootfs.path', `dir:${word(path)}`],
+    ['lxc.rootfs.path', `dir:${safeWord(path)}`],
   ];
-  const makesUsers = !privileged && joins.user === undefined;
-  if (rootOnVolume) return [...place, ...only(makesUsers, ['lxc.rootfs.options', 'idmap=container'])];
-  if (joins.user === undefined) return [];
+  const createsUserNamespace = !privileged && namespaces.user === undefined;
+  if (rootOnVolume) return [...place, ...linesIf(createsUserNamespace, ['lxc.rootfs.options', 'idmap=container'])];
+  if (namespaces.user === undefined) return [];
 
   // The engine mounts the instance's volume during the start, so this takes a hook.
   const hook = (...steps: ReturnType<typeof step.root>[]): string =>
-    [engine.hostPrefix + nativeProgram, 'hook', ...wordsOf(steps)].map(word).join(' ');
+    [engine.hostPrefix + helperPath, 'hook', ...encodeSteps(steps)].map(safeWord).join(' ');
   const own = `${engine.directory}/containers/${name}/rootfs`;
   return [
-    ['lxc.hook.pre-start', hook(step.userNamespace(joins.user), step.bindRoot(own, path))],
+    ['lxc.hook.pre-start', hook(step.userNamespace(namespaces.user), step.bindRoot(own, path))],
     ['lxc.hook.start-host', hook(step.unmount(path))],
     ...place,
   ];
 }
 
-function deviceLines({ system, privileged, engineDevices, cgroupVersion, deviceRules }: Description): Line[] {
+function deviceLines({ system, privileged, engineDevices, cgroupVersion, deviceRules }: LxcSpec): Line[] {
   const key = `lxc.${cgroupVersion === 1 ? 'cgroup' : 'cgroup2'}.devices`;
   if (privileged) return [[`${key}.allow`, 'a']];
   // A user namespace can make no device nodes, and those in its volumes don't open, so it needs no list.
   if (system) return [];
-  const wrong = deviceRules.find((rule) => !/^[bc] \d+:\d+ [rwm]{1,3}$/.test(rule));
-  if (wrong) throw new LxpodError('invalid', `${JSON.stringify(wrong)} is not a device rule`);
+  const invalid = deviceRules.find((rule) => !/^[bc] \d+:\d+ [rwm]{1,3}$/.test(rule));
+  if (invalid) throw new LxpodError('invalid', `${JSON.stringify(invalid)} is not a device rule`);
   const denied = engineDevices ? ENGINE_ONLY_DEVICES : ['a'];
   const allowed = [...(engineDevices ? [] : [...ANY_NODE, ...DEFAULT_DEVICES]), ...deviceRules];
   return [...denied.map((rule): Line => [`${key}.deny`, rule]), ...allowed.map((rule): Line => [`${key}.allow`, rule])];
 }
 
-function stopHooks({ name, engine, engineDevices, oomCounter }: Description): Line[] {
+function stopHooks({ name, engine, engineDevices, oomCounter }: LxcSpec): Line[] {
   const save = oomCounter
-    ? `/bin/cp ${word(oomCounter.file)} ${word(engine.hostPrefix + oomCounter.copy)}`
+    ? `/bin/cp ${safeWord(oomCounter.file)} ${safeWord(engine.hostPrefix + oomCounter.copy)}`
     : '/bin/true';
   return [
     // The engine's hook here only takes devices back.
-    ...only(!engineDevices, ['lxc.hook.stop', '']),
+    ...linesIf(!engineDevices, ['lxc.hook.stop', '']),
     ['lxc.hook.stop', save],
     // lxcfs has a hook here that sleeps for half a second.
     ['lxc.hook.post-stop', ''],
@@ -157,18 +157,18 @@ function stopHooks({ name, engine, engineDevices, oomCounter }: Description): Li
     // keeps liblxc from starting it again.
     [
       'lxc.hook.post-stop',
-      `/usr/bin/env LXC_TARGET=stop ${[engine.program, 'callhook', engine.directory, 'default', name].map(word).join(' ')} stop`,
+      `/usr/bin/env LXC_TARGET=stop ${[engine.program, 'callhook', engine.directory, 'default', name].map(safeWord).join(' ')} stop`,
     ],
     ['lxc.hook.post-stop', '/usr/bin/test $LXC_TARGET != reboot'],
   ];
 }
 
-function only(condition: unknown, ...lines: Line[]): Line[] {
+function linesIf(condition: unknown, ...lines: Line[]): Line[] {
   return condition ? lines : [];
 }
 
 /** liblxc splits some values at spaces and hands others to a shell, with no way to quote for both. */
-function word(text: string): string {
+function safeWord(text: string): string {
   if (/^[\w./:@+=-]+$/.test(text)) return text;
   throw new LxpodError('invalid', `${JSON.stringify(text)} has characters that liblxc's configuration cannot hold`);
 }

@@ -1,12 +1,12 @@
-const LONGEST = 63;
+const MAX_NAME_LENGTH = 63;
 const ID_DIGITS = 8;
 
 /** `POD-CONTAINER-ID`, cut to the letters, digits and dashes that an engine takes. */
 export function instanceName(pod: string, container: string, id: string): string {
-  const room = LONGEST - ID_DIGITS - 2;
-  const tidy = (name: string, most: number): string => name.replace(/[^A-Za-z0-9]+/g, '-').slice(0, most);
-  const second = tidy(container, Math.max(room - pod.length - 'pod-'.length, 20));
-  const first = tidy(/^[A-Za-z]/.test(pod) ? pod : `pod-${pod}`, room - second.length);
+  const room = MAX_NAME_LENGTH - ID_DIGITS - 2;
+  const sanitize = (name: string, maxLength: number): string => name.replace(/[^A-Za-z0-9]+/g, '-').slice(0, maxLength);
+  const second = sanitize(container, Math.max(room - pod.length - 'pod-'.length, 20));
+  const first = sanitize(/^[A-Za-z]/.test(pod) ? pod : `pod-${pod}`, room - second.length);
   return `${first}-${second}-${instanceSuffix(id)}`.replace(/-+/g, '-');
 }
 

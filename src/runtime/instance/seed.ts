@@ -7,40 +7,42 @@ import { readRecord, writeRecord } from '../../base/state/record.ts';
 
 const FORMAT = 1;
 
-export interface Run {
+export interface ContainerAttempt {
   /** The Pod's. */
   readonly uid: string;
   readonly container: string;
   readonly attempt: number;
 }
 
-export interface Seed extends Run {
+export interface Seed extends ContainerAttempt {
   readonly namespace: string;
   readonly pod: string;
   readonly instance: string;
 }
 
-const directoryOf = (paths: Paths): string => join(paths.state, 'seeds');
-const fileOf = (paths: Paths, { uid, container, attempt }: Run): string =>
-  join(directoryOf(paths), encodeURIComponent(`${uid}.${container}.${attempt}.json`));
-const read = (file: string): Promise<Seed | undefined> =>
+const seedDirectory = (paths: Paths): string => join(paths.state, 'seeds');
+const seedFile = (paths: Paths, { uid, container, attempt }: ContainerAttempt): string =>
+  join(seedDirectory(paths), encodeURIComponent(`${uid}.${container}.${attempt}.json`));
+const readSeed = (file: string): Promise<Seed | undefined> =>
   readRecord<Seed>(file, FORMAT).catch(ignoring('invalid', 'ENAMETOOLONG'));
 
-export function findSeed(paths: Paths, run: Run): Promise<Seed | undefined> {
-  return read(fileOf(paths, run));
+export function findSeed(paths: Paths, run: ContainerAttempt): Promise<Seed | undefined> {
+  return readSeed(seedFile(paths, run));
 }
 
 export async function listSeeds(paths: Paths): Promise<Seed[]> {
-  const names = (await readdir(directoryOf(paths)).catch(ignoring('ENOENT'))) ?? [];
-  const reads = names.filter((name) => name.endsWith('.json')).map((name) => read(join(directoryOf(paths), name)));
+  const names = (await readdir(seedDirectory(paths)).catch(ignoring('ENOENT'))) ?? [];
+  const reads = names
+    .filter((name) => name.endsWith('.json'))
+    .map((name) => readSeed(join(seedDirectory(paths), name)));
   return (await Promise.all(reads)).filter((seed) => seed !== undefined);
 }
 
 export async function saveSeed(paths: Paths, seed: Seed): Promise<void> {
-  await mkdir(directoryOf(paths), { recursive: true, mode: 0o700 });
-  await writeRecord(fileOf(paths, seed), FORMAT, seed, { durable: true });
+  await mkdir(seedDirectory(paths), { recursive: true, mode: 0o700 });
+  await writeRecord(seedFile(paths, seed), FORMAT, seed, { durable: true });
 }
 
-export function forgetSeed(paths: Paths, run: Run): Promise<void> {
-  return rm(fileOf(paths, run), { force: true });
+export function deleteSeed(paths: Paths, run: ContainerAttempt): Promise<void> {
+  return rm(seedFile(paths, run), { force: true });
 }

@@ -13,88 +13,88 @@ import { outputOf, runProgram } from '../../base/host/program.ts';
 import { together } from '../../base/host/together.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
-import { placesOf } from '../container/places.ts';
+import { containerPaths } from '../container/places.ts';
 import type { Context } from '../context.ts';
-import type { ContainerRecord, Processes } from '../records.ts';
+import type { ContainerRecord, ContainerProcesses } from '../records.ts';
 import type { Installation } from './installation.ts';
 import { standaloneLxc } from './lxc-config.ts';
 
-export interface Verdict {
+export interface DirectStartProbe {
   readonly daemon: ProcessId;
   /** Why the direct start is not used, unless it is. */
   readonly obstacle?: string;
 }
 
-const VERDICT_FORMAT = 1;
-const MONITOR_LIMIT_MS = 30_000;
+const PROBE_FORMAT = 1;
+const MONITOR_TIMEOUT_MS = 30_000;
 
-interface Start {
+interface StartOptions {
   readonly container: ContainerRecord;
   readonly engine: Installation;
   /** Resolves when the engine has the instance. */
-  readonly made: Promise<void>;
+  readonly instanceCreated: Promise<void>;
 }
 
 export async function startInstance(
   context: Context,
   container: ContainerRecord,
-  made: Promise<void>,
-): Promise<Processes> {
+  instanceCreated: Promise<void>,
+): Promise<ContainerProcesses> {
   const engine = await context.instances.installation();
-  const start = { container, engine, made };
+  const start = { container, engine, instanceCreated };
   const { rawLxc } = container;
-  const verdict = await directStartVerdict(context.paths, engine);
-  if (rawLxc === undefined || verdict?.obstacle) return startThroughEngine(context, start);
-  if (verdict) return startDirectly(context, start);
+  const probe = await readDirectStartProbe(context.paths, engine);
+  if (rawLxc === undefined || probe?.obstacle) return startThroughEngine(context, start);
+  if (probe) return startDirectly(context, start);
 
-  const judge = (obstacle?: string): Promise<void> =>
-    writeRecord(verdictPath(context.paths, engine), VERDICT_FORMAT, { daemon: engine.daemon, obstacle }).catch(
+  const saveProbe = (obstacle?: string): Promise<void> =>
+    writeRecord(probePath(context.paths, engine), PROBE_FORMAT, { daemon: engine.daemon, obstacle }).catch(
       context.onWarning,
     );
   try {
-    const processes = await tryDirectStart(context, start);
-    await judge();
+    const processes = await probeDirectStart(context, start);
+    await saveProbe();
     return processes;
   } catch (error) {
     // That says nothing about the direct start, and the next container is the test.
-    if (isOutage(error)) throw error;
+    if (isHostFailure(error)) throw error;
     await context.cgroups.kill(container.cgroups.inner);
     await waitUntil(
       async () => (await context.cgroups.processes(container.cgroups.monitor)).length === 0,
-      MONITOR_LIMIT_MS,
+      MONITOR_TIMEOUT_MS,
     );
     // If this fails too, the fault is the container's, and the test is still to be done.
     const processes = await startThroughEngine(context, start);
-    await judge(messageOf(error));
+    await saveProbe(messageOf(error));
     return processes;
   }
 }
 
 /** Whether the machine has failed, and not the container. The engine and liblxc tell of a full disk only in words. */
-export function isOutage(error: unknown): boolean {
+export function isHostFailure(error: unknown): boolean {
   return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(messageOf(error));
 }
 
 /** Nothing until the direct start has been tried with this run of the engine. */
-export async function directStartVerdict(paths: Paths, engine: Installation): Promise<Verdict | undefined> {
+export async function readDirectStartProbe(paths: Paths, engine: Installation): Promise<DirectStartProbe | undefined> {
   const { daemon } = engine;
   if (process.env.LXPOD_START === 'engine') return { daemon, obstacle: 'LXPOD_START is set to "engine"' };
   if (engine.hostPrefix) return { daemon, obstacle: 'the engine is a snap, with a liblxc of its own' };
-  const verdict = await readRecord<Verdict>(verdictPath(paths, engine), VERDICT_FORMAT).catch(
+  const probe = await readRecord<DirectStartProbe>(probePath(paths, engine), PROBE_FORMAT).catch(
     ignoring('invalid', 'unsupported'),
   );
-  return verdict?.daemon.pid === daemon.pid && isAlive(verdict.daemon) ? verdict : undefined;
+  return probe?.daemon.pid === daemon.pid && isAlive(probe.daemon) ? probe : undefined;
 }
 
-function verdictPath(paths: Paths, engine: Installation): string {
+function probePath(paths: Paths, engine: Installation): string {
   return join(paths.run, `direct-start-${engine.kind}.json`);
 }
 
-async function tryDirectStart(context: Context, start: Start): Promise<Processes> {
+async function probeDirectStart(context: Context, start: StartOptions): Promise<ContainerProcesses> {
   const { container, engine } = start;
-  const answer = await runProgram('lxc-start', ['--version']).catch(ignoring('unavailable'));
-  if (answer === undefined) throw new LxpodError('unsupported', 'the program lxc-start is not installed');
-  const version = answer.trim();
+  const output = await runProgram('lxc-start', ['--version']).catch(ignoring('unavailable'));
+  if (output === undefined) throw new LxpodError('unsupported', 'the program lxc-start is not installed');
+  const version = output.trim();
   if (version !== engine.liblxcVersion) {
     throw new LxpodError('unsupported', `lxc-start has liblxc ${version}, and the engine ${engine.liblxcVersion}`);
   }
@@ -107,9 +107,12 @@ async function tryDirectStart(context: Context, start: Start): Promise<Processes
 }
 
 /** liblxc's files are kept apart from the engine's folders for the instance, which it empties as it makes one. */
-async function startDirectly(context: Context, { container, engine, made }: Start): Promise<Processes> {
+async function startDirectly(
+  context: Context,
+  { container, engine, instanceCreated }: StartOptions,
+): Promise<ContainerProcesses> {
   const { instance: name, rawLxc: raw = '' } = container;
-  const { lxcConfig, lxcLog } = placesOf(context, container.id);
+  const { lxcConfig, lxcLog } = containerPaths(context, container.id);
   const config = standaloneLxc(raw);
   writeFileSync(lxcConfig, config);
   const args = ['--daemon', '--name', name, '--lxcpath', join(engine.directory, 'containers'), '--rcfile', lxcConfig];
@@ -118,25 +121,28 @@ async function startDirectly(context: Context, { container, engine, made }: Star
   // The monitor keeps this environment for the container's life, and its hooks see it.
   const start = context.spawner.tryProgram('lxc-start', args, { env: { PATH: process.env.PATH } });
   const started = start.then((result) => outputOf('lxc-start', result));
-  const told = made.then(() => {
+  const configWritten = instanceCreated.then(() => {
     // The engine's own exec and file commands read it there.
     for (const directory of [engine.configDirectory, engine.logDirectory])
       mkdirSync(join(directory, name), { recursive: true, mode: 0o700 });
     writeFileSync(join(engine.configDirectory, name, 'lxc.conf'), config, { mode: 0o640 });
   });
-  await together(explained(started, name, lxcLog), told);
+  await together(withLxcLogError(started, name, lxcLog), configWritten);
   return findProcesses(context, container);
 }
 
-async function startThroughEngine(context: Context, { container, engine, made }: Start): Promise<Processes> {
+async function startThroughEngine(
+  context: Context,
+  { container, engine, instanceCreated }: StartOptions,
+): Promise<ContainerProcesses> {
   const { instance } = container;
-  await made;
-  await explained(context.instances.start(container), instance, join(engine.logDirectory, instance, 'lxc.log'));
+  await instanceCreated;
+  await withLxcLogError(context.instances.start(container), instance, join(engine.logDirectory, instance, 'lxc.log'));
   return findProcesses(context, container);
 }
 
 /** Both ways say only that the start failed. The cause is the first error in liblxc's log. */
-async function explained(start: Promise<unknown>, instance: string, lxcLog: string): Promise<void> {
+async function withLxcLogError(start: Promise<unknown>, instance: string, lxcLog: string): Promise<void> {
   try {
     await start;
   } catch (cause) {
@@ -145,17 +151,17 @@ async function explained(start: Promise<unknown>, instance: string, lxcLog: stri
   }
 }
 
-function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): Processes {
+function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): ContainerProcesses {
   const pid = context.cgroups.firstProcess(cgroups.inner);
   const init = pid === undefined ? undefined : identify(pid);
   const parent = init && identify(init.parent);
   // A second look shows that neither PID passed to another process meanwhile.
-  const isSettled =
+  const isStable =
     init && context.cgroups.firstProcess(cgroups.inner) === pid && identify(init.pid)?.parent === init.parent;
-  const monitor = isSettled ? parent : undefined;
+  const monitor = isStable ? parent : undefined;
   if (!init || !monitor)
     throw new LxpodError('failed', `the first process of ${instance} ended before it ran its command`);
-  const lxcLog = logOf(monitor);
+  const lxcLog = findLxcLog(monitor);
   if (!lxcLog)
     throw new LxpodError('failed', `liblxc keeps no log for ${instance}, so its exit code could not be known`);
   const only = ({ pid: number, startTicks }: ProcessId): ProcessId => ({ pid: number, startTicks });
@@ -163,7 +169,7 @@ function findProcesses(context: Context, { cgroups, instance }: ContainerRecord)
 }
 
 /** liblxc opens its log before most other files, and `readdir` would give 10 before 3. */
-function logOf({ pid }: ProcessId): string | undefined {
+function findLxcLog({ pid }: ProcessId): string | undefined {
   for (const fd of readdirSync(`/proc/${pid}/fd`)
     .map(Number)
     .sort((a, b) => a - b)) {

@@ -5,15 +5,15 @@ import { join } from 'node:path';
 import { runProgram } from '../../base/host/program.ts';
 import { together } from '../../base/host/together.ts';
 import { templateSettings } from '../container/instance.ts';
-import { placesOf } from '../container/places.ts';
+import { containerPaths } from '../container/places.ts';
 import type { Context } from '../context.ts';
 import type { Image, SystemImage } from '../image/types.ts';
 import type { Settings } from '../instance/instances.ts';
 import { idleLxc } from '../instance/lxc-config.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
-import { prepareVolume, rootMountOf } from './volume.ts';
+import { initializeVolume, findRootMount } from './volume.ts';
 
-interface ImageCopy {
+interface CopyOptions {
   readonly image: SystemImage;
   /** What the templates may read. */
   readonly settings: Settings;
@@ -28,11 +28,11 @@ export async function prepareRootVolume(
   image: Image,
 ): Promise<string | undefined> {
   const { id, config } = container;
-  const mount = rootMountOf(config);
+  const mount = findRootMount(config);
   if (!mount || image.kind !== 'system') return undefined;
-  return prepareVolume(context, {
+  return initializeVolume(context, {
     mount,
-    staging: join(placesOf(context, id).staging, 'volume'),
+    staging: join(containerPaths(context, id).staging, 'volume'),
     origin: { image: config.imageName ?? config.image, imageId: image.id },
     copyImage: async (directory) =>
       copyImage(context, container, {
@@ -44,7 +44,7 @@ export async function prepareRootVolume(
 }
 
 /** The instance has the container's name and mark, so after a crash it goes with the unfinished container. */
-async function copyImage(context: Context, container: ContainerRecord, copy: ImageCopy): Promise<void> {
+async function copyImage(context: Context, container: ContainerRecord, copy: CopyOptions): Promise<void> {
   const { instances, spawner } = context;
   const [engine, pool] = await together(instances.installation(), instances.pool());
   const instance = {
@@ -56,7 +56,7 @@ async function copyImage(context: Context, container: ContainerRecord, copy: Ima
       ...copy.settings,
       'security.privileged': 'true',
       'boot.autostart': 'false',
-      'raw.lxc': idleLxc({ engine, nativeProgram: spawner.program }),
+      'raw.lxc': idleLxc({ engine, helperPath: spawner.helperPath }),
     },
     devices: { root: { type: 'disk', path: '/', pool } },
   };

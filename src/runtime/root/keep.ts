@@ -2,19 +2,19 @@
 // kubelet the Pod does: its sandboxes' records name the instance, which goes with the last of them.
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
-import { untilMonitorHasEnded } from '../container/exit.ts';
-import { abandonStart } from '../container/start.ts';
+import { waitForMonitorExit } from '../container/exit.ts';
+import { failStart } from '../container/start.ts';
 import type { Context } from '../context.ts';
 import type { NewInstance } from '../instance/instances.ts';
 import type { ContainerRecord, SandboxRecord } from '../records.ts';
 import type { RootKind } from '../types.ts';
 import { deleteKeptInstance, findInstance, isKept } from './kept-instance.ts';
-import { rootInUse, rootMountOf } from './volume.ts';
+import { rootInUseError, findRootMount } from './volume.ts';
 
-export function keepRoot(context: Context, id: string): Promise<void> {
-  return context.containers.inTurn(id, async () => {
+export function keepContainerRoot(context: Context, id: string): Promise<void> {
+  return context.containers.withLock(id, async () => {
     const container = context.containers.get(id);
-    if (rootKindOf(container) !== 'instance')
+    if (getRootKind(container) !== 'instance')
       throw new LxpodError('invalid', `the container ${container.config.name} has no root of its own to keep`);
     await markKept(context, container);
   });
@@ -29,13 +29,13 @@ async function markKept(context: Context, container: ContainerRecord): Promise<v
 }
 
 /** Gives the container a new instance, or the kept one that has its root. The caller has the container's turn. */
-export async function provideInstance(
+export async function createOrReuseInstance(
   context: Context,
   container: ContainerRecord,
   planned: NewInstance,
 ): Promise<void> {
   const { id, sandboxId, instance, config } = container;
-  const kind = rootKindOf(container);
+  const kind = getRootKind(container);
   const keepsForPod = config.keepsRootForPod && (kind === 'instance' || kind === 'kept');
   // Before the instance is marked, so that it can't be left behind.
   if (keepsForPod) await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
@@ -45,54 +45,54 @@ export async function provideInstance(
 }
 
 /** Kubelet leaves a container that it made but failed to start, and makes another. That one needs the instance. */
-export async function supersedeUnstarted(context: Context, draft: ContainerRecord): Promise<void> {
+export async function failSupersededContainers(context: Context, container: ContainerRecord): Promise<void> {
   const podOf = ({ sandboxId }: ContainerRecord): string | undefined => context.sandboxes.find(sandboxId)?.config.uid;
   const isEarlier = (other: ContainerRecord): boolean =>
-    podOf(other) === podOf(draft) &&
-    other.config.name === draft.config.name &&
-    (other.config.attempt ?? 0) < (draft.config.attempt ?? 0);
-  for (const { id } of context.containers.all().filter(isEarlier)) {
-    await context.containers.ifThere(id, async ({ state }) => {
-      if (state === 'created') await abandonStart(context, id, { message: 'a later container has taken its root' });
+    podOf(other) === podOf(container) &&
+    other.config.name === container.config.name &&
+    (other.config.attempt ?? 0) < (container.config.attempt ?? 0);
+  for (const { id } of context.containers.list().filter(isEarlier)) {
+    await context.containers.withLockIfExists(id, async ({ state }) => {
+      if (state === 'created') await failStart(context, id, { message: 'a later container has taken its root' });
     });
   }
 }
 
 /** In the same step as `add`, so that of two containers that want one kept instance, the second knows of the first. */
-export function refuseSharedInstance(context: Context, { instance, keptInstance }: ContainerRecord): void {
+export function checkInstanceNotInUse(context: Context, { instance, keptInstance }: ContainerRecord): void {
   if (!keptInstance) return;
-  if (context.containers.all().some((other) => other.instance === instance && other.state !== 'exited'))
-    throw rootInUse();
+  if (context.containers.list().some((other) => other.instance === instance && other.state !== 'exited'))
+    throw rootInUseError();
 }
 
 async function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
   const { id, instance, config } = container;
-  const earlier = context.containers.all().filter((run) => run.instance === instance && run.id !== id);
-  for (const run of earlier) await untilMonitorHasEnded(run);
+  const earlier = context.containers.list().filter((run) => run.instance === instance && run.id !== id);
+  for (const run of earlier) await waitForMonitorExit(run);
   await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
 }
 
-export function rootKindOf({ layers, config, keptInstance }: ContainerRecord): RootKind {
+export function getRootKind({ layers, config, keptInstance }: ContainerRecord): RootKind {
   if (layers) return 'layers';
-  if (rootMountOf(config)) return 'volume';
+  if (findRootMount(config)) return 'volume';
   return keptInstance ? 'kept' : 'instance';
 }
 
 /** The instance in which the Pod's last container of this name ran, if the engine still has it. */
-export async function earlierInstance(
+export async function findPreviousInstance(
   context: Context,
   sandbox: SandboxRecord,
   { name }: ContainerConfig,
 ): Promise<string | undefined> {
-  const sandboxes = [sandbox, ...siblingsOf(context, sandbox)];
-  const noted = sandboxes.flatMap(({ keptRoots = [] }) => keptRoots.filter(({ container }) => container === name));
+  const sandboxes = [sandbox, ...otherSandboxesOfPod(context, sandbox)];
+  const recorded = sandboxes.flatMap(({ keptRoots = [] }) => keptRoots.filter(({ container }) => container === name));
   // The Pod may have asked for this only since that container was made.
   const runs = context.containers
-    .all()
+    .list()
     .filter((run) => run.config.name === name && sandboxes.some(({ id }) => id === run.sandboxId))
-    .filter((run) => run.state !== 'creating' && rootKindOf(run) === 'instance')
+    .filter((run) => run.state !== 'creating' && getRootKind(run) === 'instance')
     .sort((a, b) => (b.config.attempt ?? 0) - (a.config.attempt ?? 0));
-  for (const { instance } of [...noted, ...runs]) {
+  for (const { instance } of [...recorded, ...runs]) {
     const found = await findInstance(context.engine, instance);
     // One that was never finished has no mark, and is about to be removed.
     if (found && (isKept(found) || runs.some((run) => run.instance === instance))) return instance;
@@ -104,13 +104,13 @@ export async function earlierInstance(
 export async function releaseKeptRoots(context: Context, sandbox: SandboxRecord): Promise<void> {
   const { keptRoots = [] } = sandbox;
   if (keptRoots.length === 0) return;
-  const [heir] = siblingsOf(context, sandbox);
-  if (heir) return addKeptRoots(context, heir.id, keptRoots);
+  const [successor] = otherSandboxesOfPod(context, sandbox);
+  if (successor) return addKeptRoots(context, successor.id, keptRoots);
   for (const { instance } of keptRoots) await deleteKeptInstance(context.engine, instance);
 }
 
-function siblingsOf(context: Context, { id, config }: SandboxRecord): SandboxRecord[] {
-  return context.sandboxes.all().filter((other) => other.id !== id && other.config.uid === config.uid);
+function otherSandboxesOfPod(context: Context, { id, config }: SandboxRecord): SandboxRecord[] {
+  return context.sandboxes.list().filter((other) => other.id !== id && other.config.uid === config.uid);
 }
 
 async function addKeptRoots(
@@ -122,6 +122,6 @@ async function addKeptRoots(
     ({ instance }) => !added.some((each) => each.instance === instance),
   );
   // In memory first, as the Pod's containers are made side by side.
-  context.sandboxes.note(id, { keptRoots: [...others, ...added] });
+  context.sandboxes.updateInMemory(id, { keptRoots: [...others, ...added] });
   await context.sandboxes.update(id, {});
 }

@@ -16,10 +16,10 @@ export interface KeptInstance {
 }
 
 /** Holds the instance's own name, so that a copy which inherits the mark is not taken for it. */
-export const KEPT_MARK = 'user.lxpod.kept';
+export const KEPT_KEY = 'user.lxpod.kept';
 /** The name of the image that the root was made from, as the Pod had it. */
-const IMAGE_MARK = 'user.lxpod.image';
-export const PROTECTION = 'security.protection.delete';
+const IMAGE_KEY = 'user.lxpod.image';
+export const DELETE_PROTECTION_KEY = 'security.protection.delete';
 
 export function instanceUrl(name: string): string {
   return `/1.0/instances/${encodeURIComponent(name)}`;
@@ -31,25 +31,25 @@ export function findInstance(engine: Engine, name: string): Promise<KeptInstance
 
 /** Kills whatever runs in the instance. */
 export async function forceStop(engine: Engine, name: string): Promise<void> {
-  await engine.perform('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
+  await engine.runOperation('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
 }
 
 export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>): boolean {
-  return config[KEPT_MARK] === name;
+  return config[KEPT_KEY] === name;
 }
 
 /** Without an image's name, these leave alone the one that the instance has. */
-export function keptMarks(name: string, image?: string): Settings {
-  const marks = { [KEPT_MARK]: name, [PROTECTION]: 'true', 'user.lxpod.state': defaultPaths().state };
-  return image ? { ...marks, [IMAGE_MARK]: image } : marks;
+export function keptSettings(name: string, image?: string): Settings {
+  const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', 'user.lxpod.state': defaultPaths().state };
+  return image ? { ...marks, [IMAGE_KEY]: image } : marks;
 }
 
-export function imageNameOf({ config }: Pick<KeptInstance, 'config'>): string {
-  return config[IMAGE_MARK] ?? '';
+export function getImageName({ config }: Pick<KeptInstance, 'config'>): string {
+  return config[IMAGE_KEY] ?? '';
 }
 
 /** The root disk, under the name that it has in the instance or in its profile. */
-export function rootDiskOf({ expanded_devices: devices }: Pick<KeptInstance, 'expanded_devices'>): [string, Settings] {
+export function getRootDisk({ expanded_devices: devices }: Pick<KeptInstance, 'expanded_devices'>): [string, Settings] {
   return Object.entries(devices).find(([, { type, path }]) => type === 'disk' && path === '/') ?? ['root', {}];
 }
 
@@ -58,8 +58,8 @@ export async function inspectKeptRoot(engine: Engine, name: string): Promise<Roo
   if (!instance)
     throw new LxpodError('not-found', `${engine.title} has lost the instance ${name}, which held the root`);
   const fingerprint = instance.config['volatile.base_image'];
-  const [, { pool, size }] = rootDiskOf(instance);
-  return { image: imageNameOf(instance), imageId: fingerprint ? `sha256:${fingerprint}` : '', pool, size };
+  const [, { pool, size }] = getRootDisk(instance);
+  return { image: getImageName(instance), imageId: fingerprint ? `sha256:${fingerprint}` : '', pool, size };
 }
 
 /** Succeeds if it is gone, or isn't a kept instance. Refuses one that runs. */
@@ -72,9 +72,9 @@ export async function deleteKeptInstance(engine: Engine, name: string): Promise<
 
 /** Deletes a stopped instance, whether or not the engine protects it. */
 export async function deleteProtected(engine: Engine, name: string): Promise<void> {
-  const body = { config: { [PROTECTION]: 'false' } };
+  const body = { config: { [DELETE_PROTECTION_KEY]: 'false' } };
   await withInstanceLock(name, async () => {
-    await engine.settle('PATCH', instanceUrl(name), { body });
-    await engine.settle('DELETE', instanceUrl(name));
+    await engine.callAndWait('PATCH', instanceUrl(name), { body });
+    await engine.callAndWait('DELETE', instanceUrl(name));
   }).catch(ignoring('not-found'));
 }

@@ -6,9 +6,9 @@ import type { Context } from '../context.ts';
 import type { Image, SystemImage } from '../image/types.ts';
 import type { SandboxRecord } from '../records.ts';
 import type { RootInfo, RootOrigin } from '../types.ts';
-import { earlierInstance } from './keep.ts';
+import { findPreviousInstance } from './keep.ts';
 import { inspectKeptRoot } from './kept-instance.ts';
-import { readVolumeOrigin, rootMountOf } from './volume.ts';
+import { readVolumeOrigin, findRootMount } from './volume.ts';
 
 /** Where a container's root comes from. */
 export interface RootSource {
@@ -24,12 +24,12 @@ export async function findRootSource(
   sandbox: SandboxRecord,
   config: ContainerConfig,
 ): Promise<RootSource> {
-  const onVolume = rootMountOf(config) !== undefined;
+  const onVolume = findRootMount(config) !== undefined;
   const instance =
     config.rootInstance ??
-    (config.keepsRootForPod && !onVolume ? await earlierInstance(context, sandbox, config) : undefined);
+    (config.keepsRootForPod && !onVolume ? await findPreviousInstance(context, sandbox, config) : undefined);
   const origin = await inspectRoot(context, { mounts: config.mounts, rootInstance: instance });
-  if (origin) return { image: imageOf(origin), origin, instance };
+  if (origin) return { image: toOriginImage(origin), origin, instance };
 
   const image = await context.images.find(config.image);
   if (!image) throw new LxpodError('not-found', `the image ${config.image} is not on this machine`);
@@ -46,11 +46,11 @@ export async function inspectRoot(
   config: Pick<ContainerConfig, 'mounts' | 'rootInstance'>,
 ): Promise<RootInfo | undefined> {
   if (config.rootInstance) return inspectKeptRoot(context.engine, config.rootInstance);
-  const mount = rootMountOf(config);
+  const mount = findRootMount(config);
   return mount && readVolumeOrigin(context, mount);
 }
 
 /** Stands in for the image that a root was filled from, which may be gone by now. */
-export function imageOf({ imageId }: RootOrigin): SystemImage {
+export function toOriginImage({ imageId }: RootOrigin): SystemImage {
   return { kind: 'system', id: imageId, fingerprint: imageId.replace('sha256:', ''), tags: [], digests: [], bytes: 0 };
 }

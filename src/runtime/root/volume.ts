@@ -13,17 +13,17 @@ import { runProgram } from '../../base/host/program.ts';
 import { decodeRecord, writeRecord } from '../../base/state/record.ts';
 import type { ContainerConfig, Mount } from '../config.ts';
 import type { Context } from '../context.ts';
-import type { NativeProcess } from '../shim/process.ts';
-import { step, textOfFile } from '../shim/steps.ts';
+import type { HelperProcess } from '../shim/process.ts';
+import { step, decodeFileContent } from '../shim/steps.ts';
 import type { RootOrigin } from '../types.ts';
 
 export type RootMount = Mount & { readonly source: string };
 
-export const OWN_DIRECTORY = '.lxpod';
+export const ROOT_METADATA_DIRECTORY = '.lxpod';
 const [LOCK, RECORD, DRAFT, COMPLETE] = ['lock', 'root.json', 'draft-', 'complete'];
 const FORMAT = 1;
 /** A volume with only these counts as empty. */
-const NO_CONTENT = [OWN_DIRECTORY, 'lost+found'];
+const IGNORED_ENTRIES = [ROOT_METADATA_DIRECTORY, 'lost+found'];
 /** Where cloud-init notes the ID of the machine that it has set up. */
 const CLOUD_INIT_ID = 'var/lib/cloud/data/instance-id';
 
@@ -32,42 +32,42 @@ export function isAtRoot({ target }: Pick<Mount, 'target'>): boolean {
 }
 
 /** The mount at `/`, if there is one. Refuses one that can't hold a root. */
-export function rootMountOf({ mounts = [] }: Pick<ContainerConfig, 'mounts'>): RootMount | undefined {
+export function findRootMount({ mounts = [] }: Pick<ContainerConfig, 'mounts'>): RootMount | undefined {
   const [mount, second] = mounts.filter(isAtRoot);
   if (!mount) return undefined;
   const { source, readOnly, propagation = 'private' } = mount;
-  if (second) throw refusal('another volume is mounted there too');
+  if (second) throw invalidRootVolume('another volume is mounted there too');
   if (typeof source !== 'string' || readOnly)
-    throw refusal('it is read-only. readOnlyRootFilesystem keeps a container from writing to its root');
-  if (propagation !== 'private') throw refusal('a root takes no mountPropagation');
+    throw invalidRootVolume('it is read-only. readOnlyRootFilesystem keeps a container from writing to its root');
+  if (propagation !== 'private') throw invalidRootVolume('a root takes no mountPropagation');
   return { ...mount, source };
 }
 
 export async function readVolumeOrigin(context: Context, mount: RootMount): Promise<RootOrigin | undefined> {
   const found = await stat(mount.source).catch(ignoring('ENOENT'));
   if (!found) return undefined;
-  if (!found.isDirectory()) throw refusal(`${mount.source} is not a folder`);
-  const path = pathIn(mount, OWN_DIRECTORY, RECORD);
+  if (!found.isDirectory()) throw invalidRootVolume(`${mount.source} is not a folder`);
+  const path = pathIn(mount, ROOT_METADATA_DIRECTORY, RECORD);
   const [value] = await context.spawner.runSteps([step.root(mount.source), step.read(path)]);
-  return decodeOrigin(textOfFile(value), join(mount.source, path));
+  return decodeOrigin(decodeFileContent(value), join(mount.source, path));
 }
 
 /** Has the process hold the root until it ends. The lock is a file's, so it counts on every host that has the volume. */
-export async function lockVolume(native: NativeProcess, mount: RootMount): Promise<void> {
-  const [lock] = await native.run([
+export async function lockRootVolume(helper: HelperProcess, mount: RootMount): Promise<void> {
+  const [lock] = await helper.run([
     step.root(mount.source),
-    step.lock(pathIn(mount, OWN_DIRECTORY, LOCK)),
+    step.lock(pathIn(mount, ROOT_METADATA_DIRECTORY, LOCK)),
     step.root('/'),
   ]);
-  if (lock !== 'taken') throw rootInUse();
+  if (lock !== 'taken') throw rootInUseError();
 }
 
-export function rootInUse(): LxpodError {
+export function rootInUseError(): LxpodError {
   const message = 'the volume at / is the root of another container, and this one starts when that has stopped';
   return new LxpodError('unavailable', message, { hint: 'A Deployment with such a root needs the strategy Recreate.' });
 }
 
-export interface Preparation {
+export interface VolumeOptions {
   readonly mount: RootMount;
   /** Where the volume may be mounted meanwhile. */
   readonly staging: string;
@@ -77,49 +77,52 @@ export interface Preparation {
 }
 
 /** Fills the volume if it is empty. Returns the ID that cloud-init knows it by, if cloud-init has run. */
-export async function prepareVolume(context: Context, preparation: Preparation): Promise<string | undefined> {
-  const { mount, staging } = preparation;
+export async function initializeVolume(context: Context, options: VolumeOptions): Promise<string | undefined> {
+  const { mount, staging } = options;
   await mkdir(mount.source, { recursive: true });
-  const native = await context.spawner.start('helper');
+  const helper = await context.spawner.start('helper');
   try {
     // Other containers may have the volume too, and must not be able to lead these writes out of it.
-    await native.run([step.bind(mount.source, staging, { subPath: mount.subPath, nodev: true, nosymfollow: true })]);
-    const isKnown = (await readVolumeOrigin(context, mount)) !== undefined;
-    if (!isKnown) await refuseOtherData(staging);
-    await lockVolume(native, mount);
-    await fill(preparation, { isKnown });
-    const [id] = await native.run([step.root(mount.source), step.read(pathIn(mount, CLOUD_INIT_ID))]);
-    return /^[\w.:-]{1,512}$/.exec(textOfFile(id).trim())?.[0];
+    await helper.run([step.bind(mount.source, staging, { subPath: mount.subPath, nodev: true, nosymfollow: true })]);
+    const hasOrigin = (await readVolumeOrigin(context, mount)) !== undefined;
+    if (!hasOrigin) await checkEmptyOrSystemRoot(staging);
+    await lockRootVolume(helper, mount);
+    await populate(options, { isKnown: hasOrigin });
+    const [id] = await helper.run([step.root(mount.source), step.read(pathIn(mount, CLOUD_INIT_ID))]);
+    return /^[\w.:-]{1,512}$/.exec(decodeFileContent(id).trim())?.[0];
   } finally {
-    native.close();
+    helper.close();
     await context.spawner.runSteps([step.tryUnmount([staging])]);
   }
 }
 
 /** A system would scatter its own files among those of a volume that was mounted at `/` by mistake. */
-async function refuseOtherData(top: string): Promise<void> {
+async function checkEmptyOrSystemRoot(top: string): Promise<void> {
   const [own, host] = [statSync(top), statSync('/')];
-  if (own.dev === host.dev && own.ino === host.ino) throw refusal("it is the host's own root");
-  const names = await contentOf(top);
+  if (own.dev === host.dev && own.ino === host.ino) throw invalidRootVolume("it is the host's own root");
+  const names = await listContent(top);
   const isSystem = names.includes('etc') && (names.includes('usr') || names.includes('bin'));
-  if (names.length === 0 || isSystem || (await entriesOf(join(top, OWN_DIRECTORY))).includes(COMPLETE)) return;
-  throw refusal(`it is neither empty nor a system's root, as it has ${JSON.stringify(names[0])} but no /etc and /usr`);
+  if (names.length === 0 || isSystem || (await listEntries(join(top, ROOT_METADATA_DIRECTORY))).includes(COMPLETE))
+    return;
+  throw invalidRootVolume(
+    `it is neither empty nor a system's root, as it has ${JSON.stringify(names[0])} but no /etc and /usr`,
+  );
 }
 
 /** One rename decides: before it the volume counts as empty, and after it whoever comes next finishes the move. */
-async function fill(
-  { staging: top, origin, copyImage }: Preparation,
-  { isKnown }: { isKnown: boolean },
+async function populate(
+  { staging: top, origin, copyImage }: VolumeOptions,
+  { isKnown: hasOrigin }: { isKnown: boolean },
 ): Promise<void> {
-  const own = join(top, OWN_DIRECTORY);
+  const own = join(top, ROOT_METADATA_DIRECTORY);
   const complete = join(own, COMPLETE);
-  const leftovers = await entriesOf(own);
+  const leftovers = await listEntries(own);
   for (const name of leftovers.filter((each) => each.startsWith(DRAFT)))
     await rm(join(own, name), { recursive: true, force: true, maxRetries: 5 });
 
   const isInterrupted = leftovers.includes(COMPLETE);
-  const isEmpty = !isInterrupted && (await contentOf(top)).length === 0;
-  if (isEmpty && isKnown) {
+  const isEmpty = !isInterrupted && (await listContent(top)).length === 0;
+  if (isEmpty && hasOrigin) {
     // The record has made the caller take the old image for granted, and that may be another one or gone.
     await rm(join(own, RECORD));
     throw new LxpodError(
@@ -142,14 +145,14 @@ async function fill(
     }
     await rename(draft, complete);
   }
-  if (!isKnown) await writeRecord(join(own, RECORD), FORMAT, origin, { durable: true });
+  if (!hasOrigin) await writeRecord(join(own, RECORD), FORMAT, origin, { durable: true });
   if (!isEmpty && !isInterrupted) return;
 
-  for (const name of await contentOf(complete)) await rename(join(complete, name), join(top, name));
+  for (const name of await listContent(complete)) await rename(join(complete, name), join(top, name));
   const { uid, gid, mode } = await stat(complete);
   await chown(top, uid, gid);
   await chmod(top, mode);
-  for (const name of NO_CONTENT) await rm(join(complete, name), { recursive: true, force: true });
+  for (const name of IGNORED_ENTRIES) await rm(join(complete, name), { recursive: true, force: true });
   await rmdir(complete);
 }
 
@@ -157,8 +160,8 @@ async function fill(
 function decodeOrigin(text: string, path: string): RootOrigin | undefined {
   try {
     const { image, imageId } = decodeRecord<Record<string, unknown>>(text, path, FORMAT);
-    const isSound = typeof image === 'string' && /^[!-~]{1,1024}$/.test(image) && typeof imageId === 'string';
-    return isSound && /^sha256:[0-9a-f]{64}$/.test(imageId) ? { image, imageId } : undefined;
+    const isValid = typeof image === 'string' && /^[!-~]{1,1024}$/.test(image) && typeof imageId === 'string';
+    return isValid && /^sha256:[0-9a-f]{64}$/.test(imageId) ? { image, imageId } : undefined;
   } catch (error) {
     if (hasCode(error, 'invalid')) return undefined;
     throw error;
@@ -169,14 +172,14 @@ function pathIn({ subPath = '' }: RootMount, ...names: string[]): string {
   return posix.join('/', subPath, ...names);
 }
 
-async function entriesOf(directory: string): Promise<string[]> {
+async function listEntries(directory: string): Promise<string[]> {
   return (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
 }
 
-async function contentOf(directory: string): Promise<string[]> {
-  return (await entriesOf(directory)).filter((name) => !NO_CONTENT.includes(name));
+async function listContent(directory: string): Promise<string[]> {
+  return (await listEntries(directory)).filter((name) => !IGNORED_ENTRIES.includes(name));
 }
 
-function refusal(reason: string): LxpodError {
+function invalidRootVolume(reason: string): LxpodError {
   return new LxpodError('invalid', `the volume at / cannot be a root: ${reason}`);
 }

@@ -15,7 +15,7 @@ export function sandboxFile(context: Context, sandboxId: string, name: SandboxFi
   return join(context.sandboxes.directoryOf(sandboxId), name);
 }
 
-export function hostnameOf(config: SandboxConfig): string {
+export function getHostname(config: SandboxConfig): string {
   return (!config.hostNetwork && config.hostname) || hostname();
 }
 
@@ -29,14 +29,16 @@ export function writeSandboxFiles(context: Context, { id, config }: SandboxRecor
     chmodSync(sandboxFile(context, id, name), 0o644);
   };
   write('resolv.conf', resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? ''));
-  write('hostname', `${oneWord(hostnameOf(config), 'host name')}\n`);
+  write('hostname', `${checkNoWhitespace(getHostname(config), 'host name')}\n`);
   write('hosts', readSmallFile('/etc/hosts') ?? '');
   write('pod.network', networkdUnit(config));
 }
 
 export function resolvConf(dns: DnsConfig | undefined): string {
   const line = (keyword: string, values: readonly string[] = []): string =>
-    values.length > 0 ? `${keyword} ${values.map((value) => oneWord(value, `DNS ${keyword}`)).join(' ')}\n` : '';
+    values.length > 0
+      ? `${keyword} ${values.map((value) => checkNoWhitespace(value, `DNS ${keyword}`)).join(' ')}\n`
+      : '';
   const servers = dns?.servers.map((server) => line('nameserver', [server])) ?? [];
   return [line('search', dns?.searches), ...servers, line('options', dns?.options)].join('');
 }
@@ -47,7 +49,7 @@ function networkdUnit({ hostNetwork }: SandboxConfig): string {
   return '[Match]\nName=eth0\n\n[Network]\nKeepConfiguration=yes\nDHCP=no\nIPv6AcceptRA=no\n';
 }
 
-function oneWord(value: string, what: string): string {
+function checkNoWhitespace(value: string, what: string): string {
   if (/[\s\p{Cc}]/u.test(value))
     throw new LxpodError('invalid', `the ${what} ${JSON.stringify(value)} holds white space`);
   return value;

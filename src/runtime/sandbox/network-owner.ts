@@ -12,6 +12,6 @@ export function hasUserNamespace({ idMap, hostNetwork, noSystemContainers }: San
 }
 
 /** The user who makes the Pod's user namespace, if it has one. */
-export function ownerUidOf({ id, config }: Pick<SandboxRecord, 'id' | 'config'>): number | undefined {
+export function networkOwnerUid({ id, config }: Pick<SandboxRecord, 'id' | 'config'>): number | undefined {
   return hasUserNamespace(config) ? FIRST_OWNER_UID + Number.parseInt(id.slice(0, 6), 16) : undefined;
 }

@@ -10,47 +10,47 @@ import { step } from '../shim/steps.ts';
 import { sandboxFile } from './files.ts';
 
 export function stopSandbox(context: Context, id: string): Promise<void> {
-  return context.sandboxes.ifThere(id, (sandbox) => bringDown(context, sandbox.id));
+  return context.sandboxes.withLockIfExists(id, (sandbox) => tearDownSandbox(context, sandbox.id));
 }
 
 export function removeSandbox(context: Context, id: string): Promise<void> {
-  return context.sandboxes.ifThere(id, async (sandbox) => {
-    await discardSandbox(context, sandbox.id);
+  return context.sandboxes.withLockIfExists(id, async (sandbox) => {
+    await destroySandbox(context, sandbox.id);
     context.emit({ type: 'deleted', sandboxId: sandbox.id });
   });
 }
 
 /** Waits for a start that is under way, and removes what it has left if it failed. */
 export function removeUnfinishedSandbox(context: Context, id: string): Promise<void> {
-  return context.sandboxes.ifThere(id, async ({ state }) => {
-    if (state === 'starting') await discardSandbox(context, id);
+  return context.sandboxes.withLockIfExists(id, async ({ state }) => {
+    if (state === 'starting') await destroySandbox(context, id);
   });
 }
 
 /** Removes a sandbox in any state, with its containers. The caller has its turn. */
-export async function discardSandbox(context: Context, id: string): Promise<void> {
-  await endContainers(context, id);
-  const removals = containersOf(context, id).map((container) => removeContainer(context, container));
+export async function destroySandbox(context: Context, id: string): Promise<void> {
+  await killContainers(context, id);
+  const removals = listContainerIds(context, id).map((container) => removeContainer(context, container));
   // The engine and the network plugins are each slow, and have nothing to do with each other.
-  await together(giveBack(context, id), ...removals);
+  await together(releaseResources(context, id), ...removals);
   // liblxc makes the cgroups again for a start that was still under way when lxpod was killed.
   await context.cgroups.remove(context.sandboxes.get(id).cgroup);
   await releaseKeptRoots(context, context.sandboxes.get(id));
   await context.sandboxes.delete(id);
 }
 
-async function bringDown(context: Context, id: string): Promise<void> {
-  await endContainers(context, id);
-  await giveBack(context, id);
+async function tearDownSandbox(context: Context, id: string): Promise<void> {
+  await killContainers(context, id);
+  await releaseResources(context, id);
 }
 
-async function endContainers(context: Context, id: string): Promise<void> {
+async function killContainers(context: Context, id: string): Promise<void> {
   // From here on, no container is made or started in it.
-  if (context.sandboxes.get(id).state === 'ready') context.sandboxes.note(id, { state: 'ended' });
-  await Promise.all(containersOf(context, id).map((container) => stopContainer(context, container, 0)));
+  if (context.sandboxes.get(id).state === 'ready') context.sandboxes.updateInMemory(id, { state: 'ended' });
+  await Promise.all(listContainerIds(context, id).map((container) => stopContainer(context, container, 0)));
 }
 
-async function giveBack(context: Context, id: string): Promise<void> {
+async function releaseResources(context: Context, id: string): Promise<void> {
   const sandbox = context.sandboxes.get(id);
   if (sandbox.state === 'stopped') return;
   await detachNetwork(context, sandbox);
@@ -58,16 +58,16 @@ async function giveBack(context: Context, id: string): Promise<void> {
   await together(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
   // A full disk must not keep a Pod from being stopped, and all of the above is safe to repeat.
-  context.sandboxes.note(id, { state: 'stopped', attached: undefined });
+  context.sandboxes.updateInMemory(id, { state: 'stopped', attached: undefined });
   await context.sandboxes.update(id, {}).catch(context.onWarning);
   context.emit({ type: 'stopped', sandboxId: id });
 }
 
 async function detachNetwork(context: Context, sandbox: SandboxRecord): Promise<void> {
-  const { attachment, attached, holder } = sandbox;
+  const { attachment, attached, holder: pause } = sandbox;
   if (!attachment) return;
   // By the holder's PID, the plugins could reach a process that has taken it over, and delete the host's eth0.
-  const fd = holder && sandbox.bootId === bootId() ? openProcessFile(holder, 'ns/net') : undefined;
+  const fd = pause && sandbox.bootId === bootId() ? openProcessFile(pause, 'ns/net') : undefined;
   const netns = fd === undefined ? undefined : `/proc/${process.pid}/fd/${fd}`;
   try {
     await context.network.detach(attachment, { netns, result: attached?.result }, context.spawner.tryProgram);
@@ -76,6 +76,6 @@ async function detachNetwork(context: Context, sandbox: SandboxRecord): Promise<
   }
 }
 
-function containersOf(context: Context, sandboxId: string): string[] {
-  return context.containers.all().flatMap((container) => (container.sandboxId === sandboxId ? [container.id] : []));
+function listContainerIds(context: Context, sandboxId: string): string[] {
+  return context.containers.list().flatMap((container) => (container.sandboxId === sandboxId ? [container.id] : []));
 }

@@ -3,7 +3,7 @@ import type { SandboxConfig } from '../config.ts';
 import { step, type Step, when } from '../shim/steps.ts';
 
 /** The paths below /proc/sys that belong to a namespace. Any other setting is the whole machine's. */
-const NAMESPACED = [
+const NAMESPACED_SYSCTLS = [
   { pattern: /^net\//, sharedIf: 'hostNetwork' },
   { pattern: /^kernel\/domainname$/, sharedIf: 'hostNetwork' },
   { pattern: /^(kernel\/(shm\w+|msg\w+|sem|sem_next_id)$|fs\/mqueue\/)/, sharedIf: 'hostIpc' },
@@ -12,8 +12,8 @@ const NAMESPACED = [
 /** The steps that set a Pod's sysctls, once the target is its holder. Refuses those that would reach the host. */
 export function sysctlSteps(config: SandboxConfig): Step[] {
   const writes = Object.entries(config.sysctls ?? {}).map(([name, value]) => {
-    const path = pathOf(name);
-    const kind = NAMESPACED.find(({ pattern }) => pattern.test(path));
+    const path = sysctlPath(name);
+    const kind = NAMESPACED_SYSCTLS.find(({ pattern }) => pattern.test(path));
     if (!kind || !/^[\w-]+(\/[\w-][\w.-]*)+$/.test(path)) {
       throw new LxpodError('invalid', `the sysctl ${name} is not one that a Pod has for itself`);
     }
@@ -30,6 +30,6 @@ export function sysctlSteps(config: SandboxConfig): Step[] {
 }
 
 /** Whichever of `.` and `/` comes first parts the name; the other stands for a dot, as in the interface `eth0.1`. */
-function pathOf(name: string): string {
-  return /^[^.]*\//.test(name) ? name : name.replace(/[./]/g, (mark) => (mark === '.' ? '/' : '.'));
+function sysctlPath(name: string): string {
+  return /^[^.]*\//.test(name) ? name : name.replace(/[./]/g, (separator) => (separator === '.' ? '/' : '.'));
 }

@@ -2,18 +2,18 @@ import { spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { LxpodError } from '../../base/errors.ts';
-import { type Step, wordsOf } from './steps.ts';
+import { type Step, encodeSteps } from './steps.ts';
 
 /** A run of the native program. It keeps its state between lists of steps, and ends at the first that fails. */
-export class NativeProcess {
+export class HelperProcess {
   readonly #control: Socket;
   readonly #replies: AsyncIterator<string, undefined>;
-  readonly #complaint: () => string;
+  readonly #stderr: () => string;
 
   /** `complaint` says why it has ended, if it ends without a word. */
   constructor(control: Socket, complaint: () => string = () => '') {
     this.#control = control;
-    this.#complaint = complaint;
+    this.#stderr = complaint;
     // A program that has ended says why in its last reply, or by giving none.
     control.on('error', () => {});
     this.#replies = createInterface({ input: control })[Symbol.asyncIterator]();
@@ -22,7 +22,7 @@ export class NativeProcess {
   /** Takes the steps, and returns the values that they replied with. */
   async run(steps: readonly Step[]): Promise<string[]> {
     if (steps.length === 0) return [];
-    const words = Buffer.from(`${wordsOf(steps).join('\0')}\0`);
+    const words = Buffer.from(`${encodeSteps(steps).join('\0')}\0`);
     const length = Buffer.from(Uint32Array.of(words.length).buffer);
     this.#control.write(Buffer.concat([length, words]));
     return this.values();
@@ -40,14 +40,14 @@ export class NativeProcess {
     const reply = await this.#nextLine();
     if (reply === 'done') return undefined;
     if (reply?.startsWith('value ')) return reply.slice('value '.length);
-    let message = reply?.slice('error '.length) ?? this.#complaint().trim();
+    let message = reply?.slice('error '.length) ?? this.#stderr().trim();
     if (!message) throw new LxpodError('unavailable', "lxpod's native program was killed");
     for (let line = await this.#nextLine(); line !== undefined; line = await this.#nextLine()) message += `\n${line}`;
     throw new LxpodError('failed', message);
   }
 
   /** Sends a line to a step that keeps running. */
-  tell(line: string): void {
+  send(line: string): void {
     this.#control.write(`${line}\n`);
   }
 
@@ -63,7 +63,7 @@ export class NativeProcess {
 }
 
 /** Starts the native program as a child of this process. A command before it must run it in its own place. */
-export function startNative(command: readonly string[]): NativeProcess {
+export function spawnHelper(command: readonly string[]): HelperProcess {
   const [file = '', ...args] = command;
   const child = spawn(file, args, {
     cwd: '/',
@@ -74,5 +74,5 @@ export function startNative(command: readonly string[]): NativeProcess {
   let complaint = '';
   child.on('error', (error) => (complaint = error.message));
   child.stderr?.on('data', (data: Buffer) => (complaint += data.toString()));
-  return new NativeProcess(child.stdio[3] as Socket, () => complaint);
+  return new HelperProcess(child.stdio[3] as Socket, () => complaint);
 }

@@ -3,22 +3,22 @@ import { connect, type Socket } from 'node:net';
 import { type Readable, Writable } from 'node:stream';
 import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
 import type { ProgramRunner } from '../../base/host/program.ts';
-import { NativeProcess, startNative } from './process.ts';
-import { tryThrough } from './run-program.ts';
+import { HelperProcess, spawnHelper } from './process.ts';
+import { runProgramInHelper } from './run-program.ts';
 import type { Step } from './steps.ts';
 
 /** Shown by `ps`. At most seven letters. */
-export type Role = 'holder' | 'relay' | 'joiner' | 'dialer' | 'runner' | 'helper';
+export type ProcessTitle = 'holder' | 'relay' | 'joiner' | 'dialer' | 'runner' | 'helper';
 
-export interface WithStreams {
-  readonly native: NativeProcess;
+export interface HelperWithStreams {
+  readonly helper: HelperProcess;
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
 }
 
-const CONTROL = 3;
-const ROLE_BYTES = 7;
+const CONTROL_FD = 3;
+const TITLE_BYTES = 7;
 
 /**
  * Starts runs of the native program. Forking Node.js takes longer than the whole of an exec, and the longer the more Pods
@@ -26,40 +26,40 @@ const ROLE_BYTES = 7;
  */
 export class Spawner {
   /** The path of the native program. */
-  readonly program: string;
+  readonly helperPath: string;
   readonly #socket: string;
-  #server: Promise<NativeProcess>;
+  #server: Promise<HelperProcess>;
   #closed = false;
 
-  constructor(program: string, socket: string) {
-    this.program = program;
+  constructor(helperPath: string, socket: string) {
+    this.helperPath = helperPath;
     this.#socket = socket;
     this.#server = this.#serve();
   }
 
-  async start(role: Role): Promise<NativeProcess> {
-    const [control] = await this.#fork(role, [CONTROL]);
-    return new NativeProcess(control);
+  async start(title: ProcessTitle): Promise<HelperProcess> {
+    const [control] = await this.#fork(title, [CONTROL_FD]);
+    return new HelperProcess(control);
   }
 
   /** Gives it an input and two outputs. */
-  async startWithStreams(role: Role): Promise<WithStreams> {
-    const [stdin, stdout, stderr, control] = await this.#fork(role, [0, 1, 2, CONTROL]);
+  async startWithStreams(title: ProcessTitle): Promise<HelperWithStreams> {
+    const [stdin, stdout, stderr, control] = await this.#fork(title, [0, 1, 2, CONTROL_FD]);
     // Whoever reads an output sees its error too.
     for (const output of [stdout, stderr]) output.on('error', () => {});
-    return { stdin: lenientInput(stdin), stdout, stderr, native: new NativeProcess(control) };
+    return { stdin: ignoreWriteErrors(stdin), stdout, stderr, helper: new HelperProcess(control) };
   }
 
   async runSteps(steps: readonly Step[]): Promise<string[]> {
-    const native = await this.start('helper');
+    const helper = await this.start('helper');
     try {
-      return await native.run(steps);
+      return await helper.run(steps);
     } finally {
-      native.close();
+      helper.close();
     }
   }
 
-  readonly tryProgram: ProgramRunner = (file, args, options) => tryThrough(this, [file, ...args], options);
+  readonly tryProgram: ProgramRunner = (file, args, options) => runProgramInHelper(this, [file, ...args], options);
 
   /** What it has started goes on. */
   async close(): Promise<void> {
@@ -69,15 +69,18 @@ export class Spawner {
     await server?.values().catch(() => {});
   }
 
-  #serve(): Promise<NativeProcess> {
-    const server = startNative([this.program, 'spawner', this.#socket]);
+  #serve(): Promise<HelperProcess> {
+    const server = spawnHelper([this.helperPath, 'spawner', this.#socket]);
     const listening = server.values().then(() => server);
     // The next fork hears of it.
     listening.catch(() => {});
     return listening;
   }
 
-  async #fork<const T extends readonly number[]>(role: Role, descriptors: T): Promise<{ [K in keyof T]: Socket }> {
+  async #fork<const T extends readonly number[]>(
+    title: ProcessTitle,
+    descriptors: T,
+  ): Promise<{ [K in keyof T]: Socket }> {
     const server = this.#server;
     const sockets = await server
       .then(() => this.#connect(descriptors.length))
@@ -91,7 +94,7 @@ export class Spawner {
       .catch((cause: unknown) => {
         throw new LxpodError('unavailable', `cannot start a process: ${messageOf(cause)}`, { cause });
       });
-    const name = Buffer.from(role.padEnd(ROLE_BYTES, '\0'));
+    const name = Buffer.from(title.padEnd(TITLE_BYTES, '\0'));
     for (const [index, number] of descriptors.entries()) sockets[index]?.write(Uint8Array.of(number, ...name));
     return sockets as { [K in keyof T]: Socket };
   }
@@ -110,7 +113,7 @@ export class Spawner {
 }
 
 /** Input that comes after the end has nowhere to go, and that is no failure. */
-function lenientInput(socket: Socket): Writable {
+function ignoreWriteErrors(socket: Socket): Writable {
   socket.on('error', () => {}).resume();
   return new Writable({
     write: (chunk: Buffer, _, done) => void socket.write(chunk, () => done()),

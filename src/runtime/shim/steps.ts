@@ -76,14 +76,14 @@ export const step = {
   signal: ({ pid, startTicks }: ProcessId, signal: number): Step => ['signal', pid, startTicks, signal],
   enter: (...kinds: NamespaceKind[]): Step => ['enter', kinds.join(',')],
   /** Enters the target's mounts, network, IPC and host name until `leave`. The sources of binds stay the host's. */
-  visit: (): Step => ['enter', 'mnt,net,ipc,uts,visit'],
-  leave: (): Step => ['leave'],
+  enterTarget: (): Step => ['enter', 'mnt,net,ipc,uts,visit'],
+  leaveTarget: (): Step => ['leave'],
   /** Chooses the user namespace that maps owners, and that `enterUserNamespace` joins as its root. */
   targetUserNamespace: (): Step => ['user-namespace', 'ns/user'],
   /** The same by a bare PID. The caller must check afterwards that the process still has it. */
   userNamespace: (pid: number): Step => ['user-namespace', `/proc/${pid}/ns/user`],
   enterUserNamespace: (): Step => ['enter-user-namespace'],
-  newUserNamespace: (makerUid: number): Step => ['new-user-namespace', makerUid],
+  newUserNamespace: (ownerUid: number): Step => ['new-user-namespace', ownerUid],
   unshare: (...kinds: NamespaceKind[]): Step => ['unshare', kinds.join(',')],
   hostname: (name: string): Step => ['hostname', name],
   loopback: (): Step => ['loopback'],
@@ -92,10 +92,10 @@ export const step = {
   mount: (
     type: string,
     target: string,
-    how: { ro?: boolean; dev?: boolean; exec?: boolean } = {},
+    mountFlags: { ro?: boolean; dev?: boolean; exec?: boolean } = {},
     options: object = {},
   ): Step => {
-    return ['mount', type, target, flags(how), ...Object.entries(options).flat().map(String)];
+    return ['mount', type, target, flags(mountFlags), ...Object.entries(options).flat().map(String)];
   },
   /** Device nodes in it don't open. */
   overlay: (target: string, options: string): Step => ['overlay', target, options],
@@ -119,14 +119,14 @@ export const step = {
   /** Goes on in a child that outlives lxpod, and replies with its PID. `pid` makes it PID 1 of an empty world. */
   detach: (options: { pid?: boolean }): Step => ['detach', flags(options)],
   /** Gives up all rights and files, and sleeps until it is killed. */
-  hold: (uid?: number): Step => ['hold', uid ?? ''],
+  pause: (uid?: number): Step => ['hold', uid ?? ''],
 
   streams: (options: StreamOptions, { uid, gid }: Owner): Step => ['streams', flags(options), uid, gid],
   useStreams: (options: StreamOptions): Step => ['use-streams', flags(options)],
   /** Connects to the target's launcher. */
-  gate: (): Step => ['gate'],
+  connectToInit: (): Step => ['gate'],
   /** Has the launcher take these steps. */
-  launcher: (steps: readonly Step[]): Step => ['launcher', ...wordsOf(steps)],
+  inInit: (steps: readonly Step[]): Step => ['launcher', ...encodeSteps(steps)],
   sendStreams: (): Step => ['send-streams'],
   log: (path: string): Step => ['log', path],
   /** Has the relay rotate the log. For as long as `reader` runs, old files are left for it to remove. */
@@ -135,7 +135,7 @@ export const step = {
   },
   listen: (socket: string): Step => ['listen', socket],
   /** Detaches, and serves the streams and the socket until the target ends. */
-  relay: (options: { 'stdin-once'?: boolean }): Step => ['relay', flags(options)],
+  runShim: (options: { 'stdin-once'?: boolean }): Step => ['relay', flags(options)],
   /** Leaves the remaining steps to a child. Serves its streams on our own, and at last replies with its exit code. */
   supervise: (): Step => ['supervise'],
   /** Leaves the remaining steps to a child with this input. Replies with its exit code, and with its outputs as `read` does. */
@@ -154,12 +154,12 @@ export const step = {
 };
 
 /** The text of a file that a step has replied with. */
-export function textOfFile(value = ''): string {
+export function decodeFileContent(value = ''): string {
   return Buffer.from(value, 'hex').toString();
 }
 
 /** Steps as the program reads them: the number of each one's words, then those words. */
-export function wordsOf(steps: readonly Step[]): string[] {
+export function encodeSteps(steps: readonly Step[]): string[] {
   const words = steps.flatMap((each) => [each.length, ...each]).map(String);
   if (words.some((word) => word.includes('\0'))) {
     throw new LxpodError('invalid', 'a command, variable or path holds a NUL character, which Linux cannot pass on');

@@ -54,11 +54,11 @@ export async function testRuntime({ scope = `test-${randomUUID()}`, ...options }
   const start = async (config) => {
     const { id } = await create(config);
     await runtime.startContainer(id);
-    return runtime.container(id);
+    return runtime.getContainer(id);
   };
   const ended = async ({ id, logPath }) => {
-    await eventually(() => runtime.container(id).state === 'exited', { intervalMs: 10 });
-    return { ...runtime.container(id).exit, ...readLog(logPath) };
+    await eventually(() => runtime.getContainer(id).state === 'exited', { intervalMs: 10 });
+    return { ...runtime.getContainer(id).exit, ...readLog(logPath) };
   };
   const exec = async ({ id }, script, execOptions) => {
     const session = await runtime.exec(id, { command: ['sh', '-c', script], ...execOptions });
@@ -76,7 +76,7 @@ export async function testRuntime({ scope = `test-${randomUUID()}`, ...options }
     exec,
     run: async (config) => ended(await start(config)),
     async end() {
-      await Promise.all(runtime.sandboxes().map(({ id }) => runtime.removeSandbox(id)));
+      await Promise.all(runtime.listSandboxes().map(({ id }) => runtime.removeSandbox(id)));
       await runtime.close();
       if (warnings.length > 0) throw warnings[0];
     },

@@ -125,7 +125,7 @@ test('under kubelet, a slip keeps a new Pod from starting, but not one that has 
   const { cri, runtime } = await criServer();
   await expect(cri.runPodSandbox({ config: { ...POD, annotations: SLIP } })).rejects.toThrow(MEANT);
   await cri.runPodSandbox({ config: { metadata: { ...POD.metadata, attempt: 1 }, annotations: SLIP } });
-  expect(runtime.sandboxes()).toHaveLength(1);
+  expect(runtime.listSandboxes()).toHaveLength(1);
 });
 
 describe('an object that was stored with a slip', () => {

@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
-import { settingsFor } from '../../../src/runtime/cgroups/limits.ts';
+import { toCgroupSettings } from '../../../src/runtime/cgroups/limits.ts';
 import { sandboxCgroup } from '../../../src/runtime/cgroups/placement.ts';
 import { CgroupTree } from '../../../src/runtime/cgroups/tree.ts';
 
 const id = 'a'.repeat(64);
-const written = (version, resources) => settingsFor(version, resources).map(({ file, value }) => `${file}=${value}`);
+const written = (version, resources) =>
+  toCgroupSettings(version, resources).map(({ file, value }) => `${file}=${value}`);
 
 test.each([
   ['cgroupfs', undefined, '/lxpod-aaaaaaaaaaaaaaaa'],
@@ -41,7 +42,7 @@ test("limits take each version's words", () => {
 });
 
 test.each(['../memory.max', 'cgroup.procs', 'tasks'])('%s is no limit', (name) => {
-  expect(() => settingsFor(2, { unified: { [name]: '1' } })).toThrow('not the name of a cgroup limit');
+  expect(() => toCgroupSettings(2, { unified: { [name]: '1' } })).toThrow('not the name of a cgroup limit');
 });
 
 test('the version follows what is mounted', () => {

@@ -43,7 +43,7 @@ async function attachment(more) {
   configure('10.conflist', { cniVersion: '1.0.0', name: 'net', plugins });
   const pod = { name: 'a;IP=1.2.3.4', namespace: 'ns', uid: 'u' };
   return {
-    network: await open().current(),
+    network: await open().currentConfig(),
     sandboxId: 'id',
     pod,
     annotations: {},
@@ -124,16 +124,20 @@ describe('plugins', () => {
 describe('the configuration', () => {
   test('is the first file by name, as it is now', async () => {
     const network = open();
-    await expect(network.current()).rejects.toMatchObject({
+    await expect(network.currentConfig()).rejects.toMatchObject({
       code: 'unavailable',
       message: `no CNI network is configured in ${directory}`,
     });
     plugin('main');
     configure('20-b.conflist', { name: 'b', plugins: [{ type: 'main' }] });
     configure('00-ignored.conf.bak', 'text');
-    expect((await network.current()).name).toBe('b');
+    expect((await network.currentConfig()).name).toBe('b');
     configure('10-a.conf', '\ufeff{"name": "a", "cniVersion": "0.3.1",\r\n"type": "main"}');
-    expect(await network.current()).toMatchObject({ name: 'a', cniVersion: '0.3.1', plugins: [{ type: 'main' }] });
+    expect(await network.currentConfig()).toMatchObject({
+      name: 'a',
+      cniVersion: '0.3.1',
+      plugins: [{ type: 'main' }],
+    });
   });
 
   test.each([
@@ -146,7 +150,7 @@ describe('the configuration', () => {
     [{ name: 'a', type: '../../../../bin/sh' }, /is not in/],
   ])('says why it is unusable (%#)', async (content, message) => {
     configure('10.conf', content);
-    await expect(open().current()).rejects.toMatchObject({
+    await expect(open().currentConfig()).rejects.toMatchObject({
       code: 'unavailable',
       message: expect.stringMatching(message),
     });

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { CAPABILITIES, capabilitiesFor, maskOf } from '../../../src/runtime/confinement/capabilities.ts';
-import { commandFor } from '../../../src/runtime/container/command.ts';
-import { ruleOf } from '../../../src/runtime/container/devices.ts';
-import { endingIn, exitFor } from '../../../src/runtime/container/exit.ts';
-import { signalNumber } from '../../../src/runtime/container/signals.ts';
+import { CAPABILITIES, resolveCapabilities, toCapabilityMask } from '../../../src/runtime/confinement/capabilities.ts';
+import { resolveCommand } from '../../../src/runtime/container/command.ts';
+import { toDeviceRule } from '../../../src/runtime/container/devices.ts';
+import { parseWaitStatus, toExit } from '../../../src/runtime/container/exit.ts';
+import { parseSignal } from '../../../src/runtime/container/signals.ts';
 import { resolveUser } from '../../../src/runtime/container/user.ts';
 import { resolvConf } from '../../../src/runtime/sandbox/files.ts';
 
@@ -22,7 +22,7 @@ describe('the command', () => {
     [{ command: ['own'] }, ['own']],
     [{ command: ['own'], args: ['mine'] }, ['own', 'mine']],
   ])('combines %j with the image', (config, argv) => {
-    expect(commandFor(config, image, 'pod').argv).toEqual(argv);
+    expect(resolveCommand(config, image, 'pod').argv).toEqual(argv);
   });
 
   test("has the image's variables under its own", () => {
@@ -31,14 +31,14 @@ describe('the command', () => {
       { name: 'B', value: '2' },
       { name: 'user-data', value: 'x' },
     ];
-    expect(commandFor({ env }, image, 'pod').env.slice(1)).toEqual([
+    expect(resolveCommand({ env }, image, 'pod').env.slice(1)).toEqual([
       'HOSTNAME=pod',
       'A=a=b',
       'B=2',
       'EMPTY=',
       'user-data=x',
     ]);
-    expect(commandFor({ env }, { kind: 'system' }, 'pod').env.slice(2)).toEqual(['container=lxc', 'B=2']);
+    expect(resolveCommand({ env }, { kind: 'system' }, 'pod').env.slice(2)).toEqual(['container=lxc', 'B=2']);
   });
 
   test.each([
@@ -47,7 +47,7 @@ describe('the command', () => {
     [{ user: 5, group: 0 }, '5:0'],
     [{ group: 6 }, 'app:6'],
   ])('runs as %j says', (security, user) => {
-    expect(commandFor({ security }, image, 'pod').user).toBe(user);
+    expect(resolveCommand({ security }, image, 'pod').user).toBe(user);
   });
 
   test.each([
@@ -56,7 +56,7 @@ describe('the command', () => {
     [{ env: [{ name: 'A', value: 'a\0b' }] }, image, 'the variable A holds a NUL'],
     [{}, { ...image, stopSignal: 'SIGFOO' }, 'SIGFOO is not a signal'],
   ])('refuses %j', (config, of, message) => {
-    expect(() => commandFor(config, of, 'pod')).toThrow(message);
+    expect(() => resolveCommand(config, of, 'pod')).toThrow(message);
   });
 });
 
@@ -90,7 +90,7 @@ describe('the user', () => {
 describe('capabilities', () => {
   const available = CAPABILITIES.filter((name) => name !== 'SYS_RESOURCE');
   const mask = (capabilities, all = false) =>
-    maskOf(capabilitiesFor({ capabilities }, { available, all }).kept).toString(16);
+    toCapabilityMask(resolveCapabilities({ capabilities }, { available, all }).kept).toString(16);
 
   test('start from the usual ones, or from all that there are', () => {
     expect([mask({}), mask({ add: ['ALL'], drop: ['CHOWN'] }), mask({}, true)]).toEqual([
@@ -120,7 +120,7 @@ describe('the exit', () => {
     [`${started}lxc c INFO error - Child 9 ended on error (42)\n`, { code: 42 }],
     [`${started}lxc c INFO error - Child <9> ended on signal Killed(9)\n${hook}`, { signal: 9 }],
   ])("is read from liblxc's log (%#)", (log, ending) => {
-    expect(endingIn(log)).toEqual(ending);
+    expect(parseWaitStatus(log)).toEqual(ending);
   });
 
   test.each([
@@ -129,20 +129,20 @@ describe('the exit', () => {
     [{ signal: 9 }, { oomKilled: true }, { code: 137, reason: 'OOMKilled' }],
     [{ code: 0 }, { oomKilled: true }, { code: 0, reason: 'Completed' }],
   ])('%j with %j', (ending, facts, exit) => {
-    expect(exitFor(ending, facts)).toEqual(exit);
+    expect(toExit(ending, facts)).toEqual(exit);
   });
 });
 
 test('signals go by name or number', () => {
-  expect(['SIGQUIT', 'term', '9', 'SIGRTMIN+3', 'SIGRTMAX-1', 'SIGPWR'].map(signalNumber)).toEqual([
+  expect(['SIGQUIT', 'term', '9', 'SIGRTMIN+3', 'SIGRTMAX-1', 'SIGPWR'].map(parseSignal)).toEqual([
     3, 15, 9, 37, 63, 30,
   ]);
   for (const name of ['', '0', '65', 'SIGRTMIN-1', 'constructor'])
-    expect(() => signalNumber(name)).toThrow('not a signal');
+    expect(() => parseSignal(name)).toThrow('not a signal');
 });
 
 test('a device rule has large minor numbers whole', () => {
-  expect(ruleOf({ mode: 0o060660, rdev: 0x1_1032c, permissions: 'rw' })).toBe('b 259:300 rw');
+  expect(toDeviceRule({ mode: 0o060660, rdev: 0x1_1032c, permissions: 'rw' })).toBe('b 259:300 rw');
 });
 
 test('no DNS setting adds a line to resolv.conf', () => {

@@ -6,11 +6,11 @@ import { instanceName } from '../../../src/runtime/instance/name.ts';
 const base = {
   name: 'web-main-0a1b2c3d',
   engine: { program: '/usr/bin/lxd', directory: '/var/lib/lxd', hostPrefix: '' },
-  nativeProgram: '/state/bin/native',
+  helperPath: '/state/bin/native',
   system: false,
   privileged: false,
   root: '/state/root',
-  joins: { net: 7, ipc: 7 },
+  namespaces: { net: 7, ipc: 7 },
   cgroupVersion: 2,
   cgroups: { outer: '/pod/c', inner: '/pod/c/payload', monitor: '/lxc.monitor.web' },
   deviceRules: [],
@@ -36,7 +36,7 @@ test("an OCI container keeps none of the engine's mounts, devices or filter", ()
 
 test('a snap is given every path of the host below its own view of it', () => {
   const engine = { ...base.engine, hostPrefix: '/hostfs' };
-  for (const kind of [{}, { system: true, joins: { user: 7 } }]) {
+  for (const kind of [{}, { system: true, namespaces: { user: 7 } }]) {
     const paths = rawLxc({ ...base, ...kind, engine }).match(/\S*\/state\/\S*/g);
     expect(paths.filter((path) => !path.includes('/hostfs/state/'))).toEqual([]);
   }
@@ -48,12 +48,12 @@ test('no text adds a line, a word or a shell command', () => {
   const places = [
     (text) => ({ name: text }),
     (text) => ({ root: `/${text}` }),
-    (text) => ({ nativeProgram: `/${text}` }),
+    (text) => ({ helperPath: `/${text}` }),
     (text) => ({ cgroups: { ...base.cgroups, inner: `/${text}` } }),
     (text) => ({ oomCounter: { file: `/${text}`, copy: `/${text}` } }),
   ];
   const property = fc.property(odd, fc.constantFrom(...places), fc.boolean(), (text, place, system) => {
-    const sound = { ...base, system, joins: { user: 7 } };
+    const sound = { ...base, system, namespaces: { user: 7 } };
     const build = () => shape(rawLxc({ ...sound, ...place(text) }));
     if (/^[a/.]+$/.test(text)) expect(build()).toBe(shape(rawLxc(sound)));
     else expect(build).toThrow(/cannot hold|NUL/);

@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { askRelay } from '../../../src/runtime/container/relay.ts';
+import { requestShim } from '../../../src/runtime/container/relay.ts';
 
 test('a relay that hangs up is asked again, and counts as ended only when nothing listens', async ({
   onTestFinished,
@@ -14,8 +14,8 @@ test('a relay that hangs up is asked again, and counts as ended only when nothin
   const answers = ['', '', 'done\noutput', 'error too many clients are attached\n'];
   const server = createServer((socket) => socket.resume().end(answers.shift()));
   await once(server.listen(`${directory}/relay`), 'listening');
-  expect(await text(await askRelay(`${directory}/relay`, 'stdout'))).toBe('output');
-  await expect(askRelay(`${directory}/relay`, 'stdout')).rejects.toThrow('too many clients');
+  expect(await text(await requestShim(`${directory}/relay`, 'stdout'))).toBe('output');
+  await expect(requestShim(`${directory}/relay`, 'stdout')).rejects.toThrow('too many clients');
   server.close();
-  await expect(askRelay(`${directory}/relay`, 'wait')).rejects.toMatchObject({ code: 'wrong-state' });
+  await expect(requestShim(`${directory}/relay`, 'wait')).rejects.toMatchObject({ code: 'wrong-state' });
 });

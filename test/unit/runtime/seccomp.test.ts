@@ -4,11 +4,11 @@ import {
   ACTION,
   compile,
   nativeArchitectures,
-  NO_SUCH_CALL,
-  NOT_PERMITTED,
+  RETURN_ENOSYS,
+  RETURN_EPERM,
 } from '../../../src/runtime/confinement/seccomp-compile.ts';
 import { defaultPolicy } from '../../../src/runtime/confinement/seccomp-default.ts';
-import { ownerPolicy } from '../../../src/runtime/confinement/seccomp-owner.ts';
+import { networkOwnerPolicy } from '../../../src/runtime/confinement/seccomp-owner.ts';
 import { parseProfile } from '../../../src/runtime/confinement/seccomp-profile.ts';
 import SYSCALLS from '../../../src/runtime/confinement/syscalls.gen.json' with { type: 'json' };
 import { decide } from '../../support/bpf.ts';
@@ -19,7 +19,7 @@ test('a compiled policy decides as its rules say', () => {
   const half = fc.constantFrom(0n, 1n, 2n, 0x8000_0000n, 0xffff_ffffn);
   const number = fc.tuple(half, half).map(([high, low]) => (high << 32n) | low);
   const name = fc.constantFrom('read', 'write', 'close', 'kill', 'openat', 'clone3', 'futex_waitv');
-  const action = fc.constantFrom(ACTION.allow, ACTION.log, NOT_PERMITTED, ACTION.killProcess);
+  const action = fc.constantFrom(ACTION.allow, ACTION.log, RETURN_EPERM, ACTION.killProcess);
   const op = fc.constantFrom('EQ', 'NE', 'LT', 'LE', 'GT', 'GE', 'MASKED_EQ');
   const condition = fc.record({ index: fc.nat(2), op, value: number, masked: number });
   const rule = fc.record({
@@ -35,7 +35,7 @@ test('a compiled policy decides as its rules say', () => {
     fc.constantFrom(...Object.keys(SYSCALLS)),
     calls,
     (policy, architecture, attempts) => {
-      const code = compile({ ...policy, architectures: [architecture], unknownAction: NO_SUCH_CALL });
+      const code = compile({ ...policy, architectures: [architecture], unknownAction: RETURN_ENOSYS });
       const cut = (value) => BigInt.asUintN(architecture.endsWith('64') ? 64 : 32, value);
       for (const [call, args] of attempts) {
         const holds = (each) => {
@@ -64,26 +64,26 @@ describe('the default profile', () => {
   test.each([
     ['read', [], ACTION.allow],
     ['chroot', [], ACTION.allow],
-    ['mount', [], NOT_PERMITTED],
-    ['keyctl', [], NOT_PERMITTED],
-    ['io_uring_setup', [], NOT_PERMITTED],
+    ['mount', [], RETURN_EPERM],
+    ['keyctl', [], RETURN_EPERM],
+    ['io_uring_setup', [], RETURN_EPERM],
     ['clone', [0x11n], ACTION.allow],
-    ['clone', [0x1000_0011n], NOT_PERMITTED],
-    ['clone3', [], NO_SUCH_CALL],
+    ['clone', [0x1000_0011n], RETURN_EPERM],
+    ['clone3', [], RETURN_ENOSYS],
     ['socket', [2n], ACTION.allow],
-    ['socket', [(1n << 32n) | 40n], NOT_PERMITTED],
-    ['socket', [38n], NOT_PERMITTED],
+    ['socket', [(1n << 32n) | 40n], RETURN_EPERM],
+    ['socket', [38n], RETURN_EPERM],
     ['socket', [39n], ACTION.allow],
-    ['personality', [0x4_0000n], NOT_PERMITTED],
-    [999, [], NO_SUCH_CALL],
-    [0x4000_00a5, [], NO_SUCH_CALL],
+    ['personality', [0x4_0000n], RETURN_EPERM],
+    [999, [], RETURN_ENOSYS],
+    [0x4000_00a5, [], RETURN_ENOSYS],
   ])('answers %s(%s)', (call, args, action) => {
     expect([decide(usual, OWN, call, args), decide(usual, COMPATIBLE, call, args)]).toEqual([action, action]);
   });
 
   test('lets no socket be made through the 32-bit call that hides its family', () => {
     const code = compile({ ...defaultPolicy([]), architectures: ['x86'] });
-    expect([1n, 2n].map((call) => decide(code, 'x86', 'socketcall', [call]))).toEqual([NO_SUCH_CALL, ACTION.allow]);
+    expect([1n, 2n].map((call) => decide(code, 'x86', 'socketcall', [call]))).toEqual([RETURN_ENOSYS, ACTION.allow]);
   });
 
   test('opens up with the capabilities', () => {
@@ -108,7 +108,7 @@ describe("the filter that guards the network's owner", () => {
   test.each(Object.keys(SYSCALLS))(
     'refuses that user ID, and no other, in every call of %s that takes one',
     (architecture) => {
-      const code = compile({ ...ownerPolicy(Number(OWNER), ['SETUID']), architectures: [architecture] });
+      const code = compile({ ...networkOwnerPolicy(Number(OWNER), ['SETUID']), architectures: [architecture] });
       const calls = Object.keys(SYSCALLS[architecture]).filter((name) => /^set\w*uid|chown/.test(name));
       expect(calls.length).toBeGreaterThanOrEqual(6);
       for (const call of calls) {
@@ -116,8 +116,8 @@ describe("the filter that guards the network's owner", () => {
         for (const index of places ?? [call.includes('chown') ? 1 : 0]) {
           const verdict = (uid) => decide(code, architecture, call, [0n, 0n, 0n].with(index, uid));
           expect([OWNER, (1n << 32n) | OWNER, OWNER + 1n].map(verdict)).toEqual([
-            NOT_PERMITTED,
-            NOT_PERMITTED,
+            RETURN_EPERM,
+            RETURN_EPERM,
             ACTION.allow,
           ]);
         }
@@ -128,7 +128,7 @@ describe("the filter that guards the network's owner", () => {
   test.each([[[]], [['KILL', 'SETGID']], [['SETUID', 'NET_ADMIN']], [['CHOWN', 'SYS_ADMIN']]])(
     'is not needed with %j',
     (capabilities) => {
-      expect(ownerPolicy(Number(OWNER), capabilities)).toBeUndefined();
+      expect(networkOwnerPolicy(Number(OWNER), capabilities)).toBeUndefined();
     },
   );
 });
@@ -148,7 +148,7 @@ describe('a profile from a file', () => {
   test("follows Docker's conditions on capabilities", () => {
     const syscalls = [{ names: ['mount'], action: 'SCMP_ACT_ALLOW', includes: { caps: ['CAP_SYS_ADMIN'] } }];
     const text = JSON.stringify({ defaultAction: 'SCMP_ACT_ERRNO', syscalls });
-    expect(decide(compiled(text), OWN, 'mount')).toBe(NOT_PERMITTED);
+    expect(decide(compiled(text), OWN, 'mount')).toBe(RETURN_EPERM);
     expect(decide(compiled(text, ['SYS_ADMIN']), OWN, 'mount')).toBe(ACTION.allow);
   });
 
@@ -170,7 +170,7 @@ describe('a profile from a file', () => {
   test('takes an error by its name', () => {
     const syscalls = [{ names: ['kill'], action: 'SCMP_ACT_ERRNO', errno: 'EACCES' }];
     const code = compiled(JSON.stringify({ defaultAction: 'SCMP_ACT_ERRNO', defaultErrno: 'ENOSYS', syscalls }));
-    expect([decide(code, OWN, 'kill'), decide(code, OWN, 'read')]).toEqual([ACTION.errno + 13, NO_SUCH_CALL]);
+    expect([decide(code, OWN, 'kill'), decide(code, OWN, 'read')]).toEqual([ACTION.errno + 13, RETURN_ENOSYS]);
   });
 
   test.each([

@@ -5,11 +5,11 @@
 //   claims/CLAIM.tar.zst           a claim's files
 //   roots/POD/CONTAINER.tar.zst    a kept root's files
 //   SHA256SUMS                     of all the above, as sha256sum writes them
-import { BLOCK, encodeHeader, plainEntry, TYPE } from '../../../runtime/image/layer/tar-entry.ts';
+import { BLOCK_SIZE, encodeHeader, emptyHeader, TYPE_FLAG } from '../../../runtime/image/layer/tar-entry.ts';
 
 export const FORMAT = 2;
 export const [CONTENTS_FILE, OBJECTS_FILE, CHECKSUMS_FILE] = ['backup.json', 'objects.jsonl', 'SHA256SUMS'] as const;
-export const END_OF_ARCHIVE = Buffer.alloc(2 * BLOCK);
+export const END_OF_ARCHIVE = Buffer.alloc(2 * BLOCK_SIZE);
 
 export interface SavedRoot {
   readonly pod: string;
@@ -43,8 +43,8 @@ export function treeMembers({ claims, roots }: Contents): string[] {
 }
 
 /** With Kubernetes' limits on names, every header has this length, so it can be filled in once the size is known. */
-export const HEADER_BYTES = 3 * BLOCK;
+export const HEADER_BYTES = 3 * BLOCK_SIZE;
 
 export function memberHeader(name: string, size: number, mtime: number): Buffer {
-  return encodeHeader({ ...plainEntry(TYPE.file, name, 0o600), size, mtime });
+  return encodeHeader({ ...emptyHeader(TYPE_FLAG.file, name, 0o600), size, mtime });
 }

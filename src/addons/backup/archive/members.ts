@@ -2,7 +2,7 @@
 import type { FileHandle } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { ignoring } from '../../../base/errors.ts';
-import { type Entry, paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
+import { type TarHeader, paddingSize } from '../../../runtime/image/layer/tar-entry.ts';
 import { readTar } from '../../../runtime/image/layer/tar-read.ts';
 import { END_OF_ARCHIVE, HEADER_BYTES, memberHeader, CHECKSUMS_FILE } from './format.ts';
 
@@ -23,7 +23,7 @@ export async function memberAt(file: FileHandle, at: number): Promise<Member | u
     .next()
     .catch(ignoring('invalid'));
   if (!first || first.done) return undefined;
-  const { path: name, size, mtime } = first.value as Entry;
+  const { path: name, size, mtime } = first.value as TarHeader;
   return memberHeader(name, size, mtime).equals(header) ? { name, size, mtime, start: at + HEADER_BYTES } : undefined;
 }
 
@@ -37,7 +37,7 @@ export async function listMembers(file: FileHandle): Promise<Member[]> {
     const member = await memberAt(file, at);
     if (!member || member.mtime !== (members[0] ?? member).mtime) throw new Error(`the header at byte ${at} is wrong`);
     const end = member.start + member.size;
-    at = end + paddingOf(member.size);
+    at = end + paddingSize(member.size);
     if (at > total) throw new Error(`${TRUNCATED}, inside ${member.name}`);
     if ((await bytesAt(file, end, at - end)).some(Boolean))
       throw new Error(`the padding after ${member.name} is wrong`);

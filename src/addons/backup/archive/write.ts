@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { FileHandle } from 'node:fs/promises';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
+import { paddingSize } from '../../../runtime/image/layer/tar-entry.ts';
 import {
   CONTENTS_FILE,
   type Contents,
@@ -42,7 +42,7 @@ export async function writeArchive(file: FileHandle, { contents, objects, pack }
       size += await writeAt(chunk, start + size);
     }
     await writeAt(memberHeader(name, size, mtime), end);
-    end = start + size + (await writeAt(Buffer.alloc(paddingOf(size)), start + size));
+    end = start + size + (await writeAt(Buffer.alloc(paddingSize(size)), start + size));
     sums += `${hash.digest('hex')}  ${name}\n`;
   };
 

@@ -1,23 +1,23 @@
 // What a packed folder may hold. A symbolic link may point anywhere, as nothing is ever unpacked through one.
-import { type Entry, TYPE } from '../../../runtime/image/layer/tar-entry.ts';
+import { type TarHeader, TYPE_FLAG } from '../../../runtime/image/layer/tar-entry.ts';
 import { SparseMap } from './sparse-map.ts';
 
 /** Each entry is followed by its content. */
-export type TarItems = AsyncIterable<Entry | Buffer>;
+export type TarItems = AsyncIterable<TarHeader | Buffer>;
 
 const TOP = '.';
 const XATTR = /^SCHILY\.xattr\.(user\.|trusted\.|security\.capability$|system\.posix_acl_(access|default)$)/;
 const TIME = /^-?\d{1,18}(\.\d{1,9})?$/;
 
 /** overlayfs marks a deleted file with the device 0:0, which can't be opened. */
-const isDevice = ({ type, major, minor }: Entry): boolean =>
-  type === TYPE.block || (type === TYPE.char && major + minor > 0);
+const isDevice = ({ type, major, minor }: TarHeader): boolean =>
+  type === TYPE_FLAG.block || (type === TYPE_FLAG.char && major + minor > 0);
 const quotePath = (path: string): string => JSON.stringify(Buffer.from(path, 'latin1').toString());
 
 export async function* withoutDevices(items: TarItems, onDevice?: (path: string) => void): TarItems {
   const dropped = new Set<string>();
   for await (const item of items) {
-    if (Buffer.isBuffer(item) || !(isDevice(item) || (item.type === TYPE.hardLink && dropped.has(item.link))))
+    if (Buffer.isBuffer(item) || !(isDevice(item) || (item.type === TYPE_FLAG.hardLink && dropped.has(item.link))))
       yield item;
     else {
       dropped.add(item.path);
@@ -37,20 +37,20 @@ export async function* validateEntries(items: TarItems): TarItems {
       yield item;
       continue;
     }
-    const path = item.type === TYPE.directory ? item.path.replace(/\/$/, '') : item.path;
+    const path = item.type === TYPE_FLAG.directory ? item.path.replace(/\/$/, '') : item.path;
     const refuse = (why: string): Error => new Error(`the entry ${quotePath(item.path)} ${why}`);
     if (isDevice(item)) throw refuse('is a device node');
-    if (!Object.values<string>(TYPE).includes(item.type)) throw refuse('is of an unknown type');
+    if (!Object.values<string>(TYPE_FLAG).includes(item.type)) throw refuse('is of an unknown type');
     if (directories.size === 0) {
-      if (path !== TOP || item.type !== TYPE.directory) throw refuse('stands where the top folder should');
+      if (path !== TOP || item.type !== TYPE_FLAG.directory) throw refuse('stands where the top folder should');
     } else {
       const place = splitPath(path, directories);
       if (!place) throw refuse('leads out of its folder');
       if (place.name <= place.last) throw refuse('is repeated or out of order');
       directories.set(place.directory, place.name);
     }
-    if (item.type === TYPE.directory) directories.set(path, '');
-    if (item.type === TYPE.hardLink && !splitPath(item.link, directories))
+    if (item.type === TYPE_FLAG.directory) directories.set(path, '');
+    if (item.type === TYPE_FLAG.hardLink && !splitPath(item.link, directories))
       throw refuse('links to a file outside its folder');
 
     const isSparse = Object.keys(item.records).some((key) => key.startsWith('GNU.sparse.'));

@@ -3,7 +3,7 @@
 import { pipeline } from 'node:stream/promises';
 import type { IdMap } from '../../../runtime/config.ts';
 import { startFilter } from '../../../runtime/image/layer/filter.ts';
-import { BLOCK, encodeHeader, type Entry, paddingOf } from '../../../runtime/image/layer/tar-entry.ts';
+import { BLOCK_SIZE, encodeHeader, type TarHeader, paddingSize } from '../../../runtime/image/layer/tar-entry.ts';
 import { readTar } from '../../../runtime/image/layer/tar-read.ts';
 import { validateEntries, type TarItems, withoutDevices } from './entries.ts';
 import { unshiftIds } from './unshift.ts';
@@ -68,8 +68,8 @@ function decodePacked(packed: AsyncIterable<Buffer>): TarItems {
 async function* encodeTar(items: TarItems, signal?: AbortSignal): AsyncGenerator<Buffer> {
   let batch: Buffer[] = [];
   let bytes = 0;
-  let last: Entry | undefined;
-  const padding = (): Buffer => Buffer.alloc(paddingOf(last?.size ?? 0));
+  let last: TarHeader | undefined;
+  const padding = (): Buffer => Buffer.alloc(paddingSize(last?.size ?? 0));
   for await (const item of items) {
     signal?.throwIfAborted();
     const piece = Buffer.isBuffer(item) ? item : Buffer.concat([padding(), encodeHeader(item)]);
@@ -80,7 +80,7 @@ async function* encodeTar(items: TarItems, signal?: AbortSignal): AsyncGenerator
     yield Buffer.concat(batch);
     [batch, bytes] = [[], 0];
   }
-  yield Buffer.concat([...batch, padding(), Buffer.alloc(2 * BLOCK)]);
+  yield Buffer.concat([...batch, padding(), Buffer.alloc(2 * BLOCK_SIZE)]);
 }
 
 /** A program's output for this input. It ends only once the program has, and a failure of the input comes first. */

@@ -1,4 +1,4 @@
-import { BLOCK, type Entry, paddingOf, TYPE } from '../../../runtime/image/layer/tar-entry.ts';
+import { BLOCK_SIZE, type TarHeader, paddingSize, TYPE_FLAG } from '../../../runtime/image/layer/tar-entry.ts';
 
 const NUMBER = /^\d{1,18}$/;
 const MAX_DIGITS = 18;
@@ -17,9 +17,10 @@ export class SparseMap {
   #dataBytes = 0;
   #numbersLeft: number | undefined;
 
-  constructor({ type, path, size, records }: Entry, refuse: () => Error) {
+  constructor({ type, path, size, records }: TarHeader, refuse: () => Error) {
     const { 'GNU.sparse.major': major, 'GNU.sparse.minor': minor, 'GNU.sparse.realsize': realSize = '' } = records;
-    if (type !== TYPE.file || size === 0 || major !== '1' || minor !== '0' || !NUMBER.test(realSize)) throw refuse();
+    if (type !== TYPE_FLAG.file || size === 0 || major !== '1' || minor !== '0' || !NUMBER.test(realSize))
+      throw refuse();
     this.records = {
       'GNU.sparse.major': major,
       'GNU.sparse.minor': minor,
@@ -50,9 +51,9 @@ export class SparseMap {
     const isLength = this.#numbersLeft !== undefined && this.#numbersLeft % 2 === 1;
     this.#numbersLeft = this.#numbersLeft === undefined ? 2 * value : this.#numbersLeft - 1;
     // tar reads each region in whole blocks, so only the last may end inside one.
-    if (isLength && value > 0 && this.#dataBytes % BLOCK !== 0) throw this.#refuse();
+    if (isLength && value > 0 && this.#dataBytes % BLOCK_SIZE !== 0) throw this.#refuse();
     if (isLength) this.#dataBytes += value;
     if (this.#numbersLeft > 0) return;
-    if (this.#mapBytes + paddingOf(this.#mapBytes) + this.#dataBytes !== this.#size) throw this.#refuse();
+    if (this.#mapBytes + paddingSize(this.#mapBytes) + this.#dataBytes !== this.#size) throw this.#refuse();
   }
 }

@@ -69,13 +69,13 @@ export class Metrics {
     });
     this.#gauge('sandboxes', 'Sandboxes', ['scope', 'state'], (gauge) => {
       for (const [scope, runtime] of this.#runtimes) {
-        const states = runtime.sandboxes().map(({ ready }) => (ready ? 'ready' : 'stopped'));
+        const states = runtime.listSandboxes().map(({ ready }) => (ready ? 'ready' : 'stopped'));
         for (const state of ['ready', 'stopped']) gauge.set({ scope, state }, count(states, state));
       }
     });
     this.#gauge('containers', 'Containers', ['scope', 'state'], (gauge) => {
       for (const [scope, runtime] of this.#runtimes) {
-        const states = runtime.containers().map(({ state }) => state);
+        const states = runtime.listContainers().map(({ state }) => state);
         for (const state of STATES) gauge.set({ scope, state }, count(states, state));
       }
     });

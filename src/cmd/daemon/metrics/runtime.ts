@@ -9,7 +9,7 @@ export function measureRuntime(scope: string, runtime: Runtime, onExit: (reason:
     const began = starting.get(sandboxId);
     if (containerId && type === 'started' && began !== undefined) finished('podStart', began, { scope });
     if (type === (containerId ? 'started' : 'deleted')) starting.delete(sandboxId);
-    if (containerId && type === 'stopped') onExit(runtime.container(containerId).exit?.reason ?? 'Unknown');
+    if (containerId && type === 'stopped') onExit(runtime.getContainer(containerId).exit?.reason ?? 'Unknown');
   });
   const time = <T>(operation: string, task: () => Promise<T>): Promise<T> =>
     timed('runtime', (result) => ({ scope, operation, result }), task);

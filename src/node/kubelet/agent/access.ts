@@ -39,7 +39,7 @@ export function podAccess({ runtime, machine }: PodHost, find: (uid: string) => 
         ?.worker.sandboxes()
         .find(({ ready }) => ready);
       if (!sandbox) throw new LxpodError('wrong-state', `pod "${pod.metadata?.name}" is not running`);
-      return runtime.dial(sandbox.id, port);
+      return runtime.portForward(sandbox.id, port);
     },
     usage: () => sampleUsage(runtime, machine.name),
   };

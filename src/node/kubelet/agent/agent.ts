@@ -82,7 +82,7 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
       every(HOUSEKEEPING_MS, () => own.housekeep(), onWarning),
       every(NODE_CHECK_MS, () => node.report(), onWarning),
       every(LOG_CHECK_MS, () => rotateLogs(host), onWarning),
-      every(IMAGE_CHECK_MS, () => images.collect(runtime.containers(), cache.list()), onWarning),
+      every(IMAGE_CHECK_MS, () => images.collect(runtime.listContainers(), cache.list()), onWarning),
     ];
     return {
       ...podAccess(host, (uid) => own.find(uid)),

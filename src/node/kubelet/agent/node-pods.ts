@@ -48,7 +48,7 @@ export class NodePods {
   /** Goes on with what is on the machine. Those Pods were admitted once, and aren't judged again. */
   async takeUp(): Promise<void> {
     const { host, cache } = this.#options;
-    const inRuntime = host.runtime.sandboxes().map(({ config }) => config.uid);
+    const inRuntime = host.runtime.listSandboxes().map(({ config }) => config.uid);
     const known = new Map(cache.list().map((pod) => [pod.metadata?.uid, pod as StoredPod]));
     const takeUpOne = async (uid: string): Promise<void> => {
       const pod = (await readPodRecord(new PodFiles(host.paths, host.scope, uid)))?.pod ?? known.get(uid);

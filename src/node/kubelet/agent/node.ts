@@ -90,12 +90,12 @@ export class NodeRegistration {
         () => '',
       );
     const [problems, osRelease, machineID, bootID] = await Promise.all([
-      runtime.problems(),
+      runtime.status(),
       text('/etc/os-release'),
       text('/etc/machine-id'),
       text('/proc/sys/kernel/random/boot_id'),
     ]);
-    const problem = problems.engine ?? problems.network;
+    const problem = problems.engineError ?? problems.networkError;
     const ready = problem
       ? { status: 'False', reason: 'KubeletNotReady', message: problem }
       : { status: 'True', reason: 'KubeletReady', message: 'lxpod is ready' };

@@ -9,8 +9,8 @@ const WINDOW_MS = 1000;
 
 /** Measures twice, a second apart, as the kernel counts only the CPU time used so far. */
 export async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSample> {
-  const running = runtime.containers().filter(({ state }) => state === 'running');
-  const uids = new Map(runtime.sandboxes().map(({ id, config }) => [id, config.uid]));
+  const running = runtime.listContainers().filter(({ state }) => state === 'running');
+  const uids = new Map(runtime.listSandboxes().map(({ id, config }) => [id, config.uid]));
   const measure = async (): Promise<{ time: number; busyMs: number; usages: (Usage | undefined)[] }> => {
     const stats = await Promise.all(running.map(({ id }) => runtime.containerStats(id).catch(ignoring('not-found'))));
     const busyMs = cpus().reduce((total, { times }) => total + times.user + times.nice + times.sys + times.irq, 0);

@@ -29,7 +29,7 @@ export function endpointOf(
   const { runtime, machine } = context.host;
   const ips = context.pod.spec.hostNetwork
     ? machine.ips
-    : runtime.sandbox(runtime.container(container.id).sandboxId).ips;
+    : runtime.getSandbox(runtime.getContainer(container.id).sandboxId).ips;
   const number = container.spec.ports?.find(({ name }) => name === port)?.containerPort ?? Number(port);
   if (!Number.isInteger(number)) throw new LxpodError('invalid', `port ${JSON.stringify(port)} not found`);
   const address = host || ips[0];

@@ -141,7 +141,7 @@ export class Foreground {
     const until = untilExited(host.runtime, [id], signal);
     for await (const entries of readLog(logPath, { until, consume: true, signal })) await output.write(voice, entries);
 
-    const exit = host.runtime.containers().find((each) => each.id === id)?.exit;
+    const exit = host.runtime.listContainers().find((each) => each.id === id)?.exit;
     const subject = subjectOf(pod, name);
     if (exit?.reason === 'OOMKilled') onNote(`${subject}: killed, as it ran out of memory`);
     if (exit?.reason !== 'StartError') return;

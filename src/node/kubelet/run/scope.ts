@@ -19,7 +19,7 @@ export async function removeScope(host: { runtime: Runtime; paths: Paths; scope:
   const { runtime, paths, scope } = host;
   try {
     const uids = new Set([
-      ...runtime.sandboxes().map(({ config }) => config.uid),
+      ...runtime.listSandboxes().map(({ config }) => config.uid),
       ...(await podsWithFiles(paths, scope)),
     ]);
     const results = await Promise.allSettled([...uids].map((uid) => removePod(host, uid)));

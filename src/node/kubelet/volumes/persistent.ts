@@ -8,7 +8,7 @@ import { mountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
-import { OWN_DIRECTORY } from '../../../runtime/root/volume.ts';
+import { ROOT_METADATA_DIRECTORY } from '../../../runtime/root/volume.ts';
 import { checkHostPath } from './host-path.ts';
 import { DIRECTORY_RIGHTS, giveTreeToGroup } from './ownership.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
@@ -63,7 +63,7 @@ async function giveToGroup(link: string, { directory, fsGroup, fsGroupChangePoli
   if (fsGroup === undefined || existsSync(directory)) return;
   const path = await realpath(link);
   // A root that some Pod mounts elsewhere, to mend it, must keep its owners and modes too.
-  if (existsSync(join(path, OWN_DIRECTORY))) return;
+  if (existsSync(join(path, ROOT_METADATA_DIRECTORY))) return;
   const { gid, mode } = await stat(path);
   const isRight = gid === fsGroup && (mode & DIRECTORY_RIGHTS) === DIRECTORY_RIGHTS;
   if (fsGroupChangePolicy !== 'OnRootMismatch' || !isRight) await giveTreeToGroup(path, fsGroup);

@@ -89,7 +89,7 @@ async function surroundingsOf(
     objects,
     serviceVariables: host.services?.variables(pod.spec.enableServiceLinks ? pod.metadata.namespace : undefined),
     machine: host.machine,
-    podIps: pod.spec.hostNetwork ? host.machine.ips : host.runtime.sandbox(sandboxId).ips,
+    podIps: pod.spec.hostNetwork ? host.machine.ips : host.runtime.getSandbox(sandboxId).ips,
     container: name,
     readFile: (volume, path) => readInVolume(files.volume(volume), path),
   });
@@ -107,7 +107,7 @@ async function surroundingsOf(
 function targetOf({ host, pod }: PodContext, sandboxId: string, name: string | undefined): ContainerConfig['pid'] {
   if (!name || pod.spec.hostPID || pod.spec.shareProcessNamespace) return undefined;
   const target = host.runtime
-    .containers()
+    .listContainers()
     .find((each) => each.sandboxId === sandboxId && each.config.name === name && each.state === 'running');
   if (!target) throw new LxpodError('wrong-state', `unable to find target container ${name}`);
   return { target: target.id };
@@ -121,7 +121,7 @@ async function writeFiles({ pod, host, files }: PodContext, action: CreateAction
   };
   const base = pod.spec.hostNetwork
     ? { hostFile: await readFile('/etc/hosts', 'utf8') }
-    : host.runtime.sandbox(action.sandboxId);
+    : host.runtime.getSandbox(action.sandboxId);
   const hosts = files.hosts(action.sandboxId);
   const draft = `${hosts}.${action.name}`;
   await Promise.all([

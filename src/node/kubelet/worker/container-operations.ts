@@ -36,7 +36,7 @@ export async function startContainer(
     await runtime.startContainer(id);
   } catch (error) {
     context.event('Warning', 'Failed', `Error: ${messageOf(error)}`, member);
-    const { exit } = runtime.container(id);
+    const { exit } = runtime.getContainer(id);
     if (exit?.interrupted)
       return new Obstacle('RunContainerError', error, { retryAt: monotonicNow() + OUTAGE_RETRY_MS });
     // Any other exit is for the restart policy to deal with.
@@ -81,8 +81,8 @@ export async function resizeContainer(context: PodContext, { id, name }: Target)
   const { pod, host } = context;
   const member = memberNamed(pod, name);
   if (!member) return;
-  await host.runtime.updateResources(id, containerResources(pod, member.spec));
-  await host.runtime.updateSandboxLimits(host.runtime.container(id).sandboxId, sandboxResources(pod));
+  await host.runtime.updateContainerResources(id, containerResources(pod, member.spec));
+  await host.runtime.updateSandboxResources(host.runtime.getContainer(id).sandboxId, sandboxResources(pod));
   context.event('Normal', 'ResizeCompleted', `Resized container ${name}`, member);
 }
 

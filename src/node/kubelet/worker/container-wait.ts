@@ -4,7 +4,7 @@ import type { Runtime } from '../../../runtime/types.ts';
 export function untilExited(runtime: Runtime, ids: readonly string[], signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     const check = (): void => {
-      if (!signal?.aborted && runtime.containers().some(({ id, exit }) => !exit && ids.includes(id))) return;
+      if (!signal?.aborted && runtime.listContainers().some(({ id, exit }) => !exit && ids.includes(id))) return;
       unsubscribe();
       signal?.removeEventListener('abort', check);
       resolve();

@@ -3,7 +3,7 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { CLUSTER_DOMAIN } from '../../../kube/types/services.ts';
 import { localBridge } from '../../../runtime/cni/bridge.ts';
-import { addDnsRelay, openBridgeToLoopback } from '../../../runtime/cni/dns-relay.ts';
+import { addDnsForwarding, enableRouteLocalnet } from '../../../runtime/cni/dns-relay.ts';
 import type { DnsConfig } from '../../../runtime/config.ts';
 import { parseResolvConf } from '../config/names.ts';
 import type { StoredPod } from '../spec.ts';
@@ -67,9 +67,9 @@ async function hostResolversFor({ spec }: StoredPod, paths: Paths): Promise<Reso
   return {
     dns: { ...dns, servers: servers.map((server) => (isLoopback(server) ? bridge.gateway : server)) },
     async connect(joining) {
-      await addDnsRelay(bridge, resolver, paths);
+      await addDnsForwarding(bridge, resolver, paths);
       await joining.then(
-        () => openBridgeToLoopback(bridge),
+        () => enableRouteLocalnet(bridge),
         () => {},
       );
     },

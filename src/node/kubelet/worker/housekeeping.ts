@@ -8,9 +8,9 @@ export const HOUSEKEEPING_MS = 10_000;
 /** For the containers that 0.2.0 made, whose relays don't rotate. One that exits meanwhile has nothing more to write. */
 export async function rotateLogs({ runtime, rotation, onWarning }: PodHost): Promise<void> {
   for (const { id, logPath } of runtime
-    .containers()
+    .listContainers()
     .filter(({ state, config }) => state === 'running' && !config.logRotation)) {
-    const reopen = (): Promise<void> => runtime.reopenLog(id).catch(ignoring('wrong-state', 'not-found'));
+    const reopen = (): Promise<void> => runtime.reopenContainerLog(id).catch(ignoring('wrong-state', 'not-found'));
     if (logPath) await rotateLog(logPath, rotation, reopen).catch(onWarning);
   }
 }

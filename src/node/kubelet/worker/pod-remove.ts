@@ -6,7 +6,7 @@ import type { PodHost } from './types.ts';
 /** Removes all that a Pod has on the machine, and kills what still runs. The Pod must have no worker. */
 export async function removePod(host: Pick<PodHost, 'runtime' | 'paths' | 'scope'>, uid: string): Promise<void> {
   const { runtime, paths, scope } = host;
-  const sandboxes = runtime.sandboxes().filter(({ config }) => config.uid === uid);
+  const sandboxes = runtime.listSandboxes().filter(({ config }) => config.uid === uid);
   await Promise.all(sandboxes.map(({ id }) => runtime.removeSandbox(id)));
   await unreserve(paths, uid);
   await removeTree(new PodFiles(paths, scope, uid).directory);

@@ -3,7 +3,7 @@ import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.t
 import { KEEP_ROOT } from '../../../kube/manifest/annotations.ts';
 import type { Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/image/types.ts';
-import { imageOf } from '../../../runtime/root/origin.ts';
+import { toOriginImage } from '../../../runtime/root/origin.ts';
 import { rootClaimOf, rootMountOf } from '../config/mounts.ts';
 import { type Member, memberNamed, membersOf } from '../spec.ts';
 import type { PodContext, RootClaimSource } from './types.ts';
@@ -44,7 +44,7 @@ export async function findRoot(context: PodContext, member: Member, mounts: () =
       `To lose that root and start afresh, ${remedy}.`;
     context.event('Warning', 'ImageNotUsed', message, member);
   }
-  return { instance, image: imageOf(origin) };
+  return { instance, image: toOriginImage(origin) };
 }
 
 /** Gives a container's root a claim. The runtime's mark comes last, as that is what says that nothing is left to do. */
@@ -52,7 +52,7 @@ export async function keepRoot(context: PodContext, { id, name }: { id: string; 
   const { pod, host } = context;
   const member = memberNamed(pod, name);
   try {
-    const { instance } = host.runtime.container(id);
+    const { instance } = host.runtime.getContainer(id);
     // Someone may have deleted the instance of a container that has exited. Then there is no root to keep.
     const root = await host.runtime.inspectRoot({ rootInstance: instance }).catch(ignoring('not-found'));
     const claim = root && (await rootClaimsOf(context).claim(pod, { ...root, container: name, instance }));

@@ -51,7 +51,7 @@ export async function stopSandbox(context: PodContext, id: string): Promise<void
     context.event('Warning', 'FailedKillPod', `error killing pod: ${messageOf(error)}`);
     throw error;
   });
-  if (!runtime.sandboxes().some(({ config, ready }) => ready && config.uid === uid)) await unreserve(paths, uid);
+  if (!runtime.listSandboxes().some(({ config, ready }) => ready && config.uid === uid)) await unreserve(paths, uid);
 }
 
 /** Ephemeral containers don't count: they come after the sandbox, and never run in the next one. */
@@ -72,7 +72,7 @@ async function mayHaveSystemContainer({ pod, host }: PodContext): Promise<boolea
  */
 export async function hasOutgrown(context: PodContext, sandboxId: string): Promise<boolean> {
   const { pod, host } = context;
-  const { config } = host.runtime.sandbox(sandboxId);
+  const { config } = host.runtime.getSandbox(sandboxId);
   if (hasUserNamespace(config) || config.hostNetwork || pod.spec.restartPolicy === 'Never') return false;
   return mayHaveSystemContainer(context);
 }

@@ -97,14 +97,14 @@ export class PodWorker {
 
   /** The newest first. */
   sandboxes(): Sandbox[] {
-    const own = this.#context.host.runtime.sandboxes().filter(({ config }) => config.uid === this.pod.metadata.uid);
+    const own = this.#context.host.runtime.listSandboxes().filter(({ config }) => config.uid === this.pod.metadata.uid);
     return own.sort(newestFirst);
   }
 
   /** Of those with one name, the newest first. */
   containers(): Container[] {
     const ids = new Set(this.sandboxes().map(({ id }) => id));
-    const own = this.#context.host.runtime.containers().filter(({ sandboxId }) => ids.has(sandboxId));
+    const own = this.#context.host.runtime.listContainers().filter(({ sandboxId }) => ids.has(sandboxId));
     return [...own, ...this.#lost].sort(newestFirst);
   }
 

@@ -5,10 +5,10 @@ import { startFilter } from './filter.ts';
 
 export type Compression = 'gzip' | 'zstd';
 
-const CHUNK = 1 << 20;
+const CHUNK_BYTES = 1 << 20;
 
 /** Goes by the first bytes, as other runtimes do: media types and file names are often wrong. */
-export async function compressionOf(path: string): Promise<Compression | undefined> {
+export async function detectCompression(path: string): Promise<Compression | undefined> {
   const file = await open(path);
   const { buffer } = await file.read(Buffer.alloc(4), 0, 4, 0).finally(() => file.close());
   const magic = buffer.toString('hex');
@@ -19,11 +19,11 @@ export async function compressionOf(path: string): Promise<Compression | undefin
 
 /** A file's plain content. `onProgress` hears how many of its own bytes are read. */
 export async function* decompress(path: string, onProgress?: (bytes: number) => void): AsyncGenerator<Buffer> {
-  const compression = await compressionOf(path);
-  const raw = (await open(path)).createReadStream({ highWaterMark: CHUNK });
+  const compression = await detectCompression(path);
+  const raw = (await open(path)).createReadStream({ highWaterMark: CHUNK_BYTES });
   // Node.js 20 has no zstd of its own.
   const zstd = compression === 'zstd' ? startFilter('zstd', ['--decompress', '--stdout']) : undefined;
-  const gunzip = compression === 'gzip' ? createGunzip({ chunkSize: CHUNK }) : undefined;
+  const gunzip = compression === 'gzip' ? createGunzip({ chunkSize: CHUNK_BYTES }) : undefined;
   const input = zstd?.input ?? gunzip;
   // Failures reach the reader through the last stream.
   if (input) pipeline(raw, input, () => {});

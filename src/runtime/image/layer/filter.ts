@@ -14,20 +14,20 @@ export interface Filter {
 export function startFilter(file: string, args: readonly string[]): Filter {
   // TAR_OPTIONS and the like must not change how a layer is unpacked.
   const child = spawn(file, args, { env: { PATH: process.env.PATH, LC_ALL: 'C' }, detached: true });
-  let complaint = '';
+  let stderr = '';
   child.stderr.setEncoding('utf8').on('data', (text: string) => {
-    complaint ||= text;
+    stderr ||= text;
     child.stdin.destroy();
   });
   child.stdin.on('error', () => {});
   const ended = new Promise<LxpodError | undefined>((resolve) => {
     child.on('error', (cause) => {
-      const why = hasCode(cause, 'ENOENT') ? `the program ${file} is not installed` : cause.message;
-      resolve(new LxpodError('unavailable', why, { cause, hint: '`lxpod doctor` says what is missing.' }));
+      const message = hasCode(cause, 'ENOENT') ? `the program ${file} is not installed` : cause.message;
+      resolve(new LxpodError('unavailable', message, { cause, hint: '`lxpod doctor` says what is missing.' }));
     });
     child.on('close', (status) => {
-      const why = complaint.split('\n')[0] || `${file} ended early`;
-      resolve(status === 0 || (child.killed && !complaint) ? undefined : new LxpodError('failed', why));
+      const message = stderr.split('\n')[0] || `${file} ended early`;
+      resolve(status === 0 || (child.killed && !stderr) ? undefined : new LxpodError('failed', message));
     });
   });
   return { input: child.stdin, output: child.stdout, ended, kill: () => void child.kill('SIGKILL') };

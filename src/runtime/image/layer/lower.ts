@@ -15,14 +15,14 @@ export function hostPath(directory: string, path: string): Buffer {
 /** Looks paths up in the layers below a new one, following no link. Paths are relative, and the root is `.`. */
 export class LowerLayers {
   /** For each folder, the layers in which it is a real folder that shows through, the highest first. */
-  readonly #holders = new Map<string, readonly string[]>();
+  readonly #layersByDirectory = new Map<string, readonly string[]>();
 
   constructor(layers: readonly string[]) {
-    this.#holders.set('.', layers.toReversed());
+    this.#layersByDirectory.set('.', layers.toReversed());
   }
 
   find(path: string): LowerFile | undefined {
-    for (const layer of this.#holdersOf(posix.dirname(path))) {
+    for (const layer of this.#layersWith(posix.dirname(path))) {
       const file = hostPath(layer, path);
       const stats = lstatSync(file, { throwIfNoEntry: false });
       if (stats) return stats.isCharacterDevice() && stats.rdev === 0 ? undefined : { stats, file };
@@ -30,20 +30,20 @@ export class LowerLayers {
     return undefined;
   }
 
-  topNames(): string[] {
-    return this.#holdersOf('.').flatMap((layer) => readdirSync(layer, 'latin1'));
+  rootEntries(): string[] {
+    return this.#layersWith('.').flatMap((layer) => readdirSync(layer, 'latin1'));
   }
 
-  #holdersOf(directory: string): readonly string[] {
-    const known = this.#holders.get(directory);
+  #layersWith(directory: string): readonly string[] {
+    const known = this.#layersByDirectory.get(directory);
     if (known) return known;
-    const holders: string[] = [];
-    for (const layer of this.#holdersOf(posix.dirname(directory))) {
+    const layers: string[] = [];
+    for (const layer of this.#layersWith(posix.dirname(directory))) {
       const stats = lstatSync(hostPath(layer, directory), { throwIfNoEntry: false });
-      if (stats?.isDirectory()) holders.push(layer);
+      if (stats?.isDirectory()) layers.push(layer);
       else if (stats) break;
     }
-    this.#holders.set(directory, holders);
-    return holders;
+    this.#layersByDirectory.set(directory, layers);
+    return layers;
   }
 }

@@ -1,14 +1,14 @@
 import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import type { LowerLayers } from './lower.ts';
-import { type Entry, plainEntry, TYPE } from './tar-entry.ts';
+import { type TarHeader, emptyHeader, TYPE_FLAG } from './tar-entry.ts';
 
 const WHITEOUT = '.wh.';
 const OPAQUE = '.wh..wh..opq';
 const KEPT_RECORDS = /^(SCHILY\.xattr\.security\.capability|GNU\.sparse\.(major|minor|realsize))$/;
 const MAX_LINKS = 40;
 const MAX_PATH = 4000;
-const KNOWN_TYPES: ReadonlySet<string> = new Set(Object.values(TYPE));
+const KNOWN_TYPES: ReadonlySet<string> = new Set(Object.values(TYPE_FLAG));
 
 /**
  * Turns a layer's entries into ones that are safe to unpack and that overlayfs understands. In what comes out, every
@@ -19,14 +19,14 @@ export class LayerPlan {
   /** Hard links to files of lower layers, by path, which tar can't make. It makes an empty file in their place. */
   readonly lowerLinks = new Map<string, Buffer>();
   readonly #lower: LowerLayers;
-  readonly #tree = new Map<string, Entry>();
-  readonly #filled = new Set<string>(['.']);
+  readonly #tree = new Map<string, TarHeader>();
+  readonly #nonEmpty = new Set<string>(['.']);
   readonly #removed = new Set<string>();
   readonly #opaque = new Set<string>();
 
   constructor(lower: LowerLayers) {
     this.#lower = lower;
-    this.#tree.set('.', this.#impliedFolder('.'));
+    this.#tree.set('.', this.#impliedDirectory('.'));
   }
 
   get inodes(): number {
@@ -34,101 +34,107 @@ export class LayerPlan {
   }
 
   /** The entries to unpack in place of this one. If the last of them is a file, this one's content is its content. */
-  add(given: Entry): Entry[] {
-    const oldSparse = given.type === 'S' || 'GNU.sparse.numblocks' in given.records;
-    if (oldSparse) throw refused(given.path, 'is a sparse file in an obsolete format');
-    if (!KNOWN_TYPES.has(given.type)) throw refused(given.path, `has the unknown type ${JSON.stringify(given.type)}`);
-    const path = this.#resolve(given.path);
+  add(original: TarHeader): TarHeader[] {
+    const oldSparse = original.type === 'S' || 'GNU.sparse.numblocks' in original.records;
+    if (oldSparse) throw invalidEntry(original.path, 'is a sparse file in an obsolete format');
+    if (!KNOWN_TYPES.has(original.type))
+      throw invalidEntry(original.path, `has the unknown type ${JSON.stringify(original.type)}`);
+    const path = this.#resolve(original.path);
     const directory = posix.dirname(path);
     const name = posix.basename(path);
-    const parents = this.#makeFolder(directory);
+    const parents = this.#ensureDirectory(directory);
 
     if (name === OPAQUE) this.#opaque.add(directory);
     else if (name.startsWith(WHITEOUT)) {
       const target = name.slice(WHITEOUT.length);
-      if (['', '.', '..'].includes(target)) throw refused(given.path, 'is a whiteout of no file');
+      if (['', '.', '..'].includes(target)) throw invalidEntry(original.path, 'is a whiteout of no file');
       this.#removed.add(posix.join(directory, target));
-    } else return [...parents, ...this.#place({ ...given, path })];
+    } else return [...parents, ...this.#place({ ...original, path })];
     return parents;
   }
 
   /** The entries that end the layer: whiteouts, every folder with its final owner and mode, and symbolic links. */
-  finish(): Entry[] {
+  finish(): TarHeader[] {
     // overlayfs ignores the opaque mark on a layer's root.
-    if (this.#opaque.delete('.')) for (const name of this.#lower.topNames()) this.#removed.add(name);
+    if (this.#opaque.delete('.')) for (const name of this.#lower.rootEntries()) this.#removed.add(name);
     // A whiteout hides what lies below, and never what its own layer holds.
     for (const path of this.#removed) if (this.#tree.has(path)) this.#opaque.add(path);
     // In a folder that merges with no other, overlayfs would list the whiteout itself.
     const whiteouts = [...this.#removed]
       .filter((path) => !this.#tree.has(path) && !this.#belowOpaque(path) && this.#lower.find(path))
-      .map((path) => plainEntry(TYPE.char, path, 0));
-    const directories = this.#ofType(TYPE.directory).map((entry) =>
+      .map((path) => emptyHeader(TYPE_FLAG.char, path, 0));
+    const directories = this.#ofType(TYPE_FLAG.directory).map((entry) =>
       this.#opaque.has(entry.path) ? { ...entry, records: { 'SCHILY.xattr.trusted.overlay.opaque': 'y' } } : entry,
     );
-    const depth = ({ path }: Entry): number => path.split('/').length;
-    const symlinks = this.#ofType(TYPE.symlink).sort((a, b) => depth(b) - depth(a));
+    const depth = ({ path }: TarHeader): number => path.split('/').length;
+    const symlinks = this.#ofType(TYPE_FLAG.symlink).sort((a, b) => depth(b) - depth(a));
     return [...whiteouts, ...directories.reverse(), ...symlinks];
   }
 
   /** Links are made after these folders have got their time, which has to be set again. */
-  directoriesWithLinks(): Entry[] {
-    const links = [...this.#ofType(TYPE.symlink).map(({ path }) => path), ...this.lowerLinks.keys()];
+  directoriesWithLinks(): TarHeader[] {
+    const links = [...this.#ofType(TYPE_FLAG.symlink).map(({ path }) => path), ...this.lowerLinks.keys()];
     return [...new Set(links.map((path) => posix.dirname(path)))].flatMap((path) => this.#tree.get(path) ?? []);
   }
 
-  #ofType(type: string): Entry[] {
+  #ofType(type: string): TarHeader[] {
     return [...this.#tree.values()].filter((entry) => entry.type === type);
   }
 
-  #place(given: Entry): Entry[] {
-    const { path, type } = given;
-    if (type !== TYPE.directory && this.#filled.has(path)) throw refused(path, 'replaces a folder of the same layer');
-    if (type === TYPE.hardLink) return this.#hardLink(given);
-    const kept = Object.entries(given.records).filter(([key]) => type === TYPE.file && KEPT_RECORDS.test(key));
-    const entry = { ...given, link: type === TYPE.symlink ? given.link : '', records: Object.fromEntries(kept) };
-    const repeated = type === TYPE.directory && this.#tree.get(path)?.type === TYPE.directory;
+  #place(original: TarHeader): TarHeader[] {
+    const { path, type } = original;
+    if (type !== TYPE_FLAG.directory && this.#nonEmpty.has(path))
+      throw invalidEntry(path, 'replaces a folder of the same layer');
+    if (type === TYPE_FLAG.hardLink) return this.#hardLink(original);
+    const kept = Object.entries(original.records).filter(([key]) => type === TYPE_FLAG.file && KEPT_RECORDS.test(key));
+    const entry = {
+      ...original,
+      link: type === TYPE_FLAG.symlink ? original.link : '',
+      records: Object.fromEntries(kept),
+    };
+    const repeated = type === TYPE_FLAG.directory && this.#tree.get(path)?.type === TYPE_FLAG.directory;
     this.#record(entry);
-    if (repeated || type === TYPE.symlink) return [];
-    return [type === TYPE.directory ? plainEntry(TYPE.directory, path, 0o700) : entry];
+    if (repeated || type === TYPE_FLAG.symlink) return [];
+    return [type === TYPE_FLAG.directory ? emptyHeader(TYPE_FLAG.directory, path, 0o700) : entry];
   }
 
-  #hardLink(given: Entry): Entry[] {
-    const { path } = given;
-    const link = this.#resolve(given.link);
+  #hardLink(original: TarHeader): TarHeader[] {
+    const { path } = original;
+    const link = this.#resolve(original.link);
     const own = this.#tree.get(link);
     const lower = own ? undefined : this.#lower.find(link);
-    if (own ? own.type === TYPE.directory : !lower?.stats.isFile()) {
-      throw refused(path, `is a hard link to ${shown(given.link)}, which is no file of the image`);
+    if (own ? own.type === TYPE_FLAG.directory : !lower?.stats.isFile()) {
+      throw invalidEntry(path, `is a hard link to ${quotePath(original.link)}, which is no file of the image`);
     }
     if (own && link === path) return [];
-    if (own?.type === TYPE.symlink) return this.#place({ ...own, path });
+    if (own?.type === TYPE_FLAG.symlink) return this.#place({ ...own, path });
     const source = lower?.file ?? this.lowerLinks.get(link);
-    const standIn = plainEntry(TYPE.file, path, 0);
-    this.#record(standIn);
-    if (!source) return [{ ...given, link, records: {} }];
+    const placeholder = emptyHeader(TYPE_FLAG.file, path, 0);
+    this.#record(placeholder);
+    if (!source) return [{ ...original, link, records: {} }];
     this.lowerLinks.set(path, source);
-    return [standIn];
+    return [placeholder];
   }
 
-  #record(entry: Entry): void {
+  #record(entry: TarHeader): void {
     this.#tree.set(entry.path, entry);
-    this.#filled.add(posix.dirname(entry.path));
+    this.#nonEmpty.add(posix.dirname(entry.path));
     this.lowerLinks.delete(entry.path);
   }
 
-  #makeFolder(path: string): Entry[] {
+  #ensureDirectory(path: string): TarHeader[] {
     const type = this.#tree.get(path)?.type;
-    if (type === TYPE.directory) return [];
-    if (type) throw refused(path, 'is used as a folder, but is not one');
-    return [...this.#makeFolder(posix.dirname(path)), ...this.#place(this.#impliedFolder(path))];
+    if (type === TYPE_FLAG.directory) return [];
+    if (type) throw invalidEntry(path, 'is used as a folder, but is not one');
+    return [...this.#ensureDirectory(posix.dirname(path)), ...this.#place(this.#impliedDirectory(path))];
   }
 
   /** overlayfs shows the highest layer's folder, so one that a layer only implies must look like the one below. */
-  #impliedFolder(path: string): Entry {
+  #impliedDirectory(path: string): TarHeader {
     const stats = this.#lower.find(path)?.stats;
-    if (!stats?.isDirectory()) return plainEntry(TYPE.directory, path, 0o755);
+    if (!stats?.isDirectory()) return emptyHeader(TYPE_FLAG.directory, path, 0o755);
     const { uid, gid, mode, mtimeMs } = stats;
-    return { ...plainEntry(TYPE.directory, path, mode & 0o7777), uid, gid, mtime: Math.floor(mtimeMs / 1000) };
+    return { ...emptyHeader(TYPE_FLAG.directory, path, mode & 0o7777), uid, gid, mtime: Math.floor(mtimeMs / 1000) };
   }
 
   #belowOpaque(path: string): boolean {
@@ -139,9 +145,9 @@ export class LayerPlan {
   /** Where a name leads, with this layer's links among its parents followed as they would be in the container. */
   #resolve(name: string): string {
     const clean = posix.normalize(name.replace(/^\/+/, '')).replace(/\/$/, '');
-    if (clean === '..' || clean.startsWith('../')) throw refused(name, 'leads out of the image');
-    if (clean.length > MAX_PATH) throw refused(name, 'has too long a name');
-    if (this.#tree.get(posix.dirname(clean))?.type === TYPE.directory) return clean;
+    if (clean === '..' || clean.startsWith('../')) throw invalidEntry(name, 'leads out of the image');
+    if (clean.length > MAX_PATH) throw invalidEntry(name, 'has too long a name');
+    if (this.#tree.get(posix.dirname(clean))?.type === TYPE_FLAG.directory) return clean;
 
     const pending = posix.dirname(clean).split('/');
     let directory = '.';
@@ -149,21 +155,21 @@ export class LayerPlan {
     for (let part = pending.shift(); part !== undefined; part = pending.shift()) {
       const next = part === '..' ? posix.dirname(directory) : posix.join(directory, part);
       const entry = this.#tree.get(next);
-      if (entry?.type === TYPE.symlink) {
-        if (++links > MAX_LINKS || entry.link.length > MAX_PATH) throw refused(name, 'lies behind too many links');
+      if (entry?.type === TYPE_FLAG.symlink) {
+        if (++links > MAX_LINKS || entry.link.length > MAX_PATH) throw invalidEntry(name, 'lies behind too many links');
         if (entry.link.startsWith('/')) directory = '.';
         pending.unshift(...entry.link.split('/'));
       } else directory = next;
-      if (directory.length > MAX_PATH) throw refused(name, 'has too long a name');
+      if (directory.length > MAX_PATH) throw invalidEntry(name, 'has too long a name');
     }
     return posix.join(directory, posix.basename(clean));
   }
 }
 
-function shown(path: string): string {
+function quotePath(path: string): string {
   return JSON.stringify(Buffer.from(path.slice(0, 200), 'latin1').toString());
 }
 
-function refused(path: string, why: string): LxpodError {
-  return new LxpodError('invalid', `its entry ${shown(path)} ${why}`);
+function invalidEntry(path: string, reason: string): LxpodError {
+  return new LxpodError('invalid', `its entry ${quotePath(path)} ${reason}`);
 }

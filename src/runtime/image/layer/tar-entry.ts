@@ -1,7 +1,7 @@
-export const BLOCK = 512;
+export const BLOCK_SIZE = 512;
 
 /** The type flags of the ustar format. */
-export const TYPE = {
+export const TYPE_FLAG = {
   file: '0',
   hardLink: '1',
   symlink: '2',
@@ -12,7 +12,7 @@ export const TYPE = {
 } as const;
 
 /** One member of a tar archive. Its strings hold one byte a character, as file names need not be UTF-8. */
-export interface Entry {
+export interface TarHeader {
   readonly type: string;
   readonly path: string;
   readonly link: string;
@@ -29,33 +29,33 @@ export interface Entry {
 }
 
 /** An entry with no content, owned by root. */
-export function plainEntry(type: string, path: string, mode: number): Entry {
+export function emptyHeader(type: string, path: string, mode: number): TarHeader {
   return { type, path, mode, link: '', size: 0, uid: 0, gid: 0, mtime: 0, major: 0, minor: 0, records: {} };
 }
 
 /** The bytes that fill up the last block of this much content. */
-export function paddingOf(size: number): number {
-  return (BLOCK - (size % BLOCK)) % BLOCK;
+export function paddingSize(size: number): number {
+  return (BLOCK_SIZE - (size % BLOCK_SIZE)) % BLOCK_SIZE;
 }
 
 /** The sum of a header's bytes, with its own field counted as spaces. */
-export function checksumOf(header: Buffer): number {
+export function headerChecksum(header: Buffer): number {
   let sum = 8 * 32;
-  for (let at = 0; at < BLOCK; at++) if (at < 148 || at >= 156) sum += header[at] ?? 0;
+  for (let at = 0; at < BLOCK_SIZE; at++) if (at < 148 || at >= 156) sum += header[at] ?? 0;
   return sum;
 }
 
 /** Writes an entry's header in the pax format, where no value has a limit of length. */
-export function encodeHeader(entry: Entry): Buffer {
+export function encodeHeader(entry: TarHeader): Buffer {
   const { path, link, size, uid, gid, mtime } = entry;
   // A record has the time to the nanosecond, which a number can't hold.
   const values = { mtime, ...entry.records, path, ...(link && { linkpath: link }), size, uid, gid };
   const text = Object.entries(values).map(encodeRecord).join('');
-  const padded = text.length + paddingOf(text.length);
-  const bytes = Buffer.alloc(BLOCK + padded + BLOCK);
-  fillHeader(bytes, { ...plainEntry('x', '', 0), size: text.length });
-  bytes.write(text, BLOCK, 'latin1');
-  fillHeader(bytes.subarray(BLOCK + padded), { ...entry, size: size < 8 ** 11 ? size : 0 });
+  const padded = text.length + paddingSize(text.length);
+  const bytes = Buffer.alloc(BLOCK_SIZE + padded + BLOCK_SIZE);
+  fillHeader(bytes, { ...emptyHeader('x', '', 0), size: text.length });
+  bytes.write(text, BLOCK_SIZE, 'latin1');
+  fillHeader(bytes.subarray(BLOCK_SIZE + padded), { ...entry, size: size < 8 ** 11 ? size : 0 });
   return bytes;
 }
 
@@ -66,7 +66,7 @@ function encodeRecord([key, value]: [string, string | number]): string {
   return `${rest.length + digits}${rest}`;
 }
 
-function fillHeader(header: Buffer, { type, mode, size, major, minor }: Entry): void {
+function fillHeader(header: Buffer, { type, mode, size, major, minor }: TarHeader): void {
   const octal = (value: number, at: number, width: number): number =>
     header.write(value.toString(8).padStart(width - 1, '0'), at, width - 1, 'latin1');
   header.write('entry', 0);
@@ -79,5 +79,5 @@ function fillHeader(header: Buffer, { type, mode, size, major, minor }: Entry): 
   header.write('ustar\u000000', 257);
   octal(major, 329, 8);
   octal(minor, 337, 8);
-  octal(checksumOf(header), 148, 8);
+  octal(headerChecksum(header), 148, 8);
 }

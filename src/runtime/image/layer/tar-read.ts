@@ -1,12 +1,12 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { BLOCK, checksumOf, type Entry, paddingOf, TYPE } from './tar-entry.ts';
+import { BLOCK_SIZE, headerChecksum, type TarHeader, paddingSize, TYPE_FLAG } from './tar-entry.ts';
 
 const MAX_EXTENSION_BYTES = 1 << 20;
 const MAX_ID = 2 ** 32 - 2;
-const ZEROS = Buffer.alloc(BLOCK);
+const ZEROS = Buffer.alloc(BLOCK_SIZE);
 
 /** Takes exact amounts from a stream of chunks. */
-class Bytes {
+class ByteReader {
   readonly #chunks: AsyncIterator<Buffer>;
   #rest: Buffer = Buffer.alloc(0);
 
@@ -15,22 +15,22 @@ class Bytes {
   }
 
   /** Up to `most` bytes; none only at the end of the stream. */
-  async some(most: number): Promise<Buffer> {
+  async read(max: number): Promise<Buffer> {
     while (this.#rest.length === 0) {
       const next = await this.#chunks.next();
       if (next.done) break;
       this.#rest = next.value;
     }
-    const piece = this.#rest.subarray(0, most);
+    const piece = this.#rest.subarray(0, max);
     this.#rest = this.#rest.subarray(piece.length);
     return piece;
   }
 
   /** Fewer than `count` bytes only at the end of the stream. */
-  async take(count: number): Promise<Buffer> {
+  async readFull(count: number): Promise<Buffer> {
     const pieces: Buffer[] = [];
     for (let left = count; left > 0;) {
-      const piece = await this.some(left);
+      const piece = await this.read(left);
       if (piece.length === count) return piece;
       if (piece.length === 0) break;
       pieces.push(piece);
@@ -41,23 +41,23 @@ class Bytes {
 }
 
 /** Reads a ustar, pax or GNU archive as its entries, each followed by its content. It always drains the stream. */
-export async function* readTar(chunks: AsyncIterable<Buffer>): AsyncGenerator<Entry | Buffer> {
-  const bytes = new Bytes(chunks);
+export async function* readTar(chunks: AsyncIterable<Buffer>): AsyncGenerator<TarHeader | Buffer> {
+  const bytes = new ByteReader(chunks);
   let records: Record<string, string> = {};
   for (;;) {
-    const header = await bytes.take(BLOCK);
+    const header = await bytes.readFull(BLOCK_SIZE);
     // Some builders leave out the closing blocks, and some the last padding too.
     if (header.equals(ZEROS.subarray(0, header.length))) break;
-    if (header.length < BLOCK) throw damaged('it ends inside a header');
-    if (numberAt(header, 148, 8) !== checksumOf(header)) throw damaged('a header has the wrong checksum');
+    if (header.length < BLOCK_SIZE) throw damaged('it ends inside a header');
+    if (readNumber(header, 148, 8) !== headerChecksum(header)) throw damaged('a header has the wrong checksum');
 
     const flag = String.fromCharCode(header[156] ?? 0);
     if ('xgLK'.includes(flag)) {
-      const size = numberAt(header, 124, 12);
+      const size = readNumber(header, 124, 12);
       if (size < 0 || size > MAX_EXTENSION_BYTES) throw damaged('an extended header is over 1 MiB');
-      const body = (await bytes.take(size + paddingOf(size))).subarray(0, size);
+      const body = (await bytes.readFull(size + paddingSize(size))).subarray(0, size);
       if (flag === 'x') records = { ...records, ...parseRecords(body.toString('latin1')) };
-      else if (flag !== 'g') records[flag === 'L' ? 'path' : 'linkpath'] = textAt(body, 0, size);
+      else if (flag !== 'g') records[flag === 'L' ? 'path' : 'linkpath'] = readString(body, 0, size);
       continue;
     }
 
@@ -65,43 +65,43 @@ export async function* readTar(chunks: AsyncIterable<Buffer>): AsyncGenerator<En
     records = {};
     yield entry;
     for (let left = entry.size; left > 0;) {
-      const piece = await bytes.some(left);
+      const piece = await bytes.read(left);
       if (piece.length === 0) throw damaged('it ends inside a file');
       left -= piece.length;
       yield piece;
     }
-    if (entry.size % BLOCK) await bytes.take(paddingOf(entry.size));
+    if (entry.size % BLOCK_SIZE) await bytes.readFull(paddingSize(entry.size));
   }
-  while ((await bytes.some(Infinity)).length > 0);
+  while ((await bytes.read(Infinity)).length > 0);
 }
 
-function decodeHeader(header: Buffer, flag: string, records: Record<string, string>): Entry {
-  const prefix = textAt(header, 257, 6) === 'ustar' ? textAt(header, 345, 155) : '';
-  const path = records['GNU.sparse.name'] || records.path || `${prefix && `${prefix}/`}${textAt(header, 0, 100)}`;
-  const link = records.linkpath || textAt(header, 157, 100);
+function decodeHeader(header: Buffer, flag: string, records: Record<string, string>): TarHeader {
+  const prefix = readString(header, 257, 6) === 'ustar' ? readString(header, 345, 155) : '';
+  const path = records['GNU.sparse.name'] || records.path || `${prefix && `${prefix}/`}${readString(header, 0, 100)}`;
+  const link = records.linkpath || readString(header, 157, 100);
   if (`${path}${link}`.includes('\0')) throw damaged('a name holds a NUL byte');
 
   const isFile = '0\u00007'.includes(flag);
-  const type = isFile ? (path.endsWith('/') ? TYPE.directory : TYPE.file) : flag;
-  const isDevice = type === TYPE.char || type === TYPE.block;
-  const whole = (key: string, at: number, width: number, most: number): number => {
-    const value = records[key] ? Number(records[key]) : numberAt(header, at, width);
-    if (Number.isInteger(value) && value >= 0 && value <= most) return value;
+  const type = isFile ? (path.endsWith('/') ? TYPE_FLAG.directory : TYPE_FLAG.file) : flag;
+  const isDevice = type === TYPE_FLAG.char || type === TYPE_FLAG.block;
+  const integer = (key: string, at: number, width: number, max: number): number => {
+    const value = records[key] ? Number(records[key]) : readNumber(header, at, width);
+    if (Number.isInteger(value) && value >= 0 && value <= max) return value;
     throw damaged(`a header's ${key} is out of range`);
   };
-  const mtime = records.mtime ? Number(records.mtime) : numberAt(header, 136, 12);
+  const mtime = records.mtime ? Number(records.mtime) : readNumber(header, 136, 12);
   return {
     type,
     path,
     link,
     records,
-    size: type === TYPE.file ? whole('size', 124, 12, Number.MAX_SAFE_INTEGER) : 0,
-    mode: numberAt(header, 100, 8) & 0o7777,
-    uid: whole('uid', 108, 8, MAX_ID),
-    gid: whole('gid', 116, 8, MAX_ID),
+    size: type === TYPE_FLAG.file ? integer('size', 124, 12, Number.MAX_SAFE_INTEGER) : 0,
+    mode: readNumber(header, 100, 8) & 0o7777,
+    uid: integer('uid', 108, 8, MAX_ID),
+    gid: integer('gid', 116, 8, MAX_ID),
     mtime: mtime >= 1 && mtime < 2 ** 33 ? mtime : 0,
-    major: isDevice ? whole('devmajor', 329, 8, 2 ** 12 - 1) : 0,
-    minor: isDevice ? whole('devminor', 337, 8, 2 ** 20 - 1) : 0,
+    major: isDevice ? integer('devmajor', 329, 8, 2 ** 12 - 1) : 0,
+    minor: isDevice ? integer('devminor', 337, 8, 2 ** 20 - 1) : 0,
   };
 }
 
@@ -120,21 +120,21 @@ function parseRecords(text: string): Record<string, string> {
   return Object.fromEntries(pairs);
 }
 
-function textAt(bytes: Buffer, at: number, width: number): string {
+function readString(bytes: Buffer, at: number, width: number): string {
   const field = bytes.subarray(at, at + width);
   const end = field.indexOf(0);
   return field.toString('latin1', 0, end < 0 ? width : end);
 }
 
 /** Octal digits, or big-endian two's complement when the first bit is set. */
-function numberAt(header: Buffer, at: number, width: number): number {
+function readNumber(header: Buffer, at: number, width: number): number {
   if ((header[at] ?? 0) & 0x80)
     return Number(BigInt.asIntN(width * 8 - 1, BigInt(`0x${header.toString('hex', at, at + width)}`)));
-  const digits = textAt(header, at, width).trim();
+  const digits = readString(header, at, width).trim();
   if (!/^[0-7]*$/.test(digits)) throw damaged('a header is malformed');
   return digits ? Number.parseInt(digits, 8) : 0;
 }
 
-function damaged(why: string): LxpodError {
-  return new LxpodError('invalid', `its tar archive is damaged: ${why}`);
+function damaged(reason: string): LxpodError {
+  return new LxpodError('invalid', `its tar archive is damaged: ${reason}`);
 }

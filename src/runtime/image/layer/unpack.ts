@@ -6,7 +6,7 @@ import { decompress } from './decompress.ts';
 import { startFilter } from './filter.ts';
 import { hostPath, LowerLayers } from './lower.ts';
 import { LayerPlan } from './plan.ts';
-import { BLOCK, encodeHeader, paddingOf, TYPE } from './tar-entry.ts';
+import { BLOCK_SIZE, encodeHeader, paddingSize, TYPE_FLAG } from './tar-entry.ts';
 import { readTar } from './tar-read.ts';
 
 export interface UnpackOptions {
@@ -21,7 +21,7 @@ export interface UnpackOptions {
   readonly onProgress?: (bytes: number) => void;
 }
 
-export interface Unpacked {
+export interface UnpackResult {
   /** The digest of the plain archive. */
   readonly diffId: string;
   readonly bytes: number;
@@ -43,14 +43,20 @@ const TAR_FLAGS = [
 ];
 
 /** Unpacks one layer into a folder that overlayfs can stack. GNU tar does the writing, but sees only planned entries. */
-export async function unpackLayer({ blob, directory, lower, signal, onProgress }: UnpackOptions): Promise<Unpacked> {
+export async function unpackLayer({
+  blob,
+  directory,
+  lower,
+  signal,
+  onProgress,
+}: UnpackOptions): Promise<UnpackResult> {
   await mkdir(directory);
   const plan = new LayerPlan(new LowerLayers(lower));
   const hash = createHash('sha256');
   let bytes = 0;
 
   const source = decompress(blob, onProgress);
-  async function* measured(): AsyncGenerator<Buffer> {
+  async function* hashed(): AsyncGenerator<Buffer> {
     for await (const chunk of source) {
       hash.update(chunk);
       bytes += chunk.length;
@@ -61,13 +67,13 @@ export async function unpackLayer({ blob, directory, lower, signal, onProgress }
   const tar = startFilter('tar', [...TAR_FLAGS, `--directory=${directory}`]);
   tar.output.resume();
   try {
-    await pipeline(batched(rewritten(measured(), plan)), tar.input, { signal });
+    await pipeline(batched(rewriteArchive(hashed(), plan)), tar.input, { signal });
   } catch (error) {
-    const tarLeft = hasCode(error, 'EPIPE', 'ERR_STREAM_PREMATURE_CLOSE', 'ERR_STREAM_DESTROYED');
-    if (!tarLeft) tar.kill();
+    const tarExited = hasCode(error, 'EPIPE', 'ERR_STREAM_PREMATURE_CLOSE', 'ERR_STREAM_DESTROYED');
+    if (!tarExited) tar.kill();
     await source.return(undefined);
     const failure = await tar.ended;
-    throw (tarLeft && failure) || error;
+    throw (tarExited && failure) || error;
   }
   const failure = await tar.ended;
   if (failure) throw failure;
@@ -80,7 +86,7 @@ export async function unpackLayer({ blob, directory, lower, signal, onProgress }
   return { diffId: `sha256:${hash.digest('hex')}`, bytes, inodes: plan.inodes };
 }
 
-async function* rewritten(archive: AsyncIterable<Buffer>, plan: LayerPlan): AsyncGenerator<Buffer> {
+async function* rewriteArchive(archive: AsyncIterable<Buffer>, plan: LayerPlan): AsyncGenerator<Buffer> {
   let keepsContent = false;
   let padding = 0;
   for await (const item of readTar(archive)) {
@@ -90,10 +96,10 @@ async function* rewritten(archive: AsyncIterable<Buffer>, plan: LayerPlan): Asyn
     }
     const entries = plan.add(item);
     yield Buffer.concat([Buffer.alloc(padding), ...entries.map(encodeHeader)]);
-    keepsContent = entries.at(-1)?.type === TYPE.file;
-    padding = keepsContent ? paddingOf(item.size) : 0;
+    keepsContent = entries.at(-1)?.type === TYPE_FLAG.file;
+    padding = keepsContent ? paddingSize(item.size) : 0;
   }
-  yield Buffer.concat([Buffer.alloc(padding), ...plan.finish().map(encodeHeader), Buffer.alloc(2 * BLOCK)]);
+  yield Buffer.concat([Buffer.alloc(padding), ...plan.finish().map(encodeHeader), Buffer.alloc(2 * BLOCK_SIZE)]);
 }
 
 /** Joins small pieces, so that a layer of many small files doesn't cost a system call for each header. */

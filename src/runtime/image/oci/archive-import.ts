@@ -2,15 +2,15 @@ import { mkdir, open, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { compressionOf, decompress } from '../layer/decompress.ts';
+import { detectCompression, decompress } from '../layer/decompress.ts';
 import { parseReference } from '../reference.ts';
-import type { Store } from '../store.ts';
+import type { ImageStore } from '../store.ts';
 import type { ImportOptions } from '../types.ts';
-import { fields, items, parseDocument, text, texts, toManifest } from './documents.ts';
-import { assembleImage, blobDirectory } from './image-assemble.ts';
+import { asObject, asObjects, parseDocument, text, asStrings, parseManifest } from './documents.ts';
+import { unpackImage, blobDirectory } from './image-assemble.ts';
 import { PASSED_FILE, skopeo } from './skopeo.ts';
 
-interface Member {
+interface ArchiveImage {
   /** How skopeo names it. */
   readonly source: string;
   readonly names: readonly string[];
@@ -22,31 +22,31 @@ interface Archive extends ImportOptions {
 }
 
 /** Adds the images of an archive from `docker save`, `podman save` or `skopeo copy`. Returns their IDs. */
-export async function importArchive(store: Store, path: string, options: ImportOptions): Promise<string[]> {
+export async function importArchive(store: ImageStore, path: string, options: ImportOptions): Promise<string[]> {
   if (!(await stat(path)).isFile()) throw new LxpodError('invalid', 'it is not a regular file');
-  if (!(await compressionOf(path))) return importPlain(store, path, options);
+  if (!(await detectCompression(path))) return importUncompressed(store, path, options);
   // The archive is read several times, and skopeo 1.9 misreads a compressed one.
   return store.withWorkspace(async ({ directory }) => {
     const plain = join(directory, 'archive');
     await writeFile(plain, decompress(path), { signal: options.signal });
-    return importPlain(store, plain, options);
+    return importUncompressed(store, plain, options);
   });
 }
 
-async function importPlain(store: Store, path: string, options: ImportOptions): Promise<string[]> {
+async function importUncompressed(store: ImageStore, path: string, options: ImportOptions): Promise<string[]> {
   const handle = await open(path);
   try {
     const archive = { ...options, file: handle.fd };
-    const members = await listMembers(archive);
-    if (options.name !== undefined && members.length > 1) {
-      throw new LxpodError('invalid', `it holds ${members.length} images, which can't share one name`);
+    const images = await listImages(archive);
+    if (options.name !== undefined && images.length > 1) {
+      throw new LxpodError('invalid', `it holds ${images.length} images, which can't share one name`);
     }
-    const named = members.map(({ source, names }) => ({
+    const named = images.map(({ source, names }) => ({
       source,
       names: (options.name === undefined ? names : [options.name]).map(toTag),
     }));
     const ids = new Set<string>();
-    for (const member of named) ids.add(await importMember(store, archive, member));
+    for (const member of named) ids.add(await importImage(store, archive, member));
     return [...ids];
   } finally {
     await handle.close();
@@ -59,19 +59,19 @@ function toTag(name: string): string {
   return reference.name;
 }
 
-async function listMembers(archive: Archive): Promise<Member[]> {
-  const docker = items(await readJson(archive, 'manifest.json')).map((image, index) => ({
+async function listImages(archive: Archive): Promise<ArchiveImage[]> {
+  const docker = asObjects(await readJson(archive, 'manifest.json')).map((image, index) => ({
     source: `docker-archive:${PASSED_FILE}:@${index}`,
-    names: texts(image.RepoTags, 'RepoTags'),
+    names: asStrings(image.RepoTags, 'RepoTags'),
   }));
   if (docker.length > 0) return docker;
 
-  const manifests = items(fields(await readJson(archive, 'index.json')).manifests);
+  const manifests = asObjects(asObject(await readJson(archive, 'index.json')).manifests);
   if (manifests.length > 0) {
     return manifests.map(({ annotations }) => {
-      const label = text(fields(annotations)['org.opencontainers.image.ref.name']);
+      const label = text(asObject(annotations)['org.opencontainers.image.ref.name']);
       // The label is often a bare tag, which names no repository.
-      const name = text(fields(annotations)['io.containerd.image.name']) || (/[/:]/.test(label) ? label : '');
+      const name = text(asObject(annotations)['io.containerd.image.name']) || (/[/:]/.test(label) ? label : '');
       return {
         source: `oci-archive:${PASSED_FILE}${manifests.length > 1 ? `:${label}` : ''}`,
         names: name ? [name] : [],
@@ -102,21 +102,21 @@ async function readMember({ file, signal }: Archive, name: string): Promise<stri
   return undefined;
 }
 
-function importMember(store: Store, { file, signal, onProgress }: Archive, member: Member): Promise<string> {
+function importImage(store: ImageStore, { file, signal, onProgress }: Archive, member: ArchiveImage): Promise<string> {
   return store.withWorkspace(async (workspace) => {
     const blobs = blobDirectory(workspace);
     await mkdir(blobs, { recursive: true });
     await skopeo(['--tmpdir', workspace.directory, 'copy', '--quiet', member.source, `dir:${blobs}`], { file, signal });
-    const manifest = toManifest(parseDocument(await readFile(join(blobs, 'manifest.json'), 'utf8'), 'manifest'));
+    const manifest = parseManifest(parseDocument(await readFile(join(blobs, 'manifest.json'), 'utf8'), 'manifest'));
     const totalBytes = manifest.layers.reduce((sum, { size }) => sum + size, 0);
-    const image = await assembleImage({
+    const image = await unpackImage({
       store,
       workspace,
       manifest,
       signal,
       names: { tags: member.names, digests: [] },
       shared: [],
-      arrival: () => Promise.resolve(),
+      waitForBlob: () => Promise.resolve(),
       onUnpacked: (doneBytes) => onProgress?.({ stage: 'unpack', doneBytes, totalBytes }),
     });
     return image.id;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Process } from '../catalog.ts';
+import type { ProcessConfig } from '../catalog.ts';
 import { isDigest } from '../reference.ts';
 
 export interface Descriptor {
@@ -13,7 +13,7 @@ export interface Manifest {
   readonly layers: readonly Descriptor[];
 }
 
-type Fields = Readonly<Record<string, unknown>>;
+type JsonObject = Readonly<Record<string, unknown>>;
 
 /** What fits the options of one mount call, and Docker's limit too. */
 export const MAX_LAYERS = 127;
@@ -26,61 +26,63 @@ const VARIANTS: Readonly<Record<string, readonly string[]>> = {
   arm: ['v7', 'v6', '', 'v5'],
 };
 
-export function digestOf(content: string | Uint8Array): string {
+export function sha256Digest(content: string | Uint8Array): string {
   return `sha256:${createHash('sha256').update(content).digest('hex')}`;
 }
 
-export function parseDocument(text: string, what: string): Fields {
+export function parseDocument(text: string, what: string): JsonObject {
   try {
-    return fields(JSON.parse(text));
+    return asObject(JSON.parse(text));
   } catch (cause) {
     throw new LxpodError('invalid', `its ${what} is not JSON`, { cause });
   }
 }
 
 /** The digest of this machine's manifest in an index, or nothing if the document is a manifest itself. */
-export function choosePlatform(document: Fields, nodeArch: string = process.arch): string | undefined {
+export function selectPlatform(document: JsonObject, nodeArch: string = process.arch): string | undefined {
   if (!Array.isArray(document.manifests)) return undefined;
   const architecture = ARCHITECTURES[nodeArch] ?? nodeArch;
-  const offers = items(document.manifests).map(({ digest, platform }) => {
-    const { os = 'linux', architecture: offered = architecture, variant = '' } = fields(platform);
+  const candidates = asObjects(document.manifests).map(({ digest, platform }) => {
+    const { os = 'linux', architecture: offered = architecture, variant = '' } = asObject(platform);
     return { digest, variant, platform: `${text(os)}/${text(offered)}` };
   });
-  const fitting = offers.filter(({ platform }) => platform === `linux/${architecture}`);
-  const preferred = (VARIANTS[architecture] ?? []).flatMap((best) => fitting.filter(({ variant }) => variant === best));
-  const digest = (preferred[0] ?? fitting[0])?.digest;
+  const matching = candidates.filter(({ platform }) => platform === `linux/${architecture}`);
+  const preferred = (VARIANTS[architecture] ?? []).flatMap((best) =>
+    matching.filter(({ variant }) => variant === best),
+  );
+  const digest = (preferred[0] ?? matching[0])?.digest;
   if (isDigest(digest)) return digest;
-  const others = new Set(offers.map(({ platform }) => platform).filter((each) => each !== 'unknown/unknown'));
+  const others = new Set(candidates.map(({ platform }) => platform).filter((each) => each !== 'unknown/unknown'));
   throw new LxpodError('unsupported', `it is not built for linux/${architecture}, only for ${[...others].join(', ')}`);
 }
 
-export function toManifest(document: Fields): Manifest {
+export function parseManifest(document: JsonObject): Manifest {
   if (document.schemaVersion === 1) {
     throw new LxpodError('unsupported', "it has Docker's retired schema 1", {
       hint: 'Push it again with a current tool.',
     });
   }
-  const type = text(fields(document.config).mediaType);
+  const type = text(asObject(document.config).mediaType);
   if (!/image\.(config\.)?v1\+json$|^application\/octet-stream$/.test(type)) {
     throw new LxpodError('unsupported', `it is not a container image: its configuration is ${type || 'missing'}`);
   }
-  const layers = items(document.layers).map(toDescriptor);
+  const layers = asObjects(document.layers).map(parseDescriptor);
   if (layers.length > MAX_LAYERS) {
     throw new LxpodError('unsupported', `it has ${layers.length} layers, and the most is ${MAX_LAYERS}`);
   }
-  return { config: toDescriptor(fields(document.config)), layers };
+  return { config: parseDescriptor(asObject(document.config)), layers };
 }
 
-export function toConfig(document: Fields): { diffIds: string[]; process: Process } {
+export function parseImageConfig(document: JsonObject): { diffIds: string[]; process: ProcessConfig } {
   const os = text(document.os);
   if (os && os !== 'linux') throw new LxpodError('unsupported', `it is built for ${os}, not for Linux`);
-  const config = fields(document.config);
+  const config = asObject(document.config);
   return {
-    diffIds: texts(fields(document.rootfs).diff_ids, 'diff_ids'),
+    diffIds: asStrings(asObject(document.rootfs).diff_ids, 'diff_ids'),
     process: {
-      entrypoint: texts(config.Entrypoint, 'Entrypoint'),
-      cmd: texts(config.Cmd, 'Cmd'),
-      env: texts(config.Env, 'Env'),
+      entrypoint: asStrings(config.Entrypoint, 'Entrypoint'),
+      cmd: asStrings(config.Cmd, 'Cmd'),
+      env: asStrings(config.Env, 'Env'),
       workingDir: text(config.WorkingDir) || undefined,
       user: text(config.User) || undefined,
       stopSignal: text(config.StopSignal) || undefined,
@@ -88,24 +90,24 @@ export function toConfig(document: Fields): { diffIds: string[]; process: Proces
   };
 }
 
-function toDescriptor({ digest, size }: Fields): Descriptor {
+function parseDescriptor({ digest, size }: JsonObject): Descriptor {
   if (isDigest(digest) && typeof size === 'number' && Number.isSafeInteger(size) && size >= 0) return { digest, size };
   throw new LxpodError('invalid', 'its manifest names a blob without a SHA-256 digest and a size');
 }
 
-export function fields(value: unknown): Fields {
-  return typeof value === 'object' && value !== null ? (value as Fields) : {};
+export function asObject(value: unknown): JsonObject {
+  return typeof value === 'object' && value !== null ? (value as JsonObject) : {};
 }
 
-export function items(value: unknown): Fields[] {
-  return Array.isArray(value) ? value.map(fields) : [];
+export function asObjects(value: unknown): JsonObject[] {
+  return Array.isArray(value) ? value.map(asObject) : [];
 }
 
 export function text(value: unknown): string {
   return typeof value === 'string' ? value : '';
 }
 
-export function texts(value: unknown, what: string): string[] {
+export function asStrings(value: unknown, what: string): string[] {
   if (value == null) return [];
   if (typeof value === 'string') return [value];
   if (Array.isArray(value) && value.every((each) => typeof each === 'string')) return value;

@@ -21,7 +21,7 @@ export interface DownloadOptions {
 
 export interface Download {
   /** Resolves once the blob is whole and checked, and rejects if the download fails first. */
-  readonly arrival: (digest: string) => Promise<void>;
+  readonly waitForBlob: (digest: string) => Promise<void>;
   /** Resolves once all of the image is there. */
   readonly finished: () => Promise<void>;
   /** Ends the download, if it still runs. */
@@ -42,12 +42,12 @@ export async function startDownload(options: DownloadOptions): Promise<Download>
     await truncate(blobFile(workspace, digest), size);
   }
 
-  const stopper = new AbortController();
-  const cancel = (): void => stopper.abort();
+  const controller = new AbortController();
+  const cancel = (): void => controller.abort();
   options.signal?.throwIfAborted();
   options.signal?.addEventListener('abort', cancel);
   let ended = false;
-  const copying = copy(options, stopper.signal).finally(() => (ended = true));
+  const copying = copy(options, controller.signal).finally(() => (ended = true));
   const settled = copying.catch(() => {});
 
   const skippedBytes = new Map(skipped.map(({ digest, size }) => [digest, size]));
@@ -56,29 +56,30 @@ export async function startDownload(options: DownloadOptions): Promise<Download>
   const watching = (async () => {
     while (!ended) {
       await Promise.race([settled, sleep(REPORT_MS)]);
-      const bytes = (await bytesIn(workspace.directory)) + (await bytesIn(blobDirectory(workspace))) - baseline;
+      const bytes =
+        (await directorySize(workspace.directory)) + (await directorySize(blobDirectory(workspace))) - baseline;
       if (bytes !== seen.bytes) seen = { bytes, at: performance.now() };
       if (performance.now() - seen.at > STALL_MINUTES * 60_000) {
-        stopper.abort(new LxpodError('timeout', `the registry sent nothing for ${STALL_MINUTES} minutes`));
+        controller.abort(new LxpodError('timeout', `the registry sent nothing for ${STALL_MINUTES} minutes`));
       }
       onBytes(Math.max(bytes, 0));
     }
-  })().catch((error: unknown) => stopper.abort(error));
+  })().catch((error: unknown) => controller.abort(error));
 
   async function finished(): Promise<void> {
     await settled;
-    stopper.signal.throwIfAborted();
+    controller.signal.throwIfAborted();
     await copying;
   }
 
   return {
     finished,
-    async arrival(digest) {
-      const isThere = (): boolean => existsSync(blobFile(workspace, digest));
-      while (!ended && !isThere()) await Promise.race([settled, sleep(POLL_MS)]);
+    async waitForBlob(digest) {
+      const exists = (): boolean => existsSync(blobFile(workspace, digest));
+      while (!ended && !exists()) await Promise.race([settled, sleep(POLL_MS)]);
       if (!ended) return;
       await finished();
-      if (!isThere()) throw new LxpodError('invalid', `the registry does not hold its blob ${digest}`);
+      if (!exists()) throw new LxpodError('invalid', `the registry does not hold its blob ${digest}`);
     },
     async stop() {
       options.signal?.removeEventListener('abort', cancel);
@@ -100,7 +101,7 @@ async function copy({ workspace, source, authFile, skipped }: DownloadOptions, s
   });
 }
 
-async function bytesIn(directory: string): Promise<number> {
+async function directorySize(directory: string): Promise<number> {
   const names = (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
   const files = await Promise.all(names.map((name) => stat(join(directory, name)).catch(ignoring('ENOENT'))));
   return files.reduce((sum, file) => sum + (file?.isFile() ? file.size : 0), 0);

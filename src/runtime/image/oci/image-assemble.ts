@@ -3,20 +3,20 @@ import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError, messageOf } from '../../../base/errors.ts';
 import { type LayerRecord, type OciRecord, withImage } from '../catalog.ts';
-import { flush } from '../layer/flush.ts';
+import { syncDirectories } from '../layer/flush.ts';
 import { unpackLayer } from '../layer/unpack.ts';
-import type { Store, Workspace } from '../store.ts';
-import { digestOf, type Manifest, parseDocument, toConfig } from './documents.ts';
+import type { ImageStore, Workspace } from '../store.ts';
+import { sha256Digest, type Manifest, parseDocument, parseImageConfig } from './documents.ts';
 
-export interface Assembly {
-  readonly store: Store;
+export interface UnpackImageOptions {
+  readonly store: ImageStore;
   readonly workspace: Workspace;
   readonly manifest: Manifest;
   readonly names: Pick<OciRecord, 'tags' | 'digests'>;
   /** The lowest layers, which the store has and the workspace holds a lease on. */
   readonly shared: readonly LayerRecord[];
   /** Resolves once the blob is at `blobFile`, checked against its digest. */
-  readonly arrival: (digest: string) => Promise<void>;
+  readonly waitForBlob: (digest: string) => Promise<void>;
   readonly signal?: AbortSignal;
   /** Hears how many bytes of the other layers' blobs are unpacked. */
   readonly onUnpacked: (bytes: number) => void;
@@ -34,72 +34,74 @@ export function blobFile(workspace: Workspace, digest: string): string {
 }
 
 /** Unpacks an image's layers as they arrive, and adds it to the store only once all of it is checked and on disk. */
-export async function assembleImage(assembly: Assembly): Promise<OciRecord> {
-  const { store, workspace, manifest, names, arrival } = assembly;
-  const { layers, drafts } = await unpackLayers(assembly);
+export async function unpackImage(options: UnpackImageOptions): Promise<OciRecord> {
+  const { store, workspace, manifest, names, waitForBlob } = options;
+  const { layers, staged } = await unpackLayers(options);
 
-  await arrival(manifest.config.digest);
+  await waitForBlob(manifest.config.digest);
   const document = await readFile(blobFile(workspace, manifest.config.digest), 'utf8');
-  const { diffIds, process } = toConfig(parseDocument(document, 'configuration'));
+  const { diffIds, process } = parseImageConfig(parseDocument(document, 'configuration'));
   if (diffIds.length !== manifest.layers.length) {
     const counts = `its manifest has ${manifest.layers.length} layers and its configuration ${diffIds.length}`;
     throw new LxpodError('invalid', `it is damaged: ${counts}`);
   }
-  const wrong = diffIds.findIndex((diffId, index) => diffId !== layers[index]?.diffId);
-  if (wrong >= 0) {
-    throw new LxpodError('invalid', `layer ${wrong + 1} is damaged: its content does not match its diff ID`);
+  const mismatch = diffIds.findIndex((diffId, index) => diffId !== layers[index]?.diffId);
+  if (mismatch >= 0) {
+    throw new LxpodError('invalid', `layer ${mismatch + 1} is damaged: its content does not match its diff ID`);
   }
 
   // What is deleted first need not be written out. After a power cut, a layer must be whole or unknown.
   await rm(blobDirectory(workspace), { recursive: true });
-  const inodes = layers.slice(assembly.shared.length).reduce((sum, layer) => sum + layer.inodes, 0);
-  await flush([...drafts.values()], inodes, assembly.signal);
+  const inodes = layers.slice(options.shared.length).reduce((sum, layer) => sum + layer.inodes, 0);
+  await syncDirectories([...staged.values()], inodes, options.signal);
 
   const image: OciRecord = { kind: 'oci', id: manifest.config.digest, ...names, layers, process };
-  await store.change(async (catalog, save) => {
-    for (const [name, draft] of drafts) {
-      if (!existsSync(store.layerDirectory(name))) await rename(draft, store.layerDirectory(name));
+  await store.update(async (catalog, save) => {
+    for (const [name, directory] of staged) {
+      if (!existsSync(store.layerDirectory(name))) await rename(directory, store.layerDirectory(name));
     }
     await save(withImage(catalog, image));
   });
   return image;
 }
 
-async function unpackLayers(assembly: Assembly): Promise<{ layers: LayerRecord[]; drafts: Map<string, string> }> {
-  const { store, workspace, manifest, shared, arrival, signal, onUnpacked } = assembly;
+async function unpackLayers(
+  options: UnpackImageOptions,
+): Promise<{ layers: LayerRecord[]; staged: Map<string, string> }> {
+  const { store, workspace, manifest, shared, waitForBlob, signal, onUnpacked } = options;
   const layers = [...shared];
-  const drafts = new Map<string, string>();
-  const wanted = manifest.layers.slice(shared.length);
+  const staged = new Map<string, string>();
+  const missing = manifest.layers.slice(shared.length);
   // overlayfs needs one lower folder, even for an image with no files.
   if (manifest.layers.length === 0) {
-    await arrival(manifest.config.digest);
-    wanted.push({ digest: digestOf(''), size: 0 });
-    await writeFile(blobFile(workspace, digestOf('')), '');
+    await waitForBlob(manifest.config.digest);
+    missing.push({ digest: sha256Digest(''), size: 0 });
+    await writeFile(blobFile(workspace, sha256Digest('')), '');
   }
 
   let doneBytes = 0;
-  for (const { digest, size } of wanted) {
-    await arrival(digest);
+  for (const { digest, size } of missing) {
+    await waitForBlob(digest);
     const directory = join(workspace.directory, `layer-${layers.length}`);
     const unpacked = await unpackLayer({
       blob: blobFile(workspace, digest),
       directory,
-      lower: layers.map(({ name }) => drafts.get(name) ?? store.layerDirectory(name)),
+      lower: layers.map(({ name }) => staged.get(name) ?? store.layerDirectory(name)),
       signal,
       onProgress: (bytes) => onUnpacked(doneBytes + Math.min(bytes, size)),
     }).catch((cause: unknown) => {
-      throw layerFailure(layers.length + 1, cause);
+      throw layerError(layers.length + 1, cause);
     });
     doneBytes += size;
     // The name rests on what was really unpacked, so no image can pass its layer off as another's.
-    const name = digestOf(`${layers.at(-1)?.name ?? ''} ${unpacked.diffId}`).slice(-NAME_DIGITS);
+    const name = sha256Digest(`${layers.at(-1)?.name ?? ''} ${unpacked.diffId}`).slice(-NAME_DIGITS);
     layers.push({ name, blob: digest, ...unpacked });
-    drafts.set(name, directory);
+    staged.set(name, directory);
   }
-  return { layers, drafts };
+  return { layers, staged };
 }
 
-function layerFailure(position: number, cause: unknown): LxpodError {
+function layerError(position: number, cause: unknown): LxpodError {
   const badCompression = cause instanceof Error && 'code' in cause && String(cause.code).startsWith('Z_');
   if (badCompression) return new LxpodError('invalid', `layer ${position} is damaged: ${cause.message}`, { cause });
   const { code = 'failed', hint } = cause instanceof LxpodError ? cause : {};

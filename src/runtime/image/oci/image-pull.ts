@@ -2,17 +2,17 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { withLock } from '../../../base/state/lock.ts';
-import { type ImageRecord, sharedLayers, withImage } from '../catalog.ts';
+import { type ImageRecord, findSharedLayers, withImage } from '../catalog.ts';
 import type { Reference } from '../reference.ts';
-import type { Store } from '../store.ts';
+import type { ImageStore } from '../store.ts';
 import type { PullOptions } from '../types.ts';
-import { choosePlatform, digestOf, type Manifest, parseDocument, toManifest } from './documents.ts';
+import { selectPlatform, sha256Digest, type Manifest, parseDocument, parseManifest } from './documents.ts';
 import { startDownload } from './download.ts';
-import { assembleImage } from './image-assemble.ts';
+import { unpackImage } from './image-assemble.ts';
 import { PASSED_FILE, skopeo, withAuthFile } from './skopeo.ts';
 
 interface Pull extends PullOptions {
-  readonly store: Store;
+  readonly store: ImageStore;
   readonly repository: string;
   readonly authFile: number | undefined;
 }
@@ -20,29 +20,34 @@ interface Pull extends PullOptions {
 type Names = Pick<ImageRecord, 'tags' | 'digests'>;
 
 /** Asks the registry what the name stands for now, and fetches what the store lacks of that. Returns the image's ID. */
-export function pullImage(store: Store, reference: Reference, options: PullOptions): Promise<string> {
+export function pullImage(store: ImageStore, reference: Reference, options: PullOptions): Promise<string> {
   const { registry, repository } = reference;
-  return withAuthFile({ registry, credentials: options.credentials, directory: store.run }, async (authFile) => {
-    const pull = { ...options, store, repository, authFile };
-    let { digest, document } = await fetchManifest(pull, reference.name);
-    const names = { tags: reference.digest ? [] : [reference.name], digests: [`${repository}@${digest}`] };
-    const known = await nameKnown(store, names, (image) => names.digests.some((name) => image.digests.includes(name)));
-    if (known) return known;
+  return withAuthFile(
+    { registry, credentials: options.credentials, directory: store.runDirectory },
+    async (authFile) => {
+      const pull = { ...options, store, repository, authFile };
+      let { digest, document } = await fetchManifest(pull, reference.name);
+      const names = { tags: reference.digest ? [] : [reference.name], digests: [`${repository}@${digest}`] };
+      const known = await tagExisting(store, names, (image) =>
+        names.digests.some((name) => image.digests.includes(name)),
+      );
+      if (known) return known;
 
-    const chosen = choosePlatform(document);
-    if (chosen) ({ digest, document } = await fetchManifest(pull, `${repository}@${chosen}`));
-    const manifest = toManifest(document);
-    // This lock only saves a second download, so its file may go while another pull waits on it.
-    const lock = join(store.run, `${manifest.config.digest}.lock`);
-    return withLock(lock, { signal: options.signal }, async () => {
-      try {
-        const sameImage = await nameKnown(store, names, ({ id }) => id === manifest.config.digest);
-        return sameImage ?? (await fetchImage(pull, { source: `${repository}@${digest}`, manifest, names }));
-      } finally {
-        await rm(lock, { force: true });
-      }
-    });
-  });
+      const platformDigest = selectPlatform(document);
+      if (platformDigest) ({ digest, document } = await fetchManifest(pull, `${repository}@${platformDigest}`));
+      const manifest = parseManifest(document);
+      // This lock only saves a second download, so its file may go while another pull waits on it.
+      const lock = join(store.runDirectory, `${manifest.config.digest}.lock`);
+      return withLock(lock, { signal: options.signal }, async () => {
+        try {
+          const sameImage = await tagExisting(store, names, ({ id }) => id === manifest.config.digest);
+          return sameImage ?? (await fetchImage(pull, { source: `${repository}@${digest}`, manifest, names }));
+        } finally {
+          await rm(lock, { force: true });
+        }
+      });
+    },
+  );
 }
 
 async function fetchManifest(
@@ -51,7 +56,7 @@ async function fetchManifest(
 ): Promise<{ digest: string; document: Readonly<Record<string, unknown>> }> {
   const login = authFile === undefined ? [] : ['--authfile', PASSED_FILE];
   const text = await skopeo(['inspect', '--raw', ...login, `docker://${name}`], { signal, file: authFile });
-  const digest = digestOf(text);
+  const digest = sha256Digest(text);
   if (name.includes('@') && !name.endsWith(`@${digest}`)) {
     throw new LxpodError('invalid', 'it is damaged: the manifest that the registry sent does not match its digest');
   }
@@ -59,8 +64,8 @@ async function fetchManifest(
 }
 
 /** Gives the names to an image that the store has already, if there is one. */
-async function nameKnown(
-  store: Store,
+async function tagExisting(
+  store: ImageStore,
   names: Names,
   matches: (image: ImageRecord) => boolean,
 ): Promise<string | undefined> {
@@ -68,7 +73,7 @@ async function nameKnown(
   if (!seen) return undefined;
   const has = [...seen.tags, ...seen.digests];
   if ([...names.tags, ...names.digests].every((name) => has.includes(name))) return seen.id;
-  return store.change(async (catalog, save) => {
+  return store.update(async (catalog, save) => {
     const image = catalog.find(matches);
     if (image) await save(withImage(catalog, { ...image, ...names }));
     return image?.id;
@@ -80,17 +85,17 @@ function fetchImage(pull: Pull, image: { source: string; manifest: Manifest; nam
   const { source, manifest, names } = image;
   return store.withWorkspace(async (workspace) => {
     const blobs = manifest.layers.map(({ digest }) => digest);
-    const shared = await store.change(async (catalog) => {
-      const layers = sharedLayers(catalog, blobs);
-      await store.hold(
-        workspace.holder,
+    const shared = await store.update(async (catalog) => {
+      const layers = findSharedLayers(catalog, blobs);
+      await store.writeLease(
+        workspace.leaseId,
         layers.map(({ name }) => store.layerDirectory(name)),
       );
       return layers;
     });
-    const wanted = manifest.layers.slice(shared.length);
-    const skipped = manifest.layers.filter((layer) => !wanted.some(({ digest }) => digest === layer.digest));
-    const totalBytes = wanted.reduce((sum, { size }) => sum + size, 0);
+    const missing = manifest.layers.slice(shared.length);
+    const skipped = manifest.layers.filter((layer) => !missing.some(({ digest }) => digest === layer.digest));
+    const totalBytes = missing.reduce((sum, { size }) => sum + size, 0);
 
     let stage: 'download' | 'unpack' = 'download';
     const report = (of: typeof stage) => (bytes: number) => {
@@ -104,10 +109,10 @@ function fetchImage(pull: Pull, image: { source: string; manifest: Manifest; nam
         () => (stage = 'unpack'),
         () => {},
       );
-      const arrival = (digest: string): Promise<void> =>
-        digest === manifest.config.digest ? download.finished() : download.arrival(digest);
-      const assembly = { store, workspace, manifest, names, shared, arrival, signal, onUnpacked: report('unpack') };
-      return (await assembleImage(assembly)).id;
+      const waitForBlob = (digest: string): Promise<void> =>
+        digest === manifest.config.digest ? download.finished() : download.waitForBlob(digest);
+      const options = { store, workspace, manifest, names, shared, waitForBlob, signal, onUnpacked: report('unpack') };
+      return (await unpackImage(options)).id;
     } finally {
       await download.stop();
     }

@@ -13,7 +13,7 @@ export interface SkopeoOptions {
 
 export const PASSED_FILE = '/proc/self/fd/3';
 
-const NOT_INSTALLED = 127;
+const COMMAND_NOT_FOUND = 127;
 
 /** Runs skopeo, which dies with this process, and returns its output. */
 export async function skopeo(args: readonly string[], { signal, file }: SkopeoOptions): Promise<string> {
@@ -21,14 +21,14 @@ export async function skopeo(args: readonly string[], { signal, file }: SkopeoOp
   const command = ['--pdeathsig', 'KILL', 'skopeo', ...args];
   const { status, stdout, stderr } = await tryProgram('setpriv', command, { signal, files });
   if (status === 0) return stdout;
-  if (status === NOT_INSTALLED) {
+  if (status === COMMAND_NOT_FOUND) {
     throw new LxpodError('unavailable', 'the program skopeo is not installed', { hint: 'Run: apt install skopeo' });
   }
-  throw skopeoFailure(stderr);
+  throw toSkopeoError(stderr);
 }
 
 /** Says in a few words what skopeo's chain of wrapped messages comes to. */
-export function skopeoFailure(stderr: string): LxpodError {
+export function toSkopeoError(stderr: string): LxpodError {
   const logged = /level=fatal msg="(.*)"/.exec(stderr)?.[1]?.replace(/\\n/g, ' ').replace(/\\(.)/g, '$1');
   const message = (logged ?? stderr)
     .replace(/^(error )?parsing image name "[^"]*": |^initializing source \S+ /i, '')
@@ -51,7 +51,7 @@ export function skopeoFailure(stderr: string): LxpodError {
   return new LxpodError('failed', message || 'skopeo was killed', { cause });
 }
 
-export interface Login {
+export interface AuthOptions {
   readonly registry: string;
   readonly credentials: Credentials | undefined;
   /** On tmpfs. */
@@ -62,7 +62,7 @@ export interface Login {
  * Runs `work` with the credentials in an open file that has no name: a command line is public, and a named file would
  * outlive a kill. With no credentials there is no file, and skopeo reads the user's usual ones.
  */
-export async function withAuthFile<T>(login: Login, work: (file: number | undefined) => Promise<T>): Promise<T> {
+export async function withAuthFile<T>(login: AuthOptions, work: (file: number | undefined) => Promise<T>): Promise<T> {
   const { username = '', password = '', identityToken, registryToken } = login.credentials ?? {};
   if (!username && !password && !identityToken) {
     if (!registryToken) return work(undefined);

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Engine, Operation } from '../../engine/engine.ts';
-import { idPrefix } from '../reference.ts';
+import { parseIdPrefix } from '../reference.ts';
 import type { PullOptions } from '../types.ts';
 import type { Remote } from './remotes.ts';
 
@@ -13,27 +13,27 @@ export interface EngineImage {
   readonly aliases: readonly { readonly name: string }[] | null;
 }
 
-interface Downloading {
+interface DownloadMetadata {
   readonly download_progress?: string;
 }
 
 const REPORT_MS = 250;
 
-export function getImage(engine: Engine, fingerprint: string): Promise<EngineImage | undefined> {
+export function getEngineImage(engine: Engine, fingerprint: string): Promise<EngineImage | undefined> {
   return engine.call<EngineImage>('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'));
 }
 
-export function listImages(engine: Engine): Promise<EngineImage[]> {
+export function listEngineImages(engine: Engine): Promise<EngineImage[]> {
   return engine.call<EngineImage[]>('GET', '/1.0/images?recursion=1');
 }
 
 /** Looks an alias up, or else a fingerprint, as the engine's client does. */
-export async function getAliased(engine: Engine, alias: string): Promise<EngineImage | undefined> {
+export async function getImageByAlias(engine: Engine, alias: string): Promise<EngineImage | undefined> {
   const entry = await engine
     .call<{ target: string }>('GET', `/1.0/images/aliases/${encodeURIComponent(alias)}`)
     .catch(ignoring('not-found'));
-  const fingerprint = entry?.target ?? idPrefix(alias);
-  const image = fingerprint ? await getImage(engine, fingerprint) : undefined;
+  const fingerprint = entry?.target ?? parseIdPrefix(alias);
+  const image = fingerprint ? await getEngineImage(engine, fingerprint) : undefined;
   if (image?.type !== 'virtual-machine') return image;
   throw new LxpodError('unsupported', `${alias} is an image for virtual machines, not for containers`);
 }
@@ -59,7 +59,7 @@ export async function downloadImage(
   const path = `/1.0/operations/${id}`;
   // Progress and cancelling are courtesies: the wait below reports whatever goes wrong.
   const report = (): void => {
-    engine.call<Operation<Downloading | null>>('GET', path).then(
+    engine.call<Operation<DownloadMetadata | null>>('GET', path).then(
       ({ metadata }) => {
         const percent = /(\d+)%/.exec(metadata?.download_progress ?? '')?.[1];
         if (percent) onProgress?.({ stage: 'download', doneBytes: 0, totalBytes: 0, fraction: Number(percent) / 100 });

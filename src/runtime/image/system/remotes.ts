@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
 import type { EngineKind } from '../../engine/discover.ts';
-import { fields, text } from '../oci/documents.ts';
+import { asObject, text } from '../oci/documents.ts';
 
 /** A server of system images. */
 export interface Remote {
@@ -17,21 +17,21 @@ export interface Remote {
 
 export type Remotes = ReadonlyMap<string, Remote>;
 
-const streams = (server: string): Remote => ({ server, protocol: 'simplestreams' });
+const simpleStreams = (server: string): Remote => ({ server, protocol: 'simplestreams' });
 const LINUX_CONTAINERS = 'https://images.linuxcontainers.org';
 
 const BUILT_IN: Readonly<Record<EngineKind, Readonly<Record<string, Remote>>>> = {
   lxd: {
-    images: streams('https://images.lxd.canonical.com'),
-    ubuntu: streams('https://cloud-images.ubuntu.com/releases'),
-    'ubuntu-daily': streams('https://cloud-images.ubuntu.com/daily'),
-    'ubuntu-minimal': streams('https://cloud-images.ubuntu.com/minimal/releases'),
-    'ubuntu-minimal-daily': streams('https://cloud-images.ubuntu.com/minimal/daily'),
+    images: simpleStreams('https://images.lxd.canonical.com'),
+    ubuntu: simpleStreams('https://cloud-images.ubuntu.com/releases'),
+    'ubuntu-daily': simpleStreams('https://cloud-images.ubuntu.com/daily'),
+    'ubuntu-minimal': simpleStreams('https://cloud-images.ubuntu.com/minimal/releases'),
+    'ubuntu-minimal-daily': simpleStreams('https://cloud-images.ubuntu.com/minimal/daily'),
   },
   incus: {
-    images: streams(LINUX_CONTAINERS),
+    images: simpleStreams(LINUX_CONTAINERS),
     // Incus has no such remote. With this one, `ubuntu/jammy` is Ubuntu with cloud-init on either engine.
-    ubuntu: { ...streams(LINUX_CONTAINERS), translate: (alias) => `ubuntu/${alias}/cloud` },
+    ubuntu: { ...simpleStreams(LINUX_CONTAINERS), translate: (alias) => `ubuntu/${alias}/cloud` },
   },
 };
 
@@ -39,9 +39,9 @@ const BUILT_IN: Readonly<Record<EngineKind, Readonly<Record<string, Remote>>>> =
 function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { machine: string; user: string[] } {
   const prefix = kind.toUpperCase();
   const own = env[`${prefix}_CONF`];
-  const usual =
+  const defaults =
     kind === 'incus' ? ['.config/incus'] : ['snap/lxd/common/config', 'snap/lxd/current/.config/lxc', '.config/lxc'];
-  const directories = own ? [own] : usual.map((directory) => join(homedir(), directory));
+  const directories = own ? [own] : defaults.map((directory) => join(homedir(), directory));
   return {
     machine: join(env[`${prefix}_GLOBAL_CONF`] || `/etc/${kind}`, 'config.yml'),
     user: directories.map((directory) => join(directory, 'config.yml')),
@@ -72,9 +72,9 @@ async function readConfig(file: string): Promise<[string, Remote][] | undefined>
   } catch (cause) {
     throw new LxpodError('invalid', `cannot read the remotes in ${file}: ${messageOf(cause)}`, { cause });
   }
-  return Object.entries(fields(fields(document).remotes)).flatMap(([name, value]): [string, Remote][] => {
-    const server = text(fields(value).addr);
-    const protocol = text(fields(value).protocol);
+  return Object.entries(asObject(asObject(document).remotes)).flatMap(([name, value]): [string, Remote][] => {
+    const server = text(asObject(value).addr);
+    const protocol = text(asObject(value).protocol);
     if (!server.startsWith('https://') || protocol === 'oci') return [];
     return [[name, { server, protocol, certificateFile: join(dirname(file), 'servercerts', `${name}.crt`) }]];
   });

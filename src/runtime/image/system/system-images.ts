@@ -2,46 +2,46 @@ import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.t
 import type { Engine } from '../../engine/engine.ts';
 import { type Catalog, findByName, type SystemRecord, withImage } from '../catalog.ts';
 import type { SystemName } from '../name.ts';
-import type { Store } from '../store.ts';
+import type { ImageStore } from '../store.ts';
 import type { PullOptions, SystemImage } from '../types.ts';
-import { downloadImage, type EngineImage, getAliased, getImage, listImages } from './engine-images.ts';
+import { downloadImage, type EngineImage, getImageByAlias, getEngineImage, listEngineImages } from './engine-images.ts';
 
-export function fingerprintOf({ id }: { id: string }): string {
+export function toFingerprint({ id }: { id: string }): string {
   return id.replace('sha256:', '');
 }
 
 /** System images live in the engine. lxpod's catalog only remembers which it pulled, and under what names. */
 export class SystemImages {
-  readonly #store: Store;
+  readonly #store: ImageStore;
   readonly #engine: Engine | undefined;
 
-  constructor(store: Store, engine: Engine | undefined) {
+  constructor(store: ImageStore, engine: Engine | undefined) {
     this.#store = store;
     this.#engine = engine;
   }
 
   async find(catalog: Catalog, { name, alias, remote }: SystemName): Promise<SystemImage | undefined> {
     if (!this.#engine) return undefined;
-    if (!remote) return describe(catalog, await getAliased(this.#engine, alias));
+    if (!remote) return toSystemImage(catalog, await getImageByAlias(this.#engine, alias));
     const record = findByName(catalog, name);
-    return record && this.findByFingerprint(catalog, fingerprintOf(record));
+    return record && this.findByFingerprint(catalog, toFingerprint(record));
   }
 
   async findByFingerprint(catalog: Catalog, fingerprint: string): Promise<SystemImage | undefined> {
-    return this.#engine && describe(catalog, await getImage(this.#engine, fingerprint));
+    return this.#engine && toSystemImage(catalog, await getEngineImage(this.#engine, fingerprint));
   }
 
   async listAliased(catalog: Catalog): Promise<SystemImage[]> {
-    const images = this.#engine ? await listImages(this.#engine) : [];
+    const images = this.#engine ? await listEngineImages(this.#engine) : [];
     const usable = images.filter(({ aliases, type }) => aliases?.length && type !== 'virtual-machine');
-    return usable.flatMap((image) => describe(catalog, image) ?? []);
+    return usable.flatMap((image) => toSystemImage(catalog, image) ?? []);
   }
 
   /** Returns the image's ID. */
   async pull({ name, alias, remote }: SystemName, options: PullOptions): Promise<string> {
-    const engine = this.#needEngine();
+    const engine = this.#requireEngine();
     if (!remote) {
-      const image = await getAliased(engine, alias);
+      const image = await getImageByAlias(engine, alias);
       if (image) return `sha256:${image.fingerprint}`;
       const client = engine.kind === 'lxd' ? 'lxc' : 'incus';
       throw new LxpodError('not-found', `${engine.title} has no image with the alias ${alias}`, {
@@ -49,7 +49,7 @@ export class SystemImages {
       });
     }
 
-    const before = await listImages(engine);
+    const before = await listEngineImages(engine);
     const fingerprint = await downloadImage(engine, { remote, alias }, options).catch((cause: unknown) => {
       if (!hasCode(cause, 'failed', 'not-found')) throw cause;
       const code = /not found|couldn't be found/i.test(messageOf(cause)) ? 'not-found' : 'failed';
@@ -57,9 +57,9 @@ export class SystemImages {
       throw new LxpodError(code, messageOf(cause), { hint, cause });
     });
     const id = `sha256:${fingerprint}`;
-    const bytes = (await getImage(engine, fingerprint))?.size ?? 0;
+    const bytes = (await getEngineImage(engine, fingerprint))?.size ?? 0;
     const isNew = !before.some((image) => image.fingerprint === fingerprint);
-    await this.#store.change(async (catalog, save) => {
+    await this.#store.update(async (catalog, save) => {
       const known = catalog.find((image) => image.id === id);
       const broughtTo = [
         ...new Set([...(known?.kind === 'system' ? known.broughtTo : []), ...(isNew ? [engine.kind] : [])]),
@@ -70,15 +70,15 @@ export class SystemImages {
   }
 
   /** Deletes the engine's copy, unless it was there before lxpod pulled it, or the user has since given it an alias. */
-  async discard(record: SystemRecord): Promise<void> {
-    const engine = this.#needEngine();
+  async deleteFromEngine(record: SystemRecord): Promise<void> {
+    const engine = this.#requireEngine();
     if (!record.broughtTo.includes(engine.kind)) return;
-    const image = await getImage(engine, fingerprintOf(record));
+    const image = await getEngineImage(engine, toFingerprint(record));
     if (!image || image.aliases?.length) return;
-    await engine.perform('DELETE', `/1.0/images/${image.fingerprint}`).catch(ignoring('not-found'));
+    await engine.runOperation('DELETE', `/1.0/images/${image.fingerprint}`).catch(ignoring('not-found'));
   }
 
-  #needEngine(): Engine {
+  #requireEngine(): Engine {
     if (this.#engine) return this.#engine;
     throw new LxpodError('unavailable', 'a system image needs LXD or Incus, and neither is running', {
       hint: '`lxpod doctor` says how to install or start one.',
@@ -86,7 +86,7 @@ export class SystemImages {
   }
 }
 
-function describe(catalog: Catalog, image: EngineImage | undefined): SystemImage | undefined {
+function toSystemImage(catalog: Catalog, image: EngineImage | undefined): SystemImage | undefined {
   if (!image) return undefined;
   const { fingerprint, size, aliases } = image;
   const id = `sha256:${fingerprint}`;

@@ -24,13 +24,13 @@ function recordingRuntime() {
     throw new LxpodError('not-found', `there is no ${id}`);
   };
   return {
-    sandboxes: () => sandboxes,
-    containers: () => containers,
-    sandbox: find(sandboxes),
-    container: find(containers),
+    listSandboxes: () => sandboxes,
+    listContainers: () => containers,
+    getSandbox: find(sandboxes),
+    getContainer: find(containers),
     runSandbox: async (config) => keep(sandboxes, { config, ready: true, ips: [] }),
     createContainer: async (sandboxId, config) => keep(containers, { sandboxId, config, state: 'running' }),
-    updateResources: vi.fn(),
+    updateContainerResources: vi.fn(),
   };
 }
 
@@ -54,7 +54,7 @@ export async function criServer(overrides = {}) {
   async function container(config, pod) {
     const { podSandboxId } = await cri.runPodSandbox({ config: { ...POD, ...pod } });
     const { containerId } = await cri.createContainer({ podSandboxId, config: { ...CONTAINER, ...config } });
-    return runtime.container(containerId);
+    return runtime.getContainer(containerId);
   }
   return { cri, runtime, server, entries, container };
 }

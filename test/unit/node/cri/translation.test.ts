@@ -14,7 +14,7 @@ const RANGE = [{ containerId: 0, hostId: 100_000, length: 65_536 }];
 test("with no namespace options, the sandbox has a PID namespace and the container's is left open", async () => {
   const { runtime, container } = await criServer();
   expect((await container()).config.pid).toBeUndefined();
-  expect(runtime.sandboxes()[0].config.pid).toBe('pod');
+  expect(runtime.listSandboxes()[0].config.pid).toBe('pod');
 });
 
 test.each([
@@ -54,7 +54,7 @@ test.each([
 ])('%o is refused: %s', async (given, reason) => {
   const { runtime, container } = await criServer();
   await expect(container(given)).rejects.toThrow(reason);
-  expect(runtime.containers()).toEqual([]);
+  expect(runtime.listContainers()).toEqual([]);
 });
 
 test.each([
@@ -70,7 +70,7 @@ test.each([
 test('an update names only the limits that were set', async () => {
   const { cri, runtime } = await criServer();
   await cri.updateContainerResources({ containerId: 'c', linux: { cpuQuota: -1n, memoryLimitInBytes: 1024n } });
-  expect(runtime.updateResources.mock.calls).toEqual([['c', { cpuQuota: -1, memoryBytes: 1024 }]]);
+  expect(runtime.updateContainerResources.mock.calls).toEqual([['c', { cpuQuota: -1, memoryBytes: 1024 }]]);
 });
 
 test('lists are filtered by a prefix of an ID, the state and every label', async () => {
@@ -106,8 +106,8 @@ test('whatever is accepted can be listed and described again', async () => {
       await cri[method.localName](request).catch(({ code }) => expect(code).not.toBe(status.INTERNAL));
     }
   }
-  expect(runtime.containers().length).toBeGreaterThan(10);
-  expect((await cri.listContainers()).containers).toHaveLength(runtime.containers().length);
+  expect(runtime.listContainers().length).toBeGreaterThan(10);
+  expect((await cri.listContainers()).containers).toHaveLength(runtime.listContainers().length);
   for (const { id } of (await cri.listPodSandbox()).items) {
     expect((await cri.podSandboxStatus({ podSandboxId: id, verbose: true })).status.id).toBe(id);
   }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { formatBytes, createProgressBar } from '../../../../src/cmd/cli/progress.ts';
-import { choosePlatform, toConfig, toManifest } from '../../../../src/runtime/image/oci/documents.ts';
+import { selectPlatform, parseImageConfig, parseManifest } from '../../../../src/runtime/image/oci/documents.ts';
 import { digestOf } from '../../../support/oci.ts';
 
 const PLATFORMS = [
@@ -22,7 +22,7 @@ test.each([
   ['arm', 'linux/arm/v7'],
   ['arm64', 'linux/arm64/v8'],
 ])('%s gets %s from an index', (arch, platform) =>
-  expect(choosePlatform({ manifests }, arch)).toBe(digestOf(platform)),
+  expect(selectPlatform({ manifests }, arch)).toBe(digestOf(platform)),
 );
 
 const config = { mediaType: 'application/vnd.oci.image.config.v1+json', digest: digestOf(''), size: 0 };
@@ -36,13 +36,13 @@ test.each([
   ],
   ['a digest that is a path', { config, layers: [{ digest: 'sha256:../../x', size: 1 }] }, 'without a SHA-256 digest'],
   ['a negative size', { config, layers: [{ ...config, size: -1 }] }, 'and a size'],
-])('a manifest with %s is refused', (_, document, cause) => expect(() => toManifest(document)).toThrow(cause));
+])('a manifest with %s is refused', (_, document, cause) => expect(() => parseManifest(document)).toThrow(cause));
 
 test("a configuration's empty fields are left out, and wrong ones refused", () => {
-  const { process } = toConfig({ config: { Entrypoint: null, Cmd: 'sh', User: '', WorkingDir: '/a' } });
+  const { process } = parseImageConfig({ config: { Entrypoint: null, Cmd: 'sh', User: '', WorkingDir: '/a' } });
   expect(process).toEqual({ entrypoint: [], cmd: ['sh'], env: [], workingDir: '/a' });
-  expect(() => toConfig({ config: { Env: [1] } })).toThrow('its Env is not a list of strings');
-  expect(() => toConfig({ os: 'windows' })).toThrow('built for windows');
+  expect(() => parseImageConfig({ config: { Env: [1] } })).toThrow('its Env is not a list of strings');
+  expect(() => parseImageConfig({ os: 'windows' })).toThrow('built for windows');
 });
 
 test('sizes have three digits', () => {

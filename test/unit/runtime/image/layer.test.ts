@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { LowerLayers } from '../../../../src/runtime/image/layer/lower.ts';
 import { LayerPlan } from '../../../../src/runtime/image/layer/plan.ts';
-import { encodeHeader, paddingOf, plainEntry, TYPE } from '../../../../src/runtime/image/layer/tar-entry.ts';
+import { encodeHeader, paddingSize, emptyHeader, TYPE_FLAG } from '../../../../src/runtime/image/layer/tar-entry.ts';
 import { readTar } from '../../../../src/runtime/image/layer/tar-read.ts';
 import { file, symlink, tar } from '../../../support/tar.ts';
 
@@ -35,9 +35,9 @@ test('an entry reads back as it was written, however the stream is cut', async (
       fc.integer({ min: 1, max: 2000 }),
       async (entries, chunkSize) => {
         const parts = entries.flatMap(({ content, ...rest }) => [
-          encodeHeader({ ...plainEntry(TYPE.file, '', 0), ...rest, size: content.length }),
+          encodeHeader({ ...emptyHeader(TYPE_FLAG.file, '', 0), ...rest, size: content.length }),
           Buffer.from(content, 'latin1'),
-          Buffer.alloc(paddingOf(content.length)),
+          Buffer.alloc(paddingSize(content.length)),
         ]);
         expect(await read(Buffer.concat(parts), chunkSize)).toMatchObject(entries.map((each) => ({ ...each })));
       },
@@ -72,7 +72,7 @@ test('an extended header past its limit is refused before it is read', async () 
 function planned(entries) {
   const plan = new LayerPlan(new LowerLayers([]));
   try {
-    return [...entries.flatMap((entry) => plan.add({ ...plainEntry('', '', 0o755), ...entry })), ...plan.finish()];
+    return [...entries.flatMap((entry) => plan.add({ ...emptyHeader('', '', 0o755), ...entry })), ...plan.finish()];
   } catch (error) {
     if (error.code !== 'invalid') throw error;
   }
@@ -82,25 +82,31 @@ function planned(entries) {
 test('whatever a layer holds, tar is never led through a link or out of the folder', () => {
   const part = fc.constantFrom('a', 'a', 'A', 'b', '..', '.', '', '.wh.a', '.wh..wh..opq');
   const path = fc.array(part, { minLength: 1, maxLength: 3 }).map((parts) => parts.join('/'));
-  const type = fc.constantFrom(TYPE.file, TYPE.directory, TYPE.symlink, TYPE.symlink, TYPE.hardLink);
+  const type = fc.constantFrom(
+    TYPE_FLAG.file,
+    TYPE_FLAG.directory,
+    TYPE_FLAG.symlink,
+    TYPE_FLAG.symlink,
+    TYPE_FLAG.hardLink,
+  );
   let links = 0;
 
   fc.assert(
     fc.property(fc.array(fc.record({ type, path, link: path }), { maxLength: 12 }), (given) => {
       const accepted = given.reduce((kept, entry) => (planned([...kept, entry]) ? [...kept, entry] : kept), []);
-      const disk = new Map([['.', TYPE.directory]]);
+      const disk = new Map([['.', TYPE_FLAG.directory]]);
       const parents = (name) => (name === '.' ? [] : [posix.dirname(name), ...parents(posix.dirname(name))]);
       for (const entry of planned(accepted)) {
         const name = entry.path.toLowerCase();
-        for (const each of entry.type === TYPE.hardLink ? [name, entry.link.toLowerCase()] : [name]) {
+        for (const each of entry.type === TYPE_FLAG.hardLink ? [name, entry.link.toLowerCase()] : [name]) {
           expect(each).toMatch(/^(\.|[^/.][^/]*|\.wh[^/]*)(\/(?!\.\.?(\/|$))[^/]+)*$/);
-          expect(parents(each).map((parent) => disk.get(parent))).not.toContain(TYPE.symlink);
+          expect(parents(each).map((parent) => disk.get(parent))).not.toContain(TYPE_FLAG.symlink);
         }
         // tar can't write below a file, nor replace a folder that holds something.
-        const blocked = parents(name).some((parent) => disk.get(parent) !== TYPE.directory);
+        const blocked = parents(name).some((parent) => disk.get(parent) !== TYPE_FLAG.directory);
         if (blocked || [...disk.keys()].some((other) => parents(other).includes(name))) continue;
         disk.set(name, entry.type);
-        if (entry.type === TYPE.symlink) links++;
+        if (entry.type === TYPE_FLAG.symlink) links++;
       }
     }),
     { seed: 1, numRuns: 3000 },

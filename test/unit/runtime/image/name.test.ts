@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { readName } from '../../../../src/runtime/image/name.ts';
+import { parseImageName } from '../../../../src/runtime/image/name.ts';
 import { parseReference } from '../../../../src/runtime/image/reference.ts';
 import { readRemotes } from '../../../../src/runtime/image/system/remotes.ts';
 
@@ -56,7 +56,7 @@ describe('an OCI name', () => {
 describe('the kind of a name', () => {
   const remotes = async () => new Map(['images', 'ubuntu', 'my.host'].map((name) => [name, { server: name }]));
   const read = async (text, lxe) =>
-    (await readName(text, remotes, lxe)).map((name) =>
+    (await parseImageName(text, remotes, lxe)).map((name) =>
       name.kind === 'oci' ? name.name : `${name.remote?.server ?? 'local'} ${name.alias}`,
     );
 
