@@ -1,6 +1,6 @@
 // Takes snapshots of several claims and roots as they are at one moment.
 import type { PoolVolume } from '../../controllers/volume/pools.ts';
-import { snapshotsAtOnce, takeSnapshot } from '../../controllers/volume/snapshots.ts';
+import { hasAtomicSnapshots, takeSnapshot } from '../../controllers/volume/snapshots.ts';
 import type { StoredPod } from '../../node/kubelet/spec.ts';
 import type { Settings } from '../../runtime/instance/instances.ts';
 import { listSeeds } from '../../runtime/instance/seed.ts';
@@ -76,7 +76,7 @@ export async function capture(task: Task, options: CaptureOptions): Promise<void
   };
 
   const [only, ...others] = claims;
-  if (roots.length + others.length === 0 && (!only || (await snapshotsAtOnce(engine, only.volume)))) return take();
+  if (roots.length + others.length === 0 && (!only || (await hasAtomicSnapshots(engine, only.volume)))) return take();
   const names = [...claims.map(({ name }) => name), ...roots.flatMap(({ claim }) => claim ?? [])];
   const isWriter = (pod: StoredPod): boolean =>
     usesAnyPvc(pod, names) || roots.some((root) => root.pod === pod.metadata.name);

@@ -2,7 +2,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { ignoring } from '../../base/errors.ts';
 import { runProgram } from '../../base/host/program.ts';
-import type { Claim, Volume } from '../../controllers/volume/context.ts';
+import type { StoredPvc, StoredPv } from '../../controllers/volume/context.ts';
 import { choosePool, listPools, mountedPools } from '../../controllers/volume/pools.ts';
 import { PROFILES } from '../../kube/manifest/annotations.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
@@ -45,20 +45,20 @@ export async function restoreRoots(
       spec: { ...spec, capacity, persistentVolumeReclaimPolicy },
     };
     for (const old of [saved, savedVolume]) if (old) restored.delete(old);
-    restored.add(volume as Volume).add(claim);
+    restored.add(volume as StoredPv).add(claim);
   }
   return [...restored];
 }
 
 /** In format 1 a root belonged to its Pod, and had no claim. */
-function claimOfFormat1({ metadata: pod }: Stored<Pod>, { container }: SavedRoot): Claim {
+function claimOfFormat1({ metadata: pod }: Stored<Pod>, { container }: SavedRoot): StoredPvc {
   const name = rootClaimName(pod.name, container);
   const claim = rootClaimFor({ name, pod, container, volumeName: '', size: NOMINAL_ROOT_SIZE });
-  return { ...claim, metadata: { ...claim.metadata, uid: randomUUID() } } as Claim;
+  return { ...claim, metadata: { ...claim.metadata, uid: randomUUID() } } as StoredPvc;
 }
 
 /** The pool that it was on, if this machine has one of that name. Otherwise the one where its Pod would get a new root. */
-async function poolFor({ engine }: Task, { pod, savedVolume }: { pod?: Pod; savedVolume?: Volume }): Promise<string> {
+async function poolFor({ engine }: Task, { pod, savedVolume }: { pod?: Pod; savedVolume?: StoredPv }): Promise<string> {
   const before = savedVolume?.metadata.annotations?.[POOL];
   if (before && (await listPools(engine)).some(({ name }) => name === before)) return before;
   const instances = new Instances(engine);

@@ -4,9 +4,9 @@ import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { ignoring } from '../../base/errors.ts';
 import { defaultPaths } from '../../base/host/paths.ts';
-import { poolPath, throughEngine } from '../../controllers/volume/engine-paths.ts';
-import { operate } from '../../controllers/volume/operate.ts';
-import { STATE_MARK, withoutNeighbours } from '../../controllers/volume/ownership.ts';
+import { poolPath, viaEngineNamespace } from '../../controllers/volume/engine-paths.ts';
+import { runOperation } from '../../controllers/volume/operate.ts';
+import { STATE_MARK, filterOwn } from '../../controllers/volume/ownership.ts';
 import { choosePool, mountedPools } from '../../controllers/volume/pools.ts';
 import type { IdMap } from '../../runtime/config.ts';
 import { onThisMember } from '../../runtime/engine/cluster.ts';
@@ -51,7 +51,7 @@ export async function listRoots(engine: Engine): Promise<RootCopy[]> {
     .filter((name) => name.startsWith(PREFIX))
     .map((name) => getRoot(engine, name).catch(ignoring('not-found')));
   const all = (await Promise.all(found)).flatMap((root) => (root && isRootCopy(root) ? [root] : []));
-  return withoutNeighbours(engine, all);
+  return filterOwn(engine, all);
 }
 
 export interface CopyOptions {
@@ -108,7 +108,10 @@ export async function filesOf(
 ): Promise<{ directory: string; idMap: IdMap; metaData: string }> {
   const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
   return {
-    directory: await throughEngine(installation, poolPath(installation, poolOf(root), 'containers', name, 'rootfs')),
+    directory: await viaEngineNamespace(
+      installation,
+      poolPath(installation, poolOf(root), 'containers', name, 'rootfs'),
+    ),
     idMap: parseEngineIdMap(root.config['volatile.last_state.idmap'] ?? '[]'),
     metaData: root.config[META_DATA] ?? '',
   };
@@ -117,7 +120,7 @@ export async function filesOf(
 /** Succeeds if it is gone, or isn't this lxpod's. */
 export async function removeRoot(engine: Engine, name: string): Promise<void> {
   const root = await getRoot(engine, name).catch(ignoring('not-found'));
-  if (!root || !isRootCopy(root) || (await withoutNeighbours(engine, [root])).length === 0) return;
+  if (!root || !isRootCopy(root) || (await filterOwn(engine, [root])).length === 0) return;
   await deleteProtected(engine, name);
 }
 
@@ -140,7 +143,7 @@ async function create(
     config: { ...config, ...marksFor(name) },
     devices: devicesFor(disk),
   };
-  await operate(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
+  await runOperation(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
 }
 
 export const marksFor = (name: string): Settings => ({

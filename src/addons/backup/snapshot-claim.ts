@@ -1,6 +1,6 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process-id.ts';
-import { type Claim, poolVolumeOf, type Volume } from '../../controllers/volume/context.ts';
+import { type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import type { PoolVolume } from '../../controllers/volume/pools.ts';
 import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../controllers/volume/snapshots.ts';
 import { claimNameOf, CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
@@ -26,7 +26,7 @@ export async function listPvcSnapshots(place: NamespaceContext, name?: string): 
       .filter(({ container }) => container === root.container)
       .map((each) => ({ ...each, source: `pvc/${name}` }));
   }
-  for (const claim of (items as Claim[]).filter(({ metadata }) => (name ?? metadata.name) === metadata.name)) {
+  for (const claim of (items as StoredPvc[]).filter(({ metadata }) => (name ?? metadata.name) === metadata.name)) {
     found.push(...(await listVolumeSnapshots(place, claim)));
   }
   return found;
@@ -35,7 +35,7 @@ export async function listPvcSnapshots(place: NamespaceContext, name?: string): 
 /** Those that people have taken of a claim's volume, with lxpod or with the engine's client. */
 export async function listVolumeSnapshots(
   place: Pick<NamespaceContext, 'client' | 'engine'>,
-  claim: Claim,
+  claim: StoredPvc,
 ): Promise<Snapshot[]> {
   const volume = await volumeOf(place, claim);
   const all = (volume && (await listSnapshots(place.engine, volume).catch(ignoring('not-found')))) ?? [];
@@ -47,7 +47,7 @@ export async function pvcSnapshotSource(task: Task, claim: string): Promise<Snap
   const { client, engine, journal, namespace } = task;
   const root = await findKeptRoot(task, claim);
   if (root) return keptRootSnapshotSource(task, root);
-  const volume = await volumeOf(task, (await client.resource(CLAIMS, namespace).get(claim)) as Claim);
+  const volume = await volumeOf(task, (await client.resource(CLAIMS, namespace).get(claim)) as StoredPvc);
   if (!volume) {
     const hint = `Only a claim that is bound to a volume of lxpod's own making has snapshots.`;
     throw new LxpodError('unsupported', `the claim ${claim} has no volume on a pool of ${engine.title}`, { hint });
@@ -90,11 +90,11 @@ export async function pvcSnapshotSource(task: Task, claim: string): Promise<Snap
 
 async function volumeOf(
   { client }: Pick<NamespaceContext, 'client'>,
-  { spec, status }: Claim,
+  { spec, status }: StoredPvc,
 ): Promise<PoolVolume | undefined> {
   if (!spec?.volumeName || status?.phase !== 'Bound') return undefined;
   const volume = await client.resource(PERSISTENT_VOLUMES).get(spec.volumeName).catch(ignoring('not-found'));
-  const onPool = volume && poolVolumeOf(volume as Volume);
+  const onPool = volume && poolVolumeOf(volume as StoredPv);
   return onPool?.instance ? undefined : onPool;
 }
 

@@ -1,7 +1,7 @@
 // Gives a backup's claims new volumes, which are filled before any object names them.
 import { randomUUID } from 'node:crypto';
 import { runProgram } from '../../base/host/program.ts';
-import { annotationsFor, type Claim, poolVolumeOf, type Volume } from '../../controllers/volume/context.ts';
+import { annotationsFor, type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import { capacityOf } from '../../controllers/volume/matching.ts';
 import { enginePools, usablePools } from '../../controllers/volume/pools.ts';
 import { quantityValue } from '../../kube/manifest/quantity.ts';
@@ -47,11 +47,11 @@ export async function restoreVolumes(
     if (!claim || poolVolumeOf(volume)?.instance) continue;
     // Without a UID, it is kept for whichever claim has this name.
     const claimRef = { apiVersion: 'v1', kind: CLAIMS.kind, namespace: task.namespace, name: claim.metadata.name };
-    let adapted: Volume = { ...volume, spec: { ...volume.spec, claimRef } };
+    let adapted: StoredPv = { ...volume, spec: { ...volume.spec, claimRef } };
     if (poolVolumeOf(volume)) {
       const classPool = findNamed(classes, STORAGE_CLASSES, volume.spec?.storageClassName)?.parameters?.pool;
       adapted = await restoreVolumeFiles(task, { archive, claim, volume: adapted, pool: pool ?? classPool });
-      changed.set(claim, { ...claim, spec: { ...claim.spec, volumeName: adapted.metadata.name } } as Claim);
+      changed.set(claim, { ...claim, spec: { ...claim.spec, volumeName: adapted.metadata.name } } as StoredPvc);
     }
     changed.set(volume, adapted);
   }
@@ -79,8 +79,8 @@ async function restoreVolumeFiles(
     claim,
     volume,
     pool: requestedPool,
-  }: { archive: Archive; claim: Claim; volume: Volume; pool: string | undefined },
-): Promise<Volume> {
+  }: { archive: Archive; claim: StoredPvc; volume: StoredPv; pool: string | undefined },
+): Promise<StoredPv> {
   const pools = enginePools(() => task.engine);
   const mark = randomUUID();
   const name = `pvc-${mark}`;
@@ -109,7 +109,7 @@ export async function rebindStaticVolumes(
     metadata: { name: claim },
     spec,
   } of filterByType(objects, CLAIMS)) {
-    const volume = findNamed(items as Volume[], PERSISTENT_VOLUMES, spec?.volumeName);
+    const volume = findNamed(items as StoredPv[], PERSISTENT_VOLUMES, spec?.volumeName);
     const { claimRef } = volume?.spec ?? {};
     if (!volume || !claimRef || poolVolumeOf(volume)) continue;
     if (claimRef.namespace !== namespace || claimRef.name !== claim) {

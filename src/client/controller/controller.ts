@@ -81,7 +81,7 @@ export class Controller<T extends KubeObject> {
     const object = this.objects.getByKey(key);
     if (!object || this.#isHeld(object)) return undefined;
     const plan = this.#options.plan(object, Date.now(), this.#rebaseFor(key));
-    if (plan.confirm && (await this.#hasChanged(object))) return undefined;
+    if (plan.requiresLiveCheck && (await this.#hasChanged(object))) return undefined;
     // The batches grow, so that a write that the API refuses isn't sent a hundred times.
     const writes = [...(plan.writes ?? [])];
     for (let size = 1; writes.length > 0; size = Math.min(4 * size, LARGEST_BATCH)) {
@@ -89,13 +89,13 @@ export class Controller<T extends KubeObject> {
       const failure = failures.find((each) => each !== undefined);
       if (!failure) continue;
       if (isRefusal(failure.error)) {
-        await this.#writeStatus(object, plan.statusIfRefused?.(failure.write, failure.error.message));
+        await this.#writeStatus(object, plan.statusIfRejected?.(failure.write, failure.error.message));
       }
       throw failure.error;
     }
     await this.#writeStatus(object, plan.status);
     for (const event of plan.events ?? []) this.#recorder.record(object, event);
-    return plan.wakeAt;
+    return plan.requeueAt;
   }
 
   #rebaseFor(key: string): Rebase {
@@ -121,10 +121,10 @@ export class Controller<T extends KubeObject> {
   async #attempt(object: Stored, write: Write): Promise<{ write: Write; error: unknown } | undefined> {
     try {
       const { metadata } = await this.#control.write(write);
-      if (write.done) this.#recorder.record(object, write.done(metadata.name));
+      if (write.successEvent) this.#recorder.record(object, write.successEvent(metadata.name));
       return undefined;
     } catch (error) {
-      if (write.refused && isRefusal(error)) this.#recorder.record(object, write.refused(error.message));
+      if (write.failureEvent && isRefusal(error)) this.#recorder.record(object, write.failureEvent(error.message));
       return { write, error };
     }
   }

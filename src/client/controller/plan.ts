@@ -13,9 +13,9 @@ export interface Write {
   readonly object: KubeObject;
   readonly subresource?: string;
   /** Recorded on the controller's own object. It is given the written object's name, which may be a generated one. */
-  readonly done?: (name: string) => EventInfo;
+  readonly successEvent?: (name: string) => EventInfo;
   /** Likewise, with the API's message. */
-  readonly refused?: (message: string) => EventInfo;
+  readonly failureEvent?: (message: string) => EventInfo;
 }
 
 export type StatusOf<T> = T extends { status?: infer Status } ? Status : never;
@@ -27,13 +27,13 @@ export interface Plan<T> {
   /** Written after them, unless it is the present one. Leave it out if a write changes the object itself. */
   readonly status?: StatusOf<T>;
   /** The status to write instead if the API refuses a write. Without it, none is written. */
-  readonly statusIfRefused?: (write: Write, message: string) => StatusOf<T>;
+  readonly statusIfRejected?: (write: Write, message: string) => StatusOf<T>;
   /** Recorded once all the rest is done. */
   readonly events?: readonly EventInfo[];
   /** When to plan again even if nothing changes, in milliseconds since the epoch. */
-  readonly wakeAt?: number;
+  readonly requeueAt?: number;
   /** For a step that must not rest on a stale copy of the object: the API is asked first whether it has changed. */
-  readonly confirm?: boolean;
+  readonly requiresLiveCheck?: boolean;
 }
 
 export function normalEvent(reason: string, message: string): EventInfo {

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { tryLock } from '../../base/state/lock.ts';
-import type { Part } from './parts.ts';
+import type { Component } from './parts.ts';
 
 /** Makes this process the machine's one daemon. The lock's file names it, for the message that another one gives. */
-export async function lockDaemon(paths: Paths): Promise<Part> {
+export async function lockDaemon(paths: Paths): Promise<Component> {
   const path = join(paths.run, 'daemon.lock');
   const lock = await tryLock(path).catch((cause: unknown) => {
     if (!hasCode(cause, 'EACCES')) throw cause;

@@ -16,8 +16,8 @@ import { logContainers } from './log-containers.ts';
 import { warningsTo } from './log.ts';
 import { Metrics } from './metrics/metrics.ts';
 import { serveMetrics } from './metrics/server.ts';
-import { type Part, Parts } from './parts.ts';
-import { listenPrivately } from './private-socket.ts';
+import { type Component, Components } from './parts.ts';
+import { listenOnPrivateSocket } from './private-socket.ts';
 
 export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {
   /** What kubelet is told that the runtime is called. */
@@ -41,19 +41,19 @@ export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'pr
 const STOP_GRACE_MS = 5000;
 
 /** Starts every part, or none. Those that need the engine wait for it, and CRI's Status says so meanwhile. */
-export function startDaemon(options: DaemonOptions): Promise<Part> {
+export function startDaemon(options: DaemonOptions): Promise<Component> {
   const { name, paths, log, profiles, allow, onPodCidr } = options;
   const cgroupDriver = options.cgroupDriver ?? defaultCgroupDriver();
   const onWarning = warningsTo(log);
 
-  return Parts.start(log, async (parts) => {
-    parts.add(await lockDaemon(paths));
-    const metrics = parts.add(new Metrics());
-    if (options.metricsAddress) parts.add(await serveMetrics(metrics, options.metricsAddress, onWarning));
+  return Components.start(log, async (components) => {
+    components.add(await lockDaemon(paths));
+    const metrics = components.add(new Metrics());
+    if (options.metricsAddress) components.add(await serveMetrics(metrics, options.metricsAddress, onWarning));
 
     // Kubelet asks about the image store before anything else, and exits if it gets no answer.
     let images = openImages({ paths, lxe: options.lxeNaming });
-    const engine = await parts.keepTrying(async () => {
+    const engine = await components.startWithRetry(async () => {
       const found = await options.findEngine();
       images = openImages({ paths, engine: found, lxe: options.lxeNaming });
       return found;
@@ -65,15 +65,15 @@ export function startDaemon(options: DaemonOptions): Promise<Part> {
       logContainers(opened, log);
       return metrics.addRuntime(scope, opened);
     };
-    const runtime = await parts.keepTrying(async () => openScope('cri', options.network(engine())));
+    const runtime = await components.startWithRetry(async () => openScope('cri', options.network(engine())));
 
-    const streams = parts.add(await openStreamServer({ ...options.streaming, onWarning }));
+    const streams = components.add(await openStreamServer({ ...options.streaming, onWarning }));
     const backend = { name, cgroupDriver, streams, onPodCidr, runtime, images: () => images };
     const cri = createCriServer(backend, log);
-    parts.add({ close: () => cri.close(STOP_GRACE_MS) });
-    parts.add(await listenPrivately(options.socket, (socket) => cri.accept(socket), onWarning));
+    components.add({ close: () => cri.close(STOP_GRACE_MS) });
+    components.add(await listenOnPrivateSocket(options.socket, (socket) => cri.accept(socket), onWarning));
 
-    await startLocalApi(parts, {
+    await startLocalApi(components, {
       paths,
       engine,
       address: options.apiAddress,

@@ -27,8 +27,8 @@ import { startServices } from '../../node/proxy/start.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Runtime } from '../../runtime/types.ts';
 import type { Metrics } from './metrics/metrics.ts';
-import type { Parts } from './parts.ts';
-import { listenPrivately } from './private-socket.ts';
+import type { Components } from './parts.ts';
+import { listenOnPrivateSocket } from './private-socket.ts';
 import { storeDirectory, storeTraces } from './store-traces.ts';
 
 const AGENT = 'lxpod-agent';
@@ -45,7 +45,7 @@ export interface LocalOptions {
 
 /** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
 export async function startLocalApi(
-  parts: Parts,
+  components: Components,
   { paths, address, metrics, engine, openRuntime, onWarning }: LocalOptions,
 ): Promise<void> {
   let agent = (): PodAccess => {
@@ -53,7 +53,7 @@ export async function startLocalApi(
   };
   const pods = (): PodAccess => agent();
   const isHeld = (namespace: string): Promise<boolean> => areDeletionsHeld(paths, namespace);
-  const api = parts.add(
+  const api = components.add(
     await openApi({
       directory: storeDirectory(paths),
       traces: await storeTraces(paths, engine),
@@ -69,24 +69,24 @@ export async function startLocalApi(
   const ownSocket = join(paths.run, 'agent.sock');
   const node = userOfNode(inspectMachine(paths.state).name);
   const ownSender: Authenticator = ({ headers }) => (headers['user-agent'] === AGENT ? node : CONTROLLER);
-  parts.add(await listenPrivately(ownSocket, (socket) => api.accept(socket, ownSender), onWarning));
-  parts.add(await openPodEndpoint(api, onWarning));
+  components.add(await listenOnPrivateSocket(ownSocket, (socket) => api.accept(socket, ownSender), onWarning));
+  components.add(await openPodEndpoint(api, onWarning));
   const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
   const client = clientNamed('lxpod-controller');
   // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.
-  const services = parts.add(await startServices(parts.add(new Manager(client, onWarning)), onWarning));
-  const runtime = await parts.keepTrying(() => openRuntime(LOCAL_SCOPE));
-  agent = await parts.keepTrying(() =>
+  const services = components.add(await startServices(components.add(new Manager(client, onWarning)), onWarning));
+  const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));
+  agent = await components.startWithRetry(() =>
     startAgent({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
   );
   // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
-  const manager = parts.add(new Manager(client, onWarning));
+  const manager = components.add(new Manager(client, onWarning));
   await startWorkloads(manager);
   await startBuiltInOperator(manager, onWarning);
   await startStorage(manager, enginePools(engine), isHeld);
-  parts.add(await startBackupCleanup({ client, engine, paths, onWarning }));
-  parts.add(await openEndpoint({ api, paths, address, onWarning }));
-  parts.add(await listenPrivately(apiSocket(paths), (socket) => api.accept(socket), onWarning));
+  components.add(await startBackupCleanup({ client, engine, paths, onWarning }));
+  components.add(await openEndpoint({ api, paths, address, onWarning }));
+  components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }
 
 /** Tells whoever applies a Pod or a workload that Pods will stay Pending. */

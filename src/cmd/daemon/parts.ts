@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 
-export interface Part {
+export interface Component {
   close(): Promise<void>;
 }
 
@@ -11,9 +11,9 @@ const RETRY_MS = 1000;
 const TIMEOUT_MS = 3000;
 
 /** What a daemon is made of. The parts close in the reverse of the order in which they were added. */
-export class Parts implements Part {
+export class Components implements Component {
   readonly #log: Logger;
-  readonly #parts: Part[] = [];
+  readonly #parts: Component[] = [];
   readonly #attempts = new Set<Promise<unknown>>();
   /** Why each start that is being tried has failed so far. */
   readonly #reasons = new Map<object, string>();
@@ -24,20 +24,20 @@ export class Parts implements Part {
   }
 
   /** If `start` fails, what it had added is closed again. */
-  static async start(log: Logger, start: (parts: Parts) => Promise<void>): Promise<Part> {
-    const parts = new Parts(log);
+  static async start(log: Logger, start: (components: Components) => Promise<void>): Promise<Component> {
+    const components = new Components(log);
     try {
-      await start(parts);
-      return parts;
+      await start(components);
+      return components;
     } catch (error) {
-      await parts.close();
+      await components.close();
       throw error;
     }
   }
 
-  add<T extends Part>(part: T): T {
-    this.#parts.push(part);
-    return part;
+  add<T extends Component>(component: T): T {
+    this.#parts.push(component);
+    return component;
   }
 
   /**
@@ -45,8 +45,8 @@ export class Parts implements Part {
    * the result, or throws `unavailable` with the reason why there is none yet. A result that is a part is closed in its
    * turn.
    */
-  async keepTrying<T extends object>(start: () => Promise<T & Partial<Part>>): Promise<() => T> {
-    let result: (T & Partial<Part>) | undefined;
+  async startWithRetry<T extends object>(start: () => Promise<T & Partial<Component>>): Promise<() => T> {
+    let result: (T & Partial<Component>) | undefined;
     let failure: unknown = 'the daemon is starting';
     const attempt = async (): Promise<void> => {
       if (this.#closing) return;
@@ -62,7 +62,7 @@ export class Parts implements Part {
       }
     };
     this.add({ close: async () => result?.close?.() });
-    await patiently(this.#track(attempt()));
+    await withTimeout(this.#track(attempt()));
     return () => {
       if (result) return result;
       const hint = failure instanceof LxpodError ? failure.hint : undefined;
@@ -72,9 +72,11 @@ export class Parts implements Part {
 
   async close(): Promise<void> {
     this.#closing = true;
-    await patiently(Promise.all(this.#attempts));
-    for (let part = this.#parts.pop(); part; part = this.#parts.pop()) {
-      await part.close().catch((err: unknown) => this.#log.error({ err }, 'a part of the daemon did not stop cleanly'));
+    await withTimeout(Promise.all(this.#attempts));
+    for (let component = this.#parts.pop(); component; component = this.#parts.pop()) {
+      await component
+        .close()
+        .catch((err: unknown) => this.#log.error({ err }, 'a part of the daemon did not stop cleanly'));
     }
   }
 
@@ -84,6 +86,6 @@ export class Parts implements Part {
   }
 }
 
-function patiently(work: Promise<unknown>): Promise<unknown> {
+function withTimeout(work: Promise<unknown>): Promise<unknown> {
   return Promise.race([work, sleep(TIMEOUT_MS, undefined, { ref: false })]);
 }

@@ -3,7 +3,7 @@ import { chmod, lstat, mkdir, mkdtemp, open, rename, rm } from 'node:fs/promises
 import { connect, createServer, type Socket } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
 import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import type { Part } from './parts.ts';
+import type { Component } from './parts.ts';
 
 /** What fits in a `sockaddr_un`. Node.js would cut a longer path short without a word. */
 const MAX_PATH_BYTES = 107;
@@ -12,11 +12,11 @@ const MAX_PATH_BYTES = 107;
  * Listens on a Unix socket that only its owner can reach. It is made in a private folder and then moved, so it is never
  * open to others, and it replaces a dead daemon's socket in one step. Closing leaves the connections to the caller.
  */
-export async function listenPrivately(
+export async function listenOnPrivateSocket(
   path: string,
   onConnection: (socket: Socket) => void,
   onWarning: (error: unknown) => void,
-): Promise<Part> {
+): Promise<Component> {
   const server = createServer(onConnection);
   try {
     await checkVacant(path);

@@ -1,10 +1,10 @@
 // What the engine knows of claims: the volumes and the kept roots of this lxpod, each with the objects that it had.
 import { posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { volumeObjectFor } from '../../controllers/volume/context.ts';
+import { newPersistentVolume } from '../../controllers/volume/context.ts';
 import { listOwnVolumes } from '../../controllers/volume/inventory.ts';
 import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../controllers/volume/label.ts';
-import { type Located, withoutNeighbours } from '../../controllers/volume/ownership.ts';
+import { type Located, filterOwn } from '../../controllers/volume/ownership.ts';
 import { dataDirectory } from '../../controllers/volume/pools.ts';
 import { parseJson } from '../../kube/manifest/json-text.ts';
 import { formatQuantity, quantity } from '../../kube/manifest/quantity.ts';
@@ -51,7 +51,7 @@ export async function findVolumes(
     const path = await dataDirectory(engine, marked);
     const { claimRef, isFromTemplate } = claims.get(path) ?? {};
     const capacity = { storage: quantityOf(marked.config['size']) };
-    const volume = volumeObjectFor(marked, path, {
+    const volume = newPersistentVolume(marked, path, {
       accessModes: ALL_MODES,
       capacity,
       claimRef,
@@ -65,7 +65,7 @@ export async function findVolumes(
     const claim = isFromTemplate ? { ...type, metadata: { name, namespace }, spec } : undefined;
     found.push({ volume, claim, hasRecord: false });
   }
-  for (const instance of await withoutNeighbours(engine, instances)) {
+  for (const instance of await filterOwn(engine, instances)) {
     const record = recordOf(instance);
     // A copy of the instance has the record too.
     if (record && rootInstanceOf(record.volume) === instance.name) found.push({ ...record, hasRecord: true });

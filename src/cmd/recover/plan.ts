@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { CONTENT_FINALIZER } from '../../apiserver/registry/kinds/namespace.ts';
 import { idOf } from '../../apiserver/storage/store.ts';
-import { poolVolumeOf, type Volume } from '../../controllers/volume/context.ts';
+import { poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
 import { isDeleted, keyOf } from '../../kube/types/object-meta.ts';
 import { CLAIM_PROTECTION, classOf, VOLUME_PROTECTION } from '../../kube/types/storage.ts';
@@ -140,7 +140,7 @@ class Draft implements Recovery {
   /** The policy `Delete` must not act on a claim that is only lost, or that an outdated StatefulSet would scale away. */
   retainEndangered(): void {
     for (const [id, object] of this.#doubtful().filter(([each]) => resourceOf(each) === VOLUMES)) {
-      const volume = object as Volume;
+      const volume = object as StoredPv;
       const { claimRef, persistentVolumeReclaimPolicy: policy } = volume.spec ?? {};
       if (!claimRef?.uid) continue;
       const claim = this.#objects.get(idFor(CLAIMS, claimRef));

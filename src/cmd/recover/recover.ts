@@ -10,7 +10,7 @@ import { type Examination, examineStore } from '../../apiserver/storage/examine.
 import type { StoredRecord } from '../../apiserver/storage/store.ts';
 import { LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { withoutNeighbours } from '../../controllers/volume/ownership.ts';
+import { filterOwn } from '../../controllers/volume/ownership.ts';
 import { parseJson, stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { inspectMachine } from '../../node/kubelet/machine.ts';
@@ -107,7 +107,7 @@ async function rewrite(
 /** The daemon can't take over a container whose record is gone, and would start a second one on the same volumes. */
 async function refuseUnrecorded(paths: Paths, engine: Engine, instances: readonly ListedInstance[]): Promise<void> {
   const scopes = await listScopes(paths);
-  const names = (await withoutNeighbours(engine, instances)).flatMap(({ name, status, config }) => {
+  const names = (await filterOwn(engine, instances)).flatMap(({ name, status, config }) => {
     const id = config['user.lxpod.id'];
     const isOurs = id && config['raw.lxc']?.includes(`${paths.state}/bin/lxpod-`);
     const hasDirectory = scopes.some((scope) =>

@@ -13,37 +13,37 @@ export interface Host {
 }
 
 /** Neither a program that ends nor an address that changes tells anyone. */
-const LOOK_AGAIN_MS = 30_000;
+const RESYNC_MS = 30_000;
 
-export function isOwnBalancer({ spec }: Service): boolean {
+export function wantsLoadBalancer({ spec }: Service): boolean {
   return spec?.type === 'LoadBalancer' && !spec.loadBalancerClass;
 }
 
-export function isBalanced(service: Service): boolean {
-  return isOwnBalancer(service) && Boolean(service.status?.loadBalancer?.ingress?.length);
+export function hasLoadBalancer(service: Service): boolean {
+  return wantsLoadBalancer(service) && Boolean(service.status?.loadBalancer?.ingress?.length);
 }
 
-export function planBalancer(
+export function planLoadBalancer(
   service: Stored<Service>,
-  facts: { services: readonly Stored<Service>[]; host: Host; now: number },
+  view: { services: readonly Stored<Service>[]; host: Host; now: number },
 ): Plan<Service> {
-  const obstacle = obstacleFor(service, facts.services, facts.host);
-  const ip = service.spec?.loadBalancerIP ?? facts.host.addresses[0];
+  const conflict = findConflict(service, view.services, view.host);
+  const ip = service.spec?.loadBalancerIP ?? view.host.addresses[0];
   return {
-    status: { ...service.status, loadBalancer: obstacle ? {} : { ingress: [{ ip, ipMode: 'VIP' }] } },
-    events: obstacle ? [warningEvent('SyncLoadBalancerFailed', `Error syncing load balancer: ${obstacle}`)] : [],
-    wakeAt: facts.now + LOOK_AGAIN_MS,
+    status: { ...service.status, loadBalancer: conflict ? {} : { ingress: [{ ip, ipMode: 'VIP' }] } },
+    events: conflict ? [warningEvent('SyncLoadBalancerFailed', `Error syncing load balancer: ${conflict}`)] : [],
+    requeueAt: view.now + RESYNC_MS,
   };
 }
 
-function obstacleFor(service: Stored<Service>, services: readonly Stored<Service>[], host: Host): string | undefined {
+function findConflict(service: Stored<Service>, services: readonly Stored<Service>[], host: Host): string | undefined {
   const { loadBalancerIP, ports = [] } = service.spec ?? {};
   if (loadBalancerIP && !host.addresses.includes(loadBalancerIP))
     return `${loadBalancerIP} is not an address of this machine`;
   // Whoever has a port keeps it. Of two that got it at the same moment, the older does.
   const rivals = services.filter((other) => {
     const apart = loadBalancerIP && other.spec?.loadBalancerIP && other.spec.loadBalancerIP !== loadBalancerIP;
-    const outranks = isBalanced(other) && (!isBalanced(service) || oldestFirst(other, service) < 0);
+    const outranks = hasLoadBalancer(other) && (!hasLoadBalancer(service) || oldestFirst(other, service) < 0);
     return other.metadata.uid !== service.metadata.uid && !apart && outranks;
   });
   for (const port of ports.map(nameOf)) {

@@ -26,7 +26,7 @@ interface Group {
   readonly endpoints: Endpoint[];
 }
 
-export interface Present {
+export interface EndpointsView {
   /** Of the Service's namespace. */
   readonly pods: readonly Stored<Pod>[];
   /** Those that the Service controls. */
@@ -34,20 +34,20 @@ export interface Present {
   readonly endpoints: Stored<Endpoints> | undefined;
 }
 
-export function selects({ spec }: Service, pod: Pod): boolean {
+export function selectsPod({ spec }: Service, pod: Pod): boolean {
   const wanted = Object.entries(spec?.selector ?? {});
   return wanted.length > 0 && wanted.every(([key, value]) => pod.metadata?.labels?.[key] === value);
 }
 
-export function planEndpoints(service: Stored<Service>, present: Present): Write[] {
+export function planEndpoints(service: Stored<Service>, view: EndpointsView): Write[] {
   const { spec = {}, metadata } = service;
   if (isDeleted(service)) return [];
   const hasSelector = spec.type !== 'ExternalName' && Object.keys(spec.selector ?? {}).length > 0;
   // With no selector, the user keeps the Endpoints, and the slices mirror it.
-  const isMirrored = spec.type !== 'ExternalName' && present.endpoints?.metadata.labels?.[SKIP_MIRROR_LABEL] !== 'true';
+  const isMirrored = spec.type !== 'ExternalName' && view.endpoints?.metadata.labels?.[SKIP_MIRROR_LABEL] !== 'true';
   const groups = hasSelector
-    ? groupsOfPods(service, present.pods)
-    : groupsIn(isMirrored ? (present.endpoints ?? {}) : {});
+    ? groupsOfPods(service, view.pods)
+    : groupsOfEndpoints(isMirrored ? (view.endpoints ?? {}) : {});
   const labels = { ...metadata.labels, ...(spec.clusterIP === 'None' && { 'service.kubernetes.io/headless': '' }) };
   const own = { namespace: metadata.namespace, ownerReferences: [newControllerRef(service)] };
   const manager = hasSelector ? 'endpointslice-controller.k8s.io' : 'endpointslicemirroring-controller.k8s.io';
@@ -70,20 +70,22 @@ export function planEndpoints(service: Stored<Service>, present: Present): Write
     };
   });
   const named = (name: string | undefined): Stored<EndpointSlice> | undefined =>
-    present.slices.find((each) => each.metadata.name === name);
-  const stale = present.slices.filter((old) => !slices.some((each) => each.metadata?.name === old.metadata.name));
+    view.slices.find((each) => each.metadata.name === name);
+  const stale = view.slices.filter((old) => !slices.some((each) => each.metadata?.name === old.metadata.name));
   const writes = [
-    ...slices.flatMap((slice) => converge(ENDPOINT_SLICES, slice, named(slice.metadata?.name), ['ports', 'endpoints'])),
+    ...slices.flatMap((slice) =>
+      createOrUpdate(ENDPOINT_SLICES, slice, named(slice.metadata?.name), ['ports', 'endpoints']),
+    ),
     ...stale.map((object): Write => ({ verb: 'delete', type: ENDPOINT_SLICES, object })),
   ];
   // One that an earlier Service of this name left is about to be collected.
-  const owner = present.endpoints && controllerOf(present.endpoints);
+  const owner = view.endpoints && controllerOf(view.endpoints);
   if (!hasSelector || (owner && owner.uid !== metadata.uid)) return writes;
   const endpoints = { metadata: { ...own, name: metadata.name, labels }, subsets: subsetsOf(groups) };
-  return [...writes, ...converge(ENDPOINTS, endpoints, present.endpoints, ['subsets'])];
+  return [...writes, ...createOrUpdate(ENDPOINTS, endpoints, view.endpoints, ['subsets'])];
 }
 
-function converge<T extends KubeObject>(
+function createOrUpdate<T extends KubeObject>(
   type: ResourceType<T>,
   wanted: T,
   old: Stored<T> | undefined,
@@ -91,13 +93,13 @@ function converge<T extends KubeObject>(
 ): Write[] {
   if (!old) return [{ verb: 'create', type, object: wanted }];
   // The API stores neither an empty list nor an empty name.
-  const essence = (object: T): unknown =>
+  const normalize = (object: T): unknown =>
     JSON.parse(
       JSON.stringify([object.metadata?.labels ?? {}, ...keys.map((key) => object[key] ?? [])], (_, value: unknown) =>
         value === '' ? undefined : value,
       ),
     );
-  if (isDeepStrictEqual(essence(wanted), essence(old))) return [];
+  if (isDeepStrictEqual(normalize(wanted), normalize(old))) return [];
   return [{ verb: 'update', type, object: { ...old, ...wanted, metadata: { ...old.metadata, ...wanted.metadata } } }];
 }
 
@@ -105,10 +107,10 @@ function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): G
   const { ports: servicePorts = [] } = service.spec ?? {};
   const groups = new Map<string, Group>();
   for (const pod of pods
-    .filter((each) => selects(service, each))
+    .filter((each) => selectsPod(service, each))
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
     const { podIP, phase } = pod.status ?? {};
-    const ports = servicePorts.flatMap((port) => portIn(pod, port));
+    const ports = servicePorts.flatMap((port) => findPort(pod, port));
     if (!podIP || phase === 'Succeeded' || phase === 'Failed' || (ports.length === 0 && servicePorts.length > 0))
       continue;
     const key = JSON.stringify(ports);
@@ -118,7 +120,7 @@ function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): G
   return groups.size > 0 ? [...groups.values()] : [{ ports: [], endpoints: [] }];
 }
 
-function portIn({ spec }: Pod, { name = '', protocol, appProtocol, targetPort }: ServicePort): Port[] {
+function findPort({ spec }: Pod, { name = '', protocol, appProtocol, targetPort }: ServicePort): Port[] {
   const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
   const declared = [...(spec?.containers ?? []), ...sidecars].flatMap(({ ports = [] }) => ports);
   const named = declared.find((each) => each.name === targetPort && each.protocol === protocol);
@@ -158,7 +160,7 @@ function subsetsOf(groups: readonly Group[]): Endpoints['subsets'] {
   return subsets.filter(({ addresses, notReadyAddresses }) => addresses ?? notReadyAddresses);
 }
 
-function groupsIn({ subsets = [] }: Endpoints): Group[] {
+function groupsOfEndpoints({ subsets = [] }: Endpoints): Group[] {
   const groups = new Map<string, Group>();
   for (const { addresses = [], notReadyAddresses = [], ports = [] } of subsets) {
     const all = [...addresses, ...notReadyAddresses].filter(({ ip }) => isIPv4(ip));

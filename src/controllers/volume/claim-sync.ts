@@ -16,93 +16,97 @@ import {
   type StorageClass,
 } from '../../kube/types/storage.ts';
 import {
-  type Claim,
+  type StoredPvc,
   hasVanished,
   poolVolumeOf,
-  release,
+  removeFinalizer,
   setStatus,
-  type Storage,
+  type VolumeContext,
   update,
-  type Volume,
-  volumeObjectFor,
+  type StoredPv,
+  newPersistentVolume,
 } from './context.ts';
 import { labelFor } from './label.ts';
-import { bestVolume, capacityOf, isReservedFor, mismatchOf, requestOf } from './matching.ts';
+import { findBestMatch, capacityOf, isReservedFor, findMismatch, requestOf } from './matching.ts';
 
 /** Throws, with the reason, while the claim can't have what it asks for. */
-export async function syncClaim(storage: Storage, claim: Claim): Promise<void> {
-  if (isDeleted(claim)) {
+export async function syncClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {
+  if (isDeleted(pvc)) {
     // A Pod that has no node yet will get none while the claim is being deleted, and so must not hold that up.
-    const isInUse = usersOf(storage, claim).some(({ spec }) => spec?.nodeName);
-    return isInUse ? undefined : release(storage, CLAIMS, claim, CLAIM_PROTECTION);
+    const isInUse = podsUsing(context, pvc).some(({ spec }) => spec?.nodeName);
+    return isInUse ? undefined : removeFinalizer(context, CLAIMS, pvc, CLAIM_PROTECTION);
   }
-  const { volumeName } = claim.spec ?? {};
-  if (!volumeName) return findVolume(storage, claim);
+  const { volumeName } = pvc.spec ?? {};
+  if (!volumeName) return syncUnboundClaim(context, pvc);
 
-  const volume = storage.volumes.get(volumeName);
-  if (claim.status?.phase === 'Pending') {
+  const pv = context.pvs.get(volumeName);
+  if (pvc.status?.phase === 'Pending') {
     // A kept root's claim is made just before its volume.
-    if (!volume && isRootClaim(claim)) return undefined;
-    const mismatch = volume ? mismatchOf(volume, claim) : 'it does not exist';
-    if (!volume || mismatch) throw refusal(`Cannot bind to requested volume "${volumeName}": ${mismatch}`);
-    return bind(storage, claim, volume);
+    if (!pv && isRootClaim(pvc)) return undefined;
+    const mismatch = pv ? findMismatch(pv, pvc) : 'it does not exist';
+    if (!pv || mismatch) throw invalid(`Cannot bind to requested volume "${volumeName}": ${mismatch}`);
+    return bind(context, pvc, pv);
   }
-  if (!volume) return lose(storage, claim, 'ClaimLost', 'Bound claim has lost its PersistentVolume');
+  if (!pv) return markLost(context, pvc, 'ClaimLost', 'Bound claim has lost its PersistentVolume');
   // A PersistentVolume that was lost and has been applied again.
-  if (!volume.spec?.claimRef && !mismatchOf(volume, claim)) return bind(storage, claim, volume);
-  if (!isReservedFor(volume, claim))
-    return lose(storage, claim, 'ClaimMisbound', `Its volume ${volumeName} is bound to another claim`);
-  await report(storage, claim, hasVanished(volume) ? volume : await grown(storage, claim, volume));
+  if (!pv.spec?.claimRef && !findMismatch(pv, pvc)) return bind(context, pvc, pv);
+  if (!isReservedFor(pv, pvc))
+    return markLost(context, pvc, 'ClaimMisbound', `Its volume ${volumeName} is bound to another claim`);
+  await updatePhases(context, pvc, hasVanished(pv) ? pv : await expand(context, pvc, pv));
 }
 
 /** The claim is bound again if its volume returns. */
-async function lose(storage: Storage, claim: Claim, reason: string, message: string): Promise<void> {
-  if (claim.status?.phase === 'Lost') return;
-  await setStatus(storage, CLAIMS, claim, { phase: 'Lost' });
-  storage.events.record(claim, warningEvent(reason, message));
+async function markLost(context: VolumeContext, pvc: StoredPvc, reason: string, message: string): Promise<void> {
+  if (pvc.status?.phase === 'Lost') return;
+  await setStatus(context, CLAIMS, pvc, { phase: 'Lost' });
+  context.recorder.record(pvc, warningEvent(reason, message));
 }
 
-function usersOf({ pods }: Storage, { metadata: { name, namespace } }: Claim): Pod[] {
+function podsUsing({ pods }: VolumeContext, { metadata: { name, namespace } }: StoredPvc): Pod[] {
   const living = pods
     .list(namespace)
     .filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
   return living.filter((pod) => claimNamesOf(pod).includes(name));
 }
 
-async function findVolume(storage: Storage, claim: Claim): Promise<void> {
-  const className = classOf(claim);
-  const defaults = storage.classes.list().filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true');
+async function syncUnboundClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {
+  const className = classOf(pvc);
+  const defaults = context.classes.list().filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true');
   const newest = defaults.sort(
     (a, b) => Number(a.provisioner !== PROVISIONER) - Number(b.provisioner !== PROVISIONER) || oldestFirst(b, a),
   )[0];
   if (className === undefined && newest) {
-    return findVolume(
-      storage,
-      await update(storage, CLAIMS, { ...claim, spec: { ...claim.spec, storageClassName: newest.metadata.name } }),
+    return syncUnboundClaim(
+      context,
+      await update(context, CLAIMS, { ...pvc, spec: { ...pvc.spec, storageClassName: newest.metadata.name } }),
     );
   }
 
-  const storageClass = className ? storage.classes.get(className) : undefined;
-  if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && usersOf(storage, claim).length === 0) return;
-  const volume = bestVolume(claim, storage.volumes.list());
-  if (volume) return bind(storage, claim, volume);
+  const storageClass = className ? context.classes.get(className) : undefined;
+  if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && podsUsing(context, pvc).length === 0) return;
+  const pv = findBestMatch(pvc, context.pvs.list());
+  if (pv) return bind(context, pvc, pv);
   // An empty volume in the place of the claim's own would look like lost data.
-  const own = storage.volumes.list().find((each) => poolVolumeOf(each) && isReservedFor(each, claim));
+  const own = context.pvs.list().find((each) => poolVolumeOf(each) && isReservedFor(each, pvc));
   if (own)
-    throw refusal(
-      `the volume ${own.metadata.name} is kept for this claim, but cannot serve it: ${mismatchOf(own, claim)}`,
+    throw invalid(
+      `the volume ${own.metadata.name} is kept for this claim, but cannot serve it: ${findMismatch(own, pvc)}`,
     );
-  if (!className) throw refusal('no persistent volumes available for this claim and no storage class is set');
-  if (!storageClass) throw refusal(`storageclass.storage.k8s.io "${className}" not found`);
-  await bind(storage, claim, await provision(storage, claim, storageClass));
+  if (!className) throw invalid('no persistent volumes available for this claim and no storage class is set');
+  if (!storageClass) throw invalid(`storageclass.storage.k8s.io "${className}" not found`);
+  await bind(context, pvc, await provision(context, pvc, storageClass));
 }
 
 /** Makes only the PersistentVolume, so that there is a record of the engine's volume before there is one. */
-async function provision(storage: Storage, claim: Claim, storageClass: Stored<StorageClass>): Promise<Volume> {
-  const { provisioner, reclaimPolicy, mountOptions, parameters: { pool: asked, ...others } = {} } = storageClass;
-  const { accessModes, volumeMode, selector, dataSource, dataSourceRef } = claim.spec ?? {};
+async function provision(
+  context: VolumeContext,
+  pvc: StoredPvc,
+  storageClass: Stored<StorageClass>,
+): Promise<StoredPv> {
+  const { provisioner, reclaimPolicy, mountOptions, parameters: { pool: requested, ...others } = {} } = storageClass;
+  const { accessModes, volumeMode, selector, dataSource, dataSourceRef } = pvc.spec ?? {};
   if (provisioner !== PROVISIONER)
-    throw refusal(`no volume fits, and lxpod does not have the provisioner "${provisioner}"`);
+    throw invalid(`no volume fits, and lxpod does not have the provisioner "${provisioner}"`);
   const unsupported = Object.entries({
     'volumeMode: Block': volumeMode === 'Block',
     'a selector': selector,
@@ -110,69 +114,69 @@ async function provision(storage: Storage, claim: Claim, storageClass: Stored<St
     mountOptions,
     [`the parameter ${Object.keys(others)[0]}`]: Object.keys(others).length > 0,
   }).find(([, given]) => given);
-  if (unsupported) throw refusal(`${PROVISIONER} cannot make a volume with ${unsupported[0]}`);
+  if (unsupported) throw invalid(`${PROVISIONER} cannot make a volume with ${unsupported[0]}`);
 
-  const name = `pvc-${claim.metadata.uid}`;
-  const { pool, path } = await storage.pools.place(name, asked);
-  const object = volumeObjectFor({ pool, name, claim: claim.metadata.uid }, path, {
+  const name = `pvc-${pvc.metadata.uid}`;
+  const { pool, path } = await context.pools.place(name, requested);
+  const object = newPersistentVolume({ pool, name, claim: pvc.metadata.uid }, path, {
     accessModes,
-    capacity: { storage: requestOf(claim) },
-    claimRef: referenceTo(claim),
+    capacity: { storage: requestOf(pvc) },
+    claimRef: referenceTo(pvc),
     persistentVolumeReclaimPolicy: reclaimPolicy,
     storageClassName: storageClass.metadata.name,
   });
-  return storage.manager.write({ verb: 'create', type: PERSISTENT_VOLUMES, object });
+  return context.manager.write({ verb: 'create', type: PERSISTENT_VOLUMES, object });
 }
 
-async function bind(storage: Storage, claim: Claim, chosen: Volume): Promise<void> {
-  const volume = await update(storage, PERSISTENT_VOLUMES, {
+async function bind(context: VolumeContext, pvc: StoredPvc, chosen: StoredPv): Promise<void> {
+  const pv = await update(context, PERSISTENT_VOLUMES, {
     ...chosen,
-    spec: { ...chosen.spec, claimRef: referenceTo(claim) },
+    spec: { ...chosen.spec, claimRef: referenceTo(pvc) },
   });
-  const onPool = poolVolumeOf(volume);
-  const bound = { ...claim, spec: { ...claim.spec, volumeName: volume.metadata.name } };
+  const poolVolume = poolVolumeOf(pv);
+  const bound = { ...pvc, spec: { ...pvc.spec, volumeName: pv.metadata.name } };
   // Once the claim names its volume, that has been made, and must not be made again.
-  if (onPool?.claim === claim.metadata.uid && !claim.spec?.volumeName) {
-    await storage.pools.ensure(onPool, quantityValue(capacityOf(volume)));
-    await storage.pools.label(onPool, labelFor(volume, bound));
-    storage.events.record(
-      claim,
-      normalEvent('ProvisioningSucceeded', `Successfully provisioned volume ${onPool.name}`),
+  if (poolVolume?.claim === pvc.metadata.uid && !pvc.spec?.volumeName) {
+    await context.pools.ensure(poolVolume, quantityValue(capacityOf(pv)));
+    await context.pools.label(poolVolume, labelFor(pv, bound));
+    context.recorder.record(
+      pvc,
+      normalEvent('ProvisioningSucceeded', `Successfully provisioned volume ${poolVolume.name}`),
     );
   }
-  await report(storage, await update(storage, CLAIMS, bound), volume);
+  await updatePhases(context, await update(context, CLAIMS, bound), pv);
 }
 
-async function grown(storage: Storage, claim: Claim, volume: Volume): Promise<Volume> {
-  const wanted = requestOf(claim);
-  if (compareQuantities(wanted, capacityOf(volume)) <= 0) return volume;
-  const onPool = poolVolumeOf(volume);
-  if (!onPool || !(onPool.instance ?? storage.classes.get(classOf(claim) ?? '')?.allowVolumeExpansion)) {
-    throw refusal(
+async function expand(context: VolumeContext, pvc: StoredPvc, pv: StoredPv): Promise<StoredPv> {
+  const wanted = requestOf(pvc);
+  if (compareQuantities(wanted, capacityOf(pv)) <= 0) return pv;
+  const poolVolume = poolVolumeOf(pv);
+  if (!poolVolume || !(poolVolume.instance ?? context.classes.get(classOf(pvc) ?? '')?.allowVolumeExpansion)) {
+    throw invalid(
       'only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize',
     );
   }
-  await storage.pools.resize(onPool, quantityValue(wanted));
-  storage.events.record(claim, normalEvent('VolumeResizeSuccessful', `Resized volume ${onPool.name} to ${wanted}`));
-  return update(storage, PERSISTENT_VOLUMES, { ...volume, spec: { ...volume.spec, capacity: { storage: wanted } } });
+  await context.pools.resize(poolVolume, quantityValue(wanted));
+  context.recorder.record(pvc, normalEvent('VolumeResizeSuccessful', `Resized volume ${poolVolume.name} to ${wanted}`));
+  return update(context, PERSISTENT_VOLUMES, { ...pv, spec: { ...pv.spec, capacity: { storage: wanted } } });
 }
 
-async function report(storage: Storage, claim: Claim, volume: Volume): Promise<void> {
-  if (hasVanished(volume))
-    return lose(storage, claim, 'ClaimLost', `Bound claim has lost its data: ${volume.status?.message}`);
-  const { accessModes, capacity } = volume.spec ?? {};
-  await setStatus(storage, PERSISTENT_VOLUMES, volume, { phase: 'Bound' });
-  await setStatus(storage, CLAIMS, claim, { phase: 'Bound', accessModes, capacity });
+async function updatePhases(context: VolumeContext, pvc: StoredPvc, pv: StoredPv): Promise<void> {
+  if (hasVanished(pv))
+    return markLost(context, pvc, 'ClaimLost', `Bound claim has lost its data: ${pv.status?.message}`);
+  const { accessModes, capacity } = pv.spec ?? {};
+  await setStatus(context, PERSISTENT_VOLUMES, pv, { phase: 'Bound' });
+  await setStatus(context, CLAIMS, pvc, { phase: 'Bound', accessModes, capacity });
 }
 
 function referenceTo({
   apiVersion,
   kind,
   metadata: { name, namespace, uid },
-}: Claim): NonNullable<Volume['spec']>['claimRef'] {
+}: StoredPvc): NonNullable<StoredPv['spec']>['claimRef'] {
   return { apiVersion, kind, name, namespace, uid };
 }
 
-function refusal(message: string): LxpodError {
+function invalid(message: string): LxpodError {
   return new LxpodError('invalid', message);
 }

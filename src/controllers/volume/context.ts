@@ -9,15 +9,15 @@ import { CLAIM_MARK, POOL, PROVISIONED_BY, PROVISIONER, type StorageClass } from
 import type { ResourceType } from '../../kube/types/types.ts';
 import type { Pools, PoolVolume } from './pools.ts';
 
-export type Claim = Stored<PersistentVolumeClaim>;
-export type Volume = Stored<PersistentVolume>;
+export type StoredPvc = Stored<PersistentVolumeClaim>;
+export type StoredPv = Stored<PersistentVolume>;
 
-export interface Storage {
+export interface VolumeContext {
   readonly manager: Manager;
-  readonly events: EventRecorder;
+  readonly recorder: EventRecorder;
   readonly pools: Pools;
-  readonly claims: Informer<PersistentVolumeClaim>;
-  readonly volumes: Informer<PersistentVolume>;
+  readonly pvcs: Informer<PersistentVolumeClaim>;
+  readonly pvs: Informer<PersistentVolume>;
   readonly classes: Informer<StorageClass>;
   readonly pods: Informer<Pod>;
 }
@@ -28,7 +28,11 @@ export function annotationsFor({ pool, claim }: PoolVolume): Record<string, stri
 }
 
 /** The PersistentVolume for an engine's volume whose data is at `path`. */
-export function volumeObjectFor(volume: PoolVolume, path: string, spec: PersistentVolume['spec']): PersistentVolume {
+export function newPersistentVolume(
+  volume: PoolVolume,
+  path: string,
+  spec: PersistentVolume['spec'],
+): PersistentVolume {
   const anywhere = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
   return {
     apiVersion: 'v1',
@@ -42,7 +46,7 @@ export function volumeObjectFor(volume: PoolVolume, path: string, spec: Persiste
   };
 }
 
-export function poolVolumeOf(volume: Volume): PoolVolume | undefined {
+export function poolVolumeOf(volume: StoredPv): PoolVolume | undefined {
   const { name, annotations = {} } = volume.metadata;
   const { [POOL]: pool, [CLAIM_MARK]: claim } = annotations;
   if (annotations[PROVISIONED_BY] !== PROVISIONER || !pool || !claim) return undefined;
@@ -52,19 +56,19 @@ export function poolVolumeOf(volume: Volume): PoolVolume | undefined {
 /** The `status.reason` of a PersistentVolume whose data is gone from the engine's pool. */
 export const VANISHED = 'VolumeVanished';
 
-export function hasVanished({ status }: Volume): boolean {
+export function hasVanished({ status }: StoredPv): boolean {
   return status?.reason === VANISHED;
 }
 
 /** Without a UID in its `claimRef`, a volume is only reserved. */
-export function boundClaim({ claims }: Storage, { spec }: Volume): Claim | undefined {
+export function findBoundPvc({ pvcs: claims }: VolumeContext, { spec }: StoredPv): StoredPvc | undefined {
   const { name = '', namespace, uid } = spec?.claimRef ?? {};
   const claim = claims.get(name, namespace);
   return claim?.metadata.uid === uid ? claim : undefined;
 }
 
 export async function update<T extends KubeObject>(
-  { manager }: Storage,
+  { manager }: VolumeContext,
   type: ResourceType<T>,
   object: T,
 ): Promise<Stored<T>> {
@@ -73,7 +77,7 @@ export async function update<T extends KubeObject>(
 
 /** Writes nothing if the status has these values already. */
 export async function setStatus<T extends KubeObject & { status?: object }>(
-  { manager }: Storage,
+  { manager }: VolumeContext,
   type: ResourceType<T>,
   object: T,
   change: T['status'],
@@ -83,13 +87,13 @@ export async function setStatus<T extends KubeObject & { status?: object }>(
   await manager.write({ verb: 'update', type, object: { ...object, status }, subresource: 'status' });
 }
 
-export async function release<T extends KubeObject>(
-  storage: Storage,
+export async function removeFinalizer<T extends KubeObject>(
+  context: VolumeContext,
   type: ResourceType<T>,
   object: T,
   finalizer: string,
 ): Promise<void> {
   const { finalizers = [] } = object.metadata ?? {};
   const metadata = { ...object.metadata, finalizers: finalizers.filter((each) => each !== finalizer) };
-  if (finalizers.includes(finalizer)) await update(storage, type, { ...object, metadata });
+  if (finalizers.includes(finalizer)) await update(context, type, { ...object, metadata });
 }

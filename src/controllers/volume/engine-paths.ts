@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { ignoring } from '../../base/errors.ts';
 import type { Installation } from '../../runtime/instance/installation.ts';
 
-type Site = Pick<Installation, 'daemon' | 'directory'>;
+type EngineLocation = Pick<Installation, 'daemon' | 'directory'>;
 
 /** A path in a pool, as the engine names it. */
-export function poolPath({ directory }: Site, pool: string, ...below: string[]): string {
+export function poolPath({ directory }: EngineLocation, pool: string, ...below: string[]): string {
   return join(directory, 'storage-pools', pool, ...below);
 }
 
@@ -15,14 +15,14 @@ export function poolPath({ directory }: Site, pool: string, ...below: string[]):
  * The path by which lxpod reads and writes what the engine has at `path`. It holds until the engine restarts, so don't
  * store it. Don't resolve its links or use it as a mount's source either, as it may lead into another mount namespace.
  */
-export async function throughEngine({ daemon }: Site, path: string): Promise<string> {
+export async function viaEngineNamespace({ daemon }: EngineLocation, path: string): Promise<string> {
   const [own, engines] = await Promise.all([readlink('/proc/self/ns/mnt'), readlink(`/proc/${daemon.pid}/ns/mnt`)]);
   return own === engines ? path : `/proc/${daemon.pid}/root${path}`;
 }
 
 /** Whether the host has the same folder at `path` as the engine, and so can mount it in a container. */
-export async function isSeenByHost(site: Site, path: string): Promise<boolean> {
-  const translated = await throughEngine(site, path);
+export async function isVisibleToHost(location: EngineLocation, path: string): Promise<boolean> {
+  const translated = await viaEngineNamespace(location, path);
   if (translated === path) return true;
   const [ours, theirs] = await Promise.all(
     [path, translated].map((each) => stat(each, { bigint: true }).catch(ignoring('ENOENT'))),

@@ -5,18 +5,20 @@ import { ignoring } from '../../base/errors.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Devices } from '../../runtime/instance/instances.ts';
 
-interface Guarded {
+interface VolumeRef {
   readonly pool: string;
   readonly name: string;
 }
 
 const DESCRIPTION = "Keeps a claim's volume from being deleted. lxpod removes it with the claim.";
 
-const profileOf = ({ name }: Guarded): string => `lxpod-${name}`;
-const pathOf = (volume: Guarded): string => `/1.0/profiles/${encodeURIComponent(profileOf(volume))}`;
-const devicesOf = ({ pool, name }: Guarded): Devices => ({ claim: { type: 'disk', pool, source: name, path: '/mnt' } });
+const profileOf = ({ name }: VolumeRef): string => `lxpod-${name}`;
+const pathOf = (volume: VolumeRef): string => `/1.0/profiles/${encodeURIComponent(profileOf(volume))}`;
+const devicesOf = ({ pool, name }: VolumeRef): Devices => ({
+  claim: { type: 'disk', pool, source: name, path: '/mnt' },
+});
 
-export async function hasGuard(engine: Engine, volume: Guarded, signal?: AbortSignal): Promise<boolean> {
+export async function hasGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<boolean> {
   const profile = await engine
     .call<{ devices: Devices }>('GET', pathOf(volume), { signal })
     .catch(ignoring('not-found'));
@@ -24,7 +26,7 @@ export async function hasGuard(engine: Engine, volume: Guarded, signal?: AbortSi
 }
 
 /** Makes the profile, or mends one that someone has edited. */
-export async function addGuard(engine: Engine, volume: Guarded, signal?: AbortSignal): Promise<void> {
+export async function addGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<void> {
   const body = { name: profileOf(volume), description: DESCRIPTION, devices: devicesOf(volume) };
   const exists = await engine.call('GET', pathOf(volume), { signal }).catch(ignoring('not-found'));
   await (exists
@@ -32,6 +34,6 @@ export async function addGuard(engine: Engine, volume: Guarded, signal?: AbortSi
     : engine.callAndWait('POST', '/1.0/profiles', { body, signal }));
 }
 
-export async function removeGuard(engine: Engine, volume: Guarded): Promise<void> {
+export async function removeGuard(engine: Engine, volume: VolumeRef): Promise<void> {
   await engine.callAndWait('DELETE', pathOf(volume)).catch(ignoring('not-found'));
 }

@@ -17,7 +17,7 @@ import {
   DELETE_PROTECTION_KEY,
   getRootDisk,
 } from '../../runtime/root/kept-instance.ts';
-import { type Label, RECORD_MARK } from './label.ts';
+import { type VolumeLabel, RECORD_MARK } from './label.ts';
 
 export class InstanceVolumes {
   readonly #engine: () => Engine;
@@ -34,7 +34,7 @@ export class InstanceVolumes {
     await this.#patch(name, { devices: { [device]: { ...disk, size: String(bytes) } } });
   }
 
-  async label(name: string, { description, record }: Label): Promise<void> {
+  async label(name: string, { description, record }: VolumeLabel): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
     if (instance && instance.config[RECORD_MARK] !== record)
       await this.#patch(name, { description, config: { [RECORD_MARK]: record } });

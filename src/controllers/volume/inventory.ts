@@ -1,6 +1,6 @@
 // Finds claims' volumes in the engine by their marks, with no help from the API.
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { type Located, withoutNeighbours } from './ownership.ts';
+import { type Located, filterOwn } from './ownership.ts';
 import { listPools, POOL_MARK, type PoolVolume, VOLUME_MARK, volumesPath } from './pools.ts';
 
 export type MarkedVolume = PoolVolume & Located;
@@ -21,5 +21,5 @@ export async function listMarkedVolumes(engine: Engine): Promise<MarkedVolume[]>
 }
 
 export async function listOwnVolumes(engine: Engine): Promise<MarkedVolume[]> {
-  return withoutNeighbours(engine, await listMarkedVolumes(engine));
+  return filterOwn(engine, await listMarkedVolumes(engine));
 }

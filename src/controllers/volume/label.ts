@@ -2,9 +2,9 @@
 // PersistentVolume and its claim again.
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
-import type { Claim, Volume } from './context.ts';
+import type { StoredPvc, StoredPv } from './context.ts';
 
-export interface Label {
+export interface VolumeLabel {
   readonly description: string;
   /** The value of `RECORD_MARK`: a `VolumeRecord` as JSON. */
   readonly record: string;
@@ -21,18 +21,18 @@ export interface VolumeRecord {
 export const RECORD_MARK = 'user.lxpod.record';
 export const RECORD_FORMAT = 1;
 
-export function labelFor(volume: Volume, claim?: Claim): Label {
+export function labelFor(volume: StoredPv, claim?: StoredPvc): VolumeLabel {
   const { namespace, name } = volume.spec?.claimRef ?? {};
   const record: VolumeRecord = {
     format: RECORD_FORMAT,
-    volume: lastingPart(volume),
-    claim: claim && lastingPart(claim),
+    volume: durablePart(volume),
+    claim: claim && durablePart(claim),
   };
   const former = name ? `kept from the deleted claim ${namespace}/${name}` : 'bound to no claim';
   return { description: `lxpod: ${claim ? `the claim ${namespace}/${name}` : former}`, record: stringifyJson(record) };
 }
 
-function lastingPart<T extends KubeObject>(object: T): T {
+function durablePart<T extends KubeObject>(object: T): T {
   const { name, namespace, uid, creationTimestamp, labels, annotations, ownerReferences } = object.metadata ?? {};
   const metadata = { name, namespace, uid, creationTimestamp, labels, annotations, ownerReferences };
   return { ...object, metadata, status: undefined };

@@ -19,28 +19,28 @@ export function isReservedFor({ spec }: PersistentVolume, { metadata }: Persiste
 }
 
 /** Why the volume can't serve the claim, in the words of Kubernetes' binder. */
-export function mismatchOf(volume: PersistentVolume, claim: PersistentVolumeClaim): string | undefined {
-  const reserved = isReservedFor(volume, claim);
-  if (volume.spec?.claimRef && !reserved) return 'volume already bound to a different claim';
-  if (isDeleted(volume)) return 'the volume is marked for deletion';
-  if (compareQuantities(capacityOf(volume), requestOf(claim)) < 0) return 'requested PV is too small';
-  if (!reserved && (classOf(volume) ?? '') !== (classOf(claim) ?? '')) return 'storageClassName does not match';
-  if (volume.spec?.volumeMode !== claim.spec?.volumeMode) return 'incompatible volumeMode';
-  return claim.spec?.accessModes?.every((mode) => volume.spec?.accessModes?.includes(mode))
+export function findMismatch(pv: PersistentVolume, pvc: PersistentVolumeClaim): string | undefined {
+  const reserved = isReservedFor(pv, pvc);
+  if (pv.spec?.claimRef && !reserved) return 'volume already bound to a different claim';
+  if (isDeleted(pv)) return 'the volume is marked for deletion';
+  if (compareQuantities(capacityOf(pv), requestOf(pvc)) < 0) return 'requested PV is too small';
+  if (!reserved && (classOf(pv) ?? '') !== (classOf(pvc) ?? '')) return 'storageClassName does not match';
+  if (pv.spec?.volumeMode !== pvc.spec?.volumeMode) return 'incompatible volumeMode';
+  return pvc.spec?.accessModes?.every((mode) => pv.spec?.accessModes?.includes(mode))
     ? undefined
     : 'incompatible accessMode';
 }
 
 /** One that is kept for the claim, or else the smallest that serves it. */
-export function bestVolume<T extends PersistentVolume>(
-  claim: PersistentVolumeClaim,
-  volumes: readonly T[],
+export function findBestMatch<T extends PersistentVolume>(
+  pvc: PersistentVolumeClaim,
+  pvs: readonly T[],
 ): T | undefined {
-  const fitting = volumes.filter((volume) => !mismatchOf(volume, claim));
-  const wanted = requirementsOf(claim.spec?.selector ?? {});
+  const fitting = pvs.filter((pv) => !findMismatch(pv, pvc));
+  const wanted = requirementsOf(pvc.spec?.selector ?? {});
   const selected = fitting.filter(({ metadata }) => matchesLabels(wanted, metadata?.labels));
   return (
-    fitting.find((volume) => isReservedFor(volume, claim)) ??
+    fitting.find((pv) => isReservedFor(pv, pvc)) ??
     selected.sort((a, b) => compareQuantities(capacityOf(a), capacityOf(b)))[0]
   );
 }

@@ -4,7 +4,7 @@ import type { Engine, Operation } from '../../runtime/engine/engine.ts';
  * Starts an operation and waits for it. `signal` ends only the wait: whoever clears up afterwards can wait for an
  * operation that the engine lists, but not for a request that is still on its way.
  */
-export async function operate(
+export async function runOperation(
   engine: Engine,
   path: string,
   { body, signal }: { body: object; signal?: AbortSignal },

@@ -15,7 +15,7 @@ export interface Located {
 }
 
 /** Leaves out the instances or volumes of other lxpods. A state folder that is gone may have been moved here. */
-export async function withoutNeighbours<T extends Located>(engine: Engine, items: readonly T[]): Promise<T[]> {
+export async function filterOwn<T extends Located>(engine: Engine, items: readonly T[]): Promise<T[]> {
   const real = (path: string): Promise<string | undefined> => realpath(path).catch(ignoring('ENOENT', 'ENOTDIR'));
   const [member, state] = await Promise.all([clusterMember(engine), real(defaultPaths().state)]);
   const own: T[] = [];

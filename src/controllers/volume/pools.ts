@@ -10,10 +10,10 @@ import { createOnAllMembers, onThisMember } from '../../runtime/engine/cluster.t
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { inspectInstallation } from '../../runtime/instance/installation.ts';
 import { Instances, type Settings } from '../../runtime/instance/instances.ts';
-import { isSeenByHost, poolPath } from './engine-paths.ts';
+import { isVisibleToHost, poolPath } from './engine-paths.ts';
 import { addGuard, hasGuard, removeGuard } from './guard.ts';
 import { InstanceVolumes } from './instance-volumes.ts';
-import { type Label, RECORD_MARK } from './label.ts';
+import { type VolumeLabel, RECORD_MARK } from './label.ts';
 import { STATE_MARK } from './ownership.ts';
 
 export interface PoolVolume {
@@ -33,7 +33,7 @@ export interface Pools {
   /** Throws if the volume is gone. */
   resize(volume: PoolVolume, bytes: number): Promise<void>;
   /** These two do nothing for a volume that is gone. */
-  label(volume: PoolVolume, label: Label): Promise<void>;
+  label(volume: PoolVolume, label: VolumeLabel): Promise<void>;
   /** Makes the engine refuse to delete it. It is called every half minute, so it must be cheap. */
   guard(volume: PoolVolume): Promise<void>;
   /** Leaves the volume to the user. */
@@ -53,8 +53,8 @@ export const OWN_POOL = 'lxpod';
 /** Any user of a Pod may write to its volume. The folder above this one keeps the host's users out. */
 const DATA = 'data';
 /** An engine that hangs holds up the daemon's stop for no longer than this. */
-const UPKEEP_TIMEOUT_MS = 10_000;
-const SECOND_LOOK_MS = 1000;
+const MONITOR_TIMEOUT_MS = 10_000;
+const RECHECK_DELAY_MS = 1000;
 
 interface EngineVolume {
   readonly description: string;
@@ -84,7 +84,7 @@ export async function mountedPools(engine: Engine): Promise<string[]> {
 /** The pools that can hold claims, as the host can mount their files in a container at any time. */
 export async function usablePools(engine: Engine): Promise<string[]> {
   const [installation, pools] = await Promise.all([inspectInstallation(engine), mountedPools(engine)]);
-  const seen = await Promise.all(pools.map((pool) => isSeenByHost(installation, poolPath(installation, pool))));
+  const seen = await Promise.all(pools.map((pool) => isVisibleToHost(installation, poolPath(installation, pool))));
   return pools.filter((_, index) => seen[index]);
 }
 
@@ -128,8 +128,8 @@ export function enginePools(engine: () => Engine): Pools {
 
 function customVolumes(engine: () => Engine): Pools {
   // Each change reads the volume and writes it back, and a guard must not return while its volume is being removed.
-  const inTurn = pLimit(1);
-  const deadline = (): AbortSignal => AbortSignal.timeout(UPKEEP_TIMEOUT_MS);
+  const withLock = pLimit(1);
+  const deadline = (): AbortSignal => AbortSignal.timeout(MONITOR_TIMEOUT_MS);
 
   const find = async (volume: PoolVolume, signal?: AbortSignal): Promise<EngineVolume | undefined> => {
     const url = await volumeUrl(engine(), volume, { signal });
@@ -160,12 +160,12 @@ function customVolumes(engine: () => Engine): Pools {
   };
 
   return {
-    async place(name, asked) {
-      const pool = await choosePool(engine(), asked);
+    async place(name, requested) {
+      const pool = await choosePool(engine(), requested);
       return { pool, path: await dataDirectory(engine(), { pool, name }) };
     },
     ensure: (volume, bytes) =>
-      inTurn(async () => {
+      withLock(async () => {
         const { pool, name } = volume;
         await choosePool(engine(), pool);
         const config = { size: String(bytes), ...marksFor(volume) };
@@ -179,26 +179,26 @@ function customVolumes(engine: () => Engine): Pools {
         await mkdir(data).then(() => chmod(data, 0o777), ignoring('EEXIST'));
       }),
     async resize(volume, bytes) {
-      if (await inTurn(() => change(volume, { config: { size: String(bytes) } }))) return;
+      if (await withLock(() => change(volume, { config: { size: String(bytes) } }))) return;
       throw new LxpodError('not-found', `the volume ${volume.name} is no longer in the pool ${volume.pool}`);
     },
     async label(volume, { description, record }) {
-      await inTurn(() => change(volume, { description, config: { [RECORD_MARK]: record } }, deadline()));
+      await withLock(() => change(volume, { description, config: { [RECORD_MARK]: record } }, deadline()));
     },
     async guard(volume) {
       if (await hasGuard(engine(), volume, deadline())) return;
-      await inTurn(async () => {
+      await withLock(async () => {
         const signal = deadline();
         if (await find(volume, signal)) await addGuard(engine(), volume, signal);
       });
     },
-    unguard: (volume) => inTurn(() => removeGuard(engine(), volume)),
+    unguard: (volume) => withLock(() => removeGuard(engine(), volume)),
     async hasVanished(volume, path) {
       // The folder is away for a moment while btrfs restores a snapshot, and an engine that stops unmounts its pools first.
-      return (await isMissing(volume, path)) && sleep(SECOND_LOOK_MS).then(() => isMissing(volume, path));
+      return (await isMissing(volume, path)) && sleep(RECHECK_DELAY_MS).then(() => isMissing(volume, path));
     },
     remove: (volume) =>
-      inTurn(async () => {
+      withLock(async () => {
         const present = await find(volume);
         await removeGuard(engine(), volume);
         if (present) await engine().callAndWait('DELETE', await volumeUrl(engine(), volume));
@@ -210,15 +210,15 @@ function marksFor({ pool, claim }: PoolVolume): Settings {
   return { [VOLUME_MARK]: claim, [POOL_MARK]: pool, [STATE_MARK]: defaultPaths().state };
 }
 
-export async function choosePool(engine: Engine, asked: string | undefined): Promise<string> {
+export async function choosePool(engine: Engine, requested: string | undefined): Promise<string> {
   const usable = await usablePools(engine);
-  if (asked !== undefined) {
-    if (usable.includes(asked)) return asked;
-    const found = (await listPools(engine)).find(({ name }) => name === asked);
-    throw new LxpodError('invalid', `the pool ${asked} ${whyUnusable(engine, found)}`);
+  if (requested !== undefined) {
+    if (usable.includes(requested)) return requested;
+    const found = (await listPools(engine)).find(({ name }) => name === requested);
+    throw new LxpodError('invalid', `the pool ${requested} ${whyUnusable(engine, found)}`);
   }
-  const usual = await new Instances(engine).pool();
-  const chosen = [usual, OWN_POOL].find((name) => usable.includes(name));
+  const defaultPool = await new Instances(engine).pool();
+  const chosen = [defaultPool, OWN_POOL].find((name) => usable.includes(name));
   if (chosen) return chosen;
   await createOnAllMembers(engine, '/1.0/storage-pools', {
     perMember: { name: OWN_POOL, driver: 'dir' },

@@ -2,7 +2,7 @@
 import { ignoring } from '../../base/errors.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { operate } from './operate.ts';
+import { runOperation } from './operate.ts';
 import { listPools, type PoolVolume, volumeUrl } from './pools.ts';
 
 export interface VolumeSnapshot {
@@ -17,7 +17,7 @@ const snapshotUrl = (engine: Engine, volume: PoolVolume, name: string): Promise<
   volumeUrl(engine, volume, { below: `/snapshots/${encodeURIComponent(name)}` });
 
 /** Whether a snapshot of it shows one moment even while it is written to. */
-export async function snapshotsAtOnce(engine: Engine, { pool }: PoolVolume): Promise<boolean> {
+export async function hasAtomicSnapshots(engine: Engine, { pool }: PoolVolume): Promise<boolean> {
   return (await listPools(engine)).some(({ name, driver }) => name === pool && driver === 'btrfs');
 }
 
@@ -27,7 +27,7 @@ export async function takeSnapshot(
   name: string,
   signal: AbortSignal,
 ): Promise<void> {
-  return operate(engine, await volumeUrl(engine, volume, { below: '/snapshots' }), { body: { name }, signal });
+  return runOperation(engine, await volumeUrl(engine, volume, { below: '/snapshots' }), { body: { name }, signal });
 }
 
 export async function dateSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {

@@ -17,7 +17,7 @@ import {
 } from '../../kube/types/storage.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { syncClaim } from './claim-sync.ts';
-import { boundClaim, type Storage } from './context.ts';
+import { findBoundPvc, type VolumeContext } from './context.ts';
 import type { Pools } from './pools.ts';
 import { monitorVolumes } from './volume-monitor.ts';
 import { syncVolume } from './volume-sync.ts';
@@ -38,19 +38,19 @@ export async function startStorage(manager: Manager, pools: Pools, areDeletionsH
     manager.informer(STORAGE_CLASSES),
     manager.informer(PODS),
   ]);
-  const storage: Storage = {
+  const context: VolumeContext = {
     manager,
     pools,
-    claims,
-    volumes,
+    pvcs: claims,
+    pvs: volumes,
     classes,
     pods,
-    events: manager.recorder('persistentvolume-controller'),
+    recorder: manager.recorder('persistentvolume-controller'),
   };
   if (classes.list().length === 0) await manager.write({ verb: 'create', type: STORAGE_CLASSES, object: STANDARD });
 
   // One key for all, so that two claims never choose the same volume.
-  const queue = manager.queue('the', () => syncAll(storage, areDeletionsHeld));
+  const queue = manager.queue('the', () => syncAll(context, areDeletionsHeld));
   const changed = (): void => queue.add('claims');
   for (const watched of [claims, volumes, classes]) watched.subscribe(changed);
   pods.subscribe(
@@ -58,10 +58,10 @@ export async function startStorage(manager: Manager, pools: Pools, areDeletionsH
       before?.status?.phase !== after?.status?.phase && claimNamesOf(after ?? before ?? {}).length > 0 && changed(),
   );
   changed();
-  monitorVolumes(storage);
+  monitorVolumes(context);
 
   const plan = (pod: Stored<Pod>): { writes: Write[] } => ({
-    writes: isDeleted(pod) ? [] : ephemeralClaims(storage, pod),
+    writes: isDeleted(pod) ? [] : ephemeralClaims(context, pod),
   });
   const ephemeral = await Controller.start(manager, { component: 'ephemeral-volume-controller', type: PODS, plan });
   ephemeral.follow(claims, ({ metadata }) =>
@@ -70,17 +70,17 @@ export async function startStorage(manager: Manager, pools: Pools, areDeletionsH
 }
 
 /** A claim or a volume that fails gets an Event, and keeps no other from its turn. */
-async function syncAll(storage: Storage, areDeletionsHeld?: DeletionHolds): Promise<number> {
+async function syncAll(context: VolumeContext, areDeletionsHeld?: DeletionHolds): Promise<number> {
   let retryMs = Infinity;
   const attempt = async <T extends Stored>(
     object: T | undefined,
     reason: string,
-    sync: (storage: Storage, object: T) => Promise<void>,
+    sync: (context: VolumeContext, object: T) => Promise<void>,
   ): Promise<void> => {
     if (!object) return;
-    await sync(storage, object).catch((error: unknown) => {
+    await sync(context, object).catch((error: unknown) => {
       retryMs = Math.min(retryMs, isStale(error) ? STALE_RETRY_MS : RETRY_MS);
-      if (!isStale(error)) storage.events.record(object, warningEvent(reason, messageOf(error)));
+      if (!isStale(error)) context.recorder.record(object, warningEvent(reason, messageOf(error)));
     });
   };
   const mustWait = async (namespace: string | undefined): Promise<boolean> => {
@@ -88,22 +88,22 @@ async function syncAll(storage: Storage, areDeletionsHeld?: DeletionHolds): Prom
     retryMs = Math.min(retryMs, DELETION_HOLD_POLL_MS);
     return true;
   };
-  for (const key of storage.claims.list().sort(oldestFirst).map(keyOf)) {
-    const claim = storage.claims.getByKey(key);
+  for (const key of context.pvcs.list().sort(oldestFirst).map(keyOf)) {
+    const claim = context.pvcs.getByKey(key);
     if (claim && isDeleted(claim) && (await mustWait(claim.metadata.namespace))) continue;
     await attempt(claim, claim?.status?.phase === 'Bound' ? 'VolumeResizeFailed' : 'ProvisioningFailed', syncClaim);
   }
-  for (const key of storage.volumes.list().map(keyOf)) {
-    const volume = storage.volumes.getByKey(key);
+  for (const key of context.pvs.list().map(keyOf)) {
+    const volume = context.pvs.getByKey(key);
     // Its claim has gone without waiting if someone took its finalizer off.
-    const isDue = volume?.spec?.persistentVolumeReclaimPolicy === 'Delete' && !boundClaim(storage, volume);
+    const isDue = volume?.spec?.persistentVolumeReclaimPolicy === 'Delete' && !findBoundPvc(context, volume);
     if (isDue && volume.spec?.claimRef?.uid && (await mustWait(volume.spec.claimRef.namespace))) continue;
     await attempt(volume, 'VolumeFailedDelete', syncVolume);
   }
   return Date.now() + retryMs;
 }
 
-function ephemeralClaims({ claims }: Storage, pod: Stored<Pod>): Write[] {
+function ephemeralClaims({ pvcs: claims }: VolumeContext, pod: Stored<Pod>): Write[] {
   const { namespace } = pod.metadata;
   return (pod.spec?.volumes ?? []).flatMap((volume): Write[] => {
     const template = volume.ephemeral?.volumeClaimTemplate;
@@ -118,7 +118,7 @@ function ephemeralClaims({ claims }: Storage, pod: Stored<Pod>): Write[] {
         verb: 'create',
         type: CLAIMS,
         object,
-        refused: (message) => warningEvent('FailedBinding', `ephemeral volume ${volume.name}: ${message}`),
+        failureEvent: (message) => warningEvent('FailedBinding', `ephemeral volume ${volume.name}: ${message}`),
       },
     ];
   });

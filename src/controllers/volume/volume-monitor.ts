@@ -4,7 +4,15 @@ import { isStale } from '../../client/controller/manager.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
-import { boundClaim, hasVanished, poolVolumeOf, setStatus, type Storage, VANISHED, type Volume } from './context.ts';
+import {
+  findBoundPvc,
+  hasVanished,
+  poolVolumeOf,
+  setStatus,
+  type VolumeContext,
+  VANISHED,
+  type StoredPv,
+} from './context.ts';
 import { labelFor } from './label.ts';
 import type { PoolVolume } from './pools.ts';
 
@@ -15,42 +23,46 @@ const GUARD_MS = 30_000;
 /** The same for a label. To read one, the engine goes through all its instances. */
 const LABEL_MS = 600_000;
 
-export function monitorVolumes(storage: Storage): void {
-  const { manager, pools, volumes, claims, events } = storage;
+export function monitorVolumes(context: VolumeContext): void {
+  const { manager, pools, pvs: volumes, pvcs: claims, recorder: events } = context;
   /** What the engine was last given, by the PersistentVolume's name. */
   const given = new Map<string, { record: string; guardedAt: number; labelledAt: number }>();
 
-  const check = async (volume: Volume, onPool: PoolVolume): Promise<void> => {
-    const isGone = await pools.hasVanished(onPool, volume.spec?.local?.path ?? '');
-    if (isGone !== hasVanished(volume)) {
-      const message = `the ${onPool.instance ? `instance ${onPool.instance}` : `volume ${onPool.name}`} has vanished from the pool ${onPool.pool}`;
+  const check = async (pv: StoredPv, poolVolume: PoolVolume): Promise<void> => {
+    const isGone = await pools.hasVanished(poolVolume, pv.spec?.local?.path ?? '');
+    if (isGone !== hasVanished(pv)) {
+      const message = `the ${poolVolume.instance ? `instance ${poolVolume.instance}` : `volume ${poolVolume.name}`} has vanished from the pool ${poolVolume.pool}`;
       const status = isGone
         ? { phase: 'Failed', reason: VANISHED, message }
         : { phase: 'Bound', reason: undefined, message: undefined };
-      await setStatus(storage, PERSISTENT_VOLUMES, volume, status);
+      await setStatus(context, PERSISTENT_VOLUMES, pv, status);
     }
-    if (isGone) return void given.delete(onPool.name);
+    if (isGone) return void given.delete(poolVolume.name);
 
-    const label = labelFor(volume, boundClaim(storage, volume));
+    const label = labelFor(pv, findBoundPvc(context, pv));
     const now = performance.now();
-    const last = given.get(onPool.name);
+    const last = given.get(poolVolume.name);
     const isLabelled = last?.record === label.record && now - last.labelledAt < LABEL_MS;
     if (isLabelled && now - last.guardedAt < GUARD_MS) return;
-    await pools.guard(onPool);
-    if (!isLabelled) await pools.label(onPool, label);
-    given.set(onPool.name, { record: label.record, guardedAt: now, labelledAt: isLabelled ? last.labelledAt : now });
+    await pools.guard(poolVolume);
+    if (!isLabelled) await pools.label(poolVolume, label);
+    given.set(poolVolume.name, {
+      record: label.record,
+      guardedAt: now,
+      labelledAt: isLabelled ? last.labelledAt : now,
+    });
   };
 
   const queue = manager.queue('PersistentVolume', async (name) => {
-    const volume = volumes.get(name);
-    const onPool = volume && poolVolumeOf(volume);
+    const pv = volumes.get(name);
+    const poolVolume = pv && poolVolumeOf(pv);
     // While it is Pending, the engine's volume is still being made.
-    if (!volume || !onPool || volume.status?.phase === 'Pending') return void given.delete(name);
-    if (isDeleted(volume) && !boundClaim(storage, volume)) return undefined;
-    await check(volume, onPool).catch((error: unknown) => {
+    if (!pv || !poolVolume || pv.status?.phase === 'Pending') return void given.delete(name);
+    if (isDeleted(pv) && !findBoundPvc(context, pv)) return undefined;
+    await check(pv, poolVolume).catch((error: unknown) => {
       // The Node tells of an engine that is down.
       if (isStale(error) || hasCode(error, 'unavailable') || manager.isClosed) return;
-      events.record(volume, warningEvent('VolumeCheckFailed', messageOf(error)));
+      events.record(pv, warningEvent('VolumeCheckFailed', messageOf(error)));
     });
     return Date.now() + CHECK_MS;
   });

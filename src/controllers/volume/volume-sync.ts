@@ -1,33 +1,41 @@
 import { ignoring } from '../../base/errors.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { CLAIMS, PERSISTENT_VOLUMES, VOLUME_PROTECTION } from '../../kube/types/storage.ts';
-import { boundClaim, hasVanished, poolVolumeOf, release, setStatus, type Storage, type Volume } from './context.ts';
+import {
+  findBoundPvc,
+  hasVanished,
+  poolVolumeOf,
+  removeFinalizer,
+  setStatus,
+  type VolumeContext,
+  type StoredPv,
+} from './context.ts';
 import { labelFor } from './label.ts';
 
 /** Deals with a volume that has no claim: this is the only place where data is deleted. */
-export async function syncVolume(storage: Storage, volume: Volume): Promise<void> {
-  const { claimRef: { name = '', namespace, uid } = {}, persistentVolumeReclaimPolicy: policy } = volume.spec ?? {};
-  if (boundClaim(storage, volume)) return;
+export async function syncVolume(context: VolumeContext, pv: StoredPv): Promise<void> {
+  const { claimRef: { name = '', namespace, uid } = {}, persistentVolumeReclaimPolicy: policy } = pv.spec ?? {};
+  if (findBoundPvc(context, pv)) return;
 
-  const onPool = poolVolumeOf(volume);
-  if (uid && policy === 'Delete' && onPool) {
+  const poolVolume = poolVolumeOf(pv);
+  if (uid && policy === 'Delete' && poolVolume) {
     // The watch may lag, and data must not go on its word alone.
-    const claim = await storage.manager.client.resource(CLAIMS, namespace).get(name).catch(ignoring('not-found'));
-    if (claim?.metadata?.uid === uid) return;
-    await storage.pools.remove(onPool);
-    if (!isDeleted(volume)) {
-      await storage.manager.write({ verb: 'delete', type: PERSISTENT_VOLUMES, object: volume });
+    const pvc = await context.manager.client.resource(CLAIMS, namespace).get(name).catch(ignoring('not-found'));
+    if (pvc?.metadata?.uid === uid) return;
+    await context.pools.remove(poolVolume);
+    if (!isDeleted(pv)) {
+      await context.manager.write({ verb: 'delete', type: PERSISTENT_VOLUMES, object: pv });
       return;
     }
-  } else if (onPool && isDeleted(volume)) {
-    await storage.pools.label(onPool, labelFor(volume));
-    await storage.pools.unguard(onPool);
+  } else if (poolVolume && isDeleted(pv)) {
+    await context.pools.label(poolVolume, labelFor(pv));
+    await context.pools.unguard(poolVolume);
   }
-  if (isDeleted(volume)) return release(storage, PERSISTENT_VOLUMES, volume, VOLUME_PROTECTION);
-  if (hasVanished(volume)) return;
+  if (isDeleted(pv)) return removeFinalizer(context, PERSISTENT_VOLUMES, pv, VOLUME_PROTECTION);
+  if (hasVanished(pv)) return;
 
   const failed = uid && policy !== 'Retain';
-  await setStatus(storage, PERSISTENT_VOLUMES, volume, {
+  await setStatus(context, PERSISTENT_VOLUMES, pv, {
     phase: failed ? 'Failed' : uid ? 'Released' : 'Available',
     message: failed ? `the reclaim policy is ${policy}, but lxpod erases only the volumes that it made` : undefined,
   });

@@ -7,16 +7,16 @@ import type { Node } from '../../kube/types/types.ts';
 import { type DaemonSet, REVISION_HASH, TEMPLATE_GENERATION } from '../../kube/types/workloads.ts';
 import { latestRevision, pruneRevisions, type Revision } from './history.ts';
 import {
-  amountOf,
+  resolveIntOrPercent,
   availableAt,
   createPod,
   deletePod,
   hasEnded,
   isActive,
   isReady,
-  podFrom,
+  podFromTemplate,
   replaceableAt,
-  soonest,
+  earliestAfter,
   type StoredPod,
 } from './pods.ts';
 
@@ -29,15 +29,15 @@ export interface DaemonSetView {
 }
 
 /** A Node with the set's Pods on it, the oldest first. */
-interface Post {
+interface NodeState {
   readonly name: string;
   readonly pods: readonly StoredPod[];
-  readonly wantsPod: boolean;
+  readonly shouldRun: boolean;
   /** A `NoSchedule` taint keeps new Pods off, and lets a running one stay. */
-  readonly keepsPod: boolean;
+  readonly shouldContinueRunning: boolean;
 }
 
-interface Scene {
+interface SyncState {
   readonly set: Stored<DaemonSet>;
   readonly hash: string;
   readonly now: number;
@@ -51,43 +51,46 @@ const TOLERATED = {
 };
 
 const hashOf = ({ metadata }: Stored): string => metadata.labels?.[REVISION_HASH] ?? '';
-const isAvailable = ({ set, now, rebase }: Scene, pod: StoredPod): boolean =>
+const isAvailable = ({ set, now, rebase }: SyncState, pod: StoredPod): boolean =>
   isActive(pod) && availableAt(pod, rebase, set.spec.minReadySeconds) <= now;
 
 export function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan<DaemonSet> {
   const { nodes, pods, revisions, now, rebase } = view;
   const history = latestRevision(set, revisions);
   if ('write' in history) return { writes: isDeleted(set) ? [] : [history.write] };
-  const scene = { set, hash: hashOf(history.latest), now, rebase };
-  const posts = nodes.map((node) => postOf(set, node, pods));
-  const status = statusOf(scene, posts);
+  const state = { set, hash: hashOf(history.latest), now, rebase };
+  const nodeStates = nodes.map((node) => toNodeState(set, node, pods));
+  const status = calculateStatus(state, nodeStates);
   if (isDeleted(set)) return { status };
 
-  const homeless = pods.filter((pod) => !isDeleted(pod) && !posts.some((post) => post.pods.includes(pod)));
-  const repairs = [...homeless.map(deletePod), ...posts.flatMap((post) => repair(scene, post))];
+  const nodeless = pods.filter((pod) => !isDeleted(pod) && !nodeStates.some((node) => node.pods.includes(pod)));
+  const corrections = [...nodeless.map(deletePod), ...nodeStates.flatMap((node) => manageNode(state, node))];
   const isUsed = (each: Revision): boolean =>
     each === history.latest || pods.some((pod) => hashOf(pod) === hashOf(each));
   const times = pods.map((pod) =>
     hasEnded(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, set.spec.minReadySeconds),
   );
   return {
-    writes: [...(repairs.length > 0 ? repairs : update(scene, posts)), ...pruneRevisions(set, revisions, isUsed)],
+    writes: [
+      ...(corrections.length > 0 ? corrections : rollingUpdateWrites(state, nodeStates)),
+      ...pruneRevisions(set, revisions, isUsed),
+    ],
     status,
-    wakeAt: soonest(times, now),
+    requeueAt: earliestAfter(times, now),
   };
 }
 
-function postOf(set: DaemonSet, node: Stored<Node>, pods: readonly StoredPod[]): Post {
+function toNodeState(set: DaemonSet, node: Stored<Node>, pods: readonly StoredPod[]): NodeState {
   const { name, labels = {} } = node.metadata;
-  const spec = tolerant(set);
+  const spec = withDaemonTolerations(set);
   const fits = (spec.nodeName ?? name) === name && matchesNode({ spec }, { name, labels });
-  const bears = (effect: string): boolean =>
+  const toleratesAll = (effect: string): boolean =>
     (node.spec?.taints ?? []).every((taint) => taint.effect !== effect || tolerates({ spec }, taint));
   return {
     name,
     pods: pods.filter((pod) => nodeOf(pod) === name).sort(oldestFirst),
-    wantsPod: fits && bears('NoExecute') && bears('NoSchedule'),
-    keepsPod: fits && bears('NoExecute'),
+    shouldRun: fits && toleratesAll('NoExecute') && toleratesAll('NoSchedule'),
+    shouldContinueRunning: fits && toleratesAll('NoExecute'),
   };
 }
 
@@ -97,43 +100,45 @@ function nodeOf({ spec }: Pod): string | undefined {
 }
 
 /** Leaves a Node one Pod. While an update surges, the old one stays until the new one is available. */
-function repair(scene: Scene, { name, pods, wantsPod, keepsPod }: Post): Write[] {
-  const { set, hash, now, rebase } = scene;
-  if (!keepsPod) return pods.filter((pod) => !isDeleted(pod)).map(deletePod);
-  if (pods.length === 0) return wantsPod ? [createPod(podFor(scene, name))] : [];
+function manageNode(state: SyncState, { name, pods, shouldRun, shouldContinueRunning }: NodeState): Write[] {
+  const { set, hash, now, rebase } = state;
+  if (!shouldContinueRunning) return pods.filter((pod) => !isDeleted(pod)).map(deletePod);
+  if (pods.length === 0) return shouldRun ? [createPod(newDaemonPod(state, name))] : [];
   const active = pods.filter(isActive);
-  const fresh = active.find((pod) => hashOf(pod) === hash);
+  const updated = active.find((pod) => hashOf(pod) === hash);
   const outdated = active.filter((pod) => hashOf(pod) !== hash);
-  const old = outdated.find((pod) => isAvailable(scene, pod)) ?? outdated[0];
-  const needsOld = old && (!fresh || (isAvailable(scene, old) && !isAvailable(scene, fresh)));
-  const kept = surgeOf(set, 1) > 0 ? [fresh, needsOld && old] : [active[0]];
+  const old = outdated.find((pod) => isAvailable(state, pod)) ?? outdated[0];
+  const needsOld = old && (!updated || (isAvailable(state, old) && !isAvailable(state, updated)));
+  const kept = surgeOf(set, 1) > 0 ? [updated, needsOld && old] : [active[0]];
   const mustGo = (pod: StoredPod): boolean => (hasEnded(pod) ? now >= replaceableAt(pod, rebase) : !kept.includes(pod));
   return pods.filter((pod) => !isDeleted(pod) && mustGo(pod)).map(deletePod);
 }
 
-function update(scene: Scene, all: readonly Post[]): Write[] {
-  const { set, hash } = scene;
+function rollingUpdateWrites(state: SyncState, all: readonly NodeState[]): Write[] {
+  const { set, hash } = state;
   const { type, rollingUpdate } = set.spec.updateStrategy ?? {};
   if (type === 'OnDelete') return [];
-  const posts = all.filter(({ wantsPod }) => wantsPod);
-  const surge = surgeOf(set, posts.length);
-  const isUnderWay = ({ pods }: Post): boolean =>
-    surge > 0 ? pods.filter(isActive).length > 1 : !pods.some((pod) => isAvailable(scene, pod));
-  const most = surge || Math.max(1, amountOf(rollingUpdate?.maxUnavailable, posts.length, Math.ceil));
-  let spare = most - posts.filter(isUnderWay).length;
-  return posts.flatMap(({ name, pods }) => {
+  const nodeStates = all.filter(({ shouldRun }) => shouldRun);
+  const surge = surgeOf(set, nodeStates.length);
+  const isUpdating = ({ pods }: NodeState): boolean =>
+    surge > 0 ? pods.filter(isActive).length > 1 : !pods.some((pod) => isAvailable(state, pod));
+  const limit = surge || Math.max(1, resolveIntOrPercent(rollingUpdate?.maxUnavailable, nodeStates.length, Math.ceil));
+  let budget = limit - nodeStates.filter(isUpdating).length;
+  return nodeStates.flatMap(({ name, pods }) => {
     const old = pods.find(isActive);
     if (!old || pods.some((pod) => hashOf(pod) === hash && !isDeleted(pod))) return [];
-    if (isAvailable(scene, old) && spare-- <= 0) return [];
-    return [surge > 0 ? createPod(podFor(scene, name)) : deletePod(old)];
+    if (isAvailable(state, old) && budget-- <= 0) return [];
+    return [surge > 0 ? createPod(newDaemonPod(state, name)) : deletePod(old)];
   });
 }
 
 function surgeOf({ spec: { updateStrategy } }: DaemonSet, nodes: number): number {
-  return updateStrategy?.type === 'OnDelete' ? 0 : amountOf(updateStrategy?.rollingUpdate?.maxSurge, nodes, Math.ceil);
+  return updateStrategy?.type === 'OnDelete'
+    ? 0
+    : resolveIntOrPercent(updateStrategy?.rollingUpdate?.maxSurge, nodes, Math.ceil);
 }
 
-function tolerant({ spec: { template } }: DaemonSet): PodSpec {
+function withDaemonTolerations({ spec: { template } }: DaemonSet): PodSpec {
   const { spec = { containers: [] } } = template;
   const tolerated = {
     ...TOLERATED,
@@ -149,8 +154,8 @@ function tolerant({ spec: { template } }: DaemonSet): PodSpec {
   return { ...spec, tolerations: [...own, ...added] };
 }
 
-function podFor({ set, hash }: Scene, node: string): Pod {
-  const spec = tolerant(set);
+function newDaemonPod({ set, hash }: SyncState, node: string): Pod {
+  const spec = withDaemonTolerations(set);
   const nodeSelectorTerms = [{ matchFields: [{ key: 'metadata.name', operator: 'In', values: [node] }] }];
   const nodeAffinity = {
     ...spec.affinity?.nodeAffinity,
@@ -160,7 +165,7 @@ function podFor({ set, hash }: Scene, node: string): Pod {
     [REVISION_HASH]: hash,
     'pod-template-generation': set.metadata.annotations?.[TEMPLATE_GENERATION] ?? '1',
   };
-  return podFrom(
+  return podFromTemplate(
     set,
     { ...set.spec.template, spec: { ...spec, affinity: { ...spec.affinity, nodeAffinity } } },
     { labels },
@@ -168,18 +173,18 @@ function podFor({ set, hash }: Scene, node: string): Pod {
 }
 
 /** A Node counts by its oldest Pod, so an update is over only when the old one has gone. */
-function statusOf(scene: Scene, posts: readonly Post[]): NonNullable<DaemonSet['status']> {
-  const wanting = posts.filter(({ wantsPod }) => wantsPod);
-  const pods = wanting.flatMap((post) => post.pods.filter((pod) => !hasEnded(pod)).slice(0, 1));
-  const available = pods.filter((pod) => isAvailable(scene, pod)).length;
+function calculateStatus(state: SyncState, nodeStates: readonly NodeState[]): NonNullable<DaemonSet['status']> {
+  const eligible = nodeStates.filter(({ shouldRun }) => shouldRun);
+  const pods = eligible.flatMap((node) => node.pods.filter((pod) => !hasEnded(pod)).slice(0, 1));
+  const available = pods.filter((pod) => isAvailable(state, pod)).length;
   return {
-    observedGeneration: scene.set.metadata.generation,
-    desiredNumberScheduled: wanting.length,
+    observedGeneration: state.set.metadata.generation,
+    desiredNumberScheduled: eligible.length,
     currentNumberScheduled: pods.length,
-    numberMisscheduled: posts.filter((post) => !post.wantsPod && post.pods.length > 0).length,
+    numberMisscheduled: nodeStates.filter((node) => !node.shouldRun && node.pods.length > 0).length,
     numberReady: pods.filter(isReady).length,
-    updatedNumberScheduled: pods.filter((pod) => hashOf(pod) === scene.hash).length || undefined,
+    updatedNumberScheduled: pods.filter((pod) => hashOf(pod) === state.hash).length || undefined,
     numberAvailable: available || undefined,
-    numberUnavailable: wanting.length - available || undefined,
+    numberUnavailable: eligible.length - available || undefined,
   };
 }

@@ -43,8 +43,9 @@ export function latestRevision(owner: Owner, revisions: readonly Revision[]): { 
     ...found,
     revision,
   };
-  const refused: Write['refused'] = (message) => warningEvent('FailedCreate', `Error saving the revision: ${message}`);
-  return { write: { verb: found ? 'update' : 'create', type: CONTROLLER_REVISIONS, object, refused } };
+  const failureEvent: Write['failureEvent'] = (message) =>
+    warningEvent('FailedCreate', `Error saving the revision: ${message}`);
+  return { write: { verb: found ? 'update' : 'create', type: CONTROLLER_REVISIONS, object, failureEvent } };
 }
 
 function newestFirst(a: Revision, b: Revision): number {

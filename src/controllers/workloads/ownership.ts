@@ -10,7 +10,7 @@ import { selectorOf } from '../../kube/types/workloads.ts';
  * The writes by which `owner` adopts the orphans that its selector matches, and lets go of what it no longer matches.
  * They need a plan's `confirm`: an owner that is being deleted would take back the orphans that it is meant to leave.
  */
-export function claim<T extends KubeObject>(
+export function claimObjects<T extends KubeObject>(
   owner: Stored,
   from: { type: ResourceType<T>; watched: Pick<Informer<T>, 'controlledBy' | 'orphansIn'> },
   isMember: (object: Stored<T>) => boolean = () => true,

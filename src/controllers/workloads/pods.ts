@@ -8,9 +8,9 @@ import { trueCondition } from '../../kube/types/workloads.ts';
 export type StoredPod = Stored<Pod>;
 
 /** The most Pods that one step makes or removes. */
-export const BURST = 500;
+export const BURST_REPLICAS = 500;
 /** A Pod that the machine rejects ends at once, so replacing it at once would never stop. */
-const REPLACEMENT_PAUSE_MS = 10_000;
+const REPLACEMENT_DELAY_MS = 10_000;
 
 export function hasEnded({ status }: Pod): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed';
@@ -35,11 +35,11 @@ export function availableAt(pod: Pod, rebase: Rebase, minReadySeconds = 0): numb
 
 /** When a Pod that has ended may give way to another. */
 export function replaceableAt({ metadata }: StoredPod, rebase: Rebase): number {
-  return rebase(Date.parse(metadata.creationTimestamp)) + REPLACEMENT_PAUSE_MS;
+  return rebase(Date.parse(metadata.creationTimestamp)) + REPLACEMENT_DELAY_MS;
 }
 
 /** The first of `times` that is still to come. */
-export function soonest(times: readonly number[], now: number): number {
+export function earliestAfter(times: readonly number[], now: number): number {
   return times.reduce((first, time) => (time > now && time < first ? time : first), Infinity);
 }
 
@@ -49,12 +49,12 @@ export function restartsOf({ status }: Pod): number {
 }
 
 /** Puts first the Pods whose loss hurts least. */
-export function cheapestFirst(a: StoredPod, b: StoredPod): number {
-  const theirs = worthOf(b);
-  return worthOf(a).reduce((order, worth, at) => order || worth - (theirs[at] ?? 0), 0);
+export function deletionOrder(a: StoredPod, b: StoredPod): number {
+  const theirs = deletionRank(b);
+  return deletionRank(a).reduce((order, rank, at) => order || rank - (theirs[at] ?? 0), 0);
 }
 
-function worthOf(pod: StoredPod): number[] {
+function deletionRank(pod: StoredPod): number[] {
   const { metadata, spec, status } = pod;
   return [
     Number(Boolean(spec?.nodeName)),
@@ -68,16 +68,20 @@ function worthOf(pod: StoredPod): number[] {
 }
 
 /** A Pod of `owner`. The labels, annotations and finalizers of `more` are added to the template's. */
-export function podFrom(owner: Stored, { metadata = {}, spec }: PodTemplateSpec = {}, more: ObjectMeta = {}): Pod {
+export function podFromTemplate(
+  owner: Stored,
+  { metadata = {}, spec }: PodTemplateSpec = {},
+  extra: ObjectMeta = {},
+): Pod {
   return {
     metadata: {
       generateName: `${owner.metadata.name}-`,
       namespace: owner.metadata.namespace,
       ownerReferences: [newControllerRef(owner)],
-      ...more,
-      labels: { ...metadata.labels, ...more.labels },
-      annotations: { ...metadata.annotations, ...more.annotations },
-      finalizers: [...new Set([...(metadata.finalizers ?? []), ...(more.finalizers ?? [])])],
+      ...extra,
+      labels: { ...metadata.labels, ...extra.labels },
+      annotations: { ...metadata.annotations, ...extra.annotations },
+      finalizers: [...new Set([...(metadata.finalizers ?? []), ...(extra.finalizers ?? [])])],
     },
     spec,
   };
@@ -88,8 +92,8 @@ export function createPod(object: Pod): Write {
     verb: 'create',
     type: PODS,
     object,
-    done: (name) => normalEvent('SuccessfulCreate', `Created pod: ${name}`),
-    refused: (message) => warningEvent('FailedCreate', `Error creating: ${message}`),
+    successEvent: (name) => normalEvent('SuccessfulCreate', `Created pod: ${name}`),
+    failureEvent: (message) => warningEvent('FailedCreate', `Error creating: ${message}`),
   };
 }
 
@@ -98,12 +102,16 @@ export function deletePod(object: StoredPod): Write {
     verb: 'delete',
     type: PODS,
     object,
-    done: (name) => normalEvent('SuccessfulDelete', `Deleted pod: ${name}`),
-    refused: (message) => warningEvent('FailedDelete', `Error deleting: ${message}`),
+    successEvent: (name) => normalEvent('SuccessfulDelete', `Deleted pod: ${name}`),
+    failureEvent: (message) => warningEvent('FailedDelete', `Error deleting: ${message}`),
   };
 }
 
 /** A count, or a percentage of `total`. */
-export function amountOf(value: number | string | undefined, total: number, round: (exact: number) => number): number {
+export function resolveIntOrPercent(
+  value: number | string | undefined,
+  total: number,
+  round: (exact: number) => number,
+): number {
   return typeof value === 'string' ? round((Number.parseInt(value, 10) * total) / 100) : (value ?? 0);
 }

@@ -6,36 +6,38 @@ import { timestamp } from '../../kube/types/types.ts';
 import type { ReplicaSet, ReplicationController } from '../../kube/types/workloads.ts';
 import {
   availableAt,
-  BURST,
-  cheapestFirst,
+  BURST_REPLICAS,
+  deletionOrder,
   createPod,
   deletePod,
   hasEnded,
   isActive,
   isReady,
-  podFrom,
+  podFromTemplate,
   replaceableAt,
-  soonest,
+  earliestAfter,
   type StoredPod,
 } from './pods.ts';
 
 /** Ended Pods stay to say what went wrong. This many of them mean that replacing at once doesn't help. */
-const ENDED_KEPT = 5;
+const MAX_ENDED_PODS = 5;
 
-export function planReplicas(
+export function planReplicaSet(
   set: Stored<ReplicaSet | ReplicationController>,
   { pods, now, rebase }: { pods: readonly StoredPod[]; now: number; rebase: Rebase },
 ): Plan<ReplicaSet> {
   const { replicas = 1, template, minReadySeconds } = set.spec;
   const active = pods.filter(isActive);
   const ended = pods.filter((pod) => hasEnded(pod) && !isDeleted(pod)).sort(oldestFirst);
-  const pausedUntil =
-    ended.length >= ENDED_KEPT ? Math.max(...ended.slice(-ENDED_KEPT).map((pod) => replaceableAt(pod, rebase))) : 0;
-  const missing = now < pausedUntil ? 0 : Math.min(replicas - active.length, BURST);
-  const surplus = active.length > replicas ? active.toSorted(cheapestFirst).slice(0, active.length - replicas) : [];
+  const backoffUntil =
+    ended.length >= MAX_ENDED_PODS
+      ? Math.max(...ended.slice(-MAX_ENDED_PODS).map((pod) => replaceableAt(pod, rebase)))
+      : 0;
+  const missing = now < backoffUntil ? 0 : Math.min(replicas - active.length, BURST_REPLICAS);
+  const surplus = active.length > replicas ? active.toSorted(deletionOrder).slice(0, active.length - replicas) : [];
   const writes = [
-    ...[...surplus, ...ended.slice(0, -ENDED_KEPT)].slice(0, BURST).map(deletePod),
-    ...Array.from({ length: missing }, () => createPod(podFrom(set, template))),
+    ...[...surplus, ...ended.slice(0, -MAX_ENDED_PODS)].slice(0, BURST_REPLICAS).map(deletePod),
+    ...Array.from({ length: missing }, () => createPod(podFromTemplate(set, template))),
   ];
 
   const times = active.map((pod) => availableAt(pod, rebase, minReadySeconds));
@@ -56,7 +58,7 @@ export function planReplicas(
   return {
     writes: isDeleted(set) ? [] : writes,
     status,
-    statusIfRefused: (write, message) => ({ ...status, conditions: failure(write, message) }),
-    wakeAt: soonest([...times, pausedUntil], now),
+    statusIfRejected: (write, message) => ({ ...status, conditions: failure(write, message) }),
+    requeueAt: earliestAfter([...times, backoffUntil], now),
   };
 }

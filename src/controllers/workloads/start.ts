@@ -22,9 +22,9 @@ import { planCronJob } from './cron-job/plan.ts';
 import { planDaemonSet } from './daemon-set.ts';
 import { planDeployment } from './deployment/plan.ts';
 import { isManagedHere, planJob } from './job/plan.ts';
-import { isCounting, releaseStray } from './job/tally.ts';
-import { claim } from './ownership.ts';
-import { planReplicas } from './replica-set.ts';
+import { isCounting, releaseOrphanPod } from './job/tally.ts';
+import { claimObjects } from './ownership.ts';
+import { planReplicaSet } from './replica-set.ts';
 import { ordinalOf } from './stateful-set/members.ts';
 import { planStatefulSet } from './stateful-set/plan.ts';
 
@@ -36,7 +36,7 @@ export async function startWorkloads(manager: Manager): Promise<void> {
 
 /** Who owns what is settled before anything else. */
 function claiming(...writes: Write[][]): Plan<never> | undefined {
-  return writes.flat().length > 0 ? { writes: writes.flat(), confirm: true } : undefined;
+  return writes.flat().length > 0 ? { writes: writes.flat(), requiresLiveCheck: true } : undefined;
 }
 
 /** The object among `owners` that has the name of this one's controller. */
@@ -47,12 +47,12 @@ function ownerIn<T extends KubeObject>(owners: Informer<T>, object: Stored): Sto
 async function startReplicaSets(manager: Manager): Promise<void> {
   const pods = await manager.informer(PODS);
   const plan = (
-    set: Parameters<typeof planReplicas>[0],
+    set: Parameters<typeof planReplicaSet>[0],
     now: number,
     rebase: Rebase,
-  ): ReturnType<typeof planReplicas> =>
-    claiming(claim(set, { type: PODS, watched: pods })) ??
-    planReplicas(set, { pods: pods.controlledBy(set), now, rebase });
+  ): ReturnType<typeof planReplicaSet> =>
+    claiming(claimObjects(set, { type: PODS, watched: pods })) ??
+    planReplicaSet(set, { pods: pods.controlledBy(set), now, rebase });
   (await Controller.start(manager, { component: 'replicaset-controller', type: REPLICA_SETS, plan })).owns(pods);
   (await Controller.start(manager, { component: 'replication-controller', type: REPLICATION_CONTROLLERS, plan })).owns(
     pods,
@@ -65,7 +65,7 @@ async function startDeployments(manager: Manager): Promise<void> {
     component: 'deployment-controller',
     type: DEPLOYMENTS,
     plan: (deployment, now, rebase) =>
-      claiming(claim(deployment, { type: REPLICA_SETS, watched: sets })) ??
+      claiming(claimObjects(deployment, { type: REPLICA_SETS, watched: sets })) ??
       planDeployment(deployment, {
         replicaSets: sets.controlledBy(deployment),
         podsOf: (set) => pods.controlledBy(set),
@@ -93,13 +93,13 @@ async function startStatefulSets(manager: Manager): Promise<void> {
     type: STATEFUL_SETS,
     plan: (set, now, rebase) =>
       claiming(
-        claim(set, { type: PODS, watched: pods }, (pod) => ordinalOf(set, pod) >= 0),
-        claim(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
+        claimObjects(set, { type: PODS, watched: pods }, (pod) => ordinalOf(set, pod) >= 0),
+        claimObjects(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
       ) ??
       planStatefulSet(set, {
         pods: pods.controlledBy(set),
         revisions: revisions.controlledBy(set),
-        findClaim: (name) => claims.get(name, set.metadata.namespace),
+        findPvc: (name) => claims.get(name, set.metadata.namespace),
         now,
         rebase,
       }),
@@ -121,8 +121,8 @@ async function startDaemonSets(manager: Manager): Promise<void> {
     type: DAEMON_SETS,
     plan: (set, now, rebase) =>
       claiming(
-        claim(set, { type: PODS, watched: pods }),
-        claim(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
+        claimObjects(set, { type: PODS, watched: pods }),
+        claimObjects(set, { type: CONTROLLER_REVISIONS, watched: revisions }),
       ) ??
       planDaemonSet(set, {
         nodes: nodes.list(),
@@ -144,14 +144,14 @@ async function startJobs(manager: Manager): Promise<void> {
     component: 'job-controller',
     type: JOBS,
     plan: (job, now, rebase) =>
-      claiming(isManagedHere(job) && !endOf(job) ? claim(job, { type: PODS, watched: pods }) : []) ??
+      claiming(isManagedHere(job) && !endOf(job) ? claimObjects(job, { type: PODS, watched: pods }) : []) ??
       planJob(job, { pods: pods.controlledBy(job), now, rebase }),
   });
   const jobs = controller.owns(pods).objects;
   const strays = await Controller.start(manager, {
     component: 'job-controller',
     type: PODS,
-    plan: (pod) => ({ writes: releaseStray(pod, ownerIn(jobs, pod)) }),
+    plan: (pod) => ({ writes: releaseOrphanPod(pod, ownerIn(jobs, pod)) }),
   });
   strays.follow(jobs, (job) => (isCounting(jobs.getByKey(keyOf(job))) ? [] : pods.controlledBy(job)));
 }

@@ -1,10 +1,10 @@
 // Over TCP, each DNS message follows its length, in two bytes.
 
-export function framed(message: Buffer): Buffer {
+export function frame(message: Buffer): Buffer {
   return Buffer.concat([Buffer.of(message.length >> 8, message.length & 0xff), message]);
 }
 
-export async function* messagesOf(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+export async function* readFrames(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let unread: Buffer = Buffer.alloc(0);
   for await (const chunk of stream) {
     unread = Buffer.concat([unread, chunk]);

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import type { Target } from '../proxy/routes.ts';
-import { framed, messagesOf } from './framing.ts';
-import { resolve, type Sources, type Transport } from './resolver.ts';
+import { frame, readFrames } from './framing.ts';
+import { resolve, type Sources, type Protocol } from './resolver.ts';
 
 /** Past these, a query that must be forwarded fails at once, and a connection is closed. */
 const MAX_FORWARDED = 500;
@@ -17,13 +17,13 @@ export async function serveDns(
   onWarning: (error: unknown) => void,
 ): Promise<{ close(): Promise<void> }> {
   let forwarded = 0;
-  const forward: Sources['forward'] = async (query, transport) => {
+  const forward: Sources['forward'] = async (query, protocol) => {
     if (forwarded >= MAX_FORWARDED) return undefined;
     forwarded++;
-    return sources.forward(query, transport).finally(() => forwarded--);
+    return sources.forward(query, protocol).finally(() => forwarded--);
   };
-  const answer = (query: Buffer, transport: Transport): Promise<Buffer | undefined> =>
-    resolve(query, transport, { ...sources, forward }).catch((error: unknown) => {
+  const answer = (query: Buffer, protocol: Protocol): Promise<Buffer | undefined> =>
+    resolve(query, protocol, { ...sources, forward }).catch((error: unknown) => {
       onWarning(error);
       return undefined;
     });
@@ -39,9 +39,9 @@ export async function serveDns(
   const streams = createServer({ allowHalfOpen: true }, (socket) => {
     connections.add(socket.setTimeout(IDLE_MS, () => socket.destroy()));
     async function* replies(): AsyncGenerator<Buffer> {
-      for await (const query of messagesOf(socket.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>)) {
+      for await (const query of readFrames(socket.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>)) {
         const reply = await answer(query, 'tcp');
-        if (reply) yield framed(reply);
+        if (reply) yield frame(reply);
       }
     }
     void pipeline(replies, socket)

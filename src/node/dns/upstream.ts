@@ -2,19 +2,19 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { connect, isIPv6 } from 'node:net';
 import type { Target } from '../proxy/routes.ts';
-import { framed, messagesOf } from './framing.ts';
-import type { Transport } from './resolver.ts';
+import { frame, readFrames } from './framing.ts';
+import type { Protocol } from './resolver.ts';
 
 const TIMEOUT_MS = 2000;
 
 /** Passes a query on, as it is, to one server after the other until one answers. */
-export async function askUpstream(
+export async function forwardQuery(
   servers: readonly Target[],
   query: Buffer,
-  transport: Transport,
+  protocol: Protocol,
 ): Promise<Buffer | undefined> {
   for (const server of servers) {
-    const ask = transport === 'udp' ? overUdp : overTcp;
+    const ask = protocol === 'udp' ? overUdp : overTcp;
     const answer = await ask(server, query, AbortSignal.timeout(TIMEOUT_MS)).catch(() => undefined);
     if (answer?.subarray(0, 2).equals(query.subarray(0, 2))) return answer;
   }
@@ -37,7 +37,7 @@ async function overUdp({ address, port }: Target, query: Buffer, signal: AbortSi
 
 async function overTcp({ address, port }: Target, query: Buffer, signal: AbortSignal): Promise<Buffer | undefined> {
   const socket = connect({ host: address, port, signal });
-  socket.write(framed(query));
-  for await (const answer of messagesOf(socket)) return answer;
+  socket.write(frame(query));
+  for await (const answer of readFrames(socket)) return answer;
   return undefined;
 }

@@ -5,7 +5,7 @@ import type { Service } from '../../kube/manifest/kinds.ts';
 import { CLUSTER_DOMAIN, clusterIpOf, type EndpointSlice, isReady } from '../../kube/types/services.ts';
 import { slicesOf } from '../proxy/routes.ts';
 
-export type Entry = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;
+export type DnsRecord = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;
 
 /** Short, as a headless Service's addresses come and go with its Pods. */
 const ttl = 5;
@@ -19,11 +19,11 @@ export const AUTHORITY: SoaAnswer = {
 
 export class Zone {
   /** A name that has only names below it has an empty list. */
-  readonly #entries = new Map<string, Entry[]>();
+  readonly #entries = new Map<string, DnsRecord[]>();
 
   constructor(services: readonly Service[], slices: readonly EndpointSlice[]) {
-    const version: Entry = { type: 'TXT', name: `dns-version.${CLUSTER_DOMAIN}`, ttl, data: '1.1.0' };
-    for (const entry of [AUTHORITY, version, ...services.flatMap((each) => entriesOf(each, slicesOf(each, slices)))]) {
+    const version: DnsRecord = { type: 'TXT', name: `dns-version.${CLUSTER_DOMAIN}`, ttl, data: '1.1.0' };
+    for (const entry of [AUTHORITY, version, ...services.flatMap((each) => recordsOf(each, slicesOf(each, slices)))]) {
       const known = this.#entries.get(entry.name) ?? [];
       if (!known.some((each) => JSON.stringify(each) === JSON.stringify(entry)))
         this.#entries.set(entry.name, [...known, entry]);
@@ -39,7 +39,7 @@ export class Zone {
   }
 
   /** Nothing if there is no such name. It must be in lower case. */
-  find(name: string): readonly Entry[] | undefined {
+  find(name: string): readonly DnsRecord[] | undefined {
     const [first = '', , ...rest] = name.split('.');
     const address = first.replaceAll('-', '.');
     if (rest.join('.') === `pod.${CLUSTER_DOMAIN}` && isIPv4(address)) return [{ type: 'A', name, ttl, data: address }];
@@ -47,19 +47,19 @@ export class Zone {
   }
 }
 
-function entriesOf(service: Service, slices: readonly EndpointSlice[]): Entry[] {
+function recordsOf(service: Service, slices: readonly EndpointSlice[]): DnsRecord[] {
   const { metadata = {}, spec = {} } = service;
   const name = `${metadata.name}.${metadata.namespace}.svc.${CLUSTER_DOMAIN}`;
   if (spec.type === 'ExternalName')
     return [{ type: 'CNAME', name, ttl, data: spec.externalName?.replace(/\.$/, '') ?? '' }];
-  const host = (hostName: string, address: string): Entry[] => [
+  const host = (hostName: string, address: string): DnsRecord[] => [
     { type: 'A', name: hostName, ttl, data: address },
     { type: 'PTR', name: `${address.split('.').reverse().join('.')}.in-addr.arpa`, ttl, data: hostName },
   ];
-  const offers = (target: string, ports: EndpointSlice['ports'] = []): Entry[] =>
+  const srvRecords = (target: string, ports: EndpointSlice['ports'] = []): DnsRecord[] =>
     ports.flatMap(({ name: portName, protocol = 'TCP', port = 0 }) => {
       const owners = portName ? [name, `_${portName}._${protocol}.${name}`.toLowerCase()] : [name];
-      return owners.map((owner): Entry => ({
+      return owners.map((owner): DnsRecord => ({
         type: 'SRV',
         name: owner,
         ttl,
@@ -72,13 +72,13 @@ function entriesOf(service: Service, slices: readonly EndpointSlice[]): Entry[] 
     endpoints.filter(isReady).flatMap(({ addresses = [], hostname }) =>
       addresses
         .filter((address) => isIPv4(address))
-        .flatMap((address): Entry[] => {
+        .flatMap((address): DnsRecord[] => {
           const own = `${hostname ?? address.replaceAll('.', '-')}.${name}`;
           return clusterIp
             ? host(own, address)
-            : [{ type: 'A', name, ttl, data: address }, ...host(own, address), ...offers(own, ports)];
+            : [{ type: 'A', name, ttl, data: address }, ...host(own, address), ...srvRecords(own, ports)];
         }),
     ),
   );
-  return clusterIp ? [...host(name, clusterIp), ...offers(name, spec.ports), ...members] : members;
+  return clusterIp ? [...host(name, clusterIp), ...srvRecords(name, spec.ports), ...members] : members;
 }

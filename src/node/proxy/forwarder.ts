@@ -4,17 +4,17 @@ import { ignoring } from '../../base/errors.ts';
 import { runProgram, tryProgram } from '../../base/host/program.ts';
 import { enableRouteLocalnet } from '../../runtime/cni/dns-relay.ts';
 import type { Route } from './routes.ts';
-import { rulesFor, type Setting, TABLE } from './rules.ts';
+import { renderRules, type RulesConfig, TABLE } from './rules.ts';
 
 /** Keeps the kernel's rules in step with the routes. They stay, and go on forwarding, when lxpod ends. */
-export class Forwarder {
-  readonly #setting: Omit<Setting, 'bridgeIsFiltered'>;
+export class Proxier {
+  readonly #setting: Omit<RulesConfig, 'bridgeIsFiltered'>;
   readonly #routes: () => Route[];
   readonly #inTurn = pLimit(1);
   #applied: { script: string; routes: readonly Route[] } | undefined;
 
-  constructor(setting: Omit<Setting, 'bridgeIsFiltered'>, routes: () => Route[]) {
-    this.#setting = setting;
+  constructor(config: Omit<RulesConfig, 'bridgeIsFiltered'>, routes: () => Route[]) {
+    this.#setting = config;
     this.#routes = routes;
   }
 
@@ -22,7 +22,7 @@ export class Forwarder {
   sync({ needed }: { needed: boolean }): Promise<void> {
     return this.#inTurn(async () => {
       const routes = this.#routes();
-      const script = rulesFor(routes, { ...this.#setting, bridgeIsFiltered: await isBridgeFiltered() });
+      const script = renderRules(routes, { ...this.#setting, bridgeIsFiltered: await isBridgeFiltered() });
       const wanted = needed || routes.length > 0;
       const changed = script !== this.#applied?.script;
       // Reloading a firewall can take the table away.
@@ -38,8 +38,8 @@ export class Forwarder {
 
   async #apply(script: string, routes: readonly Route[]): Promise<void> {
     await runProgram('nft', ['-f', '-'], { input: script });
-    const kept = datagramTargets(routes);
-    const gone = [...datagramTargets(this.#applied?.routes ?? [])].filter((target) => !kept.has(target));
+    const kept = udpTargets(routes);
+    const gone = [...udpTargets(this.#applied?.routes ?? [])].filter((target) => !kept.has(target));
     this.#applied = { script, routes };
     // A flow of datagrams never ends by itself, and would go on to a Pod that is gone.
     for (const [address = '', port = ''] of gone.map((target) => target.split(':'))) {
@@ -60,7 +60,7 @@ async function isBridgeFiltered(): Promise<boolean> {
   return (await readFile('/proc/sys/net/bridge/bridge-nf-call-iptables', 'utf8').catch(ignoring('ENOENT'))) === '1\n';
 }
 
-function datagramTargets(routes: readonly Route[]): Set<string> {
+function udpTargets(routes: readonly Route[]): Set<string> {
   const targets = routes.flatMap((route) => (route.protocol === 'udp' ? route.targets : []));
   return new Set(targets.map(({ address, port }) => `${address}:${port}`));
 }

@@ -1,7 +1,7 @@
 // What Services ask of the kernel, as data. Only checked addresses and numbers get through, so no text reaches nftables.
 import { isIPv4 } from 'node:net';
 import { formatRange, parseRange } from '../../base/range.ts';
-import { isBalanced } from '../../controllers/service/balancer.ts';
+import { hasLoadBalancer } from '../../controllers/service/balancer.ts';
 import type { Service } from '../../kube/manifest/kinds.ts';
 import {
   clusterIpOf,
@@ -18,20 +18,20 @@ export interface Target {
   readonly port: number;
 }
 
-export interface Entrance {
+export interface Frontend {
   /** Without it, any of the host's. */
   readonly address?: string;
   readonly port: number;
   /** Whether loopback is left out of those, as a program of the host has the port there. */
-  readonly sparesLoopback?: boolean;
+  readonly excludesLoopback?: boolean;
   /** The only ranges that may come in. */
-  readonly sources?: readonly string[];
+  readonly sourceRanges?: readonly string[];
 }
 
 /** One port of a Service. */
 export interface Route {
   readonly protocol: 'tcp' | 'udp' | 'sctp';
-  readonly entrances: readonly Entrance[];
+  readonly frontends: readonly Frontend[];
   readonly targets: readonly Target[];
   /** Whether a client keeps its target. */
   readonly sticky: boolean;
@@ -68,34 +68,34 @@ export function routesOf(
         const protocol = PROTOCOLS.get(port.protocol);
         const sticky = service.spec?.sessionAffinity === 'ClientIP';
         return protocol
-          ? [{ protocol, entrances: entrancesOf(service, port, onLoopback), targets: targetsOf(own, port), sticky }]
+          ? [{ protocol, frontends: frontendsOf(service, port, onLoopback), targets: targetsOf(own, port), sticky }]
           : [];
       });
     });
 }
 
-function entrancesOf(
+function frontendsOf(
   service: Service,
   { port, protocol, nodePort }: ServicePort,
   onLoopback: ReadonlySet<string>,
-): Entrance[] {
+): Frontend[] {
   const { clusterIP = '', externalIPs = [], loadBalancerIP } = service.spec ?? {};
-  const entrances: Entrance[] = [clusterIP, ...externalIPs].map((address) => ({ address, port }));
-  if (nodePort) entrances.push({ port: nodePort });
-  if (isBalanced(service)) {
-    const sparesLoopback = onLoopback.has(`${port}/${protocol}`);
-    entrances.push({ address: loadBalancerIP, port, sparesLoopback, sources: sourcesOf(service) });
+  const frontends: Frontend[] = [clusterIP, ...externalIPs].map((address) => ({ address, port }));
+  if (nodePort) frontends.push({ port: nodePort });
+  if (hasLoadBalancer(service)) {
+    const excludesLoopback = onLoopback.has(`${port}/${protocol}`);
+    frontends.push({ address: loadBalancerIP, port, excludesLoopback, sourceRanges: sourceRangesOf(service) });
   }
-  return entrances.filter((each) => isPort(each.port) && (each.address === undefined || isIPv4(each.address)));
+  return frontends.filter((each) => isPort(each.port) && (each.address === undefined || isIPv4(each.address)));
 }
 
-function sourcesOf({ spec, metadata }: Service): string[] | undefined {
+function sourceRangesOf({ spec, metadata }: Service): string[] | undefined {
   const annotated = metadata?.annotations?.['service.beta.kubernetes.io/load-balancer-source-ranges']?.trim();
   const ranges = spec?.loadBalancerSourceRanges ?? (annotated ? annotated.split(',') : undefined);
-  const four = ranges
+  const ipv4 = ranges
     ?.map((range) => range.trim())
     .filter((range) => isIPv4(range.replace(/\/([12]?\d|3[0-2])$/, '')) && range.includes('/'));
-  return four?.map((range) => formatRange(parseRange(range)));
+  return ipv4?.map((range) => formatRange(parseRange(range)));
 }
 
 /** The ready endpoints or, if there are none, those that still serve while they end. */
@@ -108,8 +108,8 @@ function targetsOf(slices: readonly EndpointSlice[], wanted: ServicePort): Targe
       return endpoints.filter(test).map(({ addresses }) => ({ address: addresses?.[0] ?? '', port }));
     });
     // The host's loopback is not for Pods to reach.
-    const sound = targets.filter(({ address, port }) => isIPv4(address) && !/^(0|127)\./.test(address) && isPort(port));
-    return [...new Map(sound.map((target) => [`${target.address}:${target.port}`, target]))]
+    const valid = targets.filter(({ address, port }) => isIPv4(address) && !/^(0|127)\./.test(address) && isPort(port));
+    return [...new Map(valid.map((target) => [`${target.address}:${target.port}`, target]))]
       .sort(([a], [b]) => a.localeCompare(b))
       .map(([, target]) => target);
   };

@@ -3,11 +3,11 @@
 import { contains, formatRange, parseRange } from '../../base/range.ts';
 import type { Bridge } from '../../runtime/cni/bridge.ts';
 import type { ServiceRange } from '../../runtime/cni/service-range.ts';
-import type { Entrance, Route, Target } from './routes.ts';
+import type { Frontend, Route, Target } from './routes.ts';
 
 export const TABLE = 'ip lxpod';
 
-export interface Setting {
+export interface RulesConfig {
   readonly bridge: Bridge;
   readonly services: ServiceRange;
   /** Where lxpod's DNS server listens. */
@@ -20,8 +20,8 @@ export interface Setting {
 
 const LOOPBACK = '127.0.0.0/8';
 
-export function rulesFor(routes: readonly Route[], setting: Setting): string {
-  const { bridge, services, dns, api } = setting;
+export function renderRules(routes: readonly Route[], config: RulesConfig): string {
+  const { bridge, services, dns, api } = config;
   const toApi = api
     ? [
         `ip daddr ${api.service.address} tcp dport ${api.service.port} dnat to ${api.listener.address}:${api.listener.port}`,
@@ -45,13 +45,13 @@ export function rulesFor(routes: readonly Route[], setting: Setting): string {
         (protocol) => `ip daddr ${services.dns} ${protocol} dport 53 dnat to ${dns.address}:${dns.port}`,
       ),
       ...routes.flatMap((route, index) =>
-        route.entrances.flatMap((entrance) => entranceRules(route, entrance, `port${index}`)),
+        route.frontends.flatMap((frontend) => frontendRules(route, frontend, `port${index}`)),
       ),
       `ip daddr ${formatRange(services)} goto refuse`,
     ],
     refuse: ['meta l4proto tcp reject with tcp reset', 'reject'],
     ...Object.fromEntries(routes.map((route, index) => [`port${index}`, targetRules(route)])),
-    replies: [hook('nat', 'postrouting', 100), ...masqueradeRules(routes, setting)],
+    replies: [hook('nat', 'postrouting', 100), ...masqueradeRules(routes, config)],
   };
   const body = Object.entries(chains).map(
     ([name, rules]) => `  chain ${name} {\n${rules.map((rule) => `    ${rule}\n`).join('')}  }\n`,
@@ -64,12 +64,12 @@ function hook(type: string, name: string, priority: number): string {
   return `type ${type} hook ${name} priority ${priority};`;
 }
 
-function entranceRules({ protocol }: Route, entrance: Entrance, chain: string): string[] {
-  const { address, port, sparesLoopback, sources } = entrance;
+function frontendRules({ protocol }: Route, frontend: Frontend, chain: string): string[] {
+  const { address, port, excludesLoopback, sourceRanges } = frontend;
   const place = address ? `ip daddr ${address}` : 'fib daddr type local';
-  const match = `${protocol} dport ${port} ${place}${sparesLoopback ? ` ip daddr != ${LOOPBACK}` : ''}`;
-  if (!sources) return [`${match} goto ${chain}`];
-  return [...sources.map((range) => `${match} ip saddr ${range} goto ${chain}`), `${match} drop`];
+  const match = `${protocol} dport ${port} ${place}${excludesLoopback ? ` ip daddr != ${LOOPBACK}` : ''}`;
+  if (!sourceRanges) return [`${match} goto ${chain}`];
+  return [...sourceRanges.map((range) => `${match} ip saddr ${range} goto ${chain}`), `${match} drop`];
 }
 
 /** Each rule takes its share of what the ones before it have left. */
@@ -83,7 +83,7 @@ function targetRules({ protocol, targets, sticky }: Route): string[] {
 }
 
 /** A reply must come back through the host to be translated. The client's address is hidden only where it wouldn't. */
-function masqueradeRules(routes: readonly Route[], { bridge, bridgeIsFiltered }: Setting): string[] {
+function masqueradeRules(routes: readonly Route[], { bridge, bridgeIsFiltered }: RulesConfig): string[] {
   const addresses = [...new Set(routes.flatMap(({ targets }) => targets.map(({ address }) => address)))];
   const pods = addresses.filter((address) => contains(parseRange(bridge.range), address));
   const elsewhere = addresses.filter((address) => !pods.includes(address));

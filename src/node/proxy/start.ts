@@ -3,22 +3,27 @@ import { networkInterfaces } from 'node:os';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import { isBalanced, isOwnBalancer, listeningPorts, planBalancer } from '../../controllers/service/balancer.ts';
-import { planEndpoints, selects } from '../../controllers/service/endpoints.ts';
+import {
+  hasLoadBalancer,
+  wantsLoadBalancer,
+  listeningPorts,
+  planLoadBalancer,
+} from '../../controllers/service/balancer.ts';
+import { planEndpoints, selectsPod } from '../../controllers/service/endpoints.ts';
 import { oldestFirst } from '../../kube/types/object-meta.ts';
 import { API_SERVICE, ENDPOINT_SLICES, ENDPOINTS, isApiService } from '../../kube/types/services.ts';
 import { PODS, SERVICES } from '../../kube/types/types.ts';
 import { localBridge } from '../../runtime/cni/bridge.ts';
 import { apiListener, serviceRange } from '../../runtime/cni/service-range.ts';
 import { serveDns } from '../dns/server.ts';
-import { askUpstream } from '../dns/upstream.ts';
+import { forwardQuery } from '../dns/upstream.ts';
 import { Zone } from '../dns/zone.ts';
 import { primaryAddresses } from '../kubelet/machine.ts';
 import { hostResolvers } from '../kubelet/worker/host-dns.ts';
 import type { ClusterServices } from '../kubelet/worker/types.ts';
-import { Forwarder } from './forwarder.ts';
+import { Proxier } from './forwarder.ts';
 import { routesOf } from './routes.ts';
-import { variablesOf } from './variables.ts';
+import { serviceEnvVars } from './variables.ts';
 
 /** Only root can bind it, so nobody else can answer Pods while the daemon is down. 53 may be taken on every address. */
 const DNS_PORT = 553;
@@ -41,7 +46,7 @@ export async function startServices(
   let onLoopback: Set<string> | undefined;
   const routes = (): ReturnType<typeof routesOf> => {
     const all = services.list().sort(oldestFirst);
-    if (all.some(isBalanced)) onLoopback ??= listeningPorts('loopback');
+    if (all.some(hasLoadBalancer)) onLoopback ??= listeningPorts('loopback');
     return routesOf(all, slices.list(), onLoopback);
   };
   // The API makes it before it serves anyone, and makes it again at the same address if it is deleted.
@@ -50,7 +55,7 @@ export async function startServices(
     service: { address: ofApi.spec?.clusterIP ?? '', port: API_SERVICE.port },
     listener: apiListener(range),
   };
-  const forwarder = new Forwarder({ bridge: localBridge(), services: range, dns, api }, routes);
+  const forwarder = new Proxier({ bridge: localBridge(), services: range, dns, api }, routes);
   const queue = manager.queue('the rules of', async () => {
     onLoopback = undefined;
     const needed = pods.list().length > 0;
@@ -72,7 +77,7 @@ export async function startServices(
       zone: () => (zone ??= new Zone(services.list(), slices.list())),
       async forward(query, transport) {
         const addresses = (await hostResolvers()).filter((address) => address !== range.dns);
-        return askUpstream(
+        return forwardQuery(
           addresses.map((address) => ({ address, port: 53 })),
           query,
           transport,
@@ -96,7 +101,9 @@ export async function startServices(
     },
     variables: (namespace) =>
       new Map(
-        [...(ofApi ? [ofApi] : []), ...(namespace === undefined ? [] : services.list(namespace))].flatMap(variablesOf),
+        [...(ofApi ? [ofApi] : []), ...(namespace === undefined ? [] : services.list(namespace))].flatMap(
+          serviceEnvVars,
+        ),
       ),
     close: async () => server?.close(),
   };
@@ -125,13 +132,13 @@ export async function startControllers(manager: Manager): Promise<void> {
   endpointController
     .owns(slices)
     .follow(endpoints, (each) => [each])
-    .follow(pods, (pod) => services.list(pod.metadata.namespace).filter((service) => selects(service, pod)));
+    .follow(pods, (pod) => services.list(pod.metadata.namespace).filter((service) => selectsPod(service, pod)));
 
   const balancerController = await Controller.start(manager, {
     component: 'service-controller',
     type: SERVICES,
     plan(service, now) {
-      if (!isOwnBalancer(service)) return {};
+      if (!wantsLoadBalancer(service)) return {};
       const all = Object.values(networkInterfaces()).flatMap((list = []) =>
         list.filter(({ family }) => family === 'IPv4'),
       );
@@ -139,10 +146,10 @@ export async function startControllers(manager: Manager): Promise<void> {
         addresses: [...primaryAddresses(), ...all.map(({ address }) => address)],
         listening: listeningPorts('outside'),
       };
-      return planBalancer(service, { services: services.list(), host, now });
+      return planLoadBalancer(service, { services: services.list(), host, now });
     },
   });
   balancerController.follow(services, (changed) =>
-    isOwnBalancer(changed) ? services.list().filter(isOwnBalancer) : [],
+    wantsLoadBalancer(changed) ? services.list().filter(wantsLoadBalancer) : [],
   );
 }

@@ -2,7 +2,7 @@ import type { Service } from '../../kube/manifest/kinds.ts';
 import { clusterIpOf } from '../../kube/types/services.ts';
 
 /** The variables through which Kubernetes tells a container of a Service, Docker's old link variables among them. */
-export function variablesOf(service: Service): [string, string][] {
+export function serviceEnvVars(service: Service): [string, string][] {
   const address = clusterIpOf(service);
   const { ports = [] } = service.spec ?? {};
   if (!address) return [];

@@ -5,11 +5,11 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parseAddress } from '../../../src/base/address.ts';
 import { openLog } from '../../../src/cmd/daemon/log.ts';
-import { Parts } from '../../../src/cmd/daemon/parts.ts';
-import { listenPrivately } from '../../../src/cmd/daemon/private-socket.ts';
+import { Components } from '../../../src/cmd/daemon/parts.ts';
+import { listenOnPrivateSocket } from '../../../src/cmd/daemon/private-socket.ts';
 
 const silent = pino({ level: 'silent' });
-const listen = (path) => listenPrivately(path, (socket) => socket.destroy(), vi.fn());
+const listen = (path) => listenOnPrivateSocket(path, (socket) => socket.destroy(), vi.fn());
 
 function scratch() {
   const directory = mkdtempSync(`${tmpdir()}/daemon-`);
@@ -46,9 +46,9 @@ test('parts close in reverse, a late one in its own place', async () => {
   const part = (name) => ({ close: async () => closed.push(name) });
   const start = vi.fn().mockRejectedValueOnce(new Error('not yet')).mockResolvedValue(part('late'));
   let late;
-  const daemon = await Parts.start(silent, async (parts) => {
+  const daemon = await Components.start(silent, async (parts) => {
     parts.add(part('first'));
-    late = await parts.keepTrying(start);
+    late = await parts.startWithRetry(start);
     parts.add(part('last'));
   });
   expect(late).toThrow('not yet');
@@ -60,7 +60,7 @@ test('parts close in reverse, a late one in its own place', async () => {
 test('a failed start closes what had started', async () => {
   const close = vi.fn(async () => {});
   const start = async (parts) => parts.add({ close }) && Promise.reject(new Error('port in use'));
-  await expect(Parts.start(silent, start)).rejects.toThrow('port in use');
+  await expect(Components.start(silent, start)).rejects.toThrow('port in use');
   expect(close).toHaveBeenCalledOnce();
 });
 

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { planBalancer } from '../../../src/controllers/service/balancer.ts';
+import { planLoadBalancer } from '../../../src/controllers/service/balancer.ts';
 import { ENDPOINT_SLICES, ENDPOINTS } from '../../../src/kube/types/services.ts';
 import { PODS, SERVICES } from '../../../src/kube/types/types.ts';
 import { routesOf } from '../../../src/node/proxy/routes.ts';
 import { startControllers } from '../../../src/node/proxy/start.ts';
-import { variablesOf } from '../../../src/node/proxy/variables.ts';
+import { serviceEnvVars } from '../../../src/node/proxy/variables.ts';
 import { soon, startCluster } from '../../support/workloads.ts';
 
 let cluster, services;
@@ -129,7 +129,7 @@ test("a load balancer takes no port from the host's programs or from another Ser
   });
   const host = { addresses: ['192.0.2.2'], listening: new Set(['22/TCP']) };
   const holder = balancer('z', 80, { loadBalancer: { ingress: [{ ip: '192.0.2.2' }] } });
-  const plan = (port) => planBalancer(balancer('a', port), { services: [holder], host, now: 0 });
+  const plan = (port) => planLoadBalancer(balancer('a', port), { services: [holder], host, now: 0 });
   expect(plan(81).status.loadBalancer).toEqual({ ingress: [{ ip: '192.0.2.2', ipMode: 'VIP' }] });
   expect(plan(80)).toMatchObject({
     events: [{ message: expect.stringContaining('default/z already has the port 80/TCP') }],
@@ -140,7 +140,7 @@ test("a load balancer takes no port from the host's programs or from another Ser
 
 test("a Service's variables are Kubernetes' own", () => {
   const db = service('my-db', { clusterIP: '10.174.0.20', ports: [{ name: 'sql', port: 5432, protocol: 'TCP' }] });
-  expect(Object.fromEntries(variablesOf(db))).toEqual({
+  expect(Object.fromEntries(serviceEnvVars(db))).toEqual({
     MY_DB_SERVICE_HOST: '10.174.0.20',
     MY_DB_SERVICE_PORT: '5432',
     MY_DB_SERVICE_PORT_SQL: '5432',

@@ -8,7 +8,7 @@ import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
 import { type Lock, tryLock, withLock } from '../../../base/state/lock.ts';
-import type { Claim } from '../../../controllers/volume/context.ts';
+import type { StoredPvc } from '../../../controllers/volume/context.ts';
 import { LAST_APPLIED } from '../../../kube/manifest/apply/names.ts';
 import type { Checked } from '../../../kube/manifest/check.ts';
 import type { Finding } from '../../../kube/manifest/finding.ts';
@@ -136,7 +136,7 @@ export class RunObjects {
 
   async #hasSnapshot(claim: Stored): Promise<boolean> {
     const place = { client: this.#api.client, engine: await connectToDaemonEngine(this.#paths) };
-    return (await listVolumeSnapshots(place, claim as Claim)).length > 0;
+    return (await listVolumeSnapshots(place, claim as StoredPvc)).length > 0;
   }
 
   /** Only its metadata changes, so that the same file can be applied over it. */

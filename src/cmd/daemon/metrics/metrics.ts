@@ -4,7 +4,7 @@ import { type Labels, onFinished, type Work } from '../../../base/timings.ts';
 import { VERSION } from '../../../base/version.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Runtime } from '../../../runtime/types.ts';
-import { measureRuntime } from './runtime.ts';
+import { instrumentRuntime } from './runtime.ts';
 
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600];
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed'];
@@ -84,7 +84,7 @@ export class Metrics {
   /** Returns the same runtime, with its operations timed. */
   addRuntime(scope: string, runtime: Runtime): Runtime {
     this.#runtimes.set(scope, runtime);
-    return measureRuntime(scope, runtime, (reason) => this.#exits.inc({ scope, reason }));
+    return instrumentRuntime(scope, runtime, (reason) => this.#exits.inc({ scope, reason }));
   }
 
   addPods(pods: () => Iterable<Pod>): void {

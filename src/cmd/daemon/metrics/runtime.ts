@@ -2,7 +2,7 @@ import { finished, timed } from '../../../base/timings.ts';
 import type { Exit, Runtime } from '../../../runtime/types.ts';
 
 /** The same runtime, which now tells how long its operations and the starts of its Pods take. */
-export function measureRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {
+export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {
   /** When each sandbox was asked for, until its first container runs. */
   const starting = new Map<string, number>();
   runtime.subscribe(({ type, sandboxId, containerId }) => {

@@ -5,7 +5,7 @@ import type { Part } from '../../../kube/manifest/kinds.ts';
 import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { type CronJob, endOf, type Job, JOBS } from '../../../kube/types/workloads.ts';
-import { Timetable } from './timetable.ts';
+import { CronSchedule } from './timetable.ts';
 
 type Jobs = readonly Stored<Job>[];
 
@@ -19,47 +19,49 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
   const { metadata, spec } = cronJob;
   const jobs = view.jobs.toSorted(oldestFirst);
   const running = jobs.filter((job) => !endOf(job) && scheduledAt(job));
-  const status = statusOf(cronJob, jobs, running);
-  const events = departures(cronJob, jobs);
+  const status = calculateStatus(cronJob, jobs, running);
+  const events = finishedJobEvents(cronJob, jobs);
   // A Job is pruned only once the status knows of its run, or the run would be made again.
   const isRecorded = status.lastScheduleTime === cronJob.status?.lastScheduleTime && events.length === 0;
-  const idle = { writes: isRecorded && !isDeleted(cronJob) ? prune(cronJob, jobs) : [], status, events };
+  const idle = { writes: isRecorded && !isDeleted(cronJob) ? cleanupFinishedJobs(cronJob, jobs) : [], status, events };
   if (isDeleted(cronJob) || spec.suspend) return idle;
 
-  const noting = (event: EventInfo): Plan<CronJob> => ({ ...idle, events: [...events, event] });
+  const withEvent = (event: EventInfo): Plan<CronJob> => ({ ...idle, events: [...events, event] });
   const schedule = parseCron(spec.schedule);
   if (typeof schedule === 'string') {
-    return noting(warningEvent('UnparseableSchedule', `unparseable schedule: "${spec.schedule}" : ${schedule}`));
+    return withEvent(warningEvent('UnparseableSchedule', `unparseable schedule: "${spec.schedule}" : ${schedule}`));
   }
-  const timetable = new Timetable(schedule, spec.timeZone);
-  const { last, next: wakeAt } = timetable.around(
+  const cronSchedule = new CronSchedule(schedule, spec.timeZone);
+  const { last, next: requeueAt } = cronSchedule.around(
     Date.parse(status.lastScheduleTime ?? metadata.creationTimestamp),
     now,
   );
   if (last === undefined) {
-    return wakeAt ? { ...idle, wakeAt } : noting(warningEvent('InvalidSchedule', `"${spec.schedule}" is never due`));
+    return requeueAt
+      ? { ...idle, requeueAt }
+      : withEvent(warningEvent('InvalidSchedule', `"${spec.schedule}" is never due`));
   }
   if (Math.floor((now - last) / 1000) > (spec.startingDeadlineSeconds ?? Infinity)) {
     const when = new Date(last).toUTCString().replace('GMT', '+0000');
-    return { ...noting(warningEvent('MissSchedule', `Missed scheduled time to start a job: ${when}`)), wakeAt };
+    return { ...withEvent(warningEvent('MissSchedule', `Missed scheduled time to start a job: ${when}`)), requeueAt };
   }
 
   // The name says which minute a Job is for, so no minute gets two.
   const name = `${metadata.name}-${Math.floor(last / 60_000)}`;
-  const started = { ...idle, status: { ...status, lastScheduleTime: timestamp(last) }, wakeAt };
+  const started = { ...idle, status: { ...status, lastScheduleTime: timestamp(last) }, wakeAt: requeueAt };
   if (jobs.some((job) => job.metadata.name === name)) return started;
   if (running.length > 0 && spec.concurrencyPolicy === 'Forbid') {
     const message = 'Not starting job because prior execution is running and concurrency policy is Forbid';
-    return { ...noting(normalEvent('JobAlreadyActive', message)), wakeAt };
+    return { ...withEvent(normalEvent('JobAlreadyActive', message)), requeueAt };
   }
   const replaced = spec.concurrencyPolicy === 'Replace' ? running.filter((job) => !isDeleted(job)) : [];
   if (replaced.length > 0) {
-    return { writes: replaced.map(deleteJob), status: { ...status, active: undefined }, events, wakeAt };
+    return { writes: replaced.map(deleteJob), status: { ...status, active: undefined }, events, requeueAt };
   }
-  return { ...started, writes: [createJob(cronJob, { name, time: timetable.spell(last) })] };
+  return { ...started, writes: [createJob(cronJob, { name, time: cronSchedule.format(last) })] };
 }
 
-function statusOf({ status: before = {} }: CronJob, jobs: Jobs, running: Jobs): Part<CronJob, 'status'> {
+function calculateStatus({ status: before = {} }: CronJob, jobs: Jobs, running: Jobs): Part<CronJob, 'status'> {
   const latest = (times: (string | undefined)[]): string | undefined => {
     const time = times.reduce((last, each) => Math.max(last, Date.parse(each ?? '') || 0), 0);
     return time ? timestamp(time) : undefined;
@@ -75,7 +77,7 @@ function statusOf({ status: before = {} }: CronJob, jobs: Jobs, running: Jobs): 
 }
 
 /** What has become of the Jobs that were active. */
-function departures({ status }: CronJob, jobs: Jobs): EventInfo[] {
+function finishedJobEvents({ status }: CronJob, jobs: Jobs): EventInfo[] {
   return (status?.active ?? []).flatMap(({ name, uid }) => {
     const job = jobs.find(({ metadata }) => metadata.uid === uid);
     if (!job) return [normalEvent('MissingJob', `Active job went missing: ${name}`)];
@@ -84,7 +86,7 @@ function departures({ status }: CronJob, jobs: Jobs): EventInfo[] {
   });
 }
 
-function prune({ spec }: CronJob, jobs: Jobs): Write[] {
+function cleanupFinishedJobs({ spec }: CronJob, jobs: Jobs): Write[] {
   const beyond = (type: string, limit = Infinity): Stored<Job>[] =>
     jobs
       .filter((job) => endOf(job)?.type === type && !isDeleted(job))
@@ -109,8 +111,8 @@ function createJob(cronJob: Stored<CronJob>, { name, time }: { name: string; tim
     verb: 'create',
     type: JOBS,
     object,
-    done: () => normalEvent('SuccessfulCreate', `Created job ${name}`),
-    refused: (message) => warningEvent('FailedCreate', `Error creating job: ${message}`),
+    successEvent: () => normalEvent('SuccessfulCreate', `Created job ${name}`),
+    failureEvent: (message) => warningEvent('FailedCreate', `Error creating job: ${message}`),
   };
 }
 
@@ -119,7 +121,7 @@ function deleteJob(object: Stored<Job>): Write {
     verb: 'delete',
     type: JOBS,
     object,
-    done: (name) => normalEvent('SuccessfulDelete', `Deleted job ${name}`),
-    refused: (message) => warningEvent('FailedDelete', `Deleted job: ${message}`),
+    successEvent: (name) => normalEvent('SuccessfulDelete', `Deleted job ${name}`),
+    failureEvent: (message) => warningEvent('FailedDelete', `Deleted job: ${message}`),
   };
 }

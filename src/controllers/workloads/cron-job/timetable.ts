@@ -8,7 +8,7 @@ const HORIZON_MS = 9 * 365 * 86_400_000;
 /** No change of the clocks is larger, so a jump that stops this far from midnight stays within its day. */
 const SHIFT_MINUTES = 180;
 
-export class Timetable {
+export class CronSchedule {
   readonly #schedule: Schedule;
   readonly #format: Intl.DateTimeFormat;
 
@@ -33,7 +33,7 @@ export class Timetable {
   }
 
   /** In RFC 3339, with the zone's offset. */
-  spell(time: number): string {
+  format(time: number): string {
     const offset = this.#offsetAt(time);
     return `${this.#wallClock(time).toISOString().slice(0, -5)}${offset === '+00:00' ? 'Z' : offset}`;
   }

@@ -16,7 +16,7 @@ import {
   UNSHARED_ANNOTATIONS,
 } from '../../../kube/types/workloads.ts';
 import { hashedName, templateHash } from '../template-hash.ts';
-import { boundsOf, type Sets, sizeOf, type Sizes, type StoredSet } from './sizes.ts';
+import { boundsOf, type ReplicaSets, sizeOf, type Sizes, type StoredReplicaSet } from './sizes.ts';
 
 const MAX_FORMER_REVISIONS = 200;
 
@@ -24,7 +24,7 @@ function hashOf({ spec, status }: Deployment): string {
   return templateHash(spec.template, status?.collisionCount);
 }
 
-export function sortSets(deployment: Deployment, owned: readonly StoredSet[]): Sets {
+export function classifyReplicaSets(deployment: Deployment, owned: readonly StoredReplicaSet[]): ReplicaSets {
   const all = owned.toSorted((a, b) => revisionOf(a) - revisionOf(b) || oldestFirst(a, b));
   const hash = hashOf(deployment);
   const template = deploymentTemplateOf(deployment as ReplicaSet);
@@ -35,13 +35,13 @@ export function sortSets(deployment: Deployment, owned: readonly StoredSet[]): S
   return { current, old: all.filter((set) => set !== current), all };
 }
 
-export function newSetName(deployment: Stored<Deployment>): string {
+export function newReplicaSetName(deployment: Stored<Deployment>): string {
   return hashedName(deployment.metadata.name, hashOf(deployment));
 }
 
-export function createSet(deployment: Stored<Deployment>, { old }: Sets, replicas: number): Write {
+export function createReplicaSet(deployment: Stored<Deployment>, { old }: ReplicaSets, replicas: number): Write {
   const { selector, template, minReadySeconds } = deployment.spec;
-  const name = newSetName(deployment);
+  const name = newReplicaSetName(deployment);
   const hash = { [TEMPLATE_HASH]: hashOf(deployment) };
   const labels = { ...template.metadata?.labels, ...hash };
   const object: ReplicaSet = {
@@ -49,7 +49,11 @@ export function createSet(deployment: Stored<Deployment>, { old }: Sets, replica
       name,
       namespace: deployment.metadata.namespace,
       labels,
-      annotations: { ...shared(deployment), ...sizing(deployment), [REVISION]: String(nextRevision(old)) },
+      annotations: {
+        ...inheritedAnnotations(deployment),
+        ...replicasAnnotations(deployment),
+        [REVISION]: String(nextRevision(old)),
+      },
       ownerReferences: [newControllerRef(deployment)],
     },
     spec: {
@@ -63,22 +67,22 @@ export function createSet(deployment: Stored<Deployment>, { old }: Sets, replica
     verb: 'create',
     type: REPLICA_SETS,
     object,
-    done: scaled(0, replicas),
-    refused: (message) =>
+    successEvent: scalingEvent(0, replicas),
+    failureEvent: (message) =>
       warningEvent('ReplicaSetCreateError', `Failed to create new replica set "${name}": ${message}`),
   };
 }
 
 /** Whether the set is an earlier one that the template has come back to. */
-export function isRevived(current: StoredSet, { old }: Sets): boolean {
+export function isRolledBackTo(current: StoredReplicaSet, { old }: ReplicaSets): boolean {
   return revisionOf(current) < nextRevision(old);
 }
 
 /** Gives the current set the highest revision, and the Deployment's annotations and `minReadySeconds`. */
-export function markCurrent(deployment: Deployment, current: StoredSet, sets: Sets): Write | undefined {
+export function syncCurrent(deployment: Deployment, current: StoredReplicaSet, sets: ReplicaSets): Write | undefined {
   const before = current.metadata.annotations ?? {};
-  const annotations = { ...before, ...shared(deployment) };
-  if (isRevived(current, sets)) {
+  const annotations = { ...before, ...inheritedAnnotations(deployment) };
+  if (isRolledBackTo(current, sets)) {
     const former = [...(before[REVISION_HISTORY]?.split(',') ?? []), before[REVISION]].filter(Boolean);
     if (former.length > 0) annotations[REVISION_HISTORY] = former.slice(-MAX_FORMER_REVISIONS).join(',');
     annotations[REVISION] = String(nextRevision(sets.old));
@@ -91,43 +95,43 @@ export function markCurrent(deployment: Deployment, current: StoredSet, sets: Se
 /** A set that has Pods also notes the Deployment's size, by which a later change of that is recognised and shared. */
 export function resize(deployment: Deployment, sizes: Sizes): Write[] {
   return [...sizes].flatMap(([set, replicas]) => {
-    const annotations = { ...set.metadata.annotations, ...sizing(deployment) };
-    const isNoted = replicas === 0 || isDeepStrictEqual(annotations, set.metadata.annotations);
-    if (replicas === sizeOf(set) && isNoted) return [];
-    return [{ ...update(set, annotations, { replicas }), done: scaled(sizeOf(set), replicas) }];
+    const annotations = { ...set.metadata.annotations, ...replicasAnnotations(deployment) };
+    const isAnnotated = replicas === 0 || isDeepStrictEqual(annotations, set.metadata.annotations);
+    if (replicas === sizeOf(set) && isAnnotated) return [];
+    return [{ ...update(set, annotations, { replicas }), done: scalingEvent(sizeOf(set), replicas) }];
   });
 }
 
-export function isEmpty(set: StoredSet): boolean {
+export function isEmpty(set: StoredReplicaSet): boolean {
   return sizeOf(set) === 0 && !set.status?.replicas && set.status?.observedGeneration === set.metadata.generation;
 }
 
-export function prune({ spec: { revisionHistoryLimit = Infinity } }: Deployment, { old }: Sets): Write[] {
+export function prune({ spec: { revisionHistoryLimit = Infinity } }: Deployment, { old }: ReplicaSets): Write[] {
   const kept = old.filter((set) => !isDeleted(set));
   const beyond = kept.slice(0, Math.max(0, kept.length - revisionHistoryLimit));
   return beyond.filter(isEmpty).map((object) => ({ verb: 'delete', type: REPLICA_SETS, object }));
 }
 
-function update(set: StoredSet, annotations: Record<string, string>, spec: Partial<ReplicaSet['spec']>): Write {
+function update(set: StoredReplicaSet, annotations: Record<string, string>, spec: Partial<ReplicaSet['spec']>): Write {
   const object = { ...set, metadata: { ...set.metadata, annotations }, spec: { ...set.spec, ...spec } };
   return { verb: 'update', type: REPLICA_SETS, object };
 }
 
-function nextRevision(old: readonly StoredSet[]): number {
+function nextRevision(old: readonly StoredReplicaSet[]): number {
   return Math.max(0, ...old.map(revisionOf)) + 1;
 }
 
-function shared({ metadata }: Deployment): Record<string, string> {
+function inheritedAnnotations({ metadata }: Deployment): Record<string, string> {
   const annotations = Object.entries(metadata?.annotations ?? {});
   return Object.fromEntries(annotations.filter(([key]) => !UNSHARED_ANNOTATIONS.includes(key)));
 }
 
-function sizing(deployment: Deployment): Record<string, string> {
-  const { wanted, most } = boundsOf(deployment);
-  return { [DESIRED_REPLICAS]: String(wanted), [MAX_REPLICAS]: String(most) };
+function replicasAnnotations(deployment: Deployment): Record<string, string> {
+  const { desired, maxPods } = boundsOf(deployment);
+  return { [DESIRED_REPLICAS]: String(desired), [MAX_REPLICAS]: String(maxPods) };
 }
 
-function scaled(from: number, to: number): Write['done'] {
+function scalingEvent(from: number, to: number): Write['successEvent'] {
   if (from === to) return undefined;
   const direction = to > from ? 'up' : 'down';
   return (name) => normalEvent('ScalingReplicaSet', `Scaled ${direction} replica set ${name} from ${from} to ${to}`);

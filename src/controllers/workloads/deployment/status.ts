@@ -3,26 +3,26 @@ import type { Part } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { type Deployment, trueCondition } from '../../../kube/types/workloads.ts';
-import { boundsOf, type Sets, sizeOf, total } from './sizes.ts';
+import { boundsOf, type ReplicaSets, sizeOf, total } from './sizes.ts';
 
 export type Status = Part<Deployment, 'status'>;
 type Condition = Part<Status, 'conditions'>;
-export type Verdict = Pick<Condition, 'status' | 'reason' | 'message'>;
+export type ConditionState = Pick<Condition, 'status' | 'reason' | 'message'>;
 
 /** The value by which a Deployment says that it has no deadline, and so no `Progressing` condition. */
 const NO_DEADLINE = 2 ** 31 - 1;
 /** While the progress has one of these reasons, the deadline doesn't run. */
-const AT_REST = ['NewReplicaSetAvailable', 'ProgressDeadlineExceeded', 'DeploymentPaused'];
+const NO_DEADLINE_REASONS = ['NewReplicaSetAvailable', 'ProgressDeadlineExceeded', 'DeploymentPaused'];
 
 const progressOf = (status: Status | undefined): Condition | undefined =>
   status?.conditions?.find(({ type }) => type === 'Progressing');
 
 /** `news` is what the present step does for the progress, where the counts don't show it. */
-export function statusOf(
+export function calculateStatus(
   deployment: Stored<Deployment>,
-  view: { sets: Sets; now: number; rebase: Rebase; news?: Verdict },
+  view: { sets: ReplicaSets; now: number; rebase: Rebase; news?: ConditionState },
 ): Status {
-  const { sets, now, rebase, news } = view;
+  const { sets, now, rebase, news: progressOverride } = view;
   const { all, current } = sets;
   const available = total(all, ({ status }) => status?.availableReplicas);
   const counts: Status = {
@@ -36,17 +36,17 @@ export function statusOf(
   };
 
   let conditions = deployment.status?.conditions ?? [];
-  const set = (type: string, verdict: Verdict | undefined, isRenewed = false): void => {
+  const set = (type: string, state: ConditionState | undefined, isRenewed = false): void => {
     const earlier = conditions.find((condition) => condition.type === type);
-    const isSame = earlier?.status === verdict?.status;
-    if (isSame && earlier?.reason === verdict?.reason && !isRenewed) return;
+    const isSame = earlier?.status === state?.status;
+    if (isSame && earlier?.reason === state?.reason && !isRenewed) return;
     const lastTransitionTime = isSame ? earlier?.lastTransitionTime : timestamp(now);
     conditions = conditions.filter((condition) => condition !== earlier);
-    if (verdict) conditions.push({ type, ...verdict, lastUpdateTime: timestamp(now), lastTransitionTime });
+    if (state) conditions.push({ type, ...state, lastUpdateTime: timestamp(now), lastTransitionTime });
   };
   set(
     'Available',
-    available >= boundsOf(deployment).least
+    available >= boundsOf(deployment).minAvailable
       ? { status: 'True', reason: 'MinimumReplicasAvailable', message: 'Deployment has minimum availability.' }
       : {
           status: 'False',
@@ -54,7 +54,7 @@ export function statusOf(
           message: 'Deployment does not have minimum availability.',
         },
   );
-  const progress = news ?? judgeProgress(deployment, { counts, sets, now, rebase });
+  const progress = progressOverride ?? evaluateProgress(deployment, { counts, sets, now, rebase });
   if (deployment.spec.progressDeadlineSeconds === NO_DEADLINE) set('Progressing', undefined);
   else if (progress) set('Progressing', progress, progress.status === 'True');
   const failure = all.map((each) => trueCondition(each, 'ReplicaFailure')).findLast(Boolean);
@@ -69,16 +69,16 @@ export function isComplete({ spec: { replicas = 1 } }: Deployment, status: Statu
 /** When the rollout counts as stuck, unless it makes progress first. */
 export function deadlineOf({ spec }: Deployment, status: Status | undefined, rebase: Rebase): number {
   const { reason = '', lastUpdateTime } = progressOf(status) ?? {};
-  if (!lastUpdateTime || AT_REST.includes(reason)) return Infinity;
+  if (!lastUpdateTime || NO_DEADLINE_REASONS.includes(reason)) return Infinity;
   // The time of the last progress is rounded down to a second.
   return rebase(Date.parse(lastUpdateTime)) + 1000 * ((spec.progressDeadlineSeconds ?? Infinity) + 1);
 }
 
 /** Returns nothing where the condition stays as it is. */
-function judgeProgress(
+function evaluateProgress(
   deployment: Stored<Deployment>,
-  { counts, sets: { current }, now, rebase }: { counts: Status; sets: Sets; now: number; rebase: Rebase },
-): Verdict | undefined {
+  { counts, sets: { current }, now, rebase }: { counts: Status; sets: ReplicaSets; now: number; rebase: Rebase },
+): ConditionState | undefined {
   const { metadata, spec, status: before = {} } = deployment;
   const reason = progressOf(before)?.reason;
   if (spec.paused) {

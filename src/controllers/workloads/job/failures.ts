@@ -9,8 +9,8 @@ import { hasEnded, type StoredPod } from '../pods.ts';
 export const FAILURE_COUNT = 'batch.kubernetes.io/job-index-failure-count';
 export const IGNORED_COUNT = 'batch.kubernetes.io/job-index-ignored-failure-count';
 
-const FIRST_PAUSE_MS = 10_000;
-const LAST_PAUSE_MS = 600_000;
+const INITIAL_BACKOFF_MS = 10_000;
+const MAX_BACKOFF_MS = 600_000;
 
 export const hasSucceeded = ({ status }: Pod): boolean => status?.phase === 'Succeeded';
 
@@ -26,15 +26,15 @@ export function hasFailed({ spec }: Job, pod: Pod): boolean {
 }
 
 /** What the first matching rule of the failure policy says about a failed Pod. */
-export function rulingOn({ spec }: Job, pod: StoredPod): { action: string; message?: string } {
+export function matchFailurePolicy({ spec }: Job, pod: StoredPod): { action: string; message?: string } {
   for (const [at, rule] of (spec.podFailurePolicy?.rules ?? []).entries()) {
-    const match = matchOf(rule, pod);
+    const match = matchRule(rule, pod);
     if (match) return { action: rule.action, message: `${match} matching ${rule.action} rule at index ${at}` };
   }
   return { action: 'Count' };
 }
 
-function matchOf(
+function matchRule(
   rule: Part<Job['spec']['podFailurePolicy'], 'rules'>,
   { metadata, status }: StoredPod,
 ): string | undefined {
@@ -71,5 +71,5 @@ export function finishedAt({ metadata, status }: StoredPod, rebase: Rebase): num
 
 /** When the next Pod may start, after this many failures in a row. */
 export function retryAt(lastFailedAt: number, failures: number): number {
-  return lastFailedAt + Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LAST_PAUSE_MS);
+  return lastFailedAt + Math.min(INITIAL_BACKOFF_MS * 2 ** (failures - 1), MAX_BACKOFF_MS);
 }

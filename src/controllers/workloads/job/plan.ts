@@ -6,8 +6,8 @@ import { endOf, type Job, JOB_CONTROLLER, JOBS, trueCondition } from '../../../k
 import { deletePod, isActive, isReady, type StoredPod } from '../pods.ts';
 import { isTerminating } from './failures.ts';
 import { outcomeOf } from './outcome.ts';
-import { staff } from './staffing.ts';
-import { tallyPods } from './tally.ts';
+import { manageJob } from './staffing.ts';
+import { countPods } from './tally.ts';
 
 type Status = Part<Job, 'status'>;
 type Condition = Part<Status, 'conditions'>;
@@ -22,20 +22,20 @@ export function planJob(
 ): Plan<Job> {
   if (isDeleted(job)) return {};
   const end = endOf(job);
-  if (end) return expire(job, rebase(Date.parse(end.lastTransitionTime ?? '')), now);
+  if (end) return planTtl(job, rebase(Date.parse(end.lastTransitionTime ?? '')), now);
   if (!isManagedHere(job)) return {};
 
   const { suspend = false, activeDeadlineSeconds = Infinity } = job.spec;
-  const tally = tallyPods(job, pods);
+  const counts = countPods(job, pods);
   const active = pods.filter(isActive);
   const status: Status = {
     ...job.status,
-    ...tally.status,
+    ...counts.status,
     active: active.length || undefined,
     ready: active.filter(isReady).length,
     terminating: pods.filter(isTerminating).length,
   };
-  const noting = (condition: Condition, more?: Status): Status => {
+  const withCondition = (condition: Condition, more?: Status): Status => {
     const others = (status.conditions ?? []).filter(({ type }) => type !== condition.type);
     const times = { lastProbeTime: timestamp(now), lastTransitionTime: timestamp(now) };
     return { ...status, ...more, conditions: [...others, { ...condition, ...times }] };
@@ -44,13 +44,13 @@ export function planJob(
   // The outcome is stored before any Pod is stopped for it, and the Job ends only once all have stopped.
   const decided = trueCondition(job, 'FailureTarget', 'SuccessCriteriaMet');
   if (decided) {
-    if (active.length > 0 || status.terminating || !tally.isSettled) {
-      return { writes: [...tally.releases, ...active.map(deletePod)], status };
+    if (active.length > 0 || status.terminating || !counts.isSettled) {
+      return { writes: [...counts.finalizerRemovals, ...active.map(deletePod)], status };
     }
     const { type, reason = '', message = '' } = decided;
     if (type === 'FailureTarget')
-      return { status: noting({ ...decided, type: 'Failed' }), events: [warningEvent(reason, message)] };
-    const completed = noting({ ...decided, type: 'Complete' }, { completionTime: timestamp(now) });
+      return { status: withCondition({ ...decided, type: 'Failed' }), events: [warningEvent(reason, message)] };
+    const completed = withCondition({ ...decided, type: 'Complete' }, { completionTime: timestamp(now) });
     return { status: completed, events: [normalEvent('Completed', 'Job completed')] };
   }
 
@@ -59,25 +59,27 @@ export function planJob(
     const condition = { type: 'Suspended', status: flag, reason: `Job${word}`, message: `Job ${word.toLowerCase()}` };
     // The deadline starts afresh when a Job is resumed.
     const restarted = suspend ? {} : { startTime: timestamp(now) };
-    return { status: noting(condition, restarted), events: [normalEvent(word, condition.message)] };
+    return { status: withCondition(condition, restarted), events: [normalEvent(word, condition.message)] };
   }
   if (!suspend) status.startTime ??= timestamp(now);
   const deadline = suspend
     ? Infinity
     : rebase(Date.parse(status.startTime ?? '')) + 1000 * Number(activeDeadlineSeconds);
-  const outcome = outcomeOf(job, { pods, tally, isOverdue: now >= deadline });
-  if (outcome) return { status: noting({ ...outcome, status: 'True' }) };
+  const outcome = outcomeOf(job, { pods, counts, isOverdue: now >= deadline });
+  if (outcome) return { status: withCondition({ ...outcome, status: 'True' }) };
 
-  const { writes, wakeAt } = staff(job, { pods, tally, now, rebase });
+  const { writes, requeueAt } = manageJob(job, { pods, counts, now, rebase });
   return {
-    writes: [...tally.releases, ...writes],
+    writes: [...counts.finalizerRemovals, ...writes],
     status,
-    statusIfRefused: () => status,
-    wakeAt: Math.min(wakeAt, deadline),
+    statusIfRejected: () => status,
+    requeueAt: Math.min(requeueAt, deadline),
   };
 }
 
-function expire(job: Stored<Job>, endedAt: number, now: number): Plan<Job> {
+function planTtl(job: Stored<Job>, endedAt: number, now: number): Plan<Job> {
   const time = endedAt + 1000 * (job.spec.ttlSecondsAfterFinished ?? Infinity);
-  return now >= time ? { writes: [{ verb: 'delete', type: JOBS, object: job }], confirm: true } : { wakeAt: time };
+  return now >= time
+    ? { writes: [{ verb: 'delete', type: JOBS, object: job }], requiresLiveCheck: true }
+    : { requeueAt: time };
 }

@@ -3,7 +3,15 @@ import type { Plan, Rebase, Write } from '../../../client/controller/plan.ts';
 import type { Container, Pod } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { Job } from '../../../kube/types/workloads.ts';
-import { BURST, cheapestFirst, createPod, deletePod, isActive, podFrom, type StoredPod } from '../pods.ts';
+import {
+  BURST_REPLICAS,
+  deletionOrder,
+  createPod,
+  deletePod,
+  isActive,
+  podFromTemplate,
+  type StoredPod,
+} from '../pods.ts';
 import {
   attemptOf,
   countOf,
@@ -14,61 +22,61 @@ import {
   IGNORED_COUNT,
   isTerminating,
   retryAt,
-  rulingOn,
+  matchFailurePolicy,
 } from './failures.ts';
 import { INDEX, indexOf } from './indexes.ts';
-import { isTracked, setTracked, type Tally, TRACKING } from './tally.ts';
+import { isTracked, setTracked, type PodCounts, TRACKING_FINALIZER } from './tally.ts';
 
-interface Scene {
+interface SyncState {
   readonly pods: readonly StoredPod[];
-  readonly tally: Tally;
+  readonly counts: PodCounts;
   readonly now: number;
   readonly rebase: Rebase;
 }
 
-type Step = Required<Pick<Plan<Job>, 'writes' | 'wakeAt'>>;
+type Step = Required<Pick<Plan<Job>, 'writes' | 'requeueAt'>>;
 
 /** The room for a generated name's prefix. */
 const MAX_PREFIX = 58;
 
-export function staff(job: Stored<Job>, scene: Scene): Step {
-  const { pods, tally, now } = scene;
+export function manageJob(job: Stored<Job>, state: SyncState): Step {
+  const { pods, counts, now } = state;
   const { parallelism = 1, completions, suspend, completionMode, podReplacementPolicy } = job.spec;
   const active = pods.filter(isActive);
   // Without `completions`, the first success says that the work has run out.
   const work =
-    completions === undefined ? (tally.succeeded > 0 ? active.length : Infinity) : completions - tally.succeeded;
+    completions === undefined ? (counts.succeeded > 0 ? active.length : Infinity) : completions - counts.succeeded;
   const wanted = suspend ? 0 : Math.max(0, Math.min(parallelism, work));
 
   // A Pod that isn't needed loses its finalizer before it is deleted, so that it doesn't count as a failure.
-  const kept = usefulPods(job, active, tally).slice(0, wanted);
+  const kept = usefulPods(job, active, counts).slice(0, wanted);
   const corrections = active.flatMap((pod): Write[] => {
     if (kept.includes(pod)) return isTracked(pod) ? [] : [setTracked(pod, true)];
     return [isTracked(pod) ? setTracked(pod, false) : deletePod(pod)];
   });
-  if (corrections.length > 0) return { writes: corrections.slice(0, BURST), wakeAt: Infinity };
+  if (corrections.length > 0) return { writes: corrections.slice(0, BURST_REPLICAS), requeueAt: Infinity };
 
   const busy = [...active, ...(podReplacementPolicy === 'Failed' ? pods.filter(isTerminating) : [])];
-  const room = Math.min(wanted - busy.length, BURST);
-  const pausedUntil = room > 0 ? pauseOf(job, scene) : Infinity;
-  if (now < pausedUntil) return { writes: [], wakeAt: pausedUntil };
-  if (completionMode === 'Indexed') return startIndexes(job, scene, { room, busy });
-  const pod = podFrom(job, job.spec.template, { finalizers: [TRACKING] });
-  return { writes: Array.from({ length: room }, () => createPod(pod)), wakeAt: Infinity };
+  const vacancies = Math.min(wanted - busy.length, BURST_REPLICAS);
+  const backoffUntil = vacancies > 0 ? backoffEnd(job, state) : Infinity;
+  if (now < backoffUntil) return { writes: [], requeueAt: backoffUntil };
+  if (completionMode === 'Indexed') return startIndexes(job, state, { room: vacancies, busy });
+  const pod = podFromTemplate(job, job.spec.template, { finalizers: [TRACKING_FINALIZER] });
+  return { writes: Array.from({ length: vacancies }, () => createPod(pod)), requeueAt: Infinity };
 }
 
 /** The most valuable first. An index needs one Pod, and only while it is open. */
-function usefulPods({ spec }: Job, active: readonly StoredPod[], tally: Tally): StoredPod[] {
-  const ordered = active.toSorted((a, b) => Number(isTracked(b)) - Number(isTracked(a)) || cheapestFirst(b, a));
+function usefulPods({ spec }: Job, active: readonly StoredPod[], counts: PodCounts): StoredPod[] {
+  const ordered = active.toSorted((a, b) => Number(isTracked(b)) - Number(isTracked(a)) || deletionOrder(b, a));
   if (spec.completionMode !== 'Indexed') return ordered;
-  const taken = new Set([...tally.completedIndexes, ...tally.failedIndexes]);
+  const taken = new Set([...counts.completedIndexes, ...counts.failedIndexes]);
   return ordered.filter(
     (pod) => indexOf(pod) < (spec.completions ?? 0) && !taken.has(indexOf(pod)) && taken.add(indexOf(pod)),
   );
 }
 
 /** The failures since the last success delay the whole Job, unless each index has a back-off of its own. */
-function pauseOf(job: Job, { pods, rebase }: Scene): number {
+function backoffEnd(job: Job, { pods, rebase }: SyncState): number {
   if (job.spec.backoffLimitPerIndex !== undefined) return 0;
   const lastSuccess = pods.filter(hasSucceeded).reduce((last, pod) => Math.max(last, finishedAt(pod, rebase)), 0);
   const failures = pods
@@ -79,33 +87,37 @@ function pauseOf(job: Job, { pods, rebase }: Scene): number {
   return failures[0] ? retryAt(failures[0], failures.length) : 0;
 }
 
-function startIndexes(job: Stored<Job>, scene: Scene, { room, busy }: { room: number; busy: StoredPod[] }): Step {
-  const { pods, tally, now, rebase } = scene;
+function startIndexes(
+  job: Stored<Job>,
+  state: SyncState,
+  { room: vacancies, busy }: { room: number; busy: StoredPod[] },
+): Step {
+  const { pods, counts, now, rebase } = state;
   const { completions = 0, backoffLimitPerIndex } = job.spec;
-  const taken = new Set([...tally.completedIndexes, ...tally.failedIndexes, ...busy.map(indexOf)]);
+  const taken = new Set([...counts.completedIndexes, ...counts.failedIndexes, ...busy.map(indexOf)]);
   const failures =
     backoffLimitPerIndex === undefined ? [] : pods.filter((pod) => isTracked(pod) && hasFailed(job, pod));
   const lastFailures = new Map(failures.sort((a, b) => attemptOf(a) - attemptOf(b)).map((pod) => [indexOf(pod), pod]));
   const writes: Write[] = [];
-  let wakeAt = Infinity;
-  for (let index = 0; index < completions && writes.length < room; index++) {
+  let requeueAt = Infinity;
+  for (let index = 0; index < completions && writes.length < vacancies; index++) {
     if (taken.has(index)) continue;
     const failure = lastFailures.get(index);
     const time = failure ? retryAt(finishedAt(failure, rebase), attemptOf(failure) + 1) : now;
-    if (time > now) wakeAt = Math.min(wakeAt, time);
+    if (time > now) requeueAt = Math.min(requeueAt, time);
     else writes.push(createPod(indexedPod(job, index, failure)));
   }
-  return { writes, wakeAt };
+  return { writes, requeueAt };
 }
 
 function indexedPod(job: Stored<Job>, index: number, failure: StoredPod | undefined): Pod {
   const { name } = job.metadata;
   const labels = { [INDEX]: String(index) };
-  const { metadata, spec = { containers: [] } } = podFrom(job, job.spec.template, {
+  const { metadata, spec = { containers: [] } } = podFromTemplate(job, job.spec.template, {
     generateName: `${name.slice(0, MAX_PREFIX - `-${index}-`.length)}-${index}-`,
     labels,
     annotations: { ...labels, ...failureCounts(job, failure) },
-    finalizers: [TRACKING],
+    finalizers: [TRACKING_FINALIZER],
   });
   const containers = {
     containers: spec.containers.map(withIndex),
@@ -117,7 +129,7 @@ function indexedPod(job: Stored<Job>, index: number, failure: StoredPod | undefi
 function failureCounts(job: Job, failure: StoredPod | undefined): Record<string, string> {
   if (job.spec.backoffLimitPerIndex === undefined) return {};
   if (!failure) return { [FAILURE_COUNT]: '0' };
-  const isIgnored = rulingOn(job, failure).action === 'Ignore';
+  const isIgnored = matchFailurePolicy(job, failure).action === 'Ignore';
   const ignored = countOf(failure, IGNORED_COUNT) + Number(isIgnored);
   return {
     [FAILURE_COUNT]: String(countOf(failure, FAILURE_COUNT) + Number(!isIgnored)),

@@ -6,31 +6,31 @@ import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object
 import { PODS } from '../../../kube/types/types.ts';
 import { endOf, type Job, trueCondition } from '../../../kube/types/workloads.ts';
 import type { StoredPod } from '../pods.ts';
-import { attemptOf, countOf, FAILURE_COUNT, hasFailed, hasSucceeded, rulingOn } from './failures.ts';
+import { attemptOf, countOf, FAILURE_COUNT, hasFailed, hasSucceeded, matchFailurePolicy } from './failures.ts';
 import { formatIndexes, indexOf, parseIndexes } from './indexes.ts';
 
-export const TRACKING = 'batch.kubernetes.io/job-tracking';
+export const TRACKING_FINALIZER = 'batch.kubernetes.io/job-tracking';
 
-export interface Tally {
+export interface PodCounts {
   /** These two include the Pods that the status doesn't count yet. */
   readonly succeeded: number;
   readonly failed: number;
   readonly completedIndexes: ReadonlySet<number>;
   readonly failedIndexes: ReadonlySet<number>;
   /** The Pods that the stored status has taken note of. */
-  readonly releases: Write[];
+  readonly finalizerRemovals: Write[];
   /** Whether no finished Pod waits for a further step. */
   readonly isSettled: boolean;
   readonly status: Part<Job, 'status'>;
 }
 
 export function isTracked({ metadata }: StoredPod): boolean {
-  return metadata.finalizers?.includes(TRACKING) === true;
+  return metadata.finalizers?.includes(TRACKING_FINALIZER) === true;
 }
 
 export function setTracked(pod: StoredPod, tracked: boolean): Write {
-  const others = (pod.metadata.finalizers ?? []).filter((finalizer) => finalizer !== TRACKING);
-  const metadata = { ...pod.metadata, finalizers: tracked ? [...others, TRACKING] : others };
+  const others = (pod.metadata.finalizers ?? []).filter((finalizer) => finalizer !== TRACKING_FINALIZER);
+  const metadata = { ...pod.metadata, finalizers: tracked ? [...others, TRACKING_FINALIZER] : others };
   return { verb: 'update', type: PODS, object: { ...pod, metadata } };
 }
 
@@ -39,48 +39,50 @@ export function isCounting(job: Job | undefined): boolean {
 }
 
 /** Lets go of a Pod that no Job will count any more. `job` has the name of the Pod's controller. */
-export function releaseStray(pod: StoredPod, job: Stored<Job> | undefined): Write[] {
+export function releaseOrphanPod(pod: StoredPod, job: Stored<Job> | undefined): Write[] {
   const isCounted = isCounting(job) && job?.metadata.uid === controllerOf(pod)?.uid;
   return isTracked(pod) && !isCounted ? [setTracked(pod, false)] : [];
 }
 
-export function tallyPods(job: Job, pods: readonly StoredPod[]): Tally {
+export function countPods(job: Job, pods: readonly StoredPod[]): PodCounts {
   const { spec, status: stored = {} } = job;
   const isIndexed = spec.completionMode === 'Indexed';
-  const { succeeded: notedSucceeded = [], failed: notedFailed = [] } = stored.uncountedTerminatedPods ?? {};
-  const noted = new Set([...notedSucceeded, ...notedFailed]);
+  const { succeeded: listedSucceeded = [], failed: listedFailed = [] } = stored.uncountedTerminatedPods ?? {};
+  const listed = new Set([...listedSucceeded, ...listedFailed]);
   const tracked = pods.filter(isTracked);
-  const held = new Set(tracked.map(({ metadata }) => metadata.uid));
-  const isWon = trueCondition(job, 'SuccessCriteriaMet') !== undefined;
-  const isLost = trueCondition(job, 'FailureTarget') !== undefined;
-  const { completedIndexes, failedIndexes, wasCompleted } = tallyIndexes(job, tracked);
+  const trackedUids = new Set(tracked.map(({ metadata }) => metadata.uid));
+  const hasMetCriteria = trueCondition(job, 'SuccessCriteriaMet') !== undefined;
+  const isFailing = trueCondition(job, 'FailureTarget') !== undefined;
+  const { completedIndexes, failedIndexes, wasCompleted } = countIndexes(job, tracked);
 
   const uncounted = {
-    succeeded: notedSucceeded.filter((uid) => held.has(uid)),
-    failed: notedFailed.filter((uid) => held.has(uid)),
+    succeeded: listedSucceeded.filter((uid) => trackedUids.has(uid)),
+    failed: listedFailed.filter((uid) => trackedUids.has(uid)),
   };
-  const succeeded = (stored.succeeded ?? 0) + notedSucceeded.length - uncounted.succeeded.length;
-  const failed = (stored.failed ?? 0) + notedFailed.length - uncounted.failed.length;
+  const succeeded = (stored.succeeded ?? 0) + listedSucceeded.length - uncounted.succeeded.length;
+  const failed = (stored.failed ?? 0) + listedFailed.length - uncounted.failed.length;
   const finished = tracked.filter((pod) => hasSucceeded(pod) || hasFailed(job, pod));
-  const releases: Write[] = [];
-  let awaitingHeir = 0;
+  const finalizerRemovals: Write[] = [];
+  let awaitingReplacement = 0;
   for (const pod of finished) {
     const { uid } = pod.metadata;
     const index = indexOf(pod);
-    const isOpen = !isWon && !isLost && !completedIndexes.has(index) && !failedIndexes.has(index);
-    const counts = hasSucceeded(pod) || (!isWon && rulingOn(job, pod).action !== 'Ignore');
-    if (noted.has(uid) || (isIndexed && !(index < (spec.completions ?? 0)))) releases.push(setTracked(pod, false));
-    else if (isIndexed && hasSucceeded(pod)) releases.push(...(wasCompleted(index) ? [setTracked(pod, false)] : []));
-    else if (isOpen && carriesCount(job, pod, pods)) awaitingHeir += Number(counts);
-    else if (counts) uncounted[hasSucceeded(pod) ? 'succeeded' : 'failed'].push(uid);
-    else releases.push(setTracked(pod, false));
+    const isOpen = !hasMetCriteria && !isFailing && !completedIndexes.has(index) && !failedIndexes.has(index);
+    const isCounted = hasSucceeded(pod) || (!hasMetCriteria && matchFailurePolicy(job, pod).action !== 'Ignore');
+    if (listed.has(uid) || (isIndexed && !(index < (spec.completions ?? 0))))
+      finalizerRemovals.push(setTracked(pod, false));
+    else if (isIndexed && hasSucceeded(pod))
+      finalizerRemovals.push(...(wasCompleted(index) ? [setTracked(pod, false)] : []));
+    else if (isOpen && carriesCount(job, pod, pods)) awaitingReplacement += Number(isCounted);
+    else if (isCounted) uncounted[hasSucceeded(pod) ? 'succeeded' : 'failed'].push(uid);
+    else finalizerRemovals.push(setTracked(pod, false));
   }
   return {
     succeeded: isIndexed ? completedIndexes.size : succeeded + uncounted.succeeded.length,
-    failed: failed + uncounted.failed.length + awaitingHeir,
+    failed: failed + uncounted.failed.length + awaitingReplacement,
     completedIndexes,
     failedIndexes,
-    releases,
+    finalizerRemovals,
     isSettled: finished.length === 0,
     status: {
       succeeded: (isIndexed ? completedIndexes.size : succeeded) || undefined,
@@ -92,16 +94,16 @@ export function tallyPods(job: Job, pods: readonly StoredPod[]): Tally {
   };
 }
 
-function tallyIndexes(
+function countIndexes(
   job: Job,
   tracked: readonly StoredPod[],
-): Pick<Tally, 'completedIndexes' | 'failedIndexes'> & { wasCompleted: (index: number) => boolean } {
+): Pick<PodCounts, 'completedIndexes' | 'failedIndexes'> & { wasCompleted: (index: number) => boolean } {
   const { completionMode, completions = 0, backoffLimitPerIndex = Infinity } = job.spec;
   const before = parseIndexes(job.status?.completedIndexes, completions);
   const pods = completionMode === 'Indexed' ? tracked.filter((pod) => indexOf(pod) < completions) : [];
   const completedIndexes = new Set([...before, ...pods.filter(hasSucceeded).map(indexOf)]);
   const failsIndex = (pod: StoredPod): boolean => {
-    const { action } = rulingOn(job, pod);
+    const { action } = matchFailurePolicy(job, pod);
     return action === 'FailIndex' || (action !== 'Ignore' && countOf(pod, FAILURE_COUNT) >= backoffLimitPerIndex);
   };
   const failing = pods.filter((pod) => hasFailed(job, pod) && failsIndex(pod)).map(indexOf);

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { planRecovery } from '../../../../src/cmd/recover/plan.ts';
-import { volumeObjectFor } from '../../../../src/controllers/volume/context.ts';
+import { newPersistentVolume } from '../../../../src/controllers/volume/context.ts';
 
 const owned = (uid) => (uid ? { ownerReferences: [{ uid }] } : {});
 const claim = (name, uid, owner) => ({
@@ -9,7 +9,7 @@ const claim = (name, uid, owner) => ({
   spec: { volumeName: `pvc-${uid}` },
 });
 const volumeOf = ({ metadata: { namespace, name, uid } }) =>
-  volumeObjectFor({ pool: 'p', name: `pvc-${uid}`, claim: uid }, '/data', {
+  newPersistentVolume({ pool: 'p', name: `pvc-${uid}`, claim: uid }, '/data', {
     claimRef: { namespace, name, uid },
     persistentVolumeReclaimPolicy: 'Delete',
   });

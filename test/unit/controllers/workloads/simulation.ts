@@ -1,7 +1,7 @@
 // A cluster in memory, in which a test chooses who moves next: any controller, or any Pod.
 import { planDeployment } from '../../../../src/controllers/workloads/deployment/plan.ts';
 import { planJob } from '../../../../src/controllers/workloads/job/plan.ts';
-import { planReplicas } from '../../../../src/controllers/workloads/replica-set.ts';
+import { planReplicaSet } from '../../../../src/controllers/workloads/replica-set.ts';
 import { planStatefulSet } from '../../../../src/controllers/workloads/stateful-set/plan.ts';
 import { builtInResource } from '../../../../src/kube/manifest/catalog.ts';
 import { decode } from '../../../../src/kube/manifest/decode.ts';
@@ -10,7 +10,7 @@ import { BROKEN } from '../../../support/workloads.ts';
 
 export const imageOf = (pod) => pod.spec.containers[0].image;
 export const isServing = (pod) => pod.status.phase === 'Running' && !pod.metadata.deletionTimestamp;
-const PLANNERS = { Deployment: planDeployment, ReplicaSet: planReplicas, StatefulSet: planStatefulSet, Job: planJob };
+const PLANNERS = { Deployment: planDeployment, ReplicaSet: planReplicaSet, StatefulSet: planStatefulSet, Job: planJob };
 
 export class Simulation {
   now = Date.UTC(2030, 0);

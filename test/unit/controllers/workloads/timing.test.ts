@@ -2,8 +2,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { planCronJob } from '../../../../src/controllers/workloads/cron-job/plan.ts';
-import { Timetable } from '../../../../src/controllers/workloads/cron-job/timetable.ts';
-import { planReplicas } from '../../../../src/controllers/workloads/replica-set.ts';
+import { CronSchedule } from '../../../../src/controllers/workloads/cron-job/timetable.ts';
+import { planReplicaSet } from '../../../../src/controllers/workloads/replica-set.ts';
 import { parseCron } from '../../../../src/kube/manifest/cron.ts';
 import { workload } from '../../../support/workloads.ts';
 
@@ -12,10 +12,10 @@ const stored = (name, more) => ({ name, uid: name, creationTimestamp: '2030-01-0
 
 describe('a schedule', () => {
   function nextTimes(schedule, zone, from, count) {
-    const timetable = new Timetable(parseCron(schedule), zone);
+    const timetable = new CronSchedule(parseCron(schedule), zone);
     let time = Date.parse(from);
     return Array.from({ length: count }, () =>
-      timetable.spell((time = timetable.around(time, time).next)).replace(':00', ''),
+      timetable.format((time = timetable.around(time, time).next)).replace(':00', ''),
     );
   }
 
@@ -39,7 +39,7 @@ describe('a schedule', () => {
     const schedules = fc.tuple(field(0, 59), field(0, 23), field(1, 28), field(1, 12), field(0, 6));
     const zones = fc.constantFrom('UTC', 'America/Santiago', 'Australia/Lord_Howe', 'Asia/Kathmandu');
     const property = fc.property(schedules, zones, fc.nat(365 * 86_400), (fields, zone, seconds) => {
-      const timetable = new Timetable(parseCron(fields.join(' ')), zone);
+      const timetable = new CronSchedule(parseCron(fields.join(' ')), zone);
       const since = at('00:00') + 1000 * seconds;
       const { next } = timetable.around(since, since);
       expect(timetable.around(since, next - 1)).toEqual({ last: undefined, next });
@@ -62,15 +62,15 @@ describe('a CronJob', () => {
       spec: { schedule: '@hourly', timeZone: 'UTC', jobTemplate: {}, ...spec },
       status,
     };
-    const { writes, events, wakeAt } = planCronJob(cronJob, { jobs, now: at(time) });
+    const { writes, events, requeueAt: requeueAt } = planCronJob(cronJob, { jobs, now: at(time) });
     const timeOf = ({ metadata }) => new Date(metadata.name.slice(5) * 60_000).toISOString().slice(11, 16);
     return {
       does: [...writes.map(({ verb, object }) => `${verb} ${timeOf(object)}`), ...events.map(({ reason }) => reason)],
-      wakeAt,
+      requeueAt,
     };
   }
 
-  test('waits for its first time', () => expect(plan('00:59')).toEqual({ does: [], wakeAt: at('01:00') }));
+  test('waits for its first time', () => expect(plan('00:59')).toEqual({ does: [], requeueAt: at('01:00') }));
 
   test.each([
     ['makes up for only the last of the missed times', '05:10', {}, [], ['create 05:00']],
@@ -99,7 +99,7 @@ describe('a CronJob', () => {
 
 describe('a ReplicaSet', () => {
   const plan = (time, spec, pods) =>
-    planReplicas(
+    planReplicaSet(
       { ...workload('ReplicaSet', 'web', spec), metadata: stored('web') },
       { pods, rebase: (time) => time, now: at(time) },
     );
@@ -113,7 +113,7 @@ describe('a ReplicaSet', () => {
 
   test('counts a Pod as available only after minReadySeconds', () => {
     const after = (time) => plan(time, { minReadySeconds: 30 }, [ready('a', '00:01:00')]);
-    expect(after('00:01:29')).toMatchObject({ status: { availableReplicas: undefined }, wakeAt: at('00:01:30') });
+    expect(after('00:01:29')).toMatchObject({ status: { availableReplicas: undefined }, requeueAt: at('00:01:30') });
     expect(after('00:01:30').status.availableReplicas).toBe(1);
   });
 

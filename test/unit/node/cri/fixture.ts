@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { pino } from 'pino';
 import { onTestFinished, vi } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
-import { listenPrivately } from '../../../../src/cmd/daemon/private-socket.ts';
+import { listenOnPrivateSocket } from '../../../../src/cmd/daemon/private-socket.ts';
 import { createCriServer } from '../../../../src/node/cri/server.ts';
 import { openStreamServer } from '../../../../src/node/cri/stream-server.ts';
 import { criClient } from '../../../support/cri-client.ts';
@@ -42,7 +42,7 @@ export async function criServer(overrides = {}) {
   const streams = await openStreamServer({ listen: { host: '127.0.0.1', port: 0 }, onWarning: () => {} });
   const backend = { name: 'lxpod', streams, runtime: () => runtime, images: () => runtime.images };
   const server = createCriServer(backend, log);
-  const listener = await listenPrivately(`${directory}/cri.sock`, (socket) => server.accept(socket), vi.fn());
+  const listener = await listenOnPrivateSocket(`${directory}/cri.sock`, (socket) => server.accept(socket), vi.fn());
   const cri = criClient(`${directory}/cri.sock`);
   onTestFinished(async () => {
     cri.close();
