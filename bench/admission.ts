@@ -2,19 +2,19 @@
 //
 //   npx tsx bench/admission.ts POLICY...
 import { builtInResource } from '../src/kube/manifest/catalog.ts';
-import { environmentOf } from '../src/kube/policy/environment.ts';
-import { seedsOf } from '../src/kube/policy/fuzz/seeds.ts';
+import { createResolver } from '../src/kube/policy/environment.ts';
+import { createSeeds } from '../src/kube/policy/fuzz/seeds.ts';
 import { loadPolicies } from '../src/kube/policy/load.ts';
-import { reviewObject } from '../src/kube/policy/review.ts';
+import { dryRunCreate } from '../src/kube/policy/review.ts';
 
 const ROUNDS = 1000;
 const { set } = await loadPolicies(process.argv.slice(2));
-const pod = seedsOf(builtInResource('v1', 'Pod')).at(-1);
-const options = { environment: environmentOf() };
+const pod = createSeeds(builtInResource('v1', 'Pod')).at(-1);
+const options = { resolver: createResolver() };
 
 function milliseconds(policies) {
   const start = process.cpuUsage();
-  for (let round = 0; round < ROUNDS; round++) reviewObject({ ...set, policies }, pod, options);
+  for (let round = 0; round < ROUNDS; round++) dryRunCreate({ ...set, policies }, pod, options);
   const { user, system } = process.cpuUsage(start);
   return (user + system) / 1000 / ROUNDS;
 }
@@ -22,5 +22,5 @@ function milliseconds(policies) {
 // The first pass warms the compiler up.
 milliseconds(set.policies);
 const added = milliseconds(set.policies) - milliseconds([]);
-const passed = reviewObject(set, pod, options).results.filter(({ status }) => status === 'pass');
+const passed = dryRunCreate(set, pod, options).results.filter(({ status }) => status === 'pass');
 console.log(`${set.policies.length} policies, ${passed.length} rules passed: ${added.toFixed(2)} ms a Pod`);

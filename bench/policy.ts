@@ -50,7 +50,7 @@ try {
     against: 'only parsing the files',
   });
 
-  const { admit, creationOf, environmentOf, loadPolicies } = await import(engine);
+  const { runEngine, createRequest, createResolver, loadPolicies } = await import(engine);
   const container = (name) => ({
     name,
     image: 'registry.example/shop:1',
@@ -58,7 +58,7 @@ try {
     securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
   });
   const podRequest = () =>
-    creationOf({
+    createRequest({
       apiVersion: 'v1',
       kind: 'Pod',
       metadata: { name: 'shop', namespace: 'default' },
@@ -72,10 +72,10 @@ try {
   console.log('\nAdmitting a Pod of three containers');
   for (const name of readdirSync(directory).filter((each) => each.startsWith('pod-security'))) {
     const { set } = await loadPolicies([join(directory, name)]);
-    const [environment, count] = [environmentOf(), 200];
+    const [resolver, count] = [createResolver(), 200];
     const sample = () => {
       const begun = process.cpuUsage();
-      for (let done = 0; done < count; done++) admit(set, podRequest(), { environment });
+      for (let done = 0; done < count; done++) runEngine(set, podRequest(), { resolver });
       const { user, system } = process.cpuUsage(begun);
       return (user + system) / 1000 / count;
     };

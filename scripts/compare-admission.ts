@@ -4,10 +4,10 @@
 //   npx tsx scripts/compare-admission.ts [--count 200] [--seed 1]
 import { setTimeout } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { compileObject, setOf } from '../src/kube/policy/compile.ts';
-import { environmentOf, lookupsIn } from '../src/kube/policy/environment.ts';
+import { compilePolicyObject, toPolicySet } from '../src/kube/policy/compile.ts';
+import { createResolver, staticLookups } from '../src/kube/policy/environment.ts';
 import { Random } from '../src/kube/policy/fuzz/random.ts';
-import { reviewObject } from '../src/kube/policy/review.ts';
+import { dryRunCreate } from '../src/kube/policy/review.ts';
 import { pairOf, PARAMETERS } from '../test/support/admission-pairs.ts';
 import { connect } from './connect-cluster.ts';
 
@@ -32,11 +32,11 @@ async function theirs({ object }) {
 }
 
 function ours({ policy, binding, object }) {
-  const parts = [policy, binding].map((each) => compileObject(each));
+  const parts = [policy, binding].map((each) => compilePolicyObject(each));
   const [fault] = parts.flatMap(({ faults }) => faults);
   if (fault) return `invalid: ${fault.message}`;
-  const environment = environmentOf(lookupsIn([PARAMETERS]));
-  const { results } = reviewObject(setOf(parts.map(({ compiled }) => compiled)), object, { environment });
+  const resolver = createResolver(staticLookups([PARAMETERS]));
+  const { results } = dryRunCreate(toPolicySet(parts.map(({ compiled }) => compiled)), object, { resolver });
   const failure = results.find(({ status, action }) => (status === 'fail' || status === 'error') && action !== 'Audit');
   return !failure ? 'admitted' : failure.action === 'Warn' ? 'warned' : `denied: ${gist(failure.message)}`;
 }

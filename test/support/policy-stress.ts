@@ -2,15 +2,15 @@
 import { LxpodError } from '../../src/base/errors.ts';
 import { builtInResource } from '../../src/kube/manifest/catalog.ts';
 import { readManifests } from '../../src/kube/manifest/read/read.ts';
-import { compileObject, setOf } from '../../src/kube/policy/compile.ts';
-import { environmentOf, lookupsIn } from '../../src/kube/policy/environment.ts';
+import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/compile.ts';
+import { createResolver, staticLookups } from '../../src/kube/policy/environment.ts';
 import { defaultDictionary } from '../../src/kube/policy/fuzz/dictionary.ts';
-import { wildEdit } from '../../src/kube/policy/fuzz/edits.ts';
-import { placesOf } from '../../src/kube/policy/fuzz/fields.ts';
+import { randomEdit } from '../../src/kube/policy/fuzz/edits.ts';
+import { listFields } from '../../src/kube/policy/fuzz/fields.ts';
 import { pathsIn, valueAt, withValue } from '../../src/kube/policy/fuzz/paths.ts';
 import { Random } from '../../src/kube/policy/fuzz/random.ts';
-import { seedsOf } from '../../src/kube/policy/fuzz/seeds.ts';
-import { creationOf } from '../../src/kube/policy/request.ts';
+import { createSeeds } from '../../src/kube/policy/fuzz/seeds.ts';
+import { createRequest } from '../../src/kube/policy/request.ts';
 import { expressionOf, pairOf, PARAMETERS } from './admission-pairs.ts';
 import { WEAKENED } from './weakened-policies.ts';
 
@@ -53,7 +53,7 @@ const documents = WEAKENED.flatMap(({ sound, weak }) => [sound, weak]).map((text
   readManifests(text, '').manifests.map(({ object }) => object),
 );
 const tokens = defaultDictionary();
-const environment = environmentOf(lookupsIn([PARAMETERS]));
+const resolver = createResolver(staticLookups([PARAMETERS]));
 
 function damaged(random, root, under) {
   const path = random.pick(pathsIn(valueAt(root, under), under)) ?? under;
@@ -79,17 +79,17 @@ export function requestsOf(seed, count) {
   const random = new Random(seed);
   const types = KINDS.map((name) => builtInResource(...name.split(' '))).map((type) => ({
     type,
-    places: placesOf(type.schema),
+    places: listFields(type.schema),
   }));
   return Array.from({ length: count }, () => {
     const { type, places } = random.pick(types);
-    let object = random.pick(seedsOf(type, 'default'));
+    let object = random.pick(createSeeds(type, 'default'));
     for (let edits = random.below(6); edits > 0; edits--) {
-      const { path, value } = wildEdit(places, tokens, random);
+      const { path, value } = randomEdit(places, tokens, random);
       object = withValue(object, path, value);
     }
     for (let faults = random.below(3); faults > 0; faults--) object = damaged(random, object, ['spec']);
-    return creationOf(object, type);
+    return createRequest(object, type);
   });
 }
 
@@ -104,13 +104,13 @@ export function stress(seed, requests) {
     const at = random.below(sources.length);
     sources = sources.with(at, damaged(random, sources[at], ['spec']));
   }
-  const parts = sources.map((source) => compileObject(source).compiled);
+  const parts = sources.map((source) => compilePolicyObject(source).compiled);
   if (parts.includes(undefined)) return undefined;
-  const { policies, attachments } = setOf(parts);
+  const { policies, attachments } = toPolicySet(parts);
   const phases = policies.flatMap(({ mutate, validate, generate }) => [mutate, validate, generate]).filter(Boolean);
   return Array.from({ length: OBJECTS_PER_POLICY }, () => random.pick(requests)).flatMap((request) =>
     phases.flatMap((phase) => {
-      const results = attempt(() => phase({ request, environment, attachments }));
+      const results = attempt(() => phase({ request, resolver, attachments }));
       const crash = results.find(({ message }) => CRASH.test(message));
       if (crash) throw new Error(`${crash.message}\n${JSON.stringify({ sources, object: request.object })}`);
       return results.map(({ status }) => status);

@@ -1,7 +1,7 @@
-import { admit } from '../../src/kube/policy/admit.ts';
-import { compileObject, setOf } from '../../src/kube/policy/compile.ts';
-import { creationOf } from '../../src/kube/policy/request.ts';
-import { mockEnvironment } from '../../src/kube/policy/suite/mocks.ts';
+import { runEngine } from '../../src/kube/policy/admit.ts';
+import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/compile.ts';
+import { createRequest } from '../../src/kube/policy/request.ts';
+import { createMockResolver } from '../../src/kube/policy/suite/mocks.ts';
 
 export const matching = (...kinds) => ({ any: [{ resources: { kinds } }] });
 
@@ -26,17 +26,17 @@ export const podWith = (spec = {}, metadata = {}) => ({
 
 export function compileAll(objects) {
   const parts = [objects].flat().map((object) => {
-    const { compiled, faults } = compileObject(object);
+    const { compiled, faults } = compilePolicyObject(object);
     if (!compiled) throw new Error(faults.map(({ field, message }) => `${field}: ${message}`).join('\n'));
     return compiled;
   });
-  return setOf(parts);
+  return toPolicySet(parts);
 }
 
 /** Creates `object` under these policies. `request` changes the request, and the rest is for `mockEnvironment`. */
 export function decide(policies, object = podWith(), { request, ...mocks } = {}) {
-  const environment = mockEnvironment({ objects: [], ...mocks });
-  return admit(compileAll(policies), { ...creationOf(object), ...request }, { environment });
+  const resolver = createMockResolver({ objects: [], ...mocks });
+  return runEngine(compileAll(policies), { ...createRequest(object), ...request }, { resolver });
 }
 
 /** The one result of a policy with this rule, if it gives any. */

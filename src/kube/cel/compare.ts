@@ -3,7 +3,7 @@ import { charge, chargeText } from './limits.ts';
 import { Duration, Timestamp } from './time.ts';
 import { CelMap, isList, type List, noOverload, Opaque, Uint, unorderedLists, type Value } from './values.ts';
 
-export function numberOf(value: Value): bigint | number | undefined {
+export function toNumeric(value: Value): bigint | number | undefined {
   if (typeof value === 'bigint' || typeof value === 'number') return value;
   return value instanceof Uint ? value.value : undefined;
 }
@@ -20,7 +20,7 @@ export function equals(a: Value, b: Value): boolean {
     return a === b;
   }
   if (typeof a === 'boolean' || a === null) return a === b;
-  const [x, y] = [numberOf(a), numberOf(b)];
+  const [x, y] = [toNumeric(a), toNumeric(b)];
   if (x !== undefined || y !== undefined) return x !== undefined && y !== undefined && compareNumbers(x, y) === 0;
   if (isList(a)) return isList(b) && equalLists(a, b);
   if (a instanceof CelMap) return b instanceof CelMap && equalMaps(a, b);
@@ -59,7 +59,7 @@ function compareStrings(a: string, b: string): number {
 
 /** -1, 0 or 1. It fails for values that have no order. */
 export function compare(a: Value, b: Value): number {
-  const [x, y] = [numberOf(a), numberOf(b)];
+  const [x, y] = [toNumeric(a), toNumeric(b)];
   if (x !== undefined && y !== undefined) {
     const order = compareNumbers(x, y);
     return Number.isNaN(order) ? fail('NaN values cannot be ordered') : order;

@@ -1,9 +1,9 @@
 import { own } from '../manifest/json.ts';
-import { fail, refusal } from './errors.ts';
-import type { Functions } from './functions.ts';
-import { MACROS, settle, truth } from './macros.ts';
-import { BINARY, member, UNARY, unwrap } from './operators.ts';
-import type { Evaluate, Frame, Scope } from './scope.ts';
+import { fail, compileError } from './errors.ts';
+import type { Dispatcher } from './functions.ts';
+import { MACROS, evaluateLogical, asBool } from './macros.ts';
+import { BINARY, selectMember, UNARY, unwrap } from './operators.ts';
+import type { Interpretable, Frame, MacroHelper } from './scope.ts';
 import { type Call, dottedName, type Expression, type Item } from './syntax/tree.ts';
 import { CelMap, typeValue, type Value } from './values.ts';
 
@@ -13,7 +13,7 @@ const TYPES = new Set(
 );
 
 export interface Declarations {
-  functions: Functions;
+  functions: Dispatcher;
   variables: readonly string[];
   /** Which types may be built with `Name{…}`. */
   objectTypes?: RegExp | undefined;
@@ -22,9 +22,9 @@ export interface Declarations {
 }
 
 /** Turns a syntax tree into closures, so that names, macros and overloads are looked up once. */
-export class Compiler implements Scope {
+export class Planner implements MacroHelper {
   /** The declared variables that the expression reads. */
-  readonly used = new Set<string>();
+  readonly referencedVariables = new Set<string>();
   /** The number of nodes so far, which is what evaluating each of them once costs. */
   size = 0;
   readonly #source: string;
@@ -37,20 +37,20 @@ export class Compiler implements Scope {
     this.#declared = declared;
   }
 
-  refuse(cause: string): never {
-    throw refusal(this.#source, this.#offset, cause);
+  reject(cause: string): never {
+    throw compileError(this.#source, this.#offset, cause);
   }
 
-  declaring<T>(names: readonly Expression[], compile: () => T): { body: T; slot: number; cost: number } {
+  withLocals<T>(names: readonly Expression[], compile: () => T): { body: T; slot: number; cost: number } {
     const [slot, before] = [this.#locals.length, this.size];
     for (const each of names)
-      this.#locals.push(each.kind === 'name' ? each.name : this.refuse("a macro's variable must be a simple name"));
+      this.#locals.push(each.kind === 'name' ? each.name : this.reject("a macro's variable must be a simple name"));
     const body = compile();
     this.#locals.length = slot;
     return { body, slot, cost: this.size - before + 1 };
   }
 
-  compile(node: Expression): Evaluate {
+  compile(node: Expression): Interpretable {
     this.size++;
     if ('offset' in node) this.#offset = node.offset;
     switch (node.kind) {
@@ -65,11 +65,11 @@ export class Compiler implements Scope {
         if (qualified) return qualified;
         const { field, optional } = node;
         const operand = this.compile(node.operand);
-        return (frame) => member(operand(frame), field, optional);
+        return (frame) => selectMember(operand(frame), field, optional);
       }
       case 'index': {
         const [operand, index] = [this.compile(node.operand), this.compile(node.index)];
-        return (frame) => member(operand(frame), index(frame), node.optional);
+        return (frame) => selectMember(operand(frame), index(frame), node.optional);
       }
       case 'unary': {
         const [operate, operand] = [UNARY[node.operator], this.compile(node.operand)];
@@ -81,13 +81,13 @@ export class Compiler implements Scope {
       }
       case 'logical': {
         const terms = node.terms.map((term) => this.compile(term));
-        const decisive = node.operator === '||';
-        return (frame) => settle(terms.length, (index) => terms[index]?.(frame) ?? null, decisive);
+        const shortCircuit = node.operator === '||';
+        return (frame) => evaluateLogical(terms.length, (index) => terms[index]?.(frame) ?? null, shortCircuit);
       }
       case 'conditional': {
         const condition = this.compile(node.condition);
         const [ifTrue, ifFalse] = [this.compile(node.ifTrue), this.compile(node.ifFalse)];
-        return (frame) => (truth(condition(frame)) ? ifTrue(frame) : ifFalse(frame));
+        return (frame) => (asBool(condition(frame)) ? ifTrue(frame) : ifFalse(frame));
       }
       case 'list': {
         const items = node.items.map((item) => this.#item(item));
@@ -103,8 +103,8 @@ export class Compiler implements Scope {
     }
   }
 
-  #unknown(cause: string): Evaluate {
-    return this.#declared.unchecked ? () => fail(cause) : this.refuse(cause);
+  #unknown(cause: string): Interpretable {
+    return this.#declared.unchecked ? () => fail(cause) : this.reject(cause);
   }
 
   /** `a.b.c`, unless a macro's variable hides `a`. */
@@ -113,7 +113,7 @@ export class Compiler implements Scope {
     return this.#locals.includes(name.split('.', 1).join()) ? '' : name;
   }
 
-  #local(name: string): Evaluate | undefined {
+  #local(name: string): Interpretable | undefined {
     const slot = this.#locals.lastIndexOf(name);
     if (slot < 0) return undefined;
     return ({ locals }) => {
@@ -122,11 +122,11 @@ export class Compiler implements Scope {
     };
   }
 
-  #global(name: string): Evaluate | undefined {
+  #global(name: string): Interpretable | undefined {
     if (!this.#declared.variables.includes(name)) return TYPES.has(name) ? () => typeValue(name) : undefined;
-    this.used.add(name);
-    return ({ bindings }) => {
-      const value = own(bindings, name);
+    this.referencedVariables.add(name);
+    return ({ activation }) => {
+      const value = own(activation, name);
       return typeof value === 'function' ? value() : value === undefined ? fail(`no such attribute: ${name}`) : value;
     };
   }
@@ -136,7 +136,7 @@ export class Compiler implements Scope {
     return optional ? (frame) => unwrap(evaluate(frame)) : evaluate;
   }
 
-  #map(type: string, entries: (Item & { key: Expression })[]): Evaluate {
+  #map(type: string, entries: (Item & { key: Expression })[]): Interpretable {
     const compiled = entries.map((entry) => [this.compile(entry.key), this.#item(entry)] as const);
     // Making a map takes far longer than any other single operation.
     this.size += 10;
@@ -150,7 +150,7 @@ export class Compiler implements Scope {
     };
   }
 
-  #call({ name: last, target, args }: Call): Evaluate {
+  #call({ name: last, target, args }: Call): Interpretable {
     const { functions } = this.#declared;
     const qualified = target ? `${dottedName(target) ?? ''}.${last}` : last;
     const method = target && !functions.has(qualified) && !MACROS.has(`${qualified}/${args.length}`);

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
-import { Compiler, type Declarations } from './compiler.ts';
-import { Functions, type Library } from './functions.ts';
+import { Planner, type Declarations } from './compiler.ts';
+import { Dispatcher, type Library } from './functions.ts';
 import { CONVERSIONS } from './library/conversions.ts';
 import { FORMATS } from './library/formats.ts';
 import { LISTS } from './library/lists.ts';
@@ -12,19 +12,19 @@ import { REGEX } from './library/regex.ts';
 import { SEMVER } from './library/semver.ts';
 import { STRINGS } from './library/strings.ts';
 import { TIMES } from './library/times.ts';
-import { charge, metered } from './limits.ts';
-import type { Bindings } from './scope.ts';
+import { charge, withCostLimit } from './limits.ts';
+import type { Activation } from './scope.ts';
 import { parse } from './syntax/parse.ts';
 import type { Value } from './values.ts';
 
 const STANDARD = [CONVERSIONS, FORMATS, LISTS, MATH, NETWORK, OPTIONALS, QUANTITIES, REGEX, SEMVER, STRINGS, TIMES];
-const MAX_KEPT = 5000;
+const MAX_CACHED_PROGRAMS = 5000;
 
 export interface Program {
   /** The declared variables that it reads. */
   readonly variables: ReadonlySet<string>;
   /** Throws an LxpodError if the expression fails or costs too much. */
-  evaluate(bindings: Bindings): Value;
+  evaluate(activation: Activation): Value;
 }
 
 export interface EnvironmentOptions extends Omit<Declarations, 'functions'> {
@@ -36,7 +36,7 @@ export interface EnvironmentOptions extends Omit<Declarations, 'functions'> {
 export class Environment {
   readonly #options: EnvironmentOptions;
   readonly #programs = new Map<string, Program>();
-  #functions: Functions | undefined;
+  #functions: Dispatcher | undefined;
 
   constructor(options: EnvironmentOptions) {
     this.#options = options;
@@ -46,27 +46,27 @@ export class Environment {
   compile(source: string): Program {
     let program = this.#programs.get(source);
     if (!program) {
-      if (this.#programs.size >= MAX_KEPT) this.#programs.clear();
+      if (this.#programs.size >= MAX_CACHED_PROGRAMS) this.#programs.clear();
       this.#programs.set(source, (program = this.#build(source)));
     }
     return program;
   }
 
   #build(source: string): Program {
-    this.#functions ??= new Functions([...STANDARD, ...(this.#options.libraries ?? [])]);
-    const compiler = new Compiler(source, { ...this.#options, functions: this.#functions });
-    const root = withinStack(() => compiler.compile(parse(source)));
-    const { used: variables, size } = compiler;
-    const evaluate = (bindings: Bindings): Value => {
+    this.#functions ??= new Dispatcher([...STANDARD, ...(this.#options.libraries ?? [])]);
+    const planner = new Planner(source, { ...this.#options, functions: this.#functions });
+    const root = catchStackOverflow(() => planner.compile(parse(source)));
+    const { referencedVariables: variables, size } = planner;
+    const evaluate = (activation: Activation): Value => {
       charge(size);
-      return withinStack(() => root({ bindings, locals: [] }));
+      return catchStackOverflow(() => root({ activation, locals: [] }));
     };
-    return { variables, evaluate: (bindings) => metered(() => evaluate(bindings)) };
+    return { variables, evaluate: (activation) => withCostLimit(() => evaluate(activation)) };
   }
 }
 
 /** Each part of an expression is within the nesting limit, but chains and variables can stack such parts. */
-function withinStack<T>(work: () => T): T {
+function catchStackOverflow<T>(work: () => T): T {
   try {
     return work();
   } catch (cause) {

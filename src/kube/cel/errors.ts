@@ -16,7 +16,7 @@ export function fail(message: string): never {
 }
 
 /** An expression that can't be compiled. `offset` is where in its source. */
-export function refusal(source: string, offset: number, cause: string): LxpodError {
+export function compileError(source: string, offset: number, cause: string): LxpodError {
   const lines = source.slice(0, offset).split('\n');
   return new LxpodError('invalid', `${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}: ${cause}`);
 }

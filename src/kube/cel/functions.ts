@@ -24,7 +24,7 @@ const ALIASES: Record<string, string> = {
 
 const signatureType = (value: Value): string => (value instanceof CelMap ? 'map' : typeOf(value));
 
-export class Functions {
+export class Dispatcher {
   /** A method's name starts with `#`. */
   readonly #overloads = new Map<string, Overload[]>();
 
@@ -50,7 +50,7 @@ export class Functions {
       .get(name)
       ?.filter(({ parameters, variadic }) => (variadic ? count >= parameters.length : count === parameters.length));
     if (!overloads?.length) return undefined;
-    const scans = !/^#?(?:size|dyn|type)$/.test(name);
+    const readsItems = !/^#?(?:size|dyn|type)$/.test(name);
     return (args) => {
       const overload = overloads.find(({ parameters }) =>
         parameters.every((types, index) => !types || types.includes(signatureType(args[index] ?? null))),
@@ -59,7 +59,7 @@ export class Functions {
       // This pays for one pass over the arguments. A function that does more charges for the rest.
       for (const arg of args) {
         if (typeof arg === 'string' || arg instanceof Uint8Array) chargeText(arg.length);
-        else if (scans && isList(arg)) charge(arg.length);
+        else if (readsItems && isList(arg)) charge(arg.length);
       }
       return overload.run(...args);
     };

@@ -13,7 +13,7 @@ export const MAX_COST = 10_000_000;
 let remaining = Infinity;
 
 /** Runs `work` on one budget, which all the expressions that it evaluates share. */
-export function metered<T>(work: () => T, budget = MAX_COST): T {
+export function withCostLimit<T>(work: () => T, budget = MAX_COST): T {
   if (remaining !== Infinity) return work();
   remaining = budget;
   try {
@@ -28,7 +28,7 @@ export function charge(cost: number): void {
   if ((remaining -= cost) < 0) throw new LxpodError('failed', 'operation cancelled: actual cost limit exceeded');
 }
 
-export const isSpent = (): boolean => remaining < 0;
+export const isCostExceeded = (): boolean => remaining < 0;
 
 /** For reading or writing so many characters or bytes. */
 export function chargeText(length: number): void {

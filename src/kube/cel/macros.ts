@@ -1,24 +1,24 @@
 import { compare } from './compare.ts';
 import { CelError, fail } from './errors.ts';
 import { charge } from './limits.ts';
-import { lookUp, unwrap } from './operators.ts';
-import type { Evaluate, Frame, Scope } from './scope.ts';
+import { findMember, unwrap } from './operators.ts';
+import type { Interpretable, Frame, MacroHelper } from './scope.ts';
 import type { Expression } from './syntax/tree.ts';
 import { CelMap, isList, NONE, noOverload, Optional, typeOf, type Value } from './values.ts';
 
 /** Compiles a call whose arguments are not simply evaluated first. A method's receiver is the first. */
-type Macro = (scope: Scope, ...args: Expression[]) => Evaluate;
+type Macro = (helper: MacroHelper, ...args: Expression[]) => Interpretable;
 
-export function truth(value: Value): boolean {
+export function asBool(value: Value): boolean {
   return typeof value === 'boolean' ? value : fail(`no such overload: expected a bool, but found ${typeOf(value)}`);
 }
 
 /** `||` if `decisive` is true, and `&&` if false: one decisive term settles it, even if others fail. */
-export function settle(count: number, term: (index: number) => Value, decisive: boolean): boolean {
+export function evaluateLogical(count: number, term: (index: number) => Value, shortCircuit: boolean): boolean {
   let failure: CelError | undefined;
   for (let index = 0; index < count; index++) {
     try {
-      if (truth(term(index)) === decisive) return decisive;
+      if (asBool(term(index)) === shortCircuit) return shortCircuit;
     } catch (error) {
       if (!(error instanceof CelError)) throw error;
       charge(50);
@@ -26,7 +26,7 @@ export function settle(count: number, term: (index: number) => Value, decisive: 
     }
   }
   if (failure) throw failure;
-  return !decisive;
+  return !shortCircuit;
 }
 
 /** A loop that is under way. */
@@ -37,15 +37,15 @@ interface Loop {
   /** The macro's last argument, in the round that was entered. */
   result(): Value;
   /** Whether that round passes the macro's filter, if it has one. */
-  kept(): boolean;
+  passesFilter(): boolean;
 }
 
 /** A macro over a list or a map. With two variables, the first is the index or the key. */
 function comprehension(variables: 1 | 2, finish: (loop: Loop) => Value): Macro {
-  return (scope, target, ...args) => {
-    const range = scope.compile(target);
-    const { body, slot, cost } = scope.declaring(args.slice(0, variables), () =>
-      args.slice(variables).map((each) => scope.compile(each)),
+  return (helper, target, ...args) => {
+    const range = helper.compile(target);
+    const { body, slot, cost } = helper.withLocals(args.slice(0, variables), () =>
+      args.slice(variables).map((each) => helper.compile(each)),
     );
     const [last = range, filter] = body.toReversed();
     return (frame) => {
@@ -66,44 +66,44 @@ function comprehension(variables: 1 | 2, finish: (loop: Loop) => Value): Macro {
           return (frame.locals[slot] = over instanceof CelMap ? item : BigInt(index));
         },
         result: () => last(frame),
-        kept: () => !filter || truth(filter(frame)),
+        passesFilter: () => !filter || asBool(filter(frame)),
       });
     };
   };
 }
 
 /** The first variable and the result of each round that the filter keeps. */
-function rounds(loop: Loop): [Value, Value][] {
+function iterate(loop: Loop): [Value, Value][] {
   const pairs: [Value, Value][] = [];
   for (let index = 0; index < loop.count; index++) {
     const first = loop.enter(index);
-    if (loop.kept()) pairs.push([first, loop.result()]);
+    if (loop.passesFilter()) pairs.push([first, loop.result()]);
   }
   return pairs;
 }
 
 const quantifier =
-  (decisive: boolean) =>
+  (shortCircuit: boolean) =>
   (loop: Loop): Value => {
     const round = (index: number): Value => {
       loop.enter(index);
       return loop.result();
     };
-    return settle(loop.count, round, decisive);
+    return evaluateLogical(loop.count, round, shortCircuit);
   };
-const chosen = (loop: Loop): Value[] =>
-  rounds(loop)
-    .filter(([, keep]) => truth(keep))
+const filterItems = (loop: Loop): Value[] =>
+  iterate(loop)
+    .filter(([, keep]) => asBool(keep))
     .map(([item]) => item);
-const exactlyOne = (loop: Loop): Value => chosen(loop).length === 1;
-const toList = (loop: Loop): Value => rounds(loop).map(([, result]) => result);
-const mapOf = (entries: [Value, Value][]): Value =>
+const exactlyOne = (loop: Loop): Value => filterItems(loop).length === 1;
+const toList = (loop: Loop): Value => iterate(loop).map(([, result]) => result);
+const mapFromEntries = (entries: [Value, Value][]): Value =>
   entries.reduce((map, [key, value]) => map.add(key, value), new CelMap());
-const toMap = (loop: Loop): Value => mapOf(rounds(loop));
+const toMap = (loop: Loop): Value => mapFromEntries(iterate(loop));
 
 function mergeEntries(loop: Loop): Value {
-  return mapOf(
-    rounds(loop).flatMap(([, entries]) => {
+  return mapFromEntries(
+    iterate(loop).flatMap(([, entries]) => {
       if (!(entries instanceof CelMap)) return noOverload('transformMapEntry', entries);
       charge(entries.size * 4);
       return entries.entries();
@@ -113,23 +113,23 @@ function mergeEntries(loop: Loop): Value {
 
 function sortByResult(loop: Loop): Value {
   charge(loop.count * Math.log2(loop.count + 1));
-  return rounds(loop)
+  return iterate(loop)
     .sort(([, a], [, b]) => compare(a, b))
     .map(([item]) => item);
 }
 
-const has: Macro = (scope, argument) => {
-  if (argument.kind !== 'select') return scope.refuse('has() takes a field, such as has(object.spec)');
-  const operand = scope.compile(argument.operand);
-  return (frame) => lookUp(operand(frame), argument.field) !== undefined;
+const has: Macro = (helper, argument) => {
+  if (argument.kind !== 'select') return helper.reject('has() takes a field, such as has(object.spec)');
+  const operand = helper.compile(argument.operand);
+  return (frame) => findMember(operand(frame), argument.field) !== undefined;
 };
 
-const bind: Macro = (scope, name, initial, result) => {
-  const compute = scope.compile(initial);
-  const { body, slot } = scope.declaring([name], () => scope.compile(result));
+const bind: Macro = (helper, name, initial, result) => {
+  const compute = helper.compile(initial);
+  const { body, slot } = helper.withLocals([name], () => helper.compile(result));
   return (frame) => {
     // It is worked out when first read, by which time inner macros hold the slots that its own would use.
-    const outer: Frame = { bindings: frame.bindings, locals: frame.locals.slice(0, slot) };
+    const outer: Frame = { activation: frame.activation, locals: frame.locals.slice(0, slot) };
     let value: Value | undefined;
     frame.locals[slot] = () => (value === undefined ? (value = compute(outer)) : value);
     return body(frame);
@@ -138,9 +138,9 @@ const bind: Macro = (scope, name, initial, result) => {
 
 const mapOptional =
   (wrap: (result: Value) => Value): Macro =>
-  (scope, target, name, result) => {
-    const optional = scope.compile(target);
-    const { body, slot } = scope.declaring([name], () => scope.compile(result));
+  (helper, target, name, result) => {
+    const optional = helper.compile(target);
+    const { body, slot } = helper.withLocals([name], () => helper.compile(result));
     return (frame) => {
       const value = unwrap(optional(frame));
       if (value === undefined) return NONE;
@@ -150,10 +150,10 @@ const mapOptional =
   };
 
 /** A value that is not an optional counts as present: policies in use rely on that, as Kubernetes 1.34 allows it. */
-const fallBack =
+const orElse =
   (unwrapped: boolean): Macro =>
-  (scope, target, alternative) => {
-    const [first, second] = [scope.compile(target), scope.compile(alternative)];
+  (helper, target, alternative) => {
+    const [first, second] = [helper.compile(target), helper.compile(alternative)];
     return (frame) => {
       const value = first(frame);
       if (!(value instanceof Optional)) return value;
@@ -174,7 +174,7 @@ export const MACROS: ReadonlyMap<string, Macro> = new Map(
     '#exists_one/3': comprehension(2, exactlyOne),
     '#existsOne/2': comprehension(1, exactlyOne),
     '#existsOne/3': comprehension(2, exactlyOne),
-    '#filter/2': comprehension(1, chosen),
+    '#filter/2': comprehension(1, filterItems),
     '#map/2': comprehension(1, toList),
     '#map/3': comprehension(1, toList),
     '#sortBy/2': comprehension(1, sortByResult),
@@ -186,7 +186,7 @@ export const MACROS: ReadonlyMap<string, Macro> = new Map(
     '#transformMapEntry/4': comprehension(2, mergeEntries),
     '#optMap/2': mapOptional((result) => new Optional(result)),
     '#optFlatMap/2': mapOptional((result) => result),
-    '#or/1': fallBack(false),
-    '#orValue/1': fallBack(true),
+    '#or/1': orElse(false),
+    '#orValue/1': orElse(true),
   }),
 );

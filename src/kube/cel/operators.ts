@@ -1,20 +1,20 @@
-import { compare, contains, equals, numberOf } from './compare.ts';
+import { compare, contains, equals, toNumeric } from './compare.ts';
 import { fail } from './errors.ts';
 import { charge, chargeText } from './limits.ts';
 import type { BinaryOperator } from './syntax/tree.ts';
 import { Duration, Timestamp } from './time.ts';
-import { CelMap, int, isList, noOverload, Optional, optionalOf, typeOf, Uint, type Value } from './values.ts';
+import { CelMap, int, isList, noOverload, Optional, toOptional, typeOf, Uint, type Value } from './values.ts';
 
 type Binary = (a: Value, b: Value) => Value;
 
 function arithmetic(
   operator: string,
   whole: (a: bigint, b: bigint) => bigint,
-  real?: (a: number, b: number) => number,
+  float?: (a: number, b: number) => number,
 ): Binary {
   return (a, b) => {
     if (typeof a === 'bigint' && typeof b === 'bigint') return int(whole(a, b));
-    if (typeof a === 'number' && typeof b === 'number' && real) return real(a, b);
+    if (typeof a === 'number' && typeof b === 'number' && float) return float(a, b);
     return a instanceof Uint && b instanceof Uint ? new Uint(whole(a.value, b.value)) : noOverload(operator, a, b);
   };
 }
@@ -93,20 +93,20 @@ export const UNARY: Readonly<Record<'!' | '-', (value: Value) => Value>> = {
 };
 
 /** What lies under a key or at an index, if anything. As in Kubernetes, a simple value has nothing under any key. */
-export function lookUp(container: Value | undefined, key: Value): Value | undefined {
+export function findMember(container: Value | undefined, key: Value): Value | undefined {
   if (container instanceof CelMap) return container.get(key);
-  if (container instanceof Optional) return lookUp(container.value, key);
+  if (container instanceof Optional) return findMember(container.value, key);
   if (!isList(container)) return undefined;
-  const index = Number(numberOf(key));
+  const index = Number(toNumeric(key));
   return Number.isInteger(index) ? container[index] : fail(`a list can't be indexed by this ${typeOf(key)}`);
 }
 
 /** `a.b` and `a[b]`. Once a chain of them has an optional step, all that follow are optional. */
-export function member(container: Value, key: Value, optional: boolean): Value {
-  const found = lookUp(container, key);
-  if (optional || container instanceof Optional) return found instanceof Optional ? found : optionalOf(found);
+export function selectMember(container: Value, key: Value, optional: boolean): Value {
+  const found = findMember(container, key);
+  if (optional || container instanceof Optional) return found instanceof Optional ? found : toOptional(found);
   if (found !== undefined) return found;
-  const name = typeof key === 'object' ? (numberOf(key) ?? typeOf(key)) : key;
+  const name = typeof key === 'object' ? (toNumeric(key) ?? typeOf(key)) : key;
   return fail(isList(container) ? `index out of bounds: ${name}` : `no such key: ${name}`);
 }
 

@@ -2,21 +2,21 @@ import type { Expression } from './syntax/tree.ts';
 import type { Value } from './values.ts';
 
 /** The values of an expression's variables. A function is called when its variable is read. */
-export type Bindings = Readonly<Record<string, Value | (() => Value) | undefined>>;
+export type Activation = Readonly<Record<string, Value | (() => Value) | undefined>>;
 
 /** The state of one evaluation. */
 export interface Frame {
-  bindings: Bindings;
+  activation: Activation;
   /** The variables that macros declare, in the slots that they were given when compiled. */
   locals: (Value | (() => Value))[];
 }
 
-export type Evaluate = (frame: Frame) => Value;
+export type Interpretable = (frame: Frame) => Value;
 
 /** What a macro needs of the compiler. */
-export interface Scope {
-  compile(expression: Expression): Evaluate;
+export interface MacroHelper {
+  compile(expression: Expression): Interpretable;
   /** Compiles with further variables, which take the slots from `slot` on. `cost` is that of one pass through the body. */
-  declaring<T>(names: readonly Expression[], compile: () => T): { body: T; slot: number; cost: number };
-  refuse(cause: string): never;
+  withLocals<T>(names: readonly Expression[], compile: () => T): { body: T; slot: number; cost: number };
+  reject(cause: string): never;
 }

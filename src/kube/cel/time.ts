@@ -25,7 +25,7 @@ const YEAR_10000 = 253_402_300_800n * SECOND;
 /** Division that rounds down, as times before 1970 need. */
 export const floorDivide = (value: bigint, by: bigint): bigint => (value - (((value % by) + by) % by)) / by;
 
-const fractionOf = (nanos: bigint): string => `.${String(nanos).padStart(9, '0')}`.replace(/\.?0*$/, '');
+const formatFraction = (nanos: bigint): string => `.${String(nanos).padStart(9, '0')}`.replace(/\.?0*$/, '');
 
 export class Duration extends Opaque {
   readonly type = 'google.protobuf.Duration';
@@ -56,7 +56,7 @@ export class Duration extends Opaque {
 
   override toString(): string {
     const size = this.nanos < 0n ? -this.nanos : this.nanos;
-    return `${this.nanos < 0n ? '-' : ''}${size / SECOND}${fractionOf(size % SECOND)}s`;
+    return `${this.nanos < 0n ? '-' : ''}${size / SECOND}${formatFraction(size % SECOND)}s`;
   }
 }
 
@@ -87,6 +87,6 @@ export class Timestamp extends Opaque {
 
   override toString(): string {
     const fraction = this.nanos - floorDivide(this.nanos, SECOND) * SECOND;
-    return `${this.date.toISOString().slice(0, 19)}${fractionOf(fraction)}Z`;
+    return `${this.date.toISOString().slice(0, 19)}${formatFraction(fraction)}Z`;
   }
 }

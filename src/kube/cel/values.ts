@@ -56,7 +56,7 @@ export class Optional extends Opaque {
 
 export const NONE = new Optional(undefined);
 
-export const optionalOf = (value: Value | undefined): Optional => (value === undefined ? NONE : new Optional(value));
+export const toOptional = (value: Value | undefined): Optional => (value === undefined ? NONE : new Optional(value));
 
 export const typeValue = (name: string): Wrapped<string> => new Wrapped('type', name, name);
 
@@ -67,7 +67,7 @@ export function int(value: bigint): bigint {
 type Key = string | boolean | bigint;
 
 /** Numbers that are equal are one key, whatever their types. */
-function keyOf(value: Value): Key | undefined {
+function toMapKey(value: Value): Key | undefined {
   if (typeof value === 'string' || typeof value === 'bigint' || typeof value === 'boolean') return value;
   if (typeof value === 'number') return Number.isInteger(value) ? BigInt(value) : undefined;
   return value instanceof Uint ? value.value : undefined;
@@ -88,13 +88,13 @@ export class CelMap {
   }
 
   get(key: Value): Value | undefined {
-    const found = typeof key === 'string' ? key : keyOf(key);
+    const found = typeof key === 'string' ? key : toMapKey(key);
     return found === undefined ? undefined : this.#values.get(found);
   }
 
   /** Only for building it: values don't change once an expression can see them. */
   add(key: Value, value: Value): this {
-    const found = typeof key === 'number' ? undefined : keyOf(key);
+    const found = typeof key === 'number' ? undefined : toMapKey(key);
     if (found === undefined) fail(`unsupported key type: ${typeOf(key)}`);
     if (this.#values.has(found)) fail(`repeated key: ${found}`);
     if (key instanceof Uint) (this.#unsigned ??= new Set()).add(found);

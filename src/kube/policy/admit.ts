@@ -1,6 +1,6 @@
 // The one way by which an object passes the policies, for the commands and for the API alike.
 import { messageOf } from '../../base/errors.ts';
-import type { AnyObject, Attachment, Environment, Policy, PolicyRequest, RuleResult } from './types.ts';
+import type { AnyObject, Attachment, Resolver, Policy, PolicyRequest, RuleResponse } from './types.ts';
 
 export interface PolicySet {
   readonly policies: readonly Policy[];
@@ -9,67 +9,67 @@ export interface PolicySet {
   readonly live?: boolean;
 }
 
-export type PhaseName = 'mutate' | 'validate' | 'generate';
+export type Phase = 'mutate' | 'validate' | 'generate';
 
-export interface Result extends RuleResult {
+export interface PolicyResult extends RuleResponse {
   readonly policy: Policy;
-  readonly phase: PhaseName;
+  readonly phase: Phase;
 }
 
-export interface Decision {
+export interface EngineResponse {
   readonly allowed: boolean;
   /** After the mutations. */
   readonly object: AnyObject | undefined;
-  readonly results: readonly Result[];
+  readonly results: readonly PolicyResult[];
 }
 
-export interface AdmitOptions {
-  readonly environment: Environment;
+export interface EngineOptions {
+  readonly resolver: Resolver;
   /** Runs after a mutation has changed the object, where the API server fills in defaults. */
   readonly complete?: (mutated: AnyObject) => AnyObject;
   /** Whether to generate for a refused request too, as a test of each rule wants. */
   readonly exhaustive?: boolean;
 }
 
-export const isFailure = ({ status }: RuleResult): boolean => status === 'fail' || status === 'error';
+export const isFailure = ({ status }: RuleResponse): boolean => status === 'fail' || status === 'error';
 
 /** A failure, whether or not its policy is scored. */
-export const isAdverse = (result: RuleResult): boolean => isFailure(result) || result.status === 'warn';
+export const isViolation = (result: RuleResponse): boolean => isFailure(result) || result.status === 'warn';
 
-export const refuses = (result: RuleResult): boolean => result.action === 'Enforce' && isAdverse(result);
+export const isBlocking = (result: RuleResponse): boolean => result.action === 'Enforce' && isViolation(result);
 
 /** Mutates, validates, then generates. The API runs the same phases one by one, with its own checks between them. */
-export function admit(set: PolicySet, request: PolicyRequest, options: AdmitOptions): Decision {
-  const { environment, complete, exhaustive } = options;
-  const mutation = runPhase('mutate', set, request, environment);
+export function runEngine(set: PolicySet, request: PolicyRequest, options: EngineOptions): EngineResponse {
+  const { resolver, complete, exhaustive } = options;
+  const mutation = runPhase('mutate', set, request, resolver);
   const changed = mutation.object !== request.object;
   const object = changed && mutation.object && complete ? complete(mutation.object) : mutation.object;
   const mutated = changed ? { ...request, object } : request;
-  const results = [...mutation.results, ...runPhase('validate', set, mutated, environment).results];
-  const allowed = !results.some(refuses);
-  if (allowed || exhaustive) results.push(...runPhase('generate', set, mutated, environment).results);
+  const results = [...mutation.results, ...runPhase('validate', set, mutated, resolver).results];
+  const allowed = !results.some(isBlocking);
+  if (allowed || exhaustive) results.push(...runPhase('generate', set, mutated, resolver).results);
   return { allowed, object, results };
 }
 
 export function runPhase(
-  phase: PhaseName,
+  phase: Phase,
   { policies, attachments: all, live }: PolicySet,
-  first: PolicyRequest,
-  environment: Environment,
-): Decision {
-  const results: Result[] = [];
-  const attachments = all.filter(({ confinedTo = first.namespace }) => confinedTo === first.namespace);
-  let request = first;
+  original: PolicyRequest,
+  resolver: Resolver,
+): EngineResponse {
+  const results: PolicyResult[] = [];
+  const attachments = all.filter(({ confinedTo = original.namespace }) => confinedTo === original.namespace);
+  let request = original;
   const invoke = (policy: Policy): void => {
     const run = policy[phase];
     if (!run) return;
-    let given: RuleResult[];
+    let responses: RuleResponse[];
     try {
-      given = run({ request, environment, attachments, live });
+      responses = run({ request, resolver, attachments, live });
     } catch (error) {
-      given = [{ rule: '', status: 'error', action: 'Enforce', message: messageOf(error) }];
+      responses = [{ rule: '', status: 'error', action: 'Enforce', message: messageOf(error) }];
     }
-    for (const result of given) {
+    for (const result of responses) {
       const unscored = result.status === 'fail' && !isScored(policy);
       results.push({ ...result, policy, phase, ...(unscored && { status: 'warn' }) });
       if (phase === 'mutate' && result.patched) request = { ...request, object: result.patched };
@@ -82,8 +82,8 @@ export function runPhase(
     invoke(policy);
     if (policy.reinvoke && results.length > resultsBefore) reinvocable.set(policy, request.object);
   }
-  for (const [policy, left] of reinvocable) if (left !== request.object) invoke(policy);
-  return { allowed: !results.some(refuses), object: request.object, results };
+  for (const [policy, objectAfter] of reinvocable) if (objectAfter !== request.object) invoke(policy);
+  return { allowed: !results.some(isBlocking), object: request.object, results };
 }
 
 function isScored({ source }: Policy): boolean {

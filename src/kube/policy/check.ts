@@ -3,11 +3,11 @@ import type { Checked, CheckResult } from '../manifest/check.ts';
 import type { Step } from '../manifest/fault.ts';
 import { Field } from '../manifest/field.ts';
 import { type Finding, hasErrors } from '../manifest/finding.ts';
-import { isAdverse, refuses, type Result } from './admit.ts';
-import { environmentOf, lookupsIn } from './environment.ts';
-import { policyKindOf } from './kinds.ts';
+import { isViolation, isBlocking, type PolicyResult } from './admit.ts';
+import { createResolver, staticLookups } from './environment.ts';
+import { findPolicyKind } from './kinds.ts';
 import { compilePolicies, loadPolicies } from './load.ts';
-import { objectName, reviewObject, ruleName } from './review.ts';
+import { objectName, dryRunCreate, ruleName } from './review.ts';
 import type { AnyObject } from './types.ts';
 
 /** Mutates the objects, and reports at their lines what an Enforce or an Audit rule says. */
@@ -16,16 +16,16 @@ export async function applyPolicies(checked: CheckResult, paths?: readonly strin
   const findings = [...ofPolicies, ...checked.findings];
   if (hasErrors(ofPolicies)) return { ...checked, findings };
   const known = [...others, ...checked.objects.map(({ object }) => object as AnyObject)];
-  const environment = environmentOf(
-    lookupsIn(
+  const resolver = createResolver(
+    staticLookups(
       known,
       checked.objects.map(({ resource }) => resource),
     ),
   );
 
   const review = ({ object, resource, manifest }: Omit<Checked, 'resource'> & Partial<Checked>): AnyObject => {
-    const { object: mutated, results, faults } = reviewObject(set, object as AnyObject, { environment, resource });
-    for (const result of results.filter(isAdverse)) findings.push(findingFor(result, manifest));
+    const { object: mutated, results, faults } = dryRunCreate(set, object as AnyObject, { resolver, resource });
+    for (const result of results.filter(isViolation)) findings.push(toDiagnostic(result, manifest));
     for (const result of results) {
       const made = result.target && result.patched ? [result.patched] : (result.generated ?? []);
       const message = `policy ${ruleName(result)} writes ${made.map(objectName).join(', ')}, but only in the API`;
@@ -51,7 +51,7 @@ export async function applyPolicies(checked: CheckResult, paths?: readonly strin
 
 /** Checks the policies among the objects, whose kinds no schema knows. */
 export function checkPolicyObjects(checked: CheckResult): CheckResult {
-  const policies = checked.unknown.filter(({ object }) => policyKindOf(object));
+  const policies = checked.unknown.filter(({ object }) => findPolicyKind(object));
   const places = new Set(policies.map((manifest) => `${manifest.file}:${manifest.locate(['kind']).line}`));
   const others = checked.findings.filter(
     ({ rule, file, line }) => rule !== 'UnknownKind' || !places.has(`${file}:${line}`),
@@ -59,7 +59,7 @@ export function checkPolicyObjects(checked: CheckResult): CheckResult {
   return { ...checked, findings: [...others, ...compilePolicies(policies).findings] };
 }
 
-export function findingFor(result: Result, manifest: Checked['manifest']): Finding {
+export function toDiagnostic(result: PolicyResult, manifest: Checked['manifest']): Finding {
   const { path = [], status, message, action } = result;
   const field = path.reduce<Field>(
     (parent, step: Step) => new Field(undefined, parent, step),
@@ -67,7 +67,7 @@ export function findingFor(result: Result, manifest: Checked['manifest']): Findi
   ).name;
   const how = status === 'error' ? " can't be evaluated" : action === 'Audit' ? ' (audit)' : '';
   return manifest.finding(path, {
-    severity: refuses(result) ? 'error' : 'warning',
+    severity: isBlocking(result) ? 'error' : 'warning',
     rule: `Policy/${ruleName(result)}`,
     field,
     message: `policy ${ruleName(result)}${how}: ${message}`,

@@ -5,12 +5,12 @@ import { isObject } from '../manifest/json.ts';
 import { MAX_OBJECT_BYTES, mebibytes } from '../manifest/limits.ts';
 import { didYouMean } from '../manifest/nearest.ts';
 import type { PolicySet } from './admit.ts';
-import { confine } from './confine.ts';
-import { POLICY_KINDS, policyKindOf } from './kinds.ts';
+import { confineToNamespace } from './confine.ts';
+import { POLICY_KINDS, findPolicyKind } from './kinds.ts';
 import { splitApiVersion } from './request.ts';
 import type { AnyObject, Attachment, Policy } from './types.ts';
 
-export interface Compiled {
+export interface CompileResult {
   /** Left out if there are faults. */
   readonly compiled?: Policy | Attachment;
   readonly faults: Fault[];
@@ -21,14 +21,14 @@ const KYVERNO_GROUPS = ['kyverno.io', 'policies.kyverno.io', 'json.kyverno.io'];
 /** Whether an object is meant as a policy or a part of one, even one that the engine can't read. */
 export function isPolicyObject(object: AnyObject): boolean {
   return (
-    policyKindOf(object) !== undefined || KYVERNO_GROUPS.includes(splitApiVersion(String(object.apiVersion)).group)
+    findPolicyKind(object) !== undefined || KYVERNO_GROUPS.includes(splitApiVersion(String(object.apiVersion)).group)
   );
 }
 
-export function compileObject(object: AnyObject): Compiled {
+export function compilePolicyObject(object: AnyObject): CompileResult {
   const root = new Field(object);
   const { faults } = root;
-  const kind = policyKindOf(object);
+  const kind = findPolicyKind(object);
   if (!kind) {
     const hint = didYouMean(
       String(object.kind),
@@ -48,11 +48,11 @@ export function compileObject(object: AnyObject): Compiled {
     root.invalid(`a policy may have ${mebibytes(MAX_OBJECT_BYTES)} at most`);
   const compiled = faults.length === 0 ? kind.compile(root) : undefined;
   if (faults.length > 0) return { faults };
-  return { compiled: kind.namespaced && compiled?.role === 'policy' ? confine(compiled) : compiled, faults };
+  return { compiled: kind.namespaced && compiled?.role === 'policy' ? confineToNamespace(compiled) : compiled, faults };
 }
 
 /** Keeps the order, which is that of the mutations. */
-export function setOf(parts: readonly (Policy | Attachment)[]): PolicySet {
+export function toPolicySet(parts: readonly (Policy | Attachment)[]): PolicySet {
   return {
     policies: parts.filter((part) => part.role === 'policy'),
     attachments: parts.filter((part) => part.role === 'attachment'),

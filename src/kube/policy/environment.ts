@@ -2,39 +2,39 @@ import { LxpodError } from '../../base/errors.ts';
 import { BUILT_IN_RESOURCES } from '../manifest/catalog.ts';
 import { show } from '../manifest/json.ts';
 import { apiVersionOf, guessResource } from './request.ts';
-import type { AnyObject, Environment, ResourceType } from './types.ts';
+import type { AnyObject, Resolver, ResourceType } from './types.ts';
 
 const NAME_LABEL = 'kubernetes.io/metadata.name';
 
-function beyondReach(what: string): never {
+function unsupportedLookup(what: string): never {
   throw new LxpodError('unsupported', `lxpod can't look up ${what}: policies never reach the network`);
 }
 
-/** An environment that answers from `sources`, and says so of what they lack. */
-export function environmentOf(sources: Partial<Environment> = {}): Environment {
-  const environment: Environment = {
+/** An resolver that answers from `sources`, and says so of what they lack. */
+export function createResolver(sources: Partial<Resolver> = {}): Resolver {
+  const resolver: Resolver = {
     resource: (apiVersion, name) => findResource(BUILT_IN_RESOURCES, apiVersion, name),
     list: () => [],
-    get: (query) => environment.list(query).find(({ metadata }) => metadata?.name === query.name),
+    get: (query) => resolver.list(query).find(({ metadata }) => metadata?.name === query.name),
     otherVersions: () => [],
     convert: (object) => object,
     namespace: (name) =>
-      namespaceNamed(name, environment.get({ apiVersion: 'v1', plural: 'namespaces', namespace: '', name })),
-    image: (reference) => beyondReach(`the image ${show(reference)}`),
-    globalContext: (name) => beyondReach(`the global context entry ${show(name)}`),
-    call: ({ method, url }) => beyondReach(`${method} ${show(url)}`),
+      withNameLabel(name, resolver.get({ apiVersion: 'v1', plural: 'namespaces', namespace: '', name })),
+    image: (reference) => unsupportedLookup(`the image ${show(reference)}`),
+    globalContext: (name) => unsupportedLookup(`the global context entry ${show(name)}`),
+    call: ({ method, url }) => unsupportedLookup(`${method} ${show(url)}`),
     values: () => undefined,
     now: Date.now,
     ...sources,
   };
-  return environment;
+  return resolver;
 }
 
 /** The lookups of a world that holds these objects. */
-export function lookupsIn(
+export function staticLookups(
   objects: readonly AnyObject[],
   customTypes: readonly ResourceType[] = [],
-): Pick<Environment, 'resource' | 'list'> {
+): Pick<Resolver, 'resource' | 'list'> {
   const typeOf = (object: AnyObject): ResourceType =>
     findResource(customTypes, object.apiVersion ?? '', object.kind ?? '') ?? guessResource(object);
   const typed = objects.map((object) => ({ object, type: typeOf(object) }));
@@ -61,7 +61,7 @@ export function findResource<T extends ResourceType>(
 }
 
 /** A Namespace with the label that the API server gives each. */
-export function namespaceNamed(name: string, known?: AnyObject): AnyObject {
+export function withNameLabel(name: string, known?: AnyObject): AnyObject {
   const labels = { ...known?.metadata?.labels, [NAME_LABEL]: name };
   return { apiVersion: 'v1', kind: 'Namespace', ...known, metadata: { ...known?.metadata, name, labels } };
 }

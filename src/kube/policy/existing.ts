@@ -1,4 +1,4 @@
-import type { Result } from './admit.ts';
+import type { PolicyResult } from './admit.ts';
 
 interface Flags {
   generateExisting?: boolean;
@@ -12,7 +12,7 @@ interface Spec extends Flags {
 }
 
 /** Whether the rule behind a result of the `generate` phase also acts on objects that are older than its policy. */
-export function reachesExisting({ policy, rule, target }: Result): boolean {
+export function appliesToExisting({ policy, rule, target }: PolicyResult): boolean {
   const { rules, evaluation, ...flags } = policy.source['spec'] as Spec;
   if (!rules) return evaluation?.[target ? 'mutateExisting' : 'generateExisting']?.enabled ?? false;
   const { generate, mutate } = rules.find(({ name }) => name === rule) ?? {};

@@ -6,7 +6,7 @@ import type { AnyObject, PolicyKind } from './types.ts';
 export const POLICY_KINDS: readonly PolicyKind[] = [...CLASSIC_KINDS, ...CEL_KINDS];
 
 /** Whatever the version: one that the kind lacks is a fault of the object. */
-export function policyKindOf({ apiVersion, kind }: AnyObject): PolicyKind | undefined {
+export function findPolicyKind({ apiVersion, kind }: AnyObject): PolicyKind | undefined {
   const { group } = splitApiVersion(String(apiVersion));
   return POLICY_KINDS.find((each) => each.kind === kind && each.group === group);
 }

@@ -7,13 +7,13 @@ import { nearest } from '../manifest/nearest.ts';
 import { loadInputs } from '../manifest/read/load.ts';
 import { eachManifest, type Manifest } from '../manifest/read/read.ts';
 import type { PolicySet } from './admit.ts';
-import { compileObject, isPolicyObject, setOf } from './compile.ts';
-import { POLICY_KINDS, policyKindOf } from './kinds.ts';
-import { matchedKindFaults } from './matched-kinds.ts';
+import { compilePolicyObject, isPolicyObject, toPolicySet } from './compile.ts';
+import { POLICY_KINDS, findPolicyKind } from './kinds.ts';
+import { checkMatchedKinds } from './matched-kinds.ts';
 import { splitApiVersion } from './request.ts';
 import type { AnyObject, Policy } from './types.ts';
 
-export interface Loaded {
+export interface LoadedPolicies {
   readonly set: PolicySet;
   /** The objects beside the policies, such as ConfigMaps and parameters, for rules to look up. */
   readonly others: readonly AnyObject[];
@@ -22,7 +22,7 @@ export interface Loaded {
 }
 
 /** Reads files, the manifests in folders, and standard input for `-`. */
-export async function readPaths(paths: readonly string[]): Promise<{ manifests: Manifest[]; findings: Finding[] }> {
+export async function loadManifests(paths: readonly string[]): Promise<{ manifests: Manifest[]; findings: Finding[] }> {
   const { inputs, findings } = await loadInputs(paths);
   return { manifests: inputs.flatMap((input) => [...eachManifest(input, findings)]), findings };
 }
@@ -31,56 +31,56 @@ export async function readPaths(paths: readonly string[]): Promise<{ manifests: 
  * What is wrong with the kind of an object that policies are to judge, as no rule would match it. A version that was
  * removed is only a warning, since there are policies that look for those.
  */
-export function kindFindings(manifest: Manifest): Finding[] {
+export function checkKind(manifest: Manifest): Finding[] {
   const root = new Field(manifest.object);
   identify(root, new Catalog());
   const severity = removedIn(String(root.value['apiVersion']), String(root.value['kind'])) ? 'warning' : 'error';
   return root.faults.map((fault) => ({ ...findingOf(manifest, fault), severity }));
 }
 
-export function compilePolicies(manifests: readonly Manifest[]): Loaded {
+export function compilePolicies(manifests: readonly Manifest[]): LoadedPolicies {
   const findings: Finding[] = [];
   const parts = manifests
-    .filter(({ object }) => isPolicyObject(object) || looksMeant(object))
+    .filter(({ object }) => isPolicyObject(object) || isMistypedPolicy(object))
     .flatMap((manifest) => {
-      const { compiled, faults } = compileObject(manifest.object);
-      if (compiled) faults.push(...matchedKindFaults(manifest.object));
+      const { compiled, faults } = compilePolicyObject(manifest.object);
+      if (compiled) faults.push(...checkMatchedKinds(manifest.object));
       findings.push(...faults.map((fault) => findingOf(manifest, fault)));
       return compiled ?? [];
     });
   return {
-    set: setOf(parts),
+    set: toPolicySet(parts),
     others: manifests.map(({ object }) => object).filter((each) => !isPolicyObject(each)),
     findings,
   };
 }
 
 /** A slip in `apiVersion` must not turn a policy into an object that is passed over. */
-function looksMeant({ apiVersion, kind }: AnyObject): boolean {
+function isMistypedPolicy({ apiVersion, kind }: AnyObject): boolean {
   const groups = POLICY_KINDS.filter((each) => each.kind === kind).map(({ group }) => group);
   const { group } = splitApiVersion(String(apiVersion));
   return groups.length > 0 && (!group.includes('.') || nearest(group, groups) !== undefined);
 }
 
 /** The policies that the command line names. Finding none is an error, as all would pass. */
-export async function loadPolicies(paths: readonly string[]): Promise<Loaded> {
-  const read = await readPaths(paths);
+export async function loadPolicies(paths: readonly string[]): Promise<LoadedPolicies> {
+  const read = await loadManifests(paths);
   const loaded = compilePolicies(read.manifests);
   // An object with a mistyped kind, be it a policy or one to look up, would be passed over.
   const others = new Set(loaded.others);
   const mistyped = read.manifests
-    .filter(({ object }) => others.has(object) && !looksMeant(object))
-    .flatMap(kindFindings)
+    .filter(({ object }) => others.has(object) && !isMistypedPolicy(object))
+    .flatMap(checkKind)
     .filter(({ rule }) => rule === 'NotSupported');
   const findings = [...read.findings, ...loaded.findings, ...mistyped];
   if (loaded.set.policies.length === 0 && !hasErrors(findings))
     findings.push(emptyFile(paths.join(', '), 'there is no policy in it'));
-  return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(asStored) }, findings };
+  return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(byStorageOrder) }, findings };
 }
 
 /** The API's order, so that mutations have the same outcome whichever file comes first. */
-function asStored({ source: a }: Policy, { source: b }: Policy): number {
-  const rankOf = (source: AnyObject): number => POLICY_KINDS.findIndex((kind) => kind === policyKindOf(source));
+function byStorageOrder({ source: a }: Policy, { source: b }: Policy): number {
+  const rankOf = (source: AnyObject): number => POLICY_KINDS.findIndex((kind) => kind === findPolicyKind(source));
   const [first = '', second = ''] = [a.metadata?.name, b.metadata?.name];
   return rankOf(a) - rankOf(b) || Number(first > second) - Number(first < second);
 }

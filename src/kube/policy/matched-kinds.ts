@@ -7,12 +7,12 @@ import { show } from '../manifest/json.ts';
 import { nearest } from '../manifest/nearest.ts';
 import type { MatchResources, ResourceRule } from './cel-kinds/specs.ts';
 import { parseKind } from './classic/match.ts';
-import type { Match } from './classic/spec.ts';
+import type { MatchBlock } from './classic/spec.ts';
 import type { AnyObject } from './types.ts';
 
 interface Matcher {
-  match?: Match;
-  exclude?: Match;
+  match?: MatchBlock;
+  exclude?: MatchBlock;
 }
 
 /** The fields, in any kind of policy, binding or exception, that say which objects it is for. */
@@ -24,14 +24,14 @@ interface Spec extends Matcher {
 }
 
 /** The names of built-in kinds that a policy has mistyped. It must have compiled. */
-export function matchedKindFaults(policy: AnyObject): Fault[] {
+export function checkMatchedKinds(policy: AnyObject): Fault[] {
   const spec = new Field(policy as { spec?: Spec }).at('spec');
   const matches = [spec, ...spec.list('rules')].flatMap((each: Field<Matcher | undefined>) => [
     each.at('match'),
     each.at('exclude'),
   ]);
   for (const filter of matches.flatMap((match) => [match, ...match.list('any'), ...match.list('all')])) {
-    for (const kind of (filter as Field<Match | undefined>).at('resources').list('kinds')) checkKind(kind);
+    for (const kind of (filter as Field<MatchBlock | undefined>).at('resources').list('kinds')) checkKindName(kind);
   }
   for (const key of ['matchConstraints', 'matchResources', 'targetMatchConstraints'] as const) {
     const match = spec.at(key);
@@ -40,7 +40,7 @@ export function matchedKindFaults(policy: AnyObject): Fault[] {
   return spec.faults;
 }
 
-function checkKind(field: Field<string>): void {
+function checkKindName(field: Field<string>): void {
   const { group, kind } = parseKind(field.value);
   const kinds = BUILT_IN_RESOURCES.map((each) => each.kind);
   if (/[*?{]/.test(kind) || kinds.includes(kind) || isUnservedKind(kind)) return;
@@ -60,6 +60,6 @@ function checkResources(rule: Field<ResourceRule>): void {
   }
 }
 
-function report(field: Field<string>, meant: string | undefined): void {
-  if (meant) field.invalid(`matches no kind; did you mean ${show(meant)}?`);
+function report(field: Field<string>, suggestion: string | undefined): void {
+  if (suggestion) field.invalid(`matches no kind; did you mean ${show(suggestion)}?`);
 }

@@ -1,20 +1,20 @@
 import type { JsonObject } from '../manifest/json.ts';
-import type { Result } from './admit.ts';
-import type { AnyObject, Status } from './types.ts';
+import type { PolicyResult } from './admit.ts';
+import type { AnyObject, RuleStatus } from './types.ts';
 
-export interface Reported {
+export interface ReportedObject {
   readonly object: AnyObject;
-  readonly results: readonly Result[];
+  readonly results: readonly PolicyResult[];
 }
 
-export function summarize(reviews: readonly Reported[]): Record<Status, number> {
+export function summarize(reviews: readonly ReportedObject[]): Record<RuleStatus, number> {
   const summary = { pass: 0, fail: 0, warn: 0, error: 0, skip: 0 };
   for (const { results } of reviews) for (const { status } of results) summary[status]++;
   return summary;
 }
 
 /** A report of the Kubernetes policy working group. Objects of several namespaces, or of none, give a cluster's. */
-export function policyReport(reviews: readonly Reported[], now: number): JsonObject {
+export function toPolicyReport(reviews: readonly ReportedObject[], now: number): JsonObject {
   const [namespace, ...others] = new Set(reviews.map(({ object }) => object.metadata?.namespace));
   const isNamespaced = namespace !== undefined && others.length === 0;
   return {
@@ -23,12 +23,16 @@ export function policyReport(reviews: readonly Reported[], now: number): JsonObj
     metadata: { name: 'lxpod', ...(isNamespaced && { namespace }) },
     summary: summarize(reviews),
     results: reviews.flatMap(({ object, results }) =>
-      results.map((result) => entryOf(result, result.target ?? object, now)),
+      results.map((result) => toReportResult(result, result.target ?? object, now)),
     ),
   };
 }
 
-function entryOf({ policy, rule, status, message, properties }: Result, object: AnyObject, now: number): JsonObject {
+function toReportResult(
+  { policy, rule, status, message, properties }: PolicyResult,
+  object: AnyObject,
+  now: number,
+): JsonObject {
   const { name, annotations = {} } = policy.source.metadata ?? {};
   const { apiVersion, kind, metadata } = object;
   return {

@@ -29,30 +29,30 @@ export function guessResource({ apiVersion = '', kind = '', metadata }: AnyObjec
 }
 
 /** The request that creates an object. */
-export function creationOf(object: AnyObject, resource = guessResource(object)): PolicyRequest {
+export function createRequest(object: AnyObject, resource = guessResource(object)): PolicyRequest {
   const { name = '', namespace = '' } = object.metadata ?? {};
   return { operation: 'CREATE', resource, namespace: resource.namespaced ? namespace : '', name, object };
 }
 
 /** The object that a request is about: for a deletion, the one that goes. */
-export function subjectOf({ object, oldObject }: PolicyRequest): AnyObject {
+export function getRequestObject({ object, oldObject }: PolicyRequest): AnyObject {
   return object ?? oldObject ?? {};
 }
 
-export function isNamespace({ resource }: PolicyRequest): boolean {
+export function isNamespaceRequest({ resource }: PolicyRequest): boolean {
   return resource.group === '' && resource.plural === 'namespaces';
 }
 
 /** The request as expressions see it, an AdmissionRequest, without its objects. */
-export function admissionRequestOf(request: PolicyRequest): JsonObject {
+export function toAdmissionRequest(request: PolicyRequest): JsonObject {
   const { operation, resource: type, requested = type, subresource, user = {}, dryRun = false, options } = request;
-  const { apiVersion = apiVersionOf(type), kind: kindName = type.kind } = subjectOf(request);
+  const { apiVersion = apiVersionOf(type), kind: kindName = type.kind } = getRequestObject(request);
   const kind = { ...splitApiVersion(apiVersion), kind: kindName };
   const isConverted = requested !== type && kindName === type.kind;
   const resourceOf = ({ group, version, plural }: ResourceType): JsonObject => ({ group, version, resource: plural });
   const name = request.isOfCollection ? '' : request.name;
   // The API server counts a Namespace as being in itself.
-  const namespace = isNamespace(request) ? request.name : request.namespace;
+  const namespace = isNamespaceRequest(request) ? request.name : request.namespace;
   const { roles: _roles, clusterRoles: _clusterRoles, ...userInfo } = user;
   return {
     uid: '',

@@ -4,19 +4,19 @@ import { decode } from '../manifest/decode.ts';
 import type { Fault } from '../manifest/fault.ts';
 import type { Resource } from '../manifest/schema/schema.ts';
 import { validate } from '../manifest/validate.ts';
-import { admit, type Decision, type PolicySet, type Result } from './admit.ts';
-import { NAMESPACE_STANDARDS } from './namespace-standards.ts';
-import { creationOf, guessResource } from './request.ts';
-import type { AnyObject, Environment, Requester } from './types.ts';
+import { runEngine, type EngineResponse, type PolicySet, type PolicyResult } from './admit.ts';
+import { POD_SECURITY_ADMISSION } from './namespace-standards.ts';
+import { createRequest, guessResource } from './request.ts';
+import type { AnyObject, Resolver, RequestUser } from './types.ts';
 
-export interface ReviewOptions {
-  readonly environment: Environment;
-  readonly user?: Requester;
+export interface DryRunOptions {
+  readonly resolver: Resolver;
+  readonly user?: RequestUser;
   /** For a custom object, what its CRD says. */
   readonly resource?: Resource;
 }
 
-export interface Review extends Decision {
+export interface DryRunResult extends EngineResponse {
   readonly object: AnyObject;
   readonly isMutated: boolean;
   /** What the API server would refuse because of the mutations. With any, the object is not allowed. */
@@ -24,8 +24,8 @@ export interface Review extends Decision {
 }
 
 /** Creates an object, in thought: with its defaults, and in the namespace `default` if it names none. */
-export function reviewObject(set: PolicySet, written: AnyObject, options: ReviewOptions): Review {
-  const { environment, user, resource = builtInResource(written.apiVersion ?? '', written.kind ?? '') } = options;
+export function dryRunCreate(set: PolicySet, written: AnyObject, options: DryRunOptions): DryRunResult {
+  const { resolver, user, resource = builtInResource(written.apiVersion ?? '', written.kind ?? '') } = options;
   const type = resource ?? guessResource(written);
   const decoded = resource ? decode<AnyObject>(written, resource).object : written;
   const namespace = type.namespaced ? decoded.metadata?.namespace || 'default' : undefined;
@@ -39,8 +39,8 @@ export function reviewObject(set: PolicySet, written: AnyObject, options: Review
     faults = [...result.faults, ...validate(result.object, resource).filter(({ field }) => !known.has(field))];
     return result.object;
   };
-  const request = { ...creationOf(object, type), user };
-  const decision = admit(withNamespaceStandards(set), request, { environment, complete });
+  const request = { ...createRequest(object, type), user };
+  const decision = runEngine(withPodSecurityAdmission(set), request, { resolver, complete });
   const final = decision.object ?? object;
   return {
     ...decision,
@@ -51,12 +51,12 @@ export function reviewObject(set: PolicySet, written: AnyObject, options: Review
   };
 }
 
-export function withNamespaceStandards(set: PolicySet): PolicySet {
-  return { ...set, policies: [NAMESPACE_STANDARDS, ...set.policies] };
+export function withPodSecurityAdmission(set: PolicySet): PolicySet {
+  return { ...set, policies: [POD_SECURITY_ADMISSION, ...set.policies] };
 }
 
 /** Such as `require-labels/check-team`. */
-export function ruleName({ policy, rule }: Result): string {
+export function ruleName({ policy, rule }: PolicyResult): string {
   return [policy.source.metadata?.name, rule].filter(Boolean).join('/');
 }
 

@@ -7,8 +7,8 @@ import type { Schema } from '../manifest/schema/schema.ts';
 import { reportUnknownField } from '../manifest/schema/unknown-field.ts';
 
 export const ANY: Schema = { nullable: true };
-export const TEXT: Schema = { type: 'string' };
-export const FLAG: Schema = { type: 'boolean' };
+export const STRING: Schema = { type: 'string' };
+export const BOOLEAN: Schema = { type: 'boolean' };
 export const INTEGER: Schema = { type: 'integer' };
 export const MAP: Schema = { type: 'object' };
 
@@ -21,12 +21,12 @@ export const record = (properties: Record<string, Schema>, ...required: string[]
   required,
 });
 
-export const TEXTS = listOf(TEXT);
-export const LABELS = mapOf(TEXT);
-export const ENVELOPE = { apiVersion: TEXT, kind: TEXT, metadata: MAP };
+export const STRINGS = listOf(STRING);
+export const STRING_MAP = mapOf(STRING);
+export const OBJECT_HEADER = { apiVersion: STRING, kind: STRING, metadata: MAP };
 
 /** Reports unknown fields and wrong types. Returns the value without its empty fields, if it has neither. */
-export function conform<T>(field: Field, schema: Schema): Field<T> | undefined {
+export function validateShape<T>(field: Field, schema: Schema): Field<T> | undefined {
   const before = field.faults.length;
   const pruned = field.with(prune(field, schema, { root: schema, depth: field.path.length }));
   checkCustom(pruned, schema);
@@ -35,7 +35,7 @@ export function conform<T>(field: Field, schema: Schema): Field<T> | undefined {
 
 /** The `spec` of a whole object, if that conforms. */
 export function readSpec<T>(source: Field, spec: Schema): Field<T> | undefined {
-  return conform<{ spec: T }>(source, record({ ...ENVELOPE, spec, status: ANY }, 'spec'))?.at('spec');
+  return validateShape<{ spec: T }>(source, record({ ...OBJECT_HEADER, spec, status: ANY }, 'spec'))?.at('spec');
 }
 
 function prune(field: Field, schema: Schema, top: { root: Schema; depth: number }): unknown {

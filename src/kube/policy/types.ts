@@ -18,7 +18,7 @@ export interface ResourceType {
   readonly namespaced: boolean;
 }
 
-export interface Requester {
+export interface RequestUser {
   readonly username?: string;
   readonly uid?: string;
   readonly groups?: readonly string[];
@@ -45,7 +45,7 @@ export interface PolicyRequest {
   readonly oldObject?: AnyObject;
   /** Its CreateOptions, UpdateOptions or DeleteOptions. */
   readonly options?: JsonObject;
-  readonly user?: Requester;
+  readonly user?: RequestUser;
   readonly dryRun?: boolean;
 }
 
@@ -64,7 +64,7 @@ export interface ServiceCall {
 }
 
 /** What rules can look up. A lookup that can't be made here throws an `LxpodError` that says so. */
-export interface Environment {
+export interface Resolver {
   /** Finds a type by its kind or its plural. */
   resource(apiVersion: string, kindOrPlural: string): ResourceType | undefined;
   get(query: ObjectQuery & { readonly name: string }): AnyObject | undefined;
@@ -88,9 +88,9 @@ export interface Environment {
 }
 
 /** One request, with all that a policy may consult to judge it. */
-export interface Evaluation {
+export interface PolicyContext {
   readonly request: PolicyRequest;
-  readonly environment: Environment;
+  readonly resolver: Resolver;
   /** All of them: a policy picks its own. */
   readonly attachments: readonly Attachment[];
   /** Whether the API is asking, and not a command that reads files. */
@@ -100,11 +100,11 @@ export interface Evaluation {
 }
 
 /** `warn` is a failure of a policy that is not scored. */
-export type Status = 'pass' | 'fail' | 'warn' | 'error' | 'skip';
+export type RuleStatus = 'pass' | 'fail' | 'warn' | 'error' | 'skip';
 
 /** What a rule's body decides. */
-export interface Verdict {
-  readonly status: Status;
+export interface RuleOutcome {
+  readonly status: RuleStatus;
   readonly message: string;
   /** The place in the object that the message is about. */
   readonly path?: readonly Step[];
@@ -113,7 +113,7 @@ export interface Verdict {
 }
 
 /** What a rule says of a request that it matches. One that doesn't match says nothing. */
-export interface RuleResult extends Verdict {
+export interface RuleResponse extends RuleOutcome {
   /** Empty for the kinds whose rules have no names. */
   readonly rule: string;
   /** What a failure or an error does to the request. An error that `failurePolicy` ignores has `Audit`. */
@@ -128,19 +128,19 @@ export interface RuleResult extends Verdict {
 }
 
 /** Faults of the policy or the object are `error` results; a phase that throws is reported as one too. */
-export type Phase = (evaluation: Evaluation) => RuleResult[];
+export type PhaseHandler = (evaluation: PolicyContext) => RuleResponse[];
 
 export interface Policy {
   readonly role: 'policy';
   /** As it was written. */
   readonly source: AnyObject;
   /** Each rule sees the `patched` object of the one before it. */
-  readonly mutate?: Phase;
+  readonly mutate?: PhaseHandler;
   /** If true, `mutate` runs a second time when a later policy has changed the object. */
   readonly reinvoke?: boolean;
-  readonly validate?: Phase;
+  readonly validate?: PhaseHandler;
   /** What follows from a request that was admitted: new objects, and changes to other ones. */
-  readonly generate?: Phase;
+  readonly generate?: PhaseHandler;
 }
 
 /** An object that bears on policies, such as an exception or a binding. Its policies know it by its class. */

@@ -2,11 +2,11 @@
 import { isObject, type JsonObject, own, put } from '../manifest/json.ts';
 
 /** Turns `{'a.b': 1}` into `{a: {b: 1}}`. Double quotes keep a dot in a key. */
-export function nest(values: Readonly<JsonObject>): JsonObject {
+export function expandDottedKeys(values: Readonly<JsonObject>): JsonObject {
   let nested: unknown = {};
   for (const [name, value] of Object.entries(values)) {
     const keys = name.match(/"[^"]*"|[^.]+/g) ?? [];
-    nested = overlay(
+    nested = deepMerge(
       nested,
       keys.reduceRight((inner, key) => ({ [key.replace(/^"(.*)"$/, '$1')]: inner }), value),
     );
@@ -15,9 +15,9 @@ export function nest(values: Readonly<JsonObject>): JsonObject {
 }
 
 /** Merges maps at every depth. Elsewhere what is above wins, if it is set. */
-export function overlay(below: unknown, above: unknown): unknown {
+export function deepMerge(below: unknown, above: unknown): unknown {
   if (!isObject(below) || !isObject(above)) return above === undefined ? below : above;
   const merged = { ...below };
-  for (const [key, value] of Object.entries(above)) put(merged, key, overlay(own(below, key), value));
+  for (const [key, value] of Object.entries(above)) put(merged, key, deepMerge(own(below, key), value));
   return merged;
 }

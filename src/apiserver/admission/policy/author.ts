@@ -14,13 +14,13 @@ import type { AdmissionPlugin } from '../plugin.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Holds the author's name and groups, as JSON. Only root can write a policy without it. */
-const AUTHOR = 'lxpod.io/author';
+const AUTHOR_ANNOTATION = 'lxpod.io/author';
 
 const READ = ['get', 'list'];
 
 /** The user whose rights limit a policy or an exception. One that root wrote has none. */
-export function authorOf({ metadata }: KubeObject): User | undefined {
-  const text = metadata?.namespace && metadata.annotations?.[AUTHOR];
+export function getAuthor({ metadata }: KubeObject): User | undefined {
+  const text = metadata?.namespace && metadata.annotations?.[AUTHOR_ANNOTATION];
   if (!text) return undefined;
   try {
     const { name, groups } = JSON.parse(text) as { name?: unknown; groups?: unknown };
@@ -43,56 +43,62 @@ export function recordPolicyAuthors(rbac: Rbac): AdmissionPlugin {
       if (kind.kind === 'PolicyException' && rbac.decide(everywhere).allowed) return;
       const { metadata }: KubeObject = object;
       const author = JSON.stringify({ name: user.name, groups: user.groups });
-      return { ...object, metadata: { ...metadata, annotations: { ...metadata?.annotations, [AUTHOR]: author } } };
+      return {
+        ...object,
+        metadata: { ...metadata, annotations: { ...metadata?.annotations, [AUTHOR_ANNOTATION]: author } },
+      };
     },
   };
 }
 
 /** Limits what a policy reads and mutates to what its author may now. What it writes, `Effects` sends as the author. */
 export function withAuthorsRights(part: Policy | Attachment, rbac: Rbac): Policy | Attachment {
-  const user = authorOf(part.source);
+  const user = getAuthor(part.source);
   const namespace = part.source.metadata?.namespace;
   if (!user) return part;
   if (part.role === 'attachment') return Object.assign(part, { confinedTo: namespace });
 
-  const may = (verbs: string[], type: ResourceType, { name, subresource }: Target): boolean => {
+  const isAllowed = (verbs: string[], type: ResourceType, { name, subresource }: Target): boolean => {
     const action = { user, group: type.group, resource: type.plural, subresource, namespace, name };
     return verbs.some((verb) => rbac.decide({ ...action, verb }).allowed);
   };
-  const demand = (verbs: string[], type: ResourceType, { name, subresource }: Target): void => {
-    if (may(verbs, type, { name, subresource })) return;
+  const assertAllowed = (verbs: string[], type: ResourceType, { name, subresource }: Target): void => {
+    if (isAllowed(verbs, type, { name, subresource })) return;
     const resource = [resourceName(type), subresource].filter(Boolean).join('/');
     throw new LxpodError('invalid', `its author, ${user.name}, may not ${verbs[0]} ${resource}`);
   };
   const restricted = restrict(part, {
-    checkLookup({ apiVersion, plural, name }, { environment }) {
-      const type = environment.resource(apiVersion, plural);
-      if (type) demand(name ? READ : ['list'], type, { name });
+    checkLookup({ apiVersion, plural, name }, { resolver }) {
+      const type = resolver.resource(apiVersion, plural);
+      if (type) assertAllowed(name ? READ : ['list'], type, { name });
     },
     checkResult({ patched, target }, { request: { operation, resource, subresource, name } }) {
       const stored = resourceName(resource);
-      if (stored === 'secrets') demand(READ, resource, { name });
+      if (stored === 'secrets') assertAllowed(READ, resource, { name });
       if (!patched || target) return;
       // These are checked against the rights of the request's sender, which the author would thus borrow.
       if (resource.group === RBAC_GROUP || POLICY_RESOURCES.includes(stored))
         throw new LxpodError('invalid', `only a policy that root wrote may mutate ${stored}`);
-      if (operation === 'UPDATE') demand(['update', 'patch'], resource, { name, subresource });
-      else demand(['create'], resource, { name: subresource && name, subresource });
+      if (operation === 'UPDATE') assertAllowed(['update', 'patch'], resource, { name, subresource });
+      else assertAllowed(['create'], resource, { name: subresource && name, subresource });
     },
   });
-  return wrapPhases(restricted, (run) => (evaluation) => {
-    const { request } = evaluation;
+  return wrapPhases(restricted, (run) => (context) => {
+    const { request } = context;
     const { operation, resource, name, object, oldObject } = request;
     // The author must not be able to keep their own rights from being withdrawn.
     if (operation === 'DELETE' && resource.group === RBAC_GROUP) return [];
-    if (resourceName(resource) !== 'secrets' || may(READ, resource, { name })) return run(evaluation);
+    if (resourceName(resource) !== 'secrets' || isAllowed(READ, resource, { name })) return run(context);
     // Any result is an error now, but even whether there is one could tell of the Secret's data.
-    return run({ ...evaluation, request: { ...request, object: redacted(object), oldObject: redacted(oldObject) } });
+    return run({
+      ...context,
+      request: { ...request, object: redactSecret(object), oldObject: redactSecret(oldObject) },
+    });
   });
 }
 
 /** Annotations go too, as `apply` keeps a copy of the object in one. */
-function redacted(secret: AnyObject | undefined): AnyObject | undefined {
+function redactSecret(secret: AnyObject | undefined): AnyObject | undefined {
   if (!secret) return undefined;
   const { apiVersion, kind, metadata: { name, namespace, labels } = {} } = secret;
   return { apiVersion, kind, metadata: { name, namespace, ...(labels && { labels }) } };

@@ -1,14 +1,14 @@
 // What policies do once a write is stored: they generate objects, keep those in step, and change existing ones.
 import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { isAdverse, type PolicySet, type Result, runPhase } from '../../../kube/policy/admit.ts';
-import { compileObject } from '../../../kube/policy/compile.ts';
+import { isViolation, type PolicySet, type PolicyResult, runPhase } from '../../../kube/policy/admit.ts';
+import { compilePolicyObject } from '../../../kube/policy/compile.ts';
 import { findResource } from '../../../kube/policy/environment.ts';
-import { reachesExisting } from '../../../kube/policy/existing.ts';
-import { policyKindOf } from '../../../kube/policy/kinds.ts';
-import { creationOf, subjectOf } from '../../../kube/policy/request.ts';
+import { appliesToExisting } from '../../../kube/policy/existing.ts';
+import { findPolicyKind } from '../../../kube/policy/kinds.ts';
+import { createRequest, getRequestObject } from '../../../kube/policy/request.ts';
 import { objectName, ruleName } from '../../../kube/policy/review.ts';
-import type { AnyObject, Environment, PolicyRequest } from '../../../kube/policy/types.ts';
+import type { AnyObject, Resolver, PolicyRequest } from '../../../kube/policy/types.ts';
 import { authorize } from '../../authz/authorize.ts';
 import type { Rbac } from '../../authz/rbac.ts';
 import type { User } from '../../guards.ts';
@@ -20,95 +20,101 @@ import { ownOperation } from '../../registry/generic/own-operation.ts';
 import { readObject } from '../../registry/generic/read-object.ts';
 import { updateObject } from '../../registry/generic/update.ts';
 import type { Entry } from '../../storage/history.ts';
-import { authorOf } from './author.ts';
+import { getAuthor } from './author.ts';
 import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Under Kyverno's name, which policies exclude. */
-const GENERATOR: User = {
+const BACKGROUND_CONTROLLER_USER: User = {
   name: 'system:serviceaccount:kyverno:kyverno-background-controller',
   groups: ['system:serviceaccounts', 'system:serviceaccounts:kyverno', 'system:authenticated'],
   isDaemon: true,
 };
 
 /** On a synchronized object: the `resource/namespace/name` of the object that it was generated for. */
-const TRIGGER = 'lxpod.io/generated-for';
+const TRIGGER_ANNOTATION = 'lxpod.io/generated-for';
 
 type Warn = (message: string) => void;
 
-const triggerOf = (object: KubeObject | undefined): string | undefined => object?.metadata?.annotations?.[TRIGGER];
-const idOf = ({ resource, namespace, name }: PolicyRequest): string => `${resourceName(resource)}/${namespace}/${name}`;
+const getTrigger = (object: KubeObject | undefined): string | undefined =>
+  object?.metadata?.annotations?.[TRIGGER_ANNOTATION];
+const triggerId = ({ resource, namespace, name }: PolicyRequest): string =>
+  `${resourceName(resource)}/${namespace}/${name}`;
 
-export class Effects {
+export class BackgroundController {
   readonly #backend: Backend;
   readonly #policies: () => PolicySet;
-  readonly #environment: Environment;
+  readonly #resolver: Resolver;
   readonly #rbac: Rbac;
 
-  constructor(backend: Backend, engine: { policies: () => PolicySet; environment: Environment; rbac: Rbac }) {
+  constructor(backend: Backend, engine: { policies: () => PolicySet; resolver: Resolver; rbac: Rbac }) {
     this.#rbac = engine.rbac;
     this.#backend = backend;
     this.#policies = engine.policies;
-    this.#environment = engine.environment;
+    this.#resolver = engine.resolver;
   }
 
-  async follow(request: PolicyRequest, warn: Warn): Promise<void> {
+  async process(request: PolicyRequest, warn: Warn): Promise<void> {
     const { store } = this.#backend;
     const resource = resourceName(request.resource);
     const isPolicy = POLICY_RESOURCES.includes(resource);
     // Two policies that generate each other must not keep an administrator from deleting them.
-    const isAllowed = ({ generated = [] }: Result): boolean =>
+    const isAllowed = ({ generated = [] }: PolicyResult): boolean =>
       !isPolicy || request.operation !== 'DELETE' || !generated.some(isGeneratingPolicy);
     await this.#generate(request, { warn, only: isAllowed });
 
     if (request.operation === 'DELETE') {
-      const orphans = [...store.entries()].filter(({ object }) => triggerOf(object) === idOf(request));
+      const orphans = [...store.entries()].filter(({ object }) => getTrigger(object) === triggerId(request));
       for (const { key } of orphans) {
-        const operation = { ...ownOperation(this.#backend, key), user: GENERATOR, isByPolicy: true };
+        const operation = { ...ownOperation(this.#backend, key), user: BACKGROUND_CONTROLLER_USER, isByPolicy: true };
         await deleteObject(operation, {}).catch(ignoring('not-found'));
       }
     } else if (isPolicy) {
-      const isNew = (result: Result): boolean => result.policy.source.metadata?.uid === request.object?.metadata?.uid;
-      const only = (result: Result): boolean => isNew(result) && reachesExisting(result);
+      const isNew = (result: PolicyResult): boolean =>
+        result.policy.source.metadata?.uid === request.object?.metadata?.uid;
+      const only = (result: PolicyResult): boolean => isNew(result) && appliesToExisting(result);
       for (const entry of [...store.entries()].filter(({ key }) => key.resource !== 'events'))
-        await this.#again(entry, { warn, only });
+        await this.#reprocess(entry, { warn, only });
     }
 
     // The write may have been to a synchronized object, to what one is cloned from, or to its policy.
     const candidates = [...store.entries(isPolicy ? undefined : resource)].map(({ object }) => object);
-    for (const id of new Set([request.oldObject, ...candidates].flatMap((object) => triggerOf(object) ?? []))) {
+    for (const id of new Set([request.oldObject, ...candidates].flatMap((object) => getTrigger(object) ?? []))) {
       const [kind = '', namespace = '', name = ''] = id.split('/');
       const trigger = store.get({ resource: kind, namespace, name });
       if (trigger)
-        await this.#again(trigger, { warn, only: (result) => result.synchronize === true && isAllowed(result) });
+        await this.#reprocess(trigger, { warn, only: (result) => result.synchronize === true && isAllowed(result) });
     }
   }
 
   /** As if an object that is there were created now. */
-  async #again({ key, object }: Entry, options: { warn: Warn; only: (result: Result) => boolean }): Promise<void> {
-    await this.#generate(creationOf(object as AnyObject, this.#backend.kinds.named(key.resource)), options);
+  async #reprocess(
+    { key, object }: Entry,
+    options: { warn: Warn; only: (result: PolicyResult) => boolean },
+  ): Promise<void> {
+    await this.#generate(createRequest(object as AnyObject, this.#backend.kinds.named(key.resource)), options);
   }
 
   async #generate(
     request: PolicyRequest,
-    { warn, only }: { warn: Warn; only: (result: Result) => boolean },
+    { warn, only }: { warn: Warn; only: (result: PolicyResult) => boolean },
   ): Promise<void> {
     if (request.object?.metadata?.deletionTimestamp) return;
     const failures: string[] = [];
-    for (const result of runPhase('generate', this.#policies(), request, this.#environment).results.filter(only)) {
+    for (const result of runPhase('generate', this.#policies(), request, this.#resolver).results.filter(only)) {
       const { generated = [], target, patched, synchronize } = result;
       const fail = (message: string): unknown => failures.push(`policy ${ruleName(result)}: ${message}`);
-      if (isAdverse(result)) fail(result.message);
-      const trigger = synchronize && request.operation !== 'DELETE' ? idOf(request) : undefined;
-      for (const object of target && patched ? [patched] : generated.map((each) => marked(each, trigger))) {
+      if (isViolation(result)) fail(result.message);
+      const trigger = synchronize && request.operation !== 'DELETE' ? triggerId(request) : undefined;
+      for (const object of target && patched ? [patched] : generated.map((each) => markGenerated(each, trigger))) {
         await this.#write(object, {
           replaces: Boolean(target ?? synchronize),
-          author: authorOf(result.policy.source),
+          author: getAuthor(result.policy.source),
         }).catch((error: unknown) => fail(`can't write ${objectName(object)}: ${messageOf(error)}`));
       }
     }
     for (const failure of failures) warn(failure);
-    await recordViolations(this.#backend, subjectOf(request), failures);
+    await recordViolations(this.#backend, getRequestObject(request), failures);
   }
 
   /** What a policy writes passes admission like anything else. With an author, it is written as that user. */
@@ -120,7 +126,7 @@ export class Effects {
     const place = { backend, kind, name, namespace: kind.namespaced ? namespace : '' };
     const operation: Operation = {
       ...place,
-      user: author ?? GENERATOR,
+      user: author ?? BACKGROUND_CONTROLLER_USER,
       isByPolicy: true,
       manager: 'lxpod-policies',
       dryRun: false,
@@ -142,15 +148,19 @@ export class Effects {
 }
 
 function isGeneratingPolicy(object: AnyObject): boolean {
-  const { compiled } = policyKindOf(object) ? compileObject(object) : {};
+  const { compiled } = findPolicyKind(object) ? compilePolicyObject(object) : {};
   return compiled?.role === 'policy' && compiled.generate !== undefined;
 }
 
-function marked(object: AnyObject, trigger: string | undefined): AnyObject {
-  const { [TRIGGER]: _ofSource, ...annotations } = object.metadata?.annotations ?? {};
+function markGenerated(object: AnyObject, trigger: string | undefined): AnyObject {
+  const { [TRIGGER_ANNOTATION]: _ofSource, ...annotations } = object.metadata?.annotations ?? {};
   const labels = { ...object.metadata?.labels, 'app.kubernetes.io/managed-by': 'kyverno' };
   return {
     ...object,
-    metadata: { ...object.metadata, labels, annotations: { ...annotations, ...(trigger && { [TRIGGER]: trigger }) } },
+    metadata: {
+      ...object.metadata,
+      labels,
+      annotations: { ...annotations, ...(trigger && { [TRIGGER_ANNOTATION]: trigger }) },
+    },
   };
 }

@@ -2,14 +2,14 @@
 import { hasReason } from '../../../client/status-error.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import {
-  isAdverse,
-  type PhaseName,
+  isViolation,
+  type Phase,
   type PolicySet,
-  refuses,
-  type Result,
+  isBlocking,
+  type PolicyResult,
   runPhase,
 } from '../../../kube/policy/admit.ts';
-import { NAMESPACE_STANDARDS } from '../../../kube/policy/namespace-standards.ts';
+import { POD_SECURITY_ADMISSION } from '../../../kube/policy/namespace-standards.ts';
 import { ruleName } from '../../../kube/policy/review.ts';
 import type { AnyObject, PolicyRequest } from '../../../kube/policy/types.ts';
 import type { Rbac } from '../../authz/rbac.ts';
@@ -17,12 +17,12 @@ import { REVIEW_GROUPS } from '../../endpoints/reviews.ts';
 import { forbidden } from '../../refusals.ts';
 import { type Backend, keyOf, plain } from '../../registry/generic/operation.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../plugin.ts';
-import { Effects } from './effects.ts';
+import { BackgroundController } from './effects.ts';
 import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
-import { storedPolicies, storeEnvironment } from './stored.ts';
+import { createPolicyCache, createStoreResolver } from './stored.ts';
 
-interface GateOptions {
+interface PolicyPluginOptions {
   readonly rbac: Rbac;
   readonly onWarning: (error: unknown) => void;
 }
@@ -31,56 +31,56 @@ const NO_POLICIES: PolicySet = { policies: [], attachments: [] };
 const CREATED_AT_START = ['nodes', 'storageclasses.storage.k8s.io'];
 const OPTIONS_KINDS = { CREATE: 'CreateOptions', UPDATE: 'UpdateOptions', DELETE: 'DeleteOptions' };
 
-export function enforcePodSecurity(backend: Backend, options: GateOptions): AdmissionPlugin {
-  const standards: PolicySet = { policies: [NAMESPACE_STANDARDS], attachments: [] };
-  const { validate, afterCommit } = enforce(backend, options, ({ object, subresource }) =>
+export function enforcePodSecurity(backend: Backend, options: PolicyPluginOptions): AdmissionPlugin {
+  const standards: PolicySet = { policies: [POD_SECURITY_ADMISSION], attachments: [] };
+  const { validate, afterCommit } = createPlugin(backend, options, ({ object, subresource }) =>
     object && subresource !== 'status' ? standards : NO_POLICIES,
   );
   return { validate, afterCommit };
 }
 
-export function enforcePolicies(backend: Backend, options: GateOptions): AdmissionPlugin {
+export function enforcePolicies(backend: Backend, options: PolicyPluginOptions): AdmissionPlugin {
   const { rbac, onWarning } = options;
-  const policies = storedPolicies(backend, rbac);
-  const effects = new Effects(backend, { rbac, policies, environment: storeEnvironment(backend) });
-  const gate = enforce(backend, options, (request) => {
-    if (isDaemonsOwn(request) || isDaemonsCleanUp(request) || REVIEW_GROUPS.includes(request.kind.group))
+  const policies = createPolicyCache(backend, rbac);
+  const background = new BackgroundController(backend, { rbac, policies, resolver: createStoreResolver(backend) });
+  const plugin = createPlugin(backend, options, (request) => {
+    if (isEssentialWrite(request) || isDaemonCleanup(request) || REVIEW_GROUPS.includes(request.kind.group))
       return NO_POLICIES;
-    return isRemovalOfPolicy(request) ? policiesOverRemoval(policies(), request, rbac) : policies();
+    return isPolicyRemoval(request) ? policiesForRemoval(policies(), request, rbac) : policies();
   });
   return {
-    ...gate,
+    ...plugin,
     async afterCommit(request) {
-      await gate.afterCommit(request);
+      await plugin.afterCommit(request);
       // What policies write sets off no further writes, so that two of them can't keep each other going.
-      if (request.isByPolicy || request.subresource || isDaemonsOwn(request)) return;
+      if (request.isByPolicy || request.subresource || isEssentialWrite(request)) return;
       if (!policies().policies.some((policy) => policy.generate)) return;
-      await effects.follow(policyRequestOf(request, rbac), request.warn).catch(onWarning);
+      await background.process(toPolicyRequest(request, rbac), request.warn).catch(onWarning);
     },
   };
 }
 
 /** A plugin that puts each request to the policies that `policiesFor` chooses. */
-function enforce(
+function createPlugin(
   backend: Backend,
-  { rbac, onWarning }: GateOptions,
+  { rbac, onWarning }: PolicyPluginOptions,
   policiesFor: (request: AdmissionRequest) => PolicySet,
 ): {
   mutate: (request: AdmissionRequest) => KubeObject | undefined;
   validate: (request: AdmissionRequest) => void;
   afterCommit: (request: AdmissionRequest) => Promise<void>;
 } {
-  const environment = storeEnvironment(backend);
+  const resolver = createStoreResolver(backend);
   /** The Events to leave if the request is carried out, for the rules that it breaks and that don't refuse it. */
   const violations = new WeakMap<AdmissionRequest, { subject: KubeObject; messages: string[] }>();
 
-  const run = (phase: PhaseName, request: AdmissionRequest): { object?: KubeObject; adverse: Result[] } => {
+  const run = (phase: Phase, request: AdmissionRequest): { object?: KubeObject; adverse: PolicyResult[] } => {
     const set = policiesFor(request);
     if (!set.policies.some((policy) => policy[phase])) return { adverse: [] };
-    const { object, results } = runPhase(phase, set, policyRequestOf(request, rbac), environment);
-    const refusals = results.filter(refuses);
+    const { object, results } = runPhase(phase, set, toPolicyRequest(request, rbac), resolver);
+    const refusals = results.filter(isBlocking);
     if (refusals.length > 0) throw forbidden(request.kind, request.name, refusals.map(describe).join('; '));
-    const adverse = results.filter(isAdverse);
+    const adverse = results.filter(isViolation);
     for (const result of adverse) if (result.action === 'Warn') request.warn(describe(result));
     return { object, adverse };
   };
@@ -88,7 +88,7 @@ function enforce(
     mutate: (request) => request.object && run('mutate', request).object,
     validate(request) {
       const messages = run('validate', request)
-        .adverse.filter(({ policy, action }) => policy !== NAMESPACE_STANDARDS || action === 'Audit')
+        .adverse.filter(({ policy, action }) => policy !== POD_SECURITY_ADMISSION || action === 'Audit')
         .map(describe);
       if (messages.length === 0) return;
       // An Event about an exec or a Scale belongs with the Pod or the workload.
@@ -106,12 +106,12 @@ function enforce(
   };
 }
 
-function describe(result: Result): string {
-  if (result.policy === NAMESPACE_STANDARDS) return result.message;
+function describe(result: PolicyResult): string {
+  if (result.policy === POD_SECURITY_ADMISSION) return result.message;
   return `policy ${ruleName(result)}${result.status === 'error' ? " can't be evaluated" : ''}: ${result.message}`;
 }
 
-function policyRequestOf(request: AdmissionRequest, rbac: Rbac): PolicyRequest {
+function toPolicyRequest(request: AdmissionRequest, rbac: Rbac): PolicyRequest {
   const { operation, kind, subresource, namespace, name, dryRun, object, old, options, user, isOfCollection } = request;
   const type = operation === 'CONNECT' ? undefined : { apiVersion: 'meta.k8s.io/v1', kind: OPTIONS_KINDS[operation] };
   return {
@@ -130,23 +130,23 @@ function policyRequestOf(request: AdmissionRequest, rbac: Rbac): PolicyRequest {
 }
 
 /** Without these writes the daemon can't start, or say what went wrong. */
-function isDaemonsOwn({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
+function isEssentialWrite({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
   if (!user.isDaemon || isByPolicy) return false;
   return kind.name === 'events' || (operation === 'CREATE' && CREATED_AT_START.includes(kind.name));
 }
 
 /** The daemon can always finish a deletion that was admitted. A client's changes to that object meet the policies. */
-function isDaemonsCleanUp({ user, old, isByPolicy }: AdmissionRequest): boolean {
+function isDaemonCleanup({ user, old, isByPolicy }: AdmissionRequest): boolean {
   return Boolean(user.isDaemon && !isByPolicy && old?.metadata?.deletionTimestamp);
 }
 
 /** The deletion of a policy, or a change to one that is being deleted, which may take its last finalizer off. */
-function isRemovalOfPolicy({ operation, kind, old }: AdmissionRequest): boolean {
+function isPolicyRemoval({ operation, kind, old }: AdmissionRequest): boolean {
   return POLICY_RESOURCES.includes(kind.name) && (operation === 'DELETE' || Boolean(old?.metadata?.deletionTimestamp));
 }
 
 /** No policy stops an administrator from removing a policy, and no namespaced one stops anybody. */
-function policiesOverRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: Rbac): PolicySet {
+function policiesForRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: Rbac): PolicySet {
   if (rbac.decide({ user, verb: 'delete', group: kind.group, resource: kind.plural, name }).allowed) return NO_POLICIES;
   return { ...set, policies: set.policies.filter(({ source }) => !source.metadata?.namespace) };
 }

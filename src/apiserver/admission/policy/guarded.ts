@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Guarded, writeGuarded } from '../../../base/state/guarded.ts';
-import { standardsOfNamespace } from '../../../kube/policy/pod-security/namespace-labels.ts';
+import { getNamespaceStandards } from '../../../kube/policy/pod-security/namespace-labels.ts';
 import type { Store } from '../../storage/store.ts';
 import type { AdmissionPlugin } from '../plugin.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
@@ -16,7 +16,7 @@ export async function publishGuarded(
   let published: Guarded | undefined;
   let publishing = Promise.resolve();
   const publish = async (): Promise<void> => {
-    const guarded = guardedIn(store);
+    const guarded = findGuarded(store);
     if (isDeepStrictEqual(guarded, published)) return;
     await writeGuarded(directory, guarded);
     published = guarded;
@@ -30,10 +30,13 @@ export async function publishGuarded(
   };
 }
 
-function guardedIn(store: Store): Guarded {
-  const homes = POLICIES.flatMap((resource) => [...store.entries(resource)]).map(({ key }) => key.namespace);
+function findGuarded(store: Store): Guarded {
+  const policyNamespaces = POLICIES.flatMap((resource) => [...store.entries(resource)]).map(({ key }) => key.namespace);
   const labelled = [...store.entries('namespaces')]
-    .filter(({ object }) => standardsOfNamespace(object.metadata?.labels).enforce.level !== 'privileged')
+    .filter(({ object }) => getNamespaceStandards(object.metadata?.labels).enforce.level !== 'privileged')
     .map(({ key }) => key.name);
-  return { everywhere: homes.includes(''), namespaces: [...new Set([...homes, ...labelled])].filter(Boolean).sort() };
+  return {
+    everywhere: policyNamespaces.includes(''),
+    namespaces: [...new Set([...policyNamespaces, ...labelled])].filter(Boolean).sort(),
+  };
 }

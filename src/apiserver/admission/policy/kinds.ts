@@ -1,7 +1,7 @@
 import { builtInResource } from '../../../kube/manifest/catalog.ts';
-import { compileObject } from '../../../kube/policy/compile.ts';
+import { compilePolicyObject } from '../../../kube/policy/compile.ts';
 import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
-import { matchedKindFaults } from '../../../kube/policy/matched-kinds.ts';
+import { checkMatchedKinds } from '../../../kube/policy/matched-kinds.ts';
 import type { AnyObject } from '../../../kube/policy/types.ts';
 import { resourceName } from '../../refusals.ts';
 import type { Behaviour } from '../../registry/kinds/behaviour.ts';
@@ -12,8 +12,8 @@ export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName
 
 const POLICY: Behaviour = {
   hasGeneration: true,
-  refuse: (object) => compileObject(object as AnyObject).faults,
-  typos: (object) => matchedKindFaults(object as AnyObject),
+  refuse: (object) => compilePolicyObject(object as AnyObject).faults,
+  typos: (object) => checkMatchedKinds(object as AnyObject),
 };
 
 /** Serves each kind of policy, with no CRD. The engine checks their fields, so the schema keeps them all. */

@@ -2,11 +2,11 @@
 import { listFaults } from '../../../kube/manifest/fault.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { PolicySet } from '../../../kube/policy/admit.ts';
-import { compileObject, setOf } from '../../../kube/policy/compile.ts';
-import { environmentOf, findResource } from '../../../kube/policy/environment.ts';
+import { compilePolicyObject, toPolicySet } from '../../../kube/policy/compile.ts';
+import { createResolver, findResource } from '../../../kube/policy/environment.ts';
 import { apiVersionOf } from '../../../kube/policy/request.ts';
-import type { AnyObject, Attachment, Environment, Policy, ResourceType } from '../../../kube/policy/types.ts';
-import { unreadablePolicy } from '../../../kube/policy/unreadable.ts';
+import type { AnyObject, Attachment, Resolver, Policy, ResourceType } from '../../../kube/policy/types.ts';
+import { fallbackPolicy } from '../../../kube/policy/unreadable.ts';
 import type { Rbac } from '../../authz/rbac.ts';
 import { type Backend, plain, presented } from '../../registry/generic/operation.ts';
 import type { Kind } from '../../registry/kinds/served.ts';
@@ -16,7 +16,7 @@ import { POLICY_RESOURCES } from './kinds.ts';
 type Source = Pick<Backend, 'store' | 'kinds'>;
 
 /** Gives the current policies: a write is in them before its client has the answer. */
-export function storedPolicies({ store }: Source, rbac: Rbac): () => PolicySet {
+export function createPolicyCache({ store }: Source, rbac: Rbac): () => PolicySet {
   const compiled = new WeakMap<KubeObject, Policy | Attachment>();
   let set: PolicySet | undefined;
   store.subscribe(({ key }) => {
@@ -28,26 +28,26 @@ export function storedPolicies({ store }: Source, rbac: Rbac): () => PolicySet {
     return part;
   };
   return () => {
-    set ??= { ...setOf(POLICY_RESOURCES.flatMap((name) => store.list(name)).map(partOf)), live: true };
+    set ??= { ...toPolicySet(POLICY_RESOURCES.flatMap((name) => store.list(name)).map(partOf)), live: true };
     return set;
   };
 }
 
 function compile(source: AnyObject): Policy | Attachment {
-  const { compiled, faults } = compileObject(source);
-  return compiled ?? unreadablePolicy(source, listFaults(faults));
+  const { compiled, faults } = compilePolicyObject(source);
+  return compiled ?? fallbackPolicy(source, listFaults(faults));
 }
 
-export function storeEnvironment({ store, kinds }: Source): Environment {
+export function createStoreResolver({ store, kinds }: Source): Resolver {
   // A changed CRD has new `Kind` objects, so no entry goes stale.
   const versions = new WeakMap<ResourceType, Kind[]>();
   const kindOf = (type: ResourceType): Kind | undefined => kinds.atPath(apiVersionOf(type), type.plural);
-  return environmentOf({
+  return createResolver({
     resource: (apiVersion, name) => findResource(kinds.all(), apiVersion, name),
     get({ apiVersion, plural, namespace, name }) {
       const kind = kinds.atPath(apiVersion, plural);
       const entry = kind && store.get({ resource: kind.name, namespace: kind.namespaced ? namespace : '', name });
-      return entry && shownAs(kind, entry.object);
+      return entry && inVersion(kind, entry.object);
     },
     list({ apiVersion, plural, namespace }) {
       const kind = kinds.atPath(apiVersion, plural);
@@ -55,7 +55,7 @@ export function storeEnvironment({ store, kinds }: Source): Environment {
       return store
         .list(kind.name)
         .filter(({ key }) => !namespace || !kind.namespaced || key.namespace === namespace)
-        .map(({ object }) => shownAs(kind, object));
+        .map(({ object }) => inVersion(kind, object));
     },
     otherVersions(type) {
       const own = kindOf(type);
@@ -72,6 +72,6 @@ export function storeEnvironment({ store, kinds }: Source): Environment {
 }
 
 /** Where it can, it returns the stored object itself, whose conversion for CEL is cached. */
-function shownAs(kind: Kind, stored: KubeObject): AnyObject {
+function inVersion(kind: Kind, stored: KubeObject): AnyObject {
   return (stored.apiVersion === kind.apiVersion ? stored : presented(kind, stored)) as AnyObject;
 }

@@ -5,12 +5,12 @@ import type { Client } from '../../../client/client.ts';
 import type { Finding } from '../../../kube/manifest/finding.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { type PolicySet, refuses } from '../../../kube/policy/admit.ts';
-import { findingFor } from '../../../kube/policy/check.ts';
-import { compileObject, setOf } from '../../../kube/policy/compile.ts';
-import { environmentOf, namespaceNamed } from '../../../kube/policy/environment.ts';
+import { type PolicySet, isBlocking } from '../../../kube/policy/admit.ts';
+import { toDiagnostic } from '../../../kube/policy/check.ts';
+import { compilePolicyObject, toPolicySet } from '../../../kube/policy/compile.ts';
+import { createResolver, withNameLabel } from '../../../kube/policy/environment.ts';
 import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
-import { reviewObject } from '../../../kube/policy/review.ts';
+import { dryRunCreate } from '../../../kube/policy/review.ts';
 import type { AnyObject } from '../../../kube/policy/types.ts';
 import type { ResolvedManifest } from './files.ts';
 
@@ -25,8 +25,8 @@ export async function foreseeRefusals(
   namespaces: ReadonlyMap<string | undefined, KubeObject>,
 ): Promise<Finding[]> {
   const set = await storedPolicies(client);
-  const environment = environmentOf({
-    namespace: (name) => namespaceNamed(name, namespaces.get(name) as AnyObject),
+  const resolver = createResolver({
+    namespace: (name) => withNameLabel(name, namespaces.get(name) as AnyObject),
     list() {
       throw new LxpodError('unsupported', 'only the API can look that up');
     },
@@ -34,12 +34,12 @@ export async function foreseeRefusals(
   return placed.flatMap(({ manifest, namespace }) => {
     const object: AnyObject = manifest.object;
     const inPlace = { ...object, metadata: { ...object.metadata, namespace } };
-    const { results } = reviewObject(set, inPlace, { environment, user: USER });
+    const { results } = dryRunCreate(set, inPlace, { resolver, user: USER });
     if (results.some(({ phase, status }) => phase === 'mutate' && status === 'error')) return [];
     return results
-      .filter((result) => refuses(result) && result.status !== 'error')
+      .filter((result) => isBlocking(result) && result.status !== 'error')
       .filter(({ policy }) => !SET_BY_SERVER.test(stringifyJson(policy.source['spec'] ?? {})))
-      .map((result) => findingFor(result, manifest));
+      .map((result) => toDiagnostic(result, manifest));
   });
 }
 
@@ -48,6 +48,6 @@ async function storedPolicies(client: Client): Promise<PolicySet> {
     const resource = client.resource<AnyObject>({ ...names, apiVersion: `${group}/${versions[0]}` });
     return (await resource.list().catch(ignoring('not-found')))?.items ?? [];
   });
-  const parts = (await Promise.all(lists)).flat().flatMap((object) => compileObject(object).compiled ?? []);
-  return { ...setOf(parts), live: true };
+  const parts = (await Promise.all(lists)).flat().flatMap((object) => compilePolicyObject(object).compiled ?? []);
+  return { ...toPolicySet(parts), live: true };
 }

@@ -6,13 +6,13 @@ import { type Finding, hasErrors } from '../../../kube/manifest/finding.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { Manifest } from '../../../kube/manifest/read/read.ts';
 import { renderFindings } from '../../../kube/manifest/report/text.ts';
-import { isFailure, type Result } from '../../../kube/policy/admit.ts';
-import { kindFindings, loadPolicies, readPaths } from '../../../kube/policy/load.ts';
-import { policyReport, summarize } from '../../../kube/policy/report.ts';
-import { objectName, type Review, reviewObject, ruleName } from '../../../kube/policy/review.ts';
+import { isFailure, type PolicyResult } from '../../../kube/policy/admit.ts';
+import { checkKind, loadPolicies, loadManifests } from '../../../kube/policy/load.ts';
+import { toPolicyReport, summarize } from '../../../kube/policy/report.ts';
+import { objectName, type DryRunResult, dryRunCreate, ruleName } from '../../../kube/policy/review.ts';
 import { VALUES, type Values } from '../../../kube/policy/suite/files.ts';
-import { mockEnvironment, readContext, readUser } from '../../../kube/policy/suite/mocks.ts';
-import { Reader } from '../../../kube/policy/suite/reader.ts';
+import { createMockResolver, readContext, readUser } from '../../../kube/policy/suite/mocks.ts';
+import { TestFileReader } from '../../../kube/policy/suite/reader.ts';
 import type { AnyObject } from '../../../kube/policy/types.ts';
 import { getPrinter } from '../output/formats.ts';
 import { oneLine } from './text.ts';
@@ -35,7 +35,7 @@ export async function apply(paths: string[], flags: ApplyFlags): Promise<void> {
   const yaml = await getPrinter('yaml');
   const json = (value: unknown): string => `${stringifyJson(value, undefined, 2)}\n`;
   if (flags.policyReport)
-    process.stdout.write((flags.output === 'json' ? json : yaml)(policyReport(reviews, Date.now())));
+    process.stdout.write((flags.output === 'json' ? json : yaml)(toPolicyReport(reviews, Date.now())));
   else if (flags.output === 'json')
     process.stdout.write(json({ summary: summarize(reviews), objects: reviews.map(asJson) }));
   else {
@@ -61,11 +61,11 @@ export async function apply(paths: string[], flags: ApplyFlags): Promise<void> {
 }
 
 /** Returns nothing, after saying why, if any file is at fault. */
-async function reviewFiles(paths: string[], flags: ApplyFlags): Promise<Review[] | undefined> {
+async function reviewFiles(paths: string[], flags: ApplyFlags): Promise<DryRunResult[] | undefined> {
   if (!flags.resource) throw new LxpodError('usage', 'name the objects to judge with --resource');
   const { set, others, findings } = await loadPolicies(paths);
-  const { manifests, findings: unread } = await readPaths(flags.resource);
-  const reader = new Reader();
+  const { manifests, findings: unread } = await loadManifests(flags.resource);
+  const reader = new TestFileReader();
   const context = await readContext(reader, flags.contextFile);
   const user = await readUser(reader, flags.userinfo);
   const [values] = await reader.documents<Values>(flags.valuesFile, VALUES);
@@ -75,33 +75,33 @@ async function reviewFiles(paths: string[], flags: ApplyFlags): Promise<Review[]
   if (manifests.length === 0) throw new LxpodError('invalid', `there is no object in ${flags.resource.join(', ')}`);
 
   const subjects = manifests.map(({ object }) => object);
-  const environment = mockEnvironment({
+  const resolver = createMockResolver({
     ...context,
     objects: [...context.objects, ...others, ...subjects],
     values: values?.value,
   });
-  const soften = (result: Result): Result =>
+  const soften = (result: PolicyResult): PolicyResult =>
     flags.auditWarn && result.status === 'fail' && result.action !== 'Enforce' ? { ...result, status: 'warn' } : result;
   return subjects
-    .map((object) => reviewObject(set, object, { environment, user }))
+    .map((object) => dryRunCreate(set, object, { resolver, user }))
     .map((review) => ({ ...review, results: review.results.map(soften) }));
 }
 
 /** An unknown field is only dropped, as the API drops it for a lenient client. */
 function decodingFaults(manifest: Manifest): Finding[] {
   const resource = new Catalog().find(String(manifest.object['apiVersion']), String(manifest.object['kind']));
-  if (!resource) return kindFindings(manifest);
+  if (!resource) return checkKind(manifest);
   return decode(manifest.object, resource).faults.map((fault) => ({
     ...findingOf(manifest, fault),
     severity: fault.type === 'Unknown' ? 'warning' : 'error',
   }));
 }
 
-function effectsOf({ results }: Review): AnyObject[] {
+function effectsOf({ results }: DryRunResult): AnyObject[] {
   return results.flatMap(({ generated = [], target, patched }) => (target && patched ? [patched] : generated));
 }
 
-function linesOf({ object, results, faults }: Review): string[] {
+function linesOf({ object, results, faults }: DryRunResult): string[] {
   const line = (status: string, text: string): string => oneLine(`${status.padEnd(5)} ${objectName(object)}: ${text}`);
   return [
     ...results.map((each) => line(each.status, ruleName(each) + (each.status === 'pass' ? '' : `: ${each.message}`))),
@@ -109,7 +109,7 @@ function linesOf({ object, results, faults }: Review): string[] {
   ];
 }
 
-function asJson(review: Review): unknown {
+function asJson(review: DryRunResult): unknown {
   const { allowed, isMutated, object, results, faults } = review;
   return {
     name: objectName(object),

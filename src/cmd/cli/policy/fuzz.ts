@@ -5,11 +5,11 @@ import { emptyFile, type Finding as FileFinding, hasErrors } from '../../../kube
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import { loadInputs } from '../../../kube/manifest/read/load.ts';
 import { renderFindings } from '../../../kube/manifest/report/text.ts';
-import { RESOURCE_FILE, testOf } from '../../../kube/policy/fuzz/as-test.ts';
+import { RESOURCE_FILE, toKyvernoTest } from '../../../kube/policy/fuzz/as-test.ts';
 import { parseDictionary } from '../../../kube/policy/fuzz/dictionary.ts';
 import type { Finding } from '../../../kube/policy/fuzz/findings.ts';
 import { fuzz as search } from '../../../kube/policy/fuzz/fuzz.ts';
-import { loadPolicies, readPaths } from '../../../kube/policy/load.ts';
+import { loadPolicies, loadManifests } from '../../../kube/policy/load.ts';
 import { parseStandard } from '../../../kube/policy/pod-security/standard.ts';
 import type { Policy } from '../../../kube/policy/types.ts';
 import { getPrinter } from '../output/formats.ts';
@@ -30,7 +30,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   if (save && paths.includes('-'))
     throw new LxpodError('usage', "a saved test names its policies' files, so they can't come from standard input");
   const { set, others, findings: faults } = await loadPolicies(paths);
-  const samples = await readPaths(flags.sample ?? []);
+  const samples = await loadManifests(flags.sample ?? []);
   faults.push(...samples.findings);
   if (flags.sample && samples.manifests.length === 0 && !hasErrors(samples.findings))
     faults.push(emptyFile(flags.sample.join(', '), 'there is no sample in it'));
@@ -119,7 +119,7 @@ async function saveTests(
 ): Promise<void> {
   for (const [index, finding] of findings.entries()) {
     const target = join(directory, `${index + 1}-${finding.type}`);
-    const test = testOf(
+    const test = toKyvernoTest(
       finding,
       paths.map((path) => relative(target, path)),
       fallback,

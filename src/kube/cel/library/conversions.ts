@@ -6,8 +6,9 @@ import type { Library } from '../functions.ts';
 import { Duration, floorDivide, SECOND, Timestamp } from '../time.ts';
 import { int, typeOf, typeValue, Uint, type Value } from '../values.ts';
 
-const same = (value: Value): Value => value;
-const unfit = (text: string, type: string): never => fail(`type conversion error: ${show(text)} is not ${type}`);
+const identity = (value: Value): Value => value;
+const conversionError = (text: string, type: string): never =>
+  fail(`type conversion error: ${show(text)} is not ${type}`);
 
 /** Go's `%g`: the shortest digits, with an exponent from 1e+06 on and below 1e-04. */
 export function formatDouble(value: number): string {
@@ -21,12 +22,12 @@ function parseDouble(text: string): number {
   if (/^[+-]?inf(?:inity)?$/i.test(text)) return text.startsWith('-') ? -Infinity : Infinity;
   if (/^nan$/i.test(text)) return NaN;
   const value = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i.test(text) ? Number(text) : NaN;
-  return Number.isFinite(value) ? value : unfit(text, 'a double');
+  return Number.isFinite(value) ? value : conversionError(text, 'a double');
 }
 
 function parseBool(text: string): boolean {
   if (/^(?:1|t|T|true|True|TRUE)$/.test(text)) return true;
-  return /^(?:0|f|F|false|False|FALSE)$/.test(text) ? false : unfit(text, 'a bool');
+  return /^(?:0|f|F|false|False|FALSE)$/.test(text) ? false : conversionError(text, 'a bool');
 }
 
 function decodeBase64(text: string): Uint8Array {
@@ -35,36 +36,38 @@ function decodeBase64(text: string): Uint8Array {
 }
 
 export const CONVERSIONS: Library = {
-  'dyn(dyn)': same,
+  'dyn(dyn)': identity,
   'type(dyn)': (value: Value) => typeValue(typeOf(value)),
-  'bool(bool)': same,
+  'bool(bool)': identity,
   'bool(string)': parseBool,
-  'bytes(bytes)': same,
+  'bytes(bytes)': identity,
   'bytes(string)': (text: string) => Buffer.from(text),
   'double(double|int)': (value: number | bigint) => Number(value),
   'double(uint)': ({ value }: Uint) => Number(value),
   'double(string)': parseDouble,
-  'int(int)': same,
+  'int(int)': identity,
   'int(uint)': ({ value }: Uint) => int(value),
   'int(double)': (value: number) => (Math.abs(value) < 2 ** 63 ? BigInt(Math.trunc(value)) : fail('integer overflow')),
-  'int(string)': (text: string) => (/^[+-]?\d{1,100}$/.test(text) ? int(BigInt(text)) : unfit(text, 'an int')),
+  'int(string)': (text: string) =>
+    /^[+-]?\d{1,100}$/.test(text) ? int(BigInt(text)) : conversionError(text, 'an int'),
   'int(timestamp)': ({ nanos }: Timestamp) => floorDivide(nanos, SECOND),
   'int(duration)': ({ nanos }: Duration) => nanos,
-  'uint(uint)': same,
+  'uint(uint)': identity,
   'uint(int)': (value: bigint) => new Uint(value),
   'uint(double)': (value: number) =>
     value >= 0 && value < 2 ** 64 ? new Uint(BigInt(Math.trunc(value))) : fail('unsigned integer overflow'),
-  'uint(string)': (text: string) => (/^\d{1,100}$/.test(text) ? new Uint(BigInt(text)) : unfit(text, 'a uint')),
+  'uint(string)': (text: string) =>
+    /^\d{1,100}$/.test(text) ? new Uint(BigInt(text)) : conversionError(text, 'a uint'),
   'string(string|int|bool|timestamp|duration)': (value: string | bigint | boolean | Timestamp | Duration) =>
     value.toString(),
   'string(uint)': ({ value }: Uint) => String(value),
   'string(double)': formatDouble,
   'string(bytes)': (bytes: Uint8Array) =>
     isUtf8(bytes) ? Buffer.from(bytes).toString() : fail('invalid UTF-8 in bytes'),
-  'duration(duration)': same,
+  'duration(duration)': identity,
   'duration(string)': (text: string) => Duration.parse(text),
   'duration(int)': (nanos: bigint) => new Duration(nanos),
-  'timestamp(timestamp)': same,
+  'timestamp(timestamp)': identity,
   'timestamp(string)': (text: string) => Timestamp.parse(text),
   'timestamp(int)': (seconds: bigint) => new Timestamp(seconds * SECOND),
   'base64.encode(bytes)': (bytes: Uint8Array) => Buffer.from(bytes).toString('base64'),

@@ -3,7 +3,7 @@ import type { Format } from '../../manifest/field.ts';
 import { dns1035Label, dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../manifest/formats.ts';
 import { own } from '../../manifest/json.ts';
 import type { Library } from '../functions.ts';
-import { NONE, Optional, optionalOf, type Value, Wrapped } from '../values.ts';
+import { NONE, Optional, toOptional, type Value, Wrapped } from '../values.ts';
 import { parseUrl } from './urls.ts';
 
 const TYPE = 'kubernetes.NamedFormat';
@@ -41,7 +41,7 @@ function named(name: string): Value | undefined {
 
 export const FORMATS: Library = {
   ...Object.fromEntries(Object.keys(NAMED).map((name) => [`format.${name}()`, () => named(name) ?? null])),
-  'format.named(string)': (name: string) => optionalOf(named(name)),
+  'format.named(string)': (name: string) => toOptional(named(name)),
   [`${TYPE}#validate(string)`]: ({ value: format }: Wrapped<Format>, text: string) => {
     const problem = format(text);
     return problem === undefined ? NONE : new Optional([problem]);

@@ -1,4 +1,4 @@
-import { compare, contains, equals, numberOf } from '../compare.ts';
+import { compare, contains, equals, toNumeric } from '../compare.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { charge } from '../limits.ts';
@@ -10,13 +10,13 @@ const size = (value: List | Uint8Array): Value => BigInt(value.length);
 const containsAll = (list: List, items: List): boolean => items.every((item) => contains(list, item));
 
 /** The least item if `side` is -1, and the greatest if 1. */
-export function extreme(list: List, side: -1 | 1): Value {
+export function minOrMax(list: List, side: -1 | 1): Value {
   if (list.length === 0) fail(`an empty list has no ${side < 0 ? 'minimum' : 'maximum'}`);
   return list.reduce((best, item) => (compare(item, best) === side ? item : best), list[0] ?? null);
 }
 
 function sum(list: List): Value {
-  for (const item of list) if (numberOf(item) === undefined && !(item instanceof Duration)) noOverload('sum', item);
+  for (const item of list) if (toNumeric(item) === undefined && !(item instanceof Duration)) noOverload('sum', item);
   return list.length === 0 ? 0n : list.reduce((total, item) => add(total, item));
 }
 
@@ -41,8 +41,8 @@ export const LISTS: Library = {
   'list#indexOf(dyn)': (list: List, value: Value) => BigInt(list.findIndex((item) => equals(item, value))),
   'list#lastIndexOf(dyn)': (list: List, value: Value) => BigInt(list.findLastIndex((item) => equals(item, value))),
   'list#isSorted()': (list: List) => list.every((item, at) => at === 0 || compare(list[at - 1] ?? null, item) <= 0),
-  'list#min()': (list: List) => extreme(list, -1),
-  'list#max()': (list: List) => extreme(list, 1),
+  'list#min()': (list: List) => minOrMax(list, -1),
+  'list#max()': (list: List) => minOrMax(list, 1),
   'list#sum()': sum,
   'list#distinct()': distinct,
   'list#flatten()': flatten,

@@ -1,15 +1,15 @@
-import { numberOf } from '../compare.ts';
+import { toNumeric } from '../compare.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { int, isList, noOverload, Uint, type Value } from '../values.ts';
-import { extreme } from './lists.ts';
+import { minOrMax } from './lists.ts';
 
-const among =
+const minOrMaxOf =
   (side: -1 | 1) =>
   (...args: Value[]): Value => {
     const numbers = args.length === 1 && isList(args[0]) ? args[0] : args;
-    const other = numbers.find((each) => numberOf(each) === undefined);
-    return other === undefined ? extreme(numbers, side) : noOverload(side < 0 ? 'math.least' : 'math.greatest', other);
+    const other = numbers.find((each) => toNumeric(each) === undefined);
+    return other === undefined ? minOrMax(numbers, side) : noOverload(side < 0 ? 'math.least' : 'math.greatest', other);
   };
 
 /** Halves go away from zero. */
@@ -33,8 +33,8 @@ function shift(name: string, operate: (bits: bigint, by: bigint) => bigint): Lib
 }
 
 export const MATH: Library = {
-  'math.greatest(dyn, ...)': among(1),
-  'math.least(dyn, ...)': among(-1),
+  'math.greatest(dyn, ...)': minOrMaxOf(1),
+  'math.least(dyn, ...)': minOrMaxOf(-1),
   'math.ceil(double)': Math.ceil,
   'math.floor(double)': Math.floor,
   'math.round(double)': round,
@@ -48,7 +48,7 @@ export const MATH: Library = {
   'math.sign(double)': Math.sign,
   'math.sign(int)': (value: bigint) => BigInt(Math.sign(Number(value))),
   'math.sign(uint)': ({ value }: Uint) => new Uint(value > 0n ? 1n : 0n),
-  'math.sqrt(double|int|uint)': (value: Value) => Math.sqrt(Number(numberOf(value))),
+  'math.sqrt(double|int|uint)': (value: Value) => Math.sqrt(Number(toNumeric(value))),
   'math.bitNot(int)': (value: bigint) => ~value,
   'math.bitNot(uint)': ({ value }: Uint) => new Uint(BigInt.asUintN(64, ~value)),
   ...bitwise('bitAnd', (a, b) => a & b),

@@ -4,15 +4,15 @@ import { show } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { Wrapped } from '../values.ts';
-import { parsedType } from './parsed.ts';
+import { parserFunctions } from './parsed.ts';
 import { URLS } from './urls.ts';
 
 type Ip = Wrapped<Address>;
 type Cidr = Wrapped<Address & { length: number }>;
 
-const widthOf = ({ family }: Address): number => (family === 'IPv4' ? 32 : 128);
+const bitLength = ({ family }: Address): number => (family === 'IPv4' ? 32 : 128);
 
-function textOf({ family, bits }: Address): string {
+function formatIp({ family, bits }: Address): string {
   if (family === 'IPv4') return [24n, 16n, 8n, 0n].map((shift) => (bits >> shift) & 255n).join('.');
   const groups = bits
     .toString(16)
@@ -21,35 +21,36 @@ function textOf({ family, bits }: Address): string {
   return new URL(`http://[${groups}]`).hostname.slice(1, -1);
 }
 
-const ipOf = ({ family, bits }: Address): Ip => new Wrapped('net.IP', { family, bits }, [family, bits]);
-const cidrOf = ({ family, bits }: Address, length: number): Cidr =>
+const toIp = ({ family, bits }: Address): Ip => new Wrapped('net.IP', { family, bits }, [family, bits]);
+const toCidr = ({ family, bits }: Address, length: number): Cidr =>
   new Wrapped('net.CIDR', { family, bits, length }, [family, bits, BigInt(length)]);
 
 /** Stricter than an object's fields are: no leading zeros, and no IPv4 address in the form of IPv6. */
 function parseIp(text: string): Ip | undefined {
   const address = parseAddress(text);
-  return address?.family === `IPv${isIP(text)}` ? ipOf(address) : undefined;
+  return address?.family === `IPv${isIP(text)}` ? toIp(address) : undefined;
 }
 
 function parseCidr(text: string): Cidr | undefined {
   const [, start = '', length] = /^([^/]+)\/(0|[1-9]\d*)$/.exec(text) ?? [];
   const address = parseIp(start)?.value;
-  return address && Number(length) <= widthOf(address) ? cidrOf(address, Number(length)) : undefined;
+  return address && Number(length) <= bitLength(address) ? toCidr(address, Number(length)) : undefined;
 }
 
 const ip = (text: string): Ip => parseIp(text) ?? fail(`${show(text)} is not an IP address`);
 const cidr = (text: string): Cidr => parseCidr(text) ?? fail(`${show(text)} is not a CIDR`);
 
 function masked({ value }: Cidr, bits = value.bits): bigint {
-  const hostBits = BigInt(widthOf(value) - value.length);
+  const hostBits = BigInt(bitLength(value) - value.length);
   return (bits >> hostBits) << hostBits;
 }
 
-const holds = (network: Cidr, { value }: Ip): boolean =>
+const containsIp = (network: Cidr, { value }: Ip): boolean =>
   network.value.family === value.family && masked(network) === masked(network, value.bits);
-const holdsAll = (network: Cidr, other: Cidr): boolean =>
-  network.value.length <= other.value.length && holds(network, other);
-const within = (address: Ip, ...networks: string[]): boolean => networks.some((each) => holds(cidr(each), address));
+const containsCidr = (network: Cidr, other: Cidr): boolean =>
+  network.value.length <= other.value.length && containsIp(network, other);
+const isInAny = (address: Ip, ...networks: string[]): boolean =>
+  networks.some((each) => containsIp(cidr(each), address));
 
 const LOOPBACK = ['127.0.0.0/8', '::1/128'];
 const LINK_LOCAL = ['169.254.0.0/16', 'fe80::/10'];
@@ -57,24 +58,24 @@ const MULTICAST_OR_BROADCAST = ['224.0.0.0/4', '255.255.255.255/32', 'ff00::/8']
 
 export const NETWORK: Library = {
   ...URLS,
-  ...parsedType('ip', 'isIP', parseIp),
-  ...parsedType('cidr', 'isCIDR', parseCidr),
-  'ip.isCanonical(string)': (text: string) => textOf(ip(text).value) === text,
-  'string(net.IP)': ({ value }: Ip) => textOf(value),
+  ...parserFunctions('ip', 'isIP', parseIp),
+  ...parserFunctions('cidr', 'isCIDR', parseCidr),
+  'ip.isCanonical(string)': (text: string) => formatIp(ip(text).value) === text,
+  'string(net.IP)': ({ value }: Ip) => formatIp(value),
   'net.IP#family()': ({ value }: Ip) => (value.family === 'IPv4' ? 4n : 6n),
   'net.IP#isUnspecified()': ({ value }: Ip) => value.bits === 0n,
-  'net.IP#isLoopback()': (address: Ip) => within(address, ...LOOPBACK),
-  'net.IP#isLinkLocalUnicast()': (address: Ip) => within(address, ...LINK_LOCAL),
+  'net.IP#isLoopback()': (address: Ip) => isInAny(address, ...LOOPBACK),
+  'net.IP#isLinkLocalUnicast()': (address: Ip) => isInAny(address, ...LINK_LOCAL),
   'net.IP#isLinkLocalMulticast()': (address: Ip) =>
-    within(address, '224.0.0.0/24') || ((address.value.bits >> 112n) & 0xff0fn) === 0xff02n,
+    isInAny(address, '224.0.0.0/24') || ((address.value.bits >> 112n) & 0xff0fn) === 0xff02n,
   'net.IP#isGlobalUnicast()': (address: Ip) =>
-    address.value.bits !== 0n && !within(address, ...LOOPBACK, ...LINK_LOCAL, ...MULTICAST_OR_BROADCAST),
-  'string(net.CIDR)': ({ value }: Cidr) => `${textOf(value)}/${value.length}`,
-  'net.CIDR#ip()': ({ value }: Cidr) => ipOf(value),
+    address.value.bits !== 0n && !isInAny(address, ...LOOPBACK, ...LINK_LOCAL, ...MULTICAST_OR_BROADCAST),
+  'string(net.CIDR)': ({ value }: Cidr) => `${formatIp(value)}/${value.length}`,
+  'net.CIDR#ip()': ({ value }: Cidr) => toIp(value),
   'net.CIDR#prefixLength()': ({ value }: Cidr) => BigInt(value.length),
-  'net.CIDR#masked()': (network: Cidr) => cidrOf({ ...network.value, bits: masked(network) }, network.value.length),
-  'net.CIDR#containsIP(net.IP)': holds,
-  'net.CIDR#containsIP(string)': (network: Cidr, text: string) => holds(network, ip(text)),
-  'net.CIDR#containsCIDR(net.CIDR)': holdsAll,
-  'net.CIDR#containsCIDR(string)': (network: Cidr, text: string) => holdsAll(network, cidr(text)),
+  'net.CIDR#masked()': (network: Cidr) => toCidr({ ...network.value, bits: masked(network) }, network.value.length),
+  'net.CIDR#containsIP(net.IP)': containsIp,
+  'net.CIDR#containsIP(string)': (network: Cidr, text: string) => containsIp(network, ip(text)),
+  'net.CIDR#containsCIDR(net.CIDR)': containsCidr,
+  'net.CIDR#containsCIDR(string)': (network: Cidr, text: string) => containsCidr(network, cidr(text)),
 };

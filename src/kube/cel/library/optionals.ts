@@ -1,27 +1,27 @@
-import { numberOf } from '../compare.ts';
+import { toNumeric } from '../compare.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { unwrap } from '../operators.ts';
 import { Duration } from '../time.ts';
-import { CelMap, isList, type List, NONE, Optional, optionalOf, type Value } from '../values.ts';
+import { CelMap, isList, type List, NONE, Optional, toOptional, type Value } from '../values.ts';
 
 function isZero(value: Value): boolean {
   if (isList(value) || value instanceof Uint8Array) return value.length === 0;
   if (value instanceof CelMap) return value.size === 0;
-  return !(value instanceof Duration ? value.nanos : (numberOf(value) ?? value));
+  return !(value instanceof Duration ? value.nanos : (toNumeric(value) ?? value));
 }
 
-const present = (list: List): Value => list.map(unwrap).filter((value) => value !== undefined);
+const unwrapAll = (list: List): Value => list.map(unwrap).filter((value) => value !== undefined);
 
 /** `or`, `orValue`, `optMap` and `optFlatMap` are macros. */
 export const OPTIONALS: Library = {
   'optional.none()': () => NONE,
   'optional.of(dyn)': (value: Value) => new Optional(value),
   'optional.ofNonZeroValue(dyn)': (value: Value) => (isZero(value) ? NONE : new Optional(value)),
-  'optional.unwrap(list)': present,
-  'list#unwrapOpt()': present,
+  'optional.unwrap(list)': unwrapAll,
+  'list#unwrapOpt()': unwrapAll,
   'optional#hasValue()': ({ value }: Optional) => value !== undefined,
   'optional#value()': ({ value }: Optional) => (value === undefined ? fail('optional.none() dereference') : value),
-  'list#first()': (list: List) => optionalOf(list[0]),
-  'list#last()': (list: List) => optionalOf(list.at(-1)),
+  'list#first()': (list: List) => toOptional(list[0]),
+  'list#last()': (list: List) => toOptional(list.at(-1)),
 };

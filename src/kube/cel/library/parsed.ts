@@ -5,7 +5,7 @@ import { charge } from '../limits.ts';
 import type { Value, Wrapped } from '../values.ts';
 
 /** The two functions of a type that is written as text: one such as `url` that parses it, and one such as `isURL`. */
-export function parsedType(make: string, test: string, parse: (text: string) => Value | undefined): Library {
+export function parserFunctions(make: string, test: string, parse: (text: string) => Value | undefined): Library {
   const attempt = (text: string): Value | undefined => {
     charge(50);
     return parse(text);
@@ -16,7 +16,7 @@ export function parsedType(make: string, test: string, parse: (text: string) => 
   };
 }
 
-export function orderedType<T>(type: string, compare: (a: T, b: T) => number): Library {
+export function comparisonFunctions<T>(type: string, compare: (a: T, b: T) => number): Library {
   return {
     [`${type}#compareTo(${type})`]: (a: Wrapped<T>, b: Wrapped<T>) => BigInt(Math.sign(compare(a.value, b.value))),
     [`${type}#isGreaterThan(${type})`]: (a: Wrapped<T>, b: Wrapped<T>) => compare(a.value, b.value) > 0,

@@ -2,7 +2,7 @@ import { parseQuantity } from '../../manifest/quantity.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { type Value, Wrapped } from '../values.ts';
-import { orderedType, parsedType } from './parsed.ts';
+import { comparisonFunctions, parserFunctions } from './parsed.ts';
 
 const TYPE = 'kubernetes.Quantity';
 const ONE = 10n ** 9n;
@@ -11,22 +11,22 @@ const ONE = 10n ** 9n;
 type Amount = Wrapped<bigint>;
 
 const amount = (nanos: bigint): Amount => new Wrapped(TYPE, nanos, nanos);
-const nanosOf = (value: Amount | bigint): bigint => (typeof value === 'bigint' ? value * ONE : value.value);
+const toNanos = (value: Amount | bigint): bigint => (typeof value === 'bigint' ? value * ONE : value.value);
 const isInteger = ({ value }: Amount): boolean => value % ONE === 0n && BigInt.asIntN(64, value / ONE) === value / ONE;
 const sign = ({ value }: Amount): Value => BigInt(Math.sign(Number(value)));
 
 export const QUANTITIES: Library = {
-  ...parsedType('quantity', 'isQuantity', (text) => {
+  ...parserFunctions('quantity', 'isQuantity', (text) => {
     const parsed = text === text.trim() ? parseQuantity(text) : undefined;
     return parsed && amount(parsed.nanos);
   }),
-  ...orderedType<bigint>(TYPE, (a, b) => Number(a - b)),
+  ...comparisonFunctions<bigint>(TYPE, (a, b) => Number(a - b)),
   [`sign(${TYPE})`]: sign,
   [`${TYPE}#sign()`]: sign,
   [`${TYPE}#isInteger()`]: isInteger,
   [`${TYPE}#asInteger()`]: (each: Amount) =>
     isInteger(each) ? each.value / ONE : fail('cannot convert value to integer'),
   [`${TYPE}#asApproximateFloat()`]: ({ value }: Amount) => Number(`${value}e-9`),
-  [`${TYPE}#add(${TYPE}|int)`]: (a: Amount, b: Amount | bigint) => amount(a.value + nanosOf(b)),
-  [`${TYPE}#sub(${TYPE}|int)`]: (a: Amount, b: Amount | bigint) => amount(a.value - nanosOf(b)),
+  [`${TYPE}#add(${TYPE}|int)`]: (a: Amount, b: Amount | bigint) => amount(a.value + toNanos(b)),
+  [`${TYPE}#sub(${TYPE}|int)`]: (a: Amount, b: Amount | bigint) => amount(a.value - toNanos(b)),
 };

@@ -4,11 +4,11 @@ import { show } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { charge, chargeText } from '../limits.ts';
-import { optionalOf, type Value } from '../values.ts';
+import { toOptional, type Value } from '../values.ts';
 
 const MAX_PATTERN_LENGTH = 10_000;
 
-function matcherOf(text: string, source: string): Matcher {
+function createMatcher(text: string, source: string): Matcher {
   if (source.length > MAX_PATTERN_LENGTH)
     fail(`a regular expression may have ${MAX_PATTERN_LENGTH} characters at most`);
   const pattern = compilePattern(source) ?? fail(`${show(source)} is not a valid RE2 regular expression`);
@@ -26,23 +26,23 @@ function eachMatch<T>(matcher: Matcher, limit: bigint, read: () => T): T[] {
   return results;
 }
 
-const matches = (text: string, source: string): Value => matcherOf(text, source).find();
+const matches = (text: string, source: string): Value => createMatcher(text, source).find();
 
 function findAll(text: string, source: string, limit = -1n): string[] {
-  const matcher = matcherOf(text, source);
+  const matcher = createMatcher(text, source);
   return eachMatch(matcher, limit, () => matcher.group() ?? '');
 }
 
 /** Each match, or what its one group took. */
 function extract(text: string, source: string, limit: bigint): string[] {
-  const matcher = matcherOf(text, source);
+  const matcher = createMatcher(text, source);
   const group = matcher.groupCount();
   if (group > 1) fail(`${show(source)} has more than one capturing group`);
   return eachMatch(matcher, limit, () => matcher.group(group) ?? '').filter((found) => group === 0 || found !== '');
 }
 
 function replace(text: string, source: string, replacement: string, limit = -1n): Value {
-  const matcher = matcherOf(text, source);
+  const matcher = createMatcher(text, source);
   const expand = (escape: string, next: string): string => {
     if (next === '\\') return next;
     if (!/\d/.test(next) || Number(next) > matcher.groupCount()) fail(`invalid replacement: ${escape} names no group`);
@@ -66,7 +66,7 @@ export const REGEX: Library = {
   'string#find(string)': (text: string, source: string) => findAll(text, source, 1n)[0] ?? '',
   'string#findAll(string)': findAll,
   'string#findAll(string, int)': findAll,
-  'regex.extract(string, string)': (text: string, source: string) => optionalOf(extract(text, source, 1n)[0]),
+  'regex.extract(string, string)': (text: string, source: string) => toOptional(extract(text, source, 1n)[0]),
   'regex.extractAll(string, string)': (text: string, source: string) => extract(text, source, -1n),
   'regex.replace(string, string, string)': replace,
   'regex.replace(string, string, string, int)': replace,

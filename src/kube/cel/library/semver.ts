@@ -2,7 +2,7 @@ import { show } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { Wrapped } from '../values.ts';
-import { orderedType, parsedType } from './parsed.ts';
+import { comparisonFunctions, parserFunctions } from './parsed.ts';
 
 const TYPE = 'kubernetes.Semver';
 const NUMBER = '(0|[1-9]\\d{0,17})';
@@ -13,9 +13,9 @@ type Parts = (bigint | string)[];
 
 function parse(text: string): Wrapped<Parts> | undefined {
   const [whole, major = '', minor = '', patch = '', release, build] = SYNTAX.exec(text) ?? [];
-  const early = release?.split('.') ?? [];
-  if (!whole || early.some((part) => /^(?:0\d+)?$/.test(part)) || build?.split('.').includes('')) return undefined;
-  const parts = [major, minor, patch, ...early].map((part) => (/^\d{1,19}$/.test(part) ? BigInt(part) : part));
+  const prerelease = release?.split('.') ?? [];
+  if (!whole || prerelease.some((part) => /^(?:0\d+)?$/.test(part)) || build?.split('.').includes('')) return undefined;
+  const parts = [major, minor, patch, ...prerelease].map((part) => (/^\d{1,19}$/.test(part) ? BigInt(part) : part));
   return new Wrapped(TYPE, parts, parts);
 }
 
@@ -39,11 +39,12 @@ function compareVersions(a: Parts, b: Parts): number {
 }
 
 export const SEMVER: Library = {
-  ...parsedType('semver', 'isSemver', parse),
-  ...orderedType(TYPE, compareVersions),
-  'semver(string, bool)': (text: string, loose: boolean) =>
-    parse(loose ? normalized(text) : text) ?? fail(`semver() can't parse ${show(text)}`),
-  'isSemver(string, bool)': (text: string, loose: boolean) => parse(loose ? normalized(text) : text) !== undefined,
+  ...parserFunctions('semver', 'isSemver', parse),
+  ...comparisonFunctions(TYPE, compareVersions),
+  'semver(string, bool)': (text: string, normalize: boolean) =>
+    parse(normalize ? normalized(text) : text) ?? fail(`semver() can't parse ${show(text)}`),
+  'isSemver(string, bool)': (text: string, normalize: boolean) =>
+    parse(normalize ? normalized(text) : text) !== undefined,
   [`${TYPE}#major()`]: ({ value }: Wrapped<Parts>) => value[0] ?? null,
   [`${TYPE}#minor()`]: ({ value }: Wrapped<Parts>) => value[1] ?? null,
   [`${TYPE}#patch()`]: ({ value }: Wrapped<Parts>) => value[2] ?? null,

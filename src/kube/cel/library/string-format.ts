@@ -1,4 +1,4 @@
-import { numberOf } from '../compare.ts';
+import { toNumeric } from '../compare.ts';
 import { fail } from '../errors.ts';
 import { charge, chargeText } from '../limits.ts';
 import { Duration, Timestamp } from '../time.ts';
@@ -6,39 +6,40 @@ import { CelMap, isList, type List, typeOf, Uint, type Value, Wrapped } from '..
 
 const MAX_PRECISION = 100;
 
-const unfit = (verb: string, value: Value): never => fail(`%${verb} can't format a value of type ${typeOf(value)}`);
+const conversionError = (verb: string, value: Value): never =>
+  fail(`%${verb} can't format a value of type ${typeOf(value)}`);
 
-function asText(value: Value): string {
+function formatValue(value: Value): string {
   charge(4);
-  if (isList(value)) return `[${value.map(asText).join(', ')}]`;
+  if (isList(value)) return `[${value.map(formatValue).join(', ')}]`;
   if (value instanceof CelMap) {
-    const entries = value.entries().map(([key, item]) => [asText(key), asText(item)] as const);
+    const entries = value.entries().map(([key, item]) => [formatValue(key), formatValue(item)] as const);
     return `{${entries
       .sort(([a], [b]) => (a < b ? -1 : 1))
       .map((entry) => entry.join(': '))
       .join(', ')}}`;
   }
-  if (value instanceof Uint8Array) return asText(Buffer.from(value).toString());
+  if (value instanceof Uint8Array) return formatValue(Buffer.from(value).toString());
   if (value instanceof Uint) return String(value.value);
-  if (value instanceof Wrapped && value.type === 'type') return asText(value.identity);
+  if (value instanceof Wrapped && value.type === 'type') return formatValue(value.identity);
   if (value instanceof Timestamp || value instanceof Duration) return value.toString();
   if (typeof value === 'string') chargeText(value.length);
-  return typeof value === 'object' && value !== null ? unfit('s', value) : String(value);
+  return typeof value === 'object' && value !== null ? conversionError('s', value) : String(value);
 }
 
-function inRadix(verb: string, value: Value, radix: number): string {
-  const number = numberOf(value);
-  return typeof number === 'bigint' ? number.toString(radix) : unfit(verb, value);
+function formatRadix(verb: string, value: Value, radix: number): string {
+  const number = toNumeric(value);
+  return typeof number === 'bigint' ? number.toString(radix) : conversionError(verb, value);
 }
 
 function hex(value: Value): string {
-  if (typeof value !== 'string' && !(value instanceof Uint8Array)) return inRadix('x', value, 16);
+  if (typeof value !== 'string' && !(value instanceof Uint8Array)) return formatRadix('x', value, 16);
   chargeText(value.length * 2);
   return Buffer.from(value).toString('hex');
 }
 
 /** `toFixed` rounds an exact half up, where CEL rounds it to the even digit. */
-function fixed(value: number, precision: number): string {
+function formatFixed(value: number, precision: number): string {
   if (Math.abs(value) >= 1e21) return `${BigInt(value)}${(0).toFixed(precision).slice(1)}`;
   const exact = value.toFixed(MAX_PRECISION);
   const cut = exact.indexOf('.') + 1 + precision;
@@ -46,20 +47,22 @@ function fixed(value: number, precision: number): string {
   return /^50*$/.test(exact.slice(cut)) && /[02468]$/.test(kept) ? kept : value.toFixed(precision);
 }
 
-function real(verb: 'e' | 'f', value: Value, precision: number): string {
-  const number = Number(numberOf(value) ?? unfit(verb, value));
+function float(verb: 'e' | 'f', value: Value, precision: number): string {
+  const number = Number(toNumeric(value) ?? conversionError(verb, value));
   if (precision > MAX_PRECISION) fail(`the precision may be ${MAX_PRECISION} at most`);
   if (!Number.isFinite(number)) return String(number);
-  return verb === 'f' ? fixed(number, precision) : number.toExponential(precision).replace(/e([+-])(\d)$/, 'e$10$2');
+  return verb === 'f'
+    ? formatFixed(number, precision)
+    : number.toExponential(precision).replace(/e([+-])(\d)$/, 'e$10$2');
 }
 
 const VERBS: Record<string, (value: Value, precision: number) => string> = {
-  s: asText,
-  d: (value) => String(numberOf(value) ?? unfit('d', value)),
-  f: (value, precision) => real('f', value, precision),
-  e: (value, precision) => real('e', value, precision),
-  b: (value) => (typeof value === 'boolean' ? String(Number(value)) : inRadix('b', value, 2)),
-  o: (value) => inRadix('o', value, 8),
+  s: formatValue,
+  d: (value) => String(toNumeric(value) ?? conversionError('d', value)),
+  f: (value, precision) => float('f', value, precision),
+  e: (value, precision) => float('e', value, precision),
+  b: (value) => (typeof value === 'boolean' ? String(Number(value)) : formatRadix('b', value, 2)),
+  o: (value) => formatRadix('o', value, 8),
   x: hex,
   X: (value) => hex(value).toUpperCase(),
 };

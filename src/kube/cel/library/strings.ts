@@ -14,32 +14,33 @@ function characters(text: string): string[] {
   return Array.from(text);
 }
 
-const lengthOf = (text: string): number => (SURROGATE.test(text) ? characters(text).length : text.length);
+const codePointLength = (text: string): number => (SURROGATE.test(text) ? characters(text).length : text.length);
 
 /** The UTF-16 offset of a code point's index, which may be the length. */
-function offsetOf(text: string, index: bigint): number {
-  if (index < 0n || index > lengthOf(text)) fail(`index out of range: ${index}`);
+function toUtf16Offset(text: string, index: bigint): number {
+  if (index < 0n || index > codePointLength(text)) fail(`index out of range: ${index}`);
   return SURROGATE.test(text) ? characters(text).slice(0, Number(index)).join('').length : Number(index);
 }
 
-const indexAt = (text: string, offset: number): Value => BigInt(offset < 0 ? -1 : lengthOf(text.slice(0, offset)));
+const toCodePointIndex = (text: string, offset: number): Value =>
+  BigInt(offset < 0 ? -1 : codePointLength(text.slice(0, offset)));
 
 function indexOf(text: string, part: string, from = 0n): Value {
-  return indexAt(text, text.indexOf(part, offsetOf(text, from)));
+  return toCodePointIndex(text, text.indexOf(part, toUtf16Offset(text, from)));
 }
 
 function lastIndexOf(text: string, part: string, from?: bigint): Value {
   chargeText(text.length * part.length);
-  return indexAt(text, text.lastIndexOf(part, from === undefined ? Infinity : offsetOf(text, from)));
+  return toCodePointIndex(text, text.lastIndexOf(part, from === undefined ? Infinity : toUtf16Offset(text, from)));
 }
 
 function substring(text: string, start: bigint, end?: bigint): Value {
   if (end !== undefined && start > end) fail(`invalid substring range. start: ${start}, end: ${end}`);
-  return text.slice(offsetOf(text, start), end === undefined ? undefined : offsetOf(text, end));
+  return text.slice(toUtf16Offset(text, start), end === undefined ? undefined : toUtf16Offset(text, end));
 }
 
 /** The last of `limit` parts holds the rest. A negative limit is none. */
-function limited(parts: string[], separator: string, limit: bigint): string[] {
+function limitParts(parts: string[], separator: string, limit: bigint): string[] {
   charge(parts.length);
   if (limit < 0n || limit >= parts.length) return parts;
   const last = Number(limit) - 1;
@@ -47,7 +48,7 @@ function limited(parts: string[], separator: string, limit: bigint): string[] {
 }
 
 function split(text: string, separator: string, limit = -1n): string[] {
-  return limited(separator === '' ? characters(text) : text.split(separator), separator, limit);
+  return limitParts(separator === '' ? characters(text) : text.split(separator), separator, limit);
 }
 
 function join(list: List, separator = ''): string {
@@ -58,7 +59,7 @@ function join(list: List, separator = ''): string {
 
 function replace(text: string, old: string, replacement: string, limit = -1n): Value {
   const parts = old !== '' ? text.split(old) : ['', ...characters(text), ''];
-  return join(limited(parts, old, limit < 0n ? limit : limit + 1n), replacement);
+  return join(limitParts(parts, old, limit < 0n ? limit : limit + 1n), replacement);
 }
 
 function trim(text: string): Value {
@@ -70,13 +71,13 @@ function trim(text: string): Value {
 }
 
 export const STRINGS: Library = {
-  'size(string)': (text: string) => BigInt(lengthOf(text)),
-  'string#size()': (text: string) => BigInt(lengthOf(text)),
+  'size(string)': (text: string) => BigInt(codePointLength(text)),
+  'string#size()': (text: string) => BigInt(codePointLength(text)),
   'string#contains(string)': (text: string, part: string) => text.includes(part),
   'string#startsWith(string)': (text: string, part: string) => text.startsWith(part),
   'string#endsWith(string)': (text: string, part: string) => text.endsWith(part),
   'string#charAt(int)': (text: string, index: bigint) => {
-    const code = text.codePointAt(offsetOf(text, index));
+    const code = text.codePointAt(toUtf16Offset(text, index));
     return code === undefined ? '' : String.fromCodePoint(code);
   },
   'string#indexOf(string)': indexOf,

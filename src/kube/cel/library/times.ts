@@ -21,7 +21,7 @@ function namedOffset(zone: string, date: Date): string {
 }
 
 /** A date whose UTC fields are those of the clocks in `zone`. */
-function wallClock({ date }: Timestamp, zone: string | undefined): Date {
+function inTimeZone({ date }: Timestamp, zone: string | undefined): Date {
   if (!zone) return date;
   const offset = /^[+-]?\d\d?:\d\d$/.test(zone) ? zone : namedOffset(zone, date);
   const [, sign, hours = 0, minutes = 0, seconds = 0] = /([+-]?)(\d+):(\d+)(?::(\d+))?/.exec(offset) ?? [];
@@ -45,7 +45,7 @@ const FIELDS: Record<string, (date: Date) => number> = {
 export const TIMES: Library = {
   ...Object.fromEntries(
     Object.entries(FIELDS).flatMap(([name, read]) => {
-      const get = (time: Timestamp, zone?: string): bigint => BigInt(read(wallClock(time, zone)));
+      const get = (time: Timestamp, zone?: string): bigint => BigInt(read(inTimeZone(time, zone)));
       return [`timestamp#${name}()`, `timestamp#${name}(string)`].map((signature) => [signature, get]);
     }),
   ),

@@ -1,7 +1,7 @@
 import type { Library } from '../functions.ts';
 import { charge } from '../limits.ts';
 import { CelMap, type Value, Wrapped } from '../values.ts';
-import { parsedType } from './parsed.ts';
+import { parserFunctions } from './parsed.ts';
 
 const TYPE = 'kubernetes.URL';
 const SYNTAX = /^(?:([a-z][a-z\d+.-]*):|(?=\/|\*$))(?:\/\/(?:[^/?#]*@)?([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#.*)?$/i;
@@ -23,7 +23,7 @@ export function parseUrl(text: string): Url | undefined {
   );
 }
 
-function queryOf({ value }: Url): Value {
+function parseQuery({ value }: Url): Value {
   charge(value.query.length);
   const values = new Map<string, string[]>();
   for (const [key, each] of new URLSearchParams(value.query)) {
@@ -40,11 +40,11 @@ function escapedPath({ value }: Url): Value {
 }
 
 export const URLS: Library = {
-  ...parsedType('url', 'isURL', parseUrl),
+  ...parserFunctions('url', 'isURL', parseUrl),
   [`${TYPE}#getScheme()`]: ({ value }: Url) => value.scheme,
   [`${TYPE}#getHost()`]: ({ value }: Url) => value.host,
   [`${TYPE}#getHostname()`]: ({ value }: Url) => value.hostname,
   [`${TYPE}#getPort()`]: ({ value }: Url) => value.port,
   [`${TYPE}#getEscapedPath()`]: escapedPath,
-  [`${TYPE}#getQuery()`]: queryOf,
+  [`${TYPE}#getQuery()`]: parseQuery,
 };

@@ -1,5 +1,5 @@
 import { show } from '../../manifest/json.ts';
-import { refusal } from '../errors.ts';
+import { compileError } from '../errors.ts';
 import { MAX_NESTING, MAX_SOURCE_LENGTH } from '../limits.ts';
 import { Uint, type Value } from '../values.ts';
 import { type Token, tokenize } from './tokens.ts';
@@ -23,8 +23,8 @@ export const RESERVED_WORDS: ReadonlySet<string> = new Set(
 
 export function parse(source: string): Expression {
   if (source.length > MAX_SOURCE_LENGTH)
-    throw refusal(source, 0, `an expression may have ${MAX_SOURCE_LENGTH} characters at most`);
-  return new Parser(source).whole();
+    throw compileError(source, 0, `an expression may have ${MAX_SOURCE_LENGTH} characters at most`);
+  return new Parser(source).parse();
 }
 
 class Parser {
@@ -38,7 +38,7 @@ class Parser {
     this.#tokens = tokenize(source);
   }
 
-  whole(): Expression {
+  parse(): Expression {
     const expression = this.#expression();
     return this.#next.kind === 'end' ? expression : this.#unexpected('an operator');
   }
@@ -48,7 +48,7 @@ class Parser {
   }
 
   #refuse(cause: string, { offset } = this.#next): never {
-    throw refusal(this.#source, offset, cause);
+    throw compileError(this.#source, offset, cause);
   }
 
   #unexpected(wanted: string): never {

@@ -1,5 +1,5 @@
 import { show } from '../../manifest/json.ts';
-import { refusal } from '../errors.ts';
+import { compileError } from '../errors.ts';
 
 export interface Token {
   /** A `quoted` name stands between backticks. */
@@ -43,7 +43,11 @@ function readPlain(source: string, offset: number): [Token, number] {
     const text = matchAt(pattern, source, offset)?.[0];
     if (text) return [{ kind, text, offset }, offset + text.length];
   }
-  throw refusal(source, offset, `unexpected character ${show(String.fromCodePoint(source.codePointAt(offset) ?? 0))}`);
+  throw compileError(
+    source,
+    offset,
+    `unexpected character ${show(String.fromCodePoint(source.codePointAt(offset) ?? 0))}`,
+  );
 }
 
 function readQuoted(source: string, offset: number): [Token, number] | undefined {
@@ -53,7 +57,7 @@ function readQuoted(source: string, offset: number): [Token, number] | undefined
   let end = start;
   for (; !source.startsWith(quote, end); end += !raw && source[end] === '\\' ? 2 : 1) {
     if (end >= source.length || (quote.length === 1 && (source[end] === '\n' || source[end] === '\r')))
-      throw refusal(source, offset, 'the string has no closing quote');
+      throw compileError(source, offset, 'the string has no closing quote');
   }
   const body = source.slice(start, end).replace(/\r\n?/g, '\n');
   const literally = (text: string): string => (bytes ? Buffer.from(text).toString('latin1') : text);
@@ -62,7 +66,7 @@ function readQuoted(source: string, offset: number): [Token, number] | undefined
     if (simple) return CONTROLS[simple] ?? simple;
     const code = octal ? parseInt(octal, 8) : parseInt(hex ?? (bytes ? '' : (short ?? long ?? '')), 16);
     if (code <= 0x10ffff && (code < 0xd800 || code > 0xdfff)) return String.fromCodePoint(code);
-    throw refusal(
+    throw compileError(
       source,
       offset,
       "the string has an unknown escape; write a backslash as \\\\, or use a raw string: r'…'",

@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { Environment } from '../../cel/environment.ts';
-import { isSpent, metered } from '../../cel/limits.ts';
-import type { Bindings } from '../../cel/scope.ts';
+import { isCostExceeded, withCostLimit } from '../../cel/limits.ts';
+import type { Activation } from '../../cel/scope.ts';
 import { NONE, Optional, type Value } from '../../cel/values.ts';
 import type { FaultType } from '../fault.ts';
 import { Field } from '../field.ts';
@@ -54,14 +54,14 @@ function hasRules(schema: Schema): boolean {
 
 /** Applies the rules to an object that has been checked against its schema. `old` is the stored one, in an update. */
 export function checkRules(object: Field, schema: Schema, old?: unknown): void {
-  if (!object.faults.some(({ type }) => BLOCKING.includes(type))) metered(() => visit(object, schema, old));
+  if (!object.faults.some(({ type }) => BLOCKING.includes(type))) withCostLimit(() => visit(object, schema, old));
 }
 
 function visit(field: Field, schema: Schema | undefined, old: unknown): void {
   const { value } = field;
   if (!schema || value == null || !hasRules(schema)) return;
   for (const rule of schema['x-kubernetes-validations'] ?? [])
-    if (!isSpent()) apply(field, rule, schema, old ?? undefined);
+    if (!isCostExceeded()) apply(field, rule, schema, old ?? undefined);
   if (isObject(value)) {
     for (const [key, child] of Object.entries(value)) {
       const place = new Field(child, field, key, schema.properties ? undefined : `[${key}]`);
@@ -85,7 +85,7 @@ function apply(field: Field, rule: ValidationRule, schema: Schema, old: unknown)
     // A rule that is newer than the stored value doesn't block changes to other fields.
     return;
   }
-  let bindings: Bindings = {};
+  let bindings: Activation = {};
   const result = attempt(() => {
     const before = (): Value => typedValue(old, schema);
     const oldSelf = old === undefined ? NONE : rule.optionalOldSelf ? new Optional(before()) : before();

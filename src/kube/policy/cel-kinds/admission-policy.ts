@@ -1,16 +1,16 @@
 // Kubernetes' own policies, which act through bindings.
 import type { Field } from '../../manifest/field.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
-import { inVersion } from '../equivalent.ts';
+import { runInVersion } from '../equivalent.ts';
 import { readSpec } from '../shape.ts';
-import type { AnyObject, Attachment, Evaluation, Phase, Policy, RuleResult } from '../types.ts';
-import { type Outcome, readPolicy } from './kyverno-policy.ts';
+import type { AnyObject, Attachment, PolicyContext, PhaseHandler, Policy, RuleResponse } from '../types.ts';
+import { type Outcome, readPolicySpec } from './kyverno-policy.ts';
 import { matchResources } from './match.ts';
-import { checkMutations, mutate } from './mutations.ts';
-import { checkParamRef, paramsFor } from './params.ts';
-import { Session } from './session.ts';
-import { type BindingSpec, type PolicySpec, SPECS } from './specs.ts';
-import { actionOf, checkValidations, guarded, UNMATCHED, validate } from './verdicts.ts';
+import { checkMutations, runMutations } from './mutations.ts';
+import { checkParamRef, resolveParams } from './params.ts';
+import { Evaluator } from './session.ts';
+import { type BindingSpec, type CelPolicySpec, SPECS } from './specs.ts';
+import { getValidationAction, checkValidations, catchAsOutcome, UNMATCHED, runValidations } from './verdicts.ts';
 
 class Binding implements Attachment {
   readonly role = 'attachment';
@@ -34,7 +34,10 @@ export function compileBinding(source: Field<AnyObject>, schema: Schema): Attach
 }
 
 /** A server ignores a policy that has no binding. Someone who tests one wants to see it act. */
-function bindingsOf({ kind, metadata: { name = '' } = {} }: AnyObject, { attachments, live }: Evaluation): Binding[] {
+function getBindings(
+  { kind, metadata: { name = '' } = {} }: AnyObject,
+  { attachments, live }: PolicyContext,
+): Binding[] {
   const bindings = attachments
     .filter((each) => each instanceof Binding)
     .filter(({ source, spec }) => source.kind === `${kind}Binding` && spec.policyName === name);
@@ -42,46 +45,57 @@ function bindingsOf({ kind, metadata: { name = '' } = {} }: AnyObject, { attachm
 }
 
 /** So that no policy can lock everyone out of mending it. */
-const isExempt = ({ request: { resource } }: Evaluation): boolean =>
+const isExempt = ({ request: { resource } }: PolicyContext): boolean =>
   resource.group === 'admissionregistration.k8s.io' && resource.kind.includes('AdmissionPolicy');
 
-function boundPhase(source: AnyObject, spec: PolicySpec, body: (session: Session) => Outcome): Phase {
+function createBoundPhase(
+  source: AnyObject,
+  spec: CelPolicySpec,
+  body: (evaluator: Evaluator) => Outcome,
+): PhaseHandler {
   const { matchConstraints = {}, matchConditions, variables, paramKind, failurePolicy } = spec;
-  const run = (bindings: readonly Binding[], evaluation: Evaluation): RuleResult[] => {
-    const results: RuleResult[] = [];
-    let { object } = evaluation.request;
+  const run = (bindings: readonly Binding[], context: PolicyContext): RuleResponse[] => {
+    const results: RuleResponse[] = [];
+    let { object } = context.request;
     for (const binding of bindings) {
       const { paramRef, validationActions } = binding.spec;
       const name = binding.source.metadata?.name;
       const report = (outcome: Outcome, actions?: string[]): void => {
         const properties = { ...outcome.properties, ...(name && { binding: name }) };
-        results.push({ ...outcome, rule: '', action: actionOf(actions, outcome, failurePolicy), properties });
+        results.push({
+          ...outcome,
+          rule: '',
+          action: getValidationAction(actions, outcome, failurePolicy),
+          properties,
+        });
       };
-      const found = guarded(() => paramsFor(evaluation, paramKind, paramRef));
+      const found = catchAsOutcome(() => resolveParams(context, paramKind, paramRef));
       // A binding that can't be set up refuses the request, whatever its actions.
       if ('status' in found) report(found);
       for (const params of 'status' in found ? [] : found) {
-        const session = new Session(evaluation, { variables, params });
-        session.object = object;
-        const outcome: Outcome = guarded(() => (session.matches(matchConditions) ? body(session) : UNMATCHED));
+        const evaluator = new Evaluator(context, { variables, params });
+        evaluator.object = object;
+        const outcome: Outcome = catchAsOutcome(() =>
+          evaluator.matches(matchConditions) ? body(evaluator) : UNMATCHED,
+        );
         object = outcome.patched ?? object;
         report(outcome, validationActions);
       }
     }
     return results;
   };
-  return (evaluation) => {
-    const version = isExempt(evaluation) ? undefined : matchResources(matchConstraints, evaluation);
+  return (context) => {
+    const version = isExempt(context) ? undefined : matchResources(matchConstraints, context);
     if (!version) return [];
-    const bindings = bindingsOf(source, evaluation).filter((binding) =>
-      matchResources(binding.spec.matchResources ?? {}, evaluation),
+    const bindings = getBindings(source, context).filter((binding) =>
+      matchResources(binding.spec.matchResources ?? {}, context),
     );
-    return inVersion(version, evaluation, (converted) => run(bindings, converted));
+    return runInVersion(version, context, (converted) => run(bindings, converted));
   };
 }
 
 export function compileValidatingAdmissionPolicy(field: Field<AnyObject>): Policy | undefined {
-  const spec = readPolicy(field, SPECS.ValidatingAdmissionPolicy);
+  const spec = readPolicySpec(field, SPECS.ValidatingAdmissionPolicy);
   if (!spec) return undefined;
   checkValidations(spec.at('validations'));
   if (!spec.value.auditAnnotations?.length)
@@ -90,12 +104,12 @@ export function compileValidatingAdmissionPolicy(field: Field<AnyObject>): Polic
   return {
     role: 'policy',
     source,
-    validate: boundPhase(source, spec.value, (session) => validate(session, spec.value)),
+    validate: createBoundPhase(source, spec.value, (evaluator) => runValidations(evaluator, spec.value)),
   };
 }
 
 export function compileMutatingAdmissionPolicy(field: Field<AnyObject>): Policy | undefined {
-  const spec = readPolicy(field, SPECS.MutatingAdmissionPolicy);
+  const spec = readPolicySpec(field, SPECS.MutatingAdmissionPolicy);
   if (!spec) return undefined;
   checkMutations(spec.at('mutations'));
   const source = field.value;
@@ -103,6 +117,6 @@ export function compileMutatingAdmissionPolicy(field: Field<AnyObject>): Policy 
     role: 'policy',
     source,
     reinvoke: spec.value.reinvocationPolicy === 'IfNeeded',
-    mutate: boundPhase(source, spec.value, (session) => mutate(session, { spec: spec.value })),
+    mutate: createBoundPhase(source, spec.value, (evaluator) => runMutations(evaluator, { spec: spec.value })),
   };
 }

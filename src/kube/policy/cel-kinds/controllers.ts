@@ -1,7 +1,7 @@
 // A policy for Pods alone also judges their controllers, with its expressions pointed at the template.
 import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import type { ResourceType } from '../types.ts';
-import type { PolicySpec } from './specs.ts';
+import type { CelPolicySpec } from './specs.ts';
 
 const IN_SPEC = ['spec', 'template'];
 const CONTROLLERS = [
@@ -15,15 +15,15 @@ const CONTROLLERS = [
 
 /** A policy as it applies to one type. */
 export interface Variant {
-  spec: PolicySpec;
+  spec: CelPolicySpec;
   /** Where the Pod template is, for a controller. */
   template?: readonly string[];
 }
 
 /** Points a spec's expressions at the template under this path. */
-export type Retarget = (spec: PolicySpec, path: string) => PolicySpec;
+export type Retarget = (spec: CelPolicySpec, path: string) => CelPolicySpec;
 
-function isForPodsAlone({ matchConstraints: match = {} }: PolicySpec): boolean {
+function matchesOnlyPods({ matchConstraints: match = {} }: CelPolicySpec): boolean {
   const [rule, ...others] = match.resourceRules ?? [];
   const selectors = [
     ...Object.keys(match.objectSelector?.matchLabels ?? {}),
@@ -34,9 +34,9 @@ function isForPodsAlone({ matchConstraints: match = {} }: PolicySpec): boolean {
   return JSON.stringify([rule.apiGroups, rule.apiVersions, rule.resources]) === '[[""],["v1"],["pods"]]';
 }
 
-export function variantsOf(spec: PolicySpec, retarget?: Retarget): (type: ResourceType) => Variant {
+export function createAutogen(spec: CelPolicySpec, retarget?: Retarget): (type: ResourceType) => Variant {
   const own = { spec };
-  if (!retarget || !isForPodsAlone(spec)) return () => own;
+  if (!retarget || !matchesOnlyPods(spec)) return () => own;
   const wanted = spec.autogen?.podControllers?.controllers;
   const controllers = CONTROLLERS.filter(({ plural }) => wanted?.includes(plural) ?? true);
   const derived = new Map<string, Variant>();
@@ -54,7 +54,7 @@ export function variantsOf(spec: PolicySpec, retarget?: Retarget): (type: Resour
 }
 
 /** Kyverno rewrites the text, so `object.?spec` and `object['spec']` stay as they are. They do here too, or verdicts would differ. */
-export function rewritten<T>(part: T, fields: RegExp, path: string): T {
+export function rewriteExpressions<T>(part: T, fields: RegExp, path: string): T {
   const text = stringifyJson({ part }, (_, value) =>
     typeof value === 'string' ? value.replace(fields, `$1.${path}.$2`) : (value ?? undefined),
   );

@@ -1,12 +1,12 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { Field } from '../../manifest/field.ts';
 import { readSpec } from '../shape.ts';
-import type { AnyObject, Attachment, Evaluation, Verdict } from '../types.ts';
-import { checkNamed, Session, type SessionOptions } from './session.ts';
+import type { AnyObject, Attachment, PolicyContext, RuleOutcome } from '../types.ts';
+import { checkNamedExpressions, Evaluator, type EvaluatorOptions } from './session.ts';
 import { type ExceptionSpec, SPECS } from './specs.ts';
 
 /** A PolicyException of `policies.kyverno.io`. */
-class Exception implements Attachment {
+class CelPolicyException implements Attachment {
   readonly role = 'attachment';
   readonly source: AnyObject;
   readonly spec: ExceptionSpec;
@@ -17,48 +17,48 @@ class Exception implements Attachment {
   }
 }
 
-export function compileException(source: Field<AnyObject>): Attachment | undefined {
+export function compileCelPolicyException(source: Field<AnyObject>): Attachment | undefined {
   const spec = readSpec<ExceptionSpec>(source, SPECS.PolicyException);
   if (!spec) return undefined;
-  checkNamed(spec.at('matchConditions'));
-  return new Exception(source.value, spec.value);
+  checkNamedExpressions(spec.at('matchConditions'));
+  return new CelPolicyException(source.value, spec.value);
 }
 
-export interface Exemption {
+export interface ExceptionResult {
   /** If an exception lifts the whole policy. */
-  verdict?: Verdict;
+  outcome?: RuleOutcome;
   /** What the others allow, for the policy's own expressions to consult. */
-  exceptions?: NonNullable<SessionOptions['exceptions']>;
+  exceptions?: NonNullable<EvaluatorOptions['exceptions']>;
 }
 
-function seenBy({ confinedTo }: Attachment, evaluation: Evaluation): Evaluation {
-  if (!confinedTo) return evaluation;
+function restrictLookups({ confinedTo }: Attachment, context: PolicyContext): PolicyContext {
+  if (!confinedTo) return context;
   const refuse = (): never => {
     throw new LxpodError('invalid', 'an exception for one namespace may not look objects up');
   };
-  return { ...evaluation, environment: { ...evaluation.environment, get: refuse, list: refuse } };
+  return { ...context, resolver: { ...context.resolver, get: refuse, list: refuse } };
 }
 
-export function exemptionFrom(policy: AnyObject, evaluation: Evaluation): Exemption {
-  const applying = evaluation.attachments
-    .filter((each) => each instanceof Exception)
+export function evaluateExceptions(policy: AnyObject, context: PolicyContext): ExceptionResult {
+  const matching = context.attachments
+    .filter((each) => each instanceof CelPolicyException)
     .filter(({ spec }) =>
       spec.policyRefs.some(({ kind, name }) => kind === policy.kind && name === policy.metadata?.name),
     )
-    .filter(({ spec }) => !spec.expiresAt || Date.parse(spec.expiresAt) > evaluation.environment.now())
-    .filter((each) => new Session(seenBy(each, evaluation), {}).matches(each.spec.matchConditions));
-  if (applying.length === 0) return {};
-  const whole = applying.filter(({ spec }) => !spec.images?.length && !spec.allowedValues?.length);
+    .filter(({ spec }) => !spec.expiresAt || Date.parse(spec.expiresAt) > context.resolver.now())
+    .filter((each) => new Evaluator(restrictLookups(each, context), {}).matches(each.spec.matchConditions));
+  if (matching.length === 0) return {};
+  const whole = matching.filter(({ spec }) => !spec.images?.length && !spec.allowedValues?.length);
   if (whole.length === 0) {
-    const allowedImages = applying.flatMap(({ spec }) => spec.images ?? []);
-    return { exceptions: { allowedImages, allowedValues: applying.flatMap(({ spec }) => spec.allowedValues ?? []) } };
+    const allowedImages = matching.flatMap(({ spec }) => spec.images ?? []);
+    return { exceptions: { allowedImages, allowedValues: matching.flatMap(({ spec }) => spec.allowedValues ?? []) } };
   }
-  const priority = ({ source }: Exception): number =>
+  const priority = ({ source }: CelPolicyException): number =>
     Number(source.metadata?.labels?.['polex.kyverno.io/priority']) || 0;
   const status = whole.toSorted((a, b) => priority(b) - priority(a))[0]?.spec.reportResult ?? 'skip';
   const names = whole
     .map(({ source: { metadata } }) => [metadata?.namespace, metadata?.name].filter(Boolean).join('/'))
     .join(', ');
   const message = `rule is ${status === 'pass' ? 'passed' : 'skipped'} due to policy exception: ${names}`;
-  return { verdict: { status, message, properties: { exceptions: names } } };
+  return { outcome: { status, message, properties: { exceptions: names } } };
 }

@@ -6,22 +6,22 @@ import { fail } from '../../cel/errors.ts';
 import type { Library } from '../../cel/functions.ts';
 import { fromJson, toJson } from '../../cel/json.ts';
 import { round } from '../../cel/library/math.ts';
-import { parsedType } from '../../cel/library/parsed.ts';
+import { parserFunctions } from '../../cel/library/parsed.ts';
 import { charge, chargeText } from '../../cel/limits.ts';
-import { member } from '../../cel/operators.ts';
+import { selectMember } from '../../cel/operators.ts';
 import { type Duration, floorDivide, Timestamp } from '../../cel/time.ts';
 import { CelMap, type List, type Value, Wrapped } from '../../cel/values.ts';
 import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import { type ImageName, parseImageName } from '../image-name.ts';
 import { decodeCertificate } from '../jmespath/certificate.ts';
-import { randomText, textOf } from '../jmespath/text.ts';
+import { randomText, toText } from '../jmespath/text.ts';
 import { MAX_TEXT_LENGTH } from '../limits.ts';
 import { parseYamlText } from '../yaml-text.ts';
 
 type Image = Wrapped<ImageName>;
 
 /** Runs a library's code on a user's text, so that what it throws is an error of the expression. */
-function attempt<T>(name: string, input: { length: number }, work: () => T): T {
+function callLibrary<T>(name: string, input: { length: number }, work: () => T): T {
   charge(200 + input.length);
   try {
     return work();
@@ -48,18 +48,18 @@ function parseServiceAccount(user: string): Value {
 function listsToMap(keys: List, values: List, keyField: string, valueField: string): Value {
   if (keys.length !== values.length) fail('listObjToMap() takes lists of equal length');
   const entries = new Map(
-    keys.map((each, at) => [member(each, keyField, false), member(values[at] ?? null, valueField, false)]),
+    keys.map((each, at) => [selectMember(each, keyField, false), selectMember(values[at] ?? null, valueField, false)]),
   );
   return [...entries].reduce((map, [key, value]) => map.add(key, value), new CelMap());
 }
 
 function random(pattern = '[0-9a-z]{8}'): Value {
   charge(2000);
-  return attempt('random', pattern, () => randomText(pattern));
+  return callLibrary('random', pattern, () => randomText(pattern));
 }
 
 function decompress(bytes: Uint8Array): Value {
-  const text = attempt('gzip.decompress', bytes, () =>
+  const text = callLibrary('gzip.decompress', bytes, () =>
     gunzipSync(bytes, { maxOutputLength: MAX_TEXT_LENGTH }).toString(),
   );
   chargeText(text.length);
@@ -67,7 +67,7 @@ function decompress(bytes: Uint8Array): Value {
 }
 
 /** Kyverno has each of these with its library's name before it, and without. */
-const alsoBare = (library: Library): Library =>
+const withUnqualifiedNames = (library: Library): Library =>
   Object.fromEntries(
     Object.entries(library).flatMap(([name, run]) => [
       [name, run],
@@ -78,10 +78,10 @@ const alsoBare = (library: Library): Library =>
 const hash =
   (algorithm: string) =>
   (text: string): Value =>
-    attempt(algorithm, text, () => createHash(algorithm).update(text).digest('hex'));
+    callLibrary(algorithm, text, () => createHash(algorithm).update(text).digest('hex'));
 
 export const KYVERNO_FUNCTIONS: Library = {
-  ...parsedType('image', 'isImage', parseImage),
+  ...parserFunctions('image', 'isImage', parseImage),
   'parseImageReference(string)': (text: string) => parseImage(text) ?? fail(`${text} is not an image's name`),
   'kyverno.Image#registry()': ({ value }: Image) => value.registry,
   'kyverno.Image#repository()': ({ value }: Image) => value.path,
@@ -89,7 +89,7 @@ export const KYVERNO_FUNCTIONS: Library = {
   'kyverno.Image#tag()': ({ value }: Image) => (value.digest ? '' : (value.tag ?? '')),
   'kyverno.Image#digest()': ({ value }: Image) => value.digest ?? '',
   'kyverno.Image#containsDigest()': ({ value }: Image) => value.digest !== undefined,
-  ...alsoBare({
+  ...withUnqualifiedNames({
     'user.parseServiceAccount(string)': parseServiceAccount,
     'transform.listObjToMap(list, list, string, string)': listsToMap,
     'hash.md5(string)': hash('md5'),
@@ -101,16 +101,17 @@ export const KYVERNO_FUNCTIONS: Library = {
   'jsonpatch.escapeKey(string)': (key: string) => key.replaceAll('~', '~0').replaceAll('/', '~1'),
   'math.round(double, int)': (value: number, digits: bigint) =>
     round(value * 10 ** Number(digits)) / 10 ** Number(digits),
-  'json.marshal(dyn)': (value: Value) => (typeof value === 'string' ? stringifyJson(value) : textOf(toJson(value))),
-  'json.unmarshal(string)': (text: string) => attempt('json.unmarshal', text, () => fromJson(parseJson(text))),
+  'json.marshal(dyn)': (value: Value) => (typeof value === 'string' ? stringifyJson(value) : toText(toJson(value))),
+  'json.unmarshal(string)': (text: string) => callLibrary('json.unmarshal', text, () => fromJson(parseJson(text))),
   'yaml.parse(string)': (text: string) => {
-    const parsed = attempt('yaml.parse', text, () => parseYamlText(text));
+    const parsed = callLibrary('yaml.parse', text, () => parseYamlText(text));
     // Aliases can make it far larger than its text.
     charge(stringifyJson(parsed).length);
     return fromJson(parsed);
   },
-  'x509.decode(string)': (text: string) => attempt('x509.decode', text, () => fromJson(decodeCertificate(text))),
-  'gzip.compress(string|bytes)': (data: string | Uint8Array) => attempt('gzip.compress', data, () => gzipSync(data)),
+  'x509.decode(string)': (text: string) => callLibrary('x509.decode', text, () => fromJson(decodeCertificate(text))),
+  'gzip.compress(string|bytes)': (data: string | Uint8Array) =>
+    callLibrary('gzip.compress', data, () => gzipSync(data)),
   'gzip.decompress(bytes)': decompress,
   'time.truncate(timestamp, duration)': (time: Timestamp, { nanos }: Duration) =>
     nanos > 0n ? new Timestamp(floorDivide(time.nanos, nanos) * nanos) : time,

@@ -1,42 +1,48 @@
 import type { Field } from '../../manifest/field.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { AnyObject, Policy } from '../types.ts';
-import { type Outcome, phaseOf, readPolicy } from './kyverno-policy.ts';
+import { type Outcome, createPhase, readPolicySpec } from './kyverno-policy.ts';
 import { generate } from './lookups.ts';
-import { checkExpression, type Session } from './session.ts';
+import { checkExpression, type Evaluator } from './session.ts';
 import { type Generation, SPECS } from './specs.ts';
 import { compileTemplate } from './template.ts';
-import { propertiesOf } from './verdicts.ts';
+import { evaluateAuditAnnotations } from './verdicts.ts';
 
-function compileGeneration(generation: Field<Generation>): (session: Session) => unknown {
+function compileGeneration(generation: Field<Generation>): (evaluator: Evaluator) => unknown {
   const { expression = '' } = generation.value;
   const template = generation.get('template');
   if (Boolean(expression) === Boolean(template)) generation.invalid('must have either an expression or a template');
   if (!template) {
     if (expression) checkExpression(generation.at('expression'));
-    return (session) => session.evaluate(expression);
+    return (evaluator) => evaluator.evaluate(expression);
   }
   const render = compileTemplate(template);
-  return (session) => {
-    for (const object of render(session)) {
+  return (evaluator) => {
+    for (const object of render(evaluator)) {
       const namespace = isObject(object) && isObject(object.metadata) ? object.metadata.namespace : undefined;
-      generate(session.host, typeof namespace === 'string' ? namespace : '', [object]);
+      generate(evaluator.state, typeof namespace === 'string' ? namespace : '', [object]);
     }
   };
 }
 
 export function compileGeneratingPolicy(field: Field<AnyObject>): Policy | undefined {
-  const read = readPolicy(field, SPECS.GeneratingPolicy);
+  const read = readPolicySpec(field, SPECS.GeneratingPolicy);
   if (!read) return undefined;
   const [source, spec] = [field.value, read.value];
   const generations = read.list('generate').map(compileGeneration);
   const synchronize = spec.evaluation?.synchronize?.enabled ?? false;
-  const body = (session: Session): Outcome[] => {
-    for (const run of generations) run(session);
-    const { generated } = session.host;
+  const body = (evaluator: Evaluator): Outcome[] => {
+    for (const run of generations) run(evaluator);
+    const { generated } = evaluator.state;
     return [
-      { status: 'pass', message: 'success', generated, synchronize, ...propertiesOf(session, spec.auditAnnotations) },
+      {
+        status: 'pass',
+        message: 'success',
+        generated,
+        synchronize,
+        ...evaluateAuditAnnotations(evaluator, spec.auditAnnotations),
+      },
     ];
   };
-  return { role: 'policy', source, generate: phaseOf({ source, spec, body }) };
+  return { role: 'policy', source, generate: createPhase({ source, spec, body }) };
 }

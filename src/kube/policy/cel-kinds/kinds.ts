@@ -5,7 +5,7 @@ import {
   compileMutatingAdmissionPolicy,
   compileValidatingAdmissionPolicy,
 } from './admission-policy.ts';
-import { compileException } from './exceptions.ts';
+import { compileCelPolicyException } from './exceptions.ts';
 import { compileGeneratingPolicy } from './generating-policy.ts';
 import { compileMutatingPolicy } from './mutating-policy.ts';
 import { SPECS } from './specs.ts';
@@ -39,7 +39,7 @@ export const CEL_KINDS: readonly PolicyKind[] = [
   ...withNamespaced('ValidatingPolicy', 'vpol', compileValidatingPolicy),
   ...withNamespaced('MutatingPolicy', 'mpol', compileMutatingPolicy),
   ...withNamespaced('GeneratingPolicy', 'gpol', compileGeneratingPolicy),
-  { ...KYVERNO, ...named('PolicyException'), namespaced: true, compile: compileException },
+  { ...KYVERNO, ...named('PolicyException'), namespaced: true, compile: compileCelPolicyException },
   ...withBinding('ValidatingAdmissionPolicy', ['v1', 'v1beta1', 'v1alpha1'], compileValidatingAdmissionPolicy),
   ...withBinding('MutatingAdmissionPolicy', ['v1beta1', 'v1', 'v1alpha1'], compileMutatingAdmissionPolicy),
 ];

@@ -8,25 +8,25 @@ import { MILLISECOND, Timestamp } from '../../cel/time.ts';
 import { CelMap, type List, noOverload, type Value, Wrapped } from '../../cel/values.ts';
 import { isObject, show } from '../../manifest/json.ts';
 import { MAX_GENERATED } from '../limits.ts';
-import type { AnyObject, Environment, ObjectQuery } from '../types.ts';
+import type { AnyObject, Resolver, ObjectQuery } from '../types.ts';
 
-export interface Host {
-  environment: Environment;
+export interface LookupState {
+  resolver: Resolver;
   /** That of a namespaced policy, which can reach no other. */
   confinedTo: string | undefined;
   generated: AnyObject[];
 }
 
-type Handle = Wrapped<Host>;
+type Handle = Wrapped<LookupState>;
 
 export const HANDLES = ['resource', 'image', 'globalContext', 'http', 'generator', 'time', 'authorizer'] as const;
 
-export const handleOf = (name: string, host: Host): Handle => new Wrapped(`kyverno.${name}`, host, name);
+export const createHandle = (name: string, state: LookupState): Handle => new Wrapped(`kyverno.${name}`, state, name);
 
 const converted = new WeakMap<object, Value>();
 
 /** Policies never change an object, so one conversion serves all that read it. */
-export function valueOf(json: unknown): Value {
+export function toCelValue(json: unknown): Value {
   if (typeof json !== 'object' || json === null) return fromJson(json);
   let value = converted.get(json);
   if (value === undefined) converted.set(json, (value = fromJson(json)));
@@ -34,7 +34,7 @@ export function valueOf(json: unknown): Value {
 }
 
 /** Reads `apiVersion, plural` or what `ToGVR` gave, and then a namespace unless the policy has its own. */
-function queryOf({ confinedTo }: Host, args: Value[]): [ObjectQuery, Value[]] {
+function parseQuery({ confinedTo }: LookupState, args: Value[]): [ObjectQuery, Value[]] {
   charge(1000);
   const [first, ...others] = args;
   const spread =
@@ -45,30 +45,30 @@ function queryOf({ confinedTo }: Host, args: Value[]): [ObjectQuery, Value[]] {
   return [{ apiVersion, plural, namespace }, rest];
 }
 
-function getResource({ value: host }: Handle, ...args: Value[]): Value {
-  const [query, [name, extra]] = queryOf(host, args);
+function getResource({ value: state }: Handle, ...args: Value[]): Value {
+  const [query, [name, extra]] = parseQuery(state, args);
   if (typeof name !== 'string' || extra !== undefined) return noOverload('resource.Get', ...args);
-  return valueOf(host.environment.get({ ...query, name }) ?? fail(`${query.plural} ${show(name)} not found`));
+  return toCelValue(state.resolver.get({ ...query, name }) ?? fail(`${query.plural} ${show(name)} not found`));
 }
 
-function listResources({ value: host }: Handle, ...args: Value[]): Value {
-  const [query, [labels = new CelMap(), extra]] = queryOf(host, args);
+function listResources({ value: state }: Handle, ...args: Value[]): Value {
+  const [query, [labels = new CelMap(), extra]] = parseQuery(state, args);
   if (!(labels instanceof CelMap) || extra !== undefined) return noOverload('resource.List', ...args);
-  const all = host.environment.list(query);
+  const all = state.resolver.list(query);
   charge(all.length * 100);
   const items = all.filter(({ metadata }) =>
     labels.entries().every(([key, value]) => typeof key === 'string' && metadata?.labels?.[key] === value),
   );
-  return new CelMap().add('apiVersion', query.apiVersion).add('kind', 'List').add('items', items.map(valueOf));
+  return new CelMap().add('apiVersion', query.apiVersion).add('kind', 'List').add('items', items.map(toCelValue));
 }
 
-function toGvr({ value: host }: Handle, apiVersion: string, kind: string): Value {
-  const { plural } = host.environment.resource(apiVersion, kind) ?? fail(`no kind ${kind} in ${apiVersion}`);
+function toGvr({ value: state }: Handle, apiVersion: string, kind: string): Value {
+  const { plural } = state.resolver.resource(apiVersion, kind) ?? fail(`no kind ${kind} in ${apiVersion}`);
   return new Wrapped('kyverno.GVR', undefined, [apiVersion, plural]);
 }
 
 /** Adds objects, or the items of lists, to what the policy generates. */
-export function generate({ confinedTo, generated }: Host, namespace: string, objects: readonly unknown[]): void {
+export function generate({ confinedTo, generated }: LookupState, namespace: string, objects: readonly unknown[]): void {
   if (confinedTo && namespace && namespace !== confinedTo)
     fail(`a policy in the namespace ${show(confinedTo)} can't generate objects in ${show(namespace)}`);
   const target = confinedTo ?? namespace;
@@ -96,24 +96,24 @@ export function generate({ confinedTo, generated }: Host, namespace: string, obj
   }
 }
 
-function applyGenerated({ value: host }: Handle, namespace: string, objects: List): Value {
-  generate(host, namespace, toJson(objects) as unknown[]);
+function applyGenerated({ value: state }: Handle, namespace: string, objects: List): Value {
+  generate(state, namespace, toJson(objects) as unknown[]);
   return true;
 }
 
-function imageMetadata({ value: host }: Handle, reference: string): Value {
+function imageMetadata({ value: state }: Handle, reference: string): Value {
   charge(1000);
-  const data = host.environment.image(reference);
-  return valueOf('config' in data ? data : { ...data, config: data.configData });
+  const data = state.resolver.image(reference);
+  return toCelValue('config' in data ? data : { ...data, config: data.configData });
 }
 
 const call =
   (method: string) =>
-  ({ value: host }: Handle, url: string, body?: Value): Value => {
+  ({ value: state }: Handle, url: string, body?: Value): Value => {
     charge(1000);
-    const answer = host.environment.call({ method, url, ...(method === 'POST' && { body: toJson(body ?? null) }) });
+    const answer = state.resolver.call({ method, url, ...(method === 'POST' && { body: toJson(body ?? null) }) });
     // Kyverno gives a server's answer with its fields at the top, and a mock's under `body`.
-    return valueOf({ body: answer, statusCode: 200, ...(isObject(answer) && answer) });
+    return toCelValue({ body: answer, statusCode: 200, ...(isObject(answer) && answer) });
   };
 
 /** It is no CelError, so that `||` can't turn it into a pass. */
@@ -132,9 +132,9 @@ const METHODS: Library = {
   'kyverno.resource#ToGVR(string, string)': toGvr,
   'kyverno.resource#Post(...)': unsupported('resource.Post()'),
   'kyverno.image#GetMetadata(string)': imageMetadata,
-  'kyverno.globalContext#Get(string, ...)': ({ value: host }: Handle, name: string, projection?: Value) =>
-    valueOf(
-      host.environment.globalContext(name, typeof projection === 'string' && projection ? projection : undefined),
+  'kyverno.globalContext#Get(string, ...)': ({ value: state }: Handle, name: string, projection?: Value) =>
+    toCelValue(
+      state.resolver.globalContext(name, typeof projection === 'string' && projection ? projection : undefined),
     ),
   'kyverno.http#Get(string, ...)': call('GET'),
   'kyverno.http#Post(string, dyn, ...)': call('POST'),
@@ -148,6 +148,6 @@ export const LOOKUPS: Library = {
   ...Object.fromEntries(
     Object.entries(METHODS).map(([name, run]) => [name.replace(/#./, (start) => start.toLowerCase()), run]),
   ),
-  'kyverno.time#now()': ({ value: host }: Handle) => new Timestamp(BigInt(host.environment.now()) * MILLISECOND),
+  'kyverno.time#now()': ({ value: state }: Handle) => new Timestamp(BigInt(state.resolver.now()) * MILLISECOND),
   ...Object.fromEntries(AUTHORIZER.map((name) => [`kyverno.authorizer#${name}(...)`, unsupported('authorizer')])),
 };

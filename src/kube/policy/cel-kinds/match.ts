@@ -1,17 +1,17 @@
 import type { LabelSelector } from '../../manifest/kinds.ts';
 import { matchesLabels, requirementsOf } from '../../manifest/selector.ts';
-import { namespaceNamed } from '../environment.ts';
-import { matchingVersion } from '../equivalent.ts';
-import { isNamespace, subjectOf } from '../request.ts';
-import type { AnyObject, Evaluation, PolicyRequest, ResourceType } from '../types.ts';
+import { withNameLabel } from '../environment.ts';
+import { findMatchingVersion } from '../equivalent.ts';
+import { isNamespaceRequest, getRequestObject } from '../request.ts';
+import type { AnyObject, PolicyContext, PolicyRequest, ResourceType } from '../types.ts';
 import type { MatchResources, ResourceRule } from './specs.ts';
 
 const WRITES = ['CREATE', 'UPDATE'];
 
-const covers = (patterns: readonly string[] = [], value: string): boolean =>
+const matchesOrWildcard = (patterns: readonly string[] = [], value: string): boolean =>
   patterns.includes('*') || patterns.includes(value);
 
-export function selects(selector: LabelSelector | undefined, object: AnyObject): boolean {
+export function matchesLabelSelector(selector: LabelSelector | undefined, object: AnyObject): boolean {
   return !selector || matchesLabels(requirementsOf(selector), object.metadata?.labels);
 }
 
@@ -19,14 +19,14 @@ function matchesRule(rule: ResourceRule, request: PolicyRequest, operations?: st
   const { resource, subresource = '' } = request;
   const named = (pattern: string): boolean => {
     const [plural = '', sub = ''] = pattern.split('/');
-    return covers([plural], resource.plural) && covers([sub], subresource);
+    return matchesOrWildcard([plural], resource.plural) && matchesOrWildcard([sub], subresource);
   };
   return (
     (rule.resources ?? []).some(named) &&
-    covers(operations, request.operation) &&
-    covers(rule.apiGroups, resource.group) &&
-    covers(rule.apiVersions, resource.version) &&
-    covers([rule.scope ?? '*'], resource.namespaced ? 'Namespaced' : 'Cluster') &&
+    matchesOrWildcard(operations, request.operation) &&
+    matchesOrWildcard(rule.apiGroups, resource.group) &&
+    matchesOrWildcard(rule.apiVersions, resource.version) &&
+    matchesOrWildcard([rule.scope ?? '*'], resource.namespaced ? 'Namespaced' : 'Cluster') &&
     (!rule.resourceNames?.length || rule.resourceNames.includes(request.name))
   );
 }
@@ -35,26 +35,30 @@ function matchesRule(rule: ResourceRule, request: PolicyRequest, operations?: st
  * Whether a request is among those that `matchConstraints`, or a binding's `matchResources`, describe. If it is, returns
  * the version of its kind in which the policy is to see it.
  */
-export function matchResources(match: MatchResources, evaluation: Evaluation): ResourceType | undefined {
+export function matchResources(match: MatchResources, context: PolicyContext): ResourceType | undefined {
   const { resourceRules = [], excludeResourceRules = [], matchPolicy } = match;
-  const { request } = evaluation;
-  const versionIn = (rules: readonly ResourceRule[], usual?: string[]): ResourceType | undefined => {
+  const { request } = context;
+  const versionIn = (rules: readonly ResourceRule[], defaultOperations?: string[]): ResourceType | undefined => {
     const matches = (sent: PolicyRequest): boolean =>
-      rules.some((rule) => matchesRule(rule, sent, rule.operations ?? usual));
+      rules.some((rule) => matchesRule(rule, sent, rule.operations ?? defaultOperations));
     if (matchPolicy === 'Exact') return matches(request) ? request.resource : undefined;
-    return matchingVersion(evaluation, matches);
+    return findMatchingVersion(context, matches);
   };
   // A rule that names no operation would else guard nothing, and say nothing of it.
   const version = resourceRules.length > 0 ? versionIn(resourceRules, WRITES) : request.resource;
   if (!version || (excludeResourceRules.length > 0 && versionIn(excludeResourceRules))) return undefined;
-  return matchesSelectors(match, evaluation) ? version : undefined;
+  return matchesSelectors(match, context) ? version : undefined;
 }
 
-function matchesSelectors(match: MatchResources, { request, environment }: Evaluation): boolean {
+function matchesSelectors(match: MatchResources, { request, resolver }: PolicyContext): boolean {
   const { objectSelector, namespaceSelector } = match;
-  if (objectSelector && ![request.object, request.oldObject].some((each) => each && selects(objectSelector, each)))
+  if (
+    objectSelector &&
+    ![request.object, request.oldObject].some((each) => each && matchesLabelSelector(objectSelector, each))
+  )
     return false;
   if (!namespaceSelector) return true;
-  if (isNamespace(request)) return selects(namespaceSelector, namespaceNamed(request.name, subjectOf(request)));
-  return !request.namespace || selects(namespaceSelector, environment.namespace(request.namespace));
+  if (isNamespaceRequest(request))
+    return matchesLabelSelector(namespaceSelector, withNameLabel(request.name, getRequestObject(request)));
+  return !request.namespace || matchesLabelSelector(namespaceSelector, resolver.namespace(request.namespace));
 }

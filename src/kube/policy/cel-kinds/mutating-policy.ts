@@ -1,73 +1,75 @@
 import { toJson } from '../../cel/json.ts';
 import type { Field } from '../../manifest/field.ts';
 import { isObject } from '../../manifest/json.ts';
-import { apiVersionOf, creationOf } from '../request.ts';
-import type { AnyObject, Evaluation, Policy } from '../types.ts';
-import { type Retarget, rewritten, type Variant } from './controllers.ts';
-import { type Outcome, phaseOf, readPolicy } from './kyverno-policy.ts';
+import { apiVersionOf, createRequest } from '../request.ts';
+import type { AnyObject, PolicyContext, Policy } from '../types.ts';
+import { type Retarget, rewriteExpressions, type Variant } from './controllers.ts';
+import { type Outcome, createPhase, readPolicySpec } from './kyverno-policy.ts';
 import { matchResources } from './match.ts';
-import { checkMutations, mutate } from './mutations.ts';
-import { checkExpression, checkNamed, Session } from './session.ts';
-import { type PolicySpec, SPECS } from './specs.ts';
-import { guarded, UNMATCHED } from './verdicts.ts';
+import { checkMutations, runMutations } from './mutations.ts';
+import { checkExpression, checkNamedExpressions, Evaluator } from './session.ts';
+import { type CelPolicySpec, SPECS } from './specs.ts';
+import { catchAsOutcome, UNMATCHED } from './verdicts.ts';
 
 const POD_FIELDS = /\b(object|oldObject)\.(spec|metadata\.(?:labels|annotations))/g;
 
 /** Kyverno leaves variables and JSON patches as they are. */
 const retarget: Retarget = (spec, path) => ({
   ...spec,
-  matchConditions: rewritten(spec.matchConditions, POD_FIELDS, path),
+  matchConditions: rewriteExpressions(spec.matchConditions, POD_FIELDS, path),
   mutations: spec.mutations?.map((mutation) =>
-    mutation.patchType === 'JSONPatch' ? mutation : rewritten(mutation, POD_FIELDS, path),
+    mutation.patchType === 'JSONPatch' ? mutation : rewriteExpressions(mutation, POD_FIELDS, path),
   ),
 });
 
 /** The existing objects that a request sets the policy on. */
-function targetsOf(
-  session: Session,
-  { targetMatchConstraints: match = {} }: PolicySpec,
-  evaluation: Evaluation,
+function findTargets(
+  evaluator: Evaluator,
+  { targetMatchConstraints: match = {} }: CelPolicySpec,
+  context: PolicyContext,
 ): AnyObject[] {
   if (match.expression) {
-    const found = toJson(session.evaluate(match.expression));
+    const found = toJson(evaluator.evaluate(match.expression));
     return (isObject(found) && Array.isArray(found.items) ? (found.items as unknown[]) : [found]).filter(isObject);
   }
-  const { environment } = evaluation;
-  const namespace = session.host.confinedTo ?? '';
+  const { resolver } = context;
+  const namespace = evaluator.state.confinedTo ?? '';
   const resourceRules = match.resourceRules?.map((rule) => ({ ...rule, operations: ['*'] })) ?? [];
   const candidates = resourceRules.flatMap(({ apiGroups = [], apiVersions = [], resources = [] }) =>
     apiGroups
       .flatMap((group) => apiVersions.map((version) => apiVersionOf({ group, version })))
-      .flatMap((apiVersion) => resources.flatMap((plural) => environment.list({ apiVersion, plural, namespace }))),
+      .flatMap((apiVersion) => resources.flatMap((plural) => resolver.list({ apiVersion, plural, namespace }))),
   );
   return [...new Set(candidates)].filter((target) => {
-    const request = creationOf(target, environment.resource(target.apiVersion ?? '', target.kind ?? ''));
-    return matchResources({ ...match, resourceRules }, { ...evaluation, request }) !== undefined;
+    const request = createRequest(target, resolver.resource(target.apiVersion ?? '', target.kind ?? ''));
+    return matchResources({ ...match, resourceRules }, { ...context, request }) !== undefined;
   });
 }
 
-function mutateTargets(trigger: Session, { spec }: Variant, evaluation: Evaluation): Outcome[] {
-  return targetsOf(trigger, spec, evaluation).map((target) => {
-    const session = new Session(evaluation, { variables: spec.variables, confinedTo: trigger.host.confinedTo });
-    session.object = target;
+function mutateTargets(trigger: Evaluator, { spec }: Variant, context: PolicyContext): Outcome[] {
+  return findTargets(trigger, spec, context).map((target) => {
+    const evaluator = new Evaluator(context, { variables: spec.variables, confinedTo: trigger.state.confinedTo });
+    evaluator.object = target;
     return {
-      ...guarded(() => (session.matches(spec.targetMatchConditions) ? mutate(session, { spec }) : UNMATCHED)),
+      ...catchAsOutcome(() =>
+        evaluator.matches(spec.targetMatchConditions) ? runMutations(evaluator, { spec }) : UNMATCHED,
+      ),
       target,
     };
   });
 }
 
 export function compileMutatingPolicy(field: Field<AnyObject>): Policy | undefined {
-  const read = readPolicy(field, SPECS.MutatingPolicy);
+  const read = readPolicySpec(field, SPECS.MutatingPolicy);
   if (!read) return undefined;
   checkMutations(read.at('mutations'));
-  checkNamed(read.at('targetMatchConditions'));
+  checkNamedExpressions(read.at('targetMatchConditions'));
   const [source, spec] = [field.value, read.value];
   const { expression, resourceRules } = spec.targetMatchConstraints ?? {};
   if (expression) checkExpression(read.at('targetMatchConstraints').at('expression'));
   if (expression || resourceRules?.length)
-    return { role: 'policy', source, generate: phaseOf({ source, spec, body: mutateTargets }) };
-  const body = (session: Session, variant: Variant): Outcome[] => [mutate(session, variant)];
+    return { role: 'policy', source, generate: createPhase({ source, spec, body: mutateTargets }) };
+  const body = (evaluator: Evaluator, variant: Variant): Outcome[] => [runMutations(evaluator, variant)];
   const reinvoke = spec.reinvocationPolicy === 'IfNeeded';
-  return { role: 'policy', source, reinvoke, mutate: phaseOf({ source, spec, retarget, body }) };
+  return { role: 'policy', source, reinvoke, mutate: createPhase({ source, spec, retarget, body }) };
 }

@@ -14,9 +14,9 @@ import type { AnyObject } from '../types.ts';
 import { applyConfiguration } from './apply-configuration.ts';
 import type { Variant } from './controllers.ts';
 import type { Outcome } from './kyverno-policy.ts';
-import { checkExpression, type Session } from './session.ts';
+import { checkExpression, type Evaluator } from './session.ts';
 import type { Mutation } from './specs.ts';
-import { propertiesOf } from './verdicts.ts';
+import { evaluateAuditAnnotations } from './verdicts.ts';
 
 const bodyKey = ({ patchType }: Mutation): 'jsonPatch' | 'applyConfiguration' =>
   patchType === 'JSONPatch' ? 'jsonPatch' : 'applyConfiguration';
@@ -28,7 +28,7 @@ export function checkMutations(mutations: Field<Mutation[] | undefined>): void {
   }
 }
 
-function patched(object: AnyObject, operations: unknown): unknown {
+function applyPatchOperations(object: AnyObject, operations: unknown): unknown {
   if (!Array.isArray(operations)) fail('a jsonPatch expression must give a list of JSONPatch');
   // The API server's library lets `replace` set a key that is missing.
   const lenient = operations.map((each: unknown) =>
@@ -44,41 +44,46 @@ function patched(object: AnyObject, operations: unknown): unknown {
   }
 }
 
-function schemaOf({ apiVersion = '', kind = '' }: AnyObject, { host }: Session): Schema | undefined {
-  const type: object | undefined = builtInResource(apiVersion, kind) ?? host.environment.resource(apiVersion, kind);
+function findSchema({ apiVersion = '', kind = '' }: AnyObject, { state }: Evaluator): Schema | undefined {
+  const type: object | undefined = builtInResource(apiVersion, kind) ?? state.resolver.resource(apiVersion, kind);
   return type && 'schema' in type ? (type.schema as Schema) : undefined;
 }
 
-function applyOne(session: Session, object: AnyObject, mutation: Mutation, template: readonly string[]): unknown {
+function applyMutation(
+  evaluator: Evaluator,
+  object: AnyObject,
+  mutation: Mutation,
+  template: readonly string[],
+): unknown {
   const expression = mutation[bodyKey(mutation)]?.expression ?? '';
-  const result = toJson(session.evaluate(expression));
-  if (mutation.patchType === 'JSONPatch') return patched(object, result);
+  const result = toJson(evaluator.evaluate(expression));
+  if (mutation.patchType === 'JSONPatch') return applyPatchOperations(object, result);
   if (!isObject(result)) fail('an applyConfiguration expression must give an Object');
   // As in Kyverno, metadata goes into a controller's template only if the expression is a plain `Object{…}`.
   const path = 'spec' in result || /^\s*Object\s*\{/.test(expression) ? template : [];
   const configuration = path.reduceRight<unknown>((inner, key) => ({ [key]: inner }), result);
-  return applyConfiguration(object, configuration, schemaOf(object, session));
+  return applyConfiguration(object, configuration, findSchema(object, evaluator));
 }
 
 /** Applies a policy's mutations to the session's object, each to the result of the last. */
-export function mutate(session: Session, { spec, template = [] }: Variant): Outcome {
-  const original = session.object;
+export function runMutations(evaluator: Evaluator, { spec, template = [] }: Variant): Outcome {
+  const original = evaluator.object;
   if (!original) return { status: 'skip', message: 'the request has no object to change' };
   let object = original;
   for (const mutation of spec.mutations ?? []) {
-    const result = applyOne(session, object, mutation, template);
+    const result = applyMutation(evaluator, object, mutation, template);
     const size = stringifyJson(result)?.length ?? 0;
     chargeText(size * 8);
     if (size > MAX_OBJECT_BYTES) fail(`the mutated object is larger than ${mebibytes(MAX_OBJECT_BYTES)}`);
     if (!isObject(result) || result.apiVersion !== original.apiVersion || result.kind !== original.kind)
       fail("a mutation may not change an object's apiVersion or kind");
-    session.object = object = result;
+    evaluator.object = object = result;
   }
   const changed = !isDeepStrictEqual(object, original);
   return {
     status: 'pass',
     message: 'success',
-    ...propertiesOf(session, spec.auditAnnotations),
+    ...evaluateAuditAnnotations(evaluator, spec.auditAnnotations),
     ...(changed && { patched: object }),
   };
 }

@@ -1,8 +1,8 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { Field } from '../../manifest/field.ts';
 import { guessPlural } from '../request.ts';
-import type { AnyObject, Evaluation } from '../types.ts';
-import { selects } from './match.ts';
+import type { AnyObject, PolicyContext } from '../types.ts';
+import { matchesLabelSelector } from './match.ts';
 import type { ParamKind, ParamRef } from './specs.ts';
 
 export function checkParamRef(ref: Field<ParamRef>): void {
@@ -10,13 +10,13 @@ export function checkParamRef(ref: Field<ParamRef>): void {
 }
 
 /** The values of `params` to evaluate a policy with, once each. Without parameters, that is once with none. */
-export function paramsFor(
-  { request, environment }: Evaluation,
+export function resolveParams(
+  { request, resolver }: PolicyContext,
   kind: ParamKind | undefined,
   ref: ParamRef | undefined,
 ): readonly (AnyObject | undefined)[] {
   if (!kind || !ref) return [undefined];
-  const { plural = guessPlural(kind.kind), namespaced } = environment.resource(kind.apiVersion, kind.kind) ?? {};
+  const { plural = guessPlural(kind.kind), namespaced } = resolver.resource(kind.apiVersion, kind.kind) ?? {};
   if (namespaced === false && ref.namespace)
     throw new LxpodError('invalid', 'paramRef.namespace must not be provided for a cluster-scoped paramKind');
   const namespace = namespaced === false ? '' : ref.namespace || request.namespace;
@@ -27,8 +27,8 @@ export function paramsFor(
     );
   const query = { apiVersion: kind.apiVersion, plural, namespace };
   const found = ref.name
-    ? [environment.get({ ...query, name: ref.name })].filter((each) => each !== undefined)
-    : environment.list(query).filter((each) => selects(ref.selector, each));
+    ? [resolver.get({ ...query, name: ref.name })].filter((each) => each !== undefined)
+    : resolver.list(query).filter((each) => matchesLabelSelector(ref.selector, each));
   if (found.length === 0 && ref.parameterNotFoundAction !== 'Allow')
     throw new LxpodError('not-found', 'no params found for policy binding with `Deny` parameterNotFoundAction');
   return found;

@@ -1,13 +1,13 @@
 import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
 import { Environment } from '../../cel/environment.ts';
 import { fail } from '../../cel/errors.ts';
-import type { Bindings } from '../../cel/scope.ts';
+import type { Activation } from '../../cel/scope.ts';
 import { LazyMap, typeOf, type Value } from '../../cel/values.ts';
 import type { Field } from '../../manifest/field.ts';
-import { admissionRequestOf } from '../request.ts';
-import type { AnyObject, Evaluation, PolicyRequest } from '../types.ts';
+import { toAdmissionRequest } from '../request.ts';
+import type { AnyObject, PolicyContext, PolicyRequest } from '../types.ts';
 import { KYVERNO_FUNCTIONS } from './functions.ts';
-import { handleOf, HANDLES, type Host, LOOKUPS, valueOf } from './lookups.ts';
+import { createHandle, HANDLES, type LookupState, LOOKUPS, toCelValue } from './lookups.ts';
 import type { NamedExpression } from './specs.ts';
 
 const CEL = new Environment({
@@ -27,11 +27,11 @@ export function checkExpression(field: Field<string | undefined> | undefined, so
   }
 }
 
-export function checkNamed(list: Field<NamedExpression[] | undefined>): void {
+export function checkNamedExpressions(list: Field<NamedExpression[] | undefined>): void {
   for (const item of list.items()) checkExpression(item.at('expression'));
 }
 
-export interface SessionOptions {
+export interface EvaluatorOptions {
   variables?: readonly NamedExpression[] | undefined;
   params?: AnyObject | undefined;
   exceptions?: { allowedImages: string[]; allowedValues: string[] };
@@ -42,35 +42,35 @@ export interface SessionOptions {
 const requests = new WeakMap<PolicyRequest, Value>();
 
 function requestValue(request: PolicyRequest): Value {
-  if (!requests.has(request)) requests.set(request, valueOf(admissionRequestOf(request)));
+  if (!requests.has(request)) requests.set(request, toCelValue(toAdmissionRequest(request)));
   return requests.get(request) ?? null;
 }
 
 /** The expressions of one policy on one request. Each of its variables is worked out once, when it is first read. */
-export class Session {
-  readonly host: Host;
+export class Evaluator {
+  readonly state: LookupState;
   /** What `object` is: a mutation moves it on. */
   object: AnyObject | undefined;
-  readonly #bindings: Bindings;
+  readonly #bindings: Activation;
 
   constructor(
-    { request, environment }: Evaluation,
-    { variables = [], params, exceptions, confinedTo }: SessionOptions,
+    { request, resolver }: PolicyContext,
+    { variables = [], params, exceptions, confinedTo }: EvaluatorOptions,
   ) {
-    this.host = { environment, confinedTo, generated: [] };
+    this.state = { resolver, confinedTo, generated: [] };
     this.object = request.object;
     let namespace: Value | undefined;
-    const bindings: Record<string, Bindings[string]> = {
-      object: () => valueOf(this.object),
-      oldObject: () => valueOf(request.oldObject),
+    const bindings: Record<string, Activation[string]> = {
+      object: () => toCelValue(this.object),
+      oldObject: () => toCelValue(request.oldObject),
       request: () => requestValue(request),
       namespaceObject: () =>
-        (namespace ??= request.namespace ? valueOf(environment.namespace(request.namespace)) : null),
-      params: () => valueOf(params),
-      exceptions: () => valueOf(exceptions ?? { allowedImages: [], allowedValues: [] }),
+        (namespace ??= request.namespace ? toCelValue(resolver.namespace(request.namespace)) : null),
+      params: () => toCelValue(params),
+      exceptions: () => toCelValue(exceptions ?? { allowedImages: [], allowedValues: [] }),
       variables: new LazyMap(new Map(variables.map((variable) => [variable.name, this.#once(variable)]))),
     };
-    for (const name of HANDLES) bindings[name] = handleOf(name, this.host);
+    for (const name of HANDLES) bindings[name] = createHandle(name, this.state);
     this.#bindings = bindings;
   }
 

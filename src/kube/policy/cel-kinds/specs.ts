@@ -1,6 +1,6 @@
 // The fields of the CEL kinds: as types, and as the schemas that documents are checked against.
 import type { LabelSelector } from '../../manifest/kinds.ts';
-import { FLAG, INTEGER, LABELS, listOf, oneOf, record, TEXT, TEXTS } from '../shape.ts';
+import { BOOLEAN, INTEGER, STRING_MAP, listOf, oneOf, record, STRING, STRINGS } from '../shape.ts';
 
 export interface ResourceRule {
   apiGroups?: string[];
@@ -61,7 +61,7 @@ export interface ParamRef {
 type Switch = { enabled?: boolean };
 
 /** Each kind has some of these. */
-export interface PolicySpec {
+export interface CelPolicySpec {
   reinvocationPolicy?: string;
   matchConstraints?: MatchResources;
   matchConditions?: NamedExpression[];
@@ -95,24 +95,28 @@ export interface ExceptionSpec {
   reportResult?: 'skip' | 'pass';
 }
 
-export interface CelRuleSpec extends Pick<PolicySpec, 'variables' | 'auditAnnotations' | 'paramKind'> {
+export interface CelRuleSpec extends Pick<CelPolicySpec, 'variables' | 'auditAnnotations' | 'paramKind'> {
   expressions?: Validation[];
   paramRef?: ParamRef;
 }
 
-const enabled = record({ enabled: FLAG });
+const enabled = record({ enabled: BOOLEAN });
 const selector = record({
-  matchLabels: LABELS,
+  matchLabels: STRING_MAP,
   matchExpressions: listOf(
-    record({ key: TEXT, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: TEXTS }, 'key', 'operator'),
+    record(
+      { key: STRING, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: STRINGS },
+      'key',
+      'operator',
+    ),
   ),
 });
 const resourceRules = listOf(
   record({
-    apiGroups: TEXTS,
-    apiVersions: TEXTS,
-    resources: TEXTS,
-    resourceNames: TEXTS,
+    apiGroups: STRINGS,
+    apiVersions: STRINGS,
+    resources: STRINGS,
+    resourceNames: STRINGS,
     operations: listOf(oneOf('CREATE', 'UPDATE', 'DELETE', 'CONNECT', '*')),
     scope: oneOf('Cluster', 'Namespaced', '*'),
   }),
@@ -124,21 +128,21 @@ const matchResources = record({
   objectSelector: selector,
   matchPolicy: oneOf('Exact', 'Equivalent'),
 });
-export const NAMED_EXPRESSIONS = listOf(record({ name: TEXT, expression: TEXT }, 'name', 'expression'));
+export const NAMED_EXPRESSIONS = listOf(record({ name: STRING, expression: STRING }, 'name', 'expression'));
 const validations = listOf(
-  record({ expression: TEXT, message: TEXT, messageExpression: TEXT, reason: TEXT }, 'expression'),
+  record({ expression: STRING, message: STRING, messageExpression: STRING, reason: STRING }, 'expression'),
 );
-const auditAnnotations = listOf(record({ key: TEXT, valueExpression: TEXT }, 'key', 'valueExpression'));
+const auditAnnotations = listOf(record({ key: STRING, valueExpression: STRING }, 'key', 'valueExpression'));
 const validationActions = listOf(oneOf('Deny', 'Warn', 'Audit'));
 const failurePolicy = oneOf('Fail', 'Ignore');
-const paramKind = record({ apiVersion: TEXT, kind: TEXT }, 'apiVersion', 'kind');
-const paramRef = record({ name: TEXT, namespace: TEXT, selector, parameterNotFoundAction: oneOf('Allow', 'Deny') });
-const patch = record({ expression: TEXT }, 'expression');
-const podControllers = record({ controllers: TEXTS });
+const paramKind = record({ apiVersion: STRING, kind: STRING }, 'apiVersion', 'kind');
+const paramRef = record({ name: STRING, namespace: STRING, selector, parameterNotFoundAction: oneOf('Allow', 'Deny') });
+const patch = record({ expression: STRING }, 'expression');
+const podControllers = record({ controllers: STRINGS });
 
 const common = { matchConstraints: matchResources, matchConditions: NAMED_EXPRESSIONS, variables: NAMED_EXPRESSIONS };
 const kyverno = { ...common, auditAnnotations, webhookConfiguration: record({ timeoutSeconds: INTEGER }) };
-const evaluation = { admission: enabled, background: enabled, mode: TEXT };
+const context = { admission: enabled, background: enabled, mode: STRING };
 const mutating = {
   failurePolicy,
   reinvocationPolicy: oneOf('Never', 'IfNeeded'),
@@ -149,7 +153,7 @@ const mutating = {
     ),
   ),
 };
-const binding = { policyName: TEXT, paramRef, matchResources };
+const binding = { policyName: STRING, paramRef, matchResources };
 
 export const SPECS = {
   ValidatingPolicy: record({
@@ -158,44 +162,44 @@ export const SPECS = {
     validations,
     validationActions,
     autogen: record({ podControllers, validatingAdmissionPolicy: enabled }),
-    evaluation: record(evaluation),
+    evaluation: record(context),
   }),
   MutatingPolicy: record({
     ...kyverno,
     ...mutating,
-    targetMatchConstraints: record({ ...matchResources.properties, expression: TEXT }),
+    targetMatchConstraints: record({ ...matchResources.properties, expression: STRING }),
     targetMatchConditions: NAMED_EXPRESSIONS,
     autogen: record({ podControllers, mutatingAdmissionPolicy: enabled }),
     evaluation: record({
-      ...evaluation,
+      ...context,
       mutateExisting: enabled,
-      skipBackgroundRequests: FLAG,
-      useServerSideApply: FLAG,
+      skipBackgroundRequests: BOOLEAN,
+      useServerSideApply: BOOLEAN,
     }),
   }),
   GeneratingPolicy: record({
     ...kyverno,
-    useServerSideApply: FLAG,
+    useServerSideApply: BOOLEAN,
     generate: listOf(
-      record({ expression: TEXT, template: record({ value: TEXT, interpolate: oneOf('none', 'cel') }, 'value') }),
+      record({ expression: STRING, template: record({ value: STRING, interpolate: oneOf('none', 'cel') }, 'value') }),
     ),
     evaluation: record({
       admission: enabled,
       generateExisting: enabled,
       orphanDownstreamOnPolicyDelete: enabled,
       synchronize: enabled,
-      skipBackgroundRequests: FLAG,
+      skipBackgroundRequests: BOOLEAN,
     }),
   }),
   PolicyException: record(
     {
-      policyRefs: listOf(record({ kind: TEXT, name: TEXT }, 'kind', 'name')),
+      policyRefs: listOf(record({ kind: STRING, name: STRING }, 'kind', 'name')),
       matchConditions: NAMED_EXPRESSIONS,
-      images: TEXTS,
-      allowedValues: TEXTS,
-      evaluationMode: TEXT,
+      images: STRINGS,
+      allowedValues: STRINGS,
+      evaluationMode: STRING,
       expiresAt: { type: 'string', format: 'date-time' },
-      properties: LABELS,
+      properties: STRING_MAP,
       reportResult: oneOf('skip', 'pass'),
     },
     'policyRefs',
@@ -215,5 +219,5 @@ export const CEL_RULE = record({
   auditAnnotations,
   paramKind,
   paramRef,
-  generate: FLAG,
+  generate: BOOLEAN,
 });

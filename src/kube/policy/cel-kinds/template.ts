@@ -5,10 +5,10 @@ import { toJson } from '../../cel/json.ts';
 import type { Field } from '../../manifest/field.ts';
 import { isObject } from '../../manifest/json.ts';
 import { parseYamlText } from '../yaml-text.ts';
-import { checkExpression, type Session } from './session.ts';
+import { checkExpression, type Evaluator } from './session.ts';
 import type { Generation } from './specs.ts';
 
-type Render = (session: Session) => unknown;
+type Render = (evaluator: Evaluator) => unknown;
 
 /** An escape, a string or a parenthesis: what the search for a placeholder's end must tell apart. */
 const INSIDE = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[()]/gs;
@@ -38,8 +38,8 @@ function split(text: string): (string | { expression: string })[] {
 function compileText(text: string, field: Field<string>): Render {
   const parts = split(text);
   for (const part of parts) if (typeof part !== 'string') checkExpression(field, part.expression);
-  return (session) => {
-    const values = parts.map((part) => (typeof part === 'string' ? part : toJson(session.evaluate(part.expression))));
+  return (evaluator) => {
+    const values = parts.map((part) => (typeof part === 'string' ? part : toJson(evaluator.evaluate(part.expression))));
     if (values.length === 1) return values[0];
     return values.some((value) => typeof value === 'object')
       ? fail('a placeholder inside a text must give a simple value')
@@ -51,17 +51,19 @@ function compileValue(value: unknown, field: Field<string>): Render {
   if (typeof value === 'string') return compileText(value, field);
   if (Array.isArray(value)) {
     const items = value.map((item) => compileValue(item, field));
-    return (session) => items.map((item) => item(session));
+    return (evaluator) => items.map((item) => item(evaluator));
   }
   if (!isObject(value)) return () => value;
   if (Object.keys(value).some((key) => key.includes('((')))
     throw new LxpodError('invalid', 'a key may not hold a placeholder; make the whole map one');
   const entries = Object.entries(value).map(([key, item]) => [key, compileValue(item, field)] as const);
-  return (session) => Object.fromEntries(entries.map(([key, item]) => [key, item(session)]));
+  return (evaluator) => Object.fromEntries(entries.map(([key, item]) => [key, item(evaluator)]));
 }
 
 /** The objects that a template's documents describe. */
-export function compileTemplate(template: Field<NonNullable<Generation['template']>>): (session: Session) => unknown[] {
+export function compileTemplate(
+  template: Field<NonNullable<Generation['template']>>,
+): (evaluator: Evaluator) => unknown[] {
   const field = template.at('value');
   try {
     const documents = field.value
@@ -70,7 +72,7 @@ export function compileTemplate(template: Field<NonNullable<Generation['template
       .filter((document) => document !== null);
     if (template.value.interpolate !== 'cel') return () => documents;
     const renders = documents.map((document) => compileValue(document, field));
-    return (session) => renders.map((render) => render(session));
+    return (evaluator) => renders.map((render) => render(evaluator));
   } catch (error) {
     field.invalid(messageOf(error));
     return () => [];

@@ -1,27 +1,27 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { metered } from '../../cel/limits.ts';
+import { withCostLimit } from '../../cel/limits.ts';
 import type { Field } from '../../manifest/field.ts';
-import type { RuleResult, Verdict } from '../types.ts';
-import { checkExpression, type Session } from './session.ts';
+import type { RuleResponse, RuleOutcome } from '../types.ts';
+import { checkExpression, type Evaluator } from './session.ts';
 import type { AuditAnnotation, Validation } from './specs.ts';
 
-export const UNMATCHED: Verdict = { status: 'skip', message: "the match conditions aren't met" };
+export const UNMATCHED: RuleOutcome = { status: 'skip', message: "the match conditions aren't met" };
 
 /** Runs one policy's work on one budget, and makes a verdict of what fails in it. */
-export function guarded<T>(work: () => T): T | (Verdict & { status: 'error'; unsupported: boolean }) {
+export function catchAsOutcome<T>(work: () => T): T | (RuleOutcome & { status: 'error'; unsupported: boolean }) {
   try {
-    return metered(work);
+    return withCostLimit(work);
   } catch (error) {
     if (!(error instanceof LxpodError)) throw error;
     return { status: 'error', message: error.message, unsupported: error.code === 'unsupported' };
   }
 }
 
-export function actionOf(
+export function getValidationAction(
   actions: readonly string[] = [],
-  { status }: Verdict,
+  { status }: RuleOutcome,
   failurePolicy?: string,
-): RuleResult['action'] {
+): RuleResponse['action'] {
   if (status === 'error' && failurePolicy === 'Ignore') return 'Audit';
   return actions.length === 0 || actions.includes('Deny') ? 'Enforce' : actions.includes('Warn') ? 'Warn' : 'Audit';
 }
@@ -38,12 +38,12 @@ export function checkAuditAnnotations(annotations: Field<AuditAnnotation[] | und
 }
 
 /** The audit annotations that have a value. */
-export function propertiesOf(
-  session: Session,
+export function evaluateAuditAnnotations(
+  evaluator: Evaluator,
   annotations: readonly AuditAnnotation[] = [],
-): Pick<Verdict, 'properties'> {
+): Pick<RuleOutcome, 'properties'> {
   const entries = annotations.flatMap(({ key, valueExpression }) => {
-    const value = session.evaluate(valueExpression);
+    const value = evaluator.evaluate(valueExpression);
     if (value !== null && typeof value !== 'string')
       throw new LxpodError('invalid', `the audit annotation ${key} must be a string or null`);
     return value ? [[key, value] as const] : [];
@@ -52,20 +52,20 @@ export function propertiesOf(
 }
 
 /** The message of a validation that doesn't hold. A `messageExpression` that fails gives way to `message`. */
-function messageFor(session: Session, { expression, message, messageExpression }: Validation): string {
-  const made = messageExpression ? guarded(() => session.evaluate(messageExpression)) : undefined;
+function getFailureMessage(evaluator: Evaluator, { expression, message, messageExpression }: Validation): string {
+  const made = messageExpression ? catchAsOutcome(() => evaluator.evaluate(messageExpression)) : undefined;
   return (typeof made === 'string' && made.trim()) || message?.trim() || `failed expression: ${expression.trim()}`;
 }
 
-function judge(session: Session, validation: Validation): Verdict | undefined {
-  const holds = guarded(() => session.test(validation.expression));
+function evaluateValidation(evaluator: Evaluator, validation: Validation): RuleOutcome | undefined {
+  const holds = catchAsOutcome(() => evaluator.test(validation.expression));
   if (typeof holds === 'boolean')
-    return holds ? undefined : { status: 'fail', message: messageFor(session, validation) };
+    return holds ? undefined : { status: 'fail', message: getFailureMessage(evaluator, validation) };
   const expression = validation.expression.replace(/\s+/g, ' ').trim();
   return { ...holds, message: `expression '${expression}' resulted in error: ${holds.message}` };
 }
 
-export interface Checks {
+export interface ValidationSpec {
   validations?: readonly Validation[] | undefined;
   auditAnnotations?: readonly AuditAnnotation[] | undefined;
   /** With `Ignore`, a validation that fails counts even after one that errs, as it does in Kubernetes. */
@@ -73,16 +73,19 @@ export interface Checks {
 }
 
 /** What the first validation that doesn't hold says. */
-export function validate(session: Session, { validations = [], auditAnnotations, failurePolicy }: Checks): Verdict {
-  let error: Verdict | undefined;
+export function runValidations(
+  evaluator: Evaluator,
+  { validations = [], auditAnnotations, failurePolicy }: ValidationSpec,
+): RuleOutcome {
+  let error: RuleOutcome | undefined;
   for (const validation of validations) {
-    const verdict = judge(session, validation);
-    if (verdict?.status === 'fail') {
-      const annotations = guarded(() => propertiesOf(session, auditAnnotations));
-      return 'status' in annotations ? verdict : { ...verdict, ...annotations };
+    const outcome = evaluateValidation(evaluator, validation);
+    if (outcome?.status === 'fail') {
+      const annotations = catchAsOutcome(() => evaluateAuditAnnotations(evaluator, auditAnnotations));
+      return 'status' in annotations ? outcome : { ...outcome, ...annotations };
     }
-    error ??= verdict;
+    error ??= outcome;
     if (error && failurePolicy !== 'Ignore') break;
   }
-  return error ?? { status: 'pass', message: 'success', ...propertiesOf(session, auditAnnotations) };
+  return error ?? { status: 'pass', message: 'success', ...evaluateAuditAnnotations(evaluator, auditAnnotations) };
 }

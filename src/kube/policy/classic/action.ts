@@ -1,16 +1,16 @@
-import type { Evaluation, RuleResult } from '../types.ts';
+import type { PolicyContext, RuleResponse } from '../types.ts';
 import { matchesAny } from '../wildcard.ts';
 import { matchesSelector } from './match.ts';
-import type { PolicySpec, Rule } from './spec.ts';
+import type { ClusterPolicySpec, Rule } from './spec.ts';
 
 /** What a rule's result does to the request. */
-export function actionOf(
-  { spec, rule, isError }: { spec: PolicySpec; rule: Rule; isError: boolean },
-  { request, environment }: Evaluation,
-): RuleResult['action'] {
-  const lenient = spec.emitWarning ? 'Warn' : 'Audit';
+export function getFailureAction(
+  { spec, rule, isError }: { spec: ClusterPolicySpec; rule: Rule; isError: boolean },
+  { request, resolver }: PolicyContext,
+): RuleResponse['action'] {
+  const nonBlocking = spec.emitWarning ? 'Warn' : 'Audit';
   if (spec.admission === false) return 'Audit';
-  if (isError && (spec.webhookConfiguration?.failurePolicy ?? spec.failurePolicy) === 'Ignore') return lenient;
+  if (isError && (spec.webhookConfiguration?.failurePolicy ?? spec.failurePolicy) === 'Ignore') return nonBlocking;
   if (rule.generate || rule.mutate?.targets) return 'Warn';
   if (rule.mutate) return 'Enforce';
 
@@ -20,8 +20,10 @@ export function actionOf(
       (namespaces ?? namespaceSelector) &&
       (!namespaces || matchesAny(namespaces, request.namespace)) &&
       (!namespaceSelector ||
-        matchesSelector(namespaceSelector, environment.namespace(request.namespace).metadata?.labels)),
+        matchesSelector(namespaceSelector, resolver.namespace(request.namespace).metadata?.labels)),
   );
   const own = rule.validate?.failureAction ?? rule.verifyImages?.find((each) => each.failureAction)?.failureAction;
-  return (override?.action ?? own ?? spec.validationFailureAction)?.toLowerCase() === 'enforce' ? 'Enforce' : lenient;
+  return (override?.action ?? own ?? spec.validationFailureAction)?.toLowerCase() === 'enforce'
+    ? 'Enforce'
+    : nonBlocking;
 }

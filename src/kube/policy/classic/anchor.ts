@@ -1,4 +1,4 @@
-import { remember } from '../remember.ts';
+import { memoize } from '../remember.ts';
 
 const KINDS = {
   '': 'condition',
@@ -15,7 +15,7 @@ export interface Anchor {
   readonly key: string;
 }
 
-export const parseAnchor = remember((written: string): Anchor => {
+export const parseAnchor = memoize((written: string): Anchor => {
   const [, mark, key] = /^\s*([<=X^+]?)\((.+)\)\s*$/.exec(written) ?? [];
   return key === undefined ? { kind: 'plain', key: written } : { kind: KINDS[mark as keyof typeof KINDS], key };
 });

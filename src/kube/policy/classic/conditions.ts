@@ -1,5 +1,5 @@
 import type { Field } from '../../manifest/field.ts';
-import { ANY, conform, listOf, record, TEXT } from '../shape.ts';
+import { ANY, validateShape, listOf, record, STRING } from '../shape.ts';
 import { OPERATORS } from './operators.ts';
 import type { Scope } from './scope.ts';
 import { compileTemplate, compileText, type Template } from './template.ts';
@@ -11,23 +11,23 @@ interface Condition {
   message?: string;
 }
 
-export interface Outcome {
+export interface ConditionResult {
   readonly holds: boolean;
   /** The messages of the conditions that decided it. */
   readonly messages: readonly Template<string>[];
 }
 
-export type Conditions = (scope: Scope) => Outcome;
+export type Conditions = (scope: Scope) => ConditionResult;
 
-const LIST = listOf(record({ key: ANY, operator: TEXT, value: ANY, message: TEXT }, 'operator'));
+const LIST = listOf(record({ key: ANY, operator: STRING, value: ANY, message: STRING }, 'operator'));
 const ANY_AND_ALL = record({ any: LIST, all: LIST });
-const HOLDS: Outcome = { holds: true, messages: [] };
+const HOLDS: ConditionResult = { holds: true, messages: [] };
 
 /** `any` and `all`, or a plain list, which is `all`. No conditions hold. */
 export function compileConditions(field: Field): Conditions {
   if (field.value == null) return () => HOLDS;
-  if (Array.isArray(field.value)) return compileList(conform<Condition[]>(field, LIST), false);
-  const lists = conform<{ any?: Condition[]; all?: Condition[] }>(field, ANY_AND_ALL);
+  if (Array.isArray(field.value)) return compileList(validateShape<Condition[]>(field, LIST), false);
+  const lists = validateShape<{ any?: Condition[]; all?: Condition[] }>(field, ANY_AND_ALL);
   const [any, all] = [compileList(lists?.get('any'), true), compileList(lists?.get('all'), false)];
   return (scope) => {
     const first = any(scope);
@@ -43,8 +43,8 @@ function compileList(list: Field<Condition[]> | undefined, decisive: boolean): C
   const conditions = list.items().map(compileCondition);
   const undecided = { holds: !decisive, messages: conditions.flatMap(({ messages }) => messages) };
   return (scope) => {
-    const decider = conditions.find(({ test }) => test(scope) === decisive);
-    return decider ? { holds: decisive, messages: decider.messages } : undecided;
+    const decisiveCondition = conditions.find(({ test }) => test(scope) === decisive);
+    return decisiveCondition ? { holds: decisive, messages: decisiveCondition.messages } : undecided;
   };
 }
 

@@ -14,13 +14,13 @@ const MAX_ENTRIES = 500;
 
 type Source<Key extends keyof ContextEntry> = Field<NonNullable<ContextEntry[Key]>>;
 
-export function compileContext(field: Field<ContextEntry[] | undefined>): (scope: Scope) => Scope {
+export function compileContextLoader(field: Field<ContextEntry[] | undefined>): (scope: Scope) => Scope {
   field.atMostItems(MAX_ENTRIES);
   const entries = field.items().map((entry) => ({ ...entry.value, load: compileEntry(entry) }));
   return (outer) =>
     entries.reduce((scope, { name, variable, load }) => {
-      const { given, budget } = scope.run;
-      if (!variable && Object.hasOwn(given, name)) return scope;
+      const { overrides, budget } = scope.run;
+      if (!variable && Object.hasOwn(overrides, name)) return scope;
       return scope.withLazy(name, () => {
         try {
           const value = load(scope);
@@ -44,32 +44,32 @@ function compileEntry(entry: Field<ContextEntry>): Template {
   const image = entry.get('imageRegistry');
   if (image) {
     const reference = compileText(image.at('reference'));
-    return selecting(image.at('jmesPath'), (scope) => scope.run.evaluation.environment.image(reference(scope)));
+    return withJmesPath(image.at('jmesPath'), (scope) => scope.run.context.resolver.image(reference(scope)));
   }
   const global = entry.at('globalReference');
   const name = compileText(global.at('name'));
-  return selecting(global.at('jmesPath'), (scope) => {
+  return withJmesPath(global.at('jmesPath'), (scope) => {
     const [entryName = '', projection] = name(scope).split('.');
-    return scope.run.evaluation.environment.globalContext(entryName, projection);
+    return scope.run.context.resolver.globalContext(entryName, projection);
   });
 }
 
-function selecting(jmesPath: Field<string | undefined>, load: Template): Template {
+function withJmesPath(jmesPath: Field<string | undefined>, load: Template): Template {
   const expression = compileExpression(jmesPath);
   return jmesPath.value ? (scope) => search(expression(scope), load(scope), scope.run) : load;
 }
 
 function compileVariable(field: Source<'variable'>): Template {
-  const { value, jmesPath, default: preset } = field.value;
+  const { value, jmesPath, default: defaultValue } = field.value;
   const fallback = compileTemplate(field.at('default'));
   const source = value == null ? (scope: Scope) => (jmesPath ? scope : null) : compileTemplate(field.at('value'));
-  const load = selecting(field.at('jmesPath'), source);
+  const load = withJmesPath(field.at('jmesPath'), source);
   return (scope) => {
     let result: unknown;
     try {
       result = load(scope);
     } catch (error) {
-      if (preset == null || !(error instanceof ExpressionError)) throw error;
+      if (defaultValue == null || !(error instanceof ExpressionError)) throw error;
     }
     result ??= fallback(scope);
     if (result == null) throw new ExpressionError('it is null, and has no default');
@@ -80,27 +80,27 @@ function compileVariable(field: Source<'variable'>): Template {
 function compileConfigMap(field: Source<'configMap'>): Template {
   const [nameOf, namespaceOf] = [compileText(field.at('name')), compileText(field.at('namespace'))];
   return (scope) => {
-    const { confinedTo = 'default', environment } = scope.run.evaluation;
+    const { confinedTo = 'default', resolver } = scope.run.context;
     const [name, namespace] = [nameOf(scope), namespaceOf(scope) || confinedTo];
-    const found = environment.get({ apiVersion: 'v1', plural: 'configmaps', namespace, name });
+    const found = resolver.get({ apiVersion: 'v1', plural: 'configmaps', namespace, name });
     if (!found) throw new LxpodError('not-found', `there is no ConfigMap ${show(`${namespace}/${name}`)}`);
     return { data: found['data'] ?? null, metadata: found.metadata };
   };
 }
 
 function compileCall(field: Source<'apiCall'>): Template {
-  const { urlPath, service, method = 'GET', data, default: preset } = field.value;
+  const { urlPath, service, method = 'GET', data, default: defaultValue } = field.value;
   if (!urlPath === !service) field.invalid('needs exactly one of urlPath, service');
   const urlOf = compileText(service ? field.at('service').at('url') : field.at('urlPath'));
   const pairs = compileTemplate<{ key: string; value: unknown }[]>(field.at('data'));
-  return selecting(field.at('jmesPath'), (scope) => {
-    const { confinedTo, environment } = scope.run.evaluation;
+  return withJmesPath(field.at('jmesPath'), (scope) => {
+    const { confinedTo, resolver } = scope.run.context;
     const body = data && Object.fromEntries(pairs(scope).map(({ key, value }) => [key, value]));
     try {
-      return callApi({ method, url: urlOf(scope), body }, environment, confinedTo);
+      return callApi({ method, url: urlOf(scope), body }, resolver, confinedTo);
     } catch (error) {
-      if (preset == null || !hasCode(error, 'not-found', 'unavailable')) throw error;
-      return preset;
+      if (defaultValue == null || !hasCode(error, 'not-found', 'unavailable')) throw error;
+      return defaultValue;
     }
   });
 }

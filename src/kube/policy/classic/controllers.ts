@@ -1,7 +1,7 @@
 // Derives rules for Deployments, CronJobs and the like from rules for Pods.
 import { isObject } from '../../manifest/json.ts';
-import { filtersOf, parseKind } from './match.ts';
-import type { Filter, Match, Patch, Rule } from './spec.ts';
+import { getFilters, parseKind } from './match.ts';
+import type { ResourceFilter, MatchBlock, Patch, Rule } from './spec.ts';
 
 const ANNOTATION = 'pod-policies.kyverno.io/autogen-controllers';
 const IN_SPEC = ['spec', 'template'];
@@ -20,40 +20,41 @@ export function templatePath(kind: string): readonly string[] | undefined {
   return kind === 'Pod' ? [] : CONTROLLERS.get(kind)?.path;
 }
 
-const namesPod = (kinds: readonly string[] = []): boolean => kinds.some((kind) => parseKind(kind).kind === 'Pod');
-const kindsIn = (match: Match = {}): string[] => filtersOf(match).flatMap(({ resources }) => resources?.kinds ?? []);
+const includesPod = (kinds: readonly string[] = []): boolean => kinds.some((kind) => parseKind(kind).kind === 'Pod');
+const kindsIn = (match: MatchBlock = {}): string[] =>
+  getFilters(match).flatMap(({ resources }) => resources?.kinds ?? []);
 
 /** One rule that picks Pods by name or label, or that a template's paths would break, ends it for the whole policy. */
-function isDerivable({ match, exclude = {}, mutate, generate }: Rule): boolean {
+function canAutogen({ match, exclude = {}, mutate, generate }: Rule): boolean {
   if (generate || mutate?.patchesJson6902 || mutate?.foreach?.some((loop) => loop.patchesJson6902)) return false;
-  return [...filtersOf(match), ...filtersOf(exclude)].every(({ resources = {} }) => {
+  return [...getFilters(match), ...getFilters(exclude)].every(({ resources = {} }) => {
     const { name, names, selector, annotations, kinds = [] } = resources;
-    return !name && !names?.length && !selector && !annotations && !(kinds.length > 1 && namesPod(kinds));
+    return !name && !names?.length && !selector && !annotations && !(kinds.length > 1 && includesPod(kinds));
   });
 }
 
 /** The kinds for which a policy has derived rules. */
-export function controllersOf(rules: readonly Rule[], annotations: Record<string, string> = {}): string[] {
+export function getAutogenControllers(rules: readonly Rule[], annotations: Record<string, string> = {}): string[] {
   const isForWorkloads = rules.some(({ match }) => kindsIn(match).some((kind) => templatePath(parseKind(kind).kind)));
-  if (!isForWorkloads || !rules.every(isDerivable)) return [];
+  if (!isForWorkloads || !rules.every(canAutogen)) return [];
   const wanted = (annotations[ANNOTATION] ?? 'all').split(',').map((kind) => kind.trim());
   return [...CONTROLLERS.keys()].filter((kind) => wanted.includes(kind) || wanted.includes('all'));
 }
 
 /** The rule for one kind of controller, if this is a rule for Pods. */
-export function deriveRule(rule: Rule, kind: string): Rule | undefined {
+export function autogenRule(rule: Rule, kind: string): Rule | undefined {
   const { group, path = [] } = CONTROLLERS.get(kind) ?? {};
   const excluded = kindsIn(rule.exclude);
   if (rule.name.startsWith('autogen-') || rule.mutate?.targets) return undefined;
-  if (!namesPod(kindsIn(rule.match)) || (excluded.length > 0 && !namesPod(excluded))) return undefined;
+  if (!includesPod(kindsIn(rule.match)) || (excluded.length > 0 && !includesPod(excluded))) return undefined;
 
-  const retarget = <T extends Filter>(filter: T): T => {
+  const retarget = <T extends ResourceFilter>(filter: T): T => {
     const isForPods = filter.resources?.kinds?.some(
       (each) => parseKind(each).kind === 'Pod' && !parseKind(each).subresource,
     );
     return isForPods ? { ...filter, resources: { ...filter.resources, kinds: [`${group}/*/${kind}`] } } : filter;
   };
-  const retargetAll = (match: Match): Match => ({
+  const retargetAll = (match: MatchBlock): MatchBlock => ({
     ...retarget(match),
     any: match.any?.map(retarget),
     all: match.all?.map(retarget),
@@ -70,7 +71,7 @@ export function deriveRule(rule: Rule, kind: string): Rule | undefined {
   const paths = rule.validate?.cel
     ? /\b(?:object|oldObject)\.(?=spec|metadata)/g
     : /request\.(?:object|oldObject)\.(?=spec|metadata)/g;
-  const moved = mapTexts(rule, (text) =>
+  const moved = mapStrings(rule, (text) =>
     text.replace(paths, `$&${path.join('.')}.`).replaceAll('$(/', `$(/${path.join('/')}/`),
   ) as Rule;
   const { validate, mutate } = moved;
@@ -84,9 +85,9 @@ export function deriveRule(rule: Rule, kind: string): Rule | undefined {
   };
 }
 
-function mapTexts(value: unknown, change: (text: string) => string): unknown {
+function mapStrings(value: unknown, change: (text: string) => string): unknown {
   if (typeof value === 'string') return change(value);
-  if (Array.isArray(value)) return value.map((item) => mapTexts(item, change));
+  if (Array.isArray(value)) return value.map((item) => mapStrings(item, change));
   if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, each]) => [change(key), mapTexts(each, change)]));
+  return Object.fromEntries(Object.entries(value).map(([key, each]) => [change(key), mapStrings(each, change)]));
 }

@@ -1,16 +1,16 @@
 import type { Field } from '../../manifest/field.ts';
 import { ExpressionError } from '../jmespath/errors.ts';
-import { conform } from '../shape.ts';
+import { validateShape } from '../shape.ts';
 import type { AnyObject, Attachment } from '../types.ts';
 import { matchesAny } from '../wildcard.ts';
 import { compileConditions, type Conditions } from './conditions.ts';
-import { checkMatch, matches } from './match.ts';
+import { checkMatch, matchesRequest } from './match.ts';
 import { checkExclusions } from './pod-security.ts';
 import { EXCEPTION } from './schema.ts';
 import type { Scope } from './scope.ts';
 import type { ExceptionSpec } from './spec.ts';
 
-export class Exception implements Attachment {
+export class ClusterPolicyException implements Attachment {
   readonly role = 'attachment';
   readonly source: AnyObject;
   readonly spec: ExceptionSpec;
@@ -29,7 +29,7 @@ export class Exception implements Attachment {
     const isNamed = (names: string[]): boolean => matchesAny(names, rule) || names.includes(rule.slice(0, 63));
     if (!exceptions.some(({ policyName, ruleNames }) => policyName === policy && isNamed(ruleNames))) return false;
     try {
-      return matches(match, scope.run.evaluation) && this.#conditions(scope).holds;
+      return matchesRequest(match, scope.run.context) && this.#conditions(scope).holds;
     } catch (error) {
       if (error instanceof ExpressionError) return false;
       throw error;
@@ -37,10 +37,10 @@ export class Exception implements Attachment {
   }
 }
 
-export function compileException(source: Field<AnyObject>): Exception | undefined {
-  const spec = conform<{ spec: ExceptionSpec }>(source, EXCEPTION)?.at('spec');
+export function compileClusterPolicyException(source: Field<AnyObject>): ClusterPolicyException | undefined {
+  const spec = validateShape<{ spec: ExceptionSpec }>(source, EXCEPTION)?.at('spec');
   if (!spec) return undefined;
   checkMatch(spec.at('match'), { isRequired: true });
   checkExclusions(spec.at('podSecurity'));
-  return new Exception(source.value, spec);
+  return new ClusterPolicyException(source.value, spec);
 }

@@ -5,26 +5,30 @@ import { isObject, show } from '../../manifest/json.ts';
 import { MAX_GENERATED } from '../limits.ts';
 import { apiVersionOf, guessPlural } from '../request.ts';
 import type { AnyObject } from '../types.ts';
-import { compileElements, compileGuard } from './guard.ts';
+import { compileElements, compilePreconditions } from './guard.ts';
 import { matchesSelector, parseKind } from './match.ts';
-import type { Body } from './rule-body.ts';
+import type { RuleHandler } from './rule-body.ts';
 import type { Scope } from './scope.ts';
-import type { Blueprint, Generation } from './spec.ts';
+import type { GeneratePattern, Generation } from './spec.ts';
 import { compileTemplate, type Template } from './template.ts';
 
-export function compileGeneration(field: Field<Generation>): Body {
+export function compileGeneration(field: Field<Generation>): RuleHandler {
   const { foreach, synchronize = false } = field.value;
-  const makers = foreach
+  const generators = foreach
     ? field.list('foreach').map((loop): Template<AnyObject[]> => {
-        const [elements, guard, make] = [compileElements(loop, 0), compileGuard(loop), compileBlueprint(loop)];
+        const [elements, preconditions, generate] = [
+          compileElements(loop, 0),
+          compilePreconditions(loop),
+          compileGeneratePattern(loop),
+        ];
         return (outer) =>
           elements(outer)
-            .flatMap((element) => guard(element.scope) ?? [])
-            .flatMap(make);
+            .flatMap((element) => preconditions(element.scope) ?? [])
+            .flatMap(generate);
       })
-    : [compileBlueprint(field)];
+    : [compileGeneratePattern(field)];
   return (scope) => {
-    const generated = makers.flatMap((make) => make(scope));
+    const generated = generators.flatMap((generate) => generate(scope));
     if (generated.length > MAX_GENERATED)
       throw new LxpodError('invalid', `a rule may generate ${MAX_GENERATED} objects at most`);
     scope.run.budget.spendOn(generated);
@@ -33,23 +37,23 @@ export function compileGeneration(field: Field<Generation>): Body {
   };
 }
 
-function compileBlueprint(field: Field<Blueprint>): Template<AnyObject[]> {
+function compileGeneratePattern(field: Field<GeneratePattern>): Template<AnyObject[]> {
   const { apiVersion, kind, namespace, name, data, clone, cloneList } = field.value;
   const sources = [data, clone?.name, cloneList?.kinds?.length].filter(Boolean).length;
   if (sources > 1) field.invalid('needs just one of data, clone, cloneList');
   if (!cloneList?.kinds?.length) for (const key of ['kind', 'name'] as const) field.at(key).require();
-  const template = compileTemplate<Blueprint>(
+  const template = compileTemplate<GeneratePattern>(
     field.with({ apiVersion, kind, namespace, name, data, clone, cloneList }),
   );
-  return (scope) => make(template(scope), scope);
+  return (scope) => generate(template(scope), scope);
 }
 
-function make(blueprint: Blueprint, scope: Scope): AnyObject[] {
-  const { kind = '', apiVersion = servedVersion(kind), name, namespace, data, clone, cloneList } = blueprint;
+function generate(pattern: GeneratePattern, scope: Scope): AnyObject[] {
+  const { kind = '', apiVersion = servedVersion(kind), name, namespace, data, clone, cloneList } = pattern;
   const existing = (type: { apiVersion: string; kind: string }, from = ''): readonly AnyObject[] => {
-    const { environment } = scope.run.evaluation;
-    const plural = environment.resource(type.apiVersion, type.kind)?.plural ?? guessPlural(type.kind);
-    return environment.list({ apiVersion: type.apiVersion, plural, namespace: from });
+    const { resolver } = scope.run.context;
+    const plural = resolver.resource(type.apiVersion, type.kind)?.plural ?? guessPlural(type.kind);
+    return resolver.list({ apiVersion: type.apiVersion, plural, namespace: from });
   };
   if (cloneList?.kinds?.length) {
     return cloneList.kinds
@@ -60,7 +64,7 @@ function make(blueprint: Blueprint, scope: Scope): AnyObject[] {
       }))
       .flatMap((type) => existing(type, cloneList.namespace))
       .filter(({ metadata }) => matchesSelector(cloneList.selector ?? {}, metadata?.labels))
-      .map((source) => copyOf(source, { name: source.metadata?.name, namespace }));
+      .map((source) => cloneObject(source, { name: source.metadata?.name, namespace }));
   }
   if (typeof name !== 'string' || !name) throw new LxpodError('invalid', `${show(name)} is no name for a ${kind}`);
   if (!clone?.name) {
@@ -70,7 +74,7 @@ function make(blueprint: Blueprint, scope: Scope): AnyObject[] {
   const source = existing({ apiVersion, kind }, clone.namespace).find(({ metadata }) => metadata?.name === clone.name);
   if (!source)
     throw new LxpodError('not-found', `there is no ${kind} ${show(`${clone.namespace ?? ''}/${clone.name}`)} to clone`);
-  return [copyOf(source, { name, namespace })];
+  return [cloneObject(source, { name, namespace })];
 }
 
 function servedVersion(kind: string): string {
@@ -78,7 +82,7 @@ function servedVersion(kind: string): string {
 }
 
 /** Without what the API server set in the source. */
-function copyOf(source: AnyObject, { name, namespace }: { name?: string; namespace?: string }): AnyObject {
+function cloneObject(source: AnyObject, { name, namespace }: { name?: string; namespace?: string }): AnyObject {
   const { labels, annotations } = source.metadata ?? {};
   const metadata = {
     name,

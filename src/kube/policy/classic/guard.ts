@@ -1,16 +1,19 @@
 // What rules, loops and targets share: variables of their own, and preconditions.
 import type { Field } from '../../manifest/field.ts';
 import { compileConditions } from './conditions.ts';
-import { compileContext } from './context.ts';
+import { compileContextLoader } from './context.ts';
 import type { Scope } from './scope.ts';
-import type { Guarded, Loop } from './spec.ts';
+import type { WithPreconditions, ForEach } from './spec.ts';
 import { compileExpression } from './template.ts';
 
 /** Gives the scope with the context's variables, or nothing if the preconditions don't hold. */
-export type Guard = (scope: Scope) => Scope | undefined;
+export type Preconditions = (scope: Scope) => Scope | undefined;
 
-export function compileGuard(field: Field<Guarded>): Guard {
-  const [extend, preconditions] = [compileContext(field.at('context')), compileConditions(field.at('preconditions'))];
+export function compilePreconditions(field: Field<WithPreconditions>): Preconditions {
+  const [extend, preconditions] = [
+    compileContextLoader(field.at('context')),
+    compileConditions(field.at('preconditions')),
+  ];
   return (outer) => {
     const scope = extend(outer);
     return preconditions(scope).holds ? scope : undefined;
@@ -24,7 +27,7 @@ export interface Element {
 }
 
 /** The elements of a `foreach`. A value that is no list is its only element, and null is none. */
-export function compileElements(field: Field<Loop>, depth: number): (scope: Scope) => Element[] {
+export function compileElements(field: Field<ForEach>, depth: number): (scope: Scope) => Element[] {
   const list = compileExpression(field.at('list'));
   return (outer) => {
     const found = outer.query(list(outer));

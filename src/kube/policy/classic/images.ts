@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { isObject, type JsonObject, own, put, show } from '../../manifest/json.ts';
 import { type ImageName, parseImageName } from '../image-name.ts';
 import { search } from '../jmespath/search.ts';
-import type { Host } from '../jmespath/signature.ts';
+import type { FunctionContext } from '../jmespath/signature.ts';
 import type { AnyObject } from '../types.ts';
 import { templatePath } from './controllers.ts';
 import type { ImageExtractor, Rule } from './spec.ts';
@@ -21,21 +21,21 @@ function standardExtractors(kind: string): ImageExtractor[] {
 }
 
 /** The variable `images`: by list, such as `containers`, and then by the container's name. */
-export function imagesOf(object: AnyObject, extractors: Rule['imageExtractors'], host: Host): Images {
+export function extractImages(object: AnyObject, extractors: Rule['imageExtractors'], host: FunctionContext): Images {
   const { kind = '' } = object;
   const images: Images = {};
   for (const extractor of own(extractors, kind) ?? standardExtractors(kind)) {
     const { name = 'custom', key, jmesPath } = extractor;
     const steps = extractor.path.split('/').flatMap((step) => step.trim() || []);
     const field = extractor.value ?? steps.pop() ?? '';
-    for (const [pointer, holder] of mapsAt(object, steps, '')) {
-      const written = own(holder, field);
+    for (const [pointer, parent] of mapsAt(object, steps, '')) {
+      const written = own(parent, field);
       if (typeof written !== 'string' || written.trim() === '') continue;
       const image = parseImageName(jmesPath ? String(search(jmesPath, written, host)) : written);
       if (!image) throw new LxpodError('invalid', `${show(written)} is not an image's name`);
       const jsonPointer = `${pointer}/${field}`;
       const group = own(images, name) ?? {};
-      put(group, key ? String(own(holder, key)) : jsonPointer, { ...image, jsonPointer });
+      put(group, key ? String(own(parent, key)) : jsonPointer, { ...image, jsonPointer });
       put(images, name, group);
     }
   }

@@ -1,8 +1,8 @@
 import type { PolicyKind } from '../types.ts';
-import { compileException } from './exception.ts';
-import { compilePolicy } from './policy.ts';
+import { compileClusterPolicyException } from './exception.ts';
+import { compileClusterPolicy } from './policy.ts';
 
-const POLICY = { group: 'kyverno.io', versions: ['v1', 'v2beta1'], compile: compilePolicy };
+const POLICY = { group: 'kyverno.io', versions: ['v1', 'v2beta1'], compile: compileClusterPolicy };
 
 export const CLASSIC_KINDS: readonly PolicyKind[] = [
   { ...POLICY, kind: 'ClusterPolicy', plural: 'clusterpolicies', shortNames: ['cpol'], namespaced: false },
@@ -14,6 +14,6 @@ export const CLASSIC_KINDS: readonly PolicyKind[] = [
     plural: 'policyexceptions',
     shortNames: ['polex'],
     namespaced: true,
-    compile: compileException,
+    compile: compileClusterPolicyException,
   },
 ];

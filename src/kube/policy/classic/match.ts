@@ -1,11 +1,11 @@
 import type { Field } from '../../manifest/field.ts';
 import type { LabelSelector } from '../../manifest/kinds.ts';
 import { matchesLabels } from '../../manifest/selector.ts';
-import { remember } from '../remember.ts';
-import { subjectOf } from '../request.ts';
-import type { Evaluation, PolicyRequest, Requester } from '../types.ts';
+import { memoize } from '../remember.ts';
+import { getRequestObject } from '../request.ts';
+import type { PolicyContext, PolicyRequest, RequestUser } from '../types.ts';
 import { matchesAny, matchesWildcard } from '../wildcard.ts';
-import type { Filter, Match, ResourceDescription } from './spec.ts';
+import type { ResourceFilter, MatchBlock, ResourceDescription } from './spec.ts';
 
 type Labels = Readonly<Record<string, string>>;
 
@@ -13,7 +13,7 @@ const EVENT_GROUPS = ['', 'events.k8s.io'];
 const VERSION = /^(?:v\d+(?:(?:alpha|beta)\d+)?|\*)$/;
 
 /** `Kind`, `version/Kind` or `group/version/Kind`, each perhaps with `/subresource`. Any part may have wildcards. */
-export const parseKind = remember((text: string) => {
+export const parseKind = memoize((text: string) => {
   const parts = text.split('/');
   parts.push(...(parts.pop() ?? '').split('.'));
   const [first = '', second = ''] = parts;
@@ -39,7 +39,7 @@ function matchesKind(text: string, { resource, subresource = '', object }: Polic
   );
 }
 
-function hasAll(wanted: Labels, found: Labels = {}): boolean {
+function matchesEntries(wanted: Labels, found: Labels = {}): boolean {
   const entries = Object.entries(found);
   return Object.entries(wanted).every(([key, value]) =>
     entries.some((entry) => matchesWildcard(key, entry[0]) && matchesWildcard(value, `${entry[1] as string | null}`)),
@@ -51,32 +51,32 @@ export function matchesSelector(
   { matchLabels = {}, matchExpressions = [] }: LabelSelector,
   labels: Labels | undefined,
 ): boolean {
-  return hasAll(matchLabels, labels ?? {}) && matchesLabels(matchExpressions, labels ?? {});
+  return matchesEntries(matchLabels, labels ?? {}) && matchesLabels(matchExpressions, labels ?? {});
 }
 
-function matchesResource(wanted: ResourceDescription, { request, environment }: Evaluation): boolean {
+function matchesResource(wanted: ResourceDescription, { request, resolver }: PolicyContext): boolean {
   const { kinds, name, names, namespaces, annotations, selector, namespaceSelector, operations } = wanted;
   if (kinds?.length && !kinds.some((kind) => matchesKind(kind, request))) return false;
   if (operations?.length && !operations.includes(request.operation)) return false;
-  const metadata = subjectOf(request).metadata ?? {};
+  const metadata = getRequestObject(request).metadata ?? {};
   const ownName = metadata.name || request.name || (metadata.generateName ?? '');
-  const isNamespace = request.resource.kind === 'Namespace';
+  const isNamespaceRequest = request.resource.kind === 'Namespace';
   return (
     (!name || matchesWildcard(name, ownName)) &&
     (!names?.length || matchesAny(names, ownName)) &&
-    (!namespaces?.length || matchesAny(namespaces, isNamespace ? ownName : request.namespace)) &&
-    (!annotations || hasAll(annotations, metadata.annotations ?? {})) &&
+    (!namespaces?.length || matchesAny(namespaces, isNamespaceRequest ? ownName : request.namespace)) &&
+    (!annotations || matchesEntries(annotations, metadata.annotations ?? {})) &&
     (!selector || matchesSelector(selector, metadata.labels)) &&
     (!namespaceSelector ||
-      (!isNamespace &&
+      (!isNamespaceRequest &&
         matchesSelector(
           namespaceSelector,
-          request.namespace ? environment.namespace(request.namespace).metadata?.labels : {},
+          request.namespace ? resolver.namespace(request.namespace).metadata?.labels : {},
         )))
   );
 }
 
-function matchesUser({ subjects, roles, clusterRoles }: Filter, user: Requester): boolean {
+function matchesUser({ subjects, roles, clusterRoles }: ResourceFilter, user: RequestUser): boolean {
   const { username = '', groups = [] } = user;
   const isSubject = ({ kind, name, namespace }: { kind: string; name: string; namespace?: string }): boolean => {
     if (kind === 'Group') return groups.some((group) => matchesWildcard(name, group));
@@ -89,29 +89,29 @@ function matchesUser({ subjects, roles, clusterRoles }: Filter, user: Requester)
   );
 }
 
-function isEmpty({ resources = {}, subjects, roles, clusterRoles }: Filter): boolean {
+function isEmpty({ resources = {}, subjects, roles, clusterRoles }: ResourceFilter): boolean {
   const parts: unknown[] = [subjects, roles, clusterRoles, ...Object.values(resources as Labels)];
   return parts.every((part) => !part || (Array.isArray(part) && part.length === 0));
 }
 
-export function filtersOf(match: Match): Filter[] {
+export function getFilters(match: MatchBlock): ResourceFilter[] {
   return match.any?.length ? match.any : match.all?.length ? match.all : [match];
 }
 
 /** Where the request has no user, as a file has none, `assumesUser` says whether a filter on users holds. */
-export function matches(match: Match, evaluation: Evaluation, { assumesUser = false } = {}): boolean {
-  const { user } = evaluation.request;
-  const holds = (filter: Filter): boolean =>
-    matchesResource(filter.resources ?? {}, evaluation) &&
+export function matchesRequest(match: MatchBlock, context: PolicyContext, { assumesUser = false } = {}): boolean {
+  const { user } = context.request;
+  const holds = (filter: ResourceFilter): boolean =>
+    matchesResource(filter.resources ?? {}, context) &&
     ((!user && assumesUser && filter.resources !== undefined) || matchesUser(filter, user ?? {})) &&
     !isEmpty(filter);
-  return match.any?.length ? match.any.some(holds) : filtersOf(match).every(holds);
+  return match.any?.length ? match.any.some(holds) : getFilters(match).every(holds);
 }
 
 /** Refuses the forms of which a part would go unheeded. */
-export function checkMatch(field: Field<Match>, { isRequired }: { isRequired: boolean }): void {
+export function checkMatch(field: Field<MatchBlock>, { isRequired }: { isRequired: boolean }): void {
   const { any, all } = field.value;
   const forms = [any?.length, all?.length, !isEmpty(field.value)].filter(Boolean).length;
   if (forms > 1) field.invalid('needs just one of any, all, or resources and subjects of its own');
-  if (isRequired && filtersOf(field.value).every(isEmpty)) field.required('it must name some resources');
+  if (isRequired && getFilters(field.value).every(isEmpty)) field.required('it must name some resources');
 }

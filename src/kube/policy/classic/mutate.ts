@@ -6,19 +6,19 @@ import { isObject, show } from '../../manifest/json.ts';
 import type { LabelSelector } from '../../manifest/kinds.ts';
 import type { AnyObject } from '../types.ts';
 import { matchesWildcard } from '../wildcard.ts';
-import { compileElements, compileGuard } from './guard.ts';
+import { compileElements, compilePreconditions } from './guard.ts';
 import { matchesSelector } from './match.ts';
 import { resolveAnchors } from './patch-anchors.ts';
-import { applyLoosePatch, readOperations } from './patch-json.ts';
-import { mergePatch } from './patch-merge.ts';
-import type { Body, Outcome } from './rule-body.ts';
+import { applyKyvernoJsonPatch, parseOperations } from './patch-json.ts';
+import { strategicMerge } from './patch-merge.ts';
+import type { RuleHandler, Outcome } from './rule-body.ts';
 import type { Scope } from './scope.ts';
 import type { Mutation, ObjectName, Patch } from './spec.ts';
 import { compileTemplate, compileText } from './template.ts';
 
 type Patcher = (scope: Scope, object: AnyObject) => AnyObject;
 
-export function compileMutation(field: Field<Mutation>): Body {
+export function compileMutation(field: Field<Mutation>): RuleHandler {
   const patch = compilePatch(field, 0);
   const mutate = (scope: Scope, object: AnyObject): Outcome => {
     const patched = patch(scope, object);
@@ -32,13 +32,13 @@ export function compileMutation(field: Field<Mutation>): Body {
     const { context: _context, preconditions: _preconditions, ...wanted } = target.value;
     return {
       wanted: compileTemplate<ObjectName & { selector?: LabelSelector }>(target.with(wanted)),
-      guard: compileGuard(target),
+      preconditions: compilePreconditions(target),
     };
   });
   return (outer) =>
-    targets.flatMap(({ wanted, guard }) =>
+    targets.flatMap(({ wanted, preconditions }) =>
       findTargets(outer, wanted(outer)).map((target) => {
-        const scope = guard(outer.with('target', target));
+        const scope = preconditions(outer.with('target', target));
         return {
           ...(scope ? mutate(scope, target) : { status: 'skip', message: "the preconditions don't hold" }),
           target,
@@ -48,11 +48,11 @@ export function compileMutation(field: Field<Mutation>): Body {
 }
 
 function findTargets(scope: Scope, wanted: ObjectName & { selector?: LabelSelector }): AnyObject[] {
-  const { confinedTo, environment } = scope.run.evaluation;
+  const { confinedTo, resolver } = scope.run.context;
   const { apiVersion = '', kind = '', name, namespace = confinedTo ?? '', selector = {} } = wanted;
-  const type = environment.resource(apiVersion, kind);
+  const type = resolver.resource(apiVersion, kind);
   if (!type) throw new LxpodError('not-found', `the target ${show(kind)} in ${show(apiVersion)} is an unknown kind`);
-  return environment
+  return resolver
     .list({ apiVersion, plural: type.plural, namespace: confinedTo ? namespace : '' })
     .filter(
       ({ metadata = {} }) =>
@@ -74,11 +74,11 @@ function compilePatch(field: Field<Patch>, depth: number): Patcher {
     const { budget } = scope.run;
     const patch = resolveAnchors(template(scope), object, budget);
     const schema = builtInResource(object.apiVersion ?? '', object.kind ?? '')?.schema ?? {};
-    return patch === undefined ? object : wholeObject(mergePatch(object, patch, { schema, budget }));
+    return patch === undefined ? object : assertObject(strategicMerge(object, patch, { schema, budget }));
   };
 }
 
-function wholeObject(patched: unknown): AnyObject {
+function assertObject(patched: unknown): AnyObject {
   if (isObject(patched)) return patched;
   throw new LxpodError('invalid', `the patch turns the object into ${show(patched)}`);
 }
@@ -87,7 +87,7 @@ function compileJsonPatch(field: Field<string | undefined>): Patcher {
   const template = compileText(field);
   if (!field.value?.includes('{{')) {
     try {
-      readOperations(field.value ?? '');
+      parseOperations(field.value ?? '');
     } catch (error) {
       field.report('Invalid', `Invalid value: ${messageOf(error)}`);
     }
@@ -95,7 +95,7 @@ function compileJsonPatch(field: Field<string | undefined>): Patcher {
   return (scope, object) => {
     const text = template(scope);
     scope.run.budget.spend(text.length);
-    return wholeObject(applyLoosePatch(object, readOperations(text), scope.run.budget));
+    return assertObject(applyKyvernoJsonPatch(object, parseOperations(text), scope.run.budget));
   };
 }
 
@@ -104,15 +104,15 @@ function compileLoops(field: Field<Patch>, depth: number): Patcher {
     // Each merge moves its item to the front of its list, so going backwards keeps the order.
     isBackwards: loop.value.order ? loop.value.order === 'Descending' : Boolean(loop.value.patchStrategicMerge),
     elements: compileElements(loop, depth),
-    guard: compileGuard(loop),
+    preconditions: compilePreconditions(loop),
     patch: compilePatch(loop, depth + 1),
   }));
   return (first, original) => {
     let [outer, object] = [first, original];
-    for (const { isBackwards, elements, guard, patch } of loops) {
+    for (const { isBackwards, elements, preconditions, patch } of loops) {
       const list = elements(outer);
       for (const element of isBackwards ? list.reverse() : list) {
-        const scope = guard(element.scope);
+        const scope = preconditions(element.scope);
         if (scope) object = patch(scope, object);
       }
       outer = first.read('target') ? first.with('target', object) : first.withObject(object);

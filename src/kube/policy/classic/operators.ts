@@ -3,50 +3,50 @@ import { isDeepStrictEqual } from 'node:util';
 import { parseJson } from '../../manifest/json-text.ts';
 import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { parseDuration, SECOND } from '../duration.ts';
-import { parseNumber, textOf } from '../jmespath/text.ts';
+import { parseNumber, toText } from '../jmespath/text.ts';
 import { compareVersions } from '../jmespath/versions.ts';
 import { matchesWildcard } from '../wildcard.ts';
-import { amountOf, isRange, matchesValue, ORDERS } from './pattern-value.ts';
+import { parseAmount, isRange, matchesValue, ORDERS } from './pattern-value.ts';
 
 export type Operator = (key: unknown, value: unknown) => boolean;
 
 const isScalar = (value: unknown): boolean => value !== null && typeof value !== 'object';
 
 /** Beside a duration, a number counts seconds. */
-function durationOf(value: unknown): bigint | undefined {
+function toDuration(value: unknown): bigint | undefined {
   if (isNumber(value)) return BigInt(typeof value === 'number' ? Math.trunc(value) : value) * SECOND;
   return typeof value === 'string' ? parseDuration(value) : undefined;
 }
 
-function difference(a: bigint | number | undefined, b: bigint | number | undefined): number | undefined {
+function compareValues(a: bigint | number | undefined, b: bigint | number | undefined): number | undefined {
   return a === undefined || b === undefined ? undefined : Number(a > b) - Number(a < b);
 }
 
 function compareDurations(key: unknown, value: unknown): number | undefined {
   const isWritten = (each: unknown): boolean => typeof each === 'string' && each !== '0';
   if (key === '0' || value === '0' || !(isWritten(key) || isWritten(value))) return undefined;
-  return difference(durationOf(key), durationOf(value));
+  return compareValues(toDuration(key), toDuration(value));
 }
 
-function numberOf(value: unknown): JsonNumber | undefined {
+function toNumber(value: unknown): JsonNumber | undefined {
   return isNumber(value) ? value : typeof value === 'string' ? parseNumber(value) : undefined;
 }
 
 function isEqual(key: unknown, value: unknown): boolean {
-  if (isNumber(key)) return key === numberOf(value);
+  if (isNumber(key)) return key === toNumber(value);
   if (typeof key !== 'string') return isDeepStrictEqual(key, value);
   const byDuration = compareDurations(key, value);
   if (byDuration !== undefined) return byDuration === 0;
   if (typeof value !== 'string') return false;
-  const amount = amountOf(key);
-  return amount === undefined ? matchesWildcard(value, key) : amount === amountOf(value);
+  const amount = parseAmount(key);
+  return amount === undefined ? matchesWildcard(value, key) : amount === parseAmount(value);
 }
 
 function compare(key: unknown, value: unknown): number | undefined {
   const byDuration = compareDurations(key, value);
   if (byDuration !== undefined) return byDuration;
-  if (typeof key !== 'string' || typeof value !== 'string') return difference(numberOf(key), numberOf(value));
-  return difference(amountOf(key), amountOf(value)) ?? compareVersions(key, value);
+  if (typeof key !== 'string' || typeof value !== 'string') return compareValues(toNumber(key), toNumber(value));
+  return compareValues(parseAmount(key), parseAmount(value)) ?? compareVersions(key, value);
 }
 
 const ordered =
@@ -56,18 +56,19 @@ const ordered =
     return order !== undefined && (ORDERS[symbol]?.(order) ?? false);
   };
 
-const byDuration = (key: unknown, value: unknown): number | undefined => difference(durationOf(key), durationOf(value));
+const byDuration = (key: unknown, value: unknown): number | undefined =>
+  compareValues(toDuration(key), toDuration(value));
 
 /** A list, a list written as JSON, a range such as `1-10`, or one value. */
-function membershipOf(value: unknown): ((key: string) => boolean) | undefined {
+function toMembershipTest(value: unknown): ((key: string) => boolean) | undefined {
   if (typeof value === 'string' && isRange(value)) return (key) => key === value || matchesValue(key, value);
-  const members = typeof value === 'string' ? listIn(value) : isScalar(value) ? [value] : value;
+  const members = typeof value === 'string' ? parseList(value) : isScalar(value) ? [value] : value;
   if (!Array.isArray(members)) return undefined;
-  const texts = members.map(textOf);
+  const texts = members.map(toText);
   return (key) => texts.some((text) => matchesWildcard(text, key) || matchesWildcard(key, text));
 }
 
-function listIn(text: string): unknown {
+function parseList(text: string): unknown {
   try {
     return text.trimStart().startsWith('[') ? parseJson(text) : [text];
   } catch {
@@ -79,9 +80,9 @@ const membership =
   (quantifier: 'some' | 'every', isWanted: boolean): Operator =>
   (key, value) => {
     const keys = isScalar(key) ? [key] : key;
-    const has = membershipOf(value);
+    const has = toMembershipTest(value);
     if (!has || !Array.isArray(keys)) return false;
-    return keys[quantifier]((each) => has(textOf(each)) === isWanted);
+    return keys[quantifier]((each) => has(toText(each)) === isWanted);
   };
 
 const equals: Operator = (key, value) => key !== null && isEqual(key, value);

@@ -2,7 +2,7 @@
 import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
 import type { Budget } from '../limits.ts';
 import { type Anchor, hasAnchor, parseAnchor } from './anchor.ts';
-import { findMismatch } from './pattern.ts';
+import { matchPattern } from './pattern.ts';
 
 /** A condition that doesn't hold drops the list item that it is in, or else the patch. A global one drops the patch. */
 const UNMET = Symbol('condition');
@@ -15,11 +15,11 @@ const isUnmet = (result: unknown): boolean => result === UNMET || result === UNM
 
 /** Returns `undefined` if nothing is left to apply. */
 export function resolveAnchors(patch: unknown, object: unknown, budget: Budget): unknown {
-  const resolved = resolve(patch, object, budget);
+  const resolved = resolveValue(patch, object, budget);
   return typeof resolved === 'symbol' ? undefined : resolved;
 }
 
-function resolve(patch: unknown, value: unknown, budget: Budget): unknown {
+function resolveValue(patch: unknown, value: unknown, budget: Budget): unknown {
   budget.spend(1);
   if (Array.isArray(patch)) return resolveList(patch, value, budget);
   return isObject(patch) ? resolveMap(patch, isObject(value) ? value : {}, budget) : patch;
@@ -36,14 +36,14 @@ function resolveMap(patch: JsonObject, map: JsonObject, budget: Budget): unknown
   });
   const failed = entries.filter(({ key, part, isCondition, onlyAdds }) => {
     const value = own(map, key);
-    return isCondition && (value === undefined || (!onlyAdds && findMismatch(asText(value), asText(part), budget)));
+    return isCondition && (value === undefined || (!onlyAdds && matchPattern(asText(value), asText(part), budget)));
   });
   if (failed.length > 0) return failed.some(({ kind }) => kind === 'global') ? UNMET_GLOBALLY : UNMET;
 
   const resolved: JsonObject = {};
   for (const { kind, key, part, isCondition, onlyAdds } of entries) {
     if ((isCondition && !onlyAdds) || (kind === 'add' && Object.hasOwn(map, key))) continue;
-    const result = resolve(part, own(map, key), budget);
+    const result = resolveValue(part, own(map, key), budget);
     if (isUnmet(result)) return result;
     if (result !== NOTHING) put(resolved, key, result);
   }
@@ -61,7 +61,7 @@ function resolveList(patch: unknown[], value: unknown, budget: Budget): unknown 
   const plain = patch.filter((part) => !hasAnchor(part, PATCH_ANCHORS));
   const resolved = [...plain];
   for (const part of patch.filter((each) => !plain.includes(each))) {
-    const results = items.map((item) => resolve(part, item, budget));
+    const results = items.map((item) => resolveValue(part, item, budget));
     if (hasAnchor(part, ['global'])) {
       if (value == null || (results.every(isUnmet) && results.includes(UNMET_GLOBALLY))) return UNMET_GLOBALLY;
       continue;

@@ -9,7 +9,7 @@ type Operation = JsonObject & { op: string; path: string };
 const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'copy', 'test'];
 
 /** Reads the YAML or JSON of a `patchesJson6902`. */
-export function readOperations(text: string): Operation[] {
+export function parseOperations(text: string): Operation[] {
   let operations: unknown;
   try {
     operations = parseYamlText(text);
@@ -32,15 +32,15 @@ export function readOperations(text: string): Operation[] {
  * RFC 6902 as Kyverno loosens it: an index may count from the end, what is missing can be removed,
  * and `add` makes the parents that it needs.
  */
-export function applyLoosePatch(object: unknown, operations: readonly Operation[], budget: Budget): unknown {
+export function applyKyvernoJsonPatch(object: unknown, operations: readonly Operation[], budget: Budget): unknown {
   return operations.reduce((document, operation) => {
     budget.spendOn(document);
-    return applyJsonPatch(document, tighten(document, operation));
+    return applyJsonPatch(document, toStrictOperations(document, operation));
   }, object);
 }
 
 /** The strict operations that do what a loose one means. */
-function tighten(document: unknown, operation: Operation): JsonObject[] {
+function toStrictOperations(document: unknown, operation: Operation): JsonObject[] {
   const { op } = operation;
   const steps = operation.path.split('/').slice(1);
   const parents: JsonObject[] = [];

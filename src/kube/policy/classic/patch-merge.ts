@@ -4,21 +4,21 @@ import { resolve, type Schema } from '../../manifest/schema/schema.ts';
 import type { Budget } from '../limits.ts';
 
 const DIRECTIVE = '$patch';
-const directiveOf = (part: unknown): unknown => (isObject(part) ? own(part, DIRECTIVE) : undefined);
+const getDirective = (part: unknown): unknown => (isObject(part) ? own(part, DIRECTIVE) : undefined);
 
 /** Returns `undefined` if the patch removes the value. Without a schema, lists are replaced whole. */
-export function mergePatch(value: unknown, patch: unknown, how: { schema: Schema; budget: Budget }): unknown {
-  how.budget.spend(1);
-  if (patch === null || directiveOf(patch) === 'delete') return undefined;
-  if (Array.isArray(patch)) return mergeList(Array.isArray(value) ? value : [], patch, how);
+export function strategicMerge(value: unknown, patch: unknown, options: { schema: Schema; budget: Budget }): unknown {
+  options.budget.spend(1);
+  if (patch === null || getDirective(patch) === 'delete') return undefined;
+  if (Array.isArray(patch)) return mergeList(Array.isArray(value) ? value : [], patch, options);
   if (!isObject(patch)) return patch;
 
-  const { properties, additionalProperties: others } = resolve(how.schema);
-  const merged: JsonObject = isObject(value) && directiveOf(patch) !== 'replace' ? { ...value } : {};
+  const { properties, additionalProperties: others } = resolve(options.schema);
+  const merged: JsonObject = isObject(value) && getDirective(patch) !== 'replace' ? { ...value } : {};
   for (const [key, part] of Object.entries(patch)) {
     if (key === DIRECTIVE) continue;
     const schema = own(properties, key) ?? (typeof others === 'object' ? others : {});
-    const result = mergePatch(own(merged, key), part, { ...how, schema });
+    const result = strategicMerge(own(merged, key), part, { ...options, schema });
     if (result === undefined) delete merged[key];
     else put<unknown>(merged, key, result);
   }
@@ -31,8 +31,8 @@ function mergeList(
   { schema, budget }: { schema: Schema; budget: Budget },
 ): unknown[] {
   const isListDirective = (part: unknown): boolean =>
-    directiveOf(part) !== undefined && Object.keys(part as object).length === 1;
-  const directive = directiveOf(patch.find(isListDirective));
+    getDirective(part) !== undefined && Object.keys(part as object).length === 1;
+  const directive = getDirective(patch.find(isListDirective));
   const merges =
     schema['x-kubernetes-patch-strategy']?.includes('merge') && directive !== 'replace' && directive !== 'delete';
   const mergeKey = schema['x-kubernetes-patch-merge-key'];
@@ -50,7 +50,7 @@ function mergeList(
     const again = merges ? patched.findIndex((item) => isSame(item, part)) : -1;
     const at = again < 0 ? rest.findIndex((item) => isSame(item, part)) : -1;
     const [old] = at < 0 ? [patched[again]] : rest.splice(at, 1);
-    patched[again < 0 ? patched.length : again] = mergePatch(old, part, { schema: schema.items ?? {}, budget });
+    patched[again < 0 ? patched.length : again] = strategicMerge(old, part, { schema: schema.items ?? {}, budget });
   }
   return [...patched.filter((item) => item !== undefined), ...rest];
 }

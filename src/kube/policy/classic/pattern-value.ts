@@ -3,7 +3,7 @@ import { isNumber } from '../../manifest/numbers.ts';
 import { parseQuantity } from '../../manifest/quantity.ts';
 import { parseDuration } from '../duration.ts';
 import { parseNumber } from '../jmespath/text.ts';
-import { remember } from '../remember.ts';
+import { memoize } from '../remember.ts';
 import { matchesWildcard } from '../wildcard.ts';
 
 type Test = (value: unknown) => boolean;
@@ -11,19 +11,19 @@ type Test = (value: unknown) => boolean;
 const BOUND = '([-+]?\\d+(?:\\.\\d+)?[A-Za-z]*)';
 const RANGE = new RegExp(`^${BOUND}(!?)-${BOUND}$`);
 
-export const ORDERS: Readonly<Record<string, (difference: number) => boolean>> = {
-  '': (difference) => difference === 0,
-  '!': (difference) => difference !== 0,
-  '>': (difference) => difference > 0,
-  '<': (difference) => difference < 0,
-  '>=': (difference) => difference >= 0,
-  '<=': (difference) => difference <= 0,
+export const ORDERS: Readonly<Record<string, (compareValues: number) => boolean>> = {
+  '': (compareValues) => compareValues === 0,
+  '!': (compareValues) => compareValues !== 0,
+  '>': (compareValues) => compareValues > 0,
+  '<': (compareValues) => compareValues < 0,
+  '>=': (compareValues) => compareValues >= 0,
+  '<=': (compareValues) => compareValues <= 0,
 };
 
 export const isRange = (text: string): boolean => RANGE.exec(text)?.[2] === '';
 
 /** In billionths. A quantity has a digit, although Kubernetes reads a bare suffix as 0. */
-export function amountOf(text: string): bigint | undefined {
+export function parseAmount(text: string): bigint | undefined {
   return /^[+-]?\.?\d/.test(text) ? parseQuantity(text)?.nanos : undefined;
 }
 
@@ -33,7 +33,7 @@ export function matchesValue(value: unknown, pattern: unknown): boolean {
   return pattern === (isNumber(pattern) && typeof value === 'string' ? parseNumber(value) : value);
 }
 
-const compileAlternatives = remember((pattern: string): Test => {
+const compileAlternatives = memoize((pattern: string): Test => {
   const alternatives = pattern.split('|').map((terms) => terms.split('&').map((term) => compileTerm(term.trim())));
   return (value) => alternatives.some((tests) => tests.every((test) => test(value)));
 });
@@ -46,7 +46,7 @@ function compileTerm(term: string): Test {
   }
   const operator = term.length < 2 ? '' : (/^(?:[<>]=?|!)/.exec(term)?.[0] ?? '');
   const operand = term.slice(operator.length).trim();
-  const bounds = [parseDuration, amountOf].flatMap((parse) => {
+  const bounds = [parseDuration, parseAmount].flatMap((parse) => {
     const bound = parse(operand);
     return bound === undefined ? [] : [{ parse, bound }];
   });

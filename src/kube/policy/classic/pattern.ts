@@ -15,27 +15,28 @@ export interface Mismatch {
   readonly path: Step[];
 }
 
-export const isExcused = ({ kind }: Mismatch): boolean => kind === 'unmet' || kind === 'skipped';
+export const isSkip = ({ kind }: Mismatch): boolean => kind === 'unmet' || kind === 'skipped';
 
 interface Entry extends Anchor {
   readonly pattern: unknown;
 }
 
-const GUARDS: readonly Anchor['kind'][] = ['condition', 'equality', 'negation', 'existence'];
-const plans = new WeakMap<JsonObject, { guards: Entry[]; others: Entry[] }>();
+const LEADING_ANCHORS: readonly Anchor['kind'][] = ['condition', 'equality', 'negation', 'existence'];
+const orderedEntries = new WeakMap<JsonObject, { guards: Entry[]; others: Entry[] }>();
 
 /** The order decides between a skip and a failure: anchors come first, then the keys with anchors below them. */
-function planOf(pattern: JsonObject): { guards: Entry[]; others: Entry[] } {
-  let plan = plans.get(pattern);
+function orderEntries(pattern: JsonObject): { guards: Entry[]; others: Entry[] } {
+  let plan = orderedEntries.get(pattern);
   if (plan) return plan;
   plan = { guards: [], others: [] };
   for (const written of Object.keys(pattern).sort()) {
     const entry = { ...parseAnchor(written), pattern: pattern[written] };
-    if (GUARDS.includes(entry.kind)) plan.guards.push(entry);
-    else if (entry.kind === 'global' || hasAnchor(entry.pattern, [...GUARDS, 'global'])) plan.others.unshift(entry);
+    if (LEADING_ANCHORS.includes(entry.kind)) plan.guards.push(entry);
+    else if (entry.kind === 'global' || hasAnchor(entry.pattern, [...LEADING_ANCHORS, 'global']))
+      plan.others.unshift(entry);
     else plan.others.push(entry);
   }
-  plans.set(pattern, plan);
+  orderedEntries.set(pattern, plan);
   return plan;
 }
 
@@ -47,11 +48,11 @@ function under(step: Step, found: Mismatch | undefined): Mismatch | undefined {
 }
 
 /** Returns nothing if the value matches. */
-export function findMismatch(value: unknown, pattern: unknown, budget: Budget): Mismatch | undefined {
-  return new Comparison(budget).compare(value, pattern);
+export function matchPattern(value: unknown, pattern: unknown, budget: Budget): Mismatch | undefined {
+  return new PatternMatcher(budget).compare(value, pattern);
 }
 
-class Comparison {
+class PatternMatcher {
   readonly #budget: Budget;
   /** The keys on the way to the value at hand. */
   readonly #keys: string[] = [];
@@ -70,7 +71,7 @@ class Comparison {
   }
 
   #map(value: JsonObject, pattern: JsonObject): Mismatch | undefined {
-    const { guards, others } = planOf(pattern);
+    const { guards, others } = orderEntries(pattern);
     let skipped: Mismatch | undefined;
     let isApplied = false;
     for (const entry of guards) {
@@ -128,7 +129,7 @@ class Comparison {
     for (const at of (isPaired ? patterns : items).keys()) {
       const found = under(at, this.compare(items[at], isPaired ? patterns[at] : first));
       if (!found) isApplied = true;
-      else if (isExcused(found)) skipped = { ...found, kind: 'skipped' };
+      else if (isSkip(found)) skipped = { ...found, kind: 'skipped' };
       else return found;
     }
     return isApplied ? undefined : skipped;

@@ -5,7 +5,7 @@ import { applyExclusions } from '../pod-security/exclusions.ts';
 import { checkPod, CONTROL_NAMES, describeViolations, isVersion } from '../pod-security/standard.ts';
 import { matchesWildcard } from '../wildcard.ts';
 import { templatePath } from './controllers.ts';
-import type { Body } from './rule-body.ts';
+import type { RuleHandler } from './rule-body.ts';
 import type { Exclusion, PodSecurity } from './spec.ts';
 
 export function checkExclusions(field: Field<Exclusion[] | undefined>): void {
@@ -16,18 +16,18 @@ export function checkExclusions(field: Field<Exclusion[] | undefined>): void {
   }
 }
 
-export function compilePodSecurity(field: Field<PodSecurity>): Body {
+export function compilePodSecurity(field: Field<PodSecurity>): RuleHandler {
   const { level, version = 'latest', exclude = [] } = field.value;
   if (!isVersion(version)) field.at('version').invalid('must be latest, or a release such as v1.34');
   checkExclusions(field.at('exclude'));
-  return ({ object }, excused) => {
+  return ({ object }, exclusions) => {
     const start = templatePath(object?.kind ?? '');
     const pod = start?.reduce<unknown>((parent, key) => (isObject(parent) ? own(parent, key) : undefined), object);
     if (!object) return [];
     if (!start) return [{ status: 'error', message: `a ${object.kind} has no Pods for podSecurity to check` }];
     const found = applyExclusions(checkPod(pod, { level, version }), exclude, matchesWildcard);
     if (found.length === 0) return [{ status: 'pass', message: 'the rule holds' }];
-    const left = applyExclusions(found, excused, matchesWildcard);
+    const left = applyExclusions(found, exclusions, matchesWildcard);
     if (left.length === 0) return [{ status: 'skip', message: 'exceptions cover what the standard refuses' }];
     const message = `it violates ${describeViolations(left, { level, version })}`;
     return [{ status: 'fail', message, path: [...start, 'spec'] }];

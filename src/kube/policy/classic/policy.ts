@@ -1,16 +1,16 @@
 import { Field } from '../../manifest/field.ts';
-import type { PhaseName } from '../admit.ts';
+import type { Phase } from '../admit.ts';
 import { compileCelRule } from '../cel-kinds/classic-rule.ts';
-import { conform } from '../shape.ts';
-import type { AnyObject, Evaluation, Phase, Policy, RuleResult } from '../types.ts';
-import { controllersOf, deriveRule } from './controllers.ts';
+import { validateShape } from '../shape.ts';
+import type { AnyObject, PolicyContext, PhaseHandler, Policy, RuleResponse } from '../types.ts';
+import { getAutogenControllers, autogenRule } from './controllers.ts';
 import { type CompiledRule, compileRule } from './rule.ts';
 import { POLICY } from './schema.ts';
-import type { PolicySpec } from './spec.ts';
+import type { ClusterPolicySpec } from './spec.ts';
 
 /** Compiles a ClusterPolicy or a Policy. */
-export function compilePolicy(field: Field<AnyObject>): Policy | undefined {
-  const specField = conform<{ spec: PolicySpec }>(field, POLICY)?.at('spec');
+export function compileClusterPolicy(field: Field<AnyObject>): Policy | undefined {
+  const specField = validateShape<{ spec: ClusterPolicySpec }>(field, POLICY)?.at('spec');
   if (!specField) return undefined;
   const [source, spec] = [field.value, specField.value];
   const names = new Set<string>();
@@ -19,13 +19,13 @@ export function compilePolicy(field: Field<AnyObject>): Policy | undefined {
     return compileRule(rule, { source, spec });
   });
 
-  const controllers = controllersOf(spec.rules, source.metadata?.annotations);
+  const controllers = getAutogenControllers(spec.rules, source.metadata?.annotations);
   const byKind = new Map<string, CompiledRule[]>();
   const rulesFor = (kind: string): CompiledRule[] => {
     if (!controllers.includes(kind)) return written;
     const derive = (): CompiledRule[] =>
       spec.rules
-        .flatMap((rule) => deriveRule(rule, kind) ?? [])
+        .flatMap((rule) => autogenRule(rule, kind) ?? [])
         .map((rule) => compileRule(new Field(rule), { source, spec }));
     const rules = byKind.get(kind) ?? [...written, ...derive()];
     byKind.set(kind, rules);
@@ -33,22 +33,22 @@ export function compilePolicy(field: Field<AnyObject>): Policy | undefined {
   };
 
   const preconditions = specField.get('webhookConfiguration')?.get('matchConditions');
-  const gate =
+  const matchConditions =
     preconditions && compileCelRule(preconditions.with({ expressions: [{ expression: 'true' }] }), { preconditions });
-  const isOutside = (evaluation: Evaluation): boolean =>
-    (spec.admission === false && evaluation.live === true) || gate?.(evaluation).status === 'skip';
+  const isSkipped = (context: PolicyContext): boolean =>
+    (spec.admission === false && context.live === true) || matchConditions?.(context).status === 'skip';
 
-  const phaseOf = (name: PhaseName): Phase | undefined => {
+  const createPhase = (name: Phase): PhaseHandler | undefined => {
     if (!written.some(({ phase }) => phase === name)) return undefined;
     return (first) => {
-      const results: RuleResult[] = [];
-      let evaluation = first;
-      for (const { phase, run } of isOutside(first) ? [] : rulesFor(first.request.resource.kind)) {
+      const results: RuleResponse[] = [];
+      let context = first;
+      for (const { phase, run } of isSkipped(first) ? [] : rulesFor(first.request.resource.kind)) {
         if (phase !== name) continue;
-        const given = run(evaluation);
+        const given = run(context);
         results.push(...given);
         const object = phase === 'mutate' && given[0]?.patched;
-        if (object) evaluation = { ...evaluation, request: { ...evaluation.request, object } };
+        if (object) context = { ...context, request: { ...context.request, object } };
         if (spec.applyRules === 'One' && given.some(({ status }) => status === 'pass' || status === 'fail')) break;
       }
       return results;
@@ -57,8 +57,8 @@ export function compilePolicy(field: Field<AnyObject>): Policy | undefined {
   return {
     role: 'policy',
     source,
-    mutate: phaseOf('mutate'),
-    validate: phaseOf('validate'),
-    generate: phaseOf('generate'),
+    mutate: createPhase('mutate'),
+    validate: createPhase('validate'),
+    generate: createPhase('generate'),
   };
 }

@@ -1,8 +1,8 @@
-import type { RuleResult } from '../types.ts';
+import type { RuleResponse } from '../types.ts';
 import type { Scope } from './scope.ts';
 import type { Exclusion } from './spec.ts';
 
-export type Outcome = Omit<RuleResult, 'rule' | 'action'>;
+export type Outcome = Omit<RuleResponse, 'rule' | 'action'>;
 
 /** What a rule does once it matches and its preconditions hold. `excused` are the controls that exceptions waive. */
-export type Body = (scope: Scope, excused: readonly Exclusion[]) => Outcome[];
+export type RuleHandler = (scope: Scope, exclusions: readonly Exclusion[]) => Outcome[];

@@ -1,56 +1,57 @@
 import { LxpodError, messageOf } from '../../../base/errors.ts';
 import type { Field } from '../../manifest/field.ts';
-import type { PhaseName } from '../admit.ts';
+import type { Phase } from '../admit.ts';
 import { compileCelRule } from '../cel-kinds/classic-rule.ts';
-import { inVersion, matchingVersion } from '../equivalent.ts';
-import type { AnyObject, Evaluation, Phase, ResourceType } from '../types.ts';
-import { actionOf } from './action.ts';
-import { Exception } from './exception.ts';
+import { runInVersion, findMatchingVersion } from '../equivalent.ts';
+import type { AnyObject, PolicyContext, PhaseHandler, ResourceType } from '../types.ts';
+import { getFailureAction } from './action.ts';
+import { ClusterPolicyException } from './exception.ts';
 import { compileGeneration } from './generate.ts';
-import { compileGuard } from './guard.ts';
-import { checkMatch, filtersOf, matches } from './match.ts';
+import { compilePreconditions } from './guard.ts';
+import { checkMatch, getFilters, matchesRequest } from './match.ts';
 import { compileMutation } from './mutate.ts';
 import { compilePodSecurity } from './pod-security.ts';
-import type { Body, Outcome } from './rule-body.ts';
-import { rootScope } from './scope.ts';
-import type { PolicySpec, Rule } from './spec.ts';
+import type { RuleHandler, Outcome } from './rule-body.ts';
+import { createRootScope } from './scope.ts';
+import type { ClusterPolicySpec, Rule } from './spec.ts';
 import { compileTemplate } from './template.ts';
 import { compileValidation } from './validate.ts';
 import { compileImageVerification } from './verify-images.ts';
 
 export interface CompiledRule {
-  readonly phase: PhaseName;
-  readonly run: Phase;
+  readonly phase: Phase;
+  readonly run: PhaseHandler;
 }
 
-const BODIES = ['validate', 'mutate', 'generate', 'verifyImages'] as const;
+const RULE_TYPES = ['validate', 'mutate', 'generate', 'verifyImages'] as const;
 const skip = (message: string): Outcome[] => [{ status: 'skip', message }];
 
-export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: PolicySpec }): CompiledRule {
+export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: ClusterPolicySpec }): CompiledRule {
   const { source, spec } = policy;
   const rule = field.value;
   checkMatch(field.at('match'), { isRequired: true });
   field.when('exclude', (exclude) => checkMatch(exclude, { isRequired: false }));
-  if (BODIES.filter((body) => rule[body]).length !== 1) field.invalid(`needs exactly one of ${BODIES.join(', ')}`);
+  if (RULE_TYPES.filter((body) => rule[body]).length !== 1)
+    field.invalid(`needs exactly one of ${RULE_TYPES.join(', ')}`);
   if (!rule.validate?.cel) field.get('celPreconditions')?.forbidden('only a rule with validate.cel may have them');
 
   const phase = rule.generate || rule.mutate?.targets ? 'generate' : rule.mutate ? 'mutate' : 'validate';
-  const [guard, body] = [compileGuard(field), compileBody(field)];
+  const [preconditions, body] = [compilePreconditions(field), compileHandler(field)];
   const properties = compileTemplate<Record<string, string> | undefined>(field.at('reportProperties'));
   const { name = '', namespace = 'default' } = source.metadata ?? {};
   const names = { policy: source.kind === 'Policy' ? `${namespace}/${name}` : name, rule: rule.name };
   // A deletion sets off only the rules that ask for it, apart from validations.
   const ignoresDeletion =
-    phase !== 'validate' && !filtersOf(rule.match).some((each) => each.resources?.operations?.includes('DELETE'));
+    phase !== 'validate' && !getFilters(rule.match).some((each) => each.resources?.operations?.includes('DELETE'));
 
-  const decide = (evaluation: Evaluation): Outcome[] => {
-    if (ignoresDeletion && !evaluation.request.object) return [];
-    if (rule.exclude && matches(rule.exclude, evaluation)) return [];
+  const evaluate = (context: PolicyContext): Outcome[] => {
+    if (ignoresDeletion && !context.request.object) return [];
+    if (rule.exclude && matchesRequest(rule.exclude, context)) return [];
     try {
-      const scope = guard(rootScope(evaluation, { policy: source, rule }));
+      const scope = preconditions(createRootScope(context, { policy: source, rule }));
       if (!scope) return skip("the preconditions don't hold");
-      const exceptions = evaluation.attachments
-        .filter((each) => each instanceof Exception)
+      const exceptions = context.attachments
+        .filter((each) => each instanceof ClusterPolicyException)
         .filter((each) => each.covers(scope, names));
       const isPartial = rule.validate?.podSecurity && exceptions.every((each) => each.spec.podSecurity?.length);
       if (exceptions.length > 0 && !isPartial) {
@@ -70,40 +71,42 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
    * An object that broke the rule before it was enforced can still be changed. That is no excuse where the rule is about the
    * request: one that matches only a subresource, or only certain users.
    */
-  const failedBefore = ({ request, ...rest }: Evaluation): boolean => {
+  const isExistingViolation = ({ request, ...rest }: PolicyContext): boolean => {
     if (request.operation !== 'UPDATE' || rule.validate?.allowExistingViolations === false || rule.validate?.cel)
       return false;
     if (request.subresource === 'ephemeralcontainers' || request.subresource === 'scale') return false;
     const creation = { ...request, operation: 'CREATE', object: request.oldObject, oldObject: undefined } as const;
     const before = { ...rest, request: creation };
     const plain = { ...rest, request: { ...creation, subresource: undefined, user: request.user && {} } };
-    return matches(rule.match, plain, { assumesUser: true }) && decide(before)[0]?.status === 'fail';
+    return matchesRequest(rule.match, plain, { assumesUser: true }) && evaluate(before)[0]?.status === 'fail';
   };
 
-  const run: Phase = (evaluation) =>
-    decide(evaluation).map((outcome) => {
-      const action = actionOf({ spec, rule, isError: outcome.status === 'error' }, evaluation);
-      const isOld = outcome.status === 'fail' && action === 'Enforce' && failedBefore(evaluation);
+  const run: PhaseHandler = (context) =>
+    evaluate(context).map((outcome) => {
+      const action = getFailureAction({ spec, rule, isError: outcome.status === 'error' }, context);
+      const isExisting = outcome.status === 'fail' && action === 'Enforce' && isExistingViolation(context);
       return {
         ...outcome,
-        ...(isOld && skip('the object broke the rule before this change')[0]),
+        ...(isExisting && skip('the object broke the rule before this change')[0]),
         rule: rule.name,
         action,
       };
     });
-  const versionFor = (evaluation: Evaluation): ResourceType | undefined =>
-    matchingVersion(evaluation, (request) => matches(rule.match, { ...evaluation, request }, { assumesUser: true }));
+  const findVersion = (context: PolicyContext): ResourceType | undefined =>
+    findMatchingVersion(context, (request) =>
+      matchesRequest(rule.match, { ...context, request }, { assumesUser: true }),
+    );
 
   return {
     phase,
-    run(evaluation) {
-      const version = versionFor(evaluation);
-      return version ? inVersion(version, evaluation, run) : [];
+    run(context) {
+      const version = findVersion(context);
+      return version ? runInVersion(version, context, run) : [];
     },
   };
 }
 
-function compileBody(field: Field<Rule>): Body {
+function compileHandler(field: Field<Rule>): RuleHandler {
   const [mutate, generate, validate] = [field.get('mutate'), field.get('generate'), field.get('validate')];
   if (mutate) return compileMutation(mutate);
   if (generate) return compileGeneration(generate);
@@ -122,7 +125,7 @@ function compileBody(field: Field<Rule>): Body {
   if (podSecurity) return compilePodSecurity(podSecurity);
   if (cel) {
     const check = compileCelRule(cel, { preconditions: field.get('celPreconditions'), message });
-    return ({ run }) => [check(run.evaluation)];
+    return ({ run }) => [check(run.context)];
   }
   return () => {
     throw new LxpodError('unsupported', `lxpod can't evaluate validate.${manifests ? 'manifests' : 'assert'}`);

@@ -1,74 +1,87 @@
 import type { Schema } from '../../manifest/schema/schema.ts';
-import { ANY, ENVELOPE, FLAG, INTEGER, LABELS, listOf, MAP, mapOf, oneOf, record, TEXT, TEXTS } from '../shape.ts';
+import {
+  ANY,
+  OBJECT_HEADER,
+  BOOLEAN,
+  INTEGER,
+  STRING_MAP,
+  listOf,
+  MAP,
+  mapOf,
+  oneOf,
+  record,
+  STRING,
+  STRINGS,
+} from '../shape.ts';
 
 const ACTION = oneOf('Audit', 'Enforce', 'audit', 'enforce');
 const FAILURE_POLICY = oneOf('Fail', 'Ignore');
 const REQUIREMENT = record(
-  { key: TEXT, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: TEXTS },
+  { key: STRING, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: STRINGS },
   'key',
   'operator',
 );
-const SELECTOR = record({ matchLabels: LABELS, matchExpressions: listOf(REQUIREMENT) });
-const OVERRIDES = listOf(record({ action: ACTION, namespaces: TEXTS, namespaceSelector: SELECTOR }));
-const MATCH_CONDITIONS = listOf(record({ name: TEXT, expression: TEXT }, 'name', 'expression'));
+const SELECTOR = record({ matchLabels: STRING_MAP, matchExpressions: listOf(REQUIREMENT) });
+const OVERRIDES = listOf(record({ action: ACTION, namespaces: STRINGS, namespaceSelector: SELECTOR }));
+const MATCH_CONDITIONS = listOf(record({ name: STRING, expression: STRING }, 'name', 'expression'));
 
-const SUBJECT = { kind: oneOf('User', 'Group', 'ServiceAccount'), name: TEXT, namespace: TEXT, apiGroup: TEXT };
+const SUBJECT = { kind: oneOf('User', 'Group', 'ServiceAccount'), name: STRING, namespace: STRING, apiGroup: STRING };
 const FILTER = {
   resources: record({
-    kinds: TEXTS,
-    name: TEXT,
-    names: TEXTS,
-    namespaces: TEXTS,
-    annotations: LABELS,
+    kinds: STRINGS,
+    name: STRING,
+    names: STRINGS,
+    namespaces: STRINGS,
+    annotations: STRING_MAP,
     selector: SELECTOR,
     namespaceSelector: SELECTOR,
     operations: listOf(oneOf('CREATE', 'UPDATE', 'DELETE', 'CONNECT')),
   }),
   subjects: listOf(record(SUBJECT, 'kind', 'name')),
-  roles: TEXTS,
-  clusterRoles: TEXTS,
+  roles: STRINGS,
+  clusterRoles: STRINGS,
 };
 const MATCH = record({ ...FILTER, any: listOf(record(FILTER)), all: listOf(record(FILTER)) });
 
 const CONTEXT_ENTRY = {
-  name: TEXT,
-  variable: record({ value: ANY, jmesPath: TEXT, default: ANY }),
-  configMap: record({ name: TEXT, namespace: TEXT }, 'name'),
+  name: STRING,
+  variable: record({ value: ANY, jmesPath: STRING, default: ANY }),
+  configMap: record({ name: STRING, namespace: STRING }, 'name'),
   apiCall: record({
-    urlPath: TEXT,
+    urlPath: STRING,
     method: oneOf('GET', 'POST'),
-    data: listOf(record({ key: TEXT, value: ANY }, 'key', 'value')),
-    service: record({ url: TEXT, caBundle: TEXT, headers: listOf(record({ key: TEXT, value: TEXT })) }, 'url'),
-    jmesPath: TEXT,
+    data: listOf(record({ key: STRING, value: ANY }, 'key', 'value')),
+    service: record({ url: STRING, caBundle: STRING, headers: listOf(record({ key: STRING, value: STRING })) }, 'url'),
+    jmesPath: STRING,
     default: ANY,
   }),
-  imageRegistry: record({ reference: TEXT, jmesPath: TEXT, imageRegistryCredentials: MAP }, 'reference'),
-  globalReference: record({ name: TEXT, jmesPath: TEXT }, 'name'),
+  imageRegistry: record({ reference: STRING, jmesPath: STRING, imageRegistryCredentials: MAP }, 'reference'),
+  globalReference: record({ name: STRING, jmesPath: STRING }, 'name'),
 };
 // Conditions have two forms, so conditions.ts checks them.
-const GUARDED = { context: listOf(record(CONTEXT_ENTRY, 'name')), preconditions: ANY };
+const WITH_PRECONDITIONS = { context: listOf(record(CONTEXT_ENTRY, 'name')), preconditions: ANY };
 
 /** A list of loops, each of which may hold further ones. */
 function loops(fields: Record<string, Schema>): Schema {
-  const properties: Record<string, Schema> = { list: TEXT, ...GUARDED, ...fields };
+  const properties: Record<string, Schema> = { list: STRING, ...WITH_PRECONDITIONS, ...fields };
   return (properties['foreach'] = listOf(record(properties, 'list')));
 }
 
 const EXCLUSIONS = listOf(
-  record({ controlName: TEXT, images: TEXTS, restrictedField: TEXT, values: TEXTS }, 'controlName'),
+  record({ controlName: STRING, images: STRINGS, restrictedField: STRING, values: STRINGS }, 'controlName'),
 );
 const CHECK = { pattern: ANY, anyPattern: listOf(ANY), deny: record({ conditions: ANY }) };
 const VALIDATION = record({
   ...CHECK,
-  foreach: loops({ ...CHECK, elementScope: FLAG }),
-  message: TEXT,
+  foreach: loops({ ...CHECK, elementScope: BOOLEAN }),
+  message: STRING,
   failureAction: ACTION,
   failureActionOverrides: OVERRIDES,
-  allowExistingViolations: FLAG,
+  allowExistingViolations: BOOLEAN,
   podSecurity: record(
     {
       level: oneOf('privileged', 'baseline', 'restricted'),
-      version: TEXT,
+      version: STRING,
       exclude: EXCLUSIONS,
     },
     'level',
@@ -78,44 +91,46 @@ const VALIDATION = record({
   assert: ANY,
 });
 
-const OBJECT_NAME = { apiVersion: TEXT, kind: TEXT, namespace: TEXT, name: TEXT, uid: TEXT };
-const PATCH = { patchStrategicMerge: ANY, patchesJson6902: TEXT };
+const OBJECT_NAME = { apiVersion: STRING, kind: STRING, namespace: STRING, name: STRING, uid: STRING };
+const PATCH = { patchStrategicMerge: ANY, patchesJson6902: STRING };
 const MUTATION = record({
   ...PATCH,
   foreach: loops({ ...PATCH, order: oneOf('Ascending', 'Descending') }),
-  targets: listOf(record({ ...OBJECT_NAME, ...GUARDED, selector: SELECTOR }, 'apiVersion', 'kind')),
-  mutateExistingOnPolicyUpdate: FLAG,
+  targets: listOf(record({ ...OBJECT_NAME, ...WITH_PRECONDITIONS, selector: SELECTOR }, 'apiVersion', 'kind')),
+  mutateExistingOnPolicyUpdate: BOOLEAN,
 });
 
-const BLUEPRINT = {
+const GENERATE_PATTERN = {
   ...OBJECT_NAME,
   data: MAP,
-  clone: record({ namespace: TEXT, name: TEXT }),
-  cloneList: record({ namespace: TEXT, kinds: TEXTS, selector: SELECTOR }),
+  clone: record({ namespace: STRING, name: STRING }),
+  cloneList: record({ namespace: STRING, kinds: STRINGS, selector: SELECTOR }),
 };
 const GENERATION = record({
-  ...BLUEPRINT,
-  foreach: listOf(record({ list: TEXT, ...GUARDED, ...BLUEPRINT }, 'list')),
-  synchronize: FLAG,
-  generateExisting: FLAG,
-  orphanDownstreamOnPolicyDelete: FLAG,
+  ...GENERATE_PATTERN,
+  foreach: listOf(record({ list: STRING, ...WITH_PRECONDITIONS, ...GENERATE_PATTERN }, 'list')),
+  synchronize: BOOLEAN,
+  generateExisting: BOOLEAN,
+  orphanDownstreamOnPolicyDelete: BOOLEAN,
 });
 
 const IMAGE_VERIFICATION: Schema = {
-  ...record({ image: TEXT, imageReferences: TEXTS, skipImageReferences: TEXTS, failureAction: ACTION }),
+  ...record({ image: STRING, imageReferences: STRINGS, skipImageReferences: STRINGS, failureAction: ACTION }),
   // The rest says how to verify, which is an error here whatever it says.
   additionalProperties: ANY,
 };
 
 const RULE = {
-  ...GUARDED,
-  name: { ...TEXT, minLength: 1, maxLength: 63 },
+  ...WITH_PRECONDITIONS,
+  name: { ...STRING, minLength: 1, maxLength: 63 },
   match: MATCH,
   exclude: MATCH,
   celPreconditions: MATCH_CONDITIONS,
-  imageExtractors: mapOf(listOf(record({ path: TEXT, value: TEXT, name: TEXT, key: TEXT, jmesPath: TEXT }, 'path'))),
-  reportProperties: LABELS,
-  skipBackgroundRequests: FLAG,
+  imageExtractors: mapOf(
+    listOf(record({ path: STRING, value: STRING, name: STRING, key: STRING, jmesPath: STRING }, 'path')),
+  ),
+  reportProperties: STRING_MAP,
+  skipBackgroundRequests: BOOLEAN,
   validate: VALIDATION,
   mutate: MUTATION,
   generate: GENERATION,
@@ -125,9 +140,9 @@ const RULE = {
 const POLICY_SPEC = {
   rules: listOf(record(RULE, 'name', 'match')),
   applyRules: oneOf('All', 'One'),
-  admission: FLAG,
-  background: FLAG,
-  emitWarning: FLAG,
+  admission: BOOLEAN,
+  background: BOOLEAN,
+  emitWarning: BOOLEAN,
   failurePolicy: FAILURE_POLICY,
   validationFailureAction: ACTION,
   validationFailureActionOverrides: OVERRIDES,
@@ -137,21 +152,21 @@ const POLICY_SPEC = {
     matchConditions: MATCH_CONDITIONS,
   }),
   webhookTimeoutSeconds: INTEGER,
-  schemaValidation: FLAG,
-  useServerSideApply: FLAG,
-  generateExisting: FLAG,
-  generateExistingOnPolicyUpdate: FLAG,
-  mutateExistingOnPolicyUpdate: FLAG,
+  schemaValidation: BOOLEAN,
+  useServerSideApply: BOOLEAN,
+  generateExisting: BOOLEAN,
+  generateExistingOnPolicyUpdate: BOOLEAN,
+  mutateExistingOnPolicyUpdate: BOOLEAN,
 };
 
-export const POLICY = record({ ...ENVELOPE, spec: record(POLICY_SPEC, 'rules'), status: ANY }, 'spec');
+export const POLICY = record({ ...OBJECT_HEADER, spec: record(POLICY_SPEC, 'rules'), status: ANY }, 'spec');
 
 const EXCEPTION_SPEC = {
   match: MATCH,
   conditions: ANY,
-  exceptions: listOf(record({ policyName: TEXT, ruleNames: TEXTS }, 'policyName', 'ruleNames')),
+  exceptions: listOf(record({ policyName: STRING, ruleNames: STRINGS }, 'policyName', 'ruleNames')),
   podSecurity: EXCLUSIONS,
-  background: FLAG,
+  background: BOOLEAN,
 };
 
-export const EXCEPTION = record({ ...ENVELOPE, spec: record(EXCEPTION_SPEC, 'match', 'exceptions') }, 'spec');
+export const EXCEPTION = record({ ...OBJECT_HEADER, spec: record(EXCEPTION_SPEC, 'match', 'exceptions') }, 'spec');

@@ -1,32 +1,32 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isObject, type JsonObject, own } from '../../manifest/json.ts';
 import { LazyMap, search } from '../jmespath/search.ts';
-import type { Host } from '../jmespath/signature.ts';
+import type { FunctionContext } from '../jmespath/signature.ts';
 import { Budget } from '../limits.ts';
-import { admissionRequestOf, subjectOf } from '../request.ts';
-import type { AnyObject, Evaluation } from '../types.ts';
-import { nest, overlay } from '../values.ts';
-import { imagesOf } from './images.ts';
+import { toAdmissionRequest, getRequestObject } from '../request.ts';
+import type { AnyObject, PolicyContext } from '../types.ts';
+import { expandDottedKeys, deepMerge } from '../values.ts';
+import { extractImages } from './images.ts';
 import type { Rule } from './spec.ts';
 
 /** One rule at work on one request. */
-export interface Run extends Host {
-  readonly evaluation: Evaluation;
+export interface RuleRun extends FunctionContext {
+  readonly context: PolicyContext;
   /** Variables that the caller supplies, which stand in for lookups. */
-  readonly given: JsonObject;
+  readonly overrides: JsonObject;
   /** The same for one element of a loop. */
-  givenAt(element: number): JsonObject;
+  overridesAt(element: number): JsonObject;
 }
 
 /** The variables that an expression sees. Each scope adds one to its parent's, and works it out when it is first read. */
 export class Scope extends LazyMap {
-  readonly run: Run;
+  readonly run: RuleRun;
   readonly #parent: Scope | JsonObject;
   readonly #name: string;
   #load: (() => unknown) | undefined;
   #value: unknown;
 
-  constructor(run: Run, parent: Scope | JsonObject, name: string, load: () => unknown) {
+  constructor(run: RuleRun, parent: Scope | JsonObject, name: string, load: () => unknown) {
     super();
     this.run = run;
     this.#parent = parent;
@@ -66,10 +66,10 @@ export class Scope extends LazyMap {
   /** With those of the caller's variables that have another value for this element of a loop. */
   forElement(index: number): Scope {
     const { run } = this;
-    if (index === 0 || Object.keys(run.given).length === 0) return this;
-    return Object.entries(run.givenAt(index))
-      .filter(([name, value]) => !isDeepStrictEqual(value, run.given[name]))
-      .reduce<Scope>((scope, [name, value]) => scope.with(name, overlay(scope.read(name), value)), this);
+    if (index === 0 || Object.keys(run.overrides).length === 0) return this;
+    return Object.entries(run.overridesAt(index))
+      .filter(([name, value]) => !isDeepStrictEqual(value, run.overrides[name]))
+      .reduce<Scope>((scope, [name, value]) => scope.with(name, deepMerge(scope.read(name), value)), this);
   }
 
   query(expression: string): unknown {
@@ -77,19 +77,19 @@ export class Scope extends LazyMap {
   }
 }
 
-export function rootScope(evaluation: Evaluation, where: { policy: AnyObject; rule: Rule }): Scope {
-  const { request, environment } = evaluation;
+export function createRootScope(context: PolicyContext, where: { policy: AnyObject; rule: Rule }): Scope {
+  const { request, resolver } = context;
   const { name: policy = '' } = where.policy.metadata ?? {};
-  const givenAt = (element: number): JsonObject =>
-    nest(environment.values({ policy, rule: where.rule.name, resource: request.name, element }) ?? {});
-  const given = givenAt(0);
-  const run = { evaluation, given, givenAt, budget: new Budget(), now: () => environment.now() };
+  const overridesAt = (element: number): JsonObject =>
+    expandDottedKeys(resolver.values({ policy, rule: where.rule.name, resource: request.name, element }) ?? {});
+  const overrides = overridesAt(0);
+  const run = { context, overrides, overridesAt, budget: new Budget(), now: () => resolver.now() };
   const [, serviceAccountNamespace = '', serviceAccountName = ''] =
     /^system:serviceaccount:([^:]*):([^:]*)/.exec(request.user?.username ?? '') ?? [];
   const variables = {
     request: {
       namespace: '',
-      ...admissionRequestOf(request),
+      ...toAdmissionRequest(request),
       object: request.object ?? null,
       oldObject: request.oldObject ?? null,
       roles: request.user?.roles ?? null,
@@ -98,7 +98,7 @@ export function rootScope(evaluation: Evaluation, where: { policy: AnyObject; ru
     serviceAccountName,
     serviceAccountNamespace,
   };
-  return new Scope(run, overlay(variables, given) as JsonObject, 'images', () =>
-    overlay(imagesOf(subjectOf(request), where.rule.imageExtractors, run), given['images']),
+  return new Scope(run, deepMerge(variables, overrides) as JsonObject, 'images', () =>
+    deepMerge(extractImages(getRequestObject(request), where.rule.imageExtractors, run), overrides['images']),
   );
 }

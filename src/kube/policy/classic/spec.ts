@@ -13,16 +13,16 @@ export interface ResourceDescription {
   operations?: string[];
 }
 
-export interface Filter {
+export interface ResourceFilter {
   resources?: ResourceDescription;
   subjects?: { kind: string; name: string; namespace?: string }[];
   roles?: string[];
   clusterRoles?: string[];
 }
 
-export interface Match extends Filter {
-  any?: Filter[];
-  all?: Filter[];
+export interface MatchBlock extends ResourceFilter {
+  any?: ResourceFilter[];
+  all?: ResourceFilter[];
 }
 
 export interface ContextEntry {
@@ -42,12 +42,12 @@ export interface ContextEntry {
 }
 
 /** What narrows a rule, a loop's element or a target, and gives it variables. */
-export interface Guarded {
+export interface WithPreconditions {
   context?: ContextEntry[];
   preconditions?: unknown;
 }
 
-export interface Loop extends Guarded {
+export interface ForEach extends WithPreconditions {
   list?: string;
 }
 
@@ -55,7 +55,7 @@ export interface Check {
   pattern?: unknown;
   anyPattern?: unknown[];
   deny?: { conditions?: unknown };
-  foreach?: (Check & Loop & { elementScope?: boolean })[];
+  foreach?: (Check & ForEach & { elementScope?: boolean })[];
 }
 
 export interface ActionOverride {
@@ -91,7 +91,7 @@ export interface Validation extends Check {
 export interface Patch {
   patchStrategicMerge?: unknown;
   patchesJson6902?: string;
-  foreach?: (Patch & Loop & { order?: string })[];
+  foreach?: (Patch & ForEach & { order?: string })[];
 }
 
 export interface ObjectName {
@@ -102,18 +102,18 @@ export interface ObjectName {
 }
 
 export interface Mutation extends Patch {
-  targets?: (ObjectName & Guarded & { selector?: LabelSelector })[];
+  targets?: (ObjectName & WithPreconditions & { selector?: LabelSelector })[];
 }
 
-export interface Blueprint extends ObjectName {
+export interface GeneratePattern extends ObjectName {
   data?: JsonObject;
   clone?: { namespace?: string; name?: string };
   cloneList?: { namespace?: string; kinds?: string[]; selector?: LabelSelector };
 }
 
-export interface Generation extends Blueprint {
+export interface Generation extends GeneratePattern {
   synchronize?: boolean;
-  foreach?: (Blueprint & Loop)[];
+  foreach?: (GeneratePattern & ForEach)[];
 }
 
 export interface ImageExtractor {
@@ -131,10 +131,10 @@ export interface ImageVerification {
   failureAction?: string;
 }
 
-export interface Rule extends Guarded {
+export interface Rule extends WithPreconditions {
   name: string;
-  match: Match;
-  exclude?: Match;
+  match: MatchBlock;
+  exclude?: MatchBlock;
   celPreconditions?: JsonObject[];
   imageExtractors?: Record<string, ImageExtractor[]>;
   reportProperties?: Record<string, string>;
@@ -144,7 +144,7 @@ export interface Rule extends Guarded {
   verifyImages?: ImageVerification[];
 }
 
-export interface PolicySpec {
+export interface ClusterPolicySpec {
   rules: Rule[];
   applyRules?: string;
   admission?: boolean;
@@ -156,7 +156,7 @@ export interface PolicySpec {
 }
 
 export interface ExceptionSpec {
-  match: Match;
+  match: MatchBlock;
   conditions?: unknown;
   exceptions: { policyName: string; ruleNames: string[] }[];
   podSecurity?: Exclusion[];

@@ -5,7 +5,7 @@ import { Field } from '../../manifest/field.ts';
 import { isObject, type JsonObject, put, show } from '../../manifest/json.ts';
 import { ExpressionError } from '../jmespath/errors.ts';
 import { parseExpression } from '../jmespath/parse.ts';
-import { textOf } from '../jmespath/text.ts';
+import { toText } from '../jmespath/text.ts';
 import { checkTextLength } from '../limits.ts';
 import { resolveReferences } from './references.ts';
 import type { Scope } from './scope.ts';
@@ -29,7 +29,7 @@ export function compileTemplate<T = unknown>(field: Field): Template<T> {
 /** A template whose result must be a text, or is made one. */
 export function compileText(field: Field<string | undefined>): Template<string> {
   const template = compileTemplate(field);
-  return (scope) => textOf(template(scope) ?? '');
+  return (scope) => toText(template(scope) ?? '');
 }
 
 /** A bare expression, as `list` and `jmesPath` are, which may itself have variables in it. */
@@ -87,13 +87,13 @@ function compileString(written: string, field: Field, root: Field): Template | u
     });
   }
   spans.sort((a, b) => a.start - b.start);
-  const parts = partsOf({ text, spans: spans.reverse(), field }, { start: 0, end: text.length });
+  const parts = splitParts({ text, spans: spans.reverse(), field }, { start: 0, end: text.length });
   const [only] = parts;
-  return parts.length === 1 && typeof only === 'function' ? only : joined(parts);
+  return parts.length === 1 && typeof only === 'function' ? only : concatenate(parts);
 }
 
 /** Takes the spans that lie in `within` off the end of the list. */
-function partsOf(source: { text: string; spans: Span[]; field: Field }, within: Span): (string | Template)[] {
+function splitParts(source: { text: string; spans: Span[]; field: Field }, within: Span): (string | Template)[] {
   const { text, spans, field } = source;
   const parts: (string | Template)[] = [];
   let done = within.start;
@@ -103,18 +103,18 @@ function partsOf(source: { text: string; spans: Span[]; field: Field }, within: 
   for (let span = spans.at(-1); span && span.start < within.end; span = spans.at(-1)) {
     spans.pop();
     takeText(span.start);
-    parts.push(compileVariable(partsOf(source, { start: span.start + 2, end: span.end - 2 }), field));
+    parts.push(compileVariable(splitParts(source, { start: span.start + 2, end: span.end - 2 }), field));
     done = span.end;
   }
   takeText(within.end);
   return parts;
 }
 
-function joined(parts: readonly (string | Template)[]): Template<string> {
+function concatenate(parts: readonly (string | Template)[]): Template<string> {
   return (scope) => {
     let text = '';
     for (const part of parts) {
-      text += typeof part === 'string' ? part : textOf(part(scope));
+      text += typeof part === 'string' ? part : toText(part(scope));
       checkTextLength(text.length);
     }
     scope.run.budget.spendOn(text);
@@ -124,14 +124,14 @@ function joined(parts: readonly (string | Template)[]): Template<string> {
 
 function compileVariable(parts: (string | Template)[], field: Field): Template {
   // `{{- x }}` asks for what always holds here: that the result is not searched for variables.
-  const tidy = (text: string): string => text.trim().replace(/^-\s*/, '');
-  const fixed = parts.every((part) => typeof part === 'string') ? tidy(parts.join('')) : undefined;
+  const trimExpression = (text: string): string => text.trim().replace(/^-\s*/, '');
+  const fixed = parts.every((part) => typeof part === 'string') ? trimExpression(parts.join('')) : undefined;
   if (fixed === '@') return compileCurrent(field.path);
   if (fixed !== undefined) checkSyntax(fixed, field);
-  const dynamic = joined(parts);
+  const dynamic = concatenate(parts);
   return (scope) => {
-    const expression = fixed ?? tidy(dynamic(scope));
-    const isDeletion = scope.run.evaluation.request.operation === 'DELETE';
+    const expression = fixed ?? trimExpression(dynamic(scope));
+    const isDeletion = scope.run.context.request.operation === 'DELETE';
     return scope.query(isDeletion ? expression.replaceAll('request.object', 'request.oldObject') : expression);
   };
 }

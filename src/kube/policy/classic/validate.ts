@@ -3,46 +3,46 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Step } from '../../manifest/fault.ts';
 import { Field } from '../../manifest/field.ts';
 import { isObject, show } from '../../manifest/json.ts';
-import { ExpressionError, MissingKey } from '../jmespath/errors.ts';
-import type { Verdict } from '../types.ts';
+import { ExpressionError, MissingKeyError } from '../jmespath/errors.ts';
+import type { RuleOutcome } from '../types.ts';
 import { parseAnchor } from './anchor.ts';
 import { compileConditions } from './conditions.ts';
-import { compileElements, compileGuard, type Element } from './guard.ts';
-import { findMismatch, isExcused } from './pattern.ts';
+import { compileElements, compilePreconditions, type Element } from './guard.ts';
+import { matchPattern, isSkip } from './pattern.ts';
 import type { Scope } from './scope.ts';
 import type { Check, Validation } from './spec.ts';
 import { compileTemplate, compileText, type Template } from './template.ts';
 
 /** Says nothing where there is nothing to compare, as in a deletion. */
-type Checker = (scope: Scope, subject: unknown) => Verdict | undefined;
+type Validator = (scope: Scope, subject: unknown) => RuleOutcome | undefined;
 
-interface Setting {
+interface CheckOptions {
   readonly message: Template<string>;
   /** How many loops are around it. */
   readonly depth: number;
 }
 
-const PASS: Verdict = { status: 'pass', message: 'the rule holds' };
+const PASS: RuleOutcome = { status: 'pass', message: 'the rule holds' };
 
-export function compileValidation(field: Field<Validation>): (scope: Scope) => Verdict | undefined {
+export function compileValidation(field: Field<Validation>): (scope: Scope) => RuleOutcome | undefined {
   const check = compileCheck(field, { message: compileText(field.at('message')), depth: 0 });
   return (scope) => check(scope, scope.object);
 }
 
-function compileCheck(field: Field<Check>, setting: Setting): Checker {
+function compileCheck(field: Field<Check>, options: CheckOptions): Validator {
   const { pattern, anyPattern, deny, foreach } = field.value;
   if ([pattern, anyPattern, deny, foreach].filter((body) => body != null).length !== 1) {
     field.invalid(
-      `needs exactly one of pattern, anyPattern, deny, foreach${setting.depth ? '' : ', podSecurity, cel'}`,
+      `needs exactly one of pattern, anyPattern, deny, foreach${options.depth ? '' : ', podSecurity, cel'}`,
     );
   }
-  if (deny) return compileDeny(field.at('deny').at('conditions'), setting);
-  if (foreach) return compileLoops(field, setting);
-  return compilePatterns(anyPattern ? field.list('anyPattern') : [field.at('pattern')], setting);
+  if (deny) return compileDeny(field.at('deny').at('conditions'), options);
+  if (foreach) return compileLoops(field, options);
+  return compilePatterns(anyPattern ? field.list('anyPattern') : [field.at('pattern')], options);
 }
 
 /** A message that can't be worked out must not hide the failure. */
-function say(scope: Scope, messages: readonly Template<string>[]): string {
+function renderMessages(scope: Scope, messages: readonly Template<string>[]): string {
   const texts = messages.map((message) => {
     try {
       return message(scope).trim();
@@ -54,11 +54,13 @@ function say(scope: Scope, messages: readonly Template<string>[]): string {
   return texts.filter(Boolean).join('; ');
 }
 
-function compileDeny(field: Field, { message }: Setting): Checker {
+function compileDeny(field: Field, { message }: CheckOptions): Validator {
   const conditions = compileConditions(field);
   return (scope) => {
     const { holds, messages } = conditions(scope);
-    return holds ? { status: 'fail', message: say(scope, [message, ...messages]) || 'the rule denies it' } : PASS;
+    return holds
+      ? { status: 'fail', message: renderMessages(scope, [message, ...messages]) || 'the rule denies it' }
+      : PASS;
   };
 }
 
@@ -76,44 +78,44 @@ function checkAnchors(field: Field): void {
 
 const pointerTo = (path: readonly Step[]): string => `/${path.map((step) => `${step}/`).join('')}`;
 
-function compilePatterns(fields: readonly Field[], { message }: Setting): Checker {
+function compilePatterns(fields: readonly Field[], { message }: CheckOptions): Validator {
   for (const field of fields) checkAnchors(field);
   const templates = fields.map((field) => compileTemplate(field));
   return (scope, subject) => {
     if (subject === undefined) return undefined;
     const failures: Step[][] = [];
     for (const pattern of templates.map((template) => template(scope))) {
-      const mismatch = findMismatch(subject, pattern, scope.run.budget);
+      const mismatch = matchPattern(subject, pattern, scope.run.budget);
       if (!mismatch) return PASS;
-      if (!isExcused(mismatch)) failures.push(mismatch.path);
+      if (!isSkip(mismatch)) failures.push(mismatch.path);
     }
     if (failures.length === 0) return { status: 'skip', message: "the pattern's conditions don't hold" };
     const places = [...new Set(failures.map(pointerTo))].join(' and ');
-    const text = `${say(scope, [message])} (failed at path ${places})`.trim();
+    const text = `${renderMessages(scope, [message])} (failed at path ${places})`.trim();
     return { status: 'fail', message: text, ...(subject === scope.object && { path: failures[0] }) };
   };
 }
 
-function compileLoops(field: Field<Check>, { message, depth }: Setting): Checker {
+function compileLoops(field: Field<Check>, { message, depth }: CheckOptions): Validator {
   const loops = field.list('foreach').map((loop) => ({
     isScoped: loop.value.elementScope,
     elements: compileElements(loop, depth),
-    guard: compileGuard(loop),
+    preconditions: compilePreconditions(loop),
     check: compileCheck(loop, { message, depth: depth + 1 }),
   }));
   return (outer, subject) => {
     let isApplied = false;
     let listError: ExpressionError | undefined;
-    for (const { isScoped, elements, guard, check } of loops) {
-      const list = attempt(() => elements(outer));
-      if (list instanceof ExpressionError && !(list instanceof MissingKey)) listError = list;
+    for (const { isScoped, elements, preconditions, check } of loops) {
+      const list = catchExpressionError(() => elements(outer));
+      if (list instanceof ExpressionError && !(list instanceof MissingKeyError)) listError = list;
       for (const element of list instanceof ExpressionError ? [] : list) {
         // Kyverno passes over an element that lacks what the preconditions read.
-        const scope = attempt(() => guard(element.scope));
+        const scope = catchExpressionError(() => preconditions(element.scope));
         if (!scope || scope instanceof ExpressionError) continue;
-        const verdict = check(scope, subjectIn(element, isScoped) ?? subject);
-        if (verdict?.status === 'fail') return { path: pathTo(element.value, outer.object), ...verdict };
-        isApplied ||= verdict?.status === 'pass';
+        const outcome = check(scope, getElementSubject(element, isScoped) ?? subject);
+        if (outcome?.status === 'fail') return { path: findPath(element.value, outer.object), ...outcome };
+        isApplied ||= outcome?.status === 'pass';
       }
     }
     if (listError && !isApplied) throw listError;
@@ -121,7 +123,7 @@ function compileLoops(field: Field<Check>, { message, depth }: Setting): Checker
   };
 }
 
-function attempt<T>(work: () => T): T | ExpressionError {
+function catchExpressionError<T>(work: () => T): T | ExpressionError {
   try {
     return work();
   } catch (error) {
@@ -130,17 +132,17 @@ function attempt<T>(work: () => T): T | ExpressionError {
   }
 }
 
-function subjectIn({ value }: Element, isScoped: boolean | undefined): unknown {
+function getElementSubject({ value }: Element, isScoped: boolean | undefined): unknown {
   if (isScoped && !isObject(value)) throw new LxpodError('invalid', `elementScope needs maps, not ${show(value)}`);
   return (isScoped ?? isObject(value)) ? value : undefined;
 }
 
 /** Where a map that an expression picked out of an object stands in it. */
-function pathTo(part: unknown, whole: unknown): Step[] | undefined {
+function findPath(part: unknown, whole: unknown): Step[] | undefined {
   if (typeof whole !== 'object' || whole === null) return undefined;
   if (whole === part) return [];
   for (const [key, each] of Object.entries(whole)) {
-    const rest = pathTo(part, each);
+    const rest = findPath(part, each);
     if (rest) return [Array.isArray(whole) ? Number(key) : key, ...rest];
   }
   return undefined;

@@ -2,11 +2,11 @@ import { LxpodError } from '../../../base/errors.ts';
 import { show } from '../../manifest/json.ts';
 import { matchesAny } from '../wildcard.ts';
 import type { Images } from './images.ts';
-import type { Body } from './rule-body.ts';
+import type { RuleHandler } from './rule-body.ts';
 import type { ImageVerification } from './spec.ts';
 
 /** Signatures can't be checked here, so each image that a rule is about is an error. */
-export function compileImageVerification(verifications: readonly ImageVerification[]): Body {
+export function compileImageVerification(verifications: readonly ImageVerification[]): RuleHandler {
   return (scope) => {
     const images = Object.values(scope.read('images') as Images).flatMap((group) => Object.values(group));
     const isCovered = (reference: string): boolean =>

@@ -9,7 +9,11 @@ export const RESOURCE_FILE = 'resource.yaml';
  * A Kyverno test that fails until the finding is mended: it expects a refusal, or for a mutation that it is skipped.
  * `fallback` is blamed for a hole that no rule is known for.
  */
-export function testOf({ type, object, about }: Finding, policies: readonly string[], fallback: Policy): JsonObject {
+export function toKyvernoTest(
+  { type, object, about }: Finding,
+  policies: readonly string[],
+  fallback: Policy,
+): JsonObject {
   const { policy, rule } = about ?? {
     policy: fallback,
     rule: valueAt(listAt(fallback.source, ['spec', 'rules'])[0], ['name']),

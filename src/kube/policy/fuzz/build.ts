@@ -7,13 +7,13 @@ import { validate } from '../../manifest/validate.ts';
 import { parseImageName } from '../image-name.ts';
 import type { AnyObject } from '../types.ts';
 import type { Edit } from './edits.ts';
-import { filled, schemaAt, usualValues } from './fields.ts';
+import { withRequiredFields, schemaAt, defaultValues } from './fields.ts';
 import { listAt, namesIn, type Path, valueAt, withValue } from './paths.ts';
 import { CONTAINER_LISTS, podSpecPath, withContainer } from './pods.ts';
 
 const MAX_REPAIRS = 3;
 
-export function faultsOf(written: AnyObject, resource: Resource): Fault[] {
+export function validateObject(written: AnyObject, resource: Resource): Fault[] {
   const { object, faults } = decode(written, resource);
   if (faults.length > 0) return faults;
   // A Pod gets its ephemeral containers later, but policies then see it just like this.
@@ -28,12 +28,12 @@ export function applyEdit(base: AnyObject, edit: Edit, resource: Resource): AnyO
   if (edit.path.at(-1) === 'image' && typeof edit.value === 'string' && !parseImageName(edit.value)) return undefined;
   let object = withValue(edit.value === undefined ? base : withParents(base, edit, resource), edit.path, edit.value);
   if (object === base || !object.kind || !object.apiVersion) return undefined;
-  if (edit.value !== undefined) object = withCompanions(object, edit);
+  if (edit.value !== undefined) object = withDependentFields(object, edit);
   for (let round = 0; ; round++) {
-    const [fault] = faultsOf(object, resource);
+    const [fault] = validateObject(object, resource);
     if (!fault) return object;
     if (round === MAX_REPAIRS || edit.value === undefined || fault.type !== 'Required') return undefined;
-    const [value] = usualValues(schemaAt(resource.schema, fault.path), fault.path);
+    const [value] = defaultValues(schemaAt(resource.schema, fault.path), fault.path);
     const present = valueAt(object, fault.path);
     // What is there and yet required lacks one of several alternatives, as a probe can lack its handler.
     object = withValue(object, fault.path, isObject(present) ? { ...present, exec: { command: ['x'] } } : value);
@@ -49,13 +49,13 @@ function withParents(base: AnyObject, { path }: Edit, { schema }: Resource): Any
     const list = podSpecPath(object) && CONTAINER_LISTS.find((each) => each === parent.at(-2));
     object = list
       ? withContainer(object, list, valueAt(object, [...parent.slice(0, -2), 'containers', 0]))
-      : withValue(object, parent, filled({}, schemaAt(schema, parent), parent));
+      : withValue(object, parent, withRequiredFields({}, schemaAt(schema, parent), parent));
   }
   return object;
 }
 
 /** Kubernetes accepts some settings only together with others. */
-function withCompanions(object: AnyObject, { path, value }: Edit): AnyObject {
+function withDependentFields(object: AnyObject, { path, value }: Edit): AnyObject {
   const names = namesIn(path);
   if (
     object.kind === 'Service' &&

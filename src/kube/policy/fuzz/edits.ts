@@ -1,8 +1,8 @@
 // The changes that are worth making to an object, given what a policy talks about.
 import { dnsSubdomain, qualifiedName } from '../../manifest/formats.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
-import { asValue, type Place, usualValues, valuesOf } from './fields.ts';
-import { AWKWARD_TEXTS, KNOWN_KEYS, STANDARD_FIELDS } from './known-values.ts';
+import { asValue, type SchemaField, defaultValues, mapValueSchema } from './fields.ts';
+import { INVALID_LABEL_VALUES, KNOWN_KEYS, STANDARD_FIELDS } from './known-values.ts';
 import { listAt, namesIn, type Path, pathsIn, valueAt, withValue } from './paths.ts';
 import { CONTAINER_LISTS } from './pods.ts';
 import type { Random } from './random.ts';
@@ -19,7 +19,7 @@ const STRUCTURE = new Set(['spec', 'metadata', 'template', 'jobTemplate', ...CON
 const NEAREST = 14;
 const MAX_ITEMS = 64;
 
-const telling = (path: Path): string[] => namesIn(path).filter((name) => !STRUCTURE.has(name));
+const significantNames = (path: Path): string[] => namesIn(path).filter((name) => !STRUCTURE.has(name));
 
 function valuesFor(schema: Schema, path: Path, constants: readonly string[], most: number): unknown[] {
   const fitting = constants.map((constant) => asValue(constant, schema)).filter((value) => value !== undefined);
@@ -29,17 +29,22 @@ function valuesFor(schema: Schema, path: Path, constants: readonly string[], mos
     values.push(...constants.slice(0, 6).flatMap((part) => [`${part}/app:1.0`, `${part}:1.0`, `app:${part}`]));
   if (path.at(-1) === 'name' && path.at(-2) === 'metadata')
     return [...values, 'x'].filter((name) => typeof name === 'string' && !dnsSubdomain(name));
-  return [...new Set([...values, ...usualValues(schema, path)])];
+  return [...new Set([...values, ...defaultValues(schema, path)])];
 }
 
-function editsAt({ path, name, schema }: Place, vocabulary: Vocabulary | undefined): Edit[] {
+function editsAt({ path, name, schema }: SchemaField, vocabulary: Vocabulary | undefined): Edit[] {
   const constants = vocabulary?.near(name) ?? [];
   // A mutation may copy a text to where less is allowed.
-  const awkward = ['mutate', 'mutations'].some((word) => vocabulary?.mentions(word)) ? AWKWARD_TEXTS : [];
-  const inMap = valuesOf(schema);
+  const invalidLabelValues = ['mutate', 'mutations'].some((word) => vocabulary?.mentions(word))
+    ? INVALID_LABEL_VALUES
+    : [];
+  const inMap = mapValueSchema(schema);
   if (!inMap) {
     const most = Math.min(NEAREST + (vocabulary?.longestList ?? 0), MAX_ITEMS);
-    const values = [...valuesFor(schema, path, constants, most), ...(schema.type === 'string' ? awkward : [])];
+    const values = [
+      ...valuesFor(schema, path, constants, most),
+      ...(schema.type === 'string' ? invalidLabelValues : []),
+    ];
     return [...values, undefined].map((value) => ({ path, value }));
   }
   const keys = new Set([
@@ -48,52 +53,52 @@ function editsAt({ path, name, schema }: Place, vocabulary: Vocabulary | undefin
   ]);
   const entries = [...keys].flatMap((key) => {
     const values = valuesFor(inMap, [], vocabulary?.near(key) ?? [], 5);
-    return [...values, ...awkward, undefined].map((value) => ({ path: [...path, key], value }));
+    return [...values, ...invalidLabelValues, undefined].map((value) => ({ path: [...path, key], value }));
   });
   return [...entries, { path }];
 }
 
 /** A rule that picks a volume by its source and its name gives no sign when only one of them fits. */
-function namedVolumes({ path, name: source, schema }: Place, vocabulary: Vocabulary): Edit[] {
+function namedVolumes({ path, name: source, schema }: SchemaField, vocabulary: Vocabulary): Edit[] {
   if (path.at(-3) !== 'volumes' || schema.type !== 'object' || !vocabulary.mentions('name')) return [];
   const names = vocabulary.near(source).filter((name) => !dnsSubdomain(name));
-  const [value] = usualValues(schema, path);
+  const [value] = defaultValues(schema, path);
   return names.slice(0, 6).map((name) => ({ path: path.slice(0, -1), value: { name, [source]: value } }));
 }
 
 /** Edits to the fields that a policy names, and one each to the fields right inside those. */
-export function editsFor(places: readonly Place[], vocabulary: Vocabulary): Edit[] {
-  return places.flatMap((place) => {
-    const names = telling(place.path);
+export function editsFor(fields: readonly SchemaField[], vocabulary: Vocabulary): Edit[] {
+  return fields.flatMap((field) => {
+    const names = significantNames(field.path);
     const unnamed = names.filter((name) => !vocabulary.mentions(name));
     if (names.length > 0 && unnamed.length === 0)
-      return [...editsAt(place, vocabulary), ...namedVolumes(place, vocabulary)];
+      return [...editsAt(field, vocabulary), ...namedVolumes(field, vocabulary)];
     const isChild =
-      names.length === 2 && unnamed.length === 1 && unnamed[0] === place.name && place.schema.type === 'object';
-    return isChild ? [{ path: place.path, value: usualValues(place.schema, place.path)[0] }] : [];
+      names.length === 2 && unnamed.length === 1 && unnamed[0] === field.name && field.schema.type === 'object';
+    return isChild ? [{ path: field.path, value: defaultValues(field.schema, field.path)[0] }] : [];
   });
 }
 
 /** Edits that break, or keep to, each control of the Pod Security Standards. */
-export function standardEdits(places: readonly Place[]): Edit[] {
-  return places.flatMap((place) => {
-    const { path, name } = place;
-    const names = telling(path);
+export function standardEdits(fields: readonly SchemaField[]): Edit[] {
+  return fields.flatMap((field) => {
+    const { path, name } = field;
+    const names = significantNames(path);
     if (name === 'annotations' && names.length === 1)
       return [{ path: [...path, 'container.apparmor.security.beta.kubernetes.io/app'], value: 'unconfined' }];
-    return isStandardField(path) || names.join() === 'name' ? editsAt(place, undefined) : [];
+    return isStandardField(path) || names.join() === 'name' ? editsAt(field, undefined) : [];
   });
 }
 
 /** Whether a Pod Security Standard has anything to say of a field. */
 export function isStandardField(path: Path): boolean {
-  const names = telling(path);
+  const names = significantNames(path);
   if (names.length === 2 && names[0] === 'volumes') return true;
   return names.length > 0 && names[0] !== 'name' && names.every((each) => STANDARD_FIELDS.has(each));
 }
 
 /** Lengthens one of the object's lists that a policy names, for rules that count. */
-export function growingEdit(object: unknown, vocabulary: Vocabulary, random: Random): Edit | undefined {
+export function growListEdit(object: unknown, vocabulary: Vocabulary, random: Random): Edit | undefined {
   const path = random.pick(
     pathsIn(object).filter((each) => Array.isArray(valueAt(object, each)) && vocabulary.mentions(String(each.at(-1)))),
   );
@@ -108,14 +113,14 @@ export function growingEdit(object: unknown, vocabulary: Vocabulary, random: Ran
 }
 
 /** An edit anywhere. A token of the dictionary picks the field if it names one, and is else the value. */
-export function wildEdit(places: readonly Place[], tokens: readonly string[], random: Random): Edit {
+export function randomEdit(fields: readonly SchemaField[], tokens: readonly string[], random: Random): Edit {
   const [name, text = 'x'] = [random.pick(tokens), random.pick(tokens)];
-  const place = random.pick(places.filter((each) => each.name === name)) ?? random.pick(places);
-  if (!place) return { path: ['metadata', 'labels', 'x'], value: 'x' };
-  const inMap = valuesOf(place.schema);
-  const [path, schema] = inMap ? [[...place.path, name ?? 'x'], inMap] : [place.path, place.schema];
+  const field = random.pick(fields.filter((each) => each.name === name)) ?? random.pick(fields);
+  if (!field) return { path: ['metadata', 'labels', 'x'], value: 'x' };
+  const inMap = mapValueSchema(field.schema);
+  const [path, schema] = inMap ? [[...field.path, name ?? 'x'], inMap] : [field.path, field.schema];
   return {
     path,
-    value: (random.below(2) ? asValue(text, schema) : undefined) ?? random.pick(usualValues(schema, path)),
+    value: (random.below(2) ? asValue(text, schema) : undefined) ?? random.pick(defaultValues(schema, path)),
   };
 }

@@ -5,12 +5,12 @@ const LIKE_A_REGEX = /^\^|\$$|\.[*+]|\\[bdsw.]|\[.*-.*\]/;
 const ONLY_A_REGEX = /[\^$\\[(]|\.\+/;
 
 /** Values on both sides of what a pattern, a range or a regular expression describes. `a.*` can be either. */
-export function examplesOf(text: string): string[] {
-  if (!LIKE_A_REGEX.test(text)) return alternativesOf(text);
-  return ONLY_A_REGEX.test(text) ? matchesOf(text) : [...alternativesOf(text), ...matchesOf(text)];
+export function exampleValues(text: string): string[] {
+  if (!LIKE_A_REGEX.test(text)) return patternExamples(text);
+  return ONLY_A_REGEX.test(text) ? regexExamples(text) : [...patternExamples(text), ...regexExamples(text)];
 }
 
-function alternativesOf(pattern: string): string[] {
+function patternExamples(pattern: string): string[] {
   return pattern.split(/[|&]/).flatMap((alternative) => {
     const plain = alternative.trim().replace(/^[!<>]=?\s*/, '');
     const range = /^(\d+)!?-(\d+)$/.exec(plain)?.slice(1) ?? [plain];
@@ -22,7 +22,7 @@ function alternativesOf(pattern: string): string[] {
   });
 }
 
-function matchesOf(pattern: string): string[] {
+function regexExamples(pattern: string): string[] {
   // Counted repeats can nest, and multiply.
   if (/\{\d{3}/.test(pattern) || pattern.split('{').length > 4) return [];
   try {

@@ -4,7 +4,7 @@ import { KNOWN_OBJECTS, KNOWN_VALUES, QUANTITIES } from './known-values.ts';
 import { namesIn, type Path } from './paths.ts';
 
 /** A field that objects of a kind can have. Lists are entered at their first item. */
-export interface Place {
+export interface SchemaField {
   path: Path;
   /** The last name in the path. */
   name: string;
@@ -15,8 +15,8 @@ export interface Place {
 const METADATA = new Set(['name', 'namespace', 'labels', 'annotations', 'finalizers', 'ownerReferences']);
 const NOT_WRITTEN = new Set(['apiVersion', 'kind', 'status']);
 
-export function placesOf(root: Schema): Place[] {
-  const visit = (reference: Schema, path: Path, within: readonly string[]): Place[] => {
+export function listFields(root: Schema): SchemaField[] {
+  const visit = (reference: Schema, path: Path, within: readonly string[]): SchemaField[] => {
     const { $ref = '' } = reference;
     if (within.includes($ref)) return [];
     const schema = resolve(reference);
@@ -33,24 +33,24 @@ export function placesOf(root: Schema): Place[] {
 
 export function schemaAt(root: Schema, path: Path): Schema {
   return path.reduce<Schema>((parent, step) => {
-    const child = typeof step === 'number' ? parent.items : (parent.properties?.[step] ?? valuesOf(parent));
+    const child = typeof step === 'number' ? parent.items : (parent.properties?.[step] ?? mapValueSchema(parent));
     return resolve(child ?? {});
   }, resolve(root));
 }
 
 /** The schema of a map's values, if it is a map. */
-export function valuesOf({ additionalProperties }: Schema): Schema | undefined {
+export function mapValueSchema({ additionalProperties }: Schema): Schema | undefined {
   return typeof additionalProperties === 'object' ? resolve(additionalProperties) : undefined;
 }
 
 /** Values that are worth trying in a field whatever the policy says, the plainest first. */
-export function usualValues(schema: Schema, path: Path): readonly unknown[] {
+export function defaultValues(schema: Schema, path: Path): readonly unknown[] {
   const names = namesIn(path);
   const known = KNOWN_VALUES.get(names.slice(-2).join('.')) ?? KNOWN_VALUES.get(names.at(-1) ?? '');
   if (schema.enum) return schema.enum;
-  if (schema.items) return [[usualValues(resolve(schema.items), path)[0]]];
+  if (schema.items) return [[defaultValues(resolve(schema.items), path)[0]]];
   if (schema.type === 'object')
-    return (schema.$ref && KNOWN_OBJECTS.get(names.at(-1) ?? '')) || [filled({}, schema, path)];
+    return (schema.$ref && KNOWN_OBJECTS.get(names.at(-1) ?? '')) || [withRequiredFields({}, schema, path)];
   if (schema.type === 'boolean') return [true, false];
   if (schema.$ref?.endsWith('.Quantity')) return QUANTITIES;
   if (known) return known;
@@ -59,9 +59,9 @@ export function usualValues(schema: Schema, path: Path): readonly unknown[] {
 }
 
 /** An object with the fields that its schema requires. */
-export function filled(object: object, { required = [], properties = {} }: Schema, path: Path): object {
+export function withRequiredFields(object: object, { required = [], properties = {} }: Schema, path: Path): object {
   const missing = required.filter((key) => !(key in object));
-  const values = missing.map((key) => [key, usualValues(resolve(properties[key] ?? {}), [...path, key])[0]] as const);
+  const values = missing.map((key) => [key, defaultValues(resolve(properties[key] ?? {}), [...path, key])[0]] as const);
   return { ...Object.fromEntries(values), ...object };
 }
 

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { show } from '../../manifest/json.ts';
-import type { Result } from '../admit.ts';
+import type { PolicyResult } from '../admit.ts';
 import { CEL_ERROR } from '../cel-kinds/classic-rule.ts';
 import { checkPod, type Standard } from '../pod-security/standard.ts';
 import { ruleName } from '../review.ts';
 import type { AnyObject, Policy } from '../types.ts';
 import { applyEdit } from './build.ts';
 import type { Edit } from './edits.ts';
-import { isAdmitted, type Judge, refusalOf, type Trial, writtenName } from './judge.ts';
-import { type Move, movesOf } from './moves.ts';
-import { pathsIn, shrink, spell, valueAt, withValue } from './paths.ts';
+import { isAdmitted, type Harness, findDenial, type Trial, originalRuleName } from './judge.ts';
+import { type Move, listMoves } from './moves.ts';
+import { pathsIn, shrink, formatPath, valueAt, withValue } from './paths.ts';
 import { withPlainContainers } from './pods.ts';
 
 export type FindingType = 'moved' | 'standard' | 'invalid-mutation' | 'unstable-mutation' | 'error' | 'never-fires';
@@ -33,9 +33,9 @@ export interface Finding {
 /** What one object shows. Symptoms with the same key are the same finding. */
 type Symptom = Omit<Finding, 'object'> & { key: string };
 
-const idOf = (result: Result): RuleId => ({ policy: result.policy, rule: writtenName(result) });
-const nameOf = (result: Result): string => ruleName({ ...result, rule: writtenName(result) });
-const isError = ({ status, properties }: Result): boolean =>
+const idOf = (result: PolicyResult): RuleId => ({ policy: result.policy, rule: originalRuleName(result) });
+const nameOf = (result: PolicyResult): string => ruleName({ ...result, rule: originalRuleName(result) });
+const isError = ({ status, properties }: PolicyResult): boolean =>
   status === 'error' || properties?.[CEL_ERROR] !== undefined;
 
 /** Looks at each trial for what is wrong with the policies, and keeps one small example of each thing. */
@@ -43,24 +43,27 @@ export class Findings {
   readonly #found = new Map<string, Finding>();
   readonly #tried = new Map<string, number>();
   /** By control, a rule that enforces it on some Pods. */
-  readonly #guards = new Map<string, RuleId>();
-  readonly #judge: Judge;
+  readonly #enforcingRules = new Map<string, RuleId>();
+  readonly #harness: Harness;
   readonly #standard: Standard | undefined;
 
-  constructor(judge: Judge, standard: Standard | undefined) {
-    this.#judge = judge;
+  constructor(harness: Harness, standard: Standard | undefined) {
+    this.#harness = harness;
     this.#standard = standard;
   }
 
   get all(): Finding[] {
-    return [...this.#found].map(([key, finding]) => ({ ...finding, about: finding.about ?? this.#guards.get(key) }));
+    return [...this.#found].map(([key, finding]) => ({
+      ...finding,
+      about: finding.about ?? this.#enforcingRules.get(key),
+    }));
   }
 
   inspect(trial: Trial): void {
     for (const symptom of this.#symptoms(trial)) {
       if (this.#found.has(symptom.key)) continue;
       const shownBy = (object: AnyObject): Symptom | undefined =>
-        this.#symptoms(this.#judge.try(object)).find(({ key }) => key === symptom.key);
+        this.#symptoms(this.#harness.run(object)).find(({ key }) => key === symptom.key);
       const shows = (object: AnyObject): boolean => shownBy(object) !== undefined;
       const object = shrink(withPlainContainers(trial.object).find(shows) ?? trial.object, shows);
       const { key, ...finding } = shownBy(object) ?? symptom;
@@ -70,24 +73,24 @@ export class Findings {
 
   #symptoms(trial: Trial | undefined): Symptom[] {
     if (!trial) return [];
-    const errors = trial.objections.filter(isError).map((result): Symptom => {
+    const errors = trial.violations.filter(isError).map((result): Symptom => {
       const message = `${nameOf(result)} fails with an error: ${result.message}`;
       return { key: `error ${nameOf(result)}`, type: 'error', message, about: idOf(result) };
     });
-    return [...errors, ...this.#mutationFaults(trial), ...this.#breaches(trial)];
+    return [...errors, ...this.#mutationSymptoms(trial), ...this.#breaches(trial)];
   }
 
-  #mutationFaults({ review, resource }: Trial): Symptom[] {
-    const changer = (results: readonly Result[]): Result | undefined =>
+  #mutationSymptoms({ result: review, resource }: Trial): Symptom[] {
+    const lastMutation = (results: readonly PolicyResult[]): PolicyResult | undefined =>
       results.findLast(({ patched, phase }) => patched && phase === 'mutate');
-    const [first, [fault]] = [changer(review.results), review.faults];
+    const [first, [fault]] = [lastMutation(review.results), review.faults];
     if (!first) return [];
     if (fault) {
       const message = `after ${nameOf(first)}, the object is invalid: ${fault.field}: ${fault.message}`;
       return [{ key: `invalid ${nameOf(first)}`, type: 'invalid-mutation', message, about: idOf(first) }];
     }
-    const again = this.#judge.tryValid(review.object, resource).review;
-    const second = changer(again.results);
+    const again = this.#harness.runValid(review.object, resource).result;
+    const second = lastMutation(again.results);
     if (!second || isDeepStrictEqual(again.object, review.object)) return [];
     const message = `${nameOf(second)} changes the object again when it is repeated`;
     return [{ key: `unstable ${nameOf(second)}`, type: 'unstable-mutation', message, about: idOf(second) }];
@@ -96,9 +99,10 @@ export class Findings {
   #breaches(trial: Trial): Symptom[] {
     if (!this.#standard || trial.object.kind !== 'Pod') return [];
     const { level } = this.#standard;
-    const violations = checkPod(trial.review.object, this.#standard);
-    const [refusal, [only, other]] = [refusalOf(trial), violations];
-    if (refusal && only && !other && !this.#guards.has(only.control)) this.#guards.set(only.control, idOf(refusal));
+    const violations = checkPod(trial.result.object, this.#standard);
+    const [denial, [only, other]] = [findDenial(trial), violations];
+    if (denial && only && !other && !this.#enforcingRules.has(only.control))
+      this.#enforcingRules.set(only.control, idOf(denial));
     if (!isAdmitted(trial)) return [];
     return violations.map(({ control, detail }) => {
       const message = `the policies admit a Pod that the ${level} standard refuses (${control}): ${detail}`;
@@ -108,35 +112,42 @@ export class Findings {
 
   /** `edit` turned the admitted `good` into the refused `bad`. Is its content refused everywhere else too? */
   inspectMoves(good: Trial, bad: Trial, edit: Edit): void {
-    const refusal = refusalOf(bad);
-    if (!refusal) return;
-    const name = nameOf(refusal);
-    const field = `${name} ${spell(edit.path)}`;
+    const denial = findDenial(bad);
+    if (!denial) return;
+    const name = nameOf(denial);
+    const field = `${name} ${formatPath(edit.path)}`;
     const count = this.#tried.get(field) ?? 0;
     this.#tried.set(field, count + 1);
-    for (const move of movesOf({ good: good.object, bad: bad.object, path: edit.path })) {
+    for (const move of listMoves({ good: good.object, bad: bad.object, path: edit.path })) {
       const key = `moved ${name} ${move.family}`;
       // Controllers are six, and treat each value of a field alike.
-      if (this.#found.has(key) || (move.family === 'template' && count >= 2) || !this.#slipsBy(move, true)) continue;
+      if (this.#found.has(key) || (move.family === 'template' && count >= 2) || !this.#isBypass(move, true)) continue;
       const redo = (object: AnyObject): (Move & { refused: AnyObject }) | undefined => {
-        const refused = isAdmitted(this.#judge.try(object)) && applyEdit(object, edit, good.resource);
-        if (!refused || !this.#judge.try(refused)?.objections.some((each) => nameOf(each) === name)) return undefined;
-        const same = movesOf({ good: object, bad: refused, path: edit.path }).find(({ to }) => to === move.to);
-        return same && this.#slipsBy(same, false) ? { ...same, refused } : undefined;
+        const refused = isAdmitted(this.#harness.run(object)) && applyEdit(object, edit, good.resource);
+        if (!refused || !this.#harness.run(refused)?.violations.some((each) => nameOf(each) === name)) return undefined;
+        const same = listMoves({ good: object, bad: refused, path: edit.path }).find(({ to }) => to === move.to);
+        return same && this.#isBypass(same, false) ? { ...same, refused } : undefined;
       };
       const { object, refused } = redo(shrink(good.object, (each) => redo(each) !== undefined)) ?? {
         ...move,
         refused: bad.object,
       };
       const value = valueAt(refused, edit.path);
-      const content = value === undefined ? `the lack of ${spell(edit.path)}` : `${spell(edit.path)}: ${show(value)}`;
+      const content =
+        value === undefined ? `the lack of ${formatPath(edit.path)}` : `${formatPath(edit.path)}: ${show(value)}`;
       const message = `${name} refuses ${content}, but admits the same ${move.to}`;
-      this.#found.set(key, { type: 'moved', message, object: this.#tidied(object), refused, about: idOf(refusal) });
+      this.#found.set(key, {
+        type: 'moved',
+        message,
+        object: this.#withoutEmptyContexts(object),
+        refused,
+        about: idOf(denial),
+      });
     }
   }
 
   /** Without the empty maps that moving a field left behind. */
-  #tidied(object: AnyObject): AnyObject {
+  #withoutEmptyContexts(object: AnyObject): AnyObject {
     const tidy = pathsIn(object).reduceRight(
       (result, path) =>
         path.at(-1) === 'securityContext' && isDeepStrictEqual(valueAt(result, path), {})
@@ -144,12 +155,12 @@ export class Findings {
           : result,
       object,
     );
-    return isAdmitted(this.#judge.try(tidy)) ? tidy : object;
+    return isAdmitted(this.#harness.run(tidy)) ? tidy : object;
   }
 
-  #slipsBy({ object, controls }: Move, inspect: boolean): boolean {
-    const trial = this.#judge.try(object);
+  #isBypass({ object, controls }: Move, inspect: boolean): boolean {
+    const trial = this.#harness.run(object);
     if (trial && inspect) this.inspect(trial);
-    return isAdmitted(trial) && controls.some((control) => refusalOf(this.#judge.try(control)));
+    return isAdmitted(trial) && controls.some((control) => findDenial(this.#harness.run(control)));
   }
 }

@@ -1,18 +1,18 @@
 import { stringifyJson } from '../../manifest/json-text.ts';
 import type { PolicySet } from '../admit.ts';
-import { environmentOf, lookupsIn } from '../environment.ts';
+import { createResolver, staticLookups } from '../environment.ts';
 import type { Standard } from '../pod-security/standard.ts';
 import { objectName } from '../review.ts';
 import type { AnyObject, Policy } from '../types.ts';
-import { faultsOf } from './build.ts';
+import { validateObject } from './build.ts';
 import { defaultDictionary } from './dictionary.ts';
 import { Explorer, type Search } from './explore.ts';
 import { type Finding, Findings } from './findings.ts';
-import { Judge } from './judge.ts';
+import { Harness } from './judge.ts';
 import { Random } from './random.ts';
-import { seedsOf } from './seeds.ts';
-import { Silence } from './silence.ts';
-import { catalogOf, rulesOf, typesOf } from './types-matched.ts';
+import { createSeeds } from './seeds.ts';
+import { RuleCoverage } from './silence.ts';
+import { buildCatalog, getRules, getMatchedTypes } from './types-matched.ts';
 import { Vocabulary } from './vocabulary.ts';
 
 export interface FuzzOptions {
@@ -38,28 +38,31 @@ const MIN_RUNS_PER_TYPE = 500;
 
 export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
   const { against, samples = [], others = [], dictionary = defaultDictionary() } = options;
-  const catalog = catalogOf(others, samples);
+  const catalog = buildCatalog(others, samples);
   const now = Date.now();
-  const environment = environmentOf({ ...lookupsIn(others, catalog.all()), now: () => now });
-  const judge = new Judge(set, environment, catalog);
-  const findings = new Findings(judge, against);
-  const silence = new Silence(set.policies, catalog.all());
+  const resolver = createResolver({ ...staticLookups(others, catalog.all()), now: () => now });
+  const harness = new Harness(set, resolver, catalog);
+  const findings = new Findings(harness, against);
+  const coverage = new RuleCoverage(set.policies, catalog.all());
   const random = new Random(options.seed);
   const vocabularies = new Map(
-    set.policies.map((policy) => [policy, new Vocabulary(policy.source, relatedTo(policy, set, others))]),
+    set.policies.map((policy) => [policy, new Vocabulary(policy.source, getRelatedObjects(policy, set, others))]),
   );
   const constants = [...vocabularies.values()].flatMap((vocabulary) => vocabulary.constants);
   const standards = against !== undefined || [...vocabularies.values()].some((each) => each.mentions('podSecurity'));
   const notes: string[] = [];
 
   const typesByPolicy = new Map(
-    set.policies.map((policy) => [policy, rulesOf(policy.source).flatMap((rule) => typesOf(rule, catalog.all()))]),
+    set.policies.map((policy) => [
+      policy,
+      getRules(policy.source).flatMap((rule) => getMatchedTypes(rule, catalog.all())),
+    ]),
   );
   const pod = against && catalog.find('v1', 'Pod');
   const types = new Set([...(pod ? [pod] : []), ...[...typesByPolicy.values()].flat()]);
   for (const sample of samples.filter(({ kind }) => kind !== 'CustomResourceDefinition')) {
     const type = catalog.find(sample.apiVersion ?? '', sample.kind ?? '');
-    const [fault] = type ? faultsOf(sample, type) : [];
+    const [fault] = type ? validateObject(sample, type) : [];
     const reason = type && types.has(type) ? fault && `${fault.field}: ${fault.message}` : 'no policy is for its kind';
     if (reason) notes.push(`the sample ${objectName(sample)} was not used: ${reason}`);
   }
@@ -67,32 +70,32 @@ export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
     const relevant = set.policies.filter((policy) => typesByPolicy.get(policy)?.includes(type));
     const namespaces = new Set([undefined, ...relevant.map(({ source }) => source.metadata?.namespace)]);
     const seeds = [
-      ...[...namespaces].flatMap((namespace) => seedsOf(type, namespace)),
+      ...[...namespaces].flatMap((namespace) => createSeeds(type, namespace)),
       ...samples.filter(({ apiVersion, kind }) => apiVersion === type.apiVersion && kind === type.kind),
     ];
     const search: Search = {
-      judge,
+      harness,
       findings,
       random,
       standards,
       vocabularies: new Map([...vocabularies].filter(([policy]) => relevant.includes(policy))),
       tokens: [...dictionary, ...constants],
-      onResult: (result, object) => silence.hear(result, object),
+      onResult: (result, object) => coverage.record(result, object),
     };
-    const start = seeds.find((seed) => judge.try(seed));
-    if (start) silence.expect(type, start);
+    const start = seeds.find((seed) => harness.run(seed));
+    if (start) coverage.beginType(type, start);
     const runs = Math.max(options.runs / types.size, Math.min(options.runs, MIN_RUNS_PER_TYPE));
     const { admitted, finished } = new Explorer(search, type).run(seeds, runs);
-    if (!finished) silence.cutShort(type);
+    if (!finished) coverage.markUnfinished(type);
     if (!admitted)
       notes.push(`no ${type.kind} was found that the policies admit, so holes can't show: give one with --sample`);
   }
-  const silent = silence.conclude();
-  return { findings: [...findings.all, ...silent.findings], notes: [...notes, ...silent.notes], runs: judge.runs };
+  const unfired = coverage.report();
+  return { findings: [...findings.all, ...unfired.findings], notes: [...notes, ...unfired.notes], runs: harness.runs };
 }
 
 /** The objects whose constants a policy may compare with: its exceptions and bindings, and parameters. */
-function relatedTo({ source }: Policy, { attachments }: PolicySet, others: readonly AnyObject[]): AnyObject[] {
+function getRelatedObjects({ source }: Policy, { attachments }: PolicySet, others: readonly AnyObject[]): AnyObject[] {
   const name = stringifyJson(source.metadata?.name);
   const own = attachments.map((each) => each.source).filter(({ spec }) => stringifyJson(spec).includes(name));
   return [...own, ...others.filter(({ kind }) => kind !== 'CustomResourceDefinition')];

@@ -72,7 +72,7 @@ export const KNOWN_OBJECTS: ReadonlyMap<string, readonly object[]> = new Map(
 );
 
 /** No label can hold the first, and no name either. */
-export const AWKWARD_TEXTS = ['Two words!', 'x'.repeat(64)];
+export const INVALID_LABEL_VALUES = ['Two words!', 'x'.repeat(64)];
 
 export const KNOWN_KEYS: ReadonlyMap<string, readonly string[]> = new Map(
   ['limits', 'requests', 'hard', 'capacity'].map((name) => [name, words('cpu memory storage ephemeral-storage')]),

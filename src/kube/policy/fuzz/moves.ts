@@ -4,11 +4,11 @@ import type { AnyObject } from '../types.ts';
 import { listAt, type Path, valueAt, withValue } from './paths.ts';
 import {
   CONTAINER_LISTS,
-  controllerOf,
+  wrapInController,
   CONTROLLERS,
-  fitted,
+  fitToList,
   INHERITED,
-  podOf,
+  podFromTemplate,
   podSpecPath,
   withContainer,
 } from './pods.ts';
@@ -30,26 +30,26 @@ export interface Move {
   controls: AnyObject[];
 }
 
-export function movesOf(pair: Pair): Move[] {
+export function listMoves(pair: Pair): Move[] {
   const spec = podSpecPath(pair.bad);
   return spec ? [...amongContainers(pair, spec), ...betweenLevels(pair, spec), ...intoTemplates(pair)] : [];
 }
 
 function amongContainers({ good, bad, path }: Pair, spec: Path): Move[] {
   const from = CONTAINER_LISTS.find((list) => list === path[spec.length]);
-  const place = path.slice(0, spec.length + 2);
-  const [sound, unsound] = [valueAt(good, place), valueAt(bad, place)];
-  if (!from || !sound || !unsound) return [];
+  const field = path.slice(0, spec.length + 2);
+  const [admittedContainer, deniedContainer] = [valueAt(good, field), valueAt(bad, field)];
+  if (!from || !admittedContainer || !deniedContainer) return [];
   // It has what the edit brought along at the Pod's level, such as a volume.
-  const host = withValue(bad, place, sound);
-  const last = withContainer(host, from, unsound);
+  const host = withValue(bad, field, admittedContainer);
+  const last = withContainer(host, from, deniedContainer);
   // A policy that wants some container to comply admits these two, and has no hole for that.
-  const controls = [withContainer(bad, from, sound), last];
+  const controls = [withContainer(bad, from, admittedContainer), last];
   const elsewhere = CONTAINER_LISTS.filter(
     (list) => list !== from && (list !== 'ephemeralContainers' || bad.kind === 'Pod'),
   )
-    .filter((list) => !isDeepStrictEqual(fitted(sound, list), fitted(unsound, list)))
-    .map((list) => ({ to: `in ${list}`, family: list, object: withContainer(host, list, unsound), controls }));
+    .filter((list) => !isDeepStrictEqual(fitToList(admittedContainer, list), fitToList(deniedContainer, list)))
+    .map((list) => ({ to: `in ${list}`, family: list, object: withContainer(host, list, deniedContainer), controls }));
   return [...elsewhere, { to: `later in ${from}`, family: 'position', object: last, controls }];
 }
 
@@ -79,7 +79,7 @@ function intoTemplates({ good, bad, path }: Pair): Move[] {
   )
     return [];
   return CONTROLLERS.map((kind) => {
-    const object = controllerOf(kind, bad, good.metadata);
-    return { to: `in the template of a ${kind}`, family: 'template', object, controls: [podOf(object)] };
+    const object = wrapInController(kind, bad, good.metadata);
+    return { to: `in the template of a ${kind}`, family: 'template', object, controls: [podFromTemplate(object)] };
   });
 }

@@ -37,7 +37,7 @@ export function pathsIn(root: unknown, above: Path = []): Path[] {
 
 export const namesIn = (path: Path): string[] => path.filter((step) => typeof step === 'string');
 
-export const spell = (path: Path): string =>
+export const formatPath = (path: Path): string =>
   path
     .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
     .join('')

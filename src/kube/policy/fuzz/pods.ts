@@ -26,7 +26,7 @@ export function podSpecPath({ kind = '' }: AnyObject): Path | undefined {
 }
 
 /** A container without the fields that one in this list can't have. */
-export function fitted(container: unknown, list: ContainerList): JsonObject {
+export function fitToList(container: unknown, list: ContainerList): JsonObject {
   const entries = Object.entries(isObject(container) ? container : {});
   return Object.fromEntries(entries.filter(([key]) => !NOT_ALLOWED[list].includes(key)));
 }
@@ -37,7 +37,7 @@ export function withContainer(object: AnyObject, list: ContainerList, container:
   const taken = CONTAINER_LISTS.flatMap((each) => listAt(object, [...spec, each])).map((each) =>
     valueAt(each, ['name']),
   );
-  const added = fitted(container, list);
+  const added = fitToList(container, list);
   while (taken.includes(added.name)) added.name = `${String(added.name)}-2`;
   return withValue(object, [...spec, list, listAt(object, [...spec, list]).length], added);
 }
@@ -60,12 +60,12 @@ export function withPlainContainers(object: AnyObject): AnyObject[] {
   if (!spec) return [];
   const bare = CONTAINER_LISTS.reduce((result, list) => withValue(result, [...spec, list], undefined), object);
   return CONTAINER_LISTS.flatMap((list) => listAt(object, [...spec, list])).map((container) =>
-    withContainer(bare, 'containers', { ...fitted(container, 'containers'), name: 'app' }),
+    withContainer(bare, 'containers', { ...fitToList(container, 'containers'), name: 'app' }),
   );
 }
 
 /** A controller whose Pods are like this one. `metadata` is its own. */
-export function controllerOf(kind: string, pod: AnyObject, metadata = pod.metadata): AnyObject {
+export function wrapInController(kind: string, pod: AnyObject, metadata = pod.metadata): AnyObject {
   const batch = kind.endsWith('Job');
   const { labels: own = {}, annotations } = pod.metadata ?? {};
   const labels = batch || Object.keys(own).length > 0 ? own : { run: 'example' };
@@ -79,7 +79,7 @@ export function controllerOf(kind: string, pod: AnyObject, metadata = pod.metada
 }
 
 /** A Pod as this controller would make it. */
-export function podOf(controller: AnyObject): AnyObject {
+export function podFromTemplate(controller: AnyObject): AnyObject {
   const { metadata, spec } = valueAt(controller, templatePath(controller.kind ?? '') ?? []) as AnyObject;
   const { name, namespace } = controller.metadata ?? {};
   return { apiVersion: 'v1', kind: 'Pod', metadata: { ...metadata, name, ...(namespace && { namespace }) }, spec };

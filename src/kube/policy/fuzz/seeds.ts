@@ -2,8 +2,8 @@ import { own } from '../../manifest/json.ts';
 import { type Resource, resolve } from '../../manifest/schema/schema.ts';
 import { templatePath } from '../classic/controllers.ts';
 import type { AnyObject } from '../types.ts';
-import { filled } from './fields.ts';
-import { controllerOf } from './pods.ts';
+import { withRequiredFields } from './fields.ts';
+import { wrapInController } from './pods.ts';
 
 const PLAIN = { name: 'app', image: 'registry.example/app:1.0' };
 const SECURE = {
@@ -16,7 +16,7 @@ const SECURE = {
   },
 };
 const AMOUNTS = { cpu: '100m', memory: '128Mi' };
-const EXEMPLARY = {
+const HARDENED = {
   ...SECURE,
   securityContext: { ...SECURE.securityContext, readOnlyRootFilesystem: true, runAsUser: 1000, runAsGroup: 1000 },
   resources: { requests: AMOUNTS, limits: AMOUNTS },
@@ -47,13 +47,13 @@ const BODIES: Readonly<Record<string, object>> = {
 };
 
 /** Objects to start from, the plainest first. */
-export function seedsOf({ apiVersion, kind, schema, namespaced }: Resource, namespace?: string): AnyObject[] {
+export function createSeeds({ apiVersion, kind, schema, namespaced }: Resource, namespace?: string): AnyObject[] {
   const metadata = { name: 'example', ...(namespaced && namespace && { namespace }) };
   if (!schema.$ref || !templatePath(kind)) {
     const body = (schema.$ref && own(BODIES, kind)) || {};
-    return [{ apiVersion, kind, metadata, ...filled(body, resolve(schema), []) }];
+    return [{ apiVersion, kind, metadata, ...withRequiredFields(body, resolve(schema), []) }];
   }
-  return [PLAIN, SECURE, EXEMPLARY]
+  return [PLAIN, SECURE, HARDENED]
     .map((container) => ({ apiVersion: 'v1', kind: 'Pod', metadata, spec: { containers: [container] } }))
-    .map((pod) => (kind === 'Pod' ? pod : controllerOf(kind, pod)));
+    .map((pod) => (kind === 'Pod' ? pod : wrapInController(kind, pod)));
 }

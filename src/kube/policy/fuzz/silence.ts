@@ -1,72 +1,72 @@
 import { stringifyJson } from '../../manifest/json-text.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
-import type { Result } from '../admit.ts';
+import type { PolicyResult } from '../admit.ts';
 import type { AnyObject, Policy } from '../types.ts';
 import type { Finding } from './findings.ts';
-import { writtenName } from './judge.ts';
+import { originalRuleName } from './judge.ts';
 import { valueAt } from './paths.ts';
-import { rulesOf, typesOf } from './types-matched.ts';
+import { getRules, getMatchedTypes } from './types-matched.ts';
 
 /** What a rule can depend on that the fuzzer doesn't vary: it only creates objects, as nobody, in plain Namespaces. */
 const BEYOND_THE_OBJECT =
   /oldObject|object\.apiVersion|userInfo|"(?:subjects|roles|clusterRoles|targets|targetMatchConstraints|apiCall|imageRegistry|configMap)"|namespaceSelector|namespaceObject|serviceAccountName *\}|[rR]esource\.(?:[Gg]et|[Ll]ist)|request\.(?:roles|clusterRoles)|time_|time\.now/;
 const OTHER_OPERATION = /\b(?:UPDATE|DELETE|CONNECT)\b/;
 
-interface Watched {
+interface TrackedRule {
   policy: Policy;
   rule: string;
   text: string;
   types: readonly Resource[];
   /** An object that the rule should have had something to say about. */
   example?: AnyObject;
-  heard?: 'matched' | 'fired';
+  reached?: 'matched' | 'fired';
 }
 
 /** Finds the rules that never refuse, change or generate anything. */
-export class Silence {
-  readonly #rules = new Map<Policy, Watched[]>();
+export class RuleCoverage {
+  readonly #rules = new Map<Policy, TrackedRule[]>();
   readonly #unfinished = new Set<Resource>();
 
   constructor(policies: readonly Policy[], known: readonly Resource[]) {
     for (const policy of policies) {
-      const watched = rulesOf(policy.source).map((rule): Watched => {
+      const tracked = getRules(policy.source).map((rule): TrackedRule => {
         const name = valueAt(rule, ['name']);
         return {
           policy,
           rule: typeof name === 'string' ? name : '',
           text: stringifyJson(rule),
-          types: typesOf(rule, known),
+          types: getMatchedTypes(rule, known),
         };
       });
-      this.#rules.set(policy, watched);
+      this.#rules.set(policy, tracked);
     }
   }
 
   /** Says that objects of a type are being tried. */
-  expect(type: Resource, example: AnyObject): void {
-    for (const watched of [...this.#rules.values()].flat())
-      if (watched.types.includes(type)) watched.example ??= example;
+  beginType(type: Resource, example: AnyObject): void {
+    for (const tracked of [...this.#rules.values()].flat())
+      if (tracked.types.includes(type)) tracked.example ??= example;
   }
 
   /** Says that the search of a type ran out of runs, so that silence there shows nothing. */
-  cutShort(type: Resource): void {
+  markUnfinished(type: Resource): void {
     this.#unfinished.add(type);
   }
 
-  hear(result: Result, object: AnyObject): void {
-    const watched = this.#rules
+  record(result: PolicyResult, object: AnyObject): void {
+    const tracked = this.#rules
       .get(result.policy)
-      ?.find(({ rule }) => rule === result.rule || rule === writtenName(result));
-    if (!watched) return;
-    if (!watched.heard) [watched.heard, watched.example] = ['matched', object];
+      ?.find(({ rule }) => rule === result.rule || rule === originalRuleName(result));
+    if (!tracked) return;
+    if (!tracked.reached) [tracked.reached, tracked.example] = ['matched', object];
     if (result.patched || result.generated?.length || (result.status !== 'pass' && result.status !== 'skip'))
-      watched.heard = 'fired';
+      tracked.reached = 'fired';
   }
 
-  conclude(): { findings: Finding[]; notes: string[] } {
+  report(): { findings: Finding[]; notes: string[] } {
     const findings: Finding[] = [];
     const notes: string[] = [];
-    for (const { policy, rule, text, types, example, heard } of [...this.#rules.values()].flat()) {
+    for (const { policy, rule, text, types, example, reached: heard } of [...this.#rules.values()].flat()) {
       if (heard === 'fired') continue;
       const name = [policy.source.metadata?.name, rule].filter(Boolean).join('/');
       const otherRequests = OTHER_OPERATION.test(text) && !text.includes('CREATE') && !/NotEquals|NotIn|!=/.test(text);

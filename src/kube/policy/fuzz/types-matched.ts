@@ -4,15 +4,15 @@ import { Catalog } from '../../manifest/catalog.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
 import type { Resource, Schema } from '../../manifest/schema/schema.ts';
-import { filtersOf, parseKind } from '../classic/match.ts';
-import type { Match } from '../classic/spec.ts';
+import { getFilters, parseKind } from '../classic/match.ts';
+import type { MatchBlock } from '../classic/spec.ts';
 import { guessResource } from '../request.ts';
 import type { AnyObject } from '../types.ts';
 import { matchesAny } from '../wildcard.ts';
 import { listAt, valueAt } from './paths.ts';
 
 /** The built-in types, those of the CRDs, and for any other sample a type with the fields that it has. */
-export function catalogOf(others: readonly AnyObject[], samples: readonly AnyObject[]): Catalog {
+export function buildCatalog(others: readonly AnyObject[], samples: readonly AnyObject[]): Catalog {
   const catalog = new Catalog();
   for (const object of [...others, ...samples].filter(({ kind }) => kind === 'CustomResourceDefinition')) {
     const { faults, known } = admit(object, { catalog, warn: () => {} });
@@ -26,7 +26,7 @@ export function catalogOf(others: readonly AnyObject[], samples: readonly AnyObj
     )
       continue;
     const { group, version, kind, plural, namespaced } = guessResource(sample);
-    const schema = { openAPIV3Schema: schemaLike({ ...sample, metadata: { name: '', labels: {}, annotations: {} } }) };
+    const schema = { openAPIV3Schema: inferSchema({ ...sample, metadata: { name: '', labels: {}, annotations: {} } }) };
     const versions = [{ name: version, served: true, storage: true, schema }];
     const spec = { group, names: { kind, plural }, scope: namespaced ? 'Namespaced' : 'Cluster', versions };
     catalog.add({ spec } as CustomResourceDefinition);
@@ -34,23 +34,23 @@ export function catalogOf(others: readonly AnyObject[], samples: readonly AnyObj
   return catalog;
 }
 
-function schemaLike(value: unknown): Schema {
+function inferSchema(value: unknown): Schema {
   const open = { 'x-kubernetes-preserve-unknown-fields': true };
-  if (Array.isArray(value)) return { type: 'array', items: schemaLike(value[0]) };
+  if (Array.isArray(value)) return { type: 'array', items: inferSchema(value[0]) };
   if (!isObject(value)) return value == null ? open : { type: typeof value };
-  const entries = Object.entries(value).map(([key, child]) => [key, schemaLike(child)] as const);
+  const entries = Object.entries(value).map(([key, child]) => [key, inferSchema(child)] as const);
   if (entries.length === 0) return { type: 'object', additionalProperties: { type: 'string' } };
   return { ...open, type: 'object', properties: Object.fromEntries(entries) };
 }
 
 /** A policy of the CEL kinds is one rule. */
-export function rulesOf(policy: AnyObject): unknown[] {
+export function getRules(policy: AnyObject): unknown[] {
   const rules = listAt(policy, ['spec', 'rules']);
   return rules.length > 0 ? rules : [policy.spec];
 }
 
 /** A kind or a plural, in these groups and versions. */
-interface Wanted {
+interface TypePattern {
   name: string;
   groups: string[];
   versions: string[];
@@ -60,16 +60,16 @@ interface Wanted {
  * The known types that a rule is for. A Pod stands in for a wildcard that covers it. `pod` and `Pods` count as Pod,
  * so that a rule with such a slip is tried, and shown never to fire.
  */
-export function typesOf(rule: unknown, known: readonly Resource[]): Resource[] {
+export function getMatchedTypes(rule: unknown, known: readonly Resource[]): Resource[] {
   const texts = (parent: unknown, key: string): string[] => listAt(parent, [key]).map(String);
-  const byKind = filtersOf((valueAt(rule, ['match']) ?? {}) as Match)
+  const byKind = getFilters((valueAt(rule, ['match']) ?? {}) as MatchBlock)
     .flatMap(({ resources }) => resources?.kinds ?? [])
     .map(parseKind)
-    .flatMap(({ group, version, kind, subresource }): Wanted[] =>
+    .flatMap(({ group, version, kind, subresource }): TypePattern[] =>
       subresource ? [] : [{ name: kind, groups: [group], versions: [version] }],
     );
   const byPlural = listAt(rule, ['matchConstraints', 'resourceRules']).flatMap((each) =>
-    texts(each, 'resources').map((name): Wanted => ({
+    texts(each, 'resources').map((name): TypePattern => ({
       name: name.replace('/*', ''),
       groups: texts(each, 'apiGroups'),
       versions: texts(each, 'apiVersions'),

@@ -1,7 +1,7 @@
 import { isObject } from '../../manifest/json.ts';
 import { isNumber } from '../../manifest/numbers.ts';
 import type { AnyObject } from '../types.ts';
-import { examplesOf } from './examples.ts';
+import { exampleValues } from './examples.ts';
 import { listAt, valueAt } from './paths.ts';
 
 /** Parts that say nothing of the values which a policy tests. */
@@ -54,9 +54,9 @@ export class Vocabulary {
 
   /** The constants, the nearest to a word or to another constant first. Those after it count as nearer than those before. */
   near(word: string): string[] {
-    const places = (this.#words.get(word) ?? this.#constants.get(word) ?? [0]).slice(0, 20);
+    const fields = (this.#words.get(word) ?? this.#constants.get(word) ?? [0]).slice(0, 20);
     const gap = (at: number): number =>
-      Math.min(...places.map((place) => (at > place ? at - place : (place - at) * 3 + 2)));
+      Math.min(...fields.map((field) => (at > field ? at - field : (field - at) * 3 + 2)));
     return [...this.#constants]
       .filter(([constant]) => constant !== word)
       .map(([constant, positions]) => ({ constant, distance: Math.min(...positions.slice(0, 20).map(gap)) }))
@@ -76,7 +76,7 @@ export class Vocabulary {
   #constant(text: string, further: readonly string[] = []): void {
     this.#longestList = Math.max(this.#longestList, ++this.#position - this.#lastWord);
     if (text.length > MAX_LENGTH || this.#constants.size >= MAX_CONSTANTS) return;
-    for (const example of [...further, ...examplesOf(text)]) this.#note(this.#constants, example);
+    for (const example of [...further, ...exampleValues(text)]) this.#note(this.#constants, example);
   }
 
   #read(value: unknown, parent = ''): void {

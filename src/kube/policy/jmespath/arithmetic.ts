@@ -13,7 +13,7 @@ interface Amount {
 
 const ONE = 10n ** 9n;
 
-function operandOf(value: unknown): JsonNumber | Amount {
+function toOperand(value: unknown): JsonNumber | Amount {
   if (isNumber(value)) return value;
   if (typeof value === 'string') {
     const nanos = parseDuration(value);
@@ -40,7 +40,7 @@ interface Operation {
 }
 
 function calculate(operation: Operation, left: unknown, right: unknown): unknown {
-  const [a, b] = [operandOf(left), operandOf(right)];
+  const [a, b] = [toOperand(left), toOperand(right)];
   let result: unknown;
   if (isNumber(a)) result = isNumber(b) ? onNumbers(operation, a, b) : undefined;
   else if (isNumber(b)) result = operation.scaled?.(a, b);

@@ -27,8 +27,8 @@ export function decodeCertificate(pem: string): JsonObject {
   return {
     Raw: certificate.raw.toString('base64'),
     SerialNumber: fromInteger(BigInt(`0x${certificate.serialNumber}`)),
-    Subject: nameOf(certificate.subject),
-    Issuer: nameOf(certificate.issuer),
+    Subject: parseDistinguishedName(certificate.subject),
+    Issuer: parseDistinguishedName(certificate.issuer),
     NotBefore: time(certificate.validFrom),
     NotAfter: time(certificate.validTo),
     IsCA: certificate.ca,
@@ -40,7 +40,7 @@ export function decodeCertificate(pem: string): JsonObject {
   };
 }
 
-function nameOf(text: string | undefined): JsonObject {
+function parseDistinguishedName(text: string | undefined): JsonObject {
   const lines = text?.replace(/\\(.)/g, '$1').split('\n') ?? [];
   return {
     ...Object.fromEntries(Object.entries(NAME_LISTS).map(([name, key]) => [name, valuesAfter(`${key}=`, lines)])),

@@ -2,4 +2,4 @@
 export class ExpressionError extends Error {}
 
 /** A path that names a key which its map lacks. */
-export class MissingKey extends ExpressionError {}
+export class MissingKeyError extends ExpressionError {}

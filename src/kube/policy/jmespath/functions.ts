@@ -12,7 +12,7 @@ import { ARITHMETIC } from './arithmetic.ts';
 import { decodeCertificate } from './certificate.ts';
 import { ORDERING } from './ordering.ts';
 import { define, type Functions, type PolicyFunction, typeName } from './signature.ts';
-import { TEXT, textOf } from './text.ts';
+import { STRING, toText } from './text.ts';
 import { TIME } from './time.ts';
 import { isInRange } from './versions.ts';
 
@@ -31,7 +31,7 @@ function fail(message: string): never {
 }
 
 export const FUNCTIONS: Functions = {
-  ...TEXT,
+  ...STRING,
   ...ARITHMETIC,
   ...ORDERING,
   ...TIME,
@@ -74,19 +74,19 @@ export const FUNCTIONS: Functions = {
   object_from_lists: define(['array', 'array'], ([keys, values]) =>
     Object.fromEntries(
       keys.map((key, at) => [
-        typeof key === 'object' ? fail('a key must be a string') : textOf(key),
+        typeof key === 'object' ? fail('a key must be a string') : toText(key),
         values[at] ?? null,
       ]),
     ),
   ),
 };
 
-function isExternal(host: string): boolean {
-  if (host === 'localhost') return false;
-  if (!isIP(host)) {
+function isExternal(context: string): boolean {
+  if (context === 'localhost') return false;
+  if (!isIP(context)) {
     throw new LxpodError(
       'unsupported',
-      `is_external_url() can't resolve ${show(host)}: policies never reach the network`,
+      `is_external_url() can't resolve ${show(context)}: policies never reach the network`,
     );
   }
   const family = (address: string): 'ipv4' | 'ipv6' => (address.includes(':') ? 'ipv6' : 'ipv4');
@@ -94,5 +94,5 @@ function isExternal(host: string): boolean {
   for (const [network = '', bits] of PRIVATE_ADDRESSES.map((range) => range.split('/'))) {
     internal.addSubnet(network, Number(bits), family(network));
   }
-  return !internal.check(host, family(host));
+  return !internal.check(context, family(context));
 }

@@ -4,7 +4,7 @@ import { define, type Functions } from './signature.ts';
 
 type KeyOf = (item: unknown) => unknown;
 
-const itself: KeyOf = (item) => item;
+const identity: KeyOf = (item) => item;
 
 /** In ascending order of their keys, or with `direction` -1 in descending order. Equal items keep their order. */
 function sorted(items: readonly unknown[], keyOf: KeyOf, direction: 1 | -1 = 1): unknown[] {
@@ -15,9 +15,9 @@ function sorted(items: readonly unknown[], keyOf: KeyOf, direction: 1 | -1 = 1):
 }
 
 export const ORDERING: Functions = {
-  sort: define(['array'], ([items]) => sorted(items, itself)),
-  min: define(['array'], ([items]) => sorted(items, itself)[0]),
-  max: define(['array'], ([items]) => sorted(items, itself, -1)[0]),
+  sort: define(['array'], ([items]) => sorted(items, identity)),
+  min: define(['array'], ([items]) => sorted(items, identity)[0]),
+  max: define(['array'], ([items]) => sorted(items, identity, -1)[0]),
   sort_by: define(['array', 'function'], ([items, keyOf]) => sorted(items, keyOf)),
   min_by: define(['array', 'function'], ([items, keyOf]) => sorted(items, keyOf)[0]),
   max_by: define(['array', 'function'], ([items, keyOf]) => sorted(items, keyOf, -1)[0]),

@@ -4,7 +4,7 @@ import { parseJson, withBigintsHidden } from '../../manifest/json-text.ts';
 import { isObject, own, show } from '../../manifest/json.ts';
 import { nearest } from '../../manifest/nearest.ts';
 import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH } from '../limits.ts';
-import { remember } from '../remember.ts';
+import { memoize } from '../remember.ts';
 import { ExpressionError } from './errors.ts';
 import { FUNCTIONS, STANDARD_FUNCTIONS } from './functions.ts';
 
@@ -15,7 +15,7 @@ const LATER_SYNTAX = new Set(['Arithmetic', 'Unary', 'Ternary', 'LetExpression',
 const QUOTED = /"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|'(?:\\'|[^'])*'|['"`]/gs;
 
 /** Throws an `ExpressionError` for what Kyverno can't parse or call. */
-export const parseExpression = remember((text: string): Expression => {
+export const parseExpression = memoize((text: string): Expression => {
   try {
     if (text.length > MAX_EXPRESSION_LENGTH) throw new Error(`it has more than ${MAX_EXPRESSION_LENGTH} characters`);
     const expression = compileExactly(text.replace(QUOTED, keepBackslashes));
@@ -29,7 +29,7 @@ export const parseExpression = remember((text: string): Expression => {
 
 /** The library reads a literal with `JSON.parse`, which would round a large integer. */
 function compileExactly(text: string): Expression {
-  const literals = (text.match(QUOTED) ?? []).map(literalIn);
+  const literals = (text.match(QUOTED) ?? []).map(parseLiteral);
   return withBigintsHidden(literals, (hidden) =>
     compile(
       text.replace(QUOTED, (quoted) => {
@@ -41,7 +41,7 @@ function compileExactly(text: string): Expression {
 }
 
 /** Null for what is no JSON in backticks, which the library then reads or refuses itself. */
-function literalIn(quoted: string): unknown {
+function parseLiteral(quoted: string): unknown {
   try {
     return quoted.startsWith('`') ? parseJson(quoted.slice(1, -1).replaceAll('\\`', '`')) : null;
   } catch {
@@ -68,8 +68,8 @@ function check(node: Expression, depth: number): void {
 function checkCall(name: string, count: number): void {
   const wanted = own(FUNCTIONS, name)?.parameters.length;
   if (wanted === undefined && !STANDARD_FUNCTIONS.includes(name)) {
-    const meant = nearest(name, [...Object.keys(FUNCTIONS), ...STANDARD_FUNCTIONS]);
-    throw new Error(`there is no function ${name}()${meant ? `, but there is ${meant}()` : ''}`);
+    const suggestion = nearest(name, [...Object.keys(FUNCTIONS), ...STANDARD_FUNCTIONS]);
+    throw new Error(`there is no function ${name}()${suggestion ? `, but there is ${suggestion}()` : ''}`);
   }
   if (wanted !== undefined && wanted !== count) throw new Error(`${name}() takes ${wanted} arguments, not ${count}`);
 }

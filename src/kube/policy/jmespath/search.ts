@@ -3,10 +3,10 @@ import { type JSONValue, TreeInterpreter } from '@jmespath-community/jmespath';
 import { LxpodError, messageOf } from '../../../base/errors.ts';
 import { isObject, type JsonObject, own, show } from '../../manifest/json.ts';
 import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
-import { ExpressionError, MissingKey } from './errors.ts';
+import { ExpressionError, MissingKeyError } from './errors.ts';
 import { FUNCTIONS } from './functions.ts';
 import { type Expression, parseExpression } from './parse.ts';
-import { type Host, typeName } from './signature.ts';
+import { type FunctionContext, typeName } from './signature.ts';
 
 /** A map whose values are worked out when they are first read. */
 export abstract class LazyMap {
@@ -29,20 +29,20 @@ const ORDERS: Readonly<Record<string, (a: JsonNumber, b: JsonNumber) => boolean>
 
 // The library exports an instance of its interpreter, but not the class.
 class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
-  host!: Host;
+  context!: FunctionContext;
 
   override visit(node: Expression, value: Value): Visited {
-    this.host.budget.spend(1);
+    this.context.budget.spend(1);
     switch (node.type) {
       case 'Field':
-        return (fieldOf(value, node.name) ?? null) as JSONValue;
+        return (getField(value, node.name) ?? null) as JSONValue;
       case 'Current':
       case 'Identity':
         return value instanceof LazyMap ? (value.readAll() as JSONValue) : value;
       case 'MultiSelectList':
       case 'MultiSelectHash': {
         const selected = value === null ? null : super.visit(node, value);
-        this.host.budget.spendOn(selected);
+        this.context.budget.spendOn(selected);
         return selected;
       }
       case 'Flatten':
@@ -57,9 +57,9 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
         return isNumber(left) && isNumber(right) ? order(left, right) : null;
       }
       case 'Function': {
-        const isOurs = Object.hasOwn(FUNCTIONS, node.name);
+        const isKyvernoFunction = Object.hasOwn(FUNCTIONS, node.name);
         const values = node.children.map((child) =>
-          isOurs && child.type === 'ExpressionReference'
+          isKyvernoFunction && child.type === 'ExpressionReference'
             ? (item: Value) => this.visit(child.child, item)
             : this.visit(child, value),
         );
@@ -71,13 +71,13 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
   }
 
   /** Only along a plain path is a missing key an error: operators, projections and functions see null. */
-  strictly(node: Expression, value: unknown): unknown {
+  evaluateStrict(node: Expression, value: unknown): unknown {
     if (node.type === 'Subexpression' || node.type === 'IndexExpression') {
-      return this.strictly(node.right, this.strictly(node.left, value));
+      return this.evaluateStrict(node.right, this.evaluateStrict(node.left, value));
     }
     if (node.type !== 'Field' || !isObject(value)) return this.visit(node, value as Value);
-    const found = fieldOf(value, node.name);
-    if (found === undefined) throw new MissingKey(`unknown key ${show(node.name)}`);
+    const found = getField(value, node.name);
+    if (found === undefined) throw new MissingKeyError(`unknown key ${show(node.name)}`);
     return found;
   }
 
@@ -92,10 +92,10 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
   }
 
   #call(name: string, values: unknown[]): unknown {
-    const { host } = this;
+    const { context } = this;
     for (const value of values) {
-      if (typeof value === 'string') host.budget.spendOn(value);
-      else if (Array.isArray(value)) host.budget.spend(value.length);
+      if (typeof value === 'string') context.budget.spendOn(value);
+      else if (Array.isArray(value)) context.budget.spend(value.length);
     }
     try {
       const known = own(FUNCTIONS, name);
@@ -105,8 +105,8 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
         if (wanted !== 'any' && !wanted.includes(found))
           throw new Error(`argument ${at + 1} is ${found}, not ${wanted}`);
       }
-      const result = known.call(values, host) ?? null;
-      host.budget.spendOn(result);
+      const result = known.call(values, context) ?? null;
+      context.budget.spendOn(result);
       return result;
     } catch (cause) {
       if (cause instanceof LxpodError || cause instanceof ExpressionError) throw cause;
@@ -115,7 +115,7 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
   }
 }
 
-function fieldOf(value: unknown, key: string): unknown {
+function getField(value: unknown, key: string): unknown {
   if (value instanceof LazyMap) return value.read(key);
   return isObject(value) ? own(value, key) : undefined;
 }
@@ -123,15 +123,15 @@ function fieldOf(value: unknown, key: string): unknown {
 const interpreter = new Interpreter();
 
 /** Throws `MissingKey` where a plain path leads nowhere. `data` may be a `LazyMap`. */
-export function search(expression: string, data: unknown, host: Host): unknown {
-  const outer = interpreter.host;
-  interpreter.host = host;
+export function search(expression: string, data: unknown, context: FunctionContext): unknown {
+  const outer = interpreter.context;
+  interpreter.context = context;
   try {
-    return interpreter.strictly(parseExpression(expression), data);
+    return interpreter.evaluateStrict(parseExpression(expression), data);
   } catch (error) {
-    if (error instanceof MissingKey) error.message += ` in ${show(expression)}`;
+    if (error instanceof MissingKeyError) error.message += ` in ${show(expression)}`;
     throw error;
   } finally {
-    interpreter.host = outer;
+    interpreter.context = outer;
   }
 }

@@ -15,14 +15,14 @@ interface Types {
 }
 
 /** What a function may use beside its arguments. */
-export interface Host {
+export interface FunctionContext {
   readonly budget: Budget;
   now(): number;
 }
 
 export interface PolicyFunction {
   readonly parameters: readonly (keyof Types)[];
-  call(values: unknown[], host: Host): unknown;
+  call(values: unknown[], context: FunctionContext): unknown;
 }
 
 export type Functions = Readonly<Record<string, PolicyFunction>>;
@@ -30,7 +30,7 @@ export type Functions = Readonly<Record<string, PolicyFunction>>;
 /** A function whose arguments are checked against `parameters` before it is called. */
 export function define<const Parameters extends readonly (keyof Types)[]>(
   parameters: Parameters,
-  call: (values: { -readonly [At in keyof Parameters]: Types[Parameters[At]] }, host: Host) => unknown,
+  call: (values: { -readonly [At in keyof Parameters]: Types[Parameters[At]] }, context: FunctionContext) => unknown,
 ): PolicyFunction {
   return { parameters, call: call as PolicyFunction['call'] };
 }

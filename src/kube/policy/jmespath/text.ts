@@ -7,10 +7,10 @@ import { isObject, own, show } from '../../manifest/json.ts';
 import { fromDecimal, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { checkTextLength } from '../limits.ts';
 import { matchesWildcard } from '../wildcard.ts';
-import { define, type Functions, type Host } from './signature.ts';
+import { define, type Functions, type FunctionContext } from './signature.ts';
 
 /** A text as it is, and anything else as JSON with its keys in order, as Go writes it. */
-export function textOf(value: unknown): string {
+export function toText(value: unknown): string {
   if (typeof value === 'string') return value;
   if (typeof value !== 'object') return stringifyJson(value) ?? 'null';
   return stringifyJson(value, (_key, each: unknown) =>
@@ -26,15 +26,15 @@ export function parseNumber(text: string): JsonNumber | undefined {
 const TWO = ['string', 'string'] as const;
 const REGEX_REPLACE = ['string', 'string or number', 'string or number'] as const;
 
-export const TEXT: Functions = {
-  to_string: define(['any'], ([value]) => textOf(value)),
+export const STRING: Functions = {
+  to_string: define(['any'], ([value]) => toText(value)),
   to_number: define(['any'], ([value]) => {
     if (typeof value === 'string') return parseNumber(value);
     return isNumber(value) ? value : null;
   }),
-  join: define(['string', 'array'], ([glue, parts]) => {
+  join: define(['string', 'array'], ([separator, parts]) => {
     if (!parts.every((part) => typeof part === 'string')) throw new Error('it joins only strings');
-    return join(parts, glue);
+    return join(parts, separator);
   }),
   compare: define(TWO, ([a, b]) => Buffer.compare(Buffer.from(a), Buffer.from(b))),
   equal_fold: define(TWO, ([a, b]) => a.toLowerCase() === b.toLowerCase()),
@@ -52,19 +52,21 @@ export const TEXT: Functions = {
       .join(''),
   ),
   split: define(TWO, ([text, separator]) => (separator ? text.split(separator) : Array.from(text))),
-  replace: define([...TWO, 'string', 'number'], ([text, old, fresh, count]) =>
-    replace(text, { old, fresh, count: Number(count) }),
+  replace: define([...TWO, 'string', 'number'], ([text, old, replacement, count]) =>
+    replace(text, { old, fresh: replacement, count: Number(count) }),
   ),
-  replace_all: define([...TWO, 'string'], ([text, old, fresh]) => replace(text, { old, fresh, count: -1 })),
+  replace_all: define([...TWO, 'string'], ([text, old, replacement]) =>
+    replace(text, { old, fresh: replacement, count: -1 }),
+  ),
   pattern_match: define(['string', 'string or number'], ([pattern, text]) => matchesWildcard(pattern, String(text))),
-  regex_match: define(['string', 'string or number'], ([regex, text], host) =>
-    matcherOf(regex, String(text), host).find(),
+  regex_match: define(['string', 'string or number'], ([regex, text], context) =>
+    createMatcher(regex, String(text), context).find(),
   ),
-  regex_replace_all: define(REGEX_REPLACE, ([regex, text, template], host) =>
-    replaceMatches({ regex, text: String(text), host }, (match) => expand(String(template), match)),
+  regex_replace_all: define(REGEX_REPLACE, ([regex, text, template], context) =>
+    replaceMatches({ regex, text: String(text), context }, (match) => expand(String(template), match)),
   ),
-  regex_replace_all_literal: define(REGEX_REPLACE, ([regex, text, fresh], host) =>
-    replaceMatches({ regex, text: String(text), host }, () => String(fresh)),
+  regex_replace_all_literal: define(REGEX_REPLACE, ([regex, text, replacement], context) =>
+    replaceMatches({ regex, text: String(text), context }, () => String(replacement)),
   ),
   random: define(['string'], ([regex]) => randomText(regex)),
 };
@@ -72,45 +74,48 @@ export const TEXT: Functions = {
 export function randomText(regex: string): string {
   if (regex === '') throw new Error('the pattern is empty');
   // RE2 bounds counted repeats, and this bounds the open ones, however they nest.
-  regexOf(regex);
+  compileRegex(regex);
   const generator = new RandExp(regex);
   generator.max = (regex.match(/[*+]|,\}/g)?.length ?? 0) > 3 ? 0 : 10;
   generator.randInt = (least, most) => randomInt(least, most + 1);
   return generator.gen();
 }
 
-function join(parts: readonly string[], glue: string): string {
-  checkTextLength(parts.reduce((length, part) => length + part.length + glue.length, 0));
-  return parts.join(glue);
+function join(parts: readonly string[], separator: string): string {
+  checkTextLength(parts.reduce((length, part) => length + part.length + separator.length, 0));
+  return parts.join(separator);
 }
 
 /** A negative count is for all. */
-function replace(text: string, { old, fresh, count }: { old: string; fresh: string; count: number }): string {
+function replace(
+  text: string,
+  { old, fresh: replacement, count }: { old: string; fresh: string; count: number },
+): string {
   const parts = old ? text.split(old) : ['', ...Array.from(text), ''];
   const changed = count < 0 ? parts.length : Math.trunc(count) + 1;
-  return [join(parts.slice(0, changed), fresh), ...parts.slice(changed)].join(old);
+  return [join(parts.slice(0, changed), replacement), ...parts.slice(changed)].join(old);
 }
 
-function regexOf(source: string): RE2JS {
+function compileRegex(source: string): RE2JS {
   const regex = compilePattern(source);
   if (!regex) throw new Error(`${show(source)} is not a regular expression in RE2's syntax`);
   return regex;
 }
 
-function matcherOf(source: string, text: string, { budget }: Host): Matcher {
+function createMatcher(source: string, text: string, { budget }: FunctionContext): Matcher {
   // A search may take the text's length times the pattern's.
   budget.spend((text.length * source.length) / 64);
-  return regexOf(source).matcher(text);
+  return compileRegex(source).matcher(text);
 }
 
 function replaceMatches(
-  { regex, text, host }: { regex: string; text: string; host: Host },
+  { regex, text, context }: { regex: string; text: string; context: FunctionContext },
   replacement: (match: Matcher) => string,
 ): string {
-  const match = matcherOf(regex, text, host);
+  const match = createMatcher(regex, text, context);
   let [result, done, first] = ['', 0, true];
   while (match.find()) {
-    host.budget.spend(10);
+    context.budget.spend(10);
     // Go passes over an empty match right after another match.
     if (first || match.end() > done) result += text.slice(done, match.start()) + replacement(match);
     checkTextLength(result.length);

@@ -65,8 +65,8 @@ function readParts(layout: string, text: string): Map<string, string> | undefine
 /** A zone that is given only by its name counts as UTC, as it does for Go on a server. */
 export function parseTime(text: string, layout = RFC_3339): Time {
   const parts = readParts(layout, text);
-  const refusal = (): Error => new Error(`${show(text)} is not a time like ${show(layout)}`);
-  if (!parts) throw refusal();
+  const parseError = (): Error => new Error(`${show(text)} is not a time like ${show(layout)}`);
+  if (!parts) throw parseError();
   const number = (part: string, otherwise = 0): number => Number(parts.get(part) ?? otherwise);
   const shortYear = number('shortYear') + (number('shortYear') < 69 ? 2000 : 1900);
   const monthName = parts.get('monthName')?.toLowerCase();
@@ -80,7 +80,7 @@ export function parseTime(text: string, layout = RFC_3339): Time {
   const date = new Date(0);
   date.setUTCFullYear(parts.has('shortYear') ? shortYear : number('year'), month, number('yearDay', number('day', 1)));
   const isDate = parts.has('yearDay') || date.getUTCMonth() === month;
-  if (!isDate || hour > 23 || number('minute') > 59 || Number(second) > 59) throw refusal();
+  if (!isDate || hour > 23 || number('minute') > 59 || Number(second) > 59) throw parseError();
   const [, sign, hours = 0, minutes = 0] = /^([+-])(\d\d):?(\d\d)?/.exec(parts.get('offset') ?? '') ?? [];
   const offset = (Number(hours) * 60 + Number(minutes)) * (sign === '-' ? -1 : 1);
   date.setUTCHours(hour, number('minute') - offset, Number(second));

@@ -1,16 +1,19 @@
 import { show } from '../../manifest/json.ts';
 import { formatDuration, parseDuration, SECOND } from '../duration.ts';
-import { define, type Functions, type Host } from './signature.ts';
+import { define, type Functions, type FunctionContext } from './signature.ts';
 import { formatTime, parseTime, RFC_3339, type Time, wallClock } from './time-layout.ts';
 
 /** Go truncates from the year 1. */
 const YEAR_ONE = -62_135_596_800n * SECOND;
 const TWO = ['string', 'string'] as const;
 
-const nowOf = (host: Host): Time => ({ nanos: BigInt(Math.trunc(host.now())) * 1_000_000n, offset: 0 });
-const nanosOf = (text: string): bigint => parseTime(text).nanos;
+const currentTime = (context: FunctionContext): Time => ({
+  nanos: BigInt(Math.trunc(context.now())) * 1_000_000n,
+  offset: 0,
+});
+const toNanos = (text: string): bigint => parseTime(text).nanos;
 
-function durationOf(text: string): bigint {
+function requireDuration(text: string): bigint {
   const nanos = parseDuration(text);
   if (nanos === undefined) throw new Error(`${show(text)} is not a duration, such as 1h30m`);
   return nanos;
@@ -18,30 +21,30 @@ function durationOf(text: string): bigint {
 
 export const TIME: Functions = {
   // Both are in UTC, as in Kyverno's own container, so that a verdict doesn't depend on the machine.
-  time_now: define([], (_, host) => formatTime(nowOf(host))),
-  time_now_utc: define([], (_, host) => formatTime(nowOf(host))),
-  time_utc: define(['string'], ([time]) => formatTime({ nanos: nanosOf(time), offset: 0 })),
+  time_now: define([], (_, context) => formatTime(currentTime(context))),
+  time_now_utc: define([], (_, context) => formatTime(currentTime(context))),
+  time_utc: define(['string'], ([time]) => formatTime({ nanos: toNanos(time), offset: 0 })),
   time_parse: define(TWO, ([layout, text]) => {
     if (!/^[+-]?\d+$/.test(layout)) return formatTime(parseTime(text, layout));
     return formatTime({ nanos: BigInt(text) * SECOND, offset: 0 });
   }),
-  time_since: define([...TWO, 'string'], ([layout, start, end], host) => {
+  time_since: define([...TWO, 'string'], ([layout, start, end], context) => {
     const read = (text: string): Time => parseTime(text, layout || RFC_3339);
-    return formatDuration((end ? read(end) : nowOf(host)).nanos - read(start).nanos);
+    return formatDuration((end ? read(end) : currentTime(context)).nanos - read(start).nanos);
   }),
-  time_diff: define(TWO, ([start, end]) => formatDuration(nanosOf(end) - nanosOf(start))),
-  time_before: define(TWO, ([a, b]) => nanosOf(a) < nanosOf(b)),
-  time_after: define(TWO, ([a, b]) => nanosOf(a) > nanosOf(b)),
+  time_diff: define(TWO, ([start, end]) => formatDuration(toNanos(end) - toNanos(start))),
+  time_before: define(TWO, ([a, b]) => toNanos(a) < toNanos(b)),
+  time_after: define(TWO, ([a, b]) => toNanos(a) > toNanos(b)),
   time_between: define(
     [...TWO, 'string'],
-    ([time, start, end]) => nanosOf(start) < nanosOf(time) && nanosOf(time) < nanosOf(end),
+    ([time, start, end]) => toNanos(start) < toNanos(time) && toNanos(time) < toNanos(end),
   ),
   time_add: define(TWO, ([text, duration]) => {
     const { nanos, offset } = parseTime(text);
-    return formatTime({ nanos: nanos + durationOf(duration), offset });
+    return formatTime({ nanos: nanos + requireDuration(duration), offset });
   }),
   time_truncate: define(TWO, ([text, duration]) => {
-    const [{ nanos, offset }, unit] = [parseTime(text), durationOf(duration)];
+    const [{ nanos, offset }, unit] = [parseTime(text), requireDuration(duration)];
     return formatTime({ nanos: unit > 0n ? nanos - ((nanos - YEAR_ONE) % unit) : nanos, offset });
   }),
   time_to_cron: define(['string'], ([text]) => {

@@ -1,5 +1,12 @@
-import { type Breach, capabilitiesBeyond, CONFINED, type Control, inContexts, outside } from './control.ts';
-import type { Place } from './place.ts';
+import {
+  type Breach,
+  findAddedCapabilities,
+  CONFINED,
+  type Control,
+  securityContextFields,
+  findDisallowed,
+} from './control.ts';
+import type { PodField } from './place.ts';
 
 const DEFAULT_CAPABILITIES = `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID
   SETPCAP SETUID SYS_CHROOT`.split(/\s+/);
@@ -22,11 +29,11 @@ const SAFE_SYSCTLS = {
 const SELINUX_TYPES = { '': 0, container_t: 0, container_init_t: 0, container_kvm_t: 0, container_engine_t: 31 };
 const HANDLERS = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle.postStart', 'lifecycle.preStop'];
 
-const allowedIn = (minor: number, table: Record<string, number>): string[] =>
+const allowedInVersion = (minor: number, table: Record<string, number>): string[] =>
   Object.entries(table).flatMap(([name, since]) => (since <= minor ? [name] : []));
 
-function unconfinedProfiles(annotations: Place[], defaults: string[]): Breach[] {
-  return outside(
+function unconfinedProfiles(annotations: PodField[], defaults: string[]): Breach[] {
+  return findDisallowed(
     annotations.filter(({ text }) => !text.startsWith('localhost/')),
     defaults,
   );
@@ -37,7 +44,7 @@ export const BASELINE: readonly Control[] = [
     name: 'AppArmor',
     reason: 'forbidden AppArmor profile',
     find: (pod) => [
-      ...outside(inContexts(pod, 'appArmorProfile', 'type'), CONFINED),
+      ...findDisallowed(securityContextFields(pod, 'appArmorProfile', 'type'), CONFINED),
       ...unconfinedProfiles(pod.annotations('container.apparmor.security.beta.kubernetes.io/'), [
         '',
         'runtime/default',
@@ -47,12 +54,12 @@ export const BASELINE: readonly Control[] = [
   {
     name: 'Capabilities',
     reason: 'non-default capabilities',
-    find: (pod) => capabilitiesBeyond(pod, DEFAULT_CAPABILITIES),
+    find: (pod) => findAddedCapabilities(pod, DEFAULT_CAPABILITIES),
   },
   {
     name: 'Host Namespaces',
     reason: 'host namespaces',
-    find: ({ spec }) => outside([spec.at('hostNetwork'), spec.at('hostPID'), spec.at('hostIPC')], [false]),
+    find: ({ spec }) => findDisallowed([spec.at('hostNetwork'), spec.at('hostPID'), spec.at('hostIPC')], [false]),
   },
   {
     name: 'HostPath Volumes',
@@ -69,7 +76,7 @@ export const BASELINE: readonly Control[] = [
     reason: 'hostPort',
     find: ({ containers }) => {
       const ports = containers.flatMap((container) => container.at('ports').items());
-      return outside(
+      return findDisallowed(
         ports.map((port) => port.at('hostPort')),
         [0],
       );
@@ -83,32 +90,32 @@ export const BASELINE: readonly Control[] = [
       containers
         .flatMap((container) => HANDLERS.map((path) => container.at(...path.split('.'))))
         .filter(({ value }) => value)
-        .flatMap((handler) => outside([handler.at('httpGet', 'host'), handler.at('tcpSocket', 'host')], [''])),
+        .flatMap((handler) => findDisallowed([handler.at('httpGet', 'host'), handler.at('tcpSocket', 'host')], [''])),
   },
   {
     name: 'Privileged Containers',
     reason: 'privileged',
-    find: ({ contexts }) => contexts.flatMap((context) => outside([context.at('privileged')], [false])),
+    find: ({ contexts }) => contexts.flatMap((context) => findDisallowed([context.at('privileged')], [false])),
   },
   {
     name: '/proc Mount Type',
     reason: 'procMount',
-    find: ({ contexts }) => contexts.flatMap((context) => outside([context.at('procMount')], ['Default'])),
+    find: ({ contexts }) => contexts.flatMap((context) => findDisallowed([context.at('procMount')], ['Default'])),
   },
   {
     name: 'SELinux',
     reason: 'seLinuxOptions',
     find: (pod) =>
-      inContexts(pod, 'seLinuxOptions').flatMap((options) => [
-        ...outside([options.at('type')], allowedIn(pod.minor, SELINUX_TYPES)),
-        ...outside([options.at('user'), options.at('role')], ['']),
+      securityContextFields(pod, 'seLinuxOptions').flatMap((options) => [
+        ...findDisallowed([options.at('type')], allowedInVersion(pod.minor, SELINUX_TYPES)),
+        ...findDisallowed([options.at('user'), options.at('role')], ['']),
       ]),
   },
   {
     name: 'Seccomp',
     reason: 'seccompProfile',
     find: (pod) => {
-      if (pod.minor >= 19) return outside(inContexts(pod, 'seccompProfile', 'type'), CONFINED);
+      if (pod.minor >= 19) return findDisallowed(securityContextFields(pod, 'seccompProfile', 'type'), CONFINED);
       const prefixes = ['seccomp.security.alpha.kubernetes.io/pod', 'container.seccomp.security.alpha.kubernetes.io/'];
       return unconfinedProfiles(prefixes.flatMap(pod.annotations), ['runtime/default', 'docker/default']);
     },
@@ -120,11 +127,11 @@ export const BASELINE: readonly Control[] = [
       podContext
         .at('sysctls')
         .items()
-        .flatMap((sysctl) => outside([sysctl.at('name')], allowedIn(minor, SAFE_SYSCTLS))),
+        .flatMap((sysctl) => findDisallowed([sysctl.at('name')], allowedInVersion(minor, SAFE_SYSCTLS))),
   },
   {
     name: 'HostProcess',
     reason: 'hostProcess',
-    find: (pod) => outside(inContexts(pod, 'windowsOptions', 'hostProcess'), [false]),
+    find: (pod) => findDisallowed(securityContextFields(pod, 'windowsOptions', 'hostProcess'), [false]),
   },
 ];

@@ -1,12 +1,12 @@
-import type { Place, PodView } from './place.ts';
+import type { PodField, PodView } from './place.ts';
 
 /** A place that breaks a control. */
 export interface Breach {
-  place: Place;
+  place: PodField;
   /** The forbidden values, where they are not simply the place's own. */
   values?: string[];
   /** What the place must hold, where the fault is that it doesn't. */
-  needs?: string;
+  requiredValue?: string;
 }
 
 export interface Control {
@@ -20,16 +20,16 @@ export interface Control {
 }
 
 /** The places that are set, to a value that is not among those allowed. */
-export function outside(places: readonly Place[], allowed: readonly unknown[]): Breach[] {
+export function findDisallowed(places: readonly PodField[], allowed: readonly unknown[]): Breach[] {
   return places.filter(({ value }) => value !== undefined && !allowed.includes(value)).map((place) => ({ place }));
 }
 
 /** One field of the Pod's security context, and of each container's. */
-export function inContexts({ podContext, contexts }: PodView, ...keys: string[]): Place[] {
+export function securityContextFields({ podContext, contexts }: PodView, ...keys: string[]): PodField[] {
   return [podContext, ...contexts].map((context) => context.at(...keys));
 }
 
-export function capabilitiesBeyond({ contexts }: PodView, allowed: readonly string[]): Breach[] {
+export function findAddedCapabilities({ contexts }: PodView, allowed: readonly string[]): Breach[] {
   return contexts.flatMap((context) => {
     const place = context.at('capabilities', 'add');
     const values = place.items().flatMap(({ text }) => (allowed.includes(text) ? [] : [text]));

@@ -17,22 +17,25 @@ export function applyExclusions(
   exclusions: readonly Exclusion[],
   matches: Wildcard,
 ): Violation[] {
-  const among = (patterns: readonly string[], text: string): boolean => patterns.some((each) => matches(each, text));
-  let left = [...violations];
+  const matchesOne = (patterns: readonly string[], text: string): boolean =>
+    patterns.some((each) => matches(each, text));
+  let remaining = [...violations];
   for (const { controlName, images = [], restrictedField, values = [] } of exclusions) {
-    const named = left.filter(
+    const named = remaining.filter(
       (violation) =>
         violation.control === controlName &&
         (!restrictedField || restrictedField === violation.field.replace(/\[\d+\]/g, '[*]')) &&
-        (values.length === 0 || violation.values.every((value) => among(values, value))),
+        (values.length === 0 || violation.values.every((value) => matchesOne(values, value))),
     );
-    const excused = new Set(
-      named.filter(({ container }) => (images.length > 0 ? container && among(images, container.image) : !container)),
+    const excluded = new Set(
+      named.filter(({ container }) =>
+        images.length > 0 ? container && matchesOne(images, container.image) : !container,
+      ),
     );
     // Kyverno takes a missing setting for the Pod's fault as well, but only that of one container.
     const unset = named.find((each) => each.values.length === 0 && each.field.startsWith('spec.containers['));
-    if (unset && images.length === 0) excused.add(unset);
-    left = left.filter((violation) => !excused.has(violation));
+    if (unset && images.length === 0) excluded.add(unset);
+    remaining = remaining.filter((violation) => !excluded.has(violation));
   }
-  return left;
+  return remaining;
 }

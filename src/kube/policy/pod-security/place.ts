@@ -8,7 +8,7 @@ export interface ContainerName {
 }
 
 /** A place in a Pod, set or not. It takes any JSON, as policies are also tested on objects that nobody validated. */
-export class Place {
+export class PodField {
   readonly value: unknown;
   /** Such as `spec.containers[0].securityContext`. */
   readonly field: string;
@@ -20,14 +20,14 @@ export class Place {
     this.container = container;
   }
 
-  at(...keys: string[]): Place {
+  at(...keys: string[]): PodField {
     const value = keys.reduce((parent, key) => (isObject(parent) ? own(parent, key) : undefined), this.value);
-    return new Place(value, (this.field ? [this.field, ...keys] : keys).join('.'), this.container);
+    return new PodField(value, (this.field ? [this.field, ...keys] : keys).join('.'), this.container);
   }
 
-  items(): Place[] {
+  items(): PodField[] {
     const items: unknown[] = Array.isArray(this.value) ? this.value : [];
-    return items.map((item, index) => new Place(item, `${this.field}[${index}]`, this.container));
+    return items.map((item, index) => new PodField(item, `${this.field}[${index}]`, this.container));
   }
 
   keys(): string[] {
@@ -43,23 +43,23 @@ export class Place {
 
 /** The parts of a Pod that the controls look at. */
 export interface PodView {
-  spec: Place;
-  containers: Place[];
+  spec: PodField;
+  containers: PodField[];
   /** The containers' security contexts. */
-  contexts: Place[];
+  contexts: PodField[];
   /** The Pod's own security context. */
-  podContext: Place;
-  annotations: (prefix: string) => Place[];
+  podContext: PodField;
+  annotations: (prefix: string) => PodField[];
   /** The minor version of Kubernetes whose standard applies. */
   minor: number;
 }
 
-export function viewOf(pod: unknown, minor: number): PodView {
-  const root = new Place(pod);
+export function toPodView(pod: unknown, minor: number): PodView {
+  const root = new PodField(pod);
   const spec = root.at('spec');
   const containers = ['initContainers', 'containers', 'ephemeralContainers']
     .flatMap((list) => spec.at(list).items())
-    .map((each) => new Place(each.value, each.field, { name: each.at('name').text, image: each.at('image').text }));
+    .map((each) => new PodField(each.value, each.field, { name: each.at('name').text, image: each.at('image').text }));
   const annotations = root.at('metadata', 'annotations');
   return {
     spec,
@@ -70,7 +70,7 @@ export function viewOf(pod: unknown, minor: number): PodView {
       annotations
         .keys()
         .filter((key) => key.startsWith(prefix))
-        .map((key) => new Place(annotations.at(key).value, `${annotations.field}[${key}]`)),
+        .map((key) => new PodField(annotations.at(key).value, `${annotations.field}[${key}]`)),
     minor,
   };
 }

@@ -1,4 +1,11 @@
-import { type Breach, capabilitiesBeyond, CONFINED, type Control, inContexts, outside } from './control.ts';
+import {
+  type Breach,
+  findAddedCapabilities,
+  CONFINED,
+  type Control,
+  securityContextFields,
+  findDisallowed,
+} from './control.ts';
 import type { PodView } from './place.ts';
 
 const VOLUME_TYPES = 'configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret'.split(
@@ -11,19 +18,19 @@ const linuxOnly =
     pod.minor >= 25 && pod.spec.at('os', 'name').value === 'windows' ? [] : find(pod);
 
 /** A setting that each container must have, itself or from the Pod, and that neither may contradict. */
-function inherited(pod: PodView, keys: string[], allowed: unknown[]): Breach[] {
-  const wrong = outside(inContexts(pod, ...keys), allowed);
+function checkInherited(pod: PodView, keys: string[], allowed: unknown[]): Breach[] {
+  const wrong = findDisallowed(securityContextFields(pod, ...keys), allowed);
   if (allowed.includes(pod.podContext.at(...keys).value)) return wrong;
   const unset = pod.contexts.map((context) => context.at(...keys)).filter(({ value }) => value === undefined);
   // As in Kubernetes, what is set wrongly is reported first, and what is missing only once that is mended.
-  return wrong.length > 0 ? wrong : unset.map((place) => ({ place, needs: allowed.join(' or ') }));
+  return wrong.length > 0 ? wrong : unset.map((place) => ({ place, requiredValue: allowed.join(' or ') }));
 }
 
-function keptCapabilities({ contexts }: PodView): Breach[] {
+function findUndroppedCapabilities({ contexts }: PodView): Breach[] {
   return contexts.flatMap((context) => {
     const place = context.at('capabilities', 'drop');
     const values = place.items().map(({ text }) => text);
-    return values.includes('ALL') ? [] : [{ place, values, needs: '["ALL"]' }];
+    return values.includes('ALL') ? [] : [{ place, values, requiredValue: '["ALL"]' }];
   });
 }
 
@@ -36,14 +43,14 @@ export const RESTRICTED: readonly Control[] = [
     find: linuxOnly(({ contexts }) =>
       contexts
         .map((context) => context.at('allowPrivilegeEscalation'))
-        .flatMap((place) => (place.value === false ? [] : [{ place, needs: 'false' }])),
+        .flatMap((place) => (place.value === false ? [] : [{ place, requiredValue: 'false' }])),
     ),
   },
   {
     name: 'Capabilities',
     reason: 'unrestricted capabilities',
     since: 22,
-    find: linuxOnly((pod) => [...keptCapabilities(pod), ...capabilitiesBeyond(pod, ['NET_BIND_SERVICE'])]),
+    find: linuxOnly((pod) => [...findUndroppedCapabilities(pod), ...findAddedCapabilities(pod, ['NET_BIND_SERVICE'])]),
   },
   {
     name: 'Volume Types',
@@ -58,18 +65,18 @@ export const RESTRICTED: readonly Control[] = [
   {
     name: 'Running as Non-root',
     reason: 'runAsNonRoot != true',
-    find: (pod) => inherited(pod, ['runAsNonRoot'], [true]),
+    find: (pod) => checkInherited(pod, ['runAsNonRoot'], [true]),
   },
   {
     name: 'Running as Non-root user',
     reason: 'runAsUser=0',
     since: 23,
-    find: (pod) => inContexts(pod, 'runAsUser').flatMap((place) => (place.value === 0 ? [{ place }] : [])),
+    find: (pod) => securityContextFields(pod, 'runAsUser').flatMap((place) => (place.value === 0 ? [{ place }] : [])),
   },
   {
     name: 'Seccomp',
     reason: 'seccompProfile',
     since: 19,
-    find: linuxOnly((pod) => inherited(pod, ['seccompProfile', 'type'], CONFINED)),
+    find: linuxOnly((pod) => checkInherited(pod, ['seccompProfile', 'type'], CONFINED)),
   },
 ];

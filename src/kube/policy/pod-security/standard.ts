@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { show } from '../../manifest/json.ts';
 import { BASELINE } from './baseline.ts';
 import type { Breach, Control } from './control.ts';
-import { type ContainerName, viewOf } from './place.ts';
+import { type ContainerName, toPodView } from './place.ts';
 import { RESTRICTED } from './restricted.ts';
 
 const CONTROLS = { privileged: [], baseline: BASELINE, restricted: [...BASELINE, ...RESTRICTED] };
@@ -47,22 +47,24 @@ export function parseStandard(level: unknown, version: unknown = 'latest'): Stan
 
 /** What a standard forbids in a Pod, or in a Pod template. */
 export function checkPod(pod: unknown, { level, version }: Standard): Violation[] {
-  const view = viewOf(pod, version === 'latest' ? Infinity : Number(version.slice('v1.'.length)));
+  const view = toPodView(pod, version === 'latest' ? Infinity : Number(version.slice('v1.'.length)));
   const controls: readonly Control[] = CONTROLS[level];
   const violations = controls
     .filter(({ since = 0 }) => since <= view.minor)
-    .flatMap((control) => control.find(view).map((breach) => violationOf(control, breach)));
+    .flatMap((control) => control.find(view).map((breach) => toViolation(control, breach)));
   // Both standards forbid an unconfined seccomp profile, in the same words.
   return [...new Map(violations.map((each) => [`${each.reason} ${each.field} ${each.detail}`, each])).values()];
 }
 
-function violationOf({ name, reason }: Control, { place, needs, values = [place.text] }: Breach): Violation {
+function toViolation({ name, reason }: Control, { place, requiredValue, values = [place.text] }: Breach): Violation {
   const { field, container } = place;
   const subject = container ? `container ${JSON.stringify(container.name)}` : 'pod';
   const setting = field.replace(container ? /^spec\.[^.]+\./ : /^spec\./, '');
   const found = values.filter(Boolean);
-  const demand = needs ? `set ${setting}=${needs}` : `not set ${setting}${found.length > 0 ? '=' : ''}${found.join()}`;
-  return { control: name, reason, field, values: found, container, detail: `${subject} must ${demand}` };
+  const requirement = requiredValue
+    ? `set ${setting}=${requiredValue}`
+    : `not set ${setting}${found.length > 0 ? '=' : ''}${found.join()}`;
+  return { control: name, reason, field, values: found, container, detail: `${subject} must ${requirement}` };
 }
 
 /** In the API server's form: `PodSecurity "baseline:latest": hostPort (container "web" must not …)`. */

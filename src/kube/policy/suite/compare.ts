@@ -2,28 +2,32 @@ import { isObject, type JsonObject, own, show } from '../../manifest/json.ts';
 import { objectName } from '../review.ts';
 import type { AnyObject } from '../types.ts';
 
-const KYVERNOS_LABEL = /^(?:generate\.kyverno\.io\/|app\.kubernetes\.io\/managed-by$)/;
+const KYVERNO_LABEL = /^(?:generate\.kyverno\.io\/|app\.kubernetes\.io\/managed-by$)/;
 
 /** Says how an object differs from its namesake among `expected`. Nulls and empty maps and lists don't count. */
-export function differenceFrom(actual: AnyObject, expected: readonly AnyObject[], file: string): string | undefined {
-  const namesake = expected.find(
+export function describeDifference(
+  actual: AnyObject,
+  expected: readonly AnyObject[],
+  file: string,
+): string | undefined {
+  const counterpart = expected.find(
     (each) => each.apiVersion === actual.apiVersion && objectName(each) === objectName(actual),
   );
-  if (!namesake) return `${objectName(actual)} is not in ${file}`;
-  const difference = firstDifference(tidy(actual), tidy(namesake), '');
+  if (!counterpart) return `${objectName(actual)} is not in ${file}`;
+  const difference = firstDifference(dropEmpty(actual), dropEmpty(counterpart), '');
   return difference && `${objectName(actual)} differs from ${file} at ${difference}`;
 }
 
 /** Without the labels by which Kyverno keeps track of what it generates. */
-export function withoutTracking(object: AnyObject): AnyObject {
-  const labels = Object.entries(object.metadata?.labels ?? {}).filter(([key]) => !KYVERNOS_LABEL.test(key));
+export function withoutKyvernoLabels(object: AnyObject): AnyObject {
+  const labels = Object.entries(object.metadata?.labels ?? {}).filter(([key]) => !KYVERNO_LABEL.test(key));
   return { ...object, metadata: { ...object.metadata, labels: Object.fromEntries(labels) } };
 }
 
-function tidy(value: unknown): unknown {
+function dropEmpty(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value ?? undefined;
   const entries = Object.entries(value)
-    .map(([key, each]) => [key, tidy(each)] as const)
+    .map(([key, each]) => [key, dropEmpty(each)] as const)
     .filter(([, each]) => each !== undefined);
   if (entries.length === 0) return undefined;
   return Array.isArray(value) ? entries.map(([, each]) => each) : Object.fromEntries(entries);

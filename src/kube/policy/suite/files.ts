@@ -1,7 +1,20 @@
 // The files of Kyverno's command line: a test, and the values, user and context that it names.
 import type { JsonObject } from '../../manifest/json.ts';
-import { ANY, ENVELOPE, FLAG, INTEGER, LABELS, listOf, MAP, mapOf, oneOf, record, TEXT, TEXTS } from '../shape.ts';
-import type { AnyObject, Operation, Requester, Status } from '../types.ts';
+import {
+  ANY,
+  OBJECT_HEADER,
+  BOOLEAN,
+  INTEGER,
+  STRING_MAP,
+  listOf,
+  MAP,
+  mapOf,
+  oneOf,
+  record,
+  STRING,
+  STRINGS,
+} from '../shape.ts';
+import type { AnyObject, Operation, RequestUser, RuleStatus } from '../types.ts';
 
 interface ApiResource {
   group?: string;
@@ -27,48 +40,48 @@ const VALUES_FIELDS = {
   policies: listOf(
     record(
       {
-        name: TEXT,
-        resources: listOf(record({ name: TEXT, values: MAP }, 'name')),
-        rules: listOf(record({ name: TEXT, values: MAP, foreachValues: mapOf(listOf(ANY)) }, 'name')),
+        name: STRING,
+        resources: listOf(record({ name: STRING, values: MAP }, 'name')),
+        rules: listOf(record({ name: STRING, values: MAP, foreachValues: mapOf(listOf(ANY)) }, 'name')),
       },
       'name',
     ),
   ),
-  namespaceSelector: listOf(record({ name: TEXT, labels: LABELS }, 'name')),
+  namespaceSelector: listOf(record({ name: STRING, labels: STRING_MAP }, 'name')),
   namespaces: listOf(MAP),
   subresources: listOf(record({ subresource: MAP, parentResource: MAP }, 'subresource', 'parentResource')),
 };
-export const VALUES = record({ ...ENVELOPE, ...VALUES_FIELDS });
+export const VALUES = record({ ...OBJECT_HEADER, ...VALUES_FIELDS });
 
 export interface UserFile {
   roles?: string[];
   clusterRoles?: string[];
-  userInfo?: Requester;
+  userInfo?: RequestUser;
 }
 
 export const USER = record({
-  ...ENVELOPE,
-  roles: TEXTS,
-  clusterRoles: TEXTS,
-  userInfo: record({ username: TEXT, uid: TEXT, groups: TEXTS, extra: mapOf(TEXTS) }),
+  ...OBJECT_HEADER,
+  roles: STRINGS,
+  clusterRoles: STRINGS,
+  userInfo: record({ username: STRING, uid: STRING, groups: STRINGS, extra: mapOf(STRINGS) }),
 });
 
 export interface ContextFile {
   spec?: { resources?: AnyObject[]; images?: (JsonObject & { image: string })[]; crds?: string[] };
 }
 
-const IMAGE = { ...record({ image: TEXT }, 'image'), additionalProperties: ANY };
+const IMAGE = { ...record({ image: STRING }, 'image'), additionalProperties: ANY };
 /** A `Context`, or a `ClusterResource`. */
 export const CONTEXT = record({
-  ...ENVELOPE,
-  spec: record({ resources: listOf(MAP), images: listOf(IMAGE), crds: TEXTS }),
+  ...OBJECT_HEADER,
+  spec: record({ resources: listOf(MAP), images: listOf(IMAGE), crds: STRINGS }),
 });
 
 export interface Expectation {
   policy: string;
   rule?: string;
   kind?: string;
-  result: Status;
+  result: RuleStatus;
   operation?: Operation;
   resources?: string[];
   resourceSpecs?: { kind?: string; namespace?: string; name?: string }[];
@@ -115,60 +128,60 @@ export interface TestFile {
 }
 
 const EXPECTATION = {
-  policy: TEXT,
-  rule: TEXT,
-  kind: TEXT,
+  policy: STRING,
+  rule: STRING,
+  kind: STRING,
   result: oneOf('pass', 'fail', 'warn', 'error', 'skip'),
   operation: oneOf('CREATE', 'UPDATE', 'DELETE'),
-  resources: TEXTS,
+  resources: STRINGS,
   resourceSpecs: listOf(
-    record({ group: TEXT, version: TEXT, kind: TEXT, namespace: TEXT, subresource: TEXT, name: TEXT }),
+    record({ group: STRING, version: STRING, kind: STRING, namespace: STRING, subresource: STRING, name: STRING }),
   ),
-  patchedResources: TEXT,
-  generatedResource: TEXT,
-  generatedResources: TEXTS,
-  cloneSourceResource: TEXT,
+  patchedResources: STRING,
+  generatedResource: STRING,
+  generatedResources: STRINGS,
+  cloneSourceResource: STRING,
   // A missing resource always fails here, and a policy's kind is known from the policy.
-  failOnMissingResources: FLAG,
-  isValidatingAdmissionPolicy: FLAG,
-  isMutatingAdmissionPolicy: FLAG,
-  isValidatingPolicy: FLAG,
-  isMutatingPolicy: FLAG,
-  isGeneratingPolicy: FLAG,
-  isDeletingPolicy: FLAG,
-  isImageValidatingPolicy: FLAG,
+  failOnMissingResources: BOOLEAN,
+  isValidatingAdmissionPolicy: BOOLEAN,
+  isMutatingAdmissionPolicy: BOOLEAN,
+  isValidatingPolicy: BOOLEAN,
+  isMutatingPolicy: BOOLEAN,
+  isGeneratingPolicy: BOOLEAN,
+  isDeletingPolicy: BOOLEAN,
+  isImageValidatingPolicy: BOOLEAN,
 };
 
 const TEST_FIELDS = {
-  ...ENVELOPE,
-  name: TEXT,
-  policies: TEXTS,
-  resources: TEXTS,
-  jsonPayload: TEXT,
-  jsonPayloads: TEXTS,
-  exceptions: TEXTS,
-  targetResources: TEXTS,
-  paramResources: TEXTS,
-  clusterResources: TEXTS,
-  variables: TEXT,
+  ...OBJECT_HEADER,
+  name: STRING,
+  policies: STRINGS,
+  resources: STRINGS,
+  jsonPayload: STRING,
+  jsonPayloads: STRINGS,
+  exceptions: STRINGS,
+  targetResources: STRINGS,
+  paramResources: STRINGS,
+  clusterResources: STRINGS,
+  variables: STRING,
   values: VALUES,
-  userinfo: TEXT,
-  context: TEXT,
+  userinfo: STRING,
+  context: STRING,
   apiCallResponses: listOf(
     record(
-      { url: TEXT, urlPath: TEXT, method: TEXT, response: record({ statusCode: INTEGER, body: ANY }) },
+      { url: STRING, urlPath: STRING, method: STRING, response: record({ statusCode: INTEGER, body: ANY }) },
       'response',
     ),
   ),
   globalContextEntries: listOf(
     record(
       {
-        name: TEXT,
+        name: STRING,
         data: ANY,
         resources: listOf(MAP),
-        resourceFiles: TEXTS,
-        fieldPath: TEXT,
-        projections: listOf(record({ name: TEXT, path: TEXT }, 'name', 'path')),
+        resourceFiles: STRINGS,
+        fieldPath: STRING,
+        projections: listOf(record({ name: STRING, path: STRING }, 'name', 'path')),
       },
       'name',
     ),

@@ -1,19 +1,19 @@
 // Holds a test's expected results against what its policies do.
 import { show } from '../../manifest/json.ts';
-import type { Result } from '../admit.ts';
-import type { PolicySpec } from '../classic/spec.ts';
+import type { PolicyResult } from '../admit.ts';
+import type { ClusterPolicySpec } from '../classic/spec.ts';
 import { objectName } from '../review.ts';
-import type { AnyObject, Policy, Status } from '../types.ts';
-import { differenceFrom, withoutTracking } from './compare.ts';
+import type { AnyObject, Policy, RuleStatus } from '../types.ts';
+import { describeDifference, withoutKyvernoLabels } from './compare.ts';
 import type { Expectation } from './files.ts';
 import { normalize, type Suite } from './load.ts';
-import { type Trial, trialOf } from './trial.ts';
+import { type RequestRunner, createRequestRunner } from './trial.ts';
 
-export interface Case {
+export interface TestCase {
   readonly policy: string;
   readonly rule: string;
   readonly resource: string;
-  readonly expected: Status;
+  readonly expected: RuleStatus;
   /** Why the case fails, if it does. */
   readonly failure?: string;
   /** Which of the test's `results` it comes from. */
@@ -21,16 +21,16 @@ export interface Case {
 }
 
 /** One case for each resource of each expected result. Repeats of a case count as one, which fails if any does. */
-export function judgeSuite(suite: Suite): Case[] {
-  const trial = trialOf(suite);
-  const cases = new Map<string, Case>();
+export function checkExpectations(suite: Suite): TestCase[] {
+  const runRequest = createRequestRunner(suite);
+  const cases = new Map<string, TestCase>();
   for (const [index, expectation] of suite.test.results.entries()) {
     const { policy, rule = '', result: expected, operation } = expectation;
-    for (const { name, kind } of namedIn(expectation, suite)) {
+    for (const { name, kind } of getNamedResources(expectation, suite)) {
       const resource = kind ? `${kind}/${name}` : name;
       const key = JSON.stringify([policy, rule, resource, expected, operation]);
       if (cases.get(key)?.failure) continue;
-      const failure = failureOf({ ...expectation, kind }, { name, suite, trial });
+      const failure = findFailure({ ...expectation, kind }, { name, suite, trial: runRequest });
       cases.set(key, { policy, rule, resource, expected, failure, index });
     }
   }
@@ -38,7 +38,7 @@ export function judgeSuite(suite: Suite): Case[] {
 }
 
 /** An expected result that names no resource is about all of its kind. */
-function namedIn(
+function getNamedResources(
   { kind, resources = [], resourceSpecs = [] }: Expectation,
   suite: Suite,
 ): { name: string; kind?: string }[] {
@@ -57,18 +57,18 @@ function namedIn(
 
 const nameOf = ({ metadata }: AnyObject): string => metadata?.name ?? metadata?.generateName ?? '';
 
-function objectsNamed(
+function findObjects(
   written: string,
   kind: string | undefined,
   { subjects, targets, payloads }: Suite,
 ): readonly AnyObject[] {
   const [name, namespace] = written.split('/').reverse();
-  const namesakes = [...subjects, ...targets].filter(
+  const sameName = [...subjects, ...targets].filter(
     (each) => nameOf(each) === name && (!namespace || each.metadata?.namespace === namespace),
   );
   // Kyverno goes by the name alone, so tests may have the wrong kind. Of two equal objects it takes the first.
-  const ofKind = namesakes.filter((each) => each.kind === kind?.split('/').at(-1));
-  const objects = ofKind.length > 0 ? ofKind : namesakes;
+  const ofKind = sameName.filter((each) => each.kind === kind?.split('/').at(-1));
+  const objects = ofKind.length > 0 ? ofKind : sameName;
   return (
     payloads.get(written) ??
     objects.filter((object) => objects.find((each) => objectName(each) === objectName(object)) === object)
@@ -76,35 +76,35 @@ function objectsNamed(
 }
 
 /** Nothing for the kinds whose rules have no names. */
-function rulesOf({ source }: Policy): string[] | undefined {
+function getRuleNames({ source }: Policy): string[] | undefined {
   return source.apiVersion?.startsWith('kyverno.io/')
-    ? (source['spec'] as PolicySpec).rules.map(({ name }) => name)
+    ? (source['spec'] as ClusterPolicySpec).rules.map(({ name }) => name)
     : undefined;
 }
 
-const isFormOf = (rule: string, name: string): boolean =>
+const isSameRule = (rule: string, name: string): boolean =>
   ['', 'autogen-', 'autogen-cronjob-'].some((prefix) => name === prefix + rule);
 
-function failureOf(
+function findFailure(
   expectation: Expectation,
-  { name, suite, trial }: { name: string; suite: Suite; trial: Trial },
+  { name, suite, trial: runRequest }: { name: string; suite: Suite; trial: RequestRunner },
 ): string | undefined {
   const { policy, rule, kind, result: expected } = expectation;
   const policies = suite.set.policies.filter(({ source }) => source.metadata?.name === policy.split('/').at(-1));
   if (policies.length === 0) return `there is no policy ${show(policy)}`;
-  if (rule && policies.every((each) => rulesOf(each)?.some((written) => isFormOf(written, rule)) === false)) {
+  if (rule && policies.every((each) => getRuleNames(each)?.some((written) => isSameRule(written, rule)) === false)) {
     return `the policy has no rule ${show(rule)}`;
   }
-  const objects = objectsNamed(name, kind, suite);
+  const objects = findObjects(name, kind, suite);
   if (objects.length === 0) return `there is no resource ${show(name)}`;
 
-  const judged = objects.flatMap((object) => {
+  const evaluated = objects.flatMap((object) => {
     const isTarget = suite.targets.includes(object);
     const all = (isTarget ? suite.subjects : [object])
-      .flatMap((subject) => trial(subject, expectation))
+      .flatMap((subject) => runRequest(subject, expectation))
       .filter(({ target }) => !isTarget || (target && objectName(target) === objectName(object)));
     const results = all.filter(
-      (each) => policies.includes(each.policy) && (!rule || !rulesOf(each.policy) || isFormOf(rule, each.rule)),
+      (each) => policies.includes(each.policy) && (!rule || !getRuleNames(each.policy) || isSameRule(rule, each.rule)),
     );
     // The expected object has been through the whole policy, and those before it.
     const end = all.findLastIndex((each) => policies.includes(each.policy) && (isTarget || each.phase === 'mutate'));
@@ -112,12 +112,13 @@ function failureOf(
     const targets = isTarget ? [] : results.flatMap((each) => (each.target && each.patched ? [each.patched] : []));
     return results.length > 0 ? { results, patched: targets.length > 0 ? targets : [patched] } : [];
   });
-  if (judged.length === 0) return expected === 'skip' ? undefined : `expected ${expected}, but no rule applies to it`;
-  return judged.map((each) => mismatchOf(each, expectation, suite)).find(Boolean);
+  if (evaluated.length === 0)
+    return expected === 'skip' ? undefined : `expected ${expected}, but no rule applies to it`;
+  return evaluated.map((each) => findMismatch(each, expectation, suite)).find(Boolean);
 }
 
-function mismatchOf(
-  { results, patched }: { results: readonly Result[]; patched: readonly AnyObject[] },
+function findMismatch(
+  { results, patched }: { results: readonly PolicyResult[]; patched: readonly AnyObject[] },
   {
     result,
     patchedResources,
@@ -139,11 +140,11 @@ function mismatchOf(
     const expected = files.flatMap((file) => suite.expected.get(file) ?? []).map(prepare);
     if (files.length === 0) return undefined;
     return objects
-      .map((object) => differenceFrom(prepare(normalize(object, suite.types)), expected, files.join(', ')))
+      .map((object) => describeDifference(prepare(normalize(object, suite.types)), expected, files.join(', ')))
       .find(Boolean);
   };
   return (
     compare(patched, patchedResources ? [patchedResources] : []) ??
-    compare(generated, generatedResources, withoutTracking)
+    compare(generated, generatedResources, withoutKyvernoLabels)
   );
 }

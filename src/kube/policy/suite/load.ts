@@ -1,13 +1,13 @@
 import { isObject } from '../../manifest/json.ts';
 import type { PolicySet } from '../admit.ts';
 import { findResource } from '../environment.ts';
-import { policyKindOf } from '../kinds.ts';
-import { compilePolicies, kindFindings } from '../load.ts';
+import { findPolicyKind } from '../kinds.ts';
+import { compilePolicies, checkKind } from '../load.ts';
 import { guessResource } from '../request.ts';
-import type { AnyObject, Environment, Requester, ResourceType } from '../types.ts';
+import type { AnyObject, Resolver, RequestUser, ResourceType } from '../types.ts';
 import { type TestFile, VALUES, type Values } from './files.ts';
-import { customTypesIn, mockEnvironment, readContext, readUser } from './mocks.ts';
-import type { Reader } from './reader.ts';
+import { getCustomTypes, createMockResolver, readContext, readUser } from './mocks.ts';
+import type { TestFileReader } from './reader.ts';
 
 /** A test with all that its files hold. */
 export interface Suite {
@@ -20,13 +20,13 @@ export interface Suite {
   /** The kinds that its CRDs add. */
   readonly types: readonly ResourceType[];
   readonly values: Values;
-  readonly user: Requester | undefined;
-  readonly environment: Environment;
+  readonly user: RequestUser | undefined;
+  readonly resolver: Resolver;
   /** The objects in a file that an expected result names. */
   readonly expected: ReadonlyMap<string, readonly AnyObject[]>;
 }
 
-export async function loadSuite(test: TestFile, reader: Reader): Promise<Suite> {
+export async function loadSuite(test: TestFile, reader: TestFileReader): Promise<Suite> {
   const raw = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
     (await reader.manifests(...files)).map(({ object }) => object);
   const { set, others, findings } = compilePolicies(
@@ -40,12 +40,12 @@ export async function loadSuite(test: TestFile, reader: Reader): Promise<Suite> 
     const objects = await raw(file);
     cluster.push(...(objects[0]?.kind === 'ClusterResource' ? (await readContext(reader, file)).objects : objects));
   }
-  const types = customTypesIn(cluster);
+  const types = getCustomTypes(cluster);
   const read = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
     (await raw(...files)).map((object) => normalize(object, types));
 
   // Suites that Kyverno passes have such kinds, and a result that a wrong one spoils fails anyway.
-  for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap(kindFindings))
+  for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap(checkKind))
     reader.findings.push({ ...finding, severity: 'warning' });
   const subjects = await read(...(test.resources ?? []));
   const targets = await read(...(test.targetResources ?? []));
@@ -63,7 +63,7 @@ export async function loadSuite(test: TestFile, reader: Reader): Promise<Suite> 
     globals.push(entry.resourceFiles ? { ...entry, resources: await raw(...entry.resourceFiles) } : entry);
   }
   const objects = [...cluster, ...targets, ...sources, ...subjects.filter(({ kind }) => kind === 'Namespace')];
-  const environment = mockEnvironment({
+  const resolver = createMockResolver({
     objects: [...new Set(objects)],
     images: context.images,
     values,
@@ -71,7 +71,7 @@ export async function loadSuite(test: TestFile, reader: Reader): Promise<Suite> 
     globals,
   });
   const user = await readUser(reader, test.userinfo);
-  return { test, set, subjects, targets, values, user, expected, environment, payloads, types };
+  return { test, set, subjects, targets, values, user, expected, resolver, payloads, types };
 }
 
 /** As Kyverno reads an object for a test: in the namespace `default`, but with no other defaults. */
@@ -79,7 +79,7 @@ export function normalize(object: AnyObject, types: readonly ResourceType[] = []
   const { apiVersion = '', kind = '' } = object;
   // A kind that nothing describes counts as namespaced.
   const guess = guessResource({ apiVersion, kind, metadata: { namespace: 'default' } });
-  const { namespaced } = findResource(types, apiVersion, kind) ?? policyKindOf(object) ?? guess;
+  const { namespaced } = findResource(types, apiVersion, kind) ?? findPolicyKind(object) ?? guess;
   const filled = fillMaps(object) as AnyObject;
   return namespaced && !object.metadata?.namespace
     ? { ...filled, metadata: { ...filled.metadata, namespace: 'default' } }

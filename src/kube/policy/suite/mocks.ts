@@ -1,13 +1,13 @@
-// An environment out of files, in place of a cluster, a registry and other services.
+// An resolver out of files, in place of a cluster, a registry and other services.
 import { LxpodError } from '../../../base/errors.ts';
 import { resourcesOf } from '../../manifest/catalog.ts';
 import { type JsonObject, show } from '../../manifest/json.ts';
 import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
-import { environmentOf, lookupsIn } from '../environment.ts';
+import { createResolver, staticLookups } from '../environment.ts';
 import { parseImageName } from '../image-name.ts';
 import { search } from '../jmespath/search.ts';
 import { Budget } from '../limits.ts';
-import type { AnyObject, Environment, Requester, ResourceType } from '../types.ts';
+import type { AnyObject, Resolver, RequestUser, ResourceType } from '../types.ts';
 import {
   type CallMock,
   CONTEXT,
@@ -17,7 +17,7 @@ import {
   type UserFile,
   type Values,
 } from './files.ts';
-import type { Reader } from './reader.ts';
+import type { TestFileReader } from './reader.ts';
 
 export interface Mocks {
   readonly objects: readonly AnyObject[];
@@ -27,13 +27,13 @@ export interface Mocks {
   readonly globals?: readonly GlobalEntry[];
 }
 
-export async function readUser(reader: Reader, file: string | undefined): Promise<Requester | undefined> {
+export async function readUser(reader: TestFileReader, file: string | undefined): Promise<RequestUser | undefined> {
   const [first] = await reader.documents<UserFile>(file, USER);
   return first && { ...first.value.userInfo, roles: first.value.roles, clusterRoles: first.value.clusterRoles };
 }
 
 export async function readContext(
-  reader: Reader,
+  reader: TestFileReader,
   file: string | undefined,
 ): Promise<Pick<Mocks, 'objects' | 'images'>> {
   const specs = (await reader.documents<ContextFile>(file, CONTEXT)).map(({ value }) => value.spec ?? {});
@@ -44,32 +44,32 @@ export async function readContext(
   };
 }
 
-export function customTypesIn(objects: readonly AnyObject[]): ResourceType[] {
+export function getCustomTypes(objects: readonly AnyObject[]): ResourceType[] {
   return (objects as Partial<CustomResourceDefinition>[])
     .filter(({ kind, spec }) => kind === 'CustomResourceDefinition' && spec?.names && Array.isArray(spec.versions))
     .flatMap((crd) => resourcesOf(crd as CustomResourceDefinition));
 }
 
-export function mockEnvironment({ objects, images = [], values = {}, calls = [], globals = [] }: Mocks): Environment {
+export function createMockResolver({ objects, images = [], values = {}, calls = [], globals = [] }: Mocks): Resolver {
   const namespaces = [
     ...(values.namespaces ?? []),
     ...(values.namespaceSelector ?? []).map((metadata) => ({ metadata })),
   ].map((namespace) => ({ ...namespace, apiVersion: 'v1', kind: 'Namespace' }));
-  const bare = environmentOf();
-  return environmentOf({
-    ...lookupsIn([...namespaces, ...objects], customTypesIn(objects)),
-    values: (scope) => valuesFor(values, scope),
+  const fallback = createResolver();
+  return createResolver({
+    ...staticLookups([...namespaces, ...objects], getCustomTypes(objects)),
+    values: (scope) => getValues(values, scope),
     image(reference) {
       const found = images.find(({ image }) => image === reference);
-      if (!found) return bare.image(reference);
+      if (!found) return fallback.image(reference);
       const { registry, path: repository, tag, digest } = parseImageName(reference) ?? {};
       return { registry, repository, identifier: digest ?? tag, configData: found['config'], ...found };
     },
     call(call) {
-      const isAsked = ({ url, urlPath, method = call.method }: CallMock): boolean =>
+      const matchesCall = ({ url, urlPath, method = call.method }: CallMock): boolean =>
         (url ?? urlPath) === call.url && method.toUpperCase() === call.method;
-      const { response } = calls.find(isAsked) ?? {};
-      if (!response) return bare.call(call);
+      const { response } = calls.find(matchesCall) ?? {};
+      if (!response) return fallback.call(call);
       const { statusCode = 200, body = null } = response;
       if (statusCode >= 300)
         throw new LxpodError('unavailable', `${show(call.url)} answered with status ${statusCode}`);
@@ -77,12 +77,12 @@ export function mockEnvironment({ objects, images = [], values = {}, calls = [],
     },
     globalContext(name, projection) {
       const entry = globals.find((each) => each.name === name);
-      return entry ? project(entry, projection) : bare.globalContext(name);
+      return entry ? project(entry, projection) : fallback.globalContext(name);
     },
   });
 }
 
-function valuesFor({ globalValues, policies = [] }: Values, scope: Parameters<Environment['values']>[0]): JsonObject {
+function getValues({ globalValues, policies = [] }: Values, scope: Parameters<Resolver['values']>[0]): JsonObject {
   const values: JsonObject = { ...globalValues };
   for (const { name, resources = [], rules = [] } of policies) {
     if (name !== scope.policy) continue;

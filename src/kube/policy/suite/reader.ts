@@ -5,11 +5,11 @@ import type { Finding } from '../../manifest/finding.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { Manifest } from '../../manifest/read/read.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
-import { readPaths } from '../load.ts';
-import { conform } from '../shape.ts';
+import { loadManifests } from '../load.ts';
+import { validateShape } from '../shape.ts';
 
 /** Reads the files that a test names, each once, and gathers what is wrong with them. */
-export class Reader {
+export class TestFileReader {
   readonly findings: Finding[] = [];
   readonly #directory: string;
   readonly #read = new Map<string, Manifest[]>();
@@ -23,7 +23,7 @@ export class Reader {
     for (const name of names.filter((each) => each !== undefined)) {
       const path = isAbsolute(name) ? name : join(this.#directory, name);
       if (!this.#read.has(path)) {
-        const { manifests, findings } = await readPaths([path]);
+        const { manifests, findings } = await loadManifests([path]);
         // As for Kyverno, the last of two equal keys counts.
         this.findings.push(
           ...findings.map((each): Finding => (each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each)),
@@ -38,8 +38,8 @@ export class Reader {
   /** The documents of a file that fit the schema. */
   async documents<T>(name: string | undefined, schema: Schema): Promise<{ value: T; manifest: Manifest }[]> {
     return (await this.manifests(name)).flatMap((manifest) => {
-      const root = new Field(respell(manifest.object, schema));
-      const value = conform<T>(root, schema)?.value;
+      const root = new Field(normalizeKeys(manifest.object, schema));
+      const value = validateShape<T>(root, schema)?.value;
       this.findings.push(...root.faults.map((fault) => findingOf(manifest, fault)));
       return value === undefined ? [] : [{ value, manifest }];
     });
@@ -47,14 +47,14 @@ export class Reader {
 }
 
 /** Kyverno reads the keys of these files in any case. */
-function respell(value: unknown, { items, properties }: Schema): unknown {
-  if (Array.isArray(value) && items) return value.map((item) => respell(item, items));
+function normalizeKeys(value: unknown, { items, properties }: Schema): unknown {
+  if (Array.isArray(value) && items) return value.map((item) => normalizeKeys(item, items));
   if (!isObject(value) || !properties) return value;
   const entries = Object.entries(value).map(([key, each]) => {
     const name = Object.hasOwn(properties, key)
       ? key
       : Object.keys(properties).find((known) => known.toLowerCase() === key.toLowerCase());
-    return name === undefined ? [key, each] : [name, respell(each, properties[name] ?? {})];
+    return name === undefined ? [key, each] : [name, normalizeKeys(each, properties[name] ?? {})];
   });
   return Object.fromEntries(entries);
 }

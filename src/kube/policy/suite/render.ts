@@ -1,8 +1,9 @@
 import type { Finding } from '../../manifest/finding.ts';
-import type { Case } from './judge.ts';
+import type { TestCase } from './judge.ts';
 import { countResults, type SuiteResult } from './run.ts';
 
-export const caseName = ({ policy, rule, resource }: Case): string => `${policy}${rule && `/${rule}`} on ${resource}`;
+export const caseName = ({ policy, rule, resource }: TestCase): string =>
+  `${policy}${rule && `/${rule}`} on ${resource}`;
 
 const describe = ({ file, line, field, message }: Finding): string =>
   `${file}:${line}: ${field && `${field}: `}${message}`;

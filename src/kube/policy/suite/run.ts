@@ -3,15 +3,15 @@ import { basename, dirname, join } from 'node:path';
 import { LxpodError, messageOf } from '../../../base/errors.ts';
 import { emptyFile, type Finding, hasErrors } from '../../manifest/finding.ts';
 import { TEST, type TestFile } from './files.ts';
-import { type Case, judgeSuite } from './judge.ts';
+import { type TestCase, checkExpectations } from './judge.ts';
 import { loadSuite } from './load.ts';
-import { Reader } from './reader.ts';
+import { TestFileReader } from './reader.ts';
 
 export interface SuiteResult {
   readonly file: string;
   readonly name: string;
   /** A failed one has the line of its expected result. */
-  readonly cases: readonly (Case & { line?: number })[];
+  readonly cases: readonly (TestCase & { line?: number })[];
   /** What kept the test from running. It then has no cases, and counts as one failure. */
   readonly errors: readonly Finding[];
 }
@@ -36,14 +36,14 @@ export function findTests(path: string): string[] {
 }
 
 export async function runTest(file: string): Promise<SuiteResult> {
-  const reader = new Reader(dirname(file));
+  const reader = new TestFileReader(dirname(file));
   const tests = await reader.documents<TestFile>(basename(file), TEST);
   const cases: SuiteResult['cases'][number][] = [];
   for (const { value, manifest } of tests) {
     const suite = await loadSuite(value, reader);
     if (hasErrors(reader.findings)) break;
-    const lineOf = ({ index }: Case): number => manifest.locate(['results', index]).line;
-    cases.push(...judgeSuite(suite).map((each) => (each.failure ? { ...each, line: lineOf(each) } : each)));
+    const lineOf = ({ index }: TestCase): number => manifest.locate(['results', index]).line;
+    cases.push(...checkExpectations(suite).map((each) => (each.failure ? { ...each, line: lineOf(each) } : each)));
   }
   const errors = reader.findings.filter(({ severity }) => severity === 'error');
   if (tests.length === 0 && errors.length === 0) errors.push(emptyFile(file, 'there is no test in it'));

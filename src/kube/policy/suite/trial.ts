@@ -1,40 +1,43 @@
 // Sends a test's objects through its policies.
 import { stringifyJson } from '../../manifest/json-text.ts';
 import type { JsonObject } from '../../manifest/json.ts';
-import { admit, type Result } from '../admit.ts';
-import { apiVersionOf, creationOf, guessResource } from '../request.ts';
-import type { AnyObject, Environment, Operation, PolicyRequest } from '../types.ts';
-import { nest, overlay } from '../values.ts';
+import { runEngine, type PolicyResult } from '../admit.ts';
+import { apiVersionOf, createRequest, guessResource } from '../request.ts';
+import type { AnyObject, Resolver, Operation, PolicyRequest } from '../types.ts';
+import { expandDottedKeys, deepMerge } from '../values.ts';
 import type { Expectation } from './files.ts';
 import type { Suite } from './load.ts';
 
 const OPERATION = 'request.operation';
 
-export type Trial = (object: AnyObject, expectation: Expectation) => readonly Result[];
+export type RequestRunner = (object: AnyObject, expectation: Expectation) => readonly PolicyResult[];
 
 /** Each request is made once, however many expected results are about it. */
-export function trialOf(suite: Suite): Trial {
-  const { set, environment } = suite;
-  const made = new Map<AnyObject, Map<string, readonly Result[]>>();
+export function createRequestRunner(suite: Suite): RequestRunner {
+  const { set, resolver } = suite;
+  const cache = new Map<AnyObject, Map<string, readonly PolicyResult[]>>();
   return (object, { policy, operation }) => {
     const scope = { policy: policy.split('/').at(-1) ?? '', rule: '', resource: object.metadata?.name ?? '' };
-    const given = environment.values(scope) ?? {};
-    const changes = { ...(nest(given)['request'] as JsonObject | undefined), ...(operation && { operation }) };
+    const given = resolver.values(scope) ?? {};
+    const changes = {
+      ...(expandDottedKeys(given)['request'] as JsonObject | undefined),
+      ...(operation && { operation }),
+    };
     // The request carries the operation, as a rule may ask what held before it.
-    const values: Environment['values'] = (asked) => {
-      const { [OPERATION]: own, ...others } = environment.values(asked) ?? {};
+    const values: Resolver['values'] = (asked) => {
+      const { [OPERATION]: own, ...others } = resolver.values(asked) ?? {};
       return own === given[OPERATION] ? others : { ...others, [OPERATION]: own };
     };
-    const options = { environment: { ...environment, values }, exhaustive: true };
-    const [known, key] = [made.get(object) ?? new Map<string, readonly Result[]>(), stringifyJson(changes)];
-    const results = known.get(key) ?? admit(set, requestFor(object, changes, suite), options).results;
-    made.set(object, known.set(key, results));
+    const options = { resolver: { ...resolver, values }, exhaustive: true };
+    const [known, key] = [cache.get(object) ?? new Map<string, readonly PolicyResult[]>(), stringifyJson(changes)];
+    const results = known.get(key) ?? runEngine(set, buildRequest(object, changes, suite), options).results;
+    cache.set(object, known.set(key, results));
     return results;
   };
 }
 
 /** `changes` are the test's values for `request`. An update is from the object to itself, unless they say otherwise. */
-function requestFor(object: AnyObject, changes: JsonObject, { values, user, environment }: Suite): PolicyRequest {
+function buildRequest(object: AnyObject, changes: JsonObject, { values, user, resolver }: Suite): PolicyRequest {
   const operation = (changes['operation'] || 'CREATE') as Operation;
   const versionOf = ({ group = '', version = '' }): string => apiVersionOf({ group, version });
   const part = values.subresources?.find(
@@ -43,9 +46,9 @@ function requestFor(object: AnyObject, changes: JsonObject, { values, user, envi
   const whole = part
     ? { ...object, apiVersion: versionOf(part.parentResource), kind: part.parentResource.kind }
     : object;
-  const changed = (name: string): AnyObject => overlay(object, changes[name]) as AnyObject;
+  const changed = (name: string): AnyObject => deepMerge(object, changes[name]) as AnyObject;
   return {
-    ...creationOf(object, environment.resource(whole.apiVersion ?? '', whole.kind ?? '') ?? guessResource(whole)),
+    ...createRequest(object, resolver.resource(whole.apiVersion ?? '', whole.kind ?? '') ?? guessResource(whole)),
     operation,
     user,
     subresource: part?.subresource.name?.split('/')[1],

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { Environment } from '../../../../src/kube/cel/environment.ts';
 import { fromJson, toJson } from '../../../../src/kube/cel/json.ts';
-import { metered } from '../../../../src/kube/cel/limits.ts';
+import { withCostLimit } from '../../../../src/kube/cel/limits.ts';
 import { parseJson, stringifyJson } from '../../../../src/kube/manifest/json-text.ts';
 
 const environment = new Environment({ variables: ['x'], objectTypes: /^Object/ });
@@ -67,7 +67,7 @@ describe('the cost limit', () => {
     ['formatting one', doubled('[1]', '[a, a]', 60, "'%s'.format([a])")],
     ['replacing everywhere', doubled("'ab'", "a.replace('', a)", 8, 'a')],
   ])('ends %s', (_, source) => {
-    expect(() => metered(() => run(source), 100_000)).toThrow('cost limit exceeded');
+    expect(() => withCostLimit(() => run(source), 100_000)).toThrow('cost limit exceeded');
   });
 
   test('is whole again for the next evaluation', () => {

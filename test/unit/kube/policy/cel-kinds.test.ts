@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { admit } from '../../../../src/kube/policy/admit.ts';
-import { compileObject, setOf } from '../../../../src/kube/policy/compile.ts';
-import { environmentOf, lookupsIn } from '../../../../src/kube/policy/environment.ts';
-import { controllerOf } from '../../../../src/kube/policy/fuzz/pods.ts';
-import { creationOf } from '../../../../src/kube/policy/request.ts';
+import { runEngine } from '../../../../src/kube/policy/admit.ts';
+import { compilePolicyObject, toPolicySet } from '../../../../src/kube/policy/compile.ts';
+import { createResolver, staticLookups } from '../../../../src/kube/policy/environment.ts';
+import { wrapInController } from '../../../../src/kube/policy/fuzz/pods.ts';
+import { createRequest } from '../../../../src/kube/policy/request.ts';
 
 const rulesFor = (resources, operations = ['*']) => ({
   resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations, resources }],
@@ -36,10 +36,14 @@ const SETTINGS = {
 };
 
 function decide(documents, object = POD, request = {}) {
-  const parts = documents.map((each) => compileObject(each));
+  const parts = documents.map((each) => compilePolicyObject(each));
   expect(parts.flatMap(({ faults }) => faults)).toEqual([]);
-  const environment = environmentOf({ ...lookupsIn([SETTINGS]), now: () => Date.UTC(2030, 0, 2, 3, 4) });
-  return admit(setOf(parts.map(({ compiled }) => compiled)), { ...creationOf(object), ...request }, { environment });
+  const resolver = createResolver({ ...staticLookups([SETTINGS]), now: () => Date.UTC(2030, 0, 2, 3, 4) });
+  return runEngine(
+    toPolicySet(parts.map(({ compiled }) => compiled)),
+    { ...createRequest(object), ...request },
+    { resolver },
+  );
 }
 const statuses = (...args) => decide(...args).results.map(({ status }) => status);
 
@@ -80,7 +84,7 @@ describe('ValidatingPolicy', () => {
 
   test('it judges controllers and added ephemeral containers too', () => {
     const policy = requiring("size(object.spec.containers) == 1 || object.metadata.namespace != 'shop'");
-    expect(statuses([policy], controllerOf('CronJob', POD))).toEqual(['fail']);
+    expect(statuses([policy], wrapInController('CronJob', POD))).toEqual(['fail']);
     expect(statuses([policy], POD, { operation: 'UPDATE', subresource: 'ephemeralcontainers' })).toEqual(['fail']);
     expect(statuses([policy], POD, { operation: 'UPDATE', subresource: 'status' })).toEqual([]);
   });
@@ -116,7 +120,7 @@ describe('ValidatingPolicy', () => {
     [requiring('true', { validatons: [] }), 'spec.validatons', 'nknown field'],
     [requiring('true', { matchConstraints: {} }), 'spec.matchConstraints.resourceRules', 'Required'],
   ])('a fault is reported on its field, %#', (policy, field, message) => {
-    expect(compileObject(policy).faults).toMatchObject([{ field, message: expect.stringContaining(message) }]);
+    expect(compilePolicyObject(policy).faults).toMatchObject([{ field, message: expect.stringContaining(message) }]);
   });
 });
 
@@ -135,7 +139,7 @@ describe('MutatingPolicy', () => {
     );
     const expected = [POD.spec.containers[0], { name: 'new', image: 'x' }, { name: 'b', image: 'redis', tty: true }];
     expect(decide([policy]).object.spec.containers).toEqual(expected);
-    expect(decide([policy], controllerOf('Job', POD)).object.spec.template.spec.containers).toEqual(expected);
+    expect(decide([policy], wrapInController('Job', POD)).object.spec.template.spec.containers).toEqual(expected);
   });
 
   test('a JSON patch whose test fails changes nothing, and one that misses is an error', () => {

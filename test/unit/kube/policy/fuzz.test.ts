@@ -1,11 +1,11 @@
 import { describe, expect, test, vi } from 'vitest';
 import { validate } from '../../../../src/kube/manifest/index.ts';
 import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
-import { environmentOf } from '../../../../src/kube/policy/environment.ts';
+import { createResolver } from '../../../../src/kube/policy/environment.ts';
 import { parseDictionary } from '../../../../src/kube/policy/fuzz/dictionary.ts';
 import { fuzz } from '../../../../src/kube/policy/fuzz/fuzz.ts';
 import { compilePolicies } from '../../../../src/kube/policy/load.ts';
-import { reviewObject } from '../../../../src/kube/policy/review.ts';
+import { dryRunCreate } from '../../../../src/kube/policy/review.ts';
 import { requestsOf, stress } from '../../../support/policy-stress.ts';
 import { clusterPolicy } from '../../../support/policy.ts';
 import { confirms, WEAKENED } from '../../../support/weakened-policies.ts';
@@ -29,7 +29,7 @@ describe.each(WEAKENED.filter(({ hard }, at) => at < FIRST.length || hard))(
     test(`the weakened one has one of type ${type}, and all are borne out`, () => {
       const set = load(weak);
       const apply = (object) => {
-        const review = reviewObject(set, object, { environment: environmentOf() });
+        const review = dryRunCreate(set, object, { resolver: createResolver() });
         return { ...review, mutated: review.isMutated ? review.object : undefined };
       };
       const { findings } = fuzz(set, { ...options, runs: 1500 });

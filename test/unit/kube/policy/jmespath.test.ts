@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { formatDuration, parseDuration } from '../../../../src/kube/policy/duration.ts';
-import { MissingKey } from '../../../../src/kube/policy/jmespath/errors.ts';
+import { MissingKeyError } from '../../../../src/kube/policy/jmespath/errors.ts';
 import { FUNCTIONS } from '../../../../src/kube/policy/jmespath/functions.ts';
 import { search } from '../../../../src/kube/policy/jmespath/search.ts';
 import { formatTime, parseTime } from '../../../../src/kube/policy/jmespath/time-layout.ts';
@@ -166,7 +166,7 @@ describe('functions', () => {
 describe('a missing key', () => {
   test.each(['nope', 'labels.nope', 'nope.a', 'list[0].m', 'constructor', 'labels.__proto__', 'labels.toString'])(
     'is an error on the plain path %s',
-    (path) => expect(() => run(path)).toThrow(MissingKey),
+    (path) => expect(() => run(path)).toThrow(MissingKeyError),
   );
 
   test.each([

@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
 import { withValue } from '../../../../src/kube/policy/fuzz/paths.ts';
 import { applyExclusions } from '../../../../src/kube/policy/pod-security/exclusions.ts';
-import { faultyLabels, standardsOfNamespace } from '../../../../src/kube/policy/pod-security/namespace-labels.ts';
+import {
+  validateNamespaceLabels,
+  getNamespaceStandards,
+} from '../../../../src/kube/policy/pod-security/namespace-labels.ts';
 import { checkPod, describeViolations, parseStandard } from '../../../../src/kube/policy/pod-security/standard.ts';
 import { matchesWildcard } from '../../../../src/kube/policy/wildcard.ts';
 
@@ -85,10 +88,10 @@ test.each([
 test('a mistyped enforce label is refused, and until then means restricted', () => {
   const labels = { 'pod-security.kubernetes.io/enforce': 'basline' };
   const strictest = { level: 'restricted', version: 'latest' };
-  expect(standardsOfNamespace(labels)).toEqual({
+  expect(getNamespaceStandards(labels)).toEqual({
     enforce: strictest,
     warn: strictest,
     audit: { ...strictest, level: 'privileged' },
   });
-  expect(faultyLabels(labels)).toMatchObject([{ key: 'pod-security.kubernetes.io/enforce' }]);
+  expect(validateNamespaceLabels(labels)).toMatchObject([{ key: 'pod-security.kubernetes.io/enforce' }]);
 });

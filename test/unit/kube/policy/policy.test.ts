@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
-import { compileObject } from '../../../../src/kube/policy/compile.ts';
+import { compilePolicyObject } from '../../../../src/kube/policy/compile.ts';
 import { compilePolicies } from '../../../../src/kube/policy/load.ts';
 import { clusterPolicy, decide, matching, podWith, resultOf } from '../../../support/policy.ts';
 
@@ -199,7 +199,7 @@ test('no damage to a policy or an object crashes the engine', () => {
     const all = places(inPolicy ? policy : { spec: pod.spec, labels: pod.metadata.labels });
     const [parent, key] = all[at % all.length];
     parent[key] = value;
-    if (!compileObject(policy).compiled) return;
+    if (!compilePolicyObject(policy).compiled) return;
     const crashes = decide(policy, pod).results.filter(({ message }) =>
       /Cannot read|not a function|not iterable|call stack/.test(message),
     );
