@@ -6,34 +6,34 @@ import type { AdmissionPlugin } from './admission/plugin.ts';
 import { admissionPlugins } from './admission/plugins.ts';
 import { servePolicyKinds } from './admission/policy/kinds.ts';
 import { loadSigningKey } from './authn/signing-key.ts';
-import { Tokens } from './authn/tokens.ts';
-import { Rbac } from './authz/rbac.ts';
+import { ServiceAccountTokens } from './authn/tokens.ts';
+import { RbacAuthorizer } from './authz/rbac.ts';
 import { Collector } from './collector.ts';
-import { serveCustomKinds } from './custom/serve.ts';
-import { Server } from './endpoints/server.ts';
+import { serveCustomResources } from './custom/serve.ts';
+import { ApiHandler } from './endpoints/server.ts';
 import { expireEvents } from './event-expiry.ts';
-import type { Authenticator, Sender } from './guards.ts';
-import { type Limits, LIMITS } from './limits.ts';
+import type { Authenticator, AuthenticatedUser } from './guards.ts';
+import { type Limits, DEFAULT_LIMITS } from './limits.ts';
 import { createObject } from './registry/generic/create.ts';
 import { namespaceKey } from './registry/generic/namespaces.ts';
-import type { Backend } from './registry/generic/operation.ts';
-import { ownOperation } from './registry/generic/own-operation.ts';
+import type { Registry } from './registry/generic/operation.ts';
+import { internalOperation } from './registry/generic/own-operation.ts';
 import { readObject } from './registry/generic/read-object.ts';
 import { SYSTEM_NAMESPACES } from './registry/kinds/namespace.ts';
 import { serveRedisKind } from './registry/kinds/redis.ts';
 import { Kinds } from './registry/kinds/served.ts';
-import type { Traces } from './storage/examine.ts';
+import type { StoreEvidence } from './storage/examine.ts';
 import { Store } from './storage/store.ts';
-import type { Identity } from './tls/credentials.ts';
-import { loadPodCertificates } from './tls/pod-certificates.ts';
+import type { KeyPair } from './tls/credentials.ts';
+import { loadInClusterCertificates } from './tls/pod-certificates.ts';
 import { apiAddressIn } from './upkeep/api-service.ts';
 import { startUpkeep } from './upkeep/start.ts';
 
-export interface ApiOptions {
+export interface ApiServerOptions {
   /** Where the store is. One process has it open at a time. */
   readonly directory: string;
   /** What shows that a store which is missing or outdated must not be used. */
-  readonly traces?: Traces;
+  readonly traces?: StoreEvidence;
   /** Throws `unavailable`, with the reason, while Pods can't be reached. */
   readonly pods: () => PodAccess;
   /** A deleted Namespace is not emptied while this says so. */
@@ -49,20 +49,20 @@ export interface ApiOptions {
   readonly onWarning: (error: unknown) => void;
 }
 
-export interface Api {
+export interface ApiServer {
   /** Serves a connection. Without `authenticate`, its peer is root: leave it out only where that is known. */
   accept(socket: Duplex, authenticate?: Authenticator): void;
   /** Whose token this is, if it is good for the API. */
-  holderOf(token: string): Promise<Sender | undefined>;
+  authenticateToken(token: string): Promise<AuthenticatedUser | undefined>;
   /** The certificate with which it answers at the `kubernetes` Service. */
-  readonly podIdentity: Identity | undefined;
+  readonly inClusterCertificate: KeyPair | undefined;
   /** Ends every connection, and waits for the writes that have begun. */
   close(): Promise<void>;
 }
 
 /** Kubernetes' API for one machine. The caller listens, and hands it the connections. */
-export async function openApi(options: ApiOptions): Promise<Api> {
-  const limits = { ...LIMITS, ...options.limits };
+export async function openApiServer(options: ApiServerOptions): Promise<ApiServer> {
+  const limits = { ...DEFAULT_LIMITS, ...options.limits };
   const store = await Store.open(options.directory, limits, options.traces);
   try {
     return await serve(store, limits, options);
@@ -72,26 +72,26 @@ export async function openApi(options: ApiOptions): Promise<Api> {
   }
 }
 
-async function serve(store: Store, limits: Limits, options: ApiOptions): Promise<Api> {
+async function serve(store: Store, limits: Limits, options: ApiServerOptions): Promise<ApiServer> {
   const { directory, pods, admission: extra = [], isBare, metrics, onWarning } = options;
-  const rbac = new Rbac(store);
-  const tokens = new Tokens(store, await loadSigningKey(directory));
-  const certificates = isBare ? undefined : await loadPodCertificates(directory, apiAddressIn(store));
+  const rbac = new RbacAuthorizer(store);
+  const tokens = new ServiceAccountTokens(store, await loadSigningKey(directory));
+  const certificates = isBare ? undefined : await loadInClusterCertificates(directory, apiAddressIn(store));
   const admission: AdmissionPlugin[] = [];
-  const backend = { store, kinds: new Kinds(), admission };
-  servePolicyKinds(backend.kinds);
-  serveRedisKind(backend.kinds);
-  serveCustomKinds(backend);
-  await createSystemNamespaces(backend);
-  const upkeep = certificates && (await startUpkeep(backend, { tokens, certificates, onWarning }));
+  const registry = { store, kinds: new Kinds(), admission };
+  servePolicyKinds(registry.kinds);
+  serveRedisKind(registry.kinds);
+  serveCustomResources(registry);
+  await createSystemNamespaces(registry);
+  const upkeep = certificates && (await startUpkeep(registry, { tokens, certificates, onWarning }));
   // The objects that the API can't do without are there. All that follows passes the chain.
-  admission.push(...(await admissionPlugins(backend, { directory, rbac, upkeep, extra, onWarning })));
-  const collector = new Collector(backend, onWarning, options.areDeletionsHeld);
+  admission.push(...(await admissionPlugins(registry, { directory, rbac, upkeep, extra, onWarning })));
+  const collector = new Collector(registry, onWarning, options.areDeletionsHeld);
   const stopExpiry = expireEvents(store, limits, onWarning);
 
   metrics?.addPods(() => [...store.entries('pods')].map(({ object }) => object));
-  const server = new Server({
-    backend,
+  const server = new ApiHandler({
+    registry,
     pods,
     rbac,
     tokens,
@@ -101,8 +101,8 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
   });
   return {
     accept: (socket, authenticate) => server.accept(socket, authenticate),
-    holderOf: async (token) => (await tokens.verify(token)).sender,
-    podIdentity: certificates?.server,
+    authenticateToken: async (token) => (await tokens.verify(token)).user,
+    inClusterCertificate: certificates?.server,
     async close() {
       stopExpiry();
       await server.close();
@@ -113,10 +113,10 @@ async function serve(store: Store, limits: Limits, options: ApiOptions): Promise
   };
 }
 
-async function createSystemNamespaces(backend: Backend): Promise<void> {
-  const missing = SYSTEM_NAMESPACES.map(namespaceKey).filter((key) => !backend.store.get(key));
+async function createSystemNamespaces(registry: Registry): Promise<void> {
+  const missing = SYSTEM_NAMESPACES.map(namespaceKey).filter((key) => !registry.store.get(key));
   const creations = missing.map((key) => {
-    const operation = ownOperation(backend, key);
+    const operation = internalOperation(registry, key);
     return createObject(operation, readObject(operation, { metadata: { name: key.name } }, 'body'));
   });
   await Promise.all(creations);

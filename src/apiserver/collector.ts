@@ -5,15 +5,15 @@ import { hasReason } from '../client/status-error.ts';
 import type { KubeObject, ObjectMeta, Part } from '../kube/manifest/kinds.ts';
 import { HOLD, holdOf } from '../kube/types/hold.ts';
 import type { Namespace } from '../kube/types/types.ts';
-import { CLEANUP_FINALIZER, definitionKey, DEFINITIONS } from './custom/definition.ts';
-import { deleteObject, FOREGROUND, ORPHAN } from './registry/generic/delete.ts';
+import { CRD_CLEANUP_FINALIZER, crdKey, CRDS } from './custom/definition.ts';
+import { deleteObject, FOREGROUND_FINALIZER, ORPHAN_FINALIZER } from './registry/generic/delete.ts';
 import { namespaceKey } from './registry/generic/namespaces.ts';
-import type { Backend } from './registry/generic/operation.ts';
-import { ownOperation } from './registry/generic/own-operation.ts';
+import type { Registry } from './registry/generic/operation.ts';
+import { internalOperation } from './registry/generic/own-operation.ts';
 import { updateObject } from './registry/generic/update.ts';
 import { CONTENT_FINALIZER } from './registry/kinds/namespace.ts';
 import type { Entry, ObjectKey } from './storage/history.ts';
-import { idOf } from './storage/store.ts';
+import { storageKey } from './storage/store.ts';
 
 type Owner = Part<ObjectMeta, 'ownerReferences'>;
 
@@ -26,7 +26,7 @@ const awaits = ({ metadata }: KubeObject, finalizer: string): boolean =>
   Boolean(metadata?.deletionTimestamp && metadata.finalizers?.includes(finalizer));
 
 export class Collector {
-  readonly #backend: Backend;
+  readonly #registry: Registry;
   readonly #onWarning: (error: unknown) => void;
   readonly #areDeletionsHeld: DeletionHolds | undefined;
   /** The deleted Namespaces that wait for a backup, each with the timer that looks again. */
@@ -38,12 +38,12 @@ export class Collector {
   #working: Promise<void> | undefined;
   #closed = false;
 
-  constructor(backend: Backend, onWarning: (error: unknown) => void, areDeletionsHeld?: DeletionHolds) {
-    this.#backend = backend;
+  constructor(registry: Registry, onWarning: (error: unknown) => void, areDeletionsHeld?: DeletionHolds) {
+    this.#registry = registry;
     this.#areDeletionsHeld = areDeletionsHeld;
     this.#onWarning = onWarning;
-    for (const after of backend.store.entries()) this.#notice({ after });
-    this.#unsubscribe = backend.store.subscribe((change) => this.#notice(change));
+    for (const after of registry.store.entries()) this.#notice({ after });
+    this.#unsubscribe = registry.store.subscribe((change) => this.#notice(change));
   }
 
   async close(): Promise<void> {
@@ -57,11 +57,11 @@ export class Collector {
     if (!entry) return;
     const { key, object } = entry;
     for (const { uid } of ownersOf(before?.object)) {
-      this.#dependents.get(uid)?.delete(idOf(key));
+      this.#dependents.get(uid)?.delete(storageKey(key));
       if (this.#dependents.get(uid)?.size === 0) this.#dependents.delete(uid);
     }
     for (const { uid } of ownersOf(after?.object)) {
-      this.#dependents.set(uid, (this.#dependents.get(uid) ?? new Map<string, Entry>()).set(idOf(key), entry));
+      this.#dependents.set(uid, (this.#dependents.get(uid) ?? new Map<string, Entry>()).set(storageKey(key), entry));
     }
 
     const isDeleted = !after || object.metadata?.deletionTimestamp !== undefined;
@@ -69,7 +69,7 @@ export class Collector {
     if (isDeleted || isEvicted || ownersOf(object).length > 0) this.#enqueue(key);
     if (isDeleted) for (const dependent of this.#dependentsOf(object)) this.#enqueue(dependent.key);
     if (isEvicted && !after)
-      for (const home of [namespaceKey(key.namespace), definitionKey(key.resource)]) this.#enqueue(home);
+      for (const home of [namespaceKey(key.namespace), crdKey(key.resource)]) this.#enqueue(home);
     for (const owner of ownersOf(before?.object)) {
       const found = this.#find(owner, key);
       if (typeof found === 'object' && found.object.metadata?.deletionTimestamp) this.#enqueue(found.key);
@@ -77,14 +77,14 @@ export class Collector {
   }
 
   #enqueue(key: ObjectKey): void {
-    this.#queue.set(idOf(key), key);
+    this.#queue.set(storageKey(key), key);
     this.#working ??= Promise.resolve().then(() => this.#work());
   }
 
   async #work(): Promise<void> {
     while (this.#queue.size > 0 && !this.#closed) {
       const batch = [...this.#queue.values()].slice(0, BATCH);
-      for (const key of batch) this.#queue.delete(idOf(key));
+      for (const key of batch) this.#queue.delete(storageKey(key));
       await Promise.all(batch.map((key) => this.#visit(key).catch((error: unknown) => this.#failed(key, error))));
     }
     this.#working = undefined;
@@ -99,7 +99,7 @@ export class Collector {
 
   /** Takes one step. The change that it makes brings the object back for the next. */
   async #visit(key: ObjectKey): Promise<void> {
-    const entry = this.#backend.store.get(key);
+    const entry = this.#registry.store.get(key);
     if (!entry) return;
     const { object } = entry;
     if (!object.metadata?.deletionTimestamp && this.#isEvicted(key))
@@ -109,11 +109,11 @@ export class Collector {
     const references = this.#dependentsOf(object).flatMap((dependent) =>
       ownersOf(dependent.object).filter((owner) => owner.uid === uid),
     );
-    if (awaits(object, ORPHAN) && references.length === 0) return this.#release(entry, ORPHAN);
-    if (awaits(object, FOREGROUND) && !references.some((owner) => owner.blockOwnerDeletion))
-      return this.#release(entry, FOREGROUND);
+    if (awaits(object, ORPHAN_FINALIZER) && references.length === 0) return this.#release(entry, ORPHAN_FINALIZER);
+    if (awaits(object, FOREGROUND_FINALIZER) && !references.some((owner) => owner.blockOwnerDeletion))
+      return this.#release(entry, FOREGROUND_FINALIZER);
     if (key.resource === 'namespaces' && object.metadata?.deletionTimestamp) return this.#empty(entry);
-    if (key.resource === DEFINITIONS && awaits(object, CLEANUP_FINALIZER)) return this.#retire(entry);
+    if (key.resource === CRDS && awaits(object, CRD_CLEANUP_FINALIZER)) return this.#retire(entry);
   }
 
   /** Deletes an object that has no owner left, or drops its references to those that go. Returns whether it did. */
@@ -131,7 +131,7 @@ export class Collector {
     if (entry.object.metadata?.deletionTimestamp) return false;
     // In a cycle of owners, waiting for the dependents would mean waiting for ever.
     const dependents = this.#dependentsOf(entry.object);
-    const mayWait = dependents.length > 0 && !dependents.some(({ object }) => awaits(object, FOREGROUND));
+    const mayWait = dependents.length > 0 && !dependents.some(({ object }) => awaits(object, FOREGROUND_FINALIZER));
     await this.#delete(entry, waiting.length > 0 && mayWait ? 'Foreground' : undefined);
     return true;
   }
@@ -139,15 +139,19 @@ export class Collector {
   #stateOf(owner: Owner, dependent: ObjectKey): 'staying' | 'orphaning' | 'waiting' | 'gone' {
     const found = this.#find(owner, dependent);
     if (typeof found !== 'object') return found === 'unknowable' ? 'staying' : 'gone';
-    return awaits(found.object, ORPHAN) ? 'orphaning' : awaits(found.object, FOREGROUND) ? 'waiting' : 'staying';
+    return awaits(found.object, ORPHAN_FINALIZER)
+      ? 'orphaning'
+      : awaits(found.object, FOREGROUND_FINALIZER)
+        ? 'waiting'
+        : 'staying';
   }
 
   /** An owner of a kind that isn't served may well exist, and so is never taken for gone. */
   #find(owner: Owner, dependent: ObjectKey): Entry | 'unknowable' | undefined {
-    const kind = this.#backend.kinds.ofOwner(owner);
+    const kind = this.#registry.kinds.byOwnerReference(owner);
     if (!kind || (kind.namespaced && !dependent.namespace)) return 'unknowable';
     const namespace = kind.namespaced ? dependent.namespace : '';
-    const entry = this.#backend.store.get({ resource: kind.name, namespace, name: owner.name });
+    const entry = this.#registry.store.get({ resource: kind.name, namespace, name: owner.name });
     return entry?.object.metadata?.uid === owner.uid ? entry : undefined;
   }
 
@@ -159,9 +163,8 @@ export class Collector {
 
   /** Whether its CRD or its Namespace is going. A creation may land just after its Namespace has gone. */
   #isEvicted({ resource, namespace }: ObjectKey): boolean {
-    const { store, kinds } = this.#backend;
-    if (!kinds.isBuiltIn(resource) && store.get(definitionKey(resource))?.object.metadata?.deletionTimestamp)
-      return true;
+    const { store, kinds } = this.#registry;
+    if (!kinds.isBuiltIn(resource) && store.get(crdKey(resource))?.object.metadata?.deletionTimestamp) return true;
     const home = store.get(namespaceKey(namespace))?.object;
     return namespace !== '' && (!home || home.metadata?.deletionTimestamp !== undefined);
   }
@@ -169,7 +172,7 @@ export class Collector {
   /** Whether the Namespace is deleted while a backup, a snapshot or a restore is at work in it. It is then looked at again. */
   async #mustWait(namespace: string): Promise<boolean> {
     const key = namespaceKey(namespace);
-    if (!this.#backend.store.get(key)?.object.metadata?.deletionTimestamp) return false;
+    if (!this.#registry.store.get(key)?.object.metadata?.deletionTimestamp) return false;
     if (!(await this.#areDeletionsHeld?.(namespace))) return false;
     clearTimeout(this.#waiting.get(namespace));
     const lookAgain = (): void => {
@@ -188,21 +191,21 @@ export class Collector {
       const { [HOLD]: _, ...annotations } = object.metadata?.annotations ?? {};
       return this.#change(entry, { annotations });
     }
-    const content = [...this.#backend.store.entries()].filter((each) => each.key.namespace === key.name);
+    const content = [...this.#registry.store.entries()].filter((each) => each.key.namespace === key.name);
     for (const each of content) if (!each.object.metadata?.deletionTimestamp) this.#enqueue(each.key);
     const { finalizers = [] } = (object as Namespace).spec ?? {};
     if (content.length > 0 || !finalizers.includes(CONTENT_FINALIZER)) return;
     const left = finalizers.filter((finalizer) => finalizer !== CONTENT_FINALIZER);
-    const finalize = { ...ownOperation(this.#backend, key), subresource: 'finalize' };
+    const finalize = { ...internalOperation(this.#registry, key), subresource: 'finalize' };
     await updateObject(finalize, () => ({ ...object, spec: left.length > 0 ? { finalizers: left } : {} }));
   }
 
   /** Lets a deleted CRD go after its objects. Those of a built-in kind are not a CRD's to take along. */
   async #retire(crd: Entry): Promise<void> {
-    const { store, kinds } = this.#backend;
+    const { store, kinds } = this.#registry;
     const objects = kinds.isBuiltIn(crd.key.name) ? [] : [...store.entries(crd.key.name)];
     for (const { key, object } of objects) if (!object.metadata?.deletionTimestamp) this.#enqueue(key);
-    if (objects.length === 0) await this.#release(crd, CLEANUP_FINALIZER);
+    if (objects.length === 0) await this.#release(crd, CRD_CLEANUP_FINALIZER);
   }
 
   #release(entry: Entry, finalizer: string): Promise<void> {
@@ -211,7 +214,7 @@ export class Collector {
   }
 
   async #change({ key, object }: Entry, metadata: ObjectMeta): Promise<void> {
-    await updateObject(ownOperation(this.#backend, key), (current) => ({
+    await updateObject(internalOperation(this.#registry, key), (current) => ({
       ...current,
       metadata: { ...object.metadata, ...metadata },
     }));
@@ -219,7 +222,7 @@ export class Collector {
 
   async #delete({ key, object }: Entry, propagationPolicy: string | undefined): Promise<void> {
     const { uid, resourceVersion } = object.metadata ?? {};
-    await deleteObject(ownOperation(this.#backend, key), {
+    await deleteObject(internalOperation(this.#registry, key), {
       propagationPolicy,
       preconditions: { uid, resourceVersion },
     });

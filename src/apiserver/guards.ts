@@ -1,7 +1,7 @@
 // Who sends a request, and what they ask for.
 import type { IncomingMessage } from 'node:http';
 
-export interface User {
+export interface UserInfo {
   readonly name: string;
   readonly uid?: string;
   readonly groups: readonly string[];
@@ -11,20 +11,22 @@ export interface User {
 }
 
 /** A user who has shown a credential. */
-export interface Sender extends User {
+export interface AuthenticatedUser extends UserInfo {
   /** Whether that credential has died since. */
   readonly isRevoked?: () => boolean;
 }
 
 /** Whoever reaches the Unix socket. */
-export const ROOT: User = { name: 'system:admin', groups: ['system:masters', 'system:authenticated'] };
+export const ADMIN_USER: UserInfo = { name: 'system:admin', groups: ['system:masters', 'system:authenticated'] };
 
 /** Names the sender of a request. One that it can't name gets only the version and the health. */
-export type Authenticator = (request: IncomingMessage) => Sender | undefined | Promise<Sender | undefined>;
+export type Authenticator = (
+  request: IncomingMessage,
+) => AuthenticatedUser | undefined | Promise<AuthenticatedUser | undefined>;
 
 /** A request in the terms of RBAC's rules. */
 export interface Attributes {
-  readonly user: User;
+  readonly user: UserInfo;
   /** Such as `list` or `deletecollection`; for a path without a resource, the method in lower case. */
   readonly verb: string;
   readonly path?: string;

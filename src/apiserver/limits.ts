@@ -23,7 +23,7 @@ export interface Limits {
 
 const MiB = 1024 * 1024;
 
-export const LIMITS: Limits = {
+export const DEFAULT_LIMITS: Limits = {
   bodyBytes: 3 * MiB,
   bodyMs: 60_000,
   objectBytes: 3 * MiB,

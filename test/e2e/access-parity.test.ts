@@ -1,7 +1,7 @@
 // Asks the local API and a real kube-apiserver who may do what, and compares the answers.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { DEFAULT_BINDINGS, DEFAULT_CLUSTER_ROLES } from '../../src/apiserver/authz/default-roles.ts';
-import { actionsOf } from '../../src/apiserver/authz/rules.ts';
+import { DEFAULT_CLUSTER_ROLE_BINDINGS, DEFAULT_CLUSTER_ROLES } from '../../src/apiserver/authz/default-roles.ts';
+import { breakDownRule } from '../../src/apiserver/authz/rules.ts';
 import { Client } from '../../src/client/client.ts';
 import {
   account,
@@ -40,7 +40,7 @@ async function ask({ transport }, { as, headers, type, ...request }) {
 }
 
 const rightsIn = (rules = []) =>
-  [...new Set(rules.flatMap((each) => [...actionsOf(each)]).map((action) => JSON.stringify(action)))].sort();
+  [...new Set(rules.flatMap((each) => [...breakDownRule(each)]).map((action) => JSON.stringify(action)))].sort();
 
 /** Kubernetes visits bindings in no fixed order, so the order of what it lists can't be compared. */
 function essence({ code, body: { message = '', status } }) {
@@ -104,7 +104,7 @@ describe.runIf(HAS_KUBERNETES)('as in Kubernetes', () => {
   });
 
   test('the default roles and bindings grant the same', async () => {
-    for (const { metadata, roleRef } of [...DEFAULT_CLUSTER_ROLES, ...DEFAULT_BINDINGS]) {
+    for (const { metadata, roleRef } of [...DEFAULT_CLUSTER_ROLES, ...DEFAULT_CLUSTER_ROLE_BINDINGS]) {
       const path = `/apis/rbac.authorization.k8s.io/v1/clusterrole${roleRef ? 'binding' : ''}s/${metadata.name}`;
       await compare({ method: 'GET', path }, ({ body: { metadata: own, rules, ...rest } }) => ({
         ...rest,

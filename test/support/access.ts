@@ -1,6 +1,6 @@
 // Builders for the objects of RBAC, and an API with accounts that is reached over TLS, as Pods reach it.
 import { connect } from 'node:tls';
-import { listen } from '../../src/apiserver/tls/listener.ts';
+import { listenTls } from '../../src/apiserver/tls/listener.ts';
 import { Client } from '../../src/client/client.ts';
 import { builtInResource } from '../../src/kube/manifest/catalog.ts';
 import { SERVICE_ACCOUNTS } from '../../src/kube/types/access.ts';
@@ -50,10 +50,10 @@ export async function requestToken(client, name, spec = {}) {
 /** `holder(token)` is a client with that token, and `grant` makes an account with rights in `default` and gives its. */
 export async function startAccountsApi(options) {
   const api = await startApi({ isBare: false, ...options });
-  const listener = await listen({
+  const listener = await listenTls({
     api,
     address: { host: '127.0.0.1', port: 0 },
-    certificates: async () => api.podIdentity,
+    certificates: async () => api.inClusterCertificate,
     onWarning: (error) => api.faults.push(error),
   });
   const { host, port } = listener;

@@ -5,7 +5,7 @@ import { request } from 'node:http';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { text } from 'node:stream/consumers';
-import { openApi } from '../../src/apiserver/api.ts';
+import { openApiServer } from '../../src/apiserver/api.ts';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
 import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/types.ts';
@@ -18,7 +18,7 @@ export async function startApi({ authenticate, ...options } = {}) {
   const root = mkdtempSync(`${tmpdir()}/lxpod-api-`);
   const [warnings, faults] = [[], []];
   const open = (more) =>
-    openApi({
+    openApiServer({
       directory: `${root}/api`,
       pods: () => ({}),
       isBare: true,
@@ -44,9 +44,9 @@ export async function startApi({ authenticate, ...options } = {}) {
     configMaps: client.resource(CONFIG_MAPS, 'default'),
     namespaces: client.resource(NAMESPACES),
     accept: (...args) => api.accept(...args),
-    holderOf: (token) => api.holderOf(token),
-    get podIdentity() {
-      return api.podIdentity;
+    authenticateToken: (token) => api.authenticateToken(token),
+    get inClusterCertificate() {
+      return api.inClusterCertificate;
     },
     send: (method, path, more) => send(client.transport, { method, path, ...more }),
     /** Stops the API, runs `meanwhile`, and opens the same store again. */

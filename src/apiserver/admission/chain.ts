@@ -11,12 +11,12 @@ import type { AdmissionPlugin, AdmissionRequest } from './plugin.ts';
 export type ObjectType = Pick<Resource, 'apiVersion' | 'kind' | 'schema'>;
 
 /** What an `Operation` leaves open about its request. */
-type Attributes<T> = Pick<AdmissionRequest, 'operation' | 'old'> & { readonly object: T };
+type AdmissionAttributes<T> = Pick<AdmissionRequest, 'operation' | 'old'> & { readonly object: T };
 
 /** The mutating phase. What a plugin adds gets its defaults too. Returns the same object if no plugin changes it. */
 export async function mutate<T extends KubeObject | undefined>(
   operation: Operation,
-  attributes: Attributes<T>,
+  attributes: AdmissionAttributes<T>,
   type: ObjectType = operation.kind,
 ): Promise<T> {
   let request = { ...operation, ...attributes };
@@ -27,7 +27,7 @@ export async function mutate<T extends KubeObject | undefined>(
     request = { ...request, object: decodeMutated(mutated, type) as T };
     return true;
   };
-  const plugins = operation.backend.admission.filter((plugin) => plugin.mutate !== undefined);
+  const plugins = operation.registry.admission.filter((plugin) => plugin.mutate !== undefined);
   let lastToChange = 0;
   for (const [index, plugin] of plugins.entries()) if (await invoke(plugin)) lastToChange = index;
   for (const plugin of plugins.slice(0, lastToChange)) if (plugin.reinvoke) await invoke(plugin);
@@ -46,17 +46,17 @@ function decodeMutated(mutated: KubeObject, type: ObjectType): KubeObject {
 /** The validating phase. Returns the request, for `afterCommit`. */
 export async function validate(
   operation: Operation,
-  attributes: Attributes<KubeObject | undefined>,
+  attributes: AdmissionAttributes<KubeObject | undefined>,
 ): Promise<AdmissionRequest> {
   const request = { ...operation, ...attributes };
-  for (const plugin of operation.backend.admission) if (plugin.validate) await plugin.validate(request);
+  for (const plugin of operation.registry.admission) if (plugin.validate) await plugin.validate(request);
   return request;
 }
 
 /** Both phases, for a request whose object isn't stored, such as an Eviction. Returns the request as mutated. */
 export async function admit<T extends KubeObject>(
   operation: Operation,
-  attributes: Attributes<T>,
+  attributes: AdmissionAttributes<T>,
   type: ObjectType,
 ): Promise<AdmissionRequest & { object: T }> {
   const object = await mutate(operation, attributes, type);
@@ -64,14 +64,14 @@ export async function admit<T extends KubeObject>(
 }
 
 /** Tells the plugins that a request has been carried out. */
-export async function afterCommit({ backend, dryRun }: Operation, request?: AdmissionRequest): Promise<void> {
+export async function afterCommit({ registry, dryRun }: Operation, request?: AdmissionRequest): Promise<void> {
   if (!request || dryRun) return;
-  for (const plugin of backend.admission) if (plugin.afterCommit) await plugin.afterCommit(request);
+  for (const plugin of registry.admission) if (plugin.afterCommit) await plugin.afterCommit(request);
 }
 
 /** For a write that is part of a request which has been admitted already. Only `afterCommit` hears of it. */
 export function alreadyAdmitted(operation: Operation): Operation {
-  const { backend } = operation;
-  const admission = backend.admission.map((plugin) => ({ afterCommit: plugin.afterCommit?.bind(plugin) }));
-  return { ...operation, backend: { ...backend, admission } };
+  const { registry } = operation;
+  const admission = registry.admission.map((plugin) => ({ afterCommit: plugin.afterCommit?.bind(plugin) }));
+  return { ...operation, registry: { ...registry, admission } };
 }

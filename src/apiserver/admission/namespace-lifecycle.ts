@@ -23,8 +23,8 @@ export function namespaceLifecycle(store: Store): AdmissionPlugin {
       if (!home.metadata?.deletionTimestamp || holdOf(home as Namespace) === 'restore') return undefined;
       const message = `namespace ${namespace} is being terminated`;
       const causes = [{ reason: 'NamespaceTerminating', message, field: 'metadata.namespace' }];
-      const why = `unable to create new content in namespace ${namespace} because it is being terminated`;
-      throw forbidden(kind, name, why, { causes });
+      const reason = `unable to create new content in namespace ${namespace} because it is being terminated`;
+      throw forbidden(kind, name, reason, { causes });
     },
   };
 }

@@ -1,5 +1,5 @@
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import type { User } from '../guards.ts';
+import type { UserInfo } from '../guards.ts';
 import type { Kind } from '../registry/kinds/served.ts';
 
 /** A request as kube-apiserver's admission would see it. */
@@ -11,7 +11,7 @@ export interface AdmissionRequest {
   /** Empty for a kind that has none. */
   readonly namespace: string;
   readonly name: string;
-  readonly user: User;
+  readonly user: UserInfo;
   readonly dryRun: boolean;
   /** With its defaults. A subresource may have a kind of its own, such as Scale or PodExecOptions. A deletion has none. */
   readonly object?: KubeObject;

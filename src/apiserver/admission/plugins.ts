@@ -1,8 +1,8 @@
-import { admitAccounts } from '../authn/admission.ts';
-import { preventEscalation } from '../authz/escalation.ts';
-import type { Rbac } from '../authz/rbac.ts';
-import type { Backend } from '../registry/generic/operation.ts';
-import { admitIngresses } from '../registry/kinds/ingress.ts';
+import { serviceAccount } from '../authn/admission.ts';
+import { rbacEscalation } from '../authz/escalation.ts';
+import type { RbacAuthorizer } from '../authz/rbac.ts';
+import type { Registry } from '../registry/generic/operation.ts';
+import { defaultIngressClass } from '../registry/kinds/ingress.ts';
 import { awaitUpkeep } from '../upkeep/start.ts';
 import type { Upkeep } from '../upkeep/upkeep.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
@@ -14,7 +14,7 @@ import { publishGuarded } from './policy/guarded.ts';
 export interface PluginOptions {
   /** Where the API keeps its files. */
   readonly directory: string;
-  readonly rbac: Rbac;
+  readonly rbac: RbacAuthorizer;
   /** Left out by a bare API, which has neither accounts nor default objects. */
   readonly upkeep: Upkeep | undefined;
   /** The caller's own plugins. */
@@ -23,15 +23,15 @@ export interface PluginOptions {
 }
 
 /** The admission chain. Each phase runs through it from the top. */
-export async function admissionPlugins(backend: Backend, options: PluginOptions): Promise<AdmissionPlugin[]> {
+export async function admissionPlugins(registry: Registry, options: PluginOptions): Promise<AdmissionPlugin[]> {
   const { directory, rbac, upkeep, extra, onWarning } = options;
-  const { store } = backend;
+  const { store } = registry;
   return [
     namespaceLifecycle(store),
-    ...(upkeep ? [admitAccounts(store), admitIngresses(store), awaitUpkeep(upkeep)] : []),
-    preventEscalation(rbac),
-    enforcePodSecurity(backend, { rbac, onWarning }),
-    enforcePolicies(backend, { rbac, onWarning }),
+    ...(upkeep ? [serviceAccount(store), defaultIngressClass(store), awaitUpkeep(upkeep)] : []),
+    rbacEscalation(rbac),
+    enforcePodSecurity(registry, { rbac, onWarning }),
+    enforcePolicies(registry, { rbac, onWarning }),
     await publishGuarded(store, { directory, onWarning }),
     ...extra,
     // The last to mutate, so that no policy can forge what it records.

@@ -5,12 +5,12 @@ import { DEFAULT_ACCOUNT, type ServiceAccount, DEFAULT_TOKEN_SECONDS } from '../
 import type { AdmissionPlugin } from '../admission/plugin.ts';
 import { forbidden } from '../refusals.ts';
 import type { Store } from '../storage/store.ts';
-import { accountKey, ROOT_CA } from './names.ts';
+import { serviceAccountKey, ROOT_CA } from './names.ts';
 
 const VOLUME_PREFIX = 'kube-api-access-';
 const MOUNT_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-const FILES: Volume['projected'] = {
+const TOKEN_PROJECTION: Volume['projected'] = {
   sources: [
     { serviceAccountToken: { path: 'token', expirationSeconds: DEFAULT_TOKEN_SECONDS } },
     { configMap: { name: ROOT_CA.name, items: [{ key: ROOT_CA.key, path: ROOT_CA.key }] } },
@@ -19,43 +19,43 @@ const FILES: Volume['projected'] = {
 };
 
 /** It can run twice, and the second time serves the containers that were added in between. */
-export function admitAccounts(store: Store): AdmissionPlugin {
+export function serviceAccount(store: Store): AdmissionPlugin {
   return {
     reinvoke: true,
     mutate({ operation, kind, subresource, namespace, name, object }) {
       const { spec, metadata }: Pod = object ?? {};
       if (operation !== 'CREATE' || kind.group !== '' || kind.kind !== 'Pod' || subresource || !spec) return object;
       const { serviceAccountName = DEFAULT_ACCOUNT } = spec;
-      const account: ServiceAccount | undefined = store.get(accountKey(namespace, serviceAccountName))?.object;
+      const account: ServiceAccount | undefined = store.get(serviceAccountKey(namespace, serviceAccountName))?.object;
       // The default one is about to be made again.
       if (!account && serviceAccountName !== DEFAULT_ACCOUNT) {
-        const why = `error looking up service account ${namespace}/${serviceAccountName}`;
+        const reason = `error looking up service account ${namespace}/${serviceAccountName}`;
         const subject = name || (metadata?.generateName ?? '');
-        throw forbidden(kind, subject, `${why}: serviceaccount "${serviceAccountName}" not found`);
+        throw forbidden(kind, subject, `${reason}: serviceaccount "${serviceAccountName}" not found`);
       }
-      const mounts = spec.automountServiceAccountToken ?? account?.automountServiceAccountToken ?? true;
+      const automount = spec.automountServiceAccountToken ?? account?.automountServiceAccountToken ?? true;
       const imagePullSecrets = spec.imagePullSecrets ?? account?.imagePullSecrets;
-      const served = mounts ? withToken(spec) : spec;
-      if (served === spec && spec.serviceAccountName && imagePullSecrets === spec.imagePullSecrets) return object;
-      return { ...object, spec: { ...served, serviceAccountName, imagePullSecrets } };
+      const mutated = automount ? withTokenVolume(spec) : spec;
+      if (mutated === spec && spec.serviceAccountName && imagePullSecrets === spec.imagePullSecrets) return object;
+      return { ...object, spec: { ...mutated, serviceAccountName, imagePullSecrets } };
     },
   };
 }
 
-function withToken(spec: PodSpec): PodSpec {
+function withTokenVolume(spec: PodSpec): PodSpec {
   const { containers, initContainers, volumes = [] } = spec;
   const hasMount = ({ volumeMounts = [] }: Container): boolean =>
     volumeMounts.some(({ mountPath }) => mountPath === MOUNT_PATH);
   if ([...containers, ...(initContainers ?? [])].every(hasMount)) return spec;
-  const present = volumes.find((volume) => volume.name.startsWith(VOLUME_PREFIX));
-  const name = present?.name ?? VOLUME_PREFIX + randomBytes(3).toString('hex').slice(1);
+  const existing = volumes.find((volume) => volume.name.startsWith(VOLUME_PREFIX));
+  const name = existing?.name ?? VOLUME_PREFIX + randomBytes(3).toString('hex').slice(1);
   const mount = { name, readOnly: true, mountPath: MOUNT_PATH };
-  const mounted = (container: Container): Container =>
+  const withMount = (container: Container): Container =>
     hasMount(container) ? container : { ...container, volumeMounts: [...(container.volumeMounts ?? []), mount] };
   return {
     ...spec,
-    containers: containers.map(mounted),
-    initContainers: initContainers?.map(mounted),
-    volumes: present ? volumes : [...volumes, { name, projected: FILES }],
+    containers: containers.map(withMount),
+    initContainers: initContainers?.map(withMount),
+    volumes: existing ? volumes : [...volumes, { name, projected: TOKEN_PROJECTION }],
   };
 }

@@ -6,6 +6,6 @@ export const ISSUER = 'https://kubernetes.default.svc.cluster.local';
 /** The ConfigMap with the authority by which Pods know the API. */
 export const ROOT_CA = { name: 'kube-root-ca.crt', key: 'ca.crt' };
 
-export function accountKey(namespace: string, name: string): ObjectKey {
+export function serviceAccountKey(namespace: string, name: string): ObjectKey {
   return { resource: 'serviceaccounts', namespace, name };
 }

@@ -2,12 +2,12 @@
 import { createHash, createPublicKey, type KeyObject, randomUUID } from 'node:crypto';
 import { decodeJwt, errors, type JWTPayload, jwtVerify, SignJWT } from 'jose';
 import type { KubeObject, Pod } from '../../kube/manifest/kinds.ts';
-import { userOfAccount } from '../authz/users.ts';
-import type { Sender, User } from '../guards.ts';
+import { serviceAccountUser } from '../authz/users.ts';
+import type { AuthenticatedUser, UserInfo } from '../guards.ts';
 import type { Store } from '../storage/store.ts';
 import { ISSUER } from './names.ts';
 
-export interface Grant {
+export interface TokenSpec {
   readonly account: KubeObject;
   /** The token dies with these too. */
   readonly pod?: Pod;
@@ -18,16 +18,16 @@ export interface Grant {
   readonly seconds?: number;
 }
 
-export type Verdict =
-  | { readonly sender: Sender; readonly audiences: string[]; readonly error?: undefined }
-  | { readonly sender?: undefined; readonly error: string };
+export type TokenResult =
+  | { readonly user: AuthenticatedUser; readonly audiences: string[]; readonly error?: undefined }
+  | { readonly user?: undefined; readonly error: string };
 
 interface Reference {
   readonly name: string;
   readonly uid?: string;
 }
 
-interface Binding {
+interface PrivateClaims {
   readonly namespace: string;
   readonly serviceaccount: Reference;
   readonly pod?: Reference;
@@ -35,13 +35,13 @@ interface Binding {
   readonly node?: Reference;
 }
 
-type Claims = JWTPayload & { 'kubernetes.io': Binding };
+type Claims = JWTPayload & { 'kubernetes.io': PrivateClaims };
 
 export const ALGORITHM = 'ES256';
 /** For a clock that is set back a little, and for an object that is a little late in going. */
 const LEEWAY_SECONDS = 60;
 
-export class Tokens {
+export class ServiceAccountTokens {
   readonly #store: Store;
   readonly #privateKey: KeyObject;
   readonly #publicKey: KeyObject;
@@ -61,8 +61,8 @@ export class Tokens {
     return { use: 'sig', kid: this.#keyId, alg: ALGORITHM, ...this.#publicKey.export({ format: 'jwk' }) };
   }
 
-  issue({ account, pod, secret, node, audiences = [ISSUER], seconds }: Grant): Promise<string> {
-    const refer = ({ metadata }: KubeObject): Reference => ({ name: metadata?.name ?? '', uid: metadata?.uid });
+  issue({ account, pod, secret, node, audiences = [ISSUER], seconds }: TokenSpec): Promise<string> {
+    const toReference = ({ metadata }: KubeObject): Reference => ({ name: metadata?.name ?? '', uid: metadata?.uid });
     const { namespace = '', name = '' } = account.metadata ?? {};
     const now = Math.floor(Date.now() / 1000);
     const claims: Claims = {
@@ -73,19 +73,19 @@ export class Tokens {
       jti: randomUUID(),
       'kubernetes.io': {
         namespace,
-        node: node && refer(node),
-        pod: pod && refer(pod),
-        secret: secret && refer(secret),
-        serviceaccount: refer(account),
+        node: node && toReference(node),
+        pod: pod && toReference(pod),
+        secret: secret && toReference(secret),
+        serviceaccount: toReference(account),
       },
       nbf: now,
-      sub: userOfAccount({ namespace, name }).name,
+      sub: serviceAccountUser({ namespace, name }).name,
     };
     return new SignJWT(claims).setProtectedHeader({ alg: ALGORITHM, kid: this.#keyId }).sign(this.#privateKey);
   }
 
   /** Who holds this token, if it is meant for one of these audiences. */
-  async verify(token: string, wanted: readonly string[] = [ISSUER]): Promise<Verdict> {
+  async verify(token: string, targetAudiences: readonly string[] = [ISSUER]): Promise<TokenResult> {
     let claims: Claims;
     try {
       const options = { issuer: ISSUER, algorithms: [ALGORITHM], clockTolerance: LEEWAY_SECONDS };
@@ -94,19 +94,19 @@ export class Tokens {
       if (!(error instanceof errors.JOSEError)) throw error;
       return { error: error instanceof errors.JWTExpired ? 'service account token has expired' : error.message };
     }
-    const meant = [claims.aud ?? []].flat();
-    const audiences = wanted.filter((audience) => meant.includes(audience));
+    const tokenAudiences = [claims.aud ?? []].flat();
+    const audiences = targetAudiences.filter((audience) => tokenAudiences.includes(audience));
     if (audiences.length === 0) {
       return {
-        error: `token audiences ${JSON.stringify(meant)} is invalid for the target audiences ${JSON.stringify(wanted)}`,
+        error: `token audiences ${JSON.stringify(tokenAudiences)} is invalid for the target audiences ${JSON.stringify(targetAudiences)}`,
       };
     }
     const isRevoked = (): boolean => this.#isRevoked(claims['kubernetes.io']);
     if (isRevoked()) return { error: 'service account token has been invalidated' };
-    return { sender: { ...userOf(claims), isRevoked }, audiences };
+    return { user: { ...userFromClaims(claims), isRevoked }, audiences };
   }
 
-  #isRevoked({ namespace, serviceaccount, pod, secret, node }: Binding): boolean {
+  #isRevoked({ namespace, serviceaccount, pod, secret, node }: PrivateClaims): boolean {
     const isGone = (resource: string, reference: Reference | undefined): boolean => {
       if (!reference) return false;
       const key = { resource, namespace: resource === 'nodes' ? '' : namespace, name: reference.name };
@@ -120,7 +120,7 @@ export class Tokens {
 }
 
 /** The objects that a token says it is bound to. Nothing is checked. */
-export function issuedFor(token: string): Binding | undefined {
+export function issuedFor(token: string): PrivateClaims | undefined {
   try {
     const binding = decodeJwt<Partial<Claims>>(token)['kubernetes.io'];
     return binding?.serviceaccount ? binding : undefined;
@@ -129,19 +129,19 @@ export function issuedFor(token: string): Binding | undefined {
   }
 }
 
-function userOf({ jti, 'kubernetes.io': { namespace, serviceaccount, pod, node } }: Claims): User {
-  const facts = {
+function userFromClaims({ jti, 'kubernetes.io': { namespace, serviceaccount, pod, node } }: Claims): UserInfo {
+  const attributes = {
     'credential-id': `JTI=${jti}`,
     'node-name': node?.name,
     'node-uid': node?.uid,
     'pod-name': pod?.name,
     'pod-uid': pod?.uid,
   };
-  const extra = Object.entries(facts).flatMap(([key, value]): [string, string[]][] =>
+  const extra = Object.entries(attributes).flatMap(([key, value]): [string, string[]][] =>
     value ? [[`authentication.kubernetes.io/${key}`, [value]]] : [],
   );
   return {
-    ...userOfAccount({ namespace, name: serviceaccount.name }),
+    ...serviceAccountUser({ namespace, name: serviceaccount.name }),
     uid: serviceaccount.uid,
     extra: Object.fromEntries(extra),
   };

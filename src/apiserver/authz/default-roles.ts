@@ -1,7 +1,7 @@
 // The roles that every cluster has and that charts bind to, with the rights that Kubernetes 1.34 gives them.
 import type { ObjectMeta } from '../../kube/manifest/kinds.ts';
 import { type Binding, RBAC_GROUP, type Role, type Rule } from '../../kube/types/access.ts';
-import { ACCOUNTS, AUTHENTICATED, MASTERS, UNAUTHENTICATED } from './users.ts';
+import { SERVICE_ACCOUNTS_GROUP, AUTHENTICATED_GROUP, MASTERS_GROUP, UNAUTHENTICATED_GROUP } from './users.ts';
 
 /** While this is `true`, a start of the daemon gives a default role or binding back what it has lost. */
 export const AUTO_UPDATE = 'rbac.authorization.kubernetes.io/autoupdate';
@@ -9,17 +9,17 @@ export const AUTO_UPDATE = 'rbac.authorization.kubernetes.io/autoupdate';
 const READ = 'get list watch';
 const WRITE = 'create delete deletecollection patch update';
 
-const words = (text: string): string[] => text.trim().split(/\s+/).sort();
-const may = (verbs: string, group: string, resources: string): Rule => ({
+const splitWords = (text: string): string[] => text.trim().split(/\s+/).sort();
+const rule = (verbs: string, group: string, resources: string): Rule => ({
   apiGroups: [group],
-  resources: words(resources),
-  verbs: words(verbs),
+  resources: splitWords(resources),
+  verbs: splitWords(verbs),
 });
-const mayGet = (paths: string): Rule => ({ nonResourceURLs: words(paths), verbs: ['get'] });
+const nonResourceRule = (paths: string): Rule => ({ nonResourceURLs: splitWords(paths), verbs: ['get'] });
 const withStatus = (resources: string): string => resources.replace(/\S+/g, '$& $&/status');
 const aggregateTo = (role: string): Record<string, string> => ({ [`${RBAC_GROUP}/aggregate-to-${role}`]: 'true' });
 
-function metadataOf(name: string, labels?: Record<string, string>): ObjectMeta {
+function defaultMetadata(name: string, labels?: Record<string, string>): ObjectMeta {
   return {
     name,
     labels: { 'kubernetes.io/bootstrapping': 'rbac-defaults', ...labels },
@@ -28,17 +28,17 @@ function metadataOf(name: string, labels?: Record<string, string>): ObjectMeta {
 }
 
 function role(name: string, ...rules: Rule[]): Role {
-  return { metadata: metadataOf(name), rules };
+  return { metadata: defaultMetadata(name), rules };
 }
 
 /** A role for people, which takes in every role with its label, and the one such role that comes with it. */
-function aggregated(name: string, partOf: string | undefined, rules: Rule[]): Role[] {
+function aggregatedRoles(name: string, partOf: string | undefined, rules: Rule[]): Role[] {
   return [
     {
-      metadata: metadataOf(name, partOf ? aggregateTo(partOf) : {}),
+      metadata: defaultMetadata(name, partOf ? aggregateTo(partOf) : {}),
       aggregationRule: { clusterRoleSelectors: [{ matchLabels: aggregateTo(name) }] },
     },
-    { metadata: metadataOf(`system:aggregate-to-${name}`, aggregateTo(name)), rules },
+    { metadata: defaultMetadata(`system:aggregate-to-${name}`, aggregateTo(name)), rules },
   ];
 }
 
@@ -47,100 +47,105 @@ const SCALES = 'deployments/scale replicasets/scale';
 const HEALTH = '/healthz /livez /readyz';
 
 const VIEW = [
-  may(
+  rule(
     READ,
     '',
     'bindings configmaps endpoints events limitranges pods/log replicationcontrollers/scale serviceaccounts',
   ),
-  may(READ, '', withStatus('namespaces persistentvolumeclaims pods replicationcontrollers resourcequotas services')),
-  may(READ, 'discovery.k8s.io', 'endpointslices'),
-  may(READ, 'apps', withStatus('daemonsets deployments replicasets statefulsets')),
-  may(READ, 'apps', `controllerrevisions ${SCALES} statefulsets/scale`),
-  may(READ, 'autoscaling', withStatus('horizontalpodautoscalers')),
-  may(READ, 'batch', withStatus('cronjobs jobs')),
-  may(READ, 'extensions', withStatus('daemonsets deployments ingresses replicasets')),
-  may(READ, 'extensions', `networkpolicies ${SCALES} replicationcontrollers/scale`),
-  may(READ, 'policy', withStatus('poddisruptionbudgets')),
-  may(READ, 'networking.k8s.io', `${withStatus('ingresses')} networkpolicies`),
-  may(READ, 'resource.k8s.io', `${withStatus('resourceclaims')} resourceclaimtemplates`),
+  rule(READ, '', withStatus('namespaces persistentvolumeclaims pods replicationcontrollers resourcequotas services')),
+  rule(READ, 'discovery.k8s.io', 'endpointslices'),
+  rule(READ, 'apps', withStatus('daemonsets deployments replicasets statefulsets')),
+  rule(READ, 'apps', `controllerrevisions ${SCALES} statefulsets/scale`),
+  rule(READ, 'autoscaling', withStatus('horizontalpodautoscalers')),
+  rule(READ, 'batch', withStatus('cronjobs jobs')),
+  rule(READ, 'extensions', withStatus('daemonsets deployments ingresses replicasets')),
+  rule(READ, 'extensions', `networkpolicies ${SCALES} replicationcontrollers/scale`),
+  rule(READ, 'policy', withStatus('poddisruptionbudgets')),
+  rule(READ, 'networking.k8s.io', `${withStatus('ingresses')} networkpolicies`),
+  rule(READ, 'resource.k8s.io', `${withStatus('resourceclaims')} resourceclaimtemplates`),
 ];
 
 const EDIT = [
-  may(`${READ} ${WRITE}`, '', `${POD_STREAMS} secrets services/proxy`),
-  may(WRITE, '', 'configmaps events persistentvolumeclaims pods serviceaccounts services'),
-  may(WRITE, '', 'replicationcontrollers replicationcontrollers/scale'),
-  may('impersonate', '', 'serviceaccounts'),
-  may('create', '', 'pods/eviction serviceaccounts/token'),
-  may(
+  rule(`${READ} ${WRITE}`, '', `${POD_STREAMS} secrets services/proxy`),
+  rule(WRITE, '', 'configmaps events persistentvolumeclaims pods serviceaccounts services'),
+  rule(WRITE, '', 'replicationcontrollers replicationcontrollers/scale'),
+  rule('impersonate', '', 'serviceaccounts'),
+  rule('create', '', 'pods/eviction serviceaccounts/token'),
+  rule(
     WRITE,
     'apps',
     `daemonsets deployments deployments/rollback replicasets ${SCALES} statefulsets statefulsets/scale`,
   ),
-  may(WRITE, 'autoscaling', 'horizontalpodautoscalers'),
-  may(WRITE, 'batch', 'cronjobs jobs'),
-  may(WRITE, 'extensions', `daemonsets deployments deployments/rollback replicasets ${SCALES}`),
-  may(WRITE, 'extensions', 'ingresses networkpolicies replicationcontrollers/scale'),
-  may(WRITE, 'policy', 'poddisruptionbudgets'),
-  may(WRITE, 'networking.k8s.io', 'ingresses networkpolicies'),
-  may(`${READ} ${WRITE}`, 'coordination.k8s.io', 'leases'),
-  may(WRITE, 'resource.k8s.io', 'resourceclaims resourceclaimtemplates'),
+  rule(WRITE, 'autoscaling', 'horizontalpodautoscalers'),
+  rule(WRITE, 'batch', 'cronjobs jobs'),
+  rule(WRITE, 'extensions', `daemonsets deployments deployments/rollback replicasets ${SCALES}`),
+  rule(WRITE, 'extensions', 'ingresses networkpolicies replicationcontrollers/scale'),
+  rule(WRITE, 'policy', 'poddisruptionbudgets'),
+  rule(WRITE, 'networking.k8s.io', 'ingresses networkpolicies'),
+  rule(`${READ} ${WRITE}`, 'coordination.k8s.io', 'leases'),
+  rule(WRITE, 'resource.k8s.io', 'resourceclaims resourceclaimtemplates'),
 ];
 
 const ADMIN = [
-  may('create', 'authorization.k8s.io', 'localsubjectaccessreviews'),
-  may(`${READ} ${WRITE}`, RBAC_GROUP, 'rolebindings roles'),
+  rule('create', 'authorization.k8s.io', 'localsubjectaccessreviews'),
+  rule(`${READ} ${WRITE}`, RBAC_GROUP, 'rolebindings roles'),
 ];
 
 export const DEFAULT_CLUSTER_ROLES: readonly Role[] = [
-  role('cluster-admin', may('*', '*', '*'), { nonResourceURLs: ['*'], verbs: ['*'] }),
-  ...aggregated('view', 'edit', VIEW),
-  ...aggregated('edit', 'admin', EDIT),
-  ...aggregated('admin', undefined, ADMIN),
+  role('cluster-admin', rule('*', '*', '*'), { nonResourceURLs: ['*'], verbs: ['*'] }),
+  ...aggregatedRoles('view', 'edit', VIEW),
+  ...aggregatedRoles('edit', 'admin', EDIT),
+  ...aggregatedRoles('admin', undefined, ADMIN),
   role(
     'system:auth-delegator',
-    may('create', 'authentication.k8s.io', 'tokenreviews'),
-    may('create', 'authorization.k8s.io', 'subjectaccessreviews'),
+    rule('create', 'authentication.k8s.io', 'tokenreviews'),
+    rule('create', 'authorization.k8s.io', 'subjectaccessreviews'),
   ),
   role(
     'system:basic-user',
-    may('create', 'authorization.k8s.io', 'selfsubjectaccessreviews selfsubjectrulesreviews'),
-    may('create', 'authentication.k8s.io', 'selfsubjectreviews'),
+    rule('create', 'authorization.k8s.io', 'selfsubjectaccessreviews selfsubjectrulesreviews'),
+    rule('create', 'authentication.k8s.io', 'selfsubjectreviews'),
   ),
-  role('system:discovery', mayGet(`/api /api/* /apis /apis/* ${HEALTH} /openapi /openapi/* /version /version/`)),
+  role(
+    'system:discovery',
+    nonResourceRule(`/api /api/* /apis /apis/* ${HEALTH} /openapi /openapi/* /version /version/`),
+  ),
   role(
     'system:monitoring',
-    mayGet(`${HEALTH} /healthz/* /livez/* /readyz/* /metrics /metrics/slis`),
-    may('get', '', 'nodes/metrics'),
+    nonResourceRule(`${HEALTH} /healthz/* /livez/* /readyz/* /metrics /metrics/slis`),
+    rule('get', '', 'nodes/metrics'),
   ),
-  role('system:public-info-viewer', mayGet(`${HEALTH} /version /version/`)),
+  role('system:public-info-viewer', nonResourceRule(`${HEALTH} /version /version/`)),
   role(
     'system:service-account-issuer-discovery',
-    mayGet('/.well-known/openid-configuration /.well-known/openid-configuration/ /openid/v1/jwks /openid/v1/jwks/'),
+    nonResourceRule(
+      '/.well-known/openid-configuration /.well-known/openid-configuration/ /openid/v1/jwks /openid/v1/jwks/',
+    ),
   ),
   // In a cluster, metrics-server brings this one.
   {
-    metadata: metadataOf('system:aggregated-metrics-reader', aggregateTo('view')),
-    rules: [may(READ, 'metrics.k8s.io', 'nodes pods')],
+    metadata: defaultMetadata('system:aggregated-metrics-reader', aggregateTo('view')),
+    rules: [rule(READ, 'metrics.k8s.io', 'nodes pods')],
   },
 ];
 
 /** In `kube-system`. */
 export const DEFAULT_ROLES: readonly Role[] = [
   role('extension-apiserver-authentication-reader', {
-    ...may(READ, '', 'configmaps'),
+    ...rule(READ, '', 'configmaps'),
     resourceNames: ['extension-apiserver-authentication'],
   }),
 ];
 
-export const DEFAULT_BINDINGS: readonly Binding[] = Object.entries({
-  'cluster-admin': [MASTERS],
-  'system:basic-user': [AUTHENTICATED],
-  'system:discovery': [AUTHENTICATED],
+export const DEFAULT_CLUSTER_ROLE_BINDINGS: readonly Binding[] = Object.entries({
+  'cluster-admin': [MASTERS_GROUP],
+  'system:basic-user': [AUTHENTICATED_GROUP],
+  'system:discovery': [AUTHENTICATED_GROUP],
   'system:monitoring': ['system:monitoring'],
-  'system:public-info-viewer': [AUTHENTICATED, UNAUTHENTICATED],
-  'system:service-account-issuer-discovery': [ACCOUNTS],
+  'system:public-info-viewer': [AUTHENTICATED_GROUP, UNAUTHENTICATED_GROUP],
+  'system:service-account-issuer-discovery': [SERVICE_ACCOUNTS_GROUP],
 }).map(([name, groups]) => ({
-  metadata: metadataOf(name),
+  metadata: defaultMetadata(name),
   roleRef: { apiGroup: RBAC_GROUP, kind: 'ClusterRole', name },
   subjects: groups.map((group) => ({ apiGroup: RBAC_GROUP, kind: 'Group', name: group })),
 }));

@@ -1,19 +1,19 @@
 import type { IncomingMessage } from 'node:http';
 import { unescape } from 'node:querystring';
-import type { User } from '../guards.ts';
+import type { UserInfo } from '../guards.ts';
 import { badRequest } from '../refusals.ts';
-import { authorize } from './authorize.ts';
-import type { Rbac } from './rbac.ts';
+import { assertAuthorized } from './authorize.ts';
+import type { RbacAuthorizer } from './rbac.ts';
 import type { Action } from './rules.ts';
-import { accountOfUser, AUTHENTICATED, UNAUTHENTICATED, userOfAccount } from './users.ts';
+import { parseServiceAccountUser, AUTHENTICATED_GROUP, UNAUTHENTICATED_GROUP, serviceAccountUser } from './users.ts';
 
 const EXTRA = 'impersonate-extra-';
 const AUTHENTICATION = 'authentication.k8s.io';
 
 /** Whom a request acts as: its sender or, with `kubectl --as`, another. Throws unless the sender may be that one. */
-export function actingUser(rbac: Rbac, sender: User, request: IncomingMessage): User {
+export function impersonatedUser(rbac: RbacAuthorizer, requester: UserInfo, request: IncomingMessage): UserInfo {
   const headers = Object.keys(request.headers).filter((header) => header.startsWith('impersonate-'));
-  if (headers.length === 0) return sender;
+  if (headers.length === 0) return requester;
   // Node.js reads a header's bytes as Latin-1.
   const valuesOf = (header: string): string[] =>
     (request.headersDistinct[header] ?? []).map((value) => Buffer.from(value, 'latin1').toString());
@@ -26,13 +26,13 @@ export function actingUser(rbac: Rbac, sender: User, request: IncomingMessage): 
     .filter((header) => header.startsWith(EXTRA))
     .map((header): [string, string[]] => [unescape(header.slice(EXTRA.length)), valuesOf(header)]);
   if (!name) {
-    if (!uid && groups.length === 0 && extra.length === 0) return sender;
+    if (!uid && groups.length === 0 && extra.length === 0) return requester;
     throw badRequest('requested groups, a UID or extras without impersonating a user');
   }
 
   const check = (target: Omit<Action, 'verb'>): void =>
-    authorize(rbac, { user: sender, verb: 'impersonate', ...target });
-  const account = accountOfUser(name);
+    assertAuthorized(rbac, { user: requester, verb: 'impersonate', ...target });
+  const account = parseServiceAccountUser(name);
   check(account ? { resource: 'serviceaccounts', ...account } : { resource: 'users', name });
   for (const group of groups) check({ resource: 'groups', name: group });
   for (const [key, values] of extra) {
@@ -40,12 +40,15 @@ export function actingUser(rbac: Rbac, sender: User, request: IncomingMessage): 
   }
   if (uid) check({ group: AUTHENTICATION, resource: 'uids', name: uid });
 
-  const given = account && groups.length === 0 ? userOfAccount(account).groups : groups;
-  const implied = name === 'system:anonymous' ? UNAUTHENTICATED : AUTHENTICATED;
+  const requestedGroups = account && groups.length === 0 ? serviceAccountUser(account).groups : groups;
+  const impliedGroup = name === 'system:anonymous' ? UNAUTHENTICATED_GROUP : AUTHENTICATED_GROUP;
   return {
     name,
     uid: uid || undefined,
-    groups: given.includes(implied) || given.includes(UNAUTHENTICATED) ? given : [...given, implied],
+    groups:
+      requestedGroups.includes(impliedGroup) || requestedGroups.includes(UNAUTHENTICATED_GROUP)
+        ? requestedGroups
+        : [...requestedGroups, impliedGroup],
     extra: extra.length > 0 ? Object.fromEntries(extra) : undefined,
   };
 }

@@ -1,8 +1,8 @@
 import { type Binding, RBAC_GROUP, type Role, type Rule, type Subject } from '../../kube/types/access.ts';
-import type { Attributes, User } from '../guards.ts';
+import type { Attributes, UserInfo } from '../guards.ts';
 import type { Store } from '../storage/store.ts';
-import { allows } from './rules.ts';
-import { isRoot, MASTERS, userOfAccount } from './users.ts';
+import { ruleAllows } from './rules.ts';
+import { isPrivileged, MASTERS_GROUP, serviceAccountUser } from './users.ts';
 
 export const ROLES = `roles.${RBAC_GROUP}`;
 export const CLUSTER_ROLES = `clusterroles.${RBAC_GROUP}`;
@@ -16,19 +16,19 @@ export interface Decision {
 }
 
 /** What a user may do in one place. */
-export interface Rights {
+export interface ResolvedRules {
   readonly rules: readonly Rule[];
   /** The roles that the user is bound to, and that don't exist. */
-  readonly missing: readonly Binding['roleRef'][];
+  readonly missingRoles: readonly Binding['roleRef'][];
 }
 
-interface Grant {
+interface AppliedBinding {
   readonly binding: Binding;
   readonly subject: Subject;
 }
 
 /** Answers from the stored roles and bindings, so a change holds before its writer has the answer. */
-export class Rbac {
+export class RbacAuthorizer {
   readonly #store: Store;
   /** By namespace, with the ClusterRoleBindings under the empty one. */
   #bindings: Map<string, Binding[]> | undefined;
@@ -40,49 +40,51 @@ export class Rbac {
     });
   }
 
-  decide(attributes: Attributes): Decision {
+  authorize(attributes: Attributes): Decision {
     const { user, namespace = '', name = '' } = attributes;
-    if (isRoot(user)) return { allowed: true };
+    if (isPrivileged(user)) return { allowed: true };
     const action = { ...attributes, name };
     const grant = this.#grants(user, namespace).find(({ binding }) =>
-      this.roleOf(binding)?.rules?.some((rule) => allows(rule, action)),
+      this.getRole(binding)?.rules?.some((rule) => ruleAllows(rule, action)),
     );
-    if (grant) return { allowed: true, reason: `RBAC: allowed by ${describe(grant)}` };
-    const errors = errorsIn(this.rightsOf(user, namespace));
+    if (grant) return { allowed: true, reason: `RBAC: allowed by ${describeBinding(grant)}` };
+    const errors = resolutionError(this.rulesFor(user, namespace));
     return { allowed: false, reason: errors && `RBAC: ${errors}` };
   }
 
   /** With no namespace, only the rights that hold everywhere. */
-  rightsOf(user: User, namespace: string): Rights {
+  rulesFor(user: UserInfo, namespace: string): ResolvedRules {
     const bindings = this.#grants(user, namespace).map(({ binding }) => binding);
     return {
-      rules: bindings.flatMap((binding) => this.roleOf(binding)?.rules ?? []),
-      missing: bindings.filter((binding) => !this.roleOf(binding)).map(({ roleRef }) => roleRef),
+      rules: bindings.flatMap((binding) => this.getRole(binding)?.rules ?? []),
+      missingRoles: bindings.filter((binding) => !this.getRole(binding)).map(({ roleRef }) => roleRef),
     };
   }
 
   /** The roles that a user is bound to anywhere, as policies match on them: a Role is `NAMESPACE:NAME`. */
-  rolesOf(user: User): { roles: string[]; clusterRoles: string[] } {
-    const bound = [...this.#index().values()].flat().filter((binding) => subjectIn(binding, user));
+  rolesOf(user: UserInfo): { roles: string[]; clusterRoles: string[] } {
+    const bound = [...this.#index().values()].flat().filter((binding) => findSubject(binding, user));
     const named = (kind: string, nameOf: (binding: Binding) => string): string[] => [
       ...new Set(bound.filter(({ roleRef }) => roleRef.kind === kind).map(nameOf)),
     ];
     const clusterRoles = named('ClusterRole', ({ roleRef }) => roleRef.name);
     return {
       roles: named('Role', ({ metadata, roleRef }) => `${metadata?.namespace}:${roleRef.name}`),
-      clusterRoles: user.groups.includes(MASTERS) ? [...new Set(['cluster-admin', ...clusterRoles])] : clusterRoles,
+      clusterRoles: user.groups.includes(MASTERS_GROUP)
+        ? [...new Set(['cluster-admin', ...clusterRoles])]
+        : clusterRoles,
     };
   }
 
-  roleOf({ metadata, roleRef: { kind, name } }: Binding): Role | undefined {
+  getRole({ metadata, roleRef: { kind, name } }: Binding): Role | undefined {
     const [resource, namespace = ''] = kind === 'Role' ? [ROLES, metadata?.namespace] : [CLUSTER_ROLES];
     return this.#store.get({ resource, namespace, name })?.object;
   }
 
-  #grants(user: User, namespace: string): Grant[] {
-    const bindings = [...new Set(['', namespace])].flatMap((place) => this.#index().get(place) ?? []);
+  #grants(user: UserInfo, namespace: string): AppliedBinding[] {
+    const bindings = [...new Set(['', namespace])].flatMap((scope) => this.#index().get(scope) ?? []);
     return bindings.flatMap((binding) => {
-      const subject = subjectIn(binding, user);
+      const subject = findSubject(binding, user);
       return subject ? [{ binding, subject }] : [];
     });
   }
@@ -100,24 +102,24 @@ export class Rbac {
 }
 
 /** The missing roles, if there are any, as Kubernetes puts several errors in one text. */
-export function errorsIn({ missing }: Rights): string | undefined {
+export function resolutionError({ missingRoles: missing }: ResolvedRules): string | undefined {
   const errors = [
     ...new Set(missing.map(({ kind, name }) => `${kind.toLowerCase()}.${RBAC_GROUP} "${name}" not found`)),
   ];
   return errors.length > 1 ? `[${errors.join(', ')}]` : errors[0];
 }
 
-function subjectIn({ metadata, subjects = [] }: Binding, user: User): Subject | undefined {
+function findSubject({ metadata, subjects = [] }: Binding, user: UserInfo): Subject | undefined {
   return subjects.find(({ kind, name, namespace = metadata?.namespace }) => {
     if (kind === 'User') return name === user.name;
     if (kind === 'Group') return user.groups.includes(name);
-    return namespace !== undefined && userOfAccount({ namespace, name }).name === user.name;
+    return namespace !== undefined && serviceAccountUser({ namespace, name }).name === user.name;
   });
 }
 
-function describe({ binding: { kind, metadata = {}, roleRef }, subject }: Grant): string {
+function describeBinding({ binding: { kind, metadata = {}, roleRef }, subject }: AppliedBinding): string {
   const quote = (...parts: (string | undefined)[]): string => JSON.stringify(parts.filter(Boolean).join('/'));
-  const home = subject.kind === 'ServiceAccount' ? (subject.namespace ?? metadata.namespace) : undefined;
+  const subjectNamespace = subject.kind === 'ServiceAccount' ? (subject.namespace ?? metadata.namespace) : undefined;
   const role = `${roleRef.kind} ${quote(roleRef.name)}`;
-  return `${kind} ${quote(metadata.name, metadata.namespace)} of ${role} to ${subject.kind} ${quote(subject.name, home)}`;
+  return `${kind} ${quote(metadata.name, metadata.namespace)} of ${role} to ${subject.kind} ${quote(subject.name, subjectNamespace)}`;
 }

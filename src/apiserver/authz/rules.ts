@@ -4,21 +4,21 @@ import type { Attributes } from '../guards.ts';
 
 export type Action = Omit<Attributes, 'user' | 'namespace'>;
 
-export function allows(rule: Rule, { verb, path = '', group = '', resource, subresource, name }: Action): boolean {
+export function ruleAllows(rule: Rule, { verb, path = '', group = '', resource, subresource, name }: Action): boolean {
   const { verbs, apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
-  if (!includes(verbs, verb)) return false;
+  if (!includesOrWildcard(verbs, verb)) return false;
   if (resource === undefined) {
-    return nonResourceURLs.some((url) => url === path || (url.endsWith('*') && path.startsWith(withoutStars(url))));
+    return nonResourceURLs.some((url) => url === path || (url.endsWith('*') && path.startsWith(trimWildcards(url))));
   }
   const isListed = subresource
-    ? includes(resources, `${resource}/${subresource}`) || resources.includes(`*/${subresource}`)
-    : includes(resources, resource);
+    ? includesOrWildcard(resources, `${resource}/${subresource}`) || resources.includes(`*/${subresource}`)
+    : includesOrWildcard(resources, resource);
   const isNamed = resourceNames.length === 0 || (name !== undefined && resourceNames.includes(name));
-  return includes(apiGroups, group) && isListed && isNamed;
+  return includesOrWildcard(apiGroups, group) && isListed && isNamed;
 }
 
 /** Each single thing that a rule grants. A wildcard stays one, so only a wildcard allows it. */
-export function* actionsOf(rule: Rule): Generator<Action> {
+export function* breakDownRule(rule: Rule): Generator<Action> {
   const { verbs, apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
   for (const verb of verbs) {
     for (const path of nonResourceURLs) yield { verb, path };
@@ -37,11 +37,11 @@ export function resourcePath({ resource = '', subresource }: Action): string {
   return subresource ? `${resource}/${subresource}` : resource;
 }
 
-function includes(list: readonly string[], wanted: string): boolean {
+function includesOrWildcard(list: readonly string[], wanted: string): boolean {
   return list.includes('*') || list.includes(wanted);
 }
 
-function withoutStars(url: string): string {
+function trimWildcards(url: string): string {
   let end = url.length;
   while (url[end - 1] === '*') end--;
   return url.slice(0, end);

@@ -7,44 +7,44 @@ import type { CustomResourceDefinition, KubeObject, Part } from '../../kube/mani
 import { isNumber, type JsonNumber } from '../../kube/manifest/numbers.ts';
 import type { Resource } from '../../kube/manifest/schema/schema.ts';
 import { decodeObject } from '../registry/generic/decode-object.ts';
-import type { Behaviour, Column } from '../registry/kinds/behaviour.ts';
+import type { Strategy, Column } from '../registry/kinds/behaviour.ts';
 import { AGE, NAME } from '../registry/kinds/columns.ts';
 
-export type Version = Part<CustomResourceDefinition['spec'], 'versions'>;
-type ScalePaths = NonNullable<NonNullable<Version['subresources']>['scale']>;
+export type CrdVersion = Part<CustomResourceDefinition['spec'], 'versions'>;
+type ScalePaths = NonNullable<NonNullable<CrdVersion['subresources']>['scale']>;
 
 const MAX_REPLICAS = 2 ** 31 - 1;
 
-export function customBehaviour(resource: Resource, version: Version): Behaviour {
+export function customResourceStrategy(resource: Resource, version: CrdVersion): Strategy {
   const { additionalPrinterColumns, selectableFields = [], subresources, deprecated, deprecationWarning } = version;
   const fields = selectableFields.map(({ jsonPath }) => {
-    const read = readerOf(jsonPath);
+    const read = jsonPathReader(jsonPath);
     return [jsonPath.slice(1), (object: KubeObject) => textOf(read(object) ?? '')] as const;
   });
   return {
     hasGeneration: true,
-    columns: [NAME, ...(additionalPrinterColumns?.map(columnOf) ?? [AGE])],
-    fields: Object.fromEntries(fields),
-    present: presenter(resource),
+    columns: [NAME, ...(additionalPrinterColumns?.map(toColumn) ?? [AGE])],
+    selectableFields: Object.fromEntries(fields),
+    fromStorage: converterTo(resource),
     warnings: () => (deprecated ? [deprecationWarning ?? `${resource.apiVersion} ${resource.kind} is deprecated`] : []),
-    ...(subresources?.scale && scaling(subresources.scale)),
+    ...(subresources?.scale && scaleStrategy(subresources.scale)),
   };
 }
 
 /** An object may have been stored through another version, or before its schema changed. */
-function presenter(resource: Resource): (stored: KubeObject) => KubeObject {
-  const presented = new WeakMap<KubeObject, KubeObject>();
+function converterTo(resource: Resource): (stored: KubeObject) => KubeObject {
+  const converted = new WeakMap<KubeObject, KubeObject>();
   return (stored) => {
-    const object = presented.get(stored) ?? {
+    const object = converted.get(stored) ?? {
       ...decodeObject(stored, resource).object,
       apiVersion: resource.apiVersion,
     };
-    presented.set(stored, object);
+    converted.set(stored, object);
     return object;
   };
 }
 
-function readerOf(path: string): (object: KubeObject) => unknown {
+function jsonPathReader(path: string): (object: KubeObject) => unknown {
   const expression = parsePath(path);
   return (object) => {
     try {
@@ -56,8 +56,8 @@ function readerOf(path: string): (object: KubeObject) => unknown {
   };
 }
 
-function columnOf({ jsonPath, ...column }: Part<Version, 'additionalPrinterColumns'>): Column<KubeObject> {
-  const read = readerOf(jsonPath);
+function toColumn({ jsonPath, ...column }: Part<CrdVersion, 'additionalPrinterColumns'>): Column<KubeObject> {
+  const read = jsonPathReader(jsonPath);
   const cell = (value: unknown): string | JsonNumber | boolean | null => {
     if (value == null) return null;
     if (column.type === 'string') return textOf(value);
@@ -70,21 +70,25 @@ function columnOf({ jsonPath, ...column }: Part<Version, 'additionalPrinterColum
   return { ...column, type: column.type as Column<KubeObject>['type'], cell: (object) => cell(read(object)) };
 }
 
-function scaling({ specReplicasPath, statusReplicasPath, labelSelectorPath = '' }: ScalePaths): Behaviour {
+function scaleStrategy({ specReplicasPath, statusReplicasPath, labelSelectorPath = '' }: ScalePaths): Strategy {
   const count = (object: KubeObject, path: string): number => Number(fieldAt(new Field(object), path).value ?? 0);
   const resize = (object: KubeObject, replicas: number): KubeObject =>
     withValue(object, specReplicasPath.split('.').slice(1), replicas) as KubeObject;
   return {
-    parts: { scale: (stored, sent) => resize(stored, count(sent, specReplicasPath)) },
+    subresources: { scale: (stored, sent) => resize(stored, count(sent, specReplicasPath)) },
     scaling: {
-      resize,
-      measure(object) {
+      withReplicas: resize,
+      getScale(object) {
         const { value } = fieldAt(new Field(object), labelSelectorPath);
         const selector = typeof value === 'string' ? value : undefined;
-        return { wanted: count(object, specReplicasPath), present: count(object, statusReplicasPath), selector };
+        return {
+          specReplicas: count(object, specReplicasPath),
+          statusReplicas: count(object, statusReplicasPath),
+          selector,
+        };
       },
     },
-    refuse(object) {
+    validate(object) {
       const root = new Field(object);
       for (const path of [specReplicasPath, statusReplicasPath]) {
         const field = fieldAt(root, path);
@@ -105,8 +109,8 @@ function fieldAt(root: Field, path: string): Field {
   );
 }
 
-function withValue(holder: unknown, [key, ...rest]: string[], value: unknown): unknown {
+function withValue(parent: unknown, [key, ...rest]: string[], value: unknown): unknown {
   if (key === undefined) return value;
-  const object = isObject(holder) ? holder : {};
+  const object = isObject(parent) ? parent : {};
   return { ...object, [key]: withValue(own(object, key), rest, value) };
 }

@@ -1,7 +1,7 @@
 import { messageOf } from '../../base/errors.ts';
 import { parsePath } from '../../client/jsonpath.ts';
 import type { Field, Format } from '../../kube/manifest/field.ts';
-import type { Version } from './behaviour.ts';
+import type { CrdVersion } from './behaviour.ts';
 
 const jsonPath: Format = (path) => {
   try {
@@ -18,7 +18,7 @@ function pathUnder(...roots: string[]): Format {
 }
 
 /** The parts of a CRD's version that the server must be able to follow: its columns, and its paths into objects. */
-export function checkVersion(version: Field<Version>): void {
+export function validateVersion(version: Field<CrdVersion>): void {
   for (const column of version.list('additionalPrinterColumns')) {
     column.at('name').require();
     column.at('type').needOneOf(['boolean', 'date', 'integer', 'number', 'string']);

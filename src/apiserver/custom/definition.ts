@@ -2,16 +2,16 @@
 import { Field } from '../../kube/manifest/field.ts';
 import type { CustomResourceDefinition as Definition } from '../../kube/manifest/kinds.ts';
 import { timestamp } from '../../kube/types/types.ts';
-import type { Behaviour } from '../registry/kinds/behaviour.ts';
+import type { Strategy } from '../registry/kinds/behaviour.ts';
 import { NAME } from '../registry/kinds/columns.ts';
 import type { Kinds } from '../registry/kinds/served.ts';
 import type { ObjectKey } from '../storage/history.ts';
-import { checkVersion } from './check-version.ts';
+import { validateVersion } from './check-version.ts';
 
-export const DEFINITIONS = 'customresourcedefinitions.apiextensions.k8s.io';
+export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
 
 /** Keeps a deleted CRD until the collector has removed its objects. */
-export const CLEANUP_FINALIZER = 'customresourcecleanup.apiextensions.k8s.io';
+export const CRD_CLEANUP_FINALIZER = 'customresourcecleanup.apiextensions.k8s.io';
 
 const CONDITIONS = {
   NamesAccepted: { reason: 'NoConflicts', message: 'no conflicts found' },
@@ -20,21 +20,21 @@ const CONDITIONS = {
 };
 
 /** A CRD has the name by which the store knows its objects. */
-export function definitionKey(resource: string): ObjectKey {
-  return { resource: DEFINITIONS, namespace: '', name: resource };
+export function crdKey(resource: string): ObjectKey {
+  return { resource: CRDS, namespace: '', name: resource };
 }
 
-export function definitionBehaviour(kinds: Kinds): Behaviour<Definition> {
+export function crdStrategy(kinds: Kinds): Strategy<Definition> {
   return {
     hasGeneration: true,
-    returnsDeleted: true,
+    returnsDeletedObject: true,
     columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
-    prepareCreate: established,
-    prepareUpdate: established,
+    prepareForCreate: established,
+    prepareForUpdate: established,
     allocate: (crd, others) => checkNames(crd, others, kinds),
-    refuse(crd) {
+    validate(crd) {
       const root = new Field(crd);
-      for (const version of root.at('spec').list('versions')) checkVersion(version);
+      for (const version of root.at('spec').list('versions')) validateVersion(version);
       return root.faults;
     },
     warnings: ({ metadata, spec }) => [
@@ -45,8 +45,8 @@ export function definitionBehaviour(kinds: Kinds): Behaviour<Definition> {
         ? ['spec.conversion: no webhook is called here; each version shows the stored fields that its schema has']
         : []),
     ],
-    prepareDelete(crd) {
-      const finalizers = [...new Set([...(crd.metadata?.finalizers ?? []), CLEANUP_FINALIZER])];
+    prepareForDelete(crd) {
+      const finalizers = [...new Set([...(crd.metadata?.finalizers ?? []), CRD_CLEANUP_FINALIZER])];
       return withCondition({ ...crd, metadata: { ...crd.metadata, finalizers } }, 'Terminating');
     },
   };
@@ -69,12 +69,12 @@ function withCondition(crd: Definition, type: keyof typeof CONDITIONS): Definiti
 /** Within a group, a name must lead to one kind. */
 function checkNames(crd: Field<Definition>, others: readonly Definition[], kinds: Kinds): void {
   const { metadata, spec } = crd.value;
-  const rivals = [
+  const siblings = [
     ...others.filter((other) => other.spec.group === spec.group).map((other) => other.spec.names),
     ...kinds.all().filter(({ group, name }) => group === spec.group && name !== metadata?.name),
   ];
   const taken = new Set(
-    rivals.flatMap(({ kind, plural, singular, shortNames = [] }) => [kind, plural, singular, ...shortNames]),
+    siblings.flatMap(({ kind, plural, singular, shortNames = [] }) => [kind, plural, singular, ...shortNames]),
   );
   const names = crd.at('spec').at('names');
   for (const name of [names.at('kind'), names.at('plural'), names.at('singular'), ...names.list('shortNames')]) {

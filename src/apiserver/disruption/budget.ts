@@ -4,14 +4,14 @@ import type { KubeObject, Pod, Wire } from '../../kube/manifest/kinds.ts';
 import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
 import { controllerOf, isDeleted } from '../../kube/types/object-meta.ts';
 import { trueCondition } from '../../kube/types/workloads.ts';
-import type { Backend } from '../registry/generic/operation.ts';
+import type { Registry } from '../registry/generic/operation.ts';
 
 export type Budget = Wire<k8s.V1PodDisruptionBudget>;
-type Source = Pick<Backend, 'store' | 'kinds'>;
+type Source = Pick<Registry, 'store' | 'kinds'>;
 
 export const BUDGETS = 'poddisruptionbudgets.policy';
 
-export interface Tally {
+export interface DisruptionCounts {
   readonly expectedPods: number;
   readonly currentHealthy: number;
   readonly desiredHealthy: number;
@@ -29,7 +29,7 @@ export function isHealthy(pod: Pod): boolean {
   return !isDeleted(pod) && trueCondition(pod, 'Ready') !== undefined;
 }
 
-export function tally(source: Source, budget: Budget): Tally {
+export function countDisruptions(source: Source, budget: Budget): DisruptionCounts {
   const { minAvailable, maxUnavailable } = budget.spec ?? {};
   const pods = [...source.store.entries('pods')].map(({ object }): Pod => object).filter((pod) => covers(budget, pod));
   const currentHealthy = pods.filter(isHealthy).length;
@@ -62,14 +62,14 @@ function scaleOfOwners(source: Source, pods: readonly Pod[]): number | string {
 
 function ownerOf({ store, kinds }: Source, object: KubeObject): KubeObject | undefined {
   const reference = controllerOf(object);
-  const kind = reference && kinds.ofOwner(reference);
+  const kind = reference && kinds.byOwnerReference(reference);
   if (!kind) return undefined;
   const owner = store.get({ resource: kind.name, namespace: object.metadata?.namespace ?? '', name: reference.name });
   return owner?.object.metadata?.uid === reference.uid ? owner.object : undefined;
 }
 
 function replicasOf({ kinds }: Source, owner: KubeObject & { spec?: { replicas?: number } }): number | undefined {
-  const kind = kinds.ofOwner({ apiVersion: owner.apiVersion ?? '', kind: owner.kind ?? '' });
+  const kind = kinds.byOwnerReference({ apiVersion: owner.apiVersion ?? '', kind: owner.kind ?? '' });
   if (!kind?.subresources.some(({ name }) => name === 'scale')) return undefined;
-  return kind.behaviour.scaling?.measure(owner).wanted ?? owner.spec?.replicas ?? 0;
+  return kind.strategy.scaling?.getScale(owner).specReplicas ?? owner.spec?.replicas ?? 0;
 }

@@ -2,11 +2,11 @@ import type { Pod } from '../../kube/manifest/kinds.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { type DeleteOptions, timestamp } from '../../kube/types/types.ts';
 import { alreadyAdmitted } from '../admission/chain.ts';
-import { refusal } from '../refusals.ts';
+import { statusError } from '../refusals.ts';
 import { deleteObject } from '../registry/generic/delete.ts';
-import { type Backend, getObject, type Operation } from '../registry/generic/operation.ts';
+import { type Registry, getObject, type Operation } from '../registry/generic/operation.ts';
 import { updateObject } from '../registry/generic/update.ts';
-import { type Budget, BUDGETS, covers, isHealthy, tally } from './budget.ts';
+import { type Budget, BUDGETS, covers, isHealthy, countDisruptions } from './budget.ts';
 
 /**
  * Deletes a Pod, unless its budget needs it. A namespace's evictions take turns, so no two spend the same allowance.
@@ -14,43 +14,43 @@ import { type Budget, BUDGETS, covers, isHealthy, tally } from './budget.ts';
  */
 export function evictPod(request: Operation, options: DeleteOptions): Promise<void> {
   const operation = alreadyAdmitted({ ...request, subresource: undefined });
-  const { backend, namespace } = operation;
+  const { registry, namespace } = operation;
   // No object has this key.
-  return backend.store.transact({ resource: BUDGETS, namespace, name: '/' }, async () => {
+  return registry.store.transact({ resource: BUDGETS, namespace, name: '/' }, async () => {
     const pod: Pod = getObject(operation);
-    checkBudget(backend, pod);
+    checkBudget(registry, pod);
     // The Pod is marked only if nothing else stands against its deletion.
     await deleteObject({ ...operation, dryRun: true }, options);
     if (operation.dryRun) return;
-    await updateObject({ ...operation, manager: undefined, subresource: 'status' }, marked);
+    await updateObject({ ...operation, manager: undefined, subresource: 'status' }, withDisruptionTarget);
     await deleteObject(operation, { ...options, preconditions: { uid: pod.metadata?.uid } });
   });
 }
 
-function checkBudget(backend: Backend, pod: Pod): void {
+function checkBudget(registry: Registry, pod: Pod): void {
   if (isDeleted(pod) || ['Pending', 'Succeeded', 'Failed'].includes(pod.status?.phase ?? '')) return;
-  const budgets = [...backend.store.entries(BUDGETS)].map(({ object }): Budget => object);
+  const budgets = [...registry.store.entries(BUDGETS)].map(({ object }): Budget => object);
   const [budget, second] = budgets.filter((each) => covers(each, pod));
   if (!budget) return;
   if (second) {
     const message = 'This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.';
-    throw refusal(500, 'InternalError', message);
+    throw statusError(500, 'InternalError', message);
   }
-  const { currentHealthy, desiredHealthy, disruptionsAllowed, failure } = tally(backend, budget);
+  const { currentHealthy, desiredHealthy, disruptionsAllowed, failure } = countDisruptions(registry, budget);
   const isMet = desiredHealthy > 0 && currentHealthy >= desiredHealthy;
-  const isSpare = !isHealthy(pod) && (isMet || budget.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow');
-  if (isSpare || disruptionsAllowed > 0) return;
-  const why = failure
+  const mayEvictUnhealthy = !isHealthy(pod) && (isMet || budget.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow');
+  if (mayEvictUnhealthy || disruptionsAllowed > 0) return;
+  const reason = failure
     ? `does not allow evicting pods currently because it failed sync: ${failure}`
     : `needs ${desiredHealthy} healthy pods and has ${currentHealthy} currently`;
-  const causes = [{ reason: 'DisruptionBudget', message: `The disruption budget ${budget.metadata?.name} ${why}` }];
-  throw refusal(429, 'TooManyRequests', "Cannot evict pod as it would violate the pod's disruption budget.", {
+  const causes = [{ reason: 'DisruptionBudget', message: `The disruption budget ${budget.metadata?.name} ${reason}` }];
+  throw statusError(429, 'TooManyRequests', "Cannot evict pod as it would violate the pod's disruption budget.", {
     causes,
   });
 }
 
 /** A Job's failure policy tells by this condition that the Pod's end was not its own fault. */
-function marked(pod: Pod): Pod {
+function withDisruptionTarget(pod: Pod): Pod {
   const condition = {
     type: 'DisruptionTarget',
     status: 'True',

@@ -3,40 +3,40 @@ import { hasDuplicateKeys, parseJson } from '../../kube/manifest/json-text.ts';
 import { MAX_DEPTH } from '../../kube/manifest/limits.ts';
 import type { Schema } from '../../kube/manifest/schema/schema.ts';
 import { PATCH_TYPES } from '../../kube/types/types.ts';
-import { badRequest, refusal, tooLarge } from '../refusals.ts';
-import type { Call } from './call.ts';
+import { badRequest, statusError, entityTooLarge } from '../refusals.ts';
+import type { RequestContext } from './call.ts';
 
 const PROTOBUF = 'application/vnd.kubernetes.protobuf';
 const YAML_TYPES: readonly string[] = ['application/yaml', PATCH_TYPES.apply];
 
-export function mediaTypeOf({ request }: Call): string {
+export function mediaTypeOf({ request }: RequestContext): string {
   return (request.headers['content-type'] ?? 'application/json').replace(/\s*;.*/s, '').toLowerCase();
 }
 
 /** The object in the body, or nothing if there is none. A built-in kind may come as protobuf. */
-export async function readBody(call: Call, { $ref }: Schema): Promise<unknown> {
-  const bytes = await receive(call);
-  if (bytes.length > 0 && $ref && mediaTypeOf(call) === PROTOBUF) {
+export async function readBody(context: RequestContext, { $ref }: Schema): Promise<unknown> {
+  const bytes = await readBytes(context);
+  if (bytes.length > 0 && $ref && mediaTypeOf(context) === PROTOBUF) {
     const { decodeProtobuf, hasMessage } = await import('../protobuf/decode.ts');
     if (hasMessage($ref)) return parse("Kubernetes' protobuf", () => decodeProtobuf(bytes, $ref));
   }
-  return parseText(call, bytes, ['application/json', 'application/yaml']);
+  return parseText(context, bytes, ['application/json', 'application/yaml']);
 }
 
 /** The body as a JSON value in one of these media types, or nothing if there is none. */
-export async function readJson(call: Call, accepted: readonly string[]): Promise<unknown> {
-  return parseText(call, await receive(call), accepted);
+export async function readJson(context: RequestContext, accepted: readonly string[]): Promise<unknown> {
+  return parseText(context, await readBytes(context), accepted);
 }
 
-async function parseText(call: Call, bytes: Buffer, accepted: readonly string[]): Promise<unknown> {
+async function parseText(context: RequestContext, bytes: Buffer, accepted: readonly string[]): Promise<unknown> {
   if (bytes.length === 0) return undefined;
-  if (!accepted.includes(mediaTypeOf(call))) {
+  if (!accepted.includes(mediaTypeOf(context))) {
     const message = `the body of the request was in an unknown format - accepted media types include: ${accepted.join(', ')}`;
-    throw refusal(415, 'UnsupportedMediaType', message);
+    throw statusError(415, 'UnsupportedMediaType', message);
   }
   const text = bytes.toString();
-  const validation = call.parameters.text('fieldValidation');
-  const isYaml = YAML_TYPES.includes(mediaTypeOf(call));
+  const validation = context.parameters.text('fieldValidation');
+  const isYaml = YAML_TYPES.includes(mediaTypeOf(context));
   if (!isYaml) {
     const value = parse('JSON', () => parseJson(text));
     // Only the YAML reader can say which keys they are.
@@ -47,7 +47,7 @@ async function parseText(call: Call, bytes: Buffer, accepted: readonly string[])
     const { value, duplicateFields } = readValue(text);
     const duplicates = duplicateFields.map((field) => `duplicate field "${field}"`);
     if (duplicates.length > 0 && validation === 'Strict') throw new Error(duplicates.join(', '));
-    if (validation !== 'Ignore') for (const duplicate of duplicates) call.warn(duplicate);
+    if (validation !== 'Ignore') for (const duplicate of duplicates) context.warn(duplicate);
     return value;
   });
 }
@@ -65,20 +65,20 @@ function parse(format: string, parser: () => unknown): unknown {
 }
 
 /** The rest of a body that is too large is read and dropped, as a client may not listen until it has sent it all. */
-function receive({ request, limits, signal }: Call): Promise<Buffer> {
+function readBytes({ request, limits, signal }: RequestContext): Promise<Buffer> {
   let timer: NodeJS.Timeout;
   return new Promise<Buffer>((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
     request.on('data', (chunk: Buffer) => {
       size += chunk.length;
-      if (size > limits.bodyBytes) reject(tooLarge('a request', limits.bodyBytes));
+      if (size > limits.bodyBytes) reject(entityTooLarge('a request', limits.bodyBytes));
       else chunks.push(chunk);
     });
     request.on('end', () => resolve(Buffer.concat(chunks)));
     signal.addEventListener('abort', () => reject(badRequest('the request was cut off')));
     timer = setTimeout(
-      () => reject(refusal(408, 'Timeout', `the body did not arrive within ${limits.bodyMs} ms`)),
+      () => reject(statusError(408, 'Timeout', `the body did not arrive within ${limits.bodyMs} ms`)),
       limits.bodyMs,
     );
   }).finally(() => clearTimeout(timer));

@@ -1,40 +1,40 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { PodAccess } from '../../client/pod-access.ts';
 import type { Metrics } from '../../cmd/daemon/metrics/metrics.ts';
-import type { Tokens } from '../authn/tokens.ts';
-import type { Rbac } from '../authz/rbac.ts';
-import type { User } from '../guards.ts';
+import type { ServiceAccountTokens } from '../authn/tokens.ts';
+import type { RbacAuthorizer } from '../authz/rbac.ts';
+import type { UserInfo } from '../guards.ts';
 import type { Limits } from '../limits.ts';
-import type { Backend } from '../registry/generic/operation.ts';
-import type { Parameters } from './parameters.ts';
-import type { Route } from './route.ts';
+import type { Registry } from '../registry/generic/operation.ts';
+import type { QueryParameters } from './parameters.ts';
+import type { RequestInfo } from './route.ts';
 
-export interface Services {
-  readonly backend: Backend;
+export interface HandlerOptions {
+  readonly registry: Registry;
   readonly pods: () => PodAccess;
-  readonly rbac: Rbac;
-  readonly tokens: Tokens;
+  readonly rbac: RbacAuthorizer;
+  readonly tokens: ServiceAccountTokens;
   readonly limits: Limits;
   readonly metrics?: Pick<Metrics, 'render'>;
   readonly onWarning: (error: unknown) => void;
 }
 
 /** A request for a resource, from a sender who may make it. */
-export interface Call extends Services {
+export interface RequestContext extends HandlerOptions {
   readonly request: IncomingMessage;
-  readonly route: Route;
+  readonly info: RequestInfo;
   readonly verb: string;
-  readonly parameters: Parameters;
-  readonly user: User;
+  readonly parameters: QueryParameters;
+  readonly user: UserInfo;
   /** Throws unless the sender may also use this verb on the same object. */
-  readonly demand: (verb: string) => void;
+  readonly assertAllowed: (verb: string) => void;
   /** Aborts when the client has gone. */
   readonly signal: AbortSignal;
   readonly warn: (message: string) => void;
 }
 
 /** A JSON body, or a function that writes the body itself and takes its time. */
-export type Answer =
+export type Reply =
   | { readonly code?: number; readonly contentType?: string; readonly body: unknown }
   | {
       readonly code?: number;

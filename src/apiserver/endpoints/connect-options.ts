@@ -7,8 +7,8 @@ import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { Schema } from '../../kube/manifest/schema/schema.ts';
 import type { ObjectType } from '../admission/chain.ts';
 import { badRequest } from '../refusals.ts';
-import { plain } from '../registry/generic/operation.ts';
-import type { Call } from './call.ts';
+import { withoutUndefined } from '../registry/generic/operation.ts';
+import type { RequestContext } from './call.ts';
 
 /** A PodExecOptions, PodAttachOptions or PodPortForwardOptions. As in Kubernetes, what is false or empty is left out. */
 export interface ConnectOptions extends KubeObject {
@@ -24,28 +24,31 @@ export interface ConnectOptions extends KubeObject {
 const [FLAG, TEXT] = [{ type: 'boolean' }, { type: 'string' }];
 const SESSION = { stdin: FLAG, stdout: FLAG, stderr: FLAG, tty: FLAG, container: TEXT };
 
-function typeOf(kind: string, properties: Record<string, Schema>): ObjectType {
+function optionsType(kind: string, properties: Record<string, Schema>): ObjectType {
   return { apiVersion: 'v1', kind, schema: { type: 'object', properties } };
 }
 
-const EXEC = typeOf('PodExecOptions', { ...SESSION, command: { type: 'array', items: TEXT } });
-const ATTACH = typeOf('PodAttachOptions', SESSION);
-const PORT_FORWARD = typeOf('PodPortForwardOptions', { ports: { type: 'array', items: { type: 'integer' } } });
+const EXEC = optionsType('PodExecOptions', { ...SESSION, command: { type: 'array', items: TEXT } });
+const ATTACH = optionsType('PodAttachOptions', SESSION);
+const PORT_FORWARD = optionsType('PodPortForwardOptions', { ports: { type: 'array', items: { type: 'integer' } } });
 
 /** Throws if admission has put a value of the wrong type into the options. */
-export function checkConnectOptions(options: ConnectOptions, { schema }: ObjectType): void {
+export function validateConnectOptions(options: ConnectOptions, { schema }: ObjectType): void {
   const root = new Field(options);
   checkCustom(root, schema);
   if (root.faults.length > 0) throw badRequest(`admission made the options unreadable: ${listFaults(root.faults)}`);
 }
 
-export function readConnectOptions({ route, parameters }: Call): { type: ObjectType; options: ConnectOptions } {
+export function readConnectOptions({ info, parameters }: RequestContext): {
+  type: ObjectType;
+  options: ConnectOptions;
+} {
   const read = (type: ObjectType, fields: ConnectOptions): { type: ObjectType; options: ConnectOptions } => ({
     type,
-    options: plain({ apiVersion: type.apiVersion, kind: type.kind, ...fields }),
+    options: withoutUndefined({ apiVersion: type.apiVersion, kind: type.kind, ...fields }),
   });
   const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
-  if (route.subresource === 'portforward') {
+  if (info.subresource === 'portforward') {
     const ports = parameters.all('ports').flatMap((list) => list.split(',').map(Number));
     if (!ports.every(isPort)) throw badRequest('ports must be numbers between 1 and 65535');
     return read(PORT_FORWARD, { ports: unlessEmpty(ports) });
@@ -54,6 +57,6 @@ export function readConnectOptions({ route, parameters }: Call): { type: ObjectT
     (name) => parameters.flag(name) || undefined,
   );
   const session = { stdin, stdout, stderr, tty, container: parameters.text('container') };
-  if (route.subresource === 'attach') return read(ATTACH, session);
+  if (info.subresource === 'attach') return read(ATTACH, session);
   return read(EXEC, { ...session, command: unlessEmpty(parameters.all('command')) });
 }

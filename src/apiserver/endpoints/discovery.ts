@@ -2,9 +2,9 @@
 import { VERSION } from '../../base/version.ts';
 import type { Resource } from '../../kube/manifest/schema/schema.ts';
 import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery } from '../../kube/types/types.ts';
-import { noSuchPath } from '../refusals.ts';
+import { pathNotFound } from '../refusals.ts';
 import type { Kinds } from '../registry/kinds/served.ts';
-import type { Answer } from './call.ts';
+import type { Reply } from './call.ts';
 import { METRICS_RESOURCES } from './metrics.ts';
 import { servedSubresources } from './resources.ts';
 import { REVIEW_RESOURCES } from './reviews.ts';
@@ -21,39 +21,41 @@ const SERVER_VERSION = {
   platform: `linux/${process.arch === 'x64' ? 'amd64' : process.arch}`,
 };
 
-export const HEALTHY: Answer = { contentType: 'text/plain', stream: async (response) => void response.end('ok') };
+export const HEALTHY: Reply = { contentType: 'text/plain', stream: async (response) => void response.end('ok') };
 
 /** What anyone may ask, with or without a credential. */
-export function answerPublic(path: string): Answer | undefined {
+export function servePublicPath(path: string): Reply | undefined {
   if (path === '/version') return { body: SERVER_VERSION };
   return ['/healthz', '/livez', '/readyz'].includes(path) ? HEALTHY : undefined;
 }
 
-export function answerDiscovery(path: string, accept: string, kinds: Kinds): Answer {
+export function serveDiscovery(path: string, accept: string, kinds: Kinds): Reply {
   const resources = [
     ...kinds.all().map((kind) => ({ ...kind, subresources: servedSubresources(kind) })),
     ...REVIEW_RESOURCES,
     ...METRICS_RESOURCES,
   ];
   const [, root, first, second] = path.split('/');
-  if (root !== 'api' && root !== 'apis') throw noSuchPath();
-  const below = resources.filter(({ group }) => (group === '') === (root === 'api'));
-  const groups = [...new Set(below.map(({ group }) => group))].map((name) =>
-    below.filter(({ group }) => group === name),
+  if (root !== 'api' && root !== 'apis') throw pathNotFound();
+  const underRoot = resources.filter(({ group }) => (group === '') === (root === 'api'));
+  const groups = [...new Set(underRoot.map(({ group }) => group))].map((name) =>
+    underRoot.filter(({ group }) => group === name),
   );
 
   if (first === undefined) {
     if (accept.includes('as=APIGroupDiscoveryList') && accept.split(/[;,]/).includes('v=v2')) {
       const head = { kind: 'APIGroupDiscoveryList', apiVersion: 'apidiscovery.k8s.io/v2', metadata: {} };
-      return { contentType: DISCOVERY_MEDIA_TYPE, body: { ...head, items: groups.map(aggregated) } };
+      return { contentType: DISCOVERY_MEDIA_TYPE, body: { ...head, items: groups.map(toAggregatedGroup) } };
     }
     if (root === 'api') return { body: { kind: 'APIVersions', versions: ['v1'], serverAddressByClientCIDRs: [] } };
     return { body: { kind: 'APIGroupList', apiVersion: 'v1', groups: groups.map(describeGroup) } };
   }
   const isGroup = root === 'apis' && second === undefined;
   const groupVersion = root === 'api' ? first : `${first}/${second}`;
-  const members = below.filter(({ group, apiVersion }) => (isGroup ? group === first : apiVersion === groupVersion));
-  if (members.length === 0) throw noSuchPath();
+  const members = underRoot.filter(({ group, apiVersion }) =>
+    isGroup ? group === first : apiVersion === groupVersion,
+  );
+  if (members.length === 0) throw pathNotFound();
   if (isGroup) return { body: { kind: 'APIGroup', apiVersion: 'v1', ...describeGroup(members) } };
   return {
     body: { kind: 'APIResourceList', apiVersion: 'v1', groupVersion, resources: members.flatMap(describeResource) },
@@ -61,7 +63,7 @@ export function answerDiscovery(path: string, accept: string, kinds: Kinds): Ans
 }
 
 /** The preferred one first: stable before beta before alpha, then the newest, and last those of any other form. */
-function versionsOf(members: readonly Resource[]): string[] {
+function sortedVersions(members: readonly Resource[]): string[] {
   const rank = (version: string): string => {
     const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
     return major ? `${stage} ${major} ${minor}` : '';
@@ -72,7 +74,7 @@ function versionsOf(members: readonly Resource[]): string[] {
 
 function describeGroup(members: readonly Resource[]): object {
   const name = members[0]?.group;
-  const versions = versionsOf(members).map((version) => ({ groupVersion: `${name}/${version}`, version }));
+  const versions = sortedVersions(members).map((version) => ({ groupVersion: `${name}/${version}`, version }));
   return { name, versions, preferredVersion: versions[0] };
 }
 
@@ -84,7 +86,7 @@ function describeResource(resource: Resource): object[] {
   ];
 }
 
-function aggregated(members: readonly Resource[]): GroupDiscovery {
+function toAggregatedGroup(members: readonly Resource[]): GroupDiscovery {
   const describe = (
     resource: Resource,
   ): GroupDiscovery['versions'][0]['resources'][0] & { subresources: object[] } => ({
@@ -102,7 +104,7 @@ function aggregated(members: readonly Resource[]): GroupDiscovery {
       }),
     ),
   });
-  const versions = versionsOf(members).map((version) => ({
+  const versions = sortedVersions(members).map((version) => ({
     version,
     freshness: 'Current' as const,
     resources: members.filter((member) => member.version === version).map(describe),

@@ -3,18 +3,18 @@ import type { DeleteOptions } from '../../kube/types/types.ts';
 import { admit, afterCommit } from '../admission/chain.ts';
 import { evictPod } from '../disruption/evict.ts';
 import type { Kind } from '../registry/kinds/served.ts';
-import type { Answer, Call } from './call.ts';
-import { checkDeleteOptions, readSubresource, SUCCESS, writeOperation } from './write.ts';
+import type { Reply, RequestContext } from './call.ts';
+import { validateDeleteOptions, readSubresource, SUCCESS, toWriteOperation } from './write.ts';
 
-const TYPE = { apiVersion: 'policy/v1', kind: 'Eviction', schema: { $ref: 'io.k8s.api.policy.v1.Eviction' } };
+const EVICTION = { apiVersion: 'policy/v1', kind: 'Eviction', schema: { $ref: 'io.k8s.api.policy.v1.Eviction' } };
 
 type Eviction = KubeObject & { deleteOptions?: DeleteOptions };
 
-export async function evict(call: Call, kind: Kind): Promise<Answer> {
-  const operation = writeOperation(call, kind, 'CreateOptions');
-  const sent = await readSubresource<Eviction>(call, TYPE);
-  const admitted = await admit(operation, { operation: 'CREATE', object: sent }, TYPE);
-  const options = checkDeleteOptions(admitted.object.deleteOptions ?? {});
+export async function createEviction(context: RequestContext, kind: Kind): Promise<Reply> {
+  const operation = toWriteOperation(context, kind, 'CreateOptions');
+  const sent = await readSubresource<Eviction>(context, EVICTION);
+  const admitted = await admit(operation, { operation: 'CREATE', object: sent }, EVICTION);
+  const options = validateDeleteOptions(admitted.object.deleteOptions ?? {});
   const eviction = { ...operation, dryRun: operation.dryRun || options.dryRun !== undefined };
   await evictPod(eviction, options);
   await afterCommit(eviction, admitted);

@@ -1,33 +1,35 @@
 import type { List } from '../../kube/types/types.ts';
-import { badRequest, fromTheFuture } from '../refusals.ts';
+import { badRequest, tooLargeResourceVersion } from '../refusals.ts';
 import type { Kind } from '../registry/kinds/served.ts';
-import { idOf } from '../storage/store.ts';
-import type { Answer, Call } from './call.ts';
-import { selectionOf } from './selection.ts';
-import { chooseView } from './view.ts';
+import { storageKey } from '../storage/store.ts';
+import type { Reply, RequestContext } from './call.ts';
+import { selectionPredicate } from './selection.ts';
+import { negotiateView } from './view.ts';
 
 /** Where a page ends. Every page shows the objects as they were at the first one. */
-interface Position {
+interface ContinueToken {
   readonly revision: number;
   readonly after: string;
 }
 
-export function list(call: Call, kind: Kind): Answer {
+export function list(context: RequestContext, kind: Kind): Reply {
   const {
-    backend: { store },
+    registry: { store },
     parameters,
-  } = call;
-  const view = chooseView(call, kind);
-  const matches = selectionOf(call, kind.behaviour);
-  const { revision, after } = startOf(call);
-  const entries = store.list(kind.name, revision).filter(({ key, object }) => idOf(key) > after && matches(object));
+  } = context;
+  const view = negotiateView(context, kind);
+  const matches = selectionPredicate(context, kind.strategy);
+  const { revision, after } = readContinueToken(context);
+  const entries = store
+    .list(kind.name, revision)
+    .filter(({ key, object }) => storageKey(key) > after && matches(object));
 
   const limit = parameters.integer('limit') ?? 0;
   const page = limit > 0 ? entries.slice(0, limit) : entries;
   const last = page.at(-1);
   const metadata: List['metadata'] = { resourceVersion: String(revision) };
   if (last && page.length < entries.length) {
-    metadata.continue = Buffer.from(`${revision} ${idOf(last.key)}`).toString('base64url');
+    metadata.continue = Buffer.from(`${revision} ${storageKey(last.key)}`).toString('base64url');
     metadata.remainingItemCount = entries.length - page.length;
   }
   return {
@@ -39,19 +41,19 @@ export function list(call: Call, kind: Kind): Answer {
 }
 
 /** The request's `resourceVersion`. It is nothing for `0`, which means any. */
-export function requestedRevision({ parameters, backend: { store } }: Call): number | undefined {
+export function requestedRevision({ parameters, registry: { store } }: RequestContext): number | undefined {
   const text = parameters.text('resourceVersion') ?? '0';
   if (!/^\d+$/.test(text)) throw badRequest(`invalid resource version: ${JSON.stringify(text)}`);
-  if (Number(text) > store.revision) throw fromTheFuture(Number(text), store.revision);
+  if (Number(text) > store.revision) throw tooLargeResourceVersion(Number(text), store.revision);
   return Number(text) || undefined;
 }
 
-function startOf(call: Call): Position {
+function readContinueToken(context: RequestContext): ContinueToken {
   const {
     parameters,
-    backend: { store },
-  } = call;
-  const requested = requestedRevision(call);
+    registry: { store },
+  } = context;
+  const requested = requestedRevision(context);
   const token = parameters.text('continue');
   if (token === undefined) {
     const isExact = parameters.text('resourceVersionMatch') === 'Exact';

@@ -10,10 +10,10 @@ import {
   timestamp,
   type Usage,
 } from '../../kube/types/types.ts';
-import { methodNotAllowed, noSuchPath, notFound } from '../refusals.ts';
-import type { Answer, Call } from './call.ts';
-import { selectionOf } from './selection.ts';
-import { chooseView } from './view.ts';
+import { methodNotAllowed, pathNotFound, notFound } from '../refusals.ts';
+import type { Reply, RequestContext } from './call.ts';
+import { selectionPredicate } from './selection.ts';
+import { negotiateView } from './view.ts';
 
 export const METRICS_GROUP = 'metrics.k8s.io';
 
@@ -29,26 +29,26 @@ export const METRICS_RESOURCES: readonly Resource[] = [NODE_METRICS, POD_METRICS
   schema: {},
 }));
 
-export async function metrics(call: Call): Promise<Answer> {
-  const { route, verb, backend } = call;
+export async function serveResourceMetrics(context: RequestContext): Promise<Reply> {
+  const { info, verb, registry } = context;
   const resource = METRICS_RESOURCES.find(
-    ({ apiVersion, plural }) => apiVersion === route.apiVersion && plural === route.plural,
+    ({ apiVersion, plural }) => apiVersion === info.apiVersion && plural === info.plural,
   );
-  if (!resource || route.subresource) throw noSuchPath();
+  if (!resource || info.subresource) throw pathNotFound();
   if (!resource.verbs.includes(verb)) throw methodNotAllowed();
-  const view = chooseView(call, { ...resource, behaviour: {} });
-  const matches = selectionOf(call, {});
-  const sample = await call.pods().usage();
-  const items = backend.store
+  const view = negotiateView(context, { ...resource, strategy: {} });
+  const matches = selectionPredicate(context, {});
+  const sample = await context.pods().usage();
+  const items = registry.store
     .list(resource.plural)
-    .filter(({ key, object }) => matches(object) && key.name === (route.name ?? key.name))
-    .flatMap(({ object }) => measured(resource, object, sample) ?? []);
-  if (route.name === undefined) return { body: view.list(items, {}) };
-  if (!items[0]) throw notFound(resource, route.name);
+    .filter(({ key, object }) => matches(object) && key.name === (info.name ?? key.name))
+    .flatMap(({ object }) => toMetrics(resource, object, sample) ?? []);
+  if (info.name === undefined) return { body: view.list(items, {}) };
+  if (!items[0]) throw notFound(resource, info.name);
   return { body: view.one(items[0]) };
 }
 
-function measured(
+function toMetrics(
   { apiVersion, kind, namespaced }: Resource,
   object: KubeObject,
   sample: UsageSample,
@@ -62,11 +62,13 @@ function measured(
     timestamp: timestamp(sample.time),
     window: `${Math.round(sample.windowMs) / 1000}s`,
   };
-  if (!namespaced) return name === sample.node.name ? { ...common, usage: usageOf(sample.node) } : undefined;
+  if (!namespaced) return name === sample.node.name ? { ...common, usage: formatUsage(sample.node) } : undefined;
   const containers = sample.pods.find((pod) => pod.uid === uid)?.containers;
-  return containers && { ...common, containers: containers.map((one) => ({ name: one.name, usage: usageOf(one) })) };
+  return (
+    containers && { ...common, containers: containers.map((one) => ({ name: one.name, usage: formatUsage(one) })) }
+  );
 }
 
-function usageOf({ cpuCores, memoryBytes }: ResourceUsage): Usage {
+function formatUsage({ cpuCores, memoryBytes }: ResourceUsage): Usage {
   return { cpu: `${Math.round(cpuCores * 1e9)}n`, memory: `${Math.ceil(memoryBytes / 1024)}Ki` };
 }

@@ -2,9 +2,9 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { definition, OBJECT_META, type Schema } from '../../kube/manifest/schema/schema.ts';
 import { PATCH_TYPES } from '../../kube/types/types.ts';
-import { noSuchPath } from '../refusals.ts';
+import { pathNotFound } from '../refusals.ts';
 import type { Kind, Kinds } from '../registry/kinds/served.ts';
-import type { Answer } from './call.ts';
+import type { Reply } from './call.ts';
 
 const V3 = '/openapi/v3';
 const INFO = { title: 'Kubernetes', version: 'v1.34.0' };
@@ -14,24 +14,24 @@ const WRITE_PARAMETERS = ['dryRun', 'fieldManager', 'fieldValidation'].map((name
   schema: { type: 'string' },
 }));
 
-export function answerOpenApi(path: string, accept: string, kinds: Kinds): Answer {
+export function serveOpenApi(path: string, accept: string, kinds: Kinds): Reply {
   if (path === '/openapi/v2') return emptyV2(accept);
   if (path === V3) {
-    const roots = kinds.all().map(rootOf);
+    const roots = kinds.all().map(groupVersionPath);
     return {
       body: { paths: Object.fromEntries(roots.map((root) => [root.slice(1), { serverRelativeURL: V3 + root }])) },
     };
   }
-  const members = kinds.all().filter((kind) => V3 + rootOf(kind) === path);
-  if (members.length === 0) throw noSuchPath();
+  const members = kinds.all().filter((kind) => V3 + groupVersionPath(kind) === path);
+  if (members.length === 0) throw pathNotFound();
   const schemas = new Map<string, object>();
-  for (const kind of members) schemas.set(schemaName(kind), publish(schemaOf(kind), schemas));
+  for (const kind of members) schemas.set(schemaName(kind), toOpenApiSchema(schemaOf(kind), schemas));
   const paths = Object.fromEntries(members.flatMap(pathsOf));
   return { body: { openapi: '3.0.0', info: INFO, paths, components: { schemas: Object.fromEntries(schemas) } } };
 }
 
 /** kubectl won't send a `List`'s items without this document. As it describes nothing, they are left for us to check. */
-function emptyV2(accept: string): Answer {
+function emptyV2(accept: string): Reply {
   if (!accept.includes('protobuf')) return { body: { swagger: '2.0', info: INFO, paths: {} } };
   const document = new BinaryWriter().tag(1, WireType.LengthDelimited).string('2.0').finish();
   return {
@@ -40,7 +40,7 @@ function emptyV2(accept: string): Answer {
   };
 }
 
-function rootOf({ group, apiVersion }: Kind): string {
+function groupVersionPath({ group, apiVersion }: Kind): string {
   return `/${group ? 'apis' : 'api'}/${apiVersion}`;
 }
 
@@ -59,22 +59,24 @@ function schemaOf({ schema, group, version, kind }: Kind): Schema {
 }
 
 /** A schema as OpenAPI 3.0 spells it. What it refers to is added to `schemas`. */
-function publish(
+function toOpenApiSchema(
   { $ref, properties, items, additionalProperties, ...rest }: Schema,
   schemas: Map<string, object>,
 ): object {
   if ($ref) {
     // The place is taken first, as a definition may contain itself.
-    if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, publish(definition($ref), schemas));
+    if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, toOpenApiSchema(definition($ref), schemas));
     return Object.keys(rest).length > 0 ? { ...rest, allOf: [referenceTo($ref)] } : referenceTo($ref);
   }
-  const fields = Object.entries(properties ?? {}).map(([key, field]) => [key, publish(field, schemas)] as const);
+  const fields = Object.entries(properties ?? {}).map(
+    ([key, field]) => [key, toOpenApiSchema(field, schemas)] as const,
+  );
   return {
     ...rest,
     properties: properties && Object.fromEntries(fields),
-    items: items && publish(items, schemas),
+    items: items && toOpenApiSchema(items, schemas),
     additionalProperties:
-      typeof additionalProperties === 'object' ? publish(additionalProperties, schemas) : additionalProperties,
+      typeof additionalProperties === 'object' ? toOpenApiSchema(additionalProperties, schemas) : additionalProperties,
   };
 }
 
@@ -99,7 +101,7 @@ function pathsOf(served: Kind): [string, object][] {
       [action === 'post' ? 201 : 200]: { description: 'OK', ...(!['list', 'delete'].includes(action) && { content }) },
     },
   });
-  const collection = `${rootOf(served)}${namespaced ? '/namespaces/{namespace}' : ''}/${plural}`;
+  const collection = `${groupVersionPath(served)}${namespaced ? '/namespaces/{namespace}' : ''}/${plural}`;
   const at = (path: string, operations: object): [string, object] => {
     const names = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => name);
     const parameters = names.map((name) => ({ name, in: 'path', required: true, schema: { type: 'string' } }));

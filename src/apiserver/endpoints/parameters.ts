@@ -3,7 +3,7 @@ import { fromInteger, isInt64, type JsonNumber } from '../../kube/manifest/numbe
 import { badRequest, invalid } from '../refusals.ts';
 
 /** A request's query. */
-export class Parameters {
+export class QueryParameters {
   readonly #query: URLSearchParams;
 
   constructor(query: string) {
@@ -38,7 +38,7 @@ export class Parameters {
 }
 
 /** Runs `rules` over a request's options, such as `CreateOptions`, and refuses them as it would an object. */
-export function checkOptions<T>(
+export function validateOptions<T>(
   about: { kind: string; group?: string; name?: string },
   options: T,
   rules: (options: Field<T>) => void,
@@ -49,6 +49,6 @@ export function checkOptions<T>(
   return options;
 }
 
-export function checkDryRun(dryRun: Field<string[] | undefined>): void {
+export function validateDryRun(dryRun: Field<string[] | undefined>): void {
   for (const value of dryRun.items('')) value.oneOf(['All']);
 }

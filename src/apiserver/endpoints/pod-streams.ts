@@ -10,21 +10,21 @@ import { admit, afterCommit } from '../admission/chain.ts';
 import { badRequest } from '../refusals.ts';
 import { getObject } from '../registry/generic/operation.ts';
 import type { Kind } from '../registry/kinds/served.ts';
-import type { Answer, Call } from './call.ts';
-import { checkConnectOptions, type ConnectOptions, readConnectOptions } from './connect-options.ts';
-import { checkOptions } from './parameters.ts';
-import { operationOf } from './write.ts';
+import type { Reply, RequestContext } from './call.ts';
+import { validateConnectOptions, type ConnectOptions, readConnectOptions } from './connect-options.ts';
+import { validateOptions } from './parameters.ts';
+import { toOperation } from './write.ts';
 
 /** Takes over a connection whose request has been found in order. */
 export type Connector = (upgrade: Upgrade) => Promise<void>;
 
-export async function log(call: Call, kind: Kind): Promise<Answer> {
-  const options = logOptions(call);
-  const pod: Pod = getObject(operationOf(call, kind));
-  const container = containerOf(pod, call.parameters.text('container'));
+export async function getLog(context: RequestContext, kind: Kind): Promise<Reply> {
+  const options = readLogOptions(context);
+  const pod: Pod = getObject(toOperation(context, kind));
+  const container = chooseContainer(pod, context.parameters.text('container'));
   if (!pod.spec?.nodeName)
     return { code: 204, contentType: 'text/plain', stream: async (response) => void response.end() };
-  const text = await call
+  const text = await context
     .pods()
     .logs(pod, container, options)
     .catch((error: unknown) => {
@@ -33,37 +33,37 @@ export async function log(call: Call, kind: Kind): Promise<Answer> {
   return { contentType: 'text/plain', stream: (response) => pipeline(text, response) };
 }
 
-export async function connect(call: Call, kind: Kind): Promise<Connector> {
-  const operation = operationOf(call, kind);
-  const { type, options } = readConnectOptions(call);
+export async function connect(context: RequestContext, kind: Kind): Promise<Connector> {
+  const operation = toOperation(context, kind);
+  const { type, options } = readConnectOptions(context);
   const admitted = await admit(operation, { operation: 'CONNECT', object: options }, type);
-  checkConnectOptions(admitted.object, type);
-  const connector = connectorFor(call, getObject(operation), admitted.object);
+  validateConnectOptions(admitted.object, type);
+  const connector = connectorFor(context, getObject(operation), admitted.object);
   await afterCommit(operation, admitted);
   return connector;
 }
 
-function connectorFor(call: Call, pod: Pod, options: ConnectOptions): Connector {
-  const { route, onWarning } = call;
-  const container = route.subresource === 'portforward' ? undefined : containerOf(pod, options.container);
-  if (!pod.spec?.nodeName) throw badRequest(`pod ${route.name} does not have a host assigned`);
-  const pods = call.pods();
+function connectorFor(context: RequestContext, pod: Pod, options: ConnectOptions): Connector {
+  const { info, onWarning } = context;
+  const container = info.subresource === 'portforward' ? undefined : chooseContainer(pod, options.container);
+  if (!pod.spec?.nodeName) throw badRequest(`pod ${info.name} does not have a host assigned`);
+  const pods = context.pods();
 
   const { ports = [], command = [], stdin = false, stdout = false, stderr = false, tty = false } = options;
   if (container === undefined)
     return (upgrade) => servePortForward(upgrade, { ports, dial: (port) => pods.dial(pod, port), onWarning });
   const streams = { stdin, stdout, stderr: stderr && !tty, tty };
   if (!stdin && !stdout && !streams.stderr) throw badRequest('you must specify at least 1 of stdin, stdout, stderr');
-  if (route.subresource === 'attach')
+  if (info.subresource === 'attach')
     return (upgrade) => serveSession(upgrade, streams, () => pods.attach(pod, container, { stdin }));
   if (command.length === 0) throw badRequest('you must specify at least one command for the container');
   return (upgrade) => serveSession(upgrade, streams, () => pods.exec(pod, container, { command, stdin, tty }));
 }
 
-function containerOf({ metadata, spec }: Pod, asked: string | undefined): string {
+function chooseContainer({ metadata, spec }: Pod, requested: string | undefined): string {
   const { containers = [], initContainers = [], ephemeralContainers = [] } = spec ?? {};
   const names = [...initContainers, ...containers, ...ephemeralContainers].map(({ name }) => name);
-  const name = asked ?? (containers.length === 1 ? containers[0]?.name : undefined);
+  const name = requested ?? (containers.length === 1 ? containers[0]?.name : undefined);
   if (name === undefined) {
     throw badRequest(
       `a container name must be specified for pod ${metadata?.name}, choose one of: [${names.join(' ')}]`,
@@ -73,7 +73,7 @@ function containerOf({ metadata, spec }: Pod, asked: string | undefined): string
   return name;
 }
 
-function logOptions({ parameters, signal, route }: Call): LogOptions {
+function readLogOptions({ parameters, signal, info }: RequestContext): LogOptions {
   const sent = {
     tailLines: parameters.integer('tailLines'),
     limitBytes: parameters.integer('limitBytes'),
@@ -81,8 +81,8 @@ function logOptions({ parameters, signal, route }: Call): LogOptions {
     sinceTime: parameters.text('sinceTime'),
     stream: parameters.text('stream'),
   };
-  const { tailLines, limitBytes, sinceSeconds, sinceTime } = checkOptions(
-    { kind: 'PodLogOptions', name: route.name },
+  const { tailLines, limitBytes, sinceSeconds, sinceTime } = validateOptions(
+    { kind: 'PodLogOptions', name: info.name },
     sent,
     (options) => {
       options.at('tailLines').atLeast(0);

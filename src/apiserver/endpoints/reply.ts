@@ -4,15 +4,19 @@ import { hasCode, messageOf } from '../../base/errors.ts';
 import { StatusError } from '../../client/status-error.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Status } from '../../kube/types/types.ts';
-import { refusal } from '../refusals.ts';
-import type { Answer } from './call.ts';
+import { statusError } from '../refusals.ts';
+import type { Reply } from './call.ts';
 
 /** Clients refuse an answer whose headers are large: Node.js past 16 KiB. */
 const MAX_WARNINGS_BYTES = 8 * 1024;
 const MAX_WARNING_LENGTH = 512;
 const LINGER_MS = 1000;
 
-export async function reply(response: ServerResponse, answer: Answer, warnings: ReadonlySet<string>): Promise<void> {
+export async function writeReply(
+  response: ServerResponse,
+  answer: Reply,
+  warnings: ReadonlySet<string>,
+): Promise<void> {
   const { code = 200, contentType = 'application/json' } = answer;
   const headers = {
     'Content-Type': contentType,
@@ -31,7 +35,7 @@ export async function reply(response: ServerResponse, answer: Answer, warnings: 
 }
 
 /** Answers what is not HTTP, or has too many headers. Node.js would close a TLS connection before its answer has left. */
-export function refuseMalformed({ code }: NodeJS.ErrnoException, socket: Duplex): void {
+export function rejectMalformedRequest({ code }: NodeJS.ErrnoException, socket: Duplex): void {
   if (socket.writableEnded) return;
   const status = code === 'HPE_HEADER_OVERFLOW' ? '431 Request Header Fields Too Large' : '400 Bad Request';
   socket.end(`HTTP/1.1 ${status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`);
@@ -39,11 +43,11 @@ export function refuseMalformed({ code }: NodeJS.ErrnoException, socket: Duplex)
 }
 
 /** The Status that a client gets for a failure. `onWarning` hears of those that the server didn't mean. */
-export function statusOf(error: unknown, onWarning: (error: unknown) => void): Status {
+export function errorToStatus(error: unknown, onWarning: (error: unknown) => void): Status {
   if (error instanceof StatusError) return error.status;
-  if (hasCode(error, 'unavailable')) return refusal(503, 'ServiceUnavailable', messageOf(error)).status;
+  if (hasCode(error, 'unavailable')) return statusError(503, 'ServiceUnavailable', messageOf(error)).status;
   onWarning(error);
-  return refusal(500, 'InternalError', `Internal error occurred: ${messageOf(error)}`).status;
+  return statusError(500, 'InternalError', `Internal error occurred: ${messageOf(error)}`).status;
 }
 
 /** A header holds bytes, which Node.js takes as Latin-1, and no control characters. */

@@ -5,15 +5,15 @@ import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { Resource } from '../../kube/manifest/schema/schema.ts';
 import type { AccessReview, RulesReview, TokenReview } from '../../kube/types/access.ts';
 import { admit } from '../admission/chain.ts';
-import { errorsIn } from '../authz/rbac.ts';
-import type { Attributes, User } from '../guards.ts';
-import { badRequest, methodNotAllowed, noSuchPath, resourceName } from '../refusals.ts';
+import { resolutionError } from '../authz/rbac.ts';
+import type { Attributes, UserInfo } from '../guards.ts';
+import { badRequest, methodNotAllowed, pathNotFound, resourceName } from '../refusals.ts';
 import { readObject } from '../registry/generic/read-object.ts';
 import type { Kind } from '../registry/kinds/served.ts';
 import { readBody } from './body.ts';
-import type { Answer, Call } from './call.ts';
-import { checkOptions } from './parameters.ts';
-import { writeOperation } from './write.ts';
+import type { Reply, RequestContext } from './call.ts';
+import { validateOptions } from './parameters.ts';
+import { toWriteOperation } from './write.ts';
 
 export const REVIEW_GROUPS = ['authentication.k8s.io', 'authorization.k8s.io'];
 export const REVIEW_RESOURCES: readonly Resource[] = BUILT_IN_RESOURCES.filter(({ group }) =>
@@ -21,81 +21,84 @@ export const REVIEW_RESOURCES: readonly Resource[] = BUILT_IN_RESOURCES.filter((
 );
 
 /** Every Pod may send some of these, so they get far less room than an object. */
-const BODY_BYTES = 128 * 1024;
+const MAX_REVIEW_BYTES = 128 * 1024;
 
-const STATUSES: Readonly<Record<string, (call: Call, review: never) => object | Promise<object>>> = {
-  LocalSubjectAccessReview: reviewAccess,
-  SelfSubjectAccessReview: reviewAccess,
-  SelfSubjectReview: ({ user }) => ({ userInfo: userInfoOf(user) }),
-  SelfSubjectRulesReview: reviewRules,
-  SubjectAccessReview: reviewAccess,
-  TokenReview: reviewToken,
-};
+const REVIEWERS: Readonly<Record<string, (context: RequestContext, createReview: never) => object | Promise<object>>> =
+  {
+    LocalSubjectAccessReview: reviewAccess,
+    SelfSubjectAccessReview: reviewAccess,
+    SelfSubjectReview: ({ user }) => ({ userInfo: toUserInfo(user) }),
+    SelfSubjectRulesReview: reviewRules,
+    SubjectAccessReview: reviewAccess,
+    TokenReview: reviewToken,
+  };
 
-export async function review(call: Call): Promise<Answer> {
-  const { apiVersion, plural, namespace, name } = call.route;
+export async function createReview(context: RequestContext): Promise<Reply> {
+  const { apiVersion, plural, namespace, name } = context.info;
   const resource = REVIEW_RESOURCES.find((each) => each.apiVersion === apiVersion && each.plural === plural);
-  if (!resource || name !== undefined || resource.namespaced !== (namespace !== undefined)) throw noSuchPath();
-  if (call.verb !== 'create') throw methodNotAllowed();
-  const operation = writeOperation(call, unstoredKind(resource), 'CreateOptions');
-  const sent = await readUnstored(call, resource);
+  if (!resource || name !== undefined || resource.namespaced !== (namespace !== undefined)) throw pathNotFound();
+  if (context.verb !== 'create') throw methodNotAllowed();
+  const operation = toWriteOperation(context, unstoredKind(resource), 'CreateOptions');
+  const sent = await readUnstored(context, resource);
   const { object: question } = await admit(operation, { operation: 'CREATE', object: sent }, resource);
-  return { code: 201, body: { ...question, status: await STATUSES[resource.kind]?.(call, question as never) } };
+  return { code: 201, body: { ...question, status: await REVIEWERS[resource.kind]?.(context, question as never) } };
 }
 
 function unstoredKind(resource: Resource): Kind {
-  return { ...resource, name: resourceName(resource), behaviour: {} };
+  return { ...resource, name: resourceName(resource), strategy: {} };
 }
 
 /** The body of a request that is answered, and not stored. */
-export async function readUnstored(call: Call, resource: Resource): Promise<KubeObject> {
+export async function readUnstored(context: RequestContext, resource: Resource): Promise<KubeObject> {
   const kind = unstoredKind(resource);
-  const operation = { ...writeOperation(call, kind, 'CreateOptions'), name: '' };
-  const body = await readBody({ ...call, limits: { ...call.limits, bodyBytes: BODY_BYTES } }, kind.schema);
+  const operation = { ...toWriteOperation(context, kind, 'CreateOptions'), name: '' };
+  const body = await readBody({ ...context, limits: { ...context.limits, bodyBytes: MAX_REVIEW_BYTES } }, kind.schema);
   return readObject(operation, body, 'body');
 }
 
-function reviewAccess({ rbac, route, user: sender }: Call, { kind = '', spec }: AccessReview): object {
-  const isOwn = kind === 'SelfSubjectAccessReview';
-  const { resourceAttributes: asked, nonResourceAttributes: other, user = '', groups = [] } = spec;
-  checkOptions({ kind, group: route.group }, { spec }, (root) => {
+function reviewAccess({ rbac, info, user: requester }: RequestContext, { kind = '', spec }: AccessReview): object {
+  const isSelf = kind === 'SelfSubjectAccessReview';
+  const { resourceAttributes, nonResourceAttributes, user = '', groups = [] } = spec;
+  validateOptions({ kind, group: info.group }, { spec }, (root) => {
     const field = root.at('spec');
-    if (asked && other)
+    if (resourceAttributes && nonResourceAttributes)
       field.at('nonResourceAttributes').invalid('cannot be specified in combination with resourceAttributes');
-    if (!asked && !other)
+    if (!resourceAttributes && !nonResourceAttributes)
       field
         .at('resourceAttributes')
         .invalid('exactly one of nonResourceAttributes or resourceAttributes must be specified');
-    if (!isOwn && !user && groups.length === 0)
+    if (!isSelf && !user && groups.length === 0)
       field.at('user').invalid('at least one of user or group must be specified');
-    if (route.namespace === undefined) return;
-    if (other) field.at('nonResourceAttributes').invalid('disallowed on this kind of request');
-    if (asked && asked.namespace !== route.namespace)
+    if (info.namespace === undefined) return;
+    if (nonResourceAttributes) field.at('nonResourceAttributes').invalid('disallowed on this kind of request');
+    if (resourceAttributes && resourceAttributes.namespace !== info.namespace)
       field.at('resourceAttributes').at('namespace').invalid('must match metadata.namespace');
   });
-  const action: Omit<Attributes, 'user'> = asked ? { verb: '', resource: '', ...asked } : { verb: '', ...other };
-  return rbac.decide({ ...action, user: isOwn ? sender : { name: user, groups } });
+  const action: Omit<Attributes, 'user'> = resourceAttributes
+    ? { verb: '', resource: '', ...resourceAttributes }
+    : { verb: '', ...nonResourceAttributes };
+  return rbac.authorize({ ...action, user: isSelf ? requester : { name: user, groups } });
 }
 
-function reviewRules({ rbac, user }: Call, { spec }: RulesReview): object {
+function reviewRules({ rbac, user }: RequestContext, { spec }: RulesReview): object {
   if (!spec.namespace) throw badRequest('no namespace on request');
-  const rights = rbac.rightsOf(user, spec.namespace);
-  const { rules } = rights;
+  const resolved = rbac.rulesFor(user, spec.namespace);
+  const { rules } = resolved;
   return {
     resourceRules: rules.filter(({ resources }) => resources),
     nonResourceRules: rules.filter(({ nonResourceURLs }) => nonResourceURLs),
     incomplete: false,
-    evaluationError: errorsIn(rights),
+    evaluationError: resolutionError(resolved),
   };
 }
 
-async function reviewToken({ tokens }: Call, { spec }: TokenReview): Promise<object> {
+async function reviewToken({ tokens }: RequestContext, { spec }: TokenReview): Promise<object> {
   if (!spec.token) throw badRequest('token is required for TokenReview in authentication');
-  const verdict = await tokens.verify(spec.token, spec.audiences);
-  if (!verdict.sender) return { user: {}, error: `[invalid bearer token, ${verdict.error}]` };
-  return { authenticated: true, user: userInfoOf(verdict.sender), audiences: verdict.audiences };
+  const result = await tokens.verify(spec.token, spec.audiences);
+  if (!result.user) return { user: {}, error: `[invalid bearer token, ${result.error}]` };
+  return { authenticated: true, user: toUserInfo(result.user), audiences: result.audiences };
 }
 
-function userInfoOf({ name, uid, groups, extra }: User): k8s.V1UserInfo {
+function toUserInfo({ name, uid, groups, extra }: UserInfo): k8s.V1UserInfo {
   return { username: name, uid, groups: [...groups], extra };
 }

@@ -2,17 +2,17 @@ import { RBAC_GROUP } from '../../kube/types/access.ts';
 import type { Change } from '../storage/history.ts';
 import type { Store } from '../storage/store.ts';
 
-export interface Stream {
+export interface RevocableStream {
   /** Throws if its sender may no longer have it. */
   check(): unknown;
-  cut(): unknown;
+  close(): unknown;
 }
 
-const TOKEN_HOLDERS = ['nodes', 'pods', 'secrets', 'serviceaccounts'];
+const TOKEN_BOUND_RESOURCES = ['nodes', 'pods', 'secrets', 'serviceaccounts'];
 
 /** Cuts a watch, a log or a session off when its token dies or its right is withdrawn. */
-export class Revocation {
-  readonly #streams = new Set<Stream>();
+export class StreamRevoker {
+  readonly #streams = new Set<RevocableStream>();
 
   /** It hears of a change before any watch does, so none passes on what is written after its right has gone. */
   constructor(store: Store) {
@@ -21,21 +21,23 @@ export class Revocation {
     });
   }
 
-  guard(stream: Stream, until: AbortSignal): void {
+  track(stream: RevocableStream, until: AbortSignal): void {
     this.#streams.add(stream);
     until.addEventListener('abort', () => this.#streams.delete(stream));
   }
 
-  #review(stream: Stream): void {
+  #review(stream: RevocableStream): void {
     try {
       stream.check();
     } catch {
       // The client asks again, and so learns the reason.
-      stream.cut();
+      stream.close();
     }
   }
 }
 
 function mayRevoke({ key: { resource }, before, after }: Change): boolean {
-  return resource.endsWith(`.${RBAC_GROUP}`) ? before !== undefined : !after && TOKEN_HOLDERS.includes(resource);
+  return resource.endsWith(`.${RBAC_GROUP}`)
+    ? before !== undefined
+    : !after && TOKEN_BOUND_RESOURCES.includes(resource);
 }

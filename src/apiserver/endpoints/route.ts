@@ -1,7 +1,7 @@
-import { noSuchPath } from '../refusals.ts';
+import { pathNotFound } from '../refusals.ts';
 
 /** What the path of a resource says. */
-export interface Route {
+export interface RequestInfo {
   readonly group: string;
   readonly apiVersion: string;
   readonly plural: string;
@@ -11,7 +11,7 @@ export interface Route {
 }
 
 /** Returns nothing for a path that names no resource, such as those of discovery. */
-export function parseRoute(path: string): Route | undefined {
+export function parseRequestInfo(path: string): RequestInfo | undefined {
   const [root, ...parts] = path.split('/').filter(Boolean).map(decodeSegment);
   if (root !== 'api' && root !== 'apis') return undefined;
   const group = root === 'apis' ? parts.shift() : '';
@@ -22,13 +22,13 @@ export function parseRoute(path: string): Route | undefined {
     parts[0] === 'namespaces' && parts.length > 2 && !['status', 'finalize'].includes(parts[2] ?? '');
   const namespace = isInNamespace ? parts.splice(0, 2)[1] : undefined;
   const [plural = '', name, subresource, ...rest] = parts;
-  if (rest.length > 0) throw noSuchPath();
+  if (rest.length > 0) throw pathNotFound();
   return { group, apiVersion: group ? `${group}/${version}` : `${version}`, plural, namespace, name, subresource };
 }
 
 /** The verb that discovery and RBAC know a request by. */
-export function verbOf(method: string, route: Route, isWatch: boolean): string {
-  const isCollection = route.name === undefined;
+export function toVerb(method: string, info: RequestInfo, isWatch: boolean): string {
+  const isCollection = info.name === undefined;
   if (method === 'GET') return !isCollection ? 'get' : isWatch ? 'watch' : 'list';
   if (method === 'DELETE') return isCollection ? 'deletecollection' : 'delete';
   return { POST: 'create', PUT: 'update' }[method] ?? method.toLowerCase();
@@ -41,5 +41,5 @@ function decodeSegment(segment: string): string {
   } catch {
     // It names nothing, like one with a slash.
   }
-  throw noSuchPath();
+  throw pathNotFound();
 }

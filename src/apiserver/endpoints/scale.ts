@@ -7,39 +7,43 @@ import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../kube/manifest/selector.ts';
 import { PATCH_TYPES } from '../../kube/types/types.ts';
 import { type Scale, selectorOf } from '../../kube/types/workloads.ts';
-import { applied, readIntent } from '../registry/generic/apply.ts';
-import { managersAfter } from '../registry/generic/managed-fields.ts';
+import { mergeApply, readIntent } from '../registry/generic/apply.ts';
+import { updatedManagedFields } from '../registry/generic/managed-fields.ts';
 import { getObject, type Operation } from '../registry/generic/operation.ts';
 import { readObject } from '../registry/generic/read-object.ts';
 import { type Projection, updateObject } from '../registry/generic/update.ts';
 import type { Scaling } from '../registry/kinds/behaviour.ts';
 import type { Kind } from '../registry/kinds/served.ts';
 import { readBody, readJson } from './body.ts';
-import type { Answer, Call } from './call.ts';
-import { chooseView } from './view.ts';
-import { isApply, operationOf, readPatch, writeOperation } from './write.ts';
+import type { Reply, RequestContext } from './call.ts';
+import { negotiateView } from './view.ts';
+import { isApply, toOperation, readPatch, toWriteOperation } from './write.ts';
 
-type Scalable = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
+type Workload = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
 
 const TYPE = { kind: 'Scale', apiVersion: 'autoscaling/v1' };
 const SCHEMA = { $ref: 'io.k8s.api.autoscaling.v1.Scale' };
 
-const WORKLOAD: Scaling = {
-  measure: (object: Scalable) => ({
-    wanted: object.spec?.replicas ?? 0,
-    present: object.status?.replicas ?? 0,
+const WORKLOAD_SCALING: Scaling = {
+  getScale: (object: Workload) => ({
+    specReplicas: object.spec?.replicas ?? 0,
+    statusReplicas: object.status?.replicas ?? 0,
     selector: formatLabelSelector(selectorOf(object)),
   }),
-  resize: (object: Scalable, replicas): Scalable => ({ ...object, spec: { ...object.spec, replicas } }),
+  withReplicas: (object: Workload, replicas): Workload => ({ ...object, spec: { ...object.spec, replicas } }),
 };
 
 function scaleKind(kind: Kind): Kind {
-  return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, behaviour: { parts: { scale: (_, sent) => sent } } };
+  return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, strategy: { subresources: { scale: (_, sent) => sent } } };
 }
 
-function scaleOf({ behaviour }: Kind, object: KubeObject): Scale {
+function toScale({ strategy }: Kind, object: KubeObject): Scale {
   const { name, namespace, uid, resourceVersion, creationTimestamp } = object.metadata ?? {};
-  const { wanted, present, selector } = (behaviour.scaling ?? WORKLOAD).measure(behaviour.present?.(object) ?? object);
+  const {
+    specReplicas: wanted,
+    statusReplicas: present,
+    selector,
+  } = (strategy.scaling ?? WORKLOAD_SCALING).getScale(strategy.fromStorage?.(object) ?? object);
   return {
     ...TYPE,
     metadata: { name, namespace, uid, resourceVersion, creationTimestamp },
@@ -48,48 +52,57 @@ function scaleOf({ behaviour }: Kind, object: KubeObject): Scale {
   };
 }
 
-export function getScale(call: Call, kind: Kind): Answer {
-  return { body: chooseView(call, scaleKind(kind)).one(scaleOf(kind, getObject(operationOf(call, kind)))) };
+export function getScale(context: RequestContext, kind: Kind): Reply {
+  return { body: negotiateView(context, scaleKind(kind)).one(toScale(kind, getObject(toOperation(context, kind)))) };
 }
 
-export async function updateScale(call: Call, kind: Kind): Promise<Answer> {
-  const operation = writeOperation(call, kind, 'UpdateOptions');
-  const scale = readObject({ ...operation, kind: scaleKind(kind) }, await readBody(call, SCHEMA), 'body');
-  return write(call, operation, () => scale);
+export async function updateScale(context: RequestContext, kind: Kind): Promise<Reply> {
+  const operation = toWriteOperation(context, kind, 'UpdateOptions');
+  const scale = readObject({ ...operation, kind: scaleKind(kind) }, await readBody(context, SCHEMA), 'body');
+  return writeScale(context, operation, () => scale);
 }
 
-export async function patchScale(call: Call, kind: Kind): Promise<Answer> {
-  const operation = writeOperation(call, kind, 'PatchOptions');
+export async function patchScale(context: RequestContext, kind: Kind): Promise<Reply> {
+  const operation = toWriteOperation(context, kind, 'PatchOptions');
   const onScale = { ...operation, kind: scaleKind(kind) };
-  if (!isApply(call)) return write(call, operation, await readPatch(call, onScale));
-  const intent = readIntent(onScale, await readJson(call, [PATCH_TYPES.apply]));
-  const force = call.parameters.flag('force');
-  return write(call, { ...operation, hasManagers: true }, (old) => applied(onScale, { intent, old }, { force }));
+  if (!isApply(context)) return writeScale(context, operation, await readPatch(context, onScale));
+  const intent = readIntent(onScale, await readJson(context, [PATCH_TYPES.apply]));
+  const force = context.parameters.flag('force');
+  return writeScale(context, { ...operation, hasManagedFields: true }, (old) =>
+    mergeApply(onScale, { intent, old }, { force }),
+  );
 }
 
-async function write(call: Call, operation: Operation, change: (scale: Scale) => Scale): Promise<Answer> {
+async function writeScale(
+  context: RequestContext,
+  operation: Operation,
+  change: (scale: Scale) => Scale,
+): Promise<Reply> {
   const { kind } = operation;
-  const view = chooseView(call, scaleKind(kind));
-  const scaling = kind.behaviour.scaling ?? WORKLOAD;
-  const [from, to] = [placeOfReplicas(kind, scaling), placeOfReplicas(scaleKind(kind), WORKLOAD)];
+  const view = negotiateView(context, scaleKind(kind));
+  const scaling = kind.strategy.scaling ?? WORKLOAD_SCALING;
+  const [from, to] = [placeOfReplicas(kind, scaling), placeOfReplicas(scaleKind(kind), WORKLOAD_SCALING)];
   const asScale: Projection = {
     type: scaleKind(kind),
-    project: (object) => scaleOf(kind, object),
-    merge: (object, { spec }: Scale) => scaling.resize(object, spec?.replicas ?? 0),
+    project: (object) => toScale(kind, object),
+    merge: (object, { spec }: Scale) => scaling.withReplicas(object, spec?.replicas ?? 0),
   };
   const resize = (stored: KubeObject): KubeObject => {
-    const old = withEntries(scaleOf(kind, stored), project(entriesOf(stored), { from, to }));
+    const old = withEntries(toScale(kind, stored), project(entriesOf(stored), { from, to }));
     const { metadata: { uid, resourceVersion, managedFields } = {}, spec: { replicas = 0 } = {} } = change(old);
     // A Scale leaves out a zero, so that nobody owns it.
     const sent = { metadata: { managedFields }, spec: replicas ? { replicas } : {} };
-    const owners = managersAfter({ ...operation, kind: scaleKind(kind) }, sent, old);
-    const resized = scaling.resize({ ...stored, metadata: { ...stored.metadata, uid, resourceVersion } }, replicas);
+    const owners = updatedManagedFields({ ...operation, kind: scaleKind(kind) }, sent, old);
+    const resized = scaling.withReplicas(
+      { ...stored, metadata: { ...stored.metadata, uid, resourceVersion } },
+      replicas,
+    );
     return withEntries(resized, writeBack(entriesOf(stored), owners, from));
   };
-  const written = await updateObject({ ...operation, hasManagers: true }, resize, asScale);
-  return { body: view.one(scaleOf(kind, written)) };
+  const written = await updateObject({ ...operation, hasManagedFields: true }, resize, asScale);
+  return { body: view.one(toScale(kind, written)) };
 }
 
 function placeOfReplicas({ apiVersion, schema }: Kind, scaling: Scaling): Place {
-  return { apiVersion, field: claimsOf({ value: scaling.resize({}, 1), topology: Topology.ofObject(schema) }) };
+  return { apiVersion, field: claimsOf({ value: scaling.withReplicas({}, 1), topology: Topology.ofObject(schema) }) };
 }

@@ -3,72 +3,72 @@ import type { Duplex } from 'node:stream';
 import { finished } from '../../base/timings.ts';
 import { refuseUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
 import { PODS_HEALTH_PATH } from '../../kube/types/types.ts';
-import { authorize } from '../authz/authorize.ts';
-import { actingUser } from '../authz/impersonate.ts';
-import { type Authenticator, ROOT, type User } from '../guards.ts';
-import { methodNotAllowed, noSuchPath, refusal } from '../refusals.ts';
-import { actionOf } from './attributes.ts';
-import type { Answer, Call, Services } from './call.ts';
-import { answerDiscovery, answerPublic, HEALTHY } from './discovery.ts';
-import { refuseMalformed, reply, statusOf } from './reply.ts';
-import { answerResource, connectResource } from './resources.ts';
-import { Revocation } from './revocation.ts';
-import { Shares } from './shares.ts';
-import { labelsOf, splitUrl, targetOf } from './target.ts';
-import { answerIssuer } from './token.ts';
+import { assertAuthorized } from '../authz/authorize.ts';
+import { impersonatedUser } from '../authz/impersonate.ts';
+import { type Authenticator, ADMIN_USER, type UserInfo } from '../guards.ts';
+import { methodNotAllowed, pathNotFound, statusError } from '../refusals.ts';
+import { toAttributes } from './attributes.ts';
+import type { Reply, RequestContext, HandlerOptions } from './call.ts';
+import { serveDiscovery, servePublicPath, HEALTHY } from './discovery.ts';
+import { rejectMalformedRequest, writeReply, errorToStatus } from './reply.ts';
+import { serveResource, connectResource } from './resources.ts';
+import { StreamRevoker } from './revocation.ts';
+import { FlowControl } from './shares.ts';
+import { metricLabels, splitUrl, parseRequest } from './target.ts';
+import { serveIssuerDiscovery } from './token.ts';
 
 /** What lasts as long as one request does. */
-type Exchange = Pick<Call, 'request' | 'signal' | 'warn'>;
+type Exchange = Pick<RequestContext, 'request' | 'signal' | 'warn'>;
 
 /** An exec has its command in the URL. Anyone but root gets little room, as headers come before the credential is seen. */
 const MAX_HEADER_BYTES = { root: 1024 * 1024, others: 64 * 1024 };
 /** How many requests a connection may send ahead of their answers, before it is known whose they are. */
-const MAX_UNNAMED = 32;
+const MAX_UNAUTHENTICATED_REQUESTS = 32;
 
 /** Takes each request through authentication, authorization and the limits, to its handler. */
-export class Server {
-  readonly #services: Services;
+export class ApiHandler {
+  readonly #options: HandlerOptions;
   readonly #forRoot = this.#createHttp(MAX_HEADER_BYTES.root);
   readonly #forOthers = this.#createHttp(MAX_HEADER_BYTES.others);
   readonly #connections = new Map<Duplex, { authenticate: Authenticator; unnamed: number }>();
-  readonly #handling = new Set<Promise<void>>();
-  readonly #shares: Shares;
-  readonly #revocation: Revocation;
+  readonly #inFlight = new Set<Promise<void>>();
+  readonly #flowControl: FlowControl;
+  readonly #revoker: StreamRevoker;
 
-  constructor(services: Services) {
-    this.#services = services;
-    this.#shares = new Shares(services.limits);
-    this.#revocation = new Revocation(services.backend.store);
+  constructor(options: HandlerOptions) {
+    this.#options = options;
+    this.#flowControl = new FlowControl(options.limits);
+    this.#revoker = new StreamRevoker(options.registry.store);
   }
 
   /** Without `authenticate`, the peer is root. */
   accept(socket: Duplex, authenticate?: Authenticator): void {
-    this.#connections.set(socket, { authenticate: authenticate ?? (() => ROOT), unnamed: 0 });
+    this.#connections.set(socket, { authenticate: authenticate ?? (() => ADMIN_USER), unnamed: 0 });
     socket.setMaxListeners(0).on('close', () => this.#connections.delete(socket));
     (authenticate ? this.#forOthers : this.#forRoot).emit('connection', socket);
   }
 
   async close(): Promise<void> {
     for (const socket of this.#connections.keys()) socket.destroy();
-    await Promise.all(this.#handling);
+    await Promise.all(this.#inFlight);
   }
 
   #createHttp(maxHeaderSize: number): HttpServer {
     return createServer({ maxHeaderSize, keepAliveTimeout: 0 })
       .on('request', (request, response) => this.#track(this.#respond(request, response)))
       .on('upgrade', (request, socket, head) => void this.#upgrade({ request, socket, head }))
-      .on('clientError', refuseMalformed);
+      .on('clientError', rejectMalformedRequest);
   }
 
   #track(handling: Promise<void>): void {
-    this.#handling.add(handling);
-    void handling.then(() => this.#handling.delete(handling));
+    this.#inFlight.add(handling);
+    void handling.then(() => this.#inFlight.delete(handling));
   }
 
   async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { onWarning, backend } = this.#services;
-    const began = performance.now();
-    const count = (code = 200): void => finished('api', began, { ...labelsOf(request, backend.kinds), code });
+    const { onWarning, registry } = this.#options;
+    const startedAt = performance.now();
+    const count = (code = 200): void => finished('api', startedAt, { ...metricLabels(request, registry.kinds), code });
     const ended = new AbortController();
     const warnings = new Set<string>();
     const end = (): void => {
@@ -78,95 +78,95 @@ export class Server {
     // A response that is queued behind another on its connection isn't told when that closes.
     for (const source of [response, request.socket]) source.on('close', end);
     try {
-      const answer = await this.#answer({
+      const answer = await this.#route({
         request,
         signal: ended.signal,
         warn: (message) => void warnings.add(message),
       });
-      const replying = reply(response, answer, warnings);
+      const replying = writeReply(response, answer, warnings);
       if (response.headersSent) count(answer.code);
       await replying;
     } catch (error) {
-      const status = statusOf(error, ended.signal.aborted ? () => {} : onWarning);
+      const status = errorToStatus(error, ended.signal.aborted ? () => {} : onWarning);
       // Cutting the connection is the only way left to say that the body is not complete.
       if (response.headersSent) return void response.destroy();
       count(status.code);
-      await reply(response, { code: status.code, body: status }, warnings);
+      await writeReply(response, { code: status.code, body: status }, warnings);
     }
   }
 
-  async #answer(exchange: Exchange): Promise<Answer> {
+  async #route(exchange: Exchange): Promise<Reply> {
     const { request } = exchange;
     const { path } = splitUrl(request);
-    const open = request.method === 'GET' ? answerPublic(path) : undefined;
-    if (open) return open;
-    const call = await this.#admit(exchange, { isUpgrade: false });
-    if (call) return answerResource(call);
+    const publicReply = request.method === 'GET' ? servePublicPath(path) : undefined;
+    if (publicReply) return publicReply;
+    const context = await this.#filter(exchange, { isUpgrade: false });
+    if (context) return serveResource(context);
     if (request.method !== 'GET') throw methodNotAllowed();
-    if (path === PODS_HEALTH_PATH && this.#services.pods()) return HEALTHY;
-    if (path === '/metrics' && this.#services.metrics) {
-      const { contentType, text } = await this.#services.metrics.render();
+    if (path === PODS_HEALTH_PATH && this.#options.pods()) return HEALTHY;
+    if (path === '/metrics' && this.#options.metrics) {
+      const { contentType, text } = await this.#options.metrics.render();
       return { contentType, stream: async (response) => void response.end(text) };
     }
-    const ofIssuer = answerIssuer(path, this.#services.tokens);
-    if (ofIssuer) return ofIssuer;
-    const [accept, { kinds }] = [request.headers.accept ?? '', this.#services.backend];
-    if (!path.startsWith('/openapi/')) return answerDiscovery(path, accept, kinds);
-    return import('./openapi.ts').then(({ answerOpenApi }) => answerOpenApi(path, accept, kinds));
+    const issuerReply = serveIssuerDiscovery(path, this.#options.tokens);
+    if (issuerReply) return issuerReply;
+    const [accept, { kinds }] = [request.headers.accept ?? '', this.#options.registry];
+    if (!path.startsWith('/openapi/')) return serveDiscovery(path, accept, kinds);
+    return import('./openapi.ts').then(({ serveOpenApi: answerOpenApi }) => answerOpenApi(path, accept, kinds));
   }
 
   async #upgrade(upgrade: Upgrade): Promise<void> {
     const { request, socket } = upgrade;
-    const { onWarning, backend } = this.#services;
-    const began = performance.now();
+    const { onWarning, registry } = this.#options;
+    const startedAt = performance.now();
     const count = (code: number): void =>
-      finished('api', began, { ...labelsOf(request, backend.kinds), verb: 'connect', code });
+      finished('api', startedAt, { ...metricLabels(request, registry.kinds), verb: 'connect', code });
     const ended = new AbortController();
     socket.on('error', () => {}).on('close', () => ended.abort());
     try {
-      const call = await this.#admit({ request, signal: ended.signal, warn: () => {} }, { isUpgrade: true });
-      if (!call) throw noSuchPath();
-      const connector = await connectResource(call);
+      const context = await this.#filter({ request, signal: ended.signal, warn: () => {} }, { isUpgrade: true });
+      if (!context) throw pathNotFound();
+      const connector = await connectResource(context);
       count(101);
       await connector(upgrade).catch(onWarning);
     } catch (error) {
-      const status = statusOf(error, onWarning);
+      const status = errorToStatus(error, onWarning);
       count(status.code ?? 500);
       refuseUpgrade(upgrade, status.code ?? 500, status);
     }
   }
 
   /** Throws unless the request may go on. Returns nothing for one that names no resource. */
-  async #admit(exchange: Exchange, { isUpgrade }: { isUpgrade: boolean }): Promise<Call | undefined> {
+  async #filter(exchange: Exchange, { isUpgrade }: { isUpgrade: boolean }): Promise<RequestContext | undefined> {
     const { request, signal } = exchange;
-    const { rbac } = this.#services;
-    const sender = await this.#authenticate(request);
-    if (!sender || signal.aborted) throw refusal(401, 'Unauthorized', 'Unauthorized');
-    this.#shares.pace(sender);
-    const { path, parameters, route, verb } = targetOf(request);
-    const action = route ? actionOf(route, verb, parameters) : { path };
+    const { rbac } = this.#options;
+    const requester = await this.#authenticate(request);
+    if (!requester || signal.aborted) throw statusError(401, 'Unauthorized', 'Unauthorized');
+    this.#flowControl.rateLimit(requester);
+    const { path, parameters, route: info, verb } = parseRequest(request);
+    const action = info ? toAttributes(info, verb, parameters) : { path };
     // A WebSocket begins with a GET, yet the right to read must not be enough to run a command.
-    const needed = isUpgrade ? 'create' : verb;
-    const allowedUser = (): User => {
-      if (sender.isRevoked?.()) throw refusal(401, 'Unauthorized', 'Unauthorized');
-      const user = actingUser(rbac, sender, request);
-      authorize(rbac, { ...action, user, verb: needed });
+    const requiredVerb = isUpgrade ? 'create' : verb;
+    const authorizeRequest = (): UserInfo => {
+      if (requester.isRevoked?.()) throw statusError(401, 'Unauthorized', 'Unauthorized');
+      const user = impersonatedUser(rbac, requester, request);
+      assertAuthorized(rbac, { ...action, user, verb: requiredVerb });
       return user;
     };
-    const user = allowedUser();
-    const isStream = isUpgrade || verb === 'watch' || route?.subresource === 'log';
-    this.#shares.take(sender, isStream ? 'streams' : 'requests', signal);
-    if (isStream && user !== ROOT && !user.isDaemon)
-      this.#revocation.guard({ check: allowedUser, cut: () => request.socket.destroy() }, signal);
-    const demand = (right: string): void => authorize(rbac, { ...action, user, verb: right });
-    return route && { ...this.#services, ...exchange, route, verb, parameters, user, demand };
+    const user = authorizeRequest();
+    const isStream = isUpgrade || verb === 'watch' || info?.subresource === 'log';
+    this.#flowControl.acquire(requester, isStream ? 'streams' : 'requests', signal);
+    if (isStream && user !== ADMIN_USER && !user.isDaemon)
+      this.#revoker.track({ check: authorizeRequest, close: () => request.socket.destroy() }, signal);
+    const demand = (right: string): void => assertAuthorized(rbac, { ...action, user, verb: right });
+    return info && { ...this.#options, ...exchange, info, verb, parameters, user, assertAllowed: demand };
   }
 
   #authenticate(request: IncomingMessage): ReturnType<Authenticator> {
     const connection = this.#connections.get(request.socket);
-    const sender = connection?.authenticate(request);
-    if (!connection || !(sender instanceof Promise)) return sender;
-    if (++connection.unnamed > MAX_UNNAMED) request.socket.destroy();
-    return sender.finally(() => connection.unnamed--);
+    const requester = connection?.authenticate(request);
+    if (!connection || !(requester instanceof Promise)) return requester;
+    if (++connection.unnamed > MAX_UNAUTHENTICATED_REQUESTS) request.socket.destroy();
+    return requester.finally(() => connection.unnamed--);
   }
 }

@@ -1,10 +1,10 @@
 // The forms in which a client can ask for objects: whole, as a table, or only their metadata.
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { List, Table } from '../../kube/types/types.ts';
-import { badRequest, refusal } from '../refusals.ts';
-import type { Behaviour } from '../registry/kinds/behaviour.ts';
+import { badRequest, statusError } from '../refusals.ts';
+import type { Strategy } from '../registry/kinds/behaviour.ts';
 import { AGE, NAME } from '../registry/kinds/columns.ts';
-import type { Call } from './call.ts';
+import type { RequestContext } from './call.ts';
 
 export interface View {
   one(object: KubeObject): unknown;
@@ -12,40 +12,40 @@ export interface View {
   bookmark(resourceVersion: string): unknown;
 }
 
-interface Viewed {
+interface ViewedKind {
   readonly apiVersion: string;
   readonly kind: string;
   readonly listKind?: string;
-  readonly behaviour: Behaviour;
+  readonly strategy: Strategy;
 }
 
 const META = 'meta.k8s.io/v1';
 
-export function chooseView(call: Call, viewed: Viewed): View {
-  for (const range of (call.request.headers.accept || '*/*').split(',')) {
+export function negotiateView(context: RequestContext, viewed: ViewedKind): View {
+  for (const range of (context.request.headers.accept || '*/*').split(',')) {
     const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
     if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
     const form = parameters.find((parameter) => parameter.startsWith('as='))?.slice('as='.length);
     if (!form) return plainView(viewed, (object) => present(viewed, object));
     if (!parameters.includes('g=meta.k8s.io') || !parameters.includes('v=v1')) continue;
-    if (form === 'Table') return tableView(viewed, call.parameters.text('includeObject') ?? 'Metadata');
+    if (form === 'Table') return tableView(viewed, context.parameters.text('includeObject') ?? 'Metadata');
     if (/^PartialObjectMetadata(List)?$/.test(form))
-      return plainView({ apiVersion: META, kind: 'PartialObjectMetadata' }, metadataOf);
+      return plainView({ apiVersion: META, kind: 'PartialObjectMetadata' }, toPartialMetadata);
   }
-  throw refusal(406, 'NotAcceptable', 'only the following media types are accepted: application/json', {});
+  throw statusError(406, 'NotAcceptable', 'only the following media types are accepted: application/json', {});
 }
 
 /** A built-in kind with several versions has the same fields in each. */
-function present({ apiVersion, behaviour }: Viewed, object: KubeObject): KubeObject {
-  return behaviour.present?.(object) ?? { ...object, apiVersion };
+function present({ apiVersion, strategy }: ViewedKind, object: KubeObject): KubeObject {
+  return strategy.fromStorage?.(object) ?? { ...object, apiVersion };
 }
 
-function metadataOf({ metadata }: KubeObject): KubeObject {
+function toPartialMetadata({ metadata }: KubeObject): KubeObject {
   return { kind: 'PartialObjectMetadata', apiVersion: META, metadata };
 }
 
 function plainView(
-  { apiVersion, kind, listKind = `${kind}List` }: Omit<Viewed, 'behaviour'>,
+  { apiVersion, kind, listKind = `${kind}List` }: Omit<ViewedKind, 'strategy'>,
   one: (object: KubeObject) => KubeObject,
 ): View {
   return {
@@ -55,8 +55,8 @@ function plainView(
   };
 }
 
-function tableView(viewed: Viewed, include: string): View {
-  const { columns = [NAME, AGE] } = viewed.behaviour;
+function tableView(viewed: ViewedKind, include: string): View {
+  const { columns = [NAME, AGE] } = viewed.strategy;
   if (!['None', 'Metadata', 'Object'].includes(include))
     throw badRequest(`unrecognized includeObject value: "${include}"`);
   const list = (objects: readonly KubeObject[], metadata: List['metadata']): Table => ({
@@ -74,7 +74,7 @@ function tableView(viewed: Viewed, include: string): View {
       .map((stored) => present(viewed, stored))
       .map((object) => ({
         cells: columns.map((column) => column.cell(object)),
-        object: include === 'None' ? null : include === 'Object' ? object : metadataOf(object),
+        object: include === 'None' ? null : include === 'Object' ? object : toPartialMetadata(object),
       })),
   });
   return {

@@ -2,13 +2,13 @@ import type { ServerResponse } from 'node:http';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { WatchEvent } from '../../kube/types/types.ts';
-import { expired } from '../refusals.ts';
+import { resourceExpired } from '../refusals.ts';
 import type { Kind } from '../registry/kinds/served.ts';
 import type { Change } from '../storage/history.ts';
-import type { Answer, Call } from './call.ts';
+import type { Reply, RequestContext } from './call.ts';
 import { requestedRevision } from './list.ts';
-import { selectionOf } from './selection.ts';
-import { chooseView } from './view.ts';
+import { selectionPredicate } from './selection.ts';
+import { negotiateView } from './view.ts';
 
 const MAX_WATCH_SECONDS = 3600;
 
@@ -16,17 +16,17 @@ const MAX_WATCH_SECONDS = 3600;
  * Streams changes. Nothing is queued for the client: while it doesn't read, its position in the history stays, and
  * if the history moves past that, it is told to list again.
  */
-export function watch(call: Call, kind: Kind): Answer {
+export function watch(context: RequestContext, kind: Kind): Reply {
   const {
-    backend: { store, kinds },
+    registry: { store, kinds },
     parameters,
     limits,
-  } = call;
-  const view = chooseView(call, kind);
-  const matches = selectionOf(call, kind.behaviour);
-  const requested = requestedRevision(call);
-  const marksInitial = parameters.flag('sendInitialEvents');
-  const sendsInitial = parameters.text('sendInitialEvents') ? marksInitial : requested === undefined;
+  } = context;
+  const view = negotiateView(context, kind);
+  const matches = selectionPredicate(context, kind.strategy);
+  const requested = requestedRevision(context);
+  const wantsInitialBookmark = parameters.flag('sendInitialEvents');
+  const sendsInitial = parameters.text('sendInitialEvents') ? wantsInitialBookmark : requested === undefined;
   const seconds = Math.min(parameters.integer('timeoutSeconds') || Infinity, MAX_WATCH_SECONDS);
   let position = sendsInitial ? store.revision : (requested ?? store.revision);
   // Reversed, so that each is let go of as it is sent.
@@ -36,21 +36,22 @@ export function watch(call: Call, kind: Kind): Answer {
         .filter(({ object }) => matches(object))
         .reverse()
     : [];
-  let isInitial = marksInitial;
+  let isInitialBookmarkDue = wantsInitialBookmark;
   let isBookmarkDue = false;
 
   const nextEvent = (): { type: string; object: unknown } | undefined => {
     const existing = initial.pop();
     if (existing) return { type: 'ADDED', object: view.one(existing.object) };
-    if (isInitial) {
-      isInitial = false;
+    if (isInitialBookmarkDue) {
+      isInitialBookmarkDue = false;
       const metadata = { resourceVersion: String(position), annotations: { 'k8s.io/initial-events-end': 'true' } };
       return { type: 'BOOKMARK', object: { ...(view.bookmark('') as object), metadata } };
     }
-    if (position < store.history.start) return { type: 'ERROR', object: expired(position, store.history.start).status };
+    if (position < store.history.start)
+      return { type: 'ERROR', object: resourceExpired(position, store.history.start).status };
     for (let change; (change = store.history.next(position));) {
       position = change.revision;
-      const event = change.key.resource === kind.name && eventFor(change, matches);
+      const event = change.key.resource === kind.name && toWatchEvent(change, matches);
       if (event) return { type: event.type, object: view.one(event.object) };
     }
     if (!isBookmarkDue) return undefined;
@@ -68,7 +69,7 @@ export function watch(call: Call, kind: Kind): Answer {
         if (event.type === 'ERROR') response.end();
       }
       // Its CRD has changed or gone. The client asks again, and so learns which.
-      if (position === store.revision && initial.length === 0 && kinds.atPath(kind.apiVersion, kind.plural) !== kind)
+      if (position === store.revision && initial.length === 0 && kinds.byPath(kind.apiVersion, kind.plural) !== kind)
         response.end();
     };
     const bookmark = (): void => {
@@ -84,7 +85,9 @@ export function watch(call: Call, kind: Kind): Answer {
     const timers = [setInterval(bookmark, limits.bookmarkMs), setTimeout(finish, 1000 * Math.max(0, seconds))];
     response.on('drain', pump);
     pump();
-    await new Promise((resolve) => (call.signal.aborted ? resolve(0) : call.signal.addEventListener('abort', resolve)));
+    await new Promise((resolve) =>
+      context.signal.aborted ? resolve(0) : context.signal.addEventListener('abort', resolve),
+    );
     unsubscribe();
     for (const timer of timers) clearTimeout(timer);
   };
@@ -92,7 +95,7 @@ export function watch(call: Call, kind: Kind): Answer {
 }
 
 /** An object that enters the selection counts as added, and one that leaves it as deleted. */
-function eventFor(
+function toWatchEvent(
   { revision, before, after }: Change,
   matches: (object: KubeObject) => boolean,
 ): WatchEvent | undefined {

@@ -10,7 +10,7 @@ import { applyStrategicPatch } from '../../kube/manifest/patch/strategic-patch.t
 import type { Schema } from '../../kube/manifest/schema/schema.ts';
 import { type DeleteOptions, PATCH_TYPES, type Status } from '../../kube/types/types.ts';
 import { admit, afterCommit, type ObjectType } from '../admission/chain.ts';
-import { badRequest, detailsOf, invalid } from '../refusals.ts';
+import { badRequest, statusDetails, invalid } from '../refusals.ts';
 import { applyObject, readIntent } from '../registry/generic/apply.ts';
 import { bindPod } from '../registry/generic/bind.ts';
 import { createObject } from '../registry/generic/create.ts';
@@ -20,85 +20,88 @@ import { readObject } from '../registry/generic/read-object.ts';
 import { updateObject } from '../registry/generic/update.ts';
 import type { Kind } from '../registry/kinds/served.ts';
 import { mediaTypeOf, readBody, readJson } from './body.ts';
-import type { Answer, Call } from './call.ts';
-import { checkDryRun, checkOptions } from './parameters.ts';
-import { selectionOf } from './selection.ts';
-import { chooseView } from './view.ts';
+import type { Reply, RequestContext } from './call.ts';
+import { validateDryRun, validateOptions } from './parameters.ts';
+import { selectionPredicate } from './selection.ts';
+import { negotiateView } from './view.ts';
 
 export const SUCCESS: Status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success' };
 
 const BINDING = { apiVersion: 'v1', kind: 'Binding', schema: { $ref: 'io.k8s.api.core.v1.Binding' } };
 const DELETE_OPTIONS = { $ref: 'io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions' };
 
-export function operationOf({ backend, route, user, warn }: Call, kind: Kind): Operation {
-  const { namespace = '', name = '', subresource } = route;
-  return { backend, kind, namespace, name, subresource, user, dryRun: false, warn };
+export function toOperation({ registry, info, user, warn }: RequestContext, kind: Kind): Operation {
+  const { namespace = '', name = '', subresource } = info;
+  return { registry, kind, namespace, name, subresource, user, dryRun: false, warn };
 }
 
-export function writeOperation(call: Call, kind: Kind, optionsKind: string): Operation {
-  const { parameters } = call;
+export function toWriteOperation(context: RequestContext, kind: Kind, optionsKind: string): Operation {
+  const { parameters } = context;
   const sent = {
     dryRun: parameters.all('dryRun'),
     fieldValidation: parameters.text('fieldValidation'),
     fieldManager: parameters.text('fieldManager'),
     force: parameters.text('force'),
   };
-  const { dryRun, fieldValidation, fieldManager } = checkOptions(
+  const { dryRun, fieldValidation, fieldManager } = validateOptions(
     { kind: optionsKind, group: 'meta.k8s.io' },
     sent,
     (options) => {
-      checkDryRun(options.at('dryRun'));
+      validateDryRun(options.at('dryRun'));
       options.at('fieldValidation').oneOf(['', 'Ignore', 'Strict', 'Warn']);
       options.at('fieldManager').match(managerName);
-      if (isApply(call)) options.at('fieldManager').require('is required for apply patch');
-      else if (call.verb === 'patch') options.get('force')?.forbidden('may not be specified for non-apply patch');
+      if (isApply(context)) options.at('fieldManager').require('is required for apply patch');
+      else if (context.verb === 'patch') options.get('force')?.forbidden('may not be specified for non-apply patch');
     },
   );
-  const manager = fieldManager ?? programOf(call);
+  const manager = fieldManager ?? managerFromUserAgent(context);
   const options = { dryRun: dryRun.length > 0 ? dryRun : undefined, fieldManager, fieldValidation };
-  return { ...operationOf(call, kind), dryRun: dryRun.length > 0, fieldValidation, manager, options };
+  return { ...toOperation(context, kind), dryRun: dryRun.length > 0, fieldValidation, manager, options };
 }
 
 /** The start of the user agent, such as `kubectl`. */
-function programOf({ request }: Call): string {
+function managerFromUserAgent({ request }: RequestContext): string {
   const [program = ''] = (request.headers['user-agent'] ?? '').split('/');
   return program.replace(/[^ -~]/g, '').slice(0, MAX_MANAGER_BYTES) || 'unknown';
 }
 
-export function isApply(call: Call): boolean {
-  return call.verb === 'patch' && mediaTypeOf(call) === PATCH_TYPES.apply;
+export function isApply(context: RequestContext): boolean {
+  return context.verb === 'patch' && mediaTypeOf(context) === PATCH_TYPES.apply;
 }
 
-export async function create(call: Call, kind: Kind): Promise<Answer> {
-  const [operation, view] = [writeOperation(call, kind, 'CreateOptions'), chooseView(call, kind)];
-  const object = readObject(operation, await readBody(call, kind.schema), 'body');
+export async function create(context: RequestContext, kind: Kind): Promise<Reply> {
+  const [operation, view] = [toWriteOperation(context, kind, 'CreateOptions'), negotiateView(context, kind)];
+  const object = readObject(operation, await readBody(context, kind.schema), 'body');
   return { code: 201, body: view.one(await createObject(operation, object)) };
 }
 
-export async function update(call: Call, kind: Kind): Promise<Answer> {
-  const [operation, view] = [writeOperation(call, kind, 'UpdateOptions'), chooseView(call, kind)];
-  const object = readObject(operation, await readBody(call, kind.schema), 'body');
+export async function update(context: RequestContext, kind: Kind): Promise<Reply> {
+  const [operation, view] = [toWriteOperation(context, kind, 'UpdateOptions'), negotiateView(context, kind)];
+  const object = readObject(operation, await readBody(context, kind.schema), 'body');
   return { body: view.one(await updateObject(operation, () => object)) };
 }
 
-export async function patch(call: Call, kind: Kind): Promise<Answer> {
-  const [operation, view] = [writeOperation(call, kind, 'PatchOptions'), chooseView(call, kind)];
-  if (!isApply(call)) return { body: view.one(await updateObject(operation, await readPatch(call, operation))) };
-  const intent = readIntent(operation, await readJson(call, [PATCH_TYPES.apply]));
+export async function patch(context: RequestContext, kind: Kind): Promise<Reply> {
+  const [operation, view] = [toWriteOperation(context, kind, 'PatchOptions'), negotiateView(context, kind)];
+  if (!isApply(context)) return { body: view.one(await updateObject(operation, await readPatch(context, operation))) };
+  const intent = readIntent(operation, await readJson(context, [PATCH_TYPES.apply]));
   const { object, isNew } = await applyObject(operation, intent, {
-    force: call.parameters.flag('force'),
-    checkCreation: () => call.demand('create'),
+    force: context.parameters.flag('force'),
+    authorizeCreate: () => context.assertAllowed('create'),
   });
   return { code: isNew ? 201 : 200, body: view.one(object) };
 }
 
 /** The change that the request's body describes. */
-export async function readPatch(call: Call, operation: Operation): Promise<(stored: KubeObject) => KubeObject> {
+export async function readPatch(
+  context: RequestContext,
+  operation: Operation,
+): Promise<(stored: KubeObject) => KubeObject> {
   const { kind } = operation;
   const { json, merge, strategic, apply } = PATCH_TYPES;
   // Only a built-in kind's schema says how its lists merge.
-  const body = await readJson(call, kind.schema.$ref ? [json, merge, strategic, apply] : [json, merge, apply]);
-  const type = mediaTypeOf(call);
+  const body = await readJson(context, kind.schema.$ref ? [json, merge, strategic, apply] : [json, merge, apply]);
+  const type = mediaTypeOf(context);
   if (type === json ? !Array.isArray(body) : !isObject(body)) {
     throw badRequest(`error decoding patch: it must be a JSON ${type === json ? 'array' : 'object'}`);
   }
@@ -114,22 +117,22 @@ export async function readPatch(call: Call, operation: Operation): Promise<(stor
   return (stored) => readObject(operation, patched(stored), 'patch');
 }
 
-export async function remove(call: Call, kind: Kind): Promise<Answer> {
-  const [options, view] = [await readDeleteOptions(call), chooseView(call, kind)];
-  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined };
-  const since = call.parameters.integer('ifContentsUnchangedSince');
+export async function deleteOne(context: RequestContext, kind: Kind): Promise<Reply> {
+  const [options, view] = [await readDeleteOptions(context), negotiateView(context, kind)];
+  const operation = { ...toOperation(context, kind), dryRun: options.dryRun !== undefined };
+  const since = context.parameters.integer('ifContentsUnchangedSince');
   const { object, isGone } = await deleteObject(operation, options, since);
-  if (!isGone || kind.behaviour.returnsDeleted) return { body: view.one(object) };
-  return { body: { ...SUCCESS, details: { ...detailsOf(kind, operation.name), uid: object.metadata?.uid } } };
+  if (!isGone || kind.strategy.returnsDeletedObject) return { body: view.one(object) };
+  return { body: { ...SUCCESS, details: { ...statusDetails(kind, operation.name), uid: object.metadata?.uid } } };
 }
 
-export async function removeCollection(call: Call, kind: Kind): Promise<Answer> {
-  const { store } = call.backend;
-  const [options, view] = [await readDeleteOptions(call), chooseView(call, kind)];
-  const matches = selectionOf(call, kind.behaviour);
+export async function deleteCollection(context: RequestContext, kind: Kind): Promise<Reply> {
+  const { store } = context.registry;
+  const [options, view] = [await readDeleteOptions(context), negotiateView(context, kind)];
+  const matches = selectionPredicate(context, kind.strategy);
   const resourceVersion = String(store.revision);
   const entries = store.list(kind.name).filter(({ object }) => matches(object));
-  const operation = { ...operationOf(call, kind), dryRun: options.dryRun !== undefined, isOfCollection: true };
+  const operation = { ...toOperation(context, kind), dryRun: options.dryRun !== undefined, isOfCollection: true };
   // One refusal must not be answered while other deletions are still under way.
   const outcomes = await Promise.allSettled(
     entries.map(({ key }) => deleteObject({ ...operation, name: key.name }, options).catch(ignoring('not-found'))),
@@ -143,9 +146,9 @@ export async function removeCollection(call: Call, kind: Kind): Promise<Answer> 
   };
 }
 
-export async function bind(call: Call, kind: Kind): Promise<Answer> {
-  const operation = writeOperation(call, kind, 'CreateOptions');
-  const sent = await readSubresource<KubeObject & { target?: { name?: string } }>(call, BINDING);
+export async function createBinding(context: RequestContext, kind: Kind): Promise<Reply> {
+  const operation = toWriteOperation(context, kind, 'CreateOptions');
+  const sent = await readSubresource<KubeObject & { target?: { name?: string } }>(context, BINDING);
   const admitted = await admit(operation, { operation: 'CREATE', object: sent }, BINDING);
   const { metadata, target } = admitted.object;
   if (!target?.name) throw badRequest('target.name: Required value');
@@ -154,21 +157,21 @@ export async function bind(call: Call, kind: Kind): Promise<Answer> {
   return { code: 201, body: { ...SUCCESS, code: 201 } };
 }
 
-async function readDeleteOptions(call: Call): Promise<DeleteOptions> {
-  const { parameters } = call;
+async function readDeleteOptions(context: RequestContext): Promise<DeleteOptions> {
+  const { parameters } = context;
   const sent: DeleteOptions = {
     gracePeriodSeconds: parameters.int64('gracePeriodSeconds'),
     propagationPolicy: parameters.text('propagationPolicy'),
     orphanDependents: parameters.text('orphanDependents') ? parameters.flag('orphanDependents') : undefined,
     dryRun: parameters.all('dryRun').length > 0 ? parameters.all('dryRun') : undefined,
-    ...(await readAs<DeleteOptions>(call, DELETE_OPTIONS)),
+    ...(await readAs<DeleteOptions>(context, DELETE_OPTIONS)),
   };
-  return checkDeleteOptions(sent);
+  return validateDeleteOptions(sent);
 }
 
-export function checkDeleteOptions(sent: DeleteOptions): DeleteOptions {
-  return checkOptions({ kind: 'DeleteOptions', group: 'meta.k8s.io' }, sent, (options) => {
-    checkDryRun(options.at('dryRun'));
+export function validateDeleteOptions(sent: DeleteOptions): DeleteOptions {
+  return validateOptions({ kind: 'DeleteOptions', group: 'meta.k8s.io' }, sent, (options) => {
+    validateDryRun(options.at('dryRun'));
     options.at('propagationPolicy').oneOf(['Foreground', 'Background', 'Orphan']);
     if (sent.orphanDependents !== undefined) {
       options.get('propagationPolicy')?.invalid('orphanDependents and deletionPropagation cannot be both set');
@@ -177,18 +180,18 @@ export function checkDeleteOptions(sent: DeleteOptions): DeleteOptions {
 }
 
 /** The body of a request to a subresource that has a kind of its own, such as Eviction. */
-export async function readSubresource<T extends KubeObject>(call: Call, type: ObjectType): Promise<T> {
+export async function readSubresource<T extends KubeObject>(context: RequestContext, type: ObjectType): Promise<T> {
   const { apiVersion, kind, schema } = type;
-  const { name, namespace } = call.route;
-  const sent = await readAs<T>(call, schema);
+  const { name, namespace } = context.info;
+  const sent = await readAs<T>(context, schema);
   if (sent.metadata?.name !== name) throw badRequest(`name in URL does not match name in ${kind} object`);
   return { ...sent, apiVersion, kind, metadata: { ...sent.metadata, namespace } };
 }
 
-async function readAs<T extends KubeObject>(call: Call, schema: Schema): Promise<T> {
-  const { object, faults } = decode<T>((await readBody(call, schema)) ?? {}, { schema });
+async function readAs<T extends KubeObject>(context: RequestContext, schema: Schema): Promise<T> {
+  const { object, faults } = decode<T>((await readBody(context, schema)) ?? {}, { schema });
   const malformed = faults.filter(({ type }) => type !== 'Unknown');
   if (malformed.length > 0) throw badRequest(listFaults(malformed));
-  for (const { field } of faults) call.warn(`unknown field "${field}"`);
+  for (const { field } of faults) context.warn(`unknown field "${field}"`);
   return object;
 }

@@ -24,7 +24,7 @@ const SCALARS: Readonly<Record<string, (reader: BinaryReader) => unknown>> = {
 };
 
 /** The messages that JSON spells as something other than an object of their fields. */
-const SPELLINGS: Readonly<Record<string, (message: JsonObject) => unknown>> = {
+const JSON_FORMS: Readonly<Record<string, (message: JsonObject) => unknown>> = {
   Quantity: ({ string }) => string,
   IntOrString: ({ type, intVal = 0, strVal = '' }) => (type ? strVal : intVal),
   Time: ({ seconds }) => timeOf(seconds, ''),
@@ -45,7 +45,7 @@ export function decodeProtobuf(body: Buffer, definition: string): JsonObject {
   if (!body.subarray(0, MAGIC.length).equals(MAGIC)) throw new Error('it does not begin with "k8s"');
   const { type, content } = readMessage(body.subarray(MAGIC.length), ENVELOPE);
   const { apiVersion, kind } = readMessage(bytesOf(type), TYPE);
-  const expected = lastWord(definition);
+  const expected = unqualified(definition);
   if (kind && kind !== expected) throw new Error(`its kind is ${JSON.stringify(kind)}, not "${expected}"`);
   return { apiVersion, kind, ...(readNamed(bytesOf(content), definition) as JsonObject) };
 }
@@ -54,8 +54,8 @@ function readNamed(bytes: Uint8Array, name: string): unknown {
   const fields = parsed.get(name) ?? (JSON.parse(MESSAGES[name] ?? '{}') as Fields);
   parsed.set(name, fields);
   const message = readMessage(bytes, fields);
-  const spell = own(SPELLINGS, lastWord(name));
-  if (spell) return spell(message);
+  const toJson = own(JSON_FORMS, unqualified(name));
+  if (toJson) return toJson(message);
   // Go sends a text that was never set as an empty one. The schema's decoder tells them apart where that matters.
   if (knowsZeros(shortName(name))) return message;
   return Object.fromEntries(Object.entries(message).filter(([, value]) => value !== ''));
@@ -98,7 +98,7 @@ function readValue(reader: BinaryReader, type: string): unknown {
   return scalar ? scalar(reader) : readNamed(reader.bytes(), type);
 }
 
-function lastWord(name: string): string {
+function unqualified(name: string): string {
   return name.slice(name.lastIndexOf('.') + 1);
 }
 

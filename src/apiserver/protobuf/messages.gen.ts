@@ -364,7 +364,7 @@ export const MESSAGES: Readonly<Record<string, string>> = {
   'io.k8s.api.flowcontrol.v1.ServiceAccountSubject': '{"1":["namespace","string"],"2":["name","string"]}',
   'io.k8s.api.flowcontrol.v1.Subject': '{"1":["kind","string"],"2":["user","io.k8s.api.flowcontrol.v1.UserSubject"],"3":["group","io.k8s.api.flowcontrol.v1.GroupSubject"],"4":["serviceAccount","io.k8s.api.flowcontrol.v1.ServiceAccountSubject"]}',
   'io.k8s.api.flowcontrol.v1.UserSubject': '{"1":["name","string"]}',
-  'io.k8s.api.networking.v1.HTTPIngressPath': '{"1":["path","string"],"2":["backend","io.k8s.api.networking.v1.IngressBackend"],"3":["pathType","string"]}',
+  'io.k8s.api.networking.v1.HTTPIngressPath': '{"1":["path","string"],"2":["registry","io.k8s.api.networking.v1.IngressBackend"],"3":["pathType","string"]}',
   'io.k8s.api.networking.v1.HTTPIngressRuleValue': '{"1":["paths","io.k8s.api.networking.v1.HTTPIngressPath","list"]}',
   'io.k8s.api.networking.v1.IPAddress': '{"1":["metadata","io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta"],"2":["spec","io.k8s.api.networking.v1.IPAddressSpec"]}',
   'io.k8s.api.networking.v1.IPAddressSpec': '{"1":["parentRef","io.k8s.api.networking.v1.ParentReference"]}',

@@ -10,10 +10,10 @@ import { readLmdbFile } from './lmdb-file.ts';
 export const FORMAT = '2';
 /** It has no checksums and no ID, and its large integers are rounded. */
 export const FIRST_FORMAT = '1';
-export const OBJECTS = 'objects/';
-export const DIGESTS = 'digests/';
+export const OBJECT_PREFIX = 'objects/';
+export const DIGEST_PREFIX = 'digests/';
 
-export interface Contents {
+export interface StoreContents {
   /** Tells this store, and its copies, from any other. */
   readonly id: string | undefined;
   readonly revision: number;
@@ -22,17 +22,17 @@ export interface Contents {
   /** The objects that are known to be missing or changed. */
   readonly lost: readonly string[];
   /** Why the file can't be used as it is. */
-  readonly faults: readonly string[];
+  readonly problems: readonly string[];
 }
 
-const NAMED_OBJECTS = 5;
+const MAX_LISTED = 5;
 
-export function digestOf(text: string | Buffer): string {
+export function checksum(text: string | Buffer): string {
   return crc32(text).toString(16);
 }
 
 /** Returns nothing if the file is missing. With `salvage`, it also searches unused pages for copies of lost objects. */
-export async function readContents(path: string, { salvage = false } = {}): Promise<Contents | undefined> {
+export async function readContents(path: string, { salvage = false } = {}): Promise<StoreContents | undefined> {
   const bytes = await readFile(path).catch(ignoring('ENOENT'));
   if (!bytes) return undefined;
   const file = readLmdbFile(bytes);
@@ -47,42 +47,42 @@ export async function readContents(path: string, { salvage = false } = {}): Prom
     new Map(
       [...records].flatMap(([key, value]) => (key.startsWith(prefix) ? [[key.slice(prefix.length), value]] : [])),
     );
-  const [texts, digests] = [under(OBJECTS), under(DIGESTS)];
-  const matches = (key: string, text: Buffer): boolean => digests.get(key)?.toString() === digestOf(text);
+  const [texts, digests] = [under(OBJECT_PREFIX), under(DIGEST_PREFIX)];
+  const matches = (key: string, text: Buffer): boolean => digests.get(key)?.toString() === checksum(text);
   const objects = new Map([...texts].filter(([key, text]) => (digests.has(key) ? matches(key, text) : isObject(text))));
   const all = [...new Set([...texts.keys(), ...digests.keys()])];
 
-  const faults = [...new Set(file.faults)].slice(0, NAMED_OBJECTS);
+  const problems = [...new Set(file.problems)].slice(0, MAX_LISTED);
   const suspect = all.filter(
-    (key) => !objects.has(key) || (format === FORMAT && faults.length === 0 && !digests.has(key)),
+    (key) => !objects.has(key) || (format === FORMAT && problems.length === 0 && !digests.has(key)),
   );
-  if (suspect.length > 0) faults.push(`${listed(suspect)} cannot be read`);
-  const ownRecords = records.size - texts.size - digests.size;
-  const isLaidOut =
-    (format === FORMAT ? ownRecords === 3 && id && records.has('revision') : format === FIRST_FORMAT && !id) &&
+  if (suspect.length > 0) problems.push(`${abbreviate(suspect)} cannot be read`);
+  const metaRecords = records.size - texts.size - digests.size;
+  const hasValidLayout =
+    (format === FORMAT ? metaRecords === 3 && id && records.has('revision') : format === FIRST_FORMAT && !id) &&
     /^\d+$/.test(revision);
-  if (faults.length === 0 && !isLaidOut) faults.push('its format or its revision is lost');
+  if (problems.length === 0 && !hasValidLayout) problems.push('its format or its revision is lost');
 
   if (format === FIRST_FORMAT) {
     for (const [key, text] of objects) objects.set(key, Buffer.from(mendInt64Limits(text.toString())));
   }
   if (salvage) {
-    for (const { key, value } of file.remains()) {
-      const name = key.toString().slice(OBJECTS.length);
+    for (const { key, value } of file.staleRecords()) {
+      const name = key.toString().slice(OBJECT_PREFIX.length);
       if (!objects.has(name) && matches(name, value)) objects.set(name, value);
     }
   }
-  return { id, revision: Number(revision) || 1, objects, lost: all.filter((key) => !objects.has(key)), faults };
+  return { id, revision: Number(revision) || 1, objects, lost: all.filter((key) => !objects.has(key)), problems };
 }
 
 /** `idOf` has two slashes in a row for an object with no namespace. */
-export function objectTitle(key: string): string {
+export function displayName(key: string): string {
   return key.replace('//', '/');
 }
 
-function listed(keys: readonly string[]): string {
-  const more = keys.length - NAMED_OBJECTS;
-  return keys.slice(0, NAMED_OBJECTS).map(objectTitle).join(', ') + (more > 0 ? ` and ${more} more` : '');
+function abbreviate(keys: readonly string[]): string {
+  const more = keys.length - MAX_LISTED;
+  return keys.slice(0, MAX_LISTED).map(displayName).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
 function isObject(text: Buffer): boolean {

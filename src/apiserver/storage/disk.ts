@@ -5,8 +5,8 @@ import { open, type RootDatabase } from 'lmdb';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/directories.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
-import { digestOf, DIGESTS, FORMAT, OBJECTS } from './contents.ts';
-import { examineStore, NO_TRACES, storePath } from './examine.ts';
+import { checksum, DIGEST_PREFIX, FORMAT, OBJECT_PREFIX } from './contents.ts';
+import { inspectStore, NO_EVIDENCE, storePath } from './examine.ts';
 import { type LastWrite, LastWriteFile } from './last-write.ts';
 
 type Database = RootDatabase<string, Buffer>;
@@ -14,7 +14,7 @@ type Database = RootDatabase<string, Buffer>;
 const AFTER_OBJECTS = 'objects0';
 
 /** Keys are plain UTF-8. The library's own encoding would read a name with a NUL in it back as a list. */
-const keyOf = (text: string): Buffer => Buffer.from(text);
+const toKey = (text: string): Buffer => Buffer.from(text);
 
 /** The API's objects as text in LMDB, whose transactions are whole or absent after any crash. */
 export class Disk {
@@ -23,16 +23,16 @@ export class Disk {
   readonly #lastWrite: LastWriteFile;
 
   /** Throws `exists` if another process has the folder open, and `invalid` if the store is lost, damaged or outdated. */
-  static async open(directory: string, traces = NO_TRACES): Promise<Disk> {
+  static async open(directory: string, traces = NO_EVIDENCE): Promise<Disk> {
     const lock = await lockStore(directory);
     try {
-      const { path, contents, lastWrite, revision, refusal } = await examineStore(directory, traces);
+      const { path, contents, lastWrite, revision, error: refusal } = await inspectStore(directory, traces);
       if (refusal) throw refusal;
       const id = contents?.id ?? lastWrite?.id ?? randomUUID();
       // A store of the first format has no ID, and is written anew with its checksums.
       if (!contents?.id) await replaceStore(directory, { id, revision }, contents?.objects ?? []);
       const file = await LastWriteFile.open(directory, { id, revision });
-      return new Disk(await openFileOf(path), lock, file);
+      return new Disk(await openDatabase(path), lock, file);
     } catch (error) {
       await lock.release();
       throw error;
@@ -47,12 +47,12 @@ export class Disk {
 
   /** The revision of the last write. */
   revision(): number {
-    return Number(this.#database.get(keyOf('revision')) ?? 1);
+    return Number(this.#database.get(toKey('revision')) ?? 1);
   }
 
   *records(): Generator<[key: string, text: string]> {
-    for (const { key, value } of this.#database.getRange({ start: keyOf(OBJECTS), end: keyOf(AFTER_OBJECTS) })) {
-      yield [key.toString().slice(OBJECTS.length), value];
+    for (const { key, value } of this.#database.getRange({ start: toKey(OBJECT_PREFIX), end: toKey(AFTER_OBJECTS) })) {
+      yield [key.toString().slice(OBJECT_PREFIX.length), value];
     }
   }
 
@@ -62,11 +62,11 @@ export class Disk {
     try {
       await database.batch(() => {
         for (const [prefix, value] of [
-          [OBJECTS, text],
-          [DIGESTS, text && digestOf(text)],
+          [OBJECT_PREFIX, text],
+          [DIGEST_PREFIX, text && checksum(text)],
         ] as const)
-          void (value === undefined ? database.remove(keyOf(prefix + key)) : database.put(keyOf(prefix + key), value));
-        void database.put(keyOf('revision'), String(revision));
+          void (value === undefined ? database.remove(toKey(prefix + key)) : database.put(toKey(prefix + key), value));
+        void database.put(toKey('revision'), String(revision));
       });
     } catch (error) {
       // lmdb tells the reason through a further promise, which ends the process if nobody handles it.
@@ -87,7 +87,7 @@ export class Disk {
   }
 }
 
-async function openFileOf(path: string): Promise<Database> {
+async function openDatabase(path: string): Promise<Database> {
   // The store holds Secrets, and LMDB would make its files readable by all.
   for (const file of [path, `${path}-lock`]) await (await openFile(file, 'a', 0o600)).close();
   // With overlapping syncs, a write would be acknowledged before it is on the disk.
@@ -109,15 +109,15 @@ export async function replaceStore(
 ): Promise<void> {
   const draft = `${storePath(directory)}.draft`;
   await rm(draft, { force: true });
-  const database = await openFileOf(draft);
+  const database = await openDatabase(draft);
   try {
     database.transactionSync(() => {
       for (const [key, value] of Object.entries({ format: FORMAT, id, revision }))
-        database.putSync(keyOf(key), String(value));
+        database.putSync(toKey(key), String(value));
       for (const [key, bytes] of objects) {
         const text = bytes.toString();
-        database.putSync(keyOf(OBJECTS + key), text);
-        database.putSync(keyOf(DIGESTS + key), digestOf(text));
+        database.putSync(toKey(OBJECT_PREFIX + key), text);
+        database.putSync(toKey(DIGEST_PREFIX + key), checksum(text));
       }
     });
   } finally {

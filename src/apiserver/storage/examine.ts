@@ -2,33 +2,33 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { type Contents, readContents } from './contents.ts';
+import { type StoreContents, readContents } from './contents.ts';
 import { type LastWrite, readLastWrite } from './last-write.ts';
 
 /** What the rest of the machine shows of the store. */
-export interface Traces {
+export interface StoreEvidence {
   /** The latest that it must have reached. */
   readonly revision: number;
   /** Why there must be a store, if there must. It is asked only when there is none. */
-  sign(): Promise<string | undefined>;
+  whyStoreMustExist(): Promise<string | undefined>;
 }
 
-export interface Examination {
+export interface StoreInspection {
   readonly path: string;
-  readonly contents: Contents | undefined;
+  readonly contents: StoreContents | undefined;
   readonly lastWrite: LastWrite | undefined;
   /** The latest revision that anything knows of. */
   readonly revision: number;
   /** Whether the rest of the machine has moved on since this copy was made. */
   readonly isOutdated: boolean;
   /** Why it must not be used. */
-  readonly refusal: LxpodError | undefined;
+  readonly error: LxpodError | undefined;
 }
 
-export const NO_TRACES: Traces = { revision: 0, sign: () => Promise.resolve(undefined) };
+export const NO_EVIDENCE: StoreEvidence = { revision: 0, whyStoreMustExist: () => Promise.resolve(undefined) };
 
 /** Every version has made these after the store. */
-const COMPANIONS = ['last-write.json', 'token-key.json', 'pod-certificates.json'];
+const SIBLING_FILES = ['last-write.json', 'token-key.json', 'pod-certificates.json'];
 const HINT =
   'Nothing has been removed, and Pods run on. Put the latest copy back, or run `lxpod recover`, ' +
   'which keeps what can be read and finds the Pods, claims and volumes again.';
@@ -38,29 +38,29 @@ export function storePath(directory: string): string {
 }
 
 /** It changes nothing. */
-export async function examineStore(
+export async function inspectStore(
   directory: string,
-  traces: Traces,
+  evidence: StoreEvidence,
   options?: { salvage: boolean },
-): Promise<Examination> {
+): Promise<StoreInspection> {
   const path = storePath(directory);
   const [contents, lastWrite] = await Promise.all([readContents(path, options), readLastWrite(directory)]);
-  const known = Math.max(traces.revision, lastWrite?.revision ?? 0);
+  const known = Math.max(evidence.revision, lastWrite?.revision ?? 0);
   const isForeign = Boolean(contents?.id && lastWrite && contents.id !== lastWrite.id);
   const isOutdated = isForeign || (contents?.revision ?? 0) < known;
 
-  const whyRefused = async (): Promise<string | undefined> => {
+  const whyUnusable = async (): Promise<string | undefined> => {
     if (!contents) {
-      const companion = COMPANIONS.find((name) => existsSync(join(directory, name)));
-      const sign = (await traces.sign()) ?? (companion && `${companion} is still beside it`);
+      const sibling = SIBLING_FILES.find((name) => existsSync(join(directory, name)));
+      const sign = (await evidence.whyStoreMustExist()) ?? (sibling && `${sibling} is still beside it`);
       return sign && `is missing, but ${sign}`;
     }
-    if (contents.faults.length > 0) return `is damaged: ${contents.faults.join('; ')}`;
+    if (contents.problems.length > 0) return `is damaged: ${contents.problems.join('; ')}`;
     if (isForeign) return 'is not the one that this machine has used';
     if (!isOutdated) return undefined;
     return `is an older copy: it ends at revision ${contents.revision}, and this machine has reached ${known}`;
   };
-  const reason = await whyRefused();
-  const refusal = reason ? new LxpodError('invalid', `the API's store ${path} ${reason}`, { hint: HINT }) : undefined;
-  return { path, contents, lastWrite, revision: Math.max(known, contents?.revision ?? 1), isOutdated, refusal };
+  const reason = await whyUnusable();
+  const error = reason ? new LxpodError('invalid', `the API's store ${path} ${reason}`, { hint: HINT }) : undefined;
+  return { path, contents, lastWrite, revision: Math.max(known, contents?.revision ?? 1), isOutdated, error };
 }

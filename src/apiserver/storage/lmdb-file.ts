@@ -10,9 +10,9 @@ export interface LmdbContents {
   /** Those of the last transaction that can still be read. Of two with one key, the later is right. */
   readonly records: readonly LmdbRecord[];
   /** What is wrong with the file's structure. */
-  readonly faults: readonly string[];
+  readonly problems: readonly string[];
   /** The records of unused pages that look whole. LMDB copies a page to change it, so they are earlier versions. */
-  remains(): Iterable<LmdbRecord>;
+  staleRecords(): Iterable<LmdbRecord>;
 }
 
 /** Offsets in a page. The first two pages are meta pages, and the one with the later transaction is current. */
@@ -30,7 +30,7 @@ const PAGE_SIZES = [4096, 8192, 16_384, 32_768, 65_536];
 /** A sound file may end before its last page, as LMDB never writes one that is freed by the transaction that took it. */
 const MAX_UNWRITTEN_BYTES = 2 ** 30;
 
-class Damage extends Error {}
+class CorruptionError extends Error {}
 
 export function readLmdbFile(file: Buffer): LmdbContents {
   const isMeta = (at: number): boolean =>
@@ -39,18 +39,23 @@ export function readLmdbFile(file: Buffer): LmdbContents {
     file.readUInt32LE(at + META.version) === 2 &&
     PAGE_SIZES.includes(file.readUInt32LE(at + META.pageSize));
   const pageSize = PAGE_SIZES.find(isMeta) ?? (isMeta(0) ? file.readUInt32LE(META.pageSize) : undefined);
-  if (!pageSize) return { records: [], faults: [file.length ? 'it has no header' : 'it is empty'], remains: () => [] };
+  if (!pageSize)
+    return { records: [], problems: [file.length ? 'it has no header' : 'it is empty'], staleRecords: () => [] };
 
   const metas = [0, pageSize].filter((at) => isMeta(at) && file.readUInt32LE(at + META.pageSize) === pageSize);
   const [meta = 0] = metas.sort((a, b) => uint64(file, b + META.transaction) - uint64(file, a + META.transaction));
   const reader = new Reader(file, pageSize, file.subarray(meta, meta + META_BYTES));
-  if (metas.length < 2) reader.faults.push('one of its two headers is lost');
+  if (metas.length < 2) reader.problems.push('one of its two headers is lost');
   const [main, free] = [reader.tree(META.mainTree), reader.tree(META.freeTree)];
   const freePages = free.isWhole ? reader.freePages(free.records) : undefined;
-  if (free.isWhole && !freePages) reader.faults.push('its list of free pages is wrong');
+  if (free.isWhole && !freePages) reader.problems.push('its list of free pages is wrong');
   // A leaf that is neither reached nor free hangs from a branch that is lost.
   const detached = !main.isWhole && freePages ? [...reader.unvisited(freePages)] : [];
-  return { records: [...detached, ...main.records], faults: reader.faults, remains: () => reader.unvisited(new Set()) };
+  return {
+    records: [...detached, ...main.records],
+    problems: reader.problems,
+    staleRecords: () => reader.unvisited(new Set()),
+  };
 }
 
 function uint64(bytes: Buffer, at: number): number {
@@ -58,7 +63,7 @@ function uint64(bytes: Buffer, at: number): number {
 }
 
 class Reader {
-  readonly faults: string[] = [];
+  readonly problems: string[] = [];
   readonly #file: Buffer;
   readonly #pageSize: number;
   readonly #meta: Buffer;
@@ -73,18 +78,18 @@ class Reader {
   /** The records of the B-tree that the meta page describes at `at`, in order. */
   tree(at: number): { records: LmdbRecord[]; isWhole: boolean } {
     const records: LmdbRecord[] = [];
-    const earlierFaults = this.faults.length;
+    const earlierProblems = this.problems.length;
     // The tree of free pages has numbers for keys, which don't sort as bytes.
     const isOrdered = (low?: Buffer, high?: Buffer): boolean =>
       at === META.freeTree || !low || !high || low.compare(high) <= 0;
     const walk = (number: number, depth: number, low?: Buffer, high?: Buffer): void => {
-      if (this.#visited.has(number) || depth < 1) throw new Damage(`page ${number} is misplaced`);
+      if (this.#visited.has(number) || depth < 1) throw new CorruptionError(`page ${number} is misplaced`);
       this.#visited.add(number);
       const nodes = this.#nodes(number, depth > 1 ? BRANCH : LEAF);
       // A branch's first node has no key.
       const keys = nodes.map((node, index) => (depth > 1 && index === 0 ? low : keyOf(node)));
       if (![low, ...keys].every((key, index) => isOrdered(key, keys[index] ?? high)))
-        this.faults.push(`the keys of page ${number} are out of order`);
+        this.problems.push(`the keys of page ${number} are out of order`);
       for (const [index, node] of nodes.entries()) {
         this.#attempt(() => {
           if (depth > 1) walk(node.readUIntLE(NODE.size, 6), depth - 1, keys[index], keys[index + 1] ?? high);
@@ -95,9 +100,9 @@ class Reader {
     const root = this.#meta.readBigInt64LE(at + TREE.root);
     if (root !== -1n) this.#attempt(() => walk(Number(root), this.#meta.readUInt16LE(at + TREE.depth)));
     const counted = uint64(this.#meta, at + TREE.entries);
-    if (this.faults.length === earlierFaults && records.length !== counted)
-      this.faults.push(`it has ${records.length} of ${counted} records`);
-    return { records, isWhole: this.faults.length === earlierFaults };
+    if (this.problems.length === earlierProblems && records.length !== counted)
+      this.problems.push(`it has ${records.length} of ${counted} records`);
+    return { records, isWhole: this.problems.length === earlierProblems };
   }
 
   /** Returns nothing if the lists name a page that is in use or past the last, which LMDB would then write to. */
@@ -133,12 +138,12 @@ class Reader {
     }
   }
 
-  #attempt<T>(read: () => T, faults = this.faults): T | undefined {
+  #attempt<T>(read: () => T, problems = this.problems): T | undefined {
     try {
       return read();
     } catch (error) {
-      if (!(error instanceof Damage)) throw error;
-      faults.push(error.message);
+      if (!(error instanceof CorruptionError)) throw error;
+      problems.push(error.message);
       return undefined;
     }
   }
@@ -146,14 +151,14 @@ class Reader {
   /** `count` pages from `number` on. Only the first has a header. */
   #pages(number: number, type: number, count = 1): Buffer {
     const [start, end] = [number * this.#pageSize, (number + count) * this.#pageSize];
-    if (start < 0 || end > this.#file.length) throw new Damage('it is cut short');
+    if (start < 0 || end > this.#file.length) throw new CorruptionError('it is cut short');
     const page = this.#file.subarray(start, end);
-    const isWhole =
+    const isIntact =
       uint64(page, PAGE.number) === number &&
       (page.readUInt16LE(PAGE.flags) & PAGE_TYPES) === type &&
       uint64(page, PAGE.transaction) <= uint64(this.#meta, META.transaction) &&
       number + count - 1 <= uint64(this.#meta, META.lastPage);
-    if (!isWhole) throw new Damage(`page ${number} is unreadable`);
+    if (!isIntact) throw new CorruptionError(`page ${number} is unreadable`);
     return page;
   }
 
@@ -162,12 +167,12 @@ class Reader {
     const page = this.#pages(number, type);
     const body = page.subarray(PAGE.body);
     const [lower, upper] = [page.readUInt16LE(PAGE.lower), page.readUInt16LE(PAGE.upper)];
-    if (lower < 2 || lower > upper || upper > body.length) throw new Damage(`page ${number} is unreadable`);
+    if (lower < 2 || lower > upper || upper > body.length) throw new CorruptionError(`page ${number} is unreadable`);
     return Array.from({ length: lower >> 1 }, (_, index) => {
       const offset = body.readUInt16LE(2 * index);
       const node = body.subarray(offset);
       if (offset < upper || node.length < NODE.key || NODE.key + node.readUInt16LE(NODE.keySize) > node.length)
-        throw new Damage(`page ${number} is unreadable`);
+        throw new CorruptionError(`page ${number} is unreadable`);
       return node;
     });
   }
@@ -177,7 +182,7 @@ class Reader {
     const data = node.subarray(NODE.key + key.length);
     const [size, flags] = [node.readUInt32LE(NODE.size), node.readUInt16LE(NODE.flags)];
     if (flags === 0 && size <= data.length) return { key, value: data.subarray(0, size) };
-    if (flags !== IN_OVERFLOW || data.length < 8) throw new Damage(`page ${number} is unreadable`);
+    if (flags !== IN_OVERFLOW || data.length < 8) throw new CorruptionError(`page ${number} is unreadable`);
     const pages = this.#pages(uint64(data, 0), OVERFLOW, Math.ceil((PAGE.body + size) / this.#pageSize));
     return { key, value: pages.subarray(PAGE.body, PAGE.body + size) };
   }

@@ -2,9 +2,9 @@ import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
 import { parseJson, stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { Limits } from '../limits.ts';
-import { expired, storeFull, tooLarge } from '../refusals.ts';
+import { resourceExpired, insufficientStorage, entityTooLarge } from '../refusals.ts';
 import { Disk } from './disk.ts';
-import type { Traces } from './examine.ts';
+import type { StoreEvidence } from './examine.ts';
 import { type Change, type Entry, History, type ObjectKey } from './history.ts';
 
 /** Writes one object, whose other writers wait meanwhile. */
@@ -35,7 +35,7 @@ export class Store {
   #lastAssigned: number;
   #bytes = 0;
 
-  static async open(directory: string, limits: Limits, traces?: Traces): Promise<Store> {
+  static async open(directory: string, limits: Limits, traces?: StoreEvidence): Promise<Store> {
     return new Store(await Disk.open(directory, traces), limits);
   }
 
@@ -56,7 +56,7 @@ export class Store {
   }
 
   get(key: ObjectKey): Entry | undefined {
-    return this.#entries.get(key.resource)?.get(idOf(key));
+    return this.#entries.get(key.resource)?.get(storageKey(key));
   }
 
   /** Every object, or every one of a resource, in no order. */
@@ -66,12 +66,12 @@ export class Store {
 
   /** A resource's objects as they were at `revision`, in the order of `idOf`. */
   list(resource: string, revision = this.#revision): Entry[] {
-    if (revision < this.history.start) throw expired(revision, this.history.start);
+    if (revision < this.history.start) throw resourceExpired(revision, this.history.start);
     const entries = new Map(this.#entries.get(resource));
     for (const { key, before } of this.history.after(revision).reverse()) {
       if (key.resource !== resource) continue;
-      if (before) entries.set(idOf(key), before);
-      else entries.delete(idOf(key));
+      if (before) entries.set(storageKey(key), before);
+      else entries.delete(storageKey(key));
     }
     return [...entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
   }
@@ -84,7 +84,7 @@ export class Store {
 
   /** Runs `work` once the object's earlier writers have finished, so what it reads still holds when it writes. */
   transact<T>(key: ObjectKey, work: (transaction: Transaction) => Promise<T>): Promise<T> {
-    return this.#writers.run(idOf(key), () =>
+    return this.#writers.run(storageKey(key), () =>
       work({
         current: this.get(key)?.object,
         put: (object) => this.#put(key, object),
@@ -97,9 +97,9 @@ export class Store {
   checkSize(key: ObjectKey, object: KubeObject): void {
     const bytes = Buffer.byteLength(stringifyJson(object));
     const growth = bytes - (this.get(key)?.bytes ?? 0);
-    if (growth <= 0 || (object.metadata?.deletionTimestamp && growth < DELETION_ALLOWANCE)) return;
-    if (bytes > this.#limits.objectBytes) throw tooLarge('an object', this.#limits.objectBytes);
-    if (this.#bytes + growth > this.#limits.storeBytes) throw storeFull(this.#limits.storeBytes);
+    if (growth <= 0 || (object.metadata?.deletionTimestamp && growth < DELETION_ALLOWANCE_BYTES)) return;
+    if (bytes > this.#limits.objectBytes) throw entityTooLarge('an object', this.#limits.objectBytes);
+    if (this.#bytes + growth > this.#limits.storeBytes) throw insufficientStorage(this.#limits.storeBytes);
   }
 
   async close(): Promise<void> {
@@ -116,7 +116,7 @@ export class Store {
 
   #commit(key: ObjectKey, text?: string): Promise<number> {
     const revision = ++this.#lastAssigned;
-    const written = this.#disk.write(revision, idOf(key), text);
+    const written = this.#disk.write(revision, storageKey(key), text);
     // Watches rely on changes appearing in the order of their revisions, whichever write returns first.
     const published = Promise.allSettled([this.#lastCommit, written]).then(async () => {
       await written;
@@ -135,30 +135,30 @@ export class Store {
     const entries = this.#entries.get(key.resource) ?? new Map<string, Entry>();
     this.#entries.set(key.resource, entries);
     this.#bytes += (entry?.bytes ?? 0) - (this.get(key)?.bytes ?? 0);
-    if (entry) entries.set(idOf(key), entry);
-    else entries.delete(idOf(key));
+    if (entry) entries.set(storageKey(key), entry);
+    else entries.delete(storageKey(key));
   }
 }
 
 /** Room for the marks of a deletion and a last status, which a full store must still take. */
-const DELETION_ALLOWANCE = 16 * 1024;
+const DELETION_ALLOWANCE_BYTES = 16 * 1024;
 
-export function idOf({ resource, namespace, name }: ObjectKey): string {
+export function storageKey({ resource, namespace, name }: ObjectKey): string {
   return `${resource}/${namespace}/${name}`;
 }
 
 function toEntry(key: ObjectKey, text: string): Entry {
   const { writtenAt, object } = parseJson(text) as StoredRecord;
-  return { key, object: freeze(object), bytes: Buffer.byteLength(text), writtenAt };
+  return { key, object: deepFreeze(object), bytes: Buffer.byteLength(text), writtenAt };
 }
 
 /** Most maps in `managedFields` are empty, and would take more memory than the object itself if each were its own. */
 const EMPTY = Object.freeze({});
 
-function freeze<T>(value: T): T {
+function deepFreeze<T>(value: T): T {
   if (typeof value !== 'object' || value === null) return value;
   const keys = Object.keys(value) as (keyof T)[];
   if (keys.length === 0 && !Array.isArray(value)) return EMPTY as T;
-  for (const key of keys) value[key] = freeze(value[key]);
+  for (const key of keys) value[key] = deepFreeze(value[key]);
   return Object.freeze(value);
 }

@@ -8,7 +8,7 @@ export interface Address {
   readonly port: number;
 }
 
-export interface NotedAddress extends Address {
+export interface RecordedAddress extends Address {
   /** Whether the port stands in for the default one, and so lasts only as long as the daemon. */
   readonly isStandIn: boolean;
 }
@@ -22,10 +22,10 @@ export function addressFile(paths: Paths): string {
   return join(paths.run, 'api-address.json');
 }
 
-export function noteAddress(paths: Paths, address: NotedAddress): Promise<void> {
+export function recordAddress(paths: Paths, address: RecordedAddress): Promise<void> {
   return writeRecord(addressFile(paths), FORMAT, address);
 }
 
-export function notedAddress(paths: Paths): Promise<NotedAddress | undefined> {
+export function readRecordedAddress(paths: Paths): Promise<RecordedAddress | undefined> {
   return readRecord(addressFile(paths), FORMAT);
 }

@@ -5,15 +5,15 @@ import { withLock } from '../../base/state/lock.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 
 /** Both in PEM. */
-export interface Identity {
+export interface KeyPair {
   readonly cert: string;
   readonly key: string;
 }
 
 export interface Credentials {
   readonly ca: string;
-  readonly server: Identity;
-  readonly admin: Identity;
+  readonly server: KeyPair;
+  readonly admin: KeyPair;
 }
 
 /** The name that clients check, at whichever address they reach the server. The authority is this machine's alone. */

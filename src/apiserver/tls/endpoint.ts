@@ -1,9 +1,9 @@
 import { rm } from 'node:fs/promises';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { type Address, addressFile, DEFAULT_ADDRESS, noteAddress } from './address.ts';
+import { type Address, addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
 import { loadCredentials } from './credentials.ts';
-import { listen, type Listener, type ListenerOptions } from './listener.ts';
+import { listenTls, type Listener, type ListenerOptions } from './listener.ts';
 
 export interface EndpointOptions extends Pick<ListenerOptions, 'api' | 'onWarning'> {
   readonly paths: Paths;
@@ -12,13 +12,13 @@ export interface EndpointOptions extends Pick<ListenerOptions, 'api' | 'onWarnin
 }
 
 /** Serves the API to kubectl and its kin. Nothing is spent on certificates until someone connects. */
-export async function openEndpoint({ api, paths, address, onWarning }: EndpointOptions): Promise<Listener> {
+export async function serveExternal({ api, paths, address, onWarning }: EndpointOptions): Promise<Listener> {
   const certificates: ListenerOptions['certificates'] = async () => {
     const { ca, server } = await loadCredentials(paths);
     return { ca, ...server };
   };
   const listenAt = ({ host, port }: Address): Promise<Listener> =>
-    listen({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) => {
+    listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) => {
       const message = `cannot serve the API on ${host}, port ${port}: ${messageOf(cause)}`;
       throw new LxpodError('failed', message, { hint: 'Choose another address with --api-address.', cause });
     });
@@ -28,7 +28,7 @@ export async function openEndpoint({ api, paths, address, onWarning }: EndpointO
     return listenAt({ ...wanted, port: 0 });
   });
   const { host, port } = listener;
-  await noteAddress(paths, { host, port, isStandIn: port !== wanted.port });
+  await recordAddress(paths, { host, port, isStandIn: port !== wanted.port });
   return {
     host,
     port,

@@ -2,9 +2,9 @@ import { KeyObject, randomUUID, webcrypto } from 'node:crypto';
 import type { Extension, X509Certificate } from '@peculiar/x509';
 import { x509 } from '../../base/x509.ts';
 import { API_SERVICE, CLUSTER_DOMAIN } from '../../kube/types/services.ts';
-import { ROOT } from '../guards.ts';
-import { type Credentials, type Identity, SERVER_NAME } from './credentials.ts';
-import type { PodCertificates } from './pod-certificates.ts';
+import { ADMIN_USER } from '../guards.ts';
+import { type Credentials, type KeyPair, SERVER_NAME } from './credentials.ts';
+import type { InClusterCertificates } from './pod-certificates.ts';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 /** RFC 5280's way to say "no expiry". A machine whose clock is wrong at boot must not lock its owner out. */
@@ -16,21 +16,21 @@ export async function issueCredentials(): Promise<Credentials> {
   return {
     ca: authority.cert,
     server: await issueServer(authority, { names: [SERVER_NAME], addresses: ['127.0.0.1', '::1'] }),
-    admin: await issue(authority, `O=system:masters, CN=${ROOT.name}`, [
+    admin: await issue(authority, `O=system:masters, CN=${ADMIN_USER.name}`, [
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
     ]),
   };
 }
 
 /** For every name that the `kubernetes` Service has. */
-export async function issuePodCertificates(address: string, kept?: Identity): Promise<PodCertificates> {
+export async function issuePodCertificates(address: string, kept?: KeyPair): Promise<InClusterCertificates> {
   const authority = kept ?? (await newAuthority());
   const labels = [API_SERVICE.name, API_SERVICE.namespace, 'svc', CLUSTER_DOMAIN];
   const names = labels.map((_, index) => labels.slice(0, index + 1).join('.'));
   return { authority, server: await issueServer(authority, { names, addresses: [address] }), address };
 }
 
-async function newAuthority(): Promise<Identity> {
+async function newAuthority(): Promise<KeyPair> {
   const keys = await newKeys();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     ...VALIDITY,
@@ -47,9 +47,9 @@ async function newAuthority(): Promise<Identity> {
 }
 
 function issueServer(
-  authority: Identity,
+  authority: KeyPair,
   { names, addresses }: Record<'names' | 'addresses', string[]>,
-): Promise<Identity> {
+): Promise<KeyPair> {
   return issue(authority, 'CN=lxpod', [
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
     new x509.SubjectAlternativeNameExtension([
@@ -59,7 +59,7 @@ function issueServer(
   ]);
 }
 
-async function issue(authority: Identity, subject: string, extensions: Extension[]): Promise<Identity> {
+async function issue(authority: KeyPair, subject: string, extensions: Extension[]): Promise<KeyPair> {
   const issuer = new x509.X509Certificate(authority.cert);
   const issuerKey = x509.PemConverter.decodeFirst(authority.key);
   const keys = await newKeys();
@@ -79,7 +79,7 @@ async function issue(authority: Identity, subject: string, extensions: Extension
   return identityOf(certificate, keys);
 }
 
-function identityOf(certificate: X509Certificate, { privateKey }: webcrypto.CryptoKeyPair): Identity {
+function identityOf(certificate: X509Certificate, { privateKey }: webcrypto.CryptoKeyPair): KeyPair {
   const key = KeyObject.from(privateKey).export({ type: 'pkcs8', format: 'pem' }).toString();
   return { cert: `${certificate.toString('pem')}\n`, key };
 }

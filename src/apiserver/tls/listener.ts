@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server } from 'node:net';
 import { createServer as createTlsServer, type TlsOptions, type TLSSocket } from 'node:tls';
-import type { Api } from '../api.ts';
+import type { ApiServer } from '../api.ts';
 import type { Address } from './address.ts';
-import { Connections } from './connections.ts';
+import { ConnectionLimiter } from './connections.ts';
 
 export interface ListenerOptions {
-  readonly api: Pick<Api, 'accept' | 'holderOf'>;
+  readonly api: Pick<ApiServer, 'accept' | 'authenticateToken'>;
   readonly address: Address;
   /** With a `ca`, whoever has a certificate from it is root. It is called when the first client comes. */
   readonly certificates: () => Promise<Pick<TlsOptions, 'ca' | 'cert' | 'key'>>;
@@ -18,19 +18,19 @@ export interface Listener extends Address {
 }
 
 /** Serves the API over TLS, to whoever has root's certificate or an account's token. */
-export async function listen({ api, address, certificates, onWarning }: ListenerOptions): Promise<Listener> {
-  const connections = new Connections();
+export async function listenTls({ api, address, certificates, onWarning }: ListenerOptions): Promise<Listener> {
+  const connections = new ConnectionLimiter();
   const serve = (socket: TLSSocket): void => {
     // A resumed session that never had a certificate counts as authorized, so that alone is not enough.
     if (socket.authorized && socket.getPeerX509Certificate()) {
-      connections.recognize(socket);
+      connections.markAuthenticated(socket);
       return api.accept(socket);
     }
     api.accept(socket, async ({ headers }) => {
       const [, token] = /^bearer +(\S+)$/i.exec(headers.authorization ?? '') ?? [];
-      const sender = token ? await api.holderOf(token) : undefined;
-      if (sender) connections.recognize(socket, sender.name);
-      return sender;
+      const user = token ? await api.authenticateToken(token) : undefined;
+      if (user) connections.markAuthenticated(socket, user.name);
+      return user;
     });
   };
   let tls: Promise<Server> | undefined;
@@ -59,7 +59,7 @@ export async function listen({ api, address, certificates, onWarning }: Listener
     port,
     async close() {
       listener.close();
-      connections.dismissStrangers();
+      connections.closeUnauthenticated();
     },
   };
 }

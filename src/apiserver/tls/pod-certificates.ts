@@ -1,12 +1,12 @@
 // How Pods know the API. Their authority signs nothing but the server's certificate, and no client is trusted by it.
 import { join } from 'node:path';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
-import type { Identity } from './credentials.ts';
+import type { KeyPair } from './credentials.ts';
 
-export interface PodCertificates {
+export interface InClusterCertificates {
   /** Its key is kept, as running Pods would not learn of a new authority if the Service's address had to change. */
-  readonly authority: Identity;
-  readonly server: Identity;
+  readonly authority: KeyPair;
+  readonly server: KeyPair;
   /** The one that `server` names. */
   readonly address: string;
 }
@@ -14,9 +14,9 @@ export interface PodCertificates {
 const FORMAT = 1;
 
 /** Only the process that has the store in `folder` open may ask for them. */
-export async function loadPodCertificates(directory: string, address: string): Promise<PodCertificates> {
+export async function loadInClusterCertificates(directory: string, address: string): Promise<InClusterCertificates> {
   const path = join(directory, 'pod-certificates.json');
-  const stored = await readRecord<PodCertificates>(path, FORMAT);
+  const stored = await readRecord<InClusterCertificates>(path, FORMAT);
   if (stored?.address === address) return stored;
   const { issuePodCertificates } = await import('./issue.ts');
   const certificates = await issuePodCertificates(address, stored?.authority);

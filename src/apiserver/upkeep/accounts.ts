@@ -2,11 +2,11 @@ import { Field } from '../../kube/manifest/field.ts';
 import type { ConfigMap, Secret } from '../../kube/manifest/kinds.ts';
 import { podTemplateOf } from '../../kube/manifest/pod-template.ts';
 import { DEFAULT_ACCOUNT } from '../../kube/types/access.ts';
-import { accountKey, ROOT_CA } from '../authn/names.ts';
-import { issuedFor, type Tokens } from '../authn/tokens.ts';
+import { serviceAccountKey, ROOT_CA } from '../authn/names.ts';
+import { issuedFor, type ServiceAccountTokens } from '../authn/tokens.ts';
 import { CLUSTER_ROLES } from '../authz/rbac.ts';
 import type { Entry } from '../storage/history.ts';
-import { idOf, type Store } from '../storage/store.ts';
+import { storageKey, type Store } from '../storage/store.ts';
 import { type Chore, ifMissing, type Repair } from './upkeep.ts';
 
 const TOKEN_TYPE = 'kubernetes.io/service-account-token';
@@ -24,7 +24,7 @@ export function namespaceContents(ca: string): Chore {
       [...store.entries('namespaces')]
         .filter(({ object }) => !object.metadata?.deletionTimestamp)
         .flatMap(({ key: { name } }) => [
-          ...ifMissing(store, accountKey(name, DEFAULT_ACCOUNT)),
+          ...ifMissing(store, serviceAccountKey(name, DEFAULT_ACCOUNT)),
           ...rootCa(store, name, ca),
         ]),
   };
@@ -48,14 +48,14 @@ export const ACCOUNTS_OF_OLDER_WORKLOADS: Chore = {
     if (store.get({ resource: CLUSTER_ROLES, namespace: '', name: 'system:basic-user' })) return [];
     const keys = [...store.entries()].flatMap(({ key, object }) => {
       const name = podTemplateOf(new Field(object))?.value.spec?.serviceAccountName;
-      return name ? [accountKey(key.namespace, name)] : [];
+      return name ? [serviceAccountKey(key.namespace, name)] : [];
     });
-    return [...new Map(keys.map((key) => [idOf(key), key])).values()].flatMap((key) => ifMissing(store, key));
+    return [...new Map(keys.map((key) => [storageKey(key), key])).values()].flatMap((key) => ifMissing(store, key));
   },
 };
 
 /** Fills each Secret that asks for an account's token, and deletes it with that account. */
-export function tokenSecrets(tokens: Tokens, ca: string): Chore {
+export function tokenSecrets(tokens: ServiceAccountTokens, ca: string): Chore {
   const isTokenSecret = ({ key, object }: Entry): boolean =>
     key.resource === 'secrets' && (object as Secret).type === TOKEN_TYPE;
   const encode = (text: string): string => Buffer.from(text).toString('base64');
@@ -64,7 +64,7 @@ export function tokenSecrets(tokens: Tokens, ca: string): Chore {
     const { metadata = {}, data = {}, immutable }: Secret = object;
     const { annotations = {} } = metadata;
     if (metadata.deletionTimestamp) return [];
-    const account = store.get(accountKey(key.namespace, annotations[ACCOUNT_NAME] ?? ''))?.object;
+    const account = store.get(serviceAccountKey(key.namespace, annotations[ACCOUNT_NAME] ?? ''))?.object;
     const uid = account?.metadata?.uid;
     const issued = issuedFor(Buffer.from(data.token ?? '', 'base64').toString());
     if (issued && issued.secret?.uid === metadata.uid) return issued.serviceaccount.uid === uid ? [] : [{ key }];

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { timestamp } from '../../kube/types/types.ts';
-import { type Budget, BUDGETS, tally, type Tally } from '../disruption/budget.ts';
+import { type Budget, BUDGETS, countDisruptions, type DisruptionCounts } from '../disruption/budget.ts';
 import type { Kinds } from '../registry/kinds/served.ts';
 import type { Chore } from './upkeep.ts';
 
@@ -12,7 +12,7 @@ export function budgetStatuses(kinds: Kinds): Chore {
     plan: (store) =>
       [...store.entries(BUDGETS)].flatMap(({ key, object }) => {
         const budget: Budget = object;
-        const status = statusOf(budget, tally({ store, kinds }, budget));
+        const status = statusOf(budget, countDisruptions({ store, kinds }, budget));
         return isDeepStrictEqual(status, budget.status)
           ? []
           : [{ key, object: { ...budget, status }, subresource: 'status' }];
@@ -20,7 +20,7 @@ export function budgetStatuses(kinds: Kinds): Chore {
   };
 }
 
-function statusOf({ metadata, status }: Budget, { failure, ...counts }: Tally): Budget['status'] {
+function statusOf({ metadata, status }: Budget, { failure, ...counts }: DisruptionCounts): Budget['status'] {
   const isAllowed = counts.disruptionsAllowed > 0;
   const observedGeneration = metadata?.generation;
   const state = { type: 'DisruptionAllowed', status: isAllowed ? 'True' : 'False' };

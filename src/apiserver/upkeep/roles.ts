@@ -1,7 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
 import type { Binding, Role, Rule } from '../../kube/types/access.ts';
-import { AUTO_UPDATE, DEFAULT_BINDINGS, DEFAULT_CLUSTER_ROLES, DEFAULT_ROLES } from '../authz/default-roles.ts';
+import {
+  AUTO_UPDATE,
+  DEFAULT_CLUSTER_ROLE_BINDINGS,
+  DEFAULT_CLUSTER_ROLES,
+  DEFAULT_ROLES,
+} from '../authz/default-roles.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLES } from '../authz/rbac.ts';
 import type { ObjectKey } from '../storage/history.ts';
 import type { Store } from '../storage/store.ts';
@@ -13,7 +18,9 @@ export const DEFAULT_RIGHTS: Chore = {
   plan: (store) => [
     ...DEFAULT_CLUSTER_ROLES.flatMap((role) => restored(store, { resource: CLUSTER_ROLES, namespace: '' }, role)),
     ...DEFAULT_ROLES.flatMap((role) => restored(store, { resource: ROLES, namespace: 'kube-system' }, role)),
-    ...DEFAULT_BINDINGS.flatMap((each) => restored(store, { resource: CLUSTER_ROLE_BINDINGS, namespace: '' }, each)),
+    ...DEFAULT_CLUSTER_ROLE_BINDINGS.flatMap((each) =>
+      restored(store, { resource: CLUSTER_ROLE_BINDINGS, namespace: '' }, each),
+    ),
   ],
 };
 

@@ -1,7 +1,7 @@
 import type { AdmissionPlugin } from '../admission/plugin.ts';
-import type { Tokens } from '../authn/tokens.ts';
-import type { Backend } from '../registry/generic/operation.ts';
-import type { PodCertificates } from '../tls/pod-certificates.ts';
+import type { ServiceAccountTokens } from '../authn/tokens.ts';
+import type { Registry } from '../registry/generic/operation.ts';
+import type { InClusterCertificates } from '../tls/pod-certificates.ts';
 import { ACCOUNTS_OF_OLDER_WORKLOADS, namespaceContents, tokenSecrets } from './accounts.ts';
 import { apiService } from './api-service.ts';
 import { budgetStatuses } from './budgets.ts';
@@ -9,21 +9,21 @@ import { AGGREGATION, DEFAULT_RIGHTS } from './roles.ts';
 import { Upkeep } from './upkeep.ts';
 
 export interface UpkeepOptions {
-  readonly tokens: Tokens;
-  readonly certificates: PodCertificates;
+  readonly tokens: ServiceAccountTokens;
+  readonly certificates: InClusterCertificates;
   readonly onWarning: (error: unknown) => void;
 }
 
 /** Returns once all the objects that a cluster starts with are there. */
-export async function startUpkeep(backend: Backend, options: UpkeepOptions): Promise<Upkeep> {
+export async function startUpkeep(registry: Registry, options: UpkeepOptions): Promise<Upkeep> {
   const { tokens, certificates, onWarning } = options;
   const [ca, address] = [certificates.authority.cert, certificates.address];
-  const upkeep = new Upkeep(backend, onWarning);
+  const upkeep = new Upkeep(registry, onWarning);
   const stages = [
     // The default roles mark this one as done, so they must not reach the disk before it.
     [ACCOUNTS_OF_OLDER_WORKLOADS],
     [DEFAULT_RIGHTS, namespaceContents(ca), apiService(address)],
-    [AGGREGATION, tokenSecrets(tokens, ca), budgetStatuses(backend.kinds)],
+    [AGGREGATION, tokenSecrets(tokens, ca), budgetStatuses(registry.kinds)],
   ];
   for (const chores of stages) {
     for (const chore of chores) upkeep.add(chore);

@@ -5,12 +5,12 @@ import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { namespaceLifecycle } from '../admission/namespace-lifecycle.ts';
 import { createObject } from '../registry/generic/create.ts';
 import { deleteObject } from '../registry/generic/delete.ts';
-import type { Backend } from '../registry/generic/operation.ts';
-import { ownOperation } from '../registry/generic/own-operation.ts';
+import type { Registry } from '../registry/generic/operation.ts';
+import { internalOperation } from '../registry/generic/own-operation.ts';
 import { readObject } from '../registry/generic/read-object.ts';
 import { updateObject } from '../registry/generic/update.ts';
 import type { Entry, ObjectKey } from '../storage/history.ts';
-import { idOf, type Store } from '../storage/store.ts';
+import { storageKey, type Store } from '../storage/store.ts';
 
 /** A new object, a changed copy of a stored one, or with no object a deletion. */
 export interface Repair {
@@ -32,21 +32,21 @@ const RETRY_MS = 30_000;
 
 /** Its writes meet no policy: one that was written for users' objects must not leave Pods without these. */
 export class Upkeep {
-  readonly #backend: Backend;
+  readonly #registry: Registry;
   readonly #onWarning: (error: unknown) => void;
   readonly #due = new Set<Chore>();
   readonly #working = new Map<Chore, Promise<void>>();
   readonly #retries = new Map<Chore, NodeJS.Timeout>();
   #closed = false;
 
-  constructor(backend: Backend, onWarning: (error: unknown) => void) {
-    this.#backend = { ...backend, admission: [namespaceLifecycle(backend.store)] };
+  constructor(registry: Registry, onWarning: (error: unknown) => void) {
+    this.#registry = { ...registry, admission: [namespaceLifecycle(registry.store)] };
     this.#onWarning = onWarning;
   }
 
   /** Does the chore now, and again after each change that concerns it. */
   add(chore: Chore): void {
-    this.#backend.store.subscribe(({ before, after }) => {
+    this.#registry.store.subscribe(({ before, after }) => {
       if ([before, after].some((entry) => entry && chore.concerns(entry))) this.#schedule(chore);
     });
     this.#schedule(chore);
@@ -79,13 +79,13 @@ export class Upkeep {
   }
 
   async #do(chore: Chore): Promise<void> {
-    const repairs = await chore.plan(this.#backend.store);
+    const repairs = await chore.plan(this.#registry.store);
     const results = await Promise.allSettled(repairs.map((repair) => this.#make(repair)));
     for (const result of results) if (result.status === 'rejected') throw result.reason;
   }
 
   async #make({ key, object, subresource }: Repair): Promise<void> {
-    const operation = { ...ownOperation(this.#backend, key), subresource };
+    const operation = { ...internalOperation(this.#registry, key), subresource };
     try {
       const wanted = object && readObject(operation, object, 'body');
       if (!wanted) await deleteObject(operation, {});
@@ -94,7 +94,7 @@ export class Upkeep {
     } catch (cause) {
       // Another writer came first, or the Namespace is going. That change brings the chore back.
       if (hasReason(cause, 'AlreadyExists', 'Conflict', 'NotFound', 'Forbidden')) return;
-      throw new LxpodError('failed', `cannot keep ${idOf(key)} in order: ${messageOf(cause)}`, { cause });
+      throw new LxpodError('failed', `cannot keep ${storageKey(key)} in order: ${messageOf(cause)}`, { cause });
     }
   }
 

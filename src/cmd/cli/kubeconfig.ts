@@ -1,6 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { dump } from 'js-yaml';
-import { type Address, notedAddress } from '../../apiserver/tls/address.ts';
+import { type Address, readRecordedAddress } from '../../apiserver/tls/address.ts';
 import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/tls/credentials.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { defaultPaths } from '../../base/host/paths.ts';
@@ -18,7 +18,7 @@ const WILDCARDS = ['0.0.0.0', '::'];
 export function printKubeconfig({ server }: KubeconfigOptions): Promise<void> {
   return withApi(async () => {
     const paths = defaultPaths();
-    const listening = await notedAddress(paths);
+    const listening = await readRecordedAddress(paths);
     if (!listening) {
       throw new LxpodError('unavailable', 'the daemon that is running has no TLS endpoint', { hint: 'Restart it.' });
     }

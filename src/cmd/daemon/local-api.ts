@@ -2,12 +2,12 @@ import { join } from 'node:path';
 import { startBackupCleanup } from '../../addons/backup/janitor.ts';
 import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
 import type { AdmissionPlugin } from '../../apiserver/admission/plugin.ts';
-import { openApi } from '../../apiserver/api.ts';
-import { CONTROLLER, userOfNode } from '../../apiserver/authz/users.ts';
+import { openApiServer } from '../../apiserver/api.ts';
+import { CONTROLLER_USER, nodeUser } from '../../apiserver/authz/users.ts';
 import type { Authenticator } from '../../apiserver/guards.ts';
 import type { Address } from '../../apiserver/tls/address.ts';
-import { openEndpoint } from '../../apiserver/tls/endpoint.ts';
-import { openPodEndpoint } from '../../apiserver/tls/pod-endpoint.ts';
+import { serveExternal } from '../../apiserver/tls/endpoint.ts';
+import { serveInCluster } from '../../apiserver/tls/pod-endpoint.ts';
 import { LxpodError, messageOf } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
@@ -54,7 +54,7 @@ export async function startLocalApi(
   const pods = (): PodAccess => agent();
   const isHeld = (namespace: string): Promise<boolean> => areDeletionsHeld(paths, namespace);
   const api = components.add(
-    await openApi({
+    await openApiServer({
       directory: storeDirectory(paths),
       traces: await storeTraces(paths, engine),
       pods,
@@ -67,10 +67,10 @@ export async function startLocalApi(
 
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
   const ownSocket = join(paths.run, 'agent.sock');
-  const node = userOfNode(inspectMachine(paths.state).name);
-  const ownSender: Authenticator = ({ headers }) => (headers['user-agent'] === AGENT ? node : CONTROLLER);
+  const node = nodeUser(inspectMachine(paths.state).name);
+  const ownSender: Authenticator = ({ headers }) => (headers['user-agent'] === AGENT ? node : CONTROLLER_USER);
   components.add(await listenOnPrivateSocket(ownSocket, (socket) => api.accept(socket, ownSender), onWarning));
-  components.add(await openPodEndpoint(api, onWarning));
+  components.add(await serveInCluster(api, onWarning));
   const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
   const client = clientNamed('lxpod-controller');
   // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.
@@ -85,7 +85,7 @@ export async function startLocalApi(
   await startBuiltInOperator(manager, onWarning);
   await startStorage(manager, enginePools(engine), isHeld);
   components.add(await startBackupCleanup({ client, engine, paths, onWarning }));
-  components.add(await openEndpoint({ api, paths, address, onWarning }));
+  components.add(await serveExternal({ api, paths, address, onWarning }));
   components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }
 

@@ -1,6 +1,6 @@
 // What Pods and volumes show of the API's store, for when it is missing or has been replaced by an older copy.
 import { join } from 'node:path';
-import type { Traces } from '../../apiserver/storage/examine.ts';
+import type { StoreEvidence } from '../../apiserver/storage/examine.ts';
 import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { hasGuard } from '../../controllers/volume/guard.ts';
@@ -26,7 +26,7 @@ export async function recordedPods(paths: Paths): Promise<Map<string, StoredPod 
 }
 
 /** `engine` throws while there is none. */
-export async function storeTraces(paths: Paths, engine: () => Engine): Promise<Traces> {
+export async function storeTraces(paths: Paths, engine: () => Engine): Promise<StoreEvidence> {
   const pods = [...(await recordedPods(paths)).values()];
   // The whole state folder may be missing, with its disk. A reset takes the guards off the volumes that it keeps.
   const guardedVolume = async (): Promise<string | undefined> => {
@@ -38,7 +38,7 @@ export async function storeTraces(paths: Paths, engine: () => Engine): Promise<T
   };
   return {
     revision: pods.reduce((latest, pod) => Math.max(latest, Number(pod?.metadata.resourceVersion ?? 0)), 0),
-    sign: async () =>
+    whyStoreMustExist: async () =>
       pods.length > 0
         ? `${scopeDirectory(paths, LOCAL_SCOPE)} has Pods`
         : guardedVolume().catch(ignoring('unavailable')),

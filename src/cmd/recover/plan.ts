@@ -1,7 +1,7 @@
 // Decides what a recovered store holds. Its rule is that no controller may find a reason in it to delete data.
 import { randomUUID } from 'node:crypto';
 import { CONTENT_FINALIZER } from '../../apiserver/registry/kinds/namespace.ts';
-import { idOf } from '../../apiserver/storage/store.ts';
+import { storageKey } from '../../apiserver/storage/store.ts';
 import { poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
 import { isDeleted, keyOf } from '../../kube/types/object-meta.ts';
@@ -33,7 +33,7 @@ const [PODS, CLAIMS, VOLUMES, NAMESPACES] = ['pods', 'persistentvolumeclaims', '
 const DERIVED = ['endpointslices.discovery.k8s.io', 'events'];
 
 const idFor = (resource: string, { name = '', namespace = '' }: { name?: string; namespace?: string } = {}): string =>
-  idOf({ resource, namespace, name });
+  storageKey({ resource, namespace, name });
 const resourceOf = (id: string): string => id.slice(0, id.indexOf('/'));
 const versionOf = (object: KubeObject): number => Number(object.metadata?.resourceVersion);
 const createdAt = (object: KubeObject | undefined): string => object?.metadata?.creationTimestamp ?? '';

@@ -4,9 +4,9 @@ import { existsSync } from 'node:fs';
 import { link } from 'node:fs/promises';
 import { join } from 'node:path';
 import { readRunning } from '../../addons/backup/running.ts';
-import { objectTitle } from '../../apiserver/storage/contents.ts';
+import { displayName } from '../../apiserver/storage/contents.ts';
 import { lockStore, replaceStore } from '../../apiserver/storage/disk.ts';
-import { type Examination, examineStore } from '../../apiserver/storage/examine.ts';
+import { type StoreInspection, inspectStore } from '../../apiserver/storage/examine.ts';
 import type { StoredRecord } from '../../apiserver/storage/store.ts';
 import { LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
@@ -42,7 +42,7 @@ export async function recoverStore(
   const directory = storeDirectory(paths);
   const lock = await lockStore(directory);
   try {
-    const store = await examineStore(directory, await storeTraces(paths, () => engines[0]), { salvage: true });
+    const store = await inspectStore(directory, await storeTraces(paths, () => engines[0]), { salvage: true });
     const [recorded, running] = await Promise.all([recordedPods(paths), readRunning(paths)]);
     const { name: nodeName } = inspectMachine(paths.state);
     // A Pod's first record is from before it had its node.
@@ -58,16 +58,16 @@ export async function recoverStore(
     const salvaged = new Map<string, KubeObject>();
     for (const [id, text] of store.contents?.objects ?? [])
       salvaged.set(id, (parseJson(text.toString()) as StoredRecord).object);
-    const state = store.isOutdated ? 'outdated' : store.refusal ? 'damaged' : 'sound';
+    const state = store.isOutdated ? 'outdated' : store.error ? 'damaged' : 'sound';
     const { writes, warnings } = planRecovery({ salvaged, state, pods, volumes });
 
     const uids = new Set([...new Map([...salvaged, ...writes]).values()].map(({ metadata }) => metadata?.uid));
     const unknown = state === 'sound' ? [] : [...recorded].filter(([uid, pod]) => !pod && !uids.has(uid));
     const outcome = {
-      problem: store.refusal?.message,
+      problem: store.error?.message,
       salvaged: salvaged.size,
-      recovered: [...writes.keys()].map(objectTitle).sort(),
-      lost: (store.contents?.lost ?? []).filter((id) => !writes.has(id)).map(objectTitle),
+      recovered: [...writes.keys()].map(displayName).sort(),
+      lost: (store.contents?.lost ?? []).filter((id) => !writes.has(id)).map(displayName),
       warnings: [
         ...warnings,
         ...unknown.map(
@@ -75,7 +75,7 @@ export async function recoverStore(
         ),
       ],
     };
-    if (dryRun || (!store.refusal && writes.size === 0)) return outcome;
+    if (dryRun || (!store.error && writes.size === 0)) return outcome;
     return { ...outcome, keptAt: await rewrite(directory, store, writes) };
   } finally {
     await lock.release();
@@ -85,7 +85,7 @@ export async function recoverStore(
 /** Returns where the old file is kept, if there was one. It is in place until the new one is complete. */
 async function rewrite(
   directory: string,
-  { path, contents, lastWrite, revision: last }: Examination,
+  { path, contents, lastWrite, revision: last }: StoreInspection,
   writes: ReadonlyMap<string, KubeObject>,
 ): Promise<string | undefined> {
   const objects = new Map<string, string | Buffer>(contents?.objects);

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { rmSync, statSync } from 'node:fs';
 import { createLocalJWKSet, decodeJwt, jwtVerify, UnsecuredJWT } from 'jose';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
-import { loadPodCertificates } from '../../../src/apiserver/tls/pod-certificates.ts';
+import { loadInClusterCertificates } from '../../../src/apiserver/tls/pod-certificates.ts';
 import { SERVICE_ACCOUNTS } from '../../../src/kube/types/access.ts';
 import { SECRETS, SERVICES } from '../../../src/kube/types/types.ts';
 import {
@@ -222,7 +222,7 @@ test('a store from before accounts keeps its objects as they are, and its worklo
   const made = old.client.resource(SERVICE_ACCOUNTS, 'default');
   expect(namesOf(await made.list())).toEqual(['default', 'never-made']);
   expect((await old.client.resource(SERVICES, 'default').get('kubernetes')).spec.clusterIP).toBe('10.174.0.2');
-  expect(new X509Certificate(old.podIdentity.cert).checkIP('10.174.0.2')).toBeDefined();
+  expect(new X509Certificate(old.inClusterCertificate.cert).checkIP('10.174.0.2')).toBeDefined();
   expect((await old.pods.patch('old', { metadata: { labels: { a: 'b' } } })).spec).toEqual(stored[0].spec);
 
   await made.delete('never-made');
@@ -233,8 +233,8 @@ test('a store from before accounts keeps its objects as they are, and its worklo
 
 test('a new address gets a certificate from the authority that Pods already trust', async () => {
   const [first, second] = [
-    await loadPodCertificates(api.root, '10.1.0.1'),
-    await loadPodCertificates(api.root, '10.2.0.1'),
+    await loadInClusterCertificates(api.root, '10.1.0.1'),
+    await loadInClusterCertificates(api.root, '10.2.0.1'),
   ];
   const server = new X509Certificate(second.server.cert);
   expect(server.verify(new X509Certificate(first.authority.cert).publicKey)).toBe(true);

@@ -1,8 +1,8 @@
 import { rm } from 'node:fs/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { CONTROLLER } from '../../../src/apiserver/authz/users.ts';
-import { ROOT } from '../../../src/apiserver/guards.ts';
-import { LIMITS } from '../../../src/apiserver/limits.ts';
+import { CONTROLLER_USER } from '../../../src/apiserver/authz/users.ts';
+import { ADMIN_USER } from '../../../src/apiserver/guards.ts';
+import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
 import { isGuarded } from '../../../src/base/state/guarded.ts';
 import { connectSession } from '../../../src/client/streaming/client.ts';
@@ -223,13 +223,13 @@ test('an audited deletion or eviction leaves an Event with its object', async ()
 
 describe('under a policy that refuses everything', () => {
   test('the daemon can finish a deletion and record Events, and can do nothing else', async () => {
-    let user = ROOT;
+    let user = ADMIN_USER;
     api = await startApi({ authenticate: () => user });
     await api.pods.create(pod('p', { nodeName: 'host' }));
     await api.pods.delete('p');
     await store(denyAll());
     await expect(api.pods.delete('p', { gracePeriodSeconds: 0 })).rejects.toThrow('forbidden');
-    user = CONTROLLER;
+    user = CONTROLLER_USER;
     await api.pods.delete('p', { gracePeriodSeconds: 0 });
     await store(
       { metadata: { name: 'e' }, involvedObject: { namespace: 'default' } },
@@ -260,7 +260,7 @@ test("a stored policy that doesn't compile refuses what it matches, until it is 
   api = await startApi();
   const broken = clusterPolicy({ validate: { fromTheFuture: {} } });
   await api.restart({}, async () => {
-    const disk = await Store.open(`${api.root}/api`, LIMITS);
+    const disk = await Store.open(`${api.root}/api`, DEFAULT_LIMITS);
     const key = { resource: 'clusterpolicies.kyverno.io', namespace: '', name: 'p' };
     await disk.transact(key, (transaction) => transaction.put(broken));
     await disk.close();
@@ -309,13 +309,13 @@ test('two policies that make each other again can both be deleted', async () => 
 });
 
 test("a rule that spares administrators doesn't spare the daemon's controllers", async () => {
-  let user = ROOT;
+  let user = ADMIN_USER;
   api = await startApi({ authenticate: () => user });
   const exclude = {
     any: [{ clusterRoles: ['cluster-admin'] }, { subjects: [{ kind: 'Group', name: 'system:masters' }] }],
   };
   await store(clusterPolicy({ exclude, validate: { deny: {} } }));
   await api.pods.create(pod('a'));
-  user = CONTROLLER;
+  user = CONTROLLER_USER;
   await expect(api.pods.create(pod('b'))).rejects.toThrow('forbidden');
 });

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { ROOT } from '../../../src/apiserver/guards.ts';
-import { refusal } from '../../../src/apiserver/refusals.ts';
+import { ADMIN_USER } from '../../../src/apiserver/guards.ts';
+import { statusError } from '../../../src/apiserver/refusals.ts';
 import { LxpodError } from '../../../src/base/errors.ts';
 import { connectSession } from '../../../src/client/streaming/client.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
@@ -77,7 +77,7 @@ describe('limits', () => {
   });
 
   test('forget the requests of a client that sent several at once and left', async () => {
-    const authenticate = vi.fn(() => ROOT);
+    const authenticate = vi.fn(() => ADMIN_USER);
     api = await startApi({ limits: { streams: 2 }, authenticate });
     const hasty = api.client.transport.connect();
     hasty.write(`GET ${C}?watch=1 HTTP/1.1\r\nHost: a\r\n\r\n`.repeat(2));
@@ -168,7 +168,7 @@ test('admission changes an object before validation, and sees every write', asyn
         : object,
     validate({ operation, subresource = '', user }) {
       seen.push(`${user.name} ${operation} ${subresource}`.trim());
-      if (['CONNECT', 'DELETE'].includes(operation)) throw refusal(403, 'Forbidden', `no ${operation}`);
+      if (['CONNECT', 'DELETE'].includes(operation)) throw statusError(403, 'Forbidden', `no ${operation}`);
     },
   };
   api = await startApi({ admission: [admitter] });

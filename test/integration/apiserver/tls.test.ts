@@ -4,9 +4,9 @@ import { connect as connectPlainly } from 'node:net';
 import { connect } from 'node:tls';
 import { load } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { STRANGERS } from '../../../src/apiserver/tls/connections.ts';
+import { UNAUTHENTICATED_CONNECTIONS } from '../../../src/apiserver/tls/connections.ts';
 import { loadCredentials } from '../../../src/apiserver/tls/credentials.ts';
-import { openEndpoint } from '../../../src/apiserver/tls/endpoint.ts';
+import { serveExternal } from '../../../src/apiserver/tls/endpoint.ts';
 import { issueCredentials } from '../../../src/apiserver/tls/issue.ts';
 import { configMap, send, startApi } from '../../support/api.ts';
 import { command } from '../../support/command.ts';
@@ -14,7 +14,7 @@ import { command } from '../../support/command.ts';
 const host = '127.0.0.1';
 let api, paths, endpoint, own;
 const open = (port) =>
-  openEndpoint({ api, paths, address: { host, port }, onWarning: (error) => api.faults.push(error) });
+  serveExternal({ api, paths, address: { host, port }, onWarning: (error) => api.faults.push(error) });
 
 beforeAll(async () => {
   api = await startApi();
@@ -85,7 +85,7 @@ test('idle strangers make room for the owner, whose open connections stay', asyn
   owners.write('GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n');
   await once(owners, 'data');
   const idle = [];
-  for (let count = 0; count < STRANGERS.count; count++) {
+  for (let count = 0; count < UNAUTHENTICATED_CONNECTIONS.count; count++) {
     idle.push(
       connectPlainly({ host, port: endpoint.port })
         .on('error', () => {})

@@ -6,9 +6,9 @@ import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { restrict, wrapPhases } from '../../../kube/policy/confine.ts';
 import type { AnyObject, Attachment, Policy, ResourceType } from '../../../kube/policy/types.ts';
 import { RBAC_GROUP } from '../../../kube/types/access.ts';
-import type { Rbac } from '../../authz/rbac.ts';
-import { isRoot } from '../../authz/users.ts';
-import type { User } from '../../guards.ts';
+import type { RbacAuthorizer } from '../../authz/rbac.ts';
+import { isPrivileged } from '../../authz/users.ts';
+import type { UserInfo } from '../../guards.ts';
 import { resourceName } from '../../refusals.ts';
 import type { AdmissionPlugin } from '../plugin.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
@@ -19,7 +19,7 @@ const AUTHOR_ANNOTATION = 'lxpod.io/author';
 const READ = ['get', 'list'];
 
 /** The user whose rights limit a policy or an exception. One that root wrote has none. */
-export function getAuthor({ metadata }: KubeObject): User | undefined {
+export function getAuthor({ metadata }: KubeObject): UserInfo | undefined {
   const text = metadata?.namespace && metadata.annotations?.[AUTHOR_ANNOTATION];
   if (!text) return undefined;
   try {
@@ -32,15 +32,15 @@ export function getAuthor({ metadata }: KubeObject): User | undefined {
 }
 
 /** Makes whoever changes what a namespaced policy or an exception does its author. */
-export function recordPolicyAuthors(rbac: Rbac): AdmissionPlugin {
+export function recordPolicyAuthors(rbac: RbacAuthorizer): AdmissionPlugin {
   const contentOf = (policy: KubeObject & { spec?: unknown }): unknown => [policy.spec, policy.metadata?.annotations];
   return {
     mutate({ kind, user, object, old }) {
-      if (!kind.namespaced || !POLICY_RESOURCES.includes(kind.name) || !isObject(object) || isRoot(user)) return;
+      if (!kind.namespaced || !POLICY_RESOURCES.includes(kind.name) || !isObject(object) || isPrivileged(user)) return;
       if (old && isDeepStrictEqual(contentOf(object), contentOf(old))) return;
       // Someone who may put an exception into any namespace gains nothing from one that reaches them all.
       const everywhere = { user, verb: 'create', group: kind.group, resource: kind.plural };
-      if (kind.kind === 'PolicyException' && rbac.decide(everywhere).allowed) return;
+      if (kind.kind === 'PolicyException' && rbac.authorize(everywhere).allowed) return;
       const { metadata }: KubeObject = object;
       const author = JSON.stringify({ name: user.name, groups: user.groups });
       return {
@@ -52,7 +52,7 @@ export function recordPolicyAuthors(rbac: Rbac): AdmissionPlugin {
 }
 
 /** Limits what a policy reads and mutates to what its author may now. What it writes, `Effects` sends as the author. */
-export function withAuthorsRights(part: Policy | Attachment, rbac: Rbac): Policy | Attachment {
+export function withAuthorsRights(part: Policy | Attachment, rbac: RbacAuthorizer): Policy | Attachment {
   const user = getAuthor(part.source);
   const namespace = part.source.metadata?.namespace;
   if (!user) return part;
@@ -60,7 +60,7 @@ export function withAuthorsRights(part: Policy | Attachment, rbac: Rbac): Policy
 
   const isAllowed = (verbs: string[], type: ResourceType, { name, subresource }: Target): boolean => {
     const action = { user, group: type.group, resource: type.plural, subresource, namespace, name };
-    return verbs.some((verb) => rbac.decide({ ...action, verb }).allowed);
+    return verbs.some((verb) => rbac.authorize({ ...action, verb }).allowed);
   };
   const assertAllowed = (verbs: string[], type: ResourceType, { name, subresource }: Target): void => {
     if (isAllowed(verbs, type, { name, subresource })) return;

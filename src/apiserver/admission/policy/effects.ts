@@ -9,14 +9,14 @@ import { findPolicyKind } from '../../../kube/policy/kinds.ts';
 import { createRequest, getRequestObject } from '../../../kube/policy/request.ts';
 import { objectName, ruleName } from '../../../kube/policy/review.ts';
 import type { AnyObject, Resolver, PolicyRequest } from '../../../kube/policy/types.ts';
-import { authorize } from '../../authz/authorize.ts';
-import type { Rbac } from '../../authz/rbac.ts';
-import type { User } from '../../guards.ts';
+import { assertAuthorized } from '../../authz/authorize.ts';
+import type { RbacAuthorizer } from '../../authz/rbac.ts';
+import type { UserInfo } from '../../guards.ts';
 import { resourceName } from '../../refusals.ts';
 import { createObject } from '../../registry/generic/create.ts';
 import { deleteObject } from '../../registry/generic/delete.ts';
-import { type Backend, keyOf, type Operation } from '../../registry/generic/operation.ts';
-import { ownOperation } from '../../registry/generic/own-operation.ts';
+import { type Registry, keyOf, type Operation } from '../../registry/generic/operation.ts';
+import { internalOperation } from '../../registry/generic/own-operation.ts';
 import { readObject } from '../../registry/generic/read-object.ts';
 import { updateObject } from '../../registry/generic/update.ts';
 import type { Entry } from '../../storage/history.ts';
@@ -25,7 +25,7 @@ import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Under Kyverno's name, which policies exclude. */
-const BACKGROUND_CONTROLLER_USER: User = {
+const BACKGROUND_CONTROLLER_USER: UserInfo = {
   name: 'system:serviceaccount:kyverno:kyverno-background-controller',
   groups: ['system:serviceaccounts', 'system:serviceaccounts:kyverno', 'system:authenticated'],
   isDaemon: true,
@@ -42,20 +42,20 @@ const triggerId = ({ resource, namespace, name }: PolicyRequest): string =>
   `${resourceName(resource)}/${namespace}/${name}`;
 
 export class BackgroundController {
-  readonly #backend: Backend;
+  readonly #registry: Registry;
   readonly #policies: () => PolicySet;
   readonly #resolver: Resolver;
-  readonly #rbac: Rbac;
+  readonly #rbac: RbacAuthorizer;
 
-  constructor(backend: Backend, engine: { policies: () => PolicySet; resolver: Resolver; rbac: Rbac }) {
+  constructor(registry: Registry, engine: { policies: () => PolicySet; resolver: Resolver; rbac: RbacAuthorizer }) {
     this.#rbac = engine.rbac;
-    this.#backend = backend;
+    this.#registry = registry;
     this.#policies = engine.policies;
     this.#resolver = engine.resolver;
   }
 
   async process(request: PolicyRequest, warn: Warn): Promise<void> {
-    const { store } = this.#backend;
+    const { store } = this.#registry;
     const resource = resourceName(request.resource);
     const isPolicy = POLICY_RESOURCES.includes(resource);
     // Two policies that generate each other must not keep an administrator from deleting them.
@@ -66,7 +66,11 @@ export class BackgroundController {
     if (request.operation === 'DELETE') {
       const orphans = [...store.entries()].filter(({ object }) => getTrigger(object) === triggerId(request));
       for (const { key } of orphans) {
-        const operation = { ...ownOperation(this.#backend, key), user: BACKGROUND_CONTROLLER_USER, isByPolicy: true };
+        const operation = {
+          ...internalOperation(this.#registry, key),
+          user: BACKGROUND_CONTROLLER_USER,
+          isByPolicy: true,
+        };
         await deleteObject(operation, {}).catch(ignoring('not-found'));
       }
     } else if (isPolicy) {
@@ -92,7 +96,7 @@ export class BackgroundController {
     { key, object }: Entry,
     options: { warn: Warn; only: (result: PolicyResult) => boolean },
   ): Promise<void> {
-    await this.#generate(createRequest(object as AnyObject, this.#backend.kinds.named(key.resource)), options);
+    await this.#generate(createRequest(object as AnyObject, this.#registry.kinds.byName(key.resource)), options);
   }
 
   async #generate(
@@ -114,16 +118,16 @@ export class BackgroundController {
       }
     }
     for (const failure of failures) warn(failure);
-    await recordViolations(this.#backend, getRequestObject(request), failures);
+    await recordViolations(this.#registry, getRequestObject(request), failures);
   }
 
   /** What a policy writes passes admission like anything else. With an author, it is written as that user. */
-  async #write(object: AnyObject, { replaces, author }: { replaces: boolean; author?: User }): Promise<void> {
-    const backend = this.#backend;
-    const kind = findResource(backend.kinds.all(), object.apiVersion ?? '', object.kind ?? '');
+  async #write(object: AnyObject, { replaces, author }: { replaces: boolean; author?: UserInfo }): Promise<void> {
+    const registry = this.#registry;
+    const kind = findResource(registry.kinds.all(), object.apiVersion ?? '', object.kind ?? '');
     if (!kind) throw new LxpodError('unsupported', `the API doesn't serve ${object.kind} in ${object.apiVersion}`);
     const { name = '', namespace = 'default' } = object.metadata ?? {};
-    const place = { backend, kind, name, namespace: kind.namespaced ? namespace : '' };
+    const place = { registry, kind, name, namespace: kind.namespaced ? namespace : '' };
     const operation: Operation = {
       ...place,
       user: author ?? BACKGROUND_CONTROLLER_USER,
@@ -134,10 +138,10 @@ export class BackgroundController {
       warn: () => {},
     };
     const wanted = readObject(operation, object, 'body');
-    const exists = backend.store.get(keyOf(operation)) !== undefined;
+    const exists = registry.store.get(keyOf(operation)) !== undefined;
     if (exists && !replaces) return;
     const action = { group: kind.group, resource: kind.plural, namespace: operation.namespace };
-    authorize(this.#rbac, {
+    assertAuthorized(this.#rbac, {
       ...action,
       user: operation.user,
       ...(exists ? { verb: 'update', name } : { verb: 'create' }),

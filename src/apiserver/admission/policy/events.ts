@@ -1,21 +1,21 @@
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { createObject } from '../../registry/generic/create.ts';
-import type { Backend } from '../../registry/generic/operation.ts';
-import { ownOperation } from '../../registry/generic/own-operation.ts';
+import type { Registry } from '../../registry/generic/operation.ts';
+import { internalOperation } from '../../registry/generic/own-operation.ts';
 import { readObject } from '../../registry/generic/read-object.ts';
 
 const MAX_MESSAGE_LENGTH = 1024;
 
 /** Leaves a Warning event for each message, which `describe` shows with the object. */
 export async function recordViolations(
-  backend: Backend,
+  registry: Registry,
   object: KubeObject,
   messages: readonly string[],
 ): Promise<void> {
   const { apiVersion, kind, metadata: { name, namespace, uid } = {} } = object;
   const record = (message: string): Promise<KubeObject> => {
-    const operation = ownOperation(backend, { resource: 'events', namespace: namespace ?? 'default', name: '' });
+    const operation = internalOperation(registry, { resource: 'events', namespace: namespace ?? 'default', name: '' });
     const event = {
       metadata: { generateName: 'policy-violation-' },
       involvedObject: { apiVersion, kind, namespace, name, uid },

@@ -12,10 +12,10 @@ import {
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/namespace-standards.ts';
 import { ruleName } from '../../../kube/policy/review.ts';
 import type { AnyObject, PolicyRequest } from '../../../kube/policy/types.ts';
-import type { Rbac } from '../../authz/rbac.ts';
+import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { REVIEW_GROUPS } from '../../endpoints/reviews.ts';
 import { forbidden } from '../../refusals.ts';
-import { type Backend, keyOf, plain } from '../../registry/generic/operation.ts';
+import { type Registry, keyOf, withoutUndefined } from '../../registry/generic/operation.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../plugin.ts';
 import { BackgroundController } from './effects.ts';
 import { recordViolations } from './events.ts';
@@ -23,7 +23,7 @@ import { POLICY_RESOURCES } from './kinds.ts';
 import { createPolicyCache, createStoreResolver } from './stored.ts';
 
 interface PolicyPluginOptions {
-  readonly rbac: Rbac;
+  readonly rbac: RbacAuthorizer;
   readonly onWarning: (error: unknown) => void;
 }
 
@@ -31,19 +31,19 @@ const NO_POLICIES: PolicySet = { policies: [], attachments: [] };
 const CREATED_AT_START = ['nodes', 'storageclasses.storage.k8s.io'];
 const OPTIONS_KINDS = { CREATE: 'CreateOptions', UPDATE: 'UpdateOptions', DELETE: 'DeleteOptions' };
 
-export function enforcePodSecurity(backend: Backend, options: PolicyPluginOptions): AdmissionPlugin {
+export function enforcePodSecurity(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
   const standards: PolicySet = { policies: [POD_SECURITY_ADMISSION], attachments: [] };
-  const { validate, afterCommit } = createPlugin(backend, options, ({ object, subresource }) =>
+  const { validate, afterCommit } = createPlugin(registry, options, ({ object, subresource }) =>
     object && subresource !== 'status' ? standards : NO_POLICIES,
   );
   return { validate, afterCommit };
 }
 
-export function enforcePolicies(backend: Backend, options: PolicyPluginOptions): AdmissionPlugin {
+export function enforcePolicies(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
   const { rbac, onWarning } = options;
-  const policies = createPolicyCache(backend, rbac);
-  const background = new BackgroundController(backend, { rbac, policies, resolver: createStoreResolver(backend) });
-  const plugin = createPlugin(backend, options, (request) => {
+  const policies = createPolicyCache(registry, rbac);
+  const background = new BackgroundController(registry, { rbac, policies, resolver: createStoreResolver(registry) });
+  const plugin = createPlugin(registry, options, (request) => {
     if (isEssentialWrite(request) || isDaemonCleanup(request) || REVIEW_GROUPS.includes(request.kind.group))
       return NO_POLICIES;
     return isPolicyRemoval(request) ? policiesForRemoval(policies(), request, rbac) : policies();
@@ -62,7 +62,7 @@ export function enforcePolicies(backend: Backend, options: PolicyPluginOptions):
 
 /** A plugin that puts each request to the policies that `policiesFor` chooses. */
 function createPlugin(
-  backend: Backend,
+  registry: Registry,
   { rbac, onWarning }: PolicyPluginOptions,
   policiesFor: (request: AdmissionRequest) => PolicySet,
 ): {
@@ -70,7 +70,7 @@ function createPlugin(
   validate: (request: AdmissionRequest) => void;
   afterCommit: (request: AdmissionRequest) => Promise<void>;
 } {
-  const resolver = createStoreResolver(backend);
+  const resolver = createStoreResolver(registry);
   /** The Events to leave if the request is carried out, for the rules that it breaks and that don't refuse it. */
   const violations = new WeakMap<AdmissionRequest, { subject: KubeObject; messages: string[] }>();
 
@@ -92,13 +92,13 @@ function createPlugin(
         .map(describe);
       if (messages.length === 0) return;
       // An Event about an exec or a Scale belongs with the Pod or the workload.
-      const subject = backend.store.get(keyOf(request))?.object ?? request.object;
+      const subject = registry.store.get(keyOf(request))?.object ?? request.object;
       if (subject) violations.set(request, { subject, messages });
     },
     async afterCommit(request) {
       const { subject, messages = [] } = violations.get(request) ?? {};
       if (!subject) return;
-      await recordViolations(backend, subject, messages).catch((error: unknown) => {
+      await recordViolations(registry, subject, messages).catch((error: unknown) => {
         // A Namespace that is being deleted takes no Events.
         if (!hasReason(error, 'Forbidden', 'NotFound')) onWarning(error);
       });
@@ -111,7 +111,7 @@ function describe(result: PolicyResult): string {
   return `policy ${ruleName(result)}${result.status === 'error' ? " can't be evaluated" : ''}: ${result.message}`;
 }
 
-function toPolicyRequest(request: AdmissionRequest, rbac: Rbac): PolicyRequest {
+function toPolicyRequest(request: AdmissionRequest, rbac: RbacAuthorizer): PolicyRequest {
   const { operation, kind, subresource, namespace, name, dryRun, object, old, options, user, isOfCollection } = request;
   const type = operation === 'CONNECT' ? undefined : { apiVersion: 'meta.k8s.io/v1', kind: OPTIONS_KINDS[operation] };
   return {
@@ -124,7 +124,7 @@ function toPolicyRequest(request: AdmissionRequest, rbac: Rbac): PolicyRequest {
     dryRun,
     object: object as AnyObject | undefined,
     oldObject: old as AnyObject | undefined,
-    options: type && (plain({ ...options, ...type }) as AnyObject),
+    options: type && (withoutUndefined({ ...options, ...type }) as AnyObject),
     user: { username: user.name, uid: user.uid, groups: user.groups, extra: user.extra, ...rbac.rolesOf(user) },
   };
 }
@@ -146,7 +146,8 @@ function isPolicyRemoval({ operation, kind, old }: AdmissionRequest): boolean {
 }
 
 /** No policy stops an administrator from removing a policy, and no namespaced one stops anybody. */
-function policiesForRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: Rbac): PolicySet {
-  if (rbac.decide({ user, verb: 'delete', group: kind.group, resource: kind.plural, name }).allowed) return NO_POLICIES;
+function policiesForRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: RbacAuthorizer): PolicySet {
+  if (rbac.authorize({ user, verb: 'delete', group: kind.group, resource: kind.plural, name }).allowed)
+    return NO_POLICIES;
   return { ...set, policies: set.policies.filter(({ source }) => !source.metadata?.namespace) };
 }

@@ -4,16 +4,16 @@ import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
 import { checkMatchedKinds } from '../../../kube/policy/matched-kinds.ts';
 import type { AnyObject } from '../../../kube/policy/types.ts';
 import { resourceName } from '../../refusals.ts';
-import type { Behaviour } from '../../registry/kinds/behaviour.ts';
+import type { Strategy } from '../../registry/kinds/behaviour.ts';
 import type { Kinds } from '../../registry/kinds/served.ts';
 
 /** Their names in the store. */
 export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName);
 
-const POLICY: Behaviour = {
+const POLICY: Strategy = {
   hasGeneration: true,
-  refuse: (object) => compilePolicyObject(object as AnyObject).faults,
-  typos: (object) => checkMatchedKinds(object as AnyObject),
+  validate: (object) => compilePolicyObject(object as AnyObject).faults,
+  findTypos: (object) => checkMatchedKinds(object as AnyObject),
 };
 
 /** Serves each kind of policy, with no CRD. The engine checks their fields, so the schema keeps them all. */

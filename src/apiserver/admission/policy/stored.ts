@@ -7,16 +7,16 @@ import { createResolver, findResource } from '../../../kube/policy/environment.t
 import { apiVersionOf } from '../../../kube/policy/request.ts';
 import type { AnyObject, Attachment, Resolver, Policy, ResourceType } from '../../../kube/policy/types.ts';
 import { fallbackPolicy } from '../../../kube/policy/unreadable.ts';
-import type { Rbac } from '../../authz/rbac.ts';
-import { type Backend, plain, presented } from '../../registry/generic/operation.ts';
+import type { RbacAuthorizer } from '../../authz/rbac.ts';
+import { type Registry, withoutUndefined, toVersion } from '../../registry/generic/operation.ts';
 import type { Kind } from '../../registry/kinds/served.ts';
 import { withAuthorsRights } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
-type Source = Pick<Backend, 'store' | 'kinds'>;
+type Source = Pick<Registry, 'store' | 'kinds'>;
 
 /** Gives the current policies: a write is in them before its client has the answer. */
-export function createPolicyCache({ store }: Source, rbac: Rbac): () => PolicySet {
+export function createPolicyCache({ store }: Source, rbac: RbacAuthorizer): () => PolicySet {
   const compiled = new WeakMap<KubeObject, Policy | Attachment>();
   let set: PolicySet | undefined;
   store.subscribe(({ key }) => {
@@ -41,16 +41,16 @@ function compile(source: AnyObject): Policy | Attachment {
 export function createStoreResolver({ store, kinds }: Source): Resolver {
   // A changed CRD has new `Kind` objects, so no entry goes stale.
   const versions = new WeakMap<ResourceType, Kind[]>();
-  const kindOf = (type: ResourceType): Kind | undefined => kinds.atPath(apiVersionOf(type), type.plural);
+  const kindOf = (type: ResourceType): Kind | undefined => kinds.byPath(apiVersionOf(type), type.plural);
   return createResolver({
     resource: (apiVersion, name) => findResource(kinds.all(), apiVersion, name),
     get({ apiVersion, plural, namespace, name }) {
-      const kind = kinds.atPath(apiVersion, plural);
+      const kind = kinds.byPath(apiVersion, plural);
       const entry = kind && store.get({ resource: kind.name, namespace: kind.namespaced ? namespace : '', name });
       return entry && inVersion(kind, entry.object);
     },
     list({ apiVersion, plural, namespace }) {
-      const kind = kinds.atPath(apiVersion, plural);
+      const kind = kinds.byPath(apiVersion, plural);
       if (!kind) return [];
       return store
         .list(kind.name)
@@ -65,13 +65,13 @@ export function createStoreResolver({ store, kinds }: Source): Resolver {
     },
     convert(object, { from, to, base }) {
       const [source, target] = [kindOf(from), kindOf(to)];
-      const stored = source?.behaviour.toStored?.(object, base) ?? object;
-      return target ? (plain(presented(target, stored)) as AnyObject) : object;
+      const stored = source?.strategy.toStorage?.(object, base) ?? object;
+      return target ? (withoutUndefined(toVersion(target, stored)) as AnyObject) : object;
     },
   });
 }
 
 /** Where it can, it returns the stored object itself, whose conversion for CEL is cached. */
 function inVersion(kind: Kind, stored: KubeObject): AnyObject {
-  return (stored.apiVersion === kind.apiVersion ? stored : presented(kind, stored)) as AnyObject;
+  return (stored.apiVersion === kind.apiVersion ? stored : toVersion(kind, stored)) as AnyObject;
 }

@@ -2,13 +2,13 @@ import type { StatusError } from '../../../client/status-error.ts';
 import { pathsOf } from '../../../kube/manifest/apply/field-set.ts';
 import { idOf, type Manager } from '../../../kube/manifest/apply/managers.ts';
 import type { Conflict } from '../../../kube/manifest/apply/ownership.ts';
-import { refusal } from '../../refusals.ts';
+import { statusError } from '../../refusals.ts';
 
 /** The refusal of an apply that would change fields which others own, in kube-apiserver's words. */
 export function applyConflict(conflicts: readonly Conflict[]): StatusError {
   const owners = conflicts
     .toSorted((a, b) => (idOf(a.owner) < idOf(b.owner) ? -1 : 1))
-    .map(({ owner, fields }) => ({ name: nameOf(owner), paths: pathsOf(fields) }));
+    .map(({ owner, fields }) => ({ name: describeManager(owner), paths: pathsOf(fields) }));
   const causes = owners.flatMap(({ name, paths }) =>
     paths.map((field) => ({ reason: 'FieldManagerConflict', message: `conflict with ${name}`, field })),
   );
@@ -18,10 +18,10 @@ export function applyConflict(conflicts: readonly Conflict[]): StatusError {
     first && causes.length === 1
       ? `1 conflict: ${first.message}: ${first.field}`
       : `${causes.length} conflicts: ${lines.join('\n')}`;
-  return refusal(409, 'Conflict', `Apply failed with ${summary}`, { causes });
+  return statusError(409, 'Conflict', `Apply failed with ${summary}`, { causes });
 }
 
-function nameOf({ manager = '', operation, apiVersion, subresource }: Manager): string {
+function describeManager({ manager = '', operation, apiVersion, subresource }: Manager): string {
   const through = subresource ? ` with subresource "${subresource}"` : '';
   return `${JSON.stringify(manager)}${through}${operation === 'Update' ? ` using ${apiVersion}` : ''}`;
 }

@@ -24,7 +24,7 @@ export interface ApplyOptions {
   /** Whether to take fields from their owners, rather than be refused. */
   readonly force: boolean;
   /** Throws unless the sender may create the object. */
-  readonly checkCreation?: () => void;
+  readonly authorizeCreate?: () => void;
 }
 
 /** Checks the body of an apply. A field that the kind lacks can have no owner, so it is refused whatever the validation. */
@@ -53,46 +53,46 @@ export async function applyObject(
   intent: KubeObject,
   options: ApplyOptions,
 ): Promise<{ object: KubeObject; isNew: boolean }> {
-  const operation = { ...request, hasManagers: true };
-  const isMissing = (): boolean => !operation.subresource && !operation.backend.store.get(keyOf(operation));
+  const operation = { ...request, hasManagedFields: true };
+  const isMissing = (): boolean => !operation.subresource && !operation.registry.store.get(keyOf(operation));
   const isNew = isMissing();
   try {
     if (!isNew)
-      return { object: await updateObject(operation, (old) => applied(operation, { intent, old }, options)), isNew };
-    options.checkCreation?.();
+      return { object: await updateObject(operation, (old) => mergeApply(operation, { intent, old }, options)), isNew };
+    options.authorizeCreate?.();
     const { uid } = intent.metadata ?? {};
-    const why = `uid mismatch: the provided object specified uid ${uid}, and no existing object was found`;
-    if (uid) throw conflict(operation.kind, operation.name, why);
-    const { metadata, ...object } = applied(operation, { intent }, options);
+    const reason = `uid mismatch: the provided object specified uid ${uid}, and no existing object was found`;
+    if (uid) throw conflict(operation.kind, operation.name, reason);
+    const { metadata, ...object } = mergeApply(operation, { intent }, options);
     return {
       object: await createObject(operation, { ...object, metadata: { ...metadata, resourceVersion: undefined } }),
       isNew,
     };
   } catch (error) {
-    const wasOvertaken = hasReason(error, 'AlreadyExists', 'NotFound') && isMissing() !== isNew;
-    if (wasOvertaken) return applyObject(request, intent, options);
+    const lostRace = hasReason(error, 'AlreadyExists', 'NotFound') && isMissing() !== isNew;
+    if (lostRace) return applyObject(request, intent, options);
     throw error;
   }
 }
 
 /** What an apply makes of an object, decoded and with its new owners. */
-export function applied(
+export function mergeApply(
   operation: Operation,
   { intent, old }: { intent: KubeObject; old?: KubeObject },
   { force }: ApplyOptions,
 ): KubeObject {
   const writer = writerOf(operation);
-  const { object, entries, conflicts } = takenFromRun(operation, applyIntent(writer, intent, old), old);
+  const { object, entries, conflicts } = adoptFromRun(operation, applyIntent(writer, intent, old), old);
   const takesOver = old && writer.manager === SERVER_SIDE_APPLIER && !operation.subresource;
-  const standing = takesOver && conflicts.length > 0 ? conflictsBeyondRecord(writer, old, conflicts) : conflicts;
-  if (standing.length > 0 && !force) throw applyConflict(standing);
+  const remaining = takesOver && conflicts.length > 0 ? conflictsBeyondRecord(writer, old, conflicts) : conflicts;
+  if (remaining.length > 0 && !force) throw applyConflict(remaining);
   const nulls = operation.kind.schema.$ref ? [] : refusedNulls(new Field(object), operation.kind.schema);
   if (nulls.length > 0) throw invalid(operation.kind, operation.name, nulls);
   return readObject(operation, withEntries(takesOver ? withRecordOf(intent, object) : object, entries), 'patch');
 }
 
 /** An apply adopts what a `lxpod run` has created. The object loses the run's mark, and the run its claim to any field. */
-function takenFromRun({ subresource }: Operation, result: Applied, old: KubeObject | undefined): Applied {
+function adoptFromRun({ subresource }: Operation, result: Applied, old: KubeObject | undefined): Applied {
   if (subresource || old?.metadata?.annotations?.[RUN] === undefined) return result;
   const isOther = (owner: Manager): boolean => owner.manager !== RUN_MANAGER || owner.subresource !== undefined;
   const { [RUN]: _, ...annotations } = result.object.metadata?.annotations ?? {};

@@ -5,12 +5,12 @@ import { keyOf, type Operation } from './operation.ts';
 
 /** Places a Pod on a node, which no update may do. */
 export function bindPod(operation: Operation, { nodeName, uid }: { nodeName: string; uid?: string }): Promise<void> {
-  const { backend, kind, name, dryRun } = operation;
-  return backend.store.transact(keyOf(operation), async (transaction) => {
+  const { registry, kind, name, dryRun } = operation;
+  return registry.store.transact(keyOf(operation), async (transaction) => {
     const pod: Pod | undefined = transaction.current;
     if (!pod?.spec) throw notFound(kind, name);
-    const obstacle = obstacleTo(pod, uid);
-    if (obstacle) throw conflict({ group: '', plural: 'pods/binding' }, name, obstacle);
+    const reason = whyNotBindable(pod, uid);
+    if (reason) throw conflict({ group: '', plural: 'pods/binding' }, name, reason);
     const conditions = [
       ...(pod.status?.conditions ?? []).filter(({ type }) => type !== 'PodScheduled'),
       { type: 'PodScheduled', status: 'True', lastTransitionTime: timestamp() },
@@ -20,7 +20,7 @@ export function bindPod(operation: Operation, { nodeName, uid }: { nodeName: str
   });
 }
 
-function obstacleTo({ metadata, spec }: Pod, uid: string | undefined): string | undefined {
+function whyNotBindable({ metadata, spec }: Pod, uid: string | undefined): string | undefined {
   if (uid && uid !== metadata?.uid) {
     return `Precondition failed: UID in precondition: ${uid}, UID in object meta: ${metadata?.uid}`;
   }

@@ -7,17 +7,17 @@ import { validate as faultsOf } from '../../../kube/manifest/validate.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { afterCommit, mutate, validate } from '../../admission/chain.ts';
 import type { AdmissionRequest } from '../../admission/plugin.ts';
-import { whileDefined } from '../../custom/while-defined.ts';
+import { withCrdLock } from '../../custom/while-defined.ts';
 import { alreadyExists, badRequest } from '../../refusals.ts';
 import type { Transaction } from '../../storage/store.ts';
 import { hasStatus, type Kind } from '../kinds/served.ts';
-import { allocated, ifStillFree } from './allocate.ts';
+import { allocate, ifStillUnallocated } from './allocate.ts';
 import { ifNamespaceUnchanged } from './contents.ts';
-import { managersAfter } from './managed-fields.ts';
+import { updatedManagedFields } from './managed-fields.ts';
 import { namespaceKey } from './namespaces.ts';
-import { judge, keyOf, type Operation, plain } from './operation.ts';
+import { assertValid, keyOf, type Operation, withoutUndefined } from './operation.ts';
 import { retryOnConflict } from './optimistic.ts';
-import { storable } from './storable.ts';
+import { toStorageObject } from './storable.ts';
 
 /** No vowels, so that a generated name spells no word, and nothing that passes for one. */
 const NAME_CHARACTERS = 'bcdfghjklmnpqrstvwxz2456789';
@@ -28,37 +28,39 @@ const MAX_NAME_LENGTH = 63;
 export async function createObject(operation: Operation, sent: KubeObject): Promise<KubeObject> {
   if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
   const named = { ...operation, name: sent.metadata?.name ?? '' };
-  const { stored, admitted } = await retryOnConflict(named, () => create(named, sent));
+  const { stored, admitted } = await retryOnConflict(named, () => tryCreate(named, sent));
   await afterCommit(operation, admitted);
   return stored;
 }
 
-async function create(
+async function tryCreate(
   request: Operation,
   sent: KubeObject,
 ): Promise<{ stored: KubeObject; admitted: AdmissionRequest } | undefined> {
-  const { backend, kind, dryRun } = request;
-  const home = backend.store.get(namespaceKey(request.namespace));
-  const managers = managersAfter(request, sent);
+  const { registry, kind, dryRun } = request;
+  const namespaceEntry = registry.store.get(namespaceKey(request.namespace));
+  const managers = updatedManagedFields(request, sent);
   const mutated = await mutate(request, { operation: 'CREATE', object: withEntries(sent, managers) });
   const operation = {
     ...request,
     name: mutated.metadata?.name ?? generateName(request, mutated.metadata?.generateName),
   };
-  const { object: bare, faults } = allocated(operation, prepare(operation, withoutManagedFields(mutated)));
+  const { object: bare, faults } = allocate(operation, prepareForCreate(operation, withoutManagedFields(mutated)));
   const object = withEntries(bare, managers);
-  judge(operation, { object }, faults.length > 0 ? faults : faultsOf(object, kind));
+  assertValid(operation, { object }, faults.length > 0 ? faults : faultsOf(object, kind));
   const admitted = await validate(operation, { operation: 'CREATE', object });
 
   const key = keyOf(operation);
   const store = async (transaction: Transaction): Promise<KubeObject> => {
     const { current } = transaction;
     if (current) throw alreadyExists(kind, key.name, current.metadata?.deletionTimestamp !== undefined);
-    const fitting = storable(operation, object);
-    return dryRun ? fitting : transaction.put(fitting);
+    const storageObject = toStorageObject(operation, object);
+    return dryRun ? storageObject : transaction.put(storageObject);
   };
-  const stored = await ifStillFree(operation, { object: bare }, () =>
-    ifNamespaceUnchanged(operation, home, () => whileDefined(operation, () => backend.store.transact(key, store))),
+  const stored = await ifStillUnallocated(operation, { object: bare }, () =>
+    ifNamespaceUnchanged(operation, namespaceEntry, () =>
+      withCrdLock(operation, () => registry.store.transact(key, store)),
+    ),
   );
   return stored && { stored, admitted };
 }
@@ -67,24 +69,24 @@ function generateName(operation: Operation, prefix: string | undefined): string 
   if (!prefix) return '';
   const suffix = Array.from({ length: SUFFIX_LENGTH }, () => NAME_CHARACTERS[randomInt(NAME_CHARACTERS.length)]);
   const name = prefix.slice(0, MAX_NAME_LENGTH - SUFFIX_LENGTH) + suffix.join('');
-  return operation.backend.store.get(keyOf({ ...operation, name })) ? generateName(operation, prefix) : name;
+  return operation.registry.store.get(keyOf({ ...operation, name })) ? generateName(operation, prefix) : name;
 }
 
-function prepare({ kind, namespace, name }: Operation, sent: KubeObject): KubeObject {
-  const { behaviour } = kind;
+function prepareForCreate({ kind, namespace, name }: Operation, sent: KubeObject): KubeObject {
+  const { strategy } = kind;
   const metadata = {
     ...sent.metadata,
     name: name || undefined,
     namespace: namespace || undefined,
     uid: randomUUID(),
     creationTimestamp: timestamp(),
-    generation: behaviour.hasGeneration ? 1 : undefined,
+    generation: strategy.hasGeneration ? 1 : undefined,
     deletionTimestamp: undefined,
     deletionGracePeriodSeconds: undefined,
   };
-  const status = hasStatus(kind) && !behaviour.keepsStatus ? { status: emptyStatus(kind) } : {};
+  const status = hasStatus(kind) && !strategy.allowsStatusOnCreate ? { status: emptyStatus(kind) } : {};
   const object = { ...sent, metadata, ...status };
-  return plain(behaviour.prepareCreate?.(object) ?? object);
+  return withoutUndefined(strategy.prepareForCreate?.(object) ?? object);
 }
 
 function emptyStatus(kind: Kind): unknown {

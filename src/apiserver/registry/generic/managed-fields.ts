@@ -4,23 +4,23 @@ import { recordUpdate, type Writer } from '../../../kube/manifest/apply/ownershi
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import type { Operation } from './operation.ts';
-import { takePart } from './take-part.ts';
+import { mergeSubresource } from './take-part.ts';
 
 /** For what the API writes by itself. */
-const OWN_MANAGER = 'lxpod-api';
+const API_SERVER_MANAGER = 'lxpod-api';
 
-export function writerOf({ kind, manager = OWN_MANAGER, subresource }: Operation): Writer {
+export function writerOf({ kind, manager = API_SERVER_MANAGER, subresource }: Operation): Writer {
   return { resource: kind, manager, subresource, time: timestamp() };
 }
 
 /** Who owns what once `sent` is stored. What admission or the server adds afterwards belongs to nobody. */
-export function managersAfter(operation: Operation, sent: KubeObject, old?: KubeObject): readonly Entry[] {
-  const { subresource, hasManagers } = operation;
-  if (hasManagers) return entriesOf(sent);
+export function updatedManagedFields(operation: Operation, sent: KubeObject, old?: KubeObject): readonly Entry[] {
+  const { subresource, hasManagedFields: hasManagedFields } = operation;
+  if (hasManagedFields) return entriesOf(sent);
   const entries = (subresource ? undefined : sentEntries(operation, sent, old)) ?? entriesOf(old ?? {});
   // The record of an object that has none would be wrong from the start. Its first apply makes one.
   if (old && entries.length === 0) return entries;
-  const object = old && subresource ? takePart(operation, sent, old) : sent;
+  const object = old && subresource ? mergeSubresource(operation, sent, old) : sent;
   return recordUpdate(writerOf(operation), { object, old, entries });
 }
 

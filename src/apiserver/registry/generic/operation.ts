@@ -9,7 +9,7 @@ import type { Store } from '../../storage/store.ts';
 import type { Kind, Kinds } from '../kinds/served.ts';
 
 /** What every operation works on. */
-export interface Backend {
+export interface Registry {
   readonly store: Store;
   readonly kinds: Kinds;
   readonly admission: readonly AdmissionPlugin[];
@@ -17,46 +17,46 @@ export interface Backend {
 
 /** One request to change an object, whether it came over HTTP or from the collector. */
 export interface Operation extends Omit<AdmissionRequest, 'operation' | 'object' | 'old'> {
-  readonly backend: Backend;
+  readonly registry: Registry;
   /** What becomes of an unknown field. The default is a warning. */
   readonly fieldValidation?: string;
   /** Who comes to own the fields that it sets. The default is the API itself. */
   readonly manager?: string;
   /** Whether its object comes with the owners worked out, as that of a server-side apply does. */
-  readonly hasManagers?: boolean;
+  readonly hasManagedFields?: boolean;
 }
 
 export function keyOf({ kind, namespace, name }: Pick<Operation, 'kind' | 'namespace' | 'name'>): ObjectKey {
   return { resource: kind.name, namespace, name };
 }
 
-export function getObject(operation: Pick<Operation, 'backend' | 'kind' | 'namespace' | 'name'>): KubeObject {
-  const entry = operation.backend.store.get(keyOf(operation));
+export function getObject(operation: Pick<Operation, 'registry' | 'kind' | 'namespace' | 'name'>): KubeObject {
+  const entry = operation.registry.store.get(keyOf(operation));
   if (!entry) throw notFound(operation.kind, operation.name);
   return entry.object;
 }
 
 /** A stored object as this version of its kind shows it. */
-export function presented({ apiVersion, behaviour }: Kind, stored: KubeObject): KubeObject {
-  return behaviour.present?.(stored) ?? { ...stored, apiVersion };
+export function toVersion({ apiVersion, strategy }: Kind, stored: KubeObject): KubeObject {
+  return strategy.fromStorage?.(stored) ?? { ...stored, apiVersion };
 }
 
 /** Refuses an object that has faults, by Kubernetes' rules or by this machine's, and gives its kind's warnings. */
-export function judge(
+export function assertValid(
   operation: Operation,
   { object, old }: { object: KubeObject; old?: KubeObject },
   faults: Fault[],
 ): void {
   const { kind, name, subresource, warn } = operation;
-  const all = [...faults, ...(kind.behaviour.refuse?.(object, old) ?? [])];
+  const all = [...faults, ...(kind.strategy.validate?.(object, old) ?? [])];
   if (all.length === 0 && operation.fieldValidation !== 'Ignore') all.push(...newTypos(kind, object, old));
   if (all.length > 0) throw invalid(kind, name, all);
-  if (subresource !== 'status') for (const warning of kind.behaviour.warnings?.(object) ?? []) warn(warning);
+  if (subresource !== 'status') for (const warning of kind.strategy.warnings?.(object) ?? []) warn(warning);
 }
 
 /** What was accepted once stays accepted, so that a stored object can always be changed and deleted. */
-function newTypos({ behaviour }: Kind, object: KubeObject, old: KubeObject | undefined): Fault[] {
-  const typosIn = (each: KubeObject): Fault[] => [...annotationFaults(each), ...(behaviour.typos?.(each) ?? [])];
+function newTypos({ strategy }: Kind, object: KubeObject, old: KubeObject | undefined): Fault[] {
+  const typosIn = (each: KubeObject): Fault[] => [...annotationFaults(each), ...(strategy.findTypos?.(each) ?? [])];
   const found = typosIn(object);
   if (!old || found.length === 0) return found;
   const accepted = new Set(typosIn(old).map((fault) => listFaults([fault])));
@@ -64,6 +64,6 @@ function newTypos({ behaviour }: Kind, object: KubeObject, old: KubeObject | und
 }
 
 /** A copy without the keys that hold `undefined`, as it would come back from the store. */
-export function plain(object: KubeObject): KubeObject {
+export function withoutUndefined(object: KubeObject): KubeObject {
   return copyJson(object);
 }

@@ -5,28 +5,29 @@ import { conflict, notFound } from '../../refusals.ts';
 import type { Transaction } from '../../storage/store.ts';
 import { keyOf, type Operation } from './operation.ts';
 
-export const MODIFIED = 'the object has been modified; please apply your changes to the latest version and try again';
+export const OPTIMISTIC_LOCK_MESSAGE =
+  'the object has been modified; please apply your changes to the latest version and try again';
 
 const MAX_ATTEMPTS = 100;
 
 /** Runs `attempt` until it returns something, which it doesn't when another writer has come first. */
 export async function retryOnConflict<T>(operation: Operation, attempt: () => Promise<T | undefined>): Promise<T> {
-  const { backend, kind, name } = operation;
+  const { registry, kind, name } = operation;
   const first = await attempt();
   if (first !== undefined) return first;
   // The losers retry one at a time. All at once, n writers of an object would take n² attempts. No object has this key.
-  return backend.store.transact({ ...keyOf(operation), name: `${name}/retry` }, async () => {
+  return registry.store.transact({ ...keyOf(operation), name: `${name}/retry` }, async () => {
     for (let attempts = 1; attempts < MAX_ATTEMPTS; attempts++) {
       const result = await attempt();
       if (result !== undefined) return result;
     }
-    throw conflict(kind, name, MODIFIED);
+    throw conflict(kind, name, OPTIMISTIC_LOCK_MESSAGE);
   });
 }
 
 /** The stored object, once the writes of it that are on their way to the disk have arrived. */
-export function latestObject(operation: Operation): Promise<KubeObject> {
-  return operation.backend.store.transact(keyOf(operation), async ({ current }) => {
+export function getLatest(operation: Operation): Promise<KubeObject> {
+  return operation.registry.store.transact(keyOf(operation), async ({ current }) => {
     if (!current) throw notFound(operation.kind, operation.name);
     return current;
   });
@@ -38,7 +39,7 @@ export function ifUnchanged<T>(
   expected: KubeObject,
   write: (transaction: Transaction) => Promise<T>,
 ): Promise<T | undefined> {
-  return operation.backend.store.transact(keyOf(operation), async (transaction) =>
+  return operation.registry.store.transact(keyOf(operation), async (transaction) =>
     transaction.current === expected ? write(transaction) : undefined,
   );
 }

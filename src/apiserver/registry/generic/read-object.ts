@@ -8,11 +8,11 @@ import type { Operation } from './operation.ts';
 /** Turns what a client sent, or what its patch made, into an object with defaults that belongs at the request's path. */
 export function readObject(operation: Operation, body: unknown, origin: 'body' | 'patch'): KubeObject {
   const { kind, namespace, name, fieldValidation = 'Warn', warn } = operation;
-  const unreadable = (why: string): Error => {
+  const unreadable = (reason: string): Error => {
     if (origin === 'patch')
-      return invalid(kind, name, [{ type: 'Invalid', field: 'patch', message: `Invalid value: ${why}` }]);
+      return invalid(kind, name, [{ type: 'Invalid', field: 'patch', message: `Invalid value: ${reason}` }]);
     const sent = isObject(body) && typeof body.kind === 'string' && body.kind ? body.kind : kind.kind;
-    return badRequest(`${sent} in version "${kind.version}" cannot be handled as a ${kind.kind}: ${why}`);
+    return badRequest(`${sent} in version "${kind.version}" cannot be handled as a ${kind.kind}: ${reason}`);
   };
   if (!isObject(body)) throw unreadable('it is not a JSON object');
   for (const key of ['kind', 'apiVersion'] as const) {

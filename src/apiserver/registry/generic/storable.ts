@@ -4,17 +4,17 @@ import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { keyOf, type Operation } from './operation.ts';
 
 /** An object as the store takes it. Throws if there is no room, unless it fits without a record that it can spare. */
-export function storable(operation: Operation, written: KubeObject): KubeObject {
-  const { backend, kind, hasManagers, warn } = operation;
+export function toStorageObject(operation: Operation, written: KubeObject): KubeObject {
+  const { registry, kind, hasManagedFields: hasManagedFields, warn } = operation;
   const key = keyOf(operation);
-  const object = kind.behaviour.toStored?.(written, backend.store.get(key)?.object) ?? written;
+  const object = kind.strategy.toStorage?.(written, registry.store.get(key)?.object) ?? written;
   try {
-    backend.store.checkSize(key, object);
+    registry.store.checkSize(key, object);
     return object;
   } catch (error) {
-    if (hasManagers || !hasReason(error, 'RequestEntityTooLarge', 'InsufficientStorage')) throw error;
+    if (hasManagedFields || !hasReason(error, 'RequestEntityTooLarge', 'InsufficientStorage')) throw error;
     const bare = withoutManagedFields(object);
-    backend.store.checkSize(key, bare);
+    registry.store.checkSize(key, bare);
     warn('metadata.managedFields is dropped, as there is no room for it');
     return bare;
   }

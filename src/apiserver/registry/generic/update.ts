@@ -7,16 +7,16 @@ import { afterCommit, mutate, type ObjectType, validate } from '../../admission/
 import type { AdmissionRequest } from '../../admission/plugin.ts';
 import { conflict } from '../../refusals.ts';
 import { hasStatus, type Kind } from '../kinds/served.ts';
-import { allocated, ifStillFree } from './allocate.ts';
-import { isReleased } from './delete.ts';
-import { managersAfter } from './managed-fields.ts';
-import { judge, type Operation, plain, presented } from './operation.ts';
-import { ifUnchanged, latestObject, MODIFIED, retryOnConflict } from './optimistic.ts';
-import { storable } from './storable.ts';
-import { takePart, type WithStatus } from './take-part.ts';
+import { allocate, ifStillUnallocated } from './allocate.ts';
+import { isFinalized } from './delete.ts';
+import { updatedManagedFields } from './managed-fields.ts';
+import { assertValid, type Operation, withoutUndefined, toVersion } from './operation.ts';
+import { ifUnchanged, getLatest, OPTIMISTIC_LOCK_MESSAGE, retryOnConflict } from './optimistic.ts';
+import { toStorageObject } from './storable.ts';
+import { mergeSubresource, type WithStatus } from './take-part.ts';
 
 /** Returns the changed copy of a stored object. It runs again if another writer comes first. */
-type Change = (stored: KubeObject) => KubeObject;
+type UpdateFunction = (stored: KubeObject) => KubeObject;
 
 /** For a subresource that has a kind of its own, such as Scale: admission sees that, and not the stored object. */
 export interface Projection {
@@ -27,39 +27,45 @@ export interface Projection {
 }
 
 /** Replaces an object, or the part that a subresource stands for, by what `change` makes of the stored one. */
-export async function updateObject(operation: Operation, change: Change, projection?: Projection): Promise<KubeObject> {
+export async function updateObject(
+  operation: Operation,
+  change: UpdateFunction,
+  projection?: Projection,
+): Promise<KubeObject> {
   const whole: Projection = { type: operation.kind, project: (object) => object, merge: (_, mutated) => mutated };
-  const { stored, admitted } = await retryOnConflict(operation, () => update(operation, change, projection ?? whole));
+  const { stored, admitted } = await retryOnConflict(operation, () =>
+    tryUpdate(operation, change, projection ?? whole),
+  );
   await afterCommit(operation, admitted);
   return stored;
 }
 
-async function update(
+async function tryUpdate(
   operation: Operation,
-  change: Change,
+  change: UpdateFunction,
   projection: Projection,
 ): Promise<{ stored: KubeObject; admitted?: AdmissionRequest } | undefined> {
   const { kind, subresource, dryRun } = operation;
-  const current = await latestObject(operation);
-  const old = presented(kind, current);
+  const current = await getLatest(operation);
+  const old = toVersion(kind, current);
   const sent = change(old);
   checkPreconditions(operation, sent, old);
-  const managers = managersAfter(operation, sent, old);
+  const managers = updatedManagedFields(operation, sent, old);
   const attributes = { operation: 'UPDATE', old: projection.project(old) } as const;
   const owned = withEntries(sent, managers);
   const mutated = await mutate(operation, { ...attributes, object: projection.project(owned) }, projection.type);
   const bareOld = withoutManagedFields(old);
-  const prepared = prepare(operation, withoutManagedFields(projection.merge(owned, mutated)), bareOld);
-  const { object: bare, faults } = allocated(operation, prepared, old);
+  const prepared = prepareForUpdate(operation, withoutManagedFields(projection.merge(owned, mutated)), bareOld);
+  const { object: bare, faults } = allocate(operation, prepared, old);
   const object = withEntries(bare, managers);
-  judge(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
+  assertValid(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
   const admitted = await validate(operation, { ...attributes, object: projection.project(object) });
 
   if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, entriesOf(old))) return { stored: old };
-  if (dryRun) return { stored: storable(operation, object) };
-  const stored = await ifStillFree(operation, { object: bare, old }, () =>
+  if (dryRun) return { stored: toStorageObject(operation, object) };
+  const stored = await ifStillUnallocated(operation, { object: bare, old }, () =>
     ifUnchanged(operation, current, async (transaction) => {
-      if (!isReleased(kind, object)) return transaction.put(storable(operation, object));
+      if (!isFinalized(kind, object)) return transaction.put(toStorageObject(operation, object));
       await transaction.remove();
       return object;
     }),
@@ -79,15 +85,17 @@ function checkPreconditions(
       `Precondition failed: UID in precondition: ${sent.uid}, UID in object meta: ${stored?.uid}`,
     );
   }
-  if (sent?.resourceVersion && sent.resourceVersion !== stored?.resourceVersion) throw conflict(kind, name, MODIFIED);
+  if (sent?.resourceVersion && sent.resourceVersion !== stored?.resourceVersion)
+    throw conflict(kind, name, OPTIMISTIC_LOCK_MESSAGE);
 }
 
-function prepare(operation: Operation, sent: WithStatus, old: WithStatus): KubeObject {
+function prepareForUpdate(operation: Operation, sent: WithStatus, old: WithStatus): KubeObject {
   const { kind, subresource } = operation;
-  const { behaviour } = kind;
-  const object = plain(subresource ? takePart(operation, sent, old) : whole());
+  const { strategy } = kind;
+  const object = withoutUndefined(subresource ? mergeSubresource(operation, sent, old) : whole());
   if (subresource === 'status') return object;
-  if (!behaviour.hasGeneration || isDeepStrictEqual(specOf(kind, object), specOf(kind, old))) return object;
+  if (!strategy.hasGeneration || isDeepStrictEqual(generationFields(kind, object), generationFields(kind, old)))
+    return object;
   return { ...object, metadata: { ...object.metadata, generation: (old.metadata?.generation ?? 0) + 1 } };
 
   function whole(): KubeObject {
@@ -104,11 +112,11 @@ function prepare(operation: Operation, sent: WithStatus, old: WithStatus): KubeO
       deletionGracePeriodSeconds: sent.metadata?.deletionGracePeriodSeconds ?? stored.deletionGracePeriodSeconds,
     };
     const replaced = { ...sent, metadata, ...(hasStatus(kind) && { status: old.status }) };
-    return behaviour.prepareUpdate?.(replaced, old) ?? replaced;
+    return strategy.prepareForUpdate?.(replaced, old) ?? replaced;
   }
 }
 
-function specOf(kind: Kind, object: WithStatus): object {
-  const metadata = kind.behaviour.countsAnnotations ? object.metadata?.annotations : undefined;
+function generationFields(kind: Kind, object: WithStatus): object {
+  const metadata = kind.strategy.generationCountsAnnotations ? object.metadata?.annotations : undefined;
   return { ...object, apiVersion: undefined, metadata, ...(hasStatus(kind) && { status: undefined }) };
 }

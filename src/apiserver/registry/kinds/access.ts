@@ -1,11 +1,11 @@
 import type { Binding, Role, ServiceAccount } from '../../../kube/types/access.ts';
-import type { Behaviour, Column } from './behaviour.ts';
+import type { Strategy, Column } from './behaviour.ts';
 import { AGE, NAME, wide } from './columns.ts';
 
 const MOUNTABLE_SECRETS = 'kubernetes.io/enforce-mountable-secrets';
 
-export const SERVICE_ACCOUNT: Behaviour<ServiceAccount> = {
-  returnsDeleted: true,
+export const SERVICE_ACCOUNT: Strategy<ServiceAccount> = {
+  returnsDeletedObject: true,
   columns: [NAME, { name: 'Secrets', cell: ({ secrets = [] }) => secrets.length }, AGE],
   warnings: ({ metadata }) =>
     metadata?.annotations?.[MOUNTABLE_SECRETS] === 'true'
@@ -13,7 +13,7 @@ export const SERVICE_ACCOUNT: Behaviour<ServiceAccount> = {
       : [],
 };
 
-export const ROLE: Behaviour<Role> = {
+export const ROLE: Strategy<Role> = {
   columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
 };
 
@@ -28,7 +28,7 @@ function subjectsOf(kind: string): Column<Binding> {
   };
 }
 
-export const BINDING: Behaviour<Binding> = {
+export const BINDING: Strategy<Binding> = {
   columns: [
     NAME,
     { name: 'Role', cell: ({ roleRef }) => `${roleRef.kind}/${roleRef.name}` },

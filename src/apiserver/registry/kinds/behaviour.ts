@@ -10,50 +10,50 @@ export interface Column<T> extends Partial<TableColumn> {
 }
 
 export interface Scaling {
-  measure(object: KubeObject): { wanted: number; present: number; selector?: string };
-  resize(object: KubeObject, replicas: number): KubeObject;
+  getScale(object: KubeObject): { specReplicas: number; statusReplicas: number; selector?: string };
+  withReplicas(object: KubeObject, replicas: number): KubeObject;
 }
 
 /** What sets a kind apart from the rest. Objects are shared and frozen, so each function returns a new one. */
-export interface Behaviour<T extends KubeObject = KubeObject> {
+export interface Strategy<T extends KubeObject = KubeObject> {
   /** Without them, a table has the name and the age. */
   readonly columns?: readonly Column<T>[];
   /** What field selectors may name, beside the name and the namespace. */
-  readonly fields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
+  readonly selectableFields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
   /** Whether `metadata.generation` counts the changes to the spec. */
   readonly hasGeneration?: boolean;
   /** Whether that counts the changes to the annotations too, which a write of the status may then make. */
-  readonly countsAnnotations?: boolean;
+  readonly generationCountsAnnotations?: boolean;
   /** Whether a new object may bring its own status. */
-  readonly keepsStatus?: boolean;
+  readonly allowsStatusOnCreate?: boolean;
   /** Whether a deletion answers with the object, rather than with a Status. */
-  readonly returnsDeleted?: boolean;
+  readonly returnsDeletedObject?: boolean;
   /** The subresources, beside `status`, that change a part of the object: each takes its part from `sent`. */
-  readonly parts?: Readonly<Record<string, { take(stored: T, sent: T): T }['take']>>;
+  readonly subresources?: Readonly<Record<string, { take(stored: T, sent: T): T }['take']>>;
 
   /** How the `scale` subresource reads and changes an object. Without it, as it does a Deployment. */
   readonly scaling?: Scaling;
 
   /** A stored object as this version of its kind shows it. */
-  present?(stored: T): T;
+  fromStorage?(stored: T): T;
   /** The reverse, for a version whose fields differ from the stored ones. */
-  toStored?(object: T, stored: T | undefined): T;
+  toStorage?(object: T, stored: T | undefined): T;
   /** Sets what the server owns in a new object, which has its name and UID. */
-  prepareCreate?(object: T): T;
+  prepareForCreate?(object: T): T;
   /** Restores what only a subresource may change. */
-  prepareUpdate?(object: T, old: T): T;
+  prepareForUpdate?(object: T, old: T): T;
   /** Gives a copy of the object what no other of its kind may have, such as an address, or reports why it can't. */
   allocate?(object: Field<T>, others: readonly T[], old: T | undefined): void;
   /** What is wrong here, although Kubernetes would accept it. */
-  refuse?(object: T, old: T | undefined): Fault[];
+  validate?(object: T, old: T | undefined): Fault[];
   /** Mistyped names in a valid object, by which it would silently do nothing. `fieldValidation=Ignore` lets them pass. */
-  typos?(object: T): Fault[];
+  findTypos?(object: T): Fault[];
   warnings?(object: T): string[];
 
   /** For how many seconds a deleted object stays. Without it, for none. */
   gracePeriod?(object: T, requested: JsonNumber | undefined): JsonNumber;
   /** Changes an object that has just been marked as deleted. */
-  prepareDelete?(object: T): T;
+  prepareForDelete?(object: T): T;
   /** Whether something other than `metadata.finalizers` keeps a deleted object. */
-  isHeld?(object: T): boolean;
+  hasSpecFinalizers?(object: T): boolean;
 }

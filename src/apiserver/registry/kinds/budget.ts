@@ -1,8 +1,8 @@
 import type { Budget } from '../../disruption/budget.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { AGE, NAME } from './columns.ts';
 
-export const BUDGET: Behaviour<Budget> = {
+export const BUDGET: Strategy<Budget> = {
   hasGeneration: true,
   columns: [
     NAME,

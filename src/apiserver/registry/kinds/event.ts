@@ -1,6 +1,6 @@
 import { ageOf } from '../../../client/age.ts';
 import type { Event } from '../../../kube/types/types.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { NAME, wide } from './columns.ts';
 
 const firstSeen = ({ firstTimestamp, eventTime }: Event): string | undefined => firstTimestamp ?? eventTime;
@@ -9,8 +9,8 @@ const lastSeen = (event: Event): string | undefined =>
 
 const REFERENCE_FIELDS = ['apiVersion', 'kind', 'namespace', 'name', 'uid', 'resourceVersion', 'fieldPath'] as const;
 
-export const EVENT: Behaviour<Event> = {
-  fields: {
+export const EVENT: Strategy<Event> = {
+  selectableFields: {
     ...Object.fromEntries(
       REFERENCE_FIELDS.map((key) => [`involvedObject.${key}`, (event: Event) => event.involvedObject[key]]),
     ),

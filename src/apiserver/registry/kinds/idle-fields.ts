@@ -5,9 +5,9 @@ import { type FieldFinding, findIdleFields } from '../../../kube/manifest/pod-fi
 import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
 
 /** Judges the PodSpec fields that take no effect here: of a Pod, or of a template before any Pod is made from it. */
-export const IDLE_FIELDS = {
+export const POD_TEMPLATE_CHECKS = {
   /** What was accepted once stays accepted, so that a stored object can always be changed and deleted. */
-  refuse(object: KubeObject, old: KubeObject | undefined): Fault[] {
+  validate(object: KubeObject, old: KubeObject | undefined): Fault[] {
     const accepted = new Set(idleFields(old ?? {}, 'refused').map(({ field }) => field));
     return idleFields(object, 'refused').filter(({ field }) => !accepted.has(field));
   },

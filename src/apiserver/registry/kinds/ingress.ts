@@ -3,7 +3,7 @@ import type * as k8s from '@kubernetes/client-node';
 import type { Ingress, Wire } from '../../../kube/manifest/kinds.ts';
 import type { AdmissionPlugin } from '../../admission/plugin.ts';
 import type { Store } from '../../storage/store.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { AGE, NAME, NONE } from './columns.ts';
 
 type IngressClass = Wire<k8s.V1IngressClass>;
@@ -11,9 +11,9 @@ type IngressClass = Wire<k8s.V1IngressClass>;
 const CLASSES = 'ingressclasses.networking.k8s.io';
 const IS_DEFAULT = 'ingressclass.kubernetes.io/is-default-class';
 const OLD_CLASS = 'kubernetes.io/ingress.class';
-const SHOWN = 3;
+const MAX_LISTED = 3;
 
-export const INGRESS: Behaviour<Ingress> = {
+export const INGRESS: Strategy<Ingress> = {
   hasGeneration: true,
   columns: [
     NAME,
@@ -25,7 +25,7 @@ export const INGRESS: Behaviour<Ingress> = {
   ],
 };
 
-export const INGRESS_CLASS: Behaviour<IngressClass> = {
+export const INGRESS_CLASS: Strategy<IngressClass> = {
   hasGeneration: true,
   columns: [
     NAME,
@@ -36,7 +36,7 @@ export const INGRESS_CLASS: Behaviour<IngressClass> = {
 };
 
 /** Gives a new Ingress that names no class the default one, and warns of one that no controller may ever serve. */
-export function admitIngresses(store: Store): AdmissionPlugin {
+export function defaultIngressClass(store: Store): AdmissionPlugin {
   return {
     reinvoke: true,
     mutate({ operation, kind, object = {}, warn }) {
@@ -56,8 +56,8 @@ export function admitIngresses(store: Store): AdmissionPlugin {
 
 function hostsOf({ spec }: Ingress): string {
   const hosts = spec?.rules?.flatMap(({ host }) => host || []) ?? [];
-  const rest = hosts.length > SHOWN ? ` + ${hosts.length - SHOWN} more...` : '';
-  return hosts.slice(0, SHOWN).join(',') + rest || '*';
+  const rest = hosts.length > MAX_LISTED ? ` + ${hosts.length - MAX_LISTED} more...` : '';
+  return hosts.slice(0, MAX_LISTED).join(',') + rest || '*';
 }
 
 function addressesOf({ status }: Ingress): string {

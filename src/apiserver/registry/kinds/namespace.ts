@@ -1,5 +1,5 @@
 import type { Namespace } from '../../../kube/types/types.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { AGE, NAME } from './columns.ts';
 
 /** Keeps a deleted Namespace until the collector has emptied it. */
@@ -8,20 +8,20 @@ export const CONTENT_FINALIZER = 'kubernetes';
 /** They always exist. */
 export const SYSTEM_NAMESPACES = ['default', 'kube-public', 'kube-system'];
 
-export const NAMESPACE: Behaviour<Namespace> = {
+export const NAMESPACE: Strategy<Namespace> = {
   columns: [NAME, { name: 'Status', cell: ({ status }) => status?.phase ?? '' }, AGE],
-  fields: { 'status.phase': ({ status }) => status?.phase },
-  parts: { finalize: (stored, { spec }) => ({ ...stored, spec }) },
-  prepareCreate: (namespace) => ({
+  selectableFields: { 'status.phase': ({ status }) => status?.phase },
+  subresources: { finalize: (stored, { spec }) => ({ ...stored, spec }) },
+  prepareForCreate: (namespace) => ({
     ...namespace,
     spec: { finalizers: [...new Set([...(namespace.spec?.finalizers ?? []), CONTENT_FINALIZER])] },
     status: { phase: 'Active' },
   }),
-  prepareUpdate: (namespace, { spec }) => ({ ...namespace, spec }),
-  prepareDelete: (namespace) => ({
+  prepareForUpdate: (namespace, { spec }) => ({ ...namespace, spec }),
+  prepareForDelete: (namespace) => ({
     ...namespace,
     metadata: { ...namespace.metadata, deletionGracePeriodSeconds: undefined },
     status: { ...namespace.status, phase: 'Terminating' },
   }),
-  isHeld: ({ spec }) => (spec?.finalizers ?? []).length > 0,
+  hasSpecFinalizers: ({ spec }) => (spec?.finalizers ?? []).length > 0,
 };

@@ -1,11 +1,11 @@
 import { rolesOf } from '../../../kube/types/node-roles.ts';
 import type { Node } from '../../../kube/types/types.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { AGE, NAME, NONE, wide } from './columns.ts';
 
-export const NODE: Behaviour<Node> = {
-  keepsStatus: true,
-  fields: { 'spec.unschedulable': ({ spec }) => String(spec?.unschedulable === true) },
+export const NODE: Strategy<Node> = {
+  allowsStatusOnCreate: true,
+  selectableFields: { 'spec.unschedulable': ({ spec }) => String(spec?.unschedulable === true) },
   columns: [
     NAME,
     { name: 'Status', cell: stateOf },

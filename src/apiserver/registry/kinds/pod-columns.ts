@@ -7,8 +7,8 @@ type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;
 
 export const POD_COLUMNS: readonly Column<Pod>[] = [
   NAME,
-  { name: 'Ready', cell: readiness },
-  { name: 'Status', cell: summary },
+  { name: 'Ready', cell: readyCount },
+  { name: 'Status', cell: statusSummary },
   { name: 'Restarts', cell: restarts },
   AGE,
   ...wide<Pod>(
@@ -19,7 +19,7 @@ export const POD_COLUMNS: readonly Column<Pod>[] = [
   ),
 ];
 
-function holds({ status }: Pod, wanted: string): boolean {
+function hasCondition({ status }: Pod, wanted: string): boolean {
   return status?.conditions?.find(({ type }) => type === wanted)?.status === 'True';
 }
 
@@ -28,30 +28,30 @@ function isSidecar({ spec }: Pod, { name }: { name: string }): boolean {
 }
 
 /** The position of the init container that the Pod is waiting for, or -1. */
-function pendingInit(pod: Pod): number {
+function pendingInitIndex(pod: Pod): number {
   const isDone = (init: ContainerStatus): boolean =>
     init.state?.terminated?.exitCode === 0 || (isSidecar(pod, init) && init.started === true);
   return (pod.status?.initContainerStatuses ?? []).findIndex((init) => !isDone(init));
 }
 
 function isInitializing(pod: Pod): boolean {
-  return pendingInit(pod) >= 0 && !holds(pod, 'Initialized');
+  return pendingInitIndex(pod) >= 0 && !hasCondition(pod, 'Initialized');
 }
 
 /** The containers that run for as long as the Pod does. */
-function lasting(pod: Pod): ContainerStatus[] {
+function longRunningContainers(pod: Pod): ContainerStatus[] {
   const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   return [...initContainerStatuses.filter((init) => isSidecar(pod, init)), ...containerStatuses];
 }
 
-function readiness(pod: Pod): string {
+function readyCount(pod: Pod): string {
   const { containers = [], initContainers = [] } = pod.spec ?? {};
   const total = containers.length + initContainers.filter((init) => isSidecar(pod, init)).length;
-  return `${lasting(pod).filter(({ ready, state }) => ready && state?.running).length}/${total}`;
+  return `${longRunningContainers(pod).filter(({ ready, state }) => ready && state?.running).length}/${total}`;
 }
 
 function restarts(pod: Pod): string {
-  const counted = isInitializing(pod) ? (pod.status?.initContainerStatuses ?? []) : lasting(pod);
+  const counted = isInitializing(pod) ? (pod.status?.initContainerStatuses ?? []) : longRunningContainers(pod);
   const count = counted.reduce((sum, { restartCount }) => sum + restartCount, 0);
   const latest = counted
     .flatMap(({ lastState }) => lastState?.terminated?.finishedAt ?? [])
@@ -61,29 +61,31 @@ function restarts(pod: Pod): string {
 }
 
 /** Why a container isn't running, in one word. */
-function trouble({ state }: ContainerStatus): string | undefined {
+function notRunningReason({ state }: ContainerStatus): string | undefined {
   const ended = state?.terminated;
   if (!ended) return state?.waiting?.reason;
   return ended.reason ?? (ended.signal ? `Signal:${ended.signal}` : `ExitCode:${ended.exitCode}`);
 }
 
-function summary(pod: Pod): string {
+function statusSummary(pod: Pod): string {
   const { phase = '', reason, conditions, initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   if (pod.metadata?.deletionTimestamp && phase !== 'Succeeded' && phase !== 'Failed') return 'Terminating';
 
-  const init = initContainerStatuses[pendingInit(pod)];
-  const progress = `${pendingInit(pod)}/${pod.spec?.initContainers?.length}`;
-  const ofInit = init && `Init:${trouble(init)?.replace(/^PodInitializing$/, progress) ?? progress}`;
-  if (ofInit && isInitializing(pod)) return ofInit;
+  const init = initContainerStatuses[pendingInitIndex(pod)];
+  const progress = `${pendingInitIndex(pod)}/${pod.spec?.initContainers?.length}`;
+  const initStatus = init && `Init:${notRunningReason(init)?.replace(/^PodInitializing$/, progress) ?? progress}`;
+  if (initStatus && isInitializing(pod)) return initStatus;
 
-  const troubles = containerStatuses.flatMap((container) => trouble(container) ?? []);
-  const isBusy = containerStatuses.some(({ ready, state }) => ready && state?.running);
-  if (troubles[0] === 'Completed' && isBusy) return holds(pod, 'Ready') ? 'Running' : 'NotReady';
+  const reasons = containerStatuses.flatMap((container) => notRunningReason(container) ?? []);
+  const hasRunningContainer = containerStatuses.some(({ ready, state }) => ready && state?.running);
+  if (reasons[0] === 'Completed' && hasRunningContainer) return hasCondition(pod, 'Ready') ? 'Running' : 'NotReady';
   const gated = conditions?.find((condition) => condition.reason === 'SchedulingGated')?.reason;
-  return troubles[0] ?? ofInit ?? gated ?? reason ?? phase;
+  return reasons[0] ?? initStatus ?? gated ?? reason ?? phase;
 }
 
 function readinessGates(pod: Pod): string {
   const gates = pod.spec?.readinessGates;
-  return gates ? `${gates.filter(({ conditionType }) => holds(pod, conditionType)).length}/${gates.length}` : NONE;
+  return gates
+    ? `${gates.filter(({ conditionType }) => hasCondition(pod, conditionType)).length}/${gates.length}`
+    : NONE;
 }

@@ -1,18 +1,18 @@
 import type { Container, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
 import { qosClass } from '../../../kube/manifest/pod-resources.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import type { Behaviour } from './behaviour.ts';
-import { IDLE_FIELDS } from './idle-fields.ts';
+import type { Strategy } from './behaviour.ts';
+import { POD_TEMPLATE_CHECKS } from './idle-fields.ts';
 import { POD_COLUMNS } from './pod-columns.ts';
 
 const NO_SPEC: PodSpec = { containers: [] };
 
-export const POD: Behaviour<Pod> = {
-  ...IDLE_FIELDS,
+export const POD: Strategy<Pod> = {
+  ...POD_TEMPLATE_CHECKS,
   columns: POD_COLUMNS,
   hasGeneration: true,
-  returnsDeleted: true,
-  fields: {
+  returnsDeletedObject: true,
+  selectableFields: {
     'spec.hostNetwork': ({ spec }) => String(spec?.hostNetwork === true),
     'spec.nodeName': ({ spec }) => spec?.nodeName,
     'spec.restartPolicy': ({ spec }) => spec?.restartPolicy,
@@ -22,7 +22,7 @@ export const POD: Behaviour<Pod> = {
     'status.phase': ({ status }) => status?.phase,
     'status.podIP': ({ status }) => status?.podIP,
   },
-  parts: {
+  subresources: {
     ephemeralcontainers: ({ spec = NO_SPEC, ...stored }, sent) => ({
       ...stored,
       spec: { ...spec, ephemeralContainers: sent.spec?.ephemeralContainers },
@@ -38,7 +38,7 @@ export const POD: Behaviour<Pod> = {
     }),
   },
 
-  prepareCreate({ spec = NO_SPEC, ...pod }) {
+  prepareForCreate({ spec = NO_SPEC, ...pod }) {
     const account = spec.serviceAccountName ?? 'default';
     const gated = {
       type: 'PodScheduled',

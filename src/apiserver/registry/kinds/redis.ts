@@ -2,14 +2,14 @@ import { redisDefinition } from '../../../addons/redis/api/definition.ts';
 import { idleRedisFields } from '../../../addons/redis/api/idle-fields.ts';
 import type { RedisCluster } from '../../../addons/redis/api/types.ts';
 import { redisResources } from '../../../kube/manifest/catalog.ts';
-import { customBehaviour } from '../../custom/behaviour.ts';
+import { customResourceStrategy } from '../../custom/behaviour.ts';
 import type { Kinds } from './served.ts';
 
 /** Serves RedisEnterpriseClusters with no CRD, as the daemon has their operator built in. */
 export function serveRedisKind(kinds: Kinds): void {
   for (const version of redisDefinition().spec.versions) {
     for (const resource of redisResources().filter((each) => each.version === version.name)) {
-      kinds.add(resource, { ...customBehaviour(resource, version), warnings });
+      kinds.add(resource, { ...customResourceStrategy(resource, version), warnings });
     }
   }
 }

@@ -3,12 +3,12 @@ import type * as k8s from '@kubernetes/client-node';
 import { own } from '../../../kube/manifest/json.ts';
 import type { KubeObject, Part, Wire } from '../../../kube/manifest/kinds.ts';
 import type { Event } from '../../../kube/types/types.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { EVENT } from './event.ts';
 
-export interface SecondView extends Behaviour {
+export interface Conversion extends Strategy {
   /** The name in the store of the kind that it shows. */
-  readonly of: string;
+  readonly storedAs: string;
 }
 
 const EVENTS_V1 = 'events.k8s.io/v1';
@@ -23,44 +23,44 @@ const CORE_NAMES: Readonly<Record<string, string>> = {
 };
 const NEW_NAMES = Object.fromEntries(Object.entries(CORE_NAMES).map(([name, core]) => [core, name]));
 
-function renamed(object: object, names: Readonly<Record<string, string>>, apiVersion: string): KubeObject {
+function renameFields(object: object, names: Readonly<Record<string, string>>, apiVersion: string): KubeObject {
   const fields = Object.entries(object).map(([key, value]) => [own(names, key) ?? key, value as unknown] as const);
   return { ...Object.fromEntries(fields), apiVersion };
 }
 
-const coreEvent = (event: KubeObject): Event => ({
+const toCoreEvent = (event: KubeObject): Event => ({
   involvedObject: {},
   metadata: {},
-  ...renamed(event, CORE_NAMES, 'v1'),
+  ...renameFields(event, CORE_NAMES, 'v1'),
 });
 
-const NEW_EVENT: SecondView = {
-  of: 'events',
-  present: (event) => renamed(event, NEW_NAMES, EVENTS_V1),
-  toStored: coreEvent,
-  columns: EVENT.columns?.map((column) => ({ ...column, cell: (event) => column.cell(coreEvent(event)) })),
-  fields: Object.fromEntries(
-    Object.entries(EVENT.fields ?? {})
+const EVENT_V1: Conversion = {
+  storedAs: 'events',
+  fromStorage: (event) => renameFields(event, NEW_NAMES, EVENTS_V1),
+  toStorage: toCoreEvent,
+  columns: EVENT.columns?.map((column) => ({ ...column, cell: (event) => column.cell(toCoreEvent(event)) })),
+  selectableFields: Object.fromEntries(
+    Object.entries(EVENT.selectableFields ?? {})
       .filter(([path]) => path !== 'source')
       .map(([path, read]) => [path.replace(/^\w+/, (key) => own(NEW_NAMES, key) ?? key), read]),
   ),
 };
 
-type OldAutoscaler = Wire<k8s.V1HorizontalPodAutoscaler>;
-type Autoscaler = Wire<k8s.V2HorizontalPodAutoscaler>;
-type Metric = Part<Autoscaler['spec'], 'metrics'>;
+type AutoscalerV1 = Wire<k8s.V1HorizontalPodAutoscaler>;
+type AutoscalerV2 = Wire<k8s.V2HorizontalPodAutoscaler>;
+type Metric = Part<AutoscalerV2['spec'], 'metrics'>;
 
-const isCpuShare = ({ resource }: Metric): boolean =>
+const isCpuUtilization = ({ resource }: Metric): boolean =>
   resource?.name === 'cpu' && resource.target.type === 'Utilization';
 
 /** It has one metric. The others, and `behavior`, stay as they are through a write. */
-const OLD_AUTOSCALER: SecondView = {
-  of: 'horizontalpodautoscalers.autoscaling',
-  present(object: Autoscaler & OldAutoscaler): OldAutoscaler {
+const AUTOSCALER_V1: Conversion = {
+  storedAs: 'horizontalpodautoscalers.autoscaling',
+  fromStorage(object: AutoscalerV2 & AutoscalerV1): AutoscalerV1 {
     if (object.apiVersion === 'autoscaling/v1' || !object.spec) return { ...object, apiVersion: 'autoscaling/v1' };
     const { metrics = [], behavior: _behavior, ...spec } = object.spec;
     const { conditions: _conditions, currentMetrics: _metrics, ...status } = object.status ?? {};
-    const target = metrics.find(isCpuShare)?.resource?.target.averageUtilization;
+    const target = metrics.find(isCpuUtilization)?.resource?.target.averageUtilization;
     return {
       ...object,
       apiVersion: 'autoscaling/v1',
@@ -68,16 +68,16 @@ const OLD_AUTOSCALER: SecondView = {
       status: { currentReplicas: 0, desiredReplicas: 0, ...status },
     };
   },
-  toStored(object: OldAutoscaler, stored: Autoscaler | undefined): KubeObject {
+  toStorage(object: AutoscalerV1, stored: AutoscalerV2 | undefined): KubeObject {
     if (!object.spec) return { ...object, apiVersion: 'autoscaling/v2' };
     const { targetCPUUtilizationPercentage: averageUtilization, ...spec } = object.spec;
     const { currentCPUUtilizationPercentage: _current, currentReplicas, ...status } = object.status ?? {};
     const cpu = { type: 'Resource', resource: { name: 'cpu', target: { type: 'Utilization', averageUtilization } } };
     const metrics = [
-      ...(stored?.spec?.metrics ?? []).filter((each) => !isCpuShare(each)),
+      ...(stored?.spec?.metrics ?? []).filter((each) => !isCpuUtilization(each)),
       ...(averageUtilization ? [cpu] : []),
     ];
-    const autoscaler: Autoscaler = {
+    const autoscaler: AutoscalerV2 = {
       ...object,
       apiVersion: 'autoscaling/v2',
       spec: { ...spec, behavior: stored?.spec?.behavior, metrics: metrics.length > 0 ? metrics : undefined },
@@ -88,7 +88,7 @@ const OLD_AUTOSCALER: SecondView = {
 };
 
 /** By API version, as each has one kind. */
-export const SECOND_VIEWS: Readonly<Record<string, SecondView>> = {
-  [EVENTS_V1]: NEW_EVENT,
-  'autoscaling/v1': OLD_AUTOSCALER,
+export const CONVERSIONS: Readonly<Record<string, Conversion>> = {
+  [EVENTS_V1]: EVENT_V1,
+  'autoscaling/v1': AUTOSCALER_V1,
 };

@@ -2,7 +2,7 @@ import { BUILT_IN_RESOURCES } from '../../../kube/manifest/catalog.ts';
 import type { Resource } from '../../../kube/manifest/schema/schema.ts';
 import { resourceName } from '../../refusals.ts';
 import { BINDING, ROLE, SERVICE_ACCOUNT } from './access.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { BUDGET } from './budget.ts';
 import { CONFIG_MAP, SECRET } from './data.ts';
 import { EVENT } from './event.ts';
@@ -11,9 +11,9 @@ import { LEASE } from './lease.ts';
 import { NAMESPACE } from './namespace.ts';
 import { NODE } from './node.ts';
 import { POD } from './pod.ts';
-import { SECOND_VIEWS } from './second-views.ts';
+import { CONVERSIONS } from './second-views.ts';
 import { ENDPOINT_SLICE, ENDPOINTS, SERVICE } from './service.ts';
-import { CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS } from './storage.ts';
+import { PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS } from './storage.ts';
 import { WORKLOADS } from './workloads.ts';
 
 /** A kind that the API stores. */
@@ -21,11 +21,11 @@ export interface Kind extends Resource {
   /** Its name in the store, the same for every version, such as `deployments.apps`. */
   readonly name: string;
   readonly listKind?: string;
-  readonly behaviour: Behaviour;
+  readonly strategy: Strategy;
 }
 
 /** The kinds that have their effect. Any other is only stored, and says so. */
-const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
+const STRATEGIES: Readonly<Record<string, Strategy>> = {
   'clusterrolebindings.rbac.authorization.k8s.io': BINDING,
   'clusterroles.rbac.authorization.k8s.io': ROLE,
   configmaps: CONFIG_MAP,
@@ -37,7 +37,7 @@ const BEHAVIOURS: Readonly<Record<string, Behaviour>> = {
   'leases.coordination.k8s.io': LEASE,
   namespaces: NAMESPACE,
   nodes: NODE,
-  persistentvolumeclaims: CLAIM,
+  persistentvolumeclaims: PERSISTENT_VOLUME_CLAIM,
   persistentvolumes: PERSISTENT_VOLUME,
   'poddisruptionbudgets.policy': BUDGET,
   pods: POD,
@@ -68,7 +68,7 @@ const WITH_GENERATION = [
   'ValidatingWebhookConfiguration',
 ];
 
-function withoutEffect({ kind }: Resource): Behaviour {
+function storeOnlyStrategy({ kind }: Resource): Strategy {
   return {
     hasGeneration: WITH_GENERATION.includes(kind),
     warnings: () => [`${kind} objects are stored, but have no effect here`],
@@ -85,35 +85,39 @@ export class Kinds {
 
   constructor() {
     for (const resource of BUILT_IN_RESOURCES) {
-      if (resource.verbs.includes('watch') && !SECOND_VIEWS[resource.apiVersion]) this.add(resource);
+      if (resource.verbs.includes('watch') && !CONVERSIONS[resource.apiVersion]) this.add(resource);
     }
     // These come last, so that `named` finds the version that is stored.
     for (const resource of BUILT_IN_RESOURCES) {
-      const view = SECOND_VIEWS[resource.apiVersion];
-      if (!view) continue;
-      const behaviour = { ...this.named(view.of)?.behaviour, ...view };
-      this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, { ...resource, name: view.of, behaviour });
+      const conversion = CONVERSIONS[resource.apiVersion];
+      if (!conversion) continue;
+      const strategy = { ...this.byName(conversion.storedAs)?.strategy, ...conversion };
+      this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, {
+        ...resource,
+        name: conversion.storedAs,
+        strategy,
+      });
       this.#builtIn.add(resourceName(resource));
     }
   }
 
-  add(resource: Resource, behaviour = BEHAVIOURS[resourceName(resource)] ?? withoutEffect(resource)): void {
+  add(resource: Resource, strategy = STRATEGIES[resourceName(resource)] ?? storeOnlyStrategy(resource)): void {
     this.#builtIn.add(resourceName(resource));
     this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, {
       ...resource,
       name: resourceName(resource),
-      behaviour,
+      strategy,
     });
   }
 
   /** Serves a CRD's kind in these versions, and no others. */
-  define(stored: Kind, served: readonly Kind[]): void {
-    this.undefine(stored.name);
+  addCustom(stored: Kind, served: readonly Kind[]): void {
+    this.removeCustom(stored.name);
     this.#custom.set(stored.name, stored);
     for (const kind of served) this.#kinds.set(`${kind.apiVersion} ${kind.plural}`, kind);
   }
 
-  undefine(name: string): void {
+  removeCustom(name: string): void {
     this.#custom.delete(name);
     for (const [key, kind] of this.#kinds) if (kind.name === name) this.#kinds.delete(key);
   }
@@ -126,16 +130,16 @@ export class Kinds {
     return [...this.#kinds.values()];
   }
 
-  atPath(apiVersion: string, plural: string): Kind | undefined {
+  byPath(apiVersion: string, plural: string): Kind | undefined {
     return this.#kinds.get(`${apiVersion} ${plural}`);
   }
 
-  named(name: string): Kind | undefined {
+  byName(name: string): Kind | undefined {
     return this.#custom.get(name) ?? this.all().find((kind) => kind.name === name);
   }
 
   /** The kind that an owner reference means, whichever version it names. */
-  ofOwner(owner: { apiVersion: string; kind: string }): Kind | undefined {
+  byOwnerReference(owner: { apiVersion: string; kind: string }): Kind | undefined {
     const [, ownerGroup = ''] = owner.apiVersion.split('/').reverse();
     return this.all().find(({ group, kind }) => group === ownerGroup && kind === owner.kind);
   }

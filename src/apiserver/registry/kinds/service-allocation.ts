@@ -12,7 +12,7 @@ const hasHealthPort = (spec: ServiceSpec): boolean =>
   spec.type === 'LoadBalancer' && spec.externalTrafficPolicy === 'Local';
 
 /** Fills in what an update leaves out, and drops what the server had set for a type that the Service no longer has. */
-export function carryOver(sent: Service, { spec: old = {} }: Service): Service {
+export function prepareServiceUpdate(sent: Service, { spec: old = {} }: Service): Service {
   const spec = structuredClone(sent.spec ?? {});
   const dropUnchanged = (...keys: (keyof ServiceSpec)[]): void => {
     for (const key of keys) if (JSON.stringify(spec[key]) === JSON.stringify(old[key])) delete spec[key];
@@ -38,11 +38,11 @@ export function carryOver(sent: Service, { spec: old = {} }: Service): Service {
   return { ...sent, spec, status: { ...sent.status, loadBalancer: {} } };
 }
 
-export function allocate(service: Field<Service>, others: readonly Service[], old: Service | undefined): void {
+export function allocateService(service: Field<Service>, others: readonly Service[], old: Service | undefined): void {
   const spec = service.at('spec').or({});
   if (spec.value.type === 'ExternalName') return;
   const specs = others.map((other) => other.spec ?? {});
-  allocateAddress(spec, new Set(specs.map(({ clusterIP }) => clusterIP)), old?.spec?.clusterIP);
+  allocateClusterIp(spec, new Set(specs.map(({ clusterIP }) => clusterIP)), old?.spec?.clusterIP);
   if (!hasNodePorts(spec.value)) return;
   const ports = specs.flatMap((each) => [
     each.healthCheckNodePort,
@@ -51,10 +51,10 @@ export function allocate(service: Field<Service>, others: readonly Service[], ol
   allocateNodePorts(spec, new Set(ports));
 }
 
-function allocateAddress(
+function allocateClusterIp(
   field: Field<ServiceSpec>,
   taken: ReadonlySet<string | undefined>,
-  held: string | undefined,
+  current: string | undefined,
 ): void {
   const spec = field.value;
   const range = serviceRange();
@@ -65,57 +65,57 @@ function allocateAddress(
   for (const family of field.list('ipFamilies'))
     if (family.value === 'IPv6') family.invalid('not configured on this cluster');
 
-  const { clusterIP: asked } = spec;
-  if (asked === 'None' || (asked && asked === held)) return;
-  const refuse = (why: string): void =>
-    field.at('clusterIPs').invalid(`failed to allocate IP${asked ? ` ${asked}` : ''}: ${why}`);
-  if (asked && !contains(range, asked)) {
-    return refuse(
-      `the provided IP (${asked}) is not in the valid range. The range of valid IPs is ${formatRange(range)}`,
+  const { clusterIP: requested } = spec;
+  if (requested === 'None' || (requested && requested === current)) return;
+  const reject = (reason: string): void =>
+    field.at('clusterIPs').invalid(`failed to allocate IP${requested ? ` ${requested}` : ''}: ${reason}`);
+  if (requested && !contains(range, requested)) {
+    return reject(
+      `the provided IP (${requested}) is not in the valid range. The range of valid IPs is ${formatRange(range)}`,
     );
   }
-  if (asked && (taken.has(asked) || asked === range.dns)) return refuse('provided IP is already allocated');
-  if (asked) return;
+  if (requested && (taken.has(requested) || requested === range.dns)) return reject('provided IP is already allocated');
+  if (requested) return;
   const last = range.first + 2 ** (32 - range.prefix) - 2;
-  const free = pick(
+  const free = pickFree(
     { first: range.first + RESERVED_SERVICE_ADDRESSES, last },
     (each) => !taken.has(formatAddress(each)),
   );
-  if (free === undefined) return refuse('range is full');
+  if (free === undefined) return reject('range is full');
   spec.clusterIP = formatAddress(free);
   spec.clusterIPs = [spec.clusterIP];
 }
 
 function allocateNodePorts(field: Field<ServiceSpec>, taken: Set<number | undefined>): void {
   const spec = field.value;
-  const asked = [...field.list('ports').map((port) => port.at('nodePort')), field.at('healthCheckNodePort')].filter(
+  const requested = [...field.list('ports').map((port) => port.at('nodePort')), field.at('healthCheckNodePort')].filter(
     ({ value }) => value,
   );
-  for (const port of asked) {
+  for (const port of requested) {
     const { first, last } = NODE_PORTS;
     if (taken.has(port.value)) port.invalid('provided port is already allocated');
     else if (!port.value || port.value < first || port.value > last) {
       port.invalid(`provided port is not in the valid range. The range of valid ports is ${first}-${last}`);
     }
   }
-  for (const { value } of asked) taken.add(value);
+  for (const { value } of requested) taken.add(value);
 
   const next = (): number | undefined => {
-    const port = pick(NODE_PORTS, (each) => !taken.has(each));
+    const port = pickFree(NODE_PORTS, (each) => !taken.has(each));
     if (port === undefined) field.at('ports').forbidden('failed to allocate a nodePort: range is full');
     taken.add(port);
     return port;
   };
   for (const port of spec.allocateLoadBalancerNodePorts === false ? [] : (spec.ports ?? [])) {
     // TCP and UDP on one port share their node port.
-    const twin = spec.ports?.find((other) => other.port === port.port && other.nodePort);
-    port.nodePort ||= twin?.nodePort ?? next();
+    const samePort = spec.ports?.find((other) => other.port === port.port && other.nodePort);
+    port.nodePort ||= samePort?.nodePort ?? next();
   }
   if (hasHealthPort(spec)) spec.healthCheckNodePort ||= next();
 }
 
 /** Starts anywhere, so that what a deleted Service had is not handed out again at once. */
-function pick(
+function pickFree(
   { first, last }: { first: number; last: number },
   isFree: (value: number) => boolean,
 ): number | undefined {

@@ -1,16 +1,16 @@
 import type { Service } from '../../../kube/manifest/kinds.ts';
 import type { Endpoints, EndpointSlice } from '../../../kube/types/services.ts';
-import type { Behaviour } from './behaviour.ts';
+import type { Strategy } from './behaviour.ts';
 import { AGE, NAME, NONE, wide } from './columns.ts';
-import { allocate, carryOver } from './service-allocation.ts';
+import { allocateService, prepareServiceUpdate } from './service-allocation.ts';
 
-const SHOWN = 3;
+const MAX_LISTED = 3;
 
-export const SERVICE: Behaviour<Service> = {
-  returnsDeleted: true,
-  fields: { 'spec.clusterIP': ({ spec }) => spec?.clusterIP, 'spec.type': ({ spec }) => spec?.type },
-  prepareUpdate: carryOver,
-  allocate,
+export const SERVICE: Strategy<Service> = {
+  returnsDeletedObject: true,
+  selectableFields: { 'spec.clusterIP': ({ spec }) => spec?.clusterIP, 'spec.type': ({ spec }) => spec?.type },
+  prepareForUpdate: prepareServiceUpdate,
+  allocate: allocateService,
   warnings: ({ spec = {} }) => [
     ...(spec.loadBalancerClass
       ? ['spec.loadBalancerClass: lxpod leaves this load balancer to another controller']
@@ -30,14 +30,14 @@ export const SERVICE: Behaviour<Service> = {
   ],
 };
 
-export const ENDPOINT_SLICE: Behaviour<EndpointSlice> = {
+export const ENDPOINT_SLICE: Strategy<EndpointSlice> = {
   columns: [
     NAME,
     { name: 'AddressType', cell: ({ addressType }) => addressType },
     {
       name: 'Ports',
       cell: ({ ports = [] }) =>
-        some(
+        abbreviate(
           ports.map(({ port, name }) => String(port ?? name ?? '*')),
           '<unset>',
         ),
@@ -45,7 +45,7 @@ export const ENDPOINT_SLICE: Behaviour<EndpointSlice> = {
     {
       name: 'Endpoints',
       cell: ({ endpoints = [] }) =>
-        some(
+        abbreviate(
           endpoints.flatMap(({ addresses = [] }) => addresses),
           '<unset>',
         ),
@@ -54,10 +54,10 @@ export const ENDPOINT_SLICE: Behaviour<EndpointSlice> = {
   ],
 };
 
-export const ENDPOINTS: Behaviour<Endpoints> = {
+export const ENDPOINTS: Strategy<Endpoints> = {
   columns: [
     NAME,
-    { name: 'Endpoints', cell: (endpoints) => some(targetsOf(endpoints), endpoints.subsets ? '' : NONE) },
+    { name: 'Endpoints', cell: (endpoints) => abbreviate(targetsOf(endpoints), endpoints.subsets ? '' : NONE) },
     AGE,
   ],
 };
@@ -90,7 +90,7 @@ function targetsOf({ subsets = [] }: Endpoints): string[] {
   });
 }
 
-function some(items: readonly string[], ifNone: string): string {
-  const rest = items.length > SHOWN ? ` + ${items.length - SHOWN} more...` : '';
-  return items.slice(0, SHOWN).join(',') + rest || ifNone;
+function abbreviate(items: readonly string[], ifNone: string): string {
+  const rest = items.length > MAX_LISTED ? ` + ${items.length - MAX_LISTED} more...` : '';
+  return items.slice(0, MAX_LISTED).join(',') + rest || ifNone;
 }

@@ -8,55 +8,55 @@ import {
   type StorageClass,
   VOLUME_PROTECTION,
 } from '../../../kube/types/storage.ts';
-import type { Behaviour, Column } from './behaviour.ts';
+import type { Strategy, Column } from './behaviour.ts';
 import { AGE, NAME, wide } from './columns.ts';
 
-type Either = PersistentVolume | PersistentVolumeClaim;
+type PvOrPvc = PersistentVolume | PersistentVolumeClaim;
 
 const MODES = { ReadWriteOnce: 'RWO', ReadOnlyMany: 'ROX', ReadWriteMany: 'RWX', ReadWriteOncePod: 'RWOP' };
 const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
 
-const STATUS: Column<Either> = {
+const STATUS: Column<PvOrPvc> = {
   name: 'Status',
   cell: ({ metadata, status }) => (metadata?.deletionTimestamp ? 'Terminating' : (status?.phase ?? '')),
 };
-const CLASSES: Column<Either>[] = [
+const CLASSES: Column<PvOrPvc>[] = [
   { name: 'StorageClass', cell: (object) => classOf(object) ?? '' },
   { name: 'VolumeAttributesClass', cell: ({ spec }) => spec?.volumeAttributesClassName ?? '<unset>' },
 ];
-const VOLUME_MODE = wide<Either>({ name: 'VolumeMode', cell: ({ spec }) => spec?.volumeMode ?? '<unset>' });
+const VOLUME_MODE = wide<PvOrPvc>({ name: 'VolumeMode', cell: ({ spec }) => spec?.volumeMode ?? '<unset>' });
 
-export const CLAIM: Behaviour<PersistentVolumeClaim> = {
-  returnsDeleted: true,
-  prepareCreate: (claim) => protectedBy(CLAIM_PROTECTION, claim),
+export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
+  returnsDeletedObject: true,
+  prepareForCreate: (pvc) => withFinalizer(CLAIM_PROTECTION, pvc),
   warnings: attributesWarning,
   columns: [
     NAME,
     STATUS,
     { name: 'Volume', cell: ({ spec }) => spec?.volumeName ?? '' },
     { name: 'Capacity', cell: ({ status }) => status?.capacity?.['storage'] ?? '' },
-    { name: 'Access Modes', cell: ({ status }) => modesOf(status?.accessModes) },
+    { name: 'Access Modes', cell: ({ status }) => formatAccessModes(status?.accessModes) },
     ...CLASSES,
     AGE,
     ...VOLUME_MODE,
   ],
 };
 
-export const PERSISTENT_VOLUME: Behaviour<PersistentVolume> = {
-  returnsDeleted: true,
-  prepareCreate: (volume) => protectedBy(VOLUME_PROTECTION, volume),
-  warnings: (volume) => {
-    const { hostPath, local, nfs } = volume.spec ?? {};
-    const usable = hostPath ?? local ?? nfs ?? rootInstanceOf(volume);
+export const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
+  returnsDeletedObject: true,
+  prepareForCreate: (pv) => withFinalizer(VOLUME_PROTECTION, pv),
+  warnings: (pv) => {
+    const { hostPath, local, nfs } = pv.spec ?? {};
+    const usable = hostPath ?? local ?? nfs ?? rootInstanceOf(pv);
     return [
       ...(usable ? [] : ['no Pod can mount this volume here: lxpod has hostPath, local and nfs volumes']),
-      ...attributesWarning(volume),
+      ...attributesWarning(pv),
     ];
   },
   columns: [
     NAME,
     { name: 'Capacity', cell: ({ spec }) => spec?.capacity?.['storage'] ?? '' },
-    { name: 'Access Modes', cell: ({ spec }) => modesOf(spec?.accessModes) },
+    { name: 'Access Modes', cell: ({ spec }) => formatAccessModes(spec?.accessModes) },
     { name: 'Reclaim Policy', cell: ({ spec }) => spec?.persistentVolumeReclaimPolicy ?? '' },
     STATUS,
     { name: 'Claim', cell: ({ spec }) => (spec?.claimRef ? `${spec.claimRef.namespace}/${spec.claimRef.name}` : '') },
@@ -67,8 +67,8 @@ export const PERSISTENT_VOLUME: Behaviour<PersistentVolume> = {
   ],
 };
 
-export const STORAGE_CLASS: Behaviour<StorageClass> = {
-  returnsDeleted: true,
+export const STORAGE_CLASS: Strategy<StorageClass> = {
+  returnsDeletedObject: true,
   warnings: ({ provisioner }) => {
     const known = provisioner === PROVISIONER || provisioner === NO_PROVISIONER;
     return known
@@ -89,18 +89,18 @@ export const STORAGE_CLASS: Behaviour<StorageClass> = {
   ],
 };
 
-function protectedBy<T extends KubeObject>(finalizer: string, object: T): T {
+function withFinalizer<T extends KubeObject>(finalizer: string, object: T): T {
   return {
     ...object,
     metadata: { ...object.metadata, finalizers: [...new Set([...(object.metadata?.finalizers ?? []), finalizer])] },
   };
 }
 
-function attributesWarning({ spec }: Either): string[] {
+function attributesWarning({ spec }: PvOrPvc): string[] {
   return spec?.volumeAttributesClassName ? ['spec.volumeAttributesClassName has no effect here'] : [];
 }
 
-function modesOf(modes: readonly string[] = []): string {
+function formatAccessModes(modes: readonly string[] = []): string {
   return Object.entries(MODES)
     .flatMap(([mode, short]) => (modes.includes(mode) ? [short] : []))
     .join(',');

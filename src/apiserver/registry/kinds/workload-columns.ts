@@ -19,17 +19,17 @@ import {
 import type { Column } from './behaviour.ts';
 import { AGE, NAME, NONE, wide } from './columns.ts';
 
-function count<T>(name: string, read: (object: T) => JsonNumber | undefined): Column<T> {
+function integerColumn<T>(name: string, read: (object: T) => JsonNumber | undefined): Column<T> {
   return { name, type: 'integer', cell: (object) => read(object) ?? 0 };
 }
 
-function ofContainers(name: string, key: 'name' | 'image'): Column<KubeObject> {
+function containersColumn(name: string, key: 'name' | 'image'): Column<KubeObject> {
   const cell = (object: KubeObject): string =>
     (podTemplateOf(new Field(object))?.value.spec?.containers ?? []).map((container) => container[key]).join(',');
   return { name, cell };
 }
 
-const CONTAINERS = wide(ofContainers('Containers', 'name'), ofContainers('Images', 'image'));
+const CONTAINERS = wide(containersColumn('Containers', 'name'), containersColumn('Images', 'image'));
 const DETAILS = [
   ...CONTAINERS,
   ...wide<KubeObject>({ name: 'Selector', cell: (object) => formatLabelSelector(selectorOf(object)) || NONE }),
@@ -43,17 +43,17 @@ const READY: Column<Deployment | StatefulSet> = {
 export const DEPLOYMENT: Column<Deployment>[] = [
   NAME,
   READY,
-  count('Up-to-date', ({ status }) => status?.updatedReplicas),
-  count('Available', ({ status }) => status?.availableReplicas),
+  integerColumn('Up-to-date', ({ status }) => status?.updatedReplicas),
+  integerColumn('Available', ({ status }) => status?.availableReplicas),
   AGE,
   ...DETAILS,
 ];
 
 export const REPLICAS: Column<ReplicaSet | ReplicationController>[] = [
   NAME,
-  count('Desired', ({ spec }) => spec.replicas),
-  count('Current', ({ status }) => status?.replicas),
-  count('Ready', ({ status }) => status?.readyReplicas),
+  integerColumn('Desired', ({ spec }) => spec.replicas),
+  integerColumn('Current', ({ status }) => status?.replicas),
+  integerColumn('Ready', ({ status }) => status?.readyReplicas),
   AGE,
   ...DETAILS,
 ];
@@ -62,11 +62,11 @@ export const STATEFUL_SET: Column<StatefulSet>[] = [NAME, READY, AGE, ...CONTAIN
 
 export const DAEMON_SET: Column<DaemonSet>[] = [
   NAME,
-  count('Desired', ({ status }) => status?.desiredNumberScheduled),
-  count('Current', ({ status }) => status?.currentNumberScheduled),
-  count('Ready', ({ status }) => status?.numberReady),
-  count('Up-to-date', ({ status }) => status?.updatedNumberScheduled),
-  count('Available', ({ status }) => status?.numberAvailable),
+  integerColumn('Desired', ({ status }) => status?.desiredNumberScheduled),
+  integerColumn('Current', ({ status }) => status?.currentNumberScheduled),
+  integerColumn('Ready', ({ status }) => status?.numberReady),
+  integerColumn('Up-to-date', ({ status }) => status?.updatedNumberScheduled),
+  integerColumn('Available', ({ status }) => status?.numberAvailable),
   {
     name: 'Node Selector',
     cell: ({ spec }) => formatLabelSelector(requirementsOf({ matchLabels: spec.template.spec?.nodeSelector })) || NONE,
@@ -99,7 +99,7 @@ export const CRON_JOB: Column<CronJob>[] = [
   { name: 'Schedule', cell: ({ spec }) => spec.schedule },
   { name: 'Timezone', cell: ({ spec }) => spec.timeZone ?? NONE },
   { name: 'Suspend', type: 'boolean', cell: ({ spec }) => (spec.suspend ? 'True' : 'False') },
-  count('Active', ({ status }) => status?.active?.length),
+  integerColumn('Active', ({ status }) => status?.active?.length),
   { name: 'Last Schedule', cell: ({ status }) => (status?.lastScheduleTime ? ageOf(status.lastScheduleTime) : NONE) },
   AGE,
   ...DETAILS,
@@ -116,7 +116,7 @@ export const CONTROLLER_REVISION: Column<ControllerRevision>[] = [
         : NONE;
     },
   },
-  count('Revision', ({ revision }) => revision),
+  integerColumn('Revision', ({ revision }) => revision),
   AGE,
 ];
 

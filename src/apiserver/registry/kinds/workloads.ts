@@ -12,15 +12,15 @@ import {
   type StatefulSet,
   TEMPLATE_GENERATION,
 } from '../../../kube/types/workloads.ts';
-import type { Behaviour } from './behaviour.ts';
-import { IDLE_FIELDS } from './idle-fields.ts';
+import type { Strategy } from './behaviour.ts';
+import { POD_TEMPLATE_CHECKS } from './idle-fields.ts';
 import * as columns from './workload-columns.ts';
 
-const TEMPLATED = { ...IDLE_FIELDS, hasGeneration: true };
+const TEMPLATED = { ...POD_TEMPLATE_CHECKS, hasGeneration: true };
 
 const SCALABLE = {
   ...TEMPLATED,
-  parts: {
+  subresources: {
     scale: <T extends { spec: { replicas?: number } }>(stored: T, sent: T): T => ({
       ...stored,
       spec: { ...stored.spec, replicas: sent.spec.replicas },
@@ -32,32 +32,36 @@ const REPLICA_FIELDS = {
   'status.replicas': ({ status }: ReplicaSet | ReplicationController) => String(status?.replicas ?? 0),
 };
 
-const DEPLOYMENT: Behaviour<Deployment> = { ...SCALABLE, columns: columns.DEPLOYMENT, countsAnnotations: true };
-const REPLICA_SET: Behaviour<ReplicaSet> = { ...SCALABLE, columns: columns.REPLICAS, fields: REPLICA_FIELDS };
-const REPLICATION_CONTROLLER: Behaviour<ReplicationController> = {
+const DEPLOYMENT: Strategy<Deployment> = {
+  ...SCALABLE,
+  columns: columns.DEPLOYMENT,
+  generationCountsAnnotations: true,
+};
+const REPLICA_SET: Strategy<ReplicaSet> = { ...SCALABLE, columns: columns.REPLICAS, selectableFields: REPLICA_FIELDS };
+const REPLICATION_CONTROLLER: Strategy<ReplicationController> = {
   ...SCALABLE,
   columns: columns.REPLICAS,
-  fields: REPLICA_FIELDS,
+  selectableFields: REPLICA_FIELDS,
 };
-const STATEFUL_SET: Behaviour<StatefulSet> = { ...SCALABLE, columns: columns.STATEFUL_SET };
-const CRON_JOB: Behaviour<CronJob> = { ...TEMPLATED, columns: columns.CRON_JOB };
-const CONTROLLER_REVISION: Behaviour<ControllerRevision> = { columns: columns.CONTROLLER_REVISION };
+const STATEFUL_SET: Strategy<StatefulSet> = { ...SCALABLE, columns: columns.STATEFUL_SET };
+const CRON_JOB: Strategy<CronJob> = { ...TEMPLATED, columns: columns.CRON_JOB };
+const CONTROLLER_REVISION: Strategy<ControllerRevision> = { columns: columns.CONTROLLER_REVISION };
 
-const DAEMON_SET: Behaviour<DaemonSet> = {
+const DAEMON_SET: Strategy<DaemonSet> = {
   ...TEMPLATED,
   columns: columns.DAEMON_SET,
-  prepareCreate: (set) => withTemplateGeneration(set, 1),
-  prepareUpdate(set, old) {
+  prepareForCreate: (set) => withTemplateGeneration(set, 1),
+  prepareForUpdate(set, old) {
     const generation = Number(old.metadata?.annotations?.[TEMPLATE_GENERATION]) || 1;
     return withTemplateGeneration(set, generation + Number(!isDeepStrictEqual(set.spec.template, old.spec.template)));
   },
 };
 
-const JOB: Behaviour<Job> = {
+const JOB: Strategy<Job> = {
   ...TEMPLATED,
   columns: columns.JOB,
-  fields: { 'status.successful': ({ status }) => String(status?.succeeded ?? 0) },
-  prepareCreate: (job) => withJobSelector(job) as Job,
+  selectableFields: { 'status.successful': ({ status }) => String(status?.succeeded ?? 0) },
+  prepareForCreate: (job) => withJobSelector(job) as Job,
   warnings(job) {
     const { managedBy = JOB_CONTROLLER } = job.spec;
     const foreign = managedBy === JOB_CONTROLLER ? [] : [`spec.managedBy: only ${managedBy} will run this Job`];
@@ -65,7 +69,7 @@ const JOB: Behaviour<Job> = {
   },
 };
 
-export const WORKLOADS: Readonly<Record<string, Behaviour>> = {
+export const WORKLOADS: Readonly<Record<string, Strategy>> = {
   'controllerrevisions.apps': CONTROLLER_REVISION,
   'cronjobs.batch': CRON_JOB,
   'daemonsets.apps': DAEMON_SET,

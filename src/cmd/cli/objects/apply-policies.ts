@@ -1,5 +1,5 @@
 // The API can't try an object in a Namespace that it doesn't have yet, so `apply` puts those to its policies here.
-import { ROOT } from '../../../apiserver/guards.ts';
+import { ADMIN_USER } from '../../../apiserver/guards.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import type { Finding } from '../../../kube/manifest/finding.ts';
@@ -16,7 +16,7 @@ import type { ResolvedManifest } from './files.ts';
 
 /** What the server adds to a new object, and a policy may ask for. */
 const SET_BY_SERVER = /serviceAccount|storageClassName|priority|tolerations|clusterIP|nodePort|\buid\b|Timestamp/;
-const USER = { username: ROOT.name, groups: ROOT.groups, clusterRoles: ['cluster-admin'] };
+const USER = { username: ADMIN_USER.name, groups: ADMIN_USER.groups, clusterRoles: ['cluster-admin'] };
 
 /** Only the refusals that are certain. A verdict that rests on anything but the object and its Namespace is left to the API. */
 export async function foreseeRefusals(

@@ -311,7 +311,7 @@ test('one operator holds a namespace, until it resigns or falls silent', async (
     now += 1000 * seconds;
     const answers = [];
     for (const each of candidates) answers.push(await each.isLeader('default'));
-    return [...answers, builtIn.holderOf(await api.client.resource(LEASES, 'default').get(LEASE_NAME))];
+    return [...answers, builtIn.authenticateToken(await api.client.resource(LEASES, 'default').get(LEASE_NAME))];
   };
   expect(await after(0, a, b)).toEqual([true, false, 'a']);
   expect(await after(7, a, b)).toEqual([true, false, 'a']);

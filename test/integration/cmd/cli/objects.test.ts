@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { ROOT } from '../../../../src/apiserver/guards.ts';
+import { ADMIN_USER } from '../../../../src/apiserver/guards.ts';
 import { EVENTS, SECRETS } from '../../../../src/kube/types/types.ts';
 import { configMap, namesOf, pod, startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
@@ -13,7 +13,7 @@ beforeEach(async () => {
   api = await startApi({
     authenticate({ url }) {
       if (url.includes('watch=true')) watches++;
-      return ROOT;
+      return ADMIN_USER;
     },
   });
 });
