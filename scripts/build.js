@@ -14,7 +14,7 @@ const commands = Object.values(bin);
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { lxpod: 'src/cmd/cli/start.ts', lxe: 'src/cmd/cli/lxe.ts', index: LIBRARY },
+  entryPoints: { lxpod: 'src/cmd/main.ts', lxe: 'src/cmd/lxe/main.ts', index: LIBRARY },
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -30,16 +30,16 @@ await build({
 });
 for (const file of commands) chmodSync(file, 0o755);
 
-await precompile('src/cmd/cli/check-program.ts', ({ program }) =>
+await precompile('src/cmd/precompiled/check-program.ts', ({ program }) =>
   program().parseAsync(['check', 'examples'], { from: 'user' }),
 );
 // With wrong usage it loads all its modules, and stops before it would look for a daemon.
-await precompile('src/cmd/cli/get-program.ts', ({ program }) =>
+await precompile('src/cmd/precompiled/get-program.ts', ({ program }) =>
   program()
     .parseAsync(['get', '--raw', 'no-path'], { from: 'user' })
     .catch(() => {}),
 );
-await precompile('src/cmd/cli/terraform-provider-program.ts', exerciseProvider);
+await precompile('src/cmd/precompiled/terraform-provider-program.ts', exerciseProvider);
 
 const declarations = [
   '--declaration',

@@ -1,4 +1,4 @@
-// Bundles a module for src/cmd/cli/start.ts, and keeps the code that V8 compiles while `use` exercises it.
+// Bundles a module for src/cmd/main.ts, and keeps the code that V8 compiles while `use` exercises it.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename } from 'node:path';

@@ -1,6 +1,6 @@
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { checkKernel } from '../../src/cmd/doctor/host.ts';
+import { checkKernel } from '../../src/cmd/commands/doctor/host.ts';
 import { parseEngineIdMap } from '../../src/runtime/id-map.ts';
 import { CLIENT, ENGINE, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';

@@ -4,7 +4,7 @@ import { collectObjects, listNamespacedObjects } from '../../../../src/addons/ba
 import { createObjects, sortForRestore, resolveTypes } from '../../../../src/addons/backup/objects/create.ts';
 import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
 import { remapNamespace } from '../../../../src/addons/backup/objects/move.ts';
-import { RestMapper } from '../../../../src/cmd/cli/objects/discovery.ts';
+import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
 import { HOLD } from '../../../../src/kube/types/hold.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { diagnose } from '../../../../src/cmd/cli/describe/diagnosis.ts';
+import { diagnose } from '../../../../src/cmd/cli/diagnosis/pod.ts';
 import { pod } from '../../../support/api.ts';
 
 const containers = [{ name: 'main', image: 'shop:1', resources: { limits: { memory: '64Mi' } } }];

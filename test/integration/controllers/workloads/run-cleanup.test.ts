@@ -2,8 +2,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../../../../src/client/client.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
-import { RestMapper } from '../../../../src/cmd/cli/objects/discovery.ts';
-import { Cleanup } from '../../../../src/cmd/cli/run/cleanup.ts';
+import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
+import { Cleanup } from '../../../../src/cmd/commands/run/api-cleanup.ts';
 import { CLAIMS } from '../../../../src/kube/types/storage.ts';
 import { CONFIG_MAPS, PODS } from '../../../../src/kube/types/types.ts';
 import { configMap, namespace, namesOf, pod } from '../../../support/api.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { describeFields } from '../../../../src/cmd/cli/fields-describe.ts';
+import { describeFields } from '../../../../src/cmd/commands/fields.ts';
 import { findIdleFields, POD_SPEC_FIELDS } from '../../../../src/kube/manifest/pod-fields.ts';
 import { definition, resolve } from '../../../../src/kube/manifest/schema/schema.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { formatBytes, createProgressBar } from '../../../../src/cmd/cli/progress.ts';
+import { formatBytes, createProgressBar } from '../../../../src/cmd/cli/printers/progress.ts';
 import { selectPlatform, parseImageConfig, parseManifest } from '../../../../src/runtime/image/oci/documents.ts';
 import { digestOf } from '../../../support/oci.ts';
 

@@ -1,0 +1,192 @@
+// Says in plain words why a Pod isn't running or isn't ready, and what to do about it.
+import type { Client } from '../../../client/client.ts';
+import { hasReason } from '../../../client/status-error.ts';
+import type { Part, Pod } from '../../../kube/manifest/kinds.ts';
+import { type Event, PODS_HEALTH_PATH } from '../../../kube/types/types.ts';
+import { containersOf } from '../resource/pods.ts';
+
+export interface Evidence {
+  readonly pod: Pod;
+  /** The oldest first. */
+  readonly events: readonly Event[];
+  /** Why the daemon can run no Pod at all, if it can't. */
+  readonly outage?: string;
+}
+
+export interface Diagnosis {
+  readonly heading: "Why it isn't running" | "Why it isn't ready";
+  readonly lines: string[];
+}
+
+type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;
+type Ending = Part<ContainerStatus['state'], 'terminated'>;
+
+const EXIT_CODES: Readonly<Record<number, string>> = {
+  126: "its command can't be run",
+  127: 'its command was not found',
+  137: 'it was killed',
+  139: 'it crashed with a segmentation fault',
+  143: 'it was told to stop',
+};
+
+/** Returns nothing for a Pod that runs and is ready. */
+export function diagnose(evidence: Evidence): Diagnosis | undefined {
+  const stopped = whyNotRunning(evidence);
+  if (stopped.length > 0) return { heading: "Why it isn't running", lines: stopped };
+  const lines = whyNotReady(evidence);
+  return lines.length > 0 ? { heading: "Why it isn't ready", lines } : undefined;
+}
+
+function whyNotRunning(evidence: Evidence): string[] {
+  const { pod, outage } = evidence;
+  const { metadata = {}, spec, status = {} } = pod;
+  if (metadata.deletionTimestamp && !metadata.deletionGracePeriodSeconds) {
+    return [`It is deleted, and stays until these finalizers are removed: ${metadata.finalizers?.join(', ')}.`];
+  }
+  if (status.phase === 'Succeeded') return ['It has finished: every container exited with code 0.'];
+  if (status.phase !== 'Failed') {
+    if (outage)
+      return [`The daemon can't run Pods: ${sentence(outage)}`, '`lxpod doctor` says what this machine lacks.'];
+    if (metadata.deletionTimestamp)
+      return [`It is being deleted. Its containers have ${metadata.deletionGracePeriodSeconds}s to stop.`];
+    if (!spec?.nodeName) return whyNotPlaced(pod);
+  }
+  const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
+  const lines = containers.flatMap((container) => explainContainer(container, evidence));
+  if (status.phase === 'Failed') {
+    return [
+      status.message ? `It has failed: ${sentence(status.message)}` : 'It has failed, and is not started again.',
+      ...lines,
+    ];
+  }
+  if (lines.length > 0 || status.phase === 'Running') return lines;
+  const obstacle = containers.find(({ state }) => state?.waiting?.message)?.state?.waiting?.message;
+  const warning =
+    obstacle ?? latest(evidence, ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling');
+  const last = latest(evidence, () => true);
+  return [
+    warning
+      ? `It can't be set up: ${sentence(warning)}`
+      : `It is still starting${last ? `. The last step: ${sentence(last)}` : '.'}`,
+  ];
+}
+
+function whyNotPlaced({ spec, status }: Pod): string[] {
+  const gates = spec?.schedulingGates?.map(({ name }) => name);
+  if (gates) return [`It waits until its scheduling gates are removed: ${gates.join(', ')}.`];
+  const message = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.message;
+  if (!message) return ['It has not been placed on this machine yet.'];
+  const advice = [
+    /Insufficient|Too many/.test(message) &&
+      'Lower its requests, or delete other Pods. `lxpod describe node` shows what is taken.',
+    /node affinity\/selector/.test(message) &&
+      '`lxpod label node --all KEY=VALUE` gives this machine a label that the Pod asks for.',
+    /free ports/.test(message) && 'Another Pod has one of its host ports.',
+  ];
+  return [`This machine can't take it: ${sentence(message)}`, ...advice.filter((line) => line !== false)];
+}
+
+function explainContainer(
+  { name, state = {}, lastState, restartCount }: ContainerStatus,
+  evidence: Evidence,
+): string[] {
+  const { metadata, spec } = evidence.pod;
+  const init = spec?.initContainers?.find((container) => container.name === name);
+  const subject = `${init ? 'Init container' : 'Container'} "${name}"`;
+  const logs = `lxpod logs ${metadata?.name} -c ${name}${metadata?.namespace === 'default' ? '' : ` -n ${metadata?.namespace}`}`;
+  const { image, resources } = containersOf(evidence.pod).find((container) => container.name === name) ?? {};
+  const ended = (ending: Ending): string => describeEnding(ending, resources?.limits?.memory);
+  if (state.running) {
+    return init && !init.restartPolicy
+      ? [`${subject} is still running, and the others wait for it. \`${logs}\` shows its output.`]
+      : [];
+  }
+  if (state.terminated) {
+    const mustRestart = !init && spec?.restartPolicy === 'Always';
+    const isFine =
+      state.terminated.exitCode === 0 ? !mustRestart : init?.restartPolicy && evidence.pod.status?.phase === 'Failed';
+    return isFine ? [] : [`${subject} ${ended(state.terminated)} \`${logs}\` shows its output.`];
+  }
+  const { reason, message = '' } = state.waiting ?? {};
+  const isAbout = (event: Event): boolean => event.involvedObject.fieldPath?.endsWith(`{${name}}`) === true;
+  switch (reason) {
+    case undefined:
+    case 'ContainerCreating':
+    case 'PodInitializing':
+      return [];
+    case 'ErrImagePull':
+    case 'ImagePullBackOff': {
+      const cause =
+        latest(evidence, (event) => isAbout(event) && event.message?.startsWith('Failed to pull') === true) ?? message;
+      return [
+        `${subject} can't get its image ${image}: ${sentence(cause.replace(/^Failed to pull image "[^"]*": /, ''))}`,
+        "Check the image's name, and imagePullSecrets if it is private. The pull is tried again.",
+      ];
+    }
+    case 'ErrImageNeverPull':
+      return [
+        `${subject} needs the image ${image}, which is not on this machine, and its imagePullPolicy is Never.`,
+        '`lxpod image pull` or `lxpod image import` fetches it.',
+      ];
+    case 'CrashLoopBackOff': {
+      const killed = latest(
+        evidence,
+        (event) => isAbout(event) && /^(Liveness|Startup) probe/.test(event.message ?? ''),
+      );
+      return [
+        `${subject} keeps ending, and waits longer before each restart (${restartCount} so far).`,
+        ...(lastState?.terminated ? [`The last time it ${ended(lastState.terminated)}`] : []),
+        ...(killed ? [sentence(killed)] : []),
+        `\`${logs}\` shows its output.`,
+      ];
+    }
+    default:
+      return [`${subject} can't start: ${sentence(message || reason)}`];
+  }
+}
+
+function describeEnding({ reason, exitCode, message }: Ending, memoryLimit: string | undefined): string {
+  if (reason === 'OOMKilled')
+    return `was killed for using more memory than ${memoryLimit ? `its limit of ${memoryLimit}` : 'there was'}.`;
+  if (reason === 'StartError') return `could not be started: ${sentence(message ?? reason)}`;
+  if (exitCode === 0)
+    return 'exited with code 0. A command that is meant to end needs restartPolicy Never or OnFailure.';
+  return `exited with code ${exitCode}${EXIT_CODES[exitCode] ? `, which usually means that ${EXIT_CODES[exitCode]}` : ''}.`;
+}
+
+function whyNotReady(evidence: Evidence): string[] {
+  const { spec, status: { conditions = [], initContainerStatuses = [], containerStatuses = [] } = {} } = evidence.pod;
+  const unready = [...initContainerStatuses, ...containerStatuses].filter(
+    ({ state, ready }) => state?.running && !ready,
+  );
+  const probes = unready.map(({ name, started }) => {
+    const probe = started === false ? 'Startup' : 'Readiness';
+    const isAbout = ({ involvedObject, message }: Event): boolean =>
+      Boolean(involvedObject.fieldPath?.endsWith(`{${name}}`) && message?.startsWith(probe));
+    return `Container "${name}" has not passed its ${probe.toLowerCase()} probe. ${sentence(latest(evidence, isAbout) ?? 'None has failed yet')}`;
+  });
+  const gates = (spec?.readinessGates ?? [])
+    .filter(({ conditionType }) => !conditions.some(({ type, status }) => type === conditionType && status === 'True'))
+    .map(({ conditionType }) => `Its readiness gate ${conditionType} has not been set to True.`);
+  return [...probes, ...gates];
+}
+
+function latest({ events }: Evidence, matches: (event: Event) => boolean): string | undefined {
+  return events.findLast(matches)?.message;
+}
+
+function sentence(text: string): string {
+  return `${text.trim().replace(/\s+/g, ' ').replace(/[.:]$/, '')}.`;
+}
+
+// What the API knows about an object's troubles, beside the object itself.
+
+/** Why the daemon can run no Pod at all, if it can't. */
+export async function outage(client: Client): Promise<string | undefined> {
+  try {
+    (await client.stream({ path: PODS_HEALTH_PATH })).resume();
+    return undefined;
+  } catch (error) {
+    return hasReason(error, 'ServiceUnavailable') ? error.message : undefined;
+  }
+}

@@ -1,0 +1,133 @@
+import { readFile } from 'node:fs/promises';
+import { LxpodError } from '../../../base/errors.ts';
+import { printable } from '../../../base/terminal.ts';
+import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
+import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
+import { stringifyJson } from '../../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { sortKeys } from '../../../kube/manifest/sort-keys.ts';
+import { TabWriter } from './tab-writer.ts';
+
+/** Turns one object, or several as a List, into text. It may be called again, as a watch does. */
+export type Printer = (objects: KubeObject | KubeObject[]) => string;
+
+const NAMES = 'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
+
+export interface PrinterOptions {
+  readonly headers?: boolean;
+  readonly showManagedFields?: boolean;
+}
+
+/** The format that `-o` names. */
+export async function getPrinter(output: string, options: PrinterOptions = {}): Promise<Printer> {
+  const [, name, argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
+  const needed = (): string => {
+    if (argument) return argument;
+    throw new LxpodError('usage', `-o ${name} needs a value, as in -o ${name}=VALUE`);
+  };
+  const shown = (format: Printer): Printer =>
+    options.showManagedFields
+      ? format
+      : (objects) => format(Array.isArray(objects) ? objects.map(hidden) : hidden(objects));
+  switch (name) {
+    case 'json':
+      return shown((objects) => json(asDocument(objects)));
+    case 'yaml':
+      return shown(await yamlFormat());
+    case 'name':
+      return (objects) =>
+        printable(
+          [objects]
+            .flat()
+            .map((object) => `${qualifiedName(object)}\n`)
+            .join(''),
+        );
+    case 'jsonpath':
+      return templateFormat(needed());
+    case 'jsonpath-file':
+      return templateFormat(await readFile(needed(), 'utf8'));
+    case 'jsonpath-as-json': {
+      const template = parseTemplate(needed());
+      return (objects) => template.map(({ expression }) => json(evaluate(expression, asDocument(objects)))).join('');
+    }
+    case 'custom-columns':
+      return columnsFormat(inlineColumns(needed()), options.headers ?? true);
+    case 'custom-columns-file':
+      return columnsFormat(columnsFromFile(argument, await readFile(needed(), 'utf8')), options.headers ?? true);
+    default:
+      throw new LxpodError('usage', `there is no output format "${name}"`, { hint: `The formats are: ${NAMES}` });
+  }
+}
+
+/** Such as `pod/web` or `deployment.apps/web`. */
+export function qualifiedName({ apiVersion = '', kind = '', metadata }: KubeObject): string {
+  return `${qualifiedKind({ apiVersion, kind })}/${metadata?.name}`;
+}
+
+export function qualifiedKind({ apiVersion, kind }: { apiVersion: string; kind: string }): string {
+  return [kind.toLowerCase(), ...apiVersion.split('/').slice(0, -1)].join('.');
+}
+
+/** An event of a watch has its object one level down. */
+function hidden(document: KubeObject & { object?: KubeObject }): KubeObject & { object?: KubeObject } {
+  const { kind, object } = document;
+  return object && !kind ? { ...document, object: withoutManagedFields(object) } : withoutManagedFields(document);
+}
+
+function asDocument(objects: KubeObject | KubeObject[]): unknown {
+  if (!Array.isArray(objects)) return objects;
+  return { apiVersion: 'v1', items: objects, kind: 'List', metadata: { resourceVersion: '' } };
+}
+
+/** JSON.stringify leaves the control characters from 0x7f up as they are, and some terminals obey them. */
+function json(value: unknown): string {
+  const text = stringifyJson(sortKeys(value), undefined, 4);
+  return `${text.replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`)}\n`;
+}
+
+async function yamlFormat(): Promise<Printer> {
+  const { dump, DUMP_SCHEMA, intCoreTag, intYaml11Tag } = await import('js-yaml');
+  const schema = DUMP_SCHEMA.withTags({
+    ...intYaml11Tag,
+    checkPattern: (text) => intYaml11Tag.checkPattern(text) || intCoreTag.checkPattern(text),
+    identify: (value) => typeof value === 'bigint' || intYaml11Tag.identify(value),
+  });
+  const style = { seqNoIndent: true, lineWidth: -1, quoteStyle: 'double', noRefs: true, skipInvalid: true } as const;
+  let documents = 0;
+  return (objects) => `${documents++ > 0 ? '---\n' : ''}${dump(sortKeys(asDocument(objects)), { ...style, schema })}`;
+}
+
+/** A script gets the values as they are; only a terminal needs guarding. */
+function templateFormat(text: string): Printer {
+  const template = parseTemplate(text);
+  return (objects) => (process.stdout.isTTY ? printable : String)(renderTemplate(template, asDocument(objects)));
+}
+
+function inlineColumns(text: string): [header: string, path: string][] {
+  return text.split(',').map((column) => {
+    const [, header, path] = /^([^:]*):(.+)$/s.exec(column) ?? [];
+    if (header !== undefined && path) return [header, path];
+    throw new LxpodError('usage', `unexpected custom-columns spec: ${column}, expected <header>:<json-path-expr>`);
+  });
+}
+
+function columnsFromFile(file: string, text: string): [header: string, path: string][] {
+  const [headers = [], paths = [], ...rest] = text
+    .split('\n')
+    .flatMap((line) => (line.trim() ? [line.trim().split(/\s+/)] : []));
+  if (headers.length === 0 || headers.length !== paths.length || rest.length > 0) {
+    throw new LxpodError('invalid', `${file} must hold one line of headers, and one line with as many paths`);
+  }
+  return headers.map((header, at) => [header, paths[at] ?? '']);
+}
+
+function columnsFormat(specs: [header: string, path: string][], withHeaders: boolean): Printer {
+  const paths = specs.map(([, path]) => parsePath(path));
+  const columns = new TabWriter();
+  const headers = withHeaders ? [specs.map(([header]) => header)] : [];
+  const cell = (values: unknown[]): string => (values.length > 0 ? values.map(textOf).join(',') : '<none>');
+  return (objects) => {
+    const rows = [objects].flat().map((object) => paths.map((path) => cell(evaluate(path, object))));
+    return columns.format([...headers.splice(0), ...rows]);
+  };
+}

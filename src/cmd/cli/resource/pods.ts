@@ -1,0 +1,64 @@
+// Which Pod and which container a command means.
+import { LxpodError } from '../../../base/errors.ts';
+import type { Container, KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
+import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import { PODS } from '../../../kube/types/types.ts';
+import { selectorOf } from '../../../kube/types/workloads.ts';
+import { printNotice } from '../messages.ts';
+import type { Connection } from './connect.ts';
+
+/** The object that `NAME` or `TYPE/NAME` means, and its Pod: for a workload or a Service, the best that it selects. */
+export async function choosePod(
+  api: Connection,
+  reference: string,
+  namespace: string,
+): Promise<{ pod: Pod; named: KubeObject }> {
+  const [, word, name = reference] = /^([^/]+)\/(.*)$/s.exec(reference) ?? [];
+  const [type = PODS] = word ? await api.discovery.resolve(word) : [];
+  const named = await api.client.resource<KubeObject>(type, namespace).get(name);
+  if (type.kind === 'Pod') return { pod: named as Pod, named };
+  const requirements = selectorOf(named);
+  if (requirements.length === 0) throw new LxpodError('invalid', `${reference} has no selector that leads to a Pod`);
+  const { items } = await api.client
+    .resource(PODS, namespace)
+    .list({ labelSelector: formatLabelSelector(requirements) });
+  const [pod] = items.sort((a, b) => fitness(b) - fitness(a));
+  if (!pod) throw new LxpodError('not-found', `${reference} has no Pod`);
+  return { pod, named };
+}
+
+/** The container that the user named, that the Pod's annotation names, or else the first. */
+export function chooseContainer(pod: Pod, flags: { container?: string; quiet?: boolean }): string {
+  const names = containerNames(pod);
+  if (flags.container) {
+    if (names.includes(flags.container)) return flags.container;
+    const message = `container ${flags.container} is not valid for pod ${pod.metadata?.name}`;
+    throw new LxpodError('not-found', message, { hint: `It has: ${names.join(', ')}` });
+  }
+  const preferred = pod.metadata?.annotations?.['kubectl.kubernetes.io/default-container'];
+  if (preferred && names.includes(preferred)) return preferred;
+  const { containers = [], initContainers = [], ephemeralContainers = [] } = pod.spec ?? {};
+  const first = containers[0]?.name ?? '';
+  if (names.length > 1 && !flags.quiet) {
+    const all = [
+      ...containers.map(({ name }) => name),
+      ...ephemeralContainers.map(({ name }) => `${name} (ephem)`),
+      ...initContainers.map(({ name }) => `${name} (init)`),
+    ];
+    printNotice(`Defaulted container "${first}" out of: ${all.join(', ')}`);
+  }
+  return first;
+}
+
+export function containerNames(pod: Pod): string[] {
+  return containersOf(pod).map(({ name }) => name);
+}
+
+export function containersOf({ spec }: Pod): Container[] {
+  return [...(spec?.initContainers ?? []), ...(spec?.containers ?? []), ...(spec?.ephemeralContainers ?? [])];
+}
+
+function fitness({ metadata, status }: Pod): number {
+  const isReady = status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True');
+  return 4 * Number(!metadata?.deletionTimestamp) + 2 * Number(status?.phase === 'Running') + Number(isReady === true);
+}

@@ -1,0 +1,106 @@
+import { spawn } from 'node:child_process';
+import { mkdir, open, readFile, rename, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
+import { monotonicNow } from '../../../base/host/clock.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { tryProgram } from '../../../base/host/program.ts';
+import { systemdRuns } from '../../../base/host/systemd.ts';
+import { tryLock, withLock } from '../../../base/state/lock.ts';
+import { printNotice } from '../messages.ts';
+
+/** A daemon that is on its way. */
+interface Launch {
+  /** Why it is no longer, if it has ended. */
+  failure(): Promise<string | undefined>;
+  /** Where to read more. */
+  readonly hint: string;
+}
+
+const UNIT = 'lxpod.service';
+const TIMEOUT_MS = 60_000;
+const POLL_MS = 20;
+/** A larger log is set aside when the daemon starts. */
+const MAX_LOG_BYTES = 10 * 1024 * 1024;
+
+/** Starts the daemon, and returns once it `answers`. Of several commands that do so at once, one starts it. */
+export async function startDaemon(paths: Paths, answers: () => Promise<boolean>): Promise<void> {
+  const start = async (): Promise<void> => {
+    let launch: Launch | undefined;
+    for (const deadline = monotonicNow() + TIMEOUT_MS; !(await answers()); await sleep(POLL_MS)) {
+      const failure = monotonicNow() > deadline ? `no answer in ${TIMEOUT_MS / 1000} s` : await launch?.failure();
+      // One that someone else has started may be about to listen, or about to end.
+      if ((!launch || failure) && monotonicNow() <= deadline && (await isRunning(paths))) launch = undefined;
+      else if (failure)
+        throw new LxpodError('unavailable', `the daemon did not start: ${failure}`, { hint: launch?.hint });
+      else launch ??= await ((await hasUnit()) ? startUnit() : startDetached(paths));
+    }
+  };
+  await withLock(join(paths.run, 'start.lock'), {}, start).catch((cause: unknown) => {
+    if (!hasCode(cause, 'EACCES', 'EROFS')) throw cause;
+    const hint = 'Run the command with sudo.';
+    throw new LxpodError('unavailable', 'the daemon is not running, and only root can start it', { hint, cause });
+  });
+}
+
+async function isRunning(paths: Paths): Promise<boolean> {
+  const lock = await tryLock(join(paths.run, 'daemon.lock'));
+  await lock?.release();
+  return !lock;
+}
+
+/** The unit serves the usual folders, so it is of no use to someone who has chosen others. */
+async function hasUnit(): Promise<boolean> {
+  if (!systemdRuns() || process.env.LXPOD_RUN_DIR || process.env.LXPOD_STATE_DIR) return false;
+  const { stdout } = await tryProgram('systemctl', ['show', '--property=LoadState', '--value', UNIT]);
+  return stdout.trim() !== 'not-found';
+}
+
+async function startUnit(): Promise<Launch> {
+  printNotice(`Starting ${UNIT}.`);
+  const since = `--since=@${Math.floor(Date.now() / 1000)}`;
+  const { status, stderr } = await tryProgram('systemctl', ['start', UNIT]);
+  return {
+    hint: `\`journalctl -u ${UNIT}\` has its log.`,
+    async failure() {
+      if (status !== 0) return stderr.trim();
+      const state = (await tryProgram('systemctl', ['is-active', UNIT])).stdout.trim();
+      if (state === 'active') return undefined;
+      const log = await tryProgram('journalctl', [`--unit=${UNIT}`, '--output=cat', since]).catch(
+        ignoring('unavailable'),
+      );
+      // The daemon's error and its hint, without the lines that systemd adds.
+      return /^lxpod: (.*(?:\n(?!lxpod\b).+)?)/m.exec(log?.stdout ?? '')?.[1] ?? `${UNIT} has ended`;
+    },
+  };
+}
+
+async function startDetached(paths: Paths): Promise<Launch> {
+  const path = join(paths.state, 'daemon.log');
+  await mkdir(paths.state, { recursive: true });
+  const { size = 0 } = (await stat(path).catch(ignoring('ENOENT'))) ?? {};
+  if (size > MAX_LOG_BYTES) await rename(path, `${path}.1`);
+  const log = await open(path, 'a', 0o600);
+  if (process.stderr.isTTY) printNotice(`Starting the daemon, which logs to ${path}.`);
+  const child = spawn(process.execPath, [...process.execArgv, process.argv[1] ?? '', 'serve', '--log-format=pretty'], {
+    // It must keep no folder busy, so the paths can't stay relative.
+    cwd: '/',
+    env: { ...process.env, LXPOD_STATE_DIR: paths.state, LXPOD_RUN_DIR: paths.run },
+    detached: true,
+    stdio: ['ignore', log.fd, log.fd],
+  });
+  let ending: string | undefined;
+  child.on('error', (error) => (ending = error.message));
+  child.on('exit', (status, signal) => (ending = `it ended with ${signal ?? `the code ${status}`}`));
+  child.unref();
+  await log.close();
+  return {
+    hint: `Its log is ${path}.`,
+    async failure() {
+      if (!ending) return undefined;
+      const output = (await readFile(path)).subarray(size > MAX_LOG_BYTES ? 0 : size).toString();
+      return /^lxpod: (.*)/ms.exec(output)?.[1]?.trim() ?? ending;
+    },
+  };
+}

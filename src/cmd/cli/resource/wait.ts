@@ -1,0 +1,53 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { monotonicNow } from '../../../base/host/clock.ts';
+import { Reflector } from '../../../client/cache/reflector.ts';
+import type { Resource } from '../../../client/client.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { Target } from './builder.ts';
+
+/** A timer that is set for longer fires at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export interface WaitTarget extends Target {
+  /** On the monotonic clock. Even past it, the objects are looked at once. */
+  readonly deadline: number;
+}
+
+/** Waits until `test` holds for the chosen objects, and returns them. It outlasts a restart of the daemon. */
+export async function waitForObjects(
+  waiting: WaitTarget,
+  test: (objects: KubeObject[]) => boolean,
+): Promise<KubeObject[]> {
+  const { resource, name, deadline } = waiting;
+  const selection = name === undefined ? waiting.selection : { fieldSelector: `metadata.name=${name}` };
+  const stop = new AbortController();
+  let timer: NodeJS.Timeout | undefined;
+  let look = (): void => {};
+  try {
+    const cache = await Reflector.open(resource, { ...selection, signal: stop.signal, onChange: () => look() });
+    return await new Promise((resolve, reject) => {
+      look = () => {
+        try {
+          if (test(cache.list())) resolve(cache.list());
+        } catch (error) {
+          reject(error);
+        }
+      };
+      look();
+      const subject = [resource.type.plural, name].filter(Boolean).join('/');
+      const giveUp = (): void => reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
+      timer = setTimeout(giveUp, Math.min(Math.max(0, deadline - monotonicNow()), MAX_TIMER_MS));
+    });
+  } finally {
+    clearTimeout(timer);
+    stop.abort();
+  }
+}
+
+/** A new object of the same name doesn't count as the old one. */
+export async function waitForDeletion(resource: Resource, { metadata }: KubeObject, deadline: number): Promise<void> {
+  await waitForObjects(
+    { resource, name: metadata?.name, deadline },
+    ([object]) => object?.metadata?.uid !== metadata?.uid,
+  );
+}

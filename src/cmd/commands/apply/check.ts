@@ -1,0 +1,42 @@
+// What `apply` can find out about manifests without the API, and so can point at with a line and a hint.
+import { admit } from '../../../kube/manifest/admit.ts';
+import { annotationFaults } from '../../../kube/manifest/annotations.ts';
+import { Catalog } from '../../../kube/manifest/catalog.ts';
+import { findingOf } from '../../../kube/manifest/check.ts';
+import type { Finding } from '../../../kube/manifest/finding.ts';
+import type { CustomResourceDefinition, Pod } from '../../../kube/manifest/kinds.ts';
+import { findIdleFields } from '../../../kube/manifest/pod-fields.ts';
+import type { Manifest } from '../../../kube/manifest/read/read.ts';
+import { errorAt } from '../../cli/resource/manifests.ts';
+
+export type FieldValidation = 'Strict' | 'Warn' | 'Ignore';
+
+export function isDefinition({ object }: Manifest): boolean {
+  return object.apiVersion === 'apiextensions.k8s.io/v1' && object.kind === 'CustomResourceDefinition';
+}
+
+/** The built-in kinds, and those of the sound CRDs among these manifests. */
+export function catalogOf(manifests: readonly Manifest[]): Catalog {
+  const catalog = new Catalog();
+  for (const { object } of manifests.filter(isDefinition)) {
+    const { faults, known } = admit(object, { catalog, warn: () => {} });
+    if (known && faults.every(({ type }) => type === 'Unknown')) catalog.add(known.object as CustomResourceDefinition);
+  }
+  return catalog;
+}
+
+export function checkManifest(manifest: Manifest, catalog: Catalog, unknownFields: FieldValidation): Finding[] {
+  // Whether a kind exists is for the server to say, and it gives the warnings too.
+  const { faults, known } = admit(manifest.object, { catalog, warn: () => {} });
+  if (known && unknownFields !== 'Ignore') faults.push(...annotationFaults(known.object));
+  const pod: Pod | undefined = known?.resource.group === '' && known.resource.kind === 'Pod' ? known.object : undefined;
+  const refused = findIdleFields(pod?.spec).filter(({ status }) => status === 'refused');
+  return [
+    ...faults
+      .filter(({ type }) => type !== 'Unknown' || unknownFields === 'Strict')
+      .map((fault) => findingOf(manifest, fault)),
+    ...refused.map(({ path, message }) =>
+      errorAt(manifest, ['spec', ...path], message, '`lxpod fields` lists what works.'),
+    ),
+  ];
+}

@@ -1,0 +1,45 @@
+// `apply --force` replaces an object by deleting it. No data may go with it.
+import { ignoring } from '../../../base/errors.ts';
+import type { Client, Resource } from '../../../client/client.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
+import { controllerOf } from '../../../kube/types/object-meta.ts';
+import { PODS, type ResourceType } from '../../../kube/types/types.ts';
+import { CONTROLLER_REVISIONS, type StatefulSet } from '../../../kube/types/workloads.ts';
+import { waitForDeletion } from '../../cli/resource/wait.ts';
+
+/** What deleting the object would take along, if that is data. */
+export function dataLostWith(live: KubeObject): string | undefined {
+  switch (`${live.apiVersion} ${live.kind}`) {
+    case 'v1 PersistentVolumeClaim':
+      return (live as PersistentVolumeClaim).spec?.volumeName ? 'its files' : undefined;
+    case 'v1 PersistentVolume':
+      return (live as PersistentVolume).spec?.claimRef?.uid ? "its claim's files" : undefined;
+    case 'v1 Namespace':
+      return 'all that is in it';
+    case 'apiextensions.k8s.io/v1 CustomResourceDefinition':
+      return 'every object of its kind';
+    default:
+      return undefined;
+  }
+}
+
+/** Returns once the object is gone. A StatefulSet's claims stay for the next, whatever its retention policy. */
+export async function deleteForReplacement(client: Client, resource: Resource, live: KubeObject): Promise<void> {
+  const { name = '', namespace, uid } = live.metadata ?? {};
+  const ownsClaims =
+    live.kind === 'StatefulSet' &&
+    (live as StatefulSet).spec.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete';
+  // Orphaning spares the claims, and the set's other dependents are then deleted here.
+  const dependents: [Resource, KubeObject][] = [];
+  for (const type of ownsClaims ? ([PODS, CONTROLLER_REVISIONS] as ResourceType[]) : []) {
+    const ofType = client.resource(type, namespace);
+    for (const each of (await ofType.list()).items)
+      if (controllerOf(each)?.uid === uid) dependents.push([ofType, each]);
+  }
+  await resource.delete(name, { preconditions: { uid }, propagationPolicy: ownsClaims ? 'Orphan' : undefined });
+  await waitForDeletion(resource, live, Infinity);
+  for (const [ofType, { metadata = {} }] of dependents) {
+    const preconditions = { uid: metadata.uid };
+    await ofType.delete(metadata.name ?? '', { preconditions }).catch(ignoring('not-found', 'wrong-state'));
+  }
+}

@@ -1,0 +1,53 @@
+// The API can't try an object in a Namespace that it doesn't have yet, so `apply` puts those to its policies here.
+import { ADMIN_USER } from '../../../apiserver/guards.ts';
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import type { Client } from '../../../client/client.ts';
+import type { Finding } from '../../../kube/manifest/finding.ts';
+import { stringifyJson } from '../../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { type PolicySet, isBlocking } from '../../../kube/policy/admit.ts';
+import { toDiagnostic } from '../../../kube/policy/check.ts';
+import { compilePolicyObject, toPolicySet } from '../../../kube/policy/compile.ts';
+import { createResolver, withNameLabel } from '../../../kube/policy/environment.ts';
+import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
+import { dryRunCreate } from '../../../kube/policy/review.ts';
+import type { AnyObject } from '../../../kube/policy/types.ts';
+import type { ResolvedManifest } from '../../cli/resource/manifests.ts';
+
+/** What the server adds to a new object, and a policy may ask for. */
+const SET_BY_SERVER = /serviceAccount|storageClassName|priority|tolerations|clusterIP|nodePort|\buid\b|Timestamp/;
+const USER = { username: ADMIN_USER.name, groups: ADMIN_USER.groups, clusterRoles: ['cluster-admin'] };
+
+/** Only the refusals that are certain. A verdict that rests on anything but the object and its Namespace is left to the API. */
+export async function foreseeRefusals(
+  client: Client,
+  placed: readonly ResolvedManifest[],
+  namespaces: ReadonlyMap<string | undefined, KubeObject>,
+): Promise<Finding[]> {
+  const set = await storedPolicies(client);
+  const resolver = createResolver({
+    namespace: (name) => withNameLabel(name, namespaces.get(name) as AnyObject),
+    list() {
+      throw new LxpodError('unsupported', 'only the API can look that up');
+    },
+  });
+  return placed.flatMap(({ manifest, namespace }) => {
+    const object: AnyObject = manifest.object;
+    const inPlace = { ...object, metadata: { ...object.metadata, namespace } };
+    const { results } = dryRunCreate(set, inPlace, { resolver, user: USER });
+    if (results.some(({ phase, status }) => phase === 'mutate' && status === 'error')) return [];
+    return results
+      .filter((result) => isBlocking(result) && result.status !== 'error')
+      .filter(({ policy }) => !SET_BY_SERVER.test(stringifyJson(policy.source['spec'] ?? {})))
+      .map((result) => toDiagnostic(result, manifest));
+  });
+}
+
+async function storedPolicies(client: Client): Promise<PolicySet> {
+  const lists = POLICY_KINDS.map(async ({ group, versions, ...names }) => {
+    const resource = client.resource<AnyObject>({ ...names, apiVersion: `${group}/${versions[0]}` });
+    return (await resource.list().catch(ignoring('not-found')))?.items ?? [];
+  });
+  const parts = (await Promise.all(lists)).flat().flatMap((object) => compilePolicyObject(object).compiled ?? []);
+  return { ...toPolicySet(parts), live: true };
+}

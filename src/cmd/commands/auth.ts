@@ -1,0 +1,145 @@
+import type { Command } from 'commander';
+
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { Client } from '../../client/client.ts';
+import type { AccessReview, Rule, RulesReview } from '../../kube/types/access.ts';
+import { addApiCommand, collect } from '../cli/flags.ts';
+import { printLine, printWarning } from '../cli/messages.ts';
+import { TabWriter } from '../cli/printers/tab-writer.ts';
+import { namespaceOf, type BuilderFlags } from '../cli/resource/builder.ts';
+import { withApi } from '../cli/resource/connect.ts';
+import type { RestMapper } from '../cli/resource/rest-mapper.ts';
+
+const EXAMPLES = [
+  'list pods --as system:serviceaccount:default:web',
+  'create pods --subresource exec -n shop --as ann --as-group staff',
+  '--list --as system:serviceaccount:traefik:traefik',
+];
+
+export function addAuthCommand(program: Command): void {
+  const auth = addApiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`])
+    .summary('ask what an account may do')
+    .description('Inspect the rights that roles give.');
+  addApiCommand(auth, 'can-i', EXAMPLES)
+    .description('Say whether something is allowed, and exit with 1 if not. Without --as, it asks for root.')
+    .argument('[verb]', 'such as get, list, create or *')
+    .argument('[what]', 'TYPE, TYPE/NAME, or a path such as /healthz')
+    .option('--as <user>', 'a user, or system:serviceaccount:NAMESPACE:NAME')
+    .option('--as-group <group>', "one of that user's groups (repeatable)", collect)
+    .option('--subresource <name>', 'such as log, exec or scale')
+    .option('-A, --all-namespaces', 'ask whether it is allowed in every namespace')
+    .option('--list', 'list all that is allowed in the namespace')
+    .option('-q, --quiet', 'print nothing')
+    .action(async (verb: string | undefined, what: string | undefined, _, command: Command) => {
+      await canI({ verb, what }, command.optsWithGlobals());
+    });
+}
+
+export interface CanIOptions extends BuilderFlags {
+  readonly as?: string;
+  readonly asGroup?: readonly string[];
+  readonly subresource?: string;
+  readonly list?: boolean;
+  readonly quiet?: boolean;
+}
+
+interface Question {
+  readonly verb: string;
+  readonly what: string;
+}
+
+const REVIEWS = '/apis/authorization.k8s.io/v1';
+
+export async function canI({ verb, what }: Partial<Question>, options: CanIOptions): Promise<void> {
+  const question = verb && what ? { verb, what } : undefined;
+  if (options.list ? verb || options.subresource || options.allNamespaces || options.quiet : !question) {
+    throw new LxpodError('usage', 'give either a verb and a type, or --list with no more than a namespace and a user');
+  }
+  if (options.subresource && what?.startsWith('/')) throw new LxpodError('usage', 'a path has no subresource');
+  const headers = impersonation(options);
+  await withApi(async ({ client: own, discovery }) => {
+    const client = new Client({ ...own.transport, headers: () => headers });
+    try {
+      if (question) await answer(client, await specOf(discovery, question, options), options);
+      else await listRights(client, options);
+    } finally {
+      client.close();
+    }
+  });
+}
+
+function impersonation({ as, asGroup = [] }: CanIOptions): Record<string, string | string[]> {
+  if (as === undefined && asGroup.length === 0) return {};
+  // An empty name, as from a variable that isn't set, would get root's answer.
+  if (!as) throw new LxpodError('usage', 'name the user with --as');
+  if (/\p{Cc}/u.test([as, ...asGroup].join())) throw new LxpodError('usage', 'a name cannot hold a control character');
+  // Node.js writes a header's characters as Latin-1.
+  const bytes = (name: string): string => Buffer.from(name).toString('latin1');
+  return { 'Impersonate-User': bytes(as), 'Impersonate-Group': asGroup.map(bytes) };
+}
+
+async function specOf(
+  discovery: RestMapper,
+  { verb, what }: Question,
+  options: CanIOptions,
+): Promise<AccessReview['spec']> {
+  if (what.startsWith('/')) return { nonResourceAttributes: { verb, path: what } };
+  const [, word = '', name] = /^([^/]*)(?:\/(.*))?$/s.exec(what) ?? [];
+  const [type, ...others] = word === '*' ? [] : ((await discovery.resolve(word).catch(ignoring('not-found'))) ?? []);
+  if (others.length > 0) throw new LxpodError('usage', `"${word}" stands for several types; name one`);
+  // A rule may name what the server doesn't have, such as `users`.
+  if (!type && !['*', 'users', 'groups'].includes(word))
+    printWarning(`the server doesn't have a resource type "${word}"`);
+  const [resource, ...domain] = word.split('.');
+  return {
+    resourceAttributes: {
+      verb,
+      group: type ? type.apiVersion.replace(/\/?[^/]*$/, '') : domain.join('.'),
+      resource: type?.plural ?? resource,
+      subresource: options.subresource,
+      namespace: options.allNamespaces || type?.namespaced === false ? undefined : namespaceOf(options),
+      name,
+    },
+  };
+}
+
+async function answer(client: Client, spec: AccessReview['spec'], { quiet }: CanIOptions): Promise<void> {
+  const request = { method: 'POST', path: `${REVIEWS}/selfsubjectaccessreviews`, body: { spec } } as const;
+  const { allowed, reason } = (await client.json<Required<AccessReview>>(request)).status;
+  if (!allowed) process.exitCode = 1;
+  if (!quiet) printLine(allowed ? 'yes' : `no${reason ? ` - ${reason}` : ''}`);
+}
+
+async function listRights(client: Client, options: CanIOptions): Promise<void> {
+  const body: RulesReview = { spec: { namespace: namespaceOf(options) } };
+  const request = { method: 'POST', path: `${REVIEWS}/selfsubjectrulesreviews`, body } as const;
+  const { resourceRules, nonResourceRules, evaluationError } = (await client.json<Required<RulesReview>>(request))
+    .status;
+  if (evaluationError) printWarning(`the list may be incomplete: ${evaluationError}`);
+  const rows = new Map<string, { cells: string[]; verbs: Set<string> }>();
+  for (const rule of [...resourceRules, ...nonResourceRules]) {
+    for (const cells of targetsOf(rule)) {
+      const key = cells.join('\n');
+      rows.set(key, { cells, verbs: new Set([...(rows.get(key)?.verbs ?? []), ...rule.verbs]) });
+    }
+  }
+  const lines = [...rows.values()].map(({ cells, verbs }) => [...cells, listed([...verbs])]);
+  process.stdout.write(
+    new TabWriter().format([['Resources', 'Non-Resource URLs', 'Resource Names', 'Verbs'], ...lines]),
+  );
+}
+
+/** The first three cells of each row that a rule makes. */
+function targetsOf({ apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] }: Rule): string[][] {
+  const types = apiGroups.flatMap((group) =>
+    resources.map((each) => each.replace(/^[^/]*/, (type) => (group ? `${type}.${group}` : type))),
+  );
+  return [
+    ...types.map((type) => [type, listed([]), listed(resourceNames)]),
+    ...nonResourceURLs.map((url) => ['', listed([url]), listed([])]),
+  ];
+}
+
+function listed(words: readonly string[]): string {
+  return `[${words.join(' ')}]`;
+}

@@ -1,0 +1,52 @@
+import { connectToDaemonEngine } from '../../../addons/backup/janitor.ts';
+import { Journal } from '../../../addons/backup/journal.ts';
+import { type Step, undo } from '../../../addons/backup/steps.ts';
+import type { NamespaceContext, Task } from '../../../addons/backup/task.ts';
+import { LxpodError } from '../../../base/errors.ts';
+import { defaultPaths } from '../../../base/host/paths.ts';
+import { dnsLabel } from '../../../kube/manifest/formats.ts';
+import { printNotice, printWarning } from '../../cli/messages.ts';
+import { interruptible } from '../../cli/program.ts';
+import { type Connection, withApi } from '../../cli/resource/connect.ts';
+
+export function checkName(what: string, name: string): void {
+  const fault = dnsLabel(name);
+  if (fault) throw new LxpodError('usage', `${JSON.stringify(name)} cannot be the name of a ${what}: ${fault}`);
+}
+
+/** Like `interruptible`, with a message for the interruption. */
+export function untilInterrupted<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  return interruptible((signal) =>
+    work(signal).catch((cause: unknown) => {
+      if (!(cause instanceof Error && cause.name === 'AbortError')) throw cause;
+      throw new LxpodError('cancelled', 'interrupted; nothing was changed', { cause });
+    }),
+  );
+}
+
+export function atPlace(
+  namespace: string,
+  work: (place: NamespaceContext, connection: Connection) => Promise<void>,
+): Promise<void> {
+  checkName('namespace', namespace);
+  const paths = defaultPaths();
+  return withApi(async (connection) => {
+    // The reader of the output may leave, but the work must be finished or undone.
+    process.stdout.removeAllListeners('error').on('error', () => {});
+    process.stderr.on('error', () => {});
+    await work({ client: connection.client, engine: await connectToDaemonEngine(paths), paths, namespace }, connection);
+  });
+}
+
+export function runTask(namespace: string, signal: AbortSignal, work: (task: Task) => Promise<void>): Promise<void> {
+  return atPlace(namespace, (place, { discovery }) => {
+    const { client, engine, paths } = place;
+    const site = { paths, namespace, undo: (step: Step) => undo(step, { client, engine: () => engine, namespace }) };
+    const onWait = (): void =>
+      printNotice(`Waiting for another backup, restore or snapshot in the namespace ${namespace}.`);
+    return Journal.run(site, { signal, onWait }, async (journal) => {
+      const types = (await discovery.all()).filter(({ verbs }) => verbs.includes('create') && verbs.includes('list'));
+      await work({ ...place, types, journal, signal, note: printNotice, warn: printWarning });
+    });
+  });
+}

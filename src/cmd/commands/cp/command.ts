@@ -1,0 +1,138 @@
+import { lstat } from 'node:fs/promises';
+import { basename, posix, resolve } from 'node:path';
+import { Readable } from 'node:stream';
+import type { Command } from 'commander';
+
+import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { PODS } from '../../../kube/types/types.ts';
+import type { Session } from '../../../runtime/types.ts';
+import { addApiCommand } from '../../cli/flags.ts';
+import { printWarning } from '../../cli/messages.ts';
+import { namespaceOf } from '../../cli/resource/builder.ts';
+import { withApi } from '../../cli/resource/connect.ts';
+import { chooseContainer } from '../../cli/resource/pods.ts';
+import { openSession } from '../../cli/resource/streams.ts';
+import { packArchive } from './pack.ts';
+import { unpackArchive } from './unpack.ts';
+
+export function addCpCommand(program: Command): void {
+  addApiCommand(program, 'cp', ['site/. web:/usr/share/nginx/html', 'web:/etc/nginx/nginx.conf nginx.conf -c app'])
+    .summary('copy files to or from a container')
+    .description('Copy files to or from a container, which must have tar.')
+    .argument('<source>', 'a local path, or [NAMESPACE/]POD:PATH')
+    .argument('<destination>', 'the other of the two')
+    .option('-c, --container <name>', 'the container (default: the first)')
+    .option('--no-preserve', "don't keep owners and modes in the container")
+    .action(async (source: string, destination: string, options: CopyOptions) => {
+      await copy(source, destination, options);
+    });
+}
+
+export interface CopyOptions {
+  readonly namespace?: string;
+  readonly container?: string;
+  readonly preserve: boolean;
+}
+
+interface Remote {
+  readonly namespace?: string;
+  readonly pod: string;
+  readonly path: string;
+}
+
+/** Starts a command in the container. */
+type Run = (command: string[], stdin?: boolean) => Promise<Session>;
+
+const MAX_COMPLAINT_LENGTH = 4096;
+
+export async function copy(source: string, destination: string, options: CopyOptions): Promise<void> {
+  const [from, to] = [parseRemote(source), parseRemote(destination)];
+  const remote = from ?? to;
+  if (!remote?.path || (from && to) || !source || !destination) {
+    throw new LxpodError('usage', 'one side must be a local path, and the other [NAMESPACE/]POD:PATH', {
+      hint: 'Put ./ before a local path that has a colon.',
+    });
+  }
+  if (to && !(await lstat(source).catch(ignoring('ENOENT', 'ENOTDIR')))) {
+    throw new LxpodError('not-found', `${source} doesn't exist in local filesystem`);
+  }
+  await withApi(async ({ client }) => {
+    const pod = await client.resource(PODS, remote.namespace ?? namespaceOf(options)).get(remote.pod);
+    const container = chooseContainer(pod, options);
+    const run: Run = (command, stdin = false) => openSession(client, pod, { container, command, stdin });
+    await (from ? download(run, from.path, destination) : upload(run, source, remote.path, options));
+  });
+}
+
+function parseRemote(argument: string): Remote | undefined {
+  const [, namespace, pod, path = ''] = /^(?:([a-z\d-]+)\/)?([a-z\d][a-z\d.-]*):(.*)$/s.exec(argument) ?? [];
+  return pod ? { namespace, pod, path } : undefined;
+}
+
+/** With `./` before it, a name that begins with a dash can't pass for one of tar's options. */
+function split(path: string): { directory: string; name: string } {
+  const plain = posix.normalize(path);
+  const last = posix.basename(plain);
+  const [directory, name] = ['', '.', '..'].includes(last) ? [plain, '.'] : [posix.dirname(plain), last];
+  return { directory: directory.startsWith('/') ? directory : `./${directory}`, name };
+}
+
+async function download(run: Run, path: string, destination: string): Promise<void> {
+  const { directory, name } = split(path);
+  const session = await run(['tar', '-cf', '-', '-C', directory, `./${name}`]);
+  try {
+    await unpackArchive(session.stdout, { name, destination, onSkip: printWarning, complete: outcomeOf(session) });
+  } finally {
+    await session.close();
+  }
+}
+
+async function upload(run: Run, source: string, path: string, { preserve }: CopyOptions): Promise<void> {
+  const intoDirectory = path.endsWith('/') || (await isDirectory(run, path));
+  // As with cp(1), `folder/.` means what is in the folder.
+  const ownName = /(^|\/)\.\/*$/.test(source) ? '.' : basename(resolve(source));
+  const { directory, name } = split(intoDirectory ? posix.join(path, ownName) : path);
+  const flags = preserve ? [] : ['--no-same-permissions', '--no-same-owner'];
+  const session = await run(['tar', '-xmf', '-', ...flags, '-C', directory], true);
+  const archive = Readable.from(packArchive(source, { name, onSkip: printWarning }));
+  try {
+    session.stdout.resume();
+    // If tar fails, sending fails too, but only tar knows why.
+    if (session.stdin) archive.pipe(session.stdin).on('error', () => {});
+    await Promise.race([outcomeOf(session), new Promise((_, reject) => archive.on('error', reject))]);
+  } finally {
+    archive.destroy();
+    await session.close();
+  }
+}
+
+/** An image may have no `test`; tar then says what is wrong, if anything is. */
+async function isDirectory(run: Run, path: string): Promise<boolean> {
+  const session = await run(['test', '-d', path]);
+  for (const output of [session.stdout, session.stderr]) output.resume();
+  const code = await session.exit.catch(() => 1);
+  await session.close();
+  return code === 0;
+}
+
+/** Settles when tar ends, and rejects with its words if it failed. */
+function outcomeOf(session: Session): Promise<void> {
+  let complaint = '';
+  session.stderr
+    .setEncoding('utf8')
+    .on('data', (more: string) => (complaint = (complaint + more).slice(-MAX_COMPLAINT_LENGTH)));
+  const outcome = session.exit.then(
+    (code) => {
+      if (code !== 0) throw new LxpodError('failed', complaint.trim() || `tar in the container exited with ${code}`);
+    },
+    (cause: unknown) => {
+      throw new LxpodError('failed', messageOf(cause), {
+        cause,
+        hint: 'Copying needs the program tar in a running container.',
+      });
+    },
+  );
+  // It may fail before the caller is ready to look.
+  outcome.catch(() => {});
+  return outcome;
+}

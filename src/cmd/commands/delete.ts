@@ -1,0 +1,124 @@
+import { type Command, Option } from 'commander';
+
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { monotonicNow } from '../../base/host/clock.ts';
+import { defaultPaths } from '../../base/host/paths.ts';
+import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
+import type { DeleteOptions } from '../../kube/types/types.ts';
+import {
+  addApiCommand,
+  addSelectorFlags,
+  DRY_RUN_SUFFIX,
+  dryRunOption,
+  type DryRunStrategy,
+  parseDurationFlag,
+  parseIntegerFlag,
+} from '../cli/flags.ts';
+import { printNotice, reportError, reportStatusError, printLine, printWarning } from '../cli/messages.ts';
+import { qualifiedKind, qualifiedName } from '../cli/printers/printers.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  type ResourceInfo,
+  requireNameOrSelector,
+  type BuilderFlags,
+} from '../cli/resource/builder.ts';
+import { withApi } from '../cli/resource/connect.ts';
+import { waitForDeletion } from '../cli/resource/wait.ts';
+
+export function addDeleteCommand(program: Command): void {
+  const cascade = new Option('--cascade [how]', 'what becomes of the objects that it owns');
+  addSelectorFlags(addApiCommand(program, 'delete', ['pod web', '-f web.yaml', 'pods -l app=web --now']))
+    .summary('delete objects')
+    .description('Delete objects, and wait until they are gone.')
+    .argument('[objects...]', 'TYPE[,TYPE...] [NAME...], or TYPE/NAME...')
+    .option('--all', 'every object of the type in the namespace')
+    .option('--grace-period <seconds>', 'how long a Pod may take to stop (default: its own period)', parseIntegerFlag)
+    .option('--now', 'the same as --grace-period=1')
+    .option('--force', 'remove the object at once, before its containers have stopped')
+    .addOption(cascade.choices(['background', 'foreground', 'orphan', 'true', 'false']).preset('background'))
+    .option('--wait', 'wait until the objects are gone', true)
+    .option('--no-wait', 'return at once')
+    .option('--timeout <duration>', 'give up waiting after this long, such as 30s', parseDurationFlag)
+    .option('--ignore-not-found', 'succeed although an object is missing')
+    .addOption(new Option('-o, --output <format>', 'print only the names').choices(['name']))
+    .addOption(dryRunOption())
+    .action(async (args: string[], options: DeleteFlags) => {
+      await deleteObjects(args, options);
+    });
+}
+
+export interface DeleteFlags extends BuilderFlags {
+  readonly gracePeriod?: number;
+  readonly now?: boolean;
+  readonly force?: boolean;
+  readonly cascade?: keyof typeof POLICIES;
+  readonly wait: boolean;
+  readonly timeout?: number;
+  readonly output?: 'name';
+  readonly dryRun: DryRunStrategy;
+}
+
+const POLICIES = {
+  background: 'Background',
+  foreground: 'Foreground',
+  orphan: 'Orphan',
+  true: 'Background',
+  false: 'Orphan',
+} as const;
+
+export async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promise<void> {
+  const options: DeleteOptions = {
+    gracePeriodSeconds: gracePeriod(flags),
+    propagationPolicy: POLICIES[flags.cascade ?? 'background'],
+    dryRun: flags.dryRun === 'server' ? ['All'] : undefined,
+  };
+  await withApi(async (api) => {
+    const targets = await resolveTargets(api, args, flags);
+    requireNameOrSelector(targets, flags);
+    const found = await fetchObjects(api, targets, flags);
+    if (found.length === 0 && targets.some(({ name }) => name === undefined)) printLine('No resources found');
+    if (flags.force && found.some(({ object }) => object.kind === 'Pod')) {
+      printWarning("Immediate deletion does not wait for the Pod's containers to stop.");
+    }
+    const deleted: ResourceInfo[] = [];
+    const deleteOne = async (one: ResourceInfo): Promise<void> => {
+      const preconditions = { uid: one.object.metadata?.uid };
+      // It may have gone since it was listed, together with an owner or its namespace.
+      if (flags.dryRun !== 'client')
+        await one.resource.delete(one.name, { ...options, preconditions }).catch(ignoring('not-found'));
+      printLine(flags.output ? qualifiedName(one.object) : farewell(one, flags));
+      deleted.push(one);
+    };
+    for (const one of found) await deleteOne(one).catch(reportStatusError);
+    if (!flags.wait || flags.dryRun !== 'none') return;
+    await explainWait(deleted);
+    const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
+    for (const { resource, object } of deleted) await waitForDeletion(resource, object, deadline).catch(reportError);
+  });
+}
+
+async function explainWait(deleted: readonly ResourceInfo[]): Promise<void> {
+  const homes = deleted.map(({ name, object: { kind, metadata } }) =>
+    kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
+  );
+  for (const namespace of new Set(homes)) {
+    if (namespace && (await areDeletionsHeld(defaultPaths(), namespace)))
+      printNotice(`Waiting for a backup, restore or snapshot in the namespace ${namespace} to end.`);
+  }
+}
+
+/** Only `--force` may skip the wait for a Pod's containers, which a period of 0 means to the API. */
+function gracePeriod({ gracePeriod: seconds = -1, now, force }: DeleteFlags): number | undefined {
+  if (now && seconds >= 0) throw new LxpodError('usage', '--now and --grace-period cannot be specified together');
+  if (force && seconds > 0)
+    throw new LxpodError('usage', '--force and a --grace-period above 0 cannot be specified together');
+  if (force) return 0;
+  if (now || seconds === 0) return 1;
+  return seconds > 0 ? seconds : undefined;
+}
+
+function farewell({ resource, name, object }: ResourceInfo, { force, dryRun }: DeleteFlags): string {
+  const place = resource.type.namespaced ? ` from ${object.metadata?.namespace} namespace` : '';
+  return `${qualifiedKind(resource.type)} "${name}" ${force ? 'force deleted' : 'deleted'}${place}${DRY_RUN_SUFFIX[dryRun]}`;
+}

@@ -1,0 +1,103 @@
+import type { Command } from 'commander';
+
+import { hasCode } from '../../../base/errors.ts';
+import type { Client } from '../../../client/client.ts';
+import { listEventsOf } from '../../../client/events.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/services.ts';
+import { PODS } from '../../../kube/types/types.ts';
+import { diagnose, outage } from '../../cli/diagnosis/pod.ts';
+import { addApiCommand, addSelectorFlags } from '../../cli/flags.ts';
+import { printNotice, reportError } from '../../cli/messages.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  noResourcesMessage,
+  type BuilderFlags,
+  type Target,
+} from '../../cli/resource/builder.ts';
+import { type Connection, withApi } from '../../cli/resource/connect.ts';
+import { render, type Row, section } from './layout.ts';
+import { describeNode } from './node.ts';
+import { describeAny, describeConfigMap, describeEvents, describeNamespace, describeSecret } from './object.ts';
+import { describePod } from './pod.ts';
+import { describeService } from './service.ts';
+import { describeWorkload } from './workloads.ts';
+
+export function addDescribeCommand(program: Command): void {
+  addSelectorFlags(addApiCommand(program, 'describe', ['pod web', 'pods -l app=web', 'node']))
+    .summary('show objects in detail')
+    .description("Show objects with their events, and say why a Pod isn't running.")
+    .argument('[objects...]', 'TYPE [NAME or its beginning...], or TYPE/NAME...')
+    .option('--show-events', "show each object's events", true)
+    .option('--no-show-events', 'leave them out')
+    .action(async (args: string[], options: DescribeOptions) => {
+      await describe(args, options);
+    });
+}
+
+export interface DescribeOptions extends BuilderFlags {
+  readonly showEvents: boolean;
+}
+
+export async function describe(args: readonly string[], options: DescribeOptions): Promise<void> {
+  await withApi(async (api) => {
+    const targets = await resolveTargets(api, args, options);
+    let described = 0;
+    for (const target of targets) {
+      for (const object of await find(api, target, options)) {
+        process.stdout.write((described++ > 0 ? '\n\n' : '') + render(await sheetOf(api.client, object, options)));
+      }
+    }
+    if (described === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, options));
+  });
+}
+
+/** A name that no object has stands for all that begin with it. */
+async function find(api: Connection, target: Target, options: DescribeOptions): Promise<KubeObject[]> {
+  const { resource, name } = target;
+  if (name === undefined || options.filename)
+    return (await fetchObjects(api, [target], {})).map(({ object }) => object);
+  try {
+    return [await resource.get(name)];
+  } catch (error) {
+    if (!hasCode(error, 'not-found')) throw error;
+    const similar = (await resource.list()).items.filter(({ metadata }) => metadata?.name?.startsWith(name));
+    if (similar.length === 0) reportError(error);
+    return similar;
+  }
+}
+
+async function sheetOf(client: Client, object: KubeObject, { showEvents }: DescribeOptions): Promise<Row[]> {
+  const events = await listEventsOf(client, object);
+  const history = showEvents ? describeEvents(events) : [];
+  switch (object.apiVersion === 'v1' ? object.kind : undefined) {
+    case 'Pod': {
+      const diagnosis = diagnose({ pod: object, events, outage: await outage(client) });
+      const why = diagnosis
+        ? section(
+            diagnosis.heading,
+            diagnosis.lines.map((line) => [line]),
+          )
+        : [];
+      return [...describePod(object), ...history, ...why];
+    }
+    case 'Node': {
+      const fieldSelector = `spec.nodeName=${object.metadata?.name},status.phase!=Succeeded,status.phase!=Failed`;
+      return [...describeNode(object, (await client.resource(PODS).list({ fieldSelector })).items), ...history];
+    }
+    case 'Service': {
+      const labelSelector = `${SERVICE_NAME_LABEL}=${object.metadata?.name}`;
+      const slices = await client.resource(ENDPOINT_SLICES, object.metadata?.namespace).list({ labelSelector });
+      return [...describeService(object, slices.items), ...history];
+    }
+    case 'ConfigMap':
+      return [...describeConfigMap(object), ...history];
+    case 'Secret':
+      return describeSecret(object);
+    case 'Namespace':
+      return describeNamespace(object);
+    default:
+      return (await describeWorkload(client, object, history)) ?? [...describeAny(object), ...history];
+  }
+}

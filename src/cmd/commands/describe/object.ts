@@ -1,0 +1,110 @@
+// The parts that the descriptions of several kinds share.
+import { ageOf } from '../../../client/age.ts';
+import { lastSeen } from '../../../client/events.ts';
+import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
+import { stringifyJson } from '../../../kube/manifest/json-text.ts';
+import { isObject } from '../../../kube/manifest/json.ts';
+import type { ConfigMap, KubeObject, Namespace, Secret } from '../../../kube/manifest/kinds.ts';
+import type { Event } from '../../../kube/types/types.ts';
+import { field, indent, linesOf, pairs, type Row, section } from './layout.ts';
+
+const MAX_ANNOTATION_LENGTH = 140;
+
+export function identity({ metadata }: KubeObject): Row[] {
+  return [...field('Name', metadata?.name), ...(metadata?.namespace ? field('Namespace', metadata.namespace) : [])];
+}
+
+/** The record of the last apply is left out: it is long, and holds a Secret's data. */
+export function labelsAndAnnotations({ metadata }: KubeObject): Row[] {
+  const annotations = pairs(metadata?.annotations, ': ')
+    .filter((pair) => !pair.startsWith('kubectl.kubernetes.io/last-applied-configuration:'))
+    .flatMap((pair) =>
+      pair
+        .trimEnd()
+        .split('\n')
+        .map((line, at) => (at > 0 ? `  ${line}` : line)),
+    )
+    .map((line) => (line.length > MAX_ANNOTATION_LENGTH ? `${line.slice(0, MAX_ANNOTATION_LENGTH)}...` : line));
+  return [...field('Labels', pairs(metadata?.labels)), ...field('Annotations', annotations)];
+}
+
+/** Such as `Mon, 02 Jan 2034 15:04:05 +0000`. */
+export function longTime(time: string | undefined): string | undefined {
+  return time && new Date(time).toUTCString().replace('GMT', '+0000');
+}
+
+/** Any value as an outline, with each field's name in words. */
+export function outline(value: unknown): Row[] {
+  if (Array.isArray(value)) return value.flatMap(outline);
+  if (!isObject(value)) return [[String(value)]];
+  return Object.keys(value)
+    .sort()
+    .flatMap((key) => {
+      const child = value[key];
+      const label = /^[a-z]+$/i.test(key)
+        ? key.replace(/(?<=[a-z])[A-Z]/g, ' $&').replace(/^./, (first) => first.toUpperCase())
+        : key;
+      return typeof child === 'object' && child !== null
+        ? [[`${label}:`], ...indent(outline(child))]
+        : field(label, stringifyJson(child).replace(/^"(.*)"$/, '$1'));
+    });
+}
+
+export function describeEvents(events: readonly Event[]): Row[] {
+  const rows = events.map((event) => {
+    const { type = '', reason = '', message = '', source, reportingComponent = '', firstTimestamp, eventTime } = event;
+    const count = event.series?.count ?? event.count ?? 1;
+    const repeats = count > 1 ? ` (x${count} over ${ageOf(firstTimestamp ?? eventTime)})` : '';
+    return [type, reason, ageOf(lastSeen(event)) + repeats, source?.component ?? reportingComponent, message.trim()];
+  });
+  return section('Events', rows.length > 0 ? [...headings('Type', 'Reason', 'Age', 'From', 'Message'), ...rows] : []);
+}
+
+export function headings(...names: string[]): Row[] {
+  return [names, names.map((name) => '-'.repeat(name.length))];
+}
+
+const title = (text: string): Row[] => [[''], [text], ['====']];
+
+export function describeConfigMap(configMap: ConfigMap): Row[] {
+  const texts = Object.entries(configMap.data ?? {}).flatMap(([key, text]) => [
+    [`${key}:`],
+    ['----'],
+    ...linesOf(text),
+    [''],
+  ]);
+  return [...head(configMap), ...title('Data'), ...texts, ...title('BinaryData'), ...sizes(configMap.binaryData), ['']];
+}
+
+/** It never shows the values. */
+export function describeSecret(secret: Secret): Row[] {
+  return [...head(secret), [''], ...field('Type', secret.type), ...title('Data'), ...sizes(secret.data)];
+}
+
+export function describeNamespace(namespace: Namespace): Row[] {
+  return [...head(namespace), ...field('Status', namespace.status?.phase)];
+}
+
+export function describeAny(object: KubeObject): Row[] {
+  const {
+    apiVersion,
+    kind,
+    metadata: { name: _name, namespace: _namespace, labels: _labels, annotations: _annotations, ...metadata } = {},
+    ...content
+  } = withoutManagedFields(object);
+  return [
+    ...head(object),
+    ...field('API Version', apiVersion),
+    ...field('Kind', kind),
+    ...outline({ metadata }),
+    ...outline(content),
+  ];
+}
+
+function head(object: KubeObject): Row[] {
+  return [...identity(object), ...labelsAndAnnotations(object)];
+}
+
+function sizes(data: Record<string, string> = {}): Row[] {
+  return Object.entries(data).flatMap(([key, encoded]) => field(key, `${Buffer.byteLength(encoded, 'base64')} bytes`));
+}

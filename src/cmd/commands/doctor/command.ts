@@ -1,0 +1,97 @@
+import { type Command, Option } from 'commander';
+
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { defaultPaths, type Paths } from '../../../base/host/paths.ts';
+import { printable } from '../../../base/terminal.ts';
+import { localBridge } from '../../../runtime/cni/bridge.ts';
+import type { EngineKind } from '../../../runtime/engine/discover.ts';
+import { engineOption } from '../../cli/flags.ts';
+import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
+import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
+import { checkFirewall, checkPlugins, checkRange } from './network.ts';
+import { fail, type Finding, skip, type Verdict } from './result.ts';
+import { selfTest } from './self-test.ts';
+
+interface Flags {
+  readonly engine?: EngineKind;
+  readonly output?: 'json';
+}
+
+const EXAMPLES = `
+It exits with 1 if a check fails. A warning means that only some Pods will suffer.
+
+Examples:
+  sudo lxpod doctor
+  sudo lxpod doctor --engine lxd -o json`;
+
+export function addDoctorCommand(program: Command): void {
+  program
+    .command('doctor')
+    .summary('say what this machine lacks')
+    .description('Say what this machine lacks and the command that mends it, then start a container as a test.')
+    .addOption(engineOption())
+    .addOption(new Option('-o, --output <format>', 'in place of the list').choices(['json']))
+    .addHelpText('after', EXAMPLES)
+    .action(doctor);
+}
+
+async function doctor({ engine, output }: Flags): Promise<void> {
+  const findings: Finding[] = [];
+  for await (const finding of examine({ paths: defaultPaths(), engineKind: engine })) {
+    findings.push(finding);
+    if (!output) process.stdout.write(printable(format(finding)));
+  }
+  if (output) process.stdout.write(`${JSON.stringify(findings, null, 2)}\n`);
+  if (findings.some(({ status }) => status === 'fail')) process.exitCode = 1;
+}
+
+function format({ status, check, detail, fix }: Finding): string {
+  const start = `${status.padEnd(5)} ${check.padEnd(16)} `;
+  const lines = [...detail.split('\n'), ...(fix ? [`fix: ${fix}`] : [])];
+  return `${start}${lines.join(`\n${' '.repeat(start.length)}`)}\n`;
+}
+
+export interface Examination {
+  readonly paths: Paths;
+  readonly engineKind?: EngineKind;
+}
+
+/** Checks the machine, and yields each finding as soon as it is known. */
+export async function* examine({ paths, engineKind }: Examination): AsyncGenerator<Finding> {
+  let failed = false;
+  async function run(check: string, work: () => Verdict | Promise<Verdict>): Promise<Finding> {
+    let verdict: Verdict;
+    try {
+      verdict = await work();
+    } catch (error) {
+      const hint = error instanceof LxpodError && !error.hint?.includes('doctor') ? error.hint : undefined;
+      verdict = fail([messageOf(error), ...(hint ? [hint] : [])].join('\n'));
+    }
+    failed ||= verdict.status === 'fail';
+    return { check, ...verdict };
+  }
+  const isRoot = checkRoot().status === 'ok';
+  const asRoot = (work: () => Promise<Verdict>) => () => (isRoot ? work() : skip('needs root'));
+
+  yield await run('root', checkRoot);
+  yield await run('kernel', checkKernel);
+  const { engine, verdict } = await checkEngine(engineKind);
+  yield await run('engine', () => verdict);
+  yield await run('storage pool', () => (engine ? checkStoragePool(engine) : skip('needs an engine')));
+  yield await run('subordinate IDs', () => (engine ? checkSubordinateIds(engine) : skip('needs an engine')));
+  yield await run(
+    'overlayfs',
+    asRoot(() => checkOverlay(paths.state)),
+  );
+  yield await run('disk space', () => checkDiskSpace(paths.state));
+  for (const program of PROGRAMS) yield await run(program.name, () => checkProgram(program));
+  yield await run('AppArmor', checkAppArmor);
+  yield await run('CNI plugins', checkPlugins);
+  yield await run('address range', () => checkRange(localBridge()));
+  yield await run(
+    'firewall',
+    asRoot(() => checkFirewall(localBridge())),
+  );
+  yield await run('self-test', () => (engine && !failed ? selfTest(paths, engine) : skip('mend the above first')));
+  yield await run('start', () => (engine && isRoot ? checkStart(paths, engine) : skip('needs root and an engine')));
+}

@@ -1,0 +1,98 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { ENGINE_KINDS, type EngineKind } from '../../../runtime/engine/discover.ts';
+import { type Engine, findEngine } from '../../../runtime/engine/engine.ts';
+import { inspectInstallation } from '../../../runtime/instance/installation.ts';
+import { readDirectStartProbe } from '../../../runtime/instance/start.ts';
+import { fail, ok, skip, type Verdict, warn } from './result.ts';
+
+/** Each way that an engine is installed: a file that shows it, and what starts it. */
+const INSTALLS = [
+  { kind: 'incus', file: '/usr/libexec/incus/incusd', start: 'systemctl enable --now incus.socket' },
+  { kind: 'incus', file: '/opt/incus/bin/incusd', start: 'systemctl enable --now incus.socket' },
+  { kind: 'lxd', file: '/snap/bin/lxd', start: 'snap start --enable lxd' },
+  { kind: 'lxd', file: '/usr/bin/lxd', start: 'systemctl enable --now lxd.socket' },
+] as const;
+
+const IDS_OF_A_CONTAINER = 65536;
+
+export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; verdict: Verdict }> {
+  try {
+    const engine = await findEngine(kind);
+    const { server_version: version, driver_version: liblxc } = (await engine.info()).environment;
+    return {
+      engine,
+      verdict: ok(`${engine.title} ${version} at ${engine.socket}, with liblxc ${liblxc.split(' ')[0]}`),
+    };
+  } catch (error) {
+    if (error instanceof LxpodError && hasCode(error.cause, 'EACCES')) return { verdict: skip('needs root') };
+    const kinds: readonly EngineKind[] = kind ? [kind] : ENGINE_KINDS;
+    const installed = INSTALLS.find((each) => kinds.includes(each.kind) && existsSync(each.file));
+    const fix = installed && hasCode(error, 'unavailable') ? installed.start : await installCommand(kind);
+    return { verdict: fail(messageOf(error), fix) };
+  }
+}
+
+async function installCommand(kind: EngineKind | undefined): Promise<string> {
+  const system = (await readFile('/etc/os-release', 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  const snap = 'snap install lxd && lxd init --auto';
+  if (system.includes('jammy') && kind !== 'incus') return snap;
+  if (kind === 'lxd') return system.includes('ubuntu') ? snap : 'apt install lxd && lxd init --auto';
+  const source = system.includes('bookworm') ? ' -t bookworm-backports' : '';
+  return `apt install${source} incus && incus admin init --auto`;
+}
+
+export async function checkStoragePool(engine: Engine): Promise<Verdict> {
+  const pools = await engine.call<{ name: string; driver: string }[] | null>('GET', '/1.0/storage-pools?recursion=1');
+  if (pools?.length) return ok(pools.map(({ name, driver }) => `${name} (${driver})`).join(', '));
+  return fail(
+    `${engine.title} has no storage pool`,
+    engine.kind === 'lxd' ? 'lxd init --auto' : 'incus admin init --auto',
+  );
+}
+
+/** Either way works, so neither is a warning. */
+export async function checkStart(paths: Paths, engine: Engine): Promise<Verdict> {
+  const verdict = await readDirectStartProbe(paths, await inspectInstallation(engine));
+  if (!verdict) return skip('no container has started yet');
+  if (!verdict.obstacle) return ok('OCI containers start directly, through lxc-start');
+  const detail = `containers start through ${engine.title}'s API, which is slower: ${verdict.obstacle}`;
+  const isMissing = verdict.obstacle.includes('lxc-start is not installed');
+  return { ...ok(detail), fix: isMissing ? `apt install lxc && systemctl restart ${engine.kind}` : undefined };
+}
+
+export async function checkSubordinateIds(engine: Engine): Promise<Verdict> {
+  // Without the shadow tools, and inside its snap, an engine takes a range by itself.
+  if (engine.socket.includes('/snap/') || !existsSync('/usr/bin/newuidmap')) return ok(`${engine.title} has its own`);
+  const surplus = new Map<string, number[]>();
+  for (const kind of ['subuid', 'subgid']) {
+    const text = await readFile(`/etc/${kind}`, 'utf8').catch(ignoring('ENOENT'));
+    if (text === undefined) continue;
+    const [first, ...others] = text
+      .split('\n')
+      .flatMap((line, index) =>
+        Number(/^(?:root|0):\d+:(\d+)/.exec(line)?.[1]) >= IDS_OF_A_CONTAINER ? [index + 1] : [],
+      );
+    if (!first) {
+      return warn(
+        `/etc/${kind} gives root no range of ${IDS_OF_A_CONTAINER} IDs, which system containers need`,
+        `echo root:1000000:1000000000 | tee -a /etc/subuid /etc/subgid && systemctl restart ${engine.kind}`,
+      );
+    }
+    if (others.length > 0) surplus.set(`/etc/${kind}`, others);
+  }
+  if (surplus.size > 0) {
+    const cause = `root has more than one range in ${[...surplus.keys()].join(' and ')}, as when LXD is installed after Incus`;
+    // The first range is the one that existing containers have.
+    const edits = [...surplus].map(([file, lines]) => `sed -i '${lines.map((line) => `${line}d`).join('; ')}' ${file}`);
+    return engine.kind === 'incus'
+      ? fail(
+          `${cause}, so Incus can start no unprivileged container`,
+          [...edits, 'systemctl restart incus'].join(' && '),
+        )
+      : warn(`${cause}. LXD uses the first, but Incus could start no unprivileged container`, edits.join(' && '));
+  }
+  return ok('root has a range for unprivileged containers');
+}

@@ -1,0 +1,90 @@
+import { existsSync } from 'node:fs';
+import { mkdir, mkdtemp, readFile, rm, statfs } from 'node:fs/promises';
+import { release } from 'node:os';
+import { dirname, join } from 'node:path';
+import { ignoring } from '../../../base/errors.ts';
+import { tryProgram } from '../../../base/host/program.ts';
+import { fail, ok, type Verdict, warn } from './result.ts';
+
+export interface Program {
+  readonly name: string;
+  readonly package: string;
+  readonly purpose: string;
+  /** What its `--version` must say. */
+  readonly flavour?: string;
+  readonly optional?: boolean;
+}
+
+export const PROGRAMS: readonly Program[] = [
+  { name: 'skopeo', package: 'skopeo', purpose: 'pulls OCI images' },
+  { name: 'tar', package: 'tar', purpose: 'unpacks layers', flavour: 'GNU tar' },
+  { name: 'zstd', package: 'zstd', purpose: 'packs backups, and unpacks the layers of some images' },
+  { name: 'iptables', package: 'iptables', purpose: 'gives Pods NAT and host ports' },
+  { name: 'nft', package: 'nftables', purpose: 'forwards the traffic of Services' },
+  { name: 'conntrack', package: 'conntrack', purpose: 'moves UDP flows off a Pod that is gone', optional: true },
+  { name: 'flock', package: 'util-linux', purpose: "keeps lxpod's processes apart" },
+  { name: 'setpriv', package: 'util-linux', purpose: 'ends a download when lxpod is killed' },
+];
+
+const GB = 1e9;
+
+export function checkRoot(): Verdict {
+  return process.getuid?.() === 0 ? ok('running as root') : fail('lxpod runs Pods only as root', 'sudo lxpod doctor');
+}
+
+export function checkKernel(version: string = release()): Verdict {
+  const [major = 0, minor = 0] = version.split('.').map((part) => Number.parseInt(part));
+  if (major > 5 || (major === 5 && minor >= 12)) return ok(`Linux ${version}`);
+  return fail(
+    `Linux ${version} lacks the mount calls that came with 5.12`,
+    'apt install linux-image-generic && reboot (on an older release, from its backports or HWE series)',
+  );
+}
+
+export async function checkProgram({ name, purpose, flavour = '', optional, ...rest }: Program): Promise<Verdict> {
+  const result = await tryProgram(name, ['--version']).catch(ignoring('unavailable'));
+  const version = result?.stdout.split('\n')[0]?.replace(/^\W+|\W+\*$/g, '');
+  if (version?.includes(flavour)) return ok(version);
+  const what = result ? `${name} is not ${flavour}` : `${name} is not installed`;
+  return (optional ? warn : fail)(`${what}; it ${purpose}`, `apt install ${rest.package}`);
+}
+
+export async function checkAppArmor(): Promise<Verdict> {
+  const enabled = await readFile('/sys/module/apparmor/parameters/enabled', 'utf8').catch(ignoring('ENOENT'));
+  if (enabled?.trim() !== 'Y') return ok('off in this kernel');
+  return checkProgram({ name: 'apparmor_parser', package: 'apparmor', purpose: "loads containers' profile" });
+}
+
+/** Mounts a real overlay, since which file systems can carry one differs from kernel to kernel. */
+export async function checkOverlay(state: string): Promise<Verdict> {
+  await mkdir(state, { recursive: true, mode: 0o755 });
+  const directory = await mkdtemp(join(state, 'doctor-'));
+  try {
+    for (const part of ['lower', 'upper', 'work', 'root']) await mkdir(join(directory, part));
+    const mount = 'mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay root && touch root/file';
+    const { status } = await tryProgram('unshare', ['--mount', `--wd=${directory}`, 'sh', '-c', mount]);
+    if (status === 0) return ok(`works on ${state}`);
+    if (!(await readFile('/proc/filesystems', 'utf8')).includes('overlay')) {
+      return fail('the kernel has no overlayfs', 'modprobe overlay');
+    }
+    return fail(
+      `the file system of ${state} can't carry an overlay`,
+      'export LXPOD_STATE_DIR=/srv/lxpod (any folder on ext4, XFS, Btrfs or ZFS 2.2)',
+    );
+  } finally {
+    await rm(directory, { recursive: true });
+  }
+}
+
+export async function checkDiskSpace(state: string): Promise<Verdict> {
+  let directory = state;
+  while (!existsSync(directory)) directory = dirname(directory);
+  const { bavail, bsize, ffree, files } = await statfs(directory);
+  const free = bavail * bsize;
+  const detail = `${(free / GB).toFixed(1)} GB free for ${state}`;
+  const fix = 'lxpod image list, then lxpod image remove NAME';
+  // Btrfs counts no inodes.
+  if (files > 0 && ffree < 1000) return fail(`the disk of ${state} is out of inodes`, fix);
+  if (free < 0.05 * GB) return fail(detail, fix);
+  return free < 2 * GB ? warn(detail, fix) : ok(detail);
+}

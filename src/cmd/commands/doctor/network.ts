@@ -1,0 +1,118 @@
+import { dirname } from 'node:path';
+import { readFile } from 'node:fs/promises';
+
+import { hasCode, ignoring, messageOf } from '../../../base/errors.ts';
+import { tryProgram } from '../../../base/host/program.ts';
+import { formatRange, overlaps, parseRange } from '../../../base/range.ts';
+import type { Bridge } from '../../../runtime/cni/bridge.ts';
+import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
+import { hostRoutes, type Route } from '../../../runtime/cni/routes.ts';
+import { fail, ok, type Verdict, warn } from './result.ts';
+
+export function checkPlugins(): Verdict {
+  try {
+    const files = ['bridge', 'host-local', 'portmap', 'bandwidth'].map((type) => findPlugin(type, PLUGIN_DIRS));
+    return ok(`in ${[...new Set(files.map((file) => dirname(file)))].join(' and ')}`);
+  } catch (error) {
+    if (!hasCode(error, 'unavailable')) throw error;
+    return fail(messageOf(error), 'apt install containernetworking-plugins');
+  }
+}
+
+export async function checkRange({ name, range }: Bridge): Promise<Verdict> {
+  const routes = await hostRoutes();
+  const former = routes.find((route) => route.device === name && formatRange(route.range) !== range);
+  if (former) {
+    const detail = `${name} has ${formatRange(former.range)}, and Pods are now to get ${range}`;
+    return fail(detail, `ip link delete ${name} (once no Pod runs)`);
+  }
+  // A VPN sends everything its way with two /1 routes, which say nothing of what addresses it uses.
+  const others = routes.filter((route) => route.device !== name && route.range.prefix > 1);
+  const clash = (text: string): Route | undefined => others.find((route) => overlaps(route.range, parseRange(text)));
+  const route = clash(range);
+  if (!route) return ok(`${range} on ${name}`);
+  const spare = ['10.174.0.0/16', '172.29.0.0/16', '192.168.208.0/20', '100.96.0.0/16'].find((each) => !clash(each));
+  return warn(
+    `${range} overlaps ${formatRange(route.range)}, which ${route.device} leads to: some addresses would be out of reach`,
+    `export LXPOD_POD_RANGE=${spare ?? 'RANGE'} (for the daemon too)`,
+  );
+}
+
+/** Reads the rules, and sends no packet. A drop in any one of the kernel's rule sets is final, so all are read. */
+export async function checkFirewall(bridge: Bridge): Promise<Verdict> {
+  // Asking the legacy program would load its tables, after which the other one complains at every call.
+  const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
+  for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
+    const rules = (await output(program, ['--wait', '--list-rules'])).split('\n');
+    const verdict = judgeForwarding(rules, bridge, program) ?? (await judgeDns(rules, bridge, program));
+    if (verdict) return verdict;
+  }
+  return (
+    judgeNftables(await output('nft', ['list', 'ruleset']), bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`)
+  );
+}
+
+async function output(program: string, args: readonly string[]): Promise<string> {
+  return (await tryProgram(program, args).catch(ignoring('unavailable')))?.stdout ?? '';
+}
+
+/** Whether a built-in chain ends in a drop, with no rule for the whole bridge in it or in a chain named after it. */
+function blocks(rules: readonly string[], builtIn: 'FORWARD' | 'INPUT', { name, range }: Bridge): boolean {
+  const drops = new RegExp(`^-P ${builtIn} DROP|^-A ${builtIn} -j (DROP|REJECT)`);
+  const accepts = (rule: string): boolean => {
+    const [, chain = '', match] = /^-A (\S+) (.*?)(?: -m comment .*)? -j ACCEPT$/.exec(rule) ?? [];
+    return /input/i.test(chain) === (builtIn === 'INPUT') && (match === `-i ${name}` || match === `-s ${range}`);
+  };
+  return rules.some((rule) => drops.test(rule)) && !rules.some(accepts);
+}
+
+/** Pods ask a resolver on loopback through the bridge's address. They go past systemd's stub to its servers. */
+async function judgeDns(rules: readonly string[], bridge: Bridge, program: string): Promise<Verdict | undefined> {
+  const resolvers = (await readFile('/etc/resolv.conf', 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  if (!/^nameserver\s+127\.(?!0\.0\.53\b)/m.test(resolvers) || !blocks(rules, 'INPUT', bridge)) return undefined;
+  return warn(
+    "the INPUT chain keeps Pods from this machine's resolver, so they can't look names up",
+    rules.includes('-N ufw-user-input')
+      ? `ufw allow in on ${bridge.name}`
+      : `${program} -I INPUT -i ${bridge.name} -j ACCEPT`,
+  );
+}
+
+function judgeForwarding(rules: readonly string[], bridge: Bridge, program: string): Verdict | undefined {
+  if (!blocks(rules, 'FORWARD', bridge)) return undefined;
+  const { name } = bridge;
+  if (rules.includes('-N ufw-user-forward')) {
+    const fix = `ufw allow in on ${name} && ufw route allow in on ${name} && ufw route allow out on ${name}`;
+    return dropped('ufw', fix);
+  }
+  const docker = rules.includes('-N DOCKER-USER');
+  const insert = `${program} -I ${docker ? 'DOCKER-USER' : 'FORWARD'}`;
+  return dropped(
+    docker ? "Docker's firewall" : "iptables' FORWARD chain",
+    `${insert} -i ${name} -j ACCEPT && ${insert} -o ${name} -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT`,
+  );
+}
+
+/** `ruleset` is what `nft list ruleset` prints. */
+function judgeNftables(ruleset: string, { name, range }: Bridge): Verdict | undefined {
+  for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
+    const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
+    if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;
+    if (title === 'firewalld') {
+      return dropped(
+        'firewalld',
+        `firewall-cmd --permanent --zone=trusted --add-interface=${name} && firewall-cmd --reload`,
+      );
+    }
+    const chain = /chain (\S+) \{\s+type filter hook forward [^;]*; policy drop/.exec(table)?.[1];
+    if (!chain) continue;
+    const insert = `nft insert rule ${family} ${title} ${chain}`;
+    const fix = `${insert} iifname ${name} accept && ${insert} oifname ${name} accept`;
+    return dropped(`the nftables table ${family} ${title}`, fix);
+  }
+  return undefined;
+}
+
+function dropped(firewall: string, fix: string): Verdict {
+  return warn(`${firewall} drops forwarded packets, so Pods can't reach the outside`, fix);
+}

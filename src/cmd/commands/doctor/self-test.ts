@@ -1,0 +1,104 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { makeOpenDirectory } from '../../../base/host/directories.ts';
+import { removeTree } from '../../../base/host/mounts.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { withLock } from '../../../base/state/lock.ts';
+import { localNetwork } from '../../../runtime/cni/open.ts';
+import type { Engine } from '../../../runtime/engine/engine.ts';
+import type { Images, OciImage } from '../../../runtime/image/types.ts';
+import { openRuntime } from '../../../runtime/open.ts';
+import type { Runtime } from '../../../runtime/types.ts';
+import { fail, ok, type Verdict, warn } from './result.ts';
+
+const EXIT_CODE = 42;
+const GREETING = 'hello from lxpod';
+const TIMEOUT_MS = 60_000;
+
+/** Runs this machine's own shell in a Pod, so that it needs no registry, and reads its output and exit code. */
+export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
+  return withLock(join(paths.run, 'doctor.lock'), {}, async () => {
+    const directory = join(paths.state, 'doctor-self-test');
+    const warnings: string[] = [];
+    const runtime = await openRuntime({
+      scope: 'doctor',
+      paths,
+      engine,
+      images: emptyImage(join(directory, 'layer')),
+      network: localNetwork(paths),
+      onWarning: (error) => warnings.push(messageOf(error)),
+    });
+    const clear = async (): Promise<void> => {
+      for (const { id } of runtime.listSandboxes()) await runtime.removeSandbox(id);
+      await removeTree(directory);
+    };
+    try {
+      // A doctor that was killed leaves its Pod.
+      await clear();
+      await makeOpenDirectory(join(directory, 'layer'));
+      const verdict = await runShell(runtime, directory);
+      return verdict.status === 'ok' && warnings.length > 0 ? warn(warnings.join('\n')) : verdict;
+    } finally {
+      await clear().finally(() => runtime.close());
+    }
+  });
+}
+
+async function runShell(runtime: Runtime, logDirectory: string): Promise<Verdict> {
+  const begun = performance.now();
+  const sandbox = await runtime.runSandbox({ name: 'doctor', namespace: 'lxpod', uid: 'doctor', logDirectory });
+  const directories = ['/usr', '/bin', '/lib', '/lib64'].filter((path) => existsSync(path));
+  const { id } = await runtime.createContainer(sandbox.id, {
+    name: 'self-test',
+    image: 'empty',
+    command: ['/bin/sh', '-c', `echo ${GREETING}; exit ${EXIT_CODE}`],
+    mounts: directories.map((path) => ({ source: path, target: path, readOnly: true })),
+    security: { user: 65534, seccomp: 'default', noNewPrivileges: true },
+    logPath: 'log',
+  });
+  await runtime.startContainer(id);
+  while (!runtime.getContainer(id).exit && performance.now() - begun < TIMEOUT_MS) await sleep(10);
+
+  const { exit } = runtime.getContainer(id);
+  const log = (await readFile(join(logDirectory, 'log'), 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  if (!exit) return fail(`the container did not end within ${TIMEOUT_MS / 1000} s`);
+  if (exit.code !== EXIT_CODE) {
+    return fail(`the container's exit code was read as ${exit.code}, not ${EXIT_CODE}: ${exit.message ?? log}`.trim());
+  }
+  if (!log.includes(GREETING)) return fail("the container's output did not reach its log");
+  const took = Math.round(performance.now() - begun);
+  return ok(`a Pod ran at ${sandbox.ips.join(' ')} in ${took} ms, and gave its output and exit code`);
+}
+
+/** A store with one image, which has no files. */
+function emptyImage(layer: string): Images {
+  const id = `sha256:${'0'.repeat(64)}`;
+  const image: OciImage = {
+    kind: 'oci',
+    id,
+    tags: [],
+    digests: [],
+    bytes: 1,
+    layers: [layer],
+    entrypoint: [],
+    cmd: [],
+    env: [],
+  };
+  const found = (): Promise<OciImage> => Promise.resolve(image);
+  const unused = (): Promise<never> => Promise.reject(new LxpodError('unsupported', 'the self-test has a fixed image'));
+  return {
+    find: found,
+    lease: found,
+    release: () => Promise.resolve(),
+    listLeases: () => Promise.resolve([]),
+    isLeased: unused,
+    mayBeSystem: unused,
+    pull: unused,
+    list: unused,
+    remove: unused,
+    usage: unused,
+  };
+}

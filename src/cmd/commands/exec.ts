@@ -1,0 +1,129 @@
+import { Transform } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import type { Command } from 'commander';
+
+import type { Pod } from '../../kube/manifest/kinds.ts';
+import type { Session } from '../../runtime/types.ts';
+import { addApiCommand } from '../cli/flags.ts';
+import { printNotice } from '../cli/messages.ts';
+import { namespaceOf } from '../cli/resource/builder.ts';
+import { withApi } from '../cli/resource/connect.ts';
+import { chooseContainer, choosePod, containersOf } from '../cli/resource/pods.ts';
+import { openSession } from '../cli/resource/streams.ts';
+
+export function addExecCommand(program: Command): void {
+  const exec = withSessionFlags(addApiCommand(program, 'exec', ['web -- ls /', '-it web -c app -- sh']))
+    .summary('run a command in a container')
+    .description('Run a command in a container, and exit with its code.')
+    .usage('[options] <pod> -- <command...>')
+    .argument('<pod>', 'NAME or TYPE/NAME')
+    .argument('<command...>')
+    .action(async (pod: string, command: string[], options: SessionFlags) => {
+      // Without the dashes, a flag that is meant for the command could be taken for one of ours.
+      if (process.argv.at(-command.length - 1) !== '--') exec.error('error: put -- between the Pod and the command');
+      await runSession(pod, command, options);
+    });
+}
+
+export function addAttachCommand(program: Command): void {
+  withSessionFlags(addApiCommand(program, 'attach', ['web', '-it shell']))
+    .summary("connect to a container's main process")
+    .description("Connect to a container's main process. In a terminal, Ctrl-P Ctrl-Q detaches.")
+    .argument('<pod>', 'NAME or TYPE/NAME')
+    .action(async (pod: string, options: SessionFlags) => {
+      await runSession(pod, undefined, options);
+    });
+}
+
+function withSessionFlags(command: Command): Command {
+  return command
+    .option('-c, --container <name>', 'the container (default: the first)')
+    .option('-i, --stdin', 'pass the standard input on')
+    .option('-t, --tty', 'the input is a terminal')
+    .option('-q, --quiet', "print only the container's output");
+}
+
+export interface SessionFlags {
+  readonly namespace?: string;
+  readonly container?: string;
+  readonly stdin?: boolean;
+  readonly tty?: boolean;
+  readonly quiet?: boolean;
+}
+
+interface Streams {
+  readonly stdin: boolean;
+  readonly tty: boolean;
+}
+
+/** Runs `command` in a container, or without one attaches to its main process. */
+export async function runSession(reference: string, command: string[] | undefined, flags: SessionFlags): Promise<void> {
+  const tell = flags.quiet ? (): void => {} : printNotice;
+  await withApi(async (api) => {
+    const { pod } = await choosePod(api, reference, namespaceOf(flags));
+    const container = chooseContainer(pod, flags);
+    const streams = command ? execStreams(flags, tell) : attachStreams(pod, container, flags, tell);
+    const session = await openSession(api.client, pod, { container, command, ...streams });
+    if (!command && streams.stdin) tell("If you don't see a command prompt, try pressing enter.");
+    const code = await relay(session, { ...streams, detachable: !command });
+    if (code !== 0) tell(`command terminated with exit code ${code}`);
+    process.exitCode = code;
+  });
+}
+
+function execStreams({ stdin = false, tty = false }: SessionFlags, tell: (line: string) => void): Streams {
+  if (tty && stdin && !process.stdin.isTTY)
+    tell('Unable to use a TTY - input is not a terminal or the right kind of file');
+  return { stdin, tty: tty && stdin && process.stdin.isTTY === true };
+}
+
+/** The container's spec has decided whether it has an input and a terminal. */
+function attachStreams(pod: Pod, name: string, flags: SessionFlags, tell: (line: string) => void): Streams {
+  const { stdin = false, tty = false } = containersOf(pod).find((container) => container.name === name) ?? {};
+  if (flags.stdin && !stdin) tell(`Unable to pass input - container ${name} doesn't set stdin`);
+  if (flags.tty && !tty) tell(`Unable to use a TTY - container ${name} did not allocate one`);
+  return { stdin: stdin && flags.stdin === true, tty };
+}
+
+async function relay(session: Session, options: Streams & { detachable: boolean }): Promise<number> {
+  const { stdin, stdout, stderr } = process;
+  const isRaw = options.tty && options.stdin && stdin.isTTY;
+  const resize = (): void => session.resize({ columns: stdout.columns, rows: stdout.rows });
+  if (isRaw) stdin.setRawMode(true);
+  if (isRaw && stdout.isTTY) {
+    resize();
+    stdout.on('resize', resize);
+  }
+  const detached = new Promise<number>((resolve) => {
+    if (!session.stdin) return;
+    const input = isRaw && options.detachable ? stdin.pipe(watchForDetach(() => resolve(0))) : stdin;
+    // The command may end without reading all of its input.
+    input.pipe(session.stdin).on('error', () => {});
+  });
+  session.stdout.pipe(stdout);
+  session.stderr.pipe(stderr);
+  const outputs = [session.stdout, session.stderr].map((output) => finished(output, { writable: false }));
+  try {
+    return await Promise.race([Promise.allSettled(outputs).then(() => session.exit), detached]);
+  } finally {
+    if (isRaw) stdin.setRawMode(false);
+    stdout.off('resize', resize);
+    if (options.stdin) stdin.destroy();
+    await session.close();
+  }
+}
+
+const [CTRL_P, CTRL_Q] = ['\x10', '\x11'];
+
+/** Holds a Ctrl-P back until the next key shows whether it begins the keys that detach. */
+function watchForDetach(detach: () => void): Transform {
+  let held = '';
+  return new Transform({
+    transform(chunk: Buffer, _encoding, done) {
+      const keys = held + chunk.toString('latin1');
+      if (keys.includes(CTRL_P + CTRL_Q)) return detach();
+      held = keys.endsWith(CTRL_P) ? CTRL_P : '';
+      done(null, Buffer.from(keys.slice(0, keys.length - held.length), 'latin1'));
+    },
+  });
+}

@@ -1,0 +1,63 @@
+import { type Command, Option } from 'commander';
+
+import { LxpodError } from '../../base/errors.ts';
+import { type Field, type Fields, POD_SPEC_FIELDS } from '../../kube/manifest/pod-fields.ts';
+
+const EXAMPLES = `
+Examples:
+  lxpod fields
+  lxpod fields containers.securityContext
+  lxpod fields --status refused -o json`;
+
+export function addFieldsCommand(program: Command): void {
+  program
+    .command('fields')
+    .summary('list which PodSpec fields take effect, and how')
+    .description(
+      'List the fields of a PodSpec in Kubernetes 1.34. Each works, has no meaning on one machine, or is refused. ' +
+        'One that does not work stands for all that is nested in it.',
+    )
+    .argument('[field]', 'only this field and those nested in it')
+    .addOption(
+      new Option('--status <status>', 'only those with this status').choices(['works', 'no-meaning', 'refused']),
+    )
+    .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['json']))
+    .addHelpText('after', EXAMPLES)
+    .action(async (field: string | undefined, flags: { status?: string; output?: 'json' }) => {
+      process.stdout.write(describeFields({ field, ...flags }));
+    });
+}
+
+type Row = Pick<Field, 'status' | 'note'> & { readonly field: string };
+
+/** The table of fields, as text or JSON. Where no field is named, the text has the containers' fields only once. */
+export function describeFields(choice: { field?: string; status?: string; output?: 'json' }): string {
+  const wanted = choice.field?.replace(/\[\d*\]/g, '').replace(/^(pod\.)?(spec\.)?/, 'spec.') ?? 'spec';
+  const all = rowsOf(POD_SPEC_FIELDS, 'spec');
+  const below = all.filter(({ field }) => `${field}.`.startsWith(`${wanted}.`));
+  // A field inside one that doesn't work has no row of its own.
+  const found =
+    below.length > 0 ? below : all.filter(({ field, status }) => status !== 'works' && wanted.startsWith(`${field}.`));
+  if (found.length === 0) {
+    throw new LxpodError('not-found', `a PodSpec has no field ${choice.field}`, {
+      hint: '`lxpod fields` lists them all.',
+    });
+  }
+  const rows = found.filter(({ status }) => status === (choice.status ?? status));
+  if (choice.output === 'json') return `${JSON.stringify(rows, undefined, 2)}\n`;
+
+  const names = new Set(choice.field ? [] : all.map(({ field }) => field));
+  const isRepeat = ({ field }: Row): boolean =>
+    /^spec\.(init|ephemeral)Containers\./.test(field) && names.has(field.replace(/\w+Containers/, 'containers'));
+  const shown = [{ field: 'FIELD', status: 'STATUS', note: 'HOW OR WHY' }, ...rows.filter((row) => !isRepeat(row))];
+  // The few longest names would push every note off the screen.
+  const width = Math.min(Math.max(...shown.map(({ field }) => field.length)), 64);
+  return shown.map(({ field, status, note }) => `${field.padEnd(width)}  ${status.padEnd(10)}  ${note}\n`).join('');
+}
+
+function rowsOf(fields: Fields, parent: string): Row[] {
+  return Object.entries(fields).flatMap(([name, { status, note, fields: nested }]) => {
+    const field = `${parent}.${name}`;
+    return [{ field, status, note }, ...(nested ? rowsOf(nested, field) : [])];
+  });
+}

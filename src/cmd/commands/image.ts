@@ -1,0 +1,147 @@
+import { type Command, Option } from 'commander';
+
+import { ignoring } from '../../base/errors.ts';
+import { defaultPaths } from '../../base/host/paths.ts';
+import type { EngineKind } from '../../runtime/engine/discover.ts';
+import { findEngine } from '../../runtime/engine/engine.ts';
+import { openImages } from '../../runtime/image/open.ts';
+import type { Image, ImageLibrary, PullOptions } from '../../runtime/image/types.ts';
+import { engineOption } from '../cli/flags.ts';
+import { formatBytes, createProgressBar } from '../cli/printers/progress.ts';
+import { TabWriter } from '../cli/printers/tab-writer.ts';
+import { formatError, interruptible } from '../cli/program.ts';
+
+const NAMES = `
+A name is a system image when it starts with local/ or with one of the engine's
+remotes, such as images/ or ubuntu/, and has no tag but latest. Any other is an
+OCI image. A registry in front (docker.io/ubuntu/nginx) forces an OCI image, and
+system.lxpod/ forces a system image.
+
+Examples:
+  lxpod image pull nginx:1.27 images/debian/12
+  lxpod image import app.tar --name example.com/app:1
+  lxpod image list
+  lxpod image remove nginx:1.27`;
+
+export function addImageCommand(program: Command): void {
+  const image = program
+    .command('image')
+    .description('pull, list, import and remove images')
+    .addHelpText('after', NAMES);
+  const add = (name: string, description: string, example: string): Command =>
+    image
+      .command(name)
+      .description(description)
+      .addOption(engineOption())
+      .addHelpText('after', `\nExample:\n  ${example}`);
+
+  add('pull', 'fetch images, and print their IDs', 'lxpod image pull nginx:1.27 images/debian/12')
+    .argument('<name...>', 'an OCI image, or REMOTE/ALIAS for a system image')
+    .action(async (names: string[], flags: ImageFlags) => pullImages(names, flags));
+
+  add('list', 'show the images on this machine', 'lxpod image list -o json')
+    .alias('ls')
+    .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['json', 'name']))
+    .action(async (flags: ImageFlags) => listImages(flags));
+
+  add('import', 'take in an OCI or Docker archive', 'docker save app:1 -o app.tar && lxpod image import app.tar')
+    .argument('<file>', 'from `docker save`, `podman save` or `skopeo copy`')
+    .option('--name <name>', 'the name for its image, in place of those in the archive')
+    .action(async (file: string, flags: ImageFlags) => importImages(file, flags));
+
+  add('remove', 'take names off images, and delete those that have no other', 'lxpod image remove nginx:1.27')
+    .alias('rm')
+    .argument('<name...>', 'a name, or an ID of 12 digits or more. Running containers keep their files.')
+    .action(async (names: string[], flags: ImageFlags) => removeImages(names, flags));
+}
+
+export interface ImageFlags {
+  readonly engine?: EngineKind;
+  readonly output?: 'json' | 'name';
+  readonly name?: string;
+}
+
+export async function pullImages(names: readonly string[], flags: ImageFlags): Promise<void> {
+  const images = await open(flags);
+  await interruptible((signal) =>
+    forEach(names, signal, async (name) => {
+      const { id } = await withProgress(name, (onProgress) => images.pull(name, { signal, onProgress }));
+      print([[id, name]]);
+    }),
+  );
+}
+
+export async function importImages(file: string, flags: ImageFlags): Promise<void> {
+  const images = await open(flags);
+  const imported = await interruptible((signal) =>
+    withProgress(file, (onProgress) => images.import(file, { name: flags.name, signal, onProgress })),
+  );
+  print(imported.flatMap((image) => namesOf(image).map((name) => [image.id, name])));
+  if (imported.some(({ tags }) => tags.length === 0)) {
+    process.stderr.write('The archive gives its image no name. To give it one, import it with --name.\n');
+  }
+}
+
+export async function removeImages(names: readonly string[], flags: ImageFlags): Promise<void> {
+  const images = await open(flags);
+  await forEach(names, undefined, async (name) => {
+    await images.untag(name);
+    print([[`removed ${name}`]]);
+  });
+}
+
+export async function listImages(flags: ImageFlags): Promise<void> {
+  const images = await open(flags);
+  const all = [...(await images.list()), ...(await images.listAliased())];
+  const unique = [...new Map(all.map((image) => [image.id, image])).values()];
+  if (flags.output === 'json') {
+    const items = unique.map(({ id, kind, tags, digests, bytes }) => ({ id, kind, tags, digests, bytes }));
+    process.stdout.write(`${JSON.stringify(items, null, 2)}\n`);
+    return;
+  }
+  const rows = unique
+    .flatMap((image) => namesOf(image).map((name) => ({ ...image, name })))
+    .sort((a, b) => a.name.localeCompare(b.name));
+  if (flags.output === 'name') print(rows.map(({ name, id }) => [name === NO_NAME ? id : name]));
+  else if (rows.length === 0) process.stderr.write('No images found.\n');
+  else {
+    const cells = rows.map(({ name, kind, id, bytes }) => [name, kind, id.slice(7, 19), formatBytes(bytes)]);
+    print([['NAME', 'KIND', 'ID', 'SIZE'], ...cells]);
+  }
+}
+
+const NO_NAME = '<none>';
+
+function namesOf({ tags, digests }: Image): readonly string[] {
+  return [tags, digests].find((names) => names.length > 0) ?? [NO_NAME];
+}
+
+/** OCI images need no engine, so only one that the user asked for has to be there. */
+async function open({ engine: kind }: ImageFlags): Promise<ImageLibrary> {
+  const engine = await (kind ? findEngine(kind) : findEngine().catch(ignoring('unavailable')));
+  return openImages({ paths: defaultPaths(), engine });
+}
+
+async function withProgress<T>(label: string, work: (onProgress: PullOptions['onProgress']) => Promise<T>): Promise<T> {
+  const bar = createProgressBar(label);
+  return work(bar.update).finally(bar.done);
+}
+
+/** One name's failure doesn't keep the others from being tried. */
+async function forEach(
+  names: readonly string[],
+  signal: AbortSignal | undefined,
+  work: (name: string) => Promise<void>,
+): Promise<void> {
+  for (const name of names) {
+    if (signal?.aborted) return;
+    await work(name).catch((error: unknown) => {
+      process.stderr.write(formatError('lxpod', error));
+      process.exitCode = 1;
+    });
+  }
+}
+
+function print(rows: readonly (readonly string[])[]): void {
+  process.stdout.write(new TabWriter().format(rows));
+}

@@ -1,0 +1,89 @@
+import { isIPv6 } from 'node:net';
+import { type Command, InvalidArgumentError } from 'commander';
+import { dump } from 'js-yaml';
+
+import { type Address, readRecordedAddress } from '../../apiserver/tls/address.ts';
+import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/tls/credentials.ts';
+import { parseAddress } from '../../base/address.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { defaultPaths } from '../../base/host/paths.ts';
+import { printWarning } from '../cli/messages.ts';
+import { withApi } from '../cli/resource/connect.ts';
+
+const EXAMPLES = `
+Examples:
+  (umask 077 && sudo lxpod kubeconfig > ~/.kube/lxpod)
+  lxpod kubeconfig --server pi.example.net`;
+
+export function addKubeconfigCommand(program: Command): void {
+  program
+    .command('kubeconfig')
+    .summary('print a configuration for kubectl')
+    .description('Print a kubeconfig for the local API. Whoever holds it is root on this machine.')
+    .option(
+      '--server <host[:port]>',
+      'where the client will reach this machine (default: where the API listens)',
+      server,
+    )
+    .addHelpText('after', EXAMPLES)
+    .action(async (options: KubeconfigOptions) => {
+      await printKubeconfig(options);
+    });
+}
+
+function server(text: string): KubeconfigOptions['server'] {
+  const parsed = parseAddress(text.trim().replace(/^https:\/\/(.*?)\/?$/, '$1'));
+  if (!parsed?.host) throw new InvalidArgumentError('Write it as pi.example.net, 192.0.2.7:26443 or [2001:db8::7].');
+  return parsed;
+}
+
+export interface KubeconfigOptions {
+  /** A port of 0 stands for the daemon's own. */
+  readonly server?: Address;
+}
+
+const NAME = 'lxpod';
+const WILDCARDS = ['0.0.0.0', '::'];
+
+export function printKubeconfig({ server }: KubeconfigOptions): Promise<void> {
+  return withApi(async () => {
+    const paths = defaultPaths();
+    const listening = await readRecordedAddress(paths);
+    if (!listening) {
+      throw new LxpodError('unavailable', 'the daemon that is running has no TLS endpoint', { hint: 'Restart it.' });
+    }
+    const host = server?.host ?? (WILDCARDS.includes(listening.host) ? '127.0.0.1' : listening.host);
+    if (listening.isStandIn) {
+      printWarning(
+        `port ${listening.port} lasts only until the daemon stops; choose one with \`lxpod serve --api-address\``,
+      );
+    }
+    if (isLoopback(listening.host) && !isLoopback(host)) {
+      printWarning('the API listens on loopback only; open it with `lxpod serve --api-address 0.0.0.0`');
+    }
+    const address = { host, port: server?.port || listening.port };
+    process.stdout.write(dump(kubeconfigOf(address, await loadCredentials(paths)), { lineWidth: -1 }));
+  });
+}
+
+function kubeconfigOf({ host, port }: Address, { ca, admin }: Credentials): object {
+  const encode = (pem: string): string => Buffer.from(pem).toString('base64');
+  const cluster = {
+    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    'tls-server-name': SERVER_NAME,
+    'certificate-authority-data': encode(ca),
+  };
+  const user = { 'client-certificate-data': encode(admin.cert), 'client-key-data': encode(admin.key) };
+  return {
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: [{ name: NAME, cluster }],
+    users: [{ name: NAME, user }],
+    contexts: [{ name: NAME, context: { cluster: NAME, user: NAME } }],
+    'current-context': NAME,
+  };
+}
+
+function isLoopback(host: string): boolean {
+  return /^(127\.[\d.]+|::1|localhost)$/.test(host);
+}

@@ -1,0 +1,149 @@
+import { pipeline } from 'node:stream/promises';
+import { type Command, Option } from 'commander';
+
+import { LxpodError, messageOf } from '../../base/errors.ts';
+import type { Query } from '../../client/client.ts';
+import type { Pod } from '../../kube/manifest/kinds.ts';
+import { PODS, timestamp } from '../../kube/types/types.ts';
+import { addApiCommand, parseDurationFlag, parseIntegerFlag } from '../cli/flags.ts';
+import { printNotice, reportError } from '../cli/messages.ts';
+import { escapeForTerminal } from '../cli/printers/escape.ts';
+import { namespaceOf } from '../cli/resource/builder.ts';
+import { type Connection, withApi } from '../cli/resource/connect.ts';
+import { chooseContainer, choosePod, containerNames } from '../cli/resource/pods.ts';
+
+export function addLogsCommand(program: Command): void {
+  const since = new Option('--since <duration>', 'only lines newer than this, such as 10m');
+  addApiCommand(program, 'logs', ['web', 'web -c sidecar -f --tail 20', '-l app=web --all-containers --prefix'])
+    .summary("print a container's output")
+    .description("Print a container's output.")
+    .argument('[pod]', 'NAME or TYPE/NAME')
+    .argument('[container]', 'the same as -c')
+    .option('-c, --container <name>', 'the container (default: the first)')
+    .option('--all-containers', "all the Pod's containers")
+    .option('-l, --selector <labels>', 'all Pods with these labels')
+    .option('-f, --follow', 'go on until the container exits')
+    .option('-p, --previous', 'the run before the current one')
+    .option('--tail <lines>', 'only the last lines (default: all, or 10 with -l)', parseIntegerFlag)
+    .addOption(since.argParser(parseDurationFlag).conflicts('sinceTime'))
+    .option('--since-time <time>', 'only lines from this time on, such as 2030-01-31T12:00:00Z')
+    .option('--limit-bytes <bytes>', 'stop after this many bytes', parseIntegerFlag)
+    .option('--timestamps', 'put the time before each line')
+    .option('--prefix', 'put the Pod and the container before each line')
+    .option('--ignore-errors', "succeed although a log can't be read")
+    .option('--max-log-requests <count>', 'follow at most this many logs', parseIntegerFlag, 5)
+    .action(async (pod: string | undefined, container: string | undefined, options: LogsOptions) => {
+      await logs({ pod, container }, options);
+    });
+}
+
+export interface LogsOptions {
+  readonly namespace?: string;
+  readonly container?: string;
+  readonly allContainers?: boolean;
+  readonly selector?: string;
+  readonly follow?: boolean;
+  readonly previous?: boolean;
+  readonly tail?: number;
+  readonly since?: number;
+  readonly sinceTime?: string;
+  readonly limitBytes?: number;
+  readonly timestamps?: boolean;
+  readonly prefix?: boolean;
+  readonly ignoreErrors?: boolean;
+  readonly maxLogRequests: number;
+}
+
+interface Source {
+  readonly pod: string;
+  readonly container: string;
+}
+
+/** A longer line is passed on in pieces, between which another log's lines may come. */
+const MAX_HELD_BYTES = 1024 * 1024;
+
+export async function logs(args: { pod?: string; container?: string }, options: LogsOptions): Promise<void> {
+  if ((args.pod === undefined) === (options.selector === undefined)) {
+    throw new LxpodError('usage', 'name either one Pod, or a selector with -l');
+  }
+  if ([args.container, options.container, options.allContainers].filter(Boolean).length > 1) {
+    throw new LxpodError('usage', 'choose the container in one way: by an argument, -c or --all-containers');
+  }
+  const query = logQuery(options);
+  const namespace = namespaceOf(options);
+  await withApi(async (api) => {
+    const sources = (await findPods(api, args.pod, options)).flatMap((pod) => {
+      const container = args.container ?? options.container;
+      const containers = options.allContainers ? containerNames(pod) : [chooseContainer(pod, { container })];
+      return containers.map((name) => ({ pod: pod.metadata?.name ?? '', container: name }));
+    });
+    if (sources.length === 0) printNotice(`No resources found in ${namespace} namespace.`);
+    if (options.follow && sources.length > options.maxLogRequests) {
+      const message = `that would follow ${sources.length} logs, and the limit is ${options.maxLogRequests}`;
+      throw new LxpodError('invalid', message, { hint: 'Raise it with --max-log-requests.' });
+    }
+    const mixed = options.follow === true && sources.length > 1;
+    const print = async ({ pod, container }: Source): Promise<void> => {
+      const path = api.client.resource(PODS, namespace).path(pod, 'log');
+      const log = await api.client.stream({ path, query: { ...query, container } });
+      const prefix = options.prefix ? `[pod/${pod}/${container}] ` : '';
+      const chunks = prefix || mixed ? wholeLines(log, prefix) : log;
+      await pipeline(chunks, escapeForTerminal(process.stdout), process.stdout, { end: false }).catch(
+        (cause: unknown) => {
+          throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${messageOf(cause)}`, { cause });
+        },
+      );
+    };
+    const failed = options.ignoreErrors
+      ? (error: unknown): void => printNotice(`error: ${messageOf(error)}`)
+      : reportError;
+    // Each log adds its own listeners.
+    process.stdout.setMaxListeners(0);
+    if (mixed) await Promise.all(sources.map((source) => print(source).catch(failed)));
+    else for (const source of sources) await print(source).catch(failed);
+  });
+}
+
+async function findPods(api: Connection, reference: string | undefined, options: LogsOptions): Promise<Pod[]> {
+  const namespace = namespaceOf(options);
+  if (reference !== undefined) return [(await choosePod(api, reference, namespace)).pod];
+  return (await api.client.resource(PODS, namespace).list({ labelSelector: options.selector })).items;
+}
+
+function logQuery({ follow, previous, timestamps, limitBytes, since, sinceTime, tail, selector }: LogsOptions): Query {
+  const lines = tail ?? (selector === undefined ? -1 : 10);
+  if (
+    sinceTime !== undefined &&
+    (!/^\d{4}-\d\d-\d\dT.*(Z|[+-]\d\d:\d\d)$/.test(sinceTime) || Number.isNaN(Date.parse(sinceTime)))
+  ) {
+    throw new LxpodError(
+      'usage',
+      `--since-time takes a time with its zone, such as ${timestamp()}, not "${sinceTime}"`,
+    );
+  }
+  return {
+    follow,
+    previous,
+    timestamps,
+    sinceTime,
+    limitBytes: limitBytes || undefined,
+    sinceSeconds: since ? Math.ceil(since / 1000) : undefined,
+    tailLines: lines === -1 ? undefined : lines,
+  };
+}
+
+/** Yields only whole lines, so that those of several logs don't cut into each other. Latin-1 keeps every byte. */
+async function* wholeLines(log: AsyncIterable<Buffer>, prefix: string): AsyncGenerator<Buffer> {
+  let held = prefix;
+  let isMidLine = false;
+  for await (const chunk of log) {
+    const text = chunk.toString('latin1');
+    isMidLine = !text.endsWith('\n');
+    held += text.replaceAll('\n', `\n${prefix}`);
+    const whole = held.lastIndexOf('\n') + 1;
+    const end = held.length - whole > MAX_HELD_BYTES ? held.length : whole;
+    if (end > 0) yield Buffer.from(held.slice(0, end), 'latin1');
+    held = held.slice(end);
+  }
+  if (isMidLine) yield Buffer.from(`${held}\n`, 'latin1');
+}

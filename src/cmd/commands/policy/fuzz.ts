@@ -1,0 +1,131 @@
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { emptyFile, type Finding as FileFinding, hasErrors } from '../../../kube/manifest/finding.ts';
+import { stringifyJson } from '../../../kube/manifest/json-text.ts';
+import { loadInputs } from '../../../kube/manifest/read/load.ts';
+import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { RESOURCE_FILE, toKyvernoTest } from '../../../kube/policy/fuzz/as-test.ts';
+import { parseDictionary } from '../../../kube/policy/fuzz/dictionary.ts';
+import type { Finding } from '../../../kube/policy/fuzz/findings.ts';
+import { fuzz as search } from '../../../kube/policy/fuzz/fuzz.ts';
+import { loadPolicies, loadManifests } from '../../../kube/policy/load.ts';
+import { parseStandard } from '../../../kube/policy/pod-security/standard.ts';
+import type { Policy } from '../../../kube/policy/types.ts';
+import { getPrinter } from '../../cli/printers/printers.ts';
+import { oneLine } from './text.ts';
+
+export interface FuzzFlags {
+  readonly against?: string;
+  readonly dict?: string[];
+  readonly sample?: string[];
+  readonly seed: number;
+  readonly runs: number;
+  readonly save?: string;
+  readonly output: 'text' | 'json';
+}
+
+export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
+  const { seed, runs, save } = flags;
+  if (save && paths.includes('-'))
+    throw new LxpodError('usage', "a saved test names its policies' files, so they can't come from standard input");
+  const { set, others, findings: faults } = await loadPolicies(paths);
+  const samples = await loadManifests(flags.sample ?? []);
+  faults.push(...samples.findings);
+  if (flags.sample && samples.manifests.length === 0 && !hasErrors(samples.findings))
+    faults.push(emptyFile(flags.sample.join(', '), 'there is no sample in it'));
+  const dictionary = flags.dict && (await readDictionaries(flags.dict, faults));
+  process.stderr.write(renderFindings(faults, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+  const [first] = set.policies;
+  if (hasErrors(faults) || !first) {
+    process.exitCode = 1;
+    return;
+  }
+  if (save) prepareDirectory(save);
+
+  const against = flags.against === undefined ? undefined : parseStandard(flags.against);
+  const result = search(set, {
+    seed,
+    runs,
+    against,
+    dictionary,
+    others,
+    samples: samples.manifests.map(({ object }) => object),
+  });
+  const { findings, notes } = result;
+  if (findings.length > 0) process.exitCode = 1;
+  if (flags.output === 'json')
+    console.log(stringifyJson({ findings: findings.map(asJson), notes, seed, runs: result.runs }, undefined, 2));
+  else {
+    for (const { type, message, object } of findings)
+      process.stdout.write(`---\n${oneLine(`# ${type}: ${message}`)}${await asYaml(object)}`);
+    for (const note of notes) process.stderr.write(oneLine(`note: ${note}`));
+    process.stderr.write(
+      `${findings.length} finding${findings.length === 1 ? '' : 's'} in ${result.runs} objects, with --seed ${seed}\n`,
+    );
+  }
+  if (save) await saveTests(findings, { directory: save, paths, fallback: first });
+}
+
+const asYaml = async (object: object): Promise<string> => (await getPrinter('yaml'))(object);
+
+function asJson({ type, message, object, refused, about }: Finding): unknown {
+  return {
+    type,
+    message,
+    object,
+    refused,
+    policy: about?.policy.source.metadata?.name,
+    rule: about?.rule || undefined,
+  };
+}
+
+async function readDictionaries(paths: string[], faults: FileFinding[]): Promise<string[]> {
+  const { inputs, findings } = await loadInputs(paths);
+  faults.push(...findings);
+  return inputs.flatMap(({ file, text }) => {
+    const { tokens, badLines } = parseDictionary(text);
+    const [line] = badLines;
+    const where = {
+      file,
+      line: line ?? 1,
+      column: 1,
+      rule: 'Syntax',
+      field: '',
+      hint: 'Write each entry as "token" or name="token".',
+    };
+    const more = badLines.length > 1 ? `, and so are ${badLines.length - 1} more` : '';
+    if (tokens.length === 0) faults.push({ ...where, severity: 'error', message: 'the dictionary has no entries' });
+    else if (line)
+      faults.push({ ...where, severity: 'warning', message: `this line is not an entry and is left out${more}` });
+    return tokens;
+  });
+}
+
+/** Before the search, so that no finding is lost to a bad path, and no earlier test is overwritten. */
+function prepareDirectory(directory: string): void {
+  try {
+    mkdirSync(directory, { recursive: true });
+  } catch (cause) {
+    throw new LxpodError('failed', `can't make the folder ${directory}: ${messageOf(cause)}`, { cause });
+  }
+  if (readdirSync(directory).length > 0)
+    throw new LxpodError('exists', `${directory} is not empty`, { hint: 'Name a new folder with --save.' });
+}
+
+async function saveTests(
+  findings: Finding[],
+  { directory, paths, fallback }: { directory: string; paths: string[]; fallback: Policy },
+): Promise<void> {
+  for (const [index, finding] of findings.entries()) {
+    const target = join(directory, `${index + 1}-${finding.type}`);
+    const test = toKyvernoTest(
+      finding,
+      paths.map((path) => relative(target, path)),
+      fallback,
+    );
+    mkdirSync(target);
+    writeFileSync(join(target, RESOURCE_FILE), await asYaml(finding.object));
+    writeFileSync(join(target, 'kyverno-test.yaml'), oneLine(`# ${finding.message}`) + (await asYaml(test)));
+  }
+}

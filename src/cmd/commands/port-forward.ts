@@ -1,0 +1,142 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net';
+import type { Command } from 'commander';
+
+import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { connectPortForward, type Forwarder } from '../../client/streaming/client.ts';
+import { splice } from '../../client/streaming/splice.ts';
+import type { KubeObject, Pod, Service } from '../../kube/manifest/kinds.ts';
+import { PODS } from '../../kube/types/types.ts';
+import { addApiCommand, parseListFlag } from '../cli/flags.ts';
+import { printNotice, printLine } from '../cli/messages.ts';
+import { namespaceOf } from '../cli/resource/builder.ts';
+import { type Connection, withApi } from '../cli/resource/connect.ts';
+import { choosePod, containersOf } from '../cli/resource/pods.ts';
+import { endpointOf } from '../cli/resource/streams.ts';
+
+export function addPortForwardCommand(program: Command): void {
+  addApiCommand(program, 'port-forward', ['web 8080:80', 'web :http', 'web 80 443 --address 0.0.0.0'])
+    .summary('forward local ports to a Pod')
+    .description('Forward local TCP ports to a Pod, until Ctrl-C.')
+    .argument('<pod>', 'NAME or TYPE/NAME')
+    .argument('<ports...>', '[LOCAL:]REMOTE, or :REMOTE for a free local port; REMOTE may be a name')
+    .option('--address <addresses>', 'the IP addresses to listen on (default: localhost)', parseListFlag)
+    .action(async (pod: string, ports: string[], options: ForwardFlags) => {
+      await portForward(pod, ports, options);
+    });
+}
+
+export interface ForwardFlags {
+  readonly namespace?: string;
+  readonly address?: readonly string[];
+}
+
+interface Forward {
+  /** 0 takes any free port. */
+  readonly local: number;
+  readonly remote: number;
+}
+
+export async function portForward(reference: string, ports: readonly string[], flags: ForwardFlags): Promise<void> {
+  const addresses = flags.address ?? ['localhost'];
+  const wrong = addresses.find((address) => address !== 'localhost' && !isIP(address));
+  if (wrong !== undefined) throw new LxpodError('usage', `--address takes localhost or an IP address, not "${wrong}"`);
+  await withApi(async (api) => {
+    const { pod, named } = await choosePod(api, reference, namespaceOf(flags));
+    const forwards = ports.map((text) => parseForward(text, pod, named));
+    if (pod.status?.phase !== 'Running') {
+      const message = `unable to forward port because pod is not running. Current status=${pod.status?.phase}`;
+      throw new LxpodError('wrong-state', message);
+    }
+    const forwarder = await connectPortForward(endpointOf(api.client, pod, 'portforward'));
+    // One refused connection is no reason to stop, but the Pod's end is.
+    const onFailure = (error: unknown): void => {
+      printNotice(messageOf(error));
+      void isRunning(api, pod).then((running) => running || forwarder.close());
+    };
+    const servers: Server[] = [];
+    try {
+      for (const forward of forwards) {
+        const accept = (socket: Socket): void => void carry(socket, forwarder, forward.remote, onFailure);
+        for await (const server of listen(forward, addresses)) servers.push(server.on('connection', accept));
+      }
+      await forwarder.closed;
+      throw new LxpodError('unavailable', 'lost connection to pod');
+    } finally {
+      for (const server of servers) server.close();
+      forwarder.close();
+    }
+  });
+}
+
+function isRunning({ client }: Connection, { metadata: { name = '', namespace, uid } = {} }: Pod): Promise<boolean> {
+  const isIt = ({ metadata, status }: Pod): boolean => metadata?.uid === uid && status?.phase === 'Running';
+  return client
+    .resource(PODS, namespace)
+    .get(name)
+    .then(isIt, () => false);
+}
+
+/** `localhost` means both loopback addresses, of which a machine may lack the IPv6 one. */
+async function* listen({ local, remote }: Forward, addresses: readonly string[]): AsyncGenerator<Server> {
+  let port = local;
+  for (const address of addresses) {
+    for (const host of address === 'localhost' ? ['127.0.0.1', '::1'] : [address]) {
+      const server = createServer({ allowHalfOpen: true }).listen({ host, port, ipv6Only: true });
+      try {
+        await once(server, 'listening');
+      } catch (cause) {
+        if (host !== address && host === '::1' && hasCode(cause, 'EADDRNOTAVAIL', 'EAFNOSUPPORT')) continue;
+        throw new LxpodError('failed', `unable to listen on port ${port}: ${messageOf(cause)}`, { cause });
+      }
+      ({ port } = server.address() as AddressInfo);
+      yield server;
+      printLine(`Forwarding from ${isIP(host) === 6 ? `[${host}]` : host}:${port} -> ${remote}`);
+    }
+  }
+}
+
+async function carry(
+  socket: Socket,
+  forwarder: Forwarder,
+  port: number,
+  onFailure: (error: unknown) => void,
+): Promise<void> {
+  printLine(`Handling connection for ${socket.localPort}`);
+  // A local program may reset its connection, which only ends it.
+  socket.on('error', () => {});
+  try {
+    await splice(socket, (await forwarder.dial(port)).on('error', onFailure));
+    socket.destroySoon();
+  } catch (error) {
+    socket.destroy();
+    onFailure(error);
+  }
+}
+
+function parseForward(text: string, pod: Pod, named: KubeObject): Forward {
+  const [, local, wanted] = /^(?:(\d*):)?([^:]+)$/.exec(text) ?? [];
+  if (!wanted) throw new LxpodError('usage', `"${text}" is not [LOCAL:]REMOTE, such as 8080:80`);
+  const { port, targetPort = port } =
+    named.kind === 'Service' ? servicePort(named, wanted) : { port: containerPort(pod, wanted) };
+  const forward = { local: Number(local ?? port), remote: containerPort(pod, String(targetPort)) };
+  if (forward.remote >= 1 && Math.max(forward.local, forward.remote) <= 65_535) return forward;
+  throw new LxpodError('usage', `a port in "${text}" is not between 1 and 65535`);
+}
+
+function servicePort({ metadata, spec }: Service, wanted: string): { port: number; targetPort?: number | string } {
+  const found = spec?.ports?.find(
+    ({ name, port, protocol }) => protocol === 'TCP' && [name, String(port)].includes(wanted),
+  );
+  if (found) return found;
+  throw new LxpodError('not-found', `Service ${metadata?.name} does not have a TCP port ${wanted}`);
+}
+
+function containerPort(pod: Pod, wanted: string): number {
+  if (/^\d+$/.test(wanted)) return Number(wanted);
+  const found = containersOf(pod)
+    .flatMap(({ ports = [] }) => ports)
+    .find(({ name }) => name === wanted);
+  if (found) return found.containerPort;
+  throw new LxpodError('not-found', `Pod '${pod.metadata?.name}' does not have a named port '${wanted}'`);
+}

@@ -1,0 +1,72 @@
+import { join } from 'node:path';
+import type { Command } from 'commander';
+
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { defaultPaths } from '../../../base/host/paths.ts';
+import { waitUntil } from '../../../base/host/wait-until.ts';
+import { withLock } from '../../../base/state/lock.ts';
+import { printLine, printWarning } from '../../cli/messages.ts';
+import { lockDaemon } from '../../daemon/daemon-lock.ts';
+import { findEngines } from '../reset/inventory.ts';
+import { type Outcome, recoverStore } from './recover.ts';
+
+const EXAMPLES = `
+The daemon must not be running. Pods run on, and nothing is deleted.
+
+Examples:
+  sudo lxpod recover --dry-run
+  sudo lxpod recover && sudo lxpod apply -f manifests/`;
+
+export function addRecoverCommand(program: Command): void {
+  program
+    .command('recover')
+    .summary("repair the API's store")
+    .description(
+      "Repair the API's store when it is missing, damaged or an older copy. It keeps the objects that can be read, " +
+        "makes Pods again from their records, and makes claims and PersistentVolumes again from the engine's volumes.",
+    )
+    .option('--dry-run', 'only say what would be recovered')
+    .addHelpText('after', EXAMPLES)
+    .action(async (flags: RecoverFlags) => recover(flags));
+}
+
+export interface RecoverFlags {
+  readonly dryRun?: boolean;
+}
+
+/** systemd starts a daemon again each second, and each has the lock until it has refused the store. */
+const LOCK_TIMEOUT_MS = 5000;
+
+export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
+  if (process.geteuid?.() !== 0) throw new LxpodError('failed', 'only root can recover', { hint: 'Run it with sudo.' });
+  const paths = defaultPaths();
+  const {
+    running: [engine, ...others],
+    down,
+  } = await findEngines();
+  if (!engine) {
+    const hint = 'The volumes are found through it. `lxpod doctor` says how to start one.';
+    throw new LxpodError('unavailable', 'no engine is running', { hint });
+  }
+  for (const { title } of down) printWarning(`${title} is not running, so no volume is looked for in it`);
+  // With these two locks, no command starts a daemon meanwhile.
+  await withLock(join(paths.run, 'start.lock'), {}, async () => {
+    const attempt = (): ReturnType<typeof lockDaemon> => lockDaemon(paths);
+    const lock = (await waitUntil(() => attempt().catch(ignoring('exists')), LOCK_TIMEOUT_MS)) ?? (await attempt());
+    try {
+      print(await recoverStore(paths, { engines: [engine, ...others], dryRun }), dryRun);
+    } finally {
+      await lock.close();
+    }
+  });
+}
+
+function print({ problem, salvaged, recovered, lost, warnings, keptAt }: Outcome, dryRun: boolean): void {
+  if (problem) printLine(`Found that ${problem}. ${salvaged} of its objects can be read.`);
+  for (const name of recovered) printLine(`${name} recovered${dryRun ? ' (dry run)' : ''}`);
+  for (const name of lost) printLine(`${name} lost`);
+  for (const message of warnings) printWarning(message);
+  if (!problem && recovered.length === 0) return printLine('There is nothing to recover.');
+  if (keptAt) printLine(`The old file is kept as ${keptAt}.`);
+  if (!dryRun) printLine('Now apply your manifests again. They find their claims, and take over the Pods that run.');
+}

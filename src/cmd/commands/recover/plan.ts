@@ -1,0 +1,274 @@
+// Decides what a recovered store holds. Its rule is that no controller may find a reason in it to delete data.
+import { randomUUID } from 'node:crypto';
+
+import { CONTENT_FINALIZER } from '../../../apiserver/registry/kinds/namespace.ts';
+import { storageKey } from '../../../apiserver/storage/store.ts';
+import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
+import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.ts';
+import { CLAIM_PROTECTION, classOf, VOLUME_PROTECTION } from '../../../kube/types/storage.ts';
+import { type Namespace, timestamp } from '../../../kube/types/types.ts';
+import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH } from '../../../kube/types/workloads.ts';
+import { hasEnded, type StoredPod } from '../../../node/kubelet/spec.ts';
+import type { FoundVolume } from './find-volumes.ts';
+
+export interface Findings {
+  /** What could be read of the store, by `idOf`. */
+  readonly salvaged: ReadonlyMap<string, KubeObject>;
+  /** `sound` lacks nothing that it ever had. `outdated` is an older copy, and so yields to the Pods and the volumes. */
+  readonly state: 'sound' | 'damaged' | 'outdated';
+  /** The Pods that are on the machine. */
+  readonly pods: readonly StoredPod[];
+  readonly volumes: readonly FoundVolume[];
+}
+
+export interface Recovery {
+  /** The objects to write over the salvaged ones, by `idOf`. */
+  readonly writes: ReadonlyMap<string, KubeObject>;
+  readonly warnings: readonly string[];
+}
+
+const [PODS, CLAIMS, VOLUMES, NAMESPACES] = ['pods', 'persistentvolumeclaims', 'persistentvolumes', 'namespaces'];
+/** The controllers make these again, so the garbage collector may have them. */
+const DERIVED = ['endpointslices.discovery.k8s.io', 'events'];
+
+const idFor = (resource: string, { name = '', namespace = '' }: { name?: string; namespace?: string } = {}): string =>
+  storageKey({ resource, namespace, name });
+const resourceOf = (id: string): string => id.slice(0, id.indexOf('/'));
+const versionOf = (object: KubeObject): number => Number(object.metadata?.resourceVersion);
+const createdAt = (object: KubeObject | undefined): string => object?.metadata?.creationTimestamp ?? '';
+
+export function planRecovery(findings: Findings): Recovery {
+  const draft = new Draft(findings);
+  if (findings.state !== 'sound') {
+    draft.addPods();
+    draft.addReplicaSets();
+  }
+  const newestFirst = findings.volumes.toSorted((a, b) => createdAt(b.claim).localeCompare(createdAt(a.claim)));
+  for (const found of newestFirst) draft.addVolume(found);
+  draft.addNamespaces();
+  draft.dropLostOwners();
+  draft.retainEndangered();
+  return draft;
+}
+
+class Draft implements Recovery {
+  readonly writes = new Map<string, KubeObject>();
+  readonly warnings: string[] = [];
+  readonly #findings: Findings;
+  readonly #objects: Map<string, KubeObject>;
+  /** The salvaged ones. */
+  readonly #claimsByVolume: Map<string | undefined, PersistentVolumeClaim>;
+
+  constructor(findings: Findings) {
+    this.#findings = findings;
+    this.#objects = new Map(findings.salvaged);
+    this.#claimsByVolume = new Map(
+      this.#all<PersistentVolumeClaim>(CLAIMS).map((claim) => [claim.spec?.volumeName, claim]),
+    );
+  }
+
+  /** With its UID, a Pod that runs is taken over as it is. */
+  addPods(): void {
+    for (const pod of this.#findings.pods.toSorted((a, b) => versionOf(b) - versionOf(a))) {
+      const id = idFor(PODS, pod.metadata);
+      const present = this.#objects.get(id);
+      const isAsNew = present?.metadata?.uid === pod.metadata.uid && versionOf(present) >= versionOf(pod);
+      if (!isAsNew && this.#yields(id)) this.#put(id, { ...pod, status: { phase: 'Pending' } });
+    }
+  }
+
+  addReplicaSets(): void {
+    for (const set of replicaSetsOf(this.#all<StoredPod>(PODS))) {
+      const id = idFor('replicasets.apps', set.metadata);
+      if (!this.#objects.has(id)) this.#put(id, set);
+    }
+  }
+
+  addVolume({ volume, claim, hasRecord }: FoundVolume): void {
+    const id = idFor(VOLUMES, volume.metadata);
+    const present = this.#objects.get(id) as PersistentVolume | undefined;
+    if (present && (!hasRecord || this.#findings.state === 'sound')) return;
+    if (!hasRecord) return this.#addGuessed(id, volume, claim);
+
+    const isReplaced = this.#yields(id);
+    const { claimRef } = (isReplaced ? volume : present)?.spec ?? {};
+    const isBound =
+      claim && claimRef?.uid === claim.metadata?.uid && (isReplaced || present?.status?.phase === 'Bound');
+    if (isBound && !this.#addClaim(claim, volume)) {
+      if (present) return;
+      return void this.warnings.push(
+        `the volume ${volume.metadata?.name} is left out, as another claim has the name ${keyOf(claim)}. ` +
+          'To get it back, delete that claim and recover again',
+      );
+    }
+    const phase = isBound ? 'Bound' : claimRef?.uid ? 'Released' : 'Available';
+    if (isReplaced) this.#put(id, withFinalizer({ ...volume, status: { phase } }, VOLUME_PROTECTION));
+  }
+
+  /** What is in a Namespace that is missing or being deleted would be deleted too. */
+  addNamespaces(): void {
+    for (const [id, { metadata: { namespace: name } = {} }] of this.#doubtful()) {
+      const present = name && this.#objects.get(idFor(NAMESPACES, { name }));
+      if (!name || (present && !(isDeleted(present) && this.writes.has(id)))) continue;
+      const { labels, annotations } = (present || {}).metadata ?? {};
+      const namespace: Namespace = {
+        apiVersion: 'v1',
+        kind: 'Namespace',
+        metadata: { name, labels: { ...labels, 'kubernetes.io/metadata.name': name }, annotations },
+        spec: { finalizers: [CONTENT_FINALIZER] },
+        status: { phase: 'Active' },
+      };
+      this.#put(idFor(NAMESPACES, { name }), namespace);
+    }
+  }
+
+  /** The garbage collector would delete these objects. As orphans, they are adopted when their owner is applied again. */
+  dropLostOwners(): void {
+    const uids = new Set([...this.#objects.values()].map(({ metadata }) => metadata?.uid));
+    for (const [id, object] of this.#doubtful().filter(([each]) => !DERIVED.includes(resourceOf(each)))) {
+      const owners = object.metadata?.ownerReferences ?? [];
+      const left = owners.filter(({ uid }) => uids.has(uid));
+      if (left.length === owners.length) continue;
+      this.#put(id, {
+        ...object,
+        metadata: { ...object.metadata, ownerReferences: left.length > 0 ? left : undefined },
+      });
+    }
+  }
+
+  /** The policy `Delete` must not act on a claim that is only lost, or that an outdated StatefulSet would scale away. */
+  retainEndangered(): void {
+    for (const [id, object] of this.#doubtful().filter(([each]) => resourceOf(each) === VOLUMES)) {
+      const volume = object as StoredPv;
+      const { claimRef, persistentVolumeReclaimPolicy: policy } = volume.spec ?? {};
+      if (!claimRef?.uid) continue;
+      const claim = this.#objects.get(idFor(CLAIMS, claimRef));
+      const isLost = claim?.metadata?.uid !== claimRef.uid;
+      const mayBeDeleted = policy === 'Delete' && poolVolumeOf(volume) && (isLost || this.#mayBeScaledAway(claim));
+      // Without the UID, it waits for the next claim of that name.
+      const awaitsClaim = !claim && volume.status?.phase === 'Bound';
+      if (!mayBeDeleted && !awaitsClaim) continue;
+      const spec = {
+        ...volume.spec,
+        ...(mayBeDeleted && { persistentVolumeReclaimPolicy: 'Retain' }),
+        ...(awaitsClaim && { claimRef: { ...claimRef, uid: undefined } }),
+      };
+      this.#put(id, { ...volume, spec } as PersistentVolume);
+      if (mayBeDeleted) {
+        const claimName = `${claimRef.namespace}/${claimRef.name}`;
+        const reason = isLost ? 'is not there' : 'is newer than its StatefulSet';
+        this.warnings.push(
+          `the volume ${volume.metadata.name} now has the policy Retain, as its claim ${claimName} ${reason}`,
+        );
+      }
+    }
+  }
+
+  /** Returns whether the store then has this claim. */
+  #addClaim(claim: PersistentVolumeClaim, { spec }: PersistentVolume): boolean {
+    const id = idFor(CLAIMS, claim.metadata);
+    if (!this.#yields(id)) return this.#objects.get(id)?.metadata?.uid === claim.metadata?.uid;
+    const status = { phase: 'Bound', accessModes: spec?.accessModes, capacity: spec?.capacity };
+    this.#put(id, withFinalizer({ ...claim, status }, CLAIM_PROTECTION));
+    return true;
+  }
+
+  /** A salvaged claim may still name the volume. If not, it is reserved for the claim that a Pod had it under, if any. */
+  #addGuessed(id: string, volume: PersistentVolume, guessed: PersistentVolumeClaim | undefined): void {
+    const claim = this.#claimsByVolume.get(volume.metadata?.name);
+    const { name, namespace, uid } = claim?.metadata ?? {};
+    const spec = claim
+      ? {
+          ...volume.spec,
+          accessModes: claim.spec?.accessModes,
+          claimRef: { apiVersion: claim.apiVersion, kind: claim.kind, name, namespace, uid },
+          storageClassName: classOf(claim),
+        }
+      : volume.spec;
+    const status = { phase: claim ? 'Bound' : 'Available' };
+    this.#put(id, withFinalizer({ ...volume, spec, status }, VOLUME_PROTECTION));
+    if (!claim && guessed && !this.#objects.has(idFor(CLAIMS, guessed.metadata)))
+      this.#put(
+        idFor(CLAIMS, guessed.metadata),
+        withFinalizer({ ...guessed, status: { phase: 'Pending' } }, CLAIM_PROTECTION),
+      );
+    if (!spec?.claimRef) {
+      this.warnings.push(
+        `the volume ${volume.metadata?.name} does not say whose it is. ` +
+          `A claim gets it with that volumeName and the storageClassName ${spec?.storageClassName}`,
+      );
+    }
+  }
+
+  #mayBeScaledAway({ metadata: { name = '', namespace, uid } = {} }: KubeObject = {}): boolean {
+    const { salvaged, state } = this.#findings;
+    if (state !== 'outdated' || salvaged.get(idFor(CLAIMS, { name, namespace }))?.metadata?.uid === uid) return false;
+    // The name is TEMPLATE-SET-ORDINAL, and both of those may have dashes.
+    const parts = name.split('-').slice(1, -1);
+    return parts.some((_, index) => {
+      const id = idFor('statefulsets.apps', { name: parts.slice(index).join('-'), namespace });
+      const set = salvaged.get(id) as StatefulSet | undefined;
+      return set?.spec?.persistentVolumeClaimRetentionPolicy?.whenScaled === 'Delete';
+    });
+  }
+
+  #all<T extends KubeObject>(resource: string): T[] {
+    return [...this.#objects].flatMap(([id, object]) => (resourceOf(id) === resource ? [object as T] : []));
+  }
+
+  /** Whether what the machine knows may take this place. */
+  #yields(id: string): boolean {
+    return !this.#objects.has(id) || (this.#findings.state === 'outdated' && !this.writes.has(id));
+  }
+
+  /** The objects that may refer to one that is lost. */
+  #doubtful(): [string, KubeObject][] {
+    return [...(this.#findings.state === 'sound' ? this.writes : this.#objects)];
+  }
+
+  #put<T extends KubeObject>(id: string, object: T): void {
+    const { uid = randomUUID(), creationTimestamp = timestamp() } = object.metadata ?? {};
+    const complete = { ...object, metadata: { ...object.metadata, uid, creationTimestamp } };
+    this.#objects.set(id, complete);
+    this.writes.set(id, complete);
+  }
+}
+
+function withFinalizer<T extends KubeObject>(object: T, finalizer: string): T {
+  return { ...object, metadata: { ...object.metadata, finalizers: [finalizer] } };
+}
+
+// A Deployment adopts only ReplicaSets. Without theirs, Pods of an earlier template would run on beside the new ones for
+// good, on the same claims.
+
+/** The ReplicaSets of Deployments that control these Pods, as far as the Pods show them, with the UIDs that they had. */
+export function replicaSetsOf(pods: readonly StoredPod[]): ReplicaSet[] {
+  const families = new Map<string, { name: string; first: StoredPod; all: StoredPod[] }>();
+  for (const pod of pods.filter((each) => !isDeleted(each) && !hasEnded(each.status))) {
+    const owner = controllerOf(pod);
+    if (owner?.kind !== REPLICA_SETS.kind || !pod.metadata.labels?.[TEMPLATE_HASH]) continue;
+    const family = families.get(owner.uid) ?? { name: owner.name, first: pod, all: [] };
+    family.all.push(pod);
+    families.set(owner.uid, family);
+  }
+  return [...families].map(([uid, { name, first, all }]) => {
+    const { namespace, annotations } = first.metadata;
+    const shared = Object.entries(first.metadata.labels ?? {}).filter(([key, value]) =>
+      all.every(({ metadata }) => metadata.labels?.[key] === value),
+    );
+    const labels = Object.fromEntries(shared);
+    const spec = { ...first.spec, nodeName: undefined, ephemeralContainers: undefined };
+    return {
+      apiVersion: REPLICA_SETS.apiVersion,
+      kind: REPLICA_SETS.kind,
+      metadata: { name, namespace, uid, generation: 1, labels },
+      spec: {
+        replicas: all.length,
+        selector: { matchLabels: labels },
+        template: { metadata: { labels, annotations }, spec },
+      },
+      status: { replicas: all.length },
+    };
+  });
+}

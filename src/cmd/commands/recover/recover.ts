@@ -1,0 +1,128 @@
+// Makes the API's store usable again from what can be read of it, the Pods' records and the engine's volumes.
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { link } from 'node:fs/promises';
+import { join } from 'node:path';
+import { readRunning } from '../../../addons/backup/running.ts';
+import { displayName } from '../../../apiserver/storage/contents.ts';
+import { lockStore, replaceStore } from '../../../apiserver/storage/disk.ts';
+import { type StoreInspection, inspectStore } from '../../../apiserver/storage/examine.ts';
+import type { StoredRecord } from '../../../apiserver/storage/store.ts';
+import { LxpodError } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { filterOwn } from '../../../controllers/volume/ownership.ts';
+import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { inspectMachine } from '../../../node/kubelet/machine.ts';
+import type { Engine } from '../../../runtime/engine/engine.ts';
+import { listScopes } from '../../../runtime/scopes.ts';
+import { recordedPods, storeDirectory, storeTraces } from '../../daemon/store-traces.ts';
+import { type FoundVolume, findVolumes, type ListedInstance } from './find-volumes.ts';
+import { planRecovery } from './plan.ts';
+
+export interface Outcome {
+  /** What was wrong with the store, if anything. */
+  readonly problem: string | undefined;
+  /** How many objects could be read. */
+  readonly salvaged: number;
+  /** The objects that were made again, or changed so that they stay. */
+  readonly recovered: readonly string[];
+  /** The objects that the store is known to have had, and that are gone. */
+  readonly lost: readonly string[];
+  readonly warnings: readonly string[];
+  /** Where the file is kept as it was. */
+  readonly keptAt?: string;
+}
+
+/** No daemon may run meanwhile. */
+export async function recoverStore(
+  paths: Paths,
+  { engines, dryRun }: { engines: readonly [Engine, ...Engine[]]; dryRun: boolean },
+): Promise<Outcome> {
+  const directory = storeDirectory(paths);
+  const lock = await lockStore(directory);
+  try {
+    const store = await inspectStore(directory, await storeTraces(paths, () => engines[0]), { salvage: true });
+    const [recorded, running] = await Promise.all([recordedPods(paths), readRunning(paths)]);
+    const { name: nodeName } = inspectMachine(paths.state);
+    // A Pod's first record is from before it had its node.
+    const pods = [...recorded.values()].flatMap((pod) => (pod ? { ...pod, spec: { nodeName, ...pod.spec } } : []));
+    const volumes: FoundVolume[] = [];
+    for (const engine of engines) {
+      const instances = await engine.call<ListedInstance[]>('GET', '/1.0/instances?recursion=1');
+      await refuseUnrecorded(paths, engine, instances);
+      const withRuns = pods.map((pod) => ({ pod, runs: running.runsOf(pod.metadata.uid) }));
+      volumes.push(...(await findVolumes(engine, { instances, pods: withRuns })));
+    }
+
+    const salvaged = new Map<string, KubeObject>();
+    for (const [id, text] of store.contents?.objects ?? [])
+      salvaged.set(id, (parseJson(text.toString()) as StoredRecord).object);
+    const state = store.isOutdated ? 'outdated' : store.error ? 'damaged' : 'sound';
+    const { writes, warnings } = planRecovery({ salvaged, state, pods, volumes });
+
+    const uids = new Set([...new Map([...salvaged, ...writes]).values()].map(({ metadata }) => metadata?.uid));
+    const unknown = state === 'sound' ? [] : [...recorded].filter(([uid, pod]) => !pod && !uids.has(uid));
+    const outcome = {
+      problem: store.error?.message,
+      salvaged: salvaged.size,
+      recovered: [...writes.keys()].map(displayName).sort(),
+      lost: (store.contents?.lost ?? []).filter((id) => !writes.has(id)).map(displayName),
+      warnings: [
+        ...warnings,
+        ...unknown.map(
+          ([uid]) => `the Pod with the UID ${uid} has lost its own record too, so the daemon will remove it`,
+        ),
+      ],
+    };
+    if (dryRun || (!store.error && writes.size === 0)) return outcome;
+    return { ...outcome, keptAt: await rewrite(directory, store, writes) };
+  } finally {
+    await lock.release();
+  }
+}
+
+/** Returns where the old file is kept, if there was one. It is in place until the new one is complete. */
+async function rewrite(
+  directory: string,
+  { path, contents, lastWrite, revision: last }: StoreInspection,
+  writes: ReadonlyMap<string, KubeObject>,
+): Promise<string | undefined> {
+  const objects = new Map<string, string | Buffer>(contents?.objects);
+  // The revision itself may be what is lost.
+  const versions = [...objects.values()].map(
+    (text) => (parseJson(text.toString()) as StoredRecord).object.metadata?.resourceVersion,
+  );
+  let revision = versions.reduce((latest, each) => Math.max(latest, Number(each) || 0), last);
+  for (const [id, { metadata, ...rest }] of writes) {
+    const object = { ...rest, metadata: { ...metadata, resourceVersion: String(++revision) } };
+    objects.set(id, stringifyJson({ writtenAt: Date.now(), object } satisfies StoredRecord));
+  }
+  const keptAt = contents && `${path}.${new Date().toISOString().replace(/[-:.]/g, '')}.old`;
+  if (keptAt) await link(path, keptAt);
+  await replaceStore(directory, { id: lastWrite?.id ?? contents?.id ?? randomUUID(), revision }, objects);
+  return keptAt;
+}
+
+/** The daemon can't take over a container whose record is gone, and would start a second one on the same volumes. */
+async function refuseUnrecorded(paths: Paths, engine: Engine, instances: readonly ListedInstance[]): Promise<void> {
+  const scopes = await listScopes(paths);
+  const names = (await filterOwn(engine, instances)).flatMap(({ name, status, config }) => {
+    const id = config['user.lxpod.id'];
+    const isOurs = id && config['raw.lxc']?.includes(`${paths.state}/bin/lxpod-`);
+    const hasDirectory = scopes.some((scope) =>
+      existsSync(join(paths.state, 'runtime', scope, 'containers', id ?? '')),
+    );
+    return isOurs && status !== 'Stopped' && !hasDirectory ? [name] : [];
+  });
+  if (names.length === 0) return;
+  throw new LxpodError(
+    'wrong-state',
+    `${paths.state} has no record of containers that still run: ${names.join(', ')}`,
+    {
+      hint:
+        'If its disk is not mounted, mount it. If it is lost, reboot or run `lxpod reset --keep-volumes`, ' +
+        'and then recover again.',
+    },
+  );
+}

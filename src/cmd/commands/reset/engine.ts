@@ -1,0 +1,48 @@
+// What an engine has of lxpod's beside instances and volumes.
+import { ignoring } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { listPools, OWN_POOL, POOL_MARK } from '../../../controllers/volume/pools.ts';
+import type { Engine } from '../../../runtime/engine/engine.ts';
+import { ImageStore } from '../../../runtime/image/store.ts';
+import { listEngineImages } from '../../../runtime/image/system/engine-images.ts';
+import { SystemImages } from '../../../runtime/image/system/system-images.ts';
+import type { Settings } from '../../../runtime/instance/instances.ts';
+import { BRIDGE_MARK, networkPath } from '../../lxe/bridge.ts';
+
+type Warn = (message: string) => void;
+
+const EMPTY_IMAGE = 'An empty root, for the containers that lxpod runs from OCI images';
+
+/** Those that the engine lacked until lxpod pulled them, unless the user has since given them an alias. */
+export async function removePulledImages(engine: Engine, paths: Paths, warn: Warn): Promise<void> {
+  const store = new ImageStore(paths);
+  const catalog = await store.read().catch(ignoring('invalid', 'unsupported'));
+  if (!catalog) warn(`the list of images can't be read, so system images that lxpod pulled stay in ${engine.title}`);
+  const images = new SystemImages(store, engine);
+  for (const record of catalog ?? []) if (record.kind === 'system') await images.deleteFromEngine(record);
+}
+
+export async function removeEmptyImage(engine: Engine): Promise<void> {
+  for (const image of await listEngineImages(engine)) {
+    const { properties } = image as { properties?: Settings | null };
+    if (properties?.description === EMPTY_IMAGE && !image.aliases?.length)
+      await engine.callAndWait('DELETE', `/1.0/images/${image.fingerprint}`);
+  }
+}
+
+export async function removeOwnPool(engine: Engine, warn: Warn): Promise<void> {
+  const pool = (await listPools(engine)).find(({ name, config }) => name === OWN_POOL && config[POOL_MARK]);
+  if (!pool) return;
+  if (pool.used_by?.length) warn(`the pool ${OWN_POOL} stays, as it is not empty`);
+  else await engine.callAndWait('DELETE', `/1.0/storage-pools/${OWN_POOL}`);
+}
+
+/** The bridges that `lxe` made. */
+export async function removeEngineBridges(engine: Engine, warn: Warn): Promise<void> {
+  type Network = { name: string; config: Settings | null; used_by: string[] | null };
+  for (const { name, config, used_by: users } of await engine.call<Network[]>('GET', '/1.0/networks?recursion=1')) {
+    if (!config?.[BRIDGE_MARK]) continue;
+    if (users?.length) warn(`the bridge ${name} stays, as ${users.join(', ')} uses it`);
+    else await engine.callAndWait('DELETE', networkPath(name));
+  }
+}

@@ -1,0 +1,121 @@
+// Finds what lxpod has made in the engines. It goes by marks, so it needs no record and no daemon.
+import { existsSync } from 'node:fs';
+import { realpath } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { isRootCopy } from '../../../addons/backup/roots.ts';
+import { SNAPSHOT_KEY } from '../../../addons/backup/snapshot-root.ts';
+import { hasCode, ignoring } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { listMarkedVolumes } from '../../../controllers/volume/inventory.ts';
+import { type Located, STATE_MARK } from '../../../controllers/volume/ownership.ts';
+import type { PoolVolume } from '../../../controllers/volume/pools.ts';
+import { ENGINE_KINDS, engineAddresses } from '../../../runtime/engine/discover.ts';
+import { Engine, findEngine } from '../../../runtime/engine/engine.ts';
+import type { InstanceRef, Settings } from '../../../runtime/instance/instances.ts';
+import { instanceSuffix } from '../../../runtime/instance/name.ts';
+import { listSeeds } from '../../../runtime/instance/seed.ts';
+import { isKept } from '../../../runtime/root/kept-instance.ts';
+import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
+
+export interface Holdings {
+  readonly engine: Engine;
+  /** Those whose root is no data. */
+  readonly containers: readonly InstanceRef[];
+  /** The instances that hold a kept root, each with the container whose root it is. */
+  readonly keptRoots: readonly { readonly name: string; readonly owner: string }[];
+  /** The instances by which `lxe` keeps addresses. */
+  readonly reservations: readonly string[];
+  /** Copies of roots. Those that are no snapshot were only on their way somewhere. */
+  readonly roots: readonly { readonly name: string; readonly snapshot?: string }[];
+  readonly volumes: readonly PoolVolume[];
+  /** The state folders of other installations of lxpod that use this engine. Nothing of theirs is listed above. */
+  readonly neighbours: readonly string[];
+}
+
+interface Listed {
+  readonly name: string;
+  readonly description: string;
+  readonly config: Settings;
+  readonly location: string;
+}
+
+/** Every container has the native program mounted, from its lxpod's state folder. */
+const NATIVE_PROGRAM = /= "?(?:\/var\/lib\/snapd\/hostfs)?(\/\S+)\/bin\/lxpod-[0-9a-f]{16}/;
+
+/** An engine is down if it has been set up on this machine and doesn't answer. It may hold something of lxpod's. */
+export async function findEngines(): Promise<{ running: Engine[]; down: Engine[] }> {
+  const found = { running: [] as Engine[], down: [] as Engine[] };
+  for (const kind of ENGINE_KINDS) {
+    try {
+      found.running.push(await findEngine(kind));
+    } catch (error) {
+      // lxpod has never used an engine that is too old.
+      if (hasCode(error, 'unsupported')) continue;
+      if (!hasCode(error, 'unavailable')) throw error;
+      const isSetUp = ({ socket }: Engine): boolean => [socket, join(dirname(socket), 'database')].some(existsSync);
+      found.down.push(
+        ...engineAddresses([kind])
+          .map((address) => new Engine(address))
+          .filter(isSetUp),
+      );
+    }
+  }
+  return found;
+}
+
+export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
+  const { environment } = await engine.info();
+  const real = (path: string): Promise<string | undefined> => realpath(path).catch(ignoring('ENOENT'));
+  const neighbours = new Set<string>();
+  const state = (await real(paths.state)) ?? paths.state;
+  /** What belongs to another state folder that is gone is nobody's, and so goes too, unless it holds data. */
+  const own = async <T extends Located>(items: readonly T[], holdsData?: (item: T) => boolean): Promise<T[]> => {
+    const kept = [];
+    for (const item of items.filter(
+      ({ location }) => !environment.server_clustered || location === environment.server_name,
+    )) {
+      const home = NATIVE_PROGRAM.exec(item.config['raw.lxc'] ?? '')?.[1] ?? item.config[STATE_MARK];
+      const directory = home && (await real(home));
+      if (directory && directory !== state) neighbours.add(directory);
+      else if (directory || !home || home === state || !holdsData?.(item)) kept.push(item);
+    }
+    return kept;
+  };
+
+  // A user's copy of one of lxpod's instances or volumes has its marks, but not the name or the pool that goes with them.
+  const instances = await engine.call<Listed[]>('GET', '/1.0/instances?recursion=1');
+  const idOf = ({ config }: Listed): string => config['user.lxpod.id'] ?? '';
+  const disposable = await disposableContainers(paths);
+  const seeds = new Map((await listSeeds(paths).catch(ignoring('unsupported')))?.map((seed) => [seed.instance, seed]));
+  const keptFor = (item: Listed): string | undefined => {
+    const { name, config } = item;
+    const seed = seeds.get(name);
+    if (seed && !(SNAPSHOT_KEY in config)) return `${seed.namespace}/${seed.pod}/${seed.container}`;
+    const owner = config['user.lxpod.pod'] && `${config['user.lxpod.pod']}/${config['user.lxpod.container']}`;
+    if (isKept(item)) return owner ?? name;
+    if (isRootCopy(item)) return config[LEFT_MARK];
+    // Only a system container has this key.
+    return 'user.network-config' in config && !disposable.has(idOf(item)) ? owner : undefined;
+  };
+  const isContainer = (item: Listed): boolean =>
+    idOf(item) !== '' && item.name.endsWith(`-${instanceSuffix(idOf(item))}`);
+  const made = await own(
+    instances.filter((each) => isContainer(each) || isRootCopy(each) || isKept(each)),
+    (each) => SNAPSHOT_KEY in each.config || keptFor(each) !== undefined,
+  );
+  const containers = made.filter((each) => !isRootCopy(each) && !keptFor(each));
+  const roots = made.filter((each) => isRootCopy(each) && !keptFor(each));
+  const reservations = await own(
+    instances.filter(({ name, description }) => /^lxe-ip-[0-9a-f]{16}$/.test(name) && description.startsWith('Keeps ')),
+  );
+  const volumes = await own(await listMarkedVolumes(engine), () => true);
+  return {
+    engine,
+    containers: containers.map((each) => ({ id: idOf(each), instance: each.name, engine })),
+    keptRoots: made.map((each) => ({ name: each.name, owner: keptFor(each) ?? '' })).filter(({ owner }) => owner),
+    reservations: reservations.map(({ name }) => name),
+    roots: roots.map(({ name, config }) => ({ name, snapshot: config[SNAPSHOT_KEY] })),
+    volumes,
+    neighbours: [...neighbours],
+  };
+}

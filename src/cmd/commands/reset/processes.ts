@@ -1,0 +1,75 @@
+// Ends the lxpod processes that use a state folder. They are found by the locks that they hold, which can't be stale.
+import { statSync } from 'node:fs';
+import { readdir, readlink, realpath } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { identify, isAlive, type ProcessId, readProcessFile, signalProcess } from '../../../base/host/process-id.ts';
+import { runProgram } from '../../../base/host/program.ts';
+import { systemdRuns } from '../../../base/host/systemd.ts';
+import { waitUntil } from '../../../base/host/wait-until.ts';
+
+const KILL_LIMIT_MS = 10_000;
+const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');
+
+/** Commands go first, as they need the daemon to clear up after themselves. */
+export async function endProcesses(
+  paths: Paths,
+  { timeoutMs, keepsData }: { timeoutMs: number; keepsData: boolean },
+): Promise<void> {
+  const real = async (path: string): Promise<string> => (await realpath(path).catch(unreadable)) ?? path;
+  const [run, state] = await Promise.all([real(paths.run), real(paths.state)]);
+  const directories = [join(run, 'journals/'), join(state, 'runs/'), join(state, 'runtime/')];
+  const daemons = (): Promise<ProcessId[]> => lockHolders((path) => path === join(run, 'daemon.lock'));
+
+  // A run that ends in good order deletes its claims.
+  const runs = keepsData ? await lockHolders((path) => path.startsWith(join(state, 'runs/'))) : [];
+  for (const each of runs) signalProcess(each, 'SIGKILL');
+
+  const spared = (await daemons()).map(({ pid }) => pid);
+  const users = await lockHolders((path) => directories.some((directory) => path.startsWith(directory)));
+  await end(
+    users.filter(({ pid }) => !spared.includes(pid)),
+    timeoutMs,
+  );
+  for (const unit of (await daemons()).flatMap((each) => unitOf(each) ?? []))
+    await runProgram('systemctl', ['stop', unit]);
+  await end(await daemons(), timeoutMs);
+}
+
+/** systemd would start a daemon again that was merely killed. */
+function unitOf({ pid }: ProcessId): string | undefined {
+  const unit =
+    systemdRuns() && /\/system\.slice\/((?:lxpod|lxe)[^/\n]*\.service)$/m.exec(readProcessFile(pid, 'cgroup') ?? '');
+  return unit ? unit[1] : undefined;
+}
+
+async function end(processes: readonly ProcessId[], timeoutMs: number): Promise<void> {
+  const haveEnded = (): boolean => !processes.some(isAlive);
+  for (const each of processes) signalProcess(each, 'SIGTERM');
+  if (await waitUntil(haveEnded, timeoutMs)) return;
+  for (const each of processes) signalProcess(each, 'SIGKILL');
+  if (!(await waitUntil(haveEnded, KILL_LIMIT_MS))) {
+    throw new LxpodError('timeout', `lxpod's process ${processes.find(isAlive)?.pid} did not end when it was killed`);
+  }
+}
+
+async function lockHolders(isLock: (path: string) => boolean): Promise<ProcessId[]> {
+  const pids = (await readdir('/proc')).filter((name) => /^\d+$/.test(name)).map(Number);
+  const holders: ProcessId[] = [];
+  for (const pid of pids.filter((each) => each !== process.pid)) {
+    const fds = (await readdir(`/proc/${pid}/fd`).catch(unreadable)) ?? [];
+    const targets = await Promise.all(fds.map((fd) => readlink(`/proc/${pid}/fd/${fd}`).catch(unreadable)));
+    const holds = fds.some((fd, at) => isLock(targets[at] ?? '') && hasLocked(pid, fd, targets[at] ?? ''));
+    const holder = holds && identify(pid);
+    if (holder) holders.push(holder);
+  }
+  return holders;
+}
+
+/** An lxpod inside a container has locks of the same names, on files of its own. */
+function hasLocked(pid: number, fd: string, path: string): boolean {
+  const [theirs, ours] = [`/proc/${pid}/fd/${fd}`, path].map((each) => statSync(each, { throwIfNoEntry: false }));
+  if (!ours || theirs?.dev !== ours.dev || theirs.ino !== ours.ino) return false;
+  return /^lock:.* FLOCK /m.test(readProcessFile(pid, `fdinfo/${fd}`) ?? '');
+}

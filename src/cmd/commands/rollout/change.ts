@@ -1,0 +1,81 @@
+// `rollout undo`, `restart`, `pause` and `resume`: each is one patch of the workload.
+import { isDeepStrictEqual } from 'node:util';
+import { LxpodError } from '../../../base/errors.ts';
+import type { Client } from '../../../client/client.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { applyJsonPatch } from '../../../kube/manifest/patch/json-patch.ts';
+import { type Deployment, UNSHARED_ANNOTATIONS } from '../../../kube/types/workloads.ts';
+import { qualifiedName } from '../../cli/printers/printers.ts';
+import type { ResourceInfo } from '../../cli/resource/builder.ts';
+import { revisionsOf } from '../../cli/resource/owned.ts';
+import {
+  forEachWorkload,
+  type Result,
+  ROLLED_KINDS,
+  type Work,
+  type WorkloadFlags,
+} from '../../cli/resource/workloads.ts';
+import { findRevision } from './history.ts';
+
+export interface ChangeOptions extends WorkloadFlags {
+  readonly toRevision?: number;
+}
+
+export function changeRollout(
+  change: 'undo' | 'restart' | 'pause' | 'resume',
+  args: readonly string[],
+  options: ChangeOptions,
+): Promise<void> {
+  const works: Record<typeof change, Work> = {
+    undo: { verb: 'rolled back', kinds: ROLLED_KINDS, run: (found, { client }) => undo(client, found, options) },
+    restart: { verb: 'restarted', kinds: ROLLED_KINDS, run: restart },
+    pause: { verb: 'paused', kinds: ['Deployment'], run: (found) => setPaused(found, true) },
+    resume: { verb: 'resumed', kinds: ['Deployment'], run: (found) => setPaused(found, false) },
+  };
+  return forEachWorkload(args, options, works[change]);
+}
+
+async function setPaused({ resource, name, object }: ResourceInfo, paused: boolean): Promise<Result> {
+  if (paused === Boolean((object as Deployment).spec.paused)) {
+    throw new LxpodError('wrong-state', `${qualifiedName(object)} is ${paused ? 'already' : 'not'} paused`);
+  }
+  return { object: await resource.patch(name, { spec: { paused } }), outcome: paused ? 'paused' : 'resumed' };
+}
+
+async function restart({ resource, name, object }: ResourceInfo): Promise<Result> {
+  refusePaused(object, 'restart');
+  const annotations = { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() };
+  return {
+    object: await resource.patch(name, { spec: { template: { metadata: { annotations } } } }),
+    outcome: 'restarted',
+  };
+}
+
+async function undo(client: Client, { resource, name, object }: ResourceInfo, options: ChangeOptions): Promise<Result> {
+  refusePaused(object, 'roll back');
+  const revisions = await revisionsOf(client, object);
+  const revision = options.toRevision ? findRevision(revisions, options.toRevision) : revisions.at(-2);
+  if (!revision) throw new LxpodError('not-found', `no rollout history found for ${qualifiedName(object)}`);
+  if (isDeepStrictEqual(revision.template, (object as Deployment).spec.template)) {
+    return { object, outcome: `skipped rollback (current template already matches revision ${revision.number})` };
+  }
+  const patch: object[] = [{ op: 'replace', path: '/spec/template', value: revision.template }];
+  // A Deployment's annotations, such as the cause of the change, belong to the revision.
+  if (object.kind === 'Deployment') {
+    const from = ({ metadata }: KubeObject, areShared: boolean): [string, string][] =>
+      Object.entries(metadata?.annotations ?? {}).filter(([key]) => UNSHARED_ANNOTATIONS.includes(key) !== areShared);
+    const value = Object.fromEntries([...from(object, false), ...from(revision.object, true)]);
+    patch.push({ op: 'add', path: '/metadata/annotations', value });
+  }
+  const patched =
+    options.dryRun === 'client'
+      ? (applyJsonPatch(object, patch) as KubeObject)
+      : await resource.patch(name, patch, { type: 'json', dryRun: options.dryRun === 'server' });
+  return { object: patched, outcome: 'rolled back' };
+}
+
+function refusePaused(object: KubeObject, verb: string): void {
+  if (!(object as Deployment).spec.paused) return;
+  const hint = `Run \`lxpod rollout resume ${qualifiedName(object)}\` first.`;
+  throw new LxpodError('wrong-state', `cannot ${verb} a paused deployment`, { hint });
+}

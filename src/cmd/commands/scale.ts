@@ -1,0 +1,83 @@
+import type { Command } from 'commander';
+
+import { LxpodError } from '../../base/errors.ts';
+import { monotonicNow } from '../../base/host/clock.ts';
+import { hasReason } from '../../client/status-error.ts';
+import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { ReplicaSet } from '../../kube/types/workloads.ts';
+import { addApiCommand, parseCountFlag, dryRunOption, parseDurationFlag, addFilenameFlags } from '../cli/flags.ts';
+import type { ResourceInfo } from '../cli/resource/builder.ts';
+import { waitForObjects } from '../cli/resource/wait.ts';
+import { forEachWorkload, type Result, type WorkloadFlags } from '../cli/resource/workloads.ts';
+
+export function addScaleCommand(program: Command): void {
+  const examples = ['deployment/web --replicas=3', 'statefulset db --current-replicas=2 --replicas=3 --timeout=1m'];
+  addFilenameFlags(addApiCommand(program, 'scale', examples))
+    .summary("set a workload's number of Pods")
+    .description('Set the size of a Deployment, ReplicaSet, ReplicationController or StatefulSet.')
+    .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
+    .requiredOption('--replicas <count>', 'the new number of Pods', parseCountFlag)
+    .option('--current-replicas <count>', 'only if this is the present number', parseCountFlag)
+    .option('--resource-version <version>', 'only if the object is still at this version')
+    .option('--timeout <duration>', 'wait this long for the Pods to be there', parseDurationFlag)
+    .option('-l, --selector <labels>', 'only objects with these labels, such as app=web,tier!=db')
+    .option('--all', 'every object of the type in the namespace')
+    .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
+    .addOption(dryRunOption())
+    .action(async (args: string[], options: ScaleOptions) => {
+      await scale(args, options);
+    });
+}
+
+export interface ScaleOptions extends WorkloadFlags {
+  readonly replicas: number;
+  readonly currentReplicas?: number;
+  readonly resourceVersion?: string;
+  readonly timeout?: number;
+}
+
+const KINDS = ['Deployment', 'ReplicaSet', 'ReplicationController', 'StatefulSet'];
+
+export function scale(args: readonly string[], options: ScaleOptions): Promise<void> {
+  const run = (found: ResourceInfo): Promise<Result> => scaleOne(found, options);
+  return forEachWorkload(args, options, { verb: 'scaled', kinds: KINDS, needsChoice: true, run });
+}
+
+async function scaleOne({ resource, name, object }: ResourceInfo, options: ScaleOptions): Promise<Result> {
+  const { replicas, currentReplicas, resourceVersion, dryRun, timeout } = options;
+  const { metadata, spec } = object as ReplicaSet;
+  const expect = <T>(what: string, wanted: T | undefined, present: T): void => {
+    if (wanted === undefined || wanted === present) return;
+    throw new LxpodError('wrong-state', `Expected ${what} to be ${String(wanted)}, was ${String(present)}`);
+  };
+  expect('replicas', currentReplicas, spec.replicas);
+  expect('resource version', resourceVersion, metadata?.resourceVersion);
+  if (dryRun !== 'client') {
+    // The version changes with the status too, but a Scale leaves out a size of 0, which so can't be tested.
+    const needsVersion = resourceVersion !== undefined || currentReplicas === 0;
+    const patch = [
+      ...(currentReplicas ? [{ op: 'test', path: '/spec/replicas', value: currentReplicas }] : []),
+      ...(needsVersion ? [{ op: 'replace', path: '/metadata/resourceVersion', value: metadata?.resourceVersion }] : []),
+      { op: 'add', path: '/spec/replicas', value: replicas },
+    ];
+    try {
+      await resource.patch(name, patch, { type: 'json', subresource: 'scale', dryRun: dryRun === 'server' });
+    } catch (error) {
+      if (!hasReason(error, 'Conflict')) throw error;
+      return scaleOne({ resource, name, object: await resource.get(name) }, options);
+    }
+  }
+  if (timeout && dryRun === 'none') {
+    await waitForObjects({ resource, name, deadline: monotonicNow() + timeout }, ([scaled]) =>
+      hasSize(scaled, replicas),
+    );
+  }
+  const scaled: ReplicaSet = { ...object, spec: { ...spec, replicas } };
+  return { object: scaled, outcome: 'scaled' };
+}
+
+function hasSize(object: KubeObject | undefined, replicas: number): boolean {
+  if (!object) throw new LxpodError('not-found', 'object has been deleted');
+  const { metadata, status } = object as ReplicaSet;
+  return status?.observedGeneration === metadata?.generation && (status?.replicas ?? 0) === replicas;
+}

@@ -1,0 +1,111 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Level } from 'pino';
+import { type Address, DEFAULT_ADDRESS } from '../../apiserver/tls/address.ts';
+import { parseAddress, parseFixedAddress } from '../../base/address.ts';
+import { defaultPaths } from '../../base/host/paths.ts';
+import type { StreamAddress } from '../../node/cri/stream-server.ts';
+import type { EngineKind } from '../../runtime/engine/discover.ts';
+import { engineOption } from '../cli/flags.ts';
+import type { LogOptions } from '../daemon/log.ts';
+
+interface Flags {
+  readonly socket?: string;
+  readonly engine?: EngineKind;
+  readonly cniConfDir: string;
+  readonly cniBinDir?: string[];
+  readonly cgroupDriver?: 'systemd' | 'cgroupfs';
+  readonly streamAddress: StreamAddress;
+  readonly apiAddress?: Address;
+  readonly metricsAddress?: Address;
+  readonly allowProfile?: string[];
+  readonly allowNesting?: boolean;
+  readonly logLevel: Level;
+  readonly logFormat: LogOptions['format'];
+}
+
+const EXAMPLES = `
+Examples:
+  lxpod serve
+  lxpod serve --allow-profile gpu --allow-nesting
+  lxpod serve --api-address 0.0.0.0
+  lxpod serve --metrics-address 127.0.0.1:9745
+  kubelet --container-runtime-endpoint unix:///run/lxpod.sock ...`;
+
+export function addServeCommand(program: Command): void {
+  program
+    .command('serve')
+    .summary('run the daemon')
+    .description('Run the daemon: the runtime for kubelet, and the local API. Pods run on when it stops.')
+    .addOption(new Option('--socket <path>', 'where to serve CRI (default: /run/lxpod.sock)').env('LXPOD_SOCKET'))
+    .addOption(engineOption())
+    .option('--cni-conf-dir <folder>', "the network configuration of kubelet's Pods", '/etc/cni/net.d')
+    .option('--cni-bin-dir <folder>', 'where the CNI plugins are, in place of the usual folders (repeatable)', list)
+    .addOption(
+      new Option('--cgroup-driver <name>', 'the default is systemd where it runs').choices(['systemd', 'cgroupfs']),
+    )
+    .addOption(
+      new Option('--stream-address <host:port>', 'where kubelet connects for exec, attach and port-forward')
+        .argParser(address)
+        .default({ host: '127.0.0.1', port: 0 }, 'a free port on 127.0.0.1'),
+    )
+    .option(
+      '--api-address <host:port>',
+      `where kubectl connects, over TLS (default: ${DEFAULT_ADDRESS.host}:${DEFAULT_ADDRESS.port})`,
+      apiAddress,
+    )
+    .option('--metrics-address <host:port>', 'also serve /metrics there, over HTTP and to anyone', metricsAddress)
+    .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", list)
+    .option('--allow-nesting', 'let Pods ask to run containers of their own')
+    .addOption(
+      new Option('--log-level <level>', 'the least that is logged')
+        .choices(['trace', 'debug', 'info', 'warn', 'error'])
+        .default('info'),
+    )
+    .addOption(new Option('--log-format <format>', 'of the log on stderr').choices(['json', 'pretty']).default('json'))
+    .addHelpText('after', EXAMPLES)
+    .action(serve);
+}
+
+async function serve(flags: Flags): Promise<void> {
+  const [{ runDaemon }, { openLog }, { findEngine }, { configuredNetwork }] = await Promise.all([
+    import('../daemon/run.ts'),
+    import('../daemon/log.ts'),
+    import('../../runtime/engine/engine.ts'),
+    import('../../runtime/cni/open.ts'),
+  ]);
+  const paths = defaultPaths();
+  await runDaemon({
+    name: 'lxpod',
+    paths,
+    log: openLog({ level: flags.logLevel, format: flags.logFormat, target: 2 }),
+    socket: flags.socket?.replace(/^unix:\/\//, '') || `${paths.run}.sock`,
+    streaming: { listen: flags.streamAddress },
+    apiAddress: flags.apiAddress,
+    metricsAddress: flags.metricsAddress,
+    findEngine: () => findEngine(flags.engine),
+    network: () => configuredNetwork({ confDir: flags.cniConfDir, binDirs: flags.cniBinDir }),
+    cgroupDriver: flags.cgroupDriver,
+    allow: { profiles: flags.allowProfile, nesting: flags.allowNesting },
+  });
+}
+
+function list(value: string, earlier: string[] = []): string[] {
+  return [...earlier, ...value.split(',').flatMap((item) => item.trim() || [])];
+}
+
+function apiAddress(text: string): Address {
+  const { host, port } = address(text);
+  return { host, port: /:\d+\s*$/.test(text) ? port : DEFAULT_ADDRESS.port };
+}
+
+function metricsAddress(text: string): Address {
+  const parsed = parseFixedAddress(text);
+  if (!parsed) throw new InvalidArgumentError('Write it with a port, as 127.0.0.1:9745 or [::1]:9745.');
+  return parsed;
+}
+
+function address(text: string): StreamAddress {
+  const parsed = parseAddress(text);
+  if (!parsed) throw new InvalidArgumentError('Write it as 127.0.0.1:10010 or [::1]:10010.');
+  return { ...parsed, host: parsed.host || '127.0.0.1' };
+}

@@ -1,0 +1,101 @@
+import { TEMPORARY_SNAPSHOT_PREFIX } from '../../../addons/backup/capture.ts';
+import { listPvcSnapshots, pvcSnapshotSource } from '../../../addons/backup/snapshot-claim.ts';
+import { listRootSnapshots, podSnapshotSource } from '../../../addons/backup/snapshot-root.ts';
+import type { Snapshot, SnapshotSource } from '../../../addons/backup/snapshot.ts';
+import { LxpodError } from '../../../base/errors.ts';
+import { CLAIMS } from '../../../kube/types/storage.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import { printNotice, printLine } from '../../cli/messages.ts';
+import { TabWriter } from '../../cli/printers/tab-writer.ts';
+import { atPlace, checkName, runTask, untilInterrupted } from '../backup/task.ts';
+
+export interface SnapshotFlags {
+  readonly namespace?: string;
+  readonly container?: string;
+  readonly freeze?: boolean;
+  readonly restart?: boolean;
+  readonly output?: 'json' | 'name';
+}
+
+export function createSnapshot(source: string, given: string | undefined, flags: SnapshotFlags): Promise<void> {
+  const name = given ?? timestamp().replace(/[-:Z]/g, '').replace('T', '-');
+  checkName('snapshot', name);
+  if (name.startsWith(TEMPORARY_SNAPSHOT_PREFIX))
+    throw new LxpodError('usage', `names that start with ${TEMPORARY_SNAPSHOT_PREFIX} are lxpod's own`);
+  return withSubject(source, flags, async (subject) => {
+    if (await has(subject, name)) throw new LxpodError('exists', `${subject.title} has a snapshot ${name} already`);
+    await subject.create(name, { freeze: flags.freeze ?? true });
+    printLine(`snapshot ${name} of ${subject.title} created`);
+  });
+}
+
+export function restoreSnapshot(source: string, name: string, flags: SnapshotFlags): Promise<void> {
+  return withSubject(source, flags, async (subject) => {
+    await need(subject, name);
+    await subject.restore(name, { restart: flags.restart ?? false });
+    printLine(`${subject.title} restored to snapshot ${name}`);
+  });
+}
+
+export function deleteSnapshot(source: string, name: string, flags: SnapshotFlags): Promise<void> {
+  return withSubject(source, flags, async (subject) => {
+    await need(subject, name);
+    await subject.delete(name);
+    printLine(`snapshot ${name} of ${subject.title} deleted`);
+  });
+}
+
+export function listSnapshots(source: string | undefined, flags: SnapshotFlags): Promise<void> {
+  const { namespace = 'default', container, output } = flags;
+  const { claim, pod } = source === undefined ? {} : parseSource(source, flags);
+  return atPlace(namespace, async (place) => {
+    if (claim) await place.client.resource(CLAIMS, namespace).get(claim);
+    const all = [
+      ...(pod ? [] : await listPvcSnapshots(place, claim)),
+      ...(claim ? [] : await listRootSnapshots(place, pod)),
+    ];
+    const found = all
+      .filter((each) => container === undefined || each.container === container)
+      .sort((a, b) => (a.createdAt ?? '').localeCompare(b.createdAt ?? ''));
+    if (output === 'json') printLine(JSON.stringify(found, null, 2));
+    else if (output === 'name') for (const { name } of found) printLine(name);
+    else if (found.length === 0) printNotice(`No snapshots found in ${namespace} namespace.`);
+    else
+      process.stdout.write(new TabWriter().format([['NAME', 'SOURCE', 'CONTAINER', 'CREATED'], ...found.map(rowOf)]));
+  });
+}
+
+function rowOf({ name, source, container = '<none>', createdAt = '<unknown>' }: Snapshot): string[] {
+  return [name, source, container, createdAt];
+}
+
+function parseSource(source: string, { container }: SnapshotFlags): { claim?: string; pod?: string } {
+  const [, claim, pod] = /^(?:(?:pvc|persistentvolumeclaims?)\/([^/]+)|(?:po|pods?)\/([^/]+))$/i.exec(source) ?? [];
+  if (!claim && !pod) throw new LxpodError('usage', `write the source as pvc/NAME or pod/NAME, not as "${source}"`);
+  if (claim && container !== undefined) throw new LxpodError('usage', '-c is for a Pod, not for a claim');
+  return { claim, pod };
+}
+
+function withSubject(
+  source: string,
+  flags: SnapshotFlags,
+  work: (subject: SnapshotSource) => Promise<void>,
+): Promise<void> {
+  const { claim, pod = '' } = parseSource(source, flags);
+  return untilInterrupted((signal) =>
+    runTask(flags.namespace ?? 'default', signal, async (task) =>
+      work(await (claim ? pvcSnapshotSource(task, claim) : podSnapshotSource(task, pod, flags.container))),
+    ),
+  );
+}
+
+async function has(subject: SnapshotSource, name: string): Promise<boolean> {
+  return (await subject.list()).some((each) => each.name === name);
+}
+
+async function need(subject: SnapshotSource, name: string): Promise<void> {
+  if (await has(subject, name)) return;
+  throw new LxpodError('not-found', `${subject.title} has no snapshot ${name}`, {
+    hint: '`lxpod snapshot list` shows them.',
+  });
+}

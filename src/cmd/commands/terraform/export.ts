@@ -1,0 +1,64 @@
+import { existsSync } from 'node:fs';
+import { exportPods, exportWarnings } from '../../../addons/terraform/export.ts';
+import { LxpodError } from '../../../base/errors.ts';
+import { admit } from '../../../kube/manifest/admit.ts';
+import { Catalog } from '../../../kube/manifest/catalog.ts';
+import { findingOf } from '../../../kube/manifest/check.ts';
+import { show } from '../../../kube/manifest/json.ts';
+import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Manifest } from '../../../kube/manifest/read/read.ts';
+import { PODS } from '../../../kube/types/types.ts';
+import { printWarning } from '../../cli/messages.ts';
+import { withApi } from '../../cli/resource/connect.ts';
+import { errorAt, readManifestFiles, reportDiagnostics } from '../../cli/resource/manifests.ts';
+
+/** Prints nothing unless every source is sound. */
+export async function printResources(sources: readonly string[], { namespace }: { namespace?: string }): Promise<void> {
+  const nameIn = (source: string): string | undefined =>
+    existsSync(source) || /\.(ya?ml|json)$/i.test(source) ? undefined : /^(?:po|pods?)\/([^/]+)$/i.exec(source)?.[1];
+  const files = sources.filter((source) => !nameIn(source));
+  const names = sources.flatMap((source) => nameIn(source) ?? []);
+  const pods = files.length > 0 ? await podsIn(files, namespace) : [];
+  if (names.length > 0) {
+    await withApi(async ({ client }) => {
+      for (const name of names) pods.push(await client.resource(PODS, namespace ?? 'default').get(name));
+    });
+  }
+  if (process.exitCode) return;
+  for (const pod of pods) {
+    for (const loss of exportWarnings(pod))
+      printWarning(`pod/${pod.metadata?.name ?? pod.metadata?.generateName}: ${loss}`);
+  }
+  process.stdout.write(exportPods(pods));
+}
+
+async function podsIn(filename: readonly string[], namespace: string | undefined): Promise<Pod[]> {
+  const { manifests, findings } = await readManifestFiles({ filename });
+  const pods: Pod[] = [];
+  const others: Manifest[] = [];
+  for (const manifest of manifests) {
+    const { kind, apiVersion } = manifest.object;
+    if (typeof kind === 'string' && !/^\W*pods?\W*$/i.test(kind.normalize('NFKC'))) {
+      others.push(manifest);
+      continue;
+    }
+    const { faults, known } = admit(manifest.object, { catalog: new Catalog(), warn: () => {} });
+    findings.push(...faults.map((fault) => findingOf(manifest, fault)));
+    const pod: Pod | undefined = known?.object;
+    const own = pod?.metadata?.namespace;
+    if (pod) pods.push({ ...pod, metadata: { ...pod.metadata, namespace: own ?? namespace } });
+    else if (faults.length === 0) {
+      findings.push(errorAt(manifest, ['kind'], `${show(kind)} in ${show(apiVersion)} is not "Pod" in "v1"`));
+    }
+    if (own && namespace && own !== namespace) {
+      findings.push(errorAt(manifest, ['metadata', 'namespace'], `"${own}" is not the namespace that -n names`));
+    }
+  }
+  reportDiagnostics(findings);
+  for (const each of others)
+    printWarning(
+      `${each.file}:${each.locate().line}: the kind ${show(each.object.kind)} is not Pod, so this is left out`,
+    );
+  if (pods.length === 0) throw new LxpodError('not-found', `there is no Pod in ${filename.join(', ')}`);
+  return pods;
+}

@@ -1,0 +1,100 @@
+import { Argument, type Command, Option } from 'commander';
+
+import { LxpodError } from '../../base/errors.ts';
+import type { Resource } from '../../client/client.ts';
+import { quantityMillis, quantityValue } from '../../kube/manifest/quantity.ts';
+import { NODE_METRICS, NODES, POD_METRICS, type Usage } from '../../kube/types/types.ts';
+import { addApiCommand } from '../cli/flags.ts';
+import { printNotice } from '../cli/messages.ts';
+import { TabWriter } from '../cli/printers/tab-writer.ts';
+import { namespaceOf, noResourcesMessage, type BuilderFlags } from '../cli/resource/builder.ts';
+import { withApi } from '../cli/resource/connect.ts';
+
+export function addTopCommand(program: Command): void {
+  addApiCommand(program, 'top', ['pods --sort-by memory', 'pod web --containers', 'node'])
+    .summary('show the use of CPU and memory')
+    .description('Show how much CPU and memory Pods or the host use.')
+    .addArgument(new Argument('<type>').choices(['pod', 'pods', 'po', 'node', 'nodes', 'no']))
+    .argument('[name]')
+    .option('-A, --all-namespaces', 'look in every namespace')
+    .option('-l, --selector <labels>', 'only objects with these labels')
+    .option('--field-selector <fields>', 'only objects with this name or namespace')
+    .option('--containers', 'a line for each container')
+    .option('--sum', 'add a line with the totals')
+    .addOption(new Option('--sort-by <resource>', 'the largest first').choices(['cpu', 'memory']))
+    .option('--no-headers', 'leave out the line of headers')
+    .action(async (type: string, name: string | undefined, options: TopOptions) => {
+      await (type.startsWith('po') ? topPods : topNodes)(name, options);
+    });
+}
+
+export interface TopOptions extends BuilderFlags {
+  readonly containers?: boolean;
+  readonly sum?: boolean;
+  readonly sortBy?: keyof Usage;
+  readonly headers: boolean;
+}
+
+/** Millicores and bytes. */
+type Amounts = Record<keyof Usage, number>;
+
+export async function topPods(name: string | undefined, options: TopOptions): Promise<void> {
+  await withApi(async ({ client }) => {
+    const resource = client.resource(POD_METRICS, options.allNamespaces ? undefined : namespaceOf(options));
+    const pods = await measure(resource, name, options);
+    if (pods.length === 0) return printNotice(noResourcesMessage([{ resource }], options));
+    const lines = pods.flatMap(({ metadata: { namespace = '', name: pod = '' } = {}, containers }) => {
+      const names = options.allNamespaces ? [namespace, pod] : [pod];
+      if (!options.containers) return [{ names, ...total(containers.map(({ usage }) => amounts(usage))) }];
+      return containers.map((container) => ({ names: [...names, container.name], ...amounts(container.usage) }));
+    });
+    const { sortBy } = options;
+    if (sortBy) lines.sort((a, b) => b[sortBy] - a[sortBy]);
+    const headers = [...(options.allNamespaces ? ['NAMESPACE'] : []), ...(options.containers ? ['POD'] : []), 'NAME'];
+    const blanks = headers.map(() => '');
+    const rows = lines.map((line) => [...line.names, ...cells(line)]);
+    if (options.headers) rows.unshift([...headers, 'CPU(cores)', 'MEMORY(bytes)']);
+    if (options.sum) rows.push([...blanks, '________', '________'], [...blanks, ...cells(total(lines))]);
+    process.stdout.write(new TabWriter().format(rows));
+  });
+}
+
+export async function topNodes(name: string | undefined, options: TopOptions): Promise<void> {
+  await withApi(async ({ client }) => {
+    const rows = options.headers ? [['NAME', 'CPU(cores)', 'CPU(%)', 'MEMORY(bytes)', 'MEMORY(%)']] : [];
+    for (const { metadata: { name: node = '' } = {}, usage } of await measure(
+      client.resource(NODE_METRICS),
+      name,
+      options,
+    )) {
+      const { allocatable } = (await client.resource(NODES).get(node)).status ?? {};
+      const [used, available] = [amounts(usage), amounts({ cpu: '0', memory: '0', ...allocatable })];
+      const share = (key: keyof Usage): string =>
+        available[key] ? `${Math.floor((100 * used[key]) / available[key])}%` : '<unknown>';
+      const [cpu, memory] = cells(used);
+      rows.push([node, cpu, share('cpu'), memory, share('memory')]);
+    }
+    process.stdout.write(new TabWriter().format(rows));
+  });
+}
+
+async function measure<T>(resource: Resource<T>, name: string | undefined, options: TopOptions): Promise<T[]> {
+  const { selector: labelSelector, fieldSelector } = options;
+  if (name === undefined) return (await resource.list({ labelSelector, fieldSelector })).items;
+  if (labelSelector || fieldSelector || options.allNamespaces) {
+    throw new LxpodError('usage', 'give either a name, or a selector or --all-namespaces');
+  }
+  return [await resource.get(name)];
+}
+
+function amounts({ cpu, memory }: Usage): Amounts {
+  return { cpu: quantityMillis(cpu), memory: quantityValue(memory) };
+}
+
+function total(parts: readonly Amounts[]): Amounts {
+  return parts.reduce((a, b) => ({ cpu: a.cpu + b.cpu, memory: a.memory + b.memory }), { cpu: 0, memory: 0 });
+}
+
+function cells({ cpu, memory }: Amounts): [cpu: string, memory: string] {
+  return [`${cpu}m`, `${Math.floor(memory / 2 ** 20)}Mi`];
+}

@@ -1,0 +1,124 @@
+import { type Command, Option } from 'commander';
+
+import { hasCode, LxpodError } from '../../base/errors.ts';
+import { monotonicNow } from '../../base/host/clock.ts';
+import { evaluate, parsePath, textOf } from '../../client/jsonpath.ts';
+import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { addApiCommand, parseDurationFlag, addSelectorFlags } from '../cli/flags.ts';
+import { reportError, printLine } from '../cli/messages.ts';
+import { getPrinter, qualifiedName } from '../cli/printers/printers.ts';
+import {
+  fetchObjects,
+  resolveTargets,
+  type ResourceInfo,
+  requireNameOrSelector,
+  type BuilderFlags,
+} from '../cli/resource/builder.ts';
+import { withApi } from '../cli/resource/connect.ts';
+import { waitForObjects, waitForDeletion } from '../cli/resource/wait.ts';
+
+export function addWaitCommand(program: Command): void {
+  const command = addApiCommand(program, 'wait', [
+    'pod/web --for=condition=Ready',
+    "pod/job --for=jsonpath='{.status.phase}'=Succeeded --timeout=5m",
+    'pods -l app=web --for=delete',
+  ]);
+  const timeout = new Option('--timeout <duration>', 'give up after this long; 0 looks once, and -1s waits a week');
+  addSelectorFlags(command)
+    .summary('wait for a condition')
+    .description('Wait until objects meet a condition.')
+    .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
+    .requiredOption(
+      '--for <condition>',
+      "create, delete, condition=TYPE[=STATUS] or jsonpath='{PATH}'[=VALUE]; may be repeated",
+      (value: string, earlier: string[] | undefined) => [...(earlier ?? []), value],
+    )
+    .option('--all', 'every object of the type in the namespace')
+    .addOption(timeout.argParser(parseDurationFlag).default(30_000, '30s'))
+    .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
+    .action(async (args: string[], options: WaitOptions) => {
+      await wait(args, options);
+    });
+}
+
+export interface WaitOptions extends BuilderFlags {
+  readonly for: readonly string[];
+  readonly timeout: number;
+  readonly output?: string;
+}
+
+type Test = (object: KubeObject) => boolean;
+
+interface WithConditions extends KubeObject {
+  status?: {
+    observedGeneration?: number;
+    conditions?: { type: string; status: string; observedGeneration?: number }[];
+  };
+}
+
+const WEEK_MS = 7 * 24 * 3_600_000;
+
+export async function wait(args: readonly string[], options: WaitOptions): Promise<void> {
+  const wants = (word: string): boolean => options.for.some((text) => text.toLowerCase() === word);
+  const tests = options.for.filter((text) => !/^(create|delete)$/i.test(text)).map(parseCondition);
+  const passes = (object: KubeObject): boolean => tests.every((test) => test(object));
+  const format = options.output ? await getPrinter(options.output) : undefined;
+  await withApi(async (api) => {
+    const deadline = monotonicNow() + (options.timeout < 0 ? WEEK_MS : options.timeout);
+    const targets = await resolveTargets(api, args, options);
+    requireNameOrSelector(targets, options);
+    if (wants('create'))
+      for (const target of targets) await waitForObjects({ ...target, deadline }, ({ length }) => length > 0);
+    const found = await fetchObjects(api, targets, { ignoreNotFound: wants('delete') });
+    if (found.length === 0 && !wants('delete') && !process.exitCode) {
+      throw new LxpodError('not-found', 'no matching resources found');
+    }
+    const meet = async ({ resource, name, object }: ResourceInfo): Promise<void> => {
+      const [met = object] = passes(object)
+        ? []
+        : await waitForObjects({ resource, name, deadline }, (now) => now.some(passes));
+      if (wants('delete')) await waitForDeletion(resource, met, deadline);
+      if (format) process.stdout.write(format(met));
+      else printLine(`${qualifiedName(met)} condition met`);
+    };
+    for (const one of found) await meet(one).catch(reportError);
+  });
+}
+
+function parseCondition(text: string): Test {
+  const [, type, status = 'True'] = /^condition=([^=]+)(?:=(.+))?$/is.exec(text) ?? [];
+  if (type) return (object) => hasCondition(object, type, status);
+  // A filter's `==` is inside brackets, and so is not the sign that the value follows.
+  const [, path, value] = /^jsonpath=(\{.*?\}|(?:\[[^\]]*\]|[^=[])+)(?:=(.+))?$/s.exec(text) ?? [];
+  if (path) return hasValue(path, value?.replace(/^(['"])(.*)\1$/s, '$2'));
+  throw new LxpodError('usage', `unrecognized condition: "${text}"`, {
+    hint: "--for takes create, delete, condition=TYPE[=STATUS] or jsonpath='{PATH}'[=VALUE].",
+  });
+}
+
+/** A condition that was judged for an older spec says nothing about the current one. */
+function hasCondition({ metadata, status }: WithConditions, type: string, wanted: string): boolean {
+  const condition = status?.conditions?.find((candidate) => candidate.type.toLowerCase() === type.toLowerCase());
+  const observed = condition?.observedGeneration ?? status?.observedGeneration ?? Infinity;
+  return condition?.status.toLowerCase() === wanted.toLowerCase() && observed >= (metadata?.generation ?? 0);
+}
+
+function hasValue(pathText: string, wanted: string | undefined): Test {
+  const path = parsePath(pathText);
+  return (object) => {
+    let values: unknown[];
+    try {
+      values = evaluate(path, object);
+    } catch (error) {
+      // A list may yet grow to the index that the path names.
+      if (hasCode(error, 'not-found')) return false;
+      throw error;
+    }
+    const [value] = values;
+    if (value == null || wanted === undefined) return value != null;
+    if (values.length > 1) throw new LxpodError('invalid', `${pathText} matches more than one value`);
+    if (typeof value === 'object')
+      throw new LxpodError('invalid', `${pathText} leads to a map or a list, not to a value`);
+    return textOf(value).trim() === wanted.trim();
+  };
+}
