@@ -1,7 +1,7 @@
 // The CPU time that policies add to admitting a Pod that they all pass.
 //
 //   npx tsx bench/admission.ts POLICY...
-import { builtInResource } from '../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../src/kube/manifest/catalog.ts';
 import { createResolver } from '../src/kube/policy/environment.ts';
 import { createSeeds } from '../src/kube/policy/fuzz/seeds.ts';
 import { loadPolicies } from '../src/kube/policy/load.ts';
@@ -9,7 +9,7 @@ import { dryRunCreate } from '../src/kube/policy/review.ts';
 
 const ROUNDS = 1000;
 const { set } = await loadPolicies(process.argv.slice(2));
-const pod = createSeeds(builtInResource('v1', 'Pod')).at(-1);
+const pod = createSeeds(findBuiltInResource('v1', 'Pod')).at(-1);
 const options = { resolver: createResolver() };
 
 function milliseconds(policies) {

@@ -6,13 +6,13 @@ import { readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import fc from 'fast-check';
-import { admit } from '../../src/kube/manifest/admit.ts';
+import { decodeAndValidate } from '../../src/kube/manifest/admit.ts';
 import { Catalog } from '../../src/kube/manifest/catalog.ts';
 import { decode } from '../../src/kube/manifest/decode.ts';
-import { applyStockGates } from '../../src/kube/manifest/feature-gates.ts';
+import { dropDisabledFields } from '../../src/kube/manifest/feature-gates.ts';
 import { Field } from '../../src/kube/manifest/field.ts';
 import { readManifests } from '../../src/kube/manifest/read/read.ts';
-import { resolve } from '../../src/kube/manifest/schema/schema.ts';
+import { resolveRef } from '../../src/kube/manifest/schema/schema.ts';
 import { validateUpdate } from '../../src/kube/manifest/validate.ts';
 import { connect } from '../connect-cluster.ts';
 import { damager } from './damage.ts';
@@ -76,7 +76,7 @@ for (const file of positionals.length > 0 ? positionals : fixtures) {
 }
 
 function judgeCreation(object) {
-  const { faults, known } = admit(object, { catalog, stockGates: true, warn: () => {} });
+  const { errors: faults, known } = decodeAndValidate(object, { catalog, defaultFeatureGates: true, warn: () => {} });
   const answer = send('POST', `${pathOf(known.resource)}?dryRun=All&fieldValidation=Strict`, object);
   return { faults, decoded: known.object, answer };
 }
@@ -85,8 +85,8 @@ function judgeUpdate(object, stored, subresource) {
   const resource = resourceOf(object);
   const path = [pathOf(resource), stored.metadata.name, subresource].filter(Boolean).join('/');
   object.metadata = { ...stored.metadata, labels: object.metadata?.labels, resourceVersion: undefined };
-  const { object: decoded, faults } = decode(object, resource);
-  applyStockGates(new Field(decoded), () => {});
+  const { object: decoded, errors: faults } = decode(object, resource);
+  dropDisabledFields(new Field(decoded), () => {});
   const old = decode(stored, resource).object;
   faults.push(...validateUpdate(decoded, { old, resource, subresource }));
   return { faults, answer: send('PUT', `${path}?dryRun=All&fieldValidation=Strict`, object) };
@@ -109,7 +109,7 @@ const [numbers] = fc.sample(fc.infiniteStream(fc.noBias(fc.nat(2 ** 30 - 1))), {
   numRuns: 1,
 });
 const random = () => numbers.next().value / 2 ** 30;
-const damage = damager({ random, resolve: resolve });
+const damage = damager({ random, resolve: resolveRef });
 const tally = { valid: 0, invalid: 0, skipped: 0, refused: 0, passed: 0, blaming: 0, otherFields: 0, otherDefaults: 0 };
 const kinds = new Set();
 

@@ -3,7 +3,7 @@
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../base/state/deletion-hold.ts';
 import { hasReason } from '../client/status-error.ts';
 import type { KubeObject, ObjectMeta, Part } from '../kube/manifest/kinds.ts';
-import { HOLD, holdOf } from '../kube/types/hold.ts';
+import { HOLD_ANNOTATION, getHold } from '../kube/types/hold.ts';
 import type { Namespace } from '../kube/types/types.ts';
 import { CRD_CLEANUP_FINALIZER, crdKey, CRDS } from './custom/definition.ts';
 import { deleteObject, FOREGROUND_FINALIZER, ORPHAN_FINALIZER } from './registry/generic/delete.ts';
@@ -187,8 +187,8 @@ export class Collector {
     const { key, object } = entry;
     if (await this.#mustWait(key.name)) return;
     // Controllers that rest would leave their finalizers on what is to go.
-    if (holdOf(object as Namespace) !== undefined) {
-      const { [HOLD]: _, ...annotations } = object.metadata?.annotations ?? {};
+    if (getHold(object as Namespace) !== undefined) {
+      const { [HOLD_ANNOTATION]: _, ...annotations } = object.metadata?.annotations ?? {};
       return this.#change(entry, { annotations });
     }
     const content = [...this.#registry.store.entries()].filter((each) => each.key.namespace === key.name);

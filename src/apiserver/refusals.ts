@@ -1,11 +1,11 @@
 // The API's refusals. Programs match on their reasons, and some on their words, so both are kube-apiserver's.
 import { StatusError } from '../client/status-error.ts';
-import type { Fault } from '../kube/manifest/fault.ts';
+import type { FieldError } from '../kube/manifest/fault.ts';
 import type { Resource } from '../kube/manifest/schema/schema.ts';
 import type { Status } from '../kube/types/types.ts';
 
 type GroupResource = Pick<Resource, 'group' | 'plural'>;
-type Cause = Pick<Fault, 'type' | 'field' | 'message'>;
+type Cause = Pick<FieldError, 'type' | 'field' | 'message'>;
 
 export function statusError(code: number, reason: string, message: string, details?: Status['details']): StatusError {
   const failure = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure' };

@@ -37,6 +37,6 @@ export function ignoring(...codes: (ErrorCode | `E${string}`)[]): (error: unknow
   };
 }
 
-export function messageOf(error: unknown): string {
+export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

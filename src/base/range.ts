@@ -2,13 +2,13 @@ import { isIPv4 } from 'node:net';
 import { LxpodError } from './errors.ts';
 
 /** A block of IPv4 addresses, as numbers. */
-export interface Range {
+export interface Ipv4Range {
   readonly first: number;
   readonly prefix: number;
 }
 
 /** Reads `10.0.0.0/16`. The address may be any within the block. */
-export function parseRange(text: string): Range {
+export function parseIpv4Range(text: string): Ipv4Range {
   const [, address = '', bits = ''] = /^(.*)\/(\d{1,2})$/.exec(text.trim()) ?? [];
   const prefix = Number(bits);
   if (!isIPv4(address) || prefix > 32) {
@@ -18,19 +18,19 @@ export function parseRange(text: string): Range {
   return { first: value - (value % 2 ** (32 - prefix)), prefix };
 }
 
-export function formatAddress(value: number): string {
+export function formatIpv4(value: number): string {
   return [24, 16, 8, 0].map((shift) => (value >>> shift) & 255).join('.');
 }
 
-export function formatRange({ first, prefix }: Range): string {
-  return `${formatAddress(first)}/${prefix}`;
+export function formatIpv4Range({ first, prefix }: Ipv4Range): string {
+  return `${formatIpv4(first)}/${prefix}`;
 }
 
-export function overlaps(a: Range, b: Range): boolean {
+export function rangesOverlap(a: Ipv4Range, b: Ipv4Range): boolean {
   const size = 2 ** (32 - Math.min(a.prefix, b.prefix));
   return Math.floor(a.first / size) === Math.floor(b.first / size);
 }
 
-export function contains(range: Range, address: string): boolean {
-  return isIPv4(address) && overlaps(range, parseRange(`${address}/32`));
+export function rangeContains(range: Ipv4Range, address: string): boolean {
+  return isIPv4(address) && rangesOverlap(range, parseIpv4Range(`${address}/32`));
 }

@@ -2,55 +2,59 @@
 import { channel } from 'node:diagnostics_channel';
 import { type ErrorCode, LxpodError } from './errors.ts';
 
-export type Result = 'ok' | ErrorCode;
+export type OperationResult = 'ok' | ErrorCode;
 
 /** The labels of each kind of work. Each has a few values that lxpod's code names, and never a client's text. */
-export interface Labels {
+export interface TimingLabels {
   readonly cri: { readonly method: string; readonly code: string };
   readonly api: { readonly verb: string; readonly resource: string; readonly code: number };
-  readonly runtime: { readonly scope: string; readonly operation: string; readonly result: Result };
+  readonly runtime: { readonly scope: string; readonly operation: string; readonly result: OperationResult };
   readonly podStart: { readonly scope: string };
-  readonly engine: { readonly method: string; readonly resource: string; readonly result: Result };
-  readonly pull: { readonly result: Result };
+  readonly engine: { readonly method: string; readonly resource: string; readonly result: OperationResult };
+  readonly pull: { readonly result: OperationResult };
 }
 
-export type Work = keyof Labels;
+export type TimingName = keyof TimingLabels;
 
-const channelOf = (work: Work): ReturnType<typeof channel> => channel(`lxpod.${work}`);
+const getChannel = (name: TimingName): ReturnType<typeof channel> => channel(`lxpod.${name}`);
 
 /** `began` is from `performance.now()`. */
-export function finished<W extends Work>(work: W, began: number, labels: Labels[W]): void {
-  channelOf(work).publish({ labels, seconds: (performance.now() - began) / 1000 });
+export function publishTiming<Name extends TimingName>(
+  name: Name,
+  startTime: number,
+  labels: TimingLabels[Name],
+): void {
+  getChannel(name).publish({ labels, seconds: (performance.now() - startTime) / 1000 });
 }
 
 /** Runs `task`, and tells how long it took and how it ended. */
-export async function timed<W extends Work, T>(
-  work: W,
-  labels: (result: Result) => Labels[W],
+export async function timed<Name extends TimingName, T>(
+  name: Name,
+  labels: (result: OperationResult) => TimingLabels[Name],
   task: () => Promise<T>,
 ): Promise<T> {
-  const began = performance.now();
-  let result: Result = 'ok';
+  const startTime = performance.now();
+  let result: OperationResult = 'ok';
   try {
     return await task();
   } catch (error) {
     result = error instanceof LxpodError ? error.code : 'failed';
     throw error;
   } finally {
-    finished(work, began, labels(result));
+    publishTiming(name, startTime, labels(result));
   }
 }
 
 /** Calls `listener` for all such work in this process, until the returned function is called. */
-export function onFinished<W extends Work>(
-  work: W,
-  listener: (labels: Labels[W], seconds: number) => void,
+export function subscribeToTiming<Name extends TimingName>(
+  name: Name,
+  listener: (labels: TimingLabels[Name], seconds: number) => void,
 ): () => void {
-  const source = channelOf(work);
-  const hear = (message: unknown): void => {
-    const { labels, seconds } = message as { labels: Labels[W]; seconds: number };
+  const source = getChannel(name);
+  const onMessage = (message: unknown): void => {
+    const { labels, seconds } = message as { labels: TimingLabels[Name]; seconds: number };
     listener(labels, seconds);
   };
-  source.subscribe(hear);
-  return () => source.unsubscribe(hear);
+  source.subscribe(onMessage);
+  return () => source.unsubscribe(onMessage);
 }

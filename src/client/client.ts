@@ -1,6 +1,6 @@
 import { Agent, type IncomingMessage, request } from 'node:http';
 
-import { hasCode, LxpodError, messageOf } from '../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../base/errors.ts';
 import { parseJson, stringifyJson } from '../kube/manifest/json-text.ts';
 import type { KubeObject } from '../kube/manifest/kinds.ts';
 import {
@@ -126,7 +126,7 @@ export class Client {
   }
 
   #unreachable(cause: unknown): LxpodError {
-    const message = `cannot reach the API at ${this.transport.address}: ${messageOf(cause)}`;
+    const message = `cannot reach the API at ${this.transport.address}: ${errorMessage(cause)}`;
     return new LxpodError('unavailable', message, { cause });
   }
 }
@@ -281,6 +281,6 @@ async function* lines(response: IncomingMessage): AsyncGenerator<string> {
       yield* parts.filter(Boolean);
     }
   } catch (cause) {
-    throw new LxpodError('unavailable', `the watch was cut off: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('unavailable', `the watch was cut off: ${errorMessage(cause)}`, { cause });
   }
 }

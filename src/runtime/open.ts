@@ -1,6 +1,6 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { join } from 'node:path';
-import { messageOf } from '../base/errors.ts';
+import { errorMessage } from '../base/errors.ts';
 import { podPidsLimit } from './cgroups/pids.ts';
 import { defaultCgroupDriver } from './cgroups/placement.ts';
 import { CgroupTree } from './cgroups/tree.ts';
@@ -117,7 +117,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
 }
 
 async function getStatus({ engine, instances, network }: Context): Promise<RuntimeStatus> {
-  const errorOf = (check: Promise<unknown>): Promise<string | undefined> => check.then(() => undefined, messageOf);
+  const errorOf = (check: Promise<unknown>): Promise<string | undefined> => check.then(() => undefined, errorMessage);
   const engineCheck = engine.info(AbortSignal.timeout(ENGINE_TIMEOUT_MS)).then(() => instances.pool());
   const [engineError, networkError] = await Promise.all([errorOf(engineCheck), errorOf(network.currentConfig())]);
   return { engineError, networkError };

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../base/errors.ts';
-import { makeOpenDirectory, removeIfEmpty } from '../base/host/directories.ts';
+import { makeTraversableDirectory, removeIfEmpty } from '../base/host/directories.ts';
 import { listMatching, SCOPE_NAME } from '../base/host/layout.ts';
 import type { Paths } from '../base/host/paths.ts';
 import { type Lock, tryLock } from '../base/state/lock.ts';
@@ -27,7 +27,7 @@ export async function acquireScope(paths: Paths, name: string): Promise<Scope> {
   const parent = join(paths.state, 'runtime');
   const directory = join(parent, name);
   await mkdir(parent, { recursive: true, mode: 0o700 });
-  await makeOpenDirectory(paths.run);
+  await makeTraversableDirectory(paths.run);
   // A folder that vanishes meanwhile had an owner, who is just giving it up.
   const lock = existsSync(directory)
     ? await tryLock(join(directory, LOCK_FILE)).catch(ignoring('ENOENT'))

@@ -1,8 +1,8 @@
 // Clears away what no caller knows of: a sandbox or a container that was never finished, or whose record is lost. That
 // can fail while the engine or a network plugin does, so it is tried until it succeeds.
-import { ignoring, LxpodError, messageOf } from '../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../base/errors.ts';
 import { removeTree } from '../base/host/mounts.ts';
-import { KEEP_ROOT } from '../kube/manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../kube/manifest/annotations.ts';
 import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from './cgroups/placement.ts';
 import { placeholderAttachment } from './cni/capabilities.ts';
 import { containerPaths } from './container/places.ts';
@@ -53,8 +53,8 @@ export class Sweeper {
       await remove(this.#context, id);
       this.#lost.delete(id);
     } catch (error) {
-      if (this.#lastErrors.get(id) !== messageOf(error)) this.#context.onWarning(error);
-      this.#lastErrors.set(id, messageOf(error));
+      if (this.#lastErrors.get(id) !== errorMessage(error)) this.#context.onWarning(error);
+      this.#lastErrors.set(id, errorMessage(error));
     } finally {
       this.#inFlight.delete(id);
     }
@@ -90,7 +90,10 @@ async function keepIfAnnotated({ instances, sandboxes }: Context, ref: InstanceR
   const { 'user.lxpod.pod': pod, 'user.network-config': ofSystemContainer, 'user.lxpod.id': id } = instance.config;
   const isAnnotated = sandboxes
     .list()
-    .some(({ config }) => `${config.namespace}/${config.name}` === pod && config.annotations?.[KEEP_ROOT] === 'true');
+    .some(
+      ({ config }) =>
+        `${config.namespace}/${config.name}` === pod && config.annotations?.[KEEP_ROOT_ANNOTATION] === 'true',
+    );
   if (!isAnnotated || ofSystemContainer === undefined || id !== ref.id) return false;
   await instances.keep(ref, instance.config['volatile.base_image'] ?? '');
   return true;

@@ -1,7 +1,7 @@
 // One daemon at its most verbose level, whose Pods use Secrets in every way, and then what its metrics and its log say.
 import { randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { defaultPaths } from '../../src/base/host/paths.ts';
+import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { Client } from '../../src/client/client.ts';
 import { connectSession } from '../../src/client/streaming/client.ts';
 import { apiSocket, unixTransport } from '../../src/client/transport.ts';
@@ -17,7 +17,7 @@ import { IDLE, mounts, pod, secret, shell } from './support/pods.ts';
 
 const WAIT = `trap exit TERM; ${IDLE}`;
 const ADDRESS = '127.0.0.1:9745';
-const { transport } = new Client(unixTransport(apiSocket(defaultPaths())));
+const { transport } = new Client(unixTransport(apiSocket(pathsFromEnv())));
 const scrape = async () => (await fetch(`http://${ADDRESS}/metrics`)).text();
 
 /** In base64, a text has three forms, by where it starts. A run of one word is told by its middle in each of them. */

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { defaultPaths } from '../../src/base/host/paths.ts';
+import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { ImageStore } from '../../src/runtime/image/store.ts';
 import { problems, runCriPod, startCriDaemon } from './support/cri.ts';
 import { CLIENT, ENGINE, eventually, run, scratchDirectory } from './support/host.ts';
@@ -116,7 +116,7 @@ test('it ends the daemon and the runs, asks about volumes, and leaves the host a
   engine('image', 'import', pulled);
   const id = `sha256:${run('sha256sum', pulled).slice(0, 64)}`;
   const record = { kind: 'system', id, tags: ['images/small:latest'], digests: [], bytes: 0, broughtTo: [ENGINE] };
-  await new ImageStore(defaultPaths()).update((catalog, save) => save([...catalog, record]));
+  await new ImageStore(pathsFromEnv()).update((catalog, save) => save([...catalog, record]));
   const data = await succeed('get', 'pv', '-o', 'jsonpath={..local.path}');
 
   const busy = query('/1.0/instances');

@@ -12,8 +12,8 @@ import {
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { defaultPaths } from '../../src/base/host/paths.ts';
-import { identify } from '../../src/base/host/process-id.ts';
+import { pathsFromEnv } from '../../src/base/host/paths.ts';
+import { getProcessId } from '../../src/base/host/process-id.ts';
 import { CgroupTree } from '../../src/runtime/cgroups/tree.ts';
 import { networkOwnerUid } from '../../src/runtime/sandbox/network-owner.ts';
 import { installHelper } from '../../src/runtime/shim/install.ts';
@@ -185,11 +185,11 @@ describe.concurrent("the user who owns a Pod's network", () => {
 });
 
 test('a process that has taken over a PID is neither entered nor signalled', async ({ onTestFinished }) => {
-  const spawner = new Spawner(await installHelper(defaultPaths()), `${scratchDirectory()}/spawner`);
+  const spawner = new Spawner(await installHelper(pathsFromEnv()), `${scratchDirectory()}/spawner`);
   onTestFinished(() => spawner.close());
   const child = spawn('sleep', ['999']);
   const ended = once(child, 'exit');
-  const present = identify(child.pid);
+  const present = getProcessId(child.pid);
   const earlier = { ...present, startTicks: present.startTicks - 1 };
   await expect(spawner.runSteps([step.target(earlier)])).rejects.toThrow(`the process ${child.pid} is gone`);
   await spawner.runSteps([step.signal(earlier, 9), step.target(present), step.signal(present, 15)]);

@@ -1,7 +1,7 @@
 // The first container after each start of the engine decides which way the later ones start.
 import { rmSync, writeFileSync } from 'node:fs';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { defaultPaths } from '../../src/base/host/paths.ts';
+import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { inspectInstallation } from '../../src/runtime/instance/installation.ts';
 import { readDirectStartProbe } from '../../src/runtime/instance/start.ts';
@@ -11,7 +11,7 @@ import { backTo, testRuntime } from './support/runtime.ts';
 
 const REAL = run('which', 'lxc-start').trim();
 const forgetVerdict = () => rmSync(`/run/lxpod/direct-start-${ENGINE}.json`, { force: true });
-const verdict = async () => readDirectStartProbe(defaultPaths(), await inspectInstallation(await findEngine(ENGINE)));
+const verdict = async () => readDirectStartProbe(pathsFromEnv(), await inspectInstallation(await findEngine(ENGINE)));
 
 let t, before;
 beforeEach(async () => {

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Valkey } from 'iovalkey';
 import { CLUSTERS } from '../../src/addons/redis/names.ts';
 import { ENDPOINT_SLICES } from '../../src/kube/types/services.ts';
-import { CLAIMS } from '../../src/kube/types/storage.ts';
+import { PVCS } from '../../src/kube/types/storage.ts';
 import { EVENTS, PODS, SECRETS, SERVICES } from '../../src/kube/types/types.ts';
 import { eventually } from '../e2e/support/host.ts';
 import { processesIn, signal } from './site.ts';
@@ -48,7 +48,7 @@ export class Cluster {
       pods: PODS,
       secrets: SECRETS,
       services: SERVICES,
-      claims: CLAIMS,
+      claims: PVCS,
       slices: ENDPOINT_SLICES,
       events: EVENTS,
     };

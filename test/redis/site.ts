@@ -2,7 +2,7 @@
 import { chmodSync, readdirSync, readFileSync } from 'node:fs';
 import { LEASE_NAME } from '../../src/addons/redis/lease.ts';
 import { LEASES } from '../../src/addons/redis/names.ts';
-import { defaultPaths } from '../../src/base/host/paths.ts';
+import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { Client } from '../../src/client/client.ts';
 import { findCluster } from '../../src/client/cluster/find.ts';
 import { apiSocket, unixTransport } from '../../src/client/transport.ts';
@@ -45,7 +45,7 @@ export async function openSite() {
   let daemon = await serve();
   const kubelet = UNDER_KUBELET && (await import('../kubelet/cluster.ts'));
   const stopCluster = kubelet && (await kubelet.startCluster());
-  const client = new Client(kubelet ? (await findCluster()).transport : unixTransport(apiSocket(defaultPaths())));
+  const client = new Client(kubelet ? (await findCluster()).transport : unixTransport(apiSocket(pathsFromEnv())));
   const apply = async (text, ...flags) => {
     if (kubelet) return kubelet.output('kubectl', ['apply', '-f', '-', ...flags], text);
     const { status, stderr } = await lxpod(['apply', '-f', '-', ...flags], { input: text });

@@ -1,16 +1,16 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { checkPaths } from '../../src/kube/manifest/check.ts';
 import { Field } from '../../src/kube/manifest/field.ts';
-import { findIdleFields } from '../../src/kube/manifest/pod-fields.ts';
-import { podTemplateOf } from '../../src/kube/manifest/pod-template.ts';
+import { findUnsupportedFields } from '../../src/kube/manifest/pod-fields.ts';
+import { getPodTemplate } from '../../src/kube/manifest/pod-template.ts';
 import { namespace, startApi } from '../support/api.ts';
 
 const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;
 
 /** The fields of an object that the table of PodSpec fields lists as refused, as the API spells them. */
 function refusedFields(object) {
-  const spec = podTemplateOf(new Field(object))?.get('spec');
-  return findIdleFields(spec?.value)
+  const spec = getPodTemplate(new Field(object))?.get('spec');
+  return findUnsupportedFields(spec?.value)
     .filter(({ status }) => status === 'refused')
     .map(({ path }) => path.reduce((parent, step) => new Field(undefined, parent, step), spec).name);
 }

@@ -3,10 +3,10 @@ import { expect, test } from 'vitest';
 import { checkInputs, checkPaths } from '../../src/kube/manifest/check.ts';
 
 const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;
-const errorsOf = ({ findings }) => findings.filter(({ severity }) => severity === 'error');
+const errorsOf = ({ diagnostics }) => diagnostics.filter(({ severity }) => severity === 'error');
 
 test('real manifests pass', async () => {
-  const result = await checkPaths([directory], { stockGates: true });
+  const result = await checkPaths([directory], { defaultFeatureGates: true });
   expect(errorsOf(result)).toEqual([]);
   expect(result.objects.length).toBeGreaterThan(150);
 });
@@ -15,7 +15,9 @@ test("kube-apiserver's verdicts on damaged manifests are matched, and so are the
   const lines = readFileSync(`${directory}/verdicts.jsonl`, 'utf8').trim().split('\n');
   const verdicts = lines.map((line) => {
     const { valid, fields, object } = JSON.parse(line);
-    const errors = errorsOf(checkInputs([{ file: 'object.json', text: JSON.stringify(object) }], { stockGates: true }));
+    const errors = errorsOf(
+      checkInputs([{ file: 'object.json', text: JSON.stringify(object) }], { defaultFeatureGates: true }),
+    );
     const names = (list) => [...new Set(list)].sort((a, b) => a.localeCompare(b)).join(' ');
     return {
       valid,

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { CLUSTERS } from '../../src/addons/redis/names.ts';
-import { builtInResource, redisResources } from '../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource, redisResources } from '../../src/kube/manifest/catalog.ts';
 import { checkPaths } from '../../src/kube/manifest/check.ts';
 import { eachManifest } from '../../src/kube/manifest/read/read.ts';
 import { eventually, HAS_KUBERNETES } from '../e2e/support/host.ts';
@@ -44,7 +44,7 @@ test('the schema has every field of the reference, with its type', () => {
 
 describe('check', () => {
   const errorsIn = async (file) =>
-    (await checkPaths([file])).findings.filter(({ severity }) => severity === 'error').map(({ field }) => field);
+    (await checkPaths([file])).diagnostics.filter(({ severity }) => severity === 'error').map(({ field }) => field);
   test.each(filesIn('valid'))('accepts %s', async (file) => expect(await errorsIn(file)).toEqual([]));
   test.each(filesIn('invalid'))('refuses %s', async (file) => expect(await errorsIn(file)).toEqual([faultIn(file)]));
 });
@@ -59,7 +59,7 @@ test.runIf(HAS_KUBERNETES)(
     const options = { dryRun: true, fieldValidation: 'Strict' };
     const create = (object, more) =>
       client
-        .resource(builtInResource(object.apiVersion, object.kind) ?? CLUSTERS, 'default')
+        .resource(findBuiltInResource(object.apiVersion, object.kind) ?? CLUSTERS, 'default')
         .create(object, { ...options, ...more });
     await create(JSON.parse(await succeed('redis', 'crd', '-o', 'json')), { dryRun: false });
     await eventually(() => client.resource(CLUSTERS).list());

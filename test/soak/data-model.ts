@@ -1,8 +1,8 @@
 // What has been written to claims, less what a command has named for deletion.
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { rootInstanceOf } from '../../src/kube/types/root-claims.ts';
-import { CLAIMS, PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
+import { getRootInstance } from '../../src/kube/types/root-claims.ts';
+import { PVCS, PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
 import { ENGINE } from '../e2e/support/host.ts';
 import { lxpod } from '../e2e/support/lxpod.ts';
 import { FILE, placesOf } from './data-subjects.ts';
@@ -30,7 +30,7 @@ export class DataModel {
 
   /** Call it before the command. These claims, or else all of the namespace, may go. */
   async name(namespace, names) {
-    for (const { metadata } of (await this.#client.resource(CLAIMS, namespace).list()).items) {
+    for (const { metadata } of (await this.#client.resource(PVCS, namespace).list()).items) {
       if (names && !names.includes(metadata.name)) continue;
       this.#named.add(metadata.uid);
       this.#written.delete(metadata.uid);
@@ -45,20 +45,20 @@ export class DataModel {
   /** Each claim must be there, with its lines on the engine's pool. This needs no Pod. */
   async check() {
     for (const [uid, { subject, claim: name, text }] of this.#written) {
-      const { metadata, spec, status } = await this.#client.resource(CLAIMS, subject.namespace).get(name);
+      const { metadata, spec, status } = await this.#client.resource(PVCS, subject.namespace).get(name);
       expect([metadata.uid, metadata.deletionTimestamp, status.phase], name).toEqual([uid, undefined, 'Bound']);
       const volume = await this.#client.resource(PERSISTENT_VOLUMES).get(spec.volumeName);
       const file = {
         claim: () => `${volume.spec.local.path}/file`,
         root: () => volume.spec.local.path + FILE,
-        kept: () => `/var/lib/${ENGINE}/containers/${rootInstanceOf(volume)}/rootfs${FILE}`,
+        kept: () => `/var/lib/${ENGINE}/containers/${getRootInstance(volume)}/rootfs${FILE}`,
       }[subject.data]();
       expect(readFileSync(file, 'utf8'), name).toContain(text);
     }
   }
 
   async #writeTo(subject, { claim, target }) {
-    const claims = this.#client.resource(CLAIMS, subject.namespace);
+    const claims = this.#client.resource(PVCS, subject.namespace);
     const uidNow = async () => {
       const { metadata, status } = await claims.get(claim).catch(() => ({}));
       return status?.phase === 'Bound' && !metadata.deletionTimestamp && !this.#named.has(metadata.uid) && metadata.uid;

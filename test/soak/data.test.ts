@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { identify, isAlive } from '../../src/base/host/process-id.ts';
+import { getProcessId, isAlive } from '../../src/base/host/process-id.ts';
 import { unixTransport } from '../../src/client/transport.ts';
 import { PODS } from '../../src/kube/types/types.ts';
 import { CLIENT, eventually, run, runAsync, scratchDirectory } from '../e2e/support/host.ts';
@@ -41,7 +41,7 @@ const instancesOf = ({ name }) =>
   run(CLIENT, 'list', `^${name}`, '--format=csv', '--columns=n').split('\n').filter(Boolean);
 
 async function killDaemon(meanwhile) {
-  const daemon = identify(Number(readFileSync('/run/lxpod/daemon.lock', 'utf8')));
+  const daemon = getProcessId(Number(readFileSync('/run/lxpod/daemon.lock', 'utf8')));
   process.kill(daemon.pid, 'SIGKILL');
   await eventually(() => !isAlive(daemon));
   await meanwhile?.();

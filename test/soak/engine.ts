@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process';
 import { openSync } from 'node:fs';
-import { identify, isAlive } from '../../src/base/host/process-id.ts';
+import { getProcessId, isAlive } from '../../src/base/host/process-id.ts';
 import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { ENGINE, eventually } from '../e2e/support/host.ts';
 
 /** Kills the test host's engine, and starts it again as scripts/isolate does once `meanwhile` has ended. */
 export async function withoutEngine(meanwhile) {
   const engine = await findEngine(ENGINE);
-  const daemon = identify((await engine.info()).environment.server_pid);
+  const daemon = getProcessId((await engine.info()).environment.server_pid);
   process.kill(daemon.pid, 'SIGKILL');
   await eventually(() => !isAlive(daemon));
   try {

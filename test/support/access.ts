@@ -2,7 +2,7 @@
 import { connect } from 'node:tls';
 import { listenTls } from '../../src/apiserver/tls/listener.ts';
 import { Client } from '../../src/client/client.ts';
-import { builtInResource } from '../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../src/kube/manifest/catalog.ts';
 import { SERVICE_ACCOUNTS } from '../../src/kube/types/access.ts';
 import { send, startApi } from './api.ts';
 
@@ -34,7 +34,7 @@ export const clusterBinding = (...args) => ({ ...binding(...args), kind: 'Cluste
 
 /** The objects of the same built-in kind and namespace as this one. */
 export const resourceOf = (client, { apiVersion, kind, metadata }) =>
-  client.resource(builtInResource(apiVersion, kind), metadata?.namespace ?? 'default');
+  client.resource(findBuiltInResource(apiVersion, kind), metadata?.namespace ?? 'default');
 
 export async function createAll(client, ...objects) {
   const created = [];

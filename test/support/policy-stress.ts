@@ -1,6 +1,6 @@
 // Damaged policies against damaged objects. Any verdict will do, but nothing may crash.
 import { LxpodError } from '../../src/base/errors.ts';
-import { builtInResource } from '../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../src/kube/manifest/catalog.ts';
 import { readManifests } from '../../src/kube/manifest/read/read.ts';
 import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/compile.ts';
 import { createResolver, staticLookups } from '../../src/kube/policy/environment.ts';
@@ -77,7 +77,7 @@ function damaged(random, root, under) {
 
 export function requestsOf(seed, count) {
   const random = new Random(seed);
-  const types = KINDS.map((name) => builtInResource(...name.split(' '))).map((type) => ({
+  const types = KINDS.map((name) => findBuiltInResource(...name.split(' '))).map((type) => ({
     type,
     places: listFields(type.schema),
   }));

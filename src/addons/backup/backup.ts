@@ -9,8 +9,8 @@ import { VERSION } from '../../base/version.ts';
 import { poolVolumeOf } from '../../controllers/volume/context.ts';
 import { dataDirectory } from '../../controllers/volume/pools.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { isRootClaim, keepsRoots } from '../../kube/types/root-claims.ts';
-import { CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import { isRootPvc, keepsRoots } from '../../kube/types/root-claims.ts';
+import { PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { NAMESPACES, timestamp } from '../../kube/types/types.ts';
 import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
 import { getRootKind } from '../../runtime/root/keep.ts';
@@ -113,12 +113,12 @@ async function waitForRootPvcs(task: Task): Promise<void> {
 
 function findVolumeData(objects: readonly Stored[], { warn }: Task): { claims: PvcSource[]; roots: RootToSave[] } {
   const found = { claims: [] as PvcSource[], roots: [] as RootToSave[] };
-  for (const claim of filterByType(objects, CLAIMS)) {
+  for (const claim of filterByType(objects, PVCS)) {
     const { name } = claim.metadata;
     const bound = findNamed(objects, PERSISTENT_VOLUMES, claim.spec?.volumeName);
     const volume = bound && poolVolumeOf(bound);
     // Saved without its files, it would come back empty.
-    if (claim.status?.phase === 'Lost' && (volume ?? isRootClaim(claim))) {
+    if (claim.status?.phase === 'Lost' && (volume ?? isRootPvc(claim))) {
       const hint = `\`lxpod describe pvc ${name}\` says why. Put its data back, or delete the claim.`;
       throw new LxpodError('wrong-state', `the claim ${name} has lost its data, so it can't be saved`, { hint });
     }

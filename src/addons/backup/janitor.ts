@@ -2,7 +2,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Client } from '../../client/client.ts';
@@ -42,8 +42,8 @@ export async function startBackupCleanup(options: CleanupOptions): Promise<{ clo
   const closing = new AbortController();
   const told = new Set<string>();
   const complain = (error: unknown): void => {
-    if (!closing.signal.aborted && !told.has(messageOf(error))) onWarning(error);
-    told.add(messageOf(error));
+    if (!closing.signal.aborted && !told.has(errorMessage(error))) onWarning(error);
+    told.add(errorMessage(error));
   };
   let isAnnounced = false;
   const announce = async (): Promise<void> => {

@@ -2,13 +2,13 @@
 // to keep are undone: by itself, or else by the daemon.
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/directories.ts';
 import { isOwnFile, listMatching } from '../../base/host/layout.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
 import { type Lock, tryLock, withLock } from '../../base/state/lock.ts';
-import { readRecord, removeWithDrafts, writeRecord } from '../../base/state/record.ts';
+import { readRecord, removeWithTempFiles, writeRecord } from '../../base/state/record.ts';
 import type { Step } from './steps.ts';
 
 const FORMAT = 2;
@@ -78,7 +78,7 @@ export class Journal {
     const earlier = new Set(this.#steps);
     const result = await work().catch(async (error: unknown) => {
       await this.#rollBack(earlier).catch((second: unknown) => {
-        throw new LxpodError('failed', `${messageOf(error)}; then ${messageOf(second)}`, { cause: error });
+        throw new LxpodError('failed', `${errorMessage(error)}; then ${errorMessage(second)}`, { cause: error });
       });
       throw error;
     });
@@ -100,7 +100,7 @@ export class Journal {
         await releaseDeletions(this.#options.paths, this.#options.namespace);
       await this.#options.undo(step).catch((cause: unknown) => {
         const hint = 'The daemon keeps trying.';
-        const message = `cannot clear up after a command in the namespace ${this.#options.namespace}: ${messageOf(cause)}`;
+        const message = `cannot clear up after a command in the namespace ${this.#options.namespace}: ${errorMessage(cause)}`;
         throw new LxpodError('failed', message, { cause, hint });
       });
     }
@@ -109,7 +109,7 @@ export class Journal {
 
   async #write(steps: Step[]): Promise<void> {
     await mkdir(directoryOf(this.#options.paths), { recursive: true, mode: 0o700 });
-    if (steps.length === 0) await removeWithDrafts(this.#file);
+    if (steps.length === 0) await removeWithTempFiles(this.#file);
     else await writeRecord(this.#file, FORMAT, { steps }, { durable: true });
     // The folder too, or a power cut could bring back steps that were kept, and have them undone.
     await syncDirectory(directoryOf(this.#options.paths));

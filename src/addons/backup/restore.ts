@@ -1,6 +1,6 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { choosePool } from '../../controllers/volume/pools.ts';
-import { HOLD } from '../../kube/types/hold.ts';
+import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { NAMESPACES, NODES } from '../../kube/types/types.ts';
 import type { Archive } from './archive/read.ts';
@@ -47,7 +47,11 @@ export async function restore(task: Task, archive: Archive, { pool }: { pool?: s
   const { labels, annotations } = prepareForCreate(savedNamespace, uids).metadata ?? {};
   await client
     .resource(NAMESPACES)
-    .patch(namespace, { metadata: { labels, annotations: { ...annotations, [HOLD]: 'restore' } } }, AS_SAVED);
+    .patch(
+      namespace,
+      { metadata: { labels, annotations: { ...annotations, [HOLD_ANNOTATION]: 'restore' } } },
+      AS_SAVED,
+    );
   task.signal.throwIfAborted();
   await journal.commit('namespace', 'volume', 'root', 'objects');
   await rebindStaticVolumes(task, objects);
@@ -85,7 +89,10 @@ async function prepareNamespace(task: Task, savedNamespace: Stored, { exists }: 
     );
     // The standard comes at the end, as it may be younger than Pods that it would refuse.
     const { [POD_SECURITY_ENFORCE]: _, ...labels } = savedNamespace.metadata.labels ?? {};
-    const annotations = { ...prepareForCreate(savedNamespace, new Map()).metadata?.annotations, [HOLD]: 'restore' };
+    const annotations = {
+      ...prepareForCreate(savedNamespace, new Map()).metadata?.annotations,
+      [HOLD_ANNOTATION]: 'restore',
+    };
     await namespaces.create({ metadata: { name: task.namespace, labels, annotations } }, AS_SAVED);
   }
   return (await namespaces.get(task.namespace)).metadata?.uid ?? '';

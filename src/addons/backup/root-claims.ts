@@ -4,8 +4,14 @@ import { waitUntil } from '../../base/host/wait-until.ts';
 import type { Client } from '../../client/client.ts';
 import { isReservedFor } from '../../controllers/volume/matching.ts';
 import type { PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
-import { ROOT_INSTANCE, ROOT_OF, ROOT_OF_POD, rootClaimName, rootInstanceOf } from '../../kube/types/root-claims.ts';
-import { CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import {
+  ROOT_INSTANCE_ANNOTATION,
+  ROOT_OF_LABEL,
+  ROOT_OF_POD_ANNOTATION,
+  rootPvcName,
+  getRootInstance,
+} from '../../kube/types/root-claims.ts';
+import { PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { deleteKeptInstance, findInstance, forceStop } from '../../runtime/root/kept-instance.ts';
 import { removeRoot } from './roots.ts';
@@ -33,33 +39,35 @@ export function ownerOf({ metadata = {} }: PersistentVolumeClaim): { pod: string
   const { name = '', labels = {}, annotations = {} } = metadata;
   // A claim that a user has made, to bind a retained root again, has only its name to go by.
   const [, namedPod = name, namedContainer = 'root'] = /^(.+)\.([^.]{1,63})\.root$/.exec(name) ?? [];
-  const { [ROOT_OF_POD]: pod = namedPod } = annotations;
-  const { [ROOT_OF]: container = namedContainer } = labels;
-  return { pod: name === rootClaimName(pod, container) ? pod : name, container };
+  const { [ROOT_OF_POD_ANNOTATION]: pod = namedPod } = annotations;
+  const { [ROOT_OF_LABEL]: container = namedContainer } = labels;
+  return { pod: name === rootPvcName(pod, container) ? pod : name, container };
 }
 
 export async function listKeptRoots({ client, namespace }: { client: Client; namespace: string }): Promise<KeptRoot[]> {
   const [claims, volumes] = await Promise.all([
-    client.resource(CLAIMS, namespace).list(),
+    client.resource(PVCS, namespace).list(),
     client.resource(PERSISTENT_VOLUMES).list(),
   ]);
   const byName = new Map(volumes.items.map((volume) => [volume.metadata?.name, volume]));
   return claims.items.flatMap((claim) => {
     const { volumeName = '' } = claim.spec ?? {};
     const volume = byName.get(volumeName);
-    const instance = volume && isReservedFor(volume, claim) && rootInstanceOf(volume);
+    const instance = volume && isReservedFor(volume, claim) && getRootInstance(volume);
     return instance ? [{ ...ownerOf(claim), claim: claim.metadata?.name ?? '', volume: volumeName, instance }] : [];
   });
 }
 
 export async function commitSwap(client: Client, { volume, to }: Swap): Promise<void> {
-  await client.resource(PERSISTENT_VOLUMES).patch(volume, { metadata: { annotations: { [ROOT_INSTANCE]: to } } });
+  await client
+    .resource(PERSISTENT_VOLUMES)
+    .patch(volume, { metadata: { annotations: { [ROOT_INSTANCE_ANNOTATION]: to } } });
 }
 
 /** Deletes the instance that doesn't count, and kills the container that runs in it. */
 export async function finishSwap(client: Client, engine: Engine, { volume, from, to }: Swap): Promise<void> {
   const present = await client.resource(PERSISTENT_VOLUMES).get(volume).catch(ignoring('not-found'));
-  if (!present || rootInstanceOf(present) !== to) return removeRoot(engine, to);
+  if (!present || getRootInstance(present) !== to) return removeRoot(engine, to);
   // A container that was being made at the moment of the swap may still start in it.
   const isGone = await waitUntil(async () => {
     try {

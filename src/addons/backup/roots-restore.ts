@@ -4,11 +4,11 @@ import { ignoring } from '../../base/errors.ts';
 import { runProgram } from '../../base/host/program.ts';
 import type { StoredPvc, StoredPv } from '../../controllers/volume/context.ts';
 import { choosePool, listPools, mountedPools } from '../../controllers/volume/pools.ts';
-import { PROFILES } from '../../kube/manifest/annotations.ts';
+import { PROFILES_ANNOTATION } from '../../kube/manifest/annotations.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import { NOMINAL_ROOT_SIZE, rootClaimFor, rootClaimName } from '../../kube/types/root-claims.ts';
-import { CLAIMS, PERSISTENT_VOLUMES, POOL, rootVolumeFor } from '../../kube/types/storage.ts';
+import { NOMINAL_ROOT_SIZE, newRootPvc, rootPvcName } from '../../kube/types/root-claims.ts';
+import { PVCS, PERSISTENT_VOLUMES, POOL_ANNOTATION, newRootPv } from '../../kube/types/storage.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
 import { Instances } from '../../runtime/instance/instances.ts';
@@ -29,7 +29,7 @@ export async function restoreRoots(
   const restored = new Set(objects);
   for (const root of archive.contents.roots) {
     const pod = findNamed(objects, PODS, root.pod);
-    const saved = findNamed(objects, CLAIMS, root.claim);
+    const saved = findNamed(objects, PVCS, root.claim);
     const savedVolume = findNamed(objects, PERSISTENT_VOLUMES, saved?.spec?.volumeName);
     const pool = requestedPool ?? (await poolFor(task, { pod, savedVolume }));
     const image = root.image ?? (pod && memberNamed(pod as StoredPod, root.container)?.spec.image) ?? '';
@@ -37,7 +37,7 @@ export async function restoreRoots(
 
     const before = saved ?? claimOfFormat1(pod as Stored<Pod>, root);
     const claim = { ...before, spec: { ...before.spec, volumeName: `pvc-${randomUUID()}` } };
-    const { metadata, spec, ...type } = rootVolumeFor(claim, { instance, pool });
+    const { metadata, spec, ...type } = newRootPv(claim, { instance, pool });
     const { capacity = spec?.capacity, persistentVolumeReclaimPolicy = 'Delete' } = savedVolume?.spec ?? {};
     const volume = {
       ...type,
@@ -52,17 +52,17 @@ export async function restoreRoots(
 
 /** In format 1 a root belonged to its Pod, and had no claim. */
 function claimOfFormat1({ metadata: pod }: Stored<Pod>, { container }: SavedRoot): StoredPvc {
-  const name = rootClaimName(pod.name, container);
-  const claim = rootClaimFor({ name, pod, container, volumeName: '', size: NOMINAL_ROOT_SIZE });
+  const name = rootPvcName(pod.name, container);
+  const claim = newRootPvc({ name, pod, container, volumeName: '', size: NOMINAL_ROOT_SIZE });
   return { ...claim, metadata: { ...claim.metadata, uid: randomUUID() } } as StoredPvc;
 }
 
 /** The pool that it was on, if this machine has one of that name. Otherwise the one where its Pod would get a new root. */
 async function poolFor({ engine }: Task, { pod, savedVolume }: { pod?: Pod; savedVolume?: StoredPv }): Promise<string> {
-  const before = savedVolume?.metadata.annotations?.[POOL];
+  const before = savedVolume?.metadata.annotations?.[POOL_ANNOTATION];
   if (before && (await listPools(engine)).some(({ name }) => name === before)) return before;
   const instances = new Instances(engine);
-  for (const name of pod?.metadata?.annotations?.[PROFILES]?.match(/[^,\s]+/g)?.reverse() ?? []) {
+  for (const name of pod?.metadata?.annotations?.[PROFILES_ANNOTATION]?.match(/[^,\s]+/g)?.reverse() ?? []) {
     const profile = await instances.profile(name).catch(ignoring('invalid'));
     const [, { pool }] = getRootDisk({ expanded_devices: profile?.devices ?? {} });
     if (pool) return pool;

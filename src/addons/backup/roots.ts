@@ -3,7 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { ignoring } from '../../base/errors.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import { poolPath, viaEngineNamespace } from '../../controllers/volume/engine-paths.ts';
 import { runOperation } from '../../controllers/volume/operate.ts';
 import { STATE_MARK, filterOwn } from '../../controllers/volume/ownership.ts';
@@ -148,7 +148,7 @@ async function create(
 
 export const marksFor = (name: string): Settings => ({
   [MARK]: name,
-  [STATE_MARK]: defaultPaths().state,
+  [STATE_MARK]: pathsFromEnv().state,
   'boot.autostart': 'false',
 });
 const devicesFor = (disk: Settings): Devices => ({ root: { ...disk, type: 'disk', path: '/' } });

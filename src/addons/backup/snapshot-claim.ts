@@ -3,7 +3,7 @@ import { bootId } from '../../base/host/process-id.ts';
 import { type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import type { PoolVolume } from '../../controllers/volume/pools.ts';
 import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../controllers/volume/snapshots.ts';
-import { claimNameOf, CLAIMS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import { getPvcName, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../node/kubelet/spec.ts';
 import type { ContainerRecord } from '../../runtime/records.ts';
 import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
@@ -16,7 +16,7 @@ import type { NamespaceContext, Task } from './task.ts';
 
 /** Those of one claim, or of all in the namespace. */
 export async function listPvcSnapshots(place: NamespaceContext, name?: string): Promise<Snapshot[]> {
-  const { items } = await place.client.resource(CLAIMS, place.namespace).list();
+  const { items } = await place.client.resource(PVCS, place.namespace).list();
   const found: Snapshot[] = [];
   // A list of everything has a kept root's snapshots under its Pod.
   const root = name === undefined ? undefined : await findKeptRoot(place, name);
@@ -47,7 +47,7 @@ export async function pvcSnapshotSource(task: Task, claim: string): Promise<Snap
   const { client, engine, journal, namespace } = task;
   const root = await findKeptRoot(task, claim);
   if (root) return keptRootSnapshotSource(task, root);
-  const volume = await volumeOf(task, (await client.resource(CLAIMS, namespace).get(claim)) as StoredPvc);
+  const volume = await volumeOf(task, (await client.resource(PVCS, namespace).get(claim)) as StoredPvc);
   if (!volume) {
     const hint = `Only a claim that is bound to a volume of lxpod's own making has snapshots.`;
     throw new LxpodError('unsupported', `the claim ${claim} has no volume on a pool of ${engine.title}`, { hint });
@@ -103,7 +103,7 @@ async function findKeptRoot(place: NamespaceContext, name: string): Promise<Kept
 }
 
 function mountsPvc(pod: StoredPod, { config }: ContainerRecord, claim: string): boolean {
-  const volumes = pod.spec.volumes?.filter((volume) => claimNameOf(pod, volume) === claim).map(({ name }) => name);
+  const volumes = pod.spec.volumes?.filter((volume) => getPvcName(pod, volume) === claim).map(({ name }) => name);
   const member = membersOf(pod).find(({ name }) => name === config.name);
   return member?.spec.volumeMounts?.some(({ name }) => volumes?.includes(name)) === true;
 }

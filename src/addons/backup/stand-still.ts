@@ -1,6 +1,6 @@
 import { bootId } from '../../base/host/process-id.ts';
-import { HOLD } from '../../kube/types/hold.ts';
-import { claimNamesOf } from '../../kube/types/storage.ts';
+import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
+import { getPvcNames } from '../../kube/types/storage.ts';
 import { NAMESPACES, PODS } from '../../kube/types/types.ts';
 import { hasEnded, type StoredPod } from '../../node/kubelet/spec.ts';
 import { freeze } from './freezer.ts';
@@ -14,13 +14,13 @@ export async function listActivePods({ client, namespace }: Task): Promise<Store
 }
 
 export function usesAnyPvc(pod: StoredPod, claims: readonly string[]): boolean {
-  return claimNamesOf(pod).some((name) => claims.includes(name));
+  return getPvcNames(pod).some((name) => claims.includes(name));
 }
 
 /** Keeps further Pods from starting in the namespace, until the journal's present scope ends. */
 export async function holdNamespace({ client, journal, namespace }: Task, command: string): Promise<void> {
   await journal.add({ type: 'hold' });
-  await client.resource(NAMESPACES).patch(namespace, { metadata: { annotations: { [HOLD]: command } } });
+  await client.resource(NAMESPACES).patch(namespace, { metadata: { annotations: { [HOLD_ANNOTATION]: command } } });
 }
 
 /** Runs `work` while the chosen Pods are frozen, and no other can start. It is given those Pods. */

@@ -6,7 +6,7 @@ import { waitUntil } from '../../base/host/wait-until.ts';
 import type { Client, Resource } from '../../client/client.ts';
 import { enginePools, type PoolVolume } from '../../controllers/volume/pools.ts';
 import { deleteSnapshot } from '../../controllers/volume/snapshots.ts';
-import { HOLD, holdOf } from '../../kube/types/hold.ts';
+import { HOLD_ANNOTATION, getHold } from '../../kube/types/hold.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
@@ -46,10 +46,12 @@ export async function undo(step: Step, { client, engine, namespace }: UndoContex
   const namespaces = client.resource(NAMESPACES);
   // If someone has taken the hold off, or made the Namespace anew, what is in it is theirs.
   const isUnfinished = async (): Promise<boolean> =>
-    holdOf(await namespaces.get(namespace).catch(ignoring('not-found'))) === 'restore';
+    getHold(await namespaces.get(namespace).catch(ignoring('not-found'))) === 'restore';
 
   if (step.type === 'hold') {
-    await namespaces.patch(namespace, { metadata: { annotations: { [HOLD]: null } } }).catch(ignoring('not-found'));
+    await namespaces
+      .patch(namespace, { metadata: { annotations: { [HOLD_ANNOTATION]: null } } })
+      .catch(ignoring('not-found'));
   } else if (step.type === 'namespace') {
     if ((await isUnfinished()) && !(await hasForeignObjects({ client, namespace, types: step.types ?? [] })))
       await forceDelete(namespaces, namespace);

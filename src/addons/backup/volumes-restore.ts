@@ -7,8 +7,8 @@ import { enginePools, usablePools } from '../../controllers/volume/pools.ts';
 import { quantityValue } from '../../kube/manifest/quantity.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import {
-  CLAIMS,
-  DEFAULT_CLASS,
+  PVCS,
+  DEFAULT_CLASS_ANNOTATION,
   PERSISTENT_VOLUMES,
   PROVISIONER,
   STORAGE_CLASSES,
@@ -27,26 +27,29 @@ export async function restoreVolumes(
 ): Promise<Stored[]> {
   const present = (await task.client.resource(STORAGE_CLASSES).list()).items as Stored<StorageClass>[];
   const usable = await usablePools(task.engine);
-  const hasDefault = present.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true');
+  const hasDefault = present.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true');
   const changed = new Map<Stored, Stored>();
   const classes = [...present];
   for (const saved of filterByType(objects, STORAGE_CLASSES).filter(
     ({ metadata }) => !findNamed(present, STORAGE_CLASSES, metadata.name),
   )) {
-    const adapted = withUsablePool(hasDefault ? withAnnotations(saved, { [DEFAULT_CLASS]: undefined }) : saved, {
-      task,
-      usable,
-      pool,
-    });
+    const adapted = withUsablePool(
+      hasDefault ? withAnnotations(saved, { [DEFAULT_CLASS_ANNOTATION]: undefined }) : saved,
+      {
+        task,
+        usable,
+        pool,
+      },
+    );
     changed.set(saved, adapted);
     classes.push(adapted);
   }
 
   for (const volume of filterByType(objects, PERSISTENT_VOLUMES)) {
-    const claim = filterByType(objects, CLAIMS).find(({ spec }) => spec?.volumeName === volume.metadata.name);
+    const claim = filterByType(objects, PVCS).find(({ spec }) => spec?.volumeName === volume.metadata.name);
     if (!claim || poolVolumeOf(volume)?.instance) continue;
     // Without a UID, it is kept for whichever claim has this name.
-    const claimRef = { apiVersion: 'v1', kind: CLAIMS.kind, namespace: task.namespace, name: claim.metadata.name };
+    const claimRef = { apiVersion: 'v1', kind: PVCS.kind, namespace: task.namespace, name: claim.metadata.name };
     let adapted: StoredPv = { ...volume, spec: { ...volume.spec, claimRef } };
     if (poolVolumeOf(volume)) {
       const classPool = findNamed(classes, STORAGE_CLASSES, volume.spec?.storageClassName)?.parameters?.pool;
@@ -108,7 +111,7 @@ export async function rebindStaticVolumes(
   for (const {
     metadata: { name: claim },
     spec,
-  } of filterByType(objects, CLAIMS)) {
+  } of filterByType(objects, PVCS)) {
     const volume = findNamed(items as StoredPv[], PERSISTENT_VOLUMES, spec?.volumeName);
     const { claimRef } = volume?.spec ?? {};
     if (!volume || !claimRef || poolVolumeOf(volume)) continue;

@@ -3,7 +3,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
 import { hasReason } from '../../client/status-error.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import { CLAIMS } from '../../kube/types/storage.ts';
+import { PVCS } from '../../kube/types/storage.ts';
 import type { StatefulSet } from '../../kube/types/workloads.ts';
 import { hasTls } from './api/idle-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from './api/types.ts';
@@ -120,7 +120,7 @@ export class ObjectReconciler {
     for (const { metadata } of pvcsToExpand(spec, pvcs)) {
       const patch = { spec: { resources: { requests: { storage: volumeSizeOf(spec) } } } };
       try {
-        const written = await control.client.resource(CLAIMS, metadata.namespace).patch(metadata.name, patch);
+        const written = await control.client.resource(PVCS, metadata.namespace).patch(metadata.name, patch);
         await watched.waitUntil(() => watched.version >= BigInt(written.metadata?.resourceVersion ?? 0));
       } catch (error) {
         if (!hasReason(error, 'Forbidden', 'Invalid')) throw error;

@@ -1,5 +1,5 @@
 import type { Manager } from '../../client/controller/manager.ts';
-import { holdOf } from '../../kube/types/hold.ts';
+import { getHold } from '../../kube/types/hold.ts';
 import { CLUSTER_DOMAIN } from '../../kube/types/services.ts';
 import { NAMESPACES } from '../../kube/types/types.ts';
 import { LeaseObserver, LEASE_NAME } from './lease.ts';
@@ -17,7 +17,7 @@ export async function startBuiltInOperator(control: Manager, onWarning: (error: 
     ]);
     const observer = new LeaseObserver();
     // While a namespace is being restored, a Secret that seems to be missing is still to come.
-    const isHeld = (name: string): boolean => !namespaces.get(name) || holdOf(namespaces.get(name)) !== undefined;
+    const isHeld = (name: string): boolean => !namespaces.get(name) || getHold(namespaces.get(name)) !== undefined;
     await startOperator(control, {
       target: { oneMachine: true, clusterDomain: CLUSTER_DOMAIN },
       isLeader: (namespace) => !isHeld(namespace) && observer.holderOf(leases.get(LEASE_NAME, namespace)) === undefined,

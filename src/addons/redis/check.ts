@@ -1,11 +1,11 @@
 // Renders checked manifests, and judges the result as the API would: much that a Pod may not have fits the kind's schema.
-import { admit } from '../../kube/manifest/admit.ts';
+import { decodeAndValidate } from '../../kube/manifest/admit.ts';
 import { Catalog, redisResources } from '../../kube/manifest/catalog.ts';
-import type { Checked } from '../../kube/manifest/check.ts';
-import type { Finding } from '../../kube/manifest/finding.ts';
+import type { CheckedObject } from '../../kube/manifest/check.ts';
+import type { Diagnostic } from '../../kube/manifest/finding.ts';
 import type { JsonObject } from '../../kube/manifest/json.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { idleRedisFields } from './api/idle-fields.ts';
+import { findNoEffectFields } from './api/idle-fields.ts';
 import type { RedisCluster } from './api/types.ts';
 import { render, toRenderInput } from './render/render.ts';
 import type { Target } from './render/target.ts';
@@ -13,33 +13,33 @@ import type { Target } from './render/target.ts';
 export interface Rendered {
   readonly objects: KubeObject[];
   /** Those that checking the manifests alone doesn't give. */
-  readonly findings: Finding[];
+  readonly findings: Diagnostic[];
 }
 
-export function renderChecked(checked: readonly Checked[], target: Target, namespace?: string): Rendered {
+export function renderChecked(checked: readonly CheckedObject[], target: Target, namespace?: string): Rendered {
   const rendered: Rendered = { objects: [], findings: [] };
   const catalog = new Catalog();
   for (const { object: given, manifest } of checked.filter(({ resource }) => redisResources().includes(resource))) {
     const cluster = { ...given, metadata: { namespace, ...given.metadata } } as RedisCluster;
-    const known = new Set(idleRedisFields(cluster.spec).map(({ field }) => field.name));
-    for (const { field, reason } of idleRedisFields(cluster.spec, target).filter(
+    const known = new Set(findNoEffectFields(cluster.spec).map(({ field }) => field.name));
+    for (const { field, reason } of findNoEffectFields(cluster.spec, target).filter(
       (each) => !known.has(each.field.name),
     )) {
       const message = `has no effect: ${reason}`;
       rendered.findings.push(
-        manifest.finding(field.path, { severity: 'warning', rule: 'NoEffect', field: field.name, message }),
+        manifest.diagnostic(field.path, { severity: 'warning', rule: 'NoEffect', field: field.name, message }),
       );
     }
     const reported = new Set<string>();
     for (const object of render(toRenderInput(cluster, target))) {
       rendered.objects.push(object);
-      for (const fault of admit(object as JsonObject, { catalog, warn: () => {} }).faults) {
+      for (const fault of decodeAndValidate(object as JsonObject, { catalog, warn: () => {} }).errors) {
         // A bad label is in every object.
         if (reported.has(fault.message)) continue;
         reported.add(fault.message);
         const message = `its ${object.kind} ${object.metadata?.name} would be refused: ${fault.field}: ${fault.message}`;
         rendered.findings.push(
-          manifest.finding(
+          manifest.diagnostic(
             ['spec'],
             { severity: 'error', rule: 'Rendered', field: 'spec', message, hint: fault.hint },
             'key',

@@ -1,7 +1,7 @@
 // One cluster's turn: tend its nodes, build its objects, replace Pods, and report. What it remembers between turns only
 // saves work or adds caution, so an operator can be killed at any point.
 import { isDeepStrictEqual } from 'node:util';
-import { hasCode, messageOf } from '../../base/errors.ts';
+import { hasCode, errorMessage } from '../../base/errors.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
 import { redisResources } from '../../kube/manifest/catalog.ts';
 import { decode } from '../../kube/manifest/decode.ts';
@@ -10,7 +10,7 @@ import type { Resource } from '../../kube/manifest/schema/schema.ts';
 import { validate } from '../../kube/manifest/validate.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
-import { hasTls, idleRedisFields } from './api/idle-fields.ts';
+import { hasTls, findNoEffectFields } from './api/idle-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from './api/types.ts';
 import { ObjectReconciler } from './builder.ts';
 import type { OperatorContext } from './context.ts';
@@ -108,7 +108,10 @@ export class ClusterReconciler {
         .join('; ') || undefined;
     const idle = validationError
       ? []
-      : idleRedisFields(object.spec, this.#context.target).map(({ field, reason }) => ({ field: field.name, reason }));
+      : findNoEffectFields(object.spec, this.#context.target).map(({ field, reason }) => ({
+          field: field.name,
+          reason,
+        }));
     this.#isValid = false;
     return (this.#decoded = { generation, spec: object.spec, validationError, ignoredFields: idle });
   }
@@ -125,7 +128,7 @@ export class ClusterReconciler {
       return { areCertificatesSettled };
     } catch (error) {
       this.#isValid = !hasCode(error, 'invalid');
-      return { problem: messageOf(error) };
+      return { problem: errorMessage(error) };
     }
   }
 

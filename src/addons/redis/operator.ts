@@ -1,7 +1,7 @@
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { type Manager, isStale } from '../../client/controller/manager.ts';
 import { keyOf } from '../../kube/types/object-meta.ts';
-import { CLAIMS } from '../../kube/types/storage.ts';
+import { PVCS } from '../../kube/types/storage.ts';
 import { PODS, SECRETS } from '../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../kube/types/workloads.ts';
 import type { OperatorContext } from './context.ts';
@@ -32,7 +32,7 @@ export async function startOperator(
     control.informer(STATEFUL_SETS),
     control.informer(PODS),
     control.informer(SECRETS),
-    control.informer(CLAIMS),
+    control.informer(PVCS),
   ]);
   const context: OperatorContext = {
     control,
@@ -68,7 +68,7 @@ export async function startOperator(
     } catch (cause) {
       if (control.isClosed) return undefined;
       if (isStale(cause)) return Date.now() + FAST_POLL_INTERVAL_MS;
-      const message = `cannot reconcile ${CLUSTERS.kind} ${key}: ${messageOf(cause)}`;
+      const message = `cannot reconcile ${CLUSTERS.kind} ${key}: ${errorMessage(cause)}`;
       if (failures.get(key) !== message) onWarning(new LxpodError('failed', message, { cause }));
       failures.set(key, message);
       return Date.now() + POLL_INTERVAL_MS;

@@ -1,7 +1,7 @@
 // A cluster's status, from what its nodes have just said.
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
-import { trueCondition } from '../../kube/types/workloads.ts';
+import { findTrueCondition } from '../../kube/types/workloads.ts';
 import type { RedisSpec, RedisState, RedisStatus } from './api/types.ts';
 import { PRIMARY_LABEL, SERVER_CONTAINER, type StoredCluster } from './names.ts';
 import { isResized } from './plan/membership.ts';
@@ -24,7 +24,7 @@ export interface StatusInput {
 /** The node that takes writes through the cluster's Service. */
 export function findServingNode({ primary }: ObservedCluster): ValkeyNode | undefined {
   const pod = primary?.pod;
-  return pod?.metadata.labels?.[PRIMARY_LABEL] && trueCondition(pod, 'Ready') ? primary : undefined;
+  return pod?.metadata.labels?.[PRIMARY_LABEL] && findTrueCondition(pod, 'Ready') ? primary : undefined;
 }
 
 export function computeStatus(cluster: StoredCluster, input: StatusInput): RedisStatus {

@@ -2,7 +2,7 @@
 // manifest, so failover goes on while that is invalid.
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { ignoring, messageOf } from '../../base/errors.ts';
+import { ignoring, errorMessage } from '../../base/errors.ts';
 import { normalEvent } from '../../client/controller/plan.ts';
 import { hasReason } from '../../client/status-error.ts';
 import type { ObjectMeta } from '../../kube/manifest/kinds.ts';
@@ -255,7 +255,7 @@ export class ReplicationReconciler {
         } catch (error) {
           const [verb] = request.command;
           // Its only answer is that the connection ends.
-          if (verb !== 'SHUTDOWN') return `${verb} failed on ${request.node.name}: ${messageOf(error)}`;
+          if (verb !== 'SHUTDOWN') return `${verb} failed on ${request.node.name}: ${errorMessage(error)}`;
         }
       }
       if (event) this.#context.recorder.record(this.#cluster, event);

@@ -1,7 +1,7 @@
 // `kubernetes_pod` and `kubernetes_pods`.
 import { LxpodError } from '../../base/errors.ts';
 import { labelValue, qualifiedName } from '../../kube/manifest/formats.ts';
-import { own, show } from '../../kube/manifest/json.ts';
+import { getOwn, formatValue } from '../../kube/manifest/json.ts';
 import type { ObjectMeta, Pod } from '../../kube/manifest/kinds.ts';
 import { parseLabelSelector } from '../../kube/manifest/selector.ts';
 import { type CallContext, type DataSource, toDiagnostic } from './plugin/provider.ts';
@@ -66,7 +66,7 @@ export function podDataSource(settings: () => Settings): DataSource {
         const { metadata = {} } = query;
         const address = podNameOf(query);
         const pod = await (address.name ? session.find(address) : findByLabels(session, metadata));
-        const what = address.name ? `named ${show(address.name)}` : `with the labels ${selectorOf(metadata)}`;
+        const what = address.name ? `named ${formatValue(address.name)}` : `with the labels ${selectorOf(metadata)}`;
         if (pod && !matches(pod, metadata)) {
           const detail = `The Pod ${what} was read, although its other metadata is not what is given here.`;
           call.report({ severity: 'warning', summary: 'The name alone counts', detail, path: ['metadata', 0] });
@@ -161,7 +161,7 @@ async function listPods(
 
 function matches({ metadata: actual = {} }: Pod, wanted: ObjectMeta): boolean {
   const covers = (kind: 'labels' | 'annotations'): boolean =>
-    Object.entries(wanted[kind] ?? {}).every(([key, value]) => own(actual[kind], key) === value);
+    Object.entries(wanted[kind] ?? {}).every(([key, value]) => getOwn(actual[kind], key) === value);
   return (
     covers('labels') && covers('annotations') && (wanted.generateName ?? actual.generateName) === actual.generateName
   );
@@ -180,7 +180,7 @@ function validateLabels({ labels = {} }: ObjectMeta = {}, call: CallContext): vo
     if (detail)
       call.report({
         severity: 'error',
-        summary: `Invalid label ${show(key)}`,
+        summary: `Invalid label ${formatValue(key)}`,
         detail,
         path: ['metadata', 0, 'labels'],
       });

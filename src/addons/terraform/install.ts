@@ -1,7 +1,7 @@
 // Lays the provider out as a file-system mirror.
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY, VERSION } from '../../base/version.ts';
 
@@ -38,7 +38,7 @@ export async function installProvider(mirror: string): Promise<string> {
     await writeAtomically(wrapper, WRAPPER_SCRIPT, { mode: 0o755 });
   } catch (cause) {
     const hint = 'Choose another folder with --dir.';
-    throw new LxpodError('failed', `cannot install the provider in ${mirror}: ${messageOf(cause)}`, { hint, cause });
+    throw new LxpodError('failed', `cannot install the provider in ${mirror}: ${errorMessage(cause)}`, { hint, cause });
   }
   return wrapper;
 }

@@ -3,12 +3,12 @@ import { homedir } from 'node:os';
 import { delimiter } from 'node:path';
 import type { RE2JS } from 're2js';
 import { LxpodError } from '../../base/errors.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { RestConfig, ExecConfig } from '../../client/cluster/rest-config.ts';
 import { clusterTransport } from '../../client/cluster/transport.ts';
 import { apiSocket, type Transport, unixTransport } from '../../client/transport.ts';
 import { compilePattern } from '../../kube/manifest/custom/pattern.ts';
-import { show } from '../../kube/manifest/json.ts';
+import { formatValue } from '../../kube/manifest/json.ts';
 import type { Attribute, Block } from './plugin/schema.ts';
 import { blocksOf, hasUnknown, stringAt, type Value, type Values } from './plugin/values.ts';
 import { isInternalKey } from './values/additions.ts';
@@ -85,7 +85,7 @@ export async function readSettings(config: Values, env = process.env): Promise<S
   const { ignore_labels: _labels, ignore_annotations: _annotations, ...connection } = config;
   if (hasUnknown(connection)) return { isLocal: false, isIgnored };
   const access = await resolveClusterAccess(config, env);
-  const transport = access ? clusterTransport(access) : unixTransport(apiSocket(defaultPaths()));
+  const transport = access ? clusterTransport(access) : unixTransport(apiSocket(pathsFromEnv()));
   return { transport, isLocal: !access, isIgnored };
 }
 
@@ -149,7 +149,7 @@ function toCredentialPlugin(exec: Values): ExecConfig {
 function parseInsecure(text: string | undefined): boolean {
   if (/^(1|t|true)$/i.test(text ?? '')) return true;
   if (/^(0|f|false|)$/i.test(text ?? '')) return false;
-  throw new LxpodError('invalid', `KUBE_INSECURE must be true or false, not ${show(text)}`);
+  throw new LxpodError('invalid', `KUBE_INSECURE must be true or false, not ${formatValue(text)}`);
 }
 
 function compileIgnorePatterns(config: Values): Settings['isIgnored'] {
@@ -157,7 +157,7 @@ function compileIgnorePatterns(config: Values): Settings['isIgnored'] {
     nonEmptyStrings(config[name]).map((source) => {
       const pattern = compilePattern(source);
       if (pattern) return pattern;
-      throw new LxpodError('invalid', `${name} has ${show(source)}, which is no regular expression of Go's`);
+      throw new LxpodError('invalid', `${name} has ${formatValue(source)}, which is no regular expression of Go's`);
     });
   const patterns = { labels: compile('ignore_labels'), annotations: compile('ignore_annotations') };
   return (kind, key) => isInternalKey(key) || patterns[kind].some((pattern) => pattern.matcher(key).find());

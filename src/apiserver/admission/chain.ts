@@ -1,5 +1,5 @@
 // Passes a request through the plugins that `plugins.ts` lists: each one's mutating phase, then each one's validating phase.
-import { listFaults } from '../../kube/manifest/fault.ts';
+import { formatFieldErrors } from '../../kube/manifest/fault.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { Resource } from '../../kube/manifest/schema/schema.ts';
 import { badRequest } from '../refusals.ts';
@@ -38,8 +38,8 @@ function decodeMutated(mutated: KubeObject, type: ObjectType): KubeObject {
   // Later plugins know an object by these two, so a Pod under another kind would escape Pod Security.
   if (mutated.apiVersion !== type.apiVersion || mutated.kind !== type.kind)
     throw badRequest("admission may not change an object's apiVersion or kind");
-  const { object, faults } = decodeObject(mutated, type);
-  if (faults.length > 0) throw badRequest(`admission made the object unreadable: ${listFaults(faults)}`);
+  const { object, errors: faults } = decodeObject(mutated, type);
+  if (faults.length > 0) throw badRequest(`admission made the object unreadable: ${formatFieldErrors(faults)}`);
   return object;
 }
 

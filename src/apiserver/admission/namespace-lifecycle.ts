@@ -1,4 +1,4 @@
-import { holdOf } from '../../kube/types/hold.ts';
+import { getHold } from '../../kube/types/hold.ts';
 import type { Namespace } from '../../kube/types/types.ts';
 import { forbidden, notFound } from '../refusals.ts';
 import { NAMESPACES, namespaceKey } from '../registry/generic/namespaces.ts';
@@ -20,7 +20,7 @@ export function namespaceLifecycle(store: Store): AdmissionPlugin {
       const home = store.get(namespaceKey(namespace))?.object;
       if (!home) throw notFound(NAMESPACES, namespace);
       // A deletion waits for a restore.
-      if (!home.metadata?.deletionTimestamp || holdOf(home as Namespace) === 'restore') return undefined;
+      if (!home.metadata?.deletionTimestamp || getHold(home as Namespace) === 'restore') return undefined;
       const message = `namespace ${namespace} is being terminated`;
       const causes = [{ reason: 'NamespaceTerminating', message, field: 'metadata.namespace' }];
       const reason = `unable to create new content in namespace ${namespace} because it is being terminated`;

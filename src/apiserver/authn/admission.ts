@@ -1,7 +1,7 @@
 // The step of admission in which a new Pod gets what its account gives it: a token volume, and pull secrets.
 import { randomBytes } from 'node:crypto';
 import type { Container, Pod, PodSpec, Volume } from '../../kube/manifest/kinds.ts';
-import { DEFAULT_ACCOUNT, type ServiceAccount, DEFAULT_TOKEN_SECONDS } from '../../kube/types/access.ts';
+import { DEFAULT_SERVICE_ACCOUNT, type ServiceAccount, DEFAULT_TOKEN_SECONDS } from '../../kube/types/access.ts';
 import type { AdmissionPlugin } from '../admission/plugin.ts';
 import { forbidden } from '../refusals.ts';
 import type { Store } from '../storage/store.ts';
@@ -25,10 +25,10 @@ export function serviceAccount(store: Store): AdmissionPlugin {
     mutate({ operation, kind, subresource, namespace, name, object }) {
       const { spec, metadata }: Pod = object ?? {};
       if (operation !== 'CREATE' || kind.group !== '' || kind.kind !== 'Pod' || subresource || !spec) return object;
-      const { serviceAccountName = DEFAULT_ACCOUNT } = spec;
+      const { serviceAccountName = DEFAULT_SERVICE_ACCOUNT } = spec;
       const account: ServiceAccount | undefined = store.get(serviceAccountKey(namespace, serviceAccountName))?.object;
       // The default one is about to be made again.
-      if (!account && serviceAccountName !== DEFAULT_ACCOUNT) {
+      if (!account && serviceAccountName !== DEFAULT_SERVICE_ACCOUNT) {
         const reason = `error looking up service account ${namespace}/${serviceAccountName}`;
         const subject = name || (metadata?.generateName ?? '');
         throw forbidden(kind, subject, `${reason}: serviceaccount "${serviceAccountName}" not found`);

@@ -1,6 +1,6 @@
 // The roles that every cluster has and that charts bind to, with the rights that Kubernetes 1.34 gives them.
 import type { ObjectMeta } from '../../kube/manifest/kinds.ts';
-import { type Binding, RBAC_GROUP, type Role, type Rule } from '../../kube/types/access.ts';
+import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule } from '../../kube/types/access.ts';
 import { SERVICE_ACCOUNTS_GROUP, AUTHENTICATED_GROUP, MASTERS_GROUP, UNAUTHENTICATED_GROUP } from './users.ts';
 
 /** While this is `true`, a start of the daemon gives a default role or binding back what it has lost. */
@@ -10,12 +10,12 @@ const READ = 'get list watch';
 const WRITE = 'create delete deletecollection patch update';
 
 const splitWords = (text: string): string[] => text.trim().split(/\s+/).sort();
-const rule = (verbs: string, group: string, resources: string): Rule => ({
+const rule = (verbs: string, group: string, resources: string): PolicyRule => ({
   apiGroups: [group],
   resources: splitWords(resources),
   verbs: splitWords(verbs),
 });
-const nonResourceRule = (paths: string): Rule => ({ nonResourceURLs: splitWords(paths), verbs: ['get'] });
+const nonResourceRule = (paths: string): PolicyRule => ({ nonResourceURLs: splitWords(paths), verbs: ['get'] });
 const withStatus = (resources: string): string => resources.replace(/\S+/g, '$& $&/status');
 const aggregateTo = (role: string): Record<string, string> => ({ [`${RBAC_GROUP}/aggregate-to-${role}`]: 'true' });
 
@@ -27,12 +27,12 @@ function defaultMetadata(name: string, labels?: Record<string, string>): ObjectM
   };
 }
 
-function role(name: string, ...rules: Rule[]): Role {
+function role(name: string, ...rules: PolicyRule[]): Role {
   return { metadata: defaultMetadata(name), rules };
 }
 
 /** A role for people, which takes in every role with its label, and the one such role that comes with it. */
-function aggregatedRoles(name: string, partOf: string | undefined, rules: Rule[]): Role[] {
+function aggregatedRoles(name: string, partOf: string | undefined, rules: PolicyRule[]): Role[] {
   return [
     {
       metadata: defaultMetadata(name, partOf ? aggregateTo(partOf) : {}),
@@ -137,7 +137,7 @@ export const DEFAULT_ROLES: readonly Role[] = [
   }),
 ];
 
-export const DEFAULT_CLUSTER_ROLE_BINDINGS: readonly Binding[] = Object.entries({
+export const DEFAULT_CLUSTER_ROLE_BINDINGS: readonly RoleBinding[] = Object.entries({
   'cluster-admin': [MASTERS_GROUP],
   'system:basic-user': [AUTHENTICATED_GROUP],
   'system:discovery': [AUTHENTICATED_GROUP],

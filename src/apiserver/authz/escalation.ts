@@ -1,7 +1,7 @@
 // The step of admission in which nobody can grant a right that they lack.
 import { isDeepStrictEqual } from 'node:util';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { type Binding, RBAC_GROUP, type Role, type Rule } from '../../kube/types/access.ts';
+import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule } from '../../kube/types/access.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../admission/plugin.ts';
 import { forbidden, notFound } from '../refusals.ts';
 import type { RbacAuthorizer } from './rbac.ts';
@@ -11,7 +11,7 @@ import { isPrivileged } from './users.ts';
 /** A rule's lists multiply, so a small role could keep the daemon busy for hours. */
 const MAX_ACTIONS = 20_000;
 
-const FULL_AUTHORITY: Rule[] = [
+const FULL_AUTHORITY: PolicyRule[] = [
   { verbs: ['*'], apiGroups: ['*'], resources: ['*'] },
   { verbs: ['*'], nonResourceURLs: ['*'] },
 ];
@@ -22,7 +22,7 @@ export function rbacEscalation(rbac: RbacAuthorizer): AdmissionPlugin {
       const { kind, user, object, old } = request;
       if (!object || kind.group !== RBAC_GROUP || isPrivileged(user)) return;
       if (old && isDeepStrictEqual(withoutGcFields(object), withoutGcFields(old))) return;
-      if (kind.kind.endsWith('Binding')) checkBinding(rbac, request, object as Binding);
+      if (kind.kind.endsWith('Binding')) checkBinding(rbac, request, object as RoleBinding);
       else checkRole(rbac, request, object);
     },
   };
@@ -40,7 +40,7 @@ function checkRole(rbac: RbacAuthorizer, request: AdmissionRequest, role: Role):
   }
 }
 
-function checkBinding(rbac: RbacAuthorizer, request: AdmissionRequest, binding: Binding): void {
+function checkBinding(rbac: RbacAuthorizer, request: AdmissionRequest, binding: RoleBinding): void {
   const { kind, namespace, user } = request;
   const { name } = binding.roleRef;
   const resource = `${binding.roleRef.kind.toLowerCase()}s`;
@@ -50,7 +50,7 @@ function checkBinding(rbac: RbacAuthorizer, request: AdmissionRequest, binding: 
   confirmNoEscalation(rbac, request, role.rules ?? []);
 }
 
-function confirmNoEscalation(rbac: RbacAuthorizer, request: AdmissionRequest, granted: readonly Rule[]): void {
+function confirmNoEscalation(rbac: RbacAuthorizer, request: AdmissionRequest, granted: readonly PolicyRule[]): void {
   const { kind, namespace, name, user } = request;
   const resolved = rbac.rulesFor(user, namespace);
   const missing = uncoveredActions(request, granted, resolved.rules);
@@ -62,7 +62,11 @@ function confirmNoEscalation(rbac: RbacAuthorizer, request: AdmissionRequest, gr
   throw forbidden(kind, name, reason);
 }
 
-function uncoveredActions({ kind, name }: AdmissionRequest, granted: readonly Rule[], held: readonly Rule[]): Action[] {
+function uncoveredActions(
+  { kind, name }: AdmissionRequest,
+  granted: readonly PolicyRule[],
+  held: readonly PolicyRule[],
+): Action[] {
   const missing: Action[] = [];
   let count = 0;
   for (const rule of granted) {

@@ -1,4 +1,4 @@
-import { type Binding, RBAC_GROUP, type Role, type Rule, type Subject } from '../../kube/types/access.ts';
+import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule, type Subject } from '../../kube/types/access.ts';
 import type { Attributes, UserInfo } from '../guards.ts';
 import type { Store } from '../storage/store.ts';
 import { ruleAllows } from './rules.ts';
@@ -17,13 +17,13 @@ export interface Decision {
 
 /** What a user may do in one place. */
 export interface ResolvedRules {
-  readonly rules: readonly Rule[];
+  readonly rules: readonly PolicyRule[];
   /** The roles that the user is bound to, and that don't exist. */
-  readonly missingRoles: readonly Binding['roleRef'][];
+  readonly missingRoles: readonly RoleBinding['roleRef'][];
 }
 
 interface AppliedBinding {
-  readonly binding: Binding;
+  readonly binding: RoleBinding;
   readonly subject: Subject;
 }
 
@@ -31,7 +31,7 @@ interface AppliedBinding {
 export class RbacAuthorizer {
   readonly #store: Store;
   /** By namespace, with the ClusterRoleBindings under the empty one. */
-  #bindings: Map<string, Binding[]> | undefined;
+  #bindings: Map<string, RoleBinding[]> | undefined;
 
   constructor(store: Store) {
     this.#store = store;
@@ -64,7 +64,7 @@ export class RbacAuthorizer {
   /** The roles that a user is bound to anywhere, as policies match on them: a Role is `NAMESPACE:NAME`. */
   rolesOf(user: UserInfo): { roles: string[]; clusterRoles: string[] } {
     const bound = [...this.#index().values()].flat().filter((binding) => findSubject(binding, user));
-    const named = (kind: string, nameOf: (binding: Binding) => string): string[] => [
+    const named = (kind: string, nameOf: (binding: RoleBinding) => string): string[] => [
       ...new Set(bound.filter(({ roleRef }) => roleRef.kind === kind).map(nameOf)),
     ];
     const clusterRoles = named('ClusterRole', ({ roleRef }) => roleRef.name);
@@ -76,7 +76,7 @@ export class RbacAuthorizer {
     };
   }
 
-  getRole({ metadata, roleRef: { kind, name } }: Binding): Role | undefined {
+  getRole({ metadata, roleRef: { kind, name } }: RoleBinding): Role | undefined {
     const [resource, namespace = ''] = kind === 'Role' ? [ROLES, metadata?.namespace] : [CLUSTER_ROLES];
     return this.#store.get({ resource, namespace, name })?.object;
   }
@@ -89,12 +89,12 @@ export class RbacAuthorizer {
     });
   }
 
-  #index(): Map<string, Binding[]> {
+  #index(): Map<string, RoleBinding[]> {
     if (this.#bindings) return this.#bindings;
-    const index = new Map<string, Binding[]>();
+    const index = new Map<string, RoleBinding[]>();
     for (const { key, object } of [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS].flatMap((name) => this.#store.list(name))) {
       const bindings = index.get(key.namespace) ?? [];
-      bindings.push(object as Binding);
+      bindings.push(object as RoleBinding);
       index.set(key.namespace, bindings);
     }
     return (this.#bindings = index);
@@ -109,7 +109,7 @@ export function resolutionError({ missingRoles: missing }: ResolvedRules): strin
   return errors.length > 1 ? `[${errors.join(', ')}]` : errors[0];
 }
 
-function findSubject({ metadata, subjects = [] }: Binding, user: UserInfo): Subject | undefined {
+function findSubject({ metadata, subjects = [] }: RoleBinding, user: UserInfo): Subject | undefined {
   return subjects.find(({ kind, name, namespace = metadata?.namespace }) => {
     if (kind === 'User') return name === user.name;
     if (kind === 'Group') return user.groups.includes(name);

@@ -1,10 +1,13 @@
 // What an RBAC rule allows.
-import type { Rule } from '../../kube/types/access.ts';
+import type { PolicyRule } from '../../kube/types/access.ts';
 import type { Attributes } from '../guards.ts';
 
 export type Action = Omit<Attributes, 'user' | 'namespace'>;
 
-export function ruleAllows(rule: Rule, { verb, path = '', group = '', resource, subresource, name }: Action): boolean {
+export function ruleAllows(
+  rule: PolicyRule,
+  { verb, path = '', group = '', resource, subresource, name }: Action,
+): boolean {
   const { verbs, apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
   if (!includesOrWildcard(verbs, verb)) return false;
   if (resource === undefined) {
@@ -18,7 +21,7 @@ export function ruleAllows(rule: Rule, { verb, path = '', group = '', resource, 
 }
 
 /** Each single thing that a rule grants. A wildcard stays one, so only a wildcard allows it. */
-export function* breakDownRule(rule: Rule): Generator<Action> {
+export function* breakDownRule(rule: PolicyRule): Generator<Action> {
   const { verbs, apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
   for (const verb of verbs) {
     for (const path of nonResourceURLs) yield { verb, path };

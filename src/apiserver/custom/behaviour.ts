@@ -2,7 +2,7 @@
 import { ageOf } from '../../client/age.ts';
 import { evaluate, parsePath, textOf } from '../../client/jsonpath.ts';
 import { Field } from '../../kube/manifest/field.ts';
-import { isObject, own } from '../../kube/manifest/json.ts';
+import { isObject, getOwn } from '../../kube/manifest/json.ts';
 import type { CustomResourceDefinition, KubeObject, Part } from '../../kube/manifest/kinds.ts';
 import { isNumber, type JsonNumber } from '../../kube/manifest/numbers.ts';
 import type { Resource } from '../../kube/manifest/schema/schema.ts';
@@ -96,7 +96,7 @@ function scaleStrategy({ specReplicasPath, statusReplicasPath, labelSelectorPath
         const isCount = typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= MAX_REPLICAS;
         if (!isCount) field.invalid('should be a non-negative integer');
       }
-      return root.faults;
+      return root.errors;
     },
   };
 }
@@ -104,7 +104,7 @@ function scaleStrategy({ specReplicasPath, statusReplicasPath, labelSelectorPath
 function fieldAt(root: Field, path: string): Field {
   const keys = path.split('.').slice(1);
   return keys.reduce(
-    (parent, key) => new Field(isObject(parent.value) ? own(parent.value, key) : undefined, parent, key),
+    (parent, key) => new Field(isObject(parent.value) ? getOwn(parent.value, key) : undefined, parent, key),
     root,
   );
 }
@@ -112,5 +112,5 @@ function fieldAt(root: Field, path: string): Field {
 function withValue(parent: unknown, [key, ...rest]: string[], value: unknown): unknown {
   if (key === undefined) return value;
   const object = isObject(parent) ? parent : {};
-  return { ...object, [key]: withValue(own(object, key), rest, value) };
+  return { ...object, [key]: withValue(getOwn(object, key), rest, value) };
 }

@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { parsePath } from '../../client/jsonpath.ts';
 import type { Field, Format } from '../../kube/manifest/field.ts';
 import type { CrdVersion } from './behaviour.ts';
@@ -8,7 +8,7 @@ const jsonPath: Format = (path) => {
     parsePath(path);
     return path.startsWith('.') ? undefined : 'must be a JSONPath starting with .';
   } catch (error) {
-    return messageOf(error);
+    return errorMessage(error);
   }
 };
 
@@ -21,12 +21,12 @@ function pathUnder(...roots: string[]): Format {
 export function validateVersion(version: Field<CrdVersion>): void {
   for (const column of version.list('additionalPrinterColumns')) {
     column.at('name').require();
-    column.at('type').needOneOf(['boolean', 'date', 'integer', 'number', 'string']);
-    column.at('jsonPath').need(jsonPath);
+    column.at('type').requireOneOf(['boolean', 'date', 'integer', 'number', 'string']);
+    column.at('jsonPath').requireMatch(jsonPath);
   }
-  for (const field of version.list('selectableFields')) field.at('jsonPath').need(jsonPath);
+  for (const field of version.list('selectableFields')) field.at('jsonPath').requireMatch(jsonPath);
   const scale = version.get('subresources')?.get('scale');
-  scale?.at('specReplicasPath').need(pathUnder('spec'));
-  scale?.at('statusReplicasPath').need(pathUnder('status'));
+  scale?.at('specReplicasPath').requireMatch(pathUnder('spec'));
+  scale?.at('statusReplicasPath').requireMatch(pathUnder('status'));
   scale?.get('labelSelectorPath')?.match(pathUnder('spec', 'status'));
 }

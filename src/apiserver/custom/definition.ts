@@ -35,7 +35,7 @@ export function crdStrategy(kinds: Kinds): Strategy<Definition> {
     validate(crd) {
       const root = new Field(crd);
       for (const version of root.at('spec').list('versions')) validateVersion(version);
-      return root.faults;
+      return root.errors;
     },
     warnings: ({ metadata, spec }) => [
       ...(kinds.isBuiltIn(metadata?.name ?? '')

@@ -1,4 +1,4 @@
-import { resourcesOf } from '../../kube/manifest/catalog.ts';
+import { crdResources } from '../../kube/manifest/catalog.ts';
 import type { CustomResourceDefinition as Definition } from '../../kube/manifest/kinds.ts';
 import { resourceName } from '../refusals.ts';
 import type { Registry } from '../registry/generic/operation.ts';
@@ -27,7 +27,7 @@ export function serveCustomResources({ store, kinds }: Pick<Registry, 'store' | 
 }
 
 function kindsOfVersion(crd: Definition, version: CrdVersion): Kind[] {
-  return resourcesOf({ ...crd, spec: { ...crd.spec, versions: [{ ...version, served: true }] } }).map((resource) => ({
+  return crdResources({ ...crd, spec: { ...crd.spec, versions: [{ ...version, served: true }] } }).map((resource) => ({
     ...resource,
     name: resourceName(resource),
     listKind: crd.spec.names.listKind,

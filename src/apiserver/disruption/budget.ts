@@ -1,9 +1,9 @@
 // What a PodDisruptionBudget allows. It is worked out from the store, so an eviction never rests on a stale status.
 import type * as k8s from '@kubernetes/client-node';
 import type { KubeObject, Pod, Wire } from '../../kube/manifest/kinds.ts';
-import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
 import { controllerOf, isDeleted } from '../../kube/types/object-meta.ts';
-import { trueCondition } from '../../kube/types/workloads.ts';
+import { findTrueCondition } from '../../kube/types/workloads.ts';
 import type { Registry } from '../registry/generic/operation.ts';
 
 export type Budget = Wire<k8s.V1PodDisruptionBudget>;
@@ -22,11 +22,11 @@ export interface DisruptionCounts {
 
 export function covers({ metadata, spec }: Budget, pod: Pod): boolean {
   if (!spec?.selector || metadata?.namespace !== pod.metadata?.namespace) return false;
-  return matchesLabels(requirementsOf(spec.selector), pod.metadata?.labels);
+  return matchesLabels(toRequirements(spec.selector), pod.metadata?.labels);
 }
 
 export function isHealthy(pod: Pod): boolean {
-  return !isDeleted(pod) && trueCondition(pod, 'Ready') !== undefined;
+  return !isDeleted(pod) && findTrueCondition(pod, 'Ready') !== undefined;
 }
 
 export function countDisruptions(source: Source, budget: Budget): DisruptionCounts {

@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { hasDuplicateKeys, parseJson } from '../../kube/manifest/json-text.ts';
 import { MAX_DEPTH } from '../../kube/manifest/limits.ts';
 import type { Schema } from '../../kube/manifest/schema/schema.ts';
@@ -57,7 +57,7 @@ function parse(format: string, parser: () => unknown): unknown {
   try {
     body = parser();
   } catch (error) {
-    throw badRequest(`the body of the request is not ${format}: ${messageOf(error)}`);
+    throw badRequest(`the body of the request is not ${format}: ${errorMessage(error)}`);
   }
   if (isTooDeep(body, MAX_DEPTH))
     throw badRequest(`the body of the request is nested more than ${MAX_DEPTH} levels deep`);

@@ -1,7 +1,7 @@
 // The query of an exec, an attach or a port-forward, as the object that admission is shown and may change.
 import { isPort } from '../../client/streaming/protocol.ts';
-import { checkCustom } from '../../kube/manifest/custom/check-custom.ts';
-import { listFaults } from '../../kube/manifest/fault.ts';
+import { validateAgainstSchema } from '../../kube/manifest/custom/check-custom.ts';
+import { formatFieldErrors } from '../../kube/manifest/fault.ts';
 import { Field } from '../../kube/manifest/field.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import type { Schema } from '../../kube/manifest/schema/schema.ts';
@@ -35,8 +35,9 @@ const PORT_FORWARD = optionsType('PodPortForwardOptions', { ports: { type: 'arra
 /** Throws if admission has put a value of the wrong type into the options. */
 export function validateConnectOptions(options: ConnectOptions, { schema }: ObjectType): void {
   const root = new Field(options);
-  checkCustom(root, schema);
-  if (root.faults.length > 0) throw badRequest(`admission made the options unreadable: ${listFaults(root.faults)}`);
+  validateAgainstSchema(root, schema);
+  if (root.errors.length > 0)
+    throw badRequest(`admission made the options unreadable: ${formatFieldErrors(root.errors)}`);
 }
 
 export function readConnectOptions({ info, parameters }: RequestContext): {

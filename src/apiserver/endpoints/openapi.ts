@@ -1,6 +1,6 @@
 // The OpenAPI documents, from which kubectl learns how lists merge, what `explain` shows, and that we validate fields.
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { definition, OBJECT_META, type Schema } from '../../kube/manifest/schema/schema.ts';
+import { getDefinition, OBJECT_META, type Schema } from '../../kube/manifest/schema/schema.ts';
 import { PATCH_TYPES } from '../../kube/types/types.ts';
 import { pathNotFound } from '../refusals.ts';
 import type { Kind, Kinds } from '../registry/kinds/served.ts';
@@ -49,7 +49,7 @@ function schemaName({ schema, group, version, kind }: Kind): string {
 }
 
 function schemaOf({ schema, group, version, kind }: Kind): Schema {
-  if (schema.$ref) return definition(schema.$ref);
+  if (schema.$ref) return getDefinition(schema.$ref);
   const envelope = { apiVersion: { type: 'string' }, kind: { type: 'string' }, metadata: { $ref: OBJECT_META } };
   return {
     ...schema,
@@ -65,7 +65,7 @@ function toOpenApiSchema(
 ): object {
   if ($ref) {
     // The place is taken first, as a definition may contain itself.
-    if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, toOpenApiSchema(definition($ref), schemas));
+    if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, toOpenApiSchema(getDefinition($ref), schemas));
     return Object.keys(rest).length > 0 ? { ...rest, allOf: [referenceTo($ref)] } : referenceTo($ref);
   }
   const fields = Object.entries(properties ?? {}).map(

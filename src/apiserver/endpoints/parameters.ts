@@ -45,7 +45,7 @@ export function validateOptions<T>(
 ): T {
   const root = new Field(options);
   rules(root);
-  if (root.faults.length > 0) throw invalid({ group: '', ...about }, about.name ?? '', root.faults);
+  if (root.errors.length > 0) throw invalid({ group: '', ...about }, about.name ?? '', root.errors);
   return options;
 }
 

@@ -1,6 +1,6 @@
 // The subresources that reach into a running Pod.
 import { pipeline } from 'node:stream/promises';
-import { hasCode, messageOf } from '../../base/errors.ts';
+import { hasCode, errorMessage } from '../../base/errors.ts';
 import type { LogOptions } from '../../client/pod-access.ts';
 import { servePortForward } from '../../client/streaming/forward-serve.ts';
 import { serveSession } from '../../client/streaming/session-serve.ts';
@@ -28,7 +28,7 @@ export async function getLog(context: RequestContext, kind: Kind): Promise<Reply
     .pods()
     .logs(pod, container, options)
     .catch((error: unknown) => {
-      throw hasCode(error, 'wrong-state', 'not-found') ? badRequest(messageOf(error)) : error;
+      throw hasCode(error, 'wrong-state', 'not-found') ? badRequest(errorMessage(error)) : error;
     });
   return { contentType: 'text/plain', stream: (response) => pipeline(text, response) };
 }

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { hasCode, messageOf } from '../../base/errors.ts';
+import { hasCode, errorMessage } from '../../base/errors.ts';
 import { StatusError } from '../../client/status-error.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Status } from '../../kube/types/types.ts';
@@ -45,9 +45,9 @@ export function rejectMalformedRequest({ code }: NodeJS.ErrnoException, socket: 
 /** The Status that a client gets for a failure. `onWarning` hears of those that the server didn't mean. */
 export function errorToStatus(error: unknown, onWarning: (error: unknown) => void): Status {
   if (error instanceof StatusError) return error.status;
-  if (hasCode(error, 'unavailable')) return statusError(503, 'ServiceUnavailable', messageOf(error)).status;
+  if (hasCode(error, 'unavailable')) return statusError(503, 'ServiceUnavailable', errorMessage(error)).status;
   onWarning(error);
-  return statusError(500, 'InternalError', `Internal error occurred: ${messageOf(error)}`).status;
+  return statusError(500, 'InternalError', `Internal error occurred: ${errorMessage(error)}`).status;
 }
 
 /** A header holds bytes, which Node.js takes as Latin-1, and no control characters. */

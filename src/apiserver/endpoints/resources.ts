@@ -1,5 +1,5 @@
 // Which handler answers which verb of which resource. Discovery is made from the same table.
-import { own } from '../../kube/manifest/json.ts';
+import { getOwn } from '../../kube/manifest/json.ts';
 import { badRequest, methodNotAllowed, pathNotFound } from '../refusals.ts';
 import { getObject } from '../registry/generic/operation.ts';
 import type { Kind } from '../registry/kinds/served.ts';
@@ -44,9 +44,9 @@ const SPECIAL_SUBRESOURCES: Readonly<Record<string, Handlers>> = {
 };
 
 function subresourceHandlers(kind: Kind, subresource: string): Handlers | undefined {
-  const isUpdatable = subresource === 'status' || own(kind.strategy.subresources, subresource);
+  const isUpdatable = subresource === 'status' || getOwn(kind.strategy.subresources, subresource);
   if (isUpdatable && subresource === 'scale') return SCALE;
-  return isUpdatable ? SUBRESOURCE : own(SPECIAL_SUBRESOURCES, `${kind.name}/${subresource}`);
+  return isUpdatable ? SUBRESOURCE : getOwn(SPECIAL_SUBRESOURCES, `${kind.name}/${subresource}`);
 }
 
 /** Of the subresources that Kubernetes gives a kind, those that are served here. */
@@ -58,7 +58,7 @@ export function serveResource(context: RequestContext): Reply | Promise<Reply> {
   if (context.info.group === METRICS_GROUP) return serveResourceMetrics(context);
   if (REVIEW_GROUPS.includes(context.info.group)) return createReview(context);
   const { kind, handlers } = resolveHandlers(context);
-  const handler = own(handlers, context.verb);
+  const handler = getOwn(handlers, context.verb);
   if (!handler) throw methodNotAllowed();
   return handler(context, kind);
 }

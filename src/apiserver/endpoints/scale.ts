@@ -1,12 +1,12 @@
 // The `scale` subresource: a small object of its own kind that stands for a workload's `replicas`.
-import { claimsOf } from '../../kube/manifest/apply/intent.ts';
-import { entriesOf, withEntries } from '../../kube/manifest/apply/managers.ts';
-import { type Place, project, writeBack } from '../../kube/manifest/apply/projection.ts';
+import { toFieldSet } from '../../kube/manifest/apply/intent.ts';
+import { getManagedFields, withManagedFields } from '../../kube/manifest/apply/managers.ts';
+import { type VersionedField, toSubresourceEntries, toParentEntries } from '../../kube/manifest/apply/projection.ts';
 import { Topology } from '../../kube/manifest/apply/topology.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../kube/manifest/selector.ts';
 import { PATCH_TYPES } from '../../kube/types/types.ts';
-import { type Scale, selectorOf } from '../../kube/types/workloads.ts';
+import { type Scale, getPodSelector } from '../../kube/types/workloads.ts';
 import { mergeApply, readIntent } from '../registry/generic/apply.ts';
 import { updatedManagedFields } from '../registry/generic/managed-fields.ts';
 import { getObject, type Operation } from '../registry/generic/operation.ts';
@@ -28,7 +28,7 @@ const WORKLOAD_SCALING: Scaling = {
   getScale: (object: Workload) => ({
     specReplicas: object.spec?.replicas ?? 0,
     statusReplicas: object.status?.replicas ?? 0,
-    selector: formatLabelSelector(selectorOf(object)),
+    selector: formatLabelSelector(getPodSelector(object)),
   }),
   withReplicas: (object: Workload, replicas): Workload => ({ ...object, spec: { ...object.spec, replicas } }),
 };
@@ -88,7 +88,7 @@ async function writeScale(
     merge: (object, { spec }: Scale) => scaling.withReplicas(object, spec?.replicas ?? 0),
   };
   const resize = (stored: KubeObject): KubeObject => {
-    const old = withEntries(toScale(kind, stored), project(entriesOf(stored), { from, to }));
+    const old = withManagedFields(toScale(kind, stored), toSubresourceEntries(getManagedFields(stored), { from, to }));
     const { metadata: { uid, resourceVersion, managedFields } = {}, spec: { replicas = 0 } = {} } = change(old);
     // A Scale leaves out a zero, so that nobody owns it.
     const sent = { metadata: { managedFields }, spec: replicas ? { replicas } : {} };
@@ -97,12 +97,12 @@ async function writeScale(
       { ...stored, metadata: { ...stored.metadata, uid, resourceVersion } },
       replicas,
     );
-    return withEntries(resized, writeBack(entriesOf(stored), owners, from));
+    return withManagedFields(resized, toParentEntries(getManagedFields(stored), owners, from));
   };
   const written = await updateObject({ ...operation, hasManagedFields: true }, resize, asScale);
   return { body: view.one(toScale(kind, written)) };
 }
 
-function placeOfReplicas({ apiVersion, schema }: Kind, scaling: Scaling): Place {
-  return { apiVersion, field: claimsOf({ value: scaling.withReplicas({}, 1), topology: Topology.ofObject(schema) }) };
+function placeOfReplicas({ apiVersion, schema }: Kind, scaling: Scaling): VersionedField {
+  return { apiVersion, field: toFieldSet({ value: scaling.withReplicas({}, 1), topology: Topology.ofObject(schema) }) };
 }

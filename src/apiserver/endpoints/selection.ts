@@ -1,5 +1,5 @@
-import { messageOf } from '../../base/errors.ts';
-import { own } from '../../kube/manifest/json.ts';
+import { errorMessage } from '../../base/errors.ts';
+import { getOwn } from '../../kube/manifest/json.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } from '../../kube/manifest/selector.ts';
 import { badRequest } from '../refusals.ts';
@@ -19,7 +19,7 @@ export function selectionPredicate(
   const labels = parseSelector(parseLabelSelector, parameters.text('labelSelector'));
   const fields = parseSelector(parseFieldSelector, parameters.text('fieldSelector'));
   const readers = { ...COMMON_FIELDS, ...strategy.selectableFields };
-  const unknown = fields.find(({ field }) => !own(readers, field))?.field;
+  const unknown = fields.find(({ field }) => !getOwn(readers, field))?.field;
   if (unknown !== undefined) {
     const known = 'only "metadata.name", "metadata.namespace"';
     throw badRequest(
@@ -38,6 +38,6 @@ function parseSelector<T>(parser: (text: string) => T, text = ''): T {
   try {
     return parser(text);
   } catch (error) {
-    throw badRequest(messageOf(error));
+    throw badRequest(errorMessage(error));
   }
 }

@@ -1,6 +1,6 @@
 import { createServer, type IncomingMessage, type Server as HttpServer, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { finished } from '../../base/timings.ts';
+import { publishTiming } from '../../base/timings.ts';
 import { refuseUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
 import { PODS_HEALTH_PATH } from '../../kube/types/types.ts';
 import { assertAuthorized } from '../authz/authorize.ts';
@@ -68,7 +68,8 @@ export class ApiHandler {
   async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { onWarning, registry } = this.#options;
     const startedAt = performance.now();
-    const count = (code = 200): void => finished('api', startedAt, { ...metricLabels(request, registry.kinds), code });
+    const count = (code = 200): void =>
+      publishTiming('api', startedAt, { ...metricLabels(request, registry.kinds), code });
     const ended = new AbortController();
     const warnings = new Set<string>();
     const end = (): void => {
@@ -120,7 +121,7 @@ export class ApiHandler {
     const { onWarning, registry } = this.#options;
     const startedAt = performance.now();
     const count = (code: number): void =>
-      finished('api', startedAt, { ...metricLabels(request, registry.kinds), verb: 'connect', code });
+      publishTiming('api', startedAt, { ...metricLabels(request, registry.kinds), verb: 'connect', code });
     const ended = new AbortController();
     socket.on('error', () => {}).on('close', () => ended.abort());
     try {

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { Labels } from '../../base/timings.ts';
+import type { TimingLabels } from '../../base/timings.ts';
 import { resourceName } from '../refusals.ts';
 import type { Kinds } from '../registry/kinds/served.ts';
 import { QueryParameters } from './parameters.ts';
@@ -24,7 +24,7 @@ export function parseRequest(
 }
 
 /** What the metrics say of a request. Anyone can make up paths and methods, so only built-in ones are named. */
-export function metricLabels(request: IncomingMessage, kinds: Kinds): Omit<Labels['api'], 'code'> {
+export function metricLabels(request: IncomingMessage, kinds: Kinds): Omit<TimingLabels['api'], 'code'> {
   try {
     const { route: info, verb } = parseRequest(request);
     const resource = !info ? 'none' : kinds.isBuiltIn(resourceName(info)) ? resourceName(info) : 'other';

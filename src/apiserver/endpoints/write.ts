@@ -1,12 +1,12 @@
-import { hasCode, ignoring, messageOf } from '../../base/errors.ts';
-import { managerName, MAX_MANAGER_BYTES } from '../../kube/manifest/apply/managers.ts';
+import { hasCode, ignoring, errorMessage } from '../../base/errors.ts';
+import { validateManagerName, MAX_MANAGER_BYTES } from '../../kube/manifest/apply/managers.ts';
 import { decode } from '../../kube/manifest/decode.ts';
-import { listFaults } from '../../kube/manifest/fault.ts';
+import { formatFieldErrors } from '../../kube/manifest/fault.ts';
 import { isObject } from '../../kube/manifest/json.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { applyJsonPatch } from '../../kube/manifest/patch/json-patch.ts';
 import { applyMergePatch } from '../../kube/manifest/patch/merge-patch.ts';
-import { applyStrategicPatch } from '../../kube/manifest/patch/strategic-patch.ts';
+import { applyStrategicMergePatch } from '../../kube/manifest/patch/strategic-patch.ts';
 import type { Schema } from '../../kube/manifest/schema/schema.ts';
 import { type DeleteOptions, PATCH_TYPES, type Status } from '../../kube/types/types.ts';
 import { admit, afterCommit, type ObjectType } from '../admission/chain.ts';
@@ -49,7 +49,7 @@ export function toWriteOperation(context: RequestContext, kind: Kind, optionsKin
     (options) => {
       validateDryRun(options.at('dryRun'));
       options.at('fieldValidation').oneOf(['', 'Ignore', 'Strict', 'Warn']);
-      options.at('fieldManager').match(managerName);
+      options.at('fieldManager').match(validateManagerName);
       if (isApply(context)) options.at('fieldManager').require('is required for apply patch');
       else if (context.verb === 'patch') options.get('force')?.forbidden('may not be specified for non-apply patch');
     },
@@ -108,10 +108,10 @@ export async function readPatch(
   const patched = (stored: KubeObject): unknown => {
     try {
       if (Array.isArray(body)) return applyJsonPatch(stored, body);
-      return type === merge ? applyMergePatch(stored, body) : applyStrategicPatch(stored, body, kind.schema);
+      return type === merge ? applyMergePatch(stored, body) : applyStrategicMergePatch(stored, body, kind.schema);
     } catch (error) {
       if (!hasCode(error, 'invalid')) throw error;
-      throw invalid(kind, operation.name, [{ type: 'Invalid', field: 'patch', message: messageOf(error) }]);
+      throw invalid(kind, operation.name, [{ type: 'Invalid', field: 'patch', message: errorMessage(error) }]);
     }
   };
   return (stored) => readObject(operation, patched(stored), 'patch');
@@ -189,9 +189,9 @@ export async function readSubresource<T extends KubeObject>(context: RequestCont
 }
 
 async function readAs<T extends KubeObject>(context: RequestContext, schema: Schema): Promise<T> {
-  const { object, faults } = decode<T>((await readBody(context, schema)) ?? {}, { schema });
+  const { object, errors: faults } = decode<T>((await readBody(context, schema)) ?? {}, { schema });
   const malformed = faults.filter(({ type }) => type !== 'Unknown');
-  if (malformed.length > 0) throw badRequest(listFaults(malformed));
+  if (malformed.length > 0) throw badRequest(formatFieldErrors(malformed));
   for (const { field } of faults) context.warn(`unknown field "${field}"`);
   return object;
 }

@@ -1,10 +1,10 @@
 // Turns a body in Kubernetes' protobuf into the JSON that its sender would otherwise have sent.
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { parseJson } from '../../kube/manifest/json-text.ts';
-import { type JsonObject, own, put } from '../../kube/manifest/json.ts';
+import { type JsonObject, getOwn, setOwn } from '../../kube/manifest/json.ts';
 import { fromInteger } from '../../kube/manifest/numbers.ts';
 import { shortName } from '../../kube/manifest/schema/schema.ts';
-import { knowsZeros } from '../../kube/manifest/schema/zero-values.ts';
+import { hasZeroValueRules } from '../../kube/manifest/schema/zero-values.ts';
 import { MESSAGES } from './messages.gen.ts';
 
 /** The type is a scalar's name or a message's. JSON has an embedded message's fields in its parent. */
@@ -54,10 +54,10 @@ function readNamed(bytes: Uint8Array, name: string): unknown {
   const fields = parsed.get(name) ?? (JSON.parse(MESSAGES[name] ?? '{}') as Fields);
   parsed.set(name, fields);
   const message = readMessage(bytes, fields);
-  const toJson = own(JSON_FORMS, unqualified(name));
+  const toJson = getOwn(JSON_FORMS, unqualified(name));
   if (toJson) return toJson(message);
   // Go sends a text that was never set as an empty one. The schema's decoder tells them apart where that matters.
-  if (knowsZeros(shortName(name))) return message;
+  if (hasZeroValueRules(shortName(name))) return message;
   return Object.fromEntries(Object.entries(message).filter(([, value]) => value !== ''));
 }
 
@@ -80,7 +80,7 @@ function readMessage(bytes: Uint8Array, fields: Fields): JsonObject {
     }
     if (shape === 'map') {
       const entry = readMessage(reader.bytes(), { 1: ['key', 'string'], 2: ['value', type] });
-      put<unknown>((message[key] ??= {}) as JsonObject, (entry.key ?? '') as string, entry.value ?? null);
+      setOwn<unknown>((message[key] ??= {}) as JsonObject, (entry.key ?? '') as string, entry.value ?? null);
     } else if (shape === 'list') {
       const items = (message[key] ??= []) as unknown[];
       if (!isPacked) items.push(readValue(reader, type));
@@ -94,7 +94,7 @@ function readMessage(bytes: Uint8Array, fields: Fields): JsonObject {
 }
 
 function readValue(reader: BinaryReader, type: string): unknown {
-  const scalar = own(SCALARS, type);
+  const scalar = getOwn(SCALARS, type);
   return scalar ? scalar(reader) : readNamed(reader.bytes(), type);
 }
 

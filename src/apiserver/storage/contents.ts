@@ -3,7 +3,7 @@
 import { readFile } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { mendInt64Limits } from '../../kube/manifest/json-text.ts';
+import { repairInt64Limits } from '../../kube/manifest/json-text.ts';
 import { readLmdbFile } from './lmdb-file.ts';
 
 /** The layout of keys and values. A change that an older lxpod would misread needs a new number. */
@@ -64,7 +64,7 @@ export async function readContents(path: string, { salvage = false } = {}): Prom
   if (problems.length === 0 && !hasValidLayout) problems.push('its format or its revision is lost');
 
   if (format === FIRST_FORMAT) {
-    for (const [key, text] of objects) objects.set(key, Buffer.from(mendInt64Limits(text.toString())));
+    for (const [key, text] of objects) objects.set(key, Buffer.from(repairInt64Limits(text.toString())));
   }
   if (salvage) {
     for (const { key, value } of file.staleRecords()) {

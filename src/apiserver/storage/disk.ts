@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, open as openFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/directories.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { checksum, DIGEST_PREFIX, FORMAT, OBJECT_PREFIX } from './contents.ts';
@@ -73,7 +73,7 @@ export class Disk {
       const { commitError } = error as { commitError?: Promise<never> };
       const cause: unknown = (await commitError?.catch((reason: unknown) => reason)) ?? error;
       // LMDB reports a write that only partly fitted as an I/O error.
-      throw new LxpodError('failed', `cannot write to the API's store (is its disk full?): ${messageOf(cause)}`, {
+      throw new LxpodError('failed', `cannot write to the API's store (is its disk full?): ${errorMessage(cause)}`, {
         cause,
       });
     }

@@ -1,5 +1,5 @@
 import { rm } from 'node:fs/promises';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type Address, addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
 import { loadCredentials } from './credentials.ts';
@@ -19,7 +19,7 @@ export async function serveExternal({ api, paths, address, onWarning }: Endpoint
   };
   const listenAt = ({ host, port }: Address): Promise<Listener> =>
     listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) => {
-      const message = `cannot serve the API on ${host}, port ${port}: ${messageOf(cause)}`;
+      const message = `cannot serve the API on ${host}, port ${port}: ${errorMessage(cause)}`;
       throw new LxpodError('failed', message, { hint: 'Choose another address with --api-address.', cause });
     });
   const wanted = address ?? DEFAULT_ADDRESS;

@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { apiListener, serviceRange } from '../../runtime/cni/service-range.ts';
 import type { ApiServer } from '../api.ts';
 import { listenTls } from './listener.ts';
@@ -11,7 +11,7 @@ export async function serveInCluster(
   const { address: host, port } = apiListener(serviceRange());
   const certificates = async (): Promise<object> => ({ ...api.inClusterCertificate });
   const listener = await listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) =>
-    onWarning(new LxpodError('failed', `cannot serve the API to Pods: ${messageOf(cause)}`, { cause })),
+    onWarning(new LxpodError('failed', `cannot serve the API to Pods: ${errorMessage(cause)}`, { cause })),
   );
   return { close: async () => listener?.close() };
 }

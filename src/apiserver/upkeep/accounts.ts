@@ -1,7 +1,7 @@
 import { Field } from '../../kube/manifest/field.ts';
 import type { ConfigMap, Secret } from '../../kube/manifest/kinds.ts';
-import { podTemplateOf } from '../../kube/manifest/pod-template.ts';
-import { DEFAULT_ACCOUNT } from '../../kube/types/access.ts';
+import { getPodTemplate } from '../../kube/manifest/pod-template.ts';
+import { DEFAULT_SERVICE_ACCOUNT } from '../../kube/types/access.ts';
 import { serviceAccountKey, ROOT_CA } from '../authn/names.ts';
 import { issuedFor, type ServiceAccountTokens } from '../authn/tokens.ts';
 import { CLUSTER_ROLES } from '../authz/rbac.ts';
@@ -18,13 +18,13 @@ export function namespaceContents(ca: string): Chore {
   return {
     concerns: ({ key: { resource, name } }) =>
       resource === 'namespaces' ||
-      (resource === 'serviceaccounts' && name === DEFAULT_ACCOUNT) ||
+      (resource === 'serviceaccounts' && name === DEFAULT_SERVICE_ACCOUNT) ||
       (resource === 'configmaps' && name === ROOT_CA.name),
     plan: (store) =>
       [...store.entries('namespaces')]
         .filter(({ object }) => !object.metadata?.deletionTimestamp)
         .flatMap(({ key: { name } }) => [
-          ...ifMissing(store, serviceAccountKey(name, DEFAULT_ACCOUNT)),
+          ...ifMissing(store, serviceAccountKey(name, DEFAULT_SERVICE_ACCOUNT)),
           ...rootCa(store, name, ca),
         ]),
   };
@@ -47,7 +47,7 @@ export const ACCOUNTS_OF_OLDER_WORKLOADS: Chore = {
   plan(store) {
     if (store.get({ resource: CLUSTER_ROLES, namespace: '', name: 'system:basic-user' })) return [];
     const keys = [...store.entries()].flatMap(({ key, object }) => {
-      const name = podTemplateOf(new Field(object))?.value.spec?.serviceAccountName;
+      const name = getPodTemplate(new Field(object))?.value.spec?.serviceAccountName;
       return name ? [serviceAccountKey(key.namespace, name)] : [];
     });
     return [...new Map(keys.map((key) => [storageKey(key), key])).values()].flatMap((key) => ifMissing(store, key));

@@ -1,9 +1,9 @@
 // The `kubernetes` Service. The kernel's rules lead its address straight to the daemon, so that is its endpoint too.
-import { formatAddress } from '../../base/range.ts';
+import { formatIpv4 } from '../../base/range.ts';
 import type { Service } from '../../kube/manifest/kinds.ts';
 import {
   API_SERVICE,
-  clusterIpOf,
+  getClusterIp,
   type Endpoints,
   type EndpointSlice,
   isApiService,
@@ -23,11 +23,11 @@ const keyOf = (resource: string): ObjectKey => ({ resource, namespace, name });
 /** The address that the Service has, or else the range's first that no other Service has asked for. */
 export function apiAddressIn(store: Store): string {
   const services = [...store.entries('services')].map(({ object }): Service => object);
-  const taken = new Set(services.map(clusterIpOf));
+  const taken = new Set(services.map(getClusterIp));
   const range = serviceRange();
   let free = range.first + 1;
-  while (taken.has(formatAddress(free)) || formatAddress(free) === range.dns) free++;
-  return services.find(isApiService)?.spec?.clusterIP ?? formatAddress(free);
+  while (taken.has(formatIpv4(free)) || formatIpv4(free) === range.dns) free++;
+  return services.find(isApiService)?.spec?.clusterIP ?? formatIpv4(free);
 }
 
 export function apiService(address: string): Chore {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
-import type { Binding, Role, Rule } from '../../kube/types/access.ts';
+import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
+import type { RoleBinding, Role, PolicyRule } from '../../kube/types/access.ts';
 import {
   AUTO_UPDATE,
   DEFAULT_CLUSTER_ROLE_BINDINGS,
@@ -24,7 +24,7 @@ export const DEFAULT_RIGHTS: Chore = {
   ],
 };
 
-type RoleOrBinding = Role & Partial<Binding>;
+type RoleOrBinding = Role & Partial<RoleBinding>;
 
 function restored(store: Store, place: Omit<ObjectKey, 'name'>, wanted: RoleOrBinding): Repair[] {
   const key = { ...place, name: wanted.metadata?.name ?? '' };
@@ -54,12 +54,12 @@ export const AGGREGATION: Chore = {
 };
 
 /** From the roles that have rules of their own, so that roles which select each other keep no rule alive. */
-function rulesOf(role: Role, roles: readonly Role[], seen: Set<Role>): Rule[] {
+function rulesOf(role: Role, roles: readonly Role[], seen: Set<Role>): PolicyRule[] {
   if (seen.has(role)) return [];
   seen.add(role);
   if (!role.aggregationRule) return role.rules ?? [];
   return (role.aggregationRule.clusterRoleSelectors ?? [])
-    .map(requirementsOf)
+    .map(toRequirements)
     .flatMap((selector) => roles.filter(({ metadata }) => matchesLabels(selector, metadata?.labels)))
     .flatMap((part) => rulesOf(part, roles, seen));
 }

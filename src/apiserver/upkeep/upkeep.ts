@@ -1,5 +1,5 @@
 // Keeps the objects that a cluster makes by itself, such as each Namespace's default account.
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { namespaceLifecycle } from '../admission/namespace-lifecycle.ts';
@@ -94,7 +94,7 @@ export class Upkeep {
     } catch (cause) {
       // Another writer came first, or the Namespace is going. That change brings the chore back.
       if (hasReason(cause, 'AlreadyExists', 'Conflict', 'NotFound', 'Forbidden')) return;
-      throw new LxpodError('failed', `cannot keep ${storageKey(key)} in order: ${messageOf(cause)}`, { cause });
+      throw new LxpodError('failed', `cannot keep ${storageKey(key)} in order: ${errorMessage(cause)}`, { cause });
     }
   }
 

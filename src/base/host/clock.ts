@@ -3,7 +3,7 @@
 
 /** A smaller difference between the two clocks may only be the delay between reading them. */
 const MIN_STEP_MS = 500;
-const MAX_REMEMBERED = 1024;
+const MAX_CACHED_TIMES = 1024;
 
 let knownStep = 0;
 
@@ -25,13 +25,13 @@ export function toMonotonic(wallTime: number): number {
 }
 
 /** Converts each wall time once, when it is first seen, so that no later step of the clock changes an event's age. */
-export class PastTimes {
+export class MonotonicTimeCache {
   #recent = new Map<number, number>();
   #older = new Map<number, number>();
 
   readonly toMonotonic = (wallTime: number): number => {
     const time = this.#recent.get(wallTime) ?? this.#older.get(wallTime) ?? toMonotonic(wallTime);
-    if (this.#recent.size === MAX_REMEMBERED) [this.#older, this.#recent] = [this.#recent, new Map<number, number>()];
+    if (this.#recent.size === MAX_CACHED_TIMES) [this.#older, this.#recent] = [this.#recent, new Map<number, number>()];
     this.#recent.set(wallTime, time);
     return time;
   };

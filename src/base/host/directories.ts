@@ -3,7 +3,7 @@ import { chmod, mkdir, open, rmdir } from 'node:fs/promises';
 import { ignoring } from '../errors.ts';
 
 /** Makes a folder that anyone may pass through, whatever the umask, as an unprivileged container's set-up must. */
-export async function makeOpenDirectory(path: string): Promise<void> {
+export async function makeTraversableDirectory(path: string): Promise<void> {
   if (!existsSync(path)) await mkdir(path, { recursive: true });
   const { mode } = statSync(path);
   if ((mode & 0o011) !== 0o011) await chmod(path, mode | 0o011);

@@ -10,7 +10,7 @@ export interface MountEntry {
 }
 
 /** This process's mounts, each after those that it lies on. */
-export async function mountTable(): Promise<MountEntry[]> {
+export async function readMountTable(): Promise<MountEntry[]> {
   return parseMountTable(await readFile('/proc/self/mountinfo', 'utf8'));
 }
 
@@ -28,17 +28,17 @@ export function parseMountTable(text: string): MountEntry[] {
 }
 
 /** The mount points at or below `folder`, the deepest first. */
-export async function mountsBelow(path: string): Promise<string[]> {
+export async function listMountsBelow(path: string): Promise<string[]> {
   // The table has real paths, and lxpod's state folder may be a link.
   const directory = await realpath(path).catch(ignoring('ENOENT'));
   if (!directory) return [];
-  const points = (await mountTable()).map(({ point }) => point);
+  const points = (await readMountTable()).map(({ point }) => point);
   return points.filter((point) => point === directory || point.startsWith(`${directory}/`)).reverse();
 }
 
 /** Removes a folder of lxpod's own. What is mounted in it is detached first, and so is never emptied. */
 export async function removeTree(directory: string): Promise<void> {
-  for (const point of await mountsBelow(directory)) {
+  for (const point of await listMountsBelow(directory)) {
     await runProgram('umount', ['--lazy', point]).catch((error: unknown) => {
       // The table also has mounts that a later one hides, which no path leads to.
       if (existsSync(point)) throw error;

@@ -9,7 +9,7 @@ export interface Paths {
 
 export const DEFAULT_PATHS: Paths = { state: '/var/lib/lxpod', run: '/run/lxpod' };
 
-export function defaultPaths(): Paths {
+export function pathsFromEnv(): Paths {
   return {
     state: resolve(process.env.LXPOD_STATE_DIR || DEFAULT_PATHS.state),
     run: resolve(process.env.LXPOD_RUN_DIR || DEFAULT_PATHS.run),

@@ -8,10 +8,10 @@ export interface ProcessId {
   readonly startTicks: number;
 }
 
-let boot: string | undefined;
+let cachedBootId: string | undefined;
 
 export function bootId(): string {
-  return (boot ??= readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim());
+  return (cachedBootId ??= readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim());
 }
 
 /** A file under /proc/PID, or nothing if the process is gone. */
@@ -20,7 +20,7 @@ export function readProcessFile(pid: number, name: string): string | undefined {
 }
 
 /** Nothing if the process has ended. */
-export function identify(pid: number): (ProcessId & { readonly parent: number }) | undefined {
+export function getProcessId(pid: number): (ProcessId & { readonly parent: number }) | undefined {
   const text = readProcessFile(pid, 'stat');
   // The fields follow the command's name, which may hold anything.
   const fields = text?.slice(text.lastIndexOf(')') + 2).split(' ');
@@ -30,7 +30,7 @@ export function identify(pid: number): (ProcessId & { readonly parent: number })
 }
 
 export function isAlive(id: ProcessId | undefined): id is ProcessId {
-  return id !== undefined && identify(id.pid)?.startTicks === id.startTicks;
+  return id !== undefined && getProcessId(id.pid)?.startTicks === id.startTicks;
 }
 
 /** Opens a file under /proc/PID, which stays this process's even if its PID is reused. Nothing if it has ended. */

@@ -42,22 +42,22 @@ export function tryProgram(
     // A program that exits without reading its input says why through its status.
     child.stdin?.on('error', () => {}).end(input);
     child.on('close', (status) => resolve({ status, stdout, stderr }));
-    child.on('error', (error) => reject(hasCode(error, 'ENOENT') ? notInstalled(file, error) : error));
+    child.on('error', (error) => reject(hasCode(error, 'ENOENT') ? notInstalledError(file, error) : error));
   });
 }
 
 /** Like `tryProgram`, but returns the output, and throws the program's own words if it fails. */
 export async function runProgram(file: string, args: readonly string[], options?: ProgramOptions): Promise<string> {
-  return outputOf(file, await tryProgram(file, args, options));
+  return stdoutOrThrow(file, await tryProgram(file, args, options));
 }
 
-export function outputOf(file: string, { status, stdout, stderr }: ProgramResult): string {
+export function stdoutOrThrow(file: string, { status, stdout, stderr }: ProgramResult): string {
   if (status === 0) return stdout;
-  const ending = status === null ? 'was killed' : `exited with ${status}`;
-  throw new LxpodError('failed', stderr.trim() || `${basename(file)} ${ending}`);
+  const outcome = status === null ? 'was killed' : `exited with ${status}`;
+  throw new LxpodError('failed', stderr.trim() || `${basename(file)} ${outcome}`);
 }
 
-function notInstalled(file: string, cause: Error): LxpodError {
+function notInstalledError(file: string, cause: Error): LxpodError {
   const hint = '`lxpod doctor` says how to install it.';
   return new LxpodError('unavailable', `the program ${file} is not installed`, { hint, cause });
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 
 /** Whether systemd runs this machine, as opposed to being merely installed. */
-export function systemdRuns(): boolean {
+export function isSystemdRunning(): boolean {
   return existsSync('/run/systemd/system');
 }

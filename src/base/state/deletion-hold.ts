@@ -5,7 +5,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ignoring } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
-import { identify, isAlive, type ProcessId } from '../host/process-id.ts';
+import { getProcessId, isAlive, type ProcessId } from '../host/process-id.ts';
 import { readRecord, writeRecord } from './record.ts';
 
 const FORMAT = 1;
@@ -14,19 +14,19 @@ export const DELETION_HOLD_POLL_MS = 250;
 
 export type DeletionHolds = (namespace: string) => Promise<boolean>;
 
-const fileOf = (paths: Paths, namespace: string): string => join(paths.run, 'journals', `${namespace}.json`);
+const holdFile = (paths: Paths, namespace: string): string => join(paths.run, 'journals', `${namespace}.json`);
 
 /** The caller has the namespace's journal. */
 export async function holdDeletions(paths: Paths, namespace: string): Promise<void> {
-  const file = fileOf(paths, namespace);
+  const file = holdFile(paths, namespace);
   await mkdir(dirname(file), { recursive: true });
-  await writeRecord(file, FORMAT, { ...identify(process.pid) });
+  await writeRecord(file, FORMAT, { ...getProcessId(process.pid) });
 }
 
 export function releaseDeletions(paths: Paths, namespace: string): Promise<void> {
-  return rm(fileOf(paths, namespace), { force: true });
+  return rm(holdFile(paths, namespace), { force: true });
 }
 
 export async function areDeletionsHeld(paths: Paths, namespace: string): Promise<boolean> {
-  return isAlive(await readRecord<ProcessId>(fileOf(paths, namespace), FORMAT).catch(ignoring('invalid')));
+  return isAlive(await readRecord<ProcessId>(holdFile(paths, namespace), FORMAT).catch(ignoring('invalid')));
 }

@@ -2,9 +2,9 @@
 // tell whether it must go through admission without starting the daemon to ask.
 import { join } from 'node:path';
 import { ignoring } from '../errors.ts';
-import { readRecord, removeWithDrafts, writeRecord } from './record.ts';
+import { readRecord, removeWithTempFiles, writeRecord } from './record.ts';
 
-export interface Guarded {
+export interface AdmissionScope {
   /** Whether there is a cluster-wide policy. */
   readonly everywhere: boolean;
   readonly namespaces: readonly string[];
@@ -12,17 +12,17 @@ export interface Guarded {
 
 const FORMAT = 1;
 
-const fileIn = (apiDirectory: string): string => join(apiDirectory, 'guarded.json');
+const scopeFile = (apiDirectory: string): string => join(apiDirectory, 'guarded.json');
 
 /** While nothing is guarded, there is no file. */
-export function writeGuarded(apiDirectory: string, guarded: Guarded): Promise<void> {
-  if (!guarded.everywhere && guarded.namespaces.length === 0) return removeWithDrafts(fileIn(apiDirectory));
-  return writeRecord(fileIn(apiDirectory), FORMAT, guarded, { durable: true });
+export function writeAdmissionScope(apiDirectory: string, scope: AdmissionScope): Promise<void> {
+  if (!scope.everywhere && scope.namespaces.length === 0) return removeWithTempFiles(scopeFile(apiDirectory));
+  return writeRecord(scopeFile(apiDirectory), FORMAT, scope, { durable: true });
 }
 
 /** Whether admission may have a say in one of these namespaces. A damaged file means that it may. */
-export async function isGuarded(apiDirectory: string, namespaces: readonly string[]): Promise<boolean> {
-  const applies = (guarded: Guarded | undefined): boolean =>
-    guarded !== undefined && (guarded.everywhere || namespaces.some((name) => guarded.namespaces.includes(name)));
-  return (await readRecord<Guarded>(fileIn(apiDirectory), FORMAT).then(applies, ignoring('invalid'))) ?? true;
+export async function isInAdmissionScope(apiDirectory: string, namespaces: readonly string[]): Promise<boolean> {
+  const applies = (scope: AdmissionScope | undefined): boolean =>
+    scope !== undefined && (scope.everywhere || namespaces.some((name) => scope.namespaces.includes(name)));
+  return (await readRecord<AdmissionScope>(scopeFile(apiDirectory), FORMAT).then(applies, ignoring('invalid'))) ?? true;
 }

@@ -8,7 +8,7 @@ export interface Lock {
   release(): Promise<void>;
 }
 
-const HELD_ELSEWHERE = 75;
+const CONFLICT_EXIT_CODE = 75;
 
 /** Takes the lock on `path`, or returns nothing if another holder has it. */
 export function tryLock(path: string): Promise<Lock | undefined> {
@@ -35,10 +35,10 @@ async function flock(path: string, flags: string[], signal?: AbortSignal): Promi
   const file = await open(path, 'a', 0o600);
   let lock: Lock | undefined;
   try {
-    const args = [...flags, `--conflict-exit-code=${HELD_ELSEWHERE}`, '3'];
+    const args = [...flags, `--conflict-exit-code=${CONFLICT_EXIT_CODE}`, '3'];
     const { status, stderr } = await tryProgram('flock', args, { files: [file.fd], signal });
     if (status === 0) lock = { release: () => file.close() };
-    else if (status !== HELD_ELSEWHERE) throw new LxpodError('failed', `cannot lock ${path}: ${stderr.trim()}`);
+    else if (status !== CONFLICT_EXIT_CODE) throw new LxpodError('failed', `cannot lock ${path}: ${stderr.trim()}`);
     return lock;
   } finally {
     if (!lock) await file.close();

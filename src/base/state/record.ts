@@ -18,24 +18,24 @@ export async function writeAtomically(
   content: string | Uint8Array,
   options: WriteOptions = {},
 ): Promise<void> {
-  const draft = `${path}.${randomBytes(4).toString('hex')}.draft`;
+  const tempFile = `${path}.${randomBytes(4).toString('hex')}.draft`;
   try {
     const mode = options.mode ?? 0o600;
     // Unless the disk is waited for, these take less time than a trip to the thread pool.
-    if (options.durable) await writeFile(draft, content, { mode, flush: true });
-    else writeFileSync(draft, content, { mode });
-    renameSync(draft, path);
+    if (options.durable) await writeFile(tempFile, content, { mode, flush: true });
+    else writeFileSync(tempFile, content, { mode });
+    renameSync(tempFile, path);
   } catch (error) {
-    await rm(draft, { force: true });
+    await rm(tempFile, { force: true });
     throw error;
   }
 }
 
 /** Removes a file, and any draft of it that a writer left when it was killed. No writer may be at work on it. */
-export async function removeWithDrafts(path: string): Promise<void> {
+export async function removeWithTempFiles(path: string): Promise<void> {
   const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
-  const drafts = names.filter((name) => name.replace(/\.[0-9a-f]{8}\.draft$/, '/') === `${basename(path)}/`);
-  for (const name of [...drafts, basename(path)]) await rm(join(dirname(path), name), { force: true });
+  const tempFiles = names.filter((name) => name.replace(/\.[0-9a-f]{8}\.draft$/, '/') === `${basename(path)}/`);
+  for (const name of [...tempFiles, basename(path)]) await rm(join(dirname(path), name), { force: true });
 }
 
 /** Stores `value` as JSON, with the version of its format. */
@@ -54,7 +54,7 @@ export async function readRecord<T extends object>(path: string, format: number)
 
 /** Like `readRecord`, for the text of the file at `path`. */
 export function decodeRecord<T extends object>(text: string, path: string, format: number): T {
-  const record = parse<T>(text);
+  const record = tryParse<T>(text);
   if (!record?.value)
     throw new LxpodError('invalid', `the record ${path} is damaged`, {
       hint: 'Put a copy back. Or delete it, and lxpod makes a new one.',
@@ -67,7 +67,7 @@ export function decodeRecord<T extends object>(text: string, path: string, forma
   return record.value;
 }
 
-function parse<T>(text: string): { format?: number; value?: T } | null {
+function tryParse<T>(text: string): { format?: number; value?: T } | null {
   try {
     return parseJson(text) as { format?: number; value?: T } | null;
   } catch {

@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../base/host/clock.ts';
 import type { RestConfig, ExecConfig } from './rest-config.ts';
 
@@ -27,7 +27,7 @@ export async function fetchCredential(access: RestConfig, signal?: AbortSignal):
   const { token, tokenFile, cert, key, username, exec } = access;
   if (tokenFile) {
     const text = await readFile(tokenFile, 'utf8').catch((cause: unknown) => {
-      throw new LxpodError('failed', `cannot read the token: ${messageOf(cause)}`, { cause });
+      throw new LxpodError('failed', `cannot read the token: ${errorMessage(cause)}`, { cause });
     });
     return { token: text, cert, key, renewAt: monotonicNow() + TOKEN_FILE_LIFE_MS };
   }

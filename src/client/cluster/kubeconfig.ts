@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { LxpodError, messageOf } from '../../base/errors.ts';
-import type { Step } from '../../kube/manifest/fault.ts';
-import { isObject, own, show } from '../../kube/manifest/json.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
+import type { PathSegment } from '../../kube/manifest/fault.ts';
+import { isObject, getOwn, formatValue } from '../../kube/manifest/json.ts';
 import { loadInputs } from '../../kube/manifest/read/load.ts';
 import { type Manifest, readManifests } from '../../kube/manifest/read/read.ts';
 import type { RestConfig, ExecConfig, ServerConfig, AuthInfo } from './rest-config.ts';
@@ -23,10 +23,10 @@ export async function readKubeconfig(
   choice: ConfigOverrides = {},
 ): Promise<{ access: RestConfig; namespace?: string }> {
   const present = files.filter((file) => existsSync(file));
-  const { inputs, findings } = await loadInputs(present.length > 0 ? present : files);
+  const { inputs, diagnostics: findings } = await loadInputs(present.length > 0 ? present : files);
   const roots = inputs.flatMap(({ file, text }) => {
     const reading = readManifests(text, file);
-    findings.push(...reading.findings);
+    findings.push(...reading.diagnostics);
     return reading.manifests.slice(0, 1).map((manifest) => new ConfigValue(manifest, [], manifest.object));
   });
   const fault = findings.find(({ severity }) => severity === 'error');
@@ -41,7 +41,9 @@ export async function readKubeconfig(
     const entry = entries.find((each) => each.at('name').text() === name);
     if (entry) return entry.at(kind);
     const hint = `It has: ${entries.map((each) => each.at('name').text()).join(', ') || 'none'}.`;
-    throw new LxpodError('not-found', `the kubeconfig ${files.join(', ')} has no ${kind} ${show(name)}`, { hint });
+    throw new LxpodError('not-found', `the kubeconfig ${files.join(', ')} has no ${kind} ${formatValue(name)}`, {
+      hint,
+    });
   };
   const current = roots.map((root) => root.at('current-context').text()).find(Boolean);
   const context = find('context', choice.context || current);
@@ -106,9 +108,9 @@ function pluginOf(exec: ConfigValue): ExecConfig {
 class ConfigValue {
   readonly value: unknown;
   readonly #manifest: Manifest;
-  readonly #path: readonly Step[];
+  readonly #path: readonly PathSegment[];
 
-  constructor(manifest: Manifest, path: readonly Step[], value: unknown) {
+  constructor(manifest: Manifest, path: readonly PathSegment[], value: unknown) {
     this.#manifest = manifest;
     this.#path = path;
     this.value = value ?? undefined;
@@ -116,7 +118,7 @@ class ConfigValue {
 
   at(key: string): ConfigValue {
     if (this.value !== undefined && !isObject(this.value)) this.refuse('must be a map');
-    return new ConfigValue(this.#manifest, [...this.#path, key], own(this.value, key));
+    return new ConfigValue(this.#manifest, [...this.#path, key], getOwn(this.value, key));
   }
 
   items(): ConfigValue[] {
@@ -157,7 +159,7 @@ class ConfigValue {
     try {
       return file && readFileSync(file, 'utf8');
     } catch (error) {
-      return this.at(key).refuse(`can't be read: ${messageOf(error)}`);
+      return this.at(key).refuse(`can't be read: ${errorMessage(error)}`);
     }
   }
 

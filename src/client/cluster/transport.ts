@@ -6,7 +6,7 @@ import { request as requestHttp } from 'node:http';
 import { request as requestHttps } from 'node:https';
 import { Duplex, PassThrough, pipeline } from 'node:stream';
 
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import type { Transport } from '../transport.ts';
 import { type Credential, fetchCredential } from './credential.ts';
@@ -99,7 +99,7 @@ function contextOf({ ca }: RestConfig, { cert, key }: Credential): SecureContext
       return work();
     } catch (cause) {
       const hint = 'It must be PEM, which starts with -----BEGIN.';
-      throw new LxpodError('invalid', `cannot use ${what}: ${messageOf(cause)}`, { hint, cause });
+      throw new LxpodError('invalid', `cannot use ${what}: ${errorMessage(cause)}`, { hint, cause });
     }
   };
   // OpenSSL would pass over an authority that it can't read, and then blame the server.

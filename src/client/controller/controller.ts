@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { clockStep, PastTimes } from '../../base/host/clock.ts';
+import { clockStep, MonotonicTimeCache } from '../../base/host/clock.ts';
 import { copyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { holdOf } from '../../kube/types/hold.ts';
+import { getHold } from '../../kube/types/hold.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import { type Namespace, NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
 import type { Informer } from '../cache/informer.ts';
@@ -31,7 +31,7 @@ export class Controller<T extends KubeObject> {
   readonly #queue: WorkQueue;
   readonly #recorder: EventRecorder;
   /** By the object's key. */
-  readonly #pastTimes = new Map<string, PastTimes>();
+  readonly #pastTimes = new Map<string, MonotonicTimeCache>();
 
   /** Call `follow` before awaiting anything else, so that no change falls between the first plans and it. */
   static async start<T extends KubeObject>(control: Manager, options: ControllerOptions<T>): Promise<Controller<T>> {
@@ -101,7 +101,7 @@ export class Controller<T extends KubeObject> {
   #rebaseFor(key: string): Rebase {
     const step = clockStep();
     return (time) => {
-      const past = this.#pastTimes.get(key) ?? new PastTimes();
+      const past = this.#pastTimes.get(key) ?? new MonotonicTimeCache();
       this.#pastTimes.set(key, past);
       return past.toMonotonic(time) + step;
     };
@@ -110,7 +110,7 @@ export class Controller<T extends KubeObject> {
   /** A Namespace that the watch has yet to show may come with a hold. */
   #isHeld({ metadata: { namespace } }: Stored): boolean {
     const home = namespace === undefined ? {} : this.#namespaces.get(namespace);
-    return !home || holdOf(home) !== undefined;
+    return !home || getHold(home) !== undefined;
   }
 
   async #hasChanged({ metadata: { name, namespace, resourceVersion } }: Stored): Promise<boolean> {

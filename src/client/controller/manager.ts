@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
@@ -54,7 +54,9 @@ export class Manager {
   queue(subject: string, reconcile: Reconcile): WorkQueue {
     const onError = (cause: unknown, key: string): void => {
       if (isStale(cause)) return;
-      this.#onWarning(new LxpodError('failed', `cannot reconcile ${subject} ${key}: ${messageOf(cause)}`, { cause }));
+      this.#onWarning(
+        new LxpodError('failed', `cannot reconcile ${subject} ${key}: ${errorMessage(cause)}`, { cause }),
+      );
     };
     const queue = new WorkQueue(reconcile, { onError });
     this.#queues.push(queue);

@@ -2,7 +2,7 @@
 import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ClientOptions, createWebSocketStream, WebSocket } from 'ws';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Session } from '../../runtime/types.ts';
 import { Channels } from './channels.ts';
 import { CHANNEL, decodeOutcome, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';
@@ -89,7 +89,7 @@ function connect<T>(
       socket.terminate();
     });
     socket.on('error', (cause) => {
-      reject(new LxpodError('unavailable', `cannot open a stream: ${messageOf(cause)}`, { cause }));
+      reject(new LxpodError('unavailable', `cannot open a stream: ${errorMessage(cause)}`, { cause }));
     });
     socket.on('unexpected-response', (_request, response) => {
       text(response)

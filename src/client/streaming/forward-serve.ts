@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { createWebSocketStream } from 'ws';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { Channels } from './channels.ts';
 import type { Lane } from './lane.ts';
 import { LIMITS } from './limits.ts';
@@ -60,7 +60,7 @@ async function forwardStreams(socket: Duplex, { dial, onWarning }: ForwardOption
     } catch (cause) {
       // kubectl gives up every connection at the first word on an error stream.
       if (flowing > 0) onWarning?.(cause);
-      else error.write(messageOf(cause));
+      else error.write(errorMessage(cause));
       data.resume().end();
     }
     error.end();
@@ -98,7 +98,7 @@ async function forwardChannels(channels: Channels, { ports, dial }: ForwardOptio
     try {
       void splice(data, await dial(port));
     } catch (cause) {
-      error.write(messageOf(cause));
+      error.write(errorMessage(cause));
       data.resume().end();
     }
     // These channels have no half-close, so the Pod's end of a connection is the end of it.

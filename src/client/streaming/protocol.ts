@@ -1,5 +1,5 @@
 // The names and messages of Kubernetes' exec, attach and port-forward protocols, for servers and clients alike.
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { TerminalSize } from '../../runtime/types.ts';
 
 /** Which streams a client asks for. A terminal has no separate `stderr`. */
@@ -43,7 +43,7 @@ export function encodeOutcome(outcome: Outcome, version: number): string {
           reason: 'NonZeroExitCode',
           details: { causes: [{ reason: 'ExitCode', message: String(outcome.code) }] },
         }
-      : { message: messageOf(outcome.error), reason: 'InternalError', code: 500 };
+      : { message: errorMessage(outcome.error), reason: 'InternalError', code: 500 };
   return version < 4 ? failure.message : JSON.stringify({ metadata: {}, status: 'Failure', ...failure });
 }
 

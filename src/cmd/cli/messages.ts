@@ -1,15 +1,15 @@
-import { printable } from '../../base/terminal.ts';
+import { escapeControlCharacters } from '../../base/terminal.ts';
 import { StatusError } from '../../client/status-error.ts';
 import { formatError } from './program.ts';
 
 /** A line of results. */
 export function printLine(line: string): void {
-  process.stdout.write(printable(`${line}\n`));
+  process.stdout.write(escapeControlCharacters(`${line}\n`));
 }
 
 /** A line that is no part of the results. */
 export function printNotice(line: string): void {
-  process.stderr.write(printable(`${line}\n`));
+  process.stderr.write(escapeControlCharacters(`${line}\n`));
 }
 
 const warned = new Set<string>();

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { Command, CommanderError } from 'commander';
 
-import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
-import { printable } from '../../base/terminal.ts';
+import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
+import { escapeControlCharacters } from '../../base/terminal.ts';
 import { VERSION } from '../../base/version.ts';
 
 /** A program whose subcommands inherit lxpod's handling of wrong usage. */
@@ -17,7 +17,7 @@ export async function main(program: Command): Promise<void> {
   process.stdout.on('error', (error) => {
     // A reader such as `head` may leave early. A command that streams has a listener of its own, which decides.
     if (hasCode(error, 'EPIPE') || process.stdout.listenerCount('error') > 1) return;
-    process.stderr.write(formatError(program.name(), `cannot write the output: ${messageOf(error)}`));
+    process.stderr.write(formatError(program.name(), `cannot write the output: ${errorMessage(error)}`));
     process.exit(1);
   });
   try {
@@ -34,7 +34,7 @@ export async function main(program: Command): Promise<void> {
 
 export function formatError(prefix: string, error: unknown): string {
   const hint = error instanceof LxpodError && error.hint ? `${error.hint}\n` : '';
-  return printable(`${prefix}: ${messageOf(error)}\n${hint}`);
+  return escapeControlCharacters(`${prefix}: ${errorMessage(error)}\n${hint}`);
 }
 
 /** Runs `work` with a signal that the first Ctrl-C or SIGTERM aborts, so that it can clean up. A second ends lxpod. */

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { Client } from '../../client/client.ts';
-import type { AccessReview, Rule, RulesReview } from '../../kube/types/access.ts';
+import type { AccessReview, PolicyRule, RulesReview } from '../../kube/types/access.ts';
 import { addApiCommand, collect } from '../cli/flags.ts';
 import { printLine, printWarning } from '../cli/messages.ts';
 import { TabWriter } from '../cli/printers/tab-writer.ts';
@@ -130,7 +130,12 @@ async function listRights(client: Client, options: CanIOptions): Promise<void> {
 }
 
 /** The first three cells of each row that a rule makes. */
-function targetsOf({ apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] }: Rule): string[][] {
+function targetsOf({
+  apiGroups = [],
+  resources = [],
+  resourceNames = [],
+  nonResourceURLs = [],
+}: PolicyRule): string[][] {
   const types = apiGroups.flatMap((group) =>
     resources.map((each) => each.replace(/^[^/]*/, (type) => (group ? `${type}.${group}` : type))),
   );

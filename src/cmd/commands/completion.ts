@@ -1,6 +1,6 @@
 import { Argument, type Command, type Option } from 'commander';
 
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import { Client } from '../../client/client.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
 import { NAMESPACES, PODS, type ResourceType } from '../../kube/types/types.ts';
@@ -82,7 +82,7 @@ export async function complete(program: Command, words: readonly string[]): Prom
   const flag = /^(-[^=]+)=/.exec(current)?.[1];
   const line = readLine(program, before);
   if (flag) line.pending = optionOf(line.command, flag);
-  const client = new Client(unixTransport(apiSocket(defaultPaths())));
+  const client = new Client(unixTransport(apiSocket(pathsFromEnv())));
   setTimeout(() => client.close(), TIMEOUT_MS).unref();
   // With no daemon, or no right to ask it, there are simply no names to offer.
   const found = await candidates(line, flag ? '' : current, client).catch(() => []);

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
 import type { DeleteOptions } from '../../kube/types/types.ts';
 import {
@@ -103,7 +103,7 @@ async function explainWait(deleted: readonly ResourceInfo[]): Promise<void> {
     kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
   );
   for (const namespace of new Set(homes)) {
-    if (namespace && (await areDeletionsHeld(defaultPaths(), namespace)))
+    if (namespace && (await areDeletionsHeld(pathsFromEnv(), namespace)))
       printNotice(`Waiting for a backup, restore or snapshot in the namespace ${namespace} to end.`);
   }
 }

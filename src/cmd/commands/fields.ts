@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 
 import { LxpodError } from '../../base/errors.ts';
-import { type Field, type Fields, POD_SPEC_FIELDS } from '../../kube/manifest/pod-fields.ts';
+import { type FieldSupport, type FieldTable, POD_SPEC_FIELDS } from '../../kube/manifest/pod-fields.ts';
 
 const EXAMPLES = `
 Examples:
@@ -28,7 +28,7 @@ export function addFieldsCommand(program: Command): void {
     });
 }
 
-type Row = Pick<Field, 'status' | 'note'> & { readonly field: string };
+type Row = Pick<FieldSupport, 'status' | 'note'> & { readonly field: string };
 
 /** The table of fields, as text or JSON. Where no field is named, the text has the containers' fields only once. */
 export function describeFields(choice: { field?: string; status?: string; output?: 'json' }): string {
@@ -55,7 +55,7 @@ export function describeFields(choice: { field?: string; status?: string; output
   return shown.map(({ field, status, note }) => `${field.padEnd(width)}  ${status.padEnd(10)}  ${note}\n`).join('');
 }
 
-function rowsOf(fields: Fields, parent: string): Row[] {
+function rowsOf(fields: FieldTable, parent: string): Row[] {
   return Object.entries(fields).flatMap(([name, { status, note, fields: nested }]) => {
     const field = `${parent}.${name}`;
     return [{ field, status, note }, ...(nested ? rowsOf(nested, field) : [])];

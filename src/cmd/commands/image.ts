@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 
 import { ignoring } from '../../base/errors.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { findEngine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
@@ -119,7 +119,7 @@ function namesOf({ tags, digests }: Image): readonly string[] {
 /** OCI images need no engine, so only one that the user asked for has to be there. */
 async function open({ engine: kind }: ImageFlags): Promise<ImageLibrary> {
   const engine = await (kind ? findEngine(kind) : findEngine().catch(ignoring('unavailable')));
-  return openImages({ paths: defaultPaths(), engine });
+  return openImages({ paths: pathsFromEnv(), engine });
 }
 
 async function withProgress<T>(label: string, work: (onProgress: PullOptions['onProgress']) => Promise<T>): Promise<T> {

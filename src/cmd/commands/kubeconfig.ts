@@ -4,9 +4,9 @@ import { dump } from 'js-yaml';
 
 import { type Address, readRecordedAddress } from '../../apiserver/tls/address.ts';
 import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/tls/credentials.ts';
-import { parseAddress } from '../../base/address.ts';
+import { parseHostPort } from '../../base/address.ts';
 import { LxpodError } from '../../base/errors.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import { printWarning } from '../cli/messages.ts';
 import { withApi } from '../cli/resource/connect.ts';
 
@@ -32,7 +32,7 @@ export function addKubeconfigCommand(program: Command): void {
 }
 
 function server(text: string): KubeconfigOptions['server'] {
-  const parsed = parseAddress(text.trim().replace(/^https:\/\/(.*?)\/?$/, '$1'));
+  const parsed = parseHostPort(text.trim().replace(/^https:\/\/(.*?)\/?$/, '$1'));
   if (!parsed?.host) throw new InvalidArgumentError('Write it as pi.example.net, 192.0.2.7:26443 or [2001:db8::7].');
   return parsed;
 }
@@ -47,7 +47,7 @@ const WILDCARDS = ['0.0.0.0', '::'];
 
 export function printKubeconfig({ server }: KubeconfigOptions): Promise<void> {
   return withApi(async () => {
-    const paths = defaultPaths();
+    const paths = pathsFromEnv();
     const listening = await readRecordedAddress(paths);
     if (!listening) {
       throw new LxpodError('unavailable', 'the daemon that is running has no TLS endpoint', { hint: 'Restart it.' });

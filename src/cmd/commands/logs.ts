@@ -1,7 +1,7 @@
 import { pipeline } from 'node:stream/promises';
 import { type Command, Option } from 'commander';
 
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Query } from '../../client/client.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { PODS, timestamp } from '../../kube/types/types.ts';
@@ -90,12 +90,12 @@ export async function logs(args: { pod?: string; container?: string }, options: 
       const chunks = prefix || mixed ? wholeLines(log, prefix) : log;
       await pipeline(chunks, escapeForTerminal(process.stdout), process.stdout, { end: false }).catch(
         (cause: unknown) => {
-          throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${messageOf(cause)}`, { cause });
+          throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${errorMessage(cause)}`, { cause });
         },
       );
     };
     const failed = options.ignoreErrors
-      ? (error: unknown): void => printNotice(`error: ${messageOf(error)}`)
+      ? (error: unknown): void => printNotice(`error: ${errorMessage(error)}`)
       : reportError;
     // Each log adds its own listeners.
     process.stdout.setMaxListeners(0);

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net';
 import type { Command } from 'commander';
 
-import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
 import { connectPortForward, type Forwarder } from '../../client/streaming/client.ts';
 import { splice } from '../../client/streaming/splice.ts';
 import type { KubeObject, Pod, Service } from '../../kube/manifest/kinds.ts';
@@ -51,7 +51,7 @@ export async function portForward(reference: string, ports: readonly string[], f
     const forwarder = await connectPortForward(endpointOf(api.client, pod, 'portforward'));
     // One refused connection is no reason to stop, but the Pod's end is.
     const onFailure = (error: unknown): void => {
-      printNotice(messageOf(error));
+      printNotice(errorMessage(error));
       void isRunning(api, pod).then((running) => running || forwarder.close());
     };
     const servers: Server[] = [];
@@ -87,7 +87,7 @@ async function* listen({ local, remote }: Forward, addresses: readonly string[])
         await once(server, 'listening');
       } catch (cause) {
         if (host !== address && host === '::1' && hasCode(cause, 'EADDRNOTAVAIL', 'EAFNOSUPPORT')) continue;
-        throw new LxpodError('failed', `unable to listen on port ${port}: ${messageOf(cause)}`, { cause });
+        throw new LxpodError('failed', `unable to listen on port ${port}: ${errorMessage(cause)}`, { cause });
       }
       ({ port } = server.address() as AddressInfo);
       yield server;

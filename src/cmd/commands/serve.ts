@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
 import { type Address, DEFAULT_ADDRESS } from '../../apiserver/tls/address.ts';
-import { parseAddress, parseFixedAddress } from '../../base/address.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { parseHostPort, parseListenAddress } from '../../base/address.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { StreamAddress } from '../../node/cri/stream-server.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { engineOption } from '../cli/flags.ts';
@@ -73,7 +73,7 @@ async function serve(flags: Flags): Promise<void> {
     import('../../runtime/engine/engine.ts'),
     import('../../runtime/cni/open.ts'),
   ]);
-  const paths = defaultPaths();
+  const paths = pathsFromEnv();
   await runDaemon({
     name: 'lxpod',
     paths,
@@ -99,13 +99,13 @@ function apiAddress(text: string): Address {
 }
 
 function metricsAddress(text: string): Address {
-  const parsed = parseFixedAddress(text);
+  const parsed = parseListenAddress(text);
   if (!parsed) throw new InvalidArgumentError('Write it with a port, as 127.0.0.1:9745 or [::1]:9745.');
   return parsed;
 }
 
 function address(text: string): StreamAddress {
-  const parsed = parseAddress(text);
+  const parsed = parseHostPort(text);
   if (!parsed) throw new InvalidArgumentError('Write it as 127.0.0.1:10010 or [::1]:10010.');
   return { ...parsed, host: parsed.host || '127.0.0.1' };
 }

@@ -8,7 +8,7 @@ import type { Authenticator } from '../../apiserver/guards.ts';
 import type { Address } from '../../apiserver/tls/address.ts';
 import { serveExternal } from '../../apiserver/tls/endpoint.ts';
 import { serveInCluster } from '../../apiserver/tls/pod-endpoint.ts';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
 import { Client } from '../../client/client.ts';
@@ -19,7 +19,7 @@ import { enginePools } from '../../controllers/volume/pools.ts';
 import { startStorage } from '../../controllers/volume/start.ts';
 import { startWorkloads } from '../../controllers/workloads/start.ts';
 import { Field } from '../../kube/manifest/field.ts';
-import { podTemplateOf } from '../../kube/manifest/pod-template.ts';
+import { getPodTemplate } from '../../kube/manifest/pod-template.ts';
 import { startAgent } from '../../node/kubelet/agent/agent.ts';
 import { inspectMachine } from '../../node/kubelet/machine.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
@@ -94,9 +94,9 @@ function warnOfOutage(pods: () => PodAccess): AdmissionPlugin {
   return {
     validate({ object, subresource, warn }) {
       try {
-        if (object && !subresource && podTemplateOf(new Field(object))) pods();
+        if (object && !subresource && getPodTemplate(new Field(object))) pods();
       } catch (error) {
-        warn(`Pods cannot start yet: ${messageOf(error)}`);
+        warn(`Pods cannot start yet: ${errorMessage(error)}`);
       }
     },
   };

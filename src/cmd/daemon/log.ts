@@ -1,5 +1,5 @@
 import { type DestinationStream, type Level, type Logger, pino } from 'pino';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 
 export interface LogOptions {
   readonly level: Level;
@@ -22,7 +22,7 @@ export function openLog({ level, format, target }: LogOptions): Logger {
 
 /** For failures in the background. Only a fault of lxpod's own needs its stack. */
 export function warningsTo(log: Logger): (error: unknown) => void {
-  return (error) => log.warn(error instanceof LxpodError ? { hint: error.hint } : { err: error }, messageOf(error));
+  return (error) => log.warn(error instanceof LxpodError ? { hint: error.hint } : { err: error }, errorMessage(error));
 }
 
 function openDestination(dest: LogOptions['target']): DestinationStream {
@@ -30,7 +30,7 @@ function openDestination(dest: LogOptions['target']): DestinationStream {
     // A log that can't be written is no reason to stop serving, and there is nowhere to say so.
     return pino.destination({ dest, sync: true, mode: 0o640, maxLength: MAX_BACKLOG_BYTES }).on('error', () => {});
   } catch (cause) {
-    throw new LxpodError('failed', `cannot open the log file: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('failed', `cannot open the log file: ${errorMessage(cause)}`, { cause });
   }
 }
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 
 export interface Component {
   close(): Promise<void>;
@@ -55,7 +55,7 @@ export class Components implements Component {
         if (this.#reasons.delete(start) && this.#reasons.size === 0) this.#log.info('ready');
       } catch (error) {
         failure = error;
-        const reason = messageOf(error);
+        const reason = errorMessage(error);
         if (![...this.#reasons.values()].includes(reason)) this.#log.warn(`not ready, and trying again: ${reason}`);
         this.#reasons.set(start, reason);
         setTimeout(() => void this.#track(attempt()), RETRY_MS).unref();
@@ -66,7 +66,7 @@ export class Components implements Component {
     return () => {
       if (result) return result;
       const hint = failure instanceof LxpodError ? failure.hint : undefined;
-      throw new LxpodError('unavailable', messageOf(failure), { hint, cause: failure });
+      throw new LxpodError('unavailable', errorMessage(failure), { hint, cause: failure });
     };
   }
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { chmod, lstat, mkdir, mkdtemp, open, rename, rm } from 'node:fs/promises';
 import { connect, createServer, type Socket } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Component } from './parts.ts';
 
 /** What fits in a `sockaddr_un`. Node.js would cut a longer path short without a word. */
@@ -34,7 +34,7 @@ export async function listenOnPrivateSocket(
     }
   } catch (cause) {
     server.close();
-    throw new LxpodError('failed', `cannot listen on ${path}: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('failed', `cannot listen on ${path}: ${errorMessage(cause)}`, { cause });
   }
   server.on('error', onWarning);
   return {

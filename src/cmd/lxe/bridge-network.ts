@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import type { Range } from '../../base/range.ts';
+import type { Ipv4Range } from '../../base/range.ts';
 import { cniNetwork } from '../../runtime/cni/cni.ts';
 import type { Network, NetworkConfig } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -10,7 +10,7 @@ export interface BridgeNetworkOptions {
   readonly engine: Engine;
   readonly name: string;
   /** The range that the bridge should have now, if any is asked for. */
-  readonly range: () => Range | undefined;
+  readonly range: () => Ipv4Range | undefined;
   readonly binDirs: readonly string[];
   readonly onNotice: (text: string) => void;
 }

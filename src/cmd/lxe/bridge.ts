@@ -1,13 +1,13 @@
 import { isIPv4 } from 'node:net';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { formatAddress, formatRange, parseRange, type Range } from '../../base/range.ts';
+import { formatIpv4, formatIpv4Range, parseIpv4Range, type Ipv4Range } from '../../base/range.ts';
 import { createOnAllMembers } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 
 /** One of the engine's bridges, as Pods use it. */
 export interface Bridge {
   readonly name: string;
-  readonly range: Range;
+  readonly range: Ipv4Range;
   readonly gateway: string;
   readonly dhcp: boolean;
   /** Why it doesn't have the range that was asked for. */
@@ -25,8 +25,8 @@ interface EngineNetwork {
 /** Marks a bridge that lxe made. No other is ever changed. */
 export const BRIDGE_MARK = 'user.lxpod.bridge';
 
-export function parseBridgeRange(text: string): Range {
-  const range = parseRange(text);
+export function parseBridgeRange(text: string): Ipv4Range {
+  const range = parseIpv4Range(text);
   if (range.prefix < 8 || range.prefix > 30) throw new LxpodError('invalid', `${text} is not from a /8 to a /30`);
   return range;
 }
@@ -36,8 +36,8 @@ export function networkPath(name: string): string {
 }
 
 /** Makes the bridge if it is missing. One that lxe made moves to the range `wanted`, while no instance is on it. */
-export async function ensureBridge(engine: Engine, name: string, wanted: Range | undefined): Promise<Bridge> {
-  const address = wanted ? `${formatAddress(wanted.first + 1)}/${wanted.prefix}` : 'auto';
+export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Range | undefined): Promise<Bridge> {
+  const address = wanted ? `${formatIpv4(wanted.first + 1)}/${wanted.prefix}` : 'auto';
   const read = (): Promise<EngineNetwork> => engine.call('GET', networkPath(name));
   let network = await read().catch(ignoring('not-found'));
   if (!network || network.status === 'Pending') {
@@ -49,8 +49,8 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Range |
   }
 
   const bridge = describe(engine, name, network);
-  if (!wanted || formatRange(wanted) === formatRange(bridge.range)) return bridge;
-  const stays = `the bridge ${name} keeps its range ${formatRange(bridge.range)} in place of ${formatRange(wanted)}`;
+  if (!wanted || formatIpv4Range(wanted) === formatIpv4Range(bridge.range)) return bridge;
+  const stays = `the bridge ${name} keeps its range ${formatIpv4Range(bridge.range)} in place of ${formatIpv4Range(wanted)}`;
   if (!network.config[BRIDGE_MARK]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
   if (network.used_by?.some((user) => user.startsWith('/1.0/instances/'))) {
     return { ...bridge, mismatch: `${stays} for as long as it is in use` };
@@ -68,5 +68,5 @@ function describe(engine: Engine, name: string, { type, managed, config }: Engin
   const [gateway = ''] = address.split('/');
   if (!isIPv4(gateway)) throw new LxpodError('unavailable', `the bridge ${name} has no IPv4 address`, { hint });
   const dhcp = !/^(false|no|off|0)$/i.test(config['ipv4.dhcp'] ?? '');
-  return { name, range: parseRange(address), gateway: config['ipv4.dhcp.gateway'] || gateway, dhcp };
+  return { name, range: parseIpv4Range(address), gateway: config['ipv4.dhcp.gateway'] || gateway, dhcp };
 }

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { extname, join } from 'node:path';
 import * as toml from 'smol-toml';
 import { LxpodError } from '../../base/errors.ts';
-import type { Finding } from '../../kube/manifest/finding.ts';
+import type { Diagnostic } from '../../kube/manifest/finding.ts';
 import { isObject } from '../../kube/manifest/json.ts';
 import { loadInputs } from '../../kube/manifest/read/load.ts';
 import { readManifests } from '../../kube/manifest/read/read.ts';
@@ -32,7 +32,7 @@ export async function readConfigFile(file: string): Promise<Map<string, Given>> 
       hint: "LXE's own `lxe config show yaml` converts it.",
     });
   }
-  const { inputs, findings } = await loadInputs([file]);
+  const { inputs, diagnostics: findings } = await loadInputs([file]);
   const [input] = inputs;
   if (!input) throw new LxpodError('invalid', `${file}: ${findings[0]?.message}`);
 
@@ -48,7 +48,7 @@ export async function readConfigFile(file: string): Promise<Map<string, Given>> 
 
   if (format === 'toml') gather(parseToml(file, input.text), [], () => file);
   else {
-    const { manifests, findings: faults } = readManifests(input.text, file);
+    const { manifests, diagnostics: faults } = readManifests(input.text, file);
     const fault = faults.find(({ severity }) => severity === 'error');
     if (fault) throw unreadable(fault);
     for (const document of manifests) gather(document.object, [], (path) => `${file}:${document.locate(path).line}`);
@@ -65,7 +65,7 @@ function parseToml(file: string, text: string): unknown {
   }
 }
 
-function unreadable({ file, line, rule, message, hint }: Finding): LxpodError {
+function unreadable({ file, line, rule, message, hint }: Diagnostic): LxpodError {
   // The reader's words for these two are about manifests.
   if (rule === 'Malformed')
     return new LxpodError('invalid', `${file}:${line}: expected lines of the form "key: value"`);

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Argument, Option } from 'commander';
-import { printable } from '../../base/terminal.ts';
+import { escapeControlCharacters } from '../../base/terminal.ts';
 import { VERSION } from '../../base/version.ts';
 import { main, createProgram } from '../cli/program.ts';
 import { completionScript, SHELLS } from './completion.ts';
@@ -80,6 +80,6 @@ async function readSettings(): Promise<Settings> {
     return value === undefined ? [] : [[option.name(), value] as const];
   });
   const { settings, notices } = await resolveSettings(Object.fromEntries(flags), process.env);
-  for (const notice of notices) process.stderr.write(printable(`lxe: ${notice}\n`));
+  for (const notice of notices) process.stderr.write(escapeControlCharacters(`lxe: ${notice}\n`));
   return settings;
 }

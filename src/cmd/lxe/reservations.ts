@@ -3,7 +3,7 @@
 // instance that never starts, and the engine's own list of leases is the only record of who has what.
 import { randomBytes, randomInt } from 'node:crypto';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { formatAddress, formatRange } from '../../base/range.ts';
+import { formatIpv4, formatIpv4Range } from '../../base/range.ts';
 import type { Attachment } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { type Bridge, networkPath } from './bridge.ts';
@@ -49,10 +49,10 @@ export function freeAddress({ name, range, gateway }: Bridge, leases: readonly P
   const hosts = 2 ** (32 - range.prefix) - 2;
   const start = randomInt(hosts);
   for (let step = 0; step < hosts; step++) {
-    const address = formatAddress(range.first + 1 + ((start + step) % hosts));
+    const address = formatIpv4(range.first + 1 + ((start + step) % hosts));
     if (!taken.has(address)) return address;
   }
-  throw new LxpodError('unavailable', `the bridge ${name} has no free address in ${formatRange(range)}`);
+  throw new LxpodError('unavailable', `the bridge ${name} has no free address in ${formatIpv4Range(range)}`);
 }
 
 function instanceName(sandboxId: string): string {

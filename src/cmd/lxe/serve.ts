@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import { parseAddress, parseFixedAddress } from '../../base/address.ts';
+import { parseHostPort, parseListenAddress } from '../../base/address.ts';
 import { LxpodError } from '../../base/errors.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
-import type { Range } from '../../base/range.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
+import type { Ipv4Range } from '../../base/range.ts';
 import { configuredNetwork } from '../../runtime/cni/open.ts';
 import { PLUGIN_DIRS } from '../../runtime/cni/plugin.ts';
 import { engineAddresses } from '../../runtime/engine/discover.ts';
@@ -23,20 +23,20 @@ export function serve(settings: Settings): Promise<never> {
   const binDirs = [...new Set([settings['cni-bin-dir'], ...PLUGIN_DIRS])].filter(Boolean);
   const usesBridge = settings['network-plugin'] === 'bridge';
   const fixedRange = settings['bridge-dhcp-range'] ? parseBridgeRange(settings['bridge-dhcp-range']) : undefined;
-  let podRange: Range | undefined;
+  let podRange: Ipv4Range | undefined;
   // LXE's users send this to start its profiler, and unheard it would end the process.
   process.on('SIGUSR2', () => log.warn(`SIGUSR2 has no effect any more: ${FLAGS['debug-address'].help}`));
 
   return runDaemon({
     name: 'lxe',
-    paths: defaultPaths(),
+    paths: pathsFromEnv(),
     log,
     socket: settings.socket.replace(/^unix:\/\//, '') || FLAGS.socket.fallback,
     streaming: {
-      listen: { host: 'localhost', port: 0, ...parseAddress(settings['streaming-bindaddr'] || 'localhost') },
-      advertise: parseAddress(settings['streaming-baseurl']),
+      listen: { host: 'localhost', port: 0, ...parseHostPort(settings['streaming-bindaddr'] || 'localhost') },
+      advertise: parseHostPort(settings['streaming-baseurl']),
     },
-    metricsAddress: parseFixedAddress(settings['metrics-address']),
+    metricsAddress: parseListenAddress(settings['metrics-address']),
     findEngine: () => engineAt(settings['lxd-socket']),
     network(engine) {
       if (!usesBridge) return configuredNetwork({ confDir: settings['cni-conf-dir'] || undefined, binDirs });

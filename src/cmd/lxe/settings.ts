@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { parseAddress, parseFixedAddress } from '../../base/address.ts';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { parseHostPort, parseListenAddress } from '../../base/address.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { didYouMean } from '../../kube/manifest/nearest.ts';
 import { parseBridgeRange } from './bridge.ts';
 import { findConfigFile, type Given, readConfigFile } from './config-file.ts';
@@ -49,7 +49,7 @@ export async function resolveSettings(
       }
       return [name, value];
     } catch (cause) {
-      throw new LxpodError(name in flags ? 'usage' : 'invalid', `${given.source}: ${messageOf(cause)}`, { cause });
+      throw new LxpodError(name in flags ? 'usage' : 'invalid', `${given.source}: ${errorMessage(cause)}`, { cause });
     }
   });
   return { settings: Object.fromEntries(entries) as Settings, notices };
@@ -89,9 +89,9 @@ function text(given: unknown): string {
 }
 
 function checkAddress(address: string): void {
-  if (!parseAddress(address)) throw new Error(`${JSON.stringify(address)} is not of the form [HOST][:PORT]`);
+  if (!parseHostPort(address)) throw new Error(`${JSON.stringify(address)} is not of the form [HOST][:PORT]`);
 }
 
 function checkFixedAddress(address: string): void {
-  if (!parseFixedAddress(address)) throw new Error(`${JSON.stringify(address)} is not of the form [HOST]:PORT`);
+  if (!parseListenAddress(address)) throw new Error(`${JSON.stringify(address)} is not of the form [HOST]:PORT`);
 }

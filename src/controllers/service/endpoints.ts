@@ -11,7 +11,7 @@ import {
   ENDPOINTS,
   type Endpoints,
   type EndpointSlice,
-  isReady,
+  isEndpointReady,
   SERVICE_NAME_LABEL,
   type ServicePort,
   SKIP_MIRROR_LABEL,
@@ -153,8 +153,8 @@ function subsetsOf(groups: readonly Group[]): Endpoints['subsets'] {
       })),
     );
   const subsets = groups.map(({ ports, endpoints }) => ({
-    addresses: addressesOf(endpoints.filter(isReady)),
-    notReadyAddresses: addressesOf(endpoints.filter((each) => !isReady(each) && !each.conditions?.terminating)),
+    addresses: addressesOf(endpoints.filter(isEndpointReady)),
+    notReadyAddresses: addressesOf(endpoints.filter((each) => !isEndpointReady(each) && !each.conditions?.terminating)),
     ports: list(ports.map(({ port = 0, ...rest }) => ({ ...rest, port }))),
   }));
   return subsets.filter(({ addresses, notReadyAddresses }) => addresses ?? notReadyAddresses);

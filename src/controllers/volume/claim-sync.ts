@@ -4,13 +4,13 @@ import { normalEvent, warningEvent } from '../../client/controller/plan.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { compareQuantities, quantityValue } from '../../kube/manifest/quantity.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
-import { isRootClaim } from '../../kube/types/root-claims.ts';
+import { isRootPvc } from '../../kube/types/root-claims.ts';
 import {
-  CLAIM_PROTECTION,
-  claimNamesOf,
-  CLAIMS,
-  classOf,
-  DEFAULT_CLASS,
+  PVC_PROTECTION,
+  getPvcNames,
+  PVCS,
+  getStorageClassName,
+  DEFAULT_CLASS_ANNOTATION,
   PERSISTENT_VOLUMES,
   PROVISIONER,
   type StorageClass,
@@ -34,7 +34,7 @@ export async function syncClaim(context: VolumeContext, pvc: StoredPvc): Promise
   if (isDeleted(pvc)) {
     // A Pod that has no node yet will get none while the claim is being deleted, and so must not hold that up.
     const isInUse = podsUsing(context, pvc).some(({ spec }) => spec?.nodeName);
-    return isInUse ? undefined : removeFinalizer(context, CLAIMS, pvc, CLAIM_PROTECTION);
+    return isInUse ? undefined : removeFinalizer(context, PVCS, pvc, PVC_PROTECTION);
   }
   const { volumeName } = pvc.spec ?? {};
   if (!volumeName) return syncUnboundClaim(context, pvc);
@@ -42,7 +42,7 @@ export async function syncClaim(context: VolumeContext, pvc: StoredPvc): Promise
   const pv = context.pvs.get(volumeName);
   if (pvc.status?.phase === 'Pending') {
     // A kept root's claim is made just before its volume.
-    if (!pv && isRootClaim(pvc)) return undefined;
+    if (!pv && isRootPvc(pvc)) return undefined;
     const mismatch = pv ? findMismatch(pv, pvc) : 'it does not exist';
     if (!pv || mismatch) throw invalid(`Cannot bind to requested volume "${volumeName}": ${mismatch}`);
     return bind(context, pvc, pv);
@@ -58,7 +58,7 @@ export async function syncClaim(context: VolumeContext, pvc: StoredPvc): Promise
 /** The claim is bound again if its volume returns. */
 async function markLost(context: VolumeContext, pvc: StoredPvc, reason: string, message: string): Promise<void> {
   if (pvc.status?.phase === 'Lost') return;
-  await setStatus(context, CLAIMS, pvc, { phase: 'Lost' });
+  await setStatus(context, PVCS, pvc, { phase: 'Lost' });
   context.recorder.record(pvc, warningEvent(reason, message));
 }
 
@@ -66,19 +66,21 @@ function podsUsing({ pods }: VolumeContext, { metadata: { name, namespace } }: S
   const living = pods
     .list(namespace)
     .filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
-  return living.filter((pod) => claimNamesOf(pod).includes(name));
+  return living.filter((pod) => getPvcNames(pod).includes(name));
 }
 
 async function syncUnboundClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {
-  const className = classOf(pvc);
-  const defaults = context.classes.list().filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true');
+  const className = getStorageClassName(pvc);
+  const defaults = context.classes
+    .list()
+    .filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true');
   const newest = defaults.sort(
     (a, b) => Number(a.provisioner !== PROVISIONER) - Number(b.provisioner !== PROVISIONER) || oldestFirst(b, a),
   )[0];
   if (className === undefined && newest) {
     return syncUnboundClaim(
       context,
-      await update(context, CLAIMS, { ...pvc, spec: { ...pvc.spec, storageClassName: newest.metadata.name } }),
+      await update(context, PVCS, { ...pvc, spec: { ...pvc.spec, storageClassName: newest.metadata.name } }),
     );
   }
 
@@ -144,14 +146,17 @@ async function bind(context: VolumeContext, pvc: StoredPvc, chosen: StoredPv): P
       normalEvent('ProvisioningSucceeded', `Successfully provisioned volume ${poolVolume.name}`),
     );
   }
-  await updatePhases(context, await update(context, CLAIMS, bound), pv);
+  await updatePhases(context, await update(context, PVCS, bound), pv);
 }
 
 async function expand(context: VolumeContext, pvc: StoredPvc, pv: StoredPv): Promise<StoredPv> {
   const wanted = requestOf(pvc);
   if (compareQuantities(wanted, capacityOf(pv)) <= 0) return pv;
   const poolVolume = poolVolumeOf(pv);
-  if (!poolVolume || !(poolVolume.instance ?? context.classes.get(classOf(pvc) ?? '')?.allowVolumeExpansion)) {
+  if (
+    !poolVolume ||
+    !(poolVolume.instance ?? context.classes.get(getStorageClassName(pvc) ?? '')?.allowVolumeExpansion)
+  ) {
     throw invalid(
       'only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize',
     );
@@ -166,7 +171,7 @@ async function updatePhases(context: VolumeContext, pvc: StoredPvc, pv: StoredPv
     return markLost(context, pvc, 'ClaimLost', `Bound claim has lost its data: ${pv.status?.message}`);
   const { accessModes, capacity } = pv.spec ?? {};
   await setStatus(context, PERSISTENT_VOLUMES, pv, { phase: 'Bound' });
-  await setStatus(context, CLAIMS, pvc, { phase: 'Bound', accessModes, capacity });
+  await setStatus(context, PVCS, pvc, { phase: 'Bound', accessModes, capacity });
 }
 
 function referenceTo({

@@ -4,8 +4,14 @@ import type { EventRecorder } from '../../client/events.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/manifest/kinds.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import { rootInstanceOf } from '../../kube/types/root-claims.ts';
-import { CLAIM_MARK, POOL, PROVISIONED_BY, PROVISIONER, type StorageClass } from '../../kube/types/storage.ts';
+import { getRootInstance } from '../../kube/types/root-claims.ts';
+import {
+  CLAIM_ANNOTATION,
+  POOL_ANNOTATION,
+  PROVISIONED_BY_ANNOTATION,
+  PROVISIONER,
+  type StorageClass,
+} from '../../kube/types/storage.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
 import type { Pools, PoolVolume } from './pools.ts';
 
@@ -24,7 +30,7 @@ export interface VolumeContext {
 
 /** How a PersistentVolume names the engine's volume that lxpod made for it. */
 export function annotationsFor({ pool, claim }: PoolVolume): Record<string, string> {
-  return { [PROVISIONED_BY]: PROVISIONER, [POOL]: pool, [CLAIM_MARK]: claim };
+  return { [PROVISIONED_BY_ANNOTATION]: PROVISIONER, [POOL_ANNOTATION]: pool, [CLAIM_ANNOTATION]: claim };
 }
 
 /** The PersistentVolume for an engine's volume whose data is at `path`. */
@@ -48,9 +54,9 @@ export function newPersistentVolume(
 
 export function poolVolumeOf(volume: StoredPv): PoolVolume | undefined {
   const { name, annotations = {} } = volume.metadata;
-  const { [POOL]: pool, [CLAIM_MARK]: claim } = annotations;
-  if (annotations[PROVISIONED_BY] !== PROVISIONER || !pool || !claim) return undefined;
-  return { pool, name, claim, instance: rootInstanceOf(volume) };
+  const { [POOL_ANNOTATION]: pool, [CLAIM_ANNOTATION]: claim } = annotations;
+  if (annotations[PROVISIONED_BY_ANNOTATION] !== PROVISIONER || !pool || !claim) return undefined;
+  return { pool, name, claim, instance: getRootInstance(volume) };
 }
 
 /** The `status.reason` of a PersistentVolume whose data is gone from the engine's pool. */

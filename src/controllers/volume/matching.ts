@@ -1,8 +1,8 @@
 import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
 import { compareQuantities } from '../../kube/manifest/quantity.ts';
-import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import { classOf } from '../../kube/types/storage.ts';
+import { getStorageClassName } from '../../kube/types/storage.ts';
 
 export function requestOf({ spec }: PersistentVolumeClaim): string {
   return spec?.resources?.requests?.['storage'] ?? '0';
@@ -24,7 +24,8 @@ export function findMismatch(pv: PersistentVolume, pvc: PersistentVolumeClaim): 
   if (pv.spec?.claimRef && !reserved) return 'volume already bound to a different claim';
   if (isDeleted(pv)) return 'the volume is marked for deletion';
   if (compareQuantities(capacityOf(pv), requestOf(pvc)) < 0) return 'requested PV is too small';
-  if (!reserved && (classOf(pv) ?? '') !== (classOf(pvc) ?? '')) return 'storageClassName does not match';
+  if (!reserved && (getStorageClassName(pv) ?? '') !== (getStorageClassName(pvc) ?? ''))
+    return 'storageClassName does not match';
   if (pv.spec?.volumeMode !== pvc.spec?.volumeMode) return 'incompatible volumeMode';
   return pvc.spec?.accessModes?.every((mode) => pv.spec?.accessModes?.includes(mode))
     ? undefined
@@ -37,7 +38,7 @@ export function findBestMatch<T extends PersistentVolume>(
   pvs: readonly T[],
 ): T | undefined {
   const fitting = pvs.filter((pv) => !findMismatch(pv, pvc));
-  const wanted = requirementsOf(pvc.spec?.selector ?? {});
+  const wanted = toRequirements(pvc.spec?.selector ?? {});
   const selected = fitting.filter(({ metadata }) => matchesLabels(wanted, metadata?.labels));
   return (
     fitting.find((pv) => isReservedFor(pv, pvc)) ??

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import { createOnAllMembers, onThisMember } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { inspectInstallation } from '../../runtime/instance/installation.ts';
@@ -207,7 +207,7 @@ function customVolumes(engine: () => Engine): Pools {
 }
 
 function marksFor({ pool, claim }: PoolVolume): Settings {
-  return { [VOLUME_MARK]: claim, [POOL_MARK]: pool, [STATE_MARK]: defaultPaths().state };
+  return { [VOLUME_MARK]: claim, [POOL_MARK]: pool, [STATE_MARK]: pathsFromEnv().state };
 }
 
 export async function choosePool(engine: Engine, requested: string | undefined): Promise<string> {

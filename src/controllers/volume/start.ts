@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import { type Manager, isStale } from '../../client/controller/manager.ts';
@@ -6,10 +6,10 @@ import { warningEvent, type Write } from '../../client/controller/plan.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { isDeleted, keyOf, oldestFirst, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
-  claimNameOf,
-  claimNamesOf,
-  CLAIMS,
-  DEFAULT_CLASS,
+  getPvcName,
+  getPvcNames,
+  PVCS,
+  DEFAULT_CLASS_ANNOTATION,
   PERSISTENT_VOLUMES,
   PROVISIONER,
   STORAGE_CLASSES,
@@ -26,14 +26,14 @@ const RETRY_MS = 15_000;
 const STALE_RETRY_MS = 100;
 
 const STANDARD: StorageClass = {
-  metadata: { name: 'standard', annotations: { [DEFAULT_CLASS]: 'true' } },
+  metadata: { name: 'standard', annotations: { [DEFAULT_CLASS_ANNOTATION]: 'true' } },
   provisioner: PROVISIONER,
   allowVolumeExpansion: true,
 };
 
 export async function startStorage(manager: Manager, pools: Pools, areDeletionsHeld?: DeletionHolds): Promise<void> {
   const [claims, volumes, classes, pods] = await Promise.all([
-    manager.informer(CLAIMS),
+    manager.informer(PVCS),
     manager.informer(PERSISTENT_VOLUMES),
     manager.informer(STORAGE_CLASSES),
     manager.informer(PODS),
@@ -55,7 +55,7 @@ export async function startStorage(manager: Manager, pools: Pools, areDeletionsH
   for (const watched of [claims, volumes, classes]) watched.subscribe(changed);
   pods.subscribe(
     ({ before, after }) =>
-      before?.status?.phase !== after?.status?.phase && claimNamesOf(after ?? before ?? {}).length > 0 && changed(),
+      before?.status?.phase !== after?.status?.phase && getPvcNames(after ?? before ?? {}).length > 0 && changed(),
   );
   changed();
   monitorVolumes(context);
@@ -65,7 +65,7 @@ export async function startStorage(manager: Manager, pools: Pools, areDeletionsH
   });
   const ephemeral = await Controller.start(manager, { component: 'ephemeral-volume-controller', type: PODS, plan });
   ephemeral.follow(claims, ({ metadata }) =>
-    pods.list(metadata.namespace).filter((pod) => claimNamesOf(pod).includes(metadata.name)),
+    pods.list(metadata.namespace).filter((pod) => getPvcNames(pod).includes(metadata.name)),
   );
 }
 
@@ -80,7 +80,7 @@ async function syncAll(context: VolumeContext, areDeletionsHeld?: DeletionHolds)
     if (!object) return;
     await sync(context, object).catch((error: unknown) => {
       retryMs = Math.min(retryMs, isStale(error) ? STALE_RETRY_MS : RETRY_MS);
-      if (!isStale(error)) context.recorder.record(object, warningEvent(reason, messageOf(error)));
+      if (!isStale(error)) context.recorder.record(object, warningEvent(reason, errorMessage(error)));
     });
   };
   const mustWait = async (namespace: string | undefined): Promise<boolean> => {
@@ -107,7 +107,7 @@ function ephemeralClaims({ pvcs: claims }: VolumeContext, pod: Stored<Pod>): Wri
   const { namespace } = pod.metadata;
   return (pod.spec?.volumes ?? []).flatMap((volume): Write[] => {
     const template = volume.ephemeral?.volumeClaimTemplate;
-    const name = claimNameOf(pod, volume) ?? '';
+    const name = getPvcName(pod, volume) ?? '';
     if (!template || claims.get(name, namespace)) return [];
     const object = {
       ...template,
@@ -116,7 +116,7 @@ function ephemeralClaims({ pvcs: claims }: VolumeContext, pod: Stored<Pod>): Wri
     return [
       {
         verb: 'create',
-        type: CLAIMS,
+        type: PVCS,
         object,
         failureEvent: (message) => warningEvent('FailedBinding', `ephemeral volume ${volume.name}: ${message}`),
       },

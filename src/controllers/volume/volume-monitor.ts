@@ -1,5 +1,5 @@
 // Keeps each of the engine's volumes labelled and guarded, and notices one that has vanished.
-import { hasCode, messageOf } from '../../base/errors.ts';
+import { hasCode, errorMessage } from '../../base/errors.ts';
 import { isStale } from '../../client/controller/manager.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
@@ -62,7 +62,7 @@ export function monitorVolumes(context: VolumeContext): void {
     await check(pv, poolVolume).catch((error: unknown) => {
       // The Node tells of an engine that is down.
       if (isStale(error) || hasCode(error, 'unavailable') || manager.isClosed) return;
-      events.record(pv, warningEvent('VolumeCheckFailed', messageOf(error)));
+      events.record(pv, warningEvent('VolumeCheckFailed', errorMessage(error)));
     });
     return Date.now() + CHECK_MS;
   });

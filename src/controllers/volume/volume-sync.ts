@@ -1,6 +1,6 @@
 import { ignoring } from '../../base/errors.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import { CLAIMS, PERSISTENT_VOLUMES, VOLUME_PROTECTION } from '../../kube/types/storage.ts';
+import { PVCS, PERSISTENT_VOLUMES, PV_PROTECTION } from '../../kube/types/storage.ts';
 import {
   findBoundPvc,
   hasVanished,
@@ -20,7 +20,7 @@ export async function syncVolume(context: VolumeContext, pv: StoredPv): Promise<
   const poolVolume = poolVolumeOf(pv);
   if (uid && policy === 'Delete' && poolVolume) {
     // The watch may lag, and data must not go on its word alone.
-    const pvc = await context.manager.client.resource(CLAIMS, namespace).get(name).catch(ignoring('not-found'));
+    const pvc = await context.manager.client.resource(PVCS, namespace).get(name).catch(ignoring('not-found'));
     if (pvc?.metadata?.uid === uid) return;
     await context.pools.remove(poolVolume);
     if (!isDeleted(pv)) {
@@ -31,7 +31,7 @@ export async function syncVolume(context: VolumeContext, pv: StoredPv): Promise<
     await context.pools.label(poolVolume, labelFor(pv));
     await context.pools.unguard(poolVolume);
   }
-  if (isDeleted(pv)) return removeFinalizer(context, PERSISTENT_VOLUMES, pv, VOLUME_PROTECTION);
+  if (isDeleted(pv)) return removeFinalizer(context, PERSISTENT_VOLUMES, pv, PV_PROTECTION);
   if (hasVanished(pv)) return;
 
   const failed = uid && policy !== 'Retain';

@@ -1,10 +1,10 @@
 // A DaemonSet: one Pod on each Node that its template fits.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
 import type { Pod, PodSpec } from '../../kube/manifest/kinds.ts';
-import { matchesNode, tolerates } from '../../kube/manifest/node-fit.ts';
+import { matchesNodeAffinity, toleratesTaint } from '../../kube/manifest/node-fit.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import type { Node } from '../../kube/types/types.ts';
-import { type DaemonSet, REVISION_HASH, TEMPLATE_GENERATION } from '../../kube/types/workloads.ts';
+import { type DaemonSet, REVISION_HASH_LABEL, TEMPLATE_GENERATION_ANNOTATION } from '../../kube/types/workloads.ts';
 import { latestRevision, pruneRevisions, type Revision } from './history.ts';
 import {
   resolveIntOrPercent,
@@ -50,7 +50,7 @@ const TOLERATED = {
   NoSchedule: ['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'],
 };
 
-const hashOf = ({ metadata }: Stored): string => metadata.labels?.[REVISION_HASH] ?? '';
+const hashOf = ({ metadata }: Stored): string => metadata.labels?.[REVISION_HASH_LABEL] ?? '';
 const isAvailable = ({ set, now, rebase }: SyncState, pod: StoredPod): boolean =>
   isActive(pod) && availableAt(pod, rebase, set.spec.minReadySeconds) <= now;
 
@@ -83,9 +83,9 @@ export function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan
 function toNodeState(set: DaemonSet, node: Stored<Node>, pods: readonly StoredPod[]): NodeState {
   const { name, labels = {} } = node.metadata;
   const spec = withDaemonTolerations(set);
-  const fits = (spec.nodeName ?? name) === name && matchesNode({ spec }, { name, labels });
+  const fits = (spec.nodeName ?? name) === name && matchesNodeAffinity({ spec }, { name, labels });
   const toleratesAll = (effect: string): boolean =>
-    (node.spec?.taints ?? []).every((taint) => taint.effect !== effect || tolerates({ spec }, taint));
+    (node.spec?.taints ?? []).every((taint) => taint.effect !== effect || toleratesTaint({ spec }, taint));
   return {
     name,
     pods: pods.filter((pod) => nodeOf(pod) === name).sort(oldestFirst),
@@ -162,8 +162,8 @@ function newDaemonPod({ set, hash }: SyncState, node: string): Pod {
     requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms },
   };
   const labels = {
-    [REVISION_HASH]: hash,
-    'pod-template-generation': set.metadata.annotations?.[TEMPLATE_GENERATION] ?? '1',
+    [REVISION_HASH_LABEL]: hash,
+    'pod-template-generation': set.metadata.annotations?.[TEMPLATE_GENERATION_ANNOTATION] ?? '1',
   };
   return podFromTemplate(
     set,

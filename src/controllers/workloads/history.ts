@@ -8,8 +8,8 @@ import {
   CONTROLLER_REVISIONS,
   type ControllerRevision,
   type DaemonSet,
-  REVISION_HASH,
-  revisionTemplateOf,
+  REVISION_HASH_LABEL,
+  getRevisionTemplate,
   type StatefulSet,
 } from '../../kube/types/workloads.ts';
 import { hashedName, templateHash } from './template-hash.ts';
@@ -23,13 +23,13 @@ export function latestRevision(owner: Owner, revisions: readonly Revision[]): { 
   const hash = templateHash(template);
   const name = hashedName(owner.metadata.name, hash);
   const found =
-    revisions.find((each) => isDeepStrictEqual(revisionTemplateOf(each), template)) ??
+    revisions.find((each) => isDeepStrictEqual(getRevisionTemplate(each), template)) ??
     revisions.find(({ metadata }) => metadata.name === name);
   const [newest] = revisions.filter((each) => each !== found).sort(newestFirst);
   const revision = fromInteger(BigInt(newest?.revision ?? 0) + 1n);
   if (found && found.revision >= revision) return { latest: found };
 
-  const hashLabel = owner.kind === 'DaemonSet' ? REVISION_HASH : 'controller.kubernetes.io/hash';
+  const hashLabel = owner.kind === 'DaemonSet' ? REVISION_HASH_LABEL : 'controller.kubernetes.io/hash';
   const object: ControllerRevision = {
     metadata: {
       name,

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { matchesLabels } from '../../kube/manifest/selector.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
-import { selectorOf } from '../../kube/types/workloads.ts';
+import { getPodSelector } from '../../kube/types/workloads.ts';
 
 /**
  * The writes by which `owner` adopts the orphans that its selector matches, and lets go of what it no longer matches.
@@ -16,7 +16,7 @@ export function claimObjects<T extends KubeObject>(
   isMember: (object: Stored<T>) => boolean = () => true,
 ): Write[] {
   if (isDeleted(owner)) return [];
-  const requirements = selectorOf(owner);
+  const requirements = getPodSelector(owner);
   const matches = (object: Stored<T>): boolean =>
     matchesLabels(requirements, object.metadata.labels) && isMember(object);
   const rewrite = (object: Stored<T>, added: Stored[]): Write => {

@@ -3,7 +3,7 @@ import { normalEvent, type Rebase, warningEvent, type Write } from '../../client
 import type { ObjectMeta, Pod, PodTemplateSpec } from '../../kube/manifest/kinds.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import { PODS } from '../../kube/types/types.ts';
-import { trueCondition } from '../../kube/types/workloads.ts';
+import { findTrueCondition } from '../../kube/types/workloads.ts';
 
 export type StoredPod = Stored<Pod>;
 
@@ -21,12 +21,12 @@ export function isActive(pod: Pod): boolean {
 }
 
 export function isReady(pod: Pod): boolean {
-  return trueCondition(pod, 'Ready') !== undefined;
+  return findTrueCondition(pod, 'Ready') !== undefined;
 }
 
 /** When the Pod counts as available if it stays ready. */
 export function availableAt(pod: Pod, rebase: Rebase, minReadySeconds = 0): number {
-  const ready = trueCondition(pod, 'Ready');
+  const ready = findTrueCondition(pod, 'Ready');
   if (!ready) return Infinity;
   return minReadySeconds === 0
     ? -Infinity
@@ -61,7 +61,7 @@ function deletionRank(pod: StoredPod): number[] {
     Number(status?.phase === 'Running'),
     Number(isReady(pod)),
     Number(metadata.annotations?.['controller.kubernetes.io/pod-deletion-cost']) || 0,
-    -Date.parse(trueCondition(pod, 'Ready')?.lastTransitionTime ?? '') || 0,
+    -Date.parse(findTrueCondition(pod, 'Ready')?.lastTransitionTime ?? '') || 0,
     -restartsOf(pod),
     -Date.parse(metadata.creationTimestamp),
   ];

@@ -1,6 +1,6 @@
 // A ReplicaSet or a ReplicationController: so many Pods of one template.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import type { ReplicaSet, ReplicationController } from '../../kube/types/workloads.ts';
@@ -41,7 +41,7 @@ export function planReplicaSet(
   ];
 
   const times = active.map((pod) => availableAt(pod, rebase, minReadySeconds));
-  const labelled = requirementsOf({ matchLabels: template?.metadata?.labels });
+  const labelled = toRequirements({ matchLabels: template?.metadata?.labels });
   const status = {
     replicas: active.length,
     fullyLabeledReplicas: active.filter(({ metadata }) => matchesLabels(labelled, metadata.labels)).length || undefined,

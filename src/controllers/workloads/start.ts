@@ -7,12 +7,12 @@ import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import { NODES, PODS } from '../../kube/types/types.ts';
 import {
-  CLAIMS,
+  PVCS,
   CONTROLLER_REVISIONS,
   CRON_JOBS,
   DAEMON_SETS,
   DEPLOYMENTS,
-  endOf,
+  findFinishedCondition,
   JOBS,
   REPLICA_SETS,
   REPLICATION_CONTROLLERS,
@@ -86,7 +86,7 @@ async function startStatefulSets(manager: Manager): Promise<void> {
   const [pods, revisions, claims] = await Promise.all([
     manager.informer(PODS),
     manager.informer(CONTROLLER_REVISIONS),
-    manager.informer(CLAIMS),
+    manager.informer(PVCS),
   ]);
   const controller = await Controller.start(manager, {
     component: 'statefulset-controller',
@@ -144,8 +144,9 @@ async function startJobs(manager: Manager): Promise<void> {
     component: 'job-controller',
     type: JOBS,
     plan: (job, now, rebase) =>
-      claiming(isManagedHere(job) && !endOf(job) ? claimObjects(job, { type: PODS, watched: pods }) : []) ??
-      planJob(job, { pods: pods.controlledBy(job), now, rebase }),
+      claiming(
+        isManagedHere(job) && !findFinishedCondition(job) ? claimObjects(job, { type: PODS, watched: pods }) : [],
+      ) ?? planJob(job, { pods: pods.controlledBy(job), now, rebase }),
   });
   const jobs = controller.owns(pods).objects;
   const strays = await Controller.start(manager, {

@@ -1,4 +1,4 @@
-import { own } from '../manifest/json.ts';
+import { getOwn } from '../manifest/json.ts';
 import { fail, compileError } from './errors.ts';
 import type { Dispatcher } from './functions.ts';
 import { MACROS, evaluateLogical, asBool } from './macros.ts';
@@ -126,7 +126,7 @@ export class Planner implements MacroHelper {
     if (!this.#declared.variables.includes(name)) return TYPES.has(name) ? () => typeValue(name) : undefined;
     this.referencedVariables.add(name);
     return ({ activation }) => {
-      const value = own(activation, name);
+      const value = getOwn(activation, name);
       return typeof value === 'function' ? value() : value === undefined ? fail(`no such attribute: ${name}`) : value;
     };
   }

@@ -1,4 +1,4 @@
-import { type JsonObject, put } from '../manifest/json.ts';
+import { type JsonObject, setOwn } from '../manifest/json.ts';
 import { MAX_DEPTH } from '../manifest/limits.ts';
 import { fromFloat, fromInteger } from '../manifest/numbers.ts';
 import { fail } from './errors.ts';
@@ -38,7 +38,7 @@ export function toJson(value: Value, depth = 0): unknown {
   if (!(value instanceof CelMap)) return fail(`JSON has no form for a value of type ${typeOf(value)}`);
   const object: JsonObject = {};
   for (const [key, item] of value.entries())
-    put(
+    setOwn(
       object,
       typeof key === 'string' ? key : fail(`JSON has no keys of type ${typeOf(key)}`),
       toJson(item, depth + 1),

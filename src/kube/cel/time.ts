@@ -1,5 +1,5 @@
 import { isDateTime } from '../manifest/formats.ts';
-import { show } from '../manifest/json.ts';
+import { formatValue } from '../manifest/json.ts';
 import { fail } from './errors.ts';
 import { Opaque, type Value } from './values.ts';
 
@@ -46,7 +46,7 @@ export class Duration extends Opaque {
       nanos += (BigInt(whole + fraction) * (UNITS[unit] ?? 0n)) / 10n ** BigInt(fraction.length);
       read += part.length;
     }
-    if (read === 0 || read < body.length) fail(`${show(text)} is not a duration, such as 1h30m`);
+    if (read === 0 || read < body.length) fail(`${formatValue(text)} is not a duration, such as 1h30m`);
     return new Duration(text.startsWith('-') ? -nanos : nanos);
   }
 
@@ -71,7 +71,7 @@ export class Timestamp extends Opaque {
   }
 
   static parse(text: string): Timestamp {
-    if (!isDateTime(text)) fail(`${show(text)} is not an RFC 3339 time, such as 2025-01-31T12:00:00Z`);
+    if (!isDateTime(text)) fail(`${formatValue(text)} is not an RFC 3339 time, such as 2025-01-31T12:00:00Z`);
     const [fraction = '.'] = /\.\d+/.exec(text) ?? [];
     const whole = BigInt(Date.parse(text.replace(fraction, ''))) * MILLISECOND;
     return new Timestamp(whole + BigInt(fraction.slice(1, 10).padEnd(9, '0')));

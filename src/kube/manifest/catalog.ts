@@ -6,15 +6,15 @@ import type { Resource, Schema } from './schema/schema.ts';
 /** Every kind that kube-apiserver 1.34 serves by default, from its own discovery. */
 export const BUILT_IN_RESOURCES: readonly Resource[] = RESOURCES;
 
-const keyOf = (apiVersion: string, kind: string): string => `${apiVersion} ${kind}`;
+const toKey = (apiVersion: string, kind: string): string => `${apiVersion} ${kind}`;
 const BUILT_IN = new Map(RESOURCES.map(({ kind }) => [kind, RESOURCES.filter((each) => each.kind === kind)]));
 
-export function builtInResource(apiVersion: string, kind: string): Resource | undefined {
+export function findBuiltInResource(apiVersion: string, kind: string): Resource | undefined {
   return BUILT_IN.get(kind)?.find((each) => each.apiVersion === apiVersion);
 }
 
 /** The kinds that a decoded CRD serves, one for each version. */
-export function resourcesOf({ spec: { group, names, scope, versions } }: CustomResourceDefinition): Resource[] {
+export function crdResources({ spec: { group, names, scope, versions } }: CustomResourceDefinition): Resource[] {
   const verbs = ['get', 'patch', 'update'];
   const scale = { name: 'scale', kind: 'Scale', group: 'autoscaling', version: 'v1', verbs };
   return versions
@@ -42,7 +42,7 @@ let redis: Resource[] | undefined;
 
 /** RedisEnterpriseCluster, which lxpod knows without being given its CRD. */
 export function redisResources(): Resource[] {
-  return (redis ??= resourcesOf(redisDefinition()));
+  return (redis ??= crdResources(redisDefinition()));
 }
 
 /** The built-in kinds, and those that CRDs add. */
@@ -51,11 +51,11 @@ export class Catalog {
 
   /** Takes a CRD that is decoded and valid. */
   add(crd: CustomResourceDefinition): void {
-    for (const resource of resourcesOf(crd)) this.custom.set(keyOf(resource.apiVersion, resource.kind), resource);
+    for (const resource of crdResources(crd)) this.custom.set(toKey(resource.apiVersion, resource.kind), resource);
   }
 
   find(apiVersion: string, kind: string): Resource | undefined {
-    const found = builtInResource(apiVersion, kind) ?? this.custom.get(keyOf(apiVersion, kind));
+    const found = findBuiltInResource(apiVersion, kind) ?? this.custom.get(toKey(apiVersion, kind));
     return found ?? (kind === REDIS_KIND ? redisResources().find((each) => each.apiVersion === apiVersion) : undefined);
   }
 

@@ -1,5 +1,5 @@
 // Cron libraries each take their own dialect (seconds, L, W, #, 7 for Sunday), and none takes just Kubernetes'.
-import { own } from './json.ts';
+import { getOwn } from './json.ts';
 
 /** The times on a wall clock that a schedule names. Sunday is 0. */
 export interface Calendar {
@@ -15,11 +15,11 @@ export interface Calendar {
 export type Schedule = Calendar | { readonly everyMs: number };
 
 const FIELDS = [
-  { name: 'minute', least: 0, most: 59, words: [] as string[] },
-  { name: 'hour', least: 0, most: 23, words: [] },
-  { name: 'day of the month', least: 1, most: 31, words: [] },
-  { name: 'month', least: 1, most: 12, words: 'jan feb mar apr may jun jul aug sep oct nov dec'.split(' ') },
-  { name: 'day of the week', least: 0, most: 6, words: 'sun mon tue wed thu fri sat'.split(' ') },
+  { name: 'minute', min: 0, max: 59, words: [] as string[] },
+  { name: 'hour', min: 0, max: 23, words: [] },
+  { name: 'day of the month', min: 1, max: 31, words: [] },
+  { name: 'month', min: 1, max: 12, words: 'jan feb mar apr may jun jul aug sep oct nov dec'.split(' ') },
+  { name: 'day of the week', min: 0, max: 6, words: 'sun mon tue wed thu fri sat'.split(' ') },
 ];
 
 const DESCRIPTORS: Readonly<Record<string, string>> = {
@@ -40,31 +40,32 @@ const UNRESTRICTED = /(?:^|,)[*?][^,/]*(?:\/\+?0*1)?(?:,|$)/;
 export function parseCron(text: string): Schedule | string {
   if (text.includes('TZ')) return 'cannot use TZ or CRON_TZ in schedule, use timeZone field instead';
   if (EVERY.test(text)) return { everyMs: 1000 * Math.max(1, Math.floor(secondsOf(text))) };
-  const spelt = text.startsWith('@') ? own(DESCRIPTORS, text) : text;
-  if (spelt === undefined) return 'must be @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION';
-  const parts = spelt.split(/\s+/).filter(Boolean);
+  const expanded = text.startsWith('@') ? getOwn(DESCRIPTORS, text) : text;
+  if (expanded === undefined) return 'must be @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION';
+  const parts = expanded.split(/\s+/).filter(Boolean);
   if (parts.length !== FIELDS.length) return `expected exactly 5 fields, found ${parts.length}`;
   const values = FIELDS.map((field, at) =>
-    (parts[at] ?? '').split(',').flatMap((range) => (range ? valuesOf(range, field) : [])),
+    (parts[at] ?? '').split(',').flatMap((range) => (range ? expandRange(range, field) : [])),
   );
-  const wrong = FIELDS.find((_, at) => values[at]?.includes(NaN));
-  if (wrong) return `the ${wrong.name} must be '*', or numbers and rising ranges from ${wrong.least} to ${wrong.most}`;
+  const invalid = FIELDS.find((_, at) => values[at]?.includes(NaN));
+  if (invalid)
+    return `the ${invalid.name} must be '*', or numbers and rising ranges from ${invalid.min} to ${invalid.max}`;
   const set = (at: number): Set<number> => new Set(values[at]);
   const eitherDay = [parts[2], parts[4]].every((part = '') => !UNRESTRICTED.test(part));
   return { minutes: set(0), hours: set(1), days: set(2), months: set(3), weekdays: set(4), eitherDay };
 }
 
 /** A range that is wrong gives NaN. */
-function valuesOf(text: string, { least, most, words }: (typeof FIELDS)[number]): number[] {
+function expandRange(text: string, { min, max, words }: (typeof FIELDS)[number]): number[] {
   const [span = '', step, ...extra] = text.split('/');
   const stride = Number(step ?? 1);
   if (extra.length > 0 || !/^\+?\d{1,18}$/.test(step ?? '1') || stride === 0) return [NaN];
-  const ends = /^[*?](-|$)/.test(span) ? [`${least}`, `${most}`] : span.split('-');
-  const [start = NaN, end = step === undefined ? start : most] = ends.map((each) => {
+  const ends = /^[*?](-|$)/.test(span) ? [`${min}`, `${max}`] : span.split('-');
+  const [start = NaN, end = step === undefined ? start : max] = ends.map((each) => {
     const word = words.indexOf(each.toLowerCase());
-    return word >= 0 ? word + least : /^\+?\d+$/.test(each) ? Number(each) : NaN;
+    return word >= 0 ? word + min : /^\+?\d+$/.test(each) ? Number(each) : NaN;
   });
-  if (!(ends.length <= 2 && start >= least && start <= end && end <= most)) return [NaN];
+  if (!(ends.length <= 2 && start >= min && start <= end && end <= max)) return [NaN];
   return Array.from({ length: Math.floor((end - start) / stride) + 1 }, (_, at) => start + at * stride);
 }
 

@@ -1,9 +1,9 @@
 import { decodeCustom } from './custom/decode-custom.ts';
-import type { Fault } from './fault.ts';
+import type { FieldError } from './fault.ts';
 import { Field } from './field.ts';
 import { isObject } from './json.ts';
 import type { KubeObject } from './kinds.ts';
-import { MAX_DEPTH, MAX_OBJECT_BYTES, mebibytes } from './limits.ts';
+import { MAX_DEPTH, MAX_OBJECT_BYTES, formatMebibytes } from './limits.ts';
 import { decodeBuiltIn } from './schema/decode-built-in.ts';
 import type { Resource } from './schema/schema.ts';
 
@@ -11,7 +11,7 @@ export interface Decoded<T extends KubeObject = KubeObject> {
   /** A copy that fits the schema and has its defaults, without the fields that `faults` name. */
   object: T;
   /** `Unknown` fields, which the server refuses only under strict validation, and `Malformed` values. */
-  faults: Fault[];
+  errors: FieldError[];
 }
 
 /** Does what the API server does to a request's body before it validates it. Never changes `body`. */
@@ -19,25 +19,29 @@ export function decode<T extends KubeObject = KubeObject>(
   body: unknown,
   { schema }: Pick<Resource, 'schema'>,
 ): Decoded<T> {
-  const size = measure(body, 0);
+  const size = estimateSize(body, 0);
   const root = new Field(size > MAX_OBJECT_BYTES ? {} : body);
   if (size === Infinity) root.report('Malformed', `the object is nested more than ${MAX_DEPTH} levels deep`);
   else if (size > MAX_OBJECT_BYTES) {
-    root.report('Malformed', `the object is larger than the API server's limit of ${mebibytes(MAX_OBJECT_BYTES)}`);
+    root.report(
+      'Malformed',
+      `the object is larger than the API server's limit of ${formatMebibytes(MAX_OBJECT_BYTES)}`,
+    );
   }
   const object = schema.$ref ? decodeBuiltIn(root, schema, schema) : decodeCustom(root, schema);
-  return { object: object as T, faults: root.faults };
+  return { object: object as T, errors: root.errors };
 }
 
 /** A lower bound of a value's size as JSON, which stops growing past the limit. Infinity if it is too deep. */
-function measure(value: unknown, depth: number): number {
+function estimateSize(value: unknown, depth: number): number {
   if (typeof value === 'string') return value.length + 2;
   if (depth > MAX_DEPTH) return Infinity;
   let size = 1;
   if (Array.isArray(value)) {
-    for (const item of value) if ((size += measure(item, depth + 1) + 1) > MAX_OBJECT_BYTES) break;
+    for (const item of value) if ((size += estimateSize(item, depth + 1) + 1) > MAX_OBJECT_BYTES) break;
   } else if (isObject(value)) {
-    for (const key in value) if ((size += measure(value[key], depth + 1) + key.length + 4) > MAX_OBJECT_BYTES) break;
+    for (const key in value)
+      if ((size += estimateSize(value[key], depth + 1) + key.length + 4) > MAX_OBJECT_BYTES) break;
   }
   return size;
 }

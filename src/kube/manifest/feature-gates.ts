@@ -1,23 +1,23 @@
-import type { Step } from './fault.ts';
+import type { PathSegment } from './fault.ts';
 import type { Field } from './field.ts';
 import type { KubeObject, PersistentVolumeClaim, PodSpec, StatefulSet } from './kinds.ts';
-import { podTemplateOf } from './pod-template.ts';
+import { getPodTemplate } from './pod-template.ts';
 import { allContainers } from './rules/containers.ts';
 import type { Warn } from './warnings/warn.ts';
 
-type Drop = <T>(holder: Field<T>, key: keyof NonNullable<T> & string, gate: string) => void;
+type Drop = <T>(parent: Field<T>, key: keyof NonNullable<T> & string, gate: string) => void;
 
 /**
  * Drops from a decoded object the fields whose feature gates are off by default, as a cluster does without
  * a word. lxpod itself implements most of them, so only `check` does this. Returns the paths of list items
  * that a cluster drops too: they stay, so that the items after them keep their places.
  */
-export function applyStockGates(object: Field<KubeObject>, warn: Warn): Step[][] {
-  const drop: Drop = (holder, key, gate) => {
-    const field = holder.get(key);
+export function dropDisabledFields(object: Field<KubeObject>, warn: Warn): PathSegment[][] {
+  const drop: Drop = (parent, key, gate) => {
+    const field = parent.get(key);
     if (!field) return;
     warn(field, { rule: 'FeatureGate', message: `a cluster drops this unless its ${gate} feature gate is on` });
-    Reflect.deleteProperty(holder.value as object, key);
+    Reflect.deleteProperty(parent.value as object, key);
   };
   const { apiVersion, kind } = object.value;
   if (apiVersion === 'apps/v1' && kind === 'StatefulSet') {
@@ -27,13 +27,13 @@ export function applyStockGates(object: Field<KubeObject>, warn: Warn): Step[][]
     const spec = (object as Field<PersistentVolumeClaim>).at('spec');
     if (spec.value?.dataSourceRef?.namespace) drop(spec, 'dataSourceRef', 'CrossNamespaceVolumeDataSource');
   }
-  const spec = podTemplateOf(object)?.get('spec');
+  const spec = getPodTemplate(object)?.get('spec');
   if (!spec) return [];
-  dropFromPod(spec, drop);
+  dropDisabledPodFields(spec, drop);
   return dropImageVolumes(spec, drop);
 }
 
-function dropFromPod(spec: Field<PodSpec>, drop: Drop): void {
+function dropDisabledPodFields(spec: Field<PodSpec>, drop: Drop): void {
   drop(spec, 'hostnameOverride', 'HostnameOverride');
   for (const volume of spec.list('volumes')) {
     for (const source of volume.at('projected').list('sources')) {
@@ -56,7 +56,7 @@ function dropFromPod(spec: Field<PodSpec>, drop: Drop): void {
   }
 }
 
-function dropImageVolumes(spec: Field<PodSpec>, drop: Drop): Step[][] {
+function dropImageVolumes(spec: Field<PodSpec>, drop: Drop): PathSegment[][] {
   const volumes = spec.list('volumes').filter(({ value }) => value.image);
   if (volumes.length === 0) return [];
   for (const volume of volumes) drop(volume, 'image', 'ImageVolume');

@@ -1,6 +1,6 @@
-import type { Fault, FaultType, Step } from './fault.ts';
-import { own, show } from './json.ts';
-import { MAX_FAULTS } from './limits.ts';
+import type { FieldError, FieldErrorType, PathSegment } from './fault.ts';
+import { getOwn, formatValue } from './json.ts';
+import { MAX_ERRORS } from './limits.ts';
 import { didYouMean } from './nearest.ts';
 import type { JsonNumber } from './numbers.ts';
 
@@ -21,47 +21,48 @@ const NONE: readonly never[] = [];
 export class Field<T = unknown> {
   // `declare` spares each of these many objects an initializer's call.
   declare readonly value: T;
-  declare readonly faults: Fault[];
+  declare readonly errors: FieldError[];
   declare private readonly parent: Field | undefined;
-  declare private readonly step: Step | undefined;
+  declare private readonly segment: PathSegment | undefined;
   /** What this field adds to its parent's name, if that is not `.step` or `[index]`. */
-  declare private readonly spelling: string | undefined;
+  declare private readonly label: string | undefined;
 
-  constructor(value: T, parent?: Field, step?: Step, spelling?: string) {
+  constructor(value: T, parent?: Field, segment?: PathSegment, label?: string) {
     this.value = value;
-    this.faults = parent?.faults ?? [];
+    this.errors = parent?.errors ?? [];
     this.parent = parent;
-    this.step = step;
-    this.spelling = spelling;
+    this.segment = segment;
+    this.label = label;
   }
 
   /** The key or index that this value has in its parent. */
   get key(): string {
-    return String(this.step ?? this.parent?.key ?? '');
+    return String(this.segment ?? this.parent?.key ?? '');
   }
 
-  get path(): Step[] {
+  get path(): PathSegment[] {
     const path = this.parent?.path ?? [];
-    if (this.step !== undefined) path.push(this.step);
+    if (this.segment !== undefined) path.push(this.segment);
     return path;
   }
 
   get name(): string {
-    const { step } = this;
-    const last = this.spelling ?? (step === undefined ? '' : typeof step === 'number' ? `[${step}]` : `.${step}`);
+    const { segment } = this;
+    const last =
+      this.label ?? (segment === undefined ? '' : typeof segment === 'number' ? `[${segment}]` : `.${segment}`);
     const before = this.parent?.name ?? '';
     return before ? before + last : last.replace(/^\./, '');
   }
 
   /** A child, set or not. `spelling` is for where the API server names it otherwise; '' leaves it out. */
-  at<Key extends Keys<T>>(key: Key, spelling?: string): Field<Child<T, Key>> {
-    return new Field((this.value as NonNullable<T> | undefined)?.[key] as Child<T, Key>, this, key, spelling);
+  at<Key extends Keys<T>>(key: Key, label?: string): Field<Child<T, Key>> {
+    return new Field((this.value as NonNullable<T> | undefined)?.[key] as Child<T, Key>, this, key, label);
   }
 
   /** A child, if it is set. */
-  get<Key extends Keys<T>>(key: Key, spelling?: string): Field<NonNullable<Child<T, Key>>> | undefined {
+  get<Key extends Keys<T>>(key: Key, label?: string): Field<NonNullable<Child<T, Key>>> | undefined {
     const value = (this.value as NonNullable<T> | undefined)?.[key];
-    return value == null ? undefined : new Field(value as NonNullable<Child<T, Key>>, this, key, spelling);
+    return value == null ? undefined : new Field(value as NonNullable<Child<T, Key>>, this, key, label);
   }
 
   /** Runs `rule` on a child, if it is set. */
@@ -76,20 +77,20 @@ export class Field<T = unknown> {
   }
 
   /** The items of this list. With `spelling` '', their faults go under the list's own name. */
-  items(spelling?: string): readonly Field<Item<T>>[] {
+  items(label?: string): readonly Field<Item<T>>[] {
     const items = this.value as Item<T>[] | undefined;
-    return items?.map((item, index) => new Field(item, this, index, spelling)) ?? NONE;
+    return items?.map((item, index) => new Field(item, this, index, label)) ?? NONE;
   }
 
   /** The values of this map, spelled `[key]` unless `spelling` says otherwise. */
-  entries(spelling?: string): readonly Field<Entry<T>>[] {
+  entries(label?: string): readonly Field<Entry<T>>[] {
     const map = this.value as Record<string, Entry<T>> | undefined;
     if (!map) return NONE;
-    return Object.keys(map).map((key) => new Field(map[key] as Entry<T>, this, key, spelling ?? `[${key}]`));
+    return Object.keys(map).map((key) => new Field(map[key] as Entry<T>, this, key, label ?? `[${key}]`));
   }
 
-  entry(key: string, spelling = `[${key}]`): Field<Entry<T> | undefined> {
-    return new Field(own(this.value as Record<string, Entry<T>> | undefined, key), this, key, spelling);
+  entry(key: string, label = `[${key}]`): Field<Entry<T> | undefined> {
+    return new Field(getOwn(this.value as Record<string, Entry<T>> | undefined, key), this, key, label);
   }
 
   /** The same place with another value, and perhaps more to its name. */
@@ -98,8 +99,8 @@ export class Field<T = unknown> {
   }
 
   /** The same place and value, under another last part of its name. */
-  spelled(spelling: string): Field<T> {
-    return new Field(this.value, this.parent, this.step, spelling);
+  renamed(label: string): Field<T> {
+    return new Field(this.value, this.parent, this.segment, label);
   }
 
   /** This field, holding `zero` if it is not set: the API server can't tell the two apart in many fields. */
@@ -107,9 +108,9 @@ export class Field<T = unknown> {
     return this.with(this.value ?? zero);
   }
 
-  report(type: FaultType, message: string, hint?: string): void {
-    if (this.faults.length >= MAX_FAULTS) return;
-    this.faults.push({ type, field: this.name, path: this.path, message, ...(hint && { hint }) });
+  report(type: FieldErrorType, message: string, hint?: string): void {
+    if (this.errors.length >= MAX_ERRORS) return;
+    this.errors.push({ type, field: this.name, path: this.path, message, ...(hint && { hint }) });
   }
 
   required(detail?: string): void {
@@ -118,7 +119,7 @@ export class Field<T = unknown> {
 
   /** Maps and lists are not shown, as they may be large. */
   invalid(detail: string, hint?: string): void {
-    const shown = typeof this.value === 'object' || this.value === undefined ? '' : `${show(this.value)}: `;
+    const shown = typeof this.value === 'object' || this.value === undefined ? '' : `${formatValue(this.value)}: `;
     this.report('Invalid', `Invalid value: ${shown}${detail}`, hint);
   }
 
@@ -127,14 +128,14 @@ export class Field<T = unknown> {
   }
 
   duplicate(): void {
-    this.report('Duplicate', `Duplicate value: ${show(this.value)}`);
+    this.report('Duplicate', `Duplicate value: ${formatValue(this.value)}`);
   }
 
   /** This name should be among those in `where`. */
   notFound(this: Field<string>, where: string, names: Iterable<string> = []): void {
     this.report(
       'NotFound',
-      `Not found: ${show(this.value)}`,
+      `Not found: ${formatValue(this.value)}`,
       didYouMean(this.value, names) ?? `Declare it in ${where}.`,
     );
   }
@@ -158,7 +159,7 @@ export class Field<T = unknown> {
   }
 
   /** A text that must be set, and in this format. */
-  need(this: Field<string | undefined>, format: Format): boolean {
+  requireMatch(this: Field<string | undefined>, format: Format): boolean {
     return this.require() && this.match(format);
   }
 
@@ -168,37 +169,37 @@ export class Field<T = unknown> {
     const names = supported.filter((each) => typeof each === 'string');
     this.report(
       'NotSupported',
-      `Unsupported value: ${show(value)}: supported values: ${supported.map(show).join(', ')}`,
+      `Unsupported value: ${formatValue(value)}: supported values: ${supported.map(formatValue).join(', ')}`,
       typeof value === 'string' ? didYouMean(value, names) : undefined,
     );
     return false;
   }
 
   /** A text that must be set, to one of these. */
-  needOneOf(supported: readonly string[]): boolean {
+  requireOneOf(supported: readonly string[]): boolean {
     return this.require() && this.oneOf(supported);
   }
 
-  between(this: Field<JsonNumber | undefined>, least: number, most: number): void {
-    if (this.value === undefined || (this.value >= least && this.value <= most)) return;
-    this.invalid(`must be between ${least} and ${most}, inclusive`);
+  between(this: Field<JsonNumber | undefined>, min: number, max: number): void {
+    if (this.value === undefined || (this.value >= min && this.value <= max)) return;
+    this.invalid(`must be between ${min} and ${max}, inclusive`);
   }
 
-  atLeast(this: Field<JsonNumber | undefined>, least: JsonNumber): void {
-    if (this.value !== undefined && this.value < least) this.invalid(`must be greater than or equal to ${least}`);
+  atLeast(this: Field<JsonNumber | undefined>, min: JsonNumber): void {
+    if (this.value !== undefined && this.value < min) this.invalid(`must be greater than or equal to ${min}`);
   }
 
-  atMost(this: Field<JsonNumber | undefined>, most: JsonNumber): void {
-    if (this.value !== undefined && this.value > most) this.invalid(`must be less than or equal to ${most}`);
+  atMost(this: Field<JsonNumber | undefined>, max: JsonNumber): void {
+    if (this.value !== undefined && this.value > max) this.invalid(`must be less than or equal to ${max}`);
   }
 
-  atMostBytes(this: Field<string | undefined>, most: number): void {
-    if (this.value !== undefined && Buffer.byteLength(this.value) > most) this.tooLong(most);
+  atMostBytes(this: Field<string | undefined>, max: number): void {
+    if (this.value !== undefined && Buffer.byteLength(this.value) > max) this.tooLong(max);
   }
 
-  atMostItems(this: Field<readonly unknown[] | undefined>, most: number): void {
+  atMostItems(this: Field<readonly unknown[] | undefined>, max: number): void {
     const count = this.value?.length ?? 0;
-    if (count > most) this.report('TooMany', `Too many: ${count}: must have at most ${most} items`);
+    if (count > max) this.report('TooMany', `Too many: ${count}: must have at most ${max} items`);
   }
 
   /** Reports a value that is in `seen`, and adds it. */

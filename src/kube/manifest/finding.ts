@@ -5,7 +5,7 @@ export interface Position {
 }
 
 /** Something to tell the author of a manifest. */
-export interface Finding extends Position {
+export interface Diagnostic extends Position {
   file: string;
   /** An error is what the API server refuses. */
   severity: 'error' | 'warning';
@@ -20,13 +20,17 @@ export interface Finding extends Position {
 }
 
 /** What a finding says, apart from where. */
-export type Remark = Omit<Finding, 'file' | 'line' | 'column' | 'excerpt'>;
+export type DiagnosticDetails = Omit<Diagnostic, 'file' | 'line' | 'column' | 'excerpt'>;
 
 /** About a file that lacks what it was named for. */
-export function emptyFile(file: string, message: string, severity: Finding['severity'] = 'error'): Finding {
+export function emptyFileDiagnostic(
+  file: string,
+  message: string,
+  severity: Diagnostic['severity'] = 'error',
+): Diagnostic {
   return { file, line: 1, column: 1, severity, rule: 'Empty', field: '', message };
 }
 
-export function hasErrors(findings: readonly Finding[]): boolean {
-  return findings.some(({ severity }) => severity === 'error');
+export function hasErrors(diagnostics: readonly Diagnostic[]): boolean {
+  return diagnostics.some(({ severity }) => severity === 'error');
 }

@@ -2,9 +2,9 @@
 import { isIPv6 } from 'node:net';
 import type { Format } from './field.ts';
 
-export function format(pattern: RegExp, longest: number, rule: string): Format {
+export function regexFormat(pattern: RegExp, maxLength: number, rule: string): Format {
   return (text) => {
-    if (text.length > longest) return `must be no more than ${longest} characters`;
+    if (text.length > maxLength) return `must be no more than ${maxLength} characters`;
     return pattern.test(text) ? undefined : rule;
   };
 }
@@ -13,31 +13,35 @@ const LABEL = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
 const SUBDOMAIN = `${LABEL}(?:\\.${LABEL})*`;
 const NAME = '[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?';
 const NAME_RULE = `must consist of letters, digits, '-', '_' or '.', and start and end with a letter or digit`;
-const whole = (source: string): RegExp => new RegExp(`^(?:${source})$`);
+const anchored = (source: string): RegExp => new RegExp(`^(?:${source})$`);
 
-export const dnsLabel = format(
-  whole(LABEL),
+export const dnsLabel = regexFormat(
+  anchored(LABEL),
   63,
   `a lowercase RFC 1123 label must consist of lower case letters, digits or '-', and start and end with a letter or digit`,
 );
 
-export const dns1035Label = format(
-  whole(`(?=[a-z])${LABEL}`),
+export const dns1035Label = regexFormat(
+  anchored(`(?=[a-z])${LABEL}`),
   63,
   `a DNS-1035 label must consist of lower case letters, digits or '-', start with a letter, and end with a letter or digit`,
 );
 
-export const dnsSubdomain = format(
-  whole(SUBDOMAIN),
+export const dnsSubdomain = regexFormat(
+  anchored(SUBDOMAIN),
   253,
   `a lowercase RFC 1123 subdomain must consist of lower case letters, digits, '-' or '.', and start and end with a letter or digit`,
 );
 
-export const wildcardDomain = format(whole(`\\*\\.${SUBDOMAIN}`), 253, `a wildcard must be '*.' and then a DNS name`);
+export const wildcardDomain = regexFormat(
+  anchored(`\\*\\.${SUBDOMAIN}`),
+  253,
+  `a wildcard must be '*.' and then a DNS name`,
+);
 
-export const labelValue = format(whole(`|${NAME}`), 63, `a label's value ${NAME_RULE}, or be empty`);
+export const labelValue = regexFormat(anchored(`|${NAME}`), 63, `a label's value ${NAME_RULE}, or be empty`);
 
-const namePart = format(whole(NAME), 63, NAME_RULE);
+const namePart = regexFormat(anchored(NAME), 63, NAME_RULE);
 
 /** A label's key, for example: a name, with an optional DNS subdomain and a slash before it. */
 export const qualifiedName: Format = (text) => {
@@ -54,17 +58,25 @@ export const domainPrefixedPath: Format = (text) => {
 };
 
 /** The name of an object that needs only to fit in a URL's path. */
-export const pathSegment = format(/^(?!\.\.?$)[^/%]*$/, Infinity, `may not be '.' or '..', or contain '/' or '%'`);
+export const pathSegmentName = regexFormat(
+  /^(?!\.\.?$)[^/%]*$/,
+  Infinity,
+  `may not be '.' or '..', or contain '/' or '%'`,
+);
 
-export const configKey = format(
+export const configKey = regexFormat(
   /^(?!\.$|\.\.)[-\w.]+$/,
   253,
   `a valid config key must consist of letters, digits, '-', '_' or '.', and may not be '.' or start with '..'`,
 );
 
-export const envName = format(/^[ -<>-~]+$/, Infinity, `must consist of printable ASCII characters other than '='`);
+export const envName = regexFormat(
+  /^[ -<>-~]+$/,
+  Infinity,
+  `must consist of printable ASCII characters other than '='`,
+);
 
-export const portName = format(
+export const portName = regexFormat(
   /^(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*$/,
   15,
   `must consist of lower case letters, digits and single inner '-', with at least one letter`,
@@ -75,13 +87,13 @@ export const noBacksteps: Format = (path) => (path.split('/').includes('..') ? `
 /** A path that stays below its folder. */
 export const descendingPath: Format = (path) => (path.startsWith('/') ? 'must be a relative path' : noBacksteps(path));
 
-export interface Address {
+export interface IpAddress {
   family: 'IPv4' | 'IPv6';
   bits: bigint;
 }
 
 /** As the API server reads an address: leading zeros are decimal, and an IPv4-mapped address is IPv4. */
-export function parseAddress(text: string): Address | undefined {
+export function parseIpAddress(text: string): IpAddress | undefined {
   if (/^\d+\.\d+\.\d+\.\d+$/.test(text)) {
     const bytes = text.split('.').map(Number);
     if (bytes.some((byte) => byte > 255)) return undefined;
@@ -96,15 +108,15 @@ export function parseAddress(text: string): Address | undefined {
 }
 
 /** A network, with the number of bits that its hosts may differ in. */
-export function parseCidr(text: string): (Address & { hostBits: number }) | undefined {
+export function parseCidr(text: string): (IpAddress & { hostBits: number }) | undefined {
   const [, start = '', length] = /^([^/]+)\/(\d+)$/.exec(text) ?? [];
-  const address = parseAddress(start);
+  const address = parseIpAddress(start);
   const hostBits = (start.includes(':') ? 128 : 32) - Number(length);
   return address && hostBits >= 0 ? { ...address, hostBits } : undefined;
 }
 
 export const ipAddress: Format = (text) =>
-  parseAddress(text) ? undefined : 'must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff';
+  parseIpAddress(text) ? undefined : 'must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff';
 
 export const cidr: Format = (text) =>
   parseCidr(text) ? undefined : 'must be a valid CIDR value, such as 10.9.8.0/24 or 2001:db8::/64';

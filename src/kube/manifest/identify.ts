@@ -1,8 +1,8 @@
 import { REDIS_GROUP } from '../../addons/redis/api/definition.ts';
 import { BUILT_IN_RESOURCES, type Catalog, redisResources } from './catalog.ts';
 import type { Field } from './field.ts';
-import { type JsonObject, own, show } from './json.ts';
-import { didYouMean, editsBetween, nearest } from './nearest.ts';
+import { type JsonObject, getOwn, formatValue } from './json.ts';
+import { didYouMean, editDistance, findClosest } from './nearest.ts';
 import { reportWrongType } from './schema/decode-scalar.ts';
 import type { Resource } from './schema/schema.ts';
 
@@ -56,7 +56,7 @@ const UNSERVED: readonly Pick<Resource, 'apiVersion' | 'kind'>[] = Object.entrie
   'resource.k8s.io/v1alpha3': 'DeviceTaintRule',
 }).flatMap(([apiVersion, kinds]) => kinds.split(' ').map((kind) => ({ apiVersion, kind })));
 
-const groupOf = (apiVersion: string): string => apiVersion.split('/').at(-2) ?? '';
+const getGroup = (apiVersion: string): string => apiVersion.split('/').at(-2) ?? '';
 
 const BUILT_IN_GROUPS = new Set(['extensions', ...BUILT_IN_RESOURCES.map(({ group }) => group)]);
 
@@ -72,21 +72,21 @@ export function isUnservedKind(kind: string): boolean {
 /** The release that stopped serving a kind in this version, if one did. */
 export function removedIn(apiVersion: string, kind: string): string | undefined {
   if (!isUnservedKind(kind) && !BUILT_IN_RESOURCES.some((each) => each.kind === kind)) return undefined;
-  const removed = own(REMOVED, apiVersion);
-  return (own(removed, kind) ?? removed?.['*']) || undefined;
+  const removed = getOwn(REMOVED, apiVersion);
+  return (getOwn(removed, kind) ?? removed?.['*']) || undefined;
 }
 
 /**
  * Finds an object's kind, or reports why no server could have it. Returns 'unknown' for one that a
  * CRD or a feature gate may add: the API server's verdict on that depends on the cluster.
  */
-export function identify(object: Field<JsonObject>, catalog: Catalog): Resource | 'unknown' | undefined {
+export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resource | 'unknown' | undefined {
   const { apiVersion, kind } = object.value;
   if (typeof apiVersion !== 'string' || typeof kind !== 'string' || !apiVersion || !kind) {
     for (const key of ['apiVersion', 'kind']) {
       const field = object.at(key);
-      const typed = nearest(key, Object.keys(object.value));
-      const hint = typed && typed !== key ? `Is ${show(typed)} a slip for it?` : undefined;
+      const written = findClosest(key, Object.keys(object.value));
+      const hint = written && written !== key ? `Is ${formatValue(written)} a slip for it?` : undefined;
       if (field.value == null || field.value === '') field.report('Required', 'Required value', hint);
       else if (typeof field.value !== 'string') reportWrongType(field, 'string');
     }
@@ -97,56 +97,56 @@ export function identify(object: Field<JsonObject>, catalog: Catalog): Resource 
 
   if (UNSERVED.some((each) => each.apiVersion === apiVersion && each.kind === kind)) return 'unknown';
 
-  const group = groupOf(apiVersion);
+  const group = getGroup(apiVersion);
   const all = [...UNSERVED, ...catalog.all(), ...(group === REDIS_GROUP ? redisResources() : [])];
-  const bestOf = (name: string): (typeof all)[number] | undefined => {
-    const namesakes = all.filter((each) => each.kind === name);
-    const inGroup = namesakes.filter((each) => groupOf(each.apiVersion) === group);
-    return inGroup.find((each) => each.apiVersion === apiVersion) ?? inGroup.at(-1) ?? namesakes.at(-1);
+  const findBestMatch = (name: string): (typeof all)[number] | undefined => {
+    const sameKind = all.filter((each) => each.kind === name);
+    const inGroup = sameKind.filter((each) => getGroup(each.apiVersion) === group);
+    return inGroup.find((each) => each.apiVersion === apiVersion) ?? inGroup.at(-1) ?? sameKind.at(-1);
   };
-  const right = bestOf(kind);
+  const correct = findBestMatch(kind);
   const release = removedIn(apiVersion, kind);
-  const refuse = (message: string): undefined => {
+  const reportApiVersion = (message: string): undefined => {
     object.at('apiVersion').report('NotSupported', message);
   };
   if (release && kind === 'PodSecurityPolicy') {
-    return refuse('PodSecurityPolicy was removed in Kubernetes 1.25: use Pod Security Admission');
+    return reportApiVersion('PodSecurityPolicy was removed in Kubernetes 1.25: use Pod Security Admission');
   }
-  if (right && release) {
-    return refuse(`${apiVersion} ${kind} was removed in Kubernetes ${release}: use ${right.apiVersion}`);
+  if (correct && release) {
+    return reportApiVersion(`${apiVersion} ${kind} was removed in Kubernetes ${release}: use ${correct.apiVersion}`);
   }
   // A CRD's group has a dot in it, so any other is built in or doesn't exist.
   const isClosed = isBuiltInGroup(group) || !group.includes('.');
-  if (right && (isClosed || editsBetween(group, groupOf(right.apiVersion)) <= 1)) {
-    return refuse(`${kind} is not served in ${show(apiVersion)}: use ${right.apiVersion}`);
+  if (correct && (isClosed || editDistance(group, getGroup(correct.apiVersion)) <= 1)) {
+    return reportApiVersion(`${kind} is not served in ${formatValue(apiVersion)}: use ${correct.apiVersion}`);
   }
-  const meant = isClosed ? bestOf(nearestKind(kind, group, catalog) ?? '') : undefined;
+  const intended = isClosed ? findBestMatch(nearestKind(kind, group, catalog) ?? '') : undefined;
   // Other tools' files have groups without a dot too, such as `skaffold/v3`.
-  if (!isBuiltInGroup(group) && !meant) return 'unknown';
-  const where = meant?.apiVersion === apiVersion ? '' : ` in ${meant?.apiVersion}`;
-  const hint = meant && `Did you mean ${show(meant.kind)}${where}?`;
-  object.at('kind').report('NotSupported', `there is no kind ${show(kind)} in ${show(apiVersion)}`, hint);
+  if (!isBuiltInGroup(group) && !intended) return 'unknown';
+  const where = intended?.apiVersion === apiVersion ? '' : ` in ${intended?.apiVersion}`;
+  const hint = intended && `Did you mean ${formatValue(intended.kind)}${where}?`;
+  object.at('kind').report('NotSupported', `there is no kind ${formatValue(kind)} in ${formatValue(apiVersion)}`, hint);
   return undefined;
 }
 
 /** The kind that `typed` most likely stands for: by another of its names, or by a slip, in its own group first. */
-function nearestKind(typed: string, group: string, catalog: Catalog): string | undefined {
+function nearestKind(written: string, group: string, catalog: Catalog): string | undefined {
   const all = catalog.all();
-  const word = typed.toLowerCase();
+  const word = written.toLowerCase();
   const named = all.find(({ kind, plural, shortNames }) => [kind.toLowerCase(), plural, ...shortNames].includes(word));
   const nearestOf = (kinds: readonly { kind: string }[]): string | undefined =>
-    nearest(
-      typed,
+    findClosest(
+      written,
       kinds.map(({ kind }) => kind),
     );
   return named?.kind ?? nearestOf(all.filter((each) => each.group === group)) ?? nearestOf([...all, ...UNSERVED]);
 }
 
-export function hintForUnknownKind({ apiVersion, kind }: JsonObject, catalog: Catalog): string {
+export function unknownKindHint({ apiVersion, kind }: JsonObject, catalog: Catalog): string {
   const all = [...catalog.all(), ...(String(apiVersion).startsWith(REDIS_GROUP) ? redisResources() : [])];
   const siblings = all.filter((each) => each.apiVersion === apiVersion).map((each) => each.kind);
-  const namesakes = all.filter((each) => each.kind === kind).map((each) => each.apiVersion);
+  const sameKind = all.filter((each) => each.kind === kind).map((each) => each.apiVersion);
   if (isUnservedKind(String(kind))) return 'It needs a feature gate, or is only sent to a subresource.';
-  const guess = didYouMean(String(kind), siblings) ?? didYouMean(String(apiVersion), namesakes);
+  const guess = didYouMean(String(kind), siblings) ?? didYouMean(String(apiVersion), sameKind);
   return guess ?? 'Give its CustomResourceDefinition together with it; `lxpod check` also takes one through --crd.';
 }

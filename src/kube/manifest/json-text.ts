@@ -69,7 +69,7 @@ export function stringifyJson(value: unknown, replacer?: Replacer, indent?: numb
  * Mends JSON that lxpod 0.2.0 stored. It rounded the largest int64, which people write for "for ever", to 2^63. That is
  * now a float, which would make its object invalid.
  */
-export function mendInt64Limits(text: string): string {
+export function repairInt64Limits(text: string): string {
   const rounded = String(2 ** 63);
   if (!text.includes(rounded)) return text;
   const limits = new Map([

@@ -8,18 +8,18 @@ export function isObject(value: unknown): value is JsonObject {
 }
 
 /** The value under `key`, never an inherited one such as `constructor`. */
-export function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
+export function getOwn<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
 /** Sets `key` as an ordinary key, even if it is `__proto__`. */
-export function put<T>(record: Record<string, T>, key: string, value: T): void {
+export function setOwn<T>(record: Record<string, T>, key: string, value: T): void {
   if (key !== '__proto__') record[key] = value;
   else Object.defineProperty(record, key, { value, enumerable: true, configurable: true, writable: true });
 }
 
 /** A value as a message shows it: JSON, cut short. */
-export function show(value: unknown): string {
+export function formatValue(value: unknown): string {
   const text = stringifyJson(value) ?? 'null';
   return text.length > 100 ? `${text.slice(0, 96)}...${typeof value === 'string' ? '"' : ''}` : text;
 }

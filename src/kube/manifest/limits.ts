@@ -20,8 +20,8 @@ export const MAX_DEPTH = 200;
 export const MAX_ALIAS_EXPANSION = 4 * MiB;
 
 /** For one object. Nobody reads further, and each fault costs a search for a hint. */
-export const MAX_FAULTS = 1000;
+export const MAX_ERRORS = 1000;
 
-export function mebibytes(bytes: number): string {
+export function formatMebibytes(bytes: number): string {
   return `${bytes / MiB} MiB`;
 }

@@ -1,30 +1,30 @@
 import { distance } from 'fastest-levenshtein';
 
-const plain = (name: string): string => name.toLowerCase().replace(/[-_]/g, '');
+const normalize = (name: string): string => name.toLowerCase().replace(/[-_]/g, '');
 
-const letters = (text: string): string => text.split('').sort().join('');
+const sortedLetters = (text: string): string => text.split('').sort().join('');
 
 /** Two letters that changed places are one slip. */
-export function editsBetween(a: string, b: string): number {
+export function editDistance(a: string, b: string): number {
   const edits = distance(a, b);
-  return edits === 2 && letters(a) === letters(b) ? 1 : edits;
+  return edits === 2 && sortedLetters(a) === sortedLetters(b) ? 1 : edits;
 }
 
 /** The candidate that `typed` is most likely a slip for, if any is close. */
-export function nearest(typed: string, candidates: Iterable<string>): string | undefined {
+export function findClosest(typed: string, candidates: Iterable<string>): string | undefined {
   if (typed === '' || typed.length > 253) return undefined;
-  const wanted = plain(typed);
+  const wanted = normalize(typed);
   let best: string | undefined;
   // A longer name may be further off.
-  let least = (wanted.length < 4 ? 1 : Math.max(2, Math.floor(wanted.length / 4))) + 1;
+  let min = (wanted.length < 4 ? 1 : Math.max(2, Math.floor(wanted.length / 4))) + 1;
   for (const candidate of candidates) {
-    const edits = candidate ? editsBetween(wanted, plain(candidate)) : least;
-    if (edits < least) [best, least] = [candidate, edits];
+    const edits = candidate ? editDistance(wanted, normalize(candidate)) : min;
+    if (edits < min) [best, min] = [candidate, edits];
   }
   return best;
 }
 
 export function didYouMean(typed: string, candidates: Iterable<string>): string | undefined {
-  const best = nearest(typed, candidates);
+  const best = findClosest(typed, candidates);
   return best === undefined ? undefined : `Did you mean "${best}"?`;
 }

@@ -3,26 +3,30 @@ import { isObject } from './json.ts';
 
 export type FieldStatus = 'works' | 'no-meaning' | 'refused';
 
-export interface Field {
+export interface FieldSupport {
   /** A field that doesn't work stands for all that is nested in it. */
   readonly status: FieldStatus;
   /** How it works, or why it doesn't. */
   readonly note: string;
-  readonly fields?: Fields;
+  readonly fields?: FieldTable;
   /** It holds another kind of object, which answers for its own fields. */
-  readonly isWhole?: boolean;
+  readonly isOpaque?: boolean;
   /** Values that ask for nothing, and so pass although the field doesn't work. */
-  readonly harmless?: readonly unknown[];
+  readonly noOpValues?: readonly unknown[];
   /** Values that are refused although the field works, each with its reason. */
   readonly refusedValues?: ReadonlyMap<unknown, string>;
 }
 
-export type Fields = Readonly<Record<string, Field>>;
+export type FieldTable = Readonly<Record<string, FieldSupport>>;
 
-const works = (note: string, fields?: Fields): Field => ({ status: 'works', note, fields });
-const noMeaning = (note: string, ...harmless: unknown[]): Field => ({ status: 'no-meaning', note, harmless });
-const refused = (note: string, ...harmless: unknown[]): Field => ({ status: 'refused', note, harmless });
-const butRefuses = (value: string, reason: string, field: Field): Field => ({
+const works = (note: string, fields?: FieldTable): FieldSupport => ({ status: 'works', note, fields });
+const noMeaning = (note: string, ...noOpValues: unknown[]): FieldSupport => ({
+  status: 'no-meaning',
+  note,
+  noOpValues,
+});
+const refused = (note: string, ...noOpValues: unknown[]): FieldSupport => ({ status: 'refused', note, noOpValues });
+const exceptValue = (value: string, reason: string, field: FieldSupport): FieldSupport => ({
   ...field,
   note: `${field.note}; ${value} is refused: ${reason}`,
   refusedValues: new Map([[value, reason]]),
@@ -62,7 +66,7 @@ const httpGet = works('sent from the host, so the image needs no client', {
   scheme: works('HTTP, or HTTPS with any certificate'),
   httpHeaders: works('added to the request', { name: works('Host too'), value: works("the header's value") }),
 });
-const probe: Fields = {
+const probe: FieldTable = {
   exec,
   httpGet,
   tcpSocket: works('connects from the host', { host, port }),
@@ -77,21 +81,21 @@ const probe: Fields = {
   failureThreshold: works('failures in a row'),
   terminationGracePeriodSeconds: works("replaces the Pod's when this probe stops the container"),
 };
-const hook: Fields = {
+const hook: FieldTable = {
   exec,
   httpGet,
   sleep: works('waits', { seconds: works('for how long') }),
   tcpSocket: noMeaning('Kubernetes never built it; the hook fails, as under kubelet'),
 };
 
-const resources: Fields = {
+const resources: FieldTable = {
   limits: works('cpu, memory and hugepages through cgroups; passing ephemeral-storage evicts the Pod'),
   requests: works('decide whether the Pod fits, its CPU weight and its OOM score'),
   claims: NO_DEVICE_CLAIMS,
 };
 
 const profileType = works('RuntimeDefault, Localhost or Unconfined');
-const sharedSecurity: Fields = {
+const sharedSecurity: FieldTable = {
   runAsUser: works("replaces the image's user"),
   runAsGroup: works("replaces the image's group"),
   runAsNonRoot: works('a container that would run as root is not started'),
@@ -107,7 +111,7 @@ const sharedSecurity: Fields = {
   windowsOptions: NO_WINDOWS,
 };
 
-const container: Fields = {
+const container: FieldTable = {
   name: works("part of the instance's name"),
   image: works('an OCI image or a system image; a change restarts the container'),
   imagePullPolicy: works('Always, IfNotPresent or Never'),
@@ -196,7 +200,7 @@ const file = { path: works("the file's place in the volume"), mode: works("the f
 const keyFiles = { optional, items: works('only these keys become files', { key: keyRef.key, ...file }) };
 const downwardFiles = { items: works('the files', { ...file, fieldRef, resourceFieldRef }) };
 
-const volume: Fields = {
+const volume: FieldTable = {
   name: works('mounts refer to it'),
   emptyDir: works('lasts as long as the Pod', {
     medium: works('Memory makes it a tmpfs, HugePages a hugetlbfs'),
@@ -233,7 +237,7 @@ const volume: Fields = {
     readOnly: works('for every mount'),
   }),
   ephemeral: works('a claim that goes with the Pod', {
-    volumeClaimTemplate: { ...works('becomes the claim POD-VOLUME'), isWhole: true },
+    volumeClaimTemplate: { ...works('becomes the claim POD-VOLUME'), isOpaque: true },
   }),
   nfs: works("mounted by the host's mount.nfs", {
     server: works('a name that the host resolves, or an address'),
@@ -271,7 +275,7 @@ const labelSelector = {
   matchLabels: works('labels that must be equal'),
   matchExpressions: works('all must hold', requirement),
 };
-const podAffinity: Fields = {
+const podAffinity: FieldTable = {
   requiredDuringSchedulingIgnoredDuringExecution: works('the Pod stays Pending until all of these hold', {
     labelSelector: works('which Pods count', labelSelector),
     matchLabelKeys: works("labels in which they must equal this Pod's"),
@@ -283,7 +287,7 @@ const podAffinity: Fields = {
   preferredDuringSchedulingIgnoredDuringExecution: NO_PREFERENCE,
 };
 
-export const POD_SPEC_FIELDS: Fields = {
+export const POD_SPEC_FIELDS: FieldTable = {
   containers: works('each is an instance of the engine; they start in order', container),
   initContainers: works('run one after another, before the containers, whose fields they have', container),
   ephemeralContainers: works('join a running Pod and never restart; they have the fields of containers', {
@@ -333,7 +337,7 @@ export const POD_SPEC_FIELDS: Fields = {
   serviceAccountName: works('whose token and pull secrets the Pod gets'),
   serviceAccount: works('an older name for serviceAccountName'),
   automountServiceAccountToken: works('mounts a token at the usual path; under `lxpod run`, only if it is set'),
-  os: works('checked', { name: butRefuses('windows', NO_WINDOWS.note, works('linux')) }),
+  os: works('checked', { name: exceptValue('windows', NO_WINDOWS.note, works('linux')) }),
   nodeName: works("a Pod for another machine stays Pending; this machine's name skips placement"),
   nodeSelector: works('the Pod stays Pending until the machine has these labels'),
   affinity: works('as in a cluster of one node', {
@@ -365,7 +369,7 @@ export const POD_SPEC_FIELDS: Fields = {
   runtimeClassName: noMeaning('every container runs on the engine'),
 };
 
-export interface FieldFinding {
+export interface UnsupportedField {
   /** From the PodSpec down to the field, such as `['volumes', 0, 'csi']`. */
   readonly path: readonly (string | number)[];
   readonly status: Exclude<FieldStatus, 'works'>;
@@ -374,11 +378,11 @@ export interface FieldFinding {
 }
 
 /** The fields that a PodSpec sets in vain: the refused ones, and those without meaning here. */
-export function findIdleFields(spec: unknown): FieldFinding[] {
-  const findings: FieldFinding[] = [];
+export function findUnsupportedFields(spec: unknown): UnsupportedField[] {
+  const found: UnsupportedField[] = [];
   // One path, copied only for a finding: this runs on every field of every Pod that is checked.
   const path: (string | number)[] = [];
-  const visit = (value: unknown, fields: Fields): void => {
+  const visit = (value: unknown, fields: FieldTable): void => {
     if (Array.isArray(value)) {
       for (const [index, item] of value.entries()) {
         path.push(index);
@@ -388,23 +392,23 @@ export function findIdleFields(spec: unknown): FieldFinding[] {
     } else if (isObject(value)) {
       for (const name of Object.keys(value)) {
         const field = Object.hasOwn(fields, name) ? fields[name] : undefined;
-        const verdict = field && verdictOn(field, value[name]);
+        const problem = field && classify(field, value[name]);
         path.push(name);
-        if (verdict) findings.push({ path: [...path], ...verdict });
+        if (problem) found.push({ path: [...path], ...problem });
         else if (field?.fields) visit(value[name], field.fields);
         path.pop();
       }
     }
   };
   visit(spec, POD_SPEC_FIELDS);
-  return findings;
+  return found;
 }
 
-function verdictOn(field: Field, value: unknown): Omit<FieldFinding, 'path'> | undefined {
-  const { status, note, harmless, refusedValues } = field;
+function classify(field: FieldSupport, value: unknown): Omit<UnsupportedField, 'path'> | undefined {
+  const { status, note, noOpValues, refusedValues } = field;
   const reason = refusedValues?.get(value);
   if (reason) return { status: 'refused', message: `${String(value)} is not supported: ${reason}` };
-  if (status === 'works' || isUnset(value) || harmless?.includes(value)) return undefined;
+  if (status === 'works' || isUnset(value) || noOpValues?.includes(value)) return undefined;
   return { status, message: `${status === 'refused' ? 'not supported' : 'has no effect here'}: ${note}` };
 }
 

@@ -1,4 +1,4 @@
-import { own, put } from './json.ts';
+import { getOwn, setOwn } from './json.ts';
 import type { PodSpec, ResourceList } from './kinds.ts';
 import { addQuantities, compareQuantities } from './quantity.ts';
 
@@ -6,16 +6,16 @@ export function isPodLevelResource(name: string): boolean {
   return name === 'cpu' || name === 'memory' || name.startsWith('hugepages-');
 }
 
-function combine(a: ResourceList, b: ResourceList | undefined, how: (a: string, b: string) => string): ResourceList {
+function combine(a: ResourceList, b: ResourceList | undefined, merge: (a: string, b: string) => string): ResourceList {
   const result = { ...a };
-  for (const [name, amount] of Object.entries(b ?? {})) put(result, name, how(own(a, name) ?? '0', amount));
+  for (const [name, amount] of Object.entries(b ?? {})) setOwn(result, name, merge(getOwn(a, name) ?? '0', amount));
   return result;
 }
 
 const larger = (a: string, b: string): string => (compareQuantities(a, b) > 0 ? a : b);
 
 /** The most that a Pod's containers ask for at one time: sidecars run beside all that start after them. */
-export function totalOfContainers(spec: PodSpec, which: 'requests' | 'limits'): ResourceList {
+export function sumContainerResources(spec: PodSpec, which: 'requests' | 'limits'): ResourceList {
   let running: ResourceList = {};
   let peak: ResourceList = {};
   for (const { resources, restartPolicy } of spec.initContainers ?? []) {
@@ -28,10 +28,12 @@ export function totalOfContainers(spec: PodSpec, which: 'requests' | 'limits'): 
 }
 
 /** The class of a Pod that has its defaults. Resources of the Pod itself take the place of its containers'. */
-export function qosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEffort' {
-  const ofPod = Object.keys({ ...spec.resources?.requests, ...spec.resources?.limits }).some(isPodLevelResource);
-  const holders = ofPod ? [spec] : [...spec.containers, ...(spec.initContainers ?? [])];
-  const pairs = holders.flatMap(({ resources }) =>
+export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEffort' {
+  const hasPodLevelResources = Object.keys({ ...spec.resources?.requests, ...spec.resources?.limits }).some(
+    isPodLevelResource,
+  );
+  const sources = hasPodLevelResources ? [spec] : [...spec.containers, ...(spec.initContainers ?? [])];
+  const pairs = sources.flatMap(({ resources }) =>
     ['cpu', 'memory'].map((name) => ({
       request: resources?.requests?.[name] ?? '0',
       limit: resources?.limits?.[name] ?? '0',

@@ -3,7 +3,7 @@ import type { JsonObject } from './json.ts';
 import type { KubeObject, PodTemplateSpec } from './kinds.ts';
 
 const IN_SPEC = ['spec', 'template'];
-const HOLDERS = new Map<string | undefined, { apiVersion: string; path: readonly string[] }>([
+const TEMPLATE_PATHS = new Map<string | undefined, { apiVersion: string; path: readonly string[] }>([
   ['Pod', { apiVersion: 'v1', path: [] }],
   ['PodTemplate', { apiVersion: 'v1', path: ['template'] }],
   ['ReplicationController', { apiVersion: 'v1', path: IN_SPEC }],
@@ -16,10 +16,10 @@ const HOLDERS = new Map<string | undefined, { apiVersion: string; path: readonly
 ]);
 
 /** The metadata and spec of the Pods that a decoded object stands for: a Pod itself, or a template. */
-export function podTemplateOf(object: Field<KubeObject>): Field<PodTemplateSpec> | undefined {
-  const holder = HOLDERS.get(object.value.kind);
-  if (!holder || holder.apiVersion !== object.value.apiVersion) return undefined;
+export function getPodTemplate(object: Field<KubeObject>): Field<PodTemplateSpec> | undefined {
+  const location = TEMPLATE_PATHS.get(object.value.kind);
+  if (!location || location.apiVersion !== object.value.apiVersion) return undefined;
   let template: Field | undefined = object;
-  for (const key of holder.path) template = (template as Field<JsonObject> | undefined)?.get(key);
+  for (const key of location.path) template = (template as Field<JsonObject> | undefined)?.get(key);
   return template as Field<PodTemplateSpec> | undefined;
 }

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../base/errors.ts';
-import { show } from './json.ts';
+import { formatValue } from './json.ts';
 import type { JsonNumber } from './numbers.ts';
 
 /** An amount such as `250m` or `1.5Gi`, held exactly. */
@@ -39,17 +39,17 @@ export function parseQuantity(amount: string | JsonNumber): Quantity | undefined
 }
 
 /** Manifests repeat a few amounts many times. */
-const recent = new Map<string | JsonNumber, Quantity>();
-const MAX_RECENT = 1000;
+const cache = new Map<string | JsonNumber, Quantity>();
+const MAX_CACHED = 1000;
 
 /** For text that has been validated: throws on any other. */
-export function quantity(amount: string | JsonNumber): Quantity {
-  const known = recent.get(amount);
+export function mustParseQuantity(amount: string | JsonNumber): Quantity {
+  const known = cache.get(amount);
   if (known) return known;
   const parsed = parseQuantity(amount);
-  if (!parsed) throw new LxpodError('invalid', `${show(amount)} is not a quantity, such as 250m or 1.5Gi`);
-  if (recent.size >= MAX_RECENT) recent.clear();
-  recent.set(amount, parsed);
+  if (!parsed) throw new LxpodError('invalid', `${formatValue(amount)} is not a quantity, such as 250m or 1.5Gi`);
+  if (cache.size >= MAX_CACHED) cache.clear();
+  cache.set(amount, parsed);
   return parsed;
 }
 
@@ -58,33 +58,33 @@ export function formatQuantity({ nanos, notation }: Quantity): string {
   if (nanos === 0n) return '0';
   const binary = notation === 'binary' && nanos % ONE === 0n && magnitude(nanos) >= 1024n * ONE;
   const [base, suffixes] = binary ? [1024n, BINARY_SUFFIXES] : [1000n, DECIMAL_SUFFIXES];
-  const most = notation === 'exponent' ? Infinity : suffixes.length - 1;
+  const max = notation === 'exponent' ? Infinity : suffixes.length - 1;
   let digits = binary ? nanos / ONE : nanos;
   let steps = 0;
-  for (; digits % base === 0n && steps < most; steps++) digits /= base;
+  for (; digits % base === 0n && steps < max; steps++) digits /= base;
   if (notation !== 'exponent') return `${digits}${suffixes[steps]}`;
   return steps === 3 ? `${digits}` : `${digits}e${steps * 3 - 9}`;
 }
 
 /** Negative if `a` is the smaller, 0 if they are equal. */
 export function compareQuantities(a: string | JsonNumber, b: string | JsonNumber): number {
-  const [first, second] = [quantity(a).nanos, quantity(b).nanos];
+  const [first, second] = [mustParseQuantity(a).nanos, mustParseQuantity(b).nanos];
   return Number(first > second) - Number(first < second);
 }
 
 export function addQuantities(a: string, b: string): string {
-  const [first, second] = [quantity(a), quantity(b)];
+  const [first, second] = [mustParseQuantity(a), mustParseQuantity(b)];
   return formatQuantity({ nanos: first.nanos + second.nanos, notation: (first.nanos ? first : second).notation });
 }
 
 /** In whole units, such as bytes, rounded up. */
 export function quantityValue(amount: string | JsonNumber): number {
-  return Number(divideAwayFromZero(quantity(amount).nanos, ONE));
+  return Number(divideAwayFromZero(mustParseQuantity(amount).nanos, ONE));
 }
 
 /** In thousandths, such as millicores, rounded up. */
 export function quantityMillis(amount: string | JsonNumber): number {
-  return Number(divideAwayFromZero(quantity(amount).nanos, MILLI));
+  return Number(divideAwayFromZero(mustParseQuantity(amount).nanos, MILLI));
 }
 
 export function roundUpToMillis({ nanos, notation }: Quantity): Quantity {

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
 import { labelValue, qualifiedName } from './formats.ts';
-import { own, show } from './json.ts';
+import { getOwn, formatValue } from './json.ts';
 import type { LabelSelector } from './kinds.ts';
 import { fromDecimal } from './numbers.ts';
 
@@ -30,8 +30,8 @@ const isInteger = (text: string | undefined): boolean => /^[+-]?\d+$/.test(text 
 
 /** Reads the form that `-l` takes: `app=web,tier in (a,b),!canary`. An empty one selects everything. */
 export function parseLabelSelector(selector: string): LabelRequirement[] {
-  const refusal = (cause: string): LxpodError =>
-    new LxpodError('invalid', `unable to parse the label selector ${show(selector)}: ${cause}`, {
+  const parseError = (cause: string): LxpodError =>
+    new LxpodError('invalid', `unable to parse the label selector ${formatValue(selector)}: ${cause}`, {
       hint: 'Write it like this: app=web,tier in (front,back),!canary',
     });
   const text = selector.trim().replace(/\s+/g, ' ');
@@ -39,20 +39,20 @@ export function parseLabelSelector(selector: string): LabelRequirement[] {
   for (let offset = 0; offset < text.length; offset = TERM.lastIndex) {
     TERM.lastIndex = offset;
     const match = TERM.exec(text);
-    if (!match) throw refusal(`no requirement at ${show(text.slice(offset))}`);
+    if (!match) throw parseError(`no requirement at ${formatValue(text.slice(offset))}`);
     const [, absent, key = absent ?? '', symbol, value, word, set] = match;
     const operator = OPERATORS[symbol ?? word ?? ''] ?? (absent ? 'DoesNotExist' : 'Exists');
     const values = value === undefined ? (set?.split(',').map((each) => each.trim()) ?? []) : [value];
     const problem = qualifiedName(key) ?? values.map(labelValue).find(Boolean);
-    if (problem) throw refusal(problem);
-    if ((operator === 'Gt' || operator === 'Lt') && !isInteger(value)) throw refusal(`${symbol} needs an integer`);
+    if (problem) throw parseError(problem);
+    if ((operator === 'Gt' || operator === 'Lt') && !isInteger(value)) throw parseError(`${symbol} needs an integer`);
     requirements.push({ key, operator, values });
   }
   return requirements;
 }
 
 /** The requirements of a selector in a manifest. For a plain map, as a Service has, pass `{ matchLabels }`. */
-export function requirementsOf({ matchLabels = {}, matchExpressions = [] }: LabelSelector): LabelRequirement[] {
+export function toRequirements({ matchLabels = {}, matchExpressions = [] }: LabelSelector): LabelRequirement[] {
   const equalities = Object.entries(matchLabels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
   return [...equalities, ...matchExpressions];
 }
@@ -74,7 +74,7 @@ export function formatLabelSelector(requirements: readonly LabelRequirement[]): 
 
 export function matchesLabels(requirements: readonly LabelRequirement[], labels: Labels | undefined): boolean {
   return requirements.every(({ key, operator, values = [] }) => {
-    const value = own(labels, key);
+    const value = getOwn(labels, key);
     if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
     if (operator === 'In' || operator === 'NotIn') return values.includes(value) === (operator === 'In');
     if (operator === 'Gt') return isInteger(value) && fromDecimal(value) > fromDecimal(values[0] ?? 'NaN');
@@ -88,9 +88,13 @@ export function parseFieldSelector(selector: string): FieldRequirement[] {
   return (selector.match(/(?:\\.?|[^\\,])+/gs) ?? []).map((term) => {
     const match = /^([^=]*?)(!=|==?)((?:\\[\\,=]|[^\\=])*)$/s.exec(term);
     if (!match) {
-      throw new LxpodError('invalid', `unable to parse the field selector ${show(selector)} at ${show(term)}`, {
-        hint: 'Write it like this: metadata.name=web,status.phase!=Running',
-      });
+      throw new LxpodError(
+        'invalid',
+        `unable to parse the field selector ${formatValue(selector)} at ${formatValue(term)}`,
+        {
+          hint: 'Write it like this: metadata.name=web,status.phase!=Running',
+        },
+      );
     }
     const [, field = '', operator, value = ''] = match;
     return { field, equal: operator !== '!=', value: value.replace(/\\(.)/g, '$1') };
@@ -100,7 +104,7 @@ export function parseFieldSelector(selector: string): FieldRequirement[] {
 /** `valueOf` gives a field's value as text; one that is not set counts as empty. */
 export function matchesFields(
   requirements: readonly FieldRequirement[],
-  valueOf: (field: string) => string | undefined,
+  getValue: (field: string) => string | undefined,
 ): boolean {
-  return requirements.every(({ field, equal, value }) => ((valueOf(field) ?? '') === value) === equal);
+  return requirements.every(({ field, equal, value }) => ((getValue(field) ?? '') === value) === equal);
 }

@@ -1,5 +1,5 @@
 // The one way by which an object passes the policies, for the commands and for the API alike.
-import { messageOf } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import type { AnyObject, Attachment, Resolver, Policy, PolicyRequest, RuleResponse } from './types.ts';
 
 export interface PolicySet {
@@ -67,7 +67,7 @@ export function runPhase(
     try {
       responses = run({ request, resolver, attachments, live });
     } catch (error) {
-      responses = [{ rule: '', status: 'error', action: 'Enforce', message: messageOf(error) }];
+      responses = [{ rule: '', status: 'error', action: 'Enforce', message: errorMessage(error) }];
     }
     for (const result of responses) {
       const unscored = result.status === 'fail' && !isScored(policy);

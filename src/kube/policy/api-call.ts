@@ -1,5 +1,5 @@
 import { hasCode, LxpodError } from '../../base/errors.ts';
-import { show } from '../manifest/json.ts';
+import { formatValue } from '../manifest/json.ts';
 import { matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } from '../manifest/selector.ts';
 import { toText } from './jmespath/text.ts';
 import type { AnyObject, Resolver, ServiceCall } from './types.ts';
@@ -11,7 +11,10 @@ export function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: stri
   const [path = '', query] = call.url.trim().split('?');
   const [, core, apiVersion = core, namespace = '', plural, name] = PATH.exec(path) ?? [];
   if (confinedTo !== undefined && path.startsWith('/') && namespace !== confinedTo) {
-    throw new LxpodError('invalid', `a policy in the namespace ${show(confinedTo)} can't read ${show(path)}`);
+    throw new LxpodError(
+      'invalid',
+      `a policy in the namespace ${formatValue(confinedTo)} can't read ${formatValue(path)}`,
+    );
   }
   try {
     return resolver.call(call);
@@ -20,7 +23,7 @@ export function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: stri
   }
   const type = resolver.resource(apiVersion, plural);
   const found = type && name ? resolver.get({ apiVersion, plural, namespace, name }) : undefined;
-  if (!type || (name && !found)) throw new LxpodError('not-found', `nothing is at ${show(path)}`);
+  if (!type || (name && !found)) throw new LxpodError('not-found', `nothing is at ${formatValue(path)}`);
   if (found) return found;
 
   const parameters = new URLSearchParams(query);

@@ -1,8 +1,8 @@
-import type { Fault } from '../manifest/fault.ts';
+import type { FieldError } from '../manifest/fault.ts';
 import { Field } from '../manifest/field.ts';
 import { stringifyJson } from '../manifest/json-text.ts';
 import { isObject } from '../manifest/json.ts';
-import { MAX_OBJECT_BYTES, mebibytes } from '../manifest/limits.ts';
+import { MAX_OBJECT_BYTES, formatMebibytes } from '../manifest/limits.ts';
 import { didYouMean } from '../manifest/nearest.ts';
 import type { PolicySet } from './admit.ts';
 import { confineToNamespace } from './confine.ts';
@@ -13,7 +13,7 @@ import type { AnyObject, Attachment, Policy } from './types.ts';
 export interface CompileResult {
   /** Left out if there are faults. */
   readonly compiled?: Policy | Attachment;
-  readonly faults: Fault[];
+  readonly faults: FieldError[];
 }
 
 const KYVERNO_GROUPS = ['kyverno.io', 'policies.kyverno.io', 'json.kyverno.io'];
@@ -27,7 +27,7 @@ export function isPolicyObject(object: AnyObject): boolean {
 
 export function compilePolicyObject(object: AnyObject): CompileResult {
   const root = new Field(object);
-  const { faults } = root;
+  const { errors: faults } = root;
   const kind = findPolicyKind(object);
   if (!kind) {
     const hint = didYouMean(
@@ -45,7 +45,7 @@ export function compilePolicyObject(object: AnyObject): CompileResult {
   const { name, generateName } = isObject(object.metadata) ? object.metadata : {};
   if (typeof (name ?? generateName) !== 'string') root.at('metadata').at('name').required();
   if (stringifyJson(object).length > MAX_OBJECT_BYTES)
-    root.invalid(`a policy may have ${mebibytes(MAX_OBJECT_BYTES)} at most`);
+    root.invalid(`a policy may have ${formatMebibytes(MAX_OBJECT_BYTES)} at most`);
   const compiled = faults.length === 0 ? kind.compile(root) : undefined;
   if (faults.length > 0) return { faults };
   return { compiled: kind.namespaced && compiled?.role === 'policy' ? confineToNamespace(compiled) : compiled, faults };

@@ -1,6 +1,6 @@
 // Keeps a namespaced policy inside its namespace. Each of its phases is wrapped, so the limits hold whatever its rules do.
-import { LxpodError, messageOf } from '../../base/errors.ts';
-import { show } from '../manifest/json.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { formatValue } from '../manifest/json.ts';
 import { findPolicyKind } from './kinds.ts';
 import { guessResource } from './request.ts';
 import type { AnyObject, Resolver, PolicyContext, ObjectQuery, PhaseHandler, Policy, RuleResponse } from './types.ts';
@@ -42,7 +42,7 @@ export function restrict(policy: Policy, restrictions: Restrictions): Policy {
         restrictions.checkResult(result, context);
         return result;
       } catch (error) {
-        return { rule: result.rule, action: result.action, status: 'error', message: messageOf(error) };
+        return { rule: result.rule, action: result.action, status: 'error', message: errorMessage(error) };
       }
     });
   });
@@ -52,7 +52,7 @@ export function restrict(policy: Policy, restrictions: Restrictions): Policy {
 export function confineToNamespace(policy: Policy): Policy {
   const ownNamespace = policy.source.metadata?.namespace ?? 'default';
   const refuse = (what: string): never => {
-    throw new LxpodError('invalid', `a policy in the namespace ${show(ownNamespace)} can't ${what}`);
+    throw new LxpodError('invalid', `a policy in the namespace ${formatValue(ownNamespace)} can't ${what}`);
   };
   const checkWrite = (object: AnyObject, resolver: Resolver): void => {
     const { apiVersion = '', kind = '', metadata: { namespace = '' } = {} } = object;

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
 import { BUILT_IN_RESOURCES } from '../manifest/catalog.ts';
-import { show } from '../manifest/json.ts';
+import { formatValue } from '../manifest/json.ts';
 import { apiVersionOf, guessResource } from './request.ts';
 import type { AnyObject, Resolver, ResourceType } from './types.ts';
 
@@ -20,9 +20,9 @@ export function createResolver(sources: Partial<Resolver> = {}): Resolver {
     convert: (object) => object,
     namespace: (name) =>
       withNameLabel(name, resolver.get({ apiVersion: 'v1', plural: 'namespaces', namespace: '', name })),
-    image: (reference) => unsupportedLookup(`the image ${show(reference)}`),
-    globalContext: (name) => unsupportedLookup(`the global context entry ${show(name)}`),
-    call: ({ method, url }) => unsupportedLookup(`${method} ${show(url)}`),
+    image: (reference) => unsupportedLookup(`the image ${formatValue(reference)}`),
+    globalContext: (name) => unsupportedLookup(`the global context entry ${formatValue(name)}`),
+    call: ({ method, url }) => unsupportedLookup(`${method} ${formatValue(url)}`),
     values: () => undefined,
     now: Date.now,
     ...sources,

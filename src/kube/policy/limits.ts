@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
 import { isObject } from '../manifest/json.ts';
-import { MAX_DEPTH, mebibytes } from '../manifest/limits.ts';
+import { MAX_DEPTH, formatMebibytes } from '../manifest/limits.ts';
 
 /** For one rule of a ClusterPolicy or Policy on one object. Steps stand in for time, so that load changes no verdict. */
 export const MAX_STEPS = 2_000_000;
@@ -18,7 +18,7 @@ const CHARACTERS_PER_STEP = 16;
 
 export function checkTextLength(length: number): void {
   if (length <= MAX_TEXT_LENGTH) return;
-  throw new LxpodError('invalid', `a text grew past the limit of ${mebibytes(MAX_TEXT_LENGTH)}`);
+  throw new LxpodError('invalid', `a text grew past the limit of ${formatMebibytes(MAX_TEXT_LENGTH)}`);
 }
 
 /** The work that is left to a rule. */

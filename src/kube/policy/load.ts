@@ -1,9 +1,9 @@
 import { Catalog } from '../manifest/catalog.ts';
-import { findingOf } from '../manifest/check.ts';
+import { toDiagnostic } from '../manifest/check.ts';
 import { Field } from '../manifest/field.ts';
-import { emptyFile, type Finding, hasErrors } from '../manifest/finding.ts';
-import { identify, removedIn } from '../manifest/identify.ts';
-import { nearest } from '../manifest/nearest.ts';
+import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../manifest/finding.ts';
+import { identifyKind, removedIn } from '../manifest/identify.ts';
+import { findClosest } from '../manifest/nearest.ts';
 import { loadInputs } from '../manifest/read/load.ts';
 import { eachManifest, type Manifest } from '../manifest/read/read.ts';
 import type { PolicySet } from './admit.ts';
@@ -18,12 +18,14 @@ export interface LoadedPolicies {
   /** The objects beside the policies, such as ConfigMaps and parameters, for rules to look up. */
   readonly others: readonly AnyObject[];
   /** With an error among them, the set is incomplete and must not be used. */
-  readonly findings: Finding[];
+  readonly findings: Diagnostic[];
 }
 
 /** Reads files, the manifests in folders, and standard input for `-`. */
-export async function loadManifests(paths: readonly string[]): Promise<{ manifests: Manifest[]; findings: Finding[] }> {
-  const { inputs, findings } = await loadInputs(paths);
+export async function loadManifests(
+  paths: readonly string[],
+): Promise<{ manifests: Manifest[]; findings: Diagnostic[] }> {
+  const { inputs, diagnostics: findings } = await loadInputs(paths);
   return { manifests: inputs.flatMap((input) => [...eachManifest(input, findings)]), findings };
 }
 
@@ -31,21 +33,21 @@ export async function loadManifests(paths: readonly string[]): Promise<{ manifes
  * What is wrong with the kind of an object that policies are to judge, as no rule would match it. A version that was
  * removed is only a warning, since there are policies that look for those.
  */
-export function checkKind(manifest: Manifest): Finding[] {
+export function checkKind(manifest: Manifest): Diagnostic[] {
   const root = new Field(manifest.object);
-  identify(root, new Catalog());
+  identifyKind(root, new Catalog());
   const severity = removedIn(String(root.value['apiVersion']), String(root.value['kind'])) ? 'warning' : 'error';
-  return root.faults.map((fault) => ({ ...findingOf(manifest, fault), severity }));
+  return root.errors.map((fault) => ({ ...toDiagnostic(manifest, fault), severity }));
 }
 
 export function compilePolicies(manifests: readonly Manifest[]): LoadedPolicies {
-  const findings: Finding[] = [];
+  const findings: Diagnostic[] = [];
   const parts = manifests
     .filter(({ object }) => isPolicyObject(object) || isMistypedPolicy(object))
     .flatMap((manifest) => {
       const { compiled, faults } = compilePolicyObject(manifest.object);
       if (compiled) faults.push(...checkMatchedKinds(manifest.object));
-      findings.push(...faults.map((fault) => findingOf(manifest, fault)));
+      findings.push(...faults.map((fault) => toDiagnostic(manifest, fault)));
       return compiled ?? [];
     });
   return {
@@ -59,7 +61,7 @@ export function compilePolicies(manifests: readonly Manifest[]): LoadedPolicies 
 function isMistypedPolicy({ apiVersion, kind }: AnyObject): boolean {
   const groups = POLICY_KINDS.filter((each) => each.kind === kind).map(({ group }) => group);
   const { group } = splitApiVersion(String(apiVersion));
-  return groups.length > 0 && (!group.includes('.') || nearest(group, groups) !== undefined);
+  return groups.length > 0 && (!group.includes('.') || findClosest(group, groups) !== undefined);
 }
 
 /** The policies that the command line names. Finding none is an error, as all would pass. */
@@ -74,7 +76,7 @@ export async function loadPolicies(paths: readonly string[]): Promise<LoadedPoli
     .filter(({ rule }) => rule === 'NotSupported');
   const findings = [...read.findings, ...loaded.findings, ...mistyped];
   if (loaded.set.policies.length === 0 && !hasErrors(findings))
-    findings.push(emptyFile(paths.join(', '), 'there is no policy in it'));
+    findings.push(emptyFileDiagnostic(paths.join(', '), 'there is no policy in it'));
   return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(byStorageOrder) }, findings };
 }
 

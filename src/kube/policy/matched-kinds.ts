@@ -1,10 +1,10 @@
 // A rule for `kinds: [pod]` or `resources: [Pods]` is well formed, but matches nothing, so all objects would pass it.
 import { BUILT_IN_RESOURCES } from '../manifest/catalog.ts';
-import type { Fault } from '../manifest/fault.ts';
+import type { FieldError } from '../manifest/fault.ts';
 import { Field } from '../manifest/field.ts';
 import { isBuiltInGroup, isUnservedKind } from '../manifest/identify.ts';
-import { show } from '../manifest/json.ts';
-import { nearest } from '../manifest/nearest.ts';
+import { formatValue } from '../manifest/json.ts';
+import { findClosest } from '../manifest/nearest.ts';
 import type { MatchResources, ResourceRule } from './cel-kinds/specs.ts';
 import { parseKind } from './classic/match.ts';
 import type { MatchBlock } from './classic/spec.ts';
@@ -24,7 +24,7 @@ interface Spec extends Matcher {
 }
 
 /** The names of built-in kinds that a policy has mistyped. It must have compiled. */
-export function checkMatchedKinds(policy: AnyObject): Fault[] {
+export function checkMatchedKinds(policy: AnyObject): FieldError[] {
   const spec = new Field(policy as { spec?: Spec }).at('spec');
   const matches = [spec, ...spec.list('rules')].flatMap((each: Field<Matcher | undefined>) => [
     each.at('match'),
@@ -37,7 +37,7 @@ export function checkMatchedKinds(policy: AnyObject): Fault[] {
     const match = spec.at(key);
     for (const rule of [...match.list('resourceRules'), ...match.list('excludeResourceRules')]) checkResources(rule);
   }
-  return spec.faults;
+  return spec.errors;
 }
 
 function checkKindName(field: Field<string>): void {
@@ -48,7 +48,7 @@ function checkKindName(field: Field<string>): void {
   const word = kind.toLowerCase();
   const respelled = BUILT_IN_RESOURCES.find(({ kind: right, plural }) => [right.toLowerCase(), plural].includes(word));
   if (group === '*') report(field, respelled?.kind);
-  else if (isBuiltInGroup(group)) report(field, respelled?.kind ?? nearest(kind, kinds));
+  else if (isBuiltInGroup(group)) report(field, respelled?.kind ?? findClosest(kind, kinds));
 }
 
 function checkResources(rule: Field<ResourceRule>): void {
@@ -56,10 +56,10 @@ function checkResources(rule: Field<ResourceRule>): void {
   const plurals = BUILT_IN_RESOURCES.map((each) => each.plural);
   for (const field of rule.list('resources')) {
     const [plural = ''] = field.value.split('/');
-    if (!plurals.includes(plural)) report(field, nearest(plural, plurals));
+    if (!plurals.includes(plural)) report(field, findClosest(plural, plurals));
   }
 }
 
 function report(field: Field<string>, suggestion: string | undefined): void {
-  if (suggestion) field.invalid(`matches no kind; did you mean ${show(suggestion)}?`);
+  if (suggestion) field.invalid(`matches no kind; did you mean ${formatValue(suggestion)}?`);
 }

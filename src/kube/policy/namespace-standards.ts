@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Field } from '../manifest/field.ts';
 import type { Pod } from '../manifest/kinds.ts';
-import { podTemplateOf } from '../manifest/pod-template.ts';
+import { getPodTemplate } from '../manifest/pod-template.ts';
 import { validateNamespaceLabels, getNamespaceStandards } from './pod-security/namespace-labels.ts';
 import { checkPod, describeViolations } from './pod-security/standard.ts';
 import type { PolicyContext, Policy, PolicyRequest, RuleResponse } from './types.ts';
@@ -16,7 +16,7 @@ export const POD_SECURITY_ADMISSION: Policy = {
 };
 
 function checkPods({ request, resolver }: PolicyContext): RuleResponse[] {
-  const template = request.object && podTemplateOf(new Field(request.object));
+  const template = request.object && getPodTemplate(new Field(request.object));
   if (!template || !isRelevant(request)) return [];
   const standards = getNamespaceStandards(resolver.namespace(request.namespace).metadata?.labels);
   // A controller is never refused: its Pods are.

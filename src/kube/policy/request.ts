@@ -1,4 +1,4 @@
-import { BUILT_IN_RESOURCES, builtInResource } from '../manifest/catalog.ts';
+import { BUILT_IN_RESOURCES, findBuiltInResource } from '../manifest/catalog.ts';
 import type { JsonObject } from '../manifest/json.ts';
 import type { AnyObject, PolicyRequest, ResourceType } from './types.ts';
 
@@ -20,7 +20,7 @@ export function guessPlural(kind: string): string {
 
 /** An object's type. Without its CRD, a custom object counts as namespaced if it names a namespace. */
 export function guessResource({ apiVersion = '', kind = '', metadata }: AnyObject): ResourceType {
-  const known = builtInResource(apiVersion, kind);
+  const known = findBuiltInResource(apiVersion, kind);
   if (known) return known;
   const { group, version } = splitApiVersion(apiVersion);
   const other = BUILT_IN_RESOURCES.find((each) => each.kind === kind && each.group === group);

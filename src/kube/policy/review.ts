@@ -1,7 +1,7 @@
 // Gives objects from files the verdict that the local API would give them.
-import { builtInResource } from '../manifest/catalog.ts';
+import { findBuiltInResource } from '../manifest/catalog.ts';
 import { decode } from '../manifest/decode.ts';
-import type { Fault } from '../manifest/fault.ts';
+import type { FieldError } from '../manifest/fault.ts';
 import type { Resource } from '../manifest/schema/schema.ts';
 import { validate } from '../manifest/validate.ts';
 import { runEngine, type EngineResponse, type PolicySet, type PolicyResult } from './admit.ts';
@@ -20,23 +20,23 @@ export interface DryRunResult extends EngineResponse {
   readonly object: AnyObject;
   readonly isMutated: boolean;
   /** What the API server would refuse because of the mutations. With any, the object is not allowed. */
-  readonly faults: readonly Fault[];
+  readonly faults: readonly FieldError[];
 }
 
 /** Creates an object, in thought: with its defaults, and in the namespace `default` if it names none. */
 export function dryRunCreate(set: PolicySet, written: AnyObject, options: DryRunOptions): DryRunResult {
-  const { resolver, user, resource = builtInResource(written.apiVersion ?? '', written.kind ?? '') } = options;
+  const { resolver, user, resource = findBuiltInResource(written.apiVersion ?? '', written.kind ?? '') } = options;
   const type = resource ?? guessResource(written);
   const decoded = resource ? decode<AnyObject>(written, resource).object : written;
   const namespace = type.namespaced ? decoded.metadata?.namespace || 'default' : undefined;
   const object = namespace ? { ...decoded, metadata: { ...decoded.metadata, namespace } } : decoded;
 
-  let faults: Fault[] = [];
+  let faults: FieldError[] = [];
   const complete = (mutated: AnyObject): AnyObject => {
     if (!resource) return mutated;
     const result = decode<AnyObject>(mutated, resource);
     const known = new Set(validate(object, resource).map(({ field }) => field));
-    faults = [...result.faults, ...validate(result.object, resource).filter(({ field }) => !known.has(field))];
+    faults = [...result.errors, ...validate(result.object, resource).filter(({ field }) => !known.has(field))];
     return result.object;
   };
   const request = { ...createRequest(object, type), user };

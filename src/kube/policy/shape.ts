@@ -1,8 +1,8 @@
 // Short forms for writing the schemas of policies and of test files.
-import { checkCustom } from '../manifest/custom/check-custom.ts';
-import { schemaOfField } from '../manifest/custom/decode-custom.ts';
+import { validateAgainstSchema } from '../manifest/custom/check-custom.ts';
+import { getFieldSchema } from '../manifest/custom/decode-custom.ts';
 import { Field } from '../manifest/field.ts';
-import { isObject, type JsonObject, put } from '../manifest/json.ts';
+import { isObject, type JsonObject, setOwn } from '../manifest/json.ts';
 import type { Schema } from '../manifest/schema/schema.ts';
 import { reportUnknownField } from '../manifest/schema/unknown-field.ts';
 
@@ -27,10 +27,10 @@ export const OBJECT_HEADER = { apiVersion: STRING, kind: STRING, metadata: MAP }
 
 /** Reports unknown fields and wrong types. Returns the value without its empty fields, if it has neither. */
 export function validateShape<T>(field: Field, schema: Schema): Field<T> | undefined {
-  const before = field.faults.length;
+  const before = field.errors.length;
   const pruned = field.with(prune(field, schema, { root: schema, depth: field.path.length }));
-  checkCustom(pruned, schema);
-  return field.faults.length === before ? (pruned as Field<T>) : undefined;
+  validateAgainstSchema(pruned, schema);
+  return field.errors.length === before ? (pruned as Field<T>) : undefined;
 }
 
 /** The `spec` of a whole object, if that conforms. */
@@ -45,9 +45,9 @@ function prune(field: Field, schema: Schema, top: { root: Schema; depth: number 
   if (!isObject(value) || !(schema.properties ?? schema.additionalProperties)) return value;
   const pruned: JsonObject = {};
   for (const [key, each] of Object.entries(value)) {
-    const [child, declared] = [new Field(each, field, key), schemaOfField(schema, key)];
+    const [child, declared] = [new Field(each, field, key), getFieldSchema(schema, key)];
     if (!declared) reportUnknownField(child, below(field.path.slice(0, top.depth), top.root));
-    else if (each !== null || declared.nullable) put(pruned, key, prune(child, declared, top));
+    else if (each !== null || declared.nullable) setOwn(pruned, key, prune(child, declared, top));
   }
   return pruned;
 }

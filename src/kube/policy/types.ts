@@ -1,5 +1,5 @@
 // What every kind of policy shares: the request, the world around it, and the results.
-import type { Step } from '../manifest/fault.ts';
+import type { PathSegment } from '../manifest/fault.ts';
 import type { Field } from '../manifest/field.ts';
 import type { JsonObject } from '../manifest/json.ts';
 import type { KubeObject } from '../manifest/kinds.ts';
@@ -107,7 +107,7 @@ export interface RuleOutcome {
   readonly status: RuleStatus;
   readonly message: string;
   /** The place in the object that the message is about. */
-  readonly path?: readonly Step[];
+  readonly path?: readonly PathSegment[];
   /** For the report, such as audit annotations or the exceptions that applied. */
   readonly properties?: Readonly<Record<string, string>>;
 }

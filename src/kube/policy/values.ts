@@ -1,5 +1,5 @@
 // Variables that a caller gives by dotted name, in place of what a rule would work out.
-import { isObject, type JsonObject, own, put } from '../manifest/json.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../manifest/json.ts';
 
 /** Turns `{'a.b': 1}` into `{a: {b: 1}}`. Double quotes keep a dot in a key. */
 export function expandDottedKeys(values: Readonly<JsonObject>): JsonObject {
@@ -18,6 +18,6 @@ export function expandDottedKeys(values: Readonly<JsonObject>): JsonObject {
 export function deepMerge(below: unknown, above: unknown): unknown {
   if (!isObject(below) || !isObject(above)) return above === undefined ? below : above;
   const merged = { ...below };
-  for (const [key, value] of Object.entries(above)) put(merged, key, deepMerge(own(below, key), value));
+  for (const [key, value] of Object.entries(above)) setOwn(merged, key, deepMerge(getOwn(below, key), value));
   return merged;
 }

@@ -4,10 +4,10 @@ import type { Wire } from '../manifest/kinds.ts';
 import type { ResourceType } from './types.ts';
 
 export type ServiceAccount = Wire<k8s.V1ServiceAccount>;
-export type Rule = Wire<k8s.V1PolicyRule>;
+export type PolicyRule = Wire<k8s.V1PolicyRule>;
 /** A Role has the fields of a ClusterRole, but for `aggregationRule`. */
 export type Role = Wire<k8s.V1ClusterRole>;
-export type Binding = Wire<k8s.V1RoleBinding>;
+export type RoleBinding = Wire<k8s.V1RoleBinding>;
 export type Subject = Wire<k8s.RbacV1Subject>;
 export type AccessReview = Wire<k8s.V1SubjectAccessReview>;
 export type RulesReview = Wire<k8s.V1SelfSubjectRulesReview>;
@@ -26,7 +26,7 @@ export const SERVICE_ACCOUNTS: ResourceType<ServiceAccount> = {
 };
 
 /** The account that every Namespace has, and that a Pod gets unless it names another. */
-export const DEFAULT_ACCOUNT = 'default';
+export const DEFAULT_SERVICE_ACCOUNT = 'default';
 
 /** The life that a Pod's usual token asks for. The odd number tells the API to let it work for much longer. */
 export const DEFAULT_TOKEN_SECONDS = 3607;

@@ -1,7 +1,7 @@
 import type { Node } from './types.ts';
 
 /** The roles that a Node's labels give it, as kubectl shows them. */
-export function rolesOf({ metadata }: Node): string {
+export function formatNodeRoles({ metadata }: Node): string {
   const roles = Object.entries(metadata?.labels ?? {}).map(([key, value]) =>
     key === 'kubernetes.io/role' ? value : (/^node-role\.kubernetes\.io\/(.*)/.exec(key)?.[1] ?? ''),
   );

@@ -1,15 +1,15 @@
 // `lxpod.io/keep-root` gives each system container of a Pod a claim for its root. Such a claim is bound to the engine's
 // instance in which the container runs, and not to a volume, so the root stays on its pool whatever the driver.
 import { createHash } from 'node:crypto';
-import { KEEP_ROOT } from '../manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../manifest/annotations.ts';
 import type { ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod } from '../manifest/kinds.ts';
 
 /** A label of the claim, with the container's name. */
-export const ROOT_OF = 'lxpod.io/root-of';
+export const ROOT_OF_LABEL = 'lxpod.io/root-of';
 /** An annotation of the claim, with the Pod's name, which may be too long for a label. */
-export const ROOT_OF_POD = 'lxpod.io/root-of-pod';
+export const ROOT_OF_POD_ANNOTATION = 'lxpod.io/root-of-pod';
 /** An annotation of the PersistentVolume. Restoring a snapshot gives the volume another instance. */
-export const ROOT_INSTANCE = 'lxpod.io/root-instance';
+export const ROOT_INSTANCE_ANNOTATION = 'lxpod.io/root-instance';
 /** A PersistentVolume must have a source, and no kind but `csi` can be lxpod's own. */
 export const ROOT_DRIVER = 'root.lxpod.io';
 
@@ -18,33 +18,33 @@ export const NOMINAL_ROOT_SIZE = '10Gi';
 const MAX_NAME_LENGTH = 253;
 
 export function keepsRoots({ metadata }: Pick<Pod, 'metadata'>): boolean {
-  return metadata?.annotations?.[KEEP_ROOT] === 'true';
+  return metadata?.annotations?.[KEEP_ROOT_ANNOTATION] === 'true';
 }
 
 /** `POD.CONTAINER.root`. A container's name has no dot, so no two containers get the same. */
-export function rootClaimName(pod: string, container: string, ending = 'root'): string {
-  const tail = `.${container}.${ending}`;
+export function rootPvcName(pod: string, container: string, suffix = 'root'): string {
+  const tail = `.${container}.${suffix}`;
   if (pod.length + tail.length <= MAX_NAME_LENGTH) return pod + tail;
   const hash = createHash('sha256').update(pod).digest('hex').slice(0, 16);
   return pod.slice(0, MAX_NAME_LENGTH - tail.length - hash.length) + hash + tail;
 }
 
 /** The claims that the Pod's roots are kept in. Those of OCI containers never exist. */
-export function rootClaimNames(pod: Pod): string[] {
+export function rootPvcNames(pod: Pod): string[] {
   if (!keepsRoots(pod)) return [];
   const { initContainers = [], containers = [] } = pod.spec ?? {};
-  return [...initContainers, ...containers].map(({ name }) => rootClaimName(pod.metadata?.name ?? '', name));
+  return [...initContainers, ...containers].map(({ name }) => rootPvcName(pod.metadata?.name ?? '', name));
 }
 
-export function isRootClaim({ metadata }: PersistentVolumeClaim): boolean {
-  return metadata?.labels?.[ROOT_OF] !== undefined;
+export function isRootPvc({ metadata }: PersistentVolumeClaim): boolean {
+  return metadata?.labels?.[ROOT_OF_LABEL] !== undefined;
 }
 
-export function rootInstanceOf({ metadata, spec }: PersistentVolume): string | undefined {
-  return spec?.csi?.driver === ROOT_DRIVER ? metadata?.annotations?.[ROOT_INSTANCE] : undefined;
+export function getRootInstance({ metadata, spec }: PersistentVolume): string | undefined {
+  return spec?.csi?.driver === ROOT_DRIVER ? metadata?.annotations?.[ROOT_INSTANCE_ANNOTATION] : undefined;
 }
 
-export interface RootClaim {
+export interface RootPvcOptions {
   readonly name: string;
   readonly pod: ObjectMeta & { name: string; uid: string };
   readonly container: string;
@@ -53,7 +53,7 @@ export interface RootClaim {
 }
 
 /** No later Pod will have a generated name again, so that Pod owns its claim, which goes with it. */
-export function rootClaimFor({ name, pod, container, volumeName, size }: RootClaim): PersistentVolumeClaim {
+export function newRootPvc({ name, pod, container, volumeName, size }: RootPvcOptions): PersistentVolumeClaim {
   const owner = { apiVersion: 'v1', kind: 'Pod', name: pod.name, uid: pod.uid, controller: true };
   return {
     apiVersion: 'v1',
@@ -61,8 +61,8 @@ export function rootClaimFor({ name, pod, container, volumeName, size }: RootCla
     metadata: {
       name,
       namespace: pod.namespace,
-      labels: { [ROOT_OF]: container },
-      annotations: { [ROOT_OF_POD]: pod.name },
+      labels: { [ROOT_OF_LABEL]: container },
+      annotations: { [ROOT_OF_POD_ANNOTATION]: pod.name },
       ownerReferences: hasGeneratedName(pod) ? [owner] : undefined,
     },
     spec: {

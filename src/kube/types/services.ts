@@ -26,12 +26,12 @@ export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 export const CLUSTER_DOMAIN = 'cluster.local';
 
 /** Nothing for a headless Service, or an ExternalName. */
-export function clusterIpOf({ spec }: Service): string | undefined {
+export function getClusterIp({ spec }: Service): string | undefined {
   return spec?.clusterIP && spec.clusterIP !== 'None' ? spec.clusterIP : undefined;
 }
 
 /** An endpoint that doesn't say counts as ready. */
-export function isReady({ conditions }: Endpoint): boolean {
+export function isEndpointReady({ conditions }: Endpoint): boolean {
   return conditions?.ready !== false;
 }
 
@@ -41,7 +41,7 @@ export const API_SERVICE = { namespace: 'default', name: 'kubernetes', port: 443
 /** One that has the name and selects Pods is a user's own. */
 export function isApiService({ metadata, spec }: Service): boolean {
   const hasName = metadata?.namespace === API_SERVICE.namespace && metadata.name === API_SERVICE.name;
-  return hasName && !spec?.selector && clusterIpOf({ spec }) !== undefined;
+  return hasName && !spec?.selector && getClusterIp({ spec }) !== undefined;
 }
 
 /** On Endpoints whose writer keeps their EndpointSlice too. */

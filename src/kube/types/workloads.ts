@@ -2,7 +2,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import type * as kinds from '../manifest/kinds.ts';
 import type { JsonNumber } from '../manifest/numbers.ts';
-import { type LabelRequirement, requirementsOf } from '../manifest/selector.ts';
+import { type LabelRequirement, toRequirements } from '../manifest/selector.ts';
 import type { ResourceType } from './types.ts';
 
 /** The API stores none of these without a spec. */
@@ -27,7 +27,7 @@ function type<T>(apiVersion: string, kind: string): ResourceType<T> {
   return { apiVersion, kind, plural: `${kind.toLowerCase()}s`, namespaced: true };
 }
 
-export const CLAIMS = type<kinds.PersistentVolumeClaim>('v1', 'PersistentVolumeClaim');
+export const PVCS = type<kinds.PersistentVolumeClaim>('v1', 'PersistentVolumeClaim');
 export const CONTROLLER_REVISIONS = type<ControllerRevision>('apps/v1', 'ControllerRevision');
 export const CRON_JOBS = type<CronJob>('batch/v1', 'CronJob');
 export const DAEMON_SETS = type<DaemonSet>('apps/v1', 'DaemonSet');
@@ -37,13 +37,13 @@ export const REPLICA_SETS = type<ReplicaSet>('apps/v1', 'ReplicaSet');
 export const REPLICATION_CONTROLLERS = type<ReplicationController>('v1', 'ReplicationController');
 export const STATEFUL_SETS = type<StatefulSet>('apps/v1', 'StatefulSet');
 
-export const TEMPLATE_HASH = 'pod-template-hash';
-export const REVISION_HASH = 'controller-revision-hash';
-export const TEMPLATE_GENERATION = 'deprecated.daemonset.template.generation';
-export const REVISION = 'deployment.kubernetes.io/revision';
-export const REVISION_HISTORY = 'deployment.kubernetes.io/revision-history';
-export const DESIRED_REPLICAS = 'deployment.kubernetes.io/desired-replicas';
-export const MAX_REPLICAS = 'deployment.kubernetes.io/max-replicas';
+export const TEMPLATE_HASH_LABEL = 'pod-template-hash';
+export const REVISION_HASH_LABEL = 'controller-revision-hash';
+export const TEMPLATE_GENERATION_ANNOTATION = 'deprecated.daemonset.template.generation';
+export const REVISION_ANNOTATION = 'deployment.kubernetes.io/revision';
+export const REVISION_HISTORY_ANNOTATION = 'deployment.kubernetes.io/revision-history';
+export const DESIRED_REPLICAS_ANNOTATION = 'deployment.kubernetes.io/desired-replicas';
+export const MAX_REPLICAS_ANNOTATION = 'deployment.kubernetes.io/max-replicas';
 
 /** A Job whose `managedBy` names another controller is left to that one. */
 export const JOB_CONTROLLER = 'kubernetes.io/job-controller';
@@ -51,36 +51,36 @@ export const JOB_CONTROLLER = 'kubernetes.io/job-controller';
 /** The annotations that never pass between a Deployment and its ReplicaSets. */
 export const UNSHARED_ANNOTATIONS: readonly string[] = [
   'kubectl.kubernetes.io/last-applied-configuration',
-  REVISION,
-  REVISION_HISTORY,
-  DESIRED_REPLICAS,
-  MAX_REPLICAS,
+  REVISION_ANNOTATION,
+  REVISION_HISTORY_ANNOTATION,
+  DESIRED_REPLICAS_ANNOTATION,
+  MAX_REPLICAS_ANNOTATION,
 ];
 
 /** What a workload or a Service asks of its Pods' labels. The core group's selectors are plain maps. */
-export function selectorOf({ apiVersion, spec }: kinds.KubeObject & { spec?: object }): LabelRequirement[] {
+export function getPodSelector({ apiVersion, spec }: kinds.KubeObject & { spec?: object }): LabelRequirement[] {
   const { selector = {} } = (spec ?? {}) as { selector?: Record<string, string> };
-  return requirementsOf(apiVersion === 'v1' ? { matchLabels: selector } : selector);
+  return toRequirements(apiVersion === 'v1' ? { matchLabels: selector } : selector);
 }
 
 /** Of a Deployment or a ReplicaSet; 0 if it has none. */
-export function revisionOf({ metadata }: kinds.KubeObject): number {
-  return Number(metadata?.annotations?.[REVISION]) || 0;
+export function getRevision({ metadata }: kinds.KubeObject): number {
+  return Number(metadata?.annotations?.[REVISION_ANNOTATION]) || 0;
 }
 
 /** The template that a ReplicaSet was made from. */
-export function deploymentTemplateOf({ spec: { template } }: ReplicaSet): kinds.PodTemplateSpec {
-  const { [TEMPLATE_HASH]: _hash, ...labels } = template?.metadata?.labels ?? {};
+export function getDeploymentTemplate({ spec: { template } }: ReplicaSet): kinds.PodTemplateSpec {
+  const { [TEMPLATE_HASH_LABEL]: _hash, ...labels } = template?.metadata?.labels ?? {};
   return { ...template, metadata: { ...template?.metadata, labels } };
 }
 
-export function revisionTemplateOf({ data }: ControllerRevision): kinds.PodTemplateSpec {
+export function getRevisionTemplate({ data }: ControllerRevision): kinds.PodTemplateSpec {
   const { $patch: _directive, ...template } = data?.spec?.template ?? {};
   return template;
 }
 
 /** The condition of this type, if it is true. */
-export function trueCondition<C extends { type: string; status: string }>(
+export function findTrueCondition<C extends { type: string; status: string }>(
   object: { status?: { conditions?: C[] } },
   ...types: string[]
 ): C | undefined {
@@ -88,6 +88,6 @@ export function trueCondition<C extends { type: string; status: string }>(
 }
 
 /** `Complete` or `Failed`, once a Job has ended and its Pods have stopped. */
-export function endOf(job: kinds.Job): kinds.Part<kinds.Job['status'], 'conditions'> | undefined {
-  return trueCondition(job, 'Complete', 'Failed');
+export function findFinishedCondition(job: kinds.Job): kinds.Part<kinds.Job['status'], 'conditions'> | undefined {
+  return findTrueCondition(job, 'Complete', 'Failed');
 }

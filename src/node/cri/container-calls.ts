@@ -1,4 +1,4 @@
-import { KEEP_ROOT } from '../../kube/manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../kube/manifest/annotations.ts';
 import { parseBooleanAnnotation } from '../../runtime/instance/extras.ts';
 import type { Container } from '../../runtime/types.ts';
 import { containerConfigFrom } from './container-config.ts';
@@ -33,7 +33,7 @@ export function containerCalls({ runtime }: Backend): ContainerCalls {
       const annotations = { ...sandbox.config.annotations, ...request.sandboxConfig?.annotations };
       const config = {
         ...containerConfigFrom(required('config', request.config), sandbox.config),
-        keepsRootForPod: parseBooleanAnnotation(annotations, KEEP_ROOT) || undefined,
+        keepsRootForPod: parseBooleanAnnotation(annotations, KEEP_ROOT_ANNOTATION) || undefined,
       };
       const create = (): Promise<Container> => runtime().createContainer(sandbox.id, config);
       return { containerId: (await creations.join({ sandboxId: sandbox.id, config }, signal, create)).id };

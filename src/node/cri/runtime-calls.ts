@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
 import type { RuntimeStatus } from '../../runtime/types.ts';
 import { CgroupDriver } from './api.gen.ts';
@@ -13,7 +13,7 @@ export function runtimeCalls(backend: Backend): Calls<'version' | 'status' | 'ru
     try {
       return await backend.runtime().status();
     } catch (error) {
-      return { engineError: messageOf(error), networkError: 'it is set up once the runtime is ready' };
+      return { engineError: errorMessage(error), networkError: 'it is set up once the runtime is ready' };
     }
   }
 

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
-import { annotationFaults } from '../../kube/manifest/annotations.ts';
-import { listFaults } from '../../kube/manifest/fault.ts';
+import { validateLxpodAnnotations } from '../../kube/manifest/annotations.ts';
+import { formatFieldErrors } from '../../kube/manifest/fault.ts';
 import type { PortMapping } from '../../runtime/cni/types.ts';
 import type { SandboxConfig } from '../../runtime/config.ts';
 import type { PortMapping as PortMessage, RunPodSandboxRequest } from './api.gen.ts';
@@ -45,8 +45,8 @@ export function sandboxConfigFrom(request: RunPodSandboxRequest): SandboxConfig 
 }
 
 function checkAnnotations({ labels, annotations }: Pick<SandboxConfig, 'labels' | 'annotations'>): void {
-  const faults = annotationFaults({ apiVersion: 'v1', kind: 'Pod', metadata: { labels, annotations } });
-  if (faults.length > 0) throw new LxpodError('invalid', listFaults(faults));
+  const faults = validateLxpodAnnotations({ apiVersion: 'v1', kind: 'Pod', metadata: { labels, annotations } });
+  if (faults.length > 0) throw new LxpodError('invalid', formatFieldErrors(faults));
 }
 
 export function checkHandler(handler: string): void {

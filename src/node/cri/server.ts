@@ -4,8 +4,8 @@ import { create, type DescMethod, fromBinary, type Message, toBinary } from '@bu
 import { configureTextEncoding, getTextEncoding } from '@bufbuild/protobuf/wire';
 import { Server, ServerCredentials, type ServerWritableStream, status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
-import { type ErrorCode, LxpodError, messageOf } from '../../base/errors.ts';
-import { finished } from '../../base/timings.ts';
+import { type ErrorCode, LxpodError, errorMessage } from '../../base/errors.ts';
+import { publishTiming } from '../../base/timings.ts';
 import { ImageService, RuntimeService } from './api.gen.ts';
 import { containerCalls } from './container-calls.ts';
 import { eventCalls } from './event-calls.ts';
@@ -100,7 +100,7 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
     } finally {
       call.off('cancelled', cancel);
       running.delete(control);
-      finished('cri', started, { method: method.name, code: status[code] });
+      publishTiming('cri', started, { method: method.name, code: status[code] });
     }
   }
 
@@ -130,7 +130,7 @@ function decode(method: DescMethod, bytes: Buffer): Message {
   try {
     return fromBinary(method.input, bytes, { readUnknownFields: false });
   } catch (cause) {
-    throw new LxpodError('invalid', `malformed ${method.name} request: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('invalid', `malformed ${method.name} request: ${errorMessage(cause)}`, { cause });
   }
 }
 
@@ -141,7 +141,7 @@ function encode(method: DescMethod, reply: object | void): Buffer {
 
 function failureOf(error: unknown): { code: status; details: string } {
   const known = error instanceof LxpodError;
-  const text = known && error.hint ? `${error.message}. ${error.hint}` : messageOf(error);
+  const text = known && error.hint ? `${error.message}. ${error.hint}` : errorMessage(error);
   // Going through bytes mends a surrogate pair that the cut has split.
   const details = Buffer.from(text.slice(0, MAX_REASON_CHARACTERS)).toString();
   return { code: known ? STATUS[error.code] : status.INTERNAL, details };

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6, type Socket } from 'node:net';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { refuseUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
 import { MAX_TOKENS, TOKEN_LIFE_MS } from './limits.ts';
 
@@ -46,7 +46,7 @@ export async function openStreamServer({ listen, advertise, onWarning }: StreamS
     offer.serve(upgrade, onWarning).catch(onWarning);
   });
   await once(server.listen(listen.port, listen.host || undefined), 'listening').catch((cause: unknown) => {
-    throw new LxpodError('failed', `cannot listen for streams: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('failed', `cannot listen for streams: ${errorMessage(cause)}`, { cause });
   });
   server.on('error', onWarning);
 

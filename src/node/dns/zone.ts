@@ -2,7 +2,7 @@
 import { isIPv4 } from 'node:net';
 import type { SoaAnswer, SrvAnswer, StringAnswer, TxtAnswer } from 'dns-packet';
 import type { Service } from '../../kube/manifest/kinds.ts';
-import { CLUSTER_DOMAIN, clusterIpOf, type EndpointSlice, isReady } from '../../kube/types/services.ts';
+import { CLUSTER_DOMAIN, getClusterIp, type EndpointSlice, isEndpointReady } from '../../kube/types/services.ts';
 import { slicesOf } from '../proxy/routes.ts';
 
 export type DnsRecord = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;
@@ -67,9 +67,9 @@ function recordsOf(service: Service, slices: readonly EndpointSlice[]): DnsRecor
       }));
     });
 
-  const clusterIp = clusterIpOf(service);
+  const clusterIp = getClusterIp(service);
   const members = slices.flatMap(({ endpoints = [], ports }) =>
-    endpoints.filter(isReady).flatMap(({ addresses = [], hostname }) =>
+    endpoints.filter(isEndpointReady).flatMap(({ addresses = [], hostname }) =>
       addresses
         .filter((address) => isIPv4(address))
         .flatMap((address): DnsRecord[] => {

@@ -1,7 +1,7 @@
 // Whether a Pod may run on the machine: the scheduler's filters for a cluster of one node, in its words and order.
 import type * as k8s from '@kubernetes/client-node';
-import { matchesNode, type Taint, tolerates } from '../../kube/manifest/node-fit.ts';
-import { matchesLabels, requirementsOf } from '../../kube/manifest/selector.ts';
+import { matchesNodeAffinity, type Taint, toleratesTaint } from '../../kube/manifest/node-fit.ts';
+import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
 import { clashingPort, hostPortsOf } from './config/ports.ts';
 import { type Amounts, podRequests, sum } from './config/resources.ts';
 import { forbiddenSysctl } from './config/sysctls.ts';
@@ -39,10 +39,10 @@ export function whyUnschedulable(pod: StoredPod, site: Site): Reason | undefined
 }
 
 function schedulerFaults(pod: StoredPod, site: Site): string[] {
-  if (site.unschedulable && !tolerates(pod, CORDON)) return ['node(s) were unschedulable'];
-  const taint = site.taints?.find((each) => each.effect !== 'PreferNoSchedule' && !tolerates(pod, each));
+  if (site.unschedulable && !toleratesTaint(pod, CORDON)) return ['node(s) were unschedulable'];
+  const taint = site.taints?.find((each) => each.effect !== 'PreferNoSchedule' && !toleratesTaint(pod, each));
   if (taint) return [`node(s) had untolerated taint {${taint.key}: ${taint.value ?? ''}}`];
-  if (!matchesNode(pod, site)) return [NO_MATCH];
+  if (!matchesNodeAffinity(pod, site)) return [NO_MATCH];
   if (!hasFreePorts(pod, site)) return [NO_PORTS];
   const lacking = shortages(pod, site).map(({ name }) => (name === 'pods' ? 'Too many pods' : `Insufficient ${name}`));
   return lacking.length > 0 ? lacking : neighbourFaults(pod, site);
@@ -54,7 +54,8 @@ export function whyRejected(pod: StoredPod, site: Site): Reason | undefined {
   if (sysctl) return { reason: 'SysctlForbidden', message: sysctl };
   const [shortage] = shortages(pod, site);
   if (shortage) return { reason: `OutOf${shortage.name}`, message: describe(shortage) };
-  if (!matchesNode(pod, site)) return { reason: 'NodeAffinity', message: `Predicate NodeAffinity failed: ${NO_MATCH}` };
+  if (!matchesNodeAffinity(pod, site))
+    return { reason: 'NodeAffinity', message: `Predicate NodeAffinity failed: ${NO_MATCH}` };
   return hasFreePorts(pod, site)
     ? undefined
     : { reason: 'NodePorts', message: `Predicate NodePorts failed: ${NO_PORTS}` };
@@ -121,14 +122,14 @@ function termSelects(
 ): boolean {
   const { labelSelector, namespaces = [], namespaceSelector } = term;
   const inNamespace = namespaceSelector
-    ? matchesLabels(requirementsOf(namespaceSelector), site.namespaceLabels(namespace))
+    ? matchesLabels(toRequirements(namespaceSelector), site.namespaceLabels(namespace))
     : namespaces.length === 0 && namespace === owner.metadata.namespace;
   if (!labelSelector || !(inNamespace || namespaces.includes(namespace))) return false;
   const own = new Map(Object.entries(owner.metadata.labels ?? {}));
   const byKeys = (keys: string[] | undefined, isEqual: boolean): boolean =>
     (keys ?? []).every((key) => !own.has(key) || (own.get(key) === labels?.[key]) === isEqual);
   return (
-    matchesLabels(requirementsOf(labelSelector), labels) &&
+    matchesLabels(toRequirements(labelSelector), labels) &&
     byKeys(term.matchLabelKeys, true) &&
     byKeys(term.mismatchLabelKeys, false)
   );

@@ -1,14 +1,14 @@
 // What Services ask of the kernel, as data. Only checked addresses and numbers get through, so no text reaches nftables.
 import { isIPv4 } from 'node:net';
-import { formatRange, parseRange } from '../../base/range.ts';
+import { formatIpv4Range, parseIpv4Range } from '../../base/range.ts';
 import { hasLoadBalancer } from '../../controllers/service/balancer.ts';
 import type { Service } from '../../kube/manifest/kinds.ts';
 import {
-  clusterIpOf,
+  getClusterIp,
   type Endpoint,
   type EndpointSlice,
   isApiService,
-  isReady,
+  isEndpointReady,
   SERVICE_NAME_LABEL,
   type ServicePort,
 } from '../../kube/types/services.ts';
@@ -64,7 +64,7 @@ export function routesOf(
     .filter((service) => !isApiService(service))
     .flatMap((service) => {
       const own = slicesOf(service, slices);
-      return (clusterIpOf(service) ? (service.spec?.ports ?? []) : []).flatMap((port) => {
+      return (getClusterIp(service) ? (service.spec?.ports ?? []) : []).flatMap((port) => {
         const protocol = PROTOCOLS.get(port.protocol);
         const sticky = service.spec?.sessionAffinity === 'ClientIP';
         return protocol
@@ -95,7 +95,7 @@ function sourceRangesOf({ spec, metadata }: Service): string[] | undefined {
   const ipv4 = ranges
     ?.map((range) => range.trim())
     .filter((range) => isIPv4(range.replace(/\/([12]?\d|3[0-2])$/, '')) && range.includes('/'));
-  return ipv4?.map((range) => formatRange(parseRange(range)));
+  return ipv4?.map((range) => formatIpv4Range(parseIpv4Range(range)));
 }
 
 /** The ready endpoints or, if there are none, those that still serve while they end. */
@@ -113,7 +113,7 @@ function targetsOf(slices: readonly EndpointSlice[], wanted: ServicePort): Targe
       .sort(([a], [b]) => a.localeCompare(b))
       .map(([, target]) => target);
   };
-  const ready = matching(isReady);
+  const ready = matching(isEndpointReady);
   return ready.length > 0
     ? ready
     : matching(({ conditions }) => Boolean(conditions?.serving && conditions.terminating));

@@ -1,6 +1,6 @@
 // Writes lxpod's own nftables table. The script replaces all its rules in one transaction, and connections that are
 // open keep their targets, as the kernel decides at the first packet.
-import { contains, formatRange, parseRange } from '../../base/range.ts';
+import { rangeContains, formatIpv4Range, parseIpv4Range } from '../../base/range.ts';
 import type { Bridge } from '../../runtime/cni/bridge.ts';
 import type { ServiceRange } from '../../runtime/cni/service-range.ts';
 import type { Frontend, Route, Target } from './routes.ts';
@@ -47,7 +47,7 @@ export function renderRules(routes: readonly Route[], config: RulesConfig): stri
       ...routes.flatMap((route, index) =>
         route.frontends.flatMap((frontend) => frontendRules(route, frontend, `port${index}`)),
       ),
-      `ip daddr ${formatRange(services)} goto refuse`,
+      `ip daddr ${formatIpv4Range(services)} goto refuse`,
     ],
     refuse: ['meta l4proto tcp reject with tcp reset', 'reject'],
     ...Object.fromEntries(routes.map((route, index) => [`port${index}`, targetRules(route)])),
@@ -85,7 +85,7 @@ function targetRules({ protocol, targets, sticky }: Route): string[] {
 /** A reply must come back through the host to be translated. The client's address is hidden only where it wouldn't. */
 function masqueradeRules(routes: readonly Route[], { bridge, bridgeIsFiltered }: RulesConfig): string[] {
   const addresses = [...new Set(routes.flatMap(({ targets }) => targets.map(({ address }) => address)))];
-  const pods = addresses.filter((address) => contains(parseRange(bridge.range), address));
+  const pods = addresses.filter((address) => rangeContains(parseIpv4Range(bridge.range), address));
   const elsewhere = addresses.filter((address) => !pods.includes(address));
   const fromPods = bridgeIsFiltered
     ? pods.map((address) => `ip saddr ${address} ip daddr ${address}`)

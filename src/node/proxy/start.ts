@@ -1,6 +1,6 @@
 // Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
 import { networkInterfaces } from 'node:os';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import {
@@ -86,7 +86,7 @@ export async function startServices(
     },
     onWarning,
   ).catch((cause: unknown) => {
-    onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${messageOf(cause)}`, { cause }));
+    onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${errorMessage(cause)}`, { cause }));
     return undefined;
   });
 

@@ -1,9 +1,9 @@
 import type { Service } from '../../kube/manifest/kinds.ts';
-import { clusterIpOf } from '../../kube/types/services.ts';
+import { getClusterIp } from '../../kube/types/services.ts';
 
 /** The variables through which Kubernetes tells a container of a Service, Docker's old link variables among them. */
 export function serviceEnvVars(service: Service): [string, string][] {
-  const address = clusterIpOf(service);
+  const address = getClusterIp(service);
   const { ports = [] } = service.spec ?? {};
   if (!address) return [];
   const capitals = (name: string): string => name.toUpperCase().replaceAll('-', '_');

@@ -1,5 +1,5 @@
 import { readFile, writeFile } from 'node:fs/promises';
-import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Resources } from '../config.ts';
 import type { CgroupTree } from './tree.ts';
 
@@ -93,7 +93,7 @@ export async function setLimits(tree: CgroupTree, path: string, resources: Resou
       await writeFile(tree.file(path, file) ?? '', String(value), { flag: 'r+' });
     } catch (cause) {
       if (optional && hasCode(cause, 'ENOENT')) continue;
-      const reason = hasCode(cause, 'ENOENT') ? "this machine's cgroups don't offer it" : messageOf(cause);
+      const reason = hasCode(cause, 'ENOENT') ? "this machine's cgroups don't offer it" : errorMessage(cause);
       throw new LxpodError('failed', `cannot set ${file} to ${value}: ${reason}`, { cause });
     }
   }

@@ -7,12 +7,12 @@
 //   lxc.monitor.INSTANCE/       liblxc's monitor, kept where no Pod's memory limit can kill it
 import { posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { systemdRuns } from '../../base/host/systemd.ts';
+import { isSystemdRunning } from '../../base/host/systemd.ts';
 
 export type CgroupDriver = 'systemd' | 'cgroupfs';
 
 export function defaultCgroupDriver(): CgroupDriver {
-  return systemdRuns() ? 'systemd' : 'cgroupfs';
+  return isSystemdRunning() ? 'systemd' : 'cgroupfs';
 }
 
 export function sandboxCgroup(driver: CgroupDriver, id: string, parent: string | undefined): string {

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
 import { readSmallFile } from '../../base/host/small-file.ts';
-import { formatAddress, formatRange, parseRange } from '../../base/range.ts';
+import { formatIpv4, formatIpv4Range, parseIpv4Range } from '../../base/range.ts';
 import { withLock } from '../../base/state/lock.ts';
 import { removeDnsForwarding } from './dns-relay.ts';
 import { outboundMtu } from './routes.ts';
@@ -29,11 +29,11 @@ export function localBridge(env: NodeJS.ProcessEnv = process.env): Bridge {
     throw new LxpodError('invalid', `LXPOD_BRIDGE: ${JSON.stringify(name)} is not a name for a network interface`);
   }
   try {
-    const range = parseRange(env.LXPOD_POD_RANGE || '10.173.0.0/16');
+    const range = parseIpv4Range(env.LXPOD_POD_RANGE || '10.173.0.0/16');
     if (range.prefix < 8 || range.prefix > 30) throw new Error('the prefix must be from /8 to /30');
-    return { name, range: formatRange(range), gateway: formatAddress(range.first + 1) };
+    return { name, range: formatIpv4Range(range), gateway: formatIpv4(range.first + 1) };
   } catch (cause) {
-    throw new LxpodError('invalid', `LXPOD_POD_RANGE: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('invalid', `LXPOD_POD_RANGE: ${errorMessage(cause)}`, { cause });
   }
 }
 
@@ -66,7 +66,7 @@ export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner
   await withLock(join(paths.run, 'nat.lock'), {}, async () => {
     if (await hasRule()) return;
     await runProgram('iptables', natRule('-A', bridge)).catch((cause: unknown) => {
-      throw new LxpodError('failed', `cannot set up NAT for ${bridge.range}: ${messageOf(cause)}`, { cause });
+      throw new LxpodError('failed', `cannot set up NAT for ${bridge.range}: ${errorMessage(cause)}`, { cause });
     });
   });
 }

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { NetworkConfig } from './types.ts';
 
 type JsonObject = Record<string, unknown>;
@@ -18,7 +18,7 @@ export function readNetworkConfig(directory: string): NetworkConfig {
   try {
     return toConfigList(JSON.parse(new TextDecoder().decode(readFileSync(file))));
   } catch (cause) {
-    throw new LxpodError('unavailable', `cannot use the CNI network in ${file}: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('unavailable', `cannot use the CNI network in ${file}: ${errorMessage(cause)}`, { cause });
   }
 }
 

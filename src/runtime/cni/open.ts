@@ -1,5 +1,5 @@
 import type { Paths } from '../../base/host/paths.ts';
-import { together } from '../../base/host/together.ts';
+import { settleAll } from '../../base/host/together.ts';
 import { type Bridge, bridgeConfig, ensureNat, localBridge, withBridgeAlias } from './bridge.ts';
 import { cniNetwork } from './cni.ts';
 import { readNetworkConfig } from './config-read.ts';
@@ -15,7 +15,7 @@ export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Netw
     ...network,
     async attach(attachment, netns, run) {
       const attaching = withBridgeAlias(bridge, () => network.attach(attachment, netns, run));
-      await together(ensureNat(bridge, paths, run), attaching);
+      await settleAll(ensureNat(bridge, paths, run), attaching);
       return attaching;
     },
   };

@@ -1,11 +1,11 @@
 import { readFile } from 'node:fs/promises';
 import { endianness } from 'node:os';
 import { ignoring } from '../../base/errors.ts';
-import type { Range } from '../../base/range.ts';
+import type { Ipv4Range } from '../../base/range.ts';
 
 export interface Route {
   readonly device: string;
-  readonly range: Range;
+  readonly range: Ipv4Range;
 }
 
 const ETHERNET_MTU = 1500;

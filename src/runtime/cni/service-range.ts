@@ -1,7 +1,7 @@
-import { LxpodError, messageOf } from '../../base/errors.ts';
-import { formatAddress, parseRange, type Range } from '../../base/range.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { formatIpv4, parseIpv4Range, type Ipv4Range } from '../../base/range.ts';
 
-export interface ServiceRange extends Range {
+export interface ServiceRange extends Ipv4Range {
   /** Where Pods send their DNS queries. */
   readonly dns: string;
 }
@@ -13,17 +13,17 @@ export const RESERVED_SERVICE_ADDRESSES = 11;
  * Where the daemon answers for the `kubernetes` Service: on loopback, which no other machine reaches, and at a port that
  * only root can bind.
  */
-export function apiListener({ first }: Range): { address: string; port: number } {
-  return { address: formatAddress(first + 1).replace(/^\d+/, '127'), port: 643 };
+export function apiListener({ first }: Ipv4Range): { address: string; port: number } {
+  return { address: formatIpv4(first + 1).replace(/^\d+/, '127'), port: 643 };
 }
 
 /** The addresses of Services, as `LXPOD_SERVICE_RANGE` sets them. */
 export function serviceRange(env: NodeJS.ProcessEnv = process.env): ServiceRange {
   try {
-    const range = parseRange(env.LXPOD_SERVICE_RANGE || '10.174.0.0/16');
+    const range = parseIpv4Range(env.LXPOD_SERVICE_RANGE || '10.174.0.0/16');
     if (range.prefix < 12 || range.prefix > 27) throw new Error('the prefix must be from /12 to /27');
-    return { ...range, dns: formatAddress(range.first + 10) };
+    return { ...range, dns: formatIpv4(range.first + 10) };
   } catch (cause) {
-    throw new LxpodError('invalid', `LXPOD_SERVICE_RANGE: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('invalid', `LXPOD_SERVICE_RANGE: ${errorMessage(cause)}`, { cause });
   }
 }

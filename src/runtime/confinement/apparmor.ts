@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { readProcessFile } from '../../base/host/process-id.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { readSmallFile } from '../../base/host/small-file.ts';
@@ -47,7 +47,7 @@ export async function resolveAppArmorProfile(profile: SecurityProfile): Promise<
   if (!loaded.includes(DEFAULT_NAME)) {
     await runProgram('apparmor_parser', ['--replace', '--skip-cache'], { input: DEFAULT_PROFILE }).catch(
       (cause: unknown) => {
-        throw new LxpodError('failed', `cannot load the AppArmor profile ${DEFAULT_NAME}: ${messageOf(cause)}`, {
+        throw new LxpodError('failed', `cannot load the AppArmor profile ${DEFAULT_NAME}: ${errorMessage(cause)}`, {
           cause,
         });
       },

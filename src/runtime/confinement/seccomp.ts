@@ -1,5 +1,5 @@
 import { readFile, stat } from 'node:fs/promises';
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { SecurityProfile } from '../config.ts';
 import { compile } from './seccomp-compile.ts';
 import { defaultPolicy, enginePolicy } from './seccomp-default.ts';
@@ -27,7 +27,7 @@ export async function profileFilter(
     const { policy, flags } = parseProfile(new TextDecoder().decode(await readFile(profile.localhost)), capabilities);
     return { flags, code: compile(policy) };
   } catch (cause) {
-    throw new LxpodError('invalid', `cannot use the seccomp profile ${profile.localhost}: ${messageOf(cause)}`, {
+    throw new LxpodError('invalid', `cannot use the seccomp profile ${profile.localhost}: ${errorMessage(cause)}`, {
       cause,
     });
   }

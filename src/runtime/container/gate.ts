@@ -1,4 +1,4 @@
-import { identify } from '../../base/host/process-id.ts';
+import { getProcessId } from '../../base/host/process-id.ts';
 import { pauseCgroup } from '../cgroups/placement.ts';
 import { appArmorSteps, confinementSteps } from '../confinement/confinement.ts';
 import type { Context } from '../context.ts';
@@ -72,6 +72,6 @@ export async function initSteps(context: Context, { sandbox, container, user, ho
 
 function logSteps({ logPath, config: { logRotation } }: ContainerRecord): Step[] {
   if (!logPath) return [];
-  const reader = logRotation?.keepsUnread ? identify(process.pid) : undefined;
+  const reader = logRotation?.keepsUnread ? getProcessId(process.pid) : undefined;
   return [step.log(logPath), ...(logRotation ? [step.rotateLog(logRotation, reader)] : [])];
 }

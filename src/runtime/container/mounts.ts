@@ -3,7 +3,7 @@
 import { realpath } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { mountTable } from '../../base/host/mounts.ts';
+import { readMountTable } from '../../base/host/mounts.ts';
 import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
 import { defaultMaskedPaths, DEFAULT_READ_ONLY_PATHS } from '../confinement/kernel-paths.ts';
 import { toHostOwner, ROOT_OWNER } from '../id-map.ts';
@@ -159,7 +159,7 @@ export async function validateMounts(
 
 async function propagationTags(path: string): Promise<string> {
   const real = await realpath(path).catch(() => path);
-  const parents = (await mountTable()).filter(({ point }) => `${real}/`.startsWith(join(point, '/')));
+  const parents = (await readMountTable()).filter(({ point }) => `${real}/`.startsWith(join(point, '/')));
   const nearest = parents.sort((a, b) => a.point.length - b.point.length).at(-1);
   return nearest?.tags.join(' ') ?? '';
 }

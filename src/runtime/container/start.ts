@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../../base/errors.ts';
-import { makeOpenDirectory } from '../../base/host/directories.ts';
+import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { makeTraversableDirectory } from '../../base/host/directories.ts';
 import { removeTree } from '../../base/host/mounts.ts';
-import { together } from '../../base/host/together.ts';
+import { settleAll } from '../../base/host/together.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { readAppArmorLabel } from '../confinement/apparmor.ts';
 import { usesEngineAppArmor } from '../confinement/confinement.ts';
@@ -40,7 +40,7 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
     try {
       await runStartSequence(context, container, shim);
     } catch (error) {
-      await failStart(context, id, { message: messageOf(error), interrupted: isHostFailure(error) });
+      await failStart(context, id, { message: errorMessage(error), interrupted: isHostFailure(error) });
       throw error;
     } finally {
       shim.close();
@@ -77,7 +77,7 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
   const started = prepareHost(context, sandbox, container, shim).then(() =>
     startInstance(context, container, instanceCreated),
   );
-  const [processes] = await together(started, instanceCreated);
+  const [processes] = await settleAll(started, instanceCreated);
   context.containers.updateInMemory(id, { processes, dueInstance: undefined });
   // If they still are, liblxc has joined the right ones.
   resolveNamespaces(context, sandbox, container);
@@ -123,8 +123,8 @@ async function prepareHost(
 ): Promise<void> {
   const paths = containerPaths(context, container.id);
   const { uid, gid } = toHostOwner(container.idMap, ROOT_OWNER);
-  await makeOpenDirectory(context.paths.run);
-  await makeOpenDirectory(dirname(paths.runDirectory));
+  await makeTraversableDirectory(context.paths.run);
+  await makeTraversableDirectory(dirname(paths.runDirectory));
   mkdirSync(paths.runDirectory, { mode: 0o700 });
   if (!container.layers) await chown(paths.runDirectory, uid, gid);
   if (container.layers) createWritableLayer(container, paths);

@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { checkMemoryLimit, setContainerLimits, setLimits, toCgroupSettings } from '../cgroups/limits.ts';
 import type { Resources } from '../config.ts';
 import type { Context } from '../context.ts';
@@ -44,9 +44,13 @@ export async function reopenContainerLog(context: Context, idOrPrefix: string): 
     if (state !== 'running') throw new Error('it is not running');
     (await requestShim(containerPaths(context, id).shimSocket, 'reopen')).destroy();
   } catch (cause) {
-    throw new LxpodError('wrong-state', `cannot reopen the log of the container ${config.name}: ${messageOf(cause)}`, {
-      cause,
-    });
+    throw new LxpodError(
+      'wrong-state',
+      `cannot reopen the log of the container ${config.name}: ${errorMessage(cause)}`,
+      {
+        cause,
+      },
+    );
   }
 }
 

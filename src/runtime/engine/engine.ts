@@ -1,6 +1,6 @@
 import { type IncomingMessage, request } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { type ErrorCode, hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { type ErrorCode, hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
 import { timed } from '../../base/timings.ts';
 import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
 
@@ -93,7 +93,7 @@ export class Engine {
     const reply = await this.#send<T>(method, path, options).catch((cause: unknown) => {
       options.signal?.throwIfAborted();
       const hint = hasCode(cause, 'EACCES') ? 'Run lxpod as root.' : '`lxpod doctor` says what is missing.';
-      throw new LxpodError('unavailable', `cannot reach ${this.title} at ${this.socket}: ${messageOf(cause)}`, {
+      throw new LxpodError('unavailable', `cannot reach ${this.title} at ${this.socket}: ${errorMessage(cause)}`, {
         hint,
         cause,
       });

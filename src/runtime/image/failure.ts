@@ -1,4 +1,4 @@
-import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
 
 export interface ErrorContext {
   /** Such as `pull busybox`. */
@@ -27,7 +27,7 @@ export async function withErrorContext<T>(
         `cannot ${action}: ${timedOut ? 'timed out' : 'cancelled'}`,
       );
     }
-    const message = messageOf(cause);
+    const message = errorMessage(cause);
     if (FULL_DISK.test(message) && !/^(LXD|Incus): /.test(message)) {
       const hint = 'Free some space; `lxpod image remove` deletes images.';
       throw new LxpodError('failed', `cannot ${action}: no space left on the disk that holds ${directory}`, {

@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { hasCode, ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import { LAYER_NAME, listMatching, SHORT_ID } from '../../base/host/layout.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { tryLock, withLock } from '../../base/state/lock.ts';
-import { readRecord, removeWithDrafts, writeRecord } from '../../base/state/record.ts';
+import { readRecord, removeWithTempFiles, writeRecord } from '../../base/state/record.ts';
 import { type Catalog, getLayers } from './catalog.ts';
 
 const FORMAT = 1;
@@ -81,7 +81,7 @@ export class ImageStore {
   async deleteLease(leaseId: string): Promise<boolean> {
     const file = this.#leaseFile(leaseId);
     const layers = await readLease(file);
-    await removeWithDrafts(file);
+    await removeWithTempFiles(file);
     if (layers.length === 0) return false;
     const named = layerNames(await this.read());
     return layers.some((name) => !named.has(name));
@@ -144,7 +144,7 @@ export class ImageStore {
     await rm(reserve, { force: true });
     await writeRecord(join(this.directory, CATALOG), FORMAT, { images }, { durable: true });
     // An outdated copy would name layers that are gone, so on a full disk there is none.
-    await removeWithDrafts(join(this.directory, CATALOG_COPY));
+    await removeWithTempFiles(join(this.directory, CATALOG_COPY));
     await writeRecord(join(this.directory, CATALOG_COPY), FORMAT, { images }).catch(ignoring('ENOSPC', 'EDQUOT'));
     // Random, so that a file system that compresses keeps the room too.
     await writeFile(reserve, randomBytes(JSON.stringify(images).length + 4096)).catch(ignoring('ENOSPC', 'EDQUOT'));
@@ -166,13 +166,13 @@ async function readLease(file: string): Promise<string[]> {
 
 function rethrowWithHint(cause: unknown): never {
   if (hasCode(cause, 'EACCES')) {
-    throw new LxpodError('unavailable', `cannot use the image store: ${messageOf(cause)}`, {
+    throw new LxpodError('unavailable', `cannot use the image store: ${errorMessage(cause)}`, {
       hint: 'Run lxpod as root.',
       cause,
     });
   }
   if (hasCode(cause, 'invalid')) {
-    throw new LxpodError('invalid', messageOf(cause), {
+    throw new LxpodError('invalid', errorMessage(cause), {
       hint: 'Delete it, and lxpod goes on with its copy, or pulls images anew.',
       cause,
     });

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../base/errors.ts';
-import { NESTING, PROFILES, readSwitch } from '../../kube/manifest/annotations.ts';
+import { NESTING_ANNOTATION, PROFILES_ANNOTATION, readSwitch } from '../../kube/manifest/annotations.ts';
 import { didYouMean } from '../../kube/manifest/nearest.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../context.ts';
@@ -16,7 +16,7 @@ export function resolveEngineFeatures(
 ): EngineFeatures {
   const { profiles: always = [], allow = {} } = options;
   const requested =
-    annotations[PROFILES]?.split(',')
+    annotations[PROFILES_ANNOTATION]?.split(',')
       .map((name) => name.trim())
       .filter(Boolean) ?? [];
   const allowed = [...always, ...(allow.profiles ?? [])];
@@ -24,16 +24,16 @@ export function resolveEngineFeatures(
   if (forbidden) {
     throw new LxpodError(
       'invalid',
-      `the annotation ${PROFILES} asks for the profile ${forbidden}, which is not allowed`,
+      `the annotation ${PROFILES_ANNOTATION} asks for the profile ${forbidden}, which is not allowed`,
       {
         hint: didYouMean(forbidden, allowed) ?? 'The operator allows a profile with --allow-profile NAME.',
       },
     );
   }
 
-  const nesting = parseBooleanAnnotation(annotations, NESTING);
+  const nesting = parseBooleanAnnotation(annotations, NESTING_ANNOTATION);
   if (nesting && !allow.nesting) {
-    throw new LxpodError('invalid', `the annotation ${NESTING} asks for nesting, which is not allowed`, {
+    throw new LxpodError('invalid', `the annotation ${NESTING_ANNOTATION} asks for nesting, which is not allowed`, {
       hint: 'The operator allows it with --allow-nesting.',
     });
   }

@@ -1,6 +1,6 @@
 import { readlink } from 'node:fs/promises';
 import { LxpodError } from '../../base/errors.ts';
-import { identify, type ProcessId, readProcessFile } from '../../base/host/process-id.ts';
+import { getProcessId, type ProcessId, readProcessFile } from '../../base/host/process-id.ts';
 import type { EngineKind } from '../engine/discover.ts';
 import type { Engine } from '../engine/engine.ts';
 
@@ -25,7 +25,7 @@ export async function inspectInstallation(engine: Engine): Promise<Installation>
   const { environment } = await engine.info();
   const { kind } = engine;
   const pid = environment.server_pid;
-  const daemon = identify(pid);
+  const daemon = getProcessId(pid);
   const variables = readProcessFile(pid, 'environ')?.split('\0');
   if (!daemon || !variables) {
     throw new LxpodError('unavailable', `${engine.title} at ${engine.socket} does not run on this machine`);

@@ -1,7 +1,7 @@
 // The runtime and the volume controller both change a kept instance. An engine fails an operation that meets another on
 // the same instance, and it stores the whole configuration with each update, so one update can undo another.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
 
 export const BUSY_TIMEOUT_MS = 60_000;
@@ -17,7 +17,7 @@ export function withInstanceLock<T>(name: string, change: () => Promise<T>): Pro
         return await change();
       } catch (error) {
         // The engines have no code for this.
-        if (!messageOf(error).includes('Instance is busy') || performance.now() > deadline) throw error;
+        if (!errorMessage(error).includes('Instance is busy') || performance.now() > deadline) throw error;
         await sleep(RETRY_MS);
       }
     }

@@ -6,11 +6,11 @@
 import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hasCode, ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { identify, isAlive, type ProcessId } from '../../base/host/process-id.ts';
-import { outputOf, runProgram } from '../../base/host/program.ts';
-import { together } from '../../base/host/together.ts';
+import { getProcessId, isAlive, type ProcessId } from '../../base/host/process-id.ts';
+import { stdoutOrThrow, runProgram } from '../../base/host/program.ts';
+import { settleAll } from '../../base/host/together.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { containerPaths } from '../container/places.ts';
@@ -65,14 +65,14 @@ export async function startInstance(
     );
     // If this fails too, the fault is the container's, and the test is still to be done.
     const processes = await startThroughEngine(context, start);
-    await saveProbe(messageOf(error));
+    await saveProbe(errorMessage(error));
     return processes;
   }
 }
 
 /** Whether the machine has failed, and not the container. The engine and liblxc tell of a full disk only in words. */
 export function isHostFailure(error: unknown): boolean {
-  return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(messageOf(error));
+  return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(errorMessage(error));
 }
 
 /** Nothing until the direct start has been tried with this run of the engine. */
@@ -120,14 +120,14 @@ async function startDirectly(
   args.push('--logpriority=INFO', `--logfile=${lxcLog}`);
   // The monitor keeps this environment for the container's life, and its hooks see it.
   const start = context.spawner.tryProgram('lxc-start', args, { env: { PATH: process.env.PATH } });
-  const started = start.then((result) => outputOf('lxc-start', result));
+  const started = start.then((result) => stdoutOrThrow('lxc-start', result));
   const configWritten = instanceCreated.then(() => {
     // The engine's own exec and file commands read it there.
     for (const directory of [engine.configDirectory, engine.logDirectory])
       mkdirSync(join(directory, name), { recursive: true, mode: 0o700 });
     writeFileSync(join(engine.configDirectory, name, 'lxc.conf'), config, { mode: 0o640 });
   });
-  await together(withLxcLogError(started, name, lxcLog), configWritten);
+  await settleAll(withLxcLogError(started, name, lxcLog), configWritten);
   return findProcesses(context, container);
 }
 
@@ -153,11 +153,11 @@ async function withLxcLogError(start: Promise<unknown>, instance: string, lxcLog
 
 function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): ContainerProcesses {
   const pid = context.cgroups.firstProcess(cgroups.inner);
-  const init = pid === undefined ? undefined : identify(pid);
-  const parent = init && identify(init.parent);
+  const init = pid === undefined ? undefined : getProcessId(pid);
+  const parent = init && getProcessId(init.parent);
   // A second look shows that neither PID passed to another process meanwhile.
   const isStable =
-    init && context.cgroups.firstProcess(cgroups.inner) === pid && identify(init.pid)?.parent === init.parent;
+    init && context.cgroups.firstProcess(cgroups.inner) === pid && getProcessId(init.pid)?.parent === init.parent;
   const monitor = isStable ? parent : undefined;
   if (!init || !monitor)
     throw new LxpodError('failed', `the first process of ${instance} ended before it ran its command`);

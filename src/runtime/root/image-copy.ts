@@ -3,7 +3,7 @@
 // the copy. It runs nothing of the image: its first process is lxpod's native program, which only sleeps.
 import { join } from 'node:path';
 import { runProgram } from '../../base/host/program.ts';
-import { together } from '../../base/host/together.ts';
+import { settleAll } from '../../base/host/together.ts';
 import { templateSettings } from '../container/instance.ts';
 import { containerPaths } from '../container/places.ts';
 import type { Context } from '../context.ts';
@@ -46,7 +46,7 @@ export async function prepareRootVolume(
 /** The instance has the container's name and mark, so after a crash it goes with the unfinished container. */
 async function copyImage(context: Context, container: ContainerRecord, copy: CopyOptions): Promise<void> {
   const { instances, spawner } = context;
-  const [engine, pool] = await together(instances.installation(), instances.pool());
+  const [engine, pool] = await settleAll(instances.installation(), instances.pool());
   const instance = {
     name: container.instance,
     source: { type: 'image', fingerprint: copy.image.fingerprint },

@@ -1,7 +1,7 @@
 // A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
 // on its pool, whatever the driver. The engine refuses to delete such an instance.
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { defaultPaths } from '../../base/host/paths.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { Engine } from '../engine/engine.ts';
 import { withInstanceLock } from '../instance/lock.ts';
 import type { RootInfo } from '../types.ts';
@@ -40,7 +40,7 @@ export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>):
 
 /** Without an image's name, these leave alone the one that the instance has. */
 export function keptSettings(name: string, image?: string): Settings {
-  const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', 'user.lxpod.state': defaultPaths().state };
+  const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', 'user.lxpod.state': pathsFromEnv().state };
   return image ? { ...marks, [IMAGE_KEY]: image } : marks;
 }
 

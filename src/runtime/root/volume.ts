@@ -8,7 +8,7 @@
 import { statSync } from 'node:fs';
 import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
-import { hasCode, ignoring, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { decodeRecord, writeRecord } from '../../base/state/record.ts';
 import type { ContainerConfig, Mount } from '../config.ts';
@@ -140,7 +140,7 @@ async function populate(
     } catch (cause) {
       // btrfs can refuse even this at its quota. The next attempt repeats it.
       await rm(draft, { recursive: true, force: true }).catch(ignoring('EDQUOT', 'ENOSPC'));
-      const reason = messageOf(cause).split('\n')[0]?.replaceAll(`${draft}/.`, '');
+      const reason = errorMessage(cause).split('\n')[0]?.replaceAll(`${draft}/.`, '');
       throw new LxpodError('failed', `cannot fill the volume at / from ${origin.image}: ${reason}`, { cause });
     }
     await rename(draft, complete);

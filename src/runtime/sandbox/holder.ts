@@ -4,7 +4,7 @@
 // The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
 import { closeSync, readFileSync, writeFileSync } from 'node:fs';
 import { LxpodError } from '../../base/errors.ts';
-import { identify, isAlive, openProcessFile, type ProcessId } from '../../base/host/process-id.ts';
+import { getProcessId, isAlive, openProcessFile, type ProcessId } from '../../base/host/process-id.ts';
 import { pauseCgroup, systemdScopeCommand } from '../cgroups/placement.ts';
 import type { IdMap } from '../config.ts';
 import type { Context } from '../context.ts';
@@ -43,7 +43,7 @@ export async function startPause(context: Context, sandbox: SandboxRecord): Prom
       ...when(!config.idMap, ...ipcAndUts),
       ...(owner ? [step.newUserNamespace(owner)] : []),
     ]);
-    const pause = identify(Number(pid));
+    const pause = getProcessId(Number(pid));
     if (!pause) throw new LxpodError('failed', "the Pod's holder ended at once");
     if (config.idMap) writeIdMap(pause, config.idMap);
     await helper.run([

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process-id.ts';
-import { together } from '../../base/host/together.ts';
+import { settleAll } from '../../base/host/together.ts';
 import { setLimits } from '../cgroups/limits.ts';
 import { setPidsLimit } from '../cgroups/pids.ts';
 import { sandboxCgroup } from '../cgroups/placement.ts';
@@ -91,7 +91,7 @@ async function setUpSandbox(context: Context, sandbox: SandboxRecord): Promise<S
     await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
     writeSandboxFiles(context, sandbox);
   };
-  await together(setUpNetwork(), setUpCgroupAndFiles());
+  await settleAll(setUpNetwork(), setUpCgroupAndFiles());
 
   // After the network, as a sysctl may name eth0.
   const sysctls = sysctlSteps(config);

@@ -1,6 +1,6 @@
 import { closeSync } from 'node:fs';
 import { bootId, openProcessFile } from '../../base/host/process-id.ts';
-import { together } from '../../base/host/together.ts';
+import { settleAll } from '../../base/host/together.ts';
 import { removeContainer } from '../container/remove.ts';
 import { stopContainer } from '../container/stop.ts';
 import type { Context } from '../context.ts';
@@ -32,7 +32,7 @@ export async function destroySandbox(context: Context, id: string): Promise<void
   await killContainers(context, id);
   const removals = listContainerIds(context, id).map((container) => removeContainer(context, container));
   // The engine and the network plugins are each slow, and have nothing to do with each other.
-  await together(releaseResources(context, id), ...removals);
+  await settleAll(releaseResources(context, id), ...removals);
   // liblxc makes the cgroups again for a start that was still under way when lxpod was killed.
   await context.cgroups.remove(context.sandboxes.get(id).cgroup);
   await releaseKeptRoots(context, context.sandboxes.get(id));
@@ -55,7 +55,7 @@ async function releaseResources(context: Context, id: string): Promise<void> {
   if (sandbox.state === 'stopped') return;
   await detachNetwork(context, sandbox);
   const unmounting = context.spawner.runSteps([step.tryUnmount([sandboxFile(context, id, 'shm')])]);
-  await together(context.cgroups.remove(sandbox.cgroup), unmounting);
+  await settleAll(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
   // A full disk must not keep a Pod from being stopped, and all of the above is safe to repeat.
   context.sandboxes.updateInMemory(id, { state: 'stopped', attached: undefined });

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { makeOpenDirectory } from '../../base/host/directories.ts';
+import { makeTraversableDirectory } from '../../base/host/directories.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY } from '../../base/version.ts';
@@ -27,8 +27,8 @@ export async function installHelper(paths: Paths): Promise<string> {
   }
   const directory = join(paths.state, 'bin');
   const path = join(directory, `lxpod-${createHash('sha256').update(content).digest('hex').slice(0, 16)}`);
-  await makeOpenDirectory(paths.state);
-  await makeOpenDirectory(directory);
+  await makeTraversableDirectory(paths.state);
+  await makeTraversableDirectory(directory);
   if (!existsSync(path)) await writeAtomically(path, content, { mode: 0o755, durable: true });
   return path;
 }

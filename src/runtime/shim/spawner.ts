@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { type Readable, Writable } from 'node:stream';
-import { hasCode, LxpodError, messageOf } from '../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
 import type { ProgramRunner } from '../../base/host/program.ts';
 import { HelperProcess, spawnHelper } from './process.ts';
 import { runProgramInHelper } from './run-program.ts';
@@ -92,7 +92,7 @@ export class Spawner {
         return this.#connect(descriptors.length);
       })
       .catch((cause: unknown) => {
-        throw new LxpodError('unavailable', `cannot start a process: ${messageOf(cause)}`, { cause });
+        throw new LxpodError('unavailable', `cannot start a process: ${errorMessage(cause)}`, { cause });
       });
     const name = Buffer.from(title.padEnd(TITLE_BYTES, '\0'));
     for (const [index, number] of descriptors.entries()) sockets[index]?.write(Uint8Array.of(number, ...name));

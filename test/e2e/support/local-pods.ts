@@ -1,14 +1,14 @@
 // Drives the daemon's Pods through its API, with no process for each call.
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
-import { defaultPaths } from '../../../src/base/host/paths.ts';
+import { pathsFromEnv } from '../../../src/base/host/paths.ts';
 import { Client } from '../../../src/client/client.ts';
 import { apiSocket, unixTransport } from '../../../src/client/transport.ts';
 import { CONFIG_MAPS, EVENTS, NODES, PODS, SECRETS } from '../../../src/kube/types/types.ts';
 import { eventually } from './host.ts';
 import { startLxpod } from './lxpod.ts';
 
-export const client = new Client(unixTransport(apiSocket(defaultPaths())));
+export const client = new Client(unixTransport(apiSocket(pathsFromEnv())));
 export const pods = client.resource(PODS, 'default');
 export const configMaps = client.resource(CONFIG_MAPS, 'default');
 export const secrets = client.resource(SECRETS, 'default');

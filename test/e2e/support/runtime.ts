@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
-import { defaultPaths } from '../../../src/base/host/paths.ts';
+import { pathsFromEnv } from '../../../src/base/host/paths.ts';
 import { localNetwork } from '../../../src/runtime/cni/open.ts';
 import { findEngine } from '../../../src/runtime/engine/engine.ts';
 import { openImages } from '../../../src/runtime/image/open.ts';
@@ -13,7 +13,7 @@ import { leftovers, LIST_INSTANCES } from './leftovers.ts';
 
 /** Opens a scope, with shorthands for tests. `end()` removes its Pods, and fails if the runtime warned of anything. */
 export async function testRuntime({ scope = `test-${randomUUID()}`, ...options } = {}) {
-  const paths = defaultPaths();
+  const paths = pathsFromEnv();
   const engine = await findEngine(ENGINE);
   const images = openImages({ paths, engine });
   const warnings = [];

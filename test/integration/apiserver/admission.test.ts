@@ -4,7 +4,7 @@ import { CONTROLLER_USER } from '../../../src/apiserver/authz/users.ts';
 import { ADMIN_USER } from '../../../src/apiserver/guards.ts';
 import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
-import { isGuarded } from '../../../src/base/state/guarded.ts';
+import { isInAdmissionScope } from '../../../src/base/state/guarded.ts';
 import { connectSession } from '../../../src/client/streaming/client.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
 import { configMap, namespace, pod, startApi } from '../../support/api.ts';
@@ -273,7 +273,7 @@ test("a stored policy that doesn't compile refuses what it matches, until it is 
 
 test('a file says where policies and Pod Security apply, by the time that their writes are answered', async () => {
   api = await startApi();
-  const guarded = () => Promise.all(['default', 'a', 'b'].map((name) => isGuarded(`${api.root}/api`, [name])));
+  const guarded = () => Promise.all(['default', 'a', 'b'].map((name) => isInAdmissionScope(`${api.root}/api`, [name])));
   for (const name of ['a', 'b']) await api.namespaces.create(namespace(name));
   expect(await guarded()).toEqual([false, false, false]);
   await patch('/api/v1/namespaces/a', { metadata: { labels: { 'pod-security.kubernetes.io/enforce': 'baseline' } } });

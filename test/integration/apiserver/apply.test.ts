@@ -1,7 +1,7 @@
 // Server-side apply through the API and the commands. test/e2e/apply-parity.test.ts compares it with Kubernetes'.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Reflector } from '../../../src/client/cache/reflector.ts';
-import { pathsOf } from '../../../src/kube/manifest/apply/field-set.ts';
+import { formatPaths } from '../../../src/kube/manifest/apply/field-set.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
 import { DEPLOYMENTS } from '../../../src/kube/types/workloads.ts';
 import { configMap, pod, startApi } from '../../support/api.ts';
@@ -18,7 +18,7 @@ afterAll(() => api.close());
 const apply = (fieldManager, object, { to = api.configMaps, ...more } = {}) =>
   to.patch(object.metadata.name, object, { type: 'apply', fieldManager, ...more });
 const owners = ({ metadata }) =>
-  Object.fromEntries((metadata.managedFields ?? []).map(({ manager, fieldsV1 }) => [manager, pathsOf(fieldsV1)]));
+  Object.fromEntries((metadata.managedFields ?? []).map(({ manager, fieldsV1 }) => [manager, formatPaths(fieldsV1)]));
 const untrack = (resource, name) => resource.patch(name, { metadata: { managedFields: [{}] } });
 
 describe('an apply', () => {

@@ -4,7 +4,7 @@ import { connect, createServer } from 'node:net';
 import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { parseFixedAddress } from '../../../src/base/address.ts';
+import { parseListenAddress } from '../../../src/base/address.ts';
 import { Metrics } from '../../../src/cmd/daemon/metrics/metrics.ts';
 import { serveMetrics } from '../../../src/cmd/daemon/metrics/server.ts';
 import { clusterBinding, clusterRole, startAccountsApi } from '../../support/access.ts';
@@ -97,4 +97,4 @@ test.each([
   [':9745', { host: '127.0.0.1', port: 9745 }],
   [' [::]:9745 ', { host: '::', port: 9745 }],
   ...['', '9745', 'localhost', 'a:0', 'http://a:1'].map((each) => [each, undefined]),
-])('the address %j of the metrics is %j', (given, expected) => expect(parseFixedAddress(given)).toEqual(expected));
+])('the address %j of the metrics is %j', (given, expected) => expect(parseListenAddress(given)).toEqual(expected));

@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { builtInResource } from '../../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../../src/kube/manifest/catalog.ts';
 import { applyJsonPatch } from '../../../src/kube/manifest/patch/json-patch.ts';
 import { applyMergePatch } from '../../../src/kube/manifest/patch/merge-patch.ts';
-import { applyStrategicPatch } from '../../../src/kube/manifest/patch/strategic-patch.ts';
-import { threeWayPatch } from '../../../src/kube/manifest/patch/three-way.ts';
+import { applyStrategicMergePatch } from '../../../src/kube/manifest/patch/strategic-patch.ts';
+import { createThreeWayPatch } from '../../../src/kube/manifest/patch/three-way.ts';
 
-const { schema } = builtInResource('v1', 'Pod');
-const strategic = (target, patch) => applyStrategicPatch(target, patch, schema);
-const reapply = (live, last, wanted) => strategic(live, threeWayPatch(last, wanted, schema));
+const { schema } = findBuiltInResource('v1', 'Pod');
+const strategic = (target, patch) => applyStrategicMergePatch(target, patch, schema);
+const reapply = (live, last, wanted) => strategic(live, createThreeWayPatch(last, wanted, schema));
 fc.configureGlobal({ seed: 1, numRuns: 500 });
 const plain = (value) => JSON.parse(JSON.stringify(value));
 
@@ -98,7 +98,7 @@ describe('the patch of an apply', () => {
         const before = structuredClone([last, wanted]);
         expect(reapply(last, last, wanted)).toEqual(wanted);
         expect(reapply(wanted, wanted, wanted)).toEqual(wanted);
-        expect(applyMergePatch(last, threeWayPatch(last, wanted))).toEqual(wanted);
+        expect(applyMergePatch(last, createThreeWayPatch(last, wanted))).toEqual(wanted);
         expect([last, wanted]).toEqual(before);
       }),
     );

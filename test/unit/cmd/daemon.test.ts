@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { parseAddress } from '../../../src/base/address.ts';
+import { parseHostPort } from '../../../src/base/address.ts';
 import { openLog } from '../../../src/cmd/daemon/log.ts';
 import { Components } from '../../../src/cmd/daemon/parts.ts';
 import { listenOnPrivateSocket } from '../../../src/cmd/daemon/private-socket.ts';
@@ -79,4 +79,4 @@ test.each([
   [':80', { host: '', port: 80 }],
   ['[::1]', { host: '::1', port: 0 }],
   ...['8080', '::1', 'a:65536', 'http://a'].map((text) => [text, undefined]),
-])('the address %s is %j', (text, expected) => expect(parseAddress(text)).toEqual(expected));
+])('the address %s is %j', (text, expected) => expect(parseHostPort(text)).toEqual(expected));

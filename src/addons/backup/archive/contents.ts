@@ -3,8 +3,8 @@ import { poolVolumeOf } from '../../../controllers/volume/context.ts';
 import { dnsLabel, dnsSubdomain } from '../../../kube/manifest/formats.ts';
 import { isObject, type JsonObject } from '../../../kube/manifest/json.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { rootInstanceOf } from '../../../kube/types/root-claims.ts';
-import { CLAIMS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
+import { getRootInstance } from '../../../kube/types/root-claims.ts';
+import { PVCS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS } from '../../../kube/types/types.ts';
 import { filterByType, displayName, findNamed } from '../objects/kinds.ts';
 import { CONTENTS_FILE, type Contents, FORMAT, OBJECTS_FILE } from './format.ts';
@@ -35,7 +35,7 @@ export function validateContents(
 
   const rootClaims = roots.flatMap(({ claim }) => claim ?? []);
   const savedVolumes = [...claims, ...rootClaims].map((name) => {
-    const volume = findNamed(objects, PERSISTENT_VOLUMES, findNamed(objects, CLAIMS, name)?.spec?.volumeName);
+    const volume = findNamed(objects, PERSISTENT_VOLUMES, findNamed(objects, PVCS, name)?.spec?.volumeName);
     const onPool = volume && poolVolumeOf(volume);
     if (!onPool || Boolean(onPool.instance) !== rootClaims.includes(name))
       throw new Error(`it has files of the claim ${name}, but not its objects`);
@@ -43,7 +43,7 @@ export function validateContents(
   });
   // Such an object would name a volume of this machine, and could have it deleted.
   const empty = filterByType(objects, PERSISTENT_VOLUMES).find(
-    (volume) => (poolVolumeOf(volume) ?? rootInstanceOf(volume)) && !savedVolumes.includes(volume),
+    (volume) => (poolVolumeOf(volume) ?? getRootInstance(volume)) && !savedVolumes.includes(volume),
   );
   if (empty) throw new Error(`it has ${displayName(empty)}, but not its files`);
   const orphan = roots.find(({ pod, claim }) => claim === undefined && !findNamed(objects, PODS, pod));

@@ -3,8 +3,8 @@ import { constants } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
-import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
-import { mendInt64Limits, parseJson } from '../../../kube/manifest/json-text.ts';
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { repairInt64Limits, parseJson } from '../../../kube/manifest/json-text.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { validatePacked } from '../tree/pack.ts';
@@ -27,7 +27,7 @@ const MAX_TEXT_MIB = 300;
 export async function openArchive(path: string, signal?: AbortSignal): Promise<Archive> {
   // Opening a pipe would otherwise wait for its writer.
   const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch((cause: unknown) => {
-    const why = hasCode(cause, 'ENOENT') ? 'there is no such file' : messageOf(cause);
+    const why = hasCode(cause, 'ENOENT') ? 'there is no such file' : errorMessage(cause);
     throw new LxpodError('invalid', `cannot read ${path}: ${why}`, { cause });
   });
   try {
@@ -35,7 +35,7 @@ export async function openArchive(path: string, signal?: AbortSignal): Promise<A
     return await load(file, signal).catch((cause: unknown) => {
       signal?.throwIfAborted();
       if (hasCode(cause, 'unavailable')) throw cause;
-      throw new LxpodError('invalid', `${path} is damaged: ${messageOf(cause)}`, {
+      throw new LxpodError('invalid', `${path} is damaged: ${errorMessage(cause)}`, {
         cause,
         hint: 'Nothing was changed.',
       });
@@ -92,7 +92,7 @@ async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<
   const described = parseObject(await readText(find(CONTENTS_FILE), read(CONTENTS_FILE)), CONTENTS_FILE);
   const lines = (await readText(find(OBJECTS_FILE), read(OBJECTS_FILE))).split('\n').filter(Boolean);
   const parsed = lines.map((line, at) =>
-    parseObject(described.format === 1 ? mendInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS_FILE}`),
+    parseObject(described.format === 1 ? repairInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS_FILE}`),
   );
   const { contents, objects } = validateContents(described, parsed);
   if (!isDeepStrictEqual(names, [CONTENTS_FILE, OBJECTS_FILE, ...treeMembers(contents)]) || sums.size < names.length) {
@@ -102,7 +102,7 @@ async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<
     await validatePacked(read(name)).catch(async (cause: unknown) => {
       // A wrong checksum is the plainer cause, and shows only at the member's end.
       for await (const _ of read(name));
-      throw hasCode(cause, 'unavailable') ? cause : new Error(`${name}: ${messageOf(cause)}`, { cause });
+      throw hasCode(cause, 'unavailable') ? cause : new Error(`${name}: ${errorMessage(cause)}`, { cause });
     });
   }
   return { contents, objects, read, close: () => file.close() };

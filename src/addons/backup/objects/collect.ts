@@ -3,10 +3,10 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
-import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
-import { HOLD } from '../../../kube/types/hold.ts';
+import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
+import { HOLD_ANNOTATION } from '../../../kube/types/hold.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { CLAIMS, classOf } from '../../../kube/types/storage.ts';
+import { PVCS, getStorageClassName } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { hasEnded } from '../../../node/kubelet/spec.ts';
 import {
@@ -62,10 +62,10 @@ export async function collectObjects(source: ObjectSource): Promise<Stored[]> {
   const replaceable = new Set<Stored>(filterByType(all, PODS).filter(isReplaceable));
   // A deleted claim stays while a Pod uses it, and this may be the last chance to save its files.
   const kept = all.filter(
-    (object) => !replaceable.has(object) && (!isDeleted(object) || groupKindOf(object) === CLAIMS.kind),
+    (object) => !replaceable.has(object) && (!isDeleted(object) || groupKindOf(object) === PVCS.kind),
   );
   return [
-    withAnnotations(namespace, { [HOLD]: undefined }),
+    withAnnotations(namespace, { [HOLD_ANNOTATION]: undefined }),
     ...(await clusterScopedDependencies(kept, source)),
     ...kept,
   ];
@@ -94,11 +94,11 @@ async function clusterScopedDependencies(objects: readonly Stored[], source: Obj
 export function referencesOf(object: Stored): string[] {
   type Referring = { volumeName?: string; ingressClassName?: string; volumeClaimTemplates?: Stored[] };
   const { volumeName, ingressClassName, volumeClaimTemplates }: Referring = (object as { spec?: Referring }).spec ?? {};
-  const isClaim = groupKindOf(object) === CLAIMS.kind;
+  const isClaim = groupKindOf(object) === PVCS.kind;
   const claims = isClaim ? [object] : groupKindOf(object) === 'StatefulSet.apps' ? (volumeClaimTemplates ?? []) : [];
-  const pod = podTemplateOf(new Field(object))?.value.spec;
+  const pod = getPodTemplate(new Field(object))?.value.spec;
   return [
-    ...claims.map((claim) => `StorageClass/${classOf(claim)}`),
+    ...claims.map((claim) => `StorageClass/${getStorageClassName(claim)}`),
     ...(isClaim ? [`PersistentVolume/${volumeName}`] : []),
     ...(object.kind === 'Ingress' ? [`IngressClass/${ingressClassName}`] : []),
     ...(pod ? [`PriorityClass/${pod.priorityClassName}`, `RuntimeClass/${pod.runtimeClassName}`] : []),

@@ -1,5 +1,5 @@
 // Makes a backup's objects in a Namespace that is held, so that no controller acts on a part of them.
-import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import type { KubeObject, Service } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
@@ -75,7 +75,7 @@ export async function createObjects(
     for (const { type, object } of items) {
       signal.throwIfAborted();
       await work(client.resource(type, object.metadata.namespace), object).catch((cause: unknown) => {
-        throw new LxpodError('failed', `cannot restore ${displayName(object)}: ${messageOf(cause)}`, { cause });
+        throw new LxpodError('failed', `cannot restore ${displayName(object)}: ${errorMessage(cause)}`, { cause });
       });
     }
   };

@@ -1,6 +1,6 @@
 // What changes when objects come back under another namespace. Text that merely mentions the old one stays as it is.
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
@@ -50,8 +50,12 @@ function remapHelmRelease(secret: Stored<Secret>, { from, to }: NamespaceMapping
     const changed = gzipSync(stringifyJson({ ...release, namespace: to, manifest: inText(release.manifest), hooks }));
     return { ...secret, data: { ...secret.data, release: Buffer.from(changed.toString('base64')).toString('base64') } };
   } catch (cause) {
-    throw new LxpodError('invalid', `cannot move Helm's record ${displayName(secret)} to ${to}: ${messageOf(cause)}`, {
-      cause,
-    });
+    throw new LxpodError(
+      'invalid',
+      `cannot move Helm's record ${displayName(secret)} to ${to}: ${errorMessage(cause)}`,
+      {
+        cause,
+      },
+    );
   }
 }

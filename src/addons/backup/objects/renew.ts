@@ -2,7 +2,7 @@
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/manifest/kinds.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
-import { endOf } from '../../../kube/types/workloads.ts';
+import { findFinishedCondition } from '../../../kube/types/workloads.ts';
 import { hasEnded } from '../../../node/kubelet/spec.ts';
 import { withAnnotations, groupKindOf } from './kinds.ts';
 
@@ -48,7 +48,7 @@ export function statusToRestore(
   if (kind === 'StatefulSet.apps') return { currentRevision: (saved as StatefulSet).status?.currentRevision };
   if (kind === 'Deployment.apps') return status.collisionCount ? { collisionCount: status.collisionCount } : undefined;
   // The time in the archive must not count towards its deadline.
-  if (kind === 'Job.batch' && !endOf(saved as Job)) return { ...status, startTime: undefined };
+  if (kind === 'Job.batch' && !findFinishedCondition(saved as Job)) return { ...status, startTime: undefined };
   if (kind !== 'Job.batch' && kind !== 'CronJob.batch' && !isCustom) return undefined;
   // A new object's generation is 1.
   const seen = status.observedGeneration;

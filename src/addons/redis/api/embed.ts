@@ -1,10 +1,10 @@
 // Kubernetes' own types, in the form that a CRD takes: with no references, and with no defaults that Go's types imply.
-import { definition, OBJECT_META, type Schema, shortName } from '../../../kube/manifest/schema/schema.ts';
+import { getDefinition, OBJECT_META, type Schema, shortName } from '../../../kube/manifest/schema/schema.ts';
 
-export const TEXT: Schema = { type: 'string' };
-export const TEXT_MAP: Schema = { type: 'object', additionalProperties: TEXT };
+export const STRING: Schema = { type: 'string' };
+export const STRING_MAP: Schema = { type: 'object', additionalProperties: STRING };
 
-const INT_OR_STRING: Schema = { anyOf: [{ type: 'integer' }, TEXT], 'x-kubernetes-int-or-string': true };
+const INT_OR_STRING: Schema = { anyOf: [{ type: 'integer' }, STRING], 'x-kubernetes-int-or-string': true };
 const DECIMAL = String.raw`[+-]?(\d+\.?\d*|\.\d+)`;
 export const QUANTITY: Schema = { ...INT_OR_STRING, pattern: `^${DECIMAL}([KMGTPE]i|[numkMGTPE]|[eE][+-]?\\d+)?$` };
 
@@ -22,11 +22,11 @@ const withFields = (schema: Schema, more: Record<string, Schema>): Schema => ({
 });
 
 /** Where the kind differs from Kubernetes 1.34, as its types are those of an earlier release. */
-const AMENDMENTS: Readonly<Record<string, (schema: Schema) => Schema>> = {
-  'core.ContainerPort': (schema) => withFields(schema, { protocol: { ...TEXT, default: 'TCP' } }),
+const OVERRIDES: Readonly<Record<string, (schema: Schema) => Schema>> = {
+  'core.ContainerPort': (schema) => withFields(schema, { protocol: { ...STRING, default: 'TCP' } }),
   'core.HostAlias': ({ required: _required, ...schema }) => schema,
   'core.PodResourceClaim': (schema) =>
-    withFields(schema, { source: object({ resourceClaimName: TEXT, resourceClaimTemplateName: TEXT }) }),
+    withFields(schema, { source: object({ resourceClaimName: STRING, resourceClaimTemplateName: STRING }) }),
   'core.PodSpec': ({ properties: { containers: _containers, ...others } = {} }) => object(others),
   'core.VolumeResourceRequirements': (schema) => withFields(schema, { claims: listOf(coreType('ResourceClaim')) }),
 };
@@ -37,12 +37,12 @@ export function coreType(name: string): Schema {
 }
 
 function inline({ $ref, type, format, properties, additionalProperties, items, required = [] }: Schema): Schema {
-  if ($ref === OBJECT_META) return object({ name: TEXT, labels: TEXT_MAP, annotations: TEXT_MAP });
+  if ($ref === OBJECT_META) return object({ name: STRING, labels: STRING_MAP, annotations: STRING_MAP });
   if ($ref?.endsWith('.Quantity')) return QUANTITY;
   if ($ref?.endsWith('.IntOrString')) return INT_OR_STRING;
   if ($ref) {
-    const schema = inline(definition($ref));
-    return AMENDMENTS[shortName($ref)]?.(schema) ?? schema;
+    const schema = inline(getDefinition($ref));
+    return OVERRIDES[shortName($ref)]?.(schema) ?? schema;
   }
   if (items) return listOf(inline(items));
   if (typeof additionalProperties === 'object') return { type, additionalProperties: inline(additionalProperties) };

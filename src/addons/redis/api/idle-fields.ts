@@ -1,18 +1,18 @@
 // The fields that a RedisEnterpriseCluster sets in vain, as Valkey has nothing that they could mean.
-import type { Step } from '../../../kube/manifest/fault.ts';
+import type { PathSegment } from '../../../kube/manifest/fault.ts';
 import { Field } from '../../../kube/manifest/field.ts';
-import { isObject, own } from '../../../kube/manifest/json.ts';
-import { findIdleFields } from '../../../kube/manifest/pod-fields.ts';
+import { isObject, getOwn } from '../../../kube/manifest/json.ts';
+import { findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
 import type { ImageSpec, RedisSpec } from './types.ts';
 
-export interface IdleField {
+export interface NoEffectField {
   readonly field: Field;
   readonly reason: string;
 }
 
 /** Keys below `spec`, with dots between them or as a list. `*` stands for each item of a list. */
-type Place = string | readonly Step[];
-type Reasons = [reason: string, ...places: Place[]][];
+type FieldPattern = string | readonly PathSegment[];
+type Reasons = [reason: string, ...places: FieldPattern[]][];
 
 const EXTRA = 'redisEnterpriseAdditionalPodSpecAttributes';
 /** Attributes of the Pods that the operator can't leave to the manifest. */
@@ -64,7 +64,7 @@ export function isEnterpriseImage({ repository, versionTag = '' }: ImageSpec = {
   return repository ? /(^|\/)redislabs\//.test(repository) : /^\d+\.\d+\.\d+-\d+/.test(versionTag);
 }
 
-export const UNFIT_USERNAME = 'a user of Valkey can have no white space in its name, so log in as "default"';
+export const INVALID_USERNAME_REASON = 'a user of Valkey can have no white space in its name, so log in as "default"';
 
 export function isValkeyUsername(name: string): boolean {
   return ![' ', '\t', '\n', '\v', '\f', '\r', '\0'].some((char) => name.includes(char));
@@ -75,17 +75,17 @@ export function hasTls(spec: RedisSpec): boolean {
 }
 
 /** With `oneMachine`, also those that only a cluster can honour. */
-export function idleRedisFields(spec: RedisSpec, { oneMachine = false } = {}): IdleField[] {
+export function findNoEffectFields(spec: RedisSpec, { oneMachine = false } = {}): NoEffectField[] {
   const root = new Field({ spec }).at('spec');
-  return [...ALWAYS, ...byCircumstance(spec), ...(oneMachine ? onOneMachine(spec) : [])].flatMap(
-    ([reason, ...places]) =>
-      places
-        .flatMap((place) => fieldsAt(root, typeof place === 'string' ? place.split('.') : place))
+  return [...ALWAYS, ...conditionalReasons(spec), ...(oneMachine ? singleNodeReasons(spec) : [])].flatMap(
+    ([reason, ...patterns]) =>
+      patterns
+        .flatMap((pattern) => fieldsAt(root, typeof pattern === 'string' ? pattern.split('.') : pattern))
         .map((field) => ({ field, reason })),
   );
 }
 
-function* byCircumstance(spec: RedisSpec): Generator<Reasons[number]> {
+function* conditionalReasons(spec: RedisSpec): Generator<Reasons[number]> {
   if (spec.clusterCredentialSecretType === 'vault') {
     const reason = "the operator has no client for Vault, and keeps the password in the Secret of the cluster's name";
     yield [reason, 'clusterCredentialSecretType', 'clusterCredentialSecretName'];
@@ -107,7 +107,7 @@ function* byCircumstance(spec: RedisSpec): Generator<Reasons[number]> {
       'ingressOrRouteSpec.dbFqdnSuffix',
     ];
   }
-  if (!isValkeyUsername(spec.username ?? '')) yield [UNFIT_USERNAME, 'username'];
+  if (!isValkeyUsername(spec.username ?? '')) yield [INVALID_USERNAME_REASON, 'username'];
   for (const [attribute, name] of Object.entries(OWN_FIELDS)) {
     if (isSet(spec[name])) yield [`spec.${name} overrides it`, [EXTRA, attribute]];
   }
@@ -117,33 +117,33 @@ function* byCircumstance(spec: RedisSpec): Generator<Reasons[number]> {
   }
   yield ['set serviceAccountName instead', `${EXTRA}.serviceAccount`];
   for (const name of ['extraLabels', 'podAnnotations', 'redisEnterprisePodAnnotations'] as const) {
-    const taken = Object.keys(spec[name] ?? {}).filter((key) => isOperatorsKey(key, name === 'extraLabels'));
+    const taken = Object.keys(spec[name] ?? {}).filter((key) => isOperatorKey(key, name === 'extraLabels'));
     yield ['the operator sets this key itself', ...taken.map((key) => [name, key])];
   }
 }
 
-export function isOperatorsKey(key: string, isLabel: boolean): boolean {
+export function isOperatorKey(key: string, isLabel: boolean): boolean {
   return key.startsWith('redis.lxpod.io/') || (isLabel && /^(app|redis\.io\/(cluster|role|role-master))$/.test(key));
 }
 
-function* onOneMachine(spec: RedisSpec): Generator<Reasons[number]> {
+function* singleNodeReasons(spec: RedisSpec): Generator<Reasons[number]> {
   const { priorityClassName, podTolerations: tolerations, sideContainersSpec: containers, volumes } = spec;
-  const names: Record<Step, string> = { tolerations: 'podTolerations', containers: 'sideContainersSpec' };
+  const names: Record<PathSegment, string> = { tolerations: 'podTolerations', containers: 'sideContainersSpec' };
   const reasonIn = (message: string): string => `on one machine, ${message.slice(message.indexOf(': ') + 2)}`;
-  for (const { path, message } of findIdleFields({ priorityClassName, tolerations, containers, volumes })) {
+  for (const { path, message } of findUnsupportedFields({ priorityClassName, tolerations, containers, volumes })) {
     yield [reasonIn(message), path.map((step, index) => (index === 0 ? (names[step] ?? step) : step))];
   }
-  for (const { path, message } of findIdleFields(spec[EXTRA])) yield [reasonIn(message), [EXTRA, ...path]];
+  for (const { path, message } of findUnsupportedFields(spec[EXTRA])) yield [reasonIn(message), [EXTRA, ...path]];
 }
 
-function fieldsAt(field: Field, [step, ...rest]: readonly Step[]): Field[] {
+function fieldsAt(field: Field, [step, ...rest]: readonly PathSegment[]): Field[] {
   const { value } = field;
   if (step === undefined) return isSet(value) ? [field] : [];
   if (Array.isArray(value)) {
     const items = (field as Field<unknown[]>).items().filter((_, index) => step === '*' || step === index);
     return items.flatMap((item) => fieldsAt(item, rest));
   }
-  return isObject(value) ? fieldsAt(new Field(own(value, String(step)), field, step), rest) : [];
+  return isObject(value) ? fieldsAt(new Field(getOwn(value, String(step)), field, step), rest) : [];
 }
 
 function isSet(value: unknown): boolean {

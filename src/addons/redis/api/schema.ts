@@ -1,21 +1,21 @@
 // The fields of a RedisEnterpriseCluster. Its rules are CEL, so that a cluster's API server applies the same ones.
 import type { Schema, ValidationRule } from '../../../kube/manifest/schema/schema.ts';
-import { coreType, listOf, object, QUANTITY, TEXT, TEXT_MAP } from './embed.ts';
+import { coreType, listOf, object, QUANTITY, STRING, STRING_MAP } from './embed.ts';
 
 /** The nodes and the operator log in as this user, so a change of the users' password can't cut them off. */
 export const INTERNAL_USER = 'lxpod-internal';
 
-const FLAG: Schema = { type: 'boolean' };
+const BOOLEAN: Schema = { type: 'boolean' };
 const INTEGER: Schema = { type: 'integer' };
 const INT32: Schema = { ...INTEGER, format: 'int32' };
 const INT64: Schema = { ...INTEGER, format: 'int64' };
 
-const oneOf = (...values: string[]): Schema => ({ ...TEXT, enum: values });
+const oneOf = (...values: string[]): Schema => ({ ...STRING, enum: values });
 const between = (minimum: number, maximum: number): Schema => ({ ...INTEGER, minimum, maximum });
 const each = (schema: Schema, ...names: string[]): Record<string, Schema> =>
   Object.fromEntries(names.map((name) => [name, schema]));
 const allRequired = (properties: Record<string, Schema>): Schema => object(properties, ...Object.keys(properties));
-const ruled = (schema: Schema, ...rules: ValidationRule[]): Schema => ({
+const withRules = (schema: Schema, ...rules: ValidationRule[]): Schema => ({
   ...schema,
   'x-kubernetes-validations': rules,
 });
@@ -30,14 +30,14 @@ const notBoth = (first: string, second: string, message: string, fieldPath?: str
 });
 
 /** A StatefulSet adds a hash to its name, and the result must fit in a label. Services begin with a letter. */
-const NAME: Schema = { ...TEXT, maxLength: 52, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$' };
+const NAME: Schema = { ...STRING, maxLength: 52, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$' };
 
 /** Every Sentinel talks to every other, and the operator asks each node once a second. */
 const MAX_NODES = 99;
 
-const IMAGE = ruled(
+const IMAGE = withRules(
   object({
-    ...each(TEXT, 'digestHash', 'repository', 'versionTag'),
+    ...each(STRING, 'digestHash', 'repository', 'versionTag'),
     imagePullPolicy: oneOf('Always', 'Never', 'IfNotPresent', ''),
   }),
   {
@@ -49,13 +49,13 @@ const IMAGE = ruled(
 );
 
 const LDAP_SEARCH = allRequired({
-  base: TEXT,
-  filter: TEXT,
+  base: STRING,
+  filter: STRING,
   scope: oneOf('BaseObject', 'SingleLevel', 'WholeSubtree'),
 });
 const ldapQuery = (shortcut: string): Schema =>
-  ruled(
-    object({ [shortcut]: TEXT, query: LDAP_SEARCH }),
+  withRules(
+    object({ [shortcut]: STRING, query: LDAP_SEARCH }),
     notBoth(hasText(shortcut), has('query'), `${shortcut} and query exclude each other`),
   );
 const LDAP = object(
@@ -63,10 +63,10 @@ const LDAP = object(
     authenticationQuery: ldapQuery('template'),
     authorizationQuery: ldapQuery('attribute'),
     protocol: oneOf('LDAP', 'LDAPS', 'STARTTLS'),
-    servers: listOf(object({ host: TEXT, port: INT32 }, 'host')),
-    ...each(TEXT, 'bindCredentialsSecretName', 'caCertificateSecretName'),
+    servers: listOf(object({ host: STRING, port: INT32 }, 'host')),
+    ...each(STRING, 'bindCredentialsSecretName', 'caCertificateSecretName'),
     ...each(INTEGER, 'cacheTTLSeconds', 'directoryTimeoutSeconds'),
-    ...each(FLAG, 'enabledForControlPlane', 'enabledForDataPlane'),
+    ...each(BOOLEAN, 'enabledForControlPlane', 'enabledForDataPlane'),
   },
   'authenticationQuery',
   'authorizationQuery',
@@ -75,10 +75,10 @@ const LDAP = object(
 );
 
 const routing = (hosts: string[], methods: string[]): Schema =>
-  object({ ...each(TEXT, ...hosts), method: oneOf(...methods), ingressAnnotations: TEXT_MAP }, ...hosts, 'method');
+  object({ ...each(STRING, ...hosts), method: oneOf(...methods), ingressAnnotations: STRING_MAP }, ...hosts, 'method');
 
-const DATABASE_SERVICE_TYPES = ruled(
-  { ...TEXT, maxLength: 200 },
+const DATABASE_SERVICE_TYPES = withRules(
+  { ...STRING, maxLength: 200 },
   {
     rule: "self == '' || self.split(',').all(word, word.trim() in ['cluster_ip', 'headless', 'load_balancer'])",
     message: 'must be a list of cluster_ip, headless and load_balancer, with commas between them',
@@ -113,7 +113,7 @@ function specSchema(): Schema {
     Schema,
   ];
   const variables = listOf(
-    ruled(
+    withRules(
       coreType('EnvVar'),
       notBoth(hasText('value'), has('valueFrom'), 'cannot be set together with value', '.valueFrom'),
     ),
@@ -130,12 +130,12 @@ function specSchema(): Schema {
   ];
   const certificates = ['api', 'cm', 'ldapClient', 'metricsExporter', 'proxy', 'syncer'];
   return object({
-    ...each(TEXT, 'clusterCredentialSecretName', 'clusterCredentialSecretRole', 'license', 'licenseSecretName'),
-    ...each(TEXT, 'priorityClassName', 'rackAwarenessNodeLabel', 'serviceAccountName', 'vaultCASecret'),
-    ...each(FLAG, 'clusterRecovery', 'createServiceAccount', 'dataInternodeEncryption', 'encryptPkeys'),
-    ...each(FLAG, 'enforceIPv4', 'resp3Default'),
+    ...each(STRING, 'clusterCredentialSecretName', 'clusterCredentialSecretRole', 'license', 'licenseSecretName'),
+    ...each(STRING, 'priorityClassName', 'rackAwarenessNodeLabel', 'serviceAccountName', 'vaultCASecret'),
+    ...each(BOOLEAN, 'clusterRecovery', 'createServiceAccount', 'dataInternodeEncryption', 'encryptPkeys'),
+    ...each(BOOLEAN, 'enforceIPv4', 'resp3Default'),
     ...each(
-      TEXT_MAP,
+      STRING_MAP,
       'extraLabels',
       'nodeSelector',
       'podAnnotations',
@@ -150,41 +150,41 @@ function specSchema(): Schema {
       'redisEnterpriseServicesRiggerResources',
     ),
     activeActive: routing(['apiIngressUrl', 'dbIngressSuffix'], ['openShiftRoute', 'ingress']),
-    antiAffinityAdditionalTopologyKeys: listOf(TEXT),
-    backup: object({ s3: object(each(TEXT, 'caCertificateSecretName', 'url')) }),
-    certificates: object(each(TEXT, ...certificates.map((use) => `${use}CertificateSecretName`))),
+    antiAffinityAdditionalTopologyKeys: listOf(STRING),
+    backup: object({ s3: object(each(STRING, 'caCertificateSecretName', 'url')) }),
+    certificates: object(each(STRING, ...certificates.map((use) => `${use}CertificateSecretName`))),
     clusterCredentialSecretType: oneOf('vault', 'kubernetes'),
-    containerTimezone: ruled(
-      object({ propagateHost: { type: 'object' }, timezoneName: TEXT }),
+    containerTimezone: withRules(
+      object({ propagateHost: { type: 'object' }, timezoneName: STRING }),
       notBoth(has('propagateHost'), hasText('timezoneName'), 'propagateHost and timezoneName exclude each other'),
     ),
     extraEnvVars: variables,
     hostAliases: listOf(coreType('HostAlias')),
     ingressOrRouteSpec: routing(['apiFqdnUrl', 'dbFqdnSuffix'], ['openShiftRoute', 'ingress', 'istio']),
     ldap: LDAP,
-    nodes: ruled(
+    nodes: withRules(
       { ...INT32, default: 3, maximum: MAX_NODES },
       { rule: 'self >= 3 && self % 2 == 1', message: 'must be odd and at least 3' },
     ),
     ocspConfiguration: object({
-      ocspFunctionality: FLAG,
+      ocspFunctionality: BOOLEAN,
       ...each(between(60, 86_400), 'queryFrequency', 'recoveryFrequency'),
       recoveryMaxTries: between(1, 100),
       responseTimeout: between(1, 60),
     }),
     persistentSpec: object({
-      ...each(FLAG, 'enabled', 'enablePersistentVolumeResize'),
-      storageClassName: TEXT,
+      ...each(BOOLEAN, 'enabled', 'enablePersistentVolumeResize'),
+      storageClassName: STRING,
       volumeSize: QUANTITY,
     }),
     podAntiAffinity: coreType('PodAntiAffinity'),
-    podSecurityPolicyName: ruled(TEXT, {
+    podSecurityPolicyName: withRules(STRING, {
       rule: "self == ''",
       message: 'PodSecurityPolicy was removed in Kubernetes 1.25',
       reason: 'FieldValueForbidden',
     }),
-    username: ruled(TEXT, { rule: `self != '${INTERNAL_USER}'`, message: "is the operator's own user" }),
-    podStartingPolicy: allRequired({ enabled: FLAG, startingThresholdSeconds: INT32 }),
+    username: withRules(STRING, { rule: `self != '${INTERNAL_USER}'`, message: "is the operator's own user" }),
+    podStartingPolicy: allRequired({ enabled: BOOLEAN, startingThresholdSeconds: INT32 }),
     podTolerations: listOf(coreType('Toleration')),
     pullSecrets: listOf(coreType('LocalObjectReference')),
     redisEnterpriseAdditionalPodSpecAttributes: podSpec,
@@ -196,8 +196,8 @@ function specSchema(): Schema {
     redisEnterpriseVolumeMounts: listOf(coreType('VolumeMount')),
     redisOnFlashSpec: object(
       {
-        enabled: FLAG,
-        storageClassName: TEXT,
+        enabled: BOOLEAN,
+        storageClassName: STRING,
         bigStoreDriver: oneOf('rocksdb', 'speedb'),
         flashDiskSize: QUANTITY,
         flashStorageEngine: oneOf('rocksdb'),
@@ -206,58 +206,58 @@ function specSchema(): Schema {
       'storageClassName',
     ),
     redisUpgradePolicy: oneOf('major', 'latest'),
-    securityContext: object({ readOnlyRootFilesystemPolicy: allRequired({ enabled: FLAG }) }),
+    securityContext: object({ readOnlyRootFilesystemPolicy: allRequired({ enabled: BOOLEAN }) }),
     services: object({
       apiService: object({ type: oneOf('ClusterIP', 'NodePort', 'LoadBalancer') }),
-      servicesAnnotations: TEXT_MAP,
+      servicesAnnotations: STRING_MAP,
     }),
     servicesRiggerSpec: object({
       databaseServiceType: DATABASE_SERVICE_TYPES,
       extraEnvVars: variables,
-      podAnnotations: TEXT_MAP,
+      podAnnotations: STRING_MAP,
       serviceNaming: oneOf('bdb_name', 'redis-port'),
       servicesRiggerAdditionalPodSpecAttributes: podSpec,
     }),
     sideContainersSpec: listOf(coreType('Container')),
     slaveHA: allRequired({ slaveHAGracePeriod: INT32 }),
     uiServiceType: oneOf('ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName'),
-    upgradeSpec: allRequired({ autoUpgradeRedisEnterprise: FLAG }),
+    upgradeSpec: allRequired({ autoUpgradeRedisEnterprise: BOOLEAN }),
     volumes: listOf({ ...volume, properties: { ...volume.properties, projected } }),
   });
 }
 
 const STATUS = object({
-  ...each(TEXT, 'ingressOrRouteMethodStatus', 'redisEnterpriseIPFamily', 'specStatus', 'state'),
-  bundledDatabaseVersions: listOf(object({ dbType: TEXT, version: TEXT, major: FLAG }, 'dbType', 'version')),
-  certificatesStatus: object({ generation: INT64, updateStatus: TEXT }),
-  licenseStatus: object({ ...each(TEXT, 'activationDate', 'expirationDate', 'licenseState'), shardsLimit: INTEGER }),
-  managedAPIs: object({ ldap: FLAG }),
-  modules: listOf(object({ displayName: TEXT, name: TEXT, versions: listOf(TEXT) })),
+  ...each(STRING, 'ingressOrRouteMethodStatus', 'redisEnterpriseIPFamily', 'specStatus', 'state'),
+  bundledDatabaseVersions: listOf(object({ dbType: STRING, version: STRING, major: BOOLEAN }, 'dbType', 'version')),
+  certificatesStatus: object({ generation: INT64, updateStatus: STRING }),
+  licenseStatus: object({ ...each(STRING, 'activationDate', 'expirationDate', 'licenseState'), shardsLimit: INTEGER }),
+  managedAPIs: object({ ldap: BOOLEAN }),
+  modules: listOf(object({ displayName: STRING, name: STRING, versions: listOf(STRING) })),
   ocspStatus: object(
-    each(TEXT, 'certStatus', 'nextUpdate', 'producedAt', 'responderUrl', 'revocationTime', 'thisUpdate'),
+    each(STRING, 'certStatus', 'nextUpdate', 'producedAt', 'responderUrl', 'revocationTime', 'thisUpdate'),
   ),
-  persistenceStatus: object(each(TEXT, 'status', 'succeeded')),
+  persistenceStatus: object(each(STRING, 'status', 'succeeded')),
   // The rest are lxpod's own.
-  ...each(TEXT, 'message', 'primary', 'recoveryStartTime', 'version'),
+  ...each(STRING, 'message', 'primary', 'recoveryStartTime', 'version'),
   observedGeneration: INT64,
-  ignoredFields: listOf(allRequired({ field: TEXT, reason: TEXT })),
+  ignoredFields: listOf(allRequired({ field: STRING, reason: STRING })),
   conditions: listOf(
     object(
-      { ...each(TEXT, 'type', 'status', 'reason', 'lastTransitionTime'), observedGeneration: INT64 },
+      { ...each(STRING, 'type', 'status', 'reason', 'lastTransitionTime'), observedGeneration: INT64 },
       'type',
       'status',
     ),
   ),
 });
 
-let built: Schema | undefined;
+let cachedSchema: Schema | undefined;
 
 /** Built on first use, so that other kinds don't wait for it. */
 export function clusterSchema(): Schema {
-  return (built ??= object({
-    ...each(TEXT, 'apiVersion', 'kind'),
+  return (cachedSchema ??= object({
+    ...each(STRING, 'apiVersion', 'kind'),
     metadata: object({ name: NAME }),
-    spec: { ...ruled(specSchema(), ...SPEC_RULES), default: {} },
+    spec: { ...withRules(specSchema(), ...SPEC_RULES), default: {} },
     status: STATUS,
   }));
 }

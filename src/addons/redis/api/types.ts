@@ -2,12 +2,12 @@
 import type { Container, KubeObject, Part, PodSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
 
-type TextMap = Record<string, string>;
-type Amounts = Record<string, string | number>;
+type StringMap = Record<string, string>;
+type Quantities = Record<string, string | number>;
 
 export interface Resources {
-  limits?: Amounts;
-  requests?: Amounts;
+  limits?: Quantities;
+  requests?: Quantities;
   claims?: { name: string }[];
 }
 
@@ -33,21 +33,21 @@ export interface RedisSpec {
   encryptPkeys?: boolean;
   enforceIPv4?: boolean;
   extraEnvVars?: Container['env'];
-  extraLabels?: TextMap;
+  extraLabels?: StringMap;
   hostAliases?: PodSpec['hostAliases'];
   ingressOrRouteSpec?: {
     method: 'openShiftRoute' | 'ingress' | 'istio';
     dbFqdnSuffix: string;
-    ingressAnnotations?: TextMap;
+    ingressAnnotations?: StringMap;
   };
-  nodeSelector?: TextMap;
+  nodeSelector?: StringMap;
   persistentSpec?: {
     enabled?: boolean;
     enablePersistentVolumeResize?: boolean;
     storageClassName?: string;
     volumeSize?: string | number;
   };
-  podAnnotations?: TextMap;
+  podAnnotations?: StringMap;
   podAntiAffinity?: Part<PodSpec['affinity'], 'podAntiAffinity'>;
   podStartingPolicy?: { enabled: boolean; startingThresholdSeconds: number };
   podTolerations?: PodSpec['tolerations'];
@@ -60,12 +60,12 @@ export interface RedisSpec {
   redisEnterpriseImageSpec?: ImageSpec;
   redisEnterpriseIPFamily?: 'IPv4' | 'IPv6';
   redisEnterpriseNodeResources?: Resources;
-  redisEnterprisePodAnnotations?: TextMap;
+  redisEnterprisePodAnnotations?: StringMap;
   redisEnterpriseTerminationGracePeriodSeconds?: JsonNumber;
   redisEnterpriseVolumeMounts?: Container['volumeMounts'];
   securityContext?: { readOnlyRootFilesystemPolicy?: { enabled: boolean } };
   serviceAccountName?: string;
-  services?: { apiService?: { type?: string }; servicesAnnotations?: TextMap };
+  services?: { apiService?: { type?: string }; servicesAnnotations?: StringMap };
   servicesRiggerSpec?: { databaseServiceType?: string; serviceNaming?: 'bdb_name' | 'redis-port' };
   sideContainersSpec?: Container[];
   slaveHA?: { slaveHAGracePeriod: number };

@@ -3,9 +3,9 @@ import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
-import { isObject, type JsonObject, own } from '../../../kube/manifest/json.ts';
+import { isObject, type JsonObject, getOwn } from '../../../kube/manifest/json.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { threeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
+import { createThreeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { CONFIG_MAPS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../kube/types/workloads.ts';
@@ -69,7 +69,7 @@ async function planChange(resource: Resource, cluster: StoredCluster, object: Ku
   const desired = withOwnership(withoutImmutableFields(object));
   if (isSubsetApplied(live, desired)) return undefined;
   const last = parseJson(live.metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}') as JsonObject;
-  return (options) => resource.patch(name, threeWayPatch(last, desired as JsonObject), options);
+  return (options) => resource.patch(name, createThreeWayPatch(last, desired as JsonObject), options);
 }
 
 /** A StatefulSet keeps its claims' template. The claims themselves are grown. */
@@ -87,7 +87,7 @@ function isSubsetApplied(live: unknown, desired: unknown): boolean {
   }
   if (!isObject(desired)) return live === desired || (live === undefined && !desired);
   return Object.entries(desired).every(([key, value]) =>
-    isSubsetApplied(isObject(live) ? own(live, key) : undefined, value),
+    isSubsetApplied(isObject(live) ? getOwn(live, key) : undefined, value),
   );
 }
 

@@ -1,7 +1,7 @@
 // The certificate that the nodes show: the user's, or one that the operator makes.
 import { createPrivateKey, KeyObject, randomUUID, webcrypto, X509Certificate } from 'node:crypto';
 import { createSecureContext, rootCertificates } from 'node:tls';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { x509 } from '../../../base/x509.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
 import { secretText } from './secrets.ts';
@@ -43,7 +43,7 @@ export function readKeyPair(secret: Secret, { toRoot }: { toRoot: boolean }): Ke
     try {
       return parse(keys.map((key) => secretText(secret, key)).find(Boolean) ?? '');
     } catch (error) {
-      return fail(`has nothing that can be read in ${keys.join(' or ')}: ${messageOf(error)}`, error);
+      return fail(`has nothing that can be read in ${keys.join(' or ')}: ${errorMessage(error)}`, error);
     }
   };
   const [leaf, ...others] = read(['certificate', 'tls.crt'], parseCertificates);
@@ -77,7 +77,7 @@ function findCertificateProblem(leaf: X509Certificate, key: KeyObject): string |
     createSecureContext({ ciphers, cert: String(leaf), key: key.export({ type: 'pkcs8', format: 'pem' }) });
     return undefined;
   } catch (error) {
-    return `OpenSSL refuses: ${messageOf(error).split('::').at(-1)}`;
+    return `OpenSSL refuses: ${errorMessage(error).split('::').at(-1)}`;
   }
 }
 

@@ -9,7 +9,7 @@ import type { EventRecorder } from '../../../client/events.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
 import { newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import { SECRETS } from '../../../kube/types/types.ts';
-import { isValkeyUsername, UNFIT_USERNAME } from '../api/idle-fields.ts';
+import { isValkeyUsername, INVALID_USERNAME_REASON } from '../api/idle-fields.ts';
 import type { IgnoredField } from '../api/types.ts';
 import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../names.ts';
 import { credentialsSecret } from '../render/render.ts';
@@ -62,7 +62,7 @@ export async function syncAccounts(context: SecretContext, knownPassword: string
   const internal = secrets.get(name, input.namespace);
   const before = secretText(internal, 'accounts') ? parseAccounts(secretText(internal, 'accounts')) : undefined;
   if (!isValkeyUsername(username) && ![before?.username, input.spec.username].includes(username)) {
-    const message = `the username in the Secret ${given.metadata?.name} has no effect: ${UNFIT_USERNAME}`;
+    const message = `the username in the Secret ${given.metadata?.name} has no effect: ${INVALID_USERNAME_REASON}`;
     recorder.record(cluster, warningEvent('NoEffect', message));
   }
   const earlier = before ? [...before.retired, before.username] : [];

@@ -1,7 +1,7 @@
 // Which Pods to replace, and when the primary must make way first.
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { REVISION_HASH, type StatefulSet, trueCondition } from '../../../kube/types/workloads.ts';
+import { REVISION_HASH_LABEL, type StatefulSet, findTrueCondition } from '../../../kube/types/workloads.ts';
 import type { RedisSpec } from '../api/types.ts';
 import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../names.ts';
 import type { Elapsed } from '../stopwatch.ts';
@@ -51,7 +51,7 @@ export function unhealthyReason(node: ValkeyNode, { nodes, primary }: Omit<Topol
   if (server.isLoading) return 'is loading its data';
   if (!primary) return 'has no primary';
   if (node !== primary && !hasCaughtUp(node, primary)) return 'has not caught up';
-  if (!trueCondition(pod, 'Ready')) return 'is not ready';
+  if (!findTrueCondition(pod, 'Ready')) return 'is not ready';
   return isSentinelUpToDate(node, { nodes, primary }) ? undefined : 'has not found all the others';
 }
 
@@ -74,7 +74,7 @@ export function stuckReason({ status }: Pod): string | undefined {
 
 export function isOutdated({ pod }: ValkeyNode, { metadata, status }: Stored<StatefulSet>): boolean {
   const isKnown = status?.observedGeneration === metadata.generation;
-  return isKnown && pod !== undefined && pod.metadata.labels?.[REVISION_HASH] !== status?.updateRevision;
+  return isKnown && pod !== undefined && pod.metadata.labels?.[REVISION_HASH_LABEL] !== status?.updateRevision;
 }
 
 export function predatesRecovery({ pod }: ValkeyNode): boolean {

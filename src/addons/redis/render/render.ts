@@ -1,6 +1,6 @@
 import { copyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject, PersistentVolumeClaim, Secret } from '../../../kube/manifest/kinds.ts';
-import { formatQuantity, quantity } from '../../../kube/manifest/quantity.ts';
+import { formatQuantity, mustParseQuantity } from '../../../kube/manifest/quantity.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import type { RedisCluster, RedisSpec } from '../api/types.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../names.ts';
@@ -66,8 +66,8 @@ export function credentialsSecret(input: RenderInput): Secret & { data: { userna
 
 export function volumeSizeOf({ persistentSpec, redisEnterpriseNodeResources: resources }: RedisSpec): string {
   if (persistentSpec?.volumeSize !== undefined) return String(persistentSpec.volumeSize);
-  const request = quantity(resources?.requests?.['memory'] ?? resources?.limits?.['memory'] ?? DEFAULT_MEMORY);
-  const limit = quantity(resources?.limits?.['memory'] ?? '0');
+  const request = mustParseQuantity(resources?.requests?.['memory'] ?? resources?.limits?.['memory'] ?? DEFAULT_MEMORY);
+  const limit = mustParseQuantity(resources?.limits?.['memory'] ?? '0');
   const [byRequest, byLimit] = [VOLUME_TO_REQUEST * request.nanos, VOLUME_TO_LIMIT * limit.nanos];
   return formatQuantity(byRequest >= byLimit ? { ...request, nanos: byRequest } : { ...limit, nanos: byLimit });
 }

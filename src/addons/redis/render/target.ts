@@ -1,5 +1,5 @@
 import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
-import { isOperatorsKey } from '../api/idle-fields.ts';
+import { isOperatorKey } from '../api/idle-fields.ts';
 import type { RedisSpec } from '../api/types.ts';
 import { CLUSTER_LABEL } from '../names.ts';
 
@@ -33,7 +33,7 @@ export function withoutOperatorKeys(
   map: Record<string, string> = {},
   { areLabels = false } = {},
 ): Record<string, string> {
-  return Object.fromEntries(Object.entries(map).filter(([key]) => !isOperatorsKey(key, areLabels)));
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !isOperatorKey(key, areLabels)));
 }
 
 export function labelsOf({ name, spec }: RenderInput): Record<string, string> {

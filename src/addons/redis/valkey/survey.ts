@@ -1,5 +1,5 @@
 // Asks a node's server and Sentinel how they are.
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { FILES_SETTING, PARTIAL_FILES, TAIL_SETTING } from '../render/script.ts';
 import type { ConnectionPool } from './links.ts';
 import {
@@ -37,7 +37,7 @@ export async function observeNode(connections: ConnectionPool, node: ValkeyNode,
     ...node,
     server: server.status === 'fulfilled' ? server.value : undefined,
     sentinel: sentinel.status === 'fulfilled' ? sentinel.value : undefined,
-    isLockedOut: server.status === 'rejected' && /^WRONGPASS|is not the cluster's$/.test(messageOf(server.reason)),
+    isLockedOut: server.status === 'rejected' && /^WRONGPASS|is not the cluster's$/.test(errorMessage(server.reason)),
   };
 }
 
@@ -48,7 +48,7 @@ async function queryServer(connections: ConnectionPool, node: ValkeyNode): Promi
     connections.query(toServer(node, 'CONFIG', 'GET', ...SETTINGS)),
     connections.query(toServer(node, 'ACL', 'LIST')),
     connections.query(toServer(node, 'FCALL_RO', STAMP_FUNCTION, 0)).catch((error: unknown) => {
-      if (!/^(ERR Function not found|LOADING)/.test(messageOf(error))) throw error;
+      if (!/^(ERR Function not found|LOADING)/.test(errorMessage(error))) throw error;
     }),
   ]);
   const lines = [...(info as string).matchAll(/^([\w|]+):(.*)$/gm)].map(

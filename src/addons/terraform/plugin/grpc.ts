@@ -1,7 +1,7 @@
 // gRPC's unary calls, on node:http2. Terraform starts a provider three or four times a run, and @grpc/grpc-js would
 // double the time of each start.
 import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 
 /** From the bytes of a request's message to those of the reply's, by path: `/package.Service/Method`. */
 export type Methods = Map<string, (request: Uint8Array) => Promise<Uint8Array>>;
@@ -41,7 +41,7 @@ export function handleUnaryCall(methods: Methods, stream: ServerHttp2Stream, hea
         stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': STATUS.ok }));
         stream.end(Buffer.concat([prefixOf(reply.length), reply]));
       })
-      .catch((error: unknown) => fail(STATUS.internal, messageOf(error)));
+      .catch((error: unknown) => fail(STATUS.internal, errorMessage(error)));
   });
 }
 

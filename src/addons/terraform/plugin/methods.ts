@@ -1,7 +1,7 @@
 // Turns the handlers of the protocol's calls into gRPC methods, whose failures become diagnostics.
 import { create, type DescMethod, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { LxpodError } from '../../../base/errors.ts';
-import { printable } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 import { type Handler, type Handlers, createHandlers, toProtoPath } from './calls.ts';
 import type { Methods } from './grpc.ts';
 import { type Diagnostic, toDiagnostic, type Provider } from './provider.ts';
@@ -38,8 +38,8 @@ export function createMethods(provider: Provider, onShutdown: () => void): Metho
 function toProtoDiagnostic({ severity, summary, detail, path }: Diagnostic): MessageInitShape<typeof DiagnosticSchema> {
   return {
     severity: severity === 'error' ? Diagnostic_Severity.ERROR : Diagnostic_Severity.WARNING,
-    summary: printable(summary),
-    detail: detail && printable(detail),
+    summary: escapeControlCharacters(summary),
+    detail: detail && escapeControlCharacters(detail),
     attribute: path?.length ? toProtoPath(path) : undefined,
   };
 }

@@ -1,5 +1,5 @@
 // What the plugin server asks of a provider. Whatever one of these functions throws becomes an error for the user.
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Block } from './schema.ts';
 import type { Path, Values } from './values.ts';
 
@@ -64,5 +64,5 @@ export interface Provider extends Configurable {
 
 export function toDiagnostic(error: unknown): Diagnostic {
   const detail = error instanceof LxpodError ? error.hint : error instanceof Error ? error.stack : undefined;
-  return { severity: 'error', summary: messageOf(error), detail };
+  return { severity: 'error', summary: errorMessage(error), detail };
 }

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject, Part, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
-import { checkChange } from '../../../kube/manifest/updates/change.ts';
+import { validateImmutableFields } from '../../../kube/manifest/updates/change.ts';
 import { firstDifference } from '../../../kube/manifest/updates/unchanged.ts';
 import { canonicalPod } from '../values/canonical.ts';
 import { mutableFieldsOf, metadataKey, fieldPath, filterFields, applyFieldChanges, diffFields } from './knobs.ts';
@@ -32,8 +32,8 @@ export function canChangeInPlace(before: Pod, after: Pod): boolean {
 
 function isAllowed(before: Pod, after: Pod, subresource?: string): boolean {
   const root = new Field<KubeObject>(after);
-  checkChange(root, before, { kind: 'Pod', subresource });
-  return root.faults.length === 0;
+  validateImmutableFields(root, before, { kind: 'Pod', subresource });
+  return root.errors.length === 0;
 }
 
 /** They name only what changes, so what admission has added to `live` stays. `kept` are knobs not to take away. */

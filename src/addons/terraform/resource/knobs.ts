@@ -1,5 +1,5 @@
 // The single values that may change in a Pod that exists: labels, annotations, images, resources and the deadline.
-import { type JsonObject, own, put } from '../../../kube/manifest/json.ts';
+import { type JsonObject, getOwn, setOwn } from '../../../kube/manifest/json.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
 
@@ -57,7 +57,7 @@ export function applyFieldChanges(pod: Pod, changes: FieldChanges, { isPatch = f
     const path = fieldPath(field);
     const last = path.pop() ?? '';
     const parent = path.reduce<object>(descend, pod) as JsonObject;
-    if (value !== null || isPatch) put<unknown>(parent, last, value);
+    if (value !== null || isPatch) setOwn<unknown>(parent, last, value);
     else delete parent[last];
   }
   return pod;
@@ -69,7 +69,7 @@ function descend(parent: object, step: string): object {
     if (!containers.some(({ name }) => name === step)) containers.push({ name: step });
     return containers.find(({ name }) => name === step) ?? {};
   }
-  const child = own(parent as JsonObject, step) ?? (CONTAINER_LISTS.some((list) => list === step) ? [] : {});
-  put<unknown>(parent as JsonObject, step, child);
+  const child = getOwn(parent as JsonObject, step) ?? (CONTAINER_LISTS.some((list) => list === step) ? [] : {});
+  setOwn<unknown>(parent as JsonObject, step, child);
   return child;
 }

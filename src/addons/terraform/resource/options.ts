@@ -1,5 +1,5 @@
 // The resource's settings that are no part of the Pod.
-import { show } from '../../../kube/manifest/json.ts';
+import { formatValue } from '../../../kube/manifest/json.ts';
 import { parseDuration } from '../../../kube/policy/duration.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import type { Attribute, Block } from '../plugin/schema.ts';
@@ -33,11 +33,11 @@ export function validateOptions(config: Values): Diagnostic[] {
   const invalidTimeouts = OPERATIONS.filter((operation) => !(timeoutMs(config, operation) > 0));
   return [
     ...invalidPhases.map((phase): Diagnostic => {
-      const detail = `${show(phase)} is not a phase. Those are ${PHASES.join(', ')}.`;
+      const detail = `${formatValue(phase)} is not a phase. Those are ${PHASES.join(', ')}.`;
       return { severity: 'error', summary: 'Invalid target_state', detail, path: ['target_state'] };
     }),
     ...invalidTimeouts.map((operation): Diagnostic => {
-      const detail = `${show(timeoutOf(config, operation))} is not a duration such as 30s, 5m or 1h30m.`;
+      const detail = `${formatValue(timeoutOf(config, operation))} is not a duration such as 30s, 5m or 1h30m.`;
       return { severity: 'error', summary: `Invalid timeouts.${operation}`, detail, path: ['timeouts', operation] };
     }),
   ];

@@ -1,4 +1,4 @@
-import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { toDiagnostic, type ResourceState } from '../plugin/provider.ts';
@@ -39,7 +39,7 @@ export async function createPod(
       throw new LxpodError('timeout', `timed out after ${timeoutOf(planned, 'create')}, still ${pod.status?.phase}`);
     }
   } catch (error) {
-    const summary = `The Pod ${idOf(address)} did not become ${target.join(' or ')}: ${messageOf(error)}`;
+    const summary = `The Pod ${idOf(address)} did not become ${target.join(' or ')}: ${errorMessage(error)}`;
     const detail = await describePodStatus(session, pod);
     if (hasCode(error, 'not-found')) throw new LxpodError('failed', summary, { hint: detail });
     session.call.report({
@@ -68,7 +68,7 @@ async function postPod(session: Session, pod: Pod, deadline: number): Promise<Po
     if (!isTransient(error) || hasCode((error as Error).cause, 'ECONNREFUSED', 'ENOENT', 'EACCES')) throw error;
     if (!address.name) {
       const hint = `The Pod may have been made all the same. Look for one whose name starts with ${pod.metadata?.generateName}`;
-      throw new LxpodError('failed', messageOf(error), { hint, cause: error });
+      throw new LxpodError('failed', errorMessage(error), { hint, cause: error });
     }
     const found = await session.find(address, requestOptions).catch(() => 'unsure' as const);
     if (!found) throw error;

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { StatusError, hasReason } from '../../../client/status-error.ts';
-import { applyStockGates } from '../../../kube/manifest/feature-gates.ts';
+import { dropDisabledFields } from '../../../kube/manifest/feature-gates.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
-import { findIdleFields } from '../../../kube/manifest/pod-fields.ts';
+import { findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
 import type { Plan, ResourceState } from '../plugin/provider.ts';
 import { blocksOf, type Path, UNKNOWN, valueAt, type Values } from '../plugin/values.ts';
 import { podNameOf, type Session } from '../session.ts';
@@ -43,12 +43,12 @@ function planCreate(session: Session, config: Values): Values {
 /** The local API would refuse these at the apply, and a cluster may drop those without a word. */
 function reportUnsupportedFields({ settings, call }: Session, pod: Pod): void {
   if (!settings.isLocal) {
-    applyStockGates(new Field<KubeObject>(pod), ({ path }, { message }) =>
+    dropDisabledFields(new Field<KubeObject>(pod), ({ path }, { message }) =>
       call.report(diagnosticForField(path, { severity: 'warning', message })),
     );
     return;
   }
-  for (const { path, message } of findIdleFields(pod.spec).filter(({ status }) => status === 'refused')) {
+  for (const { path, message } of findUnsupportedFields(pod.spec).filter(({ status }) => status === 'refused')) {
     call.report(
       diagnosticForField(['spec', ...path], { severity: 'error', message, hint: '`lxpod fields` lists what works.' }),
     );

@@ -3,7 +3,7 @@
 // Its state is the Pod as it was asked for, with Kubernetes' defaults: what admission made of that stays out of it, and so
 // can never differ from the configuration. What changes later is found by comparing the Pod with notes of how it last was.
 import { LxpodError } from '../../../base/errors.ts';
-import { show } from '../../../kube/manifest/json.ts';
+import { formatValue } from '../../../kube/manifest/json.ts';
 import type { Resource } from '../plugin/provider.ts';
 import type { Block } from '../plugin/schema.ts';
 import { Session } from '../session.ts';
@@ -33,7 +33,7 @@ export function podResource(settings: () => Settings): Resource {
     },
     import(id) {
       if (/^[^/\s]+\/[^/\s]+$/.test(id)) return { id };
-      throw new LxpodError('invalid', `${show(id)} is not the ID of a Pod`, {
+      throw new LxpodError('invalid', `${formatValue(id)} is not the ID of a Pod`, {
         hint: 'Write NAMESPACE/NAME, as in default/web.',
       });
     },

@@ -1,4 +1,4 @@
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
@@ -21,7 +21,7 @@ export async function describePodStatus(session: Session, pod: Pod): Promise<str
   const events = await session
     .request((signal) => listEventsOf(session.client, pod, signal), { deadline: monotonicNow() + EVENTS_TIMEOUT_MS })
     .then((all) => all.slice(-MAX_EVENTS).map((each) => line(`${each.type} ${each.reason}`, each.message)))
-    .catch((error: unknown) => (session.call.signal.aborted ? [] : [`can't be read: ${messageOf(error)}`]));
+    .catch((error: unknown) => (session.call.signal.aborted ? [] : [`can't be read: ${errorMessage(error)}`]));
   const status = [line(reason, message), line(unscheduled?.reason, unscheduled?.message), ...containers];
   return [section('Status', status), section('Events', events)].filter(Boolean).join('\n\n');
 }

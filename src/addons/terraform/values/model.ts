@@ -1,5 +1,5 @@
 // A Pod as Terraform has it: Kubernetes' schema with the exceptions applied. The schema and both conversions walk this.
-import { type Member, type Shape, shapeOf, type ShapeType } from '../../../kube/manifest/schema/shape.ts';
+import { type ShapeField, type Shape, getShape, type ShapeType } from '../../../kube/manifest/schema/shape.ts';
 import type { Type } from '../plugin/schema.ts';
 import { type Override, OVERRIDES } from './exceptions.ts';
 
@@ -63,10 +63,10 @@ function mapPod(usage: 'resource' | 'data', keys: readonly string[]): readonly M
     });
     return [...mappings, ...Object.entries(extras).map(([name, kind]) => mapExtra(name, kind))];
   };
-  return mapFields(shapeOf(POD_SCHEMA), { only: keys });
+  return mapFields(getShape(POD_SCHEMA), { only: keys });
 }
 
-function mapAttribute({ key, shape, required, dropsZero }: Member, override: Override): AttributeMapping {
+function mapAttribute({ key, shape, required, dropsZero }: ShapeField, override: Override): AttributeMapping {
   const scalar = (override.encoding ? undefined : TYPES[(shape.item ?? shape).type]) ?? 'string';
   const collection = shape.type === 'map' ? 'map' : override.isSet ? 'set' : 'list';
   const zeroIsUnset = override.zeroIsUnset ?? (dropsZero || scalar === 'string');

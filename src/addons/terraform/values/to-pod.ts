@@ -1,5 +1,5 @@
 // From Terraform's values to a Pod.
-import { type JsonObject, show } from '../../../kube/manifest/json.ts';
+import { type JsonObject, formatValue } from '../../../kube/manifest/json.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { fromDecimal } from '../../../kube/manifest/numbers.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
@@ -69,10 +69,12 @@ function expandAttribute(attribute: AttributeMapping, value: Value, report: (mes
   if (typeof value !== 'string') return value;
   if (encoding === 'octal') {
     if (/^0[0-7]*$/.test(value)) return parseInt(value, 8);
-    return report(`${show(value)} is not a mode. Write it in octal, in quotes and with a leading 0, as in "0644".`);
+    return report(
+      `${formatValue(value)} is not a mode. Write it in octal, in quotes and with a leading 0, as in "0644".`,
+    );
   }
   const isInteger = /^[+-]?\d+$/.test(value);
-  if (encoding === 'digits' && !isInteger) return report(`${show(value)} is not a whole number.`);
+  if (encoding === 'digits' && !isInteger) return report(`${formatValue(value)} is not a whole number.`);
   return expandScalar(value, type === 'number' || encoding === 'digits' || (attribute.isPort === true && isInteger));
 }
 

@@ -1,29 +1,29 @@
 // lxpod's validation of a Pod, told in terms of the configuration.
-import { admit } from '../../../kube/manifest/admit.ts';
-import { annotationFaults } from '../../../kube/manifest/annotations.ts';
+import { decodeAndValidate } from '../../../kube/manifest/admit.ts';
+import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
 import { Catalog } from '../../../kube/manifest/catalog.ts';
-import type { Fault, FaultType, Step } from '../../../kube/manifest/fault.ts';
+import type { FieldError, FieldErrorType, PathSegment } from '../../../kube/manifest/fault.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import { type Path, formatPath, valueAt, type Values } from '../plugin/values.ts';
 import { type Mapping, mappingsAlong, RESOURCE_MAPPINGS } from './model.ts';
 import { expandPod } from './to-pod.ts';
 
 /** The faults that are mostly about one value alone. */
-const SINGLE_VALUE_ERRORS: readonly FaultType[] = ['Malformed', 'Invalid', 'NotSupported', 'TooLong', 'Duplicate'];
+const SINGLE_VALUE_ERRORS: readonly FieldErrorType[] = ['Malformed', 'Invalid', 'NotSupported', 'TooLong', 'Duplicate'];
 /** Their rules look at other parts of the Pod. */
-const CROSS_FIELD_KEYS = new Set<Step>(['annotations', 'resources', 'volumeDevices', 'fileKeyRef', 'hostPort']);
+const CROSS_FIELD_KEYS = new Set<PathSegment>(['annotations', 'resources', 'volumeDevices', 'fileKeyRef', 'hostPort']);
 
 /** What an unknown value may yet mend is left for the apply, when Terraform asks again. */
 export function validateConfig(config: Values): Diagnostic[] {
   const { pod, unknown, problems } = expandPod(config);
-  const { faults, known } = admit({ ...pod }, { catalog: new Catalog(), warn: () => {} });
+  const { errors: faults, known } = decodeAndValidate({ ...pod }, { catalog: new Catalog(), warn: () => {} });
   const missing = [...unknown, ...problems.flatMap(({ severity, path }) => (severity === 'error' ? [path] : []))];
   const missingDependencies = missing.filter((path) => !mappingsAlong(path).at(-1)?.isIndependent);
-  const isKnown = (field: readonly Step[]): boolean => {
+  const isKnown = (field: readonly PathSegment[]): boolean => {
     const { path } = locate(field);
     return !missing.some((each) => startsWith(each, path) || startsWith(path, each));
   };
-  const isCertain = (fault: Fault): boolean => {
+  const isCertain = (fault: FieldError): boolean => {
     const { path, isAttribute } = locate(fault.path);
     if (!isKnown(fault.path)) return false;
     if (missingDependencies.length === 0) return true;
@@ -32,7 +32,7 @@ export function validateConfig(config: Values): Diagnostic[] {
     const isSibling = (each: Path): boolean => each.length === path.length && startsWith(each, path.slice(0, -1));
     return isSelfContained && valueAt(config, path) !== null && !missingDependencies.some(isSibling);
   };
-  const annotationErrors = known && isKnown(['metadata', 'annotations']) ? annotationFaults(known.object) : [];
+  const annotationErrors = known && isKnown(['metadata', 'annotations']) ? validateLxpodAnnotations(known.object) : [];
   const certain = [...faults.filter(isCertain), ...annotationErrors.filter(({ path }) => isKnown(path))];
   return [
     ...problems.map(({ severity, path, message }) => diagnosticAt(severity, path, message)),
@@ -42,7 +42,7 @@ export function validateConfig(config: Values): Diagnostic[] {
 
 /** A diagnostic at the attribute that stands for a field of the Pod. */
 export function diagnosticForField(
-  field: readonly Step[],
+  field: readonly PathSegment[],
   { severity, message, hint }: { severity: Diagnostic['severity']; message: string; hint?: string },
 ): Diagnostic {
   const { path, rest } = locate(field);
@@ -56,8 +56,8 @@ function diagnosticAt(severity: Diagnostic['severity'], path: Path, detail: stri
 }
 
 /** The attribute or block for a field, and the keys and indexes that lead further. */
-function locate(field: readonly Step[]): { path: Path; rest: Step[]; isAttribute: boolean } {
-  const path: Step[] = [];
+function locate(field: readonly PathSegment[]): { path: Path; rest: PathSegment[]; isAttribute: boolean } {
+  const path: PathSegment[] = [];
   const rest = [...field];
   let mappings: readonly Mapping[] | undefined = RESOURCE_MAPPINGS;
   while (mappings) {

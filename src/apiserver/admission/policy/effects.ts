@@ -1,5 +1,5 @@
 // What policies do once a write is stored: they generate objects, keep those in step, and change existing ones.
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { isViolation, type PolicySet, type PolicyResult, runPhase } from '../../../kube/policy/admit.ts';
 import { compilePolicyObject } from '../../../kube/policy/compile.ts';
@@ -114,7 +114,7 @@ export class BackgroundController {
         await this.#write(object, {
           replaces: Boolean(target ?? synchronize),
           author: getAuthor(result.policy.source),
-        }).catch((error: unknown) => fail(`can't write ${objectName(object)}: ${messageOf(error)}`));
+        }).catch((error: unknown) => fail(`can't write ${objectName(object)}: ${errorMessage(error)}`));
       }
     }
     for (const failure of failures) warn(failure);

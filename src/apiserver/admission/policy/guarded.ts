@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Guarded, writeGuarded } from '../../../base/state/guarded.ts';
+import { type AdmissionScope, writeAdmissionScope } from '../../../base/state/guarded.ts';
 import { getNamespaceStandards } from '../../../kube/policy/pod-security/namespace-labels.ts';
 import type { Store } from '../../storage/store.ts';
 import type { AdmissionPlugin } from '../plugin.ts';
@@ -13,12 +13,12 @@ export async function publishGuarded(
   store: Store,
   { directory, onWarning }: { directory: string; onWarning: (error: unknown) => void },
 ): Promise<AdmissionPlugin> {
-  let published: Guarded | undefined;
+  let published: AdmissionScope | undefined;
   let publishing = Promise.resolve();
   const publish = async (): Promise<void> => {
     const guarded = findGuarded(store);
     if (isDeepStrictEqual(guarded, published)) return;
-    await writeGuarded(directory, guarded);
+    await writeAdmissionScope(directory, guarded);
     published = guarded;
   };
   const update = (): Promise<void> => (publishing = publishing.then(publish).catch(onWarning));
@@ -30,7 +30,7 @@ export async function publishGuarded(
   };
 }
 
-function findGuarded(store: Store): Guarded {
+function findGuarded(store: Store): AdmissionScope {
   const policyNamespaces = POLICIES.flatMap((resource) => [...store.entries(resource)]).map(({ key }) => key.namespace);
   const labelled = [...store.entries('namespaces')]
     .filter(({ object }) => getNamespaceStandards(object.metadata?.labels).enforce.level !== 'privileged')

@@ -1,4 +1,4 @@
-import { builtInResource } from '../../../kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../../kube/manifest/catalog.ts';
 import { compilePolicyObject } from '../../../kube/policy/compile.ts';
 import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
 import { checkMatchedKinds } from '../../../kube/policy/matched-kinds.ts';
@@ -19,7 +19,7 @@ const POLICY: Strategy = {
 /** Serves each kind of policy, with no CRD. The engine checks their fields, so the schema keeps them all. */
 export function servePolicyKinds(kinds: Kinds): void {
   for (const { group, versions, kind, plural, shortNames = [], namespaced } of POLICY_KINDS) {
-    const builtIn = versions.map((version) => builtInResource(`${group}/${version}`, kind)).find(Boolean);
+    const builtIn = versions.map((version) => findBuiltInResource(`${group}/${version}`, kind)).find(Boolean);
     if (builtIn) kinds.add(builtIn, POLICY);
     for (const version of builtIn ? [] : versions) {
       const names = { kind, plural, singular: kind.toLowerCase(), shortNames: [...shortNames], categories: [] };

@@ -1,5 +1,5 @@
 // The policies in the store, and the store as they see it.
-import { listFaults } from '../../../kube/manifest/fault.ts';
+import { formatFieldErrors } from '../../../kube/manifest/fault.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { PolicySet } from '../../../kube/policy/admit.ts';
 import { compilePolicyObject, toPolicySet } from '../../../kube/policy/compile.ts';
@@ -35,7 +35,7 @@ export function createPolicyCache({ store }: Source, rbac: RbacAuthorizer): () =
 
 function compile(source: AnyObject): Policy | Attachment {
   const { compiled, faults } = compilePolicyObject(source);
-  return compiled ?? fallbackPolicy(source, listFaults(faults));
+  return compiled ?? fallbackPolicy(source, formatFieldErrors(faults));
 }
 
 export function createStoreResolver({ store, kinds }: Source): Resolver {

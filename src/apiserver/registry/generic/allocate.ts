@@ -1,4 +1,4 @@
-import type { Fault } from '../../../kube/manifest/fault.ts';
+import type { FieldError } from '../../../kube/manifest/fault.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { type Operation, withoutUndefined } from './operation.ts';
@@ -24,7 +24,7 @@ export function allocate(
   operation: Operation,
   sent: KubeObject,
   old?: KubeObject,
-): { object: KubeObject; faults: Fault[] } {
+): { object: KubeObject; faults: FieldError[] } {
   const { registry, kind, namespace, name } = operation;
   if (!kind.strategy.allocate) return { object: sent, faults: [] };
   const others = [...registry.store.entries(kind.name)]
@@ -32,5 +32,5 @@ export function allocate(
     .filter(({ metadata }) => metadata?.name !== name || (metadata.namespace ?? '') !== namespace);
   const field = new Field(structuredClone(sent));
   kind.strategy.allocate(field, others, old);
-  return { object: withoutUndefined(field.value), faults: field.faults };
+  return { object: withoutUndefined(field.value), faults: field.errors };
 }

@@ -1,14 +1,14 @@
 import type { StatusError } from '../../../client/status-error.ts';
-import { pathsOf } from '../../../kube/manifest/apply/field-set.ts';
-import { idOf, type Manager } from '../../../kube/manifest/apply/managers.ts';
+import { formatPaths } from '../../../kube/manifest/apply/field-set.ts';
+import { managerId, type FieldManager } from '../../../kube/manifest/apply/managers.ts';
 import type { Conflict } from '../../../kube/manifest/apply/ownership.ts';
 import { statusError } from '../../refusals.ts';
 
 /** The refusal of an apply that would change fields which others own, in kube-apiserver's words. */
 export function applyConflict(conflicts: readonly Conflict[]): StatusError {
   const owners = conflicts
-    .toSorted((a, b) => (idOf(a.owner) < idOf(b.owner) ? -1 : 1))
-    .map(({ owner, fields }) => ({ name: describeManager(owner), paths: pathsOf(fields) }));
+    .toSorted((a, b) => (managerId(a.owner) < managerId(b.owner) ? -1 : 1))
+    .map(({ owner, fields }) => ({ name: describeManager(owner), paths: formatPaths(fields) }));
   const causes = owners.flatMap(({ name, paths }) =>
     paths.map((field) => ({ reason: 'FieldManagerConflict', message: `conflict with ${name}`, field })),
   );
@@ -21,7 +21,7 @@ export function applyConflict(conflicts: readonly Conflict[]): StatusError {
   return statusError(409, 'Conflict', `Apply failed with ${summary}`, { causes });
 }
 
-function describeManager({ manager = '', operation, apiVersion, subresource }: Manager): string {
+function describeManager({ manager = '', operation, apiVersion, subresource }: FieldManager): string {
   const through = subresource ? ` with subresource "${subresource}"` : '';
   return `${JSON.stringify(manager)}${through}${operation === 'Update' ? ` using ${apiVersion}` : ''}`;
 }

@@ -1,17 +1,17 @@
 // Server-side apply: the object becomes what its managers want together, or the conflicts between them are reported.
 import { hasReason } from '../../../client/status-error.ts';
-import { conflictsBeyondRecord, withRecordOf } from '../../../kube/manifest/apply/hand-over.ts';
-import { ambiguitiesIn } from '../../../kube/manifest/apply/intent.ts';
-import { type Manager, withEntries } from '../../../kube/manifest/apply/managers.ts';
-import { SERVER_SIDE_APPLIER } from '../../../kube/manifest/apply/names.ts';
-import { type Applied, applyIntent } from '../../../kube/manifest/apply/ownership.ts';
+import { withoutLastAppliedConflicts, updateLastApplied } from '../../../kube/manifest/apply/hand-over.ts';
+import { findUnmergeableItems } from '../../../kube/manifest/apply/intent.ts';
+import { type FieldManager, withManagedFields } from '../../../kube/manifest/apply/managers.ts';
+import { KUBECTL_MANAGER } from '../../../kube/manifest/apply/names.ts';
+import { type ApplyResult, applyIntent } from '../../../kube/manifest/apply/ownership.ts';
 import { Topology } from '../../../kube/manifest/apply/topology.ts';
-import { refusedNulls } from '../../../kube/manifest/custom/nulls.ts';
+import { validateNulls } from '../../../kube/manifest/custom/nulls.ts';
 import { decode } from '../../../kube/manifest/decode.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { RUN, RUN_MANAGER } from '../../../kube/types/run-mark.ts';
+import { RUN_ANNOTATION, RUN_FIELD_MANAGER } from '../../../kube/types/run-mark.ts';
 import { badRequest, conflict, invalid } from '../../refusals.ts';
 import { applyConflict } from './apply-conflict.ts';
 import { createObject } from './create.ts';
@@ -37,11 +37,13 @@ export function readIntent({ kind, namespace, name }: Operation, body: unknown):
   }
   if (isObject(body.metadata) && body.metadata.managedFields != null)
     throw badRequest('metadata.managedFields must be nil');
-  const unreadable = decode(body, kind).faults.map(
+  const unreadable = decode(body, kind).errors.map(
     ({ type, field, message }) => `.${field}: ${type === 'Unknown' ? 'field not declared in schema' : message}`,
   );
   const faults =
-    unreadable.length > 0 ? unreadable : ambiguitiesIn({ value: body, topology: Topology.ofObject(kind.schema) });
+    unreadable.length > 0
+      ? unreadable
+      : findUnmergeableItems({ value: body, topology: Topology.ofObject(kind.schema) });
   if (faults.length === 0) return body;
   const about = `${namespace}/${name}; ${kind.group}/${kind.version}, Kind=${kind.kind}`;
   throw badRequest(`failed to create typed patch object (${about}): ${faults.join(', ')}`);
@@ -83,19 +85,24 @@ export function mergeApply(
 ): KubeObject {
   const writer = writerOf(operation);
   const { object, entries, conflicts } = adoptFromRun(operation, applyIntent(writer, intent, old), old);
-  const takesOver = old && writer.manager === SERVER_SIDE_APPLIER && !operation.subresource;
-  const remaining = takesOver && conflicts.length > 0 ? conflictsBeyondRecord(writer, old, conflicts) : conflicts;
+  const takesOver = old && writer.manager === KUBECTL_MANAGER && !operation.subresource;
+  const remaining = takesOver && conflicts.length > 0 ? withoutLastAppliedConflicts(writer, old, conflicts) : conflicts;
   if (remaining.length > 0 && !force) throw applyConflict(remaining);
-  const nulls = operation.kind.schema.$ref ? [] : refusedNulls(new Field(object), operation.kind.schema);
+  const nulls = operation.kind.schema.$ref ? [] : validateNulls(new Field(object), operation.kind.schema);
   if (nulls.length > 0) throw invalid(operation.kind, operation.name, nulls);
-  return readObject(operation, withEntries(takesOver ? withRecordOf(intent, object) : object, entries), 'patch');
+  return readObject(
+    operation,
+    withManagedFields(takesOver ? updateLastApplied(intent, object) : object, entries),
+    'patch',
+  );
 }
 
 /** An apply adopts what a `lxpod run` has created. The object loses the run's mark, and the run its claim to any field. */
-function adoptFromRun({ subresource }: Operation, result: Applied, old: KubeObject | undefined): Applied {
-  if (subresource || old?.metadata?.annotations?.[RUN] === undefined) return result;
-  const isOther = (owner: Manager): boolean => owner.manager !== RUN_MANAGER || owner.subresource !== undefined;
-  const { [RUN]: _, ...annotations } = result.object.metadata?.annotations ?? {};
+function adoptFromRun({ subresource }: Operation, result: ApplyResult, old: KubeObject | undefined): ApplyResult {
+  if (subresource || old?.metadata?.annotations?.[RUN_ANNOTATION] === undefined) return result;
+  const isOther = (owner: FieldManager): boolean =>
+    owner.manager !== RUN_FIELD_MANAGER || owner.subresource !== undefined;
+  const { [RUN_ANNOTATION]: _, ...annotations } = result.object.metadata?.annotations ?? {};
   return {
     object: { ...result.object, metadata: { ...result.object.metadata, annotations } },
     entries: result.entries.filter(isOther),

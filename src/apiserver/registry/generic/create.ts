@@ -1,6 +1,6 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
-import { withEntries } from '../../../kube/manifest/apply/managers.ts';
+import { withManagedFields } from '../../../kube/manifest/apply/managers.ts';
 import { decode } from '../../../kube/manifest/decode.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { validate as faultsOf } from '../../../kube/manifest/validate.ts';
@@ -40,13 +40,13 @@ async function tryCreate(
   const { registry, kind, dryRun } = request;
   const namespaceEntry = registry.store.get(namespaceKey(request.namespace));
   const managers = updatedManagedFields(request, sent);
-  const mutated = await mutate(request, { operation: 'CREATE', object: withEntries(sent, managers) });
+  const mutated = await mutate(request, { operation: 'CREATE', object: withManagedFields(sent, managers) });
   const operation = {
     ...request,
     name: mutated.metadata?.name ?? generateName(request, mutated.metadata?.generateName),
   };
   const { object: bare, faults } = allocate(operation, prepareForCreate(operation, withoutManagedFields(mutated)));
-  const object = withEntries(bare, managers);
+  const object = withManagedFields(bare, managers);
   assertValid(operation, { object }, faults.length > 0 ? faults : faultsOf(object, kind));
   const admitted = await validate(operation, { operation: 'CREATE', object });
 

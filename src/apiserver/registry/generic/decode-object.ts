@@ -6,6 +6,9 @@ import type { Resource } from '../../../kube/manifest/schema/schema.ts';
 export function decodeObject(body: KubeObject, resource: Pick<Resource, 'schema'>): Decoded {
   const managedFields = body.metadata?.managedFields;
   if (!Array.isArray(managedFields)) return decode(body, resource);
-  const { object, faults } = decode({ ...body, metadata: { ...body.metadata, managedFields: undefined } }, resource);
-  return { object: { ...object, metadata: { ...object.metadata, managedFields } }, faults };
+  const { object, errors: faults } = decode(
+    { ...body, metadata: { ...body.metadata, managedFields: undefined } },
+    resource,
+  );
+  return { object: { ...object, metadata: { ...object.metadata, managedFields } }, errors: faults };
 }

@@ -1,5 +1,5 @@
-import { annotationFaults } from '../../../kube/manifest/annotations.ts';
-import { type Fault, listFaults } from '../../../kube/manifest/fault.ts';
+import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
+import { type FieldError, formatFieldErrors } from '../../../kube/manifest/fault.ts';
 import { copyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../../admission/plugin.ts';
@@ -45,7 +45,7 @@ export function toVersion({ apiVersion, strategy }: Kind, stored: KubeObject): K
 export function assertValid(
   operation: Operation,
   { object, old }: { object: KubeObject; old?: KubeObject },
-  faults: Fault[],
+  faults: FieldError[],
 ): void {
   const { kind, name, subresource, warn } = operation;
   const all = [...faults, ...(kind.strategy.validate?.(object, old) ?? [])];
@@ -55,12 +55,15 @@ export function assertValid(
 }
 
 /** What was accepted once stays accepted, so that a stored object can always be changed and deleted. */
-function newTypos({ strategy }: Kind, object: KubeObject, old: KubeObject | undefined): Fault[] {
-  const typosIn = (each: KubeObject): Fault[] => [...annotationFaults(each), ...(strategy.findTypos?.(each) ?? [])];
+function newTypos({ strategy }: Kind, object: KubeObject, old: KubeObject | undefined): FieldError[] {
+  const typosIn = (each: KubeObject): FieldError[] => [
+    ...validateLxpodAnnotations(each),
+    ...(strategy.findTypos?.(each) ?? []),
+  ];
   const found = typosIn(object);
   if (!old || found.length === 0) return found;
-  const accepted = new Set(typosIn(old).map((fault) => listFaults([fault])));
-  return found.filter((fault) => !accepted.has(listFaults([fault])));
+  const accepted = new Set(typosIn(old).map((fault) => formatFieldErrors([fault])));
+  return found.filter((fault) => !accepted.has(formatFieldErrors([fault])));
 }
 
 /** A copy without the keys that hold `undefined`, as it would come back from the store. */

@@ -1,4 +1,4 @@
-import { listFaults } from '../../../kube/manifest/fault.ts';
+import { formatFieldErrors } from '../../../kube/manifest/fault.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { badRequest, invalid } from '../../refusals.ts';
@@ -19,9 +19,9 @@ export function readObject(operation: Operation, body: unknown, origin: 'body' |
     if (body[key] && body[key] !== kind[key]) throw unreadable(`its ${key} must be "${kind[key]}"`);
   }
 
-  const { object, faults } = decodeObject(body, kind);
+  const { object, errors: faults } = decodeObject(body, kind);
   const malformed = faults.filter(({ type }) => type !== 'Unknown');
-  if (malformed.length > 0) throw unreadable(listFaults(malformed));
+  if (malformed.length > 0) throw unreadable(formatFieldErrors(malformed));
   const unknown = faults.map(({ field }) => `unknown field "${field}"`);
   if (unknown.length > 0 && fieldValidation === 'Strict')
     throw unreadable(`strict decoding error: ${unknown.join(', ')}`);

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
-import { differOnlyInTime, entriesOf, withEntries } from '../../../kube/manifest/apply/managers.ts';
+import { differOnlyInTime, getManagedFields, withManagedFields } from '../../../kube/manifest/apply/managers.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { validateUpdate } from '../../../kube/manifest/validate.ts';
 import { afterCommit, mutate, type ObjectType, validate } from '../../admission/chain.ts';
@@ -52,16 +52,16 @@ async function tryUpdate(
   checkPreconditions(operation, sent, old);
   const managers = updatedManagedFields(operation, sent, old);
   const attributes = { operation: 'UPDATE', old: projection.project(old) } as const;
-  const owned = withEntries(sent, managers);
+  const owned = withManagedFields(sent, managers);
   const mutated = await mutate(operation, { ...attributes, object: projection.project(owned) }, projection.type);
   const bareOld = withoutManagedFields(old);
   const prepared = prepareForUpdate(operation, withoutManagedFields(projection.merge(owned, mutated)), bareOld);
   const { object: bare, faults } = allocate(operation, prepared, old);
-  const object = withEntries(bare, managers);
+  const object = withManagedFields(bare, managers);
   assertValid(operation, { object, old }, [...validateUpdate(object, { old, resource: kind, subresource }), ...faults]);
   const admitted = await validate(operation, { ...attributes, object: projection.project(object) });
 
-  if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, entriesOf(old))) return { stored: old };
+  if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, getManagedFields(old))) return { stored: old };
   if (dryRun) return { stored: toStorageObject(operation, object) };
   const stored = await ifStillUnallocated(operation, { object: bare, old }, () =>
     ifUnchanged(operation, current, async (transaction) => {

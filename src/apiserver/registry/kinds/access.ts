@@ -1,4 +1,4 @@
-import type { Binding, Role, ServiceAccount } from '../../../kube/types/access.ts';
+import type { RoleBinding, Role, ServiceAccount } from '../../../kube/types/access.ts';
 import type { Strategy, Column } from './behaviour.ts';
 import { AGE, NAME, wide } from './columns.ts';
 
@@ -17,7 +17,7 @@ export const ROLE: Strategy<Role> = {
   columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
 };
 
-function subjectsOf(kind: string): Column<Binding> {
+function subjectsOf(kind: string): Column<RoleBinding> {
   return {
     name: `${kind}s`,
     cell: ({ subjects = [] }) =>
@@ -28,7 +28,7 @@ function subjectsOf(kind: string): Column<Binding> {
   };
 }
 
-export const BINDING: Strategy<Binding> = {
+export const BINDING: Strategy<RoleBinding> = {
   columns: [
     NAME,
     { name: 'Role', cell: ({ roleRef }) => `${roleRef.kind}/${roleRef.name}` },

@@ -1,4 +1,4 @@
-import type { Fault } from '../../../kube/manifest/fault.ts';
+import type { FieldError } from '../../../kube/manifest/fault.ts';
 import type { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
@@ -45,9 +45,9 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   /** Gives a copy of the object what no other of its kind may have, such as an address, or reports why it can't. */
   allocate?(object: Field<T>, others: readonly T[], old: T | undefined): void;
   /** What is wrong here, although Kubernetes would accept it. */
-  validate?(object: T, old: T | undefined): Fault[];
+  validate?(object: T, old: T | undefined): FieldError[];
   /** Mistyped names in a valid object, by which it would silently do nothing. `fieldValidation=Ignore` lets them pass. */
-  findTypos?(object: T): Fault[];
+  findTypos?(object: T): FieldError[];
   warnings?(object: T): string[];
 
   /** For how many seconds a deleted object stays. Without it, for none. */

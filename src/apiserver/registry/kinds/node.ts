@@ -1,4 +1,4 @@
-import { rolesOf } from '../../../kube/types/node-roles.ts';
+import { formatNodeRoles } from '../../../kube/types/node-roles.ts';
 import type { Node } from '../../../kube/types/types.ts';
 import type { Strategy } from './behaviour.ts';
 import { AGE, NAME, NONE, wide } from './columns.ts';
@@ -9,7 +9,7 @@ export const NODE: Strategy<Node> = {
   columns: [
     NAME,
     { name: 'Status', cell: stateOf },
-    { name: 'Roles', cell: rolesOf },
+    { name: 'Roles', cell: formatNodeRoles },
     AGE,
     { name: 'Version', cell: ({ status }) => status?.nodeInfo?.kubeletVersion ?? '' },
     ...wide<Node>(

@@ -1,5 +1,5 @@
 import type { Container, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
-import { qosClass } from '../../../kube/manifest/pod-resources.ts';
+import { getQosClass } from '../../../kube/manifest/pod-resources.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import type { Strategy } from './behaviour.ts';
 import { POD_TEMPLATE_CHECKS } from './idle-fields.ts';
@@ -50,7 +50,7 @@ export const POD: Strategy<Pod> = {
     return {
       ...pod,
       spec: { ...spec, serviceAccountName: account, serviceAccount: account },
-      status: { phase: 'Pending', conditions: spec.schedulingGates && [gated], qosClass: qosClass(spec) },
+      status: { phase: 'Pending', conditions: spec.schedulingGates && [gated], qosClass: getQosClass(spec) },
     };
   },
 

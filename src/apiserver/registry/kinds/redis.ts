@@ -1,5 +1,5 @@
 import { redisDefinition } from '../../../addons/redis/api/definition.ts';
-import { idleRedisFields } from '../../../addons/redis/api/idle-fields.ts';
+import { findNoEffectFields } from '../../../addons/redis/api/idle-fields.ts';
 import type { RedisCluster } from '../../../addons/redis/api/types.ts';
 import { redisResources } from '../../../kube/manifest/catalog.ts';
 import { customResourceStrategy } from '../../custom/behaviour.ts';
@@ -15,7 +15,7 @@ export function serveRedisKind(kinds: Kinds): void {
 }
 
 function warnings({ spec }: RedisCluster): string[] {
-  return idleRedisFields(spec, { oneMachine: true }).map(
+  return findNoEffectFields(spec, { oneMachine: true }).map(
     ({ field, reason }) => `${field.name}: has no effect: ${reason}`,
   );
 }

@@ -1,6 +1,6 @@
 // Versions that show the objects of another, under other names for their fields.
 import type * as k8s from '@kubernetes/client-node';
-import { own } from '../../../kube/manifest/json.ts';
+import { getOwn } from '../../../kube/manifest/json.ts';
 import type { KubeObject, Part, Wire } from '../../../kube/manifest/kinds.ts';
 import type { Event } from '../../../kube/types/types.ts';
 import type { Strategy } from './behaviour.ts';
@@ -24,7 +24,7 @@ const CORE_NAMES: Readonly<Record<string, string>> = {
 const NEW_NAMES = Object.fromEntries(Object.entries(CORE_NAMES).map(([name, core]) => [core, name]));
 
 function renameFields(object: object, names: Readonly<Record<string, string>>, apiVersion: string): KubeObject {
-  const fields = Object.entries(object).map(([key, value]) => [own(names, key) ?? key, value as unknown] as const);
+  const fields = Object.entries(object).map(([key, value]) => [getOwn(names, key) ?? key, value as unknown] as const);
   return { ...Object.fromEntries(fields), apiVersion };
 }
 
@@ -42,7 +42,7 @@ const EVENT_V1: Conversion = {
   selectableFields: Object.fromEntries(
     Object.entries(EVENT.selectableFields ?? {})
       .filter(([path]) => path !== 'source')
-      .map(([path, read]) => [path.replace(/^\w+/, (key) => own(NEW_NAMES, key) ?? key), read]),
+      .map(([path, read]) => [path.replace(/^\w+/, (key) => getOwn(NEW_NAMES, key) ?? key), read]),
   ),
 };
 

@@ -1,6 +1,6 @@
 // Gives a Service its address and its node ports. The Services themselves are the record of what is taken.
 import { randomInt } from 'node:crypto';
-import { contains, formatAddress, formatRange } from '../../../base/range.ts';
+import { rangeContains, formatIpv4, formatIpv4Range } from '../../../base/range.ts';
 import type { Field } from '../../../kube/manifest/field.ts';
 import type { Service, ServiceSpec } from '../../../kube/manifest/kinds.ts';
 import { RESERVED_SERVICE_ADDRESSES, serviceRange } from '../../../runtime/cni/service-range.ts';
@@ -69,9 +69,9 @@ function allocateClusterIp(
   if (requested === 'None' || (requested && requested === current)) return;
   const reject = (reason: string): void =>
     field.at('clusterIPs').invalid(`failed to allocate IP${requested ? ` ${requested}` : ''}: ${reason}`);
-  if (requested && !contains(range, requested)) {
+  if (requested && !rangeContains(range, requested)) {
     return reject(
-      `the provided IP (${requested}) is not in the valid range. The range of valid IPs is ${formatRange(range)}`,
+      `the provided IP (${requested}) is not in the valid range. The range of valid IPs is ${formatIpv4Range(range)}`,
     );
   }
   if (requested && (taken.has(requested) || requested === range.dns)) return reject('provided IP is already allocated');
@@ -79,10 +79,10 @@ function allocateClusterIp(
   const last = range.first + 2 ** (32 - range.prefix) - 2;
   const free = pickFree(
     { first: range.first + RESERVED_SERVICE_ADDRESSES, last },
-    (each) => !taken.has(formatAddress(each)),
+    (each) => !taken.has(formatIpv4(each)),
   );
   if (free === undefined) return reject('range is full');
-  spec.clusterIP = formatAddress(free);
+  spec.clusterIP = formatIpv4(free);
   spec.clusterIPs = [spec.clusterIP];
 }
 

@@ -1,12 +1,12 @@
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
-import { rootInstanceOf } from '../../../kube/types/root-claims.ts';
+import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import {
-  CLAIM_PROTECTION,
-  classOf,
-  DEFAULT_CLASS,
+  PVC_PROTECTION,
+  getStorageClassName,
+  DEFAULT_CLASS_ANNOTATION,
   PROVISIONER,
   type StorageClass,
-  VOLUME_PROTECTION,
+  PV_PROTECTION,
 } from '../../../kube/types/storage.ts';
 import type { Strategy, Column } from './behaviour.ts';
 import { AGE, NAME, wide } from './columns.ts';
@@ -21,14 +21,14 @@ const STATUS: Column<PvOrPvc> = {
   cell: ({ metadata, status }) => (metadata?.deletionTimestamp ? 'Terminating' : (status?.phase ?? '')),
 };
 const CLASSES: Column<PvOrPvc>[] = [
-  { name: 'StorageClass', cell: (object) => classOf(object) ?? '' },
+  { name: 'StorageClass', cell: (object) => getStorageClassName(object) ?? '' },
   { name: 'VolumeAttributesClass', cell: ({ spec }) => spec?.volumeAttributesClassName ?? '<unset>' },
 ];
 const VOLUME_MODE = wide<PvOrPvc>({ name: 'VolumeMode', cell: ({ spec }) => spec?.volumeMode ?? '<unset>' });
 
 export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
   returnsDeletedObject: true,
-  prepareForCreate: (pvc) => withFinalizer(CLAIM_PROTECTION, pvc),
+  prepareForCreate: (pvc) => withFinalizer(PVC_PROTECTION, pvc),
   warnings: attributesWarning,
   columns: [
     NAME,
@@ -44,10 +44,10 @@ export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
 
 export const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
   returnsDeletedObject: true,
-  prepareForCreate: (pv) => withFinalizer(VOLUME_PROTECTION, pv),
+  prepareForCreate: (pv) => withFinalizer(PV_PROTECTION, pv),
   warnings: (pv) => {
     const { hostPath, local, nfs } = pv.spec ?? {};
-    const usable = hostPath ?? local ?? nfs ?? rootInstanceOf(pv);
+    const usable = hostPath ?? local ?? nfs ?? getRootInstance(pv);
     return [
       ...(usable ? [] : ['no Pod can mount this volume here: lxpod has hostPath, local and nfs volumes']),
       ...attributesWarning(pv),
@@ -79,7 +79,7 @@ export const STORAGE_CLASS: Strategy<StorageClass> = {
     {
       ...NAME,
       cell: ({ metadata }) =>
-        `${metadata?.name}${metadata?.annotations?.[DEFAULT_CLASS] === 'true' ? ' (default)' : ''}`,
+        `${metadata?.name}${metadata?.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true' ? ' (default)' : ''}`,
     },
     { name: 'Provisioner', cell: ({ provisioner }) => provisioner },
     { name: 'ReclaimPolicy', cell: ({ reclaimPolicy = '' }) => reclaimPolicy },

@@ -2,8 +2,8 @@ import { ageOf, humanDuration } from '../../../client/age.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
-import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
-import { formatLabelSelector, requirementsOf } from '../../../kube/manifest/selector.ts';
+import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
+import { formatLabelSelector, toRequirements } from '../../../kube/manifest/selector.ts';
 import {
   type ControllerRevision,
   type CronJob,
@@ -12,9 +12,9 @@ import {
   type Job,
   type ReplicaSet,
   type ReplicationController,
-  selectorOf,
+  getPodSelector,
   type StatefulSet,
-  trueCondition,
+  findTrueCondition,
 } from '../../../kube/types/workloads.ts';
 import type { Column } from './behaviour.ts';
 import { AGE, NAME, NONE, wide } from './columns.ts';
@@ -25,14 +25,14 @@ function integerColumn<T>(name: string, read: (object: T) => JsonNumber | undefi
 
 function containersColumn(name: string, key: 'name' | 'image'): Column<KubeObject> {
   const cell = (object: KubeObject): string =>
-    (podTemplateOf(new Field(object))?.value.spec?.containers ?? []).map((container) => container[key]).join(',');
+    (getPodTemplate(new Field(object))?.value.spec?.containers ?? []).map((container) => container[key]).join(',');
   return { name, cell };
 }
 
 const CONTAINERS = wide(containersColumn('Containers', 'name'), containersColumn('Images', 'image'));
 const DETAILS = [
   ...CONTAINERS,
-  ...wide<KubeObject>({ name: 'Selector', cell: (object) => formatLabelSelector(selectorOf(object)) || NONE }),
+  ...wide<KubeObject>({ name: 'Selector', cell: (object) => formatLabelSelector(getPodSelector(object)) || NONE }),
 ];
 
 const READY: Column<Deployment | StatefulSet> = {
@@ -69,7 +69,7 @@ export const DAEMON_SET: Column<DaemonSet>[] = [
   integerColumn('Available', ({ status }) => status?.numberAvailable),
   {
     name: 'Node Selector',
-    cell: ({ spec }) => formatLabelSelector(requirementsOf({ matchLabels: spec.template.spec?.nodeSelector })) || NONE,
+    cell: ({ spec }) => formatLabelSelector(toRequirements({ matchLabels: spec.template.spec?.nodeSelector })) || NONE,
   },
   AGE,
   ...DETAILS,
@@ -121,7 +121,7 @@ export const CONTROLLER_REVISION: Column<ControllerRevision>[] = [
 ];
 
 function jobState(job: Job): string {
-  const first = (...types: string[]): string | undefined => types.find((type) => trueCondition(job, type));
+  const first = (...types: string[]): string | undefined => types.find((type) => findTrueCondition(job, type));
   if (job.metadata?.deletionTimestamp) return first('Complete', 'Failed') ?? 'Terminating';
   return first('Complete', 'Failed', 'Suspended', 'FailureTarget', 'SuccessCriteriaMet') ?? 'Running';
 }

@@ -10,7 +10,7 @@ import {
   type ReplicaSet,
   type ReplicationController,
   type StatefulSet,
-  TEMPLATE_GENERATION,
+  TEMPLATE_GENERATION_ANNOTATION,
 } from '../../../kube/types/workloads.ts';
 import type { Strategy } from './behaviour.ts';
 import { POD_TEMPLATE_CHECKS } from './idle-fields.ts';
@@ -52,7 +52,7 @@ const DAEMON_SET: Strategy<DaemonSet> = {
   columns: columns.DAEMON_SET,
   prepareForCreate: (set) => withTemplateGeneration(set, 1),
   prepareForUpdate(set, old) {
-    const generation = Number(old.metadata?.annotations?.[TEMPLATE_GENERATION]) || 1;
+    const generation = Number(old.metadata?.annotations?.[TEMPLATE_GENERATION_ANNOTATION]) || 1;
     return withTemplateGeneration(set, generation + Number(!isDeepStrictEqual(set.spec.template, old.spec.template)));
   },
 };
@@ -81,6 +81,6 @@ export const WORKLOADS: Readonly<Record<string, Strategy>> = {
 };
 
 function withTemplateGeneration(set: DaemonSet, generation: number): DaemonSet {
-  const annotations = { ...set.metadata?.annotations, [TEMPLATE_GENERATION]: String(generation) };
+  const annotations = { ...set.metadata?.annotations, [TEMPLATE_GENERATION_ANNOTATION]: String(generation) };
   return { ...set, metadata: { ...set.metadata, annotations } };
 }

@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { LIMITS } from '../limits.ts';
 import { HeaderReader, type Headers, HeaderWriter, uint32 } from './headers.ts';
 
@@ -116,7 +116,7 @@ export class FrameReader {
           return undefined;
       }
     } catch (cause) {
-      throw malformed(messageOf(cause), cause);
+      throw malformed(errorMessage(cause), cause);
     }
   }
 }

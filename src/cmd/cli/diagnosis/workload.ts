@@ -4,9 +4,9 @@ import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { controllerOf, isDeleted } from '../../../kube/types/object-meta.ts';
-import { claimNameOf, CLAIMS } from '../../../kube/types/storage.ts';
+import { getPvcName, PVCS } from '../../../kube/types/storage.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { type Deployment, trueCondition } from '../../../kube/types/workloads.ts';
+import { type Deployment, findTrueCondition } from '../../../kube/types/workloads.ts';
 import { podsOf } from '../resource/owned.ts';
 import { diagnose, outage } from './pod.ts';
 
@@ -81,9 +81,9 @@ function awaitsClaim({ status }: Pod): boolean {
 }
 
 async function claimObstacles(client: Client, pod: Pod): Promise<string[]> {
-  const { items: claims } = await client.resource(CLAIMS, pod.metadata?.namespace).list();
+  const { items: claims } = await client.resource(PVCS, pod.metadata?.namespace).list();
   const obstacles = (pod.spec?.volumes ?? []).map(async (volume) => {
-    const name = claimNameOf(pod, volume);
+    const name = getPvcName(pod, volume);
     const claim = claims.find(({ metadata }) => metadata?.name === name);
     if (!name || claim?.status?.phase === 'Bound') return [];
     if (!claim && !volume.ephemeral) return [`Its claim "${name}" does not exist.`];
@@ -98,11 +98,11 @@ async function claimObstacles(client: Client, pod: Pod): Promise<string[]> {
 
 export async function explainWorkload(client: Client, workload: KubeObject): Promise<string[]> {
   const { spec, status } = workload as Deployment;
-  if (trueCondition(workload as Deployment, 'Complete')) return [];
+  if (findTrueCondition(workload as Deployment, 'Complete')) return [];
   // A failed Pod is kept after its replacement has come.
   const past = status?.readyReplicas === (spec.replicas ?? NaN) ? ['Succeeded', 'Failed'] : ['Succeeded'];
   const unready = (await podsOf(client, workload)).filter(
-    (pod) => !trueCondition(pod, 'Ready') && !past.includes(pod.status?.phase ?? '') && !isDeleted(pod),
+    (pod) => !findTrueCondition(pod, 'Ready') && !past.includes(pod.status?.phase ?? '') && !isDeleted(pod),
   );
   const examples = new Map(
     unready.map((pod) => [`${controllerOf(pod)?.uid} ${troubleOf(pod) ?? pod.status?.phase}`, pod]),
@@ -120,7 +120,7 @@ export async function explainWorkload(client: Client, workload: KubeObject): Pro
 
 /** Only some kinds have a condition for a refusal. For the others, it stands until a later Event. */
 async function refusalOf(client: Client, workload: KubeObject): Promise<string | undefined> {
-  const failure = trueCondition(workload as Deployment, 'ReplicaFailure');
+  const failure = findTrueCondition(workload as Deployment, 'ReplicaFailure');
   if (failure) return failure.message;
   const last = (await listEventsOf(client, workload)).at(-1);
   return /^(FailedCreate|ReplicaSetCreateError)$/.test(last?.reason ?? '') ? last?.message : undefined;

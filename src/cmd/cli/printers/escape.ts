@@ -1,6 +1,6 @@
 import { PassThrough, Transform } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
-import { printable } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 
 // oxlint-disable no-control-regex
 const HARMLESS = /(\x1b\[[\d;]{0,32}m|\r\n)/;
@@ -18,10 +18,10 @@ export function escapeForTerminal(output: { isTTY?: boolean }): Transform {
       held = MAY_BECOME_HARMLESS.exec(text)?.[0] ?? '';
       const parts = text.slice(0, text.length - held.length).split(HARMLESS);
       coloured ||= parts.some((part, at) => at % 2 === 1 && part !== '\r\n');
-      done(null, parts.map((part, at) => (at % 2 === 1 ? part : printable(part))).join(''));
+      done(null, parts.map((part, at) => (at % 2 === 1 ? part : escapeControlCharacters(part))).join(''));
     },
     flush(done) {
-      done(null, printable(held + decoder.end()) + (coloured ? '\x1b[0m' : ''));
+      done(null, escapeControlCharacters(held + decoder.end()) + (coloured ? '\x1b[0m' : ''));
     },
   });
 }

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { LxpodError } from '../../../base/errors.ts';
-import { printable } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
@@ -36,7 +36,7 @@ export async function getPrinter(output: string, options: PrinterOptions = {}): 
       return shown(await yamlFormat());
     case 'name':
       return (objects) =>
-        printable(
+        escapeControlCharacters(
           [objects]
             .flat()
             .map((object) => `${qualifiedName(object)}\n`)
@@ -100,7 +100,8 @@ async function yamlFormat(): Promise<Printer> {
 /** A script gets the values as they are; only a terminal needs guarding. */
 function templateFormat(text: string): Printer {
   const template = parseTemplate(text);
-  return (objects) => (process.stdout.isTTY ? printable : String)(renderTemplate(template, asDocument(objects)));
+  return (objects) =>
+    (process.stdout.isTTY ? escapeControlCharacters : String)(renderTemplate(template, asDocument(objects)));
 }
 
 function inlineColumns(text: string): [header: string, path: string][] {

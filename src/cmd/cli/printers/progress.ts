@@ -1,4 +1,4 @@
-import { printable } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 import type { PullProgress } from '../../../runtime/image/types.ts';
 
 export interface ProgressBar {
@@ -33,7 +33,7 @@ export function createProgressBar(label: string, terminal: Terminal = process.st
     update(progress) {
       if (!terminal.isTTY || performance.now() - drawnAt < REDRAW_MS) return;
       drawnAt = performance.now();
-      shown.set(bar, `${describe(progress)}  ${printable(label).replace(/\s/g, ' ')}`);
+      shown.set(bar, `${describe(progress)}  ${escapeControlCharacters(label).replace(/\s/g, ' ')}`);
       draw();
     },
     done() {

@@ -1,4 +1,4 @@
-import { printable } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 
 const GAP = 3;
 const MIN_WIDTH = 6;
@@ -21,5 +21,5 @@ export class TabWriter {
 
 /** A cell can't pass for a further row or column. */
 function oneLine(text: string): string {
-  return printable(text.replace(/[\n\r\f].*/s, '...').replaceAll('\t', ' '));
+  return escapeControlCharacters(text.replace(/[\n\r\f].*/s, '...').replaceAll('\t', ' '));
 }

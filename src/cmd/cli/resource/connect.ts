@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { hasCode, LxpodError } from '../../../base/errors.ts';
-import { defaultPaths } from '../../../base/host/paths.ts';
+import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
 import { reportError, reportStatusError, printWarning } from '../messages.ts';
@@ -18,7 +18,7 @@ export async function withApi(work: (connection: Connection) => Promise<void>): 
     if (!hasCode(error, 'EPIPE')) reportError(error);
     process.exit();
   });
-  const paths = defaultPaths();
+  const paths = pathsFromEnv();
   const socket = apiSocket(paths);
   if (!(await answers(socket))) {
     const { startDaemon } = await import('./start-daemon.ts');

@@ -2,13 +2,13 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { Resource } from '../../../client/client.ts';
 import type { Catalog } from '../../../kube/manifest/catalog.ts';
-import type { Step } from '../../../kube/manifest/fault.ts';
-import type { Finding } from '../../../kube/manifest/finding.ts';
+import type { PathSegment } from '../../../kube/manifest/fault.ts';
+import type { Diagnostic } from '../../../kube/manifest/finding.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
 import { loadInputs } from '../../../kube/manifest/read/load.ts';
 import { eachManifest, type Manifest } from '../../../kube/manifest/read/read.ts';
-import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
 import { matchesLabels, parseLabelSelector } from '../../../kube/manifest/selector.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 import type { Connection } from './connect.ts';
@@ -22,7 +22,7 @@ export interface FilenameFlags {
 
 export interface ManifestFiles {
   readonly manifests: Manifest[];
-  readonly findings: Finding[];
+  readonly findings: Diagnostic[];
   /** Knows the kinds that the server will have once the files' CRDs are applied. */
   readonly catalog?: Catalog;
 }
@@ -43,7 +43,7 @@ export async function readManifestFiles({
   const url = filename.find((path) => /^https?:\/\//.test(path));
   if (url) throw new LxpodError('usage', '-f takes no URL', { hint: `Download it first, or pipe it in with -f -.` });
   const requirements = parseLabelSelector(selector);
-  const { inputs, findings } = await loadInputs(filename, { recursive });
+  const { inputs, diagnostics: findings } = await loadInputs(filename, { recursive });
   const all = inputs.flatMap((input) => [...eachManifest(input, findings)]);
   const manifests = all.filter((manifest) => matchesLabels(requirements, metadataOf(manifest).labels));
   if (manifests.length === 0 && findings.length === 0) {
@@ -104,18 +104,18 @@ function definedType({ catalog }: ManifestFiles, apiVersion: string, kind: strin
   return resource?.schema.$ref ? undefined : resource;
 }
 
-export function errorAt(manifest: Manifest, path: Step[], message: string, hint?: string): Finding {
+export function errorAt(manifest: Manifest, path: PathSegment[], message: string, hint?: string): Diagnostic {
   const field = path
     .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
     .join('')
     .slice(1);
-  return manifest.finding(path, { severity: 'error', rule: 'Refused', field, message, hint });
+  return manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field, message, hint });
 }
 
 /** Prints findings, and throws if one of them is an error. */
-export function reportDiagnostics(findings: readonly Finding[]): void {
+export function reportDiagnostics(findings: readonly Diagnostic[]): void {
   const color = process.stderr.isTTY && process.stderr.hasColors();
-  process.stderr.write(renderFindings(findings, { color }));
+  process.stderr.write(renderDiagnostics(findings, { color }));
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   if (errors > 0)
     throw new LxpodError(

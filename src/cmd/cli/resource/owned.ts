@@ -5,11 +5,11 @@ import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { PODS, type ResourceType } from '../../../kube/types/types.ts';
 import {
   CONTROLLER_REVISIONS,
-  deploymentTemplateOf,
+  getDeploymentTemplate,
   REPLICA_SETS,
-  revisionOf,
-  revisionTemplateOf,
-  selectorOf,
+  getRevision,
+  getRevisionTemplate,
+  getPodSelector,
 } from '../../../kube/types/workloads.ts';
 
 export interface Revision {
@@ -24,7 +24,7 @@ async function controlled<T extends KubeObject>(
   type: ResourceType<T>,
   { workload, owners = [workload] }: { workload: KubeObject; owners?: readonly KubeObject[] },
 ): Promise<T[]> {
-  const labelSelector = formatLabelSelector(selectorOf(workload));
+  const labelSelector = formatLabelSelector(getPodSelector(workload));
   const { items } = await client.resource(type, workload.metadata?.namespace).list({ labelSelector });
   return items.filter((item) => owners.some(({ metadata }) => metadata?.uid === controllerOf(item)?.uid));
 }
@@ -34,10 +34,10 @@ export async function revisionsOf(client: Client, workload: KubeObject): Promise
   const revisions =
     workload.kind === 'Deployment'
       ? (await controlled(client, REPLICA_SETS, { workload })).map((object) => {
-          return { number: revisionOf(object), object, template: deploymentTemplateOf(object) };
+          return { number: getRevision(object), object, template: getDeploymentTemplate(object) };
         })
       : (await controlled(client, CONTROLLER_REVISIONS, { workload })).map((object) => {
-          return { number: Number(object.revision), object, template: revisionTemplateOf(object) };
+          return { number: Number(object.revision), object, template: getRevisionTemplate(object) };
         });
   return revisions.sort((a, b) => a.number - b.number);
 }

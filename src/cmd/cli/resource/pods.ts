@@ -3,7 +3,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Container, KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { selectorOf } from '../../../kube/types/workloads.ts';
+import { getPodSelector } from '../../../kube/types/workloads.ts';
 import { printNotice } from '../messages.ts';
 import type { Connection } from './connect.ts';
 
@@ -17,7 +17,7 @@ export async function choosePod(
   const [type = PODS] = word ? await api.discovery.resolve(word) : [];
   const named = await api.client.resource<KubeObject>(type, namespace).get(name);
   if (type.kind === 'Pod') return { pod: named as Pod, named };
-  const requirements = selectorOf(named);
+  const requirements = getPodSelector(named);
   if (requirements.length === 0) throw new LxpodError('invalid', `${reference} has no selector that leads to a Pod`);
   const { items } = await api.client
     .resource(PODS, namespace)

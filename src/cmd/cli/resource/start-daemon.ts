@@ -6,7 +6,7 @@ import { hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { systemdRuns } from '../../../base/host/systemd.ts';
+import { isSystemdRunning } from '../../../base/host/systemd.ts';
 import { tryLock, withLock } from '../../../base/state/lock.ts';
 import { printNotice } from '../messages.ts';
 
@@ -52,7 +52,7 @@ async function isRunning(paths: Paths): Promise<boolean> {
 
 /** The unit serves the usual folders, so it is of no use to someone who has chosen others. */
 async function hasUnit(): Promise<boolean> {
-  if (!systemdRuns() || process.env.LXPOD_RUN_DIR || process.env.LXPOD_STATE_DIR) return false;
+  if (!isSystemdRunning() || process.env.LXPOD_RUN_DIR || process.env.LXPOD_STATE_DIR) return false;
   const { stdout } = await tryProgram('systemctl', ['show', '--property=LoadState', '--value', UNIT]);
   return stdout.trim() !== 'not-found';
 }

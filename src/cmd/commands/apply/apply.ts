@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { StatusError, hasReason } from '../../../client/status-error.ts';
-import { CLIENT_SIDE_APPLIER, SERVER_SIDE_APPLIER } from '../../../kube/manifest/apply/names.ts';
-import { type Finding, hasErrors } from '../../../kube/manifest/finding.ts';
+import { CLIENT_SIDE_APPLY_MANAGER, KUBECTL_MANAGER } from '../../../kube/manifest/apply/names.ts';
+import { type Diagnostic, hasErrors } from '../../../kube/manifest/finding.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../../cli/flags.ts';
 import { reportStatusError, printLine, printWarning } from '../../cli/messages.ts';
@@ -98,7 +98,7 @@ function sendingOf({
       hint: 'Use --dry-run=server.',
     });
   }
-  const manager = fieldManager || (serverSide ? SERVER_SIDE_APPLIER : CLIENT_SIDE_APPLIER);
+  const manager = fieldManager || (serverSide ? KUBECTL_MANAGER : CLIENT_SIDE_APPLY_MANAGER);
   return { serverSide, forceConflicts, force, fieldManager: manager, fieldValidation: VALIDATIONS[validate] };
 }
 
@@ -129,7 +129,7 @@ async function rehearse(
   sending: Sending,
 ): Promise<Map<ResolvedManifest, Result>> {
   const results = new Map<ResolvedManifest, Result>();
-  const findings: Finding[] = [];
+  const findings: Diagnostic[] = [];
   const newNamespaces = new Map<string | undefined, KubeObject>();
   /** By their CRDs' names. */
   const newKinds = new Set<string>();
@@ -228,7 +228,7 @@ function findingsOf(
   { manifest }: ResolvedManifest,
   { status, message }: StatusError,
   loss: string | undefined,
-): Finding[] {
+): Diagnostic[] {
   const causes = ['Invalid', 'Conflict'].includes(status.reason ?? '') ? (status.details?.causes ?? []) : [];
   if (causes.length === 0) return [{ ...errorAt(manifest, ['metadata'], message), field: '' }];
   return causes.map(({ field = '', message: why = '' }) => {

@@ -1,11 +1,11 @@
 // What `apply` can find out about manifests without the API, and so can point at with a line and a hint.
-import { admit } from '../../../kube/manifest/admit.ts';
-import { annotationFaults } from '../../../kube/manifest/annotations.ts';
+import { decodeAndValidate } from '../../../kube/manifest/admit.ts';
+import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
 import { Catalog } from '../../../kube/manifest/catalog.ts';
-import { findingOf } from '../../../kube/manifest/check.ts';
-import type { Finding } from '../../../kube/manifest/finding.ts';
+import { toDiagnostic } from '../../../kube/manifest/check.ts';
+import type { Diagnostic } from '../../../kube/manifest/finding.ts';
 import type { CustomResourceDefinition, Pod } from '../../../kube/manifest/kinds.ts';
-import { findIdleFields } from '../../../kube/manifest/pod-fields.ts';
+import { findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
 import type { Manifest } from '../../../kube/manifest/read/read.ts';
 import { errorAt } from '../../cli/resource/manifests.ts';
 
@@ -19,22 +19,22 @@ export function isDefinition({ object }: Manifest): boolean {
 export function catalogOf(manifests: readonly Manifest[]): Catalog {
   const catalog = new Catalog();
   for (const { object } of manifests.filter(isDefinition)) {
-    const { faults, known } = admit(object, { catalog, warn: () => {} });
+    const { errors: faults, known } = decodeAndValidate(object, { catalog, warn: () => {} });
     if (known && faults.every(({ type }) => type === 'Unknown')) catalog.add(known.object as CustomResourceDefinition);
   }
   return catalog;
 }
 
-export function checkManifest(manifest: Manifest, catalog: Catalog, unknownFields: FieldValidation): Finding[] {
+export function checkManifest(manifest: Manifest, catalog: Catalog, unknownFields: FieldValidation): Diagnostic[] {
   // Whether a kind exists is for the server to say, and it gives the warnings too.
-  const { faults, known } = admit(manifest.object, { catalog, warn: () => {} });
-  if (known && unknownFields !== 'Ignore') faults.push(...annotationFaults(known.object));
+  const { errors: faults, known } = decodeAndValidate(manifest.object, { catalog, warn: () => {} });
+  if (known && unknownFields !== 'Ignore') faults.push(...validateLxpodAnnotations(known.object));
   const pod: Pod | undefined = known?.resource.group === '' && known.resource.kind === 'Pod' ? known.object : undefined;
-  const refused = findIdleFields(pod?.spec).filter(({ status }) => status === 'refused');
+  const refused = findUnsupportedFields(pod?.spec).filter(({ status }) => status === 'refused');
   return [
     ...faults
       .filter(({ type }) => type !== 'Unknown' || unknownFields === 'Strict')
-      .map((fault) => findingOf(manifest, fault)),
+      .map((fault) => toDiagnostic(manifest, fault)),
     ...refused.map(({ path, message }) =>
       errorAt(manifest, ['spec', ...path], message, '`lxpod fields` lists what works.'),
     ),

@@ -2,7 +2,7 @@
 import { ADMIN_USER } from '../../../apiserver/guards.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import type { Finding } from '../../../kube/manifest/finding.ts';
+import type { Diagnostic } from '../../../kube/manifest/finding.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { type PolicySet, isBlocking } from '../../../kube/policy/admit.ts';
@@ -23,7 +23,7 @@ export async function foreseeRefusals(
   client: Client,
   placed: readonly ResolvedManifest[],
   namespaces: ReadonlyMap<string | undefined, KubeObject>,
-): Promise<Finding[]> {
+): Promise<Diagnostic[]> {
   const set = await storedPolicies(client);
   const resolver = createResolver({
     namespace: (name) => withNameLabel(name, namespaces.get(name) as AnyObject),

@@ -1,12 +1,12 @@
 // What `apply` sends for a manifest. The annotation is kubectl's, so either program can go on where the other stopped.
-import { lastApplied } from '../../../kube/manifest/apply/hand-over.ts';
+import { getLastApplied } from '../../../kube/manifest/apply/hand-over.ts';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
-import { LAST_APPLIED } from '../../../kube/manifest/apply/names.ts';
-import { builtInResource } from '../../../kube/manifest/catalog.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../../kube/manifest/apply/names.ts';
+import { findBuiltInResource } from '../../../kube/manifest/catalog.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import { isObject, type JsonObject } from '../../../kube/manifest/json.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { threeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
+import { createThreeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
 import { sortKeys } from '../../../kube/manifest/sort-keys.ts';
 
 /** All of an object's annotations may take 256 KiB. */
@@ -16,7 +16,7 @@ const LONG_TEXT = 1024;
 
 /** The manifest in its namespace, with the record of what it holds. */
 export function withRecord(manifest: KubeObject, namespace: string | undefined): KubeObject {
-  const { [LAST_APPLIED]: _earlier, ...annotations } = manifest.metadata?.annotations ?? {};
+  const { [LAST_APPLIED_ANNOTATION]: _earlier, ...annotations } = manifest.metadata?.annotations ?? {};
   // A saved copy of an object must not overwrite the record of who owns its fields now.
   const metadata = { ...withoutManagedFields(manifest).metadata, annotations, namespace };
   const applied = sortKeys({ ...manifest, metadata });
@@ -27,12 +27,15 @@ export function withRecord(manifest: KubeObject, namespace: string | undefined):
       typeof value === 'string' && value.length > LONG_TEXT ? '' : value,
     );
   }
-  return { ...manifest, metadata: { ...metadata, annotations: { ...annotations, [LAST_APPLIED]: `${record}\n` } } };
+  return {
+    ...manifest,
+    metadata: { ...metadata, annotations: { ...annotations, [LAST_APPLIED_ANNOTATION]: `${record}\n` } },
+  };
 }
 
 export function patchFor(live: KubeObject, wanted: KubeObject): { type: 'strategic' | 'merge'; patch: JsonObject } {
-  const schema = builtInResource(wanted.apiVersion ?? '', wanted.kind ?? '')?.schema;
-  const patch = threeWayPatch(withData(lastApplied(live)), withData({ ...wanted }), schema);
+  const schema = findBuiltInResource(wanted.apiVersion ?? '', wanted.kind ?? '')?.schema;
+  const patch = createThreeWayPatch(withData(getLastApplied(live)), withData({ ...wanted }), schema);
   return { type: schema ? 'strategic' : 'merge', patch };
 }
 

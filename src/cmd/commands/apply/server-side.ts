@@ -1,7 +1,7 @@
 import { ignoring } from '../../../base/errors.ts';
 import type { Resource, WriteOptions } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import { handOver } from '../../../kube/manifest/apply/hand-over.ts';
+import { upgradeManagedFields } from '../../../kube/manifest/apply/hand-over.ts';
 import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 
@@ -24,7 +24,7 @@ export async function applyServerSide(
   if (!before || options.dryRun) return { object: applied, isNew: !before };
 
   for (let object = applied; ; object = await resource.get(name)) {
-    const managedFields = handOver(object, { to: options.fieldManager, before });
+    const managedFields = upgradeManagedFields(object, { to: options.fieldManager, before });
     if (!managedFields) return { object, isNew: false };
     try {
       await resource.patch(name, { metadata: { managedFields, resourceVersion: object.metadata?.resourceVersion } });

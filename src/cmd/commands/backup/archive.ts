@@ -4,7 +4,7 @@ import type { Contents } from '../../../addons/backup/archive/format.ts';
 import { openArchive } from '../../../addons/backup/archive/read.ts';
 import { backUp } from '../../../addons/backup/backup.ts';
 import { restore } from '../../../addons/backup/restore.ts';
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { printLine } from '../../cli/messages.ts';
 import { formatBytes } from '../../cli/printers/progress.ts';
 import { runTask, untilInterrupted } from './task.ts';
@@ -29,7 +29,7 @@ export async function backUpTo(file: string, { namespace = 'default', force, fre
       const path = await placeFor(file, force);
       const { contents, objects, bytes } = await backUp(task, { path, freeze, force }).catch((cause: unknown) => {
         if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
-        throw new LxpodError('failed', `cannot write ${file}: ${messageOf(cause)}`, { cause });
+        throw new LxpodError('failed', `cannot write ${file}: ${errorMessage(cause)}`, { cause });
       });
       printLine(`namespace/${namespace} backed up to ${file}: ${describe(contents, objects)}, ${formatBytes(bytes)}`);
     }),

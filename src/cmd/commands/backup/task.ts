@@ -3,7 +3,7 @@ import { Journal } from '../../../addons/backup/journal.ts';
 import { type Step, undo } from '../../../addons/backup/steps.ts';
 import type { NamespaceContext, Task } from '../../../addons/backup/task.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { defaultPaths } from '../../../base/host/paths.ts';
+import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { dnsLabel } from '../../../kube/manifest/formats.ts';
 import { printNotice, printWarning } from '../../cli/messages.ts';
 import { interruptible } from '../../cli/program.ts';
@@ -29,7 +29,7 @@ export function atPlace(
   work: (place: NamespaceContext, connection: Connection) => Promise<void>,
 ): Promise<void> {
   checkName('namespace', namespace);
-  const paths = defaultPaths();
+  const paths = pathsFromEnv();
   return withApi(async (connection) => {
     // The reader of the output may leave, but the work must be finished or undone.
     process.stdout.removeAllListeners('error').on('error', () => {});

@@ -1,7 +1,7 @@
 import { REDIS_KIND } from '../../../addons/redis/api/definition.ts';
 import { checkPaths, type CheckResult } from '../../../kube/manifest/check.ts';
 import { renderJson, renderSarif } from '../../../kube/manifest/report/machine.ts';
-import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
 import { withPolicies, withPoliciesChecked } from '../policy/with-policies.ts';
 
 export interface CheckFlags {
@@ -19,13 +19,16 @@ async function withRedisRendered(checked: CheckResult): Promise<CheckResult> {
   const { findings } = renderChecked(checked.objects, { oneMachine: false, clusterDomain: 'cluster.local' });
   return {
     ...checked,
-    findings: [...checked.findings, ...findings.map((each) => ({ ...each, severity: 'warning' as const }))],
+    diagnostics: [...checked.diagnostics, ...findings.map((each) => ({ ...each, severity: 'warning' as const }))],
   };
 }
 
 export async function check(paths: string[], { crd, policy, output }: CheckFlags): Promise<void> {
-  const checked = await checkPaths(paths, { crdPaths: crd, stockGates: true });
-  const { findings, count } = await withPolicies(await withPoliciesChecked(await withRedisRendered(checked)), policy);
+  const checked = await checkPaths(paths, { crdPaths: crd, defaultFeatureGates: true });
+  const { diagnostics: findings, count } = await withPolicies(
+    await withPoliciesChecked(await withRedisRendered(checked)),
+    policy,
+  );
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   if (errors > 0) process.exitCode = 1;
   if (output !== 'text') {
@@ -34,5 +37,5 @@ export async function check(paths: string[], { crd, policy, output }: CheckFlags
   }
   const color = process.stdout.isTTY && process.stdout.hasColors();
   const summary = `${counted(count, 'object')}, ${counted(errors, 'error')}, ${counted(findings.length - errors, 'warning')}\n`;
-  process.stdout.write(findings.length > 0 ? `${renderFindings(findings, { color })}\n${summary}` : summary);
+  process.stdout.write(findings.length > 0 ? `${renderDiagnostics(findings, { color })}\n${summary}` : summary);
 }

@@ -3,7 +3,7 @@ import { basename, posix, resolve } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Command } from 'commander';
 
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import type { Session } from '../../../runtime/types.ts';
 import { addApiCommand } from '../../cli/flags.ts';
@@ -126,7 +126,7 @@ function outcomeOf(session: Session): Promise<void> {
       if (code !== 0) throw new LxpodError('failed', complaint.trim() || `tar in the container exited with ${code}`);
     },
     (cause: unknown) => {
-      throw new LxpodError('failed', messageOf(cause), {
+      throw new LxpodError('failed', errorMessage(cause), {
         cause,
         hint: 'Copying needs the program tar in a running container.',
       });

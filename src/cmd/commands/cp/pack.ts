@@ -4,7 +4,7 @@ import { join, posix } from 'node:path';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { type Pack, pack } from 'tar-stream';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 
 export interface PackOptions {
   /** What the source is called in the archive. */
@@ -28,7 +28,7 @@ export async function* packArchive(source: string, options: PackOptions): AsyncG
   } catch (error) {
     failure ??= error;
   }
-  if (failure) throw new LxpodError('failed', `cannot read ${source}: ${messageOf(failure)}`, { cause: failure });
+  if (failure) throw new LxpodError('failed', `cannot read ${source}: ${errorMessage(failure)}`, { cause: failure });
 }
 
 async function add(archive: Pack, path: string, { name, onSkip }: PackOptions): Promise<void> {

@@ -1,5 +1,5 @@
 // The layout of `describe`: rows of cells, where the cells of neighbouring rows line up.
-import { printable } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
 
 export type Row = readonly string[];
@@ -44,7 +44,7 @@ export function pairs(map: Readonly<Record<string, string>> = {}, joiner = '='):
 
 /** A column's width is shared by each unbroken run of rows that have a cell after it. */
 export function render(sheet: readonly Row[]): string {
-  const rows = sheet.map((row) => row.map((cell) => printable(cell).replaceAll('\n', '\\n')));
+  const rows = sheet.map((row) => row.map((cell) => escapeControlCharacters(cell).replaceAll('\n', '\\n')));
   for (let column = 0; rows.some((row) => row.length > column + 1); column++) {
     let run: string[][] = [];
     for (const row of [...rows, []]) {

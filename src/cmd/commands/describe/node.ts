@@ -1,8 +1,8 @@
 import { ageOf } from '../../../client/age.ts';
 import type { Pod, ResourceList } from '../../../kube/manifest/kinds.ts';
-import { totalOfContainers } from '../../../kube/manifest/pod-resources.ts';
+import { sumContainerResources } from '../../../kube/manifest/pod-resources.ts';
 import { addQuantities, quantityMillis } from '../../../kube/manifest/quantity.ts';
-import { rolesOf } from '../../../kube/types/node-roles.ts';
+import { formatNodeRoles } from '../../../kube/types/node-roles.ts';
 import type { Node } from '../../../kube/types/types.ts';
 import { field, indent, optionalSection, type Row, section } from './layout.ts';
 import { headings, labelsAndAnnotations, longTime, outline } from './object.ts';
@@ -25,7 +25,7 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
   ];
   return [
     ...field('Name', metadata?.name),
-    ...field('Roles', rolesOf(node)),
+    ...field('Roles', formatNodeRoles(node)),
     ...labelsAndAnnotations(node),
     ...field('CreationTimestamp', longTime(metadata?.creationTimestamp)),
     ...field(
@@ -69,5 +69,5 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
 }
 
 function amountOf({ spec }: Pod, which: 'requests' | 'limits', name: string): string {
-  return spec?.resources?.[which]?.[name] ?? (spec && totalOfContainers(spec, which)[name]) ?? '0';
+  return spec?.resources?.[which]?.[name] ?? (spec && sumContainerResources(spec, which)[name]) ?? '0';
 }

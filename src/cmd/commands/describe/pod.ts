@@ -1,5 +1,5 @@
 import { humanDuration } from '../../../client/age.ts';
-import { own } from '../../../kube/manifest/json.ts';
+import { getOwn } from '../../../kube/manifest/json.ts';
 import type { Part, Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { describeContainers, describeResources } from './containers.ts';
 import { field, optional, optionalSection, pairs, type Row, section } from './layout.ts';
@@ -82,7 +82,7 @@ function describeVolume({ name, ...sources }: Volume): Row[] {
   // The modes would show in decimal, and a second "Type" would pass for the volume's.
   const { defaultMode: _mode, type: hostPathType, ...details } = source as { defaultMode?: number; type?: string };
   return section(name, [
-    ...field('Type', own(VOLUME_TYPES, type) ?? type),
+    ...field('Type', getOwn(VOLUME_TYPES, type) ?? type),
     ...outline(details),
     ...optional('HostPathType', hostPathType),
   ]);

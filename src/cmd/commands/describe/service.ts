@@ -1,5 +1,5 @@
 import type { Service } from '../../../kube/manifest/kinds.ts';
-import { type EndpointSlice, isReady, type ServicePort } from '../../../kube/types/services.ts';
+import { type EndpointSlice, isEndpointReady, type ServicePort } from '../../../kube/types/services.ts';
 import { field, optional, pairs, type Row } from './layout.ts';
 import { identity, labelsAndAnnotations } from './object.ts';
 
@@ -35,7 +35,7 @@ function describePort(
 ): Row[] {
   const targets = slices.flatMap(({ ports, endpoints = [] }) => {
     const number = ports?.find((each) => (each.name ?? '') === name)?.port;
-    return number ? endpoints.filter(isReady).map(({ addresses }) => `${addresses?.[0]}:${number}`) : [];
+    return number ? endpoints.filter(isEndpointReady).map(({ addresses }) => `${addresses?.[0]}:${number}`) : [];
   });
   const named = (number: number): string => `${name || '<unset>'}  ${number}/${protocol}`;
   return [

@@ -1,6 +1,6 @@
 import { humanDuration } from '../../../client/age.ts';
 import type { Client } from '../../../client/client.ts';
-import { own } from '../../../kube/manifest/json.ts';
+import { getOwn } from '../../../kube/manifest/json.ts';
 import type { KubeObject, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
@@ -8,11 +8,11 @@ import {
   type CronJob,
   type DaemonSet,
   type Deployment,
-  endOf,
+  findFinishedCondition,
   type Job,
   type ReplicaSet,
-  revisionOf,
-  selectorOf,
+  getRevision,
+  getPodSelector,
   type StatefulSet,
 } from '../../../kube/types/workloads.ts';
 import { explainWorkload } from '../../cli/diagnosis/workload.ts';
@@ -35,7 +35,7 @@ const DESCRIBERS: Readonly<Record<string, Describer>> = {
 
 /** Returns nothing for an object that is no workload. */
 export async function describeWorkload(client: Client, object: KubeObject, events: Row[]): Promise<Row[] | undefined> {
-  const describer = own(DESCRIBERS, `${object.apiVersion} ${object.kind}`);
+  const describer = getOwn(DESCRIBERS, `${object.apiVersion} ${object.kind}`);
   if (!describer) return undefined;
   const controller = controllerOf(object);
   const obstacles = object.kind === 'CronJob' ? [] : await explainWorkload(client, object);
@@ -43,12 +43,12 @@ export async function describeWorkload(client: Client, object: KubeObject, event
     ...identity(object),
     ...optional('CreationTimestamp', longTime(object.metadata?.creationTimestamp)),
     ...labelsAndAnnotations(object),
-    ...optional('Selector', formatLabelSelector(selectorOf(object))),
+    ...optional('Selector', formatLabelSelector(getPodSelector(object))),
     ...optional('Controlled By', controller && `${controller.kind}/${controller.name}`),
     ...(await describer(object, client)),
     ...events,
     ...optionalSection(
-      endOf(object) ? 'Why it has failed' : 'What holds it up',
+      findFinishedCondition(object) ? 'Why it has failed' : 'What holds it up',
       obstacles.map((line) => [line]),
     ),
   ];
@@ -61,7 +61,7 @@ async function describeDeployment(deployment: Deployment, client: Client): Promi
   const sets = (await revisionsOf(client, deployment)).map(({ object }) => object as ReplicaSet);
   const summary = (areNew: boolean): string | undefined =>
     sets
-      .filter((set) => (revisionOf(set) === revisionOf(deployment)) === areNew)
+      .filter((set) => (getRevision(set) === getRevision(deployment)) === areNew)
       .map((set) => `${set.metadata?.name} (${set.status?.replicas ?? 0}/${set.spec.replicas} replicas created)`)
       .join(', ') || undefined;
   const counts = `${updatedReplicas} updated | ${replicas} total | ${availableReplicas} available`;

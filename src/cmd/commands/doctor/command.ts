@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
 
-import { LxpodError, messageOf } from '../../../base/errors.ts';
-import { defaultPaths, type Paths } from '../../../base/host/paths.ts';
-import { printable } from '../../../base/terminal.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { pathsFromEnv, type Paths } from '../../../base/host/paths.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 import { localBridge } from '../../../runtime/cni/bridge.ts';
 import type { EngineKind } from '../../../runtime/engine/discover.ts';
 import { engineOption } from '../../cli/flags.ts';
@@ -37,9 +37,9 @@ export function addDoctorCommand(program: Command): void {
 
 async function doctor({ engine, output }: Flags): Promise<void> {
   const findings: Finding[] = [];
-  for await (const finding of examine({ paths: defaultPaths(), engineKind: engine })) {
+  for await (const finding of examine({ paths: pathsFromEnv(), engineKind: engine })) {
     findings.push(finding);
-    if (!output) process.stdout.write(printable(format(finding)));
+    if (!output) process.stdout.write(escapeControlCharacters(format(finding)));
   }
   if (output) process.stdout.write(`${JSON.stringify(findings, null, 2)}\n`);
   if (findings.some(({ status }) => status === 'fail')) process.exitCode = 1;
@@ -65,7 +65,7 @@ export async function* examine({ paths, engineKind }: Examination): AsyncGenerat
       verdict = await work();
     } catch (error) {
       const hint = error instanceof LxpodError && !error.hint?.includes('doctor') ? error.hint : undefined;
-      verdict = fail([messageOf(error), ...(hint ? [hint] : [])].join('\n'));
+      verdict = fail([errorMessage(error), ...(hint ? [hint] : [])].join('\n'));
     }
     failed ||= verdict.status === 'fail';
     return { check, ...verdict };

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { ENGINE_KINDS, type EngineKind } from '../../../runtime/engine/discover.ts';
 import { type Engine, findEngine } from '../../../runtime/engine/engine.ts';
@@ -31,7 +31,7 @@ export async function checkEngine(kind: EngineKind | undefined): Promise<{ engin
     const kinds: readonly EngineKind[] = kind ? [kind] : ENGINE_KINDS;
     const installed = INSTALLS.find((each) => kinds.includes(each.kind) && existsSync(each.file));
     const fix = installed && hasCode(error, 'unavailable') ? installed.start : await installCommand(kind);
-    return { verdict: fail(messageOf(error), fix) };
+    return { verdict: fail(errorMessage(error), fix) };
   }
 }
 

@@ -1,9 +1,9 @@
 import { dirname } from 'node:path';
 import { readFile } from 'node:fs/promises';
 
-import { hasCode, ignoring, messageOf } from '../../../base/errors.ts';
+import { hasCode, ignoring, errorMessage } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { formatRange, overlaps, parseRange } from '../../../base/range.ts';
+import { formatIpv4Range, rangesOverlap, parseIpv4Range } from '../../../base/range.ts';
 import type { Bridge } from '../../../runtime/cni/bridge.ts';
 import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
 import { hostRoutes, type Route } from '../../../runtime/cni/routes.ts';
@@ -15,25 +15,26 @@ export function checkPlugins(): Verdict {
     return ok(`in ${[...new Set(files.map((file) => dirname(file)))].join(' and ')}`);
   } catch (error) {
     if (!hasCode(error, 'unavailable')) throw error;
-    return fail(messageOf(error), 'apt install containernetworking-plugins');
+    return fail(errorMessage(error), 'apt install containernetworking-plugins');
   }
 }
 
 export async function checkRange({ name, range }: Bridge): Promise<Verdict> {
   const routes = await hostRoutes();
-  const former = routes.find((route) => route.device === name && formatRange(route.range) !== range);
+  const former = routes.find((route) => route.device === name && formatIpv4Range(route.range) !== range);
   if (former) {
-    const detail = `${name} has ${formatRange(former.range)}, and Pods are now to get ${range}`;
+    const detail = `${name} has ${formatIpv4Range(former.range)}, and Pods are now to get ${range}`;
     return fail(detail, `ip link delete ${name} (once no Pod runs)`);
   }
   // A VPN sends everything its way with two /1 routes, which say nothing of what addresses it uses.
   const others = routes.filter((route) => route.device !== name && route.range.prefix > 1);
-  const clash = (text: string): Route | undefined => others.find((route) => overlaps(route.range, parseRange(text)));
+  const clash = (text: string): Route | undefined =>
+    others.find((route) => rangesOverlap(route.range, parseIpv4Range(text)));
   const route = clash(range);
   if (!route) return ok(`${range} on ${name}`);
   const spare = ['10.174.0.0/16', '172.29.0.0/16', '192.168.208.0/20', '100.96.0.0/16'].find((each) => !clash(each));
   return warn(
-    `${range} overlaps ${formatRange(route.range)}, which ${route.device} leads to: some addresses would be out of reach`,
+    `${range} overlaps ${formatIpv4Range(route.range)}, which ${route.device} leads to: some addresses would be out of reach`,
     `export LXPOD_POD_RANGE=${spare ?? 'RANGE'} (for the daemon too)`,
   );
 }

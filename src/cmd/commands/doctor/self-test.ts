@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
-import { makeOpenDirectory } from '../../../base/host/directories.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { makeTraversableDirectory } from '../../../base/host/directories.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
@@ -29,7 +29,7 @@ export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
       engine,
       images: emptyImage(join(directory, 'layer')),
       network: localNetwork(paths),
-      onWarning: (error) => warnings.push(messageOf(error)),
+      onWarning: (error) => warnings.push(errorMessage(error)),
     });
     const clear = async (): Promise<void> => {
       for (const { id } of runtime.listSandboxes()) await runtime.removeSandbox(id);
@@ -38,7 +38,7 @@ export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
     try {
       // A doctor that was killed leaves its Pod.
       await clear();
-      await makeOpenDirectory(join(directory, 'layer'));
+      await makeTraversableDirectory(join(directory, 'layer'));
       const verdict = await runShell(runtime, directory);
       return verdict.status === 'ok' && warnings.length > 0 ? warn(warnings.join('\n')) : verdict;
     } finally {

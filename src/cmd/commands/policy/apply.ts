@@ -1,11 +1,11 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { Catalog } from '../../../kube/manifest/catalog.ts';
-import { findingOf } from '../../../kube/manifest/check.ts';
+import { toDiagnostic } from '../../../kube/manifest/check.ts';
 import { decode } from '../../../kube/manifest/decode.ts';
-import { type Finding, hasErrors } from '../../../kube/manifest/finding.ts';
+import { type Diagnostic, hasErrors } from '../../../kube/manifest/finding.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { Manifest } from '../../../kube/manifest/read/read.ts';
-import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
 import { isFailure, type PolicyResult } from '../../../kube/policy/admit.ts';
 import { checkKind, loadPolicies, loadManifests } from '../../../kube/policy/load.ts';
 import { toPolicyReport, summarize } from '../../../kube/policy/report.ts';
@@ -70,7 +70,7 @@ async function reviewFiles(paths: string[], flags: ApplyFlags): Promise<DryRunRe
   const user = await readUser(reader, flags.userinfo);
   const [values] = await reader.documents<Values>(flags.valuesFile, VALUES);
   findings.push(...unread, ...reader.findings, ...manifests.flatMap(decodingFaults));
-  process.stderr.write(renderFindings(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+  process.stderr.write(renderDiagnostics(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
   if (hasErrors(findings)) return undefined;
   if (manifests.length === 0) throw new LxpodError('invalid', `there is no object in ${flags.resource.join(', ')}`);
 
@@ -88,11 +88,11 @@ async function reviewFiles(paths: string[], flags: ApplyFlags): Promise<DryRunRe
 }
 
 /** An unknown field is only dropped, as the API drops it for a lenient client. */
-function decodingFaults(manifest: Manifest): Finding[] {
+function decodingFaults(manifest: Manifest): Diagnostic[] {
   const resource = new Catalog().find(String(manifest.object['apiVersion']), String(manifest.object['kind']));
   if (!resource) return checkKind(manifest);
-  return decode(manifest.object, resource).faults.map((fault) => ({
-    ...findingOf(manifest, fault),
+  return decode(manifest.object, resource).errors.map((fault) => ({
+    ...toDiagnostic(manifest, fault),
     severity: fault.type === 'Unknown' ? 'warning' : 'error',
   }));
 }

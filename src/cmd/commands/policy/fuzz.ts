@@ -1,10 +1,10 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
-import { emptyFile, type Finding as FileFinding, hasErrors } from '../../../kube/manifest/finding.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { emptyFileDiagnostic, type Diagnostic as FileFinding, hasErrors } from '../../../kube/manifest/finding.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import { loadInputs } from '../../../kube/manifest/read/load.ts';
-import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
 import { RESOURCE_FILE, toKyvernoTest } from '../../../kube/policy/fuzz/as-test.ts';
 import { parseDictionary } from '../../../kube/policy/fuzz/dictionary.ts';
 import type { Finding } from '../../../kube/policy/fuzz/findings.ts';
@@ -33,9 +33,9 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   const samples = await loadManifests(flags.sample ?? []);
   faults.push(...samples.findings);
   if (flags.sample && samples.manifests.length === 0 && !hasErrors(samples.findings))
-    faults.push(emptyFile(flags.sample.join(', '), 'there is no sample in it'));
+    faults.push(emptyFileDiagnostic(flags.sample.join(', '), 'there is no sample in it'));
   const dictionary = flags.dict && (await readDictionaries(flags.dict, faults));
-  process.stderr.write(renderFindings(faults, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+  process.stderr.write(renderDiagnostics(faults, { color: process.stderr.isTTY && process.stderr.hasColors() }));
   const [first] = set.policies;
   if (hasErrors(faults) || !first) {
     process.exitCode = 1;
@@ -81,7 +81,7 @@ function asJson({ type, message, object, refused, about }: Finding): unknown {
 }
 
 async function readDictionaries(paths: string[], faults: FileFinding[]): Promise<string[]> {
-  const { inputs, findings } = await loadInputs(paths);
+  const { inputs, diagnostics: findings } = await loadInputs(paths);
   faults.push(...findings);
   return inputs.flatMap(({ file, text }) => {
     const { tokens, badLines } = parseDictionary(text);
@@ -107,7 +107,7 @@ function prepareDirectory(directory: string): void {
   try {
     mkdirSync(directory, { recursive: true });
   } catch (cause) {
-    throw new LxpodError('failed', `can't make the folder ${directory}: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('failed', `can't make the folder ${directory}: ${errorMessage(cause)}`, { cause });
   }
   if (readdirSync(directory).length > 0)
     throw new LxpodError('exists', `${directory} is not empty`, { hint: 'Name a new folder with --save.' });

@@ -1,4 +1,4 @@
-import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
 import { caseName, renderJson, renderJunit } from '../../../kube/policy/suite/render.ts';
 import { countResults, findTests, runTest, type SuiteResult } from '../../../kube/policy/suite/run.ts';
 import { oneLine } from './text.ts';
@@ -27,5 +27,5 @@ function renderFailures({ file, cases, errors }: SuiteResult): string {
   const failures = cases
     .filter(({ failure }) => failure)
     .map((each) => oneLine(`${file}:${each.line}: ${caseName(each)}: ${each.failure}`));
-  return renderFindings(errors, { color: process.stdout.isTTY && process.stdout.hasColors() }) + failures.join('');
+  return renderDiagnostics(errors, { color: process.stdout.isTTY && process.stdout.hasColors() }) + failures.join('');
 }

@@ -1,6 +1,6 @@
-import { printable } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/terminal.ts';
 
 /** A line of a report, in which users' text can neither drive the terminal nor pass for another line. */
 export function oneLine(text: string): string {
-  return `${printable(text.replace(/\s*\n\s*/g, ' '))}\n`;
+  return `${escapeControlCharacters(text.replace(/\s*\n\s*/g, ' '))}\n`;
 }

@@ -1,6 +1,6 @@
-import type { Checked, CheckResult } from '../../../kube/manifest/check.ts';
+import type { CheckedObject, CheckResult } from '../../../kube/manifest/check.ts';
 
-const asksForStandard = ({ object: { kind, metadata } }: Checked): boolean =>
+const asksForStandard = ({ object: { kind, metadata } }: CheckedObject): boolean =>
   kind === 'Namespace' && Object.keys(metadata?.labels ?? {}).some((key) => key.startsWith('pod-security.'));
 
 /**

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { Command } from 'commander';
 
 import { ignoring, LxpodError } from '../../../base/errors.ts';
-import { defaultPaths } from '../../../base/host/paths.ts';
+import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { printLine, printWarning } from '../../cli/messages.ts';
@@ -39,7 +39,7 @@ const LOCK_TIMEOUT_MS = 5000;
 
 export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
   if (process.geteuid?.() !== 0) throw new LxpodError('failed', 'only root can recover', { hint: 'Run it with sudo.' });
-  const paths = defaultPaths();
+  const paths = pathsFromEnv();
   const {
     running: [engine, ...others],
     down,

@@ -7,10 +7,10 @@ import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../../controll
 import { type Located, filterOwn } from '../../../controllers/volume/ownership.ts';
 import { dataDirectory } from '../../../controllers/volume/pools.ts';
 import { parseJson } from '../../../kube/manifest/json-text.ts';
-import { formatQuantity, quantity } from '../../../kube/manifest/quantity.ts';
+import { formatQuantity, mustParseQuantity } from '../../../kube/manifest/quantity.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
-import { rootInstanceOf } from '../../../kube/types/root-claims.ts';
-import { claimNameOf } from '../../../kube/types/storage.ts';
+import { getRootInstance } from '../../../kube/types/root-claims.ts';
+import { getPvcName } from '../../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../../node/kubelet/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { ContainerRecord } from '../../../runtime/records.ts';
@@ -68,7 +68,7 @@ export async function findVolumes(
   for (const instance of await filterOwn(engine, instances)) {
     const record = recordOf(instance);
     // A copy of the instance has the record too.
-    if (record && rootInstanceOf(record.volume) === instance.name) found.push({ ...record, hasRecord: true });
+    if (record && getRootInstance(record.volume) === instance.name) found.push({ ...record, hasRecord: true });
   }
   return found;
 }
@@ -102,7 +102,7 @@ function claimsByPath(pods: readonly PodRuns[]): Map<unknown, MountedClaim> {
       const member = membersOf(pod).find(({ name }) => name === config.name);
       for (const { name: volumeName, mountPath } of member?.spec.volumeMounts ?? []) {
         const volume = pod.spec.volumes?.find((each) => each.name === volumeName);
-        const name = volume && claimNameOf(pod, volume);
+        const name = volume && getPvcName(pod, volume);
         const mount = config.mounts?.find(({ target }) => target === posix.resolve('/', mountPath));
         if (!name || !mount) continue;
         claims.set(mount.source, {
@@ -116,5 +116,7 @@ function claimsByPath(pods: readonly PodRuns[]): Map<unknown, MountedClaim> {
 }
 
 function quantityOf(size: string | undefined): string {
-  return /^[1-9]\d*$/.test(size ?? '') ? formatQuantity({ ...quantity(size ?? ''), notation: 'binary' }) : UNKNOWN_SIZE;
+  return /^[1-9]\d*$/.test(size ?? '')
+    ? formatQuantity({ ...mustParseQuantity(size ?? ''), notation: 'binary' })
+    : UNKNOWN_SIZE;
 }

@@ -6,9 +6,9 @@ import { storageKey } from '../../../apiserver/storage/store.ts';
 import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
 import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.ts';
-import { CLAIM_PROTECTION, classOf, VOLUME_PROTECTION } from '../../../kube/types/storage.ts';
+import { PVC_PROTECTION, getStorageClassName, PV_PROTECTION } from '../../../kube/types/storage.ts';
 import { type Namespace, timestamp } from '../../../kube/types/types.ts';
-import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH } from '../../../kube/types/workloads.ts';
+import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../../../node/kubelet/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';
 
@@ -103,7 +103,7 @@ class Draft implements Recovery {
       );
     }
     const phase = isBound ? 'Bound' : claimRef?.uid ? 'Released' : 'Available';
-    if (isReplaced) this.#put(id, withFinalizer({ ...volume, status: { phase } }, VOLUME_PROTECTION));
+    if (isReplaced) this.#put(id, withFinalizer({ ...volume, status: { phase } }, PV_PROTECTION));
   }
 
   /** What is in a Namespace that is missing or being deleted would be deleted too. */
@@ -170,7 +170,7 @@ class Draft implements Recovery {
     const id = idFor(CLAIMS, claim.metadata);
     if (!this.#yields(id)) return this.#objects.get(id)?.metadata?.uid === claim.metadata?.uid;
     const status = { phase: 'Bound', accessModes: spec?.accessModes, capacity: spec?.capacity };
-    this.#put(id, withFinalizer({ ...claim, status }, CLAIM_PROTECTION));
+    this.#put(id, withFinalizer({ ...claim, status }, PVC_PROTECTION));
     return true;
   }
 
@@ -183,15 +183,15 @@ class Draft implements Recovery {
           ...volume.spec,
           accessModes: claim.spec?.accessModes,
           claimRef: { apiVersion: claim.apiVersion, kind: claim.kind, name, namespace, uid },
-          storageClassName: classOf(claim),
+          storageClassName: getStorageClassName(claim),
         }
       : volume.spec;
     const status = { phase: claim ? 'Bound' : 'Available' };
-    this.#put(id, withFinalizer({ ...volume, spec, status }, VOLUME_PROTECTION));
+    this.#put(id, withFinalizer({ ...volume, spec, status }, PV_PROTECTION));
     if (!claim && guessed && !this.#objects.has(idFor(CLAIMS, guessed.metadata)))
       this.#put(
         idFor(CLAIMS, guessed.metadata),
-        withFinalizer({ ...guessed, status: { phase: 'Pending' } }, CLAIM_PROTECTION),
+        withFinalizer({ ...guessed, status: { phase: 'Pending' } }, PVC_PROTECTION),
       );
     if (!spec?.claimRef) {
       this.warnings.push(
@@ -247,7 +247,7 @@ export function replicaSetsOf(pods: readonly StoredPod[]): ReplicaSet[] {
   const families = new Map<string, { name: string; first: StoredPod; all: StoredPod[] }>();
   for (const pod of pods.filter((each) => !isDeleted(each) && !hasEnded(each.status))) {
     const owner = controllerOf(pod);
-    if (owner?.kind !== REPLICA_SETS.kind || !pod.metadata.labels?.[TEMPLATE_HASH]) continue;
+    if (owner?.kind !== REPLICA_SETS.kind || !pod.metadata.labels?.[TEMPLATE_HASH_LABEL]) continue;
     const family = families.get(owner.uid) ?? { name: owner.name, first: pod, all: [] };
     family.all.push(pod);
     families.set(owner.uid, family);

@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { LeaderElector } from '../../../addons/redis/lease.ts';
 import { startOperator } from '../../../addons/redis/operator.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { defaultPaths } from '../../../base/host/paths.ts';
+import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { VERSION } from '../../../base/version.ts';
 import { Client } from '../../../client/client.ts';
 import { findCluster, type FindOptions } from '../../../client/cluster/find.ts';
@@ -22,7 +22,7 @@ export async function runOperator(flags: OperatorFlags): Promise<void> {
   const { namespace, clusterDomain } = flags;
   const log = openLog({ level: 'info', format: flags.logFormat, target: 2 });
   const onWarning = warningsTo(log);
-  const transport = (await findCluster(flags))?.transport ?? unixTransport(apiSocket(defaultPaths()));
+  const transport = (await findCluster(flags))?.transport ?? unixTransport(apiSocket(pathsFromEnv()));
   const client = new Client(transport, { name: 'lxpod-redis-operator' });
   const control = new Manager(client, onWarning, namespace);
   let candidate: LeaderElector | undefined;

@@ -3,7 +3,7 @@ import { renderChecked } from '../../../addons/redis/check.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 
 export interface PrintFlags {
@@ -27,10 +27,10 @@ export async function printObjects(
   paths: string[],
   { output, oneMachine = false, clusterDomain, namespace }: RenderFlags,
 ): Promise<void> {
-  const checked = await checkPaths(paths, { stockGates: true });
+  const checked = await checkPaths(paths, { defaultFeatureGates: true });
   const { objects, findings: more } = renderChecked(checked.objects, { oneMachine, clusterDomain }, namespace);
-  const findings = [...checked.findings, ...more];
-  process.stderr.write(renderFindings(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+  const findings = [...checked.diagnostics, ...more];
+  process.stderr.write(renderDiagnostics(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   if (errors > 0) throw new LxpodError('invalid', `${errors} ${errors === 1 ? 'error' : 'errors'} in the manifests`);
   if (objects.length === 0)

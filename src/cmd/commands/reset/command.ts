@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import { type Command, Option } from 'commander';
 
 import { LxpodError } from '../../../base/errors.ts';
-import { defaultPaths, type Paths } from '../../../base/host/paths.ts';
+import { pathsFromEnv, type Paths } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
 import { dataDirectory } from '../../../controllers/volume/pools.ts';
@@ -56,7 +56,7 @@ const API_TIMEOUT_MS = 3000;
 
 export async function resetMachine(flags: ResetFlags): Promise<void> {
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'a reset needs root', { hint: 'Use sudo.' });
-  const paths = defaultPaths();
+  const paths = pathsFromEnv();
   const { running: engines, down } = await findEngines();
   const hasAllEngines = engines.length > 0 && down.length === 0;
   const absent = engines.length > 0 ? `${down[0]?.title} is not running` : 'no engine is running';

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { marksFor } from '../../../addons/backup/roots.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { KEEP_ROOT } from '../../../kube/manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/manifest/annotations.ts';
 import { PodFiles } from '../../../node/kubelet/worker/files.ts';
 import { readPodRecord } from '../../../node/kubelet/worker/record.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
@@ -34,7 +34,7 @@ export async function disposableContainers(paths: Paths): Promise<Set<string>> {
       if (!pod) continue;
       // The sandbox lacks an annotation that the Pod got later.
       const later = await readPodRecord(new PodFiles(paths, scope, pod.uid)).catch(() => undefined);
-      const keepsRoot = [pod, later?.pod.metadata].some((each) => each?.annotations?.[KEEP_ROOT] === 'true');
+      const keepsRoot = [pod, later?.pod.metadata].some((each) => each?.annotations?.[KEEP_ROOT_ANNOTATION] === 'true');
       const key = `${pod.uid} ${config.name}`;
       if (keepsRoot && getRootKind(container) !== 'volume' && state !== 'creating' && !roots.has(key)) roots.add(key);
       else disposable.add(id);

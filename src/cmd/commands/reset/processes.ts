@@ -4,9 +4,15 @@ import { readdir, readlink, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { identify, isAlive, type ProcessId, readProcessFile, signalProcess } from '../../../base/host/process-id.ts';
+import {
+  getProcessId,
+  isAlive,
+  type ProcessId,
+  readProcessFile,
+  signalProcess,
+} from '../../../base/host/process-id.ts';
 import { runProgram } from '../../../base/host/program.ts';
-import { systemdRuns } from '../../../base/host/systemd.ts';
+import { isSystemdRunning } from '../../../base/host/systemd.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
 
 const KILL_LIMIT_MS = 10_000;
@@ -40,7 +46,8 @@ export async function endProcesses(
 /** systemd would start a daemon again that was merely killed. */
 function unitOf({ pid }: ProcessId): string | undefined {
   const unit =
-    systemdRuns() && /\/system\.slice\/((?:lxpod|lxe)[^/\n]*\.service)$/m.exec(readProcessFile(pid, 'cgroup') ?? '');
+    isSystemdRunning() &&
+    /\/system\.slice\/((?:lxpod|lxe)[^/\n]*\.service)$/m.exec(readProcessFile(pid, 'cgroup') ?? '');
   return unit ? unit[1] : undefined;
 }
 
@@ -61,7 +68,7 @@ async function lockHolders(isLock: (path: string) => boolean): Promise<ProcessId
     const fds = (await readdir(`/proc/${pid}/fd`).catch(unreadable)) ?? [];
     const targets = await Promise.all(fds.map((fd) => readlink(`/proc/${pid}/fd/${fd}`).catch(unreadable)));
     const holds = fds.some((fd, at) => isLock(targets[at] ?? '') && hasLocked(pid, fd, targets[at] ?? ''));
-    const holder = holds && identify(pid);
+    const holder = holds && getProcessId(pid);
     if (holder) holders.push(holder);
   }
   return holders;

@@ -5,7 +5,7 @@ import { thaw } from '../../../addons/backup/freezer.ts';
 import { Journal, namespacesWithJournals } from '../../../addons/backup/journal.ts';
 import { removeRoot } from '../../../addons/backup/roots.ts';
 import { undoOnHost } from '../../../addons/backup/steps.ts';
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { dataDirectory, enginePools } from '../../../controllers/volume/pools.ts';
@@ -53,7 +53,7 @@ export function reset(options: ResetOptions): Promise<void> {
     try {
       const failures: string[] = [];
       await removeAll(options, async (what, work) => {
-        await work().catch((error: unknown) => failures.push(`cannot remove ${what}: ${messageOf(error)}`));
+        await work().catch((error: unknown) => failures.push(`cannot remove ${what}: ${errorMessage(error)}`));
       });
       if (failures.length > 0) {
         throw new LxpodError('failed', failures.join('\n'), {

@@ -1,7 +1,7 @@
 // How far a rollout has come, in kubectl's words.
 import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { type DaemonSet, type Deployment, revisionOf, type StatefulSet } from '../../../kube/types/workloads.ts';
+import { type DaemonSet, type Deployment, getRevision, type StatefulSet } from '../../../kube/types/workloads.ts';
 
 export interface Progress {
   readonly line: string;
@@ -30,8 +30,8 @@ function ofDeployment(deployment: Deployment, revision: number | undefined): Pro
   const { metadata, spec, status = {} } = deployment;
   const { replicas = 0, updatedReplicas: updated = 0, availableReplicas: available = 0, conditions = [] } = status;
   const subject = `deployment "${metadata?.name}"`;
-  if (revision && revision !== revisionOf(deployment)) {
-    const message = `desired revision (${revision}) is different from the running revision (${revisionOf(deployment)})`;
+  if (revision && revision !== getRevision(deployment)) {
+    const message = `desired revision (${revision}) is different from the running revision (${getRevision(deployment)})`;
     throw new LxpodError('wrong-state', message);
   }
   if (conditions.some(({ reason }) => reason === 'ProgressDeadlineExceeded')) {

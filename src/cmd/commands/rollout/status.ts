@@ -1,11 +1,11 @@
-import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { type Deployment, selectorOf, trueCondition } from '../../../kube/types/workloads.ts';
+import { type Deployment, getPodSelector, findTrueCondition } from '../../../kube/types/workloads.ts';
 import { explainWorkload, Troubles } from '../../cli/diagnosis/workload.ts';
 import { printNotice, printLine, printWarning } from '../../cli/messages.ts';
 import type { ResourceInfo } from '../../cli/resource/builder.ts';
@@ -41,7 +41,7 @@ async function follow(
     latest = object;
     const { line, isDone } = progressOf(object, options.revision);
     if (line !== lastLine) printLine((lastLine = line));
-    const failure = trueCondition(object as Deployment, 'ReplicaFailure');
+    const failure = findTrueCondition(object as Deployment, 'ReplicaFailure');
     if (failure?.message && !isDone) printWarning(failure.message);
     return isDone || options.watch === false;
   };
@@ -53,7 +53,7 @@ async function follow(
   } catch (cause) {
     if (!hasCode(cause, 'timeout')) throw cause;
     const hint = (await explainWorkload(client, latest)).join('\n');
-    throw new LxpodError('timeout', messageOf(cause), { hint, cause });
+    throw new LxpodError('timeout', errorMessage(cause), { hint, cause });
   } finally {
     stop.abort();
   }
@@ -68,7 +68,7 @@ async function tellTroubles(client: Client, workload: KubeObject, signal: AbortS
     if (pod) troubles.news(pod).then(print, () => {});
   };
   const pods = await Reflector.open(client.resource(PODS, workload.metadata?.namespace), {
-    labelSelector: formatLabelSelector(selectorOf(workload)),
+    labelSelector: formatLabelSelector(getPodSelector(workload)),
     signal,
     onChange: ({ after }) => tell(after),
   });

@@ -1,11 +1,11 @@
 // `lxpod run` for files that need the daemon's controllers: it creates their objects, follows them and removes them.
 import { constants } from 'node:os';
-import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { Manager } from '../../../client/controller/manager.ts';
-import type { Checked } from '../../../kube/manifest/check.ts';
+import type { CheckedObject } from '../../../kube/manifest/check.ts';
 import { Field } from '../../../kube/manifest/field.ts';
-import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
+import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import type { Job, ReplicaSet } from '../../../kube/types/workloads.ts';
@@ -25,7 +25,7 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const complain = (error: unknown): void => void process.stderr.write(formatError('lxpod', error));
 
 /** Returns the exit code. */
-export async function runThroughDaemon(inputs: readonly Checked[], paths: Paths): Promise<number> {
+export async function runThroughDaemon(inputs: readonly CheckedObject[], paths: Paths): Promise<number> {
   if (!inputs.some(({ object }) => runsPods(object)))
     throw new LxpodError('invalid', 'there is no Pod or workload to run');
   let code = 1;
@@ -50,13 +50,13 @@ export function sweepRuns(paths: Paths): Promise<void> {
 
 class Run {
   readonly #api: Connection;
-  readonly #inputs: readonly Checked[];
+  readonly #inputs: readonly CheckedObject[];
   readonly #objects: RunObjects;
   readonly #stopping = new AbortController();
   readonly #stopped: Promise<Ending>;
   #follower: Follower | undefined;
 
-  constructor(api: Connection, inputs: readonly Checked[], objects: RunObjects) {
+  constructor(api: Connection, inputs: readonly CheckedObject[], objects: RunObjects) {
     this.#api = api;
     this.#objects = objects;
     this.#inputs = inputs;
@@ -108,13 +108,13 @@ class Run {
 
 function endingOfBroken(cause: Error): Ending {
   if (hasCode(cause, 'EPIPE')) return { code: 128 + constants.signals.SIGPIPE };
-  return { code: 1, error: new LxpodError('failed', `cannot write the output: ${messageOf(cause)}`, { cause }) };
+  return { code: 1, error: new LxpodError('failed', `cannot write the output: ${errorMessage(cause)}`, { cause }) };
 }
 
-function hasOneContainer(inputs: readonly Checked[]): boolean {
+function hasOneContainer(inputs: readonly CheckedObject[]): boolean {
   const [only, ...others] = inputs.map(({ object }) => object).filter(runsPods);
   if (!only || others.length > 0 || only.kind === 'CronJob') return false;
   const { replicas = 1, parallelism = 1, completions = 1 } = (only as ReplicaSet & Job).spec;
-  const containers = podTemplateOf(new Field(only))?.value.spec?.containers.length;
+  const containers = getPodTemplate(new Field(only))?.value.spec?.containers.length;
   return [replicas, parallelism, completions, containers].every((count) => count === 1);
 }

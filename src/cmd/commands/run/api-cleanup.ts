@@ -4,11 +4,11 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
+import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { isRootClaim, ROOT_OF_POD } from '../../../kube/types/root-claims.ts';
-import { RUN } from '../../../kube/types/run-mark.ts';
-import { CLAIMS } from '../../../kube/types/storage.ts';
+import { isRootPvc, ROOT_OF_POD_ANNOTATION } from '../../../kube/types/root-claims.ts';
+import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
+import { PVCS } from '../../../kube/types/storage.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import { RestMapper } from '../../cli/resource/rest-mapper.ts';
@@ -19,7 +19,7 @@ import { isAdopted, Ownership } from './api-ownership.ts';
 const HOMES = ['Namespace', 'CustomResourceDefinition'];
 
 export const runsPods = (object: KubeObject): boolean =>
-  podTemplateOf(new Field(object)) !== undefined && object.kind !== 'PodTemplate';
+  getPodTemplate(new Field(object)) !== undefined && object.kind !== 'PodTemplate';
 
 /** The order of creation: homes first, and last what needs all the rest. */
 export const rankOf = (object: KubeObject): number =>
@@ -88,7 +88,7 @@ export class Cleanup {
     const ownership = new Ownership(objects, this.#run);
     const snapshotted = new Set<Stored>();
     for (const object of ownership.own)
-      if (groupKindOf(object) === CLAIMS.kind && !isDeleted(object) && (await this.#hasSnapshot(object)))
+      if (groupKindOf(object) === PVCS.kind && !isDeleted(object) && (await this.#hasSnapshot(object)))
         snapshotted.add(object);
     return {
       objects,
@@ -108,8 +108,8 @@ export class Cleanup {
     const orphans = descendants.some((each) => !ownership.own.has(each) && !isDeleted(each));
     // What outlives its owner gets the run's mark first, so that a sweep finds it if this process is killed.
     for (const each of ownership.dependentsOf(root)) {
-      if (!ownership.own.has(each) || !(orphans || each.kind === CLAIMS.kind)) continue;
-      const metadata = { uid: each.metadata.uid, annotations: { [RUN]: this.#run.id } };
+      if (!ownership.own.has(each) || !(orphans || each.kind === PVCS.kind)) continue;
+      const metadata = { uid: each.metadata.uid, annotations: { [RUN_ANNOTATION]: this.#run.id } };
       await survey.resourceOf(each).patch(each.metadata.name, { metadata }).catch(ignoring('not-found', 'wrong-state'));
     }
 
@@ -117,7 +117,7 @@ export class Cleanup {
     const latest = (await resource.get(root.metadata.name).catch(ignoring('not-found'))) as Stored | undefined;
     const { uid, resourceVersion, annotations } = latest?.metadata ?? {};
     if (!latest || uid !== root.metadata.uid) return;
-    if (isAdopted(latest) || annotations?.[RUN] !== root.metadata.annotations?.[RUN]) return;
+    if (isAdopted(latest) || annotations?.[RUN_ANNOTATION] !== root.metadata.annotations?.[RUN_ANNOTATION]) return;
     const body = { propagationPolicy: orphans ? 'Orphan' : 'Foreground', preconditions: { uid, resourceVersion } };
     const query = { ifContentsUnchangedSince: rankOf(root) === 0 ? revision : undefined };
     const request = { method: 'DELETE', path: resource.path(root.metadata.name), query, body } as const;
@@ -131,10 +131,10 @@ function whatStays({ objects, ownership }: Survey, pods: readonly Stored[]): str
   const podKeys = new Set(pods.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`));
   const roots = objects.filter(
     (object) =>
-      object.kind === CLAIMS.kind &&
-      isRootClaim(object) &&
+      object.kind === PVCS.kind &&
+      isRootPvc(object) &&
       !isDeleted(object) &&
-      podKeys.has(`${object.metadata.namespace}/${object.metadata.annotations?.[ROOT_OF_POD]}`),
+      podKeys.has(`${object.metadata.namespace}/${object.metadata.annotations?.[ROOT_OF_POD_ANNOTATION]}`),
   );
   const reasonFor = (object: Stored, needer: Stored | undefined): string => {
     if (needer) return `${qualifiedName(needer)} ${rankOf(object) === 0 ? 'would go with' : 'needs'} it`;

@@ -9,16 +9,16 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
 import { type Lock, tryLock, withLock } from '../../../base/state/lock.ts';
 import type { StoredPvc } from '../../../controllers/volume/context.ts';
-import { LAST_APPLIED } from '../../../kube/manifest/apply/names.ts';
-import type { Checked } from '../../../kube/manifest/check.ts';
-import type { Finding } from '../../../kube/manifest/finding.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../../kube/manifest/apply/names.ts';
+import type { CheckedObject } from '../../../kube/manifest/check.ts';
+import type { Diagnostic } from '../../../kube/manifest/finding.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
-import { DEFAULT_ACCOUNT } from '../../../kube/types/access.ts';
+import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
-import { RUN } from '../../../kube/types/run-mark.ts';
+import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { REPLICA_SETS, selectorOf } from '../../../kube/types/workloads.ts';
+import { REPLICA_SETS, getPodSelector } from '../../../kube/types/workloads.ts';
 import { LOCAL_SCOPE, podsWithFiles } from '../../../node/kubelet/worker/files.ts';
 import { printNotice } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
@@ -31,7 +31,7 @@ import { listRuns, runsDirectory } from './run-locks.ts';
 const CLEARING_LIMIT_MS = 30_000;
 
 const isDefaultAccount = ({ kind, metadata }: KubeObject): boolean =>
-  kind === 'ServiceAccount' && metadata?.name === DEFAULT_ACCOUNT;
+  kind === 'ServiceAccount' && metadata?.name === DEFAULT_SERVICE_ACCOUNT;
 
 export class RunObjects {
   readonly #api: Connection;
@@ -64,8 +64,8 @@ export class RunObjects {
   }
 
   /** The objects that the files would replace or adopt. A Namespace that exists is simply used. */
-  async clashes(inputs: readonly Checked[]): Promise<Finding[]> {
-    const findings: Finding[] = [];
+  async clashes(inputs: readonly CheckedObject[]): Promise<Diagnostic[]> {
+    const findings: Diagnostic[] = [];
     const seen = new Set<string>();
     for (const input of inputs) {
       const { object, manifest, resource: type } = input;
@@ -81,7 +81,7 @@ export class RunObjects {
         const hint = 'A run removes its objects, so it takes over none. Delete it, or use `lxpod apply`.';
         refuse(['metadata', 'name'], `${qualifiedName(object)} exists already`, hint);
       }
-      const labelSelector = runsPods(object) && formatLabelSelector(selectorOf(object));
+      const labelSelector = runsPods(object) && formatLabelSelector(getPodSelector(object));
       if (!labelSelector) continue;
       const adopted = this.#api.client.resource<KubeObject>(
         object.kind === 'Deployment' ? REPLICA_SETS : PODS,
@@ -93,7 +93,7 @@ export class RunObjects {
     return findings;
   }
 
-  async create(inputs: readonly Checked[], signal: AbortSignal): Promise<Stored[]> {
+  async create(inputs: readonly CheckedObject[], signal: AbortSignal): Promise<Stored[]> {
     const created: Stored[] = [];
     for (const input of inputs.toSorted((a, b) => rankOf(a.object) - rankOf(b.object))) {
       if (signal.aborted) break;
@@ -141,17 +141,17 @@ export class RunObjects {
 
   /** Only its metadata changes, so that the same file can be applied over it. */
   #marked(object: KubeObject): KubeObject {
-    const { [LAST_APPLIED]: _record, ...annotations } = object.metadata?.annotations ?? {};
+    const { [LAST_APPLIED_ANNOTATION]: _record, ...annotations } = object.metadata?.annotations ?? {};
     const metadata = {
       ...object.metadata,
       resourceVersion: undefined,
       managedFields: undefined,
-      annotations: { ...annotations, [RUN]: this.#id },
+      annotations: { ...annotations, [RUN_ANNOTATION]: this.#id },
     };
     return { ...object, metadata };
   }
 }
 
-function namespaceOf({ object, resource }: Checked): string | undefined {
+function namespaceOf({ object, resource }: CheckedObject): string | undefined {
   return resource.namespaced ? (object.metadata?.namespace ?? 'default') : undefined;
 }

@@ -2,16 +2,16 @@
 // somebody has adopted them or an object that stays needs them.
 import { referencesOf } from '../../../addons/backup/objects/collect.ts';
 import { groupKindOf, RELEASE_NAMESPACE } from '../../../addons/backup/objects/kinds.ts';
-import { entriesOf, type Entry } from '../../../kube/manifest/apply/managers.ts';
-import { LAST_APPLIED } from '../../../kube/manifest/apply/names.ts';
+import { getManagedFields, type ManagedFieldsEntry } from '../../../kube/manifest/apply/managers.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../../kube/manifest/apply/names.ts';
 import { Field } from '../../../kube/manifest/field.ts';
 import type { CustomResourceDefinition } from '../../../kube/manifest/kinds.ts';
-import { podTemplateOf } from '../../../kube/manifest/pod-template.ts';
+import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
 import { dataReferences } from '../../../kube/manifest/warnings/references.ts';
-import { DEFAULT_ACCOUNT } from '../../../kube/types/access.ts';
+import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { RUN } from '../../../kube/types/run-mark.ts';
-import { claimNamesOf, CLAIMS } from '../../../kube/types/storage.ts';
+import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
+import { getPvcNames, PVCS } from '../../../kube/types/storage.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
 
 export interface RunIdentity {
@@ -27,20 +27,20 @@ const OWN_MANAGER = /^lxpod(-(agent|api|controller|policies|redis-operator))?$/;
 /** The tools by which people take an object over, as opposed to an operator that manages what it has made. */
 const USERS_MANAGER = /^(kubectl|helm)/i;
 
-const markOf = ({ metadata }: Stored): string | undefined => metadata.annotations?.[RUN];
-const isOwnManager = ({ manager = '' }: Entry): boolean => OWN_MANAGER.test(manager);
+const markOf = ({ metadata }: Stored): string | undefined => metadata.annotations?.[RUN_ANNOTATION];
+const isOwnManager = ({ manager = '' }: ManagedFieldsEntry): boolean => OWN_MANAGER.test(manager);
 
 /** An apply, a Helm release or a new owner adopts an object. A change such as `scale` or `label` doesn't. */
 export function isAdopted(object: Stored): boolean {
   const isControlled = controllerOf(object) !== undefined;
   // A controller may copy this annotation from a template.
-  if (!isControlled && object.metadata.annotations?.[LAST_APPLIED] !== undefined) return true;
-  return entriesOf(object).some((entry) => {
+  if (!isControlled && object.metadata.annotations?.[LAST_APPLIED_ANNOTATION] !== undefined) return true;
+  return getManagedFields(object).some((entry) => {
     if (entry.subresource || (isControlled ? !USERS_MANAGER.test(entry.manager ?? '') : isOwnManager(entry)))
       return false;
     const { 'f:annotations': annotations = {}, 'f:ownerReferences': owners } = entry.fieldsV1['f:metadata'] ?? {};
     // Whoever else has written the run's mark has made a copy of one of its objects.
-    const keys = [LAST_APPLIED, RELEASE_NAMESPACE, RUN];
+    const keys = [LAST_APPLIED_ANNOTATION, RELEASE_NAMESPACE, RUN_ANNOTATION];
     return entry.operation === 'Apply' || owners !== undefined || keys.some((key) => `f:${key}` in annotations);
   });
 }
@@ -110,7 +110,7 @@ function ownersOf(object: Stored): string[] {
 /** The UID of the object that a controller has made this one for. */
 function makerOf(object: Stored): string | undefined {
   const controller = controllerOf(object);
-  if (groupKindOf(object) !== CLAIMS.kind) return controller?.uid;
+  if (groupKindOf(object) !== PVCS.kind) return controller?.uid;
   // A StatefulSet's retention policy also gives an owner to claims that were there before the set.
   const isRetention = controller?.kind === 'StatefulSet' || (controller?.kind === 'Pod' && !isPodsOwn(object));
   return markOf(object) ?? (isRetention ? undefined : controller?.uid);
@@ -124,10 +124,11 @@ function isPodsOwn(claim: Stored): boolean {
 /** What the daemon puts in a Namespace by itself, and so is no reason to keep it. */
 function isProvided(object: Stored): boolean {
   const label = `${groupKindOf(object)}/${object.metadata.name}`;
-  if ([`ServiceAccount/${DEFAULT_ACCOUNT}`, 'ConfigMap/kube-root-ca.crt'].includes(label)) return !isAdopted(object);
-  const managers = entriesOf(object).map(({ manager }) => manager);
+  if ([`ServiceAccount/${DEFAULT_SERVICE_ACCOUNT}`, 'ConfigMap/kube-root-ca.crt'].includes(label))
+    return !isAdopted(object);
+  const managers = getManagedFields(object).map(({ manager }) => manager);
   const maker = groupKindOf(object) === 'Endpoints' ? 'lxpod-controller' : 'lxpod-policies';
-  return groupKindOf(object) !== CLAIMS.kind && managers.length > 0 && managers.every((manager) => manager === maker);
+  return groupKindOf(object) !== PVCS.kind && managers.length > 0 && managers.every((manager) => manager === maker);
 }
 
 /** The keys by which `needsOf` names this object. */
@@ -138,23 +139,23 @@ function keysOf(object: Stored): string[] {
     const { names, group } = (object as Stored<CustomResourceDefinition>).spec;
     return [`${names.kind}.${group}`];
   }
-  return groupKindOf(object) === CLAIMS.kind ? [key, key.replace(/-\d+$/, '-*')] : [key];
+  return groupKindOf(object) === PVCS.kind ? [key, key.replace(/-\d+$/, '-*')] : [key];
 }
 
 /** Its Namespace, its CRD, and the objects that it or its Pods name. */
 function needsOf(object: Stored): string[] {
   const { namespace, name } = object.metadata;
-  const template = podTemplateOf(new Field(object));
+  const template = getPodTemplate(new Field(object));
   const spec = template?.get('spec');
   const claimTemplates = object.kind === 'StatefulSet' ? (object as Stored<StatefulSet>).spec.volumeClaimTemplates : [];
   const inNamespace = [
-    ...(claimTemplates ?? []).map(({ metadata }) => `${CLAIMS.kind}/${metadata?.name}-${name}-*`),
+    ...(claimTemplates ?? []).map(({ metadata }) => `${PVCS.kind}/${metadata?.name}-${name}-*`),
     ...(spec
       ? [
-          ...claimNamesOf({ metadata: { name }, spec: spec.value }).map((claim) => `${CLAIMS.kind}/${claim}`),
+          ...getPvcNames({ metadata: { name }, spec: spec.value }).map((claim) => `${PVCS.kind}/${claim}`),
           ...dataReferences(spec).map((reference) => `${reference.kind}/${reference.name.value}`),
           ...(spec.value.imagePullSecrets ?? []).map((secret) => `Secret/${secret.name}`),
-          `ServiceAccount/${spec.value.serviceAccountName ?? DEFAULT_ACCOUNT}`,
+          `ServiceAccount/${spec.value.serviceAccountName ?? DEFAULT_SERVICE_ACCOUNT}`,
         ]
       : []),
   ];

@@ -3,7 +3,14 @@ import type { Manager } from '../../../client/controller/manager.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { endOf, type Job, JOBS, REPLICA_SETS, type ReplicaSet, trueCondition } from '../../../kube/types/workloads.ts';
+import {
+  findFinishedCondition,
+  type Job,
+  JOBS,
+  REPLICA_SETS,
+  type ReplicaSet,
+  findTrueCondition,
+} from '../../../kube/types/workloads.ts';
 import { explainPod, troubleOf, Troubles } from '../../cli/diagnosis/workload.ts';
 import { printNotice, printWarning } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
@@ -84,7 +91,7 @@ export class Follower {
     const matters = !isGone || this.awaited.some(({ metadata }) => metadata.uid === root);
     if (matters) this.#family.set(uid, { object, root, isGone });
     else this.#family.delete(uid);
-    const refusal = trueCondition(object as ReplicaSet, 'ReplicaFailure')?.message;
+    const refusal = findTrueCondition(object as ReplicaSet, 'ReplicaFailure')?.message;
     if (refusal) printWarning(refusal);
     if (object.kind === 'Pod' && !isGone)
       this.#noticePod(object, root).catch((error: unknown) => this.#end({ code: 1, error }));
@@ -110,7 +117,7 @@ export class Follower {
     const { object, isGone } = this.#family.get(root) ?? {};
     if (!object) return undefined;
     const failed = (why: string): LxpodError => new LxpodError('failed', `${qualifiedName(object)} ${why}`);
-    const end = object.kind === 'Job' ? endOf(object as Job) : undefined;
+    const end = object.kind === 'Job' ? findFinishedCondition(object as Job) : undefined;
     const { phase } = (object as Pod).status ?? {};
     if (end?.type === 'Complete' || phase === 'Succeeded') return { code: 0 };
     if (!end && phase !== 'Failed') return isGone ? { code: 1, error: failed('was deleted') } : undefined;

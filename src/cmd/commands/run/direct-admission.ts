@@ -1,13 +1,13 @@
 // From the objects in the user's files to Pods that can run, or to findings that say why they can't.
 import { randomBytes, randomUUID } from 'node:crypto';
-import type { Checked } from '../../../kube/manifest/check.ts';
+import type { CheckedObject } from '../../../kube/manifest/check.ts';
 import { Field } from '../../../kube/manifest/field.ts';
-import type { Finding } from '../../../kube/manifest/finding.ts';
+import type { Diagnostic } from '../../../kube/manifest/finding.ts';
 import type { ConfigMap, KubeObject, Pod, Secret } from '../../../kube/manifest/kinds.ts';
 import { didYouMean } from '../../../kube/manifest/nearest.ts';
-import { findIdleFields } from '../../../kube/manifest/pod-fields.ts';
+import { findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
 import { dataReferences } from '../../../kube/manifest/warnings/references.ts';
-import { DEFAULT_ACCOUNT } from '../../../kube/types/access.ts';
+import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/config/sysctls.ts';
@@ -19,7 +19,7 @@ export interface Inputs {
   readonly pods: readonly StoredPod[];
   readonly objects: ObjectSource;
   /** All are errors. */
-  readonly findings: readonly Finding[];
+  readonly findings: readonly Diagnostic[];
 }
 
 type Path = readonly (string | number)[];
@@ -39,25 +39,27 @@ function asksForApi({ spec }: Pod): boolean {
 }
 
 /** Warns of each Pod that names an account, as it would have had a token under the daemon. */
-export function missedTokens(checked: readonly Checked[]): Finding[] {
+export function missedTokens(checked: readonly CheckedObject[]): Diagnostic[] {
   return checked.flatMap(({ object, manifest }) => {
-    const { serviceAccountName = DEFAULT_ACCOUNT, automountServiceAccountToken } = (object as Pod).spec ?? {};
-    if (serviceAccountName === DEFAULT_ACCOUNT || automountServiceAccountToken === false) return [];
+    const { serviceAccountName = DEFAULT_SERVICE_ACCOUNT, automountServiceAccountToken } = (object as Pod).spec ?? {};
+    if (serviceAccountName === DEFAULT_SERVICE_ACCOUNT || automountServiceAccountToken === false) return [];
     const message = 'has no effect: this run has no API, so no token is mounted';
     const hint = 'Give lxpod run the ServiceAccount too, or set automountServiceAccountToken to true.';
     const field = 'spec.serviceAccountName';
-    return [manifest.finding(field.split('.'), { severity: 'warning', rule: 'NoEffect', field, message, hint }, 'key')];
+    return [
+      manifest.diagnostic(field.split('.'), { severity: 'warning', rule: 'NoEffect', field, message, hint }, 'key'),
+    ];
   });
 }
 
-export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods' | 'namespaceLabels'>): Inputs {
-  const findings: Finding[] = [];
+export function inputsOf(checked: readonly CheckedObject[], machine: Omit<Site, 'pods' | 'namespaceLabels'>): Inputs {
+  const findings: Diagnostic[] = [];
   const byName = new Map<string, KubeObject>();
   const pods = new Map<StoredPod, Refuse>();
   for (const { object, manifest } of checked) {
     const refuse: Refuse = (path, message, hint) => {
       const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name;
-      findings.push(manifest.finding(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key'));
+      findings.push(manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key'));
     };
     const { kind = '' } = object;
     const metadata = identify(object);
@@ -67,7 +69,7 @@ export function inputsOf(checked: readonly Checked[], machine: Omit<Site, 'pods'
     byName.set(key, object);
   }
   for (const [pod, refuse] of pods) {
-    for (const { path, status, message } of findIdleFields(pod.spec))
+    for (const { path, status, message } of findUnsupportedFields(pod.spec))
       if (status === 'refused') refuse(['spec', ...path], message);
     checkReferences(pod, byName, refuse);
   }

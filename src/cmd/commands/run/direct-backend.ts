@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { EventInfo } from '../../../client/events.ts';
 import { type Action, AT_ONCE } from '../../../node/kubelet/life/action.ts';
@@ -94,7 +94,7 @@ export class Foreground {
   #fail(subject: string, cause: unknown, code = 1): void {
     const hint = cause instanceof LxpodError ? cause.hint : undefined;
     if (!this.#failureCode)
-      this.#options.onNote(new LxpodError('failed', `${subject}: ${messageOf(cause)}`, { cause, hint }));
+      this.#options.onNote(new LxpodError('failed', `${subject}: ${errorMessage(cause)}`, { cause, hint }));
     this.#failureCode ??= code;
     this.stop();
   }
@@ -115,7 +115,7 @@ export class Foreground {
   #setback(pod: StoredPod, action: Action, cause: unknown): void {
     const subject = subjectOf(pod, 'name' in action ? action.name : undefined);
     // What has run before may well run again.
-    if ('attempt' in action && action.attempt > 0) return this.#notes.add(subject, messageOf(cause));
+    if ('attempt' in action && action.attempt > 0) return this.#notes.add(subject, errorMessage(cause));
     this.#fail(subject, cause);
     // The removal that follows takes by force what wouldn't stop.
     if (!['create', 'start', 'run-sandbox', 'prepare-volumes'].includes(action.type)) this.#giveUp();

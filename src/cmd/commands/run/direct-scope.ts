@@ -1,6 +1,6 @@
 // Each run has a scope of its own. One that nobody holds was left by a run that was killed.
 import { randomBytes } from 'node:crypto';
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { removeIfEmpty } from '../../../base/host/directories.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { podsWithFiles, scopeDirectory, scopesWithFiles } from '../../../node/kubelet/worker/files.ts';
@@ -38,7 +38,7 @@ export async function sweepScopes(options: RuntimeOptions): Promise<void> {
       const runtime = await openRuntime({ ...options, scope }).catch(ignoring('exists'));
       if (runtime) await removeScope({ runtime, paths, scope });
     } catch (cause) {
-      onWarning(new LxpodError('failed', `cannot remove what an earlier run left: ${messageOf(cause)}`, { cause }));
+      onWarning(new LxpodError('failed', `cannot remove what an earlier run left: ${errorMessage(cause)}`, { cause }));
     }
   };
   const scopes = new Set([...(await listScopes(paths)), ...(await scopesWithFiles(paths))]);

@@ -1,12 +1,12 @@
 // `lxpod run`: what it has to do with the terminal and the process. The rest is in pod/run.
 import { constants } from 'node:os';
 import { join } from 'node:path';
-import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
-import { defaultPaths, type Paths } from '../../../base/host/paths.ts';
-import { isGuarded } from '../../../base/state/guarded.ts';
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { pathsFromEnv, type Paths } from '../../../base/host/paths.ts';
+import { isInAdmissionScope } from '../../../base/state/guarded.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';
-import { type Finding, hasErrors } from '../../../kube/manifest/finding.ts';
-import { renderFindings } from '../../../kube/manifest/report/text.ts';
+import { type Diagnostic, hasErrors } from '../../../kube/manifest/finding.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
 import { DEFAULT_ROTATION } from '../../../node/kubelet/logs/log-files.ts';
 import { inspectMachine, type Machine } from '../../../node/kubelet/machine.ts';
 import { readNodeSettings } from '../../../node/kubelet/node-settings.ts';
@@ -35,10 +35,10 @@ export async function runFiles(
   engine: Promise<Engine>,
   policies?: readonly string[],
 ): Promise<number> {
-  const paths = defaultPaths();
+  const paths = pathsFromEnv();
   const checked = await withPolicies(await checkPaths(files), policies);
   // An object of an unknown kind would be left out.
-  const findings = checked.findings.map((each): Finding =>
+  const findings = checked.diagnostics.map((each): Diagnostic =>
     each.rule === 'UnknownKind' ? { ...each, severity: 'error' } : each,
   );
   if (hasErrors(findings)) return report(findings.filter(({ severity }) => severity === 'error'));
@@ -47,7 +47,7 @@ export async function runFiles(
     resource.namespaced ? object.metadata?.namespace || 'default' : [],
   );
   // A Pod in this process would never meet the API's policies.
-  const needsAdmission = await isGuarded(join(paths.state, 'api'), namespaces);
+  const needsAdmission = await isInAdmissionScope(join(paths.state, 'api'), namespaces);
   if (needsAdmission || !checked.objects.every(({ object }) => runsInProcess(object))) {
     // The API gives its own warnings about fields and kinds that have no effect, and about Pod Security.
     report(
@@ -66,9 +66,9 @@ export async function runFiles(
   return run(inputs, { paths, machine, engine: await engine });
 }
 
-function report(findings: readonly Finding[]): number {
+function report(findings: readonly Diagnostic[]): number {
   if (findings.length > 0)
-    process.stderr.write(renderFindings(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+    process.stderr.write(renderDiagnostics(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
   return 1;
 }
 
@@ -128,7 +128,7 @@ async function run(
     const { code, isComplete } = await foreground.run();
     if (brokenOutput && !interruption) {
       if (hasCode(brokenOutput, 'EPIPE')) return 128 + constants.signals.SIGPIPE;
-      throw new LxpodError('failed', `cannot write the output: ${messageOf(brokenOutput)}`, { cause: brokenOutput });
+      throw new LxpodError('failed', `cannot write the output: ${errorMessage(brokenOutput)}`, { cause: brokenOutput });
     }
     return code || (interruption && !isComplete ? 128 + constants.signals[interruption] : 0);
   } finally {

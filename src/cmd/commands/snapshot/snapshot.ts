@@ -3,7 +3,7 @@ import { listPvcSnapshots, pvcSnapshotSource } from '../../../addons/backup/snap
 import { listRootSnapshots, podSnapshotSource } from '../../../addons/backup/snapshot-root.ts';
 import type { Snapshot, SnapshotSource } from '../../../addons/backup/snapshot.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { CLAIMS } from '../../../kube/types/storage.ts';
+import { PVCS } from '../../../kube/types/storage.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { printNotice, printLine } from '../../cli/messages.ts';
 import { TabWriter } from '../../cli/printers/tab-writer.ts';
@@ -49,7 +49,7 @@ export function listSnapshots(source: string | undefined, flags: SnapshotFlags):
   const { namespace = 'default', container, output } = flags;
   const { claim, pod } = source === undefined ? {} : parseSource(source, flags);
   return atPlace(namespace, async (place) => {
-    if (claim) await place.client.resource(CLAIMS, namespace).get(claim);
+    if (claim) await place.client.resource(PVCS, namespace).get(claim);
     const all = [
       ...(pod ? [] : await listPvcSnapshots(place, claim)),
       ...(claim ? [] : await listRootSnapshots(place, pod)),

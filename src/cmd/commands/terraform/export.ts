@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { exportPods, exportWarnings } from '../../../addons/terraform/export.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { admit } from '../../../kube/manifest/admit.ts';
+import { decodeAndValidate } from '../../../kube/manifest/admit.ts';
 import { Catalog } from '../../../kube/manifest/catalog.ts';
-import { findingOf } from '../../../kube/manifest/check.ts';
-import { show } from '../../../kube/manifest/json.ts';
+import { toDiagnostic } from '../../../kube/manifest/check.ts';
+import { formatValue } from '../../../kube/manifest/json.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Manifest } from '../../../kube/manifest/read/read.ts';
 import { PODS } from '../../../kube/types/types.ts';
@@ -42,13 +42,15 @@ async function podsIn(filename: readonly string[], namespace: string | undefined
       others.push(manifest);
       continue;
     }
-    const { faults, known } = admit(manifest.object, { catalog: new Catalog(), warn: () => {} });
-    findings.push(...faults.map((fault) => findingOf(manifest, fault)));
+    const { errors: faults, known } = decodeAndValidate(manifest.object, { catalog: new Catalog(), warn: () => {} });
+    findings.push(...faults.map((fault) => toDiagnostic(manifest, fault)));
     const pod: Pod | undefined = known?.object;
     const own = pod?.metadata?.namespace;
     if (pod) pods.push({ ...pod, metadata: { ...pod.metadata, namespace: own ?? namespace } });
     else if (faults.length === 0) {
-      findings.push(errorAt(manifest, ['kind'], `${show(kind)} in ${show(apiVersion)} is not "Pod" in "v1"`));
+      findings.push(
+        errorAt(manifest, ['kind'], `${formatValue(kind)} in ${formatValue(apiVersion)} is not "Pod" in "v1"`),
+      );
     }
     if (own && namespace && own !== namespace) {
       findings.push(errorAt(manifest, ['metadata', 'namespace'], `"${own}" is not the namespace that -n names`));
@@ -57,7 +59,7 @@ async function podsIn(filename: readonly string[], namespace: string | undefined
   reportDiagnostics(findings);
   for (const each of others)
     printWarning(
-      `${each.file}:${each.locate().line}: the kind ${show(each.object.kind)} is not Pod, so this is left out`,
+      `${each.file}:${each.locate().line}: the kind ${formatValue(each.object.kind)} is not Pod, so this is left out`,
     );
   if (pods.length === 0) throw new LxpodError('not-found', `there is no Pod in ${filename.join(', ')}`);
   return pods;

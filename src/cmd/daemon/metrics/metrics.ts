@@ -1,6 +1,6 @@
 // Every metric that the daemon has. docs/guides/troubleshooting.md lists them.
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { type Labels, onFinished, type Work } from '../../../base/timings.ts';
+import { type TimingLabels, subscribeToTiming, type TimingName } from '../../../base/timings.ts';
 import { VERSION } from '../../../base/version.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Runtime } from '../../../runtime/types.ts';
@@ -10,14 +10,14 @@ const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600];
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed'];
 const STATES = ['created', 'running', 'exited'];
 
-interface Series<W extends Work> {
+interface Series<W extends TimingName> {
   /** Of `lxpod_NAME_duration_seconds`. */
   readonly name: string;
   readonly help: string;
   /** The labels that the histogram keeps, as each of its values takes fifteen lines. */
-  readonly by: readonly (keyof Labels[W] & string)[];
+  readonly by: readonly (keyof TimingLabels[W] & string)[];
   /** The further ones of the counter, `lxpod_NAMEs_total`. */
-  readonly counted: readonly (keyof Labels[W] & string)[];
+  readonly counted: readonly (keyof TimingLabels[W] & string)[];
 }
 
 export class Metrics {
@@ -103,7 +103,7 @@ export class Metrics {
     for (const end of this.#endings) end();
   }
 
-  #time<W extends Work>(work: W, { name, help, by, counted }: Series<W>): void {
+  #time<W extends TimingName>(work: W, { name, help, by, counted }: Series<W>): void {
     const registers = [this.#registry];
     const total = new Counter<string>({
       name: `lxpod_${name}s_total`,
@@ -118,11 +118,11 @@ export class Metrics {
       buckets: BUCKETS,
       registers,
     });
-    const observe = (labels: Labels[W], seconds: number): void => {
+    const observe = (labels: TimingLabels[W], seconds: number): void => {
       total.inc(labels);
       duration.labels(...by.map((label) => String(labels[label]))).observe(seconds);
     };
-    this.#endings.push(onFinished(work, observe));
+    this.#endings.push(subscribeToTiming(work, observe));
   }
 
   #gauge(name: string, help: string, labelNames: string[], fill: (gauge: Gauge) => void): void {

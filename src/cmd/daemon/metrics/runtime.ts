@@ -1,4 +1,4 @@
-import { finished, timed } from '../../../base/timings.ts';
+import { publishTiming, timed } from '../../../base/timings.ts';
 import type { Exit, Runtime } from '../../../runtime/types.ts';
 
 /** The same runtime, which now tells how long its operations and the starts of its Pods take. */
@@ -7,7 +7,7 @@ export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reas
   const starting = new Map<string, number>();
   runtime.subscribe(({ type, sandboxId, containerId }) => {
     const began = starting.get(sandboxId);
-    if (containerId && type === 'started' && began !== undefined) finished('podStart', began, { scope });
+    if (containerId && type === 'started' && began !== undefined) publishTiming('podStart', began, { scope });
     if (type === (containerId ? 'started' : 'deleted')) starting.delete(sandboxId);
     if (containerId && type === 'stopped') onExit(runtime.getContainer(containerId).exit?.reason ?? 'Unknown');
   });

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Metrics } from './metrics.ts';
 
 const MAX_CONNECTIONS = 64;
@@ -29,7 +29,7 @@ export async function serveMetrics(
   // Else a client could ask again and again on one connection, and leave the answers to pile up.
   server.maxRequestsPerSocket = 1;
   await once(server.listen(address), 'listening').catch((cause: unknown) => {
-    throw new LxpodError('failed', `cannot listen for metrics: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('failed', `cannot listen for metrics: ${errorMessage(cause)}`, { cause });
   });
   server.on('error', onWarning);
   return { close: async () => server.close().closeAllConnections() };

@@ -4,7 +4,7 @@ import { parseCron } from '../../../kube/manifest/cron.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
 import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import { type CronJob, endOf, type Job, JOBS } from '../../../kube/types/workloads.ts';
+import { type CronJob, findFinishedCondition, type Job, JOBS } from '../../../kube/types/workloads.ts';
 import { CronSchedule } from './timetable.ts';
 
 type Jobs = readonly Stored<Job>[];
@@ -18,7 +18,7 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
   const { now } = view;
   const { metadata, spec } = cronJob;
   const jobs = view.jobs.toSorted(oldestFirst);
-  const running = jobs.filter((job) => !endOf(job) && scheduledAt(job));
+  const running = jobs.filter((job) => !findFinishedCondition(job) && scheduledAt(job));
   const status = calculateStatus(cronJob, jobs, running);
   const events = finishedJobEvents(cronJob, jobs);
   // A Job is pruned only once the status knows of its run, or the run would be made again.
@@ -81,7 +81,7 @@ function finishedJobEvents({ status }: CronJob, jobs: Jobs): EventInfo[] {
   return (status?.active ?? []).flatMap(({ name, uid }) => {
     const job = jobs.find(({ metadata }) => metadata.uid === uid);
     if (!job) return [normalEvent('MissingJob', `Active job went missing: ${name}`)];
-    const end = endOf(job);
+    const end = findFinishedCondition(job);
     return end ? [normalEvent('SawCompletedJob', `Saw completed job: ${name}, condition: ${end.type}`)] : [];
   });
 }
@@ -89,7 +89,7 @@ function finishedJobEvents({ status }: CronJob, jobs: Jobs): EventInfo[] {
 function cleanupFinishedJobs({ spec }: CronJob, jobs: Jobs): Write[] {
   const beyond = (type: string, limit = Infinity): Stored<Job>[] =>
     jobs
-      .filter((job) => endOf(job)?.type === type && !isDeleted(job))
+      .filter((job) => findFinishedCondition(job)?.type === type && !isDeleted(job))
       .reverse()
       .slice(limit);
   return [...beyond('Complete', spec.successfulJobsHistoryLimit), ...beyond('Failed', spec.failedJobsHistoryLimit)].map(

@@ -1,6 +1,6 @@
 import type { Plan, Rebase, Write } from '../../../client/controller/plan.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { type Deployment, DEPLOYMENTS, REVISION, revisionOf } from '../../../kube/types/workloads.ts';
+import { type Deployment, DEPLOYMENTS, REVISION_ANNOTATION, getRevision } from '../../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../pods.ts';
 import {
   createReplicaSet,
@@ -48,7 +48,8 @@ export function planDeployment(deployment: Stored<Deployment>, view: DeploymentV
     const isRollback = isRolledBackTo(current, sets) && !deployment.spec.paused;
     return step([sync], isRollback ? { status: 'True', reason: 'FoundNewReplicaSet', message } : undefined);
   }
-  if (current && revisionOf(current) !== revisionOf(deployment)) return { writes: [setRevision(deployment, current)] };
+  if (current && getRevision(current) !== getRevision(deployment))
+    return { writes: [setRevision(deployment, current)] };
 
   const bounds = boundsOf(deployment);
   if (deployment.spec.paused)
@@ -92,7 +93,7 @@ function pruneWhilePaused(deployment: Deployment, sets: ReplicaSets): Write[] {
 
 /** Through the status, as any other change of an annotation would be a new generation. */
 function setRevision(deployment: Stored<Deployment>, current: StoredReplicaSet): Write {
-  const annotations = { ...deployment.metadata.annotations, [REVISION]: String(revisionOf(current)) };
+  const annotations = { ...deployment.metadata.annotations, [REVISION_ANNOTATION]: String(getRevision(current)) };
   return {
     verb: 'update',
     type: DEPLOYMENTS,

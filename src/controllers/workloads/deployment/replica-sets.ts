@@ -4,15 +4,15 @@ import { normalEvent, warningEvent, type Write } from '../../../client/controlle
 import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import {
   type Deployment,
-  deploymentTemplateOf,
-  DESIRED_REPLICAS,
-  MAX_REPLICAS,
+  getDeploymentTemplate,
+  DESIRED_REPLICAS_ANNOTATION,
+  MAX_REPLICAS_ANNOTATION,
   REPLICA_SETS,
   type ReplicaSet,
-  REVISION,
-  REVISION_HISTORY,
-  revisionOf,
-  TEMPLATE_HASH,
+  REVISION_ANNOTATION,
+  REVISION_HISTORY_ANNOTATION,
+  getRevision,
+  TEMPLATE_HASH_LABEL,
   UNSHARED_ANNOTATIONS,
 } from '../../../kube/types/workloads.ts';
 import { hashedName, templateHash } from '../template-hash.ts';
@@ -25,13 +25,13 @@ function hashOf({ spec, status }: Deployment): string {
 }
 
 export function classifyReplicaSets(deployment: Deployment, owned: readonly StoredReplicaSet[]): ReplicaSets {
-  const all = owned.toSorted((a, b) => revisionOf(a) - revisionOf(b) || oldestFirst(a, b));
+  const all = owned.toSorted((a, b) => getRevision(a) - getRevision(b) || oldestFirst(a, b));
   const hash = hashOf(deployment);
-  const template = deploymentTemplateOf(deployment as ReplicaSet);
+  const template = getDeploymentTemplate(deployment as ReplicaSet);
   // Admission may have changed the set's template, and making another would then never end.
   const current =
-    all.findLast((set) => isDeepStrictEqual(deploymentTemplateOf(set), template)) ??
-    all.find(({ metadata }) => metadata.labels?.[TEMPLATE_HASH] === hash);
+    all.findLast((set) => isDeepStrictEqual(getDeploymentTemplate(set), template)) ??
+    all.find(({ metadata }) => metadata.labels?.[TEMPLATE_HASH_LABEL] === hash);
   return { current, old: all.filter((set) => set !== current), all };
 }
 
@@ -42,7 +42,7 @@ export function newReplicaSetName(deployment: Stored<Deployment>): string {
 export function createReplicaSet(deployment: Stored<Deployment>, { old }: ReplicaSets, replicas: number): Write {
   const { selector, template, minReadySeconds } = deployment.spec;
   const name = newReplicaSetName(deployment);
-  const hash = { [TEMPLATE_HASH]: hashOf(deployment) };
+  const hash = { [TEMPLATE_HASH_LABEL]: hashOf(deployment) };
   const labels = { ...template.metadata?.labels, ...hash };
   const object: ReplicaSet = {
     metadata: {
@@ -52,7 +52,7 @@ export function createReplicaSet(deployment: Stored<Deployment>, { old }: Replic
       annotations: {
         ...inheritedAnnotations(deployment),
         ...replicasAnnotations(deployment),
-        [REVISION]: String(nextRevision(old)),
+        [REVISION_ANNOTATION]: String(nextRevision(old)),
       },
       ownerReferences: [newControllerRef(deployment)],
     },
@@ -75,7 +75,7 @@ export function createReplicaSet(deployment: Stored<Deployment>, { old }: Replic
 
 /** Whether the set is an earlier one that the template has come back to. */
 export function isRolledBackTo(current: StoredReplicaSet, { old }: ReplicaSets): boolean {
-  return revisionOf(current) < nextRevision(old);
+  return getRevision(current) < nextRevision(old);
 }
 
 /** Gives the current set the highest revision, and the Deployment's annotations and `minReadySeconds`. */
@@ -83,9 +83,11 @@ export function syncCurrent(deployment: Deployment, current: StoredReplicaSet, s
   const before = current.metadata.annotations ?? {};
   const annotations = { ...before, ...inheritedAnnotations(deployment) };
   if (isRolledBackTo(current, sets)) {
-    const former = [...(before[REVISION_HISTORY]?.split(',') ?? []), before[REVISION]].filter(Boolean);
-    if (former.length > 0) annotations[REVISION_HISTORY] = former.slice(-MAX_FORMER_REVISIONS).join(',');
-    annotations[REVISION] = String(nextRevision(sets.old));
+    const former = [...(before[REVISION_HISTORY_ANNOTATION]?.split(',') ?? []), before[REVISION_ANNOTATION]].filter(
+      Boolean,
+    );
+    if (former.length > 0) annotations[REVISION_HISTORY_ANNOTATION] = former.slice(-MAX_FORMER_REVISIONS).join(',');
+    annotations[REVISION_ANNOTATION] = String(nextRevision(sets.old));
   }
   const { minReadySeconds } = deployment.spec;
   if (isDeepStrictEqual(annotations, before) && minReadySeconds === current.spec.minReadySeconds) return undefined;
@@ -118,7 +120,7 @@ function update(set: StoredReplicaSet, annotations: Record<string, string>, spec
 }
 
 function nextRevision(old: readonly StoredReplicaSet[]): number {
-  return Math.max(0, ...old.map(revisionOf)) + 1;
+  return Math.max(0, ...old.map(getRevision)) + 1;
 }
 
 function inheritedAnnotations({ metadata }: Deployment): Record<string, string> {
@@ -128,7 +130,7 @@ function inheritedAnnotations({ metadata }: Deployment): Record<string, string> 
 
 function replicasAnnotations(deployment: Deployment): Record<string, string> {
   const { desired, maxPods } = boundsOf(deployment);
-  return { [DESIRED_REPLICAS]: String(desired), [MAX_REPLICAS]: String(maxPods) };
+  return { [DESIRED_REPLICAS_ANNOTATION]: String(desired), [MAX_REPLICAS_ANNOTATION]: String(maxPods) };
 }
 
 function scalingEvent(from: number, to: number): Write['successEvent'] {

@@ -1,6 +1,11 @@
 // How many Pods each of a Deployment's ReplicaSets should have next.
 import { oldestFirst, type Stored } from '../../../kube/types/object-meta.ts';
-import { type Deployment, DESIRED_REPLICAS, MAX_REPLICAS, type ReplicaSet } from '../../../kube/types/workloads.ts';
+import {
+  type Deployment,
+  DESIRED_REPLICAS_ANNOTATION,
+  MAX_REPLICAS_ANNOTATION,
+  type ReplicaSet,
+} from '../../../kube/types/workloads.ts';
 import { resolveIntOrPercent } from '../pods.ts';
 
 export type StoredReplicaSet = Stored<ReplicaSet>;
@@ -65,7 +70,7 @@ export function scaleDownOld({ current, old, all }: ReplicaSets, { minAvailable 
 /** Whether `replicas` has changed since the sets were last sized. */
 export function isScalingEvent({ all }: ReplicaSets, { desired }: Bounds): boolean {
   return all.some(
-    (set) => sizeOf(set) > 0 && Number(set.metadata.annotations?.[DESIRED_REPLICAS] ?? desired) !== desired,
+    (set) => sizeOf(set) > 0 && Number(set.metadata.annotations?.[DESIRED_REPLICAS_ANNOTATION] ?? desired) !== desired,
   );
 }
 
@@ -92,7 +97,7 @@ function scaleProportionally(active: readonly StoredReplicaSet[], allowed: numbe
   const ordered = active.toSorted((a, b) => sizeOf(b) - sizeOf(a) || direction * oldestFirst(b, a));
   const sizes: Sizes = new Map();
   for (const set of ordered) {
-    const before = Number(set.metadata.annotations?.[MAX_REPLICAS]) || present;
+    const before = Number(set.metadata.annotations?.[MAX_REPLICAS_ANNOTATION]) || present;
     const fair = Math.round((sizeOf(set) * allowed) / before) - sizeOf(set);
     const change = direction * Math.max(0, Math.min(direction * fair, direction * left));
     sizes.set(set, sizeOf(set) + change);

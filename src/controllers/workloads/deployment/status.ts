@@ -2,7 +2,7 @@ import type { Rebase } from '../../../client/controller/plan.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import { type Deployment, trueCondition } from '../../../kube/types/workloads.ts';
+import { type Deployment, findTrueCondition } from '../../../kube/types/workloads.ts';
 import { boundsOf, type ReplicaSets, sizeOf, total } from './sizes.ts';
 
 export type Status = Part<Deployment, 'status'>;
@@ -57,7 +57,7 @@ export function calculateStatus(
   const progress = progressOverride ?? evaluateProgress(deployment, { counts, sets, now, rebase });
   if (deployment.spec.progressDeadlineSeconds === NO_DEADLINE) set('Progressing', undefined);
   else if (progress) set('Progressing', progress, progress.status === 'True');
-  const failure = all.map((each) => trueCondition(each, 'ReplicaFailure')).findLast(Boolean);
+  const failure = all.map((each) => findTrueCondition(each, 'ReplicaFailure')).findLast(Boolean);
   set('ReplicaFailure', failure && { status: 'True', reason: failure.reason, message: failure.message });
   return { ...counts, conditions };
 }

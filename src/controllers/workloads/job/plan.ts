@@ -2,7 +2,13 @@ import { normalEvent, type Plan, type Rebase, warningEvent } from '../../../clie
 import type { Part } from '../../../kube/manifest/kinds.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import { endOf, type Job, JOB_CONTROLLER, JOBS, trueCondition } from '../../../kube/types/workloads.ts';
+import {
+  findFinishedCondition,
+  type Job,
+  JOB_CONTROLLER,
+  JOBS,
+  findTrueCondition,
+} from '../../../kube/types/workloads.ts';
 import { deletePod, isActive, isReady, type StoredPod } from '../pods.ts';
 import { isTerminating } from './failures.ts';
 import { outcomeOf } from './outcome.ts';
@@ -21,7 +27,7 @@ export function planJob(
   { pods, now, rebase }: { pods: readonly StoredPod[]; now: number; rebase: Rebase },
 ): Plan<Job> {
   if (isDeleted(job)) return {};
-  const end = endOf(job);
+  const end = findFinishedCondition(job);
   if (end) return planTtl(job, rebase(Date.parse(end.lastTransitionTime ?? '')), now);
   if (!isManagedHere(job)) return {};
 
@@ -42,7 +48,7 @@ export function planJob(
   };
 
   // The outcome is stored before any Pod is stopped for it, and the Job ends only once all have stopped.
-  const decided = trueCondition(job, 'FailureTarget', 'SuccessCriteriaMet');
+  const decided = findTrueCondition(job, 'FailureTarget', 'SuccessCriteriaMet');
   if (decided) {
     if (active.length > 0 || status.terminating || !counts.isSettled) {
       return { writes: [...counts.finalizerRemovals, ...active.map(deletePod)], status };
@@ -54,7 +60,7 @@ export function planJob(
     return { status: completed, events: [normalEvent('Completed', 'Job completed')] };
   }
 
-  if (suspend !== (trueCondition(job, 'Suspended') !== undefined)) {
+  if (suspend !== (findTrueCondition(job, 'Suspended') !== undefined)) {
     const [word, flag] = suspend ? ['Suspended', 'True'] : ['Resumed', 'False'];
     const condition = { type: 'Suspended', status: flag, reason: `Job${word}`, message: `Job ${word.toLowerCase()}` };
     // The deadline starts afresh when a Job is resumed.

@@ -4,7 +4,7 @@ import type { Write } from '../../../client/controller/plan.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { endOf, type Job, trueCondition } from '../../../kube/types/workloads.ts';
+import { findFinishedCondition, type Job, findTrueCondition } from '../../../kube/types/workloads.ts';
 import type { StoredPod } from '../pods.ts';
 import { attemptOf, countOf, FAILURE_COUNT, hasFailed, hasSucceeded, matchFailurePolicy } from './failures.ts';
 import { formatIndexes, indexOf, parseIndexes } from './indexes.ts';
@@ -35,7 +35,7 @@ export function setTracked(pod: StoredPod, tracked: boolean): Write {
 }
 
 export function isCounting(job: Job | undefined): boolean {
-  return job !== undefined && !isDeleted(job) && !endOf(job);
+  return job !== undefined && !isDeleted(job) && !findFinishedCondition(job);
 }
 
 /** Lets go of a Pod that no Job will count any more. `job` has the name of the Pod's controller. */
@@ -51,8 +51,8 @@ export function countPods(job: Job, pods: readonly StoredPod[]): PodCounts {
   const listed = new Set([...listedSucceeded, ...listedFailed]);
   const tracked = pods.filter(isTracked);
   const trackedUids = new Set(tracked.map(({ metadata }) => metadata.uid));
-  const hasMetCriteria = trueCondition(job, 'SuccessCriteriaMet') !== undefined;
-  const isFailing = trueCondition(job, 'FailureTarget') !== undefined;
+  const hasMetCriteria = findTrueCondition(job, 'SuccessCriteriaMet') !== undefined;
+  const isFailing = findTrueCondition(job, 'FailureTarget') !== undefined;
   const { completedIndexes, failedIndexes, wasCompleted } = countIndexes(job, tracked);
 
   const uncounted = {

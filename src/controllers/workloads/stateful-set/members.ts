@@ -1,7 +1,7 @@
 // What one ordinal of a StatefulSet consists of: a Pod with a stable identity, and its claims.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../../client/controller/plan.ts';
-import { KEEP_ROOT } from '../../../kube/manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/manifest/annotations.ts';
 import type { KubeObject, PersistentVolumeClaim, Pod } from '../../../kube/manifest/kinds.ts';
 import {
   controllerOf,
@@ -11,9 +11,9 @@ import {
   type Stored,
 } from '../../../kube/types/object-meta.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
-import { RUN } from '../../../kube/types/run-mark.ts';
+import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { CLAIMS, REVISION_HASH, revisionTemplateOf, type StatefulSet } from '../../../kube/types/workloads.ts';
+import { PVCS, REVISION_HASH_LABEL, getRevisionTemplate, type StatefulSet } from '../../../kube/types/workloads.ts';
 import type { Revision } from '../history.ts';
 import { podFromTemplate, type StoredPod } from '../pods.ts';
 
@@ -43,11 +43,11 @@ export function createStatefulPod(
   if (pvcs.includes(undefined)) return createMissingPvcs(set, name, findPvc);
 
   const labels = {
-    [REVISION_HASH]: member.revision.metadata.name,
+    [REVISION_HASH_LABEL]: member.revision.metadata.name,
     'statefulset.kubernetes.io/pod-name': name,
     'apps.kubernetes.io/pod-index': String(member.ordinal),
   };
-  const { metadata, spec = { containers: [] } } = podFromTemplate(set, revisionTemplateOf(member.revision), {
+  const { metadata, spec = { containers: [] } } = podFromTemplate(set, getRevisionTemplate(member.revision), {
     name,
     labels,
   });
@@ -74,7 +74,7 @@ export function createMissingPvcs(set: StoredSet, podName: string, findPvc: Find
     .filter(({ metadata }) => !findPvc(metadata.name))
     .map(({ metadata, spec }) => ({
       verb: 'create',
-      type: CLAIMS,
+      type: PVCS,
       object: { metadata: { ...metadata, ownerReferences }, spec },
       ...writeEvents(set, 'Create', `Claim ${metadata.name} Pod ${podName}`),
     }));
@@ -93,15 +93,15 @@ export function applyRetentionPolicy(set: StoredSet, pod: StoredPod, findPvc: Fi
     const references = pvc.metadata.ownerReferences ?? [];
     if (isDeepStrictEqual(references.filter(isOurs), wanted)) return [];
     const ownerReferences = [...references.filter((reference) => !isOurs(reference)), ...wanted];
-    return [{ verb: 'update', type: CLAIMS, object: { ...pvc, metadata: { ...pvc.metadata, ownerReferences } } }];
+    return [{ verb: 'update', type: PVCS, object: { ...pvc, metadata: { ...pvc.metadata, ownerReferences } } }];
   });
 }
 
 /** Whoever adds `keep-root` to the template wants to keep the machines that run now, and the rollout would replace them. */
 export function propagateKeepRoot(set: StoredSet, pod: StoredPod): Write[] {
   const { annotations = {} } = pod.metadata;
-  if (!keepsRoots(set.spec.template) || KEEP_ROOT in annotations || isDeleted(pod)) return [];
-  const metadata = { ...pod.metadata, annotations: { ...annotations, [KEEP_ROOT]: 'true' } };
+  if (!keepsRoots(set.spec.template) || KEEP_ROOT_ANNOTATION in annotations || isDeleted(pod)) return [];
+  const metadata = { ...pod.metadata, annotations: { ...annotations, [KEEP_ROOT_ANNOTATION]: 'true' } };
   return [{ verb: 'update', type: PODS, object: { ...pod, metadata } }];
 }
 
@@ -110,7 +110,8 @@ function pvcsOf(
   podName: string,
 ): (PersistentVolumeClaim & { volume: string; metadata: { name: string } })[] {
   // By this, `lxpod run` tells the claims that its set has made from those that were there before.
-  const mark = set.metadata.annotations?.[RUN] === undefined ? undefined : { [RUN]: set.metadata.uid };
+  const mark =
+    set.metadata.annotations?.[RUN_ANNOTATION] === undefined ? undefined : { [RUN_ANNOTATION]: set.metadata.uid };
   return (set.spec.volumeClaimTemplates ?? []).map(
     ({ metadata: { name = '', labels, annotations, finalizers } = {}, spec }) => ({
       volume: name,

@@ -1,6 +1,6 @@
 import type { Plan, Rebase, Write } from '../../../client/controller/plan.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { REVISION_HASH, type StatefulSet } from '../../../kube/types/workloads.ts';
+import { REVISION_HASH_LABEL, type StatefulSet } from '../../../kube/types/workloads.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../history.ts';
 import {
   resolveIntOrPercent,
@@ -39,7 +39,7 @@ interface SyncState extends StatefulSetView {
 }
 
 const hasRevision = (pod: StoredPod, revision: Revision): boolean =>
-  pod.metadata.labels?.[REVISION_HASH] === revision.metadata.name;
+  pod.metadata.labels?.[REVISION_HASH_LABEL] === revision.metadata.name;
 
 const isAvailable = ({ set, now, rebase }: SyncState, pod: StoredPod): boolean =>
   !isDeleted(pod) && !hasEnded(pod) && availableAt(pod, rebase, set.spec.minReadySeconds) <= now;

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { isBase64 } from '../../manifest/formats.ts';
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { Duration, floorDivide, SECOND, Timestamp } from '../time.ts';
@@ -8,7 +8,7 @@ import { int, typeOf, typeValue, Uint, type Value } from '../values.ts';
 
 const identity = (value: Value): Value => value;
 const conversionError = (text: string, type: string): never =>
-  fail(`type conversion error: ${show(text)} is not ${type}`);
+  fail(`type conversion error: ${formatValue(text)} is not ${type}`);
 
 /** Go's `%g`: the shortest digits, with an exponent from 1e+06 on and below 1e-04. */
 export function formatDouble(value: number): string {

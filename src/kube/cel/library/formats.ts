@@ -1,7 +1,7 @@
 import { STRING_FORMATS } from '../../manifest/custom/string-formats.ts';
 import type { Format } from '../../manifest/field.ts';
 import { dns1035Label, dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../manifest/formats.ts';
-import { own } from '../../manifest/json.ts';
+import { getOwn } from '../../manifest/json.ts';
 import type { Library } from '../functions.ts';
 import { NONE, Optional, toOptional, type Value, Wrapped } from '../values.ts';
 import { parseUrl } from './urls.ts';
@@ -35,7 +35,7 @@ const NAMED: Record<string, Format> = {
 };
 
 function named(name: string): Value | undefined {
-  const format = own(NAMED, name);
+  const format = getOwn(NAMED, name);
   return format && new Wrapped(TYPE, format, name);
 }
 

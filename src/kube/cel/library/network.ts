@@ -1,18 +1,18 @@
 import { isIP } from 'node:net';
-import { type Address, parseAddress } from '../../manifest/formats.ts';
-import { show } from '../../manifest/json.ts';
+import { type IpAddress, parseIpAddress } from '../../manifest/formats.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { Wrapped } from '../values.ts';
 import { parserFunctions } from './parsed.ts';
 import { URLS } from './urls.ts';
 
-type Ip = Wrapped<Address>;
-type Cidr = Wrapped<Address & { length: number }>;
+type Ip = Wrapped<IpAddress>;
+type Cidr = Wrapped<IpAddress & { length: number }>;
 
-const bitLength = ({ family }: Address): number => (family === 'IPv4' ? 32 : 128);
+const bitLength = ({ family }: IpAddress): number => (family === 'IPv4' ? 32 : 128);
 
-function formatIp({ family, bits }: Address): string {
+function formatIp({ family, bits }: IpAddress): string {
   if (family === 'IPv4') return [24n, 16n, 8n, 0n].map((shift) => (bits >> shift) & 255n).join('.');
   const groups = bits
     .toString(16)
@@ -21,13 +21,13 @@ function formatIp({ family, bits }: Address): string {
   return new URL(`http://[${groups}]`).hostname.slice(1, -1);
 }
 
-const toIp = ({ family, bits }: Address): Ip => new Wrapped('net.IP', { family, bits }, [family, bits]);
-const toCidr = ({ family, bits }: Address, length: number): Cidr =>
+const toIp = ({ family, bits }: IpAddress): Ip => new Wrapped('net.IP', { family, bits }, [family, bits]);
+const toCidr = ({ family, bits }: IpAddress, length: number): Cidr =>
   new Wrapped('net.CIDR', { family, bits, length }, [family, bits, BigInt(length)]);
 
 /** Stricter than an object's fields are: no leading zeros, and no IPv4 address in the form of IPv6. */
 function parseIp(text: string): Ip | undefined {
-  const address = parseAddress(text);
+  const address = parseIpAddress(text);
   return address?.family === `IPv${isIP(text)}` ? toIp(address) : undefined;
 }
 
@@ -37,8 +37,8 @@ function parseCidr(text: string): Cidr | undefined {
   return address && Number(length) <= bitLength(address) ? toCidr(address, Number(length)) : undefined;
 }
 
-const ip = (text: string): Ip => parseIp(text) ?? fail(`${show(text)} is not an IP address`);
-const cidr = (text: string): Cidr => parseCidr(text) ?? fail(`${show(text)} is not a CIDR`);
+const ip = (text: string): Ip => parseIp(text) ?? fail(`${formatValue(text)} is not an IP address`);
+const cidr = (text: string): Cidr => parseCidr(text) ?? fail(`${formatValue(text)} is not a CIDR`);
 
 function masked({ value }: Cidr, bits = value.bits): bigint {
   const hostBits = BigInt(bitLength(value) - value.length);

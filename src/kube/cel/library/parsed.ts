@@ -1,4 +1,4 @@
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { charge } from '../limits.ts';
@@ -11,7 +11,7 @@ export function parserFunctions(make: string, test: string, parse: (text: string
     return parse(text);
   };
   return {
-    [`${make}(string)`]: (text: string) => attempt(text) ?? fail(`${make}() can't parse ${show(text)}`),
+    [`${make}(string)`]: (text: string) => attempt(text) ?? fail(`${make}() can't parse ${formatValue(text)}`),
     [`${test}(string)`]: (text: string) => attempt(text) !== undefined,
   };
 }

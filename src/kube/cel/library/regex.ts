@@ -1,6 +1,6 @@
 import type { Matcher } from 're2js';
 import { compilePattern } from '../../manifest/custom/pattern.ts';
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { charge, chargeText } from '../limits.ts';
@@ -11,7 +11,7 @@ const MAX_PATTERN_LENGTH = 10_000;
 function createMatcher(text: string, source: string): Matcher {
   if (source.length > MAX_PATTERN_LENGTH)
     fail(`a regular expression may have ${MAX_PATTERN_LENGTH} characters at most`);
-  const pattern = compilePattern(source) ?? fail(`${show(source)} is not a valid RE2 regular expression`);
+  const pattern = compilePattern(source) ?? fail(`${formatValue(source)} is not a valid RE2 regular expression`);
   // At worst RE2 runs each of its instructions at each character. The rest is for compiling it.
   charge(pattern.programSize() * (text.length / 8 + 10));
   return pattern.matcher(text);
@@ -37,7 +37,7 @@ function findAll(text: string, source: string, limit = -1n): string[] {
 function extract(text: string, source: string, limit: bigint): string[] {
   const matcher = createMatcher(text, source);
   const group = matcher.groupCount();
-  if (group > 1) fail(`${show(source)} has more than one capturing group`);
+  if (group > 1) fail(`${formatValue(source)} has more than one capturing group`);
   return eachMatch(matcher, limit, () => matcher.group(group) ?? '').filter((found) => group === 0 || found !== '');
 }
 

@@ -1,4 +1,4 @@
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { Wrapped } from '../values.ts';
@@ -42,7 +42,7 @@ export const SEMVER: Library = {
   ...parserFunctions('semver', 'isSemver', parse),
   ...comparisonFunctions(TYPE, compareVersions),
   'semver(string, bool)': (text: string, normalize: boolean) =>
-    parse(normalize ? normalized(text) : text) ?? fail(`semver() can't parse ${show(text)}`),
+    parse(normalize ? normalized(text) : text) ?? fail(`semver() can't parse ${formatValue(text)}`),
   'isSemver(string, bool)': (text: string, normalize: boolean) =>
     parse(normalize ? normalized(text) : text) !== undefined,
   [`${TYPE}#major()`]: ({ value }: Wrapped<Parts>) => value[0] ?? null,

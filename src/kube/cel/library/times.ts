@@ -1,4 +1,4 @@
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { fail } from '../errors.ts';
 import type { Library } from '../functions.ts';
 import { charge } from '../limits.ts';
@@ -14,7 +14,7 @@ function namedOffset(zone: string, date: Date): string {
   try {
     format ??= new Intl.DateTimeFormat('en', { timeZone: zone, timeZoneName: 'longOffset' });
   } catch {
-    return fail(`unknown time zone ${show(zone)}`);
+    return fail(`unknown time zone ${formatValue(zone)}`);
   }
   zones.set(zone.toLowerCase(), format);
   return format.formatToParts(date).find(({ type }) => type === 'timeZoneName')?.value ?? '';

@@ -1,4 +1,4 @@
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { compileError } from '../errors.ts';
 import { MAX_NESTING, MAX_SOURCE_LENGTH } from '../limits.ts';
 import { Uint, type Value } from '../values.ts';
@@ -53,7 +53,7 @@ class Parser {
 
   #unexpected(wanted: string): never {
     const { kind, text } = this.#next;
-    return this.#refuse(`expected ${wanted}, but found ${kind === 'end' ? 'the end' : show(text)}`);
+    return this.#refuse(`expected ${wanted}, but found ${kind === 'end' ? 'the end' : formatValue(text)}`);
   }
 
   #take(symbol: string): boolean {
@@ -213,7 +213,7 @@ class Parser {
     const { kind, text } = this.#next;
     const value = sign * BigInt(kind === 'uint' ? text.slice(0, -1) : text);
     if (value !== (kind === 'uint' ? BigInt.asUintN(64, value) : BigInt.asIntN(64, value)))
-      this.#refuse(`${show(text)} does not fit in 64 bits`);
+      this.#refuse(`${formatValue(text)} does not fit in 64 bits`);
     return this.#literal(kind === 'uint' ? new Uint(value) : value);
   }
 

@@ -1,4 +1,4 @@
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { compileError } from '../errors.ts';
 
 export interface Token {
@@ -46,7 +46,7 @@ function readPlain(source: string, offset: number): [Token, number] {
   throw compileError(
     source,
     offset,
-    `unexpected character ${show(String.fromCodePoint(source.codePointAt(offset) ?? 0))}`,
+    `unexpected character ${formatValue(String.fromCodePoint(source.codePointAt(offset) ?? 0))}`,
   );
 }
 

@@ -1,32 +1,32 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Branch, type FieldSet, fieldSet, LEAF } from './field-set.ts';
-import type { Piece } from './topology.ts';
+import type { TypedValue } from './topology.ts';
 
-export interface Changes {
+export interface Comparison {
   /** What is new, or has another value. */
   readonly set?: FieldSet;
   readonly removed?: FieldSet;
 }
 
-const NONE: Changes = {};
+const NONE: Comparison = {};
 
 /** How two values differ. A map or a list that is in both has not changed itself, whatever has changed in it. */
-export function changesBetween(before: Piece | undefined, after: Piece | undefined): Changes {
+export function compareValues(before: TypedValue | undefined, after: TypedValue | undefined): Comparison {
   if (before?.value === after?.value) return NONE;
-  const [old, now] = [before?.topology.divide(before.value), after?.topology.divide(after.value)];
-  if (!old?.size && !now?.size) {
+  const [old, current] = [before?.topology.children(before.value), after?.topology.children(after.value)];
+  if (!old?.size && !current?.size) {
     if (!after) return { removed: LEAF };
     return before && isDeepStrictEqual(before.value, after.value) ? NONE : { set: LEAF };
   }
 
   const [set, removed]: [Branch[], Branch[]] = [[], []];
-  const compare = (step: string): void => {
-    const changes = changesBetween(old?.get(step), now?.get(step));
-    if (changes.set) set.push([step, changes.set]);
-    if (changes.removed) removed.push([step, changes.removed]);
+  const compare = (element: string): void => {
+    const changes = compareValues(old?.get(element), current?.get(element));
+    if (changes.set) set.push([element, changes.set]);
+    if (changes.removed) removed.push([element, changes.removed]);
   };
-  for (const step of now?.keys() ?? []) compare(step);
-  for (const step of old?.keys() ?? []) if (!now?.has(step)) compare(step);
-  const hasOtherType = (!old && before?.value !== null) || (!now && after?.value !== null);
+  for (const element of current?.keys() ?? []) compare(element);
+  for (const element of old?.keys() ?? []) if (!current?.has(element)) compare(element);
+  const hasOtherType = (!old && before?.value !== null) || (!current && after?.value !== null);
   return { set: fieldSet(!before || (Boolean(after) && hasOtherType), set), removed: fieldSet(!after, removed) };
 }

@@ -9,7 +9,7 @@ import { sortKeys } from '../sort-keys.ts';
  * Sets share their nodes, and never change.
  */
 export interface FieldSet {
-  readonly [step: string]: FieldSet;
+  readonly [element: string]: FieldSet;
 }
 
 export type Branch = readonly [step: string, set: FieldSet | undefined];
@@ -18,9 +18,9 @@ const SELF = '.';
 export const LEAF: FieldSet = Object.freeze({});
 
 export function fieldSet(isMember: boolean, branches: readonly Branch[]): FieldSet | undefined {
-  const filled = branches.filter((branch): branch is [string, FieldSet] => branch[1] !== undefined);
-  if (filled.length === 0) return isMember ? LEAF : undefined;
-  return Object.fromEntries(isMember ? [[SELF, LEAF], ...filled] : filled);
+  const nonEmpty = branches.filter((branch): branch is [string, FieldSet] => branch[1] !== undefined);
+  if (nonEmpty.length === 0) return isMember ? LEAF : undefined;
+  return Object.fromEntries(isMember ? [[SELF, LEAF], ...nonEmpty] : nonEmpty);
 }
 
 /** Whether the node itself is in the set, and not only something below it. */
@@ -28,16 +28,16 @@ export function hasSelf(set: FieldSet | undefined): boolean {
   return set !== undefined && (SELF in set || Object.keys(set).length === 0);
 }
 
-export function stepsOf(set: FieldSet | undefined): string[] {
-  return Object.keys(set ?? LEAF).filter((step) => step !== SELF);
+export function childElements(set: FieldSet | undefined): string[] {
+  return Object.keys(set ?? LEAF).filter((element) => element !== SELF);
 }
 
 export function union(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {
   if (!a || !b) return a ?? b;
-  const steps = [...new Set([...stepsOf(a), ...stepsOf(b)])];
+  const elements = [...new Set([...childElements(a), ...childElements(b)])];
   return fieldSet(
     hasSelf(a) || hasSelf(b),
-    steps.map((step) => [step, union(a[step], b[step])]),
+    elements.map((element) => [element, union(a[element], b[element])]),
   );
 }
 
@@ -45,7 +45,7 @@ export function intersection(a: FieldSet | undefined, b: FieldSet | undefined): 
   if (!a || !b) return undefined;
   return fieldSet(
     hasSelf(a) && hasSelf(b),
-    stepsOf(a).map((step) => [step, intersection(a[step], b[step])]),
+    childElements(a).map((element) => [element, intersection(a[element], b[element])]),
   );
 }
 
@@ -53,39 +53,39 @@ export function difference(a: FieldSet | undefined, b: FieldSet | undefined): Fi
   if (!a || !b) return a;
   return fieldSet(
     hasSelf(a) && !hasSelf(b),
-    stepsOf(a).map((step) => [step, difference(a[step], b[step])]),
+    childElements(a).map((element) => [element, difference(a[element], b[element])]),
   );
 }
 
 /** A set as a client wrote it, with each step spelt as we would. Throws a `SyntaxError` if it isn't one. */
-export function readFieldSet(written: unknown): FieldSet {
-  if (!isObject(written)) throw new SyntaxError('a set of fields must be a map');
-  const branches = stepsOf(written as FieldSet).map((step): Branch => {
-    const [prefix, text] = [step.slice(0, 2), step.slice(2)];
-    if (!['f:', 'k:', 'v:', 'i:'].includes(prefix)) throw new SyntaxError(`${stringifyJson(step)} names no field`);
-    const spelt = prefix === 'f:' ? step : prefix + stringifyJson(sortKeys(parseJson(text)));
-    return [spelt, readFieldSet(written[step])];
+export function parseFieldSet(json: unknown): FieldSet {
+  if (!isObject(json)) throw new SyntaxError('a set of fields must be a map');
+  const branches = childElements(json as FieldSet).map((element): Branch => {
+    const [prefix, text] = [element.slice(0, 2), element.slice(2)];
+    if (!['f:', 'k:', 'v:', 'i:'].includes(prefix)) throw new SyntaxError(`${stringifyJson(element)} names no field`);
+    const canonical = prefix === 'f:' ? element : prefix + stringifyJson(sortKeys(parseJson(text)));
+    return [canonical, parseFieldSet(json[element])];
   });
-  return fieldSet(SELF in written, branches) ?? LEAF;
+  return fieldSet(SELF in json, branches) ?? LEAF;
 }
 
 /** Each member as messages name it, such as `.spec.containers[name="web"].image`. A node's own come first. */
-export function pathsOf(set: FieldSet | undefined, parent = ''): string[] {
-  const steps = stepsOf(set)
-    .map((step) => ({ path: parent + showStep(step), below: set?.[step] }))
+export function formatPaths(set: FieldSet | undefined, parent = ''): string[] {
+  const elements = childElements(set)
+    .map((element) => ({ path: parent + formatElement(element), below: set?.[element] }))
     .sort((a, b) => (a.path < b.path ? -1 : 1));
   return [
-    ...steps.filter(({ below }) => hasSelf(below)).map(({ path }) => path),
-    ...steps.flatMap(({ path, below }) => pathsOf(below, path)),
+    ...elements.filter(({ below }) => hasSelf(below)).map(({ path }) => path),
+    ...elements.flatMap(({ path, below }) => formatPaths(below, path)),
   ];
 }
 
-export function showStep(step: string): string {
-  const text = step.slice(2);
-  if (step.startsWith('f:')) return `.${text}`;
-  if (step.startsWith('i:')) return `[${text}]`;
+export function formatElement(element: string): string {
+  const text = element.slice(2);
+  if (element.startsWith('f:')) return `.${text}`;
+  if (element.startsWith('i:')) return `[${text}]`;
   const keys: unknown = parseJson(text);
-  if (step.startsWith('v:') || !isObject(keys)) return `[=${text}]`;
+  if (element.startsWith('v:') || !isObject(keys)) return `[=${text}]`;
   const pairs = Object.entries(keys).map(([key, value]) => `${key}=${stringifyJson(value)}`);
   return `[${pairs.join(',')}]`;
 }

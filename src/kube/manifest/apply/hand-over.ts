@@ -1,5 +1,5 @@
 // From client-side apply, which records its fields in an annotation, to server-side apply.
-import { builtInResource } from '../catalog.ts';
+import { findBuiltInResource } from '../catalog.ts';
 import { decode } from '../decode.ts';
 import { parseJson, stringifyJson } from '../json-text.ts';
 import { isObject, type JsonObject } from '../json.ts';
@@ -7,27 +7,31 @@ import type { KubeObject } from '../kinds.ts';
 import { MAX_ANNOTATIONS_BYTES } from '../limits.ts';
 import { sortKeys } from '../sort-keys.ts';
 import { difference, type FieldSet, intersection, LEAF, union } from './field-set.ts';
-import { entriesOf, type Entry, entryFor, idOf } from './managers.ts';
-import { BEFORE_FIRST_APPLY, LAST_APPLIED, RECORD_KEEPER, SERVER_SIDE_APPLIER } from './names.ts';
-import { changesBy, claimsBy, type Conflict, type Writer } from './ownership.ts';
+import { getManagedFields, type ManagedFieldsEntry, toEntries, managerId } from './managers.ts';
+import { BEFORE_FIRST_APPLY_MANAGER, LAST_APPLIED_ANNOTATION, LAST_APPLIED_MANAGER, KUBECTL_MANAGER } from './names.ts';
+import { compareObjects, appliedFields, type Conflict, type WriteContext } from './ownership.ts';
 
-const RECORD: FieldSet = { 'f:metadata': { 'f:annotations': { [`f:${LAST_APPLIED}`]: LEAF } } };
+const LAST_APPLIED_FIELD: FieldSet = { 'f:metadata': { 'f:annotations': { [`f:${LAST_APPLIED_ANNOTATION}`]: LEAF } } };
 
 /** A record that someone has spoilt counts as none. */
-export function lastApplied({ metadata }: KubeObject): JsonObject {
+export function getLastApplied({ metadata }: KubeObject): JsonObject {
   try {
-    const record: unknown = parseJson(metadata?.annotations?.[LAST_APPLIED] ?? '{}');
-    return isObject(record) ? record : {};
+    const lastApplied: unknown = parseJson(metadata?.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}');
+    return isObject(lastApplied) ? lastApplied : {};
   } catch {
     return {};
   }
 }
 
 /** A field that is still as client-side apply left it is the applier's own, whatever name it was written under. */
-export function conflictsBeyondRecord(writer: Writer, old: KubeObject, conflicts: readonly Conflict[]): Conflict[] {
-  const record = lastApplied(old);
-  const { set, removed } = changesBy(writer, record, old);
-  const untouched = difference(claimsBy(writer, record), union(set, removed));
+export function withoutLastAppliedConflicts(
+  writer: WriteContext,
+  old: KubeObject,
+  conflicts: readonly Conflict[],
+): Conflict[] {
+  const lastApplied = getLastApplied(old);
+  const { set, removed } = compareObjects(writer, lastApplied, old);
+  const untouched = difference(appliedFields(writer, lastApplied), union(set, removed));
   return conflicts.flatMap(({ owner, fields }) => {
     const left = difference(fields, untouched);
     return left ? [{ owner, fields: left }] : [];
@@ -35,12 +39,12 @@ export function conflictsBeyondRecord(writer: Writer, old: KubeObject, conflicts
 }
 
 /** Keeps the record of an object that has one true, so that client-side apply can take over again. */
-export function withRecordOf(intent: KubeObject, object: KubeObject): KubeObject {
-  const { [LAST_APPLIED]: earlier, ...others } = object.metadata?.annotations ?? {};
+export function updateLastApplied(intent: KubeObject, object: KubeObject): KubeObject {
+  const { [LAST_APPLIED_ANNOTATION]: earlier, ...others } = object.metadata?.annotations ?? {};
   if (!earlier) return object;
-  const { [LAST_APPLIED]: _sent, ...sent } = intent.metadata?.annotations ?? {};
+  const { [LAST_APPLIED_ANNOTATION]: _sent, ...sent } = intent.metadata?.annotations ?? {};
   const metadata = { ...intent.metadata, annotations: intent.metadata?.annotations && sent };
-  const annotations = { ...others, [LAST_APPLIED]: `${stringifyJson(sortKeys({ ...intent, metadata }))}\n` };
+  const annotations = { ...others, [LAST_APPLIED_ANNOTATION]: `${stringifyJson(sortKeys({ ...intent, metadata }))}\n` };
   const fits = Buffer.byteLength(Object.entries(annotations).flat().join('')) <= MAX_ANNOTATIONS_BYTES;
   return { ...object, metadata: { ...object.metadata, annotations: fits ? annotations : others } };
 }
@@ -49,31 +53,41 @@ export function withRecordOf(intent: KubeObject, object: KubeObject): KubeObject
  * The object's entries with the fields of client-side apply given to an applier, whose next apply then removes those
  * that it has dropped. Nothing if there are none to give. `before` is the object as client-side apply left it.
  */
-export function handOver(object: KubeObject, { to, before }: { to: string; before: KubeObject }): Entry[] | undefined {
-  const entries = entriesOf(object);
-  const givers = entries.filter(({ operation, fieldsV1 }) => operation === 'Update' && intersection(fieldsV1, RECORD));
-  if (givers.length === 0) return undefined;
+export function upgradeManagedFields(
+  object: KubeObject,
+  { to, before }: { to: string; before: KubeObject },
+): ManagedFieldsEntry[] | undefined {
+  const entries = getManagedFields(object);
+  const clientSideEntries = entries.filter(
+    ({ operation, fieldsV1 }) => operation === 'Update' && intersection(fieldsV1, LAST_APPLIED_FIELD),
+  );
+  if (clientSideEntries.length === 0) return undefined;
   // That one stands for every writer of an object's past, and the others' fields must stay.
-  const giftOf = ({ manager, fieldsV1 }: Entry): FieldSet | undefined =>
-    manager === BEFORE_FIRST_APPLY ? intersection(fieldsV1, union(RECORD, fieldsFromRecord(before))) : fieldsV1;
+  const fieldsToMove = ({ manager, fieldsV1 }: ManagedFieldsEntry): FieldSet | undefined =>
+    manager === BEFORE_FIRST_APPLY_MANAGER
+      ? intersection(fieldsV1, union(LAST_APPLIED_FIELD, fieldsFromLastApplied(before)))
+      : fieldsV1;
   const applier = { manager: to, operation: 'Apply', apiVersion: object.apiVersion ?? '' } as const;
-  const earlier = entries.find((entry) => idOf(entry) === idOf(applier));
+  const earlier = entries.find((entry) => managerId(entry) === managerId(applier));
   return [
-    ...entryFor(earlier ?? applier, givers.map(giftOf).reduce(union, earlier?.fieldsV1)),
-    ...(to === SERVER_SIDE_APPLIER ? entryFor({ ...applier, manager: RECORD_KEEPER }, RECORD) : []),
+    ...toEntries(earlier ?? applier, clientSideEntries.map(fieldsToMove).reduce(union, earlier?.fieldsV1)),
+    ...(to === KUBECTL_MANAGER ? toEntries({ ...applier, manager: LAST_APPLIED_MANAGER }, LAST_APPLIED_FIELD) : []),
     ...entries
       .filter((entry) => entry !== earlier)
       .flatMap((entry) =>
-        givers.includes(entry) ? entryFor(entry, difference(entry.fieldsV1, giftOf(entry))) : entry,
+        clientSideEntries.includes(entry) ? toEntries(entry, difference(entry.fieldsV1, fieldsToMove(entry))) : entry,
       ),
   ];
 }
 
 /** What the record, with its defaults, has set and nobody has changed since. */
-function fieldsFromRecord(object: KubeObject): FieldSet | undefined {
+function fieldsFromLastApplied(object: KubeObject): FieldSet | undefined {
   const { apiVersion = '', kind = '' } = object;
-  const builtIn = builtInResource(apiVersion, kind);
-  const writer = { manager: BEFORE_FIRST_APPLY, resource: builtIn ?? { apiVersion, schema: {}, subresources: [] } };
-  const record = builtIn ? decode(lastApplied(object), builtIn).object : lastApplied(object);
-  return difference(changesBy(writer, {}, record).set, changesBy(writer, record, object).set);
+  const builtIn = findBuiltInResource(apiVersion, kind);
+  const writer = {
+    manager: BEFORE_FIRST_APPLY_MANAGER,
+    resource: builtIn ?? { apiVersion, schema: {}, subresources: [] },
+  };
+  const lastApplied = builtIn ? decode(getLastApplied(object), builtIn).object : getLastApplied(object);
+  return difference(compareObjects(writer, {}, lastApplied).set, compareObjects(writer, lastApplied, object).set);
 }

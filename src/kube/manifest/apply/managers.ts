@@ -3,10 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { isDateTime } from '../formats.ts';
 import { isObject } from '../json.ts';
 import type { KubeObject } from '../kinds.ts';
-import { difference, type FieldSet, readFieldSet, stepsOf, union } from './field-set.ts';
+import { difference, type FieldSet, parseFieldSet, childElements, union } from './field-set.ts';
 import { withoutManagedFields } from './hide.ts';
 
-export interface Manager {
+export interface FieldManager {
   readonly manager?: string;
   readonly operation: 'Apply' | 'Update';
   readonly apiVersion: string;
@@ -15,27 +15,27 @@ export interface Manager {
   readonly subresource?: string;
 }
 
-export interface Entry extends Manager {
+export interface ManagedFieldsEntry extends FieldManager {
   readonly fieldsType: 'FieldsV1';
   readonly fieldsV1: FieldSet;
 }
 
 const MAX_UPDATERS = 10;
 /** Stands for the oldest updaters of an object that has had more. */
-const ANCIENT = 'ancient-changes';
+const ANCIENT_CHANGES = 'ancient-changes';
 
 /** Only for an object that has been stored, whose entries are known to be sound. */
-export function entriesOf({ metadata }: KubeObject): readonly Entry[] {
-  return (metadata?.managedFields ?? []) as Entry[];
+export function getManagedFields({ metadata }: KubeObject): readonly ManagedFieldsEntry[] {
+  return (metadata?.managedFields ?? []) as ManagedFieldsEntry[];
 }
 
-export function withEntries<T extends KubeObject>(object: T, entries: readonly Entry[]): T {
+export function withManagedFields<T extends KubeObject>(object: T, entries: readonly ManagedFieldsEntry[]): T {
   if (entries.length === 0) return withoutManagedFields(object);
   return { ...object, metadata: { ...object.metadata, managedFields: entries } };
 }
 
 /** An applier is the same through any version of a kind, and an updater is not. */
-export function idOf({ manager, operation, apiVersion, subresource }: Manager): string {
+export function managerId({ manager, operation, apiVersion, subresource }: FieldManager): string {
   return JSON.stringify({
     manager,
     operation,
@@ -45,52 +45,62 @@ export function idOf({ manager, operation, apiVersion, subresource }: Manager): 
 }
 
 /** One entry, or none if the manager has no fields. */
-export function entryFor(who: Manager, fieldsV1: FieldSet | undefined): Entry[] {
+export function toEntries(identity: FieldManager, fieldsV1: FieldSet | undefined): ManagedFieldsEntry[] {
   if (!fieldsV1) return [];
-  const { manager, operation, apiVersion, time, subresource } = who;
+  const { manager, operation, apiVersion, time, subresource } = identity;
   const head = { ...(manager && { manager }), operation, apiVersion, ...(time && { time }) };
   return [{ ...head, fieldsType: 'FieldsV1', fieldsV1, ...(subresource && { subresource }) }];
 }
 
-export function fieldsOf(entries: readonly Entry[]): FieldSet | undefined {
+export function unionOfEntries(entries: readonly ManagedFieldsEntry[]): FieldSet | undefined {
   return entries.reduce<FieldSet | undefined>((all, { fieldsV1 }) => union(all, fieldsV1), undefined);
 }
 
-export function without(entries: readonly Entry[], fields: FieldSet | undefined): readonly Entry[] {
-  return fields ? entries.flatMap((entry) => entryFor(entry, difference(entry.fieldsV1, fields))) : entries;
+export function withoutFields(
+  entries: readonly ManagedFieldsEntry[],
+  fields: FieldSet | undefined,
+): readonly ManagedFieldsEntry[] {
+  return fields ? entries.flatMap((entry) => toEntries(entry, difference(entry.fieldsV1, fields))) : entries;
 }
 
 /** Appliers first, and then from the oldest. Of too many updaters, the oldest of one version become one. */
-export function tidy(entries: readonly Entry[]): Entry[] {
-  const key = (entry: Entry): string => [entry.operation, entry.time, entry.manager, idOf(entry)].join('\0');
-  const inOrder = (list: readonly Entry[]): Entry[] => list.toSorted((a, b) => (key(a) < key(b) ? -1 : 1));
-  const updaters = inOrder(entries.filter(({ operation }) => operation === 'Update'));
+export function sortAndCapEntries(entries: readonly ManagedFieldsEntry[]): ManagedFieldsEntry[] {
+  const key = (entry: ManagedFieldsEntry): string =>
+    [entry.operation, entry.time, entry.manager, managerId(entry)].join('\0');
+  const sorted = (list: readonly ManagedFieldsEntry[]): ManagedFieldsEntry[] =>
+    list.toSorted((a, b) => (key(a) < key(b) ? -1 : 1));
+  const updaters = sorted(entries.filter(({ operation }) => operation === 'Update'));
   let excess = updaters.length - MAX_UPDATERS;
-  if (excess <= 0) return inOrder(entries);
+  if (excess <= 0) return sorted(entries);
 
-  const oldest = new Map<string, Entry[]>();
+  const oldest = new Map<string, ManagedFieldsEntry[]>();
   const kept = entries.filter(({ operation }) => operation === 'Apply');
-  for (const entry of updaters.toSorted((a, b) => Number(b.manager === ANCIENT) - Number(a.manager === ANCIENT))) {
+  for (const entry of updaters.toSorted(
+    (a, b) => Number(b.manager === ANCIENT_CHANGES) - Number(a.manager === ANCIENT_CHANGES),
+  )) {
     const group = oldest.get(entry.apiVersion);
     if (!group) oldest.set(entry.apiVersion, [entry]);
     else (excess-- > 0 ? group : kept).push(entry);
   }
   const joined = [...oldest].flatMap(([apiVersion, group]) =>
     group.length > 1
-      ? entryFor({ manager: ANCIENT, operation: 'Update', apiVersion, time: group.at(-1)?.time }, fieldsOf(group))
+      ? toEntries(
+          { manager: ANCIENT_CHANGES, operation: 'Update', apiVersion, time: group.at(-1)?.time },
+          unionOfEntries(group),
+        )
       : group,
   );
-  return inOrder([...kept, ...joined]);
+  return sorted([...kept, ...joined]);
 }
 
-export function differOnlyInTime(a: readonly Entry[], b: readonly Entry[]): boolean {
-  const fields = (entries: readonly Entry[]): object =>
-    new Map(entries.map((entry) => [idOf(entry), [entry.apiVersion, entry.fieldsV1]]));
+export function differOnlyInTime(a: readonly ManagedFieldsEntry[], b: readonly ManagedFieldsEntry[]): boolean {
+  const fields = (entries: readonly ManagedFieldsEntry[]): object =>
+    new Map(entries.map((entry) => [managerId(entry), [entry.apiVersion, entry.fieldsV1]]));
   return a.length === b.length && isDeepStrictEqual(fields(a), fields(b));
 }
 
 /** Entries as a client wrote them. `[{}]` stands for none. Throws a `SyntaxError` if one is not sound. */
-export function readEntries(written: readonly unknown[]): Entry[] {
+export function parseManagedFields(written: readonly unknown[]): ManagedFieldsEntry[] {
   if (isDeepStrictEqual(written, [{}])) return [];
   const entries = written.flatMap((entry) => {
     const {
@@ -105,20 +115,20 @@ export function readEntries(written: readonly unknown[]): Entry[] {
     if (operation !== 'Apply' && operation !== 'Update') throw new SyntaxError('operation must be Apply or Update');
     if (fieldsType !== 'FieldsV1') throw new SyntaxError('fieldsType must be FieldsV1');
     if (typeof apiVersion !== 'string' || !apiVersion) throw new SyntaxError('apiVersion must not be empty');
-    if (typeof manager !== 'string' || typeof subresource !== 'string' || managerName(manager))
+    if (typeof manager !== 'string' || typeof subresource !== 'string' || validateManagerName(manager))
       throw new SyntaxError('a manager must have a short and printable name');
     if (time != null && (typeof time !== 'string' || !isDateTime(time))) throw new SyntaxError('time must be a time');
-    const fields = readFieldSet(fieldsV1);
-    const who = { manager, operation, apiVersion, time: time ?? undefined, subresource } as const;
-    return entryFor(who, stepsOf(fields).length > 0 ? fields : undefined);
+    const fields = parseFieldSet(fieldsV1);
+    const identity = { manager, operation, apiVersion, time: time ?? undefined, subresource } as const;
+    return toEntries(identity, childElements(fields).length > 0 ? fields : undefined);
   });
-  return [...new Map(entries.map((entry) => [idOf(entry), entry])).values()];
+  return [...new Map(entries.map((entry) => [managerId(entry), entry])).values()];
 }
 
 export const MAX_MANAGER_BYTES = 128;
 
 /** Says what is wrong with a manager's name. */
-export function managerName(name: string): string | undefined {
+export function validateManagerName(name: string): string | undefined {
   if (Buffer.byteLength(name) > MAX_MANAGER_BYTES) return `may not be more than ${MAX_MANAGER_BYTES} bytes`;
   return /\p{C}/u.test(name) ? 'must have only printable characters' : undefined;
 }

@@ -3,16 +3,25 @@ import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '../json.ts';
 import type { KubeObject } from '../kinds.ts';
 import type { Resource } from '../schema/schema.ts';
-import { blankOf } from './blank.ts';
-import { type Changes, changesBetween } from './changes.ts';
-import { difference, type FieldSet, intersection, LEAF, stepsOf, union } from './field-set.ts';
-import { claimsOf } from './intent.ts';
-import { entriesOf, type Entry, entryFor, fieldsOf, idOf, type Manager, tidy, without } from './managers.ts';
+import { emptyObject } from './blank.ts';
+import { type Comparison, compareValues } from './changes.ts';
+import { difference, type FieldSet, intersection, LEAF, childElements, union } from './field-set.ts';
+import { toFieldSet } from './intent.ts';
+import {
+  getManagedFields,
+  type ManagedFieldsEntry,
+  toEntries,
+  unionOfEntries,
+  managerId,
+  type FieldManager,
+  sortAndCapEntries,
+  withoutFields,
+} from './managers.ts';
 import { merge, prune } from './merge.ts';
-import { BEFORE_FIRST_APPLY } from './names.ts';
-import { type Piece, Topology } from './topology.ts';
+import { BEFORE_FIRST_APPLY_MANAGER } from './names.ts';
+import { type TypedValue, Topology } from './topology.ts';
 
-export interface Writer {
+export interface WriteContext {
   readonly resource: Pick<Resource, 'apiVersion' | 'schema' | 'subresources'>;
   readonly manager: string;
   readonly subresource?: string;
@@ -20,15 +29,15 @@ export interface Writer {
 }
 
 export interface Conflict {
-  readonly owner: Manager;
+  readonly owner: FieldManager;
   readonly fields: FieldSet;
 }
 
-export interface Applied {
+export interface ApplyResult {
   /** Not yet decoded. */
   readonly object: KubeObject;
   /** As they are if the applier wins each conflict. */
-  readonly entries: readonly Entry[];
+  readonly entries: readonly ManagedFieldsEntry[];
   readonly conflicts: readonly Conflict[];
 }
 
@@ -39,58 +48,60 @@ const METADATA_ITSELF: FieldSet = { 'f:metadata': LEAF };
 
 /** The entries after a write that is no apply. It never conflicts: the writer takes over what it changes. */
 export function recordUpdate(
-  writer: Writer,
-  { object, old, entries }: { object: KubeObject; old?: KubeObject; entries: readonly Entry[] },
-): readonly Entry[] {
-  const { set, removed } = changesBy(writer, old ?? blankOf(writer.resource.schema), object);
-  const who = managerOf(writer, 'Update');
-  const left = without(fitted(writer, entries), union(set, removed));
-  if (!set) return tidy(left);
-  const { mine, others } = split(left, who);
-  return tidy([...others, ...entryFor(who, union(mine, set))]);
+  context: WriteContext,
+  { object, old, entries }: { object: KubeObject; old?: KubeObject; entries: readonly ManagedFieldsEntry[] },
+): readonly ManagedFieldsEntry[] {
+  const { set, removed } = compareObjects(context, old ?? emptyObject(context.resource.schema), object);
+  const manager = toManager(context, 'Update');
+  const left = withoutFields(reconcileWithSchema(context, entries), union(set, removed));
+  if (!set) return sortAndCapEntries(left);
+  const { mine, others } = partitionEntries(left, manager);
+  return sortAndCapEntries([...others, ...toEntries(manager, union(mine, set))]);
 }
 
-export function applyIntent(writer: Writer, intent: KubeObject, old: KubeObject | undefined): Applied {
-  const topology = Topology.ofObject(writer.resource.schema);
-  const stored = old ?? blankOf(writer.resource.schema);
-  const who = managerOf(writer, 'Apply');
-  const entries = old ? fitted(writer, entriesBeforeApply(writer, old)) : [];
-  const { mine: earlier, others } = split(entries, who);
+export function applyIntent(context: WriteContext, intent: KubeObject, old: KubeObject | undefined): ApplyResult {
+  const topology = Topology.ofObject(context.resource.schema);
+  const stored = old ?? emptyObject(context.resource.schema);
+  const manager = toManager(context, 'Apply');
+  const entries = old ? reconcileWithSchema(context, entriesBeforeApply(context, old)) : [];
+  const { mine: previous, others } = partitionEntries(entries, manager);
 
-  const present = union(fieldsOf(others), claimsOf({ value: intent, topology }));
-  const object = prune({ value: merge(stored, intent, topology), topology }, { earlier, present }) as KubeObject;
-  const { set, removed } = changesBy(writer, stored, object);
+  const current = union(unionOfEntries(others), toFieldSet({ value: intent, topology }));
+  const object = prune({ value: merge(stored, intent, topology), topology }, { previous, current }) as KubeObject;
+  const { set, removed } = compareObjects(context, stored, object);
   const conflicts = others.flatMap((owner) => {
     const fields = intersection(owner.fieldsV1, set);
     return fields ? [{ owner, fields }] : [];
   });
-  const time = isDeepStrictEqual(object, stored) ? entries.find((entry) => idOf(entry) === idOf(who))?.time : who.time;
-  const mine = entryFor({ ...who, time }, claimsBy(writer, intent));
-  return { object, conflicts, entries: tidy([...without(others, union(set, removed)), ...mine]) };
+  const time = isDeepStrictEqual(object, stored)
+    ? entries.find((entry) => managerId(entry) === managerId(manager))?.time
+    : manager.time;
+  const mine = toEntries({ ...manager, time }, appliedFields(context, intent));
+  return { object, conflicts, entries: sortAndCapEntries([...withoutFields(others, union(set, removed)), ...mine]) };
 }
 
-export function claimsBy(writer: Writer, intent: KubeObject): FieldSet | undefined {
-  const claims = difference(claimsOf(reachOf(writer, intent)), METADATA_ITSELF);
-  return stepsOf(claims).length > 0 ? claims : undefined;
+export function appliedFields(context: WriteContext, intent: KubeObject): FieldSet | undefined {
+  const fields = difference(toFieldSet(ownablePart(context, intent)), METADATA_ITSELF);
+  return childElements(fields).length > 0 ? fields : undefined;
 }
 
-export function changesBy(writer: Writer, before: KubeObject, after: KubeObject): Changes {
-  return changesBetween(reachOf(writer, before), reachOf(writer, after));
+export function compareObjects(context: WriteContext, before: KubeObject, after: KubeObject): Comparison {
+  return compareValues(ownablePart(context, before), ownablePart(context, after));
 }
 
-function entriesBeforeApply(writer: Writer, old: KubeObject): readonly Entry[] {
-  const entries = entriesOf(old);
+function entriesBeforeApply(context: WriteContext, old: KubeObject): readonly ManagedFieldsEntry[] {
+  const entries = getManagedFields(old);
   return entries.length > 0
     ? entries
-    : recordUpdate({ ...writer, manager: BEFORE_FIRST_APPLY }, { object: old, entries });
+    : recordUpdate({ ...context, manager: BEFORE_FIRST_APPLY_MANAGER }, { object: old, entries });
 }
 
 /** The part of an object that a writer can come to own. The server's own fields belong to nobody. */
-function reachOf({ resource, subresource }: Writer, object: KubeObject): Piece {
+function ownablePart({ resource, subresource }: WriteContext, object: KubeObject): TypedValue {
   const topology = Topology.ofObject(resource.schema);
   const { apiVersion: _version, kind: _kind, metadata, status, ...content } = object as KubeObject & JsonObject;
   const { generateName, labels, annotations, ownerReferences, finalizers } = metadata ?? {};
-  const hasOwnWriters = resource.subresources.some(({ name }) => name === 'status');
+  const hasStatusSubresource = resource.subresources.some(({ name }) => name === 'status');
   const owned = { generateName, labels, annotations, ownerReferences, finalizers };
   if (subresource === 'status') {
     return {
@@ -98,25 +109,34 @@ function reachOf({ resource, subresource }: Writer, object: KubeObject): Piece {
       value: { metadata: resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned, status },
     };
   }
-  return { topology, value: { metadata: owned, ...content, status: hasOwnWriters ? undefined : status } };
+  return { topology, value: { metadata: owned, ...content, status: hasStatusSubresource ? undefined : status } };
 }
 
-function managerOf({ resource, manager, subresource, time }: Writer, operation: Manager['operation']): Manager {
+function toManager(
+  { resource, manager, subresource, time }: WriteContext,
+  operation: FieldManager['operation'],
+): FieldManager {
   return { manager, operation, apiVersion: resource.apiVersion, subresource, time };
 }
 
-function split(entries: readonly Entry[], who: Manager): { mine: FieldSet | undefined; others: Entry[] } {
-  const id = idOf(who);
-  const mine = entries.find((entry) => idOf(entry) === id);
+function partitionEntries(
+  entries: readonly ManagedFieldsEntry[],
+  manager: FieldManager,
+): { mine: FieldSet | undefined; others: ManagedFieldsEntry[] } {
+  const id = managerId(manager);
+  const mine = entries.find((entry) => managerId(entry) === id);
   return { mine: mine?.fieldsV1, others: entries.filter((entry) => entry !== mine) };
 }
 
 /** A CRD may since have made a field atomic. Whoever owned a part of it then owns the whole. */
-function fitted({ resource: { schema } }: Writer, entries: readonly Entry[]): readonly Entry[] {
+function reconcileWithSchema(
+  { resource: { schema } }: WriteContext,
+  entries: readonly ManagedFieldsEntry[],
+): readonly ManagedFieldsEntry[] {
   if (schema.$ref) return entries;
   const fit = (set: FieldSet, topology: Topology): FieldSet =>
     topology.isAtomic
       ? LEAF
-      : Object.fromEntries(Object.entries(set).map(([step, below]) => [step, fit(below, topology.at(step))]));
+      : Object.fromEntries(Object.entries(set).map(([element, below]) => [element, fit(below, topology.at(element))]));
   return entries.map((entry) => ({ ...entry, fieldsV1: fit(entry.fieldsV1, Topology.ofObject(schema)) }));
 }

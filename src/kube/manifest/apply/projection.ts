@@ -1,31 +1,37 @@
 // The owners of one field, between an object and a small view of it such as its Scale.
 import { difference, type FieldSet, intersection, union } from './field-set.ts';
-import { type Entry, entryFor, idOf, tidy } from './managers.ts';
+import { type ManagedFieldsEntry, toEntries, managerId, sortAndCapEntries } from './managers.ts';
 
-export interface Place {
+export interface VersionedField {
   readonly apiVersion: string;
   /** A set with just the field. */
   readonly field: FieldSet | undefined;
 }
 
 /** The view's entries: the owners of the field, and nothing else of theirs. */
-export function project(entries: readonly Entry[], { from, to }: { from: Place; to: Place }): Entry[] {
+export function toSubresourceEntries(
+  entries: readonly ManagedFieldsEntry[],
+  { from, to }: { from: VersionedField; to: VersionedField },
+): ManagedFieldsEntry[] {
   return entries.flatMap((entry) =>
-    intersection(entry.fieldsV1, from.field) ? entryFor({ ...entry, apiVersion: to.apiVersion }, to.field) : [],
+    intersection(entry.fieldsV1, from.field) ? toEntries({ ...entry, apiVersion: to.apiVersion }, to.field) : [],
   );
 }
 
 /** The object's entries once the view has `viewEntries`. An owner that is new has no time, as in Kubernetes. */
-export function writeBack(
-  entries: readonly Entry[],
-  viewEntries: readonly Entry[],
-  { apiVersion, field }: Place,
-): Entry[] {
-  const idIn = (entry: Entry): string => idOf({ ...entry, apiVersion });
-  const [owners, known] = [new Set(viewEntries.map(idIn)), new Set(entries.map(idIn))];
+export function toParentEntries(
+  entries: readonly ManagedFieldsEntry[],
+  subresourceEntries: readonly ManagedFieldsEntry[],
+  { apiVersion, field }: VersionedField,
+): ManagedFieldsEntry[] {
+  const idIn = (entry: ManagedFieldsEntry): string => managerId({ ...entry, apiVersion });
+  const [owners, known] = [new Set(subresourceEntries.map(idIn)), new Set(entries.map(idIn))];
   const kept = entries.flatMap((entry) =>
-    entryFor(entry, (owners.has(idIn(entry)) ? union : difference)(entry.fieldsV1, field)),
+    toEntries(entry, (owners.has(idIn(entry)) ? union : difference)(entry.fieldsV1, field)),
   );
-  const added = viewEntries.filter((entry) => !known.has(idIn(entry)));
-  return tidy([...kept, ...added.flatMap((entry) => entryFor({ ...entry, apiVersion, time: undefined }, field))]);
+  const added = subresourceEntries.filter((entry) => !known.has(idIn(entry)));
+  return sortAndCapEntries([
+    ...kept,
+    ...added.flatMap((entry) => toEntries({ ...entry, apiVersion, time: undefined }, field)),
+  ]);
 }

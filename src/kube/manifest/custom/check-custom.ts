@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Field } from '../field.ts';
-import { dns1035Label, pathSegment } from '../formats.ts';
+import { dns1035Label, pathSegmentName } from '../formats.ts';
 import { stringifyJson } from '../json-text.ts';
-import { isObject, type JsonObject, own, show } from '../json.ts';
+import { isObject, type JsonObject, getOwn, formatValue } from '../json.ts';
 import type { KubeObject } from '../kinds.ts';
 import { isInt64, isNumber, type JsonNumber } from '../numbers.ts';
-import { checkAnnotations, checkLabels } from '../rules/metadata.ts';
+import { validateAnnotations, validateLabels } from '../rules/metadata.ts';
 import type { Schema } from '../schema/schema.ts';
-import { schemaOfField } from './decode-custom.ts';
+import { getFieldSchema } from './decode-custom.ts';
 import { compilePattern } from './pattern.ts';
 import { STRING_FORMATS } from './string-formats.ts';
 
@@ -18,11 +18,15 @@ function typeOf(value: unknown): string {
 }
 
 /** Checks a value against a CRD's schema, apart from its CEL rules. */
-export function checkCustom(field: Field, schema: Schema): void {
+export function validateAgainstSchema(field: Field, schema: Schema): void {
   const { value } = field;
   if (value === null && schema.nullable) return;
   // The server lets a list pass for a string that has a format.
-  if (Array.isArray(value) && schema.type === 'string' && own(STRING_FORMATS, schema.format?.replaceAll('-', '') ?? ''))
+  if (
+    Array.isArray(value) &&
+    schema.type === 'string' &&
+    getOwn(STRING_FORMATS, schema.format?.replaceAll('-', '') ?? '')
+  )
     return;
   const found = typeOf(value);
   const expected = schema['x-kubernetes-int-or-string'] ? ['integer', 'string'] : schema.type ? [schema.type] : [found];
@@ -32,26 +36,26 @@ export function checkCustom(field: Field, schema: Schema): void {
     return field.report('TypeInvalid', message, quotable ? 'Put it in quotes.' : undefined);
   }
   if (schema.enum && !schema.enum.some((each) => isDeepStrictEqual(each, value))) field.oneOf(schema.enum);
-  if (typeof value === 'string') checkString(field as Field<string>, schema);
-  else if (isNumber(value)) checkNumber(field as Field<JsonNumber>, schema);
-  else if (Array.isArray(value)) checkList(field as Field<unknown[]>, schema);
-  else if (isObject(value)) checkObject(field as Field<JsonObject>, schema);
-  checkAlternatives(field, schema);
+  if (typeof value === 'string') validateString(field as Field<string>, schema);
+  else if (isNumber(value)) validateNumber(field as Field<JsonNumber>, schema);
+  else if (Array.isArray(value)) validateList(field as Field<unknown[]>, schema);
+  else if (isObject(value)) validateObject(field as Field<JsonObject>, schema);
+  validateAlternatives(field, schema);
 }
 
-function checkString(field: Field<string>, { minLength = 0, maxLength, pattern, format = '' }: Schema): void {
+function validateString(field: Field<string>, { minLength = 0, maxLength, pattern, format = '' }: Schema): void {
   const { value } = field;
   const length = value.length - (value.match(/[\udc00-\udfff]/g)?.length ?? 0);
   if (maxLength !== undefined && length > maxLength)
     field.report('TooLong', `Too long: may not be more than ${maxLength} characters`);
   if (length < minLength) field.invalid(`should be at least ${minLength} characters long`);
   if (pattern && compilePattern(pattern)?.matcher(value).find() === false) field.invalid(`should match '${pattern}'`);
-  if (own(STRING_FORMATS, format.replaceAll('-', ''))?.(value) === false) {
-    field.report('TypeInvalid', `Invalid value: ${show(value)}: must be of type ${format}`);
+  if (getOwn(STRING_FORMATS, format.replaceAll('-', ''))?.(value) === false) {
+    field.report('TypeInvalid', `Invalid value: ${formatValue(value)}: must be of type ${format}`);
   }
 }
 
-function checkNumber(field: Field<JsonNumber>, schema: Schema): void {
+function validateNumber(field: Field<JsonNumber>, schema: Schema): void {
   const { value } = field;
   const { minimum, maximum, multipleOf } = schema;
   if (schema.exclusiveMinimum && value === minimum) field.invalid(`must be greater than ${minimum}`);
@@ -70,12 +74,12 @@ function isMultiple(value: JsonNumber, factor: JsonNumber): boolean {
 }
 
 /** JSON whose text doesn't depend on the order of keys. */
-const identityOf = (value: unknown): string =>
+const canonicalJson = (value: unknown): string =>
   stringifyJson(value, (_, each: unknown) =>
     isObject(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
   );
 
-function checkList(list: Field<unknown[]>, schema: Schema): void {
+function validateList(list: Field<unknown[]>, schema: Schema): void {
   const { minItems = 0, maxItems = Infinity, 'x-kubernetes-list-map-keys': keys = [] } = schema;
   if (list.value.length < minItems) list.invalid(`should have at least ${minItems} items`);
   list.atMostItems(maxItems);
@@ -83,47 +87,47 @@ function checkList(list: Field<unknown[]>, schema: Schema): void {
   const seen = new Set<string>();
   for (const item of list.items()) {
     const { value } = item;
-    if (schema.items) checkCustom(item, schema.items);
+    if (schema.items) validateAgainstSchema(item, schema.items);
     if (type !== 'set' && !(type === 'map' && isObject(value))) continue;
     const identity =
-      type === 'set' ? value : Object.fromEntries(keys.map((key) => [key, own(value as JsonObject, key)]));
-    if (seen.has(identityOf(identity))) item.with(identity).duplicate();
-    seen.add(identityOf(identity));
+      type === 'set' ? value : Object.fromEntries(keys.map((key) => [key, getOwn(value as JsonObject, key)]));
+    if (seen.has(canonicalJson(identity))) item.with(identity).duplicate();
+    seen.add(canonicalJson(identity));
   }
 }
 
-function checkObject(object: Field<JsonObject>, schema: Schema): void {
+function validateObject(object: Field<JsonObject>, schema: Schema): void {
   const keys = Object.keys(object.value);
   const { minProperties = 0, maxProperties = Infinity, required = [] } = schema;
   if (keys.length < minProperties) object.invalid(`should have at least ${minProperties} properties`);
   object.with(keys).atMostItems(maxProperties);
   for (const key of required) if (!Object.hasOwn(object.value, key)) new Field(undefined, object, key).required();
   for (const key of keys) {
-    const declared = schemaOfField(schema, key);
-    if (declared) checkCustom(new Field(object.value[key], object, key), declared);
+    const declared = getFieldSchema(schema, key);
+    if (declared) validateAgainstSchema(new Field(object.value[key], object, key), declared);
   }
-  if (schema['x-kubernetes-embedded-resource']) checkEmbedded(object as Field<KubeObject>);
+  if (schema['x-kubernetes-embedded-resource']) validateEmbedded(object as Field<KubeObject>);
 }
 
-function checkEmbedded(object: Field<KubeObject>): void {
+function validateEmbedded(object: Field<KubeObject>): void {
   object
     .at('apiVersion')
-    .need((version) => (version.split('/').length > 2 ? 'must be VERSION or GROUP/VERSION' : undefined));
-  object.at('kind').need((kind) => dns1035Label(kind.toLowerCase()));
-  object.at('metadata').at('name').match(pathSegment);
-  object.at('metadata').when('labels', checkLabels);
-  object.at('metadata').when('annotations', checkAnnotations);
+    .requireMatch((version) => (version.split('/').length > 2 ? 'must be VERSION or GROUP/VERSION' : undefined));
+  object.at('kind').requireMatch((kind) => dns1035Label(kind.toLowerCase()));
+  object.at('metadata').at('name').match(pathSegmentName);
+  object.at('metadata').when('labels', validateLabels);
+  object.at('metadata').when('annotations', validateAnnotations);
 }
 
-function checkAlternatives(field: Field, { allOf = [], anyOf, oneOf, not }: Schema): void {
-  const fits = (schema: Schema): boolean => {
+function validateAlternatives(field: Field, { allOf = [], anyOf, oneOf, not }: Schema): void {
+  const matches = (schema: Schema): boolean => {
     const trial = new Field(field.value);
-    checkCustom(trial, schema);
-    return trial.faults.length === 0;
+    validateAgainstSchema(trial, schema);
+    return trial.errors.length === 0;
   };
-  for (const schema of allOf) checkCustom(field, schema);
-  if (anyOf && !anyOf.some(fits)) field.invalid('must fit at least one of the forms that its schema allows (anyOf)');
-  if (oneOf && oneOf.filter(fits).length !== 1)
+  for (const schema of allOf) validateAgainstSchema(field, schema);
+  if (anyOf && !anyOf.some(matches)) field.invalid('must fit at least one of the forms that its schema allows (anyOf)');
+  if (oneOf && oneOf.filter(matches).length !== 1)
     field.invalid('must fit exactly one of the forms that its schema allows (oneOf)');
-  if (not && fits(not)) field.invalid('must not fit the form that its schema rules out (not)');
+  if (not && matches(not)) field.invalid('must not fit the form that its schema rules out (not)');
 }

@@ -1,5 +1,5 @@
 import { Field } from '../field.ts';
-import { isObject, type JsonObject, own, put } from '../json.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../json.ts';
 import { decodeBuiltIn } from '../schema/decode-built-in.ts';
 import { reportWrongType } from '../schema/decode-scalar.ts';
 import { OBJECT_META, type Schema } from '../schema/schema.ts';
@@ -26,9 +26,9 @@ export function pruneCustom(field: Field, schema: Schema): unknown {
 }
 
 /** The schema of an object's field, if it has one. */
-export function schemaOfField(schema: Schema, key: string): Schema | undefined {
+export function getFieldSchema(schema: Schema, key: string): Schema | undefined {
   const others = schema.additionalProperties;
-  return own(schema.properties, key) ?? (others === true ? {} : others || undefined);
+  return getOwn(schema.properties, key) ?? (others === true ? {} : others || undefined);
 }
 
 function copy(field: Field, schema: Schema, root: Schema): unknown {
@@ -40,8 +40,8 @@ function copy(field: Field, schema: Schema, root: Schema): unknown {
     return copyObject(field as Field<JsonObject>, schema, root);
   }
   if (!Array.isArray(value) || !schema.items) return typeof value === 'object' ? structuredClone(value) : value;
-  const keeps = schema['x-kubernetes-preserve-unknown-fields'];
-  const items = keeps ? { ...schema.items, 'x-kubernetes-preserve-unknown-fields': true } : schema.items;
+  const preservesUnknown = schema['x-kubernetes-preserve-unknown-fields'];
+  const items = preservesUnknown ? { ...schema.items, 'x-kubernetes-preserve-unknown-fields': true } : schema.items;
   return (field as Field<unknown[]>).items().map((item) => copy(item, items, root));
 }
 
@@ -50,18 +50,18 @@ function copyObject(field: Field<JsonObject>, schema: Schema, root: Schema): Jso
   for (const [key, value] of Object.entries(field.value)) {
     if (value === undefined) continue;
     const child = new Field(value, field, key);
-    const envelope = schema['x-kubernetes-embedded-resource'] ? own(ENVELOPE, key) : undefined;
-    const declared = schemaOfField(schema, key);
-    if (envelope) put(object, key, decodeBuiltIn(child, envelope, root));
+    const envelope = schema['x-kubernetes-embedded-resource'] ? getOwn(ENVELOPE, key) : undefined;
+    const declared = getFieldSchema(schema, key);
+    if (envelope) setOwn(object, key, decodeBuiltIn(child, envelope, root));
     else if (declared) {
       if (value !== null || declared.nullable || declared.default != null)
-        put(object, key, copy(child, declared, root));
-    } else if (schema['x-kubernetes-preserve-unknown-fields']) put<unknown>(object, key, structuredClone(value));
+        setOwn(object, key, copy(child, declared, root));
+    } else if (schema['x-kubernetes-preserve-unknown-fields']) setOwn<unknown>(object, key, structuredClone(value));
     else reportUnknownField(child, root);
   }
   for (const [key, declared] of Object.entries(schema.properties ?? {})) {
     if (declared.default == null || Object.hasOwn(object, key)) continue;
-    put(object, key, copy(new Field(declared.default, field, key), declared, root));
+    setOwn(object, key, copy(new Field(declared.default, field, key), declared, root));
   }
   return object;
 }

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Field, type Format } from '../field.ts';
 import { dns1035Label, dnsSubdomain } from '../formats.ts';
-import { isObject, own } from '../json.ts';
+import { isObject, getOwn } from '../json.ts';
 import type { CustomResourceDefinition } from '../kinds.ts';
 import type { Schema } from '../schema/schema.ts';
-import { checkCustom } from './check-custom.ts';
+import { validateAgainstSchema } from './check-custom.ts';
 import { compilePattern } from './pattern.ts';
-import { checkRuleDefinition } from './rules.ts';
+import { validateRuleDefinition } from './rules.ts';
 
 const TYPES = ['array', 'boolean', 'integer', 'number', 'object', 'string'];
 const UNSUPPORTED = ['$ref', 'id', 'definitions', 'dependencies', 'patternProperties', 'additionalItems'];
@@ -21,7 +21,7 @@ const ONLY_STRUCTURAL = [
 const kindName: Format = (kind) => dns1035Label(kind.toLowerCase());
 
 /** A CRD's names and versions, and that its schemas are structural. */
-export function checkDefinition(crd: Field<CustomResourceDefinition>): void {
+export function validateCrd(crd: Field<CustomResourceDefinition>): void {
   const spec = crd.at('spec');
   const names = spec.at('names');
   const { group, versions } = spec.value;
@@ -29,7 +29,7 @@ export function checkDefinition(crd: Field<CustomResourceDefinition>): void {
   if (name?.value !== `${names.value.plural}.${group}`) name?.invalid('must be spec.names.plural+"."+spec.group');
   spec
     .at('group')
-    .need(
+    .requireMatch(
       (text) => dnsSubdomain(text) ?? (text.includes('.') ? undefined : 'should be a domain with at least one dot'),
     );
   if (/(?:^|\.)(?:k8s|kubernetes)\.io$/.test(group)) {
@@ -39,9 +39,9 @@ export function checkDefinition(crd: Field<CustomResourceDefinition>): void {
       .entry('api-approved.kubernetes.io')
       .require('for a group that Kubernetes protects');
   }
-  spec.at('scope').needOneOf(['Cluster', 'Namespaced']);
-  names.at('plural').need(dns1035Label);
-  names.at('kind').need(kindName);
+  spec.at('scope').requireOneOf(['Cluster', 'Namespaced']);
+  names.at('plural').requireMatch(dns1035Label);
+  names.at('kind').requireMatch(kindName);
   if (names.value.singular) names.at('singular').match(dns1035Label);
   for (const each of [...names.list('shortNames'), ...names.list('categories')]) each.match(dns1035Label);
   if (spec.value.preserveUnknownFields) {
@@ -54,21 +54,21 @@ export function checkDefinition(crd: Field<CustomResourceDefinition>): void {
   for (const version of spec.list('versions')) version.at('name').match(dns1035Label);
   // The server names a schema that all versions share as an older form of CRD did.
   const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
-  const holders = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
-  for (const version of holders) {
+  const versionFields = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
+  for (const version of versionFields) {
     const root = version.at('schema', shared ? '.validation' : undefined).at('openAPIV3Schema') as Field<
       Schema | undefined
     >;
     if (!root.require('schemas are required')) continue;
     if (root.value?.type && root.value.type !== 'object') root.at('type').invalid('must be object at the root');
-    checkSchema(root.or({}), { structural: true });
+    validateSchema(root.or({}), { structural: true });
   }
 }
 
 /** Inside `allOf` and its like, a schema only adds checks, and is not structural. */
-function checkSchema(field: Field<Schema>, { structural }: { structural: boolean }): void {
+function validateSchema(field: Field<Schema>, { structural }: { structural: boolean }): void {
   const schema = field.value;
-  const before = field.faults.length;
+  const before = field.errors.length;
   const untyped = schema['x-kubernetes-int-or-string'] || schema['x-kubernetes-preserve-unknown-fields'];
   if (schema.type) field.at('type').oneOf(TYPES);
   else if (structural && !untyped) field.at('type').required('must not be empty for specified fields');
@@ -89,21 +89,21 @@ function checkSchema(field: Field<Schema>, { structural }: { structural: boolean
   for (const key of structural ? [] : ONLY_STRUCTURAL) {
     if (schema[key]) field.at(key).forbidden('may not be set inside allOf, anyOf, oneOf or not');
   }
-  checkListType(field);
-  for (const rule of field.list('x-kubernetes-validations')) checkRuleDefinition(rule);
-  for (const child of field.at('properties').entries()) checkSchema(child, { structural });
+  validateListType(field);
+  for (const rule of field.list('x-kubernetes-validations')) validateRuleDefinition(rule);
+  for (const child of field.at('properties').entries()) validateSchema(child, { structural });
   for (const child of [field.get('items'), field.get('additionalProperties')]) {
-    if (isObject(child?.value)) checkSchema(child as Field<Schema>, { structural });
+    if (isObject(child?.value)) validateSchema(child as Field<Schema>, { structural });
     else if (child && (child.key === 'items' || typeof child.value !== 'boolean'))
       child.forbidden('must be one schema');
   }
   for (const child of [...field.list('allOf'), ...field.list('anyOf'), ...field.list('oneOf'), field.get('not')]) {
-    if (child) checkSchema(child, { structural: false });
+    if (child) validateSchema(child, { structural: false });
   }
-  if (schema.default != null && field.faults.length === before) checkDefault(field);
+  if (schema.default != null && field.errors.length === before) validateDefault(field);
 }
 
-function checkListType(field: Field<Schema>): void {
+function validateListType(field: Field<Schema>): void {
   const { items, type } = field.value;
   const [listType, keys] = [field.at('x-kubernetes-list-type'), field.at('x-kubernetes-list-map-keys')];
   listType.oneOf(['atomic', 'set', 'map']);
@@ -112,7 +112,7 @@ function checkListType(field: Field<Schema>): void {
     field.at('type').invalid('must be array if x-kubernetes-list-type is specified');
   if (listType.value === 'map') keys.require('if x-kubernetes-list-type is map');
   else if (keys.value) listType.invalid('must be map if x-kubernetes-list-map-keys is non-empty');
-  if (keys.value?.some((key) => !own(items?.properties, key)))
+  if (keys.value?.some((key) => !getOwn(items?.properties, key)))
     keys.invalid('entries must all be names of item properties');
   for (const key of keys.value ?? []) {
     const property = field.at('items').at('properties').entry(key);
@@ -121,8 +121,8 @@ function checkListType(field: Field<Schema>): void {
   }
 }
 
-function checkDefault(field: Field<Schema>): void {
+function validateDefault(field: Field<Schema>): void {
   // The defaults of a map's fields would fill it in, so only simple values can be judged as they stand.
   if (typeof field.value.default === 'object') return;
-  checkCustom(new Field(field.value.default, field, 'default'), field.value);
+  validateAgainstSchema(new Field(field.value.default, field, 'default'), field.value);
 }

@@ -5,22 +5,22 @@ import { Environment } from '../../cel/environment.ts';
 import { isCostExceeded, withCostLimit } from '../../cel/limits.ts';
 import type { Activation } from '../../cel/scope.ts';
 import { NONE, Optional, type Value } from '../../cel/values.ts';
-import type { FaultType } from '../fault.ts';
+import type { FieldErrorType } from '../fault.ts';
 import { Field } from '../field.ts';
 import { stringifyJson } from '../json-text.ts';
-import { isObject, own } from '../json.ts';
+import { isObject, getOwn } from '../json.ts';
 import type { Schema, ValidationRule } from '../schema/schema.ts';
-import { schemaOfField } from './decode-custom.ts';
-import { typedValue } from './typed-value.ts';
+import { getFieldSchema } from './decode-custom.ts';
+import { toCelValue } from './typed-value.ts';
 
 const CEL = new Environment({ variables: ['self', 'oldSelf'] });
 const REASONS = ['FieldValueInvalid', 'FieldValueForbidden', 'FieldValueRequired', 'FieldValueDuplicate'];
 const PATH_STEP = /\.([^.[\]]+)|\['((?:[^'\\]|\\.)*)'\]/gy;
 
 /** Rules take the schema for granted, so the server runs none on an object with one of these faults. */
-const BLOCKING: readonly FaultType[] = ['Required', 'NotSupported', 'TooLong', 'TooMany', 'TypeInvalid'];
+const BLOCKING: readonly FieldErrorType[] = ['Required', 'NotSupported', 'TooLong', 'TooMany', 'TypeInvalid'];
 
-function attempt<T>(work: () => T): T | LxpodError {
+function resultOrError<T>(work: () => T): T | LxpodError {
   try {
     return work();
   } catch (error) {
@@ -30,11 +30,11 @@ function attempt<T>(work: () => T): T | LxpodError {
 }
 
 /** One rule, in the CRD that declares it. */
-export function checkRuleDefinition(field: Field<ValidationRule>): void {
+export function validateRuleDefinition(field: Field<ValidationRule>): void {
   field.at('rule').require('rule is not specified');
   field.at('reason').oneOf(REASONS);
   for (const source of [field.at('rule'), field.at('messageExpression')]) {
-    const program = source.value ? attempt(() => CEL.compile(source.value ?? '')) : undefined;
+    const program = source.value ? resultOrError(() => CEL.compile(source.value ?? '')) : undefined;
     if (program instanceof LxpodError) source.invalid(`compilation failed: ${program.message}`);
   }
 }
@@ -53,31 +53,31 @@ function hasRules(schema: Schema): boolean {
 }
 
 /** Applies the rules to an object that has been checked against its schema. `old` is the stored one, in an update. */
-export function checkRules(object: Field, schema: Schema, old?: unknown): void {
-  if (!object.faults.some(({ type }) => BLOCKING.includes(type))) withCostLimit(() => visit(object, schema, old));
+export function validateCelRules(object: Field, schema: Schema, old?: unknown): void {
+  if (!object.errors.some(({ type }) => BLOCKING.includes(type))) withCostLimit(() => visit(object, schema, old));
 }
 
 function visit(field: Field, schema: Schema | undefined, old: unknown): void {
   const { value } = field;
   if (!schema || value == null || !hasRules(schema)) return;
   for (const rule of schema['x-kubernetes-validations'] ?? [])
-    if (!isCostExceeded()) apply(field, rule, schema, old ?? undefined);
+    if (!isCostExceeded()) evaluateRule(field, rule, schema, old ?? undefined);
   if (isObject(value)) {
     for (const [key, child] of Object.entries(value)) {
-      const place = new Field(child, field, key, schema.properties ? undefined : `[${key}]`);
-      visit(place, schemaOfField(schema, key), isObject(old) ? own(old, key) : undefined);
+      const target = new Field(child, field, key, schema.properties ? undefined : `[${key}]`);
+      visit(target, getFieldSchema(schema, key), isObject(old) ? getOwn(old, key) : undefined);
     }
   } else if (Array.isArray(value)) {
     // Only a list's keys can tell which old item a new one continues.
     const keys = schema['x-kubernetes-list-map-keys'];
-    const identify = (item: unknown): string =>
-      stringifyJson(keys?.map((key) => (isObject(item) ? own(item, key) : null)));
-    const before = new Map(keys && Array.isArray(old) ? old.map((item: unknown) => [identify(item), item]) : []);
-    for (const item of (field as Field<unknown[]>).items()) visit(item, schema.items, before.get(identify(item.value)));
+    const itemKey = (item: unknown): string =>
+      stringifyJson(keys?.map((key) => (isObject(item) ? getOwn(item, key) : null)));
+    const before = new Map(keys && Array.isArray(old) ? old.map((item: unknown) => [itemKey(item), item]) : []);
+    for (const item of (field as Field<unknown[]>).items()) visit(item, schema.items, before.get(itemKey(item.value)));
   }
 }
 
-function apply(field: Field, rule: ValidationRule, schema: Schema, old: unknown): void {
+function evaluateRule(field: Field, rule: ValidationRule, schema: Schema, old: unknown): void {
   const program = CEL.compile(rule.rule);
   if (program.variables.has('oldSelf')) {
     if (old === undefined && !rule.optionalOldSelf) return;
@@ -86,27 +86,33 @@ function apply(field: Field, rule: ValidationRule, schema: Schema, old: unknown)
     return;
   }
   let bindings: Activation = {};
-  const result = attempt(() => {
-    const before = (): Value => typedValue(old, schema);
+  const result = resultOrError(() => {
+    const before = (): Value => toCelValue(old, schema);
     const oldSelf = old === undefined ? NONE : rule.optionalOldSelf ? new Optional(before()) : before();
-    return program.evaluate((bindings = { self: typedValue(field.value, schema), oldSelf }));
+    return program.evaluate((bindings = { self: toCelValue(field.value, schema), oldSelf }));
   });
   if (result === true) return;
-  const fixed = rule.message?.trim();
+  const staticMessage = rule.message?.trim();
   if (result instanceof LxpodError)
-    return field.invalid(`${result.message} evaluating rule: ${fixed || rule.rule.trim()}`);
-  const made = attempt(() => CEL.compile(rule.messageExpression || "''").evaluate(bindings));
-  report(field, rule, (typeof made === 'string' && made.trim()) || fixed || `failed rule: ${rule.rule.trim()}`);
+    return field.invalid(`${result.message} evaluating rule: ${staticMessage || rule.rule.trim()}`);
+  const computedMessage = resultOrError(() => CEL.compile(rule.messageExpression || "''").evaluate(bindings));
+  report(
+    field,
+    rule,
+    (typeof computedMessage === 'string' && computedMessage.trim()) ||
+      staticMessage ||
+      `failed rule: ${rule.rule.trim()}`,
+  );
 }
 
 function report(field: Field, { reason, fieldPath = '' }: ValidationRule, message: string): void {
-  let place = field;
+  let target = field;
   for (const [, plain, quoted = ''] of fieldPath.matchAll(PATH_STEP)) {
     const key = plain ?? quoted.replace(/\\(.)/g, '$1');
-    place = new Field(isObject(place.value) ? own(place.value, key) : undefined, place, key);
+    target = new Field(isObject(target.value) ? getOwn(target.value, key) : undefined, target, key);
   }
-  if (reason === 'FieldValueForbidden') place.forbidden(message);
-  else if (reason === 'FieldValueRequired') place.required(message);
-  else if (reason === 'FieldValueDuplicate') place.report('Duplicate', `Duplicate value: ${message}`);
-  else place.invalid(message);
+  if (reason === 'FieldValueForbidden') target.forbidden(message);
+  else if (reason === 'FieldValueRequired') target.required(message);
+  else if (reason === 'FieldValueDuplicate') target.report('Duplicate', `Duplicate value: ${message}`);
+  else target.invalid(message);
 }

@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { dnsLabel, dnsSubdomain, isBase64, isDate, isDateTime, parseAddress, parseCidr } from '../formats.ts';
+import { dnsLabel, dnsSubdomain, isBase64, isDate, isDateTime, parseIpAddress, parseCidr } from '../formats.ts';
 
 const matching =
   (pattern: RegExp) =>
@@ -18,7 +18,7 @@ export const STRING_FORMATS: Readonly<Record<string, (text: string) => boolean>>
   date: isDate,
   datetime: (text) => isDateTime(text.toUpperCase()),
   duration: matching(new RegExp(`^[+-]?0$|\\d\\s*(?:${UNITS})(?![a-z])`, 'i')),
-  ipv4: (text) => text.includes('.') && parseAddress(text) !== undefined,
+  ipv4: (text) => text.includes('.') && parseIpAddress(text) !== undefined,
   ipv6: (text) => isIPv6(text) && !text.includes('%'),
   cidr: (text) => parseCidr(text) !== undefined,
   mac: matching(

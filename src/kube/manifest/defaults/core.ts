@@ -1,27 +1,27 @@
 import type { V1MutatingWebhook } from '@kubernetes/client-node';
-import { put } from '../json.ts';
+import { setOwn } from '../json.ts';
 import type * as kinds from '../kinds.ts';
 import { constants, type Defaulter } from './defaulter.ts';
 
 /** Whether a Service can be reached from outside the cluster. */
-export function isExternal({ type, externalIPs }: kinds.ServiceSpec): boolean {
+export function isExternallyAccessible({ type, externalIPs }: kinds.ServiceSpec): boolean {
   return type === 'LoadBalancer' || type === 'NodePort' || (type === 'ClusterIP' && externalIPs !== undefined);
 }
 
-function service(spec: kinds.ServiceSpec): void {
+function defaultServiceSpec(spec: kinds.ServiceSpec): void {
   spec.type ??= 'ClusterIP';
   spec.sessionAffinity ??= 'None';
   if (spec.sessionAffinity === 'None') delete spec.sessionAffinityConfig;
   if (spec.sessionAffinity === 'ClientIP')
     ((spec.sessionAffinityConfig ??= {}).clientIP ??= {}).timeoutSeconds ??= 10800;
   for (const port of spec.ports ?? []) port.targetPort ||= port.port;
-  if (isExternal(spec)) spec.externalTrafficPolicy ??= 'Cluster';
+  if (isExternallyAccessible(spec)) spec.externalTrafficPolicy ??= 'Cluster';
   if (['ClusterIP', 'NodePort', 'LoadBalancer'].includes(spec.type)) spec.internalTrafficPolicy ??= 'Cluster';
   if (spec.type === 'LoadBalancer') spec.allocateLoadBalancerNodePorts ??= true;
   if (spec.clusterIP) spec.clusterIPs ??= [spec.clusterIP];
 }
 
-function limit(item: kinds.Part<kinds.LimitRange['spec'], 'limits'>): void {
+function defaultLimitRangeItem(item: kinds.Part<kinds.LimitRange['spec'], 'limits'>): void {
   if (item.type !== 'Container') return;
   if (item.max) item.default = { ...item.max, ...item.default };
   if (item.min ?? item.default) item.defaultRequest = { ...item.min, ...item.default, ...item.defaultRequest };
@@ -29,7 +29,7 @@ function limit(item: kinds.Part<kinds.LimitRange['spec'], 'limits'>): void {
 
 type Webhook = kinds.Wire<V1MutatingWebhook>;
 
-function webhook(hook: Webhook): void {
+function defaultWebhook(hook: Webhook): void {
   hook.failurePolicy ??= 'Fail';
   hook.matchPolicy ??= 'Equivalent';
   hook.namespaceSelector ??= {};
@@ -40,11 +40,11 @@ function webhook(hook: Webhook): void {
 const RBAC = 'rbac.authorization.k8s.io';
 
 export const CORE_DEFAULTERS: Record<string, Defaulter> = {
-  'core.ServiceSpec': service,
+  'core.ServiceSpec': defaultServiceSpec,
   'core.Secret': (secret: kinds.Secret) => {
     secret.type ??= 'Opaque';
     for (const [key, text] of Object.entries(secret.stringData ?? {})) {
-      put((secret.data ??= {}), key, Buffer.from(text).toString('base64'));
+      setOwn((secret.data ??= {}), key, Buffer.from(text).toString('base64'));
     }
     delete secret.stringData;
   },
@@ -52,7 +52,7 @@ export const CORE_DEFAULTERS: Record<string, Defaulter> = {
     if (metadata?.name) (metadata.labels ??= {})['kubernetes.io/metadata.name'] = metadata.name;
     status.phase ??= 'Active';
   },
-  'core.LimitRangeItem': limit,
+  'core.LimitRangeItem': defaultLimitRangeItem,
   'core.PersistentVolumeSpec': constants({ persistentVolumeReclaimPolicy: 'Retain', volumeMode: 'Filesystem' }),
   'core.PersistentVolumeStatus': constants({ phase: 'Pending' }),
   'core.PersistentVolumeClaimStatus': constants({ phase: 'Pending' }),
@@ -67,9 +67,9 @@ export const CORE_DEFAULTERS: Record<string, Defaulter> = {
   'rbac.Subject': (subject: { kind: string; apiGroup?: string }) => {
     if (subject.kind === 'User' || subject.kind === 'Group') subject.apiGroup ||= RBAC;
   },
-  'admissionregistration.ValidatingWebhook': webhook,
+  'admissionregistration.ValidatingWebhook': defaultWebhook,
   'admissionregistration.MutatingWebhook': (hook: Webhook) => {
-    webhook(hook);
+    defaultWebhook(hook);
     hook.reinvocationPolicy ??= 'Never';
   },
   'admissionregistration.RuleWithOperations': constants({ scope: '*' }),

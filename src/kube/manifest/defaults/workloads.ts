@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { CronJob, DaemonSet, Deployment, Job, Part, ReplicationController, StatefulSet } from '../kinds.ts';
 import { constants, type Defaulter } from './defaulter.ts';
 
-function job({ metadata = {}, spec }: Job): void {
+function defaultJob({ metadata = {}, spec }: Job): void {
   if (!spec) return;
   if (spec.parallelism === undefined) spec.completions ??= 1;
   spec.parallelism ??= 1;
@@ -71,7 +71,7 @@ export const WORKLOAD_DEFAULTERS: Record<string, Defaulter> = {
     spec.selector ??= { ...labels };
     metadata.labels ??= { ...labels };
   },
-  'batch.Job': job,
+  'batch.Job': defaultJob,
   'batch.CronJobSpec': (spec: Part<CronJob, 'spec'>) => {
     spec.concurrencyPolicy ??= 'Allow';
     spec.suspend ??= false;

@@ -1,8 +1,8 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { withBigintsHidden } from '../json-text.ts';
 import { isObject } from '../json.ts';
-import { MAX_OBJECT_BYTES, mebibytes } from '../limits.ts';
+import { MAX_OBJECT_BYTES, formatMebibytes } from '../limits.ts';
 
 const MAX_OPERATIONS = 10_000;
 const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'copy', 'test'];
@@ -24,11 +24,12 @@ function applyInPlace(target: unknown, operations: readonly unknown[]): unknown 
       // Each copy can double the document, so a few dozen would fill the memory.
       if (operation.op === 'copy')
         copied += JSON.stringify(jsonPatch.getValueByPointer(document, String(operation.from)) ?? '').length;
-      if (copied > MAX_OBJECT_BYTES) throw new Error(`the copies add up to more than ${mebibytes(MAX_OBJECT_BYTES)}`);
+      if (copied > MAX_OBJECT_BYTES)
+        throw new Error(`the copies add up to more than ${formatMebibytes(MAX_OBJECT_BYTES)}`);
       document = jsonPatch.applyOperation(document, operation as unknown as Operation, true).newDocument;
     } catch (cause) {
       // The library's further lines hold the whole document, which may be a Secret.
-      const [reason] = messageOf(cause).split('\n');
+      const [reason] = errorMessage(cause).split('\n');
       throw new LxpodError('invalid', `operation ${at} of the JSON patch failed: ${reason}`, { cause });
     }
   }

@@ -1,11 +1,11 @@
-import { isObject, own } from '../json.ts';
-import { resolve, type Schema } from '../schema/schema.ts';
+import { isObject, getOwn } from '../json.ts';
+import { resolveRef, type Schema } from '../schema/schema.ts';
 
 export const SET_ORDER = '$setElementOrder/';
 export const DELETE_FROM = '$deleteFromPrimitiveList/';
 
 /** How a strategic merge patch treats one value, as its schema says. Without a schema, as a merge patch would. */
-export class MergeRules {
+export class PatchMeta {
   readonly #schema: Schema;
   /** Whether a list is merged with the patch's, rather than replaced by it. */
   readonly mergesList: boolean;
@@ -19,18 +19,18 @@ export class MergeRules {
     this.mergesList = strategies.includes('merge');
     this.retainsKeys = strategies.includes('retainKeys');
     this.mergeKey = schema['x-kubernetes-patch-merge-key'];
-    this.#schema = resolve(schema.items ?? schema);
+    this.#schema = resolveRef(schema.items ?? schema);
   }
 
   /** The rules for a key of this map, or of the maps in this list. */
-  child(key: string): MergeRules {
+  child(key: string): PatchMeta {
     const { properties, additionalProperties: others } = this.#schema;
-    return new MergeRules(own(properties, key) ?? (typeof others === 'object' ? others : undefined));
+    return new PatchMeta(getOwn(properties, key) ?? (typeof others === 'object' ? others : undefined));
   }
 
   /** What tells an item of this list from the others. */
   identity(item: unknown): unknown {
     if (this.mergeKey === undefined) return item;
-    return isObject(item) ? own(item, this.mergeKey) : undefined;
+    return isObject(item) ? getOwn(item, this.mergeKey) : undefined;
   }
 }

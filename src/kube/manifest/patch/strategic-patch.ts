@@ -1,77 +1,78 @@
 // Kubernetes' strategic merge patch: a merge patch whose lists merge by a key, with directives in keys that begin with $.
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject, type JsonObject, show } from '../json.ts';
+import { isObject, type JsonObject, formatValue } from '../json.ts';
 import type { Schema } from '../schema/schema.ts';
-import { DELETE_FROM, MergeRules, SET_ORDER } from './merge-rules.ts';
+import { DELETE_FROM, PatchMeta, SET_ORDER } from './merge-rules.ts';
 
 /** Changes neither argument. Throws `invalid` for a patch that contradicts itself. */
-export function applyStrategicPatch(target: unknown, patch: unknown, schema: Schema): unknown {
-  return merge(target, patch, new MergeRules(schema));
+export function applyStrategicMergePatch(target: unknown, patch: unknown, schema: Schema): unknown {
+  return merge(target, patch, new PatchMeta(schema));
 }
 
-function merge(target: unknown, patch: unknown, rules: MergeRules): unknown {
-  if (isObject(patch)) return mergeMap(isObject(target) ? target : {}, patch, rules);
-  return Array.isArray(patch) ? mergeList(Array.isArray(target) ? target : [], patch, rules) : patch;
+function merge(target: unknown, patch: unknown, meta: PatchMeta): unknown {
+  if (isObject(patch)) return mergeMap(isObject(target) ? target : {}, patch, meta);
+  return Array.isArray(patch) ? mergeList(Array.isArray(target) ? target : [], patch, meta) : patch;
 }
 
-function mergeMap(target: JsonObject, { $patch, $retainKeys, ...patch }: JsonObject, rules: MergeRules): JsonObject {
+function mergeMap(target: JsonObject, { $patch, $retainKeys, ...patch }: JsonObject, meta: PatchMeta): JsonObject {
   if ($patch === 'delete') return {};
-  if ($patch !== undefined && $patch !== 'replace') throw refusal(`unknown patch type: ${show($patch)}`);
+  if ($patch !== undefined && $patch !== 'replace') throw patchError(`unknown patch type: ${formatValue($patch)}`);
   const before = new Map($patch === 'replace' ? [] : Object.entries(target));
-  const retained = $retainKeys === undefined ? undefined : new Set(listIn('$retainKeys', $retainKeys));
+  const retained = $retainKeys === undefined ? undefined : new Set(expectList('$retainKeys', $retainKeys));
   const result = new Map([...before].filter(([key]) => retained?.has(key) ?? true));
 
   const entries = Object.entries(patch);
   for (const [key, value] of entries) {
     if (key.startsWith(SET_ORDER) || key.startsWith(DELETE_FROM)) continue;
     if (value === null) result.delete(key);
-    else if (retained && !retained.has(key)) throw refusal(`the patch sets ${key}, which its $retainKeys leaves out`);
-    else result.set(key, merge(result.get(key), value, rules.child(key)));
+    else if (retained && !retained.has(key))
+      throw patchError(`the patch sets ${key}, which its $retainKeys leaves out`);
+    else result.set(key, merge(result.get(key), value, meta.child(key)));
   }
   for (const [directive, value] of entries) {
     const prefix = [SET_ORDER, DELETE_FROM].find((known) => directive.startsWith(known));
     const key = directive.slice(prefix?.length);
     const [list, original] = [result.get(key), before.get(key)];
     if (!prefix || !Array.isArray(list)) continue;
-    const named = listIn(directive, value);
+    const named = expectList(directive, value);
     const deleted = new Set(prefix === DELETE_FROM ? named : []);
     const left = list.filter((item) => !deleted.has(item));
     result.set(
       key,
-      prefix === SET_ORDER ? arrange(left, named, Array.isArray(original) ? original : [], rules.child(key)) : left,
+      prefix === SET_ORDER ? reorder(left, named, Array.isArray(original) ? original : [], meta.child(key)) : left,
     );
   }
   return Object.fromEntries(result);
 }
 
-function mergeList(target: unknown[], patch: unknown[], rules: MergeRules): unknown[] {
+function mergeList(target: unknown[], patch: unknown[], meta: PatchMeta): unknown[] {
   const directiveOf = (item: unknown): unknown => (isObject(item) ? item.$patch : undefined);
   const items = patch.filter((item) => directiveOf(item) !== 'replace' && directiveOf(item) !== 'delete');
-  if (!rules.mergesList || patch.some((item) => directiveOf(item) === 'replace')) {
-    return items.map((item) => merge(undefined, item, rules));
+  if (!meta.mergesList || patch.some((item) => directiveOf(item) === 'replace')) {
+    return items.map((item) => merge(undefined, item, meta));
   }
-  const keyless = patch.find((item) => rules.identity(item) === undefined);
+  const keyless = patch.find((item) => meta.identity(item) === undefined);
   if (keyless !== undefined)
-    throw refusal(`map: ${show(keyless)} does not contain declared merge key: ${rules.mergeKey}`);
+    throw patchError(`map: ${formatValue(keyless)} does not contain declared merge key: ${meta.mergeKey}`);
 
-  const deleted = new Set(patch.filter((item) => directiveOf(item) === 'delete').map((item) => rules.identity(item)));
-  const result = target.filter((item) => !deleted.has(rules.identity(item)));
-  const places = positions(result, rules);
+  const deleted = new Set(patch.filter((item) => directiveOf(item) === 'delete').map((item) => meta.identity(item)));
+  const result = target.filter((item) => !deleted.has(meta.identity(item)));
+  const indexes = positions(result, meta);
   for (const item of items) {
-    const at = places.get(rules.identity(item)) ?? result.length;
-    places.set(rules.identity(item), at);
-    result[at] = merge(result[at], item, rules);
+    const at = indexes.get(meta.identity(item)) ?? result.length;
+    indexes.set(meta.identity(item), at);
+    result[at] = merge(result[at], item, meta);
   }
-  return arrange(result, items, target, rules);
+  return reorder(result, items, target, meta);
 }
 
 /**
  * Puts the items that `order` names in that order. Each of the others keeps its place before the first named item that
  * followed it in the original list; a new item doesn't wait for any.
  */
-function arrange(items: unknown[], order: unknown[], original: unknown[], rules: MergeRules): unknown[] {
-  const [wanted, former] = [positions(order, rules), positions(original, rules)];
-  const rank = (item: unknown, places: Map<unknown, number>): number => places.get(rules.identity(item)) ?? -1;
+function reorder(items: unknown[], order: unknown[], original: unknown[], meta: PatchMeta): unknown[] {
+  const [wanted, former] = [positions(order, meta), positions(original, meta)];
+  const rank = (item: unknown, indexes: Map<unknown, number>): number => indexes.get(meta.identity(item)) ?? -1;
   const named = items.filter((item) => rank(item, wanted) >= 0).sort((a, b) => rank(a, wanted) - rank(b, wanted));
   const others = items.filter((item) => rank(item, wanted) < 0).reverse();
   const result: unknown[] = [];
@@ -83,15 +84,15 @@ function arrange(items: unknown[], order: unknown[], original: unknown[], rules:
 }
 
 /** Where each identity first stands. */
-function positions(list: unknown[], rules: MergeRules): Map<unknown, number> {
-  return new Map(list.map((item, at) => [rules.identity(item), at] as const).reverse());
+function positions(list: unknown[], meta: PatchMeta): Map<unknown, number> {
+  return new Map(list.map((item, at) => [meta.identity(item), at] as const).reverse());
 }
 
-function listIn(directive: string, value: unknown): unknown[] {
+function expectList(directive: string, value: unknown): unknown[] {
   if (Array.isArray(value)) return value;
-  throw refusal(`${directive} must be a list`);
+  throw patchError(`${directive} must be a list`);
 }
 
-function refusal(message: string): LxpodError {
+function patchError(message: string): LxpodError {
   return new LxpodError('invalid', message);
 }

@@ -2,21 +2,21 @@ import { type Event, parseEvents, YAMLException } from 'js-yaml';
 import { MAX_DEPTH } from '../limits.ts';
 
 /** A document's text can't be read. `offset` is in that text. */
-export class Unreadable extends Error {
+export class YamlError extends Error {
   readonly offset: number;
   readonly rule: 'Syntax' | 'Limit';
 
-  constructor(offset: number, message: string, rule: Unreadable['rule'] = 'Syntax') {
+  constructor(offset: number, message: string, rule: YamlError['rule'] = 'Syntax') {
     super(message);
     this.offset = offset;
     this.rule = rule;
   }
 }
 
-export const tooDeep = (offset: number): Unreadable =>
-  new Unreadable(offset, `the document is nested more than ${MAX_DEPTH} levels deep`, 'Limit');
+export const tooDeepError = (offset: number): YamlError =>
+  new YamlError(offset, `the document is nested more than ${MAX_DEPTH} levels deep`, 'Limit');
 
-export interface Parsed {
+export interface ParsedDocument {
   events: Event[];
   /** The text that the events' offsets are in. */
   text: string;
@@ -25,17 +25,20 @@ export interface Parsed {
 }
 
 /** Each mend parses the document again, so their number times its length is bounded. */
-const MAX_MENDING_WORK = 4_000_000;
+const MAX_REPAIR_WORK = 4_000_000;
 
 /**
  * Parses one document. kubectl accepts two things that YAML forbids: lines inside brackets or quotes that are
  * indented too little, and a comment with no space before it. Spaces mend both, and change no value.
  */
-export function parseDocument(written: string): Parsed {
+export function parseDocument(written: string): ParsedDocument {
   let text = written;
-  const mends: { offset: number; spaces: number }[] = [];
+  const repairs: { offset: number; spaces: number }[] = [];
   const original = (offset: number): number =>
-    mends.reduceRight((at, mend) => (at > mend.offset ? Math.max(mend.offset, at - mend.spaces) : at), offset);
+    repairs.reduceRight(
+      (at, repair) => (at > repair.offset ? Math.max(repair.offset, at - repair.spaces) : at),
+      offset,
+    );
   for (;;) {
     try {
       // The library counts a level more than there are collections.
@@ -43,20 +46,24 @@ export function parseDocument(written: string): Parsed {
     } catch (error) {
       if (!(error instanceof YAMLException)) throw error;
       const offset = Math.min(error.mark?.position ?? 0, text.length);
-      if (error.reason.includes('maxDepth')) throw tooDeep(original(offset));
-      const mend = mends.length * text.length < MAX_MENDING_WORK && mendFor(error, text, written);
-      if (!mend || mend.offset === mends.at(-1)?.offset)
-        throw new Unreadable(original(offset), `invalid YAML: ${error.reason}`);
-      mends.push(mend);
-      text = text.slice(0, mend.offset) + ' '.repeat(mend.spaces) + text.slice(mend.offset);
+      if (error.reason.includes('maxDepth')) throw tooDeepError(original(offset));
+      const repair = repairs.length * text.length < MAX_REPAIR_WORK && findRepair(error, text, written);
+      if (!repair || repair.offset === repairs.at(-1)?.offset)
+        throw new YamlError(original(offset), `invalid YAML: ${error.reason}`);
+      repairs.push(repair);
+      text = text.slice(0, repair.offset) + ' '.repeat(repair.spaces) + text.slice(repair.offset);
     }
   }
 }
 
-function mendFor(error: YAMLException, text: string, written: string): { offset: number; spaces: number } | undefined {
+function findRepair(
+  error: YAMLException,
+  text: string,
+  written: string,
+): { offset: number; spaces: number } | undefined {
   const { position = 0, column = 0 } = error.mark ?? {};
   if (/^["'\]}|>+-]#/.test(text.slice(position - 1, position + 1))) return { offset: position, spaces: 1 };
   if (error.reason !== 'deficient indentation' || position >= text.length) return undefined;
-  const deepest = (written.match(/^[ -]+/gm) ?? []).reduce((most, { length }) => Math.max(most, length), 0);
+  const deepest = (written.match(/^[ -]+/gm) ?? []).reduce((max, { length }) => Math.max(max, length), 0);
   return { offset: position - column, spaces: Math.min(deepest, 4 * MAX_DEPTH) + 1 };
 }

@@ -1,11 +1,11 @@
-import type { Remark } from '../finding.ts';
-import type { Unreadable } from './events.ts';
+import type { DiagnosticDetails } from '../finding.ts';
+import type { YamlError } from './events.ts';
 
 export const TEMPLATE_HINT = 'Render the template first, as in: helm template CHART | lxpod check -';
 
 /** Looks for what made the parser stumble, which is often on an earlier line and has a plainer name. */
-export function explainUnreadable(error: Unreadable, text: string): { offset: number; remark: Remark } {
-  const at = (offset: number, message: string, hint?: string): { offset: number; remark: Remark } => ({
+export function explainYamlError(error: YamlError, text: string): { offset: number; remark: DiagnosticDetails } {
+  const at = (offset: number, message: string, hint?: string): { offset: number; remark: DiagnosticDetails } => ({
     offset,
     remark: { severity: 'error', rule: error.rule, field: '', message, ...(hint && { hint }) },
   });
@@ -38,9 +38,12 @@ export function explainUnreadable(error: Unreadable, text: string): { offset: nu
     const open = soFar.search(/(?<=[:-] +)(?:"[^"\n]*|'[^'\n]*|\[[^\]\n]*|\{[^}\n]*)$/m);
     if (open >= 0) return at(open, error.message, `Check that this ${text[open]} is closed.`);
   }
-  const glued = endOf(/^[ -]*[\w./]+:(?=[^\s:/][^:\n]*$)/m, soFar.slice(soFar.lastIndexOf('\n', lineStart - 2) + 1));
+  const missingSpace = endOf(
+    /^[ -]*[\w./]+:(?=[^\s:/][^:\n]*$)/m,
+    soFar.slice(soFar.lastIndexOf('\n', lineStart - 2) + 1),
+  );
   let hint: string | undefined;
-  if (glued !== undefined) hint = 'A key needs a space after its colon: look at this line and the one above.';
+  if (missingSpace !== undefined) hint = 'A key needs a space after its colon: look at this line and the one above.';
   else if (text[error.offset] === ':')
     hint = 'Line this key up with its siblings, or quote a value that has ": " in it.';
   return at(error.offset, error.message, hint);

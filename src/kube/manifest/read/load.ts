@@ -2,8 +2,8 @@ import { createReadStream, existsSync, readdirSync, readFileSync, statSync } fro
 import { join, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
-import type { Finding } from '../finding.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import type { Diagnostic } from '../finding.ts';
 import { MAX_FILE_BYTES } from '../limits.ts';
 import { TEMPLATE_HINT } from './explain.ts';
 import { FILE_TOO_LARGE } from './read.ts';
@@ -23,14 +23,14 @@ export interface LoadOptions {
 export async function loadInputs(
   paths: readonly string[],
   { recursive = true }: LoadOptions = {},
-): Promise<{ inputs: Input[]; findings: Finding[] }> {
+): Promise<{ inputs: Input[]; diagnostics: Diagnostic[] }> {
   const inputs: Input[] = [];
-  const findings: Finding[] = [];
+  const diagnostics: Diagnostic[] = [];
   const attempt = async (file: string, work: () => Promise<unknown>): Promise<void> => {
     await work().catch((error: NodeJS.ErrnoException) => {
       const cause = getSystemErrorMap().get(error.errno ?? 0)?.[1];
-      const message = cause ? `can't read it: ${cause}` : messageOf(error);
-      findings.push({ file, line: 1, column: 1, severity: 'error', rule: 'Unreadable', field: '', message });
+      const message = cause ? `can't read it: ${cause}` : errorMessage(error);
+      diagnostics.push({ file, line: 1, column: 1, severity: 'error', rule: 'Unreadable', field: '', message });
     });
   };
 
@@ -38,7 +38,8 @@ export async function loadInputs(
   const files = new Map<string, string>();
   for (const path of paths) {
     await attempt(path, async () => {
-      const found = path !== '-' && statSync(path).isDirectory() ? manifestsIn(path, { recursive, findings }) : [path];
+      const found =
+        path !== '-' && statSync(path).isDirectory() ? findManifestFiles(path, { recursive, diagnostics }) : [path];
       if (found.length === 0) throw new LxpodError('not-found', 'the folder has no .yaml, .yml or .json file');
       for (const file of found) files.set(resolve(file), file);
     });
@@ -48,27 +49,28 @@ export async function loadInputs(
     // This is the WHATWG's decoding, and kubectl's: UTF-8, unless a byte-order mark says UTF-16.
     await attempt(file, async () => inputs.push({ file, text: legacyHookDecode(await readBytes(path)) }));
   }
-  return { inputs, findings };
+  return { inputs, diagnostics };
 }
 
 /** Links to folders are not followed, as they may loop. */
-function manifestsIn(directory: string, walk: { recursive: boolean; findings: Finding[] }): string[] {
+function findManifestFiles(directory: string, walk: { recursive: boolean; diagnostics: Diagnostic[] }): string[] {
   return readdirSync(directory, { withFileTypes: true })
     .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
     .flatMap((entry) => {
       const path = join(directory, entry.name);
-      if (entry.isDirectory()) return walk.recursive && !isChart(path, walk.findings) ? manifestsIn(path, walk) : [];
+      if (entry.isDirectory())
+        return walk.recursive && !isChart(path, walk.diagnostics) ? findManifestFiles(path, walk) : [];
       return /\.(?:ya?ml|json)$/i.test(entry.name) && (entry.isFile() || entry.isSymbolicLink()) ? [path] : [];
     })
     .sort();
 }
 
 /** A chart's files are no manifests until Helm has rendered them. */
-function isChart(directory: string, findings: Finding[]): boolean {
+function isChart(directory: string, diagnostics: Diagnostic[]): boolean {
   const file = join(directory, 'Chart.yaml');
   if (!existsSync(file)) return false;
   const message = 'this folder is a Helm chart, so it was left out';
-  findings.push({
+  diagnostics.push({
     file,
     line: 1,
     column: 1,

@@ -1,9 +1,9 @@
-import type { Finding, Position, Remark } from '../finding.ts';
+import type { Diagnostic, Position, DiagnosticDetails } from '../finding.ts';
 
 const EXCERPT_WIDTH = 120;
 
 /** A file's text, which turns offsets into findings. */
-export class Source {
+export class SourceFile {
   readonly file: string;
   readonly text: string;
   private lineStarts: number[] | undefined;
@@ -28,11 +28,11 @@ export class Source {
     return { line: low + 1, column: offset - (starts[low] ?? 0) + 1 };
   }
 
-  finding(offset: number, remark: Remark): Finding {
+  diagnostic(offset: number, details: DiagnosticDetails): Diagnostic {
     const { line, column } = this.position(offset);
     const first = column > EXCERPT_WIDTH - 20 ? column - EXCERPT_WIDTH / 2 : 1;
     const start = offset - column + first;
     const [text = ''] = this.text.slice(start, start + EXCERPT_WIDTH).split(/[\r\n]/, 1);
-    return { file: this.file, line, column, ...remark, excerpt: { text, column: first } };
+    return { file: this.file, line, column, ...details, excerpt: { text, column: first } };
   }
 }

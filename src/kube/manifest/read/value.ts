@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { Field } from '../field.ts';
 import { MAX_ALIAS_EXPANSION } from '../limits.ts';
 import { splitDocuments } from './documents.ts';
-import { parseDocument, Unreadable } from './events.ts';
+import { parseDocument, YamlError } from './events.ts';
 import { ValueBuilder } from './values.ts';
 
 /** Reads a text that holds one YAML or JSON document, of any shape. Throws `invalid`, with the line. */
@@ -19,7 +19,7 @@ export function readValue(text: string): { value: unknown; duplicateFields: stri
     );
     return { value, duplicateFields };
   } catch (cause) {
-    if (!(cause instanceof Unreadable)) throw cause;
+    if (!(cause instanceof YamlError)) throw cause;
     const line = text.slice(0, start + cause.offset).split('\n').length;
     throw new LxpodError('invalid', `line ${line}: ${cause.message}`, { cause });
   }

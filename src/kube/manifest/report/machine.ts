@@ -1,36 +1,36 @@
 import { isAbsolute } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { VERSION } from '../../../base/version.ts';
-import type { Finding } from '../finding.ts';
+import type { Diagnostic } from '../finding.ts';
 
-const withHint = ({ message, hint }: Finding): string => (hint ? `${message}. ${hint}` : message);
+const withHint = ({ message, hint }: Diagnostic): string => (hint ? `${message}. ${hint}` : message);
 
-export function renderJson(findings: readonly Finding[]): string {
-  const shown = findings.map((finding) => {
-    const { file, line, column, severity, field } = finding;
-    return { file, line, column, severity, field, message: withHint(finding) };
+export function renderJson(diagnostics: readonly Diagnostic[]): string {
+  const shown = diagnostics.map((diagnostic) => {
+    const { file, line, column, severity, field } = diagnostic;
+    return { file, line, column, severity, field, message: withHint(diagnostic) };
   });
   return `${JSON.stringify({ findings: shown }, undefined, 2)}\n`;
 }
 
 /** SARIF 2.1.0, which code scanning services read. */
-export function renderSarif(findings: readonly Finding[]): string {
+export function renderSarif(diagnostics: readonly Diagnostic[]): string {
   const uriOf = (file: string): string =>
     isAbsolute(file) ? pathToFileURL(file).href : file.split('/').map(encodeURIComponent).join('/');
-  const results = findings.map((finding) => ({
-    ruleId: finding.rule,
-    level: finding.severity,
-    message: { text: finding.field ? `${finding.field}: ${withHint(finding)}` : withHint(finding) },
+  const results = diagnostics.map((diagnostic) => ({
+    ruleId: diagnostic.rule,
+    level: diagnostic.severity,
+    message: { text: diagnostic.field ? `${diagnostic.field}: ${withHint(diagnostic)}` : withHint(diagnostic) },
     locations: [
       {
         physicalLocation: {
-          artifactLocation: { uri: uriOf(finding.file) },
-          region: { startLine: finding.line, startColumn: finding.column },
+          artifactLocation: { uri: uriOf(diagnostic.file) },
+          region: { startLine: diagnostic.line, startColumn: diagnostic.column },
         },
       },
     ],
   }));
-  const rules = [...new Set(findings.map(({ rule }) => rule))].map((id) => ({ id }));
+  const rules = [...new Set(diagnostics.map(({ rule }) => rule))].map((id) => ({ id }));
   const run = { tool: { driver: { name: 'lxpod', version: VERSION, rules } }, columnKind: 'utf16CodeUnits', results };
   const log = { $schema: 'https://json.schemastore.org/sarif-2.1.0.json', version: '2.1.0', runs: [run] };
   return `${JSON.stringify(log, undefined, 2)}\n`;

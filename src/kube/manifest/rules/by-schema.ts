@@ -1,7 +1,7 @@
 import { Field } from '../field.ts';
 import { isObject } from '../json.ts';
 import type { Schema } from '../schema/schema.ts';
-import { type Shape, shapeOf } from '../schema/shape.ts';
+import { type Shape, getShape } from '../schema/shape.ts';
 
 /** OpenAPI calls these required, but the server takes an object without them. */
 const OPTIONAL = new Set([
@@ -11,8 +11,8 @@ const OPTIONAL = new Set([
 ]);
 
 /** Required fields and enumerations, for the kinds whose own rules are not written here. */
-export function checkBySchema(object: Field, schema: Schema): void {
-  walk(object, shapeOf(schema));
+export function validateBySchema(object: Field, schema: Schema): void {
+  walk(object, getShape(schema));
 }
 
 function walk(field: Field, shape: Shape): void {

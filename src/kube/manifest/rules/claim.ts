@@ -1,41 +1,41 @@
 import type { Field } from '../field.ts';
 import { dnsLabel, dnsSubdomain } from '../formats.ts';
 import type { Part, PersistentVolumeClaim, PersistentVolumeClaimSpec } from '../kinds.ts';
-import { checkLabelSelector } from './metadata.ts';
-import { checkPositiveAmount } from './resources.ts';
+import { validateLabelSelector } from './metadata.ts';
+import { validatePositiveQuantity } from './resources.ts';
 
 const ACCESS_MODES = ['ReadOnlyMany', 'ReadWriteMany', 'ReadWriteOnce', 'ReadWriteOncePod'];
 export const VOLUME_MODES = ['Block', 'Filesystem'];
 
-export function checkAccessModes(modes: Field<string[] | undefined>): void {
+export function validateAccessModes(modes: Field<string[] | undefined>): void {
   modes.require('at least 1 access mode is required');
   const known = new Set(modes.items('').flatMap((mode) => (mode.oneOf(ACCESS_MODES) ? mode.value : [])));
   if (known.has('ReadWriteOncePod') && known.size > 1)
     modes.forbidden('may not use ReadWriteOncePod with other access modes');
 }
 
-export function checkClaim(claim: Field<PersistentVolumeClaim>): void {
-  const spec = claim.at('spec').or({});
+export function validatePvc(pvc: Field<PersistentVolumeClaim>): void {
+  const spec = pvc.at('spec').or({});
   const { dataSource, dataSourceRef, ...rest } = spec.value;
   // Alone, a `dataSource` of any other kind is dropped without a word; otherwise each of the two fills in the other.
   const snapshot = dataSource?.kind === 'VolumeSnapshot' && dataSource.apiGroup === 'snapshot.storage.k8s.io';
   const kept = dataSourceRef ?? (snapshot || (dataSource?.kind === 'PersistentVolumeClaim' && !dataSource.apiGroup));
   const fromRef = dataSourceRef?.namespace ? undefined : dataSourceRef;
-  checkClaimSpec(
+  validatePvcSpec(
     spec.with(kept ? { ...rest, dataSource: dataSource ?? fromRef, dataSourceRef: dataSourceRef ?? dataSource } : rest),
   );
 }
 
-export function checkClaimSpec(spec: Field<PersistentVolumeClaimSpec>): void {
-  checkAccessModes(spec.at('accessModes'));
-  checkLabelSelector(spec.at('selector'));
+export function validatePvcSpec(spec: Field<PersistentVolumeClaimSpec>): void {
+  validateAccessModes(spec.at('accessModes'));
+  validateLabelSelector(spec.at('selector'));
   const storage = spec.at('resources').at('requests', '').entry('storage');
-  if (storage.require()) checkPositiveAmount(storage.or(''));
+  if (storage.require()) validatePositiveQuantity(storage.or(''));
   if (spec.value.storageClassName) spec.at('storageClassName').match(dnsSubdomain);
   if (spec.value.volumeAttributesClassName) spec.at('volumeAttributesClassName').match(dnsSubdomain);
   spec.at('volumeMode').oneOf(VOLUME_MODES);
-  spec.when('dataSource', checkDataSource);
-  spec.when('dataSourceRef', checkDataSource);
+  spec.when('dataSource', validateDataSource);
+  spec.when('dataSourceRef', validateDataSource);
   const { dataSource: source, dataSourceRef: reference } = spec.value;
   if (!source || !reference) return;
   if (reference.namespace) spec.invalid('dataSource may not be specified when dataSourceRef.namespace is');
@@ -44,7 +44,7 @@ export function checkClaimSpec(spec: Field<PersistentVolumeClaimSpec>): void {
   }
 }
 
-function checkDataSource(source: Field<Part<PersistentVolumeClaimSpec, 'dataSourceRef'>>): void {
+function validateDataSource(source: Field<Part<PersistentVolumeClaimSpec, 'dataSourceRef'>>): void {
   const { apiGroup, kind, namespace } = source.value;
   source.at('name').require();
   source.at('kind').require();

@@ -1,12 +1,12 @@
 import type { Field } from '../field.ts';
 import { configKey } from '../formats.ts';
-import { isObject, own } from '../json.ts';
+import { isObject, getOwn } from '../json.ts';
 import type { ConfigMap, Secret } from '../kinds.ts';
 
 const MAX_BYTES = 1024 * 1024;
 
 /** Checks the keys of a map, and returns the size of its values. */
-function checkData(data: Field<Record<string, string> | undefined>, encoding: 'utf8' | 'base64'): number {
+function validateData(data: Field<Record<string, string> | undefined>, encoding: 'utf8' | 'base64'): number {
   let bytes = 0;
   for (const entry of data.entries()) {
     entry.with(entry.key).match(configKey);
@@ -15,22 +15,22 @@ function checkData(data: Field<Record<string, string> | undefined>, encoding: 'u
   return bytes;
 }
 
-export function checkConfigMap(map: Field<ConfigMap>): void {
-  const bytes = checkData(map.at('data'), 'utf8') + checkData(map.at('binaryData'), 'base64');
+export function validateConfigMap(map: Field<ConfigMap>): void {
+  const bytes = validateData(map.at('data'), 'utf8') + validateData(map.at('binaryData'), 'base64');
   if (bytes > MAX_BYTES) map.at('data', '[]').tooLong(MAX_BYTES);
   if (!map.value.binaryData) return;
   for (const entry of map.at('data').entries()) {
-    if (own(map.value.binaryData, entry.key) !== undefined)
+    if (getOwn(map.value.binaryData, entry.key) !== undefined)
       entry.with(entry.key).invalid('duplicate of key present in binaryData');
   }
 }
 
-export function checkSecret(secret: Field<Secret>): void {
+export function validateSecret(secret: Field<Secret>): void {
   const data = secret.at('data');
-  if (checkData(data, 'base64') > MAX_BYTES) data.tooLong(MAX_BYTES);
+  if (validateData(data, 'base64') > MAX_BYTES) data.tooLong(MAX_BYTES);
   const { type = '' } = secret.value;
   const why = `for a Secret of type ${type}`;
-  const lacking = (...keys: string[]): Field[] =>
+  const missingEntries = (...keys: string[]): Field[] =>
     keys.map((key) => data.entry(key)).filter(({ value }) => value === undefined);
   switch (type) {
     case 'kubernetes.io/service-account-token':
@@ -44,7 +44,7 @@ export function checkSecret(secret: Field<Secret>): void {
       break;
     }
     case 'kubernetes.io/basic-auth': {
-      const missing = lacking('username', 'password');
+      const missing = missingEntries('username', 'password');
       if (missing.length === 2) for (const entry of missing) entry.required(`one of the two is needed ${why}`);
       break;
     }
@@ -52,7 +52,7 @@ export function checkSecret(secret: Field<Secret>): void {
       data.entry('ssh-privatekey').require(why);
       break;
     case 'kubernetes.io/tls':
-      for (const entry of lacking('tls.crt', 'tls.key')) entry.required(why);
+      for (const entry of missingEntries('tls.crt', 'tls.key')) entry.required(why);
   }
 }
 

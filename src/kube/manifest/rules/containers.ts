@@ -1,11 +1,11 @@
 import type { Field } from '../field.ts';
 import { dnsLabel, portName } from '../formats.ts';
 import type { Container, Part, PodSpec } from '../kinds.ts';
-import { checkEnvironment } from './environment.ts';
-import { checkMounts, type PodScope } from './mounts.ts';
-import { checkProbesAndHooks, PROBES } from './probes.ts';
-import { checkContainerResources } from './resources.ts';
-import { checkContainerSecurity } from './security.ts';
+import { validateEnvironment } from './environment.ts';
+import { validateMounts, type PodContext } from './mounts.ts';
+import { validateProbesAndHooks, PROBES } from './probes.ts';
+import { validateContainerResources } from './resources.ts';
+import { validateContainerSecurity } from './security.ts';
 
 export const PROTOCOLS = ['SCTP', 'TCP', 'UDP'];
 export const PULL_POLICIES = ['Always', 'IfNotPresent', 'Never'];
@@ -26,22 +26,22 @@ export function allContainers(spec: Field<PodSpec>): readonly Field<Container>[]
   return [...spec.list('initContainers'), ...spec.list('containers'), ...spec.list('ephemeralContainers')];
 }
 
-export function checkContainers(spec: Field<PodSpec>, pod: PodScope): void {
+export function validateContainers(spec: Field<PodSpec>, pod: PodContext): void {
   const names = new Set<string>();
   const hostPorts = new Set<string>();
   spec.at('containers').require();
   for (const container of spec.list('containers')) {
-    checkContainer(container, pod);
+    validateContainer(container, pod);
     container.at('name').unique(names);
-    checkProbesAndHooks(container, pod.spec);
-    checkHostPorts(container, hostPorts);
+    validateProbesAndHooks(container, pod.spec);
+    validateHostPorts(container, hostPorts);
   }
   for (const container of spec.list('initContainers')) {
-    checkContainer(container, pod);
+    validateContainer(container, pod);
     if (container.value.name || names.has('')) container.at('name').unique(names);
     // Init containers run one at a time, so their ports can't clash with another's.
-    checkHostPorts(container, new Set());
-    if (container.value.restartPolicy === 'Always') checkProbesAndHooks(container, pod.spec);
+    validateHostPorts(container, new Set());
+    if (container.value.restartPolicy === 'Always') validateProbesAndHooks(container, pod.spec);
     else {
       for (const key of ['lifecycle', ...PROBES] as const) {
         container.get(key)?.forbidden('may not be set for init containers without restartPolicy=Always');
@@ -50,27 +50,27 @@ export function checkContainers(spec: Field<PodSpec>, pod: PodScope): void {
   }
   const targets = new Set(names);
   for (const container of spec.list('ephemeralContainers')) {
-    checkContainer(container, pod);
+    validateContainer(container, pod);
     container.at('name').unique(names);
-    checkEphemeral(container, targets);
+    validateEphemeral(container, targets);
   }
 }
 
-function checkContainer(container: Field<Container>, pod: PodScope): void {
-  container.at('name').need(dnsLabel);
+function validateContainer(container: Field<Container>, pod: PodContext): void {
+  container.at('name').requireMatch(dnsLabel);
   container.at('image').require();
   container.at('imagePullPolicy').oneOf(PULL_POLICIES);
   container.at('terminationMessagePolicy').oneOf(['File', 'FallbackToLogsOnError']);
-  container.when('ports', checkPorts);
-  checkEnvironment(container);
-  checkMounts(container, pod);
-  container.when('resources', (resources) => checkContainerResources(resources, pod.spec));
-  container.when('resizePolicy', (policies) => checkResizePolicies(policies, pod.spec));
-  container.when('securityContext', (security) => checkContainerSecurity(security, pod.spec));
-  checkRestartRules(container);
+  container.when('ports', validatePorts);
+  validateEnvironment(container);
+  validateMounts(container, pod);
+  container.when('resources', (resources) => validateContainerResources(resources, pod.spec));
+  container.when('resizePolicy', (policies) => validateResizePolicies(policies, pod.spec));
+  container.when('securityContext', (security) => validateContainerSecurity(security, pod.spec));
+  validateRestartRules(container);
 }
 
-function checkPorts(ports: Field<Container['ports']>): void {
+function validatePorts(ports: Field<Container['ports']>): void {
   const names = new Set<string>();
   for (const port of ports.items()) {
     const name = port.get('name');
@@ -82,28 +82,28 @@ function checkPorts(ports: Field<Container['ports']>): void {
   }
 }
 
-function checkHostPorts(container: Field<Container>, taken: Set<string>): void {
+function validateHostPorts(container: Field<Container>, taken: Set<string>): void {
   for (const port of container.list('ports')) {
     const { hostIP = '', protocol, hostPort } = port.value;
     port.get('hostPort')?.with(`${protocol}/${hostIP}/${hostPort}`).unique(taken);
   }
 }
 
-function checkResizePolicies(policies: Field<Container['resizePolicy']>, pod: PodSpec): void {
+function validateResizePolicies(policies: Field<Container['resizePolicy']>, pod: PodSpec): void {
   const resources = new Set<string>();
   for (const policy of policies.items()) {
     policy.at('resourceName', '').unique(resources);
-    const unindexed = policy.spelled('');
-    unindexed.at('resourceName', '').needOneOf(['cpu', 'memory']);
+    const unindexed = policy.renamed('');
+    unindexed.at('resourceName', '').requireOneOf(['cpu', 'memory']);
     const restart = unindexed.at('restartPolicy', '');
-    restart.needOneOf(['NotRequired', 'RestartContainer']);
+    restart.requireOneOf(['NotRequired', 'RestartContainer']);
     if (pod.restartPolicy === 'Never' && restart.value !== 'NotRequired') {
       restart.invalid(`must be 'NotRequired' when the Pod's \`restartPolicy\` is 'Never'`);
     }
   }
 }
 
-function checkRestartRules(container: Field<Container>): void {
+function validateRestartRules(container: Field<Container>): void {
   container.get('restartPolicy')?.oneOf(RESTART_POLICIES);
   const rules = container.get('restartPolicyRules');
   if (!rules) return;
@@ -117,7 +117,7 @@ function checkRestartRules(container: Field<Container>): void {
   }
 }
 
-function checkEphemeral(container: Field<Part<PodSpec, 'ephemeralContainers'>>, targets: Set<string>): void {
+function validateEphemeral(container: Field<Part<PodSpec, 'ephemeralContainers'>>, targets: Set<string>): void {
   const target = container.get('targetContainerName');
   if (target && !targets.has(target.value)) target.notFound('spec.containers', targets);
   const forbidden: (Field | undefined)[] = NOT_IN_EPHEMERAL.map((key) => container.get(key));

@@ -15,12 +15,12 @@ const RESOURCES = ['limits', 'requests'].flatMap((kind) =>
 );
 const SIZE_DIVISORS = ['1', '1k', '1M', '1G', '1T', '1P', '1E', '1Ki', '1Mi', '1Gi', '1Ti', '1Pi', '1Ei'];
 
-export function checkEnvironment(container: Field<Container>): void {
+export function validateEnvironment(container: Field<Container>): void {
   for (const variable of container.list('env')) {
-    variable.at('name').need(envName);
+    variable.at('name').requireMatch(envName);
     const source = variable.get('valueFrom');
     if (!source) continue;
-    checkValueSource(source);
+    validateValueSource(source);
     const count = Object.keys(source.value).length;
     if (count === 0) source.invalid('must specify one of fieldRef, resourceFieldRef, configMapKeyRef or secretKeyRef');
     else if (variable.value.value) source.invalid('may not be specified when `value` is not empty');
@@ -29,26 +29,26 @@ export function checkEnvironment(container: Field<Container>): void {
   for (const source of container.list('envFrom')) {
     source.get('prefix')?.match(envName);
     const references = [source.get('configMapRef'), source.get('secretRef')].filter((each) => each !== undefined);
-    for (const reference of references) reference.at('name').need(asPrefix(dnsSubdomain));
-    if (references.length !== 1) source.spelled('').invalid('must specify exactly one of configMapRef and secretRef');
+    for (const reference of references) reference.at('name').requireMatch(asPrefix(dnsSubdomain));
+    if (references.length !== 1) source.renamed('').invalid('must specify exactly one of configMapRef and secretRef');
   }
 }
 
-function checkValueSource(source: Field<ValueSource>): void {
-  source.when('fieldRef', (reference) => checkFieldReference(reference, ENV_FIELDS));
-  source.when('resourceFieldRef', checkResourceReference);
+function validateValueSource(source: Field<ValueSource>): void {
+  source.when('fieldRef', (reference) => validateFieldReference(reference, ENV_FIELDS));
+  source.when('resourceFieldRef', validateResourceReference);
   for (const reference of [source.get('configMapKeyRef'), source.get('secretKeyRef')]) {
     reference?.at('name').or('').match(dnsSubdomain);
-    reference?.at('key').need(configKey);
+    reference?.at('key').requireMatch(configKey);
   }
   source.when('fileKeyRef', (reference) => {
-    reference.at('key').need(envName);
-    reference.at('volumeName').need(dnsLabel);
-    reference.at('path').need(descendingPath);
+    reference.at('key').requireMatch(envName);
+    reference.at('volumeName').requireMatch(dnsLabel);
+    reference.at('path').requireMatch(descendingPath);
   });
 }
 
-export function checkFieldReference(reference: Field<Part<ValueSource, 'fieldRef'>>, supported: string[]): void {
+export function validateFieldReference(reference: Field<Part<ValueSource, 'fieldRef'>>, supported: string[]): void {
   const path = reference.at('fieldPath');
   if (!path.require()) return;
   if (reference.value.apiVersion !== 'v1') return path.invalid('the apiVersion of a Pod is v1');
@@ -58,9 +58,9 @@ export function checkFieldReference(reference: Field<Part<ValueSource, 'fieldRef
   else if (path.value !== 'spec.host' || supported !== ENV_FIELDS) path.oneOf(supported);
 }
 
-export function checkResourceReference(reference: Field<Part<ValueSource, 'resourceFieldRef'>>): void {
+export function validateResourceReference(reference: Field<Part<ValueSource, 'resourceFieldRef'>>): void {
   const resource = reference.at('resource');
-  if (!/^(?:limits|requests)\.hugepages-/.test(resource.value) && !resource.needOneOf(RESOURCES)) return;
+  if (!/^(?:limits|requests)\.hugepages-/.test(resource.value) && !resource.requireOneOf(RESOURCES)) return;
   const divisors = resource.value.endsWith('.cpu') ? ['1m', '1'] : SIZE_DIVISORS;
   const divisor = reference.get('divisor');
   if (divisor && !divisors.includes(divisor.value)) divisor.invalid(`must be one of ${divisors.join(', ')}`);

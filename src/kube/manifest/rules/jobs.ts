@@ -2,11 +2,11 @@ import { withJobSelector } from '../defaults/workloads.ts';
 import type { Field } from '../field.ts';
 import { dnsLabel, domainPrefixedPath, qualifiedName } from '../formats.ts';
 import type { CronJob, Job, JobSpec, Part } from '../kinds.ts';
-import { matchesLabels, requirementsOf } from '../selector.ts';
-import { checkLabelSelector, effectiveName } from './metadata.ts';
-import { checkPodTemplate } from './pod.ts';
+import { matchesLabels, toRequirements } from '../selector.ts';
+import { validateLabelSelector, effectiveName } from './metadata.ts';
+import { validatePodTemplate } from './pod.ts';
 import { cronSchedule, timeZone } from './schedule.ts';
-import { checkSelectsTemplate } from './workloads.ts';
+import { validateSelectsTemplate } from './workloads.ts';
 
 // prettier-ignore
 const COUNTS = [
@@ -15,17 +15,17 @@ const COUNTS = [
 ] as const;
 const MAX_RULES = 20;
 
-export function checkJob(job: Field<Job>): void {
+export function validateJob(job: Field<Job>): void {
   // An object that the server has not yet seen lacks these.
   const { uid = 'uid-from-the-server' } = job.value.metadata ?? {};
   const name = effectiveName(job.value.metadata) ?? '';
   const spec = job.with(withJobSelector({ ...job.value, metadata: { name, uid } })).get('spec');
   if (!spec) return;
-  checkJobSpec(spec);
+  validateJobSpec(spec);
   const selector = spec.at('selector');
   selector.require();
-  const sound = checkLabelSelector(selector);
-  if (sound) checkSelectsTemplate(selector.value, spec.at('template'));
+  const isValid = validateLabelSelector(selector);
+  if (isValid) validateSelectsTemplate(selector.value, spec.at('template'));
   if (!spec.value.manualSelector) {
     const generated = withJobSelector({ metadata: { name, uid }, spec: { template: {} } }).spec?.template.metadata
       ?.labels;
@@ -33,7 +33,7 @@ export function checkJob(job: Field<Job>): void {
       const label = spec.at('template').at('metadata').at('labels').entry(key);
       if (label.value !== value) label.invalid('must be left for the server to set, unless manualSelector is true');
     }
-    if (sound && !matchesLabels(requirementsOf(selector.value ?? {}), generated)) {
+    if (isValid && !matchesLabels(toRequirements(selector.value ?? {}), generated)) {
       selector.invalid('`selector` not auto-generated', 'Remove it, or set manualSelector to true.');
     }
   }
@@ -46,34 +46,34 @@ export function checkJob(job: Field<Job>): void {
   }
 }
 
-export function checkCronJob(cronJob: Field<CronJob>, { creating }: { creating: boolean }): void {
+export function validateCronJob(cronJob: Field<CronJob>, { creating }: { creating: boolean }): void {
   // The controller adds 11 characters to name a Job.
   const name = cronJob.at('metadata').at('name').with(effectiveName(cronJob.value.metadata));
   if (creating && (name.value?.length ?? 0) > 52) name.invalid('must be no more than 52 characters');
   cronJob.when('spec', (spec) => {
-    spec.at('schedule').need(cronSchedule);
+    spec.at('schedule').requireMatch(cronSchedule);
     spec.at('timeZone').match(timeZone);
     spec.at('concurrencyPolicy').oneOf(['Allow', 'Forbid', 'Replace']);
     for (const key of ['startingDeadlineSeconds', 'successfulJobsHistoryLimit', 'failedJobsHistoryLimit'] as const) {
       spec.at(key).atLeast(0);
     }
     spec.at('jobTemplate').when('spec', (job) => {
-      checkJobSpec(job);
+      validateJobSpec(job);
       job.get('selector')?.invalid('`selector` will be auto-generated');
       job.at('manualSelector').oneOf([false]);
     });
   });
 }
 
-function checkJobSpec(spec: Field<JobSpec>): void {
+function validateJobSpec(spec: Field<JobSpec>): void {
   const { completionMode, podFailurePolicy } = spec.value;
   for (const key of COUNTS) spec.get(key)?.atLeast(0);
   if (spec.value.maxFailedIndexes !== undefined)
     spec.at('backoffLimitPerIndex').require('when maxFailedIndexes is specified');
-  spec.get('managedBy')?.need(domainPrefixedPath);
+  spec.get('managedBy')?.requireMatch(domainPrefixedPath);
   spec.get('managedBy')?.atMostBytes(63);
   spec.at('completionMode').oneOf(['NonIndexed', 'Indexed']);
-  if (completionMode === 'Indexed') checkIndexed(spec);
+  if (completionMode === 'Indexed') validateIndexed(spec);
   else {
     for (const key of ['backoffLimitPerIndex', 'maxFailedIndexes', 'successPolicy'] as const) {
       spec.get(key)?.invalid('requires indexed completion mode');
@@ -81,9 +81,9 @@ function checkJobSpec(spec: Field<JobSpec>): void {
   }
   const rules = spec.at('podFailurePolicy').at('rules');
   rules.atMostItems(MAX_RULES);
-  for (const rule of rules.items()) checkFailureRule(rule, spec.value);
+  for (const rule of rules.items()) validateFailureRule(rule, spec.value);
   spec.at('podReplacementPolicy').oneOf(podFailurePolicy ? ['Failed'] : ['Failed', 'TerminatingOrFailed']);
-  checkPodTemplate(spec.at('template'));
+  validatePodTemplate(spec.at('template'));
   const restart = spec.at('template').at('spec').at('restartPolicy');
   if (restart.value === 'Always') restart.required('valid values: "OnFailure", "Never"');
   else if (restart.oneOf(['OnFailure', 'Never']) && podFailurePolicy && restart.value !== 'Never') {
@@ -91,22 +91,22 @@ function checkJobSpec(spec: Field<JobSpec>): void {
   }
 }
 
-function checkIndexed(spec: Field<JobSpec>): void {
+function validateIndexed(spec: Field<JobSpec>): void {
   const { completions = Infinity, backoffLimitPerIndex } = spec.value;
   spec.at('completions').require('when completion mode is Indexed');
-  const many = completions > 100_000 && completions < Infinity && backoffLimitPerIndex !== undefined;
-  if (many) spec.at('maxFailedIndexes').require('when completions is above 100000');
-  const most = many ? 10_000 : 100_000;
-  spec.at('parallelism').atMost(most);
-  spec.at('maxFailedIndexes').atMost(Math.min(most, completions));
+  const isLarge = completions > 100_000 && completions < Infinity && backoffLimitPerIndex !== undefined;
+  if (isLarge) spec.at('maxFailedIndexes').require('when completions is above 100000');
+  const max = isLarge ? 10_000 : 100_000;
+  spec.at('parallelism').atMost(max);
+  spec.at('maxFailedIndexes').atMost(Math.min(max, completions));
   spec.when('successPolicy', (policy) => {
     policy.at('rules').require();
     policy.at('rules').atMostItems(MAX_RULES);
-    for (const rule of policy.list('rules')) checkSuccessRule(rule, completions);
+    for (const rule of policy.list('rules')) validateSuccessRule(rule, completions);
   });
 }
 
-function checkSuccessRule(rule: Field<Part<JobSpec['successPolicy'], 'rules'>>, completions: number): void {
+function validateSuccessRule(rule: Field<Part<JobSpec['successPolicy'], 'rules'>>, completions: number): void {
   const { succeededCount, succeededIndexes } = rule.value;
   if (succeededCount === undefined && succeededIndexes === undefined)
     rule.required('succeededCount or succeededIndexes');
@@ -129,9 +129,9 @@ function countIndexes(text: string, completions: number): number | undefined {
   return count;
 }
 
-function checkFailureRule(rule: Field<Part<JobSpec['podFailurePolicy'], 'rules'>>, spec: JobSpec): void {
+function validateFailureRule(rule: Field<Part<JobSpec['podFailurePolicy'], 'rules'>>, spec: JobSpec): void {
   const { action, onExitCodes, onPodConditions } = rule.value;
-  rule.at('action').needOneOf(['Count', 'FailIndex', 'FailJob', 'Ignore']);
+  rule.at('action').requireOneOf(['Count', 'FailIndex', 'FailJob', 'Ignore']);
   if (action === 'FailIndex' && spec.backoffLimitPerIndex === undefined)
     rule.at('action').invalid('requires backoffLimitPerIndex');
   if (!onExitCodes === !onPodConditions) rule.invalid('must specify exactly one of onExitCodes and onPodConditions');
@@ -143,7 +143,7 @@ function checkFailureRule(rule: Field<Part<JobSpec['podFailurePolicy'], 'rules'>
   rule.when('onExitCodes', (codes) => {
     const { containerName, operator, values } = codes.value;
     const { containers = [], initContainers = [] } = spec.template.spec ?? {};
-    codes.at('operator').needOneOf(['In', 'NotIn']);
+    codes.at('operator').requireOneOf(['In', 'NotIn']);
     if (![...containers, ...initContainers].some(({ name }) => name === containerName)) {
       codes.get('containerName')?.invalid('must be one of the container or initContainer names in the pod template');
     }

@@ -18,7 +18,7 @@ const ORDERS = [
   ['default', 'max', 'default'],
 ] as const;
 
-export function checkLimitRange(range: Field<LimitRange>): void {
+export function validateLimitRange(range: Field<LimitRange>): void {
   const types = new Set<string>();
   for (const limit of range.at('spec').list('limits')) {
     const type = limit.at('type');
@@ -26,11 +26,11 @@ export function checkLimitRange(range: Field<LimitRange>): void {
       type.invalid('must be Pod, Container, PersistentVolumeClaim or fully qualified');
     }
     type.unique(types);
-    checkLimit(limit);
+    validateLimit(limit);
   }
 }
 
-function checkLimit(limit: Field<Limit>): void {
+function validateLimit(limit: Field<Limit>): void {
   const { type, min, max } = limit.value;
   if (type === 'Pod') {
     for (const key of ['default', 'defaultRequest'] as const)
@@ -45,17 +45,17 @@ function checkLimit(limit: Field<Limit>): void {
   for (const amount of amounts) {
     amount.with(amount.key).match(type === 'Pod' || type === 'Container' ? containerResourceName : resourceName);
   }
-  for (const name of new Set(amounts.map(({ key }) => key))) checkOrder(counted, name);
+  for (const name of new Set(amounts.map(({ key }) => key))) validateOrder(counted, name);
 }
 
-function checkOrder(limit: Field<Limit>, name: string): void {
+function validateOrder(limit: Field<Limit>, name: string): void {
   const of = (key: (typeof LISTS)[number]): Field<string | undefined> => limit.at(key).entry(name);
-  for (const [lower, upper, blamed] of ORDERS) {
+  for (const [lower, upper, reported] of ORDERS) {
     const [low, high] = [of(lower).value, of(upper).value];
     if (low && high && compareQuantities(low, high) > 0)
-      of(blamed).invalid(`${lower} value ${low} is greater than ${upper} value ${high}`);
+      of(reported).invalid(`${lower} value ${low} is greater than ${upper} value ${high}`);
   }
-  const [least, most, request, preset] = [
+  const [min, max, request, preset] = [
     of('min').value,
     of('max').value,
     of('defaultRequest').value,
@@ -67,7 +67,7 @@ function checkOrder(limit: Field<Limit>, name: string): void {
   const ratio = of('maxLimitRequestRatio');
   if (!ratio.value) return;
   if (compareQuantities(ratio.value, 1) < 0) ratio.invalid('must be at least 1');
-  if (least && most && quantityMillis(ratio.value) / 1000 > quantityMillis(most) / quantityMillis(least)) {
+  if (min && max && quantityMillis(ratio.value) / 1000 > quantityMillis(max) / quantityMillis(min)) {
     ratio.invalid('must not be greater than max divided by min');
   }
 }

@@ -5,14 +5,14 @@ import { MAX_ANNOTATIONS_BYTES } from '../limits.ts';
 
 type StringMap = Record<string, string> | undefined;
 
-export function checkLabels(labels: Field<StringMap>): void {
+export function validateLabels(labels: Field<StringMap>): void {
   for (const label of labels.entries('')) {
     label.with(label.key).match(qualifiedName);
     label.match(labelValue);
   }
 }
 
-export function checkAnnotations(annotations: Field<StringMap>): void {
+export function validateAnnotations(annotations: Field<StringMap>): void {
   let bytes = 0;
   for (const annotation of annotations.entries('')) {
     annotation.with(annotation.key).match((key) => qualifiedName(key.toLowerCase()));
@@ -22,9 +22,9 @@ export function checkAnnotations(annotations: Field<StringMap>): void {
 }
 
 /** Returns whether the selector is sound. */
-export function checkLabelSelector(selector: Field<LabelSelector | undefined>): boolean {
-  const before = selector.faults.length;
-  selector.when('matchLabels', checkLabels);
+export function validateLabelSelector(selector: Field<LabelSelector | undefined>): boolean {
+  const before = selector.errors.length;
+  selector.when('matchLabels', validateLabels);
   for (const requirement of selector.list('matchExpressions')) {
     const { operator } = requirement.value;
     const values = requirement.at('values');
@@ -36,7 +36,7 @@ export function checkLabelSelector(selector: Field<LabelSelector | undefined>): 
     requirement.at('key').match(qualifiedName);
     for (const value of values.items()) value.match(labelValue);
   }
-  return selector.faults.length === before;
+  return selector.errors.length === before;
 }
 
 /** A name like the one that the server would make from `generateName`, if the object has none. */
@@ -49,7 +49,7 @@ export function asPrefix(name: Format): Format {
   return (prefix) => name(prefix.replace(/.-$/s, 'a'));
 }
 
-export interface MetadataRules {
+export interface MetadataOptions {
   name: Format;
   nameOptional?: boolean;
   namespaced: boolean;
@@ -57,18 +57,18 @@ export interface MetadataRules {
   qualifiedFinalizers: boolean;
 }
 
-export function checkMetadata(metadata: Field<ObjectMeta | undefined>, rules: MetadataRules): void {
-  metadata.get('generateName')?.match(asPrefix(rules.name));
+export function validateMetadata(metadata: Field<ObjectMeta | undefined>, options: MetadataOptions): void {
+  metadata.get('generateName')?.match(asPrefix(options.name));
   const name = metadata.at('name').with(effectiveName(metadata.value));
-  if (!rules.nameOptional) name.require('name or generateName is required');
-  name.match(rules.name);
-  if (rules.namespaced) metadata.get('namespace')?.match(dnsLabel);
-  metadata.when('labels', checkLabels);
-  metadata.when('annotations', checkAnnotations);
-  metadata.when('ownerReferences', checkOwners);
+  if (!options.nameOptional) name.require('name or generateName is required');
+  name.match(options.name);
+  if (options.namespaced) metadata.get('namespace')?.match(dnsLabel);
+  metadata.when('labels', validateLabels);
+  metadata.when('annotations', validateAnnotations);
+  metadata.when('ownerReferences', validateOwners);
   metadata.when('finalizers', (finalizers) => {
     for (const finalizer of finalizers.items('')) finalizer.match(qualifiedName);
-    if (rules.qualifiedFinalizers) for (const finalizer of finalizers.items()) finalizer.match(standardOrQualified);
+    if (options.qualifiedFinalizers) for (const finalizer of finalizers.items()) finalizer.match(standardOrQualified);
     if (finalizers.value.includes('orphan') && finalizers.value.includes('foregroundDeletion')) {
       finalizers.invalid('the finalizers orphan and foregroundDeletion cannot both be set');
     }
@@ -82,7 +82,7 @@ const standardOrQualified: Format = (name) =>
     ? undefined
     : 'name is neither a standard finalizer name nor is it fully qualified';
 
-function checkOwners(owners: Field<ObjectMeta['ownerReferences']>): void {
+function validateOwners(owners: Field<ObjectMeta['ownerReferences']>): void {
   for (const owner of owners.items('')) {
     const { apiVersion, kind } = owner.value;
     if (!/^(?:[^/]*\/)?[^/]+$/.test(apiVersion)) owner.at('apiVersion').invalid('version must not be empty');

@@ -3,12 +3,12 @@ import { descendingPath, noBacksteps } from '../formats.ts';
 import type { Container, Part, PodSpec, Volume } from '../kinds.ts';
 
 /** A Pod's spec, and those of its volumes that have no fault. */
-export interface PodScope {
+export interface PodContext {
   spec: PodSpec;
   volumes: ReadonlyMap<string, Volume>;
 }
 
-function findVolume(name: Field<string>, { spec, volumes }: PodScope): Volume | undefined {
+function findVolume(name: Field<string>, { spec, volumes }: PodContext): Volume | undefined {
   const volume = volumes.get(name.value);
   if (volume) return volume;
   const declared = spec.volumes?.map((each) => each.name) ?? [];
@@ -17,7 +17,7 @@ function findVolume(name: Field<string>, { spec, volumes }: PodScope): Volume | 
   return undefined;
 }
 
-export function checkMounts(container: Field<Container>, pod: PodScope): void {
+export function validateMounts(container: Field<Container>, pod: PodContext): void {
   const mounts = container.list('volumeMounts');
   const devices = container.list('volumeDevices');
   if (mounts.length + devices.length === 0) return;
@@ -35,7 +35,7 @@ export function checkMounts(container: Field<Container>, pod: PodScope): void {
     if (deviceNames.has(name.value)) name.invalid('must not already exist in volumeDevices');
     if (devicePaths.has(path.value)) path.invalid('must not already exist as a path in volumeDevices');
     if (mount.value.subPath) mount.get('subPathExpr')?.invalid('subPathExpr and subPath are mutually exclusive');
-    checkMountOptions(mount.spelled(''), container.value);
+    validateMountOptions(mount.renamed(''), container.value);
   }
 
   const [names, paths] = [new Set<string>(), new Set<string>()];
@@ -47,7 +47,7 @@ export function checkMounts(container: Field<Container>, pod: PodScope): void {
     if (volume && !volume.persistentVolumeClaim && !volume.ephemeral) {
       name.invalid('can only use a persistentVolumeClaim or an ephemeral volume for block mode');
     }
-    path.need(noBacksteps);
+    path.requireMatch(noBacksteps);
     if (paths.has(path.value)) path.invalid('must be unique');
     if (mountNames.has(name.value)) name.invalid('must not already exist in volumeMounts');
     if (mountPaths.has(path.value)) path.invalid('must not already exist as a path in volumeMounts');
@@ -57,7 +57,7 @@ export function checkMounts(container: Field<Container>, pod: PodScope): void {
   if (pod.spec.hostUsers === false) container.get('volumeDevices')?.forbidden('when `hostUsers` is false');
 }
 
-function checkMountOptions(mount: Field<Part<Container, 'volumeMounts'>>, container: Container): void {
+function validateMountOptions(mount: Field<Part<Container, 'volumeMounts'>>, container: Container): void {
   mount.get('subPath')?.match(descendingPath);
   mount.get('subPathExpr')?.match(descendingPath);
   const propagation = mount.get('mountPropagation');

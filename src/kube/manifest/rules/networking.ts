@@ -2,26 +2,26 @@ import type { Field, Format } from '../field.ts';
 import * as formats from '../formats.ts';
 import type { Ingress, NetworkPolicy, Part } from '../kinds.ts';
 import { PROTOCOLS } from './containers.ts';
-import { checkLabelSelector } from './metadata.ts';
-import { checkPortNumberOrName } from './probes.ts';
+import { validateLabelSelector } from './metadata.ts';
+import { validatePortNumberOrName } from './probes.ts';
 
 type IngressRule = Part<Ingress['spec'], 'rules'>;
 type PolicyRule = Part<NetworkPolicy['spec'], 'ingress'>;
 
 const hostPattern: Format = (host) => (host.includes('*') ? formats.wildcardDomain : formats.dnsSubdomain)(host);
 
-export function checkIngress(ingress: Field<Ingress>, { creating }: { creating: boolean }): void {
+export function validateIngress(ingress: Field<Ingress>, { creating }: { creating: boolean }): void {
   const spec = ingress.at('spec').or({});
   const { rules, defaultBackend, ingressClassName } = spec.value;
   if (!rules && !defaultBackend) spec.invalid('either `defaultBackend` or `rules` must be specified');
-  spec.when('defaultBackend', checkBackend);
+  spec.when('defaultBackend', validateBackend);
   spec.at('ingressClassName').match(formats.dnsSubdomain);
   for (const rule of spec.list('rules')) {
     rule
       .get('host')
-      ?.match((host) => (formats.parseAddress(host) ? 'must be a DNS name, not an IP address' : hostPattern(host)));
+      ?.match((host) => (formats.parseIpAddress(host) ? 'must be a DNS name, not an IP address' : hostPattern(host)));
     rule.get('http')?.at('paths').require();
-    for (const path of rule.at('http').list('paths')) checkPath(path);
+    for (const path of rule.at('http').list('paths')) validatePath(path);
   }
   for (const tls of spec.list('tls')) {
     for (const host of tls.list('hosts')) host.match(hostPattern);
@@ -39,7 +39,7 @@ export function checkIngress(ingress: Field<Ingress>, { creating }: { creating: 
   }
 }
 
-function checkPath(rule: Field<Part<IngressRule['http'], 'paths'>>): void {
+function validatePath(rule: Field<Part<IngressRule['http'], 'paths'>>): void {
   const { pathType } = rule.value;
   if (!pathType) return rule.at('pathType').required('pathType must be specified');
   const path = rule.at('path').or('');
@@ -49,17 +49,17 @@ function checkPath(rule: Field<Part<IngressRule['http'], 'paths'>>): void {
     if (literal && /\/\/|\/\.\.?(?:\/|$)|%2[fF]/.test(path.value))
       path.invalid(`must not contain '//', '%2f', or a '.' or '..' segment`);
   }
-  checkBackend(rule.at('backend'));
+  validateBackend(rule.at('backend'));
 }
 
-function checkBackend(backend: Field<Part<Ingress['spec'], 'defaultBackend'>>): void {
+function validateBackend(backend: Field<Part<Ingress['spec'], 'defaultBackend'>>): void {
   const [resource, service] = [backend.get('resource'), backend.get('service')];
   if (!resource === !service) return backend.invalid('must specify exactly one of resource and service');
   resource?.at('apiGroup').match(formats.dnsSubdomain);
-  resource?.at('kind').need(formats.pathSegment);
-  resource?.at('name').need(formats.pathSegment);
+  resource?.at('kind').requireMatch(formats.pathSegmentName);
+  resource?.at('name').requireMatch(formats.pathSegmentName);
   if (!service) return;
-  service.at('name').need(formats.dns1035Label);
+  service.at('name').requireMatch(formats.dns1035Label);
   const port = service.at('port');
   const { name, number } = port.value ?? {};
   if (name && number) backend.invalid('cannot set both port name & port number');
@@ -70,39 +70,39 @@ function checkBackend(backend: Field<Part<Ingress['spec'], 'defaultBackend'>>): 
   }
 }
 
-export function checkNetworkPolicy(policy: Field<NetworkPolicy>): void {
+export function validateNetworkPolicy(policy: Field<NetworkPolicy>): void {
   const spec = policy.at('spec');
-  checkLabelSelector(spec.at('podSelector'));
+  validateLabelSelector(spec.at('podSelector'));
   for (const rule of spec.list('ingress')) {
-    for (const port of rule.list('ports')) checkPolicyPort(port);
-    for (const peer of rule.list('from')) checkPeer(peer);
+    for (const port of rule.list('ports')) validatePolicyPort(port);
+    for (const peer of rule.list('from')) validatePeer(peer);
   }
   for (const rule of spec.list('egress')) {
-    for (const port of rule.list('ports')) checkPolicyPort(port);
-    for (const peer of rule.list('to')) checkPeer(peer);
+    for (const port of rule.list('ports')) validatePolicyPort(port);
+    for (const peer of rule.list('to')) validatePeer(peer);
   }
   const types = spec.list('policyTypes');
   if (types.length > 2) spec.at('policyTypes').invalid('may not specify more than two policyTypes');
   else for (const type of types) type.oneOf(['Ingress', 'Egress']);
 }
 
-function checkPolicyPort(entry: Field<Part<PolicyRule, 'ports'>>): void {
+function validatePolicyPort(entry: Field<Part<PolicyRule, 'ports'>>): void {
   entry.at('protocol').oneOf(PROTOCOLS);
-  entry.when('port', checkPortNumberOrName);
+  entry.when('port', validatePortNumberOrName);
   const { port } = entry.value;
   if (typeof port === 'number') entry.at('endPort').between(Math.max(port, 1), 65535);
   else entry.get('endPort')?.invalid('may only be specified when `port` is a number');
 }
 
-function checkPeer(peer: Field<Part<PolicyRule, 'from'>>): void {
-  checkLabelSelector(peer.at('podSelector'));
-  checkLabelSelector(peer.at('namespaceSelector'));
+function validatePeer(peer: Field<Part<PolicyRule, 'from'>>): void {
+  validateLabelSelector(peer.at('podSelector'));
+  validateLabelSelector(peer.at('namespaceSelector'));
   const count = Object.keys(peer.value).length;
   if (count === 0) peer.required('must specify a peer');
   const block = peer.get('ipBlock');
   if (!block) return;
   if (count > 1) peer.forbidden('may not specify both ipBlock and another peer');
-  block.at('cidr').need(formats.cidr);
+  block.at('cidr').requireMatch(formats.cidr);
   const network = formats.parseCidr(block.value.cidr);
   if (!network) return;
   const shift = BigInt(network.hostBits);

@@ -21,8 +21,8 @@ const LINUX_ONLY_IN_CONTAINER = [
 ] as const;
 
 /** What `spec.os` rules out, and Windows' host processes. */
-export function checkOperatingSystem(spec: Field<PodSpec>, containers: readonly Field<Container>[]): void {
-  checkHostProcesses(spec, containers);
+export function validateOperatingSystem(spec: Field<PodSpec>, containers: readonly Field<Container>[]): void {
+  validateHostProcesses(spec, containers);
   const os = spec.get('os');
   if (!os || !os.at('name').require() || !os.at('name', '').oneOf(['linux', 'windows'])) return;
   const ofPod = spec.at('securityContext');
@@ -38,13 +38,14 @@ export function checkOperatingSystem(spec: Field<PodSpec>, containers: readonly 
   for (const field of misplaced) field?.forbidden(`cannot be set for a ${os.value.name} pod`);
 }
 
-function checkHostProcesses(spec: Field<PodSpec>, containers: readonly Field<Container>[]): void {
+function validateHostProcesses(spec: Field<PodSpec>, containers: readonly Field<Container>[]): void {
   const ofPod = spec.value.securityContext?.windowsOptions?.hostProcess;
   let count = 0;
   for (const container of containers) {
-    const own = container.get('securityContext')?.get('windowsOptions')?.get('hostProcess');
-    if (own && ofPod !== undefined && own.value !== ofPod) own.invalid(`must be the same as the Pod's hostProcess`);
-    if (own?.value ?? ofPod) count++;
+    const setting = container.get('securityContext')?.get('windowsOptions')?.get('hostProcess');
+    if (setting && ofPod !== undefined && setting.value !== ofPod)
+      setting.invalid(`must be the same as the Pod's hostProcess`);
+    if (setting?.value ?? ofPod) count++;
   }
   if (count === 0) return;
   if (count < containers.length) spec.invalid('if one container is a host process, all must be');

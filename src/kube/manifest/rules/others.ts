@@ -1,34 +1,34 @@
 // The slips that people make most in kinds which otherwise are checked only against their schema.
 import type * as k8s from '@kubernetes/client-node';
 import type { Field } from '../field.ts';
-import { dnsSubdomain, pathSegment } from '../formats.ts';
+import { dnsSubdomain, pathSegmentName } from '../formats.ts';
 import type { Wire } from '../kinds.ts';
-import { checkLabelSelector } from './metadata.ts';
-import { checkAmount, resourceName } from './resources.ts';
-import { checkShare } from './workloads.ts';
+import { validateLabelSelector } from './metadata.ts';
+import { validateQuantity, resourceName } from './resources.ts';
+import { validateIntOrPercent } from './workloads.ts';
 
-export function checkAutoscaler(autoscaler: Field<Wire<k8s.V1HorizontalPodAutoscaler>>): void {
+export function validateAutoscaler(autoscaler: Field<Wire<k8s.V1HorizontalPodAutoscaler>>): void {
   const spec = autoscaler.at('spec');
   spec.at('minReplicas').atLeast(1);
   spec.at('maxReplicas').atLeast(Math.max(spec.value?.minReplicas ?? 1, 1));
 }
 
-export function checkDisruptionBudget(budget: Field<Wire<k8s.V1PodDisruptionBudget>>): void {
+export function validateDisruptionBudget(budget: Field<Wire<k8s.V1PodDisruptionBudget>>): void {
   const spec = budget.at('spec');
   if (spec.get('minAvailable') && spec.get('maxUnavailable'))
     spec.invalid('minAvailable and maxUnavailable cannot be both set');
-  for (const key of ['minAvailable', 'maxUnavailable'] as const) checkShare(spec.at(key), { upTo100: true });
-  checkLabelSelector(spec.at('selector'));
+  for (const key of ['minAvailable', 'maxUnavailable'] as const) validateIntOrPercent(spec.at(key), { upTo100: true });
+  validateLabelSelector(spec.at('selector'));
 }
 
-export function checkQuota(quota: Field<Wire<k8s.V1ResourceQuota>>): void {
+export function validateQuota(quota: Field<Wire<k8s.V1ResourceQuota>>): void {
   for (const amount of quota.at('spec').at('hard').entries()) {
     amount.with(amount.key).match(resourceName);
-    checkAmount(amount);
+    validateQuantity(amount);
   }
 }
 
-export function checkRole(role: Field<Wire<k8s.V1Role>>): void {
+export function validateRole(role: Field<Wire<k8s.V1Role>>): void {
   for (const rule of role.list('rules')) {
     const { apiGroups, resources, resourceNames } = rule.value;
     const urls = rule.get('nonResourceURLs');
@@ -39,13 +39,13 @@ export function checkRole(role: Field<Wire<k8s.V1Role>>): void {
   }
 }
 
-export function checkRoleBinding(binding: Field<Wire<k8s.V1RoleBinding>>): void {
+export function validateRoleBinding(binding: Field<Wire<k8s.V1RoleBinding>>): void {
   const clusterWide = binding.value.kind === 'ClusterRoleBinding';
   const rbac = 'rbac.authorization.k8s.io';
   const role = binding.at('roleRef');
   role.at('apiGroup').oneOf([rbac]);
   if (role.value.kind) role.at('kind').oneOf(clusterWide ? ['ClusterRole'] : ['Role', 'ClusterRole']);
-  role.at('name').match(pathSegment);
+  role.at('name').match(pathSegmentName);
   for (const subject of binding.list('subjects')) {
     const { kind, name } = subject.value;
     if (!kind || !subject.at('kind').oneOf(['ServiceAccount', 'User', 'Group'])) continue;

@@ -2,10 +2,10 @@ import { posix } from 'node:path';
 import type { Field } from '../field.ts';
 import { dnsLabel, dnsSubdomain, noBacksteps } from '../formats.ts';
 import type { PersistentVolume, PersistentVolumeSpec } from '../kinds.ts';
-import { checkAccessModes, VOLUME_MODES } from './claim.ts';
-import { checkPositiveAmount } from './resources.ts';
-import { checkNodeSelector } from './scheduling.ts';
-import { checkDriverName, checkOneSource, SHARED_SOURCES, type SourceRules } from './volume-sources.ts';
+import { validateAccessModes, VOLUME_MODES } from './claim.ts';
+import { validatePositiveQuantity } from './resources.ts';
+import { validateNodeSelector } from './scheduling.ts';
+import { validateDriverName, validateOneSource, SHARED_SOURCES, type SourceValidators } from './volume-sources.ts';
 
 // prettier-ignore
 export const PERSISTENT_SOURCES = [
@@ -22,7 +22,7 @@ const CSI_SECRETS = [
 ] as const;
 
 /** A PersistentVolume has no namespace, so what it refers to needs one. */
-const SOURCES: SourceRules<PersistentVolumeSpec> = {
+const PV_SOURCES: SourceValidators<PersistentVolumeSpec> = {
   ...SHARED_SOURCES,
   glusterfs: (source) => {
     SHARED_SOURCES.glusterfs?.(source);
@@ -44,36 +44,40 @@ const SOURCES: SourceRules<PersistentVolumeSpec> = {
     SHARED_SOURCES.azureFile?.(source);
     source.get('secretNamespace')?.require();
   },
-  local: (source) => source.at('path').need(noBacksteps),
+  local: (source) => source.at('path').requireMatch(noBacksteps),
   csi: (source) => {
-    checkDriverName(source.at('driver'));
+    validateDriverName(source.at('driver'));
     source.at('volumeHandle').require();
     for (const key of CSI_SECRETS) {
-      source.get(key)?.at('name').need(dnsSubdomain);
-      source.get(key)?.at('namespace').need(dnsLabel);
+      source.get(key)?.at('name').requireMatch(dnsSubdomain);
+      source.get(key)?.at('namespace').requireMatch(dnsLabel);
     }
   },
 };
 
-export function checkPersistentVolume(volume: Field<PersistentVolume>): void {
+export function validatePersistentVolume(volume: Field<PersistentVolume>): void {
   const spec = volume.at('spec').or({});
   const { hostPath, iscsi, local, csi, flexVolume, persistentVolumeReclaimPolicy } = spec.value;
-  checkAccessModes(spec.at('accessModes'));
+  validateAccessModes(spec.at('accessModes'));
   const capacity = spec.at('capacity');
   if (capacity.require() && Object.keys(capacity.value ?? {}).join() !== 'storage') {
     capacity.report('NotSupported', 'Unsupported value: the only resource that it may have is "storage"');
   }
-  for (const amount of capacity.entries()) checkPositiveAmount(amount);
+  for (const amount of capacity.entries()) validatePositiveQuantity(amount);
   spec.at('persistentVolumeReclaimPolicy').oneOf(['Delete', 'Recycle', 'Retain']);
   spec.at('storageClassName').match(dnsSubdomain);
   spec.at('volumeMode').oneOf(VOLUME_MODES);
   // The server lets a flexVolume stand beside a source that comes before it in its order.
-  const excused = flexVolume && PERSISTENT_SOURCES.find((key) => spec.value[key]) !== 'flexVolume';
-  if (excused) spec.when('flexVolume', (source) => SOURCES.flexVolume?.(source));
-  checkOneSource(excused ? spec.with({ ...spec.value, flexVolume: undefined }) : spec, SOURCES, PERSISTENT_SOURCES);
+  const hasExtraFlexVolume = flexVolume && PERSISTENT_SOURCES.find((key) => spec.value[key]) !== 'flexVolume';
+  if (hasExtraFlexVolume) spec.when('flexVolume', (source) => PV_SOURCES.flexVolume?.(source));
+  validateOneSource(
+    hasExtraFlexVolume ? spec.with({ ...spec.value, flexVolume: undefined }) : spec,
+    PV_SOURCES,
+    PERSISTENT_SOURCES,
+  );
   spec.when('nodeAffinity', (affinity) => {
     if (affinity.at('required').require('must specify required node constraints'))
-      affinity.when('required', checkNodeSelector);
+      affinity.when('required', validateNodeSelector);
   });
   if (local) spec.at('nodeAffinity').require('a local volume requires node affinity');
   if (hostPath && posix.normalize(hostPath.path) === '/' && persistentVolumeReclaimPolicy === 'Recycle') {
@@ -86,7 +90,7 @@ export function checkPersistentVolume(volume: Field<PersistentVolume>): void {
       .invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
   }
   spec.when('volumeAttributesClassName', (name) => {
-    name.need(dnsSubdomain);
+    name.requireMatch(dnsSubdomain);
     if (!csi) spec.at('csi').required('has to be specified when using volumeAttributesClassName');
   });
 }

@@ -1,7 +1,7 @@
 // Annotations that stand for fields, and which the server therefore checks.
 import type { Field, Format } from '../field.ts';
 import { descendingPath } from '../formats.ts';
-import { own } from '../json.ts';
+import { getOwn } from '../json.ts';
 import type { Container, Part, PodSpec } from '../kinds.ts';
 import { allContainers } from './containers.ts';
 
@@ -27,17 +27,17 @@ const isList = (text: string): boolean => {
   }
 };
 
-export function checkPodAnnotations(annotations: Annotations, spec: Field<PodSpec>): void {
+export function validatePodAnnotations(annotations: Annotations, spec: Field<PodSpec>): void {
   for (const annotation of annotations.entries()) {
     const { key, value } = annotation;
     if (key === 'kubernetes.io/config.mirror' && !spec.value.nodeName) {
       annotation.invalid('must set spec.nodeName if mirror pod annotation is set');
     } else if (key === 'scheduler.alpha.kubernetes.io/tolerations') {
-      if (value && !isList(value)) annotation.spelled('').invalid('must be a list of tolerations in JSON');
+      if (value && !isList(value)) annotation.renamed('').invalid('must be a list of tolerations in JSON');
     } else if (key === 'controller.kubernetes.io/pod-deletion-cost') {
       if (!/^(?:0|-\d+|[1-9]\d*)$/.test(value) || (Number(value) | 0) !== Number(value))
         annotation.invalid('must be a 32bit integer');
-    } else if (key === SECCOMP_OF_POD || key.startsWith(SECCOMP)) annotation.spelled(`.${key}`).match(seccompProfile);
+    } else if (key === SECCOMP_OF_POD || key.startsWith(SECCOMP)) annotation.renamed(`.${key}`).match(seccompProfile);
     else if (key.startsWith(APPARMOR)) {
       const name = key.slice(APPARMOR.length);
       if (!allContainers(spec).some((each) => each.value.name === name))
@@ -49,20 +49,20 @@ export function checkPodAnnotations(annotations: Annotations, spec: Field<PodSpe
 }
 
 /** Where a profile is given both ways, the two must agree. */
-export function checkProfilesAgree(annotations: Annotations['value'], spec: Field<PodSpec>): void {
+export function validateProfilesAgree(annotations: Annotations['value'], spec: Field<PodSpec>): void {
   if (!annotations) return;
   const ofPod = spec.at('securityContext');
-  checkAgreement(own(annotations, SECCOMP_OF_POD), ofPod.get('seccompProfile'));
+  validateAgreement(getOwn(annotations, SECCOMP_OF_POD), ofPod.get('seccompProfile'));
   for (const container of allContainers(spec)) {
     const { name } = container.value;
     const security = container.at('securityContext');
-    checkAgreement(own(annotations, SECCOMP + name), security.get('seccompProfile'));
+    validateAgreement(getOwn(annotations, SECCOMP + name), security.get('seccompProfile'));
     if (spec.value.os?.name !== 'windows')
-      checkAgreement(own(annotations, APPARMOR + name), security.get('appArmorProfile'));
+      validateAgreement(getOwn(annotations, APPARMOR + name), security.get('appArmorProfile'));
   }
 }
 
-function checkAgreement(annotation: string | undefined, profile: Field<Profile> | undefined): void {
+function validateAgreement(annotation: string | undefined, profile: Field<Profile> | undefined): void {
   if (annotation === undefined || !profile) return;
   const { type, localhostProfile } = profile.value;
   const patterns: Record<string, RegExp> = {
@@ -70,7 +70,7 @@ function checkAgreement(annotation: string | undefined, profile: Field<Profile> 
     RuntimeDefault: /^(?:runtime|docker)\/default$/,
     Localhost: /^localhost\//,
   };
-  if (own(patterns, type)?.test(annotation) === false)
+  if (getOwn(patterns, type)?.test(annotation) === false)
     profile.at('type').forbidden('the annotation and the field must match');
   else if (type === 'Localhost' && annotation !== `localhost/${localhostProfile}`) {
     profile.at('localhostProfile').forbidden('the annotation and the field must match');

@@ -1,62 +1,62 @@
 import type { Field } from '../field.ts';
-import { dnsLabel, dnsSubdomain, format, ipAddress, qualifiedName } from '../formats.ts';
+import { dnsLabel, dnsSubdomain, regexFormat, ipAddress, qualifiedName } from '../formats.ts';
 import type { Pod, PodSpec, PodTemplateSpec } from '../kinds.ts';
-import { allContainers, checkContainers, RESTART_POLICIES } from './containers.ts';
-import { checkAnnotations, checkLabels, effectiveName } from './metadata.ts';
-import { checkOperatingSystem } from './operating-system.ts';
-import { checkPodAnnotations, checkProfilesAgree } from './pod-annotations.ts';
-import { checkOverhead, checkPodResources } from './resources.ts';
-import { checkScheduling } from './scheduling.ts';
-import { checkPodSecurity, unpadded } from './security.ts';
-import { checkVolumes } from './volumes.ts';
+import { allContainers, validateContainers, RESTART_POLICIES } from './containers.ts';
+import { validateAnnotations, validateLabels, effectiveName } from './metadata.ts';
+import { validateOperatingSystem } from './operating-system.ts';
+import { validatePodAnnotations, validateProfilesAgree } from './pod-annotations.ts';
+import { validateOverhead, validatePodResources } from './resources.ts';
+import { validateScheduling } from './scheduling.ts';
+import { validatePodSecurity, unpadded } from './security.ts';
+import { validateVolumes } from './volumes.ts';
 
 const NO_SPEC: PodSpec = { containers: [] };
 
-export function checkPod(pod: Field<Pod>, { creating }: { creating: boolean }): void {
+export function validatePod(pod: Field<Pod>, { creating }: { creating: boolean }): void {
   const { metadata } = pod.value;
   const spec = pod.at('spec').or(NO_SPEC);
-  checkPodAnnotations(pod.at('metadata').at('annotations'), spec);
-  checkPodSpec(spec, { name: effectiveName(metadata), merging: creating ? metadata?.labels : undefined });
+  validatePodAnnotations(pod.at('metadata').at('annotations'), spec);
+  validatePodSpec(spec, { name: effectiveName(metadata), mergedLabels: creating ? metadata?.labels : undefined });
   // A template may have a blank for an image, which a controller or a trigger fills in later.
   for (const container of allContainers(spec)) container.at('image').match(unpadded);
   if (!creating) return;
   spec.get('ephemeralContainers')?.forbidden('cannot be set on create; use the ephemeralcontainers subresource');
   if (spec.value.schedulingGates)
     spec.get('nodeName')?.forbidden('cannot be set until all schedulingGates have been cleared');
-  checkProfilesAgree(metadata?.annotations, spec);
+  validateProfilesAgree(metadata?.annotations, spec);
 }
 
-export function checkPodTemplate(template: Field<PodTemplateSpec>): void {
+export function validatePodTemplate(template: Field<PodTemplateSpec>): void {
   const metadata = template.at('metadata', '');
   const spec = template.at('spec').or(NO_SPEC);
-  metadata.when('labels', checkLabels);
-  metadata.when('annotations', checkAnnotations);
-  checkPodAnnotations(metadata.at('annotations'), spec);
-  checkPodSpec(spec, {});
-  checkProfilesAgree(metadata.value?.annotations, spec);
+  metadata.when('labels', validateLabels);
+  metadata.when('annotations', validateAnnotations);
+  validatePodAnnotations(metadata.at('annotations'), spec);
+  validatePodSpec(spec, {});
+  validateProfilesAgree(metadata.value?.annotations, spec);
   spec.get('ephemeralContainers')?.forbidden('ephemeral containers not allowed in pod template');
 }
 
-function checkPodSpec(spec: Field<PodSpec>, pod: { name?: string; merging?: Record<string, string> }): void {
-  checkContainers(spec, { spec: spec.value, volumes: checkVolumes(spec, pod.name) });
-  spec.when('resourceClaims', checkResourceClaims);
-  checkPodResources(spec);
-  spec.when('overhead', checkOverhead);
+function validatePodSpec(spec: Field<PodSpec>, pod: { name?: string; mergedLabels?: Record<string, string> }): void {
+  validateContainers(spec, { spec: spec.value, volumes: validateVolumes(spec, pod.name) });
+  spec.when('resourceClaims', validateResourceClaims);
+  validatePodResources(spec);
+  spec.when('overhead', validateOverhead);
   spec.at('restartPolicy').oneOf(RESTART_POLICIES);
   spec.get('activeDeadlineSeconds')?.between(1, 2 ** 31 - 1);
   spec.get('serviceAccountName')?.match(dnsSubdomain);
   for (const gate of spec.list('readinessGates')) gate.at('conditionType').match(qualifiedName);
-  checkNetwork(spec);
-  checkDns(spec);
-  checkPodSecurity(spec);
-  checkScheduling(spec, pod.merging);
-  checkOperatingSystem(spec, allContainers(spec));
+  validateNetwork(spec);
+  validateDns(spec);
+  validatePodSecurity(spec);
+  validateScheduling(spec, pod.mergedLabels);
+  validateOperatingSystem(spec, allContainers(spec));
 }
 
-function checkResourceClaims(claims: Field<PodSpec['resourceClaims']>): void {
+function validateResourceClaims(claims: Field<PodSpec['resourceClaims']>): void {
   const names = new Set<string>();
   for (const claim of claims.items()) {
-    if (claim.at('name').need(dnsLabel)) claim.at('name').unique(names);
+    if (claim.at('name').requireMatch(dnsLabel)) claim.at('name').unique(names);
     const sources = [claim.get('resourceClaimName'), claim.get('resourceClaimTemplateName')].filter(
       (each) => each !== undefined,
     );
@@ -66,7 +66,7 @@ function checkResourceClaims(claims: Field<PodSpec['resourceClaims']>): void {
   }
 }
 
-function checkNetwork(spec: Field<PodSpec>): void {
+function validateNetwork(spec: Field<PodSpec>): void {
   const { hostNetwork, setHostnameAsFQDN } = spec.value;
   spec.get('hostname')?.match(dnsLabel);
   spec.get('subdomain')?.match(dnsLabel);
@@ -88,13 +88,13 @@ function checkNetwork(spec: Field<PodSpec>): void {
 }
 
 const SEARCH_LABEL = '_?[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?';
-const searchDomain = format(
+const searchDomain = regexFormat(
   new RegExp(`^(?:\\.|(?=.{1,253}\\.?$)${SEARCH_LABEL}(?:\\.${SEARCH_LABEL})*\\.?)$`),
   254,
   `must be a DNS name of lower case letters, digits, '-', '_' and '.'`,
 );
 
-function checkDns(spec: Field<PodSpec>): void {
+function validateDns(spec: Field<PodSpec>): void {
   spec.at('dnsPolicy').oneOf(['ClusterFirstWithHostNet', 'ClusterFirst', 'Default', 'None']);
   const config = spec.at('dnsConfig');
   if (spec.value.dnsPolicy === 'None') {

@@ -1,5 +1,5 @@
 import type { Field } from '../field.ts';
-import { format, portName } from '../formats.ts';
+import { regexFormat, portName } from '../formats.ts';
 import type { Container, Part, PodSpec, Probe } from '../kinds.ts';
 
 export const PROBES = ['livenessProbe', 'readinessProbe', 'startupProbe'] as const;
@@ -15,19 +15,23 @@ const TIMINGS = [
   'successThreshold',
   'failureThreshold',
 ] as const;
-const headerName = format(/^[-A-Za-z0-9]+$/, Infinity, `a valid HTTP header must consist of letters, digits or '-'`);
+const headerName = regexFormat(
+  /^[-A-Za-z0-9]+$/,
+  Infinity,
+  `a valid HTTP header must consist of letters, digits or '-'`,
+);
 
-export function checkPortNumberOrName(port: Field<number | string>): void {
+export function validatePortNumberOrName(port: Field<number | string>): void {
   if (typeof port.value === 'number') port.with(port.value).between(1, 65535);
   else if (/^\d+$/.test(port.value)) port.invalid('a port name must contain a letter', 'Remove the quotes.');
   else port.with(port.value).match(portName);
 }
 
-export function checkProbesAndHooks(container: Field<Container>, pod: PodSpec): void {
+export function validateProbesAndHooks(container: Field<Container>, pod: PodSpec): void {
   for (const name of PROBES) {
     const probe = container.get(name);
     if (!probe) continue;
-    checkHandler(probe, pod);
+    validateHandler(probe, pod);
     for (const timing of TIMINGS) probe.get(timing)?.atLeast(0);
     const grace = probe.get('terminationGracePeriodSeconds');
     grace?.atLeast(1);
@@ -35,20 +39,20 @@ export function checkProbesAndHooks(container: Field<Container>, pod: PodSpec): 
     else if (probe.value.successThreshold !== 1) probe.at('successThreshold').invalid('must be 1');
   }
   container.when('lifecycle', (lifecycle) => {
-    for (const name of HOOKS) lifecycle.when(name, (hook) => checkHandler(hook, pod));
+    for (const name of HOOKS) lifecycle.when(name, (hook) => validateHandler(hook, pod));
     const signal = lifecycle.get('stopSignal');
     if (signal && !pod.os) signal.forbidden('may not be set for containers with empty `spec.os.name`');
     else signal?.match(signalName);
   });
 }
 
-const signalName = format(
+const signalName = regexFormat(
   /^SIG(?:ABRT|ALRM|BUS|CHLD|CLD|CONT|FPE|HUP|ILL|INT|IO|IOT|KILL|PIPE|POLL|PROF|PWR|QUIT|SEGV|STKFLT|STOP|SYS|TERM|TRAP|TSTP|TTIN|TTOU|URG|USR[12]|VTALRM|WINCH|XCPU|XFSZ|RTMIN(?:\+(?:[1-9]|1[0-5]))?|RTMAX(?:-(?:[1-9]|1[0-4]))?)$/,
   Infinity,
   'must be the name of a signal, such as SIGTERM',
 );
 
-function checkHandler(handler: Field<Handler>, pod: PodSpec): void {
+function validateHandler(handler: Field<Handler>, pod: PodSpec): void {
   const [first, ...others] = HANDLERS.filter((name) => handler.value[name]);
   for (const other of others) handler.at(other).forbidden('may not specify more than 1 handler type');
   switch (first) {
@@ -60,9 +64,9 @@ function checkHandler(handler: Field<Handler>, pod: PodSpec): void {
     case 'httpGet':
       handler.at('httpGet').at('scheme').oneOf(['HTTP', 'HTTPS']);
       for (const header of handler.at('httpGet').at('httpHeaders').items('')) header.at('name', '').match(headerName);
-      return checkPortNumberOrName(handler.at('httpGet').at('port').or(0));
+      return validatePortNumberOrName(handler.at('httpGet').at('port').or(0));
     case 'tcpSocket':
-      return checkPortNumberOrName(handler.at('tcpSocket').at('port').or(0));
+      return validatePortNumberOrName(handler.at('tcpSocket').at('port').or(0));
     case 'grpc':
       return handler.at('grpc').at('port').between(1, 65535);
     case 'sleep': {

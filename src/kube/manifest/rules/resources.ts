@@ -1,8 +1,8 @@
 import type { Field, Format } from '../field.ts';
 import { dnsLabel, qualifiedName } from '../formats.ts';
-import { own } from '../json.ts';
+import { getOwn } from '../json.ts';
 import type { PodSpec, ResourceList, ResourceRequirements } from '../kinds.ts';
-import { isPodLevelResource, totalOfContainers } from '../pod-resources.ts';
+import { isPodLevelResource, sumContainerResources } from '../pod-resources.ts';
 import { compareQuantities, parseQuantity, quantityMillis, quantityValue } from '../quantity.ts';
 
 const isHugePages = (name: string): boolean => name.startsWith('hugepages-');
@@ -31,28 +31,31 @@ export const containerResourceName: Format = (name) => {
 };
 
 /** An entry of a list of resources. Quantities are canonical here, so only a negative one starts with '-'. */
-export function checkAmount(amount: Field<string>): void {
+export function validateQuantity(amount: Field<string>): void {
   if (amount.value.startsWith('-')) amount.invalid('must be greater than or equal to 0');
   const whole = isExtended(amount.key) || COUNTED.test(amount.key);
   if (whole && quantityMillis(amount.value) % 1000 !== 0) amount.invalid('must be an integer');
 }
 
-export function checkPositiveAmount(amount: Field<string>): void {
+export function validatePositiveQuantity(amount: Field<string>): void {
   if (amount.value.startsWith('-') || amount.value === '0') amount.invalid('must be greater than zero');
 }
 
-function checkRequirements(resources: Field<ResourceRequirements>, checkName: (name: Field<string>) => unknown): void {
+function validateRequirements(
+  resources: Field<ResourceRequirements>,
+  checkName: (name: Field<string>) => unknown,
+): void {
   const { limits, requests } = resources.value;
   if (!limits && !requests) return;
   const amounts = [...resources.at('limits').entries(), ...resources.at('requests').entries()];
   for (const amount of amounts) {
     checkName(amount.with(amount.key));
-    checkAmount(amount);
+    validateQuantity(amount);
     if (isHugePages(amount.key) && !isWholePages(amount)) amount.invalid(`must be a multiple of the page's size`);
   }
   for (const request of resources.at('requests').entries('')) {
     const name = request.key;
-    const limit = own(limits, name);
+    const limit = getOwn(limits, name);
     if (limit === undefined) {
       if (!canOvercommit(name)) resources.at('limits').required(`${name} can't be overcommitted, so it needs a limit`);
       continue;
@@ -72,12 +75,12 @@ function isWholePages({ key, value }: Field<string>): boolean {
   return quantityValue(value) % quantityValue(size) === 0;
 }
 
-export function checkContainerResources(resources: Field<ResourceRequirements>, pod: PodSpec): void {
-  checkRequirements(resources, (name) => name.match(containerResourceName));
-  checkClaims(resources, pod);
+export function validateContainerResources(resources: Field<ResourceRequirements>, pod: PodSpec): void {
+  validateRequirements(resources, (name) => name.match(containerResourceName));
+  validateClaimReferences(resources, pod);
 }
 
-function checkClaims(resources: Field<ResourceRequirements>, pod: PodSpec): void {
+function validateClaimReferences(resources: Field<ResourceRequirements>, pod: PodSpec): void {
   const claims = resources.list('claims');
   for (const [index, claim] of claims.entries()) {
     const { name, request } = claim.value;
@@ -92,23 +95,23 @@ function checkClaims(resources: Field<ResourceRequirements>, pod: PodSpec): void
 }
 
 /** The server takes a Pod's overhead for limits, and names it so. */
-export function checkOverhead(overhead: Field<ResourceList>): void {
-  checkRequirements(overhead.with({ limits: overhead.value }), (name) => name.match(containerResourceName));
+export function validateOverhead(overhead: Field<ResourceList>): void {
+  validateRequirements(overhead.with({ limits: overhead.value }), (name) => name.match(containerResourceName));
 }
 
-export function checkPodResources(spec: Field<PodSpec>): void {
+export function validatePodResources(spec: Field<PodSpec>): void {
   const resources = spec.get('resources');
   if (!resources) return;
   if (spec.value.os?.name === 'windows') return resources.forbidden('may not be set for a windows pod');
   resources.get('claims')?.forbidden('claims cannot be set for the Pod as a whole');
-  checkClaims(resources, spec.value);
-  checkRequirements(resources, (name) => {
+  validateClaimReferences(resources, spec.value);
+  validateRequirements(resources, (name) => {
     if (name.match(resourceName) && !isPodLevelResource(name.value)) name.oneOf(['cpu', 'hugepages-', 'memory']);
   });
   for (const which of ['requests', 'limits'] as const) {
-    const totals = totalOfContainers(spec.value, which);
+    const totals = sumContainerResources(spec.value, which);
     for (const amount of resources.at(which).entries()) {
-      const total = which === 'requests' || isHugePages(amount.key) ? own(totals, amount.key) : undefined;
+      const total = which === 'requests' || isHugePages(amount.key) ? getOwn(totals, amount.key) : undefined;
       if (total && compareQuantities(total, amount.value) > 0) {
         amount.invalid(`must be greater than or equal to aggregate container ${which} of ${total}`);
       }
@@ -116,9 +119,9 @@ export function checkPodResources(spec: Field<PodSpec>): void {
   }
   for (const container of spec.at('containers', '.resources.containers').items()) {
     for (const limit of container.at('resources', '').at('limits', '').entries()) {
-      const most = own(resources.value.limits, limit.key);
-      if (most && compareQuantities(limit.value, most) > 0) {
-        limit.with(limit.value, '.limits').invalid(`must be less than or equal to pod limits of ${most}`);
+      const max = getOwn(resources.value.limits, limit.key);
+      if (max && compareQuantities(limit.value, max) > 0) {
+        limit.with(limit.value, '.limits').invalid(`must be less than or equal to pod limits of ${max}`);
       }
     }
   }

@@ -1,25 +1,25 @@
 import type { Field } from '../field.ts';
 import { dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../formats.ts';
-import { own } from '../json.ts';
+import { getOwn } from '../json.ts';
 import type { Part, PodSpec } from '../kinds.ts';
-import { checkLabels, checkLabelSelector } from './metadata.ts';
+import { validateLabels, validateLabelSelector } from './metadata.ts';
 
 type Affinity = Part<PodSpec, 'affinity'>;
 type NodeSelector = Part<Affinity['nodeAffinity'], 'requiredDuringSchedulingIgnoredDuringExecution'>;
 type PodTerm = Part<Affinity['podAffinity'], 'requiredDuringSchedulingIgnoredDuringExecution'>;
 
 /** The labels that the server merges into a new Pod's selectors. A template or a stored Pod has none to merge. */
-type Merging = Record<string, string> | undefined;
+type MergedLabels = Record<string, string> | undefined;
 
-export function checkScheduling(spec: Field<PodSpec>, merging: Merging): void {
-  spec.when('nodeSelector', checkLabels);
+export function validateScheduling(spec: Field<PodSpec>, mergedLabels: MergedLabels): void {
+  spec.when('nodeSelector', validateLabels);
   spec.get('nodeName')?.match(dnsSubdomain);
   spec.get('priorityClassName')?.match(dnsSubdomain);
   spec.get('runtimeClassName')?.match(dnsSubdomain);
-  spec.get('preemptionPolicy')?.needOneOf(['PreemptLowerPriority', 'Never']);
-  spec.when('affinity', (affinity) => checkAffinity(affinity, merging));
-  for (const toleration of spec.list('tolerations')) checkToleration(toleration);
-  spec.when('topologySpreadConstraints', (constraints) => checkSpread(constraints, merging));
+  spec.get('preemptionPolicy')?.requireOneOf(['PreemptLowerPriority', 'Never']);
+  spec.when('affinity', (affinity) => validateAffinity(affinity, mergedLabels));
+  for (const toleration of spec.list('tolerations')) validateToleration(toleration);
+  spec.when('topologySpreadConstraints', (constraints) => validateSpread(constraints, mergedLabels));
   const gates = new Set<string>();
   for (const gate of spec.list('schedulingGates')) {
     gate.at('name', '').match(qualifiedName);
@@ -27,17 +27,17 @@ export function checkScheduling(spec: Field<PodSpec>, merging: Merging): void {
   }
 }
 
-export function checkNodeSelector(selector: Field<NodeSelector>): void {
+export function validateNodeSelector(selector: Field<NodeSelector>): void {
   selector.at('nodeSelectorTerms').require('must have at least one node selector term');
   for (const term of selector.list('nodeSelectorTerms')) {
-    checkNodeTerm(term);
+    validateNodeTerm(term);
     for (const requirement of term.list('matchExpressions')) {
       for (const value of requirement.list('values')) value.match(labelValue);
     }
   }
 }
 
-function checkNodeTerm(term: Field<Part<NodeSelector, 'nodeSelectorTerms'>>): void {
+function validateNodeTerm(term: Field<Part<NodeSelector, 'nodeSelectorTerms'>>): void {
   for (const requirement of term.list('matchExpressions')) {
     const { operator } = requirement.value;
     const values = requirement.at('values');
@@ -61,38 +61,38 @@ function checkNodeTerm(term: Field<Part<NodeSelector, 'nodeSelectorTerms'>>): vo
   }
 }
 
-function checkAffinity(affinity: Field<Affinity>, merging: Merging): void {
+function validateAffinity(affinity: Field<Affinity>, mergedLabels: MergedLabels): void {
   affinity.when('nodeAffinity', (node) => {
-    node.when('requiredDuringSchedulingIgnoredDuringExecution', checkNodeSelector);
+    node.when('requiredDuringSchedulingIgnoredDuringExecution', validateNodeSelector);
     for (const preferred of node.list('preferredDuringSchedulingIgnoredDuringExecution')) {
       preferred.at('weight').between(1, 100);
-      checkNodeTerm(preferred.at('preference'));
+      validateNodeTerm(preferred.at('preference'));
     }
   });
   for (const pods of [affinity.at('podAffinity'), affinity.at('podAntiAffinity')]) {
-    for (const term of pods.list('requiredDuringSchedulingIgnoredDuringExecution')) checkPodTerm(term, merging);
+    for (const term of pods.list('requiredDuringSchedulingIgnoredDuringExecution')) validatePodTerm(term, mergedLabels);
     for (const preferred of pods.list('preferredDuringSchedulingIgnoredDuringExecution')) {
       preferred.at('weight').between(1, 100);
-      checkPodTerm(preferred.at('podAffinityTerm'), merging);
+      validatePodTerm(preferred.at('podAffinityTerm'), mergedLabels);
     }
   }
 }
 
-function checkPodTerm(term: Field<PodTerm>, merging: Merging): void {
-  checkLabelSelector(term.at('labelSelector'));
-  checkLabelSelector(term.at('namespaceSelector'));
+function validatePodTerm(term: Field<PodTerm>, mergedLabels: MergedLabels): void {
+  validateLabelSelector(term.at('labelSelector'));
+  validateLabelSelector(term.at('namespaceSelector'));
   for (const namespace of term.at('namespaces', '.namespace').items('')) namespace.match(dnsLabel);
-  checkLabelKeys(term, merging);
-  term.at('topologyKey').need(qualifiedName);
+  validateLabelKeys(term, mergedLabels);
+  term.at('topologyKey').requireMatch(qualifiedName);
 }
 
-function checkLabelKeys(term: Field<Omit<PodTerm, 'topologyKey'>>, merging: Merging): void {
+function validateLabelKeys(term: Field<Omit<PodTerm, 'topologyKey'>>, mergedLabels: MergedLabels): void {
   const { labelSelector, matchLabelKeys = [], mismatchLabelKeys = [] } = term.value;
   for (const keys of [term.get('matchLabelKeys'), term.get('mismatchLabelKeys')]) {
     if (!labelSelector) keys?.forbidden('must not be specified when labelSelector is not set');
     else for (const key of keys?.items() ?? []) key.match(qualifiedName);
   }
-  const merged = [...matchLabelKeys, ...mismatchLabelKeys].filter((key) => own(merging, key) !== undefined);
+  const merged = [...matchLabelKeys, ...mismatchLabelKeys].filter((key) => getOwn(mergedLabels, key) !== undefined);
   const selected = [
     ...Object.keys(labelSelector?.matchLabels ?? {}),
     ...(labelSelector?.matchExpressions ?? []).map(({ key }) => key),
@@ -109,7 +109,7 @@ function checkLabelKeys(term: Field<Omit<PodTerm, 'topologyKey'>>, merging: Merg
   }
 }
 
-export function checkToleration(toleration: Field<Part<PodSpec, 'tolerations'>>): void {
+export function validateToleration(toleration: Field<Part<PodSpec, 'tolerations'>>): void {
   const { key, operator = 'Equal', value = '', effect, tolerationSeconds } = toleration.value;
   toleration.get('key')?.match(qualifiedName);
   if (!key && operator !== 'Exists') toleration.at('operator').or('').invalid('must be Exists when `key` is empty');
@@ -117,13 +117,13 @@ export function checkToleration(toleration: Field<Part<PodSpec, 'tolerations'>>)
     toleration.at('effect').or('').invalid('must be NoExecute when `tolerationSeconds` is set');
   }
   toleration.at('operator').oneOf(['Equal', 'Exists']);
-  const blamed = toleration.at('value', '.operator');
-  if (operator === 'Equal') blamed.match(labelValue);
-  if (operator === 'Exists' && value) blamed.invalid('value must be empty when `operator` is Exists');
+  const valueField = toleration.at('value', '.operator');
+  if (operator === 'Equal') valueField.match(labelValue);
+  if (operator === 'Exists' && value) valueField.invalid('value must be empty when `operator` is Exists');
   toleration.get('effect')?.oneOf(['NoSchedule', 'PreferNoSchedule', 'NoExecute']);
 }
 
-function checkSpread(constraints: Field<PodSpec['topologySpreadConstraints']>, merging: Merging): void {
+function validateSpread(constraints: Field<PodSpec['topologySpreadConstraints']>, mergedLabels: MergedLabels): void {
   const pairs = constraints.value?.map((each) => `{${each.topologyKey}, ${each.whenUnsatisfiable}}`) ?? [];
   for (const [index, constraint] of constraints.items().entries()) {
     constraint.at('maxSkew').atLeast(1);
@@ -138,7 +138,7 @@ function checkSpread(constraints: Field<PodSpec['topologySpreadConstraints']>, m
     }
     constraint.get('nodeAffinityPolicy')?.oneOf(['Honor', 'Ignore']);
     constraint.get('nodeTaintsPolicy')?.oneOf(['Honor', 'Ignore']);
-    checkLabelKeys(constraint, merging);
-    checkLabelSelector(constraint.at('labelSelector'));
+    validateLabelKeys(constraint, mergedLabels);
+    validateLabelSelector(constraint.at('labelSelector'));
   }
 }

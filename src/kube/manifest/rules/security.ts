@@ -1,5 +1,5 @@
 import type { Field, Format } from '../field.ts';
-import { descendingPath, dnsSubdomain, format } from '../formats.ts';
+import { descendingPath, dnsSubdomain, regexFormat } from '../formats.ts';
 import type { Container, Part, PodSpec } from '../kinds.ts';
 
 type ContainerSecurity = Part<Container, 'securityContext'>;
@@ -11,7 +11,7 @@ type SharedSecurity = Pick<
 const MAX_ID = 2 ** 31 - 1;
 const PROFILE_TYPES = ['Localhost', 'RuntimeDefault', 'Unconfined'];
 const SEGMENT = '[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?';
-const sysctlName = format(
+const sysctlName = regexFormat(
   new RegExp(`^(?:${SEGMENT}[./])*${SEGMENT}$`),
   253,
   `must be words of lower case letters, digits, '-' or '_', with '.' or '/' between them`,
@@ -19,8 +19,8 @@ const sysctlName = format(
 const IPC_SYSCTL =
   /^(?:kernel[./](?:sem|shm|msg|shmall|shmmax|shmmni|shm_rmid_forced|msgmax|msgmnb|msgmni)$|fs[./]mqueue[./])/;
 
-export function checkContainerSecurity(security: Field<ContainerSecurity>, pod: PodSpec): void {
-  checkShared(security);
+export function validateContainerSecurity(security: Field<ContainerSecurity>, pod: PodSpec): void {
+  validateSharedSecurity(security);
   const { procMount, allowPrivilegeEscalation, privileged, capabilities } = security.value;
   security.get('procMount')?.oneOf(['Default', 'Unmasked']);
   if (procMount === 'Unmasked' && pod.hostUsers !== false) {
@@ -34,10 +34,10 @@ export function checkContainerSecurity(security: Field<ContainerSecurity>, pod: 
   }
 }
 
-export function checkPodSecurity(spec: Field<PodSpec>): void {
+export function validatePodSecurity(spec: Field<PodSpec>): void {
   const pod = spec.value;
   const security = spec.at('securityContext').or({});
-  checkShared(security);
+  validateSharedSecurity(security);
   security.get('fsGroup')?.between(0, MAX_ID);
   for (const group of security.list('supplementalGroups')) group.between(0, MAX_ID);
   security.get('fsGroupChangePolicy')?.oneOf(['Always', 'OnRootMismatch']);
@@ -52,7 +52,7 @@ export function checkPodSecurity(spec: Field<PodSpec>): void {
   const seen = new Set<string>();
   for (const sysctl of security.list('sysctls')) {
     const name = sysctl.at('name');
-    if (name.need(sysctlName)) name.unique(seen);
+    if (name.requireMatch(sysctlName)) name.unique(seen);
     if (pod.hostNetwork && /^net[./]/.test(name.value)) name.invalid(`may not be specified when 'hostNetwork' is true`);
     if (pod.hostIPC && IPC_SYSCTL.test(name.value)) name.invalid(`may not be specified when 'hostIPC' is true`);
   }
@@ -62,11 +62,11 @@ export function checkPodSecurity(spec: Field<PodSpec>): void {
   if (pod.hostIPC) spec.at('hostIPC', '.HostIPC').forbidden('when `hostUsers` is false');
 }
 
-function checkShared(security: Field<SharedSecurity>): void {
+function validateSharedSecurity(security: Field<SharedSecurity>): void {
   security.get('runAsUser')?.between(0, MAX_ID);
   security.get('runAsGroup')?.between(0, MAX_ID);
   security.when('seccompProfile', (profile) => {
-    profile.at('type').needOneOf(PROFILE_TYPES);
+    profile.at('type').requireOneOf(PROFILE_TYPES);
     const file = profile.at('localhostProfile');
     if (profile.value.type !== 'Localhost') {
       if (file.value !== undefined) file.invalid('can only be set when seccomp type is Localhost');
@@ -74,15 +74,15 @@ function checkShared(security: Field<SharedSecurity>): void {
     else file.match(descendingPath);
   });
   security.when('appArmorProfile', (profile) => {
-    if (!profile.at('type').needOneOf(PROFILE_TYPES)) return;
+    if (!profile.at('type').requireOneOf(PROFILE_TYPES)) return;
     const name = profile.at('localhostProfile');
     if (profile.value.type !== 'Localhost') {
       if (name.value !== undefined) name.invalid('can only be set when AppArmor type is Localhost');
-    } else if (name.need(unpadded)) name.atMostBytes(4095);
+    } else if (name.requireMatch(unpadded)) name.atMostBytes(4095);
   });
   security.when('windowsOptions', (options) => {
     options.get('gmsaCredentialSpecName')?.match(dnsSubdomain);
-    options.get('gmsaCredentialSpec')?.match(format(/./s, 64 * 1024, 'cannot be an empty string'));
+    options.get('gmsaCredentialSpec')?.match(regexFormat(/./s, 64 * 1024, 'cannot be an empty string'));
     options.get('runAsUserName')?.match(windowsUser);
   });
 }

@@ -1,14 +1,14 @@
-import { isExternal } from '../defaults/core.ts';
+import { isExternallyAccessible } from '../defaults/core.ts';
 import type { Field, Format } from '../field.ts';
-import { cidr, dnsLabel, dnsSubdomain, ipAddress, parseAddress, qualifiedName } from '../formats.ts';
+import { cidr, dnsLabel, dnsSubdomain, ipAddress, parseIpAddress, qualifiedName } from '../formats.ts';
 import type { Service, ServiceSpec } from '../kinds.ts';
 import { PROTOCOLS } from './containers.ts';
-import { checkLabels } from './metadata.ts';
-import { checkPortNumberOrName } from './probes.ts';
+import { validateLabels } from './metadata.ts';
+import { validatePortNumberOrName } from './probes.ts';
 
 const ONLY_FOR_BALANCERS = `may only be used when \`type\` is 'LoadBalancer'`;
 
-export function checkService(service: Field<Service>): void {
+export function validateService(service: Field<Service>): void {
   const spec = service.at('spec').or({});
   const annotations = service.at('metadata').at('annotations');
   const { type, clusterIPs } = spec.value;
@@ -19,19 +19,19 @@ export function checkService(service: Field<Service>): void {
     spec.at('clusterIP', '.clusterIPs[0]').invalid(`may not be set to 'None' for ${type} services`);
   }
   if (type === 'ExternalName') {
-    spec.at('externalName').with(spec.value.externalName?.replace(/\.$/, '')).need(dnsSubdomain);
+    spec.at('externalName').with(spec.value.externalName?.replace(/\.$/, '')).requireMatch(dnsSubdomain);
     for (const key of ['clusterIPs', 'ipFamilies', 'ipFamilyPolicy'] as const) {
       spec.get(key)?.forbidden('may not be set for ExternalName services');
     }
-  } else checkClusterAddresses(spec);
-  checkPorts(spec);
-  spec.when('selector', checkLabels);
+  } else validateClusterAddresses(spec);
+  validatePorts(spec);
+  spec.when('selector', validateLabels);
   spec.at('sessionAffinity').oneOf(['ClientIP', 'None']);
   if (spec.value.sessionAffinity === 'ClientIP')
     spec.at('sessionAffinityConfig').at('clientIP').at('timeoutSeconds').between(1, 86400);
   for (const address of spec.list('externalIPs')) address.match(routableAddress);
-  checkBalancing(spec, annotations.entry('service.beta.kubernetes.io/load-balancer-source-ranges'));
-  checkTraffic(spec);
+  validateLoadBalancer(spec, annotations.entry('service.beta.kubernetes.io/load-balancer-source-ranges'));
+  validateTrafficPolicies(spec);
   const mode = annotations.entry('service.kubernetes.io/topology-mode');
   const hints = annotations.entry('service.kubernetes.io/topology-aware-hints').value;
   if (mode.value !== undefined && hints !== undefined && mode.value !== hints) {
@@ -39,7 +39,7 @@ export function checkService(service: Field<Service>): void {
   }
 }
 
-function checkPorts(spec: Field<ServiceSpec>): void {
+function validatePorts(spec: Field<ServiceSpec>): void {
   const ports = spec.list('ports');
   const [names, numbers, nodePorts] = [new Set<string>(), new Set<string>(), new Set<string>()];
   for (const port of ports) {
@@ -49,7 +49,7 @@ function checkPorts(spec: Field<ServiceSpec>): void {
     port.get('name')?.unique(names);
     port.at('port').between(1, 65535);
     port.at('protocol').oneOf(PROTOCOLS);
-    checkPortNumberOrName(port.at('targetPort').or(0));
+    validatePortNumberOrName(port.at('targetPort').or(0));
     port.at('appProtocol').match(qualifiedName);
     port.with(`${port.value.port}/${protocol}`).unique(numbers);
     if (spec.value.type === 'ClusterIP')
@@ -58,7 +58,7 @@ function checkPorts(spec: Field<ServiceSpec>): void {
   }
 }
 
-function checkClusterAddresses(spec: Field<ServiceSpec>): void {
+function validateClusterAddresses(spec: Field<ServiceSpec>): void {
   const { clusterIP, clusterIPs = [], ipFamilies = [], ipFamilyPolicy } = spec.value;
   const addresses = spec.at('clusterIPs');
   if (clusterIP === undefined && clusterIPs.length > 0)
@@ -72,7 +72,7 @@ function checkClusterAddresses(spec: Field<ServiceSpec>): void {
   spec.at('ipFamilyPolicy').oneOf(['PreferDualStack', 'RequireDualStack', 'SingleStack']);
   if (clusterIPs.length > 2) addresses.invalid('may only hold up to 2 values');
   if (clusterIPs[0] === 'None' && clusterIPs.length > 1) addresses.invalid(`'None' must be the first and only value`);
-  const found = clusterIPs.map((address) => parseAddress(address)?.family);
+  const found = clusterIPs.map((address) => parseIpAddress(address)?.family);
   for (const [index, listed] of addresses.items().entries()) {
     const address = index === 0 && listed.value === clusterIP ? spec.at('clusterIP', '.clusterIPs[0]') : listed;
     if ((index === 0 && address.value === 'None') || !address.match(ipAddress)) continue;
@@ -89,7 +89,7 @@ function checkClusterAddresses(spec: Field<ServiceSpec>): void {
 }
 
 const routableAddress: Format = (text) => {
-  const address = parseAddress(text);
+  const address = parseIpAddress(text);
   if (!address) return ipAddress(text);
   const { family, bits } = address;
   const special =
@@ -99,7 +99,7 @@ const routableAddress: Format = (text) => {
   return special ? 'may not be unspecified, loopback or link-local' : undefined;
 };
 
-function checkBalancing(spec: Field<ServiceSpec>, annotation: Field<string | undefined>): void {
+function validateLoadBalancer(spec: Field<ServiceSpec>, annotation: Field<string | undefined>): void {
   const ranges = spec.get('loadBalancerSourceRanges', '.LoadBalancerSourceRanges');
   const annotated = ranges || annotation.value === undefined ? undefined : annotation;
   const padded: Format = (range) => cidr(range.trim());
@@ -114,9 +114,9 @@ function checkBalancing(spec: Field<ServiceSpec>, annotation: Field<string | und
   }
 }
 
-function checkTraffic(spec: Field<ServiceSpec>): void {
+function validateTrafficPolicies(spec: Field<ServiceSpec>): void {
   const { type, externalTrafficPolicy } = spec.value;
-  if (isExternal(spec.value)) spec.at('externalTrafficPolicy').oneOf(['Cluster', 'Local']);
+  if (isExternallyAccessible(spec.value)) spec.at('externalTrafficPolicy').oneOf(['Cluster', 'Local']);
   else spec.get('externalTrafficPolicy')?.invalid('may only be set for externally-accessible services');
   if (type === 'LoadBalancer' && externalTrafficPolicy === 'Local') spec.at('healthCheckNodePort').between(1, 65535);
   else spec.get('healthCheckNodePort')?.invalid(`${ONLY_FOR_BALANCERS} and \`externalTrafficPolicy\` is 'Local'`);

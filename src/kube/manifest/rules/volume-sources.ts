@@ -1,27 +1,26 @@
 // The sources that both a Pod's volume and a PersistentVolume can have.
 import type { Field } from '../field.ts';
-import { dnsLabel, dnsSubdomain, format, noBacksteps } from '../formats.ts';
+import { dnsLabel, dnsSubdomain, regexFormat, noBacksteps } from '../formats.ts';
 import type { PersistentVolumeSpec, Volume } from '../kinds.ts';
 
-export type SourceRules<T> = { [Key in keyof T]?: (source: Field<NonNullable<T[Key]>>) => unknown };
+export type SourceValidators<T> = { [Key in keyof T]?: (source: Field<NonNullable<T[Key]>>) => unknown };
 
 type Shared = { [Key in keyof Volume & keyof PersistentVolumeSpec]: Volume[Key] | PersistentVolumeSpec[Key] };
 
 // The server's own spellings, slips included: for a source's fields, and for a source that is one too many.
-const SPELLINGS: Record<string, string> = { gcePersistentDisk: '.persistentDisk' };
-const SPELLINGS_WHEN_EXTRA: Record<string, string> = { cephfs: '.cephFS', downwardAPI: '.downwarAPI' };
+const LABELS: Record<string, string> = { gcePersistentDisk: '.persistentDisk' };
+const LABELS_WHEN_EXTRA: Record<string, string> = { cephfs: '.cephFS', downwardAPI: '.downwarAPI' };
 
 /** Checks the one source that is set. `order` says which that is when there are several. */
-export function checkOneSource<T extends object>(
-  holder: Field<T>,
-  rules: SourceRules<T>,
+export function validateOneSource<T extends object>(
+  volume: Field<T>,
+  validators: SourceValidators<T>,
   order: readonly (keyof T & string)[],
 ): void {
-  const [first, ...others] = order.filter((key) => holder.value[key] !== undefined);
-  if (first === undefined) return holder.required('must specify a volume type');
-  rules[first]?.(holder.at(first, SPELLINGS[first]) as never);
-  for (const key of others)
-    holder.at(key, SPELLINGS_WHEN_EXTRA[key]).forbidden('may not specify more than 1 volume type');
+  const [first, ...others] = order.filter((key) => volume.value[key] !== undefined);
+  if (first === undefined) return volume.required('must specify a volume type');
+  validators[first]?.(volume.at(first, LABELS[first]) as never);
+  for (const key of others) volume.at(key, LABELS_WHEN_EXTRA[key]).forbidden('may not specify more than 1 volume type');
 }
 
 export function requiring<T>(...keys: (keyof NonNullable<T> & string)[]): (source: Field<T>) => void {
@@ -41,19 +40,19 @@ const HOST_PATH_TYPES = [
   'Socket',
 ];
 
-const iscsiName = format(
+const iscsiName = regexFormat(
   /^(?:iqn(?:\.\d{4}-\d{2}\.[a-zA-Z0-9.-]+:[^,;*&$|\s]+)$|eui.[a-zA-Z0-9]{16}$|naa.[a-zA-Z0-9]{32}$)/,
   Infinity,
   'must be a name in the iqn, eui or naa format',
 );
 
-export function checkDriverName(driver: Field<string>): void {
+export function validateDriverName(driver: Field<string>): void {
   if (!driver.require()) return;
   driver.atMostBytes(63);
   driver.match((name) => dnsSubdomain(name.toLowerCase()));
 }
 
-export const SHARED_SOURCES: SourceRules<Shared> = {
+export const SHARED_SOURCES: SourceValidators<Shared> = {
   hostPath: (source) => {
     if (!source.at('path').require()) return;
     source.at('path').match(noBacksteps);
@@ -61,7 +60,7 @@ export const SHARED_SOURCES: SourceRules<Shared> = {
   },
   nfs: (source) => {
     source.at('server').require();
-    source.at('path').need(format(/^\//, Infinity, 'must be an absolute path'));
+    source.at('path').requireMatch(regexFormat(/^\//, Infinity, 'must be an absolute path'));
   },
   gcePersistentDisk: (source) => {
     source.at('pdName').require();
@@ -73,7 +72,7 @@ export const SHARED_SOURCES: SourceRules<Shared> = {
   },
   iscsi: (source) => {
     source.at('targetPortal').require();
-    source.at('iqn').need(iscsiName);
+    source.at('iqn').requireMatch(iscsiName);
     source.at('lun').between(0, 255);
     if (source.value.chapAuthDiscovery ?? source.value.chapAuthSession) source.at('secretRef').require();
     source.at('initiatorName', '.initiatorname').match(iscsiName);
@@ -132,7 +131,7 @@ export const SHARED_SOURCES: SourceRules<Shared> = {
   portworxVolume: requiring('volumeID'),
   scaleIO: requiring('gateway', 'system', 'volumeName'),
   storageos: (source) => {
-    source.at('volumeName').need(dnsLabel);
+    source.at('volumeName').requireMatch(dnsLabel);
     source.at('volumeNamespace').match(dnsLabel);
     source.get('secretRef')?.at('name').require();
   },

@@ -1,11 +1,17 @@
 import type { Field, Format } from '../field.ts';
 import { descendingPath, dnsLabel, dnsSubdomain } from '../formats.ts';
 import type { ObjectMeta, Part, PodSpec, Volume } from '../kinds.ts';
-import { checkClaimSpec } from './claim.ts';
+import { validatePvcSpec } from './claim.ts';
 import { PULL_POLICIES } from './containers.ts';
-import { checkFieldReference, checkResourceReference, VOLUME_FIELDS } from './environment.ts';
-import { checkAnnotations, checkLabels } from './metadata.ts';
-import { checkDriverName, checkOneSource, requiring, SHARED_SOURCES, type SourceRules } from './volume-sources.ts';
+import { validateFieldReference, validateResourceReference, VOLUME_FIELDS } from './environment.ts';
+import { validateAnnotations, validateLabels } from './metadata.ts';
+import {
+  validateDriverName,
+  validateOneSource,
+  requiring,
+  SHARED_SOURCES,
+  type SourceValidators,
+} from './volume-sources.ts';
 
 // prettier-ignore
 const ORDER = [
@@ -16,40 +22,41 @@ const ORDER = [
 ] as const;
 
 /** Returns the volumes that have no fault: to the API server, the others don't exist. */
-export function checkVolumes(spec: Field<PodSpec>, podName: string | undefined): Map<string, Volume> {
-  const sound = new Map<string, Volume>();
+export function validateVolumes(spec: Field<PodSpec>, podName: string | undefined): Map<string, Volume> {
+  const valid = new Map<string, Volume>();
   const volumes = spec.list('volumes');
-  if (volumes.length === 0) return sound;
-  const ownClaims = new Set(
+  if (volumes.length === 0) return valid;
+  const ephemeralPvcNames = new Set(
     volumes.flatMap(({ value }) => (value.ephemeral && podName ? `${podName}-${value.name}` : [])),
   );
   for (const volume of volumes) {
-    const before = volume.faults.length;
+    const before = volume.errors.length;
     const name = volume.at('name');
-    checkOneSource(volume, SOURCES, ORDER);
-    name.need(dnsLabel);
-    if (sound.has(name.value)) name.duplicate();
+    validateOneSource(volume, SOURCES, ORDER);
+    name.requireMatch(dnsLabel);
+    if (valid.has(name.value)) name.duplicate();
     const { iscsi, ephemeral } = volume.value;
     if (iscsi?.initiatorName !== undefined && `${name.value}:${iscsi.targetPortal}`.length > 64) {
       name.invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
     }
     if (ephemeral && podName && name.value) {
       name.match(
-        (own) => dnsSubdomain(`${podName}-${own}`) && `the claim's name, ${podName}-${own}, would not be valid`,
+        (volumeName) =>
+          dnsSubdomain(`${podName}-${volumeName}`) && `the claim's name, ${podName}-${volumeName}, would not be valid`,
       );
     }
-    if (volume.faults.length === before) sound.set(name.value, volume.value);
+    if (volume.errors.length === before) valid.set(name.value, volume.value);
     const claim = volume.get('persistentVolumeClaim')?.at('claimName');
-    if (claim && ownClaims.has(claim.value)) claim.invalid('must not be the claim of an ephemeral volume');
+    if (claim && ephemeralPvcNames.has(claim.value)) claim.invalid('must not be the claim of an ephemeral volume');
   }
-  return sound;
+  return valid;
 }
 
 /** Names that start with '..' are kubelet's own, for swapping a volume's files at once. */
 const filePath: Format = (path) =>
   descendingPath(path) ?? (path.startsWith('..') ? `must not start with '..'` : undefined);
 
-function checkMode(mode: Field<number | undefined>): void {
+function validateMode(mode: Field<number | undefined>): void {
   if (mode.value === undefined || (mode.value >= 0 && mode.value <= 0o777)) return;
   const hint = /^[0-7]{3}$/.test(String(mode.value))
     ? `Write 0${mode.value}, or ${parseInt(`${mode.value}`, 8)} in JSON.`
@@ -57,37 +64,37 @@ function checkMode(mode: Field<number | undefined>): void {
   mode.invalid('must be a number between 0 and 0777 (octal), both inclusive', hint);
 }
 
-function checkKeyItems(source: Field<Pick<Part<Volume, 'configMap'>, 'items'> | undefined>): void {
+function validateKeyItems(source: Field<Pick<Part<Volume, 'configMap'>, 'items'> | undefined>): void {
   for (const item of source.list('items')) {
     item.at('key').require();
-    item.at('path').need(filePath);
-    checkMode(item.at('mode'));
+    item.at('path').requireMatch(filePath);
+    validateMode(item.at('mode'));
   }
 }
 
-function checkDownwardItems(source: Field<Pick<Part<Volume, 'downwardAPI'>, 'items'> | undefined>): void {
+function validateDownwardItems(source: Field<Pick<Part<Volume, 'downwardAPI'>, 'items'> | undefined>): void {
   for (const item of source.at('items', '').items('')) {
-    item.at('path').need(filePath);
-    checkMode(item.at('mode'));
+    item.at('path').requireMatch(filePath);
+    validateMode(item.at('mode'));
     const [field, resource] = [item.get('fieldRef'), item.get('resourceFieldRef')];
     if (field) {
-      checkFieldReference(field, VOLUME_FIELDS);
+      validateFieldReference(field, VOLUME_FIELDS);
       if (resource) item.invalid('fieldRef and resourceFieldRef can not both be specified');
     } else if (!resource) item.required('one of fieldRef and resourceFieldRef is required');
-    else if (resource.at('containerName').require()) checkResourceReference(resource);
+    else if (resource.at('containerName').require()) validateResourceReference(resource);
   }
 }
 
-function checkProjected(projected: Field<Part<Volume, 'projected'>>): void {
-  checkMode(projected.at('defaultMode'));
+function validateProjected(projected: Field<Part<Volume, 'projected'>>): void {
+  validateMode(projected.at('defaultMode'));
   const paths = new Set<string>();
   for (const source of projected.list('sources')) {
     const { secret, configMap, downwardAPI } = source.value;
     for (const named of [source.get('secret'), source.get('configMap')]) {
       named?.at('name').require();
-      if (named) checkKeyItems(named);
+      if (named) validateKeyItems(named);
     }
-    checkDownwardItems(source.at('downwardAPI'));
+    validateDownwardItems(source.at('downwardAPI'));
     for (const { path } of [secret, configMap, downwardAPI].flatMap(
       (each) => (each?.items ?? []) as { path: string }[],
     )) {
@@ -103,7 +110,7 @@ function checkProjected(projected: Field<Part<Volume, 'projected'>>): void {
   }
 }
 
-const SOURCES: SourceRules<Volume> = {
+const SOURCES: SourceValidators<Volume> = {
   ...SHARED_SOURCES,
   emptyDir: (source) => {
     if (source.value.sizeLimit?.startsWith('-')) source.at('sizeLimit').forbidden('must not be negative');
@@ -114,22 +121,22 @@ const SOURCES: SourceRules<Volume> = {
   },
   secret: (source) => {
     source.at('secretName').require();
-    checkMode(source.at('defaultMode'));
-    checkKeyItems(source);
+    validateMode(source.at('defaultMode'));
+    validateKeyItems(source);
   },
   configMap: (source) => {
     source.at('name').require();
-    checkMode(source.at('defaultMode'));
-    checkKeyItems(source);
+    validateMode(source.at('defaultMode'));
+    validateKeyItems(source);
   },
   downwardAPI: (source) => {
-    checkMode(source.at('defaultMode'));
-    checkDownwardItems(source);
+    validateMode(source.at('defaultMode'));
+    validateDownwardItems(source);
   },
-  projected: checkProjected,
+  projected: validateProjected,
   persistentVolumeClaim: requiring('claimName'),
   csi: (source) => {
-    checkDriverName(source.at('driver'));
+    validateDriverName(source.at('driver'));
     if (source.get('nodePublishSecretRef')?.at('name').require())
       source.at('nodePublishSecretRef', '').at('name').match(dnsSubdomain);
   },
@@ -137,13 +144,13 @@ const SOURCES: SourceRules<Volume> = {
     const template = source.at('volumeClaimTemplate');
     if (!template.require()) return;
     const metadata = template.at('metadata');
-    metadata.when('annotations', checkAnnotations);
-    metadata.when('labels', checkLabels);
+    metadata.when('annotations', validateAnnotations);
+    metadata.when('labels', validateLabels);
     for (const key of Object.keys(metadata.value ?? {}) as (keyof ObjectMeta)[]) {
       if (!['labels', 'annotations'].includes(key))
         metadata.at(key, key === 'uid' ? '.uID' : undefined).forbidden('cannot be set');
     }
-    template.when('spec', checkClaimSpec);
+    template.when('spec', validatePvcSpec);
   },
   image: (source) => {
     source.at('reference').require();

@@ -1,10 +1,10 @@
 import type { Field } from '../field.ts';
 import { dnsLabel } from '../formats.ts';
 import type * as kinds from '../kinds.ts';
-import { formatLabelSelector, matchesLabels, requirementsOf } from '../selector.ts';
-import { checkClaimSpec } from './claim.ts';
-import { checkLabelSelector } from './metadata.ts';
-import { checkPodTemplate } from './pod.ts';
+import { formatLabelSelector, matchesLabels, toRequirements } from '../selector.ts';
+import { validatePvcSpec } from './claim.ts';
+import { validateLabelSelector } from './metadata.ts';
+import { validatePodTemplate } from './pod.ts';
 
 interface Controller {
   selector?: kinds.LabelSelector;
@@ -18,12 +18,12 @@ interface RollingUpdate {
   maxUnavailable?: number | string;
 }
 
-export function checkSelectsTemplate(
+export function validateSelectsTemplate(
   selector: kinds.LabelSelector | undefined,
   template: Field<kinds.PodTemplateSpec | undefined>,
 ): void {
   const labels = template.at('metadata').at('labels');
-  const unmet = selector && requirementsOf(selector).filter((each) => !matchesLabels([each], labels.value));
+  const unmet = selector && toRequirements(selector).filter((each) => !matchesLabels([each], labels.value));
   if (unmet?.length === 0) return;
   const hint = unmet
     ? `The selector asks for ${formatLabelSelector(unmet)}.`
@@ -32,73 +32,79 @@ export function checkSelectsTemplate(
 }
 
 /** The Pods of these controllers are meant to run for good. */
-function checkLongRunning(template: Field<kinds.PodTemplateSpec | undefined>): void {
+function validateLongRunning(template: Field<kinds.PodTemplateSpec | undefined>): void {
   const spec = template.at('spec');
   spec.at('restartPolicy').oneOf(['Always']);
   spec.get('activeDeadlineSeconds')?.forbidden('is not supported in the template of a controller');
 }
 
-function checkSelection(spec: Field<Controller>): void {
+function validateSelection(spec: Field<Controller>): void {
   spec.get('replicas')?.atLeast(0);
   spec.get('minReadySeconds')?.atLeast(0);
   const selector = spec.at('selector');
-  if (!checkLabelSelector(selector)) return selector.invalid('invalid label selector');
-  if (selector.value && requirementsOf(selector.value).length === 0)
+  if (!validateLabelSelector(selector)) return selector.invalid('invalid label selector');
+  if (selector.value && toRequirements(selector.value).length === 0)
     selector.invalid('an empty selector is not allowed');
-  checkSelectsTemplate(selector.value, spec.at('template'));
+  validateSelectsTemplate(selector.value, spec.at('template'));
 }
 
-function checkController(spec: Field<Controller>): void {
-  checkSelection(spec);
-  checkPodTemplate(spec.at('template').or({}));
-  checkLongRunning(spec.at('template'));
+function validateController(spec: Field<Controller>): void {
+  validateSelection(spec);
+  validatePodTemplate(spec.at('template').or({}));
+  validateLongRunning(spec.at('template'));
 }
 
-export function checkReplicaSet(set: Field<kinds.ReplicaSet>): void {
+export function validateReplicaSet(set: Field<kinds.ReplicaSet>): void {
   set.at('spec').at('selector').require();
-  set.when('spec', checkController);
+  set.when('spec', validateController);
 }
 
-export function checkReplicationController(controller: Field<kinds.ReplicationController>): void {
+export function validateReplicationController(controller: Field<kinds.ReplicationController>): void {
   const spec = controller.at('spec');
   spec.get('replicas')?.atLeast(0);
   spec.get('minReadySeconds')?.atLeast(0);
   spec.at('selector').require();
   const template = spec.at('template');
   if (!template.require()) return;
-  checkSelectsTemplate({ matchLabels: spec.value?.selector }, template);
-  checkPodTemplate(template.or({}));
-  checkLongRunning(template);
+  validateSelectsTemplate({ matchLabels: spec.value?.selector }, template);
+  validatePodTemplate(template.or({}));
+  validateLongRunning(template);
 }
 
 /** A count of Pods or a percentage. Returns its number, or 0 if it has none. */
-export function checkShare(share: Field<number | string | undefined>, { upTo100 }: { upTo100: boolean }): number {
-  const { value = 0 } = share;
+export function validateIntOrPercent(
+  field: Field<number | string | undefined>,
+  { upTo100 }: { upTo100: boolean },
+): number {
+  const { value = 0 } = field;
   if (typeof value === 'number') {
-    share.with(value).atLeast(0);
+    field.with(value).atLeast(0);
     return value;
   }
-  if (!/^\d+%$/.test(value)) share.invalid(`must be a number, or a percentage such as '25%'`);
-  else if (upTo100 && parseInt(value) > 100) share.invalid('must not be greater than 100%');
+  if (!/^\d+%$/.test(value)) field.invalid(`must be a number, or a percentage such as '25%'`);
+  else if (upTo100 && parseInt(value) > 100) field.invalid('must not be greater than 100%');
   return /^(?:\d+%|[+-]?\d+)$/.test(value) ? parseInt(value) : 0;
 }
 
-function checkRollingUpdate(update: Field<RollingUpdate | undefined>, { onEveryNode }: { onEveryNode: boolean }): void {
-  const unavailable = checkShare(update.at('maxUnavailable'), { upTo100: true });
-  const surge = checkShare(update.at('maxSurge'), { upTo100: onEveryNode });
+function validateRollingUpdate(
+  update: Field<RollingUpdate | undefined>,
+  { isDaemonSet }: { isDaemonSet: boolean },
+): void {
+  const unavailable = validateIntOrPercent(update.at('maxUnavailable'), { upTo100: true });
+  const surge = validateIntOrPercent(update.at('maxSurge'), { upTo100: isDaemonSet });
   if (unavailable === 0 && surge === 0) update.at('maxUnavailable').invalid('may not be 0 when `maxSurge` is 0');
-  if (onEveryNode && unavailable !== 0 && surge !== 0)
+  if (isDaemonSet && unavailable !== 0 && surge !== 0)
     update.at('maxSurge').invalid('may not be set when `maxUnavailable` is non-zero');
 }
 
-export function checkDeployment(deployment: Field<kinds.Deployment>): void {
+export function validateDeployment(deployment: Field<kinds.Deployment>): void {
   deployment.when('spec', (spec) => {
     spec.at('selector').require();
-    checkController(spec);
+    validateController(spec);
     const strategy = spec.at('strategy');
     strategy.at('type', '').oneOf(['Recreate', 'RollingUpdate']);
     if (strategy.value?.type === 'RollingUpdate')
-      checkRollingUpdate(strategy.at('rollingUpdate'), { onEveryNode: false });
+      validateRollingUpdate(strategy.at('rollingUpdate'), { isDaemonSet: false });
     if (strategy.value?.type === 'Recreate')
       strategy.get('rollingUpdate')?.forbidden(`may not be specified when strategy \`type\` is 'Recreate'`);
     spec.at('revisionHistoryLimit').atLeast(0);
@@ -109,23 +115,23 @@ export function checkDeployment(deployment: Field<kinds.Deployment>): void {
   });
 }
 
-export function checkDaemonSet(set: Field<kinds.DaemonSet>): void {
+export function validateDaemonSet(set: Field<kinds.DaemonSet>): void {
   set.when('spec', (spec) => {
-    checkController(spec);
+    validateController(spec);
     const strategy = spec.at('updateStrategy');
     strategy.at('type', '').oneOf(['RollingUpdate', 'OnDelete']);
     if (strategy.value?.type === 'RollingUpdate')
-      checkRollingUpdate(strategy.at('rollingUpdate'), { onEveryNode: true });
+      validateRollingUpdate(strategy.at('rollingUpdate'), { isDaemonSet: true });
     spec.at('revisionHistoryLimit').atLeast(0);
   });
 }
 
-export function checkStatefulSet(set: Field<kinds.StatefulSet>): void {
+export function validateStatefulSet(set: Field<kinds.StatefulSet>): void {
   set.when('spec', (spec) => {
     spec.at('selector').require();
-    checkSelection(spec);
-    checkStatefulTemplate(spec);
-    checkLongRunning(spec.at('template'));
+    validateSelection(spec);
+    validateStatefulTemplate(spec);
+    validateLongRunning(spec.at('template'));
     if (!['OrderedReady', 'Parallel'].includes(spec.value.podManagementPolicy ?? '')) {
       spec.at('podManagementPolicy').invalid(`must be 'OrderedReady' or 'Parallel'`);
     }
@@ -139,12 +145,12 @@ export function checkStatefulSet(set: Field<kinds.StatefulSet>): void {
     }
     spec.at('ordinals').at('start').atLeast(0);
     if (spec.value.serviceName) spec.at('serviceName').match(dnsLabel);
-    for (const claim of spec.list('volumeClaimTemplates')) claim.when('spec', checkClaimSpec);
+    for (const claim of spec.list('volumeClaimTemplates')) claim.when('spec', validatePvcSpec);
   });
 }
 
 /** Checks the template as the controller completes it: each claim is a volume, ahead of the others and in place of any of that name. */
-function checkStatefulTemplate(spec: Field<kinds.Part<kinds.StatefulSet, 'spec'>>): void {
+function validateStatefulTemplate(spec: Field<kinds.Part<kinds.StatefulSet, 'spec'>>): void {
   const template = spec.at('template');
   const claims = new Map(spec.list('volumeClaimTemplates').map((claim) => [claim.value.metadata?.name ?? '', claim]));
   const others = template
@@ -155,17 +161,17 @@ function checkStatefulTemplate(spec: Field<kinds.Part<kinds.StatefulSet, 'spec'>
     ...[...claims.keys()].map((name) => ({ name, persistentVolumeClaim: { claimName: name } })),
     ...others.map(({ value }) => value),
   ];
-  const before = spec.faults.length;
+  const before = spec.errors.length;
   // The controller also sets each Pod's hostname and subdomain.
   const completed = { containers: [], ...template.value.spec, volumes, hostname: undefined, subdomain: undefined };
-  checkPodTemplate(template.with({ ...template.value, spec: completed }));
+  validatePodTemplate(template.with({ ...template.value, spec: completed }));
 
   // The server numbers volumes by the completed list, but a fault's path must lead to what was written.
   const depth = template.path.length + 1;
-  for (const fault of spec.faults.slice(before)) {
-    const [list, index, ...rest] = fault.path.slice(depth);
+  for (const error of spec.errors.slice(before)) {
+    const [list, index, ...rest] = error.path.slice(depth);
     if (list !== 'volumes' || typeof index !== 'number') continue;
     const claim = [...claims.values()][index];
-    fault.path = claim ? [...claim.path, 'metadata', 'name'] : [...(others[index - claims.size]?.path ?? []), ...rest];
+    error.path = claim ? [...claim.path, 'metadata', 'name'] : [...(others[index - claims.size]?.path ?? []), ...rest];
   }
 }

@@ -1,10 +1,10 @@
 import { Field } from '../field.ts';
 import { stringifyJson } from '../json-text.ts';
-import { isObject, type JsonObject, put } from '../json.ts';
+import { isObject, type JsonObject, setOwn } from '../json.ts';
 import { fromDecimal } from '../numbers.ts';
 import { decodeScalar, reportWrongType } from './decode-scalar.ts';
 import type { Schema } from './schema.ts';
-import { type Shape, shapeOf, type ShapeType } from './shape.ts';
+import { type Shape, getShape, type ShapeType } from './shape.ts';
 import { reportUnknownField } from './unknown-field.ts';
 
 const ZEROS: Partial<Record<ShapeType, unknown>> = {
@@ -25,30 +25,32 @@ const ZEROS: Partial<Record<ShapeType, unknown>> = {
  * `root` is the schema of the whole object, in which the right place for a stray field is sought.
  */
 export function decodeBuiltIn(field: Field, schema: Schema, root: Schema): unknown {
-  const shape = shapeOf(schema);
-  return decode(field, shape, root) ?? zero(field, shape, root);
+  const shape = getShape(schema);
+  return decodeValue(field, shape, root) ?? zeroValue(field, shape, root);
 }
 
-function zero(field: Field, shape: Shape, root: Schema): unknown {
+function zeroValue(field: Field, shape: Shape, root: Schema): unknown {
   if (shape.type === 'struct') return decodeStruct(field.with({}), shape, root);
   if (shape.type === 'list') return [];
   return shape.type === 'map' ? {} : shape.type in ZEROS ? ZEROS[shape.type] : '';
 }
 
-function decode(field: Field, shape: Shape, root: Schema): unknown {
+function decodeValue(field: Field, shape: Shape, root: Schema): unknown {
   const { value } = field;
   const { type, item } = shape;
   if (value == null) return undefined;
-  if (type === 'any') return item && isObject(value) ? decode(field, item, root) : structuredClone(value);
+  if (type === 'any') return item && isObject(value) ? decodeValue(field, item, root) : structuredClone(value);
   if (type === 'struct' && isObject(value)) return decodeStruct(field as Field<JsonObject>, shape, root);
   if (type === 'list' && item && Array.isArray(value)) {
-    return (field as Field<unknown[]>).items().map((each) => decode(each, item, root) ?? zero(each, item, root));
+    return (field as Field<unknown[]>)
+      .items()
+      .map((each) => decodeValue(each, item, root) ?? zeroValue(each, item, root));
   }
   if (type === 'map' && item && isObject(value)) {
     const map: JsonObject = {};
     for (const key of Object.keys(value)) {
       const entry = new Field(value[key], field, key);
-      put(map, key, decode(entry, item, root) ?? zero(entry, item, root));
+      setOwn(map, key, decodeValue(entry, item, root) ?? zeroValue(entry, item, root));
     }
     return map;
   }
@@ -71,16 +73,16 @@ function decodeStruct(field: Field<JsonObject>, shape: Shape, root: Schema): Jso
     }
     const { type } = member.shape;
     const plain = type === 'string' && typeof written === 'string';
-    const value = plain ? written : decode(new Field(written, field, key), member.shape, root);
+    const value = plain ? written : decodeValue(new Field(written, field, key), member.shape, root);
     if (value === undefined || (!value && member.dropsZero)) continue;
     if (!member.required && (type === 'list' || type === 'map') && isEmpty(value as object)) continue;
     struct[key] = value;
   }
-  for (const member of shape.filled) {
+  for (const member of shape.defaulted) {
     const { key, schema } = member;
     if (struct[key] !== undefined) continue;
     const scalar = typeof schema.default === 'object' ? undefined : schema.default;
-    struct[key] = scalar ?? zero(new Field(undefined, field, key), member.shape, root);
+    struct[key] = scalar ?? zeroValue(new Field(undefined, field, key), member.shape, root);
   }
   shape.applyDefaults?.(struct as never);
   return struct;

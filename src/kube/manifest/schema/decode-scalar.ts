@@ -1,6 +1,6 @@
 import type { Field } from '../field.ts';
 import { isBase64, isDateTime } from '../formats.ts';
-import { isObject, show } from '../json.ts';
+import { isObject, formatValue } from '../json.ts';
 import { isInt64, isNumber } from '../numbers.ts';
 import { formatQuantity, parseQuantity, roundUpToMillis } from '../quantity.ts';
 import type { ShapeType } from './shape.ts';
@@ -66,13 +66,13 @@ export function reportWrongType(field: Field, type: ShapeType): void {
     ? 'a list'
     : isObject(value)
       ? 'a map'
-      : `the ${isNumber(value) ? 'number' : typeof value} ${show(value)}`;
+      : `the ${isNumber(value) ? 'number' : typeof value} ${formatValue(value)}`;
   // It may be a Secret's.
   if (type === 'bytes' && typeof value === 'string') found = 'other text';
-  field.report('Malformed', `expected ${EXPECTED[type]}, not ${found}`, hintFor(value, type));
+  field.report('Malformed', `expected ${EXPECTED[type]}, not ${found}`, wrongTypeHint(value, type));
 }
 
-function hintFor(value: unknown, type: ShapeType): string | undefined {
+function wrongTypeHint(value: unknown, type: ShapeType): string | undefined {
   if (type === 'list') return isObject(value) ? 'Start each item with "- ".' : 'Write it in brackets, as in [a, b].';
   if (type === 'bytes') return "Encode it with base64, or put the plain text under a Secret's stringData.";
   if (type === 'string' && typeof value === 'boolean')

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { own } from '../json.ts';
+import { getOwn } from '../json.ts';
 import type { JsonNumber } from '../numbers.ts';
 import { DEFINITIONS } from './definitions.gen.ts';
 
@@ -77,10 +77,10 @@ export const OBJECT_META = 'io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta';
 const parsed = new Map<string, Schema>();
 
 /** A built-in definition by its OpenAPI name, such as `io.k8s.api.core.v1.Pod`. */
-export function definition(name: string): Schema {
+export function getDefinition(name: string): Schema {
   let schema = parsed.get(name);
   if (!schema) {
-    const text = own(DEFINITIONS, name);
+    const text = getOwn(DEFINITIONS, name);
     if (text === undefined) throw new LxpodError('not-found', `no schema is named ${name}`);
     parsed.set(name, (schema = JSON.parse(text) as Schema));
   }
@@ -92,8 +92,8 @@ export function definitionNames(): string[] {
 }
 
 /** A schema with its reference followed. */
-export function resolve(schema: Schema): Schema {
-  return schema.$ref === undefined ? schema : { ...definition(schema.$ref), ...schema };
+export function resolveRef(schema: Schema): Schema {
+  return schema.$ref === undefined ? schema : { ...getDefinition(schema.$ref), ...schema };
 }
 
 /** The group's first word and the type, such as `core.Pod`, by which tables here know a definition. */

@@ -1,6 +1,6 @@
 import type { Defaulter } from '../defaults/defaulter.ts';
 import { DEFAULTERS } from '../defaults/table.ts';
-import { resolve, type Schema, shortName } from './schema.ts';
+import { resolveRef, type Schema, shortName } from './schema.ts';
 import { dropsZero } from './zero-values.ts';
 
 /** What the API server decodes a value into. `amount` is a quantity in a list of resources. */
@@ -25,15 +25,15 @@ export interface Shape {
   type: ShapeType;
   /** For a struct: `core.Container`, for example. */
   name: string;
-  fields: Map<string, Member>;
+  fields: Map<string, ShapeField>;
   /** The fields that get a value when they have none. */
-  filled: Member[];
+  defaulted: ShapeField[];
   /** For a list or a map; for `any`, what a map in its place is decoded as. */
   item: Shape | undefined;
   applyDefaults: Defaulter | undefined;
 }
 
-export class Member {
+export class ShapeField {
   readonly key: string;
   readonly schema: Schema;
   readonly required: boolean;
@@ -50,7 +50,7 @@ export class Member {
 
   /** Prepared on first use, as an object has few of its schema's fields. */
   get shape(): Shape {
-    return (this.prepared ??= shapeOf(this.schema));
+    return (this.prepared ??= getShape(this.schema));
   }
 }
 
@@ -66,20 +66,20 @@ const BY_TYPE: Record<string, ShapeType> = {
 
 const shapes = new Map<string | undefined, Shape>();
 
-export function shapeOf(reference: Schema): Shape {
+export function getShape(reference: Schema): Shape {
   const known = shapes.get(reference.$ref);
   if (known) return known;
-  const schema = resolve(reference);
+  const schema = resolveRef(reference);
   const name = reference.$ref ? shortName(reference.$ref) : '';
   const values = typeof schema.additionalProperties === 'object' ? schema.additionalProperties : undefined;
   const collection = schema.properties ? 'struct' : values ? 'map' : 'any';
   const type = BY_NAME[name] ?? BY_FORMAT[schema.format ?? ''] ?? BY_TYPE[schema.type ?? ''] ?? collection;
-  const members = Object.keys(schema.properties ?? {}).map((key) => new Member(name, key, schema));
+  const members = Object.keys(schema.properties ?? {}).map((key) => new ShapeField(name, key, schema));
   const shape: Shape = {
     type,
     name,
     fields: new Map(members.map((member) => [member.key, member])),
-    filled: members.filter(isFilled),
+    defaulted: members.filter(hasDefault),
     item: undefined,
     applyDefaults: DEFAULTERS[name],
   };
@@ -87,13 +87,13 @@ export function shapeOf(reference: Schema): Shape {
   // OpenAPI can't say that these unions in a CRD hold a schema.
   const union = /^(.*\.JSONSchemaProps)Or(?:Array|Bool)$/.exec(reference.$ref ?? '')?.[1];
   const items = union ? { $ref: union } : (schema.items ?? values);
-  shape.item = items && shapeOf(items);
+  shape.item = items && getShape(items);
   if (values && shape.item?.type === 'quantity') shape.item = { ...shape.item, type: 'amount' };
   return shape;
 }
 
 /** OpenAPI gives Go's zero value as the default of a field that can't be absent. */
-function isFilled({ schema, required }: Member): boolean {
+function hasDefault({ schema, required }: ShapeField): boolean {
   if (!required) return Boolean(schema.default);
   return schema.default !== undefined || schema.type === 'array' || (schema.$ref?.endsWith('.IntOrString') ?? false);
 }

@@ -1,26 +1,26 @@
 import type { Field } from '../field.ts';
-import { own, show } from '../json.ts';
-import { MAX_FAULTS } from '../limits.ts';
+import { getOwn, formatValue } from '../json.ts';
+import { MAX_ERRORS } from '../limits.ts';
 import { didYouMean } from '../nearest.ts';
-import { resolve, type Schema } from './schema.ts';
+import { resolveRef, type Schema } from './schema.ts';
 
 const SEARCH_DEPTH = 4;
 
 /** Reports a field that its schema lacks, with the name or the place that was most likely meant. */
 export function reportUnknownField(field: Field, root: Schema): void {
-  if (field.faults.length >= MAX_FAULTS) return;
-  field.report('Unknown', `unknown field ${show(field.key)}`, hintFor(field, root));
+  if (field.errors.length >= MAX_ERRORS) return;
+  field.report('Unknown', `unknown field ${formatValue(field.key)}`, unknownFieldHint(field, root));
 }
 
-function hintFor({ key, path }: Field, root: Schema): string | undefined {
-  const ancestors = [{ name: '', schema: resolve(root) }];
+function unknownFieldHint({ key, path }: Field, root: Schema): string | undefined {
+  const ancestors = [{ name: '', schema: resolveRef(root) }];
   for (const step of path.slice(0, -1)) {
     const { name, schema } = ancestors[0] ?? { name: '', schema: root };
     const values = typeof schema.additionalProperties === 'object' ? schema.additionalProperties : undefined;
-    const child = typeof step === 'number' ? schema.items : (own(schema.properties, step) ?? values);
+    const child = typeof step === 'number' ? schema.items : (getOwn(schema.properties, step) ?? values);
     ancestors.unshift({
       name: name + (typeof step === 'number' ? `[${step}]` : `.${step}`),
-      schema: resolve(child ?? {}),
+      schema: resolveRef(child ?? {}),
     });
   }
   const [parent, ...above] = ancestors;
@@ -33,7 +33,7 @@ function hintFor({ key, path }: Field, root: Schema): string | undefined {
       siblings.filter((name) => name.toLowerCase().replace(/s$/, '') === key.toLowerCase().replace(/s$/, '')),
     ) ??
     belongs(findBelow(key, ancestors.slice(0, 1), 1)) ??
-    belongs(above.find(({ schema }) => own(schema.properties, key))?.name) ??
+    belongs(above.find(({ schema }) => getOwn(schema.properties, key))?.name) ??
     didYouMean(key, siblings) ??
     belongs(findBelow(key, above, 1) ?? findBelow(key, ancestors.slice(0, 1), SEARCH_DEPTH))
   );
@@ -47,8 +47,8 @@ function findBelow(key: string, level: { name: string; schema: Schema }[], depth
       .filter(([child]) => child !== 'status')
       .map(([child, each]) => ({
         name: `${name}.${child}${each.items ? '[]' : ''}`,
-        schema: resolve(each.items ?? each),
+        schema: resolveRef(each.items ?? each),
       })),
   );
-  return next.find(({ schema }) => own(schema.properties, key))?.name ?? findBelow(key, next, depth - 1);
+  return next.find(({ schema }) => getOwn(schema.properties, key))?.name ?? findBelow(key, next, depth - 1);
 }

@@ -4,7 +4,7 @@
 
 const names = (text: string): Set<string> => new Set(text.trim().split(/\s+/));
 
-const TEXTS_KEPT_EMPTY = names(`
+const EMPTY_STRINGS_KEPT = names(`
   apiGroup appProtocol cachingMode completionMode endpointsNamespace fsGroupChangePolicy gmsaCredentialSpec
   gmsaCredentialSpecName hostnameOverride ingressClassName initiatorName internalTrafficPolicy ipFamilyPolicy
   loadBalancerClass localhostProfile managedBy mountPropagation nodeAffinityPolicy nodeTaintsPolicy
@@ -29,13 +29,13 @@ const ZEROS_KEPT = names('AzureDiskVolumeSource.readOnly CSIVolumeSource.readOnl
 /** The groups that these lists cover. In the others, every value stays as it was written. */
 const GROUPS = names('apps batch core meta networking');
 
-export function knowsZeros(owner: string): boolean {
+export function hasZeroValueRules(owner: string): boolean {
   return GROUPS.has(owner.split('.')[0] ?? '');
 }
 
 export function dropsZero(owner: string, key: string, type: string | undefined): boolean {
-  if (!knowsZeros(owner)) return false;
+  if (!hasZeroValueRules(owner)) return false;
   const [, name] = owner.split('.');
   const listed = (list: Set<string>): boolean => list.has(key) || list.has(`${name}.${key}`);
-  return type === 'string' ? !listed(TEXTS_KEPT_EMPTY) : listed(ZEROS_DROPPED) && !listed(ZEROS_KEPT);
+  return type === 'string' ? !listed(EMPTY_STRINGS_KEPT) : listed(ZEROS_DROPPED) && !listed(ZEROS_KEPT);
 }

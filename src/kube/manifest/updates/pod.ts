@@ -1,8 +1,8 @@
 import type { Field } from '../field.ts';
-import { own } from '../json.ts';
+import { getOwn } from '../json.ts';
 import type { Container, Pod, PodSpec } from '../kinds.ts';
-import { qosClass } from '../pod-resources.ts';
-import { firstDifference, forbidDifference, without } from './unchanged.ts';
+import { getQosClass } from '../pod-resources.ts';
+import { firstDifference, forbidDifference, omit } from './unchanged.ts';
 
 const MUTABLE =
   'pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,' +
@@ -11,25 +11,25 @@ const MUTABLE =
 
 const FIXED_ANNOTATION = /^(?:container\.apparmor\.security\.beta\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$)/;
 
-export function checkPodChange(pod: Field<Pod>, old: Pod, subresource: string | undefined): void {
+export function validatePodUpdate(pod: Field<Pod>, old: Pod, subresource: string | undefined): void {
   const annotations = pod.at('metadata').at('annotations');
   for (const key of Object.keys({ ...old.metadata?.annotations, ...annotations.value })) {
-    if (FIXED_ANNOTATION.test(key) && own(annotations.value, key) !== own(old.metadata?.annotations, key)) {
+    if (FIXED_ANNOTATION.test(key) && getOwn(annotations.value, key) !== getOwn(old.metadata?.annotations, key)) {
       annotations.entry(key).forbidden('may not be added, changed or removed');
     }
   }
   const spec = pod.get('spec');
   if (!spec || !old.spec) return;
-  if (subresource === 'resize') checkResize(spec, old.spec);
-  else if (subresource === 'ephemeralcontainers') checkEphemeralChange(spec, old.spec);
-  else checkSpecChange(spec, old.spec);
+  if (subresource === 'resize') validateResize(spec, old.spec);
+  else if (subresource === 'ephemeralcontainers') validateEphemeralUpdate(spec, old.spec);
+  else validateSpecUpdate(spec, old.spec);
 }
 
 function mapContainers(spec: PodSpec, change: (container: Container) => unknown): object {
   return { ...spec, containers: spec.containers.map(change), initContainers: spec.initContainers?.map(change) };
 }
 
-function checkSpecChange(spec: Field<PodSpec>, old: PodSpec): void {
+function validateSpecUpdate(spec: Field<PodSpec>, old: PodSpec): void {
   for (const key of ['containers', 'initContainers'] as const) {
     if (spec.value[key]?.length !== old[key]?.length)
       return spec.at(key).forbidden('pod updates may not add or remove containers');
@@ -41,7 +41,7 @@ function checkSpecChange(spec: Field<PodSpec>, old: PodSpec): void {
     return spec.at('activeDeadlineSeconds').invalid('must be less than or equal to previous value');
   }
   const [tolerations, before] = [spec.value, old].map((each) =>
-    (each.tolerations ?? []).map((one) => without(one, ['tolerationSeconds'])),
+    (each.tolerations ?? []).map((one) => omit(one, ['tolerationSeconds'])),
   );
   if (!before?.every((kept) => tolerations?.some((each) => !firstDifference(each, kept)))) {
     spec.at('tolerations').forbidden('existing toleration can not be modified except its tolerationSeconds');
@@ -50,20 +50,20 @@ function checkSpecChange(spec: Field<PodSpec>, old: PodSpec): void {
     if (!old.schedulingGates?.some(({ name }) => name === gate.value.name))
       gate.at('name').forbidden('only deletion is allowed');
   }
-  if (old.schedulingGates) checkNarrowing(spec, old);
-  const fixedPart = (each: PodSpec): object => ({
-    ...mapContainers(each, (container) => without(container, ['image'])),
+  if (old.schedulingGates) validateGatedPodUpdate(spec, old);
+  const immutablePart = (each: PodSpec): object => ({
+    ...mapContainers(each, (container) => omit(container, ['image'])),
     activeDeadlineSeconds: undefined,
     tolerations: undefined,
     schedulingGates: undefined,
-    ...(old.schedulingGates && { nodeSelector: undefined, affinity: without(each.affinity, ['nodeAffinity']) }),
+    ...(old.schedulingGates && { nodeSelector: undefined, affinity: omit(each.affinity, ['nodeAffinity']) }),
   });
-  forbidDifference(spec, [fixedPart(spec.value), fixedPart(old)], MUTABLE);
+  forbidDifference(spec, [immutablePart(spec.value), immutablePart(old)], MUTABLE);
 }
 
 /** While a Pod is gated, its choice of nodes may be narrowed. */
-function checkNarrowing(spec: Field<PodSpec>, old: PodSpec): void {
-  if (Object.entries(old.nodeSelector ?? {}).some(([key, value]) => own(spec.value.nodeSelector, key) !== value)) {
+function validateGatedPodUpdate(spec: Field<PodSpec>, old: PodSpec): void {
+  if (Object.entries(old.nodeSelector ?? {}).some(([key, value]) => getOwn(spec.value.nodeSelector, key) !== value)) {
     spec.at('nodeSelector').invalid('only additions to spec.nodeSelector are allowed');
   }
   const before = old.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
@@ -83,7 +83,7 @@ function checkNarrowing(spec: Field<PodSpec>, old: PodSpec): void {
   }
 }
 
-function checkEphemeralChange(spec: Field<PodSpec>, old: PodSpec): void {
+function validateEphemeralUpdate(spec: Field<PodSpec>, old: PodSpec): void {
   for (const before of old.ephemeralContainers ?? []) {
     const now = spec.value.ephemeralContainers?.find(({ name }) => name === before.name);
     if (firstDifference(now, before)) {
@@ -94,9 +94,10 @@ function checkEphemeralChange(spec: Field<PodSpec>, old: PodSpec): void {
   }
 }
 
-function checkResize(spec: Field<PodSpec>, old: PodSpec): void {
+function validateResize(spec: Field<PodSpec>, old: PodSpec): void {
   if (spec.value.resources ?? old.resources) return spec.forbidden('pods with pod-level resources cannot be resized');
-  if (qosClass(spec.value) !== qosClass(old)) spec.invalid('Pod QOS Class may not change as a result of resizing');
+  if (getQosClass(spec.value) !== getQosClass(old))
+    spec.invalid('Pod QOS Class may not change as a result of resizing');
   for (const key of ['containers', 'initContainers'] as const) {
     for (const [index, container] of spec.list(key).entries()) {
       const before = old[key]?.[index]?.resources;
@@ -109,20 +110,20 @@ function checkResize(spec: Field<PodSpec>, old: PodSpec): void {
         spec.forbidden('resources for non-sidecar init containers are immutable');
       }
       for (const which of ['requests', 'limits'] as const) {
-        if (Object.keys(before?.[which] ?? {}).some((name) => !own(resources.value?.[which], name))) {
+        if (Object.keys(before?.[which] ?? {}).some((name) => !getOwn(resources.value?.[which], name))) {
           resources.at(which).forbidden(`resource ${which} cannot be removed`);
         }
       }
     }
   }
-  const fixedPart = (each: PodSpec): object =>
+  const immutablePart = (each: PodSpec): object =>
     mapContainers(each, ({ resources, ...container }) => ({
-      ...without(container, ['resizePolicy']),
+      ...omit(container, ['resizePolicy']),
       resources: {
         ...resources,
-        requests: without(resources?.requests, ['cpu', 'memory']),
-        limits: without(resources?.limits, ['cpu', 'memory']),
+        requests: omit(resources?.requests, ['cpu', 'memory']),
+        limits: omit(resources?.limits, ['cpu', 'memory']),
       },
     }));
-  forbidDifference(spec, [fixedPart(spec.value), fixedPart(old)], 'only cpu and memory resources are mutable');
+  forbidDifference(spec, [immutablePart(spec.value), immutablePart(old)], 'only cpu and memory resources are mutable');
 }

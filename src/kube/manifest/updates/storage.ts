@@ -8,10 +8,10 @@ import type {
 } from '../kinds.ts';
 import { compareQuantities } from '../quantity.ts';
 import { PERSISTENT_SOURCES } from '../rules/persistent-volume.ts';
-import { checkUnchanged, firstDifference, forbidDifference } from './unchanged.ts';
+import { validateImmutable, firstDifference, forbidDifference } from './unchanged.ts';
 
-export function checkDataChange(object: Field<ConfigMap & Secret>, old: ConfigMap & Secret): void {
-  checkUnchanged(object.at('type'), old.type);
+export function validateDataUpdate(object: Field<ConfigMap & Secret>, old: ConfigMap & Secret): void {
+  validateImmutable(object.at('type'), old.type);
   if (!old.immutable) return;
   for (const key of ['immutable', 'data', 'binaryData'] as const) {
     if (firstDifference(object.value[key], old[key]))
@@ -19,11 +19,11 @@ export function checkDataChange(object: Field<ConfigMap & Secret>, old: ConfigMa
   }
 }
 
-export function checkClaimChange(claim: Field<PersistentVolumeClaim>, old: PersistentVolumeClaim): void {
-  const spec = claim.at('spec').or({});
+export function validatePvcUpdate(pvc: Field<PersistentVolumeClaim>, old: PersistentVolumeClaim): void {
+  const spec = pvc.at('spec').or({});
   const before = old.spec ?? {};
   const bound = old.status?.phase === 'Bound';
-  const fixedPart = (each: PersistentVolumeClaimSpec): object => ({
+  const immutablePart = (each: PersistentVolumeClaimSpec): object => ({
     ...each,
     // A name or a class may be filled in once.
     ...(!before.volumeName && { volumeName: undefined }),
@@ -35,7 +35,7 @@ export function checkClaimChange(claim: Field<PersistentVolumeClaim>, old: Persi
   });
   forbidDifference(
     spec,
-    [fixedPart(spec.value), fixedPart(before)],
+    [immutablePart(spec.value), immutablePart(before)],
     'spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims',
   );
   const size = spec.at('resources').at('requests').entry('storage', '.storage');
@@ -44,12 +44,15 @@ export function checkClaimChange(claim: Field<PersistentVolumeClaim>, old: Persi
   if (compareQuantities(size.value ?? '0', asked) < 0 && compareQuantities(size.value ?? '0', granted) <= 0) {
     size.forbidden('field can not be less than status.capacity');
   }
-  checkUnchanged(claim.at('spec', '').at('volumeMode'), before.volumeMode);
+  validateImmutable(pvc.at('spec', '').at('volumeMode'), before.volumeMode);
   const key = 'volume.beta.kubernetes.io/storage-class';
-  checkUnchanged(claim.at('metadata').at('annotations').entry(key, `.${key}`), old.metadata?.annotations?.[key]);
+  validateImmutable(pvc.at('metadata').at('annotations').entry(key, `.${key}`), old.metadata?.annotations?.[key]);
 }
 
-export function checkVolumeChange(volume: Field<PersistentVolume>, { spec: before = {} }: PersistentVolume): void {
+export function validatePersistentVolumeUpdate(
+  volume: Field<PersistentVolume>,
+  { spec: before = {} }: PersistentVolume,
+): void {
   const spec = volume.at('spec').or({});
   const sourceOf = (each: typeof before): object => ({
     ...Object.fromEntries(PERSISTENT_SOURCES.map((key) => [key, each[key]])),
@@ -62,8 +65,8 @@ export function checkVolumeChange(volume: Field<PersistentVolume>, { spec: befor
       .with(undefined, '.persistentvolumesource')
       .forbidden('spec.persistentvolumesource is immutable after creation');
   }
-  checkUnchanged(volume.at('spec', '').at('volumeMode'), before.volumeMode);
-  if (before.nodeAffinity) checkUnchanged(volume.at('spec', '').at('nodeAffinity'), before.nodeAffinity);
+  validateImmutable(volume.at('spec', '').at('volumeMode'), before.volumeMode);
+  if (before.nodeAffinity) validateImmutable(volume.at('spec', '').at('nodeAffinity'), before.nodeAffinity);
   if (before.volumeAttributesClassName && !spec.value.volumeAttributesClassName) {
     spec.at('volumeAttributesClassName').forbidden('may not be removed');
   }

@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Step } from '../fault.ts';
+import type { PathSegment } from '../fault.ts';
 import type { Field } from '../field.ts';
-import { isObject, own } from '../json.ts';
+import { isObject, getOwn } from '../json.ts';
 
 /** The way to the first place where two values differ. A field that is `undefined` counts as absent. */
-export function firstDifference(a: unknown, b: unknown): Step[] | undefined {
+export function firstDifference(a: unknown, b: unknown): PathSegment[] | undefined {
   if (isDeepStrictEqual(a, b)) return undefined;
-  let children: [Step, unknown, unknown][];
-  if (isObject(a) && isObject(b)) children = Object.keys({ ...a, ...b }).map((key) => [key, own(a, key), own(b, key)]);
+  let children: [PathSegment, unknown, unknown][];
+  if (isObject(a) && isObject(b))
+    children = Object.keys({ ...a, ...b }).map((key) => [key, getOwn(a, key), getOwn(b, key)]);
   else if (Array.isArray(a) && Array.isArray(b) && a.length === b.length)
     children = a.map((item, index) => [index, item, b[index]]);
   else return [];
@@ -18,11 +19,11 @@ export function firstDifference(a: unknown, b: unknown): Step[] | undefined {
   return undefined;
 }
 
-export function checkUnchanged(field: Field, old: unknown): void {
+export function validateImmutable(field: Field, old: unknown): void {
   if (firstDifference(field.value, old)) field.invalid('field is immutable');
 }
 
-export function without<T extends object>(value: T | undefined, keys: readonly (keyof T)[]): Partial<T> {
+export function omit<T extends object>(value: T | undefined, keys: readonly (keyof T)[]): Partial<T> {
   return Object.fromEntries(
     Object.entries(value ?? {}).filter(([key]) => !keys.includes(key as keyof T)),
   ) as Partial<T>;

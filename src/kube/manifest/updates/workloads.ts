@@ -1,9 +1,9 @@
 import type { Field } from '../field.ts';
 import type { Deployment, Job, PodTemplateSpec, StatefulSet } from '../kinds.ts';
-import { checkUnchanged, forbidDifference, without } from './unchanged.ts';
+import { validateImmutable, forbidDifference, omit } from './unchanged.ts';
 
-export function checkSelectorChange(controller: Field<Deployment>, old: Deployment): void {
-  checkUnchanged(controller.at('spec').at('selector'), old.spec?.selector);
+export function validateSelectorUpdate(controller: Field<Deployment>, old: Deployment): void {
+  validateImmutable(controller.at('spec').at('selector'), old.spec?.selector);
 }
 
 // prettier-ignore
@@ -12,40 +12,40 @@ const MUTABLE_IN_STATEFUL_SET = [
   'persistentVolumeClaimRetentionPolicy', 'minReadySeconds',
 ] as const;
 
-export function checkStatefulSetChange(set: Field<StatefulSet>, old: StatefulSet): void {
+export function validateStatefulSetUpdate(set: Field<StatefulSet>, old: StatefulSet): void {
   const names = MUTABLE_IN_STATEFUL_SET.map((key) => `'${key}'`).join(', ');
   forbidDifference(
     set.at('spec'),
-    [without(set.value.spec, MUTABLE_IN_STATEFUL_SET), without(old.spec, MUTABLE_IN_STATEFUL_SET)],
+    [omit(set.value.spec, MUTABLE_IN_STATEFUL_SET), omit(old.spec, MUTABLE_IN_STATEFUL_SET)],
     `updates to statefulset spec for fields other than ${names} are forbidden`,
   );
 }
 
 // prettier-ignore
-const FIXED_IN_JOB = [
+const IMMUTABLE_IN_JOB = [
   'selector', 'completionMode', 'podFailurePolicy', 'backoffLimitPerIndex', 'managedBy', 'successPolicy',
 ] as const;
 
-export function checkJobChange(job: Field<Job>, { spec: before, status }: Job): void {
+export function validateJobUpdate(job: Field<Job>, { spec: before, status }: Job): void {
   const spec = job.get('spec');
   if (!spec || !before) return;
-  for (const key of FIXED_IN_JOB) checkUnchanged(spec.at(key), before[key]);
+  for (const key of IMMUTABLE_IN_JOB) validateImmutable(spec.at(key), before[key]);
   const { completionMode, completions, parallelism, template } = spec.value;
-  if (completionMode !== 'Indexed') checkUnchanged(spec.at('completions'), before.completions);
+  if (completionMode !== 'Indexed') validateImmutable(spec.at('completions'), before.completions);
   else if (completions !== before.completions && completions !== parallelism) {
     spec.at('completions').invalid('can only be modified in tandem with spec.parallelism');
   }
   // A Job that has never run may still be steered to other nodes.
-  const steerable = before.suspend && !status?.startTime;
-  const fixedPart = (each: PodTemplateSpec): object =>
-    steerable
+  const canReschedule = before.suspend && !status?.startTime;
+  const immutablePart = (each: PodTemplateSpec): object =>
+    canReschedule
       ? {
-          metadata: without(each.metadata, ['labels', 'annotations']),
+          metadata: omit(each.metadata, ['labels', 'annotations']),
           spec: {
-            ...without(each.spec, ['nodeSelector', 'tolerations', 'schedulingGates']),
-            affinity: without(each.spec?.affinity, ['nodeAffinity']),
+            ...omit(each.spec, ['nodeSelector', 'tolerations', 'schedulingGates']),
+            affinity: omit(each.spec?.affinity, ['nodeAffinity']),
           },
         }
       : each;
-  checkUnchanged(spec.at('template').with(fixedPart(template)), fixedPart(before.template));
+  validateImmutable(spec.at('template').with(immutablePart(template)), immutablePart(before.template));
 }

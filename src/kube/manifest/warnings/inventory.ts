@@ -1,6 +1,6 @@
 import { Field } from '../field.ts';
 import type { ConfigMap, KubeObject, PodSpec, Secret, Service, ServiceSpec } from '../kinds.ts';
-import { podTemplateOf } from '../pod-template.ts';
+import { getPodTemplate } from '../pod-template.ts';
 
 export interface PodSummary {
   labels: Record<string, string>;
@@ -28,7 +28,7 @@ export class Inventory {
     } else if (apiVersion === 'v1' && kind === 'Service') {
       this.services.set(name, (object as Service).spec ?? {});
     }
-    const template = podTemplateOf(new Field(object))?.value;
+    const template = getPodTemplate(new Field(object))?.value;
     if (!template?.spec) return;
 
     const pod = { labels: template.metadata?.labels ?? {}, spec: template.spec };

@@ -1,29 +1,29 @@
 // Warnings that need only the one object.
 import { REDIS_KIND } from '../../../addons/redis/api/definition.ts';
-import { idleRedisFields } from '../../../addons/redis/api/idle-fields.ts';
+import { findNoEffectFields } from '../../../addons/redis/api/idle-fields.ts';
 import type { RedisCluster } from '../../../addons/redis/api/types.ts';
 import { redisResources } from '../catalog.ts';
 import { Field } from '../field.ts';
-import { show } from '../json.ts';
+import { formatValue } from '../json.ts';
 import type { Container, KubeObject, PodSpec, Probe, Service } from '../kinds.ts';
 import { didYouMean } from '../nearest.ts';
-import { findIdleFields } from '../pod-fields.ts';
-import { podTemplateOf } from '../pod-template.ts';
+import { findUnsupportedFields } from '../pod-fields.ts';
+import { getPodTemplate } from '../pod-template.ts';
 import { TEMPLATE_HINT } from '../read/explain.ts';
 import { allContainers } from '../rules/containers.ts';
 import { HOOKS, PROBES } from '../rules/probes.ts';
 import type { Resource } from '../schema/schema.ts';
 import type { Warn } from './warn.ts';
 
-export function warnOfObject(object: Field<KubeObject>, resource: Resource, warn: Warn): void {
+export function warnAboutObject(object: Field<KubeObject>, resource: Resource, warn: Warn): void {
   const { kind, schema } = resource;
   if (kind === REDIS_KIND && redisResources().includes(resource)) {
-    for (const { field, reason } of idleRedisFields((object.value as RedisCluster).spec)) {
+    for (const { field, reason } of findNoEffectFields((object.value as RedisCluster).spec)) {
       warn(field, { rule: 'NoEffect', message: `on lxpod, has no effect: ${reason}` });
     }
   }
   if (!schema.$ref) return;
-  podTemplateOf(object)?.when('spec', (spec) => warnOfPod(spec, warn));
+  getPodTemplate(object)?.when('spec', (spec) => warnAboutPod(spec, warn));
   if (kind !== 'Service') return;
   for (const port of (object as Field<Service>).at('spec').list('ports')) {
     const { nodePort = 30000 } = port.value;
@@ -33,8 +33,8 @@ export function warnOfObject(object: Field<KubeObject>, resource: Resource, warn
   }
 }
 
-function warnOfPod(spec: Field<PodSpec>, warn: Warn): void {
-  for (const { path, status, message } of findIdleFields(spec.value)) {
+function warnAboutPod(spec: Field<PodSpec>, warn: Warn): void {
+  for (const { path, status, message } of findUnsupportedFields(spec.value)) {
     const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec);
     warn(field, {
       rule: status === 'refused' ? 'Unsupported' : 'NoEffect',
@@ -57,12 +57,12 @@ function warnOfPod(spec: Field<PodSpec>, warn: Warn): void {
         hint: TEMPLATE_HINT,
       });
     }
-    for (const key of PROBES) warnOfPortName(container.get(key), container.value, warn);
-    for (const key of HOOKS) warnOfPortName(container.get('lifecycle')?.get(key), container.value, warn);
+    for (const key of PROBES) warnAboutPortName(container.get(key), container.value, warn);
+    for (const key of HOOKS) warnAboutPortName(container.get('lifecycle')?.get(key), container.value, warn);
   }
 }
 
-function warnOfPortName(
+function warnAboutPortName(
   handler: Field<Pick<Probe, 'httpGet' | 'tcpSocket'>> | undefined,
   { ports = [] }: Container,
   warn: Warn,
@@ -73,5 +73,5 @@ function warnOfPortName(
     port.value,
     ports.map(({ name = '' }) => name),
   );
-  warn(port, { rule: 'Reference', message: `the container has no port named ${show(port.value)}`, hint });
+  warn(port, { rule: 'Reference', message: `the container has no port named ${formatValue(port.value)}`, hint });
 }

@@ -1,10 +1,10 @@
 // References that the checked files contradict. A cluster may hold more than the files do, so a name
 // that is missing counts only if the files have some object of that kind in the namespace.
 import type { Field } from '../field.ts';
-import { show } from '../json.ts';
+import { formatValue } from '../json.ts';
 import type { Ingress, KubeObject, PodSpec, Service } from '../kinds.ts';
 import { didYouMean } from '../nearest.ts';
-import { podTemplateOf } from '../pod-template.ts';
+import { getPodTemplate } from '../pod-template.ts';
 import { allContainers } from '../rules/containers.ts';
 import type { Inventory } from './inventory.ts';
 import type { Warn } from './warn.ts';
@@ -18,16 +18,16 @@ interface DataReference {
 /** Among more names than this, the search for a near one is not worth its time. */
 const MAX_NAMES_SEARCHED = 200;
 
-const guess = (name: string, names: ReadonlySet<string> | ReadonlyMap<string, unknown>): string | undefined =>
+const suggest = (name: string, names: ReadonlySet<string> | ReadonlyMap<string, unknown>): string | undefined =>
   names.size > MAX_NAMES_SEARCHED ? undefined : didYouMean(name, names.keys());
 
-export function warnOfReferences(object: Field<KubeObject>, inventory: Inventory, warn: Warn): void {
+export function warnAboutReferences(object: Field<KubeObject>, inventory: Inventory, warn: Warn): void {
   const { apiVersion, kind } = object.value;
-  podTemplateOf(object)?.when('spec', (spec) => {
-    for (const reference of dataReferences(spec)) warnOfData(reference, inventory, warn);
+  getPodTemplate(object)?.when('spec', (spec) => {
+    for (const reference of dataReferences(spec)) warnAboutData(reference, inventory, warn);
   });
-  if (apiVersion === 'v1' && kind === 'Service') warnOfService(object, inventory, warn);
-  if (apiVersion === 'networking.k8s.io/v1' && kind === 'Ingress') warnOfIngress(object, inventory, warn);
+  if (apiVersion === 'v1' && kind === 'Service') warnAboutService(object, inventory, warn);
+  if (apiVersion === 'networking.k8s.io/v1' && kind === 'Ingress') warnAboutIngress(object, inventory, warn);
 }
 
 /** Those that a Pod can't start without. */
@@ -67,25 +67,25 @@ export function dataReferences(spec: Field<PodSpec>): DataReference[] {
   return references;
 }
 
-function warnOfData({ kind, name, keys }: DataReference, { data }: Inventory, warn: Warn): void {
+function warnAboutData({ kind, name, keys }: DataReference, { data }: Inventory, warn: Warn): void {
   // Every namespace has the cluster's certificate.
   if (!name.value || name.value === 'kube-root-ca.crt') return;
   const present = data[kind].get(name.value);
   if (present) {
     for (const key of keys.filter(({ value }) => !present.has(value))) {
-      const message = `${kind} ${show(name.value)} has no key ${show(key.value)}`;
-      warn(key, { rule: 'Reference', message, hint: guess(key.value, present) });
+      const message = `${kind} ${formatValue(name.value)} has no key ${formatValue(key.value)}`;
+      warn(key, { rule: 'Reference', message, hint: suggest(key.value, present) });
     }
     return;
   }
   const other = kind === 'Secret' ? 'ConfigMap' : 'Secret';
   const mixedUp = data[other].has(name.value);
   if (data[kind].size === 0 && !mixedUp) return;
-  const message = `the checked files have no ${kind} named ${show(name.value)} in this namespace`;
+  const message = `the checked files have no ${kind} named ${formatValue(name.value)} in this namespace`;
   warn(name, {
     rule: 'Reference',
     message,
-    hint: mixedUp ? `They have a ${other} of that name.` : guess(name.value, data[kind]),
+    hint: mixedUp ? `They have a ${other} of that name.` : suggest(name.value, data[kind]),
   });
 }
 
@@ -93,7 +93,7 @@ function warnOfData({ kind, name, keys }: DataReference, { data }: Inventory, wa
 const ADDED_LABEL =
   /^(?:(?:statefulset|apps|batch)\.kubernetes\.io\/|(?:job-name|pod-template-hash|controller-revision-hash|controller-uid)$)/;
 
-function warnOfService(service: Field<Service>, inventory: Inventory, warn: Warn): void {
+function warnAboutService(service: Field<Service>, inventory: Inventory, warn: Warn): void {
   const spec = service.at('spec');
   const selector = Object.entries(spec.value?.selector ?? {}).filter(([key]) => !ADDED_LABEL.test(key));
   if (selector.length === 0 || spec.value?.type === 'ExternalName' || !inventory.hasPods) return;
@@ -111,12 +111,12 @@ function warnOfService(service: Field<Service>, inventory: Inventory, warn: Warn
       }
       if (names.has(value)) break;
     }
-    const message = `none of the Pods that the Service selects has a port named ${show(value)}`;
-    if (!names.has(value)) warn(target, { rule: 'Reference', message, hint: guess(value, names) });
+    const message = `none of the Pods that the Service selects has a port named ${formatValue(value)}`;
+    if (!names.has(value)) warn(target, { rule: 'Reference', message, hint: suggest(value, names) });
   }
 }
 
-function warnOfIngress(ingress: Field<Ingress>, { services }: Inventory, warn: Warn): void {
+function warnAboutIngress(ingress: Field<Ingress>, { services }: Inventory, warn: Warn): void {
   const spec = ingress.at('spec');
   const paths = spec.list('rules').flatMap((rule) => rule.at('http').list('paths'));
   for (const backend of [spec.at('defaultBackend'), ...paths.map((path) => path.at('backend'))]) {
@@ -127,10 +127,10 @@ function warnOfIngress(ingress: Field<Ingress>, { services }: Inventory, warn: W
     const target = services.get(name);
     const served = target?.ports?.some((each) => each.name === port?.value || each.port === port?.value);
     if (!target) {
-      const message = `the checked files have no Service named ${show(name)} in this namespace`;
-      warn(service.at('name'), { rule: 'Reference', message, hint: guess(name, services) });
+      const message = `the checked files have no Service named ${formatValue(name)} in this namespace`;
+      warn(service.at('name'), { rule: 'Reference', message, hint: suggest(name, services) });
     } else if (port && !served && target.type !== 'ExternalName') {
-      warn(port, { rule: 'Reference', message: `Service ${show(name)} has no port ${show(port.value)}` });
+      warn(port, { rule: 'Reference', message: `Service ${formatValue(name)} has no port ${formatValue(port.value)}` });
     }
   }
 }

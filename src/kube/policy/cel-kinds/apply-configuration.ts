@@ -1,12 +1,12 @@
 // The merge of server-side apply, without its record of who owns which field.
 import { LxpodError } from '../../../base/errors.ts';
 import { stringifyJson } from '../../manifest/json-text.ts';
-import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
-import { resolve, type Schema } from '../../manifest/schema/schema.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../../manifest/json.ts';
+import { resolveRef, type Schema } from '../../manifest/schema/schema.ts';
 
 /** Changes neither argument. Without a schema, maps are merged and lists replaced. */
 export function applyConfiguration(live: unknown, patch: unknown, reference: Schema = {}): unknown {
-  const schema = resolve(reference);
+  const schema = resolveRef(reference);
   if (Array.isArray(patch)) {
     const type = schema['x-kubernetes-list-type'];
     return Array.isArray(live) && (type === 'map' || type === 'set') ? mergeLists(live, patch, schema) : patch;
@@ -15,16 +15,16 @@ export function applyConfiguration(live: unknown, patch: unknown, reference: Sch
   const merged: JsonObject = { ...live };
   const others = typeof schema.additionalProperties === 'object' ? schema.additionalProperties : undefined;
   for (const [key, value] of Object.entries(patch))
-    put(merged, key, applyConfiguration(own(live, key), value, own(schema.properties, key) ?? others));
+    setOwn(merged, key, applyConfiguration(getOwn(live, key), value, getOwn(schema.properties, key) ?? others));
   return merged;
 }
 
 /** The patch's items keep their order, and each of the others stays before the shared item that followed it. */
 function mergeLists(live: unknown[], patch: unknown[], schema: Schema): unknown[] {
   const keys = schema['x-kubernetes-list-map-keys'];
-  const { properties } = resolve(schema.items ?? {});
+  const { properties } = resolveRef(schema.items ?? {});
   const identify = (item: unknown): string =>
-    stringifyJson(keys && isObject(item) ? keys.map((key) => own(item, key) ?? properties?.[key]?.default) : item);
+    stringifyJson(keys && isObject(item) ? keys.map((key) => getOwn(item, key) ?? properties?.[key]?.default) : item);
   const wanted = new Map(patch.map((item) => [identify(item), item]));
   if (wanted.size < patch.length)
     throw new LxpodError(

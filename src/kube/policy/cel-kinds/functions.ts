@@ -1,7 +1,7 @@
 // The functions that Kyverno adds to CEL, apart from those that look something up.
 import { createHash } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { fail } from '../../cel/errors.ts';
 import type { Library } from '../../cel/functions.ts';
 import { fromJson, toJson } from '../../cel/json.ts';
@@ -26,7 +26,7 @@ function callLibrary<T>(name: string, input: { length: number }, work: () => T):
   try {
     return work();
   } catch (error) {
-    return fail(`${name}: ${messageOf(error)}`);
+    return fail(`${name}: ${errorMessage(error)}`);
   }
 }
 

@@ -6,7 +6,7 @@ import { fromJson, toJson } from '../../cel/json.ts';
 import { charge } from '../../cel/limits.ts';
 import { MILLISECOND, Timestamp } from '../../cel/time.ts';
 import { CelMap, type List, noOverload, type Value, Wrapped } from '../../cel/values.ts';
-import { isObject, show } from '../../manifest/json.ts';
+import { isObject, formatValue } from '../../manifest/json.ts';
 import { MAX_GENERATED } from '../limits.ts';
 import type { AnyObject, Resolver, ObjectQuery } from '../types.ts';
 
@@ -48,7 +48,7 @@ function parseQuery({ confinedTo }: LookupState, args: Value[]): [ObjectQuery, V
 function getResource({ value: state }: Handle, ...args: Value[]): Value {
   const [query, [name, extra]] = parseQuery(state, args);
   if (typeof name !== 'string' || extra !== undefined) return noOverload('resource.Get', ...args);
-  return toCelValue(state.resolver.get({ ...query, name }) ?? fail(`${query.plural} ${show(name)} not found`));
+  return toCelValue(state.resolver.get({ ...query, name }) ?? fail(`${query.plural} ${formatValue(name)} not found`));
 }
 
 function listResources({ value: state }: Handle, ...args: Value[]): Value {
@@ -70,7 +70,7 @@ function toGvr({ value: state }: Handle, apiVersion: string, kind: string): Valu
 /** Adds objects, or the items of lists, to what the policy generates. */
 export function generate({ confinedTo, generated }: LookupState, namespace: string, objects: readonly unknown[]): void {
   if (confinedTo && namespace && namespace !== confinedTo)
-    fail(`a policy in the namespace ${show(confinedTo)} can't generate objects in ${show(namespace)}`);
+    fail(`a policy in the namespace ${formatValue(confinedTo)} can't generate objects in ${formatValue(namespace)}`);
   const target = confinedTo ?? namespace;
   for (const object of objects.flatMap((each) =>
     isObject(each) && Array.isArray(each.items) ? (each.items as unknown[]) : [each],

@@ -1,5 +1,5 @@
 import type { LabelSelector } from '../../manifest/kinds.ts';
-import { matchesLabels, requirementsOf } from '../../manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../manifest/selector.ts';
 import { withNameLabel } from '../environment.ts';
 import { findMatchingVersion } from '../equivalent.ts';
 import { isNamespaceRequest, getRequestObject } from '../request.ts';
@@ -12,7 +12,7 @@ const matchesOrWildcard = (patterns: readonly string[] = [], value: string): boo
   patterns.includes('*') || patterns.includes(value);
 
 export function matchesLabelSelector(selector: LabelSelector | undefined, object: AnyObject): boolean {
-  return !selector || matchesLabels(requirementsOf(selector), object.metadata?.labels);
+  return !selector || matchesLabels(toRequirements(selector), object.metadata?.labels);
 }
 
 function matchesRule(rule: ResourceRule, request: PolicyRequest, operations?: string[]): boolean {

@@ -3,11 +3,11 @@ import { LxpodError } from '../../../base/errors.ts';
 import { fail } from '../../cel/errors.ts';
 import { toJson } from '../../cel/json.ts';
 import { chargeText } from '../../cel/limits.ts';
-import { builtInResource } from '../../manifest/catalog.ts';
+import { findBuiltInResource } from '../../manifest/catalog.ts';
 import type { Field } from '../../manifest/field.ts';
 import { stringifyJson } from '../../manifest/json-text.ts';
 import { isObject } from '../../manifest/json.ts';
-import { MAX_OBJECT_BYTES, mebibytes } from '../../manifest/limits.ts';
+import { MAX_OBJECT_BYTES, formatMebibytes } from '../../manifest/limits.ts';
 import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
 import type { AnyObject } from '../types.ts';
@@ -45,7 +45,7 @@ function applyPatchOperations(object: AnyObject, operations: unknown): unknown {
 }
 
 function findSchema({ apiVersion = '', kind = '' }: AnyObject, { state }: Evaluator): Schema | undefined {
-  const type: object | undefined = builtInResource(apiVersion, kind) ?? state.resolver.resource(apiVersion, kind);
+  const type: object | undefined = findBuiltInResource(apiVersion, kind) ?? state.resolver.resource(apiVersion, kind);
   return type && 'schema' in type ? (type.schema as Schema) : undefined;
 }
 
@@ -74,7 +74,7 @@ export function runMutations(evaluator: Evaluator, { spec, template = [] }: Vari
     const result = applyMutation(evaluator, object, mutation, template);
     const size = stringifyJson(result)?.length ?? 0;
     chargeText(size * 8);
-    if (size > MAX_OBJECT_BYTES) fail(`the mutated object is larger than ${mebibytes(MAX_OBJECT_BYTES)}`);
+    if (size > MAX_OBJECT_BYTES) fail(`the mutated object is larger than ${formatMebibytes(MAX_OBJECT_BYTES)}`);
     if (!isObject(result) || result.apiVersion !== original.apiVersion || result.kind !== original.kind)
       fail("a mutation may not change an object's apiVersion or kind");
     evaluator.object = object = result;

@@ -1,4 +1,4 @@
-import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { Environment } from '../../cel/environment.ts';
 import { fail } from '../../cel/errors.ts';
 import type { Activation } from '../../cel/scope.ts';
@@ -23,7 +23,7 @@ export function checkExpression(field: Field<string | undefined> | undefined, so
     CEL.compile(source);
   } catch (error) {
     if (!hasCode(error, 'invalid')) throw error;
-    field?.invalid(`compilation failed: ${messageOf(error)}`);
+    field?.invalid(`compilation failed: ${errorMessage(error)}`);
   }
 }
 

@@ -1,5 +1,5 @@
 // A GeneratingPolicy's `template`: YAML with `(( expression ))` in its values.
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { fail } from '../../cel/errors.ts';
 import { toJson } from '../../cel/json.ts';
 import type { Field } from '../../manifest/field.ts';
@@ -74,7 +74,7 @@ export function compileTemplate(
     const renders = documents.map((document) => compileValue(document, field));
     return (evaluator) => renders.map((render) => render(evaluator));
   } catch (error) {
-    field.invalid(messageOf(error));
+    field.invalid(errorMessage(error));
     return () => [];
   }
 }

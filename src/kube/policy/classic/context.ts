@@ -1,7 +1,7 @@
 // A rule's `context`: further variables, each worked out when an expression first reads it.
-import { hasCode, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Field } from '../../manifest/field.ts';
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { callApi } from '../api-call.ts';
 import { ExpressionError } from '../jmespath/errors.ts';
 import { search } from '../jmespath/search.ts';
@@ -28,7 +28,9 @@ export function compileContextLoader(field: Field<ContextEntry[] | undefined>): 
           if (variable) budget.spendOn(value);
           return value;
         } catch (cause) {
-          throw new LxpodError('failed', `the variable ${show(name)} has no value: ${messageOf(cause)}`, { cause });
+          throw new LxpodError('failed', `the variable ${formatValue(name)} has no value: ${errorMessage(cause)}`, {
+            cause,
+          });
         }
       });
     }, outer);
@@ -83,7 +85,7 @@ function compileConfigMap(field: Source<'configMap'>): Template {
     const { confinedTo = 'default', resolver } = scope.run.context;
     const [name, namespace] = [nameOf(scope), namespaceOf(scope) || confinedTo];
     const found = resolver.get({ apiVersion: 'v1', plural: 'configmaps', namespace, name });
-    if (!found) throw new LxpodError('not-found', `there is no ConfigMap ${show(`${namespace}/${name}`)}`);
+    if (!found) throw new LxpodError('not-found', `there is no ConfigMap ${formatValue(`${namespace}/${name}`)}`);
     return { data: found['data'] ?? null, metadata: found.metadata };
   };
 }

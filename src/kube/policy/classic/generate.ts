@@ -1,7 +1,7 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
 import type { Field } from '../../manifest/field.ts';
-import { isObject, show } from '../../manifest/json.ts';
+import { isObject, formatValue } from '../../manifest/json.ts';
 import { MAX_GENERATED } from '../limits.ts';
 import { apiVersionOf, guessPlural } from '../request.ts';
 import type { AnyObject } from '../types.ts';
@@ -66,14 +66,18 @@ function generate(pattern: GeneratePattern, scope: Scope): AnyObject[] {
       .filter(({ metadata }) => matchesSelector(cloneList.selector ?? {}, metadata?.labels))
       .map((source) => cloneObject(source, { name: source.metadata?.name, namespace }));
   }
-  if (typeof name !== 'string' || !name) throw new LxpodError('invalid', `${show(name)} is no name for a ${kind}`);
+  if (typeof name !== 'string' || !name)
+    throw new LxpodError('invalid', `${formatValue(name)} is no name for a ${kind}`);
   if (!clone?.name) {
     const metadata = { ...(isObject(data?.['metadata']) && data['metadata']), name, ...(namespace && { namespace }) };
     return [{ ...data, apiVersion, kind, metadata }];
   }
   const source = existing({ apiVersion, kind }, clone.namespace).find(({ metadata }) => metadata?.name === clone.name);
   if (!source)
-    throw new LxpodError('not-found', `there is no ${kind} ${show(`${clone.namespace ?? ''}/${clone.name}`)} to clone`);
+    throw new LxpodError(
+      'not-found',
+      `there is no ${kind} ${formatValue(`${clone.namespace ?? ''}/${clone.name}`)} to clone`,
+    );
   return [cloneObject(source, { name, namespace })];
 }
 

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject, type JsonObject, own, put, show } from '../../manifest/json.ts';
+import { isObject, type JsonObject, getOwn, setOwn, formatValue } from '../../manifest/json.ts';
 import { type ImageName, parseImageName } from '../image-name.ts';
 import { search } from '../jmespath/search.ts';
 import type { FunctionContext } from '../jmespath/signature.ts';
@@ -24,19 +24,19 @@ function standardExtractors(kind: string): ImageExtractor[] {
 export function extractImages(object: AnyObject, extractors: Rule['imageExtractors'], host: FunctionContext): Images {
   const { kind = '' } = object;
   const images: Images = {};
-  for (const extractor of own(extractors, kind) ?? standardExtractors(kind)) {
+  for (const extractor of getOwn(extractors, kind) ?? standardExtractors(kind)) {
     const { name = 'custom', key, jmesPath } = extractor;
     const steps = extractor.path.split('/').flatMap((step) => step.trim() || []);
     const field = extractor.value ?? steps.pop() ?? '';
     for (const [pointer, parent] of mapsAt(object, steps, '')) {
-      const written = own(parent, field);
+      const written = getOwn(parent, field);
       if (typeof written !== 'string' || written.trim() === '') continue;
       const image = parseImageName(jmesPath ? String(search(jmesPath, written, host)) : written);
-      if (!image) throw new LxpodError('invalid', `${show(written)} is not an image's name`);
+      if (!image) throw new LxpodError('invalid', `${formatValue(written)} is not an image's name`);
       const jsonPointer = `${pointer}/${field}`;
-      const group = own(images, name) ?? {};
-      put(group, key ? String(own(parent, key)) : jsonPointer, { ...image, jsonPointer });
-      put(images, name, group);
+      const group = getOwn(images, name) ?? {};
+      setOwn(group, key ? String(getOwn(parent, key)) : jsonPointer, { ...image, jsonPointer });
+      setOwn(images, name, group);
     }
   }
   return images;
@@ -49,6 +49,6 @@ function* mapsAt(value: unknown, [step, ...rest]: string[], pointer: string): Ge
     return;
   }
   for (const key of step === '*' ? Object.keys(value) : [step]) {
-    yield* mapsAt(own(value as JsonObject, key), rest, `${pointer}/${key}`);
+    yield* mapsAt(getOwn(value as JsonObject, key), rest, `${pointer}/${key}`);
   }
 }

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
-import { builtInResource } from '../../manifest/catalog.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { findBuiltInResource } from '../../manifest/catalog.ts';
 import type { Field } from '../../manifest/field.ts';
-import { isObject, show } from '../../manifest/json.ts';
+import { isObject, formatValue } from '../../manifest/json.ts';
 import type { LabelSelector } from '../../manifest/kinds.ts';
 import type { AnyObject } from '../types.ts';
 import { matchesWildcard } from '../wildcard.ts';
@@ -51,7 +51,11 @@ function findTargets(scope: Scope, wanted: ObjectName & { selector?: LabelSelect
   const { confinedTo, resolver } = scope.run.context;
   const { apiVersion = '', kind = '', name, namespace = confinedTo ?? '', selector = {} } = wanted;
   const type = resolver.resource(apiVersion, kind);
-  if (!type) throw new LxpodError('not-found', `the target ${show(kind)} in ${show(apiVersion)} is an unknown kind`);
+  if (!type)
+    throw new LxpodError(
+      'not-found',
+      `the target ${formatValue(kind)} in ${formatValue(apiVersion)} is an unknown kind`,
+    );
   return resolver
     .list({ apiVersion, plural: type.plural, namespace: confinedTo ? namespace : '' })
     .filter(
@@ -73,14 +77,14 @@ function compilePatch(field: Field<Patch>, depth: number): Patcher {
   return (scope, object) => {
     const { budget } = scope.run;
     const patch = resolveAnchors(template(scope), object, budget);
-    const schema = builtInResource(object.apiVersion ?? '', object.kind ?? '')?.schema ?? {};
+    const schema = findBuiltInResource(object.apiVersion ?? '', object.kind ?? '')?.schema ?? {};
     return patch === undefined ? object : assertObject(strategicMerge(object, patch, { schema, budget }));
   };
 }
 
 function assertObject(patched: unknown): AnyObject {
   if (isObject(patched)) return patched;
-  throw new LxpodError('invalid', `the patch turns the object into ${show(patched)}`);
+  throw new LxpodError('invalid', `the patch turns the object into ${formatValue(patched)}`);
 }
 
 function compileJsonPatch(field: Field<string | undefined>): Patcher {
@@ -89,7 +93,7 @@ function compileJsonPatch(field: Field<string | undefined>): Patcher {
     try {
       parseOperations(field.value ?? '');
     } catch (error) {
-      field.report('Invalid', `Invalid value: ${messageOf(error)}`);
+      field.report('Invalid', `Invalid value: ${errorMessage(error)}`);
     }
   }
   return (scope, object) => {

@@ -1,5 +1,5 @@
 // Turns a `patchStrategicMerge` with anchors into a plain patch for one object.
-import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../../manifest/json.ts';
 import type { Budget } from '../limits.ts';
 import { type Anchor, hasAnchor, parseAnchor } from './anchor.ts';
 import { matchPattern } from './pattern.ts';
@@ -35,7 +35,7 @@ function resolveMap(patch: JsonObject, map: JsonObject, budget: Budget): unknown
     return { kind, key: isCondition || kind === 'add' ? key : written, part, isCondition, onlyAdds };
   });
   const failed = entries.filter(({ key, part, isCondition, onlyAdds }) => {
-    const value = own(map, key);
+    const value = getOwn(map, key);
     return isCondition && (value === undefined || (!onlyAdds && matchPattern(asText(value), asText(part), budget)));
   });
   if (failed.length > 0) return failed.some(({ kind }) => kind === 'global') ? UNMET_GLOBALLY : UNMET;
@@ -43,9 +43,9 @@ function resolveMap(patch: JsonObject, map: JsonObject, budget: Budget): unknown
   const resolved: JsonObject = {};
   for (const { kind, key, part, isCondition, onlyAdds } of entries) {
     if ((isCondition && !onlyAdds) || (kind === 'add' && Object.hasOwn(map, key))) continue;
-    const result = resolveValue(part, own(map, key), budget);
+    const result = resolveValue(part, getOwn(map, key), budget);
     if (isUnmet(result)) return result;
-    if (result !== NOTHING) put(resolved, key, result);
+    if (result !== NOTHING) setOwn(resolved, key, result);
   }
   return entries.length > 0 && Object.keys(resolved).length === 0 ? NOTHING : resolved;
 }
@@ -67,7 +67,7 @@ function resolveList(patch: unknown[], value: unknown, budget: Budget): unknown 
       continue;
     }
     for (const [at, result] of results.entries()) {
-      const name = isObject(items[at]) ? own(items[at], 'name') : undefined;
+      const name = isObject(items[at]) ? getOwn(items[at], 'name') : undefined;
       if (isObject(result) && name != null) resolved.push({ ...result, name });
     }
   }

@@ -1,5 +1,5 @@
-import { LxpodError, messageOf } from '../../../base/errors.ts';
-import { isObject, type JsonObject, own, show } from '../../manifest/json.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { isObject, type JsonObject, getOwn, formatValue } from '../../manifest/json.ts';
 import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
 import type { Budget } from '../limits.ts';
 import { parseYamlText } from '../yaml-text.ts';
@@ -14,7 +14,7 @@ export function parseOperations(text: string): Operation[] {
   try {
     operations = parseYamlText(text);
   } catch (cause) {
-    throw new LxpodError('invalid', `the patch is not valid YAML: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('invalid', `the patch is not valid YAML: ${errorMessage(cause)}`, { cause });
   }
   if (!Array.isArray(operations)) throw new LxpodError('invalid', 'the patch must be a list of operations');
   for (const each of operations as unknown[]) {
@@ -22,7 +22,7 @@ export function parseOperations(text: string): Operation[] {
     if (OPERATIONS.includes(op) && typeof path === 'string' && /^(?:\/|$)/.test(path)) continue;
     throw new LxpodError(
       'invalid',
-      `${show(each)} needs a path that starts with /, and an op out of ${OPERATIONS.join(', ')}`,
+      `${formatValue(each)} needs a path that starts with /, and an op out of ${OPERATIONS.join(', ')}`,
     );
   }
   return operations as Operation[];
@@ -52,7 +52,7 @@ function toStrictOperations(document: unknown, operation: Operation): JsonObject
     const step = fromEnd === undefined ? spelled : String(fromEnd + Number(spelled));
     path += `/${step}`;
     const key = step.replaceAll('~1', '/').replaceAll('~0', '~');
-    value = typeof value === 'object' && value !== null ? own(value as JsonObject, key) : undefined;
+    value = typeof value === 'object' && value !== null ? getOwn(value as JsonObject, key) : undefined;
     if (op === 'remove' && value === undefined) return [];
     if (op === 'add' && next !== undefined && value == null) {
       value = /^(?:-|-?\d+)$/.test(next) ? [] : {};

@@ -1,10 +1,10 @@
 // A strategic merge as kustomize does it. Unlike the API server's, it puts a patch's items first in their list.
-import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
-import { resolve, type Schema } from '../../manifest/schema/schema.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../../manifest/json.ts';
+import { resolveRef, type Schema } from '../../manifest/schema/schema.ts';
 import type { Budget } from '../limits.ts';
 
 const DIRECTIVE = '$patch';
-const getDirective = (part: unknown): unknown => (isObject(part) ? own(part, DIRECTIVE) : undefined);
+const getDirective = (part: unknown): unknown => (isObject(part) ? getOwn(part, DIRECTIVE) : undefined);
 
 /** Returns `undefined` if the patch removes the value. Without a schema, lists are replaced whole. */
 export function strategicMerge(value: unknown, patch: unknown, options: { schema: Schema; budget: Budget }): unknown {
@@ -13,14 +13,14 @@ export function strategicMerge(value: unknown, patch: unknown, options: { schema
   if (Array.isArray(patch)) return mergeList(Array.isArray(value) ? value : [], patch, options);
   if (!isObject(patch)) return patch;
 
-  const { properties, additionalProperties: others } = resolve(options.schema);
+  const { properties, additionalProperties: others } = resolveRef(options.schema);
   const merged: JsonObject = isObject(value) && getDirective(patch) !== 'replace' ? { ...value } : {};
   for (const [key, part] of Object.entries(patch)) {
     if (key === DIRECTIVE) continue;
-    const schema = own(properties, key) ?? (typeof others === 'object' ? others : {});
-    const result = strategicMerge(own(merged, key), part, { ...options, schema });
+    const schema = getOwn(properties, key) ?? (typeof others === 'object' ? others : {});
+    const result = strategicMerge(getOwn(merged, key), part, { ...options, schema });
     if (result === undefined) delete merged[key];
-    else put<unknown>(merged, key, result);
+    else setOwn<unknown>(merged, key, result);
   }
   return merged;
 }

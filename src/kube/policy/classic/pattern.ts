@@ -1,6 +1,6 @@
 // Compares an object with a `pattern`.
-import type { Step } from '../../manifest/fault.ts';
-import { isObject, type JsonObject, own } from '../../manifest/json.ts';
+import type { PathSegment } from '../../manifest/fault.ts';
+import { isObject, type JsonObject, getOwn } from '../../manifest/json.ts';
 import type { Budget } from '../limits.ts';
 import { hasWildcard, matchesWildcard } from '../wildcard.ts';
 import { type Anchor, hasAnchor, parseAnchor } from './anchor.ts';
@@ -12,7 +12,7 @@ export interface Mismatch {
    * then says to its parent. `forbidden` is a key that a negation rules out.
    */
   readonly kind: 'unmet' | 'skipped' | 'different' | 'forbidden';
-  readonly path: Step[];
+  readonly path: PathSegment[];
 }
 
 export const isSkip = ({ kind }: Mismatch): boolean => kind === 'unmet' || kind === 'skipped';
@@ -42,7 +42,7 @@ function orderEntries(pattern: JsonObject): { guards: Entry[]; others: Entry[] }
 
 const mismatch = (kind: Mismatch['kind']): Mismatch => ({ kind, path: [] });
 
-function under(step: Step, found: Mismatch | undefined): Mismatch | undefined {
+function under(step: PathSegment, found: Mismatch | undefined): Mismatch | undefined {
   found?.path.unshift(step);
   return found;
 }
@@ -100,7 +100,7 @@ class PatternMatcher {
   }
 
   #key(map: JsonObject, key: string, { kind, pattern }: Entry): Mismatch | undefined {
-    const value = own(map, key);
+    const value = getOwn(map, key);
     if (kind === 'negation') return value === undefined ? undefined : mismatch('forbidden');
     if (kind === 'plain' && pattern === '*') return value == null ? mismatch('different') : undefined;
     if (kind !== 'plain' && value === undefined) return kind === 'condition' ? mismatch('unmet') : undefined;

@@ -1,6 +1,6 @@
 // `validate.podSecurity`: a Pod Security Standard, less the controls that the rule excludes.
 import type { Field } from '../../manifest/field.ts';
-import { isObject, own } from '../../manifest/json.ts';
+import { isObject, getOwn } from '../../manifest/json.ts';
 import { applyExclusions } from '../pod-security/exclusions.ts';
 import { checkPod, CONTROL_NAMES, describeViolations, isVersion } from '../pod-security/standard.ts';
 import { matchesWildcard } from '../wildcard.ts';
@@ -22,7 +22,7 @@ export function compilePodSecurity(field: Field<PodSecurity>): RuleHandler {
   checkExclusions(field.at('exclude'));
   return ({ object }, exclusions) => {
     const start = templatePath(object?.kind ?? '');
-    const pod = start?.reduce<unknown>((parent, key) => (isObject(parent) ? own(parent, key) : undefined), object);
+    const pod = start?.reduce<unknown>((parent, key) => (isObject(parent) ? getOwn(parent, key) : undefined), object);
     if (!object) return [];
     if (!start) return [{ status: 'error', message: `a ${object.kind} has no Pods for podSecurity to check` }];
     const found = applyExclusions(checkPod(pod, { level, version }), exclude, matchesWildcard);

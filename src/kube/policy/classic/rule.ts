@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Field } from '../../manifest/field.ts';
 import type { Phase } from '../admit.ts';
 import { compileCelRule } from '../cel-kinds/classic-rule.ts';
@@ -63,7 +63,7 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
       );
       return rule.reportProperties ? outcomes.map((each) => ({ properties: properties(scope), ...each })) : outcomes;
     } catch (error) {
-      return [{ status: 'error', message: messageOf(error) }];
+      return [{ status: 'error', message: errorMessage(error) }];
     }
   };
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isObject, type JsonObject, own } from '../../manifest/json.ts';
+import { isObject, type JsonObject, getOwn } from '../../manifest/json.ts';
 import { LazyMap, search } from '../jmespath/search.ts';
 import type { FunctionContext } from '../jmespath/signature.ts';
 import { Budget } from '../limits.ts';
@@ -35,7 +35,7 @@ export class Scope extends LazyMap {
   }
 
   read(key: string): unknown {
-    if (key !== this.#name) return this.#parent instanceof Scope ? this.#parent.read(key) : own(this.#parent, key);
+    if (key !== this.#name) return this.#parent instanceof Scope ? this.#parent.read(key) : getOwn(this.#parent, key);
     if (this.#load) [this.#value, this.#load] = [this.#load(), undefined];
     return this.#value;
   }

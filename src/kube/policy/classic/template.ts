@@ -1,8 +1,8 @@
 // Values with `{{ variables }}` in them.
-import { messageOf } from '../../../base/errors.ts';
-import type { Step } from '../../manifest/fault.ts';
+import { errorMessage } from '../../../base/errors.ts';
+import type { PathSegment } from '../../manifest/fault.ts';
 import { Field } from '../../manifest/field.ts';
-import { isObject, type JsonObject, put, show } from '../../manifest/json.ts';
+import { isObject, type JsonObject, setOwn, formatValue } from '../../manifest/json.ts';
 import { ExpressionError } from '../jmespath/errors.ts';
 import { parseExpression } from '../jmespath/parse.ts';
 import { toText } from '../jmespath/text.ts';
@@ -42,7 +42,7 @@ function checkSyntax(expression: string, field: Field): void {
   try {
     parseExpression(expression);
   } catch (error) {
-    field.report('Invalid', `Invalid value: ${messageOf(error)}`);
+    field.report('Invalid', `Invalid value: ${errorMessage(error)}`);
   }
 }
 
@@ -62,8 +62,8 @@ function compile(field: Field, root: Field): Template | undefined {
     for (const part of parts) {
       const key = part.key?.(scope) ?? part.name;
       if (typeof key !== 'string')
-        throw new ExpressionError(`the key ${show(part.name)} became ${show(key)}, which is no text`);
-      put(object, key, part.value ? part.value(scope) : part.each);
+        throw new ExpressionError(`the key ${formatValue(part.name)} became ${formatValue(key)}, which is no text`);
+      setOwn(object, key, part.value ? part.value(scope) : part.each);
     }
     return object;
   };
@@ -137,7 +137,7 @@ function compileVariable(parts: (string | Template)[], field: Field): Template {
 }
 
 /** `{{ @ }}` is the value that the object has at this place of a pattern or a patch. */
-function compileCurrent(path: readonly Step[]): Template {
+function compileCurrent(path: readonly PathSegment[]): Template {
   const start = path.findLastIndex((step) => step === 'pattern' || step === 'patchStrategicMerge');
   const steps = path
     .slice(start + 1)

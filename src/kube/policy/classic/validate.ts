@@ -1,8 +1,8 @@
 // The bodies of `validate` that are made of patterns and conditions.
 import { LxpodError } from '../../../base/errors.ts';
-import type { Step } from '../../manifest/fault.ts';
+import type { PathSegment } from '../../manifest/fault.ts';
 import { Field } from '../../manifest/field.ts';
-import { isObject, show } from '../../manifest/json.ts';
+import { isObject, formatValue } from '../../manifest/json.ts';
 import { ExpressionError, MissingKeyError } from '../jmespath/errors.ts';
 import type { RuleOutcome } from '../types.ts';
 import { parseAnchor } from './anchor.ts';
@@ -76,14 +76,14 @@ function checkAnchors(field: Field): void {
   }
 }
 
-const pointerTo = (path: readonly Step[]): string => `/${path.map((step) => `${step}/`).join('')}`;
+const pointerTo = (path: readonly PathSegment[]): string => `/${path.map((step) => `${step}/`).join('')}`;
 
 function compilePatterns(fields: readonly Field[], { message }: CheckOptions): Validator {
   for (const field of fields) checkAnchors(field);
   const templates = fields.map((field) => compileTemplate(field));
   return (scope, subject) => {
     if (subject === undefined) return undefined;
-    const failures: Step[][] = [];
+    const failures: PathSegment[][] = [];
     for (const pattern of templates.map((template) => template(scope))) {
       const mismatch = matchPattern(subject, pattern, scope.run.budget);
       if (!mismatch) return PASS;
@@ -133,12 +133,13 @@ function catchExpressionError<T>(work: () => T): T | ExpressionError {
 }
 
 function getElementSubject({ value }: Element, isScoped: boolean | undefined): unknown {
-  if (isScoped && !isObject(value)) throw new LxpodError('invalid', `elementScope needs maps, not ${show(value)}`);
+  if (isScoped && !isObject(value))
+    throw new LxpodError('invalid', `elementScope needs maps, not ${formatValue(value)}`);
   return (isScoped ?? isObject(value)) ? value : undefined;
 }
 
 /** Where a map that an expression picked out of an object stands in it. */
-function findPath(part: unknown, whole: unknown): Step[] | undefined {
+function findPath(part: unknown, whole: unknown): PathSegment[] | undefined {
   if (typeof whole !== 'object' || whole === null) return undefined;
   if (whole === part) return [];
   for (const [key, each] of Object.entries(whole)) {

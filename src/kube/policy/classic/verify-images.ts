@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { matchesAny } from '../wildcard.ts';
 import type { Images } from './images.ts';
 import type { RuleHandler } from './rule-body.ts';
@@ -18,7 +18,7 @@ export function compileImageVerification(verifications: readonly ImageVerificati
     if (!covered || !scope.object) return [{ status: 'skip', message: 'the rule is about none of the images' }];
     throw new LxpodError(
       'unsupported',
-      `lxpod can't verify signatures or attestations, as of ${show(covered.reference)}`,
+      `lxpod can't verify signatures or attestations, as of ${formatValue(covered.reference)}`,
     );
   };
 }

@@ -1,6 +1,6 @@
 // Makes an edit, and whatever else the object then needs to be valid.
 import { decode } from '../../manifest/decode.ts';
-import type { Fault } from '../../manifest/fault.ts';
+import type { FieldError } from '../../manifest/fault.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { Resource } from '../../manifest/schema/schema.ts';
 import { validate } from '../../manifest/validate.ts';
@@ -13,8 +13,8 @@ import { CONTAINER_LISTS, podSpecPath, withContainer } from './pods.ts';
 
 const MAX_REPAIRS = 3;
 
-export function validateObject(written: AnyObject, resource: Resource): Fault[] {
-  const { object, faults } = decode(written, resource);
+export function validateObject(written: AnyObject, resource: Resource): FieldError[] {
+  const { object, errors: faults } = decode(written, resource);
   if (faults.length > 0) return faults;
   // A Pod gets its ephemeral containers later, but policies then see it just like this.
   return validate(object, resource).filter(

@@ -1,11 +1,11 @@
-import { definition, definitionNames } from '../../manifest/schema/schema.ts';
+import { getDefinition, definitionNames } from '../../manifest/schema/schema.ts';
 
 const ENTRY = /^(?:[\w@.-]+\s*=\s*)?"((?:[^\\]|\\[\\"]|\\x[\da-fA-F]{2})*)"$/;
 const MAX_LINE_LENGTH = 4096;
 
 /** The name of every field of every built-in kind. */
 export function defaultDictionary(): string[] {
-  return [...new Set(definitionNames().flatMap((name) => Object.keys(definition(name).properties ?? {})))];
+  return [...new Set(definitionNames().flatMap((name) => Object.keys(getDefinition(name).properties ?? {})))];
 }
 
 /** Reads libFuzzer's format: `"token"` or `name="token"` on each line, and `#` before a comment. */

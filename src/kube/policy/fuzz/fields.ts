@@ -1,5 +1,5 @@
 import { fromDecimal } from '../../manifest/numbers.ts';
-import { resolve, type Schema } from '../../manifest/schema/schema.ts';
+import { resolveRef, type Schema } from '../../manifest/schema/schema.ts';
 import { KNOWN_OBJECTS, KNOWN_VALUES, QUANTITIES } from './known-values.ts';
 import { namesIn, type Path } from './paths.ts';
 
@@ -19,7 +19,7 @@ export function listFields(root: Schema): SchemaField[] {
   const visit = (reference: Schema, path: Path, within: readonly string[]): SchemaField[] => {
     const { $ref = '' } = reference;
     if (within.includes($ref)) return [];
-    const schema = resolve(reference);
+    const schema = resolveRef(reference);
     const inside = $ref ? [...within, $ref] : within;
     if (schema.items) return visit(schema.items, [...path, 0], inside);
     const name = namesIn(path).at(-1) ?? '';
@@ -34,13 +34,13 @@ export function listFields(root: Schema): SchemaField[] {
 export function schemaAt(root: Schema, path: Path): Schema {
   return path.reduce<Schema>((parent, step) => {
     const child = typeof step === 'number' ? parent.items : (parent.properties?.[step] ?? mapValueSchema(parent));
-    return resolve(child ?? {});
-  }, resolve(root));
+    return resolveRef(child ?? {});
+  }, resolveRef(root));
 }
 
 /** The schema of a map's values, if it is a map. */
 export function mapValueSchema({ additionalProperties }: Schema): Schema | undefined {
-  return typeof additionalProperties === 'object' ? resolve(additionalProperties) : undefined;
+  return typeof additionalProperties === 'object' ? resolveRef(additionalProperties) : undefined;
 }
 
 /** Values that are worth trying in a field whatever the policy says, the plainest first. */
@@ -48,7 +48,7 @@ export function defaultValues(schema: Schema, path: Path): readonly unknown[] {
   const names = namesIn(path);
   const known = KNOWN_VALUES.get(names.slice(-2).join('.')) ?? KNOWN_VALUES.get(names.at(-1) ?? '');
   if (schema.enum) return schema.enum;
-  if (schema.items) return [[defaultValues(resolve(schema.items), path)[0]]];
+  if (schema.items) return [[defaultValues(resolveRef(schema.items), path)[0]]];
   if (schema.type === 'object')
     return (schema.$ref && KNOWN_OBJECTS.get(names.at(-1) ?? '')) || [withRequiredFields({}, schema, path)];
   if (schema.type === 'boolean') return [true, false];
@@ -61,7 +61,9 @@ export function defaultValues(schema: Schema, path: Path): readonly unknown[] {
 /** An object with the fields that its schema requires. */
 export function withRequiredFields(object: object, { required = [], properties = {} }: Schema, path: Path): object {
   const missing = required.filter((key) => !(key in object));
-  const values = missing.map((key) => [key, defaultValues(resolve(properties[key] ?? {}), [...path, key])[0]] as const);
+  const values = missing.map(
+    (key) => [key, defaultValues(resolveRef(properties[key] ?? {}), [...path, key])[0]] as const,
+  );
   return { ...Object.fromEntries(values), ...object };
 }
 

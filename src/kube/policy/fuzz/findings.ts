@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import type { PolicyResult } from '../admit.ts';
 import { CEL_ERROR } from '../cel-kinds/classic-rule.ts';
 import { checkPod, type Standard } from '../pod-security/standard.ts';
@@ -134,7 +134,9 @@ export class Findings {
       };
       const value = valueAt(refused, edit.path);
       const content =
-        value === undefined ? `the lack of ${formatPath(edit.path)}` : `${formatPath(edit.path)}: ${show(value)}`;
+        value === undefined
+          ? `the lack of ${formatPath(edit.path)}`
+          : `${formatPath(edit.path)}: ${formatValue(value)}`;
       const message = `${name} refuses ${content}, but admits the same ${move.to}`;
       this.#found.set(key, {
         type: 'moved',

@@ -1,12 +1,12 @@
-import type { Step } from '../../manifest/fault.ts';
-import { isObject, type JsonObject, own, put } from '../../manifest/json.ts';
+import type { PathSegment } from '../../manifest/fault.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../../manifest/json.ts';
 
-export type Path = readonly Step[];
+export type Path = readonly PathSegment[];
 
 export function valueAt(root: unknown, path: Path): unknown {
   return path.reduce<unknown>((parent, step) => {
     if (typeof step === 'number') return Array.isArray(parent) ? (parent[step] as unknown) : undefined;
-    return isObject(parent) ? own(parent, step) : undefined;
+    return isObject(parent) ? getOwn(parent, step) : undefined;
   }, root);
 }
 
@@ -25,13 +25,13 @@ export function withValue<T>(root: T, path: Path, value: unknown): T {
     return listAt(root, []).toSpliced(step, 1, ...(child === undefined ? [] : [child])) as T;
   const copy: JsonObject = isObject(root) ? { ...root } : {};
   if (child === undefined) delete copy[step];
-  else put<unknown>(copy, step, child);
+  else setOwn<unknown>(copy, step, child);
   return copy as T;
 }
 
 /** The path of every value below `root`, each before those inside it. */
 export function pathsIn(root: unknown, above: Path = []): Path[] {
-  const steps: Step[] = Array.isArray(root) ? [...root.keys()] : isObject(root) ? Object.keys(root) : [];
+  const steps: PathSegment[] = Array.isArray(root) ? [...root.keys()] : isObject(root) ? Object.keys(root) : [];
   return steps.flatMap((step) => [[...above, step], ...pathsIn(valueAt(root, [step]), [...above, step])]);
 }
 

@@ -1,5 +1,5 @@
-import { own } from '../../manifest/json.ts';
-import { type Resource, resolve } from '../../manifest/schema/schema.ts';
+import { getOwn } from '../../manifest/json.ts';
+import { type Resource, resolveRef } from '../../manifest/schema/schema.ts';
 import { templatePath } from '../classic/controllers.ts';
 import type { AnyObject } from '../types.ts';
 import { withRequiredFields } from './fields.ts';
@@ -50,8 +50,8 @@ const BODIES: Readonly<Record<string, object>> = {
 export function createSeeds({ apiVersion, kind, schema, namespaced }: Resource, namespace?: string): AnyObject[] {
   const metadata = { name: 'example', ...(namespaced && namespace && { namespace }) };
   if (!schema.$ref || !templatePath(kind)) {
-    const body = (schema.$ref && own(BODIES, kind)) || {};
-    return [{ apiVersion, kind, metadata, ...withRequiredFields(body, resolve(schema), []) }];
+    const body = (schema.$ref && getOwn(BODIES, kind)) || {};
+    return [{ apiVersion, kind, metadata, ...withRequiredFields(body, resolveRef(schema), []) }];
   }
   return [PLAIN, SECURE, HARDENED]
     .map((container) => ({ apiVersion: 'v1', kind: 'Pod', metadata, spec: { containers: [container] } }))

@@ -1,5 +1,5 @@
 // Which types of object the policies are for.
-import { admit } from '../../manifest/admit.ts';
+import { decodeAndValidate } from '../../manifest/admit.ts';
 import { Catalog } from '../../manifest/catalog.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
@@ -15,7 +15,7 @@ import { listAt, valueAt } from './paths.ts';
 export function buildCatalog(others: readonly AnyObject[], samples: readonly AnyObject[]): Catalog {
   const catalog = new Catalog();
   for (const object of [...others, ...samples].filter(({ kind }) => kind === 'CustomResourceDefinition')) {
-    const { faults, known } = admit(object, { catalog, warn: () => {} });
+    const { errors: faults, known } = decodeAndValidate(object, { catalog, warn: () => {} });
     if (known && faults.length === 0) catalog.add(known.object as CustomResourceDefinition);
   }
   for (const sample of samples) {

@@ -1,5 +1,5 @@
 // Arithmetic on numbers, quantities such as `1Gi`, and durations such as `1h`. `5m` is a quantity.
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { fromFloat, fromInteger, isInt64, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { formatQuantity, parseQuantity, type Quantity } from '../../manifest/quantity.ts';
 import { formatDuration, parseDuration } from '../duration.ts';
@@ -21,7 +21,7 @@ function toOperand(value: unknown): JsonNumber | Amount {
       parseQuantity(value) ?? (nanos === undefined ? undefined : ({ nanos, notation: 'duration' } as const));
     if (amount) return amount;
   }
-  throw new Error(`${show(value)} is not a number, a quantity or a duration`);
+  throw new Error(`${formatValue(value)} is not a number, a quantity or a duration`);
 }
 
 function format({ notation }: Amount, nanos: bigint): string {
@@ -45,7 +45,8 @@ function calculate(operation: Operation, left: unknown, right: unknown): unknown
   if (isNumber(a)) result = isNumber(b) ? onNumbers(operation, a, b) : undefined;
   else if (isNumber(b)) result = operation.scaled?.(a, b);
   else if ((a.notation === 'duration') === (b.notation === 'duration')) result = operation.amounts?.(a, b);
-  if (result === undefined) throw new Error(`the types of ${show(left)} and ${show(right)} don't go together`);
+  if (result === undefined)
+    throw new Error(`the types of ${formatValue(left)} and ${formatValue(right)} don't go together`);
   if (typeof result === 'number' && !Number.isFinite(result)) throw new Error('the result is too large');
   return result;
 }

@@ -4,7 +4,7 @@ import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { parseJson } from '../../manifest/json-text.ts';
-import { own, show } from '../../manifest/json.ts';
+import { getOwn, formatValue } from '../../manifest/json.ts';
 import { isInt64 } from '../../manifest/numbers.ts';
 import { parseImageName } from '../image-name.ts';
 import { parseYamlText } from '../yaml-text.ts';
@@ -48,21 +48,21 @@ export const FUNCTIONS: Functions = {
   parse_json: define(['string'], ([text]) => parseJson(text)),
   parse_yaml: define(['string'], ([text]) => parseYamlText(text)),
   to_boolean: define(['string'], ([text]) =>
-    /^(?:true|false)$/i.test(text) ? text.length === 4 : fail(`${show(text)} is neither true nor false`),
+    /^(?:true|false)$/i.test(text) ? text.length === 4 : fail(`${formatValue(text)} is neither true nor false`),
   ),
   path_canonicalize: define(['string'], ([path]) => path && posix.normalize(path).replace(/(?<=.)\/$/, '')),
   semver_compare: define(['string', 'string'], ([version, range]) => isInRange(version, range)),
   x509_decode: define(['string'], ([pem]) => decodeCertificate(pem)),
   image_normalize: define(
     ['string'],
-    ([image]) => parseImageName(image)?.reference ?? fail(`${show(image)} is not an image's name`),
+    ([image]) => parseImageName(image)?.reference ?? fail(`${formatValue(image)} is not an image's name`),
   ),
   is_external_url: define(['string'], ([url]) => isExternal(new URL(url).hostname.replace(/^\[|\]$/g, ''))),
   label_match: define(['object', 'object'], ([wanted, labels]) =>
-    Object.entries(wanted).every(([key, value]) => isDeepStrictEqual(own(labels, key), value)),
+    Object.entries(wanted).every(([key, value]) => isDeepStrictEqual(getOwn(labels, key), value)),
   ),
   lookup: define(['object or array', 'string or number'], ([from, key]) => {
-    if (!Array.isArray(from)) return typeof key === 'string' ? own(from, key) : fail("a map's key must be a string");
+    if (!Array.isArray(from)) return typeof key === 'string' ? getOwn(from, key) : fail("a map's key must be a string");
     return isInt64(key) ? from[Number(key)] : fail("a list's index must be an integer");
   }),
   items: define(['object or array', 'string', 'string'], ([from, keyName, valueName]) => {
@@ -86,7 +86,7 @@ function isExternal(context: string): boolean {
   if (!isIP(context)) {
     throw new LxpodError(
       'unsupported',
-      `is_external_url() can't resolve ${show(context)}: policies never reach the network`,
+      `is_external_url() can't resolve ${formatValue(context)}: policies never reach the network`,
     );
   }
   const family = (address: string): 'ipv4' | 'ipv6' => (address.includes(':') ? 'ipv6' : 'ipv4');

@@ -1,8 +1,8 @@
 import { compile } from '@jmespath-community/jmespath';
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { parseJson, withBigintsHidden } from '../../manifest/json-text.ts';
-import { isObject, own, show } from '../../manifest/json.ts';
-import { nearest } from '../../manifest/nearest.ts';
+import { isObject, getOwn, formatValue } from '../../manifest/json.ts';
+import { findClosest } from '../../manifest/nearest.ts';
 import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH } from '../limits.ts';
 import { memoize } from '../remember.ts';
 import { ExpressionError } from './errors.ts';
@@ -22,8 +22,10 @@ export const parseExpression = memoize((text: string): Expression => {
     check(expression, 0);
     return expression;
   } catch (cause) {
-    const reason = cause instanceof RangeError ? 'it is nested too deeply' : messageOf(cause);
-    throw new ExpressionError(`${show(text)} is not valid JMESPath: ${reason.replace(/^Syntax error[:,] /, '')}`);
+    const reason = cause instanceof RangeError ? 'it is nested too deeply' : errorMessage(cause);
+    throw new ExpressionError(
+      `${formatValue(text)} is not valid JMESPath: ${reason.replace(/^Syntax error[:,] /, '')}`,
+    );
   }
 });
 
@@ -66,9 +68,9 @@ function check(node: Expression, depth: number): void {
 }
 
 function checkCall(name: string, count: number): void {
-  const wanted = own(FUNCTIONS, name)?.parameters.length;
+  const wanted = getOwn(FUNCTIONS, name)?.parameters.length;
   if (wanted === undefined && !STANDARD_FUNCTIONS.includes(name)) {
-    const suggestion = nearest(name, [...Object.keys(FUNCTIONS), ...STANDARD_FUNCTIONS]);
+    const suggestion = findClosest(name, [...Object.keys(FUNCTIONS), ...STANDARD_FUNCTIONS]);
     throw new Error(`there is no function ${name}()${suggestion ? `, but there is ${suggestion}()` : ''}`);
   }
   if (wanted !== undefined && wanted !== count) throw new Error(`${name}() takes ${wanted} arguments, not ${count}`);

@@ -1,7 +1,7 @@
 // JMESPath as Kyverno has it: the library's interpreter, with Kyverno's functions and its view of missing keys.
 import { type JSONValue, TreeInterpreter } from '@jmespath-community/jmespath';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
-import { isObject, type JsonObject, own, show } from '../../manifest/json.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { isObject, type JsonObject, getOwn, formatValue } from '../../manifest/json.ts';
 import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { ExpressionError, MissingKeyError } from './errors.ts';
 import { FUNCTIONS } from './functions.ts';
@@ -51,7 +51,7 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
       case 'ValueProjection':
         return super.visit({ ...node, left: this.#forgiving(node.left, value) }, null);
       case 'Comparator': {
-        const order = own(ORDERS, node.name);
+        const order = getOwn(ORDERS, node.name);
         if (!order) return super.visit(node, value);
         const [left, right]: unknown[] = [this.visit(node.left, value), this.visit(node.right, value)];
         return isNumber(left) && isNumber(right) ? order(left, right) : null;
@@ -77,7 +77,7 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
     }
     if (node.type !== 'Field' || !isObject(value)) return this.visit(node, value as Value);
     const found = getField(value, node.name);
-    if (found === undefined) throw new MissingKeyError(`unknown key ${show(node.name)}`);
+    if (found === undefined) throw new MissingKeyError(`unknown key ${formatValue(node.name)}`);
     return found;
   }
 
@@ -98,7 +98,7 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
       else if (Array.isArray(value)) context.budget.spend(value.length);
     }
     try {
-      const known = own(FUNCTIONS, name);
+      const known = getOwn(FUNCTIONS, name);
       if (!known) return this.runtime.callFunction(name, values as JSONValue[]) ?? null;
       for (const [at, wanted] of known.parameters.entries()) {
         const found = typeName(values[at]);
@@ -110,14 +110,14 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
       return result;
     } catch (cause) {
       if (cause instanceof LxpodError || cause instanceof ExpressionError) throw cause;
-      throw new ExpressionError(`${name}(): ${messageOf(cause).replace(/^Invalid \w+: \w+\(\) /, '')}`, { cause });
+      throw new ExpressionError(`${name}(): ${errorMessage(cause).replace(/^Invalid \w+: \w+\(\) /, '')}`, { cause });
     }
   }
 }
 
 function getField(value: unknown, key: string): unknown {
   if (value instanceof LazyMap) return value.read(key);
-  return isObject(value) ? own(value, key) : undefined;
+  return isObject(value) ? getOwn(value, key) : undefined;
 }
 
 const interpreter = new Interpreter();
@@ -129,7 +129,7 @@ export function search(expression: string, data: unknown, context: FunctionConte
   try {
     return interpreter.evaluateStrict(parseExpression(expression), data);
   } catch (error) {
-    if (error instanceof MissingKeyError) error.message += ` in ${show(expression)}`;
+    if (error instanceof MissingKeyError) error.message += ` in ${formatValue(expression)}`;
     throw error;
   } finally {
     interpreter.context = outer;

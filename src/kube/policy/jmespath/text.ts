@@ -3,7 +3,7 @@ import RandExp from 'randexp';
 import type { Matcher, RE2JS } from 're2js';
 import { compilePattern } from '../../manifest/custom/pattern.ts';
 import { stringifyJson } from '../../manifest/json-text.ts';
-import { isObject, own, show } from '../../manifest/json.ts';
+import { isObject, getOwn, formatValue } from '../../manifest/json.ts';
 import { fromDecimal, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { checkTextLength } from '../limits.ts';
 import { matchesWildcard } from '../wildcard.ts';
@@ -98,7 +98,7 @@ function replace(
 
 function compileRegex(source: string): RE2JS {
   const regex = compilePattern(source);
-  if (!regex) throw new Error(`${show(source)} is not a regular expression in RE2's syntax`);
+  if (!regex) throw new Error(`${formatValue(source)} is not a regular expression in RE2's syntax`);
   return regex;
 }
 
@@ -131,7 +131,7 @@ function expand(template: string, match: Matcher): string {
     if (name === undefined) return '$';
     const group = /^\d+$/.test(name)
       ? Number(name)
-      : own(match.pattern().namedGroups() as Record<string, number>, name);
+      : getOwn(match.pattern().namedGroups() as Record<string, number>, name);
     return group !== undefined && group <= match.groupCount() ? (match.group(group) ?? '') : '';
   });
 }

@@ -1,5 +1,5 @@
 // Go's time layouts, which spell a format by writing out one moment: Mon Jan 2 15:04:05 MST 2006.
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { SECOND } from '../duration.ts';
 
 export interface Time {
@@ -65,7 +65,7 @@ function readParts(layout: string, text: string): Map<string, string> | undefine
 /** A zone that is given only by its name counts as UTC, as it does for Go on a server. */
 export function parseTime(text: string, layout = RFC_3339): Time {
   const parts = readParts(layout, text);
-  const parseError = (): Error => new Error(`${show(text)} is not a time like ${show(layout)}`);
+  const parseError = (): Error => new Error(`${formatValue(text)} is not a time like ${formatValue(layout)}`);
   if (!parts) throw parseError();
   const number = (part: string, otherwise = 0): number => Number(parts.get(part) ?? otherwise);
   const shortYear = number('shortYear') + (number('shortYear') < 69 ? 2000 : 1900);

@@ -1,4 +1,4 @@
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { formatDuration, parseDuration, SECOND } from '../duration.ts';
 import { define, type Functions, type FunctionContext } from './signature.ts';
 import { formatTime, parseTime, RFC_3339, type Time, wallClock } from './time-layout.ts';
@@ -15,7 +15,7 @@ const toNanos = (text: string): bigint => parseTime(text).nanos;
 
 function requireDuration(text: string): bigint {
   const nanos = parseDuration(text);
-  if (nanos === undefined) throw new Error(`${show(text)} is not a duration, such as 1h30m`);
+  if (nanos === undefined) throw new Error(`${formatValue(text)} is not a duration, such as 1h30m`);
   return nanos;
 }
 

@@ -2,7 +2,7 @@ import compare from 'semver/functions/compare.js';
 import satisfies from 'semver/functions/satisfies.js';
 import valid from 'semver/functions/valid.js';
 import validRange from 'semver/ranges/valid.js';
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 
 /** With no `v` before it. */
 const isVersion = (text: string): boolean => /^\d/.test(text) && valid(text) !== null;
@@ -16,7 +16,7 @@ export function isInRange(version: string, range: string): boolean {
   const holds = (term: string): boolean => {
     const [, operator = '', bound = ''] = /^([<>]=?|==?|!=?|)(\d+\.(?:x|\d+\.\S+|x\.x))$/.exec(term) ?? [];
     const comparison = `${/^[<>]/.test(operator) ? operator : ''}${bound}`;
-    if (!bound || validRange(comparison) === null) throw new Error(`${show(range)} is not a range of versions`);
+    if (!bound || validRange(comparison) === null) throw new Error(`${formatValue(range)} is not a range of versions`);
     const inside = satisfies(isVersion(version) ? version : '0.0.0', comparison, { includePrerelease: true });
     return inside !== operator.startsWith('!');
   };

@@ -1,4 +1,4 @@
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { isLevel, isVersion, type Standard } from './standard.ts';
 
 const PREFIX = 'pod-security.kubernetes.io/';
@@ -32,5 +32,5 @@ export function validateNamespaceLabels(labels: Labels = {}): { key: string; mes
     { key: `${PREFIX}${mode}-version`, fits: isVersion, rule: 'must be "latest" or "v1.x"' },
   ])
     .filter(({ key, fits: isValid }) => key in labels && !isValid(labels[key]))
-    .map(({ key, rule }) => ({ key, message: `Invalid value: ${show(labels[key])}: ${rule}` }));
+    .map(({ key, rule }) => ({ key, message: `Invalid value: ${formatValue(labels[key])}: ${rule}` }));
 }

@@ -1,4 +1,4 @@
-import { isObject, own } from '../../manifest/json.ts';
+import { isObject, getOwn } from '../../manifest/json.ts';
 import { isNumber } from '../../manifest/numbers.ts';
 
 /** The container that a place lies in. */
@@ -21,7 +21,7 @@ export class PodField {
   }
 
   at(...keys: string[]): PodField {
-    const value = keys.reduce((parent, key) => (isObject(parent) ? own(parent, key) : undefined), this.value);
+    const value = keys.reduce((parent, key) => (isObject(parent) ? getOwn(parent, key) : undefined), this.value);
     return new PodField(value, (this.field ? [this.field, ...keys] : keys).join('.'), this.container);
   }
 

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import { BASELINE } from './baseline.ts';
 import type { Breach, Control } from './control.ts';
 import { type ContainerName, toPodView } from './place.ts';
@@ -39,9 +39,9 @@ export const isVersion = (version: unknown): version is string =>
 
 export function parseStandard(level: unknown, version: unknown = 'latest'): Standard {
   if (!isLevel(level))
-    throw new LxpodError('invalid', `the level must be privileged, baseline or restricted, not ${show(level)}`);
+    throw new LxpodError('invalid', `the level must be privileged, baseline or restricted, not ${formatValue(level)}`);
   if (!isVersion(version))
-    throw new LxpodError('invalid', `the version must be latest or such as v1.34, not ${show(version)}`);
+    throw new LxpodError('invalid', `the version must be latest or such as v1.34, not ${formatValue(version)}`);
   return { level, version };
 }
 

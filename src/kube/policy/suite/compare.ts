@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, own, show } from '../../manifest/json.ts';
+import { isObject, type JsonObject, getOwn, formatValue } from '../../manifest/json.ts';
 import { objectName } from '../review.ts';
 import type { AnyObject } from '../types.ts';
 
@@ -36,12 +36,12 @@ function dropEmpty(value: unknown): unknown {
 function firstDifference(actual: unknown, expected: unknown, path: string): string | undefined {
   const areLists = Array.isArray(actual) && Array.isArray(expected);
   if (!areLists && !(isObject(actual) && isObject(expected))) {
-    const shown = (value: unknown): string => (value === undefined ? 'nothing' : show(value));
+    const shown = (value: unknown): string => (value === undefined ? 'nothing' : formatValue(value));
     return actual === expected ? undefined : `${path.slice(1)}: expected ${shown(expected)}, got ${shown(actual)}`;
   }
   const [a, b] = [actual as JsonObject, expected as JsonObject];
   for (const key of new Set([...Object.keys(a), ...Object.keys(b)])) {
-    const difference = firstDifference(own(a, key), own(b, key), areLists ? `${path}[${key}]` : `${path}.${key}`);
+    const difference = firstDifference(getOwn(a, key), getOwn(b, key), areLists ? `${path}[${key}]` : `${path}.${key}`);
     if (difference) return difference;
   }
   return undefined;

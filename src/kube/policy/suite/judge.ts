@@ -1,5 +1,5 @@
 // Holds a test's expected results against what its policies do.
-import { show } from '../../manifest/json.ts';
+import { formatValue } from '../../manifest/json.ts';
 import type { PolicyResult } from '../admit.ts';
 import type { ClusterPolicySpec } from '../classic/spec.ts';
 import { objectName } from '../review.ts';
@@ -91,12 +91,12 @@ function findFailure(
 ): string | undefined {
   const { policy, rule, kind, result: expected } = expectation;
   const policies = suite.set.policies.filter(({ source }) => source.metadata?.name === policy.split('/').at(-1));
-  if (policies.length === 0) return `there is no policy ${show(policy)}`;
+  if (policies.length === 0) return `there is no policy ${formatValue(policy)}`;
   if (rule && policies.every((each) => getRuleNames(each)?.some((written) => isSameRule(written, rule)) === false)) {
-    return `the policy has no rule ${show(rule)}`;
+    return `the policy has no rule ${formatValue(rule)}`;
   }
   const objects = findObjects(name, kind, suite);
-  if (objects.length === 0) return `there is no resource ${show(name)}`;
+  if (objects.length === 0) return `there is no resource ${formatValue(name)}`;
 
   const evaluated = objects.flatMap((object) => {
     const isTarget = suite.targets.includes(object);

@@ -1,7 +1,7 @@
 // An resolver out of files, in place of a cluster, a registry and other services.
 import { LxpodError } from '../../../base/errors.ts';
-import { resourcesOf } from '../../manifest/catalog.ts';
-import { type JsonObject, show } from '../../manifest/json.ts';
+import { crdResources } from '../../manifest/catalog.ts';
+import { type JsonObject, formatValue } from '../../manifest/json.ts';
 import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
 import { createResolver, staticLookups } from '../environment.ts';
 import { parseImageName } from '../image-name.ts';
@@ -47,7 +47,7 @@ export async function readContext(
 export function getCustomTypes(objects: readonly AnyObject[]): ResourceType[] {
   return (objects as Partial<CustomResourceDefinition>[])
     .filter(({ kind, spec }) => kind === 'CustomResourceDefinition' && spec?.names && Array.isArray(spec.versions))
-    .flatMap((crd) => resourcesOf(crd as CustomResourceDefinition));
+    .flatMap((crd) => crdResources(crd as CustomResourceDefinition));
 }
 
 export function createMockResolver({ objects, images = [], values = {}, calls = [], globals = [] }: Mocks): Resolver {
@@ -72,7 +72,7 @@ export function createMockResolver({ objects, images = [], values = {}, calls = 
       if (!response) return fallback.call(call);
       const { statusCode = 200, body = null } = response;
       if (statusCode >= 300)
-        throw new LxpodError('unavailable', `${show(call.url)} answered with status ${statusCode}`);
+        throw new LxpodError('unavailable', `${formatValue(call.url)} answered with status ${statusCode}`);
       return body;
     },
     globalContext(name, projection) {

@@ -1,7 +1,7 @@
 import { isAbsolute, join } from 'node:path';
-import { findingOf } from '../../manifest/check.ts';
+import { toDiagnostic } from '../../manifest/check.ts';
 import { Field } from '../../manifest/field.ts';
-import type { Finding } from '../../manifest/finding.ts';
+import type { Diagnostic } from '../../manifest/finding.ts';
 import { isObject } from '../../manifest/json.ts';
 import type { Manifest } from '../../manifest/read/read.ts';
 import type { Schema } from '../../manifest/schema/schema.ts';
@@ -10,7 +10,7 @@ import { validateShape } from '../shape.ts';
 
 /** Reads the files that a test names, each once, and gathers what is wrong with them. */
 export class TestFileReader {
-  readonly findings: Finding[] = [];
+  readonly findings: Diagnostic[] = [];
   readonly #directory: string;
   readonly #read = new Map<string, Manifest[]>();
 
@@ -26,7 +26,7 @@ export class TestFileReader {
         const { manifests, findings } = await loadManifests([path]);
         // As for Kyverno, the last of two equal keys counts.
         this.findings.push(
-          ...findings.map((each): Finding => (each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each)),
+          ...findings.map((each): Diagnostic => (each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each)),
         );
         this.#read.set(path, manifests);
       }
@@ -40,7 +40,7 @@ export class TestFileReader {
     return (await this.manifests(name)).flatMap((manifest) => {
       const root = new Field(normalizeKeys(manifest.object, schema));
       const value = validateShape<T>(root, schema)?.value;
-      this.findings.push(...root.faults.map((fault) => findingOf(manifest, fault)));
+      this.findings.push(...root.errors.map((fault) => toDiagnostic(manifest, fault)));
       return value === undefined ? [] : [{ value, manifest }];
     });
   }

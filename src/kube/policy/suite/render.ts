@@ -1,11 +1,11 @@
-import type { Finding } from '../../manifest/finding.ts';
+import type { Diagnostic } from '../../manifest/finding.ts';
 import type { TestCase } from './judge.ts';
 import { countResults, type SuiteResult } from './run.ts';
 
 export const caseName = ({ policy, rule, resource }: TestCase): string =>
   `${policy}${rule && `/${rule}`} on ${resource}`;
 
-const describe = ({ file, line, field, message }: Finding): string =>
+const describe = ({ file, line, field, message }: Diagnostic): string =>
   `${file}:${line}: ${field && `${field}: `}${message}`;
 
 export function renderJson(suites: readonly SuiteResult[]): string {

@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
-import { emptyFile, type Finding, hasErrors } from '../../manifest/finding.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../../manifest/finding.ts';
 import { TEST, type TestFile } from './files.ts';
 import { type TestCase, checkExpectations } from './judge.ts';
 import { loadSuite } from './load.ts';
@@ -13,7 +13,7 @@ export interface SuiteResult {
   /** A failed one has the line of its expected result. */
   readonly cases: readonly (TestCase & { line?: number })[];
   /** What kept the test from running. It then has no cases, and counts as one failure. */
-  readonly errors: readonly Finding[];
+  readonly errors: readonly Diagnostic[];
 }
 
 const TEST_FILE = /^kyverno-test\.ya?ml$/;
@@ -29,7 +29,7 @@ export function findTests(path: string): string[] {
   try {
     found = statSync(path).isDirectory() ? below(path).sort() : [path];
   } catch (cause) {
-    throw new LxpodError('not-found', `can't read ${path}: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('not-found', `can't read ${path}: ${errorMessage(cause)}`, { cause });
   }
   if (found.length === 0) throw new LxpodError('not-found', `there is no kyverno-test.yaml below ${path}`);
   return found;
@@ -46,7 +46,7 @@ export async function runTest(file: string): Promise<SuiteResult> {
     cases.push(...checkExpectations(suite).map((each) => (each.failure ? { ...each, line: lineOf(each) } : each)));
   }
   const errors = reader.findings.filter(({ severity }) => severity === 'error');
-  if (tests.length === 0 && errors.length === 0) errors.push(emptyFile(file, 'there is no test in it'));
+  if (tests.length === 0 && errors.length === 0) errors.push(emptyFileDiagnostic(file, 'there is no test in it'));
   const name = tests[0]?.value.metadata?.name ?? tests[0]?.value.name ?? file;
   return { file, name, cases: errors.length > 0 ? [] : cases, errors };
 }

@@ -4,7 +4,7 @@ import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import { EventRecorder } from '../../../client/events.ts';
 import type { PodAccess } from '../../../client/pod-access.ts';
-import { holdOf } from '../../../kube/types/hold.ts';
+import { getHold } from '../../../kube/types/hold.ts';
 import { NAMESPACES, PODS } from '../../../kube/types/types.ts';
 import type { Runtime } from '../../../runtime/types.ts';
 import { DEFAULT_ROTATION } from '../logs/log-files.ts';
@@ -70,7 +70,7 @@ export async function startAgent({ client, runtime, paths, services, onWarning }
       claims,
       rootClaims: new RootClaims(client),
       services,
-      isHeld: (namespace: string) => holdOf(namespaces.get(namespace)) !== undefined,
+      isHeld: (namespace: string) => getHold(namespaces.get(namespace)) !== undefined,
       rotation: DEFAULT_ROTATION,
       onWarning,
     };

@@ -2,9 +2,9 @@ import { LxpodError } from '../../../base/errors.ts';
 import { Reflector, type ReflectorOptions } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../../kube/manifest/kinds.ts';
-import { matchesLabels, requirementsOf } from '../../../kube/manifest/selector.ts';
-import { rootClaimNames } from '../../../kube/types/root-claims.ts';
-import { claimNameOf, claimNamesOf, CLAIMS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
+import { matchesLabels, toRequirements } from '../../../kube/manifest/selector.ts';
+import { rootPvcNames } from '../../../kube/types/root-claims.ts';
+import { getPvcName, getPvcNames, PVCS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
 import type { Site } from '../placement.ts';
 import type { StoredPod } from '../spec.ts';
 import type { ClaimSource } from '../worker/types.ts';
@@ -20,7 +20,7 @@ export class Claims implements ClaimSource {
   ): Promise<Claims> {
     return new Claims(
       ...(await Promise.all([
-        Reflector.open(client.resource(CLAIMS), options),
+        Reflector.open(client.resource(PVCS), options),
         Reflector.open(client.resource(PERSISTENT_VOLUMES), options),
       ])),
     );
@@ -39,22 +39,22 @@ export class Claims implements ClaimSource {
 
   /** Why the scheduler would leave the Pod Pending, in its words. */
   obstacleFor(pod: StoredPod, site: Site): string | undefined {
-    const leaving = rootClaimNames(pod).find(
+    const leaving = rootPvcNames(pod).find(
       (name) => this.#claims.get(name, pod.metadata.namespace)?.metadata?.deletionTimestamp,
     );
     if (leaving) return `persistentvolumeclaim "${leaving}" is being deleted`;
-    for (const each of pod.spec.volumes?.filter((volume) => claimNameOf(pod, volume)) ?? []) {
+    for (const each of pod.spec.volumes?.filter((volume) => getPvcName(pod, volume)) ?? []) {
       const bound = this.#lookUp(pod, each);
       if (typeof bound === 'string') return bound;
       const { metadata: { name = '', namespace, deletionTimestamp } = {}, spec } = bound.claim;
       if (deletionTimestamp) return `persistentvolumeclaim "${name}" is being deleted`;
       const isRival = (other: StoredPod): boolean =>
-        other.metadata.namespace === namespace && claimNamesOf(other).includes(name);
+        other.metadata.namespace === namespace && getPvcNames(other).includes(name);
       if (spec?.accessModes?.includes('ReadWriteOncePod') && site.pods.some(isRival)) {
         return '1 node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode';
       }
       const terms = bound.volume.spec?.nodeAffinity?.required?.nodeSelectorTerms;
-      if (terms && !terms.some((term) => matchesLabels(requirementsOf(term), site.labels))) {
+      if (terms && !terms.some((term) => matchesLabels(toRequirements(term), site.labels))) {
         return "1 node(s) didn't match PersistentVolume's node affinity";
       }
     }
@@ -62,7 +62,7 @@ export class Claims implements ClaimSource {
   }
 
   #lookUp(pod: StoredPod, volume: Volume): { claim: PersistentVolumeClaim; volume: PersistentVolume } | string {
-    const name = claimNameOf(pod, volume) ?? '';
+    const name = getPvcName(pod, volume) ?? '';
     const claim = this.#claims.get(name, pod.metadata.namespace);
     if (!claim) return `persistentvolumeclaim "${name}" not found`;
     if (volume.ephemeral && !claim.metadata?.ownerReferences?.some(({ uid }) => uid === pod.metadata.uid)) {

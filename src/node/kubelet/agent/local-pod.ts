@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Client } from '../../../client/client.ts';
 import type { EventRecorder } from '../../../client/events.ts';
@@ -135,7 +135,7 @@ export class LocalPod {
     await this.worker.close();
     await this.worker.keepRoots();
     await removePod(host, uid).catch((error: unknown) => {
-      const message = `error removing pod: ${messageOf(error)}`;
+      const message = `error removing pod: ${errorMessage(error)}`;
       if (pod) events.kubelet.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
       throw error;
     });

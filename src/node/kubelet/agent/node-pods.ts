@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Reflector, Change } from '../../../client/cache/reflector.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
-import { HOLD, holdOf } from '../../../kube/types/hold.ts';
+import { HOLD_ANNOTATION, getHold } from '../../../kube/types/hold.ts';
 import type { Namespace } from '../../../kube/types/types.ts';
 import { type Site, whyRejected, whyUnschedulable } from '../placement.ts';
 import { hasEnded, type StoredPod } from '../spec.ts';
@@ -120,9 +120,9 @@ export class NodePods {
     const { metadata, spec } = pod;
     if (metadata.deletionTimestamp) return finishDeletion(client, pod);
     if (hasEnded(pod.status)) return;
-    const hold = holdOf(namespaces.get(metadata.namespace));
+    const hold = getHold(namespaces.get(metadata.namespace));
     if (hold !== undefined) {
-      const message = `Waiting for \`lxpod ${hold}\` to end, which takes the annotation ${HOLD} off the namespace`;
+      const message = `Waiting for \`lxpod ${hold}\` to end, which takes the annotation ${HOLD_ANNOTATION} off the namespace`;
       return events.scheduler.record(pod, { type: 'Normal', reason: 'Held', message });
     }
     const site = this.#siteFor(metadata.uid);

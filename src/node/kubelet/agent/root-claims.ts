@@ -3,13 +3,13 @@ import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import type { PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
 import {
-  isRootClaim,
+  isRootPvc,
   NOMINAL_ROOT_SIZE,
-  rootClaimFor,
-  rootClaimName,
-  rootInstanceOf,
+  newRootPvc,
+  rootPvcName,
+  getRootInstance,
 } from '../../../kube/types/root-claims.ts';
-import { CLAIMS, PERSISTENT_VOLUMES, rootVolumeFor } from '../../../kube/types/storage.ts';
+import { PVCS, PERSISTENT_VOLUMES, newRootPv } from '../../../kube/types/storage.ts';
 import type { StoredPod } from '../spec.ts';
 import type { RootToClaim, RootClaimSource } from '../worker/types.ts';
 
@@ -29,10 +29,10 @@ export class RootClaims implements RootClaimSource {
   async instanceOf(pod: StoredPod, name: string): Promise<string | undefined> {
     const binding = await this.#read(pod, name);
     if (isVacant(binding)) return undefined;
-    const instance = binding.volume && rootInstanceOf(binding.volume);
+    const instance = binding.volume && getRootInstance(binding.volume);
     if (instance) return instance;
     const problem =
-      binding.volume || !isRootClaim(binding.claim ?? {}) ? 'was not made for a kept root' : 'has lost its volume';
+      binding.volume || !isRootPvc(binding.claim ?? {}) ? 'was not made for a kept root' : 'has lost its volume';
     throw new LxpodError('wrong-state', `the claim ${name} ${problem}`);
   }
 
@@ -40,12 +40,12 @@ export class RootClaims implements RootClaimSource {
   async claim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }> {
     const { namespace, name: podName } = pod.metadata;
     const { container, instance, pool } = root;
-    const usualName = rootClaimName(podName, container);
+    const usualName = rootPvcName(podName, container);
     // If an earlier Pod's root has that claim, this one needs another.
-    const spareName = rootClaimName(podName, container, `root-${instance.slice(instance.lastIndexOf('-') + 1)}`);
+    const spareName = rootPvcName(podName, container, `root-${instance.slice(instance.lastIndexOf('-') + 1)}`);
     for (const name of [usualName, spareName]) {
       const binding = await this.#read(pod, name);
-      if (binding.volume && rootInstanceOf(binding.volume) === instance) return { name, usualName };
+      if (binding.volume && getRootInstance(binding.volume) === instance) return { name, usualName };
       if (!isVacant(binding)) continue;
       const wanted = {
         name,
@@ -54,8 +54,8 @@ export class RootClaims implements RootClaimSource {
         volumeName: `pvc-${randomUUID()}`,
         size: quantityOf(root.size),
       };
-      const claim = binding.claim ?? (await this.#client.resource(CLAIMS, namespace).create(rootClaimFor(wanted)));
-      const volume = rootVolumeFor(claim, { instance, pool, claimUid: claim.metadata?.uid });
+      const claim = binding.claim ?? (await this.#client.resource(PVCS, namespace).create(newRootPvc(wanted)));
+      const volume = newRootPv(claim, { instance, pool, claimUid: claim.metadata?.uid });
       await this.#client.resource(PERSISTENT_VOLUMES).create(volume);
       return { name, usualName };
     }
@@ -64,7 +64,7 @@ export class RootClaims implements RootClaimSource {
 
   async #read({ metadata: { namespace } }: StoredPod, name: string): Promise<Binding> {
     const missing = ignoring('not-found');
-    const claim = await this.#client.resource(CLAIMS, namespace).get(name).catch(missing);
+    const claim = await this.#client.resource(PVCS, namespace).get(name).catch(missing);
     const volumeName = claim?.spec?.volumeName;
     const volume = volumeName
       ? await this.#client.resource(PERSISTENT_VOLUMES).get(volumeName).catch(missing)
@@ -81,7 +81,7 @@ export class RootClaims implements RootClaimSource {
 /** Whether there is no claim, or only one that was made just before a crash. */
 function isVacant({ claim, volume }: Binding): boolean {
   if (!claim) return true;
-  return !volume && isRootClaim(claim) && claim.spec?.volumeName !== undefined && claim.status?.phase === 'Pending';
+  return !volume && isRootPvc(claim) && claim.spec?.volumeName !== undefined && claim.status?.phase === 'Pending';
 }
 
 /** The engines write `20GiB` and `500MB` for Kubernetes' `20Gi` and `500M`. */

@@ -1,9 +1,9 @@
 import { tryProgram } from '../../../base/host/program.ts';
-import { systemdRuns } from '../../../base/host/systemd.ts';
+import { isSystemdRunning } from '../../../base/host/systemd.ts';
 
 /** Tells a shutdown from a restart of the daemon, which get the same signal. */
 export async function machineIsStopping(): Promise<boolean> {
-  if (!systemdRuns()) return false;
+  if (!isSystemdRunning()) return false;
   const { stdout } = await tryProgram('systemctl', ['is-system-running']);
   return stdout.trim() === 'stopping';
 }

@@ -1,8 +1,8 @@
 import { isAbsolute, posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Part } from '../../../kube/manifest/kinds.ts';
-import { keepsRoots, rootClaimName } from '../../../kube/types/root-claims.ts';
-import { claimNameOf } from '../../../kube/types/storage.ts';
+import { keepsRoots, rootPvcName } from '../../../kube/types/root-claims.ts';
+import { getPvcName } from '../../../kube/types/storage.ts';
 import type { Device, Mount } from '../../../runtime/config.ts';
 import type { ContainerSpec, Member, StoredPod } from '../spec.ts';
 import type { PreparedVolume } from '../volumes/types.ts';
@@ -30,8 +30,8 @@ export function rootMountOf({ volumeMounts }: ContainerSpec): Part<ContainerSpec
 /** The claim that holds a container's root: the one that it mounts at `/`, or else the one that `keep-root` stands for. */
 export function rootClaimOf(pod: StoredPod, { name, role, spec }: Member): string | undefined {
   const volume = pod.spec.volumes?.find((each) => each.name === rootMountOf(spec)?.name);
-  if (volume) return claimNameOf(pod, volume);
-  return keepsRoots(pod) && role !== 'ephemeral' ? rootClaimName(pod.metadata.name, name) : undefined;
+  if (volume) return getPvcName(pod, volume);
+  return keepsRoots(pod) && role !== 'ephemeral' ? rootPvcName(pod.metadata.name, name) : undefined;
 }
 
 /** A container's volumes, then the files that kubelet adds wherever no volume takes their place. */

@@ -1,5 +1,5 @@
 // From requests and limits to what a Pod takes of the machine, and to the settings of its cgroups.
-import { qosClass, totalOfContainers } from '../../../kube/manifest/pod-resources.ts';
+import { getQosClass, sumContainerResources } from '../../../kube/manifest/pod-resources.ts';
 import { quantityMillis, quantityValue } from '../../../kube/manifest/quantity.ts';
 import type { Resources } from '../../../runtime/config.ts';
 import { type ContainerSpec, type Member, membersOf, type StoredPod } from '../spec.ts';
@@ -28,7 +28,7 @@ export function sum(a: Amounts, b: Amounts): Amounts {
 /** The most that the Pod needs of the machine at any one time. */
 export function podRequests({ spec }: StoredPod): Amounts {
   return sum(
-    amountsOf({ ...totalOfContainers(spec, 'requests'), ...spec.resources?.requests }),
+    amountsOf({ ...sumContainerResources(spec, 'requests'), ...spec.resources?.requests }),
     amountsOf(spec.overhead),
   );
 }
@@ -36,7 +36,7 @@ export function podRequests({ spec }: StoredPod): Amounts {
 /** The limits that bind the whole Pod: its own, and those that every container has. */
 export function podLimits(pod: StoredPod): Amounts {
   const lasting = membersOf(pod).filter(({ role }) => role !== 'ephemeral');
-  const totals = Object.entries(totalOfContainers(pod.spec, 'limits'));
+  const totals = Object.entries(sumContainerResources(pod.spec, 'limits'));
   const binding = totals.filter(([name]) => lasting.every(({ spec }) => spec.resources?.limits?.[name]));
   return amountsOf({ ...Object.fromEntries(binding), ...pod.spec.resources?.limits });
 }
@@ -81,7 +81,7 @@ export function changedResources(pod: StoredPod, spec: ContainerSpec, actual: Re
 
 /** The more of the machine's memory a container has requested, the later the kernel kills it. */
 export function oomScoreOf(pod: StoredPod, { spec }: Member, capacity: Amounts): number {
-  const qos = qosClass(pod.spec);
+  const qos = getQosClass(pod.spec);
   if (qos !== 'Burstable') return qos === 'Guaranteed' ? -997 : 1000;
   const share = Math.floor((1000 * (amountsOf(spec.resources?.requests).memory ?? 0)) / (capacity.memory ?? Infinity));
   return Math.min(Math.max(1000 - share, 3), 999);

@@ -1,5 +1,5 @@
 // A Pod's status, in kubelet's words.
-import { qosClass } from '../../../kube/manifest/pod-resources.ts';
+import { getQosClass } from '../../../kube/manifest/pod-resources.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import type { Container } from '../../../runtime/types.ts';
 import {
@@ -63,7 +63,7 @@ export function podStatus(view: PodView, facts: StatusFacts): PodStatus {
     initContainerStatuses: listOf(precedesMain),
     containerStatuses: main,
     ephemeralContainerStatuses: listOf(({ role }) => role === 'ephemeral'),
-    qosClass: qosClass(pod.spec),
+    qosClass: getQosClass(pod.spec),
   };
 }
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasCode, messageOf } from '../../../base/errors.ts';
+import { hasCode, errorMessage } from '../../../base/errors.ts';
 import type { Hook, Member } from '../spec.ts';
 import type { PodContext } from '../worker/types.ts';
 import { endpointOf, execCommand, httpGet, urlOf } from './requests.ts';
@@ -14,7 +14,7 @@ interface HookRun {
 
 /** Runs a postStart or preStop hook, and returns why it failed, if it did. */
 export function runHook(context: PodContext, run: HookRun): Promise<string | undefined> {
-  return attempt(context, run).catch(messageOf);
+  return attempt(context, run).catch(errorMessage);
 }
 
 async function attempt(context: PodContext, { hook, member, id, signal }: HookRun): Promise<string | undefined> {

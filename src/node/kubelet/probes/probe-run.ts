@@ -1,4 +1,4 @@
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { expand } from '../config/environment.ts';
 import type { ContainerSpec, Probe } from '../spec.ts';
 import type { PodContext } from '../worker/types.ts';
@@ -24,7 +24,7 @@ function timeoutOf({ probe }: ProbeRun): number {
 async function attempt(context: PodContext, run: ProbeRun): Promise<string | undefined> {
   const { probe, id, spec, signal } = run;
   const failure = (what: string) => (error: unknown) =>
-    `${what}: ${signal.aborted ? `timed out after ${timeoutOf(run)}s` : messageOf(error)}`;
+    `${what}: ${signal.aborted ? `timed out after ${timeoutOf(run)}s` : errorMessage(error)}`;
 
   if (probe.httpGet) {
     const url = urlOf(endpointOf(context, run, probe.httpGet), probe.httpGet);

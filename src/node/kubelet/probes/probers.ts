@@ -1,4 +1,4 @@
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { toMonotonic } from '../../../base/host/clock.ts';
 import type { Container } from '../../../runtime/types.ts';
 import { containerId } from '../life/status.ts';
@@ -106,7 +106,7 @@ export class Probers {
         if (failure !== undefined) warn(`failed: ${failure}`);
         return failure === undefined;
       } catch (error) {
-        warn(`errored and resulted in unknown state: ${messageOf(error)}`);
+        warn(`errored and resulted in unknown state: ${errorMessage(error)}`);
         return undefined;
       }
     };

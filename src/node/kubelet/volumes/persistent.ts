@@ -4,7 +4,7 @@ import { mkdir, realpath, stat } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
-import { mountsBelow } from '../../../base/host/mounts.ts';
+import { listMountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
@@ -45,7 +45,7 @@ export async function mountNfs(
   options: readonly string[] = [],
 ): Promise<PreparedVolume> {
   await mkdir(directory, { recursive: true });
-  if ((await mountsBelow(directory)).length === 0) {
+  if ((await listMountsBelow(directory)).length === 0) {
     const source = `${isIPv6(server) ? `[${server}]` : server}:${path}`;
     const signal = AbortSignal.timeout(MOUNT_LIMIT_MS);
     // mount(8) would take options such as `bind` for itself, and mount anything.

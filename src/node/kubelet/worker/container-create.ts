@@ -1,7 +1,7 @@
 import { constants } from 'node:fs';
 import { chmod, link, mkdir, open, readFile, realpath, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { ContainerConfig, Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/image/types.ts';
 import { type Environment, environmentOf, expand } from '../config/environment.ts';
@@ -38,7 +38,7 @@ export async function createContainer(context: PodContext, action: CreateAction,
   } catch (error) {
     signal.throwIfAborted();
     const aboutImage = error instanceof Obstacle && error.reason.includes('Image');
-    context.event('Warning', 'Failed', `Error: ${aboutImage ? error.reason : messageOf(error)}`, member);
+    context.event('Warning', 'Failed', `Error: ${aboutImage ? error.reason : errorMessage(error)}`, member);
     obstacle('CreateContainerError')(error);
   }
 }

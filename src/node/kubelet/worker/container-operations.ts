@@ -1,6 +1,6 @@
 // Starting, stopping, resizing and removing a container, with its hooks and Events.
 import { rm } from 'node:fs/promises';
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Container } from '../../../runtime/types.ts';
 import { containerResources, sandboxResources } from '../config/resources.ts';
@@ -35,7 +35,7 @@ export async function startContainer(
   try {
     await runtime.startContainer(id);
   } catch (error) {
-    context.event('Warning', 'Failed', `Error: ${messageOf(error)}`, member);
+    context.event('Warning', 'Failed', `Error: ${errorMessage(error)}`, member);
     const { exit } = runtime.getContainer(id);
     if (exit?.interrupted)
       return new Obstacle('RunContainerError', error, { retryAt: monotonicNow() + OUTAGE_RETRY_MS });
@@ -72,7 +72,7 @@ export async function stopContainer(
   options.signal.throwIfAborted();
   const grace = Math.max(Math.ceil((killAt - monotonicNow()) / 1000), MIN_GRACE_SECONDS);
   await runtime.stopContainer(id, killAt === AT_ONCE ? 0 : grace).catch((error: unknown) => {
-    context.event('Warning', 'FailedKillPod', `error killing container ${name}: ${messageOf(error)}`, member);
+    context.event('Warning', 'FailedKillPod', `error killing container ${name}: ${errorMessage(error)}`, member);
     throw error;
   });
 }

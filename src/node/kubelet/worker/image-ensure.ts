@@ -1,4 +1,4 @@
-import { hasCode, messageOf } from '../../../base/errors.ts';
+import { hasCode, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { parseReference } from '../../../runtime/image/reference.ts';
 import type { Credentials, Image } from '../../../runtime/image/types.ts';
@@ -45,7 +45,7 @@ export async function ensureImage(context: PodContext, wanted: Wanted): Promise<
   const began = monotonicNow();
   const image = await pull(context, wanted).catch((error: unknown) => {
     signal.throwIfAborted();
-    const [count, message] = [(failed?.count ?? 0) + 1, messageOf(error)];
+    const [count, message] = [(failed?.count ?? 0) + 1, errorMessage(error)];
     context.event('Warning', 'Failed', `Failed to pull image "${name}": ${message}`, member);
     if (hasCode(error, 'invalid') && !isReference(name)) throw new Obstacle('InvalidImageName', error);
     context.failedPulls.set(name, { count, message, retryAt: monotonicNow() + backOffMs(count) });

@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 
 /** A failure for which kubelet has a name, such as `ErrImagePull`. A waiting container shows it as its reason. */
 export class Obstacle extends LxpodError {
@@ -8,7 +8,7 @@ export class Obstacle extends LxpodError {
 
   constructor(reason: string, cause: unknown, options: { retryAt?: number; hint?: string } = {}) {
     const known = cause instanceof LxpodError ? cause : undefined;
-    super(known?.code ?? 'failed', messageOf(cause), { cause, hint: known?.hint ?? options.hint });
+    super(known?.code ?? 'failed', errorMessage(cause), { cause, hint: known?.hint ?? options.hint });
     this.reason = reason;
     this.retryAt = options.retryAt;
   }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
-import { readRecord, removeWithDrafts, writeRecord } from '../../../base/state/record.ts';
+import { readRecord, removeWithTempFiles, writeRecord } from '../../../base/state/record.ts';
 import type { PortMapping } from '../../../runtime/cni/types.ts';
 import type { IdMap } from '../../../runtime/config.ts';
 import { clashingPort, hostPortsOf } from '../config/ports.ts';
@@ -54,7 +54,7 @@ export async function reserve(paths: Paths, pod: StoredPod): Promise<IdMap | und
 }
 
 export function unreserve(paths: Paths, uid: string): Promise<void> {
-  return removeWithDrafts(join(directoryOf(paths), `${uid}.json`));
+  return removeWithTempFiles(join(directoryOf(paths), `${uid}.json`));
 }
 
 function freeIds(others: readonly Reservation[]): number {

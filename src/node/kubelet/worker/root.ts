@@ -1,6 +1,6 @@
 // Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
-import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
-import { KEEP_ROOT } from '../../../kube/manifest/annotations.ts';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/manifest/annotations.ts';
 import type { Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/image/types.ts';
 import { toOriginImage } from '../../../runtime/root/origin.ts';
@@ -30,7 +30,7 @@ export async function findRoot(context: PodContext, member: Member, mounts: () =
     .inspectRoot({ rootInstance: instance, mounts: volume ? await mounts() : [] })
     .catch((cause: unknown) => {
       if (!instance || !hasCode(cause, 'not-found')) throw cause;
-      const message = `${messageOf(cause)}. Put it back or restore a snapshot, or to start afresh, ${remedy}`;
+      const message = `${errorMessage(cause)}. Put it back or restore a snapshot, or to start afresh, ${remedy}`;
       throw new LxpodError('not-found', message, { cause });
     });
   if (!origin) {
@@ -73,7 +73,7 @@ export async function keepRoot(context: PodContext, { id, name }: { id: string; 
     context.event(
       'Warning',
       'FailedKeepRoot',
-      `Cannot keep the root of container ${name}: ${messageOf(error)}`,
+      `Cannot keep the root of container ${name}: ${errorMessage(error)}`,
       member,
     );
     throw error;
@@ -83,7 +83,7 @@ export async function keepRoot(context: PodContext, { id, name }: { id: string; 
 async function warnIfNothingToKeep(context: PodContext): Promise<void> {
   const { pod, host } = context;
   for (const { spec } of membersOf(pod)) if (await host.runtime.images.mayBeSystem(spec.image ?? '')) return;
-  const message = `${KEEP_ROOT} keeps the roots of system containers, and this Pod has only OCI images. Put their data on a claim.`;
+  const message = `${KEEP_ROOT_ANNOTATION} keeps the roots of system containers, and this Pod has only OCI images. Put their data on a claim.`;
   context.event('Warning', 'NothingToKeep', message);
 }
 

@@ -1,6 +1,6 @@
-import { messageOf } from '../../../base/errors.ts';
-import { annotationFaults } from '../../../kube/manifest/annotations.ts';
-import { listFaults } from '../../../kube/manifest/fault.ts';
+import { errorMessage } from '../../../base/errors.ts';
+import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
+import { formatFieldErrors } from '../../../kube/manifest/fault.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import type { SandboxConfig } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/sandbox/network-owner.ts';
@@ -18,8 +18,8 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
   const { pod, host, files } = context;
   if (attempt > 0) context.event('Normal', 'SandboxChanged', 'Pod sandbox changed, it will be killed and re-created.');
   // The API lets these pass in a Pod that an earlier release stored, or that a controller or a restore made from one.
-  const slips = annotationFaults({ ...pod, apiVersion: 'v1', kind: 'Pod' });
-  if (slips.length > 0) context.event('Warning', 'InvalidAnnotation', listFaults(slips));
+  const slips = validateLxpodAnnotations({ ...pod, apiVersion: 'v1', kind: 'Pod' });
+  if (slips.length > 0) context.event('Warning', 'InvalidAnnotation', formatFieldErrors(slips));
   try {
     const [resolvers, idMap, hasSystem] = await Promise.all([
       resolversFor(pod, host),
@@ -38,7 +38,7 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
     // The Pod can do without, and `doctor` reports a firewall that lxpod can't use.
     await Promise.all([running, resolvers.connect?.(running).catch(host.onWarning)]);
   } catch (error) {
-    context.event('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${messageOf(error)}`);
+    context.event('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${errorMessage(error)}`);
     await unreserve(host.paths, pod.metadata.uid);
     throw error;
   }
@@ -48,7 +48,7 @@ export async function stopSandbox(context: PodContext, id: string): Promise<void
   const { runtime, paths } = context.host;
   const { uid } = context.pod.metadata;
   await runtime.stopSandbox(id).catch((error: unknown) => {
-    context.event('Warning', 'FailedKillPod', `error killing pod: ${messageOf(error)}`);
+    context.event('Warning', 'FailedKillPod', `error killing pod: ${errorMessage(error)}`);
     throw error;
   });
   if (!runtime.listSandboxes().some(({ config, ready }) => ready && config.uid === uid)) await unreserve(paths, uid);

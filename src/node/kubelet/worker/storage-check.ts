@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { totalOfContainers } from '../../../kube/manifest/pod-resources.ts';
+import { sumContainerResources } from '../../../kube/manifest/pod-resources.ts';
 import { quantityValue } from '../../../kube/manifest/quantity.ts';
 import type { Container } from '../../../runtime/types.ts';
 import { memberNamed } from '../spec.ts';
@@ -12,7 +12,7 @@ const STORAGE = 'ephemeral-storage';
 /** In kubelet's words, the first limit on disk space that the Pod has passed. Only what has a limit is measured. */
 export async function storageExcess(context: PodContext, running: readonly Container[]): Promise<string | undefined> {
   const { pod, files, host } = context;
-  const podLimit = totalOfContainers(pod.spec, 'limits')[STORAGE];
+  const podLimit = sumContainerResources(pod.spec, 'limits')[STORAGE];
   const passes = (bytes: number, limit = '0'): boolean => quantityValue(limit) > 0 && bytes > quantityValue(limit);
   let total = 0;
   for (const { name, emptyDir } of pod.spec.volumes ?? []) {

@@ -1,4 +1,4 @@
-import { messageOf } from '../../../base/errors.ts';
+import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import type { Setback } from '../life/view.ts';
@@ -71,7 +71,7 @@ export class Tasks {
     const count = (this.setbacks.get(key)?.count ?? 0) + 1;
     const known = error instanceof Obstacle ? error : undefined;
     const retryAt = known?.retryAt ?? monotonicNow() + Math.min(FIRST_RETRY_MS * 2 ** (count - 1), LAST_RETRY_MS);
-    this.setbacks.set(key, { reason: known?.reason ?? 'Error', message: messageOf(error), retryAt, count });
+    this.setbacks.set(key, { reason: known?.reason ?? 'Error', message: errorMessage(error), retryAt, count });
   }
 
   #noteSetback(action: Action, error: unknown): void {

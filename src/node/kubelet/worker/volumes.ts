@@ -1,4 +1,4 @@
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { downwardValue } from '../config/downward.ts';
 import { rootMountOf } from '../config/mounts.ts';
@@ -79,7 +79,7 @@ export class PodVolumes {
       context.volumes.set(volume.name, prepared);
     } catch (cause) {
       if (cause instanceof Obstacle || signal.aborted) throw cause;
-      const message = `MountVolume.SetUp failed for volume "${volume.name}" : ${messageOf(cause)}`;
+      const message = `MountVolume.SetUp failed for volume "${volume.name}" : ${errorMessage(cause)}`;
       context.event('Warning', 'FailedMount', message);
       throw new LxpodError('failed', message, { cause });
     }

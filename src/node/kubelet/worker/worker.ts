@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { monotonicNow, PastTimes } from '../../../base/host/clock.ts';
+import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/types.ts';
@@ -32,7 +32,7 @@ export class PodWorker {
   /** Settles once nothing runs or is left to do: the Pod has ended, or was told to stop. */
   readonly down = new Promise<void>((resolve) => (this.#markDown = resolve));
   /** Converts the times of this Pod's containers. */
-  readonly toMonotonic = new PastTimes().toMonotonic;
+  readonly toMonotonic = new MonotonicTimeCache().toMonotonic;
   readonly #context: PodContext;
   readonly #tasks: Tasks;
   readonly #volumes: PodVolumes;

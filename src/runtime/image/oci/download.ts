@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Workspace } from '../store.ts';
 import type { Descriptor } from './documents.ts';
 import { blobFile, blobDirectory } from './image-assemble.ts';
@@ -94,7 +94,7 @@ async function copy({ workspace, source, authFile, skipped }: DownloadOptions, s
   const common = ['copy', '--quiet', '--remove-signatures', '--retry-times=2', ...login, `docker://${source}`];
   const run = (...rest: string[]): Promise<string> => skopeo([...common, ...rest], { signal, file: authFile });
   await run('--preserve-digests', `oci:${workspace.directory}`).catch(async (error: unknown) => {
-    if (!messageOf(error).includes('unknown flag')) throw error;
+    if (!errorMessage(error).includes('unknown flag')) throw error;
     // Before skopeo 1.6 only this format leaves an image as it is, and it fetches every blob.
     for (const { digest } of skipped) await rm(blobFile(workspace, digest), { force: true });
     await run(`dir:${blobDirectory(workspace)}`);

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LxpodError, messageOf } from '../../../base/errors.ts';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { type LayerRecord, type OciRecord, withImage } from '../catalog.ts';
 import { syncDirectories } from '../layer/flush.ts';
 import { unpackLayer } from '../layer/unpack.ts';
@@ -105,5 +105,5 @@ function layerError(position: number, cause: unknown): LxpodError {
   const badCompression = cause instanceof Error && 'code' in cause && String(cause.code).startsWith('Z_');
   if (badCompression) return new LxpodError('invalid', `layer ${position} is damaged: ${cause.message}`, { cause });
   const { code = 'failed', hint } = cause instanceof LxpodError ? cause : {};
-  return new LxpodError(code, `layer ${position}: ${messageOf(cause)}`, { hint, cause });
+  return new LxpodError(code, `layer ${position}: ${errorMessage(cause)}`, { hint, cause });
 }

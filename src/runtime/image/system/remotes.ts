@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { EngineKind } from '../../engine/discover.ts';
 import { asObject, text } from '../oci/documents.ts';
 
@@ -70,7 +70,7 @@ async function readConfig(file: string): Promise<[string, Remote][] | undefined>
   try {
     [document] = loadAll(content);
   } catch (cause) {
-    throw new LxpodError('invalid', `cannot read the remotes in ${file}: ${messageOf(cause)}`, { cause });
+    throw new LxpodError('invalid', `cannot read the remotes in ${file}: ${errorMessage(cause)}`, { cause });
   }
   return Object.entries(asObject(asObject(document).remotes)).flatMap(([name, value]): [string, Remote][] => {
     const server = text(asObject(value).addr);

@@ -1,4 +1,4 @@
-import { hasCode, ignoring, LxpodError, messageOf } from '../../../base/errors.ts';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Engine } from '../../engine/engine.ts';
 import { type Catalog, findByName, type SystemRecord, withImage } from '../catalog.ts';
 import type { SystemName } from '../name.ts';
@@ -52,9 +52,9 @@ export class SystemImages {
     const before = await listEngineImages(engine);
     const fingerprint = await downloadImage(engine, { remote, alias }, options).catch((cause: unknown) => {
       if (!hasCode(cause, 'failed', 'not-found')) throw cause;
-      const code = /not found|couldn't be found/i.test(messageOf(cause)) ? 'not-found' : 'failed';
+      const code = /not found|couldn't be found/i.test(errorMessage(cause)) ? 'not-found' : 'failed';
       const hint = `This name means a system image on ${remote.server}. For Docker Hub's, write docker.io/${name}.`;
-      throw new LxpodError(code, messageOf(cause), { hint, cause });
+      throw new LxpodError(code, errorMessage(cause), { hint, cause });
     });
     const id = `sha256:${fingerprint}`;
     const bytes = (await getEngineImage(engine, fingerprint))?.size ?? 0;

@@ -5,7 +5,7 @@ import { createObjects, sortForRestore, resolveTypes } from '../../../../src/add
 import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
 import { remapNamespace } from '../../../../src/addons/backup/objects/move.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
-import { HOLD } from '../../../../src/kube/types/hold.ts';
+import { HOLD_ANNOTATION } from '../../../../src/kube/types/hold.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';
 
@@ -64,7 +64,7 @@ const warnings = [];
 const original = (label) => saved.find((each) => displayName(each) === label);
 
 beforeAll(async () => {
-  [shop, copy] = await Promise.all([site('shop'), site('copy', { annotations: { [HOLD]: 'restore' } })]);
+  [shop, copy] = await Promise.all([site('shop'), site('copy', { annotations: { [HOLD_ANNOTATION]: 'restore' } })]);
   await shop.make(DEFINITION);
   const note = await shop.make(object('example.com/v1', 'Note', 'first', { spec: { text: 'hello' } }));
   await (await shop.of('Note')).patch('first', { status: { read: true } }, { subresource: 'status' });
@@ -174,7 +174,7 @@ test('controllers rest while the namespace is held; then the Deployment keeps it
   const names = async (kind) =>
     (await copy.list(kind)).map(({ metadata }) => metadata.name.replace(/-\w+$/, '')).sort();
   expect(await names('Pod')).toEqual(['bare', 'once']);
-  await copy.namespaces.patch('copy', { metadata: { annotations: { [HOLD]: null } } });
+  await copy.namespaces.patch('copy', { metadata: { annotations: { [HOLD_ANNOTATION]: null } } });
   await soon(async () => expect((await copy.get('Deployment', 'web')).status.readyReplicas).toBe(2));
   expect(await names('Pod')).toEqual(['bare', 'once', ...Array(2).fill(expect.stringMatching(/^web-/))]);
   expect(await copy.list('ReplicaSet')).toMatchObject([{ metadata: ownedBy(await copy.get('Deployment', 'web')) }]);

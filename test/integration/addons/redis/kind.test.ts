@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { idleRedisFields } from '../../../../src/addons/redis/api/idle-fields.ts';
+import { findNoEffectFields } from '../../../../src/addons/redis/api/idle-fields.ts';
 import { CLUSTERS } from '../../../../src/addons/redis/names.ts';
 import { TABLE_MEDIA_TYPE } from '../../../../src/kube/types/types.ts';
 import { startApi } from '../../../support/api.ts';
@@ -7,7 +7,7 @@ import { command } from '../../../support/command.ts';
 import { check, rec } from '../../../support/redis.ts';
 
 const found = (object, wanted) =>
-  check(object).findings.flatMap(({ severity, field }) => (severity === wanted ? [field] : []));
+  check(object).diagnostics.flatMap(({ severity, field }) => (severity === wanted ? [field] : []));
 const search = { base: 'dc=test', filter: '(a=b)', scope: 'BaseObject' };
 const ldap = (more) => ({
   ldap: { protocol: 'LDAP', servers: [], authenticationQuery: {}, authorizationQuery: {}, ...more },
@@ -98,8 +98,8 @@ test.each([
 
 test('on one machine, also of what only a cluster honours', () => {
   const spec = { priorityClassName: 'high', podTolerations: [{ key: 'a', tolerationSeconds: 5 }] };
-  expect(idleRedisFields(spec)).toEqual([]);
-  expect(idleRedisFields(spec, { oneMachine: true }).map(({ field }) => field.name)).toEqual([
+  expect(findNoEffectFields(spec)).toEqual([]);
+  expect(findNoEffectFields(spec, { oneMachine: true }).map(({ field }) => field.name)).toEqual([
     'spec.priorityClassName',
     'spec.podTolerations[0].tolerationSeconds',
   ]);

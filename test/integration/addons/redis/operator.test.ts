@@ -10,7 +10,7 @@ import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/objects/
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
 import { x509 } from '../../../../src/base/x509.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
-import { CLAIMS } from '../../../../src/kube/types/storage.ts';
+import { PVCS } from '../../../../src/kube/types/storage.ts';
 import { EVENTS, SECRETS, SERVICES } from '../../../../src/kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../../src/kube/types/workloads.ts';
 import { namespace, startApi } from '../../../support/api.ts';
@@ -42,7 +42,7 @@ async function inNamespace(name) {
     sets: STATEFUL_SETS,
     secrets: SECRETS,
     services: SERVICES,
-    claims: CLAIMS,
+    claims: PVCS,
     events: EVENTS,
   };
   const here = Object.fromEntries(Object.entries(types).map(([key, type]) => [key, api.client.resource(type, name)]));

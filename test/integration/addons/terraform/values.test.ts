@@ -9,7 +9,7 @@ import { flatten } from '../../../../src/addons/terraform/values/from-pod.ts';
 import { DATA_SOURCE_MAPPINGS, POD_SCHEMA, RESOURCE_MAPPINGS } from '../../../../src/addons/terraform/values/model.ts';
 import { expandPod } from '../../../../src/addons/terraform/values/to-pod.ts';
 import { validateConfig } from '../../../../src/addons/terraform/values/validate.ts';
-import { shapeOf } from '../../../../src/kube/manifest/schema/shape.ts';
+import { getShape } from '../../../../src/kube/manifest/schema/shape.ts';
 import { pod } from '../../../support/api.ts';
 import { anyPod, FULL_POD, VOLUME_KINDS } from '../../../support/terraform-pods.ts';
 import { web } from '../../../support/terraform-provider.ts';
@@ -60,7 +60,7 @@ test('each exception names a field of a Pod', () => {
       collect(each);
     }
   };
-  collect(shapeOf(POD_SCHEMA));
+  collect(getShape(POD_SCHEMA));
   expect(Object.keys(OVERRIDES).filter((name) => !names.has(name))).toEqual([]);
 });
 

@@ -75,7 +75,7 @@ describe('ReplicaSet', () => {
 });
 
 describe('Deployment', () => {
-  const { DEPLOYMENTS, REPLICA_SETS, REVISION } = kinds;
+  const { DEPLOYMENTS, REPLICA_SETS, REVISION_ANNOTATION: REVISION } = kinds;
   const rolledOut = (name, generation, replicas) =>
     reaches(DEPLOYMENTS, name, {
       status: { observedGeneration: generation, replicas, updatedReplicas: replicas, availableReplicas: replicas },
@@ -93,7 +93,7 @@ describe('Deployment', () => {
     }
     await soon(async () => {
       expect(await imagesOf(name)).toEqual(['app:2', 'app:2', 'app:2']);
-      expect((await listOf(REPLICA_SETS, name)).items.map(kinds.revisionOf).sort((a, b) => a - b)).toEqual([3, 4]);
+      expect((await listOf(REPLICA_SETS, name)).items.map(kinds.getRevision).sort((a, b) => a - b)).toEqual([3, 4]);
     });
     expect((await api(DEPLOYMENTS).get(name)).metadata.annotations).toEqual({ [REVISION]: '4' });
     expect(await conditionsOf(DEPLOYMENTS, name)).toContain('Progressing=True NewReplicaSetAvailable');
@@ -157,7 +157,7 @@ describe('Deployment', () => {
 });
 
 describe('StatefulSet', () => {
-  const { STATEFUL_SETS, CLAIMS, CONTROLLER_REVISIONS } = kinds;
+  const { STATEFUL_SETS, PVCS: CLAIMS, CONTROLLER_REVISIONS } = kinds;
   const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
   const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec }];
   // A deleted claim keeps its protection, as the storage controllers don't run here.

@@ -4,7 +4,7 @@ import { Client } from '../../../../src/client/client.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
 import { Cleanup } from '../../../../src/cmd/commands/run/api-cleanup.ts';
-import { CLAIMS } from '../../../../src/kube/types/storage.ts';
+import { PVCS } from '../../../../src/kube/types/storage.ts';
 import { CONFIG_MAPS, PODS } from '../../../../src/kube/types/types.ts';
 import { configMap, namespace, namesOf, pod } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
@@ -21,9 +21,9 @@ beforeAll(async () => {
   cluster = await startCluster({ isBare: false });
   // Stands in for the storage controller, which lets deleted claims go.
   control = new Manager(cluster.client, () => {});
-  (await control.informer(CLAIMS)).subscribe(({ after: { metadata } = {} }) => {
+  (await control.informer(PVCS)).subscribe(({ after: { metadata } = {} }) => {
     if (!metadata?.deletionTimestamp) return;
-    const claims = cluster.client.resource(CLAIMS, metadata.namespace);
+    const claims = cluster.client.resource(PVCS, metadata.namespace);
     claims.patch(metadata.name, { metadata: { finalizers: null } }).catch(() => {});
   });
 }, 120_000);

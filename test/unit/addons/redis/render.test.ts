@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { idleRedisFields } from '../../../../src/addons/redis/api/idle-fields.ts';
+import { findNoEffectFields } from '../../../../src/addons/redis/api/idle-fields.ts';
 import { clusterSchema } from '../../../../src/addons/redis/api/schema.ts';
 import { renderChecked } from '../../../../src/addons/redis/check.ts';
 import { quoteConfigWord } from '../../../../src/addons/redis/objects/accounts.ts';
@@ -14,7 +14,7 @@ import { check, rec, TARGET } from '../../../support/redis.ts';
 function rendered(spec, target) {
   const checked = check(rec(spec));
   const { objects, findings } = renderChecked(checked.objects, { ...TARGET, ...target });
-  expect([...checked.findings, ...findings].filter(({ severity }) => severity === 'error')).toEqual([]);
+  expect([...checked.diagnostics, ...findings].filter(({ severity }) => severity === 'error')).toEqual([]);
   const all = Object.fromEntries(objects.map((object) => [`${object.kind} ${object.metadata.name}`, object]));
   const set = all['StatefulSet cache'].spec;
   const { spec: pod, metadata: meta } = set.template;
@@ -258,7 +258,7 @@ test('every field has a tested effect, a warning or a refusal, and is in the man
   const elsewhere = ['clusterRecovery', 'encryptPkeys', 'podStartingPolicy', 'slaveHA', 'upgradeSpec'];
   const tested = new Set([...EFFECTS.flatMap(([spec]) => Object.keys(spec)), ...elsewhere]);
   const all = Object.keys(clusterSchema().properties.spec.properties);
-  const isSilent = (name) => idleRedisFields({ [name]: 'set' }).length === 0;
+  const isSilent = (name) => findNoEffectFields({ [name]: 'set' }).length === 0;
   expect(all.filter((name) => !tested.has(name) && isSilent(name))).toEqual(['podSecurityPolicyName']);
   expect([all.length, tested.size]).toEqual([59, 42]);
 

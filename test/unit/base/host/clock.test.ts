@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { monotonicNow, PastTimes, toMonotonic } from '../../../../src/base/host/clock.ts';
+import { monotonicNow, MonotonicTimeCache, toMonotonic } from '../../../../src/base/host/clock.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -8,7 +8,7 @@ afterEach(() => void vi.useRealTimers());
 test('an event keeps its true age, however the clock is set', () => {
   const move = fc.record({ waitMs: fc.integer({ min: 1, max: 100_000 }), stepHours: fc.integer({ min: -3, max: 3 }) });
   const property = fc.property(fc.array(move, { maxLength: 30, size: 'max' }), (moves) => {
-    const past = new PastTimes();
+    const past = new MonotonicTimeCache();
     const events = [];
     for (const { waitMs, stepHours } of moves) {
       events.push({ wallTime: Date.now(), age: 0 });
@@ -26,7 +26,7 @@ test('an event from the future counts as just now', () => {
 });
 
 test('a time that stays in use is remembered, however many others come and go', () => {
-  const [past, wallTime] = [new PastTimes(), Date.now()];
+  const [past, wallTime] = [new MonotonicTimeCache(), Date.now()];
   const first = past.toMonotonic(wallTime);
   vi.setSystemTime(wallTime + 3_600_000);
   for (let other = 0; other < 5000; other++) {

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { startStorage } from '../../../../src/controllers/volume/start.ts';
-import { CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES } from '../../../../src/kube/types/storage.ts';
+import { PVCS, PERSISTENT_VOLUMES, STORAGE_CLASSES } from '../../../../src/kube/types/storage.ts';
 import { EVENTS } from '../../../../src/kube/types/types.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';
 
@@ -50,7 +50,7 @@ const podWith = (source) => ({
 beforeEach(async () => {
   [sizes, labels, guards, outage] = [new Map(), new Map(), new Set(), undefined];
   cluster = await startCluster({ start: (control) => startStorage(control, pools) });
-  claims = cluster.client.resource(CLAIMS, 'default');
+  claims = cluster.client.resource(PVCS, 'default');
   volumes = cluster.client.resource(PERSISTENT_VOLUMES);
 });
 afterEach(async () => {

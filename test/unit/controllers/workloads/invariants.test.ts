@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { boundsOf, rescale } from '../../../../src/controllers/workloads/deployment/sizes.ts';
 import { formatIndexes, indexOf, parseIndexes } from '../../../../src/controllers/workloads/job/indexes.ts';
 import { isActive } from '../../../../src/controllers/workloads/pods.ts';
-import { endOf } from '../../../../src/kube/types/workloads.ts';
+import { findFinishedCondition } from '../../../../src/kube/types/workloads.ts';
 import { BROKEN, job, template, workload } from '../../../support/workloads.ts';
 import { imageOf, isServing, Simulation } from './simulation.ts';
 
@@ -174,7 +174,7 @@ test('a Job counts each Pod once, though finished ones are deleted at any time',
     });
     settledOn(simulation, { suspend: false });
     const { succeeded, failed = 0 } = simulation.workload.status;
-    expect(endOf(simulation.workload)?.type).toBe('Complete');
+    expect(findFinishedCondition(simulation.workload)?.type).toBe('Complete');
     expect(succeeded).toBe(completions);
     // A Pod that ends while it is being dismissed is not counted, and its work is done again.
     if (scenes.every(([{ suspend, parallelism }], at) => !suspend && (at === 0 || !parallelism))) {

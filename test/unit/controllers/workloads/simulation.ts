@@ -3,7 +3,7 @@ import { planDeployment } from '../../../../src/controllers/workloads/deployment
 import { planJob } from '../../../../src/controllers/workloads/job/plan.ts';
 import { planReplicaSet } from '../../../../src/controllers/workloads/replica-set.ts';
 import { planStatefulSet } from '../../../../src/controllers/workloads/stateful-set/plan.ts';
-import { builtInResource } from '../../../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../../../src/kube/manifest/catalog.ts';
 import { decode } from '../../../../src/kube/manifest/decode.ts';
 import { timestamp } from '../../../../src/kube/types/types.ts';
 import { BROKEN } from '../../../support/workloads.ts';
@@ -21,7 +21,7 @@ export class Simulation {
   /** `onWrite` sees each write of a controller before it is made. `exitCode` gives a Job's Pod its fate. */
   constructor(workload, { onWrite = () => {}, exitCode } = {}) {
     Object.assign(this, { onWrite, exitCode });
-    const { object } = decode(workload, builtInResource(workload.apiVersion, workload.kind));
+    const { object } = decode(workload, findBuiltInResource(workload.apiVersion, workload.kind));
     this.#uid = this.#create(object).metadata.uid;
   }
 

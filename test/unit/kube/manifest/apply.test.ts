@@ -3,14 +3,14 @@ import { expect, test } from 'vitest';
 import {
   difference,
   intersection,
-  pathsOf,
-  readFieldSet,
-  stepsOf,
+  formatPaths,
+  parseFieldSet,
+  childElements,
   union,
 } from '../../../../src/kube/manifest/apply/field-set.ts';
-import { withEntries } from '../../../../src/kube/manifest/apply/managers.ts';
+import { withManagedFields } from '../../../../src/kube/manifest/apply/managers.ts';
 import { applyIntent } from '../../../../src/kube/manifest/apply/ownership.ts';
-import { builtInResource } from '../../../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../../../src/kube/manifest/catalog.ts';
 import { decode } from '../../../../src/kube/manifest/decode.ts';
 
 const OPTIONS = { seed: 1, numRuns: 200 };
@@ -21,25 +21,25 @@ const { tree } = fc.letrec((tie) => ({
     fc.oneof({ maxDepth: 3 }, fc.constant({}), tie('tree')),
   ),
 }));
-const sets = tree.map(readFieldSet).filter((set) => stepsOf(set).length > 0);
+const sets = tree.map(parseFieldSet).filter((set) => childElements(set).length > 0);
 
 test('sets of fields combine as sets of their paths do', () => {
   const property = fc.property(sets, sets, (a, b) => {
-    const [inA, inB] = [pathsOf(a), pathsOf(b)];
-    expect(new Set(pathsOf(union(a, b)))).toEqual(new Set([...inA, ...inB]));
-    expect(pathsOf(intersection(a, b))).toEqual(inA.filter((path) => inB.includes(path)));
-    expect(pathsOf(difference(a, b))).toEqual(inA.filter((path) => !inB.includes(path)));
+    const [inA, inB] = [formatPaths(a), formatPaths(b)];
+    expect(new Set(formatPaths(union(a, b)))).toEqual(new Set([...inA, ...inB]));
+    expect(formatPaths(intersection(a, b))).toEqual(inA.filter((path) => inB.includes(path)));
+    expect(formatPaths(difference(a, b))).toEqual(inA.filter((path) => !inB.includes(path)));
   });
   fc.assert(property, OPTIONS);
 });
 
 test('a key is the same however a client spells it', () => {
-  expect(readFieldSet({ 'k:{ "b": 1, "a": "\\u003c" }': {} })).toEqual({ 'k:{"a":"<","b":1}': {} });
-  for (const bad of [{ a: {} }, { 'k:{': {} }, { 'f:a': 1 }]) expect(() => readFieldSet(bad)).toThrow(SyntaxError);
+  expect(parseFieldSet({ 'k:{ "b": 1, "a": "\\u003c" }': {} })).toEqual({ 'k:{"a":"<","b":1}': {} });
+  for (const bad of [{ a: {} }, { 'k:{': {} }, { 'f:a': 1 }]) expect(() => parseFieldSet(bad)).toThrow(SyntaxError);
 });
 
 test("after any applies, a set holds just what its managers last applied, in the last one's order", () => {
-  const resource = builtInResource('v1', 'ConfigMap');
+  const resource = findBuiltInResource('v1', 'ConfigMap');
   const applies = fc.array(
     fc.tuple(fc.constantFrom('one', 'two', 'three'), fc.shuffledSubarray(['a', 'b', 'c', 'd', 'e'])),
   );
@@ -49,7 +49,7 @@ test("after any applies, a set holds just what its managers last applied, in the
     for (const [manager, finalizers] of steps) {
       const intent = { metadata: { name: 'a', finalizers } };
       const { object, entries, conflicts } = applyIntent({ resource, manager }, intent, stored);
-      stored = withEntries(decode(object, resource).object, entries);
+      stored = withManagedFields(decode(object, resource).object, entries);
       wanted.set(manager, finalizers);
       const list = object.metadata.finalizers ?? [];
       expect(conflicts).toEqual([]);

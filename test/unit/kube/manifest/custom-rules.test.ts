@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { resourcesOf } from '../../../../src/kube/manifest/catalog.ts';
+import { crdResources } from '../../../../src/kube/manifest/catalog.ts';
 import { validate } from '../../../../src/kube/manifest/index.ts';
 import { validateUpdate } from '../../../../src/kube/manifest/validate.ts';
 
@@ -50,7 +50,7 @@ const lines = (faults) => faults.map(({ field, message }) => `${field}: ${messag
 const create = (rule, spec) =>
   lines(validate({ ...pool(spec), metadata: { name: 'a' } }, { crds: [definitionWith(rule)] }));
 const update = (rule, old, spec) =>
-  lines(validateUpdate(pool(spec), { old: pool(old), resource: resourcesOf(definitionWith(rule))[0] }));
+  lines(validateUpdate(pool(spec), { old: pool(old), resource: crdResources(definitionWith(rule))[0] }));
 
 test.each([
   ['self.ratio / 4.0 == 0.5', { ratio: 2 }],

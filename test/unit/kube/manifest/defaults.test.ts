@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { withJobSelector } from '../../../../src/kube/manifest/defaults/workloads.ts';
 import { applyDefaults } from '../../../../src/kube/manifest/index.ts';
-import { qosClass } from '../../../../src/kube/manifest/pod-resources.ts';
+import { getQosClass } from '../../../../src/kube/manifest/pod-resources.ts';
 import { changed, fixture, pod } from '../../../support/manifests.ts';
 
 const containerWith = (fields) =>
@@ -81,7 +81,7 @@ test.each([
   [{ limits: { cpu: 1 } }, 'Burstable'],
   [{ limits: { cpu: 1, memory: '1Gi' }, requests: { cpu: '1000m' } }, 'Guaranteed'],
 ])('resources %j make a Pod %s', (resources, expected) => {
-  expect(qosClass(applyDefaults(changed(pod, { 'spec.containers.0.resources': resources })).spec)).toBe(expected);
+  expect(getQosClass(applyDefaults(changed(pod, { 'spec.containers.0.resources': resources })).spec)).toBe(expected);
 });
 
 test('an object that cannot be decoded is refused, so that no field is lost', () => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { checkInputs } from '../../../../src/kube/manifest/check.ts';
-import { renderFindings } from '../../../../src/kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../../src/kube/manifest/report/text.ts';
 import { changed, checkObjects, checkText, fixture, pod, POD } from '../../../support/manifests.ts';
 
 const WEB = 'spec.containers.0';
@@ -95,7 +95,7 @@ describe('warnings', () => {
   test('a field that a cluster drops is kept for lxpod', () => {
     const text = `${POD}      restartPolicy: Never\n`;
     expect(checkText(text)).toMatchObject([{ severity: 'warning', rule: 'FeatureGate', line: 9 }]);
-    const { objects, findings } = checkInputs([{ file: 'pod.yaml', text }]);
+    const { objects, diagnostics: findings } = checkInputs([{ file: 'pod.yaml', text }]);
     expect(findings).toEqual([]);
     expect(objects[0].object.spec.containers[0].restartPolicy).toBe('Never');
   });
@@ -103,7 +103,7 @@ describe('warnings', () => {
 
 describe('the report', () => {
   test('points at a wrong key or value', () => {
-    expect(renderFindings(checkText(POD.replace('image:', 'imge:').replace('name: web', 'name: ""')))).toBe(
+    expect(renderDiagnostics(checkText(POD.replace('image:', 'imge:').replace('name: web', 'name: ""')))).toBe(
       `test.yaml:4:9: error: metadata.name: Required value: name or generateName is required
    4 |   name: ""
      |         ^
@@ -129,14 +129,14 @@ test.yaml:8:7: error: spec.containers[0].imge: unknown field "imge"
   });
 
   test("users' text can't drive the terminal or forge a line", () => {
-    const report = renderFindings(checkText(`${POD}"\\e[2J\\nfake.yaml:1:1: error": 1\n`));
+    const report = renderDiagnostics(checkText(`${POD}"\\e[2J\\nfake.yaml:1:1: error": 1\n`));
     expect(report).not.toContain('\x1b');
     expect(report).not.toMatch(/^fake/m);
   });
 
   test('shows only the part of a long line around the fault', () => {
     const text = JSON.stringify(changed(pod, { 'metadata.annotations.a': 'x'.repeat(5000), 'spec.stray': 1 }));
-    const [, line, caret] = renderFindings(checkText(text)).split('\n');
+    const [, line, caret] = renderDiagnostics(checkText(text)).split('\n');
     expect(line.length).toBeLessThan(140);
     expect(line.slice(caret.indexOf('^'))).toMatch(/^"stray"/);
   });

@@ -6,7 +6,7 @@ import { BUILT_IN_RESOURCES, Catalog } from '../../../../src/kube/manifest/catal
 import { decode } from '../../../../src/kube/manifest/decode.ts';
 import { applyDefaults, validate } from '../../../../src/kube/manifest/index.ts';
 import { parseJson } from '../../../../src/kube/manifest/json-text.ts';
-import { resolve } from '../../../../src/kube/manifest/schema/schema.ts';
+import { resolveRef } from '../../../../src/kube/manifest/schema/schema.ts';
 import { validateUpdate } from '../../../../src/kube/manifest/validate.ts';
 import { cache, cacheDefinition, checkText, fixtures, fixtureText, objectsIn } from '../../../support/manifests.ts';
 
@@ -22,7 +22,7 @@ const bare = BUILT_IN_RESOURCES.map(({ apiVersion, kind }) => ({ apiVersion, kin
 function damaged(bases) {
   const numbers = fc.infiniteStream(fc.noBias(fc.nat(2 ** 30 - 1)));
   return fc.tuple(fc.constantFrom(...bases), fc.integer({ min: 1, max: 6 }), numbers).map(([base, times, stream]) => {
-    const damage = damager({ random: () => stream.next().value / 2 ** 30, resolve });
+    const damage = damager({ random: () => stream.next().value / 2 ** 30, resolve: resolveRef });
     let object = base;
     for (let count = 0; count < times; count++) ({ object } = damage(object, resourceOf(base).schema));
     return { base, object };

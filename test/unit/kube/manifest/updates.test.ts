@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
-import { builtInResource } from '../../../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../../../src/kube/manifest/catalog.ts';
 import { decode } from '../../../../src/kube/manifest/decode.ts';
 import { validateUpdate } from '../../../../src/kube/manifest/validate.ts';
 import { changed, fixture, pod, summary } from '../../../support/manifests.ts';
 
 function update(before, changes, subresource) {
-  const resource = builtInResource(before.apiVersion, before.kind);
+  const resource = findBuiltInResource(before.apiVersion, before.kind);
   const old = decode(before, resource).object;
   return validateUpdate(decode(changed(old, changes), resource).object, { old, resource, subresource });
 }

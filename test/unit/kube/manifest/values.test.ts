@@ -4,8 +4,15 @@ import * as quantities from '../../../../src/kube/manifest/quantity.ts';
 import * as selectors from '../../../../src/kube/manifest/selector.ts';
 
 describe('quantities', () => {
-  const { addQuantities, compareQuantities, formatQuantity, parseQuantity, quantity, quantityMillis, quantityValue } =
-    quantities;
+  const {
+    addQuantities,
+    compareQuantities,
+    formatQuantity,
+    parseQuantity,
+    mustParseQuantity: quantity,
+    quantityMillis,
+    quantityValue,
+  } = quantities;
 
   // prettier-ignore
   test.each([

@@ -1,23 +1,23 @@
 import { expect, test } from 'vitest';
 import { describeFields } from '../../../../src/cmd/commands/fields.ts';
-import { findIdleFields, POD_SPEC_FIELDS } from '../../../../src/kube/manifest/pod-fields.ts';
-import { definition, resolve } from '../../../../src/kube/manifest/schema/schema.ts';
+import { findUnsupportedFields, POD_SPEC_FIELDS } from '../../../../src/kube/manifest/pod-fields.ts';
+import { getDefinition, resolveRef } from '../../../../src/kube/manifest/schema/schema.ts';
 
-const propertiesOf = (schema) => resolve(resolve(schema).items ?? schema).properties ?? {};
+const propertiesOf = (schema) => resolveRef(resolveRef(schema).items ?? schema).properties ?? {};
 
 /** The paths that the schema or the table has alone. A field that doesn't work stands for all that is in it. */
 function differences(schema, fields = {}, path = 'spec') {
   const properties = propertiesOf(schema);
   return Object.keys({ ...properties, ...fields }).flatMap((name) => {
     if (!properties[name] || !fields[name]) return [`${path}.${name}`];
-    return fields[name].status === 'works' && !fields[name].isWhole
+    return fields[name].status === 'works' && !fields[name].isOpaque
       ? differences(properties[name], fields[name].fields, `${path}.${name}`)
       : [];
   });
 }
 
 test("the table has the schema's fields, and no others", () => {
-  expect(differences(definition('io.k8s.api.core.v1.PodSpec'), POD_SPEC_FIELDS)).toEqual([]);
+  expect(differences(getDefinition('io.k8s.api.core.v1.PodSpec'), POD_SPEC_FIELDS)).toEqual([]);
 });
 
 test('refused and meaningless fields are found by path, unless they ask for nothing', () => {
@@ -30,7 +30,7 @@ test('refused and meaningless fields are found by path, unless they ask for noth
     initContainers: [{ resources: { claims: [{ name: 'gpu' }] }, env: [{ name: 'constructor' }] }],
     os: { name: 'windows' },
   };
-  expect(findIdleFields(spec).map(({ path, status }) => [path.join('.'), status])).toEqual([
+  expect(findUnsupportedFields(spec).map(({ path, status }) => [path.join('.'), status])).toEqual([
     ['priorityClassName', 'no-meaning'],
     ['volumes.1.csi', 'refused'],
     ['initContainers.0.resources.claims', 'refused'],
