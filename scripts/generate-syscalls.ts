@@ -12,4 +12,7 @@ const lines = Object.entries(NUMBERS).map(([architecture, numbers]) => {
   const known = numbers.flatMap((number, index) => (names[index] === 'UNKNOWN' ? [] : [[names[index], number]]));
   return `  "${architecture}": ${JSON.stringify(Object.fromEntries(known))}`;
 });
-writeFileSync(`${import.meta.dirname}/../src/runtime/confinement/syscalls.gen.json`, `{\n${lines.join(',\n')}\n}\n`);
+writeFileSync(
+  `${import.meta.dirname}/../src/runtime/security/seccomp/syscalls.gen.json`,
+  `{\n${lines.join(',\n')}\n}\n`,
+);

@@ -1,7 +1,7 @@
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { checkKernel } from '../../src/cmd/commands/doctor/host.ts';
-import { parseEngineIdMap } from '../../src/runtime/id-map.ts';
+import { parseEngineIdMap } from '../../src/runtime/security/user-namespace.ts';
 import { CLIENT, ENGINE, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { lxpod } from './support/lxpod.ts';

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { unpackLayer } from '../../src/runtime/image/layer/unpack.ts';
+import { unpackLayer } from '../../src/runtime/image/layer/apply.ts';
 import { blob, image, layer } from '../support/oci.ts';
 import { file, directory, hardLink, program, symlink, tar } from '../support/tar.ts';
 import { run, scratchDirectory } from './support/host.ts';

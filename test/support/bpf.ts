@@ -1,5 +1,5 @@
-import { AUDIT_ARCH } from '../../src/runtime/confinement/seccomp-compile.ts';
-import SYSCALLS from '../../src/runtime/confinement/syscalls.gen.json' with { type: 'json' };
+import { AUDIT_ARCH } from '../../src/runtime/security/seccomp/compile.ts';
+import SYSCALLS from '../../src/runtime/security/seccomp/syscalls.gen.json' with { type: 'json' };
 
 /** Runs classic BPF as the kernel does. `call` is a name or a number. */
 export function decide(code, architecture, call, args = []) {

@@ -2,9 +2,9 @@
 import type { PoolVolume } from '../../controllers/volume/pools.ts';
 import { hasAtomicSnapshots, takeSnapshot } from '../../controllers/volume/snapshots.ts';
 import type { StoredPod } from '../../node/kubelet/spec.ts';
-import type { Settings } from '../../runtime/instance/instances.ts';
-import { listSeeds } from '../../runtime/instance/seed.ts';
-import { getRootKind } from '../../runtime/root/keep.ts';
+import type { Settings } from '../../runtime/engine/instances.ts';
+import { getRootKind } from '../../runtime/service/root-keep.ts';
+import { listSeeds } from '../../runtime/store/seeds.ts';
 import { copyRoot } from './roots.ts';
 import { readRunning } from './running.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './stand-still.ts';

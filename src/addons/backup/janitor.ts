@@ -10,7 +10,7 @@ import { PODS } from '../../kube/types/types.ts';
 import { containerStatuses, hasEnded } from '../../node/kubelet/spec.ts';
 import type { EngineAddress } from '../../runtime/engine/discover.ts';
 import { Engine } from '../../runtime/engine/engine.ts';
-import { deleteSeed, listSeeds, type Seed } from '../../runtime/instance/seed.ts';
+import { deleteSeed, listSeeds, type Seed } from '../../runtime/store/seeds.ts';
 import { Journal, namespacesWithJournals } from './journal.ts';
 import { removeRoot } from './roots.ts';
 import { undo } from './steps.ts';

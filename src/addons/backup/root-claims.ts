@@ -13,7 +13,7 @@ import {
 } from '../../kube/types/root-claims.ts';
 import { PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { deleteKeptInstance, findInstance, forceStop } from '../../runtime/root/kept-instance.ts';
+import { deleteKeptInstance, findInstance, forceStop } from '../../runtime/engine/kept-instance.ts';
 import { removeRoot } from './roots.ts';
 
 export interface KeptRoot {

@@ -11,9 +11,9 @@ import { NOMINAL_ROOT_SIZE, newRootPvc, rootPvcName } from '../../kube/types/roo
 import { PVCS, PERSISTENT_VOLUMES, POOL_ANNOTATION, newRootPv } from '../../kube/types/storage.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
-import { Instances } from '../../runtime/instance/instances.ts';
-import { instanceName } from '../../runtime/instance/name.ts';
-import { keptSettings, getRootDisk } from '../../runtime/root/kept-instance.ts';
+import { instanceName } from '../../runtime/engine/instance-name.ts';
+import { Instances } from '../../runtime/engine/instances.ts';
+import { keptSettings, getRootDisk } from '../../runtime/engine/kept-instance.ts';
 import { rootMember, type SavedRoot } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { findNamed } from './objects/kinds.ts';

@@ -11,10 +11,10 @@ import { choosePool, mountedPools } from '../../controllers/volume/pools.ts';
 import type { IdMap } from '../../runtime/config.ts';
 import { onThisMember } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { parseEngineIdMap } from '../../runtime/id-map.ts';
-import { inspectInstallation } from '../../runtime/instance/installation.ts';
-import type { Devices, Settings } from '../../runtime/instance/instances.ts';
-import { deleteProtected, getRootDisk } from '../../runtime/root/kept-instance.ts';
+import { inspectInstallation } from '../../runtime/engine/installation.ts';
+import type { Devices, Settings } from '../../runtime/engine/instances.ts';
+import { deleteProtected, getRootDisk } from '../../runtime/engine/kept-instance.ts';
+import { parseEngineIdMap } from '../../runtime/security/user-namespace.ts';
 
 export interface RootCopy {
   readonly name: string;

@@ -2,8 +2,8 @@
 import { join } from 'node:path';
 import type { Paths } from '../../base/host/paths.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
-import type { ContainerRecord, SandboxRecord } from '../../runtime/records.ts';
-import { Store } from '../../runtime/registry.ts';
+import type { ContainerRecord, SandboxRecord } from '../../runtime/store/records.ts';
+import { Store } from '../../runtime/store/store.ts';
 
 export interface Running {
   /** The cgroups that hold all the Pod's processes. */

@@ -5,7 +5,7 @@ import type { PoolVolume } from '../../controllers/volume/pools.ts';
 import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../controllers/volume/snapshots.ts';
 import { getPvcName, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../node/kubelet/spec.ts';
-import type { ContainerRecord } from '../../runtime/records.ts';
+import type { ContainerRecord } from '../../runtime/store/records.ts';
 import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
 import { type KeptRoot, listKeptRoots } from './root-claims.ts';
 import { readRunning } from './running.ts';

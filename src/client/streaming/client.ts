@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ClientOptions, createWebSocketStream, WebSocket } from 'ws';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import type { Session } from '../../runtime/types.ts';
+import type { Session } from '../../runtime/runtime.ts';
 import { Channels } from './channels.ts';
 import { CHANNEL, decodeOutcome, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';
 import { SpdyConnection } from './spdy/connection.ts';

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import type { Session } from '../../runtime/types.ts';
+import type { Session } from '../../runtime/runtime.ts';
 import type { Lane } from './lane.ts';
 import { decodeSizes, encodeOutcome, type Outcome, type StreamOptions } from './protocol.ts';
 import { acceptPeer, type Peer } from './session-accept.ts';

@@ -3,7 +3,7 @@ import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
 
 import type { Pod } from '../../kube/manifest/kinds.ts';
-import type { Session } from '../../runtime/types.ts';
+import type { Session } from '../../runtime/runtime.ts';
 import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';

@@ -5,7 +5,7 @@ import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { findEngine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
-import type { Image, ImageLibrary, PullOptions } from '../../runtime/image/types.ts';
+import type { Image, ImageLibrary, PullOptions } from '../../runtime/images.ts';
 import { engineOption } from '../cli/flags.ts';
 import { formatBytes, createProgressBar } from '../cli/printers/progress.ts';
 import { TabWriter } from '../cli/printers/tab-writer.ts';

@@ -71,7 +71,7 @@ async function serve(flags: Flags): Promise<void> {
     import('../daemon/run.ts'),
     import('../daemon/log.ts'),
     import('../../runtime/engine/engine.ts'),
-    import('../../runtime/cni/open.ts'),
+    import('../../runtime/cni/networks.ts'),
   ]);
   const paths = pathsFromEnv();
   await runDaemon({

@@ -25,7 +25,7 @@ import { inspectMachine } from '../../node/kubelet/machine.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
 import { startServices } from '../../node/proxy/start.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import type { Runtime } from '../../runtime/types.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import type { Components } from './parts.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';

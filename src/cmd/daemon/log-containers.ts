@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Runtime } from '../../runtime/types.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
 
 /** Logs each start and exit. An exit's message stays out, as it can quote the container's own text. */
 export function logContainers(runtime: Runtime, log: Logger): void {

@@ -3,7 +3,7 @@ import { parseHostPort, parseListenAddress } from '../../base/address.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { Ipv4Range } from '../../base/range.ts';
-import { configuredNetwork } from '../../runtime/cni/open.ts';
+import { configuredNetwork } from '../../runtime/cni/networks.ts';
 import { PLUGIN_DIRS } from '../../runtime/cni/plugin.ts';
 import { engineAddresses } from '../../runtime/engine/discover.ts';
 import { Engine, findEngine } from '../../runtime/engine/engine.ts';

@@ -2,7 +2,7 @@
 import { readlink, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring } from '../../base/errors.ts';
-import type { Installation } from '../../runtime/instance/installation.ts';
+import type { Installation } from '../../runtime/engine/installation.ts';
 
 type EngineLocation = Pick<Installation, 'daemon' | 'directory'>;
 

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../base/errors.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import type { Devices } from '../../runtime/instance/instances.ts';
+import type { Devices } from '../../runtime/engine/instances.ts';
 
 interface VolumeRef {
   readonly pool: string;

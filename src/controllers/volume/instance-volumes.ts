@@ -3,20 +3,20 @@ import { lstat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { inspectInstallation } from '../../runtime/instance/installation.ts';
-import { hasContainer, type Settings } from '../../runtime/instance/instances.ts';
-import { withInstanceLock } from '../../runtime/instance/lock.ts';
+import { inspectInstallation } from '../../runtime/engine/installation.ts';
+import { hasContainer, type Settings } from '../../runtime/engine/instances.ts';
 import {
+  DELETE_PROTECTION_KEY,
   deleteKeptInstance,
   findInstance,
   getImageName,
+  getRootDisk,
   instanceUrl,
   isKept,
   type KeptInstance,
   keptSettings,
-  DELETE_PROTECTION_KEY,
-  getRootDisk,
-} from '../../runtime/root/kept-instance.ts';
+  withInstanceLock,
+} from '../../runtime/engine/kept-instance.ts';
 import { type VolumeLabel, RECORD_MARK } from './label.ts';
 
 export class InstanceVolumes {

@@ -1,6 +1,6 @@
 import { KEEP_ROOT_ANNOTATION } from '../../kube/manifest/annotations.ts';
-import { parseBooleanAnnotation } from '../../runtime/instance/extras.ts';
-import type { Container } from '../../runtime/types.ts';
+import type { Container } from '../../runtime/runtime.ts';
+import { parseBooleanAnnotation } from '../../runtime/spec/engine-features.ts';
 import { containerConfigFrom } from './container-config.ts';
 import { Creations } from './creations.ts';
 import { resourcesFrom } from './resources.ts';

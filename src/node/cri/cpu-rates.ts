@@ -1,5 +1,5 @@
 import { clockStep } from '../../base/host/clock.ts';
-import type { Usage } from '../../runtime/types.ts';
+import type { Usage } from '../../runtime/runtime.ts';
 
 interface Sample {
   /** On the monotonic clock. */

@@ -1,4 +1,4 @@
-import type { Container } from '../../runtime/types.ts';
+import type { Container } from '../../runtime/runtime.ts';
 
 type Subject = Pick<Container, 'sandboxId' | 'config'>;
 

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import { LxpodError } from '../../base/errors.ts';
-import type { Session } from '../../runtime/types.ts';
+import type { Session } from '../../runtime/runtime.ts';
 import { MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES } from './limits.ts';
 
 interface Result {

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { LxpodError } from '../../base/errors.ts';
-import type { Credentials, Image } from '../../runtime/image/types.ts';
+import type { Credentials, Image } from '../../runtime/images.ts';
 import type { AuthConfig, ImageSchema, ImageSpec } from './api.gen.ts';
 import { checkHandler } from './sandbox-config.ts';
 import type { Backend, Calls } from './service.ts';

@@ -1,6 +1,6 @@
 // The metrics have cAdvisor's names and labels, so that dashboards keep working when kubelet takes them from CRI.
 import { create } from '@bufbuild/protobuf';
-import type { ContainerStats, InterfaceStats, Sandbox, Usage } from '../../runtime/types.ts';
+import type { ContainerStats, InterfaceStats, Sandbox, Usage } from '../../runtime/runtime.ts';
 import { type Metric, MetricSchema, MetricType } from './api.gen.ts';
 import { selectContainers } from './select.ts';
 import type { Backend, Calls } from './service.ts';

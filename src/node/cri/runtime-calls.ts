@@ -1,6 +1,6 @@
 import { errorMessage } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
-import type { RuntimeStatus } from '../../runtime/types.ts';
+import type { RuntimeStatus } from '../../runtime/runtime.ts';
 import { CgroupDriver } from './api.gen.ts';
 import { RUNTIME_HANDLERS } from './sandbox-config.ts';
 import type { Backend, Calls } from './service.ts';

@@ -1,5 +1,5 @@
 import type { Labels } from '../../runtime/config.ts';
-import type { Container, Runtime, Sandbox } from '../../runtime/types.ts';
+import type { Container, Runtime, Sandbox } from '../../runtime/runtime.ts';
 import { containerState, sandboxState } from './status.ts';
 
 /** What the filters of CRI's lists have in common. An ID may be cut short. */

@@ -1,6 +1,6 @@
 import type { DescMethod, MessageInitShape, MessageShape } from '@bufbuild/protobuf';
-import type { Images } from '../../runtime/image/types.ts';
-import type { Runtime } from '../../runtime/types.ts';
+import type { Images } from '../../runtime/images.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
 import type { ImageService, RuntimeService } from './api.gen.ts';
 import type { StreamServer } from './stream-server.ts';
 

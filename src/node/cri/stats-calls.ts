@@ -1,7 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { ignoring } from '../../base/errors.ts';
-import type { DiskUsage } from '../../runtime/image/types.ts';
-import type { Container, InterfaceStats, Sandbox, Usage } from '../../runtime/types.ts';
+import type { DiskUsage } from '../../runtime/images.ts';
+import type { Container, InterfaceStats, Sandbox, Usage } from '../../runtime/runtime.ts';
 import * as api from './api.gen.ts';
 import { containerId } from './container-calls.ts';
 import { CpuRates } from './cpu-rates.ts';

@@ -1,7 +1,7 @@
 // The runtime's sandboxes and containers as CRI's messages.
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { Labels, Mount } from '../../runtime/config.ts';
-import { type Container, type Sandbox, wasInterrupted } from '../../runtime/types.ts';
+import { type Container, type Sandbox, wasInterrupted } from '../../runtime/runtime.ts';
 import {
   ContainerState,
   type ContainerStatusSchema,

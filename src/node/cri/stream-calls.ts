@@ -2,7 +2,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { servePortForward } from '../../client/streaming/forward-serve.ts';
 import type { StreamOptions } from '../../client/streaming/protocol.ts';
 import { serveSession } from '../../client/streaming/session-serve.ts';
-import type { Session } from '../../runtime/types.ts';
+import type { Session } from '../../runtime/runtime.ts';
 import { containerId } from './container-calls.ts';
 import { collect } from './exec-sync.ts';
 import { sandboxId } from './sandbox-calls.ts';

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { ignoring } from '../../base/errors.ts';
 import { runProgram, tryProgram } from '../../base/host/program.ts';
-import { enableRouteLocalnet } from '../../runtime/cni/dns-relay.ts';
+import { enableRouteLocalnet } from '../../runtime/cni/bridge.ts';
 import type { Route } from './routes.ts';
 import { renderRules, type RulesConfig, TABLE } from './rules.ts';
 

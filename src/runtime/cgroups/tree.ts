@@ -5,7 +5,7 @@ import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { signalPid } from '../../base/host/process-id.ts';
 import { readSmallFile } from '../../base/host/small-file.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
-import type { HelperProcess } from '../shim/process.ts';
+import type { HelperProcess } from '../shim/helper.ts';
 import { step, type Step } from '../shim/steps.ts';
 
 interface Hierarchy {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { hasCode } from '../../base/errors.ts';
-import type { Usage } from '../types.ts';
+import type { Usage } from '../runtime.ts';
 import type { CgroupTree } from './tree.ts';
 
 /** v1 writes "no limit" as a number near 2^63. */

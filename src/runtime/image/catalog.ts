@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
+import type { OciImage } from '../images.ts';
 import { parseIdPrefix } from './reference.ts';
-import type { OciImage } from './types.ts';
 
 export interface LayerRecord {
   /** Its folder's name, which stands for this layer on top of exactly these lower ones. */

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
 import { looksLikeHost, parseReference, type Reference } from './reference.ts';
-import type { Remote, Remotes } from './system/remotes.ts';
+import type { Remote, Remotes } from './remotes.ts';
 
 /** An image on one of the engine's remotes, or with no `remote`, in the engine itself. */
 export interface SystemName {

@@ -1,15 +1,14 @@
-import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { timed } from '../../base/timings.ts';
 import type { Engine } from '../engine/engine.ts';
+import type { DiskUsage, Image, ImageLibrary, ImportOptions, PullOptions } from '../images.ts';
 import { type Catalog, findById, findByName, type ImageRecord, getLayers, withoutTags } from './catalog.ts';
-import { withErrorContext } from './failure.ts';
 import { type ImageName, type LxeNaming, parseImageName } from './name.ts';
 import { parseIdPrefix } from './reference.ts';
+import { readRemotes } from './remotes.ts';
 import { ImageStore } from './store.ts';
-import { readRemotes } from './system/remotes.ts';
-import { toFingerprint, SystemImages } from './system/system-images.ts';
-import type { DiskUsage, Image, ImageLibrary, ImportOptions, PullOptions } from './types.ts';
+import { toFingerprint, SystemImages } from './system-images.ts';
 
 export interface ImagesOptions {
   readonly paths: Paths;
@@ -68,7 +67,7 @@ class LocalImages implements ImageLibrary {
     return withErrorContext(
       { action: `import ${file}`, directory: this.#store.directory, signal: options.signal },
       async () => {
-        const { importArchive } = await import('./oci/archive-import.ts');
+        const { importArchive } = await import('./import.ts');
         return Promise.all((await importArchive(this.#store, file, options)).map((id) => this.#get(id)));
       },
     );
@@ -158,7 +157,7 @@ class LocalImages implements ImageLibrary {
 
   async #pull(name: ImageName, options: PullOptions): Promise<string> {
     if (name.kind === 'system') return this.#system.pull(name, options);
-    const { pullImage } = await import('./oci/image-pull.ts');
+    const { pullImage } = await import('./pull.ts');
     return pullImage(this.#store, name, options);
   }
 
@@ -197,4 +196,44 @@ function imageNotFound(text: string): LxpodError {
   return new LxpodError('not-found', `the image ${text} is not on this machine`, {
     hint: '`lxpod image pull` fetches it.',
   });
+}
+
+export interface ErrorContext {
+  /** Such as `pull busybox`. */
+  readonly action: string;
+  /** The store's folder. */
+  readonly directory: string;
+  readonly signal: AbortSignal | undefined;
+}
+
+// GNU tar reports a disk that fills in the middle of a block as a short write.
+const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
+
+/** Runs `work`, and turns its failure into one message that names what was tried. */
+export async function withErrorContext<T>(
+  { action, directory, signal }: ErrorContext,
+  work: () => Promise<T>,
+): Promise<T> {
+  try {
+    signal?.throwIfAborted();
+    return await work();
+  } catch (cause) {
+    if (signal?.aborted) {
+      const timedOut = signal.reason instanceof Error && signal.reason.name === 'TimeoutError';
+      throw new LxpodError(
+        timedOut ? 'timeout' : 'cancelled',
+        `cannot ${action}: ${timedOut ? 'timed out' : 'cancelled'}`,
+      );
+    }
+    const message = errorMessage(cause);
+    if (FULL_DISK.test(message) && !/^(LXD|Incus): /.test(message)) {
+      const hint = 'Free some space; `lxpod image remove` deletes images.';
+      throw new LxpodError('failed', `cannot ${action}: no space left on the disk that holds ${directory}`, {
+        hint,
+        cause,
+      });
+    }
+    const { code = hasCode(cause, 'ENOENT') ? 'not-found' : 'failed', hint } = cause instanceof LxpodError ? cause : {};
+    throw new LxpodError(code, `cannot ${action}: ${message}`, { hint, cause });
+  }
 }

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { type Readable, Writable } from 'node:stream';
+
 import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
-import type { ProgramRunner } from '../../base/host/program.ts';
-import { HelperProcess, spawnHelper } from './process.ts';
-import { runProgramInHelper } from './run-program.ts';
-import type { Step } from './steps.ts';
+import type { ProgramResult, ProgramRunner, RunnerOptions } from '../../base/host/program.ts';
+import { HelperProcess, spawnHelper } from './helper.ts';
+import { decodeFileContent, step, type Step } from './steps.ts';
 
 /** Shown by `ps`. At most seven letters. */
 export type ProcessTitle = 'holder' | 'relay' | 'joiner' | 'dialer' | 'runner' | 'helper';
@@ -119,4 +119,28 @@ function ignoreWriteErrors(socket: Socket): Writable {
     write: (chunk: Buffer, _, done) => void socket.write(chunk, () => done()),
     final: (done) => void socket.end(() => done()),
   });
+}
+
+/** Does what `tryProgram` does, at a fraction of its cost to this process. The program is killed if lxpod dies. */
+export async function runProgramInHelper(
+  spawner: Spawner,
+  command: readonly string[],
+  { input = '', env = process.env, signal }: RunnerOptions = {},
+): Promise<ProgramResult> {
+  const variables = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`]));
+  const helper = await spawner.start('runner');
+  const kill = (): void => helper.close();
+  signal?.addEventListener('abort', kill);
+  try {
+    signal?.throwIfAborted();
+    const steps = [step.capture(input), step.exec(command, variables)];
+    const [status, stdout, stderr] = await helper.run(steps);
+    return { status: Number(status), stdout: decodeFileContent(stdout), stderr: decodeFileContent(stderr) };
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error;
+  } finally {
+    signal?.removeEventListener('abort', kill);
+    helper.close();
+  }
 }

@@ -4,10 +4,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { pathsFromEnv } from '../../../src/base/host/paths.ts';
-import { localNetwork } from '../../../src/runtime/cni/open.ts';
+import { localNetwork } from '../../../src/runtime/cni/networks.ts';
 import { findEngine } from '../../../src/runtime/engine/engine.ts';
 import { openImages } from '../../../src/runtime/image/open.ts';
-import { openRuntime } from '../../../src/runtime/open.ts';
+import { openRuntime } from '../../../src/runtime/service/open.ts';
 import { CLIENT, ENGINE, eventually, runAsync, scratchDirectory } from './host.ts';
 import { leftovers, LIST_INSTANCES } from './leftovers.ts';
 

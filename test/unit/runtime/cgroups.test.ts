@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { toCgroupSettings } from '../../../src/runtime/cgroups/limits.ts';
-import { sandboxCgroup } from '../../../src/runtime/cgroups/placement.ts';
+import { sandboxCgroup } from '../../../src/runtime/cgroups/paths.ts';
 import { CgroupTree } from '../../../src/runtime/cgroups/tree.ts';
 
 const id = 'a'.repeat(64);

@@ -1,7 +1,7 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { configuredNetwork, localBridge } from '../../../src/runtime/cni/open.ts';
+import { configuredNetwork, localBridge } from '../../../src/runtime/cni/networks.ts';
 
 let directory;
 beforeEach(() => {

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { CAPABILITIES, resolveCapabilities, toCapabilityMask } from '../../../src/runtime/confinement/capabilities.ts';
-import { resolveCommand } from '../../../src/runtime/container/command.ts';
-import { toDeviceRule } from '../../../src/runtime/container/devices.ts';
-import { parseWaitStatus, toExit } from '../../../src/runtime/container/exit.ts';
-import { parseSignal } from '../../../src/runtime/container/signals.ts';
-import { resolveUser } from '../../../src/runtime/container/user.ts';
-import { resolvConf } from '../../../src/runtime/sandbox/files.ts';
+import { CAPABILITIES, resolveCapabilities, toCapabilityMask } from '../../../src/runtime/security/capabilities.ts';
+import { parseWaitStatus, toExit } from '../../../src/runtime/service/container-exit.ts';
+import { resolveCommand } from '../../../src/runtime/spec/command.ts';
+import { toDeviceRule } from '../../../src/runtime/spec/devices.ts';
+import { resolvConf } from '../../../src/runtime/spec/sandbox-files.ts';
+import { parseSignal } from '../../../src/runtime/spec/signals.ts';
+import { resolveUser } from '../../../src/runtime/spec/user.ts';
 
 describe('the command', () => {
   const image = {

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { ContainerState } from '../../../src/node/cri/api.gen.ts';
 import { containerStatus } from '../../../src/node/cri/status.ts';
 import { lostRuns } from '../../../src/node/kubelet/worker/lost-runs.ts';
-import { podPidsLimit } from '../../../src/runtime/cgroups/pids.ts';
+import { podPidsLimit } from '../../../src/runtime/cgroups/limits.ts';
 
 test("a Pod's limit of processes is the operator's, if it is a number that the kernel takes", () => {
   expect(podPidsLimit({ LXPOD_POD_PIDS: ' 2000\n' })).toBe(2000);

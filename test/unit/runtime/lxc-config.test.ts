@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { rawLxc } from '../../../src/runtime/instance/lxc-config.ts';
-import { instanceName } from '../../../src/runtime/instance/name.ts';
+import { instanceName } from '../../../src/runtime/engine/instance-name.ts';
+import { rawLxc } from '../../../src/runtime/engine/lxc-config.ts';
 
 const base = {
   name: 'web-main-0a1b2c3d',

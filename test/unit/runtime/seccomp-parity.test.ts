@@ -4,9 +4,9 @@ import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { ACTION, compile } from '../../../src/runtime/confinement/seccomp-compile.ts';
-import { parseProfile } from '../../../src/runtime/confinement/seccomp-profile.ts';
-import SYSCALLS from '../../../src/runtime/confinement/syscalls.gen.json' with { type: 'json' };
+import { ACTION, compile } from '../../../src/runtime/security/seccomp/compile.ts';
+import { parseProfile } from '../../../src/runtime/security/seccomp/profile.ts';
+import SYSCALLS from '../../../src/runtime/security/seccomp/syscalls.gen.json' with { type: 'json' };
 import { decide } from '../../support/bpf.ts';
 
 const ACTIONS = {

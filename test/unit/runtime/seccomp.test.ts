@@ -6,11 +6,10 @@ import {
   nativeArchitectures,
   RETURN_ENOSYS,
   RETURN_EPERM,
-} from '../../../src/runtime/confinement/seccomp-compile.ts';
-import { defaultPolicy } from '../../../src/runtime/confinement/seccomp-default.ts';
-import { networkOwnerPolicy } from '../../../src/runtime/confinement/seccomp-owner.ts';
-import { parseProfile } from '../../../src/runtime/confinement/seccomp-profile.ts';
-import SYSCALLS from '../../../src/runtime/confinement/syscalls.gen.json' with { type: 'json' };
+} from '../../../src/runtime/security/seccomp/compile.ts';
+import { defaultPolicy, networkOwnerPolicy } from '../../../src/runtime/security/seccomp/policies.ts';
+import { parseProfile } from '../../../src/runtime/security/seccomp/profile.ts';
+import SYSCALLS from '../../../src/runtime/security/seccomp/syscalls.gen.json' with { type: 'json' };
 import { decide } from '../../support/bpf.ts';
 
 const [OWN, COMPATIBLE] = nativeArchitectures();

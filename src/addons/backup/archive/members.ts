@@ -2,8 +2,8 @@
 import type { FileHandle } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { ignoring } from '../../../base/errors.ts';
-import { type TarHeader, paddingSize } from '../../../runtime/image/layer/tar-entry.ts';
-import { readTar } from '../../../runtime/image/layer/tar-read.ts';
+import { type TarHeader, paddingSize } from '../../../base/tar/header.ts';
+import { readTar } from '../../../base/tar/reader.ts';
 import { END_OF_ARCHIVE, HEADER_BYTES, memberHeader, CHECKSUMS_FILE } from './format.ts';
 
 export interface Member {

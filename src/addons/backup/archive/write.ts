@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { FileHandle } from 'node:fs/promises';
+import { paddingSize } from '../../../base/tar/header.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { paddingSize } from '../../../runtime/image/layer/tar-entry.ts';
 import {
   CONTENTS_FILE,
   type Contents,

@@ -1,5 +1,5 @@
 // What a packed folder may hold. A symbolic link may point anywhere, as nothing is ever unpacked through one.
-import { type TarHeader, TYPE_FLAG } from '../../../runtime/image/layer/tar-entry.ts';
+import { type TarHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
 import { SparseMap } from './sparse-map.ts';
 
 /** Each entry is followed by its content. */

@@ -1,10 +1,10 @@
 // A folder's files as a compressed tar archive. GNU tar reads and writes the files, and all that passes between it and
 // the archive is decoded, checked and encoded anew, so it never sees a header that lxpod has read in another way.
 import { pipeline } from 'node:stream/promises';
+import { startFilter } from '../../../base/tar/filter.ts';
+import { BLOCK_SIZE, encodeHeader, type TarHeader, paddingSize } from '../../../base/tar/header.ts';
+import { readTar } from '../../../base/tar/reader.ts';
 import type { IdMap } from '../../../runtime/config.ts';
-import { startFilter } from '../../../runtime/image/layer/filter.ts';
-import { BLOCK_SIZE, encodeHeader, type TarHeader, paddingSize } from '../../../runtime/image/layer/tar-entry.ts';
-import { readTar } from '../../../runtime/image/layer/tar-read.ts';
 import { validateEntries, type TarItems, withoutDevices } from './entries.ts';
 import { unshiftIds } from './unshift.ts';
 

@@ -1,4 +1,4 @@
-import { BLOCK_SIZE, type TarHeader, paddingSize, TYPE_FLAG } from '../../../runtime/image/layer/tar-entry.ts';
+import { BLOCK_SIZE, type TarHeader, paddingSize, TYPE_FLAG } from '../../../base/tar/header.ts';
 
 const NUMBER = /^\d{1,18}$/;
 const MAX_DIGITS = 18;

@@ -1,5 +1,5 @@
 import { escapeControlCharacters } from '../../../base/terminal.ts';
-import type { PullProgress } from '../../../runtime/image/types.ts';
+import type { PullProgress } from '../../../runtime/images.ts';
 
 export interface ProgressBar {
   readonly update: (progress: PullProgress) => void;

@@ -4,7 +4,7 @@ import { type Client, pathWithQuery, type Query } from '../../../client/client.t
 import { connectSession, type Endpoint } from '../../../client/streaming/client.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import type { Session } from '../../../runtime/types.ts';
+import type { Session } from '../../../runtime/runtime.ts';
 
 export interface SessionRequest {
   readonly container: string;

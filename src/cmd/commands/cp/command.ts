@@ -5,7 +5,7 @@ import type { Command } from 'commander';
 
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import type { Session } from '../../../runtime/types.ts';
+import type { Session } from '../../../runtime/runtime.ts';
 import { addApiCommand } from '../../cli/flags.ts';
 import { printWarning } from '../../cli/messages.ts';
 import { namespaceOf } from '../../cli/resource/builder.ts';

@@ -4,8 +4,8 @@ import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/error
 import type { Paths } from '../../../base/host/paths.ts';
 import { ENGINE_KINDS, type EngineKind } from '../../../runtime/engine/discover.ts';
 import { type Engine, findEngine } from '../../../runtime/engine/engine.ts';
-import { inspectInstallation } from '../../../runtime/instance/installation.ts';
-import { readDirectStartProbe } from '../../../runtime/instance/start.ts';
+import { inspectInstallation } from '../../../runtime/engine/installation.ts';
+import { readDirectStartProbe } from '../../../runtime/service/instance-start.ts';
 import { fail, ok, skip, type Verdict, warn } from './result.ts';
 
 /** Each way that an engine is installed: a file that shows it, and what starts it. */

@@ -7,11 +7,11 @@ import { makeTraversableDirectory } from '../../../base/host/directories.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
-import { localNetwork } from '../../../runtime/cni/open.ts';
+import { localNetwork } from '../../../runtime/cni/networks.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
-import type { Images, OciImage } from '../../../runtime/image/types.ts';
-import { openRuntime } from '../../../runtime/open.ts';
-import type { Runtime } from '../../../runtime/types.ts';
+import type { Images, OciImage } from '../../../runtime/images.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
+import { openRuntime } from '../../../runtime/service/open.ts';
 import { fail, ok, type Verdict, warn } from './result.ts';
 
 const EXIT_CODE = 42;

@@ -13,7 +13,7 @@ import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../../node/kubelet/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
-import type { ContainerRecord } from '../../../runtime/records.ts';
+import type { ContainerRecord } from '../../../runtime/store/records.ts';
 
 export interface FoundVolume extends Omit<VolumeRecord, 'format'> {
   /** Otherwise it was made by version 0.2.0 or earlier, and the objects are a guess. */

@@ -15,7 +15,7 @@ import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { inspectMachine } from '../../../node/kubelet/machine.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
-import { listScopes } from '../../../runtime/scopes.ts';
+import { listScopes } from '../../../runtime/store/scopes.ts';
 import { recordedPods, storeDirectory, storeTraces } from '../../daemon/store-traces.ts';
 import { type FoundVolume, findVolumes, type ListedInstance } from './find-volumes.ts';
 import { planRecovery } from './plan.ts';

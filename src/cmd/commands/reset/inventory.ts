@@ -11,10 +11,10 @@ import { type Located, STATE_MARK } from '../../../controllers/volume/ownership.
 import type { PoolVolume } from '../../../controllers/volume/pools.ts';
 import { ENGINE_KINDS, engineAddresses } from '../../../runtime/engine/discover.ts';
 import { Engine, findEngine } from '../../../runtime/engine/engine.ts';
-import type { InstanceRef, Settings } from '../../../runtime/instance/instances.ts';
-import { instanceSuffix } from '../../../runtime/instance/name.ts';
-import { listSeeds } from '../../../runtime/instance/seed.ts';
-import { isKept } from '../../../runtime/root/kept-instance.ts';
+import { instanceSuffix } from '../../../runtime/engine/instance-name.ts';
+import type { InstanceRef, Settings } from '../../../runtime/engine/instances.ts';
+import { isKept } from '../../../runtime/engine/kept-instance.ts';
+import { listSeeds } from '../../../runtime/store/seeds.ts';
 import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
 
 export interface Holdings {

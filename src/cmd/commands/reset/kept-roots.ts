@@ -6,12 +6,12 @@ import { KEEP_ROOT_ANNOTATION } from '../../../kube/manifest/annotations.ts';
 import { PodFiles } from '../../../node/kubelet/worker/files.ts';
 import { readPodRecord } from '../../../node/kubelet/worker/record.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
-import type { Instance } from '../../../runtime/instance/instances.ts';
-import type { ContainerRecord, SandboxRecord } from '../../../runtime/records.ts';
-import { Store } from '../../../runtime/registry.ts';
-import { getRootKind } from '../../../runtime/root/keep.ts';
-import { forceStop, instanceUrl, KEPT_KEY } from '../../../runtime/root/kept-instance.ts';
-import { listScopes } from '../../../runtime/scopes.ts';
+import type { Instance } from '../../../runtime/engine/instances.ts';
+import { forceStop, instanceUrl, KEPT_KEY } from '../../../runtime/engine/kept-instance.ts';
+import { getRootKind } from '../../../runtime/service/root-keep.ts';
+import type { ContainerRecord, SandboxRecord } from '../../../runtime/store/records.ts';
+import { listScopes } from '../../../runtime/store/scopes.ts';
+import { Store } from '../../../runtime/store/store.ts';
 
 /** On an instance that a reset has left behind, whose root it was. */
 export const LEFT_MARK = 'user.lxpod.left';

@@ -6,7 +6,7 @@ import { runProgram, tryProgram } from '../../../base/host/program.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
 import { TABLE } from '../../../node/proxy/rules.ts';
 import { isForeignBridge, localBridge, removeBridge } from '../../../runtime/cni/bridge.ts';
-import { configuredNetwork, localNetwork } from '../../../runtime/cni/open.ts';
+import { configuredNetwork, localNetwork } from '../../../runtime/cni/networks.ts';
 import type { Attachment } from '../../../runtime/cni/types.ts';
 
 /** The portmap plugin's own, which it shares among all that call it and makes again when it needs them. */

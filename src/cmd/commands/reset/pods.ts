@@ -2,11 +2,11 @@ import { join, posix } from 'node:path';
 import { listMatching, RUNTIME_ID } from '../../../base/host/layout.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
-import { localNetwork } from '../../../runtime/cni/open.ts';
+import { localNetwork } from '../../../runtime/cni/networks.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { openImages } from '../../../runtime/image/open.ts';
-import { listScopes, openRuntime } from '../../../runtime/open.ts';
-import { Store } from '../../../runtime/registry.ts';
+import { listScopes, openRuntime } from '../../../runtime/service/open.ts';
+import { Store } from '../../../runtime/store/store.ts';
 import { removeScope } from '../run/direct-scope.ts';
 
 /** The IDs of the sandboxes that have a folder, and of those among them whose record can't be read. */

@@ -8,8 +8,8 @@ import { untilExited } from '../../../node/kubelet/worker/container-wait.ts';
 import { every, HOUSEKEEPING_MS } from '../../../node/kubelet/worker/housekeeping.ts';
 import type { PodHost, PodObserver } from '../../../node/kubelet/worker/types.ts';
 import { PodWorker } from '../../../node/kubelet/worker/worker.ts';
-import type { PullProgress } from '../../../runtime/image/types.ts';
-import type { Container } from '../../../runtime/types.ts';
+import type { PullProgress } from '../../../runtime/images.ts';
+import type { Container } from '../../../runtime/runtime.ts';
 import type { Output } from './output.ts';
 
 export interface ForegroundOptions {

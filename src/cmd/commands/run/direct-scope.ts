@@ -5,8 +5,8 @@ import { removeIfEmpty } from '../../../base/host/directories.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { podsWithFiles, scopeDirectory, scopesWithFiles } from '../../../node/kubelet/worker/files.ts';
 import { removePod } from '../../../node/kubelet/worker/pod-remove.ts';
-import { listScopes, openRuntime, type RuntimeOptions } from '../../../runtime/open.ts';
-import type { Runtime } from '../../../runtime/types.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
+import { listScopes, openRuntime, type RuntimeOptions } from '../../../runtime/service/open.ts';
 
 const PREFIX = 'run-';
 

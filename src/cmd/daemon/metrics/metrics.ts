@@ -3,7 +3,7 @@ import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom
 import { type TimingLabels, subscribeToTiming, type TimingName } from '../../../base/timings.ts';
 import { VERSION } from '../../../base/version.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
-import type { Runtime } from '../../../runtime/types.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
 import { instrumentRuntime } from './runtime.ts';
 
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600];

@@ -1,5 +1,5 @@
 import { publishTiming, timed } from '../../../base/timings.ts';
-import type { Exit, Runtime } from '../../../runtime/types.ts';
+import type { Exit, Runtime } from '../../../runtime/runtime.ts';
 
 /** The same runtime, which now tells how long its operations and the starts of its Pods take. */
 export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {

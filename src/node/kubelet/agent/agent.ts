@@ -6,7 +6,7 @@ import { EventRecorder } from '../../../client/events.ts';
 import type { PodAccess } from '../../../client/pod-access.ts';
 import { getHold } from '../../../kube/types/hold.ts';
 import { NAMESPACES, PODS } from '../../../kube/types/types.ts';
-import type { Runtime } from '../../../runtime/types.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
 import { DEFAULT_ROTATION } from '../logs/log-files.ts';
 import { inspectMachine } from '../machine.ts';
 import { LOCAL_SCOPE } from '../worker/files.ts';

@@ -7,7 +7,7 @@ import { VERSION } from '../../../base/version.ts';
 import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import { type Node, NODES, timestamp } from '../../../kube/types/types.ts';
-import type { Runtime } from '../../../runtime/types.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
 import { amountsOf } from '../config/resources.ts';
 import { binaryQuantity, type Machine } from '../machine.ts';
 import { type NodeSettings, writeNodeSettings } from '../node-settings.ts';

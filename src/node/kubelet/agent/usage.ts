@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring } from '../../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../../base/host/clock.ts';
 import type { ResourceUsage, UsageSample } from '../../../client/pod-access.ts';
-import type { Runtime, Usage } from '../../../runtime/types.ts';
+import type { Runtime, Usage } from '../../../runtime/runtime.ts';
 
 const WINDOW_MS = 1000;
 

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
-import type { Credentials } from '../../../runtime/image/types.ts';
+import type { Credentials } from '../../../runtime/images.ts';
 
 interface Login {
   readonly username?: string;

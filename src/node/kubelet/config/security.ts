@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Security, SecurityProfile } from '../../../runtime/config.ts';
-import type { Image } from '../../../runtime/image/types.ts';
+import type { Image } from '../../../runtime/images.ts';
 import { type ContainerSpec, fullName, type StoredPod } from '../spec.ts';
 
 /** A container's confinement, where its own settings win over the Pod's. `seccompFolder` holds Localhost profiles. */

@@ -1,7 +1,7 @@
 // Decides what to do next for a Pod. It changes nothing, and is asked again after every change.
 import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
-import type { Container, Sandbox } from '../../../runtime/types.ts';
+import type { Container, Sandbox } from '../../../runtime/runtime.ts';
 import { changedResources } from '../config/resources.ts';
 import { graceMs, type Member, membersOf } from '../spec.ts';
 import { type Action, type KeepRootAction, keyOf, type StopAction } from './action.ts';

@@ -1,5 +1,5 @@
 // Whether a container that has exited runs again, when, and what that makes of its Pod.
-import type { Container } from '../../../runtime/types.ts';
+import type { Container } from '../../../runtime/runtime.ts';
 import { type Member, membersOf, type StoredPod } from '../spec.ts';
 import { latestRun, liveSandbox, type PodView } from './view.ts';
 

@@ -1,7 +1,7 @@
 // A Pod's status, in kubelet's words.
 import { getQosClass } from '../../../kube/manifest/pod-resources.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import type { Container } from '../../../runtime/types.ts';
+import type { Container } from '../../../runtime/runtime.ts';
 import {
   type ContainerStatus,
   fullName,

@@ -1,5 +1,5 @@
 // All that is known of one Pod at one moment. The plan and the status are pure functions of it.
-import type { Container, Sandbox } from '../../../runtime/types.ts';
+import type { Container, Sandbox } from '../../../runtime/runtime.ts';
 import { type Member, membersOf, precedesMain, type StoredPod } from '../spec.ts';
 import type { Action } from './action.ts';
 

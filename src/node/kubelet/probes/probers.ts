@@ -1,6 +1,6 @@
 import { errorMessage } from '../../../base/errors.ts';
 import { toMonotonic } from '../../../base/host/clock.ts';
-import type { Container } from '../../../runtime/types.ts';
+import type { Container } from '../../../runtime/runtime.ts';
 import { containerId } from '../life/status.ts';
 import type { Health } from '../life/view.ts';
 import { containerStatuses, type Member, memberNamed } from '../spec.ts';

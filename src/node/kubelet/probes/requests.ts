@@ -6,7 +6,7 @@ import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Runtime } from '../../../runtime/types.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
 import type { ContainerSpec } from '../spec.ts';
 import type { PodContext } from '../worker/types.ts';
 import { withTimeout } from './timeout.ts';

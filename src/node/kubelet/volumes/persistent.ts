@@ -8,7 +8,7 @@ import { listMountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
-import { ROOT_METADATA_DIRECTORY } from '../../../runtime/root/volume.ts';
+import { ROOT_METADATA_DIRECTORY } from '../../../runtime/service/root-volume.ts';
 import { checkHostPath } from './host-path.ts';
 import { DIRECTORY_RIGHTS, giveTreeToGroup } from './ownership.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';

@@ -3,7 +3,7 @@ import { chmod, link, mkdir, open, readFile, realpath, rm, writeFile } from 'nod
 import { join } from 'node:path';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { ContainerConfig, Mount } from '../../../runtime/config.ts';
-import type { Image } from '../../../runtime/image/types.ts';
+import type { Image } from '../../../runtime/images.ts';
 import { type Environment, environmentOf, expand } from '../config/environment.ts';
 import { devicesOf, mountsOf } from '../config/mounts.ts';
 import { hostsFileOf } from '../config/names.ts';

@@ -2,7 +2,7 @@
 import { rm } from 'node:fs/promises';
 import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import type { Container } from '../../../runtime/types.ts';
+import type { Container } from '../../../runtime/runtime.ts';
 import { containerResources, sandboxResources } from '../config/resources.ts';
 import { AT_ONCE, type StopAction } from '../life/action.ts';
 import { removeLog } from '../logs/log-files.ts';

@@ -1,4 +1,4 @@
-import type { Runtime } from '../../../runtime/types.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
 
 /** Resolves when each of these containers has exited or is gone, or when `signal` aborts. */
 export function untilExited(runtime: Runtime, ids: readonly string[], signal?: AbortSignal): Promise<void> {

@@ -1,7 +1,7 @@
 import { hasCode, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { parseReference } from '../../../runtime/image/reference.ts';
-import type { Credentials, Image } from '../../../runtime/image/types.ts';
+import type { Credentials, Image } from '../../../runtime/images.ts';
 import { credentialsFor } from '../config/pull-secrets.ts';
 import { backOffMs } from '../life/restart.ts';
 import type { Member } from '../spec.ts';

@@ -1,7 +1,7 @@
 // A power cut can take the runtime's record of a container, where the API's store keeps the Pod's status. A run that only
 // the status knows of still counts: its command must not be run again as if for the first time.
 import { join } from 'node:path';
-import type { Container, Exit, Sandbox } from '../../../runtime/types.ts';
+import type { Container, Exit, Sandbox } from '../../../runtime/runtime.ts';
 import { type ContainerStatus, containerStatuses, memberNamed } from '../spec.ts';
 import type { PodContext } from './types.ts';
 

@@ -2,8 +2,8 @@
 import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/manifest/annotations.ts';
 import type { Mount } from '../../../runtime/config.ts';
-import type { Image } from '../../../runtime/image/types.ts';
-import { toOriginImage } from '../../../runtime/root/origin.ts';
+import type { Image } from '../../../runtime/images.ts';
+import { toOriginImage } from '../../../runtime/service/root-source.ts';
 import { rootClaimOf, rootMountOf } from '../config/mounts.ts';
 import { type Member, memberNamed, membersOf } from '../spec.ts';
 import type { PodContext, RootClaimSource } from './types.ts';

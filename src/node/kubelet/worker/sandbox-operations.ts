@@ -3,7 +3,7 @@ import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts'
 import { formatFieldErrors } from '../../../kube/manifest/fault.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import type { SandboxConfig } from '../../../runtime/config.ts';
-import { hasUserNamespace } from '../../../runtime/sandbox/network-owner.ts';
+import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
 import { rootMountOf } from '../config/mounts.ts';
 import { hostnameOf, withDnsConfig } from '../config/names.ts';
 import { hostPortsOf } from '../config/ports.ts';

@@ -1,4 +1,4 @@
-import type { Image, Images, PullOptions } from '../../../runtime/image/types.ts';
+import type { Image, Images, PullOptions } from '../../../runtime/images.ts';
 
 interface Pull {
   readonly image: Promise<Image>;

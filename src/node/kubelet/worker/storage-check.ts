@@ -3,7 +3,7 @@ import { ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
 import { sumContainerResources } from '../../../kube/manifest/pod-resources.ts';
 import { quantityValue } from '../../../kube/manifest/quantity.ts';
-import type { Container } from '../../../runtime/types.ts';
+import type { Container } from '../../../runtime/runtime.ts';
 import { memberNamed } from '../spec.ts';
 import type { PodContext } from './types.ts';
 

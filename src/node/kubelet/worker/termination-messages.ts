@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { ignoring } from '../../../base/errors.ts';
-import type { Container } from '../../../runtime/types.ts';
+import type { Container } from '../../../runtime/runtime.ts';
 import { readLog } from '../logs/log-read.ts';
 import { logText } from '../logs/log-text.ts';
 import { memberNamed, membersOf } from '../spec.ts';

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/types.ts';
+import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
 import { type Action, keyOf } from '../life/action.ts';
 import { planPod, rootsToKeep } from '../life/plan.ts';
 import type { PodView, Reason } from '../life/view.ts';

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
+import { type TarHeader, emptyHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
 import type { LowerLayers } from './lower.ts';
-import { type TarHeader, emptyHeader, TYPE_FLAG } from './tar-entry.ts';
 
 const WHITEOUT = '.wh.';
 const OPAQUE = '.wh..wh..opq';

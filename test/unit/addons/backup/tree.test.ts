@@ -7,7 +7,7 @@ import { afterAll, expect, test } from 'vitest';
 import { validateEntries } from '../../../../src/addons/backup/tree/entries.ts';
 import { packDirectory, unpackDirectory } from '../../../../src/addons/backup/tree/pack.ts';
 import { unshiftIds } from '../../../../src/addons/backup/tree/unshift.ts';
-import { readTar } from '../../../../src/runtime/image/layer/tar-read.ts';
+import { readTar } from '../../../../src/base/tar/reader.ts';
 import { listOddFiles, makeOddFiles } from '../../../support/odd-files.ts';
 import { file, directory, hardLink, symlink, tar } from '../../../support/tar.ts';
 

@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { encodeHeader, paddingSize, emptyHeader, TYPE_FLAG } from '../../../../src/base/tar/header.ts';
+import { readTar } from '../../../../src/base/tar/reader.ts';
 import { LowerLayers } from '../../../../src/runtime/image/layer/lower.ts';
 import { LayerPlan } from '../../../../src/runtime/image/layer/plan.ts';
-import { encodeHeader, paddingSize, emptyHeader, TYPE_FLAG } from '../../../../src/runtime/image/layer/tar-entry.ts';
-import { readTar } from '../../../../src/runtime/image/layer/tar-read.ts';
 import { file, symlink, tar } from '../../../support/tar.ts';
 
 async function read(bytes, chunkSize = 1 << 16) {

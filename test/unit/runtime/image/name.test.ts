@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { parseImageName } from '../../../../src/runtime/image/name.ts';
 import { parseReference } from '../../../../src/runtime/image/reference.ts';
-import { readRemotes } from '../../../../src/runtime/image/system/remotes.ts';
+import { readRemotes } from '../../../../src/runtime/image/remotes.ts';
 
 const DIGEST = `sha256:${'ab'.repeat(32)}`;
 

@@ -1,0 +1,75 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+import { LxpodError, errorMessage } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { settleAll } from '../../base/host/together.ts';
+import { type Bridge, bridgeConfig, ensureNat, localBridge, withBridgeAlias } from './bridge.ts';
+import { cniNetwork } from './cni.ts';
+import { PLUGIN_DIRS } from './plugin.ts';
+import type { Network, NetworkConfig } from './types.ts';
+
+export { type Bridge, localBridge } from './bridge.ts';
+
+/** lxpod's own bridge, with NAT and host ports. The first Pod brings it up. */
+export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Network {
+  const network = cniNetwork({ binDirs: PLUGIN_DIRS, config: () => bridgeConfig(bridge, paths) });
+  return {
+    ...network,
+    async attach(attachment, netns, run) {
+      const attaching = withBridgeAlias(bridge, () => network.attach(attachment, netns, run));
+      await settleAll(ensureNat(bridge, paths, run), attaching);
+      return attaching;
+    },
+  };
+}
+
+export interface ConfiguredNetworkOptions {
+  /** The default is /etc/cni/net.d. */
+  readonly confDir?: string;
+  readonly binDirs?: readonly string[];
+  readonly timeoutMs?: number;
+}
+
+/** The network that a cluster's add-on configured. Its file is read for each Pod, so a change needs no restart. */
+export function configuredNetwork(options: ConfiguredNetworkOptions = {}): Network {
+  const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS, timeoutMs } = options;
+  return cniNetwork({ binDirs, timeoutMs, config: async () => readNetworkConfig(confDir) });
+}
+
+type JsonObject = Record<string, unknown>;
+
+/** Reads the first configuration by name in a folder such as /etc/cni/net.d. */
+export function readNetworkConfig(directory: string): NetworkConfig {
+  const names = existsSync(directory) ? readdirSync(directory) : [];
+  const [first] = names.filter((name) => /\.(conf|conflist|json)$/.test(name)).sort();
+  if (!first) {
+    throw new LxpodError('unavailable', `no CNI network is configured in ${directory}`, {
+      hint: "Install the cluster's network add-on, or put a .conflist file there.",
+    });
+  }
+  const file = join(directory, first);
+  try {
+    return toConfigList(JSON.parse(new TextDecoder().decode(readFileSync(file))));
+  } catch (cause) {
+    throw new LxpodError('unavailable', `cannot use the CNI network in ${file}: ${errorMessage(cause)}`, { cause });
+  }
+}
+
+function toConfigList(document: unknown): NetworkConfig {
+  if (!isJsonObject(document)) throw new Error('it is not a JSON object');
+  const { name, cniVersion = '', plugins = [document] } = document;
+  if (typeof name !== 'string' || !name) throw new Error('it has no name');
+  if (typeof cniVersion !== 'string') throw new Error('its cniVersion is not a string');
+  if (!Array.isArray(plugins) || plugins.length === 0) throw new Error('it has no plugins');
+  if (!plugins.every(isPlugin)) throw new Error('a plugin has no type');
+  return { cniVersion, name, plugins };
+}
+
+function isJsonObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function isPlugin(value: unknown): value is JsonObject {
+  return isJsonObject(value) && typeof value.type === 'string';
+}

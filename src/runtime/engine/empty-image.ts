@@ -1,0 +1,50 @@
+import { createHash } from 'node:crypto';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { machine } from 'node:os';
+import { join } from 'node:path';
+import { ignoring } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { runProgram } from '../../base/host/program.ts';
+import { withLock } from '../../base/state/lock.ts';
+import type { Engine } from './engine.ts';
+
+const METADATA = `architecture: ${machine()}
+creation_date: 1
+properties:
+  description: An empty root, for the containers that lxpod runs from OCI images
+`;
+
+/** LXD starts no instance without a `rootfs` folder, and only an image gives it one. Returns the fingerprint. */
+export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> {
+  return withLock(join(paths.run, 'empty-image.lock'), {}, async () => {
+    const archive = await packEmptyImage(join(paths.run, 'empty-image'));
+    const fingerprint = createHash('sha256').update(archive).digest('hex');
+    if (await engine.call('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'))) return fingerprint;
+    await engine.runOperation('POST', '/1.0/images', {
+      body: archive,
+      headers: { 'Content-Type': 'application/octet-stream' },
+    });
+    return fingerprint;
+  });
+}
+
+/** The same bytes each time, so that the fingerprint finds the image again. */
+async function packEmptyImage(directory: string): Promise<Buffer> {
+  try {
+    await mkdir(join(directory, 'rootfs'), { recursive: true });
+    await writeFile(join(directory, 'metadata.yaml'), METADATA);
+    const fixed = ['--format=ustar', '--mtime=@1', '--owner=0', '--group=0', '--numeric-owner', '--mode=u=rwX,go=rX'];
+    await runProgram('tar', [
+      ...fixed,
+      '-C',
+      directory,
+      '-cf',
+      join(directory, 'image.tar'),
+      'metadata.yaml',
+      'rootfs',
+    ]);
+    return await readFile(join(directory, 'image.tar'));
+  } finally {
+    await rm(directory, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,105 @@
+// A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
+// on its pool, whatever the driver. The engine refuses to delete such an instance.
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
+import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
+import type { RootInfo } from '../runtime.ts';
+import type { Engine } from './engine.ts';
+
+type Settings = Readonly<Record<string, string>>;
+
+export interface KeptInstance {
+  readonly name: string;
+  readonly status: string;
+  readonly config: Settings;
+  readonly expanded_devices: Readonly<Record<string, Settings>>;
+}
+
+/** Holds the instance's own name, so that a copy which inherits the mark is not taken for it. */
+export const KEPT_KEY = 'user.lxpod.kept';
+/** The name of the image that the root was made from, as the Pod had it. */
+const IMAGE_KEY = 'user.lxpod.image';
+export const DELETE_PROTECTION_KEY = 'security.protection.delete';
+
+export function instanceUrl(name: string): string {
+  return `/1.0/instances/${encodeURIComponent(name)}`;
+}
+
+export function findInstance(engine: Engine, name: string): Promise<KeptInstance | undefined> {
+  return engine.call<KeptInstance>('GET', instanceUrl(name)).catch(ignoring('not-found'));
+}
+
+/** Kills whatever runs in the instance. */
+export async function forceStop(engine: Engine, name: string): Promise<void> {
+  await engine.runOperation('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
+}
+
+export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>): boolean {
+  return config[KEPT_KEY] === name;
+}
+
+/** Without an image's name, these leave alone the one that the instance has. */
+export function keptSettings(name: string, image?: string): Settings {
+  const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', 'user.lxpod.state': pathsFromEnv().state };
+  return image ? { ...marks, [IMAGE_KEY]: image } : marks;
+}
+
+export function getImageName({ config }: Pick<KeptInstance, 'config'>): string {
+  return config[IMAGE_KEY] ?? '';
+}
+
+/** The root disk, under the name that it has in the instance or in its profile. */
+export function getRootDisk({ expanded_devices: devices }: Pick<KeptInstance, 'expanded_devices'>): [string, Settings] {
+  return Object.entries(devices).find(([, { type, path }]) => type === 'disk' && path === '/') ?? ['root', {}];
+}
+
+export async function inspectKeptRoot(engine: Engine, name: string): Promise<RootInfo> {
+  const instance = await findInstance(engine, name);
+  if (!instance)
+    throw new LxpodError('not-found', `${engine.title} has lost the instance ${name}, which held the root`);
+  const fingerprint = instance.config['volatile.base_image'];
+  const [, { pool, size }] = getRootDisk(instance);
+  return { image: getImageName(instance), imageId: fingerprint ? `sha256:${fingerprint}` : '', pool, size };
+}
+
+/** Succeeds if it is gone, or isn't a kept instance. Refuses one that runs. */
+export async function deleteKeptInstance(engine: Engine, name: string): Promise<void> {
+  const instance = await findInstance(engine, name);
+  if (!instance || !isKept(instance)) return;
+  if (instance.status !== 'Stopped') throw new LxpodError('wrong-state', `the instance ${name} is still running`);
+  await deleteProtected(engine, name);
+}
+
+/** Deletes a stopped instance, whether or not the engine protects it. */
+export async function deleteProtected(engine: Engine, name: string): Promise<void> {
+  const body = { config: { [DELETE_PROTECTION_KEY]: 'false' } };
+  await withInstanceLock(name, async () => {
+    await engine.callAndWait('PATCH', instanceUrl(name), { body });
+    await engine.callAndWait('DELETE', instanceUrl(name));
+  }).catch(ignoring('not-found'));
+}
+
+// The runtime and the volume controller both change a kept instance. An engine fails an operation that meets another on
+// the same instance, and it stores the whole configuration with each update, so one update can undo another.
+
+export const BUSY_TIMEOUT_MS = 60_000;
+const RETRY_MS = 100;
+const locks = new KeyedMutex();
+
+/** Runs `change` after this process's earlier changes to the instance, and again while someone else keeps it busy. */
+export function withInstanceLock<T>(name: string, change: () => Promise<T>): Promise<T> {
+  return locks.run(name, async () => {
+    const deadline = performance.now() + BUSY_TIMEOUT_MS;
+    for (;;) {
+      try {
+        return await change();
+      } catch (error) {
+        // The engines have no code for this.
+        if (!errorMessage(error).includes('Instance is busy') || performance.now() > deadline) throw error;
+        await sleep(RETRY_MS);
+      }
+    }
+  });
+}

@@ -1,0 +1,178 @@
+// The one place where liblxc's configuration is written. It asks only for namespaces, a root and a cgroup, and for the
+// launcher as the first process. Commands, variables and mounts never appear in it: they go through the gate.
+import { LxpodError } from '../../base/errors.ts';
+import type { ContainerCgroups } from '../cgroups/paths.ts';
+import { step, encodeSteps } from '../shim/steps.ts';
+import type { Installation } from './installation.ts';
+
+export const INIT_PATH = '/dev/.lxpod';
+
+export interface LxcSpec {
+  readonly name: string;
+  readonly engine: Pick<Installation, 'program' | 'directory' | 'hostPrefix'>;
+  readonly helperPath: string;
+  readonly system: boolean;
+  readonly privileged: boolean;
+  /** Whether a profile gives it devices, which the engine must be left to set up. */
+  readonly engineDevices: boolean;
+  readonly engineAppArmor: boolean;
+  readonly noNewPrivileges: boolean;
+  /** Where an OCI container's layers are mounted, or where a system container's root is to be. */
+  readonly root: string;
+  /** Whether lxpod mounts a volume at `root`, in place of the instance's own. */
+  readonly rootOnVolume: boolean;
+  /** The processes whose namespaces it joins. */
+  readonly namespaces: Readonly<Partial<Record<'user' | 'net' | 'ipc' | 'uts' | 'pid', number>>>;
+  readonly cgroupVersion: 1 | 2;
+  readonly cgroups: ContainerCgroups;
+  /** Rules such as `b 7:0 rw`, beside the usual ones. */
+  readonly deviceRules: readonly string[];
+  /** The count of out-of-memory kills vanishes with the cgroup, so a hook saves it. */
+  readonly oomCounter?: { readonly file: string; readonly copy: string };
+  readonly haltSignal?: number;
+}
+
+type Line = readonly [key: string, value: string | number];
+
+/** null, zero, full, random, urandom, tty, console, ptmx and terminals. Any node may be made, but not opened. */
+const DEFAULT_DEVICES = ['1:3', '1:5', '1:7', '1:8', '1:9', '5:0', '5:1', '5:2', '136:*'].map(
+  (each) => `c ${each} rwm`,
+);
+const ANY_NODE = ['b *:* m', 'c *:* m'];
+/** /dev/fuse and /dev/net/tun, which the engines allow and Kubernetes doesn't. */
+const ENGINE_ONLY_DEVICES = ['c 10:229 rwm', 'c 10:200 rwm'];
+
+/** The instance's `raw.lxc`, which follows the engine's own lines. A key with no value clears what they said. */
+export function rawLxc(spec: LxcSpec): string {
+  const { cgroups, namespaces, haltSignal } = spec;
+  return format([
+    ['lxc.log.level', 'info'],
+    ['lxc.console.path', 'none'],
+    ['lxc.cgroup.dir.container', safeWord(cgroups.inner).slice(1)],
+    ['lxc.cgroup.dir.monitor', safeWord(cgroups.monitor).slice(1)],
+    ...Object.entries(namespaces).map(([kind, pid]): Line => [`lxc.namespace.share.${kind}`, pid]),
+    ...(spec.system ? systemLines(spec) : ociLines(spec)),
+    ...deviceLines(spec),
+    ...initLines(spec, 'launcher'),
+    ...linesIf(!spec.engineAppArmor, ['lxc.apparmor.profile', 'unconfined']),
+    // For the engine's own exec, which takes its capabilities and AppArmor label from the first process.
+    ...linesIf(spec.noNewPrivileges && !spec.system, ['lxc.no_new_privs', 1]),
+    ...linesIf(haltSignal, ['lxc.signal.halt', haltSignal ?? '']),
+    ...stopHooks(spec),
+  ]);
+}
+
+/** The lines that the engine would put before `raw.lxc`, for a start without it. */
+export function standaloneLxc(raw: string): string {
+  const before = format([
+    ['lxc.hook.version', 1],
+    ['lxc.autodev', 1],
+    ['lxc.pty.max', 1024],
+    ['lxc.tty.max', 0],
+    ['lxc.seccomp.allow_nesting', 1],
+  ]);
+  return before + raw;
+}
+
+/** The `raw.lxc` of an instance that is started only so that its files can be read. It mounts nothing but `/dev`. */
+export function idleLxc(spec: Pick<LxcSpec, 'engine' | 'helperPath'>): string {
+  const cleared = ['lxc.mount.auto', 'lxc.mount.entry', 'lxc.hook.mount'].map((key): Line => [key, '']);
+  return format([...cleared, ['lxc.console.path', 'none'], ...initLines(spec, 'idle')]);
+}
+
+function initLines({ engine, helperPath }: Pick<LxcSpec, 'engine' | 'helperPath'>, role: string): Line[] {
+  const entry = `${safeWord(engine.hostPrefix + helperPath)} ${INIT_PATH.slice(1)} none bind,ro,create=file 0 0`;
+  return [
+    ['lxc.mount.entry', entry],
+    ['lxc.init.cmd', `${INIT_PATH} ${role}`],
+  ];
+}
+
+function ociLines({ engine, root, privileged, engineDevices }: LxcSpec): Line[] {
+  return [
+    ['lxc.rootfs.path', `dir:${safeWord(engine.hostPrefix + root)}`],
+    ['lxc.autodev.tmpfs.size', 64 << 20],
+    ['lxc.mount.auto', ''],
+    ['lxc.mount.auto', privileged ? 'proc:rw sys:rw cgroup:rw:force' : 'proc:rw sys:ro cgroup:ro:force'],
+    ...linesIf(!engineDevices, ['lxc.mount.entry', ''], ['lxc.hook.mount', '']),
+    ['lxc.cap.drop', ''],
+    ['lxc.seccomp.profile', ''],
+  ];
+}
+
+function systemLines(spec: LxcSpec): Line[] {
+  const { privileged, namespaces } = spec;
+  const root = systemRootLines(spec);
+  if (privileged) return [...root, ['lxc.cap.drop', ''], ['lxc.seccomp.profile', '']];
+  // In a network that its users don't own, it can't mount a sysfs. It gets one through the gate, and an init adds its cgroups.
+  const mounts = namespaces.user === undefined ? 'proc:rw' : 'proc:rw sys:mixed cgroup:mixed';
+  return [...root, ['lxc.mount.auto', ''], ['lxc.mount.auto', mounts]];
+}
+
+/** liblxc 6 maps a root's owners only for a user namespace that it makes. For one that it joins, lxpod does. */
+function systemRootLines({ name, engine, helperPath, root, rootOnVolume, privileged, namespaces }: LxcSpec): Line[] {
+  const path = engine.hostPrefix + root;
+  const place: Line[] = [
+    ['lxc.rootfs.options', ''],
+    ['lxc.rootfs.path', `dir:${safeWord(path)}`],
+  ];
+  const createsUserNamespace = !privileged && namespaces.user === undefined;
+  if (rootOnVolume) return [...place, ...linesIf(createsUserNamespace, ['lxc.rootfs.options', 'idmap=container'])];
+  if (namespaces.user === undefined) return [];
+
+  // The engine mounts the instance's volume during the start, so this takes a hook.
+  const hook = (...steps: ReturnType<typeof step.root>[]): string =>
+    [engine.hostPrefix + helperPath, 'hook', ...encodeSteps(steps)].map(safeWord).join(' ');
+  const own = `${engine.directory}/containers/${name}/rootfs`;
+  return [
+    ['lxc.hook.pre-start', hook(step.userNamespace(namespaces.user), step.bindRoot(own, path))],
+    ['lxc.hook.start-host', hook(step.unmount(path))],
+    ...place,
+  ];
+}
+
+function deviceLines({ system, privileged, engineDevices, cgroupVersion, deviceRules }: LxcSpec): Line[] {
+  const key = `lxc.${cgroupVersion === 1 ? 'cgroup' : 'cgroup2'}.devices`;
+  if (privileged) return [[`${key}.allow`, 'a']];
+  // A user namespace can make no device nodes, and those in its volumes don't open, so it needs no list.
+  if (system) return [];
+  const invalid = deviceRules.find((rule) => !/^[bc] \d+:\d+ [rwm]{1,3}$/.test(rule));
+  if (invalid) throw new LxpodError('invalid', `${JSON.stringify(invalid)} is not a device rule`);
+  const denied = engineDevices ? ENGINE_ONLY_DEVICES : ['a'];
+  const allowed = [...(engineDevices ? [] : [...ANY_NODE, ...DEFAULT_DEVICES]), ...deviceRules];
+  return [...denied.map((rule): Line => [`${key}.deny`, rule]), ...allowed.map((rule): Line => [`${key}.allow`, rule])];
+}
+
+function stopHooks({ name, engine, engineDevices, oomCounter }: LxcSpec): Line[] {
+  const save = oomCounter
+    ? `/bin/cp ${safeWord(oomCounter.file)} ${safeWord(engine.hostPrefix + oomCounter.copy)}`
+    : '/bin/true';
+  return [
+    // The engine's hook here only takes devices back.
+    ...linesIf(!engineDevices, ['lxc.hook.stop', '']),
+    ['lxc.hook.stop', save],
+    // lxcfs has a hook here that sleeps for half a second.
+    ['lxc.hook.post-stop', ''],
+    // A first process that reboots, or dies of SIGHUP, has exited. The engine is told so, and a failed hook is what
+    // keeps liblxc from starting it again.
+    [
+      'lxc.hook.post-stop',
+      `/usr/bin/env LXC_TARGET=stop ${[engine.program, 'callhook', engine.directory, 'default', name].map(safeWord).join(' ')} stop`,
+    ],
+    ['lxc.hook.post-stop', '/usr/bin/test $LXC_TARGET != reboot'],
+  ];
+}
+
+function linesIf(condition: unknown, ...lines: Line[]): Line[] {
+  return condition ? lines : [];
+}
+
+/** liblxc splits some values at spaces and hands others to a shell, with no way to quote for both. */
+function safeWord(text: string): string {
+  if (/^[\w./:@+=-]+$/.test(text)) return text;
+  throw new LxpodError('invalid', `${JSON.stringify(text)} has characters that liblxc's configuration cannot hold`);
+}
+
+function format(lines: readonly Line[]): string {
+  return lines.map(([key, value]) => `${key} = ${value}`.trimEnd().concat('\n')).join('');
+}

@@ -1,0 +1,81 @@
+import { readFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import type { EngineKind } from '../engine/discover.ts';
+import { asObject, text } from './manifest.ts';
+
+/** A server of system images. */
+export interface Remote {
+  readonly server: string;
+  readonly protocol: string;
+  /** Where the client keeps the server's certificate, if it pinned one. */
+  readonly certificateFile?: string;
+  /** The server's own alias for the one in an image's name. */
+  readonly translate?: (alias: string) => string;
+}
+
+export type Remotes = ReadonlyMap<string, Remote>;
+
+const simpleStreams = (server: string): Remote => ({ server, protocol: 'simplestreams' });
+const LINUX_CONTAINERS = 'https://images.linuxcontainers.org';
+
+const BUILT_IN: Readonly<Record<EngineKind, Readonly<Record<string, Remote>>>> = {
+  lxd: {
+    images: simpleStreams('https://images.lxd.canonical.com'),
+    ubuntu: simpleStreams('https://cloud-images.ubuntu.com/releases'),
+    'ubuntu-daily': simpleStreams('https://cloud-images.ubuntu.com/daily'),
+    'ubuntu-minimal': simpleStreams('https://cloud-images.ubuntu.com/minimal/releases'),
+    'ubuntu-minimal-daily': simpleStreams('https://cloud-images.ubuntu.com/minimal/daily'),
+  },
+  incus: {
+    images: simpleStreams(LINUX_CONTAINERS),
+    // Incus has no such remote. With this one, `ubuntu/jammy` is Ubuntu with cloud-init on either engine.
+    ubuntu: { ...simpleStreams(LINUX_CONTAINERS), translate: (alias) => `ubuntu/${alias}/cloud` },
+  },
+};
+
+/** The files that the engine's client reads: the machine's, then the candidates for the user's own. */
+function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { machine: string; user: string[] } {
+  const prefix = kind.toUpperCase();
+  const own = env[`${prefix}_CONF`];
+  const defaults =
+    kind === 'incus' ? ['.config/incus'] : ['snap/lxd/common/config', 'snap/lxd/current/.config/lxc', '.config/lxc'];
+  const directories = own ? [own] : defaults.map((directory) => join(homedir(), directory));
+  return {
+    machine: join(env[`${prefix}_GLOBAL_CONF`] || `/etc/${kind}`, 'config.yml'),
+    user: directories.map((directory) => join(directory, 'config.yml')),
+  };
+}
+
+/** The built-in remotes and those of the client's config.yml. `file` replaces the search for the user's own. */
+export async function readRemotes(kind: EngineKind, file?: string, env = process.env): Promise<Remotes> {
+  const { machine, user } = configFiles(kind, env);
+  const remotes = new Map([...Object.entries(BUILT_IN[kind]), ...((await readConfig(machine)) ?? [])]);
+  let own: [string, Remote][] | undefined;
+  for (const candidate of file ? [file] : user) own ??= await readConfig(candidate);
+  if (file && !own) throw new LxpodError('invalid', `the remote configuration ${file} does not exist`);
+  for (const [name, remote] of own ?? []) {
+    // LXD's older clients write down a server that has since shut LXD out.
+    if (!(kind === 'lxd' && name === 'images' && remote.server === LINUX_CONTAINERS)) remotes.set(name, remote);
+  }
+  return remotes;
+}
+
+async function readConfig(file: string): Promise<[string, Remote][] | undefined> {
+  const content = await readFile(file, 'utf8').catch(ignoring('ENOENT', 'EACCES'));
+  if (content === undefined) return undefined;
+  const { loadAll } = await import('js-yaml');
+  let document: unknown;
+  try {
+    [document] = loadAll(content);
+  } catch (cause) {
+    throw new LxpodError('invalid', `cannot read the remotes in ${file}: ${errorMessage(cause)}`, { cause });
+  }
+  return Object.entries(asObject(asObject(document).remotes)).flatMap(([name, value]): [string, Remote][] => {
+    const server = text(asObject(value).addr);
+    const protocol = text(asObject(value).protocol);
+    if (!server.startsWith('https://') || protocol === 'oci') return [];
+    return [[name, { server, protocol, certificateFile: join(dirname(file), 'servercerts', `${name}.crt`) }]];
+  });
+}

@@ -1,0 +1,88 @@
+import { randomBytes } from 'node:crypto';
+import { mkdir, open, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LxpodError } from '../../base/errors.ts';
+import { tryProgram } from '../../base/host/program.ts';
+import type { Credentials } from '../images.ts';
+
+export interface SkopeoOptions {
+  readonly signal?: AbortSignal;
+  /** An open file that the arguments name as `PASSED_FILE`. */
+  readonly file?: number;
+}
+
+export const PASSED_FILE = '/proc/self/fd/3';
+
+const COMMAND_NOT_FOUND = 127;
+
+/** Runs skopeo, which dies with this process, and returns its output. */
+export async function skopeo(args: readonly string[], { signal, file }: SkopeoOptions): Promise<string> {
+  const files = file === undefined ? [] : [file];
+  const command = ['--pdeathsig', 'KILL', 'skopeo', ...args];
+  const { status, stdout, stderr } = await tryProgram('setpriv', command, { signal, files });
+  if (status === 0) return stdout;
+  if (status === COMMAND_NOT_FOUND) {
+    throw new LxpodError('unavailable', 'the program skopeo is not installed', { hint: 'Run: apt install skopeo' });
+  }
+  throw toSkopeoError(stderr);
+}
+
+/** Says in a few words what skopeo's chain of wrapped messages comes to. */
+export function toSkopeoError(stderr: string): LxpodError {
+  const logged = /level=fatal msg="(.*)"/.exec(stderr)?.[1]?.replace(/\\n/g, ' ').replace(/\\(.)/g, '$1');
+  const message = (logged ?? stderr)
+    .replace(/^(error )?parsing image name "[^"]*": |^initializing source \S+ /i, '')
+    .trim();
+  const cause = new Error(message);
+  if (/unauthorized|denied: |authentication required|invalid username|\b40[13] \(?[A-Z]/.test(message)) {
+    const hint = 'Check the name. For a private image, give the Pod an imagePullSecret or run `skopeo login`.';
+    return new LxpodError('failed', `access denied, or no such image: ${message}`, { hint, cause });
+  }
+  if (/manifest unknown|name unknown|reading manifest .*(not found|404)/i.test(message)) {
+    return new LxpodError('not-found', 'not found in the registry', { hint: 'Check the name and the tag.', cause });
+  }
+  if (/digest did not match|does not match (provided|selected) manifest digest/i.test(message)) {
+    return new LxpodError('invalid', `it is damaged: ${message}`, { cause });
+  }
+  if (/pinging container registry|dial tcp/.test(message)) {
+    const hint = 'Mirrors and plain-HTTP registries are set in /etc/containers/registries.conf.';
+    return new LxpodError('unavailable', `cannot reach the registry: ${message}`, { hint, cause });
+  }
+  return new LxpodError('failed', message || 'skopeo was killed', { cause });
+}
+
+export interface AuthOptions {
+  readonly registry: string;
+  readonly credentials: Credentials | undefined;
+  /** On tmpfs. */
+  readonly directory: string;
+}
+
+/**
+ * Runs `work` with the credentials in an open file that has no name: a command line is public, and a named file would
+ * outlive a kill. With no credentials there is no file, and skopeo reads the user's usual ones.
+ */
+export async function withAuthFile<T>(login: AuthOptions, work: (file: number | undefined) => Promise<T>): Promise<T> {
+  const { username = '', password = '', identityToken, registryToken } = login.credentials ?? {};
+  if (!username && !password && !identityToken) {
+    if (!registryToken) return work(undefined);
+    throw new LxpodError(
+      'unsupported',
+      'skopeo takes a registry token only on its command line, where all can read it',
+      {
+        hint: 'Use a user name and password, or an identity token.',
+      },
+    );
+  }
+  const auth = Buffer.from(`${username}:${password}`).toString('base64');
+  await mkdir(login.directory, { recursive: true });
+  const path = join(login.directory, `auth-${randomBytes(6).toString('hex')}`);
+  const file = await open(path, 'wx', 0o600);
+  try {
+    await rm(path);
+    await file.writeFile(JSON.stringify({ auths: { [login.registry]: { auth, identitytoken: identityToken } } }));
+    return await work(file.fd);
+  } finally {
+    await file.close();
+  }
+}

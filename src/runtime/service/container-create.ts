@@ -1,0 +1,165 @@
+import { randomBytes } from 'node:crypto';
+import { isAbsolute, resolve } from 'node:path';
+
+import { LxpodError } from '../../base/errors.ts';
+import { bootId } from '../../base/host/process-id.ts';
+import { toCgroupSettings } from '../cgroups/limits.ts';
+import { containerCgroups } from '../cgroups/paths.ts';
+import type { ContainerConfig } from '../config.ts';
+import { instanceName } from '../engine/instance-name.ts';
+import { resolveConfinement } from '../security/confinement.ts';
+import { networkOwnerUid, parseEngineIdMap } from '../security/user-namespace.ts';
+import { resolveCommand } from '../spec/command.ts';
+import { validateMounts } from '../spec/mounts.ts';
+import { isUnprivilegedSystem, resolveNamespaces } from '../spec/namespaces.ts';
+import { getHostname } from '../spec/sandbox-files.ts';
+import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { destroyContainer, removeUnfinishedContainer, volumeLeaseId } from './container-stop.ts';
+import { type Context, nextCreationTime } from './context.ts';
+import { planInstance } from './instance-plan.ts';
+import { writeIdMap, getReadyPause } from './pause.ts';
+import { createOrReuseInstance, checkInstanceNotInUse, failSupersededContainers } from './root-keep.ts';
+import { findRootSource, type RootSource } from './root-source.ts';
+import { prepareRootVolume } from './root-volume.ts';
+
+export async function createContainer(
+  context: Context,
+  sandboxId: string,
+  config: ContainerConfig,
+): Promise<ContainerRecord> {
+  const id = randomBytes(32).toString('hex');
+  const source = await findRootSource(context, context.sandboxes.get(sandboxId), config);
+  const record = await buildRecord(context, context.sandboxes.get(sandboxId), { id, config, source });
+  const duplicate = findDuplicate(context, record);
+  if (duplicate?.state === 'creating') await removeUnfinishedContainer(context, duplicate.id);
+  if (record.keptInstance) await failSupersededContainers(context, record);
+
+  return context.containers.withLock(id, async () => {
+    // With no wait between this look and `add`, a sandbox that is being stopped either refuses us or knows of us.
+    const sandbox = context.sandboxes.get(sandboxId);
+    getReadyPause(sandbox);
+    checkNoDuplicate(context, record);
+    checkInstanceNotInUse(context, record);
+    try {
+      await context.containers.add(record);
+      const created = await createResources(context, sandbox, record, source);
+      context.emit({ type: 'created', sandboxId: sandbox.id, containerId: id });
+      return created;
+    } catch (error) {
+      await destroyContainer(context, record).catch(context.onWarning);
+      throw error;
+    }
+  });
+}
+
+function findDuplicate(
+  context: Context,
+  { sandboxId, config: { name, attempt = 0 } }: ContainerRecord,
+): ContainerRecord | undefined {
+  return context.containers
+    .list()
+    .find(
+      (other) => other.sandboxId === sandboxId && other.config.name === name && (other.config.attempt ?? 0) === attempt,
+    );
+}
+
+function checkNoDuplicate(context: Context, container: ContainerRecord): void {
+  const duplicate = findDuplicate(context, container);
+  if (duplicate)
+    throw new LxpodError('exists', `the Pod already has the container ${duplicate.config.name}, as ${duplicate.id}`);
+}
+
+async function createResources(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+  { image, origin }: RootSource,
+): Promise<ContainerRecord> {
+  const { id } = container;
+  if (!origin) await context.images.lease(id, image.id);
+  const volumeLayers = await leaseVolumeImages(context, container);
+  const cloudInitId = await prepareRootVolume(context, sandbox, container, image);
+  const { instance, engineDevices } = await planInstance(context, sandbox, container, { image, cloudInitId });
+  if (container.layers && !engineDevices) {
+    const rawLxc = instance.config['raw.lxc'];
+    return context.containers.update(id, { state: 'created', volumeLayers, rawLxc, dueInstance: instance });
+  }
+  await createOrReuseInstance(context, container, instance);
+
+  let { idMap } = container;
+  if (isUnprivilegedSystem(container)) {
+    idMap = parseEngineIdMap((await context.instances.get(container)).config['volatile.idmap.next'] ?? '[]');
+    if (resolveNamespaces(context, sandbox, container).user !== undefined) writeIdMap(getReadyPause(sandbox), idMap);
+  }
+  return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices });
+}
+
+async function leaseVolumeImages(
+  context: Context,
+  { id, config }: ContainerRecord,
+): Promise<ContainerRecord['volumeLayers']> {
+  const layers: Record<number, readonly string[]> = {};
+  for (const [index, { source }] of (config.mounts ?? []).entries()) {
+    if (typeof source === 'string') continue;
+    const image = await context.images.lease(volumeLeaseId(id, index), source.image);
+    if (image.kind !== 'oci')
+      throw new LxpodError('unsupported', `the system image ${source.image} cannot be a volume`);
+    layers[index] = image.layers;
+  }
+  return layers;
+}
+
+// The record of a container that is about to be made.
+
+/** Works out all that needs no side effect, and so refuses most of what is wrong before anything is made. */
+export async function buildRecord(
+  context: Context,
+  sandbox: SandboxRecord,
+  { id, config, source }: { id: string; config: ContainerConfig; source: RootSource },
+): Promise<ContainerRecord> {
+  const { image } = source;
+  const { security = {} } = config;
+  if (security.privileged && !sandbox.config.privileged) {
+    throw new LxpodError('invalid', 'a privileged container needs a privileged sandbox');
+  }
+  toCgroupSettings(context.cgroups.version, config.resources ?? {});
+  await validateMounts(config, sandbox.config);
+  const layers = image.kind === 'oci' ? image.layers : undefined;
+  const command = resolveCommand(config, image, getHostname(sandbox.config));
+  const { idMap } = sandbox.config;
+  if (idMap && !layers && security.privileged) {
+    throw new LxpodError('unsupported', 'a system container cannot be privileged in a Pod that has users of its own');
+  }
+  const mapped = idMap !== undefined || isUnprivilegedSystem({ layers, config });
+  const instance = instanceName(sandbox.config.name, config.name, id);
+  return {
+    id,
+    state: 'creating',
+    sandboxId: sandbox.id,
+    config,
+    createdAt: nextCreationTime(context, sandbox.config.uid),
+    bootId: bootId(),
+    engine: { kind: context.engine.kind, socket: context.engine.socket },
+    instance: source.instance ?? instance,
+    keptInstance: source.instance === undefined ? undefined : true,
+    cgroups: containerCgroups(sandbox.cgroup, id, instance),
+    logPath: resolveLogPath(sandbox, config),
+    imageId: image.id,
+    imageRef: image.digests[0] ?? image.id,
+    rootImage: source.origin?.image || undefined,
+    layers,
+    volumeLayers: {},
+    command,
+    confinement: await resolveConfinement(security, {
+      system: !layers,
+      mapped,
+      networkOwner: networkOwnerUid(sandbox),
+    }),
+    idMap,
+    sharesPids: resolveNamespaces(context, sandbox, { config, command, layers }).pid !== undefined,
+  };
+}
+
+function resolveLogPath({ config: { logDirectory } }: SandboxRecord, { logPath }: ContainerConfig): string | undefined {
+  return logPath && (logDirectory || isAbsolute(logPath)) ? resolve(logDirectory ?? '/', logPath) : undefined;
+}

@@ -1,0 +1,92 @@
+import { randomBytes } from 'node:crypto';
+import { LxpodError } from '../../base/errors.ts';
+import type { ExecOptions, Session } from '../runtime.ts';
+import { appArmorSteps, type Confinement, confinementSteps } from '../security/confinement.ts';
+import { engineFilter } from '../security/seccomp/filters.ts';
+import { toHostOwner } from '../security/user-namespace.ts';
+import { step, type Step, when } from '../shim/steps.ts';
+import { withDefaultEnv } from '../spec/command.ts';
+import { isUnprivilegedSystem } from '../spec/namespaces.ts';
+import { type RunningContainer, getRunningContainer } from '../store/records.ts';
+import type { Context } from './context.ts';
+
+const KILLED_EXIT_CODE = 137;
+
+export async function exec(context: Context, id: string, options: ExecOptions): Promise<Session> {
+  if (!options.command[0]) throw new LxpodError('invalid', 'there is no command to run');
+  const container = getRunningContainer(context, id);
+  // A cgroup of its own finds all its children, however they have detached.
+  const execCgroup = `${container.cgroups.inner}/lxpod-exec-${randomBytes(6).toString('hex')}`;
+  const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('joiner');
+  const cleanUp = (): void => {
+    helper.close();
+    // Nobody need wait for this: a marker that stays goes with its container.
+    context.cgroups.removeSubgroup(execCgroup).catch(context.onWarning);
+  };
+  try {
+    await context.cgroups.createSubgroup(execCgroup);
+    await helper.run([
+      step.cgroups(context.cgroups.joinPaths(container.cgroups.inner, execCgroup)),
+      ...execSteps(container, options),
+    ]);
+  } catch (error) {
+    await context.cgroups.kill(execCgroup);
+    cleanUp();
+    throw error;
+  }
+
+  let running = true;
+  const exit = helper
+    .nextValue()
+    .then(Number, () => KILLED_EXIT_CODE)
+    .finally(() => {
+      running = false;
+      cleanUp();
+    });
+  return {
+    stdin: options.stdin ? stdin : undefined,
+    stdout,
+    stderr,
+    exit,
+    resize: ({ columns, rows }) => helper.send(`resize ${columns} ${rows}`),
+    async close() {
+      if (running) await context.cgroups.kill(execCgroup);
+      helper.close();
+      await exit;
+      stdout.destroy();
+      stderr.destroy();
+    },
+  };
+}
+
+function execSteps(container: RunningContainer, { command, tty, stdin }: ExecOptions): Step[] {
+  const { processes, user, idMap } = container;
+  const confinement = execConfinement(container);
+  const env = withDefaultEnv(container.command.env, 'HOME', container.home);
+  return [
+    step.target(processes.init),
+    step.tryWrite('/proc/self/oom_score_adj', container.config.resources?.oomScoreAdj ?? 0),
+    ...appArmorSteps(confinement),
+    ...when(idMap, step.targetUserNamespace()),
+    step.enter('mnt', 'net', 'ipc', 'uts', 'pid'),
+    step.streams({ terminal: tty, stdin }, toHostOwner(idMap, user)),
+    step.supervise(),
+    step.enter('cgroup'),
+    ...when(idMap, step.enterUserNamespace()),
+    step.useStreams({ terminal: tty }),
+    step.chdir(container.command.workingDir),
+    ...confinementSteps(confinement, user),
+    step.exec(command, tty ? withDefaultEnv(env, 'TERM', 'xterm') : env),
+  ];
+}
+
+/** The first process of a system container got a part of its confinement from the engine. */
+function execConfinement(container: RunningContainer): Confinement {
+  const { confinement, engineLabel } = container;
+  if (!isUnprivilegedSystem(container)) return confinement;
+  return {
+    ...confinement,
+    appArmor: confinement.appArmor ?? engineLabel,
+    filters: [engineFilter(), ...confinement.filters],
+  };
+}

@@ -1,0 +1,126 @@
+// Neither engine reports how a container ended. liblxc's monitor writes it to its log, also while lxpod is down.
+import { readFile, stat } from 'node:fs/promises';
+import { constants } from 'node:os';
+import { addAbortSignal } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasCode, ignoring } from '../../base/errors.ts';
+import { bootId, isAlive } from '../../base/host/process-id.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import type { Exit } from '../runtime.ts';
+import { requestShim } from '../shim/client.ts';
+import { containerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord, ContainerProcesses } from '../store/records.ts';
+import type { Context } from './context.ts';
+
+export type WaitStatus = { readonly code: number } | { readonly signal: number };
+
+const UNKNOWN_EXIT_CODE = 255;
+const RETRY_MS = 1000;
+const MONITOR_TIMEOUT_MS = 60_000;
+
+export function unknownExit(message: string): Exit {
+  return { code: UNKNOWN_EXIT_CODE, reason: 'Unknown', message, finishedAt: Date.now() };
+}
+
+/** Records the container's exit when it comes. The relay ends with the container, once the log is complete. */
+export function watchContainer(context: Context, id: string): void {
+  const watch = async (): Promise<void> => {
+    await waitForShimExit(context, id);
+    if (context.closing.aborted) return;
+    const exit = await readExit(context, context.containers.get(id)).catch((error: unknown) => {
+      context.onWarning(error);
+      return unknownExit('lxpod could not find out how the container ended');
+    });
+    await recordExit(context, id, exit);
+  };
+  context.exits.set(
+    id,
+    watch()
+      .catch(context.onWarning)
+      .finally(() => context.exits.delete(id)),
+  );
+}
+
+async function waitForShimExit(context: Context, id: string): Promise<void> {
+  while (!context.closing.aborted) {
+    try {
+      const connection = await requestShim(containerPaths(context, id).shimSocket, 'wait');
+      // However the connection ends, the next attempt shows whether the relay has.
+      await finished(addAbortSignal(context.closing, connection.resume())).catch(() => {});
+    } catch (error) {
+      if (hasCode(error, 'wrong-state')) return;
+      context.onWarning(error);
+      await sleep(RETRY_MS);
+    }
+  }
+}
+
+export async function recordExit(context: Context, id: string, exit: Exit): Promise<void> {
+  const { sandboxId } = context.containers.updateInMemory(id, { state: 'exited', exit });
+  context.emit({ type: 'stopped', sandboxId, containerId: id });
+  // It is true even on a full disk, and can be read from liblxc's log again.
+  await context.containers.update(id, {}).catch(context.onWarning);
+}
+
+async function readExit(context: Context, container: ContainerRecord): Promise<Exit> {
+  const { processes, cgroups, command } = container;
+  if (!processes) return unknownExit('the container has no process');
+  const orphaned = isAlive(processes.init);
+  if (orphaned || container.sharesPids) await context.cgroups.kill(cgroups.outer);
+
+  const status = await pollWhileMonitorRuns(processes, async () => parseWaitStatus(await readText(processes.lxcLog)));
+  if (!status) return unknownExit("liblxc's monitor did not record how the container ended");
+  const { oomCopy } = containerPaths(context, container.id);
+  const oomKills = await pollWhileMonitorRuns(
+    processes,
+    async () => /^oom_kill (\d+)\n/m.exec(await readText(oomCopy))?.[1],
+  );
+  const finishedAt = Math.max(
+    (await stat(oomCopy).catch(() => undefined))?.mtimeMs ?? Date.now(),
+    container.startedAt ?? 0,
+  );
+  const exit = toExit(status, { boots: command.boots, oomKilled: Number(oomKills) > 0 });
+  const message = orphaned ? 'the container was killed, as the process that keeps its log had ended' : exit.message;
+  return { ...exit, message, finishedAt };
+}
+
+/** An exit with 0 leaves no line of its own, so it is known only by the hook that follows. */
+export function parseWaitStatus(log: string): WaitStatus | undefined {
+  const code = /Child \S+ ended on error \((\d+)\)/.exec(log)?.[1];
+  const signal = /Child \S+ ended on signal [^(]*\((\d+)\)/.exec(log)?.[1];
+  if (signal) return { signal: Number(signal) };
+  if (code) return { code: Number(code) };
+  return / Started "[^]* Executing script /.test(log) ? { code: 0 } : undefined;
+}
+
+export function toExit(status: WaitStatus, facts: { boots: boolean; oomKilled: boolean }): Omit<Exit, 'finishedAt'> {
+  // The kernel tells of an init's halt as SIGINT, and of its reboot as SIGHUP.
+  const signal = facts.boots && 'signal' in status ? status.signal : undefined;
+  const code = signal === constants.signals.SIGINT ? 0 : 'code' in status ? status.code : 128 + status.signal;
+  if (code === 0) return { code, reason: 'Completed' };
+  if (signal === constants.signals.SIGHUP) return { code, reason: 'Error', message: 'the system asked for a reboot' };
+  return { code, reason: facts.oomKilled ? 'OOMKilled' : 'Error' };
+}
+
+/** The monitor's last hook tells the engine of the stop, and until then the engine answers that it is busy. */
+export async function waitForMonitorExit({ processes, bootId: boot }: ContainerRecord): Promise<void> {
+  if (boot === bootId()) await waitUntil(() => !isAlive(processes?.monitor), MONITOR_TIMEOUT_MS);
+}
+
+async function pollWhileMonitorRuns<T>(
+  { monitor }: ContainerProcesses,
+  read: () => Promise<T | undefined>,
+): Promise<T | undefined> {
+  let found: T | undefined;
+  await waitUntil(async () => {
+    const last = !isAlive(monitor);
+    found = await read();
+    return last || found !== undefined;
+  }, MONITOR_TIMEOUT_MS);
+  return found;
+}
+
+async function readText(path: string): Promise<string> {
+  return (await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '';
+}

@@ -1,0 +1,215 @@
+import { existsSync, mkdirSync } from 'node:fs';
+import { chown, mkdir, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+
+import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { makeTraversableDirectory } from '../../base/host/directories.ts';
+import { removeTree } from '../../base/host/mounts.ts';
+import { getProcessId } from '../../base/host/process-id.ts';
+import { settleAll } from '../../base/host/together.ts';
+import { setContainerLimits } from '../cgroups/limits.ts';
+import { pauseCgroup } from '../cgroups/paths.ts';
+import type { Exit, User } from '../runtime.ts';
+import { readAppArmorLabel } from '../security/apparmor.ts';
+import { appArmorSteps, confinementSteps, usesEngineAppArmor } from '../security/confinement.ts';
+import { toHostOwner, ROOT_OWNER } from '../security/user-namespace.ts';
+import type { HelperProcess } from '../shim/helper.ts';
+import { decodeFileContent, step, type Step, when } from '../shim/steps.ts';
+import { withDefaultEnv } from '../spec/command.ts';
+import { resolveDevices, listHostDevices } from '../spec/devices.ts';
+import { deviceStagingSteps, type MountOptions, mountSteps } from '../spec/mounts.ts';
+import { isUnprivilegedSystem, resolveNamespaces } from '../spec/namespaces.ts';
+import { createWritableLayer, layerSteps, stagedMounts } from '../spec/overlay.ts';
+import { getHostname, sandboxFile } from '../spec/sandbox-files.ts';
+import { resolveUser } from '../spec/user.ts';
+import { containerPaths, type ContainerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { recordExit, watchContainer } from './container-exit.ts';
+import type { Context } from './context.ts';
+import { isHostFailure, startInstance } from './instance-start.ts';
+import { getReadyPause, INFRA_OOM_SCORE_ADJ } from './pause.ts';
+import { lockRootVolume, type RootMount, findRootMount } from './root-volume.ts';
+
+const START_ERROR_EXIT_CODE = 128;
+
+export function startContainer(context: Context, idOrPrefix: string): Promise<void> {
+  const { id } = context.containers.get(idOrPrefix);
+  return context.containers.withLock(id, async () => {
+    const container = context.containers.get(id);
+    if (container.state !== 'created') {
+      throw new LxpodError(
+        'wrong-state',
+        `the container ${container.config.name} cannot start: it is ${container.state}`,
+      );
+    }
+    const shim = await context.spawner.start('relay');
+    try {
+      await runStartSequence(context, container, shim);
+    } catch (error) {
+      await failStart(context, id, { message: errorMessage(error), interrupted: isHostFailure(error) });
+      throw error;
+    } finally {
+      shim.close();
+    }
+    context.containers.updateInMemory(id, { state: 'running' });
+    watchContainer(context, id);
+    context.emit({ type: 'started', sandboxId: container.sandboxId, containerId: id });
+  });
+}
+
+/** Ends a container whose start has failed. */
+export async function failStart(
+  context: Context,
+  id: string,
+  failure: Pick<Exit, 'message' | 'interrupted'>,
+): Promise<void> {
+  await context.cgroups.kill(context.containers.get(id).cgroups.outer).catch(context.onWarning);
+  const { staging, runDirectory: shared, shimSocket: relaySocket } = containerPaths(context, id);
+  // Only after the kill is it certain that the gate never opened.
+  const interrupted = failure.interrupted && !existsSync(relaySocket);
+  for (const directory of [staging, shared]) await removeTree(directory).catch(context.onWarning);
+  context.containers.updateInMemory(id, { startedAt: undefined });
+  const exit = { code: START_ERROR_EXIT_CODE, message: failure.message, interrupted, finishedAt: Date.now() };
+  await recordExit(context, id, { ...exit, reason: 'StartError' });
+}
+
+async function runStartSequence(context: Context, container: ContainerRecord, shim: HelperProcess): Promise<void> {
+  const { id, config, command, cgroups } = container;
+  const sandbox = context.sandboxes.get(container.sandboxId);
+  // The instance names other processes by their PIDs, which must still be theirs.
+  resolveNamespaces(context, sandbox, container);
+  await context.containers.update(id, { state: 'starting' });
+  const instanceCreated = createDeferredInstance(context, container);
+  const started = prepareHost(context, sandbox, container, shim).then(() =>
+    startInstance(context, container, instanceCreated),
+  );
+  const [processes] = await settleAll(started, instanceCreated);
+  context.containers.updateInMemory(id, { processes, dueInstance: undefined });
+  // If they still are, liblxc has joined the right ones.
+  resolveNamespaces(context, sandbox, container);
+  const { pid } = processes.init;
+  await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
+  const accounts = await shim.run([
+    step.target(processes.init),
+    step.targetRoot(),
+    step.read('/etc/passwd'),
+    step.read('/etc/group'),
+    step.root('/'),
+  ]);
+  const [passwd = '', group = ''] = accounts.map((value) => decodeFileContent(value));
+  const { user, home } = resolveUser(command.user, config.security ?? {}, { passwd, group });
+  const engineLabel = usesEngineAppArmor(!container.layers, config.security ?? {}) ? readAppArmorLabel(pid) : undefined;
+
+  // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
+  const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
+  await shim.run(await initSteps(context, { sandbox, container: ready, user, home }));
+}
+
+async function createDeferredInstance(context: Context, { id, dueInstance }: ContainerRecord): Promise<void> {
+  if (dueInstance) await context.instances.create(id, dueInstance, { unpacks: false });
+}
+
+/** With the process whose user namespace the container joins, the volume's owners are mapped to that namespace. */
+function rootVolumeSteps(
+  { source, subPath }: RootMount,
+  paths: ContainerPaths,
+  userNamespacePid: number | undefined,
+): Step[] {
+  return [
+    ...when(userNamespacePid, step.userNamespace(userNamespacePid ?? 0)),
+    step.bind(source, paths.systemRoot, { subPath, nodev: true, idmap: userNamespacePid !== undefined }),
+  ];
+}
+
+async function prepareHost(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+  shim: HelperProcess,
+): Promise<void> {
+  const paths = containerPaths(context, container.id);
+  const { uid, gid } = toHostOwner(container.idMap, ROOT_OWNER);
+  await makeTraversableDirectory(context.paths.run);
+  await makeTraversableDirectory(dirname(paths.runDirectory));
+  mkdirSync(paths.runDirectory, { mode: 0o700 });
+  if (!container.layers) await chown(paths.runDirectory, uid, gid);
+  if (container.layers) createWritableLayer(container, paths);
+  if (container.logPath) mkdirSync(dirname(container.logPath), { recursive: true });
+  for (const { source } of container.config.mounts ?? []) {
+    // As containerd does, and as a hostPath with no type relies on.
+    if (typeof source === 'string' && !(await stat(source).catch(ignoring('ENOENT'))))
+      await mkdir(source, { recursive: true });
+  }
+  const rootVolume = findRootMount(container.config);
+  // The starter becomes the relay, which lives as long as the container, with or without the daemon.
+  if (rootVolume) await lockRootVolume(shim, rootVolume);
+  await context.cgroups.create(container.cgroups.outer, shim, [
+    ...when(sandbox.config.idMap, step.userNamespace(getReadyPause(sandbox).pid)),
+    ...layerSteps(container, paths),
+    ...(rootVolume ? rootVolumeSteps(rootVolume, paths, resolveNamespaces(context, sandbox, container).user) : []),
+    // A user namespace may mount a /proc only if it can see a whole one, and parts of the host's may be covered.
+    ...when(isUnprivilegedSystem(container), step.mount('proc', join(paths.staging, 'proc'))),
+  ]);
+  await context.cgroups.delegate(container.cgroups.outer);
+}
+
+export interface InitOptions {
+  readonly sandbox: SandboxRecord;
+  readonly container: ContainerRecord;
+  readonly user: User;
+  readonly home: string;
+}
+
+/** All that happens between a launcher at its gate, which is the target, and a running command with a relay on its streams. */
+export async function initSteps(context: Context, { sandbox, container, user, home }: InitOptions): Promise<Step[]> {
+  const { config, command, confinement, idMap } = container;
+  const paths = containerPaths(context, container.id);
+  const mountOptions: MountOptions = {
+    container,
+    places: paths,
+    sandbox: sandbox.config,
+    sandboxFile: (name) => sandboxFile(context, sandbox.id, name),
+    requestedDevices: await resolveDevices(config.devices),
+    hostDevices: config.security?.privileged && !idMap ? await listHostDevices(command) : [],
+  };
+  const terminal = config.tty || command.boots;
+  const entersUserNamespace = container.layers && idMap;
+
+  return [
+    step.tryWrite('oom_score_adj', config.resources?.oomScoreAdj ?? 0),
+    step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
+    ...when(isUnprivilegedSystem(container), step.targetUserNamespace()),
+    ...logSteps(container),
+    ...deviceStagingSteps(mountOptions),
+
+    step.enterTarget(),
+    step.connectToInit(),
+    ...appArmorSteps(confinement).map((each) => step.inInit([each])),
+    step.owner(toHostOwner(idMap, ROOT_OWNER)),
+    ...when(!container.layers, step.hostname(getHostname(sandbox.config))),
+    step.streams({ terminal, console: terminal, stdin: config.stdin }, toHostOwner(idMap, user)),
+    ...mountSteps(mountOptions),
+    step.leaveTarget(),
+    step.tryUnmount(stagedMounts(container, paths)),
+
+    step.cgroups(context.cgroups.joinPaths(pauseCgroup(sandbox.cgroup))),
+    step.sendStreams(),
+    step.listen(paths.shimSocket),
+    step.inInit([
+      // In a mount namespace that its own users own, it finds every mount locked as it is.
+      ...when(entersUserNamespace, step.enterUserNamespace(), step.unshare('mnt')),
+      // An init leaves its console to whichever service wants it.
+      step.useStreams({ terminal: terminal && !command.boots }),
+      step.chdir(command.workingDir),
+      ...confinementSteps(confinement, user),
+      step.exec(command.argv, withDefaultEnv(command.env, 'HOME', home)),
+    ]),
+    step.runShim({ 'stdin-once': config.stdinOnce }),
+  ];
+}
+
+function logSteps({ logPath, config: { logRotation } }: ContainerRecord): Step[] {
+  if (!logPath) return [];
+  const reader = logRotation?.keepsUnread ? getProcessId(process.pid) : undefined;
+  return [step.log(logPath), ...(logRotation ? [step.rotateLog(logRotation, reader)] : [])];
+}

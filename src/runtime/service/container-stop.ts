@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import { removeTree } from '../../base/host/mounts.ts';
+import { isAlive, type ProcessId } from '../../base/host/process-id.ts';
+import { step } from '../shim/steps.ts';
+import { detectHaltSignal, parseSignal } from '../spec/signals.ts';
+import { containerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord } from '../store/records.ts';
+import { waitForMonitorExit } from './container-exit.ts';
+import type { Context } from './context.ts';
+
+/** A timer can't wait for longer. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+const INIT_POLL_MS = 100;
+/** An init that listens for neither halt signal by now never will. BusyBox's takes SIGUSR2. */
+const INIT_TIMEOUT_MS = 5000;
+
+export async function stopContainer(context: Context, id: string, graceSeconds: number): Promise<void> {
+  // Only the look takes a turn, behind a start that is under way. The wait doesn't, so a later call can cut it short.
+  let container: ContainerRecord | undefined;
+  await context.containers.withLockIfExists(id, async (record) => void (container = record));
+  if (container) await terminateContainer(context, container, graceSeconds);
+}
+
+export async function terminateContainer(
+  context: Context,
+  container: ContainerRecord,
+  graceSeconds: number,
+): Promise<void> {
+  const exit = context.exits.get(container.id);
+  if (!exit) return;
+  if (graceSeconds > 0) {
+    const finished = new AbortController();
+    const { signal } = finished;
+    const grace = sleep(Math.min(graceSeconds * 1000, MAX_TIMER_MS), undefined, { signal });
+    const signalled = sendStopSignal(context, container, signal).then(() => exit);
+    await Promise.race([exit, grace, signalled]).finally(() => finished.abort());
+  }
+  // A closed runtime has let go of its containers, and may not cut their grace short.
+  if (context.closing.aborted) return;
+  if (isAlive(container.processes?.init)) await context.cgroups.kill(container.cgroups.inner);
+  await exit;
+}
+
+async function sendStopSignal(
+  { spawner }: Context,
+  { command, processes }: ContainerRecord,
+  finished: AbortSignal,
+): Promise<void> {
+  if (!processes) return;
+  const signal = command.stopSignal
+    ? parseSignal(command.stopSignal)
+    : await waitForHaltSignal(processes.init, finished);
+  await spawner.runSteps([step.signal(processes.init, signal)]);
+}
+
+async function waitForHaltSignal(init: ProcessId, finished: AbortSignal): Promise<number> {
+  for (let waited = 0; waited < INIT_TIMEOUT_MS; waited += INIT_POLL_MS) {
+    const signal = detectHaltSignal(init.pid);
+    if (signal) return signal;
+    await sleep(INIT_POLL_MS, undefined, { signal: finished });
+  }
+  return parseSignal('SIGUSR2');
+}
+
+export function volumeLeaseId(id: string, index: number): string {
+  return `${id}-${index}`;
+}
+
+export function removeContainer(context: Context, id: string): Promise<void> {
+  return context.containers.withLockIfExists(id, async (container) => {
+    await terminateContainer(context, container, 0);
+    await destroyContainer(context, container);
+    context.emit({ type: 'deleted', sandboxId: container.sandboxId, containerId: container.id });
+  });
+}
+
+/** Waits for a creation that is under way, and removes what it has left if it failed. */
+export function removeUnfinishedContainer(context: Context, id: string): Promise<void> {
+  return context.containers.withLockIfExists(id, async (container) => {
+    if (container.state === 'creating') await destroyContainer(context, container);
+  });
+}
+
+/** Removes whatever there is of a container that doesn't run. The caller has its turn. */
+export async function destroyContainer(context: Context, container: ContainerRecord): Promise<void> {
+  const { id, cgroups, config } = container;
+  await context.cgroups.kill(cgroups.outer);
+  await waitForMonitorExit(container);
+  await removeTree(containerPaths(context, id).runDirectory);
+  await context.instances.remove(container);
+  await Promise.all([context.cgroups.remove(cgroups.outer), context.cgroups.remove(cgroups.monitor)]);
+  await removeTree(containerPaths(context, id).staging);
+  const volumes = (config.mounts ?? []).flatMap(({ source }, index) =>
+    typeof source === 'string' ? [] : [volumeLeaseId(id, index)],
+  );
+  for (const leaseId of [id, ...volumes]) await context.images.release(leaseId);
+  await context.containers.delete(id);
+}

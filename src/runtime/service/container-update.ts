@@ -1,0 +1,60 @@
+import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { checkMemoryLimit, setContainerLimits, setLimits, toCgroupSettings } from '../cgroups/limits.ts';
+import type { Resources } from '../config.ts';
+import { requestShim } from '../shim/client.ts';
+import { containerPaths } from '../store/container-paths.ts';
+import type { Context } from './context.ts';
+import { getReadyPause } from './pause.ts';
+
+export function updateContainerResources(context: Context, idOrPrefix: string, change: Resources): Promise<void> {
+  const { id } = context.containers.get(idOrPrefix);
+  return context.containers.withLock(id, async () => {
+    const { state, config, cgroups } = context.containers.get(id);
+    const resources = mergeResources(config.resources, change);
+    toCgroupSettings(context.cgroups.version, resources);
+    if (state === 'running') {
+      await checkMemoryLimit(context.cgroups, cgroups.inner, change);
+      await setContainerLimits(context.cgroups, cgroups, resources).catch(async (error: unknown) => {
+        const unlimited = { cpuQuota: -1, memoryBytes: -1 };
+        await setContainerLimits(context.cgroups, cgroups, mergeResources(unlimited, config.resources ?? {})).catch(
+          context.onWarning,
+        );
+        throw error;
+      });
+    }
+    await context.containers.update(id, { config: { ...config, resources } });
+  });
+}
+
+export function updateSandboxResources(context: Context, idOrPrefix: string, change: Resources): Promise<void> {
+  const { id } = context.sandboxes.get(idOrPrefix);
+  return context.sandboxes.withLock(id, async () => {
+    const sandbox = context.sandboxes.get(id);
+    getReadyPause(sandbox);
+    const limits = mergeResources(sandbox.config.limits, change);
+    await checkMemoryLimit(context.cgroups, sandbox.cgroup, change);
+    await setLimits(context.cgroups, sandbox.cgroup, limits);
+    await context.sandboxes.update(id, { config: { ...sandbox.config, limits } });
+  });
+}
+
+export async function reopenContainerLog(context: Context, idOrPrefix: string): Promise<void> {
+  const { id, state, config } = context.containers.get(idOrPrefix);
+  try {
+    if (state !== 'running') throw new Error('it is not running');
+    (await requestShim(containerPaths(context, id).shimSocket, 'reopen')).destroy();
+  } catch (cause) {
+    throw new LxpodError(
+      'wrong-state',
+      `cannot reopen the log of the container ${config.name}: ${errorMessage(cause)}`,
+      {
+        cause,
+      },
+    );
+  }
+}
+
+function mergeResources(before: Resources | undefined, change: Resources): Resources {
+  const changed = Object.fromEntries(Object.entries(change).filter(([, value]) => value !== undefined)) as Resources;
+  return { ...before, ...changed, unified: { ...before?.unified, ...change.unified } };
+}

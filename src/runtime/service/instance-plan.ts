@@ -1,0 +1,171 @@
+// Turns a container into the engine's description of an instance.
+import { LxpodError } from '../../base/errors.ts';
+import { oomCounterFile } from '../cgroups/usage.ts';
+import type { IdMap } from '../config.ts';
+import { ensureEmptyImage } from '../engine/empty-image.ts';
+import type { Installation } from '../engine/installation.ts';
+import type { Devices, NewInstance, Settings } from '../engine/instances.ts';
+import { rawLxc } from '../engine/lxc-config.ts';
+import type { Image } from '../images.ts';
+import { usesEngineAppArmor } from '../security/confinement.ts';
+import { resolveDevices, toDeviceRule } from '../spec/devices.ts';
+import { resolveEngineFeatures } from '../spec/engine-features.ts';
+import { isUnprivilegedSystem, resolveNamespaces } from '../spec/namespaces.ts';
+import { getHostname } from '../spec/sandbox-files.ts';
+import { parseSignal } from '../spec/signals.ts';
+import { containerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { findSeed } from '../store/seeds.ts';
+import type { Context } from './context.ts';
+import { readDirectStartProbe } from './instance-start.ts';
+import { getRootKind } from './root-keep.ts';
+
+export interface InstancePlan {
+  readonly instance: NewInstance;
+  /** Whether the engine has a part in its start, for a profile's sake. */
+  readonly engineDevices: boolean;
+}
+
+export async function planInstance(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+  { image, cloudInitId }: { image: Image; cloudInitId?: string },
+): Promise<InstancePlan> {
+  const { config, command, cgroups } = container;
+  const { security = {} } = config;
+  const system = image.kind === 'system';
+  const rootKind = getRootKind(container);
+  const features = resolveEngineFeatures(context, sandbox.config);
+  const engine = await context.instances.installation();
+  const { devices, engineDevices } = await planDevices(context, features.profiles);
+  const paths = containerPaths(context, container.id);
+  const counter = oomCounterFile(context.cgroups, cgroups.inner);
+
+  const raw = rawLxc({
+    name: container.instance,
+    engine,
+    helperPath: context.spawner.helperPath,
+    system,
+    privileged: security.privileged ?? false,
+    engineDevices,
+    engineAppArmor: usesEngineAppArmor(system, security),
+    noNewPrivileges: container.confinement.noNewPrivileges,
+    root: system ? paths.systemRoot : paths.ociRoot,
+    rootOnVolume: rootKind === 'volume',
+    namespaces: resolveNamespaces(context, sandbox, container),
+    cgroupVersion: context.cgroups.version,
+    cgroups,
+    deviceRules: (await resolveDevices(config.devices)).map(toDeviceRule),
+    oomCounter: counter === undefined ? undefined : { file: counter, copy: paths.oomCopy },
+    haltSignal: command.stopSignal === undefined ? undefined : parseSignal(command.stopSignal),
+  });
+  const settings: Record<string, string> = {
+    'raw.lxc': raw,
+    'boot.autostart': 'false',
+    'user.lxpod.pod': `${sandbox.config.namespace}/${sandbox.config.name}`,
+    'user.lxpod.container': config.name,
+    // To an engine, "privileged" only means that it makes no user namespace.
+    'security.privileged': String(!isUnprivilegedSystem(container)),
+    // Nesting exposes a whole /proc and /sys, which only a user namespace makes safe.
+    ...((features.nesting || !system) && { 'security.nesting': String(system) }),
+    ...(system
+      ? {
+          ...cloudInitSettings(sandbox, container, cloudInitId),
+          ...(sandbox.config.idMap && isolatedIdMapSettings(sandbox.config.idMap)),
+        }
+      : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),
+  };
+  const run = { uid: sandbox.config.uid, container: config.name, attempt: config.attempt ?? 0 };
+  const seed = rootKind === 'instance' ? await findSeed(context.paths, run) : undefined;
+  // A copy inherits this, and with it the ID that cloud-init has seen, which may be that of an earlier Pod.
+  if (seed) delete settings['user.meta-data'];
+  const source = seed
+    ? { type: 'copy', source: seed.instance }
+    : image.kind === 'system' && rootKind !== 'volume'
+      ? { type: 'image', fingerprint: image.fingerprint }
+      : await emptySource(context, engine, { mayStartDirectly: !system && !engineDevices });
+  return {
+    instance: { name: container.instance, source, profiles: features.profiles, config: settings, devices },
+    engineDevices,
+  };
+}
+
+/** What an image's templates read when the engine renders them for this container. */
+export async function templateSettings(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+): Promise<Settings> {
+  const profiles = await Promise.all(
+    resolveEngineFeatures(context, sandbox.config).profiles.map((name) => context.instances.profile(name)),
+  );
+  const inherited = profiles
+    .flatMap(({ config }) => Object.entries(config))
+    .filter(([key]) => /^(user|cloud-init)\./.test(key));
+  return { ...Object.fromEntries(inherited), ...cloudInitSettings(sandbox, container) };
+}
+
+/** For an instance whose own root is not used. */
+async function emptySource(
+  context: Context,
+  engine: Installation,
+  { mayStartDirectly }: { mayStartDirectly: boolean },
+): Promise<Settings> {
+  if (engine.kind === 'incus') return { type: 'none' };
+  const probe = mayStartDirectly ? await readDirectStartProbe(context.paths, engine) : undefined;
+  if (probe && !probe.obstacle) return { type: 'none' };
+  return { type: 'image', fingerprint: await ensureEmptyImage(context.engine, context.paths) };
+}
+
+/** A root disk unless a profile has one, and none of the profiles' network cards: the network is the Pod's. */
+async function planDevices(
+  context: Context,
+  names: readonly string[],
+): Promise<{ devices: Devices; engineDevices: boolean }> {
+  const profiles = await Promise.all(names.map((name) => context.instances.profile(name)));
+  const inherited = profiles.flatMap((profile) => Object.entries(profile.devices));
+  const nics = inherited.filter(([, device]) => device.type === 'nic');
+  const roots = inherited.filter(([, device]) => device.type === 'disk' && device.path === '/');
+  const devices: Record<string, Settings> = Object.fromEntries(nics.map(([name]) => [name, { type: 'none' }]));
+  if (roots.length === 0) devices.root = { type: 'disk', path: '/', pool: await context.instances.pool() };
+  const configured = profiles.some(({ config }) =>
+    Object.keys(config).some((key) => !/^(user|cloud-init|boot)\./.test(key)),
+  );
+  return { devices, engineDevices: configured || inherited.length > nics.length + roots.length };
+}
+
+function cloudInitSettings(sandbox: SandboxRecord, { config }: ContainerRecord, knownId?: string): Settings {
+  const env = new Map(config.env?.map(({ name, value }) => [name, value]));
+  const userData = env.get('user-data');
+  // cloud-init runs once for each ID, and so not again on a root that is kept.
+  const identity = {
+    'instance-id': knownId ?? `${sandbox.config.uid}-${config.name}`,
+    'local-hostname': getHostname(sandbox.config),
+  };
+  const metaData = Object.entries(identity).map(([key, value]) => `${key}: ${JSON.stringify(value)}\n`);
+  // The Pod's network is ready before the init starts.
+  const network = env.get('network-config') ?? 'config: disabled\n';
+  // Older images read the `user.` keys, and newer ones prefer the others.
+  return {
+    'user.meta-data': metaData.join('') + (env.get('meta-data') ?? ''),
+    'user.network-config': network,
+    'cloud-init.network-config': network,
+    ...(userData && { 'user.user-data': userData, 'cloud-init.user-data': userData }),
+  };
+}
+
+function isolatedIdMapSettings({ uids, gids }: IdMap): Settings {
+  const [range] = uids;
+  if (!range || range.containerId !== 0 || uids.length > 1 || JSON.stringify(uids) !== JSON.stringify(gids)) {
+    throw new LxpodError(
+      'unsupported',
+      'a system container needs one range of IDs from 0, the same for users and groups',
+    );
+  }
+  return {
+    'security.idmap.isolated': 'true',
+    'security.idmap.base': String(range.hostId),
+    'security.idmap.size': String(range.length),
+  };
+}

@@ -1,0 +1,184 @@
+// Two ways to have liblxc start an instance, which leave the same launcher waiting at the same gate.
+//
+// The engine's API works everywhere. Running `lxc-start` directly takes a fraction of the time and of the memory, but
+// rests on the engine's internals. So the first container after each start of the engine is a test: it is started
+// directly, and the engine must then see it running. No command has run by then, so it can still go the other way.
+import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { getProcessId, isAlive, type ProcessId } from '../../base/host/process-id.ts';
+import { stdoutOrThrow, runProgram } from '../../base/host/program.ts';
+import { settleAll } from '../../base/host/together.ts';
+import { waitUntil } from '../../base/host/wait-until.ts';
+import { readRecord, writeRecord } from '../../base/state/record.ts';
+import type { Installation } from '../engine/installation.ts';
+import { standaloneLxc } from '../engine/lxc-config.ts';
+import { containerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord, ContainerProcesses } from '../store/records.ts';
+import type { Context } from './context.ts';
+
+export interface DirectStartProbe {
+  readonly daemon: ProcessId;
+  /** Why the direct start is not used, unless it is. */
+  readonly obstacle?: string;
+}
+
+const PROBE_FORMAT = 1;
+const MONITOR_TIMEOUT_MS = 30_000;
+
+interface StartOptions {
+  readonly container: ContainerRecord;
+  readonly engine: Installation;
+  /** Resolves when the engine has the instance. */
+  readonly instanceCreated: Promise<void>;
+}
+
+export async function startInstance(
+  context: Context,
+  container: ContainerRecord,
+  instanceCreated: Promise<void>,
+): Promise<ContainerProcesses> {
+  const engine = await context.instances.installation();
+  const start = { container, engine, instanceCreated };
+  const { rawLxc } = container;
+  const probe = await readDirectStartProbe(context.paths, engine);
+  if (rawLxc === undefined || probe?.obstacle) return startThroughEngine(context, start);
+  if (probe) return startDirectly(context, start);
+
+  const saveProbe = (obstacle?: string): Promise<void> =>
+    writeRecord(probePath(context.paths, engine), PROBE_FORMAT, { daemon: engine.daemon, obstacle }).catch(
+      context.onWarning,
+    );
+  try {
+    const processes = await probeDirectStart(context, start);
+    await saveProbe();
+    return processes;
+  } catch (error) {
+    // That says nothing about the direct start, and the next container is the test.
+    if (isHostFailure(error)) throw error;
+    await context.cgroups.kill(container.cgroups.inner);
+    await waitUntil(
+      async () => (await context.cgroups.processes(container.cgroups.monitor)).length === 0,
+      MONITOR_TIMEOUT_MS,
+    );
+    // If this fails too, the fault is the container's, and the test is still to be done.
+    const processes = await startThroughEngine(context, start);
+    await saveProbe(errorMessage(error));
+    return processes;
+  }
+}
+
+/** Whether the machine has failed, and not the container. The engine and liblxc tell of a full disk only in words. */
+export function isHostFailure(error: unknown): boolean {
+  return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(errorMessage(error));
+}
+
+/** Nothing until the direct start has been tried with this run of the engine. */
+export async function readDirectStartProbe(paths: Paths, engine: Installation): Promise<DirectStartProbe | undefined> {
+  const { daemon } = engine;
+  if (process.env.LXPOD_START === 'engine') return { daemon, obstacle: 'LXPOD_START is set to "engine"' };
+  if (engine.hostPrefix) return { daemon, obstacle: 'the engine is a snap, with a liblxc of its own' };
+  const probe = await readRecord<DirectStartProbe>(probePath(paths, engine), PROBE_FORMAT).catch(
+    ignoring('invalid', 'unsupported'),
+  );
+  return probe?.daemon.pid === daemon.pid && isAlive(probe.daemon) ? probe : undefined;
+}
+
+function probePath(paths: Paths, engine: Installation): string {
+  return join(paths.run, `direct-start-${engine.kind}.json`);
+}
+
+async function probeDirectStart(context: Context, start: StartOptions): Promise<ContainerProcesses> {
+  const { container, engine } = start;
+  const output = await runProgram('lxc-start', ['--version']).catch(ignoring('unavailable'));
+  if (output === undefined) throw new LxpodError('unsupported', 'the program lxc-start is not installed');
+  const version = output.trim();
+  if (version !== engine.liblxcVersion) {
+    throw new LxpodError('unsupported', `lxc-start has liblxc ${version}, and the engine ${engine.liblxcVersion}`);
+  }
+  const processes = await startDirectly(context, start);
+  const log = await readFile(processes.lxcLog, 'utf8');
+  if (!log.includes(' INFO ')) throw new LxpodError('unsupported', 'lxc-start does not log how a container ends');
+  const { status, pid } = await context.instances.state(container);
+  if (status === 'Running' && pid === processes.init.pid) return processes;
+  throw new LxpodError('unsupported', `the engine lists a container that lxc-start has started as ${status}`);
+}
+
+/** liblxc's files are kept apart from the engine's folders for the instance, which it empties as it makes one. */
+async function startDirectly(
+  context: Context,
+  { container, engine, instanceCreated }: StartOptions,
+): Promise<ContainerProcesses> {
+  const { instance: name, rawLxc: raw = '' } = container;
+  const { lxcConfig, lxcLog } = containerPaths(context, container.id);
+  const config = standaloneLxc(raw);
+  writeFileSync(lxcConfig, config);
+  const args = ['--daemon', '--name', name, '--lxcpath', join(engine.directory, 'containers'), '--rcfile', lxcConfig];
+  // liblxc 6 heeds no log settings in the file.
+  args.push('--logpriority=INFO', `--logfile=${lxcLog}`);
+  // The monitor keeps this environment for the container's life, and its hooks see it.
+  const start = context.spawner.tryProgram('lxc-start', args, { env: { PATH: process.env.PATH } });
+  const started = start.then((result) => stdoutOrThrow('lxc-start', result));
+  const configWritten = instanceCreated.then(() => {
+    // The engine's own exec and file commands read it there.
+    for (const directory of [engine.configDirectory, engine.logDirectory])
+      mkdirSync(join(directory, name), { recursive: true, mode: 0o700 });
+    writeFileSync(join(engine.configDirectory, name, 'lxc.conf'), config, { mode: 0o640 });
+  });
+  await settleAll(withLxcLogError(started, name, lxcLog), configWritten);
+  return findProcesses(context, container);
+}
+
+async function startThroughEngine(
+  context: Context,
+  { container, engine, instanceCreated }: StartOptions,
+): Promise<ContainerProcesses> {
+  const { instance } = container;
+  await instanceCreated;
+  await withLxcLogError(context.instances.start(container), instance, join(engine.logDirectory, instance, 'lxc.log'));
+  return findProcesses(context, container);
+}
+
+/** Both ways say only that the start failed. The cause is the first error in liblxc's log. */
+async function withLxcLogError(start: Promise<unknown>, instance: string, lxcLog: string): Promise<void> {
+  try {
+    await start;
+  } catch (cause) {
+    const reason = / ERROR +\S+ - \S+ - (.*)/.exec(await readFile(lxcLog, 'utf8').catch(() => ''))?.[1];
+    throw reason ? new LxpodError('failed', `liblxc cannot start ${instance}: ${reason}`, { cause }) : cause;
+  }
+}
+
+function findProcesses(context: Context, { cgroups, instance }: ContainerRecord): ContainerProcesses {
+  const pid = context.cgroups.firstProcess(cgroups.inner);
+  const init = pid === undefined ? undefined : getProcessId(pid);
+  const parent = init && getProcessId(init.parent);
+  // A second look shows that neither PID passed to another process meanwhile.
+  const isStable =
+    init && context.cgroups.firstProcess(cgroups.inner) === pid && getProcessId(init.pid)?.parent === init.parent;
+  const monitor = isStable ? parent : undefined;
+  if (!init || !monitor)
+    throw new LxpodError('failed', `the first process of ${instance} ended before it ran its command`);
+  const lxcLog = findLxcLog(monitor);
+  if (!lxcLog)
+    throw new LxpodError('failed', `liblxc keeps no log for ${instance}, so its exit code could not be known`);
+  const only = ({ pid: number, startTicks }: ProcessId): ProcessId => ({ pid: number, startTicks });
+  return { init: only(init), monitor: only(monitor), lxcLog };
+}
+
+/** liblxc opens its log before most other files, and `readdir` would give 10 before 3. */
+function findLxcLog({ pid }: ProcessId): string | undefined {
+  for (const fd of readdirSync(`/proc/${pid}/fd`)
+    .map(Number)
+    .sort((a, b) => a - b)) {
+    try {
+      const path = readlinkSync(`/proc/${pid}/fd/${fd}`);
+      if (path.endsWith('/lxc.log')) return path;
+    } catch {
+      // It has just been closed.
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,154 @@
+import { EventEmitter, setMaxListeners } from 'node:events';
+import { join } from 'node:path';
+
+import { errorMessage } from '../../base/errors.ts';
+import { podPidsLimit } from '../cgroups/limits.ts';
+import { defaultCgroupDriver } from '../cgroups/paths.ts';
+import { CgroupTree } from '../cgroups/tree.ts';
+import { Instances } from '../engine/instances.ts';
+import type { Container, Runtime, RuntimeEvent, RuntimeStatus, Sandbox } from '../runtime.ts';
+import { installHelper } from '../shim/helper.ts';
+import { Spawner } from '../shim/spawner.ts';
+import { SYSTEMD_HALT_SIGNAL } from '../spec/signals.ts';
+import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { acquireScope } from '../store/scopes.ts';
+import { Store } from '../store/store.ts';
+import { attach } from './container-attach.ts';
+import { createContainer } from './container-create.ts';
+import { exec } from './container-exec.ts';
+import { startContainer } from './container-start.ts';
+import { removeContainer, stopContainer } from './container-stop.ts';
+import { reopenContainerLog, updateContainerResources, updateSandboxResources } from './container-update.ts';
+import type { Context, RuntimeOptions } from './context.ts';
+import { markDeadSandboxes, recover, Sweeper } from './recover.ts';
+import { getRootKind, keepContainerRoot } from './root-keep.ts';
+import { inspectRoot } from './root-source.ts';
+import { portForward } from './sandbox-port-forward.ts';
+import { runSandbox } from './sandbox-run.ts';
+import { removeSandbox, stopSandbox } from './sandbox-stop.ts';
+import { StatsCollector } from './stats.ts';
+
+export type { RuntimeOptions } from './context.ts';
+export { listScopes } from '../store/scopes.ts';
+
+/** A holder has no socket that would tell of its end, and nothing tells that a failed removal would now succeed. */
+const HOUSEKEEPING_INTERVAL_MS = 3000;
+const ENGINE_TIMEOUT_MS = 10_000;
+
+/** Opens a scope and takes its Pods up again. Throws `exists` if another process has it open. */
+export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
+  const cgroups = new CgroupTree();
+  const podPids = podPidsLimit();
+  const helperPath = await installHelper(options.paths);
+  const scope = await acquireScope(options.paths, options.scope);
+  const spawner = new Spawner(helperPath, scope.socket);
+  const events = new EventEmitter<{ event: [RuntimeEvent] }>().setMaxListeners(0);
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const context: Context = {
+    ...options,
+    cgroupDriver: options.cgroupDriver ?? defaultCgroupDriver(),
+    podPids,
+    spawner,
+    cgroups,
+    instances: new Instances(options.engine),
+    sandboxes: new Store('sandbox', join(scope.directory, 'sandboxes')),
+    containers: new Store('container', join(scope.directory, 'containers')),
+    exits: new Map(),
+    closing: closing.signal,
+    emit: (event) => void events.emit('event', event),
+  };
+  const stats = new StatsCollector(context);
+  events.on('event', ({ type, containerId }) => type === 'deleted' && containerId && stats.forget(containerId));
+  const sweeper = new Sweeper(context);
+  let housekeeping: NodeJS.Timeout | undefined;
+
+  const close = async (): Promise<void> => {
+    clearInterval(housekeeping);
+    await Promise.all([context.sandboxes.settled(), context.containers.settled()]);
+    closing.abort();
+    await Promise.all(context.exits.values());
+    await spawner.close();
+    await scope.release();
+  };
+  await recover(context, sweeper).catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
+  housekeeping = setInterval(() => {
+    markDeadSandboxes(context);
+    sweeper.sweep();
+  }, HOUSEKEEPING_INTERVAL_MS).unref();
+
+  const { sandboxes, containers } = context;
+  return {
+    images: options.images,
+    cgroupDriver: context.cgroupDriver,
+    status: () => getStatus(context),
+    subscribe(listener) {
+      events.on('event', listener);
+      return () => void events.off('event', listener);
+    },
+
+    runSandbox: async (config) => toSandbox(await runSandbox(context, config)),
+    stopSandbox: (id) => stopSandbox(context, id),
+    removeSandbox: (id) => removeSandbox(context, id),
+    getSandbox: (id) => toSandbox(sandboxes.get(id)),
+    listSandboxes: () => sandboxes.list().flatMap((each) => (each.state === 'starting' ? [] : [toSandbox(each)])),
+    sandboxStats: async (id) => stats.sandboxStats(id),
+    updateSandboxResources: async (id, limits) => updateSandboxResources(context, id, limits),
+    portForward: (id, port) => portForward(context, id, port),
+
+    createContainer: async (sandboxId, config) => toContainer(await createContainer(context, sandboxId, config)),
+    startContainer: async (id) => startContainer(context, id),
+    stopContainer: (id, graceSeconds) => stopContainer(context, id, graceSeconds),
+    removeContainer: (id) => removeContainer(context, id),
+    getContainer: (id) => toContainer(containers.get(id)),
+    listContainers: () => containers.list().flatMap((each) => (each.state === 'creating' ? [] : [toContainer(each)])),
+    keepRoot: async (id) => keepContainerRoot(context, containers.get(id).id),
+    inspectRoot: (config) => inspectRoot(context, config),
+    containerStats: (id) => stats.containerStats(id),
+    updateContainerResources: async (id, resources) => updateContainerResources(context, id, resources),
+    reopenContainerLog: (id) => reopenContainerLog(context, id),
+    exec: (id, execOptions) => exec(context, id, execOptions),
+    attach: (id, sessionOptions) => attach(context, id, sessionOptions),
+    close,
+  };
+}
+
+async function getStatus({ engine, instances, network }: Context): Promise<RuntimeStatus> {
+  const errorOf = (check: Promise<unknown>): Promise<string | undefined> => check.then(() => undefined, errorMessage);
+  const engineCheck = engine.info(AbortSignal.timeout(ENGINE_TIMEOUT_MS)).then(() => instances.pool());
+  const [engineError, networkError] = await Promise.all([errorOf(engineCheck), errorOf(network.currentConfig())]);
+  return { engineError, networkError };
+}
+
+// What callers see of the records. Those that are still being made are left out.
+
+export function toSandbox({ id, config, createdAt, state, attached }: SandboxRecord): Sandbox {
+  return { id, config, createdAt, ready: state === 'ready', ips: attached?.ips ?? [] };
+}
+
+export function toContainer(record: ContainerRecord): Container {
+  const { id, sandboxId, config, instance, imageId, imageRef, logPath, createdAt, user, exit } = record;
+  const state = record.state === 'running' || record.state === 'exited' ? record.state : 'created';
+  const stopSignal = record.command.stopSignal ?? SYSTEMD_HALT_SIGNAL;
+  const startedAt = state === 'created' ? undefined : record.startedAt;
+  return {
+    id,
+    sandboxId,
+    config,
+    instance,
+    root: getRootKind(record),
+    rootImage: record.rootImage,
+    imageId,
+    imageRef,
+    logPath,
+    stopSignal,
+    state,
+    createdAt,
+    startedAt,
+    user,
+    exit,
+  };
+}

@@ -1,0 +1,83 @@
+// A sandbox is one process, the holder, in the namespaces that the Pod's containers join.
+//
+// Its user namespace, if it has one (see network-owner.ts), gets its IDs mapped when the first system container is made.
+// The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
+import { closeSync, readFileSync, writeFileSync } from 'node:fs';
+import { LxpodError } from '../../base/errors.ts';
+import { getProcessId, isAlive, openProcessFile, type ProcessId } from '../../base/host/process-id.ts';
+import { pauseCgroup, systemdScopeCommand } from '../cgroups/paths.ts';
+import type { IdMap } from '../config.ts';
+import { formatIdRanges, networkOwnerUid } from '../security/user-namespace.ts';
+import { spawnHelper } from '../shim/helper.ts';
+import { step, when } from '../shim/steps.ts';
+import { getHostname, shmSteps } from '../spec/sandbox-files.ts';
+import type { SandboxRecord } from '../store/records.ts';
+import type { Context } from './context.ts';
+
+const PAUSE_UID = 65_535;
+/** A Pod must lose its containers to the out-of-memory killer before it loses these processes. */
+export const INFRA_OOM_SCORE_ADJ = -998;
+
+export async function startPause(context: Context, sandbox: SandboxRecord): Promise<ProcessId> {
+  const { config } = sandbox;
+  const helper =
+    context.cgroupDriver === 'systemd'
+      ? spawnHelper([...systemdScopeCommand(sandbox.cgroup, context.podPids), context.spawner.helperPath, 'holder'])
+      : await context.spawner.start('holder');
+  try {
+    // By the time that it takes a step, systemd has made the scope.
+    await context.cgroups.create(pauseCgroup(sandbox.cgroup), helper, [
+      step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
+      ...shmSteps(context, sandbox),
+    ]);
+
+    const owner = networkOwnerUid(sandbox);
+    const ipcAndUts = [
+      ...when(!config.hostIpc, step.unshare('ipc')),
+      ...when(!config.hostNetwork, step.unshare('uts'), step.hostname(getHostname(config))),
+    ];
+    const [pid] = await helper.run([
+      step.cgroups(context.cgroups.joinPaths(pauseCgroup(sandbox.cgroup))),
+      step.detach({ pid: config.pid === 'pod' }),
+      ...when(!config.idMap, ...ipcAndUts),
+      ...(owner ? [step.newUserNamespace(owner)] : []),
+    ]);
+    const pause = getProcessId(Number(pid));
+    if (!pause) throw new LxpodError('failed', "the Pod's holder ended at once");
+    if (config.idMap) writeIdMap(pause, config.idMap);
+    await helper.run([
+      ...when(config.idMap, ...ipcAndUts),
+      ...when(!config.hostNetwork, step.unshare('net'), step.loopback()),
+      step.pause(owner ? undefined : PAUSE_UID),
+    ]);
+    return { pid: pause.pid, startTicks: pause.startTicks };
+  } finally {
+    helper.close();
+  }
+}
+
+/** Maps the IDs of the Pod's user namespace, which can be done only once. */
+export function writeIdMap(pause: ProcessId, map: IdMap): void {
+  for (const [file, ranges] of [['uid_map', map.uids] as const, ['gid_map', map.gids] as const]) {
+    const fd = openProcessFile(pause, file, 'r+');
+    if (fd === undefined) throw new LxpodError('wrong-state', "the Pod's sandbox has ended");
+    try {
+      const present = readFileSync(fd, 'utf8').match(/\d+/g);
+      const wanted = formatIdRanges(ranges);
+      if (!present) writeFileSync(fd, wanted);
+      else if (String(present) !== String(wanted.match(/\d+/g))) {
+        throw new LxpodError('unsupported', 'the system containers of a Pod must all map their users in the same way', {
+          hint: 'Use no profile with security.idmap.isolated; hostUsers: false gives a Pod users of its own.',
+        });
+      }
+    } finally {
+      closeSync(fd);
+    }
+  }
+}
+
+/** The holder of a sandbox that can take containers. */
+export function getReadyPause(sandbox: SandboxRecord): ProcessId {
+  if (sandbox.state === 'ready' && isAlive(sandbox.holder)) return sandbox.holder;
+  throw new LxpodError('wrong-state', `the sandbox of the Pod ${sandbox.config.name} is not running`);
+}

@@ -1,0 +1,160 @@
+// Takes a scope up again. What its last owner can have left, and what becomes of it:
+//
+// - A record from another boot: its processes are gone, so the sandbox has ended and a running container has exited.
+// - A sandbox that is `starting`, or a container that is `creating`: no caller ever learnt its ID, so it is removed.
+// - A container that is `starting`: it runs if its gate was opened, which its relay's socket shows; else it never will.
+// - A container that is `running`: it may have exited since. Watching it finds that out from liblxc's log.
+// - A folder whose record is missing or damaged: what it had is found by its ID, and removed.
+import { existsSync } from 'node:fs';
+
+import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { removeTree } from '../../base/host/mounts.ts';
+import { bootId, isAlive } from '../../base/host/process-id.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../kube/manifest/annotations.ts';
+import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from '../cgroups/paths.ts';
+import { placeholderAttachment } from '../cni/cni.ts';
+import type { InstanceRef } from '../engine/instances.ts';
+import { isKept } from '../engine/kept-instance.ts';
+import { INTERRUPTED_START } from '../runtime.ts';
+import { containerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord } from '../store/records.ts';
+import { recordExit, unknownExit, watchContainer } from './container-exit.ts';
+import { failStart } from './container-start.ts';
+import { removeContainer, removeUnfinishedContainer } from './container-stop.ts';
+import type { Context } from './context.ts';
+import { removeUnfinishedSandbox } from './sandbox-stop.ts';
+
+export async function recover(context: Context, sweeper: Sweeper): Promise<void> {
+  const [sandboxes, containers] = await Promise.all([context.sandboxes.load(), context.containers.load()]);
+  markDeadSandboxes(context);
+  await Promise.all(context.containers.list().map((container) => recoverContainer(context, container)));
+  await sweeper.removeLost({ sandboxes, containers });
+  sweeper.sweep();
+}
+
+export function markDeadSandboxes(context: Context): void {
+  for (const sandbox of context.sandboxes.list()) {
+    if (sandbox.state !== 'ready' || (sandbox.bootId === bootId() && isAlive(sandbox.holder))) continue;
+    context.sandboxes.updateInMemory(sandbox.id, { state: 'ended' });
+    context.emit({ type: 'stopped', sandboxId: sandbox.id });
+  }
+}
+
+async function recoverContainer(context: Context, container: ContainerRecord): Promise<void> {
+  const { id, state, processes } = container;
+  if (state !== 'starting' && state !== 'running') return;
+  if (container.bootId !== bootId())
+    return recordExit(context, id, unknownExit('the machine restarted while the container ran'));
+  if (!existsSync(containerPaths(context, id).shimSocket))
+    return failStart(context, id, { message: INTERRUPTED_START, interrupted: true });
+  context.containers.updateInMemory(id, { state: 'running' });
+  watchContainer(context, id);
+  if (!isAlive(processes?.init)) await context.exits.get(id);
+}
+
+// Clears away what no caller knows of: a sandbox or a container that was never finished, or whose record is lost. That
+// can fail while the engine or a network plugin does, so it is tried until it succeeds.
+
+const STRAY_LOGS = 'stray logs';
+
+type Removal = (context: Context, id: string) => Promise<void>;
+
+export class Sweeper {
+  readonly #context: Context;
+  readonly #lost = new Map<string, Removal>();
+  readonly #inFlight = new Set<string>();
+  /** Why each removal failed the last time, so that a lasting fault is told once. */
+  readonly #lastErrors = new Map<string, string>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /** Returns after the first try, by when their processes have ended. */
+  async removeLost(lost: { sandboxes: readonly string[]; containers: readonly string[] }): Promise<void> {
+    for (const id of lost.containers) this.#lost.set(id, removeLostContainer);
+    for (const id of lost.sandboxes) this.#lost.set(id, removeLostSandbox);
+    for (const [id, remove] of this.#lost) await this.#attempt(id, remove);
+  }
+
+  /** Returns at once: an engine that is still unpacking one of them can take minutes. */
+  sweep(): void {
+    const { sandboxes, containers } = this.#context;
+    const due = new Map(this.#lost).set(STRAY_LOGS, removeStrayLogs);
+    for (const { id, state, sandboxId } of containers.list()) {
+      if (!sandboxes.find(sandboxId)) due.set(id, removeContainer);
+      else if (state === 'creating') due.set(id, removeUnfinishedContainer);
+    }
+    for (const { id, state } of sandboxes.list()) if (state === 'starting') due.set(id, removeUnfinishedSandbox);
+    for (const id of this.#lastErrors.keys()) if (!due.has(id)) this.#lastErrors.delete(id);
+    for (const [id, remove] of due) if (!this.#inFlight.has(id)) void this.#attempt(id, remove);
+  }
+
+  async #attempt(id: string, remove: Removal): Promise<void> {
+    this.#inFlight.add(id);
+    try {
+      await remove(this.#context, id);
+      this.#lost.delete(id);
+    } catch (error) {
+      if (this.#lastErrors.get(id) !== errorMessage(error)) this.#context.onWarning(error);
+      this.#lastErrors.set(id, errorMessage(error));
+    } finally {
+      this.#inFlight.delete(id);
+    }
+  }
+}
+
+/** An engine that is down is reported elsewhere. */
+async function removeStrayLogs({ instances }: Context): Promise<void> {
+  await instances.removeStrayLogs().catch(ignoring('unavailable'));
+}
+
+function removeLostContainer(context: Context, id: string): Promise<void> {
+  const { containers, instances, images } = context;
+  return containers.withLock(id, async () => {
+    await removeCgroups(context, (path) => isContainerCgroup(path, id));
+    const ref = await instances.findByContainer(id);
+    if (ref) {
+      const outcome = (await keepIfAnnotated(context, ref)) ? 'it is stopped, and keeps its root' : 'it is removed';
+      context.onWarning(new LxpodError('invalid', `the record of ${ref.instance} is damaged, so ${outcome}`));
+      await instances.remove(ref);
+      await context.cgroups.remove(monitorCgroup(ref.instance));
+    }
+    await removeTree(containerPaths(context, id).runDirectory);
+    for (const leaseId of await images.listLeases()) if (leaseId.startsWith(id)) await images.release(leaseId);
+    await containers.delete(id);
+  });
+}
+
+/** Version 0.2.0 left no mark on a kept root, so only the Pod's annotation tells of it. Returns whether it is one. */
+async function keepIfAnnotated({ instances, sandboxes }: Context, ref: InstanceRef): Promise<boolean> {
+  const instance = await instances.get(ref).catch(ignoring('not-found'));
+  if (!instance || isKept(instance)) return instance !== undefined;
+  const { 'user.lxpod.pod': pod, 'user.network-config': ofSystemContainer, 'user.lxpod.id': id } = instance.config;
+  const isAnnotated = sandboxes
+    .list()
+    .some(
+      ({ config }) =>
+        `${config.namespace}/${config.name}` === pod && config.annotations?.[KEEP_ROOT_ANNOTATION] === 'true',
+    );
+  if (!isAnnotated || ofSystemContainer === undefined || id !== ref.id) return false;
+  await instances.keep(ref, instance.config['volatile.base_image'] ?? '');
+  return true;
+}
+
+function removeLostSandbox(context: Context, id: string): Promise<void> {
+  const { sandboxes, network } = context;
+  return sandboxes.withLock(id, async () => {
+    if (await removeCgroups(context, (path) => isSandboxCgroup(path, id)))
+      context.onWarning(new LxpodError('invalid', `the record of the sandbox ${id} is damaged, so it is removed`));
+    await network.detach(placeholderAttachment(await network.currentConfig(), id), {}, context.spawner.tryProgram);
+    await sandboxes.delete(id);
+  });
+}
+
+/** Returns whether there were any. */
+async function removeCgroups({ cgroups }: Context, matches: (path: string) => boolean): Promise<boolean> {
+  const found = (await cgroups.list()).filter(matches);
+  for (const path of found) await cgroups.remove(path);
+  return found.length > 0;
+}

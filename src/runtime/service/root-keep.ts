@@ -1,0 +1,127 @@
+// Who keeps an instance, and for how long. On one machine a claim does, and the runtime only marks the instance. Under
+// kubelet the Pod does: its sandboxes' records name the instance, which goes with the last of them.
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import type { ContainerConfig } from '../config.ts';
+import type { NewInstance } from '../engine/instances.ts';
+import { deleteKeptInstance, findInstance, isKept } from '../engine/kept-instance.ts';
+import type { RootKind } from '../runtime.ts';
+import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { waitForMonitorExit } from './container-exit.ts';
+import { failStart } from './container-start.ts';
+import type { Context } from './context.ts';
+import { rootInUseError, findRootMount } from './root-volume.ts';
+
+export function keepContainerRoot(context: Context, id: string): Promise<void> {
+  return context.containers.withLock(id, async () => {
+    const container = context.containers.get(id);
+    if (getRootKind(container) !== 'instance')
+      throw new LxpodError('invalid', `the container ${container.config.name} has no root of its own to keep`);
+    await markKept(context, container);
+  });
+}
+
+/** The caller has the container's turn. */
+async function markKept(context: Context, container: ContainerRecord): Promise<void> {
+  await context.instances
+    .keep(container, container.config.imageName ?? container.config.image)
+    .catch(ignoring('not-found'));
+  await context.containers.update(container.id, { keptInstance: true });
+}
+
+/** Gives the container a new instance, or the kept one that has its root. The caller has the container's turn. */
+export async function createOrReuseInstance(
+  context: Context,
+  container: ContainerRecord,
+  planned: NewInstance,
+): Promise<void> {
+  const { id, sandboxId, instance, config } = container;
+  const kind = getRootKind(container);
+  const keepsForPod = config.keepsRootForPod && (kind === 'instance' || kind === 'kept');
+  // Before the instance is marked, so that it can't be left behind.
+  if (keepsForPod) await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
+  if (kind === 'kept') return reuseInstance(context, container, planned);
+  await context.instances.create(id, planned, { unpacks: kind === 'instance' });
+  if (keepsForPod) await markKept(context, container);
+}
+
+/** Kubelet leaves a container that it made but failed to start, and makes another. That one needs the instance. */
+export async function failSupersededContainers(context: Context, container: ContainerRecord): Promise<void> {
+  const podOf = ({ sandboxId }: ContainerRecord): string | undefined => context.sandboxes.find(sandboxId)?.config.uid;
+  const isEarlier = (other: ContainerRecord): boolean =>
+    podOf(other) === podOf(container) &&
+    other.config.name === container.config.name &&
+    (other.config.attempt ?? 0) < (container.config.attempt ?? 0);
+  for (const { id } of context.containers.list().filter(isEarlier)) {
+    await context.containers.withLockIfExists(id, async ({ state }) => {
+      if (state === 'created') await failStart(context, id, { message: 'a later container has taken its root' });
+    });
+  }
+}
+
+/** In the same step as `add`, so that of two containers that want one kept instance, the second knows of the first. */
+export function checkInstanceNotInUse(context: Context, { instance, keptInstance }: ContainerRecord): void {
+  if (!keptInstance) return;
+  if (context.containers.list().some((other) => other.instance === instance && other.state !== 'exited'))
+    throw rootInUseError();
+}
+
+async function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
+  const { id, instance, config } = container;
+  const earlier = context.containers.list().filter((run) => run.instance === instance && run.id !== id);
+  for (const run of earlier) await waitForMonitorExit(run);
+  await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
+}
+
+export function getRootKind({ layers, config, keptInstance }: ContainerRecord): RootKind {
+  if (layers) return 'layers';
+  if (findRootMount(config)) return 'volume';
+  return keptInstance ? 'kept' : 'instance';
+}
+
+/** The instance in which the Pod's last container of this name ran, if the engine still has it. */
+export async function findPreviousInstance(
+  context: Context,
+  sandbox: SandboxRecord,
+  { name }: ContainerConfig,
+): Promise<string | undefined> {
+  const sandboxes = [sandbox, ...otherSandboxesOfPod(context, sandbox)];
+  const recorded = sandboxes.flatMap(({ keptRoots = [] }) => keptRoots.filter(({ container }) => container === name));
+  // The Pod may have asked for this only since that container was made.
+  const runs = context.containers
+    .list()
+    .filter((run) => run.config.name === name && sandboxes.some(({ id }) => id === run.sandboxId))
+    .filter((run) => run.state !== 'creating' && getRootKind(run) === 'instance')
+    .sort((a, b) => (b.config.attempt ?? 0) - (a.config.attempt ?? 0));
+  for (const { instance } of [...recorded, ...runs]) {
+    const found = await findInstance(context.engine, instance);
+    // One that was never finished has no mark, and is about to be removed.
+    if (found && (isKept(found) || runs.some((run) => run.instance === instance))) return instance;
+  }
+  return undefined;
+}
+
+/** A sandbox that is being removed passes its roots on to another of its Pod's. The last one deletes them. */
+export async function releaseKeptRoots(context: Context, sandbox: SandboxRecord): Promise<void> {
+  const { keptRoots = [] } = sandbox;
+  if (keptRoots.length === 0) return;
+  const [successor] = otherSandboxesOfPod(context, sandbox);
+  if (successor) return addKeptRoots(context, successor.id, keptRoots);
+  for (const { instance } of keptRoots) await deleteKeptInstance(context.engine, instance);
+}
+
+function otherSandboxesOfPod(context: Context, { id, config }: SandboxRecord): SandboxRecord[] {
+  return context.sandboxes.list().filter((other) => other.id !== id && other.config.uid === config.uid);
+}
+
+async function addKeptRoots(
+  context: Context,
+  id: string,
+  added: NonNullable<SandboxRecord['keptRoots']>,
+): Promise<void> {
+  const others = (context.sandboxes.get(id).keptRoots ?? []).filter(
+    ({ instance }) => !added.some((each) => each.instance === instance),
+  );
+  // In memory first, as the Pod's containers are made side by side.
+  context.sandboxes.updateInMemory(id, { keptRoots: [...others, ...added] });
+  await context.sandboxes.update(id, {});
+}

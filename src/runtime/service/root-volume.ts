@@ -1,0 +1,254 @@
+// A volume that is mounted at `/`. Its top folder is the container's root, with owners as the container sees them, so it
+// boots with any ID map and on either engine. lxpod's own files are in its folder `.lxpod`, which the container can't see:
+//
+//   lock        held by the container's relay, or by whoever fills the volume
+//   root.json   the image that it was filled from
+//   draft-ID/   a copy of the image that is under way
+//   complete/   a finished copy, whose entries are being moved to the top
+import { statSync } from 'node:fs';
+import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { runProgram } from '../../base/host/program.ts';
+import { settleAll } from '../../base/host/together.ts';
+import { decodeRecord, writeRecord } from '../../base/state/record.ts';
+import type { ContainerConfig, Mount } from '../config.ts';
+import type { Settings } from '../engine/instances.ts';
+import { idleLxc } from '../engine/lxc-config.ts';
+import type { Image, SystemImage } from '../images.ts';
+import type { RootOrigin } from '../runtime.ts';
+import type { HelperProcess } from '../shim/helper.ts';
+import { step, decodeFileContent } from '../shim/steps.ts';
+import { containerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import type { Context } from './context.ts';
+import { templateSettings } from './instance-plan.ts';
+
+export type RootMount = Mount & { readonly source: string };
+
+export const ROOT_METADATA_DIRECTORY = '.lxpod';
+const [LOCK, RECORD, DRAFT, COMPLETE] = ['lock', 'root.json', 'draft-', 'complete'];
+const FORMAT = 1;
+/** A volume with only these counts as empty. */
+const IGNORED_ENTRIES = [ROOT_METADATA_DIRECTORY, 'lost+found'];
+/** Where cloud-init notes the ID of the machine that it has set up. */
+const CLOUD_INIT_ID = 'var/lib/cloud/data/instance-id';
+
+export function isAtRoot({ target }: Pick<Mount, 'target'>): boolean {
+  return posix.resolve('/', target) === '/';
+}
+
+/** The mount at `/`, if there is one. Refuses one that can't hold a root. */
+export function findRootMount({ mounts = [] }: Pick<ContainerConfig, 'mounts'>): RootMount | undefined {
+  const [mount, second] = mounts.filter(isAtRoot);
+  if (!mount) return undefined;
+  const { source, readOnly, propagation = 'private' } = mount;
+  if (second) throw invalidRootVolume('another volume is mounted there too');
+  if (typeof source !== 'string' || readOnly)
+    throw invalidRootVolume('it is read-only. readOnlyRootFilesystem keeps a container from writing to its root');
+  if (propagation !== 'private') throw invalidRootVolume('a root takes no mountPropagation');
+  return { ...mount, source };
+}
+
+export async function readVolumeOrigin(context: Context, mount: RootMount): Promise<RootOrigin | undefined> {
+  const found = await stat(mount.source).catch(ignoring('ENOENT'));
+  if (!found) return undefined;
+  if (!found.isDirectory()) throw invalidRootVolume(`${mount.source} is not a folder`);
+  const path = pathIn(mount, ROOT_METADATA_DIRECTORY, RECORD);
+  const [value] = await context.spawner.runSteps([step.root(mount.source), step.read(path)]);
+  return decodeOrigin(decodeFileContent(value), join(mount.source, path));
+}
+
+/** Has the process hold the root until it ends. The lock is a file's, so it counts on every host that has the volume. */
+export async function lockRootVolume(helper: HelperProcess, mount: RootMount): Promise<void> {
+  const [lock] = await helper.run([
+    step.root(mount.source),
+    step.lock(pathIn(mount, ROOT_METADATA_DIRECTORY, LOCK)),
+    step.root('/'),
+  ]);
+  if (lock !== 'taken') throw rootInUseError();
+}
+
+export function rootInUseError(): LxpodError {
+  const message = 'the volume at / is the root of another container, and this one starts when that has stopped';
+  return new LxpodError('unavailable', message, { hint: 'A Deployment with such a root needs the strategy Recreate.' });
+}
+
+export interface VolumeOptions {
+  readonly mount: RootMount;
+  /** Where the volume may be mounted meanwhile. */
+  readonly staging: string;
+  readonly origin: RootOrigin;
+  /** Copies the image's files into an empty folder. */
+  readonly copyImage: (directory: string) => Promise<void>;
+}
+
+/** Fills the volume if it is empty. Returns the ID that cloud-init knows it by, if cloud-init has run. */
+export async function initializeVolume(context: Context, options: VolumeOptions): Promise<string | undefined> {
+  const { mount, staging } = options;
+  await mkdir(mount.source, { recursive: true });
+  const helper = await context.spawner.start('helper');
+  try {
+    // Other containers may have the volume too, and must not be able to lead these writes out of it.
+    await helper.run([step.bind(mount.source, staging, { subPath: mount.subPath, nodev: true, nosymfollow: true })]);
+    const hasOrigin = (await readVolumeOrigin(context, mount)) !== undefined;
+    if (!hasOrigin) await checkEmptyOrSystemRoot(staging);
+    await lockRootVolume(helper, mount);
+    await populate(options, { isKnown: hasOrigin });
+    const [id] = await helper.run([step.root(mount.source), step.read(pathIn(mount, CLOUD_INIT_ID))]);
+    return /^[\w.:-]{1,512}$/.exec(decodeFileContent(id).trim())?.[0];
+  } finally {
+    helper.close();
+    await context.spawner.runSteps([step.tryUnmount([staging])]);
+  }
+}
+
+/** A system would scatter its own files among those of a volume that was mounted at `/` by mistake. */
+async function checkEmptyOrSystemRoot(top: string): Promise<void> {
+  const [own, host] = [statSync(top), statSync('/')];
+  if (own.dev === host.dev && own.ino === host.ino) throw invalidRootVolume("it is the host's own root");
+  const names = await listContent(top);
+  const isSystem = names.includes('etc') && (names.includes('usr') || names.includes('bin'));
+  if (names.length === 0 || isSystem || (await listEntries(join(top, ROOT_METADATA_DIRECTORY))).includes(COMPLETE))
+    return;
+  throw invalidRootVolume(
+    `it is neither empty nor a system's root, as it has ${JSON.stringify(names[0])} but no /etc and /usr`,
+  );
+}
+
+/** One rename decides: before it the volume counts as empty, and after it whoever comes next finishes the move. */
+async function populate(
+  { staging: top, origin, copyImage }: VolumeOptions,
+  { isKnown: hasOrigin }: { isKnown: boolean },
+): Promise<void> {
+  const own = join(top, ROOT_METADATA_DIRECTORY);
+  const complete = join(own, COMPLETE);
+  const leftovers = await listEntries(own);
+  for (const name of leftovers.filter((each) => each.startsWith(DRAFT)))
+    await rm(join(own, name), { recursive: true, force: true, maxRetries: 5 });
+
+  const isInterrupted = leftovers.includes(COMPLETE);
+  const isEmpty = !isInterrupted && (await listContent(top)).length === 0;
+  if (isEmpty && hasOrigin) {
+    // The record has made the caller take the old image for granted, and that may be another one or gone.
+    await rm(join(own, RECORD));
+    throw new LxpodError(
+      'unavailable',
+      'the volume at / has been emptied, so the next attempt fills it from the image',
+    );
+  }
+  if (isEmpty) {
+    // A name of its own, as the copy of a daemon that was killed may still be writing.
+    const draft = join(own, DRAFT + crypto.randomUUID());
+    try {
+      await mkdir(draft);
+      await copyImage(draft);
+      await runProgram('sync', ['--file-system', draft]);
+    } catch (cause) {
+      // btrfs can refuse even this at its quota. The next attempt repeats it.
+      await rm(draft, { recursive: true, force: true }).catch(ignoring('EDQUOT', 'ENOSPC'));
+      const reason = errorMessage(cause).split('\n')[0]?.replaceAll(`${draft}/.`, '');
+      throw new LxpodError('failed', `cannot fill the volume at / from ${origin.image}: ${reason}`, { cause });
+    }
+    await rename(draft, complete);
+  }
+  if (!hasOrigin) await writeRecord(join(own, RECORD), FORMAT, origin, { durable: true });
+  if (!isEmpty && !isInterrupted) return;
+
+  for (const name of await listContent(complete)) await rename(join(complete, name), join(top, name));
+  const { uid, gid, mode } = await stat(complete);
+  await chown(top, uid, gid);
+  await chmod(top, mode);
+  for (const name of IGNORED_ENTRIES) await rm(join(complete, name), { recursive: true, force: true });
+  await rmdir(complete);
+}
+
+/** Whoever can write to the volume can write the record, so one that makes no sense counts as missing. */
+function decodeOrigin(text: string, path: string): RootOrigin | undefined {
+  try {
+    const { image, imageId } = decodeRecord<Record<string, unknown>>(text, path, FORMAT);
+    const isValid = typeof image === 'string' && /^[!-~]{1,1024}$/.test(image) && typeof imageId === 'string';
+    return isValid && /^sha256:[0-9a-f]{64}$/.test(imageId) ? { image, imageId } : undefined;
+  } catch (error) {
+    if (hasCode(error, 'invalid')) return undefined;
+    throw error;
+  }
+}
+
+function pathIn({ subPath = '' }: RootMount, ...names: string[]): string {
+  return posix.join('/', subPath, ...names);
+}
+
+async function listEntries(directory: string): Promise<string[]> {
+  return (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
+}
+
+async function listContent(directory: string): Promise<string[]> {
+  return (await listEntries(directory)).filter((name) => !IGNORED_ENTRIES.includes(name));
+}
+
+function invalidRootVolume(reason: string): LxpodError {
+  return new LxpodError('invalid', `the volume at / cannot be a root: ${reason}`);
+}
+
+// Copies a system image's files out of the engine. The engine renders an image's templates, which carry cloud-init's
+// data, only when an instance starts, and mounts a ZFS or LVM volume only while one runs. So an instance is started for
+// the copy. It runs nothing of the image: its first process is lxpod's native program, which only sleeps.
+
+interface CopyOptions {
+  readonly image: SystemImage;
+  /** What the templates may read. */
+  readonly settings: Settings;
+  readonly directory: string;
+}
+
+/** Fills the container's volume at `/`, if it has an empty one. Returns the ID that cloud-init knows the volume by. */
+export async function prepareRootVolume(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+  image: Image,
+): Promise<string | undefined> {
+  const { id, config } = container;
+  const mount = findRootMount(config);
+  if (!mount || image.kind !== 'system') return undefined;
+  return initializeVolume(context, {
+    mount,
+    staging: join(containerPaths(context, id).staging, 'volume'),
+    origin: { image: config.imageName ?? config.image, imageId: image.id },
+    copyImage: async (directory) =>
+      copyImage(context, container, {
+        image,
+        directory,
+        settings: await templateSettings(context, sandbox, container),
+      }),
+  });
+}
+
+/** The instance has the container's name and mark, so after a crash it goes with the unfinished container. */
+async function copyImage(context: Context, container: ContainerRecord, copy: CopyOptions): Promise<void> {
+  const { instances, spawner } = context;
+  const [engine, pool] = await settleAll(instances.installation(), instances.pool());
+  const instance = {
+    name: container.instance,
+    source: { type: 'image', fingerprint: copy.image.fingerprint },
+    profiles: [],
+    // With no user namespace, the files keep the owners that they have in the image.
+    config: {
+      ...copy.settings,
+      'security.privileged': 'true',
+      'boot.autostart': 'false',
+      'raw.lxc': idleLxc({ engine, helperPath: spawner.helperPath }),
+    },
+    devices: { root: { type: 'disk', path: '/', pool } },
+  };
+  try {
+    await instances.create(container.id, instance, { unpacks: true });
+    await instances.start(container);
+    const { pid } = await instances.state(container);
+    await runProgram('cp', ['--archive', '--one-file-system', `/proc/${pid}/root/.`, copy.directory]);
+  } finally {
+    await instances.remove(container);
+  }
+}

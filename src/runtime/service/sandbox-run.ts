@@ -1,0 +1,98 @@
+import { randomBytes } from 'node:crypto';
+import { LxpodError } from '../../base/errors.ts';
+import { bootId } from '../../base/host/process-id.ts';
+import { settleAll } from '../../base/host/together.ts';
+import { setLimits, setPidsLimit } from '../cgroups/limits.ts';
+import { sandboxCgroup } from '../cgroups/paths.ts';
+import type { Attachment } from '../cni/types.ts';
+import type { SandboxConfig } from '../config.ts';
+import { step } from '../shim/steps.ts';
+import { resolveEngineFeatures } from '../spec/engine-features.ts';
+import { writeSandboxFiles } from '../spec/sandbox-files.ts';
+import { sysctlSteps } from '../spec/sysctls.ts';
+import type { SandboxRecord } from '../store/records.ts';
+import { type Context, nextCreationTime } from './context.ts';
+import { startPause } from './pause.ts';
+import { destroySandbox, removeUnfinishedSandbox } from './sandbox-stop.ts';
+
+export async function runSandbox(context: Context, config: SandboxConfig): Promise<SandboxRecord> {
+  // What is going to be refused is refused before anything is made.
+  sysctlSteps(config);
+  resolveEngineFeatures(context, config);
+  const duplicate = findDuplicate(context, config);
+  if (duplicate) await removeUnfinishedSandbox(context, duplicate.id);
+  const id = randomBytes(32).toString('hex');
+  const sandbox: SandboxRecord = {
+    id,
+    state: 'starting',
+    config,
+    createdAt: nextCreationTime(context, config.uid),
+    bootId: bootId(),
+    cgroup: sandboxCgroup(context.cgroupDriver, id, config.cgroupParent),
+    attachment: config.hostNetwork ? undefined : await buildAttachment(context, id, config),
+  };
+
+  return context.sandboxes.withLock(id, async () => {
+    checkNoDuplicate(context, config);
+    try {
+      await context.sandboxes.add(sandbox);
+      const ready = await setUpSandbox(context, sandbox);
+      context.emit({ type: 'created', sandboxId: id });
+      context.emit({ type: 'started', sandboxId: id });
+      return ready;
+    } catch (error) {
+      await destroySandbox(context, id).catch(context.onWarning);
+      throw error;
+    }
+  });
+}
+
+async function buildAttachment(context: Context, sandboxId: string, config: SandboxConfig): Promise<Attachment> {
+  const { name, namespace, uid, annotations = {}, ports = [] } = config;
+  return {
+    network: await context.network.currentConfig(),
+    sandboxId,
+    pod: { name, namespace, uid },
+    annotations,
+    ports,
+  };
+}
+
+function findDuplicate(context: Context, config: SandboxConfig): SandboxRecord | undefined {
+  const key = ({ name, namespace, uid, attempt = 0 }: SandboxConfig): string =>
+    JSON.stringify([name, namespace, uid, attempt]);
+  return context.sandboxes.list().find((other) => other.config.uid === config.uid && key(other.config) === key(config));
+}
+
+/** Kubelet repeats a call that timed out, and must not get two sandboxes for it. */
+function checkNoDuplicate(context: Context, config: SandboxConfig): void {
+  const duplicate = findDuplicate(context, config);
+  if (duplicate)
+    throw new LxpodError(
+      'exists',
+      `the Pod ${config.namespace}/${config.name} already has the sandbox ${duplicate.id}`,
+    );
+}
+
+async function setUpSandbox(context: Context, sandbox: SandboxRecord): Promise<SandboxRecord> {
+  const { id, config, attachment } = sandbox;
+  const pause = await startPause(context, sandbox);
+  await context.sandboxes.update(id, { holder: pause });
+  const setUpNetwork = async (): Promise<void> => {
+    if (!attachment) return;
+    const attached = await context.network.attach(attachment, `/proc/${pause.pid}/ns/net`, context.spawner.tryProgram);
+    context.sandboxes.updateInMemory(id, { attached });
+  };
+  const setUpCgroupAndFiles = async (): Promise<void> => {
+    await context.cgroups.delegate(sandbox.cgroup);
+    setPidsLimit(context.cgroups, sandbox.cgroup, context.podPids);
+    await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
+    writeSandboxFiles(context, sandbox);
+  };
+  await settleAll(setUpNetwork(), setUpCgroupAndFiles());
+
+  // After the network, as a sysctl may name eth0.
+  const sysctls = sysctlSteps(config);
+  if (sysctls.length > 0) await context.spawner.runSteps([step.target(pause), step.targetUserNamespace(), ...sysctls]);
+  return context.sandboxes.update(id, { state: 'ready' });
+}

@@ -1,0 +1,80 @@
+import { closeSync } from 'node:fs';
+import { bootId, openProcessFile } from '../../base/host/process-id.ts';
+import { settleAll } from '../../base/host/together.ts';
+import { step } from '../shim/steps.ts';
+import { sandboxFile } from '../spec/sandbox-files.ts';
+import type { SandboxRecord } from '../store/records.ts';
+import { removeContainer, stopContainer } from './container-stop.ts';
+import type { Context } from './context.ts';
+import { releaseKeptRoots } from './root-keep.ts';
+
+export function stopSandbox(context: Context, id: string): Promise<void> {
+  return context.sandboxes.withLockIfExists(id, (sandbox) => tearDownSandbox(context, sandbox.id));
+}
+
+export function removeSandbox(context: Context, id: string): Promise<void> {
+  return context.sandboxes.withLockIfExists(id, async (sandbox) => {
+    await destroySandbox(context, sandbox.id);
+    context.emit({ type: 'deleted', sandboxId: sandbox.id });
+  });
+}
+
+/** Waits for a start that is under way, and removes what it has left if it failed. */
+export function removeUnfinishedSandbox(context: Context, id: string): Promise<void> {
+  return context.sandboxes.withLockIfExists(id, async ({ state }) => {
+    if (state === 'starting') await destroySandbox(context, id);
+  });
+}
+
+/** Removes a sandbox in any state, with its containers. The caller has its turn. */
+export async function destroySandbox(context: Context, id: string): Promise<void> {
+  await killContainers(context, id);
+  const removals = listContainerIds(context, id).map((container) => removeContainer(context, container));
+  // The engine and the network plugins are each slow, and have nothing to do with each other.
+  await settleAll(releaseResources(context, id), ...removals);
+  // liblxc makes the cgroups again for a start that was still under way when lxpod was killed.
+  await context.cgroups.remove(context.sandboxes.get(id).cgroup);
+  await releaseKeptRoots(context, context.sandboxes.get(id));
+  await context.sandboxes.delete(id);
+}
+
+async function tearDownSandbox(context: Context, id: string): Promise<void> {
+  await killContainers(context, id);
+  await releaseResources(context, id);
+}
+
+async function killContainers(context: Context, id: string): Promise<void> {
+  // From here on, no container is made or started in it.
+  if (context.sandboxes.get(id).state === 'ready') context.sandboxes.updateInMemory(id, { state: 'ended' });
+  await Promise.all(listContainerIds(context, id).map((container) => stopContainer(context, container, 0)));
+}
+
+async function releaseResources(context: Context, id: string): Promise<void> {
+  const sandbox = context.sandboxes.get(id);
+  if (sandbox.state === 'stopped') return;
+  await detachNetwork(context, sandbox);
+  const unmounting = context.spawner.runSteps([step.tryUnmount([sandboxFile(context, id, 'shm')])]);
+  await settleAll(context.cgroups.remove(sandbox.cgroup), unmounting);
+  if (sandbox.state === 'starting') return;
+  // A full disk must not keep a Pod from being stopped, and all of the above is safe to repeat.
+  context.sandboxes.updateInMemory(id, { state: 'stopped', attached: undefined });
+  await context.sandboxes.update(id, {}).catch(context.onWarning);
+  context.emit({ type: 'stopped', sandboxId: id });
+}
+
+async function detachNetwork(context: Context, sandbox: SandboxRecord): Promise<void> {
+  const { attachment, attached, holder: pause } = sandbox;
+  if (!attachment) return;
+  // By the holder's PID, the plugins could reach a process that has taken it over, and delete the host's eth0.
+  const fd = pause && sandbox.bootId === bootId() ? openProcessFile(pause, 'ns/net') : undefined;
+  const netns = fd === undefined ? undefined : `/proc/${process.pid}/fd/${fd}`;
+  try {
+    await context.network.detach(attachment, { netns, result: attached?.result }, context.spawner.tryProgram);
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
+function listContainerIds(context: Context, sandboxId: string): string[] {
+  return context.containers.list().flatMap((container) => (container.sandboxId === sandboxId ? [container.id] : []));
+}

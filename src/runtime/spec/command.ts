@@ -1,0 +1,78 @@
+import { LxpodError } from '../../base/errors.ts';
+import type { ContainerConfig } from '../config.ts';
+import type { Image, OciImage } from '../images.ts';
+import { parseSignal } from './signals.ts';
+
+/** What a container runs, once its image has filled in what the caller left out. */
+export interface Command {
+  readonly argv: readonly string[];
+  /** Entries of the form `NAME=value`. */
+  readonly env: readonly string[];
+  readonly workingDir: string;
+  /** `user` or `user:group`, each a name or a number; empty for root. */
+  readonly user: string;
+  /** Without it, an init gets the signal that it listens for. */
+  readonly stopSignal?: string;
+  /** Whether it is a system image's own init. */
+  readonly boots: boolean;
+}
+
+/** For a system image, these variables are cloud-init's data and no part of the environment. */
+export const CLOUD_INIT_NAMES: readonly string[] = ['user-data', 'meta-data', 'network-config'];
+
+const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+const SYSTEM_DEFAULTS = { entrypoint: ['/sbin/init'], cmd: [], env: ['container=lxc'] };
+
+export function resolveCommand(config: ContainerConfig, image: Image, hostname: string): Command {
+  const { command = [], args = [], security = {} } = config;
+  const defaults: Pick<OciImage, 'entrypoint' | 'cmd' | 'env' | 'workingDir' | 'user' | 'stopSignal'> =
+    image.kind === 'oci' ? image : SYSTEM_DEFAULTS;
+  const boots = image.kind === 'system' && command.length === 0;
+  const argv =
+    command.length > 0 ? [...command, ...args] : [...defaults.entrypoint, ...(args.length > 0 ? args : defaults.cmd)];
+  if (!argv[0]) throw new LxpodError('invalid', 'no command specified: neither the container nor its image has one');
+
+  const variables = new Map([
+    ['PATH', DEFAULT_PATH],
+    ['HOSTNAME', hostname],
+  ]);
+  if (config.tty) variables.set('TERM', 'xterm');
+  for (const [, name = '', value = ''] of defaults.env.map((entry) => /^([^=]+)=?(.*)$/s.exec(entry) ?? [])) {
+    if (name) variables.set(name, value);
+  }
+  for (const { name, value } of config.env ?? []) {
+    if (!/^[^=\0]+$/.test(name))
+      throw new LxpodError('invalid', `${JSON.stringify(name)} cannot be the name of a variable`);
+    if (value.includes('\0')) throw new LxpodError('invalid', `the variable ${name} holds a NUL character`);
+    if (image.kind === 'oci' || !CLOUD_INIT_NAMES.includes(name)) variables.set(name, value);
+  }
+
+  const [imageUser = ''] = defaults.user?.split(':') ?? [];
+  const requestedUser = security.user ?? (security.group === undefined ? undefined : imageUser || 0);
+  const user =
+    requestedUser === undefined
+      ? (defaults.user ?? '')
+      : [requestedUser, security.group].filter((part) => part !== undefined).join(':');
+  if (boots && !/^(0|root)?(:|$)/.test(user)) {
+    throw new LxpodError('unsupported', `a system image's init must run as root, not as the user ${user}`, {
+      hint: 'Leave out runAsUser, or give the container a command.',
+    });
+  }
+
+  const stopSignal = config.stopSignal || defaults.stopSignal || (boots ? undefined : 'SIGTERM');
+  if (stopSignal) parseSignal(stopSignal);
+  return {
+    argv,
+    env: [...variables].map(([name, value]) => `${name}=${value}`),
+    workingDir: config.workingDir || defaults.workingDir || '/',
+    user,
+    stopSignal,
+    boots,
+  };
+}
+
+/** Adds a variable unless it has a value already. */
+export function withDefaultEnv(env: readonly string[], name: string, value: string): readonly string[] {
+  const others = env.filter((entry) => entry !== `${name}=`);
+  return others.some((entry) => entry.startsWith(`${name}=`)) ? env : [...others, `${name}=${value}`];
+}

@@ -1,0 +1,50 @@
+import { LxpodError } from '../../base/errors.ts';
+import { NESTING_ANNOTATION, PROFILES_ANNOTATION, readSwitch } from '../../kube/manifest/annotations.ts';
+import { didYouMean } from '../../kube/manifest/nearest.ts';
+import type { Labels, SandboxConfig } from '../config.ts';
+import type { RuntimeOptions } from '../service/context.ts';
+
+/** What only the engine can give. Profiles and nesting can give root on the host, so the operator must allow them. */
+export interface EngineFeatures {
+  readonly profiles: readonly string[];
+  readonly nesting: boolean;
+}
+
+export function resolveEngineFeatures(
+  options: Pick<RuntimeOptions, 'profiles' | 'allow'>,
+  { annotations = {} }: SandboxConfig,
+): EngineFeatures {
+  const { profiles: always = [], allow = {} } = options;
+  const requested =
+    annotations[PROFILES_ANNOTATION]?.split(',')
+      .map((name) => name.trim())
+      .filter(Boolean) ?? [];
+  const allowed = [...always, ...(allow.profiles ?? [])];
+  const forbidden = requested.find((name) => !allowed.includes(name));
+  if (forbidden) {
+    throw new LxpodError(
+      'invalid',
+      `the annotation ${PROFILES_ANNOTATION} asks for the profile ${forbidden}, which is not allowed`,
+      {
+        hint: didYouMean(forbidden, allowed) ?? 'The operator allows a profile with --allow-profile NAME.',
+      },
+    );
+  }
+
+  const nesting = parseBooleanAnnotation(annotations, NESTING_ANNOTATION);
+  if (nesting && !allow.nesting) {
+    throw new LxpodError('invalid', `the annotation ${NESTING_ANNOTATION} asks for nesting, which is not allowed`, {
+      hint: 'The operator allows it with --allow-nesting.',
+    });
+  }
+  return { profiles: [...new Set([...always, ...requested])], nesting };
+}
+
+export function parseBooleanAnnotation(annotations: Labels, name: string): boolean {
+  const setting = readSwitch(annotations[name]);
+  if (typeof setting === 'boolean') return setting;
+  throw new LxpodError(
+    'invalid',
+    `the annotation ${name} is ${JSON.stringify(annotations[name])}, but ${setting.problem}`,
+  );
+}

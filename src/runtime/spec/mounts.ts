@@ -1,0 +1,186 @@
+// Furnishes a container while its launcher waits at the gate. The mounts are made from outside, one after the other
+// in the container's own view, so a target may lie in another volume or behind a link and still can't lead out.
+import { realpath } from 'node:fs/promises';
+import { isAbsolute, join, posix } from 'node:path';
+import { existsSync, readdirSync } from 'node:fs';
+
+import { LxpodError } from '../../base/errors.ts';
+import { readMountTable } from '../../base/host/mounts.ts';
+import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
+import { INIT_PATH } from '../engine/lxc-config.ts';
+import { hasUserNamespace, ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
+import { isAtRoot, ROOT_METADATA_DIRECTORY } from '../service/root-volume.ts';
+import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
+import type { ContainerPaths } from '../store/container-paths.ts';
+import type { ContainerRecord } from '../store/records.ts';
+import { isUnprivilegedSystem } from './namespaces.ts';
+import { imageVolumeMountPoint } from './overlay.ts';
+import type { SandboxFile } from './sandbox-files.ts';
+
+/** What the engines mount in every instance. It can't be left out of one that gets a profile's devices. */
+const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
+  /sys/fs/fuse/connections /sys/fs/pstore /sys/kernel/config /sys/kernel/debug /sys/kernel/security /sys/kernel/tracing`.split(
+  /\s+/,
+);
+
+export interface MountOptions {
+  readonly container: ContainerRecord;
+  readonly sandbox: SandboxConfig;
+  readonly places: ContainerPaths;
+  readonly sandboxFile: (name: SandboxFile) => string;
+  readonly requestedDevices: readonly DeviceNode[];
+  readonly hostDevices: readonly DeviceNode[];
+}
+
+interface MountStep {
+  readonly target: string;
+  readonly step: Step;
+}
+
+/** Before the visit: device nodes get a file system of their own, as the container's may open none. */
+export function deviceStagingSteps({ container, places: paths, requestedDevices: givenDevices }: MountOptions): Step[] {
+  const directory = join(paths.staging, 'devices');
+  const nodes = givenDevices.map((node, index) => {
+    return step.device({ ...node, ...toHostOwner(container.idMap, node), path: join(directory, String(index)) });
+  });
+  return when(nodes.length > 0, step.mount('tmpfs', directory, { dev: true }), ...nodes);
+}
+
+/** During the visit. */
+export function mountSteps(options: MountOptions): Step[] {
+  const { container, places: paths, requestedDevices: givenDevices, hostDevices } = options;
+  const { security = {}, mounts = [] } = container.config;
+  const { privileged, maskedPaths = defaultMaskedPaths(), readOnlyPaths = DEFAULT_READ_ONLY_PATHS } = security;
+  const requested = [
+    ...mounts.flatMap((mount, index) => (isAtRoot(mount) ? [] : [volumeMount(options, mount, index)])),
+    ...givenDevices.map(({ path }, index) =>
+      mountAt(path, step.bind(join(paths.staging, 'devices', String(index)), path)),
+    ),
+  ];
+  const taken = new Set(requested.map(({ target }) => target));
+  // Nothing is made in a /dev that is the host's.
+  const isUnused = ({ target }: MountStep): boolean =>
+    !taken.has(target) && !(taken.has('/dev') && target.startsWith('/dev/'));
+  const depth = ({ target }: MountStep): number => target.split('/').length;
+  const ordered = [...defaultMounts(options).filter(isUnused), ...requested].sort((a, b) => depth(a) - depth(b));
+
+  return [
+    step.pin(container.layers && !taken.has('/sys') ? ['/proc', '/sys'] : ['/proc']),
+    step.tryUnmount([INIT_PATH, ...unwantedEngineMounts(container)]),
+    ...hostDevices.map((node) => step.device(node, { optional: true })),
+    ...ordered.map((each) => each.step),
+    step.directory(container.command.workingDir),
+    ...when(mounts.some(isAtRoot), step.mask([`/${ROOT_METADATA_DIRECTORY}`])),
+    // ifupdown would ask for an address by DHCP, and drop the Pod's.
+    ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
+    ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),
+    ...when(security.readOnlyRoot, step.readOnly(['/'])),
+  ];
+}
+
+function unwantedEngineMounts({ layers, engineDevices }: ContainerRecord): readonly string[] {
+  // systemd would try to fill this one, and count as degraded when it can't.
+  if (!layers) return ['/proc/sys/fs/binfmt_misc'];
+  return engineDevices ? ENGINE_MOUNTS : [];
+}
+
+function defaultMounts({ container, sandbox, sandboxFile }: MountOptions): MountStep[] {
+  const { idMap, command, config } = container;
+  const shared = (name: SandboxFile, target: string, ro = config.security?.readOnlyRoot): MountStep =>
+    mountAt(target, step.bind(sandboxFile(name), target, { ro, 'try-idmap': idMap !== undefined }));
+  const fresh = (type: string, target: string, flags = {}, options = {}): MountStep =>
+    mountAt(target, step.mount(type, target, flags, options));
+  const mounts = [
+    shared('hostname', '/etc/hostname'),
+    shared('hosts', '/etc/hosts'),
+    shared('resolv.conf', '/etc/resolv.conf'),
+    sandbox.hostIpc ? mountAt('/dev/shm', step.bind('/dev/shm', '/dev/shm')) : shared('shm', '/dev/shm', false),
+  ];
+  if (container.layers || isUnprivilegedSystem(container)) mounts.push(fresh('mqueue', '/dev/mqueue'));
+  if (isUnprivilegedSystem(container) && !hasUserNamespace(sandbox)) mounts.push(fresh('sysfs', '/sys', { ro: true }));
+  // An init mounts its own /run unless it finds one, and that would hide every volume below it.
+  if (command.boots)
+    mounts.push(
+      fresh('tmpfs', '/run', { exec: true }, { mode: '755', size: '20%', ...toHostOwner(idMap, ROOT_OWNER) }),
+    );
+  if (keepsPodNetwork(container)) mounts.push(shared('pod.network', '/run/systemd/network/00-lxpod.network', true));
+  return mounts;
+}
+
+function keepsPodNetwork({ command, config }: ContainerRecord): boolean {
+  return command.boots && !config.env?.some(({ name }) => name === 'network-config');
+}
+
+function volumeMount({ container, places: paths }: MountOptions, mount: Mount, index: number): MountStep {
+  const { source, target, subPath, propagation } = mount;
+  const system = isUnprivilegedSystem(container);
+  const ro = mount.readOnly || typeof source !== 'string';
+  // No device list confines such a container, and another container may have made a node for the host's disk in the volume.
+  const nodev = system && typeof source === 'string' && !`${posix.normalize(source)}/`.startsWith('/dev/');
+  const bind = step.bind(typeof source === 'string' ? source : imageVolumeMountPoint(paths, index), target, {
+    subPath,
+    ro,
+    recursive: mount.recursiveReadOnly,
+    nodev,
+    lock: system && (ro || nodev),
+    slave: propagation === 'host-to-container',
+    shared: propagation === 'bidirectional',
+    idmap: mount.idMapped,
+    // So that its root is root on a volume, as every other container's is.
+    'try-idmap': system && !mount.idMapped,
+  });
+  return mountAt(target, bind);
+}
+
+function mountAt(target: string, mountStep: Step): MountStep {
+  return { target: posix.resolve('/', target), step: mountStep };
+}
+
+/** Refuses the mounts that couldn't do what they ask. */
+export async function validateMounts(
+  { mounts = [], security }: ContainerConfig,
+  sandbox: SandboxConfig,
+): Promise<void> {
+  for (const { source, target, propagation = 'private', idMapped } of mounts) {
+    const invalid = (reason: string): LxpodError => new LxpodError('invalid', `cannot mount on ${target}: ${reason}`);
+    if (posix.resolve('/', target) === '/proc') throw invalid("that is the container's own");
+    if (idMapped && !sandbox.idMap) throw invalid('it maps IDs, and the Pod has no user namespace');
+    if (typeof source !== 'string') continue;
+    if (!isAbsolute(source)) throw invalid(`the source ${source} is not an absolute path`);
+    if (propagation === 'private') continue;
+    if (propagation === 'bidirectional' && !security?.privileged)
+      throw invalid('only a privileged container may share mounts');
+    const tags = await propagationTags(source);
+    if (!tags.includes('shared:') && !(propagation === 'host-to-container' && tags.includes('master:'))) {
+      throw invalid(`${source} is not on a shared mount, so no mounts would propagate`);
+    }
+  }
+}
+
+async function propagationTags(path: string): Promise<string> {
+  const real = await realpath(path).catch(() => path);
+  const parents = (await readMountTable()).filter(({ point }) => `${real}/`.startsWith(join(point, '/')));
+  const nearest = parents.sort((a, b) => a.point.length - b.point.length).at(-1);
+  return nearest?.tags.join(' ') ?? '';
+}
+
+// The parts of /proc and /sys that Kubernetes hides from a container, or keeps it from writing to.
+
+export const DEFAULT_READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
+
+const ALWAYS_MASKED =
+  `/proc/asound /proc/acpi /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats /proc/timer_list
+  /proc/timer_stats /proc/sched_debug /proc/scsi /sys/firmware /sys/devices/virtual/powercap`.split(/\s+/);
+const CPU_DIRECTORY = '/sys/devices/system/cpu';
+
+let cachedMaskedPaths: readonly string[] | undefined;
+
+/** Includes each processor's counts of thermal throttling, which tell of other containers' work. */
+export function defaultMaskedPaths(): readonly string[] {
+  return (cachedMaskedPaths ??= [
+    ...ALWAYS_MASKED,
+    ...readdirSync(CPU_DIRECTORY)
+      .map((name) => `${CPU_DIRECTORY}/${name}/thermal_throttle`)
+      .filter((path) => existsSync(path)),
+  ]);
+}

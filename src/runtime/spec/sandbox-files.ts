@@ -1,0 +1,56 @@
+// The files that a Pod's containers share, in the sandbox's folder.
+import { chmodSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { LxpodError } from '../../base/errors.ts';
+import { readSmallFile } from '../../base/host/small-file.ts';
+import type { DnsConfig, SandboxConfig } from '../config.ts';
+import type { Context } from '../service/context.ts';
+import { step, type Step, when } from '../shim/steps.ts';
+import type { SandboxRecord } from '../store/records.ts';
+
+export type SandboxFile = 'shm' | 'hostname' | 'hosts' | 'resolv.conf' | 'pod.network';
+
+export function sandboxFile(context: Context, sandboxId: string, name: SandboxFile): string {
+  return join(context.sandboxes.directoryOf(sandboxId), name);
+}
+
+export function getHostname(config: SandboxConfig): string {
+  return (!config.hostNetwork && config.hostname) || hostname();
+}
+
+export function shmSteps(context: Context, { id, config }: SandboxRecord): Step[] {
+  return when(!config.hostIpc, step.mount('tmpfs', sandboxFile(context, id, 'shm'), {}, { mode: '1777', size: '64m' }));
+}
+
+export function writeSandboxFiles(context: Context, { id, config }: SandboxRecord): void {
+  const write = (name: SandboxFile, content: string): void => {
+    writeFileSync(sandboxFile(context, id, name), content);
+    chmodSync(sandboxFile(context, id, name), 0o644);
+  };
+  write('resolv.conf', resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? ''));
+  write('hostname', `${checkNoWhitespace(getHostname(config), 'host name')}\n`);
+  write('hosts', readSmallFile('/etc/hosts') ?? '');
+  write('pod.network', networkdUnit(config));
+}
+
+export function resolvConf(dns: DnsConfig | undefined): string {
+  const line = (keyword: string, values: readonly string[] = []): string =>
+    values.length > 0
+      ? `${keyword} ${values.map((value) => checkNoWhitespace(value, `DNS ${keyword}`)).join(' ')}\n`
+      : '';
+  const servers = dns?.servers.map((server) => line('nameserver', [server])) ?? [];
+  return [line('search', dns?.searches), ...servers, line('options', dns?.options)].join('');
+}
+
+/** System images ask for an address by DHCP, and drop the one that they find. This has systemd-networkd keep it. */
+function networkdUnit({ hostNetwork }: SandboxConfig): string {
+  if (hostNetwork) return '[Match]\nName=*\n\n[Link]\nUnmanaged=yes\n';
+  return '[Match]\nName=eth0\n\n[Network]\nKeepConfiguration=yes\nDHCP=no\nIPv6AcceptRA=no\n';
+}
+
+function checkNoWhitespace(value: string, what: string): string {
+  if (/[\s\p{Cc}]/u.test(value))
+    throw new LxpodError('invalid', `the ${what} ${JSON.stringify(value)} holds white space`);
+  return value;
+}

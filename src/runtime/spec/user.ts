@@ -1,0 +1,51 @@
+import { LxpodError } from '../../base/errors.ts';
+import type { Security } from '../config.ts';
+import type { User } from '../runtime.ts';
+
+export interface AccountFiles {
+  /** The text of the container's /etc/passwd and /etc/group. */
+  readonly passwd: string;
+  readonly group: string;
+}
+
+const MAX_ID = 2 ** 32 - 2;
+
+/** Looks `user` or `user:group` up as Kubernetes' runtimes do. A number needs no entry, and a name does. */
+export function resolveUser(spec: string, security: Security, accounts: AccountFiles): { user: User; home: string } {
+  const [userPart = '', groupPart = ''] = spec.split(':');
+  const user = userPart || '0';
+  const groups = parseEntries(accounts.group);
+  const entry = parseEntries(accounts.passwd).find((fields) => fields[isNumber(user) ? 2 : 0] === user);
+  const uid = parseId(
+    isNumber(user) || (!entry && user === 'root') ? user.replace('root', '0') : entry?.[2],
+    `user ${user}`,
+    'passwd',
+  );
+  const named = isNumber(groupPart) ? groupPart : groups.find(([name]) => name === groupPart)?.[2];
+  const gid = groupPart
+    ? parseId(named, `group ${groupPart}`, 'group')
+    : parseId(entry?.[3] || '0', `user ${user}`, 'passwd');
+
+  const name = security.strictGroups ? undefined : entry?.[0];
+  const memberships = groups.filter(([, , , members]) => name && members?.split(',').includes(name));
+  const others = [...memberships.map(([, , id]) => id), ...(security.supplementalGroups ?? []).map(String)];
+  const all = new Set([gid, ...others.map((id) => parseId(id, `group ${id}`, 'group'))]);
+  return { user: { uid, gid, groups: [...all] }, home: entry?.[5] || '/' };
+}
+
+function parseEntries(text: string): string[][] {
+  const lines = text.split('\n').map((line) => line.trim().split(':'));
+  return lines.filter(([name, , id = '']) => name && !name.startsWith('#') && isNumber(id));
+}
+
+function isNumber(text: string): boolean {
+  return /^\d+$/.test(text);
+}
+
+function parseId(text: string | undefined, what: string, file: string): number {
+  if (text === undefined) throw new LxpodError('invalid', `the ${what} is not in the image's /etc/${file}`);
+  // The kernel would cut a larger one down to 32 bits, and 2^32 would be root.
+  if (!isNumber(text) || Number(text) > MAX_ID)
+    throw new LxpodError('invalid', `the ${what} has the ID ${text}, which is out of range`);
+  return Number(text);
+}

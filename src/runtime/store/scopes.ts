@@ -1,0 +1,63 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { mkdir, rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { makeTraversableDirectory, removeIfEmpty } from '../../base/host/directories.ts';
+import { listMatching, SCOPE_NAME } from '../../base/host/layout.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { type Lock, tryLock } from '../../base/state/lock.ts';
+
+export interface Scope {
+  readonly directory: string;
+  /** A short path for a socket, which only the owner uses. */
+  readonly socket: string;
+  release(): Promise<void>;
+}
+
+const LOCK_FILE = 'lock';
+
+/** The names of the scopes on this machine, open or not. */
+export function listScopes(paths: Paths): Promise<string[]> {
+  return listMatching(join(paths.state, 'runtime'), SCOPE_NAME);
+}
+
+/** Makes this process the only owner of a scope's records. */
+export async function acquireScope(paths: Paths, name: string): Promise<Scope> {
+  const parent = join(paths.state, 'runtime');
+  const directory = join(parent, name);
+  await mkdir(parent, { recursive: true, mode: 0o700 });
+  await makeTraversableDirectory(paths.run);
+  // A folder that vanishes meanwhile had an owner, who is just giving it up.
+  const lock = existsSync(directory)
+    ? await tryLock(join(directory, LOCK_FILE)).catch(ignoring('ENOENT'))
+    : await createLocked(parent, directory);
+  if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${directory}`);
+  return {
+    directory,
+    socket: join(paths.run, `spawner-${createHash('sha256').update(directory).digest('hex').slice(0, 16)}`),
+    async release() {
+      const parts = ['sandboxes', 'containers'].map((part) => join(directory, part));
+      for (const part of parts) await removeIfEmpty(part);
+      if (!parts.some((part) => existsSync(part))) await rm(join(directory, LOCK_FILE), { force: true });
+      // Another process may be looking at it, and then removes it in its turn.
+      await removeIfEmpty(directory);
+      await lock.release();
+    },
+  };
+}
+
+/** A new scope appears with its lock held, so that nobody takes it for an abandoned one. */
+async function createLocked(parent: string, directory: string): Promise<Lock | undefined> {
+  const temporary = join(parent, `.${randomBytes(8).toString('hex')}`);
+  const lock = await tryLock(join(temporary, LOCK_FILE));
+  try {
+    await rename(temporary, directory);
+    return lock;
+  } catch (error) {
+    await lock?.release();
+    await rm(temporary, { recursive: true });
+    if (hasCode(error, 'ENOTEMPTY')) return undefined;
+    throw error;
+  }
+}

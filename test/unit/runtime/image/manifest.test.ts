@@ -1,0 +1,76 @@
+import { expect, test } from 'vitest';
+import { formatBytes, createProgressBar } from '../../../../src/cmd/cli/printers/progress.ts';
+import { selectPlatform, parseImageConfig, parseManifest } from '../../../../src/runtime/image/manifest.ts';
+import { digestOf } from '../../../support/oci.ts';
+
+const PLATFORMS = [
+  'unknown/unknown',
+  'windows/amd64',
+  'linux/amd64/v3',
+  'linux/amd64',
+  'linux/arm/v6',
+  'linux/arm/v7',
+  'linux/arm64/v8',
+];
+const manifests = PLATFORMS.map((name) => {
+  const [os, architecture, variant] = name.split('/');
+  return { digest: digestOf(name), platform: { os, architecture, variant } };
+});
+
+test.each([
+  ['x64', 'linux/amd64'],
+  ['arm', 'linux/arm/v7'],
+  ['arm64', 'linux/arm64/v8'],
+])('%s gets %s from an index', (arch, platform) =>
+  expect(selectPlatform({ manifests }, arch)).toBe(digestOf(platform)),
+);
+
+const config = { mediaType: 'application/vnd.oci.image.config.v1+json', digest: digestOf(''), size: 0 };
+
+test.each([
+  ['schema 1', { schemaVersion: 1 }, 'schema 1'],
+  [
+    'a Helm chart',
+    { config: { ...config, mediaType: 'application/vnd.cncf.helm.config.v1+json' } },
+    'not a container image',
+  ],
+  ['a digest that is a path', { config, layers: [{ digest: 'sha256:../../x', size: 1 }] }, 'without a SHA-256 digest'],
+  ['a negative size', { config, layers: [{ ...config, size: -1 }] }, 'and a size'],
+])('a manifest with %s is refused', (_, document, cause) => expect(() => parseManifest(document)).toThrow(cause));
+
+test("a configuration's empty fields are left out, and wrong ones refused", () => {
+  const { process } = parseImageConfig({ config: { Entrypoint: null, Cmd: 'sh', User: '', WorkingDir: '/a' } });
+  expect(process).toEqual({ entrypoint: [], cmd: ['sh'], env: [], workingDir: '/a' });
+  expect(() => parseImageConfig({ config: { Env: [1] } })).toThrow('its Env is not a list of strings');
+  expect(() => parseImageConfig({ os: 'windows' })).toThrow('built for windows');
+});
+
+test('sizes have three digits', () => {
+  expect([0, 999, 1000, 999_999, 6_932_480, 1.5e12].map(formatBytes)).toEqual([
+    '0 B',
+    '999 B',
+    '1 kB',
+    '1 MB',
+    '6.93 MB',
+    '1.5 TB',
+  ]);
+});
+
+test('a progress bar fits its terminal, escapes its label, and stays out of a pipe', () => {
+  const draw = (isTTY) => {
+    const written = [];
+    const bar = createProgressBar(`a\x1b[2J${'b'.repeat(99)}`, {
+      isTTY,
+      columns: 66,
+      write: (text) => written.push(text),
+    });
+    bar.update({ stage: 'download', doneBytes: 1000, totalBytes: 4000 });
+    bar.done();
+    return written;
+  };
+  expect(draw(true)).toEqual([
+    '\r\x1b[KDownloading [======                  ] 1 kB of 4 kB  a\\x1b[2Jbbbb',
+    '\r\x1b[K',
+  ]);
+  expect(draw(false)).toEqual([]);
+});
