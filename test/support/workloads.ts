@@ -1,7 +1,7 @@
 // The real API and the real controllers, with a node that only pretends to run Pods.
 import { vi } from 'vitest';
 import { Manager } from '../../src/client/controller/manager.ts';
-import { startWorkloads } from '../../src/controllers/workloads/start.ts';
+import { startWorkloads } from '../../src/controllers/controllers.ts';
 import { keyOf } from '../../src/kube/types/object-meta.ts';
 import { NODES, PODS, timestamp } from '../../src/kube/types/types.ts';
 import { startApi } from './api.ts';

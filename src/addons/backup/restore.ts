@@ -1,8 +1,8 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { choosePool } from '../../controllers/volume/pools.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { NAMESPACES, NODES } from '../../kube/types/types.ts';
+import { choosePool } from '../../runtime/storage/pools.ts';
 import type { Archive } from './archive/read.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects } from './objects/collect.ts';
 import { AS_SAVED, createObjects, sortForRestore, type RestoreItem, resolveTypes } from './objects/create.ts';

@@ -4,10 +4,6 @@ import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { ignoring } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import { poolPath, viaEngineNamespace } from '../../controllers/volume/engine-paths.ts';
-import { runOperation } from '../../controllers/volume/operate.ts';
-import { STATE_MARK, filterOwn } from '../../controllers/volume/ownership.ts';
-import { choosePool, mountedPools } from '../../controllers/volume/pools.ts';
 import type { IdMap } from '../../runtime/config.ts';
 import { onThisMember } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -15,6 +11,10 @@ import { inspectInstallation } from '../../runtime/engine/installation.ts';
 import type { Devices, Settings } from '../../runtime/engine/instances.ts';
 import { deleteProtected, getRootDisk } from '../../runtime/engine/kept-instance.ts';
 import { parseEngineIdMap } from '../../runtime/security/user-namespace.ts';
+import { poolPath, viaEngineNamespace } from '../../runtime/storage/engine-paths.ts';
+import { runOperation } from '../../runtime/storage/operate.ts';
+import { STATE_MARK, filterOwn } from '../../runtime/storage/ownership.ts';
+import { choosePool, mountedPools } from '../../runtime/storage/pools.ts';
 
 export interface RootCopy {
   readonly name: string;

@@ -1,10 +1,10 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process-id.ts';
 import { type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
-import type { PoolVolume } from '../../controllers/volume/pools.ts';
-import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../controllers/volume/snapshots.ts';
 import { getPvcName, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../node/kubelet/spec.ts';
+import type { PoolVolume } from '../../runtime/storage/pools.ts';
+import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../runtime/storage/snapshots.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
 import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
 import { type KeptRoot, listKeptRoots } from './root-claims.ts';

@@ -3,7 +3,6 @@ import { randomUUID } from 'node:crypto';
 import { runProgram } from '../../base/host/program.ts';
 import { annotationsFor, type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import { capacityOf } from '../../controllers/volume/matching.ts';
-import { enginePools, usablePools } from '../../controllers/volume/pools.ts';
 import { quantityValue } from '../../kube/manifest/quantity.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import {
@@ -14,6 +13,7 @@ import {
   STORAGE_CLASSES,
   type StorageClass,
 } from '../../kube/types/storage.ts';
+import { enginePools, usablePools } from '../../runtime/storage/pools.ts';
 import { claimMember } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { filterByType, withAnnotations, findNamed } from './objects/kinds.ts';

@@ -68,7 +68,7 @@ export function addServeCommand(program: Command): void {
 
 async function serve(flags: Flags): Promise<void> {
   const [{ runDaemon }, { openLog }, { findEngine }, { configuredNetwork }] = await Promise.all([
-    import('../daemon/run.ts'),
+    import('../daemon/daemon.ts'),
     import('../daemon/log.ts'),
     import('../../runtime/engine/engine.ts'),
     import('../../runtime/cni/networks.ts'),

@@ -1,6 +1,12 @@
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Logger } from 'pino';
+
 import type { Address } from '../../apiserver/tls/address.ts';
+import { hasCode, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
+import { tryLock } from '../../base/state/lock.ts';
+import { VERSION } from '../../base/version.ts';
 import { createCriServer } from '../../node/cri/server.ts';
 import { openStreamServer, type StreamServerOptions } from '../../node/cri/stream-server.ts';
 import { defaultCgroupDriver } from '../../runtime/cgroups/paths.ts';
@@ -10,14 +16,27 @@ import type { Engine } from '../../runtime/engine/engine.ts';
 import { type ImagesOptions, openImages } from '../../runtime/image/open.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { openRuntime, type RuntimeOptions } from '../../runtime/service/open.ts';
-import { lockDaemon } from './daemon-lock.ts';
+import { type Component, Components } from './components.ts';
 import { startLocalApi } from './local-api.ts';
 import { logContainers } from './log-containers.ts';
 import { warningsTo } from './log.ts';
 import { Metrics } from './metrics/metrics.ts';
 import { serveMetrics } from './metrics/server.ts';
-import { type Component, Components } from './parts.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
+
+/** Runs the daemon until SIGTERM or SIGINT, and ends the process. Pods run on. */
+export async function runDaemon(options: DaemonOptions): Promise<never> {
+  const { name, socket, log } = options;
+  // The handlers stay, so that a second signal doesn't cut the stop short.
+  const signalled = new Promise<string>((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  process.on('uncaughtExceptionMonitor', (err) => log.fatal({ err }, 'the daemon has crashed; its Pods run on'));
+  const daemon = await startDaemon(options);
+  log.info({ socket, version: VERSION }, `${name} is serving`);
+  log.info({ signal: await signalled }, 'stopping; Pods run on');
+  await daemon.close();
+  // A container that is within its grace period would keep the process up. The next daemon takes it over.
+  process.exit(0);
+}
 
 export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {
   /** What kubelet is told that the runtime is called. */
@@ -82,4 +101,21 @@ export function startDaemon(options: DaemonOptions): Promise<Component> {
       openRuntime: (scope) => openScope(scope, localNetwork(paths)),
     });
   });
+}
+
+/** Makes this process the machine's one daemon. The lock's file names it, for the message that another one gives. */
+export async function lockDaemon(paths: Paths): Promise<Component> {
+  const path = join(paths.run, 'daemon.lock');
+  const lock = await tryLock(path).catch((cause: unknown) => {
+    if (!hasCode(cause, 'EACCES')) throw cause;
+    throw new LxpodError('failed', `the daemon may not write to ${paths.run}`, { hint: 'Run it as root.', cause });
+  });
+  if (!lock) {
+    const pid = (await readFile(path, 'utf8')).trim();
+    throw new LxpodError('exists', `a daemon is running already${pid && `, as process ${pid}`}`, {
+      hint: 'Stop that one first. Its Pods run on meanwhile.',
+    });
+  }
+  await writeFile(path, `${process.pid}\n`);
+  return { close: () => lock.release() };
 }

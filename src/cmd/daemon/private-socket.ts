@@ -3,7 +3,7 @@ import { chmod, lstat, mkdir, mkdtemp, open, rename, rm } from 'node:fs/promises
 import { connect, createServer, type Socket } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
 import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
-import type { Component } from './parts.ts';
+import type { Component } from './components.ts';
 
 /** What fits in a `sockaddr_un`. Node.js would cut a longer path short without a word. */
 const MAX_PATH_BYTES = 107;

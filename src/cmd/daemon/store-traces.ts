@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import type { StoreEvidence } from '../../apiserver/storage/examine.ts';
 import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { hasGuard } from '../../controllers/volume/guard.ts';
-import { listOwnVolumes } from '../../controllers/volume/inventory.ts';
-import { STATE_MARK } from '../../controllers/volume/ownership.ts';
 import type { StoredPod } from '../../node/kubelet/spec.ts';
 import { LOCAL_SCOPE, PodFiles, podsWithFiles, scopeDirectory } from '../../node/kubelet/worker/files.ts';
 import { readPodRecord } from '../../node/kubelet/worker/record.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
+import { hasGuard } from '../../runtime/storage/guard.ts';
+import { listOwnVolumes } from '../../runtime/storage/inventory.ts';
+import { STATE_MARK } from '../../runtime/storage/ownership.ts';
 
 export function storeDirectory(paths: Paths): string {
   return join(paths.state, 'api');

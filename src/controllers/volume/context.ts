@@ -13,7 +13,7 @@ import {
   type StorageClass,
 } from '../../kube/types/storage.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
-import type { Pools, PoolVolume } from './pools.ts';
+import type { Pools, PoolVolume } from '../../runtime/storage/pools.ts';
 
 export type StoredPvc = Stored<PersistentVolumeClaim>;
 export type StoredPv = Stored<PersistentVolume>;

@@ -3,13 +3,13 @@ import { networkInterfaces } from 'node:os';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
+import { planEndpoints, selectsPod } from '../../controllers/endpointslice/plan.ts';
 import {
   hasLoadBalancer,
   wantsLoadBalancer,
   listeningPorts,
   planLoadBalancer,
-} from '../../controllers/service/balancer.ts';
-import { planEndpoints, selectsPod } from '../../controllers/service/endpoints.ts';
+} from '../../controllers/loadbalancer/plan.ts';
 import { oldestFirst } from '../../kube/types/object-meta.ts';
 import { API_SERVICE, ENDPOINT_SLICES, ENDPOINTS, isApiService } from '../../kube/types/services.ts';
 import { PODS, SERVICES } from '../../kube/types/types.ts';
@@ -21,9 +21,9 @@ import { Zone } from '../dns/zone.ts';
 import { primaryAddresses } from '../kubelet/machine.ts';
 import { hostResolvers } from '../kubelet/worker/host-dns.ts';
 import type { ClusterServices } from '../kubelet/worker/types.ts';
-import { Proxier } from './forwarder.ts';
+import { serviceEnvVars } from './env-vars.ts';
+import { Proxier } from './proxier.ts';
 import { routesOf } from './routes.ts';
-import { serviceEnvVars } from './variables.ts';
 
 /** Only root can bind it, so nobody else can answer Pods while the daemon is down. 53 may be taken on every address. */
 const DNS_PORT = 553;

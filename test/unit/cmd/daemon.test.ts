@@ -4,8 +4,8 @@ import { tmpdir } from 'node:os';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parseHostPort } from '../../../src/base/address.ts';
+import { Components } from '../../../src/cmd/daemon/components.ts';
 import { openLog } from '../../../src/cmd/daemon/log.ts';
-import { Components } from '../../../src/cmd/daemon/parts.ts';
 import { listenOnPrivateSocket } from '../../../src/cmd/daemon/private-socket.ts';
 
 const silent = pino({ level: 'silent' });

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { planLoadBalancer } from '../../../src/controllers/service/balancer.ts';
+import { planLoadBalancer } from '../../../src/controllers/loadbalancer/plan.ts';
 import { ENDPOINT_SLICES, ENDPOINTS } from '../../../src/kube/types/services.ts';
 import { PODS, SERVICES } from '../../../src/kube/types/types.ts';
+import { serviceEnvVars } from '../../../src/node/proxy/env-vars.ts';
 import { routesOf } from '../../../src/node/proxy/routes.ts';
 import { startControllers } from '../../../src/node/proxy/start.ts';
-import { serviceEnvVars } from '../../../src/node/proxy/variables.ts';
 import { soon, startCluster } from '../../support/workloads.ts';
 
 let cluster, services;

@@ -6,7 +6,7 @@ import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { printLine, printWarning } from '../../cli/messages.ts';
-import { lockDaemon } from '../../daemon/daemon-lock.ts';
+import { lockDaemon } from '../../daemon/daemon.ts';
 import { findEngines } from '../reset/inventory.ts';
 import { type Outcome, recoverStore } from './recover.ts';
 

@@ -2,10 +2,6 @@
 import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { newPersistentVolume } from '../../../controllers/volume/context.ts';
-import { listOwnVolumes } from '../../../controllers/volume/inventory.ts';
-import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../../controllers/volume/label.ts';
-import { type Located, filterOwn } from '../../../controllers/volume/ownership.ts';
-import { dataDirectory } from '../../../controllers/volume/pools.ts';
 import { parseJson } from '../../../kube/manifest/json-text.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/manifest/quantity.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
@@ -13,6 +9,10 @@ import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../../node/kubelet/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
+import { listOwnVolumes } from '../../../runtime/storage/inventory.ts';
+import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../../runtime/storage/label.ts';
+import { type Located, filterOwn } from '../../../runtime/storage/ownership.ts';
+import { dataDirectory } from '../../../runtime/storage/pools.ts';
 import type { ContainerRecord } from '../../../runtime/store/records.ts';
 
 export interface FoundVolume extends Omit<VolumeRecord, 'format'> {

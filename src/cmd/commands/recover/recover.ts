@@ -10,11 +10,11 @@ import { type StoreInspection, inspectStore } from '../../../apiserver/storage/e
 import type { StoredRecord } from '../../../apiserver/storage/store.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { filterOwn } from '../../../controllers/volume/ownership.ts';
 import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { inspectMachine } from '../../../node/kubelet/machine.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
+import { filterOwn } from '../../../runtime/storage/ownership.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
 import { recordedPods, storeDirectory, storeTraces } from '../../daemon/store-traces.ts';
 import { type FoundVolume, findVolumes, type ListedInstance } from './find-volumes.ts';

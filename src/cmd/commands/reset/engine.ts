@@ -1,11 +1,11 @@
 // What an engine has of lxpod's beside instances and volumes.
 import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { listPools, OWN_POOL, POOL_MARK } from '../../../controllers/volume/pools.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Settings } from '../../../runtime/engine/instances.ts';
 import { ImageStore } from '../../../runtime/image/store.ts';
 import { listEngineImages, SystemImages } from '../../../runtime/image/system-images.ts';
+import { listPools, OWN_POOL, POOL_MARK } from '../../../runtime/storage/pools.ts';
 import { BRIDGE_MARK, networkPath } from '../../lxe/bridge.ts';
 
 type Warn = (message: string) => void;

@@ -6,14 +6,14 @@ import { isRootCopy } from '../../../addons/backup/roots.ts';
 import { SNAPSHOT_KEY } from '../../../addons/backup/snapshot-root.ts';
 import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { listMarkedVolumes } from '../../../controllers/volume/inventory.ts';
-import { type Located, STATE_MARK } from '../../../controllers/volume/ownership.ts';
-import type { PoolVolume } from '../../../controllers/volume/pools.ts';
 import { ENGINE_KINDS, engineAddresses } from '../../../runtime/engine/discover.ts';
 import { Engine, findEngine } from '../../../runtime/engine/engine.ts';
 import { instanceSuffix } from '../../../runtime/engine/instance-name.ts';
 import type { InstanceRef, Settings } from '../../../runtime/engine/instances.ts';
 import { isKept } from '../../../runtime/engine/kept-instance.ts';
+import { listMarkedVolumes } from '../../../runtime/storage/inventory.ts';
+import { type Located, STATE_MARK } from '../../../runtime/storage/ownership.ts';
+import type { PoolVolume } from '../../../runtime/storage/pools.ts';
 import { listSeeds } from '../../../runtime/store/seeds.ts';
 import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
 

@@ -4,7 +4,7 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { runProgram, tryProgram } from '../../../base/host/program.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';
-import { TABLE } from '../../../node/proxy/rules.ts';
+import { TABLE } from '../../../node/proxy/nftables.ts';
 import { isForeignBridge, localBridge, removeBridge } from '../../../runtime/cni/bridge.ts';
 import { configuredNetwork, localNetwork } from '../../../runtime/cni/networks.ts';
 import type { Attachment } from '../../../runtime/cni/types.ts';

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
-import { startStorage } from '../../../../src/controllers/volume/start.ts';
+import { startStorage } from '../../../../src/controllers/volume/controller.ts';
 import { PVCS, PERSISTENT_VOLUMES, STORAGE_CLASSES } from '../../../../src/kube/types/storage.ts';
 import { EVENTS } from '../../../../src/kube/types/types.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';

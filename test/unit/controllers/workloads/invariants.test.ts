@@ -1,9 +1,9 @@
 // What must hold in whatever order the controllers and the Pods move, and wherever a controller dies.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { boundsOf, rescale } from '../../../../src/controllers/workloads/deployment/sizes.ts';
-import { formatIndexes, indexOf, parseIndexes } from '../../../../src/controllers/workloads/job/indexes.ts';
-import { isActive } from '../../../../src/controllers/workloads/pods.ts';
+import { boundsOf, rescale } from '../../../../src/controllers/deployment/sizes.ts';
+import { formatIndexes, indexOf, parseIndexes } from '../../../../src/controllers/job/indexes.ts';
+import { isActive } from '../../../../src/controllers/workload/pods.ts';
 import { findFinishedCondition } from '../../../../src/kube/types/workloads.ts';
 import { BROKEN, job, template, workload } from '../../../support/workloads.ts';
 import { imageOf, isServing, Simulation } from './simulation.ts';

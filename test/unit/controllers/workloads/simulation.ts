@@ -1,8 +1,8 @@
 // A cluster in memory, in which a test chooses who moves next: any controller, or any Pod.
-import { planDeployment } from '../../../../src/controllers/workloads/deployment/plan.ts';
-import { planJob } from '../../../../src/controllers/workloads/job/plan.ts';
-import { planReplicaSet } from '../../../../src/controllers/workloads/replica-set.ts';
-import { planStatefulSet } from '../../../../src/controllers/workloads/stateful-set/plan.ts';
+import { planDeployment } from '../../../../src/controllers/deployment/plan.ts';
+import { planJob } from '../../../../src/controllers/job/plan.ts';
+import { planReplicaSet } from '../../../../src/controllers/replicaset/plan.ts';
+import { planStatefulSet } from '../../../../src/controllers/statefulset/plan.ts';
 import { findBuiltInResource } from '../../../../src/kube/manifest/catalog.ts';
 import { decode } from '../../../../src/kube/manifest/decode.ts';
 import { timestamp } from '../../../../src/kube/types/types.ts';

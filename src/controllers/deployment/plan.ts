@@ -1,0 +1,103 @@
+import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
+import { type Deployment, DEPLOYMENTS, REVISION_ANNOTATION, getRevision } from '../../kube/types/workloads.ts';
+import { hasEnded, type StoredPod } from '../workload/pods.ts';
+import {
+  createReplicaSet,
+  isEmpty,
+  isRolledBackTo,
+  syncCurrent,
+  newReplicaSetName,
+  prune,
+  resize,
+  classifyReplicaSets,
+} from './replica-sets.ts';
+import {
+  boundsOf,
+  newReplicaSetSize,
+  isScalingEvent,
+  rescale,
+  type ReplicaSets,
+  scaleDownOld,
+  type StoredReplicaSet,
+} from './sizes.ts';
+import { deadlineOf, isComplete, calculateStatus, type ConditionState } from './status.ts';
+
+export interface DeploymentView {
+  readonly replicaSets: readonly StoredReplicaSet[];
+  readonly podsOf: (set: StoredReplicaSet) => readonly StoredPod[];
+  /** Whether the namespace has a ReplicaSet of this name. */
+  readonly isTaken: (name: string) => boolean;
+  readonly now: number;
+  readonly rebase: Rebase;
+}
+
+export function planDeployment(deployment: Stored<Deployment>, view: DeploymentView): Plan<Deployment> {
+  const { now, rebase } = view;
+  const sets = classifyReplicaSets(deployment, view.replicaSets);
+  const { current } = sets;
+  const step = (writes: Write[], progressOverride?: ConditionState): Plan<Deployment> => {
+    const status = calculateStatus(deployment, { sets, now, rebase, news: progressOverride });
+    return { writes, status, requeueAt: deadlineOf(deployment, status, rebase) };
+  };
+  if (isDeleted(deployment)) return step([]);
+
+  const sync = current && syncCurrent(deployment, current, sets);
+  if (sync) {
+    const message = `Found new replica set "${current.metadata.name}"`;
+    const isRollback = isRolledBackTo(current, sets) && !deployment.spec.paused;
+    return step([sync], isRollback ? { status: 'True', reason: 'FoundNewReplicaSet', message } : undefined);
+  }
+  if (current && getRevision(current) !== getRevision(deployment))
+    return { writes: [setRevision(deployment, current)] };
+
+  const bounds = boundsOf(deployment);
+  if (deployment.spec.paused)
+    return step([...resize(deployment, rescale(sets, bounds)), ...pruneWhilePaused(deployment, sets)]);
+  if (isScalingEvent(sets, bounds)) return step(resize(deployment, rescale(sets, bounds)));
+
+  if (deployment.spec.strategy?.type === 'Recreate') {
+    const isOver = (set: StoredReplicaSet): boolean => isEmpty(set) && view.podsOf(set).every(hasEnded);
+    if (!sets.old.every(isOver)) return step(resize(deployment, new Map(sets.old.map((set) => [set, 0]))));
+  }
+  const size = newReplicaSetSize(sets, bounds);
+  if (current) {
+    const writes = resize(deployment, scaleDownOld(sets, bounds).set(current, size));
+    const isDone = writes.length === 0 && isComplete(deployment, calculateStatus(deployment, { sets, now, rebase }));
+    return step(isDone ? prune(deployment, sets) : writes);
+  }
+
+  const name = newReplicaSetName(deployment);
+  if (view.isTaken(name)) {
+    return { status: { ...deployment.status, collisionCount: (deployment.status?.collisionCount ?? 0) + 1 } };
+  }
+  const created = { status: 'True', reason: 'NewReplicaSetCreated', message: `Created new replica set "${name}"` };
+  return {
+    ...step([createReplicaSet(deployment, sets, size)], created),
+    statusIfRejected(_, cause) {
+      const message = `Failed to create new replica set "${name}": ${cause}`;
+      return calculateStatus(deployment, {
+        sets,
+        now,
+        rebase,
+        news: { status: 'False', reason: 'ReplicaSetCreateError', message },
+      });
+    },
+  };
+}
+
+/** With no current set, the latest old one is what a paused Deployment scales. */
+function pruneWhilePaused(deployment: Deployment, sets: ReplicaSets): Write[] {
+  return prune(deployment, sets).filter(({ object }) => sets.current || object !== sets.old.at(-1));
+}
+
+/** Through the status, as any other change of an annotation would be a new generation. */
+function setRevision(deployment: Stored<Deployment>, current: StoredReplicaSet): Write {
+  const annotations = { ...deployment.metadata.annotations, [REVISION_ANNOTATION]: String(getRevision(current)) };
+  return {
+    verb: 'update',
+    type: DEPLOYMENTS,
+    subresource: 'status',
+    object: { ...deployment, metadata: { ...deployment.metadata, annotations } },
+  };
+}

@@ -1,0 +1,140 @@
+// A Deployment's ReplicaSets: which is the current one, and the writes that make, mark, size and prune them.
+import { isDeepStrictEqual } from 'node:util';
+import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
+import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import {
+  type Deployment,
+  getDeploymentTemplate,
+  DESIRED_REPLICAS_ANNOTATION,
+  MAX_REPLICAS_ANNOTATION,
+  REPLICA_SETS,
+  type ReplicaSet,
+  REVISION_ANNOTATION,
+  REVISION_HISTORY_ANNOTATION,
+  getRevision,
+  TEMPLATE_HASH_LABEL,
+  UNSHARED_ANNOTATIONS,
+} from '../../kube/types/workloads.ts';
+import { hashedName, templateHash } from '../workload/history.ts';
+import { boundsOf, type ReplicaSets, sizeOf, type Sizes, type StoredReplicaSet } from './sizes.ts';
+
+const MAX_FORMER_REVISIONS = 200;
+
+function hashOf({ spec, status }: Deployment): string {
+  return templateHash(spec.template, status?.collisionCount);
+}
+
+export function classifyReplicaSets(deployment: Deployment, owned: readonly StoredReplicaSet[]): ReplicaSets {
+  const all = owned.toSorted((a, b) => getRevision(a) - getRevision(b) || oldestFirst(a, b));
+  const hash = hashOf(deployment);
+  const template = getDeploymentTemplate(deployment as ReplicaSet);
+  // Admission may have changed the set's template, and making another would then never end.
+  const current =
+    all.findLast((set) => isDeepStrictEqual(getDeploymentTemplate(set), template)) ??
+    all.find(({ metadata }) => metadata.labels?.[TEMPLATE_HASH_LABEL] === hash);
+  return { current, old: all.filter((set) => set !== current), all };
+}
+
+export function newReplicaSetName(deployment: Stored<Deployment>): string {
+  return hashedName(deployment.metadata.name, hashOf(deployment));
+}
+
+export function createReplicaSet(deployment: Stored<Deployment>, { old }: ReplicaSets, replicas: number): Write {
+  const { selector, template, minReadySeconds } = deployment.spec;
+  const name = newReplicaSetName(deployment);
+  const hash = { [TEMPLATE_HASH_LABEL]: hashOf(deployment) };
+  const labels = { ...template.metadata?.labels, ...hash };
+  const object: ReplicaSet = {
+    metadata: {
+      name,
+      namespace: deployment.metadata.namespace,
+      labels,
+      annotations: {
+        ...inheritedAnnotations(deployment),
+        ...replicasAnnotations(deployment),
+        [REVISION_ANNOTATION]: String(nextRevision(old)),
+      },
+      ownerReferences: [newControllerRef(deployment)],
+    },
+    spec: {
+      replicas,
+      minReadySeconds,
+      selector: { ...selector, matchLabels: { ...selector.matchLabels, ...hash } },
+      template: { ...template, metadata: { ...template.metadata, labels } },
+    },
+  };
+  return {
+    verb: 'create',
+    type: REPLICA_SETS,
+    object,
+    successEvent: scalingEvent(0, replicas),
+    failureEvent: (message) =>
+      warningEvent('ReplicaSetCreateError', `Failed to create new replica set "${name}": ${message}`),
+  };
+}
+
+/** Whether the set is an earlier one that the template has come back to. */
+export function isRolledBackTo(current: StoredReplicaSet, { old }: ReplicaSets): boolean {
+  return getRevision(current) < nextRevision(old);
+}
+
+/** Gives the current set the highest revision, and the Deployment's annotations and `minReadySeconds`. */
+export function syncCurrent(deployment: Deployment, current: StoredReplicaSet, sets: ReplicaSets): Write | undefined {
+  const before = current.metadata.annotations ?? {};
+  const annotations = { ...before, ...inheritedAnnotations(deployment) };
+  if (isRolledBackTo(current, sets)) {
+    const former = [...(before[REVISION_HISTORY_ANNOTATION]?.split(',') ?? []), before[REVISION_ANNOTATION]].filter(
+      Boolean,
+    );
+    if (former.length > 0) annotations[REVISION_HISTORY_ANNOTATION] = former.slice(-MAX_FORMER_REVISIONS).join(',');
+    annotations[REVISION_ANNOTATION] = String(nextRevision(sets.old));
+  }
+  const { minReadySeconds } = deployment.spec;
+  if (isDeepStrictEqual(annotations, before) && minReadySeconds === current.spec.minReadySeconds) return undefined;
+  return update(current, annotations, { minReadySeconds });
+}
+
+/** A set that has Pods also notes the Deployment's size, by which a later change of that is recognised and shared. */
+export function resize(deployment: Deployment, sizes: Sizes): Write[] {
+  return [...sizes].flatMap(([set, replicas]) => {
+    const annotations = { ...set.metadata.annotations, ...replicasAnnotations(deployment) };
+    const isAnnotated = replicas === 0 || isDeepStrictEqual(annotations, set.metadata.annotations);
+    if (replicas === sizeOf(set) && isAnnotated) return [];
+    return [{ ...update(set, annotations, { replicas }), done: scalingEvent(sizeOf(set), replicas) }];
+  });
+}
+
+export function isEmpty(set: StoredReplicaSet): boolean {
+  return sizeOf(set) === 0 && !set.status?.replicas && set.status?.observedGeneration === set.metadata.generation;
+}
+
+export function prune({ spec: { revisionHistoryLimit = Infinity } }: Deployment, { old }: ReplicaSets): Write[] {
+  const kept = old.filter((set) => !isDeleted(set));
+  const beyond = kept.slice(0, Math.max(0, kept.length - revisionHistoryLimit));
+  return beyond.filter(isEmpty).map((object) => ({ verb: 'delete', type: REPLICA_SETS, object }));
+}
+
+function update(set: StoredReplicaSet, annotations: Record<string, string>, spec: Partial<ReplicaSet['spec']>): Write {
+  const object = { ...set, metadata: { ...set.metadata, annotations }, spec: { ...set.spec, ...spec } };
+  return { verb: 'update', type: REPLICA_SETS, object };
+}
+
+function nextRevision(old: readonly StoredReplicaSet[]): number {
+  return Math.max(0, ...old.map(getRevision)) + 1;
+}
+
+function inheritedAnnotations({ metadata }: Deployment): Record<string, string> {
+  const annotations = Object.entries(metadata?.annotations ?? {});
+  return Object.fromEntries(annotations.filter(([key]) => !UNSHARED_ANNOTATIONS.includes(key)));
+}
+
+function replicasAnnotations(deployment: Deployment): Record<string, string> {
+  const { desired, maxPods } = boundsOf(deployment);
+  return { [DESIRED_REPLICAS_ANNOTATION]: String(desired), [MAX_REPLICAS_ANNOTATION]: String(maxPods) };
+}
+
+function scalingEvent(from: number, to: number): Write['successEvent'] {
+  if (from === to) return undefined;
+  const direction = to > from ? 'up' : 'down';
+  return (name) => normalEvent('ScalingReplicaSet', `Scaled ${direction} replica set ${name} from ${from} to ${to}`);
+}

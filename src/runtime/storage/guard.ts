@@ -1,0 +1,39 @@
+// lxpod mounts a claim's folder itself, so no instance has the volume as a device, and the engine would take it for
+// unused. A profile that has it as one makes the engine list it as used, and refuse to delete it. No instance gets the profile.
+import { isDeepStrictEqual } from 'node:util';
+import { ignoring } from '../../base/errors.ts';
+import type { Engine } from '../engine/engine.ts';
+import type { Devices } from '../engine/instances.ts';
+
+interface VolumeRef {
+  readonly pool: string;
+  readonly name: string;
+}
+
+const DESCRIPTION = "Keeps a claim's volume from being deleted. lxpod removes it with the claim.";
+
+const profileOf = ({ name }: VolumeRef): string => `lxpod-${name}`;
+const pathOf = (volume: VolumeRef): string => `/1.0/profiles/${encodeURIComponent(profileOf(volume))}`;
+const devicesOf = ({ pool, name }: VolumeRef): Devices => ({
+  claim: { type: 'disk', pool, source: name, path: '/mnt' },
+});
+
+export async function hasGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<boolean> {
+  const profile = await engine
+    .call<{ devices: Devices }>('GET', pathOf(volume), { signal })
+    .catch(ignoring('not-found'));
+  return isDeepStrictEqual(profile?.devices, devicesOf(volume));
+}
+
+/** Makes the profile, or mends one that someone has edited. */
+export async function addGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<void> {
+  const body = { name: profileOf(volume), description: DESCRIPTION, devices: devicesOf(volume) };
+  const exists = await engine.call('GET', pathOf(volume), { signal }).catch(ignoring('not-found'));
+  await (exists
+    ? engine.callAndWait('PUT', pathOf(volume), { body, signal })
+    : engine.callAndWait('POST', '/1.0/profiles', { body, signal }));
+}
+
+export async function removeGuard(engine: Engine, volume: VolumeRef): Promise<void> {
+  await engine.callAndWait('DELETE', pathOf(volume)).catch(ignoring('not-found'));
+}

@@ -1,0 +1,77 @@
+// A kept root's claim has an instance where other claims have a volume. These are the pools' operations for that case.
+import { lstat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import type { Engine } from '../engine/engine.ts';
+import { inspectInstallation } from '../engine/installation.ts';
+import { hasContainer, type Settings } from '../engine/instances.ts';
+import {
+  DELETE_PROTECTION_KEY,
+  deleteKeptInstance,
+  findInstance,
+  getImageName,
+  getRootDisk,
+  instanceUrl,
+  isKept,
+  type KeptInstance,
+  keptSettings,
+  withInstanceLock,
+} from '../engine/kept-instance.ts';
+import { type VolumeLabel, RECORD_MARK } from './label.ts';
+
+export class InstanceVolumes {
+  readonly #engine: () => Engine;
+  #directory: string | undefined;
+
+  constructor(engine: () => Engine) {
+    this.#engine = engine;
+  }
+
+  async resize(name: string, bytes: number): Promise<void> {
+    const instance = await findInstance(this.#engine(), name);
+    if (!instance) throw new LxpodError('not-found', `the instance ${name} is gone`);
+    const [device, disk] = getRootDisk(instance);
+    await this.#patch(name, { devices: { [device]: { ...disk, size: String(bytes) } } });
+  }
+
+  async label(name: string, { description, record }: VolumeLabel): Promise<void> {
+    const instance = await findInstance(this.#engine(), name);
+    if (instance && instance.config[RECORD_MARK] !== record)
+      await this.#patch(name, { description, config: { [RECORD_MARK]: record } });
+  }
+
+  async guard(name: string): Promise<void> {
+    const instance = await findInstance(this.#engine(), name);
+    if (!instance || isGuarded(instance)) return;
+    // With neither of these, it is somebody else's instance that has got the name.
+    if (!getImageName(instance) && !hasContainer(instance)) return;
+    await this.#patch(name, { config: keptSettings(name) });
+  }
+
+  async unguard(name: string): Promise<void> {
+    await this.#patch(name, { config: { [DELETE_PROTECTION_KEY]: 'false' } }).catch(ignoring('not-found'));
+  }
+
+  /** The engine has a link for each instance, on any kind of pool, so it is asked only when that is missing. */
+  async hasVanished(name: string): Promise<boolean> {
+    this.#directory ??= (await inspectInstallation(this.#engine())).directory;
+    if (await lstat(join(this.#directory, 'containers', name)).catch(ignoring('ENOENT'))) return false;
+    return (await findInstance(this.#engine(), name)) === undefined;
+  }
+
+  async remove(name: string): Promise<void> {
+    const instance = await findInstance(this.#engine(), name);
+    // The runtime marks a new root just after it has got its claim. If the volume went now, nothing would delete the root.
+    if (instance && !isKept(instance) && hasContainer(instance))
+      throw new LxpodError('wrong-state', `the instance ${name} still belongs to a container`);
+    await deleteKeptInstance(this.#engine(), name);
+  }
+
+  #patch(name: string, body: { description?: string; config?: Settings; devices?: object }): Promise<void> {
+    return withInstanceLock(name, () => this.#engine().callAndWait('PATCH', instanceUrl(name), { body }));
+  }
+}
+
+function isGuarded(instance: KeptInstance): boolean {
+  return isKept(instance) && instance.config[DELETE_PROTECTION_KEY] === 'true';
+}

@@ -1,0 +1,39 @@
+// What an engine's volume says about itself: a description for people, and a record from which `lxpod recover` makes its
+// PersistentVolume and its claim again.
+import type { StoredPvc, StoredPv } from '../../controllers/volume/context.ts';
+import { stringifyJson } from '../../kube/manifest/json-text.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
+
+export interface VolumeLabel {
+  readonly description: string;
+  /** The value of `RECORD_MARK`: a `VolumeRecord` as JSON. */
+  readonly record: string;
+}
+
+/** The objects keep their UIDs, but have no status and nothing that tells of a deletion. */
+export interface VolumeRecord {
+  readonly format: number;
+  readonly volume: PersistentVolume;
+  /** Missing once the claim has gone. */
+  readonly claim?: PersistentVolumeClaim;
+}
+
+export const RECORD_MARK = 'user.lxpod.record';
+export const RECORD_FORMAT = 1;
+
+export function labelFor(volume: StoredPv, claim?: StoredPvc): VolumeLabel {
+  const { namespace, name } = volume.spec?.claimRef ?? {};
+  const record: VolumeRecord = {
+    format: RECORD_FORMAT,
+    volume: durablePart(volume),
+    claim: claim && durablePart(claim),
+  };
+  const former = name ? `kept from the deleted claim ${namespace}/${name}` : 'bound to no claim';
+  return { description: `lxpod: ${claim ? `the claim ${namespace}/${name}` : former}`, record: stringifyJson(record) };
+}
+
+function durablePart<T extends KubeObject>(object: T): T {
+  const { name, namespace, uid, creationTimestamp, labels, annotations, ownerReferences } = object.metadata ?? {};
+  const metadata = { name, namespace, uid, creationTimestamp, labels, annotations, ownerReferences };
+  return { ...object, metadata, status: undefined };
+}

@@ -1,0 +1,235 @@
+// Claims' volumes on the engine's pools, where the engine's own snapshots, quotas and exports apply to them.
+import { chmod, mkdir, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { pathsFromEnv } from '../../base/host/paths.ts';
+import { createOnAllMembers, onThisMember } from '../engine/cluster.ts';
+import type { Engine } from '../engine/engine.ts';
+import { inspectInstallation } from '../engine/installation.ts';
+import { Instances, type Settings } from '../engine/instances.ts';
+import { isVisibleToHost, poolPath } from './engine-paths.ts';
+import { addGuard, hasGuard, removeGuard } from './guard.ts';
+import { InstanceVolumes } from './instance-volumes.ts';
+import { type VolumeLabel, RECORD_MARK } from './label.ts';
+import { STATE_MARK } from './ownership.ts';
+
+export interface PoolVolume {
+  readonly pool: string;
+  readonly name: string;
+  /** The UID of its claim. lxpod changes no volume that lacks it. */
+  readonly claim: string;
+  /** For a kept root, the instance that takes the volume's place. */
+  readonly instance?: string;
+}
+
+export interface Pools {
+  /** Chooses the pool unless one is asked for, and says where the volume's data will be. It makes no volume. */
+  place(name: string, pool: string | undefined): Promise<{ pool: string; path: string }>;
+  /** Makes the volume with its guard, or finishes making it. With 0 bytes it has no quota. Never for one that had data. */
+  ensure(volume: PoolVolume, bytes: number): Promise<void>;
+  /** Throws if the volume is gone. */
+  resize(volume: PoolVolume, bytes: number): Promise<void>;
+  /** These two do nothing for a volume that is gone. */
+  label(volume: PoolVolume, label: VolumeLabel): Promise<void>;
+  /** Makes the engine refuse to delete it. It is called every half minute, so it must be cheap. */
+  guard(volume: PoolVolume): Promise<void>;
+  /** Leaves the volume to the user. */
+  unguard(volume: PoolVolume): Promise<void>;
+  /** Whether the data at `path`, which `place` gave, is gone. Throws `unavailable` while that can't be known. */
+  hasVanished(volume: PoolVolume, path: string): Promise<boolean>;
+  remove(volume: PoolVolume): Promise<void>;
+}
+
+export const VOLUME_MARK = 'user.lxpod.claim';
+export { STATE_MARK };
+/** On a pool, that lxpod made it. On a volume, the pool that it was made in. */
+export const POOL_MARK = 'user.lxpod.pool';
+/** The engines mount other drivers' volumes only while an instance has them as a device. */
+const DRIVERS = ['btrfs', 'dir'];
+export const OWN_POOL = 'lxpod';
+/** Any user of a Pod may write to its volume. The folder above this one keeps the host's users out. */
+const DATA = 'data';
+/** An engine that hangs holds up the daemon's stop for no longer than this. */
+const MONITOR_TIMEOUT_MS = 10_000;
+const RECHECK_DELAY_MS = 1000;
+
+interface EngineVolume {
+  readonly description: string;
+  readonly config: Settings;
+}
+
+export interface EnginePool {
+  readonly name: string;
+  readonly driver: string;
+  readonly description: string;
+  /** `Pending` while a cluster's members are being told of it, and `Unavailable` if it could not be mounted. */
+  readonly status: string;
+  readonly config: Readonly<Record<string, string>>;
+  readonly used_by: readonly string[] | null;
+}
+
+export function listPools(engine: Engine, signal?: AbortSignal): Promise<EnginePool[]> {
+  return engine.call('GET', '/1.0/storage-pools?recursion=1', { signal });
+}
+
+/** The pools whose files the engine has mounted at any time, if only in its own mount namespace. */
+export async function mountedPools(engine: Engine): Promise<string[]> {
+  const pools = await listPools(engine);
+  return pools.filter(({ driver, status }) => DRIVERS.includes(driver) && status !== 'Pending').map(({ name }) => name);
+}
+
+/** The pools that can hold claims, as the host can mount their files in a container at any time. */
+export async function usablePools(engine: Engine): Promise<string[]> {
+  const [installation, pools] = await Promise.all([inspectInstallation(engine), mountedPools(engine)]);
+  const seen = await Promise.all(pools.map((pool) => isVisibleToHost(installation, poolPath(installation, pool))));
+  return pools.filter((_, index) => seen[index]);
+}
+
+export const volumesPath = (pool: string): string => `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`;
+
+/** The API path of a volume on this machine, or of what lies `below` it. */
+export function volumeUrl(
+  engine: Engine,
+  { pool, name }: Omit<PoolVolume, 'claim'>,
+  { below = '', signal }: { below?: string; signal?: AbortSignal } = {},
+): Promise<string> {
+  return onThisMember(engine, `${volumesPath(pool)}/${encodeURIComponent(name)}${below}`, signal);
+}
+
+/** Where the Pods' files are, in a volume or in one of its snapshots. */
+export async function dataDirectory(
+  engine: Engine,
+  { pool, name }: Omit<PoolVolume, 'claim'>,
+  snapshot?: string,
+): Promise<string> {
+  const installation = await inspectInstallation(engine);
+  const place =
+    snapshot === undefined ? ['custom', `default_${name}`] : ['custom-snapshots', `default_${name}`, snapshot];
+  return poolPath(installation, pool, ...place, DATA);
+}
+
+export function enginePools(engine: () => Engine): Pools {
+  const [custom, instances] = [customVolumes(engine), new InstanceVolumes(engine)];
+  return {
+    ...custom,
+    resize: (volume, bytes) =>
+      volume.instance ? instances.resize(volume.instance, bytes) : custom.resize(volume, bytes),
+    label: (volume, label) => (volume.instance ? instances.label(volume.instance, label) : custom.label(volume, label)),
+    guard: (volume) => (volume.instance ? instances.guard(volume.instance) : custom.guard(volume)),
+    unguard: (volume) => (volume.instance ? instances.unguard(volume.instance) : custom.unguard(volume)),
+    hasVanished: (volume, path) =>
+      volume.instance ? instances.hasVanished(volume.instance) : custom.hasVanished(volume, path),
+    remove: (volume) => (volume.instance ? instances.remove(volume.instance) : custom.remove(volume)),
+  };
+}
+
+function customVolumes(engine: () => Engine): Pools {
+  // Each change reads the volume and writes it back, and a guard must not return while its volume is being removed.
+  const withLock = pLimit(1);
+  const deadline = (): AbortSignal => AbortSignal.timeout(MONITOR_TIMEOUT_MS);
+
+  const find = async (volume: PoolVolume, signal?: AbortSignal): Promise<EngineVolume | undefined> => {
+    const url = await volumeUrl(engine(), volume, { signal });
+    const found = await engine().call<EngineVolume>('GET', url, { signal }).catch(ignoring('not-found'));
+    if (!found || found.config[VOLUME_MARK] === volume.claim) return found;
+    throw new LxpodError('invalid', `the volume ${volume.name} in the pool ${volume.pool} was not made for this claim`);
+  };
+  /** Returns whether the volume is there. */
+  const change = async (volume: PoolVolume, wanted: Partial<EngineVolume>, signal?: AbortSignal): Promise<boolean> => {
+    const present = await find(volume, signal);
+    if (!present) return false;
+    const { description = present.description } = wanted;
+    const config = { ...present.config, ...wanted.config, ...marksFor(volume) };
+    if (description === present.description && isDeepStrictEqual(config, present.config)) return true;
+    await engine().callAndWait('PUT', await volumeUrl(engine(), volume, { signal }), {
+      body: { description, config },
+      signal,
+    });
+    return true;
+  };
+  const isMissing = async (volume: PoolVolume, path: string): Promise<boolean> => {
+    if (await stat(path).catch(ignoring('ENOENT'))) return false;
+    const pool = (await listPools(engine(), deadline())).find(({ name }) => name === volume.pool);
+    // A machine may run both engines, and a pool's disk may be missing.
+    if (path !== (await dataDirectory(engine(), volume)) || (pool && pool.status !== 'Created'))
+      throw new LxpodError('unavailable', `${engine().title} does not have the pool of ${path} mounted`);
+    return true;
+  };
+
+  return {
+    async place(name, requested) {
+      const pool = await choosePool(engine(), requested);
+      return { pool, path: await dataDirectory(engine(), { pool, name }) };
+    },
+    ensure: (volume, bytes) =>
+      withLock(async () => {
+        const { pool, name } = volume;
+        await choosePool(engine(), pool);
+        const config = { size: String(bytes), ...marksFor(volume) };
+        if (!(await change(volume, { config })))
+          await engine().callAndWait('POST', await onThisMember(engine(), volumesPath(pool)), {
+            body: { name, config },
+          });
+        await addGuard(engine(), volume);
+        const data = await dataDirectory(engine(), volume);
+        await chmod(dirname(data), 0o700);
+        await mkdir(data).then(() => chmod(data, 0o777), ignoring('EEXIST'));
+      }),
+    async resize(volume, bytes) {
+      if (await withLock(() => change(volume, { config: { size: String(bytes) } }))) return;
+      throw new LxpodError('not-found', `the volume ${volume.name} is no longer in the pool ${volume.pool}`);
+    },
+    async label(volume, { description, record }) {
+      await withLock(() => change(volume, { description, config: { [RECORD_MARK]: record } }, deadline()));
+    },
+    async guard(volume) {
+      if (await hasGuard(engine(), volume, deadline())) return;
+      await withLock(async () => {
+        const signal = deadline();
+        if (await find(volume, signal)) await addGuard(engine(), volume, signal);
+      });
+    },
+    unguard: (volume) => withLock(() => removeGuard(engine(), volume)),
+    async hasVanished(volume, path) {
+      // The folder is away for a moment while btrfs restores a snapshot, and an engine that stops unmounts its pools first.
+      return (await isMissing(volume, path)) && sleep(RECHECK_DELAY_MS).then(() => isMissing(volume, path));
+    },
+    remove: (volume) =>
+      withLock(async () => {
+        const present = await find(volume);
+        await removeGuard(engine(), volume);
+        if (present) await engine().callAndWait('DELETE', await volumeUrl(engine(), volume));
+      }),
+  };
+}
+
+function marksFor({ pool, claim }: PoolVolume): Settings {
+  return { [VOLUME_MARK]: claim, [POOL_MARK]: pool, [STATE_MARK]: pathsFromEnv().state };
+}
+
+export async function choosePool(engine: Engine, requested: string | undefined): Promise<string> {
+  const usable = await usablePools(engine);
+  if (requested !== undefined) {
+    if (usable.includes(requested)) return requested;
+    const found = (await listPools(engine)).find(({ name }) => name === requested);
+    throw new LxpodError('invalid', `the pool ${requested} ${whyUnusable(engine, found)}`);
+  }
+  const defaultPool = await new Instances(engine).pool();
+  const chosen = [defaultPool, OWN_POOL].find((name) => usable.includes(name));
+  if (chosen) return chosen;
+  await createOnAllMembers(engine, '/1.0/storage-pools', {
+    perMember: { name: OWN_POOL, driver: 'dir' },
+    rest: { config: { [POOL_MARK]: 'true' } },
+  });
+  return OWN_POOL;
+}
+
+function whyUnusable({ title }: Engine, pool: EnginePool | undefined): string {
+  if (!pool) return 'does not exist';
+  if (!DRIVERS.includes(pool.driver)) return `has the driver ${pool.driver}, and claims need ${DRIVERS.join(' or ')}`;
+  if (pool.status === 'Pending') return `is still pending in ${title}'s cluster`;
+  return `is mounted only in ${title}'s own mount namespace, as under the snap, where claims need a dir pool with no source`;
+}

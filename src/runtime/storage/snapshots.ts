@@ -1,0 +1,58 @@
+// The engine's own snapshots of a claim's volume.
+import { ignoring } from '../../base/errors.ts';
+import { timestamp } from '../../kube/types/types.ts';
+import type { Engine } from '../engine/engine.ts';
+import { runOperation } from './operate.ts';
+import { listPools, type PoolVolume, volumeUrl } from './pools.ts';
+
+export interface VolumeSnapshot {
+  readonly name: string;
+  readonly createdAt: string | undefined;
+}
+
+/** LXD 5.0 keeps no time for a volume's snapshot, so its description has it. */
+const TAKEN = 'Taken by lxpod at ';
+
+const snapshotUrl = (engine: Engine, volume: PoolVolume, name: string): Promise<string> =>
+  volumeUrl(engine, volume, { below: `/snapshots/${encodeURIComponent(name)}` });
+
+/** Whether a snapshot of it shows one moment even while it is written to. */
+export async function hasAtomicSnapshots(engine: Engine, { pool }: PoolVolume): Promise<boolean> {
+  return (await listPools(engine)).some(({ name, driver }) => name === pool && driver === 'btrfs');
+}
+
+export async function takeSnapshot(
+  engine: Engine,
+  volume: PoolVolume,
+  name: string,
+  signal: AbortSignal,
+): Promise<void> {
+  return runOperation(engine, await volumeUrl(engine, volume, { below: '/snapshots' }), { body: { name }, signal });
+}
+
+export async function dateSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
+  return engine.callAndWait('PUT', await snapshotUrl(engine, volume, name), {
+    body: { description: TAKEN + timestamp() },
+  });
+}
+
+export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise<VolumeSnapshot[]> {
+  type Listed = { name: string; description: string; created_at?: string };
+  const snapshots = await engine.call<Listed[] | null>(
+    'GET',
+    await volumeUrl(engine, volume, { below: '/snapshots?recursion=1' }),
+  );
+  return (snapshots ?? []).map(({ name, description, created_at: created = '' }) => {
+    const time = Date.parse(description.startsWith(TAKEN) ? description.slice(TAKEN.length) : created);
+    return { name: name.slice(name.indexOf('/') + 1), createdAt: time > 0 ? timestamp(time) : undefined };
+  });
+}
+
+/** Nothing may be writing to the volume. On btrfs it is replaced, so what has it mounted must mount it anew. */
+export async function rollBack(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
+  return engine.callAndWait('PUT', await volumeUrl(engine, volume), { body: { restore: name } });
+}
+
+export async function deleteSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
+  await engine.callAndWait('DELETE', await snapshotUrl(engine, volume, name)).catch(ignoring('not-found'));
+}
