@@ -8,7 +8,7 @@
 void step_capture(char **args) {
   int files[3], report[2], status;
   for (int i = 0; i < 3; i++) files[i] = MUST(memfd_create("stream", MFD_CLOEXEC), "cannot make a file in memory");
-  if (!write_all(files[0], args[0], strlen(args[0]))) fail("cannot store the input");
+  if (!write_all(files[0], args[0], strlen(args[0]))) fatal_errno("cannot store the input");
   lseek(files[0], 0, SEEK_SET);
   MUST(pipe2(report, O_CLOEXEC), "cannot make a pipe");
   pid_t command = fork_into_cgroups(0);

@@ -17,14 +17,14 @@ static struct filter {
 } filters[MAX_FILTERS];
 static size_t filter_count;
 
-static size_t count_of(char **words) {
+static size_t count_words(char **words) {
   size_t count = 0;
   while (words[count]) count++;
   return count;
 }
 
 void step_bound_capabilities(char **args) {
-  uint64_t kept = number(args[0]);
+  uint64_t kept = parse_int(args[0]);
   for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
     if (!(kept >> capability & 1)) MUST(prctl(PR_CAPBSET_DROP, capability), "cannot drop a capability");
 }
@@ -33,7 +33,7 @@ void step_bound_capabilities(char **args) {
 // by then liblxc, or an earlier call as the host's root, has replaced the caller's keyring.
 void replace_session_keyring(void) {
   if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS && errno != EDQUOT)
-    fail("cannot make a session keyring");
+    fatal_errno("cannot make a session keyring");
 }
 
 // Best-effort: if the hard limit may not be raised, the soft one goes up to it.
@@ -45,12 +45,12 @@ static void raise_open_files_limit(void) {
 }
 
 void step_user(char **args) {
-  uid_t uid = number(args[0]);
-  gid_t gid = number(args[1]);
-  size_t count = count_of(args + 2);
+  uid_t uid = parse_int(args[0]);
+  gid_t gid = parse_int(args[1]);
+  size_t count = count_words(args + 2);
   gid_t *groups = calloc(count + 1, sizeof *groups);
-  if (!groups) fail("cannot set the groups");
-  for (size_t i = 0; i < count; i++) groups[i] = number(args[2 + i]);
+  if (!groups) fatal_errno("cannot set the groups");
+  for (size_t i = 0; i < count; i++) groups[i] = parse_int(args[2 + i]);
   replace_session_keyring();
   raise_open_files_limit();
   MUST(prctl(PR_SET_KEEPCAPS, 1), "cannot keep capabilities");
@@ -62,7 +62,7 @@ void step_user(char **args) {
 }
 
 void step_capabilities(char **args) {
-  uint64_t kept = number(args[0]), ambient = number(args[1]);
+  uint64_t kept = parse_int(args[0]), ambient = parse_int(args[1]);
   struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
   struct __user_cap_data_struct sets[2] = {{kept, kept, ambient}, {kept >> 32, kept >> 32, ambient >> 32}};
   MUST(syscall(SYS_capset, &header, sets), "cannot set the capabilities");
@@ -78,23 +78,24 @@ void step_no_new_privileges(char **args) {
 
 // Keeps a filter for step_exec to load. After the flags come four numbers for each instruction.
 void step_seccomp(char **args) {
-  size_t length = count_of(args + 1) / 4;
-  if (filter_count == MAX_FILTERS || length > BPF_MAXINSNS) refuse("the seccomp profile is too large");
+  size_t length = count_words(args + 1) / 4;
+  if (filter_count == MAX_FILTERS || length > BPF_MAXINSNS) fatal("the seccomp profile is too large");
   struct sock_filter *code = calloc(length, sizeof *code);
-  if (!code) fail("cannot read the seccomp filter");
+  if (!code) fatal_errno("cannot read the seccomp filter");
   char **word = args + 1;
   for (size_t i = 0; i < length; i++, word += 4)
-    code[i] = (struct sock_filter){number(word[0]), number(word[1]), number(word[2]), number(word[3])};
-  filters[filter_count++] = (struct filter){number(args[0]), {length, code}};
+    code[i] = (struct sock_filter){parse_int(word[0]), parse_int(word[1]), parse_int(word[2]), parse_int(word[3])};
+  filters[filter_count++] = (struct filter){parse_int(args[0]), {length, code}};
 }
 
 // Resets what an exec would inherit. Only the streams stay open, and the control socket until the exec succeeds.
 static void reset_inherited_state(void) {
   // All zeros are SIG_DFL and the empty set. libc's wrappers would skip the signals that it keeps for itself.
   static const uint64_t ZEROS[4];
-  for (int number = 1; number < NSIG; number++)
-    if (number != SIGKILL && number != SIGSTOP)
-      MUST(syscall(SYS_rt_sigaction, number, ZEROS, NULL, sizeof *ZEROS), "cannot reset signal %d", number);
+  for (int signal_number = 1; signal_number < NSIG; signal_number++)
+    if (signal_number != SIGKILL && signal_number != SIGSTOP)
+      MUST(syscall(SYS_rt_sigaction, signal_number, ZEROS, NULL, sizeof *ZEROS), "cannot reset signal %d",
+           signal_number);
   MUST(syscall(SYS_rt_sigprocmask, SIG_SETMASK, ZEROS, NULL, sizeof *ZEROS), "cannot unblock the signals");
   MUST(syscall(SYS_umask, 022), "cannot set the umask");
   if (control > 3) MUST(syscall(SYS_close_range, 3, control - 1, 0), "cannot close lxpod's files");
@@ -110,8 +111,8 @@ static void load_filters(void) {
 // The arguments are the number of variables, the variables, and the command. Unlike execvp, it never hands a file that
 // the kernel can't run to a shell.
 void step_exec(char **args) {
-  size_t variables = number(args[0]);
-  if (variables + 1 >= count_of(args)) refuse("there is no command to run");
+  size_t variables = parse_int(args[0]);
+  if (variables + 1 >= count_words(args)) fatal("there is no command to run");
   char **command = args + 1 + variables;
   environ = memmove(args, args + 1, variables * sizeof *args);
   environ[variables] = NULL;
@@ -120,14 +121,14 @@ void step_exec(char **args) {
 
   if (strchr(*command, '/')) MUST(execve(*command, command, environ), "cannot run %s", *command);
   int cause = ENOENT;
-  char *folders = strdupa(getenv("PATH") ?: "");
-  for (const char *folder; (folder = strsep(&folders, ":"));) {
+  char *directories = strdupa(getenv("PATH") ?: "");
+  for (const char *directory; (directory = strsep(&directories, ":"));) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", *folder ? folder : ".", *command);
+    snprintf(path, sizeof path, "%s/%s", *directory ? directory : ".", *command);
     execve(path, command, environ);
     if (errno != ENOENT && errno != ENOTDIR) cause = errno;
   }
-  if (cause == ENOENT) refuse("cannot run %s: executable file not found in $PATH", *command);
+  if (cause == ENOENT) fatal("cannot run %s: executable file not found in $PATH", *command);
   errno = cause;
-  fail("cannot run %s", *command);
+  fatal_errno("cannot run %s", *command);
 }

@@ -4,7 +4,7 @@
 
 #include <stdarg.h>
 
-enum { MOST_FILE_BYTES = 8 << 20 };
+enum { MAX_FILE_BYTES = 8 << 20 };
 
 int control = 3;
 
@@ -42,13 +42,13 @@ static _Noreturn void report(const char *format, va_list args, const char *cause
   _exit(1);
 }
 
-void fail(const char *format, ...) {
+void fatal_errno(const char *format, ...) {
   va_list args;
   va_start(args, format);
   report(format, args, strerror(errno));
 }
 
-void refuse(const char *format, ...) {
+void fatal(const char *format, ...) {
   va_list args;
   va_start(args, format);
   report(format, args, "");
@@ -61,7 +61,7 @@ void reply_with_status(int status) {
 
 void reply_with_file(int fd, const char *name) {
   off_t end = MUST(lseek(fd, 0, SEEK_END), "cannot read %s", name);
-  if (end > MOST_FILE_BYTES) refuse("%s is larger than %d MiB", name, MOST_FILE_BYTES >> 20);
+  if (end > MAX_FILE_BYTES) fatal("%s is larger than %d MiB", name, MAX_FILE_BYTES >> 20);
   reply("value ");
   unsigned char data[4096];
   char hex[2 * sizeof data];
@@ -80,7 +80,7 @@ char **receive_words(void) {
   size_t count = 0;
   for (char *word = text; word < text + size; word += strlen(word) + 1) count++;
   char **words = calloc(count + 1, sizeof *words);
-  if (!words) fail("cannot read a request");
+  if (!words) fatal_errno("cannot read a request");
   for (size_t i = 0; i < count; i++, text += strlen(text) + 1) words[i] = text;
   return words;
 }
@@ -89,10 +89,10 @@ void send_words(int fd, char **words) {
   uint32_t size = 0;
   for (char **word = words; *word; word++) size += strlen(*word) + 1;
   char *message = malloc(sizeof size + size);
-  if (!message) fail("cannot write a request");
+  if (!message) fatal_errno("cannot write a request");
   char *end = mempcpy(message, &size, sizeof size);
   for (char **word = words; *word; word++) end = stpcpy(end, *word) + 1;
-  if (!write_all(fd, message, end - message)) fail("the container's first process is gone");
+  if (!write_all(fd, message, end - message)) fatal_errno("the container's first process is gone");
   free(message);
 }
 
@@ -105,11 +105,11 @@ void await_reply(int fd) {
   _exit(1);
 }
 
-long long number(const char *text) {
+long long parse_int(const char *text) {
   char *end;
   errno = 0;
   long long value = strtoll(text, &end, 10);
-  if (errno || end == text || *end) refuse("%s is not a number", text);
+  if (errno || end == text || *end) fatal("%s is not a number", text);
   return value;
 }
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <time.h>
 
-enum { LONGEST_ENTRY = 16 << 10, LONGEST_PREFIX = 64 };
+enum { MAX_ENTRY_BYTES = 16 << 10, MAX_PREFIX_BYTES = 64 };
 
 static const char *path;
 static int file = -1;
@@ -15,39 +15,39 @@ static struct {
   long long max_files, oldest, newest;
   int reader;
 } rotation = {.oldest = 1, .reader = -1};
-static char entries[128 << 10], stamp[LONGEST_PREFIX];
-static size_t entries_size, stamp_size;
+static char entries[128 << 10], timestamp[MAX_PREFIX_BYTES];
+static size_t entries_size, timestamp_size;
 static struct line {
   size_t size;
-  char text[LONGEST_ENTRY];
+  char text[MAX_ENTRY_BYTES];
 } unfinished[3];
 
 bool reopen_log(void) {
-  int fresh = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0640) : -1;
-  if (fresh < 0) return !path;
+  int reopened = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0640) : -1;
+  if (reopened < 0) return !path;
   if (file >= 0) close(file);
-  file = fresh;
+  file = reopened;
   file_size = lseek(file, 0, SEEK_END);
   return true;
 }
 
 void step_log(char **args) {
   path = args[0];
-  if (!reopen_log()) fail("cannot open the log %s", path);
+  if (!reopen_log()) fatal_errno("cannot open the log %s", path);
 }
 
 void step_rotate_log(char **args) {
-  rotation.max_bytes = number(args[0]);
-  rotation.max_files = number(args[1]);
+  rotation.max_bytes = parse_int(args[0]);
+  rotation.max_files = parse_int(args[1]);
   if (!args[2] || !args[3]) return;
-  int folder;
-  rotation.reader = open_process(args + 2, &folder);
-  close(folder);
+  int directory;
+  rotation.reader = open_process(args + 2, &directory);
+  close(directory);
 }
 
-static const char *rotated_path(long long number) {
+static const char *rotated_path(long long index) {
   static char name[PATH_MAX + 32];
-  snprintf(name, sizeof name, "%s.%lld", path, number);
+  snprintf(name, sizeof name, "%s.%lld", path, index);
   return name;
 }
 
@@ -71,28 +71,28 @@ static void write_entries(void) {
   ssize_t written = entries_size > 0 && make_room() ? write(file, entries, entries_size) : 0;
   if (written > 0 && (size_t)written < entries_size) {
     const char *last = memrchr(entries, '\n', written);
-    off_t torn = entries + written - (last ? last + 1 : entries);
-    if (ftruncate(file, lseek(file, 0, SEEK_END) - torn) < 0) write_all(file, "\n", 1);
-    else written -= torn;
+    off_t partial = entries + written - (last ? last + 1 : entries);
+    if (ftruncate(file, lseek(file, 0, SEEK_END) - partial) < 0) write_all(file, "\n", 1);
+    else written -= partial;
   }
   if (written > 0) file_size += written;
   entries_size = 0;
 }
 
-static void take_time(void) {
+static void update_timestamp(void) {
   struct timespec now;
   struct tm utc;
   clock_gettime(CLOCK_REALTIME, &now);
   gmtime_r(&now.tv_sec, &utc);
-  stamp_size = sprintf(stamp, "%04d-%02d-%02dT%02d:%02d:%02d.%09ldZ", utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday,
-                       utc.tm_hour, utc.tm_min, utc.tm_sec, now.tv_nsec);
+  timestamp_size = sprintf(timestamp, "%04d-%02d-%02dT%02d:%02d:%02d.%09ldZ", utc.tm_year + 1900, utc.tm_mon + 1,
+                           utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, now.tv_nsec);
 }
 
 // Makes an entry of the stream's unfinished line followed by `text`.
 static void add_entry(int stream, bool full, const char *text, size_t size) {
   struct line *line = &unfinished[stream];
-  if (entries_size + LONGEST_PREFIX + line->size + size > sizeof entries) write_entries();
-  char *end = mempcpy(entries + entries_size, stamp, stamp_size);
+  if (entries_size + MAX_PREFIX_BYTES + line->size + size > sizeof entries) write_entries();
+  char *end = mempcpy(entries + entries_size, timestamp, timestamp_size);
   end = mempcpy(end, stream == STDOUT_FILENO ? " stdout " : " stderr ", 8);
   end = mempcpy(end, full ? "F " : "P ", 2);
   end = mempcpy(mempcpy(end, line->text, line->size), text, size);
@@ -106,9 +106,9 @@ static void add_entry(int stream, bool full, const char *text, size_t size) {
 void log_output(int stream, const char *data, size_t size) {
   if (file < 0) return;
   struct line *line = &unfinished[stream];
-  take_time();
+  update_timestamp();
   while (size > 0) {
-    size_t room = LONGEST_ENTRY - line->size, taken = size;
+    size_t room = MAX_ENTRY_BYTES - line->size, taken = size;
     const char *newline = memchr(data, '\n', size <= room ? size : room + 1);
     if (newline) {
       add_entry(stream, true, data, newline - data);
@@ -130,7 +130,7 @@ bool log_has_unfinished_line(void) {
 }
 
 void flush_log(void) {
-  take_time();
+  update_timestamp();
   for (int stream = 1; stream < 3; stream++)
     if (unfinished[stream].size > 0) add_entry(stream, false, "", 0);
   write_entries();

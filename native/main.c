@@ -2,8 +2,8 @@
 
 static const struct {
   const char *name;
-  int least_args;
-  step *run;
+  int min_args;
+  step_function *run;
 } STEPS[] = {
     {"bind", 4, step_bind},
     {"bind-root", 2, step_bind_root},
@@ -18,11 +18,11 @@ static const struct {
     {"enter", 1, step_enter},
     {"enter-user-namespace", 0, step_enter_user_namespace},
     {"exec", 2, step_exec},
-    {"folder", 1, step_folder},
-    {"gate", 0, step_gate},
-    {"hold", 1, step_hold},
+    {"folder", 1, step_mkdir},
+    {"gate", 0, step_connect_init},
+    {"hold", 1, step_pause},
     {"hostname", 1, step_hostname},
-    {"launcher", 0, step_launcher},
+    {"launcher", 0, step_in_init},
     {"leave", 0, step_leave},
     {"listen", 1, step_listen},
     {"lock", 1, step_lock},
@@ -38,7 +38,7 @@ static const struct {
     {"read", 1, step_read},
     {"read-only", 0, step_read_only},
     {"receive-streams", 0, step_receive_streams},
-    {"relay", 1, step_relay},
+    {"relay", 1, step_shim},
     {"root", 1, step_root},
     {"rotate-log", 2, step_rotate_log},
     {"seccomp", 2, step_seccomp},
@@ -60,29 +60,29 @@ static const struct {
 static void run_step(char **words, int count) {
   for (size_t i = 0; i < LENGTH(STEPS); i++) {
     if (strcmp(STEPS[i].name, words[0])) continue;
-    if (count - 1 < STEPS[i].least_args) refuse("the step %s lacks arguments", words[0]);
+    if (count - 1 < STEPS[i].min_args) fatal("the step %s lacks arguments", words[0]);
     char *next = words[count];
     words[count] = NULL;
     STEPS[i].run(words + 1);
     words[count] = next;
     return;
   }
-  refuse("unknown step %s", words[0]);
+  fatal("unknown step %s", words[0]);
 }
 
 // Each step is the number of its words, then its name and its arguments.
 static void run_batch(char **words) {
   while (*words) {
-    int count = number(*words++);
-    if (count < 1) refuse("a step is empty");
+    int count = parse_int(*words++);
+    if (count < 1) fatal("a step is empty");
     for (int i = 0; i < count; i++)
-      if (!words[i]) refuse("a step is cut short");
+      if (!words[i]) fatal("a step is cut short");
     run_step(words, count);
     words += count;
   }
 }
 
-static void take_name(const char *role) {
+static void set_process_name(const char *role) {
   char name[16];
   snprintf(name, sizeof name, "lxpod-%s", role);
   prctl(PR_SET_NAME, name);
@@ -108,11 +108,11 @@ int main(int argc, char **argv) {
   // A holder or a joiner can be seen from inside a container, which could otherwise overwrite this file through /proc.
   if (strcmp(role, "launcher") && !getenv("SEALED")) run_from_read_only_mount(argv, (char *[]){"SEALED=1", NULL});
   prctl(PR_SET_DUMPABLE, 0);
-  take_name(role);
-  if (!strcmp(role, "launcher")) wait_at_gate();
+  set_process_name(role);
+  if (!strcmp(role, "launcher")) wait_at_start_barrier();
   if (!strcmp(role, "spawner") && argc == 3) {
     serve_forks(argv);
-    take_name(role);
+    set_process_name(role);
   }
   fcntl(control, F_SETFD, FD_CLOEXEC);
   step_root((char *[]){"/"});

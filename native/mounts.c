@@ -19,57 +19,60 @@ static int copy_tree(int fd) {
   return syscall(SYS_open_tree, fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
 }
 
-static int change(int tree, int flags, struct mount_attr attributes) {
+static int set_mount_attributes(int tree, int flags, struct mount_attr attributes) {
   return syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes);
 }
 
 static int make_read_only(int tree, int flags) {
-  return change(tree, flags, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY});
+  return set_mount_attributes(tree, flags, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY});
 }
 
 static void restrict_tree(int tree, uint64_t attribute, const char *source) {
-  MUST(change(tree, AT_RECURSIVE, (struct mount_attr){.attr_set = attribute}), "cannot restrict a mount of %s", source);
+  MUST(set_mount_attributes(tree, AT_RECURSIVE, (struct mount_attr){.attr_set = attribute}),
+       "cannot restrict a mount of %s", source);
 }
 
-static int map_owners(int tree) {
-  return change(tree, AT_RECURSIVE, (struct mount_attr){.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = user_namespace});
+static int apply_id_map(int tree) {
+  return set_mount_attributes(tree, AT_RECURSIVE,
+                              (struct mount_attr){.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = user_namespace});
 }
 
-static struct stat status_of(int fd) {
+static struct stat stat_fd(int fd) {
   struct stat status;
   MUST(fstat(fd, &status), "cannot look at a mount");
   return status;
 }
 
-static bool is_folder(int fd) {
-  return S_ISDIR(status_of(fd).st_mode);
+static bool is_directory(int fd) {
+  return S_ISDIR(stat_fd(fd).st_mode);
 }
 
-static void attach_at(int tree, int place, const char *path) {
-  if (is_folder(tree) != is_folder(place))
-    refuse(is_folder(tree) ? "cannot mount a folder on the file %s" : "cannot mount a file on the folder %s", path);
-  MUST(syscall(SYS_move_mount, tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
+static void attach_at(int tree, int destination, const char *path) {
+  if (is_directory(tree) != is_directory(destination))
+    fatal(is_directory(tree) ? "cannot mount a folder on the file %s" : "cannot mount a file on the folder %s", path);
+  MUST(syscall(SYS_move_mount, tree, "", destination, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
        "cannot mount on %s", path);
-  close(place);
+  close(destination);
   close(tree);
 }
 
-void bind_descriptor(int source, int place, const char *path) {
-  attach_at(MUST(copy_tree(source), "cannot mount on %s", path), place, path);
+void bind_descriptor(int source, int destination, const char *path) {
+  attach_at(MUST(copy_tree(source), "cannot mount on %s", path), destination, path);
 }
 
 static bool is_same_file(int one, int other) {
-  struct stat a = status_of(one), b = status_of(other);
+  struct stat a = stat_fd(one), b = stat_fd(other);
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 static int mount_point(int tree, const char *path) {
-  int place = MUST(make_in(&root, path, is_folder(tree) ? S_IFDIR : S_IFREG), "cannot make the mount point %s", path);
-  if (is_same_file(place, root.fd)) refuse("cannot mount on %s, which is the root", path);
+  int destination =
+      MUST(create_in_root(&root, path, is_directory(tree) ? S_IFDIR : S_IFREG), "cannot make the mount point %s", path);
+  if (is_same_file(destination, root.fd)) fatal("cannot mount on %s, which is the root", path);
   for (struct pinned *each = pinned; each < pinned + LENGTH(pinned); each++)
-    if (each->top.fd >= 0 && is_same_file(place, each->top.fd))
-      refuse("cannot mount on %s, which leads to %s", path, each->path);
-  return place;
+    if (each->top.fd >= 0 && is_same_file(destination, each->top.fd))
+      fatal("cannot mount on %s, which leads to %s", path, each->path);
+  return destination;
 }
 
 static int new_file_system(const char *type, int attributes, char **options) {
@@ -105,31 +108,31 @@ void step_overlay(char **args) {
 // The root of a user namespace may make any mount in it writable again, unless the mount came to it by a copy of a
 // more privileged mount namespace. So a child takes the tree through such a copy.
 static void attach_locked(int tree, const char *path) {
-  int place = mount_point(tree, path);
+  int destination = mount_point(tree, path);
   pid_t child = MUST(fork(), "cannot start a process");
   if (child == 0) {
     visit_host();
     MUST(unshare(CLONE_NEWNS) ?: syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE, NULL), "cannot lock %s", path);
     MUST(syscall(SYS_mount, "tmpfs", "/tmp", "tmpfs", 0, NULL), "cannot lock %s", path);
-    MUST(is_folder(tree) ? mkdir("/tmp/tree", 0755) : mknod("/tmp/tree", S_IFREG, 0), "cannot lock %s", path);
+    MUST(is_directory(tree) ? mkdir("/tmp/tree", 0755) : mknod("/tmp/tree", S_IFREG, 0), "cannot lock %s", path);
     attach_at(tree, open("/tmp/tree", O_PATH), path);
     MUST(setns(user_namespace, CLONE_NEWUSER) ?: unshare(CLONE_NEWNS), "cannot lock %s", path);
     int locked = MUST(copy_tree(open("/tmp/tree", O_PATH)), "cannot lock %s", path);
     MUST(setns(target, CLONE_NEWNS), "cannot enter the container");
-    attach_at(locked, place, path);
+    attach_at(locked, destination, path);
     _exit(0);
   }
   int status;
   if (waitpid(child, &status, 0) < 0 || status != 0) _exit(1);
-  close(place);
+  close(destination);
   close(tree);
 }
 
 static int open_source(const char *source, const char *sub_path) {
   int fd = MUST(open(source, O_PATH | O_CLOEXEC), "cannot open %s", source);
   if (!*sub_path) return fd;
-  struct root volume = {.fd = fd, .folder_mode = status_of(fd).st_mode & 07777};
-  int inner = MUST(make_in(&volume, sub_path, S_IFDIR), "cannot open the subPath %s", sub_path);
+  struct root volume = {.fd = fd, .directory_mode = stat_fd(fd).st_mode & 07777};
+  int inner = MUST(create_in_root(&volume, sub_path, S_IFDIR), "cannot open the subPath %s", sub_path);
   close(fd);
   return inner;
 }
@@ -144,10 +147,10 @@ void step_bind(char **args) {
 
   if (!has_flag(flags, "shared")) {
     struct mount_attr propagation = {.propagation = has_flag(flags, "slave") ? MS_SLAVE : MS_PRIVATE};
-    MUST(change(tree, AT_RECURSIVE, propagation), "cannot set the propagation of %s", path);
+    MUST(set_mount_attributes(tree, AT_RECURSIVE, propagation), "cannot set the propagation of %s", path);
   }
-  if (has_flag(flags, "idmap")) MUST(map_owners(tree), "the file system of %s cannot map its owners", source);
-  if (has_flag(flags, "try-idmap")) map_owners(tree);
+  if (has_flag(flags, "idmap")) MUST(apply_id_map(tree), "the file system of %s cannot map its owners", source);
+  if (has_flag(flags, "try-idmap")) apply_id_map(tree);
   if (has_flag(flags, "nodev")) restrict_tree(tree, MOUNT_ATTR_NODEV, source);
   if (has_flag(flags, "nosymfollow")) restrict_tree(tree, NO_SYMFOLLOW, source);
   if (has_flag(flags, "ro"))
@@ -168,14 +171,14 @@ void step_pin(char **paths) {
     for (struct pinned *each = pinned; each < pinned + LENGTH(pinned); each++) {
       if (strcmp(each->path, *paths)) continue;
       each->top.fd = open_child(root.fd, *paths, O_PATH | O_DIRECTORY, 0);
-      if (each->top.fd < 0 || !is_on(each->top.fd, each->file_system))
-        refuse("the container's root must have a folder at %s, for the kernel's files", *paths);
+      if (each->top.fd < 0 || !is_on_file_system(each->top.fd, each->file_system))
+        fatal("the container's root must have a folder at %s, for the kernel's files", *paths);
     }
   }
 }
 
 // A path below a pinned folder starts from there, so nothing that becomes of the root can hide it from us.
-static int open_if_there(const char *path) {
+static int open_if_exists(const char *path) {
   const struct root *start = &root;
   const char *rest = path;
   for (struct pinned *each = pinned; each < pinned + LENGTH(pinned); each++) {
@@ -184,21 +187,20 @@ static int open_if_there(const char *path) {
     start = &each->top;
     rest = path + length;
   }
-  int place = open_in(start, rest, O_PATH);
-  if (place < 0 && errno != ENOENT && errno != ENOTDIR) fail("cannot open %s", path);
-  return place;
+  int destination = open_in_root(start, rest, O_PATH);
+  if (destination < 0 && errno != ENOENT && errno != ENOTDIR) fatal_errno("cannot open %s", path);
+  return destination;
 }
 
 // The host's device, as a volume may put anything at the container's /dev/null. Read-only, so that its mode stays.
 static int null_mount(void) {
   visit_host();
   int null = MUST(open("/dev/null", O_PATH | O_CLOEXEC), "cannot open /dev/null");
-  struct stat status = status_of(null);
-  if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 3))
-    refuse("the host's /dev/null is not the null device");
+  struct stat status = stat_fd(null);
+  if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 3)) fatal("the host's /dev/null is not the null device");
   int tree = copy_tree(null);
   struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
-  MUST(tree < 0 ? -1 : change(tree, 0, attributes), "cannot mount /dev/null");
+  MUST(tree < 0 ? -1 : set_mount_attributes(tree, 0, attributes), "cannot mount /dev/null");
   close(null);
   return_from_host();
   return tree;
@@ -206,10 +208,11 @@ static int null_mount(void) {
 
 void step_mask(char **paths) {
   for (; *paths; paths++) {
-    int place = open_if_there(*paths);
-    if (place < 0) continue;
-    if (is_folder(place)) attach_at(new_file_system("tmpfs", MOUNT_ATTR_RDONLY, (char *[]){NULL}), place, *paths);
-    else attach_at(null_mount(), place, *paths);
+    int destination = open_if_exists(*paths);
+    if (destination < 0) continue;
+    if (is_directory(destination))
+      attach_at(new_file_system("tmpfs", MOUNT_ATTR_RDONLY, (char *[]){NULL}), destination, *paths);
+    else attach_at(null_mount(), destination, *paths);
   }
 }
 
@@ -219,11 +222,11 @@ void step_read_only(char **paths) {
       MUST(make_read_only(root.fd, 0), "cannot make the root read-only");
       continue;
     }
-    int place = open_if_there(*paths);
-    if (place < 0) continue;
-    int tree = copy_tree(place);
+    int destination = open_if_exists(*paths);
+    if (destination < 0) continue;
+    int tree = copy_tree(destination);
     MUST(tree < 0 ? -1 : make_read_only(tree, AT_RECURSIVE), "cannot make %s read-only", *paths);
-    attach_at(tree, place, *paths);
+    attach_at(tree, destination, *paths);
   }
 }
 

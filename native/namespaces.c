@@ -8,12 +8,12 @@ static const struct {
   int flag;
 } KINDS[] = {{"mnt", CLONE_NEWNS},  {"net", CLONE_NEWNET}, {"ipc", CLONE_NEWIPC},
              {"uts", CLONE_NEWUTS}, {"pid", CLONE_NEWPID}, {"cgroup", CLONE_NEWCGROUP}};
-enum { MOUNTS, WAYS_BACK = 4 };
+enum { MOUNTS, SAVED_NAMESPACES = 4 };
 
 int user_namespace = -1;
-static int way_back[WAYS_BACK] = {-1, -1, -1, -1};
+static int host_namespaces[SAVED_NAMESPACES] = {-1, -1, -1, -1};
 
-static int flags_of(const char *names) {
+static int clone_flags(const char *names) {
   int flags = 0;
   for (size_t i = 0; i < LENGTH(KINDS); i++)
     if (has_flag(names, KINDS[i].name)) flags |= KINDS[i].flag;
@@ -21,11 +21,11 @@ static int flags_of(const char *names) {
 }
 
 void step_enter(char **args) {
-  int flags = flags_of(args[0]);
-  for (int i = 0; i < WAYS_BACK && has_flag(args[0], "visit"); i++) {
+  int flags = clone_flags(args[0]);
+  for (int i = 0; i < SAVED_NAMESPACES && has_flag(args[0], "visit"); i++) {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/ns/%s", KINDS[i].name);
-    way_back[i] = MUST(open(path, O_RDONLY | O_CLOEXEC), "cannot open %s", path);
+    host_namespaces[i] = MUST(open(path, O_RDONLY | O_CLOEXEC), "cannot open %s", path);
   }
   MUST(setns(target, flags), "cannot enter the container");
   if (flags & CLONE_NEWNS) step_root((char *[]){"/"});
@@ -33,10 +33,10 @@ void step_enter(char **args) {
 
 void step_leave(char **args) {
   (void)args;
-  for (int i = 0; i < WAYS_BACK; i++) {
-    MUST(setns(way_back[i], KINDS[i].flag), "cannot leave the container");
-    close(way_back[i]);
-    way_back[i] = -1;
+  for (int i = 0; i < SAVED_NAMESPACES; i++) {
+    MUST(setns(host_namespaces[i], KINDS[i].flag), "cannot leave the container");
+    close(host_namespaces[i]);
+    host_namespaces[i] = -1;
   }
   step_root((char *[]){"/"});
   root.uid = root.gid = 0;
@@ -44,16 +44,16 @@ void step_leave(char **args) {
 
 // A mount can be copied only from the namespace that has it, and attached only in the one that gets it.
 void visit_host(void) {
-  if (way_back[MOUNTS] >= 0) MUST(setns(way_back[MOUNTS], CLONE_NEWNS), "cannot reach the host's mounts");
+  if (host_namespaces[MOUNTS] >= 0) MUST(setns(host_namespaces[MOUNTS], CLONE_NEWNS), "cannot reach the host's mounts");
 }
 
 void return_from_host(void) {
-  if (way_back[MOUNTS] >= 0) MUST(setns(target, CLONE_NEWNS), "cannot enter the container");
+  if (host_namespaces[MOUNTS] >= 0) MUST(setns(target, CLONE_NEWNS), "cannot enter the container");
 }
 
 void step_user_namespace(char **args) {
   user_namespace =
-      MUST(openat(target_folder, args[0], O_RDONLY | O_CLOEXEC), "cannot open the user namespace %s", args[0]);
+      MUST(openat(target_proc, args[0], O_RDONLY | O_CLOEXEC), "cannot open the user namespace %s", args[0]);
 }
 
 void step_enter_user_namespace(char **args) {
@@ -66,7 +66,7 @@ void step_enter_user_namespace(char **args) {
 }
 
 void step_unshare(char **args) {
-  int flags = flags_of(args[0]);
+  int flags = clone_flags(args[0]);
   MUST(unshare(flags), "cannot make new namespaces (%s)", args[0]);
   if (flags & CLONE_NEWNS) step_root((char *[]){"/"});
 }
@@ -76,7 +76,7 @@ void step_hostname(char **args) {
 }
 
 static int write_file(const char *path, const char *value) {
-  int fd = openat(target_folder, path, O_WRONLY | O_CLOEXEC);
+  int fd = openat(target_proc, path, O_WRONLY | O_CLOEXEC);
   if (fd < 0) return -1;
   int result = write(fd, value, strlen(value));
   close(fd);

@@ -1,5 +1,6 @@
 // lxpod's native program: the system calls that Node.js lacks, as steps that TypeScript puts in order.
-// src/runtime/shim/steps.ts says what each step does. Any failure is reported on the control socket and ends the program.
+// src/runtime/shim/steps.ts says what each step does. Any failure is reported on the control socket and ends the
+// program.
 #pragma once
 
 #include <errno.h>
@@ -28,25 +29,25 @@
 #define MUST(call, ...)                                                                                                \
   ({                                                                                                                   \
     long result_ = (call);                                                                                             \
-    if (result_ < 0) fail(__VA_ARGS__);                                                                                \
+    if (result_ < 0) fatal_errno(__VA_ARGS__);                                                                         \
     result_;                                                                                                           \
   })
 
 // A step gets its arguments as a list that ends with NULL.
-typedef void step(char **args);
+typedef void step_function(char **args);
 
 // control.c
 extern int control;
 void reply(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fatal_errno(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void reply_with_status(int status);
 void reply_with_file(int fd, const char *name);
 char **receive_words(void);
 void send_words(int fd, char **words);
 void await_reply(int fd);
 bool write_all(int fd, const void *data, size_t size);
-long long number(const char *text);
+long long parse_int(const char *text);
 bool has_flag(const char *flags, const char *flag);
 
 // root.c
@@ -54,43 +55,43 @@ struct root {
   int fd;
   uid_t uid; // The owner and mode of what is made in it.
   gid_t gid;
-  mode_t folder_mode;
+  mode_t directory_mode;
 };
 extern struct root root;
-int open_in(const struct root *root, const char *path, int flags);
-int open_child(int folder, const char *name, int flags, uint64_t resolve);
-bool is_on(int fd, long file_system);
-int make_in(const struct root *root, const char *path, mode_t type);
-step step_root, step_owner, step_read, step_lock, step_folder, step_device, step_chdir;
+int open_in_root(const struct root *root, const char *path, int flags);
+int open_child(int directory, const char *name, int flags, uint64_t resolve);
+bool is_on_file_system(int fd, long file_system);
+int create_in_root(const struct root *root, const char *path, mode_t type);
+step_function step_root, step_owner, step_read, step_lock, step_mkdir, step_device, step_chdir;
 
 // process.c
-extern int target, target_folder; // A pidfd, and the folder in /proc.
-int open_process(char **id, int *folder);
-step step_target, step_signal;
+extern int target, target_proc; // A pidfd, and the folder in /proc.
+int open_process(char **id, int *directory);
+step_function step_target, step_signal;
 
 // namespaces.c
 extern int user_namespace;
 void visit_host(void);
 void return_from_host(void);
-step step_enter, step_leave, step_user_namespace, step_enter_user_namespace, step_unshare, step_hostname, step_write,
-    step_try_write;
+step_function step_enter, step_leave, step_user_namespace, step_enter_user_namespace, step_unshare, step_hostname,
+    step_write, step_try_write;
 
 // fork.c
 pid_t fork_into_cgroups(uint64_t flags);
 void detach(uint64_t flags);
-step step_cgroups;
+step_function step_cgroups;
 
 // spawner.c
 void serve_forks(char **argv);
 
 // holder.c
-step step_detach, step_new_user_namespace, step_loopback, step_hold;
+step_function step_detach, step_new_user_namespace, step_loopback, step_pause;
 
 // mounts.c
 void run_from_read_only_mount(char **argv, char **env);
 void empty_mount_namespace(void);
-void bind_descriptor(int source, int place, const char *path);
-step step_mount, step_overlay, step_bind, step_bind_root, step_pin, step_mask, step_read_only, step_unmount,
+void bind_descriptor(int source, int destination, const char *path);
+step_function step_mount, step_overlay, step_bind, step_bind_root, step_pin, step_mask, step_read_only, step_unmount,
     step_try_unmount;
 
 // streams.c
@@ -101,29 +102,29 @@ struct streams {
 extern struct streams streams;
 void resize_terminal(const char *size);
 void close_inner_streams(void);
-step step_streams, step_use_streams;
+step_function step_streams, step_use_streams;
 
 // gate.c
-void wait_at_gate(void);
+void wait_at_start_barrier(void);
 int listen_at(const char *path);
-step step_gate, step_launcher, step_send_streams, step_receive_streams;
+step_function step_connect_init, step_in_init, step_send_streams, step_receive_streams;
 
 // confine.c
 void replace_session_keyring(void);
-step step_user, step_bound_capabilities, step_capabilities, step_no_new_privileges, step_seccomp, step_exec;
+step_function step_user, step_bound_capabilities, step_capabilities, step_no_new_privileges, step_seccomp, step_exec;
 
 // pump.c
-step step_supervise, step_connect;
+step_function step_supervise, step_connect;
 
 // capture.c
-step step_capture;
+step_function step_capture;
 
 // log.c
 bool reopen_log(void);
 void log_output(int stream, const char *data, size_t size);
 bool log_has_unfinished_line(void);
 void flush_log(void);
-step step_log, step_rotate_log;
+step_function step_log, step_rotate_log;
 
 // relay.c
-step step_listen, step_relay;
+step_function step_listen, step_shim;

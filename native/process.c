@@ -1,13 +1,15 @@
 // Finds a process by its PID and its start time. The handles that result can never come to mean another process.
 #include "native.h"
 
+#include <linux/sched.h>
+
 enum { START_TIME_FIELD = 22 };
 
-int target = -1, target_folder = -1;
+int target = -1, target_proc = -1;
 
-static long long start_time_in(int folder) {
+static long long read_start_time(int directory) {
   char text[1024] = "";
-  int fd = openat(folder, "stat", O_RDONLY | O_CLOEXEC);
+  int fd = openat(directory, "stat", O_RDONLY | O_CLOEXEC);
   if (fd < 0) return -1;
   ssize_t size = read(fd, text, sizeof text - 1);
   close(fd);
@@ -18,32 +20,76 @@ static long long start_time_in(int folder) {
 }
 
 // The process is older than this call. So if it still has the PID after the handles are made, they are its own.
-int open_process(char **id, int *folder) {
+int open_process(char **id, int *directory) {
   char path[32];
-  pid_t pid = number(id[0]);
+  pid_t pid = parse_int(id[0]);
   snprintf(path, sizeof path, "/proc/%d", pid);
   int process = syscall(SYS_pidfd_open, pid, 0);
-  *folder = process < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  *directory = process < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
   // A PID that a thread has taken gives EINVAL or ENOENT.
-  if (*folder < 0 && errno != ESRCH && errno != ENOENT && errno != EINVAL) fail("cannot open the process %d", pid);
-  if (*folder >= 0 && start_time_in(*folder) == number(id[1])) return process;
+  if (*directory < 0 && errno != ESRCH && errno != ENOENT && errno != EINVAL)
+    fatal_errno("cannot open the process %d", pid);
+  if (*directory >= 0 && read_start_time(*directory) == parse_int(id[1])) return process;
   close(process);
-  close(*folder);
-  return *folder = -1;
+  close(*directory);
+  return *directory = -1;
 }
 
 void step_target(char **args) {
   close(target);
-  close(target_folder);
-  target = open_process(args, &target_folder);
-  if (target < 0) refuse("the process %s is gone", args[0]);
+  close(target_proc);
+  target = open_process(args, &target_proc);
+  if (target < 0) fatal("the process %s is gone", args[0]);
 }
 
 void step_signal(char **args) {
-  int folder, process = open_process(args, &folder);
+  int directory, process = open_process(args, &directory);
   if (process < 0) return;
-  if (syscall(SYS_pidfd_send_signal, process, (int)number(args[2]), NULL, 0) < 0 && errno != ESRCH)
-    fail("cannot signal the process %s", args[0]);
+  if (syscall(SYS_pidfd_send_signal, process, (int)parse_int(args[2]), NULL, 0) < 0 && errno != ESRCH)
+    fatal_errno("cannot signal the process %s", args[0]);
   close(process);
-  close(folder);
+  close(directory);
+}
+
+static int unified = -1, task_files[32];
+static size_t task_file_count;
+
+// Each argument is a cgroup v2 folder, or the `tasks` file of a v1 one.
+void step_cgroups(char **args) {
+  for (; *args && task_file_count < LENGTH(task_files); args++) {
+    int fd = open(*args, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) task_files[task_file_count++] = fd;
+    else unified = MUST(errno == EISDIR ? open(*args, O_PATH | O_CLOEXEC) : -1, "cannot open the cgroup %s", *args);
+  }
+}
+
+pid_t fork_into_cgroups(uint64_t flags) {
+  struct clone_args args = {.flags = flags, .exit_signal = SIGCHLD};
+  if (unified >= 0) {
+    args.flags |= CLONE_INTO_CGROUP;
+    args.cgroup = unified;
+  }
+  pid_t child = MUST(syscall(SYS_clone3, &args, sizeof args), "cannot start a process");
+  for (; task_file_count > 0; close(task_files[--task_file_count]))
+    if (child == 0) MUST(write(task_files[task_file_count - 1], "0", 1), "cannot join a cgroup");
+  if (unified >= 0) close(unified);
+  unified = -1;
+  return child;
+}
+
+// Carries on in a child that belongs to the Pod and not to whoever started us. Replies with its process ID.
+void detach(uint64_t flags) {
+  int parent[2];
+  MUST(pipe2(parent, O_CLOEXEC), "cannot make a pipe");
+  pid_t child = fork_into_cgroups(flags);
+  if (child > 0) {
+    reply("value %d\n", child);
+    _exit(0);
+  }
+  close(parent[1]);
+  // The pipe ends with the parent, whose reply must come before ours.
+  MUST(read(parent[0], &(char){0}, 1), "cannot wait for the parent");
+  close(parent[0]);
+  setsid();
+  MUST(chdir("/"), "cannot enter /");
 }

@@ -8,38 +8,38 @@
 #include <sys/fsuid.h>
 #include <sys/vfs.h>
 
-enum { MOST_LINKS = 40, MOST_RACES = 1000 };
+enum { MAX_LINKS = 40, MAX_RETRIES = 1000 };
 
-struct root root = {.fd = -1, .folder_mode = 0755};
+struct root root = {.fd = -1, .directory_mode = 0755};
 
-int open_in(const struct root *root, const char *path, int flags) {
+int open_in_root(const struct root *root, const char *path, int flags) {
   struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   // The kernel gives up on ".." when anything on the machine is renamed or mounted meanwhile.
-  for (int races = 0;; races++) {
+  for (int retries = 0;; retries++) {
     int fd = syscall(SYS_openat2, root->fd, path, &how, sizeof how);
-    if (fd >= 0 || errno != EAGAIN || races == MOST_RACES) return fd;
+    if (fd >= 0 || errno != EAGAIN || retries == MAX_RETRIES) return fd;
   }
 }
 
 // Opens a folder's own entry, and never what a link there points at.
-int open_child(int folder, const char *name, int flags, uint64_t resolve) {
+int open_child(int directory, const char *name, int flags, uint64_t resolve) {
   struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | resolve};
-  return syscall(SYS_openat2, folder, name, &how, sizeof how);
+  return syscall(SYS_openat2, directory, name, &how, sizeof how);
 }
 
-bool is_on(int fd, long file_system) {
+bool is_on_file_system(int fd, long file_system) {
   struct statfs status;
   return fstatfs(fd, &status) == 0 && status.f_type == file_system;
 }
 
 // A file system that belongs to a user namespace takes new files only from the users that it maps.
-static int create_at(const struct root *root, int folder, const char *name, mode_t mode, dev_t device) {
+static int create_at(const struct root *root, int directory, const char *name, mode_t mode, dev_t device) {
   if (root->uid) {
     prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP);
     setfsgid(root->gid);
     setfsuid(root->uid);
   }
-  int result = S_ISDIR(mode) ? mkdirat(folder, name, mode & 07777) : mknodat(folder, name, mode, device);
+  int result = S_ISDIR(mode) ? mkdirat(directory, name, mode & 07777) : mknodat(directory, name, mode, device);
   int cause = errno;
   if (root->uid) {
     setfsuid(0);
@@ -50,42 +50,42 @@ static int create_at(const struct root *root, int folder, const char *name, mode
   return result;
 }
 
-static int make_following(const struct root *root, const char *path, mode_t type, int links) {
-  int fd = open_in(root, path, O_PATH);
+static int create_following_links(const struct root *root, const char *path, mode_t type, int links) {
+  int fd = open_in_root(root, path, O_PATH);
   if (fd >= 0 || errno != ENOENT || !*path) return fd;
 
-  const char *above = dirname(strdupa(path)), *name = basename(strdupa(path));
-  int folder = make_following(root, above, S_IFDIR, links);
-  if (folder < 0) return -1;
+  const char *parent = dirname(strdupa(path)), *name = basename(strdupa(path));
+  int directory = create_following_links(root, parent, S_IFDIR, links);
+  if (directory < 0) return -1;
   char link[PATH_MAX] = "";
-  if (readlinkat(folder, name, link, sizeof link - 1) > 0) {
+  if (readlinkat(directory, name, link, sizeof link - 1) > 0) {
     // A link that leads nowhere yet: make what it points at.
-    close(folder);
+    close(directory);
     char *next;
-    if (links == MOST_LINKS) return errno = ELOOP, -1;
-    if (asprintf(&next, "%s/%s", *link == '/' ? "" : above, link) < 0) return -1;
-    fd = make_following(root, next, type, links + 1);
+    if (links == MAX_LINKS) return errno = ELOOP, -1;
+    if (asprintf(&next, "%s/%s", *link == '/' ? "" : parent, link) < 0) return -1;
+    fd = create_following_links(root, next, type, links + 1);
     free(next);
     return fd;
   }
-  int made = create_at(root, folder, name, type == S_IFDIR ? type | root->folder_mode : type | 0644, 0);
-  close(folder);
-  return made < 0 && errno != EEXIST ? -1 : open_in(root, path, O_PATH);
+  int made = create_at(root, directory, name, type == S_IFDIR ? type | root->directory_mode : type | 0644, 0);
+  close(directory);
+  return made < 0 && errno != EEXIST ? -1 : open_in_root(root, path, O_PATH);
 }
 
 // Opens a path, after making it as a folder or an empty file if it is missing.
-int make_in(const struct root *root, const char *path, mode_t type) {
-  return make_following(root, path, type, 0);
+int create_in_root(const struct root *root, const char *path, mode_t type) {
+  return create_following_links(root, path, type, 0);
 }
 
 void step_root(char **args) {
   if (root.fd >= 0) close(root.fd);
-  root.fd = MUST(openat(target_folder, args[0], O_PATH | O_DIRECTORY | O_CLOEXEC), "cannot open %s", args[0]);
+  root.fd = MUST(openat(target_proc, args[0], O_PATH | O_DIRECTORY | O_CLOEXEC), "cannot open %s", args[0]);
 }
 
 void step_owner(char **args) {
-  root.uid = number(args[0]);
-  root.gid = number(args[1]);
+  root.uid = parse_int(args[0]);
+  root.gid = parse_int(args[1]);
 }
 
 // Takes an O_PATH descriptor, and closes it.
@@ -93,9 +93,10 @@ static int open_regular(int handle, const char *path, int flags) {
   struct stat status;
   MUST(handle < 0 ? -1 : fstat(handle, &status), "cannot open %s", path);
   // Looked at before it is opened, as merely opening a device or a FIFO has effects.
-  if (!S_ISREG(status.st_mode)) refuse("%s is not a regular file", path);
+  if (!S_ISREG(status.st_mode)) fatal("%s is not a regular file", path);
   // These are read with the host's rights, and before any of them is masked.
-  if (is_on(handle, PROC_SUPER_MAGIC) || is_on(handle, SYSFS_MAGIC)) refuse("%s leads into /proc or /sys", path);
+  if (is_on_file_system(handle, PROC_SUPER_MAGIC) || is_on_file_system(handle, SYSFS_MAGIC))
+    fatal("%s leads into /proc or /sys", path);
 
   char again[32];
   snprintf(again, sizeof again, "/proc/self/fd/%d", handle);
@@ -106,7 +107,7 @@ static int open_regular(int handle, const char *path, int flags) {
 
 void step_read(char **args) {
   const char *path = args[0];
-  int handle = open_in(&root, path, O_PATH);
+  int handle = open_in_root(&root, path, O_PATH);
   if (handle < 0 && (errno == ENOENT || errno == ENOTDIR)) return reply("value \n");
   int fd = open_regular(handle, path, O_RDONLY);
   reply_with_file(fd, path);
@@ -117,27 +118,27 @@ void step_read(char **args) {
 void step_lock(char **args) {
   const char *path = args[0];
   // NFS locks only a file that is open for writing.
-  int fd = open_regular(make_in(&root, path, S_IFREG), path, O_RDWR);
+  int fd = open_regular(create_in_root(&root, path, S_IFREG), path, O_RDWR);
   bool taken = flock(fd, LOCK_EX | LOCK_NB) == 0;
-  if (!taken && errno != EWOULDBLOCK) fail("cannot lock %s", path);
+  if (!taken && errno != EWOULDBLOCK) fatal_errno("cannot lock %s", path);
   reply("value %s\n", taken ? "taken" : "busy");
 }
 
-void step_folder(char **args) {
-  close(MUST(make_in(&root, args[0], S_IFDIR), "cannot make the folder %s", args[0]));
+void step_mkdir(char **args) {
+  close(MUST(create_in_root(&root, args[0], S_IFDIR), "cannot make the folder %s", args[0]));
 }
 
 void step_device(char **args) {
   const char *path = args[0], *name = basename(strdupa(path));
-  int folder = MUST(make_in(&root, dirname(strdupa(path)), S_IFDIR), "cannot make the device %s", path);
-  if (create_at(&root, folder, name, number(args[1]), number(args[2])) == 0)
-    MUST(fchownat(folder, name, number(args[3]), number(args[4]), AT_SYMLINK_NOFOLLOW), "cannot own %s", path);
-  else if (errno != EEXIST || !has_flag(args[5], "optional")) fail("cannot make the device %s", path);
-  close(folder);
+  int directory = MUST(create_in_root(&root, dirname(strdupa(path)), S_IFDIR), "cannot make the device %s", path);
+  if (create_at(&root, directory, name, parse_int(args[1]), parse_int(args[2])) == 0)
+    MUST(fchownat(directory, name, parse_int(args[3]), parse_int(args[4]), AT_SYMLINK_NOFOLLOW), "cannot own %s", path);
+  else if (errno != EEXIST || !has_flag(args[5], "optional")) fatal_errno("cannot make the device %s", path);
+  close(directory);
 }
 
 void step_chdir(char **args) {
-  int fd = open_in(&root, args[0], O_PATH | O_DIRECTORY);
+  int fd = open_in_root(&root, args[0], O_PATH | O_DIRECTORY);
   MUST(fd < 0 ? -1 : fchdir(fd), "cannot enter the folder %s", args[0]);
   close(fd);
 }

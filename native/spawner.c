@@ -13,7 +13,7 @@ static bool read_header(int connection) {
 }
 
 // The arguments lie one after the other in memory, which is where `ps` reads them.
-static void take_role(char **argv) {
+static void set_role_argument(char **argv) {
   char *end = argv[1];
   for (char **word = argv + 1; *word; word++) end = strchr(*word, '\0');
   memset(argv[1], 0, end - argv[1]);
@@ -24,26 +24,26 @@ static void take_role(char **argv) {
 void serve_forks(char **argv) {
   const char *path = argv[2];
   unlink(path);
-  int listener = listen_at(path), nothing = MUST(open("/dev/null", O_RDWR | O_CLOEXEC), "cannot open /dev/null");
+  int listener = listen_at(path), dev_null = MUST(open("/dev/null", O_RDWR | O_CLOEXEC), "cannot open /dev/null");
   MUST(listen(listener, SOMAXCONN), "cannot listen at %s", path);
   signal(SIGCHLD, SIG_IGN);
   reply("done\n");
 
   for (bool streams_given = false;;) {
-    for (int i = 0; i < 3 && !streams_given; i++) dup2(nothing, i);
+    for (int i = 0; i < 3 && !streams_given; i++) dup2(dev_null, i);
     struct pollfd watched[] = {{control, POLLIN, 0}, {listener, POLLIN, 0}};
     poll(watched, LENGTH(watched), -1);
     if (watched[0].revents) _exit(unlink(path) < 0);
     int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    bool whole = read_header(connection);
-    streams_given = whole && header.descriptor < control;
+    bool has_header = read_header(connection);
+    streams_given = has_header && header.descriptor < control;
     if (streams_given) dup2(connection, header.descriptor);
-    pid_t child = whole && !streams_given ? fork() : 1;
+    pid_t child = has_header && !streams_given ? fork() : 1;
     if (child == 0) {
       dup2(connection, control);
       syscall(SYS_close_range, control + 1, ~0U, 0);
       signal(SIGCHLD, SIG_DFL);
-      return take_role(argv);
+      return set_role_argument(argv);
     }
     if (child < 0) dprintf(connection, "error cannot start a process: %s\n", strerror(errno));
     close(connection);

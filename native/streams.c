@@ -9,21 +9,21 @@ static int duplicate(int fd) {
 }
 
 static void open_terminal(bool input, bool console) {
-  int folder = MUST(open_in(&root, "/dev/pts", O_PATH | O_DIRECTORY), "cannot open /dev/pts");
-  if (!is_on(folder, DEVPTS_SUPER_MAGIC)) refuse("/dev/pts is not a devpts");
+  int directory = MUST(open_in_root(&root, "/dev/pts", O_PATH | O_DIRECTORY), "cannot open /dev/pts");
+  if (!is_on_file_system(directory, DEVPTS_SUPER_MAGIC)) fatal("/dev/pts is not a devpts");
   // A container that may mount could cover ptmx with a file of its own, whose answers to these calls we would trust.
-  int master = MUST(open_child(folder, "ptmx", O_RDWR | O_NOCTTY, RESOLVE_NO_XDEV), "cannot open /dev/pts/ptmx");
+  int master = MUST(open_child(directory, "ptmx", O_RDWR | O_NOCTTY, RESOLVE_NO_XDEV), "cannot open /dev/pts/ptmx");
   MUST(ioctl(master, TIOCSPTLCK, &(int){0}), "cannot unlock the terminal");
   int slave = MUST(ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "cannot open the terminal");
-  close(folder);
+  close(directory);
   for (int i = 0; i < 3; i++) streams.inner[i] = duplicate(slave);
   streams.outer[0] = input ? duplicate(master) : -1;
   streams.outer[1] = master;
   streams.terminal = true;
   if (console) {
     // The slave stays open here: an init closes and reopens its console, and the master would report each as the end.
-    int place = MUST(make_in(&root, "/dev/console", S_IFREG), "cannot make /dev/console");
-    bind_descriptor(slave, place, "/dev/console");
+    int destination = MUST(create_in_root(&root, "/dev/console", S_IFREG), "cannot make /dev/console");
+    bind_descriptor(slave, destination, "/dev/console");
   } else close(slave);
 }
 
@@ -44,7 +44,7 @@ void step_streams(char **args) {
   if (has_flag(flags, "terminal")) open_terminal(has_flag(flags, "stdin"), has_flag(flags, "console"));
   else open_pipes(has_flag(flags, "stdin"));
   for (int i = 0; i < 3; i++) {
-    MUST(fchown(streams.inner[i], number(args[1]), number(args[2])), "cannot give the streams to their user");
+    MUST(fchown(streams.inner[i], parse_int(args[1]), parse_int(args[2])), "cannot give the streams to their user");
     if (streams.outer[i] >= 0) fcntl(streams.outer[i], F_SETFL, O_NONBLOCK);
   }
 }

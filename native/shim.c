@@ -4,13 +4,13 @@
 
 #include <sys/time.h>
 
-enum { MOST_CLIENTS = 96, UNFINISHED_LINE_MS = 100, MOST_LAST_READS = 64, WAITER = 3 };
+enum { MAX_CLIENTS = 96, UNFINISHED_LINE_MS = 100, MAX_FINAL_READS = 64, WAITER = 3 };
 
 static struct client {
   int fd;
   int stream;  // 0 to 2, or WAITER
   size_t sent; // of its stream's chunk
-} clients[MOST_CLIENTS];
+} clients[MAX_CLIENTS];
 static int client_count, listener = -1;
 
 // The last piece read for each stream. The next is read only when this one is passed on, which is the back-pressure.
@@ -30,7 +30,7 @@ static void close_stream(int stream) {
   streams.outer[stream] = -1;
 }
 
-static void drop(struct client *client) {
+static void drop_client(struct client *client) {
   close(client->fd);
   *client = clients[--client_count];
 }
@@ -39,9 +39,9 @@ static void accept_client(void) {
   static const char *const ROLES[] = {"stdin\n", "stdout\n", "stderr\n", "wait\n"};
   int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
   if (fd < 0) return;
-  struct timeval patience = {.tv_sec = 2};
-  setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  struct timeval timeout = {.tv_sec = 2};
+  setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+  setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
   char request[64] = "";
   if (read(fd, request, sizeof request - 1) <= 0) return (void)close(fd);
 
@@ -49,7 +49,7 @@ static void accept_client(void) {
   while (role <= WAITER && strcmp(request, ROLES[role])) role++;
   const char *problem = NULL;
   // Attached clients can't take the last place, which lxpod needs to wait for the container.
-  if (role <= WAITER && client_count >= MOST_CLIENTS - (role != WAITER)) problem = "too many clients are attached";
+  if (role <= WAITER && client_count >= MAX_CLIENTS - (role != WAITER)) problem = "too many clients are attached";
   if (!strcmp(request, "reopen\n") && !reopen_log()) problem = strerror(errno);
   resize_terminal(request);
   dprintf(fd, problem ? "error %s\n" : "done\n", problem);
@@ -61,7 +61,7 @@ static bool is_behind(const struct client *client) {
   return client->stream > 0 && client->stream < WAITER && client->sent < chunks[client->stream].size;
 }
 
-static bool is_passed_on(int stream) {
+static bool is_delivered(int stream) {
   for (int i = 0; i < client_count; i++)
     if (clients[i].stream == stream && is_behind(&clients[i])) return false;
   return true;
@@ -106,7 +106,7 @@ static void write_input(void) {
   if (size < 0 || (input_sent += size) == chunks[0].size) chunks[0].size = input_sent = 0;
 }
 
-static struct pollfd interest(const struct client *client) {
+static struct pollfd poll_request(const struct client *client) {
   if (client->stream == 0) return (struct pollfd){chunks[0].size > 0 ? -1 : client->fd, POLLIN, 0};
   return (struct pollfd){client->fd, is_behind(client) ? POLLOUT : 0, 0};
 }
@@ -114,17 +114,17 @@ static struct pollfd interest(const struct client *client) {
 // Returns false once the container has ended.
 static bool serve(void) {
   enum { TARGET = 3, LISTENER, CLIENTS };
-  struct pollfd watched[CLIENTS + MOST_CLIENTS] = {[TARGET] = {target, POLLIN, 0}, [LISTENER] = {listener, POLLIN, 0}};
+  struct pollfd watched[CLIENTS + MAX_CLIENTS] = {[TARGET] = {target, POLLIN, 0}, [LISTENER] = {listener, POLLIN, 0}};
   watched[0] = (struct pollfd){chunks[0].size > 0 ? streams.outer[0] : -1, POLLOUT, 0};
-  for (int i = 1; i < 3; i++) watched[i] = (struct pollfd){is_passed_on(i) ? streams.outer[i] : -1, POLLIN, 0};
-  for (int i = 0; i < client_count; i++) watched[CLIENTS + i] = interest(&clients[i]);
+  for (int i = 1; i < 3; i++) watched[i] = (struct pollfd){is_delivered(i) ? streams.outer[i] : -1, POLLIN, 0};
+  for (int i = 0; i < client_count; i++) watched[CLIENTS + i] = poll_request(&clients[i]);
   if (poll(watched, CLIENTS + client_count, log_has_unfinished_line() ? UNFINISHED_LINE_MS : -1) == 0) flush_log();
 
   for (int i = client_count - 1; i >= 0; i--) {
     struct client *client = &clients[i];
     if (!watched[CLIENTS + i].revents) continue;
     if (!(client->stream == 0 ? read_input(client) : is_behind(client) && send_output(client, MSG_DONTWAIT)))
-      drop(client);
+      drop_client(client);
   }
   if (watched[0].revents) write_input();
   for (int i = 1; i < 3; i++)
@@ -134,15 +134,15 @@ static bool serve(void) {
 }
 
 // A client that takes nothing for two seconds is given up, so that it can't keep the container's end from being told.
-static void catch_clients_up(void) {
+static void flush_clients(void) {
   for (int i = client_count - 1; i >= 0; i--) {
-    bool well = true;
-    while (well && is_behind(&clients[i])) well = send_output(&clients[i], 0);
-    if (!well) drop(&clients[i]);
+    bool ok = true;
+    while (ok && is_behind(&clients[i])) ok = send_output(&clients[i], 0);
+    if (!ok) drop_client(&clients[i]);
   }
 }
 
-void step_relay(char **args) {
+void step_shim(char **args) {
   input_once = has_flag(args[0], "stdin-once");
   detach(0);
   signal(SIGTERM, SIG_IGN);
@@ -155,8 +155,8 @@ void step_relay(char **args) {
   // Bounded, as a process in a shared PID namespace can outlive the container and go on writing.
   for (int stream = 1; stream < 3; stream++) {
     int reads = 0;
-    do catch_clients_up();
-    while (reads++ < MOST_LAST_READS && read_output(stream));
+    do flush_clients();
+    while (reads++ < MAX_FINAL_READS && read_output(stream));
   }
   flush_log();
   _exit(0);

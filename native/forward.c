@@ -12,44 +12,44 @@ enum { LINGER_MS = 1000 };
 struct flow {
   int from, to;
   size_t start, end;
-  long owed; // Bytes that the command itself wrote, and that must get through however long it takes.
+  long must_deliver; // Bytes that the command itself wrote, and that must get through however long it takes.
   char data[1 << 16];
 };
 
 static struct flow flows[3];
 
-static void begin(struct flow *flow, int from, int to) {
+static void open_flow(struct flow *flow, int from, int to) {
   flow->from = to < 0 ? -1 : from;
   flow->to = to;
   fcntl(to, F_SETFL, O_NONBLOCK);
 }
 
-static void finish(struct flow *flow) {
+static void close_flow(struct flow *flow) {
   shutdown(flow->to, SHUT_WR);
   close(flow->to);
   close(flow->from);
   flow->from = -1;
-  flow->start = flow->end = flow->owed = 0;
+  flow->start = flow->end = flow->must_deliver = 0;
 }
 
-static struct pollfd interest(const struct flow *flow) {
+static struct pollfd poll_request(const struct flow *flow) {
   return flow->start < flow->end ? (struct pollfd){flow->to, POLLOUT, 0} : (struct pollfd){flow->from, POLLIN, 0};
 }
 
 // Returns false if the flow broke, as opposed to ending.
-static bool advance(struct flow *flow) {
+static bool copy_some(struct flow *flow) {
   if (flow->start == flow->end) {
     ssize_t size = read(flow->from, flow->data, sizeof flow->data);
     if (size < 0 && errno == EAGAIN) return true;
-    if (size <= 0) return finish(flow), size == 0;
+    if (size <= 0) return close_flow(flow), size == 0;
     flow->start = 0;
     flow->end = size;
   }
   ssize_t size = write(flow->to, flow->data + flow->start, flow->end - flow->start);
-  if (size < 0 && errno != EAGAIN) return finish(flow), false;
+  if (size < 0 && errno != EAGAIN) return close_flow(flow), false;
   if (size < 0) return true;
   flow->start += size;
-  flow->owed -= size;
+  flow->must_deliver -= size;
   return true;
 }
 
@@ -69,24 +69,27 @@ static void read_requests(pid_t command) {
 }
 
 static bool has_output_left(const struct flow *flow, bool lingering) {
-  return flow->from >= 0 && (lingering || flow->owed > 0);
+  return flow->from >= 0 && (lingering || flow->must_deliver > 0);
 }
 
 static _Noreturn void supervise(pid_t command) {
   int ended = MUST(syscall(SYS_pidfd_open, command, 0), "cannot watch the command"), status = 0;
   long deadline = 0;
-  begin(&flows[0], STDIN_FILENO, streams.outer[0]);
-  for (int i = 1; i < 3; i++) begin(&flows[i], streams.outer[i], i);
+  open_flow(&flows[0], STDIN_FILENO, streams.outer[0]);
+  for (int i = 1; i < 3; i++) open_flow(&flows[i], streams.outer[i], i);
   reply("done\n");
 
   for (;;) {
     long left = deadline - now_ms();
     if (!command && !has_output_left(&flows[1], left > 0) && !has_output_left(&flows[2], left > 0)) break;
-    struct pollfd watched[] = {
-        interest(&flows[0]), interest(&flows[1]), interest(&flows[2]), {control, POLLIN, 0}, {ended, POLLIN, 0}};
+    struct pollfd watched[] = {poll_request(&flows[0]),
+                               poll_request(&flows[1]),
+                               poll_request(&flows[2]),
+                               {control, POLLIN, 0},
+                               {ended, POLLIN, 0}};
     poll(watched, LENGTH(watched) - !command, !command && left > 0 ? left : -1);
     for (int i = 0; i < 3; i++)
-      if (watched[i].revents) advance(&flows[i]);
+      if (watched[i].revents) copy_some(&flows[i]);
     if (watched[3].revents) read_requests(command);
     if (watched[4].revents) {
       waitpid(command, &status, 0);
@@ -95,14 +98,14 @@ static _Noreturn void supervise(pid_t command) {
       for (int i = 1; i < 3; i++) {
         int unread = 0;
         ioctl(flows[i].from, FIONREAD, &unread);
-        flows[i].owed = unread + flows[i].end - flows[i].start;
+        flows[i].must_deliver = unread + flows[i].end - flows[i].start;
       }
     }
   }
   reply_with_status(status);
   for (int i = 0; i < 3; i++) close(i);
   // lxpod may still send a size. If that write failed, it would drop the socket with the status unread.
-  for (char unheeded[256]; read(control, unheeded, sizeof unheeded) > 0;) continue;
+  for (char ignored[256]; read(control, ignored, sizeof ignored) > 0;) continue;
   _exit(0);
 }
 
@@ -129,7 +132,7 @@ static int dial(const void *address, socklen_t size) {
 }
 
 void step_connect(char **args) {
-  in_port_t port = htons(number(args[0]));
+  in_port_t port = htons(parse_int(args[0]));
   struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = port, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
   int connection = dial(&four, sizeof four), cause = errno;
@@ -137,15 +140,15 @@ void step_connect(char **args) {
   errno = cause;
   MUST(connection, "cannot connect to port %s in the Pod", args[0]);
   setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-  begin(&flows[0], STDIN_FILENO, dup(connection));
-  begin(&flows[1], connection, STDOUT_FILENO);
+  open_flow(&flows[0], STDIN_FILENO, dup(connection));
+  open_flow(&flows[1], connection, STDOUT_FILENO);
   reply("done\n");
 
   while (flows[0].from >= 0 || flows[1].from >= 0) {
-    struct pollfd watched[] = {interest(&flows[0]), interest(&flows[1]), {control, POLLIN, 0}};
+    struct pollfd watched[] = {poll_request(&flows[0]), poll_request(&flows[1]), {control, POLLIN, 0}};
     poll(watched, LENGTH(watched), -1);
-    if (watched[0].revents) advance(&flows[0]);
-    if (watched[2].revents || (watched[1].revents && !advance(&flows[1]))) _exit(1);
+    if (watched[0].revents) copy_some(&flows[0]);
+    if (watched[2].revents || (watched[1].revents && !copy_some(&flows[1]))) _exit(1);
   }
   _exit(0);
 }

@@ -13,10 +13,10 @@ void step_detach(char **args) {
 
 // The kernel gives every process of the maker's user ID all capabilities in the new namespace, so root must not be it.
 void step_new_user_namespace(char **args) {
-  uid_t maker = number(args[0]);
+  uid_t creator = parse_int(args[0]);
   // With its capabilities kept, the maker passes hosts that allow no user namespaces to ordinary users.
   MUST(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "cannot keep capabilities");
-  MUST(setgroups(0, NULL) ?: setresgid(maker, maker, maker) ?: setresuid(maker, maker, maker), "cannot change user");
+  MUST(setgroups(0, NULL) ?: setresgid(creator, creator, creator) ?: setresuid(creator, creator, creator), "cannot change user");
   MUST(unshare(CLONE_NEWUSER), "cannot make a user namespace");
   prctl(PR_SET_DUMPABLE, 0);
 }
@@ -35,7 +35,7 @@ static void quit(int signal) {
 }
 
 // A container that may trace its neighbours gains nothing by taking this process over: it has no files and no rights.
-void step_hold(char **args) {
+void step_pause(char **args) {
   if (*args[0]) step_user((char *[]){args[0], args[0], NULL});
   step_capabilities((char *[]){"0", "0"});
   step_no_new_privileges(NULL);
