@@ -1,10 +1,10 @@
-// Runs a program whose streams are files in memory, so that lxpod needs no socket for each.
+// Runs a program with its input and output in memory files, which saves lxpod a socket for each stream.
 #include "native.h"
 
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-// Returns in a child, which takes the remaining steps. The parent stays to say how that has ended.
+// Returns in a child, which runs the remaining steps. The parent waits, and replies with the exit code and the output.
 void step_capture(char **args) {
   int files[3], report[2], status;
   for (int i = 0; i < 3; i++) files[i] = MUST(memfd_create("stream", MFD_CLOEXEC), "cannot make a file in memory");
@@ -26,7 +26,7 @@ void step_capture(char **args) {
   struct pollfd watched[] = {{control, POLLIN, 0}, {ended, POLLIN, 0}};
   while (!watched[0].revents && !watched[1].revents) poll(watched, LENGTH(watched), -1);
   if (watched[0].revents) {
-    kill(-command, SIGKILL); // With its process group: a CNI plugin runs further ones.
+    kill(-command, SIGKILL); // The whole process group, as a CNI plugin starts other plugins.
     _exit(1);
   }
   waitpid(command, &status, 0);

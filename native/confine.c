@@ -1,4 +1,4 @@
-// The last steps before a command runs. A container's first process and an exec into it take the same ones.
+// The last steps before a command runs: user, capabilities, seccomp and exec. Init and the exec helper share them.
 #include "native.h"
 
 #include <grp.h>
@@ -29,14 +29,14 @@ void step_bound_capabilities(char **args) {
     if (!(kept >> capability & 1)) MUST(prctl(PR_CAPBSET_DROP, capability), "cannot drop a capability");
 }
 
-// A container must not get the keys of whoever started lxpod. In a user namespace the quota of keys may be spent, but
-// by then liblxc, or an earlier call as the host's root, has replaced the caller's keyring.
+// Keeps a container from inheriting lxpod's session keyring. EDQUOT is harmless: it occurs only in a user namespace,
+// and by then liblxc, or an earlier call as the host's root, has already replaced the keyring.
 void replace_session_keyring(void) {
   if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS && errno != EDQUOT)
     fatal_errno("cannot make a session keyring");
 }
 
-// Best-effort: if the hard limit may not be raised, the soft one goes up to it.
+// Best-effort: if the hard limit may not be raised, the soft limit is raised to it.
 static void raise_open_files_limit(void) {
   struct rlimit limit = {OPEN_FILES, OPEN_FILES};
   if (setrlimit(RLIMIT_NOFILE, &limit) == 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0) return;
@@ -76,7 +76,7 @@ void step_no_new_privileges(char **args) {
   MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot set no_new_privs");
 }
 
-// Keeps a filter for step_exec to load. After the flags come four numbers for each instruction.
+// Stores a filter for step_exec to load. The arguments are the flags, then four numbers for each BPF instruction.
 void step_seccomp(char **args) {
   size_t length = count_words(args + 1) / 4;
   if (filter_count == MAX_FILTERS || length > BPF_MAXINSNS) fatal("the seccomp profile is too large");
@@ -90,7 +90,7 @@ void step_seccomp(char **args) {
 
 // Resets what an exec would inherit. Only the streams stay open, and the control socket until the exec succeeds.
 static void reset_inherited_state(void) {
-  // All zeros are SIG_DFL and the empty set. libc's wrappers would skip the signals that it keeps for itself.
+  // Zeros mean SIG_DFL and the empty set. These are raw system calls, because libc skips its own reserved signals.
   static const uint64_t ZEROS[4];
   for (int signal_number = 1; signal_number < NSIG; signal_number++)
     if (signal_number != SIGKILL && signal_number != SIGSTOP)
@@ -108,11 +108,11 @@ static void load_filters(void) {
     MUST(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, each->flags, &each->program), "cannot load the seccomp filter");
 }
 
-// The arguments are the number of variables, the variables, and the command. Unlike execvp, it never hands a file that
-// the kernel can't run to a shell.
+// The arguments are the number of environment variables, the variables, and the command. It searches PATH as execvp
+// does, but never falls back to a shell for a file that the kernel can't execute.
 void step_exec(char **args) {
   size_t variables = parse_int(args[0]);
-  if (variables + 1 >= count_words(args)) fatal("there is no command to run");
+  if (variables >= count_words(args + 1)) fatal("there is no command to run");
   char **command = args + 1 + variables;
   environ = memmove(args, args + 1, variables * sizeof *args);
   environ[variables] = NULL;

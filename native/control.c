@@ -1,10 +1,11 @@
-// The control socket. Requests are a 32-bit length and words that end with NUL; replies are lines. An error is the
-// last reply, and runs to the end of the stream.
+// The control socket's protocol. A request is a 32-bit length, followed by that many bytes of NUL-terminated words. The
+// words form steps: a count of words, then the step's name and its arguments. Replies are lines: `value TEXT` from a
+// step, then `done`. `error TEXT` is always the last reply, and its text runs to the end of the stream.
 #include "native.h"
 
 #include <stdarg.h>
 
-enum { MAX_FILE_BYTES = 8 << 20 };
+enum { MAX_FILE_BYTES = 8 << 20, MAX_REQUEST_BYTES = 256 << 20 };
 
 int control = 3;
 
@@ -54,11 +55,12 @@ void fatal(const char *format, ...) {
   report(format, args, "");
 }
 
-// Returns NULL at the end of the stream. The words stay valid for good, so steps may keep them.
+// Replies with an exit code as a shell would report it.
 void reply_with_status(int status) {
   reply("value %d\n", WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
+// Replies with the whole content of a file, in hexadecimal.
 void reply_with_file(int fd, const char *name) {
   off_t end = MUST(lseek(fd, 0, SEEK_END), "cannot read %s", name);
   if (end > MAX_FILE_BYTES) fatal("%s is larger than %d MiB", name, MAX_FILE_BYTES >> 20);
@@ -72,11 +74,14 @@ void reply_with_file(int fd, const char *name) {
   reply("\n");
 }
 
+// Reads one request, or returns NULL at the end of the stream. The words are never freed, so steps may keep them.
 char **receive_words(void) {
   uint32_t size;
   if (!read_all(control, &size, sizeof size)) return NULL;
-  char *text = calloc((size_t)size + 1, 1);
-  if (!text || !read_all(control, text, size)) return NULL;
+  if (size > MAX_REQUEST_BYTES) fatal("a request is larger than %d MiB", MAX_REQUEST_BYTES >> 20);
+  char *text = calloc(size + 1, 1);
+  if (!text) fatal_errno("cannot read a request");
+  if (!read_all(control, text, size)) return NULL;
   size_t count = 0;
   for (char *word = text; word < text + size; word += strlen(word) + 1) count++;
   char **words = calloc(count + 1, sizeof *words);
@@ -85,6 +90,31 @@ char **receive_words(void) {
   return words;
 }
 
+static void run_step(char **words, long long count, const struct step *step) {
+  if (count - 1 < step->min_args) fatal("the step %s lacks arguments", words[0]);
+  // The next step's first word makes way for the NULL that ends this step's arguments.
+  char *next = words[count];
+  words[count] = NULL;
+  step->run(words + 1);
+  words[count] = next;
+}
+
+// Runs the steps of one request in order, looking each up in `steps` by its name.
+void run_steps(char **words, const struct step *steps, size_t step_count) {
+  while (*words) {
+    long long count = parse_int(*words++);
+    if (count < 1) fatal("a step is empty");
+    for (long long i = 0; i < count; i++)
+      if (!words[i]) fatal("a step is cut short");
+    const struct step *step = steps;
+    while (step < steps + step_count && strcmp(step->name, words[0])) step++;
+    if (step == steps + step_count) fatal("unknown step %s", words[0]);
+    run_step(words, count, step);
+    words += count;
+  }
+}
+
+// Sends a request to a container's init process.
 void send_words(int fd, char **words) {
   uint32_t size = 0;
   for (char **word = words; *word; word++) size += strlen(*word) + 1;
@@ -96,7 +126,8 @@ void send_words(int fd, char **words) {
   free(message);
 }
 
-// Waits for another process to finish its steps, and makes its error ours. An exec closes the socket with no reply.
+// Waits for another process to finish its steps. If it reports an error, passes the error on and exits. A successful
+// exec closes the socket without a reply.
 void await_reply(int fd) {
   char text[4096];
   ssize_t size = read(fd, text, sizeof text);
@@ -113,7 +144,7 @@ long long parse_int(const char *text) {
   return value;
 }
 
-// Flags are words with commas between them.
+// Whether a comma-separated list contains the flag.
 bool has_flag(const char *flags, const char *flag) {
   while (*flags) {
     size_t size = strcspn(flags, ",");

@@ -1,4 +1,5 @@
-// Copies between our own streams and a command's or a connection's. A side that is full holds its source up.
+// Forwards this process's standard streams: to a command for exec, or to a TCP port for port-forward. When a
+// destination is full, its source is not read, which gives backpressure.
 #include "native.h"
 
 #include <netinet/in.h>
@@ -6,13 +7,13 @@
 #include <sys/wait.h>
 #include <time.h>
 
-// How long a command's children may go on writing once it has ended.
+// How long a command's children may keep writing after it has exited.
 enum { LINGER_MS = 1000 };
 
 struct flow {
   int from, to;
   size_t start, end;
-  long must_deliver; // Bytes that the command itself wrote, and that must get through however long it takes.
+  long must_deliver; // Bytes written before the command exited. LINGER_MS does not apply to them.
   char data[1 << 16];
 };
 
@@ -36,7 +37,7 @@ static struct pollfd poll_request(const struct flow *flow) {
   return flow->start < flow->end ? (struct pollfd){flow->to, POLLOUT, 0} : (struct pollfd){flow->from, POLLIN, 0};
 }
 
-// Returns false if the flow broke, as opposed to ending.
+// Returns false on an error. The end of the input is not an error.
 static bool copy_some(struct flow *flow) {
   if (flow->start == flow->end) {
     ssize_t size = read(flow->from, flow->data, sizeof flow->data);
@@ -104,12 +105,13 @@ static _Noreturn void supervise(pid_t command) {
   }
   reply_with_status(status);
   for (int i = 0; i < 3; i++) close(i);
-  // lxpod may still send a size. If that write failed, it would drop the socket with the status unread.
+  // Keep reading until lxpod closes the socket. If a late `resize` failed to send, lxpod would drop the socket without
+  // reading the exit code.
   for (char ignored[256]; read(control, ignored, sizeof ignored) > 0;) continue;
   _exit(0);
 }
 
-// Returns in a child, which takes the remaining steps. The parent stays outside the container and serves its streams.
+// Returns in a child, which runs the remaining steps. The parent stays outside the container and forwards the streams.
 void step_supervise(char **args) {
   (void)args;
   int report[2];

@@ -1,5 +1,6 @@
-// The gate. liblxc starts the launcher as a container's first process, and it runs nothing until the starter connects
-// from outside and tells it what to become. The gate opens once: the starter removes its socket.
+// A container's init process and its start barrier, which does the job of runc's exec FIFO. liblxc starts this program
+// as PID 1, and it waits on a socket inside the container. The shim connects from outside, unlinks the socket so that
+// nothing else can, and sends the steps that end in the container's command.
 #include "native.h"
 
 #define START_BARRIER "/dev/.lxpod-gate"
@@ -28,9 +29,9 @@ void wait_at_start_barrier(void) {
   int listener = listen_at(START_BARRIER);
   if (poll(&(struct pollfd){listener, POLLIN, 0}, 1, INIT_TIMEOUT_MS) < 1)
     fatal("this container belongs to lxpod, which alone can start it");
-  // Above the streams, in case liblxc left one of them closed.
-  int connection = MUST(accept4(listener, NULL, NULL, SOCK_CLOEXEC), "cannot open the gate");
-  control = MUST(fcntl(connection, F_DUPFD_CLOEXEC, 3), "cannot open the gate");
+  // Keep the socket off descriptors 0 to 2, which are free if liblxc left a standard stream closed.
+  int connection = MUST(accept4(listener, NULL, NULL, SOCK_CLOEXEC), "cannot pass the start barrier");
+  control = MUST(fcntl(connection, F_DUPFD_CLOEXEC, 3), "cannot pass the start barrier");
   close(connection);
   close(listener);
 }
@@ -43,7 +44,7 @@ void step_connect_init(char **args) {
     if (waited == CONNECT_TIMEOUT_MS) fatal_errno("cannot reach the container's first process");
     if (poll(&(struct pollfd){target, POLLIN, 0}, 1, 1) > 0) fatal("the container's first process ended too early");
   }
-  MUST(unlink(START_BARRIER), "cannot close the gate");
+  MUST(unlink(START_BARRIER), "cannot remove the start barrier");
 }
 
 void step_in_init(char **words) {
@@ -51,6 +52,7 @@ void step_in_init(char **words) {
   await_reply(init_socket);
 }
 
+// A one-byte message that carries descriptors (SCM_RIGHTS).
 struct fd_message {
   struct msghdr message;
   struct iovec data;
@@ -58,34 +60,33 @@ struct fd_message {
   _Alignas(struct cmsghdr) char files[CMSG_SPACE(MAX_FILES * sizeof(int))];
 };
 
-static struct cmsghdr *init_fd_message(struct fd_message *fd_message, size_t count) {
-  *fd_message = (struct fd_message){.data = {&fd_message->byte, 1}};
-  fd_message->message =
-      (struct msghdr){.msg_iov = &fd_message->data, .msg_iovlen = 1, .msg_control = fd_message->files};
-  fd_message->message.msg_controllen = CMSG_SPACE(count * sizeof(int));
-  return CMSG_FIRSTHDR(&fd_message->message);
+static struct cmsghdr *init_fd_message(struct fd_message *buffer, size_t count) {
+  *buffer = (struct fd_message){.data = {&buffer->byte, 1}};
+  buffer->message = (struct msghdr){.msg_iov = &buffer->data, .msg_iovlen = 1, .msg_control = buffer->files};
+  buffer->message.msg_controllen = CMSG_SPACE(count * sizeof(int));
+  return CMSG_FIRSTHDR(&buffer->message);
 }
 
-// Hands the launcher its streams, and the user namespace if there is one.
+// Passes init the descriptors of its streams, and of the user namespace if there is one.
 void step_send_streams(char **args) {
   (void)args;
   int files[MAX_FILES] = {streams.inner[0], streams.inner[1], streams.inner[2], user_namespace};
   size_t count = user_namespace < 0 ? 3 : 4;
-  struct fd_message fd_message;
-  struct cmsghdr *header = init_fd_message(&fd_message, count);
+  struct fd_message buffer;
+  struct cmsghdr *header = init_fd_message(&buffer, count);
   *header = (struct cmsghdr){CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   memcpy(CMSG_DATA(header), files, count * sizeof(int));
   send_words(init_socket, (char *[]){"1", "receive-streams", NULL});
-  MUST(sendmsg(init_socket, &fd_message.message, 0), "the container's first process is gone");
+  MUST(sendmsg(init_socket, &buffer.message, 0), "the container's first process is gone");
   await_reply(init_socket);
   close_inner_streams();
 }
 
 void step_receive_streams(char **args) {
   (void)args;
-  struct fd_message fd_message;
-  struct cmsghdr *header = init_fd_message(&fd_message, MAX_FILES);
-  MUST(recvmsg(control, &fd_message.message, MSG_CMSG_CLOEXEC), "cannot receive the streams");
+  struct fd_message buffer;
+  struct cmsghdr *header = init_fd_message(&buffer, MAX_FILES);
+  MUST(recvmsg(control, &buffer.message, MSG_CMSG_CLOEXEC), "cannot receive the streams");
   if (header->cmsg_len < CMSG_LEN(sizeof streams.inner)) fatal("the container may not receive its streams");
   int files[MAX_FILES] = {-1, -1, -1, -1};
   memcpy(files, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));

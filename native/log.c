@@ -1,4 +1,5 @@
-// Writes output in CRI's log format: time, stream, F for a line's end or P for a part of one, and the text.
+// Writes and rotates a container's log. Each entry is in CRI's format: the time, the stream, F for the end of a line or
+// P for a partial line, and the text.
 #include "native.h"
 
 #include <limits.h>
@@ -9,7 +10,7 @@ enum { MAX_ENTRY_BYTES = 16 << 10, MAX_PREFIX_BYTES = 64 };
 static const char *path;
 static int file = -1;
 static off_t file_size;
-// Rotated files have the numbers from `oldest` to `newest`. While `reader` runs, it removes them itself.
+// Rotated files are numbered from `oldest` to `newest`. While the `reader` process runs, it removes old files itself.
 static struct {
   off_t max_bytes;
   long long max_files, oldest, newest;
@@ -51,7 +52,7 @@ static const char *rotated_path(long long index) {
   return name;
 }
 
-// Readers take the next file as the sign that this one is complete, so it is made last.
+// The new file is created last, because readers take its presence as the sign that the previous one is complete.
 static bool rotate(void) {
   if (rename(path, rotated_path(rotation.newest + 1)) == 0) rotation.newest++;
   else if (errno != ENOENT) return false;
@@ -66,7 +67,8 @@ static bool make_room(void) {
   return !is_full || rotate();
 }
 
-// On a full disk the output is dropped and the container runs on. No half entry stays to spoil the next one.
+// On a full disk the output is dropped and the container keeps running. A partly written entry is truncated away, so
+// that it does not corrupt the next one.
 static void write_entries(void) {
   ssize_t written = entries_size > 0 && make_room() ? write(file, entries, entries_size) : 0;
   if (written > 0 && (size_t)written < entries_size) {
@@ -88,7 +90,7 @@ static void update_timestamp(void) {
                            utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, now.tv_nsec);
 }
 
-// Makes an entry of the stream's unfinished line followed by `text`.
+// Appends one entry, which holds the stream's unfinished line followed by `text`.
 static void add_entry(int stream, bool full, const char *text, size_t size) {
   struct line *line = &unfinished[stream];
   if (entries_size + MAX_PREFIX_BYTES + line->size + size > sizeof entries) write_entries();

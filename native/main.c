@@ -1,10 +1,8 @@
+// The entry point. The first argument is the process's role, which also names it in `ps`. Most roles only run the steps
+// that arrive on the control socket.
 #include "native.h"
 
-static const struct {
-  const char *name;
-  int min_args;
-  step_function *run;
-} STEPS[] = {
+static const struct step STEPS[] = {
     {"bind", 4, step_bind},
     {"bind-root", 2, step_bind_root},
     {"bound-capabilities", 1, step_bound_capabilities},
@@ -57,31 +55,6 @@ static const struct {
     {"write", 2, step_write},
 };
 
-static void run_step(char **words, int count) {
-  for (size_t i = 0; i < LENGTH(STEPS); i++) {
-    if (strcmp(STEPS[i].name, words[0])) continue;
-    if (count - 1 < STEPS[i].min_args) fatal("the step %s lacks arguments", words[0]);
-    char *next = words[count];
-    words[count] = NULL;
-    STEPS[i].run(words + 1);
-    words[count] = next;
-    return;
-  }
-  fatal("unknown step %s", words[0]);
-}
-
-// Each step is the number of its words, then its name and its arguments.
-static void run_batch(char **words) {
-  while (*words) {
-    int count = parse_int(*words++);
-    if (count < 1) fatal("a step is empty");
-    for (int i = 0; i < count; i++)
-      if (!words[i]) fatal("a step is cut short");
-    run_step(words, count);
-    words += count;
-  }
-}
-
 static void set_process_name(const char *role) {
   char name[16];
   snprintf(name, sizeof name, "lxpod-%s", role);
@@ -96,16 +69,18 @@ int main(int argc, char **argv) {
   }
   signal(SIGPIPE, SIG_IGN);
   umask(0);
-  // The first process of an instance whose files are being copied.
+  // PID 1 of an instance that runs only so that its files can be copied.
   while (!strcmp(role, "idle")) pause();
+  // A liblxc hook has no control socket, so its steps are its arguments.
   if (!strcmp(role, "hook")) {
     control = STDERR_FILENO;
     step_root((char *[]){"/"});
-    run_batch(argv + 2);
+    run_steps(argv + 2, STEPS, LENGTH(STEPS));
     return 0;
   }
 
-  // A holder or a joiner can be seen from inside a container, which could otherwise overwrite this file through /proc.
+  // A container can see the pause process and exec helpers, and could overwrite this program through /proc/PID/exe
+  // (as in CVE-2019-5736) if it ran from a writable mount.
   if (strcmp(role, "launcher") && !getenv("SEALED")) run_from_read_only_mount(argv, (char *[]){"SEALED=1", NULL});
   prctl(PR_SET_DUMPABLE, 0);
   set_process_name(role);
@@ -118,7 +93,7 @@ int main(int argc, char **argv) {
   step_root((char *[]){"/"});
 
   for (char **words; (words = receive_words());) {
-    run_batch(words);
+    run_steps(words, STEPS, LENGTH(STEPS));
     reply("done\n");
   }
   return 0;

@@ -1,4 +1,5 @@
-// Mounts, made from outside with the host's rights and attached by descriptor, so no path is ever resolved twice.
+// Mounts for a container. They are created from outside with the host's privileges, and attached by descriptor, so that
+// the container can't swap a path between its check and its use.
 #include "native.h"
 
 #include <linux/mount.h>
@@ -8,7 +9,7 @@
 enum { DETACH = 2, NO_FOLLOW = 8 }; // For umount2; <sys/mount.h> and <linux/mount.h> don't mix in every libc.
 enum { NO_SYMFOLLOW = 0x200000 };   // MOUNT_ATTR_NOSYMFOLLOW, which came with Linux 5.14.
 
-// The kernel's file systems that `pin` has found in the root.
+// The container's /proc and /sys, held open once the `pin` step has verified them.
 static struct pinned {
   const char *path;
   long file_system;
@@ -93,20 +94,20 @@ void step_mount(char **args) {
   if (!has_flag(flags, "dev")) attributes |= MOUNT_ATTR_NODEV;
   if (!has_flag(flags, "exec")) attributes |= MOUNT_ATTR_NOEXEC;
   if (has_flag(flags, "ro")) attributes |= MOUNT_ATTR_RDONLY;
-  // The kernel lets nobody make a sysfs while in a less privileged mount namespace that has none.
+  // The kernel refuses to create a sysfs in a less privileged mount namespace that doesn't already have one.
   visit_host();
   int tree = new_file_system(type, attributes, args + 3);
   return_from_host();
   attach_at(tree, mount_point(tree, path), path);
 }
 
-// The old call, as the new one takes at most 256 bytes of layer names before Linux 6.8.
+// Uses mount(2), because before Linux 6.8 fsconfig(2) accepts at most 256 bytes of layer names.
 void step_overlay(char **args) {
   MUST(syscall(SYS_mount, "overlay", args[0], "overlay", MS_NODEV, args[1]), "cannot mount the image's layers");
 }
 
-// The root of a user namespace may make any mount in it writable again, unless the mount came to it by a copy of a
-// more privileged mount namespace. So a child takes the tree through such a copy.
+// Attaches a mount whose flags the container's root can't change. The kernel locks a mount's flags only when the mount
+// is inherited from a more privileged mount namespace, so a child process passes the tree through such an inheritance.
 static void attach_locked(int tree, const char *path) {
   int destination = mount_point(tree, path);
   pid_t child = MUST(fork(), "cannot start a process");
@@ -159,7 +160,7 @@ void step_bind(char **args) {
   else attach_at(tree, mount_point(tree, path), path);
 }
 
-// The engine either leaves a root's owners as they are in the image, or has shifted them on disk.
+// The engine may have shifted the root's owners on disk. If they are still the image's, an ID-mapped mount shifts them.
 void step_bind_root(char **args) {
   struct stat status;
   MUST(stat(args[0], &status), "cannot open %s", args[0]);
@@ -177,7 +178,7 @@ void step_pin(char **paths) {
   }
 }
 
-// A path below a pinned folder starts from there, so nothing that becomes of the root can hide it from us.
+// Paths below /proc and /sys are resolved from the pinned directory, so that no later mount or rename can hide them.
 static int open_if_exists(const char *path) {
   const struct root *start = &root;
   const char *rest = path;
@@ -192,7 +193,8 @@ static int open_if_exists(const char *path) {
   return destination;
 }
 
-// The host's device, as a volume may put anything at the container's /dev/null. Read-only, so that its mode stays.
+// A mount of the host's /dev/null, because a volume can replace the container's. It is read-only, so that the container
+// can't change the device's mode.
 static int null_mount(void) {
   visit_host();
   int null = MUST(open("/dev/null", O_PATH | O_CLOEXEC), "cannot open /dev/null");
@@ -240,6 +242,7 @@ void step_try_unmount(char **paths) {
     if (syscall(SYS_umount2, *paths, DETACH | NO_FOLLOW) == 0) remove(*paths);
 }
 
+// Runs this program again from a read-only mount of itself.
 void run_from_read_only_mount(char **argv, char **env) {
   argv[0] = "lxpod";
   int tree = copy_tree(MUST(open("/proc/self/exe", O_PATH | O_CLOEXEC), "cannot open the native program"));
@@ -247,6 +250,7 @@ void run_from_read_only_mount(char **argv, char **env) {
   MUST(syscall(SYS_execveat, tree, "", argv, env, AT_EMPTY_PATH), "cannot start the native program");
 }
 
+// Moves into a mount namespace whose root is an empty, read-only tmpfs.
 void empty_mount_namespace(void) {
   MUST(unshare(CLONE_NEWNS) ?: syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "cannot leave the host");
   MUST(syscall(SYS_mount, "tmpfs", "/tmp", "tmpfs", MS_RDONLY, NULL) ?: chdir("/tmp"), "cannot make an empty root");

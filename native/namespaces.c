@@ -42,7 +42,8 @@ void step_leave(char **args) {
   root.uid = root.gid = 0;
 }
 
-// A mount can be copied only from the namespace that has it, and attached only in the one that gets it.
+// A mount can be cloned only in the namespace that has it, and attached only in the namespace that receives it. These
+// two functions switch between the host's mount namespace and the target's for that purpose.
 void visit_host(void) {
   if (host_namespaces[MOUNTS] >= 0) MUST(setns(host_namespaces[MOUNTS], CLONE_NEWNS), "cannot reach the host's mounts");
 }

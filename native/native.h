@@ -1,6 +1,6 @@
-// lxpod's native program: the system calls that Node.js lacks, as steps that TypeScript puts in order.
-// src/runtime/shim/steps.ts says what each step does. Any failure is reported on the control socket and ends the
-// program.
+// The native helper makes the system calls that Node.js lacks. It decides nothing: lxpod sends it lists of steps over a
+// control socket, and src/runtime/shim/steps.ts says what each step does. Any failure is reported on that socket and
+// ends the process.
 #pragma once
 
 #include <errno.h>
@@ -25,7 +25,7 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-// Yields the result of a call, or fails with the message and errno.
+// Evaluates to the result of a call. If the result is negative, exits with the message and errno.
 #define MUST(call, ...)                                                                                                \
   ({                                                                                                                   \
     long result_ = (call);                                                                                             \
@@ -33,8 +33,13 @@
     result_;                                                                                                           \
   })
 
-// A step gets its arguments as a list that ends with NULL.
+// A step receives its arguments as a list that ends with NULL, and may keep pointers to them.
 typedef void step_function(char **args);
+struct step {
+  const char *name;
+  int min_args;
+  step_function *run;
+};
 
 // control.c
 extern int control;
@@ -44,6 +49,7 @@ _Noreturn void fatal(const char *format, ...) __attribute__((format(printf, 1, 2
 void reply_with_status(int status);
 void reply_with_file(int fd, const char *name);
 char **receive_words(void);
+void run_steps(char **words, const struct step *steps, size_t step_count);
 void send_words(int fd, char **words);
 void await_reply(int fd);
 bool write_all(int fd, const void *data, size_t size);
@@ -53,7 +59,7 @@ bool has_flag(const char *flags, const char *flag);
 // root.c
 struct root {
   int fd;
-  uid_t uid; // The owner and mode of what is made in it.
+  uid_t uid; // The owner and mode of the files and directories that steps create in this root.
   gid_t gid;
   mode_t directory_mode;
 };
@@ -65,9 +71,11 @@ int create_in_root(const struct root *root, const char *path, mode_t type);
 step_function step_root, step_owner, step_read, step_lock, step_mkdir, step_device, step_chdir;
 
 // process.c
-extern int target, target_proc; // A pidfd, and the folder in /proc.
+extern int target, target_proc; // The target process's pidfd, and its directory in /proc.
 int open_process(char **id, int *directory);
-step_function step_target, step_signal;
+pid_t fork_into_cgroups(uint64_t flags);
+void detach(uint64_t flags);
+step_function step_target, step_signal, step_cgroups;
 
 // namespaces.c
 extern int user_namespace;
@@ -76,15 +84,10 @@ void return_from_host(void);
 step_function step_enter, step_leave, step_user_namespace, step_enter_user_namespace, step_unshare, step_hostname,
     step_write, step_try_write;
 
-// fork.c
-pid_t fork_into_cgroups(uint64_t flags);
-void detach(uint64_t flags);
-step_function step_cgroups;
-
 // spawner.c
 void serve_forks(char **argv);
 
-// holder.c
+// pause.c
 step_function step_detach, step_new_user_namespace, step_loopback, step_pause;
 
 // mounts.c
@@ -96,7 +99,7 @@ step_function step_mount, step_overlay, step_bind, step_bind_root, step_pin, ste
 
 // streams.c
 struct streams {
-  int inner[3], outer[3]; // The command's ends and ours. We have -1 for a stream that it lacks.
+  int inner[3], outer[3]; // The command's ends and ours. Ours is -1 for a stream that the command lacks.
   bool terminal;
 };
 extern struct streams streams;
@@ -104,7 +107,7 @@ void resize_terminal(const char *size);
 void close_inner_streams(void);
 step_function step_streams, step_use_streams;
 
-// gate.c
+// init.c
 void wait_at_start_barrier(void);
 int listen_at(const char *path);
 step_function step_connect_init, step_in_init, step_send_streams, step_receive_streams;
@@ -113,7 +116,7 @@ step_function step_connect_init, step_in_init, step_send_streams, step_receive_s
 void replace_session_keyring(void);
 step_function step_user, step_bound_capabilities, step_capabilities, step_no_new_privileges, step_seccomp, step_exec;
 
-// pump.c
+// forward.c
 step_function step_supervise, step_connect;
 
 // capture.c
@@ -126,5 +129,5 @@ bool log_has_unfinished_line(void);
 void flush_log(void);
 step_function step_log, step_rotate_log;
 
-// relay.c
+// shim.c
 step_function step_listen, step_shim;

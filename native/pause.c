@@ -1,4 +1,4 @@
-// The holder keeps a Pod's namespaces alive. It is PID 1 where the Pod's containers share their processes.
+// The pause process keeps a Pod's namespaces alive. With shareProcessNamespace it is also the Pod's PID 1.
 #include "native.h"
 
 #include <grp.h>
@@ -11,10 +11,10 @@ void step_detach(char **args) {
   if (pids) empty_mount_namespace();
 }
 
-// The kernel gives every process of the maker's user ID all capabilities in the new namespace, so root must not be it.
+// Every process with the creator's user ID has all capabilities in the new namespace, so the creator must not be root.
 void step_new_user_namespace(char **args) {
   uid_t creator = parse_int(args[0]);
-  // With its capabilities kept, the maker passes hosts that allow no user namespaces to ordinary users.
+  // Keep the capabilities through the change of user, as some hosts forbid unprivileged user namespaces.
   MUST(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "cannot keep capabilities");
   MUST(setgroups(0, NULL) ?: setresgid(creator, creator, creator) ?: setresuid(creator, creator, creator), "cannot change user");
   MUST(unshare(CLONE_NEWUSER), "cannot make a user namespace");
@@ -34,7 +34,7 @@ static void quit(int signal) {
   _exit(0);
 }
 
-// A container that may trace its neighbours gains nothing by taking this process over: it has no files and no rights.
+// Drops all capabilities and descriptors before it sleeps, so that a container with ptrace gains nothing from it.
 void step_pause(char **args) {
   if (*args[0]) step_user((char *[]){args[0], args[0], NULL});
   step_capabilities((char *[]){"0", "0"});

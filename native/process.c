@@ -1,4 +1,5 @@
-// Finds a process by its PID and its start time. The handles that result can never come to mean another process.
+// Finds, signals and forks processes. A process is identified by its PID and its start time, and then held by a pidfd,
+// so a reused PID is never mistaken for it.
 #include "native.h"
 
 #include <linux/sched.h>
@@ -13,20 +14,21 @@ static long long read_start_time(int directory) {
   if (fd < 0) return -1;
   ssize_t size = read(fd, text, sizeof text - 1);
   close(fd);
-  // The second field is the command's name, which may hold anything.
+  // The second field is the command's name in parentheses, which may itself contain spaces and parentheses.
   const char *field = size > 0 ? strrchr(text, ')') : NULL;
   for (int i = 2; field && i < START_TIME_FIELD; i++) field = strchr(field + 1, ' ');
   return field ? atoll(field) : -1;
 }
 
-// The process is older than this call. So if it still has the PID after the handles are made, they are its own.
+// Takes a PID and a start time. Returns a pidfd and opens the directory in /proc, or returns -1 if the process is gone.
+// The start time is checked after both are open, which proves that they belong to this process.
 int open_process(char **id, int *directory) {
   char path[32];
   pid_t pid = parse_int(id[0]);
   snprintf(path, sizeof path, "/proc/%d", pid);
   int process = syscall(SYS_pidfd_open, pid, 0);
   *directory = process < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-  // A PID that a thread has taken gives EINVAL or ENOENT.
+  // EINVAL or ENOENT means that the PID has been reused by a thread.
   if (*directory < 0 && errno != ESRCH && errno != ENOENT && errno != EINVAL)
     fatal_errno("cannot open the process %d", pid);
   if (*directory >= 0 && read_start_time(*directory) == parse_int(id[1])) return process;
@@ -54,7 +56,7 @@ void step_signal(char **args) {
 static int unified = -1, task_files[32];
 static size_t task_file_count;
 
-// Each argument is a cgroup v2 folder, or the `tasks` file of a v1 one.
+// Each argument is a cgroup v2 directory, or the `tasks` file of a cgroup v1.
 void step_cgroups(char **args) {
   for (; *args && task_file_count < LENGTH(task_files); args++) {
     int fd = open(*args, O_WRONLY | O_CLOEXEC);
@@ -63,6 +65,7 @@ void step_cgroups(char **args) {
   }
 }
 
+// Forks directly into the chosen cgroups. Moving a process afterwards takes a global lock for many milliseconds.
 pid_t fork_into_cgroups(uint64_t flags) {
   struct clone_args args = {.flags = flags, .exit_signal = SIGCHLD};
   if (unified >= 0) {
@@ -77,7 +80,8 @@ pid_t fork_into_cgroups(uint64_t flags) {
   return child;
 }
 
-// Carries on in a child that belongs to the Pod and not to whoever started us. Replies with its process ID.
+// Continues in a child that is in the Pod's cgroups and in a session of its own. The parent replies with the child's
+// PID, and exits.
 void detach(uint64_t flags) {
   int parent[2];
   MUST(pipe2(parent, O_CLOEXEC), "cannot make a pipe");
@@ -87,7 +91,7 @@ void detach(uint64_t flags) {
     _exit(0);
   }
   close(parent[1]);
-  // The pipe ends with the parent, whose reply must come before ours.
+  // Wait for the pipe to close as the parent exits, so that the parent's reply comes first.
   MUST(read(parent[0], &(char){0}, 1), "cannot wait for the parent");
   close(parent[0]);
   setsid();

@@ -1,4 +1,5 @@
-// The one way to follow a path that an image or a manifest has a say in: the kernel resolves it as if the root were /.
+// Opens and creates files at untrusted paths: those that come from an image or a manifest. Every such path goes through
+// openat2 with RESOLVE_IN_ROOT, so that no symlink and no ".." can lead out of the root.
 #include "native.h"
 
 #include <libgen.h>
@@ -14,14 +15,14 @@ struct root root = {.fd = -1, .directory_mode = 0755};
 
 int open_in_root(const struct root *root, const char *path, int flags) {
   struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  // The kernel gives up on ".." when anything on the machine is renamed or mounted meanwhile.
+  // A path with ".." fails with EAGAIN if anything on the host is renamed or mounted during the lookup.
   for (int retries = 0;; retries++) {
     int fd = syscall(SYS_openat2, root->fd, path, &how, sizeof how);
     if (fd >= 0 || errno != EAGAIN || retries == MAX_RETRIES) return fd;
   }
 }
 
-// Opens a folder's own entry, and never what a link there points at.
+// Opens an entry of a directory without following symlinks.
 int open_child(int directory, const char *name, int flags, uint64_t resolve) {
   struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | resolve};
   return syscall(SYS_openat2, directory, name, &how, sizeof how);
@@ -32,7 +33,7 @@ bool is_on_file_system(int fd, long file_system) {
   return fstatfs(fd, &status) == 0 && status.f_type == file_system;
 }
 
-// A file system that belongs to a user namespace takes new files only from the users that it maps.
+// Creates a file as the root's owner, because a user namespace's file system accepts files only from mapped users.
 static int create_at(const struct root *root, int directory, const char *name, mode_t mode, dev_t device) {
   if (root->uid) {
     prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP);
@@ -59,7 +60,7 @@ static int create_following_links(const struct root *root, const char *path, mod
   if (directory < 0) return -1;
   char link[PATH_MAX] = "";
   if (readlinkat(directory, name, link, sizeof link - 1) > 0) {
-    // A link that leads nowhere yet: make what it points at.
+    // A dangling symlink: create its target.
     close(directory);
     char *next;
     if (links == MAX_LINKS) return errno = ELOOP, -1;
@@ -73,7 +74,7 @@ static int create_following_links(const struct root *root, const char *path, mod
   return made < 0 && errno != EEXIST ? -1 : open_in_root(root, path, O_PATH);
 }
 
-// Opens a path, after making it as a folder or an empty file if it is missing.
+// Opens a path with O_PATH. If it is missing, creates it as a directory or an empty file, along with its parents.
 int create_in_root(const struct root *root, const char *path, mode_t type) {
   return create_following_links(root, path, type, 0);
 }
@@ -88,13 +89,13 @@ void step_owner(char **args) {
   root.gid = parse_int(args[1]);
 }
 
-// Takes an O_PATH descriptor, and closes it.
+// Reopens an O_PATH descriptor with `flags` if it is a regular file, and closes the original.
 static int open_regular(int handle, const char *path, int flags) {
   struct stat status;
   MUST(handle < 0 ? -1 : fstat(handle, &status), "cannot open %s", path);
-  // Looked at before it is opened, as merely opening a device or a FIFO has effects.
+  // Check the type first, because opening a device or a FIFO has side effects.
   if (!S_ISREG(status.st_mode)) fatal("%s is not a regular file", path);
-  // These are read with the host's rights, and before any of them is masked.
+  // We read with the host's privileges, and before the container's masks on /proc and /sys are in place.
   if (is_on_file_system(handle, PROC_SUPER_MAGIC) || is_on_file_system(handle, SYSFS_MAGIC))
     fatal("%s leads into /proc or /sys", path);
 

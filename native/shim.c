@@ -1,5 +1,6 @@
-// The relay: one for each container, outliving lxpod. It drains the output into the log and serves clients, each of
-// which sends one line: wait, stdin, stdout, stderr, reopen, or resize COLUMNS ROWS. It ends with the container.
+// The shim runs beside each container, outlives lxpod, and exits with the container. It copies the container's output
+// to the log and to attached clients. A client connects to its socket and sends one line: `wait`, `stdin`, `stdout`,
+// `stderr`, `reopen`, or `resize COLUMNS ROWS`.
 #include "native.h"
 
 #include <sys/time.h>
@@ -8,12 +9,12 @@ enum { MAX_CLIENTS = 96, UNFINISHED_LINE_MS = 100, MAX_FINAL_READS = 64, WAITER 
 
 static struct client {
   int fd;
-  int stream;  // 0 to 2, or WAITER
-  size_t sent; // of its stream's chunk
+  int stream;  // 0 to 2, or WAITER for a client that only waits for the container's exit.
+  size_t sent; // How much of its stream's current chunk the client has received.
 } clients[MAX_CLIENTS];
 static int client_count, listener = -1;
 
-// The last piece read for each stream. The next is read only when this one is passed on, which is the back-pressure.
+// The latest read from each stream. The next read waits until this chunk is delivered, which gives backpressure.
 static struct chunk {
   size_t size;
   char data[1 << 16];
@@ -48,7 +49,7 @@ static void accept_client(void) {
   int role = 0;
   while (role <= WAITER && strcmp(request, ROLES[role])) role++;
   const char *problem = NULL;
-  // Attached clients can't take the last place, which lxpod needs to wait for the container.
+  // The last slot is reserved for `wait`, so that attached clients can't lock lxpod out.
   if (role <= WAITER && client_count >= MAX_CLIENTS - (role != WAITER)) problem = "too many clients are attached";
   if (!strcmp(request, "reopen\n") && !reopen_log()) problem = strerror(errno);
   resize_terminal(request);
@@ -71,7 +72,7 @@ static bool read_output(int stream) {
   struct chunk *chunk = &chunks[stream];
   ssize_t size = read(streams.outer[stream], chunk->data, sizeof chunk->data);
   if (size == 0 || (size < 0 && errno != EAGAIN)) {
-    // Closing a terminal would hang it up, on a process that may open it again.
+    // A terminal stays open: closing it would send SIGHUP to a process that may be about to reopen it.
     if (streams.terminal) streams.outer[stream] = -1;
     else close_stream(stream);
   }
@@ -111,7 +112,7 @@ static struct pollfd poll_request(const struct client *client) {
   return (struct pollfd){client->fd, is_behind(client) ? POLLOUT : 0, 0};
 }
 
-// Returns false once the container has ended.
+// One round of the event loop. Returns false once the container has exited.
 static bool serve(void) {
   enum { TARGET = 3, LISTENER, CLIENTS };
   struct pollfd watched[CLIENTS + MAX_CLIENTS] = {[TARGET] = {target, POLLIN, 0}, [LISTENER] = {listener, POLLIN, 0}};
@@ -133,7 +134,7 @@ static bool serve(void) {
   return !watched[TARGET].revents;
 }
 
-// A client that takes nothing for two seconds is given up, so that it can't keep the container's end from being told.
+// Delivers pending output. A client that reads nothing for two seconds is dropped, so that it can't delay the exit.
 static void flush_clients(void) {
   for (int i = client_count - 1; i >= 0; i--) {
     bool ok = true;
@@ -152,7 +153,8 @@ void step_shim(char **args) {
 
   while (serve()) {
   }
-  // Bounded, as a process in a shared PID namespace can outlive the container and go on writing.
+  // Drain the remaining output. The reads are limited, because in a shared PID namespace a process can outlive the
+  // container and keep writing.
   for (int stream = 1; stream < 3; stream++) {
     int reads = 0;
     do flush_clients();

@@ -1,6 +1,6 @@
-// The spawner forks this program for lxpod, whose own process takes many times longer to fork. Node.js can't pass
-// descriptors, so each that the child is to have comes as a connection, which starts with a header. The control socket
-// is the last.
+// The spawner is a fork server: forking it is many times faster than forking Node.js. Node.js can't pass descriptors
+// over a socket, so lxpod opens one connection for each descriptor that the child needs. Each connection starts with a
+// header that names the descriptor. The control socket comes last, and causes the fork.
 #include "native.h"
 
 static struct header {
@@ -12,7 +12,7 @@ static bool read_header(int connection) {
   return recv(connection, &header, sizeof header, MSG_WAITALL) == sizeof header;
 }
 
-// The arguments lie one after the other in memory, which is where `ps` reads them.
+// Overwrites the arguments in place with the child's role, so that `ps` shows it.
 static void set_role_argument(char **argv) {
   char *end = argv[1];
   for (char **word = argv + 1; *word; word++) end = strchr(*word, '\0');
@@ -20,7 +20,7 @@ static void set_role_argument(char **argv) {
   memcpy(argv[1], header.role, sizeof header.role);
 }
 
-// Returns in each child, with its role as the first argument. The spawner itself ends with lxpod.
+// Returns in each child, with its role as the first argument. The spawner itself exits when lxpod does.
 void serve_forks(char **argv) {
   const char *path = argv[2];
   unlink(path);

@@ -1,5 +1,5 @@
-// A command's three streams: pipes, or a terminal from the container's own /dev/pts. Never sockets, which a program
-// can't open again as /dev/stdout.
+// Creates a command's standard streams: pipes, or a terminal from the container's own /dev/pts. They are never sockets,
+// because a program can't reopen a socket through /dev/stdout.
 #include "native.h"
 
 struct streams streams = {.inner = {-1, -1, -1}, .outer = {-1, -1, -1}};
@@ -11,7 +11,7 @@ static int duplicate(int fd) {
 static void open_terminal(bool input, bool console) {
   int directory = MUST(open_in_root(&root, "/dev/pts", O_PATH | O_DIRECTORY), "cannot open /dev/pts");
   if (!is_on_file_system(directory, DEVPTS_SUPER_MAGIC)) fatal("/dev/pts is not a devpts");
-  // A container that may mount could cover ptmx with a file of its own, whose answers to these calls we would trust.
+  // RESOLVE_NO_XDEV stops a container from mounting its own file over ptmx and faking the results of these ioctls.
   int master = MUST(open_child(directory, "ptmx", O_RDWR | O_NOCTTY, RESOLVE_NO_XDEV), "cannot open /dev/pts/ptmx");
   MUST(ioctl(master, TIOCSPTLCK, &(int){0}), "cannot unlock the terminal");
   int slave = MUST(ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "cannot open the terminal");
@@ -21,7 +21,7 @@ static void open_terminal(bool input, bool console) {
   streams.outer[1] = master;
   streams.terminal = true;
   if (console) {
-    // The slave stays open here: an init closes and reopens its console, and the master would report each as the end.
+    // Keep the slave open. An init system closes and reopens its console, and the master would see each close as EOF.
     int destination = MUST(create_in_root(&root, "/dev/console", S_IFREG), "cannot make /dev/console");
     bind_descriptor(slave, destination, "/dev/console");
   } else close(slave);
