@@ -53,6 +53,7 @@ export default defineConfig({
   test: {
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 30_000 } },
+      { test: { name: 'native', include: ['test/native/*.test.ts'], testTimeout: 30_000 } },
       // These start the API server or the built commands. They need no engine.
       { test: { name: 'integration', include: ['test/integration/**/*.test.ts'], testTimeout: 30_000 } },
       // These share one engine, inside test/host/run, and compare what is on the host before and after.

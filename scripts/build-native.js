@@ -1,8 +1,9 @@
-// Compiles native/ to a static program: for this machine, and in `npm pack` and `npm publish` for the other kind too.
+// Compiles native/ to a static program for this host's architecture. `npm pack` and `npm publish` cross-compile it too.
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 
-const FLAGS = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-Wall', '-Wextra', '-static', '-s', '-Wl,--gc-sections'];
+export const C_FLAGS = ['-std=gnu17', '-D_GNU_SOURCE', '-Wall', '-Wextra'];
+const RELEASE_FLAGS = [...C_FLAGS, '-O2', '-static', '-s', '-Wl,--gc-sections'];
 const CROSS = {
   x64: { compiler: 'x86_64-linux-gnu-gcc', packages: 'gcc-x86-64-linux-gnu libc6-dev-amd64-cross' },
   arm64: { compiler: 'aarch64-linux-gnu-gcc', packages: 'gcc-aarch64-linux-gnu libc6-dev-arm64-cross' },
@@ -16,11 +17,11 @@ export function buildNative() {
   const sources = readdirSync('native').flatMap((name) => (name.endsWith('.c') ? [`native/${name}`] : []));
   for (const [arch, { compiler, packages }] of Object.entries(targets)) {
     try {
-      execFileSync(compiler, [...FLAGS, '-o', `dist/native-${arch}`, ...sources], { stdio: 'inherit' });
+      execFileSync(compiler, [...RELEASE_FLAGS, '-o', `dist/native-${arch}`, ...sources], { stdio: 'inherit' });
     } catch (error) {
       if (error.code !== 'ENOENT') throw error;
       console.error(`${compiler} is missing, so this build can't run Pods on ${arch}. Run: apt install ${packages}`);
-      // A file that someone packs for their own machine is of use without the other kind.
+      // A package for one's own use needs only this architecture. A published one needs both.
       if (arch === process.arch || command === 'publish') process.exit(1);
     }
   }
