@@ -70,6 +70,7 @@ install_lxd() {
   install_off /usr/bin/lxd=lxd 'lxd.service lxd.socket lxd-containers.service'
 }
 
+debian_mirror() { refresh_packages && apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p; }
 offered() { refresh_packages && [ -n "$(apt-cache madison "$1")" ]; }
 
 # Beside the machine's own LXD it stays off, as lxpod would prefer it.
@@ -87,9 +88,7 @@ install_incus_packages() {
   if grep -q VERSION_CODENAME=bookworm /etc/os-release; then
     if ! offered incus-base; then
       say 'adding bookworm-backports, where Debian 12 has Incus'
-      local mirror
-      mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
-      printf 'Types: deb\nURIs: %s\nSuites: bookworm-backports\nComponents: main\nSigned-By: %s\n' "$mirror" \
+      printf 'Types: deb\nURIs: %s\nSuites: bookworm-backports\nComponents: main\nSigned-By: %s\n' "$(debian_mirror)" \
         /usr/share/keyrings/debian-archive-keyring.gpg >/etc/apt/sources.list.d/bookworm-backports.sources
       refreshed=
     fi
@@ -101,6 +100,14 @@ install_incus_packages() {
   else
     die 'this release has no Incus package. Run `snap install lxd && lxd init --auto`, then try again.'
   fi
+}
+
+# bootstrap_debian RELEASE DIRECTORY PACKAGE,...: makes a minimal Debian root, from the host's own mirror if it has one.
+bootstrap_debian() {
+  local mirror
+  mirror=$(is_ubuntu || debian_mirror)
+  [ -n "$mirror" ] || { need /usr/share/keyrings/debian-archive-keyring.gpg=debian-archive-keyring && install_needed; }
+  mmdebstrap --quiet --variant=minbase --include="$3" "$1" "$2" ${mirror:+"$mirror"}
 }
 
 node_is_new() {
