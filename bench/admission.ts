@@ -2,10 +2,10 @@
 //
 //   npx tsx bench/admission.ts POLICY...
 import { findBuiltInResource } from '../src/kube/manifest/catalog.ts';
-import { createResolver } from '../src/kube/policy/environment.ts';
+import { createResolver } from '../src/kube/policy/engine/resolver.ts';
 import { createSeeds } from '../src/kube/policy/fuzz/seeds.ts';
-import { loadPolicies } from '../src/kube/policy/load.ts';
-import { dryRunCreate } from '../src/kube/policy/review.ts';
+import { loadPolicies } from '../src/kube/policy/loader/load.ts';
+import { dryRunCreate } from '../src/kube/policy/offline/dry-run.ts';
 
 const ROUNDS = 1000;
 const { set } = await loadPolicies(process.argv.slice(2));

@@ -37,7 +37,9 @@ const parser = bundle(
 );
 const engine = bundle(
   'engine',
-  ['admit', 'environment', 'load', 'request'].map((name) => `export * from './src/kube/policy/${name}.ts';`).join(''),
+  ['engine/engine', 'engine/resolver', 'loader/load', 'engine/request']
+    .map((name) => `export * from './src/kube/policy/${name}.ts';`)
+    .join(''),
 );
 
 try {

@@ -4,10 +4,10 @@
 //   npx tsx scripts/compare-admission.ts [--count 200] [--seed 1]
 import { setTimeout } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { compilePolicyObject, toPolicySet } from '../src/kube/policy/compile.ts';
-import { createResolver, staticLookups } from '../src/kube/policy/environment.ts';
+import { createResolver, staticLookups } from '../src/kube/policy/engine/resolver.ts';
 import { Random } from '../src/kube/policy/fuzz/random.ts';
-import { dryRunCreate } from '../src/kube/policy/review.ts';
+import { compilePolicyObject, toPolicySet } from '../src/kube/policy/loader/compile.ts';
+import { dryRunCreate } from '../src/kube/policy/offline/dry-run.ts';
 import { pairOf, PARAMETERS } from '../test/support/admission-pairs.ts';
 import { connect } from './connect-cluster.ts';
 

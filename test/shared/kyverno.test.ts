@@ -1,6 +1,6 @@
 import { relative } from 'node:path';
 import { expect, test } from 'vitest';
-import { countResults, findTests, runTest } from '../../src/kube/policy/suite/run.ts';
+import { countResults, findTests, runTest } from '../../src/kube/policy/kyverno-test/run.ts';
 
 const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/kyverno`;
 

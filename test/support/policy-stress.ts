@@ -2,15 +2,15 @@
 import { LxpodError } from '../../src/base/errors.ts';
 import { findBuiltInResource } from '../../src/kube/manifest/catalog.ts';
 import { readManifests } from '../../src/kube/manifest/read/read.ts';
-import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/compile.ts';
-import { createResolver, staticLookups } from '../../src/kube/policy/environment.ts';
+import { createRequest } from '../../src/kube/policy/engine/request.ts';
+import { createResolver, staticLookups } from '../../src/kube/policy/engine/resolver.ts';
 import { defaultDictionary } from '../../src/kube/policy/fuzz/dictionary.ts';
 import { randomEdit } from '../../src/kube/policy/fuzz/edits.ts';
 import { listFields } from '../../src/kube/policy/fuzz/fields.ts';
 import { pathsIn, valueAt, withValue } from '../../src/kube/policy/fuzz/paths.ts';
 import { Random } from '../../src/kube/policy/fuzz/random.ts';
 import { createSeeds } from '../../src/kube/policy/fuzz/seeds.ts';
-import { createRequest } from '../../src/kube/policy/request.ts';
+import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/loader/compile.ts';
 import { expressionOf, pairOf, PARAMETERS } from './admission-pairs.ts';
 import { WEAKENED } from './weakened-policies.ts';
 

@@ -1,7 +1,7 @@
-import { runEngine } from '../../src/kube/policy/admit.ts';
-import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/compile.ts';
-import { createRequest } from '../../src/kube/policy/request.ts';
-import { createMockResolver } from '../../src/kube/policy/suite/mocks.ts';
+import { runEngine } from '../../src/kube/policy/engine/engine.ts';
+import { createRequest } from '../../src/kube/policy/engine/request.ts';
+import { createMockResolver } from '../../src/kube/policy/kyverno-test/mocks.ts';
+import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/loader/compile.ts';
 
 export const matching = (...kinds) => ({ any: [{ resources: { kinds } }] });
 

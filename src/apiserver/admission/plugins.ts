@@ -8,8 +8,8 @@ import type { Upkeep } from '../upkeep/upkeep.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import type { AdmissionPlugin } from './plugin.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
-import { enforcePodSecurity, enforcePolicies } from './policy/gate.ts';
-import { publishGuarded } from './policy/guarded.ts';
+import { publishGuarded } from './policy/guarded-namespaces.ts';
+import { enforcePodSecurity, enforcePolicies } from './policy/plugins.ts';
 
 export interface PluginOptions {
   /** Where the API keeps its files. */

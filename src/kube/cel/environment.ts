@@ -1,6 +1,7 @@
 import { LxpodError } from '../../base/errors.ts';
-import { Planner, type Declarations } from './compiler.ts';
-import { Dispatcher, type Library } from './functions.ts';
+import type { Activation } from './interpreter/activation.ts';
+import { Dispatcher, type Library } from './interpreter/dispatcher.ts';
+import { Planner, type Declarations } from './interpreter/planner.ts';
 import { CONVERSIONS } from './library/conversions.ts';
 import { FORMATS } from './library/formats.ts';
 import { LISTS } from './library/lists.ts';
@@ -12,10 +13,9 @@ import { REGEX } from './library/regex.ts';
 import { SEMVER } from './library/semver.ts';
 import { STRINGS } from './library/strings.ts';
 import { TIMES } from './library/times.ts';
-import { charge, withCostLimit } from './limits.ts';
-import type { Activation } from './scope.ts';
-import { parse } from './syntax/parse.ts';
-import type { Value } from './values.ts';
+import { parse } from './parser/parser.ts';
+import { charge, withCostLimit } from './types/cost.ts';
+import type { Value } from './types/values.ts';
 
 const STANDARD = [CONVERSIONS, FORMATS, LISTS, MATH, NETWORK, OPTIONALS, QUANTITIES, REGEX, SEMVER, STRINGS, TIMES];
 const MAX_CACHED_PROGRAMS = 5000;

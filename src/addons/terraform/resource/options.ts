@@ -1,6 +1,6 @@
 // The resource's settings that are no part of the Pod.
 import { formatValue } from '../../../kube/manifest/json.ts';
-import { parseDuration } from '../../../kube/policy/duration.ts';
+import { parseDuration } from '../../../kube/policy/engine/duration.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import type { Attribute, Block } from '../plugin/schema.ts';
 import { hasUnknown, isUnknown, stringAt, valueAt, type Values } from '../plugin/values.ts';

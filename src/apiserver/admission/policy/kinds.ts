@@ -1,8 +1,8 @@
 import { findBuiltInResource } from '../../../kube/manifest/catalog.ts';
-import { compilePolicyObject } from '../../../kube/policy/compile.ts';
-import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
-import { checkMatchedKinds } from '../../../kube/policy/matched-kinds.ts';
-import type { AnyObject } from '../../../kube/policy/types.ts';
+import type { AnyObject } from '../../../kube/policy/engine/types.ts';
+import { compilePolicyObject } from '../../../kube/policy/loader/compile.ts';
+import { POLICY_KINDS } from '../../../kube/policy/loader/kinds.ts';
+import { checkMatchedKinds } from '../../../kube/policy/loader/matched-kinds.ts';
 import { resourceName } from '../../refusals.ts';
 import type { Strategy } from '../../registry/kinds/behaviour.ts';
 import type { Kinds } from '../../registry/kinds/served.ts';

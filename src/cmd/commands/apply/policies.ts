@@ -5,13 +5,13 @@ import type { Client } from '../../../client/client.ts';
 import type { Diagnostic } from '../../../kube/manifest/finding.ts';
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { type PolicySet, isBlocking } from '../../../kube/policy/admit.ts';
-import { toDiagnostic } from '../../../kube/policy/check.ts';
-import { compilePolicyObject, toPolicySet } from '../../../kube/policy/compile.ts';
-import { createResolver, withNameLabel } from '../../../kube/policy/environment.ts';
-import { POLICY_KINDS } from '../../../kube/policy/kinds.ts';
-import { dryRunCreate } from '../../../kube/policy/review.ts';
-import type { AnyObject } from '../../../kube/policy/types.ts';
+import { type PolicySet, isBlocking } from '../../../kube/policy/engine/engine.ts';
+import { createResolver, withNameLabel } from '../../../kube/policy/engine/resolver.ts';
+import type { AnyObject } from '../../../kube/policy/engine/types.ts';
+import { compilePolicyObject, toPolicySet } from '../../../kube/policy/loader/compile.ts';
+import { POLICY_KINDS } from '../../../kube/policy/loader/kinds.ts';
+import { toDiagnostic } from '../../../kube/policy/offline/check.ts';
+import { dryRunCreate } from '../../../kube/policy/offline/dry-run.ts';
 import type { ResolvedManifest } from '../../cli/resource/manifests.ts';
 
 /** What the server adds to a new object, and a policy may ask for. */

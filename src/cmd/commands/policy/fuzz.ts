@@ -5,13 +5,13 @@ import { emptyFileDiagnostic, type Diagnostic as FileFinding, hasErrors } from '
 import { stringifyJson } from '../../../kube/manifest/json-text.ts';
 import { loadInputs } from '../../../kube/manifest/read/load.ts';
 import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
-import { RESOURCE_FILE, toKyvernoTest } from '../../../kube/policy/fuzz/as-test.ts';
+import type { Policy } from '../../../kube/policy/engine/types.ts';
 import { parseDictionary } from '../../../kube/policy/fuzz/dictionary.ts';
 import type { Finding } from '../../../kube/policy/fuzz/findings.ts';
 import { fuzz as search } from '../../../kube/policy/fuzz/fuzz.ts';
-import { loadPolicies, loadManifests } from '../../../kube/policy/load.ts';
+import { RESOURCE_FILE, toKyvernoTest } from '../../../kube/policy/fuzz/regression-test.ts';
+import { loadPolicies, loadManifests } from '../../../kube/policy/loader/load.ts';
 import { parseStandard } from '../../../kube/policy/pod-security/standard.ts';
-import type { Policy } from '../../../kube/policy/types.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 import { oneLine } from './text.ts';
 

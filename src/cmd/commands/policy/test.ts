@@ -1,6 +1,6 @@
 import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
-import { caseName, renderJson, renderJunit } from '../../../kube/policy/suite/render.ts';
-import { countResults, findTests, runTest, type SuiteResult } from '../../../kube/policy/suite/run.ts';
+import { caseName, renderJson, renderJunit } from '../../../kube/policy/kyverno-test/report.ts';
+import { countResults, findTests, runTest, type SuiteResult } from '../../../kube/policy/kyverno-test/run.ts';
 import { oneLine } from './text.ts';
 
 export interface TestFlags {

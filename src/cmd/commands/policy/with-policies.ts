@@ -9,13 +9,13 @@ const asksForStandard = ({ object: { kind, metadata } }: CheckedObject): boolean
  */
 export async function withPolicies(checked: CheckResult, paths: readonly string[] | undefined): Promise<CheckResult> {
   if (!paths && !checked.objects.some(asksForStandard)) return checked;
-  const { applyPolicies } = await import('../../../kube/policy/check.ts');
+  const { applyPolicies } = await import('../../../kube/policy/offline/check.ts');
   return applyPolicies(checked, paths);
 }
 
 /** Checks Kyverno's policies too, if there are any among the objects. */
 export async function withPoliciesChecked(checked: CheckResult): Promise<CheckResult> {
   if (!checked.unknown.some(({ object }) => String(object['apiVersion']).includes('kyverno.io/'))) return checked;
-  const { checkPolicyObjects } = await import('../../../kube/policy/check.ts');
+  const { checkPolicyObjects } = await import('../../../kube/policy/offline/check.ts');
   return checkPolicyObjects(checked);
 }

@@ -1,10 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { isBase64 } from '../../manifest/formats.ts';
 import { formatValue } from '../../manifest/json.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { Duration, floorDivide, SECOND, Timestamp } from '../time.ts';
-import { int, typeOf, typeValue, Uint, type Value } from '../values.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { Duration, floorDivide, SECOND, Timestamp } from '../types/time.ts';
+import { fail, int, typeOf, typeValue, Uint, type Value } from '../types/values.ts';
 
 const identity = (value: Value): Value => value;
 const conversionError = (text: string, type: string): never =>

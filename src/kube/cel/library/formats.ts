@@ -2,8 +2,8 @@ import { STRING_FORMATS } from '../../manifest/custom/string-formats.ts';
 import type { Format } from '../../manifest/field.ts';
 import { dns1035Label, dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../manifest/formats.ts';
 import { getOwn } from '../../manifest/json.ts';
-import type { Library } from '../functions.ts';
-import { NONE, Optional, toOptional, type Value, Wrapped } from '../values.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { NONE, Optional, toOptional, type Value, Wrapped } from '../types/values.ts';
 import { parseUrl } from './urls.ts';
 
 const TYPE = 'kubernetes.NamedFormat';

@@ -1,10 +1,9 @@
-import { compare, contains, equals, toNumeric } from '../compare.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { charge } from '../limits.ts';
-import { add } from '../operators.ts';
-import { Duration } from '../time.ts';
-import { type CelMap, isList, type List, noOverload, type Value } from '../values.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { add } from '../interpreter/operators.ts';
+import { compare, contains, equals, toNumeric } from '../types/compare.ts';
+import { charge } from '../types/cost.ts';
+import { Duration } from '../types/time.ts';
+import { type CelMap, fail, isList, type List, noOverload, type Value } from '../types/values.ts';
 
 const size = (value: List | Uint8Array): Value => BigInt(value.length);
 const containsAll = (list: List, items: List): boolean => items.every((item) => contains(list, item));

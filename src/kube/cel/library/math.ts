@@ -1,7 +1,6 @@
-import { toNumeric } from '../compare.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { int, isList, noOverload, Uint, type Value } from '../values.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { toNumeric } from '../types/compare.ts';
+import { fail, int, isList, noOverload, Uint, type Value } from '../types/values.ts';
 import { minOrMax } from './lists.ts';
 
 const minOrMaxOf =

@@ -1,10 +1,9 @@
 import { isIP } from 'node:net';
 import { type IpAddress, parseIpAddress } from '../../manifest/formats.ts';
 import { formatValue } from '../../manifest/json.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { Wrapped } from '../values.ts';
-import { parserFunctions } from './parsed.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { fail, Wrapped } from '../types/values.ts';
+import { parserFunctions } from './opaque-types.ts';
 import { URLS } from './urls.ts';
 
 type Ip = Wrapped<IpAddress>;

@@ -1,9 +1,8 @@
-import { toNumeric } from '../compare.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { unwrap } from '../operators.ts';
-import { Duration } from '../time.ts';
-import { CelMap, isList, type List, NONE, Optional, toOptional, type Value } from '../values.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { unwrap } from '../interpreter/operators.ts';
+import { toNumeric } from '../types/compare.ts';
+import { Duration } from '../types/time.ts';
+import { CelMap, fail, isList, type List, NONE, Optional, toOptional, type Value } from '../types/values.ts';
 
 function isZero(value: Value): boolean {
   if (isList(value) || value instanceof Uint8Array) return value.length === 0;

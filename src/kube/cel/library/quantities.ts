@@ -1,8 +1,7 @@
 import { parseQuantity } from '../../manifest/quantity.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { type Value, Wrapped } from '../values.ts';
-import { comparisonFunctions, parserFunctions } from './parsed.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { fail, type Value, Wrapped } from '../types/values.ts';
+import { comparisonFunctions, parserFunctions } from './opaque-types.ts';
 
 const TYPE = 'kubernetes.Quantity';
 const ONE = 10n ** 9n;

@@ -1,10 +1,9 @@
 import type { Matcher } from 're2js';
 import { compilePattern } from '../../manifest/custom/pattern.ts';
 import { formatValue } from '../../manifest/json.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { charge, chargeText } from '../limits.ts';
-import { toOptional, type Value } from '../values.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { charge, chargeText } from '../types/cost.ts';
+import { fail, toOptional, type Value } from '../types/values.ts';
 
 const MAX_PATTERN_LENGTH = 10_000;
 

@@ -1,8 +1,7 @@
 import { formatValue } from '../../manifest/json.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { Wrapped } from '../values.ts';
-import { comparisonFunctions, parserFunctions } from './parsed.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { fail, Wrapped } from '../types/values.ts';
+import { comparisonFunctions, parserFunctions } from './opaque-types.ts';
 
 const TYPE = 'kubernetes.Semver';
 const NUMBER = '(0|[1-9]\\d{0,17})';

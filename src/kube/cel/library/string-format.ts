@@ -1,8 +1,7 @@
-import { toNumeric } from '../compare.ts';
-import { fail } from '../errors.ts';
-import { charge, chargeText } from '../limits.ts';
-import { Duration, Timestamp } from '../time.ts';
-import { CelMap, isList, type List, typeOf, Uint, type Value, Wrapped } from '../values.ts';
+import { toNumeric } from '../types/compare.ts';
+import { charge, chargeText } from '../types/cost.ts';
+import { Duration, Timestamp } from '../types/time.ts';
+import { CelMap, fail, isList, type List, typeOf, Uint, type Value, Wrapped } from '../types/values.ts';
 
 const MAX_PRECISION = 100;
 

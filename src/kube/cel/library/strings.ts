@@ -1,8 +1,7 @@
 import { GO_ESCAPES } from '../../manifest/go-escapes.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { charge, chargeText } from '../limits.ts';
-import { type List, noOverload, type Value } from '../values.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { charge, chargeText } from '../types/cost.ts';
+import { fail, type List, noOverload, type Value } from '../types/values.ts';
 import { formatString } from './string-format.ts';
 
 const SURROGATE = /[\ud800-\udbff]/;

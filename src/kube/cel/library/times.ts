@@ -1,8 +1,8 @@
 import { formatValue } from '../../manifest/json.ts';
-import { fail } from '../errors.ts';
-import type { Library } from '../functions.ts';
-import { charge } from '../limits.ts';
-import { type Duration, HOUR, MILLISECOND, MINUTE, SECOND, type Timestamp } from '../time.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { charge } from '../types/cost.ts';
+import { type Duration, HOUR, MILLISECOND, MINUTE, SECOND, type Timestamp } from '../types/time.ts';
+import { fail } from '../types/values.ts';
 
 const DAY_MS = 86_400_000;
 const zones = new Map<string, Intl.DateTimeFormat>();

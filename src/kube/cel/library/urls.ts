@@ -1,7 +1,7 @@
-import type { Library } from '../functions.ts';
-import { charge } from '../limits.ts';
-import { CelMap, type Value, Wrapped } from '../values.ts';
-import { parserFunctions } from './parsed.ts';
+import type { Library } from '../interpreter/dispatcher.ts';
+import { charge } from '../types/cost.ts';
+import { CelMap, type Value, Wrapped } from '../types/values.ts';
+import { parserFunctions } from './opaque-types.ts';
 
 const TYPE = 'kubernetes.URL';
 const SYNTAX = /^(?:([a-z][a-z\d+.-]*):|(?=\/|\*$))(?:\/\/(?:[^/?#]*@)?([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#.*)?$/i;

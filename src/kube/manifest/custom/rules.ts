@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { Environment } from '../../cel/environment.ts';
-import { isCostExceeded, withCostLimit } from '../../cel/limits.ts';
-import type { Activation } from '../../cel/scope.ts';
-import { NONE, Optional, type Value } from '../../cel/values.ts';
+import type { Activation } from '../../cel/interpreter/activation.ts';
+import { isCostExceeded, withCostLimit } from '../../cel/types/cost.ts';
+import { NONE, Optional, type Value } from '../../cel/types/values.ts';
 import type { FieldErrorType } from '../fault.ts';
 import { Field } from '../field.ts';
 import { stringifyJson } from '../json-text.ts';

@@ -1,7 +1,7 @@
-import { fromJson } from '../../cel/json.ts';
-import { RESERVED_WORDS } from '../../cel/syntax/parse.ts';
-import { Duration, Timestamp } from '../../cel/time.ts';
-import { type CelMap, LazyMap, unorderedLists, type Value } from '../../cel/values.ts';
+import { RESERVED_WORDS } from '../../cel/parser/parser.ts';
+import { fromJson } from '../../cel/types/json.ts';
+import { Duration, Timestamp } from '../../cel/types/time.ts';
+import { type CelMap, LazyMap, unorderedLists, type Value } from '../../cel/types/values.ts';
 import { isObject, type JsonObject, getOwn } from '../json.ts';
 import { isNumber } from '../numbers.ts';
 import type { Schema } from '../schema/schema.ts';

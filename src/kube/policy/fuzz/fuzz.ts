@@ -1,18 +1,18 @@
 import { stringifyJson } from '../../manifest/json-text.ts';
-import type { PolicySet } from '../admit.ts';
-import { createResolver, staticLookups } from '../environment.ts';
+import type { PolicySet } from '../engine/engine.ts';
+import { createResolver, staticLookups } from '../engine/resolver.ts';
+import type { AnyObject, Policy } from '../engine/types.ts';
+import { objectName } from '../offline/dry-run.ts';
 import type { Standard } from '../pod-security/standard.ts';
-import { objectName } from '../review.ts';
-import type { AnyObject, Policy } from '../types.ts';
-import { validateObject } from './build.ts';
+import { validateObject } from './apply-edit.ts';
+import { RuleCoverage } from './coverage.ts';
 import { defaultDictionary } from './dictionary.ts';
-import { Explorer, type Search } from './explore.ts';
+import { Explorer, type Search } from './explorer.ts';
 import { type Finding, Findings } from './findings.ts';
-import { Harness } from './judge.ts';
+import { Harness } from './harness.ts';
+import { buildCatalog, getRules, getMatchedTypes } from './matched-types.ts';
 import { Random } from './random.ts';
 import { createSeeds } from './seeds.ts';
-import { RuleCoverage } from './silence.ts';
-import { buildCatalog, getRules, getMatchedTypes } from './types-matched.ts';
 import { Vocabulary } from './vocabulary.ts';
 
 export interface FuzzOptions {

@@ -1,6 +1,6 @@
 // Ways to put what a policy refuses in another place, where it has the same effect.
 import { isDeepStrictEqual } from 'node:util';
-import type { AnyObject } from '../types.ts';
+import type { AnyObject } from '../engine/types.ts';
 import { listAt, type Path, valueAt, withValue } from './paths.ts';
 import {
   CONTAINER_LISTS,

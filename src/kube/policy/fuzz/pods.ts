@@ -1,7 +1,7 @@
 // What the fuzzer knows of Pods: their lists of containers, and their controllers.
 import { isObject, type JsonObject } from '../../manifest/json.ts';
-import { templatePath } from '../classic/controllers.ts';
-import type { AnyObject } from '../types.ts';
+import { templatePath } from '../cluster-policy/autogen.ts';
+import type { AnyObject } from '../engine/types.ts';
 import { listAt, type Path, valueAt, withValue } from './paths.ts';
 
 export const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'] as const;

@@ -1,7 +1,7 @@
 import { getOwn } from '../../manifest/json.ts';
 import { type Resource, resolveRef } from '../../manifest/schema/schema.ts';
-import { templatePath } from '../classic/controllers.ts';
-import type { AnyObject } from '../types.ts';
+import { templatePath } from '../cluster-policy/autogen.ts';
+import type { AnyObject } from '../engine/types.ts';
 import { withRequiredFields } from './fields.ts';
 import { wrapInController } from './pods.ts';
 

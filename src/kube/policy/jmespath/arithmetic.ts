@@ -2,7 +2,7 @@
 import { formatValue } from '../../manifest/json.ts';
 import { fromFloat, fromInteger, isInt64, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
 import { formatQuantity, parseQuantity, type Quantity } from '../../manifest/quantity.ts';
-import { formatDuration, parseDuration } from '../duration.ts';
+import { formatDuration, parseDuration } from '../engine/duration.ts';
 import { define, type Functions, type PolicyFunction } from './signature.ts';
 
 /** A quantity or a duration, both of which count billionths. */

@@ -1,20 +1,41 @@
+// The standard functions that order values. The library's know no bigint, sort numbers as text, and order text by locale.
 import { createHash } from 'node:crypto';
 import { BlockList, isIP } from 'node:net';
 import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+
 import { LxpodError } from '../../../base/errors.ts';
 import { parseJson } from '../../manifest/json-text.ts';
 import { getOwn, formatValue } from '../../manifest/json.ts';
-import { isInt64 } from '../../manifest/numbers.ts';
-import { parseImageName } from '../image-name.ts';
-import { parseYamlText } from '../yaml-text.ts';
+import { isInt64, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
+import { parseImageName } from '../engine/image-name.ts';
 import { ARITHMETIC } from './arithmetic.ts';
 import { decodeCertificate } from './certificate.ts';
-import { ORDERING } from './ordering.ts';
+import { isInRange } from './semver.ts';
 import { define, type Functions, type PolicyFunction, typeName } from './signature.ts';
-import { STRING, toText } from './text.ts';
+import { parseYamlText, STRING, toText } from './strings.ts';
 import { TIME } from './time.ts';
-import { isInRange } from './versions.ts';
+
+type KeyOf = (item: unknown) => unknown;
+
+const identity: KeyOf = (item) => item;
+
+/** In ascending order of their keys, or with `direction` -1 in descending order. Equal items keep their order. */
+function sorted(items: readonly unknown[], keyOf: KeyOf, direction: 1 | -1 = 1): unknown[] {
+  const keyed = items.map((item) => ({ item, key: keyOf(item) as string | JsonNumber }));
+  if (!keyed.every(({ key }) => isNumber(key)) && !keyed.every(({ key }) => typeof key === 'string'))
+    throw new Error('it orders either numbers or strings');
+  return keyed.sort((a, b) => direction * (Number(a.key > b.key) - Number(a.key < b.key))).map(({ item }) => item);
+}
+
+export const ORDERING: Functions = {
+  sort: define(['array'], ([items]) => sorted(items, identity)),
+  min: define(['array'], ([items]) => sorted(items, identity)[0]),
+  max: define(['array'], ([items]) => sorted(items, identity, -1)[0]),
+  sort_by: define(['array', 'function'], ([items, keyOf]) => sorted(items, keyOf)),
+  min_by: define(['array', 'function'], ([items, keyOf]) => sorted(items, keyOf)[0]),
+  max_by: define(['array', 'function'], ([items, keyOf]) => sorted(items, keyOf, -1)[0]),
+};
 
 /** Those of the JMESPath specification that the library computes as Kyverno does. */
 export const STANDARD_FUNCTIONS: readonly string[] =

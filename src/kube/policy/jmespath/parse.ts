@@ -1,12 +1,17 @@
 import { compile } from '@jmespath-community/jmespath';
+
 import { errorMessage } from '../../../base/errors.ts';
 import { parseJson, withBigintsHidden } from '../../manifest/json-text.ts';
 import { isObject, getOwn, formatValue } from '../../manifest/json.ts';
 import { findClosest } from '../../manifest/nearest.ts';
-import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH } from '../limits.ts';
-import { memoize } from '../remember.ts';
-import { ExpressionError } from './errors.ts';
+import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH, memoize } from '../engine/limits.ts';
 import { FUNCTIONS, STANDARD_FUNCTIONS } from './functions.ts';
+
+/** An expression that has no value for this input. Unlike a limit or a failed lookup, Kyverno forgives it in places. */
+export class ExpressionError extends Error {}
+
+/** A path that names a key which its map lacks. */
+export class MissingKeyError extends ExpressionError {}
 
 export type Expression = ReturnType<typeof compile>;
 

@@ -3,9 +3,8 @@ import { type JSONValue, TreeInterpreter } from '@jmespath-community/jmespath';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { isObject, type JsonObject, getOwn, formatValue } from '../../manifest/json.ts';
 import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
-import { ExpressionError, MissingKeyError } from './errors.ts';
 import { FUNCTIONS } from './functions.ts';
-import { type Expression, parseExpression } from './parse.ts';
+import { type Expression, ExpressionError, MissingKeyError, parseExpression } from './parse.ts';
 import { type FunctionContext, typeName } from './signature.ts';
 
 /** A map whose values are worked out when they are first read. */

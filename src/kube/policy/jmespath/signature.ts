@@ -1,6 +1,6 @@
 import type { JsonObject } from '../../manifest/json.ts';
 import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
-import type { Budget } from '../limits.ts';
+import type { Budget } from '../engine/limits.ts';
 
 interface Types {
   string: string;

@@ -1,6 +1,6 @@
 // Go's time layouts, which spell a format by writing out one moment: Mon Jan 2 15:04:05 MST 2006.
 import { formatValue } from '../../manifest/json.ts';
-import { SECOND } from '../duration.ts';
+import { SECOND } from '../engine/duration.ts';
 
 export interface Time {
   /** Since 1970. */

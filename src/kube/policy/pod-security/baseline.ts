@@ -1,12 +1,12 @@
 import {
   type Breach,
-  findAddedCapabilities,
   CONFINED,
   type Control,
-  securityContextFields,
+  findAddedCapabilities,
   findDisallowed,
+  type PodField,
+  securityContextFields,
 } from './control.ts';
-import type { PodField } from './place.ts';
 
 const DEFAULT_CAPABILITIES = `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID
   SETPCAP SETUID SYS_CHROOT`.split(/\s+/);

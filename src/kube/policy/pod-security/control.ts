@@ -1,4 +1,79 @@
-import type { PodField, PodView } from './place.ts';
+import { isObject, getOwn } from '../../manifest/json.ts';
+import { isNumber } from '../../manifest/numbers.ts';
+
+/** The container that a place lies in. */
+export interface ContainerName {
+  name: string;
+  image: string;
+}
+
+/** A place in a Pod, set or not. It takes any JSON, as policies are also tested on objects that nobody validated. */
+export class PodField {
+  readonly value: unknown;
+  /** Such as `spec.containers[0].securityContext`. */
+  readonly field: string;
+  readonly container: ContainerName | undefined;
+
+  constructor(value: unknown, field = '', container?: ContainerName) {
+    this.value = value ?? undefined;
+    this.field = field;
+    this.container = container;
+  }
+
+  at(...keys: string[]): PodField {
+    const value = keys.reduce((parent, key) => (isObject(parent) ? getOwn(parent, key) : undefined), this.value);
+    return new PodField(value, (this.field ? [this.field, ...keys] : keys).join('.'), this.container);
+  }
+
+  items(): PodField[] {
+    const items: unknown[] = Array.isArray(this.value) ? this.value : [];
+    return items.map((item, index) => new PodField(item, `${this.field}[${index}]`, this.container));
+  }
+
+  keys(): string[] {
+    return isObject(this.value) ? Object.keys(this.value).filter((key) => this.at(key).value !== undefined) : [];
+  }
+
+  /** The value as text, if it is a simple one. */
+  get text(): string {
+    const { value } = this;
+    return typeof value === 'string' || isNumber(value) || typeof value === 'boolean' ? String(value) : '';
+  }
+}
+
+/** The parts of a Pod that the controls look at. */
+export interface PodView {
+  spec: PodField;
+  containers: PodField[];
+  /** The containers' security contexts. */
+  contexts: PodField[];
+  /** The Pod's own security context. */
+  podContext: PodField;
+  annotations: (prefix: string) => PodField[];
+  /** The minor version of Kubernetes whose standard applies. */
+  minor: number;
+}
+
+export function toPodView(pod: unknown, minor: number): PodView {
+  const root = new PodField(pod);
+  const spec = root.at('spec');
+  const containers = ['initContainers', 'containers', 'ephemeralContainers']
+    .flatMap((list) => spec.at(list).items())
+    .map((each) => new PodField(each.value, each.field, { name: each.at('name').text, image: each.at('image').text }));
+  const annotations = root.at('metadata', 'annotations');
+  return {
+    spec,
+    containers,
+    contexts: containers.map((container) => container.at('securityContext')),
+    podContext: spec.at('securityContext'),
+    annotations: (prefix) =>
+      annotations
+        .keys()
+        .filter((key) => key.startsWith(prefix))
+        .map((key) => new PodField(annotations.at(key).value, `${annotations.field}[${key}]`)),
+    minor,
+  };
+}
 
 /** A place that breaks a control. */
 export interface Breach {

@@ -1,12 +1,12 @@
 import {
   type Breach,
-  findAddedCapabilities,
   CONFINED,
   type Control,
-  securityContextFields,
+  findAddedCapabilities,
   findDisallowed,
+  type PodView,
+  securityContextFields,
 } from './control.ts';
-import type { PodView } from './place.ts';
 
 const VOLUME_TYPES = 'configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret'.split(
   ' ',

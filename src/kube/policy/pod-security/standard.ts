@@ -1,8 +1,7 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../manifest/json.ts';
 import { BASELINE } from './baseline.ts';
-import type { Breach, Control } from './control.ts';
-import { type ContainerName, toPodView } from './place.ts';
+import { type Breach, type ContainerName, type Control, toPodView } from './control.ts';
 import { RESTRICTED } from './restricted.ts';
 
 const CONTROLS = { privileged: [], baseline: BASELINE, restricted: [...BASELINE, ...RESTRICTED] };

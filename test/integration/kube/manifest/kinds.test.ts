@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { afterAll, describe, expect, test } from 'vitest';
 import { BUILT_IN_RESOURCES } from '../../../../src/kube/manifest/catalog.ts';
 import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
-import { compilePolicies } from '../../../../src/kube/policy/load.ts';
+import { compilePolicies } from '../../../../src/kube/policy/loader/load.ts';
 import { startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 import { checkObjects } from '../../../support/manifests.ts';

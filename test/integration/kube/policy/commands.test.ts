@@ -2,7 +2,7 @@ import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:f
 import { tmpdir } from 'node:os';
 import { loadAll } from 'js-yaml';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { runTest } from '../../../../src/kube/policy/suite/run.ts';
+import { runTest } from '../../../../src/kube/policy/kyverno-test/run.ts';
 import { command } from '../../../support/command.ts';
 import { clusterPolicy, podWith } from '../../../support/policy.ts';
 

@@ -2,7 +2,7 @@ import { tests } from '@bufbuild/cel-spec/testdata/conformance.js';
 import { describe, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { Environment } from '../../../../src/kube/cel/environment.ts';
-import { CelMap, Opaque, typeValue, Uint } from '../../../../src/kube/cel/values.ts';
+import { CelMap, Opaque, typeValue, Uint } from '../../../../src/kube/cel/types/values.ts';
 
 /**
  * A case applies unless it needs what no Kubernetes expression can have: protocol buffer messages, wrappers or enums,

@@ -1,11 +1,11 @@
 import { describe, expect, test, vi } from 'vitest';
 import { validate } from '../../../../src/kube/manifest/index.ts';
 import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
-import { createResolver } from '../../../../src/kube/policy/environment.ts';
+import { createResolver } from '../../../../src/kube/policy/engine/resolver.ts';
 import { parseDictionary } from '../../../../src/kube/policy/fuzz/dictionary.ts';
 import { fuzz } from '../../../../src/kube/policy/fuzz/fuzz.ts';
-import { compilePolicies } from '../../../../src/kube/policy/load.ts';
-import { dryRunCreate } from '../../../../src/kube/policy/review.ts';
+import { compilePolicies } from '../../../../src/kube/policy/loader/load.ts';
+import { dryRunCreate } from '../../../../src/kube/policy/offline/dry-run.ts';
 import { requestsOf, stress } from '../../../support/policy-stress.ts';
 import { clusterPolicy } from '../../../support/policy.ts';
 import { confirms, WEAKENED } from '../../../support/weakened-policies.ts';

@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatDuration, parseDuration } from '../../../../src/kube/policy/duration.ts';
-import { MissingKeyError } from '../../../../src/kube/policy/jmespath/errors.ts';
+import { formatDuration, parseDuration } from '../../../../src/kube/policy/engine/duration.ts';
+import { Budget } from '../../../../src/kube/policy/engine/limits.ts';
+import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
 import { FUNCTIONS } from '../../../../src/kube/policy/jmespath/functions.ts';
+import { MissingKeyError } from '../../../../src/kube/policy/jmespath/parse.ts';
 import { search } from '../../../../src/kube/policy/jmespath/search.ts';
 import { formatTime, parseTime } from '../../../../src/kube/policy/jmespath/time-layout.ts';
-import { Budget } from '../../../../src/kube/policy/limits.ts';
-import { matchesWildcard } from '../../../../src/kube/policy/wildcard.ts';
 
 const DATA = {
   labels: { b: '2', a: '1' },

@@ -1,12 +1,9 @@
 import { expect, test } from 'vitest';
+import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
 import { withValue } from '../../../../src/kube/policy/fuzz/paths.ts';
+import { validateNamespaceLabels, getNamespaceStandards } from '../../../../src/kube/policy/pod-security/admission.ts';
 import { applyExclusions } from '../../../../src/kube/policy/pod-security/exclusions.ts';
-import {
-  validateNamespaceLabels,
-  getNamespaceStandards,
-} from '../../../../src/kube/policy/pod-security/namespace-labels.ts';
 import { checkPod, describeViolations, parseStandard } from '../../../../src/kube/policy/pod-security/standard.ts';
-import { matchesWildcard } from '../../../../src/kube/policy/wildcard.ts';
 
 const CONTEXT = 'containers.0.securityContext';
 const securityContext = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };

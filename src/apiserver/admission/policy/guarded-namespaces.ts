@@ -1,0 +1,42 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type AdmissionScope, writeAdmissionScope } from '../../../base/state/guarded.ts';
+import { getNamespaceStandards } from '../../../kube/policy/pod-security/admission.ts';
+import type { Store } from '../../storage/store.ts';
+import type { AdmissionPlugin } from '../plugin.ts';
+import { POLICY_RESOURCES } from './kinds.ts';
+
+/** Exceptions and bindings do nothing without one of these. */
+const POLICIES = POLICY_RESOURCES.filter((name) => !/^policyexceptions\.|bindings\./.test(name));
+
+/** Keeps the file by which `lxpod run` knows where policies apply. A write is answered only once the file shows it. */
+export async function publishGuarded(
+  store: Store,
+  { directory, onWarning }: { directory: string; onWarning: (error: unknown) => void },
+): Promise<AdmissionPlugin> {
+  let published: AdmissionScope | undefined;
+  let publishing = Promise.resolve();
+  const publish = async (): Promise<void> => {
+    const guarded = findGuarded(store);
+    if (isDeepStrictEqual(guarded, published)) return;
+    await writeAdmissionScope(directory, guarded);
+    published = guarded;
+  };
+  const update = (): Promise<void> => (publishing = publishing.then(publish).catch(onWarning));
+  await update();
+  return {
+    async afterCommit({ kind }) {
+      if (kind.name === 'namespaces' || POLICIES.includes(kind.name)) await update();
+    },
+  };
+}
+
+function findGuarded(store: Store): AdmissionScope {
+  const policyNamespaces = POLICIES.flatMap((resource) => [...store.entries(resource)]).map(({ key }) => key.namespace);
+  const labelled = [...store.entries('namespaces')]
+    .filter(({ object }) => getNamespaceStandards(object.metadata?.labels).enforce.level !== 'privileged')
+    .map(({ key }) => key.name);
+  return {
+    everywhere: policyNamespaces.includes(''),
+    namespaces: [...new Set([...policyNamespaces, ...labelled])].filter(Boolean).sort(),
+  };
+}

@@ -1,0 +1,153 @@
+// The admission plugins in which Namespaces' Pod Security labels, and the stored policies, have their say.
+import { hasReason } from '../../../client/status-error.ts';
+import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import {
+  isViolation,
+  type Phase,
+  type PolicySet,
+  isBlocking,
+  type PolicyResult,
+  runPhase,
+} from '../../../kube/policy/engine/engine.ts';
+import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types.ts';
+import { ruleName } from '../../../kube/policy/offline/dry-run.ts';
+import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
+import type { RbacAuthorizer } from '../../authz/rbac.ts';
+import { REVIEW_GROUPS } from '../../endpoints/reviews.ts';
+import { forbidden } from '../../refusals.ts';
+import { type Registry, keyOf, withoutUndefined } from '../../registry/generic/operation.ts';
+import type { AdmissionPlugin, AdmissionRequest } from '../plugin.ts';
+import { BackgroundController } from './background.ts';
+import { recordViolations } from './events.ts';
+import { POLICY_RESOURCES } from './kinds.ts';
+import { createPolicyCache, createStoreResolver } from './store.ts';
+
+interface PolicyPluginOptions {
+  readonly rbac: RbacAuthorizer;
+  readonly onWarning: (error: unknown) => void;
+}
+
+const NO_POLICIES: PolicySet = { policies: [], attachments: [] };
+const CREATED_AT_START = ['nodes', 'storageclasses.storage.k8s.io'];
+const OPTIONS_KINDS = { CREATE: 'CreateOptions', UPDATE: 'UpdateOptions', DELETE: 'DeleteOptions' };
+
+export function enforcePodSecurity(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
+  const standards: PolicySet = { policies: [POD_SECURITY_ADMISSION], attachments: [] };
+  const { validate, afterCommit } = createPlugin(registry, options, ({ object, subresource }) =>
+    object && subresource !== 'status' ? standards : NO_POLICIES,
+  );
+  return { validate, afterCommit };
+}
+
+export function enforcePolicies(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
+  const { rbac, onWarning } = options;
+  const policies = createPolicyCache(registry, rbac);
+  const background = new BackgroundController(registry, { rbac, policies, resolver: createStoreResolver(registry) });
+  const plugin = createPlugin(registry, options, (request) => {
+    if (isEssentialWrite(request) || isDaemonCleanup(request) || REVIEW_GROUPS.includes(request.kind.group))
+      return NO_POLICIES;
+    return isPolicyRemoval(request) ? policiesForRemoval(policies(), request, rbac) : policies();
+  });
+  return {
+    ...plugin,
+    async afterCommit(request) {
+      await plugin.afterCommit(request);
+      // What policies write sets off no further writes, so that two of them can't keep each other going.
+      if (request.isByPolicy || request.subresource || isEssentialWrite(request)) return;
+      if (!policies().policies.some((policy) => policy.generate)) return;
+      await background.process(toPolicyRequest(request, rbac), request.warn).catch(onWarning);
+    },
+  };
+}
+
+/** A plugin that puts each request to the policies that `policiesFor` chooses. */
+function createPlugin(
+  registry: Registry,
+  { rbac, onWarning }: PolicyPluginOptions,
+  policiesFor: (request: AdmissionRequest) => PolicySet,
+): {
+  mutate: (request: AdmissionRequest) => KubeObject | undefined;
+  validate: (request: AdmissionRequest) => void;
+  afterCommit: (request: AdmissionRequest) => Promise<void>;
+} {
+  const resolver = createStoreResolver(registry);
+  /** The Events to leave if the request is carried out, for the rules that it breaks and that don't refuse it. */
+  const violations = new WeakMap<AdmissionRequest, { subject: KubeObject; messages: string[] }>();
+
+  const run = (phase: Phase, request: AdmissionRequest): { object?: KubeObject; adverse: PolicyResult[] } => {
+    const set = policiesFor(request);
+    if (!set.policies.some((policy) => policy[phase])) return { adverse: [] };
+    const { object, results } = runPhase(phase, set, toPolicyRequest(request, rbac), resolver);
+    const refusals = results.filter(isBlocking);
+    if (refusals.length > 0) throw forbidden(request.kind, request.name, refusals.map(describe).join('; '));
+    const adverse = results.filter(isViolation);
+    for (const result of adverse) if (result.action === 'Warn') request.warn(describe(result));
+    return { object, adverse };
+  };
+  return {
+    mutate: (request) => request.object && run('mutate', request).object,
+    validate(request) {
+      const messages = run('validate', request)
+        .adverse.filter(({ policy, action }) => policy !== POD_SECURITY_ADMISSION || action === 'Audit')
+        .map(describe);
+      if (messages.length === 0) return;
+      // An Event about an exec or a Scale belongs with the Pod or the workload.
+      const subject = registry.store.get(keyOf(request))?.object ?? request.object;
+      if (subject) violations.set(request, { subject, messages });
+    },
+    async afterCommit(request) {
+      const { subject, messages = [] } = violations.get(request) ?? {};
+      if (!subject) return;
+      await recordViolations(registry, subject, messages).catch((error: unknown) => {
+        // A Namespace that is being deleted takes no Events.
+        if (!hasReason(error, 'Forbidden', 'NotFound')) onWarning(error);
+      });
+    },
+  };
+}
+
+function describe(result: PolicyResult): string {
+  if (result.policy === POD_SECURITY_ADMISSION) return result.message;
+  return `policy ${ruleName(result)}${result.status === 'error' ? " can't be evaluated" : ''}: ${result.message}`;
+}
+
+function toPolicyRequest(request: AdmissionRequest, rbac: RbacAuthorizer): PolicyRequest {
+  const { operation, kind, subresource, namespace, name, dryRun, object, old, options, user, isOfCollection } = request;
+  const type = operation === 'CONNECT' ? undefined : { apiVersion: 'meta.k8s.io/v1', kind: OPTIONS_KINDS[operation] };
+  return {
+    operation,
+    resource: kind,
+    subresource,
+    namespace,
+    name,
+    isOfCollection,
+    dryRun,
+    object: object as AnyObject | undefined,
+    oldObject: old as AnyObject | undefined,
+    options: type && (withoutUndefined({ ...options, ...type }) as AnyObject),
+    user: { username: user.name, uid: user.uid, groups: user.groups, extra: user.extra, ...rbac.rolesOf(user) },
+  };
+}
+
+/** Without these writes the daemon can't start, or say what went wrong. */
+function isEssentialWrite({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
+  if (!user.isDaemon || isByPolicy) return false;
+  return kind.name === 'events' || (operation === 'CREATE' && CREATED_AT_START.includes(kind.name));
+}
+
+/** The daemon can always finish a deletion that was admitted. A client's changes to that object meet the policies. */
+function isDaemonCleanup({ user, old, isByPolicy }: AdmissionRequest): boolean {
+  return Boolean(user.isDaemon && !isByPolicy && old?.metadata?.deletionTimestamp);
+}
+
+/** The deletion of a policy, or a change to one that is being deleted, which may take its last finalizer off. */
+function isPolicyRemoval({ operation, kind, old }: AdmissionRequest): boolean {
+  return POLICY_RESOURCES.includes(kind.name) && (operation === 'DELETE' || Boolean(old?.metadata?.deletionTimestamp));
+}
+
+/** No policy stops an administrator from removing a policy, and no namespaced one stops anybody. */
+function policiesForRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: RbacAuthorizer): PolicySet {
+  if (rbac.authorize({ user, verb: 'delete', group: kind.group, resource: kind.plural, name }).allowed)
+    return NO_POLICIES;
+  return { ...set, policies: set.policies.filter(({ source }) => !source.metadata?.namespace) };
+}

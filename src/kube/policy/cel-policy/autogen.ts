@@ -1,0 +1,62 @@
+// A policy for Pods alone also judges their controllers, with its expressions pointed at the template.
+import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
+import type { ResourceType } from '../engine/types.ts';
+import type { CelPolicySpec } from './spec.ts';
+
+const IN_SPEC = ['spec', 'template'];
+const CONTROLLERS = [
+  { group: 'apps', plural: 'daemonsets', path: IN_SPEC },
+  { group: 'apps', plural: 'deployments', path: IN_SPEC },
+  { group: 'apps', plural: 'replicasets', path: IN_SPEC },
+  { group: 'apps', plural: 'statefulsets', path: IN_SPEC },
+  { group: 'batch', plural: 'jobs', path: IN_SPEC },
+  { group: 'batch', plural: 'cronjobs', path: ['spec', 'jobTemplate', ...IN_SPEC] },
+];
+
+/** A policy as it applies to one type. */
+export interface Variant {
+  spec: CelPolicySpec;
+  /** Where the Pod template is, for a controller. */
+  template?: readonly string[];
+}
+
+/** Points a spec's expressions at the template under this path. */
+export type Retarget = (spec: CelPolicySpec, path: string) => CelPolicySpec;
+
+function matchesOnlyPods({ matchConstraints: match = {} }: CelPolicySpec): boolean {
+  const [rule, ...others] = match.resourceRules ?? [];
+  const selectors = [
+    ...Object.keys(match.objectSelector?.matchLabels ?? {}),
+    ...(match.objectSelector?.matchExpressions ?? []),
+  ];
+  if (!rule || others.length + selectors.length > 0 || match.excludeResourceRules?.length || rule.resourceNames?.length)
+    return false;
+  return JSON.stringify([rule.apiGroups, rule.apiVersions, rule.resources]) === '[[""],["v1"],["pods"]]';
+}
+
+export function createAutogen(spec: CelPolicySpec, retarget?: Retarget): (type: ResourceType) => Variant {
+  const own = { spec };
+  if (!retarget || !matchesOnlyPods(spec)) return () => own;
+  const wanted = spec.autogen?.podControllers?.controllers;
+  const controllers = CONTROLLERS.filter(({ plural }) => wanted?.includes(plural) ?? true);
+  const derived = new Map<string, Variant>();
+  return ({ group, plural }) => {
+    const template = controllers.find((each) => each.group === group && each.plural === plural)?.path;
+    if (!template) return own;
+    let variant = derived.get(plural);
+    if (!variant) {
+      const resourceRules = [{ ...spec.matchConstraints?.resourceRules?.[0], apiGroups: [group], resources: [plural] }];
+      const matchConstraints = { ...spec.matchConstraints, resourceRules };
+      derived.set(plural, (variant = { spec: { ...retarget(spec, template.join('.')), matchConstraints }, template }));
+    }
+    return variant;
+  };
+}
+
+/** Kyverno rewrites the text, so `object.?spec` and `object['spec']` stay as they are. They do here too, or verdicts would differ. */
+export function rewriteExpressions<T>(part: T, fields: RegExp, path: string): T {
+  const text = stringifyJson({ part }, (_, value) =>
+    typeof value === 'string' ? value.replace(fields, `$1.${path}.$2`) : (value ?? undefined),
+  );
+  return (parseJson(text) as { part: T }).part;
+}

@@ -1,0 +1,112 @@
+import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { Environment } from '../../cel/environment.ts';
+import type { Activation } from '../../cel/interpreter/activation.ts';
+import { fail, LazyMap, typeOf, type Value } from '../../cel/types/values.ts';
+import type { Field } from '../../manifest/field.ts';
+import { toAdmissionRequest } from '../engine/request.ts';
+import type { AnyObject, PolicyContext, PolicyRequest } from '../engine/types.ts';
+import { KYVERNO_FUNCTIONS } from './kyverno-library.ts';
+import { createHandle, HANDLES, type LookupState, LOOKUPS, toCelValue } from './lookup-library.ts';
+import type { NamedExpression } from './spec.ts';
+
+const CEL = new Environment({
+  variables: ['object', 'oldObject', 'request', 'namespaceObject', 'params', 'variables', 'exceptions', ...HANDLES],
+  objectTypes: /^(?:JSONPatch|Object(?:\..+)?)$/,
+  libraries: [KYVERNO_FUNCTIONS, LOOKUPS],
+});
+
+/** Reports an expression that doesn't compile. */
+export function checkExpression(field: Field<string | undefined> | undefined, source = field?.value): void {
+  if (source === undefined) return;
+  try {
+    CEL.compile(source);
+  } catch (error) {
+    if (!hasCode(error, 'invalid')) throw error;
+    field?.invalid(`compilation failed: ${errorMessage(error)}`);
+  }
+}
+
+export function checkNamedExpressions(list: Field<NamedExpression[] | undefined>): void {
+  for (const item of list.items()) checkExpression(item.at('expression'));
+}
+
+export interface EvaluatorOptions {
+  variables?: readonly NamedExpression[] | undefined;
+  params?: AnyObject | undefined;
+  exceptions?: { allowedImages: string[]; allowedValues: string[] };
+  /** The namespace of a namespaced policy. */
+  confinedTo?: string | undefined;
+}
+
+const requests = new WeakMap<PolicyRequest, Value>();
+
+function requestValue(request: PolicyRequest): Value {
+  if (!requests.has(request)) requests.set(request, toCelValue(toAdmissionRequest(request)));
+  return requests.get(request) ?? null;
+}
+
+/** The expressions of one policy on one request. Each of its variables is worked out once, when it is first read. */
+export class Evaluator {
+  readonly state: LookupState;
+  /** What `object` is: a mutation moves it on. */
+  object: AnyObject | undefined;
+  readonly #bindings: Activation;
+
+  constructor(
+    { request, resolver }: PolicyContext,
+    { variables = [], params, exceptions, confinedTo }: EvaluatorOptions,
+  ) {
+    this.state = { resolver, confinedTo, generated: [] };
+    this.object = request.object;
+    let namespace: Value | undefined;
+    const bindings: Record<string, Activation[string]> = {
+      object: () => toCelValue(this.object),
+      oldObject: () => toCelValue(request.oldObject),
+      request: () => requestValue(request),
+      namespaceObject: () =>
+        (namespace ??= request.namespace ? toCelValue(resolver.namespace(request.namespace)) : null),
+      params: () => toCelValue(params),
+      exceptions: () => toCelValue(exceptions ?? { allowedImages: [], allowedValues: [] }),
+      variables: new LazyMap(new Map(variables.map((variable) => [variable.name, this.#once(variable)]))),
+    };
+    for (const name of HANDLES) bindings[name] = createHandle(name, this.state);
+    this.#bindings = bindings;
+  }
+
+  #once({ name, expression }: NamedExpression): () => Value {
+    let running = false;
+    return () => {
+      if (running) throw new LxpodError('invalid', `the variable ${name} depends on itself`);
+      running = true;
+      try {
+        return this.evaluate(expression);
+      } finally {
+        running = false;
+      }
+    };
+  }
+
+  evaluate(source: string): Value {
+    return CEL.compile(source).evaluate(this.#bindings);
+  }
+
+  test(source: string): boolean {
+    const value = this.evaluate(source);
+    return typeof value === 'boolean' ? value : fail(`the result must be a bool, not of type ${typeOf(value)}`);
+  }
+
+  /** Whether all the conditions hold. One that doesn't settles it, even if others fail. */
+  matches(conditions: readonly NamedExpression[] = []): boolean {
+    let failure: LxpodError | undefined;
+    for (const { name, expression } of conditions) {
+      try {
+        if (!this.test(expression)) return false;
+      } catch (cause) {
+        if (!(cause instanceof LxpodError)) throw cause;
+        failure ??= new LxpodError(cause.code, `the condition ${name} resulted in error: ${cause.message}`, { cause });
+      }
+    }
+    if (failure) throw failure;
+    return true;
+  }
+}

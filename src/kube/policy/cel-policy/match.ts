@@ -1,0 +1,64 @@
+import type { LabelSelector } from '../../manifest/kinds.ts';
+import { matchesLabels, toRequirements } from '../../manifest/selector.ts';
+import { findMatchingVersion } from '../engine/equivalent.ts';
+import { isNamespaceRequest, getRequestObject } from '../engine/request.ts';
+import { withNameLabel } from '../engine/resolver.ts';
+import type { AnyObject, PolicyContext, PolicyRequest, ResourceType } from '../engine/types.ts';
+import type { MatchResources, ResourceRule } from './spec.ts';
+
+const WRITES = ['CREATE', 'UPDATE'];
+
+const matchesOrWildcard = (patterns: readonly string[] = [], value: string): boolean =>
+  patterns.includes('*') || patterns.includes(value);
+
+export function matchesLabelSelector(selector: LabelSelector | undefined, object: AnyObject): boolean {
+  return !selector || matchesLabels(toRequirements(selector), object.metadata?.labels);
+}
+
+function matchesRule(rule: ResourceRule, request: PolicyRequest, operations?: string[]): boolean {
+  const { resource, subresource = '' } = request;
+  const named = (pattern: string): boolean => {
+    const [plural = '', sub = ''] = pattern.split('/');
+    return matchesOrWildcard([plural], resource.plural) && matchesOrWildcard([sub], subresource);
+  };
+  return (
+    (rule.resources ?? []).some(named) &&
+    matchesOrWildcard(operations, request.operation) &&
+    matchesOrWildcard(rule.apiGroups, resource.group) &&
+    matchesOrWildcard(rule.apiVersions, resource.version) &&
+    matchesOrWildcard([rule.scope ?? '*'], resource.namespaced ? 'Namespaced' : 'Cluster') &&
+    (!rule.resourceNames?.length || rule.resourceNames.includes(request.name))
+  );
+}
+
+/**
+ * Whether a request is among those that `matchConstraints`, or a binding's `matchResources`, describe. If it is, returns
+ * the version of its kind in which the policy is to see it.
+ */
+export function matchResources(match: MatchResources, context: PolicyContext): ResourceType | undefined {
+  const { resourceRules = [], excludeResourceRules = [], matchPolicy } = match;
+  const { request } = context;
+  const versionIn = (rules: readonly ResourceRule[], defaultOperations?: string[]): ResourceType | undefined => {
+    const matches = (sent: PolicyRequest): boolean =>
+      rules.some((rule) => matchesRule(rule, sent, rule.operations ?? defaultOperations));
+    if (matchPolicy === 'Exact') return matches(request) ? request.resource : undefined;
+    return findMatchingVersion(context, matches);
+  };
+  // A rule that names no operation would else guard nothing, and say nothing of it.
+  const version = resourceRules.length > 0 ? versionIn(resourceRules, WRITES) : request.resource;
+  if (!version || (excludeResourceRules.length > 0 && versionIn(excludeResourceRules))) return undefined;
+  return matchesSelectors(match, context) ? version : undefined;
+}
+
+function matchesSelectors(match: MatchResources, { request, resolver }: PolicyContext): boolean {
+  const { objectSelector, namespaceSelector } = match;
+  if (
+    objectSelector &&
+    ![request.object, request.oldObject].some((each) => each && matchesLabelSelector(objectSelector, each))
+  )
+    return false;
+  if (!namespaceSelector) return true;
+  if (isNamespaceRequest(request))
+    return matchesLabelSelector(namespaceSelector, withNameLabel(request.name, getRequestObject(request)));
+  return !request.namespace || matchesLabelSelector(namespaceSelector, resolver.namespace(request.namespace));
+}

@@ -1,0 +1,89 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LxpodError } from '../../../base/errors.ts';
+import { chargeText } from '../../cel/types/cost.ts';
+import { toJson } from '../../cel/types/json.ts';
+import { fail } from '../../cel/types/values.ts';
+import { findBuiltInResource } from '../../manifest/catalog.ts';
+import type { Field } from '../../manifest/field.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
+import { isObject } from '../../manifest/json.ts';
+import { MAX_OBJECT_BYTES, formatMebibytes } from '../../manifest/limits.ts';
+import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import type { AnyObject } from '../engine/types.ts';
+import { applyConfiguration } from './apply-configuration.ts';
+import type { Variant } from './autogen.ts';
+import { checkExpression, type Evaluator } from './evaluator.ts';
+import type { Outcome } from './kyverno-policy.ts';
+import type { Mutation } from './spec.ts';
+import { evaluateAuditAnnotations } from './validations.ts';
+
+const bodyKey = ({ patchType }: Mutation): 'jsonPatch' | 'applyConfiguration' =>
+  patchType === 'JSONPatch' ? 'jsonPatch' : 'applyConfiguration';
+
+export function checkMutations(mutations: Field<Mutation[] | undefined>): void {
+  for (const mutation of mutations.items()) {
+    const body = mutation.at(bodyKey(mutation.value));
+    if (body.require(`for the patchType ${mutation.value.patchType}`)) checkExpression(body.at('expression'));
+  }
+}
+
+function applyPatchOperations(object: AnyObject, operations: unknown): unknown {
+  if (!Array.isArray(operations)) fail('a jsonPatch expression must give a list of JSONPatch');
+  // The API server's library lets `replace` set a key that is missing.
+  const lenient = operations.map((each: unknown) =>
+    isObject(each) && each.op === 'replace' && !/\/(?:\d+|-)$/.test(String(each.path)) ? { ...each, op: 'add' } : each,
+  );
+  try {
+    return applyJsonPatch(object, lenient);
+  } catch (error) {
+    // A test that fails is how a patch says that it doesn't apply.
+    if (error instanceof LxpodError && error.cause instanceof Error && error.cause.name === 'TEST_OPERATION_FAILED')
+      return object;
+    throw error;
+  }
+}
+
+function findSchema({ apiVersion = '', kind = '' }: AnyObject, { state }: Evaluator): Schema | undefined {
+  const type: object | undefined = findBuiltInResource(apiVersion, kind) ?? state.resolver.resource(apiVersion, kind);
+  return type && 'schema' in type ? (type.schema as Schema) : undefined;
+}
+
+function applyMutation(
+  evaluator: Evaluator,
+  object: AnyObject,
+  mutation: Mutation,
+  template: readonly string[],
+): unknown {
+  const expression = mutation[bodyKey(mutation)]?.expression ?? '';
+  const result = toJson(evaluator.evaluate(expression));
+  if (mutation.patchType === 'JSONPatch') return applyPatchOperations(object, result);
+  if (!isObject(result)) fail('an applyConfiguration expression must give an Object');
+  // As in Kyverno, metadata goes into a controller's template only if the expression is a plain `Object{…}`.
+  const path = 'spec' in result || /^\s*Object\s*\{/.test(expression) ? template : [];
+  const configuration = path.reduceRight<unknown>((inner, key) => ({ [key]: inner }), result);
+  return applyConfiguration(object, configuration, findSchema(object, evaluator));
+}
+
+/** Applies a policy's mutations to the session's object, each to the result of the last. */
+export function runMutations(evaluator: Evaluator, { spec, template = [] }: Variant): Outcome {
+  const original = evaluator.object;
+  if (!original) return { status: 'skip', message: 'the request has no object to change' };
+  let object = original;
+  for (const mutation of spec.mutations ?? []) {
+    const result = applyMutation(evaluator, object, mutation, template);
+    const size = stringifyJson(result)?.length ?? 0;
+    chargeText(size * 8);
+    if (size > MAX_OBJECT_BYTES) fail(`the mutated object is larger than ${formatMebibytes(MAX_OBJECT_BYTES)}`);
+    if (!isObject(result) || result.apiVersion !== original.apiVersion || result.kind !== original.kind)
+      fail("a mutation may not change an object's apiVersion or kind");
+    evaluator.object = object = result;
+  }
+  const changed = !isDeepStrictEqual(object, original);
+  return {
+    status: 'pass',
+    message: 'success',
+    ...evaluateAuditAnnotations(evaluator, spec.auditAnnotations),
+    ...(changed && { patched: object }),
+  };
+}

@@ -1,0 +1,91 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { withCostLimit } from '../../cel/types/cost.ts';
+import type { Field } from '../../manifest/field.ts';
+import type { RuleResponse, RuleOutcome } from '../engine/types.ts';
+import { checkExpression, type Evaluator } from './evaluator.ts';
+import type { AuditAnnotation, Validation } from './spec.ts';
+
+export const UNMATCHED: RuleOutcome = { status: 'skip', message: "the match conditions aren't met" };
+
+/** Runs one policy's work on one budget, and makes a verdict of what fails in it. */
+export function catchAsOutcome<T>(work: () => T): T | (RuleOutcome & { status: 'error'; unsupported: boolean }) {
+  try {
+    return withCostLimit(work);
+  } catch (error) {
+    if (!(error instanceof LxpodError)) throw error;
+    return { status: 'error', message: error.message, unsupported: error.code === 'unsupported' };
+  }
+}
+
+export function getValidationAction(
+  actions: readonly string[] = [],
+  { status }: RuleOutcome,
+  failurePolicy?: string,
+): RuleResponse['action'] {
+  if (status === 'error' && failurePolicy === 'Ignore') return 'Audit';
+  return actions.length === 0 || actions.includes('Deny') ? 'Enforce' : actions.includes('Warn') ? 'Warn' : 'Audit';
+}
+
+export function checkValidations(validations: Field<Validation[] | undefined>): void {
+  for (const validation of validations.items()) {
+    checkExpression(validation.at('expression'));
+    if (validation.value.messageExpression) checkExpression(validation.at('messageExpression'));
+  }
+}
+
+export function checkAuditAnnotations(annotations: Field<AuditAnnotation[] | undefined>): void {
+  for (const annotation of annotations.items()) checkExpression(annotation.at('valueExpression'));
+}
+
+/** The audit annotations that have a value. */
+export function evaluateAuditAnnotations(
+  evaluator: Evaluator,
+  annotations: readonly AuditAnnotation[] = [],
+): Pick<RuleOutcome, 'properties'> {
+  const entries = annotations.flatMap(({ key, valueExpression }) => {
+    const value = evaluator.evaluate(valueExpression);
+    if (value !== null && typeof value !== 'string')
+      throw new LxpodError('invalid', `the audit annotation ${key} must be a string or null`);
+    return value ? [[key, value] as const] : [];
+  });
+  return entries.length > 0 ? { properties: Object.fromEntries(entries) } : {};
+}
+
+/** The message of a validation that doesn't hold. A `messageExpression` that fails gives way to `message`. */
+function getFailureMessage(evaluator: Evaluator, { expression, message, messageExpression }: Validation): string {
+  const made = messageExpression ? catchAsOutcome(() => evaluator.evaluate(messageExpression)) : undefined;
+  return (typeof made === 'string' && made.trim()) || message?.trim() || `failed expression: ${expression.trim()}`;
+}
+
+function evaluateValidation(evaluator: Evaluator, validation: Validation): RuleOutcome | undefined {
+  const holds = catchAsOutcome(() => evaluator.test(validation.expression));
+  if (typeof holds === 'boolean')
+    return holds ? undefined : { status: 'fail', message: getFailureMessage(evaluator, validation) };
+  const expression = validation.expression.replace(/\s+/g, ' ').trim();
+  return { ...holds, message: `expression '${expression}' resulted in error: ${holds.message}` };
+}
+
+export interface ValidationSpec {
+  validations?: readonly Validation[] | undefined;
+  auditAnnotations?: readonly AuditAnnotation[] | undefined;
+  /** With `Ignore`, a validation that fails counts even after one that errs, as it does in Kubernetes. */
+  failurePolicy?: string | undefined;
+}
+
+/** What the first validation that doesn't hold says. */
+export function runValidations(
+  evaluator: Evaluator,
+  { validations = [], auditAnnotations, failurePolicy }: ValidationSpec,
+): RuleOutcome {
+  let error: RuleOutcome | undefined;
+  for (const validation of validations) {
+    const outcome = evaluateValidation(evaluator, validation);
+    if (outcome?.status === 'fail') {
+      const annotations = catchAsOutcome(() => evaluateAuditAnnotations(evaluator, auditAnnotations));
+      return 'status' in annotations ? outcome : { ...outcome, ...annotations };
+    }
+    error ??= outcome;
+    if (error && failurePolicy !== 'Ignore') break;
+  }
+  return error ?? { status: 'pass', message: 'success', ...evaluateAuditAnnotations(evaluator, auditAnnotations) };
+}

@@ -1,0 +1,149 @@
+// A rule's `context`: further variables, each worked out when an expression first reads it.
+import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
+import type { Field } from '../../manifest/field.ts';
+import { formatValue } from '../../manifest/json.ts';
+import { matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } from '../../manifest/selector.ts';
+import type { AnyObject, Resolver, ServiceCall } from '../engine/types.ts';
+import { ExpressionError } from '../jmespath/parse.ts';
+import { search } from '../jmespath/search.ts';
+import { toText } from '../jmespath/strings.ts';
+import type { Scope } from './scope.ts';
+import type { ContextEntry } from './spec.ts';
+import { compileExpression, compileTemplate, compileText, type Template } from './variables.ts';
+
+const SOURCES = ['variable', 'configMap', 'apiCall', 'imageRegistry', 'globalReference'] as const;
+const MAX_ENTRIES = 500;
+
+type Source<Key extends keyof ContextEntry> = Field<NonNullable<ContextEntry[Key]>>;
+
+export function compileContextLoader(field: Field<ContextEntry[] | undefined>): (scope: Scope) => Scope {
+  field.atMostItems(MAX_ENTRIES);
+  const entries = field.items().map((entry) => ({ ...entry.value, load: compileEntry(entry) }));
+  return (outer) =>
+    entries.reduce((scope, { name, variable, load }) => {
+      const { overrides, budget } = scope.run;
+      if (!variable && Object.hasOwn(overrides, name)) return scope;
+      return scope.withLazy(name, () => {
+        try {
+          const value = load(scope);
+          // Variables that each hold the one before twice would double without end.
+          if (variable) budget.spendOn(value);
+          return value;
+        } catch (cause) {
+          throw new LxpodError('failed', `the variable ${formatValue(name)} has no value: ${errorMessage(cause)}`, {
+            cause,
+          });
+        }
+      });
+    }, outer);
+}
+
+function compileEntry(entry: Field<ContextEntry>): Template {
+  if (SOURCES.filter((source) => entry.value[source]).length !== 1)
+    entry.invalid(`needs exactly one of ${SOURCES.join(', ')}`);
+  const [variable, configMap, call] = [entry.get('variable'), entry.get('configMap'), entry.get('apiCall')];
+  if (variable) return compileVariable(variable);
+  if (configMap) return compileConfigMap(configMap);
+  if (call) return compileCall(call);
+  const image = entry.get('imageRegistry');
+  if (image) {
+    const reference = compileText(image.at('reference'));
+    return withJmesPath(image.at('jmesPath'), (scope) => scope.run.context.resolver.image(reference(scope)));
+  }
+  const global = entry.at('globalReference');
+  const name = compileText(global.at('name'));
+  return withJmesPath(global.at('jmesPath'), (scope) => {
+    const [entryName = '', projection] = name(scope).split('.');
+    return scope.run.context.resolver.globalContext(entryName, projection);
+  });
+}
+
+function withJmesPath(jmesPath: Field<string | undefined>, load: Template): Template {
+  const expression = compileExpression(jmesPath);
+  return jmesPath.value ? (scope) => search(expression(scope), load(scope), scope.run) : load;
+}
+
+function compileVariable(field: Source<'variable'>): Template {
+  const { value, jmesPath, default: defaultValue } = field.value;
+  const fallback = compileTemplate(field.at('default'));
+  const source = value == null ? (scope: Scope) => (jmesPath ? scope : null) : compileTemplate(field.at('value'));
+  const load = withJmesPath(field.at('jmesPath'), source);
+  return (scope) => {
+    let result: unknown;
+    try {
+      result = load(scope);
+    } catch (error) {
+      if (defaultValue == null || !(error instanceof ExpressionError)) throw error;
+    }
+    result ??= fallback(scope);
+    if (result == null) throw new ExpressionError('it is null, and has no default');
+    return result;
+  };
+}
+
+function compileConfigMap(field: Source<'configMap'>): Template {
+  const [nameOf, namespaceOf] = [compileText(field.at('name')), compileText(field.at('namespace'))];
+  return (scope) => {
+    const { confinedTo = 'default', resolver } = scope.run.context;
+    const [name, namespace] = [nameOf(scope), namespaceOf(scope) || confinedTo];
+    const found = resolver.get({ apiVersion: 'v1', plural: 'configmaps', namespace, name });
+    if (!found) throw new LxpodError('not-found', `there is no ConfigMap ${formatValue(`${namespace}/${name}`)}`);
+    return { data: found['data'] ?? null, metadata: found.metadata };
+  };
+}
+
+function compileCall(field: Source<'apiCall'>): Template {
+  const { urlPath, service, method = 'GET', data, default: defaultValue } = field.value;
+  if (!urlPath === !service) field.invalid('needs exactly one of urlPath, service');
+  const urlOf = compileText(service ? field.at('service').at('url') : field.at('urlPath'));
+  const pairs = compileTemplate<{ key: string; value: unknown }[]>(field.at('data'));
+  return withJmesPath(field.at('jmesPath'), (scope) => {
+    const { confinedTo, resolver } = scope.run.context;
+    const body = data && Object.fromEntries(pairs(scope).map(({ key, value }) => [key, value]));
+    try {
+      return callApi({ method, url: urlOf(scope), body }, resolver, confinedTo);
+    } catch (error) {
+      if (defaultValue == null || !hasCode(error, 'not-found', 'unavailable')) throw error;
+      return defaultValue;
+    }
+  });
+}
+
+const PATH = /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?\/?$/;
+
+/** Answers a call from the environment's mocks, or else a GET of the API from its objects. */
+export function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: string): unknown {
+  const [path = '', query] = call.url.trim().split('?');
+  const [, core, apiVersion = core, namespace = '', plural, name] = PATH.exec(path) ?? [];
+  if (confinedTo !== undefined && path.startsWith('/') && namespace !== confinedTo) {
+    throw new LxpodError(
+      'invalid',
+      `a policy in the namespace ${formatValue(confinedTo)} can't read ${formatValue(path)}`,
+    );
+  }
+  try {
+    return resolver.call(call);
+  } catch (error) {
+    if (!hasCode(error, 'unsupported') || call.method !== 'GET' || !apiVersion || !plural) throw error;
+  }
+  const type = resolver.resource(apiVersion, plural);
+  const found = type && name ? resolver.get({ apiVersion, plural, namespace, name }) : undefined;
+  if (!type || (name && !found)) throw new LxpodError('not-found', `nothing is at ${formatValue(path)}`);
+  if (found) return found;
+
+  const parameters = new URLSearchParams(query);
+  const labels = parseLabelSelector(parameters.get('labelSelector') ?? '');
+  const fields = parseFieldSelector(parameters.get('fieldSelector') ?? '');
+  const items = resolver
+    .list({ apiVersion, plural, namespace })
+    .filter(
+      (item) => matchesLabels(labels, item.metadata?.labels) && matchesFields(fields, (field) => textAt(item, field)),
+    );
+  return { apiVersion, kind: `${type.kind}List`, metadata: {}, items };
+}
+
+function textAt(object: AnyObject, field: string): string {
+  return toText(
+    field.split('.').reduce<unknown>((parent, key) => (parent as AnyObject | undefined)?.[key], object) ?? '',
+  );
+}

@@ -1,0 +1,46 @@
+import type { Field } from '../../manifest/field.ts';
+import { validateShape } from '../engine/shape.ts';
+import type { AnyObject, Attachment } from '../engine/types.ts';
+import { matchesAny } from '../engine/wildcard.ts';
+import { ExpressionError } from '../jmespath/parse.ts';
+import { compileConditions, type Conditions } from './conditions.ts';
+import { checkMatch, matchesRequest } from './match.ts';
+import { checkExclusions } from './pod-security.ts';
+import { EXCEPTION } from './schema.ts';
+import type { Scope } from './scope.ts';
+import type { ExceptionSpec } from './spec.ts';
+
+export class ClusterPolicyException implements Attachment {
+  readonly role = 'attachment';
+  readonly source: AnyObject;
+  readonly spec: ExceptionSpec;
+  readonly #conditions: Conditions;
+
+  constructor(source: AnyObject, spec: Field<ExceptionSpec>) {
+    this.source = source;
+    this.spec = spec.value;
+    this.#conditions = compileConditions(spec.at('conditions'));
+  }
+
+  /** `policy` is a name, after its namespace and a slash if it has one. */
+  covers(scope: Scope, { policy, rule }: { policy: string; rule: string }): boolean {
+    const { exceptions, match } = this.spec;
+    // Kyverno cuts a derived rule's name short.
+    const isNamed = (names: string[]): boolean => matchesAny(names, rule) || names.includes(rule.slice(0, 63));
+    if (!exceptions.some(({ policyName, ruleNames }) => policyName === policy && isNamed(ruleNames))) return false;
+    try {
+      return matchesRequest(match, scope.run.context) && this.#conditions(scope).holds;
+    } catch (error) {
+      if (error instanceof ExpressionError) return false;
+      throw error;
+    }
+  }
+}
+
+export function compileClusterPolicyException(source: Field<AnyObject>): ClusterPolicyException | undefined {
+  const spec = validateShape<{ spec: ExceptionSpec }>(source, EXCEPTION)?.at('spec');
+  if (!spec) return undefined;
+  checkMatch(spec.at('match'), { isRequired: true });
+  checkExclusions(spec.at('podSecurity'));
+  return new ClusterPolicyException(source.value, spec);
+}

@@ -1,0 +1,47 @@
+// What rules, loops and targets share: variables of their own, and preconditions.
+import type { Field } from '../../manifest/field.ts';
+import { compileConditions } from './conditions.ts';
+import { compileContextLoader } from './context-loader.ts';
+import type { Scope } from './scope.ts';
+import type { WithPreconditions, ForEach } from './spec.ts';
+import { compileExpression } from './variables.ts';
+
+/** Gives the scope with the context's variables, or nothing if the preconditions don't hold. */
+export type Preconditions = (scope: Scope) => Scope | undefined;
+
+export function compilePreconditions(field: Field<WithPreconditions>): Preconditions {
+  const [extend, preconditions] = [
+    compileContextLoader(field.at('context')),
+    compileConditions(field.at('preconditions')),
+  ];
+  return (outer) => {
+    const scope = extend(outer);
+    return preconditions(scope).holds ? scope : undefined;
+  };
+}
+
+export interface Element {
+  readonly value: unknown;
+  /** With `element` and `elementIndex`, before the loop's guard. */
+  readonly scope: Scope;
+}
+
+/** The elements of a `foreach`. A value that is no list is its only element, and null is none. */
+export function compileElements(field: Field<ForEach>, depth: number): (scope: Scope) => Element[] {
+  const list = compileExpression(field.at('list'));
+  return (outer) => {
+    const found = outer.query(list(outer));
+    const values: unknown[] = Array.isArray(found) ? found : [found];
+    outer.run.budget.spend(values.length * 4);
+    return values.flatMap((value, index) => {
+      if (value === null) return [];
+      const scope = outer
+        .forElement(index)
+        .with(`element${depth}`, value)
+        .with(`elementIndex${depth}`, index)
+        .with('element', value)
+        .with('elementIndex', index);
+      return [{ value, scope }];
+    });
+  };
+}

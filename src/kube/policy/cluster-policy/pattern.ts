@@ -1,0 +1,163 @@
+import type { PathSegment } from '../../manifest/fault.ts';
+import { isObject, type JsonObject, getOwn } from '../../manifest/json.ts';
+import { type Budget, memoize } from '../engine/limits.ts';
+import { hasWildcard, matchesWildcard } from '../engine/wildcard.ts';
+import { matchesValue } from './pattern-value.ts';
+
+const KINDS = {
+  '': 'condition',
+  '<': 'global',
+  '=': 'equality',
+  X: 'negation',
+  '^': 'existence',
+  '+': 'add',
+} as const;
+
+/** A key of a pattern or a patch, such as `=(volumes)`. */
+export interface Anchor {
+  readonly kind: (typeof KINDS)[keyof typeof KINDS] | 'plain';
+  readonly key: string;
+}
+
+export const parseAnchor = memoize((written: string): Anchor => {
+  const [, mark, key] = /^\s*([<=X^+]?)\((.+)\)\s*$/.exec(written) ?? [];
+  return key === undefined ? { kind: 'plain', key: written } : { kind: KINDS[mark as keyof typeof KINDS], key };
+});
+
+/** Whether any key in `value`, at any depth, is an anchor of one of these kinds. */
+export function hasAnchor(value: unknown, kinds: readonly Anchor['kind'][]): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return Object.entries(value).some(([key, each]) => kinds.includes(parseAnchor(key).kind) || hasAnchor(each, kinds));
+}
+
+// Compares an object with a `pattern`.
+
+export interface Mismatch {
+  /**
+   * `unmet` is a condition that doesn't hold, which excuses the map that it is in. `skipped` is what that map
+   * then says to its parent. `forbidden` is a key that a negation rules out.
+   */
+  readonly kind: 'unmet' | 'skipped' | 'different' | 'forbidden';
+  readonly path: PathSegment[];
+}
+
+export const isSkip = ({ kind }: Mismatch): boolean => kind === 'unmet' || kind === 'skipped';
+
+interface Entry extends Anchor {
+  readonly pattern: unknown;
+}
+
+const LEADING_ANCHORS: readonly Anchor['kind'][] = ['condition', 'equality', 'negation', 'existence'];
+const orderedEntries = new WeakMap<JsonObject, { guards: Entry[]; others: Entry[] }>();
+
+/** The order decides between a skip and a failure: anchors come first, then the keys with anchors below them. */
+function orderEntries(pattern: JsonObject): { guards: Entry[]; others: Entry[] } {
+  let plan = orderedEntries.get(pattern);
+  if (plan) return plan;
+  plan = { guards: [], others: [] };
+  for (const written of Object.keys(pattern).sort()) {
+    const entry = { ...parseAnchor(written), pattern: pattern[written] };
+    if (LEADING_ANCHORS.includes(entry.kind)) plan.guards.push(entry);
+    else if (entry.kind === 'global' || hasAnchor(entry.pattern, [...LEADING_ANCHORS, 'global']))
+      plan.others.unshift(entry);
+    else plan.others.push(entry);
+  }
+  orderedEntries.set(pattern, plan);
+  return plan;
+}
+
+const mismatch = (kind: Mismatch['kind']): Mismatch => ({ kind, path: [] });
+
+function under(step: PathSegment, found: Mismatch | undefined): Mismatch | undefined {
+  found?.path.unshift(step);
+  return found;
+}
+
+/** Returns nothing if the value matches. */
+export function matchPattern(value: unknown, pattern: unknown, budget: Budget): Mismatch | undefined {
+  return new PatternMatcher(budget).compare(value, pattern);
+}
+
+class PatternMatcher {
+  readonly #budget: Budget;
+  /** The keys on the way to the value at hand. */
+  readonly #keys: string[] = [];
+
+  constructor(budget: Budget) {
+    this.#budget = budget;
+  }
+
+  compare(value: unknown, pattern: unknown): Mismatch | undefined {
+    this.#budget.spend(1);
+    if (isObject(pattern)) return isObject(value) ? this.#map(value, pattern) : mismatch('different');
+    if (Array.isArray(pattern)) return Array.isArray(value) ? this.#list(value, pattern) : mismatch('different');
+    const values: unknown[] = Array.isArray(value) ? value : [value];
+    this.#budget.spend(values.length);
+    return values.every((each) => matchesValue(each, pattern)) ? undefined : mismatch('different');
+  }
+
+  #map(value: JsonObject, pattern: JsonObject): Mismatch | undefined {
+    const { guards, others } = orderEntries(pattern);
+    let skipped: Mismatch | undefined;
+    let isApplied = false;
+    for (const entry of guards) {
+      const found = this.#entry(value, entry);
+      if (found?.kind === 'unmet') return { ...found, kind: 'skipped' };
+      if (found?.kind === 'skipped') skipped = found;
+      else if (found) return found;
+      else isApplied = true;
+    }
+    if (skipped && !isApplied) return skipped;
+    for (const entry of others) {
+      const found = this.#entry(value, entry);
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  /** In labels and annotations a key may have wildcards. A condition then needs one match, and the rest all. */
+  #entry(map: JsonObject, entry: Entry): Mismatch | undefined {
+    const isOpen = hasWildcard(entry.key) && /^metadata (?:labels|annotations)$/.test(this.#keys.slice(-2).join(' '));
+    const keys = isOpen ? Object.keys(map).filter((key) => matchesWildcard(entry.key, key)) : [];
+    if (keys.length === 0) return under(entry.key, this.#key(map, entry.key, entry));
+    const found = keys.map((key) => under(key, this.#key(map, key, entry)));
+    const isCondition = entry.kind === 'condition' || entry.kind === 'global';
+    return isCondition && found.includes(undefined) ? undefined : found.find(Boolean);
+  }
+
+  #key(map: JsonObject, key: string, { kind, pattern }: Entry): Mismatch | undefined {
+    const value = getOwn(map, key);
+    if (kind === 'negation') return value === undefined ? undefined : mismatch('forbidden');
+    if (kind === 'plain' && pattern === '*') return value == null ? mismatch('different') : undefined;
+    if (kind !== 'plain' && value === undefined) return kind === 'condition' ? mismatch('unmet') : undefined;
+    this.#keys.push(key);
+    const found = kind === 'existence' ? this.#some(value, pattern) : this.compare(value, pattern);
+    this.#keys.pop();
+    return found && (kind === 'condition' || kind === 'global') ? { ...found, kind: 'unmet' } : found;
+  }
+
+  /** Each of the patterns must have an item that matches it. */
+  #some(items: unknown, patterns: unknown): Mismatch | undefined {
+    const isMet =
+      Array.isArray(items) &&
+      Array.isArray(patterns) &&
+      patterns.every((pattern) => items.some((item) => !this.compare(item, pattern)));
+    return isMet ? undefined : mismatch('different');
+  }
+
+  /** The first pattern is for every item, unless the patterns are lists: those go item by item. */
+  #list(items: unknown[], patterns: unknown[]): Mismatch | undefined {
+    const [first] = patterns;
+    const isPaired = Array.isArray(first);
+    if (first === undefined || (isPaired && items.length < patterns.length)) return mismatch('different');
+    let skipped: Mismatch | undefined;
+    let isApplied = false;
+    for (const at of (isPaired ? patterns : items).keys()) {
+      const found = under(at, this.compare(items[at], isPaired ? patterns[at] : first));
+      if (!found) isApplied = true;
+      else if (isSkip(found)) skipped = { ...found, kind: 'skipped' };
+      else return found;
+    }
+    return isApplied ? undefined : skipped;
+  }
+}

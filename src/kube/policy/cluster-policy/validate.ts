@@ -1,0 +1,169 @@
+// The bodies of `validate` that are made of patterns and conditions.
+import { LxpodError } from '../../../base/errors.ts';
+import type { PathSegment } from '../../manifest/fault.ts';
+import { Field } from '../../manifest/field.ts';
+import { formatValue, isObject } from '../../manifest/json.ts';
+import type { RuleOutcome } from '../engine/types.ts';
+import { matchesAny } from '../engine/wildcard.ts';
+import { ExpressionError, MissingKeyError } from '../jmespath/parse.ts';
+import { compileConditions } from './conditions.ts';
+import { compileElements, compilePreconditions, type Element } from './foreach.ts';
+import type { Images } from './images.ts';
+import { isSkip, matchPattern, parseAnchor } from './pattern.ts';
+import type { RuleHandler, Scope } from './scope.ts';
+import type { Check, ImageVerification, Validation } from './spec.ts';
+import { compileTemplate, compileText, type Template } from './variables.ts';
+
+/** Says nothing where there is nothing to compare, as in a deletion. */
+type Validator = (scope: Scope, subject: unknown) => RuleOutcome | undefined;
+
+interface CheckOptions {
+  readonly message: Template<string>;
+  /** How many loops are around it. */
+  readonly depth: number;
+}
+
+const PASS: RuleOutcome = { status: 'pass', message: 'the rule holds' };
+
+export function compileValidation(field: Field<Validation>): (scope: Scope) => RuleOutcome | undefined {
+  const check = compileCheck(field, { message: compileText(field.at('message')), depth: 0 });
+  return (scope) => check(scope, scope.object);
+}
+
+function compileCheck(field: Field<Check>, options: CheckOptions): Validator {
+  const { pattern, anyPattern, deny, foreach } = field.value;
+  if ([pattern, anyPattern, deny, foreach].filter((body) => body != null).length !== 1) {
+    field.invalid(
+      `needs exactly one of pattern, anyPattern, deny, foreach${options.depth ? '' : ', podSecurity, cel'}`,
+    );
+  }
+  if (deny) return compileDeny(field.at('deny').at('conditions'), options);
+  if (foreach) return compileLoops(field, options);
+  return compilePatterns(anyPattern ? field.list('anyPattern') : [field.at('pattern')], options);
+}
+
+/** A message that can't be worked out must not hide the failure. */
+function renderMessages(scope: Scope, messages: readonly Template<string>[]): string {
+  const texts = messages.map((message) => {
+    try {
+      return message(scope).trim();
+    } catch (error) {
+      if (!(error instanceof ExpressionError || error instanceof LxpodError)) throw error;
+      return `(the message can't be shown: ${error.message})`;
+    }
+  });
+  return texts.filter(Boolean).join('; ');
+}
+
+function compileDeny(field: Field, { message }: CheckOptions): Validator {
+  const conditions = compileConditions(field);
+  return (scope) => {
+    const { holds, messages } = conditions(scope);
+    return holds
+      ? { status: 'fail', message: renderMessages(scope, [message, ...messages]) || 'the rule denies it' }
+      : PASS;
+  };
+}
+
+function checkAnchors(field: Field): void {
+  const { value } = field;
+  if (typeof value !== 'object' || value === null) return;
+  for (const [key, each] of Object.entries(value)) {
+    const child = new Field<unknown>(each, field, Array.isArray(value) ? Number(key) : key);
+    const { kind } = parseAnchor(key);
+    if (kind === 'add') child.forbidden('the anchor +() is only for mutations');
+    if (kind === 'existence' && !Array.isArray(each)) child.invalid('the anchor ^() needs a list');
+    checkAnchors(child);
+  }
+}
+
+const pointerTo = (path: readonly PathSegment[]): string => `/${path.map((step) => `${step}/`).join('')}`;
+
+function compilePatterns(fields: readonly Field[], { message }: CheckOptions): Validator {
+  for (const field of fields) checkAnchors(field);
+  const templates = fields.map((field) => compileTemplate(field));
+  return (scope, subject) => {
+    if (subject === undefined) return undefined;
+    const failures: PathSegment[][] = [];
+    for (const pattern of templates.map((template) => template(scope))) {
+      const mismatch = matchPattern(subject, pattern, scope.run.budget);
+      if (!mismatch) return PASS;
+      if (!isSkip(mismatch)) failures.push(mismatch.path);
+    }
+    if (failures.length === 0) return { status: 'skip', message: "the pattern's conditions don't hold" };
+    const places = [...new Set(failures.map(pointerTo))].join(' and ');
+    const text = `${renderMessages(scope, [message])} (failed at path ${places})`.trim();
+    return { status: 'fail', message: text, ...(subject === scope.object && { path: failures[0] }) };
+  };
+}
+
+function compileLoops(field: Field<Check>, { message, depth }: CheckOptions): Validator {
+  const loops = field.list('foreach').map((loop) => ({
+    isScoped: loop.value.elementScope,
+    elements: compileElements(loop, depth),
+    preconditions: compilePreconditions(loop),
+    check: compileCheck(loop, { message, depth: depth + 1 }),
+  }));
+  return (outer, subject) => {
+    let isApplied = false;
+    let listError: ExpressionError | undefined;
+    for (const { isScoped, elements, preconditions, check } of loops) {
+      const list = catchExpressionError(() => elements(outer));
+      if (list instanceof ExpressionError && !(list instanceof MissingKeyError)) listError = list;
+      for (const element of list instanceof ExpressionError ? [] : list) {
+        // Kyverno passes over an element that lacks what the preconditions read.
+        const scope = catchExpressionError(() => preconditions(element.scope));
+        if (!scope || scope instanceof ExpressionError) continue;
+        const outcome = check(scope, getElementSubject(element, isScoped) ?? subject);
+        if (outcome?.status === 'fail') return { path: findPath(element.value, outer.object), ...outcome };
+        isApplied ||= outcome?.status === 'pass';
+      }
+    }
+    if (listError && !isApplied) throw listError;
+    return isApplied ? PASS : { status: 'skip', message: 'there is no element to check' };
+  };
+}
+
+function catchExpressionError<T>(work: () => T): T | ExpressionError {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof ExpressionError) return error;
+    throw error;
+  }
+}
+
+function getElementSubject({ value }: Element, isScoped: boolean | undefined): unknown {
+  if (isScoped && !isObject(value))
+    throw new LxpodError('invalid', `elementScope needs maps, not ${formatValue(value)}`);
+  return (isScoped ?? isObject(value)) ? value : undefined;
+}
+
+/** Where a map that an expression picked out of an object stands in it. */
+function findPath(part: unknown, whole: unknown): PathSegment[] | undefined {
+  if (typeof whole !== 'object' || whole === null) return undefined;
+  if (whole === part) return [];
+  for (const [key, each] of Object.entries(whole)) {
+    const rest = findPath(part, each);
+    if (rest) return [Array.isArray(whole) ? Number(key) : key, ...rest];
+  }
+  return undefined;
+}
+
+/** Signatures can't be checked here, so each image that a rule is about is an error. */
+export function compileImageVerification(verifications: readonly ImageVerification[]): RuleHandler {
+  return (scope) => {
+    const images = Object.values(scope.read('images') as Images).flatMap((group) => Object.values(group));
+    const isCovered = (reference: string): boolean =>
+      verifications.some(
+        ({ image, imageReferences = image ? [image] : [], skipImageReferences = [] }) =>
+          matchesAny(imageReferences, reference) && !matchesAny(skipImageReferences, reference),
+      );
+    const covered = images.find(({ reference }) => isCovered(reference));
+    if (!covered || !scope.object) return [{ status: 'skip', message: 'the rule is about none of the images' }];
+    throw new LxpodError(
+      'unsupported',
+      `lxpod can't verify signatures or attestations, as of ${formatValue(covered.reference)}`,
+    );
+  };
+}

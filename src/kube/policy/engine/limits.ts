@@ -1,0 +1,57 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { isObject } from '../../manifest/json.ts';
+import { MAX_DEPTH, formatMebibytes } from '../../manifest/limits.ts';
+
+/** For one rule of a ClusterPolicy or Policy on one object. Steps stand in for time, so that load changes no verdict. */
+export const MAX_STEPS = 2_000_000;
+
+/** A text that an expression builds. */
+export const MAX_TEXT_LENGTH = 4 * 1024 * 1024;
+
+export const MAX_EXPRESSION_LENGTH = 16_384;
+export const MAX_EXPRESSION_DEPTH = 200;
+
+/** Objects that one rule may generate for one request. */
+export const MAX_GENERATED = 1000;
+
+const CHARACTERS_PER_STEP = 16;
+
+export function checkTextLength(length: number): void {
+  if (length <= MAX_TEXT_LENGTH) return;
+  throw new LxpodError('invalid', `a text grew past the limit of ${formatMebibytes(MAX_TEXT_LENGTH)}`);
+}
+
+/** The work that is left to a rule. */
+export class Budget {
+  #left = MAX_STEPS;
+
+  spend(steps: number): void {
+    if ((this.#left -= steps) >= 0) return;
+    throw new LxpodError('timeout', `the rule takes more than the limit of ${MAX_STEPS.toLocaleString('en')} steps`);
+  }
+
+  /** Pays for a value by its size. Parts that it holds twice count twice, as they would once written out. */
+  spendOn(value: unknown, depth = 0): void {
+    if (depth > MAX_DEPTH) throw new LxpodError('invalid', `a value is nested more than ${MAX_DEPTH} levels deep`);
+    this.spend(typeof value === 'string' ? 1 + value.length / CHARACTERS_PER_STEP : 1);
+    if (Array.isArray(value)) for (const item of value) this.spendOn(item, depth + 1);
+    else if (isObject(value)) for (const key in value) this.spendOn(value[key], depth + 1);
+  }
+}
+
+const MAX_ENTRIES = 5000;
+const MAX_KEY_LENGTH = 2000;
+
+/** Keeps what `make` returns for recent texts. Objects supply some of them, so the memory is bounded. */
+export function memoize<T>(make: (text: string) => T): (text: string) => T {
+  const cache = new Map<string, T>();
+  return (text) => {
+    let value = cache.get(text);
+    if (value === undefined) {
+      value = make(text);
+      if (cache.size >= MAX_ENTRIES) cache.clear();
+      if (text.length <= MAX_KEY_LENGTH) cache.set(text, value);
+    }
+    return value;
+  };
+}

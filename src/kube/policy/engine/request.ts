@@ -1,0 +1,71 @@
+import { BUILT_IN_RESOURCES, findBuiltInResource } from '../../manifest/catalog.ts';
+import type { JsonObject } from '../../manifest/json.ts';
+import type { AnyObject, PolicyRequest, ResourceType } from './types.ts';
+
+export function apiVersionOf({ group, version }: { group: string; version: string }): string {
+  return group ? `${group}/${version}` : version;
+}
+
+export function splitApiVersion(apiVersion = ''): { group: string; version: string } {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+/** The plural that Kubernetes' own tools guess for a kind that they can't look up. */
+export function guessPlural(kind: string): string {
+  const name = kind.toLowerCase();
+  if (/(?:s|x|ch|sh)$/.test(name)) return `${name}es`;
+  return /[^aeiou]y$/.test(name) ? `${name.slice(0, -1)}ies` : `${name}s`;
+}
+
+/** An object's type. Without its CRD, a custom object counts as namespaced if it names a namespace. */
+export function guessResource({ apiVersion = '', kind = '', metadata }: AnyObject): ResourceType {
+  const known = findBuiltInResource(apiVersion, kind);
+  if (known) return known;
+  const { group, version } = splitApiVersion(apiVersion);
+  const other = BUILT_IN_RESOURCES.find((each) => each.kind === kind && each.group === group);
+  const namespaced = other?.namespaced ?? Boolean(metadata?.namespace);
+  return { group, version, kind, plural: other?.plural ?? guessPlural(kind), namespaced };
+}
+
+/** The request that creates an object. */
+export function createRequest(object: AnyObject, resource = guessResource(object)): PolicyRequest {
+  const { name = '', namespace = '' } = object.metadata ?? {};
+  return { operation: 'CREATE', resource, namespace: resource.namespaced ? namespace : '', name, object };
+}
+
+/** The object that a request is about: for a deletion, the one that goes. */
+export function getRequestObject({ object, oldObject }: PolicyRequest): AnyObject {
+  return object ?? oldObject ?? {};
+}
+
+export function isNamespaceRequest({ resource }: PolicyRequest): boolean {
+  return resource.group === '' && resource.plural === 'namespaces';
+}
+
+/** The request as expressions see it, an AdmissionRequest, without its objects. */
+export function toAdmissionRequest(request: PolicyRequest): JsonObject {
+  const { operation, resource: type, requested = type, subresource, user = {}, dryRun = false, options } = request;
+  const { apiVersion = apiVersionOf(type), kind: kindName = type.kind } = getRequestObject(request);
+  const kind = { ...splitApiVersion(apiVersion), kind: kindName };
+  const isConverted = requested !== type && kindName === type.kind;
+  const resourceOf = ({ group, version, plural }: ResourceType): JsonObject => ({ group, version, resource: plural });
+  const name = request.isOfCollection ? '' : request.name;
+  // The API server counts a Namespace as being in itself.
+  const namespace = isNamespaceRequest(request) ? request.name : request.namespace;
+  const { roles: _roles, clusterRoles: _clusterRoles, ...userInfo } = user;
+  return {
+    uid: '',
+    kind,
+    resource: resourceOf(type),
+    requestKind: isConverted ? { group: requested.group, version: requested.version, kind: kindName } : kind,
+    requestResource: resourceOf(requested),
+    ...(subresource && { subResource: subresource, requestSubResource: subresource }),
+    ...(name && { name }),
+    ...(namespace && { namespace }),
+    operation,
+    userInfo,
+    dryRun,
+    options: options ?? null,
+  };
+}

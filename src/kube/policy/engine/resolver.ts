@@ -1,0 +1,67 @@
+import { LxpodError } from '../../../base/errors.ts';
+import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
+import { formatValue } from '../../manifest/json.ts';
+import { apiVersionOf, guessResource } from './request.ts';
+import type { AnyObject, Resolver, ResourceType } from './types.ts';
+
+const NAME_LABEL = 'kubernetes.io/metadata.name';
+
+function unsupportedLookup(what: string): never {
+  throw new LxpodError('unsupported', `lxpod can't look up ${what}: policies never reach the network`);
+}
+
+/** An resolver that answers from `sources`, and says so of what they lack. */
+export function createResolver(sources: Partial<Resolver> = {}): Resolver {
+  const resolver: Resolver = {
+    resource: (apiVersion, name) => findResource(BUILT_IN_RESOURCES, apiVersion, name),
+    list: () => [],
+    get: (query) => resolver.list(query).find(({ metadata }) => metadata?.name === query.name),
+    otherVersions: () => [],
+    convert: (object) => object,
+    namespace: (name) =>
+      withNameLabel(name, resolver.get({ apiVersion: 'v1', plural: 'namespaces', namespace: '', name })),
+    image: (reference) => unsupportedLookup(`the image ${formatValue(reference)}`),
+    globalContext: (name) => unsupportedLookup(`the global context entry ${formatValue(name)}`),
+    call: ({ method, url }) => unsupportedLookup(`${method} ${formatValue(url)}`),
+    values: () => undefined,
+    now: Date.now,
+    ...sources,
+  };
+  return resolver;
+}
+
+/** The lookups of a world that holds these objects. */
+export function staticLookups(
+  objects: readonly AnyObject[],
+  customTypes: readonly ResourceType[] = [],
+): Pick<Resolver, 'resource' | 'list'> {
+  const typeOf = (object: AnyObject): ResourceType =>
+    findResource(customTypes, object.apiVersion ?? '', object.kind ?? '') ?? guessResource(object);
+  const typed = objects.map((object) => ({ object, type: typeOf(object) }));
+  const types = [...BUILT_IN_RESOURCES, ...customTypes, ...typed.map(({ type }) => type)];
+  return {
+    resource: (apiVersion, name) => findResource(types, apiVersion, name),
+    list: ({ apiVersion, plural, namespace }) =>
+      typed
+        .filter(({ object, type }) => object.apiVersion === apiVersion && type.plural === plural)
+        .filter(
+          ({ object, type }) =>
+            !namespace || !type.namespaced || (object.metadata?.namespace ?? 'default') === namespace,
+        )
+        .map(({ object }) => object),
+  };
+}
+
+export function findResource<T extends ResourceType>(
+  types: readonly T[],
+  apiVersion: string,
+  name: string,
+): T | undefined {
+  return types.find((type) => (type.kind === name || type.plural === name) && apiVersionOf(type) === apiVersion);
+}
+
+/** A Namespace with the label that the API server gives each. */
+export function withNameLabel(name: string, known?: AnyObject): AnyObject {
+  const labels = { ...known?.metadata?.labels, [NAME_LABEL]: name };
+  return { apiVersion: 'v1', kind: 'Namespace', ...known, metadata: { ...known?.metadata, name, labels } };
+}

@@ -1,0 +1,61 @@
+// Short forms for writing the schemas of policies and of test files.
+import { validateAgainstSchema } from '../../manifest/custom/check-custom.ts';
+import { getFieldSchema } from '../../manifest/custom/decode-custom.ts';
+import { Field } from '../../manifest/field.ts';
+import { isObject, type JsonObject, setOwn } from '../../manifest/json.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import { reportUnknownField } from '../../manifest/schema/unknown-field.ts';
+
+export const ANY: Schema = { nullable: true };
+export const STRING: Schema = { type: 'string' };
+export const BOOLEAN: Schema = { type: 'boolean' };
+export const INTEGER: Schema = { type: 'integer' };
+export const MAP: Schema = { type: 'object' };
+
+export const listOf = (items: Schema): Schema => ({ type: 'array', items });
+export const mapOf = (values: Schema): Schema => ({ type: 'object', additionalProperties: values });
+export const oneOf = (...values: string[]): Schema => ({ type: 'string', enum: values });
+export const record = (properties: Record<string, Schema>, ...required: string[]): Schema => ({
+  type: 'object',
+  properties,
+  required,
+});
+
+export const STRINGS = listOf(STRING);
+export const STRING_MAP = mapOf(STRING);
+export const OBJECT_HEADER = { apiVersion: STRING, kind: STRING, metadata: MAP };
+
+/** Reports unknown fields and wrong types. Returns the value without its empty fields, if it has neither. */
+export function validateShape<T>(field: Field, schema: Schema): Field<T> | undefined {
+  const before = field.errors.length;
+  const pruned = field.with(prune(field, schema, { root: schema, depth: field.path.length }));
+  validateAgainstSchema(pruned, schema);
+  return field.errors.length === before ? (pruned as Field<T>) : undefined;
+}
+
+/** The `spec` of a whole object, if that conforms. */
+export function readSpec<T>(source: Field, spec: Schema): Field<T> | undefined {
+  return validateShape<{ spec: T }>(source, record({ ...OBJECT_HEADER, spec, status: ANY }, 'spec'))?.at('spec');
+}
+
+function prune(field: Field, schema: Schema, top: { root: Schema; depth: number }): unknown {
+  const { value } = field;
+  const { items } = schema;
+  if (Array.isArray(value) && items) return (field as Field<unknown[]>).items().map((item) => prune(item, items, top));
+  if (!isObject(value) || !(schema.properties ?? schema.additionalProperties)) return value;
+  const pruned: JsonObject = {};
+  for (const [key, each] of Object.entries(value)) {
+    const [child, declared] = [new Field(each, field, key), getFieldSchema(schema, key)];
+    if (!declared) reportUnknownField(child, below(field.path.slice(0, top.depth), top.root));
+    else if (each !== null || declared.nullable) setOwn(pruned, key, prune(child, declared, top));
+  }
+  return pruned;
+}
+
+/** A schema for the whole object, which has `schema` at `path`. */
+function below(path: readonly (string | number)[], schema: Schema): Schema {
+  return path.reduceRight(
+    (inner, step) => (typeof step === 'number' ? listOf(inner) : record({ [step]: inner })),
+    schema,
+  );
+}

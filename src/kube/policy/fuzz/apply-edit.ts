@@ -1,0 +1,82 @@
+// Makes an edit, and whatever else the object then needs to be valid.
+import { decode } from '../../manifest/decode.ts';
+import type { FieldError } from '../../manifest/fault.ts';
+import { isObject } from '../../manifest/json.ts';
+import type { Resource } from '../../manifest/schema/schema.ts';
+import { validate } from '../../manifest/validate.ts';
+import { parseImageName } from '../engine/image-name.ts';
+import type { AnyObject } from '../engine/types.ts';
+import type { Edit } from './edits.ts';
+import { withRequiredFields, schemaAt, defaultValues } from './fields.ts';
+import { listAt, namesIn, type Path, valueAt, withValue } from './paths.ts';
+import { CONTAINER_LISTS, podSpecPath, withContainer } from './pods.ts';
+
+const MAX_REPAIRS = 3;
+
+export function validateObject(written: AnyObject, resource: Resource): FieldError[] {
+  const { object, errors: faults } = decode(written, resource);
+  if (faults.length > 0) return faults;
+  // A Pod gets its ephemeral containers later, but policies then see it just like this.
+  return validate(object, resource).filter(
+    ({ type, field }) => type !== 'Forbidden' || field !== 'spec.ephemeralContainers',
+  );
+}
+
+/** A valid object with the edit made, if there is one. */
+export function applyEdit(base: AnyObject, edit: Edit, resource: Resource): AnyObject | undefined {
+  // The API server takes any text for an image, but no Pod could run with it.
+  if (edit.path.at(-1) === 'image' && typeof edit.value === 'string' && !parseImageName(edit.value)) return undefined;
+  let object = withValue(edit.value === undefined ? base : withParents(base, edit, resource), edit.path, edit.value);
+  if (object === base || !object.kind || !object.apiVersion) return undefined;
+  if (edit.value !== undefined) object = withDependentFields(object, edit);
+  for (let round = 0; ; round++) {
+    const [fault] = validateObject(object, resource);
+    if (!fault) return object;
+    if (round === MAX_REPAIRS || edit.value === undefined || fault.type !== 'Required') return undefined;
+    const [value] = defaultValues(schemaAt(resource.schema, fault.path), fault.path);
+    const present = valueAt(object, fault.path);
+    // What is there and yet required lacks one of several alternatives, as a probe can lack its handler.
+    object = withValue(object, fault.path, isObject(present) ? { ...present, exec: { command: ['x'] } } : value);
+  }
+}
+
+/** A container that an edit needs is a copy of the first, which the policies are likely to admit. */
+function withParents(base: AnyObject, { path }: Edit, { schema }: Resource): AnyObject {
+  let object = base;
+  for (let length = 1; length < path.length; length++) {
+    const parent = path.slice(0, length);
+    if (typeof path[length] === 'number' || valueAt(object, parent) !== undefined) continue;
+    const list = podSpecPath(object) && CONTAINER_LISTS.find((each) => each === parent.at(-2));
+    object = list
+      ? withContainer(object, list, valueAt(object, [...parent.slice(0, -2), 'containers', 0]))
+      : withValue(object, parent, withRequiredFields({}, schemaAt(schema, parent), parent));
+  }
+  return object;
+}
+
+/** Kubernetes accepts some settings only together with others. */
+function withDependentFields(object: AnyObject, { path, value }: Edit): AnyObject {
+  const names = namesIn(path);
+  if (
+    object.kind === 'Service' &&
+    names.some((name) => /^(?:nodePort|externalTrafficPolicy)$|[lL]oadBalancer/.test(name))
+  )
+    return withValue(object, ['spec', 'type'], 'LoadBalancer');
+  const spec = podSpecPath(object);
+  if (!spec) return object;
+  const context = path.slice(0, path.indexOf('securityContext') + 1);
+  const changes: [Path, unknown][] = [];
+  if ((names.includes('privileged') && value === true) || value === 'CAP_SYS_ADMIN')
+    changes.push([[...context, 'allowPrivilegeEscalation'], undefined]);
+  if (value === 'Unmasked') changes.push([[...spec, 'hostUsers'], false]);
+  if (names.includes('hostProcess') && value === true) {
+    changes.push([[...spec, 'hostNetwork'], true]);
+    if (context.length > spec.length + 1)
+      for (const list of CONTAINER_LISTS)
+        for (const at of listAt(object, [...spec, list]).keys())
+          changes.push([[...spec, list, at, ...path.slice(context.length - 1)], true]);
+  }
+  if (names.includes('volumeMounts') && listAt(object, [...spec, 'volumes']).length === 0)
+    changes.push([[...spec, 'volumes'], [{ name: 'x', emptyDir: {} }]]);
+  return changes.reduce((result, [where, what]) => withValue(result, where, what), object);
+}

@@ -1,0 +1,85 @@
+import { stringifyJson } from '../../manifest/json-text.ts';
+import type { Resource } from '../../manifest/schema/schema.ts';
+import type { PolicyResult } from '../engine/engine.ts';
+import type { AnyObject, Policy } from '../engine/types.ts';
+import type { Finding } from './findings.ts';
+import { originalRuleName } from './harness.ts';
+import { getRules, getMatchedTypes } from './matched-types.ts';
+import { valueAt } from './paths.ts';
+
+/** What a rule can depend on that the fuzzer doesn't vary: it only creates objects, as nobody, in plain Namespaces. */
+const BEYOND_THE_OBJECT =
+  /oldObject|object\.apiVersion|userInfo|"(?:subjects|roles|clusterRoles|targets|targetMatchConstraints|apiCall|imageRegistry|configMap)"|namespaceSelector|namespaceObject|serviceAccountName *\}|[rR]esource\.(?:[Gg]et|[Ll]ist)|request\.(?:roles|clusterRoles)|time_|time\.now/;
+const OTHER_OPERATION = /\b(?:UPDATE|DELETE|CONNECT)\b/;
+
+interface TrackedRule {
+  policy: Policy;
+  rule: string;
+  text: string;
+  types: readonly Resource[];
+  /** An object that the rule should have had something to say about. */
+  example?: AnyObject;
+  reached?: 'matched' | 'fired';
+}
+
+/** Finds the rules that never refuse, change or generate anything. */
+export class RuleCoverage {
+  readonly #rules = new Map<Policy, TrackedRule[]>();
+  readonly #unfinished = new Set<Resource>();
+
+  constructor(policies: readonly Policy[], known: readonly Resource[]) {
+    for (const policy of policies) {
+      const tracked = getRules(policy.source).map((rule): TrackedRule => {
+        const name = valueAt(rule, ['name']);
+        return {
+          policy,
+          rule: typeof name === 'string' ? name : '',
+          text: stringifyJson(rule),
+          types: getMatchedTypes(rule, known),
+        };
+      });
+      this.#rules.set(policy, tracked);
+    }
+  }
+
+  /** Says that objects of a type are being tried. */
+  beginType(type: Resource, example: AnyObject): void {
+    for (const tracked of [...this.#rules.values()].flat())
+      if (tracked.types.includes(type)) tracked.example ??= example;
+  }
+
+  /** Says that the search of a type ran out of runs, so that silence there shows nothing. */
+  markUnfinished(type: Resource): void {
+    this.#unfinished.add(type);
+  }
+
+  record(result: PolicyResult, object: AnyObject): void {
+    const tracked = this.#rules
+      .get(result.policy)
+      ?.find(({ rule }) => rule === result.rule || rule === originalRuleName(result));
+    if (!tracked) return;
+    if (!tracked.reached) [tracked.reached, tracked.example] = ['matched', object];
+    if (result.patched || result.generated?.length || (result.status !== 'pass' && result.status !== 'skip'))
+      tracked.reached = 'fired';
+  }
+
+  report(): { findings: Finding[]; notes: string[] } {
+    const findings: Finding[] = [];
+    const notes: string[] = [];
+    for (const { policy, rule, text, types, example, reached: heard } of [...this.#rules.values()].flat()) {
+      if (heard === 'fired') continue;
+      const name = [policy.source.metadata?.name, rule].filter(Boolean).join('/');
+      const otherRequests = OTHER_OPERATION.test(text) && !text.includes('CREATE') && !/NotEquals|NotIn|!=/.test(text);
+      if (!example) notes.push(`${name} was not tried: its kinds are unknown, or need a --sample or their CRD`);
+      else if (types.some((type) => this.#unfinished.has(type)))
+        notes.push(`${name} had not fired when the runs were used up: raise --runs`);
+      else if (otherRequests || BEYOND_THE_OBJECT.test(text))
+        notes.push(`${name} never fired, but it depends on more than a new object`);
+      else {
+        const message = `${name} never fires: ${heard ? 'it refused and changed none of the objects' : 'it matched none of the objects'}`;
+        findings.push({ type: 'never-fires', message, object: example, about: { policy, rule } });
+      }
+    }
+    return { findings, notes };
+  }
+}

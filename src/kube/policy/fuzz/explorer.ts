@@ -1,0 +1,216 @@
+// The search. An object that makes a rule say something new is kept, and gets the edits of that rule's policy.
+import { stringifyJson } from '../../manifest/json-text.ts';
+import type { Resource } from '../../manifest/schema/schema.ts';
+import type { PolicyResult } from '../engine/engine.ts';
+import type { AnyObject, Policy } from '../engine/types.ts';
+import { applyEdit } from './apply-edit.ts';
+import { type Edit, editsFor, growListEdit, isStandardField, standardEdits, randomEdit } from './edits.ts';
+import { type SchemaField, listFields } from './fields.ts';
+import type { Findings } from './findings.ts';
+import { isAdmitted, type Harness, type Trial } from './harness.ts';
+import { pathsIn, formatPath, valueAt } from './paths.ts';
+import {
+  CONTAINER_LISTS,
+  wrapInController,
+  CONTROLLERS,
+  INHERITED,
+  podSpecPath,
+  withContainer,
+  withSettingsLifted,
+} from './pods.ts';
+import type { Random } from './random.ts';
+import type { Vocabulary } from './vocabulary.ts';
+
+export interface Search {
+  harness: Harness;
+  findings: Findings;
+  random: Random;
+  vocabularies: ReadonlyMap<Policy, Vocabulary>;
+  /** The dictionary, and the constants of everything that was loaded. */
+  tokens: readonly string[];
+  /** Whether to try the fields of the Pod Security Standards, even if no policy names them. */
+  standards: boolean;
+  onResult(result: PolicyResult, object: AnyObject): void;
+}
+
+/** Edits that are still to be tried on an object. */
+interface Task {
+  base: Trial;
+  edits: Edit[];
+}
+
+/** Messages can quote the object, so only a rule's first few count as new. */
+const MESSAGES_PER_STATUS = 6;
+const MAX_KEPT = 300;
+
+const isOpen = ({ edits }: Task): boolean => edits.length > 0;
+const distinct = (edits: Edit[]): Edit[] => [...new Map(edits.map((edit) => [stringifyJson(edit), edit])).values()];
+
+/** Explores the objects of one type. */
+export class Explorer {
+  readonly #search: Search;
+  readonly #resource: Resource;
+  readonly #fields: SchemaField[];
+  readonly #editsOf: Map<Policy, Edit[]>;
+  readonly #edits: Edit[];
+  readonly #seenMessages = new Map<string, Set<string>>();
+  readonly #corpus: Trial[] = [];
+  /** The first is for the object that the policies like best. */
+  readonly #tasks: Task[] = [];
+  /** These get the runs that the others leave. */
+  readonly #escapes: Task[] = [];
+  readonly #breaches = new Set<string>();
+  #best: Trial | undefined;
+
+  constructor(search: Search, resource: Resource) {
+    this.#search = search;
+    this.#resource = resource;
+    const fields = (this.#fields = listFields(resource.schema));
+    this.#editsOf = new Map(
+      [...search.vocabularies].map(([policy, vocabulary]) => [policy, editsFor(fields, vocabulary)]),
+    );
+    this.#edits = distinct([...[...this.#editsOf.values()].flat(), ...(search.standards ? standardEdits(fields) : [])]);
+  }
+
+  /** Says whether any object was admitted, and whether the best one got all its planned edits. */
+  run(seeds: readonly AnyObject[], runs: number): { admitted: boolean; finished: boolean } {
+    const { harness, random } = this.#search;
+    const end = harness.runs + runs;
+    for (const seed of seeds) this.#observe(harness.run(seed));
+    // Once the planned edits are used up, chance alone gets a share of the runs. Edits that fail use up steps too.
+    for (let step = 0, idle = 0; harness.runs < end && step < runs * 2 && idle < runs / 8; step++) {
+      const open = this.#tasks.filter(isOpen);
+      const task = (step % 2 === 0 ? open[0] : random.pick(open)) ?? random.pick(this.#escapes.filter(isOpen));
+      const edit = step % 8 === 7 ? undefined : task?.edits.pop();
+      if (task && edit) this.#tryEdit(task.base, edit);
+      else this.#randomStep();
+      if (!task) idle++;
+    }
+    return { admitted: isAdmitted(this.#best), finished: !this.#tasks[0]?.edits.length };
+  }
+
+  #tryEdit(base: Trial, edit: Edit): Trial | undefined {
+    const object = applyEdit(base.object, edit, this.#resource);
+    const trial = object && this.#search.harness.runValid(object, this.#resource);
+    this.#observe(trial);
+    if (trial && isAdmitted(base)) {
+      this.#search.findings.inspectMoves(base, trial, edit);
+      if (this.#search.standards && isStandardField(edit.path)) this.#planEscapes(trial, edit);
+    }
+    return trial;
+  }
+
+  /** An exemption may be for one setting alone, and gives no sign until the image, name or label fits as well. */
+  #planEscapes(breach: Trial, { path, value }: Edit): void {
+    const setting = stringifyJson([path, value]);
+    if (isAdmitted(breach) || this.#breaches.has(setting)) return;
+    this.#breaches.add(setting);
+    const list = CONTAINER_LISTS.find((each) => path.includes(each)) ?? 'containers';
+    const elsewhere = CONTAINER_LISTS.filter((each) => each !== list);
+    const edits = breach.violations
+      .flatMap(({ policy }) => this.#editsOf.get(policy) ?? [])
+      .filter((edit) => edit.value !== undefined && !isStandardField(edit.path))
+      .filter((edit) => !elsewhere.some((each) => edit.path.includes(each)));
+    if (edits.length > 0) this.#escapes.push({ base: breach, edits: this.#search.random.shuffled(distinct(edits)) });
+  }
+
+  #randomStep(): void {
+    const { harness, random, tokens, vocabularies } = this.#search;
+    let base = random.pick(this.#corpus);
+    if (!base) return;
+    const choice = random.below(8);
+    if (choice === 0 && base.object.kind === 'Pod') {
+      const controller = harness.run(wrapInController(random.pick(CONTROLLERS) ?? '', base.object));
+      if (controller) this.#report(controller);
+    } else if (choice === 7) {
+      const vocabulary = random.pick([...vocabularies.values()]);
+      const edit = vocabulary && growListEdit(base.object, vocabulary, random);
+      if (edit) this.#tryEdit(base, edit);
+    } else if (choice === 1 || (choice < 6 && !isAdmitted(this.#best))) this.#saturate(this.#best ?? base);
+    else if (choice === 2 && !isAdmitted(base)) this.#saturate(base);
+    else {
+      for (let count = 1 + random.below(3); count > 0; count--) {
+        const planned = random.below(2) ? random.pick(this.#edits) : undefined;
+        base = this.#tryEdit(base, planned ?? randomEdit(this.#fields, tokens, random)) ?? base;
+      }
+    }
+  }
+
+  /** Sets many of a policy's fields at once, for a rule that wants them all and gives no sign of progress. */
+  #saturate(base: Trial): void {
+    const { harness, random } = this.#search;
+    const policy = random.pick(base.violations)?.policy ?? random.pick([...this.#editsOf.keys()]);
+    const byField = new Map<string, Edit[]>();
+    for (const edit of (policy && this.#editsOf.get(policy)) ?? []) {
+      const field = formatPath(edit.path);
+      if (edit.value === undefined || typeof edit.value === 'object' || /(?:init|ephemeral)Containers/.test(field))
+        continue;
+      if (!byField.get(field)?.push(edit)) byField.set(field, [edit]);
+    }
+    let { object } = base;
+    for (const edits of random.shuffled([...byField.values()]).slice(0, 2 + random.below(12))) {
+      const edit = edits[Math.min(random.below(edits.length), random.below(3))];
+      object = (edit && applyEdit(object, edit, this.#resource)) ?? object;
+    }
+    this.#observe(harness.runValid(object, this.#resource));
+  }
+
+  #report(trial: Trial): void {
+    for (const result of trial.result.results) this.#search.onResult(result, trial.object);
+    this.#search.findings.inspect(trial);
+  }
+
+  #observe(trial: Trial | undefined): void {
+    if (!trial) return;
+    this.#report(trial);
+    const moved = new Set(trial.result.results.filter((result) => this.#isNew(result)).map(({ policy }) => policy));
+    // An object can also escape a policy altogether, by its name, namespace or labels.
+    const heard = new Set(trial.result.results.map(({ policy }) => policy));
+    for (const policy of this.#editsOf.keys())
+      if (!heard.has(policy) && this.#isNew({ policy, rule: '', status: 'skip', message: 'unmatched' }))
+        moved.add(policy);
+    const isBest = !this.#best || score(trial) > score(this.#best);
+    if (!isBest && (moved.size === 0 || this.#corpus.length >= MAX_KEPT)) return;
+    this.#corpus.push(trial);
+    if (isBest) this.#best = trial;
+    const admitted = isAdmitted(trial);
+    const policies = isBest ? trial.violations.map(({ policy }) => policy) : [...moved];
+    const planned = admitted ? this.#edits : distinct(policies.flatMap((policy) => this.#editsOf.get(policy) ?? []));
+    const removals = admitted ? pathsIn(trial.object).map((path) => ({ path })) : [];
+    const base = admitted && isBest ? this.#withInitContainer(trial) : trial;
+    const task = { base, edits: this.#search.random.shuffled([...planned, ...removals]) };
+    if (isBest) this.#tasks.unshift(task);
+    else this.#tasks.push(task);
+    if (isBest && admitted) this.#planOverrides(trial);
+  }
+
+  /** A policy that takes a setting from the Pod or from each container has two branches, which pass with the same words. */
+  #planOverrides({ object }: Trial): void {
+    const lifted = withSettingsLifted(object);
+    const base = lifted === object ? undefined : this.#search.harness.run(lifted);
+    if (!base || !isAdmitted(base)) return;
+    const edits = this.#edits.filter(({ path }) => path.some((step) => INHERITED.includes(step)));
+    this.#tasks.push({ base, edits: this.#search.random.shuffled(edits) });
+  }
+
+  #isNew({ policy, rule, status, message }: Pick<PolicyResult, 'policy' | 'rule' | 'status' | 'message'>): boolean {
+    const key = `${policy.source.kind} ${policy.source.metadata?.name} ${rule} ${status}`;
+    const messages = this.#seenMessages.get(key) ?? new Set();
+    if (messages.has(message) || messages.size >= MESSAGES_PER_STATUS) return false;
+    this.#seenMessages.set(key, messages.add(message));
+    return true;
+  }
+
+  /** With an init container like the first container, if that is admitted, so that edits to it can be moved too. */
+  #withInitContainer(trial: Trial): Trial {
+    const spec = podSpecPath(trial.object);
+    const first = spec && valueAt(trial.object, [...spec, 'containers', 0]);
+    const wider = first ? this.#search.harness.run(withContainer(trial.object, 'initContainers', first)) : undefined;
+    return wider && isAdmitted(wider) ? wider : trial;
+  }
+}
+
+/** The fewer rules object the better, and then the more rules pass it rather than pass it over. */
+function score({ violations, result: { results, faults } }: Trial): number {
+  return results.filter(({ status }) => status === 'pass').length / 1000 - violations.length - Math.sign(faults.length);
+}

@@ -1,0 +1,89 @@
+// Which types of object the policies are for.
+import { decodeAndValidate } from '../../manifest/admit.ts';
+import { Catalog } from '../../manifest/catalog.ts';
+import { isObject } from '../../manifest/json.ts';
+import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
+import type { Resource, Schema } from '../../manifest/schema/schema.ts';
+import { getFilters, parseKind } from '../cluster-policy/match.ts';
+import type { MatchBlock } from '../cluster-policy/spec.ts';
+import { guessResource } from '../engine/request.ts';
+import type { AnyObject } from '../engine/types.ts';
+import { matchesAny } from '../engine/wildcard.ts';
+import { listAt, valueAt } from './paths.ts';
+
+/** The built-in types, those of the CRDs, and for any other sample a type with the fields that it has. */
+export function buildCatalog(others: readonly AnyObject[], samples: readonly AnyObject[]): Catalog {
+  const catalog = new Catalog();
+  for (const object of [...others, ...samples].filter(({ kind }) => kind === 'CustomResourceDefinition')) {
+    const { errors: faults, known } = decodeAndValidate(object, { catalog, warn: () => {} });
+    if (known && faults.length === 0) catalog.add(known.object as CustomResourceDefinition);
+  }
+  for (const sample of samples) {
+    if (
+      typeof sample.apiVersion !== 'string' ||
+      typeof sample.kind !== 'string' ||
+      catalog.find(sample.apiVersion, sample.kind)
+    )
+      continue;
+    const { group, version, kind, plural, namespaced } = guessResource(sample);
+    const schema = { openAPIV3Schema: inferSchema({ ...sample, metadata: { name: '', labels: {}, annotations: {} } }) };
+    const versions = [{ name: version, served: true, storage: true, schema }];
+    const spec = { group, names: { kind, plural }, scope: namespaced ? 'Namespaced' : 'Cluster', versions };
+    catalog.add({ spec } as CustomResourceDefinition);
+  }
+  return catalog;
+}
+
+function inferSchema(value: unknown): Schema {
+  const open = { 'x-kubernetes-preserve-unknown-fields': true };
+  if (Array.isArray(value)) return { type: 'array', items: inferSchema(value[0]) };
+  if (!isObject(value)) return value == null ? open : { type: typeof value };
+  const entries = Object.entries(value).map(([key, child]) => [key, inferSchema(child)] as const);
+  if (entries.length === 0) return { type: 'object', additionalProperties: { type: 'string' } };
+  return { ...open, type: 'object', properties: Object.fromEntries(entries) };
+}
+
+/** A policy of the CEL kinds is one rule. */
+export function getRules(policy: AnyObject): unknown[] {
+  const rules = listAt(policy, ['spec', 'rules']);
+  return rules.length > 0 ? rules : [policy.spec];
+}
+
+/** A kind or a plural, in these groups and versions. */
+interface TypePattern {
+  name: string;
+  groups: string[];
+  versions: string[];
+}
+
+/**
+ * The known types that a rule is for. A Pod stands in for a wildcard that covers it. `pod` and `Pods` count as Pod,
+ * so that a rule with such a slip is tried, and shown never to fire.
+ */
+export function getMatchedTypes(rule: unknown, known: readonly Resource[]): Resource[] {
+  const texts = (parent: unknown, key: string): string[] => listAt(parent, [key]).map(String);
+  const byKind = getFilters((valueAt(rule, ['match']) ?? {}) as MatchBlock)
+    .flatMap(({ resources }) => resources?.kinds ?? [])
+    .map(parseKind)
+    .flatMap(({ group, version, kind, subresource }): TypePattern[] =>
+      subresource ? [] : [{ name: kind, groups: [group], versions: [version] }],
+    );
+  const byPlural = listAt(rule, ['matchConstraints', 'resourceRules']).flatMap((each) =>
+    texts(each, 'resources').map((name): TypePattern => ({
+      name: name.replace('/*', ''),
+      groups: texts(each, 'apiGroups'),
+      versions: texts(each, 'apiVersions'),
+    })),
+  );
+  return [...byKind, ...byPlural].flatMap(({ name, groups, versions }) => {
+    const types = known
+      .filter(
+        ({ verbs, group, version }) =>
+          verbs.includes('create') && matchesAny(groups, group) && matchesAny(versions, version),
+      )
+      .filter(({ kind, plural }) =>
+        [kind.toLowerCase(), plural].some((each) => matchesAny([name.toLowerCase()], each)),
+      );
+    return types.find(({ kind }) => kind === 'Pod') ?? types.slice(0, 1);
+  });
+}

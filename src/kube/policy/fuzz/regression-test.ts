@@ -1,0 +1,37 @@
+import type { JsonObject } from '../../manifest/json.ts';
+import type { Policy } from '../engine/types.ts';
+import type { Finding } from './findings.ts';
+import { listAt, valueAt } from './paths.ts';
+
+export const RESOURCE_FILE = 'resource.yaml';
+
+/**
+ * A Kyverno test that fails until the finding is mended: it expects a refusal, or for a mutation that it is skipped.
+ * `fallback` is blamed for a hole that no rule is known for.
+ */
+export function toKyvernoTest(
+  { type, object, about }: Finding,
+  policies: readonly string[],
+  fallback: Policy,
+): JsonObject {
+  const { policy, rule } = about ?? {
+    policy: fallback,
+    rule: valueAt(listAt(fallback.source, ['spec', 'rules'])[0], ['name']),
+  };
+  const { kind = '', metadata } = policy.source;
+  const result = {
+    policy: metadata?.name,
+    ...(rule ? { rule } : { [`is${kind.replace('Namespaced', '')}`]: true }),
+    kind: object.kind,
+    resources: [object.metadata?.name],
+    result: type.endsWith('-mutation') ? 'skip' : 'fail',
+  };
+  return {
+    apiVersion: 'cli.kyverno.io/v1alpha1',
+    kind: 'Test',
+    metadata: { name: type },
+    policies,
+    resources: [RESOURCE_FILE],
+    results: [result],
+  };
+}

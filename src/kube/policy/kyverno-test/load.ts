@@ -1,0 +1,98 @@
+import { isObject } from '../../manifest/json.ts';
+import type { PolicySet } from '../engine/engine.ts';
+import { guessResource } from '../engine/request.ts';
+import { findResource } from '../engine/resolver.ts';
+import type { AnyObject, Resolver, RequestUser, ResourceType } from '../engine/types.ts';
+import { findPolicyKind } from '../loader/kinds.ts';
+import { compilePolicies, checkKind } from '../loader/load.ts';
+import { getCustomTypes, createMockResolver, readContext, readUser } from './mocks.ts';
+import type { TestFileReader } from './reader.ts';
+import { type TestFile, VALUES, type Values } from './schema.ts';
+
+/** A test with all that its files hold. */
+export interface Suite {
+  readonly test: TestFile;
+  readonly set: PolicySet;
+  readonly subjects: readonly AnyObject[];
+  readonly targets: readonly AnyObject[];
+  /** JSON documents that are no objects of Kubernetes, by the name of their file. */
+  readonly payloads: ReadonlyMap<string, readonly AnyObject[]>;
+  /** The kinds that its CRDs add. */
+  readonly types: readonly ResourceType[];
+  readonly values: Values;
+  readonly user: RequestUser | undefined;
+  readonly resolver: Resolver;
+  /** The objects in a file that an expected result names. */
+  readonly expected: ReadonlyMap<string, readonly AnyObject[]>;
+}
+
+export async function loadSuite(test: TestFile, reader: TestFileReader): Promise<Suite> {
+  const raw = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
+    (await reader.manifests(...files)).map(({ object }) => object);
+  const { set, others, findings } = compilePolicies(
+    await reader.manifests(...test.policies, ...(test.exceptions ?? [])),
+  );
+  reader.findings.push(...findings);
+
+  const context = await readContext(reader, test.context);
+  const cluster: AnyObject[] = [...context.objects, ...others];
+  for (const file of test.clusterResources ?? []) {
+    const objects = await raw(file);
+    cluster.push(...(objects[0]?.kind === 'ClusterResource' ? (await readContext(reader, file)).objects : objects));
+  }
+  const types = getCustomTypes(cluster);
+  const read = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
+    (await raw(...files)).map((object) => normalize(object, types));
+
+  // Suites that Kyverno passes have such kinds, and a result that a wrong one spoils fails anyway.
+  for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap(checkKind))
+    reader.findings.push({ ...finding, severity: 'warning' });
+  const subjects = await read(...(test.resources ?? []));
+  const targets = await read(...(test.targetResources ?? []));
+  const sources = await read(...(test.paramResources ?? []), ...test.results.map((each) => each.cloneSourceResource));
+  const expected = new Map<string, AnyObject[]>();
+  for (const { patchedResources, generatedResource, generatedResources = [] } of test.results) {
+    for (const file of [patchedResources, generatedResource, ...generatedResources])
+      if (file) expected.set(file, await read(file));
+  }
+  const values = test.values ?? (await reader.documents<Values>(test.variables, VALUES))[0]?.value ?? {};
+  const payloads = new Map<string, AnyObject[]>();
+  for (const file of [test.jsonPayload ?? [], test.jsonPayloads ?? []].flat()) payloads.set(file, await raw(file));
+  const globals = [];
+  for (const entry of test.globalContextEntries ?? []) {
+    globals.push(entry.resourceFiles ? { ...entry, resources: await raw(...entry.resourceFiles) } : entry);
+  }
+  const objects = [...cluster, ...targets, ...sources, ...subjects.filter(({ kind }) => kind === 'Namespace')];
+  const resolver = createMockResolver({
+    objects: [...new Set(objects)],
+    images: context.images,
+    values,
+    calls: test.apiCallResponses,
+    globals,
+  });
+  const user = await readUser(reader, test.userinfo);
+  return { test, set, subjects, targets, values, user, expected, resolver, payloads, types };
+}
+
+/** As Kyverno reads an object for a test: in the namespace `default`, but with no other defaults. */
+export function normalize(object: AnyObject, types: readonly ResourceType[] = []): AnyObject {
+  const { apiVersion = '', kind = '' } = object;
+  // A kind that nothing describes counts as namespaced.
+  const guess = guessResource({ apiVersion, kind, metadata: { namespace: 'default' } });
+  const { namespaced } = findResource(types, apiVersion, kind) ?? findPolicyKind(object) ?? guess;
+  const filled = fillMaps(object) as AnyObject;
+  return namespaced && !object.metadata?.namespace
+    ? { ...filled, metadata: { ...filled.metadata, namespace: 'default' } }
+    : filled;
+}
+
+const MAPS = new Set(['annotations', 'labels', 'matchLabels', 'nodeSelector', 'data', 'stringData']);
+
+/** `labels:` with nothing after it is an empty map. */
+function fillMaps(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(fillMaps);
+  if (!isObject(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, each]) => [key, each === null && MAPS.has(key) ? {} : fillMaps(each)]),
+  );
+}

@@ -1,0 +1,60 @@
+import { isAbsolute, join } from 'node:path';
+import { toDiagnostic } from '../../manifest/check.ts';
+import { Field } from '../../manifest/field.ts';
+import type { Diagnostic } from '../../manifest/finding.ts';
+import { isObject } from '../../manifest/json.ts';
+import type { Manifest } from '../../manifest/read/read.ts';
+import type { Schema } from '../../manifest/schema/schema.ts';
+import { validateShape } from '../engine/shape.ts';
+import { loadManifests } from '../loader/load.ts';
+
+/** Reads the files that a test names, each once, and gathers what is wrong with them. */
+export class TestFileReader {
+  readonly findings: Diagnostic[] = [];
+  readonly #directory: string;
+  readonly #read = new Map<string, Manifest[]>();
+
+  constructor(directory = '') {
+    this.#directory = directory;
+  }
+
+  async manifests(...names: (string | undefined)[]): Promise<Manifest[]> {
+    const all: Manifest[] = [];
+    for (const name of names.filter((each) => each !== undefined)) {
+      const path = isAbsolute(name) ? name : join(this.#directory, name);
+      if (!this.#read.has(path)) {
+        const { manifests, findings } = await loadManifests([path]);
+        // As for Kyverno, the last of two equal keys counts.
+        this.findings.push(
+          ...findings.map((each): Diagnostic => (each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each)),
+        );
+        this.#read.set(path, manifests);
+      }
+      all.push(...(this.#read.get(path) ?? []));
+    }
+    return all;
+  }
+
+  /** The documents of a file that fit the schema. */
+  async documents<T>(name: string | undefined, schema: Schema): Promise<{ value: T; manifest: Manifest }[]> {
+    return (await this.manifests(name)).flatMap((manifest) => {
+      const root = new Field(normalizeKeys(manifest.object, schema));
+      const value = validateShape<T>(root, schema)?.value;
+      this.findings.push(...root.errors.map((fault) => toDiagnostic(manifest, fault)));
+      return value === undefined ? [] : [{ value, manifest }];
+    });
+  }
+}
+
+/** Kyverno reads the keys of these files in any case. */
+function normalizeKeys(value: unknown, { items, properties }: Schema): unknown {
+  if (Array.isArray(value) && items) return value.map((item) => normalizeKeys(item, items));
+  if (!isObject(value) || !properties) return value;
+  const entries = Object.entries(value).map(([key, each]) => {
+    const name = Object.hasOwn(properties, key)
+      ? key
+      : Object.keys(properties).find((known) => known.toLowerCase() === key.toLowerCase());
+    return name === undefined ? [key, each] : [name, normalizeKeys(each, properties[name] ?? {})];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,58 @@
+// Sends a test's objects through its policies.
+import { stringifyJson } from '../../manifest/json-text.ts';
+import type { JsonObject } from '../../manifest/json.ts';
+import { expandDottedKeys, deepMerge } from '../cluster-policy/scope.ts';
+import { runEngine, type PolicyResult } from '../engine/engine.ts';
+import { apiVersionOf, createRequest, guessResource } from '../engine/request.ts';
+import type { AnyObject, Resolver, Operation, PolicyRequest } from '../engine/types.ts';
+import type { Suite } from './load.ts';
+import type { Expectation } from './schema.ts';
+
+const OPERATION = 'request.operation';
+
+export type RequestRunner = (object: AnyObject, expectation: Expectation) => readonly PolicyResult[];
+
+/** Each request is made once, however many expected results are about it. */
+export function createRequestRunner(suite: Suite): RequestRunner {
+  const { set, resolver } = suite;
+  const cache = new Map<AnyObject, Map<string, readonly PolicyResult[]>>();
+  return (object, { policy, operation }) => {
+    const scope = { policy: policy.split('/').at(-1) ?? '', rule: '', resource: object.metadata?.name ?? '' };
+    const given = resolver.values(scope) ?? {};
+    const changes = {
+      ...(expandDottedKeys(given)['request'] as JsonObject | undefined),
+      ...(operation && { operation }),
+    };
+    // The request carries the operation, as a rule may ask what held before it.
+    const values: Resolver['values'] = (asked) => {
+      const { [OPERATION]: own, ...others } = resolver.values(asked) ?? {};
+      return own === given[OPERATION] ? others : { ...others, [OPERATION]: own };
+    };
+    const options = { resolver: { ...resolver, values }, exhaustive: true };
+    const [known, key] = [cache.get(object) ?? new Map<string, readonly PolicyResult[]>(), stringifyJson(changes)];
+    const results = known.get(key) ?? runEngine(set, buildRequest(object, changes, suite), options).results;
+    cache.set(object, known.set(key, results));
+    return results;
+  };
+}
+
+/** `changes` are the test's values for `request`. An update is from the object to itself, unless they say otherwise. */
+function buildRequest(object: AnyObject, changes: JsonObject, { values, user, resolver }: Suite): PolicyRequest {
+  const operation = (changes['operation'] || 'CREATE') as Operation;
+  const versionOf = ({ group = '', version = '' }): string => apiVersionOf({ group, version });
+  const part = values.subresources?.find(
+    ({ subresource }) => subresource.kind === object.kind && versionOf(subresource) === object.apiVersion,
+  );
+  const whole = part
+    ? { ...object, apiVersion: versionOf(part.parentResource), kind: part.parentResource.kind }
+    : object;
+  const changed = (name: string): AnyObject => deepMerge(object, changes[name]) as AnyObject;
+  return {
+    ...createRequest(object, resolver.resource(whole.apiVersion ?? '', whole.kind ?? '') ?? guessResource(whole)),
+    operation,
+    user,
+    subresource: part?.subresource.name?.split('/')[1],
+    object: operation === 'DELETE' ? undefined : changed('object'),
+    oldObject: operation === 'DELETE' || operation === 'UPDATE' ? changed('oldObject') : undefined,
+  };
+}

@@ -1,0 +1,60 @@
+import type { FieldError } from '../../manifest/fault.ts';
+import { Field } from '../../manifest/field.ts';
+import { stringifyJson } from '../../manifest/json-text.ts';
+import { isObject } from '../../manifest/json.ts';
+import { MAX_OBJECT_BYTES, formatMebibytes } from '../../manifest/limits.ts';
+import { didYouMean } from '../../manifest/nearest.ts';
+import type { PolicySet } from '../engine/engine.ts';
+import { splitApiVersion } from '../engine/request.ts';
+import type { AnyObject, Attachment, Policy } from '../engine/types.ts';
+import { POLICY_KINDS, findPolicyKind } from './kinds.ts';
+import { confineToNamespace } from './restrict.ts';
+
+export interface CompileResult {
+  /** Left out if there are faults. */
+  readonly compiled?: Policy | Attachment;
+  readonly faults: FieldError[];
+}
+
+const KYVERNO_GROUPS = ['kyverno.io', 'policies.kyverno.io', 'json.kyverno.io'];
+
+/** Whether an object is meant as a policy or a part of one, even one that the engine can't read. */
+export function isPolicyObject(object: AnyObject): boolean {
+  return (
+    findPolicyKind(object) !== undefined || KYVERNO_GROUPS.includes(splitApiVersion(String(object.apiVersion)).group)
+  );
+}
+
+export function compilePolicyObject(object: AnyObject): CompileResult {
+  const root = new Field(object);
+  const { errors: faults } = root;
+  const kind = findPolicyKind(object);
+  if (!kind) {
+    const hint = didYouMean(
+      String(object.kind),
+      POLICY_KINDS.map((each) => each.kind),
+    );
+    const other = POLICY_KINDS.find((each) => each.kind === object.kind);
+    const place = other && `Its apiVersion is ${other.group}/${other.versions[0]}.`;
+    root
+      .at('kind')
+      .report('NotSupported', `lxpod can't evaluate a ${object.kind} of ${object.apiVersion}`, place ?? hint);
+    return { faults };
+  }
+  root.at('apiVersion').oneOf(kind.versions.map((version) => `${kind.group}/${version}`));
+  const { name, generateName } = isObject(object.metadata) ? object.metadata : {};
+  if (typeof (name ?? generateName) !== 'string') root.at('metadata').at('name').required();
+  if (stringifyJson(object).length > MAX_OBJECT_BYTES)
+    root.invalid(`a policy may have ${formatMebibytes(MAX_OBJECT_BYTES)} at most`);
+  const compiled = faults.length === 0 ? kind.compile(root) : undefined;
+  if (faults.length > 0) return { faults };
+  return { compiled: kind.namespaced && compiled?.role === 'policy' ? confineToNamespace(compiled) : compiled, faults };
+}
+
+/** Keeps the order, which is that of the mutations. */
+export function toPolicySet(parts: readonly (Policy | Attachment)[]): PolicySet {
+  return {
+    policies: parts.filter((part) => part.role === 'policy'),
+    attachments: parts.filter((part) => part.role === 'attachment'),
+  };
+}

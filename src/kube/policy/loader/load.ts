@@ -1,0 +1,88 @@
+import { Catalog } from '../../manifest/catalog.ts';
+import { toDiagnostic } from '../../manifest/check.ts';
+import { Field } from '../../manifest/field.ts';
+import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../../manifest/finding.ts';
+import { identifyKind, removedIn } from '../../manifest/identify.ts';
+import { findClosest } from '../../manifest/nearest.ts';
+import { loadInputs } from '../../manifest/read/load.ts';
+import { eachManifest, type Manifest } from '../../manifest/read/read.ts';
+import type { PolicySet } from '../engine/engine.ts';
+import { splitApiVersion } from '../engine/request.ts';
+import type { AnyObject, Policy } from '../engine/types.ts';
+import { compilePolicyObject, isPolicyObject, toPolicySet } from './compile.ts';
+import { POLICY_KINDS, findPolicyKind } from './kinds.ts';
+import { checkMatchedKinds } from './matched-kinds.ts';
+
+export interface LoadedPolicies {
+  readonly set: PolicySet;
+  /** The objects beside the policies, such as ConfigMaps and parameters, for rules to look up. */
+  readonly others: readonly AnyObject[];
+  /** With an error among them, the set is incomplete and must not be used. */
+  readonly findings: Diagnostic[];
+}
+
+/** Reads files, the manifests in folders, and standard input for `-`. */
+export async function loadManifests(
+  paths: readonly string[],
+): Promise<{ manifests: Manifest[]; findings: Diagnostic[] }> {
+  const { inputs, diagnostics: findings } = await loadInputs(paths);
+  return { manifests: inputs.flatMap((input) => [...eachManifest(input, findings)]), findings };
+}
+
+/**
+ * What is wrong with the kind of an object that policies are to judge, as no rule would match it. A version that was
+ * removed is only a warning, since there are policies that look for those.
+ */
+export function checkKind(manifest: Manifest): Diagnostic[] {
+  const root = new Field(manifest.object);
+  identifyKind(root, new Catalog());
+  const severity = removedIn(String(root.value['apiVersion']), String(root.value['kind'])) ? 'warning' : 'error';
+  return root.errors.map((fault) => ({ ...toDiagnostic(manifest, fault), severity }));
+}
+
+export function compilePolicies(manifests: readonly Manifest[]): LoadedPolicies {
+  const findings: Diagnostic[] = [];
+  const parts = manifests
+    .filter(({ object }) => isPolicyObject(object) || isMistypedPolicy(object))
+    .flatMap((manifest) => {
+      const { compiled, faults } = compilePolicyObject(manifest.object);
+      if (compiled) faults.push(...checkMatchedKinds(manifest.object));
+      findings.push(...faults.map((fault) => toDiagnostic(manifest, fault)));
+      return compiled ?? [];
+    });
+  return {
+    set: toPolicySet(parts),
+    others: manifests.map(({ object }) => object).filter((each) => !isPolicyObject(each)),
+    findings,
+  };
+}
+
+/** A slip in `apiVersion` must not turn a policy into an object that is passed over. */
+function isMistypedPolicy({ apiVersion, kind }: AnyObject): boolean {
+  const groups = POLICY_KINDS.filter((each) => each.kind === kind).map(({ group }) => group);
+  const { group } = splitApiVersion(String(apiVersion));
+  return groups.length > 0 && (!group.includes('.') || findClosest(group, groups) !== undefined);
+}
+
+/** The policies that the command line names. Finding none is an error, as all would pass. */
+export async function loadPolicies(paths: readonly string[]): Promise<LoadedPolicies> {
+  const read = await loadManifests(paths);
+  const loaded = compilePolicies(read.manifests);
+  // An object with a mistyped kind, be it a policy or one to look up, would be passed over.
+  const others = new Set(loaded.others);
+  const mistyped = read.manifests
+    .filter(({ object }) => others.has(object) && !isMistypedPolicy(object))
+    .flatMap(checkKind)
+    .filter(({ rule }) => rule === 'NotSupported');
+  const findings = [...read.findings, ...loaded.findings, ...mistyped];
+  if (loaded.set.policies.length === 0 && !hasErrors(findings))
+    findings.push(emptyFileDiagnostic(paths.join(', '), 'there is no policy in it'));
+  return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(byStorageOrder) }, findings };
+}
+
+/** The API's order, so that mutations have the same outcome whichever file comes first. */
+function byStorageOrder({ source: a }: Policy, { source: b }: Policy): number {
+  const rankOf = (source: AnyObject): number => POLICY_KINDS.findIndex((kind) => kind === findPolicyKind(source));
+  const [first = '', second = ''] = [a.metadata?.name, b.metadata?.name];
+  return rankOf(a) - rankOf(b) || Number(first > second) - Number(first < second);
+}

@@ -1,0 +1,65 @@
+// A rule for `kinds: [pod]` or `resources: [Pods]` is well formed, but matches nothing, so all objects would pass it.
+import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
+import type { FieldError } from '../../manifest/fault.ts';
+import { Field } from '../../manifest/field.ts';
+import { isBuiltInGroup, isUnservedKind } from '../../manifest/identify.ts';
+import { formatValue } from '../../manifest/json.ts';
+import { findClosest } from '../../manifest/nearest.ts';
+import type { MatchResources, ResourceRule } from '../cel-policy/spec.ts';
+import { parseKind } from '../cluster-policy/match.ts';
+import type { MatchBlock } from '../cluster-policy/spec.ts';
+import type { AnyObject } from '../engine/types.ts';
+
+interface Matcher {
+  match?: MatchBlock;
+  exclude?: MatchBlock;
+}
+
+/** The fields, in any kind of policy, binding or exception, that say which objects it is for. */
+interface Spec extends Matcher {
+  rules?: Matcher[];
+  matchConstraints?: MatchResources;
+  matchResources?: MatchResources;
+  targetMatchConstraints?: MatchResources;
+}
+
+/** The names of built-in kinds that a policy has mistyped. It must have compiled. */
+export function checkMatchedKinds(policy: AnyObject): FieldError[] {
+  const spec = new Field(policy as { spec?: Spec }).at('spec');
+  const matches = [spec, ...spec.list('rules')].flatMap((each: Field<Matcher | undefined>) => [
+    each.at('match'),
+    each.at('exclude'),
+  ]);
+  for (const filter of matches.flatMap((match) => [match, ...match.list('any'), ...match.list('all')])) {
+    for (const kind of (filter as Field<MatchBlock | undefined>).at('resources').list('kinds')) checkKindName(kind);
+  }
+  for (const key of ['matchConstraints', 'matchResources', 'targetMatchConstraints'] as const) {
+    const match = spec.at(key);
+    for (const rule of [...match.list('resourceRules'), ...match.list('excludeResourceRules')]) checkResources(rule);
+  }
+  return spec.errors;
+}
+
+function checkKindName(field: Field<string>): void {
+  const { group, kind } = parseKind(field.value);
+  const kinds = BUILT_IN_RESOURCES.map((each) => each.kind);
+  if (/[*?{]/.test(kind) || kinds.includes(kind) || isUnservedKind(kind)) return;
+  // With no group named, it may be a CRD's kind, so only another spelling of the very word counts.
+  const word = kind.toLowerCase();
+  const respelled = BUILT_IN_RESOURCES.find(({ kind: right, plural }) => [right.toLowerCase(), plural].includes(word));
+  if (group === '*') report(field, respelled?.kind);
+  else if (isBuiltInGroup(group)) report(field, respelled?.kind ?? findClosest(kind, kinds));
+}
+
+function checkResources(rule: Field<ResourceRule>): void {
+  if (!rule.value.apiGroups?.every(isBuiltInGroup)) return;
+  const plurals = BUILT_IN_RESOURCES.map((each) => each.plural);
+  for (const field of rule.list('resources')) {
+    const [plural = ''] = field.value.split('/');
+    if (!plurals.includes(plural)) report(field, findClosest(plural, plurals));
+  }
+}
+
+function report(field: Field<string>, suggestion: string | undefined): void {
+  if (suggestion) field.invalid(`matches no kind; did you mean ${formatValue(suggestion)}?`);
+}
