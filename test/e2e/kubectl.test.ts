@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { promisify } from 'node:util';
 import { afterEach, describe, expect, test } from 'vitest';
-import { DEFAULT_ADDRESS } from '../../src/apiserver/tls/address.ts';
+import { DEFAULT_ADDRESS } from '../../src/apiserver/server/address.ts';
 import { stopDaemon } from './support/auto-start.ts';
 import { ENGINE, HAS_KUBERNETES, run, scratchDirectory } from './support/host.ts';
 import { lxpod, startLxpod, succeed } from './support/lxpod.ts';

@@ -1,6 +1,6 @@
 // Builders for the objects of RBAC, and an API with accounts that is reached over TLS, as Pods reach it.
 import { connect } from 'node:tls';
-import { listenTls } from '../../src/apiserver/tls/listener.ts';
+import { listenTls } from '../../src/apiserver/server/listener.ts';
 import { Client } from '../../src/client/client.ts';
 import { findBuiltInResource } from '../../src/kube/manifest/catalog.ts';
 import { SERVICE_ACCOUNTS } from '../../src/kube/types/access.ts';

@@ -5,7 +5,7 @@ import { request } from 'node:http';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { text } from 'node:stream/consumers';
-import { openApiServer } from '../../src/apiserver/api.ts';
+import { openApiServer } from '../../src/apiserver/server/server.ts';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
 import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/types.ts';

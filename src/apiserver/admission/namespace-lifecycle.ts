@@ -1,10 +1,9 @@
 import { getHold } from '../../kube/types/hold.ts';
 import type { Namespace } from '../../kube/types/types.ts';
-import { forbidden, notFound } from '../refusals.ts';
-import { NAMESPACES, namespaceKey } from '../registry/generic/namespaces.ts';
-import { SYSTEM_NAMESPACES } from '../registry/kinds/namespace.ts';
+import { forbidden, notFound } from '../errors.ts';
+import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import { namespaceKey, NAMESPACES, SYSTEM_NAMESPACES } from '../registry/strategies/namespace.ts';
 import type { Store } from '../storage/store.ts';
-import type { AdmissionPlugin } from './plugin.ts';
 
 /**
  * A creation needs a Namespace that exists and is not being deleted, and the system's Namespaces can't be deleted.

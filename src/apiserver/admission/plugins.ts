@@ -1,15 +1,15 @@
-import { serviceAccount } from '../authn/admission.ts';
-import { rbacEscalation } from '../authz/escalation.ts';
 import type { RbacAuthorizer } from '../authz/rbac.ts';
-import type { Registry } from '../registry/generic/operation.ts';
-import { defaultIngressClass } from '../registry/kinds/ingress.ts';
-import { awaitUpkeep } from '../upkeep/start.ts';
-import type { Upkeep } from '../upkeep/upkeep.ts';
+import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import type { Registry } from '../registry/operation.ts';
+import { defaultIngressClass } from '../registry/strategies/ingress.ts';
+import { awaitUpkeep } from '../server/upkeep/start.ts';
+import type { Upkeep } from '../server/upkeep/upkeep.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
-import type { AdmissionPlugin } from './plugin.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
 import { publishGuarded } from './policy/guarded-namespaces.ts';
 import { enforcePodSecurity, enforcePolicies } from './policy/plugins.ts';
+import { rbacEscalation } from './rbac-escalation.ts';
+import { serviceAccount } from './service-account.ts';
 
 export interface PluginOptions {
   /** Where the API keeps its files. */

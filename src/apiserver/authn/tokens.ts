@@ -1,11 +1,20 @@
 // Service accounts' tokens: JWTs with Kubernetes' claims. None is stored, and each is judged by the objects that it names.
-import { createHash, createPublicKey, type KeyObject, randomUUID } from 'node:crypto';
+import {
+  createHash,
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPairSync,
+  type KeyObject,
+  randomUUID,
+} from 'node:crypto';
+import { join } from 'node:path';
 import { decodeJwt, errors, type JWTPayload, jwtVerify, SignJWT } from 'jose';
+
+import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { KubeObject, Pod } from '../../kube/manifest/kinds.ts';
-import { serviceAccountUser } from '../authz/users.ts';
-import type { AuthenticatedUser, UserInfo } from '../guards.ts';
 import type { Store } from '../storage/store.ts';
 import { ISSUER } from './names.ts';
+import { type AuthenticatedUser, serviceAccountUser, type UserInfo } from './user.ts';
 
 export interface TokenSpec {
   readonly account: KubeObject;
@@ -145,4 +154,17 @@ function userFromClaims({ jti, 'kubernetes.io': { namespace, serviceaccount, pod
     uid: serviceaccount.uid,
     extra: Object.fromEntries(extra),
   };
+}
+
+const KEY_FORMAT = 1;
+
+/** The key that signs tokens. Only the process that has the store in `folder` open may ask for it. */
+export async function loadSigningKey(directory: string): Promise<KeyObject> {
+  const path = join(directory, 'token-key.json');
+  const stored = await readRecord<{ key: string }>(path, KEY_FORMAT);
+  if (stored) return createPrivateKey(stored.key);
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const key = privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
+  await writeRecord(path, KEY_FORMAT, { key }, { mode: 0o600, durable: true });
+  return createPrivateKey(key);
 }

@@ -1,8 +1,8 @@
 import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule, type Subject } from '../../kube/types/access.ts';
-import type { Attributes, UserInfo } from '../guards.ts';
+import { type Attributes, isPrivileged, MASTERS_GROUP, serviceAccountUser, type UserInfo } from '../authn/user.ts';
+import { forbidden, statusError } from '../errors.ts';
 import type { Store } from '../storage/store.ts';
-import { ruleAllows } from './rules.ts';
-import { isPrivileged, MASTERS_GROUP, serviceAccountUser } from './users.ts';
+import { resourcePath, ruleAllows } from './rules.ts';
 
 export const ROLES = `roles.${RBAC_GROUP}`;
 export const CLUSTER_ROLES = `clusterroles.${RBAC_GROUP}`;
@@ -122,4 +122,17 @@ function describeBinding({ binding: { kind, metadata = {}, roleRef }, subject }:
   const subjectNamespace = subject.kind === 'ServiceAccount' ? (subject.namespace ?? metadata.namespace) : undefined;
   const role = `${roleRef.kind} ${quote(roleRef.name)}`;
   return `${kind} ${quote(metadata.name, metadata.namespace)} of ${role} to ${subject.kind} ${quote(subject.name, subjectNamespace)}`;
+}
+
+/** Throws, in kube-apiserver's words, unless the roles allow this. */
+export function assertAuthorized(rbac: RbacAuthorizer, attributes: Attributes): void {
+  const { allowed, reason } = rbac.authorize(attributes);
+  if (allowed) return;
+  const { user, verb, path, group = '', resource, namespace, name = '' } = attributes;
+  const cannot = `User ${JSON.stringify(user.name)} cannot ${verb}`;
+  const because = reason ? `: ${reason}` : '';
+  if (resource === undefined) throw statusError(403, 'Forbidden', `forbidden: ${cannot} path "${path}"${because}`, {});
+  const what = `resource "${resourcePath(attributes)}" in API group "${group}"`;
+  const where = namespace ? `in the namespace "${namespace}"` : 'at the cluster scope';
+  throw forbidden({ group, plural: resource }, name, `${cannot} ${what} ${where}${because}`);
 }

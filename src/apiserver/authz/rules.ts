@@ -1,6 +1,6 @@
 // What an RBAC rule allows.
 import type { PolicyRule } from '../../kube/types/access.ts';
-import type { Attributes } from '../guards.ts';
+import type { Attributes } from '../authn/user.ts';
 
 export type Action = Omit<Attributes, 'user' | 'namespace'>;
 

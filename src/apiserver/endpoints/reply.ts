@@ -4,8 +4,8 @@ import { hasCode, errorMessage } from '../../base/errors.ts';
 import { StatusError } from '../../client/status-error.ts';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Status } from '../../kube/types/types.ts';
-import { statusError } from '../refusals.ts';
-import type { Reply } from './call.ts';
+import { statusError } from '../errors.ts';
+import type { Reply } from './request/context.ts';
 
 /** Clients refuse an answer whose headers are large: Node.js past 16 KiB. */
 const MAX_WARNINGS_BYTES = 8 * 1024;

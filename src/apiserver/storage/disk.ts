@@ -6,7 +6,7 @@ import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/directories.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { checksum, DIGEST_PREFIX, FORMAT, OBJECT_PREFIX } from './contents.ts';
-import { inspectStore, NO_EVIDENCE, storePath } from './examine.ts';
+import { inspectStore, NO_EVIDENCE, storePath } from './inspect.ts';
 import { type LastWrite, LastWriteFile } from './last-write.ts';
 
 type Database = RootDatabase<string, Buffer>;

@@ -1,11 +1,11 @@
 import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
 import { parseJson, stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { resourceExpired, insufficientStorage, entityTooLarge } from '../errors.ts';
 import type { Limits } from '../limits.ts';
-import { resourceExpired, insufficientStorage, entityTooLarge } from '../refusals.ts';
 import { Disk } from './disk.ts';
-import type { StoreEvidence } from './examine.ts';
 import { type Change, type Entry, History, type ObjectKey } from './history.ts';
+import type { StoreEvidence } from './inspect.ts';
 
 /** Writes one object, whose other writers wait meanwhile. */
 export interface Transaction {

@@ -2,8 +2,8 @@ import { isIPv6 } from 'node:net';
 import { type Command, InvalidArgumentError } from 'commander';
 import { dump } from 'js-yaml';
 
-import { type Address, readRecordedAddress } from '../../apiserver/tls/address.ts';
-import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/tls/credentials.ts';
+import { type Address, readRecordedAddress } from '../../apiserver/server/address.ts';
+import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/server/certificates.ts';
 import { parseHostPort } from '../../base/address.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';

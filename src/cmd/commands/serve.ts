@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
-import { type Address, DEFAULT_ADDRESS } from '../../apiserver/tls/address.ts';
+import { type Address, DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
 import { parseHostPort, parseListenAddress } from '../../base/address.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { StreamAddress } from '../../node/cri/stream-server.ts';

@@ -2,7 +2,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 
-import type { Address } from '../../apiserver/tls/address.ts';
+import type { Address } from '../../apiserver/server/address.ts';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { tryLock } from '../../base/state/lock.ts';

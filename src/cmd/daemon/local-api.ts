@@ -1,13 +1,11 @@
 import { join } from 'node:path';
 import { startBackupCleanup } from '../../addons/backup/janitor.ts';
 import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
-import type { AdmissionPlugin } from '../../apiserver/admission/plugin.ts';
-import { openApiServer } from '../../apiserver/api.ts';
-import { CONTROLLER_USER, nodeUser } from '../../apiserver/authz/users.ts';
-import type { Authenticator } from '../../apiserver/guards.ts';
-import type { Address } from '../../apiserver/tls/address.ts';
-import { serveExternal } from '../../apiserver/tls/endpoint.ts';
-import { serveInCluster } from '../../apiserver/tls/pod-endpoint.ts';
+import { type Authenticator, CONTROLLER_USER, nodeUser } from '../../apiserver/authn/user.ts';
+import type { AdmissionPlugin } from '../../apiserver/registry/admission-plugin.ts';
+import type { Address } from '../../apiserver/server/address.ts';
+import { openApiServer } from '../../apiserver/server/server.ts';
+import { serveExternal, serveInCluster } from '../../apiserver/server/serving.ts';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';

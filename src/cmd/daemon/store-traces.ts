@@ -1,6 +1,6 @@
 // What Pods and volumes show of the API's store, for when it is missing or has been replaced by an older copy.
 import { join } from 'node:path';
-import type { StoreEvidence } from '../../apiserver/storage/examine.ts';
+import type { StoreEvidence } from '../../apiserver/storage/inspect.ts';
 import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import type { StoredPod } from '../../node/kubelet/spec.ts';

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { rmSync, statSync } from 'node:fs';
 import { createLocalJWKSet, decodeJwt, jwtVerify, UnsecuredJWT } from 'jose';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
-import { loadInClusterCertificates } from '../../../src/apiserver/tls/pod-certificates.ts';
+import { loadInClusterCertificates } from '../../../src/apiserver/server/certificates.ts';
 import { SERVICE_ACCOUNTS } from '../../../src/kube/types/access.ts';
 import { SECRETS, SERVICES } from '../../../src/kube/types/types.ts';
 import {

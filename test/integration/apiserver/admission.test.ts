@@ -1,7 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { CONTROLLER_USER } from '../../../src/apiserver/authz/users.ts';
-import { ADMIN_USER } from '../../../src/apiserver/guards.ts';
+import { ADMIN_USER, CONTROLLER_USER } from '../../../src/apiserver/authn/user.ts';
 import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
 import { isInAdmissionScope } from '../../../src/base/state/guarded.ts';

@@ -1,7 +1,7 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { decodeProtobuf } from '../../../src/apiserver/protobuf/decode.ts';
+import { decodeProtobuf } from '../../../src/apiserver/endpoints/request/protobuf.ts';
 import { startApi } from '../../support/api.ts';
 
 let api;

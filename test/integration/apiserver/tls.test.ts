@@ -4,10 +4,10 @@ import { connect as connectPlainly } from 'node:net';
 import { connect } from 'node:tls';
 import { load } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { UNAUTHENTICATED_CONNECTIONS } from '../../../src/apiserver/tls/connections.ts';
-import { loadCredentials } from '../../../src/apiserver/tls/credentials.ts';
-import { serveExternal } from '../../../src/apiserver/tls/endpoint.ts';
-import { issueCredentials } from '../../../src/apiserver/tls/issue.ts';
+import { loadCredentials } from '../../../src/apiserver/server/certificates.ts';
+import { issueCredentials } from '../../../src/apiserver/server/issue.ts';
+import { UNAUTHENTICATED_CONNECTIONS } from '../../../src/apiserver/server/listener.ts';
+import { serveExternal } from '../../../src/apiserver/server/serving.ts';
 import { configMap, send, startApi } from '../../support/api.ts';
 import { command } from '../../support/command.ts';
 

@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { pipeline } from 'node:stream';
 import { dump } from 'js-yaml';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { issueCredentials } from '../../../src/apiserver/tls/issue.ts';
+import { issueCredentials } from '../../../src/apiserver/server/issue.ts';
 import { Client } from '../../../src/client/client.ts';
 import { findCluster, inClusterConfig } from '../../../src/client/cluster/find.ts';
 import { clusterTransport } from '../../../src/client/cluster/transport.ts';

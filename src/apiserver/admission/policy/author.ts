@@ -6,11 +6,10 @@ import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import type { AnyObject, Attachment, Policy, ResourceType } from '../../../kube/policy/engine/types.ts';
 import { restrict, wrapPhases } from '../../../kube/policy/loader/restrict.ts';
 import { RBAC_GROUP } from '../../../kube/types/access.ts';
+import { isPrivileged, type UserInfo } from '../../authn/user.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
-import { isPrivileged } from '../../authz/users.ts';
-import type { UserInfo } from '../../guards.ts';
-import { resourceName } from '../../refusals.ts';
-import type { AdmissionPlugin } from '../plugin.ts';
+import { resourceName } from '../../errors.ts';
+import type { AdmissionPlugin } from '../../registry/admission-plugin.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Holds the author's name and groups, as JSON. Only root can write a policy without it. */

@@ -1,9 +1,8 @@
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import { createObject } from '../../registry/generic/create.ts';
-import type { Registry } from '../../registry/generic/operation.ts';
-import { internalOperation } from '../../registry/generic/own-operation.ts';
-import { readObject } from '../../registry/generic/read-object.ts';
+import { createObject } from '../../registry/create.ts';
+import { readObject } from '../../registry/decode.ts';
+import { internalOperation, type Registry } from '../../registry/operation.ts';
 
 const MAX_MESSAGE_LENGTH = 1024;
 

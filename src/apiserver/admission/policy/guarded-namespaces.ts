@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type AdmissionScope, writeAdmissionScope } from '../../../base/state/guarded.ts';
 import { getNamespaceStandards } from '../../../kube/policy/pod-security/admission.ts';
+import type { AdmissionPlugin } from '../../registry/admission-plugin.ts';
 import type { Store } from '../../storage/store.ts';
-import type { AdmissionPlugin } from '../plugin.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Exceptions and bindings do nothing without one of these. */

@@ -3,9 +3,9 @@ import type { AnyObject } from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject } from '../../../kube/policy/loader/compile.ts';
 import { POLICY_KINDS } from '../../../kube/policy/loader/kinds.ts';
 import { checkMatchedKinds } from '../../../kube/policy/loader/matched-kinds.ts';
-import { resourceName } from '../../refusals.ts';
-import type { Strategy } from '../../registry/kinds/behaviour.ts';
-import type { Kinds } from '../../registry/kinds/served.ts';
+import { resourceName } from '../../errors.ts';
+import type { Kinds } from '../../registry/kinds.ts';
+import type { Strategy } from '../../registry/strategies/strategy.ts';
 
 /** Their names in the store. */
 export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName);

@@ -13,10 +13,10 @@ import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types
 import { ruleName } from '../../../kube/policy/offline/dry-run.ts';
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
-import { REVIEW_GROUPS } from '../../endpoints/reviews.ts';
-import { forbidden } from '../../refusals.ts';
-import { type Registry, keyOf, withoutUndefined } from '../../registry/generic/operation.ts';
-import type { AdmissionPlugin, AdmissionRequest } from '../plugin.ts';
+import { REVIEW_GROUPS } from '../../endpoints/handlers/reviews.ts';
+import { forbidden } from '../../errors.ts';
+import type { AdmissionPlugin, AdmissionRequest } from '../../registry/admission-plugin.ts';
+import { type Registry, keyOf, withoutUndefined } from '../../registry/operation.ts';
 import { BackgroundController } from './background.ts';
 import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';

@@ -8,8 +8,8 @@ import type { AnyObject, Attachment, Resolver, Policy, ResourceType } from '../.
 import { compilePolicyObject, toPolicySet } from '../../../kube/policy/loader/compile.ts';
 import { fallbackPolicy } from '../../../kube/policy/loader/fallback.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
-import { type Registry, withoutUndefined, toVersion } from '../../registry/generic/operation.ts';
-import type { Kind } from '../../registry/kinds/served.ts';
+import type { Kind } from '../../registry/kinds.ts';
+import { type Registry, withoutUndefined, toVersion } from '../../registry/operation.ts';
 import { withAuthorsRights } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 

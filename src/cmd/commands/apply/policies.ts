@@ -1,5 +1,5 @@
 // The API can't try an object in a Namespace that it doesn't have yet, so `apply` puts those to its policies here.
-import { ADMIN_USER } from '../../../apiserver/guards.ts';
+import { ADMIN_USER } from '../../../apiserver/authn/user.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import type { Diagnostic } from '../../../kube/manifest/finding.ts';

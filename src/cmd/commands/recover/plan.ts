@@ -1,7 +1,7 @@
 // Decides what a recovered store holds. Its rule is that no controller may find a reason in it to delete data.
 import { randomUUID } from 'node:crypto';
 
-import { CONTENT_FINALIZER } from '../../../apiserver/registry/kinds/namespace.ts';
+import { CONTENT_FINALIZER } from '../../../apiserver/registry/strategies/namespace.ts';
 import { storageKey } from '../../../apiserver/storage/store.ts';
 import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';

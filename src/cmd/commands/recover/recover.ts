@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { readRunning } from '../../../addons/backup/running.ts';
 import { displayName } from '../../../apiserver/storage/contents.ts';
 import { lockStore, replaceStore } from '../../../apiserver/storage/disk.ts';
-import { type StoreInspection, inspectStore } from '../../../apiserver/storage/examine.ts';
+import { type StoreInspection, inspectStore } from '../../../apiserver/storage/inspect.ts';
 import type { StoredRecord } from '../../../apiserver/storage/store.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';

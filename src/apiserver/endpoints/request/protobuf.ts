@@ -1,0 +1,115 @@
+// Turns a body in Kubernetes' protobuf into the JSON that its sender would otherwise have sent.
+import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { parseJson } from '../../../kube/manifest/json-text.ts';
+import { type JsonObject, getOwn, setOwn } from '../../../kube/manifest/json.ts';
+import { fromInteger } from '../../../kube/manifest/numbers.ts';
+import { shortName } from '../../../kube/manifest/schema/schema.ts';
+import { hasZeroValueRules } from '../../../kube/manifest/schema/zero-values.ts';
+import { MESSAGES } from './protobuf.gen.ts';
+
+/** The type is a scalar's name or a message's. JSON has an embedded message's fields in its parent. */
+type FieldSpec = readonly [key: string, type: string, shape?: 'list' | 'map' | 'embedded'];
+type Fields = Readonly<Record<number, FieldSpec>>;
+
+const MAGIC = Buffer.from('k8s\0');
+const ENVELOPE: Fields = { 1: ['type', 'bytes'], 2: ['content', 'bytes'] };
+const TYPE: Fields = { 1: ['apiVersion', 'string'], 2: ['kind', 'string'] };
+
+const SCALARS: Readonly<Record<string, (reader: BinaryReader) => unknown>> = {
+  bool: (reader) => reader.bool(),
+  int32: (reader) => reader.int32(),
+  int64: (reader) => fromInteger(BigInt(reader.int64())),
+  string: (reader) => reader.string(),
+  bytes: (reader) => Buffer.from(reader.bytes()).toString('base64'),
+};
+
+/** The messages that JSON spells as something other than an object of their fields. */
+const JSON_FORMS: Readonly<Record<string, (message: JsonObject) => unknown>> = {
+  Quantity: ({ string }) => string,
+  IntOrString: ({ type, intVal = 0, strVal = '' }) => (type ? strVal : intVal),
+  Time: ({ seconds }) => timeOf(seconds, ''),
+  MicroTime: ({ seconds, nanos = 0 }) => timeOf(seconds, `.${String(nanos).padStart(9, '0').slice(0, 6)}`),
+  RawExtension: ({ raw }) => jsonOf(raw),
+  FieldsV1: ({ Raw }) => jsonOf(Raw),
+  ExtraValue: ({ items = [] }) => items,
+};
+
+const parsed = new Map<string, Fields>();
+
+export function hasMessage(definition: string): boolean {
+  return Object.hasOwn(MESSAGES, definition);
+}
+
+/** Reads the message with this OpenAPI name. It throws, with the cause, if the body is anything else. */
+export function decodeProtobuf(body: Buffer, definition: string): JsonObject {
+  if (!body.subarray(0, MAGIC.length).equals(MAGIC)) throw new Error('it does not begin with "k8s"');
+  const { type, content } = readMessage(body.subarray(MAGIC.length), ENVELOPE);
+  const { apiVersion, kind } = readMessage(bytesOf(type), TYPE);
+  const expected = unqualified(definition);
+  if (kind && kind !== expected) throw new Error(`its kind is ${JSON.stringify(kind)}, not "${expected}"`);
+  return { apiVersion, kind, ...(readNamed(bytesOf(content), definition) as JsonObject) };
+}
+
+function readNamed(bytes: Uint8Array, name: string): unknown {
+  const fields = parsed.get(name) ?? (JSON.parse(MESSAGES[name] ?? '{}') as Fields);
+  parsed.set(name, fields);
+  const message = readMessage(bytes, fields);
+  const toJson = getOwn(JSON_FORMS, unqualified(name));
+  if (toJson) return toJson(message);
+  // Go sends a text that was never set as an empty one. The schema's decoder tells them apart where that matters.
+  if (hasZeroValueRules(shortName(name))) return message;
+  return Object.fromEntries(Object.entries(message).filter(([, value]) => value !== ''));
+}
+
+function readMessage(bytes: Uint8Array, fields: Fields): JsonObject {
+  const reader = new BinaryReader(bytes);
+  const message: JsonObject = {};
+  while (reader.pos < reader.len) {
+    const [number, wireType] = reader.tag();
+    if (wireType === WireType.StartGroup) throw new Error(`field ${number} is a group`);
+    const [key, type, shape] = fields[number] ?? [];
+    if (key === undefined || type === undefined) {
+      // A newer client sends its new fields even while they are empty. One that is set is reported as unknown.
+      if (reader.skip(wireType).some(Boolean)) message[`#${number}`] = true;
+      continue;
+    }
+    const isNumeric = shape !== 'map' && ['bool', 'int32', 'int64'].includes(type);
+    const isPacked = isNumeric && shape === 'list' && wireType === WireType.LengthDelimited;
+    if (!isPacked && wireType !== (isNumeric ? WireType.Varint : WireType.LengthDelimited)) {
+      throw new Error(`${key} has the wrong wire type`);
+    }
+    if (shape === 'map') {
+      const entry = readMessage(reader.bytes(), { 1: ['key', 'string'], 2: ['value', type] });
+      setOwn<unknown>((message[key] ??= {}) as JsonObject, (entry.key ?? '') as string, entry.value ?? null);
+    } else if (shape === 'list') {
+      const items = (message[key] ??= []) as unknown[];
+      if (!isPacked) items.push(readValue(reader, type));
+      else
+        for (const packed = new BinaryReader(reader.bytes()); packed.pos < packed.len;)
+          items.push(readValue(packed, type));
+    } else if (shape === 'embedded') Object.assign(message, readValue(reader, type));
+    else message[key] = readValue(reader, type);
+  }
+  return message;
+}
+
+function readValue(reader: BinaryReader, type: string): unknown {
+  const scalar = getOwn(SCALARS, type);
+  return scalar ? scalar(reader) : readNamed(reader.bytes(), type);
+}
+
+function unqualified(name: string): string {
+  return name.slice(name.lastIndexOf('.') + 1);
+}
+
+function bytesOf(base64: unknown): Buffer {
+  return Buffer.from(typeof base64 === 'string' ? base64 : '', 'base64');
+}
+
+function jsonOf(base64: unknown): unknown {
+  return base64 ? parseJson(bytesOf(base64).toString()) : null;
+}
+
+function timeOf(seconds: unknown, fraction: string): string | null {
+  return typeof seconds === 'number' ? new Date(1000 * seconds).toISOString().replace('.000', fraction) : null;
+}

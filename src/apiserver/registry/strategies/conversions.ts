@@ -1,0 +1,94 @@
+// Versions that show the objects of another, under other names for their fields.
+import type * as k8s from '@kubernetes/client-node';
+import { getOwn } from '../../../kube/manifest/json.ts';
+import type { KubeObject, Part, Wire } from '../../../kube/manifest/kinds.ts';
+import type { Event } from '../../../kube/types/types.ts';
+import { EVENT } from './event.ts';
+import type { Strategy } from './strategy.ts';
+
+export interface Conversion extends Strategy {
+  /** The name in the store of the kind that it shows. */
+  readonly storedAs: string;
+}
+
+const EVENTS_V1 = 'events.k8s.io/v1';
+const CORE_NAMES: Readonly<Record<string, string>> = {
+  deprecatedCount: 'count',
+  deprecatedFirstTimestamp: 'firstTimestamp',
+  deprecatedLastTimestamp: 'lastTimestamp',
+  deprecatedSource: 'source',
+  note: 'message',
+  regarding: 'involvedObject',
+  reportingController: 'reportingComponent',
+};
+const NEW_NAMES = Object.fromEntries(Object.entries(CORE_NAMES).map(([name, core]) => [core, name]));
+
+function renameFields(object: object, names: Readonly<Record<string, string>>, apiVersion: string): KubeObject {
+  const fields = Object.entries(object).map(([key, value]) => [getOwn(names, key) ?? key, value as unknown] as const);
+  return { ...Object.fromEntries(fields), apiVersion };
+}
+
+const toCoreEvent = (event: KubeObject): Event => ({
+  involvedObject: {},
+  metadata: {},
+  ...renameFields(event, CORE_NAMES, 'v1'),
+});
+
+const EVENT_V1: Conversion = {
+  storedAs: 'events',
+  fromStorage: (event) => renameFields(event, NEW_NAMES, EVENTS_V1),
+  toStorage: toCoreEvent,
+  columns: EVENT.columns?.map((column) => ({ ...column, cell: (event) => column.cell(toCoreEvent(event)) })),
+  selectableFields: Object.fromEntries(
+    Object.entries(EVENT.selectableFields ?? {})
+      .filter(([path]) => path !== 'source')
+      .map(([path, read]) => [path.replace(/^\w+/, (key) => getOwn(NEW_NAMES, key) ?? key), read]),
+  ),
+};
+
+type AutoscalerV1 = Wire<k8s.V1HorizontalPodAutoscaler>;
+type AutoscalerV2 = Wire<k8s.V2HorizontalPodAutoscaler>;
+type Metric = Part<AutoscalerV2['spec'], 'metrics'>;
+
+const isCpuUtilization = ({ resource }: Metric): boolean =>
+  resource?.name === 'cpu' && resource.target.type === 'Utilization';
+
+/** It has one metric. The others, and `behavior`, stay as they are through a write. */
+const AUTOSCALER_V1: Conversion = {
+  storedAs: 'horizontalpodautoscalers.autoscaling',
+  fromStorage(object: AutoscalerV2 & AutoscalerV1): AutoscalerV1 {
+    if (object.apiVersion === 'autoscaling/v1' || !object.spec) return { ...object, apiVersion: 'autoscaling/v1' };
+    const { metrics = [], behavior: _behavior, ...spec } = object.spec;
+    const { conditions: _conditions, currentMetrics: _metrics, ...status } = object.status ?? {};
+    const target = metrics.find(isCpuUtilization)?.resource?.target.averageUtilization;
+    return {
+      ...object,
+      apiVersion: 'autoscaling/v1',
+      spec: { ...spec, ...(target !== undefined && { targetCPUUtilizationPercentage: target }) },
+      status: { currentReplicas: 0, desiredReplicas: 0, ...status },
+    };
+  },
+  toStorage(object: AutoscalerV1, stored: AutoscalerV2 | undefined): KubeObject {
+    if (!object.spec) return { ...object, apiVersion: 'autoscaling/v2' };
+    const { targetCPUUtilizationPercentage: averageUtilization, ...spec } = object.spec;
+    const { currentCPUUtilizationPercentage: _current, currentReplicas, ...status } = object.status ?? {};
+    const cpu = { type: 'Resource', resource: { name: 'cpu', target: { type: 'Utilization', averageUtilization } } };
+    const metrics = [
+      ...(stored?.spec?.metrics ?? []).filter((each) => !isCpuUtilization(each)),
+      ...(averageUtilization ? [cpu] : []),
+    ];
+    const autoscaler: AutoscalerV2 = {
+      ...object,
+      apiVersion: 'autoscaling/v2',
+      spec: { ...spec, behavior: stored?.spec?.behavior, metrics: metrics.length > 0 ? metrics : undefined },
+      status: { desiredReplicas: 0, ...stored?.status, ...status, currentReplicas: currentReplicas || undefined },
+    };
+    return autoscaler;
+  },
+};
+
+/** By API version, as each has one kind. */
+export const CONVERSIONS: Readonly<Record<string, Conversion>> = {
+  [EVENTS_V1]: EVENT_V1,
+  'autoscaling/v1': AUTOSCALER_V1,
+};

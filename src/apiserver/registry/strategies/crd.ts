@@ -1,0 +1,112 @@
+// The CustomResourceDefinition kind. A CRD is established by the write that stores it.
+import { errorMessage } from '../../../base/errors.ts';
+import { parsePath } from '../../../client/jsonpath.ts';
+import { Field, type Format } from '../../../kube/manifest/field.ts';
+import type { CustomResourceDefinition as Definition } from '../../../kube/manifest/kinds.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import type { ObjectKey } from '../../storage/history.ts';
+import type { Kinds } from '../kinds.ts';
+import type { CrdVersion } from './custom-resource.ts';
+import { NAME, type Strategy } from './strategy.ts';
+
+export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
+
+/** Keeps a deleted CRD until the collector has removed its objects. */
+export const CRD_CLEANUP_FINALIZER = 'customresourcecleanup.apiextensions.k8s.io';
+
+const CONDITIONS = {
+  NamesAccepted: { reason: 'NoConflicts', message: 'no conflicts found' },
+  Established: { reason: 'InitialNamesAccepted', message: 'the initial names have been accepted' },
+  Terminating: { reason: 'InstanceDeletionInProgress', message: 'CustomResource deletion is in progress' },
+};
+
+/** A CRD has the name by which the store knows its objects. */
+export function crdKey(resource: string): ObjectKey {
+  return { resource: CRDS, namespace: '', name: resource };
+}
+
+export function crdStrategy(kinds: Kinds): Strategy<Definition> {
+  return {
+    hasGeneration: true,
+    returnsDeletedObject: true,
+    columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
+    prepareForCreate: established,
+    prepareForUpdate: established,
+    allocate: (crd, others) => checkNames(crd, others, kinds),
+    validate(crd) {
+      const root = new Field(crd);
+      for (const version of root.at('spec').list('versions')) validateVersion(version);
+      return root.errors;
+    },
+    warnings: ({ metadata, spec }) => [
+      ...(kinds.isBuiltIn(metadata?.name ?? '')
+        ? [`${metadata?.name} is built in, so its CRD has no effect here`]
+        : []),
+      ...(spec.conversion?.strategy === 'Webhook'
+        ? ['spec.conversion: no webhook is called here; each version shows the stored fields that its schema has']
+        : []),
+    ],
+    prepareForDelete(crd) {
+      const finalizers = [...new Set([...(crd.metadata?.finalizers ?? []), CRD_CLEANUP_FINALIZER])];
+      return withCondition({ ...crd, metadata: { ...crd.metadata, finalizers } }, 'Terminating');
+    },
+  };
+}
+
+function established(crd: Definition): Definition {
+  const current = crd.spec.versions.filter(({ storage }) => storage).map(({ name }) => name);
+  const storedVersions = [...new Set([...(crd.status?.storedVersions ?? []), ...current])];
+  const accepted = { ...crd, status: { ...crd.status, acceptedNames: crd.spec.names, storedVersions } };
+  return withCondition(withCondition(accepted, 'NamesAccepted'), 'Established');
+}
+
+function withCondition(crd: Definition, type: keyof typeof CONDITIONS): Definition {
+  const conditions = crd.status?.conditions ?? [];
+  if (conditions.some((condition) => condition.type === type)) return crd;
+  const added = { type, status: 'True', lastTransitionTime: timestamp(), ...CONDITIONS[type] };
+  return { ...crd, status: { ...crd.status, conditions: [...conditions, added] } };
+}
+
+/** Within a group, a name must lead to one kind. */
+function checkNames(crd: Field<Definition>, others: readonly Definition[], kinds: Kinds): void {
+  const { metadata, spec } = crd.value;
+  const siblings = [
+    ...others.filter((other) => other.spec.group === spec.group).map((other) => other.spec.names),
+    ...kinds.all().filter(({ group, name }) => group === spec.group && name !== metadata?.name),
+  ];
+  const taken = new Set(
+    siblings.flatMap(({ kind, plural, singular, shortNames = [] }) => [kind, plural, singular, ...shortNames]),
+  );
+  const names = crd.at('spec').at('names');
+  for (const name of [names.at('kind'), names.at('plural'), names.at('singular'), ...names.list('shortNames')]) {
+    if (name.value && taken.has(name.value)) name.invalid(`is already in use in ${spec.group}`);
+  }
+}
+
+const jsonPathFormat: Format = (path) => {
+  try {
+    parsePath(path);
+    return path.startsWith('.') ? undefined : 'must be a JSONPath starting with .';
+  } catch (error) {
+    return errorMessage(error);
+  }
+};
+
+function pathUnder(...roots: string[]): Format {
+  const pattern = new RegExp(`^\\.(${roots.join('|')})(\\.[^.[\\]]+)+$`);
+  return (path) => (pattern.test(path) ? undefined : `should be a json path under .${roots.join(' or .')}`);
+}
+
+/** The parts of a CRD's version that the server must be able to follow: its columns, and its paths into objects. */
+export function validateVersion(version: Field<CrdVersion>): void {
+  for (const column of version.list('additionalPrinterColumns')) {
+    column.at('name').require();
+    column.at('type').requireOneOf(['boolean', 'date', 'integer', 'number', 'string']);
+    column.at('jsonPath').requireMatch(jsonPathFormat);
+  }
+  for (const field of version.list('selectableFields')) field.at('jsonPath').requireMatch(jsonPathFormat);
+  const scale = version.get('subresources')?.get('scale');
+  scale?.at('specReplicasPath').requireMatch(pathUnder('spec'));
+  scale?.at('statusReplicasPath').requireMatch(pathUnder('status'));
+  scale?.get('labelSelectorPath')?.match(pathUnder('spec', 'status'));
+}

@@ -1,0 +1,100 @@
+import type { FieldError } from '../../../kube/manifest/fault.ts';
+import { Field } from '../../../kube/manifest/field.ts';
+import type { Container, KubeObject, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
+import { type UnsupportedField, findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
+import { getQosClass } from '../../../kube/manifest/pod-resources.ts';
+import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
+import { timestamp } from '../../../kube/types/types.ts';
+import { POD_COLUMNS } from './pod-columns.ts';
+import type { Strategy } from './strategy.ts';
+
+/** Judges the PodSpec fields that take no effect here: of a Pod, or of a template before any Pod is made from it. */
+export const POD_TEMPLATE_CHECKS = {
+  /** What was accepted once stays accepted, so that a stored object can always be changed and deleted. */
+  validate(object: KubeObject, old: KubeObject | undefined): FieldError[] {
+    const accepted = new Set(idleFields(old ?? {}, 'refused').map(({ field }) => field));
+    return idleFields(object, 'refused').filter(({ field }) => !accepted.has(field));
+  },
+
+  warnings(object: KubeObject): string[] {
+    return idleFields(object, 'no-meaning').map(({ field, message }) => `${field}: ${message}`);
+  },
+};
+
+function idleFields(object: KubeObject, wanted: UnsupportedField['status']): FieldError[] {
+  const spec = getPodTemplate(new Field(object))?.get('spec');
+  if (!spec) return [];
+  return findUnsupportedFields(spec.value)
+    .filter(({ status }) => status === wanted)
+    .map(({ path, status, message }) => ({
+      type: 'Forbidden',
+      path: [...spec.path, ...path],
+      field: path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec).name,
+      message: status === 'refused' ? `Forbidden: ${message}` : message,
+    }));
+}
+
+const NO_SPEC: PodSpec = { containers: [] };
+
+export const POD: Strategy<Pod> = {
+  ...POD_TEMPLATE_CHECKS,
+  columns: POD_COLUMNS,
+  hasGeneration: true,
+  returnsDeletedObject: true,
+  selectableFields: {
+    'spec.hostNetwork': ({ spec }) => String(spec?.hostNetwork === true),
+    'spec.nodeName': ({ spec }) => spec?.nodeName,
+    'spec.restartPolicy': ({ spec }) => spec?.restartPolicy,
+    'spec.schedulerName': ({ spec }) => spec?.schedulerName,
+    'spec.serviceAccountName': ({ spec }) => spec?.serviceAccountName,
+    'status.nominatedNodeName': ({ status }) => status?.nominatedNodeName,
+    'status.phase': ({ status }) => status?.phase,
+    'status.podIP': ({ status }) => status?.podIP,
+  },
+  subresources: {
+    ephemeralcontainers: ({ spec = NO_SPEC, ...stored }, sent) => ({
+      ...stored,
+      spec: { ...spec, ephemeralContainers: sent.spec?.ephemeralContainers },
+    }),
+    resize: ({ spec = NO_SPEC, ...stored }, { spec: sent = NO_SPEC }) => ({
+      ...stored,
+      spec: {
+        ...spec,
+        resources: sent.resources,
+        containers: resized(spec.containers, sent.containers),
+        initContainers: sent.initContainers && resized(spec.initContainers ?? [], sent.initContainers),
+      },
+    }),
+  },
+
+  prepareForCreate({ spec = NO_SPEC, ...pod }) {
+    const account = spec.serviceAccountName ?? 'default';
+    const gated = {
+      type: 'PodScheduled',
+      status: 'False',
+      lastTransitionTime: timestamp(),
+      reason: 'SchedulingGated',
+      message: 'Scheduling is blocked due to non-empty scheduling gates',
+    };
+    return {
+      ...pod,
+      spec: { ...spec, serviceAccountName: account, serviceAccount: account },
+      status: { phase: 'Pending', conditions: spec.schedulingGates && [gated], qosClass: getQosClass(spec) },
+    };
+  },
+
+  /** A Pod that has no containers to stop goes at once. */
+  gracePeriod({ spec, status }, requested) {
+    if (!spec?.nodeName || status?.phase === 'Succeeded' || status?.phase === 'Failed') return 0;
+    const seconds = requested ?? spec.terminationGracePeriodSeconds ?? 0;
+    return seconds < 0 ? 1 : seconds;
+  },
+};
+
+/** A container that is added, moved or renamed is passed on, for validation to refuse. */
+function resized(stored: readonly Container[], sent: readonly Container[]): Container[] {
+  return sent.map((container, at) => {
+    const { name, resources, resizePolicy } = container;
+    return stored[at]?.name === name ? { ...stored[at], resources, resizePolicy } : container;
+  });
+}

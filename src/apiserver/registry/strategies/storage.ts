@@ -1,0 +1,106 @@
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
+import { getRootInstance } from '../../../kube/types/root-claims.ts';
+import {
+  PVC_PROTECTION,
+  getStorageClassName,
+  DEFAULT_CLASS_ANNOTATION,
+  PROVISIONER,
+  type StorageClass,
+  PV_PROTECTION,
+} from '../../../kube/types/storage.ts';
+import { AGE, type Column, NAME, type Strategy, wide } from './strategy.ts';
+
+type PvOrPvc = PersistentVolume | PersistentVolumeClaim;
+
+const MODES = { ReadWriteOnce: 'RWO', ReadOnlyMany: 'ROX', ReadWriteMany: 'RWX', ReadWriteOncePod: 'RWOP' };
+const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
+
+const STATUS: Column<PvOrPvc> = {
+  name: 'Status',
+  cell: ({ metadata, status }) => (metadata?.deletionTimestamp ? 'Terminating' : (status?.phase ?? '')),
+};
+const CLASSES: Column<PvOrPvc>[] = [
+  { name: 'StorageClass', cell: (object) => getStorageClassName(object) ?? '' },
+  { name: 'VolumeAttributesClass', cell: ({ spec }) => spec?.volumeAttributesClassName ?? '<unset>' },
+];
+const VOLUME_MODE = wide<PvOrPvc>({ name: 'VolumeMode', cell: ({ spec }) => spec?.volumeMode ?? '<unset>' });
+
+export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
+  returnsDeletedObject: true,
+  prepareForCreate: (pvc) => withFinalizer(PVC_PROTECTION, pvc),
+  warnings: attributesWarning,
+  columns: [
+    NAME,
+    STATUS,
+    { name: 'Volume', cell: ({ spec }) => spec?.volumeName ?? '' },
+    { name: 'Capacity', cell: ({ status }) => status?.capacity?.['storage'] ?? '' },
+    { name: 'Access Modes', cell: ({ status }) => formatAccessModes(status?.accessModes) },
+    ...CLASSES,
+    AGE,
+    ...VOLUME_MODE,
+  ],
+};
+
+export const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
+  returnsDeletedObject: true,
+  prepareForCreate: (pv) => withFinalizer(PV_PROTECTION, pv),
+  warnings: (pv) => {
+    const { hostPath, local, nfs } = pv.spec ?? {};
+    const usable = hostPath ?? local ?? nfs ?? getRootInstance(pv);
+    return [
+      ...(usable ? [] : ['no Pod can mount this volume here: lxpod has hostPath, local and nfs volumes']),
+      ...attributesWarning(pv),
+    ];
+  },
+  columns: [
+    NAME,
+    { name: 'Capacity', cell: ({ spec }) => spec?.capacity?.['storage'] ?? '' },
+    { name: 'Access Modes', cell: ({ spec }) => formatAccessModes(spec?.accessModes) },
+    { name: 'Reclaim Policy', cell: ({ spec }) => spec?.persistentVolumeReclaimPolicy ?? '' },
+    STATUS,
+    { name: 'Claim', cell: ({ spec }) => (spec?.claimRef ? `${spec.claimRef.namespace}/${spec.claimRef.name}` : '') },
+    ...CLASSES,
+    { name: 'Reason', cell: ({ status }) => status?.reason ?? '' },
+    AGE,
+    ...VOLUME_MODE,
+  ],
+};
+
+export const STORAGE_CLASS: Strategy<StorageClass> = {
+  returnsDeletedObject: true,
+  warnings: ({ provisioner }) => {
+    const known = provisioner === PROVISIONER || provisioner === NO_PROVISIONER;
+    return known
+      ? []
+      : [`provisioner: lxpod makes volumes only for ${PROVISIONER}, so claims of this class will wait for one`];
+  },
+  columns: [
+    {
+      ...NAME,
+      cell: ({ metadata }) =>
+        `${metadata?.name}${metadata?.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true' ? ' (default)' : ''}`,
+    },
+    { name: 'Provisioner', cell: ({ provisioner }) => provisioner },
+    { name: 'ReclaimPolicy', cell: ({ reclaimPolicy = '' }) => reclaimPolicy },
+    { name: 'VolumeBindingMode', cell: ({ volumeBindingMode = '' }) => volumeBindingMode },
+    { name: 'AllowVolumeExpansion', cell: ({ allowVolumeExpansion = false }) => allowVolumeExpansion },
+    AGE,
+  ],
+};
+
+function withFinalizer<T extends KubeObject>(finalizer: string, object: T): T {
+  return {
+    ...object,
+    metadata: { ...object.metadata, finalizers: [...new Set([...(object.metadata?.finalizers ?? []), finalizer])] },
+  };
+}
+
+function attributesWarning({ spec }: PvOrPvc): string[] {
+  return spec?.volumeAttributesClassName ? ['spec.volumeAttributesClassName has no effect here'] : [];
+}
+
+function formatAccessModes(modes: readonly string[] = []): string {
+  return Object.entries(MODES)
+    .flatMap(([mode, short]) => (modes.includes(mode) ? [short] : []))
+    .join(',');
+}

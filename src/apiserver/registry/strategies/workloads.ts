@@ -1,0 +1,86 @@
+import { isDeepStrictEqual } from 'node:util';
+import { withJobSelector } from '../../../kube/manifest/defaults/workloads.ts';
+import {
+  type ControllerRevision,
+  type CronJob,
+  type DaemonSet,
+  type Deployment,
+  type Job,
+  JOB_CONTROLLER,
+  type ReplicaSet,
+  type ReplicationController,
+  type StatefulSet,
+  TEMPLATE_GENERATION_ANNOTATION,
+} from '../../../kube/types/workloads.ts';
+import { POD_TEMPLATE_CHECKS } from './pod.ts';
+import type { Strategy } from './strategy.ts';
+import * as columns from './workload-columns.ts';
+
+const TEMPLATED = { ...POD_TEMPLATE_CHECKS, hasGeneration: true };
+
+const SCALABLE = {
+  ...TEMPLATED,
+  subresources: {
+    scale: <T extends { spec: { replicas?: number } }>(stored: T, sent: T): T => ({
+      ...stored,
+      spec: { ...stored.spec, replicas: sent.spec.replicas },
+    }),
+  },
+};
+
+const REPLICA_FIELDS = {
+  'status.replicas': ({ status }: ReplicaSet | ReplicationController) => String(status?.replicas ?? 0),
+};
+
+const DEPLOYMENT: Strategy<Deployment> = {
+  ...SCALABLE,
+  columns: columns.DEPLOYMENT,
+  generationCountsAnnotations: true,
+};
+const REPLICA_SET: Strategy<ReplicaSet> = { ...SCALABLE, columns: columns.REPLICAS, selectableFields: REPLICA_FIELDS };
+const REPLICATION_CONTROLLER: Strategy<ReplicationController> = {
+  ...SCALABLE,
+  columns: columns.REPLICAS,
+  selectableFields: REPLICA_FIELDS,
+};
+const STATEFUL_SET: Strategy<StatefulSet> = { ...SCALABLE, columns: columns.STATEFUL_SET };
+const CRON_JOB: Strategy<CronJob> = { ...TEMPLATED, columns: columns.CRON_JOB };
+const CONTROLLER_REVISION: Strategy<ControllerRevision> = { columns: columns.CONTROLLER_REVISION };
+
+const DAEMON_SET: Strategy<DaemonSet> = {
+  ...TEMPLATED,
+  columns: columns.DAEMON_SET,
+  prepareForCreate: (set) => withTemplateGeneration(set, 1),
+  prepareForUpdate(set, old) {
+    const generation = Number(old.metadata?.annotations?.[TEMPLATE_GENERATION_ANNOTATION]) || 1;
+    return withTemplateGeneration(set, generation + Number(!isDeepStrictEqual(set.spec.template, old.spec.template)));
+  },
+};
+
+const JOB: Strategy<Job> = {
+  ...TEMPLATED,
+  columns: columns.JOB,
+  selectableFields: { 'status.successful': ({ status }) => String(status?.succeeded ?? 0) },
+  prepareForCreate: (job) => withJobSelector(job) as Job,
+  warnings(job) {
+    const { managedBy = JOB_CONTROLLER } = job.spec;
+    const foreign = managedBy === JOB_CONTROLLER ? [] : [`spec.managedBy: only ${managedBy} will run this Job`];
+    return [...TEMPLATED.warnings(job), ...foreign];
+  },
+};
+
+export const WORKLOADS: Readonly<Record<string, Strategy>> = {
+  'controllerrevisions.apps': CONTROLLER_REVISION,
+  'cronjobs.batch': CRON_JOB,
+  'daemonsets.apps': DAEMON_SET,
+  'deployments.apps': DEPLOYMENT,
+  'jobs.batch': JOB,
+  'replicasets.apps': REPLICA_SET,
+  replicationcontrollers: REPLICATION_CONTROLLER,
+  'statefulsets.apps': STATEFUL_SET,
+};
+
+function withTemplateGeneration(set: DaemonSet, generation: number): DaemonSet {
+  const annotations = { ...set.metadata?.annotations, [TEMPLATE_GENERATION_ANNOTATION]: String(generation) };
+  return { ...set, metadata: { ...set.metadata, annotations } };
+}
