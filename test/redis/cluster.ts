@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Valkey } from 'iovalkey';
-import { CLUSTERS } from '../../src/addons/redis/names.ts';
+import { CLUSTERS } from '../../src/addons/redis/api/names.ts';
 import { ENDPOINT_SLICES } from '../../src/kube/types/services.ts';
 import { PVCS } from '../../src/kube/types/storage.ts';
 import { EVENTS, PODS, SECRETS, SERVICES } from '../../src/kube/types/types.ts';

@@ -1,7 +1,7 @@
 // Where the clusters of the tests and the benchmark run: on the local API, or under kubelet.
 import { chmodSync, readdirSync, readFileSync } from 'node:fs';
-import { LEASE_NAME } from '../../src/addons/redis/lease.ts';
-import { LEASES } from '../../src/addons/redis/names.ts';
+import { LEASES } from '../../src/addons/redis/api/names.ts';
+import { LEASE_NAME } from '../../src/addons/redis/leader-election.ts';
 import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { Client } from '../../src/client/client.ts';
 import { findCluster } from '../../src/client/cluster/find.ts';

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { CLUSTERS } from '../../src/addons/redis/names.ts';
+import { CLUSTERS } from '../../src/addons/redis/api/names.ts';
 import { findBuiltInResource, redisResources } from '../../src/kube/manifest/catalog.ts';
 import { checkPaths } from '../../src/kube/manifest/check.ts';
 import { eachManifest } from '../../src/kube/manifest/read/read.ts';

@@ -1,9 +1,9 @@
 // The provider in the test's own process, driven as Terraform drives it, and held to Terraform's rules.
 import { expect } from 'vitest';
+import { readSettings } from '../../src/addons/terraform/client/settings.ts';
 import { conform } from '../../src/addons/terraform/plugin/schema.ts';
 import { isUnknown, isValues, formatPath } from '../../src/addons/terraform/plugin/values.ts';
 import { podResource } from '../../src/addons/terraform/resource/resource.ts';
-import { readSettings } from '../../src/addons/terraform/settings.ts';
 
 /** A configuration of the Pod `web`, with one container. The others of `more` stand beside `metadata` and `spec`. */
 export function web({ metadata, spec, container, ...more } = {}) {

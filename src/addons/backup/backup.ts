@@ -20,10 +20,10 @@ import { writeArchive } from './archive/write.ts';
 import { capture, type PvcSource, TEMPORARY_SNAPSHOT_PREFIX, type RootSource } from './capture.ts';
 import { collectObjects } from './objects/collect.ts';
 import { filterByType, findNamed } from './objects/kinds.ts';
+import { listActivePods } from './quiesce.ts';
 import { ownerOf } from './root-claims.ts';
 import { filesOf, rootName } from './roots.ts';
 import { readRunning } from './running.ts';
-import { listActivePods } from './stand-still.ts';
 import type { Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
 

@@ -5,9 +5,9 @@ import { getRootKind } from '../../runtime/service/root-keep.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
 import { hasAtomicSnapshots, takeSnapshot } from '../../runtime/storage/snapshots.ts';
 import { listSeeds } from '../../runtime/store/seeds.ts';
+import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
 import { copyRoot } from './roots.ts';
 import { readRunning } from './running.ts';
-import { listActivePods, quiesce, usesAnyPvc } from './stand-still.ts';
 import type { Task } from './task.ts';
 
 export interface PvcSource {

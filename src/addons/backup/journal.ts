@@ -9,7 +9,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
 import { type Lock, tryLock, withLock } from '../../base/state/lock.ts';
 import { readRecord, removeWithTempFiles, writeRecord } from '../../base/state/record.ts';
-import type { Step } from './steps.ts';
+import type { Step } from './undo.ts';
 
 const FORMAT = 2;
 const SUFFIX = '.json';

@@ -7,12 +7,12 @@ import type { Archive } from './archive/read.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects } from './objects/collect.ts';
 import { AS_SAVED, createObjects, sortForRestore, type RestoreItem, resolveTypes } from './objects/create.ts';
 import { isBinding, groupKindOf, displayName, findNamed, RELEASE_NAMESPACE } from './objects/kinds.ts';
-import { remapNamespace } from './objects/move.ts';
-import { prepareForCreate, remapDaemonSetNode } from './objects/renew.ts';
-import { restoreRoots } from './roots-restore.ts';
-import { holdNamespace } from './stand-still.ts';
+import { prepareForCreate, remapDaemonSetNode } from './objects/prepare.ts';
+import { remapNamespace } from './objects/remap.ts';
+import { holdNamespace } from './quiesce.ts';
+import { restoreRoots } from './restore-roots.ts';
+import { rebindStaticVolumes, restoreVolumes } from './restore-volumes.ts';
 import type { Task } from './task.ts';
-import { rebindStaticVolumes, restoreVolumes } from './volumes-restore.ts';
 
 const MAX_NAMES_SHOWN = 3;
 const POD_SECURITY_ENFORCE = 'pod-security.kubernetes.io/enforce';

@@ -10,11 +10,11 @@ import type { ContainerRecord } from '../../runtime/store/records.ts';
 import { findSeed, saveSeed } from '../../runtime/store/seeds.ts';
 import { capture, type RootSource, rootsOf } from './capture.ts';
 import { killAll } from './freezer.ts';
+import { listActivePods, usesAnyPvc } from './quiesce.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';
 import { copyRoot, getRoot, listRoots, removeRoot, rootName } from './roots.ts';
 import { readRunning } from './running.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
-import { listActivePods, usesAnyPvc } from './stand-still.ts';
 import type { NamespaceContext, Task } from './task.ts';
 
 /** Holds `NAMESPACE/POD/CONTAINER/NAME`. */

@@ -3,7 +3,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { waitUntil } from '../../base/host/wait-until.ts';
 import { containerStatuses, type StoredPod } from '../../node/kubelet/spec.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
-import { listActivePods } from './stand-still.ts';
+import { listActivePods } from './quiesce.ts';
 import type { Task } from './task.ts';
 
 export interface Snapshot {

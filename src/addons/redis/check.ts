@@ -7,8 +7,8 @@ import type { JsonObject } from '../../kube/manifest/json.ts';
 import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { findNoEffectFields } from './api/idle-fields.ts';
 import type { RedisCluster } from './api/types.ts';
+import type { Target } from './render/input.ts';
 import { render, toRenderInput } from './render/render.ts';
-import type { Target } from './render/target.ts';
 
 export interface Rendered {
   readonly objects: KubeObject[];

@@ -4,10 +4,10 @@ import { keyOf } from '../../kube/types/object-meta.ts';
 import { PVCS } from '../../kube/types/storage.ts';
 import { PODS, SECRETS } from '../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../kube/types/workloads.ts';
-import type { OperatorContext } from './context.ts';
-import { ClusterReconciler } from './keeper.ts';
-import { CLUSTER_LABEL, CLUSTERS, LEASES } from './names.ts';
-import type { Target } from './render/target.ts';
+import { CLUSTER_LABEL, CLUSTERS, LEASES } from './api/names.ts';
+import { ClusterReconciler } from './reconciler/cluster.ts';
+import type { OperatorContext } from './reconciler/context.ts';
+import type { Target } from './render/input.ts';
 
 export interface OperatorOptions {
   readonly target: Target;

@@ -3,12 +3,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Pod } from '../../kube/manifest/kinds.ts';
 import { type HclBlock, quote, renderBlock } from './hcl.ts';
+import { expandPod } from './model/expand.ts';
+import { flatten } from './model/flatten.ts';
+import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './model/mapping.ts';
+import { withDefaults, withoutAdmissionDefaults } from './model/normalize.ts';
 import { blocksOf, type Path, valueAt, type Values } from './plugin/values.ts';
-import { withoutAdmissionDefaults } from './values/additions.ts';
-import { withDefaults } from './values/canonical.ts';
-import { flatten } from './values/from-pod.ts';
-import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './values/model.ts';
-import { expandPod } from './values/to-pod.ts';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 /** These come first in their blocks. The rest follow by name. */

@@ -1,8 +1,8 @@
 import { LxpodError } from '../../base/errors.ts';
+import { readSettings, type Settings, SETTINGS_SCHEMA, validateSettings } from './client/settings.ts';
 import { podDataSource, podsDataSource } from './data-sources.ts';
 import type { Provider } from './plugin/provider.ts';
 import { podResource } from './resource/resource.ts';
-import { readSettings, type Settings, SETTINGS_SCHEMA, validateSettings } from './settings.ts';
 
 export function createProvider(): Provider {
   let configured: Settings | undefined;

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { startBackupCleanup } from '../../addons/backup/janitor.ts';
+import { startBackupCleanup } from '../../addons/backup/cleanup.ts';
 import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
 import { type Authenticator, CONTROLLER_USER, nodeUser } from '../../apiserver/authn/user.ts';
 import type { AdmissionPlugin } from '../../apiserver/registry/admission-plugin.ts';

@@ -8,7 +8,7 @@ export { main } from '../cli/program.ts';
 // For the build, which exercises the bundle.
 export { createProvider };
 export { listen } from '../../addons/terraform/plugin/serve.ts';
-export { createMethods as methodsOf, SCHEMA_METHOD } from '../../addons/terraform/plugin/methods.ts';
+export { createMethods as methodsOf, SCHEMA_METHOD } from '../../addons/terraform/plugin/handlers.ts';
 export { newIdentity } from '../../addons/terraform/plugin/certificate.ts';
 
 /** scripts/exercise-provider.js writes it. */

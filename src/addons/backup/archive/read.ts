@@ -3,14 +3,27 @@ import { constants } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
-import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { Readable } from 'node:stream';
+
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
+import { type TarHeader, paddingSize } from '../../../base/tar/header.ts';
+import { readTar } from '../../../base/tar/reader.ts';
 import { repairInt64Limits, parseJson } from '../../../kube/manifest/json-text.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { validatePacked } from '../tree/pack.ts';
-import { validateContents } from './contents.ts';
-import { CONTENTS_FILE, type Contents, FORMAT, OBJECTS_FILE, CHECKSUMS_FILE, treeMembers } from './format.ts';
-import { readMember, listMembers, type Member, memberAt } from './members.ts';
+import {
+  CHECKSUMS_FILE,
+  type Contents,
+  CONTENTS_FILE,
+  END_OF_ARCHIVE,
+  FORMAT,
+  HEADER_BYTES,
+  memberHeader,
+  OBJECTS_FILE,
+  treeMembers,
+} from './format.ts';
+import { validateContents } from './validate.ts';
 
 export interface Archive {
   readonly contents: Contents;
@@ -121,4 +134,63 @@ function parseObject(json: string, where: string): Record<string, unknown> {
     // JSON's own message would quote the text, which may be a Secret.
   }
   throw new Error(`${where} is not a JSON object`);
+}
+
+// Finds an archive's members. Whatever lies between them must be just what lxpod writes, so no byte goes unchecked.
+
+export interface Member {
+  readonly name: string;
+  readonly start: number;
+  readonly size: number;
+  readonly mtime: number;
+}
+
+const CHUNK_BYTES = 1 << 20;
+const TRUNCATED = 'it is cut short';
+
+/** Nothing unless one of lxpod's headers is there. */
+export async function memberAt(file: FileHandle, at: number): Promise<Member | undefined> {
+  const header = await bytesAt(file, at, HEADER_BYTES);
+  const first = await readTar(Readable.from([header]))
+    .next()
+    .catch(ignoring('invalid'));
+  if (!first || first.done) return undefined;
+  const { path: name, size, mtime } = first.value as TarHeader;
+  return memberHeader(name, size, mtime).equals(header) ? { name, size, mtime, start: at + HEADER_BYTES } : undefined;
+}
+
+/** Throws what is wrong with the archive's frame. */
+export async function listMembers(file: FileHandle): Promise<Member[]> {
+  const { size: total } = await file.stat();
+  const members: Member[] = [];
+  let at = 0;
+  while (members.at(-1)?.name !== CHECKSUMS_FILE) {
+    if (at + HEADER_BYTES > total) throw new Error(TRUNCATED);
+    const member = await memberAt(file, at);
+    if (!member || member.mtime !== (members[0] ?? member).mtime) throw new Error(`the header at byte ${at} is wrong`);
+    const end = member.start + member.size;
+    at = end + paddingSize(member.size);
+    if (at > total) throw new Error(`${TRUNCATED}, inside ${member.name}`);
+    if ((await bytesAt(file, end, at - end)).some(Boolean))
+      throw new Error(`the padding after ${member.name} is wrong`);
+    members.push(member);
+  }
+  if (at + END_OF_ARCHIVE.length > total) throw new Error(TRUNCATED);
+  if (!(await bytesAt(file, at, END_OF_ARCHIVE.length + 1)).equals(END_OF_ARCHIVE))
+    throw new Error('there is data after its end');
+  return members;
+}
+
+export async function* readMember(file: FileHandle, { start, size }: Member): AsyncGenerator<Buffer> {
+  for (let done = 0; done < size;) {
+    const chunk = await bytesAt(file, start + done, Math.min(size - done, CHUNK_BYTES));
+    if (chunk.length === 0) throw new Error(TRUNCATED);
+    done += chunk.length;
+    yield chunk;
+  }
+}
+
+async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read({ buffer: Buffer.allocUnsafe(length), position });
+  return buffer.subarray(0, bytesRead);
 }

@@ -5,7 +5,7 @@ import type { KubeObject, Service } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 import { filterByType, CRDS, groupOf, groupKindOf, displayName } from './kinds.ts';
-import { statusToRestore, prepareForCreate } from './renew.ts';
+import { statusToRestore, prepareForCreate } from './prepare.ts';
 
 export interface RestoreItem {
   readonly type: ResourceType;

@@ -5,8 +5,8 @@ import { startFilter } from '../../../base/tar/filter.ts';
 import { BLOCK_SIZE, encodeHeader, type TarHeader, paddingSize } from '../../../base/tar/header.ts';
 import { readTar } from '../../../base/tar/reader.ts';
 import type { IdMap } from '../../../runtime/config.ts';
-import { validateEntries, type TarItems, withoutDevices } from './entries.ts';
 import { unshiftIds } from './unshift.ts';
+import { validateEntries, type TarItems, withoutDevices } from './validate.ts';
 
 export interface PackOptions {
   /** How the owners on disk are shifted, if they are. The archive has them as the container sees them. */

@@ -9,7 +9,7 @@ import { createThreeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { CONFIG_MAPS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../kube/types/workloads.ts';
-import { LAST_APPLIED_ANNOTATION, CLUSTER_LABEL, namespacedType, type StoredCluster } from '../names.ts';
+import { LAST_APPLIED_ANNOTATION, CLUSTER_LABEL, namespacedType, type StoredCluster } from '../api/names.ts';
 import { ownerReferencesFor, belongsTo, isOwnedBy } from './ownership.ts';
 
 const PERMANENT_TYPES = [

@@ -3,10 +3,10 @@
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Secret } from '../../../kube/manifest/kinds.ts';
-import { nodesServiceName, serviceHost, TLS_DIRECTORY, tlsSecretName } from '../names.ts';
+import { nodesServiceName, serviceHost, TLS_DIRECTORY, tlsSecretName } from '../api/names.ts';
 import { databaseServiceName } from '../render/services.ts';
-import { sha256 } from './accounts.ts';
-import { parseCertificates, type KeyPair, issueKeyPair, readKeyPair } from './identity.ts';
+import { sha256 } from '../valkey/acl.ts';
+import { parseCertificates, type KeyPair, issueKeyPair, readKeyPair } from './key-pair.ts';
 import { writeInternalSecret, type SecretContext, secretText } from './secrets.ts';
 
 interface TlsBundle {

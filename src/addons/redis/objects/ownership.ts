@@ -7,7 +7,7 @@ import {
   newControllerRef,
   type Stored,
 } from '../../../kube/types/object-meta.ts';
-import { CLUSTER_LABEL, type StoredCluster } from '../names.ts';
+import { CLUSTER_LABEL, type StoredCluster } from '../api/names.ts';
 
 export function isOwnedBy(cluster: StoredCluster, object: KubeObject): boolean {
   return controllerOf(object)?.uid === cluster.metadata.uid;

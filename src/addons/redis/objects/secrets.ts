@@ -10,11 +10,11 @@ import type { Secret } from '../../../kube/manifest/kinds.ts';
 import { newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
 import { SECRETS } from '../../../kube/types/types.ts';
 import { isValkeyUsername, INVALID_USERNAME_REASON } from '../api/idle-fields.ts';
+import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../api/names.ts';
 import type { IgnoredField } from '../api/types.ts';
-import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../names.ts';
+import { labelsOf, metadataOf, type RenderInput } from '../render/input.ts';
 import { credentialsSecret } from '../render/render.ts';
-import { labelsOf, metadataOf, type RenderInput } from '../render/target.ts';
-import { accountFiles, type Accounts, ACCOUNTS_FORMAT, sha256, parseAccounts } from './accounts.ts';
+import { accountFiles, type Accounts, ACCOUNTS_FORMAT, sha256, parseAccounts } from '../valkey/acl.ts';
 import { ownerReferencesFor, belongsTo } from './ownership.ts';
 
 export interface SecretContext {

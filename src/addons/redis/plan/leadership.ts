@@ -2,7 +2,8 @@
 // StatefulSet, and is written before any order that follows from it. docs/guides/redis.md explains the protocol.
 import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { LEADERSHIP_ANNOTATION } from '../names.ts';
+import { LEADERSHIP_ANNOTATION, majorityOf } from '../api/names.ts';
+import { type ReachableNode, isFollowing, type ValkeyNode } from '../valkey/node.ts';
 
 export const LEADERSHIP_FORMAT = 1;
 
@@ -35,4 +36,41 @@ export function readLeadership(set: KubeObject): Leadership | undefined {
     'unsupported',
     `${LEADERSHIP_ANNOTATION} has format ${String(record.format)}, which is a later lxpod's`,
   );
+}
+
+// Changes which nodes vote, without a moment at which an election could overlook a confirmed write. A node becomes a
+// voter before it first replicates, and stops being one only when a majority of those that stay have all that it has.
+
+export interface Membership {
+  readonly record: Leadership;
+  /** The nodes that are to replicate, the primary among them. */
+  readonly attached: readonly ValkeyNode[];
+}
+
+export function isResized({ voters, quorum }: Leadership, wanted: number): boolean {
+  return voters === wanted && quorum === majorityOf(wanted);
+}
+
+export function planMembership(
+  { resize, ...before }: Leadership,
+  { nodes, primary, wanted }: { nodes: readonly ValkeyNode[]; primary: ReachableNode; wanted: number },
+): Membership {
+  const staying = nodes.slice(0, wanted);
+  const majority = majorityOf(wanted);
+  const voters = Math.max(before.voters, staying.findLastIndex(({ server }) => server) + 1);
+  const record = { ...before, voters, quorum: Math.min(before.quorum, majority) };
+  const replicating = staying.filter((node) => node === primary || isFollowing(node, primary));
+  if (isResized(record, wanted) || voters < wanted || !staying.includes(primary) || replicating.length < majority)
+    return { record, attached: nodes.slice(0, voters) };
+
+  const leaving = nodes.slice(wanted);
+  if (leaving.some(({ host, server }) => primary.server.replicas.includes(host) || server?.follows === primary.host))
+    return { record, attached: staying };
+  if (resize?.nodes !== wanted)
+    return { record: { ...record, resize: { nodes: wanted, offset: primary.server.offset } }, attached: staying };
+  const caughtUp = replicating.filter(
+    ({ server }) => server && server.history?.id === primary.server.history?.id && server.offset >= resize.offset,
+  );
+  const outcome = caughtUp.length >= majority ? { voters: wanted, quorum: majority } : { resize };
+  return { record: { ...record, ...outcome }, attached: staying };
 }

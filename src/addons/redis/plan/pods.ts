@@ -2,13 +2,13 @@
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { REVISION_HASH_LABEL, type StatefulSet, findTrueCondition } from '../../../kube/types/workloads.ts';
+import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../api/names.ts';
 import type { RedisSpec } from '../api/types.ts';
-import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../names.ts';
-import type { Elapsed } from '../stopwatch.ts';
-import { nodesUseTls } from '../valkey/links.ts';
+import { nodesUseTls } from '../valkey/connections.ts';
 import { isFollowing, type ValkeyNode } from '../valkey/node.ts';
 import type { Leadership } from './leadership.ts';
 import { isSentinelUpToDate, sentinelsPrimaryHost } from './sentinels.ts';
+import type { Elapsed } from './stopwatch.ts';
 
 export interface Topology {
   readonly set: Stored<StatefulSet>;

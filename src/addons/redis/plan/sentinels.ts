@@ -1,5 +1,5 @@
 // Keeps the Sentinels informed. They tell clients where the primary is, and have no say in which node that is.
-import { INTERNAL_USER, SENTINEL_PORT, SERVER_PORT, DOWN_AFTER_MS } from '../names.ts';
+import { INTERNAL_USER, SENTINEL_PORT, SERVER_PORT, DOWN_AFTER_MS } from '../api/names.ts';
 import {
   isFollowing,
   type MonitoredPrimary,

@@ -1,8 +1,8 @@
 // The steps that bring running nodes to the present users, certificate and settings, with no restart.
 import { isDeepStrictEqual } from 'node:util';
-import { TLS_ANNOTATION } from '../names.ts';
-import { type Accounts, aclRules } from '../objects/accounts.ts';
-import { nodesUseTls } from '../valkey/links.ts';
+import { TLS_ANNOTATION } from '../api/names.ts';
+import { type Accounts, aclRules } from '../valkey/acl.ts';
+import { nodesUseTls } from '../valkey/connections.ts';
 import { type ValkeyNode, type Request, type Program, type Step, toSentinel, toServer } from '../valkey/node.ts';
 
 export function planAccounts(nodes: readonly ValkeyNode[], accounts: Accounts): Step[] {

@@ -1,7 +1,6 @@
 import type { Container, ResourceRequirements } from '../../../kube/manifest/kinds.ts';
 import { quantityValue } from '../../../kube/manifest/quantity.ts';
 import { hasTls, isEnterpriseImage, OWN_VARIABLES } from '../api/idle-fields.ts';
-import type { ImageSpec, RedisSpec, Resources } from '../api/types.ts';
 import {
   DATA_VOLUME,
   ALTERNATE_CLIENT_PORT,
@@ -9,9 +8,10 @@ import {
   SERVER_CONTAINER,
   SERVER_PORT,
   TLS_DIRECTORY,
-} from '../names.ts';
+} from '../api/names.ts';
+import type { ImageSpec, RedisSpec, Resources } from '../api/types.ts';
+import { DEFAULT_IMAGE, ipFamilyOf, isPersistent, type RenderInput } from './input.ts';
 import { DIRECTORIES, SCRIPT } from './script.ts';
-import { DEFAULT_IMAGE, ipFamilyOf, isPersistent, type RenderInput } from './target.ts';
 
 export const DEFAULT_MEMORY = '4Gi';
 const SERVER_LIMITS = { cpu: '2', memory: DEFAULT_MEMORY };

@@ -1,9 +1,9 @@
 import type { Part, PodSpec, PodTemplateSpec, Volume } from '../../../kube/manifest/kinds.ts';
 import { hasTls, RESERVED_ATTRIBUTES } from '../api/idle-fields.ts';
+import { DATA_VOLUME, internalSecretName, TLS_ANNOTATION, tlsSecretName } from '../api/names.ts';
 import type { RedisSpec } from '../api/types.ts';
-import { DATA_VOLUME, internalSecretName, TLS_ANNOTATION, tlsSecretName } from '../names.ts';
 import { sentinelContainer, serverContainer } from './containers.ts';
-import { isPersistent, labelsOf, nodeLabels, type RenderInput, withoutOperatorKeys } from './target.ts';
+import { isPersistent, labelsOf, nodeLabels, type RenderInput, withoutOperatorKeys } from './input.ts';
 
 type Attributes = NonNullable<RedisSpec['redisEnterpriseAdditionalPodSpecAttributes']>;
 type Affinity = NonNullable<PodSpec['affinity']>;

@@ -2,12 +2,9 @@ import { copyJson } from '../../../kube/manifest/json-text.ts';
 import type { KubeObject, PersistentVolumeClaim, Secret } from '../../../kube/manifest/kinds.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/manifest/quantity.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
+import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../api/names.ts';
 import type { RedisCluster, RedisSpec } from '../api/types.ts';
-import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../names.ts';
 import { DEFAULT_MEMORY } from './containers.ts';
-import { podTemplate, scriptMapName, serviceAccountOf } from './pod.ts';
-import { scriptFiles } from './script.ts';
-import { routes, services } from './services.ts';
 import {
   DEFAULT_IMAGE,
   isPersistent,
@@ -16,7 +13,10 @@ import {
   nodeLabels,
   type RenderInput,
   type Target,
-} from './target.ts';
+} from './input.ts';
+import { podTemplate, scriptMapName, serviceAccountOf } from './pod.ts';
+import { scriptFiles } from './script.ts';
+import { routes, services } from './services.ts';
 
 const DEFAULT_USERNAME = 'demo@redis.com';
 const VOLUME_TO_REQUEST = 5n;

@@ -10,9 +10,9 @@ import {
   serviceHost,
   DOWN_AFTER_MS,
   TLS_DIRECTORY,
-} from '../names.ts';
+} from '../api/names.ts';
 import { STAMP_FUNCTION } from '../valkey/stamp.ts';
-import type { RenderInput } from './target.ts';
+import type { RenderInput } from './input.ts';
 
 export const DIRECTORIES = {
   script: '/opt/lxpod/script',

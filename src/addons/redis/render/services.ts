@@ -1,6 +1,6 @@
 import type { KubeObject, Service, ServiceSpec } from '../../../kube/manifest/kinds.ts';
-import { nodesServiceName, PRIMARY_LABEL, SENTINEL_PORT, SERVER_PORT, serviceHost } from '../names.ts';
-import { ipFamilyOf, metadataOf, nodeLabels, type RenderInput } from './target.ts';
+import { nodesServiceName, PRIMARY_LABEL, SENTINEL_PORT, SERVER_PORT, serviceHost } from '../api/names.ts';
+import { ipFamilyOf, metadataOf, nodeLabels, type RenderInput } from './input.ts';
 
 const DATABASE_SERVICES: Readonly<Record<string, { suffix: string; spec: ServiceSpec }>> = {
   cluster_ip: { suffix: '', spec: {} },

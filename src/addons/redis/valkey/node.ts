@@ -2,7 +2,7 @@
 import type { EventInfo } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { DETACHED_ADDRESS } from '../names.ts';
+import { DETACHED_ADDRESS } from '../api/names.ts';
 import type { Stamp } from './stamp.ts';
 
 export type Program = 'server' | 'sentinel';

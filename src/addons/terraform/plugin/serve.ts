@@ -9,7 +9,7 @@ import type { TLSSocket } from 'node:tls';
 import { LxpodError } from '../../../base/errors.ts';
 import { newIdentity } from './certificate.ts';
 import { handleUnaryCall, MAX_MESSAGE_BYTES, type Methods } from './grpc.ts';
-import { createMethods, SCHEMA_METHOD } from './methods.ts';
+import { createMethods, SCHEMA_METHOD } from './handlers.ts';
 import type { Provider } from './provider.ts';
 
 /** Not a secret: it only tells Terraform from a person who has run the program by mistake. */

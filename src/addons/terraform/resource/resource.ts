@@ -4,20 +4,19 @@
 // can never differ from the configuration. What changes later is found by comparing the Pod with notes of how it last was.
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../kube/manifest/json.ts';
+import { Session } from '../client/session.ts';
+import type { Settings } from '../client/settings.ts';
+import { blockSchema, RESOURCE_MAPPINGS } from '../model/mapping.ts';
+import { validateConfig } from '../model/validate.ts';
 import type { Resource } from '../plugin/provider.ts';
 import type { Block } from '../plugin/schema.ts';
-import { Session } from '../session.ts';
-import type { Settings } from '../settings.ts';
-import { RESOURCE_MAPPINGS } from '../values/model.ts';
-import { blockSchema } from '../values/schema.ts';
-import { validateConfig } from '../values/validate.ts';
+import { createPod } from './create.ts';
+import { deletePod } from './delete.ts';
 import { OPTIONS_SCHEMA, validateOptions } from './options.ts';
-import { createPod } from './pod-create.ts';
-import { deletePod } from './pod-delete.ts';
-import { planPod } from './pod-plan.ts';
-import { readPod } from './pod-read.ts';
-import { updatePod } from './pod-update.ts';
-import { SERVER_SCHEMA } from './server.ts';
+import { planPod } from './plan.ts';
+import { readPod } from './read.ts';
+import { SERVER_SCHEMA } from './server-identity.ts';
+import { updatePod } from './update.ts';
 
 export function podResource(settings: () => Settings): Resource {
   let schema: Block | undefined;

@@ -2,10 +2,10 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../kube/manifest/json.ts';
 import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { type PodName, podNameOf, idOf } from '../client/session.ts';
 import type { ResourceState } from '../plugin/provider.ts';
 import { blocksOf, stringAt, type Value, type Values } from '../plugin/values.ts';
-import { type PodName, podNameOf, idOf } from '../session.ts';
-import type { MutableFields } from './knobs.ts';
+import type { MutableFields } from './mutable-fields.ts';
 
 export interface PrivateState {
   readonly format: typeof FORMAT;

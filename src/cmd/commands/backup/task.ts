@@ -1,7 +1,7 @@
-import { connectToDaemonEngine } from '../../../addons/backup/janitor.ts';
+import { connectToDaemonEngine } from '../../../addons/backup/cleanup.ts';
 import { Journal } from '../../../addons/backup/journal.ts';
-import { type Step, undo } from '../../../addons/backup/steps.ts';
 import type { NamespaceContext, Task } from '../../../addons/backup/task.ts';
+import { type Step, undo } from '../../../addons/backup/undo.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { dnsLabel } from '../../../kube/manifest/formats.ts';

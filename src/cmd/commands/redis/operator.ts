@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { LeaderElector } from '../../../addons/redis/lease.ts';
+import { LeaderElector } from '../../../addons/redis/leader-election.ts';
 import { startOperator } from '../../../addons/redis/operator.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';

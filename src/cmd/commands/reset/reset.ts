@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { thaw } from '../../../addons/backup/freezer.ts';
 import { Journal, namespacesWithJournals } from '../../../addons/backup/journal.ts';
 import { removeRoot } from '../../../addons/backup/roots.ts';
-import { undoOnHost } from '../../../addons/backup/steps.ts';
+import { undoOnHost } from '../../../addons/backup/undo.ts';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';

@@ -2,8 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { connectToDaemonEngine } from '../../../addons/backup/janitor.ts';
-import { listVolumeSnapshots } from '../../../addons/backup/snapshot-claim.ts';
+import { connectToDaemonEngine } from '../../../addons/backup/cleanup.ts';
+import { listVolumeSnapshots } from '../../../addons/backup/snapshot-pvc.ts';
 import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { waitUntil } from '../../../base/host/wait-until.ts';

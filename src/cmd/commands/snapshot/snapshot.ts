@@ -1,5 +1,5 @@
 import { TEMPORARY_SNAPSHOT_PREFIX } from '../../../addons/backup/capture.ts';
-import { listPvcSnapshots, pvcSnapshotSource } from '../../../addons/backup/snapshot-claim.ts';
+import { listPvcSnapshots, pvcSnapshotSource } from '../../../addons/backup/snapshot-pvc.ts';
 import { listRootSnapshots, podSnapshotSource } from '../../../addons/backup/snapshot-root.ts';
 import type { Snapshot, SnapshotSource } from '../../../addons/backup/snapshot.ts';
 import { LxpodError } from '../../../base/errors.ts';

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collectObjects, listNamespacedObjects } from '../../../../src/addons/backup/objects/collect.ts';
 import { createObjects, sortForRestore, resolveTypes } from '../../../../src/addons/backup/objects/create.ts';
 import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
-import { remapNamespace } from '../../../../src/addons/backup/objects/move.ts';
+import { remapNamespace } from '../../../../src/addons/backup/objects/remap.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
 import { HOLD_ANNOTATION } from '../../../../src/kube/types/hold.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { CRDS } from '../../../../src/addons/backup/objects/kinds.ts';
-import { undo } from '../../../../src/addons/backup/steps.ts';
+import { undo } from '../../../../src/addons/backup/undo.ts';
 import { CONFIG_MAPS, SECRETS } from '../../../../src/kube/types/types.ts';
 import { namesOf, startApi } from '../../../support/api.ts';
 

@@ -1,13 +1,13 @@
 // The operator's work on the API's objects. No Pod runs here: test/redis has that part.
 import { KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { CLUSTERS, LEASES } from '../../../../src/addons/redis/api/names.ts';
 import { startBuiltInOperator } from '../../../../src/addons/redis/built-in.ts';
-import { LeaderElector, LeaseObserver, LEASE_NAME } from '../../../../src/addons/redis/lease.ts';
-import { CLUSTERS, LEASES } from '../../../../src/addons/redis/names.ts';
-import { sha256 } from '../../../../src/addons/redis/objects/accounts.ts';
-import { validateStorageUpdate, persistenceStatus } from '../../../../src/addons/redis/objects/claims.ts';
-import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/objects/identity.ts';
+import { LeaderElector, LeaseObserver, LEASE_NAME } from '../../../../src/addons/redis/leader-election.ts';
+import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/objects/key-pair.ts';
+import { validateStorageUpdate, persistenceStatus } from '../../../../src/addons/redis/objects/storage.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
+import { sha256 } from '../../../../src/addons/redis/valkey/acl.ts';
 import { x509 } from '../../../../src/base/x509.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
 import { PVCS } from '../../../../src/kube/types/storage.ts';

@@ -1,14 +1,18 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { minimalConfig } from '../../../../src/addons/terraform/export.ts';
+import { expandPod } from '../../../../src/addons/terraform/model/expand.ts';
+import { flatten } from '../../../../src/addons/terraform/model/flatten.ts';
+import { DATA_SOURCE_MAPPINGS, POD_SCHEMA, RESOURCE_MAPPINGS } from '../../../../src/addons/terraform/model/mapping.ts';
+import {
+  canonicalPod,
+  withDefaults,
+  withoutAdmissionDefaults,
+  withoutTokenVolume,
+} from '../../../../src/addons/terraform/model/normalize.ts';
+import { OVERRIDES } from '../../../../src/addons/terraform/model/overrides.ts';
+import { validateConfig } from '../../../../src/addons/terraform/model/validate.ts';
 import { decodeValue, encodeValue, UNKNOWN, valueAt } from '../../../../src/addons/terraform/plugin/values.ts';
-import { withoutAdmissionDefaults, withoutTokenVolume } from '../../../../src/addons/terraform/values/additions.ts';
-import { canonicalPod, withDefaults } from '../../../../src/addons/terraform/values/canonical.ts';
-import { OVERRIDES } from '../../../../src/addons/terraform/values/exceptions.ts';
-import { flatten } from '../../../../src/addons/terraform/values/from-pod.ts';
-import { DATA_SOURCE_MAPPINGS, POD_SCHEMA, RESOURCE_MAPPINGS } from '../../../../src/addons/terraform/values/model.ts';
-import { expandPod } from '../../../../src/addons/terraform/values/to-pod.ts';
-import { validateConfig } from '../../../../src/addons/terraform/values/validate.ts';
 import { getShape } from '../../../../src/kube/manifest/schema/shape.ts';
 import { pod } from '../../../support/api.ts';
 import { anyPod, FULL_POD, VOLUME_KINDS } from '../../../support/terraform-pods.ts';

@@ -1,8 +1,8 @@
 // A model of Valkey's replication and of the operator's rounds, small enough to run thousands of histories.
 import { isDeepStrictEqual } from 'node:util';
-import { majorityOf, DETACHED_ADDRESS } from '../../../../src/addons/redis/names.ts';
-import { planRoles } from '../../../../src/addons/redis/plan/primary.ts';
-import { Stopwatch } from '../../../../src/addons/redis/stopwatch.ts';
+import { majorityOf, DETACHED_ADDRESS } from '../../../../src/addons/redis/api/names.ts';
+import { planRoles } from '../../../../src/addons/redis/plan/roles.ts';
+import { Stopwatch } from '../../../../src/addons/redis/plan/stopwatch.ts';
 import { parseStamp } from '../../../../src/addons/redis/valkey/stamp.ts';
 import { hostOf } from '../../../support/redis.ts';
 

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { MEASURE_TIMEOUT_MS, ABSENT_NODE_TIMEOUT_MS } from '../../../../src/addons/redis/plan/election.ts';
 import { planPods, requiredReplicas } from '../../../../src/addons/redis/plan/pods.ts';
-import { planRoles } from '../../../../src/addons/redis/plan/primary.ts';
+import { planRoles } from '../../../../src/addons/redis/plan/roles.ts';
 import { planAnnouncements, planSentinels } from '../../../../src/addons/redis/plan/sentinels.ts';
 import { planServerConfig } from '../../../../src/addons/redis/plan/settings.ts';
-import { Stopwatch } from '../../../../src/addons/redis/stopwatch.ts';
+import { Stopwatch } from '../../../../src/addons/redis/plan/stopwatch.ts';
 import {
   detached,
   empty,

@@ -6,8 +6,8 @@ import { expect, test } from 'vitest';
 import { findNoEffectFields } from '../../../../src/addons/redis/api/idle-fields.ts';
 import { clusterSchema } from '../../../../src/addons/redis/api/schema.ts';
 import { renderChecked } from '../../../../src/addons/redis/check.ts';
-import { quoteConfigWord } from '../../../../src/addons/redis/objects/accounts.ts';
 import { volumeSizeOf } from '../../../../src/addons/redis/render/render.ts';
+import { quoteConfigWord } from '../../../../src/addons/redis/valkey/acl.ts';
 import { check, rec, TARGET } from '../../../support/redis.ts';
 
 /** The objects as `KIND NAME`, and short ways to their parts. They must all be valid. */

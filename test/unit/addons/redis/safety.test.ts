@@ -1,7 +1,7 @@
 // No history of faults loses a confirmed write. MODEL_RUNS and MODEL_SEED try more of them.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { isResized } from '../../../../src/addons/redis/plan/membership.ts';
+import { isResized } from '../../../../src/addons/redis/plan/leadership.ts';
 import { World } from './model.ts';
 
 const [numRuns, seed] = [process.env.MODEL_RUNS ?? 300, process.env.MODEL_SEED ?? 1].map(Number);

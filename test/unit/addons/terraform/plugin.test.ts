@@ -6,7 +6,7 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Client, credentials, status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { newIdentity } from '../../../../src/addons/terraform/plugin/certificate.ts';
-import { createMethods } from '../../../../src/addons/terraform/plugin/methods.ts';
+import { createMethods } from '../../../../src/addons/terraform/plugin/handlers.ts';
 import { listen } from '../../../../src/addons/terraform/plugin/serve.ts';
 import { Provider } from '../../../../src/addons/terraform/plugin/tfplugin.gen.ts';
 import { decodeValue, encodeValue, UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';

@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { afterAll, expect, test } from 'vitest';
+import { readSettings, validateSettings } from '../../../../src/addons/terraform/client/settings.ts';
 import { UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
-import { readSettings, validateSettings } from '../../../../src/addons/terraform/settings.ts';
 
 const directory = mkdtempSync(`${tmpdir()}/lxpod-settings-`);
 afterAll(() => rmSync(directory, { recursive: true }));

@@ -2,8 +2,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { exportPods } from '../../../../src/addons/terraform/export.ts';
+import { expandPod } from '../../../../src/addons/terraform/model/expand.ts';
 import { decodeValue, encodeValue } from '../../../../src/addons/terraform/plugin/values.ts';
-import { expandPod } from '../../../../src/addons/terraform/values/to-pod.ts';
 import { parseJson, stringifyJson } from '../../../../src/kube/manifest/json-text.ts';
 import { readValue } from '../../../../src/kube/manifest/read/value.ts';
 import { matchesLabels } from '../../../../src/kube/manifest/selector.ts';

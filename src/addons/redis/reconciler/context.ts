@@ -1,0 +1,17 @@
+import type { Informer } from '../../../client/cache/informer.ts';
+import type { Manager } from '../../../client/controller/manager.ts';
+import type { EventRecorder } from '../../../client/events.ts';
+import type { PersistentVolumeClaim, Pod, Secret } from '../../../kube/manifest/kinds.ts';
+import type { StatefulSet } from '../../../kube/types/workloads.ts';
+import type { Target } from '../render/input.ts';
+
+/** What the work on all clusters shares. */
+export interface OperatorContext {
+  readonly control: Manager;
+  readonly target: Target;
+  readonly recorder: EventRecorder;
+  readonly sets: Informer<StatefulSet>;
+  readonly pods: Informer<Pod>;
+  readonly secrets: Informer<Secret>;
+  readonly pvcs: Informer<PersistentVolumeClaim>;
+}

@@ -1,0 +1,53 @@
+import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
+import { isOperatorKey } from '../api/idle-fields.ts';
+import { CLUSTER_LABEL } from '../api/names.ts';
+import type { RedisSpec } from '../api/types.ts';
+
+export const DEFAULT_IMAGE = 'valkey/valkey:9';
+
+/** Where a cluster is to run. */
+export interface Target {
+  /** Whether all nodes must fit on one small machine. */
+  readonly oneMachine: boolean;
+  readonly clusterDomain: string;
+  /** For a cluster that stays on the default of an earlier operator. */
+  readonly defaultImage?: string;
+}
+
+/** All that the objects are made from. */
+export interface RenderInput extends Target {
+  readonly name: string;
+  readonly namespace: string;
+  readonly spec: RedisSpec;
+}
+
+export function clusterLabels(name: string): Record<string, string> {
+  return { app: 'redis-enterprise', [CLUSTER_LABEL]: name };
+}
+
+export function nodeLabels(name: string): Record<string, string> {
+  return { ...clusterLabels(name), 'redis.io/role': 'node' };
+}
+
+export function withoutOperatorKeys(
+  map: Record<string, string> = {},
+  { areLabels = false } = {},
+): Record<string, string> {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !isOperatorKey(key, areLabels)));
+}
+
+export function labelsOf({ name, spec }: RenderInput): Record<string, string> {
+  return { ...withoutOperatorKeys(spec.extraLabels, { areLabels: true }), ...clusterLabels(name) };
+}
+
+export function metadataOf(input: RenderInput, name: string, annotations?: Record<string, string>): ObjectMeta {
+  return { name, namespace: input.namespace, labels: labelsOf(input), annotations };
+}
+
+export function ipFamilyOf(spec: RedisSpec): 'IPv4' | 'IPv6' | undefined {
+  return spec.enforceIPv4 ? 'IPv4' : spec.redisEnterpriseIPFamily;
+}
+
+export function isPersistent(spec: RedisSpec): boolean {
+  return spec.persistentSpec?.enabled !== false;
+}

@@ -1,0 +1,84 @@
+// From Terraform's values to a Pod.
+import { type JsonObject, formatValue } from '../../../kube/manifest/json.ts';
+import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { fromDecimal } from '../../../kube/manifest/numbers.ts';
+import type { Diagnostic } from '../plugin/provider.ts';
+import { hasUnknown, isUnknown, isValues, type Path, type Value, type Values } from '../plugin/values.ts';
+import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './mapping.ts';
+
+export interface Expansion {
+  /** Without defaults, and without what is unknown or at fault. It shares nothing with the values. */
+  readonly pod: Pod;
+  /** The attributes and lists of blocks that are not wholly known. */
+  readonly unknown: Path[];
+  /** Values that no Pod can hold. */
+  readonly problems: (Pick<Diagnostic, 'severity'> & { path: Path; message: string })[];
+}
+
+type Issues = Omit<Expansion, 'pod'>;
+
+export function expandPod(values: Values): Expansion {
+  const issues: Issues = { unknown: [], problems: [] };
+  return { pod: { apiVersion: 'v1', kind: 'Pod', ...expandBlock(RESOURCE_MAPPINGS, values, [], issues) }, ...issues };
+}
+
+function expandBlock(mappings: readonly Mapping[], values: Values, parentPath: Path, issues: Issues): JsonObject {
+  const object: JsonObject = {};
+  for (const mapping of mappings) {
+    const value = values[mapping.name] ?? mapping.preset ?? null;
+    if (value === null || mapping.isComputed || (Array.isArray(value) && value.length === 0)) continue;
+    const path = [...parentPath, mapping.name];
+    const blocks = mapping.children && Array.isArray(value) && value.every(isValues) ? value : undefined;
+    if (!blocks && hasUnknown(value)) issues.unknown.push(path);
+    if (isUnknown(value) || (mapping.children && !blocks)) continue;
+    if (mapping.key === undefined) {
+      if (value) issues.problems.push(extraAttributeProblem(mapping, path));
+    } else if (mapping.children) {
+      const objects = (blocks ?? []).map((each, at) => expandBlock(mapping.children, each, [...path, at], issues));
+      object[mapping.key] = mapping.isList ? objects : objects[0];
+    } else {
+      const field = expandAttribute(
+        mapping,
+        value,
+        (message) => void issues.problems.push({ severity: 'error', path, message }),
+      );
+      if (field !== undefined) object[mapping.key] = field;
+    }
+  }
+  return object;
+}
+
+/** HashiCorp's provider drops all of these. But a volume without its source is an empty folder, which loses data. */
+function extraAttributeProblem(mapping: Mapping, path: Path): Expansion['problems'][number] {
+  return mapping.children
+    ? { severity: 'error', path, message: 'A Pod has no such volume. Use host_path, or a claim on a PersistentVolume.' }
+    : { severity: 'warning', path, message: "This has no effect: a Pod's Secrets are in its own namespace." };
+}
+
+function expandAttribute(attribute: AttributeMapping, value: Value, report: (message: string) => undefined): unknown {
+  const { type, encoding } = attribute;
+  if (typeof type !== 'string') {
+    // An unknown item keeps its place.
+    const item = (each: Value): unknown =>
+      expandScalar(each === null || isUnknown(each) ? '' : each, type[1] === 'number');
+    if (Array.isArray(value)) return value.map(item);
+    const entries = Object.entries(value as Values).filter(([, each]) => each !== null);
+    return entries.length > 0 ? Object.fromEntries(entries.map(([key, each]) => [key, item(each)])) : undefined;
+  }
+  if (!value && attribute.zeroIsUnset) return attribute.preset;
+  if (typeof value !== 'string') return value;
+  if (encoding === 'octal') {
+    if (/^0[0-7]*$/.test(value)) return parseInt(value, 8);
+    return report(
+      `${formatValue(value)} is not a mode. Write it in octal, in quotes and with a leading 0, as in "0644".`,
+    );
+  }
+  const isInteger = /^[+-]?\d+$/.test(value);
+  if (encoding === 'digits' && !isInteger) return report(`${formatValue(value)} is not a whole number.`);
+  return expandScalar(value, type === 'number' || encoding === 'digits' || (attribute.isPort === true && isInteger));
+}
+
+/** Terraform sends a number as text if neither an int64 nor a float holds it exactly. */
+function expandScalar(value: Value, isNumeric: boolean): unknown {
+  return isNumeric && typeof value === 'string' ? fromDecimal(value) : value;
+}

@@ -1,0 +1,96 @@
+// One spelling for all the ways to write one Pod, so that only what differs looks different.
+import { isDeepStrictEqual } from 'node:util';
+
+import { decode } from '../../../kube/manifest/decode.ts';
+import type { Pod, PodSpec, Volume } from '../../../kube/manifest/kinds.ts';
+import { blocksOf, type Values } from '../plugin/values.ts';
+import { expandPod } from './expand.ts';
+import { flatten } from './flatten.ts';
+import { type BlockMapping, type Mapping, POD_SCHEMA, RESOURCE_MAPPINGS } from './mapping.ts';
+
+/** A copy with the API server's defaults, and its spelling of quantities. */
+export function withDefaults(pod: Pod): Pod {
+  return decode<Pod>(pod, { schema: POD_SCHEMA }).object;
+}
+
+/** With defaults and implied values, and without the blocks that ask for nothing. */
+export function canonicalValues(pod: Pod): Values {
+  return pruneEmptyBlocks(RESOURCE_MAPPINGS, flatten(RESOURCE_MAPPINGS, withDefaults(pod), 'state'));
+}
+
+export function canonicalPod(pod: Pod): Pod {
+  return expandPod(canonicalValues(pod)).pod;
+}
+
+/** What a block that sets nothing shows. */
+export function emptyBlock({ children: mappings }: BlockMapping): Values {
+  return flatten(mappings, {}, 'state');
+}
+
+function pruneEmptyBlocks(mappings: readonly Mapping[], values: Values): Values {
+  for (const mapping of mappings) {
+    if (!mapping.children) continue;
+    const blocks = blocksOf(values, mapping.name).map((each) => pruneEmptyBlocks(mapping.children, each));
+    values[mapping.name] = mapping.ifEmpty
+      ? blocks.filter((each) => !isDeepStrictEqual(each, emptyBlock(mapping)))
+      : blocks;
+  }
+  return values;
+}
+
+// What every API server adds to a Pod, and its readers would rather not see.
+
+const DEFAULT_TOLERATIONS = ['not-ready', 'unreachable'].map((taint) => ({
+  key: `node.kubernetes.io/${taint}`,
+  operator: 'Exists',
+  effect: 'NoExecute',
+  tolerationSeconds: 300,
+}));
+
+/** A copy without the token's volume, which data sources know by its name alone, as HashiCorp's do. */
+export function withoutTokenVolume(pod: Pod): Pod {
+  const legacy = `${pod.spec?.serviceAccountName || 'default'}-token-`;
+  const isLegacy = (name: string): boolean => /^[a-z0-9]{5}/.test(name.split(legacy)[1] ?? '');
+  return withoutVolume(pod, (name) => name.startsWith('kube-api-access') || isLegacy(name));
+}
+
+/** A copy as its author may have written it. Here a volume of the author's must not be lost for its name. */
+export function withoutAdmissionDefaults(stored: Pod): Pod {
+  const token =
+    stored.spec?.automountServiceAccountToken === false ? undefined : stored.spec?.volumes?.find(isTokenVolume);
+  const pod = withoutVolume(stored, (name) => name === token?.name);
+  const { spec } = pod;
+  if (!spec) return pod;
+  const tolerations = spec.tolerations?.filter(
+    (each) => !DEFAULT_TOLERATIONS.some((one) => isDeepStrictEqual(each, one)),
+  );
+  const fromClasses: Partial<PodSpec> = {
+    ...(spec.priorityClassName && { priority: undefined, preemptionPolicy: undefined }),
+    ...(spec.runtimeClassName && { overhead: undefined }),
+  };
+  return { ...pod, spec: { ...spec, tolerations, ...fromClasses } };
+}
+
+function isTokenVolume({ name, projected }: Volume): boolean {
+  return /^kube-api-access-[a-z0-9]{5}$/.test(name) && projected?.sources?.[0]?.serviceAccountToken?.path === 'token';
+}
+
+/** Takes out the first volume with such a name, and the first such mount of each container. */
+function withoutVolume(original: Pod, matches: (name: string) => boolean): Pod {
+  const pod = structuredClone(original);
+  const { volumes, containers = [], initContainers = [], ephemeralContainers = [] } = pod.spec ?? {};
+  const mounts = [...containers, ...initContainers, ...ephemeralContainers].map(({ volumeMounts }) => volumeMounts);
+  for (const list of [volumes, ...mounts]) {
+    const at = list?.findIndex(({ name }) => matches(name)) ?? -1;
+    if (at >= 0) list?.splice(at, 1);
+  }
+  return pod;
+}
+
+/** Whether a label or an annotation is one of Kubernetes' own. */
+export function isInternalKey(key: string): boolean {
+  const [prefix = ''] = key.split('/');
+  return (
+    /(^|\.)(kubernetes|k8s)\.io$/.test(prefix) && !['app.kubernetes.io', 'service.beta.kubernetes.io'].includes(prefix)
+  );
+}

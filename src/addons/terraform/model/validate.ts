@@ -1,0 +1,76 @@
+// lxpod's validation of a Pod, told in terms of the configuration.
+import { decodeAndValidate } from '../../../kube/manifest/admit.ts';
+import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
+import { Catalog } from '../../../kube/manifest/catalog.ts';
+import type { FieldError, FieldErrorType, PathSegment } from '../../../kube/manifest/fault.ts';
+import type { Diagnostic } from '../plugin/provider.ts';
+import { type Path, formatPath, valueAt, type Values } from '../plugin/values.ts';
+import { expandPod } from './expand.ts';
+import { type Mapping, mappingsAlong, RESOURCE_MAPPINGS } from './mapping.ts';
+
+/** The faults that are mostly about one value alone. */
+const SINGLE_VALUE_ERRORS: readonly FieldErrorType[] = ['Malformed', 'Invalid', 'NotSupported', 'TooLong', 'Duplicate'];
+/** Their rules look at other parts of the Pod. */
+const CROSS_FIELD_KEYS = new Set<PathSegment>(['annotations', 'resources', 'volumeDevices', 'fileKeyRef', 'hostPort']);
+
+/** What an unknown value may yet mend is left for the apply, when Terraform asks again. */
+export function validateConfig(config: Values): Diagnostic[] {
+  const { pod, unknown, problems } = expandPod(config);
+  const { errors: faults, known } = decodeAndValidate({ ...pod }, { catalog: new Catalog(), warn: () => {} });
+  const missing = [...unknown, ...problems.flatMap(({ severity, path }) => (severity === 'error' ? [path] : []))];
+  const missingDependencies = missing.filter((path) => !mappingsAlong(path).at(-1)?.isIndependent);
+  const isKnown = (field: readonly PathSegment[]): boolean => {
+    const { path } = locate(field);
+    return !missing.some((each) => startsWith(each, path) || startsWith(path, each));
+  };
+  const isCertain = (fault: FieldError): boolean => {
+    const { path, isAttribute } = locate(fault.path);
+    if (!isKnown(fault.path)) return false;
+    if (missingDependencies.length === 0) return true;
+    const isSelfContained =
+      isAttribute && SINGLE_VALUE_ERRORS.includes(fault.type) && !fault.path.some((step) => CROSS_FIELD_KEYS.has(step));
+    const isSibling = (each: Path): boolean => each.length === path.length && startsWith(each, path.slice(0, -1));
+    return isSelfContained && valueAt(config, path) !== null && !missingDependencies.some(isSibling);
+  };
+  const annotationErrors = known && isKnown(['metadata', 'annotations']) ? validateLxpodAnnotations(known.object) : [];
+  const certain = [...faults.filter(isCertain), ...annotationErrors.filter(({ path }) => isKnown(path))];
+  return [
+    ...problems.map(({ severity, path, message }) => diagnosticAt(severity, path, message)),
+    ...certain.map(({ path, message, hint }) => diagnosticForField(path, { severity: 'error', message, hint })),
+  ];
+}
+
+/** A diagnostic at the attribute that stands for a field of the Pod. */
+export function diagnosticForField(
+  field: readonly PathSegment[],
+  { severity, message, hint }: { severity: Diagnostic['severity']; message: string; hint?: string },
+): Diagnostic {
+  const { path, rest } = locate(field);
+  const item = rest.map((step) => `[${JSON.stringify(step)}]`).join('');
+  return diagnosticAt(severity, path, `${item && `${item}: `}${message}${hint ? `\n\n${hint}` : ''}`);
+}
+
+function diagnosticAt(severity: Diagnostic['severity'], path: Path, detail: string): Diagnostic {
+  const summary = `${severity === 'error' ? 'Invalid' : 'Ineffective'} ${formatPath(path) || 'Pod'}`;
+  return { severity, path, summary, detail };
+}
+
+/** The attribute or block for a field, and the keys and indexes that lead further. */
+function locate(field: readonly PathSegment[]): { path: Path; rest: PathSegment[]; isAttribute: boolean } {
+  const path: PathSegment[] = [];
+  const rest = [...field];
+  let mappings: readonly Mapping[] | undefined = RESOURCE_MAPPINGS;
+  while (mappings) {
+    const mapping: Mapping | undefined = mappings.find(({ key }) => key !== undefined && key === rest[0]);
+    if (!mapping) break;
+    rest.shift();
+    path.push(mapping.name);
+    if (mapping.children && rest.length > 0) path.push(mapping.isList ? (rest.shift() ?? 0) : 0);
+    mappings = mapping.children;
+  }
+  return { path, rest, isAttribute: !mappings };
+}
+
+function startsWith(path: Path, start: Path): boolean {
+  return start.every((step, at) => path[at] === step);
+}

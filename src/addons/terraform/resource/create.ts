@@ -1,0 +1,112 @@
+import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
+import { monotonicNow } from '../../../base/host/clock.ts';
+import { listEventsOf } from '../../../client/events.ts';
+import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { idOf, isTransient, podNameOf, type Session } from '../client/session.ts';
+import { expandPod } from '../model/expand.ts';
+import { toDiagnostic, type ResourceState } from '../plugin/provider.ts';
+import { isUnknown, type Values } from '../plugin/values.ts';
+import { mutableFieldsOf } from './mutable-fields.ts';
+import { timeoutMs, targetPhases, timeoutOf } from './options.ts';
+import { currentServer } from './server-identity.ts';
+import { newPrivateState, withComputed } from './state.ts';
+
+export async function createPod(
+  session: Session,
+  { config, planned }: { config: Values; planned: Values },
+): Promise<ResourceState> {
+  const deadline = monotonicNow() + timeoutMs(planned, 'create');
+  // The plan's defaults are for show. Sent, they would keep admission from filling those fields in.
+  const desired = expandPod(config).pod;
+  const values = { ...planned, server: await currentServer(session, { deadline }) };
+  const created = await postPod(session, desired, deadline);
+  if (!created) return { values: withComputed(values, desired, isUnknown) };
+
+  let pod = created;
+  const target = targetPhases(planned);
+  const address = podNameOf(created);
+  const hasReachedTarget = (now: Pod | undefined): boolean => {
+    if (!now || now.metadata?.uid !== created.metadata?.uid) throw new LxpodError('not-found', 'it was deleted');
+    pod = now;
+    const phase = now.status?.phase ?? 'Pending';
+    // A quick Pod may pass through Running between two looks.
+    if (target.includes(phase) || (phase === 'Succeeded' && target.includes('Running'))) return true;
+    if (phase === 'Succeeded' || phase === 'Failed') throw new LxpodError('failed', `it has ${phase}`);
+    return false;
+  };
+  try {
+    if (!hasReachedTarget(created) && !(await session.poll(address, deadline, hasReachedTarget))) {
+      throw new LxpodError('timeout', `timed out after ${timeoutOf(planned, 'create')}, still ${pod.status?.phase}`);
+    }
+  } catch (error) {
+    const summary = `The Pod ${idOf(address)} did not become ${target.join(' or ')}: ${errorMessage(error)}`;
+    const detail = await describePodStatus(session, pod);
+    if (hasCode(error, 'not-found')) throw new LxpodError('failed', summary, { hint: detail });
+    session.call.report({
+      severity: 'error',
+      summary,
+      detail: `${detail}\n\nThe Pod stays, and the next apply replaces it.`.trim(),
+    });
+  }
+  return { values: withComputed(values, pod, isUnknown), privateState: newPrivateState(mutableFieldsOf(pod)) };
+}
+
+/** Returns nothing, and reports why, if there is no telling whether the Pod was made. */
+async function postPod(session: Session, pod: Pod, deadline: number): Promise<Pod | undefined> {
+  const address = podNameOf(pod);
+  // After this look, a Pod of this name can be taken for ours.
+  if (address.name && (await session.find(address, { deadline }))) {
+    const hint = `To manage it, import it with the ID ${idOf(address)}.`;
+    throw new LxpodError('exists', `the Pod ${idOf(address)} already exists`, { hint });
+  }
+  session.call.signal.throwIfAborted();
+  const requestOptions = { deadline, isVital: true };
+  try {
+    const pods = session.pods(address.namespace);
+    return await session.request((signal) => pods.create(pod, { fieldValidation: 'Strict', signal }), requestOptions);
+  } catch (error) {
+    if (!isTransient(error) || hasCode((error as Error).cause, 'ECONNREFUSED', 'ENOENT', 'EACCES')) throw error;
+    if (!address.name) {
+      const hint = `The Pod may have been made all the same. Look for one whose name starts with ${pod.metadata?.generateName}`;
+      throw new LxpodError('failed', errorMessage(error), { hint, cause: error });
+    }
+    const found = await session.find(address, requestOptions).catch(() => 'unsure' as const);
+    if (!found) throw error;
+    if (found !== 'unsure') return found;
+    const detail = 'The Pod may have been made all the same. So the state keeps it, and the next plan finds out.';
+    session.call.report({ ...toDiagnostic(error), detail });
+    return undefined;
+  }
+}
+
+const MAX_EVENTS = 20;
+const EVENTS_TIMEOUT_MS = 5000;
+
+/** What the Pod's status and its events say of why it is not where it should be. */
+export async function describePodStatus(session: Session, pod: Pod): Promise<string> {
+  const { reason, message, conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  const unscheduled = conditions.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
+  const containers = [...initContainerStatuses, ...containerStatuses].map(({ name, state }) => {
+    const { waiting, terminated } = state ?? {};
+    if (waiting) return line(`${name} is waiting`, waiting.reason, waiting.message);
+    return terminated?.exitCode
+      ? line(`${name} exited with ${terminated.exitCode}`, terminated.reason, terminated.message)
+      : '';
+  });
+  const events = await session
+    .request((signal) => listEventsOf(session.client, pod, signal), { deadline: monotonicNow() + EVENTS_TIMEOUT_MS })
+    .then((all) => all.slice(-MAX_EVENTS).map((each) => line(`${each.type} ${each.reason}`, each.message)))
+    .catch((error: unknown) => (session.call.signal.aborted ? [] : [`can't be read: ${errorMessage(error)}`]));
+  const status = [line(reason, message), line(unscheduled?.reason, unscheduled?.message), ...containers];
+  return [section('Status', status), section('Events', events)].filter(Boolean).join('\n\n');
+}
+
+function line(...texts: (string | undefined)[]): string {
+  return texts.flatMap((text) => text?.trim() || []).join(': ');
+}
+
+/** Terraform doesn't wrap a line that is indented. */
+function section(title: string, all: readonly string[]): string {
+  const lines = all.filter(Boolean);
+  return lines.length > 0 ? [`${title}:`, ...lines].join('\n  ') : '';
+}

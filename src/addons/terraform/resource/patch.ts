@@ -1,0 +1,91 @@
+// What Kubernetes lets change in a Pod that exists, and the patches that do it. All Pods here are canonical but `live`.
+import { isDeepStrictEqual } from 'node:util';
+import { Field } from '../../../kube/manifest/field.ts';
+import type { KubeObject, Part, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
+import { validateImmutableFields } from '../../../kube/manifest/updates/change.ts';
+import { firstDifference } from '../../../kube/manifest/updates/unchanged.ts';
+import { canonicalPod } from '../model/normalize.ts';
+import {
+  mutableFieldsOf,
+  metadataKey,
+  fieldPath,
+  filterFields,
+  applyFieldChanges,
+  diffFields,
+} from './mutable-fields.ts';
+
+export interface Patch {
+  readonly subresource?: 'resize';
+  /** A strategic merge patch. */
+  readonly body: Pod;
+}
+
+type Toleration = Part<PodSpec, 'tolerations'>;
+
+const isResourceQuantity = (field: string): boolean => fieldPath(field)[3] === 'resources';
+
+export function canChangeInPlace(before: Pod, after: Pod): boolean {
+  // Kubernetes lets a Pod's choice of nodes narrow only while a gate holds it, which others may lift at any time.
+  const fixedPart = ({ metadata, spec }: Pod): unknown => [metadata?.generateName, spec?.nodeSelector, spec?.affinity];
+  if (!isDeepStrictEqual(fixedPart(before), fixedPart(after))) return false;
+  const unresized = structuredClone(after);
+  for (const list of ['containers', 'initContainers'] as const) {
+    for (const [at, each] of unresized.spec?.[list]?.entries() ?? [])
+      each.resources = before.spec?.[list]?.[at]?.resources;
+  }
+  const isResized = firstDifference(unresized, after) !== undefined;
+  return isAllowed(before, unresized) && (!isResized || isAllowed(unresized, after, 'resize'));
+}
+
+function isAllowed(before: Pod, after: Pod, subresource?: string): boolean {
+  const root = new Field<KubeObject>(after);
+  validateImmutableFields(root, before, { kind: 'Pod', subresource });
+  return root.errors.length === 0;
+}
+
+/** They name only what changes, so what admission has added to `live` stays. `kept` are knobs not to take away. */
+export function buildPatches(change: { before: Pod; after: Pod; live: Pod; kept: readonly string[] }): Patch[] {
+  const { before, after, live, kept: preserved } = change;
+  const changes = filterFields(
+    diffFields(mutableFieldsOf(before), mutableFieldsOf(after)),
+    (field, value) => value !== null || (metadataKey(field) && !preserved.includes(field)),
+  );
+  const [body, resize] = [false, true].map((wanted) =>
+    applyFieldChanges(
+      {},
+      filterFields(changes, (field) => isResourceQuantity(field) === wanted),
+      { isPatch: true },
+    ),
+  ) as [Pod, Pod];
+  const lists = { ...tolerationsPatch(change), ...schedulingGatesPatch(change) };
+  if (Object.keys(lists).length > 0) body.spec = { ...body.spec, ...lists } as PodSpec;
+  const patches: Patch[] = [{ body }, { subresource: 'resize', body: resize }];
+  // The UID keeps a patch from another Pod of this name.
+  return patches
+    .filter((patch) => Object.keys(patch.body).length > 0)
+    .map((patch) => ({
+      ...patch,
+      body: { ...patch.body, metadata: { ...patch.body.metadata, uid: live.metadata?.uid } },
+    }));
+}
+
+/** A patch replaces this list as a whole, and the server takes any new spelling of an item for a change. */
+function tolerationsPatch({ before, after, live }: { before: Pod; after: Pod; live: Pod }): Partial<PodSpec> {
+  const isNew = (each: Toleration): boolean => !before.spec?.tolerations?.some((old) => isDeepStrictEqual(old, each));
+  const changed = after.spec?.tolerations?.filter(isNew) ?? [];
+  if (changed.length === 0) return {};
+  const tolerations = [...(live.spec?.tolerations ?? [])];
+  const canonical = canonicalPod(live).spec?.tolerations ?? [];
+  for (const { tolerationSeconds, ...rule } of changed) {
+    const at = canonical.findIndex((each) => !firstDifference({ ...each, tolerationSeconds: undefined }, rule));
+    if (at < 0) tolerations.push({ ...rule, tolerationSeconds });
+    else tolerations[at] = { ...tolerations[at], tolerationSeconds };
+  }
+  return { tolerations };
+}
+
+function schedulingGatesPatch({ before, after }: { before: Pod; after: Pod }): object {
+  const stays = (name: string): boolean => after.spec?.schedulingGates?.some((gate) => gate.name === name) ?? false;
+  const removed = before.spec?.schedulingGates?.filter(({ name }) => !stays(name)) ?? [];
+  return removed.length > 0 ? { schedulingGates: removed.map(({ name }) => ({ name, $patch: 'delete' })) } : {};
+}
