@@ -16,10 +16,10 @@ const EXAMPLES = [
   '--list --as system:serviceaccount:traefik:traefik',
 ];
 
-export function addAuthCommand(program: Command): void {
-  const auth = addApiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`])
-    .summary('ask what an account may do')
-    .description('Inspect the rights that roles give.');
+export function register(program: Command): void {
+  const auth = addApiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`]).description(
+    'Inspect the rights that roles give.',
+  );
   addApiCommand(auth, 'can-i', EXAMPLES)
     .description('Say whether something is allowed, and exit with 1 if not. Without --as, it asks for root.')
     .argument('[verb]', 'such as get, list, create or *')

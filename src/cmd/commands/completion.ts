@@ -7,22 +7,19 @@ import { NAMESPACES, PODS, type ResourceType } from '../../kube/types/types.ts';
 import { containerNames } from '../cli/resource/pods.ts';
 import { RestMapper } from '../cli/resource/rest-mapper.ts';
 
-export function addCompletionCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('completion')
-    .summary('print a script for shell completion')
     .description("Print a script that completes commands, flags and objects' names in a shell.")
     .addArgument(new Argument('<shell>').choices(['bash', 'zsh', 'fish']))
     .addHelpText('after', '\nExamples:\n  source <(lxpod completion bash)\n  lxpod completion fish | source')
     .action(async (shell: 'bash' | 'zsh' | 'fish') => {
       process.stdout.write(SCRIPTS[shell]);
     });
-  program
-    .command('__complete', { hidden: true })
-    .argument('[words...]')
-    .action(async (words: string[]) => {
-      for (const candidate of await complete(program, words)) process.stdout.write(`${candidate}\n`);
-    });
+}
+
+export async function printCompletions(program: Command, words: readonly string[]): Promise<void> {
+  for (const candidate of await complete(program, words)) process.stdout.write(`${candidate}\n`);
 }
 
 // Each script hands the words up to the cursor to `lxpod __complete`, and offers files if that prints nothing.

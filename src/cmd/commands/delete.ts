@@ -26,10 +26,9 @@ import {
 import { withApi } from '../cli/resource/connect.ts';
 import { waitForDeletion } from '../cli/resource/wait.ts';
 
-export function addDeleteCommand(program: Command): void {
+export function register(program: Command): void {
   const cascade = new Option('--cascade [how]', 'what becomes of the objects that it owns');
   addSelectorFlags(addApiCommand(program, 'delete', ['pod web', '-f web.yaml', 'pods -l app=web --now']))
-    .summary('delete objects')
     .description('Delete objects, and wait until they are gone.')
     .argument('[objects...]', 'TYPE[,TYPE...] [NAME...], or TYPE/NAME...')
     .option('--all', 'every object of the type in the namespace')

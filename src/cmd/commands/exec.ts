@@ -11,9 +11,13 @@ import { withApi } from '../cli/resource/connect.ts';
 import { chooseContainer, choosePod, containersOf } from '../cli/resource/pods.ts';
 import { openSession } from '../cli/resource/streams.ts';
 
-export function addExecCommand(program: Command): void {
+export function register(program: Command): void {
+  addExecCommand(program);
+  addAttachCommand(program);
+}
+
+function addExecCommand(program: Command): void {
   const exec = withSessionFlags(addApiCommand(program, 'exec', ['web -- ls /', '-it web -c app -- sh']))
-    .summary('run a command in a container')
     .description('Run a command in a container, and exit with its code.')
     .usage('[options] <pod> -- <command...>')
     .argument('<pod>', 'NAME or TYPE/NAME')
@@ -25,9 +29,8 @@ export function addExecCommand(program: Command): void {
     });
 }
 
-export function addAttachCommand(program: Command): void {
+function addAttachCommand(program: Command): void {
   withSessionFlags(addApiCommand(program, 'attach', ['web', '-it shell']))
-    .summary("connect to a container's main process")
     .description("Connect to a container's main process. In a terminal, Ctrl-P Ctrl-Q detaches.")
     .argument('<pod>', 'NAME or TYPE/NAME')
     .action(async (pod: string, options: SessionFlags) => {

@@ -9,10 +9,9 @@ Examples:
   lxpod fields containers.securityContext
   lxpod fields --status refused -o json`;
 
-export function addFieldsCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('fields')
-    .summary('list which PodSpec fields take effect, and how')
     .description(
       'List the fields of a PodSpec in Kubernetes 1.34. Each works, has no meaning on one machine, or is refused. ' +
         'One that does not work stands for all that is nested in it.',

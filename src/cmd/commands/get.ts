@@ -20,7 +20,7 @@ import {
 } from '../cli/resource/builder.ts';
 import { type Connection, withApi } from '../cli/resource/connect.ts';
 
-export function addGetCommand(program: Command): void {
+export function register(program: Command): void {
   const command = addApiCommand(program, 'get', [
     'pods -o wide',
     'pods,configmaps -A -l app=web',
@@ -28,7 +28,6 @@ export function addGetCommand(program: Command): void {
     'events --sort-by .lastTimestamp',
   ]);
   addSelectorFlags(command)
-    .summary('list objects')
     .description('List objects, or print them in full.')
     .argument('[objects...]', 'TYPE[,TYPE...] [NAME...], or TYPE/NAME...')
     .option('-o, --output <format>', 'wide, json, yaml, name, jsonpath=TEMPLATE or custom-columns=HEADER:PATH,...')

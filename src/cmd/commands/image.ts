@@ -23,7 +23,7 @@ Examples:
   lxpod image list
   lxpod image remove nginx:1.27`;
 
-export function addImageCommand(program: Command): void {
+export function register(program: Command): void {
   const image = program
     .command('image')
     .description('pull, list, import and remove images')

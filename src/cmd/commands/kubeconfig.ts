@@ -15,10 +15,9 @@ Examples:
   (umask 077 && sudo lxpod kubeconfig > ~/.kube/lxpod)
   lxpod kubeconfig --server pi.example.net`;
 
-export function addKubeconfigCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('kubeconfig')
-    .summary('print a configuration for kubectl')
     .description('Print a kubeconfig for the local API. Whoever holds it is root on this machine.')
     .option(
       '--server <host[:port]>',

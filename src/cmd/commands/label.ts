@@ -16,11 +16,10 @@ import {
 } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 
-export function addLabelCommand(program: Command): void {
+export function register(program: Command): void {
   addSelectorFlags(
     addApiCommand(program, 'label', ['node --all disk=ssd', 'pod web tier=front --overwrite', 'pod web tier-']),
   )
-    .summary('set or remove labels')
     .description("Set or remove labels, on the host's Node too.")
     .argument('[arguments...]', 'the objects, then KEY=VALUE to set a label and KEY- to remove one')
     .option('--all', 'every object of the type in the namespace')

@@ -12,10 +12,9 @@ import { namespaceOf } from '../cli/resource/builder.ts';
 import { type Connection, withApi } from '../cli/resource/connect.ts';
 import { chooseContainer, choosePod, containerNames } from '../cli/resource/pods.ts';
 
-export function addLogsCommand(program: Command): void {
+export function register(program: Command): void {
   const since = new Option('--since <duration>', 'only lines newer than this, such as 10m');
   addApiCommand(program, 'logs', ['web', 'web -c sidecar -f --tail 20', '-l app=web --all-containers --prefix'])
-    .summary("print a container's output")
     .description("Print a container's output.")
     .argument('[pod]', 'NAME or TYPE/NAME')
     .argument('[container]', 'the same as -c')

@@ -14,9 +14,8 @@ import { type Connection, withApi } from '../cli/resource/connect.ts';
 import { choosePod, containersOf } from '../cli/resource/pods.ts';
 import { endpointOf } from '../cli/resource/streams.ts';
 
-export function addPortForwardCommand(program: Command): void {
+export function register(program: Command): void {
   addApiCommand(program, 'port-forward', ['web 8080:80', 'web :http', 'web 80 443 --address 0.0.0.0'])
-    .summary('forward local ports to a Pod')
     .description('Forward local TCP ports to a Pod, until Ctrl-C.')
     .argument('<pod>', 'NAME or TYPE/NAME')
     .argument('<ports...>', '[LOCAL:]REMOTE, or :REMOTE for a free local port; REMOTE may be a name')

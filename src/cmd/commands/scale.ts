@@ -10,10 +10,9 @@ import type { ResourceInfo } from '../cli/resource/builder.ts';
 import { waitForObjects } from '../cli/resource/wait.ts';
 import { forEachWorkload, type Result, type WorkloadFlags } from '../cli/resource/workloads.ts';
 
-export function addScaleCommand(program: Command): void {
+export function register(program: Command): void {
   const examples = ['deployment/web --replicas=3', 'statefulset db --current-replicas=2 --replicas=3 --timeout=1m'];
   addFilenameFlags(addApiCommand(program, 'scale', examples))
-    .summary("set a workload's number of Pods")
     .description('Set the size of a Deployment, ReplicaSet, ReplicationController or StatefulSet.')
     .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
     .requiredOption('--replicas <count>', 'the new number of Pods', parseCountFlag)

@@ -31,10 +31,9 @@ Examples:
   lxpod serve --metrics-address 127.0.0.1:9745
   kubelet --container-runtime-endpoint unix:///run/lxpod.sock ...`;
 
-export function addServeCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('serve')
-    .summary('run the daemon')
     .description('Run the daemon: the runtime for kubelet, and the local API. Pods run on when it stops.')
     .addOption(new Option('--socket <path>', 'where to serve CRI (default: /run/lxpod.sock)').env('LXPOD_SOCKET'))
     .addOption(engineOption())

@@ -10,9 +10,8 @@ import { TabWriter } from '../cli/printers/tab-writer.ts';
 import { namespaceOf, noResourcesMessage, type BuilderFlags } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 
-export function addTopCommand(program: Command): void {
+export function register(program: Command): void {
   addApiCommand(program, 'top', ['pods --sort-by memory', 'pod web --containers', 'node'])
-    .summary('show the use of CPU and memory')
     .description('Show how much CPU and memory Pods or the host use.')
     .addArgument(new Argument('<type>').choices(['pod', 'pods', 'po', 'node', 'nodes', 'no']))
     .argument('[name]')

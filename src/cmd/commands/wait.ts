@@ -17,7 +17,7 @@ import {
 import { withApi } from '../cli/resource/connect.ts';
 import { waitForObjects, waitForDeletion } from '../cli/resource/wait.ts';
 
-export function addWaitCommand(program: Command): void {
+export function register(program: Command): void {
   const command = addApiCommand(program, 'wait', [
     'pod/web --for=condition=Ready',
     "pod/job --for=jsonpath='{.status.phase}'=Succeeded --timeout=5m",
@@ -25,7 +25,6 @@ export function addWaitCommand(program: Command): void {
   ]);
   const timeout = new Option('--timeout <duration>', 'give up after this long; 0 looks once, and -1s waits a week');
   addSelectorFlags(command)
-    .summary('wait for a condition')
     .description('Wait until objects meet a condition.')
     .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
     .requiredOption(

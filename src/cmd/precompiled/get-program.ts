@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import { createProgram } from '../cli/program.ts';
-import { addGetCommand } from '../commands/get.ts';
+import { register } from '../commands/get.ts';
 
 export { main } from '../cli/program.ts';
 
-/** lxpod with only its `get` command, for start.ts. */
+/** lxpod with only its `get` command, for ../main.ts. */
 export function program(): Command {
   const lxpod = createProgram('lxpod');
-  addGetCommand(lxpod);
+  register(lxpod);
   return lxpod;
 }

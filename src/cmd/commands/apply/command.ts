@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { addApiCommand, dryRunOption, addFilenameFlags } from '../../cli/flags.ts';
 import type { ApplyOptions } from './apply.ts';
 
-export function addApplyCommand(program: Command): void {
+export function register(program: Command): void {
   const validate = new Option('--validate [how]', 'whether an unknown field is refused, warned of or dropped');
   addFilenameFlags(
     addApiCommand(program, 'apply', [
@@ -12,7 +12,6 @@ export function addApplyCommand(program: Command): void {
       '--server-side --field-manager ci -f web.yaml',
     ]),
   )
-    .summary('create or update objects')
     .description('Create or update the objects in manifests. If one is wrong, nothing changes.')
     .option('-l, --selector <labels>', 'apply only the objects with these labels')
     .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')

@@ -6,9 +6,13 @@ const work = (): Promise<typeof import('./archive.ts')> => import('./archive.ts'
 
 export const NO_FREEZE = "don't pause Pods, even where a snapshot is then not consistent";
 
-export function addBackupCommand(program: Command): void {
+export function register(program: Command): void {
+  addBackupCommand(program);
+  addRestoreCommand(program);
+}
+
+function addBackupCommand(program: Command): void {
   addApiCommand(program, 'backup', ['-n shop shop.tar', '-n shop --force /srv/backups/shop-latest.tar'])
-    .summary("write a namespace's objects and data to one archive")
     .description(
       "Write a namespace's objects, its claims' files and its kept roots to one archive, while it runs. " +
         'Pods that write are paused while the snapshots are taken. The archive holds Secrets, and only its owner can read it.',
@@ -19,10 +23,9 @@ export function addBackupCommand(program: Command): void {
     .action(async (file: string, flags: BackupFlags) => (await work()).backUpTo(file, flags));
 }
 
-export function addRestoreCommand(program: Command): void {
+function addRestoreCommand(program: Command): void {
   const examples = ['shop.tar', 'shop.tar -n shop-copy --pool ssd', 'shop.tar --verify'];
   addApiCommand(program, 'restore', examples, "the namespace to restore to (default: the backup's own)")
-    .summary('bring a backup back')
     .description(
       'Bring a backup back, into a namespace that is new or empty. All of the archive is checked first, ' +
         'nothing starts before its data is in place, and a restore that fails leaves nothing behind.',

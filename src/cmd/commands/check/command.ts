@@ -12,10 +12,9 @@ Examples:
   lxpod check --policy policies/ manifests/
   lxpod check -o sarif . > lxpod.sarif`;
 
-export function addCheckCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('check')
-    .summary('say whether a cluster would accept manifests')
     .description("Give kube-apiserver 1.34's verdict on manifests, with no root, engine or network.")
     .argument('<path...>', 'YAML or JSON files, folders of them, or - for standard input')
     .option('--crd <path>', 'a file or folder of CustomResourceDefinitions (repeatable)', collect)

@@ -15,9 +15,8 @@ import { openSession } from '../../cli/resource/streams.ts';
 import { packArchive } from './pack.ts';
 import { unpackArchive } from './unpack.ts';
 
-export function addCpCommand(program: Command): void {
+export function register(program: Command): void {
   addApiCommand(program, 'cp', ['site/. web:/usr/share/nginx/html', 'web:/etc/nginx/nginx.conf nginx.conf -c app'])
-    .summary('copy files to or from a container')
     .description('Copy files to or from a container, which must have tar.')
     .argument('<source>', 'a local path, or [NAMESPACE/]POD:PATH')
     .argument('<destination>', 'the other of the two')

@@ -24,9 +24,8 @@ import { describePod } from './pod.ts';
 import { describeService } from './service.ts';
 import { describeWorkload } from './workloads.ts';
 
-export function addDescribeCommand(program: Command): void {
+export function register(program: Command): void {
   addSelectorFlags(addApiCommand(program, 'describe', ['pod web', 'pods -l app=web', 'node']))
-    .summary('show objects in detail')
     .description("Show objects with their events, and say why a Pod isn't running.")
     .argument('[objects...]', 'TYPE [NAME or its beginning...], or TYPE/NAME...')
     .option('--show-events', "show each object's events", true)

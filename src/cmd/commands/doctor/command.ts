@@ -24,10 +24,9 @@ Examples:
   sudo lxpod doctor
   sudo lxpod doctor --engine lxd -o json`;
 
-export function addDoctorCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('doctor')
-    .summary('say what this machine lacks')
     .description('Say what this machine lacks and the command that mends it, then start a container as a test.')
     .addOption(engineOption())
     .addOption(new Option('-o, --output <format>', 'in place of the list').choices(['json']))

@@ -37,7 +37,7 @@ const wholeNumber =
 const outputOption = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'how to print the results').choices(['text', ...formats]).default('text');
 
-export function addPolicyCommand(program: Command): void {
+export function register(program: Command): void {
   const policy = program
     .command('policy')
     .description('test and try Kyverno policies, with no root, engine or network');

@@ -17,10 +17,9 @@ Examples:
   sudo lxpod recover --dry-run
   sudo lxpod recover && sudo lxpod apply -f manifests/`;
 
-export function addRecoverCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('recover')
-    .summary("repair the API's store")
     .description(
       "Repair the API's store when it is missing, damaged or an older copy. It keeps the objects that can be read, " +
         "makes Pods again from their records, and makes claims and PersistentVolumes again from the engine's volumes.",

@@ -41,7 +41,7 @@ function withTarget(command: Command): Command {
     .option('--cluster-domain <domain>', "the domain of the cluster's DNS", domain, 'cluster.local');
 }
 
-export function addRedisCommand(program: Command): void {
+export function register(program: Command): void {
   const redis = program.command('redis').description('run RedisEnterpriseCluster manifests on Valkey');
 
   redis

@@ -23,10 +23,9 @@ Examples:
   sudo lxpod reset
   sudo lxpod reset --keep-volumes`;
 
-export function addResetCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('reset')
-    .summary('remove all that lxpod has made')
     .description(
       'Stop the daemon, and remove all that lxpod has made on this machine: Pods, objects, images, its bridge, ' +
         'its firewall rules and its folders. lxpod itself stays installed.',

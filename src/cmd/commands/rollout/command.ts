@@ -1,10 +1,10 @@
 import { type Command, Option } from 'commander';
 import { addApiCommand, parseCountFlag, dryRunOption, parseDurationFlag, addFilenameFlags } from '../../cli/flags.ts';
 
-export function addRolloutCommand(program: Command): void {
-  const rollout = addApiCommand(program, 'rollout', ['status deployment/web', 'undo deployment/web'])
-    .summary('follow, undo or repeat a rollout')
-    .description('Manage the rollout of a Deployment, DaemonSet or StatefulSet.');
+export function register(program: Command): void {
+  const rollout = addApiCommand(program, 'rollout', ['status deployment/web', 'undo deployment/web']).description(
+    'Manage the rollout of a Deployment, DaemonSet or StatefulSet.',
+  );
   const subcommand = (name: string, description: string, examples: string[]): Command =>
     addFilenameFlags(addApiCommand(rollout, name, examples))
       .description(description)

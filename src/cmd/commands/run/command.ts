@@ -17,10 +17,9 @@ Examples:
   lxpod run --policy policies/ pod.yaml
   kubectl run hello --image busybox --restart Never --dry-run=client -o yaml -- echo hello | lxpod run -`;
 
-export function addRunCommand(program: Command): void {
+export function register(program: Command): void {
   program
     .command('run')
-    .summary('run Pods or workloads in the foreground')
     .description(DESCRIPTION)
     .argument('<file...>', 'manifests, folders of them, or - for standard input')
     .option('--policy <path>', 'a file or folder of policies that the objects must pass (repeatable)', collect)

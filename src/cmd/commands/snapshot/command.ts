@@ -6,7 +6,7 @@ const work = (): Promise<typeof import('./snapshot.ts')> => import('./snapshot.t
 
 const SOURCE = "pvc/NAME for a claim, or pod/NAME for a system container's root";
 
-export function addSnapshotCommand(program: Command): void {
+export function register(program: Command): void {
   const snapshot = addApiCommand(program, 'snapshot', ['create pvc/data before-upgrade', 'list -n shop']).description(
     "make, list, restore and delete snapshots of a claim or of a system container's root",
   );

@@ -6,7 +6,7 @@ Examples:
   lxpod terraform install > versions.tf && tofu init
   lxpod terraform install --dir ./plugins && tofu init -plugin-dir=./plugins`;
 
-export function addTerraformCommand(program: Command): void {
+export function register(program: Command): void {
   const terraform = program.command('terraform').description('use Pods from Terraform and OpenTofu');
 
   terraform
