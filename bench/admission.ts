@@ -1,7 +1,7 @@
 // The CPU time that policies add to admitting a Pod that they all pass.
 //
 //   npx tsx bench/admission.ts POLICY...
-import { findBuiltInResource } from '../src/kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../src/kube/machinery/schema/catalog.ts';
 import { createResolver } from '../src/kube/policy/engine/resolver.ts';
 import { createSeeds } from '../src/kube/policy/fuzz/seeds.ts';
 import { loadPolicies } from '../src/kube/policy/loader/load.ts';

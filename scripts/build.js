@@ -9,7 +9,7 @@ import { precompile } from './precompile.js';
 
 process.chdir(`${import.meta.dirname}/..`);
 const { bin } = JSON.parse(readFileSync('package.json', 'utf8'));
-const LIBRARY = 'src/kube/manifest/index.ts';
+const LIBRARY = 'src/cmd/library.ts';
 const commands = Object.values(bin);
 
 rmSync('dist', { recursive: true, force: true });

@@ -15,7 +15,7 @@ const DEFINITION = /^ {2}'(.+?)': '(.*)',$/gm;
 
 const [kubectl] = process.argv.slice(2);
 const source = `${import.meta.dirname}/../src`;
-const schemaText = readFileSync(`${source}/kube/manifest/schema/definitions.gen.ts`, 'utf8');
+const schemaText = readFileSync(`${source}/kube/machinery/schema/definitions.gen.ts`, 'utf8');
 const definitions = new Map(
   [...schemaText.matchAll(DEFINITION)].map(([, name, text]) => [name, JSON.parse(text.replace(/\\(.)/g, '$1'))]),
 );

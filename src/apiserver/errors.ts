@@ -1,7 +1,7 @@
 // The API's refusals. Programs match on their reasons, and some on their words, so both are kube-apiserver's.
 import { StatusError } from '../client/status-error.ts';
-import type { FieldError } from '../kube/manifest/fault.ts';
-import type { Resource } from '../kube/manifest/schema/schema.ts';
+import type { FieldError } from '../kube/machinery/field.ts';
+import type { Resource } from '../kube/machinery/schema/schema.ts';
 import type { Status } from '../kube/types/types.ts';
 
 type GroupResource = Pick<Resource, 'group' | 'plural'>;

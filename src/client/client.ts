@@ -1,8 +1,8 @@
 import { Agent, type IncomingMessage, request } from 'node:http';
 
 import { hasCode, LxpodError, errorMessage } from '../base/errors.ts';
-import { parseJson, stringifyJson } from '../kube/manifest/json-text.ts';
-import type { KubeObject } from '../kube/manifest/kinds.ts';
+import { parseJson, stringifyJson } from '../base/json.ts';
+import type { KubeObject } from '../kube/types/kinds.ts';
 import {
   type DeleteOptions,
   type List,

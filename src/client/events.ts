@@ -1,5 +1,5 @@
 import { ignoring } from '../base/errors.ts';
-import type { KubeObject } from '../kube/manifest/kinds.ts';
+import type { KubeObject } from '../kube/types/kinds.ts';
 import { type Event, EVENTS, type ObjectReference, timestamp } from '../kube/types/types.ts';
 import type { Client } from './client.ts';
 import { hasReason } from './status-error.ts';

@@ -1,8 +1,6 @@
 // kubectl's JSONPath is a template language of its own, which no package implements: text, ranges, and paths in braces.
 import { LxpodError } from '../base/errors.ts';
-import { stringifyJson } from '../kube/manifest/json-text.ts';
-import { fromDecimal, isNumber, type JsonNumber } from '../kube/manifest/numbers.ts';
-import { sortKeys } from '../kube/manifest/sort-keys.ts';
+import { fromDecimal, isNumber, type JsonNumber, sortKeys, stringifyJson } from '../base/json.ts';
 
 export type Step =
   | { type: 'field'; name: string }

@@ -3,7 +3,7 @@ import type { Informer } from '../client/cache/informer.ts';
 import { Controller } from '../client/controller/controller.ts';
 import type { Manager } from '../client/controller/manager.ts';
 import type { Plan, Rebase, Write } from '../client/controller/plan.ts';
-import type { KubeObject } from '../kube/manifest/kinds.ts';
+import type { KubeObject } from '../kube/types/kinds.ts';
 import { controllerOf, keyOf, type Stored } from '../kube/types/object-meta.ts';
 import { NODES, PODS } from '../kube/types/types.ts';
 import {

@@ -13,7 +13,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { pathsFromEnv } from '../../src/base/host/paths.ts';
-import { getProcessId } from '../../src/base/host/process-id.ts';
+import { getProcessId } from '../../src/base/host/process.ts';
 import { CgroupTree } from '../../src/runtime/cgroups/tree.ts';
 import { networkOwnerUid } from '../../src/runtime/security/user-namespace.ts';
 import { installHelper } from '../../src/runtime/shim/helper.ts';

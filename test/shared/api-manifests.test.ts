@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { Field } from '../../src/kube/machinery/field.ts';
+import { getPodTemplate } from '../../src/kube/machinery/pod.ts';
 import { checkPaths } from '../../src/kube/manifest/check.ts';
-import { Field } from '../../src/kube/manifest/field.ts';
-import { findUnsupportedFields } from '../../src/kube/manifest/pod-fields.ts';
-import { getPodTemplate } from '../../src/kube/manifest/pod-template.ts';
+import { findUnsupportedFields } from '../../src/kube/validation/pod-fields.ts';
 import { namespace, startApi } from '../support/api.ts';
 
 const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/manifests`;

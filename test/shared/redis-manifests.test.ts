@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { CLUSTERS } from '../../src/addons/redis/api/names.ts';
-import { findBuiltInResource, redisResources } from '../../src/kube/manifest/catalog.ts';
+import { findBuiltInResource, redisResources } from '../../src/kube/machinery/schema/catalog.ts';
 import { checkPaths } from '../../src/kube/manifest/check.ts';
-import { eachManifest } from '../../src/kube/manifest/read/read.ts';
+import { eachManifest } from '../../src/kube/manifest/read.ts';
 import { eventually, HAS_KUBERNETES } from '../e2e/support/host.ts';
 import { startKubeApiserver } from '../e2e/support/kube-apiserver.ts';
 import { succeed } from '../e2e/support/lxpod.ts';

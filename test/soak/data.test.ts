@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { getProcessId, isAlive } from '../../src/base/host/process-id.ts';
+import { getProcessId, isAlive } from '../../src/base/host/process.ts';
 import { unixTransport } from '../../src/client/transport.ts';
 import { PODS } from '../../src/kube/types/types.ts';
 import { CLIENT, eventually, run, runAsync, scratchDirectory } from '../e2e/support/host.ts';

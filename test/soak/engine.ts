@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { openSync } from 'node:fs';
-import { getProcessId, isAlive } from '../../src/base/host/process-id.ts';
+import { getProcessId, isAlive } from '../../src/base/host/process.ts';
 import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { ENGINE, eventually } from '../e2e/support/host.ts';
 

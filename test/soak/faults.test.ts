@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { spawnSync } from 'node:child_process';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { isAlive, signalPid } from '../../src/base/host/process-id.ts';
+import { isAlive, signalPid } from '../../src/base/host/process.ts';
 import { CLIENT, eventually, run } from '../e2e/support/host.ts';
 import { newRegistry } from '../e2e/support/images.ts';
 import { image, layer, programs } from '../support/oci.ts';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dump } from 'js-yaml';
-import { check, read, validate } from '../../src/kube/manifest/index.ts';
+import { check, read, validate } from '../../src/cmd/library.ts';
 
 export const fixtureText = (name) => readFileSync(`${import.meta.dirname}/fixtures/${name}.yaml`, 'utf8');
 export const objectsIn = (text) => read(text).manifests.map(({ object }) => object);

@@ -1,7 +1,7 @@
 // Damaged policies against damaged objects. Any verdict will do, but nothing may crash.
 import { LxpodError } from '../../src/base/errors.ts';
-import { findBuiltInResource } from '../../src/kube/manifest/catalog.ts';
-import { readManifests } from '../../src/kube/manifest/read/read.ts';
+import { findBuiltInResource } from '../../src/kube/machinery/schema/catalog.ts';
+import { readManifests } from '../../src/kube/manifest/read.ts';
 import { createRequest } from '../../src/kube/policy/engine/request.ts';
 import { createResolver, staticLookups } from '../../src/kube/policy/engine/resolver.ts';
 import { defaultDictionary } from '../../src/kube/policy/fuzz/dictionary.ts';

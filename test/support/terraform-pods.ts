@@ -1,6 +1,6 @@
 // Pods that use all of Kubernetes' schema, for the Terraform provider's conversions.
 import fc from 'fast-check';
-import { getShape } from '../../src/kube/manifest/schema/shape.ts';
+import { getShape } from '../../src/kube/machinery/decode/shape.ts';
 
 export const SPEC_SHAPE = getShape({ $ref: 'io.k8s.api.core.v1.PodSpec' });
 export const VOLUME_KINDS = [...SPEC_SHAPE.fields.get('volumes').shape.item.fields.keys()].filter(

@@ -1,8 +1,8 @@
 // Stops all processes of some cgroups where they stand. One that starts there meanwhile stops too.
 import { readFile, writeFile } from 'node:fs/promises';
+import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { signalPid } from '../../base/host/process-id.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
+import { signalPid } from '../../base/host/process.ts';
 import { CgroupTree } from '../../runtime/cgroups/tree.ts';
 
 const FREEZE_LIMIT_MS = 30_000;

@@ -3,8 +3,8 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
-import { syncDirectory } from '../../base/host/directories.ts';
-import { isOwnFile, listMatching } from '../../base/host/layout.ts';
+import { syncDirectory } from '../../base/host/files.ts';
+import { isOwnFile, listMatching } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
 import { type Lock, tryLock, withLock } from '../../base/state/lock.ts';

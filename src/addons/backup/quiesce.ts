@@ -1,4 +1,4 @@
-import { bootId } from '../../base/host/process-id.ts';
+import { bootId } from '../../base/host/process.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
 import { getPvcNames } from '../../kube/types/storage.ts';
 import { NAMESPACES, PODS } from '../../kube/types/types.ts';

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { runProgram } from '../../base/host/program.ts';
 import { annotationsFor, type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import { capacityOf } from '../../controllers/volume/matching.ts';
-import { quantityValue } from '../../kube/manifest/quantity.ts';
+import { quantityValue } from '../../kube/machinery/quantity.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import {
   PVCS,

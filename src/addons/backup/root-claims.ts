@@ -1,9 +1,9 @@
 // The claims of kept roots, as backups and snapshots see them.
+import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
 import type { Client } from '../../client/client.ts';
 import { isReservedFor } from '../../controllers/volume/matching.ts';
-import type { PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
+import type { PersistentVolumeClaim } from '../../kube/types/kinds.ts';
 import {
   ROOT_INSTANCE_ANNOTATION,
   ROOT_OF_LABEL,

@@ -1,5 +1,5 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { bootId } from '../../base/host/process-id.ts';
+import { bootId } from '../../base/host/process.ts';
 import { type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import { getPvcName, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { membersOf, type StoredPod } from '../../node/kubelet/spec.ts';

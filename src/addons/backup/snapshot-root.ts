@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
 import { PODS, timestamp } from '../../kube/types/types.ts';
 import { rootClaimOf, rootMountOf } from '../../node/kubelet/config/mounts.ts';
 import { hasEnded, membersOf, type StoredPod } from '../../node/kubelet/spec.ts';

@@ -1,8 +1,8 @@
 // The steps that a journal holds, and how each is undone. All of this is safe to repeat, and for a step that was never taken.
 import { rm } from 'node:fs/promises';
+import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { bootId } from '../../base/host/process-id.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
+import { bootId } from '../../base/host/process.ts';
 import type { Client, Resource } from '../../client/client.ts';
 import { HOLD_ANNOTATION, getHold } from '../../kube/types/hold.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';

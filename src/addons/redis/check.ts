@@ -1,11 +1,11 @@
 // Renders checked manifests, and judges the result as the API would: much that a Pod may not have fits the kind's schema.
-import { decodeAndValidate } from '../../kube/manifest/admit.ts';
-import { Catalog, redisResources } from '../../kube/manifest/catalog.ts';
+import type { JsonObject } from '../../base/json.ts';
+import { Catalog, redisResources } from '../../kube/machinery/schema/catalog.ts';
 import type { CheckedObject } from '../../kube/manifest/check.ts';
-import type { Diagnostic } from '../../kube/manifest/finding.ts';
-import type { JsonObject } from '../../kube/manifest/json.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { findNoEffectFields } from './api/idle-fields.ts';
+import type { Diagnostic } from '../../kube/manifest/diagnostic.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
+import { decodeAndValidate } from '../../kube/validation/create.ts';
+import { findNoEffectFields } from './api/no-effect-fields.ts';
 import type { RedisCluster } from './api/types.ts';
 import type { Target } from './render/input.ts';
 import { render, toRenderInput } from './render/render.ts';

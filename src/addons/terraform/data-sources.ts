@@ -1,9 +1,9 @@
 // `kubernetes_pod` and `kubernetes_pods`.
 import { LxpodError } from '../../base/errors.ts';
-import { labelValue, qualifiedName } from '../../kube/manifest/formats.ts';
-import { getOwn, formatValue } from '../../kube/manifest/json.ts';
-import type { ObjectMeta, Pod } from '../../kube/manifest/kinds.ts';
-import { parseLabelSelector } from '../../kube/manifest/selector.ts';
+import { getOwn, formatValue } from '../../base/json.ts';
+import { labelValue, qualifiedName } from '../../kube/machinery/formats.ts';
+import { parseLabelSelector } from '../../kube/machinery/selector.ts';
+import type { ObjectMeta, Pod } from '../../kube/types/kinds.ts';
 import { podNameOf, idOf, Session } from './client/session.ts';
 import type { Settings } from './client/settings.ts';
 import { expandPod } from './model/expand.ts';

@@ -1,5 +1,5 @@
 // Writes HCL, laid out as `tofu fmt` would.
-import { stringifyJson } from '../../kube/manifest/json-text.ts';
+import { stringifyJson } from '../../base/json.ts';
 import { isValues, type Value } from './plugin/values.ts';
 
 export interface HclBlock {

@@ -1,7 +1,7 @@
 // The step of admission in which nobody can grant a right that they lack.
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
 import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule } from '../../kube/types/access.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { isPrivileged } from '../authn/user.ts';
 import type { RbacAuthorizer } from '../authz/rbac.ts';
 import { type Action, breakDownRule, ruleAllows, resourcePath } from '../authz/rules.ts';

@@ -1,7 +1,7 @@
 // The step of admission in which a new Pod gets what its account gives it: a token volume, and pull secrets.
 import { randomBytes } from 'node:crypto';
-import type { Container, Pod, PodSpec, Volume } from '../../kube/manifest/kinds.ts';
 import { DEFAULT_SERVICE_ACCOUNT, type ServiceAccount, DEFAULT_TOKEN_SECONDS } from '../../kube/types/access.ts';
+import type { Container, Pod, PodSpec, Volume } from '../../kube/types/kinds.ts';
 import { serviceAccountKey, ROOT_CA } from '../authn/names.ts';
 import { forbidden } from '../errors.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';

@@ -1,7 +1,7 @@
 // Who sends a request, and what they ask for.
 import type { IncomingMessage } from 'node:http';
 
-import { dnsLabel, dnsSubdomain } from '../../kube/manifest/formats.ts';
+import { dnsLabel, dnsSubdomain } from '../../kube/machinery/formats.ts';
 
 export interface UserInfo {
   readonly name: string;

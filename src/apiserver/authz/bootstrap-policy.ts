@@ -1,6 +1,6 @@
 // The roles that every cluster has and that charts bind to, with the rights that Kubernetes 1.34 gives them.
-import type { ObjectMeta } from '../../kube/manifest/kinds.ts';
 import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule } from '../../kube/types/access.ts';
+import type { ObjectMeta } from '../../kube/types/kinds.ts';
 import { SERVICE_ACCOUNTS_GROUP, AUTHENTICATED_GROUP, MASTERS_GROUP, UNAUTHENTICATED_GROUP } from '../authn/user.ts';
 
 /** While this is `true`, a start of the daemon gives a default role or binding back what it has lost. */

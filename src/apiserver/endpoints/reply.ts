@@ -1,8 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { hasCode, errorMessage } from '../../base/errors.ts';
+import { stringifyJson } from '../../base/json.ts';
 import { StatusError } from '../../client/status-error.ts';
-import { stringifyJson } from '../../kube/manifest/json-text.ts';
 import type { Status } from '../../kube/types/types.ts';
 import { statusError } from '../errors.ts';
 import type { Reply } from './request/context.ts';

@@ -1,4 +1,4 @@
-import type { Pod } from '../../kube/manifest/kinds.ts';
+import type { Pod } from '../../kube/types/kinds.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import { conflict, notFound } from '../errors.ts';
 import { keyOf, type Operation } from './operation.ts';

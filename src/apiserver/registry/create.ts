@@ -1,10 +1,10 @@
 import { randomInt, randomUUID } from 'node:crypto';
-import { withoutManagedFields } from '../../kube/manifest/apply/hide.ts';
-import { withManagedFields } from '../../kube/manifest/apply/managers.ts';
-import { decode } from '../../kube/manifest/decode.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { validate as faultsOf } from '../../kube/manifest/validate.ts';
+import { decode } from '../../kube/machinery/decode/decode.ts';
+import { withManagedFields } from '../../kube/machinery/managed-fields/entries.ts';
+import { withoutManagedFields } from '../../kube/types/apply.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { timestamp } from '../../kube/types/types.ts';
+import { validate as faultsOf } from '../../kube/validation/validate.ts';
 import { alreadyExists, badRequest } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
 import { afterCommit, mutate, validate } from './admission-chain.ts';

@@ -1,5 +1,5 @@
-import { crdResources } from '../../kube/manifest/catalog.ts';
-import type { CustomResourceDefinition as Definition } from '../../kube/manifest/kinds.ts';
+import { crdResources } from '../../kube/machinery/schema/catalog.ts';
+import type { CustomResourceDefinition as Definition } from '../../kube/types/kinds.ts';
 import { resourceName } from '../errors.ts';
 import type { Entry } from '../storage/history.ts';
 import type { Kind } from './kinds.ts';

@@ -1,6 +1,6 @@
-import { formatFieldErrors } from '../../kube/manifest/fault.ts';
-import { isObject } from '../../kube/manifest/json.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { isObject } from '../../base/json.ts';
+import { formatFieldErrors } from '../../kube/machinery/field.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { badRequest, invalid } from '../errors.ts';
 import type { Operation } from './operation.ts';
 import { decodeObject } from './strategies/custom-resource.ts';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { type DeleteOptions, timestamp } from '../../kube/types/types.ts';
 import { conflict } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';

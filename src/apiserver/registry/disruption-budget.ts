@@ -1,7 +1,7 @@
 // What a PodDisruptionBudget allows. It is worked out from the store, so an eviction never rests on a stale status.
 import type * as k8s from '@kubernetes/client-node';
-import type { KubeObject, Pod, Wire } from '../../kube/manifest/kinds.ts';
-import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
+import type { KubeObject, Pod, Wire } from '../../kube/types/kinds.ts';
 import { controllerOf, isDeleted } from '../../kube/types/object-meta.ts';
 import { findTrueCondition } from '../../kube/types/workloads.ts';
 import type { Registry } from './operation.ts';

@@ -1,4 +1,4 @@
-import type { Pod } from '../../kube/manifest/kinds.ts';
+import type { Pod } from '../../kube/types/kinds.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { type DeleteOptions, timestamp } from '../../kube/types/types.ts';
 import { statusError } from '../errors.ts';

@@ -1,5 +1,5 @@
-import { BUILT_IN_RESOURCES } from '../../kube/manifest/catalog.ts';
-import type { Resource } from '../../kube/manifest/schema/schema.ts';
+import { BUILT_IN_RESOURCES } from '../../kube/machinery/schema/catalog.ts';
+import type { Resource } from '../../kube/machinery/schema/schema.ts';
 import { resourceName } from '../errors.ts';
 import { CONVERSIONS } from './strategies/conversions.ts';
 import { EVENT } from './strategies/event.ts';

@@ -1,9 +1,13 @@
 import { errorMessage } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
-import { withoutManagedFields } from '../../kube/manifest/apply/hide.ts';
-import { getManagedFields, type ManagedFieldsEntry, parseManagedFields } from '../../kube/manifest/apply/managers.ts';
-import { recordUpdate, type WriteContext } from '../../kube/manifest/apply/ownership.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import {
+  getManagedFields,
+  type ManagedFieldsEntry,
+  parseManagedFields,
+} from '../../kube/machinery/managed-fields/entries.ts';
+import { recordUpdate, type WriteContext } from '../../kube/machinery/managed-fields/field-manager.ts';
+import { withoutManagedFields } from '../../kube/types/apply.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import { keyOf, type Operation } from './operation.ts';
 

@@ -1,8 +1,8 @@
 import { LxpodError } from '../../base/errors.ts';
-import { validateLxpodAnnotations } from '../../kube/manifest/annotations.ts';
-import { type FieldError, formatFieldErrors } from '../../kube/manifest/fault.ts';
-import { copyJson } from '../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { copyJson } from '../../base/json.ts';
+import { type FieldError, formatFieldErrors } from '../../kube/machinery/field.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
+import { validateLxpodAnnotations } from '../../kube/validation/annotations.ts';
 import { CONTROLLER_USER } from '../authn/user.ts';
 import { invalid, notFound } from '../errors.ts';
 import type { ObjectKey } from '../storage/history.ts';

@@ -1,7 +1,7 @@
 import { redisDefinition } from '../../addons/redis/api/definition.ts';
-import { findNoEffectFields } from '../../addons/redis/api/idle-fields.ts';
+import { findNoEffectFields } from '../../addons/redis/api/no-effect-fields.ts';
 import type { RedisCluster } from '../../addons/redis/api/types.ts';
-import { redisResources } from '../../kube/manifest/catalog.ts';
+import { redisResources } from '../../kube/machinery/schema/catalog.ts';
 import type { Kinds } from './kinds.ts';
 import { customResourceStrategy } from './strategies/custom-resource.ts';
 

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { withoutManagedFields } from '../../kube/manifest/apply/hide.ts';
-import { differOnlyInTime, getManagedFields, withManagedFields } from '../../kube/manifest/apply/managers.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { validateUpdate } from '../../kube/manifest/validate.ts';
+import { differOnlyInTime, getManagedFields, withManagedFields } from '../../kube/machinery/managed-fields/entries.ts';
+import { withoutManagedFields } from '../../kube/types/apply.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
+import { validateUpdate } from '../../kube/validation/validate.ts';
 import { conflict } from '../errors.ts';
 import { afterCommit, mutate, type ObjectType, validate } from './admission-chain.ts';
 import type { AdmissionRequest } from './admission-plugin.ts';

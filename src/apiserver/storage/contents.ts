@@ -3,7 +3,7 @@
 import { readFile } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { repairInt64Limits } from '../../kube/manifest/json-text.ts';
+import { repairInt64Limits } from '../../base/json.ts';
 import { readLmdbFile } from './lmdb-file.ts';
 
 /** The layout of keys and values. A change that an older lxpod would misread needs a new number. */

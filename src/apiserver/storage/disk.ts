@@ -3,7 +3,7 @@ import { mkdir, open as openFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { syncDirectory } from '../../base/host/directories.ts';
+import { syncDirectory } from '../../base/host/files.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { checksum, DIGEST_PREFIX, FORMAT, OBJECT_PREFIX } from './contents.ts';
 import { inspectStore, NO_EVIDENCE, storePath } from './inspect.ts';

@@ -1,4 +1,4 @@
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 
 export interface ObjectKey {
   /** The plural and the group, such as `pods` or `deployments.apps`. */

@@ -1,6 +1,6 @@
-import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
-import { parseJson, stringifyJson } from '../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { KeyedMutex } from '../../base/concurrency.ts';
+import { parseJson, stringifyJson } from '../../base/json.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { resourceExpired, insufficientStorage, entityTooLarge } from '../errors.ts';
 import type { Limits } from '../limits.ts';
 import { Disk } from './disk.ts';

@@ -5,7 +5,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ignoring } from '../errors.ts';
 import type { Paths } from '../host/paths.ts';
-import { getProcessId, isAlive, type ProcessId } from '../host/process-id.ts';
+import { getProcessId, isAlive, type ProcessId } from '../host/process.ts';
 import { readRecord, writeRecord } from './record.ts';
 
 const FORMAT = 1;

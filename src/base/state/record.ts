@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { renameSync, writeFileSync } from 'node:fs';
 import { readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { parseJson, stringifyJson } from '../../kube/manifest/json-text.ts';
 import { ignoring, LxpodError } from '../errors.ts';
-import { readSmallFile } from '../host/small-file.ts';
+import { readSmallFile } from '../host/files.ts';
+import { parseJson, stringifyJson } from '../json.ts';
 
 export interface WriteOptions {
   readonly mode?: number;

@@ -1,5 +1,5 @@
 import { EventEmitter, once } from 'node:events';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import type { Resource } from '../client.ts';
 import { Reflector, type ReflectorOptions, type Change } from './reflector.ts';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withoutManagedFields } from '../../kube/manifest/apply/hide.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { withoutManagedFields } from '../../kube/types/apply.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import type { Resource, Selectors } from '../client.ts';
 import { hasReason } from '../status-error.ts';
 

@@ -1,10 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import type { PathSegment } from '../../kube/manifest/fault.ts';
-import { isObject, getOwn, formatValue } from '../../kube/manifest/json.ts';
-import { loadInputs } from '../../kube/manifest/read/load.ts';
-import { type Manifest, readManifests } from '../../kube/manifest/read/read.ts';
+import { isObject, getOwn, formatValue } from '../../base/json.ts';
+import type { PathSegment } from '../../kube/machinery/field.ts';
+import { loadInputs } from '../../kube/manifest/load.ts';
+import { type Manifest, readManifests } from '../../kube/manifest/read.ts';
 import type { RestConfig, ExecConfig, ServerConfig, AuthInfo } from './rest-config.ts';
 
 /** Names of entries, in place of the current context and of what that names. */

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { clockStep, MonotonicTimeCache } from '../../base/host/clock.ts';
-import { copyJson } from '../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import { copyJson } from '../../base/json.ts';
 import { getHold } from '../../kube/types/hold.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import { type Namespace, NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
 import type { Informer } from '../cache/informer.ts';

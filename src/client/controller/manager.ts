@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
 import { Informer } from '../cache/informer.ts';

@@ -2,7 +2,7 @@ import { Transform } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
 
-import type { Pod } from '../../kube/manifest/kinds.ts';
+import type { Pod } from '../../kube/types/kinds.ts';
 import type { Session } from '../../runtime/runtime.ts';
 import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';

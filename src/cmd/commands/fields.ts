@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 
 import { LxpodError } from '../../base/errors.ts';
-import { type FieldSupport, type FieldTable, POD_SPEC_FIELDS } from '../../kube/manifest/pod-fields.ts';
+import { type FieldSupport, type FieldTable, POD_SPEC_FIELDS } from '../../kube/validation/pod-fields.ts';
 
 const EXAMPLES = `
 Examples:

@@ -2,7 +2,7 @@ import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 
 import { LxpodError } from '../../base/errors.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { type Table, TABLE_MEDIA_TYPE } from '../../kube/types/types.ts';
 import { addApiCommand, parseListFlag, addSelectorFlags } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';

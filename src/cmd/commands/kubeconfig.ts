@@ -4,9 +4,9 @@ import { dump } from 'js-yaml';
 
 import { type Address, readRecordedAddress } from '../../apiserver/server/address.ts';
 import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/server/certificates.ts';
-import { parseHostPort } from '../../base/address.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
+import { parseHostPort } from '../../base/net.ts';
 import { printWarning } from '../cli/messages.ts';
 import { withApi } from '../cli/resource/connect.ts';
 

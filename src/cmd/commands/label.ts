@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 
 import { LxpodError } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { addApiCommand, addSelectorFlags, DRY_RUN_SUFFIX, dryRunOption, type DryRunStrategy } from '../cli/flags.ts';
 import { printNotice, reportError, printLine } from '../cli/messages.ts';
 import { getPrinter, qualifiedName } from '../cli/printers/printers.ts';

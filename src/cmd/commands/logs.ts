@@ -3,7 +3,7 @@ import { type Command, Option } from 'commander';
 
 import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Query } from '../../client/client.ts';
-import type { Pod } from '../../kube/manifest/kinds.ts';
+import type { Pod } from '../../kube/types/kinds.ts';
 import { PODS, timestamp } from '../../kube/types/types.ts';
 import { addApiCommand, parseDurationFlag, parseIntegerFlag } from '../cli/flags.ts';
 import { printNotice, reportError } from '../cli/messages.ts';

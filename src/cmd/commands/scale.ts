@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { hasReason } from '../../client/status-error.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import type { ReplicaSet } from '../../kube/types/workloads.ts';
 import { addApiCommand, parseCountFlag, dryRunOption, parseDurationFlag, addFilenameFlags } from '../cli/flags.ts';
 import type { ResourceInfo } from '../cli/resource/builder.ts';

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
 import { type Address, DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
-import { parseHostPort, parseListenAddress } from '../../base/address.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
+import { parseHostPort, parseListenAddress } from '../../base/net.ts';
 import type { StreamAddress } from '../../node/cri/stream-server.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { engineOption } from '../cli/flags.ts';

@@ -2,7 +2,7 @@ import { Argument, type Command, Option } from 'commander';
 
 import { LxpodError } from '../../base/errors.ts';
 import type { Resource } from '../../client/client.ts';
-import { quantityMillis, quantityValue } from '../../kube/manifest/quantity.ts';
+import { quantityMillis, quantityValue } from '../../kube/machinery/quantity.ts';
 import { NODE_METRICS, NODES, POD_METRICS, type Usage } from '../../kube/types/types.ts';
 import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';

@@ -3,7 +3,7 @@ import { type Command, Option } from 'commander';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { evaluate, parsePath, textOf } from '../../client/jsonpath.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { addApiCommand, parseDurationFlag, addSelectorFlags } from '../cli/flags.ts';
 import { reportError, printLine } from '../cli/messages.ts';
 import { getPrinter, qualifiedName } from '../cli/printers/printers.ts';

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import type { Ipv4Range } from '../../base/range.ts';
+import type { Ipv4Range } from '../../base/net.ts';
 import { cniNetwork } from '../../runtime/cni/cni.ts';
 import type { Network, NetworkConfig } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';

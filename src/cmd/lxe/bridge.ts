@@ -1,6 +1,6 @@
 import { isIPv4 } from 'node:net';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { formatIpv4, formatIpv4Range, parseIpv4Range, type Ipv4Range } from '../../base/range.ts';
+import { formatIpv4, formatIpv4Range, parseIpv4Range, type Ipv4Range } from '../../base/net.ts';
 import { createOnAllMembers } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 

@@ -3,10 +3,10 @@ import { homedir } from 'node:os';
 import { extname, join } from 'node:path';
 import * as toml from 'smol-toml';
 import { LxpodError } from '../../base/errors.ts';
-import type { Diagnostic } from '../../kube/manifest/finding.ts';
-import { isObject } from '../../kube/manifest/json.ts';
-import { loadInputs } from '../../kube/manifest/read/load.ts';
-import { readManifests } from '../../kube/manifest/read/read.ts';
+import { isObject } from '../../base/json.ts';
+import type { Diagnostic } from '../../kube/manifest/diagnostic.ts';
+import { loadInputs } from '../../kube/manifest/load.ts';
+import { readManifests } from '../../kube/manifest/read.ts';
 
 /** A value as it was given, and where. */
 export interface Given {

@@ -3,7 +3,7 @@
 // instance that never starts, and the engine's own list of leases is the only record of who has what.
 import { randomBytes, randomInt } from 'node:crypto';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { formatIpv4, formatIpv4Range } from '../../base/range.ts';
+import { formatIpv4, formatIpv4Range } from '../../base/net.ts';
 import type { Attachment } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { type Bridge, networkPath } from './bridge.ts';

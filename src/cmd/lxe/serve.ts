@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
-import { parseHostPort, parseListenAddress } from '../../base/address.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import type { Ipv4Range } from '../../base/range.ts';
+import { type Ipv4Range, parseHostPort, parseListenAddress } from '../../base/net.ts';
 import { configuredNetwork } from '../../runtime/cni/networks.ts';
 import { PLUGIN_DIRS } from '../../runtime/cni/plugin.ts';
 import { engineAddresses } from '../../runtime/engine/discover.ts';

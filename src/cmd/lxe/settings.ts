@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { parseHostPort, parseListenAddress } from '../../base/address.ts';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { didYouMean } from '../../kube/manifest/nearest.ts';
+import { parseHostPort, parseListenAddress } from '../../base/net.ts';
+import { didYouMean } from '../../kube/machinery/suggest.ts';
 import { parseBridgeRange } from './bridge.ts';
 import { findConfigFile, type Given, readConfigFile } from './config-file.ts';
 import { type Flag, FLAG_LIST, type FlagName, FLAGS, type Settings, type Value, variableOf } from './flags.ts';

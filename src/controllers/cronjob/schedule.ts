@@ -1,6 +1,6 @@
 // The instants at which a schedule is due. As in Kubernetes, a time that a change of the clocks skips is never due,
 // and one that it repeats is due twice.
-import type { Calendar, Schedule } from '../../kube/manifest/cron.ts';
+import type { Calendar, Schedule } from '../../kube/machinery/cron.ts';
 
 const MINUTE_MS = 60_000;
 /** The longest that a schedule can be silent is from one 29 February to the next, across a century. */

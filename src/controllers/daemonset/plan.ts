@@ -1,7 +1,7 @@
 // A DaemonSet: one Pod on each Node that its template fits.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import type { Pod, PodSpec } from '../../kube/manifest/kinds.ts';
-import { matchesNodeAffinity, toleratesTaint } from '../../kube/manifest/node-fit.ts';
+import { matchesNodeAffinity, toleratesTaint } from '../../kube/machinery/pod.ts';
+import type { Pod, PodSpec } from '../../kube/types/kinds.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import type { Node } from '../../kube/types/types.ts';
 import { type DaemonSet, REVISION_HASH_LABEL, TEMPLATE_GENERATION_ANNOTATION } from '../../kube/types/workloads.ts';

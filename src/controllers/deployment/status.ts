@@ -1,5 +1,5 @@
 import type { Rebase } from '../../client/controller/plan.ts';
-import type { Part } from '../../kube/manifest/kinds.ts';
+import type { Part } from '../../kube/types/kinds.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import { type Deployment, findTrueCondition } from '../../kube/types/workloads.ts';

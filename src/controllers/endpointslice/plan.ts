@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import type { Write } from '../../client/controller/plan.ts';
-import type { KubeObject, Part, Pod, Service } from '../../kube/manifest/kinds.ts';
+import type { KubeObject, Part, Pod, Service } from '../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
   type Endpoint,

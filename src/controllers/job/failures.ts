@@ -1,6 +1,6 @@
 // What the failure of a Pod means for its Job, and how long the next Pod waits.
 import type { Rebase } from '../../client/controller/plan.ts';
-import type { Part, Pod } from '../../kube/manifest/kinds.ts';
+import type { Part, Pod } from '../../kube/types/kinds.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import type { Job } from '../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../workload/pods.ts';

@@ -1,6 +1,6 @@
 // Keeps as many of a Job's Pods running as it has work and parallelism for.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import type { Container, Pod } from '../../kube/manifest/kinds.ts';
+import type { Container, Pod } from '../../kube/types/kinds.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import type { Job } from '../../kube/types/workloads.ts';
 import {

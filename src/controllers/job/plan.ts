@@ -1,5 +1,5 @@
 import { normalEvent, type Plan, type Rebase, warningEvent } from '../../client/controller/plan.ts';
-import type { Part } from '../../kube/manifest/kinds.ts';
+import type { Part } from '../../kube/types/kinds.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import {

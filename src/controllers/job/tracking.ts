@@ -1,7 +1,7 @@
 // Counts each of a Job's Pods exactly once, whenever the daemon dies and whoever deletes the Pod. It takes three steps:
 // the status lists the Pod's UID, the Pod loses the finalizer that has kept it, and the UID turns into a count.
 import type { Write } from '../../client/controller/plan.ts';
-import type { Part } from '../../kube/manifest/kinds.ts';
+import type { Part } from '../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { findFinishedCondition, type Job, findTrueCondition } from '../../kube/types/workloads.ts';

@@ -1,7 +1,7 @@
 // A LoadBalancer Service gets its ports on the host's own addresses, unless something has them already.
 import { existsSync, readFileSync } from 'node:fs';
 import { type Plan, warningEvent } from '../../client/controller/plan.ts';
-import type { Service } from '../../kube/manifest/kinds.ts';
+import type { Service } from '../../kube/types/kinds.ts';
 import { keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import type { ServicePort } from '../../kube/types/services.ts';
 

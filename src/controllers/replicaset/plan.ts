@@ -1,6 +1,6 @@
 // A ReplicaSet or a ReplicationController: so many Pods of one template.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { timestamp } from '../../kube/types/types.ts';
 import type { ReplicaSet, ReplicationController } from '../../kube/types/workloads.ts';

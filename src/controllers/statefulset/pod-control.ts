@@ -1,8 +1,7 @@
 // What one ordinal of a StatefulSet consists of: a Pod with a stable identity, and its claims.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../kube/manifest/annotations.ts';
-import type { KubeObject, PersistentVolumeClaim, Pod } from '../../kube/manifest/kinds.ts';
+import type { KubeObject, PersistentVolumeClaim, Pod } from '../../kube/types/kinds.ts';
 import {
   controllerOf,
   isDeleted,
@@ -14,6 +13,7 @@ import { keepsRoots } from '../../kube/types/root-claims.ts';
 import { RUN_ANNOTATION } from '../../kube/types/run-mark.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { PVCS, REVISION_HASH_LABEL, getRevisionTemplate, type StatefulSet } from '../../kube/types/workloads.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../kube/validation/annotations.ts';
 import type { Revision } from '../workload/history.ts';
 import { podFromTemplate, type StoredPod } from '../workload/pods.ts';
 

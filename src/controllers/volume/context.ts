@@ -1,8 +1,8 @@
+import { stringifyJson } from '../../base/json.ts';
 import type { Informer } from '../../client/cache/informer.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { EventRecorder } from '../../client/events.ts';
-import { stringifyJson } from '../../kube/manifest/json-text.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/manifest/kinds.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/types/kinds.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import { getRootInstance } from '../../kube/types/root-claims.ts';
 import {

@@ -3,7 +3,7 @@ import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/dele
 import { Controller } from '../../client/controller/controller.ts';
 import { type Manager, isStale } from '../../client/controller/manager.ts';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
-import type { Pod } from '../../kube/manifest/kinds.ts';
+import type { Pod } from '../../kube/types/kinds.ts';
 import { isDeleted, keyOf, oldestFirst, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
   getPvcName,

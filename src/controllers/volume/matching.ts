@@ -1,6 +1,6 @@
-import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
-import { compareQuantities } from '../../kube/manifest/quantity.ts';
-import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
+import { compareQuantities } from '../../kube/machinery/quantity.ts';
+import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
+import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/kinds.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { getStorageClassName } from '../../kube/types/storage.ts';
 

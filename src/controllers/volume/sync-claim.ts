@@ -1,8 +1,8 @@
 // Takes a claim from Pending to Bound. Each step can be repeated, so a crash between any two loses nothing.
 import { LxpodError } from '../../base/errors.ts';
 import { normalEvent, warningEvent } from '../../client/controller/plan.ts';
-import type { Pod } from '../../kube/manifest/kinds.ts';
-import { compareQuantities, quantityValue } from '../../kube/manifest/quantity.ts';
+import { compareQuantities, quantityValue } from '../../kube/machinery/quantity.ts';
+import type { Pod } from '../../kube/types/kinds.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { isRootPvc } from '../../kube/types/root-claims.ts';
 import {

@@ -1,7 +1,7 @@
 import type { Informer } from '../../client/cache/informer.ts';
 import type { Write } from '../../client/controller/plan.ts';
-import type { KubeObject } from '../../kube/manifest/kinds.ts';
-import { matchesLabels } from '../../kube/manifest/selector.ts';
+import { matchesLabels } from '../../kube/machinery/selector.ts';
+import type { KubeObject } from '../../kube/types/kinds.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../kube/types/types.ts';
 import { getPodSelector } from '../../kube/types/workloads.ts';

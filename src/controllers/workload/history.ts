@@ -2,11 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { createHash } from 'node:crypto';
 
+import { fromInteger, sortKeys, stringifyJson } from '../../base/json.ts';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
-import { stringifyJson } from '../../kube/manifest/json-text.ts';
-import type { PodTemplateSpec } from '../../kube/manifest/kinds.ts';
-import { fromInteger } from '../../kube/manifest/numbers.ts';
-import { sortKeys } from '../../kube/manifest/sort-keys.ts';
+import type { PodTemplateSpec } from '../../kube/types/kinds.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
   CONTROLLER_REVISIONS,

@@ -1,19 +1,17 @@
-import { decodeAndValidate } from './admit.ts';
-import { validateLxpodAnnotations } from './annotations.ts';
-import { Catalog } from './catalog.ts';
-import type { FieldError } from './fault.ts';
-import { Field } from './field.ts';
-import { emptyFileDiagnostic, type Diagnostic } from './finding.ts';
-import { formatValue } from './json.ts';
-import type { CustomResourceDefinition, KubeObject } from './kinds.ts';
-import { TEMPLATE_HINT } from './read/explain.ts';
-import { type Input, loadInputs, type LoadOptions } from './read/load.ts';
-import { eachManifest, type Manifest } from './read/read.ts';
-import type { Resource } from './schema/schema.ts';
-import { Inventory } from './warnings/inventory.ts';
-import { warnAboutObject } from './warnings/object.ts';
-import { warnAboutReferences } from './warnings/references.ts';
-import type { Warn } from './warnings/warn.ts';
+import { formatValue } from '../../base/json.ts';
+import { Field, type FieldError } from '../machinery/field.ts';
+import { Catalog } from '../machinery/schema/catalog.ts';
+import type { Resource } from '../machinery/schema/schema.ts';
+import type { CustomResourceDefinition, KubeObject } from '../types/kinds.ts';
+import { validateLxpodAnnotations } from '../validation/annotations.ts';
+import { decodeAndValidate } from '../validation/create.ts';
+import type { Warn } from '../validation/feature-gates.ts';
+import { emptyFileDiagnostic, type Diagnostic } from './diagnostic.ts';
+import { type Input, loadInputs, type LoadOptions } from './load.ts';
+import { eachManifest, type Manifest } from './read.ts';
+import { Inventory, warnAboutReferences } from './references.ts';
+import { warnAboutObject } from './warnings.ts';
+import { TEMPLATE_HINT } from './yaml-errors.ts';
 
 /** An object that the API server would accept. */
 export interface CheckedObject {

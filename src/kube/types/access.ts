@@ -1,6 +1,6 @@
 // The kinds that say who may do what.
 import type * as k8s from '@kubernetes/client-node';
-import type { Wire } from '../manifest/kinds.ts';
+import type { Wire } from './kinds.ts';
 import type { ResourceType } from './types.ts';
 
 export type ServiceAccount = Wire<k8s.V1ServiceAccount>;

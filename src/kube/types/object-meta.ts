@@ -1,4 +1,4 @@
-import type { KubeObject, ObjectMeta, Part } from '../manifest/kinds.ts';
+import type { KubeObject, ObjectMeta, Part } from './kinds.ts';
 
 export type OwnerReference = Part<ObjectMeta, 'ownerReferences'>;
 

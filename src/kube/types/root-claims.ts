@@ -1,8 +1,8 @@
 // `lxpod.io/keep-root` gives each system container of a Pod a claim for its root. Such a claim is bound to the engine's
 // instance in which the container runs, and not to a volume, so the root stays on its pool whatever the driver.
 import { createHash } from 'node:crypto';
-import { KEEP_ROOT_ANNOTATION } from '../manifest/annotations.ts';
-import type { ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod } from '../manifest/kinds.ts';
+import { KEEP_ROOT_ANNOTATION } from '../validation/annotations.ts';
+import type { ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod } from './kinds.ts';
 
 /** A label of the claim, with the container's name. */
 export const ROOT_OF_LABEL = 'lxpod.io/root-of';

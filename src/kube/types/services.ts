@@ -1,5 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
-import type { Part, Service, Wire } from '../manifest/kinds.ts';
+import type { Part, Service, Wire } from './kinds.ts';
 import type { ResourceType } from './types.ts';
 
 // The API stores no empty list.

@@ -1,5 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
-import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume, Wire } from '../manifest/kinds.ts';
+import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume, Wire } from './kinds.ts';
 import { ROOT_DRIVER, ROOT_INSTANCE_ANNOTATION, rootPvcNames } from './root-claims.ts';
 import type { ResourceType } from './types.ts';
 

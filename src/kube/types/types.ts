@@ -1,6 +1,6 @@
 // The shapes that travel over Kubernetes' HTTP API, and the addresses of the kinds that lxpod's own parts use.
 import type * as k8s from '@kubernetes/client-node';
-import type { ConfigMap, KubeObject, Pod, Secret, Wire } from '../manifest/kinds.ts';
+import type { ConfigMap, KubeObject, Pod, Secret, Wire } from './kinds.ts';
 
 export type Event = Wire<k8s.CoreV1Event>;
 export type Namespace = Wire<k8s.V1Namespace>;

@@ -1,8 +1,8 @@
 // The workloads' addresses, and the labels and annotations by which their controllers and kubectl understand each other.
 import type * as k8s from '@kubernetes/client-node';
-import type * as kinds from '../manifest/kinds.ts';
-import type { JsonNumber } from '../manifest/numbers.ts';
-import { type LabelRequirement, toRequirements } from '../manifest/selector.ts';
+import type { JsonNumber } from '../../base/json.ts';
+import { type LabelRequirement, toRequirements } from '../machinery/selector.ts';
+import type * as kinds from './kinds.ts';
 import type { ResourceType } from './types.ts';
 
 /** The API stores none of these without a spec. */

@@ -1,4 +1,4 @@
-import { KEEP_ROOT_ANNOTATION } from '../../kube/manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../kube/validation/annotations.ts';
 import type { Container } from '../../runtime/runtime.ts';
 import { parseBooleanAnnotation } from '../../runtime/spec/engine-features.ts';
 import { containerConfigFrom } from './container-config.ts';

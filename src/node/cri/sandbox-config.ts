@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
-import { validateLxpodAnnotations } from '../../kube/manifest/annotations.ts';
-import { formatFieldErrors } from '../../kube/manifest/fault.ts';
+import { formatFieldErrors } from '../../kube/machinery/field.ts';
+import { validateLxpodAnnotations } from '../../kube/validation/annotations.ts';
 import type { PortMapping } from '../../runtime/cni/types.ts';
 import type { SandboxConfig } from '../../runtime/config.ts';
 import type { PortMapping as PortMessage, RunPodSandboxRequest } from './api.gen.ts';

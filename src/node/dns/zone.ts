@@ -1,7 +1,7 @@
 // The cluster's names, as Kubernetes' DNS specification lays them out.
 import { isIPv4 } from 'node:net';
 import type { SoaAnswer, SrvAnswer, StringAnswer, TxtAnswer } from 'dns-packet';
-import type { Service } from '../../kube/manifest/kinds.ts';
+import type { Service } from '../../kube/types/kinds.ts';
 import { CLUSTER_DOMAIN, getClusterIp, type EndpointSlice, isEndpointReady } from '../../kube/types/services.ts';
 import { slicesOf } from '../proxy/routes.ts';
 

@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { isOwnFile } from '../../base/host/layout.ts';
+import { isOwnFile } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Site } from './placement.ts';

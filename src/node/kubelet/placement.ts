@@ -1,7 +1,7 @@
 // Whether a Pod may run on the machine: the scheduler's filters for a cluster of one node, in its words and order.
 import type * as k8s from '@kubernetes/client-node';
-import { matchesNodeAffinity, type Taint, toleratesTaint } from '../../kube/manifest/node-fit.ts';
-import { matchesLabels, toRequirements } from '../../kube/manifest/selector.ts';
+import { matchesNodeAffinity, type Taint, toleratesTaint } from '../../kube/machinery/pod.ts';
+import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import { clashingPort, hostPortsOf } from './config/ports.ts';
 import { type Amounts, podRequests, sum } from './config/resources.ts';
 import { forbiddenSysctl } from './config/sysctls.ts';

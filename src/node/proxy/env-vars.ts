@@ -1,4 +1,4 @@
-import type { Service } from '../../kube/manifest/kinds.ts';
+import type { Service } from '../../kube/types/kinds.ts';
 import { getClusterIp } from '../../kube/types/services.ts';
 
 /** The variables through which Kubernetes tells a container of a Service, Docker's old link variables among them. */

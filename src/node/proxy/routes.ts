@@ -1,8 +1,8 @@
 // What Services ask of the kernel, as data. Only checked addresses and numbers get through, so no text reaches nftables.
 import { isIPv4 } from 'node:net';
-import { formatIpv4Range, parseIpv4Range } from '../../base/range.ts';
+import { formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
 import { hasLoadBalancer } from '../../controllers/loadbalancer/plan.ts';
-import type { Service } from '../../kube/manifest/kinds.ts';
+import type { Service } from '../../kube/types/kinds.ts';
 import {
   getClusterIp,
   type Endpoint,

@@ -7,7 +7,7 @@
 //   lxc.monitor.INSTANCE/       liblxc's monitor, kept where no Pod's memory limit can kill it
 import { posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { isSystemdRunning } from '../../base/host/systemd.ts';
+import { isSystemdRunning } from '../../base/host/process.ts';
 
 export type CgroupDriver = 'systemd' | 'cgroupfs';
 

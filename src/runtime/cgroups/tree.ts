@@ -1,10 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, readdir, readFile, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
-import { signalPid } from '../../base/host/process-id.ts';
-import { readSmallFile } from '../../base/host/small-file.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
+import { readSmallFile } from '../../base/host/files.ts';
+import { signalPid } from '../../base/host/process.ts';
 import type { HelperProcess } from '../shim/helper.ts';
 import { step, type Step } from '../shim/steps.ts';
 

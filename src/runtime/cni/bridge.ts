@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { writeFile } from 'node:fs/promises';
 
 import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
-import { readSmallFile } from '../../base/host/small-file.ts';
-import { formatIpv4, formatIpv4Range, parseIpv4Range } from '../../base/range.ts';
+import { formatIpv4, formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
 import { withLock } from '../../base/state/lock.ts';
 import { outboundMtu } from './routes.ts';
 import type { NetworkConfig } from './types.ts';

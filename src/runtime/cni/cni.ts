@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 
 import { LxpodError } from '../../base/errors.ts';
-import { parseQuantity, quantityValue } from '../../kube/manifest/quantity.ts';
+import { parseQuantity, quantityValue } from '../../kube/machinery/quantity.ts';
 import { execPlugin, findPlugin, type PluginCall } from './plugin.ts';
 import type { Attachment, Network, NetworkConfig } from './types.ts';
 

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
+import { settleAll } from '../../base/concurrency.ts';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { settleAll } from '../../base/host/together.ts';
 import { type Bridge, bridgeConfig, ensureNat, localBridge, withBridgeAlias } from './bridge.ts';
 import { cniNetwork } from './cni.ts';
 import { PLUGIN_DIRS } from './plugin.ts';

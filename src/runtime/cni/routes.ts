@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { endianness } from 'node:os';
 import { ignoring } from '../../base/errors.ts';
-import type { Ipv4Range } from '../../base/range.ts';
+import type { Ipv4Range } from '../../base/net.ts';
 
 export interface Route {
   readonly device: string;

@@ -1,5 +1,5 @@
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { formatIpv4, parseIpv4Range, type Ipv4Range } from '../../base/range.ts';
+import { formatIpv4, parseIpv4Range, type Ipv4Range } from '../../base/net.ts';
 
 export interface ServiceRange extends Ipv4Range {
   /** Where Pods send their DNS queries. */

@@ -1,6 +1,6 @@
 import { readlink } from 'node:fs/promises';
 import { LxpodError } from '../../base/errors.ts';
-import { getProcessId, type ProcessId, readProcessFile } from '../../base/host/process-id.ts';
+import { getProcessId, type ProcessId, readProcessFile } from '../../base/host/process.ts';
 import type { EngineKind } from './discover.ts';
 import type { Engine } from './engine.ts';
 

@@ -1,9 +1,9 @@
 import { readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import pLimit from 'p-limit';
+import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
-import { isAlive, readProcessFile } from '../../base/host/process-id.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
+import { isAlive, readProcessFile } from '../../base/host/process.ts';
 import type { EngineAddress } from './discover.ts';
 import { Engine } from './engine.ts';
 import { type Installation, inspectInstallation } from './installation.ts';

@@ -2,8 +2,8 @@
 // on its pool, whatever the driver. The engine refuses to delete such an instance.
 import { setTimeout as sleep } from 'node:timers/promises';
 
+import { KeyedMutex } from '../../base/concurrency.ts';
 import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
-import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { RootInfo } from '../runtime.ts';
 import type { Engine } from './engine.ts';

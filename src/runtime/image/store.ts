@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
-import { LAYER_NAME, listMatching, SHORT_ID } from '../../base/host/layout.ts';
+import { LAYER_NAME, listMatching, SHORT_ID } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { tryLock, withLock } from '../../base/state/lock.ts';

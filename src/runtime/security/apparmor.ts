@@ -1,8 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { readProcessFile } from '../../base/host/process-id.ts';
+import { readSmallFile } from '../../base/host/files.ts';
+import { readProcessFile } from '../../base/host/process.ts';
 import { runProgram } from '../../base/host/program.ts';
-import { readSmallFile } from '../../base/host/small-file.ts';
 import type { SecurityProfile } from '../config.ts';
 
 const DEFAULT_NAME = 'lxpod-default';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { isAbsolute, resolve } from 'node:path';
 
 import { LxpodError } from '../../base/errors.ts';
-import { bootId } from '../../base/host/process-id.ts';
+import { bootId } from '../../base/host/process.ts';
 import { toCgroupSettings } from '../cgroups/limits.ts';
 import { containerCgroups } from '../cgroups/paths.ts';
 import type { ContainerConfig } from '../config.ts';

@@ -2,11 +2,11 @@ import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 
+import { settleAll } from '../../base/concurrency.ts';
 import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
-import { makeTraversableDirectory } from '../../base/host/directories.ts';
+import { makeTraversableDirectory } from '../../base/host/files.ts';
 import { removeTree } from '../../base/host/mounts.ts';
-import { getProcessId } from '../../base/host/process-id.ts';
-import { settleAll } from '../../base/host/together.ts';
+import { getProcessId } from '../../base/host/process.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { pauseCgroup } from '../cgroups/paths.ts';
 import type { Exit, User } from '../runtime.ts';

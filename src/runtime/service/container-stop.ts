@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { removeTree } from '../../base/host/mounts.ts';
-import { isAlive, type ProcessId } from '../../base/host/process-id.ts';
+import { isAlive, type ProcessId } from '../../base/host/process.ts';
 import { step } from '../shim/steps.ts';
 import { detectHaltSignal, parseSignal } from '../spec/signals.ts';
 import { containerPaths } from '../store/container-paths.ts';

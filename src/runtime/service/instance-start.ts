@@ -6,12 +6,11 @@
 import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { settleAll, waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { getProcessId, isAlive, type ProcessId } from '../../base/host/process-id.ts';
+import { getProcessId, isAlive, type ProcessId } from '../../base/host/process.ts';
 import { stdoutOrThrow, runProgram } from '../../base/host/program.ts';
-import { settleAll } from '../../base/host/together.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Installation } from '../engine/installation.ts';
 import { standaloneLxc } from '../engine/lxc-config.ts';

@@ -4,7 +4,7 @@
 // The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
 import { closeSync, readFileSync, writeFileSync } from 'node:fs';
 import { LxpodError } from '../../base/errors.ts';
-import { getProcessId, isAlive, openProcessFile, type ProcessId } from '../../base/host/process-id.ts';
+import { getProcessId, isAlive, openProcessFile, type ProcessId } from '../../base/host/process.ts';
 import { pauseCgroup, systemdScopeCommand } from '../cgroups/paths.ts';
 import type { IdMap } from '../config.ts';
 import { formatIdRanges, networkOwnerUid } from '../security/user-namespace.ts';

@@ -9,8 +9,8 @@ import { existsSync } from 'node:fs';
 
 import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import { removeTree } from '../../base/host/mounts.ts';
-import { bootId, isAlive } from '../../base/host/process-id.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../kube/manifest/annotations.ts';
+import { bootId, isAlive } from '../../base/host/process.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../kube/validation/annotations.ts';
 import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from '../cgroups/paths.ts';
 import { placeholderAttachment } from '../cni/cni.ts';
 import type { InstanceRef } from '../engine/instances.ts';

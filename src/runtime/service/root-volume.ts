@@ -9,9 +9,9 @@ import { statSync } from 'node:fs';
 import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 
+import { settleAll } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
 import { runProgram } from '../../base/host/program.ts';
-import { settleAll } from '../../base/host/together.ts';
 import { decodeRecord, writeRecord } from '../../base/state/record.ts';
 import type { ContainerConfig, Mount } from '../config.ts';
 import type { Settings } from '../engine/instances.ts';

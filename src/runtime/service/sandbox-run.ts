@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
+import { settleAll } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
-import { bootId } from '../../base/host/process-id.ts';
-import { settleAll } from '../../base/host/together.ts';
+import { bootId } from '../../base/host/process.ts';
 import { setLimits, setPidsLimit } from '../cgroups/limits.ts';
 import { sandboxCgroup } from '../cgroups/paths.ts';
 import type { Attachment } from '../cni/types.ts';

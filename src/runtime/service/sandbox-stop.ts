@@ -1,6 +1,6 @@
 import { closeSync } from 'node:fs';
-import { bootId, openProcessFile } from '../../base/host/process-id.ts';
-import { settleAll } from '../../base/host/together.ts';
+import { settleAll } from '../../base/concurrency.ts';
+import { bootId, openProcessFile } from '../../base/host/process.ts';
 import { step } from '../shim/steps.ts';
 import { sandboxFile } from '../spec/sandbox-files.ts';
 import type { SandboxRecord } from '../store/records.ts';

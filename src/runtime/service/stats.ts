@@ -1,7 +1,7 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { monotonicNow } from '../../base/host/clock.ts';
-import { isAlive, readProcessFile } from '../../base/host/process-id.ts';
+import { isAlive, readProcessFile } from '../../base/host/process.ts';
 import { readUsage } from '../cgroups/usage.ts';
 import type { ContainerStats, InterfaceStats, SandboxStats } from '../runtime.ts';
 import { containerPaths } from '../store/container-paths.ts';

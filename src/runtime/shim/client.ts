@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
+import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, LxpodError } from '../../base/errors.ts';
-import { waitUntil } from '../../base/host/wait-until.ts';
 
 /** Relays of earlier releases run on after an upgrade, so these requests must keep their meaning. */
 export type ShimRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;

@@ -7,7 +7,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { makeTraversableDirectory } from '../../base/host/directories.ts';
+import { makeTraversableDirectory } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY } from '../../base/version.ts';

@@ -1,6 +1,6 @@
 // The steps that the native program can take. It decides nothing: a holder, a start or an exec is a list of these.
 import { LxpodError } from '../../base/errors.ts';
-import type { ProcessId } from '../../base/host/process-id.ts';
+import type { ProcessId } from '../../base/host/process.ts';
 
 export type Step = readonly (string | number)[];
 

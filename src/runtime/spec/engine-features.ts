@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
-import { NESTING_ANNOTATION, PROFILES_ANNOTATION, readSwitch } from '../../kube/manifest/annotations.ts';
-import { didYouMean } from '../../kube/manifest/nearest.ts';
+import { didYouMean } from '../../kube/machinery/suggest.ts';
+import { NESTING_ANNOTATION, PROFILES_ANNOTATION, readSwitch } from '../../kube/validation/annotations.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../service/context.ts';
 

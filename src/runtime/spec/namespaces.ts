@@ -1,5 +1,5 @@
 import { LxpodError } from '../../base/errors.ts';
-import { isAlive } from '../../base/host/process-id.ts';
+import { isAlive } from '../../base/host/process.ts';
 import type { PidNamespace } from '../config.ts';
 import type { LxcSpec } from '../engine/lxc-config.ts';
 import { hasUserNamespace } from '../security/user-namespace.ts';

@@ -3,7 +3,7 @@ import { chmodSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { readSmallFile } from '../../base/host/small-file.ts';
+import { readSmallFile } from '../../base/host/files.ts';
 import type { DnsConfig, SandboxConfig } from '../config.ts';
 import type { Context } from '../service/context.ts';
 import { step, type Step, when } from '../shim/steps.ts';

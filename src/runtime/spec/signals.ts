@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { LxpodError } from '../../base/errors.ts';
-import { readProcessFile } from '../../base/host/process-id.ts';
+import { readProcessFile } from '../../base/host/process.ts';
 
 const [RTMIN, RTMAX] = [34, 64];
 const SIGNAL_NUMBERS = new Map<string, number>([

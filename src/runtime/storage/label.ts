@@ -1,8 +1,8 @@
 // What an engine's volume says about itself: a description for people, and a record from which `lxpod recover` makes its
 // PersistentVolume and its claim again.
+import { stringifyJson } from '../../base/json.ts';
 import type { StoredPvc, StoredPv } from '../../controllers/volume/context.ts';
-import { stringifyJson } from '../../kube/manifest/json-text.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/manifest/kinds.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/types/kinds.ts';
 
 export interface VolumeLabel {
   readonly description: string;

@@ -1,7 +1,7 @@
 // What the runtime keeps on disk. A record is written before the side effects that it names, so whatever a crash
 // leaves behind can be found from it.
 import { LxpodError } from '../../base/errors.ts';
-import { isAlive, type ProcessId } from '../../base/host/process-id.ts';
+import { isAlive, type ProcessId } from '../../base/host/process.ts';
 import type { ContainerCgroups } from '../cgroups/paths.ts';
 import type { AttachResult, Attachment } from '../cni/types.ts';
 import type { ContainerConfig, IdMap, SandboxConfig } from '../config.ts';

@@ -3,8 +3,8 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
-import { makeTraversableDirectory, removeIfEmpty } from '../../base/host/directories.ts';
-import { listMatching, SCOPE_NAME } from '../../base/host/layout.ts';
+import { makeTraversableDirectory, removeIfEmpty } from '../../base/host/files.ts';
+import { listMatching, SCOPE_NAME } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 

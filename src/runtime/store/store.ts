@@ -1,10 +1,10 @@
 import { mkdirSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { KeyedMutex } from '../../base/concurrency.ts';
 import { hasCode, LxpodError } from '../../base/errors.ts';
-import { KeyedMutex } from '../../base/host/keyed-mutex.ts';
-import { listMatching, RUNTIME_ID } from '../../base/host/layout.ts';
 import { removeTree } from '../../base/host/mounts.ts';
+import { listMatching, RUNTIME_ID } from '../../base/host/own-files.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { RECORD_FORMAT } from './records.ts';
 

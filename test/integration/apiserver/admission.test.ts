@@ -3,7 +3,7 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 import { ADMIN_USER, CONTROLLER_USER } from '../../../src/apiserver/authn/user.ts';
 import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
-import { isInAdmissionScope } from '../../../src/base/state/guarded.ts';
+import { isInAdmissionScope } from '../../../src/base/state/admission-scope.ts';
 import { connectSession } from '../../../src/client/streaming/client.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
 import { configMap, namespace, pod, startApi } from '../../support/api.ts';

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createObjects, resolveTypes } from '../../../src/addons/backup/objects/create.ts';
 import { validateConfig } from '../../../src/addons/terraform/model/validate.ts';
-import { validate } from '../../../src/kube/manifest/index.ts';
+import { validate } from '../../../src/cmd/library.ts';
 import { PODS } from '../../../src/kube/types/types.ts';
 import { DEPLOYMENTS } from '../../../src/kube/types/workloads.ts';
 import { pod, startApi } from '../../support/api.ts';

@@ -1,7 +1,7 @@
 // Server-side apply through the API and the commands. test/e2e/apply-parity.test.ts compares it with Kubernetes'.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Reflector } from '../../../src/client/cache/reflector.ts';
-import { formatPaths } from '../../../src/kube/manifest/apply/field-set.ts';
+import { formatPaths } from '../../../src/kube/machinery/managed-fields/field-set.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
 import { DEPLOYMENTS } from '../../../src/kube/types/workloads.ts';
 import { configMap, pod, startApi } from '../../support/api.ts';

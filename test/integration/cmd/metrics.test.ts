@@ -4,7 +4,7 @@ import { connect, createServer } from 'node:net';
 import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { parseListenAddress } from '../../../src/base/address.ts';
+import { parseListenAddress } from '../../../src/base/net.ts';
 import { Metrics } from '../../../src/cmd/daemon/metrics/metrics.ts';
 import { serveMetrics } from '../../../src/cmd/daemon/metrics/server.ts';
 import { clusterBinding, clusterRole, startAccountsApi } from '../../support/access.ts';

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { findBuiltInResource } from '../../../src/kube/manifest/catalog.ts';
-import { applyJsonPatch } from '../../../src/kube/manifest/patch/json-patch.ts';
-import { applyMergePatch } from '../../../src/kube/manifest/patch/merge-patch.ts';
-import { applyStrategicMergePatch } from '../../../src/kube/manifest/patch/strategic-patch.ts';
-import { createThreeWayPatch } from '../../../src/kube/manifest/patch/three-way.ts';
+import { applyJsonPatch } from '../../../src/kube/machinery/patch/json-patch.ts';
+import { applyMergePatch } from '../../../src/kube/machinery/patch/merge-patch.ts';
+import { applyStrategicMergePatch } from '../../../src/kube/machinery/patch/strategic-merge.ts';
+import { createThreeWayPatch } from '../../../src/kube/machinery/patch/three-way.ts';
+import { findBuiltInResource } from '../../../src/kube/machinery/schema/catalog.ts';
 
 const { schema } = findBuiltInResource('v1', 'Pod');
 const strategic = (target, patch) => applyStrategicMergePatch(target, patch, schema);

@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { parseHostPort } from '../../../src/base/address.ts';
+import { parseHostPort } from '../../../src/base/net.ts';
 import { Components } from '../../../src/cmd/daemon/components.ts';
 import { openLog } from '../../../src/cmd/daemon/log.ts';
 import { listenOnPrivateSocket } from '../../../src/cmd/daemon/private-socket.ts';

@@ -9,7 +9,7 @@ import { parseDurationFlag, moveNamespaceAfterCommand } from '../../../src/cmd/c
 import { escapeForTerminal } from '../../../src/cmd/cli/printers/escape.ts';
 import { getPrinter } from '../../../src/cmd/cli/printers/printers.ts';
 import { createSorter } from '../../../src/cmd/cli/printers/sorter.ts';
-import { readManifests } from '../../../src/kube/manifest/read/read.ts';
+import { readManifests } from '../../../src/kube/manifest/read.ts';
 
 fc.configureGlobal({ seed: 1, numRuns: 1000 });
 

@@ -6,10 +6,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { Readable } from 'node:stream';
 
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
+import { isObject, parseJson, repairInt64Limits } from '../../../base/json.ts';
 import { type TarHeader, paddingSize } from '../../../base/tar/header.ts';
 import { readTar } from '../../../base/tar/reader.ts';
-import { repairInt64Limits, parseJson } from '../../../kube/manifest/json-text.ts';
-import { isObject } from '../../../kube/manifest/json.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { validatePacked } from '../tree/pack.ts';
 import {

@@ -1,7 +1,7 @@
 // Checks that a backup's description and objects agree, and stay within its namespace. The API judges the objects' fields.
+import { isObject, type JsonObject } from '../../../base/json.ts';
 import { poolVolumeOf } from '../../../controllers/volume/context.ts';
-import { dnsLabel, dnsSubdomain } from '../../../kube/manifest/formats.ts';
-import { isObject, type JsonObject } from '../../../kube/manifest/json.ts';
+import { dnsLabel, dnsSubdomain } from '../../../kube/machinery/formats.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import { PVCS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';

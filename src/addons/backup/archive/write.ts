@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { FileHandle } from 'node:fs/promises';
+import { stringifyJson } from '../../../base/json.ts';
 import { paddingSize } from '../../../base/tar/header.ts';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import {
   CONTENTS_FILE,
   type Contents,

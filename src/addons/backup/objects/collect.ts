@@ -1,10 +1,10 @@
 // Chooses the objects of a backup.
 import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
-import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import { HOLD_ANNOTATION } from '../../../kube/types/hold.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { PVCS, getStorageClassName } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';

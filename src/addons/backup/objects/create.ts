@@ -1,7 +1,7 @@
 // Makes a backup's objects in a Namespace that is held, so that no controller acts on a part of them.
 import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
-import type { KubeObject, Service } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject, Service } from '../../../kube/types/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 import { filterByType, CRDS, groupOf, groupKindOf, displayName } from './kinds.ts';

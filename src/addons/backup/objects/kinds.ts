@@ -1,4 +1,4 @@
-import type { CustomResourceDefinition, KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { CustomResourceDefinition, KubeObject } from '../../../kube/types/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 

@@ -1,6 +1,6 @@
 // Turns a saved object into the requests that make it anew.
-import { isObject } from '../../../kube/manifest/json.ts';
-import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/manifest/kinds.ts';
+import { isObject } from '../../../base/json.ts';
+import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/types/kinds.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { findFinishedCondition } from '../../../kube/types/workloads.ts';
 import { hasEnded } from '../../../node/kubelet/spec.ts';

@@ -1,4 +1,4 @@
-import type { CustomResourceDefinition } from '../../../kube/manifest/kinds.ts';
+import type { CustomResourceDefinition } from '../../../kube/types/kinds.ts';
 import { clusterSchema } from './schema.ts';
 
 export const REDIS_GROUP = 'app.redislabs.com';

@@ -1,6 +1,6 @@
 // What the manifest's objects, the Pods' script and the operator must agree on.
 import type * as k8s from '@kubernetes/client-node';
-import type { Wire } from '../../../kube/manifest/kinds.ts';
+import type { Wire } from '../../../kube/types/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 import { REDIS_GROUP, REDIS_KIND, REDIS_PLURAL } from './definition.ts';

@@ -1,6 +1,6 @@
 // The fields of a RedisEnterpriseCluster. Its rules are CEL, so that a cluster's API server applies the same ones.
-import type { Schema, ValidationRule } from '../../../kube/manifest/schema/schema.ts';
-import { coreType, listOf, object, QUANTITY, STRING, STRING_MAP } from './embed.ts';
+import type { Schema, ValidationRule } from '../../../kube/machinery/schema/schema.ts';
+import { coreType, listOf, object, QUANTITY, STRING, STRING_MAP } from './core-types.ts';
 
 /** The nodes and the operator log in as this user, so a change of the users' password can't cut them off. */
 export const INTERNAL_USER = 'lxpod-internal';

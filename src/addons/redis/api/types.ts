@@ -1,6 +1,6 @@
 // The parts of a RedisEnterpriseCluster that take effect. schema.ts has them all.
-import type { Container, KubeObject, Part, PodSpec, Volume } from '../../../kube/manifest/kinds.ts';
-import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
+import type { JsonNumber } from '../../../base/json.ts';
+import type { Container, KubeObject, Part, PodSpec, Volume } from '../../../kube/types/kinds.ts';
 
 type StringMap = Record<string, string>;
 type Quantities = Record<string, string | number>;

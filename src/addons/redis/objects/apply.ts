@@ -1,11 +1,10 @@
 // Brings the API's objects to what `render` gave, and leaves alone what others have added to them.
 import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { getOwn, isObject, type JsonObject, parseJson, stringifyJson } from '../../../base/json.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
-import { isObject, type JsonObject, getOwn } from '../../../kube/manifest/json.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { createThreeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
+import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { CONFIG_MAPS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../kube/types/workloads.ts';

@@ -2,7 +2,7 @@
 // written: trust the new certificate too, show it, and trust it alone. So no two nodes ever refuse each other.
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Secret } from '../../../kube/manifest/kinds.ts';
+import type { Secret } from '../../../kube/types/kinds.ts';
 import { nodesServiceName, serviceHost, TLS_DIRECTORY, tlsSecretName } from '../api/names.ts';
 import { databaseServiceName } from '../render/services.ts';
 import { sha256 } from '../valkey/acl.ts';

@@ -3,7 +3,7 @@ import { createPrivateKey, KeyObject, randomUUID, webcrypto, X509Certificate } f
 import { createSecureContext, rootCertificates } from 'node:tls';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { x509 } from '../../../base/x509.ts';
-import type { Secret } from '../../../kube/manifest/kinds.ts';
+import type { Secret } from '../../../kube/types/kinds.ts';
 import { secretText } from './secrets.ts';
 
 export interface KeyPair {

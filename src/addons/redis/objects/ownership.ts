@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import {
   controllerOf,
   isDeleted,

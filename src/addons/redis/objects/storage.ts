@@ -1,6 +1,6 @@
 // What may change in a cluster's storage, and how far its claims have come.
-import type { PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
-import { compareQuantities } from '../../../kube/manifest/quantity.ts';
+import { compareQuantities } from '../../../kube/machinery/quantity.ts';
+import type { PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import { VOLUME_SIZE_ANNOTATION } from '../api/names.ts';

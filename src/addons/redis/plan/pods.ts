@@ -1,5 +1,5 @@
 // Which Pods to replace, and when the primary must make way first.
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { REVISION_HASH_LABEL, type StatefulSet, findTrueCondition } from '../../../kube/types/workloads.ts';
 import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../api/names.ts';

@@ -2,16 +2,16 @@
 // saves work or adds caution, so an operator can be killed at any point.
 import { isDeepStrictEqual } from 'node:util';
 import { hasCode, errorMessage } from '../../../base/errors.ts';
+import { copyJson } from '../../../base/json.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
-import { redisResources } from '../../../kube/manifest/catalog.ts';
-import { decode } from '../../../kube/manifest/decode.ts';
-import { copyJson } from '../../../kube/manifest/json-text.ts';
-import type { Resource } from '../../../kube/manifest/schema/schema.ts';
-import { validate } from '../../../kube/manifest/validate.ts';
+import { decode } from '../../../kube/machinery/decode/decode.ts';
+import { redisResources } from '../../../kube/machinery/schema/catalog.ts';
+import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import { isDeleted } from '../../../kube/types/object-meta.ts';
 import { timestamp } from '../../../kube/types/types.ts';
-import { hasTls, findNoEffectFields } from '../api/idle-fields.ts';
+import { validate } from '../../../kube/validation/validate.ts';
 import { CLUSTERS, internalSecretName, type StoredCluster, TLS_ANNOTATION, tlsSecretName } from '../api/names.ts';
+import { hasTls, findNoEffectFields } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from '../api/types.ts';
 import { isOwnedBy } from '../objects/ownership.ts';
 import { secretText } from '../objects/secrets.ts';

@@ -1,7 +1,7 @@
 import type { Informer } from '../../../client/cache/informer.ts';
 import type { Manager } from '../../../client/controller/manager.ts';
 import type { EventRecorder } from '../../../client/events.ts';
-import type { PersistentVolumeClaim, Pod, Secret } from '../../../kube/manifest/kinds.ts';
+import type { PersistentVolumeClaim, Pod, Secret } from '../../../kube/types/kinds.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import type { Target } from '../render/input.ts';
 

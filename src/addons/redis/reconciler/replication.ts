@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ignoring, errorMessage } from '../../../base/errors.ts';
 import { normalEvent } from '../../../client/controller/plan.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
+import type { ObjectMeta } from '../../../kube/types/kinds.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { NODES, PODS } from '../../../kube/types/types.ts';
 import { STATEFUL_SETS, type StatefulSet } from '../../../kube/types/workloads.ts';

@@ -1,6 +1,5 @@
-import type { Container, ResourceRequirements } from '../../../kube/manifest/kinds.ts';
-import { quantityValue } from '../../../kube/manifest/quantity.ts';
-import { hasTls, isEnterpriseImage, OWN_VARIABLES } from '../api/idle-fields.ts';
+import { quantityValue } from '../../../kube/machinery/quantity.ts';
+import type { Container, ResourceRequirements } from '../../../kube/types/kinds.ts';
 import {
   DATA_VOLUME,
   ALTERNATE_CLIENT_PORT,
@@ -9,6 +8,7 @@ import {
   SERVER_PORT,
   TLS_DIRECTORY,
 } from '../api/names.ts';
+import { hasTls, isEnterpriseImage, OWN_VARIABLES } from '../api/no-effect-fields.ts';
 import type { ImageSpec, RedisSpec, Resources } from '../api/types.ts';
 import { DEFAULT_IMAGE, ipFamilyOf, isPersistent, type RenderInput } from './input.ts';
 import { DIRECTORIES, SCRIPT } from './script.ts';

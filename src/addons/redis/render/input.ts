@@ -1,6 +1,6 @@
-import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
-import { isOperatorKey } from '../api/idle-fields.ts';
+import type { ObjectMeta } from '../../../kube/types/kinds.ts';
 import { CLUSTER_LABEL } from '../api/names.ts';
+import { isOperatorKey } from '../api/no-effect-fields.ts';
 import type { RedisSpec } from '../api/types.ts';
 
 export const DEFAULT_IMAGE = 'valkey/valkey:9';

@@ -1,6 +1,6 @@
-import type { Part, PodSpec, PodTemplateSpec, Volume } from '../../../kube/manifest/kinds.ts';
-import { hasTls, RESERVED_ATTRIBUTES } from '../api/idle-fields.ts';
+import type { Part, PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/kinds.ts';
 import { DATA_VOLUME, internalSecretName, TLS_ANNOTATION, tlsSecretName } from '../api/names.ts';
+import { hasTls, RESERVED_ATTRIBUTES } from '../api/no-effect-fields.ts';
 import type { RedisSpec } from '../api/types.ts';
 import { sentinelContainer, serverContainer } from './containers.ts';
 import { isPersistent, labelsOf, nodeLabels, type RenderInput, withoutOperatorKeys } from './input.ts';

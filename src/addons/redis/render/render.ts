@@ -1,6 +1,6 @@
-import { copyJson } from '../../../kube/manifest/json-text.ts';
-import type { KubeObject, PersistentVolumeClaim, Secret } from '../../../kube/manifest/kinds.ts';
-import { formatQuantity, mustParseQuantity } from '../../../kube/manifest/quantity.ts';
+import { copyJson } from '../../../base/json.ts';
+import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
+import type { KubeObject, PersistentVolumeClaim, Secret } from '../../../kube/types/kinds.ts';
 import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../api/names.ts';
 import type { RedisCluster, RedisSpec } from '../api/types.ts';

@@ -1,4 +1,4 @@
-import type { KubeObject, Service, ServiceSpec } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject, Service, ServiceSpec } from '../../../kube/types/kinds.ts';
 import { nodesServiceName, PRIMARY_LABEL, SENTINEL_PORT, SERVER_PORT, serviceHost } from '../api/names.ts';
 import { ipFamilyOf, metadataOf, nodeLabels, type RenderInput } from './input.ts';
 

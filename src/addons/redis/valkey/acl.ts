@@ -1,8 +1,8 @@
 // Who may log in, as the internal Secret holds it: for the operator, and as the files that a node starts with.
 import { createHash } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
-import { isValkeyUsername } from '../api/idle-fields.ts';
 import { INTERNAL_USER } from '../api/names.ts';
+import { isValkeyUsername } from '../api/no-effect-fields.ts';
 import type { Program } from './node.ts';
 
 export interface Accounts {

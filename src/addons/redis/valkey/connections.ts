@@ -6,7 +6,7 @@ import { isIPv6 } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { Valkey } from 'iovalkey';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { INTERNAL_USER, OPERATOR_USER, SENTINEL_PORT, SERVER_PORT, TLS_ANNOTATION } from '../api/names.ts';
 import { ALL_PERMISSIONS, sha256, ROLE_COMMANDS } from './acl.ts';
 import type { Command, Request, Program } from './node.ts';

@@ -4,7 +4,7 @@ import { hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { Client, type Resource } from '../../../client/client.ts';
 import { StatusError, hasReason } from '../../../client/status-error.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import type { CallContext } from '../plugin/provider.ts';
 import type { Settings } from './settings.ts';

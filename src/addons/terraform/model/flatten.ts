@@ -1,5 +1,5 @@
 // From a Pod to Terraform's values.
-import type { JsonObject } from '../../../kube/manifest/json.ts';
+import type { JsonObject } from '../../../base/json.ts';
 import type { Value, Values } from '../plugin/values.ts';
 import type { BlockMapping, AttributeMapping, Mapping } from './mapping.ts';
 

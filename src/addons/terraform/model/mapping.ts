@@ -1,5 +1,5 @@
 // A Pod as Terraform has it: Kubernetes' schema with the exceptions applied. The schema and both conversions walk this.
-import { type ShapeField, type Shape, getShape, type ShapeType } from '../../../kube/manifest/schema/shape.ts';
+import { type ShapeField, type Shape, getShape, type ShapeType } from '../../../kube/machinery/decode/shape.ts';
 import type { Attribute, Block, NestedBlock, Type } from '../plugin/schema.ts';
 import { type Override, OVERRIDES } from './overrides.ts';
 

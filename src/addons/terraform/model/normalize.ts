@@ -1,8 +1,8 @@
 // One spelling for all the ways to write one Pod, so that only what differs looks different.
 import { isDeepStrictEqual } from 'node:util';
 
-import { decode } from '../../../kube/manifest/decode.ts';
-import type { Pod, PodSpec, Volume } from '../../../kube/manifest/kinds.ts';
+import { decode } from '../../../kube/machinery/decode/decode.ts';
+import type { Pod, PodSpec, Volume } from '../../../kube/types/kinds.ts';
 import { blocksOf, type Values } from '../plugin/values.ts';
 import { expandPod } from './expand.ts';
 import { flatten } from './flatten.ts';

@@ -1,8 +1,8 @@
 // lxpod's validation of a Pod, told in terms of the configuration.
-import { decodeAndValidate } from '../../../kube/manifest/admit.ts';
-import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
-import { Catalog } from '../../../kube/manifest/catalog.ts';
-import type { FieldError, FieldErrorType, PathSegment } from '../../../kube/manifest/fault.ts';
+import type { FieldError, FieldErrorType, PathSegment } from '../../../kube/machinery/field.ts';
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
+import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
+import { decodeAndValidate } from '../../../kube/validation/create.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import { type Path, formatPath, valueAt, type Values } from '../plugin/values.ts';
 import { expandPod } from './expand.ts';

@@ -9,8 +9,8 @@ import {
 } from '@bufbuild/protobuf';
 
 import { LxpodError } from '../../../base/errors.ts';
+import { parseJson, stringifyJson } from '../../../base/json.ts';
 import { escapeControlCharacters } from '../../../base/terminal.ts';
-import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
 import type { Methods } from './grpc.ts';
 import {
   type CallContext,

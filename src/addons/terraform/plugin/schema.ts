@@ -1,6 +1,6 @@
 // What a provider tells Terraform of its settings, resources and data sources.
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import { isNumber } from '../../../kube/manifest/numbers.ts';
+import { isNumber } from '../../../base/json.ts';
 import { type BlockSchema, NestedBlock_Nesting } from './tfplugin.gen.ts';
 import { isValues, type Value, type Values } from './values.ts';
 

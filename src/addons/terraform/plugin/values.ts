@@ -1,6 +1,6 @@
 // Terraform's values, as its plugins exchange them.
 import { decode, encode, ExtData } from '@msgpack/msgpack';
-import { fromFloat, fromInteger, type JsonNumber } from '../../../kube/manifest/numbers.ts';
+import { fromFloat, fromInteger, type JsonNumber } from '../../../base/json.ts';
 
 /** A value that is known only at apply. Its bytes may narrow down what it can become. */
 export type Unknown = ExtData;

@@ -1,7 +1,7 @@
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { listEventsOf } from '../../../client/events.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { idOf, isTransient, podNameOf, type Session } from '../client/session.ts';
 import { expandPod } from '../model/expand.ts';
 import { toDiagnostic, type ResourceState } from '../plugin/provider.ts';

@@ -1,5 +1,5 @@
 // The resource's settings that are no part of the Pod.
-import { formatValue } from '../../../kube/manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { parseDuration } from '../../../kube/policy/engine/duration.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import type { Attribute, Block } from '../plugin/schema.ts';

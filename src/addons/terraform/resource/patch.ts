@@ -1,9 +1,9 @@
 // What Kubernetes lets change in a Pod that exists, and the patches that do it. All Pods here are canonical but `live`.
 import { isDeepStrictEqual } from 'node:util';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { KubeObject, Part, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
-import { validateImmutableFields } from '../../../kube/manifest/updates/change.ts';
-import { firstDifference } from '../../../kube/manifest/updates/unchanged.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import type { KubeObject, Part, Pod, PodSpec } from '../../../kube/types/kinds.ts';
+import { firstDifference } from '../../../kube/validation/built-in/immutable.ts';
+import { validateImmutableFields } from '../../../kube/validation/kinds.ts';
 import { canonicalPod } from '../model/normalize.ts';
 import {
   mutableFieldsOf,

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { StatusError, hasReason } from '../../../client/status-error.ts';
-import { dropDisabledFields } from '../../../kube/manifest/feature-gates.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
-import { findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
+import { dropDisabledFields } from '../../../kube/validation/feature-gates.ts';
+import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { podNameOf, type Session } from '../client/session.ts';
 import { expandPod } from '../model/expand.ts';
 import { type AttributeMapping, mappingsAlong } from '../model/mapping.ts';

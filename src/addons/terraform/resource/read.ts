@@ -1,4 +1,4 @@
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { idOf, type Session } from '../client/session.ts';
 import type { Settings } from '../client/settings.ts';
 import { expandPod } from '../model/expand.ts';

@@ -3,7 +3,7 @@
 // Its state is the Pod as it was asked for, with Kubernetes' defaults: what admission made of that stays out of it, and so
 // can never differ from the configuration. What changes later is found by comparing the Pod with notes of how it last was.
 import { LxpodError } from '../../../base/errors.ts';
-import { formatValue } from '../../../kube/manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { Session } from '../client/session.ts';
 import type { Settings } from '../client/settings.ts';
 import { blockSchema, RESOURCE_MAPPINGS } from '../model/mapping.ts';

@@ -3,10 +3,10 @@
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
-import { readSmallFile } from '../../../base/host/small-file.ts';
+import { readSmallFile } from '../../../base/host/files.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { NAMESPACES } from '../../../kube/types/types.ts';
 import { idOf, type RequestOptions, type Session } from '../client/session.ts';
 import type { Attribute } from '../plugin/schema.ts';

@@ -1,7 +1,7 @@
 // What the state file holds of a Pod, beside its configuration.
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject } from '../../../kube/manifest/json.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import { isObject } from '../../../base/json.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { type PodName, podNameOf, idOf } from '../client/session.ts';
 import type { ResourceState } from '../plugin/provider.ts';
 import { blocksOf, stringAt, type Value, type Values } from '../plugin/values.ts';

@@ -1,11 +1,11 @@
 // A namespaced policy acts with the rights of whoever wrote it, so the right to write policies gives no other right.
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject } from '../../../kube/manifest/json.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { isObject } from '../../../base/json.ts';
 import type { AnyObject, Attachment, Policy, ResourceType } from '../../../kube/policy/engine/types.ts';
 import { restrict, wrapPhases } from '../../../kube/policy/loader/restrict.ts';
 import { RBAC_GROUP } from '../../../kube/types/access.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { isPrivileged, type UserInfo } from '../../authn/user.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { resourceName } from '../../errors.ts';

@@ -1,4 +1,4 @@
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { createObject } from '../../registry/create.ts';
 import { readObject } from '../../registry/decode.ts';

@@ -1,4 +1,4 @@
-import { findBuiltInResource } from '../../../kube/manifest/catalog.ts';
+import { findBuiltInResource } from '../../../kube/machinery/schema/catalog.ts';
 import type { AnyObject } from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject } from '../../../kube/policy/loader/compile.ts';
 import { POLICY_KINDS } from '../../../kube/policy/loader/kinds.ts';

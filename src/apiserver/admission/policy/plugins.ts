@@ -1,6 +1,5 @@
 // The admission plugins in which Namespaces' Pod Security labels, and the stored policies, have their say.
 import { hasReason } from '../../../client/status-error.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
 import {
   isViolation,
   type Phase,
@@ -12,6 +11,7 @@ import {
 import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types.ts';
 import { ruleName } from '../../../kube/policy/offline/dry-run.ts';
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { REVIEW_GROUPS } from '../../endpoints/handlers/reviews.ts';
 import { forbidden } from '../../errors.ts';

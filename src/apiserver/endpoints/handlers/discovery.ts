@@ -1,6 +1,6 @@
 // The paths that name no resource: what the server is, whether it is well, and what it serves.
 import { VERSION } from '../../../base/version.ts';
-import type { Resource } from '../../../kube/manifest/schema/schema.ts';
+import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery } from '../../../kube/types/types.ts';
 import { pathNotFound } from '../../errors.ts';
 import type { Kinds } from '../../registry/kinds.ts';

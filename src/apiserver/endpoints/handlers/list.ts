@@ -1,12 +1,12 @@
 import { errorMessage } from '../../../base/errors.ts';
-import { getOwn } from '../../../kube/manifest/json.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { getOwn } from '../../../base/json.ts';
 import {
   matchesFields,
   matchesLabels,
   parseFieldSelector,
   parseLabelSelector,
-} from '../../../kube/manifest/selector.ts';
+} from '../../../kube/machinery/selector.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { List } from '../../../kube/types/types.ts';
 import { badRequest, tooLargeResourceVersion } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';

@@ -1,4 +1,4 @@
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { DeleteOptions } from '../../../kube/types/types.ts';
 import { admit, afterCommit } from '../../registry/admission-chain.ts';
 import { evictPod } from '../../registry/eviction.ts';

@@ -1,7 +1,7 @@
 // metrics.k8s.io, which `top` reads. Nothing is stored: the Pods are measured when someone asks.
 import type { ResourceUsage, UsageSample } from '../../../client/pod-access.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import type { Resource } from '../../../kube/manifest/schema/schema.ts';
+import type { Resource } from '../../../kube/machinery/schema/schema.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import {
   NODE_METRICS,
   type NodeMetrics,

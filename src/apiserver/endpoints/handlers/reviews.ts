@@ -1,9 +1,9 @@
 // The kinds that are questions: who am I, whose token is this, and who may do what. Nothing is stored.
 import type * as k8s from '@kubernetes/client-node';
-import { BUILT_IN_RESOURCES } from '../../../kube/manifest/catalog.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import type { Resource } from '../../../kube/manifest/schema/schema.ts';
+import { BUILT_IN_RESOURCES } from '../../../kube/machinery/schema/catalog.ts';
+import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import type { AccessReview, RulesReview, TokenReview } from '../../../kube/types/access.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { Attributes, UserInfo } from '../../authn/user.ts';
 import { resolutionError } from '../../authz/rbac.ts';
 import { badRequest, methodNotAllowed, pathNotFound, resourceName } from '../../errors.ts';

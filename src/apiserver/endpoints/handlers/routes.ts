@@ -1,5 +1,5 @@
 // Which handler answers which verb of which resource. Discovery is made from the same table.
-import { getOwn } from '../../../kube/manifest/json.ts';
+import { getOwn } from '../../../base/json.ts';
 import { badRequest, methodNotAllowed, pathNotFound } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { getObject } from '../../registry/operation.ts';

@@ -1,10 +1,15 @@
 // The `scale` subresource: a small object of its own kind that stands for a workload's `replicas`.
-import { toFieldSet } from '../../../kube/manifest/apply/intent.ts';
-import { getManagedFields, withManagedFields } from '../../../kube/manifest/apply/managers.ts';
-import { type VersionedField, toSubresourceEntries, toParentEntries } from '../../../kube/manifest/apply/projection.ts';
-import { Topology } from '../../../kube/manifest/apply/topology.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import {
+  getManagedFields,
+  toParentEntries,
+  toSubresourceEntries,
+  type VersionedField,
+  withManagedFields,
+} from '../../../kube/machinery/managed-fields/entries.ts';
+import { toFieldSet } from '../../../kube/machinery/managed-fields/merge.ts';
+import { Topology } from '../../../kube/machinery/managed-fields/topology.ts';
+import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { PATCH_TYPES } from '../../../kube/types/types.ts';
 import { type Scale, getPodSelector } from '../../../kube/types/workloads.ts';
 import { mergeApply, readIntent } from '../../registry/apply.ts';

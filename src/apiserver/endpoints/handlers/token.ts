@@ -1,6 +1,6 @@
 // A ServiceAccount's `token` subresource, and the two documents by which others can check what it issues.
-import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
 import { type TokenRequest, DEFAULT_TOKEN_SECONDS } from '../../../kube/types/access.ts';
+import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { ISSUER } from '../../authn/names.ts';
 import { ALGORITHM, type TokenSpec, type ServiceAccountTokens } from '../../authn/tokens.ts';

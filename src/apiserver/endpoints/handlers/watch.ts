@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { stringifyJson } from '../../../base/json.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { WatchEvent } from '../../../kube/types/types.ts';
 import { resourceExpired } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';

@@ -1,7 +1,7 @@
 import { errorMessage } from '../../../base/errors.ts';
-import { hasDuplicateKeys, parseJson } from '../../../kube/manifest/json-text.ts';
-import { MAX_DEPTH } from '../../../kube/manifest/limits.ts';
-import type { Schema } from '../../../kube/manifest/schema/schema.ts';
+import { hasDuplicateKeys, parseJson } from '../../../base/json.ts';
+import { MAX_DEPTH } from '../../../kube/machinery/limits.ts';
+import type { Schema } from '../../../kube/machinery/schema/schema.ts';
 import { PATCH_TYPES } from '../../../kube/types/types.ts';
 import { badRequest, statusError, entityTooLarge } from '../../errors.ts';
 import type { RequestContext } from './context.ts';
@@ -42,7 +42,7 @@ async function parseText(context: RequestContext, bytes: Buffer, accepted: reado
     // Only the YAML reader can say which keys they are.
     if (validation === 'Ignore' || !hasDuplicateKeys(text, value)) return value;
   }
-  const { readValue } = await import('../../../kube/manifest/read/value.ts');
+  const { readValue } = await import('../../../kube/manifest/read.ts');
   return parse(isYaml ? 'YAML' : 'JSON', () => {
     const { value, duplicateFields } = readValue(text);
     const duplicates = duplicateFields.map((field) => `duplicate field "${field}"`);

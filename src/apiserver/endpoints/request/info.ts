@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 
 import type { TimingLabels } from '../../../base/timings.ts';
-import { parseFieldSelector } from '../../../kube/manifest/selector.ts';
+import { parseFieldSelector } from '../../../kube/machinery/selector.ts';
 import type { Action } from '../../authz/rules.ts';
 import { pathNotFound, resourceName } from '../../errors.ts';
 import type { Kinds } from '../../registry/kinds.ts';

@@ -1,5 +1,5 @@
-import { Field } from '../../../kube/manifest/field.ts';
-import { fromInteger, isInt64, type JsonNumber } from '../../../kube/manifest/numbers.ts';
+import { fromInteger, isInt64, type JsonNumber } from '../../../base/json.ts';
+import { Field } from '../../../kube/machinery/field.ts';
 import { badRequest, invalid } from '../../errors.ts';
 
 /** A request's query. */

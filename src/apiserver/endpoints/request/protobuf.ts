@@ -1,10 +1,8 @@
 // Turns a body in Kubernetes' protobuf into the JSON that its sender would otherwise have sent.
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import { parseJson } from '../../../kube/manifest/json-text.ts';
-import { type JsonObject, getOwn, setOwn } from '../../../kube/manifest/json.ts';
-import { fromInteger } from '../../../kube/manifest/numbers.ts';
-import { shortName } from '../../../kube/manifest/schema/schema.ts';
-import { hasZeroValueRules } from '../../../kube/manifest/schema/zero-values.ts';
+import { fromInteger, getOwn, type JsonObject, parseJson, setOwn } from '../../../base/json.ts';
+import { hasZeroValueRules } from '../../../kube/machinery/decode/shape.ts';
+import { shortName } from '../../../kube/machinery/schema/schema.ts';
 import { MESSAGES } from './protobuf.gen.ts';
 
 /** The type is a scalar's name or a message's. JSON has an embedded message's fields in its parent. */

@@ -1,8 +1,8 @@
 // The CustomResourceDefinition kind. A CRD is established by the write that stores it.
 import { errorMessage } from '../../../base/errors.ts';
 import { parsePath } from '../../../client/jsonpath.ts';
-import { Field, type Format } from '../../../kube/manifest/field.ts';
-import type { CustomResourceDefinition as Definition } from '../../../kube/manifest/kinds.ts';
+import { Field, type Format } from '../../../kube/machinery/field.ts';
+import type { CustomResourceDefinition as Definition } from '../../../kube/types/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import type { ObjectKey } from '../../storage/history.ts';
 import type { Kinds } from '../kinds.ts';

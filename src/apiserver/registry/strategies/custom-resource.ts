@@ -1,12 +1,11 @@
 // What a CRD's version says about its objects, beyond their schema.
+import { getOwn, isNumber, isObject, type JsonNumber } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
 import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
-import { decode, type Decoded } from '../../../kube/manifest/decode.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import { isObject, getOwn } from '../../../kube/manifest/json.ts';
-import type { CustomResourceDefinition, KubeObject, Part } from '../../../kube/manifest/kinds.ts';
-import { isNumber, type JsonNumber } from '../../../kube/manifest/numbers.ts';
-import type { Resource } from '../../../kube/manifest/schema/schema.ts';
+import { decode, type Decoded } from '../../../kube/machinery/decode/decode.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import type { Resource } from '../../../kube/machinery/schema/schema.ts';
+import type { CustomResourceDefinition, KubeObject, Part } from '../../../kube/types/kinds.ts';
 import { AGE, type Column, NAME, type Strategy } from './strategy.ts';
 
 export type CrdVersion = Part<CustomResourceDefinition['spec'], 'versions'>;

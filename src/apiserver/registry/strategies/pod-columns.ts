@@ -1,5 +1,5 @@
 import { ageOf } from '../../../client/age.ts';
-import type { Part, Pod } from '../../../kube/manifest/kinds.ts';
+import type { Part, Pod } from '../../../kube/types/kinds.ts';
 import { AGE, type Column, NAME, NONE, wide } from './strategy.ts';
 
 type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;

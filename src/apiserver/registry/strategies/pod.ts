@@ -1,10 +1,8 @@
-import type { FieldError } from '../../../kube/manifest/fault.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { Container, KubeObject, Pod, PodSpec } from '../../../kube/manifest/kinds.ts';
-import { type UnsupportedField, findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
-import { getQosClass } from '../../../kube/manifest/pod-resources.ts';
-import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
+import { Field, type FieldError } from '../../../kube/machinery/field.ts';
+import { getPodTemplate, getQosClass } from '../../../kube/machinery/pod.ts';
+import type { Container, KubeObject, Pod, PodSpec } from '../../../kube/types/kinds.ts';
 import { timestamp } from '../../../kube/types/types.ts';
+import { type UnsupportedField, findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { POD_COLUMNS } from './pod-columns.ts';
 import type { Strategy } from './strategy.ts';
 

@@ -1,4 +1,4 @@
-import type { Service } from '../../../kube/manifest/kinds.ts';
+import type { Service } from '../../../kube/types/kinds.ts';
 import type { Endpoints, EndpointSlice } from '../../../kube/types/services.ts';
 import { allocateService, prepareServiceUpdate } from './service-allocation.ts';
 import { AGE, NAME, NONE, type Strategy, wide } from './strategy.ts';

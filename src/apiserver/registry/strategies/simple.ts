@@ -1,7 +1,7 @@
 import type * as k8s from '@kubernetes/client-node';
 
-import type { ConfigMap, Secret, Wire } from '../../../kube/manifest/kinds.ts';
 import type { RoleBinding, Role, ServiceAccount } from '../../../kube/types/access.ts';
+import type { ConfigMap, Secret, Wire } from '../../../kube/types/kinds.ts';
 import type { Budget } from '../disruption-budget.ts';
 import { AGE, type Column, NAME, type Strategy, wide } from './strategy.ts';
 

@@ -1,4 +1,4 @@
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
 import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import {
   PVC_PROTECTION,

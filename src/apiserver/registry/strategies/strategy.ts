@@ -1,8 +1,7 @@
+import type { JsonNumber } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
-import type { FieldError } from '../../../kube/manifest/fault.ts';
-import type { Field } from '../../../kube/manifest/field.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
+import type { Field, FieldError } from '../../../kube/machinery/field.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { TableColumn } from '../../../kube/types/types.ts';
 
 export interface Column<T> extends Partial<TableColumn> {

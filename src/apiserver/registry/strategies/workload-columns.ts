@@ -1,9 +1,9 @@
+import type { JsonNumber } from '../../../base/json.ts';
 import { ageOf, humanDuration } from '../../../client/age.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
-import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
-import { formatLabelSelector, toRequirements } from '../../../kube/manifest/selector.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import { getPodTemplate } from '../../../kube/machinery/pod.ts';
+import { formatLabelSelector, toRequirements } from '../../../kube/machinery/selector.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import {
   type ControllerRevision,
   type CronJob,

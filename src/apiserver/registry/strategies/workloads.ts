@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { withJobSelector } from '../../../kube/manifest/defaults/workloads.ts';
+import { withJobSelector } from '../../../kube/machinery/decode/defaults.ts';
 import {
   type ControllerRevision,
   type CronJob,

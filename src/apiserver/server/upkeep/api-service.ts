@@ -1,6 +1,6 @@
 // The `kubernetes` Service. The kernel's rules lead its address straight to the daemon, so that is its endpoint too.
-import { formatIpv4 } from '../../../base/range.ts';
-import type { Service } from '../../../kube/manifest/kinds.ts';
+import { formatIpv4 } from '../../../base/net.ts';
+import type { Service } from '../../../kube/types/kinds.ts';
 import {
   API_SERVICE,
   getClusterIp,

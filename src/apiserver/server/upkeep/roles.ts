@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { matchesLabels, toRequirements } from '../../../kube/manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../../kube/machinery/selector.ts';
 import type { RoleBinding, Role, PolicyRule } from '../../../kube/types/access.ts';
 import {
   AUTO_UPDATE,

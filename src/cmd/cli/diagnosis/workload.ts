@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
-import type { KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
 import { controllerOf, isDeleted } from '../../../kube/types/object-meta.ts';
 import { getPvcName, PVCS } from '../../../kube/types/storage.ts';
 import { PODS } from '../../../kube/types/types.ts';

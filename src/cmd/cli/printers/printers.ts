@@ -1,11 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import { LxpodError } from '../../../base/errors.ts';
+import { sortKeys, stringifyJson } from '../../../base/json.ts';
 import { escapeControlCharacters } from '../../../base/terminal.ts';
 import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
-import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { sortKeys } from '../../../kube/manifest/sort-keys.ts';
+import { withoutManagedFields } from '../../../kube/types/apply.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { TabWriter } from './tab-writer.ts';
 
 /** Turns one object, or several as a List, into text. It may be called again, as a watch does. */

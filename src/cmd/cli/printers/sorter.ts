@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
-import { parseQuantity } from '../../../kube/manifest/quantity.ts';
+import { parseQuantity } from '../../../kube/machinery/quantity.ts';
 
 export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
 

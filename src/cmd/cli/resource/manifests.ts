@@ -1,15 +1,15 @@
 // The objects that `-f` names.
 import { LxpodError } from '../../../base/errors.ts';
+import { isObject } from '../../../base/json.ts';
 import type { Resource } from '../../../client/client.ts';
-import type { Catalog } from '../../../kube/manifest/catalog.ts';
-import type { PathSegment } from '../../../kube/manifest/fault.ts';
-import type { Diagnostic } from '../../../kube/manifest/finding.ts';
-import { isObject } from '../../../kube/manifest/json.ts';
-import type { ObjectMeta } from '../../../kube/manifest/kinds.ts';
-import { loadInputs } from '../../../kube/manifest/read/load.ts';
-import { eachManifest, type Manifest } from '../../../kube/manifest/read/read.ts';
-import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
-import { matchesLabels, parseLabelSelector } from '../../../kube/manifest/selector.ts';
+import type { PathSegment } from '../../../kube/machinery/field.ts';
+import type { Catalog } from '../../../kube/machinery/schema/catalog.ts';
+import { matchesLabels, parseLabelSelector } from '../../../kube/machinery/selector.ts';
+import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
+import { loadInputs } from '../../../kube/manifest/load.ts';
+import { eachManifest, type Manifest } from '../../../kube/manifest/read.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report.ts';
+import type { ObjectMeta } from '../../../kube/types/kinds.ts';
 import type { ResourceType } from '../../../kube/types/types.ts';
 import type { Connection } from './connect.ts';
 

@@ -1,6 +1,6 @@
 import type { Client } from '../../../client/client.ts';
-import type { KubeObject, Pod, PodTemplateSpec } from '../../../kube/manifest/kinds.ts';
-import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
+import type { KubeObject, Pod, PodTemplateSpec } from '../../../kube/types/kinds.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { PODS, type ResourceType } from '../../../kube/types/types.ts';
 import {

@@ -1,7 +1,7 @@
 // Which Pod and which container a command means.
 import { LxpodError } from '../../../base/errors.ts';
-import type { Container, KubeObject, Pod } from '../../../kube/manifest/kinds.ts';
-import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
+import type { Container, KubeObject, Pod } from '../../../kube/types/kinds.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { getPodSelector } from '../../../kube/types/workloads.ts';
 import { printNotice } from '../messages.ts';

@@ -5,8 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Paths } from '../../../base/host/paths.ts';
+import { isSystemdRunning } from '../../../base/host/process.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { isSystemdRunning } from '../../../base/host/systemd.ts';
 import { tryLock, withLock } from '../../../base/state/lock.ts';
 import { printNotice } from '../messages.ts';
 

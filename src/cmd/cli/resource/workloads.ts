@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../flags.ts';
 import { printNotice, reportError, printLine } from '../messages.ts';
 import { getPrinter, qualifiedName } from '../printers/printers.ts';

@@ -1,12 +1,12 @@
 // What `apply` can find out about manifests without the API, and so can point at with a line and a hint.
-import { decodeAndValidate } from '../../../kube/manifest/admit.ts';
-import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
-import { Catalog } from '../../../kube/manifest/catalog.ts';
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { toDiagnostic } from '../../../kube/manifest/check.ts';
-import type { Diagnostic } from '../../../kube/manifest/finding.ts';
-import type { CustomResourceDefinition, Pod } from '../../../kube/manifest/kinds.ts';
-import { findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
-import type { Manifest } from '../../../kube/manifest/read/read.ts';
+import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
+import type { Manifest } from '../../../kube/manifest/read.ts';
+import type { CustomResourceDefinition, Pod } from '../../../kube/types/kinds.ts';
+import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
+import { decodeAndValidate } from '../../../kube/validation/create.ts';
+import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { errorAt } from '../../cli/resource/manifests.ts';
 
 export type FieldValidation = 'Strict' | 'Warn' | 'Ignore';

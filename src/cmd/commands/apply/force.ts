@@ -1,7 +1,7 @@
 // `apply --force` replaces an object by deleting it. No data may go with it.
 import { ignoring } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { PODS, type ResourceType } from '../../../kube/types/types.ts';
 import { CONTROLLER_REVISIONS, type StatefulSet } from '../../../kube/types/workloads.ts';

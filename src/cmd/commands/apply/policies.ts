@@ -1,10 +1,9 @@
 // The API can't try an object in a Namespace that it doesn't have yet, so `apply` puts those to its policies here.
 import { ADMIN_USER } from '../../../apiserver/authn/user.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { stringifyJson } from '../../../base/json.ts';
 import type { Client } from '../../../client/client.ts';
-import type { Diagnostic } from '../../../kube/manifest/finding.ts';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { type PolicySet, isBlocking } from '../../../kube/policy/engine/engine.ts';
 import { createResolver, withNameLabel } from '../../../kube/policy/engine/resolver.ts';
 import type { AnyObject } from '../../../kube/policy/engine/types.ts';
@@ -12,6 +11,7 @@ import { compilePolicyObject, toPolicySet } from '../../../kube/policy/loader/co
 import { POLICY_KINDS } from '../../../kube/policy/loader/kinds.ts';
 import { toDiagnostic } from '../../../kube/policy/offline/check.ts';
 import { dryRunCreate } from '../../../kube/policy/offline/dry-run.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import type { ResolvedManifest } from '../../cli/resource/manifests.ts';
 
 /** What the server adds to a new object, and a policy may ask for. */

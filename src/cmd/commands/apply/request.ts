@@ -1,13 +1,10 @@
 // What `apply` sends for a manifest. The annotation is kubectl's, so either program can go on where the other stopped.
-import { getLastApplied } from '../../../kube/manifest/apply/hand-over.ts';
-import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
-import { LAST_APPLIED_ANNOTATION } from '../../../kube/manifest/apply/names.ts';
-import { findBuiltInResource } from '../../../kube/manifest/catalog.ts';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import { isObject, type JsonObject } from '../../../kube/manifest/json.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { createThreeWayPatch } from '../../../kube/manifest/patch/three-way.ts';
-import { sortKeys } from '../../../kube/manifest/sort-keys.ts';
+import { isObject, type JsonObject, sortKeys, stringifyJson } from '../../../base/json.ts';
+import { getLastApplied } from '../../../kube/machinery/managed-fields/last-applied.ts';
+import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts';
+import { findBuiltInResource } from '../../../kube/machinery/schema/catalog.ts';
+import { LAST_APPLIED_ANNOTATION, withoutManagedFields } from '../../../kube/types/apply.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 
 /** All of an object's annotations may take 256 KiB. */
 const MAX_RECORD_BYTES = 200 * 1024;

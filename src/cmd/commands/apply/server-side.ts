@@ -1,9 +1,9 @@
 import { ignoring } from '../../../base/errors.ts';
 import type { Resource, WriteOptions } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import { upgradeManagedFields } from '../../../kube/manifest/apply/hand-over.ts';
-import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { upgradeManagedFields } from '../../../kube/machinery/managed-fields/last-applied.ts';
+import { withoutManagedFields } from '../../../kube/types/apply.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 
 export interface ServerSideOptions extends WriteOptions {
   readonly fieldManager: string;

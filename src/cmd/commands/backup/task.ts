@@ -4,7 +4,7 @@ import type { NamespaceContext, Task } from '../../../addons/backup/task.ts';
 import { type Step, undo } from '../../../addons/backup/undo.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
-import { dnsLabel } from '../../../kube/manifest/formats.ts';
+import { dnsLabel } from '../../../kube/machinery/formats.ts';
 import { printNotice, printWarning } from '../../cli/messages.ts';
 import { interruptible } from '../../cli/program.ts';
 import { type Connection, withApi } from '../../cli/resource/connect.ts';

@@ -1,7 +1,6 @@
 import { REDIS_KIND } from '../../../addons/redis/api/definition.ts';
 import { checkPaths, type CheckResult } from '../../../kube/manifest/check.ts';
-import { renderJson, renderSarif } from '../../../kube/manifest/report/machine.ts';
-import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics, renderJson, renderSarif } from '../../../kube/manifest/report.ts';
 import { withPolicies, withPoliciesChecked } from '../policy/with-policies.ts';
 
 export interface CheckFlags {

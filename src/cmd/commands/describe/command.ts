@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { hasCode } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/services.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { diagnose, outage } from '../../cli/diagnosis/pod.ts';

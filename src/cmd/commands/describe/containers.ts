@@ -1,4 +1,4 @@
-import type { Container, Part, Pod, Probe } from '../../../kube/manifest/kinds.ts';
+import type { Container, Part, Pod, Probe } from '../../../kube/types/kinds.ts';
 import { field, indent, linesOf, optional, optionalSection, type Row, section } from './layout.ts';
 import { longTime } from './object.ts';
 

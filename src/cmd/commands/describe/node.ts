@@ -1,7 +1,7 @@
 import { ageOf } from '../../../client/age.ts';
-import type { Pod, ResourceList } from '../../../kube/manifest/kinds.ts';
-import { sumContainerResources } from '../../../kube/manifest/pod-resources.ts';
-import { addQuantities, quantityMillis } from '../../../kube/manifest/quantity.ts';
+import { sumContainerResources } from '../../../kube/machinery/pod.ts';
+import { addQuantities, quantityMillis } from '../../../kube/machinery/quantity.ts';
+import type { Pod, ResourceList } from '../../../kube/types/kinds.ts';
 import { formatNodeRoles } from '../../../kube/types/node-roles.ts';
 import type { Node } from '../../../kube/types/types.ts';
 import { field, indent, optionalSection, type Row, section } from './layout.ts';

@@ -1,10 +1,9 @@
 // The parts that the descriptions of several kinds share.
+import { isObject, stringifyJson } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
 import { lastSeen } from '../../../client/events.ts';
-import { withoutManagedFields } from '../../../kube/manifest/apply/hide.ts';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import { isObject } from '../../../kube/manifest/json.ts';
-import type { ConfigMap, KubeObject, Namespace, Secret } from '../../../kube/manifest/kinds.ts';
+import { withoutManagedFields } from '../../../kube/types/apply.ts';
+import type { ConfigMap, KubeObject, Namespace, Secret } from '../../../kube/types/kinds.ts';
 import type { Event } from '../../../kube/types/types.ts';
 import { field, indent, linesOf, pairs, type Row, section } from './layout.ts';
 

@@ -1,6 +1,6 @@
+import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
-import { getOwn } from '../../../kube/manifest/json.ts';
-import type { Part, Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/manifest/kinds.ts';
+import type { Part, Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/kinds.ts';
 import { describeContainers, describeResources } from './containers.ts';
 import { field, optional, optionalSection, pairs, type Row, section } from './layout.ts';
 import { identity, labelsAndAnnotations, longTime, outline } from './object.ts';

@@ -1,4 +1,4 @@
-import type { Service } from '../../../kube/manifest/kinds.ts';
+import type { Service } from '../../../kube/types/kinds.ts';
 import { type EndpointSlice, isEndpointReady, type ServicePort } from '../../../kube/types/services.ts';
 import { field, optional, pairs, type Row } from './layout.ts';
 import { identity, labelsAndAnnotations } from './object.ts';

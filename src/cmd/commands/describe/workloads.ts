@@ -1,8 +1,8 @@
+import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
 import type { Client } from '../../../client/client.ts';
-import { getOwn } from '../../../kube/manifest/json.ts';
-import type { KubeObject, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
-import { formatLabelSelector } from '../../../kube/manifest/selector.ts';
+import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
+import type { KubeObject, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import {
   type CronJob,

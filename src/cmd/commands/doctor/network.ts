@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 
 import { hasCode, ignoring, errorMessage } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { formatIpv4Range, rangesOverlap, parseIpv4Range } from '../../../base/range.ts';
+import { formatIpv4Range, rangesOverlap, parseIpv4Range } from '../../../base/net.ts';
 import type { Bridge } from '../../../runtime/cni/bridge.ts';
 import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
 import { hostRoutes, type Route } from '../../../runtime/cni/routes.ts';

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
-import { makeTraversableDirectory } from '../../../base/host/directories.ts';
+import { makeTraversableDirectory } from '../../../base/host/files.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';

@@ -1,11 +1,11 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { Catalog } from '../../../kube/manifest/catalog.ts';
+import { stringifyJson } from '../../../base/json.ts';
+import { decode } from '../../../kube/machinery/decode/decode.ts';
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { toDiagnostic } from '../../../kube/manifest/check.ts';
-import { decode } from '../../../kube/manifest/decode.ts';
-import { type Diagnostic, hasErrors } from '../../../kube/manifest/finding.ts';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import type { Manifest } from '../../../kube/manifest/read/read.ts';
-import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
+import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
+import type { Manifest } from '../../../kube/manifest/read.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import { isFailure, type PolicyResult } from '../../../kube/policy/engine/engine.ts';
 import type { AnyObject } from '../../../kube/policy/engine/types.ts';
 import { createMockResolver, readContext, readUser } from '../../../kube/policy/kyverno-test/mocks.ts';

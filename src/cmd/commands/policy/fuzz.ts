@@ -1,10 +1,10 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { emptyFileDiagnostic, type Diagnostic as FileFinding, hasErrors } from '../../../kube/manifest/finding.ts';
-import { stringifyJson } from '../../../kube/manifest/json-text.ts';
-import { loadInputs } from '../../../kube/manifest/read/load.ts';
-import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
+import { stringifyJson } from '../../../base/json.ts';
+import { emptyFileDiagnostic, type Diagnostic as FileFinding, hasErrors } from '../../../kube/manifest/diagnostic.ts';
+import { loadInputs } from '../../../kube/manifest/load.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import type { Policy } from '../../../kube/policy/engine/types.ts';
 import { parseDictionary } from '../../../kube/policy/fuzz/dictionary.ts';
 import type { Finding } from '../../../kube/policy/fuzz/findings.ts';

@@ -1,4 +1,4 @@
-import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import { caseName, renderJson, renderJunit } from '../../../kube/policy/kyverno-test/report.ts';
 import { countResults, findTests, runTest, type SuiteResult } from '../../../kube/policy/kyverno-test/run.ts';
 import { oneLine } from './text.ts';

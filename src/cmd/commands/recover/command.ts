@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import type { Command } from 'commander';
 
+import { waitUntil } from '../../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
-import { waitUntil } from '../../../base/host/wait-until.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { printLine, printWarning } from '../../cli/messages.ts';
 import { lockDaemon } from '../../daemon/daemon.ts';

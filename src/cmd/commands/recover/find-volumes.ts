@@ -1,9 +1,9 @@
 // What the engine knows of claims: the volumes and the kept roots of this lxpod, each with the objects that it had.
 import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
+import { parseJson } from '../../../base/json.ts';
 import { newPersistentVolume } from '../../../controllers/volume/context.ts';
-import { parseJson } from '../../../kube/manifest/json-text.ts';
-import { formatQuantity, mustParseQuantity } from '../../../kube/manifest/quantity.ts';
+import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { CONTENT_FINALIZER } from '../../../apiserver/registry/strategies/namespace.ts';
 import { storageKey } from '../../../apiserver/storage/store.ts';
 import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.ts';
 import { PVC_PROTECTION, getStorageClassName, PV_PROTECTION } from '../../../kube/types/storage.ts';
 import { type Namespace, timestamp } from '../../../kube/types/types.ts';

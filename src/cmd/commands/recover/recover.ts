@@ -10,8 +10,8 @@ import { type StoreInspection, inspectStore } from '../../../apiserver/storage/i
 import type { StoredRecord } from '../../../apiserver/storage/store.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { parseJson, stringifyJson } from '../../../kube/manifest/json-text.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import { parseJson, stringifyJson } from '../../../base/json.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { inspectMachine } from '../../../node/kubelet/machine.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { filterOwn } from '../../../runtime/storage/ownership.ts';

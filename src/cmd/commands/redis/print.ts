@@ -2,8 +2,8 @@ import { redisDefinition } from '../../../addons/redis/api/definition.ts';
 import { renderChecked } from '../../../addons/redis/check.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { renderDiagnostics } from '../../../kube/manifest/report/text.ts';
+import { renderDiagnostics } from '../../../kube/manifest/report.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 
 export interface PrintFlags {

@@ -3,9 +3,9 @@ import { existsSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
-import { removeIfEmpty } from '../../../base/host/directories.ts';
-import { isOwnFile, LAYER_NAME, POD_UID, RUNTIME_ID, SCOPE_NAME, SHORT_ID } from '../../../base/host/layout.ts';
+import { removeIfEmpty } from '../../../base/host/files.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
+import { isOwnFile, LAYER_NAME, POD_UID, RUNTIME_ID, SCOPE_NAME, SHORT_ID } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 
 interface Entry {

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { marksFor } from '../../../addons/backup/roots.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../../kube/manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
 import { PodFiles } from '../../../node/kubelet/worker/files.ts';
 import { readPodRecord } from '../../../node/kubelet/worker/record.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';

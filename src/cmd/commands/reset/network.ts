@@ -1,9 +1,9 @@
 // What lxpod's Pods leave in the host's network.
 import { readdir } from 'node:fs/promises';
+import { waitUntil } from '../../../base/concurrency.ts';
 import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { runProgram, tryProgram } from '../../../base/host/program.ts';
-import { waitUntil } from '../../../base/host/wait-until.ts';
 import { TABLE } from '../../../node/proxy/nftables.ts';
 import { isForeignBridge, localBridge, removeBridge } from '../../../runtime/cni/bridge.ts';
 import { configuredNetwork, localNetwork } from '../../../runtime/cni/networks.ts';

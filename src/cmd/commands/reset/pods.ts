@@ -1,5 +1,5 @@
 import { join, posix } from 'node:path';
-import { listMatching, RUNTIME_ID } from '../../../base/host/layout.ts';
+import { listMatching, RUNTIME_ID } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
 import { localNetwork } from '../../../runtime/cni/networks.ts';

@@ -2,18 +2,18 @@
 import { statSync } from 'node:fs';
 import { readdir, readlink, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
+import { waitUntil } from '../../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import {
   getProcessId,
   isAlive,
+  isSystemdRunning,
   type ProcessId,
   readProcessFile,
   signalProcess,
-} from '../../../base/host/process-id.ts';
+} from '../../../base/host/process.ts';
 import { runProgram } from '../../../base/host/program.ts';
-import { isSystemdRunning } from '../../../base/host/systemd.ts';
-import { waitUntil } from '../../../base/host/wait-until.ts';
 
 const KILL_LIMIT_MS = 10_000;
 const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');

@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { applyJsonPatch } from '../../../kube/manifest/patch/json-patch.ts';
+import { applyJsonPatch } from '../../../kube/machinery/patch/json-patch.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { type Deployment, UNSHARED_ANNOTATIONS } from '../../../kube/types/workloads.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { ResourceInfo } from '../../cli/resource/builder.ts';

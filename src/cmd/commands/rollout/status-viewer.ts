@@ -1,6 +1,6 @@
 // How far a rollout has come, in kubectl's words.
 import { LxpodError } from '../../../base/errors.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { type DaemonSet, type Deployment, getRevision, type StatefulSet } from '../../../kube/types/workloads.ts';
 
 export interface Progress {

@@ -2,9 +2,9 @@
 import { groupKindOf } from '../../../addons/backup/objects/kinds.ts';
 import { ignoring } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
-import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import { getPodTemplate } from '../../../kube/machinery/pod.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { isRootPvc, ROOT_OF_POD_ANNOTATION } from '../../../kube/types/root-claims.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';

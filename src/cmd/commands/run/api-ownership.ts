@@ -2,13 +2,13 @@
 // somebody has adopted them or an object that stays needs them.
 import { referencesOf } from '../../../addons/backup/objects/collect.ts';
 import { groupKindOf, RELEASE_NAMESPACE } from '../../../addons/backup/objects/kinds.ts';
-import { getManagedFields, type ManagedFieldsEntry } from '../../../kube/manifest/apply/managers.ts';
-import { LAST_APPLIED_ANNOTATION } from '../../../kube/manifest/apply/names.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { CustomResourceDefinition } from '../../../kube/manifest/kinds.ts';
-import { getPodTemplate } from '../../../kube/manifest/pod-template.ts';
-import { dataReferences } from '../../../kube/manifest/warnings/references.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import { getManagedFields, type ManagedFieldsEntry } from '../../../kube/machinery/managed-fields/entries.ts';
+import { getPodTemplate } from '../../../kube/machinery/pod.ts';
+import { dataReferences } from '../../../kube/manifest/references.ts';
 import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../../kube/types/apply.ts';
+import type { CustomResourceDefinition } from '../../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
 import { getPvcNames, PVCS } from '../../../kube/types/storage.ts';

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { Manager } from '../../../client/controller/manager.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import {

@@ -1,15 +1,15 @@
 // From the objects in the user's files to Pods that can run, or to findings that say why they can't.
 import { randomBytes, randomUUID } from 'node:crypto';
+import { Field } from '../../../kube/machinery/field.ts';
+import { didYouMean } from '../../../kube/machinery/suggest.ts';
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
-import { Field } from '../../../kube/manifest/field.ts';
-import type { Diagnostic } from '../../../kube/manifest/finding.ts';
-import type { ConfigMap, KubeObject, Pod, Secret } from '../../../kube/manifest/kinds.ts';
-import { didYouMean } from '../../../kube/manifest/nearest.ts';
-import { findUnsupportedFields } from '../../../kube/manifest/pod-fields.ts';
-import { dataReferences } from '../../../kube/manifest/warnings/references.ts';
+import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
+import { dataReferences } from '../../../kube/manifest/references.ts';
 import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
+import type { ConfigMap, KubeObject, Pod, Secret } from '../../../kube/types/kinds.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import { timestamp } from '../../../kube/types/types.ts';
+import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/config/sysctls.ts';
 import { type Site, whyRejected, whyUnschedulable } from '../../../node/kubelet/placement.ts';
 import { type StoredPod, usedVolumes } from '../../../node/kubelet/spec.ts';

@@ -1,7 +1,7 @@
 // Each run has a scope of its own. One that nobody holds was left by a run that was killed.
 import { randomBytes } from 'node:crypto';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
-import { removeIfEmpty } from '../../../base/host/directories.ts';
+import { removeIfEmpty } from '../../../base/host/files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { podsWithFiles, scopeDirectory, scopesWithFiles } from '../../../node/kubelet/worker/files.ts';
 import { removePod } from '../../../node/kubelet/worker/pod-remove.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { listMatching, SHORT_ID } from '../../../base/host/layout.ts';
+import { listMatching, SHORT_ID } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { tryLock } from '../../../base/state/lock.ts';
 

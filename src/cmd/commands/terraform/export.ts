@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { exportPods, exportWarnings } from '../../../addons/terraform/export.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { decodeAndValidate } from '../../../kube/manifest/admit.ts';
-import { Catalog } from '../../../kube/manifest/catalog.ts';
+import { formatValue } from '../../../base/json.ts';
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { toDiagnostic } from '../../../kube/manifest/check.ts';
-import { formatValue } from '../../../kube/manifest/json.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
-import type { Manifest } from '../../../kube/manifest/read/read.ts';
+import type { Manifest } from '../../../kube/manifest/read.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import { PODS } from '../../../kube/types/types.ts';
+import { decodeAndValidate } from '../../../kube/validation/create.ts';
 import { printWarning } from '../../cli/messages.ts';
 import { withApi } from '../../cli/resource/connect.ts';
 import { errorAt, readManifestFiles, reportDiagnostics } from '../../cli/resource/manifests.ts';

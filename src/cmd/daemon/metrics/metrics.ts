@@ -2,7 +2,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { type TimingLabels, subscribeToTiming, type TimingName } from '../../../base/timings.ts';
 import { VERSION } from '../../../base/version.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import { instrumentRuntime } from './runtime.ts';
 

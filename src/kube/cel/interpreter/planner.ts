@@ -1,4 +1,4 @@
-import { getOwn } from '../../manifest/json.ts';
+import { getOwn } from '../../../base/json.ts';
 import { type Call, dottedName, type Expression, type Item } from '../parser/ast.ts';
 import { CelMap, compileError, fail, typeValue, type Value } from '../types/values.ts';
 import type { Interpretable, Frame, MacroHelper } from './activation.ts';

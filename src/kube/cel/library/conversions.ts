@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { isBase64 } from '../../manifest/formats.ts';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
+import { isBase64 } from '../../machinery/formats.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { Duration, floorDivide, SECOND, Timestamp } from '../types/time.ts';
 import { fail, int, typeOf, typeValue, Uint, type Value } from '../types/values.ts';

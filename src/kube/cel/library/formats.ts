@@ -1,7 +1,7 @@
-import { STRING_FORMATS } from '../../manifest/custom/string-formats.ts';
-import type { Format } from '../../manifest/field.ts';
-import { dns1035Label, dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../manifest/formats.ts';
-import { getOwn } from '../../manifest/json.ts';
+import { getOwn } from '../../../base/json.ts';
+import type { Format } from '../../machinery/field.ts';
+import { dns1035Label, dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../machinery/formats.ts';
+import { STRING_FORMATS } from '../../machinery/schema/string-formats.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { NONE, Optional, toOptional, type Value, Wrapped } from '../types/values.ts';
 import { parseUrl } from './urls.ts';

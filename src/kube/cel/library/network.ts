@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
-import { type IpAddress, parseIpAddress } from '../../manifest/formats.ts';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
+import { type IpAddress, parseIpAddress } from '../../machinery/formats.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { fail, Wrapped } from '../types/values.ts';
 import { parserFunctions } from './opaque-types.ts';

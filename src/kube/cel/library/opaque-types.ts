@@ -1,4 +1,4 @@
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { charge } from '../types/cost.ts';
 import { fail, type Value, type Wrapped } from '../types/values.ts';

@@ -1,4 +1,4 @@
-import { parseQuantity } from '../../manifest/quantity.ts';
+import { parseQuantity } from '../../machinery/quantity.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { fail, type Value, Wrapped } from '../types/values.ts';
 import { comparisonFunctions, parserFunctions } from './opaque-types.ts';

@@ -1,6 +1,6 @@
 import type { Matcher } from 're2js';
-import { compilePattern } from '../../manifest/custom/pattern.ts';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
+import { compilePattern } from '../../machinery/re2.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { charge, chargeText } from '../types/cost.ts';
 import { fail, toOptional, type Value } from '../types/values.ts';

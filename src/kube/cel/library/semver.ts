@@ -1,4 +1,4 @@
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { fail, Wrapped } from '../types/values.ts';
 import { comparisonFunctions, parserFunctions } from './opaque-types.ts';

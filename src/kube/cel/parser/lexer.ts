@@ -1,4 +1,4 @@
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { compileError } from '../types/values.ts';
 
 export interface Token {

@@ -1,4 +1,4 @@
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { MAX_NESTING, MAX_SOURCE_LENGTH } from '../types/cost.ts';
 import { compileError, Uint, type Value } from '../types/values.ts';
 import { type BinaryOperator, dottedName, type Expression, type Item } from './ast.ts';

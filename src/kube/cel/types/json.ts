@@ -1,6 +1,5 @@
-import { type JsonObject, setOwn } from '../../manifest/json.ts';
-import { MAX_DEPTH } from '../../manifest/limits.ts';
-import { fromFloat, fromInteger } from '../../manifest/numbers.ts';
+import { fromFloat, fromInteger, type JsonObject, setOwn } from '../../../base/json.ts';
+import { MAX_DEPTH } from '../../machinery/limits.ts';
 import { charge, chargeText } from './cost.ts';
 import { Duration, Timestamp } from './time.ts';
 import { CelMap, fail, isList, Optional, typeOf, Uint, type Value } from './values.ts';

@@ -1,5 +1,5 @@
-import { isDateTime } from '../../manifest/formats.ts';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
+import { isDateTime } from '../../machinery/formats.ts';
 import { fail, Opaque, type Value } from './values.ts';
 
 export const MILLISECOND = 1_000_000n;

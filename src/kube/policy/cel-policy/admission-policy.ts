@@ -1,6 +1,6 @@
 // Kubernetes' own policies, which act through bindings.
-import type { Field } from '../../manifest/field.ts';
-import type { Schema } from '../../manifest/schema/schema.ts';
+import type { Field } from '../../machinery/field.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
 import { runInVersion } from '../engine/equivalent.ts';
 import { readSpec } from '../engine/shape.ts';
 import type { AnyObject, Attachment, PolicyContext, PhaseHandler, Policy, RuleResponse } from '../engine/types.ts';

@@ -1,8 +1,7 @@
 // The merge of server-side apply, without its record of who owns which field.
 import { LxpodError } from '../../../base/errors.ts';
-import { stringifyJson } from '../../manifest/json-text.ts';
-import { isObject, type JsonObject, getOwn, setOwn } from '../../manifest/json.ts';
-import { resolveRef, type Schema } from '../../manifest/schema/schema.ts';
+import { getOwn, isObject, type JsonObject, setOwn, stringifyJson } from '../../../base/json.ts';
+import { resolveRef, type Schema } from '../../machinery/schema/schema.ts';
 
 /** Changes neither argument. Without a schema, maps are merged and lists replaced. */
 export function applyConfiguration(live: unknown, patch: unknown, reference: Schema = {}): unknown {

@@ -1,5 +1,5 @@
 // A policy for Pods alone also judges their controllers, with its expressions pointed at the template.
-import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
+import { parseJson, stringifyJson } from '../../../base/json.ts';
 import type { ResourceType } from '../engine/types.ts';
 import type { CelPolicySpec } from './spec.ts';
 

@@ -2,7 +2,7 @@ import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { Environment } from '../../cel/environment.ts';
 import type { Activation } from '../../cel/interpreter/activation.ts';
 import { fail, LazyMap, typeOf, type Value } from '../../cel/types/values.ts';
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import { toAdmissionRequest } from '../engine/request.ts';
 import type { AnyObject, PolicyContext, PolicyRequest } from '../engine/types.ts';
 import { KYVERNO_FUNCTIONS } from './kyverno-library.ts';

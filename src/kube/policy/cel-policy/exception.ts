@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import { readSpec } from '../engine/shape.ts';
 import type { AnyObject, Attachment, PolicyContext, RuleOutcome } from '../engine/types.ts';
 import { checkNamedExpressions, Evaluator, type EvaluatorOptions } from './evaluator.ts';

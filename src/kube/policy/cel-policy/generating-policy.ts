@@ -1,8 +1,8 @@
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { isObject } from '../../../base/json.ts';
 import { toJson } from '../../cel/types/json.ts';
 import { fail } from '../../cel/types/values.ts';
-import type { Field } from '../../manifest/field.ts';
-import { isObject } from '../../manifest/json.ts';
+import type { Field } from '../../machinery/field.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { parseYamlText } from '../jmespath/strings.ts';
 import { checkExpression, type Evaluator } from './evaluator.ts';

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { errorMessage } from '../../../base/errors.ts';
+import { parseJson, stringifyJson } from '../../../base/json.ts';
 import type { Library } from '../../cel/interpreter/dispatcher.ts';
 import { selectMember } from '../../cel/interpreter/operators.ts';
 import { round } from '../../cel/library/math.ts';
@@ -10,7 +11,6 @@ import { charge, chargeText } from '../../cel/types/cost.ts';
 import { fromJson, toJson } from '../../cel/types/json.ts';
 import { type Duration, floorDivide, Timestamp } from '../../cel/types/time.ts';
 import { CelMap, fail, type List, type Value, Wrapped } from '../../cel/types/values.ts';
-import { parseJson, stringifyJson } from '../../manifest/json-text.ts';
 import { type ImageName, parseImageName } from '../engine/image-name.ts';
 import { MAX_TEXT_LENGTH } from '../engine/limits.ts';
 import { decodeCertificate } from '../jmespath/certificate.ts';

@@ -1,6 +1,6 @@
 // What ValidatingPolicy, MutatingPolicy and GeneratingPolicy have in common.
-import type { Field } from '../../manifest/field.ts';
-import type { Schema } from '../../manifest/schema/schema.ts';
+import type { Field } from '../../machinery/field.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
 import { runInVersion } from '../engine/equivalent.ts';
 import { readSpec } from '../engine/shape.ts';
 import type { AnyObject, PolicyContext, PhaseHandler, ResourceType, RuleResponse } from '../engine/types.ts';

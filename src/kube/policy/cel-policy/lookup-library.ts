@@ -1,11 +1,11 @@
 // The variables through which expressions reach beyond the request, and their methods.
 import { LxpodError } from '../../../base/errors.ts';
+import { isObject, formatValue } from '../../../base/json.ts';
 import type { Library } from '../../cel/interpreter/dispatcher.ts';
 import { charge } from '../../cel/types/cost.ts';
 import { fromJson, toJson } from '../../cel/types/json.ts';
 import { MILLISECOND, Timestamp } from '../../cel/types/time.ts';
 import { CelMap, fail, type List, noOverload, type Value, Wrapped } from '../../cel/types/values.ts';
-import { isObject, formatValue } from '../../manifest/json.ts';
 import { MAX_GENERATED } from '../engine/limits.ts';
 import type { AnyObject, Resolver, ObjectQuery } from '../engine/types.ts';
 

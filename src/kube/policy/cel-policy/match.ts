@@ -1,5 +1,5 @@
-import type { LabelSelector } from '../../manifest/kinds.ts';
-import { matchesLabels, toRequirements } from '../../manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../machinery/selector.ts';
+import type { LabelSelector } from '../../types/kinds.ts';
 import { findMatchingVersion } from '../engine/equivalent.ts';
 import { isNamespaceRequest, getRequestObject } from '../engine/request.ts';
 import { withNameLabel } from '../engine/resolver.ts';

@@ -1,6 +1,6 @@
+import { isObject } from '../../../base/json.ts';
 import { toJson } from '../../cel/types/json.ts';
-import type { Field } from '../../manifest/field.ts';
-import { isObject } from '../../manifest/json.ts';
+import type { Field } from '../../machinery/field.ts';
 import { apiVersionOf, createRequest } from '../engine/request.ts';
 import type { AnyObject, PolicyContext, Policy } from '../engine/types.ts';
 import { type Retarget, rewriteExpressions, type Variant } from './autogen.ts';

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import { guessPlural } from '../engine/request.ts';
 import type { AnyObject, PolicyContext } from '../engine/types.ts';
 import { matchesLabelSelector } from './match.ts';

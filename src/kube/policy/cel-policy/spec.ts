@@ -1,5 +1,5 @@
 // The fields of the CEL kinds: as types, and as the schemas that documents are checked against.
-import type { LabelSelector } from '../../manifest/kinds.ts';
+import type { LabelSelector } from '../../types/kinds.ts';
 import { BOOLEAN, INTEGER, STRING_MAP, listOf, oneOf, record, STRING, STRINGS } from '../engine/shape.ts';
 
 export interface ResourceRule {

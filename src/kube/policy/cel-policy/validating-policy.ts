@@ -1,4 +1,4 @@
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { rewriteExpressions } from './autogen.ts';
 import { createPhase, readPolicySpec } from './kyverno-policy.ts';

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { withCostLimit } from '../../cel/types/cost.ts';
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import type { RuleResponse, RuleOutcome } from '../engine/types.ts';
 import { checkExpression, type Evaluator } from './evaluator.ts';
 import type { AuditAnnotation, Validation } from './spec.ts';

@@ -1,5 +1,5 @@
 // Derives rules for Deployments, CronJobs and the like from rules for Pods.
-import { isObject } from '../../manifest/json.ts';
+import { isObject } from '../../../base/json.ts';
 import { getFilters, parseKind } from './match.ts';
 import type { ResourceFilter, MatchBlock, Patch, Rule } from './spec.ts';
 

@@ -1,5 +1,5 @@
 // `validate.cel` and `celPreconditions` in a rule of a ClusterPolicy or Policy.
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import { checkNamedExpressions, Evaluator } from '../cel-policy/evaluator.ts';
 import { checkParamRef, resolveParams } from '../cel-policy/params.ts';
 import { CEL_RULE, type CelRuleSpec, NAMED_EXPRESSIONS, type NamedExpression } from '../cel-policy/spec.ts';

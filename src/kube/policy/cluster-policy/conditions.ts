@@ -1,4 +1,4 @@
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import { ANY, validateShape, listOf, record, STRING } from '../engine/shape.ts';
 import { OPERATORS } from './operators.ts';
 import type { Scope } from './scope.ts';

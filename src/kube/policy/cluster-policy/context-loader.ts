@@ -1,8 +1,8 @@
 // A rule's `context`: further variables, each worked out when an expression first reads it.
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
-import type { Field } from '../../manifest/field.ts';
-import { formatValue } from '../../manifest/json.ts';
-import { matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } from '../../manifest/selector.ts';
+import { formatValue } from '../../../base/json.ts';
+import type { Field } from '../../machinery/field.ts';
+import { matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } from '../../machinery/selector.ts';
 import type { AnyObject, Resolver, ServiceCall } from '../engine/types.ts';
 import { ExpressionError } from '../jmespath/parse.ts';
 import { search } from '../jmespath/search.ts';

@@ -1,4 +1,4 @@
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import { validateShape } from '../engine/shape.ts';
 import type { AnyObject, Attachment } from '../engine/types.ts';
 import { matchesAny } from '../engine/wildcard.ts';

@@ -1,5 +1,5 @@
 // What rules, loops and targets share: variables of their own, and preconditions.
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import { compileConditions } from './conditions.ts';
 import { compileContextLoader } from './context-loader.ts';
 import type { Scope } from './scope.ts';

@@ -1,7 +1,7 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
-import type { Field } from '../../manifest/field.ts';
-import { isObject, formatValue } from '../../manifest/json.ts';
+import { isObject, formatValue } from '../../../base/json.ts';
+import type { Field } from '../../machinery/field.ts';
+import { BUILT_IN_RESOURCES } from '../../machinery/schema/catalog.ts';
 import { MAX_GENERATED } from '../engine/limits.ts';
 import { apiVersionOf, guessPlural } from '../engine/request.ts';
 import type { AnyObject } from '../engine/types.ts';

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject, type JsonObject, getOwn, setOwn, formatValue } from '../../manifest/json.ts';
+import { isObject, type JsonObject, getOwn, setOwn, formatValue } from '../../../base/json.ts';
 import { type ImageName, parseImageName } from '../engine/image-name.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { search } from '../jmespath/search.ts';

@@ -1,6 +1,6 @@
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { isObject, type JsonObject, getOwn, formatValue } from '../../manifest/json.ts';
-import { applyJsonPatch } from '../../manifest/patch/json-patch.ts';
+import { isObject, type JsonObject, getOwn, formatValue } from '../../../base/json.ts';
+import { applyJsonPatch } from '../../machinery/patch/json-patch.ts';
 import type { Budget } from '../engine/limits.ts';
 import { parseYamlText } from '../jmespath/strings.ts';
 

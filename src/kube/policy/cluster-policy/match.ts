@@ -1,6 +1,6 @@
-import type { Field } from '../../manifest/field.ts';
-import type { LabelSelector } from '../../manifest/kinds.ts';
-import { matchesLabels } from '../../manifest/selector.ts';
+import type { Field } from '../../machinery/field.ts';
+import { matchesLabels } from '../../machinery/selector.ts';
+import type { LabelSelector } from '../../types/kinds.ts';
 import { memoize } from '../engine/limits.ts';
 import { getRequestObject } from '../engine/request.ts';
 import type { PolicyContext, PolicyRequest, RequestUser } from '../engine/types.ts';

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { findBuiltInResource } from '../../manifest/catalog.ts';
-import type { Field } from '../../manifest/field.ts';
-import { isObject, formatValue } from '../../manifest/json.ts';
-import type { LabelSelector } from '../../manifest/kinds.ts';
+import { isObject, formatValue } from '../../../base/json.ts';
+import type { Field } from '../../machinery/field.ts';
+import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
+import type { LabelSelector } from '../../types/kinds.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { compileElements, compilePreconditions } from './foreach.ts';

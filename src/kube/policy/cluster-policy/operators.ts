@@ -1,7 +1,6 @@
 // The operators of conditions. Operands of types that an operator doesn't take make it false, even a negated one.
 import { isDeepStrictEqual } from 'node:util';
-import { parseJson } from '../../manifest/json-text.ts';
-import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
+import { isNumber, type JsonNumber, parseJson } from '../../../base/json.ts';
 import { parseDuration, SECOND } from '../engine/duration.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { compareVersions } from '../jmespath/semver.ts';

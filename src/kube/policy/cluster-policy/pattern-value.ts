@@ -1,6 +1,6 @@
 // A pattern's leaves, such as `?*`, `>=1Gi & <4Gi` or `1-10 | !default`.
-import { isNumber } from '../../manifest/numbers.ts';
-import { parseQuantity } from '../../manifest/quantity.ts';
+import { isNumber } from '../../../base/json.ts';
+import { parseQuantity } from '../../machinery/quantity.ts';
 import { parseDuration } from '../engine/duration.ts';
 import { memoize } from '../engine/limits.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';

@@ -1,5 +1,5 @@
-import type { PathSegment } from '../../manifest/fault.ts';
-import { isObject, type JsonObject, getOwn } from '../../manifest/json.ts';
+import { isObject, type JsonObject, getOwn } from '../../../base/json.ts';
+import type { PathSegment } from '../../machinery/field.ts';
 import { type Budget, memoize } from '../engine/limits.ts';
 import { hasWildcard, matchesWildcard } from '../engine/wildcard.ts';
 import { matchesValue } from './pattern-value.ts';

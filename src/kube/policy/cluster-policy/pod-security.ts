@@ -1,6 +1,6 @@
 // `validate.podSecurity`: a Pod Security Standard, less the controls that the rule excludes.
-import type { Field } from '../../manifest/field.ts';
-import { isObject, getOwn } from '../../manifest/json.ts';
+import { isObject, getOwn } from '../../../base/json.ts';
+import type { Field } from '../../machinery/field.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { applyExclusions } from '../pod-security/exclusions.ts';
 import { checkPod, CONTROL_NAMES, describeViolations, isVersion } from '../pod-security/standard.ts';

@@ -1,4 +1,4 @@
-import { Field } from '../../manifest/field.ts';
+import { Field } from '../../machinery/field.ts';
 import type { Phase } from '../engine/engine.ts';
 import { validateShape } from '../engine/shape.ts';
 import type { AnyObject, PolicyContext, PhaseHandler, Policy, RuleResponse } from '../engine/types.ts';

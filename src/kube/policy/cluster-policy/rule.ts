@@ -1,5 +1,5 @@
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import type { Field } from '../../manifest/field.ts';
+import type { Field } from '../../machinery/field.ts';
 import type { Phase } from '../engine/engine.ts';
 import { runInVersion, findMatchingVersion } from '../engine/equivalent.ts';
 import type { AnyObject, PhaseHandler, PolicyContext, ResourceType, RuleResponse } from '../engine/types.ts';

@@ -1,4 +1,4 @@
-import type { Schema } from '../../manifest/schema/schema.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
 import {
   ANY,
   OBJECT_HEADER,

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 
-import { getOwn, isObject, type JsonObject, setOwn } from '../../manifest/json.ts';
+import { getOwn, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
 import { Budget } from '../engine/limits.ts';
 import { toAdmissionRequest, getRequestObject } from '../engine/request.ts';
 import type { AnyObject, PolicyContext, RuleResponse } from '../engine/types.ts';

@@ -1,6 +1,6 @@
 // Turns a `patchStrategicMerge` with anchors into a plain patch for one object.
-import { isObject, type JsonObject, getOwn, setOwn } from '../../manifest/json.ts';
-import { resolveRef, type Schema } from '../../manifest/schema/schema.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../../../base/json.ts';
+import { resolveRef, type Schema } from '../../machinery/schema/schema.ts';
 import type { Budget } from '../engine/limits.ts';
 import { type Anchor, hasAnchor, matchPattern, parseAnchor } from './pattern.ts';
 

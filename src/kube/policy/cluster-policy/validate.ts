@@ -1,8 +1,7 @@
 // The bodies of `validate` that are made of patterns and conditions.
 import { LxpodError } from '../../../base/errors.ts';
-import type { PathSegment } from '../../manifest/fault.ts';
-import { Field } from '../../manifest/field.ts';
-import { formatValue, isObject } from '../../manifest/json.ts';
+import { formatValue, isObject } from '../../../base/json.ts';
+import { Field, type PathSegment } from '../../machinery/field.ts';
 import type { RuleOutcome } from '../engine/types.ts';
 import { matchesAny } from '../engine/wildcard.ts';
 import { ExpressionError, MissingKeyError } from '../jmespath/parse.ts';

@@ -1,9 +1,7 @@
 // Values with `{{ variables }}` in them.
 import { errorMessage } from '../../../base/errors.ts';
-import type { PathSegment } from '../../manifest/fault.ts';
-import { Field } from '../../manifest/field.ts';
-import { formatValue, isObject, type JsonObject, setOwn } from '../../manifest/json.ts';
-import { isNumber } from '../../manifest/numbers.ts';
+import { formatValue, isNumber, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
+import { Field, type PathSegment } from '../../machinery/field.ts';
 import { checkTextLength } from '../engine/limits.ts';
 import { ExpressionError, parseExpression } from '../jmespath/parse.ts';
 import { toText } from '../jmespath/strings.ts';

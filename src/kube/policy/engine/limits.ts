@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject } from '../../manifest/json.ts';
-import { MAX_DEPTH, formatMebibytes } from '../../manifest/limits.ts';
+import { isObject } from '../../../base/json.ts';
+import { MAX_DEPTH, formatMebibytes } from '../../machinery/limits.ts';
 
 /** For one rule of a ClusterPolicy or Policy on one object. Steps stand in for time, so that load changes no verdict. */
 export const MAX_STEPS = 2_000_000;

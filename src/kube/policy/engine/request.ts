@@ -1,5 +1,5 @@
-import { BUILT_IN_RESOURCES, findBuiltInResource } from '../../manifest/catalog.ts';
-import type { JsonObject } from '../../manifest/json.ts';
+import type { JsonObject } from '../../../base/json.ts';
+import { BUILT_IN_RESOURCES, findBuiltInResource } from '../../machinery/schema/catalog.ts';
 import type { AnyObject, PolicyRequest, ResourceType } from './types.ts';
 
 export function apiVersionOf({ group, version }: { group: string; version: string }): string {

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
+import { BUILT_IN_RESOURCES } from '../../machinery/schema/catalog.ts';
 import { apiVersionOf, guessResource } from './request.ts';
 import type { AnyObject, Resolver, ResourceType } from './types.ts';
 

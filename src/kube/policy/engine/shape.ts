@@ -1,10 +1,10 @@
 // Short forms for writing the schemas of policies and of test files.
-import { validateAgainstSchema } from '../../manifest/custom/check-custom.ts';
-import { getFieldSchema } from '../../manifest/custom/decode-custom.ts';
-import { Field } from '../../manifest/field.ts';
-import { isObject, type JsonObject, setOwn } from '../../manifest/json.ts';
-import type { Schema } from '../../manifest/schema/schema.ts';
-import { reportUnknownField } from '../../manifest/schema/unknown-field.ts';
+import { isObject, type JsonObject, setOwn } from '../../../base/json.ts';
+import { getFieldSchema } from '../../machinery/decode/custom.ts';
+import { reportUnknownField } from '../../machinery/decode/unknown-field.ts';
+import { Field } from '../../machinery/field.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
+import { validateAgainstSchema } from '../../validation/custom/schema.ts';
 
 export const ANY: Schema = { nullable: true };
 export const STRING: Schema = { type: 'string' };

@@ -1,8 +1,7 @@
 // What every kind of policy shares: the request, the world around it, and the results.
-import type { PathSegment } from '../../manifest/fault.ts';
-import type { Field } from '../../manifest/field.ts';
-import type { JsonObject } from '../../manifest/json.ts';
-import type { KubeObject } from '../../manifest/kinds.ts';
+import type { JsonObject } from '../../../base/json.ts';
+import type { Field, PathSegment } from '../../machinery/field.ts';
+import type { KubeObject } from '../../types/kinds.ts';
 
 /** An object of any kind. Policies never change one: a mutation returns another, which may share parts with it. */
 export type AnyObject = KubeObject & JsonObject;

@@ -1,9 +1,9 @@
 // Makes an edit, and whatever else the object then needs to be valid.
-import { decode } from '../../manifest/decode.ts';
-import type { FieldError } from '../../manifest/fault.ts';
-import { isObject } from '../../manifest/json.ts';
-import type { Resource } from '../../manifest/schema/schema.ts';
-import { validate } from '../../manifest/validate.ts';
+import { isObject } from '../../../base/json.ts';
+import { decode } from '../../machinery/decode/decode.ts';
+import type { FieldError } from '../../machinery/field.ts';
+import type { Resource } from '../../machinery/schema/schema.ts';
+import { validate } from '../../validation/validate.ts';
 import { parseImageName } from '../engine/image-name.ts';
 import type { AnyObject } from '../engine/types.ts';
 import type { Edit } from './edits.ts';

@@ -1,5 +1,5 @@
-import { stringifyJson } from '../../manifest/json-text.ts';
-import type { Resource } from '../../manifest/schema/schema.ts';
+import { stringifyJson } from '../../../base/json.ts';
+import type { Resource } from '../../machinery/schema/schema.ts';
 import type { PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import type { Finding } from './findings.ts';

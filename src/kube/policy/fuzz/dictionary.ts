@@ -1,4 +1,4 @@
-import { getDefinition, definitionNames } from '../../manifest/schema/schema.ts';
+import { getDefinition, definitionNames } from '../../machinery/schema/schema.ts';
 
 const ENTRY = /^(?:[\w@.-]+\s*=\s*)?"((?:[^\\]|\\[\\"]|\\x[\da-fA-F]{2})*)"$/;
 const MAX_LINE_LENGTH = 4096;

@@ -1,6 +1,6 @@
 // The changes that are worth making to an object, given what a policy talks about.
-import { dnsSubdomain, qualifiedName } from '../../manifest/formats.ts';
-import type { Schema } from '../../manifest/schema/schema.ts';
+import { dnsSubdomain, qualifiedName } from '../../machinery/formats.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
 import { asValue, type SchemaField, defaultValues, mapValueSchema } from './fields.ts';
 import { INVALID_LABEL_VALUES, KNOWN_KEYS, STANDARD_FIELDS } from './known-values.ts';
 import { listAt, namesIn, type Path, pathsIn, valueAt, withValue } from './paths.ts';

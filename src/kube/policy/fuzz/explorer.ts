@@ -1,6 +1,6 @@
 // The search. An object that makes a rule say something new is kept, and gets the edits of that rule's policy.
-import { stringifyJson } from '../../manifest/json-text.ts';
-import type { Resource } from '../../manifest/schema/schema.ts';
+import { stringifyJson } from '../../../base/json.ts';
+import type { Resource } from '../../machinery/schema/schema.ts';
 import type { PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { applyEdit } from './apply-edit.ts';

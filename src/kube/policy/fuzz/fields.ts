@@ -1,5 +1,5 @@
-import { fromDecimal } from '../../manifest/numbers.ts';
-import { resolveRef, type Schema } from '../../manifest/schema/schema.ts';
+import { fromDecimal } from '../../../base/json.ts';
+import { resolveRef, type Schema } from '../../machinery/schema/schema.ts';
 import { KNOWN_OBJECTS, KNOWN_VALUES, QUANTITIES } from './known-values.ts';
 import { namesIn, type Path } from './paths.ts';
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { CEL_ERROR } from '../cluster-policy/cel.ts';
 import type { PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';

@@ -1,4 +1,4 @@
-import { stringifyJson } from '../../manifest/json-text.ts';
+import { stringifyJson } from '../../../base/json.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';

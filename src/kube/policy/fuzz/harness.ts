@@ -1,5 +1,5 @@
-import type { Catalog } from '../../manifest/catalog.ts';
-import type { Resource } from '../../manifest/schema/schema.ts';
+import type { Catalog } from '../../machinery/schema/catalog.ts';
+import type { Resource } from '../../machinery/schema/schema.ts';
 import { isFailure, type PolicySet, type PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, Resolver } from '../engine/types.ts';
 import { type DryRunResult, dryRunCreate } from '../offline/dry-run.ts';

@@ -1,9 +1,9 @@
 // Which types of object the policies are for.
-import { decodeAndValidate } from '../../manifest/admit.ts';
-import { Catalog } from '../../manifest/catalog.ts';
-import { isObject } from '../../manifest/json.ts';
-import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
-import type { Resource, Schema } from '../../manifest/schema/schema.ts';
+import { isObject } from '../../../base/json.ts';
+import { Catalog } from '../../machinery/schema/catalog.ts';
+import type { Resource, Schema } from '../../machinery/schema/schema.ts';
+import type { CustomResourceDefinition } from '../../types/kinds.ts';
+import { decodeAndValidate } from '../../validation/create.ts';
 import { getFilters, parseKind } from '../cluster-policy/match.ts';
 import type { MatchBlock } from '../cluster-policy/spec.ts';
 import { guessResource } from '../engine/request.ts';

@@ -1,5 +1,5 @@
-import type { PathSegment } from '../../manifest/fault.ts';
-import { isObject, type JsonObject, getOwn, setOwn } from '../../manifest/json.ts';
+import { isObject, type JsonObject, getOwn, setOwn } from '../../../base/json.ts';
+import type { PathSegment } from '../../machinery/field.ts';
 
 export type Path = readonly PathSegment[];
 

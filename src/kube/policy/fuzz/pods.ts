@@ -1,5 +1,5 @@
 // What the fuzzer knows of Pods: their lists of containers, and their controllers.
-import { isObject, type JsonObject } from '../../manifest/json.ts';
+import { isObject, type JsonObject } from '../../../base/json.ts';
 import { templatePath } from '../cluster-policy/autogen.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { listAt, type Path, valueAt, withValue } from './paths.ts';

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../../manifest/json.ts';
+import type { JsonObject } from '../../../base/json.ts';
 import type { Policy } from '../engine/types.ts';
 import type { Finding } from './findings.ts';
 import { listAt, valueAt } from './paths.ts';

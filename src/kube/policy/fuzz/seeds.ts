@@ -1,5 +1,5 @@
-import { getOwn } from '../../manifest/json.ts';
-import { type Resource, resolveRef } from '../../manifest/schema/schema.ts';
+import { getOwn } from '../../../base/json.ts';
+import { type Resource, resolveRef } from '../../machinery/schema/schema.ts';
 import { templatePath } from '../cluster-policy/autogen.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { withRequiredFields } from './fields.ts';

@@ -1,7 +1,6 @@
 import RandExp from 'randexp';
 
-import { isObject } from '../../manifest/json.ts';
-import { isNumber } from '../../manifest/numbers.ts';
+import { isNumber, isObject } from '../../../base/json.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { listAt, valueAt } from './paths.ts';
 

@@ -1,7 +1,6 @@
 // Arithmetic on numbers, quantities such as `1Gi`, and durations such as `1h`. `5m` is a quantity.
-import { formatValue } from '../../manifest/json.ts';
-import { fromFloat, fromInteger, isInt64, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
-import { formatQuantity, parseQuantity, type Quantity } from '../../manifest/quantity.ts';
+import { formatValue, fromFloat, fromInteger, isInt64, isNumber, type JsonNumber } from '../../../base/json.ts';
+import { formatQuantity, parseQuantity, type Quantity } from '../../machinery/quantity.ts';
 import { formatDuration, parseDuration } from '../engine/duration.ts';
 import { define, type Functions, type PolicyFunction } from './signature.ts';
 

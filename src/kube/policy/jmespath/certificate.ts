@@ -1,7 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
-import type { JsonObject } from '../../manifest/json.ts';
-import { fromInteger } from '../../manifest/numbers.ts';
+import { fromInteger, type JsonObject } from '../../../base/json.ts';
 
 const NAME_LISTS = {
   Country: 'C',

@@ -5,9 +5,7 @@ import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 
 import { LxpodError } from '../../../base/errors.ts';
-import { parseJson } from '../../manifest/json-text.ts';
-import { getOwn, formatValue } from '../../manifest/json.ts';
-import { isInt64, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
+import { formatValue, getOwn, isInt64, isNumber, type JsonNumber, parseJson } from '../../../base/json.ts';
 import { parseImageName } from '../engine/image-name.ts';
 import { ARITHMETIC } from './arithmetic.ts';
 import { decodeCertificate } from './certificate.ts';

@@ -1,9 +1,8 @@
 import { compile } from '@jmespath-community/jmespath';
 
 import { errorMessage } from '../../../base/errors.ts';
-import { parseJson, withBigintsHidden } from '../../manifest/json-text.ts';
-import { isObject, getOwn, formatValue } from '../../manifest/json.ts';
-import { findClosest } from '../../manifest/nearest.ts';
+import { formatValue, getOwn, isObject, parseJson, withBigintsHidden } from '../../../base/json.ts';
+import { findClosest } from '../../machinery/suggest.ts';
 import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH, memoize } from '../engine/limits.ts';
 import { FUNCTIONS, STANDARD_FUNCTIONS } from './functions.ts';
 

@@ -1,8 +1,7 @@
 // JMESPath as Kyverno has it: the library's interpreter, with Kyverno's functions and its view of missing keys.
 import { type JSONValue, TreeInterpreter } from '@jmespath-community/jmespath';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { isObject, type JsonObject, getOwn, formatValue } from '../../manifest/json.ts';
-import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
+import { formatValue, getOwn, isNumber, isObject, type JsonNumber, type JsonObject } from '../../../base/json.ts';
 import { FUNCTIONS } from './functions.ts';
 import { type Expression, ExpressionError, MissingKeyError, parseExpression } from './parse.ts';
 import { type FunctionContext, typeName } from './signature.ts';

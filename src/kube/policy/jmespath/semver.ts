@@ -2,7 +2,7 @@ import compare from 'semver/functions/compare.js';
 import satisfies from 'semver/functions/satisfies.js';
 import valid from 'semver/functions/valid.js';
 import validRange from 'semver/ranges/valid.js';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 
 /** With no `v` before it. */
 const isVersion = (text: string): boolean => /^\d/.test(text) && valid(text) !== null;

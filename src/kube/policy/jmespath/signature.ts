@@ -1,5 +1,4 @@
-import type { JsonObject } from '../../manifest/json.ts';
-import { isNumber, type JsonNumber } from '../../manifest/numbers.ts';
+import { isNumber, type JsonNumber, type JsonObject } from '../../../base/json.ts';
 import type { Budget } from '../engine/limits.ts';
 
 interface Types {

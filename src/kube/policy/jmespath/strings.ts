@@ -2,13 +2,19 @@ import { randomInt } from 'node:crypto';
 import RandExp from 'randexp';
 import type { Matcher, RE2JS } from 're2js';
 
-import { compilePattern } from '../../manifest/custom/pattern.ts';
-import { stringifyJson } from '../../manifest/json-text.ts';
-import { isObject, getOwn, formatValue } from '../../manifest/json.ts';
-import { MAX_ALIAS_EXPANSION } from '../../manifest/limits.ts';
-import { fromDecimal, isNumber, type JsonNumber } from '../../manifest/numbers.ts';
-import { parseDocument } from '../../manifest/read/events.ts';
-import { ValueBuilder } from '../../manifest/read/values.ts';
+import {
+  formatValue,
+  fromDecimal,
+  getOwn,
+  isNumber,
+  isObject,
+  type JsonNumber,
+  stringifyJson,
+} from '../../../base/json.ts';
+import { MAX_ALIAS_EXPANSION } from '../../machinery/limits.ts';
+import { compilePattern } from '../../machinery/re2.ts';
+import { parseDocument } from '../../manifest/yaml-parser.ts';
+import { ValueBuilder } from '../../manifest/yaml-values.ts';
 import { checkTextLength } from '../engine/limits.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { define, type Functions, type FunctionContext } from './signature.ts';

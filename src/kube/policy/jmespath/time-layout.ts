@@ -1,5 +1,5 @@
 // Go's time layouts, which spell a format by writing out one moment: Mon Jan 2 15:04:05 MST 2006.
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { SECOND } from '../engine/duration.ts';
 
 export interface Time {

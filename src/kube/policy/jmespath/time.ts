@@ -1,4 +1,4 @@
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { formatDuration, parseDuration, SECOND } from '../engine/duration.ts';
 import { define, type Functions, type FunctionContext } from './signature.ts';
 import { formatTime, parseTime, RFC_3339, type Time, wallClock } from './time-layout.ts';

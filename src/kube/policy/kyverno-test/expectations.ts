@@ -1,5 +1,5 @@
 // Holds a test's expected results against what its policies do.
-import { formatValue, getOwn, isObject, type JsonObject } from '../../manifest/json.ts';
+import { formatValue, getOwn, isObject, type JsonObject } from '../../../base/json.ts';
 import type { ClusterPolicySpec } from '../cluster-policy/spec.ts';
 import type { PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, Policy, RuleStatus } from '../engine/types.ts';

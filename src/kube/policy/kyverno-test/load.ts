@@ -1,4 +1,4 @@
-import { isObject } from '../../manifest/json.ts';
+import { isObject } from '../../../base/json.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { guessResource } from '../engine/request.ts';
 import { findResource } from '../engine/resolver.ts';

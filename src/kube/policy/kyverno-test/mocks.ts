@@ -1,8 +1,8 @@
 // An resolver out of files, in place of a cluster, a registry and other services.
 import { LxpodError } from '../../../base/errors.ts';
-import { crdResources } from '../../manifest/catalog.ts';
-import { type JsonObject, formatValue } from '../../manifest/json.ts';
-import type { CustomResourceDefinition } from '../../manifest/kinds.ts';
+import { type JsonObject, formatValue } from '../../../base/json.ts';
+import { crdResources } from '../../machinery/schema/catalog.ts';
+import type { CustomResourceDefinition } from '../../types/kinds.ts';
 import { parseImageName } from '../engine/image-name.ts';
 import { Budget } from '../engine/limits.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';

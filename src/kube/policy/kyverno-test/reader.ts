@@ -1,10 +1,10 @@
 import { isAbsolute, join } from 'node:path';
+import { isObject } from '../../../base/json.ts';
+import { Field } from '../../machinery/field.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
 import { toDiagnostic } from '../../manifest/check.ts';
-import { Field } from '../../manifest/field.ts';
-import type { Diagnostic } from '../../manifest/finding.ts';
-import { isObject } from '../../manifest/json.ts';
-import type { Manifest } from '../../manifest/read/read.ts';
-import type { Schema } from '../../manifest/schema/schema.ts';
+import type { Diagnostic } from '../../manifest/diagnostic.ts';
+import type { Manifest } from '../../manifest/read.ts';
 import { validateShape } from '../engine/shape.ts';
 import { loadManifests } from '../loader/load.ts';
 

@@ -1,4 +1,4 @@
-import type { Diagnostic } from '../../manifest/finding.ts';
+import type { Diagnostic } from '../../manifest/diagnostic.ts';
 import type { TestCase } from './expectations.ts';
 import { countResults, type SuiteResult } from './run.ts';
 

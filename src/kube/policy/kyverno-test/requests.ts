@@ -1,6 +1,5 @@
 // Sends a test's objects through its policies.
-import { stringifyJson } from '../../manifest/json-text.ts';
-import type { JsonObject } from '../../manifest/json.ts';
+import { type JsonObject, stringifyJson } from '../../../base/json.ts';
 import { expandDottedKeys, deepMerge } from '../cluster-policy/scope.ts';
 import { runEngine, type PolicyResult } from '../engine/engine.ts';
 import { apiVersionOf, createRequest, guessResource } from '../engine/request.ts';

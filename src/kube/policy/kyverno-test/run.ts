@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../../manifest/finding.ts';
+import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../../manifest/diagnostic.ts';
 import { type TestCase, checkExpectations } from './expectations.ts';
 import { loadSuite } from './load.ts';
 import { TestFileReader } from './reader.ts';

@@ -1,5 +1,5 @@
 // The files of Kyverno's command line: a test, and the values, user and context that it names.
-import type { JsonObject } from '../../manifest/json.ts';
+import type { JsonObject } from '../../../base/json.ts';
 import {
   ANY,
   OBJECT_HEADER,

@@ -1,9 +1,7 @@
-import type { FieldError } from '../../manifest/fault.ts';
-import { Field } from '../../manifest/field.ts';
-import { stringifyJson } from '../../manifest/json-text.ts';
-import { isObject } from '../../manifest/json.ts';
-import { MAX_OBJECT_BYTES, formatMebibytes } from '../../manifest/limits.ts';
-import { didYouMean } from '../../manifest/nearest.ts';
+import { isObject, stringifyJson } from '../../../base/json.ts';
+import { Field, type FieldError } from '../../machinery/field.ts';
+import { MAX_OBJECT_BYTES, formatMebibytes } from '../../machinery/limits.ts';
+import { didYouMean } from '../../machinery/suggest.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { splitApiVersion } from '../engine/request.ts';
 import type { AnyObject, Attachment, Policy } from '../engine/types.ts';

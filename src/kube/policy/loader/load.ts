@@ -1,11 +1,11 @@
-import { Catalog } from '../../manifest/catalog.ts';
+import { identifyKind, removedIn } from '../../machinery/decode/identify.ts';
+import { Field } from '../../machinery/field.ts';
+import { Catalog } from '../../machinery/schema/catalog.ts';
+import { findClosest } from '../../machinery/suggest.ts';
 import { toDiagnostic } from '../../manifest/check.ts';
-import { Field } from '../../manifest/field.ts';
-import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../../manifest/finding.ts';
-import { identifyKind, removedIn } from '../../manifest/identify.ts';
-import { findClosest } from '../../manifest/nearest.ts';
-import { loadInputs } from '../../manifest/read/load.ts';
-import { eachManifest, type Manifest } from '../../manifest/read/read.ts';
+import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../../manifest/diagnostic.ts';
+import { loadInputs } from '../../manifest/load.ts';
+import { eachManifest, type Manifest } from '../../manifest/read.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { splitApiVersion } from '../engine/request.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';

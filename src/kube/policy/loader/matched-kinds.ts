@@ -1,10 +1,9 @@
 // A rule for `kinds: [pod]` or `resources: [Pods]` is well formed, but matches nothing, so all objects would pass it.
-import { BUILT_IN_RESOURCES } from '../../manifest/catalog.ts';
-import type { FieldError } from '../../manifest/fault.ts';
-import { Field } from '../../manifest/field.ts';
-import { isBuiltInGroup, isUnservedKind } from '../../manifest/identify.ts';
-import { formatValue } from '../../manifest/json.ts';
-import { findClosest } from '../../manifest/nearest.ts';
+import { formatValue } from '../../../base/json.ts';
+import { isBuiltInGroup, isUnservedKind } from '../../machinery/decode/identify.ts';
+import { Field, type FieldError } from '../../machinery/field.ts';
+import { BUILT_IN_RESOURCES } from '../../machinery/schema/catalog.ts';
+import { findClosest } from '../../machinery/suggest.ts';
 import type { MatchResources, ResourceRule } from '../cel-policy/spec.ts';
 import { parseKind } from '../cluster-policy/match.ts';
 import type { MatchBlock } from '../cluster-policy/spec.ts';

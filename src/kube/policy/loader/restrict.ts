@@ -1,6 +1,6 @@
 // Keeps a namespaced policy inside its namespace. Each of its phases is wrapped, so the limits hold whatever its rules do.
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { guessResource } from '../engine/request.ts';
 import type {
   AnyObject,

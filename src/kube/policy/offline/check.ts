@@ -1,8 +1,7 @@
 // What `--policy`, and Namespaces' Pod Security labels, add to `lxpod check` and `lxpod run`.
+import { Field, type PathSegment } from '../../machinery/field.ts';
 import type { CheckedObject, CheckResult } from '../../manifest/check.ts';
-import type { PathSegment } from '../../manifest/fault.ts';
-import { Field } from '../../manifest/field.ts';
-import { type Diagnostic, hasErrors } from '../../manifest/finding.ts';
+import { type Diagnostic, hasErrors } from '../../manifest/diagnostic.ts';
 import { isViolation, isBlocking, type PolicyResult } from '../engine/engine.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
 import type { AnyObject } from '../engine/types.ts';

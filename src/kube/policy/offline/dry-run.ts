@@ -1,9 +1,9 @@
 // Gives objects from files the verdict that the local API would give them.
-import { findBuiltInResource } from '../../manifest/catalog.ts';
-import { decode } from '../../manifest/decode.ts';
-import type { FieldError } from '../../manifest/fault.ts';
-import type { Resource } from '../../manifest/schema/schema.ts';
-import { validate } from '../../manifest/validate.ts';
+import { decode } from '../../machinery/decode/decode.ts';
+import type { FieldError } from '../../machinery/field.ts';
+import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
+import type { Resource } from '../../machinery/schema/schema.ts';
+import { validate } from '../../validation/validate.ts';
 import { runEngine, type EngineResponse, type PolicySet, type PolicyResult } from '../engine/engine.ts';
 import { createRequest, guessResource } from '../engine/request.ts';
 import type { AnyObject, Resolver, RequestUser } from '../engine/types.ts';

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../../manifest/json.ts';
+import type { JsonObject } from '../../../base/json.ts';
 import type { PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, RuleStatus } from '../engine/types.ts';
 

@@ -1,10 +1,10 @@
 // Pod Security Admission: the standards that a Namespace's labels ask of its Pods, as a policy that is always there.
 import { isDeepStrictEqual } from 'node:util';
 
-import { Field } from '../../manifest/field.ts';
-import { formatValue } from '../../manifest/json.ts';
-import type { Pod } from '../../manifest/kinds.ts';
-import { getPodTemplate } from '../../manifest/pod-template.ts';
+import { formatValue } from '../../../base/json.ts';
+import { Field } from '../../machinery/field.ts';
+import { getPodTemplate } from '../../machinery/pod.ts';
+import type { Pod } from '../../types/kinds.ts';
 import type { PolicyContext, Policy, PolicyRequest, RuleResponse } from '../engine/types.ts';
 import { checkPod, describeViolations, isLevel, isVersion, type Standard } from './standard.ts';
 

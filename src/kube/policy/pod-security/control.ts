@@ -1,5 +1,4 @@
-import { isObject, getOwn } from '../../manifest/json.ts';
-import { isNumber } from '../../manifest/numbers.ts';
+import { getOwn, isNumber, isObject } from '../../../base/json.ts';
 
 /** The container that a place lies in. */
 export interface ContainerName {

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { formatValue } from '../../manifest/json.ts';
+import { formatValue } from '../../../base/json.ts';
 import { BASELINE } from './baseline.ts';
 import { type Breach, type ContainerName, type Control, toPodView } from './control.ts';
 import { RESTRICTED } from './restricted.ts';

@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { LxpodError } from '../../../base/errors.ts';
 import type { LogOptions, PodAccess } from '../../../client/pod-access.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import { containerId } from '../life/status.ts';
 import { readLog } from '../logs/log-read.ts';

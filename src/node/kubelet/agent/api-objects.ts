@@ -1,7 +1,7 @@
 import { ignoring } from '../../../base/errors.ts';
 import { Reflector, type ReflectorOptions, type Change } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
-import type { KubeObject } from '../../../kube/manifest/kinds.ts';
+import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { CONFIG_MAPS, SECRETS } from '../../../kube/types/types.ts';
 import type { ObjectName, ObjectSource } from '../worker/types.ts';
 

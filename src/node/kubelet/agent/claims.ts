@@ -1,8 +1,8 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { Reflector, type ReflectorOptions } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../../kube/manifest/kinds.ts';
-import { matchesLabels, toRequirements } from '../../../kube/manifest/selector.ts';
+import { matchesLabels, toRequirements } from '../../../kube/machinery/selector.ts';
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../../kube/types/kinds.ts';
 import { rootPvcNames } from '../../../kube/types/root-claims.ts';
 import { getPvcName, getPvcNames, PVCS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
 import type { Site } from '../placement.ts';

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Reflector, Change } from '../../../client/cache/reflector.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { Pod } from '../../../kube/manifest/kinds.ts';
 import { HOLD_ANNOTATION, getHold } from '../../../kube/types/hold.ts';
+import type { Pod } from '../../../kube/types/kinds.ts';
 import type { Namespace } from '../../../kube/types/types.ts';
 import { type Site, whyRejected, whyUnschedulable } from '../placement.ts';
 import { hasEnded, type StoredPod } from '../spec.ts';

@@ -1,8 +1,8 @@
 // The agent's writes to a Pod. Where one returns false, the Pod has changed or gone, and its watch will say so.
 import { isDeepStrictEqual } from 'node:util';
+import { copyJson } from '../../../base/json.ts';
 import type { Client } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import { copyJson } from '../../../kube/manifest/json-text.ts';
 import { PODS, timestamp } from '../../../kube/types/types.ts';
 import type { Reason } from '../life/view.ts';
 import type { PodStatus, StoredPod } from '../spec.ts';

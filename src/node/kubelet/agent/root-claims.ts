@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import type { PersistentVolume, PersistentVolumeClaim } from '../../../kube/manifest/kinds.ts';
+import type { PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
 import {
   isRootPvc,
   NOMINAL_ROOT_SIZE,

@@ -1,5 +1,5 @@
+import { isSystemdRunning } from '../../../base/host/process.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { isSystemdRunning } from '../../../base/host/systemd.ts';
 
 /** Tells a shutdown from a restart of the daemon, which get the same signal. */
 export async function machineIsStopping(): Promise<boolean> {

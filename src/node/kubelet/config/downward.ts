@@ -1,6 +1,6 @@
 // The downward API: what a Pod can read of itself.
 import { LxpodError } from '../../../base/errors.ts';
-import { GO_ESCAPES } from '../../../kube/manifest/go-escapes.ts';
+import { GO_ESCAPES } from '../../../kube/machinery/go-escapes.ts';
 import type { Machine } from '../machine.ts';
 import { memberNamed, type StoredPod } from '../spec.ts';
 import { amountOf, amountsOf, limitsOf } from './resources.ts';

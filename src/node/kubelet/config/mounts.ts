@@ -1,6 +1,6 @@
 import { isAbsolute, posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Part } from '../../../kube/manifest/kinds.ts';
+import type { Part } from '../../../kube/types/kinds.ts';
 import { keepsRoots, rootPvcName } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import type { Device, Mount } from '../../../runtime/config.ts';

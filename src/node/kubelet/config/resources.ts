@@ -1,6 +1,6 @@
 // From requests and limits to what a Pod takes of the machine, and to the settings of its cgroups.
-import { getQosClass, sumContainerResources } from '../../../kube/manifest/pod-resources.ts';
-import { quantityMillis, quantityValue } from '../../../kube/manifest/quantity.ts';
+import { getQosClass, sumContainerResources } from '../../../kube/machinery/pod.ts';
+import { quantityMillis, quantityValue } from '../../../kube/machinery/quantity.ts';
 import type { Resources } from '../../../runtime/config.ts';
 import { type ContainerSpec, type Member, membersOf, type StoredPod } from '../spec.ts';
 

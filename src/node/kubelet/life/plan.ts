@@ -1,5 +1,5 @@
 // Decides what to do next for a Pod. It changes nothing, and is asked again after every change.
-import type { JsonNumber } from '../../../kube/manifest/numbers.ts';
+import type { JsonNumber } from '../../../base/json.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import type { Container, Sandbox } from '../../../runtime/runtime.ts';
 import { changedResources } from '../config/resources.ts';

@@ -1,5 +1,5 @@
 // A Pod's status, in kubelet's words.
-import { getQosClass } from '../../../kube/manifest/pod-resources.ts';
+import { getQosClass } from '../../../kube/machinery/pod.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import {

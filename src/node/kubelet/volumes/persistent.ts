@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { listMountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
-import type { PersistentVolumeSpec, Volume } from '../../../kube/manifest/kinds.ts';
+import type { PersistentVolumeSpec, Volume } from '../../../kube/types/kinds.ts';
 import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
 import { ROOT_METADATA_DIRECTORY } from '../../../runtime/service/root-volume.ts';
 import { checkHostPath } from './host-path.ts';

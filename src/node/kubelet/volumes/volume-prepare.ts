@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import { quantityValue } from '../../../kube/manifest/quantity.ts';
+import { quantityValue } from '../../../kube/machinery/quantity.ts';
 import { makeVolumeDirectory } from './folder.ts';
 import { checkHostPath } from './host-path.ts';
 import { mountNfs, preparePersistent } from './persistent.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { listMatching, POD_UID, SCOPE_NAME } from '../../../base/host/layout.ts';
+import { listMatching, POD_UID, SCOPE_NAME } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 
 /** The scope of the local API's Pods. */

@@ -1,6 +1,6 @@
 // Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
 import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../../kube/manifest/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
 import type { Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import { toOriginImage } from '../../../runtime/service/root-source.ts';

@@ -1,7 +1,7 @@
 import { errorMessage } from '../../../base/errors.ts';
-import { validateLxpodAnnotations } from '../../../kube/manifest/annotations.ts';
-import { formatFieldErrors } from '../../../kube/manifest/fault.ts';
+import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
+import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import type { SandboxConfig } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
 import { rootMountOf } from '../config/mounts.ts';

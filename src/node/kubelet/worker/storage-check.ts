@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { sumContainerResources } from '../../../kube/manifest/pod-resources.ts';
-import { quantityValue } from '../../../kube/manifest/quantity.ts';
+import { sumContainerResources } from '../../../kube/machinery/pod.ts';
+import { quantityValue } from '../../../kube/machinery/quantity.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import { memberNamed } from '../spec.ts';
 import type { PodContext } from './types.ts';

@@ -1,4 +1,4 @@
-import type { ConfigMap, Secret } from '../../../kube/manifest/kinds.ts';
+import type { ConfigMap, Secret } from '../../../kube/types/kinds.ts';
 import type { ObjectLookup } from '../volumes/types.ts';
 import type { ObjectSource } from './types.ts';
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { findNoEffectFields } from '../../../../src/addons/redis/api/idle-fields.ts';
 import { CLUSTERS } from '../../../../src/addons/redis/api/names.ts';
+import { findNoEffectFields } from '../../../../src/addons/redis/api/no-effect-fields.ts';
 import { TABLE_MEDIA_TYPE } from '../../../../src/kube/types/types.ts';
 import { startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';

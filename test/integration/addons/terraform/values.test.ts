@@ -13,7 +13,7 @@ import {
 import { OVERRIDES } from '../../../../src/addons/terraform/model/overrides.ts';
 import { validateConfig } from '../../../../src/addons/terraform/model/validate.ts';
 import { decodeValue, encodeValue, UNKNOWN, valueAt } from '../../../../src/addons/terraform/plugin/values.ts';
-import { getShape } from '../../../../src/kube/manifest/schema/shape.ts';
+import { getShape } from '../../../../src/kube/machinery/decode/shape.ts';
 import { pod } from '../../../support/api.ts';
 import { anyPod, FULL_POD, VOLUME_KINDS } from '../../../support/terraform-pods.ts';
 import { web } from '../../../support/terraform-provider.ts';

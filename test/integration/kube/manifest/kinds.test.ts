@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { afterAll, describe, expect, test } from 'vitest';
-import { BUILT_IN_RESOURCES } from '../../../../src/kube/manifest/catalog.ts';
-import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
+import { BUILT_IN_RESOURCES } from '../../../../src/kube/machinery/schema/catalog.ts';
+import { readManifests } from '../../../../src/kube/manifest/read.ts';
 import { compilePolicies } from '../../../../src/kube/policy/loader/load.ts';
 import { startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';

@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { findNoEffectFields } from '../../../../src/addons/redis/api/idle-fields.ts';
+import { findNoEffectFields } from '../../../../src/addons/redis/api/no-effect-fields.ts';
 import { clusterSchema } from '../../../../src/addons/redis/api/schema.ts';
 import { renderChecked } from '../../../../src/addons/redis/check.ts';
 import { volumeSizeOf } from '../../../../src/addons/redis/render/render.ts';

@@ -3,8 +3,8 @@ import { planDeployment } from '../../../../src/controllers/deployment/plan.ts';
 import { planJob } from '../../../../src/controllers/job/plan.ts';
 import { planReplicaSet } from '../../../../src/controllers/replicaset/plan.ts';
 import { planStatefulSet } from '../../../../src/controllers/statefulset/plan.ts';
-import { findBuiltInResource } from '../../../../src/kube/manifest/catalog.ts';
-import { decode } from '../../../../src/kube/manifest/decode.ts';
+import { decode } from '../../../../src/kube/machinery/decode/decode.ts';
+import { findBuiltInResource } from '../../../../src/kube/machinery/schema/catalog.ts';
 import { timestamp } from '../../../../src/kube/types/types.ts';
 import { BROKEN } from '../../../support/workloads.ts';
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { planCronJob } from '../../../../src/controllers/cronjob/plan.ts';
 import { CronSchedule } from '../../../../src/controllers/cronjob/schedule.ts';
 import { planReplicaSet } from '../../../../src/controllers/replicaset/plan.ts';
-import { parseCron } from '../../../../src/kube/manifest/cron.ts';
+import { parseCron } from '../../../../src/kube/machinery/cron.ts';
 import { workload } from '../../../support/workloads.ts';
 
 const at = (time) => Date.parse(`2030-01-01T${time}Z`);

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
+import { parseJson, stringifyJson } from '../../../../src/base/json.ts';
 import { Environment } from '../../../../src/kube/cel/environment.ts';
 import { withCostLimit } from '../../../../src/kube/cel/types/cost.ts';
 import { fromJson, toJson } from '../../../../src/kube/cel/types/json.ts';
-import { parseJson, stringifyJson } from '../../../../src/kube/manifest/json-text.ts';
 
 const environment = new Environment({ variables: ['x'], objectTypes: /^Object/ });
 const run = (source, x = null) => environment.compile(source).evaluate({ x: fromJson(x) });

@@ -2,12 +2,12 @@ import fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { damager } from '../../../../scripts/compare-check/damage.ts';
-import { BUILT_IN_RESOURCES, Catalog } from '../../../../src/kube/manifest/catalog.ts';
-import { decode } from '../../../../src/kube/manifest/decode.ts';
-import { applyDefaults, validate } from '../../../../src/kube/manifest/index.ts';
-import { parseJson } from '../../../../src/kube/manifest/json-text.ts';
-import { resolveRef } from '../../../../src/kube/manifest/schema/schema.ts';
-import { validateUpdate } from '../../../../src/kube/manifest/validate.ts';
+import { parseJson } from '../../../../src/base/json.ts';
+import { applyDefaults, validate } from '../../../../src/cmd/library.ts';
+import { decode } from '../../../../src/kube/machinery/decode/decode.ts';
+import { BUILT_IN_RESOURCES, Catalog } from '../../../../src/kube/machinery/schema/catalog.ts';
+import { resolveRef } from '../../../../src/kube/machinery/schema/schema.ts';
+import { validateUpdate } from '../../../../src/kube/validation/validate.ts';
 import { cache, cacheDefinition, checkText, fixtures, fixtureText, objectsIn } from '../../../support/manifests.ts';
 
 const seed = Number(process.env.SEED ?? 1);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { read } from '../../../../src/kube/manifest/index.ts';
+import { read } from '../../../../src/cmd/library.ts';
 import { checkText, objectsIn, pod, POD } from '../../../support/manifests.ts';
 
 const valueOf = (scalar) => objectsIn(`value: ${scalar}\n`)[0].value;

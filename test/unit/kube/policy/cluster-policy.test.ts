@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
+import { readManifests } from '../../../../src/kube/manifest/read.ts';
 import { compilePolicyObject } from '../../../../src/kube/policy/loader/compile.ts';
 import { compilePolicies } from '../../../../src/kube/policy/loader/load.ts';
 import { clusterPolicy, decide, matching, podWith, resultOf } from '../../../support/policy.ts';

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
-import { validate } from '../../../../src/kube/manifest/index.ts';
-import { readManifests } from '../../../../src/kube/manifest/read/read.ts';
+import { validate } from '../../../../src/cmd/library.ts';
+import { readManifests } from '../../../../src/kube/manifest/read.ts';
 import { createResolver } from '../../../../src/kube/policy/engine/resolver.ts';
 import { parseDictionary } from '../../../../src/kube/policy/fuzz/dictionary.ts';
 import { fuzz } from '../../../../src/kube/policy/fuzz/fuzz.ts';

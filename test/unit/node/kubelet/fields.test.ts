@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { describeFields } from '../../../../src/cmd/commands/fields.ts';
-import { findUnsupportedFields, POD_SPEC_FIELDS } from '../../../../src/kube/manifest/pod-fields.ts';
-import { getDefinition, resolveRef } from '../../../../src/kube/manifest/schema/schema.ts';
+import { getDefinition, resolveRef } from '../../../../src/kube/machinery/schema/schema.ts';
+import { findUnsupportedFields, POD_SPEC_FIELDS } from '../../../../src/kube/validation/pod-fields.ts';
 
 const propertiesOf = (schema) => resolveRef(resolveRef(schema).items ?? schema).properties ?? {};
 

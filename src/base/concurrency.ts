@@ -1,0 +1,41 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** A lock for each key, within this process. */
+export class KeyedMutex {
+  readonly #tails = new Map<string, Promise<unknown>>();
+
+  /** Runs `work` once all earlier work on the same key has ended. */
+  run<T>(key: string, work: () => Promise<T>): Promise<T> {
+    const result = (this.#tails.get(key) ?? Promise.resolve()).then(work);
+    const forget = (): void => {
+      if (this.#tails.get(key) === tail) this.#tails.delete(key);
+    };
+    const tail = result.then(forget, forget);
+    this.#tails.set(key, tail);
+    return result;
+  }
+
+  /** Resolves when no work is under way. */
+  async settled(): Promise<void> {
+    while (this.#tails.size > 0) await Promise.all(this.#tails.values());
+  }
+}
+
+/** Like `Promise.all`, but fails only once all have ended, so that a clean-up never overtakes what it is to undo. */
+export async function settleAll<T extends Promise<unknown>[]>(
+  ...promises: T
+): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
+  await Promise.allSettled(promises);
+  return Promise.all(promises);
+}
+
+/** Asks until the answer is truthy or the time is up, often at first and then less so. Returns the last answer. */
+export async function waitUntil<T>(condition: () => T | Promise<T>, timeoutMs: number): Promise<T> {
+  const start = performance.now();
+  for (;;) {
+    const result = await condition();
+    const elapsed = performance.now() - start;
+    if (result || elapsed >= timeoutMs) return result;
+    await sleep(Math.min(1 + elapsed / 8, 250));
+  }
+}

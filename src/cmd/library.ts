@@ -1,0 +1,90 @@
+// The package's library. Whatever is exported here is kept for good, and its types may
+// name nothing from a development dependency.
+import { LxpodError } from '../base/errors.ts';
+import { isObject, formatValue } from '../base/json.ts';
+import { decode } from '../kube/machinery/decode/decode.ts';
+import { unknownKindHint, identifyKind } from '../kube/machinery/decode/identify.ts';
+import { Field, type FieldError, type PathSegment } from '../kube/machinery/field.ts';
+import { Catalog } from '../kube/machinery/schema/catalog.ts';
+import type { Resource } from '../kube/machinery/schema/schema.ts';
+import { checkInputs } from '../kube/manifest/check.ts';
+import type { Diagnostic, Position } from '../kube/manifest/diagnostic.ts';
+import { readManifests } from '../kube/manifest/read.ts';
+import type { CustomResourceDefinition } from '../kube/types/kinds.ts';
+import { decodeAndValidate } from '../kube/validation/create.ts';
+
+export type { FieldError as Fault, FieldErrorType as FaultType, PathSegment as Step } from '../kube/machinery/field.ts';
+export type { Diagnostic as Finding, Position } from '../kube/manifest/diagnostic.ts';
+
+/** An object as a file has it: not yet checked, and without defaults. */
+export interface Manifest {
+  readonly file: string;
+  /** Parts that were written with aliases are shared, so copy it before changing it. */
+  readonly object: Record<string, unknown>;
+  /** Where a value is written, or the nearest one above it if it is missing. With no path, the object itself. */
+  locate(path?: readonly PathSegment[]): Position;
+}
+
+export interface Options {
+  /** CustomResourceDefinitions, for objects whose kind is not built in. */
+  crds?: readonly object[];
+}
+
+/** Reads YAML or JSON as kubectl does. It never throws: what can't be read becomes a finding. */
+export function read(text: string, file = '<input>'): { manifests: Manifest[]; findings: Diagnostic[] } {
+  const { manifests, diagnostics } = readManifests(text, file);
+  return { manifests, findings: diagnostics };
+}
+
+/** All that `lxpod check` reports on these files, taken together. It never throws. */
+export function check(files: readonly { file: string; text: string }[]): Diagnostic[] {
+  return checkInputs(files, { defaultFeatureGates: true }).diagnostics;
+}
+
+/**
+ * What kube-apiserver would refuse in a new object; nothing if it would accept it.
+ * A kind that is neither built in nor in `crds` is a fault. It throws only for an invalid CRD.
+ */
+export function validate(object: unknown, options: Options = {}): FieldError[] {
+  const catalog = catalogOf(options);
+  const { resource, faults: errors } = resourceOf(object, catalog);
+  return resource && isObject(object)
+    ? decodeAndValidate(object, { catalog, defaultFeatureGates: true, warn: () => {} }).errors
+    : errors;
+}
+
+/** A copy with the API server's defaults. It throws if the kind is unknown, or a field is unknown or of the wrong type. */
+export function applyDefaults<T extends object>(object: T, options: Options = {}): T {
+  const { resource, faults: errors } = resourceOf(object, catalogOf(options));
+  const decoded = resource && decode(object, resource);
+  refuse("the object can't be decoded", decoded?.errors ?? errors);
+  return decoded?.object as T;
+}
+
+function resourceOf(object: unknown, catalog: Catalog): { resource?: Resource; faults: FieldError[] } {
+  const root = new Field(isObject(object) ? object : {});
+  const resource = identifyKind(root, catalog);
+  if (typeof resource === 'object') return { resource, faults: [] };
+  if (resource === 'unknown') {
+    root
+      .at('kind')
+      .report('NotSupported', `unknown kind ${formatValue(root.value['kind'])}`, unknownKindHint(root.value, catalog));
+  }
+  return { faults: root.errors };
+}
+
+function catalogOf({ crds = [] }: Options): Catalog {
+  const catalog = new Catalog();
+  for (const crd of crds) {
+    const root = new Field(isObject(crd) ? crd : {});
+    root.at('kind').requireOneOf(['CustomResourceDefinition']);
+    refuse('a CRD is invalid', [...root.errors, ...validate(crd)]);
+    catalog.add(applyDefaults(crd as CustomResourceDefinition));
+  }
+  return catalog;
+}
+
+function refuse(what: string, errors: FieldError[]): void {
+  if (errors.length === 0) return;
+  throw new LxpodError('invalid', `${what}: ${errors.map(({ field, message }) => `${field}: ${message}`).join('; ')}`);
+}

@@ -1,0 +1,139 @@
+import { resolveRef, type Schema, shortName } from '../schema/schema.ts';
+import { type Defaulter, DEFAULTERS } from './defaults.ts';
+
+/** What the API server decodes a value into. `amount` is a quantity in a list of resources. */
+export type ShapeType =
+  | 'struct'
+  | 'map'
+  | 'list'
+  | 'string'
+  | 'bytes'
+  | 'time'
+  | 'boolean'
+  | 'int32'
+  | 'int64'
+  | 'number'
+  | 'int-or-string'
+  | 'quantity'
+  | 'amount'
+  | 'any';
+
+/** A built-in schema, prepared for decoding. */
+export interface Shape {
+  type: ShapeType;
+  /** For a struct: `core.Container`, for example. */
+  name: string;
+  fields: Map<string, ShapeField>;
+  /** The fields that get a value when they have none. */
+  defaulted: ShapeField[];
+  /** For a list or a map; for `any`, what a map in its place is decoded as. */
+  item: Shape | undefined;
+  applyDefaults: Defaulter | undefined;
+}
+
+export class ShapeField {
+  readonly key: string;
+  readonly schema: Schema;
+  readonly required: boolean;
+  /** Whether the server takes '', 0 or false here for "not set". */
+  readonly dropsZero: boolean;
+  private prepared: Shape | undefined;
+
+  constructor(owner: string, key: string, parent: Schema) {
+    this.key = key;
+    this.schema = parent.properties?.[key] ?? {};
+    this.required = parent.required?.includes(key) ?? false;
+    this.dropsZero = !this.required && dropsZero(owner, key, this.schema.type);
+  }
+
+  /** Prepared on first use, as an object has few of its schema's fields. */
+  get shape(): Shape {
+    return (this.prepared ??= getShape(this.schema));
+  }
+}
+
+const BY_NAME: Record<string, ShapeType> = { 'api.Quantity': 'quantity', 'util.IntOrString': 'int-or-string' };
+const BY_FORMAT: Record<string, ShapeType> = { byte: 'bytes', 'date-time': 'time', int32: 'int32' };
+const BY_TYPE: Record<string, ShapeType> = {
+  string: 'string',
+  boolean: 'boolean',
+  integer: 'int64',
+  number: 'number',
+  array: 'list',
+};
+
+const shapes = new Map<string | undefined, Shape>();
+
+export function getShape(reference: Schema): Shape {
+  const known = shapes.get(reference.$ref);
+  if (known) return known;
+  const schema = resolveRef(reference);
+  const name = reference.$ref ? shortName(reference.$ref) : '';
+  const values = typeof schema.additionalProperties === 'object' ? schema.additionalProperties : undefined;
+  const collection = schema.properties ? 'struct' : values ? 'map' : 'any';
+  const type = BY_NAME[name] ?? BY_FORMAT[schema.format ?? ''] ?? BY_TYPE[schema.type ?? ''] ?? collection;
+  const members = Object.keys(schema.properties ?? {}).map((key) => new ShapeField(name, key, schema));
+  const shape: Shape = {
+    type,
+    name,
+    fields: new Map(members.map((member) => [member.key, member])),
+    defaulted: members.filter(hasDefault),
+    item: undefined,
+    applyDefaults: DEFAULTERS[name],
+  };
+  if (reference.$ref) shapes.set(reference.$ref, shape);
+  // OpenAPI can't say that these unions in a CRD hold a schema.
+  const union = /^(.*\.JSONSchemaProps)Or(?:Array|Bool)$/.exec(reference.$ref ?? '')?.[1];
+  const items = union ? { $ref: union } : (schema.items ?? values);
+  shape.item = items && getShape(items);
+  if (values && shape.item?.type === 'quantity') shape.item = { ...shape.item, type: 'amount' };
+  return shape;
+}
+
+/** OpenAPI gives Go's zero value as the default of a field that can't be absent. */
+function hasDefault({ schema, required }: ShapeField): boolean {
+  if (!required) return Boolean(schema.default);
+  return schema.default !== undefined || schema.type === 'array' || (schema.$ref?.endsWith('.IntOrString') ?? false);
+}
+
+// In some fields the API server takes '', 0 or false for "not set", and in others it keeps them.
+// OpenAPI doesn't say which. Most texts are of the first sort and most numbers and booleans of
+// the second, so these are the exceptions, by field name or by `Type.field`.
+
+const names = (text: string): Set<string> => new Set(text.trim().split(/\s+/));
+
+const EMPTY_STRINGS_KEPT = names(`
+  apiGroup appProtocol cachingMode completionMode endpointsNamespace fsGroupChangePolicy gmsaCredentialSpec
+  gmsaCredentialSpecName hostnameOverride ingressClassName initiatorName internalTrafficPolicy ipFamilyPolicy
+  loadBalancerClass localhostProfile managedBy mountPropagation nodeAffinityPolicy nodeTaintsPolicy
+  podReplacementPolicy preemptionPolicy procMount recursiveReadOnly resourceClaimName resourceClaimTemplateName
+  runAsUserName runtimeClassName seLinuxChangePolicy secretNamespace stopSignal succeededIndexes
+  supplementalGroupsPolicy timeZone trafficDistribution volumeAttributesClassName volumeMode
+  AzureDiskVolumeSource.fsType AzureDiskVolumeSource.kind CSIVolumeSource.fsType Container.restartPolicy
+  EphemeralContainer.restartPolicy GRPCAction.service HostPathVolumeSource.type LocalVolumeSource.fsType
+  NetworkPolicyPort.protocol PersistentVolumeClaimSpec.storageClassName PodDNSConfigOption.value
+  PodFailurePolicyOnExitCodesRequirement.containerName TypedObjectReference.namespace
+`);
+
+const ZEROS_DROPPED = names(`
+  chapAuthDiscovery chapAuthSession failureThreshold generation healthCheckNodePort hostIPC hostNetwork hostPID
+  hostPort initialDelaySeconds minReadySeconds nodePort number paused periodSeconds publishNotReadyAddresses
+  readOnly sslEnabled stdin stdinOnce successThreshold tty unschedulable
+  AWSElasticBlockStoreVolumeSource.partition GCEPersistentDiskVolumeSource.partition Probe.timeoutSeconds
+`);
+
+const ZEROS_KEPT = names('AzureDiskVolumeSource.readOnly CSIVolumeSource.readOnly');
+
+/** The groups that these lists cover. In the others, every value stays as it was written. */
+const GROUPS = names('apps batch core meta networking');
+
+export function hasZeroValueRules(owner: string): boolean {
+  return GROUPS.has(owner.split('.')[0] ?? '');
+}
+
+export function dropsZero(owner: string, key: string, type: string | undefined): boolean {
+  if (!hasZeroValueRules(owner)) return false;
+  const [, name] = owner.split('.');
+  const listed = (list: Set<string>): boolean => list.has(key) || list.has(`${name}.${key}`);
+  return type === 'string' ? !listed(EMPTY_STRINGS_KEPT) : listed(ZEROS_DROPPED) && !listed(ZEROS_KEPT);
+}

@@ -1,0 +1,54 @@
+import { getOwn, formatValue } from '../../../base/json.ts';
+import type { Field } from '../field.ts';
+import { MAX_ERRORS } from '../limits.ts';
+import { resolveRef, type Schema } from '../schema/schema.ts';
+import { didYouMean } from '../suggest.ts';
+
+const SEARCH_DEPTH = 4;
+
+/** Reports a field that its schema lacks, with the name or the place that was most likely meant. */
+export function reportUnknownField(field: Field, root: Schema): void {
+  if (field.errors.length >= MAX_ERRORS) return;
+  field.report('Unknown', `unknown field ${formatValue(field.key)}`, unknownFieldHint(field, root));
+}
+
+function unknownFieldHint({ key, path }: Field, root: Schema): string | undefined {
+  const ancestors = [{ name: '', schema: resolveRef(root) }];
+  for (const step of path.slice(0, -1)) {
+    const { name, schema } = ancestors[0] ?? { name: '', schema: root };
+    const values = typeof schema.additionalProperties === 'object' ? schema.additionalProperties : undefined;
+    const child = typeof step === 'number' ? schema.items : (getOwn(schema.properties, step) ?? values);
+    ancestors.unshift({
+      name: name + (typeof step === 'number' ? `[${step}]` : `.${step}`),
+      schema: resolveRef(child ?? {}),
+    });
+  }
+  const [parent, ...above] = ancestors;
+  const siblings = Object.keys(parent?.schema.properties ?? {});
+  const belongs = (place: string | undefined): string | undefined =>
+    place === undefined ? undefined : `It belongs ${place ? `in ${place.slice(1)}` : 'at the top level'}.`;
+  return (
+    didYouMean(
+      key,
+      siblings.filter((name) => name.toLowerCase().replace(/s$/, '') === key.toLowerCase().replace(/s$/, '')),
+    ) ??
+    belongs(findBelow(key, ancestors.slice(0, 1), 1)) ??
+    belongs(above.find(({ schema }) => getOwn(schema.properties, key))?.name) ??
+    didYouMean(key, siblings) ??
+    belongs(findBelow(key, above, 1) ?? findBelow(key, ancestors.slice(0, 1), SEARCH_DEPTH))
+  );
+}
+
+/** The shallowest place, at most `depth` levels below any of `level`, that has the field. */
+function findBelow(key: string, level: { name: string; schema: Schema }[], depth: number): string | undefined {
+  if (depth === 0) return undefined;
+  const next = level.flatMap(({ name, schema }) =>
+    Object.entries(schema.properties ?? {})
+      .filter(([child]) => child !== 'status')
+      .map(([child, each]) => ({
+        name: `${name}.${child}${each.items ? '[]' : ''}`,
+        schema: resolveRef(each.items ?? each),
+      })),
+  );
+  return next.find(({ schema }) => getOwn(schema.properties, key))?.name ?? findBelow(key, next, depth - 1);
+}

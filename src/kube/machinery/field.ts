@@ -1,0 +1,247 @@
+import { formatValue, getOwn, type JsonNumber } from '../../base/json.ts';
+import { MAX_ERRORS } from './limits.ts';
+import { didYouMean } from './suggest.ts';
+
+/** A key of a map, or an index of a list. */
+export type PathSegment = string | number;
+
+/**
+ * The API server's kinds of field error. It reports each as the cause `FieldValue` + type, in a 422.
+ * `Unknown` and `Malformed` are for an object that it can't decode, which is a 400.
+ */
+export type FieldErrorType =
+  | 'Required'
+  | 'Invalid'
+  | 'TypeInvalid'
+  | 'NotSupported'
+  | 'NotFound'
+  | 'Duplicate'
+  | 'Forbidden'
+  | 'TooLong'
+  | 'TooMany'
+  | 'Unknown'
+  | 'Malformed';
+
+/** One thing that is wrong with an object. */
+export interface FieldError {
+  type: FieldErrorType;
+  /** The field as the API server spells it, such as `spec.containers[0].resources.limits[cpu]`. */
+  field: string;
+  /** The way to the value in the object. The server's spelling is often not one. */
+  path: PathSegment[];
+  /** What follows the field in the server's form, such as `Invalid value: -1: must be 0 or more`. */
+  message: string;
+  hint?: string;
+}
+
+/** Faults on one line, as the API server lists them. */
+export function formatFieldErrors(errors: readonly FieldError[]): string {
+  return errors.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join(', ');
+}
+
+/** Says what is wrong with a text, or nothing if it is fine. */
+export type Format = (text: string) => string | undefined;
+
+type Keys<T> = keyof NonNullable<T> & string;
+type Child<T, Key extends Keys<T>> = NonNullable<T>[Key] | Extract<T, undefined>;
+type Item<T> = NonNullable<T> extends readonly (infer Each)[] ? Each : never;
+type Entry<T> = NonNullable<T> extends Readonly<Record<string, infer Each>> ? Each : never;
+
+const NONE: readonly never[] = [];
+
+/**
+ * A value, its place in an object, and the list that its faults go to. Rules walk an object with these.
+ * The checks pass over a value that is not set, except for `require`.
+ */
+export class Field<T = unknown> {
+  // `declare` spares each of these many objects an initializer's call.
+  declare readonly value: T;
+  declare readonly errors: FieldError[];
+  declare private readonly parent: Field | undefined;
+  declare private readonly segment: PathSegment | undefined;
+  /** What this field adds to its parent's name, if that is not `.step` or `[index]`. */
+  declare private readonly label: string | undefined;
+
+  constructor(value: T, parent?: Field, segment?: PathSegment, label?: string) {
+    this.value = value;
+    this.errors = parent?.errors ?? [];
+    this.parent = parent;
+    this.segment = segment;
+    this.label = label;
+  }
+
+  /** The key or index that this value has in its parent. */
+  get key(): string {
+    return String(this.segment ?? this.parent?.key ?? '');
+  }
+
+  get path(): PathSegment[] {
+    const path = this.parent?.path ?? [];
+    if (this.segment !== undefined) path.push(this.segment);
+    return path;
+  }
+
+  get name(): string {
+    const { segment } = this;
+    const last =
+      this.label ?? (segment === undefined ? '' : typeof segment === 'number' ? `[${segment}]` : `.${segment}`);
+    const before = this.parent?.name ?? '';
+    return before ? before + last : last.replace(/^\./, '');
+  }
+
+  /** A child, set or not. `spelling` is for where the API server names it otherwise; '' leaves it out. */
+  at<Key extends Keys<T>>(key: Key, label?: string): Field<Child<T, Key>> {
+    return new Field((this.value as NonNullable<T> | undefined)?.[key] as Child<T, Key>, this, key, label);
+  }
+
+  /** A child, if it is set. */
+  get<Key extends Keys<T>>(key: Key, label?: string): Field<NonNullable<Child<T, Key>>> | undefined {
+    const value = (this.value as NonNullable<T> | undefined)?.[key];
+    return value == null ? undefined : new Field(value as NonNullable<Child<T, Key>>, this, key, label);
+  }
+
+  /** Runs `rule` on a child, if it is set. */
+  when<Key extends Keys<T>>(key: Key, rule: (child: Field<NonNullable<Child<T, Key>>>) => unknown): void {
+    const child = this.get(key);
+    if (child) rule(child);
+  }
+
+  /** The items of a child that is a list. */
+  list<Key extends Keys<T>>(key: Key): readonly Field<Item<Child<T, Key>>>[] {
+    return (this.get(key)?.items() ?? NONE) as Field<Item<Child<T, Key>>>[];
+  }
+
+  /** The items of this list. With `spelling` '', their faults go under the list's own name. */
+  items(label?: string): readonly Field<Item<T>>[] {
+    const items = this.value as Item<T>[] | undefined;
+    return items?.map((item, index) => new Field(item, this, index, label)) ?? NONE;
+  }
+
+  /** The values of this map, spelled `[key]` unless `spelling` says otherwise. */
+  entries(label?: string): readonly Field<Entry<T>>[] {
+    const map = this.value as Record<string, Entry<T>> | undefined;
+    if (!map) return NONE;
+    return Object.keys(map).map((key) => new Field(map[key] as Entry<T>, this, key, label ?? `[${key}]`));
+  }
+
+  entry(key: string, label = `[${key}]`): Field<Entry<T> | undefined> {
+    return new Field(getOwn(this.value as Record<string, Entry<T>> | undefined, key), this, key, label);
+  }
+
+  /** The same place with another value, and perhaps more to its name. */
+  with<Other>(value: Other, suffix?: string): Field<Other> {
+    return new Field(value, this, undefined, suffix);
+  }
+
+  /** The same place and value, under another last part of its name. */
+  renamed(label: string): Field<T> {
+    return new Field(this.value, this.parent, this.segment, label);
+  }
+
+  /** This field, holding `zero` if it is not set: the API server can't tell the two apart in many fields. */
+  or(zero: NonNullable<T>): Field<NonNullable<T>> {
+    return this.with(this.value ?? zero);
+  }
+
+  report(type: FieldErrorType, message: string, hint?: string): void {
+    if (this.errors.length >= MAX_ERRORS) return;
+    this.errors.push({ type, field: this.name, path: this.path, message, ...(hint && { hint }) });
+  }
+
+  required(detail?: string): void {
+    this.report('Required', detail ? `Required value: ${detail}` : 'Required value');
+  }
+
+  /** Maps and lists are not shown, as they may be large. */
+  invalid(detail: string, hint?: string): void {
+    const shown = typeof this.value === 'object' || this.value === undefined ? '' : `${formatValue(this.value)}: `;
+    this.report('Invalid', `Invalid value: ${shown}${detail}`, hint);
+  }
+
+  forbidden(detail: string): void {
+    this.report('Forbidden', `Forbidden: ${detail}`);
+  }
+
+  duplicate(): void {
+    this.report('Duplicate', `Duplicate value: ${formatValue(this.value)}`);
+  }
+
+  /** This name should be among those in `where`. */
+  notFound(this: Field<string>, where: string, names: Iterable<string> = []): void {
+    this.report(
+      'NotFound',
+      `Not found: ${formatValue(this.value)}`,
+      didYouMean(this.value, names) ?? `Declare it in ${where}.`,
+    );
+  }
+
+  tooLong(bytes: number): void {
+    this.report('TooLong', `Too long: may not be more than ${bytes} bytes`);
+  }
+
+  /** Reports a value that is missing, an empty text or an empty list. Returns whether it is there. */
+  require(detail?: string): boolean {
+    const { value } = this;
+    const missing = value == null || value === '' || (Array.isArray(value) && value.length === 0);
+    if (missing) this.required(detail);
+    return !missing;
+  }
+
+  match(this: Field<string | undefined>, format: Format): boolean {
+    const problem = this.value === undefined ? undefined : format(this.value);
+    if (problem !== undefined) this.invalid(problem);
+    return problem === undefined;
+  }
+
+  /** A text that must be set, and in this format. */
+  requireMatch(this: Field<string | undefined>, format: Format): boolean {
+    return this.require() && this.match(format);
+  }
+
+  oneOf(supported: readonly unknown[]): boolean {
+    const { value } = this;
+    if (value === undefined || supported.includes(value)) return true;
+    const names = supported.filter((each) => typeof each === 'string');
+    this.report(
+      'NotSupported',
+      `Unsupported value: ${formatValue(value)}: supported values: ${supported.map(formatValue).join(', ')}`,
+      typeof value === 'string' ? didYouMean(value, names) : undefined,
+    );
+    return false;
+  }
+
+  /** A text that must be set, to one of these. */
+  requireOneOf(supported: readonly string[]): boolean {
+    return this.require() && this.oneOf(supported);
+  }
+
+  between(this: Field<JsonNumber | undefined>, min: number, max: number): void {
+    if (this.value === undefined || (this.value >= min && this.value <= max)) return;
+    this.invalid(`must be between ${min} and ${max}, inclusive`);
+  }
+
+  atLeast(this: Field<JsonNumber | undefined>, min: JsonNumber): void {
+    if (this.value !== undefined && this.value < min) this.invalid(`must be greater than or equal to ${min}`);
+  }
+
+  atMost(this: Field<JsonNumber | undefined>, max: JsonNumber): void {
+    if (this.value !== undefined && this.value > max) this.invalid(`must be less than or equal to ${max}`);
+  }
+
+  atMostBytes(this: Field<string | undefined>, max: number): void {
+    if (this.value !== undefined && Buffer.byteLength(this.value) > max) this.tooLong(max);
+  }
+
+  atMostItems(this: Field<readonly unknown[] | undefined>, max: number): void {
+    const count = this.value?.length ?? 0;
+    if (count > max) this.report('TooMany', `Too many: ${count}: must have at most ${max} items`);
+  }
+
+  /** Reports a value that is in `seen`, and adds it. */
+  unique(seen: Set<T>): boolean {
+    const first = !seen.has(this.value);
+    if (!first) this.duplicate();
+    seen.add(this.value);
+    return first;
+  }
+}

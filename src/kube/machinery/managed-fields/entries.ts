@@ -1,0 +1,171 @@
+// The entries of `metadata.managedFields`.
+import { isDeepStrictEqual } from 'node:util';
+
+import { isObject } from '../../../base/json.ts';
+import { withoutManagedFields } from '../../types/apply.ts';
+import type { KubeObject } from '../../types/kinds.ts';
+import { isDateTime } from '../formats.ts';
+import { childElements, difference, type FieldSet, intersection, parseFieldSet, union } from './field-set.ts';
+
+export interface FieldManager {
+  readonly manager?: string;
+  readonly operation: 'Apply' | 'Update';
+  readonly apiVersion: string;
+  /** When it last changed a value. */
+  readonly time?: string;
+  readonly subresource?: string;
+}
+
+export interface ManagedFieldsEntry extends FieldManager {
+  readonly fieldsType: 'FieldsV1';
+  readonly fieldsV1: FieldSet;
+}
+
+const MAX_UPDATERS = 10;
+/** Stands for the oldest updaters of an object that has had more. */
+const ANCIENT_CHANGES = 'ancient-changes';
+
+/** Only for an object that has been stored, whose entries are known to be sound. */
+export function getManagedFields({ metadata }: KubeObject): readonly ManagedFieldsEntry[] {
+  return (metadata?.managedFields ?? []) as ManagedFieldsEntry[];
+}
+
+export function withManagedFields<T extends KubeObject>(object: T, entries: readonly ManagedFieldsEntry[]): T {
+  if (entries.length === 0) return withoutManagedFields(object);
+  return { ...object, metadata: { ...object.metadata, managedFields: entries } };
+}
+
+/** An applier is the same through any version of a kind, and an updater is not. */
+export function managerId({ manager, operation, apiVersion, subresource }: FieldManager): string {
+  return JSON.stringify({
+    manager,
+    operation,
+    apiVersion: operation === 'Update' ? apiVersion : undefined,
+    subresource,
+  });
+}
+
+/** One entry, or none if the manager has no fields. */
+export function toEntries(identity: FieldManager, fieldsV1: FieldSet | undefined): ManagedFieldsEntry[] {
+  if (!fieldsV1) return [];
+  const { manager, operation, apiVersion, time, subresource } = identity;
+  const head = { ...(manager && { manager }), operation, apiVersion, ...(time && { time }) };
+  return [{ ...head, fieldsType: 'FieldsV1', fieldsV1, ...(subresource && { subresource }) }];
+}
+
+export function unionOfEntries(entries: readonly ManagedFieldsEntry[]): FieldSet | undefined {
+  return entries.reduce<FieldSet | undefined>((all, { fieldsV1 }) => union(all, fieldsV1), undefined);
+}
+
+export function withoutFields(
+  entries: readonly ManagedFieldsEntry[],
+  fields: FieldSet | undefined,
+): readonly ManagedFieldsEntry[] {
+  return fields ? entries.flatMap((entry) => toEntries(entry, difference(entry.fieldsV1, fields))) : entries;
+}
+
+/** Appliers first, and then from the oldest. Of too many updaters, the oldest of one version become one. */
+export function sortAndCapEntries(entries: readonly ManagedFieldsEntry[]): ManagedFieldsEntry[] {
+  const key = (entry: ManagedFieldsEntry): string =>
+    [entry.operation, entry.time, entry.manager, managerId(entry)].join('\0');
+  const sorted = (list: readonly ManagedFieldsEntry[]): ManagedFieldsEntry[] =>
+    list.toSorted((a, b) => (key(a) < key(b) ? -1 : 1));
+  const updaters = sorted(entries.filter(({ operation }) => operation === 'Update'));
+  let excess = updaters.length - MAX_UPDATERS;
+  if (excess <= 0) return sorted(entries);
+
+  const oldest = new Map<string, ManagedFieldsEntry[]>();
+  const kept = entries.filter(({ operation }) => operation === 'Apply');
+  for (const entry of updaters.toSorted(
+    (a, b) => Number(b.manager === ANCIENT_CHANGES) - Number(a.manager === ANCIENT_CHANGES),
+  )) {
+    const group = oldest.get(entry.apiVersion);
+    if (!group) oldest.set(entry.apiVersion, [entry]);
+    else (excess-- > 0 ? group : kept).push(entry);
+  }
+  const joined = [...oldest].flatMap(([apiVersion, group]) =>
+    group.length > 1
+      ? toEntries(
+          { manager: ANCIENT_CHANGES, operation: 'Update', apiVersion, time: group.at(-1)?.time },
+          unionOfEntries(group),
+        )
+      : group,
+  );
+  return sorted([...kept, ...joined]);
+}
+
+export function differOnlyInTime(a: readonly ManagedFieldsEntry[], b: readonly ManagedFieldsEntry[]): boolean {
+  const fields = (entries: readonly ManagedFieldsEntry[]): object =>
+    new Map(entries.map((entry) => [managerId(entry), [entry.apiVersion, entry.fieldsV1]]));
+  return a.length === b.length && isDeepStrictEqual(fields(a), fields(b));
+}
+
+/** Entries as a client wrote them. `[{}]` stands for none. Throws a `SyntaxError` if one is not sound. */
+export function parseManagedFields(written: readonly unknown[]): ManagedFieldsEntry[] {
+  if (isDeepStrictEqual(written, [{}])) return [];
+  const entries = written.flatMap((entry) => {
+    const {
+      manager = '',
+      operation,
+      apiVersion,
+      time,
+      subresource = '',
+      fieldsType,
+      fieldsV1 = {},
+    } = isObject(entry) ? entry : {};
+    if (operation !== 'Apply' && operation !== 'Update') throw new SyntaxError('operation must be Apply or Update');
+    if (fieldsType !== 'FieldsV1') throw new SyntaxError('fieldsType must be FieldsV1');
+    if (typeof apiVersion !== 'string' || !apiVersion) throw new SyntaxError('apiVersion must not be empty');
+    if (typeof manager !== 'string' || typeof subresource !== 'string' || validateManagerName(manager))
+      throw new SyntaxError('a manager must have a short and printable name');
+    if (time != null && (typeof time !== 'string' || !isDateTime(time))) throw new SyntaxError('time must be a time');
+    const fields = parseFieldSet(fieldsV1);
+    const identity = { manager, operation, apiVersion, time: time ?? undefined, subresource } as const;
+    return toEntries(identity, childElements(fields).length > 0 ? fields : undefined);
+  });
+  return [...new Map(entries.map((entry) => [managerId(entry), entry])).values()];
+}
+
+export const MAX_MANAGER_BYTES = 128;
+
+/** Says what is wrong with a manager's name. */
+export function validateManagerName(name: string): string | undefined {
+  if (Buffer.byteLength(name) > MAX_MANAGER_BYTES) return `may not be more than ${MAX_MANAGER_BYTES} bytes`;
+  return /\p{C}/u.test(name) ? 'must have only printable characters' : undefined;
+}
+
+// The owners of one field, between an object and a small view of it such as its Scale.
+
+export interface VersionedField {
+  readonly apiVersion: string;
+  /** A set with just the field. */
+  readonly field: FieldSet | undefined;
+}
+
+/** The view's entries: the owners of the field, and nothing else of theirs. */
+export function toSubresourceEntries(
+  entries: readonly ManagedFieldsEntry[],
+  { from, to }: { from: VersionedField; to: VersionedField },
+): ManagedFieldsEntry[] {
+  return entries.flatMap((entry) =>
+    intersection(entry.fieldsV1, from.field) ? toEntries({ ...entry, apiVersion: to.apiVersion }, to.field) : [],
+  );
+}
+
+/** The object's entries once the view has `viewEntries`. An owner that is new has no time, as in Kubernetes. */
+export function toParentEntries(
+  entries: readonly ManagedFieldsEntry[],
+  subresourceEntries: readonly ManagedFieldsEntry[],
+  { apiVersion, field }: VersionedField,
+): ManagedFieldsEntry[] {
+  const idIn = (entry: ManagedFieldsEntry): string => managerId({ ...entry, apiVersion });
+  const [owners, known] = [new Set(subresourceEntries.map(idIn)), new Set(entries.map(idIn))];
+  const kept = entries.flatMap((entry) =>
+    toEntries(entry, (owners.has(idIn(entry)) ? union : difference)(entry.fieldsV1, field)),
+  );
+  const added = subresourceEntries.filter((entry) => !known.has(idIn(entry)));
+  return sortAndCapEntries([
+    ...kept,
+    ...added.flatMap((entry) => toEntries({ ...entry, apiVersion, time: undefined }, field)),
+  ]);
+}

@@ -1,0 +1,160 @@
+// Who owns which fields after a write, and what an apply makes of an object.
+import { isDeepStrictEqual } from 'node:util';
+
+import type { JsonObject } from '../../../base/json.ts';
+import { BEFORE_FIRST_APPLY_MANAGER } from '../../types/apply.ts';
+import type { KubeObject } from '../../types/kinds.ts';
+import { getDefinition, type Resource, type Schema } from '../schema/schema.ts';
+import {
+  getManagedFields,
+  type ManagedFieldsEntry,
+  toEntries,
+  unionOfEntries,
+  managerId,
+  type FieldManager,
+  sortAndCapEntries,
+  withoutFields,
+} from './entries.ts';
+import { difference, type FieldSet, intersection, LEAF, childElements, union } from './field-set.ts';
+import { compareValues, type Comparison, merge, prune, toFieldSet } from './merge.ts';
+import { type TypedValue, Topology } from './topology.ts';
+
+export interface WriteContext {
+  readonly resource: Pick<Resource, 'apiVersion' | 'schema' | 'subresources'>;
+  readonly manager: string;
+  readonly subresource?: string;
+  readonly time?: string;
+}
+
+export interface Conflict {
+  readonly owner: FieldManager;
+  readonly fields: FieldSet;
+}
+
+export interface ApplyResult {
+  /** Not yet decoded. */
+  readonly object: KubeObject;
+  /** As they are if the applier wins each conflict. */
+  readonly entries: readonly ManagedFieldsEntry[];
+  readonly conflicts: readonly Conflict[];
+}
+
+/** Of all kinds, only its status can't be written with labels. */
+const DEPLOYMENT = 'io.k8s.api.apps.v1.Deployment';
+
+const METADATA_ITSELF: FieldSet = { 'f:metadata': LEAF };
+
+/** The entries after a write that is no apply. It never conflicts: the writer takes over what it changes. */
+export function recordUpdate(
+  context: WriteContext,
+  { object, old, entries }: { object: KubeObject; old?: KubeObject; entries: readonly ManagedFieldsEntry[] },
+): readonly ManagedFieldsEntry[] {
+  const { set, removed } = compareObjects(context, old ?? emptyObject(context.resource.schema), object);
+  const manager = toManager(context, 'Update');
+  const left = withoutFields(reconcileWithSchema(context, entries), union(set, removed));
+  if (!set) return sortAndCapEntries(left);
+  const { mine, others } = partitionEntries(left, manager);
+  return sortAndCapEntries([...others, ...toEntries(manager, union(mine, set))]);
+}
+
+export function applyIntent(context: WriteContext, intent: KubeObject, old: KubeObject | undefined): ApplyResult {
+  const topology = Topology.ofObject(context.resource.schema);
+  const stored = old ?? emptyObject(context.resource.schema);
+  const manager = toManager(context, 'Apply');
+  const entries = old ? reconcileWithSchema(context, entriesBeforeApply(context, old)) : [];
+  const { mine: previous, others } = partitionEntries(entries, manager);
+
+  const current = union(unionOfEntries(others), toFieldSet({ value: intent, topology }));
+  const object = prune({ value: merge(stored, intent, topology), topology }, { previous, current }) as KubeObject;
+  const { set, removed } = compareObjects(context, stored, object);
+  const conflicts = others.flatMap((owner) => {
+    const fields = intersection(owner.fieldsV1, set);
+    return fields ? [{ owner, fields }] : [];
+  });
+  const time = isDeepStrictEqual(object, stored)
+    ? entries.find((entry) => managerId(entry) === managerId(manager))?.time
+    : manager.time;
+  const mine = toEntries({ ...manager, time }, appliedFields(context, intent));
+  return { object, conflicts, entries: sortAndCapEntries([...withoutFields(others, union(set, removed)), ...mine]) };
+}
+
+export function appliedFields(context: WriteContext, intent: KubeObject): FieldSet | undefined {
+  const fields = difference(toFieldSet(ownablePart(context, intent)), METADATA_ITSELF);
+  return childElements(fields).length > 0 ? fields : undefined;
+}
+
+export function compareObjects(context: WriteContext, before: KubeObject, after: KubeObject): Comparison {
+  return compareValues(ownablePart(context, before), ownablePart(context, after));
+}
+
+function entriesBeforeApply(context: WriteContext, old: KubeObject): readonly ManagedFieldsEntry[] {
+  const entries = getManagedFields(old);
+  return entries.length > 0
+    ? entries
+    : recordUpdate({ ...context, manager: BEFORE_FIRST_APPLY_MANAGER }, { object: old, entries });
+}
+
+/** The part of an object that a writer can come to own. The server's own fields belong to nobody. */
+function ownablePart({ resource, subresource }: WriteContext, object: KubeObject): TypedValue {
+  const topology = Topology.ofObject(resource.schema);
+  const { apiVersion: _version, kind: _kind, metadata, status, ...content } = object as KubeObject & JsonObject;
+  const { generateName, labels, annotations, ownerReferences, finalizers } = metadata ?? {};
+  const hasStatusSubresource = resource.subresources.some(({ name }) => name === 'status');
+  const owned = { generateName, labels, annotations, ownerReferences, finalizers };
+  if (subresource === 'status') {
+    return {
+      topology,
+      value: { metadata: resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned, status },
+    };
+  }
+  return { topology, value: { metadata: owned, ...content, status: hasStatusSubresource ? undefined : status } };
+}
+
+function toManager(
+  { resource, manager, subresource, time }: WriteContext,
+  operation: FieldManager['operation'],
+): FieldManager {
+  return { manager, operation, apiVersion: resource.apiVersion, subresource, time };
+}
+
+function partitionEntries(
+  entries: readonly ManagedFieldsEntry[],
+  manager: FieldManager,
+): { mine: FieldSet | undefined; others: ManagedFieldsEntry[] } {
+  const id = managerId(manager);
+  const mine = entries.find((entry) => managerId(entry) === id);
+  return { mine: mine?.fieldsV1, others: entries.filter((entry) => entry !== mine) };
+}
+
+/** A CRD may since have made a field atomic. Whoever owned a part of it then owns the whole. */
+function reconcileWithSchema(
+  { resource: { schema } }: WriteContext,
+  entries: readonly ManagedFieldsEntry[],
+): readonly ManagedFieldsEntry[] {
+  if (schema.$ref) return entries;
+  const fit = (set: FieldSet, topology: Topology): FieldSet =>
+    topology.isAtomic
+      ? LEAF
+      : Object.fromEntries(Object.entries(set).map(([element, below]) => [element, fit(below, topology.at(element))]));
+  return entries.map((entry) => ({ ...entry, fieldsV1: fit(entry.fieldsV1, Topology.ofObject(schema)) }));
+}
+
+const emptyObjects = new Map<string, JsonObject>();
+
+/**
+ * What an object is before its creation. A built-in kind always has some of its fields, such as `spec`, so nobody
+ * comes to own those by setting something in them.
+ */
+export function emptyObject({ $ref }: Schema): JsonObject {
+  if (!$ref) return {};
+  let empty = emptyObjects.get($ref);
+  if (!empty) {
+    const { properties = {}, required = [] } = getDefinition($ref);
+    const fields = Object.entries(properties).flatMap(([key, field]) => {
+      if (typeof field.default === 'object') return [[key, emptyObject(field)] as const];
+      return required.includes(key) ? [[key, field.default ?? null] as const] : [];
+    });
+    emptyObjects.set($ref, (empty = Object.fromEntries(fields)));
+  }
+  return empty;
+}

@@ -1,0 +1,89 @@
+// Sets of an object's fields, in the form that `managedFields` stores them in, so no write has to convert one.
+import { isObject, parseJson, sortKeys, stringifyJson } from '../../../base/json.ts';
+
+/**
+ * A tree of steps: `f:NAME` for a field, `k:{KEYS}` for an item of a keyed list, `v:VALUE` for one of a set, and
+ * `i:INDEX`. A node is in the set if it has no steps, or has `.` among them. The empty set is `undefined`.
+ * Sets share their nodes, and never change.
+ */
+export interface FieldSet {
+  readonly [element: string]: FieldSet;
+}
+
+export type Branch = readonly [step: string, set: FieldSet | undefined];
+
+const SELF = '.';
+export const LEAF: FieldSet = Object.freeze({});
+
+export function fieldSet(isMember: boolean, branches: readonly Branch[]): FieldSet | undefined {
+  const nonEmpty = branches.filter((branch): branch is [string, FieldSet] => branch[1] !== undefined);
+  if (nonEmpty.length === 0) return isMember ? LEAF : undefined;
+  return Object.fromEntries(isMember ? [[SELF, LEAF], ...nonEmpty] : nonEmpty);
+}
+
+/** Whether the node itself is in the set, and not only something below it. */
+export function hasSelf(set: FieldSet | undefined): boolean {
+  return set !== undefined && (SELF in set || Object.keys(set).length === 0);
+}
+
+export function childElements(set: FieldSet | undefined): string[] {
+  return Object.keys(set ?? LEAF).filter((element) => element !== SELF);
+}
+
+export function union(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {
+  if (!a || !b) return a ?? b;
+  const elements = [...new Set([...childElements(a), ...childElements(b)])];
+  return fieldSet(
+    hasSelf(a) || hasSelf(b),
+    elements.map((element) => [element, union(a[element], b[element])]),
+  );
+}
+
+export function intersection(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {
+  if (!a || !b) return undefined;
+  return fieldSet(
+    hasSelf(a) && hasSelf(b),
+    childElements(a).map((element) => [element, intersection(a[element], b[element])]),
+  );
+}
+
+export function difference(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {
+  if (!a || !b) return a;
+  return fieldSet(
+    hasSelf(a) && !hasSelf(b),
+    childElements(a).map((element) => [element, difference(a[element], b[element])]),
+  );
+}
+
+/** A set as a client wrote it, with each step spelt as we would. Throws a `SyntaxError` if it isn't one. */
+export function parseFieldSet(json: unknown): FieldSet {
+  if (!isObject(json)) throw new SyntaxError('a set of fields must be a map');
+  const branches = childElements(json as FieldSet).map((element): Branch => {
+    const [prefix, text] = [element.slice(0, 2), element.slice(2)];
+    if (!['f:', 'k:', 'v:', 'i:'].includes(prefix)) throw new SyntaxError(`${stringifyJson(element)} names no field`);
+    const canonical = prefix === 'f:' ? element : prefix + stringifyJson(sortKeys(parseJson(text)));
+    return [canonical, parseFieldSet(json[element])];
+  });
+  return fieldSet(SELF in json, branches) ?? LEAF;
+}
+
+/** Each member as messages name it, such as `.spec.containers[name="web"].image`. A node's own come first. */
+export function formatPaths(set: FieldSet | undefined, parent = ''): string[] {
+  const elements = childElements(set)
+    .map((element) => ({ path: parent + formatElement(element), below: set?.[element] }))
+    .sort((a, b) => (a.path < b.path ? -1 : 1));
+  return [
+    ...elements.filter(({ below }) => hasSelf(below)).map(({ path }) => path),
+    ...elements.flatMap(({ path, below }) => formatPaths(below, path)),
+  ];
+}
+
+export function formatElement(element: string): string {
+  const text = element.slice(2);
+  if (element.startsWith('f:')) return `.${text}`;
+  if (element.startsWith('i:')) return `[${text}]`;
+  const keys: unknown = parseJson(text);
+  if (element.startsWith('v:') || !isObject(keys)) return `[=${text}]`;
+  const pairs = Object.entries(keys).map(([key, value]) => `${key}=${stringifyJson(value)}`);
+  return `[${pairs.join(',')}]`;
+}

@@ -1,0 +1,140 @@
+// An intent is the body of an apply: a part of an object, with only the fields that its sender has an opinion on.
+import { isDeepStrictEqual } from 'node:util';
+
+import { isObject } from '../../../base/json.ts';
+import { type Branch, fieldSet, type FieldSet, formatElement, hasSelf, LEAF, union } from './field-set.ts';
+import { Topology, type TypedValue } from './topology.ts';
+
+/** What an intent claims: its values, its items and its entries, but not the declared fields that only hold those. */
+export function toFieldSet({ value, topology }: TypedValue): FieldSet | undefined {
+  const children = topology.children(value);
+  if (!children) return LEAF;
+  const branches = [...children].map(([element, child]): Branch => {
+    const fields = toFieldSet(child);
+    return [element, topology.declares(element) ? fields : union(fields, LEAF)];
+  });
+  return fieldSet(isObject(value) && children.size === 0, branches);
+}
+
+/** The items that can't be told from their neighbours, and so can't be merged. */
+export function findUnmergeableItems({ value, topology }: TypedValue, path = ''): string[] {
+  const children = topology.children(value);
+  if (!children) return [];
+  const seen = new Set<string>();
+  const errors = (Array.isArray(value) ? value : []).flatMap((item, at) => {
+    const element = topology.elementFor(item);
+    if (item === null) return `${path}: element ${at}: a list that is merged may not have a null element`;
+    if (element === 'k:{}')
+      return `${path}: element ${at}: associative list with keys has an element that omits them all`;
+    if (seen.has(element)) return `${path}: duplicate entries for key ${formatElement(element)}`;
+    seen.add(element);
+    return [];
+  });
+  return [
+    ...errors,
+    ...[...children].flatMap(([element, child]) => findUnmergeableItems(child, path + formatElement(element))),
+  ];
+}
+
+export interface Comparison {
+  /** What is new, or has another value. */
+  readonly set?: FieldSet;
+  readonly removed?: FieldSet;
+}
+
+const NONE: Comparison = {};
+
+/** How two values differ. A map or a list that is in both has not changed itself, whatever has changed in it. */
+export function compareValues(before: TypedValue | undefined, after: TypedValue | undefined): Comparison {
+  if (before?.value === after?.value) return NONE;
+  const [old, current] = [before?.topology.children(before.value), after?.topology.children(after.value)];
+  if (!old?.size && !current?.size) {
+    if (!after) return { removed: LEAF };
+    return before && isDeepStrictEqual(before.value, after.value) ? NONE : { set: LEAF };
+  }
+
+  const [set, removed]: [Branch[], Branch[]] = [[], []];
+  const compare = (element: string): void => {
+    const changes = compareValues(old?.get(element), current?.get(element));
+    if (changes.set) set.push([element, changes.set]);
+    if (changes.removed) removed.push([element, changes.removed]);
+  };
+  for (const element of current?.keys() ?? []) compare(element);
+  for (const element of old?.keys() ?? []) if (!current?.has(element)) compare(element);
+  const hasOtherType = (!old && before?.value !== null) || (!current && after?.value !== null);
+  return { set: fieldSet(!before || (Boolean(after) && hasOtherType), set), removed: fieldSet(!after, removed) };
+}
+
+/** Lays an intent over a stored value. It removes nothing, but a null or an empty value replaces what doesn't divide. */
+export function merge(stored: unknown, intent: unknown, topology: Topology): unknown {
+  const [storedChildren, intentChildren] = [topology.children(stored), topology.children(intent)];
+  if (storedChildren?.size && intent === null) return stored;
+  if (!storedChildren?.size || !intentChildren) return intent;
+  const merged = (element: string): unknown => {
+    const [old, now] = [storedChildren.get(element), intentChildren.get(element)];
+    if (!now) return old?.value;
+    // Which of several items with one key is meant, nobody can say. The intent's takes the place of them all.
+    return old?.topology === Topology.ATOMIC ? now.value : merge(old?.value, now.value, now.topology);
+  };
+  if (!Array.isArray(stored)) {
+    return Object.fromEntries(
+      [...new Set([...storedChildren.keys(), ...intentChildren.keys()])].map((element) => [
+        element.slice(2),
+        merged(element),
+      ]),
+    );
+  }
+
+  // The intent's items come in its order. Each of the others stays behind those of them that it was behind, if it can.
+  const elements = [...intentChildren.keys()];
+  const shared = elements
+    .flatMap((element, at) => (storedChildren.has(element) ? [{ step: element, end: at + 1 }] : []))
+    .reverse();
+  const list: unknown[] = [];
+  let placed = 0;
+  const placeUpTo = (end: number): void => {
+    for (const element of elements.slice(placed, end)) list.push(merged(element));
+    placed = end;
+  };
+  for (const item of stored) {
+    const element = topology.elementFor(item);
+    if (!intentChildren.has(element)) list.push(item);
+    else if (element === shared.at(-1)?.step) placeUpTo(shared.pop()?.end ?? placed);
+  }
+  placeUpTo(elements.length);
+  return list;
+}
+
+export interface Ownership {
+  /** What the applier claimed last time. */
+  readonly previous: FieldSet | undefined;
+  /** What anyone claims now, the applier included. */
+  readonly current: FieldSet | undefined;
+}
+
+/**
+ * Removes what the applier has given up, unless someone else claims it. To claim something inside a declared field
+ * is to claim that field, but an item or an entry goes with its own claim, and takes along what others set in it.
+ * A map or a list that this empties becomes null.
+ */
+export function prune({ value, topology }: TypedValue, { previous, current }: Ownership): unknown {
+  const children = previous && topology.children(value);
+  if (!children?.size) return value;
+  const pruneChild = (element: string, child: TypedValue): unknown[] => {
+    const below = { previous: previous?.[element], current: current?.[element] };
+    const isOwned = topology.declares(element) ? Boolean : hasSelf;
+    if (isOwned(below.previous) && !isOwned(below.current)) return [];
+    return [prune(child, below)];
+  };
+  if (Array.isArray(value)) {
+    const items = value.flatMap((item: unknown) => {
+      const element = topology.elementFor(item);
+      return pruneChild(element, { value: item, topology: topology.at(element) });
+    });
+    return items.length > 0 ? items : null;
+  }
+  const fields = [...children].flatMap(([element, child]) =>
+    pruneChild(element, child).map((field) => [element.slice(2), field]),
+  );
+  return fields.length > 0 ? Object.fromEntries(fields) : null;
+}

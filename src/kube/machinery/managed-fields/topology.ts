@@ -1,0 +1,100 @@
+// Which parts of a value can have owners of their own, as its schema's `x-kubernetes-` markers say.
+import { getOwn, isObject, sortKeys, stringifyJson } from '../../../base/json.ts';
+import { OBJECT_META, resolveRef, type Schema } from '../schema/schema.ts';
+
+/** A value, and how it divides. */
+export interface TypedValue {
+  readonly value: unknown;
+  readonly topology: Topology;
+}
+
+const RAW_EXTENSION = 'io.k8s.apimachinery.pkg.runtime.RawExtension';
+
+const topologies = new WeakMap<Schema, Topology>();
+
+export class Topology {
+  /** Without a schema, maps divide and lists don't. */
+  static readonly UNTYPED = new Topology({});
+  static readonly ATOMIC = new Topology({ 'x-kubernetes-map-type': 'atomic' });
+
+  readonly #schema: Schema;
+  readonly #dividesMaps: boolean;
+  /** What tells a list's items apart: these fields, or if there are none, their whole values. */
+  readonly #listKeys: readonly string[] | undefined;
+
+  static of(schema: Schema): Topology {
+    let topology = topologies.get(schema);
+    if (!topology) topologies.set(schema, (topology = new Topology(resolveRef(schema))));
+    return topology;
+  }
+
+  /** For a whole object, whose metadata a CRD's schema doesn't describe. */
+  static ofObject(schema: Schema): Topology {
+    if (!schema.$ref && !topologies.has(schema)) {
+      topologies.set(schema, new Topology({ ...schema, 'x-kubernetes-embedded-resource': true }));
+    }
+    return Topology.of(schema);
+  }
+
+  private constructor(schema: Schema) {
+    const envelope = { apiVersion: {}, kind: {}, metadata: { $ref: OBJECT_META } };
+    const isResource = schema['x-kubernetes-embedded-resource'];
+    this.#schema = isResource ? { ...schema, properties: { ...schema.properties, ...envelope } } : schema;
+    this.#dividesMaps = schema['x-kubernetes-map-type'] !== 'atomic' && schema.$ref !== RAW_EXTENSION;
+    this.#listKeys = getListKeys(schema);
+  }
+
+  /** Whether the schema says that a value here has one owner, whatever is in it. */
+  get isAtomic(): boolean {
+    return this.#schema.type === 'array' ? !this.#listKeys : !this.#dividesMaps;
+  }
+
+  /** Whether the step leads to a field that the schema names, rather than to an entry of a map or an item of a list. */
+  declares(element: string): boolean {
+    return element.startsWith('f:') && getOwn(this.#schema.properties, element.slice(2)) !== undefined;
+  }
+
+  at(element: string): Topology {
+    const { properties, additionalProperties: others, items } = this.#schema;
+    const schema = element.startsWith('f:') ? (getOwn(properties, element.slice(2)) ?? others) : items;
+    return typeof schema === 'object' ? Topology.of(schema) : Topology.UNTYPED;
+  }
+
+  /** A value's parts by their steps, or nothing if it doesn't divide. Items that share a key count as one part. */
+  children(value: unknown): Map<string, TypedValue> | undefined {
+    const children = new Map<string, TypedValue>();
+    if (isObject(value) && this.#dividesMaps) {
+      for (const [key, field] of Object.entries(value)) {
+        if (field !== undefined) children.set(`f:${key}`, { value: field, topology: this.at(`f:${key}`) });
+      }
+      return children;
+    }
+    if (!Array.isArray(value) || !this.#listKeys) return undefined;
+    for (const item of value) {
+      const element = this.elementFor(item);
+      const duplicate = children.get(element);
+      if (duplicate?.topology === Topology.ATOMIC) (duplicate.value as unknown[]).push(item);
+      else if (duplicate) children.set(element, { value: [duplicate.value, item], topology: Topology.ATOMIC });
+      else children.set(element, { value: item, topology: this.at(element) });
+    }
+    return children;
+  }
+
+  /** The step to an item of this list. A key that the item leaves out has its default, as a port's protocol does. */
+  elementFor(item: unknown): string {
+    if (!this.#listKeys?.length) return `v:${stringifyJson(sortKeys(item))}`;
+    const { properties } = this.at('k:').#schema;
+    const written = isObject(item) ? item : {};
+    const keys = this.#listKeys.map((key) => [key, getOwn(written, key) ?? getOwn(properties, key)?.default] as const);
+    return `k:${stringifyJson(Object.fromEntries(keys))}`;
+  }
+}
+
+function getListKeys(schema: Schema): string[] | undefined {
+  const type = schema['x-kubernetes-list-type'];
+  if (type === 'map') return schema['x-kubernetes-list-map-keys']?.toSorted();
+  if (type) return type === 'set' ? [] : undefined;
+  const key = schema['x-kubernetes-patch-merge-key'];
+  if (!schema['x-kubernetes-patch-strategy']?.includes('merge')) return undefined;
+  return key === undefined ? [] : [key];
+}

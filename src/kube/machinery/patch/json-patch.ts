@@ -1,0 +1,36 @@
+import jsonPatch, { type Operation } from 'fast-json-patch';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { isObject, withBigintsHidden } from '../../../base/json.ts';
+import { MAX_OBJECT_BYTES, formatMebibytes } from '../limits.ts';
+
+const MAX_OPERATIONS = 10_000;
+const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'copy', 'test'];
+
+/** RFC 6902. Changes neither argument, and throws `invalid` at the first operation that fails. */
+export function applyJsonPatch(target: unknown, operations: readonly unknown[]): unknown {
+  if (operations.length > MAX_OPERATIONS)
+    throw new LxpodError('invalid', `a JSON patch may have ${MAX_OPERATIONS} operations at most`);
+  return withBigintsHidden({ target, operations }, (copy) => applyInPlace(copy.target, copy.operations));
+}
+
+function applyInPlace(target: unknown, operations: readonly unknown[]): unknown {
+  let document = target;
+  let copied = 0;
+  for (const [at, operation] of operations.entries()) {
+    try {
+      if (!isObject(operation) || !OPERATIONS.includes(operation.op))
+        throw new Error(`op must be one of ${OPERATIONS.join(', ')}`);
+      // Each copy can double the document, so a few dozen would fill the memory.
+      if (operation.op === 'copy')
+        copied += JSON.stringify(jsonPatch.getValueByPointer(document, String(operation.from)) ?? '').length;
+      if (copied > MAX_OBJECT_BYTES)
+        throw new Error(`the copies add up to more than ${formatMebibytes(MAX_OBJECT_BYTES)}`);
+      document = jsonPatch.applyOperation(document, operation as unknown as Operation, true).newDocument;
+    } catch (cause) {
+      // The library's further lines hold the whole document, which may be a Secret.
+      const [reason] = errorMessage(cause).split('\n');
+      throw new LxpodError('invalid', `operation ${at} of the JSON patch failed: ${reason}`, { cause });
+    }
+  }
+  return document;
+}

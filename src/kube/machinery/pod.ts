@@ -1,0 +1,101 @@
+import type * as k8s from '@kubernetes/client-node';
+
+import { getOwn, type JsonObject, setOwn } from '../../base/json.ts';
+import type { KubeObject, PodSpec, PodTemplateSpec, ResourceList } from '../types/kinds.ts';
+import type { Field } from './field.ts';
+import { addQuantities, compareQuantities } from './quantity.ts';
+import { matchesLabels, toRequirements } from './selector.ts';
+
+const IN_SPEC = ['spec', 'template'];
+const TEMPLATE_PATHS = new Map<string | undefined, { apiVersion: string; path: readonly string[] }>([
+  ['Pod', { apiVersion: 'v1', path: [] }],
+  ['PodTemplate', { apiVersion: 'v1', path: ['template'] }],
+  ['ReplicationController', { apiVersion: 'v1', path: IN_SPEC }],
+  ['DaemonSet', { apiVersion: 'apps/v1', path: IN_SPEC }],
+  ['Deployment', { apiVersion: 'apps/v1', path: IN_SPEC }],
+  ['ReplicaSet', { apiVersion: 'apps/v1', path: IN_SPEC }],
+  ['StatefulSet', { apiVersion: 'apps/v1', path: IN_SPEC }],
+  ['Job', { apiVersion: 'batch/v1', path: IN_SPEC }],
+  ['CronJob', { apiVersion: 'batch/v1', path: ['spec', 'jobTemplate', ...IN_SPEC] }],
+]);
+
+/** The metadata and spec of the Pods that a decoded object stands for: a Pod itself, or a template. */
+export function getPodTemplate(object: Field<KubeObject>): Field<PodTemplateSpec> | undefined {
+  const location = TEMPLATE_PATHS.get(object.value.kind);
+  if (!location || location.apiVersion !== object.value.apiVersion) return undefined;
+  let template: Field | undefined = object;
+  for (const key of location.path) template = (template as Field<JsonObject> | undefined)?.get(key);
+  return template as Field<PodTemplateSpec> | undefined;
+}
+
+export function isPodLevelResource(name: string): boolean {
+  return name === 'cpu' || name === 'memory' || name.startsWith('hugepages-');
+}
+
+function combine(a: ResourceList, b: ResourceList | undefined, merge: (a: string, b: string) => string): ResourceList {
+  const result = { ...a };
+  for (const [name, amount] of Object.entries(b ?? {})) setOwn(result, name, merge(getOwn(a, name) ?? '0', amount));
+  return result;
+}
+
+const larger = (a: string, b: string): string => (compareQuantities(a, b) > 0 ? a : b);
+
+/** The most that a Pod's containers ask for at one time: sidecars run beside all that start after them. */
+export function sumContainerResources(spec: PodSpec, which: 'requests' | 'limits'): ResourceList {
+  let running: ResourceList = {};
+  let peak: ResourceList = {};
+  for (const { resources, restartPolicy } of spec.initContainers ?? []) {
+    const withThis = combine(running, resources?.[which], addQuantities);
+    if (restartPolicy === 'Always') running = withThis;
+    peak = combine(peak, withThis, larger);
+  }
+  for (const { resources } of spec.containers) running = combine(running, resources?.[which], addQuantities);
+  return combine(running, peak, larger);
+}
+
+/** The class of a Pod that has its defaults. Resources of the Pod itself take the place of its containers'. */
+export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEffort' {
+  const hasPodLevelResources = Object.keys({ ...spec.resources?.requests, ...spec.resources?.limits }).some(
+    isPodLevelResource,
+  );
+  const sources = hasPodLevelResources ? [spec] : [...spec.containers, ...(spec.initContainers ?? [])];
+  const pairs = sources.flatMap(({ resources }) =>
+    ['cpu', 'memory'].map((name) => ({
+      request: resources?.requests?.[name] ?? '0',
+      limit: resources?.limits?.[name] ?? '0',
+    })),
+  );
+  if (pairs.every(({ request, limit }) => request === '0' && limit === '0')) return 'BestEffort';
+  const guaranteed = pairs.every(({ request, limit }) => limit !== '0' && compareQuantities(request, limit) === 0);
+  return guaranteed ? 'Guaranteed' : 'Burstable';
+}
+
+// Whether a Pod's spec lets it onto a node, whatever else runs there.
+
+type Labels = Readonly<Record<string, string>>;
+export type Taint = Pick<k8s.V1Taint, 'key' | 'value' | 'effect'>;
+
+export function toleratesTaint({ spec }: { spec: PodSpec }, taint: Taint): boolean {
+  return (spec.tolerations ?? []).some(
+    ({ key, operator, value = '', effect }) =>
+      (!effect || effect === taint.effect) &&
+      (!key || key === taint.key) &&
+      (operator === 'Exists' || value === (taint.value ?? '')),
+  );
+}
+
+export function matchesNodeAffinity(
+  { spec }: { spec: PodSpec },
+  { labels, name }: { labels: Labels; name: string },
+): boolean {
+  const matches = (matchExpressions: k8s.V1NodeSelectorRequirement[], values: Labels): boolean =>
+    matchesLabels(toRequirements({ matchExpressions }), values);
+  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  const matchesTerm = ({ matchExpressions = [], matchFields = [] }: k8s.V1NodeSelectorTerm): boolean =>
+    matchExpressions.length + matchFields.length > 0 &&
+    matches(matchExpressions, labels) &&
+    matches(matchFields, { 'metadata.name': name });
+  return (
+    matchesLabels(toRequirements({ matchLabels: spec.nodeSelector }), labels) && (!terms || terms.some(matchesTerm))
+  );
+}

@@ -1,0 +1,109 @@
+import { LxpodError } from '../../base/errors.ts';
+import { formatValue, fromDecimal, getOwn } from '../../base/json.ts';
+import type { LabelSelector } from '../types/kinds.ts';
+import { labelValue, qualifiedName } from './formats.ts';
+
+/** One test of a label. The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
+export interface LabelRequirement {
+  key: string;
+  operator: string;
+  values?: string[];
+}
+
+/** One test of a field, such as `status.phase!=Running`. */
+export interface FieldRequirement {
+  field: string;
+  equal: boolean;
+  value: string;
+}
+
+type Labels = Readonly<Record<string, string>>;
+
+const WORD = '[^\\s!=<>(),]';
+const TERM = new RegExp(
+  `\\s*(?:!\\s*(${WORD}+)|(${WORD}+)(?:\\s*(==?|!=|<|>)\\s*(${WORD}*)|\\s+(in|notin)\\s*\\(([^()]*)\\))?)\\s*(?:,(?=.)|$)`,
+  'ys',
+);
+const OPERATORS: Labels = { '=': 'In', '==': 'In', in: 'In', '!=': 'NotIn', notin: 'NotIn', '>': 'Gt', '<': 'Lt' };
+const isInteger = (text: string | undefined): boolean => /^[+-]?\d+$/.test(text ?? '');
+
+/** Reads the form that `-l` takes: `app=web,tier in (a,b),!canary`. An empty one selects everything. */
+export function parseLabelSelector(selector: string): LabelRequirement[] {
+  const parseError = (cause: string): LxpodError =>
+    new LxpodError('invalid', `unable to parse the label selector ${formatValue(selector)}: ${cause}`, {
+      hint: 'Write it like this: app=web,tier in (front,back),!canary',
+    });
+  const text = selector.trim().replace(/\s+/g, ' ');
+  const requirements: LabelRequirement[] = [];
+  for (let offset = 0; offset < text.length; offset = TERM.lastIndex) {
+    TERM.lastIndex = offset;
+    const match = TERM.exec(text);
+    if (!match) throw parseError(`no requirement at ${formatValue(text.slice(offset))}`);
+    const [, absent, key = absent ?? '', symbol, value, word, set] = match;
+    const operator = OPERATORS[symbol ?? word ?? ''] ?? (absent ? 'DoesNotExist' : 'Exists');
+    const values = value === undefined ? (set?.split(',').map((each) => each.trim()) ?? []) : [value];
+    const problem = qualifiedName(key) ?? values.map(labelValue).find(Boolean);
+    if (problem) throw parseError(problem);
+    if ((operator === 'Gt' || operator === 'Lt') && !isInteger(value)) throw parseError(`${symbol} needs an integer`);
+    requirements.push({ key, operator, values });
+  }
+  return requirements;
+}
+
+/** The requirements of a selector in a manifest. For a plain map, as a Service has, pass `{ matchLabels }`. */
+export function toRequirements({ matchLabels = {}, matchExpressions = [] }: LabelSelector): LabelRequirement[] {
+  const equalities = Object.entries(matchLabels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
+  return [...equalities, ...matchExpressions];
+}
+
+/** The form that `parseLabelSelector` reads, sorted by key as kubectl prints it. */
+export function formatLabelSelector(requirements: readonly LabelRequirement[]): string {
+  const term = ({ key, operator, values = [] }: LabelRequirement): string => {
+    if (operator === 'Exists') return key;
+    if (operator === 'DoesNotExist') return `!${key}`;
+    if (operator === 'Gt' || operator === 'Lt') return `${key}${operator === 'Gt' ? '>' : '<'}${values[0]}`;
+    if (values.length === 1) return `${key}${operator === 'In' ? '=' : '!='}${values[0]}`;
+    return `${key} ${operator.toLowerCase()} (${values.toSorted().join(',')})`;
+  };
+  return requirements
+    .toSorted((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
+    .map(term)
+    .join(',');
+}
+
+export function matchesLabels(requirements: readonly LabelRequirement[], labels: Labels | undefined): boolean {
+  return requirements.every(({ key, operator, values = [] }) => {
+    const value = getOwn(labels, key);
+    if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
+    if (operator === 'In' || operator === 'NotIn') return values.includes(value) === (operator === 'In');
+    if (operator === 'Gt') return isInteger(value) && fromDecimal(value) > fromDecimal(values[0] ?? 'NaN');
+    if (operator === 'Lt') return isInteger(value) && fromDecimal(value) < fromDecimal(values[0] ?? 'NaN');
+    return operator === 'Exists';
+  });
+}
+
+/** Reads the form that `--field-selector` takes. In a value, a backslash escapes `\`, `,` and `=`. */
+export function parseFieldSelector(selector: string): FieldRequirement[] {
+  return (selector.match(/(?:\\.?|[^\\,])+/gs) ?? []).map((term) => {
+    const match = /^([^=]*?)(!=|==?)((?:\\[\\,=]|[^\\=])*)$/s.exec(term);
+    if (!match) {
+      throw new LxpodError(
+        'invalid',
+        `unable to parse the field selector ${formatValue(selector)} at ${formatValue(term)}`,
+        {
+          hint: 'Write it like this: metadata.name=web,status.phase!=Running',
+        },
+      );
+    }
+    const [, field = '', operator, value = ''] = match;
+    return { field, equal: operator !== '!=', value: value.replace(/\\(.)/g, '$1') };
+  });
+}
+
+/** `valueOf` gives a field's value as text; one that is not set counts as empty. */
+export function matchesFields(
+  requirements: readonly FieldRequirement[],
+  getValue: (field: string) => string | undefined,
+): boolean {
+  return requirements.every(({ field, equal, value }) => ((getValue(field) ?? '') === value) === equal);
+}

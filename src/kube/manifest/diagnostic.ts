@@ -1,0 +1,73 @@
+/** A place in a file. Both count from 1. */
+export interface Position {
+  line: number;
+  column: number;
+}
+
+/** Something to tell the author of a manifest. */
+export interface Diagnostic extends Position {
+  file: string;
+  /** An error is what the API server refuses. */
+  severity: 'error' | 'warning';
+  /** As the API server spells it, or empty if the finding is about the file's text. */
+  field: string;
+  message: string;
+  hint?: string;
+  /** What kind of finding it is: a fault's type, `Syntax`, `Limit`, `Unreadable` or a warning's name. */
+  rule: string;
+  /** The text of the line, or of the part of a long one that starts at `column`. */
+  excerpt?: { text: string; column: number };
+}
+
+/** What a finding says, apart from where. */
+export type DiagnosticDetails = Omit<Diagnostic, 'file' | 'line' | 'column' | 'excerpt'>;
+
+/** About a file that lacks what it was named for. */
+export function emptyFileDiagnostic(
+  file: string,
+  message: string,
+  severity: Diagnostic['severity'] = 'error',
+): Diagnostic {
+  return { file, line: 1, column: 1, severity, rule: 'Empty', field: '', message };
+}
+
+export function hasErrors(diagnostics: readonly Diagnostic[]): boolean {
+  return diagnostics.some(({ severity }) => severity === 'error');
+}
+
+const EXCERPT_WIDTH = 120;
+
+/** A file's text, which turns offsets into findings. */
+export class SourceFile {
+  readonly file: string;
+  readonly text: string;
+  private lineStarts: number[] | undefined;
+
+  constructor(file: string, text: string) {
+    this.file = file;
+    this.text = text.startsWith('\uFEFF') ? text.slice(1) : text;
+  }
+
+  position(offset: number): Position {
+    const starts = (this.lineStarts ??= [0]);
+    // Lines are indexed only as far as they are asked for.
+    const breaks = /\r\n?|\n/g;
+    breaks.lastIndex = starts.at(-1) ?? 0;
+    while ((starts.at(-1) ?? 0) <= offset) starts.push(breaks.test(this.text) ? breaks.lastIndex : Infinity);
+    let [low, high] = [0, starts.length - 1];
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if ((starts[middle] ?? 0) <= offset) low = middle;
+      else high = middle;
+    }
+    return { line: low + 1, column: offset - (starts[low] ?? 0) + 1 };
+  }
+
+  diagnostic(offset: number, details: DiagnosticDetails): Diagnostic {
+    const { line, column } = this.position(offset);
+    const first = column > EXCERPT_WIDTH - 20 ? column - EXCERPT_WIDTH / 2 : 1;
+    const start = offset - column + first;
+    const [text = ''] = this.text.slice(start, start + EXCERPT_WIDTH).split(/[\r\n]/, 1);
+    return { file: this.file, line, column, ...details, excerpt: { text, column: first } };
+  }
+}

@@ -1,0 +1,194 @@
+import { LxpodError } from '../../base/errors.ts';
+import { isObject, type JsonObject, formatValue } from '../../base/json.ts';
+import { Field, type PathSegment } from '../machinery/field.ts';
+import {
+  formatMebibytes,
+  MAX_ALIAS_EXPANSION,
+  MAX_DOCUMENT_LENGTH,
+  MAX_ERRORS,
+  MAX_FILE_BYTES,
+  MAX_LINES_AND_COMMAS,
+} from '../machinery/limits.ts';
+import { type Diagnostic, type DiagnosticDetails, type Position, SourceFile } from './diagnostic.ts';
+import { explainYamlError } from './yaml-errors.ts';
+import { parseDocument, type Span, splitDocuments, YamlError } from './yaml-parser.ts';
+import { type Location, ValueBuilder } from './yaml-values.ts';
+
+/** An object as a file has it: not yet checked, and without defaults. */
+export interface Manifest {
+  readonly file: string;
+  /** Parts that were written with aliases are shared, so copy it before changing it. */
+  readonly object: Record<string, unknown>;
+  /** Where a value is written, or the nearest one above it if it is missing. With no path, the object itself. */
+  locate(path?: readonly PathSegment[]): Position;
+  /** A finding that points at a value, or at its key. */
+  diagnostic(path: readonly PathSegment[], details: DiagnosticDetails, at?: 'key' | 'value'): Diagnostic;
+}
+
+export interface ReadResult {
+  manifests: Manifest[];
+  diagnostics: Diagnostic[];
+}
+
+/** Reads a YAML or JSON stream. `List`s give their items. What can't be read becomes a finding. */
+export function readManifests(text: string, file = '<input>'): ReadResult {
+  const diagnostics: Diagnostic[] = [];
+  return { manifests: [...eachManifest({ file, text }, diagnostics)], diagnostics };
+}
+
+export const FILE_TOO_LARGE = `the file is larger than the limit of ${formatMebibytes(MAX_FILE_BYTES)}`;
+
+/** As `readManifests`, one object at a time, so that a caller need not keep them all. */
+export function* eachManifest(input: { file: string; text: string }, diagnostics: Diagnostic[]): Generator<Manifest> {
+  const source = new SourceFile(input.file, input.text);
+  const report = (
+    offset: number,
+    details: Omit<DiagnosticDetails, 'field' | 'severity'> & Partial<DiagnosticDetails>,
+  ): void => void diagnostics.push(source.diagnostic(offset, { severity: 'error', field: '', ...details }));
+  if (source.text.length > MAX_FILE_BYTES) return report(0, { rule: 'Limit', message: FILE_TOO_LARGE });
+  const invalidByte = source.text.indexOf('\uFFFD');
+  if (invalidByte >= 0) {
+    const message = 'this character is not valid UTF-8, and is read as U+FFFD';
+    report(invalidByte, { severity: 'warning', rule: 'Encoding', message, hint: 'Save the file as UTF-8.' });
+  }
+
+  const budget = { characters: MAX_ALIAS_EXPANSION + 4 * source.text.length };
+  for (const span of splitDocuments(source.text)) {
+    const text = source.text.slice(span.start, span.end);
+    try {
+      assertSize(text);
+      const builder = new ValueBuilder(parseDocument(text), { budget });
+      const value = builder.build();
+      for (const { path, offset } of builder.duplicates.slice(0, MAX_ERRORS)) {
+        report(span.start + offset, {
+          rule: 'Duplicate',
+          field: path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name,
+          message: `duplicate key ${formatValue(path.at(-1))}`,
+          hint: path.length > 1 ? 'Keep one of the two.' : 'Keep one of the two, or put --- between two objects.',
+        });
+      }
+      if (value !== null) yield* expandLists(value, new Document(source, span), { path: [], diagnostics });
+    } catch (error) {
+      if (!(error instanceof YamlError)) throw error;
+      const { offset, remark: details } = explainYamlError(error, text);
+      report(span.start + offset, details);
+      if (budget.characters < 0) return;
+    }
+  }
+}
+
+function assertSize(text: string): void {
+  if (text.length > MAX_DOCUMENT_LENGTH) {
+    throw new YamlError(0, `the document is larger than the limit of ${formatMebibytes(MAX_DOCUMENT_LENGTH)}`, 'Limit');
+  }
+  if (text.length <= MAX_LINES_AND_COMMAS) return;
+  const separators = /,|\r\n?|\n/g;
+  for (let count = 1; separators.test(text); count++) {
+    if (count <= MAX_LINES_AND_COMMAS) continue;
+    throw new YamlError(0, `the document has more than ${MAX_LINES_AND_COMMAS} lines and commas`, 'Limit');
+  }
+}
+
+function* expandLists(
+  value: unknown,
+  document: Document,
+  at: { path: PathSegment[]; diagnostics: Diagnostic[] },
+): Generator<Manifest> {
+  const { path, diagnostics } = at;
+  if (!isObject(value)) {
+    const message = `expected an object with apiVersion and kind, not ${Array.isArray(value) ? 'a list' : formatValue(value)}`;
+    const hint = Array.isArray(value) ? 'Put --- between objects, or make them the items of a List.' : undefined;
+    const details = { severity: 'error', rule: 'Malformed', field: '', message, ...(hint && { hint }) } as const;
+    diagnostics.push(new FileManifest({}, document, path).diagnostic([], details));
+    return;
+  }
+  const { apiVersion, kind, items = kind === 'List' ? null : undefined } = value;
+  if (typeof kind !== 'string' || !kind.endsWith('List') || !(items === null || Array.isArray(items))) {
+    yield new FileManifest(value, document, path);
+    return;
+  }
+  for (const [index, item] of ((items ?? []) as unknown[]).entries()) {
+    // The server leaves the type out of the items of a PodList and its like.
+    const typed = isObject(item) && kind !== 'List' ? { apiVersion, kind: kind.slice(0, -4), ...item } : item;
+    yield* expandLists(typed, document, { path: [...path, 'items', index], diagnostics });
+  }
+}
+
+/** Finds places by parsing its part of the file again, which spares clean documents the work and the memory. */
+class Document {
+  readonly source: SourceFile;
+  private readonly span: Span;
+  private locations: { root: Location | undefined; original: (offset: number) => number } | undefined;
+
+  constructor(source: SourceFile, span: Span) {
+    this.source = source;
+    this.span = span;
+  }
+
+  offset(path: readonly PathSegment[], at: 'key' | 'value'): number {
+    const text = this.source.text.slice(this.span.start, this.span.end);
+    // An object that is refused for its size must not be parsed twice.
+    if (path.length === 0) {
+      const first = /^[ \t]*(?=[^\s#])/m.exec(text);
+      return this.span.start + (first ? first.index + first[0].length : 0);
+    }
+    if (!this.locations) {
+      const parsed = parseDocument(text);
+      const builder = new ValueBuilder(parsed, { budget: { characters: Infinity }, withLocations: true });
+      builder.build();
+      this.locations = { root: builder.location, original: parsed.original };
+    }
+    let location = this.locations.root;
+    let offset = Math.max(location?.value ?? 0, 0);
+    for (const [index, step] of path.entries()) {
+      location = location?.children?.get(step);
+      if (!location) break;
+      const atValue = at === 'value' && index === path.length - 1 && !location.children && location.value >= 0;
+      const found = atValue ? location.value : (location.key ?? location.value);
+      if (found >= 0) offset = found;
+    }
+    return this.span.start + this.locations.original(offset);
+  }
+}
+
+class FileManifest implements Manifest {
+  readonly object: JsonObject;
+  readonly file: string;
+  readonly #document: Document;
+  readonly #path: readonly PathSegment[];
+
+  constructor(object: JsonObject, document: Document, path: readonly PathSegment[]) {
+    this.object = object;
+    this.file = document.source.file;
+    this.#document = document;
+    this.#path = path;
+  }
+
+  locate(path: readonly PathSegment[] = []): Position {
+    return this.#document.source.position(this.#document.offset([...this.#path, ...path], 'value'));
+  }
+
+  diagnostic(path: readonly PathSegment[], details: DiagnosticDetails, at: 'key' | 'value' = 'value'): Diagnostic {
+    return this.#document.source.diagnostic(this.#document.offset([...this.#path, ...path], at), details);
+  }
+}
+
+/** Reads a text that holds one YAML or JSON document, of any shape. Throws `invalid`, with the line. */
+export function readValue(text: string): { value: unknown; duplicateFields: string[] } {
+  const [{ start, end } = { start: 0, end: 0 }, another] = splitDocuments(text);
+  if (another) throw new LxpodError('invalid', 'it holds more than one document');
+  try {
+    const builder = new ValueBuilder(parseDocument(text.slice(start, end)), {
+      budget: { characters: MAX_ALIAS_EXPANSION },
+    });
+    const value = builder.build();
+    const duplicateFields = builder.duplicates.map(
+      ({ path }) => path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name,
+    );
+    return { value, duplicateFields };
+  } catch (cause) {
+    if (!(cause instanceof YamlError)) throw cause;
+    const line = text.slice(0, start + cause.offset).split('\n').length;
+    throw new LxpodError('invalid', `line ${line}: ${cause.message}`, { cause });
+  }
+}

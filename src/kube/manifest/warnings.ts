@@ -1,0 +1,77 @@
+// Warnings that need only the one object.
+import { REDIS_KIND } from '../../addons/redis/api/definition.ts';
+import { findNoEffectFields } from '../../addons/redis/api/no-effect-fields.ts';
+import type { RedisCluster } from '../../addons/redis/api/types.ts';
+import { formatValue } from '../../base/json.ts';
+import { Field } from '../machinery/field.ts';
+import { getPodTemplate } from '../machinery/pod.ts';
+import { redisResources } from '../machinery/schema/catalog.ts';
+import type { Resource } from '../machinery/schema/schema.ts';
+import { didYouMean } from '../machinery/suggest.ts';
+import type { Container, KubeObject, PodSpec, Probe, Service } from '../types/kinds.ts';
+import { allContainers } from '../validation/built-in/containers.ts';
+import { HOOKS, PROBES } from '../validation/built-in/probes.ts';
+import type { Warn } from '../validation/feature-gates.ts';
+import { findUnsupportedFields } from '../validation/pod-fields.ts';
+import { TEMPLATE_HINT } from './yaml-errors.ts';
+
+export function warnAboutObject(object: Field<KubeObject>, resource: Resource, warn: Warn): void {
+  const { kind, schema } = resource;
+  if (kind === REDIS_KIND && redisResources().includes(resource)) {
+    for (const { field, reason } of findNoEffectFields((object.value as RedisCluster).spec)) {
+      warn(field, { rule: 'NoEffect', message: `on lxpod, has no effect: ${reason}` });
+    }
+  }
+  if (!schema.$ref) return;
+  getPodTemplate(object)?.when('spec', (spec) => warnAboutPod(spec, warn));
+  if (kind !== 'Service') return;
+  for (const port of (object as Field<Service>).at('spec').list('ports')) {
+    const { nodePort = 30000 } = port.value;
+    if (nodePort >= 30000 && nodePort <= 32767) continue;
+    const message = `${nodePort} is outside 30000-32767, so a cluster with the default range of node ports refuses it`;
+    warn(port.at('nodePort'), { rule: 'ClusterSetting', message });
+  }
+}
+
+function warnAboutPod(spec: Field<PodSpec>, warn: Warn): void {
+  for (const { path, status, message } of findUnsupportedFields(spec.value)) {
+    const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec);
+    warn(field, {
+      rule: status === 'refused' ? 'Unsupported' : 'NoEffect',
+      message: `on lxpod, ${message.replace('has no effect here', 'has no effect')}`,
+    });
+  }
+  if (!spec.value.runtimeClassName) {
+    spec.when('overhead', (overhead) =>
+      warn(overhead, {
+        rule: 'ClusterSetting',
+        message: 'a cluster refuses a Pod that has this without a runtimeClassName',
+      }),
+    );
+  }
+  for (const container of allContainers(spec)) {
+    if (container.value.image?.includes('{{')) {
+      warn(container.at('image'), {
+        rule: 'Template',
+        message: 'this looks like an unrendered template',
+        hint: TEMPLATE_HINT,
+      });
+    }
+    for (const key of PROBES) warnAboutPortName(container.get(key), container.value, warn);
+    for (const key of HOOKS) warnAboutPortName(container.get('lifecycle')?.get(key), container.value, warn);
+  }
+}
+
+function warnAboutPortName(
+  handler: Field<Pick<Probe, 'httpGet' | 'tcpSocket'>> | undefined,
+  { ports = [] }: Container,
+  warn: Warn,
+): void {
+  const port = handler?.get('httpGet')?.at('port') ?? handler?.get('tcpSocket')?.at('port');
+  if (typeof port?.value !== 'string' || ports.some(({ name }) => name === port.value)) return;
+  const hint = didYouMean(
+    port.value,
+    ports.map(({ name = '' }) => name),
+  );
+  warn(port, { rule: 'Reference', message: `the container has no port named ${formatValue(port.value)}`, hint });
+}

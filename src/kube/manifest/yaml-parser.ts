@@ -1,0 +1,112 @@
+import { type Event, parseEvents, YAMLException } from 'js-yaml';
+
+import { MAX_DEPTH } from '../machinery/limits.ts';
+
+/** The part of a file that holds one document. */
+export interface Span {
+  start: number;
+  end: number;
+}
+
+/**
+ * Cuts a file into documents before it is parsed, as kubectl does. So a syntax error hides
+ * nothing in the other documents, and only one document's events are in memory at a time.
+ */
+export function* splitDocuments(text: string): Generator<Span> {
+  const separators = /(?:^|[\r\n])\uFEFF?(?:---|\.\.\.)(?=[\s#]|$)/g;
+  for (let start = 0, more = true; more; start = separators.lastIndex) {
+    const separator = separators.exec(text);
+    more = separator !== null;
+    // A block scalar keeps its last line break.
+    const end = separator ? separator.index + Number(/^[\r\n]/.test(separator[0])) : text.length;
+    const content = text.slice(start, end);
+    if (/^\s*\{\s*"/.test(content)) yield* splitJsonStream(content, start);
+    else if (/^[ \t]*[^\s#%]/m.test(content)) yield { start, end };
+  }
+}
+
+/** JSON objects may follow one another with nothing between them, as jq prints them. */
+function* splitJsonStream(content: string, offset: number): Generator<Span> {
+  let [start, depth, quoted] = [0, 0, false];
+  const another = /\s*\{/y;
+  for (let index = 0; index < content.length; index++) {
+    const char = content[index];
+    if (char === '"') quoted = !quoted;
+    else if (quoted) index += Number(char === '\\');
+    else if (char === '{') depth++;
+    else if (char === '}' && --depth === 0) {
+      another.lastIndex = index + 1;
+      if (!another.test(content)) break;
+      yield { start: offset + start, end: offset + index + 1 };
+      start = another.lastIndex - 1;
+    }
+  }
+  yield { start: offset + start, end: offset + content.length };
+}
+
+/** A document's text can't be read. `offset` is in that text. */
+export class YamlError extends Error {
+  readonly offset: number;
+  readonly rule: 'Syntax' | 'Limit';
+
+  constructor(offset: number, message: string, rule: YamlError['rule'] = 'Syntax') {
+    super(message);
+    this.offset = offset;
+    this.rule = rule;
+  }
+}
+
+export const tooDeepError = (offset: number): YamlError =>
+  new YamlError(offset, `the document is nested more than ${MAX_DEPTH} levels deep`, 'Limit');
+
+export interface ParsedDocument {
+  events: Event[];
+  /** The text that the events' offsets are in. */
+  text: string;
+  /** Turns one of those into an offset in the document as it was written. */
+  original: (offset: number) => number;
+}
+
+/** Each mend parses the document again, so their number times its length is bounded. */
+const MAX_REPAIR_WORK = 4_000_000;
+
+/**
+ * Parses one document. kubectl accepts two things that YAML forbids: lines inside brackets or quotes that are
+ * indented too little, and a comment with no space before it. Spaces mend both, and change no value.
+ */
+export function parseDocument(written: string): ParsedDocument {
+  let text = written;
+  const repairs: { offset: number; spaces: number }[] = [];
+  const original = (offset: number): number =>
+    repairs.reduceRight(
+      (at, repair) => (at > repair.offset ? Math.max(repair.offset, at - repair.spaces) : at),
+      offset,
+    );
+  for (;;) {
+    try {
+      // The library counts a level more than there are collections.
+      return { events: parseEvents(text, { maxDepth: MAX_DEPTH + 2 }), text, original };
+    } catch (error) {
+      if (!(error instanceof YAMLException)) throw error;
+      const offset = Math.min(error.mark?.position ?? 0, text.length);
+      if (error.reason.includes('maxDepth')) throw tooDeepError(original(offset));
+      const repair = repairs.length * text.length < MAX_REPAIR_WORK && findRepair(error, text, written);
+      if (!repair || repair.offset === repairs.at(-1)?.offset)
+        throw new YamlError(original(offset), `invalid YAML: ${error.reason}`);
+      repairs.push(repair);
+      text = text.slice(0, repair.offset) + ' '.repeat(repair.spaces) + text.slice(repair.offset);
+    }
+  }
+}
+
+function findRepair(
+  error: YAMLException,
+  text: string,
+  written: string,
+): { offset: number; spaces: number } | undefined {
+  const { position = 0, column = 0 } = error.mark ?? {};
+  if (/^["'\]}|>+-]#/.test(text.slice(position - 1, position + 1))) return { offset: position, spaces: 1 };
+  if (error.reason !== 'deficient indentation' || position >= text.length) return undefined;
+  const deepest = (written.match(/^[ -]+/gm) ?? []).reduce((max, { length }) => Math.max(max, length), 0);
+  return { offset: position - column, spaces: Math.min(deepest, 4 * MAX_DEPTH) + 1 };
+}

@@ -1,0 +1,141 @@
+// The annotations under `lxpod.io/`, and the check that a key or a value is not a slip for one of them. Kubernetes
+// accepts any annotation, so without the check a mistyped `keep-root` would silently keep nothing.
+import { REDIS_GROUP, REDIS_KIND } from '../../addons/redis/api/definition.ts';
+import type { RedisCluster } from '../../addons/redis/api/types.ts';
+import { getOwn, formatValue } from '../../base/json.ts';
+import { Field, type FieldError } from '../machinery/field.ts';
+import { getPodTemplate } from '../machinery/pod.ts';
+import { editDistance, findClosest } from '../machinery/suggest.ts';
+import type { CronJob, KubeObject, ObjectMeta, StatefulSet } from '../types/kinds.ts';
+
+const PREFIX = 'lxpod.io';
+
+export const KEEP_ROOT_ANNOTATION = 'lxpod.io/keep-root';
+export const NESTING_ANNOTATION = 'lxpod.io/nesting';
+export const PROFILES_ANNOTATION = 'lxpod.io/profiles';
+
+interface Annotation {
+  /** Whether users put it on a Pod. lxpod writes the others itself. */
+  readonly isPodSetting?: boolean;
+  /** Whether it takes only "true" and "false". */
+  readonly isBoolean?: boolean;
+}
+
+/** Every annotation that lxpod reads or writes under its prefix. Any other is refused. */
+const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
+  [KEEP_ROOT_ANNOTATION]: { isPodSetting: true, isBoolean: true },
+  [NESTING_ANNOTATION]: { isPodSetting: true, isBoolean: true },
+  [PROFILES_ANNOTATION]: { isPodSetting: true },
+  'lxpod.io/author': {},
+  'lxpod.io/claim': {},
+  'lxpod.io/generated-for': {},
+  'lxpod.io/hold': {},
+  'lxpod.io/pool': {},
+  'lxpod.io/root-instance': {},
+  'lxpod.io/root-of-pod': {},
+  'lxpod.io/run': {},
+};
+const POD_SETTINGS = Object.keys(ANNOTATIONS).filter((key) => ANNOTATIONS[key]?.isPodSetting);
+
+type StringMapField = Field<Record<string, string> | undefined>;
+
+/** The mistakes in a decoded object's annotations and those of its templates. */
+export function validateLxpodAnnotations(object: KubeObject): FieldError[] {
+  const root = new Field(object);
+  const template = getPodTemplate(root);
+  const allMetadata = [root.at('metadata'), ...templateMetadata(root)];
+  for (const metadata of allMetadata) validateKeysAndValues(metadata.at('annotations'));
+  if (template) validatePlacement(allMetadata, template.at('metadata'));
+  if (object.kind === REDIS_KIND && object.apiVersion?.startsWith(`${REDIS_GROUP}/`)) {
+    const spec = (root as Field<RedisCluster>).at('spec');
+    for (const key of ['podAnnotations', 'redisEnterprisePodAnnotations'] as const) validateKeysAndValues(spec.at(key));
+  }
+  return root.errors;
+}
+
+/** Whether a switch such as `keep-root` is on, or why its value is neither "true" nor "false". */
+export function readSwitch(value = 'false'): boolean | { problem: string } {
+  if (value === 'true' || value === 'false') return value === 'true';
+  const word = value.trim();
+  const synonym = /^(?:y|yes|on|1|t|enabled?)$/i.test(word)
+    ? 'true'
+    : /^(?:n|no|off|0|f|disabled?)$/i.test(word) && 'false';
+  const intended = synonym || findClosest(word, ['true', 'false']);
+  return { problem: `must be "true" or "false"${intended ? `; did you mean "${intended}"?` : ''}` };
+}
+
+/** The metadata of the templates in an object. */
+function templateMetadata(root: Field<KubeObject>): Field<ObjectMeta | undefined>[] {
+  const { apiVersion, kind } = root.value;
+  const template = getPodTemplate(root);
+  if (!template) return [];
+  const claims = kind === 'StatefulSet' ? (root as Field<StatefulSet>).at('spec').list('volumeClaimTemplates') : [];
+  const ephemeral = template
+    .at('spec')
+    .list('volumes')
+    .map((volume) => volume.at('ephemeral').at('volumeClaimTemplate').at('metadata'));
+  return [
+    ...(apiVersion === 'v1' && kind === 'Pod' ? [] : [template.at('metadata')]),
+    ...(kind === 'CronJob' ? [(root as Field<CronJob>).at('spec').at('jobTemplate').at('metadata')] : []),
+    ...claims.map((claim) => claim.at('metadata')),
+    ...ephemeral,
+  ];
+}
+
+function validateKeysAndValues(annotations: StringMapField): void {
+  for (const annotation of annotations.entries()) {
+    const { key, value } = annotation;
+    const known = getOwn(ANNOTATIONS, key);
+    if (known) {
+      // The schema's check reports a value that is not text.
+      const setting = known.isBoolean && typeof value === 'string' && readSwitch(value);
+      if (typeof setting === 'object') annotation.invalid(setting.problem);
+      continue;
+    }
+    const isOurs = key.toLowerCase().startsWith(`${PREFIX}/`);
+    const intended =
+      findIntendedKey(key, POD_SETTINGS) ?? (isOurs ? findIntendedKey(key, Object.keys(ANNOTATIONS)) : undefined);
+    if (!intended && !isOurs) continue;
+    const advice = intended
+      ? `did you mean "${intended}"?`
+      : `a Pod can have ${POD_SETTINGS.map(formatValue).join(', ')}`;
+    annotation.with(key).invalid(`lxpod has no such annotation; ${advice}`);
+  }
+}
+
+/**
+ * A setting works only among the Pod's annotations. It may stand elsewhere too, as tools such as kustomize put the
+ * same annotations everywhere, but not with a value that the Pod lacks.
+ */
+function validatePlacement(
+  allMetadata: readonly Field<ObjectMeta | undefined>[],
+  pod: Field<ObjectMeta | undefined>,
+): void {
+  const effective = pod.at('annotations');
+  for (const map of allMetadata.flatMap((metadata) => [metadata.at('annotations'), metadata.at('labels')])) {
+    for (const key of POD_SETTINGS) {
+      const value = getOwn(map.value, key);
+      if (value === undefined || value === getOwn(effective.value, key)) continue;
+      map.entry(key).with(key).invalid(`has no effect here; put it in ${effective.name}`);
+    }
+  }
+}
+
+/** The one of `keys` that `typed` is a slip for. Beyond one slip, both its prefix and its name must be close. */
+function findIntendedKey(typed: string, keys: readonly string[]): string | undefined {
+  const adjacent = keys.find((key) => Math.abs(key.length - typed.length) <= 1 && editDistance(typed, key) <= 1);
+  if (adjacent) return adjacent;
+  const [, prefix, name = ''] = /^([^/]+)\/(.+)$/.exec(typed) ?? /^(lxpod(?:\.io)?)[._-](.+)$/i.exec(typed) ?? [];
+  if (prefix === undefined || !isNearPrefix(prefix.toLowerCase())) return undefined;
+  const found = findClosest(
+    name,
+    keys.map((key) => key.slice(PREFIX.length + 1)),
+  );
+  return found && `${PREFIX}/${found}`;
+}
+
+/** Such as `lxpod.oi`, `lxpod`, `lxpod.dev` and `io.lxpod`, but not another's domain, such as `lxpod.example.com`. */
+function isNearPrefix(prefix: string): boolean {
+  if (/(?:^|\.)lxpod(?:\.[a-z]+)?$/.test(prefix)) return true;
+  return prefix.length <= PREFIX.length + 1 && [PREFIX, 'lxpod'].some((ours) => editDistance(prefix, ours) <= 1);
+}

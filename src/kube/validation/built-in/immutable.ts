@@ -1,0 +1,35 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isObject, getOwn } from '../../../base/json.ts';
+import type { Field, PathSegment } from '../../machinery/field.ts';
+
+/** The way to the first place where two values differ. A field that is `undefined` counts as absent. */
+export function firstDifference(a: unknown, b: unknown): PathSegment[] | undefined {
+  if (isDeepStrictEqual(a, b)) return undefined;
+  let children: [PathSegment, unknown, unknown][];
+  if (isObject(a) && isObject(b))
+    children = Object.keys({ ...a, ...b }).map((key) => [key, getOwn(a, key), getOwn(b, key)]);
+  else if (Array.isArray(a) && Array.isArray(b) && a.length === b.length)
+    children = a.map((item, index) => [index, item, b[index]]);
+  else return [];
+  for (const [step, ...pair] of children) {
+    const rest = firstDifference(...pair);
+    if (rest) return [step, ...rest];
+  }
+  return undefined;
+}
+
+export function validateImmutable(field: Field, old: unknown): void {
+  if (firstDifference(field.value, old)) field.invalid('field is immutable');
+}
+
+export function omit<T extends object>(value: T | undefined, keys: readonly (keyof T)[]): Partial<T> {
+  return Object.fromEntries(
+    Object.entries(value ?? {}).filter(([key]) => !keys.includes(key as keyof T)),
+  ) as Partial<T>;
+}
+
+/** Forbids any difference between two specs from which what may change has been taken out, and names the first. */
+export function forbidDifference(spec: Field, [now, before]: [unknown, unknown], rule: string): void {
+  const path = firstDifference(now, before)?.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`));
+  if (path) spec.report('Forbidden', `Forbidden: ${rule}`, `${spec.name}${path.join('')} has changed.`);
+}

@@ -1,0 +1,96 @@
+import type { Field, Format } from '../../machinery/field.ts';
+import { dnsLabel, labelValue, qualifiedName } from '../../machinery/formats.ts';
+import { MAX_ANNOTATIONS_BYTES } from '../../machinery/limits.ts';
+import type { LabelSelector, ObjectMeta } from '../../types/kinds.ts';
+
+type StringMap = Record<string, string> | undefined;
+
+export function validateLabels(labels: Field<StringMap>): void {
+  for (const label of labels.entries('')) {
+    label.with(label.key).match(qualifiedName);
+    label.match(labelValue);
+  }
+}
+
+export function validateAnnotations(annotations: Field<StringMap>): void {
+  let bytes = 0;
+  for (const annotation of annotations.entries('')) {
+    annotation.with(annotation.key).match((key) => qualifiedName(key.toLowerCase()));
+    bytes += Buffer.byteLength(annotation.key) + Buffer.byteLength(annotation.value);
+  }
+  if (bytes > MAX_ANNOTATIONS_BYTES) annotations.tooLong(MAX_ANNOTATIONS_BYTES);
+}
+
+/** Returns whether the selector is sound. */
+export function validateLabelSelector(selector: Field<LabelSelector | undefined>): boolean {
+  const before = selector.errors.length;
+  selector.when('matchLabels', validateLabels);
+  for (const requirement of selector.list('matchExpressions')) {
+    const { operator } = requirement.value;
+    const values = requirement.at('values');
+    if (operator === 'In' || operator === 'NotIn')
+      values.require(`must be specified when \`operator\` is '${operator}'`);
+    else if (operator !== 'Exists' && operator !== 'DoesNotExist') {
+      requirement.at('operator').invalid('not a valid selector operator', 'Use In, NotIn, Exists or DoesNotExist.');
+    } else if (values.value) values.forbidden(`may not be specified when \`operator\` is '${operator}'`);
+    requirement.at('key').match(qualifiedName);
+    for (const value of values.items()) value.match(labelValue);
+  }
+  return selector.errors.length === before;
+}
+
+/** A name like the one that the server would make from `generateName`, if the object has none. */
+export function effectiveName({ name, generateName }: ObjectMeta = {}): string | undefined {
+  return name ?? (generateName && `${generateName.slice(0, 58)}xxxxx`);
+}
+
+/** The format of the start of a name, which may end in a dash. */
+export function asPrefix(name: Format): Format {
+  return (prefix) => name(prefix.replace(/.-$/s, 'a'));
+}
+
+export interface MetadataOptions {
+  name: Format;
+  nameOptional?: boolean;
+  namespaced: boolean;
+  /** Whether a finalizer needs a domain, which not every kind asks. */
+  qualifiedFinalizers: boolean;
+}
+
+export function validateMetadata(metadata: Field<ObjectMeta | undefined>, options: MetadataOptions): void {
+  metadata.get('generateName')?.match(asPrefix(options.name));
+  const name = metadata.at('name').with(effectiveName(metadata.value));
+  if (!options.nameOptional) name.require('name or generateName is required');
+  name.match(options.name);
+  if (options.namespaced) metadata.get('namespace')?.match(dnsLabel);
+  metadata.when('labels', validateLabels);
+  metadata.when('annotations', validateAnnotations);
+  metadata.when('ownerReferences', validateOwners);
+  metadata.when('finalizers', (finalizers) => {
+    for (const finalizer of finalizers.items('')) finalizer.match(qualifiedName);
+    if (options.qualifiedFinalizers) for (const finalizer of finalizers.items()) finalizer.match(standardOrQualified);
+    if (finalizers.value.includes('orphan') && finalizers.value.includes('foregroundDeletion')) {
+      finalizers.invalid('the finalizers orphan and foregroundDeletion cannot both be set');
+    }
+  });
+}
+
+export const finalizerName: Format = (name) => qualifiedName(name) ?? standardOrQualified(name);
+
+const standardOrQualified: Format = (name) =>
+  name.includes('/') || ['kubernetes', 'orphan', 'foregroundDeletion'].includes(name)
+    ? undefined
+    : 'name is neither a standard finalizer name nor is it fully qualified';
+
+function validateOwners(owners: Field<ObjectMeta['ownerReferences']>): void {
+  for (const owner of owners.items('')) {
+    const { apiVersion, kind } = owner.value;
+    if (!/^(?:[^/]*\/)?[^/]+$/.test(apiVersion)) owner.at('apiVersion').invalid('version must not be empty');
+    for (const key of ['kind', 'name', 'uid'] as const)
+      if (!owner.value[key]) owner.at(key).invalid('must not be empty');
+    if (apiVersion === 'v1' && kind === 'Event') owner.invalid('an Event cannot be an owner');
+  }
+  // The server removes exact duplicates before it looks.
+  const controllers = owners.value?.filter(({ controller }) => controller).map((owner) => JSON.stringify(owner));
+  if (new Set(controllers).size > 1) owners.invalid('only one reference can have `controller` set to true');
+}

@@ -1,0 +1,57 @@
+// The slips that people make most in kinds which otherwise are checked only against their schema.
+import type * as k8s from '@kubernetes/client-node';
+import type { Field } from '../../machinery/field.ts';
+import { dnsSubdomain, pathSegmentName } from '../../machinery/formats.ts';
+import type { Wire } from '../../types/kinds.ts';
+import { validateIntOrPercent } from './apps.ts';
+import { validateLabelSelector } from './metadata.ts';
+import { validateQuantity, resourceName } from './resources.ts';
+
+export function validateAutoscaler(autoscaler: Field<Wire<k8s.V1HorizontalPodAutoscaler>>): void {
+  const spec = autoscaler.at('spec');
+  spec.at('minReplicas').atLeast(1);
+  spec.at('maxReplicas').atLeast(Math.max(spec.value?.minReplicas ?? 1, 1));
+}
+
+export function validateDisruptionBudget(budget: Field<Wire<k8s.V1PodDisruptionBudget>>): void {
+  const spec = budget.at('spec');
+  if (spec.get('minAvailable') && spec.get('maxUnavailable'))
+    spec.invalid('minAvailable and maxUnavailable cannot be both set');
+  for (const key of ['minAvailable', 'maxUnavailable'] as const) validateIntOrPercent(spec.at(key), { upTo100: true });
+  validateLabelSelector(spec.at('selector'));
+}
+
+export function validateQuota(quota: Field<Wire<k8s.V1ResourceQuota>>): void {
+  for (const amount of quota.at('spec').at('hard').entries()) {
+    amount.with(amount.key).match(resourceName);
+    validateQuantity(amount);
+  }
+}
+
+export function validateRole(role: Field<Wire<k8s.V1Role>>): void {
+  for (const rule of role.list('rules')) {
+    const { apiGroups, resources, resourceNames } = rule.value;
+    const urls = rule.get('nonResourceURLs');
+    if (!urls) for (const key of ['apiGroups', 'resources'] as const) rule.at(key).require();
+    else if (role.value.kind === 'Role') urls.invalid('namespaced rules cannot apply to non-resource URLs');
+    else if (apiGroups ?? resources ?? resourceNames)
+      urls.invalid('a rule cannot apply to both resources and non-resource URLs');
+  }
+}
+
+export function validateRoleBinding(binding: Field<Wire<k8s.V1RoleBinding>>): void {
+  const clusterWide = binding.value.kind === 'ClusterRoleBinding';
+  const rbac = 'rbac.authorization.k8s.io';
+  const role = binding.at('roleRef');
+  role.at('apiGroup').oneOf([rbac]);
+  if (role.value.kind) role.at('kind').oneOf(clusterWide ? ['ClusterRole'] : ['Role', 'ClusterRole']);
+  role.at('name').match(pathSegmentName);
+  for (const subject of binding.list('subjects')) {
+    const { kind, name } = subject.value;
+    if (!kind || !subject.at('kind').oneOf(['ServiceAccount', 'User', 'Group'])) continue;
+    subject.at('apiGroup').oneOf([kind === 'ServiceAccount' ? '' : rbac]);
+    if (kind !== 'ServiceAccount') continue;
+    if (name) subject.at('name').match(dnsSubdomain);
+    if (clusterWide) subject.at('namespace').require();
+  }
+}

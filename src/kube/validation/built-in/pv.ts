@@ -1,0 +1,168 @@
+import { posix } from 'node:path';
+
+import type { Field } from '../../machinery/field.ts';
+import { dnsLabel, dnsSubdomain, noBacksteps } from '../../machinery/formats.ts';
+import { compareQuantities } from '../../machinery/quantity.ts';
+import type {
+  ConfigMap,
+  PersistentVolume,
+  PersistentVolumeClaim,
+  PersistentVolumeClaimSpec,
+  PersistentVolumeSpec,
+  Secret,
+} from '../../types/kinds.ts';
+import { validateImmutable, firstDifference, forbidDifference } from './immutable.ts';
+import { validateAccessModes, VOLUME_MODES } from './pvc.ts';
+import { validatePositiveQuantity } from './resources.ts';
+import { validateNodeSelector } from './scheduling.ts';
+import { validateDriverName, validateOneSource, SHARED_SOURCES, type SourceValidators } from './volume-sources.ts';
+
+// prettier-ignore
+export const PERSISTENT_SOURCES = [
+  'hostPath', 'gcePersistentDisk', 'awsElasticBlockStore', 'glusterfs', 'flocker', 'nfs', 'rbd', 'quobyte', 'cephfs',
+  'iscsi', 'cinder', 'fc', 'flexVolume', 'azureFile', 'vsphereVolume', 'photonPersistentDisk', 'portworxVolume',
+  'azureDisk', 'scaleIO', 'local', 'storageos', 'csi',
+] as const;
+
+const CSI_SECRETS = [
+  'controllerPublishSecretRef',
+  'controllerExpandSecretRef',
+  'nodePublishSecretRef',
+  'nodeExpandSecretRef',
+] as const;
+
+/** A PersistentVolume has no namespace, so what it refers to needs one. */
+const PV_SOURCES: SourceValidators<PersistentVolumeSpec> = {
+  ...SHARED_SOURCES,
+  glusterfs: (source) => {
+    SHARED_SOURCES.glusterfs?.(source);
+    source.get('endpointsNamespace')?.match(dnsLabel);
+  },
+  iscsi: (source) => {
+    SHARED_SOURCES.iscsi?.(source);
+    source.get('secretRef')?.at('name').require();
+  },
+  cinder: (source) => {
+    SHARED_SOURCES.cinder?.(source);
+    source.get('secretRef')?.at('namespace').require();
+  },
+  storageos: (source) => {
+    SHARED_SOURCES.storageos?.(source);
+    source.get('secretRef')?.at('namespace').require();
+  },
+  azureFile: (source) => {
+    SHARED_SOURCES.azureFile?.(source);
+    source.get('secretNamespace')?.require();
+  },
+  local: (source) => source.at('path').requireMatch(noBacksteps),
+  csi: (source) => {
+    validateDriverName(source.at('driver'));
+    source.at('volumeHandle').require();
+    for (const key of CSI_SECRETS) {
+      source.get(key)?.at('name').requireMatch(dnsSubdomain);
+      source.get(key)?.at('namespace').requireMatch(dnsLabel);
+    }
+  },
+};
+
+export function validatePersistentVolume(volume: Field<PersistentVolume>): void {
+  const spec = volume.at('spec').or({});
+  const { hostPath, iscsi, local, csi, flexVolume, persistentVolumeReclaimPolicy } = spec.value;
+  validateAccessModes(spec.at('accessModes'));
+  const capacity = spec.at('capacity');
+  if (capacity.require() && Object.keys(capacity.value ?? {}).join() !== 'storage') {
+    capacity.report('NotSupported', 'Unsupported value: the only resource that it may have is "storage"');
+  }
+  for (const amount of capacity.entries()) validatePositiveQuantity(amount);
+  spec.at('persistentVolumeReclaimPolicy').oneOf(['Delete', 'Recycle', 'Retain']);
+  spec.at('storageClassName').match(dnsSubdomain);
+  spec.at('volumeMode').oneOf(VOLUME_MODES);
+  // The server lets a flexVolume stand beside a source that comes before it in its order.
+  const hasExtraFlexVolume = flexVolume && PERSISTENT_SOURCES.find((key) => spec.value[key]) !== 'flexVolume';
+  if (hasExtraFlexVolume) spec.when('flexVolume', (source) => PV_SOURCES.flexVolume?.(source));
+  validateOneSource(
+    hasExtraFlexVolume ? spec.with({ ...spec.value, flexVolume: undefined }) : spec,
+    PV_SOURCES,
+    PERSISTENT_SOURCES,
+  );
+  spec.when('nodeAffinity', (affinity) => {
+    if (affinity.at('required').require('must specify required node constraints'))
+      affinity.when('required', validateNodeSelector);
+  });
+  if (local) spec.at('nodeAffinity').require('a local volume requires node affinity');
+  if (hostPath && posix.normalize(hostPath.path) === '/' && persistentVolumeReclaimPolicy === 'Recycle') {
+    spec.at('persistentVolumeReclaimPolicy').forbidden(`may not be 'Recycle' for a hostPath mount of '/'`);
+  }
+  if (iscsi?.initiatorName !== undefined && `${volume.value.metadata?.name}:${iscsi.targetPortal}`.length > 64) {
+    spec
+      .at('iscsi')
+      .at('targetPortal')
+      .invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
+  }
+  spec.when('volumeAttributesClassName', (name) => {
+    name.requireMatch(dnsSubdomain);
+    if (!csi) spec.at('csi').required('has to be specified when using volumeAttributesClassName');
+  });
+}
+
+export function validateDataUpdate(object: Field<ConfigMap & Secret>, old: ConfigMap & Secret): void {
+  validateImmutable(object.at('type'), old.type);
+  if (!old.immutable) return;
+  for (const key of ['immutable', 'data', 'binaryData'] as const) {
+    if (firstDifference(object.value[key], old[key]))
+      object.at(key).forbidden('field is immutable when `immutable` is set');
+  }
+}
+
+export function validatePvcUpdate(pvc: Field<PersistentVolumeClaim>, old: PersistentVolumeClaim): void {
+  const spec = pvc.at('spec').or({});
+  const before = old.spec ?? {};
+  const bound = old.status?.phase === 'Bound';
+  const immutablePart = (each: PersistentVolumeClaimSpec): object => ({
+    ...each,
+    // A name or a class may be filled in once.
+    ...(!before.volumeName && { volumeName: undefined }),
+    ...(before.storageClassName === undefined && { storageClassName: undefined }),
+    ...(bound && {
+      volumeAttributesClassName: undefined,
+      resources: { ...each.resources, requests: { ...each.resources?.requests, storage: undefined } },
+    }),
+  });
+  forbidDifference(
+    spec,
+    [immutablePart(spec.value), immutablePart(before)],
+    'spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims',
+  );
+  const size = spec.at('resources').at('requests').entry('storage', '.storage');
+  const [asked = '0', granted = '0'] = [before.resources?.requests?.['storage'], old.status?.capacity?.['storage']];
+  // A request that could not be met may be taken back, as far as what the volume has.
+  if (compareQuantities(size.value ?? '0', asked) < 0 && compareQuantities(size.value ?? '0', granted) <= 0) {
+    size.forbidden('field can not be less than status.capacity');
+  }
+  validateImmutable(pvc.at('spec', '').at('volumeMode'), before.volumeMode);
+  const key = 'volume.beta.kubernetes.io/storage-class';
+  validateImmutable(pvc.at('metadata').at('annotations').entry(key, `.${key}`), old.metadata?.annotations?.[key]);
+}
+
+export function validatePersistentVolumeUpdate(
+  volume: Field<PersistentVolume>,
+  { spec: before = {} }: PersistentVolume,
+): void {
+  const spec = volume.at('spec').or({});
+  const sourceOf = (each: typeof before): object => ({
+    ...Object.fromEntries(PERSISTENT_SOURCES.map((key) => [key, each[key]])),
+    // This one may be filled in once.
+    ...(each.csi &&
+      !before.csi?.controllerExpandSecretRef && { csi: { ...each.csi, controllerExpandSecretRef: undefined } }),
+  });
+  if (firstDifference(sourceOf(spec.value), sourceOf(before))) {
+    spec
+      .with(undefined, '.persistentvolumesource')
+      .forbidden('spec.persistentvolumesource is immutable after creation');
+  }
+  validateImmutable(volume.at('spec', '').at('volumeMode'), before.volumeMode);
+  if (before.nodeAffinity) validateImmutable(volume.at('spec', '').at('nodeAffinity'), before.nodeAffinity);
+  if (before.volumeAttributesClassName && !spec.value.volumeAttributesClassName) {
+    spec.at('volumeAttributesClassName').forbidden('may not be removed');
+  }
+}

@@ -1,0 +1,50 @@
+import { type JsonObject, formatValue } from '../../base/json.ts';
+import { decode } from '../machinery/decode/decode.ts';
+import { unknownKindHint, identifyKind } from '../machinery/decode/identify.ts';
+import { Field, type FieldError, type PathSegment } from '../machinery/field.ts';
+import type { Catalog } from '../machinery/schema/catalog.ts';
+import type { Resource } from '../machinery/schema/schema.ts';
+import type { KubeObject } from '../types/kinds.ts';
+import { dropDisabledFields, type Warn } from './feature-gates.ts';
+import { validate } from './validate.ts';
+
+export interface CreateOptions {
+  catalog: Catalog;
+  /** Whether to judge as a server with the default feature gates does, and not as lxpod, which has more of them on. */
+  defaultFeatureGates?: boolean | undefined;
+  warn: Warn;
+}
+
+export interface CreateResult {
+  errors: FieldError[];
+  /** If the object's kind is known. */
+  known?: { object: KubeObject; resource: Resource };
+}
+
+const startsWith = (path: PathSegment[], start: PathSegment[]): boolean =>
+  start.every((step, index) => path[index] === step);
+
+/** All that the API server does with a request to create an object. Unlike it, this goes on past a field it can't decode. */
+export function decodeAndValidate(
+  body: JsonObject,
+  { catalog, defaultFeatureGates, warn }: CreateOptions,
+): CreateResult {
+  const envelope = new Field(body);
+  const resource = identifyKind(envelope, catalog);
+  if (resource === 'unknown') {
+    const message = `${formatValue(body['kind'])} in ${formatValue(body['apiVersion'])} is an unknown kind, so this object was not checked`;
+    warn(envelope.at('kind'), { rule: 'UnknownKind', message, hint: unknownKindHint(body, catalog) });
+  }
+  if (typeof resource !== 'object') return { errors: envelope.errors };
+
+  const { object, errors } = decode(body, resource);
+  const ignoredPaths = defaultFeatureGates ? dropDisabledFields(new Field(object), warn) : [];
+  // What stands in for a malformed value is not the author's, so faults in it are not either.
+  for (const { type, path } of errors) if (type === 'Malformed') ignoredPaths.push(path);
+  // The server gives a new object a UID of its own.
+  const withoutUid = object.metadata?.uid ? { ...object, metadata: { ...object.metadata, uid: undefined } } : object;
+  const validationErrors = validate(withoutUid, resource).filter(
+    ({ path }) => !ignoredPaths.some((start) => startsWith(path, start)),
+  );
+  return { errors: errors.concat(validationErrors), known: { object, resource } };
+}

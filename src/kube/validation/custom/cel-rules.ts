@@ -1,0 +1,153 @@
+// A CRD's `x-kubernetes-validations`.
+import { isDeepStrictEqual } from 'node:util';
+
+import { LxpodError } from '../../../base/errors.ts';
+import { getOwn, isNumber, isObject, type JsonObject, stringifyJson } from '../../../base/json.ts';
+import { Environment } from '../../cel/environment.ts';
+import type { Activation } from '../../cel/interpreter/activation.ts';
+import { RESERVED_WORDS } from '../../cel/parser/parser.ts';
+import { isCostExceeded, withCostLimit } from '../../cel/types/cost.ts';
+import { fromJson } from '../../cel/types/json.ts';
+import { Duration, Timestamp } from '../../cel/types/time.ts';
+import { type CelMap, LazyMap, NONE, Optional, unorderedLists, type Value } from '../../cel/types/values.ts';
+import { getFieldSchema } from '../../machinery/decode/custom.ts';
+import { Field, type FieldErrorType } from '../../machinery/field.ts';
+import type { Schema, ValidationRule } from '../../machinery/schema/schema.ts';
+
+const CEL = new Environment({ variables: ['self', 'oldSelf'] });
+const REASONS = ['FieldValueInvalid', 'FieldValueForbidden', 'FieldValueRequired', 'FieldValueDuplicate'];
+const PATH_STEP = /\.([^.[\]]+)|\['((?:[^'\\]|\\.)*)'\]/gy;
+
+/** Rules take the schema for granted, so the server runs none on an object with one of these faults. */
+const BLOCKING: readonly FieldErrorType[] = ['Required', 'NotSupported', 'TooLong', 'TooMany', 'TypeInvalid'];
+
+function resultOrError<T>(work: () => T): T | LxpodError {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof LxpodError) return error;
+    throw error;
+  }
+}
+
+/** One rule, in the CRD that declares it. */
+export function validateRuleDefinition(field: Field<ValidationRule>): void {
+  field.at('rule').require('rule is not specified');
+  field.at('reason').oneOf(REASONS);
+  for (const source of [field.at('rule'), field.at('messageExpression')]) {
+    const program = source.value ? resultOrError(() => CEL.compile(source.value ?? '')) : undefined;
+    if (program instanceof LxpodError) source.invalid(`compilation failed: ${program.message}`);
+  }
+}
+
+const withRules = new WeakMap<Schema, boolean>();
+
+function hasRules(schema: Schema): boolean {
+  let has = withRules.get(schema);
+  if (has === undefined) {
+    const children = [...Object.values(schema.properties ?? {}), schema.items, schema.additionalProperties];
+    has =
+      'x-kubernetes-validations' in schema || children.some((child) => typeof child === 'object' && hasRules(child));
+    withRules.set(schema, has);
+  }
+  return has;
+}
+
+/** Applies the rules to an object that has been checked against its schema. `old` is the stored one, in an update. */
+export function validateCelRules(object: Field, schema: Schema, old?: unknown): void {
+  if (!object.errors.some(({ type }) => BLOCKING.includes(type))) withCostLimit(() => visit(object, schema, old));
+}
+
+function visit(field: Field, schema: Schema | undefined, old: unknown): void {
+  const { value } = field;
+  if (!schema || value == null || !hasRules(schema)) return;
+  for (const rule of schema['x-kubernetes-validations'] ?? [])
+    if (!isCostExceeded()) evaluateRule(field, rule, schema, old ?? undefined);
+  if (isObject(value)) {
+    for (const [key, child] of Object.entries(value)) {
+      const target = new Field(child, field, key, schema.properties ? undefined : `[${key}]`);
+      visit(target, getFieldSchema(schema, key), isObject(old) ? getOwn(old, key) : undefined);
+    }
+  } else if (Array.isArray(value)) {
+    // Only a list's keys can tell which old item a new one continues.
+    const keys = schema['x-kubernetes-list-map-keys'];
+    const itemKey = (item: unknown): string =>
+      stringifyJson(keys?.map((key) => (isObject(item) ? getOwn(item, key) : null)));
+    const before = new Map(keys && Array.isArray(old) ? old.map((item: unknown) => [itemKey(item), item]) : []);
+    for (const item of (field as Field<unknown[]>).items()) visit(item, schema.items, before.get(itemKey(item.value)));
+  }
+}
+
+function evaluateRule(field: Field, rule: ValidationRule, schema: Schema, old: unknown): void {
+  const program = CEL.compile(rule.rule);
+  if (program.variables.has('oldSelf')) {
+    if (old === undefined && !rule.optionalOldSelf) return;
+  } else if (isDeepStrictEqual(old, field.value)) {
+    // A rule that is newer than the stored value doesn't block changes to other fields.
+    return;
+  }
+  let bindings: Activation = {};
+  const result = resultOrError(() => {
+    const before = (): Value => toCelValue(old, schema);
+    const oldSelf = old === undefined ? NONE : rule.optionalOldSelf ? new Optional(before()) : before();
+    return program.evaluate((bindings = { self: toCelValue(field.value, schema), oldSelf }));
+  });
+  if (result === true) return;
+  const staticMessage = rule.message?.trim();
+  if (result instanceof LxpodError)
+    return field.invalid(`${result.message} evaluating rule: ${staticMessage || rule.rule.trim()}`);
+  const computedMessage = resultOrError(() => CEL.compile(rule.messageExpression || "''").evaluate(bindings));
+  report(
+    field,
+    rule,
+    (typeof computedMessage === 'string' && computedMessage.trim()) ||
+      staticMessage ||
+      `failed rule: ${rule.rule.trim()}`,
+  );
+}
+
+function report(field: Field, { reason, fieldPath = '' }: ValidationRule, message: string): void {
+  let target = field;
+  for (const [, plain, quoted = ''] of fieldPath.matchAll(PATH_STEP)) {
+    const key = plain ?? quoted.replace(/\\(.)/g, '$1');
+    target = new Field(isObject(target.value) ? getOwn(target.value, key) : undefined, target, key);
+  }
+  if (reason === 'FieldValueForbidden') target.forbidden(message);
+  else if (reason === 'FieldValueRequired') target.required(message);
+  else if (reason === 'FieldValueDuplicate') target.report('Duplicate', `Duplicate value: ${message}`);
+  else target.invalid(message);
+}
+
+const FORMATS: Readonly<Record<string, (text: string) => Value>> = {
+  byte: (text) => Buffer.from(text, 'base64'),
+  date: (text) => Timestamp.parse(`${text}T00:00:00Z`),
+  'date-time': (text) => Timestamp.parse(text.toUpperCase()),
+  duration: (text) => Duration.parse(text),
+};
+const ESCAPES: Readonly<Record<string, string>> = { __: 'underscores', '.': 'dot', '-': 'dash', '/': 'slash' };
+
+/** A property's name as a rule spells it. */
+const escapePropertyName = (key: string): string => key.replace(/__|[./-]/g, (part) => `__${ESCAPES[part]}__`);
+
+/** A value as a CRD's rules see it: with the types that its schema gives. */
+export function toCelValue(value: unknown, schema: Schema = {}): Value {
+  if (isNumber(value) && schema.type === 'number') return Number(value);
+  if (typeof value === 'string') return getOwn(FORMATS, schema.format ?? '')?.(value) ?? value;
+  if (isObject(value)) return toCelMap(value, schema);
+  if (!Array.isArray(value)) return fromJson(value);
+  const list = value.map((item) => toCelValue(item, schema.items));
+  if ((schema['x-kubernetes-list-type'] ?? 'atomic') !== 'atomic') unorderedLists.add(list);
+  return list;
+}
+
+/** A field is converted when a rule reads it, so the rules of nested objects don't each pay for all below them. */
+function toCelMap(object: JsonObject, schema: Schema): CelMap {
+  const fields = new Map<string, () => Value>();
+  for (const [key, value] of Object.entries(object)) {
+    if (value === undefined || (value === null && schema.properties)) continue;
+    const read = (): Value => toCelValue(value, getFieldSchema(schema, key));
+    fields.set(schema.properties ? escapePropertyName(key) : key, read);
+    if (schema.properties && RESERVED_WORDS.has(key)) fields.set(`__${key}__`, read);
+  }
+  return new LazyMap(fields);
+}

@@ -1,0 +1,128 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isObject, getOwn } from '../../../base/json.ts';
+import { Field, type Format } from '../../machinery/field.ts';
+import { dns1035Label, dnsSubdomain } from '../../machinery/formats.ts';
+import { compilePattern } from '../../machinery/re2.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
+import type { CustomResourceDefinition } from '../../types/kinds.ts';
+import { validateRuleDefinition } from './cel-rules.ts';
+import { validateAgainstSchema } from './schema.ts';
+
+const TYPES = ['array', 'boolean', 'integer', 'number', 'object', 'string'];
+const UNSUPPORTED = ['$ref', 'id', 'definitions', 'dependencies', 'patternProperties', 'additionalItems'];
+const ONLY_STRUCTURAL = [
+  'default',
+  'nullable',
+  'additionalProperties',
+  'x-kubernetes-validations',
+  'x-kubernetes-int-or-string',
+  'x-kubernetes-preserve-unknown-fields',
+] as const;
+const kindName: Format = (kind) => dns1035Label(kind.toLowerCase());
+
+/** A CRD's names and versions, and that its schemas are structural. */
+export function validateCrd(crd: Field<CustomResourceDefinition>): void {
+  const spec = crd.at('spec');
+  const names = spec.at('names');
+  const { group, versions } = spec.value;
+  const name = crd.at('metadata').get('name');
+  if (name?.value !== `${names.value.plural}.${group}`) name?.invalid('must be spec.names.plural+"."+spec.group');
+  spec
+    .at('group')
+    .requireMatch(
+      (text) => dnsSubdomain(text) ?? (text.includes('.') ? undefined : 'should be a domain with at least one dot'),
+    );
+  if (/(?:^|\.)(?:k8s|kubernetes)\.io$/.test(group)) {
+    crd
+      .at('metadata')
+      .at('annotations')
+      .entry('api-approved.kubernetes.io')
+      .require('for a group that Kubernetes protects');
+  }
+  spec.at('scope').requireOneOf(['Cluster', 'Namespaced']);
+  names.at('plural').requireMatch(dns1035Label);
+  names.at('kind').requireMatch(kindName);
+  if (names.value.singular) names.at('singular').match(dns1035Label);
+  for (const each of [...names.list('shortNames'), ...names.list('categories')]) each.match(dns1035Label);
+  if (spec.value.preserveUnknownFields) {
+    spec.at('preserveUnknownFields').invalid('set x-kubernetes-preserve-unknown-fields in the schema instead');
+  }
+  if (versions.filter(({ storage }) => storage).length !== 1)
+    spec.at('versions').invalid('must have exactly one version marked as storage version');
+  if (new Set(versions.map((each) => each.name)).size < versions.length)
+    spec.at('versions').invalid('must contain unique version names');
+  for (const version of spec.list('versions')) version.at('name').match(dns1035Label);
+  // The server names a schema that all versions share as an older form of CRD did.
+  const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
+  const versionFields = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
+  for (const version of versionFields) {
+    const root = version.at('schema', shared ? '.validation' : undefined).at('openAPIV3Schema') as Field<
+      Schema | undefined
+    >;
+    if (!root.require('schemas are required')) continue;
+    if (root.value?.type && root.value.type !== 'object') root.at('type').invalid('must be object at the root');
+    validateSchema(root.or({}), { structural: true });
+  }
+}
+
+/** Inside `allOf` and its like, a schema only adds checks, and is not structural. */
+function validateSchema(field: Field<Schema>, { structural }: { structural: boolean }): void {
+  const schema = field.value;
+  const before = field.errors.length;
+  const untyped = schema['x-kubernetes-int-or-string'] || schema['x-kubernetes-preserve-unknown-fields'];
+  if (schema.type) field.at('type').oneOf(TYPES);
+  else if (structural && !untyped) field.at('type').required('must not be empty for specified fields');
+  if (structural && schema.type === 'array') field.at('items').require('must be specified');
+  for (const key of UNSUPPORTED) field.get(key as '$ref')?.forbidden(`${key} is not supported`);
+  if (schema.uniqueItems) field.at('uniqueItems').forbidden('use x-kubernetes-list-type: set');
+  if (schema.pattern && !compilePattern(schema.pattern))
+    field.at('pattern').invalid('must be a valid regular expression');
+  if (schema.properties && schema.additionalProperties !== undefined && schema.additionalProperties !== true) {
+    field.at('additionalProperties').forbidden('additionalProperties and properties are mutually exclusive');
+  }
+  if (schema['x-kubernetes-preserve-unknown-fields'] === false) {
+    field.at('x-kubernetes-preserve-unknown-fields').invalid('must be true or undefined');
+  }
+  if (schema['x-kubernetes-embedded-resource'] && schema.type !== 'object') {
+    field.at('type').invalid('must be object if x-kubernetes-embedded-resource is true');
+  }
+  for (const key of structural ? [] : ONLY_STRUCTURAL) {
+    if (schema[key]) field.at(key).forbidden('may not be set inside allOf, anyOf, oneOf or not');
+  }
+  validateListType(field);
+  for (const rule of field.list('x-kubernetes-validations')) validateRuleDefinition(rule);
+  for (const child of field.at('properties').entries()) validateSchema(child, { structural });
+  for (const child of [field.get('items'), field.get('additionalProperties')]) {
+    if (isObject(child?.value)) validateSchema(child as Field<Schema>, { structural });
+    else if (child && (child.key === 'items' || typeof child.value !== 'boolean'))
+      child.forbidden('must be one schema');
+  }
+  for (const child of [...field.list('allOf'), ...field.list('anyOf'), ...field.list('oneOf'), field.get('not')]) {
+    if (child) validateSchema(child, { structural: false });
+  }
+  if (schema.default != null && field.errors.length === before) validateDefault(field);
+}
+
+function validateListType(field: Field<Schema>): void {
+  const { items, type } = field.value;
+  const [listType, keys] = [field.at('x-kubernetes-list-type'), field.at('x-kubernetes-list-map-keys')];
+  listType.oneOf(['atomic', 'set', 'map']);
+  field.at('x-kubernetes-map-type').oneOf(['atomic', 'granular']);
+  if (listType.value && type !== 'array')
+    field.at('type').invalid('must be array if x-kubernetes-list-type is specified');
+  if (listType.value === 'map') keys.require('if x-kubernetes-list-type is map');
+  else if (keys.value) listType.invalid('must be map if x-kubernetes-list-map-keys is non-empty');
+  if (keys.value?.some((key) => !getOwn(items?.properties, key)))
+    keys.invalid('entries must all be names of item properties');
+  for (const key of keys.value ?? []) {
+    const property = field.at('items').at('properties').entry(key);
+    if (!property.value || property.value.default != null || items?.required?.includes(key)) continue;
+    property.at('default').required('a key of the list must have a default or be required');
+  }
+}
+
+function validateDefault(field: Field<Schema>): void {
+  // The defaults of a map's fields would fill it in, so only simple values can be judged as they stand.
+  if (typeof field.value.default === 'object') return;
+  validateAgainstSchema(new Field(field.value.default, field, 'default'), field.value);
+}
