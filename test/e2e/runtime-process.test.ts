@@ -4,7 +4,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { buffer, text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { readLog as followLog } from '../../src/node/kubelet/logs/log-read.ts';
-import { logText } from '../../src/node/kubelet/logs/log-text.ts';
+import { formatLog } from '../../src/node/kubelet/logs/log-text.ts';
 import { eventually, run } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, engineClient, IDLE, readLog, testRuntime } from './support/runtime.ts';
@@ -125,7 +125,7 @@ describe.concurrent('the log', () => {
     const sizes = filesOf(container).map((file) => statSync(file).size);
     expect(sizes).toHaveLength(3);
     expect(Math.max(...sizes)).toBeLessThanOrEqual(logRotation.maxBytes);
-    const kept = await text(logText(followLog(container.logPath)));
+    const kept = await text(formatLog(followLog(container.logPath)));
     expect(kept).toBe(run('seq', String(Number.parseInt(kept)), '200000'));
   });
 
@@ -136,9 +136,9 @@ describe.concurrent('the log', () => {
       sh: 'for n in $(seq 10); do seq ${n}00000 ${n}99999; usleep 50000; done',
       logRotation,
     });
-    const whole = text(logText(followLog(container.logPath, { until: t.ended(container) })));
+    const whole = text(formatLog(followLog(container.logPath, { until: t.ended(container) })));
     do {
-      const lines = (await text(logText(followLog(container.logPath, { tail: 10_000 })))).split('\n').slice(0, -1);
+      const lines = (await text(formatLog(followLog(container.logPath, { tail: 10_000 })))).split('\n').slice(0, -1);
       expect(lines.findIndex((line, index) => Number(line) !== Number(lines[0]) + index)).toBe(-1);
     } while (t.runtime.getContainer(container.id).state === 'running');
     expect((await whole) === run('seq', '100000', '1099999')).toBe(true);

@@ -7,7 +7,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Client } from '../../client/client.ts';
 import { PODS } from '../../kube/types/types.ts';
-import { containerStatuses, hasEnded } from '../../node/kubelet/spec.ts';
+import { containerStatuses, isTerminal } from '../../node/kubelet/spec.ts';
 import type { EngineAddress } from '../../runtime/engine/discover.ts';
 import { Engine } from '../../runtime/engine/engine.ts';
 import { deleteSeed, listSeeds, type Seed } from '../../runtime/store/seeds.ts';
@@ -83,7 +83,7 @@ export async function startBackupCleanup(options: CleanupOptions): Promise<{ clo
 
 async function isSeedUsed(client: Client, { namespace, pod: name, uid, container, attempt }: Seed): Promise<boolean> {
   const pod = await client.resource(PODS, namespace).get(name).catch(ignoring('not-found'));
-  if (pod?.metadata?.uid !== uid || hasEnded(pod.status)) return true;
+  if (pod?.metadata?.uid !== uid || isTerminal(pod.status)) return true;
   const { restartCount = 0, state } = containerStatuses(pod.status).find((each) => each.name === container) ?? {};
   return restartCount > attempt || (restartCount === attempt && state?.running !== undefined);
 }

@@ -2,14 +2,14 @@ import { bootId } from '../../base/host/process.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
 import { getPvcNames } from '../../kube/types/storage.ts';
 import { NAMESPACES, PODS } from '../../kube/types/types.ts';
-import { hasEnded, type StoredPod } from '../../node/kubelet/spec.ts';
+import { isTerminal, type StoredPod } from '../../node/kubelet/spec.ts';
 import { freeze } from './freezer.ts';
 import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 
 export async function listActivePods({ client, namespace }: Task): Promise<StoredPod[]> {
   return ((await client.resource(PODS, namespace).list()).items as StoredPod[]).filter(
-    ({ status }) => !hasEnded(status),
+    ({ status }) => !isTerminal(status),
   );
 }
 

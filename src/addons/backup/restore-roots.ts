@@ -9,7 +9,7 @@ import { NOMINAL_ROOT_SIZE, newRootPvc, rootPvcName } from '../../kube/types/roo
 import { PVCS, PERSISTENT_VOLUMES, POOL_ANNOTATION, newRootPv } from '../../kube/types/storage.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { PROFILES_ANNOTATION } from '../../kube/validation/annotations.ts';
-import { memberNamed, type StoredPod } from '../../node/kubelet/spec.ts';
+import { findContainer, type StoredPod } from '../../node/kubelet/spec.ts';
 import { instanceName } from '../../runtime/engine/instance-name.ts';
 import { Instances } from '../../runtime/engine/instances.ts';
 import { keptSettings, getRootDisk } from '../../runtime/engine/kept-instance.ts';
@@ -32,7 +32,7 @@ export async function restoreRoots(
     const saved = findNamed(objects, PVCS, root.claim);
     const savedVolume = findNamed(objects, PERSISTENT_VOLUMES, saved?.spec?.volumeName);
     const pool = requestedPool ?? (await poolFor(task, { pod, savedVolume }));
-    const image = root.image ?? (pod && memberNamed(pod as StoredPod, root.container)?.spec.image) ?? '';
+    const image = root.image ?? (pod && findContainer(pod as StoredPod, root.container)?.spec.image) ?? '';
     const instance = await restoreRootFiles(task, { archive, root, pool, image });
 
     const before = saved ?? claimOfFormat1(pod as Stored<Pod>, root);

@@ -2,7 +2,7 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process.ts';
 import { type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import { getPvcName, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
-import { membersOf, type StoredPod } from '../../node/kubelet/spec.ts';
+import { podContainers, type StoredPod } from '../../node/kubelet/spec.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
 import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../runtime/storage/snapshots.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
@@ -104,6 +104,6 @@ async function findKeptRoot(place: NamespaceContext, name: string): Promise<Kept
 
 function mountsPvc(pod: StoredPod, { config }: ContainerRecord, claim: string): boolean {
   const volumes = pod.spec.volumes?.filter((volume) => getPvcName(pod, volume) === claim).map(({ name }) => name);
-  const member = membersOf(pod).find(({ name }) => name === config.name);
+  const member = podContainers(pod).find(({ name }) => name === config.name);
   return member?.spec.volumeMounts?.some(({ name }) => volumes?.includes(name)) === true;
 }

@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { PODS, timestamp } from '../../kube/types/types.ts';
-import { rootClaimOf, rootMountOf } from '../../node/kubelet/config/mounts.ts';
-import { hasEnded, membersOf, type StoredPod } from '../../node/kubelet/spec.ts';
+import { findRootClaim, findRootMount } from '../../node/kubelet/config/mounts.ts';
+import { isTerminal, podContainers, type StoredPod } from '../../node/kubelet/spec.ts';
 import { instanceName } from '../../runtime/engine/instance-name.ts';
 import { findInstance, getImageName, keptSettings, getRootDisk } from '../../runtime/engine/kept-instance.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
@@ -55,7 +55,8 @@ export async function podSnapshotSource(
     async restore(source, options) {
       if (kept) return replaceKeptRoot(task, kept, { ...options, source, title });
       if (!pod || !present) return throwNoRoot(pod, podName, container);
-      if (hasEnded(pod.status)) throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
+      if (isTerminal(pod.status))
+        throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
       checkRestartable([pod], { ...options, title });
       const instance = rootName();
       await task.journal.add({ type: 'root', instance });
@@ -111,8 +112,8 @@ function rootSnapshotSource(task: Task, { pod, container, title, present, restor
 async function claimedRoots(task: Task, pod: StoredPod | undefined, podName: string): Promise<KeptRoot[]> {
   const all = await listKeptRoots(task);
   if (!pod) return all.filter((root) => root.pod === podName);
-  return membersOf(pod).flatMap((member) => {
-    const claim = rootClaimOf(pod, member);
+  return podContainers(pod).flatMap((member) => {
+    const claim = findRootClaim(pod, member);
     const root = all.find((each) => each.claim === claim);
     return root ? [{ ...root, pod: podName, container: member.name }] : [];
   });
@@ -186,9 +187,9 @@ function soleContainer(containers: readonly string[], pod: StoredPod | undefined
 
 function throwNoRoot(pod: StoredPod | undefined, podName: string, container?: string): never {
   if (!pod) throw new LxpodError('not-found', `pods "${podName}" not found`);
-  const member = membersOf(pod).find(({ name, spec }) => (container ?? name) === name && rootMountOf(spec));
+  const member = podContainers(pod).find(({ name, spec }) => (container ?? name) === name && findRootMount(spec));
   if (member) {
-    const claim = rootClaimOf(pod, member);
+    const claim = findRootClaim(pod, member);
     const hint = claim ? `Name its claim, as pvc/${claim}.` : 'Only a claim has snapshots.';
     throw new LxpodError('unsupported', `the root of the container ${member.name} of pod/${podName} is a volume`, {
       hint,

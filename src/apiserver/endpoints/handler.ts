@@ -1,7 +1,7 @@
 import { createServer, type IncomingMessage, type Server as HttpServer, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { publishTiming } from '../../base/timings.ts';
-import { refuseUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
+import { rejectUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
 import { PODS_HEALTH_PATH } from '../../kube/types/types.ts';
 import { type Authenticator, ADMIN_USER, type UserInfo } from '../authn/user.ts';
 import { assertAuthorized } from '../authz/rbac.ts';
@@ -134,7 +134,7 @@ export class ApiHandler {
     } catch (error) {
       const status = errorToStatus(error, onWarning);
       count(status.code ?? 500);
-      refuseUpgrade(upgrade, status.code ?? 500, status);
+      rejectUpgrade(upgrade, status.code ?? 500, status);
     }
   }
 

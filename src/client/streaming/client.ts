@@ -4,8 +4,8 @@ import { text } from 'node:stream/consumers';
 import { type ClientOptions, createWebSocketStream, WebSocket } from 'ws';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Session } from '../../runtime/runtime.ts';
-import { Channels } from './channels.ts';
-import { CHANNEL, decodeOutcome, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';
+import { WebSocketChannels } from './channels.ts';
+import { CHANNEL, decodeResult, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';
 import { SpdyConnection } from './spdy/connection.ts';
 
 export interface Endpoint extends ClientOptions {
@@ -23,15 +23,15 @@ export interface Forwarder {
 /** Starts an exec or an attach. Its `exit` rejects if the command can't be started or the connection is lost. */
 export function connectSession(endpoint: Endpoint, options: { stdin: boolean }): Promise<Session> {
   return connect(endpoint, ['v5.channel.k8s.io', 'v4.channel.k8s.io'], (socket, protocol) => {
-    const channels = new Channels(socket, protocol);
-    const sizes = channels.lane(CHANNEL.resize);
-    const exit = text(channels.lane(CHANNEL.error)).then(decodeOutcome);
+    const channels = new WebSocketChannels(socket, protocol);
+    const sizes = channels.stream(CHANNEL.resize);
+    const exit = text(channels.stream(CHANNEL.error)).then(decodeResult);
     // A caller that closes the session has no reason to look at its exit.
     exit.catch(() => {});
     return {
-      stdin: options.stdin ? channels.lane(CHANNEL.stdin, { announceEnd: true }) : undefined,
-      stdout: channels.lane(CHANNEL.stdout).end(),
-      stderr: channels.lane(CHANNEL.stderr).end(),
+      stdin: options.stdin ? channels.stream(CHANNEL.stdin, { announceEnd: true }) : undefined,
+      stdout: channels.stream(CHANNEL.stdout).end(),
+      stderr: channels.stream(CHANNEL.stderr).end(),
       exit,
       resize: (size) => void sizes.write(encodeSize(size)),
       close: () => {
@@ -43,11 +43,11 @@ export function connectSession(endpoint: Endpoint, options: { stdin: boolean }):
 }
 
 export function connectPortForward(endpoint: Endpoint): Promise<Forwarder> {
-  return connect(endpoint, [TUNNEL_PROTOCOL], (socket) => forwarderOver(createWebSocketStream(socket)));
+  return connect(endpoint, [TUNNEL_PROTOCOL], (socket) => createForwarder(createWebSocketStream(socket)));
 }
 
 /** Forwards ports over a connection that speaks SPDY already. */
-export function forwarderOver(socket: Duplex): Forwarder {
+export function createForwarder(socket: Duplex): Forwarder {
   const connection = new SpdyConnection(socket);
   let requests = 0;
   return {

@@ -2,15 +2,15 @@ import type { Duplex } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { createWebSocketStream } from 'ws';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { Channels } from './channels.ts';
-import type { Lane } from './lane.ts';
+import { WebSocketChannels } from './channels.ts';
+import type { Stream } from './lane.ts';
 import { LIMITS } from './limits.ts';
-import { BASE64_PROTOCOLS, FORWARD_PROTOCOL, isPort, TUNNEL_PROTOCOL } from './protocol.ts';
+import { BASE64_PROTOCOLS, PORT_FORWARD_PROTOCOL, isPort, TUNNEL_PROTOCOL } from './protocol.ts';
 import { SpdyConnection } from './spdy/connection.ts';
 import { splice } from './splice.ts';
-import { acceptSpdy, acceptWebSocket, type Upgrade, wantsWebSocket } from './upgrade.ts';
+import { acceptSpdy, acceptWebSocket, type Upgrade, isWebSocketRequest } from './upgrade.ts';
 
-export interface ForwardOptions {
+export interface PortForwardOptions {
   /** Only the older WebSocket form needs them beforehand; the others name a port for each connection. */
   readonly ports: readonly number[];
   readonly dial: (port: number) => Promise<Duplex>;
@@ -18,10 +18,10 @@ export interface ForwardOptions {
   readonly onWarning?: (error: unknown) => void;
 }
 
-interface Pair {
+interface StreamPair {
   readonly timer: NodeJS.Timeout;
-  data?: Lane;
-  error?: Lane;
+  data?: Stream;
+  error?: Stream;
 }
 
 /** A channel's number is one byte, and a port takes two channels. */
@@ -31,9 +31,9 @@ const MAX_CHANNEL_PORTS = 127;
  * Serves one port-forward: over SPDY, SPDY tunnelled in WebSocket, or WebSocket channels. It throws if the client
  * breaks the protocol, and has dealt with the socket by then.
  */
-export async function servePortForward(upgrade: Upgrade, options: ForwardOptions): Promise<void> {
-  if (!wantsWebSocket(upgrade)) {
-    acceptSpdy(upgrade, [FORWARD_PROTOCOL]);
+export async function servePortForward(upgrade: Upgrade, options: PortForwardOptions): Promise<void> {
+  if (!isWebSocketRequest(upgrade)) {
+    acceptSpdy(upgrade, [PORT_FORWARD_PROTOCOL]);
     return forwardStreams(upgrade.socket, options);
   }
   const [socket, protocol] = acceptWebSocket(upgrade, [
@@ -43,57 +43,58 @@ export async function servePortForward(upgrade: Upgrade, options: ForwardOptions
     ...BASE64_PROTOCOLS,
   ]);
   if (protocol === TUNNEL_PROTOCOL) return forwardStreams(createWebSocketStream(socket), options);
-  return forwardChannels(new Channels(socket, protocol), options);
+  return forwardChannels(new WebSocketChannels(socket, protocol), options);
 }
 
 /** Each connection is a data stream and an error stream with the same request ID. */
-async function forwardStreams(socket: Duplex, { dial, onWarning }: ForwardOptions): Promise<void> {
-  const halves = new Map<string, Pair>();
-  let flowing = 0;
+async function forwardStreams(socket: Duplex, { dial, onWarning }: PortForwardOptions): Promise<void> {
+  const pairs = new Map<string, StreamPair>();
+  let activeConnections = 0;
 
-  async function forward(port: number, data: Lane, error: Lane): Promise<void> {
+  async function forward(port: number, data: Stream, error: Stream): Promise<void> {
     try {
       const pod = await dialChecked(dial, port);
-      flowing++;
+      activeConnections++;
       await splice(data, pod);
-      flowing--;
+      activeConnections--;
     } catch (cause) {
       // kubectl gives up every connection at the first word on an error stream.
-      if (flowing > 0) onWarning?.(cause);
+      if (activeConnections > 0) onWarning?.(cause);
       else error.write(errorMessage(cause));
       data.resume().end();
     }
     error.end();
   }
 
-  const connection = new SpdyConnection(socket, (lane, headers) => {
+  const connection = new SpdyConnection(socket, (stream, headers) => {
     const [type, id] = [headers.get('streamtype'), headers.get('requestid')];
-    if ((type !== 'data' && type !== 'error') || id === undefined || halves.get(id)?.[type]) return void lane.destroy();
-    const pair = halves.get(id) ?? { timer: setTimeout(() => lane.destroy(), LIMITS.setUpMs) };
+    if ((type !== 'data' && type !== 'error') || id === undefined || pairs.get(id)?.[type])
+      return void stream.destroy();
+    const pair = pairs.get(id) ?? { timer: setTimeout(() => stream.destroy(), LIMITS.streamCreationTimeoutMs) };
     const forget = (): void => {
       clearTimeout(pair.timer);
-      if (halves.get(id) === pair) halves.delete(id);
+      if (pairs.get(id) === pair) pairs.delete(id);
     };
-    halves.set(id, pair);
-    pair[type] = lane.on('close', forget);
+    pairs.set(id, pair);
+    pair[type] = stream.on('close', forget);
     if (!pair.data || !pair.error) return;
     forget();
     void forward(Number(headers.get('port')), pair.data, pair.error.resume());
   });
-  const breach = await connection.closed;
-  if (breach) throw breach;
+  const protocolError = await connection.closed;
+  if (protocolError) throw protocolError;
 }
 
 /** Each port gets one connection, on a data channel and an error channel that both start with its number. */
-async function forwardChannels(channels: Channels, { ports, dial }: ForwardOptions): Promise<void> {
+async function forwardChannels(channels: WebSocketChannels, { ports, dial }: PortForwardOptions): Promise<void> {
   if (ports.length === 0 || ports.length > MAX_CHANNEL_PORTS || !ports.every(isPort)) {
     const reason = `name 1 to ${MAX_CHANNEL_PORTS} ports, each from 1 to 65535`;
     channels.close(1008, reason);
     throw new LxpodError('invalid', reason);
   }
   const forwards = ports.map(async (port, index) => {
-    const [data, error] = [channels.lane(2 * index), channels.lane(2 * index + 1).resume()];
-    for (const lane of [data, error]) lane.write(Buffer.of(port & 0xff, port >> 8));
+    const [data, error] = [channels.stream(2 * index), channels.stream(2 * index + 1).resume()];
+    for (const stream of [data, error]) stream.write(Buffer.of(port & 0xff, port >> 8));
     void channels.closed.then(() => data.destroy());
     try {
       void splice(data, await dial(port));
@@ -102,14 +103,14 @@ async function forwardChannels(channels: Channels, { ports, dial }: ForwardOptio
       data.resume().end();
     }
     // These channels have no half-close, so the Pod's end of a connection is the end of it.
-    await Promise.allSettled([data, error.end()].map((lane) => finished(lane, { readable: false })));
+    await Promise.allSettled([data, error.end()].map((stream) => finished(stream, { readable: false })));
   });
   await Promise.all(forwards);
   channels.close();
   await channels.closed;
 }
 
-async function dialChecked(dial: ForwardOptions['dial'], port: number): Promise<Duplex> {
+async function dialChecked(dial: PortForwardOptions['dial'], port: number): Promise<Duplex> {
   if (!isPort(port)) throw new LxpodError('invalid', 'a stream needs a port header from 1 to 65535');
   return dial(port);
 }

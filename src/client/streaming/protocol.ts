@@ -13,17 +13,17 @@ export interface StreamOptions {
 export const CHANNEL = { stdin: 0, stdout: 1, stderr: 2, error: 3, resize: 4 } as const;
 export type StreamName = keyof typeof CHANNEL;
 
-export const SESSION_PROTOCOLS = ['v5.', 'v4.', 'v3.', 'v2.', ''].map((version) => `${version}channel.k8s.io`);
+export const REMOTE_COMMAND_PROTOCOLS = ['v5.', 'v4.', 'v3.', 'v2.', ''].map((version) => `${version}channel.k8s.io`);
 export const BASE64_PROTOCOLS = ['v4.base64.channel.k8s.io', 'base64.channel.k8s.io'];
-export const FORWARD_PROTOCOL = 'portforward.k8s.io';
-export const TUNNEL_PROTOCOL = `SPDY/3.1+${FORWARD_PROTOCOL}`;
+export const PORT_FORWARD_PROTOCOL = 'portforward.k8s.io';
+export const TUNNEL_PROTOCOL = `SPDY/3.1+${PORT_FORWARD_PROTOCOL}`;
 
 /** Version 3 brought resizing, 4 exit codes, and 5 the end of stdin over WebSocket. */
-export function versionOf(protocol: string): number {
+export function protocolVersion(protocol: string): number {
   return Number(/^v(\d)\./.exec(protocol)?.[1] ?? 1);
 }
 
-export type Outcome = { readonly code: number } | { readonly error: unknown };
+export type ExecResult = { readonly code: number } | { readonly error: unknown };
 
 interface Status {
   readonly status?: string;
@@ -32,23 +32,23 @@ interface Status {
 }
 
 /** What goes on the error stream: a Status, or before version 4 a failure's text. */
-export function encodeOutcome(outcome: Outcome, version: number): string {
-  if ('code' in outcome && outcome.code === 0) {
+export function encodeResult(result: ExecResult, version: number): string {
+  if ('code' in result && result.code === 0) {
     return version < 4 ? '' : JSON.stringify({ metadata: {}, status: 'Success' });
   }
   const failure =
-    'code' in outcome
+    'code' in result
       ? {
-          message: `command terminated with non-zero exit code: ${outcome.code}`,
+          message: `command terminated with non-zero exit code: ${result.code}`,
           reason: 'NonZeroExitCode',
-          details: { causes: [{ reason: 'ExitCode', message: String(outcome.code) }] },
+          details: { causes: [{ reason: 'ExitCode', message: String(result.code) }] },
         }
-      : { message: errorMessage(outcome.error), reason: 'InternalError', code: 500 };
+      : { message: errorMessage(result.error), reason: 'InternalError', code: 500 };
   return version < 4 ? failure.message : JSON.stringify({ metadata: {}, status: 'Failure', ...failure });
 }
 
 /** The exit code in a Status. Throws the failure that it tells of instead. */
-export function decodeOutcome(text: string): number {
+export function decodeResult(text: string): number {
   if (text === '') throw new LxpodError('unavailable', 'the connection closed before the command had ended');
   const { status, message, details } = JSON.parse(text) as Status;
   if (status === 'Success') return 0;

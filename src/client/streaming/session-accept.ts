@@ -1,64 +1,66 @@
 import { LxpodError } from '../../base/errors.ts';
-import { Channels } from './channels.ts';
-import type { Lane } from './lane.ts';
+import { WebSocketChannels } from './channels.ts';
+import type { Stream } from './lane.ts';
 import { LIMITS } from './limits.ts';
 import {
   BASE64_PROTOCOLS,
   CHANNEL,
-  SESSION_PROTOCOLS,
+  REMOTE_COMMAND_PROTOCOLS,
   type StreamName,
   type StreamOptions,
-  versionOf,
+  protocolVersion,
 } from './protocol.ts';
 import { SpdyConnection } from './spdy/connection.ts';
-import { acceptSpdy, acceptWebSocket, type Upgrade, wantsWebSocket } from './upgrade.ts';
+import { acceptSpdy, acceptWebSocket, type Upgrade, isWebSocketRequest } from './upgrade.ts';
 
 /** The client of an exec or an attach, whichever transport it came by. */
-export interface Peer {
+export interface ClientConnection {
   readonly version: number;
-  readonly lanes: ReadonlyMap<StreamName, Lane>;
+  readonly streams: ReadonlyMap<StreamName, Stream>;
   readonly closed: Promise<LxpodError | void>;
-  hangUp(): void;
+  close(): void;
 }
 
 /** Throws at once if it refuses the upgrade, and resolves when the client's streams are there. */
-export function acceptPeer(upgrade: Upgrade, options: StreamOptions): Promise<Peer> {
+export function acceptClient(upgrade: Upgrade, options: StreamOptions): Promise<ClientConnection> {
   const names: StreamName[] = ['error'];
   if (options.stdin) names.push('stdin');
   if (options.stdout) names.push('stdout');
   if (options.stderr && !options.tty) names.push('stderr');
   if (options.tty) names.push('resize');
-  return wantsWebSocket(upgrade) ? Promise.resolve(webSocketPeer(upgrade, names)) : spdyPeer(upgrade, names);
+  return isWebSocketRequest(upgrade)
+    ? Promise.resolve(acceptWebSocketClient(upgrade, names))
+    : acceptSpdyClient(upgrade, names);
 }
 
-function webSocketPeer(upgrade: Upgrade, names: readonly StreamName[]): Peer {
-  const [socket, protocol] = acceptWebSocket(upgrade, [...SESSION_PROTOCOLS, ...BASE64_PROTOCOLS]);
-  const channels = new Channels(socket, protocol);
-  const lanes = new Map(names.map((name) => [name, channels.lane(CHANNEL[name])]));
+function acceptWebSocketClient(upgrade: Upgrade, names: readonly StreamName[]): ClientConnection {
+  const [socket, protocol] = acceptWebSocket(upgrade, [...REMOTE_COMMAND_PROTOCOLS, ...BASE64_PROTOCOLS]);
+  const channels = new WebSocketChannels(socket, protocol);
+  const streams = new Map(names.map((name) => [name, channels.stream(CHANNEL[name])]));
   // Clients wait for an empty message on the first channel that they read.
-  const first = (['stdout', 'stderr'] as const).find((name) => lanes.has(name)) ?? 'error';
+  const first = (['stdout', 'stderr'] as const).find((name) => streams.has(name)) ?? 'error';
   channels.send(CHANNEL[first], Buffer.alloc(0));
-  return { version: versionOf(protocol), lanes, closed: channels.closed, hangUp: () => channels.close() };
+  return { version: protocolVersion(protocol), streams, closed: channels.closed, close: () => channels.close() };
 }
 
-function spdyPeer(upgrade: Upgrade, asked: readonly StreamName[]): Promise<Peer> {
-  const version = versionOf(acceptSpdy(upgrade, SESSION_PROTOCOLS));
+function acceptSpdyClient(upgrade: Upgrade, asked: readonly StreamName[]): Promise<ClientConnection> {
+  const version = protocolVersion(acceptSpdy(upgrade, REMOTE_COMMAND_PROTOCOLS));
   const names = asked.filter((name) => name !== 'resize' || version >= 3);
-  const lanes = new Map<StreamName, Lane>();
+  const streams = new Map<StreamName, Stream>();
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => connection.destroy(), LIMITS.setUpMs);
-    const connection = new SpdyConnection(upgrade.socket, (lane, headers) => {
-      const name = names.find((each) => each === headers.get('streamtype') && !lanes.has(each));
-      if (!name) return void lane.destroy();
-      lanes.set(name, lane);
-      if (lanes.size < names.length) return;
+    const timer = setTimeout(() => connection.destroy(), LIMITS.streamCreationTimeoutMs);
+    const connection = new SpdyConnection(upgrade.socket, (stream, headers) => {
+      const name = names.find((each) => each === headers.get('streamtype') && !streams.has(each));
+      if (!name) return void stream.destroy();
+      streams.set(name, stream);
+      if (streams.size < names.length) return;
       clearTimeout(timer);
-      resolve({ version, lanes, closed: connection.closed, hangUp: () => connection.linger() });
+      resolve({ version, streams, closed: connection.closed, close: () => connection.linger() });
     });
-    void connection.closed.then((breach) => {
+    void connection.closed.then((protocolError) => {
       clearTimeout(timer);
-      const missing = names.filter((name) => !lanes.has(name));
-      reject(breach ?? new LxpodError('invalid', `the client never opened its ${missing.join(' and ')} stream`));
+      const missing = names.filter((name) => !streams.has(name));
+      reject(protocolError ?? new LxpodError('invalid', `the client never opened its ${missing.join(' and ')} stream`));
     });
   });
 }

@@ -13,13 +13,13 @@ export interface Upgrade {
 }
 
 /** Answers an upgrade request with an error. An object is sent as JSON. */
-export function refuseUpgrade({ socket }: Upgrade, status: number, body: string | object): void {
+export function rejectUpgrade({ socket }: Upgrade, status: number, body: string | object): void {
   const [type, text] = typeof body === 'string' ? ['text/plain', body] : ['application/json', JSON.stringify(body)];
   const headers = { Connection: 'close', 'Content-Type': type, 'Content-Length': Buffer.byteLength(text) };
   socket.on('error', () => {}).end(responseHead(status, headers) + text, () => socket.destroy());
 }
 
-export function wantsWebSocket({ request }: Upgrade): boolean {
+export function isWebSocketRequest({ request }: Upgrade): boolean {
   return request.headers.upgrade?.toLowerCase() === 'websocket';
 }
 
@@ -27,10 +27,10 @@ export function wantsWebSocket({ request }: Upgrade): boolean {
 export function acceptSpdy(upgrade: Upgrade, protocols: readonly string[]): string {
   const { request, socket, head } = upgrade;
   if (request.headers.upgrade?.toLowerCase() !== 'spdy/3.1') {
-    refuse(upgrade, 400, `cannot upgrade to ${request.headers.upgrade}: use SPDY/3.1 or websocket`);
+    rejectAndThrow(upgrade, 400, `cannot upgrade to ${request.headers.upgrade}: use SPDY/3.1 or websocket`);
   }
   const protocol = negotiate(upgrade, 'x-stream-protocol-version', protocols);
-  prepare(upgrade);
+  configureSocket(upgrade);
   const chosen: Record<string, string> = protocol ? { 'X-Stream-Protocol-Version': protocol } : {};
   socket.write(responseHead(101, { Connection: 'Upgrade', Upgrade: 'SPDY/3.1', ...chosen }));
   if (head.length > 0) socket.unshift(head);
@@ -52,12 +52,12 @@ export function acceptWebSocket(upgrade: Upgrade, protocols: readonly string[]):
   // With no extensions or verifier, ws has either called back or refused the client by the time it returns.
   server.handleUpgrade(upgrade.request, upgrade.socket, upgrade.head, (webSocket) => (accepted = webSocket));
   if (!accepted) throw new LxpodError('invalid', 'the WebSocket handshake is malformed');
-  prepare(upgrade);
+  configureSocket(upgrade);
   return [accepted, protocol];
 }
 
-function refuse(upgrade: Upgrade, status: number, reason: string): never {
-  refuseUpgrade(upgrade, status, reason);
+function rejectAndThrow(upgrade: Upgrade, status: number, reason: string): never {
+  rejectUpgrade(upgrade, status, reason);
   throw new LxpodError('invalid', reason);
 }
 
@@ -66,12 +66,15 @@ function negotiate(upgrade: Upgrade, header: string, protocols: readonly string[
   const offered = upgrade.request.headersDistinct[header]?.flatMap((line) => line.split(',')) ?? [];
   if (offered.length === 0) return '';
   const protocol = offered.map((name) => name.trim()).find((name) => protocols.includes(name));
-  return protocol ?? refuse(upgrade, 403, `the client offers ${offered.join()}; the server takes ${protocols.join()}`);
+  return (
+    protocol ??
+    rejectAndThrow(upgrade, 403, `the client offers ${offered.join()}; the server takes ${protocols.join()}`)
+  );
 }
 
-function prepare({ socket }: Upgrade): void {
+function configureSocket({ socket }: Upgrade): void {
   if (socket.destroyed) throw new LxpodError('cancelled', 'the client hung up');
-  if (socket instanceof Socket) socket.setNoDelay().setTimeout(LIMITS.idleMs, () => socket.destroy());
+  if (socket instanceof Socket) socket.setNoDelay().setTimeout(LIMITS.idleTimeoutMs, () => socket.destroy());
 }
 
 function responseHead(status: number, headers: Record<string, string | number>): string {

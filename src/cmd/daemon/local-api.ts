@@ -17,8 +17,8 @@ import { startWorkloads } from '../../controllers/controllers.ts';
 import { startStorage } from '../../controllers/volume/controller.ts';
 import { Field } from '../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../kube/machinery/pod.ts';
-import { startAgent } from '../../node/kubelet/agent/agent.ts';
-import { inspectMachine } from '../../node/kubelet/machine.ts';
+import { startKubelet } from '../../node/kubelet/agent/agent.ts';
+import { inspectNode } from '../../node/kubelet/machine.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
 import { startServices } from '../../node/proxy/start.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -65,7 +65,7 @@ export async function startLocalApi(
 
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
   const ownSocket = join(paths.run, 'agent.sock');
-  const node = nodeUser(inspectMachine(paths.state).name);
+  const node = nodeUser(inspectNode(paths.state).name);
   const ownSender: Authenticator = ({ headers }) => (headers['user-agent'] === AGENT ? node : CONTROLLER_USER);
   components.add(await listenOnPrivateSocket(ownSocket, (socket) => api.accept(socket, ownSender), onWarning));
   components.add(await serveInCluster(api, onWarning));
@@ -75,7 +75,7 @@ export async function startLocalApi(
   const services = components.add(await startServices(components.add(new Manager(client, onWarning)), onWarning));
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));
   agent = await components.startWithRetry(() =>
-    startAgent({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
+    startKubelet({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
   );
   // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
   const manager = components.add(new Manager(client, onWarning));

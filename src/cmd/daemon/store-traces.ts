@@ -4,7 +4,7 @@ import type { StoreEvidence } from '../../apiserver/storage/inspect.ts';
 import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import type { StoredPod } from '../../node/kubelet/spec.ts';
-import { LOCAL_SCOPE, PodFiles, podsWithFiles, scopeDirectory } from '../../node/kubelet/worker/files.ts';
+import { LOCAL_SCOPE, PodFiles, listPodDirectories, scopeDirectory } from '../../node/kubelet/worker/files.ts';
 import { readPodRecord } from '../../node/kubelet/worker/record.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { hasGuard } from '../../runtime/storage/guard.ts';
@@ -18,7 +18,7 @@ export function storeDirectory(paths: Paths): string {
 /** The local API's Pods as the machine last knew them, by UID. One whose record is lost has no value. */
 export async function recordedPods(paths: Paths): Promise<Map<string, StoredPod | undefined>> {
   const pods = new Map<string, StoredPod | undefined>();
-  for (const uid of await podsWithFiles(paths, LOCAL_SCOPE)) {
+  for (const uid of await listPodDirectories(paths, LOCAL_SCOPE)) {
     const record = await readPodRecord(new PodFiles(paths, LOCAL_SCOPE, uid)).catch(ignoring('unsupported', 'ENOTDIR'));
     pods.set(uid, record?.pod);
   }

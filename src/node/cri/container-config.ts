@@ -1,18 +1,18 @@
 import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig, Mount, SandboxConfig } from '../../runtime/config.ts';
 import type { ContainerConfig as ConfigMessage, Mount as MountMessage } from './api.gen.ts';
-import { containerPid, sameIdMap } from './namespaces.ts';
-import { resourcesFrom } from './resources.ts';
-import { refuseWindows } from './sandbox-config.ts';
-import { securityFrom } from './security.ts';
+import { toPidNamespace, sameIdMap } from './namespaces.ts';
+import { toResources } from './resources.ts';
+import { rejectWindows } from './sandbox-config.ts';
+import { toSecurity } from './security.ts';
 import { STOP_SIGNALS } from './signals.ts';
-import { integer, meaning, required } from './values.ts';
+import { toInteger, fromEnum, required } from './values.ts';
 
 const PROPAGATIONS = ['private', 'host-to-container', 'bidirectional'] as const;
 
-export function containerConfigFrom(config: ConfigMessage, sandbox: SandboxConfig): ContainerConfig {
+export function toContainerConfig(config: ConfigMessage, sandbox: SandboxConfig): ContainerConfig {
   const { resources, securityContext } = config.linux ?? {};
-  refuseWindows(config.windows);
+  rejectWindows(config.windows);
   const [cdi] = config.cdiDevices;
   if (cdi) {
     throw new LxpodError('unsupported', `the CDI device ${cdi.name} cannot be added: lxpod doesn't read CDI files`, {
@@ -31,7 +31,7 @@ export function containerConfigFrom(config: ConfigMessage, sandbox: SandboxConfi
     args: config.args.length > 0 ? config.args : undefined,
     workingDir: config.workingDir || undefined,
     env: config.envs.map(({ key, value }) => ({ name: key, value })),
-    mounts: config.mounts.map((mount) => mountFrom(mount, sandbox)),
+    mounts: config.mounts.map((mount) => toMount(mount, sandbox)),
     devices: config.devices.map((device) => ({
       source: required('devices.host_path', device.hostPath),
       target: device.containerPath || device.hostPath,
@@ -41,21 +41,21 @@ export function containerConfigFrom(config: ConfigMessage, sandbox: SandboxConfi
     stdin: config.stdin,
     stdinOnce: config.stdinOnce,
     tty: config.tty,
-    stopSignal: meaning('stop_signal', config.stopSignal, STOP_SIGNALS) || undefined,
+    stopSignal: fromEnum('stop_signal', config.stopSignal, STOP_SIGNALS) || undefined,
     resources: resources && {
-      ...resourcesFrom(resources),
-      oomScoreAdj: integer('resources.oom_score_adj', resources.oomScoreAdj, -1000, 1000),
+      ...toResources(resources),
+      oomScoreAdj: toInteger('resources.oom_score_adj', resources.oomScoreAdj, -1000, 1000),
     },
-    security: securityContext && securityFrom(securityContext),
-    pid: containerPid(securityContext?.namespaceOptions, sandbox),
+    security: securityContext && toSecurity(securityContext),
+    pid: toPidNamespace(securityContext?.namespaceOptions, sandbox),
   };
 }
 
-function mountFrom(mount: MountMessage, sandbox: SandboxConfig): Mount {
+function toMount(mount: MountMessage, sandbox: SandboxConfig): Mount {
   const target = required('mounts.container_path', mount.containerPath);
   const invalid = (reason: string): LxpodError => new LxpodError('invalid', `the mount at ${target} ${reason}`);
   const image = mount.image?.image;
-  const propagation = meaning('mounts.propagation', mount.propagation, PROPAGATIONS);
+  const propagation = fromEnum('mounts.propagation', mount.propagation, PROPAGATIONS);
   const idMapped = mount.uidMappings.length + mount.gidMappings.length > 0;
   if (Boolean(image) === Boolean(mount.hostPath)) throw invalid('needs either a host path or an image');
   if (mount.imageSubPath && !image) throw invalid('has an image_sub_path but no image');

@@ -9,17 +9,17 @@ interface Sample {
 }
 
 /** Over a shorter span, the scheduler's granularity would show as spikes. */
-const SHORTEST_SPAN_MS = 500;
+const MIN_SAMPLE_INTERVAL_MS = 500;
 
 /** Turns CPU time into billionths of a core, since the last look or else since the start. */
-export class CpuRates {
+export class CpuUsageTracker {
   readonly #samples = new Map<string, Sample>();
 
-  rate(id: string, startedAt: number, { time: wallTime, cpuNanoseconds }: Usage): number {
+  nanoCores(id: string, startedAt: number, { time: wallTime, cpuNanoseconds }: Usage): number {
     const step = clockStep();
     const time = wallTime - step;
     const known = this.#samples.get(id);
-    if (known && time >= known.time && time - known.time < SHORTEST_SPAN_MS) return known.rate;
+    if (known && time >= known.time && time - known.time < MIN_SAMPLE_INTERVAL_MS) return known.rate;
     const last = known ?? { time: startedAt - step, cpuNanoseconds: 0 };
     const rate = time > last.time ? ((cpuNanoseconds - last.cpuNanoseconds) * 1000) / (time - last.time) : 0;
     this.#samples.set(id, { time, cpuNanoseconds, rate });

@@ -3,7 +3,7 @@ import { LxpodError } from '../../base/errors.ts';
 import type { Session } from '../../runtime/runtime.ts';
 import { MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES } from './limits.ts';
 
-interface Result {
+interface ExecResult {
   readonly stdout: Buffer;
   readonly stderr: Buffer;
   readonly exitCode: number;
@@ -13,7 +13,11 @@ interface Result {
 const ENVELOPE_BYTES = 64;
 
 /** Collects a command's output. At the timeout, where 0 means none, it is killed with all its children. */
-export async function collect(session: Session, timeoutSeconds: number, signal: AbortSignal): Promise<Result> {
+export async function collectOutput(
+  session: Session,
+  timeoutSeconds: number,
+  signal: AbortSignal,
+): Promise<ExecResult> {
   let timer: NodeJS.Timeout | undefined;
   const interrupted = new Promise<never>((_resolve, reject) => {
     const timeOut = (): void => reject(new LxpodError('timeout', `the command timed out after ${timeoutSeconds} s`));
@@ -22,7 +26,7 @@ export async function collect(session: Session, timeoutSeconds: number, signal: 
     signal.addEventListener('abort', () => reject(signal.reason));
   });
   try {
-    const ended = Promise.all([head(session.stdout), head(session.stderr), session.exit]);
+    const ended = Promise.all([readCapped(session.stdout), readCapped(session.stderr), session.exit]);
     const [stdout, stderr, exitCode] = await Promise.race([ended, interrupted]);
     return { stdout, stderr: stderr.subarray(0, MAX_MESSAGE_BYTES - ENVELOPE_BYTES - stdout.length), exitCode };
   } finally {
@@ -32,7 +36,7 @@ export async function collect(session: Session, timeoutSeconds: number, signal: 
 }
 
 /** Reads to the end, so that the command is never held up, and keeps the start. */
-async function head(output: Readable): Promise<Buffer> {
+async function readCapped(output: Readable): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of output as AsyncIterable<Buffer>) {

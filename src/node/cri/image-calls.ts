@@ -2,42 +2,42 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import { LxpodError } from '../../base/errors.ts';
 import type { Credentials, Image } from '../../runtime/images.ts';
 import type { AuthConfig, ImageSchema, ImageSpec } from './api.gen.ts';
-import { checkHandler } from './sandbox-config.ts';
-import type { Backend, Calls } from './service.ts';
-import { filesystemUsage } from './stats-calls.ts';
+import { validateRuntimeHandler } from './sandbox-config.ts';
+import type { Backend, HandlersFor } from './service.ts';
+import { toCriFilesystemUsage } from './stats-calls.ts';
 import { required, verboseInfo } from './values.ts';
 
-type ImageCalls = Calls<'pullImage' | 'imageStatus' | 'listImages' | 'removeImage' | 'imageFsInfo'>;
+type ImageHandlers = HandlersFor<'pullImage' | 'imageStatus' | 'listImages' | 'removeImage' | 'imageFsInfo'>;
 
-export function imageCalls({ images }: Backend): ImageCalls {
+export function imageHandlers({ images }: Backend): ImageHandlers {
   return {
     async pullImage({ image, auth }, { signal }) {
-      checkHandler(image?.runtimeHandler ?? '');
-      const pulled = await images().pull(nameOf(image), { credentials: auth && credentialsFrom(auth), signal });
+      validateRuntimeHandler(image?.runtimeHandler ?? '');
+      const pulled = await images().pull(requireImageName(image), { credentials: auth && toCredentials(auth), signal });
       return { imageRef: pulled.id };
     },
 
     async imageStatus({ image, verbose }) {
-      const found = await images().find(nameOf(image));
-      return found && { image: imageMessage(found), info: verboseInfo(verbose, found) };
+      const found = await images().find(requireImageName(image));
+      return found && { image: toCriImage(found), info: verboseInfo(verbose, found) };
     },
 
     async listImages({ filter }) {
       const name = filter?.image?.image;
       const found = name ? [await images().find(name)] : await images().list();
-      return { images: found.filter((image) => image !== undefined).map(imageMessage) };
+      return { images: found.filter((image) => image !== undefined).map(toCriImage) };
     },
 
-    removeImage: ({ image }) => images().remove(nameOf(image)),
-    imageFsInfo: async () => ({ imageFilesystems: [filesystemUsage(await images().usage(), Date.now())] }),
+    removeImage: ({ image }) => images().remove(requireImageName(image)),
+    imageFsInfo: async () => ({ imageFilesystems: [toCriFilesystemUsage(await images().usage(), Date.now())] }),
   };
 }
 
-function nameOf(spec: ImageSpec | undefined): string {
+function requireImageName(spec: ImageSpec | undefined): string {
   return required('image.image', spec?.image);
 }
 
-function credentialsFrom({
+function toCredentials({
   username,
   password,
   auth,
@@ -53,7 +53,7 @@ function credentialsFrom({
   return { username: name, password: rest.join(':') };
 }
 
-function imageMessage(image: Image): MessageInitShape<typeof ImageSchema> {
+function toCriImage(image: Image): MessageInitShape<typeof ImageSchema> {
   // Kubelet holds this user against `runAsNonRoot`.
   const [user = ''] = image.kind === 'oci' && image.user ? image.user.split(':') : [];
   return {

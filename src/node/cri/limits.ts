@@ -8,4 +8,4 @@ export const MAX_OUTPUT_BYTES = 16_000_000;
 export const MAX_UNSENT_REPLIES = 1000;
 /** Streaming URLs that nobody has used yet. */
 export const MAX_TOKENS = 1000;
-export const TOKEN_LIFE_MS = 60_000;
+export const TOKEN_TTL_MS = 60_000;

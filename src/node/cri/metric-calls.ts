@@ -2,16 +2,16 @@
 import { create } from '@bufbuild/protobuf';
 import type { ContainerStats, InterfaceStats, Sandbox, Usage } from '../../runtime/runtime.ts';
 import { type Metric, MetricSchema, MetricType } from './api.gen.ts';
-import { selectContainers } from './select.ts';
-import type { Backend, Calls } from './service.ts';
-import { ofEach } from './stats-calls.ts';
-import { count } from './values.ts';
+import { filterContainers } from './select.ts';
+import type { Backend, HandlersFor } from './service.ts';
+import { mapExisting } from './stats-calls.ts';
+import { toUInt64Value } from './values.ts';
 
-type Table<T> = readonly (readonly [name: string, help: string, read: (source: T) => number])[];
+type MetricTable<T> = readonly (readonly [name: string, help: string, read: (source: T) => number])[];
 
 const LABELS = ['container', 'id', 'image', 'name', 'namespace', 'pod'];
 
-const USAGE: Table<Usage> = [
+const USAGE: MetricTable<Usage> = [
   ['container_cpu_usage_seconds_total', 'CPU time used, in seconds.', (it) => Math.floor(it.cpuNanoseconds / 1e9)],
   ['container_memory_usage_bytes', 'Memory in use, caches included.', (it) => it.memory.usageBytes],
   ['container_memory_working_set_bytes', 'Memory in use, less idle caches.', (it) => it.memory.workingSetBytes],
@@ -21,33 +21,33 @@ const USAGE: Table<Usage> = [
   ['container_processes', 'Processes that are running.', (it) => it.processes],
 ];
 
-const DISK: Table<ContainerStats['writableLayer']> = [
+const DISK: MetricTable<ContainerStats['writableLayer']> = [
   ['container_fs_usage_bytes', 'The size of the writable layer.', (it) => it.bytes],
 ];
 
-const NETWORK: Table<InterfaceStats> = [
+const NETWORK: MetricTable<InterfaceStats> = [
   ['container_network_receive_bytes_total', 'Bytes received.', (it) => it.rxBytes],
   ['container_network_receive_errors_total', 'Errors in receiving.', (it) => it.rxErrors],
   ['container_network_transmit_bytes_total', 'Bytes sent.', (it) => it.txBytes],
   ['container_network_transmit_errors_total', 'Errors in sending.', (it) => it.txErrors],
 ];
 
-export function metricCalls({ runtime }: Backend): Calls<'listMetricDescriptors' | 'listPodSandboxMetrics'> {
-  async function ofSandbox({ id, config }: Sandbox): Promise<object> {
+export function metricHandlers({ runtime }: Backend): HandlersFor<'listMetricDescriptors' | 'listPodSandboxMetrics'> {
+  async function readSandbox({ id, config }: Sandbox): Promise<object> {
     const { usage, interfaces } = await runtime().sandboxStats(id);
     const podLabels = ['', id, '', '', config.namespace, config.name];
-    const running = selectContainers(runtime(), { podSandboxId: id }).filter(({ state }) => state === 'running');
+    const running = filterContainers(runtime(), { podSandboxId: id }).filter(({ state }) => state === 'running');
     return {
       podSandboxId: id,
       metrics: [
-        ...measure(USAGE, usage, podLabels),
-        ...interfaces.flatMap((link) => measure(NETWORK, link, [...podLabels, link.name])),
+        ...toMetrics(USAGE, usage, podLabels),
+        ...interfaces.flatMap((link) => toMetrics(NETWORK, link, [...podLabels, link.name])),
       ],
-      containerMetrics: await ofEach(running, async (container) => {
+      containerMetrics: await mapExisting(running, async (container) => {
         const stats = await runtime().containerStats(container.id);
         const { name, image, imageName = image } = container.config;
         const labels = [name, container.id, imageName, container.instance, config.namespace, config.name];
-        const metrics = [...measure(USAGE, stats.usage, labels), ...measure(DISK, stats.writableLayer, labels)];
+        const metrics = [...toMetrics(USAGE, stats.usage, labels), ...toMetrics(DISK, stats.writableLayer, labels)];
         return { containerId: container.id, metrics };
       }),
     };
@@ -63,9 +63,9 @@ export function metricCalls({ runtime }: Backend): Calls<'listMetricDescriptors'
     async listPodSandboxMetrics() {
       const sandboxes = runtime().listSandboxes();
       return {
-        podMetrics: await ofEach(
+        podMetrics: await mapExisting(
           sandboxes.filter(({ ready }) => ready),
-          ofSandbox,
+          readSandbox,
         ),
       };
     },
@@ -73,10 +73,10 @@ export function metricCalls({ runtime }: Backend): Calls<'listMetricDescriptors'
 }
 
 /** The timestamps stay 0, which is how CRI marks a value as read just now. */
-function measure<T>(table: Table<T>, source: T | undefined, labelValues: string[]): Metric[] {
+function toMetrics<T>(table: MetricTable<T>, source: T | undefined, labelValues: string[]): Metric[] {
   if (source === undefined) return [];
   return table.map(([name, , read]) => {
     const metricType = name.endsWith('_total') ? MetricType.COUNTER : MetricType.GAUGE;
-    return create(MetricSchema, { name, metricType, labelValues, value: count(read(source)) });
+    return create(MetricSchema, { name, metricType, labelValues, value: toUInt64Value(read(source)) });
   });
 }

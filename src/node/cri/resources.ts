@@ -1,13 +1,13 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { Resources } from '../../runtime/config.ts';
 import type { LinuxContainerResources, LinuxContainerResourcesSchema } from './api.gen.ts';
-import { integer } from './values.ts';
+import { toInteger } from './values.ts';
 
 /** Zero means "not set" on the wire, and such a field is left out, so that an update doesn't touch it. */
-export function resourcesFrom(linux: LinuxContainerResources): Resources {
+export function toResources(linux: LinuxContainerResources): Resources {
   // A limit past 2^53 is no limit on any machine, and Kubernetes lets it through.
   const amount = (field: string, value: bigint, min = 0): number =>
-    Math.min(integer(`resources.${field}`, value, min, Infinity), Number.MAX_SAFE_INTEGER);
+    Math.min(toInteger(`resources.${field}`, value, min, Infinity), Number.MAX_SAFE_INTEGER);
   const resources: Resources = {
     cpuPeriod: amount('cpu_period', linux.cpuPeriod),
     cpuQuota: amount('cpu_quota', linux.cpuQuota, -1),
@@ -22,7 +22,7 @@ export function resourcesFrom(linux: LinuxContainerResources): Resources {
   return Object.fromEntries(Object.entries(resources).filter(([, value]) => value));
 }
 
-export function resourcesMessage(resources: Resources = {}): MessageInitShape<typeof LinuxContainerResourcesSchema> {
+export function toCriResources(resources: Resources = {}): MessageInitShape<typeof LinuxContainerResourcesSchema> {
   const hugepages = Object.entries(resources.hugepages ?? {});
   return {
     cpuPeriod: BigInt(resources.cpuPeriod ?? 0),

@@ -3,12 +3,14 @@ import { VERSION } from '../../base/version.ts';
 import type { RuntimeStatus } from '../../runtime/runtime.ts';
 import { CgroupDriver } from './api.gen.ts';
 import { RUNTIME_HANDLERS } from './sandbox-config.ts';
-import type { Backend, Calls } from './service.ts';
+import type { Backend, HandlersFor } from './service.ts';
 
 /** Kubelet refuses to start with any other. */
 const KUBELET_API_VERSION = '0.1.0';
 
-export function runtimeCalls(backend: Backend): Calls<'version' | 'status' | 'runtimeConfig' | 'updateRuntimeConfig'> {
+export function runtimeStatusHandlers(
+  backend: Backend,
+): HandlersFor<'version' | 'status' | 'runtimeConfig' | 'updateRuntimeConfig'> {
   async function problems(): Promise<RuntimeStatus> {
     try {
       return await backend.runtime().status();

@@ -1,6 +1,6 @@
 import type { Labels } from '../../runtime/config.ts';
 import type { Container, Runtime, Sandbox } from '../../runtime/runtime.ts';
-import { containerState, sandboxState } from './status.ts';
+import { toCriContainerState, toCriSandboxState } from './status.ts';
 
 /** What the filters of CRI's lists have in common. An ID may be cut short. */
 interface Filter {
@@ -10,15 +10,15 @@ interface Filter {
   readonly labelSelector?: Labels;
 }
 
-export function selectSandboxes(runtime: Runtime, filter: Filter = {}): Sandbox[] {
-  return runtime.listSandboxes().filter((sandbox) => matches(filter, sandbox, sandboxState(sandbox)));
+export function filterSandboxes(runtime: Runtime, filter: Filter = {}): Sandbox[] {
+  return runtime.listSandboxes().filter((sandbox) => matches(filter, sandbox, toCriSandboxState(sandbox)));
 }
 
-export function selectContainers(runtime: Runtime, filter: Filter = {}): Container[] {
+export function filterContainers(runtime: Runtime, filter: Filter = {}): Container[] {
   return runtime
     .listContainers()
     .filter((container) => container.sandboxId.startsWith(filter.podSandboxId ?? ''))
-    .filter((container) => matches(filter, container, containerState(container)));
+    .filter((container) => matches(filter, container, toCriContainerState(container)));
 }
 
 function matches(filter: Filter, { id, config }: Sandbox | Container, state: number): boolean {

@@ -7,16 +7,16 @@ import type { Logger } from 'pino';
 import { type ErrorCode, LxpodError, errorMessage } from '../../base/errors.ts';
 import { publishTiming } from '../../base/timings.ts';
 import { ImageService, RuntimeService } from './api.gen.ts';
-import { containerCalls } from './container-calls.ts';
-import { eventCalls } from './event-calls.ts';
-import { imageCalls } from './image-calls.ts';
+import { containerHandlers } from './container-calls.ts';
+import { eventHandlers } from './event-calls.ts';
+import { imageHandlers } from './image-calls.ts';
 import { MAX_MESSAGE_BYTES, MAX_UNSENT_REPLIES } from './limits.ts';
-import { metricCalls } from './metric-calls.ts';
-import { runtimeCalls } from './runtime-calls.ts';
-import { sandboxCalls } from './sandbox-calls.ts';
+import { metricHandlers } from './metric-calls.ts';
+import { runtimeStatusHandlers } from './runtime-calls.ts';
+import { sandboxHandlers } from './sandbox-calls.ts';
 import type { Backend, Handler, Handlers } from './service.ts';
-import { statsCalls } from './stats-calls.ts';
-import { streamCalls } from './stream-calls.ts';
+import { statsHandlers } from './stats-calls.ts';
+import { streamingHandlers } from './stream-calls.ts';
 
 export interface CriServer {
   accept(socket: Socket): void;
@@ -24,7 +24,7 @@ export interface CriServer {
   close(graceMs: number): Promise<void>;
 }
 
-const STATUS: Readonly<Record<ErrorCode, status>> = {
+const GRPC_STATUS: Readonly<Record<ErrorCode, status>> = {
   usage: status.INVALID_ARGUMENT,
   invalid: status.INVALID_ARGUMENT,
   'not-found': status.NOT_FOUND,
@@ -39,7 +39,7 @@ const STATUS: Readonly<Record<ErrorCode, status>> = {
 };
 
 /** Calls that change something. Kubelet makes the others every second. */
-const CHANGES = /^(Run|Create|Start|Stop|Remove|Update|Pull)/;
+const MUTATING_METHODS = /^(Run|Create|Start|Stop|Remove|Update|Pull)/;
 /** The reason travels in a header, and a client drops a connection whose headers are too large. */
 const MAX_REASON_CHARACTERS = 2000;
 
@@ -49,14 +49,14 @@ configureTextEncoding({ ...getTextEncoding(), decodeUtf8: (bytes) => utf8.decode
 
 export function createCriServer(backend: Backend, log: Logger): CriServer {
   const handlers: Handlers = {
-    ...runtimeCalls(backend),
-    ...sandboxCalls(backend),
-    ...containerCalls(backend),
-    ...streamCalls(backend),
-    ...statsCalls(backend),
-    ...metricCalls(backend),
-    ...eventCalls(backend),
-    ...imageCalls(backend),
+    ...runtimeStatusHandlers(backend),
+    ...sandboxHandlers(backend),
+    ...containerHandlers(backend),
+    ...streamingHandlers(backend),
+    ...statsHandlers(backend),
+    ...metricHandlers(backend),
+    ...eventHandlers(backend),
+    ...imageHandlers(backend),
   };
   const server = new Server({
     'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
@@ -70,36 +70,36 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
   // On the wire, a single reply is a stream of one.
   async function serve(method: DescMethod, call: ServerWritableStream<Buffer, Buffer>): Promise<void> {
     const started = performance.now();
-    const control = new AbortController();
-    const cancel = (): void => control.abort(new LxpodError('cancelled', 'the client gave up'));
+    const controller = new AbortController();
+    const cancel = (): void => controller.abort(new LxpodError('cancelled', 'the client gave up'));
     const send = (reply: object | void): void => {
       if (call.writableLength < MAX_UNSENT_REPLIES) call.write(encode(method, reply));
-      else control.abort(new LxpodError('unavailable', `the client is ${MAX_UNSENT_REPLIES} messages behind`));
+      else controller.abort(new LxpodError('unavailable', `the client is ${MAX_UNSENT_REPLIES} messages behind`));
     };
     let request: Message | undefined;
     let code = status.OK;
-    const entry = (): object => ({ ...subjectOf(request), ms: Math.round(performance.now() - started) });
-    running.add(control);
+    const entry = (): object => ({ ...logFields(request), ms: Math.round(performance.now() - started) });
+    running.add(controller);
     call.on('cancelled', cancel);
     try {
       request = decode(method, call.request);
       const handler = handlers[method.localName as keyof Handlers] as Handler<DescMethod>;
-      const reply = await handler(request, { signal: control.signal, send });
+      const reply = await handler(request, { signal: controller.signal, send });
       if (method.methodKind === 'unary') send(reply);
       call.end();
-      log[CHANGES.test(method.name) ? 'info' : 'trace'](entry(), method.name);
+      log[MUTATING_METHODS.test(method.name) ? 'info' : 'trace'](entry(), method.name);
     } catch (thrown) {
-      const error: unknown = control.signal.aborted ? control.signal.reason : thrown;
-      const failure = failureOf(error);
+      const error: unknown = controller.signal.aborted ? controller.signal.reason : thrown;
+      const failure = toGrpcError(error);
       code = failure.code;
       call.emit('error', failure);
       // Only a fault of lxpod's own needs its stack. Kubelet often asks after what has just been removed.
       if (!(error instanceof LxpodError)) log.error({ ...entry(), err: error }, `${method.name} failed`);
-      else if (error.code === 'not-found' && !CHANGES.test(method.name)) log.debug(entry(), failure.details);
+      else if (error.code === 'not-found' && !MUTATING_METHODS.test(method.name)) log.debug(entry(), failure.details);
       else log[error.code === 'cancelled' ? 'debug' : 'warn'](entry(), `${method.name}: ${failure.details}`);
     } finally {
       call.off('cancelled', cancel);
-      running.delete(control);
+      running.delete(controller);
       publishTiming('cri', started, { method: method.name, code: status[code] });
     }
   }
@@ -116,7 +116,7 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
   return {
     accept: (socket) => injector.injectConnection(socket),
     async close(graceMs) {
-      for (const control of running) control.abort(new LxpodError('unavailable', 'the daemon is stopping'));
+      for (const controller of running) controller.abort(new LxpodError('unavailable', 'the daemon is stopping'));
       await new Promise<unknown>((resolve) => {
         setTimeout(resolve, graceMs).unref();
         server.tryShutdown(resolve);
@@ -139,16 +139,16 @@ function encode(method: DescMethod, reply: object | void): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-function failureOf(error: unknown): { code: status; details: string } {
+function toGrpcError(error: unknown): { code: status; details: string } {
   const known = error instanceof LxpodError;
   const text = known && error.hint ? `${error.message}. ${error.hint}` : errorMessage(error);
   // Going through bytes mends a surrogate pair that the cut has split.
   const details = Buffer.from(text.slice(0, MAX_REASON_CHARACTERS)).toString();
-  return { code: known ? STATUS[error.code] : status.INTERNAL, details };
+  return { code: known ? GRPC_STATUS[error.code] : status.INTERNAL, details };
 }
 
 /** The little of a request that may be logged: the rest can hold secrets. */
-function subjectOf(request: object = {}): object {
+function logFields(request: object = {}): object {
   const { podSandboxId, containerId, config, image } = request as {
     podSandboxId?: string;
     containerId?: string;

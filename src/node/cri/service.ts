@@ -15,7 +15,7 @@ export interface Backend {
   readonly onPodCidr?: (cidr: string) => void;
 }
 
-export interface Call<Reply> {
+export interface CallContext<Reply> {
   /** Aborts when the client gives up, or the daemon stops. */
   readonly signal: AbortSignal;
   /** For a call that answers with a stream. */
@@ -27,9 +27,9 @@ type Reply<M extends DescMethod> = MessageInitShape<M['output']>;
 
 export type Handler<M extends DescMethod> = (
   request: MessageShape<M['input']>,
-  call: Call<Reply<M>>,
+  call: CallContext<Reply<M>>,
 ) => Reply<M> | void | Promise<Reply<M> | void>;
 
 /** A handler for each of CRI's calls but checkpointing. The compiler sees to it that none is missing. */
 export type Handlers = { readonly [Name in Exclude<keyof Methods, 'checkpointContainer'>]: Handler<Methods[Name]> };
-export type Calls<Name extends keyof Handlers> = Pick<Handlers, Name>;
+export type HandlersFor<Name extends keyof Handlers> = Pick<Handlers, Name>;

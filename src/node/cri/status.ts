@@ -10,10 +10,10 @@ import {
   PodSandboxState,
   type PodSandboxStatusSchema,
 } from './api.gen.ts';
-import { namespacesMessage } from './namespaces.ts';
-import { resourcesMessage } from './resources.ts';
+import { toCriNamespaces } from './namespaces.ts';
+import { toCriResources } from './resources.ts';
 import { STOP_SIGNALS } from './signals.ts';
-import { nanoseconds } from './values.ts';
+import { toNanoseconds } from './values.ts';
 
 interface Attributes<Metadata> {
   readonly id: string;
@@ -47,35 +47,35 @@ export function containerAttributes(container: Container): Attributes<{ name: st
 }
 
 /** Kubelet replaces a container that was created and never started, where an exit could end its Pod for good. */
-export function containerState(container: Container): ContainerState {
+export function toCriContainerState(container: Container): ContainerState {
   return CONTAINER_STATES[wasInterrupted(container) ? 'created' : container.state];
 }
 
-export function sandboxState(sandbox: Sandbox): PodSandboxState {
+export function toCriSandboxState(sandbox: Sandbox): PodSandboxState {
   return sandbox.ready ? PodSandboxState.SANDBOX_READY : PodSandboxState.SANDBOX_NOTREADY;
 }
 
-export function sandboxStatus(sandbox: Sandbox): MessageInitShape<typeof PodSandboxStatusSchema> {
+export function toCriSandboxStatus(sandbox: Sandbox): MessageInitShape<typeof PodSandboxStatusSchema> {
   const [ip, ...others] = sandbox.ips;
   return {
     ...sandboxAttributes(sandbox),
-    state: sandboxState(sandbox),
-    createdAt: nanoseconds(sandbox.createdAt),
+    state: toCriSandboxState(sandbox),
+    createdAt: toNanoseconds(sandbox.createdAt),
     runtimeHandler: sandbox.config.runtimeHandler,
     network: { ip, additionalIps: others.map((other) => ({ ip: other })) },
-    linux: { namespaces: { options: namespacesMessage(sandbox.config) } },
+    linux: { namespaces: { options: toCriNamespaces(sandbox.config) } },
   };
 }
 
-export function containerStatus(container: Container): MessageInitShape<typeof ContainerStatusSchema> {
+export function toCriContainerStatus(container: Container): MessageInitShape<typeof ContainerStatusSchema> {
   const { config, user } = container;
   const exit = wasInterrupted(container) ? undefined : container.exit;
   return {
     ...containerAttributes(container),
-    state: containerState(container),
-    createdAt: nanoseconds(container.createdAt),
-    startedAt: nanoseconds(container.startedAt),
-    finishedAt: nanoseconds(exit?.finishedAt),
+    state: toCriContainerState(container),
+    createdAt: toNanoseconds(container.createdAt),
+    startedAt: toNanoseconds(container.startedAt),
+    finishedAt: toNanoseconds(exit?.finishedAt),
     exitCode: exit?.code,
     reason: exit?.reason,
     message: exit?.message,
@@ -83,9 +83,9 @@ export function containerStatus(container: Container): MessageInitShape<typeof C
     image: { image: config.imageName ?? config.image, userSpecifiedImage: config.imageName },
     imageRef: container.imageRef,
     imageId: container.imageId,
-    mounts: config.mounts?.map(mountMessage),
+    mounts: config.mounts?.map(toCriMount),
     logPath: container.logPath,
-    resources: { linux: resourcesMessage(config.resources) },
+    resources: { linux: toCriResources(config.resources) },
     user: user && {
       linux: { uid: BigInt(user.uid), gid: BigInt(user.gid), supplementalGroups: user.groups.map(BigInt) },
     },
@@ -93,7 +93,7 @@ export function containerStatus(container: Container): MessageInitShape<typeof C
   };
 }
 
-function mountMessage({ source, ...mount }: Mount): MessageInitShape<typeof MountSchema> {
+function toCriMount({ source, ...mount }: Mount): MessageInitShape<typeof MountSchema> {
   return {
     ...(typeof source === 'string' ? { hostPath: source } : { image: source, imageSubPath: mount.subPath }),
     containerPath: mount.target,

@@ -1,47 +1,54 @@
 import { LxpodError } from '../../base/errors.ts';
 import { servePortForward } from '../../client/streaming/forward-serve.ts';
 import type { StreamOptions } from '../../client/streaming/protocol.ts';
-import { serveSession } from '../../client/streaming/session-serve.ts';
+import { serveRemoteCommand } from '../../client/streaming/session-serve.ts';
 import type { Session } from '../../runtime/runtime.ts';
-import { containerId } from './container-calls.ts';
-import { collect } from './exec-sync.ts';
-import { sandboxId } from './sandbox-calls.ts';
-import type { Backend, Calls } from './service.ts';
-import { required, seconds } from './values.ts';
+import { requireContainerId } from './container-calls.ts';
+import { collectOutput } from './exec-sync.ts';
+import { requireSandboxId } from './sandbox-calls.ts';
+import type { Backend, HandlersFor } from './service.ts';
+import { required, toTimeoutSeconds } from './values.ts';
 
 type SessionRequest = StreamOptions & { readonly containerId: string };
 
-export function streamCalls({ runtime, streams }: Backend): Calls<'execSync' | 'exec' | 'attach' | 'portForward'> {
-  function offer(kind: string, request: SessionRequest, start: (id: string) => Promise<Session>): { url: string } {
+export function streamingHandlers({
+  runtime,
+  streams,
+}: Backend): HandlersFor<'execSync' | 'exec' | 'attach' | 'portForward'> {
+  function registerSession(
+    kind: string,
+    request: SessionRequest,
+    start: (id: string) => Promise<Session>,
+  ): { url: string } {
     const { stdin, stdout, stderr, tty } = request;
     if (!stdin && !stdout && !stderr) throw new LxpodError('invalid', 'ask for one of stdin, stdout and stderr');
     if (tty && stderr) throw new LxpodError('invalid', 'a terminal has no separate stderr');
-    const { id, state } = runtime().getContainer(containerId(request));
+    const { id, state } = runtime().getContainer(requireContainerId(request));
     if (state !== 'running') throw new LxpodError('wrong-state', `the container ${id} is not running: it is ${state}`);
-    return { url: streams.offer(kind, (upgrade) => serveSession(upgrade, request, () => start(id))) };
+    return { url: streams.register(kind, (upgrade) => serveRemoteCommand(upgrade, request, () => start(id))) };
   }
 
   return {
     async execSync(request, { signal }) {
-      const session = await runtime().exec(containerId(request), { command: commandOf(request) });
-      return collect(session, seconds(request.timeout), signal);
+      const session = await runtime().exec(requireContainerId(request), { command: requireCommand(request) });
+      return collectOutput(session, toTimeoutSeconds(request.timeout), signal);
     },
 
     exec(request) {
-      const options = { command: commandOf(request), stdin: request.stdin, tty: request.tty };
-      return offer('exec', request, (id) => runtime().exec(id, options));
+      const options = { command: requireCommand(request), stdin: request.stdin, tty: request.tty };
+      return registerSession('exec', request, (id) => runtime().exec(id, options));
     },
 
     attach(request) {
       // Kubelet sends the container's `tty`, not the client's. A client that asks for stderr has no terminal.
       const tty = request.tty && !request.stderr;
-      return offer('attach', { ...request, tty }, (id) => runtime().attach(id, { stdin: request.stdin }));
+      return registerSession('attach', { ...request, tty }, (id) => runtime().attach(id, { stdin: request.stdin }));
     },
 
     portForward(request) {
-      const { id, ready } = runtime().getSandbox(sandboxId(request));
+      const { id, ready } = runtime().getSandbox(requireSandboxId(request));
       if (!ready) throw new LxpodError('wrong-state', `the sandbox ${id} is not ready`);
-      const url = streams.offer('portforward', (upgrade, onWarning) =>
+      const url = streams.register('portforward', (upgrade, onWarning) =>
         servePortForward(upgrade, { ports: request.port, dial: (port) => runtime().portForward(id, port), onWarning }),
       );
       return { url };
@@ -49,7 +56,7 @@ export function streamCalls({ runtime, streams }: Backend): Calls<'execSync' | '
   };
 }
 
-function commandOf({ cmd }: { cmd: string[] }): string[] {
+function requireCommand({ cmd }: { cmd: string[] }): string[] {
   required('cmd', cmd[0]);
   return cmd;
 }

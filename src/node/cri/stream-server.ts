@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { refuseUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
-import { MAX_TOKENS, TOKEN_LIFE_MS } from './limits.ts';
+import { rejectUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
+import { MAX_TOKENS, TOKEN_TTL_MS } from './limits.ts';
 
 export interface StreamAddress {
   /** Empty for every interface. */
@@ -25,25 +25,25 @@ type Serve = (upgrade: Upgrade, onWarning: (error: unknown) => void) => Promise<
 /** Exec, Attach and PortForward answer with a URL on this server. Its token is the only credential. */
 export interface StreamServer {
   /** Makes a URL that `serve` answers once, within a minute. */
-  offer(kind: string, serve: Serve): string;
+  register(kind: string, serve: Serve): string;
   close(): Promise<void>;
 }
 
 export async function openStreamServer({ listen, advertise, onWarning }: StreamServerOptions): Promise<StreamServer> {
-  const offers = new Map<string, { serve: Serve; expiry: NodeJS.Timeout }>();
+  const requests = new Map<string, { serve: Serve; expiry: NodeJS.Timeout }>();
   const sockets = new Set<Socket>();
   const server = createServer((_request, response) => {
     response.writeHead(426, { Upgrade: 'SPDY/3.1, websocket' }).end('this server only serves streams\n');
   });
   server.on('connection', (socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
-  server.on('upgrade', (request, socket, head) => {
+  server.on('upgrade', (request, socket, readCapped) => {
     const [path = ''] = (request.url ?? '').split('?');
-    const offer = offers.get(path);
-    const upgrade = { request, socket, head };
-    if (!offer) return refuseUpgrade(upgrade, 404, 'this URL is unknown, used or over a minute old\n');
-    offers.delete(path);
-    clearTimeout(offer.expiry);
-    offer.serve(upgrade, onWarning).catch(onWarning);
+    const pending = requests.get(path);
+    const upgrade = { request, socket, head: readCapped };
+    if (!pending) return rejectUpgrade(upgrade, 404, 'this URL is unknown, used or over a minute old\n');
+    requests.delete(path);
+    clearTimeout(pending.expiry);
+    pending.serve(upgrade, onWarning).catch(onWarning);
   });
   await once(server.listen(listen.port, listen.host || undefined), 'listening').catch((cause: unknown) => {
     throw new LxpodError('failed', `cannot listen for streams: ${errorMessage(cause)}`, { cause });
@@ -55,11 +55,11 @@ export async function openStreamServer({ listen, advertise, onWarning }: StreamS
   const host = advertise?.host || (['::', '0.0.0.0'].includes(address) ? '127.0.0.1' : address);
   const base = `http://${isIPv6(host) ? `[${host}]` : host}:${advertise?.port || port}`;
   return {
-    offer(kind, serve) {
-      if (offers.size >= MAX_TOKENS)
+    register(kind, serve) {
+      if (requests.size >= MAX_TOKENS)
         throw new LxpodError('unavailable', `${MAX_TOKENS} streaming URLs are still unused`);
       const path = `/${kind}/${randomBytes(24).toString('base64url')}`;
-      offers.set(path, { serve, expiry: setTimeout(() => offers.delete(path), TOKEN_LIFE_MS).unref() });
+      requests.set(path, { serve, expiry: setTimeout(() => requests.delete(path), TOKEN_TTL_MS).unref() });
       return base + path;
     },
     async close() {

@@ -6,28 +6,28 @@ export function required<T>(field: string, value: T | undefined): T {
   return value;
 }
 
-export function integer(field: string, value: bigint, min = 0, max = Number.MAX_SAFE_INTEGER): number {
+export function toInteger(field: string, value: bigint, min = 0, max = Number.MAX_SAFE_INTEGER): number {
   if (value < min || value > max) throw new LxpodError('invalid', `${field} is ${value}, not from ${min} to ${max}`);
   return Number(value);
 }
 
 /** Looks an enum's number up in a list of its meanings. A newer client may send one that is not there. */
-export function meaning<T>(field: string, value: number, meanings: readonly T[]): T {
-  const found = meanings[value];
+export function fromEnum<T>(field: string, value: number, values: readonly T[]): T {
+  const found = values[value];
   if (found === undefined) throw new LxpodError('invalid', `${field} has the unknown value ${value}`);
   return found;
 }
 
 /** A timer can't wait for longer than 24 days, which is as good as for ever. */
-export function seconds(value: bigint): number {
+export function toTimeoutSeconds(value: bigint): number {
   return Math.min(Math.max(Number(value), 0), 24 * 86_400);
 }
 
-export function nanoseconds(milliseconds = 0): bigint {
+export function toNanoseconds(milliseconds = 0): bigint {
   return BigInt(Math.round(milliseconds * 1000)) * 1000n;
 }
 
-export function count(value: number): { value: bigint } {
+export function toUInt64Value(value: number): { value: bigint } {
   return { value: BigInt(Math.max(0, Math.round(value))) };
 }
 

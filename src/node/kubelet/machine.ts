@@ -1,36 +1,36 @@
 import { existsSync, readdirSync, readFileSync, statfsSync } from 'node:fs';
 import { availableParallelism, hostname, networkInterfaces, totalmem } from 'node:os';
 import { dirname } from 'node:path';
-import type { Amounts } from './config/resources.ts';
+import type { ResourceAmounts } from './config/resources.ts';
 
 /** What Pods are told of the machine, and what they can have of it. */
-export interface Machine {
+export interface LocalNode {
   readonly name: string;
   /** At most one address of each family, the primary one first. */
   readonly ips: readonly string[];
-  readonly capacity: Amounts;
+  readonly capacity: ResourceAmounts;
   /** The labels that a Node has from the start. */
   readonly labels: Readonly<Record<string, string>>;
 }
 
 const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
-const HUGE_PAGES = '/sys/kernel/mm/hugepages';
+const HUGE_PAGES_DIRECTORY = '/sys/kernel/mm/hugepages';
 /** What a /24 network has room for. */
 const MAX_PODS = 250;
 
 /** `stateFolder` is where volumes and logs go. */
-export function inspectMachine(stateDirectory: string): Machine {
+export function inspectNode(stateDirectory: string): LocalNode {
   const name = hostname().toLowerCase();
-  const disk = statfsSync(nearestExisting(stateDirectory));
+  const disk = statfsSync(nearestExistingPath(stateDirectory));
   return {
     name,
-    ips: primaryAddresses(),
+    ips: getNodeAddresses(),
     capacity: {
       cpu: 1000 * availableParallelism(),
       memory: totalmem(),
       'ephemeral-storage': disk.blocks * disk.bsize,
       pods: MAX_PODS,
-      ...hugePages(),
+      ...readHugePageCapacity(),
     },
     labels: {
       'kubernetes.io/arch': ARCHITECTURES[process.arch] ?? process.arch,
@@ -40,34 +40,34 @@ export function inspectMachine(stateDirectory: string): Machine {
   };
 }
 
-function nearestExisting(path: string): string {
-  return existsSync(path) ? path : nearestExisting(dirname(path));
+function nearestExistingPath(path: string): string {
+  return existsSync(path) ? path : nearestExistingPath(dirname(path));
 }
 
 /** Those of the interface with the default route, as kubelet chooses. */
-export function primaryAddresses(): string[] {
-  const routed = /^(\S+)\t00000000\t/m.exec(readFileSync('/proc/net/route', 'utf8'))?.[1];
+export function getNodeAddresses(): string[] {
+  const defaultInterface = /^(\S+)\t00000000\t/m.exec(readFileSync('/proc/net/route', 'utf8'))?.[1];
   const interfaces = networkInterfaces();
-  const candidates = (interfaces[routed ?? ''] ?? Object.values(interfaces).flatMap((list) => list ?? [])).filter(
-    ({ internal, scopeid }) => !internal && !scopeid,
-  );
+  const candidates = (
+    interfaces[defaultInterface ?? ''] ?? Object.values(interfaces).flatMap((list) => list ?? [])
+  ).filter(({ internal, scopeid }) => !internal && !scopeid);
   const found = ['IPv4', 'IPv6'].flatMap((kind) => candidates.find(({ family }) => family === kind)?.address ?? []);
   return found.length > 0 ? found : ['127.0.0.1'];
 }
 
-function hugePages(): Amounts {
-  const sizes = existsSync(HUGE_PAGES) ? readdirSync(HUGE_PAGES) : [];
+function readHugePageCapacity(): ResourceAmounts {
+  const sizes = existsSync(HUGE_PAGES_DIRECTORY) ? readdirSync(HUGE_PAGES_DIRECTORY) : [];
   return Object.fromEntries(
     sizes.map((directory) => {
       const kibibytes = Number(/\d+/.exec(directory)?.[0]);
-      const pages = Number(readFileSync(`${HUGE_PAGES}/${directory}/nr_hugepages`, 'utf8'));
-      return [`hugepages-${binaryQuantity(1024 * kibibytes)}`, 1024 * kibibytes * pages];
+      const pages = Number(readFileSync(`${HUGE_PAGES_DIRECTORY}/${directory}/nr_hugepages`, 'utf8'));
+      return [`hugepages-${formatBinaryQuantity(1024 * kibibytes)}`, 1024 * kibibytes * pages];
     }),
   );
 }
 
 /** Bytes in the largest unit that divides them, such as `2Mi`. */
-export function binaryQuantity(bytes: number): string {
+export function formatBinaryQuantity(bytes: number): string {
   const power = [3, 2, 1].find((each) => bytes > 0 && bytes % 1024 ** each === 0) ?? 0;
   return `${bytes / 1024 ** power}${['', 'Ki', 'Mi', 'Gi'][power]}`;
 }

@@ -5,14 +5,14 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { isOwnFile } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
-import type { Site } from './placement.ts';
+import type { NodeInfo } from './placement.ts';
 
-export type NodeSettings = Pick<Site, 'labels' | 'taints' | 'unschedulable'>;
+export type NodeSettings = Pick<NodeInfo, 'labels' | 'taints' | 'unschedulable'>;
 
-const FORMAT = 1;
+const NODE_SETTINGS_FORMAT = 1;
 
 export function readNodeSettings(paths: Paths): Promise<NodeSettings | undefined> {
-  return readRecord<NodeSettings>(join(paths.state, 'node.json'), FORMAT).catch(ignoring('invalid'));
+  return readRecord<NodeSettings>(join(paths.state, 'node.json'), NODE_SETTINGS_FORMAT).catch(ignoring('invalid'));
 }
 
 export async function writeNodeSettings(paths: Paths, settings: NodeSettings): Promise<void> {
@@ -21,5 +21,5 @@ export async function writeNodeSettings(paths: Paths, settings: NodeSettings): P
     const hint = 'Move it away, or give lxpod another folder with LXPOD_STATE_DIR.';
     throw new LxpodError('exists', `lxpod keeps the Node's settings in ${path}, but did not write that file`, { hint });
   }
-  await writeRecord(path, FORMAT, settings);
+  await writeRecord(path, NODE_SETTINGS_FORMAT, settings);
 }

@@ -2,127 +2,129 @@
 import type * as k8s from '@kubernetes/client-node';
 import { matchesNodeAffinity, type Taint, toleratesTaint } from '../../kube/machinery/pod.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
-import { clashingPort, hostPortsOf } from './config/ports.ts';
-import { type Amounts, podRequests, sum } from './config/resources.ts';
-import { forbiddenSysctl } from './config/sysctls.ts';
+import { findPortConflict, getHostPorts } from './config/ports.ts';
+import { type ResourceAmounts, podRequests, addAmounts } from './config/resources.ts';
+import { checkSysctls } from './config/sysctls.ts';
 import type { Reason } from './life/view.ts';
 import type { StoredPod } from './spec.ts';
 
 type Labels = Readonly<Record<string, string>>;
 
-export interface Site {
+export interface NodeInfo {
   readonly name: string;
   readonly labels: Labels;
-  readonly capacity: Amounts;
+  readonly capacity: ResourceAmounts;
   readonly taints?: readonly Taint[];
   readonly unschedulable?: boolean;
   /** The other Pods that are placed here, and have not ended. */
   readonly pods: readonly StoredPod[];
   readonly namespaceLabels: (name: string) => Labels;
   /** Why the Pod's claims can't be mounted yet. */
-  readonly claimObstacle?: (pod: StoredPod, site: Site) => string | undefined;
+  readonly checkVolumes?: (pod: StoredPod, nodeInfo: NodeInfo) => string | undefined;
 }
 
-const CORDON: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
-const NO_MATCH = "node(s) didn't match Pod's node affinity/selector";
-const NO_PORTS = "node(s) didn't have free ports for the requested pod ports";
+const UNSCHEDULABLE_TAINT: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
+const NODE_AFFINITY_MISMATCH = "node(s) didn't match Pod's node affinity/selector";
+const PORTS_IN_USE = "node(s) didn't have free ports for the requested pod ports";
 
 /** Why the scheduler would leave the Pod Pending. */
-export function whyUnschedulable(pod: StoredPod, site: Site): Reason | undefined {
+export function checkSchedulable(pod: StoredPod, nodeInfo: NodeInfo): Reason | undefined {
   if (pod.spec.schedulingGates?.length) {
     return { reason: 'SchedulingGated', message: 'Scheduling is blocked due to non-empty scheduling gates' };
   }
-  const unbound = site.claimObstacle?.(pod, site);
-  const faults = unbound ? [unbound] : schedulerFaults(pod, site).map((fault) => `1 ${fault}`);
-  if (faults.length === 0) return undefined;
-  return { reason: 'Unschedulable', message: `0/1 nodes are available: ${faults.sort().join(', ')}.` };
+  const volumeReason = nodeInfo.checkVolumes?.(pod, nodeInfo);
+  const reasons = volumeReason ? [volumeReason] : runFilters(pod, nodeInfo).map((reason) => `1 ${reason}`);
+  if (reasons.length === 0) return undefined;
+  return { reason: 'Unschedulable', message: `0/1 nodes are available: ${reasons.sort().join(', ')}.` };
 }
 
-function schedulerFaults(pod: StoredPod, site: Site): string[] {
-  if (site.unschedulable && !toleratesTaint(pod, CORDON)) return ['node(s) were unschedulable'];
-  const taint = site.taints?.find((each) => each.effect !== 'PreferNoSchedule' && !toleratesTaint(pod, each));
+function runFilters(pod: StoredPod, nodeInfo: NodeInfo): string[] {
+  if (nodeInfo.unschedulable && !toleratesTaint(pod, UNSCHEDULABLE_TAINT)) return ['node(s) were unschedulable'];
+  const taint = nodeInfo.taints?.find((each) => each.effect !== 'PreferNoSchedule' && !toleratesTaint(pod, each));
   if (taint) return [`node(s) had untolerated taint {${taint.key}: ${taint.value ?? ''}}`];
-  if (!matchesNodeAffinity(pod, site)) return [NO_MATCH];
-  if (!hasFreePorts(pod, site)) return [NO_PORTS];
-  const lacking = shortages(pod, site).map(({ name }) => (name === 'pods' ? 'Too many pods' : `Insufficient ${name}`));
-  return lacking.length > 0 ? lacking : neighbourFaults(pod, site);
+  if (!matchesNodeAffinity(pod, nodeInfo)) return [NODE_AFFINITY_MISMATCH];
+  if (!hasFreePorts(pod, nodeInfo)) return [PORTS_IN_USE];
+  const insufficient = findInsufficientResources(pod, nodeInfo).map(({ name }) =>
+    name === 'pods' ? 'Too many pods' : `Insufficient ${name}`,
+  );
+  return insufficient.length > 0 ? insufficient : checkInterPodAffinity(pod, nodeInfo);
 }
 
 /** Why kubelet would fail a Pod that is given to it, by the scheduler or by its `nodeName`. */
-export function whyRejected(pod: StoredPod, site: Site): Reason | undefined {
-  const sysctl = forbiddenSysctl(pod);
+export function checkAdmission(pod: StoredPod, nodeInfo: NodeInfo): Reason | undefined {
+  const sysctl = checkSysctls(pod);
   if (sysctl) return { reason: 'SysctlForbidden', message: sysctl };
-  const [shortage] = shortages(pod, site);
-  if (shortage) return { reason: `OutOf${shortage.name}`, message: describe(shortage) };
-  if (!matchesNodeAffinity(pod, site))
-    return { reason: 'NodeAffinity', message: `Predicate NodeAffinity failed: ${NO_MATCH}` };
-  return hasFreePorts(pod, site)
+  const [shortage] = findInsufficientResources(pod, nodeInfo);
+  if (shortage) return { reason: `OutOf${shortage.name}`, message: describeShortage(shortage) };
+  if (!matchesNodeAffinity(pod, nodeInfo))
+    return { reason: 'NodeAffinity', message: `Predicate NodeAffinity failed: ${NODE_AFFINITY_MISMATCH}` };
+  return hasFreePorts(pod, nodeInfo)
     ? undefined
-    : { reason: 'NodePorts', message: `Predicate NodePorts failed: ${NO_PORTS}` };
+    : { reason: 'NodePorts', message: `Predicate NodePorts failed: ${PORTS_IN_USE}` };
 }
 
 /** Why a running Pod can't have the resources that it now asks for: not ever, or not yet. */
-export function whyNotResized(pod: StoredPod, site: Site): Reason | undefined {
-  const lacking = shortages(pod, site);
-  const hopeless = lacking.find(({ requested, capacity }) => requested > capacity);
-  if (!hopeless) return lacking[0] && { reason: 'Deferred', message: describe(lacking[0]) };
-  const { name, requested, capacity } = hopeless;
+export function checkResize(pod: StoredPod, nodeInfo: NodeInfo): Reason | undefined {
+  const insufficient = findInsufficientResources(pod, nodeInfo);
+  const infeasible = insufficient.find(({ requested, capacity }) => requested > capacity);
+  if (!infeasible) return insufficient[0] && { reason: 'Deferred', message: describeShortage(insufficient[0]) };
+  const { name, requested, capacity } = infeasible;
   return {
     reason: 'Infeasible',
     message: `Node didn't have enough capacity: ${name}, requested: ${requested}, capacity: ${capacity}`,
   };
 }
 
-interface Shortage {
+interface InsufficientResource {
   readonly name: string;
   readonly requested: number;
   readonly used: number;
   readonly capacity: number;
 }
 
-function shortages(pod: StoredPod, site: Site): Shortage[] {
+function findInsufficientResources(pod: StoredPod, nodeInfo: NodeInfo): InsufficientResource[] {
   const wanted = { pods: 1, ...podRequests(pod) };
-  const asksForMore = Object.keys(wanted).length > 1;
-  const taken = (asksForMore ? site.pods : []).map(podRequests).reduce(sum, { pods: site.pods.length });
+  const hasRequests = Object.keys(wanted).length > 1;
+  const taken = (hasRequests ? nodeInfo.pods : []).map(podRequests).reduce(addAmounts, { pods: nodeInfo.pods.length });
   return Object.entries(wanted)
-    .map(([name, requested]) => ({ name, requested, used: taken[name] ?? 0, capacity: site.capacity[name] ?? 0 }))
+    .map(([name, requested]) => ({ name, requested, used: taken[name] ?? 0, capacity: nodeInfo.capacity[name] ?? 0 }))
     .filter(({ requested, used, capacity }) => requested > 0 && requested + used > capacity);
 }
 
-function describe({ name, requested, used, capacity }: Shortage): string {
+function describeShortage({ name, requested, used, capacity }: InsufficientResource): string {
   return `Node didn't have enough resource: ${name}, requested: ${requested}, used: ${used}, capacity: ${capacity}`;
 }
 
-function hasFreePorts(pod: StoredPod, site: Site): boolean {
-  const wanted = hostPortsOf(pod);
-  return wanted.length === 0 || !clashingPort(wanted, site.pods.flatMap(hostPortsOf));
+function hasFreePorts(pod: StoredPod, nodeInfo: NodeInfo): boolean {
+  const wanted = getHostPorts(pod);
+  return wanted.length === 0 || !findPortConflict(wanted, nodeInfo.pods.flatMap(getHostPorts));
 }
 
-function neighbourFaults(pod: StoredPod, site: Site): string[] {
+function checkInterPodAffinity(pod: StoredPod, nodeInfo: NodeInfo): string[] {
   const required = (owner: StoredPod, side: 'podAffinity' | 'podAntiAffinity'): k8s.V1PodAffinityTerm[] =>
     owner.spec.affinity?.[side]?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
   const selects = (owner: StoredPod, term: k8s.V1PodAffinityTerm, other: StoredPod): boolean =>
-    Object.hasOwn(site.labels, term.topologyKey) && termSelects({ owner, term, site }, other);
+    Object.hasOwn(nodeInfo.labels, term.topologyKey) && matchesAffinityTerm({ owner, term, site: nodeInfo }, other);
   const repels = (owner: StoredPod, other: StoredPod): boolean =>
     required(owner, 'podAntiAffinity').some((term) => selects(owner, term, other));
   // The first Pod of a group that wants its own kind may start alone.
   const attracts = (other: StoredPod): boolean =>
     required(pod, 'podAffinity').every((term) => selects(pod, term, other));
 
-  if (![pod, ...site.pods].some(attracts)) return ["node(s) didn't match pod affinity rules"];
-  if (site.pods.some((other) => repels(pod, other))) return ["node(s) didn't match pod anti-affinity rules"];
-  return site.pods.some((other) => repels(other, pod))
+  if (![pod, ...nodeInfo.pods].some(attracts)) return ["node(s) didn't match pod affinity rules"];
+  if (nodeInfo.pods.some((other) => repels(pod, other))) return ["node(s) didn't match pod anti-affinity rules"];
+  return nodeInfo.pods.some((other) => repels(other, pod))
     ? ["node(s) didn't satisfy existing pods anti-affinity rules"]
     : [];
 }
 
-function termSelects(
-  { owner, term, site }: { owner: StoredPod; term: k8s.V1PodAffinityTerm; site: Site },
+function matchesAffinityTerm(
+  { owner, term, site: nodeInfo }: { owner: StoredPod; term: k8s.V1PodAffinityTerm; site: NodeInfo },
   { metadata: { namespace, labels } }: StoredPod,
 ): boolean {
   const { labelSelector, namespaces = [], namespaceSelector } = term;
   const inNamespace = namespaceSelector
-    ? matchesLabels(toRequirements(namespaceSelector), site.namespaceLabels(namespace))
+    ? matchesLabels(toRequirements(namespaceSelector), nodeInfo.namespaceLabels(namespace))
     : namespaces.length === 0 && namespace === owner.metadata.namespace;
   if (!labelSelector || !(inNamespace || namespaces.includes(namespace))) return false;
   const own = new Map(Object.entries(owner.metadata.labels ?? {}));

@@ -6,7 +6,7 @@ export type PodStatus = Wire<k8s.V1PodStatus>;
 export type PodCondition = Wire<k8s.V1PodCondition>;
 export type ContainerStatus = Wire<k8s.V1ContainerStatus>;
 export type Probe = Wire<k8s.V1Probe>;
-export type Hook = Wire<k8s.V1LifecycleHandler>;
+export type LifecycleHandler = Wire<k8s.V1LifecycleHandler>;
 /** An ephemeral container has every field that the other kinds have. */
 export type ContainerSpec = Wire<k8s.V1EphemeralContainer>;
 
@@ -20,33 +20,37 @@ export interface StoredPod {
 }
 
 /** One of a Pod's containers. Over the Pod's life, the runtime may run many containers for it. */
-export interface Member {
+export interface PodContainer {
   readonly role: 'init' | 'sidecar' | 'main' | 'ephemeral';
   readonly name: string;
   readonly spec: ContainerSpec;
 }
 
 /** In the order in which they start. */
-export function membersOf({ spec: pod }: Pick<StoredPod, 'spec'>): Member[] {
-  const member = (role: Member['role'], spec: ContainerSpec): Member => ({ role, name: spec.name, spec });
+export function podContainers({ spec: pod }: Pick<StoredPod, 'spec'>): PodContainer[] {
+  const container = (role: PodContainer['role'], spec: ContainerSpec): PodContainer => ({
+    role,
+    name: spec.name,
+    spec,
+  });
   return [
-    ...(pod.initContainers ?? []).map((spec) => member(spec.restartPolicy === 'Always' ? 'sidecar' : 'init', spec)),
-    ...pod.containers.map((spec) => member('main', spec)),
-    ...(pod.ephemeralContainers ?? []).map((spec) => member('ephemeral', spec)),
+    ...(pod.initContainers ?? []).map((spec) => container(spec.restartPolicy === 'Always' ? 'sidecar' : 'init', spec)),
+    ...pod.containers.map((spec) => container('main', spec)),
+    ...(pod.ephemeralContainers ?? []).map((spec) => container('ephemeral', spec)),
   ];
 }
 
-export function memberNamed(pod: StoredPod, name: string): Member | undefined {
-  return membersOf(pod).find((member) => member.name === name);
+export function findContainer(pod: StoredPod, name: string): PodContainer | undefined {
+  return podContainers(pod).find((container) => container.name === name);
 }
 
-export function precedesMain({ role }: Member): boolean {
+export function isInitContainer({ role }: PodContainer): boolean {
   return role === 'init' || role === 'sidecar';
 }
 
 /** As under kubelet, a volume that no container uses is never set up, and can't hold its Pod back. */
 export function usedVolumes(pod: StoredPod): NonNullable<PodSpec['volumes']> {
-  const names = membersOf(pod).flatMap(({ spec }) => [
+  const names = podContainers(pod).flatMap(({ spec }) => [
     ...[...(spec.volumeMounts ?? []), ...(spec.volumeDevices ?? [])].map(({ name }) => name),
     ...(spec.env ?? []).map(({ valueFrom }) => valueFrom?.fileKeyRef?.volumeName),
   ]);
@@ -54,21 +58,21 @@ export function usedVolumes(pod: StoredPod): NonNullable<PodSpec['volumes']> {
 }
 
 /** How an Event names the container that it is about. */
-export function fieldPathOf(member: Member): string {
-  if (member.role === 'ephemeral') return `spec.ephemeralContainers{${member.name}}`;
-  return `spec.${precedesMain(member) ? 'initContainers' : 'containers'}{${member.name}}`;
+export function containerFieldPath(container: PodContainer): string {
+  if (container.role === 'ephemeral') return `spec.ephemeralContainers{${container.name}}`;
+  return `spec.${isInitContainer(container) ? 'initContainers' : 'containers'}{${container.name}}`;
 }
 
 /** How kubelet's messages name a Pod. */
-export function fullName({ metadata }: StoredPod): string {
+export function formatPod({ metadata }: StoredPod): string {
   return `${metadata.name}_${metadata.namespace}(${metadata.uid})`;
 }
 
-export function graceMs({ spec }: StoredPod): number {
+export function gracePeriodMs({ spec }: StoredPod): number {
   return 1000 * Number(spec.terminationGracePeriodSeconds ?? 30);
 }
 
-export function hasEnded(status: PodStatus | undefined): boolean {
+export function isTerminal(status: PodStatus | undefined): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed';
 }
 

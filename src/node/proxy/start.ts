@@ -18,8 +18,8 @@ import { apiListener, serviceRange } from '../../runtime/cni/service-range.ts';
 import { serveDns } from '../dns/server.ts';
 import { forwardQuery } from '../dns/upstream.ts';
 import { Zone } from '../dns/zone.ts';
-import { primaryAddresses } from '../kubelet/machine.ts';
-import { hostResolvers } from '../kubelet/worker/host-dns.ts';
+import { getNodeAddresses } from '../kubelet/machine.ts';
+import { getHostNameservers } from '../kubelet/worker/host-dns.ts';
 import type { ClusterServices } from '../kubelet/worker/types.ts';
 import { serviceEnvVars } from './env-vars.ts';
 import { Proxier } from './proxier.ts';
@@ -76,7 +76,7 @@ export async function startServices(
     {
       zone: () => (zone ??= new Zone(services.list(), slices.list())),
       async forward(query, transport) {
-        const addresses = (await hostResolvers()).filter((address) => address !== range.dns);
+        const addresses = (await getHostNameservers()).filter((address) => address !== range.dns);
         return forwardQuery(
           addresses.map((address) => ({ address, port: 53 })),
           query,
@@ -143,7 +143,7 @@ export async function startControllers(manager: Manager): Promise<void> {
         list.filter(({ family }) => family === 'IPv4'),
       );
       const host = {
-        addresses: [...primaryAddresses(), ...all.map(({ address }) => address)],
+        addresses: [...getNodeAddresses(), ...all.map(({ address }) => address)],
         listening: listeningPorts('outside'),
       };
       return planLoadBalancer(service, { services: services.list(), host, now });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { ContainerState } from '../../../src/node/cri/api.gen.ts';
-import { containerStatus } from '../../../src/node/cri/status.ts';
-import { lostRuns } from '../../../src/node/kubelet/worker/lost-runs.ts';
+import { toCriContainerStatus } from '../../../src/node/cri/status.ts';
+import { recoverLostContainers } from '../../../src/node/kubelet/worker/lost-runs.ts';
 import { podPidsLimit } from '../../../src/runtime/cgroups/limits.ts';
 
 test("a Pod's limit of processes is the operator's, if it is a number that the kernel takes", () => {
@@ -18,7 +18,7 @@ test.each([
 ])('kubelet hears of a failed start as an exit only if it was a run: %j', (why, state, exitCode) => {
   const exit = { code: 128, reason: 'StartError', finishedAt: 2, ...why };
   const container = { id: 'a', config: { name: 'main' }, state: 'exited', createdAt: 1, exit };
-  expect(containerStatus(container)).toMatchObject({ state, exitCode });
+  expect(toCriContainerStatus(container)).toMatchObject({ state, exitCode });
 });
 
 test("a run that only the Pod's status knows of counts, with the exit that is known", () => {
@@ -35,13 +35,17 @@ test("a run that only the Pod's status knows of counts, with the exit that is kn
   });
   const pod = { spec: { containers: Object.keys(states).map((name) => ({ name })) }, status: { containerStatuses } };
   const events = [];
-  const context = { pod, files: { logs: '/logs' }, event: (_, reason, __, { name }) => events.push([reason, name]) };
+  const context = {
+    pod,
+    files: { logs: '/logs' },
+    recordEvent: (_, reason, __, { name }) => events.push([reason, name]),
+  };
   const containers = [{ config: { name: 'known', attempt: 2 } }, { config: { name: 'running', attempt: 1 } }];
   const sandboxes = [
     { id: 'later', createdAt: Date.parse(startedAt) + 5000 },
     { id: 'its own', createdAt: Date.parse(startedAt) + 400 },
   ];
-  const runs = lostRuns(context, { sandboxes, containers });
+  const runs = recoverLostContainers(context, { sandboxes, containers });
   expect(runs.map(({ id, sandboxId, config, exit }) => [id, sandboxId, config.attempt, exit.code])).toEqual([
     ['running', 'its own', 2, 255],
     ['ended', 'its own', 2, 0],

@@ -8,7 +8,7 @@ import type { Pod } from '../../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { PVCS, getStorageClassName } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
-import { hasEnded } from '../../../node/kubelet/spec.ts';
+import { isTerminal } from '../../../node/kubelet/spec.ts';
 import {
   filterByType,
   withAnnotations,
@@ -56,7 +56,7 @@ export async function collectObjects(source: ObjectSource): Promise<Stored[]> {
   const owners = new Set(all.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []));
   const isReplaceable = (pod: Stored<Pod>): boolean => {
     const controller = groupKindOf(controllerOf(pod) ?? {});
-    const isResult = controller === 'Job.batch' && hasEnded(pod.status);
+    const isResult = controller === 'Job.batch' && isTerminal(pod.status);
     return POD_CONTROLLERS.includes(controller) && !isResult && !owners.has(pod.metadata.uid);
   };
   const replaceable = new Set<Stored>(filterByType(all, PODS).filter(isReplaceable));

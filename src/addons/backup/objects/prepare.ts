@@ -3,7 +3,7 @@ import { isObject } from '../../../base/json.ts';
 import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/types/kinds.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { findFinishedCondition } from '../../../kube/types/workloads.ts';
-import { hasEnded } from '../../../node/kubelet/spec.ts';
+import { isTerminal } from '../../../node/kubelet/spec.ts';
 import { withAnnotations, groupKindOf } from './kinds.ts';
 
 /** The new UID of each object that has been made, by its old one. */
@@ -44,7 +44,7 @@ export function statusToRestore(
   const kind = groupKindOf(saved);
   const status = remapUids(saved.status, uids, () => true);
   if (!isObject(status)) return undefined;
-  if (kind === 'Pod') return hasEnded(status) ? status : undefined;
+  if (kind === 'Pod') return isTerminal(status) ? status : undefined;
   if (kind === 'StatefulSet.apps') return { currentRevision: (saved as StatefulSet).status?.currentRevision };
   if (kind === 'Deployment.apps') return status.collisionCount ? { collisionCount: status.collisionCount } : undefined;
   // The time in the archive must not count towards its deadline.

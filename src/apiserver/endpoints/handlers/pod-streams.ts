@@ -5,7 +5,7 @@ import { hasCode, errorMessage } from '../../../base/errors.ts';
 import type { LogOptions } from '../../../client/pod-access.ts';
 import { servePortForward } from '../../../client/streaming/forward-serve.ts';
 import { isPort } from '../../../client/streaming/protocol.ts';
-import { serveSession } from '../../../client/streaming/session-serve.ts';
+import { serveRemoteCommand } from '../../../client/streaming/session-serve.ts';
 import type { Upgrade } from '../../../client/streaming/upgrade.ts';
 import { Field, formatFieldErrors } from '../../../kube/machinery/field.ts';
 import type { Schema } from '../../../kube/machinery/schema/schema.ts';
@@ -59,9 +59,9 @@ function connectorFor(context: RequestContext, pod: Pod, options: ConnectOptions
   const streams = { stdin, stdout, stderr: stderr && !tty, tty };
   if (!stdin && !stdout && !streams.stderr) throw badRequest('you must specify at least 1 of stdin, stdout, stderr');
   if (info.subresource === 'attach')
-    return (upgrade) => serveSession(upgrade, streams, () => pods.attach(pod, container, { stdin }));
+    return (upgrade) => serveRemoteCommand(upgrade, streams, () => pods.attach(pod, container, { stdin }));
   if (command.length === 0) throw badRequest('you must specify at least one command for the container');
-  return (upgrade) => serveSession(upgrade, streams, () => pods.exec(pod, container, { command, stdin, tty }));
+  return (upgrade) => serveRemoteCommand(upgrade, streams, () => pods.exec(pod, container, { command, stdin, tty }));
 }
 
 function chooseContainer({ metadata, spec }: Pod, requested: string | undefined): string {

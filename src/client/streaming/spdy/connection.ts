@@ -1,15 +1,15 @@
 import type { Duplex } from 'node:stream';
 import { LxpodError } from '../../../base/errors.ts';
-import { Brake } from '../brake.ts';
-import { Lane } from '../lane.ts';
+import { Backpressure } from '../brake.ts';
+import { Stream } from '../lane.ts';
 import { LIMITS } from '../limits.ts';
 import { type Frame, FrameReader, FrameWriter, MAX_DATA_BYTES, RESET } from './frames.ts';
 import type { Headers } from './headers.ts';
 
-export type OnStream = (stream: Lane, headers: Headers) => void;
+export type OnStream = (stream: Stream, headers: Headers) => void;
 
 /** Past this many control frames that the peer hasn't taken, it may not ask for more. */
-const MAX_UNSENT_ANSWERS = 1024;
+const MAX_UNSENT_CONTROL_FRAMES = 1024;
 
 /** SPDY/3.1 as Kubernetes speaks it: the client opens every stream, and neither side has flow control. */
 export class SpdyConnection {
@@ -18,32 +18,32 @@ export class SpdyConnection {
   readonly #socket: Duplex;
   readonly #onStream: OnStream | undefined;
   readonly #writer = new FrameWriter();
-  readonly #streams = new Map<number, Lane>();
+  readonly #streams = new Map<number, Stream>();
   readonly #awaitingReply = new Map<number, () => void>();
-  readonly #brake: Brake;
+  readonly #backpressure: Backpressure;
   /** A client numbers its streams and pings with odd numbers, a server with even ones. */
   readonly #parity: number;
   #lastStream = -1;
-  #unsentAnswers = 0;
+  #unsentControlFrames = 0;
 
   /** With `onStream` it is the server's side, and without it the client's. */
   constructor(socket: Duplex, onStream?: OnStream) {
     this.#socket = socket;
     this.#onStream = onStream;
     this.#parity = onStream ? 0 : 1;
-    this.#brake = new Brake({
+    this.#backpressure = new Backpressure({
       pause: () => socket.pause(),
       resume: () => socket.resume(),
-      probe: () => this.#control({ type: 'ping', id: 2 + this.#parity }),
+      probe: () => this.#sendControl({ type: 'ping', id: 2 + this.#parity }),
     });
     const reader = new FrameReader();
-    let breach: LxpodError | undefined;
+    let protocolError: LxpodError | undefined;
     socket.on('data', (chunk: Buffer) => {
       try {
         for (const frame of reader.read(chunk)) this.#receive(frame);
       } catch (error) {
         if (!(error instanceof LxpodError)) throw error;
-        breach = error;
+        protocolError = error;
         socket.destroy();
       }
     });
@@ -51,14 +51,14 @@ export class SpdyConnection {
     socket.on('error', () => {}).on('end', () => socket.destroy());
     this.closed = new Promise((resolve) => {
       socket.on('close', () => {
-        for (const stream of this.#streams.values()) stream.cut();
-        resolve(breach);
+        for (const stream of this.#streams.values()) stream.disconnect();
+        resolve(protocolError);
       });
     });
   }
 
   /** Opens a stream from the client's side. It waits for the server's reply, as Go's drops data that comes sooner. */
-  async open(headers: Record<string, string>): Promise<Lane> {
+  async open(headers: Record<string, string>): Promise<Stream> {
     const id = (this.#lastStream += 2);
     const stream = this.#add(id);
     if (this.#socket.destroyed) stream.destroy();
@@ -84,7 +84,7 @@ export class SpdyConnection {
 
   #receive(frame: Frame): void {
     if (frame.type === 'ping') {
-      if (frame.id % 2 !== this.#parity) this.#control(frame);
+      if (frame.id % 2 !== this.#parity) this.#sendControl(frame);
       return;
     }
     if (frame.type === 'open') this.#accept(frame.stream, frame.headers);
@@ -92,7 +92,7 @@ export class SpdyConnection {
     if (!stream) return;
     if (frame.type === 'reset') {
       this.#streams.delete(frame.stream);
-      stream.cut();
+      stream.disconnect();
       return;
     }
     if (frame.type === 'reply') this.#awaitingReply.get(frame.stream)?.();
@@ -106,35 +106,35 @@ export class SpdyConnection {
     }
     this.#lastStream = id;
     if (this.#streams.size >= LIMITS.streams) {
-      this.#control({ type: 'reset', stream: id, status: RESET.refused });
+      this.#sendControl({ type: 'reset', stream: id, status: RESET.refused });
       return;
     }
-    this.#control({ type: 'reply', stream: id, fin: false });
+    this.#sendControl({ type: 'reply', stream: id, fin: false });
     this.#onStream(this.#add(id), headers);
   }
 
-  #add(id: number): Lane {
+  #add(id: number): Stream {
     const send = (data: Buffer, done: () => void): void => {
       const rest = data.subarray(MAX_DATA_BYTES);
       const frame = { type: 'data', stream: id, data: data.subarray(0, MAX_DATA_BYTES), fin: false } as const;
       this.#send(frame, rest.length > 0 ? () => send(rest, done) : done);
     };
-    const stream = new Lane({
-      brake: this.#brake,
+    const stream = new Stream({
+      backpressure: this.#backpressure,
       send,
       end: (done) => this.#send({ type: 'data', stream: id, data: Buffer.alloc(0), fin: true }, done),
       close: (early) => {
-        if (this.#streams.delete(id) && early) this.#control({ type: 'reset', stream: id, status: RESET.cancel });
+        if (this.#streams.delete(id) && early) this.#sendControl({ type: 'reset', stream: id, status: RESET.cancel });
       },
     });
     this.#streams.set(id, stream);
     return stream;
   }
 
-  #control(frame: Frame): void {
-    if (++this.#unsentAnswers > MAX_UNSENT_ANSWERS) this.#brake.hold(this);
+  #sendControl(frame: Frame): void {
+    if (++this.#unsentControlFrames > MAX_UNSENT_CONTROL_FRAMES) this.#backpressure.hold(this);
     this.#send(frame, () => {
-      if (--this.#unsentAnswers === 0) this.#brake.release(this);
+      if (--this.#unsentControlFrames === 0) this.#backpressure.release(this);
     });
   }
 

@@ -13,7 +13,7 @@ export type Frame =
 export const RESET = { refused: 3, cancel: 5 } as const;
 export const MAX_DATA_BYTES = 0xff_ffff;
 
-const HEAD_BYTES = 8;
+const FRAME_HEADER_BYTES = 8;
 const CONTROL_V3 = 0x8003;
 const KIND = { open: 1, reply: 2, reset: 3, ping: 6, headers: 8 } as const;
 const FIN = 1;
@@ -26,7 +26,7 @@ export class FrameWriter {
 
   encode(frame: Frame): [head: Buffer, body: Buffer] {
     const body = this.#body(frame);
-    const head = Buffer.allocUnsafe(HEAD_BYTES);
+    const head = Buffer.allocUnsafe(FRAME_HEADER_BYTES);
     head.writeUInt32BE(frame.type === 'data' ? frame.stream : CONTROL_V3 * 0x1_0000 + KIND[frame.type]);
     head.writeUInt8('fin' in frame && frame.fin ? FIN : 0, 4);
     head.writeUIntBE(body.length, 5, 3);
@@ -71,19 +71,23 @@ export class FrameReader {
         this.#data = undefined;
         yield { type: 'data', stream, data, fin };
       }
-      if (this.#pending.length < HEAD_BYTES) return;
+      if (this.#pending.length < FRAME_HEADER_BYTES) return;
       const first = this.#pending.readUInt32BE(0);
       const fin = (this.#pending.readUInt8(4) & FIN) !== 0;
       const length = this.#pending.readUIntBE(5, 3);
       if (first <= ID_MASK) {
-        this.#take(HEAD_BYTES);
+        this.#take(FRAME_HEADER_BYTES);
         this.#data = { stream: first, fin, left: length };
         continue;
       }
       if (first >>> 16 !== CONTROL_V3) throw malformed(`its version is ${(first & ID_MASK) >>> 16}, not 3`);
       if (length > LIMITS.controlFrameBytes) throw malformed(`it has over ${LIMITS.controlFrameBytes} bytes`);
-      if (this.#pending.length < HEAD_BYTES + length) return;
-      const frame = this.#control(first & 0xffff, fin, this.#take(HEAD_BYTES + length).subarray(HEAD_BYTES));
+      if (this.#pending.length < FRAME_HEADER_BYTES + length) return;
+      const frame = this.#control(
+        first & 0xffff,
+        fin,
+        this.#take(FRAME_HEADER_BYTES + length).subarray(FRAME_HEADER_BYTES),
+      );
       if (frame) yield frame;
     }
   }

@@ -7,7 +7,7 @@ import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quant
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
-import { membersOf, type StoredPod } from '../../../node/kubelet/spec.ts';
+import { podContainers, type StoredPod } from '../../../node/kubelet/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { listOwnVolumes } from '../../../runtime/storage/inventory.ts';
 import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../../runtime/storage/label.ts';
@@ -99,7 +99,7 @@ function claimsByPath(pods: readonly PodRuns[]): Map<unknown, MountedClaim> {
   const claims = new Map<unknown, MountedClaim>();
   for (const { pod, runs } of pods) {
     for (const { config } of runs) {
-      const member = membersOf(pod).find(({ name }) => name === config.name);
+      const member = podContainers(pod).find(({ name }) => name === config.name);
       for (const { name: volumeName, mountPath } of member?.spec.volumeMounts ?? []) {
         const volume = pod.spec.volumes?.find((each) => each.name === volumeName);
         const name = volume && getPvcName(pod, volume);

@@ -9,7 +9,7 @@ import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.
 import { PVC_PROTECTION, getStorageClassName, PV_PROTECTION } from '../../../kube/types/storage.ts';
 import { type Namespace, timestamp } from '../../../kube/types/types.ts';
 import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/workloads.ts';
-import { hasEnded, type StoredPod } from '../../../node/kubelet/spec.ts';
+import { isTerminal, type StoredPod } from '../../../node/kubelet/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';
 
 export interface Findings {
@@ -245,7 +245,7 @@ function withFinalizer<T extends KubeObject>(object: T, finalizer: string): T {
 /** The ReplicaSets of Deployments that control these Pods, as far as the Pods show them, with the UIDs that they had. */
 export function replicaSetsOf(pods: readonly StoredPod[]): ReplicaSet[] {
   const families = new Map<string, { name: string; first: StoredPod; all: StoredPod[] }>();
-  for (const pod of pods.filter((each) => !isDeleted(each) && !hasEnded(each.status))) {
+  for (const pod of pods.filter((each) => !isDeleted(each) && !isTerminal(each.status))) {
     const owner = controllerOf(pod);
     if (owner?.kind !== REPLICA_SETS.kind || !pod.metadata.labels?.[TEMPLATE_HASH_LABEL]) continue;
     const family = families.get(owner.uid) ?? { name: owner.name, first: pod, all: [] };

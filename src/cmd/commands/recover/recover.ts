@@ -12,7 +12,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
 import type { KubeObject } from '../../../kube/types/kinds.ts';
-import { inspectMachine } from '../../../node/kubelet/machine.ts';
+import { inspectNode } from '../../../node/kubelet/machine.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { filterOwn } from '../../../runtime/storage/ownership.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
@@ -44,7 +44,7 @@ export async function recoverStore(
   try {
     const store = await inspectStore(directory, await storeTraces(paths, () => engines[0]), { salvage: true });
     const [recorded, running] = await Promise.all([recordedPods(paths), readRunning(paths)]);
-    const { name: nodeName } = inspectMachine(paths.state);
+    const { name: nodeName } = inspectNode(paths.state);
     // A Pod's first record is from before it had its node.
     const pods = [...recorded.values()].flatMap((pod) => (pod ? { ...pod, spec: { nodeName, ...pod.spec } } : []));
     const volumes: FoundVolume[] = [];

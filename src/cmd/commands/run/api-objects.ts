@@ -19,7 +19,7 @@ import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { REPLICA_SETS, getPodSelector } from '../../../kube/types/workloads.ts';
-import { LOCAL_SCOPE, podsWithFiles } from '../../../node/kubelet/worker/files.ts';
+import { LOCAL_SCOPE, listPodDirectories } from '../../../node/kubelet/worker/files.ts';
 import { printNotice } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { Connection } from '../../cli/resource/connect.ts';
@@ -126,7 +126,7 @@ export class RunObjects {
     const deleted = new Set(pods.map(({ metadata }) => metadata.uid));
     for (const { metadata } of items) deleted.delete(metadata?.uid ?? '');
     const areCleared = async (): Promise<boolean> =>
-      !(await podsWithFiles(this.#paths, LOCAL_SCOPE)).some((uid) => deleted.has(uid));
+      !(await listPodDirectories(this.#paths, LOCAL_SCOPE)).some((uid) => deleted.has(uid));
     await waitUntil(areCleared, CLEARING_LIMIT_MS);
   }
 

@@ -11,7 +11,7 @@ import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/config/sysctls.ts';
-import { type Site, whyRejected, whyUnschedulable } from '../../../node/kubelet/placement.ts';
+import { type NodeInfo, checkAdmission, checkSchedulable } from '../../../node/kubelet/placement.ts';
 import { type StoredPod, usedVolumes } from '../../../node/kubelet/spec.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/types.ts';
 
@@ -52,7 +52,10 @@ export function missedTokens(checked: readonly CheckedObject[]): Diagnostic[] {
   });
 }
 
-export function inputsOf(checked: readonly CheckedObject[], machine: Omit<Site, 'pods' | 'namespaceLabels'>): Inputs {
+export function inputsOf(
+  checked: readonly CheckedObject[],
+  machine: Omit<NodeInfo, 'pods' | 'namespaceLabels'>,
+): Inputs {
   const findings: Diagnostic[] = [];
   const byName = new Map<string, KubeObject>();
   const pods = new Map<StoredPod, Refuse>();
@@ -116,13 +119,13 @@ function checkReferences(pod: StoredPod, byName: ReadonlyMap<string, KubeObject>
 }
 
 /** All Pods run at once, so all must fit together. One may need a later one to be there first. */
-function place(pods: ReadonlyMap<StoredPod, Refuse>, machine: Omit<Site, 'pods'>): void {
+function place(pods: ReadonlyMap<StoredPod, Refuse>, machine: Omit<NodeInfo, 'pods'>): void {
   const placed: StoredPod[] = [];
   const site = { ...machine, pods: placed };
   const objection = (pod: StoredPod): Parameters<Refuse> | undefined => {
     const { nodeName } = pod.spec;
     if (nodeName && nodeName !== site.name) return [['spec', 'nodeName'], `this machine is called "${site.name}"`];
-    const why = (nodeName ? undefined : whyUnschedulable(pod, site)) ?? whyRejected(pod, site);
+    const why = (nodeName ? undefined : checkSchedulable(pod, site)) ?? checkAdmission(pod, site);
     if (why?.reason === 'SysctlForbidden') return [['spec', 'securityContext', 'sysctls'], why.message, SYSCTL_HINT];
     return why && [['spec'], `the Pod "${pod.metadata.name}" can't run on this machine: ${why.message}`];
   };
@@ -139,7 +142,7 @@ function place(pods: ReadonlyMap<StoredPod, Refuse>, machine: Omit<Site, 'pods'>
 
 function fixedObjects(byName: ReadonlyMap<string, KubeObject>): ObjectSource {
   return {
-    in: (namespace) => ({
+    inNamespace: (namespace) => ({
       configMap: async (name): Promise<ConfigMap | undefined> => byName.get(keyOf('ConfigMap', namespace, name)),
       secret: async (name): Promise<Secret | undefined> => byName.get(keyOf('Secret', namespace, name)),
     }),

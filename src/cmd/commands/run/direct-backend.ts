@@ -1,11 +1,17 @@
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { EventInfo } from '../../../client/events.ts';
-import { type Action, AT_ONCE } from '../../../node/kubelet/life/action.ts';
+import { type Action, KILL_IMMEDIATELY } from '../../../node/kubelet/life/action.ts';
 import { readLog } from '../../../node/kubelet/logs/log-read.ts';
-import { graceMs, memberNamed, membersOf, type PodStatus, type StoredPod } from '../../../node/kubelet/spec.ts';
-import { untilExited } from '../../../node/kubelet/worker/container-wait.ts';
-import { every, HOUSEKEEPING_MS } from '../../../node/kubelet/worker/housekeeping.ts';
+import {
+  gracePeriodMs,
+  findContainer,
+  podContainers,
+  type PodStatus,
+  type StoredPod,
+} from '../../../node/kubelet/spec.ts';
+import { waitForExit } from '../../../node/kubelet/worker/container-wait.ts';
+import { runPeriodically, HOUSEKEEPING_PERIOD_MS } from '../../../node/kubelet/worker/housekeeping.ts';
 import type { PodHost, PodObserver } from '../../../node/kubelet/worker/types.ts';
 import { PodWorker } from '../../../node/kubelet/worker/worker.ts';
 import type { PullProgress } from '../../../runtime/images.ts';
@@ -54,11 +60,11 @@ export class Foreground {
     const { host, pods } = this.#options;
     const unsubscribe = host.runtime.subscribe(() => this.#followNew());
     const housekeep = (): Promise<unknown> => Promise.all(this.#workers.map((worker) => worker.housekeep()));
-    const endHousekeeping = every(HOUSEKEEPING_MS, housekeep, host.onWarning);
+    const endHousekeeping = runPeriodically(HOUSEKEEPING_PERIOD_MS, housekeep, host.onWarning);
     const givenUp = new Promise<void>((resolve) => (this.#giveUp = resolve));
     try {
       for (const pod of pods) if (!this.#killAt) this.#add(await PodWorker.open(host, pod, this.#observerOf(pod)));
-      const allDown = Promise.all(this.#workers.map(({ down }) => down));
+      const allDown = Promise.all(this.#workers.map(({ terminated: down }) => down));
       await Promise.race([allDown.then(() => Promise.all(this.#followers.values())), givenUp]);
       return this.#outcome();
     } finally {
@@ -72,13 +78,15 @@ export class Foreground {
   /** Stops every Pod, within its grace period or the shorter one given. */
   stop(mostGraceMs = Infinity): void {
     const now = monotonicNow();
-    this.#order((pod) => now + Math.min(graceMs(pod), mostGraceMs));
+    this.#order((pod) => now + Math.min(gracePeriodMs(pod), mostGraceMs));
   }
 
   /** Kills every Pod, and waits for no reader of the output. */
   kill(): void {
-    this.#order(() => AT_ONCE);
-    void Promise.all(this.#workers.map(({ down }) => down)).then(() => setTimeout(this.#giveUp, LAST_WORDS_MS).unref());
+    this.#order(() => KILL_IMMEDIATELY);
+    void Promise.all(this.#workers.map(({ terminated: down }) => down)).then(() =>
+      setTimeout(this.#giveUp, LAST_WORDS_MS).unref(),
+    );
   }
 
   #order(killAt: (pod: StoredPod) => number): void {
@@ -102,12 +110,12 @@ export class Foreground {
   #observerOf(pod: StoredPod): PodObserver {
     const { onPull } = this.#options;
     return {
-      status: (status) => this.#statuses.set(pod, status),
+      onStatus: (status) => this.#statuses.set(pod, status),
       // A container that is stopping is expected to fail its probes.
-      event: (event) => (this.#killAt && event.reason === 'Unhealthy' ? undefined : this.#notes.addEvent(pod, event)),
-      setback: (action, error) => this.#setback(pod, action, error),
-      pulling: onPull,
-      pulled: (name) => onPull(name),
+      onEvent: (event) => (this.#killAt && event.reason === 'Unhealthy' ? undefined : this.#notes.addEvent(pod, event)),
+      onSyncError: (action, error) => this.#setback(pod, action, error),
+      onPullProgress: onPull,
+      onPulled: (name) => onPull(name),
       beforeRemove: async ({ id }) => this.#followers.get(id),
     };
   }
@@ -137,8 +145,8 @@ export class Foreground {
     const { signal } = this.#killed;
     const isAlone = pods.length === 1 && pod.spec.containers.length === 1;
     const prefix = isAlone ? '' : `[${pods.length > 1 ? `${pod.metadata.name}/` : ''}${name}] `;
-    const voice = { prefix, isAside: memberNamed(pod, name)?.role !== 'main' };
-    const until = untilExited(host.runtime, [id], signal);
+    const voice = { prefix, isAside: findContainer(pod, name)?.role !== 'main' };
+    const until = waitForExit(host.runtime, [id], signal);
     for await (const entries of readLog(logPath, { until, consume: true, signal })) await output.write(voice, entries);
 
     const exit = host.runtime.listContainers().find((each) => each.id === id)?.exit;
@@ -154,7 +162,7 @@ export class Foreground {
     if (this.#failureCode) return { code: this.#failureCode, isComplete: false };
     const finals = this.#workers.flatMap((worker) => {
       const containers = worker.containers();
-      return membersOf(worker.pod)
+      return podContainers(worker.pod)
         .filter(({ role }) => role !== 'sidecar')
         .map(({ name }) => containers.find(({ config }) => config.name === name)?.exit)
         .map((exit) => exit && { code: exit.code, finishedAt: worker.toMonotonic(exit.finishedAt) });

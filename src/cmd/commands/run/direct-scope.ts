@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { removeIfEmpty } from '../../../base/host/files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { podsWithFiles, scopeDirectory, scopesWithFiles } from '../../../node/kubelet/worker/files.ts';
+import { listPodDirectories, scopeDirectory, listScopeDirectories } from '../../../node/kubelet/worker/files.ts';
 import { removePod } from '../../../node/kubelet/worker/pod-remove.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import { listScopes, openRuntime, type RuntimeOptions } from '../../../runtime/service/open.ts';
@@ -20,7 +20,7 @@ export async function removeScope(host: { runtime: Runtime; paths: Paths; scope:
   try {
     const uids = new Set([
       ...runtime.listSandboxes().map(({ config }) => config.uid),
-      ...(await podsWithFiles(paths, scope)),
+      ...(await listPodDirectories(paths, scope)),
     ]);
     const results = await Promise.allSettled([...uids].map((uid) => removePod(host, uid)));
     for (const result of results) if (result.status === 'rejected') throw result.reason;
@@ -41,6 +41,6 @@ export async function sweepScopes(options: RuntimeOptions): Promise<void> {
       onWarning(new LxpodError('failed', `cannot remove what an earlier run left: ${errorMessage(cause)}`, { cause }));
     }
   };
-  const scopes = new Set([...(await listScopes(paths)), ...(await scopesWithFiles(paths))]);
+  const scopes = new Set([...(await listScopes(paths)), ...(await listScopeDirectories(paths))]);
   await Promise.all([...scopes].filter((scope) => scope.startsWith(PREFIX) && scope !== options.scope).map(sweep));
 }

@@ -8,7 +8,7 @@ import { checkPaths } from '../../../kube/manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import { DEFAULT_ROTATION } from '../../../node/kubelet/logs/log-files.ts';
-import { inspectMachine, type Machine } from '../../../node/kubelet/machine.ts';
+import { inspectNode, type LocalNode } from '../../../node/kubelet/machine.ts';
 import { readNodeSettings } from '../../../node/kubelet/node-settings.ts';
 import { localNetwork } from '../../../runtime/cni/networks.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
@@ -58,7 +58,7 @@ export async function runFiles(
     return (await import('./api-backend.ts')).runThroughDaemon(checked.objects, paths);
   }
   if (await hasKilledRuns(paths)) await (await import('./api-backend.ts')).sweepRuns(paths);
-  const machine = inspectMachine(paths.state);
+  const machine = inspectNode(paths.state);
   const inputs = inputsOf(checked.objects, { ...machine, ...(await readNodeSettings(paths)) });
   if (inputs.findings.length > 0) return report(inputs.findings);
   if (inputs.pods.length === 0) throw new LxpodError('invalid', `there is no Pod in ${files.join(', ')}`);
@@ -74,7 +74,7 @@ function report(findings: readonly Diagnostic[]): number {
 
 async function run(
   { pods, objects }: Inputs,
-  place: { paths: Paths; machine: Machine; engine: Engine },
+  place: { paths: Paths; machine: LocalNode; engine: Engine },
 ): Promise<number> {
   const { paths, machine, engine } = place;
   const bars = new PullBars();
@@ -116,7 +116,7 @@ async function run(
   const [runtime] = await Promise.all([openRuntime(options), sweepScopes(options)]);
   try {
     const rotation = { ...DEFAULT_ROTATION, keepsUnread: true };
-    const host = { scope, runtime, paths, machine, objects, rotation, onWarning: say };
+    const host = { scope, runtime, paths, node: machine, objects, logRotation: rotation, onWarning: say };
     foreground = new Foreground({
       host,
       pods,

@@ -3,7 +3,7 @@ import { Reflector, type ReflectorOptions, type Change } from '../../../client/c
 import type { Client } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { CONFIG_MAPS, SECRETS } from '../../../kube/types/types.ts';
-import type { ObjectName, ObjectSource } from '../worker/types.ts';
+import type { ObjectRef, ObjectSource } from '../worker/types.ts';
 
 /**
  * ConfigMaps and Secrets from the API. The watches only tell of changes: they may lag behind that of the Pods, and a
@@ -13,8 +13,8 @@ export async function apiObjects(
   client: Client,
   watch: Pick<ReflectorOptions<KubeObject>, 'signal' | 'onError'>,
 ): Promise<ObjectSource> {
-  const listeners = new Set<(changed: ObjectName) => void>();
-  const tell = (kind: ObjectName['kind']) => (change: Change<KubeObject>) => {
+  const listeners = new Set<(changed: ObjectRef) => void>();
+  const tell = (kind: ObjectRef['kind']) => (change: Change<KubeObject>) => {
     const { name = '', namespace = '' } = (change.after ?? change.before)?.metadata ?? {};
     for (const listener of listeners) listener({ kind, namespace, name });
   };
@@ -23,7 +23,7 @@ export async function apiObjects(
     Reflector.open(client.resource(SECRETS), { ...watch, onChange: tell('secret') }),
   ]);
   return {
-    in: (namespace) => ({
+    inNamespace: (namespace) => ({
       configMap: (name) => client.resource(CONFIG_MAPS, namespace).get(name).catch(ignoring('not-found')),
       secret: (name) => client.resource(SECRETS, namespace).get(name).catch(ignoring('not-found')),
     }),

@@ -5,12 +5,12 @@ import { matchesLabels, toRequirements } from '../../../kube/machinery/selector.
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../../kube/types/kinds.ts';
 import { rootPvcNames } from '../../../kube/types/root-claims.ts';
 import { getPvcName, getPvcNames, PVCS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
-import type { Site } from '../placement.ts';
+import type { NodeInfo } from '../placement.ts';
 import type { StoredPod } from '../spec.ts';
-import type { ClaimSource } from '../worker/types.ts';
+import type { PvcSource } from '../worker/types.ts';
 
 /** The claims of the local API, for placing Pods and for mounting their volumes. */
-export class Claims implements ClaimSource {
+export class Claims implements PvcSource {
   readonly #claims: Reflector<PersistentVolumeClaim>;
   readonly #volumes: Reflector<PersistentVolume>;
 
@@ -31,14 +31,14 @@ export class Claims implements ClaimSource {
     this.#volumes = volumes;
   }
 
-  volumeOf(pod: StoredPod, volume: Volume): PersistentVolume {
+  getBoundVolume(pod: StoredPod, volume: Volume): PersistentVolume {
     const bound = this.#lookUp(pod, volume);
     if (typeof bound === 'string') throw new LxpodError('unavailable', bound);
     return bound.volume;
   }
 
   /** Why the scheduler would leave the Pod Pending, in its words. */
-  obstacleFor(pod: StoredPod, site: Site): string | undefined {
+  obstacleFor(pod: StoredPod, site: NodeInfo): string | undefined {
     const leaving = rootPvcNames(pod).find(
       (name) => this.#claims.get(name, pod.metadata.namespace)?.metadata?.deletionTimestamp,
     );

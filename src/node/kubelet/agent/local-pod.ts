@@ -4,25 +4,25 @@ import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Client } from '../../../client/client.ts';
 import type { EventRecorder } from '../../../client/events.ts';
-import { withOthersConditions } from '../life/conditions.ts';
+import { mergeConditions } from '../life/conditions.ts';
 import type { Reason } from '../life/view.ts';
-import { type Site, whyNotResized } from '../placement.ts';
+import { type NodeInfo, checkResize } from '../placement.ts';
 import { timerDelay } from '../probes/timeout.ts';
-import { type ContainerSpec, graceMs, hasEnded, type PodStatus, type StoredPod } from '../spec.ts';
+import { type ContainerSpec, gracePeriodMs, isTerminal, type PodStatus, type StoredPod } from '../spec.ts';
 import { removePod } from '../worker/pod-remove.ts';
 import type { PodHost, PodObserver } from '../worker/types.ts';
 import { PodWorker } from '../worker/worker.ts';
 import { Coalesced } from './coalesce.ts';
-import type { ImageCollector } from './image-collector.ts';
-import { finishDeletion, writeStatus } from './pod-writes.ts';
+import type { ImageGcManager } from './image-collector.ts';
+import { finishDeletion, updatePodStatus } from './pod-writes.ts';
 
 export interface LocalPodSurroundings {
   readonly client: Client;
   readonly host: PodHost;
   readonly events: { readonly kubelet: EventRecorder; readonly scheduler: EventRecorder };
-  readonly images: ImageCollector;
+  readonly images: ImageGcManager;
   /** The machine as it would be without the Pod of this UID. */
-  readonly siteFor: (uid: string) => Site;
+  readonly siteFor: (uid: string) => NodeInfo;
   /** The Pod takes less of the machine than it did. */
   readonly onRoom: () => void;
   readonly onGone: (uid: string) => void;
@@ -32,7 +32,7 @@ export interface LocalPodSurroundings {
 const SHUTDOWN_MARGIN_MS = 30_000;
 
 /** Joins a Pod in the API to its worker: changes go one way, and statuses and Events the other. */
-export class LocalPod {
+export class ManagedPod {
   readonly worker: PodWorker;
   /** The worker's latest, which the API may not have yet. */
   status: PodStatus | undefined;
@@ -45,16 +45,16 @@ export class LocalPod {
   #isDown = false;
 
   /** The caller goes on with `update`, before the worker takes its first step. */
-  static async open(pod: StoredPod, surroundings: LocalPodSurroundings): Promise<LocalPod> {
+  static async open(pod: StoredPod, surroundings: LocalPodSurroundings): Promise<ManagedPod> {
     const { host, events, images } = surroundings;
     const observer: PodObserver = {
-      status: (status) => local.#report(status),
-      event: (occurrence) =>
+      onStatus: (status) => local.#report(status),
+      onEvent: (occurrence) =>
         events.kubelet.record({ apiVersion: 'v1', kind: 'Pod', metadata: pod.metadata }, occurrence),
-      setback: (action, error) => action.type.includes('remove') && host.onWarning(error),
-      pulled: (_, image, isNew) => void images.notePull(image, isNew).catch(host.onWarning),
+      onSyncError: (action, error) => action.type.includes('remove') && host.onWarning(error),
+      onPulled: (_, image, isNew) => void images.recordPull(image, isNew).catch(host.onWarning),
     };
-    const local = new LocalPod(await PodWorker.open(host, pod, observer), surroundings);
+    const local = new ManagedPod(await PodWorker.open(host, pod, observer), surroundings);
     return local;
   }
 
@@ -65,7 +65,7 @@ export class LocalPod {
   }
 
   get takesRoom(): boolean {
-    return !hasEnded(this.status ?? this.#stored?.status);
+    return !isTerminal(this.status ?? this.#stored?.status);
   }
 
   /** With no Pod, it has gone from the API. */
@@ -74,13 +74,13 @@ export class LocalPod {
     if (pod) this.#grant(pod);
     const isDeleted = !pod || pod.metadata.deletionTimestamp !== undefined;
     // An end in the API is final, whatever a power cut has left of the machine's own records.
-    if (isDeleted || hasEnded(pod.status)) {
-      const grace = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : graceMs(pod);
+    if (isDeleted || isTerminal(pod.status)) {
+      const grace = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : gracePeriodMs(pod);
       this.worker.stop({ cause: 'deletion', killAt: monotonicNow() + grace });
     }
     if (isDeleted && !this.#isDeleted) {
       this.#isDeleted = true;
-      void this.worker.down.then(() => {
+      void this.worker.terminated.then(() => {
         this.#isDown = true;
         return this.#sync.request();
       });
@@ -94,9 +94,12 @@ export class LocalPod {
 
   async close({ stopPods }: { stopPods: boolean }): Promise<void> {
     if (stopPods) {
-      const grace = graceMs(this.worker.pod);
+      const grace = gracePeriodMs(this.worker.pod);
       this.worker.stop({ cause: 'shutdown', killAt: monotonicNow() + grace });
-      await Promise.race([this.worker.down, sleep(timerDelay(grace + SHUTDOWN_MARGIN_MS), undefined, { ref: false })]);
+      await Promise.race([
+        this.worker.terminated,
+        sleep(timerDelay(grace + SHUTDOWN_MARGIN_MS), undefined, { ref: false }),
+      ]);
     }
     await this.worker.close();
     await this.#sync.request();
@@ -108,7 +111,7 @@ export class LocalPod {
     const { siteFor, events, onRoom } = this.#surroundings;
     const unresized = withResourcesOf(this.worker.pod, pod);
     const asksForResize = !isDeepStrictEqual(unresized.spec, pod.spec);
-    const refusal = asksForResize ? whyNotResized(pod, siteFor(pod.metadata.uid)) : undefined;
+    const refusal = asksForResize ? checkResize(pod, siteFor(pod.metadata.uid)) : undefined;
     if (refusal && refusal.reason !== this.#resizeRefusal?.reason) {
       events.kubelet.record(pod, { type: 'Warning', reason: `Resize${refusal.reason}`, message: refusal.message });
     }
@@ -127,8 +130,8 @@ export class LocalPod {
   async #tellApi(): Promise<void> {
     const { client, host, events, onGone } = this.#surroundings;
     const pod = this.#stored;
-    if (pod && this.status && !hasEnded(pod.status)) {
-      if (!(await writeStatus(client, pod, withOthersConditions(this.status, pod.status)))) return;
+    if (pod && this.status && !isTerminal(pod.status)) {
+      if (!(await updatePodStatus(client, pod, mergeConditions(this.status, pod.status)))) return;
     }
     if (!this.#isDown) return;
     const { uid } = this.worker.pod.metadata;

@@ -4,29 +4,29 @@ import { hasReason } from '../../../client/status-error.ts';
 import { HOLD_ANNOTATION, getHold } from '../../../kube/types/hold.ts';
 import type { Pod } from '../../../kube/types/kinds.ts';
 import type { Namespace } from '../../../kube/types/types.ts';
-import { type Site, whyRejected, whyUnschedulable } from '../placement.ts';
-import { hasEnded, type StoredPod } from '../spec.ts';
-import { PodFiles, podsWithFiles } from '../worker/files.ts';
+import { type NodeInfo, checkAdmission, checkSchedulable } from '../placement.ts';
+import { isTerminal, type StoredPod } from '../spec.ts';
+import { PodFiles, listPodDirectories } from '../worker/files.ts';
 import { removePod } from '../worker/pod-remove.ts';
 import { readPodRecord } from '../worker/record.ts';
 import type { Claims } from './claims.ts';
 import { Coalesced } from './coalesce.ts';
-import { LocalPod, type LocalPodSurroundings } from './local-pod.ts';
-import type { NodeRegistration } from './node.ts';
+import { ManagedPod, type LocalPodSurroundings } from './local-pod.ts';
+import type { NodeStatusManager } from './node.ts';
 import { bindPod, finishDeletion, markRejected, markUnscheduled } from './pod-writes.ts';
 
 interface NodePodsOptions extends Omit<LocalPodSurroundings, 'siteFor' | 'onRoom' | 'onGone'> {
   readonly cache: Reflector<Pod>;
   readonly namespaces: Reflector<Namespace>;
-  readonly node: NodeRegistration;
+  readonly node: NodeStatusManager;
   readonly claims: Claims;
 }
 
 /** Decides which of the API's Pods run on the machine, and holds those that do. */
-export class NodePods {
+export class PodManager {
   readonly #options: NodePodsOptions;
   readonly #surroundings: LocalPodSurroundings;
-  readonly #local = new Map<string, LocalPod>();
+  readonly #local = new Map<string, ManagedPod>();
   readonly #review: Coalesced;
   #isTakenUp = false;
 
@@ -41,7 +41,7 @@ export class NodePods {
     };
   }
 
-  find(uid: string): LocalPod | undefined {
+  find(uid: string): ManagedPod | undefined {
     return this.#local.get(uid);
   }
 
@@ -55,7 +55,7 @@ export class NodePods {
       if (!pod) return removePod(host, uid);
       await this.#run({ ...pod, status: known.get(uid)?.status });
     };
-    const uids = new Set([...inRuntime, ...(await podsWithFiles(host.paths, host.scope))]);
+    const uids = new Set([...inRuntime, ...(await listPodDirectories(host.paths, host.scope))]);
     await Promise.all([...uids].map((uid) => takeUpOne(uid).catch(host.onWarning)));
     this.#isTakenUp = true;
     this.review();
@@ -119,7 +119,7 @@ export class NodePods {
     const { client, events, namespaces } = this.#options;
     const { metadata, spec } = pod;
     if (metadata.deletionTimestamp) return finishDeletion(client, pod);
-    if (hasEnded(pod.status)) return;
+    if (isTerminal(pod.status)) return;
     const hold = getHold(namespaces.get(metadata.namespace));
     if (hold !== undefined) {
       const message = `Waiting for \`lxpod ${hold}\` to end, which takes the annotation ${HOLD_ANNOTATION} off the namespace`;
@@ -127,7 +127,7 @@ export class NodePods {
     }
     const site = this.#siteFor(metadata.uid);
     const elsewhere = { reason: 'Unschedulable', message: `the only node is "${site.name}", not "${spec.nodeName}"` };
-    const obstacle = spec.nodeName ? spec.nodeName !== site.name && elsewhere : whyUnschedulable(pod, site);
+    const obstacle = spec.nodeName ? spec.nodeName !== site.name && elsewhere : checkSchedulable(pod, site);
     if (obstacle) {
       if (!(await markUnscheduled(client, pod, obstacle)) || obstacle.reason === 'SchedulingGated') return;
       return events.scheduler.record(pod, { type: 'Warning', reason: 'FailedScheduling', message: obstacle.message });
@@ -137,13 +137,13 @@ export class NodePods {
       const message = `Successfully assigned ${metadata.namespace}/${metadata.name} to ${site.name}`;
       events.scheduler.record(pod, { type: 'Normal', reason: 'Scheduled', message });
     }
-    const rejection = whyRejected(pod, site);
+    const rejection = checkAdmission(pod, site);
     if (!rejection) return this.#run(pod);
     if (await markRejected(client, pod, rejection)) events.kubelet.record(pod, { type: 'Warning', ...rejection });
   }
 
   async #run(pod: StoredPod): Promise<void> {
-    const local = await LocalPod.open(pod, this.#surroundings);
+    const local = await ManagedPod.open(pod, this.#surroundings);
     this.#local.set(pod.metadata.uid, local);
     local.update(this.#latest(pod));
     this.review();
@@ -160,13 +160,13 @@ export class NodePods {
     return pod?.metadata?.uid === uid ? (pod as StoredPod) : undefined;
   }
 
-  #siteFor(uid: string): Site {
+  #siteFor(uid: string): NodeInfo {
     const { node, namespaces, claims } = this.#options;
     const others = [...this.#local].filter(([each, local]) => each !== uid && local.takesRoom);
     return {
       ...node.site,
       pods: others.map(([, { worker }]) => worker.pod),
-      claimObstacle: (pod, site) => claims.obstacleFor(pod, site),
+      checkVolumes: (pod, site) => claims.obstacleFor(pod, site),
       namespaceLabels: (name) => namespaces.get(name)?.metadata?.labels ?? {},
     };
   }

@@ -8,32 +8,32 @@ import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Client } from '../../../client/client.ts';
 import { type Node, NODES, timestamp } from '../../../kube/types/types.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
-import { amountsOf } from '../config/resources.ts';
-import { binaryQuantity, type Machine } from '../machine.ts';
+import { parseAmounts } from '../config/resources.ts';
+import { formatBinaryQuantity, type LocalNode } from '../machine.ts';
 import { type NodeSettings, writeNodeSettings } from '../node-settings.ts';
-import type { Site } from '../placement.ts';
+import type { NodeInfo } from '../placement.ts';
 import { Coalesced } from './coalesce.ts';
 
 interface NodeOptions {
   readonly client: Client;
   readonly runtime: Runtime;
   readonly paths: Paths;
-  readonly machine: Machine;
+  readonly machine: LocalNode;
   readonly signal: AbortSignal;
   readonly onChange: () => void;
   readonly onError: (error: unknown) => void;
 }
 
 /** Keeps the machine's Node in the API. Its labels, its taints and any extended resources are the user's to change. */
-export class NodeRegistration {
+export class NodeStatusManager {
   readonly #options: NodeOptions;
   readonly #sync: Coalesced;
   #node: Node = {};
   #saved: NodeSettings | undefined;
 
-  static async open(options: NodeOptions): Promise<NodeRegistration> {
+  static async open(options: NodeOptions): Promise<NodeStatusManager> {
     const { client, machine, signal, onError } = options;
-    const registration = new NodeRegistration(options);
+    const registration = new NodeStatusManager(options);
     await Reflector.open(client.resource(NODES), {
       fieldSelector: `metadata.name=${machine.name}`,
       signal,
@@ -50,9 +50,9 @@ export class NodeRegistration {
     this.#sync = new Coalesced(() => this.#register(), options.onError);
   }
 
-  get site(): Omit<Site, 'pods' | 'namespaceLabels'> {
+  get site(): Omit<NodeInfo, 'pods' | 'namespaceLabels'> {
     const { name, capacity } = this.#options.machine;
-    return { name, capacity: { ...amountsOf(this.#node.status?.capacity), ...capacity }, ...this.#settings() };
+    return { name, capacity: { ...parseAmounts(this.#node.status?.capacity), ...capacity }, ...this.#settings() };
   }
 
   /** Looks again at whether the engine and the network are ready. */
@@ -105,7 +105,7 @@ export class NodeRegistration {
     const since = before?.lastTransitionTime ?? timestamp();
     const own = Object.entries(machine.capacity).map(([resource, amount]): [string, string] => [
       resource,
-      resource === 'cpu' ? String(amount / 1000) : binaryQuantity(amount),
+      resource === 'cpu' ? String(amount / 1000) : formatBinaryQuantity(amount),
     ]);
     const capacity = { ...this.#node.status?.capacity, ...Object.fromEntries(own) };
     return {

@@ -7,7 +7,7 @@ import { PODS, timestamp } from '../../../kube/types/types.ts';
 import type { Reason } from '../life/view.ts';
 import type { PodStatus, StoredPod } from '../spec.ts';
 
-async function unlessOvertaken(write: Promise<unknown>): Promise<boolean> {
+async function tryWrite(write: Promise<unknown>): Promise<boolean> {
   try {
     await write;
     return true;
@@ -20,17 +20,15 @@ async function unlessOvertaken(write: Promise<unknown>): Promise<boolean> {
 export function bindPod(client: Client, { metadata }: StoredPod, node: string): Promise<boolean> {
   const { name, namespace, uid } = metadata;
   const body = { apiVersion: 'v1', kind: 'Binding', metadata: { name, uid }, target: { kind: 'Node', name: node } };
-  return unlessOvertaken(
-    client.json({ method: 'POST', path: client.resource(PODS, namespace).path(name, 'binding'), body }),
-  );
+  return tryWrite(client.json({ method: 'POST', path: client.resource(PODS, namespace).path(name, 'binding'), body }));
 }
 
 /** Writes nothing over a change that `pod` doesn't show, such as a readiness gate's. */
-export async function writeStatus(client: Client, pod: StoredPod, status: PodStatus): Promise<boolean> {
+export async function updatePodStatus(client: Client, pod: StoredPod, status: PodStatus): Promise<boolean> {
   const { name, namespace, uid, resourceVersion } = pod.metadata;
   if (isDeepStrictEqual(copyJson(status), pod.status)) return true;
   const metadata = { name, namespace, uid, resourceVersion };
-  return unlessOvertaken(client.resource(PODS).update({ metadata, status }, { subresource: 'status' }));
+  return tryWrite(client.resource(PODS).update({ metadata, status }, { subresource: 'status' }));
 }
 
 /** Returns true only if the Pod didn't say so yet. */
@@ -40,14 +38,14 @@ export async function markUnscheduled(client: Client, pod: StoredPod, why: Reaso
   if (before?.reason === why.reason && before.message === why.message) return false;
   const lastTransitionTime = before?.lastTransitionTime ?? timestamp();
   const condition = { type: 'PodScheduled', status: 'False', ...why, lastTransitionTime };
-  return writeStatus(client, pod, {
+  return updatePodStatus(client, pod, {
     ...pod.status,
     conditions: [...conditions.filter((each) => each !== before), condition],
   });
 }
 
 export function markRejected(client: Client, pod: StoredPod, why: Reason): Promise<boolean> {
-  return writeStatus(client, pod, {
+  return updatePodStatus(client, pod, {
     observedGeneration: pod.metadata.generation,
     phase: 'Failed',
     reason: why.reason,
@@ -61,7 +59,5 @@ export function markRejected(client: Client, pod: StoredPod, why: Reason): Promi
 export async function finishDeletion(client: Client, { metadata }: StoredPod): Promise<void> {
   const { name, namespace, uid, deletionGracePeriodSeconds } = metadata;
   if (!deletionGracePeriodSeconds) return;
-  await unlessOvertaken(
-    client.resource(PODS, namespace).delete(name, { gracePeriodSeconds: 0, preconditions: { uid } }),
-  );
+  await tryWrite(client.resource(PODS, namespace).delete(name, { gracePeriodSeconds: 0, preconditions: { uid } }));
 }

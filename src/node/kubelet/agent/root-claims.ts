@@ -26,9 +26,9 @@ export class RootClaims implements RootClaimSource {
     this.#client = client;
   }
 
-  async instanceOf(pod: StoredPod, name: string): Promise<string | undefined> {
-    const binding = await this.#read(pod, name);
-    if (isVacant(binding)) return undefined;
+  async findInstance(pod: StoredPod, name: string): Promise<string | undefined> {
+    const binding = await this.#readBinding(pod, name);
+    if (isAvailable(binding)) return undefined;
     const instance = binding.volume && getRootInstance(binding.volume);
     if (instance) return instance;
     const problem =
@@ -37,32 +37,32 @@ export class RootClaims implements RootClaimSource {
   }
 
   /** The claim comes first, as policies may refuse it. Each step is safe to repeat. */
-  async claim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }> {
+  async ensureClaim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }> {
     const { namespace, name: podName } = pod.metadata;
     const { container, instance, pool } = root;
     const usualName = rootPvcName(podName, container);
     // If an earlier Pod's root has that claim, this one needs another.
-    const spareName = rootPvcName(podName, container, `root-${instance.slice(instance.lastIndexOf('-') + 1)}`);
-    for (const name of [usualName, spareName]) {
-      const binding = await this.#read(pod, name);
+    const fallbackName = rootPvcName(podName, container, `root-${instance.slice(instance.lastIndexOf('-') + 1)}`);
+    for (const name of [usualName, fallbackName]) {
+      const binding = await this.#readBinding(pod, name);
       if (binding.volume && getRootInstance(binding.volume) === instance) return { name, usualName };
-      if (!isVacant(binding)) continue;
+      if (!isAvailable(binding)) continue;
       const wanted = {
         name,
         pod: pod.metadata,
         container,
         volumeName: `pvc-${randomUUID()}`,
-        size: quantityOf(root.size),
+        size: toQuantity(root.size),
       };
       const claim = binding.claim ?? (await this.#client.resource(PVCS, namespace).create(newRootPvc(wanted)));
       const volume = newRootPv(claim, { instance, pool, claimUid: claim.metadata?.uid });
       await this.#client.resource(PERSISTENT_VOLUMES).create(volume);
       return { name, usualName };
     }
-    throw new LxpodError('exists', `the claims ${usualName} and ${spareName} both hold something else`);
+    throw new LxpodError('exists', `the claims ${usualName} and ${fallbackName} both hold something else`);
   }
 
-  async #read({ metadata: { namespace } }: StoredPod, name: string): Promise<Binding> {
+  async #readBinding({ metadata: { namespace } }: StoredPod, name: string): Promise<Binding> {
     const missing = ignoring('not-found');
     const claim = await this.#client.resource(PVCS, namespace).get(name).catch(missing);
     const volumeName = claim?.spec?.volumeName;
@@ -79,12 +79,12 @@ export class RootClaims implements RootClaimSource {
 }
 
 /** Whether there is no claim, or only one that was made just before a crash. */
-function isVacant({ claim, volume }: Binding): boolean {
+function isAvailable({ claim, volume }: Binding): boolean {
   if (!claim) return true;
   return !volume && isRootPvc(claim) && claim.spec?.volumeName !== undefined && claim.status?.phase === 'Pending';
 }
 
 /** The engines write `20GiB` and `500MB` for Kubernetes' `20Gi` and `500M`. */
-function quantityOf(size: string | undefined): string {
+function toQuantity(size: string | undefined): string {
   return size && size !== '0' ? size.replace(/B$/, '') : NOMINAL_ROOT_SIZE;
 }

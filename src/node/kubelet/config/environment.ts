@@ -3,11 +3,11 @@ import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../../base/errors.ts';
 import type { ContainerSpec } from '../spec.ts';
 import type { ObjectLookup } from '../volumes/types.ts';
-import { type DownwardFacts, downwardValue } from './downward.ts';
+import { type DownwardContext, resolveDownwardValue } from './downward.ts';
 
 export type Environment = ReadonlyMap<string, string>;
 
-export interface EnvironmentSources extends DownwardFacts {
+export interface EnvironmentSources extends DownwardContext {
   readonly objects: ObjectLookup;
   /** Those that tell of Services. The container's own win over them. */
   readonly serviceVariables?: Environment;
@@ -18,27 +18,32 @@ export interface EnvironmentSources extends DownwardFacts {
 type Kind = keyof ObjectLookup;
 
 /** Replaces each `$(NAME)` that `variables` knows. `$$` stands for `$`. */
-export function expand(text: string, variables: Environment): string {
+export function expandVariables(text: string, variables: Environment): string {
   return text.replace(/\$\$|\$\(([^)]*)\)/g, (whole, name?: string) =>
     name === undefined ? '$' : (variables.get(name) ?? whole),
   );
 }
 
 /** A container's own variables. Throws, in kubelet's words, if something that isn't optional is missing. */
-export async function environmentOf(spec: ContainerSpec, sources: EnvironmentSources): Promise<Environment> {
+export async function makeEnvironment(spec: ContainerSpec, sources: EnvironmentSources): Promise<Environment> {
   const variables = new Map(sources.serviceVariables);
   for (const { prefix = '', configMapRef, secretRef } of spec.envFrom ?? []) {
-    const values = await valuesOf(configMapRef ? 'configMap' : 'secret', configMapRef ?? secretRef ?? {}, sources);
-    for (const [key, value] of values ?? []) variables.set(prefix + key, textOf(key, value));
+    const values = await readObjectData(
+      configMapRef ? 'configMap' : 'secret',
+      configMapRef ?? secretRef ?? {},
+      sources,
+    );
+    for (const [key, value] of values ?? []) variables.set(prefix + key, toVariableValue(key, value));
   }
   for (const { name, value, valueFrom } of spec.env ?? []) {
-    const result = value || !valueFrom ? expand(value ?? '', variables) : await valueOf(valueFrom, sources);
+    const result =
+      value || !valueFrom ? expandVariables(value ?? '', variables) : await resolveValueFrom(valueFrom, sources);
     if (result !== undefined) variables.set(name, result);
   }
   return variables;
 }
 
-async function valuesOf(
+async function readObjectData(
   kind: Kind,
   { name = '', optional }: { name?: string; optional?: boolean },
   { objects }: EnvironmentSources,
@@ -50,24 +55,24 @@ async function valuesOf(
   return new Map(Object.entries(object.data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]));
 }
 
-function textOf(key: string, value: Buffer): string {
+function toVariableValue(key: string, value: Buffer): string {
   if (isUtf8(value) && !value.includes(0)) return value.toString();
   throw new LxpodError('invalid', `the key ${key} holds binary data, which can't be a variable; mount it as a volume`);
 }
 
-async function valueOf(source: k8s.V1EnvVarSource, sources: EnvironmentSources): Promise<string | undefined> {
-  if (source.fileKeyRef) return fileValue(source.fileKeyRef, sources);
+async function resolveValueFrom(source: k8s.V1EnvVarSource, sources: EnvironmentSources): Promise<string | undefined> {
+  if (source.fileKeyRef) return readFileKey(source.fileKeyRef, sources);
   const reference = source.configMapKeyRef ?? source.secretKeyRef;
-  if (!reference) return downwardValue(source, sources);
-  const value = (await valuesOf(source.configMapKeyRef ? 'configMap' : 'secret', reference, sources))?.get(
+  if (!reference) return resolveDownwardValue(source, sources);
+  const value = (await readObjectData(source.configMapKeyRef ? 'configMap' : 'secret', reference, sources))?.get(
     reference.key,
   );
-  if (value || reference.optional) return value && textOf(reference.key, value);
+  if (value || reference.optional) return value && toVariableValue(reference.key, value);
   const object = `${source.configMapKeyRef ? 'ConfigMap' : 'Secret'} ${sources.pod.metadata.namespace}/${reference.name}`;
   throw new LxpodError('not-found', `couldn't find key ${reference.key} in ${object}`);
 }
 
-async function fileValue(
+async function readFileKey(
   { volumeName, path, key, optional }: k8s.V1FileKeySelector,
   { readFile }: EnvironmentSources,
 ): Promise<string | undefined> {

@@ -4,9 +4,9 @@ import type { Part } from '../../../kube/types/kinds.ts';
 import { keepsRoots, rootPvcName } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import type { Device, Mount } from '../../../runtime/config.ts';
-import type { ContainerSpec, Member, StoredPod } from '../spec.ts';
+import type { ContainerSpec, PodContainer, StoredPod } from '../spec.ts';
 import type { PreparedVolume } from '../volumes/types.ts';
-import { type Environment, expand } from './environment.ts';
+import { type Environment, expandVariables } from './environment.ts';
 
 export interface MountSources {
   readonly volumes: ReadonlyMap<string, PreparedVolume>;
@@ -23,28 +23,28 @@ const PROPAGATIONS: Readonly<Record<string, Mount['propagation']>> = {
 };
 
 /** The mount that gives a container its root, if it has one. */
-export function rootMountOf({ volumeMounts }: ContainerSpec): Part<ContainerSpec, 'volumeMounts'> | undefined {
+export function findRootMount({ volumeMounts }: ContainerSpec): Part<ContainerSpec, 'volumeMounts'> | undefined {
   return volumeMounts?.find(({ mountPath }) => posix.resolve('/', mountPath) === '/');
 }
 
 /** The claim that holds a container's root: the one that it mounts at `/`, or else the one that `keep-root` stands for. */
-export function rootClaimOf(pod: StoredPod, { name, role, spec }: Member): string | undefined {
-  const volume = pod.spec.volumes?.find((each) => each.name === rootMountOf(spec)?.name);
+export function findRootClaim(pod: StoredPod, { name, role, spec }: PodContainer): string | undefined {
+  const volume = pod.spec.volumes?.find((each) => each.name === findRootMount(spec)?.name);
   if (volume) return getPvcName(pod, volume);
   return keepsRoots(pod) && role !== 'ephemeral' ? rootPvcName(pod.metadata.name, name) : undefined;
 }
 
 /** A container's volumes, then the files that kubelet adds wherever no volume takes their place. */
-export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
+export function makeMounts(spec: ContainerSpec, sources: MountSources): Mount[] {
   const { volumes, variables, hostsFile, messageFile, idMapped } = sources;
-  const own = (spec.volumeMounts ?? []).flatMap((mount): Mount | [] => {
+  const volumeMounts = (spec.volumeMounts ?? []).flatMap((mount): Mount | [] => {
     const volume = volumes.get(mount.name);
     if (!volume)
       throw new LxpodError('invalid', `cannot find volume "${mount.name}" to mount into container "${spec.name}"`);
-    if (volume.block) throw wrongMode(mount.name, 'Block', 'volumeMounts');
+    if (volume.block) throw volumeModeError(mount.name, 'Block', 'volumeMounts');
     if (volume.isInstance) {
       const isWhole = !(mount.subPath || mount.subPathExpr || mount.readOnly || volume.readOnly);
-      if (mount === rootMountOf(spec) && isWhole) return [];
+      if (mount === findRootMount(spec) && isWhole) return [];
       const message = `volume ${mount.name} is a kept root, which can only be mounted at /, whole and writable`;
       throw new LxpodError('invalid', message);
     }
@@ -58,7 +58,7 @@ export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
       idMapped,
     };
   });
-  const added = [
+  const managedMounts = [
     { source: hostsFile, target: '/etc/hosts', idMapped },
     {
       source: messageFile,
@@ -66,18 +66,21 @@ export function mountsOf(spec: ContainerSpec, sources: MountSources): Mount[] {
       idMapped,
     },
   ];
-  return [...own, ...added.filter(({ target }) => !own.some((mount) => mount.target === target))];
+  return [
+    ...volumeMounts,
+    ...managedMounts.filter(({ target }) => !volumeMounts.some((mount) => mount.target === target)),
+  ];
 }
 
-export function devicesOf({ volumeDevices = [] }: ContainerSpec, volumes: MountSources['volumes']): Device[] {
+export function makeBlockDevices({ volumeDevices = [] }: ContainerSpec, volumes: MountSources['volumes']): Device[] {
   return volumeDevices.map(({ name, devicePath }) => {
     const { source, block, readOnly } = volumes.get(name) ?? {};
-    if (!block || typeof source !== 'string') throw wrongMode(name, 'Filesystem', 'volumeDevices');
+    if (!block || typeof source !== 'string') throw volumeModeError(name, 'Filesystem', 'volumeDevices');
     return { source, target: posix.resolve('/', devicePath), permissions: readOnly ? 'r' : 'rwm' };
   });
 }
 
-function wrongMode(name: string, mode: string, list: string): LxpodError {
+function volumeModeError(name: string, mode: string, list: string): LxpodError {
   return new LxpodError('invalid', `volume ${name} has volumeMode ${mode}, but is specified in ${list}`);
 }
 
@@ -85,7 +88,7 @@ function expandSubPath(expression: string, variables: Environment): string {
   const names = [...expression.matchAll(/\$\$|\$\(([^)]*)\)/g)].flatMap(([, name]) => name ?? []);
   const missing = [...new Set(names.filter((name) => !variables.get(name)))].sort();
   if (missing.length > 0) throw new LxpodError('invalid', `missing value for ${missing.join(', ')}`);
-  const path = expand(expression, variables);
+  const path = expandVariables(expression, variables);
   if (isAbsolute(path)) throw new LxpodError('invalid', `error SubPath \`${path}\` must not be an absolute path`);
   if (path.split('/').includes('..')) {
     throw new LxpodError('invalid', `unable to provision SubPath \`${path}\`: must not contain '..'`);

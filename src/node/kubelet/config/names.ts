@@ -4,33 +4,33 @@ import { CLUSTER_DOMAIN } from '../../../kube/types/services.ts';
 import type { DnsConfig } from '../../../runtime/config.ts';
 import type { StoredPod } from '../spec.ts';
 
-const MAX_LABEL = 63;
-const MAX_NODE_NAME = 64;
+const MAX_HOSTNAME_LENGTH = 63;
+const MAX_FQDN_LENGTH = 64;
 const MAX_SERVERS = 3;
 const MAX_SEARCHES = 32;
 
 /** The full name first, if there is one. */
-function namesOf({ metadata, spec }: StoredPod): [string] | [string, string] {
+function podHostnames({ metadata, spec }: StoredPod): [string] | [string, string] {
   if (spec.hostnameOverride) return [spec.hostnameOverride];
-  const short = (spec.hostname || metadata.name).slice(0, MAX_LABEL).replace(/[-.]+$/, '');
+  const short = (spec.hostname || metadata.name).slice(0, MAX_HOSTNAME_LENGTH).replace(/[-.]+$/, '');
   return spec.subdomain ? [`${short}.${spec.subdomain}.${metadata.namespace}.svc.${CLUSTER_DOMAIN}`, short] : [short];
 }
 
 /** What `uname -n` says in the Pod. On the host's network, that is left to the host. */
-export function hostnameOf(pod: StoredPod): string | undefined {
+export function makeHostname(pod: StoredPod): string | undefined {
   if (pod.spec.hostNetwork) return undefined;
-  const [full, short = full] = namesOf(pod);
+  const [full, short = full] = podHostnames(pod);
   if (!pod.spec.setHostnameAsFQDN) return short;
-  if (full.length <= MAX_NODE_NAME) return full;
+  if (full.length <= MAX_FQDN_LENGTH) return full;
   throw new LxpodError(
     'invalid',
     `failed to construct FQDN from pod hostname and cluster domain, FQDN ${full} is too long ` +
-      `(${MAX_NODE_NAME} characters is the max, ${full.length} characters requested)`,
+      `(${MAX_FQDN_LENGTH} characters is the max, ${full.length} characters requested)`,
   );
 }
 
 /** `base` is the Pod's addresses, or on the host's network the host's own file. */
-export function hostsFileOf(pod: StoredPod, base: { ips: readonly string[] } | { hostFile: string }): string {
+export function makeHostsFile(pod: StoredPod, base: { ips: readonly string[] } | { hostFile: string }): string {
   const lines = (rows: string[][]): string => rows.map((row) => `${row.join('\t')}\n`).join('');
   const own =
     'hostFile' in base
@@ -43,7 +43,7 @@ export function hostsFileOf(pod: StoredPod, base: { ips: readonly string[] } | {
           ['fe00::0', 'ip6-mcastprefix'],
           ['fe00::1', 'ip6-allnodes'],
           ['fe00::2', 'ip6-allrouters'],
-          ...base.ips.map((ip) => [ip, ...namesOf(pod)]),
+          ...base.ips.map((ip) => [ip, ...podHostnames(pod)]),
         ]);
   const aliases = (pod.spec.hostAliases ?? []).map(({ ip, hostnames = [] }) => [ip, ...hostnames]);
   return aliases.length > 0 ? `${own}\n# Entries added by HostAliases.\n${lines(aliases)}` : own;

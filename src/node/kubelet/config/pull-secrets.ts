@@ -2,26 +2,28 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Secret } from '../../../kube/types/kinds.ts';
 import type { Credentials } from '../../../runtime/images.ts';
 
-interface Login {
+interface DockerConfigEntry {
   readonly username?: string;
   readonly password?: string;
   readonly auth?: string;
 }
 
-type Logins = Readonly<Record<string, Login | null>>;
+type DockerConfig = Readonly<Record<string, DockerConfigEntry | null>>;
 
 const DOCKER_HUB = /^(index|registry-1)\.docker\.io$/;
 
 /** The logins in a Secret that apply to a repository such as `docker.io/library/nginx`, the most specific first. */
-export function credentialsFor(repository: string, secret: Secret): Credentials[] {
-  const fitting = Object.entries(loginsOf(secret)).flatMap(([address, login]) => {
-    const place = placeOf(address);
-    return login && covers(place, placeOf(repository)) ? [{ place, login }] : [];
+export function lookUpCredentials(repository: string, secret: Secret): Credentials[] {
+  const matching = Object.entries(parseDockerConfig(secret)).flatMap(([address, entry]) => {
+    const url = parseRegistryUrl(address);
+    return entry && urlsMatch(url, parseRegistryUrl(repository)) ? [{ place: url, login: entry }] : [];
   });
-  return fitting.sort((a, b) => b.place.path.length - a.place.path.length).map(({ login }) => credentialsOf(login));
+  return matching
+    .sort((a, b) => b.place.path.length - a.place.path.length)
+    .map(({ login: entry }) => toCredentials(entry));
 }
 
-function loginsOf({ type, data = {}, metadata }: Secret): Logins {
+function parseDockerConfig({ type, data = {}, metadata }: Secret): DockerConfig {
   const parse = (key: string): unknown => {
     try {
       return JSON.parse(Buffer.from(data[key] ?? '', 'base64').toString());
@@ -30,37 +32,37 @@ function loginsOf({ type, data = {}, metadata }: Secret): Logins {
       throw new LxpodError('invalid', `the key ${key} of the Secret ${metadata?.name} is not JSON`);
     }
   };
-  if (type === 'kubernetes.io/dockercfg') return (parse('.dockercfg') as Logins | null) ?? {};
+  if (type === 'kubernetes.io/dockercfg') return (parse('.dockercfg') as DockerConfig | null) ?? {};
   if (type !== 'kubernetes.io/dockerconfigjson') return {};
-  return (parse('.dockerconfigjson') as { auths?: Logins } | null)?.auths ?? {};
+  return (parse('.dockerconfigjson') as { auths?: DockerConfig } | null)?.auths ?? {};
 }
 
-interface Place {
+interface RegistryUrl {
   readonly labels: readonly string[];
   readonly port: string;
   readonly path: string;
 }
 
-function placeOf(address: string): Place {
+function parseRegistryUrl(address: string): RegistryUrl {
   const [, host = '', port = '', path = ''] = /^(?:https?:\/\/)?([^/]*?)(:\d+)?(\/.*)?$/s.exec(address) ?? [];
   return { labels: host.replace(DOCKER_HUB, 'docker.io').split('.'), port, path };
 }
 
 /** As in kubelet, `*` stands for part or all of one label of the host, and a path is a prefix. */
-function covers(pattern: Place, target: Place): boolean {
-  const fits = (glob: string, label = ''): boolean => {
+function urlsMatch(pattern: RegistryUrl, target: RegistryUrl): boolean {
+  const labelMatches = (glob: string, label = ''): boolean => {
     const [start = '', end] = glob.split('*');
     return end === undefined ? glob === label : label.startsWith(start) && label.slice(start.length).endsWith(end);
   };
   return (
     pattern.port === target.port &&
     pattern.labels.length === target.labels.length &&
-    pattern.labels.every((glob, index) => fits(glob, target.labels[index])) &&
+    pattern.labels.every((glob, index) => labelMatches(glob, target.labels[index])) &&
     target.path.startsWith(pattern.path.replace(/^\/v[12]\//, '/'))
   );
 }
 
-function credentialsOf({ auth, username, password }: Login): Credentials {
+function toCredentials({ auth, username, password }: DockerConfigEntry): Credentials {
   if (!auth) return { username, password };
   const [name, ...rest] = Buffer.from(auth, 'base64').toString().split(':');
   return { username: name, password: rest.join(':') };

@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Security, SecurityProfile } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
-import { type ContainerSpec, fullName, type StoredPod } from '../spec.ts';
+import { type ContainerSpec, formatPod, type StoredPod } from '../spec.ts';
 
 /** A container's confinement, where its own settings win over the Pod's. `seccompFolder` holds Localhost profiles. */
-export function securityOf(
+export function makeSecurity(
   pod: StoredPod,
   spec: ContainerSpec,
   { image, seccompDirectory }: { image: Image; seccompDirectory: string },
@@ -13,7 +13,7 @@ export function securityOf(
   const context = { ...pod.spec.securityContext, ...spec.securityContext };
   const { fsGroup, supplementalGroups = [] } = context;
   return {
-    user: context.runAsUser ?? userOf(image),
+    user: context.runAsUser ?? imageUser(image),
     group: context.runAsGroup,
     supplementalGroups: fsGroup === undefined ? supplementalGroups : [fsGroup, ...supplementalGroups],
     strictGroups: context.supplementalGroupsPolicy === 'Strict',
@@ -22,18 +22,18 @@ export function securityOf(
     readOnlyRoot: context.readOnlyRootFilesystem,
     noNewPrivileges: context.allowPrivilegeEscalation === false,
     ...(context.procMount === 'Unmasked' && { maskedPaths: [], readOnlyPaths: [] }),
-    seccomp: profileOf(context.seccompProfile, (name) => join(seccompDirectory, name)),
-    appArmor: profileOf(context.appArmorProfile, (name) => name),
+    seccomp: toProfile(context.seccompProfile, (name) => join(seccompDirectory, name)),
+    appArmor: toProfile(context.appArmorProfile, (name) => name),
   };
 }
 
 /** Kubelet passes on only the user of an image's `user:group`. */
-function userOf(image: Image): number | string | undefined {
+function imageUser(image: Image): number | string | undefined {
   const user = (image.kind === 'oci' && image.user?.split(':')[0]) || undefined;
   return user && /^\d+$/.test(user) ? Number(user) : user;
 }
 
-function profileOf(
+function toProfile(
   profile: { type: string; localhostProfile?: string } | undefined,
   locate: (name: string) => string,
 ): SecurityProfile | undefined {
@@ -42,17 +42,17 @@ function profileOf(
 }
 
 /** Throws unless `runAsNonRoot` is sure to hold. */
-export function checkNonRoot(pod: StoredPod, spec: ContainerSpec, image: Image): void {
+export function verifyRunAsNonRoot(pod: StoredPod, spec: ContainerSpec, image: Image): void {
   const { runAsNonRoot, runAsUser } = { ...pod.spec.securityContext, ...spec.securityContext };
   if (!runAsNonRoot) return;
-  const refuse = (message: string): never => {
-    throw new LxpodError('invalid', `${message} (pod: "${fullName(pod)}", container: ${spec.name})`);
+  const fail = (message: string): never => {
+    throw new LxpodError('invalid', `${message} (pod: "${formatPod(pod)}", container: ${spec.name})`);
   };
-  if (runAsUser === 0) refuse("container's runAsUser breaks non-root policy");
+  if (runAsUser === 0) fail("container's runAsUser breaks non-root policy");
   if (runAsUser !== undefined) return;
-  const user = userOf(image) ?? 0;
+  const user = imageUser(image) ?? 0;
   if (typeof user === 'string') {
-    refuse(`container has runAsNonRoot and image has non-numeric user (${user}), cannot verify user is non-root`);
+    fail(`container has runAsNonRoot and image has non-numeric user (${user}), cannot verify user is non-root`);
   }
-  if (user === 0) refuse('container has runAsNonRoot and image will run as root');
+  if (user === 0) fail('container has runAsNonRoot and image will run as root');
 }

@@ -1,7 +1,7 @@
 import type { StoredPod } from '../spec.ts';
 
 /** Kubelet's list: those that can't harm other Pods or the machine. */
-const SAFE = [
+const SAFE_SYSCTLS = [
   'kernel.shm_rmid_forced',
   'net.ipv4.ip_local_port_range',
   'net.ipv4.ip_local_reserved_ports',
@@ -15,28 +15,27 @@ const SAFE = [
   'net.ipv4.tcp_syncookies',
   'net.ipv4.tcp_wmem',
 ];
-const OF_IPC = /^(kernel\.(shm|msg|sem$)|fs\.mqueue\.)/;
+const IPC_SYSCTL = /^(kernel\.(shm|msg|sem$)|fs\.mqueue\.)/;
 
 export const SYSCTL_HINT =
   "LXPOD_ALLOWED_UNSAFE_SYSCTLS allows others of a Pod's own namespaces, such as `net.core.*`.";
 
 /** A name that begins with slashes has the two separators the other way round. */
-function dotted(name: string): string {
+function normalizeName(name: string): string {
   return /^[^.]*\//.test(name) ? name.replace(/[./]/g, (char) => (char === '.' ? '/' : '.')) : name;
 }
 
-export function sysctlsOf({ spec }: StoredPod): Record<string, string> {
-  return Object.fromEntries((spec.securityContext?.sysctls ?? []).map(({ name, value }) => [dotted(name), value]));
+export function makeSysctls({ spec }: StoredPod): Record<string, string> {
+  return Object.fromEntries(
+    (spec.securityContext?.sysctls ?? []).map(({ name, value }) => [normalizeName(name), value]),
+  );
 }
 
 /** Why the Pod may not set its sysctls. `allowed` is a list with commas, whose names may end in `*`. */
-export function forbiddenSysctl(
-  pod: StoredPod,
-  allowed = process.env.LXPOD_ALLOWED_UNSAFE_SYSCTLS,
-): string | undefined {
-  const patterns = [...SAFE, ...(allowed?.split(',') ?? []).map((each) => dotted(each.trim()))];
-  for (const name of Object.keys(sysctlsOf(pod))) {
-    const namespace = name.startsWith('net.') ? 'net' : OF_IPC.test(name) ? 'ipc' : undefined;
+export function checkSysctls(pod: StoredPod, allowed = process.env.LXPOD_ALLOWED_UNSAFE_SYSCTLS): string | undefined {
+  const patterns = [...SAFE_SYSCTLS, ...(allowed?.split(',') ?? []).map((each) => normalizeName(each.trim()))];
+  for (const name of Object.keys(makeSysctls(pod))) {
+    const namespace = name.startsWith('net.') ? 'net' : IPC_SYSCTL.test(name) ? 'ipc' : undefined;
     const listed = patterns.some((each) => (each.endsWith('*') ? name.startsWith(each.slice(0, -1)) : name === each));
     if (!listed || !namespace) return `forbidden sysctl: "${name}" not allowlisted`;
     if (namespace === 'net' ? pod.spec.hostNetwork : pod.spec.hostIPC) {

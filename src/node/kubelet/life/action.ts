@@ -1,6 +1,6 @@
 import type { Reason } from './view.ts';
 
-interface OnContainer {
+interface ContainerTarget {
   readonly name: string;
   readonly id: string;
 }
@@ -14,7 +14,7 @@ export interface CreateAction {
   readonly streak: number;
 }
 
-export interface StopAction extends OnContainer {
+export interface StopAction extends ContainerTarget {
   readonly type: 'stop';
   /** When the grace period ends. */
   readonly killAt: number;
@@ -26,7 +26,7 @@ export interface StopAction extends OnContainer {
 }
 
 /** Gives the container's root a claim. */
-export interface KeepRootAction extends OnContainer {
+export interface KeepRootAction extends ContainerTarget {
   readonly type: 'keep-root';
 }
 
@@ -35,16 +35,16 @@ export type Action =
   | CreateAction
   | StopAction
   | KeepRootAction
-  | ({ readonly type: 'start' | 'resize' | 'remove' } & OnContainer)
+  | ({ readonly type: 'start' | 'resize' | 'remove' } & ContainerTarget)
   | { readonly type: 'prepare-volumes' | 'remove-volumes' }
   | { readonly type: 'run-sandbox'; readonly attempt: number }
   | { readonly type: 'stop-sandbox' | 'remove-sandbox'; readonly id: string }
   | ({ readonly type: 'fail' } & Reason);
 
 /** As a `killAt`: skips hooks, and the short grace that every other stop has. */
-export const AT_ONCE = 0;
+export const KILL_IMMEDIATELY = 0;
 
 /** Actions with one key do the same thing, so only one is underway at a time. */
-export function keyOf(action: { type: Action['type']; id?: string; name?: string }): string {
+export function actionKey(action: { type: Action['type']; id?: string; name?: string }): string {
   return `${action.type}/${action.id ?? action.name ?? ''}`;
 }

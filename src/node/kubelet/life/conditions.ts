@@ -2,28 +2,28 @@ import { timestamp } from '../../../kube/types/types.ts';
 import { changedResources } from '../config/resources.ts';
 import {
   type ContainerStatus,
-  type Member,
-  memberNamed,
-  membersOf,
+  type PodContainer,
+  findContainer,
+  podContainers,
   type PodCondition,
   type PodStatus,
-  precedesMain,
+  isInitContainer,
 } from '../spec.ts';
-import { keyOf } from './action.ts';
-import { initGate, latestRun, liveSandbox, type PodView, type Reason } from './view.ts';
+import { actionKey } from './action.ts';
+import { findBlockingInitContainer, latestRun, readySandbox, type PodState, type Reason } from './view.ts';
 
-interface Facts {
+interface ConditionInputs {
   readonly phase: string;
   readonly statuses: ReadonlyMap<string, ContainerStatus>;
-  readonly resizeRefusal?: Reason;
+  readonly pendingResize?: Reason;
   readonly previous?: PodStatus;
 }
 
-type Verdict = Pick<PodCondition, 'status' | 'reason' | 'message'>;
+type ConditionState = Pick<PodCondition, 'status' | 'reason' | 'message'>;
 
-const TRUE: Verdict = { status: 'True' };
+const TRUE: ConditionState = { status: 'True' };
 
-const OWN_TYPES = [
+const KUBELET_CONDITION_TYPES = [
   'PodResizePending',
   'PodResizeInProgress',
   'PodReadyToStartContainers',
@@ -34,64 +34,64 @@ const OWN_TYPES = [
 ] as const;
 
 /** Adds the conditions that others have set in `stored`, such as those of readiness gates. */
-export function withOthersConditions(status: PodStatus, stored: PodStatus | undefined): PodStatus {
-  const others = (stored?.conditions ?? []).filter(({ type }) => !OWN_TYPES.some((own) => own === type));
+export function mergeConditions(status: PodStatus, stored: PodStatus | undefined): PodStatus {
+  const others = (stored?.conditions ?? []).filter(({ type }) => !KUBELET_CONDITION_TYPES.some((own) => own === type));
   return { ...status, conditions: [...others, ...(status.conditions ?? [])] };
 }
 
 /** The node's own conditions. */
-export function conditionsOf(view: PodView, facts: Facts): PodCondition[] {
-  const containersReady = containersReadiness(view, facts);
-  const resizeSetback = resizeSetbackOf(view);
-  const verdicts: Record<(typeof OWN_TYPES)[number], Verdict | undefined> = {
-    PodResizePending: facts.resizeRefusal && { ...TRUE, ...facts.resizeRefusal },
-    PodResizeInProgress: resizeSetback && { ...TRUE, reason: 'Error', message: resizeSetback.message },
-    PodReadyToStartContainers: liveSandbox(view) ? TRUE : { status: 'False' },
-    Initialized: initialization(view, facts),
-    Ready: containersReady.status === 'True' ? gateReadiness(view) : containersReady,
+export function generateConditions(podState: PodState, inputs: ConditionInputs): PodCondition[] {
+  const containersReady = containersReadyCondition(podState, inputs);
+  const resizeError = findResizeError(podState);
+  const states: Record<(typeof KUBELET_CONDITION_TYPES)[number], ConditionState | undefined> = {
+    PodResizePending: inputs.pendingResize && { ...TRUE, ...inputs.pendingResize },
+    PodResizeInProgress: resizeError && { ...TRUE, reason: 'Error', message: resizeError.message },
+    PodReadyToStartContainers: readySandbox(podState) ? TRUE : { status: 'False' },
+    Initialized: initializedCondition(podState, inputs),
+    Ready: containersReady.status === 'True' ? readinessGatesCondition(podState) : containersReady,
     ContainersReady: containersReady,
     PodScheduled: TRUE,
   };
-  return Object.entries(verdicts).flatMap(([type, verdict]) => {
-    if (!verdict) return [];
-    const before = facts.previous?.conditions?.find((each) => each.type === type && each.status === verdict.status);
-    const lastTransitionTime = before?.lastTransitionTime ?? timestamp(view.wallNow);
-    return [{ type, observedGeneration: view.pod.metadata.generation, ...verdict, lastTransitionTime }];
+  return Object.entries(states).flatMap(([type, state]) => {
+    if (!state) return [];
+    const before = inputs.previous?.conditions?.find((each) => each.type === type && each.status === state.status);
+    const lastTransitionTime = before?.lastTransitionTime ?? timestamp(podState.wallNow);
+    return [{ type, observedGeneration: podState.pod.metadata.generation, ...state, lastTransitionTime }];
   });
 }
 
-function resizeSetbackOf({ pod, containers, setbacks }: PodView): Reason | undefined {
+function findResizeError({ pod, containers, syncErrors }: PodState): Reason | undefined {
   return containers.flatMap(({ id, state, config }) => {
-    const setback = state === 'running' ? setbacks.get(keyOf({ type: 'resize', id })) : undefined;
-    const spec = setback && memberNamed(pod, config.name)?.spec;
-    return spec && changedResources(pod, spec, config.resources).length > 0 ? setback : [];
+    const syncError = state === 'running' ? syncErrors.get(actionKey({ type: 'resize', id })) : undefined;
+    const spec = syncError && findContainer(pod, config.name)?.spec;
+    return spec && changedResources(pod, spec, config.resources).length > 0 ? syncError : [];
   })[0];
 }
 
-function initialization(view: PodView, { phase }: Facts): Verdict {
+function initializedCondition(podState: PodState, { phase }: ConditionInputs): ConditionState {
   if (phase === 'Succeeded') return { ...TRUE, reason: 'PodCompleted' };
-  if (view.pod.spec.containers.some(({ name }) => latestRun(view, name))) return TRUE;
-  const first = membersOf(view.pod).filter(precedesMain);
-  const sandbox = view.sandboxes[0];
-  const gate = sandbox ? initGate(view, sandbox) : first[0];
-  if (!gate) return TRUE;
-  const message = `containers with incomplete status: ${listed(first.slice(first.findIndex(({ name }) => name === gate.name)))}`;
+  if (podState.pod.spec.containers.some(({ name }) => latestRun(podState, name))) return TRUE;
+  const initContainers = podContainers(podState.pod).filter(isInitContainer);
+  const sandbox = podState.sandboxes[0];
+  const blocking = sandbox ? findBlockingInitContainer(podState, sandbox) : initContainers[0];
+  if (!blocking) return TRUE;
+  const message = `containers with incomplete status: ${formatNames(initContainers.slice(initContainers.findIndex(({ name }) => name === blocking.name)))}`;
   return { status: 'False', reason: 'ContainersNotInitialized', message };
 }
 
-function containersReadiness(view: PodView, { phase, statuses }: Facts): Verdict {
+function containersReadyCondition(podState: PodState, { phase, statuses }: ConditionInputs): ConditionState {
   if (phase === 'Succeeded') return { status: 'False', reason: 'PodCompleted' };
   if (phase === 'Failed') return { status: 'False', reason: 'PodFailed' };
-  const unready = membersOf(view.pod).filter(
+  const unready = podContainers(podState.pod).filter(
     ({ role, name }) => (role === 'main' || role === 'sidecar') && !statuses.get(name)?.ready,
   );
   if (unready.length === 0) return TRUE;
-  const message = `containers with unready status: ${listed(unready)}`;
+  const message = `containers with unready status: ${formatNames(unready)}`;
   return { status: 'False', reason: 'ContainersNotReady', message };
 }
 
-function gateReadiness({ pod }: PodView): Verdict {
-  const faults = (pod.spec.readinessGates ?? []).flatMap(({ conditionType }) => {
+function readinessGatesCondition({ pod }: PodState): ConditionState {
+  const messages = (pod.spec.readinessGates ?? []).flatMap(({ conditionType }) => {
     const status = pod.status?.conditions?.find(({ type }) => type === conditionType)?.status;
     if (status === undefined)
       return [`corresponding condition of pod readiness gate "${conditionType}" does not exist.`];
@@ -99,9 +99,11 @@ function gateReadiness({ pod }: PodView): Verdict {
       ? []
       : [`the status of pod readiness gate "${conditionType}" is not "True", but ${status}`];
   });
-  return faults.length === 0 ? TRUE : { status: 'False', reason: 'ReadinessGatesNotReady', message: faults.join(', ') };
+  return messages.length === 0
+    ? TRUE
+    : { status: 'False', reason: 'ReadinessGatesNotReady', message: messages.join(', ') };
 }
 
-function listed(members: readonly Member[]): string {
+function formatNames(members: readonly PodContainer[]): string {
   return `[${members.map(({ name }) => name).join(' ')}]`;
 }

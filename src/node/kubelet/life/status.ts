@@ -4,27 +4,27 @@ import { timestamp } from '../../../kube/types/types.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import {
   type ContainerStatus,
-  fullName,
-  hasEnded,
-  type Member,
-  membersOf,
+  formatPod,
+  isTerminal,
+  type PodContainer,
+  podContainers,
   type PodStatus,
-  precedesMain,
+  isInitContainer,
 } from '../spec.ts';
-import { keyOf } from './action.ts';
-import { conditionsOf } from './conditions.ts';
-import { isDown, isOver } from './plan-end.ts';
-import { backOffAfter, outcomeOf, willRestart } from './restart.ts';
-import { latestRun, liveSandbox, type PodView, type Reason, runsOf } from './view.ts';
+import { actionKey } from './action.ts';
+import { generateConditions } from './conditions.ts';
+import { isTerminated, isFinished } from './plan-end.ts';
+import { restartBackOff, terminalPhase, shouldRestart } from './restart.ts';
+import { latestRun, readySandbox, type PodState, type Reason, runsOf } from './view.ts';
 
 type State = NonNullable<ContainerStatus['state']>;
 
-export interface StatusFacts {
+export interface StatusInputs {
   readonly hostIps: readonly string[];
   /** Termination messages, by container ID. */
   readonly messages: ReadonlyMap<string, string>;
   /** Why the resources that the Pod now asks for are not granted. */
-  readonly resizeRefusal?: Reason;
+  readonly pendingResize?: Reason;
   /** The status before this one. */
   readonly previous?: PodStatus;
 }
@@ -35,86 +35,90 @@ const NEVER_RAN = {
   message: 'The container could not be located when the pod was terminated',
 };
 
-export function podStatus(view: PodView, facts: StatusFacts): PodStatus {
-  const { pod } = view;
-  const members = membersOf(pod);
+export function generatePodStatus(podState: PodState, inputs: StatusInputs): PodStatus {
+  const { pod } = podState;
+  const members = podContainers(pod);
   // A new worker doesn't know yet that an ended Pod has given up its address.
-  const ended = isOver(view) && (isDown(view) || hasEnded(facts.previous));
-  const statuses = new Map(members.map((member) => [member.name, containerStatus(view, member, facts)]));
-  const listOf = (wanted: (member: Member) => boolean): ContainerStatus[] | undefined => {
+  const ended = isFinished(podState) && (isTerminated(podState) || isTerminal(inputs.previous));
+  const statuses = new Map(
+    members.map((container) => [container.name, generateContainerStatus(podState, container, inputs)]),
+  );
+  const statusesOf = (wanted: (container: PodContainer) => boolean): ContainerStatus[] | undefined => {
     const list = members.filter(wanted).flatMap(({ name }) => statuses.get(name) ?? []);
     return list.length > 0 ? list : undefined;
   };
-  const main = listOf(({ role }) => role === 'main') ?? [];
-  const phase = ended ? finalPhase(view) : main.every(hasBegun) ? 'Running' : 'Pending';
-  if (ended) closeNeverRun(listOf(precedesMain) ?? [], main);
-  const podIps = podIpsOf(view, facts);
+  const main = statusesOf(({ role }) => role === 'main') ?? [];
+  const phase = ended ? finalPhase(podState) : main.every(hasStarted) ? 'Running' : 'Pending';
+  if (ended) terminateWaitingContainers(statusesOf(isInitContainer) ?? [], main);
+  const podIps = getPodIps(podState, inputs);
   return {
     observedGeneration: pod.metadata.generation,
     phase,
-    conditions: conditionsOf(view, { ...facts, phase, statuses }),
-    reason: ended ? view.failure?.reason : undefined,
-    message: ended ? view.failure?.message : undefined,
-    hostIP: facts.hostIps[0],
-    hostIPs: facts.hostIps.map((ip) => ({ ip })),
+    conditions: generateConditions(podState, { ...inputs, phase, statuses }),
+    reason: ended ? podState.failure?.reason : undefined,
+    message: ended ? podState.failure?.message : undefined,
+    hostIP: inputs.hostIps[0],
+    hostIPs: inputs.hostIps.map((ip) => ({ ip })),
     podIP: podIps[0],
     podIPs: podIps.length > 0 ? podIps.map((ip) => ({ ip })) : undefined,
-    startTime: timestamp(view.startTime),
-    initContainerStatuses: listOf(precedesMain),
+    startTime: timestamp(podState.startTime),
+    initContainerStatuses: statusesOf(isInitContainer),
     containerStatuses: main,
-    ephemeralContainerStatuses: listOf(({ role }) => role === 'ephemeral'),
+    ephemeralContainerStatuses: statusesOf(({ role }) => role === 'ephemeral'),
     qosClass: getQosClass(pod.spec),
   };
 }
 
-function hasBegun({ state, lastState }: ContainerStatus): boolean {
+function hasStarted({ state, lastState }: ContainerStatus): boolean {
   return !state?.waiting || lastState?.terminated !== undefined;
 }
 
 /** In a Pod that has ended, kubelet shows as terminated each container whose turn had come. */
-function closeNeverRun(first: readonly ContainerStatus[], main: readonly ContainerStatus[]): void {
-  const last = first.at(-1);
-  const wasInitialized = !last || last.state?.terminated?.exitCode === 0 || main.some(hasBegun);
-  for (const status of wasInitialized ? main : first.slice(0, 1)) {
+function terminateWaitingContainers(init: readonly ContainerStatus[], main: readonly ContainerStatus[]): void {
+  const last = init.at(-1);
+  const wasInitialized = !last || last.state?.terminated?.exitCode === 0 || main.some(hasStarted);
+  for (const status of wasInitialized ? main : init.slice(0, 1)) {
     if (status.state?.waiting) status.state = { terminated: NEVER_RAN };
   }
 }
 
-function finalPhase(view: PodView): 'Succeeded' | 'Failed' {
-  if (view.failure) return 'Failed';
-  const main = view.pod.spec.containers.map(({ name }) => latestRun(view, name));
-  return outcomeOf(view) ?? (main.every((run) => run?.exit?.code === 0) ? 'Succeeded' : 'Failed');
+function finalPhase(podState: PodState): 'Succeeded' | 'Failed' {
+  if (podState.failure) return 'Failed';
+  const main = podState.pod.spec.containers.map(({ name }) => latestRun(podState, name));
+  return terminalPhase(podState) ?? (main.every((run) => run?.exit?.code === 0) ? 'Succeeded' : 'Failed');
 }
 
-function podIpsOf(view: PodView, { hostIps, previous }: StatusFacts): readonly string[] {
-  if (view.pod.spec.hostNetwork) return hostIps;
-  return liveSandbox(view)?.ips ?? (isOver(view) ? (previous?.podIPs ?? []).map(({ ip }) => ip) : []);
+function getPodIps(podState: PodState, { hostIps, previous }: StatusInputs): readonly string[] {
+  if (podState.pod.spec.hostNetwork) return hostIps;
+  return readySandbox(podState)?.ips ?? (isFinished(podState) ? (previous?.podIPs ?? []).map(({ ip }) => ip) : []);
 }
 
-export function containerId(container: Container): string {
+export function formatContainerId(container: Container): string {
   return `lxpod://${container.id}`;
 }
 
-function containerStatus(view: PodView, member: Member, facts: StatusFacts): ContainerStatus {
-  const { name, spec, role } = member;
+function generateContainerStatus(podState: PodState, container: PodContainer, inputs: StatusInputs): ContainerStatus {
+  const { name, spec, role } = container;
   // As under kubelet, a container counts from the end of its postStart hook.
-  const [run, earlier] = runsOf(view, name).filter(
-    ({ id, state }) => state === 'exited' || (state === 'running' && !view.underway.has(keyOf({ type: 'start', id }))),
+  const [run, earlier] = runsOf(podState, name).filter(
+    ({ id, state }) =>
+      state === 'exited' || (state === 'running' && !podState.inFlight.has(actionKey({ type: 'start', id }))),
   );
-  const waiting = waitingState(view, member, run);
-  const health = run?.state === 'running' ? view.health.get(run.id) : undefined;
+  const waiting = waitingState(podState, container, run);
+  const probeStatus = run?.state === 'running' ? podState.probes.get(run.id) : undefined;
   const last = waiting ? run : earlier;
   const resizable = role === 'main' || role === 'sidecar';
   return {
     name,
-    state: run && !waiting ? stateOf(run, facts) : { waiting },
-    lastState: last ? stateOf(last, facts) : {},
-    ready: role === 'init' ? run?.exit?.code === 0 : role !== 'ephemeral' && !!health?.started && health.ready,
-    started: health?.started ?? false,
+    state: run && !waiting ? toContainerState(run, inputs) : { waiting },
+    lastState: last ? toContainerState(last, inputs) : {},
+    ready:
+      role === 'init' ? run?.exit?.code === 0 : role !== 'ephemeral' && !!probeStatus?.started && probeStatus.ready,
+    started: probeStatus?.started ?? false,
     restartCount: run?.config.attempt ?? 0,
     image: run?.config.imageName ?? spec.image ?? '',
     imageID: run?.imageRef ?? '',
-    containerID: run && containerId(run),
+    containerID: run && formatContainerId(run),
     allocatedResources: resizable ? spec.resources?.requests : undefined,
     resources: run && role !== 'ephemeral' ? (spec.resources ?? {}) : undefined,
     stopSignal: spec.lifecycle?.stopSignal && run?.stopSignal,
@@ -127,31 +131,33 @@ function containerStatus(view: PodView, member: Member, facts: StatusFacts): Con
   };
 }
 
-function waitingState(view: PodView, member: Member, run: Container | undefined): State['waiting'] {
-  const unkept = run && !isOver(view) && view.setbacks.get(keyOf({ type: 'keep-root', id: run.id }));
-  if (unkept && run.state !== 'running') return { reason: 'FailedKeepRoot', message: unkept.message };
-  if (run && (isOver(view) || !run.exit)) return undefined;
-  const setback = view.setbacks.get(keyOf({ type: 'create', name: member.name }));
-  if (setback) return { reason: setback.reason, message: setback.message };
+function waitingState(podState: PodState, container: PodContainer, run: Container | undefined): State['waiting'] {
+  const keepRootError =
+    run && !isFinished(podState) && podState.syncErrors.get(actionKey({ type: 'keep-root', id: run.id }));
+  if (keepRootError && run.state !== 'running') return { reason: 'FailedKeepRoot', message: keepRootError.message };
+  if (run && (isFinished(podState) || !run.exit)) return undefined;
+  const syncError = podState.syncErrors.get(actionKey({ type: 'create', name: container.name }));
+  if (syncError) return { reason: syncError.reason, message: syncError.message };
   if (!run) {
-    const obstacle =
-      view.setbacks.get(keyOf({ type: 'prepare-volumes' })) ?? view.setbacks.get(keyOf({ type: 'run-sandbox' }));
-    const reason = view.pod.spec.initContainers?.length ? 'PodInitializing' : 'ContainerCreating';
-    return { reason, message: obstacle?.message };
+    const podError =
+      podState.syncErrors.get(actionKey({ type: 'prepare-volumes' })) ??
+      podState.syncErrors.get(actionKey({ type: 'run-sandbox' }));
+    const reason = podState.pod.spec.initContainers?.length ? 'PodInitializing' : 'ContainerCreating';
+    return { reason, message: podError?.message };
   }
-  const { delayMs, until } = backOffAfter(view, member, run);
-  if (!willRestart(view, member, run) || until <= view.now) return undefined;
-  const message = `back-off ${duration(delayMs)} restarting failed container=${member.name} pod=${fullName(view.pod)}`;
+  const { delayMs, until } = restartBackOff(podState, container, run);
+  if (!shouldRestart(podState, container, run) || until <= podState.now) return undefined;
+  const message = `back-off ${duration(delayMs)} restarting failed container=${container.name} pod=${formatPod(podState.pod)}`;
   return { reason: 'CrashLoopBackOff', message };
 }
 
-function stateOf(run: Container, { messages }: StatusFacts): State {
+function toContainerState(run: Container, { messages }: StatusInputs): State {
   const startedAt = timestamp(run.startedAt ?? run.createdAt);
   if (!run.exit) return { running: { startedAt } };
   const { code, reason, finishedAt } = run.exit;
   const message = [run.exit.message, messages.get(run.id)].filter(Boolean).join(': ') || undefined;
   const times = { startedAt, finishedAt: timestamp(finishedAt) };
-  return { terminated: { exitCode: code, reason, message, ...times, containerID: containerId(run) } };
+  return { terminated: { exitCode: code, reason, message, ...times, containerID: formatContainerId(run) } };
 }
 
 /** As Go prints whole seconds: `40s`, `1m20s`. */

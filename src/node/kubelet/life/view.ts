@@ -1,6 +1,6 @@
 // All that is known of one Pod at one moment. The plan and the status are pure functions of it.
 import type { Container, Sandbox } from '../../../runtime/runtime.ts';
-import { type Member, membersOf, precedesMain, type StoredPod } from '../spec.ts';
+import { type PodContainer, podContainers, isInitContainer, type StoredPod } from '../spec.ts';
 import type { Action } from './action.ts';
 
 export interface Reason {
@@ -9,18 +9,18 @@ export interface Reason {
 }
 
 /** An action that failed, and when it may be tried again. */
-export interface Setback extends Reason {
+export interface SyncError extends Reason {
   readonly retryAt: number;
 }
 
 /** What its probes and its postStart hook say of a running container. */
-export interface Health {
+export interface ProbeStatus {
   readonly started: boolean;
   readonly ready: boolean;
   readonly failed?: 'startupProbe' | 'livenessProbe' | 'postStart';
 }
 
-export interface PodView {
+export interface PodState {
   /** On the monotonic clock, as is every deadline in the view and in the plan. */
   readonly now: number;
   /** The wall clock's time, for the status. */
@@ -32,55 +32,55 @@ export interface PodView {
   /** The newest first. */
   readonly sandboxes: readonly Sandbox[];
   /** The IDs of the sandboxes that have given up their addresses. */
-  readonly released: ReadonlySet<string>;
+  readonly stoppedSandboxes: ReadonlySet<string>;
   /** The newest first. */
   readonly containers: readonly Container[];
   /** Containers whose start a fault of the machine cut short. Their command never ran, so they count as no run. */
-  readonly abandoned: readonly Container[];
+  readonly interrupted: readonly Container[];
   readonly volumes: 'missing' | 'ready' | 'stale' | 'removed';
   /** By container ID. A container has none until its postStart hook has ended. */
-  readonly health: ReadonlyMap<string, Health>;
+  readonly probes: ReadonlyMap<string, ProbeStatus>;
   /** The IDs of the containers that were stopped in order to run again, however they exit. */
   readonly replaced: ReadonlySet<string>;
   /** By the action's key. */
-  readonly underway: ReadonlyMap<string, Action>;
+  readonly inFlight: ReadonlyMap<string, Action>;
   /** By the action's key. */
-  readonly setbacks: ReadonlyMap<string, Setback>;
+  readonly syncErrors: ReadonlyMap<string, SyncError>;
   /** Why the Pod as a whole has failed, such as its deadline. */
   readonly failure?: Reason & { readonly killAt: number };
   /** An order to stop. After a shutdown the Pod goes on; after a deletion it doesn't. */
-  readonly order?: { readonly cause: 'deletion' | 'shutdown'; readonly killAt: number };
+  readonly stopRequest?: { readonly cause: 'deletion' | 'shutdown'; readonly killAt: number };
 }
 
 /** The newest first. */
-export function runsOf(view: PodView, name: string): Container[] {
-  return view.containers.filter((container) => container.config.name === name);
+export function runsOf(podState: PodState, name: string): Container[] {
+  return podState.containers.filter((container) => container.config.name === name);
 }
 
-export function latestRun(view: PodView, name: string): Container | undefined {
-  return view.containers.find((container) => container.config.name === name);
+export function latestRun(podState: PodState, name: string): Container | undefined {
+  return podState.containers.find((container) => container.config.name === name);
 }
 
-export function liveSandbox(view: PodView): Sandbox | undefined {
-  return view.sandboxes.find((sandbox) => sandbox.ready);
+export function readySandbox(podState: PodState): Sandbox | undefined {
+  return podState.sandboxes.find((sandbox) => sandbox.ready);
 }
 
-export function isUnderway(view: PodView, ...types: Action['type'][]): boolean {
-  return [...view.underway.values()].some((action) => types.includes(action.type));
+export function isInFlight(podState: PodState, ...types: Action['type'][]): boolean {
+  return [...podState.inFlight.values()].some((action) => types.includes(action.type));
 }
 
 /** The init container or sidecar that the rest of the Pod waits for. Each new sandbox runs them all again. */
-export function initGate(view: PodView, sandbox: Sandbox): Member | undefined {
-  const members = membersOf(view.pod).filter((member) => member.role !== 'ephemeral');
-  const runHere = ({ name }: Member): Container | undefined => {
-    const latest = latestRun(view, name);
+export function findBlockingInitContainer(podState: PodState, sandbox: Sandbox): PodContainer | undefined {
+  const members = podContainers(podState.pod).filter((container) => container.role !== 'ephemeral');
+  const runInSandbox = ({ name }: PodContainer): Container | undefined => {
+    const latest = latestRun(podState, name);
     return latest?.sandboxId === sandbox.id ? latest : undefined;
   };
-  const furthest = members.findLastIndex(runHere);
-  return members.slice(Math.max(furthest, 0)).find((member) => {
-    if (!precedesMain(member)) return false;
-    const run = runHere(member);
-    if (member.role === 'sidecar') return !(run?.state === 'running' && view.health.get(run.id)?.started);
-    return run?.exit?.code !== 0 || view.replaced.has(run.id);
+  const furthest = members.findLastIndex(runInSandbox);
+  return members.slice(Math.max(furthest, 0)).find((container) => {
+    if (!isInitContainer(container)) return false;
+    const run = runInSandbox(container);
+    if (container.role === 'sidecar') return !(run?.state === 'running' && podState.probes.get(run.id)?.started);
+    return run?.exit?.code !== 0 || podState.replaced.has(run.id);
   });
 }

@@ -8,19 +8,19 @@ import type { LogRotation } from '../../../runtime/config.ts';
 export const DEFAULT_ROTATION: LogRotation = { maxBytes: 10 * 1024 * 1024, maxFiles: 5 };
 
 /** The oldest first. */
-async function logFiles(path: string): Promise<string[]> {
+async function listLogFiles(path: string): Promise<string[]> {
   const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
   const own = names
     .filter((name) => `${name}.`.startsWith(`${basename(path)}.`))
     .map((name) => join(dirname(path), name));
-  return own.sort((a, b) => numberOf(a, path) - numberOf(b, path));
+  return own.sort((a, b) => rotationNumber(a, path) - rotationNumber(b, path));
 }
 
-async function rotatedFiles(path: string): Promise<string[]> {
-  return (await logFiles(path)).filter((file) => file !== path);
+async function listRotatedFiles(path: string): Promise<string[]> {
+  return (await listLogFiles(path)).filter((file) => file !== path);
 }
 
-function numberOf(file: string, path: string): number {
+function rotationNumber(file: string, path: string): number {
   return file === path ? Infinity : Number(file.slice(path.length + 1));
 }
 
@@ -30,15 +30,15 @@ export async function rotateLog(path: string, rotation: LogRotation, reopen: () 
   // No current file means that a crash came between the two steps.
   if (!current) return reopen();
   if (current.size < rotation.maxBytes) return;
-  const older = await rotatedFiles(path);
-  const rotated = `${path}.${Math.max(Date.now(), ...older.map((file) => numberOf(file, path) + 1))}`;
+  const older = await listRotatedFiles(path);
+  const rotated = `${path}.${Math.max(Date.now(), ...older.map((file) => rotationNumber(file, path) + 1))}`;
   await rename(path, rotated);
   await reopen();
   for (const file of older.slice(0, Math.max(older.length + 2 - rotation.maxFiles, 0))) await rm(file, { force: true });
 }
 
 export async function removeLog(path: string): Promise<void> {
-  for (const file of await logFiles(path)) await rm(file, { force: true });
+  for (const file of await listLogFiles(path)) await rm(file, { force: true });
 }
 
 /**
@@ -53,7 +53,7 @@ export async function openFilesAfter(path: string, previous?: FileHandle): Promi
   const rotated: (FileHandle | undefined)[] = [];
   let wanted: (FileHandle | undefined)[] = [];
   try {
-    for (const name of await rotatedFiles(path)) rotated.push(await open(name).catch(ignoring('ENOENT')));
+    for (const name of await listRotatedFiles(path)) rotated.push(await open(name).catch(ignoring('ENOENT')));
     const inodes = await Promise.all(rotated.map(inodeOf));
     const start = inodes.findLastIndex((inode) => inode === undefined || inode === last) + 1;
     const status = await current?.stat({ bigint: true });
@@ -68,7 +68,7 @@ export async function openFilesAfter(path: string, previous?: FileHandle): Promi
 /** Removes the files that are older than this one. */
 export async function removeFilesBefore(path: string, file: FileHandle): Promise<void> {
   const own = await inodeOf(file);
-  for (const name of await rotatedFiles(path)) {
+  for (const name of await listRotatedFiles(path)) {
     if ((await inodeAt(name)) === own) return;
     await rm(name, { force: true });
   }

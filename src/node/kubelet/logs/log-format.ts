@@ -10,7 +10,7 @@ export interface LogEntry {
 
 export const NEWLINE = 0x0a;
 const SPACE = 0x20;
-const PART = 'P'.charCodeAt(0);
+const PARTIAL_TAG = 'P'.charCodeAt(0);
 
 /** `bytes` ends with a whole entry. One that a full disk has garbled is left out, as kubelet does. */
 export function parseEntries(bytes: Buffer): LogEntry[] {
@@ -21,13 +21,13 @@ export function parseEntries(bytes: Buffer): LogEntry[] {
     const tag = afterTime + 'stdout '.length;
     const stream = bytes.toString('latin1', afterTime, tag - 1);
     if (afterTime === 0 || tag + 2 > end || (stream !== 'stdout' && stream !== 'stderr')) continue;
-    const text = bytes.subarray(tag + 2, bytes[tag] === PART ? end : end + 1);
+    const text = bytes.subarray(tag + 2, bytes[tag] === PARTIAL_TAG ? end : end + 1);
     entries.push({ time: bytes.toString('latin1', start, afterTime - 1), stream, text });
   }
   return entries;
 }
 
 /** Whether the entry that begins at `start` leaves its line unfinished. */
-export function isPart(bytes: Buffer, start: number): boolean {
-  return bytes[bytes.indexOf(SPACE, start) + ' stdout '.length] === PART;
+export function isPartial(bytes: Buffer, start: number): boolean {
+  return bytes[bytes.indexOf(SPACE, start) + ' stdout '.length] === PARTIAL_TAG;
 }

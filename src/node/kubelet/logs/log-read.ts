@@ -24,12 +24,12 @@ interface Cursor {
 
 const CHUNK_BYTES = 256 * 1024;
 const POLL_MS = 250;
-const NOTHING = Buffer.alloc(0);
+const EMPTY = Buffer.alloc(0);
 
 /** Yields the entries in order, some at a time, across every rotation. Without `until`, it reads the files that are there now. */
 export async function* readLog(path: string, options: ReadOptions = {}): AsyncGenerator<LogEntry[]> {
   const { tail, until, consume, signal } = options;
-  const changes = until && new Changes(dirname(path), until, signal);
+  const changes = until && new ChangeNotifier(dirname(path), until, signal);
   let cursor: Cursor | undefined;
   let waiting: FileHandle[] = [];
   try {
@@ -37,19 +37,19 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
       // The order matters: once the writer has ended or moved on, one more read gets all that this file will hold.
       const isLastRound = !changes || changes.ended;
       waiting = await openFilesAfter(path, cursor?.file);
-      const hasMovedOn = waiting.length > 0;
+      const hasRotated = waiting.length > 0;
       const start = isFirstRound && tail !== undefined ? await seekTail(waiting, tail) : { index: 0, position: 0 };
       for (const file of waiting.splice(0, start.index)) await file.close();
       if (cursor) yield* drain(cursor, signal);
       for (let file, { position } = start; (file = waiting.shift()); position = 0) {
         const done = cursor?.file;
-        cursor = { file, position, rest: NOTHING };
+        cursor = { file, position, rest: EMPTY };
         await done?.close();
         yield* drain(cursor, signal);
       }
-      if (consume && cursor && hasMovedOn && !signal?.aborted) await removeFilesBefore(path, cursor.file);
+      if (consume && cursor && hasRotated && !signal?.aborted) await removeFilesBefore(path, cursor.file);
       if (isLastRound) return;
-      if (!hasMovedOn) await changes.next();
+      if (!hasRotated) await changes.next();
     }
   } finally {
     changes?.close();
@@ -73,7 +73,7 @@ async function* drain(cursor: Cursor, signal: AbortSignal | undefined): AsyncGen
 }
 
 /** Tells a follower when there may be more to read. */
-class Changes {
+class ChangeNotifier {
   ended = false;
   #pending = false;
   #wake: (() => void) | undefined;

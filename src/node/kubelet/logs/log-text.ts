@@ -9,9 +9,9 @@ export interface TextOptions {
 }
 
 /** Both streams as one text, as `kubectl logs` prints it. */
-export async function* logText(log: AsyncIterable<LogEntry[]>, options: TextOptions = {}): AsyncGenerator<Buffer> {
+export async function* formatLog(log: AsyncIterable<LogEntry[]>, options: TextOptions = {}): AsyncGenerator<Buffer> {
   const { since, timestamps } = options;
-  let room = options.limitBytes ?? Infinity;
+  let remaining = options.limitBytes ?? Infinity;
   let atLineStart = true;
   for await (const entries of log) {
     const parts: Buffer[] = [];
@@ -22,9 +22,9 @@ export async function* logText(log: AsyncIterable<LogEntry[]>, options: TextOpti
       parts.push(text);
       atLineStart = text.at(-1) === NEWLINE;
     }
-    const chunk = Buffer.concat(parts).subarray(0, room);
+    const chunk = Buffer.concat(parts).subarray(0, remaining);
     if (chunk.length > 0) yield chunk;
-    room -= chunk.length;
-    if (room <= 0) return;
+    remaining -= chunk.length;
+    if (remaining <= 0) return;
   }
 }

@@ -1,17 +1,17 @@
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { Client, credentials } from '@grpc/grpc-js';
-import { authorityOf, type Endpoint } from './requests.ts';
+import { joinHostPort, type Endpoint } from './requests.ts';
 
 const STATUSES = ['UNKNOWN', 'SERVING', 'NOT_SERVING', 'SERVICE_UNKNOWN'];
 
 /** Asks gRPC's health service, whose request and answer each have one field: the service's name, and its status. */
-export async function grpcHealth(endpoint: Endpoint, service: string, signal: AbortSignal): Promise<string> {
+export async function checkGrpcHealth(endpoint: Endpoint, service: string, signal: AbortSignal): Promise<string> {
   const options = {
     'grpc.enable_http_proxy': 0,
     'grpc.use_local_subchannel_pool': 1,
     'grpc.primary_user_agent': 'kube-probe/1.34',
   };
-  const client = new Client(authorityOf(endpoint), credentials.createInsecure(), options);
+  const client = new Client(joinHostPort(endpoint), credentials.createInsecure(), options);
   const encode = (name: string): Buffer =>
     Buffer.from(new BinaryWriter().tag(1, WireType.LengthDelimited).string(name).finish());
   try {

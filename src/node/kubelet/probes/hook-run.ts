@@ -1,23 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, errorMessage } from '../../../base/errors.ts';
-import type { Hook, Member } from '../spec.ts';
+import type { LifecycleHandler, PodContainer } from '../spec.ts';
 import type { PodContext } from '../worker/types.ts';
-import { endpointOf, execCommand, httpGet, urlOf } from './requests.ts';
+import { resolveEndpoint, execCommand, httpGet, formatUrl } from './requests.ts';
 import { timerDelay } from './timeout.ts';
 
 interface HookRun {
-  readonly hook: Hook;
-  readonly member: Member;
+  readonly hook: LifecycleHandler;
+  readonly member: PodContainer;
   readonly id: string;
   readonly signal: AbortSignal;
 }
 
 /** Runs a postStart or preStop hook, and returns why it failed, if it did. */
-export function runHook(context: PodContext, run: HookRun): Promise<string | undefined> {
-  return attempt(context, run).catch(errorMessage);
+export function runLifecycleHandler(context: PodContext, run: HookRun): Promise<string | undefined> {
+  return runHandler(context, run).catch(errorMessage);
 }
 
-async function attempt(context: PodContext, { hook, member, id, signal }: HookRun): Promise<string | undefined> {
+async function runHandler(context: PodContext, { hook, member, id, signal }: HookRun): Promise<string | undefined> {
   if (hook.sleep) return sleep(timerDelay(1000 * Number(hook.sleep.seconds)), undefined, { signal });
   if (hook.exec) {
     const { command = [] } = hook.exec;
@@ -26,12 +26,12 @@ async function attempt(context: PodContext, { hook, member, id, signal }: HookRu
     return code === 0 ? undefined : `its command exited with ${code}`;
   }
   if (!hook.httpGet) return 'invalid handler: only exec, httpGet and sleep can be hooks';
-  const endpoint = endpointOf(context, { id, spec: member.spec }, hook.httpGet);
+  const endpoint = resolveEndpoint(context, { id, spec: member.spec }, hook.httpGet);
   const options = { headers: hook.httpGet.httpHeaders, userAgent: 'kube-lifecycle/1.34', signal };
   // Any status will do for kubelet, which also asks again in plain HTTP if the server speaks no TLS.
-  await httpGet(urlOf(endpoint, hook.httpGet), options).catch((error: unknown) => {
+  await httpGet(formatUrl(endpoint, hook.httpGet), options).catch((error: unknown) => {
     if (!hasCode(error, 'EPROTO')) throw error;
-    return httpGet(urlOf(endpoint, { port: endpoint.port, path: hook.httpGet?.path }), { ...options, headers: [] });
+    return httpGet(formatUrl(endpoint, { port: endpoint.port, path: hook.httpGet?.path }), { ...options, headers: [] });
   });
   return undefined;
 }

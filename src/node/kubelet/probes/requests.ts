@@ -16,17 +16,17 @@ export interface Endpoint {
   readonly port: number;
 }
 
-const MAX_OUTPUT = 10 * 1024;
+const MAX_OUTPUT_BYTES = 10 * 1024;
 const MAX_REDIRECTS = 10;
 /** A command's last output may follow its exit, but a child that it left behind may hold the pipe for ever. */
 const OUTPUT_WAIT_MS = 200;
 
-export function endpointOf(
+export function resolveEndpoint(
   context: PodContext,
   container: { id: string; spec: ContainerSpec },
   { host, port }: { host?: string; port: k8s.IntOrString },
 ): Endpoint {
-  const { runtime, machine } = context.host;
+  const { runtime, node: machine } = context.host;
   const ips = context.pod.spec.hostNetwork
     ? machine.ips
     : runtime.getSandbox(runtime.getContainer(container.id).sandboxId).ips;
@@ -37,7 +37,7 @@ export function endpointOf(
   return { host: address, port: number };
 }
 
-export function authorityOf({ host, port }: Endpoint): string {
+export function joinHostPort({ host, port }: Endpoint): string {
   return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
@@ -50,7 +50,7 @@ export async function execCommand(
   let output = '';
   const streams: Readable[] = [session.stdout, session.stderr];
   for (const stream of streams) {
-    stream.setEncoding('utf8').on('data', (text: string) => (output = (output + text).slice(0, MAX_OUTPUT)));
+    stream.setEncoding('utf8').on('data', (text: string) => (output = (output + text).slice(0, MAX_OUTPUT_BYTES)));
   }
   try {
     const aborted = signal.aborted ? Promise.resolve() : once(signal, 'abort');
@@ -75,8 +75,8 @@ export async function tcpConnect(endpoint: Endpoint, signal: AbortSignal): Promi
   }
 }
 
-export function urlOf(endpoint: Endpoint, { scheme = 'HTTP', path = '' }: k8s.V1HTTPGetAction): URL {
-  return new URL(`${scheme.toLowerCase()}://${authorityOf(endpoint)}${path.startsWith('/') ? '' : '/'}${path}`);
+export function formatUrl(endpoint: Endpoint, { scheme = 'HTTP', path = '' }: k8s.V1HTTPGetAction): URL {
+  return new URL(`${scheme.toLowerCase()}://${joinHostPort(endpoint)}${path.startsWith('/') ? '' : '/'}${path}`);
 }
 
 /** The status of a GET. As kubelet does, it follows redirects to the same host, and takes any certificate. */
@@ -84,10 +84,10 @@ export async function httpGet(
   first: URL,
   { headers, userAgent, signal }: { headers?: k8s.V1HTTPHeader[]; userAgent: string; signal: AbortSignal },
 ): Promise<number> {
-  const given = new Map<string, string[]>();
+  const custom = new Map<string, string[]>();
   for (const { name, value } of headers ?? [])
-    given.set(name.toLowerCase(), [...(given.get(name.toLowerCase()) ?? []), value]);
-  const all = new Map([['user-agent', [userAgent]], ['accept', ['*/*']], ...given]);
+    custom.set(name.toLowerCase(), [...(custom.get(name.toLowerCase()) ?? []), value]);
+  const all = new Map([['user-agent', [userAgent]], ['accept', ['*/*']], ...custom]);
   // An empty value takes one of the two defaults away.
   for (const name of ['user-agent', 'accept']) if (all.get(name)?.[0] === '') all.delete(name);
   const sent = Object.fromEntries([...all].map(([name, values]) => [name, values.length === 1 ? values[0] : values]));
@@ -101,7 +101,7 @@ export async function httpGet(
     );
     // Reading the start of the body spares the server a reset in the middle of a short answer.
     let bytes = 0;
-    for await (const chunk of response as AsyncIterable<Buffer>) if ((bytes += chunk.length) > MAX_OUTPUT) break;
+    for await (const chunk of response as AsyncIterable<Buffer>) if ((bytes += chunk.length) > MAX_OUTPUT_BYTES) break;
     const {
       statusCode = 0,
       headers: { location },

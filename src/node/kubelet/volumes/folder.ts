@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { runProgram } from '../../../base/host/program.ts';
 
-export interface DirectoryOptions {
+export interface EmptyDirOptions {
   /** As an emptyDir's: empty for the disk, `Memory`, `HugePages` or `HugePages-SIZE`. */
   readonly medium?: string;
   /** The size of a file system in memory. */
@@ -15,20 +15,17 @@ export const SET_GROUP_ID = 0o2000;
 const STICKY = 0o1000;
 
 /** Makes an empty folder that any user may write to. One that is there is left as the containers have made it. */
-export async function makeVolumeDirectory(
-  directory: string,
-  { medium, bytes, fsGroup }: DirectoryOptions,
-): Promise<void> {
+export async function setUpEmptyDir(directory: string, { medium, bytes, fsGroup }: EmptyDirOptions): Promise<void> {
   const mode = 0o777 | (fsGroup === undefined ? 0 : SET_GROUP_ID);
   const existing = await stat(directory).catch(ignoring('ENOENT'));
   if (!medium) {
     if (existing) return;
     // A crash must not leave a folder with the wrong owner under the volume's name, which has no dot.
-    const draft = `${directory}.draft`;
-    await mkdir(draft, { recursive: true });
-    await chown(draft, -1, fsGroup ?? -1);
-    await chmod(draft, mode);
-    return rename(draft, directory);
+    const temporary = `${directory}.draft`;
+    await mkdir(temporary, { recursive: true });
+    await chown(temporary, -1, fsGroup ?? -1);
+    await chmod(temporary, mode);
+    return rename(temporary, directory);
   }
   if (existing && existing.dev !== (await stat(dirname(directory))).dev) return;
   const [type, option] = fileSystemFor(medium, bytes);

@@ -10,10 +10,10 @@ import type { PersistentVolumeSpec, Volume } from '../../../kube/types/kinds.ts'
 import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
 import { ROOT_METADATA_DIRECTORY } from '../../../runtime/service/root-volume.ts';
 import { checkHostPath } from './host-path.ts';
-import { DIRECTORY_RIGHTS, giveTreeToGroup } from './ownership.ts';
+import { DIRECTORY_MODE, setGroupRecursively } from './ownership.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
 
-const MOUNT_LIMIT_MS = 120_000;
+const MOUNT_TIMEOUT_MS = 120_000;
 
 export async function preparePersistent(
   spec: PersistentVolumeSpec,
@@ -35,7 +35,7 @@ export async function preparePersistent(
   if (!(block ? found?.isBlockDevice() : found?.isDirectory())) {
     throw new LxpodError('invalid', `the volume's path ${local.path} is not a ${block ? 'block device' : 'folder'}`);
   }
-  if (!block && !readOnly) await giveToGroup(local.path, context);
+  if (!block && !readOnly) await applyFsGroup(local.path, context);
   return { source: local.path, readOnly, block };
 }
 
@@ -47,7 +47,7 @@ export async function mountNfs(
   await mkdir(directory, { recursive: true });
   if ((await listMountsBelow(directory)).length === 0) {
     const source = `${isIPv6(server) ? `[${server}]` : server}:${path}`;
-    const signal = AbortSignal.timeout(MOUNT_LIMIT_MS);
+    const signal = AbortSignal.timeout(MOUNT_TIMEOUT_MS);
     // mount(8) would take options such as `bind` for itself, and mount anything.
     await runProgram(
       'mount.nfs',
@@ -59,13 +59,13 @@ export async function mountNfs(
 }
 
 /** Once for each Pod, which its folder for the volume records: a database that runs must not have its modes changed. */
-async function giveToGroup(link: string, { directory, fsGroup, fsGroupChangePolicy }: VolumeContext): Promise<void> {
+async function applyFsGroup(link: string, { directory, fsGroup, fsGroupChangePolicy }: VolumeContext): Promise<void> {
   if (fsGroup === undefined || existsSync(directory)) return;
   const path = await realpath(link);
   // A root that some Pod mounts elsewhere, to mend it, must keep its owners and modes too.
   if (existsSync(join(path, ROOT_METADATA_DIRECTORY))) return;
   const { gid, mode } = await stat(path);
-  const isRight = gid === fsGroup && (mode & DIRECTORY_RIGHTS) === DIRECTORY_RIGHTS;
-  if (fsGroupChangePolicy !== 'OnRootMismatch' || !isRight) await giveTreeToGroup(path, fsGroup);
+  const rootMatches = gid === fsGroup && (mode & DIRECTORY_MODE) === DIRECTORY_MODE;
+  if (fsGroupChangePolicy !== 'OnRootMismatch' || !rootMatches) await setGroupRecursively(path, fsGroup);
   await mkdir(directory, { recursive: true });
 }

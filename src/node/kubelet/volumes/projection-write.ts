@@ -16,29 +16,26 @@ import {
 import { basename, dirname, join, relative } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import { SET_GROUP_ID } from './folder.ts';
-import type { Projection } from './types.ts';
+import type { Payload } from './types.ts';
 
-const CURRENT = '..data';
-const NEXT = '..data_tmp';
-const GROUP_READS = 0o440;
+const DATA_LINK = '..data';
+const NEW_DATA_LINK = '..data_tmp';
+const GROUP_READ_MODE = 0o440;
 
-export async function writeProjection(
-  directory: string,
-  files: Projection,
-  fsGroup: number | undefined,
-): Promise<void> {
-  const version = (await unchangedVersion(directory, files)) ?? (await publish(directory, files, fsGroup));
+export async function writeAtomically(directory: string, files: Payload, fsGroup: number | undefined): Promise<void> {
+  const version = (await findCurrentVersion(directory, files)) ?? (await writeNewVersion(directory, files, fsGroup));
   const names = new Set([...files.keys()].map((path) => path.split('/')[0] ?? path));
   const present = await readdir(directory);
-  for (const name of names) if (!present.includes(name)) await symlink(`${CURRENT}/${name}`, join(directory, name));
+  for (const name of names) if (!present.includes(name)) await symlink(`${DATA_LINK}/${name}`, join(directory, name));
   for (const name of present) {
-    if (!names.has(name) && name !== CURRENT && name !== version) await rm(join(directory, name), { recursive: true });
+    if (!names.has(name) && name !== DATA_LINK && name !== version)
+      await rm(join(directory, name), { recursive: true });
   }
 }
 
 /** The current version's name, if it holds exactly these files. */
-async function unchangedVersion(directory: string, files: Projection): Promise<string | undefined> {
-  const current = await realpath(join(directory, CURRENT)).catch(ignoring('ENOENT'));
+async function findCurrentVersion(directory: string, files: Payload): Promise<string | undefined> {
+  const current = await realpath(join(directory, DATA_LINK)).catch(ignoring('ENOENT'));
   if (!current) return undefined;
   const entries = (await readdir(current, { recursive: true, withFileTypes: true })).filter((entry) => entry.isFile());
   if (entries.length !== files.size) return undefined;
@@ -49,7 +46,7 @@ async function unchangedVersion(directory: string, files: Projection): Promise<s
   return basename(current);
 }
 
-async function publish(directory: string, files: Projection, fsGroup: number | undefined): Promise<string> {
+async function writeNewVersion(directory: string, files: Payload, fsGroup: number | undefined): Promise<string> {
   const stamp = new Date().toISOString().slice(0, 19).replace(/\D/g, '_');
   const version = await mkdtemp(join(directory, `..${stamp}.`));
   const own = async (path: string, mode: number, groupBits: number): Promise<void> => {
@@ -64,12 +61,12 @@ async function publish(directory: string, files: Projection, fsGroup: number | u
       for (let parent = dirname(path); !directories.has(parent); parent = dirname(parent)) directories.add(parent);
       await writeFile(path, content, { mode: 0o600 });
       if (owner !== undefined) await chown(path, owner, -1);
-      await own(path, mode, GROUP_READS);
+      await own(path, mode, GROUP_READ_MODE);
     }
     for (const path of directories) await own(path, 0o755, SET_GROUP_ID);
-    await rm(join(directory, NEXT), { force: true });
-    await symlink(basename(version), join(directory, NEXT));
-    await rename(join(directory, NEXT), join(directory, CURRENT));
+    await rm(join(directory, NEW_DATA_LINK), { force: true });
+    await symlink(basename(version), join(directory, NEW_DATA_LINK));
+    await rename(join(directory, NEW_DATA_LINK), join(directory, DATA_LINK));
   } catch (error) {
     await rm(version, { recursive: true, force: true });
     throw error;

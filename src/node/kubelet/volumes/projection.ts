@@ -2,14 +2,14 @@
 import { posix } from 'node:path';
 import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../../base/errors.ts';
-import type { ProjectedFile, Projection, Volume, VolumeContext } from './types.ts';
+import type { ProjectedFile, Payload, Volume, VolumeContext } from './types.ts';
 
 type Sources = k8s.V1ProjectedVolumeSource;
 type Item = { path: string; mode?: number; owner?: number; content: Buffer };
-type Context = Pick<VolumeContext, 'objects' | 'downward' | 'token' | 'user' | 'fsGroup'>;
+type Context = Pick<VolumeContext, 'objects' | 'resolveDownward' | 'getToken' | 'user' | 'fsGroup'>;
 
 /** Each of the three simple kinds is a projected volume with one source. */
-export function sourcesOf({ configMap, secret, downwardAPI, projected }: Volume): Sources | undefined {
+export function toProjectedSources({ configMap, secret, downwardAPI, projected }: Volume): Sources | undefined {
   if (configMap) return { defaultMode: configMap.defaultMode, sources: [{ configMap }] };
   if (secret) return { defaultMode: secret.defaultMode, sources: [{ secret: { ...secret, name: secret.secretName } }] };
   if (downwardAPI) return { defaultMode: downwardAPI.defaultMode, sources: [{ downwardAPI }] };
@@ -17,11 +17,11 @@ export function sourcesOf({ configMap, secret, downwardAPI, projected }: Volume)
 }
 
 /** Of two files with one path, the later counts. */
-export async function projectionOf(
+export async function collectPayload(
   { sources = [], defaultMode = 0o644 }: Sources,
   context: Context,
-): Promise<Projection> {
-  const items = await Promise.all(sources.map((source) => itemsOf(source, context)));
+): Promise<Payload> {
+  const items = await Promise.all(sources.map((source) => collectItems(source, context)));
   const entryOf = ({ path, mode = defaultMode, owner, content }: Item): [string, ProjectedFile] => [
     posix.normalize(path).replace(/\/$/, ''),
     { mode, owner, content },
@@ -29,9 +29,9 @@ export async function projectionOf(
   return new Map(items.flat().map(entryOf));
 }
 
-async function itemsOf(
+async function collectItems(
   { configMap, secret, downwardAPI, serviceAccountToken }: k8s.V1VolumeProjection,
-  { objects, downward, token, user, fsGroup }: Context,
+  { objects, resolveDownward: downward, getToken: token, user, fsGroup }: Context,
 ): Promise<Item[]> {
   if (serviceAccountToken) {
     // As under kubelet, a token is private wherever it is known who must read it.
@@ -42,13 +42,13 @@ async function itemsOf(
   }
   if (configMap) {
     const found = await objects.configMap(configMap.name ?? '');
-    const values = found && new Map([...bytesOf(found.data, 'utf8'), ...bytesOf(found.binaryData, 'base64')]);
-    return chosen(configMap, values, { kind: 'configmap', noKey: 'configmap references non-existent config key' });
+    const values = found && new Map([...decodeData(found.data, 'utf8'), ...decodeData(found.binaryData, 'base64')]);
+    return selectKeys(configMap, values, { kind: 'configmap', noKey: 'configmap references non-existent config key' });
   }
   if (secret) {
     const found = await objects.secret(secret.name ?? '');
-    const values = found && new Map(bytesOf(found.data, 'base64'));
-    return chosen(secret, values, { kind: 'secret', noKey: 'references non-existent secret key' });
+    const values = found && new Map(decodeData(found.data, 'base64'));
+    return selectKeys(secret, values, { kind: 'secret', noKey: 'references non-existent secret key' });
   }
   return (downwardAPI?.items ?? []).map((item) => ({
     path: item.path,
@@ -57,20 +57,20 @@ async function itemsOf(
   }));
 }
 
-function bytesOf(data: Record<string, string> | undefined, encoding: BufferEncoding): [string, Buffer][] {
+function decodeData(data: Record<string, string> | undefined, encoding: BufferEncoding): [string, Buffer][] {
   return Object.entries(data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]);
 }
 
-function chosen(
+function selectKeys(
   { name, items, optional }: k8s.V1ConfigMapProjection,
   values: ReadonlyMap<string, Buffer> | undefined,
-  words: { kind: string; noKey: string },
+  messages: { kind: string; noKey: string },
 ): Item[] {
-  if (!values && !optional) throw new LxpodError('not-found', `${words.kind} "${name}" not found`);
+  if (!values && !optional) throw new LxpodError('not-found', `${messages.kind} "${name}" not found`);
   if (!items?.length) return [...(values ?? [])].map(([path, content]) => ({ path, content }));
   return items.flatMap(({ key, path, mode }) => {
     const content = values?.get(key);
-    if (!content && !optional) throw new LxpodError('not-found', `${words.noKey}: ${key}`);
+    if (!content && !optional) throw new LxpodError('not-found', `${messages.noKey}: ${key}`);
     return content ? [{ path, mode, content }] : [];
   });
 }

@@ -20,15 +20,15 @@ export interface VolumeContext {
   /** Whom all the containers run as, if the Pod says so. */
   readonly user?: number;
   /** What the volume's claim is bound to. */
-  readonly bound: () => PersistentVolume;
+  readonly getBoundVolume: () => PersistentVolume;
   /** The most that a volume in memory may hold. */
   readonly memoryBytes: number;
   readonly objects: ObjectLookup;
   /** Gives the same token again, until that is due for replacement. */
-  readonly token: (wanted: TokenProjection) => Promise<string>;
-  readonly downward: (item: k8s.V1DownwardAPIVolumeFile) => string;
+  readonly getToken: (wanted: TokenProjection) => Promise<string>;
+  readonly resolveDownward: (item: k8s.V1DownwardAPIVolumeFile) => string;
   /** Makes sure that an image is on the machine, and returns its ID. */
-  readonly image: (name: string, pullPolicy: string | undefined) => Promise<string>;
+  readonly ensureImage: (name: string, pullPolicy: string | undefined) => Promise<string>;
 }
 
 export interface PreparedVolume {
@@ -49,4 +49,4 @@ export interface ProjectedFile {
 }
 
 /** By path within the volume. */
-export type Projection = ReadonlyMap<string, ProjectedFile>;
+export type Payload = ReadonlyMap<string, ProjectedFile>;

@@ -4,60 +4,62 @@ import { join } from 'node:path';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { ContainerConfig, Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
-import { type Environment, environmentOf, expand } from '../config/environment.ts';
-import { devicesOf, mountsOf } from '../config/mounts.ts';
-import { hostsFileOf } from '../config/names.ts';
-import { containerResources, oomScoreOf } from '../config/resources.ts';
-import { checkNonRoot, securityOf } from '../config/security.ts';
+import { type Environment, makeEnvironment, expandVariables } from '../config/environment.ts';
+import { makeBlockDevices, makeMounts } from '../config/mounts.ts';
+import { makeHostsFile } from '../config/names.ts';
+import { containerResources, oomScoreAdjust } from '../config/resources.ts';
+import { verifyRunAsNonRoot, makeSecurity } from '../config/security.ts';
 import type { CreateAction } from '../life/action.ts';
-import { STREAK } from '../life/restart.ts';
-import { type Member, memberNamed } from '../spec.ts';
+import { RESTART_STREAK_ANNOTATION } from '../life/restart.ts';
+import { type PodContainer, findContainer } from '../spec.ts';
 import { ensureImage } from './image-ensure.ts';
-import { Obstacle, obstacle } from './obstacle.ts';
-import { findRoot } from './root.ts';
-import { hasOutgrown } from './sandbox-operations.ts';
+import { WaitingError, withWaitingReason } from './obstacle.ts';
+import { findKeptRoot } from './root.ts';
+import { needsNewSandbox } from './sandbox-operations.ts';
 import type { PodContext } from './types.ts';
 
 const MAX_ENV_FILE_BYTES = 1024 * 1024;
 
 export async function createContainer(context: PodContext, action: CreateAction, signal: AbortSignal): Promise<void> {
-  const member = memberNamed(context.pod, action.name);
-  if (!member) return;
+  const container = findContainer(context.pod, action.name);
+  if (!container) return;
   try {
-    const { image: name = '', imagePullPolicy: policy } = member.spec;
-    const mounts = async (): Promise<Mount[]> => (await surroundingsOf(context, action, member)).mounts;
-    const root = await findRoot(context, member, mounts).catch(obstacle('CreateContainerConfigError'));
-    const image = root.image ?? (await ensureImage(context, { name, policy, member, signal }));
-    if (image.kind === 'system' && (await hasOutgrown(context, action.sandboxId)))
-      return void context.outgrown.add(action.sandboxId);
-    const config = await configOf(context, { action, member, image }).catch(obstacle('CreateContainerConfigError'));
-    await writeFiles(context, action);
+    const { image: name = '', imagePullPolicy: policy } = container.spec;
+    const mounts = async (): Promise<Mount[]> => (await resolveEnvAndMounts(context, action, container)).mounts;
+    const root = await findKeptRoot(context, container, mounts).catch(withWaitingReason('CreateContainerConfigError'));
+    const image = root.image ?? (await ensureImage(context, { name, policy, member: container, signal }));
+    if (image.kind === 'system' && (await needsNewSandbox(context, action.sandboxId)))
+      return void context.staleSandboxes.add(action.sandboxId);
+    const config = await generateContainerConfig(context, { action, member: container, image }).catch(
+      withWaitingReason('CreateContainerConfigError'),
+    );
+    await writeContainerFiles(context, action);
     signal.throwIfAborted();
     await context.host.runtime.createContainer(action.sandboxId, { ...config, rootInstance: root.instance });
-    context.event('Normal', 'Created', `Created container: ${member.name}`, member);
+    context.recordEvent('Normal', 'Created', `Created container: ${container.name}`, container);
   } catch (error) {
     signal.throwIfAborted();
-    const aboutImage = error instanceof Obstacle && error.reason.includes('Image');
-    context.event('Warning', 'Failed', `Error: ${aboutImage ? error.reason : errorMessage(error)}`, member);
-    obstacle('CreateContainerError')(error);
+    const isImageError = error instanceof WaitingError && error.reason.includes('Image');
+    context.recordEvent('Warning', 'Failed', `Error: ${isImageError ? error.reason : errorMessage(error)}`, container);
+    withWaitingReason('CreateContainerError')(error);
   }
 }
 
-async function configOf(
+async function generateContainerConfig(
   context: PodContext,
-  { action, member, image }: { action: CreateAction; member: Member; image: Image },
+  { action, member: container, image }: { action: CreateAction; member: PodContainer; image: Image },
 ): Promise<ContainerConfig> {
   const { pod, host, volumes } = context;
   const { name, attempt, sandboxId } = action;
-  const { spec } = member;
-  checkNonRoot(pod, spec, image);
-  const { variables, mounts } = await surroundingsOf(context, action, member);
-  const expandAll = (words?: string[]): string[] | undefined =>
-    words?.length ? words.map((word) => expand(word, variables)) : undefined;
+  const { spec } = container;
+  verifyRunAsNonRoot(pod, spec, image);
+  const { variables, mounts } = await resolveEnvAndMounts(context, action, container);
+  const expandAll = (args?: string[]): string[] | undefined =>
+    args?.length ? args.map((arg) => expandVariables(arg, variables)) : undefined;
   return {
     name,
     attempt,
-    annotations: { [STREAK]: String(action.streak) },
+    annotations: { [RESTART_STREAK_ANNOTATION]: String(action.streak) },
     image: image.id,
     imageName: spec.image,
     command: expandAll(spec.command),
@@ -65,35 +67,35 @@ async function configOf(
     workingDir: spec.workingDir || undefined,
     env: [...variables].map(([key, value]) => ({ name: key, value })),
     mounts,
-    devices: devicesOf(spec, volumes),
+    devices: makeBlockDevices(spec, volumes),
     logPath: `${name}/${attempt}.log`,
-    logRotation: host.rotation,
+    logRotation: host.logRotation,
     stdin: spec.stdin,
     stdinOnce: spec.stdinOnce,
     tty: spec.tty,
     stopSignal: spec.lifecycle?.stopSignal,
-    resources: { ...containerResources(pod, spec), oomScoreAdj: oomScoreOf(pod, member, host.machine.capacity) },
-    security: securityOf(pod, spec, { image, seccompDirectory: join(host.paths.state, 'seccomp') }),
-    pid: targetOf(context, sandboxId, spec.targetContainerName),
+    resources: { ...containerResources(pod, spec), oomScoreAdj: oomScoreAdjust(pod, container, host.node.capacity) },
+    security: makeSecurity(pod, spec, { image, seccompDirectory: join(host.paths.state, 'seccomp') }),
+    pid: findTargetPidNamespace(context, sandboxId, spec.targetContainerName),
   };
 }
 
-async function surroundingsOf(
+async function resolveEnvAndMounts(
   { pod, host, files, objects, volumes }: PodContext,
   action: CreateAction,
-  { spec }: Member,
+  { spec }: PodContainer,
 ): Promise<{ variables: Environment; mounts: Mount[] }> {
   const { name, sandboxId } = action;
-  const variables = await environmentOf(spec, {
+  const variables = await makeEnvironment(spec, {
     pod,
     objects,
     serviceVariables: host.services?.variables(pod.spec.enableServiceLinks ? pod.metadata.namespace : undefined),
-    machine: host.machine,
-    podIps: pod.spec.hostNetwork ? host.machine.ips : host.runtime.getSandbox(sandboxId).ips,
+    node: host.node,
+    podIps: pod.spec.hostNetwork ? host.node.ips : host.runtime.getSandbox(sandboxId).ips,
     container: name,
-    readFile: (volume, path) => readInVolume(files.volume(volume), path),
+    readFile: (volume, path) => readFileInVolume(files.volume(volume), path),
   });
-  const mounts = mountsOf(spec, {
+  const mounts = makeMounts(spec, {
     volumes,
     variables,
     hostsFile: files.hosts(sandboxId),
@@ -104,7 +106,11 @@ async function surroundingsOf(
 }
 
 /** A Pod that shares its processes already shows the target's. */
-function targetOf({ host, pod }: PodContext, sandboxId: string, name: string | undefined): ContainerConfig['pid'] {
+function findTargetPidNamespace(
+  { host, pod }: PodContext,
+  sandboxId: string,
+  name: string | undefined,
+): ContainerConfig['pid'] {
   if (!name || pod.spec.hostPID || pod.spec.shareProcessNamespace) return undefined;
   const target = host.runtime
     .listContainers()
@@ -114,8 +120,8 @@ function targetOf({ host, pod }: PodContext, sandboxId: string, name: string | u
 }
 
 /** Any user of the container may write the message. The Pod's containers share one hosts file, and may edit it. */
-async function writeFiles({ pod, host, files }: PodContext, action: CreateAction): Promise<void> {
-  const put = async (path: string, text: string, mode: number): Promise<void> => {
+async function writeContainerFiles({ pod, host, files }: PodContext, action: CreateAction): Promise<void> {
+  const writeWithMode = async (path: string, text: string, mode: number): Promise<void> => {
     await writeFile(path, text);
     await chmod(path, mode);
   };
@@ -123,29 +129,29 @@ async function writeFiles({ pod, host, files }: PodContext, action: CreateAction
     ? { hostFile: await readFile('/etc/hosts', 'utf8') }
     : host.runtime.getSandbox(action.sandboxId);
   const hosts = files.hosts(action.sandboxId);
-  const draft = `${hosts}.${action.name}`;
+  const temporary = `${hosts}.${action.name}`;
   await Promise.all([
     mkdir(join(files.logs, action.name), { recursive: true }),
-    put(files.terminationMessage(action), '', 0o666),
-    put(draft, hostsFileOf(pod, base), 0o644)
-      .then(() => link(draft, hosts).catch(ignoring('EEXIST')))
-      .finally(() => rm(draft, { force: true })),
+    writeWithMode(files.terminationMessage(action), '', 0o666),
+    writeWithMode(temporary, makeHostsFile(pod, base), 0o644)
+      .then(() => link(temporary, hosts).catch(ignoring('EEXIST')))
+      .finally(() => rm(temporary, { force: true })),
   ]);
 }
 
 /** Containers write to the volume, so a path in it may lead anywhere. What counts is the file that was opened. */
-async function readInVolume(directory: string, path: string): Promise<string> {
+async function readFileInVolume(directory: string, path: string): Promise<string> {
   // O_PATH, which Node.js has no name for, opens no device or pipe.
-  const place = await open(join(directory, path), constants.O_RDONLY | 0o10000000).catch(ignoring('ENOENT'));
-  if (!place) return '';
+  const handle = await open(join(directory, path), constants.O_RDONLY | 0o10000000).catch(ignoring('ENOENT'));
+  if (!handle) return '';
   try {
-    const opened = `/proc/self/fd/${place.fd}`;
-    const [found, real, root] = await Promise.all([place.stat(), realpath(opened), realpath(directory)]);
+    const opened = `/proc/self/fd/${handle.fd}`;
+    const [found, real, root] = await Promise.all([handle.stat(), realpath(opened), realpath(directory)]);
     if (!found.isFile() || !real.startsWith(`${root}/`) || found.size > MAX_ENV_FILE_BYTES) {
       throw new LxpodError('invalid', `"${path}" is not a file of up to 1 MiB within its volume`);
     }
     return await readFile(opened, 'utf8');
   } finally {
-    await place.close();
+    await handle.close();
   }
 }

@@ -9,12 +9,12 @@ export function scopeDirectory(paths: Paths, scope: string): string {
   return join(paths.state, 'pods', scope);
 }
 
-export function scopesWithFiles(paths: Paths): Promise<string[]> {
+export function listScopeDirectories(paths: Paths): Promise<string[]> {
   return listMatching(scopeDirectory(paths, ''), SCOPE_NAME);
 }
 
 /** The UIDs of the Pods that have files in a scope. */
-export function podsWithFiles(paths: Paths, scope: string): Promise<string[]> {
+export function listPodDirectories(paths: Paths, scope: string): Promise<string[]> {
   return listMatching(scopeDirectory(paths, scope), POD_UID);
 }
 

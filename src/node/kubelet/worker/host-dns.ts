@@ -8,29 +8,29 @@ import { parseResolvConf } from '../config/names.ts';
 import type { StoredPod } from '../spec.ts';
 import type { PodHost } from './types.ts';
 
-export interface Resolvers {
+export interface PodDns {
   readonly dns: DnsConfig;
   /** Makes the servers and the Services reachable, given a Pod that is joining the bridge. */
-  readonly connect?: (joining: Promise<unknown>) => Promise<void>;
+  readonly connect?: (sandboxStarted: Promise<unknown>) => Promise<void>;
 }
 
 const NO_DNS: DnsConfig = { servers: [], searches: [], options: [] };
-const RESOLVED_STUB = '127.0.0.53';
+const SYSTEMD_RESOLVED_STUB = '127.0.0.53';
 
 const isLoopback = (server: string): boolean => server.startsWith('127.') || server === '::1' || server === '0.0.0.0';
 
 /** The resolvers that a Pod's `dnsPolicy` gives it. With no cluster DNS, each policy but `None` means the host's. */
-export async function resolversFor(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<Resolvers> {
+export async function getPodDns(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<PodDns> {
   const { dnsPolicy, hostNetwork } = pod.spec;
   const wantsCluster = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
   const cluster = wantsCluster ? await services?.resolver().catch(onWarning) : undefined;
   if (!cluster) {
-    const { dns, connect }: Resolvers = dnsPolicy === 'None' ? { dns: NO_DNS } : await hostResolversFor(pod, paths);
+    const { dns, connect }: PodDns = dnsPolicy === 'None' ? { dns: NO_DNS } : await getHostDns(pod, paths);
     return {
       dns,
-      async connect(joining) {
-        await connect?.(joining);
-        await joining.then(
+      async connect(sandboxStarted) {
+        await connect?.(sandboxStarted);
+        await sandboxStarted.then(
           () => services?.connect(),
           () => {},
         );
@@ -41,21 +41,22 @@ export async function resolversFor(pod: StoredPod, { paths, services, onWarning 
   const { searches } = await readResolvConf('/etc/resolv.conf');
   return {
     dns: { servers: [cluster.address], searches: [...own, ...searches], options: ['ndots:5'] },
-    connect: (joining) => joining.then(cluster.connect, () => {}),
+    connect: (sandboxStarted) => sandboxStarted.then(cluster.connect, () => {}),
   };
 }
 
 /** The servers that the host's own programs ask. */
-export async function hostResolvers(): Promise<readonly string[]> {
+export async function getHostNameservers(): Promise<readonly string[]> {
   const { servers } = await readResolvConf('/etc/resolv.conf');
   return servers.length > 0 ? servers : ['127.0.0.1'];
 }
 
-async function hostResolversFor({ spec }: StoredPod, paths: Paths): Promise<Resolvers> {
+async function getHostDns({ spec }: StoredPod, paths: Paths): Promise<PodDns> {
   const own = await readResolvConf('/etc/resolv.conf');
   if (spec.hostNetwork) return { dns: own };
   // Its own servers spare the Pod a way through the host's firewall.
-  const behindStub = own.servers.includes(RESOLVED_STUB) && (await readResolvConf('/run/systemd/resolve/resolv.conf'));
+  const behindStub =
+    own.servers.includes(SYSTEMD_RESOLVED_STUB) && (await readResolvConf('/run/systemd/resolve/resolv.conf'));
   const dns = behindStub && behindStub.servers.some((server) => !server.includes(':')) ? behindStub : own;
 
   // With no server named, the C library asks this machine.
@@ -65,9 +66,9 @@ async function hostResolversFor({ spec }: StoredPod, paths: Paths): Promise<Reso
   const resolver = servers.find((server) => server.startsWith('127.')) ?? '127.0.0.1';
   return {
     dns: { ...dns, servers: servers.map((server) => (isLoopback(server) ? bridge.gateway : server)) },
-    async connect(joining) {
+    async connect(sandboxStarted) {
       await addDnsForwarding(bridge, resolver, paths);
-      await joining.then(
+      await sandboxStarted.then(
         () => enableRouteLocalnet(bridge),
         () => {},
       );

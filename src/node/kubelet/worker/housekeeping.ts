@@ -3,10 +3,10 @@ import { rotateLog } from '../logs/log-files.ts';
 import type { PodHost } from './types.ts';
 
 /** How often a worker's owner calls `housekeep`. */
-export const HOUSEKEEPING_MS = 10_000;
+export const HOUSEKEEPING_PERIOD_MS = 10_000;
 
 /** For the containers that 0.2.0 made, whose relays don't rotate. One that exits meanwhile has nothing more to write. */
-export async function rotateLogs({ runtime, rotation, onWarning }: PodHost): Promise<void> {
+export async function rotateLegacyLogs({ runtime, logRotation: rotation, onWarning }: PodHost): Promise<void> {
   for (const { id, logPath } of runtime
     .listContainers()
     .filter(({ state, config }) => state === 'running' && !config.logRotation)) {
@@ -16,7 +16,11 @@ export async function rotateLogs({ runtime, rotation, onWarning }: PodHost): Pro
 }
 
 /** Calls `work` at intervals, but never twice at once, until the returned function is called. */
-export function every(ms: number, work: () => Promise<unknown>, onError: (error: unknown) => void): () => void {
+export function runPeriodically(
+  ms: number,
+  work: () => Promise<unknown>,
+  onError: (error: unknown) => void,
+): () => void {
   let isRunning = false;
   const timer = setInterval(() => {
     if (isRunning) return;

@@ -2,92 +2,96 @@ import { hasCode, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { parseReference } from '../../../runtime/image/reference.ts';
 import type { Credentials, Image } from '../../../runtime/images.ts';
-import { credentialsFor } from '../config/pull-secrets.ts';
+import { lookUpCredentials } from '../config/pull-secrets.ts';
 import { backOffMs } from '../life/restart.ts';
-import type { Member } from '../spec.ts';
-import { Obstacle } from './obstacle.ts';
+import type { PodContainer } from '../spec.ts';
+import { WaitingError } from './obstacle.ts';
 import { sharedPull } from './shared-pull.ts';
 import type { PodContext } from './types.ts';
 
-interface Wanted {
+interface ImageRequest {
   readonly name: string;
   readonly policy: string | undefined;
   readonly signal: AbortSignal;
-  readonly member?: Member;
+  readonly member?: PodContainer;
 }
 
 /** How long a failed pull shows as `ErrImagePull`, before it shows as `ImagePullBackOff`. */
-const ERROR_SHOWN_MS = 2000;
+const PULL_ERROR_VISIBLE_MS = 2000;
 
 /** Finds or pulls an image as its pull policy says. After a failed pull it refuses until the back-off has passed. */
-export async function ensureImage(context: PodContext, wanted: Wanted): Promise<Image> {
-  const { name, policy, member, signal } = wanted;
+export async function ensureImage(context: PodContext, request: ImageRequest): Promise<Image> {
+  const { name, policy, member: container, signal } = request;
   const present = await context.host.runtime.images.find(name);
   if (present && policy !== 'Always') {
-    context.event('Normal', 'Pulled', `Container image "${name}" already present on machine`, member);
+    context.recordEvent('Normal', 'Pulled', `Container image "${name}" already present on machine`, container);
     return present;
   }
   if (policy === 'Never') {
     const message = `Container image "${name}" is not present with pull policy of Never`;
-    context.event('Warning', 'ErrImageNeverPull', message, member);
-    throw new Obstacle('ErrImageNeverPull', message, {
+    context.recordEvent('Warning', 'ErrImageNeverPull', message, container);
+    throw new WaitingError('ErrImageNeverPull', message, {
       hint: '`lxpod image pull` or `lxpod image import` fetches it.',
     });
   }
   const failed = context.failedPulls.get(name);
   if (failed && failed.retryAt > monotonicNow()) {
     const message = `Back-off pulling image "${name}"`;
-    context.event('Normal', 'BackOff', message, member);
-    throw new Obstacle('ImagePullBackOff', `${message}: ErrImagePull: ${failed.message}`, { retryAt: failed.retryAt });
+    context.recordEvent('Normal', 'BackOff', message, container);
+    throw new WaitingError('ImagePullBackOff', `${message}: ErrImagePull: ${failed.message}`, {
+      retryAt: failed.retryAt,
+    });
   }
 
-  context.event('Normal', 'Pulling', `Pulling image "${name}"`, member);
-  const began = monotonicNow();
-  const image = await pull(context, wanted).catch((error: unknown) => {
+  context.recordEvent('Normal', 'Pulling', `Pulling image "${name}"`, container);
+  const startedAt = monotonicNow();
+  const image = await pullImage(context, request).catch((error: unknown) => {
     signal.throwIfAborted();
     const [count, message] = [(failed?.count ?? 0) + 1, errorMessage(error)];
-    context.event('Warning', 'Failed', `Failed to pull image "${name}": ${message}`, member);
-    if (hasCode(error, 'invalid') && !isReference(name)) throw new Obstacle('InvalidImageName', error);
+    context.recordEvent('Warning', 'Failed', `Failed to pull image "${name}": ${message}`, container);
+    if (hasCode(error, 'invalid') && !isValidReference(name)) throw new WaitingError('InvalidImageName', error);
     context.failedPulls.set(name, { count, message, retryAt: monotonicNow() + backOffMs(count) });
     const hint = present && 'The image is on this machine: `imagePullPolicy: IfNotPresent` uses it without asking.';
-    throw new Obstacle('ErrImagePull', error, { retryAt: monotonicNow() + ERROR_SHOWN_MS, hint });
+    throw new WaitingError('ErrImagePull', error, { retryAt: monotonicNow() + PULL_ERROR_VISIBLE_MS, hint });
   });
   context.failedPulls.delete(name);
-  context.observer.pulled?.(name, image, image.id !== present?.id);
-  const took = `${(monotonicNow() - began) / 1000}s`;
-  context.event(
+  context.observer.onPulled?.(name, image, image.id !== present?.id);
+  const duration = `${(monotonicNow() - startedAt) / 1000}s`;
+  context.recordEvent(
     'Normal',
     'Pulled',
-    `Successfully pulled image "${name}" in ${took}. Image size: ${image.bytes} bytes.`,
-    member,
+    `Successfully pulled image "${name}" in ${duration}. Image size: ${image.bytes} bytes.`,
+    container,
   );
   return image;
 }
 
 /** Tries each of the Pod's credentials for the registry, or the user's own if it has none. */
-async function pull(context: PodContext, { name, signal }: Wanted): Promise<Image> {
+async function pullImage(context: PodContext, { name, signal }: ImageRequest): Promise<Image> {
   const attempt = (credentials?: Credentials): Promise<Image> =>
     sharedPull(context.host.runtime.images, name, {
       credentials,
       signal,
-      onProgress: (progress) => context.observer.pulling?.(name, progress),
+      onProgress: (progress) => context.observer.onPullProgress?.(name, progress),
     });
-  const [first, ...others] = isReference(name) ? await podCredentials(context, parseReference(name).repository) : [];
+  const [first, ...others] = isValidReference(name)
+    ? await getPullCredentials(context, parseReference(name).repository)
+    : [];
   return others.reduce((earlier, credentials) => earlier.catch(() => attempt(credentials)), attempt(first));
 }
 
-async function podCredentials(context: PodContext, repository: string): Promise<Credentials[]> {
+async function getPullCredentials(context: PodContext, repository: string): Promise<Credentials[]> {
   const names = (context.pod.spec.imagePullSecrets ?? []).flatMap(({ name }) => name || []);
   const secrets = await Promise.all(names.map((name) => context.objects.secret(name)));
   const missing = names.filter((_, index) => !secrets[index]).join(', ');
   if (missing) {
     const message = `Unable to retrieve some image pull secrets (${missing}); attempting to pull the image may not succeed.`;
-    context.event('Warning', 'FailedToRetrieveImagePullSecret', message);
+    context.recordEvent('Warning', 'FailedToRetrieveImagePullSecret', message);
   }
-  return secrets.flatMap((secret) => (secret ? credentialsFor(repository, secret) : []));
+  return secrets.flatMap((secret) => (secret ? lookUpCredentials(repository, secret) : []));
 }
 
-function isReference(name: string): boolean {
+function isValidReference(name: string): boolean {
   try {
     return Boolean(parseReference(name));
   } catch {

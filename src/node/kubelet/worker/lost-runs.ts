@@ -2,27 +2,27 @@
 // the status knows of still counts: its command must not be run again as if for the first time.
 import { join } from 'node:path';
 import type { Container, Exit, Sandbox } from '../../../runtime/runtime.ts';
-import { type ContainerStatus, containerStatuses, memberNamed } from '../spec.ts';
+import { type ContainerStatus, containerStatuses, findContainer } from '../spec.ts';
 import type { PodContext } from './types.ts';
 
-const LOST = { code: 255, reason: 'Unknown', message: "lxpod's record of the container was lost" } as const;
+const LOST_EXIT = { code: 255, reason: 'Unknown', message: "lxpod's record of the container was lost" } as const;
 /** The status has whole seconds. */
 const ROUNDING_MS = 1000;
 
 /** `sandboxes` come with the newest first. */
-export function lostRuns(
+export function recoverLostContainers(
   context: PodContext,
   known: { sandboxes: readonly Sandbox[]; containers: readonly Container[] },
 ): Container[] {
   const { pod, files } = context;
   return containerStatuses(pod.status).flatMap((status): Container[] => {
     const { name, containerID, restartCount: attempt, state } = status;
-    const member = memberNamed(pod, name);
+    const container = findContainer(pod, name);
     const isKnown = known.containers.some(({ config }) => config.name === name && (config.attempt ?? 0) >= attempt);
-    if (!containerID || !member || isKnown) return [];
+    if (!containerID || !container || isKnown) return [];
     if (state?.running)
-      context.event('Warning', 'ContainerLost', `Container ${name} has ended: ${LOST.message}`, member);
-    const startedAt = Date.parse((state?.running ?? endOf(status))?.startedAt ?? '') || Date.now();
+      context.recordEvent('Warning', 'ContainerLost', `Container ${name} has ended: ${LOST_EXIT.message}`, container);
+    const startedAt = Date.parse((state?.running ?? lastTermination(status))?.startedAt ?? '') || Date.now();
     return [
       {
         id: containerID.replace(/^.*\/\//, ''),
@@ -37,20 +37,20 @@ export function lostRuns(
         state: 'exited',
         createdAt: startedAt,
         startedAt,
-        exit: exitOf(status),
+        exit: toExit(status),
       },
     ];
   });
 }
 
 /** A container that waits to run again shows its last run as the state before. */
-function endOf({ state, lastState }: ContainerStatus): NonNullable<ContainerStatus['state']>['terminated'] {
+function lastTermination({ state, lastState }: ContainerStatus): NonNullable<ContainerStatus['state']>['terminated'] {
   return (state?.waiting ? lastState : state)?.terminated;
 }
 
-function exitOf(status: ContainerStatus): Exit {
-  const end = endOf(status);
-  if (!end) return { ...LOST, finishedAt: Date.now() };
+function toExit(status: ContainerStatus): Exit {
+  const end = lastTermination(status);
+  if (!end) return { ...LOST_EXIT, finishedAt: Date.now() };
   const finishedAt = Date.parse(end.finishedAt ?? '') || Date.now();
   return { code: end.exitCode, reason: end.reason as Exit['reason'], message: end.message, finishedAt };
 }

@@ -1,7 +1,7 @@
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 
 /** A failure for which kubelet has a name, such as `ErrImagePull`. A waiting container shows it as its reason. */
-export class Obstacle extends LxpodError {
+export class WaitingError extends LxpodError {
   readonly reason: string;
   /** On the monotonic clock. Without it, the worker chooses. */
   readonly retryAt: number | undefined;
@@ -15,8 +15,8 @@ export class Obstacle extends LxpodError {
 }
 
 /** For `.catch()`: gives a failure its reason, unless it has one. */
-export function obstacle(reason: string): (error: unknown) => never {
+export function withWaitingReason(reason: string): (error: unknown) => never {
   return (error) => {
-    throw error instanceof Obstacle ? error : new Obstacle(reason, error);
+    throw error instanceof WaitingError ? error : new WaitingError(reason, error);
   };
 }

@@ -1,6 +1,6 @@
 import { removeTree } from '../../../base/host/mounts.ts';
 import { PodFiles } from './files.ts';
-import { unreserve } from './reservation.ts';
+import { releaseHostResources } from './reservation.ts';
 import type { PodHost } from './types.ts';
 
 /** Removes all that a Pod has on the machine, and kills what still runs. The Pod must have no worker. */
@@ -8,6 +8,6 @@ export async function removePod(host: Pick<PodHost, 'runtime' | 'paths' | 'scope
   const { runtime, paths, scope } = host;
   const sandboxes = runtime.listSandboxes().filter(({ config }) => config.uid === uid);
   await Promise.all(sandboxes.map(({ id }) => runtime.removeSandbox(id)));
-  await unreserve(paths, uid);
+  await releaseHostResources(paths, uid);
   await removeTree(new PodFiles(paths, scope, uid).directory);
 }

@@ -1,11 +1,11 @@
 import { mkdir } from 'node:fs/promises';
 import { ignoring } from '../../../base/errors.ts';
 import { readRecord, writeRecord } from '../../../base/state/record.ts';
-import type { PodView } from '../life/view.ts';
+import type { PodState } from '../life/view.ts';
 import type { StoredPod } from '../spec.ts';
 import type { PodFiles } from './files.ts';
 
-const FORMAT = 1;
+const POD_RECORD_FORMAT = 1;
 
 /** What the runtime's own records can't tell of a Pod. */
 export interface PodRecord {
@@ -14,27 +14,27 @@ export interface PodRecord {
   readonly startTime: number;
   readonly replaced: readonly string[];
   /** Here `killAt` is on the wall clock. */
-  readonly failure?: PodView['failure'];
+  readonly failure?: PodState['failure'];
 }
 
 /** A record that a power cut has damaged counts as missing: the Pod's containers say nearly all that it did. */
 export function readPodRecord(files: PodFiles): Promise<PodRecord | undefined> {
-  return readRecord<PodRecord>(files.record, FORMAT).catch(ignoring('invalid'));
+  return readRecord<PodRecord>(files.record, POD_RECORD_FORMAT).catch(ignoring('invalid'));
 }
 
 /** Keeps a Pod's record in memory and on disk. */
-export class RecordKeeper {
+export class PodRecordStore {
   current: PodRecord;
   readonly #files: PodFiles;
   #saved = Promise.resolve();
   #isClosed = false;
 
   /** The record of a new Pod is on disk before anything else is made for it. */
-  static async open(files: PodFiles, pod: StoredPod): Promise<RecordKeeper> {
+  static async open(files: PodFiles, pod: StoredPod): Promise<PodRecordStore> {
     const stored = await readPodRecord(files);
-    const keeper = new RecordKeeper(files, { startTime: Date.now(), replaced: [], ...stored, pod });
-    if (!stored) await writePodRecord(files, keeper.current);
-    return keeper;
+    const store = new PodRecordStore(files, { startTime: Date.now(), replaced: [], ...stored, pod });
+    if (!stored) await writePodRecord(files, store.current);
+    return store;
   }
 
   private constructor(files: PodFiles, record: PodRecord) {
@@ -59,5 +59,5 @@ export class RecordKeeper {
 
 async function writePodRecord(files: PodFiles, record: PodRecord): Promise<void> {
   await mkdir(files.directory, { recursive: true, mode: 0o700 });
-  await writeRecord(files.record, FORMAT, { ...record, pod: { ...record.pod, status: undefined } });
+  await writeRecord(files.record, POD_RECORD_FORMAT, { ...record, pod: { ...record.pod, status: undefined } });
 }

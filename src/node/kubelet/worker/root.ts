@@ -4,11 +4,11 @@ import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
 import type { Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import { toOriginImage } from '../../../runtime/service/root-source.ts';
-import { rootClaimOf, rootMountOf } from '../config/mounts.ts';
-import { type Member, memberNamed, membersOf } from '../spec.ts';
+import { findRootClaim, findRootMount } from '../config/mounts.ts';
+import { type PodContainer, findContainer, podContainers } from '../spec.ts';
 import type { PodContext, RootClaimSource } from './types.ts';
 
-export interface Root {
+export interface KeptRoot {
   /** The kept instance that the container runs in. */
   readonly instance?: string;
   /** Set if the root has its files already. It stands in for the image that they came from. */
@@ -16,16 +16,20 @@ export interface Root {
 }
 
 /** What the container's next run goes on with. `mounts` is asked only for a container with a volume at `/`. */
-export async function findRoot(context: PodContext, member: Member, mounts: () => Promise<Mount[]>): Promise<Root> {
+export async function findKeptRoot(
+  context: PodContext,
+  container: PodContainer,
+  mounts: () => Promise<Mount[]>,
+): Promise<KeptRoot> {
   const { pod, volumes, host } = context;
-  const volume = rootMountOf(member.spec)?.name;
-  const claim = rootClaimOf(pod, member);
-  if (!volume && !claim) return {};
+  const volume = findRootMount(container.spec)?.name;
+  const pvc = findRootClaim(pod, container);
+  if (!volume && !pvc) return {};
 
   const isKept = !volume || volumes.get(volume)?.isInstance;
-  const instance = isKept && claim ? await rootClaimsOf(context).instanceOf(pod, claim) : undefined;
-  if (volume && isKept && !instance) throw new LxpodError('not-found', `the claim ${claim} is gone`);
-  const remedy = claim ? `delete the claim ${claim} and then the Pod` : `empty the volume ${volume}`;
+  const instance = isKept && pvc ? await requireRootClaims(context).findInstance(pod, pvc) : undefined;
+  if (volume && isKept && !instance) throw new LxpodError('not-found', `the claim ${pvc} is gone`);
+  const remedy = pvc ? `delete the claim ${pvc} and then the Pod` : `empty the volume ${volume}`;
   const origin = await host.runtime
     .inspectRoot({ rootInstance: instance, mounts: volume ? await mounts() : [] })
     .catch((cause: unknown) => {
@@ -38,11 +42,11 @@ export async function findRoot(context: PodContext, member: Member, mounts: () =
     return {};
   }
 
-  if (origin.image && origin.image !== member.spec.image) {
+  if (origin.image && origin.image !== container.spec.image) {
     const message =
-      `The image "${member.spec.image}" is not used, as the container keeps its root, which came from "${origin.image}". ` +
+      `The image "${container.spec.image}" is not used, as the container keeps its root, which came from "${origin.image}". ` +
       `To lose that root and start afresh, ${remedy}.`;
-    context.event('Warning', 'ImageNotUsed', message, member);
+    context.recordEvent('Warning', 'ImageNotUsed', message, container);
   }
   return { instance, image: toOriginImage(origin) };
 }
@@ -50,31 +54,31 @@ export async function findRoot(context: PodContext, member: Member, mounts: () =
 /** Gives a container's root a claim. The runtime's mark comes last, as that is what says that nothing is left to do. */
 export async function keepRoot(context: PodContext, { id, name }: { id: string; name: string }): Promise<void> {
   const { pod, host } = context;
-  const member = memberNamed(pod, name);
+  const container = findContainer(pod, name);
   try {
     const { instance } = host.runtime.getContainer(id);
     // Someone may have deleted the instance of a container that has exited. Then there is no root to keep.
     const root = await host.runtime.inspectRoot({ rootInstance: instance }).catch(ignoring('not-found'));
-    const claim = root && (await rootClaimsOf(context).claim(pod, { ...root, container: name, instance }));
+    const pvc = root && (await requireRootClaims(context).ensureClaim(pod, { ...root, container: name, instance }));
     await host.runtime.keepRoot(id);
-    if (!claim) return;
-    if (claim.name === claim.usualName)
-      return context.event(
+    if (!pvc) return;
+    if (pvc.name === pvc.usualName)
+      return context.recordEvent(
         'Normal',
         'RootKept',
-        `The root of container ${name} is kept in the claim ${claim.name}`,
-        member,
+        `The root of container ${name} is kept in the claim ${pvc.name}`,
+        container,
       );
     const message =
-      `The root of container ${name} is kept in the claim ${claim.name}, as ${claim.usualName} holds an earlier one. ` +
-      `The container's next run uses the earlier one, unless you mount ${claim.name} at /.`;
-    context.event('Warning', 'RootKept', message, member);
+      `The root of container ${name} is kept in the claim ${pvc.name}, as ${pvc.usualName} holds an earlier one. ` +
+      `The container's next run uses the earlier one, unless you mount ${pvc.name} at /.`;
+    context.recordEvent('Warning', 'RootKept', message, container);
   } catch (error) {
-    context.event(
+    context.recordEvent(
       'Warning',
       'FailedKeepRoot',
       `Cannot keep the root of container ${name}: ${errorMessage(error)}`,
-      member,
+      container,
     );
     throw error;
   }
@@ -82,12 +86,12 @@ export async function keepRoot(context: PodContext, { id, name }: { id: string; 
 
 async function warnIfNothingToKeep(context: PodContext): Promise<void> {
   const { pod, host } = context;
-  for (const { spec } of membersOf(pod)) if (await host.runtime.images.mayBeSystem(spec.image ?? '')) return;
+  for (const { spec } of podContainers(pod)) if (await host.runtime.images.mayBeSystem(spec.image ?? '')) return;
   const message = `${KEEP_ROOT_ANNOTATION} keeps the roots of system containers, and this Pod has only OCI images. Put their data on a claim.`;
-  context.event('Warning', 'NothingToKeep', message);
+  context.recordEvent('Warning', 'NothingToKeep', message);
 }
 
-function rootClaimsOf({ host }: PodContext): RootClaimSource {
+function requireRootClaims({ host }: PodContext): RootClaimSource {
   if (host.rootClaims) return host.rootClaims;
   throw new LxpodError('unsupported', 'a kept root is a claim, and claims are kept by the daemon: use `lxpod apply`');
 }

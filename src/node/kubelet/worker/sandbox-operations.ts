@@ -4,31 +4,33 @@ import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import type { SandboxConfig } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
-import { rootMountOf } from '../config/mounts.ts';
-import { hostnameOf, withDnsConfig } from '../config/names.ts';
-import { hostPortsOf } from '../config/ports.ts';
+import { findRootMount } from '../config/mounts.ts';
+import { makeHostname, withDnsConfig } from '../config/names.ts';
+import { getHostPorts } from '../config/ports.ts';
 import { sandboxResources } from '../config/resources.ts';
-import { sysctlsOf } from '../config/sysctls.ts';
-import { membersOf, type StoredPod } from '../spec.ts';
-import { resolversFor } from './host-dns.ts';
-import { reserve, unreserve } from './reservation.ts';
+import { makeSysctls } from '../config/sysctls.ts';
+import { podContainers, type StoredPod } from '../spec.ts';
+import { getPodDns } from './host-dns.ts';
+import { reserveHostResources, releaseHostResources } from './reservation.ts';
 import type { PodContext } from './types.ts';
 
 export async function runSandbox(context: PodContext, attempt: number): Promise<void> {
   const { pod, host, files } = context;
-  if (attempt > 0) context.event('Normal', 'SandboxChanged', 'Pod sandbox changed, it will be killed and re-created.');
+  if (attempt > 0)
+    context.recordEvent('Normal', 'SandboxChanged', 'Pod sandbox changed, it will be killed and re-created.');
   // The API lets these pass in a Pod that an earlier release stored, or that a controller or a restore made from one.
-  const slips = validateLxpodAnnotations({ ...pod, apiVersion: 'v1', kind: 'Pod' });
-  if (slips.length > 0) context.event('Warning', 'InvalidAnnotation', formatFieldErrors(slips));
+  const annotationErrors = validateLxpodAnnotations({ ...pod, apiVersion: 'v1', kind: 'Pod' });
+  if (annotationErrors.length > 0)
+    context.recordEvent('Warning', 'InvalidAnnotation', formatFieldErrors(annotationErrors));
   try {
-    const [resolvers, idMap, hasSystem] = await Promise.all([
-      resolversFor(pod, host),
-      reserve(host.paths, pod),
+    const [podDns, idMap, hasSystem] = await Promise.all([
+      getPodDns(pod, host),
+      reserveHostResources(host.paths, pod),
       mayHaveSystemContainer(context),
     ]);
-    const dns = withDnsConfig(pod, resolvers.dns);
+    const dns = withDnsConfig(pod, podDns.dns);
     const running = host.runtime.runSandbox({
-      ...sandboxConfigOf(pod),
+      ...generateSandboxConfig(pod),
       attempt,
       logDirectory: files.logs,
       dns,
@@ -36,10 +38,10 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
       noSystemContainers: !hasSystem,
     });
     // The Pod can do without, and `doctor` reports a firewall that lxpod can't use.
-    await Promise.all([running, resolvers.connect?.(running).catch(host.onWarning)]);
+    await Promise.all([running, podDns.connect?.(running).catch(host.onWarning)]);
   } catch (error) {
-    context.event('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${errorMessage(error)}`);
-    await unreserve(host.paths, pod.metadata.uid);
+    context.recordEvent('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${errorMessage(error)}`);
+    await releaseHostResources(host.paths, pod.metadata.uid);
     throw error;
   }
 }
@@ -48,20 +50,22 @@ export async function stopSandbox(context: PodContext, id: string): Promise<void
   const { runtime, paths } = context.host;
   const { uid } = context.pod.metadata;
   await runtime.stopSandbox(id).catch((error: unknown) => {
-    context.event('Warning', 'FailedKillPod', `error killing pod: ${errorMessage(error)}`);
+    context.recordEvent('Warning', 'FailedKillPod', `error killing pod: ${errorMessage(error)}`);
     throw error;
   });
-  if (!runtime.listSandboxes().some(({ config, ready }) => ready && config.uid === uid)) await unreserve(paths, uid);
+  if (!runtime.listSandboxes().some(({ config, ready }) => ready && config.uid === uid))
+    await releaseHostResources(paths, uid);
 }
 
 /** Ephemeral containers don't count: they come after the sandbox, and never run in the next one. */
 async function mayHaveSystemContainer({ pod, host }: PodContext): Promise<boolean> {
-  const candidates = membersOf(pod).filter(
+  const candidates = podContainers(pod).filter(
     ({ role, spec }) => role !== 'ephemeral' && !spec.securityContext?.privileged,
   );
   for (const { spec } of candidates) {
     // A root that is kept stays a system's, whatever the image has become.
-    if (keepsRoots(pod) || rootMountOf(spec) || (await host.runtime.images.mayBeSystem(spec.image ?? ''))) return true;
+    if (keepsRoots(pod) || findRootMount(spec) || (await host.runtime.images.mayBeSystem(spec.image ?? '')))
+      return true;
   }
   return false;
 }
@@ -70,14 +74,14 @@ async function mayHaveSystemContainer({ pod, host }: PodContext): Promise<boolea
  * Whether the Pod needs a new sandbox, as an image has changed to a system image, which needs rights over the network. Under
  * `restartPolicy: Never` a new sandbox would end the Pod, so there the container does without.
  */
-export async function hasOutgrown(context: PodContext, sandboxId: string): Promise<boolean> {
+export async function needsNewSandbox(context: PodContext, sandboxId: string): Promise<boolean> {
   const { pod, host } = context;
   const { config } = host.runtime.getSandbox(sandboxId);
   if (hasUserNamespace(config) || config.hostNetwork || pod.spec.restartPolicy === 'Never') return false;
   return mayHaveSystemContainer(context);
 }
 
-function sandboxConfigOf(pod: StoredPod): SandboxConfig {
+function generateSandboxConfig(pod: StoredPod): SandboxConfig {
   const { metadata, spec } = pod;
   return {
     name: metadata.name,
@@ -85,10 +89,10 @@ function sandboxConfigOf(pod: StoredPod): SandboxConfig {
     uid: metadata.uid,
     labels: metadata.labels,
     annotations: metadata.annotations,
-    hostname: hostnameOf(pod),
-    ports: spec.hostNetwork ? [] : hostPortsOf(pod),
+    hostname: makeHostname(pod),
+    ports: spec.hostNetwork ? [] : getHostPorts(pod),
     limits: sandboxResources(pod),
-    sysctls: sysctlsOf(pod),
+    sysctls: makeSysctls(pod),
     hostNetwork: spec.hostNetwork,
     hostIpc: spec.hostIPC,
     pid: spec.hostPID ? 'host' : spec.shareProcessNamespace ? 'pod' : 'container',

@@ -1,12 +1,12 @@
 import type { Image, Images, PullOptions } from '../../../runtime/images.ts';
 
-interface Pull {
+interface SharedPull {
   readonly image: Promise<Image>;
   readonly controller: AbortController;
-  readonly waiting: Set<PullOptions>;
+  readonly waiters: Set<PullOptions>;
 }
 
-const underway = new WeakMap<Images, Map<string, Pull>>();
+const inFlight = new WeakMap<Images, Map<string, SharedPull>>();
 
 /**
  * Joins a pull of the same name with the same credentials, so that a hundred replicas ask the registry once. The pull
@@ -19,31 +19,31 @@ export async function sharedPull(
 ): Promise<Image> {
   const { credentials, signal } = options;
   signal.throwIfAborted();
-  const pulls = underway.get(images) ?? new Map<string, Pull>();
-  underway.set(images, pulls);
+  const pulls = inFlight.get(images) ?? new Map<string, SharedPull>();
+  inFlight.set(images, pulls);
   const key = JSON.stringify([name, credentials]);
-  const pull = pulls.get(key) ?? begin(images, name, options);
+  const pull = pulls.get(key) ?? startPull(images, name, options);
   pulls.set(key, pull);
-  pull.waiting.add(options);
+  pull.waiters.add(options);
 
   return new Promise((resolve, reject) => {
     const leave = (): void => {
-      signal.removeEventListener('abort', giveUp);
-      pull.waiting.delete(options);
-      if (pull.waiting.size === 0 && pulls.get(key) === pull) pulls.delete(key);
+      signal.removeEventListener('abort', onAbort);
+      pull.waiters.delete(options);
+      if (pull.waiters.size === 0 && pulls.get(key) === pull) pulls.delete(key);
     };
-    const giveUp = (): void => {
+    const onAbort = (): void => {
       leave();
       // The last one stays until the pull has cleaned up after itself.
-      if (pull.waiting.size === 0) pull.controller.abort(signal.reason);
+      if (pull.waiters.size === 0) pull.controller.abort(signal.reason);
       else reject(signal.reason);
     };
-    signal.addEventListener('abort', giveUp);
+    signal.addEventListener('abort', onAbort);
     pull.image.finally(leave).then(resolve, reject);
   });
 }
 
-function begin(images: Images, name: string, { credentials }: PullOptions): Pull {
+function startPull(images: Images, name: string, { credentials }: PullOptions): SharedPull {
   const controller = new AbortController();
   const waiting = new Set<PullOptions>();
   const image = images.pull(name, {
@@ -51,5 +51,5 @@ function begin(images: Images, name: string, { credentials }: PullOptions): Pull
     signal: controller.signal,
     onProgress: (progress) => waiting.forEach(({ onProgress }) => onProgress?.(progress)),
   });
-  return { image, controller, waiting };
+  return { image, controller, waiters: waiting };
 }

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { podStatus } from '../life/status.ts';
-import type { PodView, Reason } from '../life/view.ts';
-import { containerStatuses, fullName, memberNamed, type PodStatus } from '../spec.ts';
+import { generatePodStatus } from '../life/status.ts';
+import type { PodState, Reason } from '../life/view.ts';
+import { containerStatuses, formatPod, findContainer, type PodStatus } from '../spec.ts';
 import { TerminationMessages } from './termination-messages.ts';
 import type { PodContext } from './types.ts';
 
 /** Tells a Pod's observer each new status. */
-export class StatusReporter {
+export class StatusManager {
   readonly #context: PodContext;
   readonly #messages: TerminationMessages;
   #last: PodStatus | undefined;
@@ -18,24 +18,24 @@ export class StatusReporter {
   }
 
   /** Returns false if the report has to wait. */
-  report(view: PodView, resizeRefusal: Reason | undefined): boolean {
+  report(view: PodState, pendingResize: Reason | undefined): boolean {
     const { host, observer, pod } = this.#context;
-    const messages = this.#messages.of(view.containers);
+    const messages = this.#messages.get(view.containers);
     if (!messages) return false;
     const previous = this.#last ?? pod.status;
-    const status = podStatus(view, { hostIps: host.machine.ips, messages, resizeRefusal, previous });
+    const status = generatePodStatus(view, { hostIps: host.node.ips, messages, pendingResize, previous });
     if (isDeepStrictEqual(status, this.#last)) return true;
     this.#last = status;
-    for (const name of backingOff(status).filter((each) => !backingOff(previous).includes(each))) {
-      const message = `Back-off restarting failed container ${name} in pod ${fullName(pod)}`;
-      this.#context.event('Warning', 'BackOff', message, memberNamed(pod, name));
+    for (const name of namesInBackOff(status).filter((each) => !namesInBackOff(previous).includes(each))) {
+      const message = `Back-off restarting failed container ${name} in pod ${formatPod(pod)}`;
+      this.#context.recordEvent('Warning', 'BackOff', message, findContainer(pod, name));
     }
-    observer.status(status);
+    observer.onStatus(status);
     return true;
   }
 }
 
-function backingOff(status: PodStatus | undefined): string[] {
+function namesInBackOff(status: PodStatus | undefined): string[] {
   return containerStatuses(status).flatMap(({ name, state }) =>
     state?.waiting?.reason === 'CrashLoopBackOff' ? name : [],
   );

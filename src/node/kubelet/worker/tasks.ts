@@ -1,81 +1,81 @@
 import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { type Action, keyOf } from '../life/action.ts';
-import type { Setback } from '../life/view.ts';
-import { Obstacle } from './obstacle.ts';
+import { type Action, actionKey } from '../life/action.ts';
+import type { SyncError } from '../life/view.ts';
+import { WaitingError } from './obstacle.ts';
 
-interface Task {
+interface RunningAction {
   readonly action: Action;
   readonly controller: AbortController;
   readonly done: Promise<void>;
 }
 
-export interface TaskOptions {
+export interface ActionRunnerOptions {
   /** `hastens` is set for a stop that takes the place of a slower one. */
-  readonly perform: (action: Action, signal: AbortSignal, hastens: boolean) => Promise<void>;
-  readonly onSetback: (action: Action, error: unknown) => void;
-  readonly onEnd: () => void;
+  readonly perform: (action: Action, signal: AbortSignal, isEscalation: boolean) => Promise<void>;
+  readonly onError: (action: Action, error: unknown) => void;
+  readonly onDone: () => void;
 }
 
-const FIRST_RETRY_MS = 1000;
-const LAST_RETRY_MS = 30_000;
+const INITIAL_RETRY_MS = 1000;
+const MAX_RETRY_MS = 30_000;
 
 /** The actions that are underway for one Pod, and those that failed. */
-export class Tasks {
-  readonly setbacks = new Map<string, Setback & { count: number }>();
-  readonly #tasks = new Map<string, Task>();
-  readonly #options: TaskOptions;
+export class ActionRunner {
+  readonly syncErrors = new Map<string, SyncError & { count: number }>();
+  readonly #running = new Map<string, RunningAction>();
+  readonly #options: ActionRunnerOptions;
 
-  constructor(options: TaskOptions) {
+  constructor(options: ActionRunnerOptions) {
     this.#options = options;
   }
 
-  get underway(): ReadonlyMap<string, Action> {
-    return new Map([...this.#tasks].map(([key, { action }]) => [key, action]));
+  get inFlight(): ReadonlyMap<string, Action> {
+    return new Map([...this.#running].map(([key, { action }]) => [key, action]));
   }
 
-  launch(action: Action): void {
-    const key = keyOf(action);
-    const slower = this.#tasks.get(key);
-    slower?.controller.abort();
+  start(action: Action): void {
+    const key = actionKey(action);
+    const previous = this.#running.get(key);
+    previous?.controller.abort();
     const controller = new AbortController();
     const done = this.#options
-      .perform(action, controller.signal, slower !== undefined)
+      .perform(action, controller.signal, previous !== undefined)
       .then(
-        () => void this.setbacks.delete(key),
-        (error: unknown) => (controller.signal.aborted ? undefined : this.#noteSetback(action, error)),
+        () => void this.syncErrors.delete(key),
+        (error: unknown) => (controller.signal.aborted ? undefined : this.#recordError(action, error)),
       )
       .finally(() => {
-        if (this.#tasks.get(key)?.controller === controller) this.#tasks.delete(key);
-        this.#options.onEnd();
+        if (this.#running.get(key)?.controller === controller) this.#running.delete(key);
+        this.#options.onDone();
       });
-    this.#tasks.set(key, { action, controller, done });
+    this.#running.set(key, { action, controller, done });
   }
 
   /** Cuts short their pulls, hooks and waits. A call to the runtime runs to its end. */
-  abort(which: (action: Action) => boolean): void {
-    for (const { action, controller } of this.#tasks.values()) if (which(action)) controller.abort();
+  abort(predicate: (action: Action) => boolean): void {
+    for (const { action, controller } of this.#running.values()) if (predicate(action)) controller.abort();
   }
 
-  async settled(which: (action: Action) => boolean): Promise<void> {
-    await Promise.all([...this.#tasks.values()].filter(({ action }) => which(action)).map(({ done }) => done));
+  async settled(predicate: (action: Action) => boolean): Promise<void> {
+    await Promise.all([...this.#running.values()].filter(({ action }) => predicate(action)).map(({ done }) => done));
   }
 
   /** Something that they may have lacked has changed. */
   retryNow(): void {
-    for (const [key, setback] of this.setbacks) this.setbacks.set(key, { ...setback, retryAt: 0 });
+    for (const [key, syncError] of this.syncErrors) this.syncErrors.set(key, { ...syncError, retryAt: 0 });
   }
 
   /** Holds an action back, as if it had failed. */
-  postpone(key: string, error: unknown): void {
-    const count = (this.setbacks.get(key)?.count ?? 0) + 1;
-    const known = error instanceof Obstacle ? error : undefined;
-    const retryAt = known?.retryAt ?? monotonicNow() + Math.min(FIRST_RETRY_MS * 2 ** (count - 1), LAST_RETRY_MS);
-    this.setbacks.set(key, { reason: known?.reason ?? 'Error', message: errorMessage(error), retryAt, count });
+  backOff(key: string, error: unknown): void {
+    const count = (this.syncErrors.get(key)?.count ?? 0) + 1;
+    const known = error instanceof WaitingError ? error : undefined;
+    const retryAt = known?.retryAt ?? monotonicNow() + Math.min(INITIAL_RETRY_MS * 2 ** (count - 1), MAX_RETRY_MS);
+    this.syncErrors.set(key, { reason: known?.reason ?? 'Error', message: errorMessage(error), retryAt, count });
   }
 
-  #noteSetback(action: Action, error: unknown): void {
-    this.postpone(keyOf(action), error);
-    this.#options.onSetback(action, error);
+  #recordError(action: Action, error: unknown): void {
+    this.backOff(actionKey(action), error);
+    this.#options.onError(action, error);
   }
 }

@@ -6,21 +6,21 @@ import type { LogRotation } from '../../../runtime/config.ts';
 import type { Image, PullProgress } from '../../../runtime/images.ts';
 import type { Container, RootInfo, Runtime } from '../../../runtime/runtime.ts';
 import type { Action } from '../life/action.ts';
-import type { Machine } from '../machine.ts';
-import type { Member, PodStatus, StoredPod } from '../spec.ts';
+import type { LocalNode } from '../machine.ts';
+import type { PodContainer, PodStatus, StoredPod } from '../spec.ts';
 import type { ObjectLookup, PreparedVolume } from '../volumes/types.ts';
 import type { PodFiles } from './files.ts';
 
-export interface ObjectName {
+export interface ObjectRef {
   readonly kind: keyof ObjectLookup;
   readonly namespace: string;
   readonly name: string;
 }
 
 export interface ObjectSource {
-  in(namespace: string): ObjectLookup;
+  inNamespace(namespace: string): ObjectLookup;
   /** Calls `listener` when an object comes, changes or goes, until the returned function is called. */
-  subscribe(listener: (changed: ObjectName) => void): () => void;
+  subscribe(listener: (changed: ObjectRef) => void): () => void;
 }
 
 /** What Services mean to a Pod. */
@@ -38,9 +38,9 @@ export interface TokenSource {
   request(pod: StoredPod, wanted: { audience?: string; expirationSeconds: number }): Promise<string>;
 }
 
-export interface ClaimSource {
+export interface PvcSource {
   /** Throws, with the reason, unless the volume's claim is bound. */
-  volumeOf(pod: StoredPod, volume: Volume): PersistentVolume;
+  getBoundVolume(pod: StoredPod, volume: Volume): PersistentVolume;
 }
 
 export interface RootToClaim extends RootInfo {
@@ -50,9 +50,9 @@ export interface RootToClaim extends RootInfo {
 
 export interface RootClaimSource {
   /** The instance that holds the claim's root, or nothing if there is no such claim. */
-  instanceOf(pod: StoredPod, claim: string): Promise<string | undefined>;
+  findInstance(pod: StoredPod, claim: string): Promise<string | undefined>;
   /** Makes a claim for the root, unless it has one. It gets the usual name if that is free. */
-  claim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }>;
+  ensureClaim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }>;
 }
 
 /** The same for all Pods of one scope. */
@@ -60,29 +60,29 @@ export interface PodHost {
   readonly scope: string;
   readonly runtime: Runtime;
   readonly paths: Paths;
-  readonly machine: Machine;
+  readonly node: LocalNode;
   readonly objects: ObjectSource;
   /** Only the daemon has these four. */
   readonly tokens?: TokenSource;
-  readonly claims?: ClaimSource;
+  readonly pvcs?: PvcSource;
   readonly rootClaims?: RootClaimSource;
   readonly services?: ClusterServices;
   /** Whether a namespace's Pods may be frozen just now, for a snapshot. */
   readonly isHeld?: (namespace: string) => boolean;
-  readonly rotation: LogRotation;
+  readonly logRotation: LogRotation;
   /** Hears of failures that no Pod's status or Events can tell. */
   readonly onWarning: (error: unknown) => void;
 }
 
 /** Hears what becomes of one Pod. */
 export interface PodObserver {
-  status(status: PodStatus): void;
-  event(occurrence: EventInfo): void;
+  onStatus(status: PodStatus): void;
+  onEvent(occurrence: EventInfo): void;
   /** An action has failed, and will be tried again. */
-  setback?(action: Action, error: unknown): void;
-  pulling?(image: string, progress: PullProgress): void;
+  onSyncError?(action: Action, error: unknown): void;
+  onPullProgress?(image: string, progress: PullProgress): void;
   /** `isNew` unless the machine had that image already. */
-  pulled?(name: string, image: Image, isNew: boolean): void;
+  onPulled?(name: string, image: Image, isNew: boolean): void;
   /** A container's log is removed only when this has settled. */
   beforeRemove?(container: Container): Promise<void>;
 }
@@ -98,8 +98,8 @@ export interface PodContext {
   /** By name. */
   readonly volumes: Map<string, PreparedVolume>;
   /** The IDs of the sandboxes that must give way to a new one. */
-  readonly outgrown: Set<string>;
+  readonly staleSandboxes: Set<string>;
   /** Pulls that failed, by the image's name. */
   readonly failedPulls: Map<string, { count: number; retryAt: number; message: string }>;
-  event(type: EventInfo['type'], reason: string, message: string, about?: Member): void;
+  recordEvent(type: EventInfo['type'], reason: string, message: string, about?: PodContainer): void;
 }

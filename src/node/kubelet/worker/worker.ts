@@ -3,92 +3,95 @@ import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
-import { type Action, keyOf } from '../life/action.ts';
-import { planPod, rootsToKeep } from '../life/plan.ts';
-import type { PodView, Reason } from '../life/view.ts';
-import { Probers } from '../probes/probers.ts';
+import { type Action, actionKey } from '../life/action.ts';
+import { computePodActions, rootsToKeep } from '../life/plan.ts';
+import type { PodState, Reason } from '../life/view.ts';
+import { ProbeManager } from '../probes/probers.ts';
 import { timerDelay } from '../probes/timeout.ts';
-import { fieldPathOf, graceMs, memberNamed, type StoredPod } from '../spec.ts';
+import { containerFieldPath, gracePeriodMs, findContainer, type StoredPod } from '../spec.ts';
 import { createContainer } from './container-create.ts';
 import { removeContainer, resizeContainer, startContainer, stopContainer } from './container-operations.ts';
 import { PodFiles } from './files.ts';
-import { lostRuns } from './lost-runs.ts';
-import { RecordKeeper } from './record.ts';
+import { recoverLostContainers } from './lost-runs.ts';
+import { PodRecordStore } from './record.ts';
 import { keepRoot } from './root.ts';
 import { runSandbox, stopSandbox } from './sandbox-operations.ts';
-import { StatusReporter } from './status-reporter.ts';
-import { storageExcess } from './storage-check.ts';
-import { Tasks } from './tasks.ts';
+import { StatusManager } from './status-reporter.ts';
+import { checkStorageLimits } from './storage-check.ts';
+import { ActionRunner } from './tasks.ts';
 import type { PodContext, PodHost, PodObserver } from './types.ts';
-import { PodVolumes } from './volumes.ts';
-import { WatchedObjects } from './watched-objects.ts';
+import { VolumeManager } from './volumes.ts';
+import { ReferencedObjects } from './watched-objects.ts';
 
 /**
  * Keeps one Pod as its spec asks. Each change leads to one step: look, plan, launch what the plan holds, and report.
  * It has no loop, and an idle Pod has no timer but its probes'.
  */
 export class PodWorker {
-  #markDown = (): void => {};
+  #markTerminated = (): void => {};
   /** Settles once nothing runs or is left to do: the Pod has ended, or was told to stop. */
-  readonly down = new Promise<void>((resolve) => (this.#markDown = resolve));
+  readonly terminated = new Promise<void>((resolve) => (this.#markTerminated = resolve));
   /** Converts the times of this Pod's containers. */
   readonly toMonotonic = new MonotonicTimeCache().toMonotonic;
   readonly #context: PodContext;
-  readonly #tasks: Tasks;
-  readonly #volumes: PodVolumes;
-  readonly #probers: Probers;
-  readonly #reporter: StatusReporter;
-  readonly #released = new Set<string>();
+  readonly #actions: ActionRunner;
+  readonly #volumes: VolumeManager;
+  readonly #probes: ProbeManager;
+  readonly #statusManager: StatusManager;
+  readonly #stoppedSandboxes = new Set<string>();
   readonly #unsubscribe: (() => void)[];
-  readonly #record: RecordKeeper;
-  #lost: Container[] = [];
+  readonly #record: PodRecordStore;
+  #lostContainers: Container[] = [];
   #sandboxIds = new Set<string>();
-  #order: PodView['order'];
-  #failure: PodView['failure'];
-  #resizeRefusal: Reason | undefined;
+  #stopRequest: PodState['stopRequest'];
+  #failure: PodState['failure'];
+  #pendingResize: Reason | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #isScheduled = false;
+  #isSyncRequested = false;
   #isClosed = false;
 
   /** Starts a new Pod, or takes one up where its last worker left it. */
   static async open(host: PodHost, pod: StoredPod, observer: PodObserver): Promise<PodWorker> {
     const files = new PodFiles(host.paths, host.scope, pod.metadata.uid);
-    return new PodWorker({ host, observer, files, pod }, await RecordKeeper.open(files, pod));
+    return new PodWorker({ host, observer, files, pod }, await PodRecordStore.open(files, pod));
   }
 
-  private constructor(base: Pick<PodContext, 'host' | 'observer' | 'files' | 'pod'>, record: RecordKeeper) {
+  private constructor(base: Pick<PodContext, 'host' | 'observer' | 'files' | 'pod'>, record: PodRecordStore) {
     const { host, observer, pod } = base;
-    const objects = new WatchedObjects(host.objects, pod.metadata.namespace, () => this.#inputsChanged());
+    const objects = new ReferencedObjects(host.objects, pod.metadata.namespace, () => this.#inputsChanged());
     this.#record = record;
     const { failure } = record.current;
     // The clock may have been set back since that was stored.
     this.#failure = failure && {
       ...failure,
-      killAt: monotonicNow() + Math.min(failure.killAt - Date.now(), graceMs(pod)),
+      killAt: monotonicNow() + Math.min(failure.killAt - Date.now(), gracePeriodMs(pod)),
     };
     this.#context = {
       ...base,
       objects,
       volumes: new Map(),
-      outgrown: new Set(),
+      staleSandboxes: new Set(),
       failedPulls: new Map(),
-      event: (type, reason, message, about) =>
-        observer.event({ type, reason, message, fieldPath: about && fieldPathOf(about) }),
+      recordEvent: (type, reason, message, about) =>
+        observer.onEvent({ type, reason, message, fieldPath: about && containerFieldPath(about) }),
     };
-    this.#lost = lostRuns(this.#context, { sandboxes: this.sandboxes(), containers: this.containers() });
-    this.#volumes = new PodVolumes(this.#context);
-    this.#probers = new Probers(this.#context, () => this.#schedule());
-    this.#reporter = new StatusReporter(this.#context, () => this.#schedule());
-    this.#tasks = new Tasks({
-      perform: (action, signal, hastens) => this.#perform(action, signal, hastens),
-      onSetback: (action, error) => observer.setback?.(action, error),
-      onEnd: () => this.#schedule(),
+    this.#lostContainers = recoverLostContainers(this.#context, {
+      sandboxes: this.sandboxes(),
+      containers: this.containers(),
+    });
+    this.#volumes = new VolumeManager(this.#context);
+    this.#probes = new ProbeManager(this.#context, () => this.#requestSync());
+    this.#statusManager = new StatusManager(this.#context, () => this.#requestSync());
+    this.#actions = new ActionRunner({
+      perform: (action, signal, isEscalation) => this.#perform(action, signal, isEscalation),
+      onError: (action, error) => observer.onSyncError?.(action, error),
+      onDone: () => this.#requestSync(),
     });
     this.#unsubscribe = [
       () => objects.close(),
-      host.runtime.subscribe(({ sandboxId }) => this.#sandboxIds.has(sandboxId) && this.#schedule()),
+      host.runtime.subscribe(({ sandboxId }) => this.#sandboxIds.has(sandboxId) && this.#requestSync()),
     ];
-    this.#schedule();
+    this.#requestSync();
   }
 
   get pod(): StoredPod {
@@ -105,48 +108,48 @@ export class PodWorker {
   containers(): Container[] {
     const ids = new Set(this.sandboxes().map(({ id }) => id));
     const own = this.#context.host.runtime.listContainers().filter(({ sandboxId }) => ids.has(sandboxId));
-    return [...own, ...this.#lost].sort(newestFirst);
+    return [...own, ...this.#lostContainers].sort(newestFirst);
   }
 
   /** `pod` has the resources that it is granted, and `resizeRefusal` says why those are not the ones it asks for. */
-  update(pod: StoredPod, resizeRefusal?: Reason): void {
+  update(pod: StoredPod, pendingResize?: Reason): void {
     const before = this.pod;
     this.#context.pod = pod;
-    this.#resizeRefusal = resizeRefusal;
+    this.#pendingResize = pendingResize;
     const inputsOf = ({ spec, metadata }: StoredPod): unknown => [spec, metadata.labels, metadata.annotations];
-    if (isDeepStrictEqual(inputsOf(before), inputsOf(pod))) return this.#schedule();
+    if (isDeepStrictEqual(inputsOf(before), inputsOf(pod))) return this.#requestSync();
     this.#record.save({ pod }).catch(this.#context.host.onWarning);
     const hasNewImage = (name: string): boolean =>
-      memberNamed(before, name)?.spec.image !== memberNamed(pod, name)?.spec.image;
-    this.#tasks.abort((action) => action.type === 'create' && hasNewImage(action.name));
+      findContainer(before, name)?.spec.image !== findContainer(pod, name)?.spec.image;
+    this.#actions.abort((action) => action.type === 'create' && hasNewImage(action.name));
     this.#inputsChanged();
   }
 
   /** A later order can only hasten an earlier one, or make it final. */
-  stop({ cause, killAt }: NonNullable<PodView['order']>): void {
-    const earlier = this.#order ?? { cause, killAt };
-    this.#order = {
+  stop({ cause, killAt }: NonNullable<PodState['stopRequest']>): void {
+    const earlier = this.#stopRequest ?? { cause, killAt };
+    this.#stopRequest = {
       cause: earlier.cause === 'deletion' ? 'deletion' : cause,
       killAt: Math.min(killAt, earlier.killAt),
     };
-    this.#schedule();
+    this.#requestSync();
   }
 
   /** Rotates the tokens, and evicts the Pod if it takes more of the disk than it may. */
   async housekeep(): Promise<void> {
-    if (this.#volumes.tokensAreDue && this.#volumes.state === 'ready') {
+    if (this.#volumes.tokensNeedRefresh && this.#volumes.state === 'ready') {
       this.#volumes.markStale();
-      this.#schedule();
+      this.#requestSync();
     }
     const running = this.containers().filter(({ state }) => state === 'running');
-    if (running.length === 0 || this.#failure || this.#order) return;
-    const message = await storageExcess(this.#context, running);
+    if (running.length === 0 || this.#failure || this.#stopRequest) return;
+    const message = await checkStorageLimits(this.#context, running);
     if (message) await this.#fail({ reason: 'Evicted', message }, 0);
   }
 
   /** The last chance, before the Pod is removed. If the API refuses a claim, as in a Namespace that is going, the root goes too. */
   async keepRoots(): Promise<void> {
-    for (const action of rootsToKeep(this.#look())) {
+    for (const action of rootsToKeep(this.#observe())) {
       await keepRoot(this.#context, action).catch((error: unknown) => {
         if (!hasReason(error, 'Forbidden', 'Invalid', 'BadRequest', 'NotFound')) throw error;
       });
@@ -158,61 +161,61 @@ export class PodWorker {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     for (const unsubscribe of this.#unsubscribe.splice(0)) unsubscribe();
-    this.#probers.close();
-    this.#tasks.abort(() => true);
+    this.#probes.close();
+    this.#actions.abort(() => true);
     // A stop may have minutes of grace left, and the next worker will repeat it.
-    await this.#tasks.settled(({ type }) => type !== 'stop');
+    await this.#actions.settled(({ type }) => type !== 'stop');
     await this.#record.close();
   }
 
   #inputsChanged(): void {
     this.#volumes.markStale();
-    this.#tasks.retryNow();
-    this.#schedule();
+    this.#actions.retryNow();
+    this.#requestSync();
   }
 
-  #schedule(): void {
-    if (this.#isScheduled) return;
-    this.#isScheduled = true;
+  #requestSync(): void {
+    if (this.#isSyncRequested) return;
+    this.#isSyncRequested = true;
     setImmediate(() => {
-      this.#isScheduled = false;
+      this.#isSyncRequested = false;
       try {
-        if (!this.#isClosed) this.#step();
+        if (!this.#isClosed) this.#syncPod();
       } catch (error) {
         this.#context.host.onWarning(error);
       }
     });
   }
 
-  #step(): void {
-    const view = this.#look();
-    const { actions, wakeAt, stage } = planPod(view);
+  #syncPod(): void {
+    const view = this.#observe();
+    const { actions, wakeAt, stage } = computePodActions(view);
     const isStopping = (id: string): boolean => actions.some((each) => each.type === 'stop' && each.id === id);
     const hasExited = (id: string): boolean => view.containers.some((each) => each.id === id && each.exit);
-    this.#tasks.abort((action) => {
+    this.#actions.abort((action) => {
       if (action.type === 'create' || action.type === 'prepare-volumes') return stage !== 'up';
       if (action.type === 'start') return isStopping(action.id) || hasExited(action.id);
       return action.type === 'stop' && hasExited(action.id);
     });
-    for (const action of actions) this.#tasks.launch(action);
+    for (const action of actions) this.#actions.start(action);
     clearTimeout(this.#timer);
-    if (wakeAt) this.#timer = setTimeout(() => this.#schedule(), timerDelay(wakeAt - view.now));
+    if (wakeAt) this.#timer = setTimeout(() => this.#requestSync(), timerDelay(wakeAt - view.now));
 
-    const isReported = this.#reporter.report(view, this.#resizeRefusal);
-    if (isReported && stage === 'down' && this.#tasks.underway.size === 0) this.#markDown();
+    const isReported = this.#statusManager.report(view, this.#pendingResize);
+    if (isReported && stage === 'down' && this.#actions.inFlight.size === 0) this.#markTerminated();
   }
 
-  #look(): PodView {
+  #observe(): PodState {
     const { startTime, replaced } = this.#record.current;
-    const { underway, setbacks } = this.#tasks;
-    const { outgrown } = this.#context;
-    const sandboxes = this.sandboxes().map((each) => (outgrown.has(each.id) ? { ...each, ready: false } : each));
+    const { inFlight, syncErrors } = this.#actions;
+    const { staleSandboxes } = this.#context;
+    const sandboxes = this.sandboxes().map((each) => (staleSandboxes.has(each.id) ? { ...each, ready: false } : each));
     const all = this.containers();
-    const abandoned = all.filter(wasInterrupted);
-    const containers = all.filter((each) => !abandoned.includes(each));
+    const interrupted = all.filter(wasInterrupted);
+    const containers = all.filter((each) => !interrupted.includes(each));
     this.#sandboxIds = new Set(sandboxes.map(({ id }) => id));
     const started = containers.filter(
-      ({ id, state }) => state === 'running' && !underway.has(keyOf({ type: 'start', id })),
+      ({ id, state }) => state === 'running' && !inFlight.has(actionKey({ type: 'start', id })),
     );
     // Each time is converted as soon as it appears, before the clock can be set.
     for (const time of [startTime, ...all.flatMap(({ createdAt, exit }) => [createdAt, exit?.finishedAt ?? createdAt])])
@@ -224,20 +227,20 @@ export class PodWorker {
       pod: this.pod,
       startTime,
       sandboxes,
-      released: this.#released,
+      stoppedSandboxes: this.#stoppedSandboxes,
       containers,
-      abandoned,
+      interrupted,
       volumes: this.#volumes.state,
-      health: this.#probers.follow(started),
+      probes: this.#probes.sync(started),
       replaced: new Set(replaced),
-      underway,
-      setbacks,
+      inFlight,
+      syncErrors,
       failure: this.#failure,
-      order: this.#order,
+      stopRequest: this.#stopRequest,
     };
   }
 
-  async #perform(action: Action, signal: AbortSignal, hastens: boolean): Promise<void> {
+  async #perform(action: Action, signal: AbortSignal, isEscalation: boolean): Promise<void> {
     const context = this.#context;
     switch (action.type) {
       case 'prepare-volumes':
@@ -248,7 +251,7 @@ export class PodWorker {
         return runSandbox(context, action.attempt);
       case 'stop-sandbox':
         await stopSandbox(context, action.id);
-        return void this.#released.add(action.id);
+        return void this.#stoppedSandboxes.add(action.id);
       case 'remove-sandbox':
         await context.host.runtime.removeSandbox(action.id);
         return removeTree(context.files.hosts(action.id));
@@ -258,7 +261,7 @@ export class PodWorker {
         return this.#start(action, signal);
       case 'stop':
         if (action.replace) await this.#markReplaced(action.id);
-        return stopContainer(context, action, { signal, hastens });
+        return stopContainer(context, action, { signal, isEscalation });
       case 'keep-root':
         return keepRoot(context, action);
       case 'resize':
@@ -268,17 +271,17 @@ export class PodWorker {
           context,
           this.containers().find(({ id }) => id === action.id),
         );
-        this.#lost = this.#lost.filter(({ id }) => id !== action.id);
+        this.#lostContainers = this.#lostContainers.filter(({ id }) => id !== action.id);
         return;
       case 'fail':
-        return this.#fail(action, graceMs(this.pod));
+        return this.#fail(action, gracePeriodMs(this.pod));
     }
   }
 
   async #start({ id, name }: { id: string; name: string }, signal: AbortSignal): Promise<void> {
     const failure = await startContainer(this.#context, { id, name }, signal);
-    if (failure === 'hook-failed') this.#probers.hookFailed(id);
-    else if (failure) this.#tasks.postpone(keyOf({ type: 'create', name }), failure);
+    if (failure === 'hook-failed') this.#probes.markPostStartFailed(id);
+    else if (failure) this.#actions.backOff(actionKey({ type: 'create', name }), failure);
   }
 
   async #markReplaced(id: string): Promise<void> {
@@ -290,9 +293,9 @@ export class PodWorker {
   }
 
   async #fail({ reason, message }: Reason, grace: number): Promise<void> {
-    this.#context.event(reason === 'Evicted' ? 'Warning' : 'Normal', reason, message);
+    this.#context.recordEvent(reason === 'Evicted' ? 'Warning' : 'Normal', reason, message);
     this.#failure = { reason, message, killAt: monotonicNow() + grace };
-    this.#schedule();
+    this.#requestSync();
     await this.#record.save({ failure: { reason, message, killAt: Date.now() + grace } });
   }
 }

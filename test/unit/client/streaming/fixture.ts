@@ -5,7 +5,7 @@ import { createServer, request } from 'node:http';
 import { connect, createServer as createTcpServer } from 'node:net';
 import { onTestFinished } from 'vitest';
 import { servePortForward } from '../../../../src/client/streaming/forward-serve.ts';
-import { serveSession } from '../../../../src/client/streaming/session-serve.ts';
+import { serveRemoteCommand } from '../../../../src/client/streaming/session-serve.ts';
 
 async function listen(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -39,7 +39,7 @@ export async function streamingServer({ start, streams, ports = [] }) {
     const upgrade = { request, socket, head };
     const options = { stdin: true, stdout: true, stderr: true, tty: false, ...streams };
     const work = start
-      ? serveSession(upgrade, options, start)
+      ? serveRemoteCommand(upgrade, options, start)
       : servePortForward(upgrade, { ports, dial, onWarning: (error) => warnings.push(error.message) });
     served.push(work.catch((error) => error));
   });

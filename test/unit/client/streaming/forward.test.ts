@@ -3,13 +3,13 @@ import { once } from 'node:events';
 import { buffer, text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { connectPortForward, forwarderOver } from '../../../../src/client/streaming/client.ts';
+import { connectPortForward, createForwarder } from '../../../../src/client/streaming/client.ts';
 import { spdySocket, streamingServer, tcpServer } from './fixture.ts';
 
 const echo = (socket) => socket.pipe(socket);
 
 describe.each([
-  ['SPDY', async (url) => forwarderOver(await spdySocket(url, 'portforward.k8s.io'))],
+  ['SPDY', async (url) => createForwarder(await spdySocket(url, 'portforward.k8s.io'))],
   ['SPDY in WebSocket', (url) => connectPortForward({ url })],
 ])('port-forward over %s', (_name, client) => {
   test('carries many connections at once, each with a half-close', async () => {

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
 import { connectSession } from '../../../../src/client/streaming/client.ts';
-import { decodeOutcome, decodeSizes, encodeSize } from '../../../../src/client/streaming/protocol.ts';
+import { decodeResult, decodeSizes, encodeSize } from '../../../../src/client/streaming/protocol.ts';
 import { SpdyConnection } from '../../../../src/client/streaming/spdy/connection.ts';
 import { shellSession, spdySocket, streamingServer } from './fixture.ts';
 
@@ -16,7 +16,7 @@ async function spdyClient(url, { tty } = {}) {
   const [error, stdin, stdout, last] = await Promise.all(
     ['error', 'stdin', 'stdout', tty ? 'resize' : 'stderr'].map(open),
   );
-  const exit = text(error.end()).then(decodeOutcome);
+  const exit = text(error.end()).then(decodeResult);
   exit.catch(() => {});
   const resize = (size) => last.write(encodeSize(size));
   return { stdin, stdout: stdout.end(), stderr: tty || last.end(), exit, resize, close: () => connection.destroy() };

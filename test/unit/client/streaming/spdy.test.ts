@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { constants, createDeflate, deflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { forwarderOver } from '../../../../src/client/streaming/client.ts';
+import { createForwarder } from '../../../../src/client/streaming/client.ts';
 import { LIMITS } from '../../../../src/client/streaming/limits.ts';
 import { SpdyConnection } from '../../../../src/client/streaming/spdy/connection.ts';
 import { DICTIONARY } from '../../../../src/client/streaming/spdy/dictionary.ts';
@@ -83,7 +83,7 @@ test('a server that was sent damaged frames has let go of each connection, and s
     (await spdySocket(url, 'portforward.k8s.io')).resume().end(bytes);
   }
   for (const ending of await Promise.all(served)) expect(ending?.code ?? 'invalid').toBe('invalid');
-  const forwarder = forwarderOver(await spdySocket(url, 'portforward.k8s.io'));
+  const forwarder = createForwarder(await spdySocket(url, 'portforward.k8s.io'));
   expect(await text((await forwarder.dial(port)).end('alive'))).toBe('alive');
   forwarder.close();
 });

@@ -1,20 +1,20 @@
 import { expect, test, vi } from 'vitest';
-import { Creations } from '../../../../src/node/cri/creations.ts';
+import { PendingCreations } from '../../../../src/node/cri/creations.ts';
 
 const container = { id: 'c', sandboxId: 's', config: { name: 'main', image: 'i' } };
 const patient = new AbortController().signal;
 
 test('a container whose caller gave up stays hidden until the retry gets it', async () => {
-  const creations = new Creations();
+  const creations = new PendingCreations();
   const create = vi.fn(async () => container);
   await expect(creations.join(container, AbortSignal.abort(new Error('too late')), create)).rejects.toThrow('too late');
-  expect(creations.isClaimed(container)).toBe(false);
+  expect(creations.isDelivered(container)).toBe(false);
   expect(await creations.join(container, patient, create)).toBe(container);
-  expect([creations.isClaimed(container), create.mock.calls.length]).toEqual([true, 1]);
+  expect([creations.isDelivered(container), create.mock.calls.length]).toEqual([true, 1]);
 });
 
 test('a creation that failed is tried again', async () => {
-  const creations = new Creations();
+  const creations = new PendingCreations();
   await expect(creations.join(container, patient, () => Promise.reject(new Error('full')))).rejects.toThrow('full');
   expect(await creations.join(container, patient, async () => container)).toBe(container);
 });

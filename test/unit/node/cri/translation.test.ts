@@ -2,7 +2,7 @@ import { status } from '@grpc/grpc-js';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { NamespaceMode, ProfileType } from '../../../../src/node/cri/api.gen.ts';
-import { CpuRates } from '../../../../src/node/cri/cpu-rates.ts';
+import { CpuUsageTracker } from '../../../../src/node/cri/cpu-rates.ts';
 import { oddRequest } from '../../../support/cri-arbitraries.ts';
 import { METHODS } from '../../../support/cri-client.ts';
 import { criServer, POD } from './fixture.ts';
@@ -114,13 +114,13 @@ test('whatever is accepted can be listed and described again', async () => {
 });
 
 test('a CPU rate runs from the start, then from the last look that is far enough back', () => {
-  const rates = new CpuRates();
+  const rates = new CpuUsageTracker();
   const looks = [
     [3000, 1e9],
     [3010, 1.01e9],
     [4000, 2.5e9],
   ];
-  expect(looks.map(([time, cpuNanoseconds]) => rates.rate('a', 1000, { time, cpuNanoseconds }))).toEqual([
+  expect(looks.map(([time, cpuNanoseconds]) => rates.nanoCores('a', 1000, { time, cpuNanoseconds }))).toEqual([
     5e8, 5e8, 1.5e9,
   ]);
 });

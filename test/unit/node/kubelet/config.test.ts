@@ -1,14 +1,19 @@
 import { describe, expect, test } from 'vitest';
-import { downwardValue } from '../../../../src/node/kubelet/config/downward.ts';
-import { environmentOf, expand } from '../../../../src/node/kubelet/config/environment.ts';
-import { mountsOf } from '../../../../src/node/kubelet/config/mounts.ts';
-import { hostnameOf, hostsFileOf, parseResolvConf, withDnsConfig } from '../../../../src/node/kubelet/config/names.ts';
-import { credentialsFor } from '../../../../src/node/kubelet/config/pull-secrets.ts';
-import { containerResources, oomScoreOf, sandboxResources } from '../../../../src/node/kubelet/config/resources.ts';
-import { checkNonRoot, securityOf } from '../../../../src/node/kubelet/config/security.ts';
-import { forbiddenSysctl, sysctlsOf } from '../../../../src/node/kubelet/config/sysctls.ts';
-import { membersOf } from '../../../../src/node/kubelet/spec.ts';
-import { base64, lookupOf, MACHINE, podOf } from './pods.ts';
+import { resolveDownwardValue } from '../../../../src/node/kubelet/config/downward.ts';
+import { makeEnvironment, expandVariables } from '../../../../src/node/kubelet/config/environment.ts';
+import { makeMounts } from '../../../../src/node/kubelet/config/mounts.ts';
+import {
+  makeHostname,
+  makeHostsFile,
+  parseResolvConf,
+  withDnsConfig,
+} from '../../../../src/node/kubelet/config/names.ts';
+import { lookUpCredentials } from '../../../../src/node/kubelet/config/pull-secrets.ts';
+import { containerResources, oomScoreAdjust, sandboxResources } from '../../../../src/node/kubelet/config/resources.ts';
+import { verifyRunAsNonRoot, makeSecurity } from '../../../../src/node/kubelet/config/security.ts';
+import { checkSysctls, makeSysctls } from '../../../../src/node/kubelet/config/sysctls.ts';
+import { podContainers } from '../../../../src/node/kubelet/spec.ts';
+import { base64, lookupOf, NODE, podOf } from './pods.ts';
 
 test.each([
   ['$(A)$(A) $(B) $()', 'xx $(B) $()'],
@@ -16,7 +21,7 @@ test.each([
   ['$A $ $(A', '$A $ $(A'],
   ['$(R) $(constructor)', '$& $(A) $(constructor)'],
 ])('%s expands to %s', (text, expected) => {
-  expect(expand(text, new Map(Object.entries({ A: 'x', R: '$& $(A)' })))).toBe(expected);
+  expect(expandVariables(text, new Map(Object.entries({ A: 'x', R: '$& $(A)' })))).toBe(expected);
 });
 
 describe('the environment', () => {
@@ -25,7 +30,7 @@ describe('the environment', () => {
     secrets: { hush: { data: { b: base64('2'), bytes: '/w==' } } },
   });
   const readFile = async (volume, path) => `# A=no\r\n  A=${volume}/${path}=x\r\nAB=no\n`;
-  const of = (spec) => environmentOf(spec, { pod: podOf(), machine: MACHINE, objects, readFile });
+  const of = (spec) => makeEnvironment(spec, { pod: podOf(), node: NODE, objects, readFile });
   const from = (valueFrom) => ({ env: [{ name: 'X', valueFrom }] });
 
   test.each([
@@ -56,7 +61,7 @@ test.each([
   [{ resourceFieldRef: { resource: 'requests.memory' } }, '0'],
 ])('the downward API gives %j as %j', (source, value) => {
   const pod = podOf({ resources: { limits: { memory: '100Mi' } } });
-  expect(downwardValue(source, { pod, machine: MACHINE, container: 'main' })).toBe(value);
+  expect(resolveDownwardValue(source, { pod, node: NODE, container: 'main' })).toBe(value);
 });
 
 describe('resources', () => {
@@ -87,13 +92,13 @@ describe('resources', () => {
     [{ requests: resources.requests, limits: resources.requests }, -997],
   ])('%j give the OOM score %i', (own, score) => {
     const pod = podOf({ containers: [{ resources: own }] });
-    expect(oomScoreOf(pod, membersOf(pod)[0], MACHINE.capacity)).toBe(score);
+    expect(oomScoreAdjust(pod, podContainers(pod)[0], NODE.capacity)).toBe(score);
   });
 });
 
 describe('security', () => {
   const of = (ofPod, securityContext) =>
-    securityOf(podOf({ securityContext: ofPod }), { securityContext }, { image: {}, seccompDirectory: '/profiles' });
+    makeSecurity(podOf({ securityContext: ofPod }), { securityContext }, { image: {}, seccompDirectory: '/profiles' });
   const localhost = { type: 'Localhost', localhostProfile: 'mine' };
 
   test.each([
@@ -125,7 +130,7 @@ describe('security', () => {
     [{ runAsUser: 1 }, 'root', undefined],
   ])("runAsNonRoot with %j and the image's user %s", (securityContext, user, message) => {
     const pod = podOf({ securityContext: { runAsNonRoot: true } });
-    const check = () => checkNonRoot(pod, { name: 'main', securityContext }, { kind: 'oci', user });
+    const check = () => verifyRunAsNonRoot(pod, { name: 'main', securityContext }, { kind: 'oci', user });
     if (message) expect(check).toThrow(message);
     else expect(check).not.toThrow();
   });
@@ -139,23 +144,23 @@ describe('security', () => {
     ['kernel.shm_rmid_forced', { hostIPC: true }, '', 'not allowed with host ipc enabled'],
   ])('the sysctl %s with %j, where "%s" is allowed', (name, spec, allowed, fault) => {
     const pod = podOf({ ...spec, securityContext: { sysctls: [{ name, value: '1' }] } });
-    expect(forbiddenSysctl(pod, allowed)).toBe(fault && `forbidden sysctl: "${name}" ${fault}`);
-    expect(sysctlsOf(pod)).toEqual({ [name.replaceAll('/', '.')]: '1' });
+    expect(checkSysctls(pod, allowed)).toBe(fault && `forbidden sysctl: "${name}" ${fault}`);
+    expect(makeSysctls(pod)).toEqual({ [name.replaceAll('/', '.')]: '1' });
   });
 });
 
 describe('names', () => {
   test('a long name is cut, an override wins, and a full name must fit the kernel', () => {
-    expect(hostnameOf(podOf({}, { name: `${'a'.repeat(62)}-b` }))).toBe('a'.repeat(62));
-    expect(hostnameOf(podOf({ hostname: 'a', subdomain: 'b', hostnameOverride: 'c.test' }))).toBe('c.test');
-    expect(() => hostnameOf(podOf({ subdomain: 'b'.repeat(40), setHostnameAsFQDN: true }))).toThrow(
+    expect(makeHostname(podOf({}, { name: `${'a'.repeat(62)}-b` }))).toBe('a'.repeat(62));
+    expect(makeHostname(podOf({ hostname: 'a', subdomain: 'b', hostnameOverride: 'c.test' }))).toBe('c.test');
+    expect(() => makeHostname(podOf({ subdomain: 'b'.repeat(40), setHostnameAsFQDN: true }))).toThrow(
       '67 characters requested',
     );
   });
 
   test("on the host's network, aliases follow the host's own lines", () => {
     const pod = podOf({ hostAliases: [{ ip: '192.0.2.7', hostnames: ['db'] }] });
-    expect(hostsFileOf(pod, { hostFile: '127.0.0.1 box\n' })).toBe(
+    expect(makeHostsFile(pod, { hostFile: '127.0.0.1 box\n' })).toBe(
       '# Kubernetes-managed hosts file (host network).\n127.0.0.1 box\n\n# Entries added by HostAliases.\n192.0.2.7\tdb\n',
     );
   });
@@ -180,7 +185,7 @@ describe('mounts', () => {
   const volumes = new Map([['v', { source: '/host', readOnly: false }]]);
   const variables = new Map(Object.entries({ UP: '..', ROOT: '/', EMPTY: '' }));
   const of = (mount) =>
-    mountsOf(
+    makeMounts(
       { volumeMounts: [{ name: 'v', mountPath: '/v', ...mount }] },
       { volumes, variables, hostsFile: 'h', messageFile: 'm' },
     );
@@ -220,14 +225,14 @@ describe('pull secrets', () => {
     ['registry.test/team', 'registry.test/other/app', false],
   ])('a login for %s goes to %s: %s', (address, repository, goes) => {
     const secret = secretOf({ [address]: { auth: base64('me:pass:word') } });
-    expect(credentialsFor(repository, secret)).toEqual(goes ? [{ username: 'me', password: 'pass:word' }] : []);
+    expect(lookUpCredentials(repository, secret)).toEqual(goes ? [{ username: 'me', password: 'pass:word' }] : []);
   });
 
   test('come in the order of their paths, and in the old format too', () => {
     const logins = { 'r.test': { username: 'all' }, 'r.test/team': { username: 'team' } };
     const old = { type: 'kubernetes.io/dockercfg', data: { '.dockercfg': base64(JSON.stringify(logins)) } };
     for (const secret of [secretOf(logins), old]) {
-      expect(credentialsFor('r.test/team/app', secret).map(({ username }) => username)).toEqual(['team', 'all']);
+      expect(lookUpCredentials('r.test/team/app', secret).map(({ username }) => username)).toEqual(['team', 'all']);
     }
   });
 });

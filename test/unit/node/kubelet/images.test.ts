@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
-import { ImageCollector } from '../../../../src/node/kubelet/agent/image-collector.ts';
+import { ImageGcManager } from '../../../../src/node/kubelet/agent/image-collector.ts';
 import { ensureImage } from '../../../../src/node/kubelet/worker/image-ensure.ts';
 import { sharedPull } from '../../../../src/node/kubelet/worker/shared-pull.ts';
 import { base64, lookupOf, podOf } from './pods.ts';
@@ -30,7 +30,7 @@ describe('a pull', () => {
       observer: {},
       objects: lookupOf({ secrets: { a: loginOf('ann'), b: loginOf('bob') } }),
       failedPulls: new Map(),
-      event: (_, reason) => seen.events.push(reason),
+      recordEvent: (_, reason) => seen.events.push(reason),
     };
     const ensure = (policy) =>
       ensureImage(context, { name, policy, signal: new AbortController().signal }).then(
@@ -110,28 +110,28 @@ describe('collection', () => {
       remove: async (id) => stored.delete(id),
       isLeased: async ({ id }) => id === 'leased',
     };
-    const open = () => ImageCollector.open(images, { state }, async () => base + stored.size / 10);
+    const open = () => ImageGcManager.open(images, { state }, async () => base + stored.size / 10);
     const first = await open();
-    for (const id of ids) await first.notePull(stored.get(id), own.includes(id));
+    for (const id of ids) await first.recordPull(stored.get(id), own.includes(id));
     return { stored, collector: await open() };
   }
 
   test('begins at 85% and stops below 80%, with the least recently used', async () => {
     const { stored, collector } = await setting(['a', 'b', 'c'], { base: 0.54 });
-    await collector.collect([{ imageId: 'a' }], [], LATER);
+    await collector.garbageCollect([{ imageId: 'a' }], [], LATER);
     expect(stored.size).toBe(3);
     stored.set('other', {});
-    await collector.collect([], [], 2 * LATER);
+    await collector.garbageCollect([], [], 2 * LATER);
     expect([...stored.keys()]).toEqual(['a', 'other']);
   });
 
   test("spares what is new, in use, wanted or someone else's, however full the disk is", async () => {
     const own = ['running', 'wanted', 'leased', 'renamed', 'spare'];
     const { stored, collector } = await setting([...own, 'imported'], { base: 1, own });
-    await collector.collect([], []);
+    await collector.garbageCollect([], []);
     expect(stored.size).toBe(6);
     stored.set('renamed', { id: 'renamed', tags: ['renamed', 'mine'] });
-    await collector.collect([{ imageId: 'running' }], [podOf({ containers: [{ image: 'wanted' }] })], LATER);
+    await collector.garbageCollect([{ imageId: 'running' }], [podOf({ containers: [{ image: 'wanted' }] })], LATER);
     expect([...stored.keys()]).toEqual(['running', 'wanted', 'leased', 'renamed', 'imported']);
   });
 });

@@ -1,7 +1,7 @@
 import { ok } from 'node:assert';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { containerStatuses, hasEnded, memberNamed, membersOf } from '../../../../src/node/kubelet/spec.ts';
+import { containerStatuses, isTerminal, findContainer, podContainers } from '../../../../src/node/kubelet/spec.ts';
 import { podOf } from './pods.ts';
 import { Simulation } from './simulation.ts';
 
@@ -23,7 +23,7 @@ const pods = fc
 
 const pick = (list, index) => list[index % list.length];
 const onAction = (change) => (world, index, code) =>
-  world.underway.size > 0 && change(world, pick([...world.underway.values()], index), code);
+  world.inFlight.size > 0 && change(world, pick([...world.inFlight.values()], index), code);
 const onRunning = (change) => (world, index, code) =>
   world.running().length > 0 && change(world, pick(world.running(), index), code);
 
@@ -56,22 +56,22 @@ const happenings = fc.array(fc.tuple(kinds, fc.nat(7), fc.constantFrom(0, 0, 1, 
 /** What kubelet would never begin. */
 function checkLaunch(action, world) {
   const { pod, history, now } = world;
-  const member = action.name && memberNamed(pod, action.name);
+  const member = action.name && findContainer(pod, action.name);
   if (['create', 'start', 'run-sandbox'].includes(action.type)) {
-    expect(world.order ?? world.failure, 'nothing starts in a Pod that is to stop').toBeUndefined();
-    expect(hasEnded(world.status)).toBe(false);
+    expect(world.stopRequest ?? world.failure, 'nothing starts in a Pod that is to stop').toBeUndefined();
+    expect(isTerminal(world.status)).toBe(false);
     expect(world.volumes).toBe('ready');
   }
   if (action.type === 'run-sandbox' || action.type === 'stop-sandbox') expect(world.running()).toEqual([]);
   if (action.type === 'remove') expect(world.running().map(({ id }) => id)).not.toContain(action.id);
   if (action.type === 'stop' && member.role === 'sidecar' && world.plan.stage === 'ending') {
-    const others = world.running().filter(({ config }) => memberNamed(pod, config.name).role !== 'sidecar');
+    const others = world.running().filter(({ config }) => findContainer(pod, config.name).role !== 'sidecar');
     expect(action.after).toEqual(expect.arrayContaining(others.map(({ id }) => id)));
   }
   if (action.type !== 'create') return;
 
   const here = history.filter(({ sandboxId }) => sandboxId === action.sandboxId);
-  const members = membersOf(pod);
+  const members = podContainers(pod);
   for (const { name, role } of members.slice(
     0,
     members.findIndex((each) => each.name === member.name),
@@ -102,7 +102,7 @@ function checkLaunch(action, world) {
 /** What holds at every moment. It runs too often for `expect`. */
 function checkState(world, before) {
   const { pod, status, containers } = world;
-  const roles = world.running().map(({ config }) => memberNamed(pod, config.name).role);
+  const roles = world.running().map(({ config }) => findContainer(pod, config.name).role);
   ok(world.sandboxes.filter(({ ready }) => ready).length <= 1, 'there is one sandbox at a time');
   ok(
     !roles.includes('init') || roles.filter((role) => role !== 'sidecar').length === 1,
@@ -119,13 +119,16 @@ function checkState(world, before) {
   const all = (holds) => status.containerStatuses.every(holds);
   const isReady = status.conditions.find(({ type }) => type === 'Ready').status === 'True';
   ok(!isReady || all(({ ready, state }) => ready && state.running), 'a ready Pod has only ready containers');
-  ok(!hasEnded(status) || roles.length === 0, 'nothing runs in a Pod that has ended');
+  ok(!isTerminal(status) || roles.length === 0, 'nothing runs in a Pod that has ended');
   ok(
     status.phase !== 'Succeeded' || all(({ state }) => state.terminated.exitCode === 0),
     'success takes every container',
   );
-  ok(!hasEnded(status) || pod.spec.restartPolicy !== 'Always' || world.order || world.failure, 'Always goes on');
-  ok(!hasEnded(before) || status.phase === before.phase, 'an end is final');
+  ok(
+    !isTerminal(status) || pod.spec.restartPolicy !== 'Always' || world.stopRequest || world.failure,
+    'Always goes on',
+  );
+  ok(!isTerminal(before) || status.phase === before.phase, 'an end is final');
   ok(before.phase !== 'Running' || status.phase !== 'Pending', 'no Pod goes back to Pending');
 }
 
@@ -147,9 +150,9 @@ test('whatever happened, a deleted Pod ends and keeps nothing running', () => {
       const world = play(pod, script).stop('deletion');
       for (let round = 0; round < 3; round++) world.settle().wait(1000);
       expect(world.plan).toEqual({ actions: [], stage: 'down', wakeAt: undefined });
-      expect(hasEnded(world.status)).toBe(true);
+      expect(isTerminal(world.status)).toBe(true);
       expect(world.volumes).toBe('removed');
-      expect(world.containers.length).toBeLessThanOrEqual(2 * membersOf(pod).length);
+      expect(world.containers.length).toBeLessThanOrEqual(2 * podContainers(pod).length);
     }),
     OPTIONS,
   );
@@ -162,15 +165,15 @@ test('once the trouble stops, a Pod becomes ready or ends, on the timers of its 
       for (let round = 0; round < 40; round++) {
         world.settle();
         for (const container of world.running()) {
-          if (memberNamed(pod, container.config.name).role === 'init') world.exit(container, 0);
+          if (findContainer(pod, container.config.name).role === 'init') world.exit(container, 0);
           else world.probe(container, { started: true, ready: true });
         }
-        if (world.underway.size === 0 && world.plan.wakeAt) world.wait(world.plan.wakeAt - world.now);
+        if (world.inFlight.size === 0 && world.plan.wakeAt) world.wait(world.plan.wakeAt - world.now);
       }
       const { status } = world;
       const isDone = ({ state }) => pod.spec.restartPolicy !== 'Always' && state.terminated;
-      expect(hasEnded(status) || status.containerStatuses.every((each) => each.ready || isDone(each))).toBe(true);
-      if (!hasEnded(status)) expect(status.containerStatuses.some(({ ready }) => ready)).toBe(true);
+      expect(isTerminal(status) || status.containerStatuses.every((each) => each.ready || isDone(each))).toBe(true);
+      if (!isTerminal(status)) expect(status.containerStatuses.some(({ ready }) => ready)).toBe(true);
     }),
     { ...OPTIONS, numRuns: 200 },
   );

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { withOthersConditions } from '../../../../src/node/kubelet/life/conditions.ts';
+import { mergeConditions } from '../../../../src/node/kubelet/life/conditions.ts';
 import { podOf } from './pods.ts';
 import { Simulation } from './simulation.ts';
 
@@ -7,7 +7,7 @@ const up = (spec) => new Simulation(podOf(spec)).settle();
 const main = (world) => world.status.containerStatuses[0];
 const condition = (world, type) => world.status.conditions.find((each) => each.type === type);
 const crash = (world, code = 1) => world.exit(world.running('main')[0], code).settle();
-const launched = (world) => [...world.underway.values()];
+const launched = (world) => [...world.inFlight.values()];
 const change = (world, changes) => {
   world.pod = podOf({ ...world.pod.spec, containers: [{ ...world.pod.spec.containers[0], ...changes }] });
   return world.step();
@@ -175,7 +175,7 @@ describe('conditions', () => {
     );
     const gate = { type: 'example.com/open', status: 'True' };
     world.pod = { ...world.pod, status: { conditions: [gate, { type: 'Ready', status: 'False' }] } };
-    const { conditions } = withOthersConditions(world.step().status, world.pod.status);
+    const { conditions } = mergeConditions(world.step().status, world.pod.status);
     expect(conditions.filter(({ type }) => type === 'Ready' || type === gate.type)).toMatchObject([
       gate,
       { status: 'True' },

@@ -15,14 +15,14 @@ import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
 import { removeLog, rotateLog } from '../../../../src/node/kubelet/logs/log-files.ts';
 import { readLog } from '../../../../src/node/kubelet/logs/log-read.ts';
-import { logText } from '../../../../src/node/kubelet/logs/log-text.ts';
+import { formatLog } from '../../../../src/node/kubelet/logs/log-text.ts';
 
 const root = mkdtempSync(`${tmpdir()}/logs-`);
 afterAll(() => rmSync(root, { recursive: true }));
 
 const timeOf = (second) => `2030-01-01T00:00:0${second}.000000001Z`;
 const line = (second, rest) => `${timeOf(second)} ${rest}\n`;
-const read = (path, options) => text(logText(readLog(path, options), options));
+const read = (path, options) => text(formatLog(readLog(path, options), options));
 
 /** A log of three files, beside that of another run. */
 function sample() {
@@ -77,7 +77,7 @@ test('rotation keeps the newest files', async () => {
 test('a follower takes up a line that was half written, and ends on its signal', async () => {
   const { path } = sample();
   const controller = new AbortController();
-  const log = logText(readLog(path, { tail: 0, until: new Promise(() => {}), signal: controller.signal }));
+  const log = formatLog(readLog(path, { tail: 0, until: new Promise(() => {}), signal: controller.signal }));
   const first = log.next();
   const writer = setInterval(() => appendFileSync(path, ` stdout F six\n${timeOf(6)}`), 20);
   expect(String((await first).value)).toMatch(/^(six\n)+$/);

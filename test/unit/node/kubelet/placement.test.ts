@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { whyNotResized, whyRejected, whyUnschedulable } from '../../../../src/node/kubelet/placement.ts';
-import { MACHINE, podOf } from './pods.ts';
+import { checkResize, checkAdmission, checkSchedulable } from '../../../../src/node/kubelet/placement.ts';
+import { NODE, podOf } from './pods.ts';
 
-const labels = { ...MACHINE.labels, disk: 'ssd', cores: '2' };
-const siteOf = (changes) => ({ ...MACHINE, labels, pods: [], namespaceLabels: (team) => ({ team }), ...changes });
+const labels = { ...NODE.labels, disk: 'ssd', cores: '2' };
+const nodeInfoOf = (changes) => ({ ...NODE, labels, pods: [], namespaceLabels: (team) => ({ team }), ...changes });
 const why = (spec, site, metadata) =>
-  whyUnschedulable(podOf(spec, metadata), siteOf(site))?.message.replace('0/1 nodes are available: ', '');
+  checkSchedulable(podOf(spec, metadata), nodeInfoOf(site))?.message.replace('0/1 nodes are available: ', '');
 const asking = (requests, more) => ({ resources: { requests }, ...more });
 const NO_MATCH = "1 node(s) didn't match Pod's node affinity/selector.";
 
@@ -30,10 +30,10 @@ describe('requests', () => {
   test("fail a Pod that names the node, and defer or refuse a resize, in kubelet's words", () => {
     const [big, huge] = ['2', '3'].map((cpu) => podOf({ containers: [asking({ cpu })] }));
     const message = "Node didn't have enough resource: cpu, requested: 2000, used: 500, capacity: 2000";
-    expect(whyRejected(big, siteOf({ pods }))).toEqual({ reason: 'OutOfcpu', message });
-    expect(whyNotResized(big, siteOf({ pods }))).toEqual({ reason: 'Deferred', message });
-    expect(whyNotResized(huge, siteOf()).reason).toBe('Infeasible');
-    expect(whyNotResized(big, siteOf())).toBeUndefined();
+    expect(checkAdmission(big, nodeInfoOf({ pods }))).toEqual({ reason: 'OutOfcpu', message });
+    expect(checkResize(big, nodeInfoOf({ pods }))).toEqual({ reason: 'Deferred', message });
+    expect(checkResize(huge, nodeInfoOf()).reason).toBe('Infeasible');
+    expect(checkResize(big, nodeInfoOf())).toBeUndefined();
   });
 });
 

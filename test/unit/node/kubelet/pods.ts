@@ -6,7 +6,7 @@ export function podOf(spec = {}, metadata = {}) {
   return { metadata: { name: 'web', namespace: 'shop', uid: 'u1', ...metadata }, spec: { ...spec, containers } };
 }
 
-export const MACHINE = {
+export const NODE = {
   name: 'box',
   ips: ['192.0.2.2', '2001:db8::2'],
   capacity: { cpu: 2000, memory: 4 * 1024 ** 3, 'ephemeral-storage': 10 ** 10, pods: 250 },

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { watchProbe } from '../../../../src/node/kubelet/probes/probe-watch.ts';
+import { runProbeWorker } from '../../../../src/node/kubelet/probes/probe-watch.ts';
 
 // Time passes only by sleeping.
 vi.mock('node:timers/promises', () => ({
@@ -23,7 +23,7 @@ async function timeline(probe, { isEager, resultAt, end }) {
     else seen.probes.push(second);
     return resultAt(second);
   };
-  for await (const verdict of watchProbe({ probe, startedAt: 0, isEager, attempt, signal: controller.signal })) {
+  for await (const verdict of runProbeWorker({ probe, startedAt: 0, isEager, attempt, signal: controller.signal })) {
     seen.verdicts.push([Date.now() / 1000, verdict]);
   }
   return seen;

@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { runProbe } from '../../../../src/node/kubelet/probes/probe-run.ts';
-import { Probers } from '../../../../src/node/kubelet/probes/probers.ts';
+import { ProbeManager } from '../../../../src/node/kubelet/probes/probers.ts';
 
 vi.mock('../../../../src/node/kubelet/probes/probe-run.ts');
 
@@ -15,8 +15,8 @@ test('no probe counts while its namespace is held, nor one that the hold overtoo
   const host = { isHeld: vi.fn(() => isHeld) };
   const livenessProbe = { exec: { command: ['true'] }, periodSeconds: 0.01, failureThreshold: 1 };
   const pod = { metadata: { namespace: 'shop' }, spec: { containers: [{ name: 'main', livenessProbe }] } };
-  const probers = new Probers({ pod, host, event() {} }, () => {});
-  const health = probers.follow([{ id: 'c', config: { name: 'main' }, startedAt: Date.now() }]);
+  const probers = new ProbeManager({ pod, host, recordEvent() {} }, () => {});
+  const health = probers.sync([{ id: 'c', config: { name: 'main' }, startedAt: Date.now() }]);
 
   await vi.waitFor(() => expect(host.isHeld.mock.calls.length).toBeGreaterThan(5), { timeout: 20_000 });
   expect({ probes: runProbe.mock.calls.length, failed: health.get('c').failed }).toEqual({

@@ -1,22 +1,22 @@
 // Stands in for the worker and the runtime around the pure planner: actions take effect only when a test says so.
 import { containerResources } from '../../../../src/node/kubelet/config/resources.ts';
-import { keyOf } from '../../../../src/node/kubelet/life/action.ts';
-import { planPod } from '../../../../src/node/kubelet/life/plan.ts';
-import { STREAK } from '../../../../src/node/kubelet/life/restart.ts';
-import { podStatus } from '../../../../src/node/kubelet/life/status.ts';
-import { graceMs, memberNamed } from '../../../../src/node/kubelet/spec.ts';
+import { actionKey } from '../../../../src/node/kubelet/life/action.ts';
+import { computePodActions } from '../../../../src/node/kubelet/life/plan.ts';
+import { RESTART_STREAK_ANNOTATION } from '../../../../src/node/kubelet/life/restart.ts';
+import { generatePodStatus } from '../../../../src/node/kubelet/life/status.ts';
+import { gracePeriodMs, findContainer } from '../../../../src/node/kubelet/spec.ts';
 
 export class Simulation {
   now = 1_000_000;
   startTime = this.now;
   sandboxes = [];
   containers = [];
-  abandoned = [];
+  interrupted = [];
   replaced = new Set();
   /** The names of the containers whose root has a claim. */
   keptRoots = new Set();
   failure;
-  order;
+  stopRequest;
   /** Every container that there ever was, the oldest first. */
   history = [];
   #count = 0;
@@ -36,27 +36,27 @@ export class Simulation {
 
   /** Forgets what a worker holds only in memory. */
   restartDaemon() {
-    const isCutShort = ({ id, state }) => state === 'created' && this.underway.has(`start/${id}`);
-    this.abandoned.push(...this.containers.filter(isCutShort));
+    const isCutShort = ({ id, state }) => state === 'created' && this.inFlight.has(`start/${id}`);
+    this.interrupted.push(...this.containers.filter(isCutShort));
     this.containers = this.containers.filter((each) => !isCutShort(each));
-    Object.assign(this, { released: new Set(), health: new Map(), underway: new Map(), setbacks: new Map() });
+    Object.assign(this, { stoppedSandboxes: new Set(), probes: new Map(), inFlight: new Map(), syncErrors: new Map() });
     this.volumes = 'missing';
     this.step();
   }
 
   step() {
     for (const { id, state, config } of this.containers) {
-      const { startupProbe, readinessProbe } = memberNamed(this.pod, config.name).spec;
-      if (state !== 'running') this.health.delete(id);
-      else if (!this.health.has(id) && !this.underway.has(`start/${id}`)) {
-        this.health.set(id, { started: !startupProbe, ready: !readinessProbe });
+      const { startupProbe, readinessProbe } = findContainer(this.pod, config.name).spec;
+      if (state !== 'running') this.probes.delete(id);
+      else if (!this.probes.has(id) && !this.inFlight.has(`start/${id}`)) {
+        this.probes.set(id, { started: !startupProbe, ready: !readinessProbe });
       }
     }
-    this.plan = planPod(this);
-    this.status = podStatus(this, { hostIps: ['192.0.2.2'], messages: new Map(), previous: this.status });
+    this.plan = computePodActions(this);
+    this.status = generatePodStatus(this, { hostIps: ['192.0.2.2'], messages: new Map(), previous: this.status });
     for (const action of this.plan.actions) {
       this.onLaunch(action, this);
-      this.underway.set(keyOf(action), action);
+      this.inFlight.set(actionKey(action), action);
       if (action.replace) this.replaced.add(action.id);
     }
     return this;
@@ -77,27 +77,33 @@ export class Simulation {
     const isHeldBack = action.after?.some((id) => this.running().some((each) => each.id === id));
     if (isHeldBack && this.now < action.killAt) return this;
     this.#apply(action, container, code);
-    this.underway.delete(keyOf(action));
-    this.setbacks.delete(keyOf(action));
+    this.inFlight.delete(actionKey(action));
+    this.syncErrors.delete(actionKey(action));
     return this.step();
   }
 
   #apply(action, container, code) {
     const id = `${action.name ?? 'sandbox'}-${this.#count++}`;
-    const spec = action.name && memberNamed(this.pod, action.name).spec;
+    const spec = action.name && findContainer(this.pod, action.name).spec;
     const effects = {
       'prepare-volumes': () => (this.volumes = 'ready'),
       'remove-volumes': () => (this.volumes = 'removed'),
       'run-sandbox': () => this.sandboxes.unshift({ id, ready: true, ips: ['10.0.0.2'], config: action }),
       'stop-sandbox': () => {
         this.sandboxes.find((each) => each.id === action.id).ready = false;
-        this.released.add(action.id);
+        this.stoppedSandboxes.add(action.id);
       },
       'remove-sandbox': () => (this.sandboxes = this.sandboxes.filter((each) => each.id !== action.id)),
       create: () => {
         const { name, attempt, streak, sandboxId } = action;
         const resources = containerResources(this.pod, spec);
-        const config = { name, attempt, imageName: spec.image, resources, annotations: { [STREAK]: String(streak) } };
+        const config = {
+          name,
+          attempt,
+          imageName: spec.image,
+          resources,
+          annotations: { [RESTART_STREAK_ANNOTATION]: String(streak) },
+        };
         const root = this.keptRoots.has(name) ? 'kept' : spec.image.startsWith('local/') ? 'instance' : 'layers';
         this.containers.unshift({ id, sandboxId, config, root, state: 'created', createdAt: this.now });
         this.history.push(this.containers[0]);
@@ -111,24 +117,24 @@ export class Simulation {
       resize: () => container && (container.config.resources = containerResources(this.pod, spec)),
       remove: () => {
         this.containers = this.containers.filter((each) => each !== container);
-        this.abandoned = this.abandoned.filter((each) => each.id !== action.id);
+        this.interrupted = this.interrupted.filter((each) => each.id !== action.id);
       },
-      fail: () => (this.failure = { ...action, killAt: this.now + graceMs(this.pod) }),
+      fail: () => (this.failure = { ...action, killAt: this.now + gracePeriodMs(this.pod) }),
     };
     effects[action.type]();
   }
 
   fail(action, reason = 'Error') {
-    this.underway.delete(keyOf(action));
-    this.setbacks.set(keyOf(action), { reason, message: 'it failed', retryAt: this.now + 1000 });
+    this.inFlight.delete(actionKey(action));
+    this.syncErrors.set(actionKey(action), { reason, message: 'it failed', retryAt: this.now + 1000 });
     return this.step();
   }
 
   /** Advances until nothing more can happen without time passing. */
   settle(code) {
-    for (let round = 0; round < 200 && this.underway.size > 0; round++) {
-      for (const [key, action] of new Map(this.underway))
-        if (this.underway.get(key) === action) this.advance(action, code);
+    for (let round = 0; round < 200 && this.inFlight.size > 0; round++) {
+      for (const [key, action] of new Map(this.inFlight))
+        if (this.inFlight.get(key) === action) this.advance(action, code);
     }
     return this;
   }
@@ -145,7 +151,7 @@ export class Simulation {
   }
 
   probe({ id }, changes) {
-    if (this.health.has(id)) this.health.set(id, { ...this.health.get(id), ...changes });
+    if (this.probes.has(id)) this.probes.set(id, { ...this.probes.get(id), ...changes });
     return this.step();
   }
 
@@ -154,15 +160,15 @@ export class Simulation {
     return this.step();
   }
 
-  stop(cause, ms = graceMs(this.pod)) {
-    this.order = { cause, killAt: Math.min(this.now + ms, this.order?.killAt ?? Infinity) };
+  stop(cause, ms = gracePeriodMs(this.pod)) {
+    this.stopRequest = { cause, killAt: Math.min(this.now + ms, this.stopRequest?.killAt ?? Infinity) };
     return this.step();
   }
 
   reboot() {
     for (const container of this.running()) this.#end(container, 255);
     for (const sandbox of this.sandboxes) sandbox.ready = false;
-    if (this.order?.cause === 'shutdown') this.order = undefined;
+    if (this.stopRequest?.cause === 'shutdown') this.stopRequest = undefined;
     this.restartDaemon();
     return this;
   }

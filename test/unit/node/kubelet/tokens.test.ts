@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { PodTokens } from '../../../../src/node/kubelet/worker/tokens.ts';
+import { TokenManager } from '../../../../src/node/kubelet/worker/tokens.ts';
 
 afterEach(() => vi.useRealTimers());
 
@@ -7,7 +7,7 @@ function start() {
   vi.useFakeTimers({ now: 1_000_000 });
   let count = 0;
   const request = vi.fn(async () => `token ${++count}`);
-  return { request, tokens: new PodTokens({ host: { tokens: { request } }, pod: {} }) };
+  return { request, tokens: new TokenManager({ host: { tokens: { request } }, pod: {} }) };
 }
 
 test.each([
@@ -17,9 +17,13 @@ test.each([
   const { tokens } = start();
   await tokens.get({ expirationSeconds });
   vi.advanceTimersByTime(1000 * after - 1);
-  expect([tokens.areDue, await tokens.get({ expirationSeconds })]).toEqual([false, 'token 1']);
+  expect([tokens.needsRefresh, await tokens.get({ expirationSeconds })]).toEqual([false, 'token 1']);
   vi.advanceTimersByTime(1);
-  expect([tokens.areDue, await tokens.get({ expirationSeconds }), tokens.areDue]).toEqual([true, 'token 2', false]);
+  expect([tokens.needsRefresh, await tokens.get({ expirationSeconds }), tokens.needsRefresh]).toEqual([
+    true,
+    'token 2',
+    false,
+  ]);
 });
 
 test('each audience has its own, and a clock that is set back replaces them', async () => {
@@ -34,7 +38,7 @@ test('one that cannot be replaced serves until it expires', async () => {
   await tokens.get({ expirationSeconds: 600 });
   request.mockRejectedValue(new Error('no account'));
   vi.advanceTimersByTime(599_000);
-  expect([await tokens.get({ expirationSeconds: 600 }), tokens.areDue]).toEqual(['token 1', true]);
+  expect([await tokens.get({ expirationSeconds: 600 }), tokens.needsRefresh]).toEqual(['token 1', true]);
   vi.advanceTimersByTime(1000);
   await expect(tokens.get({ expirationSeconds: 600 })).rejects.toThrow('no account');
 });

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { afterAll, describe, expect, test } from 'vitest';
 import { checkHostPath } from '../../../../src/node/kubelet/volumes/host-path.ts';
-import { writeProjection } from '../../../../src/node/kubelet/volumes/projection-write.ts';
+import { writeAtomically } from '../../../../src/node/kubelet/volumes/projection-write.ts';
 import { prepareVolume } from '../../../../src/node/kubelet/volumes/volume-prepare.ts';
 import { lookupOf } from './pods.ts';
 
@@ -21,7 +21,7 @@ describe('a projection', () => {
     });
     const property = fc.asyncProperty(versions, async (all) => {
       const directory = mkdtempSync(`${root}/`);
-      for (const files of all) await writeProjection(directory, projection(files), undefined);
+      for (const files of all) await writeAtomically(directory, projection(files), undefined);
       const last = all.at(-1);
       for (const [path, text] of Object.entries(last)) expect(readFileSync(`${directory}/${path}`, 'utf8')).toBe(text);
       const names = new Set(Object.keys(last).map((path) => path.split('/')[0]));
@@ -37,7 +37,7 @@ describe('a projection', () => {
   test('keeps its version while nothing changes, so that no watcher reloads', async () => {
     const directory = mkdtempSync(`${root}/`);
     const versionAfter = async (files) => {
-      await writeProjection(directory, projection(files), undefined);
+      await writeAtomically(directory, projection(files), undefined);
       return readlinkSync(`${directory}/..data`);
     };
     const first = await versionAfter({ a: '1', 'sub/b': '2' });
