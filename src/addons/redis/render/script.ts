@@ -11,7 +11,7 @@ import {
   DOWN_AFTER_MS,
   TLS_DIRECTORY,
 } from '../api/names.ts';
-import { STAMP_FUNCTION } from '../valkey/stamp.ts';
+import { FILES_SETTING, PARTIAL_FILES, STAMP_FUNCTION, TAIL_SETTING } from '../valkey/stamp.ts';
 import type { RenderInput } from './input.ts';
 
 export const DIRECTORIES = {
@@ -23,12 +23,6 @@ export const DIRECTORIES = {
 };
 
 export const SCRIPT = `${DIRECTORIES.script}/node.sh`;
-
-/** The script tells the operator about a server's files in two settings that Valkey needs only for syslog and clusters. */
-export const FILES_SETTING = 'syslog-ident';
-export const TAIL_SETTING = 'cluster-announce-human-nodename';
-/** In `FILES_SETTING`: the server last stopped before it had saved a primary's copy. */
-export const PARTIAL_FILES = 'partial-files';
 
 /** The files of the cluster's ConfigMap. */
 export function scriptFiles(input: RenderInput): Record<string, string> {

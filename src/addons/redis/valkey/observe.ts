@@ -1,6 +1,5 @@
 // Asks a node's server and Sentinel how they are.
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { FILES_SETTING, PARTIAL_FILES, TAIL_SETTING } from '../render/script.ts';
 import type { ConnectionPool } from './connections.ts';
 import {
   type MonitoredPrimary,
@@ -11,7 +10,7 @@ import {
   toServer,
   type Users,
 } from './node.ts';
-import { parseStamp, STAMP_FUNCTION } from './stamp.ts';
+import { FILES_SETTING, parseStamp, PARTIAL_FILES, STAMP_FUNCTION, TAIL_SETTING } from './stamp.ts';
 
 type Fields = ReadonlyMap<string, string>;
 

@@ -17,6 +17,12 @@ export interface Stamp {
 
 export const STAMP_FUNCTION = 'lxpod_stamp';
 
+// The Pod's script reports on a server's files through two settings that Valkey uses only for syslog and cluster mode.
+export const FILES_SETTING = 'syslog-ident';
+export const TAIL_SETTING = 'cluster-announce-human-nodename';
+/** The value of `FILES_SETTING` if the server last stopped before it had saved a full sync. */
+export const PARTIAL_FILES = 'partial-files';
+
 export function formatStamp({ lineage, term, offset, changes, voters }: Stamp): string {
   return `stamp.${lineage}.${term}.${offset}.${changes}.${voters}`;
 }
