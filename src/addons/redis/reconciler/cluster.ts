@@ -65,7 +65,7 @@ export class ClusterReconciler {
     observed &&= { ...observed, set: this.#context.sets.get(name, namespace) ?? observed.set };
     if (observed && !problem) await this.#replacePods(cluster, spec, observed);
 
-    const input = { round: observed, spec: this.#isValid ? spec : undefined, problem, now };
+    const input = { observed, spec: this.#isValid ? spec : undefined, problem, now };
     if (observed && input.spec?.clusterRecovery && !cluster.status?.recoveryStartTime)
       await this.#replication.markForRecovery(observed.nodes);
     const ignored = [...idle, ...(problem ? [] : this.#objects.overriddenFields(cluster, spec, observed?.set))];

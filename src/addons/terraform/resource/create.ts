@@ -60,7 +60,7 @@ async function postPod(session: Session, pod: Pod, deadline: number): Promise<Po
     throw new LxpodError('exists', `the Pod ${idOf(address)} already exists`, { hint });
   }
   session.call.signal.throwIfAborted();
-  const requestOptions = { deadline, isVital: true };
+  const requestOptions = { deadline, isUninterruptible: true };
   try {
     const pods = session.pods(address.namespace);
     return await session.request((signal) => pods.create(pod, { fieldValidation: 'Strict', signal }), requestOptions);
