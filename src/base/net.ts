@@ -1,6 +1,6 @@
 import { isIPv4, isIPv6 } from 'node:net';
 
-import type { StreamAddress } from '../node/cri/stream-server.ts';
+import type { StreamAddress } from '../node/cri/server/stream-server.ts';
 import { LxpodError } from './errors.ts';
 
 /** Reads `HOST:PORT`, where either may be left out and an IPv6 address stands in brackets. */

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { connectPortForward, connectSession } from '../../src/client/streaming/client.ts';
-import { ContainerState } from '../../src/node/cri/api.gen.ts';
+import { ContainerState } from '../../src/node/cri/api/api.gen.ts';
 import { problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
 import { ENGINE, eventually, scratchDirectory } from './support/host.ts';
 import { lxpod } from './support/lxpod.ts';

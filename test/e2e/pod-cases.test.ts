@@ -1,7 +1,7 @@
 // Replays test/pods: each NAME.json holds what kubelet 1.34 and containerd made of NAME.yaml.
 import { readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { containerStatuses } from '../../src/node/kubelet/spec.ts';
+import { containerStatuses } from '../../src/node/pod/spec.ts';
 import { leftovers } from './support/leftovers.ts';
 import { logOf, startAgent, statusOf, stopAgent } from './support/local-pods.ts';
 import { lxpod } from './support/lxpod.ts';

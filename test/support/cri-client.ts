@@ -1,6 +1,6 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Client, credentials } from '@grpc/grpc-js';
-import { ImageService, RuntimeService } from '../../src/node/cri/api.gen.ts';
+import { ImageService, RuntimeService } from '../../src/node/cri/api/api.gen.ts';
 
 export const METHODS = [...RuntimeService.methods, ...ImageService.methods];
 

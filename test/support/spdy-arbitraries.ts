@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { FrameWriter } from '../../src/client/streaming/spdy/frames.ts';
+import { FrameWriter } from '../../src/client/streaming/httpstream/spdy-frames.ts';
 
 const stream = fc.constantFrom(1, 3, 5, 7, 9, 2);
 const fin = fc.boolean();

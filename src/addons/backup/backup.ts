@@ -11,7 +11,7 @@ import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { isRootPvc, keepsRoots } from '../../kube/types/root-claims.ts';
 import { PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { NAMESPACES, timestamp } from '../../kube/types/types.ts';
-import { findContainer, type StoredPod } from '../../node/kubelet/spec.ts';
+import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
 import { inspectKeptRoot } from '../../runtime/engine/kept-instance.ts';
 import { getRootKind } from '../../runtime/service/root-keep.ts';
 import { dataDirectory } from '../../runtime/storage/pools.ts';

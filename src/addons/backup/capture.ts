@@ -1,5 +1,5 @@
 // Takes snapshots of several claims and roots as they are at one moment.
-import type { StoredPod } from '../../node/kubelet/spec.ts';
+import type { StoredPod } from '../../node/pod/spec.ts';
 import type { Settings } from '../../runtime/engine/instances.ts';
 import { getRootKind } from '../../runtime/service/root-keep.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';

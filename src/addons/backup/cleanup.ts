@@ -7,7 +7,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Client } from '../../client/client.ts';
 import { PODS } from '../../kube/types/types.ts';
-import { containerStatuses, isTerminal } from '../../node/kubelet/spec.ts';
+import { containerStatuses, isTerminal } from '../../node/pod/spec.ts';
 import type { EngineAddress } from '../../runtime/engine/discover.ts';
 import { Engine } from '../../runtime/engine/engine.ts';
 import { deleteSeed, listSeeds, type Seed } from '../../runtime/store/seeds.ts';

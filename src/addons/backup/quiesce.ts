@@ -2,7 +2,7 @@ import { bootId } from '../../base/host/process.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
 import { getPvcNames } from '../../kube/types/storage.ts';
 import { NAMESPACES, PODS } from '../../kube/types/types.ts';
-import { isTerminal, type StoredPod } from '../../node/kubelet/spec.ts';
+import { isTerminal, type StoredPod } from '../../node/pod/spec.ts';
 import { freeze } from './freezer.ts';
 import { readRunning } from './running.ts';
 import type { Task } from './task.ts';

@@ -9,7 +9,7 @@ import { NOMINAL_ROOT_SIZE, newRootPvc, rootPvcName } from '../../kube/types/roo
 import { PVCS, PERSISTENT_VOLUMES, POOL_ANNOTATION, newRootPv } from '../../kube/types/storage.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { PROFILES_ANNOTATION } from '../../kube/validation/annotations.ts';
-import { findContainer, type StoredPod } from '../../node/kubelet/spec.ts';
+import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
 import { instanceName } from '../../runtime/engine/instance-name.ts';
 import { Instances } from '../../runtime/engine/instances.ts';
 import { keptSettings, getRootDisk } from '../../runtime/engine/kept-instance.ts';

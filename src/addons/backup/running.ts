@@ -1,7 +1,7 @@
 // What the daemon's Pods have on the machine, read from the runtime's records.
 import { join } from 'node:path';
 import type { Paths } from '../../base/host/paths.ts';
-import { LOCAL_SCOPE } from '../../node/kubelet/worker/files.ts';
+import { LOCAL_SCOPE } from '../../node/kubelet/host/pod-files.ts';
 import type { ContainerRecord, SandboxRecord } from '../../runtime/store/records.ts';
 import { Store } from '../../runtime/store/store.ts';
 

@@ -2,7 +2,7 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process.ts';
 import { type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
 import { getPvcName, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
-import { podContainers, type StoredPod } from '../../node/kubelet/spec.ts';
+import { podContainers, type StoredPod } from '../../node/pod/spec.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
 import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../runtime/storage/snapshots.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';

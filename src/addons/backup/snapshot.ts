@@ -1,7 +1,7 @@
 // What snapshots of a claim and of a system container's root have in common.
 import { waitUntil } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
-import { containerStatuses, type StoredPod } from '../../node/kubelet/spec.ts';
+import { containerStatuses, type StoredPod } from '../../node/pod/spec.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
 import { listActivePods } from './quiesce.ts';
 import type { Task } from './task.ts';

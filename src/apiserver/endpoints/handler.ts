@@ -1,7 +1,7 @@
 import { createServer, type IncomingMessage, type Server as HttpServer, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { publishTiming } from '../../base/timings.ts';
-import { rejectUpgrade, type Upgrade } from '../../client/streaming/upgrade.ts';
+import { rejectUpgrade, type Upgrade } from '../../client/streaming/httpstream/upgrade.ts';
 import { PODS_HEALTH_PATH } from '../../kube/types/types.ts';
 import { type Authenticator, ADMIN_USER, type UserInfo } from '../authn/user.ts';
 import { assertAuthorized } from '../authz/rbac.ts';

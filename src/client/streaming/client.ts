@@ -4,9 +4,9 @@ import { text } from 'node:stream/consumers';
 import { type ClientOptions, createWebSocketStream, WebSocket } from 'ws';
 import { LxpodError, errorMessage } from '../../base/errors.ts';
 import type { Session } from '../../runtime/runtime.ts';
-import { WebSocketChannels } from './channels.ts';
+import { SpdyConnection } from './httpstream/spdy.ts';
+import { WebSocketChannels } from './httpstream/websocket.ts';
 import { CHANNEL, decodeResult, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';
-import { SpdyConnection } from './spdy/connection.ts';
 
 export interface Endpoint extends ClientOptions {
   /** With the query that the server wants. For a Unix socket, add `agent: new Agent({ socketPath })`. */

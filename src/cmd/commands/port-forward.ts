@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 
 import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
 import { connectPortForward, type Forwarder } from '../../client/streaming/client.ts';
-import { splice } from '../../client/streaming/splice.ts';
+import { splice } from '../../client/streaming/portforward.ts';
 import type { KubeObject, Pod, Service } from '../../kube/types/kinds.ts';
 import { PODS } from '../../kube/types/types.ts';
 import { addApiCommand, parseListFlag } from '../cli/flags.ts';

@@ -3,7 +3,7 @@ import type { Level } from 'pino';
 import { type Address, DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { parseHostPort, parseListenAddress } from '../../base/net.ts';
-import type { StreamAddress } from '../../node/cri/stream-server.ts';
+import type { StreamAddress } from '../../node/cri/server/stream-server.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { engineOption } from '../cli/flags.ts';
 import type { LogOptions } from '../daemon/log.ts';

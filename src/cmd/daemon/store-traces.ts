@@ -3,9 +3,14 @@ import { join } from 'node:path';
 import type { StoreEvidence } from '../../apiserver/storage/inspect.ts';
 import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import type { StoredPod } from '../../node/kubelet/spec.ts';
-import { LOCAL_SCOPE, PodFiles, listPodDirectories, scopeDirectory } from '../../node/kubelet/worker/files.ts';
-import { readPodRecord } from '../../node/kubelet/worker/record.ts';
+import {
+  listPodDirectories,
+  LOCAL_SCOPE,
+  PodFiles,
+  readPodRecord,
+  scopeDirectory,
+} from '../../node/kubelet/host/pod-files.ts';
+import type { StoredPod } from '../../node/pod/spec.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { hasGuard } from '../../runtime/storage/guard.ts';
 import { listOwnVolumes } from '../../runtime/storage/inventory.ts';

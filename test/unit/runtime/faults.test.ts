@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { ContainerState } from '../../../src/node/cri/api.gen.ts';
-import { toCriContainerStatus } from '../../../src/node/cri/status.ts';
-import { recoverLostContainers } from '../../../src/node/kubelet/worker/lost-runs.ts';
+import { ContainerState } from '../../../src/node/cri/api/api.gen.ts';
+import { toCriContainerStatus } from '../../../src/node/cri/convert/status.ts';
+import { recoverLostContainers } from '../../../src/node/kubelet/worker/lost-containers.ts';
 import { podPidsLimit } from '../../../src/runtime/cgroups/limits.ts';
 
 test("a Pod's limit of processes is the operator's, if it is a number that the kernel takes", () => {

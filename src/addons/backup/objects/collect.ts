@@ -8,7 +8,7 @@ import type { Pod } from '../../../kube/types/kinds.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { PVCS, getStorageClassName } from '../../../kube/types/storage.ts';
 import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
-import { isTerminal } from '../../../node/kubelet/spec.ts';
+import { isTerminal } from '../../../node/pod/spec.ts';
 import {
   filterByType,
   withAnnotations,

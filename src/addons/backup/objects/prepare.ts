@@ -3,7 +3,7 @@ import { isObject } from '../../../base/json.ts';
 import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/types/kinds.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { findFinishedCondition } from '../../../kube/types/workloads.ts';
-import { isTerminal } from '../../../node/kubelet/spec.ts';
+import { isTerminal } from '../../../node/pod/spec.ts';
 import { withAnnotations, groupKindOf } from './kinds.ts';
 
 /** The new UID of each object that has been made, by its old one. */

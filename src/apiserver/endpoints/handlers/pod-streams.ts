@@ -3,10 +3,10 @@ import { pipeline } from 'node:stream/promises';
 
 import { hasCode, errorMessage } from '../../../base/errors.ts';
 import type { LogOptions } from '../../../client/pod-access.ts';
-import { servePortForward } from '../../../client/streaming/forward-serve.ts';
+import type { Upgrade } from '../../../client/streaming/httpstream/upgrade.ts';
+import { servePortForward } from '../../../client/streaming/portforward.ts';
 import { isPort } from '../../../client/streaming/protocol.ts';
-import { serveRemoteCommand } from '../../../client/streaming/session-serve.ts';
-import type { Upgrade } from '../../../client/streaming/upgrade.ts';
+import { serveRemoteCommand } from '../../../client/streaming/remotecommand.ts';
 import { Field, formatFieldErrors } from '../../../kube/machinery/field.ts';
 import type { Schema } from '../../../kube/machinery/schema/schema.ts';
 import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';

@@ -7,7 +7,7 @@ import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quant
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
-import { podContainers, type StoredPod } from '../../../node/kubelet/spec.ts';
+import { podContainers, type StoredPod } from '../../../node/pod/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { listOwnVolumes } from '../../../runtime/storage/inventory.ts';
 import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../../runtime/storage/label.ts';

@@ -9,7 +9,7 @@ import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.
 import { PVC_PROTECTION, getStorageClassName, PV_PROTECTION } from '../../../kube/types/storage.ts';
 import { type Namespace, timestamp } from '../../../kube/types/types.ts';
 import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/workloads.ts';
-import { isTerminal, type StoredPod } from '../../../node/kubelet/spec.ts';
+import { isTerminal, type StoredPod } from '../../../node/pod/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';
 
 export interface Findings {

@@ -12,7 +12,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
 import type { KubeObject } from '../../../kube/types/kinds.ts';
-import { inspectNode } from '../../../node/kubelet/machine.ts';
+import { inspectNode } from '../../../node/kubelet/host/local-node.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { filterOwn } from '../../../runtime/storage/ownership.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';

@@ -4,7 +4,7 @@ import type { Client } from '../../../client/client.ts';
 import type { Pod } from '../../../kube/types/kinds.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { NEWLINE } from '../../../node/kubelet/logs/log-format.ts';
+import { NEWLINE } from '../../../node/kubelet/logs/format.ts';
 import type { Output, Voice } from './output.ts';
 
 export interface LogsOptions {

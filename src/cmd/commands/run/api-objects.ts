@@ -19,7 +19,7 @@ import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
 import { PODS } from '../../../kube/types/types.ts';
 import { REPLICA_SETS, getPodSelector } from '../../../kube/types/workloads.ts';
-import { LOCAL_SCOPE, listPodDirectories } from '../../../node/kubelet/worker/files.ts';
+import { LOCAL_SCOPE, listPodDirectories } from '../../../node/kubelet/host/pod-files.ts';
 import { printNotice } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { Connection } from '../../cli/resource/connect.ts';

@@ -10,10 +10,10 @@ import type { ConfigMap, KubeObject, Pod, Secret } from '../../../kube/types/kin
 import { keepsRoots } from '../../../kube/types/root-claims.ts';
 import { timestamp } from '../../../kube/types/types.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
-import { SYSCTL_HINT } from '../../../node/kubelet/config/sysctls.ts';
-import { type NodeInfo, checkAdmission, checkSchedulable } from '../../../node/kubelet/placement.ts';
-import { type StoredPod, usedVolumes } from '../../../node/kubelet/spec.ts';
-import type { ObjectSource } from '../../../node/kubelet/worker/types.ts';
+import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/sysctls.ts';
+import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
+import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
+import { type NodeInfo, checkAdmission, checkSchedulable } from '../../../node/scheduler/filters.ts';
 
 export interface Inputs {
   readonly pods: readonly StoredPod[];

@@ -1,19 +1,13 @@
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { EventInfo } from '../../../client/events.ts';
-import { type Action, KILL_IMMEDIATELY } from '../../../node/kubelet/life/action.ts';
-import { readLog } from '../../../node/kubelet/logs/log-read.ts';
-import {
-  gracePeriodMs,
-  findContainer,
-  podContainers,
-  type PodStatus,
-  type StoredPod,
-} from '../../../node/kubelet/spec.ts';
-import { waitForExit } from '../../../node/kubelet/worker/container-wait.ts';
+import { readLog } from '../../../node/kubelet/logs/read.ts';
+import { type Action, KILL_IMMEDIATELY } from '../../../node/kubelet/plan/pod-state.ts';
+import { waitForExit } from '../../../node/kubelet/worker/containers.ts';
+import type { PodHost, PodObserver } from '../../../node/kubelet/worker/context.ts';
 import { runPeriodically, HOUSEKEEPING_PERIOD_MS } from '../../../node/kubelet/worker/housekeeping.ts';
-import type { PodHost, PodObserver } from '../../../node/kubelet/worker/types.ts';
-import { PodWorker } from '../../../node/kubelet/worker/worker.ts';
+import { PodWorker } from '../../../node/kubelet/worker/pod-worker.ts';
+import { gracePeriodMs, findContainer, podContainers, type PodStatus, type StoredPod } from '../../../node/pod/spec.ts';
 import type { PullProgress } from '../../../runtime/images.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import type { Output } from './output.ts';

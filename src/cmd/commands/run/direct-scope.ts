@@ -3,8 +3,12 @@ import { randomBytes } from 'node:crypto';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { removeIfEmpty } from '../../../base/host/files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { listPodDirectories, scopeDirectory, listScopeDirectories } from '../../../node/kubelet/worker/files.ts';
-import { removePod } from '../../../node/kubelet/worker/pod-remove.ts';
+import {
+  listPodDirectories,
+  listScopeDirectories,
+  removePod,
+  scopeDirectory,
+} from '../../../node/kubelet/host/pod-files.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import { listScopes, openRuntime, type RuntimeOptions } from '../../../runtime/service/open.ts';
 

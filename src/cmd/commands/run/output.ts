@@ -1,5 +1,5 @@
 import type { Writable } from 'node:stream';
-import { type LogEntry, NEWLINE } from '../../../node/kubelet/logs/log-format.ts';
+import { type LogEntry, NEWLINE } from '../../../node/kubelet/logs/format.ts';
 
 /** One container's output, as it is to be shown. */
 export interface Voice {

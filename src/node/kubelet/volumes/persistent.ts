@@ -1,16 +1,17 @@
 // Volumes that outlive their Pod: what a claim is bound to, and NFS.
-import { existsSync } from 'node:fs';
-import { mkdir, realpath, stat } from 'node:fs/promises';
+import { constants, existsSync } from 'node:fs';
+import { chmod, chown, mkdir, open, readdir, realpath, stat } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
+
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { listMountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../../../kube/types/kinds.ts';
 import { ROOT_DRIVER } from '../../../kube/types/root-claims.ts';
 import { ROOT_METADATA_DIRECTORY } from '../../../runtime/service/root-volume.ts';
+import { SET_GROUP_ID } from './empty-dir.ts';
 import { checkHostPath } from './host-path.ts';
-import { DIRECTORY_MODE, setGroupRecursively } from './ownership.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
 
 const MOUNT_TIMEOUT_MS = 120_000;
@@ -68,4 +69,29 @@ async function applyFsGroup(link: string, { directory, fsGroup, fsGroupChangePol
   const rootMatches = gid === fsGroup && (mode & DIRECTORY_MODE) === DIRECTORY_MODE;
   if (fsGroupChangePolicy !== 'OnRootMismatch' || !rootMatches) await setGroupRecursively(path, fsGroup);
   await mkdir(directory, { recursive: true });
+}
+
+/** Opens a name without opening what it names. Node.js has no constant for it. */
+const O_PATH = 0o10_000_000;
+const FILE_MODE = 0o660;
+export const DIRECTORY_MODE = 0o770 | SET_GROUP_ID;
+
+/**
+ * Gives a tree to a group, as `fsGroup` asks. Another Pod may be changing it meanwhile, so each file is held by a
+ * descriptor, and no link that is slipped in can lead the change to the host's files.
+ */
+export async function setGroupRecursively(path: string | Buffer, gid: number): Promise<void> {
+  const handle = await open(path, O_PATH | constants.O_NOFOLLOW).catch(ignoring('ENOENT'));
+  if (!handle) return;
+  try {
+    const status = await handle.stat();
+    if (status.isSymbolicLink()) return;
+    const fdPath = `/proc/self/fd/${handle.fd}`;
+    await chown(fdPath, -1, gid);
+    await chmod(fdPath, (status.mode & 0o7777) | (status.isDirectory() ? DIRECTORY_MODE : FILE_MODE));
+    const names = status.isDirectory() ? await readdir(fdPath, 'buffer') : [];
+    for (const name of names) await setGroupRecursively(Buffer.concat([Buffer.from(`${fdPath}/`), name]), gid);
+  } finally {
+    await handle.close();
+  }
 }

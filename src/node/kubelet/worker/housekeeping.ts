@@ -1,6 +1,6 @@
 import { ignoring } from '../../../base/errors.ts';
-import { rotateLog } from '../logs/log-files.ts';
-import type { PodHost } from './types.ts';
+import { rotateLog } from '../logs/files.ts';
+import type { PodHost } from './context.ts';
 
 /** How often a worker's owner calls `housekeep`. */
 export const HOUSEKEEPING_PERIOD_MS = 10_000;

@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { connect, createServer as createTcpServer } from 'node:net';
 import { onTestFinished } from 'vitest';
-import { servePortForward } from '../../../../src/client/streaming/forward-serve.ts';
-import { serveRemoteCommand } from '../../../../src/client/streaming/session-serve.ts';
+import { servePortForward } from '../../../../src/client/streaming/portforward.ts';
+import { serveRemoteCommand } from '../../../../src/client/streaming/remotecommand.ts';
 
 async function listen(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -4,11 +4,10 @@ import { constants, createDeflate, deflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { createForwarder } from '../../../../src/client/streaming/client.ts';
-import { LIMITS } from '../../../../src/client/streaming/limits.ts';
-import { SpdyConnection } from '../../../../src/client/streaming/spdy/connection.ts';
-import { DICTIONARY } from '../../../../src/client/streaming/spdy/dictionary.ts';
-import { FrameReader } from '../../../../src/client/streaming/spdy/frames.ts';
-import { HeaderReader, uint32 } from '../../../../src/client/streaming/spdy/headers.ts';
+import { FrameReader } from '../../../../src/client/streaming/httpstream/spdy-frames.ts';
+import { DICTIONARY, HeaderReader, uint32 } from '../../../../src/client/streaming/httpstream/spdy-headers.ts';
+import { SpdyConnection } from '../../../../src/client/streaming/httpstream/spdy.ts';
+import { LIMITS } from '../../../../src/client/streaming/httpstream/stream.ts';
 import { damagedFrames, encodeFrames, frames } from '../../../support/spdy-arbitraries.ts';
 import { spdySocket, streamingServer, tcpServer } from './fixture.ts';
 

@@ -5,8 +5,8 @@ import { pino } from 'pino';
 import { onTestFinished, vi } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { listenOnPrivateSocket } from '../../../../src/cmd/daemon/private-socket.ts';
-import { createCriServer } from '../../../../src/node/cri/server.ts';
-import { openStreamServer } from '../../../../src/node/cri/stream-server.ts';
+import { createCriServer } from '../../../../src/node/cri/server/server.ts';
+import { openStreamServer } from '../../../../src/node/cri/server/stream-server.ts';
 import { criClient } from '../../../support/cri-client.ts';
 
 export const POD = { metadata: { name: 'web', namespace: 'default', uid: 'u1' } };

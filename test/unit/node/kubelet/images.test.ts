@@ -2,9 +2,8 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
-import { ImageGcManager } from '../../../../src/node/kubelet/agent/image-collector.ts';
-import { ensureImage } from '../../../../src/node/kubelet/worker/image-ensure.ts';
-import { sharedPull } from '../../../../src/node/kubelet/worker/shared-pull.ts';
+import { ImageGcManager } from '../../../../src/node/kubelet/image-gc.ts';
+import { ensureImage, sharedPull } from '../../../../src/node/kubelet/worker/image-manager.ts';
 import { base64, lookupOf, podOf } from './pods.ts';
 
 describe('a pull', () => {

@@ -13,9 +13,9 @@ import { text } from 'node:stream/consumers';
 import { setImmediate as pause } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { removeLog, rotateLog } from '../../../../src/node/kubelet/logs/log-files.ts';
-import { readLog } from '../../../../src/node/kubelet/logs/log-read.ts';
-import { formatLog } from '../../../../src/node/kubelet/logs/log-text.ts';
+import { removeLog, rotateLog } from '../../../../src/node/kubelet/logs/files.ts';
+import { formatLog } from '../../../../src/node/kubelet/logs/format.ts';
+import { readLog } from '../../../../src/node/kubelet/logs/read.ts';
 
 const root = mkdtempSync(`${tmpdir()}/logs-`);
 afterAll(() => rmSync(root, { recursive: true }));

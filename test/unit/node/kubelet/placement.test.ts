@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { checkResize, checkAdmission, checkSchedulable } from '../../../../src/node/kubelet/placement.ts';
+import { checkResize, checkAdmission, checkSchedulable } from '../../../../src/node/scheduler/filters.ts';
 import { NODE, podOf } from './pods.ts';
 
 const labels = { ...NODE.labels, disk: 'ssd', cores: '2' };

@@ -1,10 +1,10 @@
 // Stands in for the worker and the runtime around the pure planner: actions take effect only when a test says so.
-import { containerResources } from '../../../../src/node/kubelet/config/resources.ts';
-import { actionKey } from '../../../../src/node/kubelet/life/action.ts';
-import { computePodActions } from '../../../../src/node/kubelet/life/plan.ts';
-import { RESTART_STREAK_ANNOTATION } from '../../../../src/node/kubelet/life/restart.ts';
-import { generatePodStatus } from '../../../../src/node/kubelet/life/status.ts';
-import { gracePeriodMs, findContainer } from '../../../../src/node/kubelet/spec.ts';
+import { computePodActions } from '../../../../src/node/kubelet/plan/pod-actions.ts';
+import { actionKey } from '../../../../src/node/kubelet/plan/pod-state.ts';
+import { RESTART_STREAK_ANNOTATION } from '../../../../src/node/kubelet/plan/restart.ts';
+import { generatePodStatus } from '../../../../src/node/kubelet/status/pod-status.ts';
+import { containerResources } from '../../../../src/node/pod/resources.ts';
+import { gracePeriodMs, findContainer } from '../../../../src/node/pod/spec.ts';
 
 export class Simulation {
   now = 1_000_000;

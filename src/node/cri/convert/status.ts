@@ -1,0 +1,103 @@
+// The runtime's sandboxes and containers as CRI's messages.
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { Labels, Mount } from '../../../runtime/config.ts';
+import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
+import {
+  ContainerState,
+  type ContainerStatusSchema,
+  MountPropagation,
+  type MountSchema,
+  PodSandboxState,
+  type PodSandboxStatusSchema,
+} from '../api/api.gen.ts';
+import { toCriNamespaces } from './namespaces.ts';
+import { toCriResources } from './resources.ts';
+import { STOP_SIGNALS, toNanoseconds } from './values.ts';
+
+interface Attributes<Metadata> {
+  readonly id: string;
+  readonly metadata: Metadata;
+  readonly labels?: Labels;
+  readonly annotations?: Labels;
+}
+
+const CONTAINER_STATES = {
+  created: ContainerState.CONTAINER_CREATED,
+  running: ContainerState.CONTAINER_RUNNING,
+  exited: ContainerState.CONTAINER_EXITED,
+} as const;
+
+const PROPAGATIONS = {
+  private: MountPropagation.PROPAGATION_PRIVATE,
+  'host-to-container': MountPropagation.PROPAGATION_HOST_TO_CONTAINER,
+  bidirectional: MountPropagation.PROPAGATION_BIDIRECTIONAL,
+} as const;
+
+export function sandboxAttributes(
+  sandbox: Sandbox,
+): Attributes<{ name: string; namespace: string; uid: string; attempt?: number }> {
+  const { name, namespace, uid, attempt, labels, annotations } = sandbox.config;
+  return { id: sandbox.id, metadata: { name, namespace, uid, attempt }, labels, annotations };
+}
+
+export function containerAttributes(container: Container): Attributes<{ name: string; attempt?: number }> {
+  const { name, attempt, labels, annotations } = container.config;
+  return { id: container.id, metadata: { name, attempt }, labels, annotations };
+}
+
+/** Kubelet replaces a container that was created and never started, where an exit could end its Pod for good. */
+export function toCriContainerState(container: Container): ContainerState {
+  return CONTAINER_STATES[wasInterrupted(container) ? 'created' : container.state];
+}
+
+export function toCriSandboxState(sandbox: Sandbox): PodSandboxState {
+  return sandbox.ready ? PodSandboxState.SANDBOX_READY : PodSandboxState.SANDBOX_NOTREADY;
+}
+
+export function toCriSandboxStatus(sandbox: Sandbox): MessageInitShape<typeof PodSandboxStatusSchema> {
+  const [ip, ...others] = sandbox.ips;
+  return {
+    ...sandboxAttributes(sandbox),
+    state: toCriSandboxState(sandbox),
+    createdAt: toNanoseconds(sandbox.createdAt),
+    runtimeHandler: sandbox.config.runtimeHandler,
+    network: { ip, additionalIps: others.map((other) => ({ ip: other })) },
+    linux: { namespaces: { options: toCriNamespaces(sandbox.config) } },
+  };
+}
+
+export function toCriContainerStatus(container: Container): MessageInitShape<typeof ContainerStatusSchema> {
+  const { config, user } = container;
+  const exit = wasInterrupted(container) ? undefined : container.exit;
+  return {
+    ...containerAttributes(container),
+    state: toCriContainerState(container),
+    createdAt: toNanoseconds(container.createdAt),
+    startedAt: toNanoseconds(container.startedAt),
+    finishedAt: toNanoseconds(exit?.finishedAt),
+    exitCode: exit?.code,
+    reason: exit?.reason,
+    message: exit?.message,
+    // Kubelet creates a container from an image's ID, and shows this name in the Pod's status.
+    image: { image: config.imageName ?? config.image, userSpecifiedImage: config.imageName },
+    imageRef: container.imageRef,
+    imageId: container.imageId,
+    mounts: config.mounts?.map(toCriMount),
+    logPath: container.logPath,
+    resources: { linux: toCriResources(config.resources) },
+    user: user && {
+      linux: { uid: BigInt(user.uid), gid: BigInt(user.gid), supplementalGroups: user.groups.map(BigInt) },
+    },
+    stopSignal: Math.max(0, STOP_SIGNALS.indexOf(container.stopSignal)),
+  };
+}
+
+function toCriMount({ source, ...mount }: Mount): MessageInitShape<typeof MountSchema> {
+  return {
+    ...(typeof source === 'string' ? { hostPath: source } : { image: source, imageSubPath: mount.subPath }),
+    containerPath: mount.target,
+    readonly: mount.readOnly,
+    recursiveReadOnly: mount.recursiveReadOnly,
+    propagation: PROPAGATIONS[mount.propagation ?? 'private'],
+  };
+}

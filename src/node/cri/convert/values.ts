@@ -1,0 +1,51 @@
+// Between protobuf's values and the runtime's.
+import { LxpodError } from '../../../base/errors.ts';
+
+export function required<T>(field: string, value: T | undefined): T {
+  if (value === undefined || value === '') throw new LxpodError('invalid', `${field} is required`);
+  return value;
+}
+
+export function toInteger(field: string, value: bigint, min = 0, max = Number.MAX_SAFE_INTEGER): number {
+  if (value < min || value > max) throw new LxpodError('invalid', `${field} is ${value}, not from ${min} to ${max}`);
+  return Number(value);
+}
+
+/** Looks an enum's number up in a list of its meanings. A newer client may send one that is not there. */
+export function fromEnum<T>(field: string, value: number, values: readonly T[]): T {
+  const found = values[value];
+  if (found === undefined) throw new LxpodError('invalid', `${field} has the unknown value ${value}`);
+  return found;
+}
+
+/** A timer can't wait for longer than 24 days, which is as good as for ever. */
+export function toTimeoutSeconds(value: bigint): number {
+  return Math.min(Math.max(Number(value), 0), 24 * 86_400);
+}
+
+export function toNanoseconds(milliseconds = 0): bigint {
+  return BigInt(Math.round(milliseconds * 1000)) * 1000n;
+}
+
+export function toUInt64Value(value: number): { value: bigint } {
+  return { value: BigInt(Math.max(0, Math.round(value))) };
+}
+
+/** The `info` of a verbose status: crictl reads each value as JSON. */
+export function verboseInfo(verbose: boolean, info: object): Record<string, string> {
+  return verbose ? { info: JSON.stringify(info) } : {};
+}
+
+const NAMED_SIGNALS =
+  `ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL PROF PWR QUIT SEGV STKFLT STOP SYS TERM
+  TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ`.split(/\s+/);
+
+/** Stop signals by CRI's numbers, which are not the kernel's. Number 0 leaves the choice to the image. */
+export const STOP_SIGNALS: readonly string[] = [
+  '',
+  ...NAMED_SIGNALS.map((name) => `SIG${name}`),
+  'SIGRTMIN',
+  ...Array.from({ length: 15 }, (_, index) => `SIGRTMIN+${index + 1}`),
+  ...Array.from({ length: 14 }, (_, index) => `SIGRTMAX-${14 - index}`),
+  'SIGRTMAX',
+];

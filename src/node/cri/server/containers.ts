@@ -1,0 +1,108 @@
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
+import type { Container } from '../../../runtime/runtime.ts';
+import { parseBooleanAnnotation } from '../../../runtime/spec/engine-features.ts';
+import { toContainerConfig } from '../convert/container-config.ts';
+import { toResources } from '../convert/resources.ts';
+import { rejectWindows } from '../convert/sandbox-config.ts';
+import { containerAttributes, toCriContainerState, toCriContainerStatus } from '../convert/status.ts';
+import { toNanoseconds, required, toTimeoutSeconds, verboseInfo } from '../convert/values.ts';
+import { filterContainers } from './filters.ts';
+import { requireSandboxId } from './sandboxes.ts';
+import type { Backend, HandlersFor } from './service.ts';
+
+type ContainerHandlers = HandlersFor<
+  | `${'create' | 'start' | 'stop' | 'remove'}Container`
+  | 'containerStatus'
+  | 'listContainers'
+  | 'updateContainerResources'
+  | 'reopenContainerLog'
+>;
+
+/** An empty ID would be a prefix of every ID. */
+export function requireContainerId(request: { containerId: string }): string {
+  return required('container_id', request.containerId);
+}
+
+export function containerHandlers({ runtime }: Backend): ContainerHandlers {
+  const creations = new PendingCreations();
+  return {
+    async createContainer(request, { signal }) {
+      const sandbox = runtime().getSandbox(requireSandboxId(request));
+      // Kubelet sends the Pod's annotations as they are now, so one that was added to a running Pod counts too.
+      const annotations = { ...sandbox.config.annotations, ...request.sandboxConfig?.annotations };
+      const config = {
+        ...toContainerConfig(required('config', request.config), sandbox.config),
+        keepsRootForPod: parseBooleanAnnotation(annotations, KEEP_ROOT_ANNOTATION) || undefined,
+      };
+      const create = (): Promise<Container> => runtime().createContainer(sandbox.id, config);
+      return { containerId: (await creations.join({ sandboxId: sandbox.id, config }, signal, create)).id };
+    },
+    startContainer: (request) => runtime().startContainer(requireContainerId(request)),
+    stopContainer: (request) => runtime().stopContainer(requireContainerId(request), toTimeoutSeconds(request.timeout)),
+    removeContainer: (request) => runtime().removeContainer(requireContainerId(request)),
+    reopenContainerLog: (request) => runtime().reopenContainerLog(requireContainerId(request)),
+
+    updateContainerResources(request) {
+      rejectWindows(request.windows);
+      return runtime().updateContainerResources(
+        requireContainerId(request),
+        request.linux ? toResources(request.linux) : {},
+      );
+    },
+
+    containerStatus(request) {
+      const container = runtime().getContainer(requireContainerId(request));
+      const { sandboxId: sandboxID, instance, config } = container;
+      return {
+        status: toCriContainerStatus(container),
+        info: verboseInfo(request.verbose, { sandboxID, instance, config }),
+      };
+    },
+
+    listContainers: ({ filter }) => ({
+      containers: filterContainers(runtime(), filter)
+        .filter((container) => creations.isDelivered(container))
+        .map((container) => ({
+          ...containerAttributes(container),
+          podSandboxId: container.sandboxId,
+          state: toCriContainerState(container),
+          createdAt: toNanoseconds(container.createdAt),
+          image: { image: container.config.image, userSpecifiedImage: container.config.imageName },
+          imageRef: container.imageId,
+          imageId: container.imageId,
+        })),
+    }),
+  };
+}
+
+type CreationRequest = Pick<Container, 'sandboxId' | 'config'>;
+
+/**
+ * Unpacking a system image can outlast kubelet's deadline. If kubelet then saw the container, it would take it for a
+ * failed start and make another, for ever. So one that no caller has received is kept out of the lists, and the retry
+ * gets it.
+ */
+export class PendingCreations {
+  readonly #undelivered = new Map<string, Promise<Container>>();
+
+  async join(request: CreationRequest, signal: AbortSignal, create: () => Promise<Container>): Promise<Container> {
+    const key = creationKey(request);
+    const creation = this.#undelivered.get(key) ?? create();
+    this.#undelivered.set(key, creation);
+    const container = await creation.catch((error: unknown) => {
+      this.#undelivered.delete(key);
+      throw error;
+    });
+    signal.throwIfAborted();
+    this.#undelivered.delete(key);
+    return container;
+  }
+
+  isDelivered(container: CreationRequest): boolean {
+    return this.#undelivered.size === 0 || !this.#undelivered.has(creationKey(container));
+  }
+}
+
+function creationKey({ sandboxId, config }: CreationRequest): string {
+  return JSON.stringify([sandboxId, config.name, config.attempt ?? 0, config.image]);
+}

@@ -1,0 +1,71 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { type AddressInfo, isIPv6, type Socket } from 'node:net';
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { rejectUpgrade, type Upgrade } from '../../../client/streaming/httpstream/upgrade.ts';
+import { MAX_TOKENS, TOKEN_TTL_MS } from './service.ts';
+
+export interface StreamAddress {
+  /** Empty for every interface. */
+  readonly host: string;
+  /** 0 for any free one. */
+  readonly port: number;
+}
+
+export interface StreamServerOptions {
+  readonly listen: StreamAddress;
+  /** Where kubelet reaches the server, if that is elsewhere. An empty host or port 0 is the listener's own. */
+  readonly advertise?: StreamAddress;
+  readonly onWarning: (error: unknown) => void;
+}
+
+type Serve = (upgrade: Upgrade, onWarning: (error: unknown) => void) => Promise<void>;
+
+/** Exec, Attach and PortForward answer with a URL on this server. Its token is the only credential. */
+export interface StreamServer {
+  /** Makes a URL that `serve` answers once, within a minute. */
+  register(kind: string, serve: Serve): string;
+  close(): Promise<void>;
+}
+
+export async function openStreamServer({ listen, advertise, onWarning }: StreamServerOptions): Promise<StreamServer> {
+  const requests = new Map<string, { serve: Serve; expiry: NodeJS.Timeout }>();
+  const sockets = new Set<Socket>();
+  const server = createServer((_request, response) => {
+    response.writeHead(426, { Upgrade: 'SPDY/3.1, websocket' }).end('this server only serves streams\n');
+  });
+  server.on('connection', (socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
+  server.on('upgrade', (request, socket, readCapped) => {
+    const [path = ''] = (request.url ?? '').split('?');
+    const pending = requests.get(path);
+    const upgrade = { request, socket, head: readCapped };
+    if (!pending) return rejectUpgrade(upgrade, 404, 'this URL is unknown, used or over a minute old\n');
+    requests.delete(path);
+    clearTimeout(pending.expiry);
+    pending.serve(upgrade, onWarning).catch(onWarning);
+  });
+  await once(server.listen(listen.port, listen.host || undefined), 'listening').catch((cause: unknown) => {
+    throw new LxpodError('failed', `cannot listen for streams: ${errorMessage(cause)}`, { cause });
+  });
+  server.on('error', onWarning);
+
+  const { address, port } = server.address() as AddressInfo;
+  // Kubelet is on this machine, so a server on every interface can be reached on loopback.
+  const host = advertise?.host || (['::', '0.0.0.0'].includes(address) ? '127.0.0.1' : address);
+  const base = `http://${isIPv6(host) ? `[${host}]` : host}:${advertise?.port || port}`;
+  return {
+    register(kind, serve) {
+      if (requests.size >= MAX_TOKENS)
+        throw new LxpodError('unavailable', `${MAX_TOKENS} streaming URLs are still unused`);
+      const path = `/${kind}/${randomBytes(24).toString('base64url')}`;
+      requests.set(path, { serve, expiry: setTimeout(() => requests.delete(path), TOKEN_TTL_MS).unref() });
+      return base + path;
+    },
+    async close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+      await once(server, 'close');
+    },
+  };
+}

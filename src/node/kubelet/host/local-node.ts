@@ -1,0 +1,107 @@
+import { existsSync, readdirSync, readFileSync, statfsSync, statSync } from 'node:fs';
+import { availableParallelism, hostname, networkInterfaces, totalmem } from 'node:os';
+import { dirname, join } from 'node:path';
+
+import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { isOwnFile } from '../../../base/host/own-files.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { isSystemdRunning } from '../../../base/host/process.ts';
+import { tryProgram } from '../../../base/host/program.ts';
+import { readRecord, writeRecord } from '../../../base/state/record.ts';
+import type { ResourceAmounts } from '../../pod/resources.ts';
+import type { NodeInfo } from '../../scheduler/filters.ts';
+
+/** What Pods are told of the machine, and what they can have of it. */
+export interface LocalNode {
+  readonly name: string;
+  /** At most one address of each family, the primary one first. */
+  readonly ips: readonly string[];
+  readonly capacity: ResourceAmounts;
+  /** The labels that a Node has from the start. */
+  readonly labels: Readonly<Record<string, string>>;
+}
+
+const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
+const HUGE_PAGES_DIRECTORY = '/sys/kernel/mm/hugepages';
+/** What a /24 network has room for. */
+const MAX_PODS = 250;
+
+/** `stateFolder` is where volumes and logs go. */
+export function inspectNode(stateDirectory: string): LocalNode {
+  const name = hostname().toLowerCase();
+  const disk = statfsSync(nearestExistingPath(stateDirectory));
+  return {
+    name,
+    ips: getNodeAddresses(),
+    capacity: {
+      cpu: 1000 * availableParallelism(),
+      memory: totalmem(),
+      'ephemeral-storage': disk.blocks * disk.bsize,
+      pods: MAX_PODS,
+      ...readHugePageCapacity(),
+    },
+    labels: {
+      'kubernetes.io/arch': ARCHITECTURES[process.arch] ?? process.arch,
+      'kubernetes.io/hostname': name,
+      'kubernetes.io/os': 'linux',
+    },
+  };
+}
+
+function nearestExistingPath(path: string): string {
+  return existsSync(path) ? path : nearestExistingPath(dirname(path));
+}
+
+/** Those of the interface with the default route, as kubelet chooses. */
+export function getNodeAddresses(): string[] {
+  const defaultInterface = /^(\S+)\t00000000\t/m.exec(readFileSync('/proc/net/route', 'utf8'))?.[1];
+  const interfaces = networkInterfaces();
+  const candidates = (
+    interfaces[defaultInterface ?? ''] ?? Object.values(interfaces).flatMap((list) => list ?? [])
+  ).filter(({ internal, scopeid }) => !internal && !scopeid);
+  const found = ['IPv4', 'IPv6'].flatMap((kind) => candidates.find(({ family }) => family === kind)?.address ?? []);
+  return found.length > 0 ? found : ['127.0.0.1'];
+}
+
+function readHugePageCapacity(): ResourceAmounts {
+  const sizes = existsSync(HUGE_PAGES_DIRECTORY) ? readdirSync(HUGE_PAGES_DIRECTORY) : [];
+  return Object.fromEntries(
+    sizes.map((directory) => {
+      const kibibytes = Number(/\d+/.exec(directory)?.[0]);
+      const pages = Number(readFileSync(`${HUGE_PAGES_DIRECTORY}/${directory}/nr_hugepages`, 'utf8'));
+      return [`hugepages-${formatBinaryQuantity(1024 * kibibytes)}`, 1024 * kibibytes * pages];
+    }),
+  );
+}
+
+/** Bytes in the largest unit that divides them, such as `2Mi`. */
+export function formatBinaryQuantity(bytes: number): string {
+  const power = [3, 2, 1].find((each) => bytes > 0 && bytes % 1024 ** each === 0) ?? 0;
+  return `${bytes / 1024 ** power}${['', 'Ki', 'Mi', 'Gi'][power]}`;
+}
+
+// What the user has set on the Node, copied to a file so that `lxpod run` obeys it with no daemon.
+
+export type NodeSettings = Pick<NodeInfo, 'labels' | 'taints' | 'unschedulable'>;
+
+const NODE_SETTINGS_FORMAT = 1;
+
+export function readNodeSettings(paths: Paths): Promise<NodeSettings | undefined> {
+  return readRecord<NodeSettings>(join(paths.state, 'node.json'), NODE_SETTINGS_FORMAT).catch(ignoring('invalid'));
+}
+
+export async function writeNodeSettings(paths: Paths, settings: NodeSettings): Promise<void> {
+  const path = join(paths.state, 'node.json');
+  if (statSync(path, { throwIfNoEntry: false })?.size && !(await isOwnFile(path))) {
+    const hint = 'Move it away, or give lxpod another folder with LXPOD_STATE_DIR.';
+    throw new LxpodError('exists', `lxpod keeps the Node's settings in ${path}, but did not write that file`, { hint });
+  }
+  await writeRecord(path, NODE_SETTINGS_FORMAT, settings);
+}
+
+/** Tells a shutdown from a restart of the daemon, which get the same signal. */
+export async function isHostShuttingDown(): Promise<boolean> {
+  if (!isSystemdRunning()) return false;
+  const { stdout } = await tryProgram('systemctl', ['is-system-running']);
+  return stdout.trim() === 'stopping';
+}

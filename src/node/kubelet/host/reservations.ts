@@ -1,0 +1,64 @@
+// What only one Pod on the machine can have, whichever `lxpod run` or daemon it belongs to: host ports and user IDs.
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LxpodError } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { withLock } from '../../../base/state/lock.ts';
+import { readRecord, removeWithTempFiles, writeRecord } from '../../../base/state/record.ts';
+import type { PortMapping } from '../../../runtime/cni/types.ts';
+import type { IdMap } from '../../../runtime/config.ts';
+import { findPortConflict, getHostPorts } from '../../pod/host-ports.ts';
+import type { StoredPod } from '../../pod/spec.ts';
+
+interface Reservation {
+  readonly pod: string;
+  readonly ports: readonly PortMapping[];
+  readonly firstId?: number;
+}
+
+const FORMAT = 1;
+const IDS_PER_POD = 65_536;
+/** Above the engines' default maps and systemd's range for containers, and below 2^31, which trips up some programs. */
+const ID_RANGE = { first: 0x7000_0000, end: 0x7ffe_0000 };
+
+function reservationDirectory(paths: Paths): string {
+  return join(paths.run, 'reservations');
+}
+
+/** Reserves the Pod's host ports, and returns its user namespace if it asks for one. */
+export async function reserveHostResources(paths: Paths, pod: StoredPod): Promise<IdMap | undefined> {
+  const ports = getHostPorts(pod);
+  const needsUserNamespace = pod.spec.hostUsers === false;
+  if (ports.length === 0 && !needsUserNamespace) return undefined;
+  const directory = reservationDirectory(paths);
+  const { uid, namespace, name } = pod.metadata;
+  return withLock(join(directory, 'lock'), {}, async () => {
+    const names = (await readdir(directory)).filter((file) => file.endsWith('.json') && file !== `${uid}.json`);
+    const records = await Promise.all(names.map((file) => readRecord<Reservation>(join(directory, file), FORMAT)));
+    const others = records.flatMap((record) => record ?? []);
+    for (const other of others) {
+      const port = findPortConflict(ports, other.ports);
+      if (port) {
+        throw new LxpodError(
+          'exists',
+          `the host port ${port.hostPort}/${port.protocol} is taken by the Pod ${other.pod}`,
+        );
+      }
+    }
+    const firstId = needsUserNamespace ? findFreeIdRange(others) : undefined;
+    await writeRecord(join(directory, `${uid}.json`), FORMAT, { pod: `${namespace}/${name}`, ports, firstId });
+    if (firstId === undefined) return undefined;
+    const ranges = [{ containerId: 0, hostId: firstId, length: IDS_PER_POD }];
+    return { uids: ranges, gids: ranges };
+  });
+}
+
+export function releaseHostResources(paths: Paths, uid: string): Promise<void> {
+  return removeWithTempFiles(join(reservationDirectory(paths), `${uid}.json`));
+}
+
+function findFreeIdRange(others: readonly Reservation[]): number {
+  const taken = new Set(others.map(({ firstId }) => firstId));
+  for (let id = ID_RANGE.first; id < ID_RANGE.end; id += IDS_PER_POD) if (!taken.has(id)) return id;
+  throw new LxpodError('unavailable', 'every range of user IDs is taken by another Pod');
+}

@@ -1,0 +1,151 @@
+import { type FSWatcher, watch } from 'node:fs';
+import type { FileHandle } from 'node:fs/promises';
+import { dirname } from 'node:path';
+
+import { openFilesAfter, removeFilesBefore } from './files.ts';
+import { isPartial, type LogEntry, NEWLINE, parseEntries } from './format.ts';
+
+export interface ReadOptions {
+  /** Starts this many lines from the end. */
+  readonly tail?: number;
+  /** Follows the log until this settles, and then reads what is left. */
+  readonly until?: Promise<unknown>;
+  /** Removes each rotated file once it is read. */
+  readonly consume?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+interface Cursor {
+  readonly file: FileHandle;
+  position: number;
+  /** The start of a line whose end is not written yet. */
+  rest: Buffer;
+}
+
+const CHUNK_BYTES = 256 * 1024;
+const POLL_MS = 250;
+const EMPTY = Buffer.alloc(0);
+
+/** Yields the entries in order, some at a time, across every rotation. Without `until`, it reads the files that are there now. */
+export async function* readLog(path: string, options: ReadOptions = {}): AsyncGenerator<LogEntry[]> {
+  const { tail, until, consume, signal } = options;
+  const changes = until && new ChangeNotifier(dirname(path), until, signal);
+  let cursor: Cursor | undefined;
+  let waiting: FileHandle[] = [];
+  try {
+    for (let isFirstRound = true; !signal?.aborted; isFirstRound = false) {
+      // The order matters: once the writer has ended or moved on, one more read gets all that this file will hold.
+      const isLastRound = !changes || changes.ended;
+      waiting = await openFilesAfter(path, cursor?.file);
+      const hasRotated = waiting.length > 0;
+      const start = isFirstRound && tail !== undefined ? await seekTail(waiting, tail) : { index: 0, position: 0 };
+      for (const file of waiting.splice(0, start.index)) await file.close();
+      if (cursor) yield* drain(cursor, signal);
+      for (let file, { position } = start; (file = waiting.shift()); position = 0) {
+        const done = cursor?.file;
+        cursor = { file, position, rest: EMPTY };
+        await done?.close();
+        yield* drain(cursor, signal);
+      }
+      if (consume && cursor && hasRotated && !signal?.aborted) await removeFilesBefore(path, cursor.file);
+      if (isLastRound) return;
+      if (!hasRotated) await changes.next();
+    }
+  } finally {
+    changes?.close();
+    await Promise.all([cursor?.file, ...waiting].map(async (file) => file?.close()));
+  }
+}
+
+async function* drain(cursor: Cursor, signal: AbortSignal | undefined): AsyncGenerator<LogEntry[]> {
+  const { size } = await cursor.file.stat();
+  while (cursor.position < size && !signal?.aborted) {
+    const buffer = Buffer.allocUnsafe(cursor.rest.length + Math.min(CHUNK_BYTES, size - cursor.position));
+    const offset = cursor.rest.copy(buffer);
+    const { bytesRead } = await cursor.file.read(buffer, offset, buffer.length - offset, cursor.position);
+    if (bytesRead === 0) return;
+    cursor.position += bytesRead;
+    const bytes = buffer.subarray(0, offset + bytesRead);
+    const end = bytes.lastIndexOf(NEWLINE) + 1;
+    cursor.rest = bytes.subarray(end);
+    if (end > 0) yield parseEntries(bytes.subarray(0, end));
+  }
+}
+
+/** Tells a follower when there may be more to read. */
+class ChangeNotifier {
+  ended = false;
+  #pending = false;
+  #wake: (() => void) | undefined;
+  #watcher: FSWatcher | undefined;
+  #poll: NodeJS.Timeout | undefined;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(directory: string, until: Promise<unknown>, signal: AbortSignal | undefined) {
+    const end = (): void => {
+      this.ended = true;
+      this.#notify();
+    };
+    until.then(end, end);
+    this.#signal = signal;
+    signal?.addEventListener('abort', this.#notify);
+    try {
+      this.#watcher = watch(directory, this.#notify).on('error', this.#notify);
+    } catch {
+      // Hosts with many system containers often have no inotify instance left.
+      this.#poll = setInterval(this.#notify, POLL_MS);
+    }
+  }
+
+  async next(): Promise<void> {
+    if (!this.#pending) await new Promise<void>((resolve) => (this.#wake = resolve));
+    this.#pending = false;
+  }
+
+  close(): void {
+    this.#signal?.removeEventListener('abort', this.#notify);
+    this.#watcher?.close();
+    clearInterval(this.#poll);
+  }
+
+  readonly #notify = (): void => {
+    this.#pending = true;
+    this.#wake?.();
+  };
+}
+
+/** Many times the longest entry. */
+const TAIL_CHUNK_BYTES = 256 * 1024;
+
+/** Where the last `count` lines of these files begin. A line in parts counts once. */
+export async function seekTail(
+  files: readonly FileHandle[],
+  count: number,
+): Promise<{ index: number; position: number }> {
+  let seen = 0;
+  for (const [index, file] of [...files.entries()].reverse()) {
+    for await (const entries of readEntriesBackwards(file)) {
+      const position = entries.find(({ endsLine }) => (endsLine || seen === 0) && seen++ === count)?.end;
+      if (position !== undefined) return { index, position };
+    }
+  }
+  return { index: 0, position: 0 };
+}
+
+/** Where each whole entry ends, the last one first. */
+async function* readEntriesBackwards(file: FileHandle): AsyncGenerator<{ end: number; endsLine: boolean }[]> {
+  const buffer = Buffer.allocUnsafe(TAIL_CHUNK_BYTES);
+  let { size: end } = await file.stat();
+  while (end > 0) {
+    const offset = Math.max(end - TAIL_CHUNK_BYTES, 0);
+    const bytes = buffer.subarray(0, (await file.read(buffer, 0, end - offset, offset)).bytesRead);
+    // The entry that the chunk cuts is left to the next one.
+    const first = offset === 0 ? 0 : bytes.indexOf(NEWLINE) + 1;
+    const entries = [];
+    for (let start = first, next; (next = bytes.indexOf(NEWLINE, start) + 1) > 0; start = next) {
+      entries.push({ end: offset + next, endsLine: !isPartial(bytes, start) });
+    }
+    yield entries.reverse();
+    end = first < bytes.length ? offset + first : offset;
+  }
+}

@@ -1,0 +1,194 @@
+// Decides what to do next for a Pod. It changes nothing, and is asked again after every change.
+import type { JsonNumber } from '../../../base/json.ts';
+import { keepsRoots } from '../../../kube/types/root-claims.ts';
+import type { Container, Sandbox } from '../../../runtime/runtime.ts';
+import { changedResources } from '../../pod/resources.ts';
+import { gracePeriodMs, type PodContainer, podContainers } from '../../pod/spec.ts';
+import {
+  type Action,
+  actionKey,
+  findBlockingInitContainer,
+  isInFlight,
+  type KeepRootAction,
+  latestRun,
+  type PodState,
+  readySandbox,
+  runsOf,
+  type StopAction,
+} from './pod-state.ts';
+import { restartBackOff, effectiveRestartPolicy, shouldRestart } from './restart.ts';
+import { isTerminated, killDeadline, computeKillActions, computeTerminationActions } from './termination.ts';
+
+export interface PodActions {
+  /** All may run at once. */
+  readonly actions: readonly Action[];
+  /** When to ask again if nothing else happens. */
+  readonly wakeAt?: number;
+  /** `ending`: nothing more may start. `down`: nothing runs either, and the Pod holds no address. */
+  readonly stage: 'up' | 'ending' | 'down';
+}
+
+const DEADLINE_EXCEEDED = {
+  type: 'fail',
+  reason: 'DeadlineExceeded',
+  message: 'Pod was active on the node longer than the specified deadline',
+} as const;
+
+/** The run that counts, and the one before it for `lastState` and `logs --previous`. */
+const MAX_RUNS_PER_CONTAINER = 2;
+
+export function computePodActions(podState: PodState): PodActions {
+  const killAt = killDeadline(podState);
+  const keepActions = rootsToKeep(podState);
+  const others = killAt === undefined ? computeRunActions(podState) : computeTerminationActions(podState, killAt);
+  const wanted = [
+    ...keepActions,
+    ...others.filter((action) => !keepActions.some((keep) => mustWaitForRoot(podState, action, keep))),
+    ...computeGarbage(podState),
+  ];
+  const times = [
+    ...wanted.map((action) => podState.syncErrors.get(actionKey(action))?.retryAt ?? Infinity),
+    ...(killAt === undefined ? [activeDeadline(podState), ...restartTimes(podState)] : []),
+  ];
+  const wakeAt = Math.min(...times.filter((time) => time > podState.now));
+  return {
+    actions: wanted.filter((action) => canStart(podState, action)),
+    wakeAt: Number.isFinite(wakeAt) ? wakeAt : undefined,
+    stage: killAt === undefined ? 'up' : isTerminated(podState) ? 'down' : 'ending',
+  };
+}
+
+/** The roots that the Pod asks to keep, and that would still go with their container. */
+export function rootsToKeep(podState: PodState): KeepRootAction[] {
+  if (!keepsRoots(podState.pod)) return [];
+  return podContainers(podState.pod).flatMap(({ name, role }) => {
+    const run = latestRun(podState, name);
+    return run?.root === 'instance' && role !== 'ephemeral' ? [{ type: 'keep-root', name, id: run.id }] : [];
+  });
+}
+
+/** A container runs on a root only once that has its claim. A claim that is refused doesn't keep a Pod from ending. */
+function mustWaitForRoot(podState: PodState, action: Action, keep: KeepRootAction): boolean {
+  if (action.type === 'create' || action.type === 'start') return action.name === keep.name;
+  return action.type === 'remove' && action.id === keep.id && !podState.syncErrors.has(actionKey(keep));
+}
+
+function canStart(podState: PodState, action: Action): boolean {
+  const inFlight = podState.inFlight.get(actionKey(action));
+  if (inFlight) return inFlight.type === 'stop' && action.type === 'stop' && action.killAt < inFlight.killAt;
+  return (podState.syncErrors.get(actionKey(action))?.retryAt ?? 0) <= podState.now;
+}
+
+function activeDeadline({ pod, startTime, toMonotonic }: PodState): number {
+  return toMonotonic(startTime) + 1000 * Number(pod.spec.activeDeadlineSeconds ?? Infinity);
+}
+
+function restartTimes(podState: PodState): number[] {
+  return podContainers(podState.pod).flatMap((container) => {
+    const run = latestRun(podState, container.name);
+    return run && shouldRestart(podState, container, run) ? [restartBackOff(podState, container, run).until] : [];
+  });
+}
+
+function computeRunActions(podState: PodState): Action[] {
+  if (podState.now >= activeDeadline(podState)) return [DEADLINE_EXCEEDED];
+  if (isInFlight(podState, 'run-sandbox')) return [];
+  const sandbox = readySandbox(podState);
+  const volumes: Action[] = podState.volumes === 'ready' ? [] : [{ type: 'prepare-volumes' }];
+  return [...volumes, ...(sandbox ? computeContainerActions(podState, sandbox) : computeSandboxActions(podState))];
+}
+
+function computeSandboxActions(podState: PodState): Action[] {
+  const killActions = computeKillActions(podState, {
+    killAt: podState.now + gracePeriodMs(podState.pod),
+    replace: true,
+  });
+  if (!isTerminated(podState) || podState.volumes === 'missing') return killActions;
+  const last = podState.sandboxes[0];
+  return [{ type: 'run-sandbox', attempt: last ? (last.config.attempt ?? 0) + 1 : 0 }];
+}
+
+function* computeContainerActions(podState: PodState, sandbox: Sandbox): Generator<Action> {
+  const blockingInit = findBlockingInitContainer(podState, sandbox)?.name;
+  let isBlocked = false;
+  // Containers are made side by side but start in order, as a postStart hook may hold back those after it.
+  let earlierIsStarting = false;
+  for (const container of podContainers(podState.pod)) {
+    const { name, role } = container;
+    const run = latestRun(podState, name);
+    const mayStart = role === 'ephemeral' || (role === 'init' ? name === blockingInit : !isBlocked);
+    isBlocked ||= name === blockingInit;
+    const starting = isStarting(podState, name);
+    let next: Action | undefined;
+    if (run?.state === 'running') yield* computeRunningActions(podState, container, run);
+    else if (mayStart && !starting && podState.volumes !== 'missing')
+      next = computeStartAction(podState, container, sandbox);
+    if (next && !(next.type === 'start' && role === 'main' && earlierIsStarting)) yield next;
+    if (role === 'main') earlierIsStarting ||= starting || (next !== undefined && canStart(podState, next));
+  }
+}
+
+/** One whose start was abandoned keeps its place in the order while it is cleared away. */
+function isStarting({ inFlight, interrupted }: PodState, name: string): boolean {
+  return (
+    interrupted.some(({ config }) => config.name === name) ||
+    [...inFlight.values()].some(
+      (action) => (action.type === 'create' || action.type === 'start') && action.name === name,
+    )
+  );
+}
+
+function computeStartAction(
+  podState: PodState,
+  container: PodContainer,
+  { id: sandboxId }: Sandbox,
+): Action | undefined {
+  const { name } = container;
+  const run = latestRun(podState, name);
+  if (!run) return { type: 'create', name, sandboxId, attempt: 0, streak: 0 };
+  if (run.state === 'created') return { type: run.sandboxId === sandboxId ? 'start' : 'remove', name, id: run.id };
+  const initializesAgain = container.role === 'init' && run.sandboxId !== sandboxId;
+  const { streak, until } = restartBackOff(podState, container, run);
+  if (!(initializesAgain || shouldRestart(podState, container, run)) || until > podState.now) return undefined;
+  return { type: 'create', name, sandboxId, attempt: (run.config.attempt ?? 0) + 1, streak: streak + 1 };
+}
+
+function computeRunningActions(podState: PodState, container: PodContainer, { id, config }: Container): Action[] {
+  const { name, spec } = container;
+  const stop = (message: string, replace: boolean, graceSeconds?: JsonNumber): StopAction[] => {
+    const killAt =
+      podState.now + (graceSeconds === undefined ? gracePeriodMs(podState.pod) : 1000 * Number(graceSeconds));
+    return [{ type: 'stop', name, id, killAt, after: [], replace, message }];
+  };
+  if (podState.inFlight.has(actionKey({ type: 'stop', id }))) return [];
+
+  const failed = podState.probes.get(id)?.failed;
+  const mayRestart = effectiveRestartPolicy(podState.pod, container) !== 'Never';
+  if (failed === 'postStart') return stop('FailedPostStartHook', mayRestart);
+  if (failed) {
+    const message = `Container ${name} failed ${failed === 'livenessProbe' ? 'liveness' : 'startup'} probe`;
+    const grace = spec[failed]?.terminationGracePeriodSeconds;
+    return stop(mayRestart ? `${message}, will be restarted` : message, mayRestart, grace);
+  }
+  if (config.imageName !== spec.image) return stop(`Container ${name} definition changed, will be restarted`, true);
+  if (podState.replaced.has(id)) return stop(`Stopping container ${name}`, true);
+
+  const changed = changedResources(podState.pod, spec, config.resources);
+  const needsRestart = spec.resizePolicy?.some(
+    ({ resourceName, restartPolicy }) => restartPolicy === 'RestartContainer' && changed.includes(resourceName),
+  );
+  if (needsRestart) return stop(`Container ${name} resize requires restart`, true);
+  return changed.length > 0 ? [{ type: 'resize', name, id }] : [];
+}
+
+function* computeGarbage(podState: PodState): Generator<Action> {
+  for (const { id, config } of podState.interrupted) yield { type: 'remove', name: config.name, id };
+  for (const { name } of podContainers(podState.pod)) {
+    const started = runsOf(podState, name).filter((run) => run.state !== 'created');
+    for (const { id } of started.slice(MAX_RUNS_PER_CONTAINER)) yield { type: 'remove', name, id };
+  }
+  for (const { id } of podState.sandboxes.slice(1)) {
+    const isEmpty = !podState.containers.some((container) => container.sandboxId === id);
+    if (isEmpty && podState.stoppedSandboxes.has(id)) yield { type: 'remove-sandbox', id };
+  }
+}

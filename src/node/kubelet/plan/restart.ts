@@ -1,0 +1,70 @@
+// Whether a container that has exited runs again, when, and what that makes of its Pod.
+import type { Container } from '../../../runtime/runtime.ts';
+import { type PodContainer, podContainers, type StoredPod } from '../../pod/spec.ts';
+import { latestRun, readySandbox, type PodState } from './pod-state.ts';
+
+/** The annotation in which a container carries its place in a series of restarts, so that it outlives the daemon. */
+export const RESTART_STREAK_ANNOTATION = 'lxpod/restart-streak';
+
+const INITIAL_BACK_OFF_MS = 10_000;
+const MAX_BACK_OFF_MS = 300_000;
+const BACK_OFF_RESET_MS = 600_000;
+
+/** Kubelet's delays: 10 s after the first failure, doubled each time up to five minutes. */
+export function backOffMs(failures: number): number {
+  return failures === 0 ? 0 : Math.min(INITIAL_BACK_OFF_MS * 2 ** (failures - 1), MAX_BACK_OFF_MS);
+}
+
+export function effectiveRestartPolicy(pod: StoredPod, { role, spec }: PodContainer): string {
+  if (role === 'ephemeral') return 'Never';
+  const policy = spec.restartPolicy ?? pod.spec.restartPolicy ?? 'Always';
+  return role === 'init' && policy === 'Always' ? 'OnFailure' : policy;
+}
+
+/** Whether `run` has exited, and its policy asks for another. */
+export function shouldRestart(podState: PodState, container: PodContainer, run: Container): boolean {
+  if (!run.exit) return false;
+  const { code } = run.exit;
+  if (podState.replaced.has(run.id)) return true;
+  if (container.role === 'init' && code === 0) return false;
+  const matches = container.spec.restartPolicyRules?.some(
+    ({ exitCodes }) => exitCodes && (exitCodes.values ?? []).includes(code) === (exitCodes.operator === 'In'),
+  );
+  const policy = effectiveRestartPolicy(podState.pod, container);
+  return matches || policy === 'Always' || (policy === 'OnFailure' && code !== 0);
+}
+
+export interface BackOff {
+  readonly streak: number;
+  readonly delayMs: number;
+  readonly until: number;
+}
+
+/** The wait after `run`. A long run, a new image or a new sandbox starts the series afresh. */
+export function restartBackOff(podState: PodState, container: PodContainer, run: Container): BackOff {
+  const finishedAt = run.exit ? podState.toMonotonic(run.exit.finishedAt) : podState.now;
+  const isReset =
+    finishedAt - podState.toMonotonic(run.createdAt) > BACK_OFF_RESET_MS ||
+    run.config.imageName !== container.spec.image ||
+    run.sandboxId !== readySandbox(podState)?.id;
+  const streak = isReset ? 0 : Number(run.config.annotations?.[RESTART_STREAK_ANNOTATION] ?? 0);
+  const delayMs = backOffMs(streak);
+  return { streak, delayMs, until: delayMs === 0 ? 0 : finishedAt + delayMs };
+}
+
+/** How the Pod ends, once its own containers have decided that. Sidecars may still be running. */
+export function terminalPhase(podState: PodState): 'Succeeded' | 'Failed' | undefined {
+  const finalCodes = (role: PodContainer['role']): (number | undefined)[] =>
+    podContainers(podState.pod)
+      .filter((container) => container.role === role)
+      .map((container) => {
+        const run = latestRun(podState, container.name);
+        return run && !shouldRestart(podState, container, run) ? run.exit?.code : undefined;
+      });
+  const main = finalCodes('main');
+  if (main.every((code) => code === 0)) return 'Succeeded';
+  if (main.every((code) => code !== undefined) || finalCodes('init').some(Boolean)) return 'Failed';
+  // A new sandbox would run the init containers again, which this policy forbids.
+  const hasRun = podState.containers.some((container) => container.state !== 'created');
+  return podState.pod.spec.restartPolicy === 'Never' && hasRun && !readySandbox(podState) ? 'Failed' : undefined;
+}

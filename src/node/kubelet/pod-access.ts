@@ -1,0 +1,111 @@
+import { Readable } from 'node:stream';
+import { cpus, freemem, totalmem } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { clockStep, monotonicNow } from '../../base/host/clock.ts';
+import type { LogOptions, PodAccess, ResourceUsage, UsageSample } from '../../client/pod-access.ts';
+import type { Pod } from '../../kube/types/kinds.ts';
+import type { Container, Runtime, Usage } from '../../runtime/runtime.ts';
+import { containerStatuses } from '../pod/spec.ts';
+import { formatLog } from './logs/format.ts';
+import { readLog } from './logs/read.ts';
+import type { ManagedPod } from './managed-pod.ts';
+import { formatContainerId } from './status/pod-status.ts';
+import { waitForExit } from './worker/containers.ts';
+import type { PodHost } from './worker/context.ts';
+
+export function createPodAccess(
+  { runtime, node: machine }: PodHost,
+  find: (uid: string) => ManagedPod | undefined,
+): PodAccess {
+  const findManaged = (pod: Pod): ManagedPod | undefined => find(pod.metadata?.uid ?? '');
+  const runningContainerId = (pod: Pod, name: string): string => {
+    const containers = findManaged(pod)?.worker.containers() ?? [];
+    const container = containers.find(({ config, state }) => config.name === name && state === 'running');
+    if (!container) throw new LxpodError('not-found', `container not found ("${name}")`);
+    return container.id;
+  };
+  return {
+    async logs(pod, name, options) {
+      const { id, logPath = '' } = findLogContainer(findManaged(pod), { pod: pod.metadata?.name, name, ...options });
+      const done = new AbortController();
+      const stop = (): void => done.abort();
+      options.signal.addEventListener('abort', stop);
+      if (options.signal.aborted) stop();
+      const { signal } = done;
+      const until = options.follow ? waitForExit(runtime, [id], signal) : undefined;
+      const text = formatLog(readLog(logPath, { tail: options.tailLines, until, signal }), options);
+      return Readable.from(text, { objectMode: false }).once('close', stop);
+    },
+    exec: async (pod, name, options) => runtime.exec(runningContainerId(pod, name), options),
+    attach: async (pod, name, options) => runtime.attach(runningContainerId(pod, name), options),
+    async dial(pod, port) {
+      const sandbox = findManaged(pod)
+        ?.worker.sandboxes()
+        .find(({ ready }) => ready);
+      if (!sandbox) throw new LxpodError('wrong-state', `pod "${pod.metadata?.name}" is not running`);
+      return runtime.portForward(sandbox.id, port);
+    },
+    usage: () => sampleUsage(runtime, machine.name),
+  };
+}
+
+/** As under kubelet, a container that waits to run again shows its last run, with or without `previous`. */
+function findLogContainer(
+  local: ManagedPod | undefined,
+  { pod, name, previous }: { pod?: string; name: string } & Pick<LogOptions, 'previous'>,
+): Container {
+  const runs = local?.worker.containers().filter(({ config, state }) => config.name === name && state !== 'created');
+  const status = containerStatuses(local?.status).find((each) => each.name === name);
+  const subject = `container "${name}" in pod "${pod}"`;
+  if (previous) {
+    const last = runs?.find((run) => formatContainerId(run) === status?.lastState?.terminated?.containerID);
+    if (!last) throw new LxpodError('not-found', `previous terminated ${subject} not found`);
+    return last;
+  }
+  if (runs?.[0]) return runs[0];
+  if (status?.state?.terminated) throw new LxpodError('wrong-state', `${subject} is terminated`);
+  if (!local) throw new LxpodError('not-found', `${subject} is not available`);
+  const reason = status?.state?.waiting?.reason ?? 'ContainerCreating';
+  const explanations: Record<string, string> = {
+    ErrImagePull: "image can't be pulled",
+    ImagePullBackOff: 'trying and failing to pull image',
+  };
+  throw new LxpodError('wrong-state', `${subject} is waiting to start: ${explanations[reason] ?? reason}`);
+}
+
+const WINDOW_MS = 1000;
+
+/** Measures twice, a second apart, as the kernel counts only the CPU time used so far. */
+export async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSample> {
+  const running = runtime.listContainers().filter(({ state }) => state === 'running');
+  const uids = new Map(runtime.listSandboxes().map(({ id, config }) => [id, config.uid]));
+  const measure = async (): Promise<{ time: number; busyMs: number; usages: (Usage | undefined)[] }> => {
+    const stats = await Promise.all(running.map(({ id }) => runtime.containerStats(id).catch(ignoring('not-found'))));
+    const busyMs = cpus().reduce((total, { times }) => total + times.user + times.nice + times.sys + times.irq, 0);
+    const usages = stats.map((each) => each?.usage && { ...each.usage, time: each.usage.time - clockStep() });
+    return { time: monotonicNow(), busyMs, usages };
+  };
+  const first = await measure();
+  await sleep(WINDOW_MS);
+  const second = await measure();
+
+  const pods = new Map<string, (ResourceUsage & { name: string })[]>();
+  for (const [index, { sandboxId, config }] of running.entries()) {
+    const [before, after, uid] = [first.usages[index], second.usages[index], uids.get(sandboxId)];
+    if (!before || !after || !uid) continue;
+    const cpuCores = (after.cpuNanoseconds - before.cpuNanoseconds) / 1e6 / Math.max(after.time - before.time, 1);
+    pods.set(uid, [
+      ...(pods.get(uid) ?? []),
+      { name: config.name, cpuCores, memoryBytes: after.memory.workingSetBytes },
+    ]);
+  }
+  const windowMs = second.time - first.time;
+  return {
+    time: Date.now(),
+    windowMs,
+    node: { name: nodeName, cpuCores: (second.busyMs - first.busyMs) / windowMs, memoryBytes: totalmem() - freemem() },
+    pods: [...pods].map(([uid, containers]) => ({ uid, containers })),
+  };
+}

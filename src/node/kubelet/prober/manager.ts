@@ -1,0 +1,117 @@
+import { errorMessage } from '../../../base/errors.ts';
+import { toMonotonic } from '../../../base/host/clock.ts';
+import type { Container } from '../../../runtime/runtime.ts';
+import { containerStatuses, type PodContainer, findContainer } from '../../pod/spec.ts';
+import type { ProbeStatus } from '../plan/pod-state.ts';
+import { formatContainerId } from '../status/pod-status.ts';
+import type { PodContext } from '../worker/context.ts';
+import { runProbe } from './probe.ts';
+import { runProbeWorker } from './worker.ts';
+
+const PROBE_NAMES = { startupProbe: 'Startup', livenessProbe: 'Liveness', readinessProbe: 'Readiness' } as const;
+
+interface ProbeTarget {
+  readonly container: Container;
+  readonly member: PodContainer;
+  /** On the monotonic clock. */
+  readonly startedAt: number;
+  readonly signal: AbortSignal;
+}
+
+/** Probes the running containers of one Pod. */
+export class ProbeManager {
+  readonly #context: PodContext;
+  readonly #onChange: () => void;
+  readonly #statuses = new Map<string, ProbeStatus>();
+  readonly #workers = new Map<string, AbortController>();
+
+  constructor(context: PodContext, onChange: () => void) {
+    this.#context = context;
+    this.#onChange = onChange;
+  }
+
+  /** Makes these the containers that are probed, and returns their health by ID. */
+  sync(containers: readonly Container[]): ReadonlyMap<string, ProbeStatus> {
+    for (const id of this.#statuses.keys()) {
+      if (containers.some((each) => each.id === id)) continue;
+      this.#workers.get(id)?.abort();
+      this.#workers.delete(id);
+      this.#statuses.delete(id);
+    }
+    for (const container of containers) if (!this.#statuses.has(container.id)) this.#startProbing(container);
+    return this.#statuses;
+  }
+
+  markPostStartFailed(id: string): void {
+    this.#statuses.set(id, { started: false, ready: false, failed: 'postStart' });
+  }
+
+  close(): void {
+    this.sync([]);
+  }
+
+  #startProbing(container: Container): void {
+    const { pod, host } = this.#context;
+    const member = findContainer(pod, container.config.name);
+    if (!member) return;
+    // A daemon that restarts goes on from what it last reported, so that no Pod drops out of service meanwhile.
+    const reported = containerStatuses(pod.status).find(
+      (status) => status.containerID === formatContainerId(container),
+    );
+    const started = !member.spec.startupProbe || reported?.started === true;
+    this.#statuses.set(container.id, { started, ready: !member.spec.readinessProbe || reported?.ready === true });
+    const controller = new AbortController();
+    this.#workers.set(container.id, controller);
+    const startedAt = toMonotonic(container.startedAt ?? container.createdAt);
+    this.#probe({ container, member, startedAt, signal: controller.signal }, started).catch(host.onWarning);
+  }
+
+  async #probe(target: ProbeTarget, started: boolean): Promise<void> {
+    const set = (changes: Partial<ProbeStatus>): void => {
+      const health = this.#statuses.get(target.container.id);
+      if (!health || (changes.ready !== undefined && changes.ready === health.ready)) return;
+      this.#statuses.set(target.container.id, { ...health, ...changes });
+      this.#onChange();
+    };
+    if (!started) {
+      const first = await this.#results(target, 'startupProbe').next();
+      if (first.done) return;
+      if (!first.value) return set({ failed: 'startupProbe' });
+      set({ started: true });
+    }
+    const followReadiness = async (): Promise<void> => {
+      for await (const ready of this.#results(target, 'readinessProbe')) set({ ready });
+    };
+    const followLiveness = async (): Promise<void> => {
+      for await (const alive of this.#results(target, 'livenessProbe'))
+        if (!alive) return set({ failed: 'livenessProbe' });
+    };
+    await Promise.all([followReadiness(), followLiveness()]);
+  }
+
+  async *#results(
+    { container, member, startedAt, signal }: ProbeTarget,
+    kind: keyof typeof PROBE_NAMES,
+  ): AsyncGenerator<boolean> {
+    const probe = member.spec[kind];
+    if (!probe) return;
+    const isHeld = (): boolean => this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
+    const attempt = async (failureCounts: boolean): Promise<boolean | undefined> => {
+      if (isHeld()) return undefined;
+      const warn = (text: string): void => {
+        if (failureCounts && !signal.aborted)
+          this.#context.recordEvent('Warning', 'Unhealthy', `${PROBE_NAMES[kind]} probe ${text}`, member);
+      };
+      try {
+        const failure = await runProbe(this.#context, { probe, id: container.id, spec: member.spec, signal });
+        if (isHeld()) return undefined;
+        if (failure !== undefined) warn(`failed: ${failure}`);
+        return failure === undefined;
+      } catch (error) {
+        warn(`errored and resulted in unknown state: ${errorMessage(error)}`);
+        return undefined;
+      }
+    };
+    yield* runProbeWorker({ probe, startedAt, isEager: kind !== 'livenessProbe', attempt, signal });
+  }
+}

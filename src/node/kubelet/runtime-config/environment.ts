@@ -1,0 +1,83 @@
+import { isUtf8 } from 'node:buffer';
+import type * as k8s from '@kubernetes/client-node';
+import { LxpodError } from '../../../base/errors.ts';
+import type { ContainerSpec } from '../../pod/spec.ts';
+import type { ObjectLookup } from '../volumes/types.ts';
+import { type DownwardContext, resolveDownwardValue } from './downward-api.ts';
+
+export type Environment = ReadonlyMap<string, string>;
+
+export interface EnvironmentSources extends DownwardContext {
+  readonly objects: ObjectLookup;
+  /** Those that tell of Services. The container's own win over them. */
+  readonly serviceVariables?: Environment;
+  /** The text of a file in one of the Pod's volumes. */
+  readonly readFile: (volume: string, path: string) => Promise<string>;
+}
+
+type Kind = keyof ObjectLookup;
+
+/** Replaces each `$(NAME)` that `variables` knows. `$$` stands for `$`. */
+export function expandVariables(text: string, variables: Environment): string {
+  return text.replace(/\$\$|\$\(([^)]*)\)/g, (whole, name?: string) =>
+    name === undefined ? '$' : (variables.get(name) ?? whole),
+  );
+}
+
+/** A container's own variables. Throws, in kubelet's words, if something that isn't optional is missing. */
+export async function makeEnvironment(spec: ContainerSpec, sources: EnvironmentSources): Promise<Environment> {
+  const variables = new Map(sources.serviceVariables);
+  for (const { prefix = '', configMapRef, secretRef } of spec.envFrom ?? []) {
+    const values = await readObjectData(
+      configMapRef ? 'configMap' : 'secret',
+      configMapRef ?? secretRef ?? {},
+      sources,
+    );
+    for (const [key, value] of values ?? []) variables.set(prefix + key, toVariableValue(key, value));
+  }
+  for (const { name, value, valueFrom } of spec.env ?? []) {
+    const result =
+      value || !valueFrom ? expandVariables(value ?? '', variables) : await resolveValueFrom(valueFrom, sources);
+    if (result !== undefined) variables.set(name, result);
+  }
+  return variables;
+}
+
+async function readObjectData(
+  kind: Kind,
+  { name = '', optional }: { name?: string; optional?: boolean },
+  { objects }: EnvironmentSources,
+): Promise<ReadonlyMap<string, Buffer> | undefined> {
+  const object = await objects[kind](name);
+  if (!object && optional) return undefined;
+  if (!object) throw new LxpodError('not-found', `${kind.toLowerCase()} "${name}" not found`);
+  const encoding = kind === 'secret' ? 'base64' : 'utf8';
+  return new Map(Object.entries(object.data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]));
+}
+
+function toVariableValue(key: string, value: Buffer): string {
+  if (isUtf8(value) && !value.includes(0)) return value.toString();
+  throw new LxpodError('invalid', `the key ${key} holds binary data, which can't be a variable; mount it as a volume`);
+}
+
+async function resolveValueFrom(source: k8s.V1EnvVarSource, sources: EnvironmentSources): Promise<string | undefined> {
+  if (source.fileKeyRef) return readFileKey(source.fileKeyRef, sources);
+  const reference = source.configMapKeyRef ?? source.secretKeyRef;
+  if (!reference) return resolveDownwardValue(source, sources);
+  const value = (await readObjectData(source.configMapKeyRef ? 'configMap' : 'secret', reference, sources))?.get(
+    reference.key,
+  );
+  if (value || reference.optional) return value && toVariableValue(reference.key, value);
+  const object = `${source.configMapKeyRef ? 'ConfigMap' : 'Secret'} ${sources.pod.metadata.namespace}/${reference.name}`;
+  throw new LxpodError('not-found', `couldn't find key ${reference.key} in ${object}`);
+}
+
+async function readFileKey(
+  { volumeName, path, key, optional }: k8s.V1FileKeySelector,
+  { readFile }: EnvironmentSources,
+): Promise<string | undefined> {
+  const lines = (await readFile(volumeName, path)).split(/\r?\n/).map((line) => line.trimStart());
+  const value = lines.find((line) => line.startsWith(`${key}=`))?.slice(key.length + 1);
+  if (value !== undefined || optional) return value;
+  throw new LxpodError('not-found', `environment variable key "${key}" not found in file "${path}"`);
+}

@@ -1,0 +1,153 @@
+import { hasCode, errorMessage } from '../../../base/errors.ts';
+import { monotonicNow } from '../../../base/host/clock.ts';
+import { parseReference } from '../../../runtime/image/reference.ts';
+import type { Credentials, Image, Images, PullOptions } from '../../../runtime/images.ts';
+import type { PodContainer } from '../../pod/spec.ts';
+import { backOffMs } from '../plan/restart.ts';
+import { lookUpCredentials } from '../runtime-config/pull-secrets.ts';
+import { WaitingError } from './action-runner.ts';
+import type { PodContext } from './context.ts';
+
+interface ImageRequest {
+  readonly name: string;
+  readonly policy: string | undefined;
+  readonly signal: AbortSignal;
+  readonly member?: PodContainer;
+}
+
+/** How long a failed pull shows as `ErrImagePull`, before it shows as `ImagePullBackOff`. */
+const PULL_ERROR_VISIBLE_MS = 2000;
+
+/** Finds or pulls an image as its pull policy says. After a failed pull it refuses until the back-off has passed. */
+export async function ensureImage(context: PodContext, request: ImageRequest): Promise<Image> {
+  const { name, policy, member: container, signal } = request;
+  const present = await context.host.runtime.images.find(name);
+  if (present && policy !== 'Always') {
+    context.recordEvent('Normal', 'Pulled', `Container image "${name}" already present on machine`, container);
+    return present;
+  }
+  if (policy === 'Never') {
+    const message = `Container image "${name}" is not present with pull policy of Never`;
+    context.recordEvent('Warning', 'ErrImageNeverPull', message, container);
+    throw new WaitingError('ErrImageNeverPull', message, {
+      hint: '`lxpod image pull` or `lxpod image import` fetches it.',
+    });
+  }
+  const failed = context.failedPulls.get(name);
+  if (failed && failed.retryAt > monotonicNow()) {
+    const message = `Back-off pulling image "${name}"`;
+    context.recordEvent('Normal', 'BackOff', message, container);
+    throw new WaitingError('ImagePullBackOff', `${message}: ErrImagePull: ${failed.message}`, {
+      retryAt: failed.retryAt,
+    });
+  }
+
+  context.recordEvent('Normal', 'Pulling', `Pulling image "${name}"`, container);
+  const startedAt = monotonicNow();
+  const image = await pullImage(context, request).catch((error: unknown) => {
+    signal.throwIfAborted();
+    const [count, message] = [(failed?.count ?? 0) + 1, errorMessage(error)];
+    context.recordEvent('Warning', 'Failed', `Failed to pull image "${name}": ${message}`, container);
+    if (hasCode(error, 'invalid') && !isValidReference(name)) throw new WaitingError('InvalidImageName', error);
+    context.failedPulls.set(name, { count, message, retryAt: monotonicNow() + backOffMs(count) });
+    const hint = present && 'The image is on this machine: `imagePullPolicy: IfNotPresent` uses it without asking.';
+    throw new WaitingError('ErrImagePull', error, { retryAt: monotonicNow() + PULL_ERROR_VISIBLE_MS, hint });
+  });
+  context.failedPulls.delete(name);
+  context.observer.onPulled?.(name, image, image.id !== present?.id);
+  const duration = `${(monotonicNow() - startedAt) / 1000}s`;
+  context.recordEvent(
+    'Normal',
+    'Pulled',
+    `Successfully pulled image "${name}" in ${duration}. Image size: ${image.bytes} bytes.`,
+    container,
+  );
+  return image;
+}
+
+/** Tries each of the Pod's credentials for the registry, or the user's own if it has none. */
+async function pullImage(context: PodContext, { name, signal }: ImageRequest): Promise<Image> {
+  const attempt = (credentials?: Credentials): Promise<Image> =>
+    sharedPull(context.host.runtime.images, name, {
+      credentials,
+      signal,
+      onProgress: (progress) => context.observer.onPullProgress?.(name, progress),
+    });
+  const [first, ...others] = isValidReference(name)
+    ? await getPullCredentials(context, parseReference(name).repository)
+    : [];
+  return others.reduce((earlier, credentials) => earlier.catch(() => attempt(credentials)), attempt(first));
+}
+
+async function getPullCredentials(context: PodContext, repository: string): Promise<Credentials[]> {
+  const names = (context.pod.spec.imagePullSecrets ?? []).flatMap(({ name }) => name || []);
+  const secrets = await Promise.all(names.map((name) => context.objects.secret(name)));
+  const missing = names.filter((_, index) => !secrets[index]).join(', ');
+  if (missing) {
+    const message = `Unable to retrieve some image pull secrets (${missing}); attempting to pull the image may not succeed.`;
+    context.recordEvent('Warning', 'FailedToRetrieveImagePullSecret', message);
+  }
+  return secrets.flatMap((secret) => (secret ? lookUpCredentials(repository, secret) : []));
+}
+
+function isValidReference(name: string): boolean {
+  try {
+    return Boolean(parseReference(name));
+  } catch {
+    return false;
+  }
+}
+
+interface SharedPull {
+  readonly image: Promise<Image>;
+  readonly controller: AbortController;
+  readonly waiters: Set<PullOptions>;
+}
+
+const inFlight = new WeakMap<Images, Map<string, SharedPull>>();
+
+/**
+ * Joins a pull of the same name with the same credentials, so that a hundred replicas ask the registry once. The pull
+ * ends when the last who waits for it gives up.
+ */
+export async function sharedPull(
+  images: Images,
+  name: string,
+  options: PullOptions & { signal: AbortSignal },
+): Promise<Image> {
+  const { credentials, signal } = options;
+  signal.throwIfAborted();
+  const pulls = inFlight.get(images) ?? new Map<string, SharedPull>();
+  inFlight.set(images, pulls);
+  const key = JSON.stringify([name, credentials]);
+  const pull = pulls.get(key) ?? startPull(images, name, options);
+  pulls.set(key, pull);
+  pull.waiters.add(options);
+
+  return new Promise((resolve, reject) => {
+    const leave = (): void => {
+      signal.removeEventListener('abort', onAbort);
+      pull.waiters.delete(options);
+      if (pull.waiters.size === 0 && pulls.get(key) === pull) pulls.delete(key);
+    };
+    const onAbort = (): void => {
+      leave();
+      // The last one stays until the pull has cleaned up after itself.
+      if (pull.waiters.size === 0) pull.controller.abort(signal.reason);
+      else reject(signal.reason);
+    };
+    signal.addEventListener('abort', onAbort);
+    pull.image.finally(leave).then(resolve, reject);
+  });
+}
+
+function startPull(images: Images, name: string, { credentials }: PullOptions): SharedPull {
+  const controller = new AbortController();
+  const waiting = new Set<PullOptions>();
+  const image = images.pull(name, {
+    credentials,
+    signal: controller.signal,
+    onProgress: (progress) => waiting.forEach(({ onProgress }) => onProgress?.(progress)),
+  });
+  return { image, controller, waiters: waiting };
+}

@@ -1,0 +1,97 @@
+// Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
+import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
+import type { Mount } from '../../../runtime/config.ts';
+import type { Image } from '../../../runtime/images.ts';
+import { toOriginImage } from '../../../runtime/service/root-source.ts';
+import { type PodContainer, findContainer, podContainers } from '../../pod/spec.ts';
+import { findRootClaim, findRootMount } from '../runtime-config/mounts.ts';
+import type { PodContext, RootClaimSource } from './context.ts';
+
+export interface KeptRoot {
+  /** The kept instance that the container runs in. */
+  readonly instance?: string;
+  /** Set if the root has its files already. It stands in for the image that they came from. */
+  readonly image?: Image;
+}
+
+/** What the container's next run goes on with. `mounts` is asked only for a container with a volume at `/`. */
+export async function findKeptRoot(
+  context: PodContext,
+  container: PodContainer,
+  mounts: () => Promise<Mount[]>,
+): Promise<KeptRoot> {
+  const { pod, volumes, host } = context;
+  const volume = findRootMount(container.spec)?.name;
+  const pvc = findRootClaim(pod, container);
+  if (!volume && !pvc) return {};
+
+  const isKept = !volume || volumes.get(volume)?.isInstance;
+  const instance = isKept && pvc ? await requireRootClaims(context).findInstance(pod, pvc) : undefined;
+  if (volume && isKept && !instance) throw new LxpodError('not-found', `the claim ${pvc} is gone`);
+  const remedy = pvc ? `delete the claim ${pvc} and then the Pod` : `empty the volume ${volume}`;
+  const origin = await host.runtime
+    .inspectRoot({ rootInstance: instance, mounts: volume ? await mounts() : [] })
+    .catch((cause: unknown) => {
+      if (!instance || !hasCode(cause, 'not-found')) throw cause;
+      const message = `${errorMessage(cause)}. Put it back or restore a snapshot, or to start afresh, ${remedy}`;
+      throw new LxpodError('not-found', message, { cause });
+    });
+  if (!origin) {
+    if (!volume) await warnIfNothingToKeep(context);
+    return {};
+  }
+
+  if (origin.image && origin.image !== container.spec.image) {
+    const message =
+      `The image "${container.spec.image}" is not used, as the container keeps its root, which came from "${origin.image}". ` +
+      `To lose that root and start afresh, ${remedy}.`;
+    context.recordEvent('Warning', 'ImageNotUsed', message, container);
+  }
+  return { instance, image: toOriginImage(origin) };
+}
+
+/** Gives a container's root a claim. The runtime's mark comes last, as that is what says that nothing is left to do. */
+export async function keepRoot(context: PodContext, { id, name }: { id: string; name: string }): Promise<void> {
+  const { pod, host } = context;
+  const container = findContainer(pod, name);
+  try {
+    const { instance } = host.runtime.getContainer(id);
+    // Someone may have deleted the instance of a container that has exited. Then there is no root to keep.
+    const root = await host.runtime.inspectRoot({ rootInstance: instance }).catch(ignoring('not-found'));
+    const pvc = root && (await requireRootClaims(context).ensureClaim(pod, { ...root, container: name, instance }));
+    await host.runtime.keepRoot(id);
+    if (!pvc) return;
+    if (pvc.name === pvc.usualName)
+      return context.recordEvent(
+        'Normal',
+        'RootKept',
+        `The root of container ${name} is kept in the claim ${pvc.name}`,
+        container,
+      );
+    const message =
+      `The root of container ${name} is kept in the claim ${pvc.name}, as ${pvc.usualName} holds an earlier one. ` +
+      `The container's next run uses the earlier one, unless you mount ${pvc.name} at /.`;
+    context.recordEvent('Warning', 'RootKept', message, container);
+  } catch (error) {
+    context.recordEvent(
+      'Warning',
+      'FailedKeepRoot',
+      `Cannot keep the root of container ${name}: ${errorMessage(error)}`,
+      container,
+    );
+    throw error;
+  }
+}
+
+async function warnIfNothingToKeep(context: PodContext): Promise<void> {
+  const { pod, host } = context;
+  for (const { spec } of podContainers(pod)) if (await host.runtime.images.mayBeSystem(spec.image ?? '')) return;
+  const message = `${KEEP_ROOT_ANNOTATION} keeps the roots of system containers, and this Pod has only OCI images. Put their data on a claim.`;
+  context.recordEvent('Warning', 'NothingToKeep', message);
+}
+
+function requireRootClaims({ host }: PodContext): RootClaimSource {
+  if (host.rootClaims) return host.rootClaims;
+  throw new LxpodError('unsupported', 'a kept root is a claim, and claims are kept by the daemon: use `lxpod apply`');
+}

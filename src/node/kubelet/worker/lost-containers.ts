@@ -1,0 +1,56 @@
+// A power cut can take the runtime's record of a container, where the API's store keeps the Pod's status. A run that only
+// the status knows of still counts: its command must not be run again as if for the first time.
+import { join } from 'node:path';
+import type { Container, Exit, Sandbox } from '../../../runtime/runtime.ts';
+import { type ContainerStatus, containerStatuses, findContainer } from '../../pod/spec.ts';
+import type { PodContext } from './context.ts';
+
+const LOST_EXIT = { code: 255, reason: 'Unknown', message: "lxpod's record of the container was lost" } as const;
+/** The status has whole seconds. */
+const ROUNDING_MS = 1000;
+
+/** `sandboxes` come with the newest first. */
+export function recoverLostContainers(
+  context: PodContext,
+  known: { sandboxes: readonly Sandbox[]; containers: readonly Container[] },
+): Container[] {
+  const { pod, files } = context;
+  return containerStatuses(pod.status).flatMap((status): Container[] => {
+    const { name, containerID, restartCount: attempt, state } = status;
+    const container = findContainer(pod, name);
+    const isKnown = known.containers.some(({ config }) => config.name === name && (config.attempt ?? 0) >= attempt);
+    if (!containerID || !container || isKnown) return [];
+    if (state?.running)
+      context.recordEvent('Warning', 'ContainerLost', `Container ${name} has ended: ${LOST_EXIT.message}`, container);
+    const startedAt = Date.parse((state?.running ?? lastTermination(status))?.startedAt ?? '') || Date.now();
+    return [
+      {
+        id: containerID.replace(/^.*\/\//, ''),
+        sandboxId: known.sandboxes.find(({ createdAt }) => createdAt < startedAt + ROUNDING_MS)?.id ?? '',
+        config: { name, attempt, image: status.imageID, imageName: status.image },
+        instance: '',
+        root: 'layers',
+        imageId: status.imageID,
+        imageRef: status.imageID,
+        logPath: join(files.logs, name, `${attempt}.log`),
+        stopSignal: status.stopSignal ?? 'SIGTERM',
+        state: 'exited',
+        createdAt: startedAt,
+        startedAt,
+        exit: toExit(status),
+      },
+    ];
+  });
+}
+
+/** A container that waits to run again shows its last run as the state before. */
+function lastTermination({ state, lastState }: ContainerStatus): NonNullable<ContainerStatus['state']>['terminated'] {
+  return (state?.waiting ? lastState : state)?.terminated;
+}
+
+function toExit(status: ContainerStatus): Exit {
+  const end = lastTermination(status);
+  if (!end) return { ...LOST_EXIT, finishedAt: Date.now() };
+  const finishedAt = Date.parse(end.finishedAt ?? '') || Date.now();
+  return { code: end.exitCode, reason: end.reason as Exit['reason'], message: end.message, finishedAt };
+}

@@ -1,0 +1,301 @@
+import { isDeepStrictEqual } from 'node:util';
+import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
+import { removeTree } from '../../../base/host/mounts.ts';
+import { timerDelay } from '../../../base/host/timeout.ts';
+import { hasReason } from '../../../client/status-error.ts';
+import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
+import { containerFieldPath, gracePeriodMs, findContainer, type StoredPod } from '../../pod/spec.ts';
+import { PodFiles, PodRecordStore } from '../host/pod-files.ts';
+import { computePodActions, rootsToKeep } from '../plan/pod-actions.ts';
+import { type Action, actionKey, type PodState, type Reason } from '../plan/pod-state.ts';
+import { ProbeManager } from '../prober/manager.ts';
+import { ActionRunner } from './action-runner.ts';
+import { createContainer, removeContainer, resizeContainer, startContainer, stopContainer } from './containers.ts';
+import { type PodContext, type PodHost, type PodObserver, ReferencedObjects } from './context.ts';
+import { checkStorageLimits } from './eviction.ts';
+import { keepRoot } from './kept-roots.ts';
+import { recoverLostContainers } from './lost-containers.ts';
+import { runSandbox, stopSandbox } from './sandboxes.ts';
+import { StatusManager } from './status-manager.ts';
+import { VolumeManager } from './volume-manager.ts';
+
+/**
+ * Keeps one Pod as its spec asks. Each change leads to one step: look, plan, launch what the plan holds, and report.
+ * It has no loop, and an idle Pod has no timer but its probes'.
+ */
+export class PodWorker {
+  #markTerminated = (): void => {};
+  /** Settles once nothing runs or is left to do: the Pod has ended, or was told to stop. */
+  readonly terminated = new Promise<void>((resolve) => (this.#markTerminated = resolve));
+  /** Converts the times of this Pod's containers. */
+  readonly toMonotonic = new MonotonicTimeCache().toMonotonic;
+  readonly #context: PodContext;
+  readonly #actions: ActionRunner;
+  readonly #volumes: VolumeManager;
+  readonly #probes: ProbeManager;
+  readonly #statusManager: StatusManager;
+  readonly #stoppedSandboxes = new Set<string>();
+  readonly #unsubscribe: (() => void)[];
+  readonly #record: PodRecordStore;
+  #lostContainers: Container[] = [];
+  #sandboxIds = new Set<string>();
+  #stopRequest: PodState['stopRequest'];
+  #failure: PodState['failure'];
+  #pendingResize: Reason | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #isSyncRequested = false;
+  #isClosed = false;
+
+  /** Starts a new Pod, or takes one up where its last worker left it. */
+  static async open(host: PodHost, pod: StoredPod, observer: PodObserver): Promise<PodWorker> {
+    const files = new PodFiles(host.paths, host.scope, pod.metadata.uid);
+    return new PodWorker({ host, observer, files, pod }, await PodRecordStore.open(files, pod));
+  }
+
+  private constructor(base: Pick<PodContext, 'host' | 'observer' | 'files' | 'pod'>, record: PodRecordStore) {
+    const { host, observer, pod } = base;
+    const objects = new ReferencedObjects(host.objects, pod.metadata.namespace, () => this.#inputsChanged());
+    this.#record = record;
+    const { failure } = record.current;
+    // The clock may have been set back since that was stored.
+    this.#failure = failure && {
+      ...failure,
+      killAt: monotonicNow() + Math.min(failure.killAt - Date.now(), gracePeriodMs(pod)),
+    };
+    this.#context = {
+      ...base,
+      objects,
+      volumes: new Map(),
+      staleSandboxes: new Set(),
+      failedPulls: new Map(),
+      recordEvent: (type, reason, message, about) =>
+        observer.onEvent({ type, reason, message, fieldPath: about && containerFieldPath(about) }),
+    };
+    this.#lostContainers = recoverLostContainers(this.#context, {
+      sandboxes: this.sandboxes(),
+      containers: this.containers(),
+    });
+    this.#volumes = new VolumeManager(this.#context);
+    this.#probes = new ProbeManager(this.#context, () => this.#requestSync());
+    this.#statusManager = new StatusManager(this.#context, () => this.#requestSync());
+    this.#actions = new ActionRunner({
+      perform: (action, signal, isEscalation) => this.#perform(action, signal, isEscalation),
+      onError: (action, error) => observer.onSyncError?.(action, error),
+      onDone: () => this.#requestSync(),
+    });
+    this.#unsubscribe = [
+      () => objects.close(),
+      host.runtime.subscribe(({ sandboxId }) => this.#sandboxIds.has(sandboxId) && this.#requestSync()),
+    ];
+    this.#requestSync();
+  }
+
+  get pod(): StoredPod {
+    return this.#context.pod;
+  }
+
+  /** The newest first. */
+  sandboxes(): Sandbox[] {
+    const own = this.#context.host.runtime.listSandboxes().filter(({ config }) => config.uid === this.pod.metadata.uid);
+    return own.sort(newestFirst);
+  }
+
+  /** Of those with one name, the newest first. */
+  containers(): Container[] {
+    const ids = new Set(this.sandboxes().map(({ id }) => id));
+    const own = this.#context.host.runtime.listContainers().filter(({ sandboxId }) => ids.has(sandboxId));
+    return [...own, ...this.#lostContainers].sort(newestFirst);
+  }
+
+  /** `pod` has the resources that it is granted, and `resizeRefusal` says why those are not the ones it asks for. */
+  update(pod: StoredPod, pendingResize?: Reason): void {
+    const before = this.pod;
+    this.#context.pod = pod;
+    this.#pendingResize = pendingResize;
+    const inputsOf = ({ spec, metadata }: StoredPod): unknown => [spec, metadata.labels, metadata.annotations];
+    if (isDeepStrictEqual(inputsOf(before), inputsOf(pod))) return this.#requestSync();
+    this.#record.save({ pod }).catch(this.#context.host.onWarning);
+    const hasNewImage = (name: string): boolean =>
+      findContainer(before, name)?.spec.image !== findContainer(pod, name)?.spec.image;
+    this.#actions.abort((action) => action.type === 'create' && hasNewImage(action.name));
+    this.#inputsChanged();
+  }
+
+  /** A later order can only hasten an earlier one, or make it final. */
+  stop({ cause, killAt }: NonNullable<PodState['stopRequest']>): void {
+    const earlier = this.#stopRequest ?? { cause, killAt };
+    this.#stopRequest = {
+      cause: earlier.cause === 'deletion' ? 'deletion' : cause,
+      killAt: Math.min(killAt, earlier.killAt),
+    };
+    this.#requestSync();
+  }
+
+  /** Rotates the tokens, and evicts the Pod if it takes more of the disk than it may. */
+  async housekeep(): Promise<void> {
+    if (this.#volumes.tokensNeedRefresh && this.#volumes.state === 'ready') {
+      this.#volumes.markStale();
+      this.#requestSync();
+    }
+    const running = this.containers().filter(({ state }) => state === 'running');
+    if (running.length === 0 || this.#failure || this.#stopRequest) return;
+    const message = await checkStorageLimits(this.#context, running);
+    if (message) await this.#fail({ reason: 'Evicted', message }, 0);
+  }
+
+  /** The last chance, before the Pod is removed. If the API refuses a claim, as in a Namespace that is going, the root goes too. */
+  async keepRoots(): Promise<void> {
+    for (const action of rootsToKeep(this.#observe())) {
+      await keepRoot(this.#context, action).catch((error: unknown) => {
+        if (!hasReason(error, 'Forbidden', 'Invalid', 'BadRequest', 'NotFound')) throw error;
+      });
+    }
+  }
+
+  /** Lets go of the Pod, which runs on. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    for (const unsubscribe of this.#unsubscribe.splice(0)) unsubscribe();
+    this.#probes.close();
+    this.#actions.abort(() => true);
+    // A stop may have minutes of grace left, and the next worker will repeat it.
+    await this.#actions.settled(({ type }) => type !== 'stop');
+    await this.#record.close();
+  }
+
+  #inputsChanged(): void {
+    this.#volumes.markStale();
+    this.#actions.retryNow();
+    this.#requestSync();
+  }
+
+  #requestSync(): void {
+    if (this.#isSyncRequested) return;
+    this.#isSyncRequested = true;
+    setImmediate(() => {
+      this.#isSyncRequested = false;
+      try {
+        if (!this.#isClosed) this.#syncPod();
+      } catch (error) {
+        this.#context.host.onWarning(error);
+      }
+    });
+  }
+
+  #syncPod(): void {
+    const view = this.#observe();
+    const { actions, wakeAt, stage } = computePodActions(view);
+    const isStopping = (id: string): boolean => actions.some((each) => each.type === 'stop' && each.id === id);
+    const hasExited = (id: string): boolean => view.containers.some((each) => each.id === id && each.exit);
+    this.#actions.abort((action) => {
+      if (action.type === 'create' || action.type === 'prepare-volumes') return stage !== 'up';
+      if (action.type === 'start') return isStopping(action.id) || hasExited(action.id);
+      return action.type === 'stop' && hasExited(action.id);
+    });
+    for (const action of actions) this.#actions.start(action);
+    clearTimeout(this.#timer);
+    if (wakeAt) this.#timer = setTimeout(() => this.#requestSync(), timerDelay(wakeAt - view.now));
+
+    const isReported = this.#statusManager.report(view, this.#pendingResize);
+    if (isReported && stage === 'down' && this.#actions.inFlight.size === 0) this.#markTerminated();
+  }
+
+  #observe(): PodState {
+    const { startTime, replaced } = this.#record.current;
+    const { inFlight, syncErrors } = this.#actions;
+    const { staleSandboxes } = this.#context;
+    const sandboxes = this.sandboxes().map((each) => (staleSandboxes.has(each.id) ? { ...each, ready: false } : each));
+    const all = this.containers();
+    const interrupted = all.filter(wasInterrupted);
+    const containers = all.filter((each) => !interrupted.includes(each));
+    this.#sandboxIds = new Set(sandboxes.map(({ id }) => id));
+    const started = containers.filter(
+      ({ id, state }) => state === 'running' && !inFlight.has(actionKey({ type: 'start', id })),
+    );
+    // Each time is converted as soon as it appears, before the clock can be set.
+    for (const time of [startTime, ...all.flatMap(({ createdAt, exit }) => [createdAt, exit?.finishedAt ?? createdAt])])
+      this.toMonotonic(time);
+    return {
+      now: monotonicNow(),
+      wallNow: Date.now(),
+      toMonotonic: this.toMonotonic,
+      pod: this.pod,
+      startTime,
+      sandboxes,
+      stoppedSandboxes: this.#stoppedSandboxes,
+      containers,
+      interrupted,
+      volumes: this.#volumes.state,
+      probes: this.#probes.sync(started),
+      replaced: new Set(replaced),
+      inFlight,
+      syncErrors,
+      failure: this.#failure,
+      stopRequest: this.#stopRequest,
+    };
+  }
+
+  async #perform(action: Action, signal: AbortSignal, isEscalation: boolean): Promise<void> {
+    const context = this.#context;
+    switch (action.type) {
+      case 'prepare-volumes':
+        return this.#volumes.prepare(signal);
+      case 'remove-volumes':
+        return this.#volumes.remove();
+      case 'run-sandbox':
+        return runSandbox(context, action.attempt);
+      case 'stop-sandbox':
+        await stopSandbox(context, action.id);
+        return void this.#stoppedSandboxes.add(action.id);
+      case 'remove-sandbox':
+        await context.host.runtime.removeSandbox(action.id);
+        return removeTree(context.files.hosts(action.id));
+      case 'create':
+        return createContainer(context, action, signal);
+      case 'start':
+        return this.#start(action, signal);
+      case 'stop':
+        if (action.replace) await this.#markReplaced(action.id);
+        return stopContainer(context, action, { signal, isEscalation });
+      case 'keep-root':
+        return keepRoot(context, action);
+      case 'resize':
+        return resizeContainer(context, action);
+      case 'remove':
+        await removeContainer(
+          context,
+          this.containers().find(({ id }) => id === action.id),
+        );
+        this.#lostContainers = this.#lostContainers.filter(({ id }) => id !== action.id);
+        return;
+      case 'fail':
+        return this.#fail(action, gracePeriodMs(this.pod));
+    }
+  }
+
+  async #start({ id, name }: { id: string; name: string }, signal: AbortSignal): Promise<void> {
+    const failure = await startContainer(this.#context, { id, name }, signal);
+    if (failure === 'hook-failed') this.#probes.markPostStartFailed(id);
+    else if (failure) this.#actions.backOff(actionKey({ type: 'create', name }), failure);
+  }
+
+  async #markReplaced(id: string): Promise<void> {
+    const others = this.containers().filter(
+      (each) => each.id !== id && this.#record.current.replaced.includes(each.id),
+    );
+    // A full disk must not keep a sick container alive.
+    await this.#record.save({ replaced: [...others.map((each) => each.id), id] }).catch(this.#context.host.onWarning);
+  }
+
+  async #fail({ reason, message }: Reason, grace: number): Promise<void> {
+    this.#context.recordEvent(reason === 'Evicted' ? 'Warning' : 'Normal', reason, message);
+    this.#failure = { reason, message, killAt: monotonicNow() + grace };
+    this.#requestSync();
+    await this.#record.save({ failure: { reason, message, killAt: Date.now() + grace } });
+  }
+}
+
+function newestFirst(a: Sandbox | Container, b: Sandbox | Container): number {
+  return (b.config.attempt ?? 0) - (a.config.attempt ?? 0);
+}

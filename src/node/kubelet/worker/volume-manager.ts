@@ -1,0 +1,94 @@
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { removeTree } from '../../../base/host/mounts.ts';
+import { podLimits } from '../../pod/resources.ts';
+import { podContainers, type StoredPod, usedVolumes } from '../../pod/spec.ts';
+import type { PodState } from '../plan/pod-state.ts';
+import { resolveDownwardValue } from '../runtime-config/downward-api.ts';
+import { findRootMount } from '../runtime-config/mounts.ts';
+import { isProjection, prepareVolume } from '../volumes/prepare.ts';
+import type { Volume } from '../volumes/types.ts';
+import { WaitingError } from './action-runner.ts';
+import type { PodContext } from './context.ts';
+import { ensureImage } from './image-manager.ts';
+import { TokenManager } from './token-manager.ts';
+
+/** The volumes of one Pod. */
+export class VolumeManager {
+  readonly #context: PodContext;
+  readonly #tokens: TokenManager;
+  #generation = 0;
+  #observedGeneration = 0;
+  #isRemoved = false;
+
+  constructor(context: PodContext) {
+    this.#context = context;
+    this.#tokens = new TokenManager(context);
+  }
+
+  get state(): PodState['volumes'] {
+    if (this.#isRemoved) return 'removed';
+    if (usedVolumes(this.#context.pod).some(({ name }) => !this.#context.volumes.has(name))) return 'missing';
+    return this.#observedGeneration === this.#generation ? 'ready' : 'stale';
+  }
+
+  get tokensNeedRefresh(): boolean {
+    return this.#tokens.needsRefresh;
+  }
+
+  markStale(): void {
+    this.#generation++;
+  }
+
+  /** Sets up what is missing and updates the rest. One that fails doesn't keep the others from it. */
+  async prepare(signal: AbortSignal): Promise<void> {
+    const generation = this.#generation;
+    const pending = usedVolumes(this.#context.pod).filter(
+      (volume) => isProjection(volume) || !this.#context.volumes.has(volume.name),
+    );
+    const results = await Promise.allSettled(pending.map((volume) => this.#prepareOne(volume, signal)));
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
+    this.#observedGeneration = generation;
+  }
+
+  async remove(): Promise<void> {
+    if (usedVolumes(this.#context.pod).length > 0) await removeTree(this.#context.files.volume());
+    this.#isRemoved = true;
+  }
+
+  async #prepareOne(volume: Volume, signal: AbortSignal): Promise<void> {
+    const context = this.#context;
+    const { pod, objects, files, host } = context;
+    const isRoot = podContainers(pod).some(({ spec }) => findRootMount(spec)?.name === volume.name);
+    try {
+      const prepared = await prepareVolume(volume, {
+        directory: files.volume(volume.name),
+        // A system doesn't work once all its files are writable by a group.
+        fsGroup: isRoot ? undefined : pod.spec.securityContext?.fsGroup,
+        user: commonRunAsUser(pod),
+        fsGroupChangePolicy: pod.spec.securityContext?.fsGroupChangePolicy,
+        getBoundVolume() {
+          if (host.pvcs) return host.pvcs.getBoundVolume(pod, volume);
+          throw new LxpodError('unsupported', 'claims are kept by the daemon: use `lxpod apply`');
+        },
+        memoryBytes: podLimits(pod).memory || (host.node.capacity.memory ?? 0),
+        objects,
+        getToken: (wanted) => this.#tokens.get(wanted),
+        resolveDownward: (item) => resolveDownwardValue(item, { pod, node: host.node }),
+        ensureImage: async (name, policy) => (await ensureImage(context, { name, policy, signal })).id,
+      });
+      context.volumes.set(volume.name, prepared);
+    } catch (cause) {
+      if (cause instanceof WaitingError || signal.aborted) throw cause;
+      const message = `MountVolume.SetUp failed for volume "${volume.name}" : ${errorMessage(cause)}`;
+      context.recordEvent('Warning', 'FailedMount', message);
+      throw new LxpodError('failed', message, { cause });
+    }
+  }
+}
+
+/** The user that every container is told to run as, if there is one. Ephemeral ones come too late to count. */
+function commonRunAsUser(pod: StoredPod): number | undefined {
+  const members = podContainers(pod).filter(({ role }) => role !== 'ephemeral');
+  const users = members.map(({ spec }) => spec.securityContext?.runAsUser ?? pod.spec.securityContext?.runAsUser);
+  return new Set(users).size === 1 ? users[0] : undefined;
+}

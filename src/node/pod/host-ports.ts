@@ -1,0 +1,32 @@
+import type { PortMapping } from '../../runtime/cni/types.ts';
+import { podContainers, type StoredPod } from './spec.ts';
+
+const PROTOCOLS: Readonly<Record<string, PortMapping['protocol']>> = { UDP: 'udp', SCTP: 'sctp' };
+
+/** The ports that the Pod takes on the host. */
+export function getHostPorts(pod: StoredPod): PortMapping[] {
+  return podContainers(pod)
+    .filter(({ role }) => role === 'main' || role === 'sidecar')
+    .flatMap(({ spec }) => spec.ports ?? [])
+    .flatMap(({ protocol = '', containerPort, hostPort, hostIP }) =>
+      hostPort
+        ? [{ protocol: PROTOCOLS[protocol] ?? 'tcp', containerPort, hostPort, hostIp: hostIP || undefined }]
+        : [],
+    );
+}
+
+/** The first of `wanted` that one of `taken` stands in the way of. */
+export function findPortConflict(
+  wanted: readonly PortMapping[],
+  taken: readonly PortMapping[],
+): PortMapping | undefined {
+  const isWildcard = ({ hostIp }: PortMapping): boolean => !hostIp || hostIp === '0.0.0.0';
+  return wanted.find((a) =>
+    taken.some(
+      (b) =>
+        a.protocol === b.protocol &&
+        a.hostPort === b.hostPort &&
+        (isWildcard(a) || isWildcard(b) || a.hostIp === b.hostIp),
+    ),
+  );
+}

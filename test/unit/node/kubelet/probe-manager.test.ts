@@ -1,0 +1,29 @@
+import { expect, test, vi } from 'vitest';
+import { ProbeManager } from '../../../../src/node/kubelet/prober/manager.ts';
+import { runProbe } from '../../../../src/node/kubelet/prober/probe.ts';
+
+vi.mock('../../../../src/node/kubelet/prober/probe.ts');
+
+test('no probe counts while its namespace is held, nor one that the hold overtook', async () => {
+  let isHeld = false;
+  runProbe
+    .mockImplementation(async () => 'timed out')
+    .mockImplementationOnce(async () => {
+      isHeld = true;
+      return 'timed out';
+    });
+  const host = { isHeld: vi.fn(() => isHeld) };
+  const livenessProbe = { exec: { command: ['true'] }, periodSeconds: 0.01, failureThreshold: 1 };
+  const pod = { metadata: { namespace: 'shop' }, spec: { containers: [{ name: 'main', livenessProbe }] } };
+  const probers = new ProbeManager({ pod, host, recordEvent() {} }, () => {});
+  const health = probers.sync([{ id: 'c', config: { name: 'main' }, startedAt: Date.now() }]);
+
+  await vi.waitFor(() => expect(host.isHeld.mock.calls.length).toBeGreaterThan(5), { timeout: 20_000 });
+  expect({ probes: runProbe.mock.calls.length, failed: health.get('c').failed }).toEqual({
+    probes: 1,
+    failed: undefined,
+  });
+  isHeld = false;
+  await vi.waitFor(() => expect(health.get('c').failed).toBe('livenessProbe'), { timeout: 20_000 });
+  probers.close();
+});
