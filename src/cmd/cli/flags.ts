@@ -3,24 +3,24 @@ import { Command, InvalidArgumentError, Option, type ParseOptionsResult } from '
 
 import { ENGINE_KINDS } from '../../runtime/engine/discover.ts';
 
-class ApiCommand extends Command {
+class KubectlCommand extends Command {
   override parseOptions(args: string[]): ParseOptionsResult {
     const end = args.includes('--') ? args.indexOf('--') : args.length;
-    return super.parseOptions([...args.slice(0, end).flatMap((arg) => this.#respell(arg)), ...args.slice(end)]);
+    return super.parseOptions([...args.slice(0, end).flatMap((arg) => this.#normalize(arg)), ...args.slice(end)]);
   }
 
   /** kubectl takes `-o=json` and `--wait=false`, and never takes an optional value from the next argument. */
-  #respell(arg: string): string[] {
+  #normalize(arg: string): string[] {
     const [, flag = '', value] = /^(-[^=]+)(?:=(.*))?$/s.exec(arg) ?? [];
-    const named = (name: string | undefined): Option | undefined =>
+    const findOption = (name: string | undefined): Option | undefined =>
       this.options.find(({ long, short }) => name !== undefined && (long === name || short === name));
-    const option = named(flag);
+    const option = findOption(flag);
     if (!option) return [arg];
     if (value === undefined) return option.optional ? [`${option.long}=${String(option.presetArg)}`] : [arg];
     if (!option.isBoolean()) return [`${option.long}=${value}`];
     if (/^(true|t|1)$/i.test(value)) return [flag];
     if (!/^(false|f|0)$/i.test(value)) this.error(`error: ${flag} takes true or false, not "${value}"`);
-    const negation = named(option.long?.replace('--', '--no-'))?.long;
+    const negation = findOption(option.long?.replace('--', '--no-'))?.long;
     return negation ? [negation] : [];
   }
 }
@@ -32,7 +32,7 @@ export function addApiCommand(
   examples: readonly string[],
   namespaceHelp = 'the namespace (default: "default")',
 ): Command {
-  const command = new ApiCommand(name).copyInheritedSettings(program);
+  const command = new KubectlCommand(name).copyInheritedSettings(program);
   program.addCommand(command);
   const words = program.parent ? `${program.name()} ${name}` : name;
   return command

@@ -35,7 +35,7 @@ export function register(program: Command): void {
     });
 }
 
-export interface CanIOptions extends BuilderFlags {
+export interface CanIFlags extends BuilderFlags {
   readonly as?: string;
   readonly asGroup?: readonly string[];
   readonly subresource?: string;
@@ -50,25 +50,25 @@ interface Question {
 
 const REVIEWS = '/apis/authorization.k8s.io/v1';
 
-export async function canI({ verb, what }: Partial<Question>, options: CanIOptions): Promise<void> {
+export async function canI({ verb, what }: Partial<Question>, flags: CanIFlags): Promise<void> {
   const question = verb && what ? { verb, what } : undefined;
-  if (options.list ? verb || options.subresource || options.allNamespaces || options.quiet : !question) {
+  if (flags.list ? verb || flags.subresource || flags.allNamespaces || flags.quiet : !question) {
     throw new LxpodError('usage', 'give either a verb and a type, or --list with no more than a namespace and a user');
   }
-  if (options.subresource && what?.startsWith('/')) throw new LxpodError('usage', 'a path has no subresource');
-  const headers = impersonation(options);
+  if (flags.subresource && what?.startsWith('/')) throw new LxpodError('usage', 'a path has no subresource');
+  const headers = impersonationHeaders(flags);
   await withApi(async ({ client: own, discovery }) => {
     const client = new Client({ ...own.transport, headers: () => headers });
     try {
-      if (question) await answer(client, await specOf(discovery, question, options), options);
-      else await listRights(client, options);
+      if (question) await printAccessReview(client, await toAccessReviewSpec(discovery, question, flags), flags);
+      else await printRulesReview(client, flags);
     } finally {
       client.close();
     }
   });
 }
 
-function impersonation({ as, asGroup = [] }: CanIOptions): Record<string, string | string[]> {
+function impersonationHeaders({ as, asGroup = [] }: CanIFlags): Record<string, string | string[]> {
   if (as === undefined && asGroup.length === 0) return {};
   // An empty name, as from a variable that isn't set, would get root's answer.
   if (!as) throw new LxpodError('usage', 'name the user with --as');
@@ -78,10 +78,10 @@ function impersonation({ as, asGroup = [] }: CanIOptions): Record<string, string
   return { 'Impersonate-User': bytes(as), 'Impersonate-Group': asGroup.map(bytes) };
 }
 
-async function specOf(
+async function toAccessReviewSpec(
   discovery: RestMapper,
   { verb, what }: Question,
-  options: CanIOptions,
+  flags: CanIFlags,
 ): Promise<AccessReview['spec']> {
   if (what.startsWith('/')) return { nonResourceAttributes: { verb, path: what } };
   const [, word = '', name] = /^([^/]*)(?:\/(.*))?$/s.exec(what) ?? [];
@@ -96,41 +96,41 @@ async function specOf(
       verb,
       group: type ? type.apiVersion.replace(/\/?[^/]*$/, '') : domain.join('.'),
       resource: type?.plural ?? resource,
-      subresource: options.subresource,
-      namespace: options.allNamespaces || type?.namespaced === false ? undefined : namespaceOf(options),
+      subresource: flags.subresource,
+      namespace: flags.allNamespaces || type?.namespaced === false ? undefined : namespaceOf(flags),
       name,
     },
   };
 }
 
-async function answer(client: Client, spec: AccessReview['spec'], { quiet }: CanIOptions): Promise<void> {
+async function printAccessReview(client: Client, spec: AccessReview['spec'], { quiet }: CanIFlags): Promise<void> {
   const request = { method: 'POST', path: `${REVIEWS}/selfsubjectaccessreviews`, body: { spec } } as const;
   const { allowed, reason } = (await client.json<Required<AccessReview>>(request)).status;
   if (!allowed) process.exitCode = 1;
   if (!quiet) printLine(allowed ? 'yes' : `no${reason ? ` - ${reason}` : ''}`);
 }
 
-async function listRights(client: Client, options: CanIOptions): Promise<void> {
-  const body: RulesReview = { spec: { namespace: namespaceOf(options) } };
+async function printRulesReview(client: Client, flags: CanIFlags): Promise<void> {
+  const body: RulesReview = { spec: { namespace: namespaceOf(flags) } };
   const request = { method: 'POST', path: `${REVIEWS}/selfsubjectrulesreviews`, body } as const;
   const { resourceRules, nonResourceRules, evaluationError } = (await client.json<Required<RulesReview>>(request))
     .status;
   if (evaluationError) printWarning(`the list may be incomplete: ${evaluationError}`);
   const rows = new Map<string, { cells: string[]; verbs: Set<string> }>();
   for (const rule of [...resourceRules, ...nonResourceRules]) {
-    for (const cells of targetsOf(rule)) {
+    for (const cells of ruleCells(rule)) {
       const key = cells.join('\n');
       rows.set(key, { cells, verbs: new Set([...(rows.get(key)?.verbs ?? []), ...rule.verbs]) });
     }
   }
-  const lines = [...rows.values()].map(({ cells, verbs }) => [...cells, listed([...verbs])]);
+  const lines = [...rows.values()].map(({ cells, verbs }) => [...cells, formatList([...verbs])]);
   process.stdout.write(
     new TabWriter().format([['Resources', 'Non-Resource URLs', 'Resource Names', 'Verbs'], ...lines]),
   );
 }
 
 /** The first three cells of each row that a rule makes. */
-function targetsOf({
+function ruleCells({
   apiGroups = [],
   resources = [],
   resourceNames = [],
@@ -140,11 +140,11 @@ function targetsOf({
     resources.map((each) => each.replace(/^[^/]*/, (type) => (group ? `${type}.${group}` : type))),
   );
   return [
-    ...types.map((type) => [type, listed([]), listed(resourceNames)]),
-    ...nonResourceURLs.map((url) => ['', listed([url]), listed([])]),
+    ...types.map((type) => [type, formatList([]), formatList(resourceNames)]),
+    ...nonResourceURLs.map((url) => ['', formatList([url]), formatList([])]),
   ];
 }
 
-function listed(words: readonly string[]): string {
+function formatList(words: readonly string[]): string {
   return `[${words.join(' ')}]`;
 }

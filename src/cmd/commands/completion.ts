@@ -58,7 +58,7 @@ complete -c lxpod -f -a '(__lxpod_complete)'
 };
 
 /** What has been typed before the word at the cursor. */
-interface Line {
+interface CommandLine {
   command: Command;
   readonly operands: string[];
   namespace: string;
@@ -77,27 +77,27 @@ export async function complete(program: Command, words: readonly string[]): Prom
   if (before.includes('--')) return [];
   const current = words.at(-1) ?? '';
   const flag = /^(-[^=]+)=/.exec(current)?.[1];
-  const line = readLine(program, before);
-  if (flag) line.pending = optionOf(line.command, flag);
+  const line = parseCommandLine(program, before);
+  if (flag) line.pending = findOption(line.command, flag);
   const client = new Client(unixTransport(apiSocket(pathsFromEnv())));
   setTimeout(() => client.close(), TIMEOUT_MS).unref();
   // With no daemon, or no right to ask it, there are simply no names to offer.
-  const found = await candidates(line, flag ? '' : current, client).catch(() => []);
+  const found = await listCandidates(line, flag ? '' : current, client).catch(() => []);
   // Names of some kinds may hold any character, and bash would put them on the command line unquoted.
   return found
     .map((candidate) => (flag ? `${flag}=${candidate}` : candidate))
     .filter((candidate) => candidate.startsWith(current) && /^[\w.:/=-]+$/.test(candidate));
 }
 
-function readLine(program: Command, words: readonly string[]): Line {
-  const line: Line = { command: program, operands: [], namespace: 'default' };
+function parseCommandLine(program: Command, words: readonly string[]): CommandLine {
+  const line: CommandLine = { command: program, operands: [], namespace: 'default' };
   for (const word of words) {
     if (line.pending) {
       if (line.pending.name() === 'namespace') line.namespace = word;
       line.pending = undefined;
     } else if (word.startsWith('-')) {
       const [flag = '', value] = word.split('=');
-      const option = optionOf(line.command, flag);
+      const option = findOption(line.command, flag);
       if (option?.name() === 'namespace' && value) line.namespace = value;
       if (option?.required && value === undefined) line.pending = option;
     } else {
@@ -109,11 +109,11 @@ function readLine(program: Command, words: readonly string[]): Line {
   return line;
 }
 
-function optionOf(command: Command, flag: string): Option | undefined {
+function findOption(command: Command, flag: string): Option | undefined {
   return command.options.find(({ long, short }) => flag === long || flag === short);
 }
 
-async function candidates(line: Line, current: string, client: Client): Promise<readonly string[]> {
+async function listCandidates(line: CommandLine, current: string, client: Client): Promise<readonly string[]> {
   const { command, operands, namespace, pending } = line;
   const [first] = operands;
   const namesOf = async (type: ResourceType): Promise<string[]> =>
@@ -133,10 +133,10 @@ async function candidates(line: Line, current: string, client: Client): Promise<
   if (TAKES_POD.includes(command.name())) return first ? [] : namesOf(PODS);
   if (!TAKES_TYPE.includes(command.name()) && command.name() !== 'top') return [];
 
-  const discovery = new RestMapper(client);
+  const mapper = new RestMapper(client);
   const prefix = /^.*\//.exec(current)?.[0] ?? '';
   const typeName = prefix.slice(0, -1) || first;
-  if (!typeName) return [...new Set((await discovery.all()).map(({ plural }) => plural))].sort();
-  const [type] = await discovery.resolve(typeName);
+  if (!typeName) return [...new Set((await mapper.all()).map(({ plural }) => plural))].sort();
+  const [type] = await mapper.resolve(typeName);
   return type ? (await namesOf(type)).filter((name) => !operands.includes(name)).map((name) => prefix + name) : [];
 }

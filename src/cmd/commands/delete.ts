@@ -51,14 +51,14 @@ export interface DeleteFlags extends BuilderFlags {
   readonly gracePeriod?: number;
   readonly now?: boolean;
   readonly force?: boolean;
-  readonly cascade?: keyof typeof POLICIES;
+  readonly cascade?: keyof typeof PROPAGATION_POLICIES;
   readonly wait: boolean;
   readonly timeout?: number;
   readonly output?: 'name';
   readonly dryRun: DryRunStrategy;
 }
 
-const POLICIES = {
+const PROPAGATION_POLICIES = {
   background: 'Background',
   foreground: 'Foreground',
   orphan: 'Orphan',
@@ -69,7 +69,7 @@ const POLICIES = {
 export async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promise<void> {
   const options: DeleteOptions = {
     gracePeriodSeconds: gracePeriod(flags),
-    propagationPolicy: POLICIES[flags.cascade ?? 'background'],
+    propagationPolicy: PROPAGATION_POLICIES[flags.cascade ?? 'background'],
     dryRun: flags.dryRun === 'server' ? ['All'] : undefined,
   };
   await withApi(async (api) => {
@@ -81,27 +81,27 @@ export async function deleteObjects(args: readonly string[], flags: DeleteFlags)
       printWarning("Immediate deletion does not wait for the Pod's containers to stop.");
     }
     const deleted: ResourceInfo[] = [];
-    const deleteOne = async (one: ResourceInfo): Promise<void> => {
-      const preconditions = { uid: one.object.metadata?.uid };
+    const deleteOne = async (info: ResourceInfo): Promise<void> => {
+      const preconditions = { uid: info.object.metadata?.uid };
       // It may have gone since it was listed, together with an owner or its namespace.
       if (flags.dryRun !== 'client')
-        await one.resource.delete(one.name, { ...options, preconditions }).catch(ignoring('not-found'));
-      printLine(flags.output ? qualifiedName(one.object) : farewell(one, flags));
-      deleted.push(one);
+        await info.resource.delete(info.name, { ...options, preconditions }).catch(ignoring('not-found'));
+      printLine(flags.output ? qualifiedName(info.object) : deletedMessage(info, flags));
+      deleted.push(info);
     };
-    for (const one of found) await deleteOne(one).catch(reportStatusError);
+    for (const info of found) await deleteOne(info).catch(reportStatusError);
     if (!flags.wait || flags.dryRun !== 'none') return;
-    await explainWait(deleted);
+    await reportHeldDeletions(deleted);
     const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
     for (const { resource, object } of deleted) await waitForDeletion(resource, object, deadline).catch(reportError);
   });
 }
 
-async function explainWait(deleted: readonly ResourceInfo[]): Promise<void> {
-  const homes = deleted.map(({ name, object: { kind, metadata } }) =>
+async function reportHeldDeletions(deleted: readonly ResourceInfo[]): Promise<void> {
+  const namespaces = deleted.map(({ name, object: { kind, metadata } }) =>
     kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
   );
-  for (const namespace of new Set(homes)) {
+  for (const namespace of new Set(namespaces)) {
     if (namespace && (await areDeletionsHeld(pathsFromEnv(), namespace)))
       printNotice(`Waiting for a backup, restore or snapshot in the namespace ${namespace} to end.`);
   }
@@ -117,7 +117,7 @@ function gracePeriod({ gracePeriod: seconds = -1, now, force }: DeleteFlags): nu
   return seconds > 0 ? seconds : undefined;
 }
 
-function farewell({ resource, name, object }: ResourceInfo, { force, dryRun }: DeleteFlags): string {
+function deletedMessage({ resource, name, object }: ResourceInfo, { force, dryRun }: DeleteFlags): string {
   const place = resource.type.namespaced ? ` from ${object.metadata?.namespace} namespace` : '';
   return `${qualifiedKind(resource.type)} "${name}" ${force ? 'force deleted' : 'deleted'}${place}${DRY_RUN_SUFFIX[dryRun]}`;
 }

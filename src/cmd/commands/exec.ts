@@ -8,7 +8,7 @@ import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
-import { chooseContainer, choosePod, containersOf } from '../cli/resource/pods.ts';
+import { findContainerName, findAttachablePod, containersOf } from '../cli/resource/pods.ts';
 import { openSession } from '../cli/resource/streams.ts';
 
 export function register(program: Command): void {
@@ -61,34 +61,34 @@ interface Streams {
 
 /** Runs `command` in a container, or without one attaches to its main process. */
 export async function runSession(reference: string, command: string[] | undefined, flags: SessionFlags): Promise<void> {
-  const tell = flags.quiet ? (): void => {} : printNotice;
+  const notify = flags.quiet ? (): void => {} : printNotice;
   await withApi(async (api) => {
-    const { pod } = await choosePod(api, reference, namespaceOf(flags));
-    const container = chooseContainer(pod, flags);
-    const streams = command ? execStreams(flags, tell) : attachStreams(pod, container, flags, tell);
+    const { pod } = await findAttachablePod(api, reference, namespaceOf(flags));
+    const container = findContainerName(pod, flags);
+    const streams = command ? execStreams(flags, notify) : attachStreams(pod, container, flags, notify);
     const session = await openSession(api.client, pod, { container, command, ...streams });
-    if (!command && streams.stdin) tell("If you don't see a command prompt, try pressing enter.");
-    const code = await relay(session, { ...streams, detachable: !command });
-    if (code !== 0) tell(`command terminated with exit code ${code}`);
+    if (!command && streams.stdin) notify("If you don't see a command prompt, try pressing enter.");
+    const code = await connectStdio(session, { ...streams, detachable: !command });
+    if (code !== 0) notify(`command terminated with exit code ${code}`);
     process.exitCode = code;
   });
 }
 
-function execStreams({ stdin = false, tty = false }: SessionFlags, tell: (line: string) => void): Streams {
+function execStreams({ stdin = false, tty = false }: SessionFlags, notify: (line: string) => void): Streams {
   if (tty && stdin && !process.stdin.isTTY)
-    tell('Unable to use a TTY - input is not a terminal or the right kind of file');
+    notify('Unable to use a TTY - input is not a terminal or the right kind of file');
   return { stdin, tty: tty && stdin && process.stdin.isTTY === true };
 }
 
 /** The container's spec has decided whether it has an input and a terminal. */
-function attachStreams(pod: Pod, name: string, flags: SessionFlags, tell: (line: string) => void): Streams {
+function attachStreams(pod: Pod, name: string, flags: SessionFlags, notify: (line: string) => void): Streams {
   const { stdin = false, tty = false } = containersOf(pod).find((container) => container.name === name) ?? {};
-  if (flags.stdin && !stdin) tell(`Unable to pass input - container ${name} doesn't set stdin`);
-  if (flags.tty && !tty) tell(`Unable to use a TTY - container ${name} did not allocate one`);
+  if (flags.stdin && !stdin) notify(`Unable to pass input - container ${name} doesn't set stdin`);
+  if (flags.tty && !tty) notify(`Unable to use a TTY - container ${name} did not allocate one`);
   return { stdin: stdin && flags.stdin === true, tty };
 }
 
-async function relay(session: Session, options: Streams & { detachable: boolean }): Promise<number> {
+async function connectStdio(session: Session, options: Streams & { detachable: boolean }): Promise<number> {
   const { stdin, stdout, stderr } = process;
   const isRaw = options.tty && options.stdin && stdin.isTTY;
   const resize = (): void => session.resize({ columns: stdout.columns, rows: stdout.rows });

@@ -30,22 +30,22 @@ export function register(program: Command): void {
 type Row = Pick<FieldSupport, 'status' | 'note'> & { readonly field: string };
 
 /** The table of fields, as text or JSON. Where no field is named, the text has the containers' fields only once. */
-export function describeFields(choice: { field?: string; status?: string; output?: 'json' }): string {
-  const wanted = choice.field?.replace(/\[\d*\]/g, '').replace(/^(pod\.)?(spec\.)?/, 'spec.') ?? 'spec';
+export function describeFields(filter: { field?: string; status?: string; output?: 'json' }): string {
+  const wanted = filter.field?.replace(/\[\d*\]/g, '').replace(/^(pod\.)?(spec\.)?/, 'spec.') ?? 'spec';
   const all = rowsOf(POD_SPEC_FIELDS, 'spec');
   const below = all.filter(({ field }) => `${field}.`.startsWith(`${wanted}.`));
   // A field inside one that doesn't work has no row of its own.
   const found =
     below.length > 0 ? below : all.filter(({ field, status }) => status !== 'works' && wanted.startsWith(`${field}.`));
   if (found.length === 0) {
-    throw new LxpodError('not-found', `a PodSpec has no field ${choice.field}`, {
+    throw new LxpodError('not-found', `a PodSpec has no field ${filter.field}`, {
       hint: '`lxpod fields` lists them all.',
     });
   }
-  const rows = found.filter(({ status }) => status === (choice.status ?? status));
-  if (choice.output === 'json') return `${JSON.stringify(rows, undefined, 2)}\n`;
+  const rows = found.filter(({ status }) => status === (filter.status ?? status));
+  if (filter.output === 'json') return `${JSON.stringify(rows, undefined, 2)}\n`;
 
-  const names = new Set(choice.field ? [] : all.map(({ field }) => field));
+  const names = new Set(filter.field ? [] : all.map(({ field }) => field));
   const isRepeat = ({ field }: Row): boolean =>
     /^spec\.(init|ephemeral)Containers\./.test(field) && names.has(field.replace(/\w+Containers/, 'containers'));
   const shown = [{ field: 'FIELD', status: 'STATUS', note: 'HOW OR WHY' }, ...rows.filter((row) => !isRepeat(row))];

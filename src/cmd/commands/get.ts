@@ -42,12 +42,12 @@ export function register(program: Command): void {
     .option('--no-headers', 'leave out the line of headers')
     .option('--ignore-not-found', 'succeed although an object is missing')
     .option('--raw <path>', "print the API's answer at this path, such as /version")
-    .action(async (args: string[], options: GetOptions) => {
-      await get(args, options);
+    .action(async (args: string[], flags: GetFlags) => {
+      await get(args, flags);
     });
 }
 
-export interface GetOptions extends BuilderFlags {
+export interface GetFlags extends BuilderFlags {
   readonly output?: string;
   readonly watch?: boolean;
   readonly watchOnly?: boolean;
@@ -61,103 +61,97 @@ export interface GetOptions extends BuilderFlags {
   readonly raw?: string;
 }
 
-export async function get(args: readonly string[], options: GetOptions): Promise<void> {
-  const { output, raw } = options;
+export async function get(args: readonly string[], flags: GetFlags): Promise<void> {
+  const { output, raw } = flags;
   if (raw !== undefined && (args.length > 0 || !raw.startsWith('/'))) {
     throw new LxpodError('usage', '--raw takes a path that begins with a slash, and no arguments');
   }
-  const format = !output || output === 'wide' ? undefined : await getPrinter(output, options);
+  const printer = !output || output === 'wide' ? undefined : await getPrinter(output, flags);
   await withApi(async (api) => {
     if (raw) return pipeline(await api.client.stream({ path: raw }), escapeForTerminal(process.stdout), process.stdout);
-    const targets = await resolveTargets(api, args, options);
-    if (options.watch || options.watchOnly) await watch(api, targets, format, options);
-    else if (format) await printObjects(api, targets, format, options);
-    else await printTables(api, targets, options);
+    const targets = await resolveTargets(api, args, flags);
+    if (flags.watch || flags.watchOnly) await watch(api, targets, printer, flags);
+    else if (printer) await printObjects(api, targets, printer, flags);
+    else await printTables(api, targets, flags);
   });
 }
 
-async function printObjects(api: Connection, targets: Target[], format: Printer, options: GetOptions): Promise<void> {
-  const found = await fetchObjects(api, targets, options);
-  const objects = createSorter(options.sortBy)(found, ({ object }) => object).map(({ object }) => object);
+async function printObjects(api: Connection, targets: Target[], printer: Printer, flags: GetFlags): Promise<void> {
+  const found = await fetchObjects(api, targets, flags);
+  const objects = createSorter(flags.sortBy)(found, ({ object }) => object).map(({ object }) => object);
   const [first] = objects;
-  const namesOne = targets.length === 1 && targets[0]?.name !== undefined;
-  if (!first && (namesOne || options.ignoreNotFound)) return;
-  process.stdout.write(format(namesOne && first ? first : objects));
+  const isSingleObject = targets.length === 1 && targets[0]?.name !== undefined;
+  if (!first && (isSingleObject || flags.ignoreNotFound)) return;
+  process.stdout.write(printer(isSingleObject && first ? first : objects));
 }
 
-async function printTables(api: Connection, targets: Target[], options: GetOptions): Promise<void> {
-  const sort = createSorter(options.sortBy);
+async function printTables(api: Connection, targets: Target[], flags: GetFlags): Promise<void> {
+  const sort = createSorter(flags.sortBy);
   const byKind = new Map<string, { target: Target; table: Table }>();
   for (const target of targets) {
-    const table = await fetchTable(api, target, options).catch(handleNotFound(options));
+    const table = await fetchTable(api, target, flags).catch(handleNotFound(flags));
     if (!table) continue;
     const kind = qualifiedKind(target.resource.type);
     const earlier = byKind.get(kind)?.table.rows ?? [];
     byKind.set(kind, { target, table: { ...table, rows: [...earlier, ...table.rows] } });
   }
-  const showKind = options.showKind || new Set(targets.map(({ resource }) => resource.type.kind)).size > 1;
+  const showKind = flags.showKind || new Set(targets.map(({ resource }) => resource.type.kind)).size > 1;
   const texts = [...byKind.values()].map(({ target, table }) =>
-    printerFor(target, { ...options, showKind }).format({ ...table, rows: sort(table.rows, ({ object }) => object) }),
+    createTablePrinter(target, { ...flags, showKind }).format({
+      ...table,
+      rows: sort(table.rows, ({ object }) => object),
+    }),
   );
-  const text = texts.filter(Boolean).join(options.headers ? '\n' : '');
+  const text = texts.filter(Boolean).join(flags.headers ? '\n' : '');
   process.stdout.write(text);
-  if (!text && !process.exitCode && !options.ignoreNotFound) printNotice(noResourcesMessage(targets, options));
+  if (!text && !process.exitCode && !flags.ignoreNotFound) printNotice(noResourcesMessage(targets, flags));
 }
 
-function fetchTable(
-  { client }: Connection,
-  { resource, name, selection }: Target,
-  options: GetOptions,
-): Promise<Table> {
-  const needsMetadata = options.allNamespaces || options.showLabels || options.labelColumns;
-  const includeObject = options.sortBy ? 'Object' : needsMetadata ? 'Metadata' : 'None';
+function fetchTable({ client }: Connection, { resource, name, selection }: Target, flags: GetFlags): Promise<Table> {
+  const needsMetadata = flags.allNamespaces || flags.showLabels || flags.labelColumns;
+  const includeObject = flags.sortBy ? 'Object' : needsMetadata ? 'Metadata' : 'None';
   return client.json({ path: resource.path(name), query: { ...selection, includeObject }, accept: TABLE_MEDIA_TYPE });
 }
 
-function printerFor({ resource: { type } }: Target, options: GetOptions): TablePrinter {
+function createTablePrinter({ resource: { type } }: Target, flags: GetFlags): TablePrinter {
   return new TablePrinter({
-    wide: options.output === 'wide',
-    headers: options.headers,
-    withNamespace: type.namespaced && options.allNamespaces === true,
-    namePrefix: options.showKind ? `${qualifiedKind(type)}/` : '',
-    labelColumns: options.labelColumns ?? [],
-    showLabels: options.showLabels === true,
+    wide: flags.output === 'wide',
+    headers: flags.headers,
+    withNamespace: type.namespaced && flags.allNamespaces === true,
+    namePrefix: flags.showKind ? `${qualifiedKind(type)}/` : '',
+    labelColumns: flags.labelColumns ?? [],
+    showLabels: flags.showLabels === true,
   });
 }
 
-async function watch(
-  api: Connection,
-  targets: Target[],
-  format: Printer | undefined,
-  options: GetOptions,
-): Promise<void> {
+async function watch(api: Connection, targets: Target[], printer: Printer | undefined, flags: GetFlags): Promise<void> {
   const [target, another] = targets;
   if (!target || another) throw new LxpodError('usage', 'a watch takes one type, or one object');
   const { resource, name } = target;
   const selection = name === undefined ? target.selection : { fieldSelector: `metadata.name=${name}` };
-  if (name !== undefined && !options.ignoreNotFound) await resource.get(name);
-  const sort = createSorter(options.sortBy);
-  const printer = printerFor(target, options);
+  if (name !== undefined && !flags.ignoreNotFound) await resource.get(name);
+  const sort = createSorter(flags.sortBy);
+  const tablePrinter = createTablePrinter(target, flags);
   const print = (type: string, object: KubeObject): void => {
-    const event = options.outputWatchEvents ? type : undefined;
+    const event = flags.outputWatchEvents ? type : undefined;
     const document = event ? ({ type, object } as KubeObject) : object;
-    process.stdout.write(format ? format(document) : printer.format(object as Table, event));
+    process.stdout.write(printer ? printer(document) : tablePrinter.format(object as Table, event));
   };
 
   let resourceVersion: string | undefined;
-  if (format) {
+  if (printer) {
     const list = await resource.list(selection);
     resourceVersion = list.metadata.resourceVersion;
-    if (!options.watchOnly) for (const object of sort(list.items, (item) => item)) print('ADDED', object);
+    if (!flags.watchOnly) for (const object of sort(list.items, (item) => item)) print('ADDED', object);
   } else {
-    const table = await fetchTable(api, { resource, selection }, options);
+    const table = await fetchTable(api, { resource, selection }, flags);
     resourceVersion = table.metadata.resourceVersion;
-    const rows = options.watchOnly ? [] : sort(table.rows, ({ object }) => object);
+    const rows = flags.watchOnly ? [] : sort(table.rows, ({ object }) => object);
     print('ADDED', { ...table, rows } as Table);
   }
   // The server ends each watch after a while.
   for (;;) {
-    const accept = format ? undefined : TABLE_MEDIA_TYPE;
+    const accept = printer ? undefined : TABLE_MEDIA_TYPE;
     for await (const { type, object } of resource.watch({ ...selection, resourceVersion, accept })) {
       resourceVersion = object.metadata?.resourceVersion;
       if (type !== 'BOOKMARK') print(type, object);

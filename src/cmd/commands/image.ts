@@ -11,7 +11,7 @@ import { formatBytes, createProgressBar } from '../cli/printers/progress.ts';
 import { TabWriter } from '../cli/printers/tab-writer.ts';
 import { formatError, interruptible } from '../cli/program.ts';
 
-const NAMES = `
+const NAMING_HELP = `
 A name is a system image when it starts with local/ or with one of the engine's
 remotes, such as images/ or ubuntu/, and has no tag but latest. Any other is an
 OCI image. A registry in front (docker.io/ubuntu/nginx) forces an OCI image, and
@@ -27,7 +27,7 @@ export function register(program: Command): void {
   const image = program
     .command('image')
     .description('pull, list, import and remove images')
-    .addHelpText('after', NAMES);
+    .addHelpText('after', NAMING_HELP);
   const add = (name: string, description: string, example: string): Command =>
     image
       .command(name)
@@ -62,36 +62,36 @@ export interface ImageFlags {
 }
 
 export async function pullImages(names: readonly string[], flags: ImageFlags): Promise<void> {
-  const images = await open(flags);
+  const images = await openImageStore(flags);
   await interruptible((signal) =>
-    forEach(names, signal, async (name) => {
+    forEachName(names, signal, async (name) => {
       const { id } = await withProgress(name, (onProgress) => images.pull(name, { signal, onProgress }));
-      print([[id, name]]);
+      printRows([[id, name]]);
     }),
   );
 }
 
 export async function importImages(file: string, flags: ImageFlags): Promise<void> {
-  const images = await open(flags);
+  const images = await openImageStore(flags);
   const imported = await interruptible((signal) =>
     withProgress(file, (onProgress) => images.import(file, { name: flags.name, signal, onProgress })),
   );
-  print(imported.flatMap((image) => namesOf(image).map((name) => [image.id, name])));
+  printRows(imported.flatMap((image) => namesOf(image).map((name) => [image.id, name])));
   if (imported.some(({ tags }) => tags.length === 0)) {
     process.stderr.write('The archive gives its image no name. To give it one, import it with --name.\n');
   }
 }
 
 export async function removeImages(names: readonly string[], flags: ImageFlags): Promise<void> {
-  const images = await open(flags);
-  await forEach(names, undefined, async (name) => {
+  const images = await openImageStore(flags);
+  await forEachName(names, undefined, async (name) => {
     await images.untag(name);
-    print([[`removed ${name}`]]);
+    printRows([[`removed ${name}`]]);
   });
 }
 
 export async function listImages(flags: ImageFlags): Promise<void> {
-  const images = await open(flags);
+  const images = await openImageStore(flags);
   const all = [...(await images.list()), ...(await images.listAliased())];
   const unique = [...new Map(all.map((image) => [image.id, image])).values()];
   if (flags.output === 'json') {
@@ -102,11 +102,11 @@ export async function listImages(flags: ImageFlags): Promise<void> {
   const rows = unique
     .flatMap((image) => namesOf(image).map((name) => ({ ...image, name })))
     .sort((a, b) => a.name.localeCompare(b.name));
-  if (flags.output === 'name') print(rows.map(({ name, id }) => [name === NO_NAME ? id : name]));
+  if (flags.output === 'name') printRows(rows.map(({ name, id }) => [name === NO_NAME ? id : name]));
   else if (rows.length === 0) process.stderr.write('No images found.\n');
   else {
     const cells = rows.map(({ name, kind, id, bytes }) => [name, kind, id.slice(7, 19), formatBytes(bytes)]);
-    print([['NAME', 'KIND', 'ID', 'SIZE'], ...cells]);
+    printRows([['NAME', 'KIND', 'ID', 'SIZE'], ...cells]);
   }
 }
 
@@ -117,7 +117,7 @@ function namesOf({ tags, digests }: Image): readonly string[] {
 }
 
 /** OCI images need no engine, so only one that the user asked for has to be there. */
-async function open({ engine: kind }: ImageFlags): Promise<ImageLibrary> {
+async function openImageStore({ engine: kind }: ImageFlags): Promise<ImageLibrary> {
   const engine = await (kind ? findEngine(kind) : findEngine().catch(ignoring('unavailable')));
   return openImages({ paths: pathsFromEnv(), engine });
 }
@@ -128,7 +128,7 @@ async function withProgress<T>(label: string, work: (onProgress: PullOptions['on
 }
 
 /** One name's failure doesn't keep the others from being tried. */
-async function forEach(
+async function forEachName(
   names: readonly string[],
   signal: AbortSignal | undefined,
   work: (name: string) => Promise<void>,
@@ -142,6 +142,6 @@ async function forEach(
   }
 }
 
-function print(rows: readonly (readonly string[])[]): void {
+function printRows(rows: readonly (readonly string[])[]): void {
   process.stdout.write(new TabWriter().format(rows));
 }

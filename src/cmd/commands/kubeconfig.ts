@@ -25,18 +25,18 @@ export function register(program: Command): void {
       server,
     )
     .addHelpText('after', EXAMPLES)
-    .action(async (options: KubeconfigOptions) => {
+    .action(async (options: KubeconfigFlags) => {
       await printKubeconfig(options);
     });
 }
 
-function server(text: string): KubeconfigOptions['server'] {
+function server(text: string): KubeconfigFlags['server'] {
   const parsed = parseHostPort(text.trim().replace(/^https:\/\/(.*?)\/?$/, '$1'));
   if (!parsed?.host) throw new InvalidArgumentError('Write it as pi.example.net, 192.0.2.7:26443 or [2001:db8::7].');
   return parsed;
 }
 
-export interface KubeconfigOptions {
+export interface KubeconfigFlags {
   /** A port of 0 stands for the daemon's own. */
   readonly server?: Address;
 }
@@ -44,7 +44,7 @@ export interface KubeconfigOptions {
 const NAME = 'lxpod';
 const WILDCARDS = ['0.0.0.0', '::'];
 
-export function printKubeconfig({ server }: KubeconfigOptions): Promise<void> {
+export function printKubeconfig({ server }: KubeconfigFlags): Promise<void> {
   return withApi(async () => {
     const paths = pathsFromEnv();
     const listening = await readRecordedAddress(paths);
@@ -61,11 +61,11 @@ export function printKubeconfig({ server }: KubeconfigOptions): Promise<void> {
       printWarning('the API listens on loopback only; open it with `lxpod serve --api-address 0.0.0.0`');
     }
     const address = { host, port: server?.port || listening.port };
-    process.stdout.write(dump(kubeconfigOf(address, await loadCredentials(paths)), { lineWidth: -1 }));
+    process.stdout.write(dump(createKubeconfig(address, await loadCredentials(paths)), { lineWidth: -1 }));
   });
 }
 
-function kubeconfigOf({ host, port }: Address, { ca, admin }: Credentials): object {
+function createKubeconfig({ host, port }: Address, { ca, admin }: Credentials): object {
   const encode = (pem: string): string => Buffer.from(pem).toString('base64');
   const cluster = {
     server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,

@@ -27,12 +27,12 @@ export function register(program: Command): void {
     .option('--list', 'print the labels')
     .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
     .addOption(dryRunOption())
-    .action(async (args: string[], options: LabelOptions) => {
-      await label(args, options);
+    .action(async (args: string[], flags: LabelFlags) => {
+      await label(args, flags);
     });
 }
 
-export interface LabelOptions extends BuilderFlags {
+export interface LabelFlags extends BuilderFlags {
   readonly overwrite?: boolean;
   readonly list?: boolean;
   readonly output?: string;
@@ -42,24 +42,24 @@ export interface LabelOptions extends BuilderFlags {
 /** Null removes a label. */
 type Changes = Map<string, string | null>;
 
-export async function label(args: readonly string[], options: LabelOptions): Promise<void> {
+export async function label(args: readonly string[], flags: LabelFlags): Promise<void> {
   const isChange = (arg: string): boolean => arg.includes('=') || arg.endsWith('-');
   const names = args.filter((arg) => !isChange(arg));
   const changes = parseChanges(args.filter(isChange));
-  if (changes.size === 0 && !options.list) throw new LxpodError('usage', 'at least one label update is required');
-  const format = options.output ? await getPrinter(options.output) : undefined;
+  if (changes.size === 0 && !flags.list) throw new LxpodError('usage', 'at least one label update is required');
+  const print = flags.output ? await getPrinter(flags.output) : undefined;
   await withApi(async (api) => {
-    const targets = await resolveTargets(api, names, options);
-    requireNameOrSelector(targets, options);
-    const found = await fetchObjects(api, targets, options);
-    if (found.length === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, options));
-    const labelOne = async (one: ResourceInfo): Promise<void> => {
-      const { object, outcome } = await relabel(one, changes, options);
-      if (options.list) for (const pair of Object.entries(object.metadata?.labels ?? {})) printLine(pair.join('='));
-      else if (format) process.stdout.write(format(object));
-      else printLine(`${qualifiedName(object)} ${outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
+    const targets = await resolveTargets(api, names, flags);
+    requireNameOrSelector(targets, flags);
+    const found = await fetchObjects(api, targets, flags);
+    if (found.length === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, flags));
+    const labelOne = async (info: ResourceInfo): Promise<void> => {
+      const { object, outcome } = await relabel(info, changes, flags);
+      if (flags.list) for (const pair of Object.entries(object.metadata?.labels ?? {})) printLine(pair.join('='));
+      else if (print) process.stdout.write(print(object));
+      else printLine(`${qualifiedName(object)} ${outcome}${DRY_RUN_SUFFIX[flags.dryRun]}`);
     };
-    for (const one of found) await labelOne(one).catch(reportError);
+    for (const info of found) await labelOne(info).catch(reportError);
   });
 }
 
@@ -78,27 +78,27 @@ function parseChanges(args: readonly string[]): Changes {
 async function relabel(
   found: ResourceInfo,
   wanted: Changes,
-  options: LabelOptions,
+  flags: LabelFlags,
 ): Promise<{ object: KubeObject; outcome: string }> {
   const { resource, name, object } = found;
   const labels = new Map(Object.entries(object.metadata?.labels ?? {}));
   const changes = [...wanted].filter(([key, value]) => value !== (labels.get(key) ?? null));
   for (const [key, value] of changes) {
     if (value === null) labels.delete(key);
-    else if (options.overwrite || !labels.has(key)) labels.set(key, value);
+    else if (flags.overwrite || !labels.has(key)) labels.set(key, value);
     else throw new LxpodError('exists', `'${key}' already has a value (${labels.get(key)}), and --overwrite is false`);
   }
   if (changes.length === 0) return { object, outcome: 'not labeled' };
   const outcome = changes.every(([, value]) => value === null) ? 'unlabeled' : 'labeled';
-  if (options.dryRun === 'client') {
+  if (flags.dryRun === 'client') {
     return { object: { ...object, metadata: { ...object.metadata, labels: Object.fromEntries(labels) } }, outcome };
   }
   // The version keeps us from overwriting a label that was set after we looked.
   const metadata = { resourceVersion: object.metadata?.resourceVersion, labels: Object.fromEntries(changes) };
   try {
-    return { object: await resource.patch(name, { metadata }, { dryRun: options.dryRun === 'server' }), outcome };
+    return { object: await resource.patch(name, { metadata }, { dryRun: flags.dryRun === 'server' }), outcome };
   } catch (error) {
     if (!hasReason(error, 'Conflict')) throw error;
-    return relabel({ ...found, object: await resource.get(name) }, wanted, options);
+    return relabel({ ...found, object: await resource.get(name) }, wanted, flags);
   }
 }

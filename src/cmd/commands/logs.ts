@@ -10,7 +10,7 @@ import { printNotice, reportError } from '../cli/messages.ts';
 import { escapeForTerminal } from '../cli/printers/escape.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';
 import { type Connection, withApi } from '../cli/resource/connect.ts';
-import { chooseContainer, choosePod, containerNames } from '../cli/resource/pods.ts';
+import { findContainerName, findAttachablePod, containerNames } from '../cli/resource/pods.ts';
 
 export function register(program: Command): void {
   const since = new Option('--since <duration>', 'only lines newer than this, such as 10m');
@@ -31,12 +31,12 @@ export function register(program: Command): void {
     .option('--prefix', 'put the Pod and the container before each line')
     .option('--ignore-errors', "succeed although a log can't be read")
     .option('--max-log-requests <count>', 'follow at most this many logs', parseIntegerFlag, 5)
-    .action(async (pod: string | undefined, container: string | undefined, options: LogsOptions) => {
-      await logs({ pod, container }, options);
+    .action(async (pod: string | undefined, container: string | undefined, flags: LogsFlags) => {
+      await logs({ pod, container }, flags);
     });
 }
 
-export interface LogsOptions {
+export interface LogsFlags {
   readonly namespace?: string;
   readonly container?: string;
   readonly allContainers?: boolean;
@@ -59,57 +59,57 @@ interface Source {
 }
 
 /** A longer line is passed on in pieces, between which another log's lines may come. */
-const MAX_HELD_BYTES = 1024 * 1024;
+const MAX_BUFFERED_BYTES = 1024 * 1024;
 
-export async function logs(args: { pod?: string; container?: string }, options: LogsOptions): Promise<void> {
-  if ((args.pod === undefined) === (options.selector === undefined)) {
+export async function logs(args: { pod?: string; container?: string }, flags: LogsFlags): Promise<void> {
+  if ((args.pod === undefined) === (flags.selector === undefined)) {
     throw new LxpodError('usage', 'name either one Pod, or a selector with -l');
   }
-  if ([args.container, options.container, options.allContainers].filter(Boolean).length > 1) {
+  if ([args.container, flags.container, flags.allContainers].filter(Boolean).length > 1) {
     throw new LxpodError('usage', 'choose the container in one way: by an argument, -c or --all-containers');
   }
-  const query = logQuery(options);
-  const namespace = namespaceOf(options);
+  const query = logQuery(flags);
+  const namespace = namespaceOf(flags);
   await withApi(async (api) => {
-    const sources = (await findPods(api, args.pod, options)).flatMap((pod) => {
-      const container = args.container ?? options.container;
-      const containers = options.allContainers ? containerNames(pod) : [chooseContainer(pod, { container })];
+    const sources = (await findPods(api, args.pod, flags)).flatMap((pod) => {
+      const container = args.container ?? flags.container;
+      const containers = flags.allContainers ? containerNames(pod) : [findContainerName(pod, { container })];
       return containers.map((name) => ({ pod: pod.metadata?.name ?? '', container: name }));
     });
     if (sources.length === 0) printNotice(`No resources found in ${namespace} namespace.`);
-    if (options.follow && sources.length > options.maxLogRequests) {
-      const message = `that would follow ${sources.length} logs, and the limit is ${options.maxLogRequests}`;
+    if (flags.follow && sources.length > flags.maxLogRequests) {
+      const message = `that would follow ${sources.length} logs, and the limit is ${flags.maxLogRequests}`;
       throw new LxpodError('invalid', message, { hint: 'Raise it with --max-log-requests.' });
     }
-    const mixed = options.follow === true && sources.length > 1;
+    const isInterleaved = flags.follow === true && sources.length > 1;
     const print = async ({ pod, container }: Source): Promise<void> => {
       const path = api.client.resource(PODS, namespace).path(pod, 'log');
       const log = await api.client.stream({ path, query: { ...query, container } });
-      const prefix = options.prefix ? `[pod/${pod}/${container}] ` : '';
-      const chunks = prefix || mixed ? wholeLines(log, prefix) : log;
+      const prefix = flags.prefix ? `[pod/${pod}/${container}] ` : '';
+      const chunks = prefix || isInterleaved ? wholeLines(log, prefix) : log;
       await pipeline(chunks, escapeForTerminal(process.stdout), process.stdout, { end: false }).catch(
         (cause: unknown) => {
           throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${errorMessage(cause)}`, { cause });
         },
       );
     };
-    const failed = options.ignoreErrors
+    const onError = flags.ignoreErrors
       ? (error: unknown): void => printNotice(`error: ${errorMessage(error)}`)
       : reportError;
     // Each log adds its own listeners.
     process.stdout.setMaxListeners(0);
-    if (mixed) await Promise.all(sources.map((source) => print(source).catch(failed)));
-    else for (const source of sources) await print(source).catch(failed);
+    if (isInterleaved) await Promise.all(sources.map((source) => print(source).catch(onError)));
+    else for (const source of sources) await print(source).catch(onError);
   });
 }
 
-async function findPods(api: Connection, reference: string | undefined, options: LogsOptions): Promise<Pod[]> {
-  const namespace = namespaceOf(options);
-  if (reference !== undefined) return [(await choosePod(api, reference, namespace)).pod];
-  return (await api.client.resource(PODS, namespace).list({ labelSelector: options.selector })).items;
+async function findPods(api: Connection, reference: string | undefined, flags: LogsFlags): Promise<Pod[]> {
+  const namespace = namespaceOf(flags);
+  if (reference !== undefined) return [(await findAttachablePod(api, reference, namespace)).pod];
+  return (await api.client.resource(PODS, namespace).list({ labelSelector: flags.selector })).items;
 }
 
-function logQuery({ follow, previous, timestamps, limitBytes, since, sinceTime, tail, selector }: LogsOptions): Query {
+function logQuery({ follow, previous, timestamps, limitBytes, since, sinceTime, tail, selector }: LogsFlags): Query {
   const lines = tail ?? (selector === undefined ? -1 : 10);
   if (
     sinceTime !== undefined &&
@@ -133,16 +133,16 @@ function logQuery({ follow, previous, timestamps, limitBytes, since, sinceTime, 
 
 /** Yields only whole lines, so that those of several logs don't cut into each other. Latin-1 keeps every byte. */
 async function* wholeLines(log: AsyncIterable<Buffer>, prefix: string): AsyncGenerator<Buffer> {
-  let held = prefix;
+  let buffered = prefix;
   let isMidLine = false;
   for await (const chunk of log) {
     const text = chunk.toString('latin1');
     isMidLine = !text.endsWith('\n');
-    held += text.replaceAll('\n', `\n${prefix}`);
-    const whole = held.lastIndexOf('\n') + 1;
-    const end = held.length - whole > MAX_HELD_BYTES ? held.length : whole;
-    if (end > 0) yield Buffer.from(held.slice(0, end), 'latin1');
-    held = held.slice(end);
+    buffered += text.replaceAll('\n', `\n${prefix}`);
+    const whole = buffered.lastIndexOf('\n') + 1;
+    const end = buffered.length - whole > MAX_BUFFERED_BYTES ? buffered.length : whole;
+    if (end > 0) yield Buffer.from(buffered.slice(0, end), 'latin1');
+    buffered = buffered.slice(end);
   }
-  if (isMidLine) yield Buffer.from(`${held}\n`, 'latin1');
+  if (isMidLine) yield Buffer.from(`${buffered}\n`, 'latin1');
 }

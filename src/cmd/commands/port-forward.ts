@@ -11,7 +11,7 @@ import { addApiCommand, parseListFlag } from '../cli/flags.ts';
 import { printNotice, printLine } from '../cli/messages.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';
 import { type Connection, withApi } from '../cli/resource/connect.ts';
-import { choosePod, containersOf } from '../cli/resource/pods.ts';
+import { findAttachablePod, containersOf } from '../cli/resource/pods.ts';
 import { endpointOf } from '../cli/resource/streams.ts';
 
 export function register(program: Command): void {
@@ -30,7 +30,7 @@ export interface ForwardFlags {
   readonly address?: readonly string[];
 }
 
-interface Forward {
+interface PortMapping {
   /** 0 takes any free port. */
   readonly local: number;
   readonly remote: number;
@@ -38,11 +38,12 @@ interface Forward {
 
 export async function portForward(reference: string, ports: readonly string[], flags: ForwardFlags): Promise<void> {
   const addresses = flags.address ?? ['localhost'];
-  const wrong = addresses.find((address) => address !== 'localhost' && !isIP(address));
-  if (wrong !== undefined) throw new LxpodError('usage', `--address takes localhost or an IP address, not "${wrong}"`);
+  const invalid = addresses.find((address) => address !== 'localhost' && !isIP(address));
+  if (invalid !== undefined)
+    throw new LxpodError('usage', `--address takes localhost or an IP address, not "${invalid}"`);
   await withApi(async (api) => {
-    const { pod, named } = await choosePod(api, reference, namespaceOf(flags));
-    const forwards = ports.map((text) => parseForward(text, pod, named));
+    const { pod, named } = await findAttachablePod(api, reference, namespaceOf(flags));
+    const mappings = ports.map((text) => parsePortMapping(text, pod, named));
     if (pod.status?.phase !== 'Running') {
       const message = `unable to forward port because pod is not running. Current status=${pod.status?.phase}`;
       throw new LxpodError('wrong-state', message);
@@ -55,9 +56,9 @@ export async function portForward(reference: string, ports: readonly string[], f
     };
     const servers: Server[] = [];
     try {
-      for (const forward of forwards) {
-        const accept = (socket: Socket): void => void carry(socket, forwarder, forward.remote, onFailure);
-        for await (const server of listen(forward, addresses)) servers.push(server.on('connection', accept));
+      for (const mapping of mappings) {
+        const accept = (socket: Socket): void => void forwardConnection(socket, forwarder, mapping.remote, onFailure);
+        for await (const server of listen(mapping, addresses)) servers.push(server.on('connection', accept));
       }
       await forwarder.closed;
       throw new LxpodError('unavailable', 'lost connection to pod');
@@ -69,15 +70,15 @@ export async function portForward(reference: string, ports: readonly string[], f
 }
 
 function isRunning({ client }: Connection, { metadata: { name = '', namespace, uid } = {} }: Pod): Promise<boolean> {
-  const isIt = ({ metadata, status }: Pod): boolean => metadata?.uid === uid && status?.phase === 'Running';
+  const isSameAndRunning = ({ metadata, status }: Pod): boolean => metadata?.uid === uid && status?.phase === 'Running';
   return client
     .resource(PODS, namespace)
     .get(name)
-    .then(isIt, () => false);
+    .then(isSameAndRunning, () => false);
 }
 
 /** `localhost` means both loopback addresses, of which a machine may lack the IPv6 one. */
-async function* listen({ local, remote }: Forward, addresses: readonly string[]): AsyncGenerator<Server> {
+async function* listen({ local, remote }: PortMapping, addresses: readonly string[]): AsyncGenerator<Server> {
   let port = local;
   for (const address of addresses) {
     for (const host of address === 'localhost' ? ['127.0.0.1', '::1'] : [address]) {
@@ -95,7 +96,7 @@ async function* listen({ local, remote }: Forward, addresses: readonly string[])
   }
 }
 
-async function carry(
+async function forwardConnection(
   socket: Socket,
   forwarder: Forwarder,
   port: number,
@@ -113,13 +114,13 @@ async function carry(
   }
 }
 
-function parseForward(text: string, pod: Pod, named: KubeObject): Forward {
+function parsePortMapping(text: string, pod: Pod, named: KubeObject): PortMapping {
   const [, local, wanted] = /^(?:(\d*):)?([^:]+)$/.exec(text) ?? [];
   if (!wanted) throw new LxpodError('usage', `"${text}" is not [LOCAL:]REMOTE, such as 8080:80`);
   const { port, targetPort = port } =
     named.kind === 'Service' ? servicePort(named, wanted) : { port: containerPort(pod, wanted) };
-  const forward = { local: Number(local ?? port), remote: containerPort(pod, String(targetPort)) };
-  if (forward.remote >= 1 && Math.max(forward.local, forward.remote) <= 65_535) return forward;
+  const mapping = { local: Number(local ?? port), remote: containerPort(pod, String(targetPort)) };
+  if (mapping.remote >= 1 && Math.max(mapping.local, mapping.remote) <= 65_535) return mapping;
   throw new LxpodError('usage', `a port in "${text}" is not between 1 and 65535`);
 }
 

@@ -8,7 +8,7 @@ import type { ReplicaSet } from '../../kube/types/workloads.ts';
 import { addApiCommand, parseCountFlag, dryRunOption, parseDurationFlag, addFilenameFlags } from '../cli/flags.ts';
 import type { ResourceInfo } from '../cli/resource/builder.ts';
 import { waitForObjects } from '../cli/resource/wait.ts';
-import { forEachWorkload, type Result, type WorkloadFlags } from '../cli/resource/workloads.ts';
+import { forEachWorkload, type OperationResult, type WorkloadFlags } from '../cli/resource/workloads.ts';
 
 export function register(program: Command): void {
   const examples = ['deployment/web --replicas=3', 'statefulset db --current-replicas=2 --replicas=3 --timeout=1m'];
@@ -23,34 +23,34 @@ export function register(program: Command): void {
     .option('--all', 'every object of the type in the namespace')
     .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
     .addOption(dryRunOption())
-    .action(async (args: string[], options: ScaleOptions) => {
-      await scale(args, options);
+    .action(async (args: string[], flags: ScaleFlags) => {
+      await scale(args, flags);
     });
 }
 
-export interface ScaleOptions extends WorkloadFlags {
+export interface ScaleFlags extends WorkloadFlags {
   readonly replicas: number;
   readonly currentReplicas?: number;
   readonly resourceVersion?: string;
   readonly timeout?: number;
 }
 
-const KINDS = ['Deployment', 'ReplicaSet', 'ReplicationController', 'StatefulSet'];
+const SCALABLE_KINDS = ['Deployment', 'ReplicaSet', 'ReplicationController', 'StatefulSet'];
 
-export function scale(args: readonly string[], options: ScaleOptions): Promise<void> {
-  const run = (found: ResourceInfo): Promise<Result> => scaleOne(found, options);
-  return forEachWorkload(args, options, { verb: 'scaled', kinds: KINDS, needsChoice: true, run });
+export function scale(args: readonly string[], flags: ScaleFlags): Promise<void> {
+  const run = (found: ResourceInfo): Promise<OperationResult> => scaleOne(found, flags);
+  return forEachWorkload(args, flags, { verb: 'scaled', kinds: SCALABLE_KINDS, requiresNameOrSelector: true, run });
 }
 
-async function scaleOne({ resource, name, object }: ResourceInfo, options: ScaleOptions): Promise<Result> {
-  const { replicas, currentReplicas, resourceVersion, dryRun, timeout } = options;
+async function scaleOne({ resource, name, object }: ResourceInfo, flags: ScaleFlags): Promise<OperationResult> {
+  const { replicas, currentReplicas, resourceVersion, dryRun, timeout } = flags;
   const { metadata, spec } = object as ReplicaSet;
-  const expect = <T>(what: string, wanted: T | undefined, present: T): void => {
+  const checkPrecondition = <T>(what: string, wanted: T | undefined, present: T): void => {
     if (wanted === undefined || wanted === present) return;
     throw new LxpodError('wrong-state', `Expected ${what} to be ${String(wanted)}, was ${String(present)}`);
   };
-  expect('replicas', currentReplicas, spec.replicas);
-  expect('resource version', resourceVersion, metadata?.resourceVersion);
+  checkPrecondition('replicas', currentReplicas, spec.replicas);
+  checkPrecondition('resource version', resourceVersion, metadata?.resourceVersion);
   if (dryRun !== 'client') {
     // The version changes with the status too, but a Scale leaves out a size of 0, which so can't be tested.
     const needsVersion = resourceVersion !== undefined || currentReplicas === 0;
@@ -63,7 +63,7 @@ async function scaleOne({ resource, name, object }: ResourceInfo, options: Scale
       await resource.patch(name, patch, { type: 'json', subresource: 'scale', dryRun: dryRun === 'server' });
     } catch (error) {
       if (!hasReason(error, 'Conflict')) throw error;
-      return scaleOne({ resource, name, object: await resource.get(name) }, options);
+      return scaleOne({ resource, name, object: await resource.get(name) }, flags);
     }
   }
   if (timeout && dryRun === 'none') {

@@ -8,7 +8,7 @@ import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { engineOption } from '../cli/flags.ts';
 import type { LogOptions } from '../daemon/log.ts';
 
-interface Flags {
+interface ServeFlags {
   readonly socket?: string;
   readonly engine?: EngineKind;
   readonly cniConfDir: string;
@@ -38,7 +38,11 @@ export function register(program: Command): void {
     .addOption(new Option('--socket <path>', 'where to serve CRI (default: /run/lxpod.sock)').env('LXPOD_SOCKET'))
     .addOption(engineOption())
     .option('--cni-conf-dir <folder>', "the network configuration of kubelet's Pods", '/etc/cni/net.d')
-    .option('--cni-bin-dir <folder>', 'where the CNI plugins are, in place of the usual folders (repeatable)', list)
+    .option(
+      '--cni-bin-dir <folder>',
+      'where the CNI plugins are, in place of the usual folders (repeatable)',
+      parseNames,
+    )
     .addOption(
       new Option('--cgroup-driver <name>', 'the default is systemd where it runs').choices(['systemd', 'cgroupfs']),
     )
@@ -53,7 +57,7 @@ export function register(program: Command): void {
       apiAddress,
     )
     .option('--metrics-address <host:port>', 'also serve /metrics there, over HTTP and to anyone', metricsAddress)
-    .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", list)
+    .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", parseNames)
     .option('--allow-nesting', 'let Pods ask to run containers of their own')
     .addOption(
       new Option('--log-level <level>', 'the least that is logged')
@@ -65,7 +69,7 @@ export function register(program: Command): void {
     .action(serve);
 }
 
-async function serve(flags: Flags): Promise<void> {
+async function serve(flags: ServeFlags): Promise<void> {
   const [{ runDaemon }, { openLog }, { findEngine }, { configuredNetwork }] = await Promise.all([
     import('../daemon/daemon.ts'),
     import('../daemon/log.ts'),
@@ -88,7 +92,7 @@ async function serve(flags: Flags): Promise<void> {
   });
 }
 
-function list(value: string, earlier: string[] = []): string[] {
+function parseNames(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(',').flatMap((item) => item.trim() || [])];
 }
 

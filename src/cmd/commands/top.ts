@@ -22,12 +22,12 @@ export function register(program: Command): void {
     .option('--sum', 'add a line with the totals')
     .addOption(new Option('--sort-by <resource>', 'the largest first').choices(['cpu', 'memory']))
     .option('--no-headers', 'leave out the line of headers')
-    .action(async (type: string, name: string | undefined, options: TopOptions) => {
-      await (type.startsWith('po') ? topPods : topNodes)(name, options);
+    .action(async (type: string, name: string | undefined, flags: TopFlags) => {
+      await (type.startsWith('po') ? topPods : topNodes)(name, flags);
     });
 }
 
-export interface TopOptions extends BuilderFlags {
+export interface TopFlags extends BuilderFlags {
   readonly containers?: boolean;
   readonly sum?: boolean;
   readonly sortBy?: keyof Usage;
@@ -37,34 +37,34 @@ export interface TopOptions extends BuilderFlags {
 /** Millicores and bytes. */
 type Amounts = Record<keyof Usage, number>;
 
-export async function topPods(name: string | undefined, options: TopOptions): Promise<void> {
+export async function topPods(name: string | undefined, flags: TopFlags): Promise<void> {
   await withApi(async ({ client }) => {
-    const resource = client.resource(POD_METRICS, options.allNamespaces ? undefined : namespaceOf(options));
-    const pods = await measure(resource, name, options);
-    if (pods.length === 0) return printNotice(noResourcesMessage([{ resource }], options));
+    const resource = client.resource(POD_METRICS, flags.allNamespaces ? undefined : namespaceOf(flags));
+    const pods = await fetchMetrics(resource, name, flags);
+    if (pods.length === 0) return printNotice(noResourcesMessage([{ resource }], flags));
     const lines = pods.flatMap(({ metadata: { namespace = '', name: pod = '' } = {}, containers }) => {
-      const names = options.allNamespaces ? [namespace, pod] : [pod];
-      if (!options.containers) return [{ names, ...total(containers.map(({ usage }) => amounts(usage))) }];
+      const names = flags.allNamespaces ? [namespace, pod] : [pod];
+      if (!flags.containers) return [{ names, ...total(containers.map(({ usage }) => amounts(usage))) }];
       return containers.map((container) => ({ names: [...names, container.name], ...amounts(container.usage) }));
     });
-    const { sortBy } = options;
+    const { sortBy } = flags;
     if (sortBy) lines.sort((a, b) => b[sortBy] - a[sortBy]);
-    const headers = [...(options.allNamespaces ? ['NAMESPACE'] : []), ...(options.containers ? ['POD'] : []), 'NAME'];
+    const headers = [...(flags.allNamespaces ? ['NAMESPACE'] : []), ...(flags.containers ? ['POD'] : []), 'NAME'];
     const blanks = headers.map(() => '');
     const rows = lines.map((line) => [...line.names, ...cells(line)]);
-    if (options.headers) rows.unshift([...headers, 'CPU(cores)', 'MEMORY(bytes)']);
-    if (options.sum) rows.push([...blanks, '________', '________'], [...blanks, ...cells(total(lines))]);
+    if (flags.headers) rows.unshift([...headers, 'CPU(cores)', 'MEMORY(bytes)']);
+    if (flags.sum) rows.push([...blanks, '________', '________'], [...blanks, ...cells(total(lines))]);
     process.stdout.write(new TabWriter().format(rows));
   });
 }
 
-export async function topNodes(name: string | undefined, options: TopOptions): Promise<void> {
+export async function topNodes(name: string | undefined, flags: TopFlags): Promise<void> {
   await withApi(async ({ client }) => {
-    const rows = options.headers ? [['NAME', 'CPU(cores)', 'CPU(%)', 'MEMORY(bytes)', 'MEMORY(%)']] : [];
-    for (const { metadata: { name: node = '' } = {}, usage } of await measure(
+    const rows = flags.headers ? [['NAME', 'CPU(cores)', 'CPU(%)', 'MEMORY(bytes)', 'MEMORY(%)']] : [];
+    for (const { metadata: { name: node = '' } = {}, usage } of await fetchMetrics(
       client.resource(NODE_METRICS),
       name,
-      options,
+      flags,
     )) {
       const { allocatable } = (await client.resource(NODES).get(node)).status ?? {};
       const [used, available] = [amounts(usage), amounts({ cpu: '0', memory: '0', ...allocatable })];
@@ -77,10 +77,10 @@ export async function topNodes(name: string | undefined, options: TopOptions): P
   });
 }
 
-async function measure<T>(resource: Resource<T>, name: string | undefined, options: TopOptions): Promise<T[]> {
-  const { selector: labelSelector, fieldSelector } = options;
+async function fetchMetrics<T>(resource: Resource<T>, name: string | undefined, flags: TopFlags): Promise<T[]> {
+  const { selector: labelSelector, fieldSelector } = flags;
   if (name === undefined) return (await resource.list({ labelSelector, fieldSelector })).items;
-  if (labelSelector || fieldSelector || options.allNamespaces) {
+  if (labelSelector || fieldSelector || flags.allNamespaces) {
     throw new LxpodError('usage', 'give either a name, or a selector or --all-namespaces');
   }
   return [await resource.get(name)];

@@ -35,18 +35,18 @@ export function register(program: Command): void {
     .option('--all', 'every object of the type in the namespace')
     .addOption(timeout.argParser(parseDurationFlag).default(30_000, '30s'))
     .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
-    .action(async (args: string[], options: WaitOptions) => {
-      await wait(args, options);
+    .action(async (args: string[], flags: WaitFlags) => {
+      await wait(args, flags);
     });
 }
 
-export interface WaitOptions extends BuilderFlags {
+export interface WaitFlags extends BuilderFlags {
   readonly for: readonly string[];
   readonly timeout: number;
   readonly output?: string;
 }
 
-type Test = (object: KubeObject) => boolean;
+type Condition = (object: KubeObject) => boolean;
 
 interface WithConditions extends KubeObject {
   status?: {
@@ -57,34 +57,34 @@ interface WithConditions extends KubeObject {
 
 const WEEK_MS = 7 * 24 * 3_600_000;
 
-export async function wait(args: readonly string[], options: WaitOptions): Promise<void> {
-  const wants = (word: string): boolean => options.for.some((text) => text.toLowerCase() === word);
-  const tests = options.for.filter((text) => !/^(create|delete)$/i.test(text)).map(parseCondition);
-  const passes = (object: KubeObject): boolean => tests.every((test) => test(object));
-  const format = options.output ? await getPrinter(options.output) : undefined;
+export async function wait(args: readonly string[], flags: WaitFlags): Promise<void> {
+  const wants = (word: string): boolean => flags.for.some((text) => text.toLowerCase() === word);
+  const conditions = flags.for.filter((text) => !/^(create|delete)$/i.test(text)).map(parseCondition);
+  const passes = (object: KubeObject): boolean => conditions.every((test) => test(object));
+  const print = flags.output ? await getPrinter(flags.output) : undefined;
   await withApi(async (api) => {
-    const deadline = monotonicNow() + (options.timeout < 0 ? WEEK_MS : options.timeout);
-    const targets = await resolveTargets(api, args, options);
-    requireNameOrSelector(targets, options);
+    const deadline = monotonicNow() + (flags.timeout < 0 ? WEEK_MS : flags.timeout);
+    const targets = await resolveTargets(api, args, flags);
+    requireNameOrSelector(targets, flags);
     if (wants('create'))
       for (const target of targets) await waitForObjects({ ...target, deadline }, ({ length }) => length > 0);
     const found = await fetchObjects(api, targets, { ignoreNotFound: wants('delete') });
     if (found.length === 0 && !wants('delete') && !process.exitCode) {
       throw new LxpodError('not-found', 'no matching resources found');
     }
-    const meet = async ({ resource, name, object }: ResourceInfo): Promise<void> => {
+    const waitForOne = async ({ resource, name, object }: ResourceInfo): Promise<void> => {
       const [met = object] = passes(object)
         ? []
         : await waitForObjects({ resource, name, deadline }, (now) => now.some(passes));
       if (wants('delete')) await waitForDeletion(resource, met, deadline);
-      if (format) process.stdout.write(format(met));
+      if (print) process.stdout.write(print(met));
       else printLine(`${qualifiedName(met)} condition met`);
     };
-    for (const one of found) await meet(one).catch(reportError);
+    for (const info of found) await waitForOne(info).catch(reportError);
   });
 }
 
-function parseCondition(text: string): Test {
+function parseCondition(text: string): Condition {
   const [, type, status = 'True'] = /^condition=([^=]+)(?:=(.+))?$/is.exec(text) ?? [];
   if (type) return (object) => hasCondition(object, type, status);
   // A filter's `==` is inside brackets, and so is not the sign that the value follows.
@@ -102,7 +102,7 @@ function hasCondition({ metadata, status }: WithConditions, type: string, wanted
   return condition?.status.toLowerCase() === wanted.toLowerCase() && observed >= (metadata?.generation ?? 0);
 }
 
-function hasValue(pathText: string, wanted: string | undefined): Test {
+function hasValue(pathText: string, wanted: string | undefined): Condition {
   const path = parsePath(pathText);
   return (object) => {
     let values: unknown[];

@@ -31,12 +31,12 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
     return turn;
   }
 
-  const cni = cniNetwork({ binDirs, config: () => withBridge((bridge) => plugins(bridge)) });
+  const cni = cniNetwork({ binDirs, config: () => withBridge((bridge) => createNetworkConfig(bridge)) });
   return {
     currentConfig: () => cni.currentConfig(),
     async attach(attachment, netns, run) {
       const network = await withBridge(async (bridge) =>
-        plugins(bridge, await reserveAddress(engine, bridge, attachment)),
+        createNetworkConfig(bridge, await reserveAddress(engine, bridge, attachment)),
       );
       return cni.attach({ ...attachment, network }, netns, run);
     },
@@ -48,7 +48,7 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
 }
 
 /** Detaching needs no address. The bridge plugin is not the gateway here, so it leaves the bridge as it is. */
-async function plugins({ name, range, gateway }: Bridge, address?: string): Promise<NetworkConfig> {
+async function createNetworkConfig({ name, range, gateway }: Bridge, address?: string): Promise<NetworkConfig> {
   const mtu = Number(await readFile(`/sys/class/net/${name}/mtu`, 'utf8'));
   const ipam = {
     type: 'static',

@@ -48,7 +48,7 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Ran
     network = await read();
   }
 
-  const bridge = describe(engine, name, network);
+  const bridge = toBridge(engine, name, network);
   if (!wanted || formatIpv4Range(wanted) === formatIpv4Range(bridge.range)) return bridge;
   const stays = `the bridge ${name} keeps its range ${formatIpv4Range(bridge.range)} in place of ${formatIpv4Range(wanted)}`;
   if (!network.config[BRIDGE_MARK]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
@@ -56,10 +56,10 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Ran
     return { ...bridge, mismatch: `${stays} for as long as it is in use` };
   }
   await engine.callAndWait('PATCH', networkPath(name), { body: { config: { 'ipv4.address': address } } });
-  return describe(engine, name, await read());
+  return toBridge(engine, name, await read());
 }
 
-function describe(engine: Engine, name: string, { type, managed, config }: EngineNetwork): Bridge {
+function toBridge(engine: Engine, name: string, { type, managed, config }: EngineNetwork): Bridge {
   const hint = 'Name another with --bridge-name, or use --network-plugin cni.';
   if (type !== 'bridge' || !managed) {
     throw new LxpodError('unavailable', `${name} is not a bridge that ${engine.title} manages`, { hint });

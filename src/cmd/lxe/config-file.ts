@@ -9,23 +9,23 @@ import { loadInputs } from '../../kube/manifest/load.ts';
 import { readManifests } from '../../kube/manifest/read.ts';
 
 /** A value as it was given, and where. */
-export interface Given {
+export interface SourcedValue {
   readonly value: unknown;
   readonly source: string;
 }
 
 export const FORMATS = ['json', 'toml', 'yaml', 'yml'];
 /** LXE read these too. Finding one is better than starting without its settings. */
-const LOST_FORMATS = ['properties', 'props', 'prop', 'hcl', 'tfvars', 'dotenv', 'env', 'ini'];
+const UNSUPPORTED_FORMATS = ['properties', 'props', 'prop', 'hcl', 'tfvars', 'dotenv', 'env', 'ini'];
 
 export function findConfigFile(): string | undefined {
   return [join(homedir(), '.local/lxe'), '/etc/lxe']
-    .flatMap((directory) => [...FORMATS, ...LOST_FORMATS].map((format) => join(directory, `lxe.${format}`)))
+    .flatMap((directory) => [...FORMATS, ...UNSUPPORTED_FORMATS].map((format) => join(directory, `lxe.${format}`)))
     .find((file) => existsSync(file));
 }
 
 /** The file's settings by their flags' names. Each dash of a name may be a level of nesting, and case doesn't count. */
-export async function readConfigFile(file: string): Promise<Map<string, Given>> {
+export async function readConfigFile(file: string): Promise<Map<string, SourcedValue>> {
   const format = extname(file).slice(1).toLowerCase();
   if (!FORMATS.includes(format) || statSync(file, { throwIfNoEntry: false })?.isDirectory()) {
     throw new LxpodError('invalid', `${file}: the configuration must be a .yaml, .json or .toml file`, {
@@ -36,22 +36,22 @@ export async function readConfigFile(file: string): Promise<Map<string, Given>> 
   const [input] = inputs;
   if (!input) throw new LxpodError('invalid', `${file}: ${findings[0]?.message}`);
 
-  const settings = new Map<string, Given>();
-  function gather(value: unknown, path: string[], place: (path: string[]) => string): void {
-    if (isObject(value)) return Object.entries(value).forEach(([key, each]) => gather(each, [...path, key], place));
+  const settings = new Map<string, SourcedValue>();
+  function flatten(value: unknown, path: string[], locate: (path: string[]) => string): void {
+    if (isObject(value)) return Object.entries(value).forEach(([key, each]) => flatten(each, [...path, key], locate));
     if (value === null) return;
     const name = path.join('-').toLowerCase();
-    const source = `${place(path)}: ${path.join('.')}`;
+    const source = `${locate(path)}: ${path.join('.')}`;
     if (settings.has(name)) throw new LxpodError('invalid', `${source} is set twice`);
     settings.set(name, { value, source });
   }
 
-  if (format === 'toml') gather(parseToml(file, input.text), [], () => file);
+  if (format === 'toml') flatten(parseToml(file, input.text), [], () => file);
   else {
     const { manifests, diagnostics: faults } = readManifests(input.text, file);
     const fault = faults.find(({ severity }) => severity === 'error');
-    if (fault) throw unreadable(fault);
-    for (const document of manifests) gather(document.object, [], (path) => `${file}:${document.locate(path).line}`);
+    if (fault) throw toConfigError(fault);
+    for (const document of manifests) flatten(document.object, [], (path) => `${file}:${document.locate(path).line}`);
   }
   return settings;
 }
@@ -65,7 +65,7 @@ function parseToml(file: string, text: string): unknown {
   }
 }
 
-function unreadable({ file, line, rule, message, hint }: Diagnostic): LxpodError {
+function toConfigError({ file, line, rule, message, hint }: Diagnostic): LxpodError {
   // The reader's words for these two are about manifests.
   if (rule === 'Malformed')
     return new LxpodError('invalid', `${file}:${line}: expected lines of the form "key: value"`);

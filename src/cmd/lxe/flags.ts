@@ -2,7 +2,7 @@ export type Value = string | boolean | readonly string[];
 
 export interface Flag {
   /** Its type is the flag's. */
-  readonly fallback: Value;
+  readonly defaultValue: Value;
   readonly help: string;
   readonly short?: string;
   readonly choices?: readonly string[];
@@ -22,44 +22,52 @@ export const LOG_LEVELS = {
 } as const;
 
 const NONE: readonly string[] = [];
-const obsolete = (fallback: Value, help: string): Flag => ({ fallback, help, obsolete: true });
+const obsolete = (defaultValue: Value, help: string): Flag => ({ defaultValue, help, obsolete: true });
 
 /** LXE's flags with its defaults, then lxpod's own. Each is also a variable and a key of the configuration file. */
 export const FLAGS = {
-  socket: { short: 's', fallback: '/run/lxe.sock', help: 'where to serve CRI' },
-  'lxd-socket': { short: 'l', fallback: '', help: 'the socket of LXD or Incus, in place of the usual ones' },
-  'lxd-remote-config': { short: 'r', fallback: '', help: "the client's config.yml, which names the image remotes" },
-  'lxd-image-remote': { fallback: 'local', help: 'the remote for image names that have none' },
-  'lxd-profiles': { short: 'p', fallback: ['default'], help: "the engine's profiles that every container gets" },
-  'streaming-bindaddr': { fallback: 'localhost:44124', help: '[HOST]:PORT for exec, attach and port-forward' },
-  'streaming-baseurl': { fallback: '', help: '[HOST][:PORT] at which kubelet reaches that, if it differs' },
-  'network-plugin': { short: 'n', fallback: 'bridge', choices: ['bridge', 'cni'], help: "the Pods' network" },
-  'bridge-name': { fallback: 'lxdbr0', help: "the engine's bridge, which is made if it is missing" },
-  'bridge-dhcp-range': { fallback: '', help: "the range of a bridge that lxe makes; else the node's Pod range" },
-  'cni-conf-dir': { fallback: '/etc/cni/net.d', help: 'where the CNI configuration is' },
-  'cni-bin-dir': { fallback: '/opt/cni/bin', help: 'where to look for CNI plugins first' },
-  'log-level': { fallback: 'warning', choices: Object.keys(LOG_LEVELS), help: 'the least that is logged' },
-  'log-target': { fallback: 'stderr', choices: ['stdout', 'stderr', 'file'], help: 'where the log goes' },
-  'log-format': { fallback: 'pretty', choices: ['json', 'keyvalue', 'text', 'pretty'], help: 'how the log is written' },
-  'log-file-path': { fallback: '', help: 'the file for --log-target file' },
+  socket: { short: 's', defaultValue: '/run/lxe.sock', help: 'where to serve CRI' },
+  'lxd-socket': { short: 'l', defaultValue: '', help: 'the socket of LXD or Incus, in place of the usual ones' },
+  'lxd-remote-config': { short: 'r', defaultValue: '', help: "the client's config.yml, which names the image remotes" },
+  'lxd-image-remote': { defaultValue: 'local', help: 'the remote for image names that have none' },
+  'lxd-profiles': { short: 'p', defaultValue: ['default'], help: "the engine's profiles that every container gets" },
+  'streaming-bindaddr': { defaultValue: 'localhost:44124', help: '[HOST]:PORT for exec, attach and port-forward' },
+  'streaming-baseurl': { defaultValue: '', help: '[HOST][:PORT] at which kubelet reaches that, if it differs' },
+  'network-plugin': { short: 'n', defaultValue: 'bridge', choices: ['bridge', 'cni'], help: "the Pods' network" },
+  'bridge-name': { defaultValue: 'lxdbr0', help: "the engine's bridge, which is made if it is missing" },
+  'bridge-dhcp-range': { defaultValue: '', help: "the range of a bridge that lxe makes; else the node's Pod range" },
+  'cni-conf-dir': { defaultValue: '/etc/cni/net.d', help: 'where the CNI configuration is' },
+  'cni-bin-dir': { defaultValue: '/opt/cni/bin', help: 'where to look for CNI plugins first' },
+  'log-level': { defaultValue: 'warning', choices: Object.keys(LOG_LEVELS), help: 'the least that is logged' },
+  'log-target': { defaultValue: 'stderr', choices: ['stdout', 'stderr', 'file'], help: 'where the log goes' },
+  'log-format': {
+    defaultValue: 'pretty',
+    choices: ['json', 'keyvalue', 'text', 'pretty'],
+    help: 'how the log is written',
+  },
+  'log-file-path': { defaultValue: '', help: 'the file for --log-target file' },
   'hostnetwork-file': obsolete('', 'hostNetwork needs no file'),
   'cni-output-target': obsolete('stderr', "a plugin's complaint is part of the Pod's error"),
   'cni-output-file-path': obsolete('stderr', "a plugin's complaint is part of the Pod's error"),
   critest: obsolete(false, "critest's own images run as they are"),
   'debug-address': obsolete('localhost:10001', "there is no pprof; use Node.js's --inspect"),
   'debug-autostart': obsolete(false, "there is no pprof; use Node.js's --inspect"),
-  'cgroup-driver': { fallback: '', choices: ['', 'systemd', 'cgroupfs'], help: 'the default is systemd where it runs' },
-  'metrics-address': { fallback: '', help: '[HOST]:PORT at which /metrics is served, over HTTP and to anyone' },
-  'allow-profile': { fallback: NONE, help: "the engine's profiles that Pods may ask for" },
-  'allow-nesting': { fallback: false, help: 'let Pods ask to run containers of their own' },
+  'cgroup-driver': {
+    defaultValue: '',
+    choices: ['', 'systemd', 'cgroupfs'],
+    help: 'the default is systemd where it runs',
+  },
+  'metrics-address': { defaultValue: '', help: '[HOST]:PORT at which /metrics is served, over HTTP and to anyone' },
+  'allow-profile': { defaultValue: NONE, help: "the engine's profiles that Pods may ask for" },
+  'allow-nesting': { defaultValue: false, help: 'let Pods ask to run containers of their own' },
 } satisfies Record<string, Flag>;
 
 export type FlagName = keyof typeof FLAGS;
 export const FLAG_LIST = Object.entries(FLAGS) as [FlagName, Flag][];
 
 type Widened<T> = T extends boolean ? boolean : T extends string ? string : readonly string[];
-export type Settings = { readonly [Name in FlagName]: Widened<(typeof FLAGS)[Name]['fallback']> };
+export type Settings = { readonly [Name in FlagName]: Widened<(typeof FLAGS)[Name]['defaultValue']> };
 
-export function variableOf(name: string): string {
+export function toEnvName(name: string): string {
   return name.toUpperCase().replaceAll('-', '_');
 }

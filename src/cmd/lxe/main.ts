@@ -32,7 +32,7 @@ program
   .description('print the settings that hold, as a configuration file')
   .addArgument(new Argument('<format>').choices(['json', 'toml', 'yaml', 'yml']))
   .action(async (format: string) => {
-    const nested = (await import('./settings.ts')).nest(await readSettings());
+    const nested = (await import('./settings.ts')).toConfigFile(await readSettings());
     if (format === 'json') console.log(JSON.stringify(nested, undefined, 2));
     else if (format === 'toml') console.log((await import('smol-toml')).stringify(nested).trimEnd());
     else console.log((await import('js-yaml')).dump(nested).trimEnd());
@@ -52,7 +52,9 @@ program
 
 // LXE's parser reads `--critest` as true and `--critest=false` as false, but never takes the next word as the value.
 // It also takes `-n=cni`.
-const switches = FLAG_LIST.flatMap(([name, { fallback }]) => (typeof fallback === 'boolean' ? `--${name}` : []));
+const switches = FLAG_LIST.flatMap(([name, { defaultValue }]) =>
+  typeof defaultValue === 'boolean' ? `--${name}` : [],
+);
 process.argv = process.argv.flatMap((word) => {
   if (switches.includes(word)) return `${word}=true`;
   return /^-\w=/.test(word) ? [word.slice(0, 2), word.slice(3)] : word;
@@ -60,13 +62,14 @@ process.argv = process.argv.flatMap((word) => {
 await main(program);
 
 /** The defaults are not given to commander, as a variable and the file come before them. */
-function optionOf(name: string, { short, fallback, help, choices, obsolete }: Flag): Option {
-  const value = typeof fallback === 'boolean' ? '[boolean]' : typeof fallback === 'string' ? '<value>' : '<names>';
-  const notes = [choices?.filter(Boolean).join(', '), String(fallback || '') && `default: ${String(fallback)}`];
+function optionOf(name: string, { short, defaultValue, help, choices, obsolete }: Flag): Option {
+  const value =
+    typeof defaultValue === 'boolean' ? '[boolean]' : typeof defaultValue === 'string' ? '<value>' : '<names>';
+  const notes = [choices?.filter(Boolean).join(', '), String(defaultValue || '') && `default: ${String(defaultValue)}`];
   const note = notes.filter(Boolean).join('; ');
   const description = obsolete ? `has no effect any more: ${help}` : `${help}${note && ` (${note})`}`;
   const option = new Option(`${short ? `-${short}, ` : ''}--${name} ${value}`, description);
-  if (typeof fallback !== 'object') return option;
+  if (typeof defaultValue !== 'object') return option;
   return option.argParser((text, earlier: string[] | undefined) => [
     ...(earlier ?? []),
     ...text.split(',').filter(Boolean),

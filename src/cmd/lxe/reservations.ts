@@ -19,9 +19,9 @@ export async function reserveAddress(engine: Engine, bridge: Bridge, attachment:
     (await engine.call<Lease[] | null>('GET', `${networkPath(bridge.name)}/leases`)) ?? [];
   const { pod, sandboxId } = attachment;
   const hwaddr = ['02', ...(randomBytes(5).toString('hex').match(/../g) ?? [])].join(':');
-  const root = { type: 'disk', path: '/', pool: await somePool(engine) };
+  const root = { type: 'disk', path: '/', pool: await findAnyPool(engine) };
   for (;;) {
-    const address = freeAddress(bridge, await leases());
+    const address = findFreeAddress(bridge, await leases());
     // Without DHCP, the engine takes a fixed address only as something to filter by.
     const filter = bridge.dhcp ? {} : { 'security.ipv4_filtering': 'true' };
     const body = {
@@ -44,7 +44,7 @@ export async function releaseAddress(engine: Engine, sandboxId: string): Promise
 }
 
 /** Starts at a random place, so that a new Pod seldom gets an address that clients still know as another's. */
-export function freeAddress({ name, range, gateway }: Bridge, leases: readonly Pick<Lease, 'address'>[]): string {
+export function findFreeAddress({ name, range, gateway }: Bridge, leases: readonly Pick<Lease, 'address'>[]): string {
   const taken = new Set([gateway, ...leases.map(({ address }) => address)]);
   const hosts = 2 ** (32 - range.prefix) - 2;
   const start = randomInt(hosts);
@@ -59,7 +59,7 @@ function instanceName(sandboxId: string): string {
   return `lxe-ip-${sandboxId.slice(0, 16)}`;
 }
 
-async function somePool(engine: Engine): Promise<string> {
+async function findAnyPool(engine: Engine): Promise<string> {
   const [path] = await engine.call<string[]>('GET', '/1.0/storage-pools');
   if (!path) throw new LxpodError('unavailable', `${engine.title} has no storage pool`);
   return decodeURIComponent(path.slice(path.lastIndexOf('/') + 1));

@@ -30,7 +30,7 @@ export function serve(settings: Settings): Promise<never> {
     name: 'lxe',
     paths: pathsFromEnv(),
     log,
-    socket: settings.socket.replace(/^unix:\/\//, '') || FLAGS.socket.fallback,
+    socket: settings.socket.replace(/^unix:\/\//, '') || FLAGS.socket.defaultValue,
     streaming: {
       listen: { host: 'localhost', port: 0, ...parseHostPort(settings['streaming-bindaddr'] || 'localhost') },
       advertise: parseHostPort(settings['streaming-baseurl']),
@@ -39,7 +39,7 @@ export function serve(settings: Settings): Promise<never> {
     findEngine: () => engineAt(settings['lxd-socket']),
     network(engine) {
       if (!usesBridge) return configuredNetwork({ confDir: settings['cni-conf-dir'] || undefined, binDirs });
-      const name = settings['bridge-name'] || FLAGS['bridge-name'].fallback;
+      const name = settings['bridge-name'] || FLAGS['bridge-name'].defaultValue;
       const onNotice = (text: string): void => log.warn(text);
       return bridgeNetwork({ engine, name, binDirs, onNotice, range: () => fixedRange ?? podRange });
     },

@@ -3,16 +3,16 @@ import { LxpodError, errorMessage } from '../../base/errors.ts';
 import { parseHostPort, parseListenAddress } from '../../base/net.ts';
 import { didYouMean } from '../../kube/machinery/suggest.ts';
 import { parseBridgeRange } from './bridge.ts';
-import { findConfigFile, type Given, readConfigFile } from './config-file.ts';
-import { type Flag, FLAG_LIST, type FlagName, FLAGS, type Settings, type Value, variableOf } from './flags.ts';
+import { findConfigFile, type SourcedValue, readConfigFile } from './config-file.ts';
+import { type Flag, FLAG_LIST, type FlagName, FLAGS, type Settings, type Value, toEnvName } from './flags.ts';
 
-export interface Resolved {
+export interface ResolvedSettings {
   readonly settings: Settings;
   /** About what was set and has no effect. */
   readonly notices: readonly string[];
 }
 
-const CHECKS: Partial<Record<FlagName, (text: string) => unknown>> = {
+const VALIDATORS: Partial<Record<FlagName, (text: string) => unknown>> = {
   'streaming-bindaddr': checkAddress,
   'streaming-baseurl': checkAddress,
   'metrics-address': checkFixedAddress,
@@ -23,9 +23,9 @@ const CHECKS: Partial<Record<FlagName, (text: string) => unknown>> = {
 export async function resolveSettings(
   flags: Readonly<Partial<Record<FlagName | 'config', Value>>>,
   env: NodeJS.ProcessEnv,
-): Promise<Resolved> {
+): Promise<ResolvedSettings> {
   const file = String(flags.config ?? '') || env.CONFIG || findConfigFile();
-  const inFile = file ? await readConfigFile(file) : new Map<string, Given>();
+  const inFile = file ? await readConfigFile(file) : new Map<string, SourcedValue>();
   const notices: string[] = [];
   for (const [name, { source }] of inFile) {
     // LXE's `config show` writes the key `config`, which it never reads.
@@ -34,17 +34,17 @@ export async function resolveSettings(
   }
 
   const entries = FLAG_LIST.map(([name, flag]) => {
-    const variable = variableOf(name);
+    const variable = toEnvName(name);
     const given = [
       { value: flags[name], source: `--${name}` },
       { value: env[variable], source: variable },
       inFile.get(name),
     ].find((each) => each?.value !== undefined);
-    if (!given) return [name, flag.fallback];
+    if (!given) return [name, flag.defaultValue];
     try {
       const value = convert(flag, given.value);
-      if (typeof value === 'string' && value !== '') CHECKS[name]?.(value);
-      if (flag.obsolete && (name in flags || !isDeepStrictEqual(value, flag.fallback))) {
+      if (typeof value === 'string' && value !== '') VALIDATORS[name]?.(value);
+      if (flag.obsolete && (name in flags || !isDeepStrictEqual(value, flag.defaultValue))) {
         notices.push(`${given.source} has no effect any more: ${flag.help}`);
       }
       return [name, value];
@@ -56,7 +56,7 @@ export async function resolveSettings(
 }
 
 /** The settings in the shape of the configuration file. */
-export function nest(settings: Settings): object {
+export function toConfigFile(settings: Settings): object {
   const root: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(settings).sort(([a], [b]) => a.localeCompare(b))) {
     const steps = name.split('-');
@@ -66,15 +66,15 @@ export function nest(settings: Settings): object {
   return root;
 }
 
-function convert({ fallback, choices }: Flag, given: unknown): Value {
-  if (typeof fallback === 'object')
+function convert({ defaultValue, choices }: Flag, given: unknown): Value {
+  if (typeof defaultValue === 'object')
     return Array.isArray(given)
       ? given.map(text)
       : text(given)
           .split(/[\s,]+/)
           .filter(Boolean);
   const value = text(given);
-  if (typeof fallback === 'boolean') {
+  if (typeof defaultValue === 'boolean') {
     if (!/^(1|t|true|0|f|false|)$/i.test(value)) throw new Error(`${JSON.stringify(value)} is not true or false`);
     return /^[1t]/i.test(value);
   }

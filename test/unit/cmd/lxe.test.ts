@@ -4,8 +4,8 @@ import { dump } from 'js-yaml';
 import { stringify } from 'smol-toml';
 import { afterAll, expect, test } from 'vitest';
 import { parseBridgeRange } from '../../../src/cmd/lxe/bridge.ts';
-import { freeAddress } from '../../../src/cmd/lxe/reservations.ts';
-import { nest, resolveSettings } from '../../../src/cmd/lxe/settings.ts';
+import { findFreeAddress } from '../../../src/cmd/lxe/reservations.ts';
+import { toConfigFile, resolveSettings } from '../../../src/cmd/lxe/settings.ts';
 
 const directory = mkdtempSync(`${tmpdir()}/lxe-`);
 afterAll(() => rmSync(directory, { recursive: true }));
@@ -54,7 +54,7 @@ test.each([
   ['lxe.toml', stringify],
 ])('what `config show` prints reads back from %s', async (name, write) => {
   const { settings } = await resolve({ content: NESTED, env: { ALLOW_NESTING: 'T' } });
-  expect(await resolve({ name, content: write(nest(settings)) })).toEqual({ settings, notices: [] });
+  expect(await resolve({ name, content: write(toConfigFile(settings)) })).toEqual({ settings, notices: [] });
 });
 
 test.each([
@@ -86,7 +86,7 @@ test('what has no effect says so', async () => {
 test('every free address of a bridge is given out once, and no other', () => {
   const bridge = { name: 'b', range: parseBridgeRange('10.9.0.8/29'), gateway: '10.9.0.9' };
   const leases = [{ address: '10.9.0.12' }];
-  for (let left = 4; left > 0; left--) leases.push({ address: freeAddress(bridge, leases) });
+  for (let left = 4; left > 0; left--) leases.push({ address: findFreeAddress(bridge, leases) });
   expect(leases.map(({ address }) => address).sort()).toEqual([10, 11, 12, 13, 14].map((last) => `10.9.0.${last}`));
-  expect(() => freeAddress(bridge, leases)).toThrow('the bridge b has no free address in 10.9.0.8/29');
+  expect(() => findFreeAddress(bridge, leases)).toThrow('the bridge b has no free address in 10.9.0.8/29');
 });

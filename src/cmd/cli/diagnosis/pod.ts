@@ -19,7 +19,7 @@ export interface Diagnosis {
 }
 
 type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;
-type Ending = Part<ContainerStatus['state'], 'terminated'>;
+type Termination = Part<ContainerStatus['state'], 'terminated'>;
 
 const EXIT_CODES: Readonly<Record<number, string>> = {
   126: "its command can't be run",
@@ -30,7 +30,7 @@ const EXIT_CODES: Readonly<Record<number, string>> = {
 };
 
 /** Returns nothing for a Pod that runs and is ready. */
-export function diagnose(evidence: Evidence): Diagnosis | undefined {
+export function diagnosePod(evidence: Evidence): Diagnosis | undefined {
   const stopped = whyNotRunning(evidence);
   if (stopped.length > 0) return { heading: "Why it isn't running", lines: stopped };
   const lines = whyNotReady(evidence);
@@ -46,32 +46,33 @@ function whyNotRunning(evidence: Evidence): string[] {
   if (status.phase === 'Succeeded') return ['It has finished: every container exited with code 0.'];
   if (status.phase !== 'Failed') {
     if (outage)
-      return [`The daemon can't run Pods: ${sentence(outage)}`, '`lxpod doctor` says what this machine lacks.'];
+      return [`The daemon can't run Pods: ${asSentence(outage)}`, '`lxpod doctor` says what this machine lacks.'];
     if (metadata.deletionTimestamp)
       return [`It is being deleted. Its containers have ${metadata.deletionGracePeriodSeconds}s to stop.`];
-    if (!spec?.nodeName) return whyNotPlaced(pod);
+    if (!spec?.nodeName) return whyNotScheduled(pod);
   }
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
   const lines = containers.flatMap((container) => explainContainer(container, evidence));
   if (status.phase === 'Failed') {
     return [
-      status.message ? `It has failed: ${sentence(status.message)}` : 'It has failed, and is not started again.',
+      status.message ? `It has failed: ${asSentence(status.message)}` : 'It has failed, and is not started again.',
       ...lines,
     ];
   }
   if (lines.length > 0 || status.phase === 'Running') return lines;
-  const obstacle = containers.find(({ state }) => state?.waiting?.message)?.state?.waiting?.message;
+  const waitingMessage = containers.find(({ state }) => state?.waiting?.message)?.state?.waiting?.message;
   const warning =
-    obstacle ?? latest(evidence, ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling');
-  const last = latest(evidence, () => true);
+    waitingMessage ??
+    lastEventMessage(evidence, ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling');
+  const last = lastEventMessage(evidence, () => true);
   return [
     warning
-      ? `It can't be set up: ${sentence(warning)}`
-      : `It is still starting${last ? `. The last step: ${sentence(last)}` : '.'}`,
+      ? `It can't be set up: ${asSentence(warning)}`
+      : `It is still starting${last ? `. The last step: ${asSentence(last)}` : '.'}`,
   ];
 }
 
-function whyNotPlaced({ spec, status }: Pod): string[] {
+function whyNotScheduled({ spec, status }: Pod): string[] {
   const gates = spec?.schedulingGates?.map(({ name }) => name);
   if (gates) return [`It waits until its scheduling gates are removed: ${gates.join(', ')}.`];
   const message = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.message;
@@ -83,7 +84,7 @@ function whyNotPlaced({ spec, status }: Pod): string[] {
       '`lxpod label node --all KEY=VALUE` gives this machine a label that the Pod asks for.',
     /free ports/.test(message) && 'Another Pod has one of its host ports.',
   ];
-  return [`This machine can't take it: ${sentence(message)}`, ...advice.filter((line) => line !== false)];
+  return [`This machine can't take it: ${asSentence(message)}`, ...advice.filter((line) => line !== false)];
 }
 
 function explainContainer(
@@ -95,7 +96,7 @@ function explainContainer(
   const subject = `${init ? 'Init container' : 'Container'} "${name}"`;
   const logs = `lxpod logs ${metadata?.name} -c ${name}${metadata?.namespace === 'default' ? '' : ` -n ${metadata?.namespace}`}`;
   const { image, resources } = containersOf(evidence.pod).find((container) => container.name === name) ?? {};
-  const ended = (ending: Ending): string => describeEnding(ending, resources?.limits?.memory);
+  const ended = (termination: Termination): string => describeTermination(termination, resources?.limits?.memory);
   if (state.running) {
     return init && !init.restartPolicy
       ? [`${subject} is still running, and the others wait for it. \`${logs}\` shows its output.`]
@@ -117,9 +118,10 @@ function explainContainer(
     case 'ErrImagePull':
     case 'ImagePullBackOff': {
       const cause =
-        latest(evidence, (event) => isAbout(event) && event.message?.startsWith('Failed to pull') === true) ?? message;
+        lastEventMessage(evidence, (event) => isAbout(event) && event.message?.startsWith('Failed to pull') === true) ??
+        message;
       return [
-        `${subject} can't get its image ${image}: ${sentence(cause.replace(/^Failed to pull image "[^"]*": /, ''))}`,
+        `${subject} can't get its image ${image}: ${asSentence(cause.replace(/^Failed to pull image "[^"]*": /, ''))}`,
         "Check the image's name, and imagePullSecrets if it is private. The pull is tried again.",
       ];
     }
@@ -129,26 +131,26 @@ function explainContainer(
         '`lxpod image pull` or `lxpod image import` fetches it.',
       ];
     case 'CrashLoopBackOff': {
-      const killed = latest(
+      const killed = lastEventMessage(
         evidence,
         (event) => isAbout(event) && /^(Liveness|Startup) probe/.test(event.message ?? ''),
       );
       return [
         `${subject} keeps ending, and waits longer before each restart (${restartCount} so far).`,
         ...(lastState?.terminated ? [`The last time it ${ended(lastState.terminated)}`] : []),
-        ...(killed ? [sentence(killed)] : []),
+        ...(killed ? [asSentence(killed)] : []),
         `\`${logs}\` shows its output.`,
       ];
     }
     default:
-      return [`${subject} can't start: ${sentence(message || reason)}`];
+      return [`${subject} can't start: ${asSentence(message || reason)}`];
   }
 }
 
-function describeEnding({ reason, exitCode, message }: Ending, memoryLimit: string | undefined): string {
+function describeTermination({ reason, exitCode, message }: Termination, memoryLimit: string | undefined): string {
   if (reason === 'OOMKilled')
     return `was killed for using more memory than ${memoryLimit ? `its limit of ${memoryLimit}` : 'there was'}.`;
-  if (reason === 'StartError') return `could not be started: ${sentence(message ?? reason)}`;
+  if (reason === 'StartError') return `could not be started: ${asSentence(message ?? reason)}`;
   if (exitCode === 0)
     return 'exited with code 0. A command that is meant to end needs restartPolicy Never or OnFailure.';
   return `exited with code ${exitCode}${EXIT_CODES[exitCode] ? `, which usually means that ${EXIT_CODES[exitCode]}` : ''}.`;
@@ -163,7 +165,7 @@ function whyNotReady(evidence: Evidence): string[] {
     const probe = started === false ? 'Startup' : 'Readiness';
     const isAbout = ({ involvedObject, message }: Event): boolean =>
       Boolean(involvedObject.fieldPath?.endsWith(`{${name}}`) && message?.startsWith(probe));
-    return `Container "${name}" has not passed its ${probe.toLowerCase()} probe. ${sentence(latest(evidence, isAbout) ?? 'None has failed yet')}`;
+    return `Container "${name}" has not passed its ${probe.toLowerCase()} probe. ${asSentence(lastEventMessage(evidence, isAbout) ?? 'None has failed yet')}`;
   });
   const gates = (spec?.readinessGates ?? [])
     .filter(({ conditionType }) => !conditions.some(({ type, status }) => type === conditionType && status === 'True'))
@@ -171,11 +173,11 @@ function whyNotReady(evidence: Evidence): string[] {
   return [...probes, ...gates];
 }
 
-function latest({ events }: Evidence, matches: (event: Event) => boolean): string | undefined {
+function lastEventMessage({ events }: Evidence, matches: (event: Event) => boolean): string | undefined {
   return events.findLast(matches)?.message;
 }
 
-function sentence(text: string): string {
+function asSentence(text: string): string {
   return `${text.trim().replace(/\s+/g, ' ').replace(/[.:]$/, '')}.`;
 }
 

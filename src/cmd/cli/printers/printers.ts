@@ -10,7 +10,8 @@ import { TabWriter } from './tab-writer.ts';
 /** Turns one object, or several as a List, into text. It may be called again, as a watch does. */
 export type Printer = (objects: KubeObject | KubeObject[]) => string;
 
-const NAMES = 'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
+const FORMAT_NAMES =
+  'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
 
 export interface PrinterOptions {
   readonly headers?: boolean;
@@ -20,19 +21,19 @@ export interface PrinterOptions {
 /** The format that `-o` names. */
 export async function getPrinter(output: string, options: PrinterOptions = {}): Promise<Printer> {
   const [, name, argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
-  const needed = (): string => {
+  const requireArgument = (): string => {
     if (argument) return argument;
     throw new LxpodError('usage', `-o ${name} needs a value, as in -o ${name}=VALUE`);
   };
-  const shown = (format: Printer): Printer =>
+  const omittingManagedFields = (print: Printer): Printer =>
     options.showManagedFields
-      ? format
-      : (objects) => format(Array.isArray(objects) ? objects.map(hidden) : hidden(objects));
+      ? print
+      : (objects) => print(Array.isArray(objects) ? objects.map(omitManagedFields) : omitManagedFields(objects));
   switch (name) {
     case 'json':
-      return shown((objects) => json(asDocument(objects)));
+      return omittingManagedFields((objects) => toJson(asDocument(objects)));
     case 'yaml':
-      return shown(await yamlFormat());
+      return omittingManagedFields(await yamlPrinter());
     case 'name':
       return (objects) =>
         escapeControlCharacters(
@@ -42,19 +43,24 @@ export async function getPrinter(output: string, options: PrinterOptions = {}): 
             .join(''),
         );
     case 'jsonpath':
-      return templateFormat(needed());
+      return jsonPathPrinter(requireArgument());
     case 'jsonpath-file':
-      return templateFormat(await readFile(needed(), 'utf8'));
+      return jsonPathPrinter(await readFile(requireArgument(), 'utf8'));
     case 'jsonpath-as-json': {
-      const template = parseTemplate(needed());
-      return (objects) => template.map(({ expression }) => json(evaluate(expression, asDocument(objects)))).join('');
+      const template = parseTemplate(requireArgument());
+      return (objects) => template.map(({ expression }) => toJson(evaluate(expression, asDocument(objects)))).join('');
     }
     case 'custom-columns':
-      return columnsFormat(inlineColumns(needed()), options.headers ?? true);
+      return customColumnsPrinter(parseColumnsSpec(requireArgument()), options.headers ?? true);
     case 'custom-columns-file':
-      return columnsFormat(columnsFromFile(argument, await readFile(needed(), 'utf8')), options.headers ?? true);
+      return customColumnsPrinter(
+        parseColumnsFile(argument, await readFile(requireArgument(), 'utf8')),
+        options.headers ?? true,
+      );
     default:
-      throw new LxpodError('usage', `there is no output format "${name}"`, { hint: `The formats are: ${NAMES}` });
+      throw new LxpodError('usage', `there is no output format "${name}"`, {
+        hint: `The formats are: ${FORMAT_NAMES}`,
+      });
   }
 }
 
@@ -68,7 +74,7 @@ export function qualifiedKind({ apiVersion, kind }: { apiVersion: string; kind: 
 }
 
 /** An event of a watch has its object one level down. */
-function hidden(document: KubeObject & { object?: KubeObject }): KubeObject & { object?: KubeObject } {
+function omitManagedFields(document: KubeObject & { object?: KubeObject }): KubeObject & { object?: KubeObject } {
   const { kind, object } = document;
   return object && !kind ? { ...document, object: withoutManagedFields(object) } : withoutManagedFields(document);
 }
@@ -79,12 +85,12 @@ function asDocument(objects: KubeObject | KubeObject[]): unknown {
 }
 
 /** JSON.stringify leaves the control characters from 0x7f up as they are, and some terminals obey them. */
-function json(value: unknown): string {
+function toJson(value: unknown): string {
   const text = stringifyJson(sortKeys(value), undefined, 4);
   return `${text.replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`)}\n`;
 }
 
-async function yamlFormat(): Promise<Printer> {
+async function yamlPrinter(): Promise<Printer> {
   const { dump, DUMP_SCHEMA, intCoreTag, intYaml11Tag } = await import('js-yaml');
   const schema = DUMP_SCHEMA.withTags({
     ...intYaml11Tag,
@@ -97,13 +103,13 @@ async function yamlFormat(): Promise<Printer> {
 }
 
 /** A script gets the values as they are; only a terminal needs guarding. */
-function templateFormat(text: string): Printer {
+function jsonPathPrinter(text: string): Printer {
   const template = parseTemplate(text);
   return (objects) =>
     (process.stdout.isTTY ? escapeControlCharacters : String)(renderTemplate(template, asDocument(objects)));
 }
 
-function inlineColumns(text: string): [header: string, path: string][] {
+function parseColumnsSpec(text: string): [header: string, path: string][] {
   return text.split(',').map((column) => {
     const [, header, path] = /^([^:]*):(.+)$/s.exec(column) ?? [];
     if (header !== undefined && path) return [header, path];
@@ -111,7 +117,7 @@ function inlineColumns(text: string): [header: string, path: string][] {
   });
 }
 
-function columnsFromFile(file: string, text: string): [header: string, path: string][] {
+function parseColumnsFile(file: string, text: string): [header: string, path: string][] {
   const [headers = [], paths = [], ...rest] = text
     .split('\n')
     .flatMap((line) => (line.trim() ? [line.trim().split(/\s+/)] : []));
@@ -121,7 +127,7 @@ function columnsFromFile(file: string, text: string): [header: string, path: str
   return headers.map((header, at) => [header, paths[at] ?? '']);
 }
 
-function columnsFormat(specs: [header: string, path: string][], withHeaders: boolean): Printer {
+function customColumnsPrinter(specs: [header: string, path: string][], withHeaders: boolean): Printer {
   const paths = specs.map(([, path]) => parsePath(path));
   const columns = new TabWriter();
   const headers = withHeaders ? [specs.map(([header]) => header)] : [];

@@ -33,7 +33,7 @@ export function createProgressBar(label: string, terminal: Terminal = process.st
     update(progress) {
       if (!terminal.isTTY || performance.now() - drawnAt < REDRAW_MS) return;
       drawnAt = performance.now();
-      shown.set(bar, `${describe(progress)}  ${escapeControlCharacters(label).replace(/\s/g, ' ')}`);
+      shown.set(bar, `${formatProgress(progress)}  ${escapeControlCharacters(label).replace(/\s/g, ' ')}`);
       draw();
     },
     done() {
@@ -51,7 +51,7 @@ export function formatBytes(bytes: number): string {
   return `${Number((rounded / 1000 ** power).toPrecision(3))} ${units[power]}`;
 }
 
-function describe({ stage, doneBytes, totalBytes, fraction }: PullProgress): string {
+function formatProgress({ stage, doneBytes, totalBytes, fraction }: PullProgress): string {
   const part = Math.min(fraction ?? (totalBytes > 0 ? doneBytes / totalBytes : 0), 1);
   const bar = '='.repeat(Math.round(part * BAR_WIDTH)).padEnd(BAR_WIDTH);
   const amount =

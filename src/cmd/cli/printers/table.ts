@@ -14,13 +14,13 @@ export interface TableOptions {
 
 /** Prints the tables that the server makes for one kind, under one line of headers. */
 export class TablePrinter {
-  readonly #style: TableOptions;
-  readonly #columns = new TabWriter();
+  readonly #options: TableOptions;
+  readonly #writer = new TabWriter();
   #definitions: Table['columnDefinitions'] = null;
-  #begun = false;
+  #hasPrinted = false;
 
-  constructor(style: TableOptions) {
-    this.#style = style;
+  constructor(options: TableOptions) {
+    this.#options = options;
   }
 
   /** `event`, the type of a watch's event, gets the first column. */
@@ -28,7 +28,7 @@ export class TablePrinter {
     // In a watch, only the first table describes the columns.
     this.#definitions ??= table.columnDefinitions;
     if (table.rows.length === 0) return '';
-    const { wide, headers, withNamespace, namePrefix, labelColumns, showLabels } = this.#style;
+    const { wide, headers, withNamespace, namePrefix, labelColumns, showLabels } = this.#options;
     const definitions = this.#definitions ?? [];
     const shown = [...definitions.entries()].filter(([, { priority }]) => wide || priority === 0);
     const rows = table.rows.map(({ cells, object }) => {
@@ -55,8 +55,8 @@ export class TablePrinter {
       ...labelColumns.map((key) => key.slice(key.lastIndexOf('/') + 1)),
       ...(showLabels ? ['Labels'] : []),
     ];
-    if (headers && !this.#begun) rows.unshift(names.map((name) => name.toUpperCase()));
-    this.#begun = true;
-    return this.#columns.format(rows);
+    if (headers && !this.#hasPrinted) rows.unshift(names.map((name) => name.toUpperCase()));
+    this.#hasPrinted = true;
+    return this.#writer.format(rows);
   }
 }

@@ -34,21 +34,21 @@ export function namespaceOf(flags: Pick<BuilderFlags, 'namespace'>): string {
 export async function resolveTargets(api: Connection, args: readonly string[], flags: BuilderFlags): Promise<Target[]> {
   if (flags.filename) {
     if (args.length > 0 || flags.fieldSelector)
-      throw usage('-f names the objects, so it goes with no names or field selector');
+      throw usageError('-f names the objects, so it goes with no names or field selector');
     const { resolveManifests: placeManifests, readManifestFiles: readFiles } = await import('./manifests.ts');
     const placed = await placeManifests(api, await readFiles(flags), flags);
     return placed.map(({ resource, name }) => ({ resource, name }));
   }
   const named = splitArguments(args);
   if (named.some(({ name }) => name !== undefined) && (flags.selector || flags.fieldSelector || flags.all)) {
-    throw usage('give either names, or a selector or --all');
+    throw usageError('give either names, or a selector or --all');
   }
   const selection = { labelSelector: flags.selector, fieldSelector: flags.fieldSelector };
   const targets: Target[] = [];
   for (const { word, name } of named) {
     for (const type of await api.discovery.resolve(word)) {
       if (name !== undefined && flags.allNamespaces && type.namespaced) {
-        throw usage('a resource cannot be retrieved by name across all namespaces');
+        throw usageError('a resource cannot be retrieved by name across all namespaces');
       }
       const resource = api.client.resource(type, flags.allNamespaces ? undefined : namespaceOf(flags));
       targets.push({ resource, name, selection });
@@ -61,7 +61,7 @@ export async function resolveTargets(api: Connection, args: readonly string[], f
 export function requireNameOrSelector(targets: readonly Target[], flags: BuilderFlags): void {
   const hasSelector = /[^\s,]/.test(`${flags.selector ?? ''}${flags.fieldSelector ?? ''}`);
   if (flags.all || hasSelector || targets.every(({ name }) => name !== undefined)) return;
-  throw usage('resource(s) were provided, but no name was specified', 'Add names, a selector with -l, or --all.');
+  throw usageError('resource(s) were provided, but no name was specified', 'Add names, a selector with -l, or --all.');
 }
 
 /** The objects that exist. Each named one that doesn't is reported, unless the flags say to ignore it. */
@@ -94,17 +94,17 @@ export function handleNotFound({ ignoreNotFound }: BuilderFlags): (error: unknow
 }
 
 export function noResourcesMessage(targets: readonly Target[], flags: BuilderFlags): string {
-  const inOne = !flags.allNamespaces && targets.some(({ resource }) => resource.type.namespaced);
-  return inOne ? `No resources found in ${namespaceOf(flags)} namespace.` : 'No resources found';
+  const isOneNamespace = !flags.allNamespaces && targets.some(({ resource }) => resource.type.namespaced);
+  return isOneNamespace ? `No resources found in ${namespaceOf(flags)} namespace.` : 'No resources found';
 }
 
 function splitArguments(args: readonly string[]): { word: string; name?: string }[] {
   const [first, ...names] = args;
-  if (!first) throw usage('name the type of object, such as pods, or a manifest with -f');
+  if (!first) throw usageError('name the type of object, such as pods, or a manifest with -f');
   if (args.some((arg) => arg.includes('/'))) {
     return args.map((arg) => {
       const [, word, name] = /^([^/,]+)\/([^/]+)$/.exec(arg) ?? [];
-      if (!word) throw usage(`"${arg}" is not TYPE/NAME`, 'Write either "pod web db" or "pod/web pod/db".');
+      if (!word) throw usageError(`"${arg}" is not TYPE/NAME`, 'Write either "pod web db" or "pod/web pod/db".');
       return { word, name };
     });
   }
@@ -112,6 +112,6 @@ function splitArguments(args: readonly string[]): { word: string; name?: string 
   return words.flatMap((word) => (names.length > 0 ? names.map((name) => ({ word, name })) : [{ word }]));
 }
 
-function usage(message: string, hint?: string): LxpodError {
+function usageError(message: string, hint?: string): LxpodError {
   return new LxpodError('usage', message, { hint });
 }

@@ -20,9 +20,9 @@ export async function withApi(work: (connection: Connection) => Promise<void>): 
   });
   const paths = pathsFromEnv();
   const socket = apiSocket(paths);
-  if (!(await answers(socket))) {
+  if (!(await isListening(socket))) {
     const { startDaemon } = await import('./start-daemon.ts');
-    await startDaemon(paths, () => answers(socket));
+    await startDaemon(paths, () => isListening(socket));
   }
   const client = new Client(unixTransport(socket), { onWarning: printWarning });
   try {
@@ -34,7 +34,7 @@ export async function withApi(work: (connection: Connection) => Promise<void>): 
   }
 }
 
-function answers(path: string): Promise<boolean> {
+function isListening(path: string): Promise<boolean> {
   return new Promise((resolve, reject) => {
     const socket = connect({ path }, () => {
       socket.destroy();

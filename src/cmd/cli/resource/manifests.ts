@@ -63,10 +63,10 @@ export async function resolveManifests(
   flags: FilenameFlags,
 ): Promise<ResolvedManifest[]> {
   const findings = [...files.findings];
-  const placed: ResolvedManifest[] = [];
+  const resolved: ResolvedManifest[] = [];
   for (const manifest of files.manifests) {
     const { apiVersion, kind } = manifest.object;
-    const { name, generateName, namespace: own } = metadataOf(manifest);
+    const { name, generateName, namespace: ownNamespace } = metadataOf(manifest);
     const type =
       typeof apiVersion === 'string' &&
       typeof kind === 'string' &&
@@ -87,16 +87,16 @@ export async function resolveManifests(
           `Required value${generateName ? ': generateName names no object' : ''}`,
         ),
       );
-    } else if (type.namespaced && own && flags.namespace && own !== flags.namespace) {
-      const message = `the namespace from the provided object "${own}" does not match the namespace "${flags.namespace}"`;
+    } else if (type.namespaced && ownNamespace && flags.namespace && ownNamespace !== flags.namespace) {
+      const message = `the namespace from the provided object "${ownNamespace}" does not match the namespace "${flags.namespace}"`;
       findings.push(errorAt(manifest, ['metadata', 'namespace'], message));
     } else {
-      const namespace = type.namespaced ? String(own || flags.namespace || 'default') : undefined;
-      placed.push({ manifest, resource: client.resource(type, namespace), namespace, name });
+      const namespace = type.namespaced ? String(ownNamespace || flags.namespace || 'default') : undefined;
+      resolved.push({ manifest, resource: client.resource(type, namespace), namespace, name });
     }
   }
   reportDiagnostics(findings);
-  return placed;
+  return resolved;
 }
 
 function definedType({ catalog }: ManifestFiles, apiVersion: string, kind: string): ResourceType | undefined {

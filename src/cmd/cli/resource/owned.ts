@@ -19,7 +19,7 @@ export interface Revision {
   readonly template: PodTemplateSpec;
 }
 
-async function controlled<T extends KubeObject>(
+async function listControlled<T extends KubeObject>(
   client: Client,
   type: ResourceType<T>,
   { workload, owners = [workload] }: { workload: KubeObject; owners?: readonly KubeObject[] },
@@ -30,19 +30,19 @@ async function controlled<T extends KubeObject>(
 }
 
 /** The oldest first. */
-export async function revisionsOf(client: Client, workload: KubeObject): Promise<Revision[]> {
+export async function listRevisions(client: Client, workload: KubeObject): Promise<Revision[]> {
   const revisions =
     workload.kind === 'Deployment'
-      ? (await controlled(client, REPLICA_SETS, { workload })).map((object) => {
+      ? (await listControlled(client, REPLICA_SETS, { workload })).map((object) => {
           return { number: getRevision(object), object, template: getDeploymentTemplate(object) };
         })
-      : (await controlled(client, CONTROLLER_REVISIONS, { workload })).map((object) => {
+      : (await listControlled(client, CONTROLLER_REVISIONS, { workload })).map((object) => {
           return { number: Number(object.revision), object, template: getRevisionTemplate(object) };
         });
   return revisions.sort((a, b) => a.number - b.number);
 }
 
-export async function podsOf(client: Client, workload: KubeObject): Promise<Pod[]> {
-  const owners = workload.kind === 'Deployment' ? await controlled(client, REPLICA_SETS, { workload }) : undefined;
-  return controlled(client, PODS, { workload, owners });
+export async function listWorkloadPods(client: Client, workload: KubeObject): Promise<Pod[]> {
+  const owners = workload.kind === 'Deployment' ? await listControlled(client, REPLICA_SETS, { workload }) : undefined;
+  return listControlled(client, PODS, { workload, owners });
 }

@@ -8,7 +8,7 @@ import { printNotice } from '../messages.ts';
 import type { Connection } from './connect.ts';
 
 /** The object that `NAME` or `TYPE/NAME` means, and its Pod: for a workload or a Service, the best that it selects. */
-export async function choosePod(
+export async function findAttachablePod(
   api: Connection,
   reference: string,
   namespace: string,
@@ -22,13 +22,13 @@ export async function choosePod(
   const { items } = await api.client
     .resource(PODS, namespace)
     .list({ labelSelector: formatLabelSelector(requirements) });
-  const [pod] = items.sort((a, b) => fitness(b) - fitness(a));
+  const [pod] = items.sort((a, b) => scorePod(b) - scorePod(a));
   if (!pod) throw new LxpodError('not-found', `${reference} has no Pod`);
   return { pod, named };
 }
 
 /** The container that the user named, that the Pod's annotation names, or else the first. */
-export function chooseContainer(pod: Pod, flags: { container?: string; quiet?: boolean }): string {
+export function findContainerName(pod: Pod, flags: { container?: string; quiet?: boolean }): string {
   const names = containerNames(pod);
   if (flags.container) {
     if (names.includes(flags.container)) return flags.container;
@@ -58,7 +58,7 @@ export function containersOf({ spec }: Pod): Container[] {
   return [...(spec?.initContainers ?? []), ...(spec?.containers ?? []), ...(spec?.ephemeralContainers ?? [])];
 }
 
-function fitness({ metadata, status }: Pod): number {
+function scorePod({ metadata, status }: Pod): number {
   const isReady = status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True');
   return 4 * Number(!metadata?.deletionTimestamp) + 2 * Number(status?.phase === 'Running') + Number(isReady === true);
 }

@@ -12,7 +12,7 @@ export interface DiscoveredType extends ResourceType {
 /** Asks the server which kinds it has. The groups beyond the core one are fetched only if they are needed. */
 export class RestMapper {
   readonly #client: Client;
-  readonly #answers = new Map<string, Promise<DiscoveredType[]>>();
+  readonly #cache = new Map<string, Promise<DiscoveredType[]>>();
 
   constructor(client: Client) {
     this.#client = client;
@@ -43,13 +43,13 @@ export class RestMapper {
   }
 
   #fetch(path: string): Promise<DiscoveredType[]> {
-    const answer =
-      this.#answers.get(path) ??
+    const types =
+      this.#cache.get(path) ??
       this.#client
         .json<{ items: GroupDiscovery[] }>({ path, accept: DISCOVERY_MEDIA_TYPE })
         .then(({ items }) => items.flatMap(typesOf));
-    this.#answers.set(path, answer);
-    return answer;
+    this.#cache.set(path, types);
+    return types;
   }
 }
 

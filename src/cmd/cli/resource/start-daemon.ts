@@ -11,7 +11,7 @@ import { tryLock, withLock } from '../../../base/state/lock.ts';
 import { printNotice } from '../messages.ts';
 
 /** A daemon that is on its way. */
-interface Launch {
+interface StartingDaemon {
   /** Why it is no longer, if it has ended. */
   failure(): Promise<string | undefined>;
   /** Where to read more. */
@@ -25,16 +25,16 @@ const POLL_MS = 20;
 const MAX_LOG_BYTES = 10 * 1024 * 1024;
 
 /** Starts the daemon, and returns once it `answers`. Of several commands that do so at once, one starts it. */
-export async function startDaemon(paths: Paths, answers: () => Promise<boolean>): Promise<void> {
+export async function startDaemon(paths: Paths, isListening: () => Promise<boolean>): Promise<void> {
   const start = async (): Promise<void> => {
-    let launch: Launch | undefined;
-    for (const deadline = monotonicNow() + TIMEOUT_MS; !(await answers()); await sleep(POLL_MS)) {
-      const failure = monotonicNow() > deadline ? `no answer in ${TIMEOUT_MS / 1000} s` : await launch?.failure();
+    let daemon: StartingDaemon | undefined;
+    for (const deadline = monotonicNow() + TIMEOUT_MS; !(await isListening()); await sleep(POLL_MS)) {
+      const failure = monotonicNow() > deadline ? `no answer in ${TIMEOUT_MS / 1000} s` : await daemon?.failure();
       // One that someone else has started may be about to listen, or about to end.
-      if ((!launch || failure) && monotonicNow() <= deadline && (await isRunning(paths))) launch = undefined;
+      if ((!daemon || failure) && monotonicNow() <= deadline && (await isRunning(paths))) daemon = undefined;
       else if (failure)
-        throw new LxpodError('unavailable', `the daemon did not start: ${failure}`, { hint: launch?.hint });
-      else launch ??= await ((await hasUnit()) ? startUnit() : startDetached(paths));
+        throw new LxpodError('unavailable', `the daemon did not start: ${failure}`, { hint: daemon?.hint });
+      else daemon ??= await ((await hasUnit()) ? startUnit() : startDetached(paths));
     }
   };
   await withLock(join(paths.run, 'start.lock'), {}, start).catch((cause: unknown) => {
@@ -57,7 +57,7 @@ async function hasUnit(): Promise<boolean> {
   return stdout.trim() !== 'not-found';
 }
 
-async function startUnit(): Promise<Launch> {
+async function startUnit(): Promise<StartingDaemon> {
   printNotice(`Starting ${UNIT}.`);
   const since = `--since=@${Math.floor(Date.now() / 1000)}`;
   const { status, stderr } = await tryProgram('systemctl', ['start', UNIT]);
@@ -76,7 +76,7 @@ async function startUnit(): Promise<Launch> {
   };
 }
 
-async function startDetached(paths: Paths): Promise<Launch> {
+async function startDetached(paths: Paths): Promise<StartingDaemon> {
   const path = join(paths.state, 'daemon.log');
   await mkdir(paths.state, { recursive: true });
   const { size = 0 } = (await stat(path).catch(ignoring('ENOENT'))) ?? {};
@@ -90,17 +90,17 @@ async function startDetached(paths: Paths): Promise<Launch> {
     detached: true,
     stdio: ['ignore', log.fd, log.fd],
   });
-  let ending: string | undefined;
-  child.on('error', (error) => (ending = error.message));
-  child.on('exit', (status, signal) => (ending = `it ended with ${signal ?? `the code ${status}`}`));
+  let exitReason: string | undefined;
+  child.on('error', (error) => (exitReason = error.message));
+  child.on('exit', (status, signal) => (exitReason = `it ended with ${signal ?? `the code ${status}`}`));
   child.unref();
   await log.close();
   return {
     hint: `Its log is ${path}.`,
     async failure() {
-      if (!ending) return undefined;
+      if (!exitReason) return undefined;
       const output = (await readFile(path)).subarray(size > MAX_LOG_BYTES ? 0 : size).toString();
-      return /^lxpod: (.*)/ms.exec(output)?.[1]?.trim() ?? ending;
+      return /^lxpod: (.*)/ms.exec(output)?.[1]?.trim() ?? exitReason;
     },
   };
 }

@@ -15,28 +15,29 @@ export interface WaitTarget extends Target {
 
 /** Waits until `test` holds for the chosen objects, and returns them. It outlasts a restart of the daemon. */
 export async function waitForObjects(
-  waiting: WaitTarget,
+  target: WaitTarget,
   test: (objects: KubeObject[]) => boolean,
 ): Promise<KubeObject[]> {
-  const { resource, name, deadline } = waiting;
-  const selection = name === undefined ? waiting.selection : { fieldSelector: `metadata.name=${name}` };
+  const { resource, name, deadline } = target;
+  const selection = name === undefined ? target.selection : { fieldSelector: `metadata.name=${name}` };
   const stop = new AbortController();
   let timer: NodeJS.Timeout | undefined;
-  let look = (): void => {};
+  let check = (): void => {};
   try {
-    const cache = await Reflector.open(resource, { ...selection, signal: stop.signal, onChange: () => look() });
+    const cache = await Reflector.open(resource, { ...selection, signal: stop.signal, onChange: () => check() });
     return await new Promise((resolve, reject) => {
-      look = () => {
+      check = () => {
         try {
           if (test(cache.list())) resolve(cache.list());
         } catch (error) {
           reject(error);
         }
       };
-      look();
+      check();
       const subject = [resource.type.plural, name].filter(Boolean).join('/');
-      const giveUp = (): void => reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
-      timer = setTimeout(giveUp, Math.min(Math.max(0, deadline - monotonicNow()), MAX_TIMER_MS));
+      const onTimeout = (): void =>
+        reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
+      timer = setTimeout(onTimeout, Math.min(Math.max(0, deadline - monotonicNow()), MAX_TIMER_MS));
     });
   } finally {
     clearTimeout(timer);

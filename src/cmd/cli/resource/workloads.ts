@@ -19,46 +19,51 @@ export interface WorkloadFlags extends BuilderFlags {
 }
 
 /** What has become of an object, such as `scaled`. */
-export interface Result {
+export interface OperationResult {
   readonly object: KubeObject;
   readonly outcome: string;
 }
 
-export interface Work {
+export interface WorkloadOperation {
   /** As in "cannot be scaled". */
   readonly verb: string;
   readonly kinds: readonly string[];
   /** Whether a type alone is refused, instead of meaning all its objects. */
-  readonly needsChoice?: boolean;
-  readonly run: (found: ResourceInfo, api: Connection) => Promise<Result | void>;
+  readonly requiresNameOrSelector?: boolean;
+  readonly run: (found: ResourceInfo, api: Connection) => Promise<OperationResult | void>;
 }
 
-export const ROLLED_KINDS = ['Deployment', 'DaemonSet', 'StatefulSet'];
+export const ROLLOUT_KINDS = ['Deployment', 'DaemonSet', 'StatefulSet'];
 
 /** Does the work for each chosen object. One that fails doesn't keep the others from their turn. */
-export async function forEachWorkload(args: readonly string[], flags: WorkloadFlags, work: Work): Promise<void> {
-  const format = flags.output ? await getPrinter(flags.output) : undefined;
-  const fits = ({ resource }: Pick<ResourceInfo, 'resource'>): boolean => work.kinds.includes(resource.type.kind);
+export async function forEachWorkload(
+  args: readonly string[],
+  flags: WorkloadFlags,
+  operation: WorkloadOperation,
+): Promise<void> {
+  const print = flags.output ? await getPrinter(flags.output) : undefined;
+  const isSupported = ({ resource }: Pick<ResourceInfo, 'resource'>): boolean =>
+    operation.kinds.includes(resource.type.kind);
   await withApi(async (api) => {
     const named = await resolveTargets(api, args, flags);
-    if (work.needsChoice) requireNameOrSelector(named, flags);
+    if (operation.requiresNameOrSelector) requireNameOrSelector(named, flags);
     // A manifest holds a workload's Services and ConfigMaps too.
-    const targets = flags.filename && named.some(fits) ? named.filter(fits) : named;
+    const targets = flags.filename && named.some(isSupported) ? named.filter(isSupported) : named;
     const found = await fetchObjects(api, targets, flags);
     if (found.length === 0 && !process.exitCode) {
-      if (work.needsChoice) throw new LxpodError('not-found', noResourcesMessage(targets, flags));
+      if (operation.requiresNameOrSelector) throw new LxpodError('not-found', noResourcesMessage(targets, flags));
       printNotice(noResourcesMessage(targets, flags));
     }
-    const runOne = async (one: ResourceInfo): Promise<void> => {
-      if (!fits(one)) {
-        const hint = `That works for: ${work.kinds.join(', ')}.`;
-        throw new LxpodError('unsupported', `${qualifiedName(one.object)} cannot be ${work.verb}`, { hint });
+    const runOne = async (info: ResourceInfo): Promise<void> => {
+      if (!isSupported(info)) {
+        const hint = `That works for: ${operation.kinds.join(', ')}.`;
+        throw new LxpodError('unsupported', `${qualifiedName(info.object)} cannot be ${operation.verb}`, { hint });
       }
-      const result = await work.run(one, api);
-      if (result && format) process.stdout.write(format(result.object));
+      const result = await operation.run(info, api);
+      if (result && print) process.stdout.write(print(result.object));
       else if (result)
         printLine(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[flags.dryRun ?? 'none']}`);
     };
-    for (const one of found) await runOne(one).catch(reportError);
+    for (const info of found) await runOne(info).catch(reportError);
   });
 }

@@ -10,7 +10,7 @@ import { addApiCommand } from '../../cli/flags.ts';
 import { printWarning } from '../../cli/messages.ts';
 import { namespaceOf } from '../../cli/resource/builder.ts';
 import { withApi } from '../../cli/resource/connect.ts';
-import { chooseContainer } from '../../cli/resource/pods.ts';
+import { findContainerName } from '../../cli/resource/pods.ts';
 import { openSession } from '../../cli/resource/streams.ts';
 import { packArchive } from './pack.ts';
 import { unpackArchive } from './unpack.ts';
@@ -22,29 +22,29 @@ export function register(program: Command): void {
     .argument('<destination>', 'the other of the two')
     .option('-c, --container <name>', 'the container (default: the first)')
     .option('--no-preserve', "don't keep owners and modes in the container")
-    .action(async (source: string, destination: string, options: CopyOptions) => {
+    .action(async (source: string, destination: string, options: CopyFlags) => {
       await copy(source, destination, options);
     });
 }
 
-export interface CopyOptions {
+export interface CopyFlags {
   readonly namespace?: string;
   readonly container?: string;
   readonly preserve: boolean;
 }
 
-interface Remote {
+interface RemotePath {
   readonly namespace?: string;
   readonly pod: string;
   readonly path: string;
 }
 
 /** Starts a command in the container. */
-type Run = (command: string[], stdin?: boolean) => Promise<Session>;
+type Exec = (command: string[], stdin?: boolean) => Promise<Session>;
 
-const MAX_COMPLAINT_LENGTH = 4096;
+const MAX_STDERR_LENGTH = 4096;
 
-export async function copy(source: string, destination: string, options: CopyOptions): Promise<void> {
+export async function copy(source: string, destination: string, options: CopyFlags): Promise<void> {
   const [from, to] = [parseRemote(source), parseRemote(destination)];
   const remote = from ?? to;
   if (!remote?.path || (from && to) || !source || !destination) {
@@ -57,48 +57,48 @@ export async function copy(source: string, destination: string, options: CopyOpt
   }
   await withApi(async ({ client }) => {
     const pod = await client.resource(PODS, remote.namespace ?? namespaceOf(options)).get(remote.pod);
-    const container = chooseContainer(pod, options);
-    const run: Run = (command, stdin = false) => openSession(client, pod, { container, command, stdin });
-    await (from ? download(run, from.path, destination) : upload(run, source, remote.path, options));
+    const container = findContainerName(pod, options);
+    const exec: Exec = (command, stdin = false) => openSession(client, pod, { container, command, stdin });
+    await (from ? download(exec, from.path, destination) : upload(exec, source, remote.path, options));
   });
 }
 
-function parseRemote(argument: string): Remote | undefined {
+function parseRemote(argument: string): RemotePath | undefined {
   const [, namespace, pod, path = ''] = /^(?:([a-z\d-]+)\/)?([a-z\d][a-z\d.-]*):(.*)$/s.exec(argument) ?? [];
   return pod ? { namespace, pod, path } : undefined;
 }
 
 /** With `./` before it, a name that begins with a dash can't pass for one of tar's options. */
-function split(path: string): { directory: string; name: string } {
+function splitPath(path: string): { directory: string; name: string } {
   const plain = posix.normalize(path);
   const last = posix.basename(plain);
   const [directory, name] = ['', '.', '..'].includes(last) ? [plain, '.'] : [posix.dirname(plain), last];
   return { directory: directory.startsWith('/') ? directory : `./${directory}`, name };
 }
 
-async function download(run: Run, path: string, destination: string): Promise<void> {
-  const { directory, name } = split(path);
-  const session = await run(['tar', '-cf', '-', '-C', directory, `./${name}`]);
+async function download(exec: Exec, path: string, destination: string): Promise<void> {
+  const { directory, name } = splitPath(path);
+  const session = await exec(['tar', '-cf', '-', '-C', directory, `./${name}`]);
   try {
-    await unpackArchive(session.stdout, { name, destination, onSkip: printWarning, complete: outcomeOf(session) });
+    await unpackArchive(session.stdout, { name, destination, onSkip: printWarning, complete: waitForTar(session) });
   } finally {
     await session.close();
   }
 }
 
-async function upload(run: Run, source: string, path: string, { preserve }: CopyOptions): Promise<void> {
-  const intoDirectory = path.endsWith('/') || (await isDirectory(run, path));
+async function upload(exec: Exec, source: string, path: string, { preserve }: CopyFlags): Promise<void> {
+  const intoDirectory = path.endsWith('/') || (await isDirectory(exec, path));
   // As with cp(1), `folder/.` means what is in the folder.
   const ownName = /(^|\/)\.\/*$/.test(source) ? '.' : basename(resolve(source));
-  const { directory, name } = split(intoDirectory ? posix.join(path, ownName) : path);
+  const { directory, name } = splitPath(intoDirectory ? posix.join(path, ownName) : path);
   const flags = preserve ? [] : ['--no-same-permissions', '--no-same-owner'];
-  const session = await run(['tar', '-xmf', '-', ...flags, '-C', directory], true);
+  const session = await exec(['tar', '-xmf', '-', ...flags, '-C', directory], true);
   const archive = Readable.from(packArchive(source, { name, onSkip: printWarning }));
   try {
     session.stdout.resume();
     // If tar fails, sending fails too, but only tar knows why.
     if (session.stdin) archive.pipe(session.stdin).on('error', () => {});
-    await Promise.race([outcomeOf(session), new Promise((_, reject) => archive.on('error', reject))]);
+    await Promise.race([waitForTar(session), new Promise((_, reject) => archive.on('error', reject))]);
   } finally {
     archive.destroy();
     await session.close();
@@ -106,8 +106,8 @@ async function upload(run: Run, source: string, path: string, { preserve }: Copy
 }
 
 /** An image may have no `test`; tar then says what is wrong, if anything is. */
-async function isDirectory(run: Run, path: string): Promise<boolean> {
-  const session = await run(['test', '-d', path]);
+async function isDirectory(exec: Exec, path: string): Promise<boolean> {
+  const session = await exec(['test', '-d', path]);
   for (const output of [session.stdout, session.stderr]) output.resume();
   const code = await session.exit.catch(() => 1);
   await session.close();
@@ -115,14 +115,12 @@ async function isDirectory(run: Run, path: string): Promise<boolean> {
 }
 
 /** Settles when tar ends, and rejects with its words if it failed. */
-function outcomeOf(session: Session): Promise<void> {
-  let complaint = '';
-  session.stderr
-    .setEncoding('utf8')
-    .on('data', (more: string) => (complaint = (complaint + more).slice(-MAX_COMPLAINT_LENGTH)));
+function waitForTar(session: Session): Promise<void> {
+  let stderr = '';
+  session.stderr.setEncoding('utf8').on('data', (more: string) => (stderr = (stderr + more).slice(-MAX_STDERR_LENGTH)));
   const outcome = session.exit.then(
     (code) => {
-      if (code !== 0) throw new LxpodError('failed', complaint.trim() || `tar in the container exited with ${code}`);
+      if (code !== 0) throw new LxpodError('failed', stderr.trim() || `tar in the container exited with ${code}`);
     },
     (cause: unknown) => {
       throw new LxpodError('failed', errorMessage(cause), {

@@ -6,7 +6,7 @@ import { listEventsOf } from '../../../client/events.ts';
 import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/services.ts';
 import { PODS } from '../../../kube/types/types.ts';
-import { diagnose, outage } from '../../cli/diagnosis/pod.ts';
+import { diagnosePod, outage } from '../../cli/diagnosis/pod.ts';
 import { addApiCommand, addSelectorFlags } from '../../cli/flags.ts';
 import { printNotice, reportError } from '../../cli/messages.ts';
 import {
@@ -19,7 +19,7 @@ import {
 import { type Connection, withApi } from '../../cli/resource/connect.ts';
 import { render, type Row, section } from './layout.ts';
 import { describeNode } from './node.ts';
-import { describeAny, describeConfigMap, describeEvents, describeNamespace, describeSecret } from './object.ts';
+import { describeGeneric, describeConfigMap, describeEvents, describeNamespace, describeSecret } from './object.ts';
 import { describePod } from './pod.ts';
 import { describeService } from './service.ts';
 import { describeWorkload } from './workloads.ts';
@@ -30,33 +30,32 @@ export function register(program: Command): void {
     .argument('[objects...]', 'TYPE [NAME or its beginning...], or TYPE/NAME...')
     .option('--show-events', "show each object's events", true)
     .option('--no-show-events', 'leave them out')
-    .action(async (args: string[], options: DescribeOptions) => {
-      await describe(args, options);
+    .action(async (args: string[], flags: DescribeFlags) => {
+      await describe(args, flags);
     });
 }
 
-export interface DescribeOptions extends BuilderFlags {
+export interface DescribeFlags extends BuilderFlags {
   readonly showEvents: boolean;
 }
 
-export async function describe(args: readonly string[], options: DescribeOptions): Promise<void> {
+export async function describe(args: readonly string[], flags: DescribeFlags): Promise<void> {
   await withApi(async (api) => {
-    const targets = await resolveTargets(api, args, options);
+    const targets = await resolveTargets(api, args, flags);
     let described = 0;
     for (const target of targets) {
-      for (const object of await find(api, target, options)) {
-        process.stdout.write((described++ > 0 ? '\n\n' : '') + render(await sheetOf(api.client, object, options)));
+      for (const object of await findByNameOrPrefix(api, target, flags)) {
+        process.stdout.write((described++ > 0 ? '\n\n' : '') + render(await describeObject(api.client, object, flags)));
       }
     }
-    if (described === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, options));
+    if (described === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, flags));
   });
 }
 
 /** A name that no object has stands for all that begin with it. */
-async function find(api: Connection, target: Target, options: DescribeOptions): Promise<KubeObject[]> {
+async function findByNameOrPrefix(api: Connection, target: Target, flags: DescribeFlags): Promise<KubeObject[]> {
   const { resource, name } = target;
-  if (name === undefined || options.filename)
-    return (await fetchObjects(api, [target], {})).map(({ object }) => object);
+  if (name === undefined || flags.filename) return (await fetchObjects(api, [target], {})).map(({ object }) => object);
   try {
     return [await resource.get(name)];
   } catch (error) {
@@ -67,36 +66,36 @@ async function find(api: Connection, target: Target, options: DescribeOptions): 
   }
 }
 
-async function sheetOf(client: Client, object: KubeObject, { showEvents }: DescribeOptions): Promise<Row[]> {
+async function describeObject(client: Client, object: KubeObject, { showEvents }: DescribeFlags): Promise<Row[]> {
   const events = await listEventsOf(client, object);
-  const history = showEvents ? describeEvents(events) : [];
+  const eventRows = showEvents ? describeEvents(events) : [];
   switch (object.apiVersion === 'v1' ? object.kind : undefined) {
     case 'Pod': {
-      const diagnosis = diagnose({ pod: object, events, outage: await outage(client) });
+      const diagnosis = diagnosePod({ pod: object, events, outage: await outage(client) });
       const why = diagnosis
         ? section(
             diagnosis.heading,
             diagnosis.lines.map((line) => [line]),
           )
         : [];
-      return [...describePod(object), ...history, ...why];
+      return [...describePod(object), ...eventRows, ...why];
     }
     case 'Node': {
       const fieldSelector = `spec.nodeName=${object.metadata?.name},status.phase!=Succeeded,status.phase!=Failed`;
-      return [...describeNode(object, (await client.resource(PODS).list({ fieldSelector })).items), ...history];
+      return [...describeNode(object, (await client.resource(PODS).list({ fieldSelector })).items), ...eventRows];
     }
     case 'Service': {
       const labelSelector = `${SERVICE_NAME_LABEL}=${object.metadata?.name}`;
       const slices = await client.resource(ENDPOINT_SLICES, object.metadata?.namespace).list({ labelSelector });
-      return [...describeService(object, slices.items), ...history];
+      return [...describeService(object, slices.items), ...eventRows];
     }
     case 'ConfigMap':
-      return [...describeConfigMap(object), ...history];
+      return [...describeConfigMap(object), ...eventRows];
     case 'Secret':
       return describeSecret(object);
     case 'Namespace':
       return describeNamespace(object);
     default:
-      return (await describeWorkload(client, object, history)) ?? [...describeAny(object), ...history];
+      return (await describeWorkload(client, object, eventRows)) ?? [...describeGeneric(object), ...eventRows];
   }
 }

@@ -1,6 +1,6 @@
 import type { Container, Part, Pod, Probe } from '../../../kube/types/kinds.ts';
 import { field, indent, linesOf, optional, optionalSection, type Row, section } from './layout.ts';
-import { longTime } from './object.ts';
+import { formatTime } from './object.ts';
 
 export type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;
 
@@ -74,8 +74,8 @@ function describeState(label: string, { running, waiting, terminated }: Containe
     ...optional('Message', (waiting ?? terminated)?.message?.trimEnd()),
     ...optional('Exit Code', terminated?.exitCode),
     ...optional('Signal', terminated?.signal),
-    ...optional('Started', longTime((running ?? terminated)?.startedAt)),
-    ...optional('Finished', longTime(terminated?.finishedAt)),
+    ...optional('Started', formatTime((running ?? terminated)?.startedAt)),
+    ...optional('Finished', formatTime(terminated?.finishedAt)),
   ];
   return [...field(label, running ? 'Running' : terminated ? 'Terminated' : 'Waiting'), ...indent(details)];
 }
@@ -110,8 +110,8 @@ function describeValue({ value = '', valueFrom = {} }: Part<Container, 'env'>): 
     return `<set to the key '${fileKeyRef.key}' of the file '${fileKeyRef.path}' in volume '${fileKeyRef.volumeName}'>`;
   const reference = secretKeyRef ?? configMapKeyRef;
   if (!reference) return value;
-  const holder = secretKeyRef ? 'in secret' : 'of config map';
-  return `<set to the key '${reference.key}' ${holder} '${reference.name}'>  Optional: ${reference.optional === true}`;
+  const source = secretKeyRef ? 'in secret' : 'of config map';
+  return `<set to the key '${reference.key}' ${source} '${reference.name}'>  Optional: ${reference.optional === true}`;
 }
 
 function describeMount({ mountPath, name, readOnly, subPath, subPathExpr }: Part<Container, 'volumeMounts'>): string {

@@ -43,8 +43,8 @@ export function pairs(map: Readonly<Record<string, string>> = {}, joiner = '='):
 }
 
 /** A column's width is shared by each unbroken run of rows that have a cell after it. */
-export function render(sheet: readonly Row[]): string {
-  const rows = sheet.map((row) => row.map((cell) => escapeControlCharacters(cell).replaceAll('\n', '\\n')));
+export function render(description: readonly Row[]): string {
+  const rows = description.map((row) => row.map((cell) => escapeControlCharacters(cell).replaceAll('\n', '\\n')));
   for (let column = 0; rows.some((row) => row.length > column + 1); column++) {
     let run: string[][] = [];
     for (const row of [...rows, []]) {

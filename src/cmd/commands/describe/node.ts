@@ -5,7 +5,7 @@ import type { Pod, ResourceList } from '../../../kube/types/kinds.ts';
 import { formatNodeRoles } from '../../../kube/types/node-roles.ts';
 import type { Node } from '../../../kube/types/types.ts';
 import { field, indent, optionalSection, type Row, section } from './layout.ts';
-import { headings, labelsAndAnnotations, longTime, outline } from './object.ts';
+import { headings, labelsAndAnnotations, formatTime, outline } from './object.ts';
 
 /** `pods` are those that are placed on it and have not ended. */
 export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
@@ -27,7 +27,7 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
     ...field('Name', metadata?.name),
     ...field('Roles', formatNodeRoles(node)),
     ...labelsAndAnnotations(node),
-    ...field('CreationTimestamp', longTime(metadata?.creationTimestamp)),
+    ...field('CreationTimestamp', formatTime(metadata?.creationTimestamp)),
     ...field(
       'Taints',
       spec?.taints?.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`),
@@ -35,12 +35,12 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
     ...field('Unschedulable', spec?.unschedulable === true),
     ...section('Conditions', [
       ...headings('Type', 'Status', 'LastTransitionTime', 'Reason', 'Message'),
-      ...(status.conditions ?? []).map((one) => [
-        one.type,
-        one.status,
-        longTime(one.lastTransitionTime) ?? '',
-        one.reason ?? '',
-        one.message ?? '',
+      ...(status.conditions ?? []).map((condition) => [
+        condition.type,
+        condition.status,
+        formatTime(condition.lastTransitionTime) ?? '',
+        condition.reason ?? '',
+        condition.message ?? '',
       ]),
     ]),
     ...optionalSection(

@@ -9,7 +9,7 @@ import { field, indent, linesOf, pairs, type Row, section } from './layout.ts';
 
 const MAX_ANNOTATION_LENGTH = 140;
 
-export function identity({ metadata }: KubeObject): Row[] {
+export function nameAndNamespace({ metadata }: KubeObject): Row[] {
   return [...field('Name', metadata?.name), ...(metadata?.namespace ? field('Namespace', metadata.namespace) : [])];
 }
 
@@ -28,7 +28,7 @@ export function labelsAndAnnotations({ metadata }: KubeObject): Row[] {
 }
 
 /** Such as `Mon, 02 Jan 2034 15:04:05 +0000`. */
-export function longTime(time: string | undefined): string | undefined {
+export function formatTime(time: string | undefined): string | undefined {
   return time && new Date(time).toUTCString().replace('GMT', '+0000');
 }
 
@@ -72,19 +72,26 @@ export function describeConfigMap(configMap: ConfigMap): Row[] {
     ...linesOf(text),
     [''],
   ]);
-  return [...head(configMap), ...title('Data'), ...texts, ...title('BinaryData'), ...sizes(configMap.binaryData), ['']];
+  return [
+    ...describeMetadata(configMap),
+    ...title('Data'),
+    ...texts,
+    ...title('BinaryData'),
+    ...sizes(configMap.binaryData),
+    [''],
+  ];
 }
 
 /** It never shows the values. */
 export function describeSecret(secret: Secret): Row[] {
-  return [...head(secret), [''], ...field('Type', secret.type), ...title('Data'), ...sizes(secret.data)];
+  return [...describeMetadata(secret), [''], ...field('Type', secret.type), ...title('Data'), ...sizes(secret.data)];
 }
 
 export function describeNamespace(namespace: Namespace): Row[] {
-  return [...head(namespace), ...field('Status', namespace.status?.phase)];
+  return [...describeMetadata(namespace), ...field('Status', namespace.status?.phase)];
 }
 
-export function describeAny(object: KubeObject): Row[] {
+export function describeGeneric(object: KubeObject): Row[] {
   const {
     apiVersion,
     kind,
@@ -92,7 +99,7 @@ export function describeAny(object: KubeObject): Row[] {
     ...content
   } = withoutManagedFields(object);
   return [
-    ...head(object),
+    ...describeMetadata(object),
     ...field('API Version', apiVersion),
     ...field('Kind', kind),
     ...outline({ metadata }),
@@ -100,8 +107,8 @@ export function describeAny(object: KubeObject): Row[] {
   ];
 }
 
-function head(object: KubeObject): Row[] {
-  return [...identity(object), ...labelsAndAnnotations(object)];
+function describeMetadata(object: KubeObject): Row[] {
+  return [...nameAndNamespace(object), ...labelsAndAnnotations(object)];
 }
 
 function sizes(data: Record<string, string> = {}): Row[] {

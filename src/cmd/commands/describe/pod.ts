@@ -3,7 +3,7 @@ import { humanDuration } from '../../../client/age.ts';
 import type { Part, Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/kinds.ts';
 import { describeContainers, describeResources } from './containers.ts';
 import { field, optional, optionalSection, pairs, type Row, section } from './layout.ts';
-import { identity, labelsAndAnnotations, longTime, outline } from './object.ts';
+import { nameAndNamespace, labelsAndAnnotations, formatTime, outline } from './object.ts';
 
 const VOLUME_TYPES: Readonly<Record<string, string>> = {
   configMap: 'ConfigMap (a volume populated by a ConfigMap)',
@@ -24,13 +24,13 @@ export function describePod(pod: Pod): Row[] {
   );
   const withHeadings = (rows: Row[]): Row[] => (rows.length > 0 ? [['Type', 'Status'], ...rows] : []);
   return [
-    ...identity(pod),
+    ...nameAndNamespace(pod),
     ...optional('Priority', spec.priority),
     ...optional('Priority Class Name', spec.priorityClassName),
     ...optional('Runtime Class Name', spec.runtimeClassName),
     ...optional('Service Account', spec.serviceAccountName),
     ...field('Node', spec.nodeName && `${spec.nodeName}/${status.hostIP ?? ''}`),
-    ...optional('Start Time', longTime(status.startTime)),
+    ...optional('Start Time', formatTime(status.startTime)),
     ...labelsAndAnnotations(pod),
     ...describePhase(pod),
     ...optional('Reason', status.reason),

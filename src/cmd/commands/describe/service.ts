@@ -1,12 +1,12 @@
 import type { Service } from '../../../kube/types/kinds.ts';
 import { type EndpointSlice, isEndpointReady, type ServicePort } from '../../../kube/types/services.ts';
 import { field, optional, pairs, type Row } from './layout.ts';
-import { identity, labelsAndAnnotations } from './object.ts';
+import { nameAndNamespace, labelsAndAnnotations } from './object.ts';
 
 export function describeService(service: Service, slices: readonly EndpointSlice[]): Row[] {
   const { spec = {}, status } = service;
   return [
-    ...identity(service),
+    ...nameAndNamespace(service),
     ...labelsAndAnnotations(service),
     ...field('Selector', pairs(spec.selector).join(',') || undefined),
     ...field('Type', spec.type),

@@ -16,9 +16,9 @@ import {
   type StatefulSet,
 } from '../../../kube/types/workloads.ts';
 import { explainWorkload } from '../../cli/diagnosis/workload.ts';
-import { podsOf, revisionsOf } from '../../cli/resource/owned.ts';
+import { listWorkloadPods, listRevisions } from '../../cli/resource/owned.ts';
 import { field, indent, optional, optionalSection, pairs, type Row, section } from './layout.ts';
-import { headings, identity, labelsAndAnnotations, longTime } from './object.ts';
+import { headings, nameAndNamespace, labelsAndAnnotations, formatTime } from './object.ts';
 import { describeTemplate } from './pod.ts';
 
 type Describer = { describe(workload: KubeObject, client: Client): Row[] | Promise<Row[]> }['describe'];
@@ -38,10 +38,10 @@ export async function describeWorkload(client: Client, object: KubeObject, event
   const describer = getOwn(DESCRIBERS, `${object.apiVersion} ${object.kind}`);
   if (!describer) return undefined;
   const controller = controllerOf(object);
-  const obstacles = object.kind === 'CronJob' ? [] : await explainWorkload(client, object);
+  const problems = object.kind === 'CronJob' ? [] : await explainWorkload(client, object);
   return [
-    ...identity(object),
-    ...optional('CreationTimestamp', longTime(object.metadata?.creationTimestamp)),
+    ...nameAndNamespace(object),
+    ...optional('CreationTimestamp', formatTime(object.metadata?.creationTimestamp)),
     ...labelsAndAnnotations(object),
     ...optional('Selector', formatLabelSelector(getPodSelector(object))),
     ...optional('Controlled By', controller && `${controller.kind}/${controller.name}`),
@@ -49,7 +49,7 @@ export async function describeWorkload(client: Client, object: KubeObject, event
     ...events,
     ...optionalSection(
       findFinishedCondition(object) ? 'Why it has failed' : 'What holds it up',
-      obstacles.map((line) => [line]),
+      problems.map((line) => [line]),
     ),
   ];
 }
@@ -58,7 +58,7 @@ async function describeDeployment(deployment: Deployment, client: Client): Promi
   const { spec, status = {} } = deployment;
   const { updatedReplicas = 0, replicas = 0, availableReplicas = 0, unavailableReplicas = 0 } = status;
   const rolling = spec.strategy?.rollingUpdate;
-  const sets = (await revisionsOf(client, deployment)).map(({ object }) => object as ReplicaSet);
+  const sets = (await listRevisions(client, deployment)).map(({ object }) => object as ReplicaSet);
   const summary = (areNew: boolean): string | undefined =>
     sets
       .filter((set) => (getRevision(set) === getRevision(deployment)) === areNew)
@@ -102,12 +102,12 @@ async function describeStatefulSet(set: StatefulSet, client: Client): Promise<Ro
   ];
 }
 
-function describeClaimTemplate(claim: PersistentVolumeClaim): Row[] {
-  const { storageClassName, resources, accessModes = [] } = claim.spec ?? {};
+function describeClaimTemplate(pvc: PersistentVolumeClaim): Row[] {
+  const { storageClassName, resources, accessModes = [] } = pvc.spec ?? {};
   return [
-    ...identity(claim),
+    ...nameAndNamespace(pvc),
     ...field('StorageClass', storageClassName, ''),
-    ...labelsAndAnnotations(claim),
+    ...labelsAndAnnotations(pvc),
     ...field('Capacity', resources?.requests?.storage),
     ...field('Access Modes', `[${accessModes.join(' ')}]`),
   ];
@@ -133,8 +133,8 @@ function describeJob({ spec, status = {} }: Job): Row[] {
   return [
     ...describeJobSpec(spec),
     ...optional('Suspend', spec.suspend),
-    ...optional('Start Time', longTime(startTime)),
-    ...optional('Completed At', longTime(completionTime)),
+    ...optional('Start Time', formatTime(startTime)),
+    ...optional('Completed At', formatTime(completionTime)),
     ...optional('Duration', completionTime && humanDuration(Date.parse(completionTime) - Date.parse(startTime ?? ''))),
     ...field('Pods Statuses', `${active} Active (${ready} Ready) / ${succeeded} Succeeded / ${failed} Failed`),
     ...optional('Completed Indexes', status.completedIndexes),
@@ -167,13 +167,13 @@ function describeCronJob({ spec, status = {} }: CronJob): Row[] {
     ...field('Starting Deadline Seconds', deadline === undefined ? '<unset>' : `${deadline}s`),
     ...describeJobSpec(jobTemplate.spec ?? {}),
     ...describeTemplate(jobTemplate.spec?.template),
-    ...field('Last Schedule Time', longTime(status.lastScheduleTime), '<unset>'),
+    ...field('Last Schedule Time', formatTime(status.lastScheduleTime), '<unset>'),
     ...field('Active Jobs', status.active?.map(({ name }) => name).join(', ')),
   ];
 }
 
 async function podsStatus(workload: KubeObject, client: Client): Promise<Row[]> {
-  const pods = await podsOf(client, workload);
+  const pods = await listWorkloadPods(client, workload);
   const phases = Object.entries({ Running: 'Running', Pending: 'Waiting', Succeeded: 'Succeeded', Failed: 'Failed' });
   const counts = phases.map(
     ([phase, word]) => `${pods.filter(({ status }) => status?.phase === phase).length} ${word}`,

@@ -9,10 +9,10 @@ import { engineOption } from '../../cli/flags.ts';
 import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
 import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
 import { checkFirewall, checkPlugins, checkRange } from './network.ts';
-import { fail, type Finding, skip, type Verdict } from './result.ts';
+import { fail, type NamedResult, skip, type CheckResult } from './result.ts';
 import { selfTest } from './self-test.ts';
 
-interface Flags {
+interface DoctorFlags {
   readonly engine?: EngineKind;
   readonly output?: 'json';
 }
@@ -34,48 +34,48 @@ export function register(program: Command): void {
     .action(doctor);
 }
 
-async function doctor({ engine, output }: Flags): Promise<void> {
-  const findings: Finding[] = [];
-  for await (const finding of examine({ paths: pathsFromEnv(), engineKind: engine })) {
-    findings.push(finding);
-    if (!output) process.stdout.write(escapeControlCharacters(format(finding)));
+async function doctor({ engine, output }: DoctorFlags): Promise<void> {
+  const results: NamedResult[] = [];
+  for await (const checked of runChecks({ paths: pathsFromEnv(), engineKind: engine })) {
+    results.push(checked);
+    if (!output) process.stdout.write(escapeControlCharacters(formatResult(checked)));
   }
-  if (output) process.stdout.write(`${JSON.stringify(findings, null, 2)}\n`);
-  if (findings.some(({ status }) => status === 'fail')) process.exitCode = 1;
+  if (output) process.stdout.write(`${JSON.stringify(results, null, 2)}\n`);
+  if (results.some(({ status }) => status === 'fail')) process.exitCode = 1;
 }
 
-function format({ status, check, detail, fix }: Finding): string {
+function formatResult({ status, check, detail, fix }: NamedResult): string {
   const start = `${status.padEnd(5)} ${check.padEnd(16)} `;
   const lines = [...detail.split('\n'), ...(fix ? [`fix: ${fix}`] : [])];
   return `${start}${lines.join(`\n${' '.repeat(start.length)}`)}\n`;
 }
 
-export interface Examination {
+export interface CheckOptions {
   readonly paths: Paths;
   readonly engineKind?: EngineKind;
 }
 
 /** Checks the machine, and yields each finding as soon as it is known. */
-export async function* examine({ paths, engineKind }: Examination): AsyncGenerator<Finding> {
+export async function* runChecks({ paths, engineKind }: CheckOptions): AsyncGenerator<NamedResult> {
   let failed = false;
-  async function run(check: string, work: () => Verdict | Promise<Verdict>): Promise<Finding> {
-    let verdict: Verdict;
+  async function run(check: string, work: () => CheckResult | Promise<CheckResult>): Promise<NamedResult> {
+    let result: CheckResult;
     try {
-      verdict = await work();
+      result = await work();
     } catch (error) {
       const hint = error instanceof LxpodError && !error.hint?.includes('doctor') ? error.hint : undefined;
-      verdict = fail([errorMessage(error), ...(hint ? [hint] : [])].join('\n'));
+      result = fail([errorMessage(error), ...(hint ? [hint] : [])].join('\n'));
     }
-    failed ||= verdict.status === 'fail';
-    return { check, ...verdict };
+    failed ||= result.status === 'fail';
+    return { check, ...result };
   }
   const isRoot = checkRoot().status === 'ok';
-  const asRoot = (work: () => Promise<Verdict>) => () => (isRoot ? work() : skip('needs root'));
+  const asRoot = (work: () => Promise<CheckResult>) => () => (isRoot ? work() : skip('needs root'));
 
   yield await run('root', checkRoot);
   yield await run('kernel', checkKernel);
-  const { engine, verdict } = await checkEngine(engineKind);
-  yield await run('engine', () => verdict);
+  const { engine, verdict: result } = await checkEngine(engineKind);
+  yield await run('engine', () => result);
   yield await run('storage pool', () => (engine ? checkStoragePool(engine) : skip('needs an engine')));
   yield await run('subordinate IDs', () => (engine ? checkSubordinateIds(engine) : skip('needs an engine')));
   yield await run(

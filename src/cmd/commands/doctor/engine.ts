@@ -6,7 +6,7 @@ import { ENGINE_KINDS, type EngineKind } from '../../../runtime/engine/discover.
 import { type Engine, findEngine } from '../../../runtime/engine/engine.ts';
 import { inspectInstallation } from '../../../runtime/engine/installation.ts';
 import { readDirectStartProbe } from '../../../runtime/service/instance-start.ts';
-import { fail, ok, skip, type Verdict, warn } from './result.ts';
+import { fail, ok, skip, type CheckResult, warn } from './result.ts';
 
 /** Each way that an engine is installed: a file that shows it, and what starts it. */
 const INSTALLS = [
@@ -16,9 +16,9 @@ const INSTALLS = [
   { kind: 'lxd', file: '/usr/bin/lxd', start: 'systemctl enable --now lxd.socket' },
 ] as const;
 
-const IDS_OF_A_CONTAINER = 65536;
+const IDS_PER_CONTAINER = 65536;
 
-export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; verdict: Verdict }> {
+export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; verdict: CheckResult }> {
   try {
     const engine = await findEngine(kind);
     const { server_version: version, driver_version: liblxc } = (await engine.info()).environment;
@@ -44,7 +44,7 @@ async function installCommand(kind: EngineKind | undefined): Promise<string> {
   return `apt install${source} incus && incus admin init --auto`;
 }
 
-export async function checkStoragePool(engine: Engine): Promise<Verdict> {
+export async function checkStoragePool(engine: Engine): Promise<CheckResult> {
   const pools = await engine.call<{ name: string; driver: string }[] | null>('GET', '/1.0/storage-pools?recursion=1');
   if (pools?.length) return ok(pools.map(({ name, driver }) => `${name} (${driver})`).join(', '));
   return fail(
@@ -54,39 +54,41 @@ export async function checkStoragePool(engine: Engine): Promise<Verdict> {
 }
 
 /** Either way works, so neither is a warning. */
-export async function checkStart(paths: Paths, engine: Engine): Promise<Verdict> {
-  const verdict = await readDirectStartProbe(paths, await inspectInstallation(engine));
-  if (!verdict) return skip('no container has started yet');
-  if (!verdict.obstacle) return ok('OCI containers start directly, through lxc-start');
-  const detail = `containers start through ${engine.title}'s API, which is slower: ${verdict.obstacle}`;
-  const isMissing = verdict.obstacle.includes('lxc-start is not installed');
+export async function checkStart(paths: Paths, engine: Engine): Promise<CheckResult> {
+  const result = await readDirectStartProbe(paths, await inspectInstallation(engine));
+  if (!result) return skip('no container has started yet');
+  if (!result.obstacle) return ok('OCI containers start directly, through lxc-start');
+  const detail = `containers start through ${engine.title}'s API, which is slower: ${result.obstacle}`;
+  const isMissing = result.obstacle.includes('lxc-start is not installed');
   return { ...ok(detail), fix: isMissing ? `apt install lxc && systemctl restart ${engine.kind}` : undefined };
 }
 
-export async function checkSubordinateIds(engine: Engine): Promise<Verdict> {
+export async function checkSubordinateIds(engine: Engine): Promise<CheckResult> {
   // Without the shadow tools, and inside its snap, an engine takes a range by itself.
   if (engine.socket.includes('/snap/') || !existsSync('/usr/bin/newuidmap')) return ok(`${engine.title} has its own`);
-  const surplus = new Map<string, number[]>();
+  const extraRangeLines = new Map<string, number[]>();
   for (const kind of ['subuid', 'subgid']) {
     const text = await readFile(`/etc/${kind}`, 'utf8').catch(ignoring('ENOENT'));
     if (text === undefined) continue;
     const [first, ...others] = text
       .split('\n')
       .flatMap((line, index) =>
-        Number(/^(?:root|0):\d+:(\d+)/.exec(line)?.[1]) >= IDS_OF_A_CONTAINER ? [index + 1] : [],
+        Number(/^(?:root|0):\d+:(\d+)/.exec(line)?.[1]) >= IDS_PER_CONTAINER ? [index + 1] : [],
       );
     if (!first) {
       return warn(
-        `/etc/${kind} gives root no range of ${IDS_OF_A_CONTAINER} IDs, which system containers need`,
+        `/etc/${kind} gives root no range of ${IDS_PER_CONTAINER} IDs, which system containers need`,
         `echo root:1000000:1000000000 | tee -a /etc/subuid /etc/subgid && systemctl restart ${engine.kind}`,
       );
     }
-    if (others.length > 0) surplus.set(`/etc/${kind}`, others);
+    if (others.length > 0) extraRangeLines.set(`/etc/${kind}`, others);
   }
-  if (surplus.size > 0) {
-    const cause = `root has more than one range in ${[...surplus.keys()].join(' and ')}, as when LXD is installed after Incus`;
+  if (extraRangeLines.size > 0) {
+    const cause = `root has more than one range in ${[...extraRangeLines.keys()].join(' and ')}, as when LXD is installed after Incus`;
     // The first range is the one that existing containers have.
-    const edits = [...surplus].map(([file, lines]) => `sed -i '${lines.map((line) => `${line}d`).join('; ')}' ${file}`);
+    const edits = [...extraRangeLines].map(
+      ([file, lines]) => `sed -i '${lines.map((line) => `${line}d`).join('; ')}' ${file}`,
+    );
     return engine.kind === 'incus'
       ? fail(
           `${cause}, so Incus can start no unprivileged container`,

@@ -7,9 +7,9 @@ import { formatIpv4Range, rangesOverlap, parseIpv4Range } from '../../../base/ne
 import type { Bridge } from '../../../runtime/cni/bridge.ts';
 import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
 import { hostRoutes, type Route } from '../../../runtime/cni/routes.ts';
-import { fail, ok, type Verdict, warn } from './result.ts';
+import { fail, ok, type CheckResult, warn } from './result.ts';
 
-export function checkPlugins(): Verdict {
+export function checkPlugins(): CheckResult {
   try {
     const files = ['bridge', 'host-local', 'portmap', 'bandwidth'].map((type) => findPlugin(type, PLUGIN_DIRS));
     return ok(`in ${[...new Set(files.map((file) => dirname(file)))].join(' and ')}`);
@@ -19,7 +19,7 @@ export function checkPlugins(): Verdict {
   }
 }
 
-export async function checkRange({ name, range }: Bridge): Promise<Verdict> {
+export async function checkRange({ name, range }: Bridge): Promise<CheckResult> {
   const routes = await hostRoutes();
   const former = routes.find((route) => route.device === name && formatIpv4Range(route.range) !== range);
   if (former) {
@@ -40,25 +40,25 @@ export async function checkRange({ name, range }: Bridge): Promise<Verdict> {
 }
 
 /** Reads the rules, and sends no packet. A drop in any one of the kernel's rule sets is final, so all are read. */
-export async function checkFirewall(bridge: Bridge): Promise<Verdict> {
+export async function checkFirewall(bridge: Bridge): Promise<CheckResult> {
   // Asking the legacy program would load its tables, after which the other one complains at every call.
   const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
   for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
-    const rules = (await output(program, ['--wait', '--list-rules'])).split('\n');
-    const verdict = judgeForwarding(rules, bridge, program) ?? (await judgeDns(rules, bridge, program));
-    if (verdict) return verdict;
+    const rules = (await stdoutOf(program, ['--wait', '--list-rules'])).split('\n');
+    const result = checkForwardRules(rules, bridge, program) ?? (await checkDnsRules(rules, bridge, program));
+    if (result) return result;
   }
   return (
-    judgeNftables(await output('nft', ['list', 'ruleset']), bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`)
+    checkNftables(await stdoutOf('nft', ['list', 'ruleset']), bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`)
   );
 }
 
-async function output(program: string, args: readonly string[]): Promise<string> {
+async function stdoutOf(program: string, args: readonly string[]): Promise<string> {
   return (await tryProgram(program, args).catch(ignoring('unavailable')))?.stdout ?? '';
 }
 
 /** Whether a built-in chain ends in a drop, with no rule for the whole bridge in it or in a chain named after it. */
-function blocks(rules: readonly string[], builtIn: 'FORWARD' | 'INPUT', { name, range }: Bridge): boolean {
+function dropsBridgeTraffic(rules: readonly string[], builtIn: 'FORWARD' | 'INPUT', { name, range }: Bridge): boolean {
   const drops = new RegExp(`^-P ${builtIn} DROP|^-A ${builtIn} -j (DROP|REJECT)`);
   const accepts = (rule: string): boolean => {
     const [, chain = '', match] = /^-A (\S+) (.*?)(?: -m comment .*)? -j ACCEPT$/.exec(rule) ?? [];
@@ -68,9 +68,14 @@ function blocks(rules: readonly string[], builtIn: 'FORWARD' | 'INPUT', { name, 
 }
 
 /** Pods ask a resolver on loopback through the bridge's address. They go past systemd's stub to its servers. */
-async function judgeDns(rules: readonly string[], bridge: Bridge, program: string): Promise<Verdict | undefined> {
+async function checkDnsRules(
+  rules: readonly string[],
+  bridge: Bridge,
+  program: string,
+): Promise<CheckResult | undefined> {
   const resolvers = (await readFile('/etc/resolv.conf', 'utf8').catch(ignoring('ENOENT'))) ?? '';
-  if (!/^nameserver\s+127\.(?!0\.0\.53\b)/m.test(resolvers) || !blocks(rules, 'INPUT', bridge)) return undefined;
+  if (!/^nameserver\s+127\.(?!0\.0\.53\b)/m.test(resolvers) || !dropsBridgeTraffic(rules, 'INPUT', bridge))
+    return undefined;
   return warn(
     "the INPUT chain keeps Pods from this machine's resolver, so they can't look names up",
     rules.includes('-N ufw-user-input')
@@ -79,28 +84,28 @@ async function judgeDns(rules: readonly string[], bridge: Bridge, program: strin
   );
 }
 
-function judgeForwarding(rules: readonly string[], bridge: Bridge, program: string): Verdict | undefined {
-  if (!blocks(rules, 'FORWARD', bridge)) return undefined;
+function checkForwardRules(rules: readonly string[], bridge: Bridge, program: string): CheckResult | undefined {
+  if (!dropsBridgeTraffic(rules, 'FORWARD', bridge)) return undefined;
   const { name } = bridge;
   if (rules.includes('-N ufw-user-forward')) {
     const fix = `ufw allow in on ${name} && ufw route allow in on ${name} && ufw route allow out on ${name}`;
-    return dropped('ufw', fix);
+    return warnOfDrop('ufw', fix);
   }
   const docker = rules.includes('-N DOCKER-USER');
   const insert = `${program} -I ${docker ? 'DOCKER-USER' : 'FORWARD'}`;
-  return dropped(
+  return warnOfDrop(
     docker ? "Docker's firewall" : "iptables' FORWARD chain",
     `${insert} -i ${name} -j ACCEPT && ${insert} -o ${name} -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT`,
   );
 }
 
 /** `ruleset` is what `nft list ruleset` prints. */
-function judgeNftables(ruleset: string, { name, range }: Bridge): Verdict | undefined {
+function checkNftables(ruleset: string, { name, range }: Bridge): CheckResult | undefined {
   for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
     const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
     if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;
     if (title === 'firewalld') {
-      return dropped(
+      return warnOfDrop(
         'firewalld',
         `firewall-cmd --permanent --zone=trusted --add-interface=${name} && firewall-cmd --reload`,
       );
@@ -109,11 +114,11 @@ function judgeNftables(ruleset: string, { name, range }: Bridge): Verdict | unde
     if (!chain) continue;
     const insert = `nft insert rule ${family} ${title} ${chain}`;
     const fix = `${insert} iifname ${name} accept && ${insert} oifname ${name} accept`;
-    return dropped(`the nftables table ${family} ${title}`, fix);
+    return warnOfDrop(`the nftables table ${family} ${title}`, fix);
   }
   return undefined;
 }
 
-function dropped(firewall: string, fix: string): Verdict {
+function warnOfDrop(firewall: string, fix: string): CheckResult {
   return warn(`${firewall} drops forwarded packets, so Pods can't reach the outside`, fix);
 }

@@ -1,4 +1,4 @@
-export interface Verdict {
+export interface CheckResult {
   /** With `warn`, only some Pods suffer. With `skip`, an earlier failure kept the check from running. */
   readonly status: 'ok' | 'warn' | 'fail' | 'skip';
   readonly detail: string;
@@ -6,11 +6,11 @@ export interface Verdict {
   readonly fix?: string;
 }
 
-export interface Finding extends Verdict {
+export interface NamedResult extends CheckResult {
   readonly check: string;
 }
 
-export const ok = (detail: string): Verdict => ({ status: 'ok', detail });
-export const warn = (detail: string, fix?: string): Verdict => ({ status: 'warn', detail, fix });
-export const fail = (detail: string, fix?: string): Verdict => ({ status: 'fail', detail, fix });
-export const skip = (detail: string): Verdict => ({ status: 'skip', detail });
+export const ok = (detail: string): CheckResult => ({ status: 'ok', detail });
+export const warn = (detail: string, fix?: string): CheckResult => ({ status: 'warn', detail, fix });
+export const fail = (detail: string, fix?: string): CheckResult => ({ status: 'fail', detail, fix });
+export const skip = (detail: string): CheckResult => ({ status: 'skip', detail });

@@ -12,14 +12,14 @@ import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Images, OciImage } from '../../../runtime/images.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import { openRuntime } from '../../../runtime/service/open.ts';
-import { fail, ok, type Verdict, warn } from './result.ts';
+import { fail, ok, type CheckResult, warn } from './result.ts';
 
 const EXIT_CODE = 42;
 const GREETING = 'hello from lxpod';
 const TIMEOUT_MS = 60_000;
 
 /** Runs this machine's own shell in a Pod, so that it needs no registry, and reads its output and exit code. */
-export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
+export function selfTest(paths: Paths, engine: Engine): Promise<CheckResult> {
   return withLock(join(paths.run, 'doctor.lock'), {}, async () => {
     const directory = join(paths.state, 'doctor-self-test');
     const warnings: string[] = [];
@@ -39,16 +39,16 @@ export function selfTest(paths: Paths, engine: Engine): Promise<Verdict> {
       // A doctor that was killed leaves its Pod.
       await clear();
       await makeTraversableDirectory(join(directory, 'layer'));
-      const verdict = await runShell(runtime, directory);
-      return verdict.status === 'ok' && warnings.length > 0 ? warn(warnings.join('\n')) : verdict;
+      const result = await runShell(runtime, directory);
+      return result.status === 'ok' && warnings.length > 0 ? warn(warnings.join('\n')) : result;
     } finally {
       await clear().finally(() => runtime.close());
     }
   });
 }
 
-async function runShell(runtime: Runtime, logDirectory: string): Promise<Verdict> {
-  const begun = performance.now();
+async function runShell(runtime: Runtime, logDirectory: string): Promise<CheckResult> {
+  const startedAt = performance.now();
   const sandbox = await runtime.runSandbox({ name: 'doctor', namespace: 'lxpod', uid: 'doctor', logDirectory });
   const directories = ['/usr', '/bin', '/lib', '/lib64'].filter((path) => existsSync(path));
   const { id } = await runtime.createContainer(sandbox.id, {
@@ -60,7 +60,7 @@ async function runShell(runtime: Runtime, logDirectory: string): Promise<Verdict
     logPath: 'log',
   });
   await runtime.startContainer(id);
-  while (!runtime.getContainer(id).exit && performance.now() - begun < TIMEOUT_MS) await sleep(10);
+  while (!runtime.getContainer(id).exit && performance.now() - startedAt < TIMEOUT_MS) await sleep(10);
 
   const { exit } = runtime.getContainer(id);
   const log = (await readFile(join(logDirectory, 'log'), 'utf8').catch(ignoring('ENOENT'))) ?? '';
@@ -69,7 +69,7 @@ async function runShell(runtime: Runtime, logDirectory: string): Promise<Verdict
     return fail(`the container's exit code was read as ${exit.code}, not ${EXIT_CODE}: ${exit.message ?? log}`.trim());
   }
   if (!log.includes(GREETING)) return fail("the container's output did not reach its log");
-  const took = Math.round(performance.now() - begun);
+  const took = Math.round(performance.now() - startedAt);
   return ok(`a Pod ran at ${sandbox.ips.join(' ')} in ${took} ms, and gave its output and exit code`);
 }
 

@@ -8,7 +8,7 @@ import { withLock } from '../../../base/state/lock.ts';
 import { printLine, printWarning } from '../../cli/messages.ts';
 import { lockDaemon } from '../../daemon/daemon.ts';
 import { findEngines } from '../reset/inventory.ts';
-import { type Outcome, recoverStore } from './recover.ts';
+import { type RecoveryReport, recoverStore } from './recover.ts';
 
 const EXAMPLES = `
 The daemon must not be running. Pods run on, and nothing is deleted.
@@ -53,14 +53,14 @@ export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
     const attempt = (): ReturnType<typeof lockDaemon> => lockDaemon(paths);
     const lock = (await waitUntil(() => attempt().catch(ignoring('exists')), LOCK_TIMEOUT_MS)) ?? (await attempt());
     try {
-      print(await recoverStore(paths, { engines: [engine, ...others], dryRun }), dryRun);
+      printReport(await recoverStore(paths, { engines: [engine, ...others], dryRun }), dryRun);
     } finally {
       await lock.close();
     }
   });
 }
 
-function print({ problem, salvaged, recovered, lost, warnings, keptAt }: Outcome, dryRun: boolean): void {
+function printReport({ problem, salvaged, recovered, lost, warnings, keptAt }: RecoveryReport, dryRun: boolean): void {
   if (problem) printLine(`Found that ${problem}. ${salvaged} of its objects can be read.`);
   for (const name of recovered) printLine(`${name} recovered${dryRun ? ' (dry run)' : ''}`);
   for (const name of lost) printLine(`${name} lost`);

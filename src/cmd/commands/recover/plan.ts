@@ -12,7 +12,7 @@ import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } 
 import { isTerminal, type StoredPod } from '../../../node/pod/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';
 
-export interface Findings {
+export interface RecoveryInput {
   /** What could be read of the store, by `idOf`. */
   readonly salvaged: ReadonlyMap<string, KubeObject>;
   /** `sound` lacks nothing that it ever had. `outdated` is an older copy, and so yields to the Pods and the volumes. */
@@ -22,7 +22,7 @@ export interface Findings {
   readonly volumes: readonly FoundVolume[];
 }
 
-export interface Recovery {
+export interface RecoveryPlan {
   /** The objects to write over the salvaged ones, by `idOf`. */
   readonly writes: ReadonlyMap<string, KubeObject>;
   readonly warnings: readonly string[];
@@ -38,77 +38,74 @@ const resourceOf = (id: string): string => id.slice(0, id.indexOf('/'));
 const versionOf = (object: KubeObject): number => Number(object.metadata?.resourceVersion);
 const createdAt = (object: KubeObject | undefined): string => object?.metadata?.creationTimestamp ?? '';
 
-export function planRecovery(findings: Findings): Recovery {
-  const draft = new Draft(findings);
-  if (findings.state !== 'sound') {
-    draft.addPods();
-    draft.addReplicaSets();
+export function planRecovery(input: RecoveryInput): RecoveryPlan {
+  const plan = new PlanBuilder(input);
+  if (input.state !== 'sound') {
+    plan.addPods();
+    plan.addReplicaSets();
   }
-  const newestFirst = findings.volumes.toSorted((a, b) => createdAt(b.claim).localeCompare(createdAt(a.claim)));
-  for (const found of newestFirst) draft.addVolume(found);
-  draft.addNamespaces();
-  draft.dropLostOwners();
-  draft.retainEndangered();
-  return draft;
+  const newestFirst = input.volumes.toSorted((a, b) => createdAt(b.claim).localeCompare(createdAt(a.claim)));
+  for (const found of newestFirst) plan.addVolume(found);
+  plan.addNamespaces();
+  plan.dropLostOwners();
+  plan.retainVolumesAtRisk();
+  return plan;
 }
 
-class Draft implements Recovery {
+class PlanBuilder implements RecoveryPlan {
   readonly writes = new Map<string, KubeObject>();
   readonly warnings: string[] = [];
-  readonly #findings: Findings;
+  readonly #input: RecoveryInput;
   readonly #objects: Map<string, KubeObject>;
   /** The salvaged ones. */
   readonly #claimsByVolume: Map<string | undefined, PersistentVolumeClaim>;
 
-  constructor(findings: Findings) {
-    this.#findings = findings;
-    this.#objects = new Map(findings.salvaged);
-    this.#claimsByVolume = new Map(
-      this.#all<PersistentVolumeClaim>(CLAIMS).map((claim) => [claim.spec?.volumeName, claim]),
-    );
+  constructor(input: RecoveryInput) {
+    this.#input = input;
+    this.#objects = new Map(input.salvaged);
+    this.#claimsByVolume = new Map(this.#all<PersistentVolumeClaim>(CLAIMS).map((pvc) => [pvc.spec?.volumeName, pvc]));
   }
 
   /** With its UID, a Pod that runs is taken over as it is. */
   addPods(): void {
-    for (const pod of this.#findings.pods.toSorted((a, b) => versionOf(b) - versionOf(a))) {
+    for (const pod of this.#input.pods.toSorted((a, b) => versionOf(b) - versionOf(a))) {
       const id = idFor(PODS, pod.metadata);
       const present = this.#objects.get(id);
       const isAsNew = present?.metadata?.uid === pod.metadata.uid && versionOf(present) >= versionOf(pod);
-      if (!isAsNew && this.#yields(id)) this.#put(id, { ...pod, status: { phase: 'Pending' } });
+      if (!isAsNew && this.#mayOverwrite(id)) this.#put(id, { ...pod, status: { phase: 'Pending' } });
     }
   }
 
   addReplicaSets(): void {
-    for (const set of replicaSetsOf(this.#all<StoredPod>(PODS))) {
+    for (const set of rebuildReplicaSets(this.#all<StoredPod>(PODS))) {
       const id = idFor('replicasets.apps', set.metadata);
       if (!this.#objects.has(id)) this.#put(id, set);
     }
   }
 
-  addVolume({ volume, claim, hasRecord }: FoundVolume): void {
-    const id = idFor(VOLUMES, volume.metadata);
+  addVolume({ volume: pv, claim: pvc, hasRecord }: FoundVolume): void {
+    const id = idFor(VOLUMES, pv.metadata);
     const present = this.#objects.get(id) as PersistentVolume | undefined;
-    if (present && (!hasRecord || this.#findings.state === 'sound')) return;
-    if (!hasRecord) return this.#addGuessed(id, volume, claim);
+    if (present && (!hasRecord || this.#input.state === 'sound')) return;
+    if (!hasRecord) return this.#addGuessed(id, pv, pvc);
 
-    const isReplaced = this.#yields(id);
-    const { claimRef } = (isReplaced ? volume : present)?.spec ?? {};
-    const isBound =
-      claim && claimRef?.uid === claim.metadata?.uid && (isReplaced || present?.status?.phase === 'Bound');
-    if (isBound && !this.#addClaim(claim, volume)) {
+    const isReplaced = this.#mayOverwrite(id);
+    const { claimRef } = (isReplaced ? pv : present)?.spec ?? {};
+    const isBound = pvc && claimRef?.uid === pvc.metadata?.uid && (isReplaced || present?.status?.phase === 'Bound');
+    if (isBound && !this.#addClaim(pvc, pv)) {
       if (present) return;
       return void this.warnings.push(
-        `the volume ${volume.metadata?.name} is left out, as another claim has the name ${keyOf(claim)}. ` +
+        `the volume ${pv.metadata?.name} is left out, as another claim has the name ${keyOf(pvc)}. ` +
           'To get it back, delete that claim and recover again',
       );
     }
     const phase = isBound ? 'Bound' : claimRef?.uid ? 'Released' : 'Available';
-    if (isReplaced) this.#put(id, withFinalizer({ ...volume, status: { phase } }, PV_PROTECTION));
+    if (isReplaced) this.#put(id, withFinalizer({ ...pv, status: { phase } }, PV_PROTECTION));
   }
 
   /** What is in a Namespace that is missing or being deleted would be deleted too. */
   addNamespaces(): void {
-    for (const [id, { metadata: { namespace: name } = {} }] of this.#doubtful()) {
+    for (const [id, { metadata: { namespace: name } = {} }] of this.#objectsToCheck()) {
       const present = name && this.#objects.get(idFor(NAMESPACES, { name }));
       if (!name || (present && !(isDeleted(present) && this.writes.has(id)))) continue;
       const { labels, annotations } = (present || {}).metadata ?? {};
@@ -126,7 +123,7 @@ class Draft implements Recovery {
   /** The garbage collector would delete these objects. As orphans, they are adopted when their owner is applied again. */
   dropLostOwners(): void {
     const uids = new Set([...this.#objects.values()].map(({ metadata }) => metadata?.uid));
-    for (const [id, object] of this.#doubtful().filter(([each]) => !DERIVED.includes(resourceOf(each)))) {
+    for (const [id, object] of this.#objectsToCheck().filter(([each]) => !DERIVED.includes(resourceOf(each)))) {
       const owners = object.metadata?.ownerReferences ?? [];
       const left = owners.filter(({ uid }) => uids.has(uid));
       if (left.length === owners.length) continue;
@@ -138,71 +135,71 @@ class Draft implements Recovery {
   }
 
   /** The policy `Delete` must not act on a claim that is only lost, or that an outdated StatefulSet would scale away. */
-  retainEndangered(): void {
-    for (const [id, object] of this.#doubtful().filter(([each]) => resourceOf(each) === VOLUMES)) {
-      const volume = object as StoredPv;
-      const { claimRef, persistentVolumeReclaimPolicy: policy } = volume.spec ?? {};
+  retainVolumesAtRisk(): void {
+    for (const [id, object] of this.#objectsToCheck().filter(([each]) => resourceOf(each) === VOLUMES)) {
+      const pv = object as StoredPv;
+      const { claimRef, persistentVolumeReclaimPolicy: policy } = pv.spec ?? {};
       if (!claimRef?.uid) continue;
-      const claim = this.#objects.get(idFor(CLAIMS, claimRef));
-      const isLost = claim?.metadata?.uid !== claimRef.uid;
-      const mayBeDeleted = policy === 'Delete' && poolVolumeOf(volume) && (isLost || this.#mayBeScaledAway(claim));
+      const pvc = this.#objects.get(idFor(CLAIMS, claimRef));
+      const isLost = pvc?.metadata?.uid !== claimRef.uid;
+      const mayBeDeleted = policy === 'Delete' && poolVolumeOf(pv) && (isLost || this.#mayBeScaledAway(pvc));
       // Without the UID, it waits for the next claim of that name.
-      const awaitsClaim = !claim && volume.status?.phase === 'Bound';
+      const awaitsClaim = !pvc && pv.status?.phase === 'Bound';
       if (!mayBeDeleted && !awaitsClaim) continue;
       const spec = {
-        ...volume.spec,
+        ...pv.spec,
         ...(mayBeDeleted && { persistentVolumeReclaimPolicy: 'Retain' }),
         ...(awaitsClaim && { claimRef: { ...claimRef, uid: undefined } }),
       };
-      this.#put(id, { ...volume, spec } as PersistentVolume);
+      this.#put(id, { ...pv, spec } as PersistentVolume);
       if (mayBeDeleted) {
         const claimName = `${claimRef.namespace}/${claimRef.name}`;
         const reason = isLost ? 'is not there' : 'is newer than its StatefulSet';
         this.warnings.push(
-          `the volume ${volume.metadata.name} now has the policy Retain, as its claim ${claimName} ${reason}`,
+          `the volume ${pv.metadata.name} now has the policy Retain, as its claim ${claimName} ${reason}`,
         );
       }
     }
   }
 
   /** Returns whether the store then has this claim. */
-  #addClaim(claim: PersistentVolumeClaim, { spec }: PersistentVolume): boolean {
-    const id = idFor(CLAIMS, claim.metadata);
-    if (!this.#yields(id)) return this.#objects.get(id)?.metadata?.uid === claim.metadata?.uid;
+  #addClaim(pvc: PersistentVolumeClaim, { spec }: PersistentVolume): boolean {
+    const id = idFor(CLAIMS, pvc.metadata);
+    if (!this.#mayOverwrite(id)) return this.#objects.get(id)?.metadata?.uid === pvc.metadata?.uid;
     const status = { phase: 'Bound', accessModes: spec?.accessModes, capacity: spec?.capacity };
-    this.#put(id, withFinalizer({ ...claim, status }, PVC_PROTECTION));
+    this.#put(id, withFinalizer({ ...pvc, status }, PVC_PROTECTION));
     return true;
   }
 
   /** A salvaged claim may still name the volume. If not, it is reserved for the claim that a Pod had it under, if any. */
-  #addGuessed(id: string, volume: PersistentVolume, guessed: PersistentVolumeClaim | undefined): void {
-    const claim = this.#claimsByVolume.get(volume.metadata?.name);
-    const { name, namespace, uid } = claim?.metadata ?? {};
-    const spec = claim
+  #addGuessed(id: string, pv: PersistentVolume, guessed: PersistentVolumeClaim | undefined): void {
+    const pvc = this.#claimsByVolume.get(pv.metadata?.name);
+    const { name, namespace, uid } = pvc?.metadata ?? {};
+    const spec = pvc
       ? {
-          ...volume.spec,
-          accessModes: claim.spec?.accessModes,
-          claimRef: { apiVersion: claim.apiVersion, kind: claim.kind, name, namespace, uid },
-          storageClassName: getStorageClassName(claim),
+          ...pv.spec,
+          accessModes: pvc.spec?.accessModes,
+          claimRef: { apiVersion: pvc.apiVersion, kind: pvc.kind, name, namespace, uid },
+          storageClassName: getStorageClassName(pvc),
         }
-      : volume.spec;
-    const status = { phase: claim ? 'Bound' : 'Available' };
-    this.#put(id, withFinalizer({ ...volume, spec, status }, PV_PROTECTION));
-    if (!claim && guessed && !this.#objects.has(idFor(CLAIMS, guessed.metadata)))
+      : pv.spec;
+    const status = { phase: pvc ? 'Bound' : 'Available' };
+    this.#put(id, withFinalizer({ ...pv, spec, status }, PV_PROTECTION));
+    if (!pvc && guessed && !this.#objects.has(idFor(CLAIMS, guessed.metadata)))
       this.#put(
         idFor(CLAIMS, guessed.metadata),
         withFinalizer({ ...guessed, status: { phase: 'Pending' } }, PVC_PROTECTION),
       );
     if (!spec?.claimRef) {
       this.warnings.push(
-        `the volume ${volume.metadata?.name} does not say whose it is. ` +
+        `the volume ${pv.metadata?.name} does not say whose it is. ` +
           `A claim gets it with that volumeName and the storageClassName ${spec?.storageClassName}`,
       );
     }
   }
 
   #mayBeScaledAway({ metadata: { name = '', namespace, uid } = {} }: KubeObject = {}): boolean {
-    const { salvaged, state } = this.#findings;
+    const { salvaged, state } = this.#input;
     if (state !== 'outdated' || salvaged.get(idFor(CLAIMS, { name, namespace }))?.metadata?.uid === uid) return false;
     // The name is TEMPLATE-SET-ORDINAL, and both of those may have dashes.
     const parts = name.split('-').slice(1, -1);
@@ -218,13 +215,13 @@ class Draft implements Recovery {
   }
 
   /** Whether what the machine knows may take this place. */
-  #yields(id: string): boolean {
-    return !this.#objects.has(id) || (this.#findings.state === 'outdated' && !this.writes.has(id));
+  #mayOverwrite(id: string): boolean {
+    return !this.#objects.has(id) || (this.#input.state === 'outdated' && !this.writes.has(id));
   }
 
   /** The objects that may refer to one that is lost. */
-  #doubtful(): [string, KubeObject][] {
-    return [...(this.#findings.state === 'sound' ? this.writes : this.#objects)];
+  #objectsToCheck(): [string, KubeObject][] {
+    return [...(this.#input.state === 'sound' ? this.writes : this.#objects)];
   }
 
   #put<T extends KubeObject>(id: string, object: T): void {
@@ -243,16 +240,16 @@ function withFinalizer<T extends KubeObject>(object: T, finalizer: string): T {
 // good, on the same claims.
 
 /** The ReplicaSets of Deployments that control these Pods, as far as the Pods show them, with the UIDs that they had. */
-export function replicaSetsOf(pods: readonly StoredPod[]): ReplicaSet[] {
-  const families = new Map<string, { name: string; first: StoredPod; all: StoredPod[] }>();
+export function rebuildReplicaSets(pods: readonly StoredPod[]): ReplicaSet[] {
+  const podsBySet = new Map<string, { name: string; first: StoredPod; all: StoredPod[] }>();
   for (const pod of pods.filter((each) => !isDeleted(each) && !isTerminal(each.status))) {
     const owner = controllerOf(pod);
     if (owner?.kind !== REPLICA_SETS.kind || !pod.metadata.labels?.[TEMPLATE_HASH_LABEL]) continue;
-    const family = families.get(owner.uid) ?? { name: owner.name, first: pod, all: [] };
-    family.all.push(pod);
-    families.set(owner.uid, family);
+    const group = podsBySet.get(owner.uid) ?? { name: owner.name, first: pod, all: [] };
+    group.all.push(pod);
+    podsBySet.set(owner.uid, group);
   }
-  return [...families].map(([uid, { name, first, all }]) => {
+  return [...podsBySet].map(([uid, { name, first, all }]) => {
     const { namespace, annotations } = first.metadata;
     const shared = Object.entries(first.metadata.labels ?? {}).filter(([key, value]) =>
       all.every(({ metadata }) => metadata.labels?.[key] === value),

@@ -20,7 +20,7 @@ import { recordedPods, storeDirectory, storeTraces } from '../../daemon/store-tr
 import { type FoundVolume, findVolumes, type ListedInstance } from './find-volumes.ts';
 import { planRecovery } from './plan.ts';
 
-export interface Outcome {
+export interface RecoveryReport {
   /** What was wrong with the store, if anything. */
   readonly problem: string | undefined;
   /** How many objects could be read. */
@@ -38,7 +38,7 @@ export interface Outcome {
 export async function recoverStore(
   paths: Paths,
   { engines, dryRun }: { engines: readonly [Engine, ...Engine[]]; dryRun: boolean },
-): Promise<Outcome> {
+): Promise<RecoveryReport> {
   const directory = storeDirectory(paths);
   const lock = await lockStore(directory);
   try {
@@ -50,7 +50,7 @@ export async function recoverStore(
     const volumes: FoundVolume[] = [];
     for (const engine of engines) {
       const instances = await engine.call<ListedInstance[]>('GET', '/1.0/instances?recursion=1');
-      await refuseUnrecorded(paths, engine, instances);
+      await assertAllContainersRecorded(paths, engine, instances);
       const withRuns = pods.map((pod) => ({ pod, runs: running.runsOf(pod.metadata.uid) }));
       volumes.push(...(await findVolumes(engine, { instances, pods: withRuns })));
     }
@@ -63,7 +63,7 @@ export async function recoverStore(
 
     const uids = new Set([...new Map([...salvaged, ...writes]).values()].map(({ metadata }) => metadata?.uid));
     const unknown = state === 'sound' ? [] : [...recorded].filter(([uid, pod]) => !pod && !uids.has(uid));
-    const outcome = {
+    const report = {
       problem: store.error?.message,
       salvaged: salvaged.size,
       recovered: [...writes.keys()].map(displayName).sort(),
@@ -75,15 +75,15 @@ export async function recoverStore(
         ),
       ],
     };
-    if (dryRun || (!store.error && writes.size === 0)) return outcome;
-    return { ...outcome, keptAt: await rewrite(directory, store, writes) };
+    if (dryRun || (!store.error && writes.size === 0)) return report;
+    return { ...report, keptAt: await rewriteStore(directory, store, writes) };
   } finally {
     await lock.release();
   }
 }
 
 /** Returns where the old file is kept, if there was one. It is in place until the new one is complete. */
-async function rewrite(
+async function rewriteStore(
   directory: string,
   { path, contents, lastWrite, revision: last }: StoreInspection,
   writes: ReadonlyMap<string, KubeObject>,
@@ -105,7 +105,11 @@ async function rewrite(
 }
 
 /** The daemon can't take over a container whose record is gone, and would start a second one on the same volumes. */
-async function refuseUnrecorded(paths: Paths, engine: Engine, instances: readonly ListedInstance[]): Promise<void> {
+async function assertAllContainersRecorded(
+  paths: Paths,
+  engine: Engine,
+  instances: readonly ListedInstance[],
+): Promise<void> {
   const scopes = await listScopes(paths);
   const names = (await filterOwn(engine, instances)).flatMap(({ name, status, config }) => {
     const id = config['user.lxpod.id'];

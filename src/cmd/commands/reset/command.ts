@@ -10,7 +10,7 @@ import { dataDirectory } from '../../../runtime/storage/pools.ts';
 import { parseCountFlag } from '../../cli/flags.ts';
 import { printNotice, printLine, printWarning } from '../../cli/messages.ts';
 import { hasState } from './files.ts';
-import { findEngines, type Holdings, survey } from './inventory.ts';
+import { findEngines, type Inventory, takeInventory } from './inventory.ts';
 import { reset } from './reset.ts';
 
 const EXAMPLES = `
@@ -40,7 +40,7 @@ export function register(program: Command): void {
     .option('--without-engine', 'go on even if an engine is not running, and leave what is in it')
     .option('--dry-run', 'only say what would go')
     .addHelpText('after', EXAMPLES)
-    .action(async (flags: ResetFlags) => resetMachine(flags));
+    .action(async (flags: ResetFlags) => runReset(flags));
 }
 
 export interface ResetFlags {
@@ -53,7 +53,7 @@ export interface ResetFlags {
 
 const API_TIMEOUT_MS = 3000;
 
-export async function resetMachine(flags: ResetFlags): Promise<void> {
+export async function runReset(flags: ResetFlags): Promise<void> {
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'a reset needs root', { hint: 'Use sudo.' });
   const paths = pathsFromEnv();
   const { running: engines, down } = await findEngines();
@@ -66,32 +66,32 @@ export async function resetMachine(flags: ResetFlags): Promise<void> {
     });
   }
   for (const { title } of down) printWarning(`whatever lxpod has in ${title} stays, as it is not running`);
-  const holdings = await Promise.all(engines.map((engine) => survey(engine, paths)));
-  const data = await describeData(holdings, paths);
+  const inventories = await Promise.all(engines.map((engine) => takeInventory(engine, paths)));
+  const data = await describeData(inventories, paths);
   const lines = [...data.values()].map((line) => `  ${line}`).join('\n');
-  if (flags.dryRun) return describePlan(holdings, { paths, lines, flags });
+  if (flags.dryRun) return printDryRun(inventories, { paths, lines, flags });
 
-  const deletes = flags.deleteVolumes ?? (data.size > 0 && !flags.keepVolumes && (await ask(lines)));
-  const doomed = new Set(deletes ? data.keys() : []);
+  const deletes = flags.deleteVolumes ?? (data.size > 0 && !flags.keepVolumes && (await askToDelete(lines)));
+  const dataToDelete = new Set(deletes ? data.keys() : []);
   const keepsData = !deletes && data.size > 0;
   await reset({
     paths,
     engines,
     hasAllEngines,
-    doomed,
+    dataToDelete,
     keepsData,
     graceSeconds: flags.gracePeriod,
-    note: printNotice,
-    warn: printWarning,
+    onProgress: printNotice,
+    onWarning: printWarning,
   });
   printLine(keepsData ? `lxpod is reset. These are kept:\n${lines}` : 'lxpod is reset.');
 }
 
-function describePlan(
-  holdings: readonly Holdings[],
+function printDryRun(
+  inventories: readonly Inventory[],
   { paths, lines, flags }: { paths: Paths; lines: string; flags: ResetFlags },
 ): void {
-  for (const { engine, containers, reservations } of holdings) {
+  for (const { engine, containers, reservations } of inventories) {
     const names = [...containers.map(({ instance }) => instance), ...reservations];
     if (names.length > 0) printLine(`It would remove these instances from ${engine.title}:\n  ${names.join('\n  ')}`);
   }
@@ -103,10 +103,10 @@ function describePlan(
 }
 
 /** A line for each volume, by its folder, and for each kept root and each snapshot of a root, by its name. */
-async function describeData(holdings: readonly Holdings[], paths: Paths): Promise<Map<string, string>> {
+async function describeData(inventories: readonly Inventory[], paths: Paths): Promise<Map<string, string>> {
   const claims = await claimsByVolume(paths);
   const data = new Map<string, string>();
-  for (const { engine, volumes, roots, keptRoots } of holdings) {
+  for (const { engine, volumes, roots, keptRoots } of inventories) {
     for (const volume of volumes) {
       const claim = claims.get(volume.name);
       const directory = await dataDirectory(engine, volume);
@@ -136,7 +136,7 @@ async function claimsByVolume(paths: Paths): Promise<Map<string | undefined, str
 }
 
 /** Whether to delete them. It throws unless the answer is plain. */
-async function ask(lines: string): Promise<boolean> {
+async function askToDelete(lines: string): Promise<boolean> {
   if (!process.stdin.isTTY || !process.stderr.isTTY) {
     const hint = 'Add --delete-volumes or --keep-volumes.';
     throw new LxpodError(

@@ -17,7 +17,7 @@ import type { PoolVolume } from '../../../runtime/storage/pools.ts';
 import { listSeeds } from '../../../runtime/store/seeds.ts';
 import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
 
-export interface Holdings {
+export interface Inventory {
   readonly engine: Engine;
   /** Those whose root is no data. */
   readonly containers: readonly InstanceRef[];
@@ -32,7 +32,7 @@ export interface Holdings {
   readonly neighbours: readonly string[];
 }
 
-interface Listed {
+interface ListedInstance {
   readonly name: string;
   readonly description: string;
   readonly config: Settings;
@@ -40,7 +40,7 @@ interface Listed {
 }
 
 /** Every container has the native program mounted, from its lxpod's state folder. */
-const NATIVE_PROGRAM = /= "?(?:\/var\/lib\/snapd\/hostfs)?(\/\S+)\/bin\/lxpod-[0-9a-f]{16}/;
+const NATIVE_HELPER_MOUNT = /= "?(?:\/var\/lib\/snapd\/hostfs)?(\/\S+)\/bin\/lxpod-[0-9a-f]{16}/;
 
 /** An engine is down if it has been set up on this machine and doesn't answer. It may hold something of lxpod's. */
 export async function findEngines(): Promise<{ running: Engine[]; down: Engine[] }> {
@@ -63,31 +63,31 @@ export async function findEngines(): Promise<{ running: Engine[]; down: Engine[]
   return found;
 }
 
-export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
+export async function takeInventory(engine: Engine, paths: Paths): Promise<Inventory> {
   const { environment } = await engine.info();
   const real = (path: string): Promise<string | undefined> => realpath(path).catch(ignoring('ENOENT'));
   const neighbours = new Set<string>();
   const state = (await real(paths.state)) ?? paths.state;
   /** What belongs to another state folder that is gone is nobody's, and so goes too, unless it holds data. */
-  const own = async <T extends Located>(items: readonly T[], holdsData?: (item: T) => boolean): Promise<T[]> => {
+  const filterOwn = async <T extends Located>(items: readonly T[], holdsData?: (item: T) => boolean): Promise<T[]> => {
     const kept = [];
     for (const item of items.filter(
       ({ location }) => !environment.server_clustered || location === environment.server_name,
     )) {
-      const home = NATIVE_PROGRAM.exec(item.config['raw.lxc'] ?? '')?.[1] ?? item.config[STATE_MARK];
-      const directory = home && (await real(home));
+      const stateDirectory = NATIVE_HELPER_MOUNT.exec(item.config['raw.lxc'] ?? '')?.[1] ?? item.config[STATE_MARK];
+      const directory = stateDirectory && (await real(stateDirectory));
       if (directory && directory !== state) neighbours.add(directory);
-      else if (directory || !home || home === state || !holdsData?.(item)) kept.push(item);
+      else if (directory || !stateDirectory || stateDirectory === state || !holdsData?.(item)) kept.push(item);
     }
     return kept;
   };
 
   // A user's copy of one of lxpod's instances or volumes has its marks, but not the name or the pool that goes with them.
-  const instances = await engine.call<Listed[]>('GET', '/1.0/instances?recursion=1');
-  const idOf = ({ config }: Listed): string => config['user.lxpod.id'] ?? '';
+  const instances = await engine.call<ListedInstance[]>('GET', '/1.0/instances?recursion=1');
+  const idOf = ({ config }: ListedInstance): string => config['user.lxpod.id'] ?? '';
   const disposable = await disposableContainers(paths);
   const seeds = new Map((await listSeeds(paths).catch(ignoring('unsupported')))?.map((seed) => [seed.instance, seed]));
-  const keptFor = (item: Listed): string | undefined => {
+  const keptRootOwner = (item: ListedInstance): string | undefined => {
     const { name, config } = item;
     const seed = seeds.get(name);
     if (seed && !(SNAPSHOT_KEY in config)) return `${seed.namespace}/${seed.pod}/${seed.container}`;
@@ -97,22 +97,22 @@ export async function survey(engine: Engine, paths: Paths): Promise<Holdings> {
     // Only a system container has this key.
     return 'user.network-config' in config && !disposable.has(idOf(item)) ? owner : undefined;
   };
-  const isContainer = (item: Listed): boolean =>
+  const isContainer = (item: ListedInstance): boolean =>
     idOf(item) !== '' && item.name.endsWith(`-${instanceSuffix(idOf(item))}`);
-  const made = await own(
+  const made = await filterOwn(
     instances.filter((each) => isContainer(each) || isRootCopy(each) || isKept(each)),
-    (each) => SNAPSHOT_KEY in each.config || keptFor(each) !== undefined,
+    (each) => SNAPSHOT_KEY in each.config || keptRootOwner(each) !== undefined,
   );
-  const containers = made.filter((each) => !isRootCopy(each) && !keptFor(each));
-  const roots = made.filter((each) => isRootCopy(each) && !keptFor(each));
-  const reservations = await own(
+  const containers = made.filter((each) => !isRootCopy(each) && !keptRootOwner(each));
+  const roots = made.filter((each) => isRootCopy(each) && !keptRootOwner(each));
+  const reservations = await filterOwn(
     instances.filter(({ name, description }) => /^lxe-ip-[0-9a-f]{16}$/.test(name) && description.startsWith('Keeps ')),
   );
-  const volumes = await own(await listMarkedVolumes(engine), () => true);
+  const volumes = await filterOwn(await listMarkedVolumes(engine), () => true);
   return {
     engine,
     containers: containers.map((each) => ({ id: idOf(each), instance: each.name, engine })),
-    keptRoots: made.map((each) => ({ name: each.name, owner: keptFor(each) ?? '' })).filter(({ owner }) => owner),
+    keptRoots: made.map((each) => ({ name: each.name, owner: keptRootOwner(each) ?? '' })).filter(({ owner }) => owner),
     reservations: reservations.map(({ name }) => name),
     roots: roots.map(({ name, config }) => ({ name, snapshot: config[SNAPSHOT_KEY] })),
     volumes,

@@ -13,7 +13,7 @@ import type { Attachment } from '../../../runtime/cni/types.ts';
 const HOST_PORT_CHAINS = ['CNI-HOSTPORT-DNAT', 'CNI-HOSTPORT-SETMARK', 'CNI-HOSTPORT-MASQ'];
 
 /** The kernel takes a Pod's link away some time after its last process has ended. */
-const PORTS_LIMIT_MS = 10_000;
+const PORTS_TIMEOUT_MS = 10_000;
 
 async function natRules(): Promise<string[]> {
   const listing = await tryProgram('iptables', ['--wait', '-t', 'nat', '-S']).catch(ignoring('unavailable'));
@@ -26,7 +26,7 @@ export async function detachLost(
   { ids, isAlone }: { ids: readonly string[]; isAlone: boolean },
 ): Promise<void> {
   // A plugin is called only for a Pod that has a use for it.
-  const everyUse: Pick<Attachment, 'ports' | 'annotations'> = {
+  const allCapabilities: Pick<Attachment, 'ports' | 'annotations'> = {
     ports: [{ protocol: 'tcp', containerPort: 1, hostPort: 1 }],
     annotations: { 'kubernetes.io/egress-bandwidth': '1M' },
   };
@@ -38,12 +38,13 @@ export async function detachLost(
   const local = localNetwork(paths);
   for (const network of ids.length > 0 ? [local, configuredNetwork()] : []) {
     const config = await network.currentConfig().catch(ignoring('unavailable', 'invalid'));
-    for (const sandboxId of ids) if (config) await network.detach({ ...everyUse, network: config, sandboxId, pod }, {});
+    for (const sandboxId of ids)
+      if (config) await network.detach({ ...allCapabilities, network: config, sandboxId, pod }, {});
   }
   // The rules of host ports name their network, which may be one of lxe's.
   for (const { name, id: sandboxId } of mapped) {
     const network = { cniVersion: '0.4.0', name, plugins: [{ type: 'portmap', capabilities: { portMappings: true } }] };
-    await local.detach({ ...everyUse, network, sandboxId, pod }, {});
+    await local.detach({ ...allCapabilities, network, sandboxId, pod }, {});
   }
 }
 
@@ -52,13 +53,15 @@ export async function hasBridge(): Promise<boolean> {
 }
 
 /** The table goes after the bridge, as it keeps that from reaching the host's loopback. */
-export async function removeSharedNetwork(warn: (message: string) => void): Promise<void> {
+export async function removeSharedNetwork(onWarning: (message: string) => void): Promise<void> {
   const bridge = localBridge();
   const ports = async (): Promise<string[]> =>
     (await readdir(`/sys/class/net/${bridge.name}/brif`).catch(ignoring('ENOENT'))) ?? [];
-  if (!(await waitUntil(async () => (await ports()).length === 0, PORTS_LIMIT_MS)))
-    return warn(`the bridge ${bridge.name} and the firewall rules stay, as it still has ${(await ports()).join(', ')}`);
-  if (isForeignBridge(bridge)) warn(`the bridge ${bridge.name} stays, as lxpod did not make it`);
+  if (!(await waitUntil(async () => (await ports()).length === 0, PORTS_TIMEOUT_MS)))
+    return onWarning(
+      `the bridge ${bridge.name} and the firewall rules stay, as it still has ${(await ports()).join(', ')}`,
+    );
+  if (isForeignBridge(bridge)) onWarning(`the bridge ${bridge.name} stays, as lxpod did not make it`);
   await removeBridge(bridge).catch(ignoring('unavailable'));
   await runProgram('nft', ['-f', '-'], { input: `table ${TABLE}\ndelete table ${TABLE}\n` }).catch(
     ignoring('unavailable'),

@@ -15,11 +15,11 @@ import {
 } from '../../../base/host/process.ts';
 import { runProgram } from '../../../base/host/program.ts';
 
-const KILL_LIMIT_MS = 10_000;
+const KILL_TIMEOUT_MS = 10_000;
 const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');
 
 /** Commands go first, as they need the daemon to clear up after themselves. */
-export async function endProcesses(
+export async function stopProcesses(
   paths: Paths,
   { timeoutMs, keepsData }: { timeoutMs: number; keepsData: boolean },
 ): Promise<void> {
@@ -34,13 +34,13 @@ export async function endProcesses(
 
   const spared = (await daemons()).map(({ pid }) => pid);
   const users = await lockHolders((path) => directories.some((directory) => path.startsWith(directory)));
-  await end(
+  await terminate(
     users.filter(({ pid }) => !spared.includes(pid)),
     timeoutMs,
   );
   for (const unit of (await daemons()).flatMap((each) => unitOf(each) ?? []))
     await runProgram('systemctl', ['stop', unit]);
-  await end(await daemons(), timeoutMs);
+  await terminate(await daemons(), timeoutMs);
 }
 
 /** systemd would start a daemon again that was merely killed. */
@@ -51,12 +51,12 @@ function unitOf({ pid }: ProcessId): string | undefined {
   return unit ? unit[1] : undefined;
 }
 
-async function end(processes: readonly ProcessId[], timeoutMs: number): Promise<void> {
+async function terminate(processes: readonly ProcessId[], timeoutMs: number): Promise<void> {
   const haveEnded = (): boolean => !processes.some(isAlive);
   for (const each of processes) signalProcess(each, 'SIGTERM');
   if (await waitUntil(haveEnded, timeoutMs)) return;
   for (const each of processes) signalProcess(each, 'SIGKILL');
-  if (!(await waitUntil(haveEnded, KILL_LIMIT_MS))) {
+  if (!(await waitUntil(haveEnded, KILL_TIMEOUT_MS))) {
     throw new LxpodError('timeout', `lxpod's process ${processes.find(isAlive)?.pid} did not end when it was killed`);
   }
 }

@@ -18,11 +18,11 @@ import { lockDaemon } from '../../daemon/daemon.ts';
 import { removeEmptyImage, removeEngineBridges, removeOwnPool, removePulledImages } from './engine.ts';
 import { removeFiles } from './files.ts';
 import { removeDeadSockets, unloadProfiles } from './host.ts';
-import { type Holdings, survey } from './inventory.ts';
+import { type Inventory, takeInventory } from './inventory.ts';
 import { detachInstance, releaseInstance } from './kept-roots.ts';
 import { detachLost, hasBridge, removeHostPortChains, removeSharedNetwork } from './network.ts';
 import { podCgroups, removePods, sandboxIds } from './pods.ts';
-import { endProcesses } from './processes.ts';
+import { stopProcesses } from './processes.ts';
 
 export interface ResetOptions {
   readonly paths: Paths;
@@ -30,12 +30,12 @@ export interface ResetOptions {
   /** Whether those are all the engines of this machine. */
   readonly hasAllEngines: boolean;
   /** The volumes' folders, and the names of the kept roots and of the roots' snapshots, that may be deleted. */
-  readonly doomed: ReadonlySet<string>;
+  readonly dataToDelete: ReadonlySet<string>;
   /** Whether there is data that the user wants kept. */
   readonly keepsData: boolean;
   readonly graceSeconds: number;
-  readonly note: (message: string) => void;
-  readonly warn: (message: string) => void;
+  readonly onProgress: (message: string) => void;
+  readonly onWarning: (message: string) => void;
 }
 
 /** Runs one removal. If it fails, the others go on, and the reset fails at its end. */
@@ -45,10 +45,10 @@ type Attempt = (what: string, work: () => Promise<unknown>) => Promise<void>;
 const MARGIN_MS = 15_000;
 
 export function reset(options: ResetOptions): Promise<void> {
-  const { paths, graceSeconds, note, warn } = options;
+  const { paths, graceSeconds, onProgress, onWarning } = options;
   // With these two locks, no command starts a daemon meanwhile.
   return withLock(join(paths.run, 'start.lock'), {}, async () => {
-    await endProcesses(paths, { timeoutMs: 1000 * graceSeconds + MARGIN_MS, keepsData: options.keepsData });
+    await stopProcesses(paths, { timeoutMs: 1000 * graceSeconds + MARGIN_MS, keepsData: options.keepsData });
     const lock = await lockDaemon(paths);
     try {
       const failures: string[] = [];
@@ -60,9 +60,9 @@ export function reset(options: ResetOptions): Promise<void> {
           hint: 'The rest is gone. Mend this, and run the reset again.',
         });
       }
-      note("Removing lxpod's files");
+      onProgress("Removing lxpod's files");
       await removeDeadSockets(paths);
-      for (const path of await removeFiles(paths)) warn(`${path} stays, as lxpod did not make it`);
+      for (const path of await removeFiles(paths)) onWarning(`${path} stays, as lxpod did not make it`);
     } finally {
       await lock.close();
     }
@@ -70,9 +70,9 @@ export function reset(options: ResetOptions): Promise<void> {
 }
 
 async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void> {
-  const { paths, engines, hasAllEngines, note, warn } = options;
+  const { paths, engines, hasAllEngines, onProgress, onWarning } = options;
   const hadPods = (await hasBridge()) || (await listScopes(paths)).length > 0;
-  const surveyAll = (): Promise<Holdings[]> => Promise.all(engines.map((engine) => survey(engine, paths)));
+  const surveyAll = (): Promise<Inventory[]> => Promise.all(engines.map((engine) => takeInventory(engine, paths)));
   const before = await surveyAll();
   const made = before.flatMap(({ containers, keptRoots }) => [
     ...containers.map(({ instance }) => instance),
@@ -83,44 +83,46 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
     for (const { name, owner } of keptRoots) await releaseInstance(engine, name, owner);
   const recorded = await removeByRecords(options);
 
-  const holdings = await surveyAll();
-  const neighbours = [...new Set(holdings.flatMap((each) => each.neighbours))];
+  const inventories = await surveyAll();
+  const neighbours = [...new Set(inventories.flatMap((each) => each.neighbours))];
   // Only an engine can tell that there are no neighbours.
   const isAlone = hasAllEngines && neighbours.length === 0;
   const cgroups = new CgroupTree();
   const lost = (await podCgroups()).filter((path) => isAlone || recorded.some((id) => isSandboxCgroup(path, id)));
   await thaw(lost);
   for (const path of lost) await attempt(`the cgroup ${path}`, () => cgroups.kill(path));
-  for (const each of holdings) await emptyEngine(each, options, attempt);
+  for (const each of inventories) await emptyEngine(each, options, attempt);
   const monitors = (await cgroups.list()).filter((path) =>
     made.some((instance) => path === `/lxc.monitor.${instance}`),
   );
   for (const path of [...lost, ...monitors]) await attempt(`the cgroup ${path}`, () => cgroups.remove(path));
   await attempt("the Pods' addresses and host ports", () => detachLost(paths, { ids: recorded, isAlone }));
   if (neighbours.length > 0)
-    return warn(`the bridge and the firewall rules stay, as the lxpod in ${neighbours.join(' and ')} uses them too`);
+    return onWarning(
+      `the bridge and the firewall rules stay, as the lxpod in ${neighbours.join(' and ')} uses them too`,
+    );
 
-  note('Removing the bridge and the firewall rules');
-  for (const { engine, reservations } of holdings) {
+  onProgress('Removing the bridge and the firewall rules');
+  for (const { engine, reservations } of inventories) {
     for (const name of reservations) await attempt(name, () => engine.callAndWait('DELETE', `/1.0/instances/${name}`));
-    await attempt(`lxe's bridge in ${engine.title}`, () => removeEngineBridges(engine, warn));
+    await attempt(`lxe's bridge in ${engine.title}`, () => removeEngineBridges(engine, onWarning));
     await attempt(`the empty image in ${engine.title}`, () => removeEmptyImage(engine));
-    await attempt(`lxpod's pool in ${engine.title}`, () => removeOwnPool(engine, warn));
+    await attempt(`lxpod's pool in ${engine.title}`, () => removeOwnPool(engine, onWarning));
   }
-  await attempt('the bridge and its rules', () => removeSharedNetwork(warn));
+  await attempt('the bridge and its rules', () => removeSharedNetwork(onWarning));
   if (hadPods) await attempt("the host ports' chains", removeHostPortChains);
   await attempt('the AppArmor profile', unloadProfiles);
 }
 
 /** Returns the IDs of the sandboxes that could not be removed in this way. It reports no failure, as the sweep follows. */
-async function removeByRecords({ paths, engines, graceSeconds, note }: ResetOptions): Promise<string[]> {
+async function removeByRecords({ paths, engines, graceSeconds, onProgress }: ResetOptions): Promise<string[]> {
   const [engine] = engines;
   const { all, damaged } = await sandboxIds(paths);
   if (!engine) return all;
   for (const namespace of await namespacesWithJournals(paths)) {
     await Journal.recover({ paths, namespace, undo: (step) => undoOnHost(step, () => engine) }).catch(() => {});
   }
-  if (all.length > 0) note(`Stopping and removing ${all.length} ${all.length === 1 ? 'Pod' : 'Pods'}`);
+  if (all.length > 0) onProgress(`Stopping and removing ${all.length} ${all.length === 1 ? 'Pod' : 'Pods'}`);
   await Promise.allSettled(
     (await listScopes(paths)).map((scope) => removePods(scope, { paths, engine, graceSeconds })),
   );
@@ -128,34 +130,34 @@ async function removeByRecords({ paths, engines, graceSeconds, note }: ResetOpti
 }
 
 async function emptyEngine(
-  { engine, containers, keptRoots, roots, volumes }: Holdings,
+  { engine, containers, keptRoots, roots, volumes }: Inventory,
   options: ResetOptions,
   attempt: Attempt,
 ): Promise<void> {
-  const { paths, doomed, note, warn } = options;
+  const { paths, dataToDelete, onProgress, onWarning } = options;
   const instances = new Instances(engine);
   const removals = containers.map((owned) => attempt(`the instance ${owned.instance}`, () => instances.remove(owned)));
   await Promise.all(removals);
   for (const { name } of keptRoots) {
     await attempt(`the instance ${name}`, async () => {
       await detachInstance(engine, name);
-      if (doomed.has(name)) await removeRoot(engine, name);
+      if (dataToDelete.has(name)) await removeRoot(engine, name);
     });
   }
-  for (const { name } of roots.filter((root) => !root.snapshot || doomed.has(root.name))) {
+  for (const { name } of roots.filter((root) => !root.snapshot || dataToDelete.has(root.name))) {
     await attempt(`the instance ${name}`, () => removeRoot(engine, name));
   }
   for (const volume of volumes) {
-    if (!doomed.has(await dataDirectory(engine, volume))) {
+    if (!dataToDelete.has(await dataDirectory(engine, volume))) {
       await attempt(`the profile of the volume ${volume.name}`, () => enginePools(() => engine).unguard(volume));
       continue;
     }
-    note(`Deleting the volume ${volume.name}`);
+    onProgress(`Deleting the volume ${volume.name}`);
     await attempt(`the volume ${volume.name}`, () =>
       enginePools(() => engine)
         .remove(volume)
         .catch(ignoring('not-found')),
     );
   }
-  await attempt(`the images in ${engine.title}`, () => removePulledImages(engine, paths, warn));
+  await attempt(`the images in ${engine.title}`, () => removePulledImages(engine, paths, onWarning));
 }

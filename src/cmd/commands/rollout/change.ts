@@ -7,43 +7,43 @@ import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { type Deployment, UNSHARED_ANNOTATIONS } from '../../../kube/types/workloads.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { ResourceInfo } from '../../cli/resource/builder.ts';
-import { revisionsOf } from '../../cli/resource/owned.ts';
+import { listRevisions } from '../../cli/resource/owned.ts';
 import {
   forEachWorkload,
-  type Result,
-  ROLLED_KINDS,
-  type Work,
+  type OperationResult,
+  ROLLOUT_KINDS,
+  type WorkloadOperation,
   type WorkloadFlags,
 } from '../../cli/resource/workloads.ts';
 import { findRevision } from './history.ts';
 
-export interface ChangeOptions extends WorkloadFlags {
+export interface ChangeFlags extends WorkloadFlags {
   readonly toRevision?: number;
 }
 
 export function changeRollout(
   change: 'undo' | 'restart' | 'pause' | 'resume',
   args: readonly string[],
-  options: ChangeOptions,
+  flags: ChangeFlags,
 ): Promise<void> {
-  const works: Record<typeof change, Work> = {
-    undo: { verb: 'rolled back', kinds: ROLLED_KINDS, run: (found, { client }) => undo(client, found, options) },
-    restart: { verb: 'restarted', kinds: ROLLED_KINDS, run: restart },
+  const operations: Record<typeof change, WorkloadOperation> = {
+    undo: { verb: 'rolled back', kinds: ROLLOUT_KINDS, run: (found, { client }) => undo(client, found, flags) },
+    restart: { verb: 'restarted', kinds: ROLLOUT_KINDS, run: restart },
     pause: { verb: 'paused', kinds: ['Deployment'], run: (found) => setPaused(found, true) },
     resume: { verb: 'resumed', kinds: ['Deployment'], run: (found) => setPaused(found, false) },
   };
-  return forEachWorkload(args, options, works[change]);
+  return forEachWorkload(args, flags, operations[change]);
 }
 
-async function setPaused({ resource, name, object }: ResourceInfo, paused: boolean): Promise<Result> {
+async function setPaused({ resource, name, object }: ResourceInfo, paused: boolean): Promise<OperationResult> {
   if (paused === Boolean((object as Deployment).spec.paused)) {
     throw new LxpodError('wrong-state', `${qualifiedName(object)} is ${paused ? 'already' : 'not'} paused`);
   }
   return { object: await resource.patch(name, { spec: { paused } }), outcome: paused ? 'paused' : 'resumed' };
 }
 
-async function restart({ resource, name, object }: ResourceInfo): Promise<Result> {
-  refusePaused(object, 'restart');
+async function restart({ resource, name, object }: ResourceInfo): Promise<OperationResult> {
+  assertNotPaused(object, 'restart');
   const annotations = { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() };
   return {
     object: await resource.patch(name, { spec: { template: { metadata: { annotations } } } }),
@@ -51,10 +51,14 @@ async function restart({ resource, name, object }: ResourceInfo): Promise<Result
   };
 }
 
-async function undo(client: Client, { resource, name, object }: ResourceInfo, options: ChangeOptions): Promise<Result> {
-  refusePaused(object, 'roll back');
-  const revisions = await revisionsOf(client, object);
-  const revision = options.toRevision ? findRevision(revisions, options.toRevision) : revisions.at(-2);
+async function undo(
+  client: Client,
+  { resource, name, object }: ResourceInfo,
+  flags: ChangeFlags,
+): Promise<OperationResult> {
+  assertNotPaused(object, 'roll back');
+  const revisions = await listRevisions(client, object);
+  const revision = flags.toRevision ? findRevision(revisions, flags.toRevision) : revisions.at(-2);
   if (!revision) throw new LxpodError('not-found', `no rollout history found for ${qualifiedName(object)}`);
   if (isDeepStrictEqual(revision.template, (object as Deployment).spec.template)) {
     return { object, outcome: `skipped rollback (current template already matches revision ${revision.number})` };
@@ -68,13 +72,13 @@ async function undo(client: Client, { resource, name, object }: ResourceInfo, op
     patch.push({ op: 'add', path: '/metadata/annotations', value });
   }
   const patched =
-    options.dryRun === 'client'
+    flags.dryRun === 'client'
       ? (applyJsonPatch(object, patch) as KubeObject)
-      : await resource.patch(name, patch, { type: 'json', dryRun: options.dryRun === 'server' });
+      : await resource.patch(name, patch, { type: 'json', dryRun: flags.dryRun === 'server' });
   return { object: patched, outcome: 'rolled back' };
 }
 
-function refusePaused(object: KubeObject, verb: string): void {
+function assertNotPaused(object: KubeObject, verb: string): void {
   if (!(object as Deployment).spec.paused) return;
   const hint = `Run \`lxpod rollout resume ${qualifiedName(object)}\` first.`;
   throw new LxpodError('wrong-state', `cannot ${verb} a paused deployment`, { hint });

@@ -1,25 +1,25 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { printLine } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
-import { type Revision, revisionsOf } from '../../cli/resource/owned.ts';
-import { forEachWorkload, ROLLED_KINDS, type WorkloadFlags } from '../../cli/resource/workloads.ts';
+import { type Revision, listRevisions } from '../../cli/resource/owned.ts';
+import { forEachWorkload, ROLLOUT_KINDS, type WorkloadFlags } from '../../cli/resource/workloads.ts';
 import { render, type Row } from '../describe/layout.ts';
 import { describeTemplate } from '../describe/pod.ts';
 
-export interface HistoryOptions extends WorkloadFlags {
+export interface HistoryFlags extends WorkloadFlags {
   readonly revision?: number;
 }
 
 const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 
-export function rolloutHistory(args: readonly string[], options: HistoryOptions): Promise<void> {
-  return forEachWorkload(args, options, {
+export function rolloutHistory(args: readonly string[], flags: HistoryFlags): Promise<void> {
+  return forEachWorkload(args, flags, {
     verb: 'rolled out',
-    kinds: ROLLED_KINDS,
+    kinds: ROLLOUT_KINDS,
     async run({ object }, { client }) {
-      const revisions = await revisionsOf(client, object);
-      const chosen = options.revision ? findRevision(revisions, options.revision) : undefined;
-      if (options.output) return { object: chosen?.object ?? object, outcome: '' };
+      const revisions = await listRevisions(client, object);
+      const chosen = flags.revision ? findRevision(revisions, flags.revision) : undefined;
+      if (flags.output) return { object: chosen?.object ?? object, outcome: '' };
       printLine(`${qualifiedName(object)} ${chosen ? `with revision #${chosen.number}` : ''}`);
       printLine(render(chosen ? describeTemplate(chosen.template) : table(revisions)));
       return undefined;

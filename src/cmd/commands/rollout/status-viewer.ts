@@ -3,15 +3,15 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/types/kinds.ts';
 import { type DaemonSet, type Deployment, getRevision, type StatefulSet } from '../../../kube/types/workloads.ts';
 
-export interface Progress {
+export interface RolloutStatus {
   readonly line: string;
   readonly isDone: boolean;
 }
 
-const waiting = (line: string): Progress => ({ line: `${line}...`, isDone: false });
+const waiting = (line: string): RolloutStatus => ({ line: `${line}...`, isDone: false });
 
 /** Throws if waiting is of no use. */
-export function progressOf(workload: KubeObject, revision: number | undefined): Progress {
+export function getRolloutStatus(workload: KubeObject, revision: number | undefined): RolloutStatus {
   const { kind, metadata, spec, status } = workload as DaemonSet;
   if (spec.updateStrategy?.type === 'OnDelete') {
     throw new LxpodError('unsupported', 'rollout status is only available for RollingUpdate strategy type');
@@ -22,11 +22,11 @@ export function progressOf(workload: KubeObject, revision: number | undefined): 
       `Waiting for ${kind === 'DaemonSet' ? 'daemon set' : kind?.toLowerCase()} spec update to be observed`,
     );
   }
-  if (kind === 'Deployment') return ofDeployment(workload as Deployment, revision);
-  return kind === 'DaemonSet' ? ofDaemonSet(workload as DaemonSet) : ofStatefulSet(workload as StatefulSet);
+  if (kind === 'Deployment') return deploymentStatus(workload as Deployment, revision);
+  return kind === 'DaemonSet' ? daemonSetStatus(workload as DaemonSet) : statefulSetStatus(workload as StatefulSet);
 }
 
-function ofDeployment(deployment: Deployment, revision: number | undefined): Progress {
+function deploymentStatus(deployment: Deployment, revision: number | undefined): RolloutStatus {
   const { metadata, spec, status = {} } = deployment;
   const { replicas = 0, updatedReplicas: updated = 0, availableReplicas: available = 0, conditions = [] } = status;
   const subject = `deployment "${metadata?.name}"`;
@@ -37,7 +37,7 @@ function ofDeployment(deployment: Deployment, revision: number | undefined): Pro
   if (conditions.some(({ reason }) => reason === 'ProgressDeadlineExceeded')) {
     throw new LxpodError('timeout', `${subject} exceeded its progress deadline`);
   }
-  const unfinished = (what: string): Progress => waiting(`Waiting for ${subject} rollout to finish: ${what}`);
+  const unfinished = (what: string): RolloutStatus => waiting(`Waiting for ${subject} rollout to finish: ${what}`);
   if (updated < (spec.replicas ?? 1))
     return unfinished(`${updated} out of ${spec.replicas} new replicas have been updated`);
   if (replicas > updated) return unfinished(`${replicas - updated} old replicas are pending termination`);
@@ -45,16 +45,16 @@ function ofDeployment(deployment: Deployment, revision: number | undefined): Pro
   return { line: `${subject} successfully rolled out`, isDone: true };
 }
 
-function ofDaemonSet({ metadata, status }: DaemonSet): Progress {
+function daemonSetStatus({ metadata, status }: DaemonSet): RolloutStatus {
   const { desiredNumberScheduled: wanted = 0, updatedNumberScheduled: updated = 0, numberAvailable = 0 } = status ?? {};
   const subject = `daemon set "${metadata?.name}"`;
-  const unfinished = (what: string): Progress => waiting(`Waiting for ${subject} rollout to finish: ${what}`);
+  const unfinished = (what: string): RolloutStatus => waiting(`Waiting for ${subject} rollout to finish: ${what}`);
   if (updated < wanted) return unfinished(`${updated} out of ${wanted} new pods have been updated`);
   if (numberAvailable < wanted) return unfinished(`${numberAvailable} of ${wanted} updated pods are available`);
   return { line: `${subject} successfully rolled out`, isDone: true };
 }
 
-function ofStatefulSet({ spec: { replicas = 1, updateStrategy }, status }: StatefulSet): Progress {
+function statefulSetStatus({ spec: { replicas = 1, updateStrategy }, status }: StatefulSet): RolloutStatus {
   const { readyReplicas: ready = 0, updatedReplicas: updated = 0, currentRevision, updateRevision } = status ?? {};
   if (ready < replicas) return waiting(`Waiting for ${replicas - ready} pods to be ready`);
   if (updateStrategy?.rollingUpdate) {

@@ -11,7 +11,7 @@ import {
   type ReplicaSet,
   findTrueCondition,
 } from '../../../kube/types/workloads.ts';
-import { explainPod, troubleOf, Troubles } from '../../cli/diagnosis/workload.ts';
+import { explainPod, getStuckReason, StuckPodExplainer } from '../../cli/diagnosis/workload.ts';
 import { printNotice, printWarning } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import { runsPods } from './api-cleanup.ts';
@@ -32,7 +32,7 @@ export class Follower {
   readonly awaited: readonly Stored[];
   readonly #control: Manager;
   readonly #logs: Logs;
-  readonly #troubles: Troubles;
+  readonly #troubles: StuckPodExplainer;
   readonly #roots: readonly Stored[];
   /** By UID: the last state of each object, and the UID of the created one that it stems from. */
   readonly #family = new Map<string, { object: Stored; root: string; isGone?: boolean }>();
@@ -43,7 +43,7 @@ export class Follower {
   constructor(control: Manager, { created, logs }: { created: readonly Stored[]; logs: Logs }) {
     this.#control = control;
     this.#logs = logs;
-    this.#troubles = new Troubles(control.client);
+    this.#troubles = new StuckPodExplainer(control.client);
     this.#roots = created.filter(runsPods);
     const areAllPods = this.#roots.every(({ kind }) => kind === 'Pod');
     this.awaited = this.#roots.filter(({ kind }) => areAllPods || kind === 'Job');
@@ -104,12 +104,12 @@ export class Follower {
 
   async #noticePod(pod: Stored<Pod>, root: string): Promise<void> {
     this.#logs.notice(pod);
-    if (pod.status?.phase !== 'Pending' && !troubleOf(pod)) this.#proven.add(root);
-    if (HOPELESS.includes(troubleOf(pod) ?? '') && !this.#proven.has(root)) {
+    if (pod.status?.phase !== 'Pending' && !getStuckReason(pod)) this.#proven.add(root);
+    if (HOPELESS.includes(getStuckReason(pod) ?? '') && !this.#proven.has(root)) {
       const [message = ''] = await explainPod(this.#control.client, pod);
       throw new LxpodError('failed', message);
     }
-    for (const line of await this.#troubles.news(pod)) printNotice(line);
+    for (const line of await this.#troubles.explainOnce(pod)) printNotice(line);
   }
 
   #endingOf(root: string): Ending | undefined {

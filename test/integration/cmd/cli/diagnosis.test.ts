@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { diagnose } from '../../../../src/cmd/cli/diagnosis/pod.ts';
+import { diagnosePod } from '../../../../src/cmd/cli/diagnosis/pod.ts';
 import { pod } from '../../../support/api.ts';
 
 const containers = [{ name: 'main', image: 'shop:1', resources: { limits: { memory: '64Mi' } } }];
@@ -93,11 +93,11 @@ test.for([
     'gate a.example/lb has not been set',
   ],
 ])('explains a Pod that is %s', ([, evidence, explanation]) => {
-  expect(diagnose({ events: [], ...evidence }).lines.join('\n')).toMatch(explanation);
+  expect(diagnosePod({ events: [], ...evidence }).lines.join('\n')).toMatch(explanation);
 });
 
 test('has nothing to say of a Pod that is ready, whatever happened before', () => {
   expect(
-    diagnose({ pod: main('Running', { state: { running: {} }, ready: true }), events: [warning('earlier')] }),
+    diagnosePod({ pod: main('Running', { state: { running: {} }, ready: true }), events: [warning('earlier')] }),
   ).toBeUndefined();
 });
