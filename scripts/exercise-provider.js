@@ -50,8 +50,8 @@ async function exercisePods({ configure, resources, dataSources }, folder) {
   api.close();
 }
 
-async function exerciseProtocol({ methodsOf, listen, newIdentity, SCHEMA_METHOD }, provider, folder) {
-  newIdentity();
+async function exerciseProtocol({ methodsOf, listen, issueCertificate, SCHEMA_METHOD }, provider, folder) {
+  issueCertificate({ subject: 'CN=localhost', dnsNames: ['localhost'] });
   const { server } = await listen(methodsOf(provider), { socket: `${folder}/sock` });
   const client = new Client(`unix:${folder}/sock`, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
   const bytes = (message) => message;

@@ -1,60 +1,77 @@
+// The API server's two sets of certificates: one for external clients such as kubectl, and one for Pods.
+import { randomUUID } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 
 import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
+import { issueCertificate, type KeyPair } from '../../base/x509.ts';
+import { API_SERVICE, CLUSTER_DOMAIN } from '../../kube/types/services.ts';
+import { ADMIN_USER, MASTERS_GROUP } from '../authn/user.ts';
 
-/** Both in PEM. */
-export interface KeyPair {
-  readonly cert: string;
-  readonly key: string;
-}
-
+/** The certificates of the external endpoint. A client with the `admin` certificate is `system:admin`. */
 export interface Credentials {
   readonly ca: string;
   readonly server: KeyPair;
   readonly admin: KeyPair;
 }
 
-/** The name that clients check, at whichever address they reach the server. The authority is this machine's alone. */
+/** The certificates of the `kubernetes` Service. Their authority signs only `server`, and authenticates no client. */
+export interface InClusterCertificates {
+  /** Its key is kept to reissue `server` if the Service's IP changes, as running Pods would not load a new authority. */
+  readonly authority: KeyPair;
+  readonly server: KeyPair;
+  /** The Service's IP, for which `server` is valid. */
+  readonly address: string;
+}
+
+/** The name that external clients verify, at whichever address they reach the server. Each host has its own authority. */
 export const SERVER_NAME = 'localhost';
 
-const CREDENTIALS_FORMAT = 1;
+const FORMAT = 1;
+const PRIVATE = { mode: 0o600, durable: true };
 
-/** This machine's certificates. Whoever needs them first, the daemon or a command, makes them. */
+/** Loads the external endpoint's certificates. The first caller, the daemon or a command, issues them. */
 export function loadCredentials(paths: Paths): Promise<Credentials> {
   const path = join(paths.state, 'api', 'credentials.json');
   return withLock(join(paths.run, 'credentials.lock'), {}, async () => {
-    const stored = await readRecord<Credentials>(path, CREDENTIALS_FORMAT);
+    const stored = await readRecord<Credentials>(path, FORMAT);
     if (stored) return stored;
-    const { issueCredentials } = await import('./issue.ts');
-    const credentials = await issueCredentials();
+    const credentials = issueCredentials();
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    await writeRecord(path, CREDENTIALS_FORMAT, credentials, { mode: 0o600, durable: true });
+    await writeRecord(path, FORMAT, credentials, PRIVATE);
     return credentials;
   });
 }
 
-// How Pods know the API. Their authority signs nothing but the server's certificate, and no client is trusted by it.
-
-export interface InClusterCertificates {
-  /** Its key is kept, as running Pods would not learn of a new authority if the Service's address had to change. */
-  readonly authority: KeyPair;
-  readonly server: KeyPair;
-  /** The one that `server` names. */
-  readonly address: string;
+/** Creates an authority and signs two certificates. Its key is then discarded, so no third can be signed. */
+export function issueCredentials(): Credentials {
+  const issuer = issueAuthority();
+  return {
+    ca: issuer.cert,
+    server: issueServerCertificate(issuer, [SERVER_NAME], ['127.0.0.1', '::1']),
+    admin: issueCertificate({ issuer, subject: `O=${MASTERS_GROUP}\nCN=${ADMIN_USER.name}`, usage: 'client' }),
+  };
 }
 
-const IN_CLUSTER_FORMAT = 1;
-
-/** Only the process that has the store in `folder` open may ask for them. */
+/** Loads or issues the `kubernetes` Service's certificates. The caller must have the store in `directory` open. */
 export async function loadInClusterCertificates(directory: string, address: string): Promise<InClusterCertificates> {
   const path = join(directory, 'pod-certificates.json');
-  const stored = await readRecord<InClusterCertificates>(path, IN_CLUSTER_FORMAT);
+  const stored = await readRecord<InClusterCertificates>(path, FORMAT);
   if (stored?.address === address) return stored;
-  const { issuePodCertificates } = await import('./issue.ts');
-  const certificates = await issuePodCertificates(address, stored?.authority);
-  await writeRecord(path, IN_CLUSTER_FORMAT, certificates, { mode: 0o600, durable: true });
+  const authority = stored?.authority ?? issueAuthority();
+  const labels = [API_SERVICE.name, API_SERVICE.namespace, 'svc', CLUSTER_DOMAIN];
+  const dnsNames = labels.map((_, index) => labels.slice(0, index + 1).join('.'));
+  const certificates = { authority, server: issueServerCertificate(authority, dnsNames, [address]), address };
+  await writeRecord(path, FORMAT, certificates, PRIVATE);
   return certificates;
+}
+
+function issueAuthority(): KeyPair {
+  return issueCertificate({ subject: `CN=lxpod-${randomUUID()}`, usage: 'authority' });
+}
+
+function issueServerCertificate(issuer: KeyPair, dnsNames: string[], ipAddresses: string[]): KeyPair {
+  return issueCertificate({ issuer, subject: 'CN=lxpod', usage: 'server', dnsNames, ipAddresses });
 }

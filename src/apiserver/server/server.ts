@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { DeletionHolds } from '../../base/state/deletion-hold.ts';
+import type { KeyPair } from '../../base/x509.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import type { Metrics } from '../../cmd/daemon/metrics/metrics.ts';
 import { admissionPlugins } from '../admission/plugins.ts';
@@ -20,7 +21,7 @@ import { namespaceKey, SYSTEM_NAMESPACES } from '../registry/strategies/namespac
 import { expireEvents } from '../storage/event-ttl.ts';
 import type { StoreEvidence } from '../storage/inspect.ts';
 import { Store } from '../storage/store.ts';
-import { type KeyPair, loadInClusterCertificates } from './certificates.ts';
+import { loadInClusterCertificates } from './certificates.ts';
 import { Collector } from './collector.ts';
 import { apiAddressIn } from './upkeep/api-service.ts';
 import { startUpkeep } from './upkeep/start.ts';

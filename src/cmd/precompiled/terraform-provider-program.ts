@@ -9,7 +9,7 @@ export { main } from '../cli/program.ts';
 export { createProvider };
 export { listen } from '../../addons/terraform/plugin/serve.ts';
 export { createMethods as methodsOf, SCHEMA_METHOD } from '../../addons/terraform/plugin/handlers.ts';
-export { newIdentity } from '../../addons/terraform/plugin/certificate.ts';
+export { issueCertificate } from '../../base/x509.ts';
 
 /** scripts/exercise-provider.js writes it. */
 const SCHEMA_FILE = `${DIST_DIRECTORY}/terraform-provider.schema`;

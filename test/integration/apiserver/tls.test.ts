@@ -4,8 +4,7 @@ import { connect as connectPlainly } from 'node:net';
 import { connect } from 'node:tls';
 import { load } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { loadCredentials } from '../../../src/apiserver/server/certificates.ts';
-import { issueCredentials } from '../../../src/apiserver/server/issue.ts';
+import { issueCredentials, loadCredentials } from '../../../src/apiserver/server/certificates.ts';
 import { UNAUTHENTICATED_CONNECTIONS } from '../../../src/apiserver/server/listener.ts';
 import { serveExternal } from '../../../src/apiserver/server/serving.ts';
 import { configMap, send, startApi } from '../../support/api.ts';
@@ -54,10 +53,10 @@ test('lxpod kubeconfig --server says when that address is not open', async () =>
 
 test.each([
   ['no certificate', () => ({})],
-  ["another host's certificate", async () => (await issueCredentials()).admin],
+  ["another host's certificate", () => issueCredentials().admin],
   ["the server's own certificate", () => own.server],
 ])('a request with %s gets only the version and the health', async (_, identify) => {
-  const identity = await identify();
+  const identity = identify();
   for (const path of ['/version', '/healthz', '/livez', '/readyz']) expect((await ask(identity, path)).code).toBe(200);
   for (const path of [
     '/api',

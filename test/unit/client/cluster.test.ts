@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { pipeline } from 'node:stream';
 import { dump } from 'js-yaml';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { issueCredentials } from '../../../src/apiserver/server/issue.ts';
+import { issueCredentials } from '../../../src/apiserver/server/certificates.ts';
 import { Client } from '../../../src/client/client.ts';
 import { findCluster, inClusterConfig } from '../../../src/client/cluster/find.ts';
 import { clusterTransport } from '../../../src/client/cluster/transport.ts';
@@ -28,7 +28,7 @@ async function listen(listener) {
 }
 
 beforeAll(async () => {
-  own = await issueCredentials();
+  own = issueCredentials();
   server = createServer({ ca: own.ca, ...own.server, requestCert: true, rejectUnauthorized: false }, echo);
   address = await listen(server);
 });
@@ -101,7 +101,7 @@ test('a plugin may give a certificate', async () => {
 });
 
 test("the server's certificate is checked, unless that is turned off", async () => {
-  const foreign = { 'certificate-authority-data': base64((await issueCredentials()).ca) };
+  const foreign = { 'certificate-authority-data': base64(issueCredentials().ca) };
   await expect(ask({ cluster: foreign })).rejects.toThrow(/cannot reach the API at https:.*certificate/);
   await expect(ask({ cluster: { 'tls-server-name': 'other' } })).rejects.toThrow(/other.*altnames/);
   expect((await ask({ cluster: { 'tls-server-name': 'localhost' } })).url).toBe('/version');

@@ -43,7 +43,7 @@ export async function syncCertificates(
   const { secrets, input } = context;
   const secret = secrets.get(tlsSecretName(input.name), input.namespace);
   const version = secretText(secret, 'version');
-  const selfSigned = readStoredKeyPair(secret, 'own', passphrase) ?? (await issueKeyPair(certificateHosts(context)));
+  const selfSigned = readStoredKeyPair(secret, 'own', passphrase) ?? issueKeyPair(certificateHosts(context));
   const desired = readUserKeyPair(context) ?? selfSigned;
   const served = readStoredKeyPair(secret, version, passphrase);
   const next = served

@@ -1,8 +1,8 @@
 // The certificate that the nodes show: the user's, or one that the operator makes.
-import { createPrivateKey, KeyObject, randomUUID, webcrypto, X509Certificate } from 'node:crypto';
+import { createPrivateKey, type KeyObject, randomUUID, X509Certificate } from 'node:crypto';
 import { createSecureContext, rootCertificates } from 'node:tls';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { x509 } from '../../../base/x509.ts';
+import { issueCertificate } from '../../../base/x509.ts';
 import type { Secret } from '../../../kube/types/kinds.ts';
 import { secretText } from './secrets.ts';
 
@@ -12,26 +12,15 @@ export interface KeyPair {
   readonly key: KeyObject;
 }
 
-const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-/** RFC 5280's way to say "no expiry". Only the nodes trust it, and its end would part them. */
-const VALIDITY = { notBefore: new Date('2000-01-01T00:00:00Z'), notAfter: new Date('9999-12-31T23:59:59Z') };
-
 export function parseCertificates(text: string): X509Certificate[] {
   return (text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
     (pem) => new X509Certificate(pem),
   );
 }
 
-export async function issueKeyPair(hosts: readonly string[]): Promise<KeyPair> {
-  const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
-  const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    ...VALIDITY,
-    name: `CN=lxpod-redis-${randomUUID()}`,
-    keys,
-    signingAlgorithm: ALGORITHM,
-    extensions: [new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: 'dns', value })))],
-  });
-  return { chain: parseCertificates(certificate.toString('pem')), key: KeyObject.from(keys.privateKey) };
+export function issueKeyPair(dnsNames: readonly string[]): KeyPair {
+  const { cert, key } = issueCertificate({ subject: `CN=lxpod-redis-${randomUUID()}`, dnsNames });
+  return { chain: parseCertificates(cert), key: createPrivateKey(key) };
 }
 
 /** From a Secret in Redis's form or in Kubernetes'. With `toRoot`, the chain must end in an authority, as replicas check it. */

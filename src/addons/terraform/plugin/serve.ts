@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { TLSSocket } from 'node:tls';
 import { LxpodError } from '../../../base/errors.ts';
-import { newIdentity } from './certificate.ts';
+import { issueCertificate } from '../../../base/x509.ts';
 import { handleUnaryCall, MAX_MESSAGE_BYTES, type Methods } from './grpc.ts';
 import { createMethods, SCHEMA_METHOD } from './handlers.ts';
 import type { Provider } from './provider.ts';
@@ -65,10 +65,11 @@ export async function listen(
  * ones too, which takes longer than the rest of a start.
  */
 function createTlsServer(client: X509Certificate): { server: Http2Server; certificate: X509Certificate } {
-  const { certificate, key } = newIdentity();
-  const tls = { cert: certificate.toString(), key, ca: [], requestCert: true, rejectUnauthorized: false };
+  // Terraform trusts this self-signed certificate because the handshake prints it.
+  const keyPair = issueCertificate({ subject: 'CN=localhost', dnsNames: ['localhost'] });
+  const tls = { ...keyPair, ca: [], requestCert: true, rejectUnauthorized: false };
   const server = createSecureServer({ ...LIMITS, ...tls }).on('session', (session) => {
     if (!(session.socket as TLSSocket).getPeerX509Certificate()?.raw.equals(client.raw)) session.destroy();
   });
-  return { server, certificate };
+  return { server, certificate: new X509Certificate(keyPair.cert) };
 }

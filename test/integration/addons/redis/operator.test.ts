@@ -8,12 +8,12 @@ import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/objects/
 import { validateStorageUpdate, persistenceStatus } from '../../../../src/addons/redis/objects/storage.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
 import { sha256 } from '../../../../src/addons/redis/valkey/acl.ts';
-import { x509 } from '../../../../src/base/x509.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
 import { PVCS } from '../../../../src/kube/types/storage.ts';
 import { EVENTS, SECRETS, SERVICES } from '../../../../src/kube/types/types.ts';
 import { STATEFUL_SETS } from '../../../../src/kube/types/workloads.ts';
 import { namespace, startApi } from '../../../support/api.ts';
+import { x509 } from '../../../support/x509.ts';
 import { rec, TARGET } from '../../../support/redis.ts';
 
 vi.setConfig({ testTimeout: 90_000, hookTimeout: 90_000 });
@@ -233,7 +233,7 @@ test.each([
 
 test.concurrent('trusts a new certificate before it shows it, and refuses a wrong key', async () => {
   const here = await inNamespace('certificates');
-  const [first, second] = await Promise.all([issueKeyPair(['a.test']), issueKeyPair(['b.test'])]);
+  const [first, second] = [issueKeyPair(['a.test']), issueKeyPair(['b.test'])];
   const filesOf = ({ chain, key }) => ({
     'tls.crt': String(chain[0]),
     'tls.key': key.export({ type: 'pkcs8', format: 'pem' }),

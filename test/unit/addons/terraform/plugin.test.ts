@@ -5,11 +5,11 @@ import { promisify } from 'node:util';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Client, credentials, status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { newIdentity } from '../../../../src/addons/terraform/plugin/certificate.ts';
 import { createMethods } from '../../../../src/addons/terraform/plugin/handlers.ts';
 import { listen } from '../../../../src/addons/terraform/plugin/serve.ts';
 import { Provider } from '../../../../src/addons/terraform/plugin/tfplugin.gen.ts';
 import { decodeValue, encodeValue, UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
+import { issueCertificate } from '../../../../src/base/x509.ts';
 import { LxpodError } from '../../../../src/base/errors.ts';
 
 const text = { type: 'string', mode: 'optional' };
@@ -22,11 +22,12 @@ const note = {
   },
 };
 const directory = mkdtempSync(`${tmpdir()}/lxpod-plugin-`);
+const newIdentity = () => issueCertificate({ subject: 'CN=localhost', dnsNames: ['localhost'] });
 const terraform = newIdentity();
 let server, authority, client;
 
 function clientAs(identity) {
-  const own = identity ? [identity.key, identity.certificate.toString()].map((pem) => Buffer.from(pem)) : [];
+  const own = identity ? [identity.key, identity.cert].map((pem) => Buffer.from(pem)) : [];
   return new Client(`unix:${directory}/sock`, credentials.createSsl(authority, ...own), {
     'grpc.enable_http_proxy': 0,
   });
@@ -36,7 +37,7 @@ beforeAll(async () => {
   const methods = createMethods({ schema: {}, resources: { note, memo: note, other: { ...note } }, dataSources: {} });
   const started = await listen(methods, {
     socket: `${directory}/sock`,
-    clientCertificate: String(terraform.certificate),
+    clientCertificate: terraform.cert,
   });
   server = started.server;
   const base64 = Buffer.from(started.certificate, 'base64').toString('base64');
