@@ -1,3 +1,5 @@
+// The entry point to CEL, the Common Expression Language. As in cel-go, an `Environment` compiles source text to a
+// `Program`, which is evaluated against an `Activation`.
 import { LxpodError } from '../../base/errors.ts';
 import type { Activation } from './interpreter/activation.ts';
 import { Dispatcher, type Library } from './interpreter/dispatcher.ts';
@@ -20,10 +22,11 @@ import type { Value } from './types/values.ts';
 const STANDARD = [CONVERSIONS, FORMATS, LISTS, MATH, NETWORK, OPTIONALS, QUANTITIES, REGEX, SEMVER, STRINGS, TIMES];
 const MAX_CACHED_PROGRAMS = 5000;
 
+/** A compiled expression. It can be evaluated any number of times. */
 export interface Program {
-  /** The declared variables that it reads. */
+  /** The declared variables that the expression reads. */
   readonly variables: ReadonlySet<string>;
-  /** Throws an LxpodError if the expression fails or costs too much. */
+  /** Throws an `LxpodError` if evaluation fails or exceeds the cost limit. */
   evaluate(activation: Activation): Value;
 }
 
@@ -32,7 +35,10 @@ export interface EnvironmentOptions extends Omit<Declarations, 'functions'> {
   libraries?: readonly Library[];
 }
 
-/** The variables and functions that expressions may use. Making one does no work, so it can be a constant. */
+/**
+ * The variables and functions that expressions may use. The constructor does no work, so an environment can be a module
+ * constant without slowing start-up.
+ */
 export class Environment {
   readonly #options: EnvironmentOptions;
   readonly #programs = new Map<string, Program>();
@@ -42,7 +48,10 @@ export class Environment {
     this.#options = options;
   }
 
-  /** Throws `invalid`, with the line and column, for bad syntax or an unknown name. */
+  /**
+   * Compiles an expression, or returns the cached program. Bad syntax or an unknown name throws `invalid`, with the
+   * line and column.
+   */
   compile(source: string): Program {
     let program = this.#programs.get(source);
     if (!program) {
@@ -65,7 +74,10 @@ export class Environment {
   }
 }
 
-/** Each part of an expression is within the nesting limit, but chains and variables can stack such parts. */
+/**
+ * Turns a stack overflow into an ordinary error. The parser limits the nesting of one expression, but chained calls and
+ * variables that refer to each other can still go deeper.
+ */
 function catchStackOverflow<T>(work: () => T): T {
   try {
     return work();

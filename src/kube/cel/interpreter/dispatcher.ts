@@ -4,13 +4,14 @@ import { CelMap, isList, noOverload, typeOf, type Value } from '../types/values.
 type Implementation = (...args: never[]) => Value;
 
 /**
- * Functions by their signatures: `math.abs(int)`, or `string#charAt(int)` for a method, which gets its receiver first.
- * `dyn` is any type, `int|uint` either, and a last `...` any further arguments.
+ * Function implementations by signature: `math.abs(int)` for a function, and `string#charAt(int)` for a method, which
+ * gets its receiver as the first argument. `dyn` is any type, `int|uint` is either type, and a trailing `...` allows
+ * further arguments.
  */
 export type Library = Readonly<Record<string, Implementation>>;
 
 interface Overload {
-  /** For each parameter, the types that it takes; nothing for any. */
+  /** The types that each parameter accepts, or `undefined` for any type. */
   parameters: (string[] | undefined)[];
   variadic: boolean;
   run: (...args: Value[]) => Value;
@@ -24,8 +25,9 @@ const ALIASES: Record<string, string> = {
 
 const signatureType = (value: Value): string => (value instanceof CelMap ? 'map' : typeOf(value));
 
+/** Holds the overloads of all library functions, and selects one for each call. */
 export class Dispatcher {
-  /** A method's name starts with `#`. */
+  /** Overloads by function name. A method's name starts with `#`. */
   readonly #overloads = new Map<string, Overload[]>();
 
   constructor(libraries: readonly Library[]) {
@@ -44,7 +46,10 @@ export class Dispatcher {
     return this.#overloads.has(name);
   }
 
-  /** The function of this name that takes so many arguments. It picks its overload by their types. */
+  /**
+   * Returns the function with this name and argument count. When called, it selects an overload by the arguments'
+   * types.
+   */
   find(name: string, count: number): ((args: Value[]) => Value) | undefined {
     const overloads = this.#overloads
       .get(name)
@@ -56,7 +61,7 @@ export class Dispatcher {
         parameters.every((types, index) => !types || types.includes(signatureType(args[index] ?? null))),
       );
       if (!overload) return noOverload(name.replace('#', ''), ...args);
-      // This pays for one pass over the arguments. A function that does more charges for the rest.
+      // Charge for one pass over the arguments. A function that does more work charges for the rest itself.
       for (const arg of args) {
         if (typeof arg === 'string' || arg instanceof Uint8Array) chargeText(arg.length);
         else if (readsItems && isList(arg)) charge(arg.length);

@@ -1,3 +1,4 @@
+// CEL's macros, such as `has()`, `all()` and `map()`.
 import type { Expression } from '../parser/ast.ts';
 import { compare } from '../types/compare.ts';
 import { charge } from '../types/cost.ts';
@@ -5,14 +6,19 @@ import { CelError, CelMap, fail, isList, NONE, noOverload, Optional, typeOf, typ
 import type { Interpretable, Frame, MacroHelper } from './activation.ts';
 import { findMember, unwrap } from './operators.ts';
 
-/** Compiles a call whose arguments are not simply evaluated first. A method's receiver is the first. */
+/**
+ * Compiles a call that decides for itself when to evaluate its arguments. A method's receiver is the first argument.
+ */
 type Macro = (helper: MacroHelper, ...args: Expression[]) => Interpretable;
 
 export function asBool(value: Value): boolean {
   return typeof value === 'boolean' ? value : fail(`no such overload: expected a bool, but found ${typeOf(value)}`);
 }
 
-/** `||` if `decisive` is true, and `&&` if false: one decisive term settles it, even if others fail. */
+/**
+ * Evaluates `||` (`shortCircuit` is true) or `&&` (false). One term equal to `shortCircuit` decides the result, even if
+ * other terms fail.
+ */
 export function evaluateLogical(count: number, term: (index: number) => Value, shortCircuit: boolean): boolean {
   let failure: CelError | undefined;
   for (let index = 0; index < count; index++) {
@@ -28,14 +34,14 @@ export function evaluateLogical(count: number, term: (index: number) => Value, s
   return !shortCircuit;
 }
 
-/** A loop that is under way. */
+/** The state of a running comprehension. */
 interface Loop {
   count: number;
-  /** Gives the variables the values of one round, and returns the first one's. */
+  /** Binds the loop variables for one iteration, and returns the value of the first. */
   enter(index: number): Value;
-  /** The macro's last argument, in the round that was entered. */
+  /** Evaluates the macro's last argument in the current iteration. */
   result(): Value;
-  /** Whether that round passes the macro's filter, if it has one. */
+  /** Whether the current iteration passes the macro's filter. True if there is no filter. */
   passesFilter(): boolean;
 }
 
@@ -71,7 +77,7 @@ function comprehension(variables: 1 | 2, finish: (loop: Loop) => Value): Macro {
   };
 }
 
-/** The first variable and the result of each round that the filter keeps. */
+/** Returns the first loop variable and the result of each iteration that passes the filter. */
 function iterate(loop: Loop): [Value, Value][] {
   const pairs: [Value, Value][] = [];
   for (let index = 0; index < loop.count; index++) {
@@ -127,7 +133,8 @@ const bind: Macro = (helper, name, initial, result) => {
   const compute = helper.compile(initial);
   const { body, slot } = helper.withLocals([name], () => helper.compile(result));
   return (frame) => {
-    // It is worked out when first read, by which time inner macros hold the slots that its own would use.
+    // The value is computed on first read. By then, inner macros may occupy the slots that its own macros need, so it
+    // gets a separate frame.
     const outer: Frame = { activation: frame.activation, locals: frame.locals.slice(0, slot) };
     let value: Value | undefined;
     frame.locals[slot] = () => (value === undefined ? (value = compute(outer)) : value);
@@ -148,7 +155,10 @@ const mapOptional =
     };
   };
 
-/** A value that is not an optional counts as present: policies in use rely on that, as Kubernetes 1.34 allows it. */
+/**
+ * `or` and `orValue`. A receiver that is not an optional counts as present. Kubernetes 1.34 allows that, and published
+ * policies rely on it.
+ */
 const orElse =
   (unwrapped: boolean): Macro =>
   (helper, target, alternative) => {
@@ -160,7 +170,7 @@ const orElse =
     };
   };
 
-/** By name and number of arguments. A method's name starts with `#`, and its receiver is not counted. */
+/** Macros by name and argument count. A method's name starts with `#`, and its receiver is not counted. */
 export const MACROS: ReadonlyMap<string, Macro> = new Map(
   Object.entries({
     'has/1': has,

@@ -102,7 +102,10 @@ export const UNARY: Readonly<Record<'!' | '-', (value: Value) => Value>> = {
   },
 };
 
-/** What lies under a key or at an index, if anything. As in Kubernetes, a simple value has nothing under any key. */
+/**
+ * Returns the value under a key or at an index, if there is one. As in Kubernetes, a scalar has no members, which is
+ * not an error.
+ */
 export function findMember(container: Value | undefined, key: Value): Value | undefined {
   if (container instanceof CelMap) return container.get(key);
   if (container instanceof Optional) return findMember(container.value, key);
@@ -111,7 +114,7 @@ export function findMember(container: Value | undefined, key: Value): Value | un
   return Number.isInteger(index) ? container[index] : fail(`a list can't be indexed by this ${typeOf(key)}`);
 }
 
-/** `a.b` and `a[b]`. Once a chain of them has an optional step, all that follow are optional. */
+/** Evaluates `a.b` and `a[b]`. After one optional step in a chain, all later steps are optional. */
 export function selectMember(container: Value, key: Value, optional: boolean): Value {
   const found = findMember(container, key);
   if (optional || container instanceof Optional) return found instanceof Optional ? found : toOptional(found);
@@ -120,7 +123,7 @@ export function selectMember(container: Value, key: Value, optional: boolean): V
   return fail(isList(container) ? `index out of bounds: ${name}` : `no such key: ${name}`);
 }
 
-/** The content of what must be an optional. */
+/** Returns the content of an optional. Fails if the value is of another type. */
 export function unwrap(value: Value): Value | undefined {
   return value instanceof Optional ? value.value : fail(`expected an optional, but found ${typeOf(value)}`);
 }

@@ -16,15 +16,17 @@ export interface Declarations {
   variables: readonly string[];
   /** Which types may be built with `Name{…}`. */
   objectTypes?: RegExp | undefined;
-  /** Whether an unknown name is an error only if it is evaluated. */
+  /** If true, an unknown name fails at evaluation instead of at compilation. */
   unchecked?: boolean | undefined;
 }
 
-/** Turns a syntax tree into closures, so that names, macros and overloads are looked up once. */
+/**
+ * Compiles a syntax tree to closures, so that names, macros and overloads are resolved once and not at each evaluation.
+ */
 export class Planner implements MacroHelper {
   /** The declared variables that the expression reads. */
   readonly referencedVariables = new Set<string>();
-  /** The number of nodes so far, which is what evaluating each of them once costs. */
+  /** The number of nodes compiled so far. This is the cost of evaluating each of them once. */
   size = 0;
   readonly #source: string;
   readonly #declared: Declarations;
@@ -106,7 +108,7 @@ export class Planner implements MacroHelper {
     return this.#declared.unchecked ? () => fail(cause) : this.reject(cause);
   }
 
-  /** `a.b.c`, unless a macro's variable hides `a`. */
+  /** Returns the dotted name `a.b.c`, or '' if a macro's local variable shadows `a`. */
   #qualifiedName(node: Expression): string {
     const name = dottedName(node) ?? '';
     return this.#locals.includes(name.split('.', 1).join()) ? '' : name;
@@ -137,7 +139,7 @@ export class Planner implements MacroHelper {
 
   #map(type: string, entries: (Item & { key: Expression })[]): Interpretable {
     const compiled = entries.map((entry) => [this.compile(entry.key), this.#item(entry)] as const);
-    // Making a map takes far longer than any other single operation.
+    // Building a map costs far more than any other single operation.
     this.size += 10;
     return (frame) => {
       const map = new CelMap(type);

@@ -9,7 +9,7 @@ const identity = (value: Value): Value => value;
 const conversionError = (text: string, type: string): never =>
   fail(`type conversion error: ${formatValue(text)} is not ${type}`);
 
-/** Go's `%g`: the shortest digits, with an exponent from 1e+06 on and below 1e-04. */
+/** Formats like Go's `%g`: the fewest digits, with an exponent from 1e+06 up and below 1e-04. */
 export function formatDouble(value: number): string {
   if (!Number.isFinite(value)) return Number.isNaN(value) ? 'NaN' : value > 0 ? '+Inf' : '-Inf';
   if (value === 0) return Object.is(value, -0) ? '-0' : '0';

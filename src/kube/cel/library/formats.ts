@@ -8,7 +8,7 @@ import { parseUrl } from './urls.ts';
 
 const TYPE = 'kubernetes.NamedFormat';
 
-/** The start of a generated name may end in a dash. */
+/** The format of a `generateName` prefix, which may end in a dash. */
 const prefix =
   (format: Format): Format =>
   (text) =>

@@ -8,7 +8,7 @@ import { type CelMap, fail, isList, type List, noOverload, type Value } from '..
 const size = (value: List | Uint8Array): Value => BigInt(value.length);
 const containsAll = (list: List, items: List): boolean => items.every((item) => contains(list, item));
 
-/** The least item if `side` is -1, and the greatest if 1. */
+/** Returns the smallest item if `side` is -1, and the largest if it is 1. */
 export function minOrMax(list: List, side: -1 | 1): Value {
   if (list.length === 0) fail(`an empty list has no ${side < 0 ? 'minimum' : 'maximum'}`);
   return list.reduce((best, item) => (compare(item, best) === side ? item : best), list[0] ?? null);

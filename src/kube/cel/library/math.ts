@@ -11,7 +11,7 @@ const minOrMaxOf =
     return other === undefined ? minOrMax(numbers, side) : noOverload(side < 0 ? 'math.least' : 'math.greatest', other);
   };
 
-/** Halves go away from zero. */
+/** Rounds halves away from zero. */
 export const round = (value: number): number => Math.sign(value) * Math.round(Math.abs(value));
 
 function bitwise(name: string, operate: (a: bigint, b: bigint) => bigint): Library {

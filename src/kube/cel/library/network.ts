@@ -24,7 +24,7 @@ const toIp = ({ family, bits }: IpAddress): Ip => new Wrapped('net.IP', { family
 const toCidr = ({ family, bits }: IpAddress, length: number): Cidr =>
   new Wrapped('net.CIDR', { family, bits, length }, [family, bits, BigInt(length)]);
 
-/** Stricter than an object's fields are: no leading zeros, and no IPv4 address in the form of IPv6. */
+/** Stricter than the validation of object fields: leading zeros and IPv4-mapped IPv6 addresses are rejected. */
 function parseIp(text: string): Ip | undefined {
   const address = parseIpAddress(text);
   return address?.family === `IPv${isIP(text)}` ? toIp(address) : undefined;

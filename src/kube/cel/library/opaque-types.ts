@@ -1,9 +1,10 @@
+// Builds the functions that Kubernetes' types, such as URL, quantity and semver, have in common.
 import { formatValue } from '../../../base/json.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { charge } from '../types/cost.ts';
 import { fail, type Value, type Wrapped } from '../types/values.ts';
 
-/** The two functions of a type that is written as text: one such as `url` that parses it, and one such as `isURL`. */
+/** A parser such as `url()`, and the matching test such as `isURL()`. */
 export function parserFunctions(make: string, test: string, parse: (text: string) => Value | undefined): Library {
   const attempt = (text: string): Value | undefined => {
     charge(50);

@@ -6,7 +6,7 @@ import { comparisonFunctions, parserFunctions } from './opaque-types.ts';
 const TYPE = 'kubernetes.Quantity';
 const ONE = 10n ** 9n;
 
-/** In billionths. */
+/** A quantity in billionths of its unit. */
 type Amount = Wrapped<bigint>;
 
 const amount = (nanos: bigint): Amount => new Wrapped(TYPE, nanos, nanos);

@@ -11,7 +11,7 @@ function createMatcher(text: string, source: string): Matcher {
   if (source.length > MAX_PATTERN_LENGTH)
     fail(`a regular expression may have ${MAX_PATTERN_LENGTH} characters at most`);
   const pattern = compilePattern(source) ?? fail(`${formatValue(source)} is not a valid RE2 regular expression`);
-  // At worst RE2 runs each of its instructions at each character. The rest is for compiling it.
+  // In the worst case, RE2 runs every instruction at every character. The constant pays for compiling the pattern.
   charge(pattern.programSize() * (text.length / 8 + 10));
   return pattern.matcher(text);
 }
@@ -32,7 +32,7 @@ function findAll(text: string, source: string, limit = -1n): string[] {
   return eachMatch(matcher, limit, () => matcher.group() ?? '');
 }
 
-/** Each match, or what its one group took. */
+/** Returns each match, or the text of its capturing group if the pattern has one. */
 function extract(text: string, source: string, limit: bigint): string[] {
   const matcher = createMatcher(text, source);
   const group = matcher.groupCount();

@@ -18,7 +18,7 @@ function parse(text: string): Wrapped<Parts> | undefined {
   return new Wrapped(TYPE, parts, parts);
 }
 
-/** Drops a `v` and leading zeros, and fills in a missing minor or patch. */
+/** Removes a leading `v` and leading zeros, and fills in a missing minor or patch version. */
 function normalized(text: string): string {
   const [, numbers = '', rest = ''] = /^v?([\d.]*)(.*)$/s.exec(text) ?? [];
   const parts = numbers.split('.').map((part) => part.replace(/^0+(?=\d)/, ''));

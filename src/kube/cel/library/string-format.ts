@@ -37,7 +37,7 @@ function hex(value: Value): string {
   return Buffer.from(value).toString('hex');
 }
 
-/** `toFixed` rounds an exact half up, where CEL rounds it to the even digit. */
+/** Formats `%f`. CEL rounds an exact half to the even digit, whereas `toFixed` rounds it up. */
 function formatFixed(value: number, precision: number): string {
   if (Math.abs(value) >= 1e21) return `${BigInt(value)}${(0).toFixed(precision).slice(1)}`;
   const exact = value.toFixed(MAX_PRECISION);
@@ -66,7 +66,7 @@ const VERBS: Record<string, (value: Value, precision: number) => string> = {
   X: (value) => hex(value).toUpperCase(),
 };
 
-/** `'%s has %d'.format([…])` */
+/** Implements `'%s has %d'.format([…])`. */
 export function formatString(template: string, args: List): string {
   let next = 0;
   return template.replace(/%(?:\.(\d+))?(.?)/gs, (clause, precision: string | undefined, verb: string) => {

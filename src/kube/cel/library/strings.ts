@@ -7,7 +7,7 @@ import { formatString } from './string-format.ts';
 const SURROGATE = /[\ud800-\udbff]/;
 const SPACE = /\p{White_Space}/u;
 
-/** CEL counts code points, where JavaScript counts UTF-16 units. */
+/** Splits into code points. CEL indexes strings by code point, and JavaScript by UTF-16 unit. */
 function characters(text: string): string[] {
   charge(text.length);
   return Array.from(text);
@@ -15,7 +15,7 @@ function characters(text: string): string[] {
 
 const codePointLength = (text: string): number => (SURROGATE.test(text) ? characters(text).length : text.length);
 
-/** The UTF-16 offset of a code point's index, which may be the length. */
+/** Converts a code point index to a UTF-16 offset. The index may equal the length. */
 function toUtf16Offset(text: string, index: bigint): number {
   if (index < 0n || index > codePointLength(text)) fail(`index out of range: ${index}`);
   return SURROGATE.test(text) ? characters(text).slice(0, Number(index)).join('').length : Number(index);
@@ -38,7 +38,7 @@ function substring(text: string, start: bigint, end?: bigint): Value {
   return text.slice(toUtf16Offset(text, start), end === undefined ? undefined : toUtf16Offset(text, end));
 }
 
-/** The last of `limit` parts holds the rest. A negative limit is none. */
+/** Returns at most `limit` parts, the last of which holds the remainder. A negative limit means no limit. */
 function limitParts(parts: string[], separator: string, limit: bigint): string[] {
   charge(parts.length);
   if (limit < 0n || limit >= parts.length) return parts;

@@ -7,7 +7,7 @@ import { fail } from '../types/values.ts';
 const DAY_MS = 86_400_000;
 const zones = new Map<string, Intl.DateTimeFormat>();
 
-/** Such as `GMT+05:30`. */
+/** Returns a named time zone's offset at this date, such as `GMT+05:30`. */
 function namedOffset(zone: string, date: Date): string {
   charge(200);
   let format = zones.get(zone.toLowerCase());
@@ -20,7 +20,7 @@ function namedOffset(zone: string, date: Date): string {
   return format.formatToParts(date).find(({ type }) => type === 'timeZoneName')?.value ?? '';
 }
 
-/** A date whose UTC fields are those of the clocks in `zone`. */
+/** Returns a date whose UTC fields show the local time in `zone`. */
 function inTimeZone({ date }: Timestamp, zone: string | undefined): Date {
   if (!zone) return date;
   const offset = /^[+-]?\d\d?:\d\d$/.test(zone) ? zone : namedOffset(zone, date);

@@ -9,7 +9,7 @@ const HOST = /^(?:\[([^\]]*)\]|([^\s[\]\\^`{|}]*?))(?::(\d*))?$/;
 
 type Url = Wrapped<Record<'scheme' | 'host' | 'hostname' | 'port' | 'path' | 'query', string>>;
 
-/** As Go reads it. JavaScript's URL would drop a default port, resolve `..`, and refuse a bare path. */
+/** Parses a URL as Go does. JavaScript's `URL` would drop a default port, resolve `..`, and reject a bare path. */
 export function parseUrl(text: string): Url | undefined {
   const [whole, scheme = '', host = '', path = '', query = ''] = SYNTAX.exec(text) ?? [];
   const [authority, bracketed, plain = '', port = ''] = HOST.exec(host) ?? [];

@@ -1,6 +1,6 @@
 import type { Value } from '../types/values.ts';
 
-/** An item of a list, or a value in a map. An optional one, written with `?`, is left out if it has no value. */
+/** A list item or a map value. An optional one, written with `?`, is omitted if it has no value. */
 export interface Item {
   value: Expression;
   optional: boolean;
@@ -9,7 +9,7 @@ export interface Item {
 export interface Call {
   kind: 'call';
   name: string;
-  /** What stands before the dot: a receiver, or a function's namespace. */
+  /** The expression before the dot: a receiver, or a function's namespace. */
   target: Expression | undefined;
   args: Expression[];
   offset: number;
@@ -38,7 +38,7 @@ export type Expression =
   | { kind: 'map'; entries: (Item & { key: Expression })[] }
   | { kind: 'object'; type: string; entries: (Item & { key: Expression })[]; offset: number };
 
-/** `a.b.c`, if that is all the expression is. */
+/** Returns `a.b.c` if the expression consists only of such a dotted name. */
 export function dottedName(expression: Expression): string | undefined {
   let [rest, suffix] = [expression, ''];
   for (; rest.kind === 'select' && !rest.optional; rest = rest.operand) suffix = `.${rest.field}${suffix}`;

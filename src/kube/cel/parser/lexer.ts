@@ -2,9 +2,9 @@ import { formatValue } from '../../../base/json.ts';
 import { compileError } from '../types/values.ts';
 
 export interface Token {
-  /** A `quoted` name stands between backticks. */
+  /** A `quoted` token is a name in backticks. */
   kind: 'symbol' | 'name' | 'quoted' | 'int' | 'uint' | 'double' | 'string' | 'bytes' | 'end';
-  /** A string's or bytes' content with its escapes resolved; bytes have one character each. */
+  /** For a string or bytes literal, the content with escapes resolved. Each byte is one character. */
   text: string;
   offset: number;
 }

@@ -4,7 +4,7 @@ import { compileError, Uint, type Value } from '../types/values.ts';
 import { type BinaryOperator, dottedName, type Expression, type Item } from './ast.ts';
 import { type Token, tokenize } from './lexer.ts';
 
-/** From the loosest to the tightest. */
+/** Binary operators, from the lowest precedence to the highest. */
 const PRECEDENCE: readonly (readonly BinaryOperator[])[] = [
   ['==', '!=', '<', '<=', '>', '>=', 'in'],
   ['+', '-'],
@@ -26,6 +26,7 @@ export function parse(source: string): Expression {
   return new Parser(source).parse();
 }
 
+/** A recursive-descent parser, with one method for each level of CEL's grammar. */
 class Parser {
   readonly #source: string;
   readonly #tokens: Token[];
@@ -66,7 +67,7 @@ class Parser {
     if (!this.#take(symbol)) this.#unexpected(`"${symbol}"`);
   }
 
-  /** Counts one more level of the tree. Whoever calls it restores the depth when the subtree is whole. */
+  /** Enters one more level of the tree. The caller restores the depth when the subtree is complete. */
   #descend(): void {
     if (++this.#depth > MAX_NESTING) this.#refuse(`the expression is nested more than ${MAX_NESTING} levels deep`);
   }
@@ -107,7 +108,7 @@ class Parser {
   #unary(): Expression {
     const operator = this.#take('!') ? '!' : this.#take('-') ? '-' : undefined;
     if (!operator) return this.#members(this.#primary());
-    // The least integer can only be written with its sign.
+    // Parse the sign with the digits, because the smallest int64 has no positive counterpart.
     if (operator === '-' && this.#next.kind === 'int') return this.#members(this.#integer(-1n));
     this.#descend();
     const operand = this.#unary();
@@ -156,7 +157,7 @@ class Parser {
     return args;
   }
 
-  /** A comma may follow the last item. */
+  /** Parses comma-separated items up to `closing`. A trailing comma is allowed. */
   #sequence<T>(closing: string, item: () => T): T[] {
     const items: T[] = [];
     while (!this.#take(closing)) {

@@ -48,7 +48,7 @@ export function contains(list: List, value: Value): boolean {
   return list.some((item) => equals(value, item));
 }
 
-/** By code point. JavaScript's own order, by UTF-16 unit, puts emoji before U+E000. */
+/** Compares by code point. JavaScript compares UTF-16 units, which would sort emoji before U+E000. */
 function compareStrings(a: string, b: string): number {
   chargeText(Math.min(a.length, b.length));
   let at = 0;
@@ -56,7 +56,7 @@ function compareStrings(a: string, b: string): number {
   return Math.sign((a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1));
 }
 
-/** -1, 0 or 1. It fails for values that have no order. */
+/** Returns -1, 0 or 1. Fails for values that have no order. */
 export function compare(a: Value, b: Value): number {
   const [x, y] = [toNumeric(a), toNumeric(b)];
   if (x !== undefined && y !== undefined) {

@@ -1,18 +1,22 @@
+// Limits on the size of an expression and on the cost of evaluating it.
 import { LxpodError } from '../../../base/errors.ts';
 
-/** In characters. The API server has the same limit. */
+/** In characters. kube-apiserver has the same limit. */
 export const MAX_SOURCE_LENGTH = 100_000;
 
-/** Of an expression's syntax. The API server has the same limit. */
+/** The maximum depth of a syntax tree. kube-apiserver has the same limit. */
 export const MAX_NESTING = 250;
 
-/** What the API server allows one policy for one request. A unit is about one operation, or one item of a list. */
+/** kube-apiserver's cost limit for one policy on one request. One unit is about one operation or one list item. */
 export const MAX_COST = 10_000_000;
 
-// Evaluation is synchronous, so one meter serves all of it, and need not be handed to every function.
+// Evaluation is synchronous, so one module-level counter is enough, and no function needs it as a parameter.
 let remaining = Infinity;
 
-/** Runs `work` on one budget, which all the expressions that it evaluates share. */
+/**
+ * Runs `work` with one cost budget, shared by all the expressions that it evaluates. A nested call uses the outer
+ * budget.
+ */
 export function withCostLimit<T>(work: () => T, budget = MAX_COST): T {
   if (remaining !== Infinity) return work();
   remaining = budget;
@@ -23,14 +27,17 @@ export function withCostLimit<T>(work: () => T, budget = MAX_COST): T {
   }
 }
 
-/** Call it before the work that it pays for. What it throws is no CelError, so no operator gets past it. */
+/**
+ * Deducts from the budget, and must be called before the work is done. The error is not a `CelError`, so `||` and `&&`
+ * can't ignore it.
+ */
 export function charge(cost: number): void {
   if ((remaining -= cost) < 0) throw new LxpodError('failed', 'operation cancelled: actual cost limit exceeded');
 }
 
 export const isCostExceeded = (): boolean => remaining < 0;
 
-/** For reading or writing so many characters or bytes. */
+/** Charges for reading or writing this many characters or bytes. */
 export function chargeText(length: number): void {
   charge(length / 8);
 }

@@ -4,7 +4,7 @@ import { charge, chargeText } from './cost.ts';
 import { Duration, Timestamp } from './time.ts';
 import { CelMap, fail, isList, Optional, typeOf, Uint, type Value } from './values.ts';
 
-/** As Kubernetes reads JSON that has no schema: a whole number is an `int`. */
+/** Converts JSON as Kubernetes does when it has no schema: a whole number becomes an `int`. */
 export function fromJson(json: unknown): Value {
   if (typeof json === 'string' || typeof json === 'boolean' || typeof json === 'bigint') return json;
   if (typeof json === 'number') return Number.isInteger(json) && Math.abs(json) < 2 ** 63 ? BigInt(json) : json;
@@ -19,7 +19,7 @@ export function fromJson(json: unknown): Value {
 }
 
 export function toJson(value: Value, depth = 0): unknown {
-  // A value may hold another many times over, so its JSON can be far larger than what it cost to make.
+  // A value can contain the same value many times, so its JSON can be far larger than its cost so far suggests.
   charge(4);
   if (depth > MAX_DEPTH) fail(`the value is nested more than ${MAX_DEPTH} levels deep`);
   if (typeof value === 'string' || value instanceof Uint8Array) {

@@ -1,9 +1,11 @@
+// How CEL's values and errors are represented at run time.
 import { LxpodError } from '../../../base/errors.ts';
 
-/** An error as CEL knows it: `||`, `&&`, `all` and `exists` get past one if their other terms decide the result. */
+/** An evaluation error. `||`, `&&`, `all` and `exists` ignore it if their other terms decide the result. */
 export class CelError extends LxpodError {
   constructor(message: string) {
-    // Policies raise and absorb these freely, and a stack trace would cost more than the whole expression.
+    // Policies raise and discard these errors routinely, and capturing a stack trace would cost more than the whole
+    // expression.
     const { stackTraceLimit } = Error;
     Error.stackTraceLimit = 0;
     super('failed', message);
@@ -15,21 +17,21 @@ export function fail(message: string): never {
   throw new CelError(message);
 }
 
-/** An expression that can't be compiled. `offset` is where in its source. */
+/** The error for an expression that can't be compiled. `offset` is the position in its source. */
 export function compileError(source: string, offset: number, cause: string): LxpodError {
   const lines = source.slice(0, offset).split('\n');
   return new LxpodError('invalid', `${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}: ${cause}`);
 }
 
-/** An `int` is a bigint, and a `double` a number. */
+/** A CEL value. An `int` is a bigint, and a `double` is a number. */
 export type Value = null | boolean | bigint | number | string | Uint8Array | List | CelMap | Opaque;
 export type List = readonly Value[];
 
-/** A value of a type that JavaScript has no likeness of. */
+/** A value whose type has no JavaScript equivalent. */
 export abstract class Opaque {
   /** The type's name, as `type()` gives it. */
   abstract readonly type: string;
-  /** Two values of one type are equal if this is. */
+  /** Two values of the same type are equal if their identities are equal. */
   abstract get identity(): Value;
 }
 
@@ -47,7 +49,7 @@ export class Uint extends Opaque {
   }
 }
 
-/** A library's own type, such as a URL, around whatever the library keeps for it. */
+/** A value of a type that a library defines, such as a URL. `value` is the library's own representation. */
 export class Wrapped<T = unknown> extends Opaque {
   readonly type: string;
   readonly value: T;
@@ -87,7 +89,7 @@ export function int(value: bigint): bigint {
 
 type Key = string | boolean | bigint;
 
-/** Numbers that are equal are one key, whatever their types. */
+/** Normalizes a map key. Equal numbers are the same key, whatever their types. */
 function toMapKey(value: Value): Key | undefined {
   if (typeof value === 'string' || typeof value === 'bigint' || typeof value === 'boolean') return value;
   if (typeof value === 'number') return Number.isInteger(value) ? BigInt(value) : undefined;
@@ -113,7 +115,7 @@ export class CelMap {
     return found === undefined ? undefined : this.#values.get(found);
   }
 
-  /** Only for building it: values don't change once an expression can see them. */
+  /** Adds an entry while the map is being built. A value never changes once an expression can see it. */
   add(key: Value, value: Value): this {
     const found = typeof key === 'number' ? undefined : toMapKey(key);
     if (found === undefined) fail(`unsupported key type: ${typeOf(key)}`);
@@ -132,7 +134,7 @@ export class CelMap {
   }
 }
 
-/** A map whose values are worked out when they are first read, as a policy's `variables` are. */
+/** A map whose values are computed on first read, such as a policy's `variables`. */
 export class LazyMap extends CelMap {
   readonly #sources: ReadonlyMap<string, () => Value>;
 
@@ -158,7 +160,7 @@ export class LazyMap extends CelMap {
   }
 }
 
-/** Lists whose order means nothing, as a schema can declare. */
+/** The lists that are compared without regard to order, because their schema declares them to be sets or maps. */
 export const unorderedLists = new WeakSet<List>();
 
 export const isList = (value: Value | undefined): value is List => Array.isArray(value);

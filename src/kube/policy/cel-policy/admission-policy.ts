@@ -1,4 +1,4 @@
-// Kubernetes' own policies, which act through bindings.
+// Kubernetes' ValidatingAdmissionPolicy and MutatingAdmissionPolicy, which take effect through their bindings.
 import type { Field } from '../../machinery/field.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
 import { runInVersion } from '../engine/equivalent.ts';
@@ -33,7 +33,10 @@ export function compileBinding(source: Field<AnyObject>, schema: Schema): Attach
   return new Binding(source.value, spec.value);
 }
 
-/** A server ignores a policy that has no binding. Someone who tests one wants to see it act. */
+/**
+ * Returns a policy's bindings. The API server ignores an unbound policy. The commands give it a default binding, so
+ * that it can be tested alone.
+ */
 function getBindings(
   { kind, metadata: { name = '' } = {} }: AnyObject,
   { attachments, live }: PolicyContext,
@@ -44,7 +47,7 @@ function getBindings(
   return bindings.length > 0 || live ? bindings : [new Binding({}, { policyName: name })];
 }
 
-/** So that no policy can lock everyone out of mending it. */
+/** As in Kubernetes, admission policies and their bindings are exempt, so that a broken one can always be fixed. */
 const isExempt = ({ request: { resource } }: PolicyContext): boolean =>
   resource.group === 'admissionregistration.k8s.io' && resource.kind.includes('AdmissionPolicy');
 
@@ -70,7 +73,7 @@ function createBoundPhase(
         });
       };
       const found = catchAsOutcome(() => resolveParams(context, paramKind, paramRef));
-      // A binding that can't be set up refuses the request, whatever its actions.
+      // A binding whose parameters can't be resolved denies the request, whatever its `validationActions`.
       if ('status' in found) report(found);
       for (const params of 'status' in found ? [] : found) {
         const evaluator = new Evaluator(context, { variables, params });

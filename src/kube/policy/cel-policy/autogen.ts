@@ -1,4 +1,5 @@
-// A policy for Pods alone also judges their controllers, with its expressions pointed at the template.
+// Autogen for the CEL kinds: a policy that matches only Pods also applies to their controllers, with its expressions
+// rewritten to read the Pod template.
 import { parseJson, stringifyJson } from '../../../base/json.ts';
 import type { ResourceType } from '../engine/types.ts';
 import type { CelPolicySpec } from './spec.ts';
@@ -13,14 +14,14 @@ const CONTROLLERS = [
   { group: 'batch', plural: 'cronjobs', path: ['spec', 'jobTemplate', ...IN_SPEC] },
 ];
 
-/** A policy as it applies to one type. */
+/** A policy's spec as it applies to one resource type. */
 export interface Variant {
   spec: CelPolicySpec;
-  /** Where the Pod template is, for a controller. */
+  /** For a controller, the path of its Pod template. */
   template?: readonly string[];
 }
 
-/** Points a spec's expressions at the template under this path. */
+/** Rewrites a spec's expressions to read the Pod template at `path`. */
 export type Retarget = (spec: CelPolicySpec, path: string) => CelPolicySpec;
 
 function matchesOnlyPods({ matchConstraints: match = {} }: CelPolicySpec): boolean {
@@ -53,7 +54,10 @@ export function createAutogen(spec: CelPolicySpec, retarget?: Retarget): (type: 
   };
 }
 
-/** Kyverno rewrites the text, so `object.?spec` and `object['spec']` stay as they are. They do here too, or verdicts would differ. */
+/**
+ * Rewrites the source text, as Kyverno does. `object.?spec` and `object['spec']` are therefore not rewritten, which
+ * keeps the results the same as Kyverno's.
+ */
 export function rewriteExpressions<T>(part: T, fields: RegExp, path: string): T {
   const text = stringifyJson({ part }, (_, value) =>
     typeof value === 'string' ? value.replace(fields, `$1.${path}.$2`) : (value ?? undefined),

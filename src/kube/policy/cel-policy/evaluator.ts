@@ -34,7 +34,7 @@ export interface EvaluatorOptions {
   variables?: readonly NamedExpression[] | undefined;
   params?: AnyObject | undefined;
   exceptions?: { allowedImages: string[]; allowedValues: string[] };
-  /** The namespace of a namespaced policy. */
+  /** For a namespaced policy, the only namespace that it may access. */
   confinedTo?: string | undefined;
 }
 
@@ -45,10 +45,13 @@ function requestValue(request: PolicyRequest): Value {
   return requests.get(request) ?? null;
 }
 
-/** The expressions of one policy on one request. Each of its variables is worked out once, when it is first read. */
+/**
+ * Evaluates the expressions of one policy on one request. Each of the policy's `variables` is computed once, on first
+ * read.
+ */
 export class Evaluator {
   readonly state: LookupState;
-  /** What `object` is: a mutation moves it on. */
+  /** The value of `object`. Each mutation replaces it. */
   object: AnyObject | undefined;
   readonly #bindings: Activation;
 
@@ -95,7 +98,7 @@ export class Evaluator {
     return typeof value === 'boolean' ? value : fail(`the result must be a bool, not of type ${typeOf(value)}`);
   }
 
-  /** Whether all the conditions hold. One that doesn't settles it, even if others fail. */
+  /** Whether all match conditions hold. One false condition decides the result, even if others fail with an error. */
   matches(conditions: readonly NamedExpression[] = []): boolean {
     let failure: LxpodError | undefined;
     for (const { name, expression } of conditions) {

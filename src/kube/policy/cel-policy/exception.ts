@@ -25,9 +25,9 @@ export function compileCelPolicyException(source: Field<AnyObject>): Attachment 
 }
 
 export interface ExceptionResult {
-  /** If an exception lifts the whole policy. */
+  /** Set if an exception exempts the request from the whole policy. */
   outcome?: RuleOutcome;
-  /** What the others allow, for the policy's own expressions to consult. */
+  /** The images and values that partial exceptions allow. The policy's expressions read them as `exceptions`. */
   exceptions?: NonNullable<EvaluatorOptions['exceptions']>;
 }
 

@@ -1,3 +1,5 @@
+// Kyverno's GeneratingPolicy. It generates objects with `generator.Apply()`, or from a YAML `template` with `((
+// expression ))` placeholders in its values.
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
 import { toJson } from '../../cel/types/json.ts';
@@ -50,11 +52,9 @@ export function compileGeneratingPolicy(field: Field<AnyObject>): Policy | undef
   return { role: 'policy', source, generate: createPhase({ source, spec, body }) };
 }
 
-// A GeneratingPolicy's `template`: YAML with `(( expression ))` in its values.
-
 type Render = (evaluator: Evaluator) => unknown;
 
-/** An escape, a string or a parenthesis: what the search for a placeholder's end must tell apart. */
+/** Matches string literals and parentheses, so that a parenthesis inside a string doesn't end a placeholder. */
 const INSIDE = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[()]/gs;
 
 function endOfPlaceholder(text: string): number {
@@ -104,7 +104,7 @@ function compileValue(value: unknown, field: Field<string>): Render {
   return (evaluator) => Object.fromEntries(entries.map(([key, item]) => [key, item(evaluator)]));
 }
 
-/** The objects that a template's documents describe. */
+/** Compiles a template to a function that returns one object for each YAML document. */
 export function compileTemplate(
   template: Field<NonNullable<Generation['template']>>,
 ): (evaluator: Evaluator) => unknown[] {

@@ -1,4 +1,4 @@
-// The functions that Kyverno adds to CEL, apart from those that look something up.
+// The CEL functions that Kyverno adds. Those that make lookups are in lookup-library.ts.
 import { createHash } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { errorMessage } from '../../../base/errors.ts';
@@ -18,7 +18,7 @@ import { parseYamlText, randomText, toText } from '../jmespath/strings.ts';
 
 type Image = Wrapped<ImageName>;
 
-/** Runs a library's code on a user's text, so that what it throws is an error of the expression. */
+/** Calls library code on user input, and turns an exception into a CEL error. */
 function callLibrary<T>(name: string, input: { length: number }, work: () => T): T {
   charge(200 + input.length);
   try {
@@ -28,7 +28,7 @@ function callLibrary<T>(name: string, input: { length: number }, work: () => T):
   }
 }
 
-/** Here Kyverno spells out Docker Hub's host and `library/`, which it doesn't for JMESPath. */
+/** In CEL, unlike in JMESPath, Kyverno expands Docker Hub's host and adds `library/`. */
 function parseImage(text: string): Image | undefined {
   const name = parseImageName(text);
   if (!name) return undefined;
@@ -64,7 +64,7 @@ function decompress(bytes: Uint8Array): Value {
   return text;
 }
 
-/** Kyverno has each of these with its library's name before it, and without. */
+/** Kyverno offers these functions both with and without the library's name as a prefix. */
 const withUnqualifiedNames = (library: Library): Library =>
   Object.fromEntries(
     Object.entries(library).flatMap(([name, run]) => [
@@ -103,7 +103,7 @@ export const KYVERNO_FUNCTIONS: Library = {
   'json.unmarshal(string)': (text: string) => callLibrary('json.unmarshal', text, () => fromJson(parseJson(text))),
   'yaml.parse(string)': (text: string) => {
     const parsed = callLibrary('yaml.parse', text, () => parseYamlText(text));
-    // Aliases can make it far larger than its text.
+    // YAML aliases can make the result far larger than its source.
     charge(stringifyJson(parsed).length);
     return fromJson(parsed);
   },

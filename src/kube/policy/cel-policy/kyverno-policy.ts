@@ -13,7 +13,7 @@ import { getValidationAction, checkAuditAnnotations, catchAsOutcome, UNMATCHED }
 
 export type Outcome = Omit<RuleResponse, 'rule' | 'action'>;
 
-/** A policy's spec, with the expressions that every kind has checked. */
+/** Validates a policy's spec, and compiles the expressions that all kinds have. */
 export function readPolicySpec(source: Field<AnyObject>, schema: Schema): Field<CelPolicySpec> | undefined {
   const spec = readSpec<CelPolicySpec>(source, schema);
   if (!spec) return undefined;
@@ -25,7 +25,7 @@ export function readPolicySpec(source: Field<AnyObject>, schema: Schema): Field<
   return spec;
 }
 
-/** An ephemeral container is added through a subresource, but a policy for Pods is meant for it too. */
+/** Ephemeral containers are added through a subresource, but a policy for Pods applies to them too. */
 function matchedVersion(constraints: MatchResources, context: PolicyContext): ResourceType | undefined {
   const version = matchResources(constraints, context);
   if (version || context.request.subresource !== 'ephemeralcontainers') return version;
@@ -35,7 +35,7 @@ function matchedVersion(constraints: MatchResources, context: PolicyContext): Re
 export interface PhaseOptions {
   source: AnyObject;
   spec: CelPolicySpec;
-  /** Without it, no rules are derived for controllers. */
+  /** If undefined, there is no autogen for controllers. */
   retarget?: Retarget;
   /** Runs for a request that matches, has no exception and meets the conditions. */
   body: (evaluator: Evaluator, variant: Variant, context: PolicyContext) => Outcome[];
@@ -44,7 +44,7 @@ export interface PhaseOptions {
 export function createPhase({ source, spec: written, retarget, body }: PhaseOptions): PhaseHandler {
   const variantFor = createAutogen(written, retarget);
   const { failurePolicy, validationActions, evaluation: { mode, admission } = {} } = written;
-  // A policy for JSON payloads, or one for scans alone, has no say in what a server admits.
+  // A policy for JSON payloads, or for background scans only, takes no part in admission.
   const offlineOnly = mode === 'JSON' || admission?.enabled === false;
   const run = (variant: Variant, context: PolicyContext): RuleResponse[] => {
     const { matchConditions, variables } = variant.spec;

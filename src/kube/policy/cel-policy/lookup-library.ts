@@ -1,4 +1,4 @@
-// The variables through which expressions reach beyond the request, and their methods.
+// The CEL variables through which policies look things up, such as `resource` and `image`, and their methods.
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject, formatValue } from '../../../base/json.ts';
 import type { Library } from '../../cel/interpreter/dispatcher.ts';
@@ -11,7 +11,7 @@ import type { AnyObject, Resolver, ObjectQuery } from '../engine/types.ts';
 
 export interface LookupState {
   resolver: Resolver;
-  /** That of a namespaced policy, which can reach no other. */
+  /** For a namespaced policy, the only namespace that it may access. */
   confinedTo: string | undefined;
   generated: AnyObject[];
 }
@@ -24,7 +24,7 @@ export const createHandle = (name: string, state: LookupState): Handle => new Wr
 
 const converted = new WeakMap<object, Value>();
 
-/** Policies never change an object, so one conversion serves all that read it. */
+/** Converts JSON to a CEL value. Objects are immutable, so the result is cached for all policies. */
 export function toCelValue(json: unknown): Value {
   if (typeof json !== 'object' || json === null) return fromJson(json);
   let value = converted.get(json);
@@ -32,7 +32,9 @@ export function toCelValue(json: unknown): Value {
   return value;
 }
 
-/** Reads `apiVersion, plural` or what `ToGVR` gave, and then a namespace unless the policy has its own. */
+/**
+ * Parses the arguments `apiVersion, plural` or a `ToGVR` result, and then a namespace unless the policy is namespaced.
+ */
 function parseQuery({ confinedTo }: LookupState, args: Value[]): [ObjectQuery, Value[]] {
   charge(1000);
   const [first, ...others] = args;
@@ -82,7 +84,7 @@ export function generate({ confinedTo, generated }: LookupState, namespace: stri
     )
       fail('a generated object needs an apiVersion, a kind and metadata');
     if (generated.length >= MAX_GENERATED) fail(`a policy may generate ${MAX_GENERATED} objects at most`);
-    // A copy of another object is a new one, without what the server gave the original.
+    // The object may be a copy of a stored one, so drop the metadata that the server set on the original.
     const {
       namespace: _,
       uid: _uid,
@@ -111,11 +113,11 @@ const call =
   ({ value: state }: Handle, url: string, body?: Value): Value => {
     charge(1000);
     const answer = state.resolver.call({ method, url, ...(method === 'POST' && { body: toJson(body ?? null) }) });
-    // Kyverno gives a server's answer with its fields at the top, and a mock's under `body`.
+    // Kyverno returns a real response's fields at the top level and a mock's under `body`, so offer both.
     return toCelValue({ body: answer, statusCode: 200, ...(isObject(answer) && answer) });
   };
 
-/** It is no CelError, so that `||` can't turn it into a pass. */
+/** The error is not a `CelError`, so `||` can't turn it into a pass. */
 const unsupported = (what: string) => (): never => {
   throw new LxpodError('unsupported', `lxpod can't evaluate ${what}`);
 };
@@ -124,7 +126,7 @@ const AUTHORIZER =
   `path group serviceAccount resource subresource namespace name fieldSelector labelSelector check allowed
   reason errored error`.split(/\s+/);
 
-/** Kyverno has each method with a capital, and without. */
+/** Kyverno offers each of these methods with an upper-case and a lower-case first letter. */
 const METHODS: Library = {
   'kyverno.resource#Get(...)': getResource,
   'kyverno.resource#List(...)': listResources,

@@ -32,8 +32,8 @@ function matchesRule(rule: ResourceRule, request: PolicyRequest, operations?: st
 }
 
 /**
- * Whether a request is among those that `matchConstraints`, or a binding's `matchResources`, describe. If it is, returns
- * the version of its kind in which the policy is to see it.
+ * Matches a request against `matchConstraints`, or a binding's `matchResources`. Returns the version in which the
+ * policy should see the request, or `undefined` if it doesn't match.
  */
 export function matchResources(match: MatchResources, context: PolicyContext): ResourceType | undefined {
   const { resourceRules = [], excludeResourceRules = [], matchPolicy } = match;
@@ -44,7 +44,7 @@ export function matchResources(match: MatchResources, context: PolicyContext): R
     if (matchPolicy === 'Exact') return matches(request) ? request.resource : undefined;
     return findMatchingVersion(context, matches);
   };
-  // A rule that names no operation would else guard nothing, and say nothing of it.
+  // A rule without `operations` applies to CREATE and UPDATE. Otherwise it would silently match nothing.
   const version = resourceRules.length > 0 ? versionIn(resourceRules, WRITES) : request.resource;
   if (!version || (excludeResourceRules.length > 0 && versionIn(excludeResourceRules))) return undefined;
   return matchesSelectors(match, context) ? version : undefined;

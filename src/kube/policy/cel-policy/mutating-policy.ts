@@ -13,7 +13,7 @@ import { catchAsOutcome, UNMATCHED } from './validations.ts';
 
 const POD_FIELDS = /\b(object|oldObject)\.(spec|metadata\.(?:labels|annotations))/g;
 
-/** Kyverno leaves variables and JSON patches as they are. */
+/** Kyverno's autogen doesn't rewrite `variables` or JSON patches. */
 const retarget: Retarget = (spec, path) => ({
   ...spec,
   matchConditions: rewriteExpressions(spec.matchConditions, POD_FIELDS, path),
@@ -22,7 +22,7 @@ const retarget: Retarget = (spec, path) => ({
   ),
 });
 
-/** The existing objects that a request sets the policy on. */
+/** Returns the existing objects that the policy mutates when this request triggers it. */
 function findTargets(
   evaluator: Evaluator,
   { targetMatchConstraints: match = {} }: CelPolicySpec,

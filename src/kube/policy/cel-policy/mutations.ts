@@ -29,14 +29,14 @@ export function checkMutations(mutations: Field<Mutation[] | undefined>): void {
 
 function applyPatchOperations(object: AnyObject, operations: unknown): unknown {
   if (!Array.isArray(operations)) fail('a jsonPatch expression must give a list of JSONPatch');
-  // The API server's library lets `replace` set a key that is missing.
+  // kube-apiserver's JSON Patch library lets `replace` set a missing key.
   const lenient = operations.map((each: unknown) =>
     isObject(each) && each.op === 'replace' && !/\/(?:\d+|-)$/.test(String(each.path)) ? { ...each, op: 'add' } : each,
   );
   try {
     return applyJsonPatch(object, lenient);
   } catch (error) {
-    // A test that fails is how a patch says that it doesn't apply.
+    // A failed `test` operation means that the patch doesn't apply, which is not an error.
     if (error instanceof LxpodError && error.cause instanceof Error && error.cause.name === 'TEST_OPERATION_FAILED')
       return object;
     throw error;
@@ -64,7 +64,7 @@ function applyMutation(
   return applyConfiguration(object, configuration, findSchema(object, evaluator));
 }
 
-/** Applies a policy's mutations to the session's object, each to the result of the last. */
+/** Applies a policy's mutations to the evaluator's object. Each mutation sees the result of the previous one. */
 export function runMutations(evaluator: Evaluator, { spec, template = [] }: Variant): Outcome {
   const original = evaluator.object;
   if (!original) return { status: 'skip', message: 'the request has no object to change' };

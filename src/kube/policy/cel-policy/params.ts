@@ -9,7 +9,10 @@ export function checkParamRef(ref: Field<ParamRef>): void {
   if (Boolean(ref.value.name) === Boolean(ref.value.selector)) ref.invalid('must have either a name or a selector');
 }
 
-/** The values of `params` to evaluate a policy with, once each. Without parameters, that is once with none. */
+/**
+ * Returns the parameter objects. The policy is evaluated once for each, or once with no `params` if it has no
+ * parameters.
+ */
 export function resolveParams(
   { request, resolver }: PolicyContext,
   kind: ParamKind | undefined,

@@ -1,4 +1,4 @@
-// The fields of the CEL kinds: as types, and as the schemas that documents are checked against.
+// The specs of the CEL policy kinds, as TypeScript types and as the schemas that objects are validated against.
 import type { LabelSelector } from '../../types/kinds.ts';
 import { BOOLEAN, INTEGER, STRING_MAP, listOf, oneOf, record, STRING, STRINGS } from '../engine/shape.ts';
 
@@ -60,7 +60,7 @@ export interface ParamRef {
 
 type Switch = { enabled?: boolean };
 
-/** Each kind has some of these. */
+/** The union of all kinds' fields. Each kind's schema allows a subset. */
 export interface CelPolicySpec {
   reinvocationPolicy?: string;
   matchConstraints?: MatchResources;

@@ -5,7 +5,7 @@ import { createPhase, readPolicySpec } from './kyverno-policy.ts';
 import { SPECS } from './spec.ts';
 import { checkValidations, runValidations } from './validations.ts';
 
-/** A template has no namespace, so that stays the controller's. */
+/** The paths that autogen rewrites. A Pod template has no namespace, so `metadata.namespace` stays the controller's. */
 const POD_FIELDS = /\b(object|oldObject)\.(spec|metadata(?!\.namespace\b))/g;
 
 export function compileValidatingPolicy(field: Field<AnyObject>): Policy | undefined {

@@ -7,7 +7,7 @@ import type { AuditAnnotation, Validation } from './spec.ts';
 
 export const UNMATCHED: RuleOutcome = { status: 'skip', message: "the match conditions aren't met" };
 
-/** Runs one policy's work on one budget, and makes a verdict of what fails in it. */
+/** Runs `work` under the cost limit, and returns an `error` outcome if it throws an `LxpodError`. */
 export function catchAsOutcome<T>(work: () => T): T | (RuleOutcome & { status: 'error'; unsupported: boolean }) {
   try {
     return withCostLimit(work);
@@ -37,7 +37,7 @@ export function checkAuditAnnotations(annotations: Field<AuditAnnotation[] | und
   for (const annotation of annotations.items()) checkExpression(annotation.at('valueExpression'));
 }
 
-/** The audit annotations that have a value. */
+/** Returns the non-empty audit annotations as report properties. */
 export function evaluateAuditAnnotations(
   evaluator: Evaluator,
   annotations: readonly AuditAnnotation[] = [],
@@ -51,7 +51,7 @@ export function evaluateAuditAnnotations(
   return entries.length > 0 ? { properties: Object.fromEntries(entries) } : {};
 }
 
-/** The message of a validation that doesn't hold. A `messageExpression` that fails gives way to `message`. */
+/** Returns the message for a failed validation. If `messageExpression` fails, `message` is used. */
 function getFailureMessage(evaluator: Evaluator, { expression, message, messageExpression }: Validation): string {
   const made = messageExpression ? catchAsOutcome(() => evaluator.evaluate(messageExpression)) : undefined;
   return (typeof made === 'string' && made.trim()) || message?.trim() || `failed expression: ${expression.trim()}`;
@@ -68,11 +68,11 @@ function evaluateValidation(evaluator: Evaluator, validation: Validation): RuleO
 export interface ValidationSpec {
   validations?: readonly Validation[] | undefined;
   auditAnnotations?: readonly AuditAnnotation[] | undefined;
-  /** With `Ignore`, a validation that fails counts even after one that errs, as it does in Kubernetes. */
+  /** With `Ignore`, evaluation continues after an error, and a later failure still counts, as in Kubernetes. */
   failurePolicy?: string | undefined;
 }
 
-/** What the first validation that doesn't hold says. */
+/** Returns the outcome of the first validation that doesn't hold, or `pass`. */
 export function runValidations(
   evaluator: Evaluator,
   { validations = [], auditAnnotations, failurePolicy }: ValidationSpec,

@@ -1,4 +1,4 @@
-// Derives rules for Deployments, CronJobs and the like from rules for Pods.
+// Kyverno's autogen: derives rules for Deployments, CronJobs and the other Pod controllers from rules for Pods.
 import { isObject } from '../../../base/json.ts';
 import { getFilters, parseKind } from './match.ts';
 import type { ResourceFilter, MatchBlock, Patch, Rule } from './spec.ts';
@@ -15,7 +15,7 @@ const CONTROLLERS = new Map([
   ['CronJob', { group: 'batch', path: ['spec', 'jobTemplate', ...IN_SPEC] }],
 ]);
 
-/** Where an object of this kind has its Pods' metadata and spec. */
+/** Returns the path of the Pod template in an object of this kind. The path is empty for a Pod. */
 export function templatePath(kind: string): readonly string[] | undefined {
   return kind === 'Pod' ? [] : CONTROLLERS.get(kind)?.path;
 }
@@ -24,7 +24,10 @@ const includesPod = (kinds: readonly string[] = []): boolean => kinds.some((kind
 const kindsIn = (match: MatchBlock = {}): string[] =>
   getFilters(match).flatMap(({ resources }) => resources?.kinds ?? []);
 
-/** One rule that picks Pods by name or label, or that a template's paths would break, ends it for the whole policy. */
+/**
+ * Whether a rule allows autogen. One rule that selects Pods by name or label, or whose paths can't be rewritten, turns
+ * it off for the whole policy.
+ */
 function canAutogen({ match, exclude = {}, mutate, generate }: Rule): boolean {
   if (generate || mutate?.patchesJson6902 || mutate?.foreach?.some((loop) => loop.patchesJson6902)) return false;
   return [...getFilters(match), ...getFilters(exclude)].every(({ resources = {} }) => {
@@ -33,7 +36,7 @@ function canAutogen({ match, exclude = {}, mutate, generate }: Rule): boolean {
   });
 }
 
-/** The kinds for which a policy has derived rules. */
+/** Returns the controller kinds for which a policy gets autogen rules. */
 export function getAutogenControllers(rules: readonly Rule[], annotations: Record<string, string> = {}): string[] {
   const isForWorkloads = rules.some(({ match }) => kindsIn(match).some((kind) => templatePath(parseKind(kind).kind)));
   if (!isForWorkloads || !rules.every(canAutogen)) return [];
@@ -41,7 +44,7 @@ export function getAutogenControllers(rules: readonly Rule[], annotations: Recor
   return [...CONTROLLERS.keys()].filter((kind) => wanted.includes(kind) || wanted.includes('all'));
 }
 
-/** The rule for one kind of controller, if this is a rule for Pods. */
+/** Returns the rule for one controller kind, or `undefined` if `rule` is not for Pods. */
 export function autogenRule(rule: Rule, kind: string): Rule | undefined {
   const { group, path = [] } = CONTROLLERS.get(kind) ?? {};
   const excluded = kindsIn(rule.exclude);
@@ -67,7 +70,8 @@ export function autogenRule(rule: Rule, kind: string): Rule | undefined {
     foreach: patch.foreach?.map(wrapPatch),
   });
 
-  // Only this exact spelling is redirected, so `request.object."metadata"` still means the controller's own.
+  // As in Kyverno, only this exact spelling is rewritten, so `request.object."metadata"` still means the controller's
+  // metadata.
   const paths = rule.validate?.cel
     ? /\b(?:object|oldObject)\.(?=spec|metadata)/g
     : /request\.(?:object|oldObject)\.(?=spec|metadata)/g;

@@ -9,10 +9,13 @@ import type { PolicyContext, RuleOutcome } from '../engine/types.ts';
 
 const UNMET: RuleOutcome = { status: 'skip', message: 'cel preconditions not met' };
 
-/** The property that marks a `fail` which is really an expression's error. */
+/** The report property that marks a `fail` which was caused by an expression's error. */
 export const CEL_ERROR = 'cel.error';
 
-/** Kyverno counts an expression's error as a failure here. What lxpod can't evaluate stays an error. */
+/**
+ * Kyverno reports an expression's error in `validate.cel` as a failure. A feature that lxpod doesn't support stays an
+ * error.
+ */
 function errorToFailure(outcome: RuleOutcome): RuleOutcome {
   const unsupported = 'unsupported' in outcome && outcome.unsupported === true;
   if (outcome.status !== 'error' || unsupported) return outcome;

@@ -1,3 +1,4 @@
+// The conditions in `preconditions`, `deny` and exceptions.
 import type { Field } from '../../machinery/field.ts';
 import { ANY, validateShape, listOf, record, STRING } from '../engine/shape.ts';
 import { OPERATORS } from './operators.ts';
@@ -13,7 +14,7 @@ interface Condition {
 
 export interface ConditionResult {
   readonly holds: boolean;
-  /** The messages of the conditions that decided it. */
+  /** The messages of the conditions that decided the result. */
   readonly messages: readonly Template<string>[];
 }
 
@@ -23,7 +24,7 @@ const LIST = listOf(record({ key: ANY, operator: STRING, value: ANY, message: ST
 const ANY_AND_ALL = record({ any: LIST, all: LIST });
 const HOLDS: ConditionResult = { holds: true, messages: [] };
 
-/** `any` and `all`, or a plain list, which is `all`. No conditions hold. */
+/** Compiles `any` and `all`, or a plain list, which means `all`. Absent conditions always hold. */
 export function compileConditions(field: Field): Conditions {
   if (field.value == null) return () => HOLDS;
   if (Array.isArray(field.value)) return compileList(validateShape<Condition[]>(field, LIST), false);
@@ -37,7 +38,7 @@ export function compileConditions(field: Field): Conditions {
   };
 }
 
-/** The first condition whose result is `decisive` ends the list. */
+/** Evaluation stops at the first condition whose result equals `decisive`: true for `any`, and false for `all`. */
 function compileList(list: Field<Condition[]> | undefined, decisive: boolean): Conditions {
   if (!list) return () => HOLDS;
   const conditions = list.items().map(compileCondition);

@@ -1,4 +1,5 @@
-// A rule's `context`: further variables, each worked out when an expression first reads it.
+// The context loader: a rule's `context` entries define further variables, each loaded when an expression first reads
+// it.
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
@@ -26,7 +27,7 @@ export function compileContextLoader(field: Field<ContextEntry[] | undefined>): 
       return scope.withLazy(name, () => {
         try {
           const value = load(scope);
-          // Variables that each hold the one before twice would double without end.
+          // Charge by size, because a chain of variables that each contain the previous one twice grows exponentially.
           if (variable) budget.spendOn(value);
           return value;
         } catch (cause) {
@@ -111,7 +112,10 @@ function compileCall(field: Source<'apiCall'>): Template {
 
 const PATH = /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?\/?$/;
 
-/** Answers a call from the environment's mocks, or else a GET of the API from its objects. */
+/**
+ * Answers an `apiCall` from the resolver's mocks. Without a mock, a GET of an API path is answered from the resolver's
+ * objects.
+ */
 export function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: string): unknown {
   const [path = '', query] = call.url.trim().split('?');
   const [, core, apiVersion = core, namespace = '', plural, name] = PATH.exec(path) ?? [];

@@ -10,6 +10,7 @@ import { EXCEPTION } from './schema.ts';
 import type { Scope } from './scope.ts';
 import type { ExceptionSpec } from './spec.ts';
 
+/** A PolicyException of `kyverno.io`, which exempts requests from the rules of a ClusterPolicy or Policy. */
 export class ClusterPolicyException implements Attachment {
   readonly role = 'attachment';
   readonly source: AnyObject;
@@ -22,10 +23,10 @@ export class ClusterPolicyException implements Attachment {
     this.#conditions = compileConditions(spec.at('conditions'));
   }
 
-  /** `policy` is a name, after its namespace and a slash if it has one. */
+  /** Whether the exception applies to this rule and request. `policy` is `name`, or `namespace/name` for a Policy. */
   covers(scope: Scope, { policy, rule }: { policy: string; rule: string }): boolean {
     const { exceptions, match } = this.spec;
-    // Kyverno cuts a derived rule's name short.
+    // Kyverno truncates an autogen rule's name to 63 characters.
     const isNamed = (names: string[]): boolean => matchesAny(names, rule) || names.includes(rule.slice(0, 63));
     if (!exceptions.some(({ policyName, ruleNames }) => policyName === policy && isNamed(ruleNames))) return false;
     try {

@@ -1,4 +1,5 @@
-// What rules, loops and targets share: variables of their own, and preconditions.
+// The parts of a `foreach`: its elements, and its `context` and `preconditions`. Rules and mutation targets have the
+// latter two as well.
 import type { Field } from '../../machinery/field.ts';
 import { compileConditions } from './conditions.ts';
 import { compileContextLoader } from './context-loader.ts';
@@ -6,7 +7,7 @@ import type { Scope } from './scope.ts';
 import type { WithPreconditions, ForEach } from './spec.ts';
 import { compileExpression } from './variables.ts';
 
-/** Gives the scope with the context's variables, or nothing if the preconditions don't hold. */
+/** Returns the scope extended with the `context` variables, or `undefined` if the preconditions don't hold. */
 export type Preconditions = (scope: Scope) => Scope | undefined;
 
 export function compilePreconditions(field: Field<WithPreconditions>): Preconditions {
@@ -22,11 +23,11 @@ export function compilePreconditions(field: Field<WithPreconditions>): Precondit
 
 export interface Element {
   readonly value: unknown;
-  /** With `element` and `elementIndex`, before the loop's guard. */
+  /** The scope with `element` and `elementIndex`, but without the loop's own `context`. */
   readonly scope: Scope;
 }
 
-/** The elements of a `foreach`. A value that is no list is its only element, and null is none. */
+/** Compiles a `foreach` list. A value that is not a list counts as one element, and null as none. */
 export function compileElements(field: Field<ForEach>, depth: number): (scope: Scope) => Element[] {
   const list = compileExpression(field.at('list'));
   return (outer) => {

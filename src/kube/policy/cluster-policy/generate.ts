@@ -1,3 +1,4 @@
+// `generate` rules. They only build objects; the API server's background controller writes them.
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject, formatValue } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
@@ -84,7 +85,7 @@ function servedVersion(kind: string): string {
   return BUILT_IN_RESOURCES.find((resource) => resource.kind === kind)?.apiVersion ?? '';
 }
 
-/** Without what the API server set in the source. */
+/** Copies an object without the metadata that the API server set on it. */
 function cloneObject(source: AnyObject, { name, namespace }: { name?: string; namespace?: string }): AnyObject {
   const { labels, annotations } = source.metadata ?? {};
   const metadata = {

@@ -20,7 +20,7 @@ function standardExtractors(kind: string): ImageExtractor[] {
   }));
 }
 
-/** The variable `images`: by list, such as `containers`, and then by the container's name. */
+/** Builds the variable `images`, which is keyed by list, such as `containers`, and then by container name. */
 export function extractImages(object: AnyObject, extractors: Rule['imageExtractors'], host: FunctionContext): Images {
   const { kind = '' } = object;
   const images: Images = {};

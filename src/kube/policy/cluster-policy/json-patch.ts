@@ -8,7 +8,7 @@ type Operation = JsonObject & { op: string; path: string };
 
 const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'copy', 'test'];
 
-/** Reads the YAML or JSON of a `patchesJson6902`. */
+/** Parses the YAML or JSON of a `patchesJson6902`. */
 export function parseOperations(text: string): Operation[] {
   let operations: unknown;
   try {
@@ -29,8 +29,8 @@ export function parseOperations(text: string): Operation[] {
 }
 
 /**
- * RFC 6902 as Kyverno loosens it: an index may count from the end, what is missing can be removed,
- * and `add` makes the parents that it needs.
+ * Applies an RFC 6902 patch with Kyverno's extensions: a negative index counts from the end, removing a missing path is
+ * not an error, and `add` creates missing parents.
  */
 export function applyKyvernoJsonPatch(object: unknown, operations: readonly Operation[], budget: Budget): unknown {
   return operations.reduce((document, operation) => {
@@ -39,7 +39,7 @@ export function applyKyvernoJsonPatch(object: unknown, operations: readonly Oper
   }, object);
 }
 
-/** The strict operations that do what a loose one means. */
+/** Translates one of Kyverno's operations to standard RFC 6902 operations. */
 function toStrictOperations(document: unknown, operation: Operation): JsonObject[] {
   const { op } = operation;
   const steps = operation.path.split('/').slice(1);

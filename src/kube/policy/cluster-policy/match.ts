@@ -1,3 +1,4 @@
+// A rule's `match` and `exclude` blocks.
 import type { Field } from '../../machinery/field.ts';
 import { matchesLabels } from '../../machinery/selector.ts';
 import type { LabelSelector } from '../../types/kinds.ts';
@@ -12,7 +13,10 @@ type Labels = Readonly<Record<string, string>>;
 const EVENT_GROUPS = ['', 'events.k8s.io'];
 const VERSION = /^(?:v\d+(?:(?:alpha|beta)\d+)?|\*)$/;
 
-/** `Kind`, `version/Kind` or `group/version/Kind`, each perhaps with `/subresource`. Any part may have wildcards. */
+/**
+ * Parses `Kind`, `version/Kind` or `group/version/Kind`, each with an optional `/subresource`. Any part may have
+ * wildcards.
+ */
 export const parseKind = memoize((text: string) => {
   const parts = text.split('/');
   parts.push(...(parts.pop() ?? '').split('.'));
@@ -26,15 +30,15 @@ export const parseKind = memoize((text: string) => {
 
 function matchesKind(text: string, { resource, subresource = '', object }: PolicyRequest): boolean {
   const wanted = parseKind(text);
-  // A subresource that has a kind of its own can be named by that, as in `PodExecOptions` or `Eviction`.
+  // A subresource with its own kind, such as `PodExecOptions` or `Eviction`, can be matched by that kind.
   if (subresource && !wanted.subresource && wanted.kind !== resource.kind && wanted.kind === object?.kind) return true;
-  // Kyverno is installed with Events filtered out, so a rule for every kind isn't meant for them.
+  // Kyverno's default resource filters exclude Events, so a rule for every kind is not meant for them.
   if (wanted.kind === '*' && resource.kind === 'Event' && EVENT_GROUPS.includes(resource.group)) return false;
   return (
     matchesWildcard(wanted.kind, resource.kind) &&
     matchesWildcard(wanted.group, resource.group) &&
     matchesWildcard(wanted.version, resource.version) &&
-    // A rule for Pods also guards the containers that are added to one later.
+    // A rule for Pods also applies to ephemeral containers that are added later.
     (matchesWildcard(wanted.subresource, subresource) || (subresource === 'ephemeralcontainers' && !wanted.subresource))
   );
 }
@@ -46,7 +50,7 @@ function matchesEntries(wanted: Labels, found: Labels = {}): boolean {
   );
 }
 
-/** As in Kubernetes, but `matchLabels` may have wildcards. */
+/** Matches a label selector as Kubernetes does, except that `matchLabels` may have wildcards. */
 export function matchesSelector(
   { matchLabels = {}, matchExpressions = [] }: LabelSelector,
   labels: Labels | undefined,
@@ -98,7 +102,10 @@ export function getFilters(match: MatchBlock): ResourceFilter[] {
   return match.any?.length ? match.any : match.all?.length ? match.all : [match];
 }
 
-/** Where the request has no user, as a file has none, `assumesUser` says whether a filter on users holds. */
+/**
+ * Whether a request matches a block. An object from a file has no user; `assumesUser` then decides whether filters on
+ * users match.
+ */
 export function matchesRequest(match: MatchBlock, context: PolicyContext, { assumesUser = false } = {}): boolean {
   const { user } = context.request;
   const holds = (filter: ResourceFilter): boolean =>
@@ -108,7 +115,7 @@ export function matchesRequest(match: MatchBlock, context: PolicyContext, { assu
   return match.any?.length ? match.any.some(holds) : getFilters(match).every(holds);
 }
 
-/** Refuses the forms of which a part would go unheeded. */
+/** Rejects a block that mixes `any`, `all` and a direct filter, because only one of them would be used. */
 export function checkMatch(field: Field<MatchBlock>, { isRequired }: { isRequired: boolean }): void {
   const { any, all } = field.value;
   const forms = [any?.length, all?.length, !isEmpty(field.value)].filter(Boolean).length;

@@ -1,3 +1,4 @@
+// `mutate` rules, which patch the request's object, or with `targets` existing objects.
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { isObject, formatValue } from '../../../base/json.ts';
@@ -103,7 +104,7 @@ function compileJsonPatch(field: Field<string | undefined>): Patcher {
 
 function compileLoops(field: Field<Patch>, depth: number): Patcher {
   const loops = field.list('foreach').map((loop) => ({
-    // Each merge moves its item to the front of its list, so going backwards keeps the order.
+    // A strategic merge moves the patched item to the front of its list, so iterating backwards preserves the order.
     isBackwards: loop.value.order ? loop.value.order === 'Descending' : Boolean(loop.value.patchStrategicMerge),
     elements: compileElements(loop, depth),
     preconditions: compilePreconditions(loop),

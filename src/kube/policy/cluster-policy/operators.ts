@@ -1,4 +1,4 @@
-// The operators of conditions. Operands of types that an operator doesn't take make it false, even a negated one.
+// The operators of conditions. An operand of the wrong type makes a condition false, even for a negated operator.
 import { isDeepStrictEqual } from 'node:util';
 import { isNumber, type JsonNumber, parseJson } from '../../../base/json.ts';
 import { parseDuration, SECOND } from '../engine/duration.ts';
@@ -11,7 +11,7 @@ export type Operator = (key: unknown, value: unknown) => boolean;
 
 const isScalar = (value: unknown): boolean => value !== null && typeof value !== 'object';
 
-/** Beside a duration, a number counts seconds. */
+/** When compared with a duration, a number means seconds. */
 function toDuration(value: unknown): bigint | undefined {
   if (isNumber(value)) return BigInt(typeof value === 'number' ? Math.trunc(value) : value) * SECOND;
   return typeof value === 'string' ? parseDuration(value) : undefined;
@@ -58,7 +58,7 @@ const ordered =
 const byDuration = (key: unknown, value: unknown): number | undefined =>
   compareValues(toDuration(key), toDuration(value));
 
-/** A list, a list written as JSON, a range such as `1-10`, or one value. */
+/** Returns a membership test for a list, a list written as JSON, a range such as `1-10`, or a single value. */
 function toMembershipTest(value: unknown): ((key: string) => boolean) | undefined {
   if (typeof value === 'string' && isRange(value)) return (key) => key === value || matchesValue(key, value);
   const members = typeof value === 'string' ? parseList(value) : isScalar(value) ? [value] : value;

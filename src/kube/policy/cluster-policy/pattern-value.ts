@@ -1,4 +1,4 @@
-// A pattern's leaves, such as `?*`, `>=1Gi & <4Gi` or `1-10 | !default`.
+// Matches the scalar values in a pattern, such as `?*`, `>=1Gi & <4Gi` or `1-10 | !default`.
 import { isNumber } from '../../../base/json.ts';
 import { parseQuantity } from '../../machinery/quantity.ts';
 import { parseDuration } from '../engine/duration.ts';
@@ -22,7 +22,7 @@ export const ORDERS: Readonly<Record<string, (compareValues: number) => boolean>
 
 export const isRange = (text: string): boolean => RANGE.exec(text)?.[2] === '';
 
-/** In billionths. A quantity has a digit, although Kubernetes reads a bare suffix as 0. */
+/** Parses a quantity to billionths. It must have a digit, although Kubernetes reads a bare suffix as 0. */
 export function parseAmount(text: string): bigint | undefined {
   return /^[+-]?\.?\d/.test(text) ? parseQuantity(text)?.nanos : undefined;
 }
@@ -51,7 +51,7 @@ function compileTerm(term: string): Test {
     return bound === undefined ? [] : [{ parse, bound }];
   });
   return (value) => {
-    // What is not set counts as 0 beside an amount, and matches no text, even with `!`.
+    // An unset value counts as 0 when compared with a quantity or duration. It matches no string, even with `!`.
     const text = value == null ? '0' : typeof value === 'object' ? undefined : `${value as string | number | boolean}`;
     if (text === undefined) return false;
     for (const { parse, bound } of bounds) {

@@ -1,3 +1,4 @@
+// Matches an object against a `pattern`, and parses the anchors that patterns and patches have in their keys.
 import { isObject, type JsonObject, getOwn } from '../../../base/json.ts';
 import type { PathSegment } from '../../machinery/field.ts';
 import { type Budget, memoize } from '../engine/limits.ts';
@@ -13,7 +14,7 @@ const KINDS = {
   '+': 'add',
 } as const;
 
-/** A key of a pattern or a patch, such as `=(volumes)`. */
+/** A parsed key of a pattern or a patch. For `=(volumes)`, the kind is `equality` and the key is `volumes`. */
 export interface Anchor {
   readonly kind: (typeof KINDS)[keyof typeof KINDS] | 'plain';
   readonly key: string;
@@ -30,12 +31,11 @@ export function hasAnchor(value: unknown, kinds: readonly Anchor['kind'][]): boo
   return Object.entries(value).some(([key, each]) => kinds.includes(parseAnchor(key).kind) || hasAnchor(each, kinds));
 }
 
-// Compares an object with a `pattern`.
-
 export interface Mismatch {
   /**
-   * `unmet` is a condition that doesn't hold, which excuses the map that it is in. `skipped` is what that map
-   * then says to its parent. `forbidden` is a key that a negation rules out.
+   * `unmet`: a conditional anchor doesn't hold, so the map that contains it is skipped. `skipped`: the result of such a
+   * map, as its parent sees it. `different`: a value doesn't match. `forbidden`: a key is present despite a negation
+   * anchor.
    */
   readonly kind: 'unmet' | 'skipped' | 'different' | 'forbidden';
   readonly path: PathSegment[];
@@ -50,7 +50,10 @@ interface Entry extends Anchor {
 const LEADING_ANCHORS: readonly Anchor['kind'][] = ['condition', 'equality', 'negation', 'existence'];
 const orderedEntries = new WeakMap<JsonObject, { guards: Entry[]; others: Entry[] }>();
 
-/** The order decides between a skip and a failure: anchors come first, then the keys with anchors below them. */
+/**
+ * Orders a pattern's entries as Kyverno does: anchors first, then keys with anchors below them, then the rest. The
+ * order decides whether a mismatch is a skip or a failure.
+ */
 function orderEntries(pattern: JsonObject): { guards: Entry[]; others: Entry[] } {
   let plan = orderedEntries.get(pattern);
   if (plan) return plan;
@@ -73,14 +76,14 @@ function under(step: PathSegment, found: Mismatch | undefined): Mismatch | undef
   return found;
 }
 
-/** Returns nothing if the value matches. */
+/** Returns the first mismatch, or `undefined` if the value matches. */
 export function matchPattern(value: unknown, pattern: unknown, budget: Budget): Mismatch | undefined {
   return new PatternMatcher(budget).compare(value, pattern);
 }
 
 class PatternMatcher {
   readonly #budget: Budget;
-  /** The keys on the way to the value at hand. */
+  /** The path of keys to the current value. */
   readonly #keys: string[] = [];
 
   constructor(budget: Budget) {
@@ -115,7 +118,10 @@ class PatternMatcher {
     return undefined;
   }
 
-  /** In labels and annotations a key may have wildcards. A condition then needs one match, and the rest all. */
+  /**
+   * In labels and annotations, a key may have wildcards. A condition then needs one matching key to pass; anything else
+   * needs all of them.
+   */
   #entry(map: JsonObject, entry: Entry): Mismatch | undefined {
     const isOpen = hasWildcard(entry.key) && /^metadata (?:labels|annotations)$/.test(this.#keys.slice(-2).join(' '));
     const keys = isOpen ? Object.keys(map).filter((key) => matchesWildcard(entry.key, key)) : [];
@@ -136,7 +142,7 @@ class PatternMatcher {
     return found && (kind === 'condition' || kind === 'global') ? { ...found, kind: 'unmet' } : found;
   }
 
-  /** Each of the patterns must have an item that matches it. */
+  /** The existence anchor: each pattern must match at least one item. */
   #some(items: unknown, patterns: unknown): Mismatch | undefined {
     const isMet =
       Array.isArray(items) &&
@@ -145,7 +151,10 @@ class PatternMatcher {
     return isMet ? undefined : mismatch('different');
   }
 
-  /** The first pattern is for every item, unless the patterns are lists: those go item by item. */
+  /**
+   * The first pattern applies to every item. If the patterns are themselves lists, they are matched with the items by
+   * position.
+   */
   #list(items: unknown[], patterns: unknown[]): Mismatch | undefined {
     const [first] = patterns;
     const isPaired = Array.isArray(first);

@@ -1,4 +1,4 @@
-// `validate.podSecurity`: a Pod Security Standard, less the controls that the rule excludes.
+// `validate.podSecurity`: checks a Pod Security Standard, except for the controls that the rule excludes.
 import { isObject, getOwn } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';

@@ -1,3 +1,5 @@
+// Kyverno's ClusterPolicy and Policy, whose rules use patterns and JMESPath. A policy is compiled once, to closures,
+// and each request then runs those.
 import { Field } from '../../machinery/field.ts';
 import type { Phase } from '../engine/engine.ts';
 import { validateShape } from '../engine/shape.ts';
@@ -8,7 +10,10 @@ import { type CompiledRule, compileRule } from './rule.ts';
 import { POLICY } from './schema.ts';
 import type { ClusterPolicySpec } from './spec.ts';
 
-/** Compiles a ClusterPolicy or a Policy. */
+/**
+ * Compiles a ClusterPolicy or a Policy. The autogen rules for a controller kind are compiled when that kind is first
+ * seen.
+ */
 export function compileClusterPolicy(field: Field<AnyObject>): Policy | undefined {
   const specField = validateShape<{ spec: ClusterPolicySpec }>(field, POLICY)?.at('spec');
   if (!specField) return undefined;

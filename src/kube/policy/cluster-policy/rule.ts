@@ -24,6 +24,10 @@ export interface CompiledRule {
 const RULE_TYPES = ['validate', 'mutate', 'generate', 'verifyImages'] as const;
 const skip = (message: string): Outcome[] => [{ status: 'skip', message }];
 
+/**
+ * Compiles one rule. For each request it checks, in this order, `match`, `exclude`, the preconditions and the
+ * exceptions, and then calls the handler for the rule's type.
+ */
 export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: ClusterPolicySpec }): CompiledRule {
   const { source, spec } = policy;
   const rule = field.value;
@@ -38,7 +42,7 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
   const properties = compileTemplate<Record<string, string> | undefined>(field.at('reportProperties'));
   const { name = '', namespace = 'default' } = source.metadata ?? {};
   const names = { policy: source.kind === 'Policy' ? `${namespace}/${name}` : name, rule: rule.name };
-  // A deletion sets off only the rules that ask for it, apart from validations.
+  // Mutate and generate rules run for a deletion only if they list the DELETE operation.
   const ignoresDeletion =
     phase !== 'validate' && !getFilters(rule.match).some((each) => each.resources?.operations?.includes('DELETE'));
 
@@ -66,8 +70,8 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
   };
 
   /**
-   * An object that broke the rule before it was enforced can still be changed. That is no excuse where the rule is about the
-   * request: one that matches only a subresource, or only certain users.
+   * Implements `allowExistingViolations`: an object that already violated the rule can still be updated. That doesn't
+   * apply to a rule about the request itself, which matches only a subresource or only certain users.
    */
   const isExistingViolation = ({ request, ...rest }: PolicyContext): boolean => {
     if (request.operation !== 'UPDATE' || rule.validate?.allowExistingViolations === false || rule.validate?.cel)
@@ -130,7 +134,7 @@ function compileHandler(field: Field<Rule>): RuleHandler {
   };
 }
 
-/** What a rule's result does to the request. */
+/** Returns what a failure or an error of the rule does to the request. */
 export function getFailureAction(
   { spec, rule, isError }: { spec: ClusterPolicySpec; rule: Rule; isError: boolean },
   { request, resolver }: PolicyContext,

@@ -1,3 +1,4 @@
+// The schemas that a ClusterPolicy, Policy or PolicyException is validated against. spec.ts has the matching types.
 import type { Schema } from '../../machinery/schema/schema.ts';
 import {
   ANY,
@@ -61,7 +62,7 @@ const CONTEXT_ENTRY = {
 // Conditions have two forms, so conditions.ts checks them.
 const WITH_PRECONDITIONS = { context: listOf(record(CONTEXT_ENTRY, 'name')), preconditions: ANY };
 
-/** A list of loops, each of which may hold further ones. */
+/** The schema of a `foreach` list, whose entries may have a nested `foreach`. */
 function loops(fields: Record<string, Schema>): Schema {
   const properties: Record<string, Schema> = { list: STRING, ...WITH_PRECONDITIONS, ...fields };
   return (properties['foreach'] = listOf(record(properties, 'list')));
@@ -116,7 +117,7 @@ const GENERATION = record({
 
 const IMAGE_VERIFICATION: Schema = {
   ...record({ image: STRING, imageReferences: STRINGS, skipImageReferences: STRINGS, failureAction: ACTION }),
-  // The rest says how to verify, which is an error here whatever it says.
+  // The other fields configure verification, which lxpod doesn't support, so they are not checked.
   additionalProperties: ANY,
 };
 

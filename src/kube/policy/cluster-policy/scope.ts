@@ -1,3 +1,4 @@
+// The variables that a rule's JMESPath expressions see, which Kyverno calls the JSON context.
 import { isDeepStrictEqual } from 'node:util';
 
 import { getOwn, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
@@ -9,16 +10,16 @@ import type { FunctionContext } from '../jmespath/signature.ts';
 import { extractImages } from './images.ts';
 import type { Exclusion, Rule } from './spec.ts';
 
-/** One rule at work on one request. */
+/** The state of one rule's evaluation of one request. */
 export interface RuleRun extends FunctionContext {
   readonly context: PolicyContext;
-  /** Variables that the caller supplies, which stand in for lookups. */
+  /** Variables from a test's values file, which replace lookups. */
   readonly overrides: JsonObject;
-  /** The same for one element of a loop. */
+  /** The overrides for one element of a `foreach`. */
   overridesAt(element: number): JsonObject;
 }
 
-/** The variables that an expression sees. Each scope adds one to its parent's, and works it out when it is first read. */
+/** An immutable chain of variables. Each scope adds one variable to its parent's, and computes it on first read. */
 export class Scope extends LazyMap {
   readonly run: RuleRun;
   readonly #parent: Scope | JsonObject;
@@ -53,7 +54,7 @@ export class Scope extends LazyMap {
     return this.withLazy(name, () => value);
   }
 
-  /** `request.object`, with what the caller's values and earlier mutations made of it. */
+  /** `request.object`, including overrides and earlier mutations. */
   get object(): AnyObject | undefined {
     const object = (this.read('request') as JsonObject | undefined)?.['object'];
     return isObject(object) ? object : undefined;
@@ -63,7 +64,7 @@ export class Scope extends LazyMap {
     return this.with('request', { ...(this.read('request') as JsonObject), object });
   }
 
-  /** With those of the caller's variables that have another value for this element of a loop. */
+  /** Returns the scope with the overrides that differ for this element of a `foreach`. */
   forElement(index: number): Scope {
     const { run } = this;
     if (index === 0 || Object.keys(run.overrides).length === 0) return this;
@@ -77,6 +78,9 @@ export class Scope extends LazyMap {
   }
 }
 
+/**
+ * Returns the scope with Kyverno's built-in variables: `request`, `images` and the ServiceAccount's name and namespace.
+ */
 export function createRootScope(context: PolicyContext, where: { policy: AnyObject; rule: Rule }): Scope {
   const { request, resolver } = context;
   const { name: policy = '' } = where.policy.metadata ?? {};
@@ -105,10 +109,11 @@ export function createRootScope(context: PolicyContext, where: { policy: AnyObje
 
 export type Outcome = Omit<RuleResponse, 'rule' | 'action'>;
 
-/** What a rule does once it matches and its preconditions hold. `excused` are the controls that exceptions waive. */
+/**
+ * Evaluates a rule that matches and whose preconditions hold. `exclusions` are the Pod Security controls that
+ * exceptions waive.
+ */
 export type RuleHandler = (scope: Scope, exclusions: readonly Exclusion[]) => Outcome[];
-
-// Variables that a caller gives by dotted name, in place of what a rule would work out.
 
 /** Turns `{'a.b': 1}` into `{a: {b: 1}}`. Double quotes keep a dot in a key. */
 export function expandDottedKeys(values: Readonly<JsonObject>): JsonObject {
@@ -123,7 +128,7 @@ export function expandDottedKeys(values: Readonly<JsonObject>): JsonObject {
   return isObject(nested) ? nested : {};
 }
 
-/** Merges maps at every depth. Elsewhere what is above wins, if it is set. */
+/** Merges maps recursively. For other values, `above` wins if it is defined. */
 export function deepMerge(below: unknown, above: unknown): unknown {
   if (!isObject(below) || !isObject(above)) return above === undefined ? below : above;
   const merged = { ...below };

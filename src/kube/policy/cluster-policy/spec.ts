@@ -41,7 +41,7 @@ export interface ContextEntry {
   globalReference?: { name: string; jmesPath?: string };
 }
 
-/** What narrows a rule, a loop's element or a target, and gives it variables. */
+/** The `context` and `preconditions` that a rule, a `foreach` entry or a mutation target can have. */
 export interface WithPreconditions {
   context?: ContextEntry[];
   preconditions?: unknown;

@@ -1,19 +1,23 @@
-// Turns a `patchStrategicMerge` with anchors into a plain patch for one object.
+// `patchStrategicMerge`. Its anchors are first resolved against the object, which gives a plain patch, and that is then
+// merged.
 import { isObject, type JsonObject, getOwn, setOwn } from '../../../base/json.ts';
 import { resolveRef, type Schema } from '../../machinery/schema/schema.ts';
 import type { Budget } from '../engine/limits.ts';
 import { type Anchor, hasAnchor, matchPattern, parseAnchor } from './pattern.ts';
 
-/** A condition that doesn't hold drops the list item that it is in, or else the patch. A global one drops the patch. */
+/**
+ * An unmet conditional anchor drops the list item that contains it, or otherwise the whole patch. An unmet global
+ * anchor always drops the whole patch.
+ */
 const UNMET = Symbol('condition');
 const UNMET_GLOBALLY = Symbol('global condition');
-/** A part that had nothing but conditions. */
+/** The result for a part of the patch that contained only conditions. */
 const NOTHING = Symbol('nothing');
 
 const PATCH_ANCHORS: readonly Anchor['kind'][] = ['condition', 'global', 'add'];
 const isUnmet = (result: unknown): boolean => result === UNMET || result === UNMET_GLOBALLY;
 
-/** Returns `undefined` if nothing is left to apply. */
+/** Turns a patch with anchors into a plain patch for this object. Returns `undefined` if nothing is left to apply. */
 export function resolveAnchors(patch: unknown, object: unknown, budget: Budget): unknown {
   const resolved = resolveValue(patch, object, budget);
   return typeof resolved === 'symbol' ? undefined : resolved;
@@ -29,7 +33,7 @@ function resolveMap(patch: JsonObject, map: JsonObject, budget: Budget): unknown
   const entries = Object.entries(patch).map(([written, part]) => {
     const { kind, key } = parseAnchor(written);
     const isCondition = kind === 'condition' || kind === 'global';
-    // `(key): {+(inner): …}` asks only that the key is there.
+    // `(key): {+(inner): …}` requires only that the key exists.
     const onlyAdds =
       isCondition && isObject(part) && Object.keys(part).some((inner) => parseAnchor(inner).kind === 'add');
     return { kind, key: isCondition || kind === 'add' ? key : written, part, isCondition, onlyAdds };
@@ -50,12 +54,14 @@ function resolveMap(patch: JsonObject, map: JsonObject, budget: Budget): unknown
   return entries.length > 0 && Object.keys(resolved).length === 0 ? NOTHING : resolved;
 }
 
-/** In a patch, a condition compares plain values as text. */
+/** In a patch, a condition compares scalars as strings. */
 function asText(value: unknown): unknown {
   return typeof value === 'object' && value !== null ? value : `${value as string | number | boolean | null}`;
 }
 
-/** An item with anchors becomes one item, by name, for each of the object's that meets its conditions. */
+/**
+ * A patch item with anchors becomes one item, keyed by name, for each of the object's items that meets its conditions.
+ */
 function resolveList(patch: unknown[], value: unknown, budget: Budget): unknown {
   const items: unknown[] = Array.isArray(value) ? value : [];
   const plain = patch.filter((part) => !hasAnchor(part, PATCH_ANCHORS));
@@ -74,12 +80,13 @@ function resolveList(patch: unknown[], value: unknown, budget: Budget): unknown 
   return patch.length > 0 && resolved.length === 0 ? NOTHING : resolved;
 }
 
-// A strategic merge as kustomize does it. Unlike the API server's, it puts a patch's items first in their list.
-
 const DIRECTIVE = '$patch';
 const getDirective = (part: unknown): unknown => (isObject(part) ? getOwn(part, DIRECTIVE) : undefined);
 
-/** Returns `undefined` if the patch removes the value. Without a schema, lists are replaced whole. */
+/**
+ * Merges as kustomize does: unlike the API server's merge, it puts the patch's items first in a list. Without a schema,
+ * lists are replaced whole. Returns `undefined` if the patch removes the value.
+ */
 export function strategicMerge(value: unknown, patch: unknown, options: { schema: Schema; budget: Budget }): unknown {
   options.budget.spend(1);
   if (patch === null || getDirective(patch) === 'delete') return undefined;

@@ -1,4 +1,4 @@
-// The bodies of `validate` that are made of patterns and conditions.
+// The handlers for `validate` rules with patterns, `deny` or `foreach`, and for `verifyImages` rules.
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, isObject } from '../../../base/json.ts';
 import { Field, type PathSegment } from '../../machinery/field.ts';
@@ -13,12 +13,12 @@ import type { RuleHandler, Scope } from './scope.ts';
 import type { Check, ImageVerification, Validation } from './spec.ts';
 import { compileTemplate, compileText, type Template } from './variables.ts';
 
-/** Says nothing where there is nothing to compare, as in a deletion. */
+/** Returns `undefined` if there is no object to compare, as in a deletion. */
 type Validator = (scope: Scope, subject: unknown) => RuleOutcome | undefined;
 
 interface CheckOptions {
   readonly message: Template<string>;
-  /** How many loops are around it. */
+  /** The number of enclosing `foreach` loops. */
   readonly depth: number;
 }
 
@@ -41,7 +41,7 @@ function compileCheck(field: Field<Check>, options: CheckOptions): Validator {
   return compilePatterns(anyPattern ? field.list('anyPattern') : [field.at('pattern')], options);
 }
 
-/** A message that can't be worked out must not hide the failure. */
+/** Renders messages. An error in a message's variables must not hide the failure that it describes. */
 function renderMessages(scope: Scope, messages: readonly Template<string>[]): string {
   const texts = messages.map((message) => {
     try {
@@ -110,7 +110,7 @@ function compileLoops(field: Field<Check>, { message, depth }: CheckOptions): Va
       const list = catchExpressionError(() => elements(outer));
       if (list instanceof ExpressionError && !(list instanceof MissingKeyError)) listError = list;
       for (const element of list instanceof ExpressionError ? [] : list) {
-        // Kyverno passes over an element that lacks what the preconditions read.
+        // Kyverno skips an element that lacks a key which the preconditions read.
         const scope = catchExpressionError(() => preconditions(element.scope));
         if (!scope || scope instanceof ExpressionError) continue;
         const outcome = check(scope, getElementSubject(element, isScoped) ?? subject);
@@ -138,7 +138,7 @@ function getElementSubject({ value }: Element, isScoped: boolean | undefined): u
   return (isScoped ?? isObject(value)) ? value : undefined;
 }
 
-/** Where a map that an expression picked out of an object stands in it. */
+/** Returns the path of `part` in `whole`, comparing by identity. */
 function findPath(part: unknown, whole: unknown): PathSegment[] | undefined {
   if (typeof whole !== 'object' || whole === null) return undefined;
   if (whole === part) return [];
@@ -149,7 +149,7 @@ function findPath(part: unknown, whole: unknown): PathSegment[] | undefined {
   return undefined;
 }
 
-/** Signatures can't be checked here, so each image that a rule is about is an error. */
+/** lxpod can't verify signatures, so the rule gives an error for any image that it covers. */
 export function compileImageVerification(verifications: readonly ImageVerification[]): RuleHandler {
   return (scope) => {
     const images = Object.values(scope.read('images') as Images).flatMap((group) => Object.values(group));

@@ -1,4 +1,4 @@
-// Values with `{{ variables }}` in them.
+// Substitutes `{{ variables }}` and `$(references)` in a rule's values.
 import { errorMessage } from '../../../base/errors.ts';
 import { formatValue, isNumber, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
 import { Field, type PathSegment } from '../../machinery/field.ts';
@@ -18,19 +18,22 @@ interface Span {
   end: number;
 }
 
-/** The result shares the parts that have no variables. What a variable gives is never searched for further ones. */
+/**
+ * Compiles a value that may contain variables. Parts without variables are shared with the source. A variable's result
+ * is never scanned for further variables, so an object can't inject expressions.
+ */
 export function compileTemplate<T = unknown>(field: Field): Template<T> {
   const compiled = compile(field, field);
   return (compiled ?? (() => field.value)) as Template<T>;
 }
 
-/** A template whose result must be a text, or is made one. */
+/** Compiles a template whose result is converted to a string. */
 export function compileText(field: Field<string | undefined>): Template<string> {
   const template = compileTemplate(field);
   return (scope) => toText(template(scope) ?? '');
 }
 
-/** A bare expression, as `list` and `jmesPath` are, which may itself have variables in it. */
+/** Compiles a bare JMESPath expression, such as `list` or `jmesPath`, which may itself contain variables. */
 export function compileExpression(field: Field<string | undefined>): Template<string> {
   if (field.value && !field.value.includes('{{')) checkSyntax(field.value, field);
   return compileText(field);
@@ -44,7 +47,7 @@ function checkSyntax(expression: string, field: Field): void {
   }
 }
 
-/** Returns `undefined` for a value that stays as it is. */
+/** Returns `undefined` for a value with nothing to substitute. */
 function compile(field: Field, root: Field): Template | undefined {
   const { value } = field;
   if (typeof value === 'string') return compileString(value, field, root);
@@ -70,7 +73,7 @@ function compile(field: Field, root: Field): Template | undefined {
 function compileString(written: string, field: Field, root: Field): Template | undefined {
   const text = written.includes('$(') ? resolveReferences(written, field, root) : written;
   if (!text.includes('{{')) return text === written ? undefined : () => text;
-  // Blanking out the innermost variables, over and over, shows those around them.
+  // Find nested variables from the inside out: masking the innermost ones exposes those around them.
   const spans: Span[] = [];
   let masked = text;
   for (let depth = 0, found = -1; found < spans.length; depth++) {
@@ -90,7 +93,7 @@ function compileString(written: string, field: Field, root: Field): Template | u
   return parts.length === 1 && typeof only === 'function' ? only : concatenate(parts);
 }
 
-/** Takes the spans that lie in `within` off the end of the list. */
+/** Splits `within` into literal text and variables. It pops the spans that it uses from `source.spans`. */
 function splitParts(source: { text: string; spans: Span[]; field: Field }, within: Span): (string | Template)[] {
   const { text, spans, field } = source;
   const parts: (string | Template)[] = [];
@@ -121,7 +124,7 @@ function concatenate(parts: readonly (string | Template)[]): Template<string> {
 }
 
 function compileVariable(parts: (string | Template)[], field: Field): Template {
-  // `{{- x }}` asks for what always holds here: that the result is not searched for variables.
+  // `{{- x }}` turns off nested substitution, which is always off here.
   const trimExpression = (text: string): string => text.trim().replace(/^-\s*/, '');
   const fixed = parts.every((part) => typeof part === 'string') ? trimExpression(parts.join('')) : undefined;
   if (fixed === '@') return compileCurrent(field.path);
@@ -134,7 +137,7 @@ function compileVariable(parts: (string | Template)[], field: Field): Template {
   };
 }
 
-/** `{{ @ }}` is the value that the object has at this place of a pattern or a patch. */
+/** `{{ @ }}` is the object's value at the current position in a pattern or a patch. */
 function compileCurrent(path: readonly PathSegment[]): Template {
   const start = path.findLastIndex((step) => step === 'pattern' || step === 'patchStrategicMerge');
   const steps = path
@@ -147,7 +150,10 @@ function compileCurrent(path: readonly PathSegment[]): Template {
 
 const REFERENCE = /(\\?)\$\(([<>]=?|!|)([^\s()]+)\)/g;
 
-/** Replaces each `$(./../path)` by what the pattern has there. `$(NAME)` is Kubernetes' own, and stays. */
+/**
+ * Replaces each `$(./../path)` with the pattern's value at that path. `$(NAME)` is Kubernetes' own syntax, and is left
+ * alone.
+ */
 export function resolveReferences(text: string, field: Field, root: Field): string {
   return text.replace(REFERENCE, (written, escape: string, operator: string, path: string) => {
     if (escape) return written.slice(1);
@@ -161,7 +167,7 @@ export function resolveReferences(text: string, field: Field, root: Field): stri
     }
     const found = steps.reduce(childOf, root.value);
     if (typeof found === 'string' || isNumber(found)) return `${operator}${found}`;
-    // A message may refer to the pattern beside it, and is only less clear without.
+    // A message may refer to a path in the pattern beside it. It stays readable if unresolved, so that is not an error.
     if (field !== root) field.invalid(`${written} leads to no text or number in the pattern`);
     return written;
   });

@@ -1,16 +1,18 @@
-// The one way by which an object passes the policies, for the commands and for the API alike.
+// The policy engine, the counterpart of Kyverno's `pkg/engine`. It runs compiled policies on one request. The API
+// server and all commands evaluate policies through `runPhase`.
 import { errorMessage } from '../../../base/errors.ts';
 import type { AnyObject, Attachment, Resolver, Policy, PolicyRequest, RuleResponse } from './types.ts';
 
 export interface PolicySet {
   readonly policies: readonly Policy[];
   readonly attachments: readonly Attachment[];
-  /** Whether these are the API's, where a policy that needs a binding does nothing without one. */
+  /** True for the API server's stored policies. There, a policy that needs a binding does nothing without one. */
   readonly live?: boolean;
 }
 
 export type Phase = 'mutate' | 'validate' | 'generate';
 
+/** A rule's response, with the policy and the phase that it came from. */
 export interface PolicyResult extends RuleResponse {
   readonly policy: Policy;
   readonly phase: Phase;
@@ -18,7 +20,7 @@ export interface PolicyResult extends RuleResponse {
 
 export interface EngineResponse {
   readonly allowed: boolean;
-  /** After the mutations. */
+  /** The object after all mutations. */
   readonly object: AnyObject | undefined;
   readonly results: readonly PolicyResult[];
 }
@@ -33,9 +35,10 @@ export interface EngineOptions {
 
 export const isFailure = ({ status }: RuleResponse): boolean => status === 'fail' || status === 'error';
 
-/** A failure, whether or not its policy is scored. */
+/** Whether the rule failed or could not be evaluated, even if its policy is not scored. */
 export const isViolation = (result: RuleResponse): boolean => isFailure(result) || result.status === 'warn';
 
+/** Whether the response denies the request. */
 export const isBlocking = (result: RuleResponse): boolean => result.action === 'Enforce' && isViolation(result);
 
 /** Mutates, validates, then generates. The API runs the same phases one by one, with its own checks between them. */
@@ -51,6 +54,7 @@ export function runEngine(set: PolicySet, request: PolicyRequest, options: Engin
   return { allowed, object, results };
 }
 
+/** Runs one phase of every policy, in order. In the mutate phase, each policy sees the result of the previous ones. */
 export function runPhase(
   phase: Phase,
   { policies, attachments: all, live }: PolicySet,
@@ -75,7 +79,7 @@ export function runPhase(
       if (phase === 'mutate' && result.patched) request = { ...request, object: result.patched };
     }
   };
-  /** The policies that ask to run again if a later one changes the object, each with the object as it left it. */
+  /** The policies with `reinvocationPolicy: IfNeeded`, each with the object as it was after that policy ran. */
   const reinvocable = new Map<Policy, AnyObject | undefined>();
   for (const policy of policies) {
     const resultsBefore = results.length;

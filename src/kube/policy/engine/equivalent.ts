@@ -1,9 +1,12 @@
-// `matchPolicy: Equivalent`. An object can be written through any version of its kind, so a rule that names one version
-// also judges the requests to the others, and is shown them converted.
+// `matchPolicy: Equivalent`. An object can be written through any version of its kind. A rule that names one version
+// therefore also applies to requests for the other versions, and sees their objects converted.
 import { apiVersionOf } from './request.ts';
 import type { AnyObject, PolicyContext, PolicyRequest, ResourceType, RuleResponse } from './types.ts';
 
-/** The first version that `matches` accepts, beginning with the request's own. Only the type changes in what it is given. */
+/**
+ * Returns the first version that `matches` accepts, starting with the request's own. The objects are not converted for
+ * this test.
+ */
 export function findMatchingVersion(
   { request, resolver }: PolicyContext,
   matches: (request: PolicyRequest) => boolean,
@@ -12,7 +15,7 @@ export function findMatchingVersion(
   return resolver.otherVersions(request.resource).find((resource) => matches({ ...request, resource }));
 }
 
-/** Runs a rule on the request as this version shows it. What the rule mutates comes back in the request's own version. */
+/** Runs a rule on the request converted to `version`. A mutated object is converted back to the request's version. */
 export function runInVersion(
   version: ResourceType,
   context: PolicyContext,

@@ -1,4 +1,4 @@
-/** An image's name as policies see it: with Docker Hub as the default registry, but with no `library/` added. */
+/** An image reference as Kyverno parses it: the default registry is Docker Hub, but `library/` is not added. */
 export interface ImageName {
   registry: string;
   path: string;
@@ -6,7 +6,7 @@ export interface ImageName {
   name: string;
   tag?: string;
   digest?: string;
-  /** With the digest if there is one, and else with the tag. */
+  /** The full reference, with the digest if there is one and otherwise with the tag. */
   reference: string;
   referenceWithTag: string;
 }
@@ -14,7 +14,7 @@ export interface ImageName {
 const MAX_LENGTH = 1024;
 const REST = /^([a-z\d](?:[a-z\d._/-]*[a-z\d])?)(?::(\w[\w.-]{0,127}))?(?:@([A-Za-z][\w+.-]*:[\da-fA-F]{32,}))?$/;
 
-/** Returns `undefined` for a name that no registry could have. */
+/** Returns `undefined` for an invalid reference. */
 export function parseImageName(image: string): ImageName | undefined {
   if (image.length > MAX_LENGTH) return undefined;
   const first = image.slice(0, Math.max(image.indexOf('/'), 0));

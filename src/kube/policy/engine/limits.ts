@@ -1,17 +1,21 @@
+// Bounds on the time and memory that a policy can use, whatever its author or the object's author wrote.
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
 import { MAX_DEPTH, formatMebibytes } from '../../machinery/limits.ts';
 
-/** For one rule of a ClusterPolicy or Policy on one object. Steps stand in for time, so that load changes no verdict. */
+/**
+ * The limit for one ClusterPolicy or Policy rule on one object. Steps are counted instead of time, so that results
+ * don't depend on load.
+ */
 export const MAX_STEPS = 2_000_000;
 
-/** A text that an expression builds. */
+/** The longest string that an expression may build. */
 export const MAX_TEXT_LENGTH = 4 * 1024 * 1024;
 
 export const MAX_EXPRESSION_LENGTH = 16_384;
 export const MAX_EXPRESSION_DEPTH = 200;
 
-/** Objects that one rule may generate for one request. */
+/** The most objects that one rule may generate for one request. */
 export const MAX_GENERATED = 1000;
 
 const CHARACTERS_PER_STEP = 16;
@@ -21,7 +25,7 @@ export function checkTextLength(length: number): void {
   throw new LxpodError('invalid', `a text grew past the limit of ${formatMebibytes(MAX_TEXT_LENGTH)}`);
 }
 
-/** The work that is left to a rule. */
+/** Counts down the steps that a rule has left. */
 export class Budget {
   #left = MAX_STEPS;
 
@@ -30,7 +34,7 @@ export class Budget {
     throw new LxpodError('timeout', `the rule takes more than the limit of ${MAX_STEPS.toLocaleString('en')} steps`);
   }
 
-  /** Pays for a value by its size. Parts that it holds twice count twice, as they would once written out. */
+  /** Spends in proportion to a value's size. A part that occurs twice counts twice, as it would when serialized. */
   spendOn(value: unknown, depth = 0): void {
     if (depth > MAX_DEPTH) throw new LxpodError('invalid', `a value is nested more than ${MAX_DEPTH} levels deep`);
     this.spend(typeof value === 'string' ? 1 + value.length / CHARACTERS_PER_STEP : 1);
@@ -42,7 +46,7 @@ export class Budget {
 const MAX_ENTRIES = 5000;
 const MAX_KEY_LENGTH = 2000;
 
-/** Keeps what `make` returns for recent texts. Objects supply some of them, so the memory is bounded. */
+/** Caches the results of `make`. The cache is bounded, because some keys come from the objects under review. */
 export function memoize<T>(make: (text: string) => T): (text: string) => T {
   const cache = new Map<string, T>();
   return (text) => {

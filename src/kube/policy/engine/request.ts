@@ -11,14 +11,14 @@ export function splitApiVersion(apiVersion = ''): { group: string; version: stri
   return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
 }
 
-/** The plural that Kubernetes' own tools guess for a kind that they can't look up. */
+/** Guesses a kind's plural, as Kubernetes' own tools do when discovery doesn't know the kind. */
 export function guessPlural(kind: string): string {
   const name = kind.toLowerCase();
   if (/(?:s|x|ch|sh)$/.test(name)) return `${name}es`;
   return /[^aeiou]y$/.test(name) ? `${name.slice(0, -1)}ies` : `${name}s`;
 }
 
-/** An object's type. Without its CRD, a custom object counts as namespaced if it names a namespace. */
+/** Returns an object's type without its CRD. A custom object counts as namespaced if it names a namespace. */
 export function guessResource({ apiVersion = '', kind = '', metadata }: AnyObject): ResourceType {
   const known = findBuiltInResource(apiVersion, kind);
   if (known) return known;
@@ -28,13 +28,13 @@ export function guessResource({ apiVersion = '', kind = '', metadata }: AnyObjec
   return { group, version, kind, plural: other?.plural ?? guessPlural(kind), namespaced };
 }
 
-/** The request that creates an object. */
+/** Returns the request that would create an object. */
 export function createRequest(object: AnyObject, resource = guessResource(object)): PolicyRequest {
   const { name = '', namespace = '' } = object.metadata ?? {};
   return { operation: 'CREATE', resource, namespace: resource.namespaced ? namespace : '', name, object };
 }
 
-/** The object that a request is about: for a deletion, the one that goes. */
+/** Returns the request's object, or for a deletion the object being deleted. */
 export function getRequestObject({ object, oldObject }: PolicyRequest): AnyObject {
   return object ?? oldObject ?? {};
 }
@@ -43,7 +43,7 @@ export function isNamespaceRequest({ resource }: PolicyRequest): boolean {
   return resource.group === '' && resource.plural === 'namespaces';
 }
 
-/** The request as expressions see it, an AdmissionRequest, without its objects. */
+/** Returns the AdmissionRequest that expressions see as `request`, without `object` and `oldObject`. */
 export function toAdmissionRequest(request: PolicyRequest): JsonObject {
   const { operation, resource: type, requested = type, subresource, user = {}, dryRun = false, options } = request;
   const { apiVersion = apiVersionOf(type), kind: kindName = type.kind } = getRequestObject(request);
@@ -51,7 +51,7 @@ export function toAdmissionRequest(request: PolicyRequest): JsonObject {
   const isConverted = requested !== type && kindName === type.kind;
   const resourceOf = ({ group, version, plural }: ResourceType): JsonObject => ({ group, version, resource: plural });
   const name = request.isOfCollection ? '' : request.name;
-  // The API server counts a Namespace as being in itself.
+  // For a request about a Namespace, kube-apiserver sets `namespace` to that Namespace's name.
   const namespace = isNamespaceRequest(request) ? request.name : request.namespace;
   const { roles: _roles, clusterRoles: _clusterRoles, ...userInfo } = user;
   return {

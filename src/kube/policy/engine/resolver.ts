@@ -10,7 +10,7 @@ function unsupportedLookup(what: string): never {
   throw new LxpodError('unsupported', `lxpod can't look up ${what}: policies never reach the network`);
 }
 
-/** An resolver that answers from `sources`, and says so of what they lack. */
+/** Returns a resolver that uses `sources`. Lookups that they don't provide find nothing, or throw `unsupported`. */
 export function createResolver(sources: Partial<Resolver> = {}): Resolver {
   const resolver: Resolver = {
     resource: (apiVersion, name) => findResource(BUILT_IN_RESOURCES, apiVersion, name),
@@ -30,7 +30,7 @@ export function createResolver(sources: Partial<Resolver> = {}): Resolver {
   return resolver;
 }
 
-/** The lookups of a world that holds these objects. */
+/** Returns lookups that search a fixed list of objects. */
 export function staticLookups(
   objects: readonly AnyObject[],
   customTypes: readonly ResourceType[] = [],
@@ -60,7 +60,7 @@ export function findResource<T extends ResourceType>(
   return types.find((type) => (type.kind === name || type.plural === name) && apiVersionOf(type) === apiVersion);
 }
 
-/** A Namespace with the label that the API server gives each. */
+/** Returns a Namespace with the `kubernetes.io/metadata.name` label, which the API server sets on every one. */
 export function withNameLabel(name: string, known?: AnyObject): AnyObject {
   const labels = { ...known?.metadata?.labels, [NAME_LABEL]: name };
   return { apiVersion: 'v1', kind: 'Namespace', ...known, metadata: { ...known?.metadata, name, labels } };

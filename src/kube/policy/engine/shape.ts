@@ -1,4 +1,4 @@
-// Short forms for writing the schemas of policies and of test files.
+// Shorthands for the schemas of policies and test files, and validation against those schemas.
 import { isObject, type JsonObject, setOwn } from '../../../base/json.ts';
 import { getFieldSchema } from '../../machinery/decode/custom.ts';
 import { reportUnknownField } from '../../machinery/decode/unknown-field.ts';
@@ -25,7 +25,7 @@ export const STRINGS = listOf(STRING);
 export const STRING_MAP = mapOf(STRING);
 export const OBJECT_HEADER = { apiVersion: STRING, kind: STRING, metadata: MAP };
 
-/** Reports unknown fields and wrong types. Returns the value without its empty fields, if it has neither. */
+/** Reports unknown fields and wrong types. If there are none, returns the value without its null fields. */
 export function validateShape<T>(field: Field, schema: Schema): Field<T> | undefined {
   const before = field.errors.length;
   const pruned = field.with(prune(field, schema, { root: schema, depth: field.path.length }));
@@ -33,7 +33,7 @@ export function validateShape<T>(field: Field, schema: Schema): Field<T> | undef
   return field.errors.length === before ? (pruned as Field<T>) : undefined;
 }
 
-/** The `spec` of a whole object, if that conforms. */
+/** Validates a whole object against the schema of its `spec`, and returns the `spec` if it is valid. */
 export function readSpec<T>(source: Field, spec: Schema): Field<T> | undefined {
   return validateShape<{ spec: T }>(source, record({ ...OBJECT_HEADER, spec, status: ANY }, 'spec'))?.at('spec');
 }
@@ -52,7 +52,7 @@ function prune(field: Field, schema: Schema, top: { root: Schema; depth: number 
   return pruned;
 }
 
-/** A schema for the whole object, which has `schema` at `path`. */
+/** Returns a schema for the whole object that has `schema` at `path`. */
 function below(path: readonly (string | number)[], schema: Schema): Schema {
   return path.reduceRight(
     (inner, step) => (typeof step === 'number' ? listOf(inner) : record({ [step]: inner })),

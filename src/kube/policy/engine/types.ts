@@ -1,14 +1,17 @@
-// What every kind of policy shares: the request, the world around it, and the results.
+// The types that all kinds of policy share: the request, the lookups, and the responses of rules. Where Kyverno's
+// engine API has a name for a thing, the same name is used here.
 import type { JsonObject } from '../../../base/json.ts';
 import type { Field, PathSegment } from '../../machinery/field.ts';
 import type { KubeObject } from '../../types/kinds.ts';
 
-/** An object of any kind. Policies never change one: a mutation returns another, which may share parts with it. */
+/**
+ * An object of any kind. Policies never modify an object: a mutation returns a new one, which may share parts with it.
+ */
 export type AnyObject = KubeObject & JsonObject;
 
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
 
-/** As much of discovery's `Resource` as policies match on. */
+/** The part of discovery's `Resource` that policies match on. */
 export interface ResourceType {
   readonly group: string;
   readonly version: string;
@@ -17,32 +20,34 @@ export interface ResourceType {
   readonly namespaced: boolean;
 }
 
+/** The sender of a request: Kubernetes' UserInfo, and the roles that are bound to it. */
 export interface RequestUser {
   readonly username?: string;
   readonly uid?: string;
   readonly groups?: readonly string[];
   readonly extra?: Readonly<Record<string, readonly string[]>>;
-  /** As `namespace:name`. */
+  /** Each role is written as `namespace:name`. */
   readonly roles?: readonly string[];
   readonly clusterRoles?: readonly string[];
 }
 
+/** An admission request, as policies see it. */
 export interface PolicyRequest {
   readonly operation: Operation;
-  /** For a subresource, its parent's type. */
+  /** For a request to a subresource, the type of the parent resource. */
   readonly resource: ResourceType;
-  /** The type that the request was sent to, if it is shown in another version. */
+  /** The type that the request was sent to, if it has been converted to another version. */
   readonly requested?: ResourceType;
   readonly subresource?: string;
-  /** Empty for a kind that has none. */
+  /** Empty for a cluster-scoped kind. */
   readonly namespace: string;
   readonly name: string;
-  /** Whether it is one of the deletions of a `deletecollection`. As in Kubernetes, expressions then see no name. */
+  /** True for each deletion of a `deletecollection`. As in Kubernetes, expressions then see no name. */
   readonly isOfCollection?: boolean;
-  /** Left out for a deletion. */
+  /** Undefined for a deletion. */
   readonly object?: AnyObject;
   readonly oldObject?: AnyObject;
-  /** Its CreateOptions, UpdateOptions or DeleteOptions. */
+  /** The request's CreateOptions, UpdateOptions or DeleteOptions. */
   readonly options?: JsonObject;
   readonly user?: RequestUser;
   readonly dryRun?: boolean;
@@ -51,117 +56,126 @@ export interface PolicyRequest {
 export interface ObjectQuery {
   readonly apiVersion: string;
   readonly plural: string;
-  /** Empty for a kind that has none, or to list all namespaces. */
+  /** Empty for a cluster-scoped kind, or to list all namespaces. */
   readonly namespace: string;
 }
 
 export interface ServiceCall {
   readonly method: string;
-  /** A path of the API, or a whole URL. */
+  /** A path on the API server, or a complete URL. */
   readonly url: string;
   readonly body?: unknown;
 }
 
-/** What rules can look up. A lookup that can't be made here throws an `LxpodError` that says so. */
+/**
+ * Answers the lookups that rules make. The API server's resolver reads its store, and the commands' resolvers read
+ * files. A lookup that a resolver can't make throws an `unsupported` error.
+ */
 export interface Resolver {
   /** Finds a type by its kind or its plural. */
   resource(apiVersion: string, kindOrPlural: string): ResourceType | undefined;
   get(query: ObjectQuery & { readonly name: string }): AnyObject | undefined;
   list(query: ObjectQuery): readonly AnyObject[];
-  /** The other types through which the same objects are written. */
+  /** Returns the other API versions that serve the same stored objects. */
   otherVersions(type: ResourceType): readonly ResourceType[];
-  /** An object in one of its other versions. What `from` has no field for is taken from `base`. */
+  /** Converts an object to another version. Fields that the version `from` lacks are taken from `base`. */
   convert(object: AnyObject, how: { from: ResourceType; to: ResourceType; base?: AnyObject }): AnyObject;
-  /** A Namespace that isn't known has its name, and the label that holds its name. */
+  /** Returns a Namespace. For an unknown name, it returns one that has only that name and the name label. */
   namespace(name: string): AnyObject;
-  /** An image's `manifest`, `configData` and the like. */
+  /** Returns an image's registry data, such as `manifest` and `configData`. */
   image(reference: string): JsonObject;
-  /** The data of a GlobalContextEntry. */
+  /** Returns the data of a GlobalContextEntry. */
   globalContext(name: string, projection?: string): unknown;
-  /** The body of the answer. */
+  /** Makes an API or service call, and returns the response body. */
   call(request: ServiceCall): unknown;
-  /** Variables that stand in for a rule's own, by dotted name such as `request.operation`. `element` is a loop's index. */
+  /**
+   * Returns a test's overrides for a rule's variables, by dotted name such as `request.operation`. `element` is the
+   * index in a `foreach`.
+   */
   values(scope: { policy: string; rule: string; resource: string; element?: number }): Readonly<JsonObject> | undefined;
-  /** In milliseconds since 1970. */
+  /** The current time, in milliseconds since 1970. */
   now(): number;
 }
 
-/** One request, with all that a policy may consult to judge it. */
+/** One request, and everything that a policy may consult to evaluate it. */
 export interface PolicyContext {
   readonly request: PolicyRequest;
   readonly resolver: Resolver;
-  /** All of them: a policy picks its own. */
+  /** All exceptions and bindings. Each policy selects those that refer to it. */
   readonly attachments: readonly Attachment[];
-  /** Whether the API is asking, and not a command that reads files. */
+  /** True in the API server, and false in a command that reads files. */
   readonly live?: boolean;
-  /** The namespace of a namespaced policy, which can reach no other. */
+  /** For a namespaced policy, the only namespace that it may access. */
   readonly confinedTo?: string;
 }
 
-/** `warn` is a failure of a policy that is not scored. */
+/** `warn` is the status of a failure if the policy is not scored. */
 export type RuleStatus = 'pass' | 'fail' | 'warn' | 'error' | 'skip';
 
-/** What a rule's body decides. */
+/** What a rule's handler decided about a request. */
 export interface RuleOutcome {
   readonly status: RuleStatus;
   readonly message: string;
-  /** The place in the object that the message is about. */
+  /** The path of the field that the message is about. */
   readonly path?: readonly PathSegment[];
-  /** For the report, such as audit annotations or the exceptions that applied. */
+  /** Extra data for the policy report, such as audit annotations or the exceptions that applied. */
   readonly properties?: Readonly<Record<string, string>>;
 }
 
-/** What a rule says of a request that it matches. One that doesn't match says nothing. */
+/** A rule's response to a request that it matches. A rule that doesn't match gives no response. */
 export interface RuleResponse extends RuleOutcome {
-  /** Empty for the kinds whose rules have no names. */
+  /** The rule's name. Empty for the CEL kinds, whose rules have no names. */
   readonly rule: string;
-  /** What a failure or an error does to the request. An error that `failurePolicy` ignores has `Audit`. */
+  /** What a failure or an error does to the request. An error that `failurePolicy` ignores gets `Audit`. */
   readonly action: 'Enforce' | 'Warn' | 'Audit';
-  /** The object as this rule leaves it, if the rule changes it. */
+  /** The mutated object, if the rule changed it. */
   readonly patched?: AnyObject;
   readonly generated?: readonly AnyObject[];
-  /** Whether generated objects that exist already are brought up to date. */
+  /** Whether generated objects that already exist are updated. */
   readonly synchronize?: boolean;
-  /** The other object that the result is about, as it was, for a rule that changes existing objects. */
+  /** For a rule that mutates existing objects, the target before the mutation. */
   readonly target?: AnyObject;
 }
 
-/** Faults of the policy or the object are `error` results; a phase that throws is reported as one too. */
+/**
+ * Runs one phase of a policy. It reports problems as `error` responses, and the engine does the same for an exception.
+ */
 export type PhaseHandler = (evaluation: PolicyContext) => RuleResponse[];
 
+/** A compiled policy of any kind. It has a handler for each phase in which it has rules. */
 export interface Policy {
   readonly role: 'policy';
-  /** As it was written. */
+  /** The policy object as it was written. */
   readonly source: AnyObject;
   /** Each rule sees the `patched` object of the one before it. */
   readonly mutate?: PhaseHandler;
   /** If true, `mutate` runs a second time when a later policy has changed the object. */
   readonly reinvoke?: boolean;
   readonly validate?: PhaseHandler;
-  /** What follows from a request that was admitted: new objects, and changes to other ones. */
+  /** Runs for an admitted request. It generates new objects and mutates existing ones. */
   readonly generate?: PhaseHandler;
 }
 
-/** An object that bears on policies, such as an exception or a binding. Its policies know it by its class. */
+/** A PolicyException or a binding: an object that changes how policies apply. Policies recognize their own by class. */
 export interface Attachment {
   readonly role: 'attachment';
   readonly source: AnyObject;
-  /** If set, it bears only on the requests in this namespace, and can look nothing up. */
+  /** If set, the attachment applies only to requests in this namespace, and may make no lookups. */
   readonly confinedTo?: string;
 }
 
-/** A kind of object that the engine reads. */
+/** A kind of policy, exception or binding that the engine can compile. */
 export interface PolicyKind {
   readonly group: string;
-  /** The preferred one comes first. */
+  /** The preferred version comes first. */
   readonly versions: readonly string[];
   readonly kind: string;
   readonly plural: string;
   readonly shortNames?: readonly string[];
   readonly namespaced: boolean;
   /**
-   * Reports what is wrong with the object, unknown fields too, on the field where it is; with any fault the result
-   * is not used. The object is as it was written, and only its `apiVersion`, `kind` and `metadata` are checked.
+   * Compiles the object, and reports each error, including unknown fields, on the field concerned. The result is
+   * discarded if there is an error. The caller has checked only `apiVersion`, `kind` and `metadata`.
    */
   compile(source: Field<AnyObject>): Policy | Attachment | undefined;
 }

@@ -1,6 +1,6 @@
 export const hasWildcard = (text: string): boolean => text.includes('*') || text.includes('?');
 
-/** `*` stands for any text and `?` for one character. Nothing escapes them. */
+/** Kyverno's wildcards: `*` matches any string and `?` matches one character. There is no escape. */
 export function matchesWildcard(pattern: string, text: string): boolean {
   if (!hasWildcard(pattern)) return pattern === text;
   let [inPattern, inText, star, resume] = [0, 0, -1, 0];
@@ -15,7 +15,7 @@ export function matchesWildcard(pattern: string, text: string): boolean {
       inText += wanted === '?' && (text.codePointAt(inText) ?? 0) > 0xffff ? 2 : 1;
     } else if (star < 0) return false;
     else {
-      // Only the last star ever needs to take more, so no text makes this exponential.
+      // Backtrack to the last star only. That is sufficient, and no input can make it exponential.
       inPattern = star;
       inText = ++resume;
     }

@@ -1,4 +1,4 @@
-// Makes an edit, and whatever else the object then needs to be valid.
+// Applies an edit, and then repairs the object until it is valid again.
 import { isObject } from '../../../base/json.ts';
 import { decode } from '../../machinery/decode/decode.ts';
 import type { FieldError } from '../../machinery/field.ts';
@@ -16,15 +16,15 @@ const MAX_REPAIRS = 3;
 export function validateObject(written: AnyObject, resource: Resource): FieldError[] {
   const { object, errors: faults } = decode(written, resource);
   if (faults.length > 0) return faults;
-  // A Pod gets its ephemeral containers later, but policies then see it just like this.
+  // A new Pod can't have ephemeral containers, but policies see exactly such a Pod when one is added later.
   return validate(object, resource).filter(
     ({ type, field }) => type !== 'Forbidden' || field !== 'spec.ephemeralContainers',
   );
 }
 
-/** A valid object with the edit made, if there is one. */
+/** Returns a valid object with the edit applied, or `undefined` if none was found. */
 export function applyEdit(base: AnyObject, edit: Edit, resource: Resource): AnyObject | undefined {
-  // The API server takes any text for an image, but no Pod could run with it.
+  // The API server accepts any string as an image, but no Pod could run with an invalid one.
   if (edit.path.at(-1) === 'image' && typeof edit.value === 'string' && !parseImageName(edit.value)) return undefined;
   let object = withValue(edit.value === undefined ? base : withParents(base, edit, resource), edit.path, edit.value);
   if (object === base || !object.kind || !object.apiVersion) return undefined;
@@ -35,12 +35,15 @@ export function applyEdit(base: AnyObject, edit: Edit, resource: Resource): AnyO
     if (round === MAX_REPAIRS || edit.value === undefined || fault.type !== 'Required') return undefined;
     const [value] = defaultValues(schemaAt(resource.schema, fault.path), fault.path);
     const present = valueAt(object, fault.path);
-    // What is there and yet required lacks one of several alternatives, as a probe can lack its handler.
+    // If a "required" field is present, it lacks one of several alternatives, such as a probe without a handler.
     object = withValue(object, fault.path, isObject(present) ? { ...present, exec: { command: ['x'] } } : value);
   }
 }
 
-/** A container that an edit needs is a copy of the first, which the policies are likely to admit. */
+/**
+ * Creates the missing parents of the edited field. A new container is a copy of the first, which the policies probably
+ * admit.
+ */
 function withParents(base: AnyObject, { path }: Edit, { schema }: Resource): AnyObject {
   let object = base;
   for (let length = 1; length < path.length; length++) {
@@ -54,7 +57,7 @@ function withParents(base: AnyObject, { path }: Edit, { schema }: Resource): Any
   return object;
 }
 
-/** Kubernetes accepts some settings only together with others. */
+/** Adds the settings that Kubernetes requires together with the edited one. */
 function withDependentFields(object: AnyObject, { path, value }: Edit): AnyObject {
   const names = namesIn(path);
   if (

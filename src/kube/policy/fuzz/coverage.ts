@@ -7,7 +7,9 @@ import { originalRuleName } from './harness.ts';
 import { getRules, getMatchedTypes } from './matched-types.ts';
 import { valueAt } from './paths.ts';
 
-/** What a rule can depend on that the fuzzer doesn't vary: it only creates objects, as nobody, in plain Namespaces. */
+/**
+ * Matches the inputs that the fuzzer doesn't vary. It only creates objects, with no user, in Namespaces without labels.
+ */
 const BEYOND_THE_OBJECT =
   /oldObject|object\.apiVersion|userInfo|"(?:subjects|roles|clusterRoles|targets|targetMatchConstraints|apiCall|imageRegistry|configMap)"|namespaceSelector|namespaceObject|serviceAccountName *\}|[rR]esource\.(?:[Gg]et|[Ll]ist)|request\.(?:roles|clusterRoles)|time_|time\.now/;
 const OTHER_OPERATION = /\b(?:UPDATE|DELETE|CONNECT)\b/;
@@ -17,12 +19,12 @@ interface TrackedRule {
   rule: string;
   text: string;
   types: readonly Resource[];
-  /** An object that the rule should have had something to say about. */
+  /** An object of a kind that the rule matches, to show in the finding. */
   example?: AnyObject;
   reached?: 'matched' | 'fired';
 }
 
-/** Finds the rules that never refuse, change or generate anything. */
+/** Tracks which rules fire, to report those that never deny, mutate or generate anything. */
 export class RuleCoverage {
   readonly #rules = new Map<Policy, TrackedRule[]>();
   readonly #unfinished = new Set<Resource>();
@@ -42,13 +44,15 @@ export class RuleCoverage {
     }
   }
 
-  /** Says that objects of a type are being tried. */
+  /** Records that the search of a type has begun. */
   beginType(type: Resource, example: AnyObject): void {
     for (const tracked of [...this.#rules.values()].flat())
       if (tracked.types.includes(type)) tracked.example ??= example;
   }
 
-  /** Says that the search of a type ran out of runs, so that silence there shows nothing. */
+  /**
+   * Records that the search of a type ran out of runs. A rule that hasn't fired for that type is then not a finding.
+   */
   markUnfinished(type: Resource): void {
     this.#unfinished.add(type);
   }

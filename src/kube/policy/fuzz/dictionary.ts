@@ -3,7 +3,7 @@ import { getDefinition, definitionNames } from '../../machinery/schema/schema.ts
 const ENTRY = /^(?:[\w@.-]+\s*=\s*)?"((?:[^\\]|\\[\\"]|\\x[\da-fA-F]{2})*)"$/;
 const MAX_LINE_LENGTH = 4096;
 
-/** The name of every field of every built-in kind. */
+/** Returns the name of every field of every built-in kind. */
 export function defaultDictionary(): string[] {
   return [...new Set(definitionNames().flatMap((name) => Object.keys(getDefinition(name).properties ?? {})))];
 }

@@ -1,4 +1,4 @@
-// The changes that are worth making to an object, given what a policy talks about.
+// Chooses the edits to try on an object, guided by the field names and constants in a policy.
 import { dnsSubdomain, qualifiedName } from '../../machinery/formats.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
 import { asValue, type SchemaField, defaultValues, mapValueSchema } from './fields.ts';
@@ -8,13 +8,13 @@ import { CONTAINER_LISTS } from './pods.ts';
 import type { Random } from './random.ts';
 import type { Vocabulary } from './vocabulary.ts';
 
-/** Sets a field, or with no value removes it. */
+/** Sets a field, or removes it if there is no value. */
 export interface Edit {
   path: Path;
   value?: unknown;
 }
 
-/** Names that say where a field is, and which a policy need not spell out to mean it. */
+/** Structural field names. A policy need not mention these for a path through them to be relevant. */
 const STRUCTURE = new Set(['spec', 'metadata', 'template', 'jobTemplate', ...CONTAINER_LISTS]);
 const NEAREST = 14;
 const MAX_ITEMS = 64;
@@ -24,7 +24,7 @@ const significantNames = (path: Path): string[] => namesIn(path).filter((name) =
 function valuesFor(schema: Schema, path: Path, constants: readonly string[], most: number): unknown[] {
   const fitting = constants.map((constant) => asValue(constant, schema)).filter((value) => value !== undefined);
   const values = fitting.slice(0, most);
-  // A constant for an image is often only its start or its end.
+  // A policy's image constant is often only a prefix or a suffix.
   if (path.at(-1) === 'image')
     values.push(...constants.slice(0, 6).flatMap((part) => [`${part}/app:1.0`, `${part}:1.0`, `app:${part}`]));
   if (path.at(-1) === 'name' && path.at(-2) === 'metadata')
@@ -34,7 +34,7 @@ function valuesFor(schema: Schema, path: Path, constants: readonly string[], mos
 
 function editsAt({ path, name, schema }: SchemaField, vocabulary: Vocabulary | undefined): Edit[] {
   const constants = vocabulary?.near(name) ?? [];
-  // A mutation may copy a text to where less is allowed.
+  // A mutation may copy a string to a field with stricter validation, such as a label.
   const invalidLabelValues = ['mutate', 'mutations'].some((word) => vocabulary?.mentions(word))
     ? INVALID_LABEL_VALUES
     : [];
@@ -58,7 +58,7 @@ function editsAt({ path, name, schema }: SchemaField, vocabulary: Vocabulary | u
   return [...entries, { path }];
 }
 
-/** A rule that picks a volume by its source and its name gives no sign when only one of them fits. */
+/** Sets a volume's source and name together, because a rule that tests both gives no feedback when only one matches. */
 function namedVolumes({ path, name: source, schema }: SchemaField, vocabulary: Vocabulary): Edit[] {
   if (path.at(-3) !== 'volumes' || schema.type !== 'object' || !vocabulary.mentions('name')) return [];
   const names = vocabulary.near(source).filter((name) => !dnsSubdomain(name));
@@ -66,7 +66,7 @@ function namedVolumes({ path, name: source, schema }: SchemaField, vocabulary: V
   return names.slice(0, 6).map((name) => ({ path: path.slice(0, -1), value: { name, [source]: value } }));
 }
 
-/** Edits to the fields that a policy names, and one each to the fields right inside those. */
+/** Returns edits for the fields that a policy names, and one edit for each object directly inside those. */
 export function editsFor(fields: readonly SchemaField[], vocabulary: Vocabulary): Edit[] {
   return fields.flatMap((field) => {
     const names = significantNames(field.path);
@@ -79,7 +79,7 @@ export function editsFor(fields: readonly SchemaField[], vocabulary: Vocabulary)
   });
 }
 
-/** Edits that break, or keep to, each control of the Pod Security Standards. */
+/** Returns edits that violate or satisfy each control of the Pod Security Standards. */
 export function standardEdits(fields: readonly SchemaField[]): Edit[] {
   return fields.flatMap((field) => {
     const { path, name } = field;
@@ -90,14 +90,14 @@ export function standardEdits(fields: readonly SchemaField[]): Edit[] {
   });
 }
 
-/** Whether a Pod Security Standard has anything to say of a field. */
+/** Whether a Pod Security Standard restricts this field. */
 export function isStandardField(path: Path): boolean {
   const names = significantNames(path);
   if (names.length === 2 && names[0] === 'volumes') return true;
   return names.length > 0 && names[0] !== 'name' && names.every((each) => STANDARD_FIELDS.has(each));
 }
 
-/** Lengthens one of the object's lists that a policy names, for rules that count. */
+/** Lengthens a list that the policy names, for rules that count items. */
 export function growListEdit(object: unknown, vocabulary: Vocabulary, random: Random): Edit | undefined {
   const path = random.pick(
     pathsIn(object).filter((each) => Array.isArray(valueAt(object, each)) && vocabulary.mentions(String(each.at(-1)))),
@@ -112,7 +112,10 @@ export function growListEdit(object: unknown, vocabulary: Vocabulary, random: Ra
   return { path, value: Array.from({ length: random.pick(counts) ?? 2 }, (_, index) => items[index] ?? copy(index)) };
 }
 
-/** An edit anywhere. A token of the dictionary picks the field if it names one, and is else the value. */
+/**
+ * Returns an edit of any field. One dictionary token selects the field if it names one, and another may become the
+ * value.
+ */
 export function randomEdit(fields: readonly SchemaField[], tokens: readonly string[], random: Random): Edit {
   const [name, text = 'x'] = [random.pick(tokens), random.pick(tokens)];
   const field = random.pick(fields.filter((each) => each.name === name)) ?? random.pick(fields);

@@ -1,4 +1,5 @@
-// The search. An object that makes a rule say something new is kept, and gets the edits of that rule's policy.
+// The feedback-guided search. An object that gets a new response from a rule joins the corpus, and is then edited in
+// the fields that the rule's policy names.
 import { stringifyJson } from '../../../base/json.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import type { PolicyResult } from '../engine/engine.ts';
@@ -26,7 +27,7 @@ export interface Search {
   findings: Findings;
   random: Random;
   vocabularies: ReadonlyMap<Policy, Vocabulary>;
-  /** The dictionary, and the constants of everything that was loaded. */
+  /** The dictionary's tokens, and the constants of all loaded policies. */
   tokens: readonly string[];
   /** Whether to try the fields of the Pod Security Standards, even if no policy names them. */
   standards: boolean;
@@ -39,7 +40,7 @@ interface Task {
   edits: Edit[];
 }
 
-/** Messages can quote the object, so only a rule's first few count as new. */
+/** Messages can quote the object, so only the first few of each rule and status count as new. */
 const MESSAGES_PER_STATUS = 6;
 const MAX_KEPT = 300;
 
@@ -55,9 +56,9 @@ export class Explorer {
   readonly #edits: Edit[];
   readonly #seenMessages = new Map<string, Set<string>>();
   readonly #corpus: Trial[] = [];
-  /** The first is for the object that the policies like best. */
+  /** The first task belongs to the object with the best score. */
   readonly #tasks: Task[] = [];
-  /** These get the runs that the others leave. */
+  /** Low-priority tasks that look for exemptions. They run only when `#tasks` has no edits left. */
   readonly #escapes: Task[] = [];
   readonly #breaches = new Set<string>();
   #best: Trial | undefined;
@@ -72,12 +73,13 @@ export class Explorer {
     this.#edits = distinct([...[...this.#editsOf.values()].flat(), ...(search.standards ? standardEdits(fields) : [])]);
   }
 
-  /** Says whether any object was admitted, and whether the best one got all its planned edits. */
+  /** Returns whether any object was admitted, and whether all planned edits of the best object were tried. */
   run(seeds: readonly AnyObject[], runs: number): { admitted: boolean; finished: boolean } {
     const { harness, random } = this.#search;
     const end = harness.runs + runs;
     for (const seed of seeds) this.#observe(harness.run(seed));
-    // Once the planned edits are used up, chance alone gets a share of the runs. Edits that fail use up steps too.
+    // When the planned edits run out, random steps get an eighth of the runs. An edit that gives no valid object still
+    // uses a step.
     for (let step = 0, idle = 0; harness.runs < end && step < runs * 2 && idle < runs / 8; step++) {
       const open = this.#tasks.filter(isOpen);
       const task = (step % 2 === 0 ? open[0] : random.pick(open)) ?? random.pick(this.#escapes.filter(isOpen));
@@ -100,7 +102,10 @@ export class Explorer {
     return trial;
   }
 
-  /** An exemption may be for one setting alone, and gives no sign until the image, name or label fits as well. */
+  /**
+   * Plans edits that may exempt a denied Pod. An exemption can depend on a setting together with an image, name or
+   * label, and gives no feedback until both match.
+   */
   #planEscapes(breach: Trial, { path, value }: Edit): void {
     const setting = stringifyJson([path, value]);
     if (isAdmitted(breach) || this.#breaches.has(setting)) return;
@@ -136,7 +141,10 @@ export class Explorer {
     }
   }
 
-  /** Sets many of a policy's fields at once, for a rule that wants them all and gives no sign of progress. */
+  /**
+   * Sets many of a policy's fields at once, for a rule that needs all of them and gives no feedback on partial
+   * progress.
+   */
   #saturate(base: Trial): void {
     const { harness, random } = this.#search;
     const policy = random.pick(base.violations)?.policy ?? random.pick([...this.#editsOf.keys()]);
@@ -164,7 +172,7 @@ export class Explorer {
     if (!trial) return;
     this.#report(trial);
     const moved = new Set(trial.result.results.filter((result) => this.#isNew(result)).map(({ policy }) => policy));
-    // An object can also escape a policy altogether, by its name, namespace or labels.
+    // An object can also stop matching a policy at all, through its name, namespace or labels.
     const heard = new Set(trial.result.results.map(({ policy }) => policy));
     for (const policy of this.#editsOf.keys())
       if (!heard.has(policy) && this.#isNew({ policy, rule: '', status: 'skip', message: 'unmatched' }))
@@ -184,7 +192,10 @@ export class Explorer {
     if (isBest && admitted) this.#planOverrides(trial);
   }
 
-  /** A policy that takes a setting from the Pod or from each container has two branches, which pass with the same words. */
+  /**
+   * Plans edits with the settings moved to the Pod level. A policy that accepts a setting at either level has two
+   * branches, and their responses look the same.
+   */
   #planOverrides({ object }: Trial): void {
     const lifted = withSettingsLifted(object);
     const base = lifted === object ? undefined : this.#search.harness.run(lifted);
@@ -201,7 +212,10 @@ export class Explorer {
     return true;
   }
 
-  /** With an init container like the first container, if that is admitted, so that edits to it can be moved too. */
+  /**
+   * Adds a copy of the first container as an init container, if that is admitted, so that edits to init containers are
+   * tested too.
+   */
   #withInitContainer(trial: Trial): Trial {
     const spec = podSpecPath(trial.object);
     const first = spec && valueAt(trial.object, [...spec, 'containers', 0]);
@@ -210,7 +224,7 @@ export class Explorer {
   }
 }
 
-/** The fewer rules object the better, and then the more rules pass it rather than pass it over. */
+/** Ranks a trial. Fewer violations score higher; among equals, more passing rules (as opposed to skipped ones) do. */
 function score({ violations, result: { results, faults } }: Trial): number {
   return results.filter(({ status }) => status === 'pass').length / 1000 - violations.length - Math.sign(faults.length);
 }

@@ -1,14 +1,15 @@
+// Lists the fields of a kind from its schema, and values to put in them.
 import { fromDecimal } from '../../../base/json.ts';
 import { resolveRef, type Schema } from '../../machinery/schema/schema.ts';
 import { KNOWN_OBJECTS, KNOWN_VALUES, QUANTITIES } from './known-values.ts';
 import { namesIn, type Path } from './paths.ts';
 
-/** A field that objects of a kind can have. Lists are entered at their first item. */
+/** A field that objects of a kind can have. The path goes through the first item of each list. */
 export interface SchemaField {
   path: Path;
   /** The last name in the path. */
   name: string;
-  /** With its reference followed. */
+  /** The field's schema, with `$ref` resolved. */
   schema: Schema;
 }
 
@@ -38,12 +39,12 @@ export function schemaAt(root: Schema, path: Path): Schema {
   }, resolveRef(root));
 }
 
-/** The schema of a map's values, if it is a map. */
+/** Returns the schema of a map's values, or `undefined` if this is not a map. */
 export function mapValueSchema({ additionalProperties }: Schema): Schema | undefined {
   return typeof additionalProperties === 'object' ? resolveRef(additionalProperties) : undefined;
 }
 
-/** Values that are worth trying in a field whatever the policy says, the plainest first. */
+/** Returns values to try in a field regardless of the policy, the most ordinary first. */
 export function defaultValues(schema: Schema, path: Path): readonly unknown[] {
   const names = namesIn(path);
   const known = KNOWN_VALUES.get(names.slice(-2).join('.')) ?? KNOWN_VALUES.get(names.at(-1) ?? '');
@@ -58,7 +59,7 @@ export function defaultValues(schema: Schema, path: Path): readonly unknown[] {
   return schema.format === 'date-time' ? ['2030-01-01T00:00:00Z'] : schema.format === 'byte' ? ['eA=='] : ['x', ''];
 }
 
-/** An object with the fields that its schema requires. */
+/** Adds the fields that the schema requires. */
 export function withRequiredFields(object: object, { required = [], properties = {} }: Schema, path: Path): object {
   const missing = required.filter((key) => !(key in object));
   const values = missing.map(
@@ -67,7 +68,7 @@ export function withRequiredFields(object: object, { required = [], properties =
   return { ...Object.fromEntries(values), ...object };
 }
 
-/** A policy's constant as a value of this field, if it can be one. */
+/** Converts a policy's constant to the field's type, or returns `undefined` if it doesn't fit. */
 export function asValue(constant: string, schema: Schema): unknown {
   const number = /^-?\d+$/.test(constant) ? fromDecimal(constant) : undefined;
   if (schema.type === 'integer' || schema.type === 'number') return number;

@@ -22,15 +22,15 @@ export interface RuleId {
 export interface Finding {
   type: FindingType;
   message: string;
-  /** As small as it can be and still show the finding. */
+  /** The smallest object found that still shows the finding. */
   object: AnyObject;
-  /** For `moved`: the same content where it is refused. */
+  /** For `moved`: an object with the same content in the place where it is denied. */
   refused?: AnyObject;
-  /** The rule at fault, if one can be named. */
+  /** The rule responsible, if it is known. */
   about: RuleId | undefined;
 }
 
-/** What one object shows. Symptoms with the same key are the same finding. */
+/** A defect that one object shows. Symptoms with the same key belong to the same finding. */
 type Symptom = Omit<Finding, 'object'> & { key: string };
 
 const idOf = (result: PolicyResult): RuleId => ({ policy: result.policy, rule: originalRuleName(result) });
@@ -38,11 +38,11 @@ const nameOf = (result: PolicyResult): string => ruleName({ ...result, rule: ori
 const isError = ({ status, properties }: PolicyResult): boolean =>
   status === 'error' || properties?.[CEL_ERROR] !== undefined;
 
-/** Looks at each trial for what is wrong with the policies, and keeps one small example of each thing. */
+/** Inspects each trial for defects in the policies, and keeps one minimized example of each. */
 export class Findings {
   readonly #found = new Map<string, Finding>();
   readonly #tried = new Map<string, number>();
-  /** By control, a rule that enforces it on some Pods. */
+  /** For each Pod Security control, a rule that enforces it on some Pods. */
   readonly #enforcingRules = new Map<string, RuleId>();
   readonly #harness: Harness;
   readonly #standard: Standard | undefined;
@@ -110,7 +110,10 @@ export class Findings {
     });
   }
 
-  /** `edit` turned the admitted `good` into the refused `bad`. Is its content refused everywhere else too? */
+  /**
+   * `edit` turned the admitted object `good` into the denied object `bad`. Checks that the same content is denied in
+   * every other place.
+   */
   inspectMoves(good: Trial, bad: Trial, edit: Edit): void {
     const denial = findDenial(bad);
     if (!denial) return;
@@ -120,7 +123,7 @@ export class Findings {
     this.#tried.set(field, count + 1);
     for (const move of listMoves({ good: good.object, bad: bad.object, path: edit.path })) {
       const key = `moved ${name} ${move.family}`;
-      // Controllers are six, and treat each value of a field alike.
+      // Templates cost six runs and treat all values of a field alike, so try them only twice for each field.
       if (this.#found.has(key) || (move.family === 'template' && count >= 2) || !this.#isBypass(move, true)) continue;
       const redo = (object: AnyObject): (Move & { refused: AnyObject }) | undefined => {
         const refused = isAdmitted(this.#harness.run(object)) && applyEdit(object, edit, good.resource);
@@ -148,7 +151,7 @@ export class Findings {
     }
   }
 
-  /** Without the empty maps that moving a field left behind. */
+  /** Removes the empty security contexts that moving a field left behind. */
   #withoutEmptyContexts(object: AnyObject): AnyObject {
     const tidy = pathsIn(object).reduceRight(
       (result, path) =>

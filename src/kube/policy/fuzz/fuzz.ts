@@ -1,3 +1,5 @@
+// The policy fuzzer behind `lxpod policy fuzz`. For each kind that the policies match, an `Explorer` edits seed
+// objects, the `Harness` runs the policies on them, and `Findings` collects the defects that show.
 import { stringifyJson } from '../../../base/json.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
@@ -17,7 +19,7 @@ import { Vocabulary } from './vocabulary.ts';
 
 export interface FuzzOptions {
   seed: number;
-  /** About how many objects to judge. */
+  /** The approximate number of objects to evaluate. */
   runs: number;
   against?: Standard | undefined;
   dictionary?: readonly string[] | undefined;
@@ -94,7 +96,9 @@ export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
   return { findings: [...findings.all, ...unfired.findings], notes: [...notes, ...unfired.notes], runs: harness.runs };
 }
 
-/** The objects whose constants a policy may compare with: its exceptions and bindings, and parameters. */
+/**
+ * Returns the objects whose constants a policy may compare against: its exceptions, its bindings, and any parameters.
+ */
 function getRelatedObjects({ source }: Policy, { attachments }: PolicySet, others: readonly AnyObject[]): AnyObject[] {
   const name = stringifyJson(source.metadata?.name);
   const own = attachments.map((each) => each.source).filter(({ spec }) => stringifyJson(spec).includes(name));

@@ -5,12 +5,12 @@ import type { AnyObject, Resolver } from '../engine/types.ts';
 import { type DryRunResult, dryRunCreate } from '../offline/dry-run.ts';
 import { validateObject } from './apply-edit.ts';
 
-/** What the policies make of one valid object. */
+/** The result of running the policies on one valid object. */
 export interface Trial {
   object: AnyObject;
   resource: Resource;
   result: DryRunResult;
-  /** The results that are against it. Audit counts too: a hole in a policy is the same whatever its action. */
+  /** The failures and errors. Audit results count too, because a bypass is the same whatever the policy's action. */
   violations: PolicyResult[];
 }
 
@@ -20,11 +20,11 @@ export const isAdmitted = (trial: Trial | undefined): boolean =>
 export const findDenial = (trial: Trial | undefined): PolicyResult | undefined =>
   trial?.violations.find(({ status }) => status !== 'error');
 
-/** A rule's name as it was written, also for one that is derived for controllers. */
+/** Returns a rule's name without its autogen prefix. */
 export const originalRuleName = ({ rule }: Pick<PolicyResult, 'rule'>): string =>
   rule.replace(/^autogen-(?:cronjob-)?/, '');
 
-/** Gives the verdicts of `lxpod policy apply`, and counts them. */
+/** Evaluates objects exactly as `lxpod policy apply` does, and counts the runs. */
 export class Harness {
   runs = 0;
   readonly #set: PolicySet;
@@ -37,7 +37,7 @@ export class Harness {
     this.#catalog = catalog;
   }
 
-  /** Returns nothing for an object that a cluster would refuse anyway. */
+  /** Returns `undefined` for an object that the API server's validation would reject. */
   run(object: AnyObject): Trial | undefined {
     const resource = this.#catalog.find(object.apiVersion ?? '', object.kind ?? '');
     return resource && validateObject(object, resource).length === 0 ? this.runValid(object, resource) : undefined;

@@ -1,4 +1,5 @@
-// What real objects hold in fields whose schema says no more than "a string". The first of each is the plainest.
+// Realistic values for fields whose schema says little more than "string". The first value of each is the most
+// ordinary.
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
 const CAPABILITIES = words(`NET_BIND_SERVICE ALL SYS_ADMIN NET_ADMIN NET_RAW SYS_PTRACE SYS_MODULE SYS_TIME CHOWN SETUID
@@ -6,7 +7,7 @@ const CAPABILITIES = words(`NET_BIND_SERVICE ALL SYS_ADMIN NET_ADMIN NET_RAW SYS
 const ID = [1000, 0, 65534];
 const PORT = [8080, 80, 22];
 
-/** By a field's name, or by its parent's and its own. */
+/** Keyed by field name, or by `parent.field`. */
 export const KNOWN_VALUES: ReadonlyMap<string, readonly (string | number)[]> = new Map(
   Object.entries({
     image: ['registry.example/app:1.0', 'app', 'app:latest', `registry.example/app@sha256:${'0'.repeat(64)}`],
@@ -58,7 +59,7 @@ export const KNOWN_VALUES: ReadonlyMap<string, readonly (string | number)[]> = n
 
 const PEER = { podSelector: {} };
 
-/** By a field's name, objects that need one of several fields, which a schema can't say. */
+/** Values for objects that need one of several fields, which a schema can't express. Keyed by field name. */
 export const KNOWN_OBJECTS: ReadonlyMap<string, readonly object[]> = new Map(
   Object.entries({
     valueFrom: [{ secretKeyRef: { name: 'x', key: 'x' } }, { fieldRef: { fieldPath: 'metadata.name' } }],
@@ -71,7 +72,7 @@ export const KNOWN_OBJECTS: ReadonlyMap<string, readonly object[]> = new Map(
   }),
 );
 
-/** No label can hold the first, and no name either. */
+/** Strings that are not valid as a label value: one for its characters, and one for its length. */
 export const INVALID_LABEL_VALUES = ['Two words!', 'x'.repeat(64)];
 
 export const KNOWN_KEYS: ReadonlyMap<string, readonly string[]> = new Map(
@@ -80,7 +81,7 @@ export const KNOWN_KEYS: ReadonlyMap<string, readonly string[]> = new Map(
 
 export const QUANTITIES = words('1 100m 128Mi 100Gi');
 
-/** The fields that the Pod Security Standards are about. */
+/** The fields that the Pod Security Standards restrict. */
 export const STANDARD_FIELDS: ReadonlySet<string> = new Set(
   words(`securityContext privileged capabilities add drop procMount allowPrivilegeEscalation runAsUser runAsNonRoot
   seLinuxOptions seccompProfile appArmorProfile type user role windowsOptions hostProcess sysctls name hostNetwork hostPID

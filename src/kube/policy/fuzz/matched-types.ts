@@ -1,4 +1,4 @@
-// Which types of object the policies are for.
+// Finds the resource types that the policies match.
 import { isObject } from '../../../base/json.ts';
 import { Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource, Schema } from '../../machinery/schema/schema.ts';
@@ -11,7 +11,7 @@ import type { AnyObject } from '../engine/types.ts';
 import { matchesAny } from '../engine/wildcard.ts';
 import { listAt, valueAt } from './paths.ts';
 
-/** The built-in types, those of the CRDs, and for any other sample a type with the fields that it has. */
+/** Returns a catalog of the built-in types, the CRDs' types, and a type inferred from each sample that has no CRD. */
 export function buildCatalog(others: readonly AnyObject[], samples: readonly AnyObject[]): Catalog {
   const catalog = new Catalog();
   for (const object of [...others, ...samples].filter(({ kind }) => kind === 'CustomResourceDefinition')) {
@@ -43,7 +43,7 @@ function inferSchema(value: unknown): Schema {
   return { ...open, type: 'object', properties: Object.fromEntries(entries) };
 }
 
-/** A policy of the CEL kinds is one rule. */
+/** Returns a policy's rules. A policy of a CEL kind counts as one rule. */
 export function getRules(policy: AnyObject): unknown[] {
   const rules = listAt(policy, ['spec', 'rules']);
   return rules.length > 0 ? rules : [policy.spec];
@@ -57,8 +57,8 @@ interface TypePattern {
 }
 
 /**
- * The known types that a rule is for. A Pod stands in for a wildcard that covers it. `pod` and `Pods` count as Pod,
- * so that a rule with such a slip is tried, and shown never to fire.
+ * Returns the known types that a rule matches. A wildcard that covers Pods is represented by Pod. `pod` and `Pods` also
+ * count as Pod, so that a rule with such a typo is tried and reported as never firing.
  */
 export function getMatchedTypes(rule: unknown, known: readonly Resource[]): Resource[] {
   const texts = (parent: unknown, key: string): string[] => listAt(parent, [key]).map(String);

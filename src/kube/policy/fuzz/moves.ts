@@ -1,4 +1,4 @@
-// Ways to put what a policy refuses in another place, where it has the same effect.
+// Moves content that a policy denies to another place where it has the same effect, such as an init container.
 import { isDeepStrictEqual } from 'node:util';
 import type { AnyObject } from '../engine/types.ts';
 import { listAt, type Path, valueAt, withValue } from './paths.ts';
@@ -13,7 +13,7 @@ import {
   withContainer,
 } from './pods.ts';
 
-/** An admitted object, and a refused one that differs from it at `path`. */
+/** An admitted object, and a denied one that differs from it at `path`. */
 export interface Pair {
   good: AnyObject;
   bad: AnyObject;
@@ -21,12 +21,15 @@ export interface Pair {
 }
 
 export interface Move {
-  /** Such as `in initContainers`. */
+  /** Describes the new place, such as `in initContainers`. */
   to: string;
-  /** Moves of one family show the same hole. */
+  /** Moves of the same family show the same bypass. */
   family: string;
   object: AnyObject;
-  /** The move shows a hole only if one of these is refused: they tell the content's fault from a side effect of moving it. */
+  /**
+   * Control cases. The move shows a bypass only if one of these is denied, which proves that the content itself is what
+   * the policy denies.
+   */
   controls: AnyObject[];
 }
 
@@ -40,10 +43,10 @@ function amongContainers({ good, bad, path }: Pair, spec: Path): Move[] {
   const field = path.slice(0, spec.length + 2);
   const [admittedContainer, deniedContainer] = [valueAt(good, field), valueAt(bad, field)];
   if (!from || !admittedContainer || !deniedContainer) return [];
-  // It has what the edit brought along at the Pod's level, such as a volume.
+  // Keep what the edit added at the Pod level, such as a volume.
   const host = withValue(bad, field, admittedContainer);
   const last = withContainer(host, from, deniedContainer);
-  // A policy that wants some container to comply admits these two, and has no hole for that.
+  // A policy that requires only one container to comply admits both of these, and that is not a bypass.
   const controls = [withContainer(bad, from, admittedContainer), last];
   const elsewhere = CONTAINER_LISTS.filter(
     (list) => list !== from && (list !== 'ephemeralContainers' || bad.kind === 'Pod'),
@@ -72,7 +75,7 @@ function betweenLevels({ good, bad, path }: Pair, spec: Path): Move[] {
 }
 
 function intoTemplates({ good, bad, path }: Pair): Move[] {
-  // A controller decides these itself.
+  // A controller sets these fields itself.
   if (
     bad.kind !== 'Pod' ||
     ['name', 'namespace', 'finalizers', 'ownerReferences', 'restartPolicy'].includes(String(path[1]))

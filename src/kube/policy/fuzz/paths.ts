@@ -1,3 +1,4 @@
+// Reads and edits JSON values by path, without modifying them.
 import { isObject, type JsonObject, getOwn, setOwn } from '../../../base/json.ts';
 import type { PathSegment } from '../../machinery/field.ts';
 
@@ -15,7 +16,10 @@ export function listAt(root: unknown, path: Path): unknown[] {
   return Array.isArray(value) ? value : [];
 }
 
-/** A copy with `value` at `path`, or without what is there if `value` is undefined. It shares all else with `root`. */
+/**
+ * Returns a copy with `value` at `path`, or with that field removed if `value` is undefined. Everything else is shared
+ * with `root`.
+ */
 export function withValue<T>(root: T, path: Path, value: unknown): T {
   const [step, ...rest] = path;
   if (step === undefined) return value as T;
@@ -29,7 +33,7 @@ export function withValue<T>(root: T, path: Path, value: unknown): T {
   return copy as T;
 }
 
-/** The path of every value below `root`, each before those inside it. */
+/** Returns the path of every value below `root`, parents before their children. */
 export function pathsIn(root: unknown, above: Path = []): Path[] {
   const steps: PathSegment[] = Array.isArray(root) ? [...root.keys()] : isObject(root) ? Object.keys(root) : [];
   return steps.flatMap((step) => [[...above, step], ...pathsIn(valueAt(root, [step]), [...above, step])]);
@@ -43,7 +47,7 @@ export const formatPath = (path: Path): string =>
     .join('')
     .slice(1);
 
-/** Takes away whatever it can while `holds` stays true. */
+/** Minimizes a value: removes every part that it can while `holds` stays true. */
 export function shrink<T>(start: T, holds: (smaller: T) => boolean): T {
   let best = start;
   for (let changed = true; changed;) {

@@ -1,4 +1,4 @@
-// What the fuzzer knows of Pods: their lists of containers, and their controllers.
+// Edits of Pods' container lists, and conversions between a Pod and its controllers.
 import { isObject, type JsonObject } from '../../../base/json.ts';
 import { templatePath } from '../cluster-policy/autogen.ts';
 import type { AnyObject } from '../engine/types.ts';
@@ -16,7 +16,7 @@ const NOT_ALLOWED: Record<ContainerList, readonly string[]> = {
 
 export const CONTROLLERS = ['Deployment', 'DaemonSet', 'StatefulSet', 'ReplicaSet', 'Job', 'CronJob'];
 
-/** The settings that containers take from the Pod. */
+/** The security context settings that containers inherit from the Pod. */
 export const INHERITED: readonly unknown[] =
   'appArmorProfile runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile windowsOptions'.split(' ');
 
@@ -25,13 +25,13 @@ export function podSpecPath({ kind = '' }: AnyObject): Path | undefined {
   return template && [...template, 'spec'];
 }
 
-/** A container without the fields that one in this list can't have. */
+/** Returns a container without the fields that are forbidden in this list. */
 export function fitToList(container: unknown, list: ContainerList): JsonObject {
   const entries = Object.entries(isObject(container) ? container : {});
   return Object.fromEntries(entries.filter(([key]) => !NOT_ALLOWED[list].includes(key)));
 }
 
-/** The object with one more container, under a name of its own. */
+/** Appends a container to a list, under a unique name. */
 export function withContainer(object: AnyObject, list: ContainerList, container: unknown): AnyObject {
   const spec = podSpecPath(object) ?? [];
   const taken = CONTAINER_LISTS.flatMap((each) => listAt(object, [...spec, each])).map((each) =>
@@ -42,7 +42,7 @@ export function withContainer(object: AnyObject, list: ContainerList, container:
   return withValue(object, [...spec, list, listAt(object, [...spec, list]).length], added);
 }
 
-/** The object with those settings of its first container that the Pod can hold for it moved there. */
+/** Moves the first container's inheritable security settings to the Pod level. */
 export function withSettingsLifted(object: AnyObject): AnyObject {
   const spec = podSpecPath(object);
   if (!spec) return object;
@@ -54,7 +54,10 @@ export function withSettingsLifted(object: AnyObject): AnyObject {
   }, object);
 }
 
-/** The object with each of its containers as its only one. That is shorter, and can be created as it is. */
+/**
+ * Returns one object for each container, with that container as the only one. Such an object is shorter, and can be
+ * created directly.
+ */
 export function withPlainContainers(object: AnyObject): AnyObject[] {
   const spec = podSpecPath(object);
   if (!spec) return [];
@@ -64,7 +67,7 @@ export function withPlainContainers(object: AnyObject): AnyObject[] {
   );
 }
 
-/** A controller whose Pods are like this one. `metadata` is its own. */
+/** Returns a controller with this Pod as its template. `metadata` is the controller's own. */
 export function wrapInController(kind: string, pod: AnyObject, metadata = pod.metadata): AnyObject {
   const batch = kind.endsWith('Job');
   const { labels: own = {}, annotations } = pod.metadata ?? {};
@@ -78,7 +81,7 @@ export function wrapInController(kind: string, pod: AnyObject, metadata = pod.me
   return withValue({ apiVersion, kind, metadata, spec: frame }, templatePath(kind) ?? [], template);
 }
 
-/** A Pod as this controller would make it. */
+/** Returns the Pod that a controller would create. */
 export function podFromTemplate(controller: AnyObject): AnyObject {
   const { metadata, spec } = valueAt(controller, templatePath(controller.kind ?? '') ?? []) as AnyObject;
   const { name, namespace } = controller.metadata ?? {};

@@ -6,8 +6,8 @@ import { listAt, valueAt } from './paths.ts';
 export const RESOURCE_FILE = 'resource.yaml';
 
 /**
- * A Kyverno test that fails until the finding is mended: it expects a refusal, or for a mutation that it is skipped.
- * `fallback` is blamed for a hole that no rule is known for.
+ * Returns a Kyverno test that fails until the finding is fixed: it expects `fail`, or `skip` for a mutation. The test
+ * names the policy `fallback` if no rule is known to be responsible.
  */
 export function toKyvernoTest(
   { type, object, about }: Finding,

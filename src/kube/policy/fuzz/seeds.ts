@@ -29,7 +29,7 @@ const STORAGE = { accessModes: ['ReadWriteOnce'] };
 const RULES = { rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }] };
 const BINDING = { roleRef: { kind: 'ClusterRole', name: 'view' }, subjects: [{ kind: 'User', name: 'x' }] };
 
-/** For the kinds whose schema doesn't tell all that they need. */
+/** Minimal bodies for the kinds that need more than their schema's required fields. */
 const BODIES: Readonly<Record<string, object>> = {
   Service: { spec: { ports: [{ port: 80 }] } },
   Ingress: {
@@ -46,7 +46,7 @@ const BODIES: Readonly<Record<string, object>> = {
   ClusterRoleBinding: BINDING,
 };
 
-/** Objects to start from, the plainest first. */
+/** Returns the objects that the search starts from, the simplest first. */
 export function createSeeds({ apiVersion, kind, schema, namespaced }: Resource, namespace?: string): AnyObject[] {
   const metadata = { name: 'example', ...(namespaced && namespace && { namespace }) };
   if (!schema.$ref || !templatePath(kind)) {

@@ -4,15 +4,15 @@ import { isNumber, isObject } from '../../../base/json.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { listAt, valueAt } from './paths.ts';
 
-/** Parts that say nothing of the values which a policy tests. */
+/** Policy fields that say nothing about the values which the policy tests. */
 const IRRELEVANT = new Set(
   'message messageExpression description operator operations kinds autogen resourceRules failurePolicy validationActions validationFailureAction failureAction patchType'.split(
     ' ',
   ),
 );
-/** Lists whose items' names are the policy's own, and not an object's. */
+/** Lists in which `name` names a part of the policy, and not an object. */
 const NAMED_PARTS = new Set(['rules', 'context', 'variables', 'matchConditions', 'celPreconditions']);
-/** Words of a policy's match that stand for a field of the object. */
+/** Maps the keys of a policy's `match` to the object fields that they test. */
 const SYNONYMS = new Map(
   Object.entries({
     namespaces: 'namespace',
@@ -27,7 +27,10 @@ const LEXEME = /'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([A-Za-z_]\w*)|(-?\d+)/g
 const MAX_LENGTH = 200;
 const MAX_CONSTANTS = 500;
 
-/** The names and constants in a policy, and where each stands. A constant near a field's name is likely meant for it. */
+/**
+ * The names and constants in a policy, with their positions. A constant near a field's name is probably a value for
+ * that field.
+ */
 export class Vocabulary {
   readonly #words = new Map<string, number[]>();
   readonly #constants = new Map<string, number[]>();
@@ -43,7 +46,7 @@ export class Vocabulary {
     return [...this.#constants.keys()];
   }
 
-  /** The most constants that stand in a row, as those of a list of allowed values do. */
+  /** The longest run of consecutive constants, such as a list of allowed values. */
   get longestList(): number {
     return this.#longestList;
   }
@@ -52,7 +55,10 @@ export class Vocabulary {
     return this.#words.has(word);
   }
 
-  /** The constants, the nearest to a word or to another constant first. Those after it count as nearer than those before. */
+  /**
+   * Returns the constants by distance from a word or another constant, nearest first. Later constants count as nearer
+   * than earlier ones.
+   */
   near(word: string): string[] {
     const fields = (this.#words.get(word) ?? this.#constants.get(word) ?? [0]).slice(0, 20);
     const gap = (at: number): number =>
@@ -112,17 +118,17 @@ export class Vocabulary {
       const literal = (single ?? double)?.replaceAll('\\\\', '\\');
       if (word) {
         this.#word(word);
-        // What follows `labels.` is a key of the map.
+        // The word after `labels.` is a map key.
         if (/^(?:labels|annotations|data|nodeSelector)$/.test(previous)) this.#constant(word);
         called = /^(starts|ends)(?:With|_with)$/.exec(word)?.[1] ?? called;
       } else if (literal === undefined) this.#constant(number ?? '');
       else {
         for (const part of literal.split('/')) if (/^\w+$/.test(part)) this.#note(this.#words, part);
-        // In an expression a `*` or a `|` can be just that.
+        // In an expression, `*` and `|` may be literal characters.
         const further = /[*?|&!]/.test(literal) ? [literal] : [];
         if (called === 'starts' || called === 'ends') {
           affixes[called] = literal;
-          // The last test of the other end may be about the same text.
+          // A `startsWith` and the latest `endsWith` may test the same string, so try both together.
           further.push(called === 'starts' ? `${literal}x` : `x${literal}`, `${affixes.starts}x${affixes.ends}`);
         }
         this.#constant(literal, further);
@@ -133,12 +139,13 @@ export class Vocabulary {
   }
 }
 
-// Texts that a constant in a policy may stand for.
-
 const LIKE_A_REGEX = /^\^|\$$|\.[*+]|\\[bdsw.]|\[.*-.*\]/;
 const ONLY_A_REGEX = /[\^$\\[(]|\.\+/;
 
-/** Values on both sides of what a pattern, a range or a regular expression describes. `a.*` can be either. */
+/**
+ * Returns values inside and outside a wildcard pattern, a range or a regular expression. `a.*` is tried as both a
+ * pattern and a regular expression.
+ */
 export function exampleValues(text: string): string[] {
   if (!LIKE_A_REGEX.test(text)) return patternExamples(text);
   return ONLY_A_REGEX.test(text) ? regexExamples(text) : [...patternExamples(text), ...regexExamples(text)];
@@ -157,14 +164,14 @@ function patternExamples(pattern: string): string[] {
 }
 
 function regexExamples(pattern: string): string[] {
-  // Counted repeats can nest, and multiply.
+  // Skip patterns with large or many counted repetitions, because nested ones multiply.
   if (/\{\d{3}/.test(pattern) || pattern.split('{').length > 4) return [];
   try {
     return [0, 1].map((choice) => {
       const generator = new RandExp(pattern.replace('(?i)', ''));
       generator.max = 1;
       generator.randInt = (least, most) => (choice ? most : least);
-      // These are the first and the last of "any character", and few fields take them.
+      // Space and `~` are the first and last characters that `.` generates, and few fields accept them.
       return generator.gen().replace(/[ ~]/g, 'x');
     });
   } catch {

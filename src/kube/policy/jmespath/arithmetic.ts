@@ -4,7 +4,7 @@ import { formatQuantity, parseQuantity, type Quantity } from '../../machinery/qu
 import { formatDuration, parseDuration } from '../engine/duration.ts';
 import { define, type Functions, type PolicyFunction } from './signature.ts';
 
-/** A quantity or a duration, both of which count billionths. */
+/** A quantity or a duration, in billionths of its unit. */
 interface Amount {
   readonly nanos: bigint;
   readonly notation: Quantity['notation'] | 'duration';
@@ -29,9 +29,9 @@ function format({ notation }: Amount, nanos: bigint): string {
 
 const billionths = (factor: JsonNumber): bigint => parseQuantity(factor)?.nanos ?? 0n;
 
-/** The combinations of operands that an operation takes. */
+/** An arithmetic operation, with one method for each combination of operands that it accepts. */
 interface Operation {
-  /** Nothing if the result is no integer. */
+  /** Returns `undefined` if the result is not an integer. */
   integers(a: bigint, b: bigint): bigint | undefined;
   numbers(a: number, b: number): number;
   amounts?(a: Amount, b: Amount): unknown;

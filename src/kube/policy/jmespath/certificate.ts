@@ -12,7 +12,7 @@ const NAME_LISTS = {
   PostalCode: 'postalCode',
 };
 
-/** The fields that policies read, under the names of Go's `x509.Certificate`. */
+/** Decodes the certificate fields that policies use, under the names of Go's `x509.Certificate`. */
 export function decodeCertificate(pem: string): JsonObject {
   if (pem.includes('CERTIFICATE REQUEST-----')) {
     throw new LxpodError('unsupported', "x509_decode() reads certificates here, but can't read a certificate request");

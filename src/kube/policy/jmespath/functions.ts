@@ -1,4 +1,4 @@
-// The standard functions that order values. The library's know no bigint, sort numbers as text, and order text by locale.
+// The table of JMESPath functions: Kyverno's own, and the standard ones that the library computes differently.
 import { createHash } from 'node:crypto';
 import { BlockList, isIP } from 'node:net';
 import { posix } from 'node:path';
@@ -18,7 +18,7 @@ type KeyOf = (item: unknown) => unknown;
 
 const identity: KeyOf = (item) => item;
 
-/** In ascending order of their keys, or with `direction` -1 in descending order. Equal items keep their order. */
+/** A stable sort by key: ascending, or descending if `direction` is -1. */
 function sorted(items: readonly unknown[], keyOf: KeyOf, direction: 1 | -1 = 1): unknown[] {
   const keyed = items.map((item) => ({ item, key: keyOf(item) as string | JsonNumber }));
   if (!keyed.every(({ key }) => isNumber(key)) && !keyed.every(({ key }) => typeof key === 'string'))
@@ -26,6 +26,7 @@ function sorted(items: readonly unknown[], keyOf: KeyOf, direction: 1 | -1 = 1):
   return keyed.sort((a, b) => direction * (Number(a.key > b.key) - Number(a.key < b.key))).map(({ item }) => item);
 }
 
+/** The library's versions of these reject bigints, sort numbers as strings, and sort strings by locale. */
 export const ORDERING: Functions = {
   sort: define(['array'], ([items]) => sorted(items, identity)),
   min: define(['array'], ([items]) => sorted(items, identity)[0]),
@@ -35,7 +36,7 @@ export const ORDERING: Functions = {
   max_by: define(['array', 'function'], ([items, keyOf]) => sorted(items, keyOf, -1)[0]),
 };
 
-/** Those of the JMESPath specification that the library computes as Kyverno does. */
+/** The standard functions for which the library's implementation agrees with Kyverno's. */
 export const STANDARD_FUNCTIONS: readonly string[] =
   'contains ends_with keys length map merge not_null reverse starts_with to_array values'.split(' ');
 

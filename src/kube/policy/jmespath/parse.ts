@@ -6,19 +6,25 @@ import { findClosest } from '../../machinery/suggest.ts';
 import { MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH, memoize } from '../engine/limits.ts';
 import { FUNCTIONS, STANDARD_FUNCTIONS } from './functions.ts';
 
-/** An expression that has no value for this input. Unlike a limit or a failed lookup, Kyverno forgives it in places. */
+/**
+ * An expression failed for this input. In some places Kyverno ignores this error, but never an exceeded limit or a
+ * failed lookup.
+ */
 export class ExpressionError extends Error {}
 
-/** A path that names a key which its map lacks. */
+/** A path names a key that the map lacks. */
 export class MissingKeyError extends ExpressionError {}
 
 export type Expression = ReturnType<typeof compile>;
 
-/** The library reads a later dialect too, in which `a-b` would quietly be a subtraction. */
+/**
+ * Node types of a later JMESPath dialect that the library also parses. They are rejected, or `a-b` would silently be a
+ * subtraction.
+ */
 const LATER_SYNTAX = new Set(['Arithmetic', 'Unary', 'Ternary', 'LetExpression', 'Binding', 'Variable', 'Root']);
 const QUOTED = /"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|'(?:\\'|[^'])*'|['"`]/gs;
 
-/** Throws an `ExpressionError` for what Kyverno can't parse or call. */
+/** Parses an expression. Throws an `ExpressionError` for syntax or a function call that Kyverno would reject. */
 export const parseExpression = memoize((text: string): Expression => {
   try {
     if (text.length > MAX_EXPRESSION_LENGTH) throw new Error(`it has more than ${MAX_EXPRESSION_LENGTH} characters`);
@@ -33,7 +39,7 @@ export const parseExpression = memoize((text: string): Expression => {
   }
 });
 
-/** The library reads a literal with `JSON.parse`, which would round a large integer. */
+/** Compiles with exact integer literals. The library parses literals with `JSON.parse`, which rounds large integers. */
 function compileExactly(text: string): Expression {
   const literals = (text.match(QUOTED) ?? []).map(parseLiteral);
   return withBigintsHidden(literals, (hidden) =>
@@ -46,7 +52,7 @@ function compileExactly(text: string): Expression {
   ) as Expression;
 }
 
-/** Null for what is no JSON in backticks, which the library then reads or refuses itself. */
+/** Parses a JSON literal in backticks. Returns null for any other token, which is left to the library. */
 function parseLiteral(quoted: string): unknown {
   try {
     return quoted.startsWith('`') ? parseJson(quoted.slice(1, -1).replaceAll('\\`', '`')) : null;
@@ -55,7 +61,10 @@ function parseLiteral(quoted: string): unknown {
   }
 }
 
-/** In Kyverno's raw strings a backslash escapes only a quote. In the library's it also escapes itself. */
+/**
+ * Doubles the backslashes in a raw string. In Kyverno a backslash escapes only a quote, but in the library it also
+ * escapes itself.
+ */
 function keepBackslashes(quoted: string): string {
   if (quoted.length === 1) throw new Error(`a ${quoted} is not closed`);
   return quoted.startsWith("'") ? quoted.replace(/\\(?!')/g, '\\\\') : quoted;

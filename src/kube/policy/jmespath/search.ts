@@ -1,4 +1,5 @@
-// JMESPath as Kyverno has it: the library's interpreter, with Kyverno's functions and its view of missing keys.
+// Evaluates JMESPath as Kyverno does. It extends the library's interpreter with Kyverno's functions, its errors for
+// missing keys, 64-bit integers and a step limit.
 import { type JSONValue, TreeInterpreter } from '@jmespath-community/jmespath';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { formatValue, getOwn, isNumber, isObject, type JsonNumber, type JsonObject } from '../../../base/json.ts';
@@ -6,9 +7,9 @@ import { FUNCTIONS } from './functions.ts';
 import { type Expression, ExpressionError, MissingKeyError, parseExpression } from './parse.ts';
 import { type FunctionContext, typeName } from './signature.ts';
 
-/** A map whose values are worked out when they are first read. */
+/** A map whose values are computed on first read. */
 export abstract class LazyMap {
-  /** `undefined` for a key that it lacks. */
+  /** Returns `undefined` for a missing key. */
   abstract read(key: string): unknown;
   abstract readAll(): JsonObject;
 }
@@ -17,7 +18,7 @@ type Library = typeof TreeInterpreter;
 type Value = Parameters<Library['visit']>[1];
 type Visited = ReturnType<Library['visit']>;
 
-/** The library's own comparisons take no bigint. */
+/** Replaces the library's comparisons, which don't accept bigints. */
 const ORDERS: Readonly<Record<string, (a: JsonNumber, b: JsonNumber) => boolean>> = {
   GT: (a, b) => a > b,
   GTE: (a, b) => a >= b,
@@ -68,7 +69,10 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
     }
   }
 
-  /** Only along a plain path is a missing key an error: operators, projections and functions see null. */
+  /**
+   * Evaluates with a missing key as an error. That holds only along a plain path: operators, projections and functions
+   * see null.
+   */
   evaluateStrict(node: Expression, value: unknown): unknown {
     if (node.type === 'Subexpression' || node.type === 'IndexExpression') {
       return this.evaluateStrict(node.right, this.evaluateStrict(node.left, value));
@@ -79,7 +83,9 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
     return found;
   }
 
-  /** Policies rely on `keys(missing)[?…]` being null. */
+  /**
+   * Evaluates a node to a literal, which is null if evaluation fails. Policies rely on `keys(missing)[?…]` being null.
+   */
   #forgiving(node: Expression, value: Value): Expression {
     try {
       return { type: 'Literal', value: this.visit(node, value) as JSONValue };
@@ -120,7 +126,10 @@ function getField(value: unknown, key: string): unknown {
 
 const interpreter = new Interpreter();
 
-/** Throws `MissingKey` where a plain path leads nowhere. `data` may be a `LazyMap`. */
+/**
+ * Evaluates an expression on `data`, which may be a `LazyMap`. Throws `MissingKeyError` if a plain path names a missing
+ * key.
+ */
 export function search(expression: string, data: unknown, context: FunctionContext): unknown {
   const outer = interpreter.context;
   interpreter.context = context;

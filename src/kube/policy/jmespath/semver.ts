@@ -4,14 +4,14 @@ import valid from 'semver/functions/valid.js';
 import validRange from 'semver/ranges/valid.js';
 import { formatValue } from '../../../base/json.ts';
 
-/** With no `v` before it. */
+/** Whether this is a semantic version without a leading `v`. */
 const isVersion = (text: string): boolean => /^\d/.test(text) && valid(text) !== null;
 
 export function compareVersions(a: string, b: string): number | undefined {
   return isVersion(a) && isVersion(b) ? compare(a, b) : undefined;
 }
 
-/** Ranges are npm's, without `^` and `~` but with `!`. As in Kyverno, what is no version counts as 0.0.0. */
+/** Ranges have npm's syntax, without `^` and `~` but with `!`. As in Kyverno, an invalid version counts as 0.0.0. */
 export function isInRange(version: string, range: string): boolean {
   const holds = (term: string): boolean => {
     const [, operator = '', bound = ''] = /^([<>]=?|==?|!=?|)(\d+\.(?:x|\d+\.\S+|x\.x))$/.exec(term) ?? [];

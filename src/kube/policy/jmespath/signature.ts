@@ -1,3 +1,4 @@
+// How JMESPath functions are declared.
 import { isNumber, type JsonNumber, type JsonObject } from '../../../base/json.ts';
 import type { Budget } from '../engine/limits.ts';
 
@@ -13,7 +14,7 @@ interface Types {
   any: unknown;
 }
 
-/** What a function may use beside its arguments. */
+/** What a function may use besides its arguments. */
 export interface FunctionContext {
   readonly budget: Budget;
   now(): number;
@@ -26,7 +27,7 @@ export interface PolicyFunction {
 
 export type Functions = Readonly<Record<string, PolicyFunction>>;
 
-/** A function whose arguments are checked against `parameters` before it is called. */
+/** Declares a function. Its arguments are checked against `parameters` before it is called. */
 export function define<const Parameters extends readonly (keyof Types)[]>(
   parameters: Parameters,
   call: (values: { -readonly [At in keyof Parameters]: Types[Parameters[At]] }, context: FunctionContext) => unknown,

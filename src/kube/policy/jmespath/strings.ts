@@ -1,3 +1,4 @@
+// JMESPath's string and regular expression functions, and the conversions between strings and values.
 import { randomInt } from 'node:crypto';
 import RandExp from 'randexp';
 import type { Matcher, RE2JS } from 're2js';
@@ -19,13 +20,13 @@ import { checkTextLength } from '../engine/limits.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { define, type Functions, type FunctionContext } from './signature.ts';
 
-/** Reads YAML that stands inside a text, by the same rules as a manifest. */
+/** Parses YAML that is embedded in a string, by the same rules as a manifest. */
 export function parseYamlText(text: string): unknown {
   if (text.trim() === '') return null;
   return new ValueBuilder(parseDocument(text), { budget: { characters: MAX_ALIAS_EXPANSION + text.length } }).build();
 }
 
-/** A text as it is, and anything else as JSON with its keys in order, as Go writes it. */
+/** Returns a string unchanged, and any other value as JSON with sorted keys, as Go serializes it. */
 export function toText(value: unknown): string {
   if (typeof value === 'string') return value;
   if (typeof value !== 'object') return stringifyJson(value) ?? 'null';
@@ -34,7 +35,7 @@ export function toText(value: unknown): string {
   );
 }
 
-/** A decimal number, where JavaScript would also take an empty text, blanks and hexadecimal. */
+/** Parses a decimal number. Unlike `Number()`, it rejects an empty string, spaces and hexadecimal. */
 export function parseNumber(text: string): JsonNumber | undefined {
   return /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/.test(text) ? fromDecimal(text) : undefined;
 }
@@ -87,9 +88,10 @@ export const STRING: Functions = {
   random: define(['string'], ([regex]) => randomText(regex)),
 };
 
+/** Returns a random string that matches a regular expression. */
 export function randomText(regex: string): string {
   if (regex === '') throw new Error('the pattern is empty');
-  // RE2 bounds counted repeats, and this bounds the open ones, however they nest.
+  // Compiling with RE2 limits counted repetitions. `max` limits the open-ended ones, however deeply they nest.
   compileRegex(regex);
   const generator = new RandExp(regex);
   generator.max = (regex.match(/[*+]|,\}/g)?.length ?? 0) > 3 ? 0 : 10;
@@ -102,7 +104,7 @@ function join(parts: readonly string[], separator: string): string {
   return parts.join(separator);
 }
 
-/** A negative count is for all. */
+/** A negative count replaces all occurrences. */
 function replace(
   text: string,
   { old, fresh: replacement, count }: { old: string; fresh: string; count: number },
@@ -119,7 +121,7 @@ function compileRegex(source: string): RE2JS {
 }
 
 function createMatcher(source: string, text: string, { budget }: FunctionContext): Matcher {
-  // A search may take the text's length times the pattern's.
+  // The worst-case cost is the length of the text times that of the pattern.
   budget.spend((text.length * source.length) / 64);
   return compileRegex(source).matcher(text);
 }
@@ -132,7 +134,7 @@ function replaceMatches(
   let [result, done, first] = ['', 0, true];
   while (match.find()) {
     context.budget.spend(10);
-    // Go passes over an empty match right after another match.
+    // Go skips an empty match directly after another match.
     if (first || match.end() > done) result += text.slice(done, match.start()) + replacement(match);
     checkTextLength(result.length);
     [done, first] = [match.end(), false];
@@ -140,7 +142,7 @@ function replaceMatches(
   return result + text.slice(done);
 }
 
-/** `$1`, `${1}` and `${name}`. As in Go, `$1x` is the group named `1x`, and a group that isn't there is empty. */
+/** Expands `$1`, `${1}` and `${name}`. As in Go, `$1x` is the group named `1x`, and a missing group is empty. */
 function expand(template: string, match: Matcher): string {
   return template.replace(/\$(?:\$|\{(\w+)\}|(\w+))/g, (_all, braced?: string, bare?: string) => {
     const name = braced ?? bare;

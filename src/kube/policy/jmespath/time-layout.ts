@@ -1,9 +1,9 @@
-// Go's time layouts, which spell a format by writing out one moment: Mon Jan 2 15:04:05 MST 2006.
+// Go's time layouts, which describe a format by how it shows one reference time: Mon Jan 2 15:04:05 MST 2006.
 import { formatValue } from '../../../base/json.ts';
 import { SECOND } from '../engine/duration.ts';
 
 export interface Time {
-  /** Since 1970. */
+  /** Nanoseconds since 1970. */
   readonly nanos: bigint;
   /** Minutes east of UTC. */
   readonly offset: number;
@@ -17,7 +17,7 @@ const short = (names: string[]): string => names.map((name) => name.slice(0, 3))
 const ELEMENT =
   /January|Jan|Monday|Mon|MST|2006|002|_2(?!006)|0[1-6]|15|[1-5]|PM|pm|[Z-]07(?::00:00|:00|0000|00)?|[.,](?:0+|9+)(?!\d)|./gs;
 
-/** For each element of a layout, the part of a time that it gives and the text that it takes. */
+/** For each layout element, the part of the time that it sets and the pattern that it matches. */
 const ELEMENTS: Readonly<Record<string, readonly [part: string, syntax: string]>> = {
   '2006': ['year', '\\d{4}'],
   '06': ['shortYear', '\\d\\d'],
@@ -47,7 +47,7 @@ function readParts(layout: string, text: string): Map<string, string> | undefine
   const parts = new Map<string, string>();
   let at = 0;
   for (const element of layout.match(ELEMENT) ?? []) {
-    // The seconds have taken their fraction.
+    // The pattern for seconds has already consumed the fraction.
     if (/^[.,]\d/.test(element)) continue;
     const offset = `${element.startsWith('Z') ? 'Z|' : ''}[+-]${element.slice(1).replace(/\d/g, '\\d')}`;
     const literal = element === ' ' ? ' +' : element.replace(/\W/, '\\$&');
@@ -62,7 +62,7 @@ function readParts(layout: string, text: string): Map<string, string> | undefine
   return at === text.length ? parts : undefined;
 }
 
-/** A zone that is given only by its name counts as UTC, as it does for Go on a server. */
+/** Parses a time. A zone that is given only by name counts as UTC, as in Go on a host that runs in UTC. */
 export function parseTime(text: string, layout = RFC_3339): Time {
   const parts = readParts(layout, text);
   const parseError = (): Error => new Error(`${formatValue(text)} is not a time like ${formatValue(layout)}`);
@@ -87,7 +87,7 @@ export function parseTime(text: string, layout = RFC_3339): Time {
   return { nanos: BigInt(date.getTime() / 1000) * SECOND + BigInt(fraction.padEnd(9, '0').slice(0, 9)), offset };
 }
 
-/** A date whose UTC fields show what a clock in the time's own zone does. */
+/** Returns a date whose UTC fields show the local time at the time's own offset. */
 export function wallClock({ nanos, offset }: Time): Date {
   return new Date(Number(nanos / 1_000_000n) + offset * 60_000);
 }

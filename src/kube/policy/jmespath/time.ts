@@ -3,7 +3,7 @@ import { formatDuration, parseDuration, SECOND } from '../engine/duration.ts';
 import { define, type Functions, type FunctionContext } from './signature.ts';
 import { formatTime, parseTime, RFC_3339, type Time, wallClock } from './time-layout.ts';
 
-/** Go truncates from the year 1. */
+/** Go's `Truncate` counts from the year 1. */
 const YEAR_ONE = -62_135_596_800n * SECOND;
 const TWO = ['string', 'string'] as const;
 
@@ -20,7 +20,7 @@ function requireDuration(text: string): bigint {
 }
 
 export const TIME: Functions = {
-  // Both are in UTC, as in Kyverno's own container, so that a verdict doesn't depend on the machine.
+  // Both use UTC, as in Kyverno's own container, so that results don't depend on the host's time zone.
   time_now: define([], (_, context) => formatTime(currentTime(context))),
   time_now_utc: define([], (_, context) => formatTime(currentTime(context))),
   time_utc: define(['string'], ([time]) => formatTime({ nanos: toNanos(time), offset: 0 })),

@@ -1,4 +1,4 @@
-// Holds a test's expected results against what its policies do.
+// Compares a test's expected results with what its policies did.
 import { formatValue, getOwn, isObject, type JsonObject } from '../../../base/json.ts';
 import type { ClusterPolicySpec } from '../cluster-policy/spec.ts';
 import type { PolicyResult } from '../engine/engine.ts';
@@ -15,11 +15,14 @@ export interface TestCase {
   readonly expected: RuleStatus;
   /** Why the case fails, if it does. */
   readonly failure?: string;
-  /** Which of the test's `results` it comes from. */
+  /** The index of the case's entry in the test's `results`. */
   readonly index: number;
 }
 
-/** One case for each resource of each expected result. Repeats of a case count as one, which fails if any does. */
+/**
+ * Returns one case for each resource of each expected result. Duplicate cases count as one, which fails if any of them
+ * does.
+ */
 export function checkExpectations(suite: Suite): TestCase[] {
   const runRequest = createRequestRunner(suite);
   const cases = new Map<string, TestCase>();
@@ -36,7 +39,7 @@ export function checkExpectations(suite: Suite): TestCase[] {
   return [...cases.values()];
 }
 
-/** An expected result that names no resource is about all of its kind. */
+/** An expected result that names no resource applies to all resources of its kind. */
 function getNamedResources(
   { kind, resources = [], resourceSpecs = [] }: Expectation,
   suite: Suite,
@@ -65,7 +68,8 @@ function findObjects(
   const sameName = [...subjects, ...targets].filter(
     (each) => nameOf(each) === name && (!namespace || each.metadata?.namespace === namespace),
   );
-  // Kyverno goes by the name alone, so tests may have the wrong kind. Of two equal objects it takes the first.
+  // Kyverno matches by name alone, so existing tests may state the wrong kind. Of two objects with the same identity,
+  // it takes the first.
   const ofKind = sameName.filter((each) => each.kind === kind?.split('/').at(-1));
   const objects = ofKind.length > 0 ? ofKind : sameName;
   return (
@@ -74,7 +78,7 @@ function findObjects(
   );
 }
 
-/** Nothing for the kinds whose rules have no names. */
+/** Returns `undefined` for the CEL kinds, whose rules have no names. */
 function getRuleNames({ source }: Policy): string[] | undefined {
   return source.apiVersion?.startsWith('kyverno.io/')
     ? (source['spec'] as ClusterPolicySpec).rules.map(({ name }) => name)
@@ -105,7 +109,7 @@ function findFailure(
     const results = all.filter(
       (each) => policies.includes(each.policy) && (!rule || !getRuleNames(each.policy) || isSameRule(rule, each.rule)),
     );
-    // The expected object has been through the whole policy, and those before it.
+    // `patchedResources` shows the object after this whole policy and the policies before it.
     const end = all.findLastIndex((each) => policies.includes(each.policy) && (isTarget || each.phase === 'mutate'));
     const patched = all.slice(0, end + 1).findLast((each) => each.patched)?.patched ?? object;
     const targets = isTarget ? [] : results.flatMap((each) => (each.target && each.patched ? [each.patched] : []));
@@ -150,7 +154,10 @@ function findMismatch(
 
 const KYVERNO_LABEL = /^(?:generate\.kyverno\.io\/|app\.kubernetes\.io\/managed-by$)/;
 
-/** Says how an object differs from its namesake among `expected`. Nulls and empty maps and lists don't count. */
+/**
+ * Describes how an object differs from the one with the same name in `expected`. Nulls, empty maps and empty lists are
+ * ignored.
+ */
 export function describeDifference(
   actual: AnyObject,
   expected: readonly AnyObject[],
@@ -164,7 +171,7 @@ export function describeDifference(
   return difference && `${objectName(actual)} differs from ${file} at ${difference}`;
 }
 
-/** Without the labels by which Kyverno keeps track of what it generates. */
+/** Removes the labels with which Kyverno tracks generated objects. */
 export function withoutKyvernoLabels(object: AnyObject): AnyObject {
   const labels = Object.entries(object.metadata?.labels ?? {}).filter(([key]) => !KYVERNO_LABEL.test(key));
   return { ...object, metadata: { ...object.metadata, labels: Object.fromEntries(labels) } };

@@ -9,20 +9,20 @@ import { getCustomTypes, createMockResolver, readContext, readUser } from './moc
 import type { TestFileReader } from './reader.ts';
 import { type TestFile, VALUES, type Values } from './schema.ts';
 
-/** A test with all that its files hold. */
+/** A test, with the contents of all the files that it names. */
 export interface Suite {
   readonly test: TestFile;
   readonly set: PolicySet;
   readonly subjects: readonly AnyObject[];
   readonly targets: readonly AnyObject[];
-  /** JSON documents that are no objects of Kubernetes, by the name of their file. */
+  /** JSON documents that are not Kubernetes objects, by file name. */
   readonly payloads: ReadonlyMap<string, readonly AnyObject[]>;
-  /** The kinds that its CRDs add. */
+  /** The types that the test's CRDs define. */
   readonly types: readonly ResourceType[];
   readonly values: Values;
   readonly user: RequestUser | undefined;
   readonly resolver: Resolver;
-  /** The objects in a file that an expected result names. */
+  /** The objects in each file that an expected result names, by file name. */
   readonly expected: ReadonlyMap<string, readonly AnyObject[]>;
 }
 
@@ -44,7 +44,8 @@ export async function loadSuite(test: TestFile, reader: TestFileReader): Promise
   const read = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
     (await raw(...files)).map((object) => normalize(object, types));
 
-  // Suites that Kyverno passes have such kinds, and a result that a wrong one spoils fails anyway.
+  // An invalid kind is only a warning here, because Kyverno's own suites have some. A result that it spoils fails
+  // anyway.
   for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap(checkKind))
     reader.findings.push({ ...finding, severity: 'warning' });
   const subjects = await read(...(test.resources ?? []));
@@ -74,10 +75,10 @@ export async function loadSuite(test: TestFile, reader: TestFileReader): Promise
   return { test, set, subjects, targets, values, user, expected, resolver, payloads, types };
 }
 
-/** As Kyverno reads an object for a test: in the namespace `default`, but with no other defaults. */
+/** Normalizes an object as Kyverno's CLI does: it gets the namespace `default`, but no other defaults. */
 export function normalize(object: AnyObject, types: readonly ResourceType[] = []): AnyObject {
   const { apiVersion = '', kind = '' } = object;
-  // A kind that nothing describes counts as namespaced.
+  // An unknown kind counts as namespaced.
   const guess = guessResource({ apiVersion, kind, metadata: { namespace: 'default' } });
   const { namespaced } = findResource(types, apiVersion, kind) ?? findPolicyKind(object) ?? guess;
   const filled = fillMaps(object) as AnyObject;
@@ -88,7 +89,7 @@ export function normalize(object: AnyObject, types: readonly ResourceType[] = []
 
 const MAPS = new Set(['annotations', 'labels', 'matchLabels', 'nodeSelector', 'data', 'stringData']);
 
-/** `labels:` with nothing after it is an empty map. */
+/** Turns a null in a map field, such as a bare `labels:`, into an empty map. */
 function fillMaps(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(fillMaps);
   if (!isObject(value)) return value;

@@ -1,4 +1,4 @@
-// An resolver out of files, in place of a cluster, a registry and other services.
+// A resolver that answers from files, in place of a cluster, a registry and other services.
 import { LxpodError } from '../../../base/errors.ts';
 import { type JsonObject, formatValue } from '../../../base/json.ts';
 import { crdResources } from '../../machinery/schema/catalog.ts';

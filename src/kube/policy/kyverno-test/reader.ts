@@ -8,7 +8,7 @@ import type { Manifest } from '../../manifest/read.ts';
 import { validateShape } from '../engine/shape.ts';
 import { loadManifests } from '../loader/load.ts';
 
-/** Reads the files that a test names, each once, and gathers what is wrong with them. */
+/** Reads the files that a test names, each only once, and collects their diagnostics. */
 export class TestFileReader {
   readonly findings: Diagnostic[] = [];
   readonly #directory: string;
@@ -24,7 +24,7 @@ export class TestFileReader {
       const path = isAbsolute(name) ? name : join(this.#directory, name);
       if (!this.#read.has(path)) {
         const { manifests, findings } = await loadManifests([path]);
-        // As for Kyverno, the last of two equal keys counts.
+        // A duplicate key is only a warning, because Kyverno accepts it and uses the last value.
         this.findings.push(
           ...findings.map((each): Diagnostic => (each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each)),
         );
@@ -35,7 +35,7 @@ export class TestFileReader {
     return all;
   }
 
-  /** The documents of a file that fit the schema. */
+  /** Returns the documents of a file that are valid by the schema, and reports the others. */
   async documents<T>(name: string | undefined, schema: Schema): Promise<{ value: T; manifest: Manifest }[]> {
     return (await this.manifests(name)).flatMap((manifest) => {
       const root = new Field(normalizeKeys(manifest.object, schema));
@@ -46,7 +46,7 @@ export class TestFileReader {
   }
 }
 
-/** Kyverno reads the keys of these files in any case. */
+/** Changes keys to the schema's case, because Kyverno reads the keys of these files case-insensitively. */
 function normalizeKeys(value: unknown, { items, properties }: Schema): unknown {
   if (Array.isArray(value) && items) return value.map((item) => normalizeKeys(item, items));
   if (!isObject(value) || !properties) return value;

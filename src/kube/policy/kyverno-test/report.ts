@@ -26,7 +26,7 @@ export function renderJson(suites: readonly SuiteResult[]): string {
   return `${JSON.stringify({ ...countResults(suites), tests }, undefined, 2)}\n`;
 }
 
-/** XML has no way to write most control characters. */
+/** Escapes an attribute value. Most control characters can't be written in XML, so they are replaced. */
 const escape = (text: string): string =>
   text
     .replace(/[^\P{Cc}\t\n]|[\p{Cs}\ufffe\uffff]/gu, '\ufffd')

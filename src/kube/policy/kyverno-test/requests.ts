@@ -1,4 +1,4 @@
-// Sends a test's objects through its policies.
+// Builds the requests for a test's objects, and runs its policies on them.
 import { type JsonObject, stringifyJson } from '../../../base/json.ts';
 import { expandDottedKeys, deepMerge } from '../cluster-policy/scope.ts';
 import { runEngine, type PolicyResult } from '../engine/engine.ts';
@@ -11,7 +11,7 @@ const OPERATION = 'request.operation';
 
 export type RequestRunner = (object: AnyObject, expectation: Expectation) => readonly PolicyResult[];
 
-/** Each request is made once, however many expected results are about it. */
+/** Each distinct request is evaluated once, however many expected results refer to it. */
 export function createRequestRunner(suite: Suite): RequestRunner {
   const { set, resolver } = suite;
   const cache = new Map<AnyObject, Map<string, readonly PolicyResult[]>>();
@@ -22,7 +22,8 @@ export function createRequestRunner(suite: Suite): RequestRunner {
       ...(expandDottedKeys(given)['request'] as JsonObject | undefined),
       ...(operation && { operation }),
     };
-    // The request carries the operation, as a rule may ask what held before it.
+    // Put the operation in the request and not in the overrides, because `allowExistingViolations` evaluates the rule
+    // again as a CREATE.
     const values: Resolver['values'] = (asked) => {
       const { [OPERATION]: own, ...others } = resolver.values(asked) ?? {};
       return own === given[OPERATION] ? others : { ...others, [OPERATION]: own };
@@ -35,7 +36,10 @@ export function createRequestRunner(suite: Suite): RequestRunner {
   };
 }
 
-/** `changes` are the test's values for `request`. An update is from the object to itself, unless they say otherwise. */
+/**
+ * `changes` are the test's values for `request`. In an update, the old and new objects are equal unless `changes` sets
+ * them.
+ */
 function buildRequest(object: AnyObject, changes: JsonObject, { values, user, resolver }: Suite): PolicyRequest {
   const operation = (changes['operation'] || 'CREATE') as Operation;
   const versionOf = ({ group = '', version = '' }): string => apiVersionOf({ group, version });

@@ -1,3 +1,4 @@
+// Runs `kyverno-test.yaml` files for `lxpod policy test`, the counterpart of `kyverno test`.
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
@@ -10,15 +11,18 @@ import { TEST, type TestFile } from './schema.ts';
 export interface SuiteResult {
   readonly file: string;
   readonly name: string;
-  /** A failed one has the line of its expected result. */
+  /** A failed case has the line number of its expected result. */
   readonly cases: readonly (TestCase & { line?: number })[];
-  /** What kept the test from running. It then has no cases, and counts as one failure. */
+  /** Errors that kept the test from running. The test then has no cases, and counts as one failure. */
   readonly errors: readonly Diagnostic[];
 }
 
 const TEST_FILE = /^kyverno-test\.ya?ml$/;
 
-/** The tests below a folder, in hidden folders too. Links to folders are not followed, as they may loop. */
+/**
+ * Finds the test files below a directory, including hidden directories. Symlinks to directories are not followed,
+ * because they may loop.
+ */
 export function findTests(path: string): string[] {
   const below = (directory: string): string[] =>
     readdirSync(directory, { withFileTypes: true }).flatMap((entry) => {

@@ -1,4 +1,4 @@
-// The files of Kyverno's command line: a test, and the values, user and context that it names.
+// The files that Kyverno's CLI reads: Test, Values, UserInfo and Context.
 import type { JsonObject } from '../../../base/json.ts';
 import {
   ANY,
@@ -141,7 +141,7 @@ const EXPECTATION = {
   generatedResource: STRING,
   generatedResources: STRINGS,
   cloneSourceResource: STRING,
-  // A missing resource always fails here, and a policy's kind is known from the policy.
+  // These flags are accepted and ignored: a missing resource always fails, and the policy itself shows its kind.
   failOnMissingResources: BOOLEAN,
   isValidatingAdmissionPolicy: BOOLEAN,
   isMutatingAdmissionPolicy: BOOLEAN,

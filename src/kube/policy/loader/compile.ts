@@ -9,20 +9,24 @@ import { POLICY_KINDS, findPolicyKind } from './kinds.ts';
 import { confineToNamespace } from './restrict.ts';
 
 export interface CompileResult {
-  /** Left out if there are faults. */
+  /** Undefined if there are errors. */
   readonly compiled?: Policy | Attachment;
   readonly faults: FieldError[];
 }
 
 const KYVERNO_GROUPS = ['kyverno.io', 'policies.kyverno.io', 'json.kyverno.io'];
 
-/** Whether an object is meant as a policy or a part of one, even one that the engine can't read. */
+/**
+ * Whether an object is a policy, an exception or a binding. This includes Kyverno's kinds that the engine doesn't
+ * support.
+ */
 export function isPolicyObject(object: AnyObject): boolean {
   return (
     findPolicyKind(object) !== undefined || KYVERNO_GROUPS.includes(splitApiVersion(String(object.apiVersion)).group)
   );
 }
 
+/** Validates and compiles a policy, an exception or a binding. A namespaced policy is confined to its namespace. */
 export function compilePolicyObject(object: AnyObject): CompileResult {
   const root = new Field(object);
   const { errors: faults } = root;
@@ -49,7 +53,7 @@ export function compilePolicyObject(object: AnyObject): CompileResult {
   return { compiled: kind.namespaced && compiled?.role === 'policy' ? confineToNamespace(compiled) : compiled, faults };
 }
 
-/** Keeps the order, which is that of the mutations. */
+/** Separates policies from attachments. The order is kept, because mutations run in that order. */
 export function toPolicySet(parts: readonly (Policy | Attachment)[]): PolicySet {
   return {
     policies: parts.filter((part) => part.role === 'policy'),

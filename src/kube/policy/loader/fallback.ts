@@ -1,4 +1,4 @@
-// What stands in for a stored policy that doesn't compile, as one from another version of lxpod may not.
+// The replacement for a stored policy that doesn't compile, for example one that another version of lxpod accepted.
 import { matchResources } from '../cel-policy/match.ts';
 import type { CelPolicySpec as CelSpec } from '../cel-policy/spec.ts';
 import { getValidationAction } from '../cel-policy/validations.ts';
@@ -11,8 +11,9 @@ import { findPolicyKind } from './kinds.ts';
 type Action = RuleResponse['action'];
 
 /**
- * Each request that the policy matches gets an error, which refuses it unless the policy only audits or ignores errors.
- * If not even its match can be read, it matches everything. Policies can still be written, so that it can be mended.
+ * Returns a policy that fails closed. Each matching request gets an error, which denies it unless the policy only
+ * audits or ignores errors. If the match itself is unreadable, every request matches. Writes of policies are exempt, so
+ * that the broken policy can be fixed.
  */
 export function fallbackPolicy(source: AnyObject, why: string): Policy {
   const error = { rule: '', status: 'error', message: `it must be mended or deleted: ${why}` } as const;
@@ -37,7 +38,7 @@ export function fallbackPolicy(source: AnyObject, why: string): Policy {
 }
 
 function actionsOf(source: AnyObject, context: PolicyContext, error: Omit<RuleResponse, 'action'>): Action[] {
-  // An exception or a binding that can't be read refuses nothing by itself.
+  // A broken exception or binding denies nothing.
   if (!source.kind?.endsWith('Policy')) return ['Warn'];
   if (findPolicyKind(source)?.group === 'kyverno.io') {
     const spec = source['spec'] as ClassicSpec;

@@ -1,3 +1,4 @@
+// The kinds that the engine supports. To add one, list it here with its `compile` function.
 import {
   compileBinding,
   compileMutatingAdmissionPolicy,
@@ -62,9 +63,10 @@ export const CEL_KINDS: readonly PolicyKind[] = [
   ...withBinding('MutatingAdmissionPolicy', ['v1beta1', 'v1', 'v1alpha1'], compileMutatingAdmissionPolicy),
 ];
 
+/** Mutations run in the order of this list, and by policy name within a kind. */
 export const POLICY_KINDS: readonly PolicyKind[] = [...CLASSIC_KINDS, ...CEL_KINDS];
 
-/** Whatever the version: one that the kind lacks is a fault of the object. */
+/** Ignores the version, so that an unsupported version is reported as an error in the policy. */
 export function findPolicyKind({ apiVersion, kind }: AnyObject): PolicyKind | undefined {
   const { group } = splitApiVersion(String(apiVersion));
   return POLICY_KINDS.find((each) => each.kind === kind && each.group === group);

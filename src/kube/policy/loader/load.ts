@@ -1,3 +1,4 @@
+// Loads policies from files, for the commands.
 import { identifyKind, removedIn } from '../../machinery/decode/identify.ts';
 import { Field } from '../../machinery/field.ts';
 import { Catalog } from '../../machinery/schema/catalog.ts';
@@ -15,13 +16,13 @@ import { checkMatchedKinds } from './matched-kinds.ts';
 
 export interface LoadedPolicies {
   readonly set: PolicySet;
-  /** The objects beside the policies, such as ConfigMaps and parameters, for rules to look up. */
+  /** The other objects in the files, such as ConfigMaps and parameters, which rules can look up. */
   readonly others: readonly AnyObject[];
-  /** With an error among them, the set is incomplete and must not be used. */
+  /** If there is an error among these, the set is incomplete and must not be used. */
   readonly findings: Diagnostic[];
 }
 
-/** Reads files, the manifests in folders, and standard input for `-`. */
+/** Reads files, the manifests in directories, and standard input for `-`. */
 export async function loadManifests(
   paths: readonly string[],
 ): Promise<{ manifests: Manifest[]; findings: Diagnostic[] }> {
@@ -30,8 +31,8 @@ export async function loadManifests(
 }
 
 /**
- * What is wrong with the kind of an object that policies are to judge, as no rule would match it. A version that was
- * removed is only a warning, since there are policies that look for those.
+ * Reports an invalid `kind` or `apiVersion`, which no rule would match. A version that Kubernetes has removed is only a
+ * warning, because some policies look for those.
  */
 export function checkKind(manifest: Manifest): Diagnostic[] {
   const root = new Field(manifest.object);
@@ -57,18 +58,21 @@ export function compilePolicies(manifests: readonly Manifest[]): LoadedPolicies 
   };
 }
 
-/** A slip in `apiVersion` must not turn a policy into an object that is passed over. */
+/**
+ * Whether this is a policy with a typo in its `apiVersion`. It must be reported, not ignored as some other kind of
+ * object.
+ */
 function isMistypedPolicy({ apiVersion, kind }: AnyObject): boolean {
   const groups = POLICY_KINDS.filter((each) => each.kind === kind).map(({ group }) => group);
   const { group } = splitApiVersion(String(apiVersion));
   return groups.length > 0 && (!group.includes('.') || findClosest(group, groups) !== undefined);
 }
 
-/** The policies that the command line names. Finding none is an error, as all would pass. */
+/** Loads the policies that the command line names. Finding none is an error, because every object would then pass. */
 export async function loadPolicies(paths: readonly string[]): Promise<LoadedPolicies> {
   const read = await loadManifests(paths);
   const loaded = compilePolicies(read.manifests);
-  // An object with a mistyped kind, be it a policy or one to look up, would be passed over.
+  // Report a mistyped kind in the other objects too, or rules would silently fail to find them.
   const others = new Set(loaded.others);
   const mistyped = read.manifests
     .filter(({ object }) => others.has(object) && !isMistypedPolicy(object))
@@ -80,7 +84,7 @@ export async function loadPolicies(paths: readonly string[]): Promise<LoadedPoli
   return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(byStorageOrder) }, findings };
 }
 
-/** The API's order, so that mutations have the same outcome whichever file comes first. */
+/** Sorts as the API server does, so that the result of mutations doesn't depend on the order of the files. */
 function byStorageOrder({ source: a }: Policy, { source: b }: Policy): number {
   const rankOf = (source: AnyObject): number => POLICY_KINDS.findIndex((kind) => kind === findPolicyKind(source));
   const [first = '', second = ''] = [a.metadata?.name, b.metadata?.name];

@@ -1,4 +1,5 @@
-// A rule for `kinds: [pod]` or `resources: [Pods]` is well formed, but matches nothing, so all objects would pass it.
+// Finds typos in the kinds that a policy matches. A rule for `kinds: [pod]` or `resources: [Pods]` is well formed but
+// matches nothing, so every object would pass it.
 import { formatValue } from '../../../base/json.ts';
 import { isBuiltInGroup, isUnservedKind } from '../../machinery/decode/identify.ts';
 import { Field, type FieldError } from '../../machinery/field.ts';
@@ -14,7 +15,7 @@ interface Matcher {
   exclude?: MatchBlock;
 }
 
-/** The fields, in any kind of policy, binding or exception, that say which objects it is for. */
+/** The fields that select objects, in any kind of policy, binding or exception. */
 interface Spec extends Matcher {
   rules?: Matcher[];
   matchConstraints?: MatchResources;
@@ -22,7 +23,7 @@ interface Spec extends Matcher {
   targetMatchConstraints?: MatchResources;
 }
 
-/** The names of built-in kinds that a policy has mistyped. It must have compiled. */
+/** Reports mistyped names of built-in kinds. The policy must already have compiled. */
 export function checkMatchedKinds(policy: AnyObject): FieldError[] {
   const spec = new Field(policy as { spec?: Spec }).at('spec');
   const matches = [spec, ...spec.list('rules')].flatMap((each: Field<Matcher | undefined>) => [
@@ -43,7 +44,7 @@ function checkKindName(field: Field<string>): void {
   const { group, kind } = parseKind(field.value);
   const kinds = BUILT_IN_RESOURCES.map((each) => each.kind);
   if (/[*?{]/.test(kind) || kinds.includes(kind) || isUnservedKind(kind)) return;
-  // With no group named, it may be a CRD's kind, so only another spelling of the very word counts.
+  // Without a group, this may be a CRD's kind. Report only a different case or the plural of a built-in kind.
   const word = kind.toLowerCase();
   const respelled = BUILT_IN_RESOURCES.find(({ kind: right, plural }) => [right.toLowerCase(), plural].includes(word));
   if (group === '*') report(field, respelled?.kind);

@@ -1,4 +1,5 @@
-// Keeps a namespaced policy inside its namespace. Each of its phases is wrapped, so the limits hold whatever its rules do.
+// Restricts what a compiled policy may read and write. Its phase handlers are wrapped, so the limits hold for every
+// kind of rule.
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
 import { guessResource } from '../engine/request.ts';
@@ -13,13 +14,13 @@ import type {
 } from '../engine/types.ts';
 import { findPolicyKind } from './kinds.ts';
 
-/** What a policy may do. Each check throws if it may not. */
+/** The checks on a restricted policy. Each throws to forbid the action. */
 export interface Restrictions {
   checkLookup(query: ObjectQuery & { name?: string }, context: PolicyContext): void;
   checkResult(result: RuleResponse, context: PolicyContext): void;
 }
 
-/** The same policy with each of its phases wrapped. */
+/** Returns the policy with each of its phase handlers wrapped. */
 export function wrapPhases(policy: Policy, wrap: (run: PhaseHandler) => PhaseHandler): Policy {
   const { mutate, validate, generate } = policy;
   return {
@@ -30,7 +31,7 @@ export function wrapPhases(policy: Policy, wrap: (run: PhaseHandler) => PhaseHan
   };
 }
 
-/** A lookup that is not allowed fails. A result that is not allowed becomes an error, and changes nothing. */
+/** Returns a policy in which a forbidden lookup throws, and a forbidden response becomes an `error` with no effects. */
 export function restrict(policy: Policy, restrictions: Restrictions): Policy {
   return wrapPhases(policy, (run) => (context) => {
     const outer = context.resolver;
@@ -56,7 +57,7 @@ export function restrict(policy: Policy, restrictions: Restrictions): Policy {
   });
 }
 
-/** The policy sees only its own namespace's requests, and reads and writes only the objects in it. */
+/** Returns a policy that sees only the requests in its own namespace, and reads and writes only the objects there. */
 export function confineToNamespace(policy: Policy): Policy {
   const ownNamespace = policy.source.metadata?.namespace ?? 'default';
   const refuse = (what: string): never => {

@@ -13,7 +13,7 @@ export function summarize(reviews: readonly ReportedObject[]): Record<RuleStatus
   return summary;
 }
 
-/** A report of the Kubernetes policy working group. Objects of several namespaces, or of none, give a cluster's. */
+/** Builds a `wgpolicyk8s.io` PolicyReport, or a ClusterPolicyReport unless all objects are in one namespace. */
 export function toPolicyReport(reviews: readonly ReportedObject[], now: number): JsonObject {
   const [namespace, ...others] = new Set(reviews.map(({ object }) => object.metadata?.namespace));
   const isNamespaced = namespace !== undefined && others.length === 0;

@@ -1,4 +1,5 @@
-// Pod Security Admission: the standards that a Namespace's labels ask of its Pods, as a policy that is always there.
+// Pod Security Admission: enforces the standards that a Namespace's labels select. It has the form of a policy, so that
+// the API server and the commands run it through the engine.
 import { isDeepStrictEqual } from 'node:util';
 
 import { formatValue } from '../../../base/json.ts';
@@ -20,7 +21,7 @@ function checkPods({ request, resolver }: PolicyContext): RuleResponse[] {
   const template = request.object && getPodTemplate(new Field(request.object));
   if (!template || !isRelevant(request)) return [];
   const standards = getNamespaceStandards(resolver.namespace(request.namespace).metadata?.labels);
-  // A controller is never refused: its Pods are.
+  // As in Kubernetes, `enforce` applies only to Pods. A controller gets warnings, and its Pods are denied.
   const isPod = request.resource.kind === 'Pod';
   const results: RuleResponse[] = [];
   for (const mode of isPod ? (['enforce', 'warn', 'audit'] as const) : (['warn', 'audit'] as const)) {
@@ -33,7 +34,10 @@ function checkPods({ request, resolver }: PolicyContext): RuleResponse[] {
   return results;
 }
 
-/** A Pod that is there already may still be labelled and released: only new images and containers count. */
+/**
+ * An update of a Pod is checked only if its images or containers change, so that labels and finalizers can still be
+ * edited.
+ */
 function isRelevant({ resource, subresource, object, oldObject }: PolicyRequest): boolean {
   if (subresource && subresource !== 'ephemeralcontainers') return false;
   if (resource.kind !== 'Pod' || !oldObject) return true;
@@ -68,7 +72,10 @@ const STRICTNESS = ['privileged', 'baseline', 'restricted'];
 export type Mode = (typeof MODES)[number];
 type Labels = Readonly<Record<string, string>>;
 
-/** The standards that a Namespace's labels ask for. As in Kubernetes, a mistyped `enforce` label means the strictest. */
+/**
+ * Returns the standards that a Namespace's labels select. As in Kubernetes, an invalid `enforce` label means
+ * `restricted`.
+ */
 export function getNamespaceStandards(labels: Labels = {}): Record<Mode, Standard> {
   const read = (mode: Mode): Standard => {
     const { [PREFIX + mode]: level = 'privileged', [`${PREFIX}${mode}-version`]: version } = labels;
@@ -78,14 +85,14 @@ export function getNamespaceStandards(labels: Labels = {}): Record<Mode, Standar
     };
   };
   const [enforce, warn] = [read('enforce'), read('warn')];
-  // Controllers are never refused, so by default they are warned of what their Pods will meet.
+  // `warn` defaults to the `enforce` level, so that creating a controller warns if its Pods will be denied.
   const inheritsEnforce =
     !(`${PREFIX}warn` in labels) && STRICTNESS.indexOf(enforce.level) > STRICTNESS.indexOf(warn.level);
   const version = `${PREFIX}warn-version` in labels ? warn.version : enforce.version;
   return { enforce, audit: read('audit'), warn: inheritsEnforce ? { level: enforce.level, version } : warn };
 }
 
-/** The Pod Security labels that the API server would refuse on a Namespace. */
+/** Returns the errors in a Namespace's Pod Security labels. */
 export function validateNamespaceLabels(labels: Labels = {}): { key: string; message: string }[] {
   return MODES.flatMap((mode) => [
     { key: PREFIX + mode, fits: isLevel, rule: 'must be one of privileged, baseline, restricted' },

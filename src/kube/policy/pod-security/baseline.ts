@@ -11,7 +11,7 @@ import {
 const DEFAULT_CAPABILITIES = `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID
   SETPCAP SETUID SYS_CHROOT`.split(/\s+/);
 
-/** Each with the minor version that first allowed it. */
+/** The safe sysctls, each with the minor version of Kubernetes that first allowed it. */
 const SAFE_SYSCTLS = {
   'kernel.shm_rmid_forced': 0,
   'net.ipv4.ip_local_port_range': 0,
@@ -39,6 +39,7 @@ function unconfinedProfiles(annotations: PodField[], defaults: string[]): Breach
   );
 }
 
+/** The controls of the baseline standard. */
 export const BASELINE: readonly Control[] = [
   {
     name: 'AppArmor',

@@ -1,15 +1,19 @@
+// What the controls of the Pod Security Standards are built from.
 import { getOwn, isNumber, isObject } from '../../../base/json.ts';
 
-/** The container that a place lies in. */
+/** Identifies the container that a field belongs to. */
 export interface ContainerName {
   name: string;
   image: string;
 }
 
-/** A place in a Pod, set or not. It takes any JSON, as policies are also tested on objects that nobody validated. */
+/**
+ * A field of a Pod, which may be unset. It accepts any JSON, because policy tests use objects that were never
+ * validated.
+ */
 export class PodField {
   readonly value: unknown;
-  /** Such as `spec.containers[0].securityContext`. */
+  /** The field's path, such as `spec.containers[0].securityContext`. */
   readonly field: string;
   readonly container: ContainerName | undefined;
 
@@ -33,7 +37,7 @@ export class PodField {
     return isObject(this.value) ? Object.keys(this.value).filter((key) => this.at(key).value !== undefined) : [];
   }
 
-  /** The value as text, if it is a simple one. */
+  /** The value as a string, or '' if it is not a scalar. */
   get text(): string {
     const { value } = this;
     return typeof value === 'string' || isNumber(value) || typeof value === 'boolean' ? String(value) : '';
@@ -74,31 +78,32 @@ export function toPodView(pod: unknown, minor: number): PodView {
   };
 }
 
-/** A place that breaks a control. */
+/** A field that violates a control. */
 export interface Breach {
   place: PodField;
-  /** The forbidden values, where they are not simply the place's own. */
+  /** The forbidden values, if they differ from the field's own value. */
   values?: string[];
-  /** What the place must hold, where the fault is that it doesn't. */
+  /** The value that the field must have, if the violation is that it lacks it. */
   requiredValue?: string;
 }
 
+/** One row of a standard's table of controls. */
 export interface Control {
-  /** As the standards' table and Kyverno's exclusions name it. */
+  /** The name in the standards' table, which Kyverno's exclusions also use. */
   name: string;
-  /** As the API server's refusals name it. */
+  /** The name in kube-apiserver's error messages. */
   reason: string;
-  /** The first minor version of Kubernetes that has it. */
+  /** The first minor version of Kubernetes that has this control. */
   since?: number;
   find(pod: PodView): Breach[];
 }
 
-/** The places that are set, to a value that is not among those allowed. */
+/** Returns the fields that are set to a value outside `allowed`. */
 export function findDisallowed(places: readonly PodField[], allowed: readonly unknown[]): Breach[] {
   return places.filter(({ value }) => value !== undefined && !allowed.includes(value)).map((place) => ({ place }));
 }
 
-/** One field of the Pod's security context, and of each container's. */
+/** Returns the same field from the Pod's security context and from each container's. */
 export function securityContextFields({ podContext, contexts }: PodView, ...keys: string[]): PodField[] {
   return [podContext, ...contexts].map((context) => context.at(...keys));
 }

@@ -11,7 +11,10 @@ export interface Exclusion {
 
 export type Wildcard = (pattern: string, text: string) => boolean;
 
-/** The violations that no exclusion excuses. One with images is for those containers, one without for the Pod's own fields. */
+/**
+ * Returns the violations that no exclusion covers. An exclusion with `images` covers containers with those images, and
+ * one without covers the Pod's own fields.
+ */
 export function applyExclusions(
   violations: readonly Violation[],
   exclusions: readonly Exclusion[],
@@ -32,7 +35,7 @@ export function applyExclusions(
         images.length > 0 ? container && matchesOne(images, container.image) : !container,
       ),
     );
-    // Kyverno takes a missing setting for the Pod's fault as well, but only that of one container.
+    // Kyverno also counts a missing setting as a Pod-level violation, but only for one container.
     const unset = named.find((each) => each.values.length === 0 && each.field.startsWith('spec.containers['));
     if (unset && images.length === 0) excluded.add(unset);
     remaining = remaining.filter((violation) => !excluded.has(violation));

@@ -17,12 +17,15 @@ const linuxOnly =
   (pod) =>
     pod.minor >= 25 && pod.spec.at('os', 'name').value === 'windows' ? [] : find(pod);
 
-/** A setting that each container must have, itself or from the Pod, and that neither may contradict. */
+/**
+ * Checks a setting that each container must have, either itself or from the Pod. Neither level may have a disallowed
+ * value.
+ */
 function checkInherited(pod: PodView, keys: string[], allowed: unknown[]): Breach[] {
   const wrong = findDisallowed(securityContextFields(pod, ...keys), allowed);
   if (allowed.includes(pod.podContext.at(...keys).value)) return wrong;
   const unset = pod.contexts.map((context) => context.at(...keys)).filter(({ value }) => value === undefined);
-  // As in Kubernetes, what is set wrongly is reported first, and what is missing only once that is mended.
+  // As in Kubernetes, missing settings are reported only if no setting has a wrong value.
   return wrong.length > 0 ? wrong : unset.map((place) => ({ place, requiredValue: allowed.join(' or ') }));
 }
 
@@ -34,7 +37,7 @@ function findUndroppedCapabilities({ contexts }: PodView): Breach[] {
   });
 }
 
-/** What the restricted standard adds to the baseline. */
+/** The controls that the restricted standard adds to the baseline. */
 export const RESTRICTED: readonly Control[] = [
   {
     name: 'Privilege Escalation',

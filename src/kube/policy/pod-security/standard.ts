@@ -1,3 +1,4 @@
+// Checks a Pod against the Pod Security Standards, the counterpart of `k8s.io/pod-security-admission/policy`.
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
 import { BASELINE } from './baseline.ts';
@@ -11,18 +12,18 @@ export type Level = keyof typeof CONTROLS;
 /** One of the Pod Security Standards, as one version of Kubernetes defines it. */
 export interface Standard {
   level: Level;
-  /** `latest`, or such as `v1.30`. */
+  /** `latest`, or a release such as `v1.30`. */
   version: string;
 }
 
 export interface Violation {
   /** Such as `Host Ports`. */
   control: string;
-  /** The API server's name for it, such as `hostPort`. */
+  /** kube-apiserver's name for the control, such as `hostPort`. */
   reason: string;
   /** Such as `spec.containers[0].ports[1].hostPort`. */
   field: string;
-  /** The forbidden values. There are none if the fault is that the field is missing, or that it is there at all. */
+  /** The forbidden values. Empty if the violation is that the field is missing, or that it is present at all. */
   values: string[];
   container: ContainerName | undefined;
   /** Such as `container "web" must not set ports[1].hostPort=80`. */
@@ -44,14 +45,14 @@ export function parseStandard(level: unknown, version: unknown = 'latest'): Stan
   return { level, version };
 }
 
-/** What a standard forbids in a Pod, or in a Pod template. */
+/** Returns the violations of a standard in a Pod or a Pod template. */
 export function checkPod(pod: unknown, { level, version }: Standard): Violation[] {
   const view = toPodView(pod, version === 'latest' ? Infinity : Number(version.slice('v1.'.length)));
   const controls: readonly Control[] = CONTROLS[level];
   const violations = controls
     .filter(({ since = 0 }) => since <= view.minor)
     .flatMap((control) => control.find(view).map((breach) => toViolation(control, breach)));
-  // Both standards forbid an unconfined seccomp profile, in the same words.
+  // Remove duplicates: both standards report an unconfined seccomp profile with the same message.
   return [...new Map(violations.map((each) => [`${each.reason} ${each.field} ${each.detail}`, each])).values()];
 }
 
@@ -66,7 +67,9 @@ function toViolation({ name, reason }: Control, { place, requiredValue, values =
   return { control: name, reason, field, values: found, container, detail: `${subject} must ${requirement}` };
 }
 
-/** In the API server's form: `PodSecurity "baseline:latest": hostPort (container "web" must not …)`. */
+/**
+ * Formats violations as kube-apiserver does: `PodSecurity "baseline:latest": hostPort (container "web" must not …)`.
+ */
 export function describeViolations(violations: readonly Violation[], { level, version }: Standard): string {
   const reasons = [...new Set(violations.map(({ reason }) => reason))].map((reason) => {
     const details = violations.flatMap((each) => (each.reason === reason ? [each.detail] : []));
